@@ -1,0 +1,128 @@
+#include "common/fd.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+
+#include "common/error.h"
+
+namespace stockade {
+
+Fd& Fd::operator=(Fd&& other) noexcept {
+  if (this != &other) {
+    close();
+    fd_ = other.release();
+  }
+  return *this;
+}
+
+void Fd::close() {
+  if (fd_ >= 0) ::close(release());
+}
+
+Pipe make_pipe() {
+  std::array<int, 2> ends{};
+  check(pipe2(ends.data(), O_CLOEXEC), "make a pipe");
+  return {Fd(ends[0]), Fd(ends[1])};
+}
+
+std::pair<Fd, Fd> make_socket_pair() {
+  std::array<int, 2> ends{};
+  check(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket pair");
+  return {Fd(ends[0]), Fd(ends[1])};
+}
+
+Fd duplicate(int fd) {
+  return Fd(check(fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "duplicate a descriptor"));
+}
+
+void set_nonblocking(int fd) {
+  const int flags = check(fcntl(fd, F_GETFL), "read a descriptor's flags");
+  check(fcntl(fd, F_SETFL, flags | O_NONBLOCK), "make a descriptor non-blocking");
+}
+
+std::vector<int> borrow(const std::vector<Fd>& fds) {
+  std::vector<int> numbers;
+  numbers.reserve(fds.size());
+  for (const Fd& fd : fds) numbers.push_back(fd.get());
+  return numbers;
+}
+
+void close_all_but(int kept) {
+  constexpr int kFirst = STDERR_FILENO + 1;
+  if (kept > kFirst) check(close_range(kFirst, kept - 1, 0), "close inherited descriptors");
+  check(close_range(kept + 1, UINT_MAX, 0), "close inherited descriptors");
+}
+
+Fd open_at(int directory, const std::string& path, int flags, mode_t mode) {
+  return Fd(check(openat(directory, path.c_str(), flags | O_CLOEXEC, mode), "open {}", path));
+}
+
+Fd open_if_present(int directory, const std::string& path, int flags) {
+  const int fd = openat(directory, path.c_str(), flags | O_CLOEXEC);
+  if (fd < 0 && (errno == ENOENT || errno == ENOTDIR)) return {};
+  return Fd(check(fd, "open {}", path));
+}
+
+struct stat status_of(int fd) {
+  struct stat status{};
+  check(fstat(fd, &status), "read a file's status");
+  return status;
+}
+
+std::string proc_path(int fd) {
+  return format("/proc/self/fd/{}", fd);
+}
+
+std::string read_link(int directory, const std::string& path) {
+  std::array<char, PATH_MAX> target;
+  const ssize_t size = check(readlinkat(directory, path.c_str(), target.data(), target.size()),
+                             "read the link {}", path);
+  return {target.data(), static_cast<size_t>(size)};
+}
+
+std::string read_all(int fd, size_t limit) {
+  std::string bytes;
+  std::array<char, 8192> chunk;
+  for (;;) {
+    const ssize_t size = check(retry([&] { return read(fd, chunk.data(), chunk.size()); }), "read");
+    if (size == 0) return bytes;
+    bytes.append(chunk.data(), size);
+    if (bytes.size() > limit) throw Error(format("larger than {} bytes", limit), {}, EFBIG);
+  }
+}
+
+std::string read_file(int directory, const std::string& path, size_t limit) {
+  const Fd file = open_at(directory, path, O_RDONLY | O_NOCTTY);
+  try {
+    return read_all(file.get(), limit);
+  } catch (const Error& error) {
+    throw error.at(path);
+  }
+}
+
+void write_all(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t size = retry([&] { return write(fd, bytes.data(), bytes.size()); });
+    if (size < 0 && errno == EAGAIN) {
+      pollfd room{fd, POLLOUT, 0};
+      check(retry([&] { return poll(&room, 1, -1); }), "wait to write");
+    } else {
+      bytes.remove_prefix(check(size, "write"));
+    }
+  }
+}
+
+void write_setting(int directory, const std::string& path, std::string_view value) {
+  const Fd file = open_at(directory, path, O_WRONLY);
+  check(write(file.get(), value.data(), value.size()), "write to {}", path);
+}
+
+void create_file(int directory, const std::string& path, std::string_view bytes, mode_t mode) {
+  write_all(open_at(directory, path, O_WRONLY | O_CREAT | O_EXCL, mode).get(), bytes);
+}
+
+}  // namespace stockade

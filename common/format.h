@@ -1,0 +1,17 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+
+namespace stockade {
+
+std::string format_packed(fmt::string_view pattern, fmt::format_args arguments);
+
+// fmt has no static library, so its body is compiled once, behind this function.
+template <typename... Args>
+std::string format(fmt::format_string<const Args&...> pattern, const Args&... arguments) {
+  return format_packed(pattern, fmt::make_format_args(arguments...));
+}
+
+}  // namespace stockade

@@ -1,0 +1,69 @@
+#include "common/requests.h"
+
+#include <cstring>
+
+#include "common/error.h"
+
+namespace stockade {
+namespace {
+
+template <typename Plain>
+Value bytes_of(const Plain& plain) {
+  return std::string(reinterpret_cast<const char*>(&plain), sizeof plain);
+}
+
+template <typename Plain>
+Plain from_bytes(const Value& value) {
+  Plain plain{};
+  if (value.text().size() != sizeof plain) throw Error("malformed terminal settings");
+  std::memcpy(&plain, value.text().data(), sizeof plain);
+  return plain;
+}
+
+}  // namespace
+
+Stdio Stdio::from(const Value& value) {
+  const Value::Array& terminals = value["is_terminal"].items();
+  return {.is_terminal = {terminals.at(0).flag(), terminals.at(1).flag(), terminals.at(2).flag()},
+          .one_output = value["one_output"].flag(),
+          .modes = from_bytes<termios>(value["modes"]),
+          .size = from_bytes<winsize>(value["size"])};
+}
+
+Value Stdio::to_value() const {
+  return Object{{"is_terminal", Value::list(is_terminal)},
+                {"one_output", one_output},
+                {"modes", bytes_of(modes)},
+                {"size", bytes_of(size)}};
+}
+
+Home Home::under(const std::string& home_directory) {
+  return {home_directory + "/.local/state/stockade", home_directory + "/.config/stockade"};
+}
+
+RunRequest RunRequest::from(const Value& value) {
+  return {.policy = value["policy"],
+          .command = value["command"].texts(),
+          .passed_environment = value["passed_environment"].texts(),
+          .workspace_is_named = value["workspace_is_named"].flag(),
+          .caller = Caller::from(value["caller"]),
+          .stdio = Stdio::from(value["stdio"]),
+          .home = {value["state"].text(), value["config"].text()},
+          .cgroup_parent = value["cgroup_parent"].text(),
+          .owns_scope = value["owns_scope"].flag()};
+}
+
+Object RunRequest::to_object() const {
+  return {{"policy", policy},
+          {"command", Value::list(command)},
+          {"passed_environment", Value::list(passed_environment)},
+          {"workspace_is_named", workspace_is_named},
+          {"caller", caller.to_value()},
+          {"stdio", stdio.to_value()},
+          {"state", home.state},
+          {"config", home.config},
+          {"cgroup_parent", cgroup_parent},
+          {"owns_scope", owns_scope}};
+}
+
+}  // namespace stockade

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <sys/ioctl.h>
+#include <termios.h>
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/caller.h"
+#include "common/value.h"
+
+// What a client and a supervisor say to each other.
+namespace stockade {
+
+namespace request {
+inline constexpr std::string_view kHello = "hello";    // Answered in kind.
+inline constexpr std::string_view kRun = "run";        // A RunRequest.
+inline constexpr std::string_view kSignal = "signal";  // {number}, for the command.
+inline constexpr std::string_view kSweep = "sweep";    // {state}: collect what the dead left.
+inline constexpr std::string_view kServe = "serve";    // To the gateway, with its listeners.
+}  // namespace request
+
+namespace reply {
+inline constexpr std::string_view kStreams = "streams";  // The index of each stream's descriptor.
+inline constexpr std::string_view kStopped = "stopped";  // Job control stopped the command.
+inline constexpr std::string_view kEnded = "ended";      // {result}
+inline constexpr std::string_view kSwept = "swept";
+}  // namespace reply
+
+namespace stream {
+inline constexpr const char* kInput = "input";
+inline constexpr const char* kUnread = "unread";  // The other end of kInput.
+inline constexpr const char* kOutput = "output";
+inline constexpr const char* kError = "error";
+inline constexpr const char* kKeyboard = "keyboard";  // The pty's master, to type and resize.
+inline constexpr const char* kScreen = "screen";      // What the task wrote to the pty.
+}  // namespace stream
+
+// The shape of the caller's stdin, stdout and stderr, which the task's will copy.
+struct Stdio {
+  std::array<bool, 3> is_terminal{};
+  bool one_output = false;  // stdout and stderr are the same file.
+  termios modes{};
+  winsize size{};
+
+  bool has_terminal() const { return is_terminal[0] || is_terminal[1] || is_terminal[2]; }
+  static Stdio from(const Value& value);
+  Value to_value() const;
+};
+
+// Where Stockade keeps its own files. No task may see either directory.
+struct Home {
+  std::string state;
+  std::string config;
+
+  // Where they are when no variable says otherwise.
+  static Home under(const std::string& home_directory);
+};
+
+struct RunRequest {
+  Value policy;
+  std::vector<std::string> command;
+  std::vector<std::string> passed_environment;  // NAME=VALUE, for the names in pass_env.
+  bool workspace_is_named = false;
+  Caller caller;
+  Stdio stdio;
+  Home home;
+  std::string cgroup_parent;  // From config.toml.
+  bool owns_scope = false;    // systemd made the supervisor's cgroup for this task alone.
+
+  static RunRequest from(const Value& value);
+  Object to_object() const;
+};
+
+}  // namespace stockade

@@ -1,0 +1,107 @@
+#include "common/tree.h"
+
+#include <dirent.h>
+#include <linux/fs.h>
+#include <linux/openat2.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "common/digest.h"
+#include "common/error.h"
+#include "common/path.h"
+
+namespace stockade {
+namespace {
+
+// Removes a file or an empty directory. False for a directory that holds something.
+bool remove_entry(int parent, const std::string& name) {
+  if (unlinkat(parent, name.c_str(), 0) == 0 || errno == ENOENT) return true;
+  const int result = errno == EISDIR ? unlinkat(parent, name.c_str(), AT_REMOVEDIR) : -1;
+  if (result < 0 && errno == ENOTEMPTY) return false;
+  check(result, "remove {}", name);
+  return true;
+}
+
+// A task may have taken the permissions off its own directories.
+Fd open_to_empty(int parent, const std::string& name) {
+  const Fd handle = open_beneath(parent, name, O_PATH | O_DIRECTORY);
+  if ((status_of(handle.get()).st_mode & S_IRWXU) != S_IRWXU) {
+    check(chmod(proc_path(handle.get()).c_str(), S_IRWXU), "unlock {}", name);
+  }
+  return open_at(handle.get(), ".", O_RDONLY);
+}
+
+// What lies too deep is moved up to `top` for a later pass, so no depth runs out of stack or
+// descriptors.
+void empty_directory(int directory, int top, int depth) {
+  constexpr int kDeepest = 32;
+  for (const std::string& name : list_directory(directory)) {
+    if (remove_entry(directory, name)) continue;
+    const Fd child = open_to_empty(directory, name);
+    if (depth < kDeepest) {
+      empty_directory(child.get(), top, depth + 1);
+      remove_entry(directory, name);
+    } else {
+      check(renameat(directory, name.c_str(), top, hex(random_bytes(16)).c_str()), "remove {}",
+            name);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> list_directory(int directory) {
+  const Fd stream = open_at(directory, ".", O_RDONLY | O_DIRECTORY);
+  std::vector<std::string> names;
+  alignas(dirent64) std::array<char, 8192> batch;
+  while (const ssize_t size =
+             check(getdents64(stream.get(), batch.data(), batch.size()), "list a directory")) {
+    for (ssize_t offset = 0; offset < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(batch.data() + offset);
+      const std::string_view name = entry->d_name;
+      if (name != "." && name != "..") names.emplace_back(name);
+      offset += entry->d_reclen;
+    }
+  }
+  return names;
+}
+
+Fd open_beneath(int directory, const std::string& path, int flags) {
+  const open_how how{.flags = static_cast<uint64_t>(flags | O_CLOEXEC),
+                     .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
+  const char* name = path.empty() ? "." : path.c_str();
+  return Fd(check(syscall(SYS_openat2, directory, name, &how, sizeof how), "open {}", name));
+}
+
+Fd make_directory(int parent, const std::string& name, mode_t mode) {
+  check(mkdirat(parent, name.c_str(), mode), "make the directory {}", name);
+  return open_at(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+}
+
+void make_directories(const std::string& path, mode_t mode) {
+  int result = mkdir(path.c_str(), mode);
+  if (result < 0 && errno == ENOENT && !parent_path(path).empty()) {
+    make_directories(parent_path(path), mode);
+    result = mkdir(path.c_str(), mode);
+  }
+  if (result < 0 && errno != EEXIST) check(result, "make the directory {}", path);
+}
+
+void remove_tree(int parent, const std::string& name) {
+  while (!remove_entry(parent, name)) {
+    const Fd top = open_to_empty(parent, name);
+    empty_directory(top.get(), top.get(), 0);
+  }
+}
+
+void copy_bytes(int from, int to) {
+  if (ioctl(to, FICLONE, from) == 0) return;
+  while (check(sendfile(to, from, nullptr, size_t{1} << 30), "copy a file") > 0) {
+  }
+}
+
+}  // namespace stockade

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace stockade {
+
+// A document read from JSON or TOML, or about to be written. Strings are bytes. Asking for the
+// wrong type throws an Error, so a reader needs no checks of its own.
+class Value {
+ public:
+  struct Member;
+  using Array = std::vector<Value>;
+  using Object = std::vector<Member>;  // In the order written.
+  using Data = std::variant<std::monostate, bool, int64_t, double, std::string, Array, Object>;
+
+  Value() = default;
+  Value(bool flag) : data_(flag) {}
+  Value(std::integral auto number) : data_(static_cast<int64_t>(number)) {}
+  Value(double number) : data_(number) {}
+  Value(const char* text) : data_(std::string(text)) {}
+  Value(std::string_view text) : data_(std::string(text)) {}
+  Value(std::string text) : data_(std::move(text)) {}
+  Value(Array items);
+  Value(Object members);
+  template <typename T>
+  Value(const std::optional<T>& maybe) : Value(maybe ? Value(*maybe) : Value()) {}
+
+  // Out of line: inlined, these would be most of every file's code.
+  Value(const Value&);
+  Value(Value&&) noexcept;
+  Value& operator=(const Value&);
+  Value& operator=(Value&&) noexcept;
+  ~Value();
+
+  template <typename Range>
+  static Value list(const Range& items) {
+    return Array(items.begin(), items.end());
+  }
+
+  template <typename T>
+  bool is() const {
+    return std::holds_alternative<T>(data_);
+  }
+  bool is_null() const { return is<std::monostate>(); }
+  const Data& data() const { return data_; }
+
+  bool flag() const;
+  int64_t integer() const;
+  double number() const;  // An integer will do.
+  const std::string& text() const;
+  const Array& items() const;
+  const Object& members() const;
+  std::vector<std::string> texts() const;
+
+  template <std::integral T>
+  T as() const {
+    return static_cast<T>(integer());
+  }
+
+  const Value* find(std::string_view key) const;
+  const Value& operator[](std::string_view key) const;  // Null if there is no such member.
+  void add(std::string key, Value value);
+  void push(Value item);
+
+  int line() const { return line_; }  // In the file it was read from; 0 if unknown.
+  void set_line(int line) { line_ = line; }
+
+ private:
+  template <typename T>
+  const T& expect(std::string_view wanted) const;
+
+  Data data_;
+  int line_ = 0;
+};
+
+struct Value::Member {
+  std::string key;
+  Value value;
+};
+
+using Object = Value::Object;
+
+}  // namespace stockade
