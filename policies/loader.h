@@ -1,0 +1,29 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "policies/policy.h"
+
+namespace stockade {
+
+// Merges policy files and shipped policies, each after those that it extends, and each once.
+class PolicyLoader {
+ public:
+  PolicyLoader(Policy& policy, std::string home) : policy_(policy), home_(std::move(home)) {}
+
+  // A shipped name always means the shipped policy, never a file that happens to be so named.
+  void load(const std::string& name_or_path) { load(name_or_path, ""); }
+
+ private:
+  void load(const std::string& name_or_path, const std::string& directory);
+  void merge(const std::string& identity, const std::string& name, std::string_view text);
+
+  Policy& policy_;
+  std::string home_;
+  std::set<std::string> merged_;
+  std::vector<std::string> in_progress_;
+};
+
+}  // namespace stockade

@@ -1,0 +1,23 @@
+shipped_policies = custom_target(
+  input: ['shipped/default.toml', 'shipped/strict.toml', 'shipped/toolchains.toml'],
+  output: 'shipped.cc',
+  command: [find_program('../tools/embed_policies.sh'), '@INPUT@'],
+  capture: true,
+)
+
+policies = declare_dependency(
+  link_with: static_library('policies',
+    'config.cc',
+    'document.cc',
+    'keys.cc',
+    'loader.cc',
+    'syntax.cc',
+    'syscall_list.cc',
+    'syscall_policy.cc',
+    'units.cc',
+    shipped_policies,
+    implicit_include_directories: false,
+    dependencies: [common],
+  ),
+  dependencies: [common],
+)

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "policies/units.h"
+
+namespace stockade {
+
+enum class Confinement : uint8_t { kRequire, kAuto };
+enum class OnMemory : uint8_t { kEndTask, kKillProcess };
+enum class WorkspaceMode : uint8_t { kCopy, kInPlace, kReadOnly, kNone };
+enum class User : uint8_t { kOrdinary, kRoot };
+
+// PATH[:INSIDE], as written: either may still be relative or begin with "~".
+struct PathGrant {
+  std::string path;
+  std::string inside;  // Empty for the same path.
+  std::string origin;  // Where it was written, for messages. No part of its meaning.
+
+  bool operator<(const PathGrant& other) const {
+    return std::tie(path, inside) < std::tie(other.path, other.inside);
+  }
+};
+
+// An empty limit is no limit.
+struct Limits {
+  std::optional<Duration> time = std::chrono::hours(1);
+  std::optional<Duration> cpu_time;
+  std::optional<double> cpus;
+  std::optional<uint64_t> memory = uint64_t{4} << 30;
+  std::optional<uint64_t> processes = 4096;
+  std::optional<uint64_t> output = uint64_t{1} << 30;
+  OnMemory on_memory = OnMemory::kEndTask;
+};
+
+struct FilePolicy {
+  PathGrant workspace{.path = "."};
+  WorkspaceMode mode = WorkspaceMode::kCopy;
+  std::set<PathGrant> read;
+  std::set<PathGrant> read_if_present;
+  std::set<PathGrant> write;
+  std::set<PathGrant> copy;
+  std::set<std::string> hide;
+
+  bool writes_to_host() const { return mode == WorkspaceMode::kInPlace || !write.empty(); }
+};
+
+struct ProcessPolicy {
+  User user = User::kOrdinary;
+  std::string cwd = ".";
+  std::map<std::string, std::string> env;
+  std::set<std::string> pass_env;
+  std::set<std::string> allow_syscalls;
+  std::set<std::string> deny_syscalls;
+  bool nested = false;
+};
+
+struct NetworkPolicy {
+  std::set<uint16_t> loopback_ports;
+};
+
+inline constexpr size_t kMaxLoopbackPorts = 64;
+
+// Everything that a task may do. Lists are sets, because their order never matters.
+struct Policy {
+  Confinement confinement = Confinement::kRequire;
+  Limits limits;
+  FilePolicy files;
+  ProcessPolicy process;
+  NetworkPolicy network;
+};
+
+}  // namespace stockade

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "common/syscalls.h"
+#include "policies/policy.h"
+#include "policies/syscall_list.h"
+
+namespace stockade {
+
+// Why a call was refused, and what the task is told.
+struct SyscallRefusal {
+  int error;
+  std::string rule;
+  std::string cure;
+  bool routine = false;  // Programs try it and carry on.
+};
+
+// What one policy makes of the allow-list.
+class SyscallPolicy {
+ public:
+  explicit SyscallPolicy(const Policy& policy);
+
+  // Throws if the policy denies a call that starting needs, or allows one that voids a promise.
+  void check() const;
+  std::vector<SyscallRule> rules() const;
+  // For a call that the rules did not allow.
+  SyscallRefusal explain(const std::string& name) const;
+
+  // Policies that name no calls differ in two ways only, so their filters are built ahead.
+  static constexpr size_t kCommonKinds = 4;
+  static Policy common_kind(size_t kind);
+  std::optional<size_t> kind() const;
+
+ private:
+  bool stands(const SyscallGuard& guard, const std::string& name) const;
+  const SyscallGuard* guard_on(const std::string& name) const;
+
+  std::set<std::string> allowed_;
+  std::set<std::string> denied_;
+  bool nested_;
+  bool host_is_writable_;
+};
+
+}  // namespace stockade
