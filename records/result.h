@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/error.h"
+#include "common/value.h"
+
+namespace stockade {
+
+enum class Status : uint8_t {
+  kExited,
+  kSignaled,
+  kTimeout,
+  kLimit,
+  kCancelled,
+  kRefused,
+  kError,
+  kLost,
+};
+
+inline constexpr int kExitNo = 1;
+inline constexpr int kExitRefused = 125;
+
+struct Usage {
+  uint64_t wall_ms = 0;
+  uint64_t cpu_ms = 0;
+  std::optional<uint64_t> peak_memory_bytes;  // Only a cgroup knows.
+  uint64_t output_bytes = 0;
+};
+
+// What held the task. All empty if it never started.
+struct Enforced {
+  std::vector<std::string> namespaces;
+  bool seccomp = false;
+  bool landlock = false;
+  std::string cgroup = "none";  // Or "v1", "v2".
+  std::string cgroup_parent;
+  std::vector<std::string> budgets;
+  std::string identity = "none";   // Or "distinct", "caller".
+  std::string workspace = "none";  // Or "overlay", "copied", "in-place", "read-only".
+};
+
+struct Denial {
+  std::string kind;  // "syscall" or "budget".
+  std::string target;
+  std::string rule;
+  std::string cure;
+  uint64_t count = 1;
+  bool routine = false;  // Programs try it and carry on.
+};
+
+// How a task ended: what --result writes.
+struct Result {
+  std::string id;
+  Status status = Status::kRefused;
+  std::optional<std::string> limit;
+  std::optional<int> exit_code;
+  std::optional<int> signal;
+  std::string reason;
+  std::string cure;
+  bool command_started = false;
+  std::string digest;
+  Usage usage;
+  Enforced enforced;
+  std::vector<Denial> denied;
+  std::vector<std::string> warnings;
+
+  static Result failure(Status status, const Error& error);
+  static Result from(const Value& value);
+  Value to_value() const;
+
+  // What `stockade run` exits with.
+  int run_exit_code() const;
+};
+
+std::string_view status_name(Status status);
+
+}  // namespace stockade
