@@ -1,0 +1,80 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/fd.h"
+#include "sandbox/mount_table.h"
+
+namespace stockade {
+
+struct CgroupLimits {
+  std::optional<uint64_t> memory;
+  std::optional<uint64_t> processes;
+  std::optional<double> cpus;
+  bool oom_kills_all = false;
+
+  // The scheduler's period, and the share of it that `cpus` allows.
+  static constexpr uint64_t kPeriodMicroseconds = 100'000;
+  static uint64_t quota(double cpus) { return static_cast<uint64_t>(cpus * kPeriodMicroseconds); }
+};
+
+struct CgroupUsage {
+  std::chrono::microseconds cpu{};
+  uint64_t peak_memory = 0;
+  uint64_t oom_kills = 0;
+  uint64_t refused_forks = 0;
+};
+
+// A cgroup directory as the task sees it, read-only. Runtimes size themselves by these.
+struct CgroupView {
+  std::string source;
+  std::string target;
+  bool covered = false;  // In the mount table, but with nothing to be seen.
+};
+
+// The cgroups of one task, on either version. Dropping it removes them, once they are empty.
+class Cgroup {
+ public:
+  struct Request {
+    std::string task_id;
+    CgroupLimits limits;
+    bool privileged = false;
+    std::string configured_parent;
+    bool owns_scope = false;
+  };
+
+  // Chooses where they will be, or throws the reason that they cannot be had.
+  static std::unique_ptr<Cgroup> locate(const Request& request, const MountTable& mounts);
+
+  Cgroup() = default;
+  Cgroup(const Cgroup&) = delete;
+  Cgroup& operator=(const Cgroup&) = delete;
+  virtual ~Cgroup() = default;
+
+  virtual std::string_view version() const = 0;
+  // All that will be made, the one with the memory controller first.
+  virtual std::vector<std::string> directories() const = 0;
+
+  // Makes the v2 directory for init to be born in; -1 if there is none.
+  virtual int make_birthplace() = 0;
+  // Makes the rest and sets the limits. Returns the files to which init must write "0".
+  virtual std::vector<Fd> set_limits() = 0;
+  virtual std::vector<CgroupView> views() const = 0;
+
+  virtual std::chrono::microseconds cpu_time() const = 0;
+  virtual CgroupUsage usage() const = 0;
+  // Readable when memory may have run out. -1 if the kernel ends the task by itself.
+  virtual int memory_alarm() const = 0;
+  // Whether the task ran out at its own limit, rather than with the host.
+  virtual bool ran_out_of_memory() = 0;
+};
+
+// Removes a cgroup that a dead supervisor left, waiting for its processes to finish dying.
+void remove_abandoned_cgroup(const std::string& directory, const std::string& task_id);
+
+}  // namespace stockade

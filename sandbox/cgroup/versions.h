@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "sandbox/cgroup/cgroup.h"
+
+namespace stockade {
+
+// Where this process is in one hierarchy.
+struct Hierarchy {
+  std::string mount_point;
+  std::string own;
+};
+
+// By controller; the v2 tree is under "".
+using Hierarchies = std::map<std::string, Hierarchy>;
+
+Hierarchies find_hierarchies(std::string_view own_cgroups, const MountTable& mounts);
+
+std::unique_ptr<Cgroup> locate_v1(const Cgroup::Request& request, const Hierarchies& hierarchies);
+std::unique_ptr<Cgroup> locate_v2(const Cgroup::Request& request, const Hierarchy& tree);
+
+}  // namespace stockade

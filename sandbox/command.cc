@@ -1,0 +1,79 @@
+#include "sandbox/command.h"
+
+#include <unistd.h>
+
+#include <climits>
+#include <csignal>
+
+#include "common/process.h"
+#include "sandbox/landlock.h"
+#include "sandbox/protocol.h"
+
+namespace stockade {
+namespace {
+
+void connect_stdio(const Stdio& stdio, const std::vector<Fd>& pipes, const Terminal& terminal) {
+  size_t next_pipe = 0;
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    const Fd& source = stdio.is_terminal.at(fd) ? terminal.slave : pipes.at(next_pipe++);
+    check(dup2(source.get(), fd), "connect descriptor {}", fd);
+  }
+  check(close_range(STDERR_FILENO + 1, UINT_MAX, CLOSE_RANGE_CLOEXEC), "close other descriptors");
+}
+
+// With init as its parent in the same session, the group is no orphan, so Ctrl-Z works on it.
+void lead_process_group(const Stdio& stdio) {
+  check(setpgid(0, 0), "make a process group");
+  if (!stdio.is_terminal[0]) return;
+  sigset_t all;
+  sigfillset(&all);
+  check(sigprocmask(SIG_BLOCK, &all, nullptr), "block signals");
+  check(tcsetpgrp(STDIN_FILENO, getpid()), "move to the foreground");
+}
+
+// The client starts the supervisor with default actions; only these differ from them.
+void reset_signals() {
+  if (std::signal(SIGPIPE, SIG_DFL) == SIG_ERR) throw Error::from_errno(errno, "reset SIGPIPE");
+  sigset_t none;
+  sigemptyset(&none);
+  check(sigprocmask(SIG_SETMASK, &none, nullptr), "unblock signals");
+}
+
+void enter_directory(const std::string& directory) {
+  if (chdir(directory.c_str()) == 0) return;
+  throw Error::from_errno(errno, format("start in {}", directory))
+      .at("process.cwd")
+      .with_cure("name a directory that the task can see, with --cwd");
+}
+
+}  // namespace
+
+int become_command(const Plan& plan, const Command& command, const std::vector<Fd>& pipes,
+                   const Terminal& terminal, Channel& supervisor) {
+  const std::vector<char*> arguments = exec_array(command.arguments);
+  std::vector<char*> environment = exec_array(command.environment);
+  try {
+    connect_stdio(command.stdio, pipes, terminal);
+    lead_process_group(command.stdio);
+    reset_signals();
+    enter_directory(command.directory);
+    umask(plan.umask);
+    const bool landlock = !plan.nested && restrict_files_to_root();
+    const Fd listener = load_filter(plan.filter);
+
+    std::vector<int> fds = {listener.get()};
+    if (terminal.master) fds.push_back(terminal.master.get());
+    if (!supervisor.send(from_init::kStarted, {{"landlock", landlock}}, fds)) return 125;
+  } catch (...) {
+    supervisor.send_failure(current_error());
+    return 125;
+  }
+
+  environ = environment.data();  // The search takes PATH from there.
+  execvp(arguments[0], arguments.data());
+  const int error = errno;
+  supervisor.send(from_init::kExecFailed, {{"code", error}});
+  return error == ENOENT || error == ENOTDIR ? 127 : 126;
+}
+
+}  // namespace stockade

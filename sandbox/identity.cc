@@ -1,0 +1,163 @@
+#include "sandbox/identity.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "common/digest.h"
+#include "common/path.h"
+#include "common/process.h"
+#include "common/text.h"
+
+namespace stockade {
+namespace {
+
+// Above the ranges that useradd and systemd hand out, and below 2^31, which upsets some programs.
+constexpr uint32_t kFirstId = 0x7000'0000;
+constexpr uint32_t kSlots = 4000;
+constexpr uint32_t kFirstGatewayId = kFirstId + kSlots * IdLease::kSize;
+constexpr const char* kLockDirectory = "/run/stockade";
+
+// Where an id stands in the block. One too large for it takes the usual first user's place.
+uint32_t offset_of(uint32_t id) {
+  return id < IdLease::kSize ? id : 1000;
+}
+
+// Maps `id` to the block's `offset`. With `others`, the rest of the block maps in order, and the
+// id that was displaced takes the place that was left.
+std::string id_map(uint32_t id, uint32_t offset, uint32_t first, bool others) {
+  std::string map;
+  const auto add = [&](uint32_t from, uint32_t to, uint32_t count) {
+    if (count > 0) map += format("{} {} {}\n", from, first + to, count);
+  };
+  add(id, offset, 1);
+  if (!others) return map;
+  const bool displaces = id < IdLease::kSize && id != offset;
+  if (displaces) add(offset, id, 1);
+  const uint32_t low = displaces ? std::min(id, offset) : offset;
+  const uint32_t high = displaces ? std::max(id, offset) : offset;
+  add(0, 0, low);
+  if (displaces) add(low + 1, low + 1, high - low - 1);
+  add(high + 1, high + 1, IdLease::kSize - high - 1);
+  return map;
+}
+
+void map_to_block(pid_t pid, Owner owner, const Identity& identity, bool others) {
+  const uint32_t first = identity.first_leased_id.value();
+  write_setting(AT_FDCWD, format("/proc/{}/uid_map", pid),
+                id_map(owner.uid, offset_of(identity.inside.uid), first, others));
+  write_setting(AT_FDCWD, format("/proc/{}/gid_map", pid),
+                id_map(owner.gid, offset_of(identity.inside.gid), first, others));
+}
+
+void map_one_id(const std::string& process, Owner inside, Owner outside) {
+  write_setting(AT_FDCWD, process + "/setgroups", "deny");
+  write_setting(AT_FDCWD, process + "/uid_map", format("{} {} 1\n", inside.uid, outside.uid));
+  write_setting(AT_FDCWD, process + "/gid_map", format("{} {} 1\n", inside.gid, outside.gid));
+}
+
+bool setting_is(const char* path, std::string_view value) {
+  const Fd file(open(path, O_RDONLY | O_CLOEXEC));
+  return file && trim(read_all(file.get())) == value;
+}
+
+}  // namespace
+
+bool IdLease::is_possible() {
+  if (geteuid() != 0) return false;
+  const std::string map = read_file(AT_FDCWD, "/proc/self/uid_map");
+  return std::ranges::any_of(split(map, '\n'), [](std::string_view line) {
+    const auto fields = split(line, ' ');
+    const auto start = parse_number<uint64_t>(fields.at(0)).value();
+    const auto count = parse_number<uint64_t>(fields.at(2)).value();
+    return start <= kFirstId && start + count >= kFirstGatewayId + kSlots;
+  });
+}
+
+IdLease IdLease::take() {
+  make_directories(kLockDirectory, S_IRWXU);
+  Fd file = open_at(AT_FDCWD, join_path(kLockDirectory, "ids"), O_RDWR | O_CREAT | O_NOFOLLOW,
+                    S_IRUSR | S_IWUSR);
+  // From a random slot, so that a block is not reused while its last processes are dying.
+  uint32_t start = 0;
+  std::memcpy(&start, random_bytes(sizeof start).data(), sizeof start);
+  for (uint32_t tried = 0; tried < kSlots; ++tried) {
+    const uint32_t slot = (start % kSlots + tried) % kSlots;
+    const struct flock byte{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = slot, .l_len = 1};
+    if (fcntl(file.get(), F_OFD_SETLK, &byte) == 0) return {std::move(file), slot};
+    if (errno != EAGAIN) throw Error::from_errno(errno, "lease user ids");
+  }
+  throw Error(format("{} tasks are running, and there are no more user ids to lease", kSlots),
+              "wait for one to end");
+}
+
+uint32_t IdLease::first() const {
+  return kFirstId + slot_ * kSize;
+}
+
+uint32_t IdLease::gateway_id() const {
+  return kFirstGatewayId + slot_;
+}
+
+Owner Identity::on_host() const {
+  if (!first_leased_id) return {geteuid(), getegid()};
+  return {*first_leased_id + offset_of(inside.uid), *first_leased_id + offset_of(inside.gid)};
+}
+
+void map_task_ids(pid_t pid, const Identity& identity) {
+  if (identity.first_leased_id) return map_to_block(pid, identity.inside, identity, true);
+  map_one_id(format("/proc/{}", pid), identity.inside, identity.on_host());
+}
+
+Fd make_mount_mapping(Owner owner, const Identity& identity, bool others) {
+  // The child exits at once; its namespace can be reached until it is reaped. Sharing memory and
+  // descriptors with it saves copying them.
+  alignas(16) std::array<char, 4096> stack;
+  int pidfd = -1;
+  const pid_t pid =
+      clone([](void*) { return 0; }, stack.data() + stack.size(),
+            CLONE_NEWUSER | CLONE_VM | CLONE_FILES | CLONE_PIDFD | SIGCHLD, nullptr, &pidfd);
+  const Process holder(check(pid, "make a user namespace for a mount"), Fd(pidfd));
+  map_to_block(pid, owner, identity, others);
+  return open_at(AT_FDCWD, format("/proc/{}/ns/user", pid), O_RDONLY);
+}
+
+void enter_own_user_namespace() {
+  const Owner self{geteuid(), getegid()};
+  if (status_of(open_at(AT_FDCWD, "/proc", O_PATH).get()).st_uid == self.uid &&
+      !setting_is("/proc/sys/kernel/overflowuid", std::to_string(self.uid))) {
+    throw Error("this process is the host's root, in a user namespace with too few ids for a task",
+                "run Stockade outside that namespace, or as an ordinary user");
+  }
+  try {
+    check(unshare(CLONE_NEWUSER), "make a user namespace");
+    map_one_id("/proc/self", self, self);
+  } catch (const Error& error) {
+    throw explain_namespace_failure(error);
+  }
+}
+
+Error explain_namespace_failure(const Error& error) {
+  if (error.code() == ENOSPC) {
+    return Error("cannot make the task's namespaces: the host's limit on them is 0, or used up",
+                 "raise user.max_user_namespaces, and the other user.max_*_namespaces, with sysctl",
+                 ENOSPC);
+  }
+  if (error.code() != EPERM && error.code() != EACCES && error.code() != ENOSYS) return error;
+  if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1")) {
+    return error.with_cure(
+        "AppArmor restricts user namespaces: run as root, give stockade-supervisor a profile "
+        "that allows \"userns\", or set kernel.apparmor_restrict_unprivileged_userns=0");
+  }
+  if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0")) {
+    return error.with_cure("run as root, or set kernel.unprivileged_userns_clone=1 with sysctl");
+  }
+  return error.with_cure(
+      "a chroot, or a container's seccomp or AppArmor profile, forbids namespaces: run outside "
+      "it, or make the container privileged");
+}
+
+}  // namespace stockade

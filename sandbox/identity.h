@@ -1,0 +1,55 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+
+#include "common/error.h"
+#include "common/fd.h"
+#include "common/tree.h"
+
+namespace stockade {
+
+// A block of host ids that no other live task has. A lock on a host-wide file holds it.
+class IdLease {
+ public:
+  static constexpr uint32_t kSize = 65536;
+
+  // Whether this process is root, with the ids that leases are drawn from.
+  static bool is_possible();
+  static IdLease take();
+
+  uint32_t first() const;
+  uint32_t gateway_id() const;  // Outside every block.
+
+ private:
+  IdLease(Fd lock, uint32_t slot) : lock_(std::move(lock)), slot_(slot) {}
+
+  Fd lock_;
+  uint32_t slot_;
+};
+
+// Who the task is.
+struct Identity {
+  Owner inside;
+  std::optional<uint32_t> first_leased_id;  // Without a lease, its one host id is the caller's.
+
+  bool is_root() const { return inside.uid == 0; }
+  Owner on_host() const;
+};
+
+// Writes the id maps of the task's user namespace, in which `pid` is.
+void map_task_ids(pid_t pid, const Identity& identity);
+
+// A user namespace for an idmapped mount, on which the files of `owner` are the task's. With
+// `others`, other owners show as other users of the task's block; without, they show as nobody.
+Fd make_mount_mapping(Owner owner, const Identity& identity, bool others);
+
+// Gives an ordinary user's process the right to mount, in a user namespace where its ids are
+// unchanged. Refuses to lend the host's uid 0 to a task.
+void enter_own_user_namespace();
+
+// `error`, from making a user namespace, with the host setting that is likely to blame.
+Error explain_namespace_failure(const Error& error);
+
+}  // namespace stockade

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "common/requests.h"
+#include "sandbox/filter.h"
+#include "sandbox/identity.h"
+
+namespace stockade {
+
+// All that is fixed about a sandbox before its first process exists.
+struct Plan {
+  Identity identity;
+  std::string user_name;
+  std::string home;
+  Filter filter;
+  bool nested = false;
+  mode_t umask = 022;
+  std::vector<uint16_t> loopback_ports;  // Listened on, for the gateway to serve.
+};
+
+struct Command {
+  std::vector<std::string> arguments;
+  std::vector<std::string> environment;
+  std::string directory;
+  Stdio stdio;
+};
+
+}  // namespace stockade

@@ -1,0 +1,95 @@
+#include "sandbox/privileges.h"
+
+#include <grp.h>
+#include <linux/keyctl.h>
+#include <sys/capability.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <span>
+
+namespace stockade {
+namespace {
+
+constexpr auto kRootKeeps = std::to_array<cap_value_t>(
+    {CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_SETUID, CAP_SETGID, CAP_KILL});
+
+using Capabilities = std::unique_ptr<std::remove_pointer_t<cap_t>, int (*)(void*)>;
+
+Capabilities own(cap_t capabilities) {
+  if (!capabilities) throw Error::from_errno(errno, "get a set of capabilities");
+  return {capabilities, cap_free};
+}
+
+void confirm(bool holds, std::string_view what) {
+  if (!holds) throw Error(format("the kernel did not confirm {}", what));
+}
+
+void limit_bounding_set(std::span<const cap_value_t> kept) {
+  // The kernel says where its capabilities end; libcap may know of fewer.
+  for (cap_value_t capability = 0;; ++capability) {
+    if (std::ranges::count(kept, capability) > 0) continue;
+    const int result = cap_drop_bound(capability);
+    if (result < 0 && errno == EINVAL && capability > CAP_AUDIT_READ) return;
+    check(result, "drop capability {}", capability);
+    confirm(cap_get_bound(capability) == 0, "that a capability left the bounding set");
+  }
+}
+
+void limit_capabilities(std::span<const cap_value_t> kept) {
+  const Capabilities wanted = own(cap_init());
+  for (const cap_value_t capability : kept) {
+    for (const cap_flag_t set : {CAP_PERMITTED, CAP_EFFECTIVE}) {
+      check(cap_set_flag(wanted.get(), set, 1, &capability, CAP_SET), "choose capabilities");
+    }
+  }
+  // An empty inheritable set empties the ambient set too.
+  check(cap_set_proc(wanted.get()), "drop capabilities");
+  confirm(cap_compare(own(cap_get_proc()).get(), wanted.get()) == 0, "the drop of capabilities");
+}
+
+void confirm_ids(Owner wanted) {
+  std::array<uid_t, 3> uids{};
+  std::array<gid_t, 3> gids{};
+  check(getresuid(&uids[0], &uids[1], &uids[2]), "read user ids");
+  check(getresgid(&gids[0], &gids[1], &gids[2]), "read group ids");
+  confirm(std::ranges::count(uids, wanted.uid) == 3 && std::ranges::count(gids, wanted.gid) == 3,
+          "the change of ids");
+}
+
+}  // namespace
+
+void join_new_keyring() {
+  if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, nullptr) >= 0) return;
+  if (errno == ENOSYS) return;  // This kernel has no keyrings.
+  const Error error = Error::from_errno(errno, "make a keyring");
+  throw error.code() == EDQUOT ? error.with_cure("raise kernel.keys.maxkeys with sysctl") : error;
+}
+
+void become_task_user(const Identity& identity) {
+  const auto [uid, gid] = identity.inside;
+  // The kernel lets no ordinary user shed groups, lest one of them deny something.
+  if (identity.first_leased_id) {
+    check(setgroups(0, nullptr), "clear supplementary groups");
+    confirm(getgroups(0, nullptr) == 0, "that supplementary groups are gone");
+  }
+  check(setresgid(gid, gid, gid), "take group id {}", gid);
+  check(setresuid(uid, uid, uid), "take user id {}", uid);
+}
+
+void drop_privileges(const Identity& identity) {
+  const auto kept = std::span(kRootKeeps).first(identity.is_root() ? kRootKeeps.size() : 0);
+  limit_bounding_set(kept);
+  limit_capabilities(kept);
+  confirm_ids(identity.inside);
+  check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+  confirm(prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1, "no_new_privs");
+  check(prctl(PR_SET_DUMPABLE, 0), "become undumpable");
+  confirm(prctl(PR_GET_DUMPABLE) == 0, "that init is undumpable");
+}
+
+}  // namespace stockade

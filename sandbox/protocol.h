@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string_view>
+
+// What the supervisor and init say to each other, in the order that they say it. Descriptors are
+// listed in brackets. Init answers any failure with kFailed.
+namespace stockade::to_init {
+
+inline constexpr std::string_view kMapped = "mapped";  // The id maps are written.
+inline constexpr std::string_view kAttach = "attach";  // {target} [mount]
+inline constexpr std::string_view kPin = "pin";        // {target}
+inline constexpr std::string_view kCover = "cover";    // {target}
+inline constexpr std::string_view kGo = "go";          // [v1 cgroups' tasks files]
+inline constexpr std::string_view kSpawn = "spawn";    // A Command [stdio that is no terminal]
+inline constexpr std::string_view kSignal = "signal";  // {number}
+
+}  // namespace stockade::to_init
+
+namespace stockade::from_init {
+
+inline constexpr std::string_view kListening = "listening";     // [sockets], if ports are granted.
+inline constexpr std::string_view kStarted = "started";         // {landlock} [listener, pty]
+inline constexpr std::string_view kExecFailed = "exec_failed";  // {code}
+inline constexpr std::string_view kStopped = "stopped";
+inline constexpr std::string_view kExited = "exited";  // {code, signal}
+
+}  // namespace stockade::from_init

@@ -1,0 +1,91 @@
+#include "sandbox/root.h"
+
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "common/error.h"
+#include "common/path.h"
+#include "sandbox/skeleton.h"
+
+namespace stockade {
+namespace {
+
+Mount make_tmpfs() {
+  return Mount::create("tmpfs", {{"mode", "755"}}, kWritableMount);
+}
+
+bool is_directory(int fd) {
+  return S_ISDIR(status_of(fd).st_mode);
+}
+
+}  // namespace
+
+Root::Root(const Plan& plan) : root_(make_tmpfs()), cgroups_(make_tmpfs()) {
+  // Path lookups start beneath a mount on "/", so the host's paths still lead to the host.
+  root_.attach(AT_FDCWD, "/");
+  build_skeleton(root_.fd(), plan);
+  cgroups_.attach(root_.fd(), "sys/fs/cgroup");
+  // The task's host uid is the caller's, so the caller's keys would be listed. A nested sandbox
+  // cannot mount a /proc of its own if part of this one is covered.
+  if (!plan.identity.first_leased_id && !plan.nested) cover("/proc/keys");
+}
+
+// Empty if there is no such path.
+Fd Root::resolve(const std::string& target, int flags) const {
+  const open_how how{.flags = static_cast<uint64_t>(flags | O_PATH | O_CLOEXEC),
+                     .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+  long fd = -1;
+  do {  // EAGAIN: something was renamed somewhere while ".." was being followed.
+    fd = syscall(SYS_openat2, root_.fd(), target.c_str(), &how, sizeof how);
+  } while (fd < 0 && errno == EAGAIN);
+  return fd < 0 && errno == ENOENT ? Fd() : Fd(check(fd, "find {}", target));
+}
+
+Fd Root::make_mount_point(const std::string& target, bool directory) const {
+  if (Fd point = resolve(target, 0)) return point;
+  const Fd parent = make_mount_point(parent_path(target), true);
+  const std::string name = base_name(target);
+  check(directory ? mkdirat(parent.get(), name.c_str(), 0755)
+                  : mknodat(parent.get(), name.c_str(), S_IFREG | 0644, 0),
+        "make the mount point {}", target);
+  return open_at(parent.get(), name, O_PATH | O_NOFOLLOW);
+}
+
+void Root::attach(const Mount& mount, const std::string& target) const {
+  try {
+    const Fd point = make_mount_point(target, is_directory(mount.fd()));
+    if (is_directory(point.get()) != is_directory(mount.fd())) {
+      throw Error("a file and a directory cannot stand in for each other");
+    }
+    mount.attach(point.get());
+  } catch (const Error& error) {
+    const Error placed = error.at(format("inside, at {}", target));
+    throw error.cure().empty() ? placed.with_cure("give it another place, as PATH:INSIDE") : placed;
+  }
+}
+
+void Root::pin(const std::string& target) const {
+  const Fd point = resolve(target, O_NOFOLLOW | O_DIRECTORY);
+  if (point) Mount::bind(point.get(), "", 0, Mount::Depth::kWithSubmounts).attach(point.get());
+}
+
+void Root::cover(const std::string& target) const {
+  const Fd point = resolve(target, O_NOFOLLOW);
+  if (!point) return;
+  const char* blank = is_directory(point.get()) ? kEmptyDirectory : kUnreadableFile;
+  Mount::bind(root_.fd(), blank, kReadOnlyMount).attach(point.get());
+}
+
+void Root::enter() const {
+  cgroups_.make_read_only();
+  root_.make_read_only();
+  check(fchdir(root_.fd()), "enter the new root");
+  if (syscall(SYS_pivot_root, ".", ".") < 0) {
+    throw Error::from_errno(errno, "pivot into the new root")
+        .with_cure("run from a mounted root file system, not an initramfs or a chroot");
+  }
+  check(umount2(".", MNT_DETACH), "detach the host's mounts");
+}
+
+}  // namespace stockade

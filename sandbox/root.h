@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+
+#include "sandbox/mount.h"
+#include "sandbox/plan.h"
+
+namespace stockade {
+
+// The task's root file system, while it is being put together. Targets are paths as the task will
+// see them, and no link leads one out of the new root.
+class Root {
+ public:
+  // Starts with what every task has: the system directories, /etc, /dev, /proc and /sys.
+  explicit Root(const Plan& plan);
+
+  // Makes the mount point if there is none.
+  void attach(const Mount& mount, const std::string& target) const;
+  // Stops a directory from being renamed or removed, by making it a mount point.
+  void pin(const std::string& target) const;
+  // Puts an empty directory or an unreadable file over the target, if there is one.
+  void cover(const std::string& target) const;
+
+  // Makes it read-only, pivots into it, and lets go of the host's mounts.
+  void enter() const;
+
+ private:
+  Fd resolve(const std::string& target, int flags) const;
+  Fd make_mount_point(const std::string& target, bool is_directory) const;
+
+  Mount root_;
+  Mount cgroups_;
+};
+
+}  // namespace stockade

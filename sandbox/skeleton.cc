@@ -1,0 +1,163 @@
+#include "sandbox/skeleton.h"
+
+#include <unistd.h>
+
+#include <array>
+
+#include "common/error.h"
+#include "common/path.h"
+#include "common/text.h"
+#include "common/tree.h"
+#include "sandbox/mount.h"
+
+namespace stockade {
+namespace {
+
+constexpr auto kSystemDirectories =
+    std::to_array<const char*>({"usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32"});
+
+// What ordinary programs need of /etc. The rest is left out, readable or not: package managers'
+// settings and the like often hold a token.
+constexpr auto kEtcEntries = std::to_array<const char*>({
+    "alternatives", "ld.so.cache",                                           // Finding programs.
+    "os-release",   "debian_version", "localtime",       "timezone",         // What host this is.
+    "protocols",    "services",       "mime.types",                          // Public tables.
+    "ssl/certs",    "ssl/cert.pem",   "ssl/openssl.cnf", "ca-certificates",  // Trust.
+    "pki/ca-trust", "pki/tls/certs",  "crypto-policies",                     // The same, on Fedora.
+    "fonts",        "terminfo",       "inputrc",         "R",                // Display.
+});
+// Packages that keep part of themselves in /etc, under a name with their version.
+constexpr auto kEtcPrefixes = std::to_array<std::string_view>({"java", "python3.", "chromium"});
+
+constexpr auto kDevices =
+    std::to_array<const char*>({"null", "zero", "full", "random", "urandom", "tty"});
+
+void add_directory(int parent, const char* name) {
+  check(mkdirat(parent, name, 0755), "make the directory {}", name);
+}
+
+void add_link(int parent, const std::string& name, const std::string& target) {
+  check(symlinkat(target.c_str(), parent, name.c_str()), "make the link {}", name);
+}
+
+void add_mount_point(int parent, const std::string& name, mode_t type) {
+  const auto make = [&] {
+    return S_ISDIR(type) ? mkdirat(parent, name.c_str(), 0755)
+                         : mknodat(parent, name.c_str(), S_IFREG | 0644, 0);
+  };
+  int result = make();
+  if (result < 0 && errno == ENOENT) {
+    add_mount_point(parent, parent_path(name), S_IFDIR);
+    result = make();
+  }
+  check(result, "make the mount point {}", name);
+}
+
+// False if there is nothing that this process may look at.
+bool look_at(int directory, const std::string& name, int flags, struct stat& status) {
+  const int result = fstatat(directory, name.c_str(), &status, flags);
+  if (result < 0 && (errno == ENOENT || errno == ENOTDIR || errno == EACCES)) return false;
+  check(result, "look at {}", name);
+  return true;
+}
+
+// Shows an entry of a host directory, read-only, if everyone may read it. A link into /usr stays
+// a link, since programs take the time zone's name from it; any other is followed.
+void show(int host, int inside, const std::string& name) {
+  struct stat status{};
+  if (!look_at(host, name, AT_SYMLINK_NOFOLLOW, status)) return;
+  if (S_ISLNK(status.st_mode)) {
+    const std::string target = read_link(host, name);
+    const bool is_top_level = name.find('/') == std::string::npos;
+    if (is_top_level && normal_path("/" + target).starts_with("/usr/")) {
+      return add_link(inside, name, target);
+    }
+    if (!look_at(host, name, 0, status)) return;
+  }
+  if (!(status.st_mode & S_IROTH) || !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode))) return;
+  add_mount_point(inside, name, status.st_mode);
+  Mount::bind(host, name, kReadOnlyMount, Mount::Depth::kWithSubmounts).attach(inside, name);
+}
+
+// A colon or a line break would begin another field.
+std::string account_field(std::string text) {
+  std::erase_if(text, [](char c) { return c == ':' || c == '\n'; });
+  return text;
+}
+
+void write_accounts(int etc, const Plan& plan) {
+  const auto [uid, gid] = plan.identity.inside;
+  const std::string name = account_field(plan.user_name);
+  std::string passwd = format("{}:x:{}:{}::{}:/bin/sh\n", name, uid, gid, account_field(plan.home));
+  std::string group = format("{}:x:{}:\n", name, gid);
+  if (uid != 0) passwd += "root:x:0:0::/root:/bin/sh\n";
+  if (gid != 0) group += "root:x:0:\n";
+  create_file(etc, "passwd", passwd + "nobody:x:65534:65534::/nonexistent:/bin/false\n", 0644);
+  create_file(etc, "group", group + "nogroup:x:65534:\n", 0644);
+}
+
+void build_etc(int root, const Plan& plan) {
+  const Fd host = open_at(AT_FDCWD, "/etc", O_PATH | O_DIRECTORY);
+  const Fd etc = make_directory(root, "etc", 0755);
+  for (const char* name : kEtcEntries) show(host.get(), etc.get(), name);
+  for (const std::string& name : list_directory(host.get())) {
+    for (const std::string_view prefix : kEtcPrefixes) {
+      if (name.starts_with(prefix)) show(host.get(), etc.get(), name);
+    }
+  }
+  write_accounts(etc.get(), plan);
+  create_file(etc.get(), "hostname", format("{}\n", kHostName), 0644);
+  create_file(etc.get(), "hosts", format("127.0.0.1 localhost {}\n::1 localhost\n", kHostName),
+              0644);
+  create_file(etc.get(), "resolv.conf", "nameserver 127.0.0.1\n", 0644);
+  create_file(etc.get(), "nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n", 0644);
+  add_link(etc.get(), "mtab", "../proc/self/mounts");
+}
+
+void build_dev(int root) {
+  const Fd dev = make_directory(root, "dev", 0755);
+  for (const char* name : kDevices) {
+    add_mount_point(dev.get(), name, S_IFREG);
+    Mount::bind(AT_FDCWD, join_path("/dev", name), kDeviceMount).attach(dev.get(), name);
+  }
+  add_directory(dev.get(), "pts");
+  Mount::create("devpts", {{"ptmxmode", "666"}, {"mode", "620"}, {"max", "256"}},
+                MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC)
+      .attach(dev.get(), "pts");
+  add_directory(dev.get(), "shm");
+  Mount::create("tmpfs", {{"mode", "1777"}}, kWritableMount).attach(dev.get(), "shm");
+  add_link(dev.get(), "ptmx", "pts/ptmx");
+  add_link(dev.get(), "fd", "/proc/self/fd");
+  add_link(dev.get(), "stdin", "/proc/self/fd/0");
+  add_link(dev.get(), "stdout", "/proc/self/fd/1");
+  add_link(dev.get(), "stderr", "/proc/self/fd/2");
+}
+
+// The kernel grants a fresh one only to who can already see all of another. The host's own would
+// show its processes and devices, so there is nothing to fall back on.
+void add_kernel_view(int root, const char* type, const char* name, uint64_t attributes) {
+  add_directory(root, name);
+  try {
+    Mount::create(type, {}, attributes | MOUNT_ATTR_NOEXEC).attach(root, name);
+  } catch (const Error& error) {
+    if (error.code() != EPERM) throw;
+    throw Error(
+        format("cannot mount a fresh /{0}, because part of this host's /{0} is masked", name),
+        "unmask it; for Docker, --security-opt systempaths=unconfined");
+  }
+}
+
+}  // namespace
+
+void build_skeleton(int root, const Plan& plan) {
+  const Fd host = open_at(AT_FDCWD, "/", O_PATH | O_DIRECTORY);
+  for (const char* name : kSystemDirectories) show(host.get(), root, name);
+  build_etc(root, plan);
+  build_dev(root);
+  add_kernel_view(root, "proc", "proc", kWritableMount);
+  add_kernel_view(root, "sysfs", "sys", kReadOnlyMount);
+  for (const char* name : {"run", "var", kEmptyDirectory}) add_directory(root, name);
+  create_file(root, kUnreadableFile, "", 0);
+}
+
+}  // namespace stockade

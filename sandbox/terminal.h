@@ -1,0 +1,17 @@
+#pragma once
+
+#include "common/fd.h"
+#include "common/requests.h"
+
+namespace stockade {
+
+struct Terminal {
+  Fd master;
+  Fd slave;
+};
+
+// A new pty in the task's own /dev/pts, with the caller's modes and size. If it is the task's
+// input, it becomes this session's controlling terminal.
+Terminal open_terminal(const Stdio& stdio);
+
+}  // namespace stockade
