@@ -1,0 +1,154 @@
+#include "supervisor/budgets.h"
+
+#include <sys/sysinfo.h>
+
+#include <algorithm>
+
+#include "common/path.h"
+#include "common/text.h"
+
+namespace stockade {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::vector<std::string> cgroup_budgets(const Limits& limits) {
+  std::vector<std::string> names;
+  if (limits.cpu_time) names.emplace_back("cpu_time");
+  if (limits.cpus) names.emplace_back("cpus");
+  if (limits.memory) names.emplace_back("memory");
+  if (limits.processes) names.emplace_back("processes");
+  return names;
+}
+
+CgroupLimits cgroup_limits(const Limits& limits) {
+  return {.memory = limits.memory,
+          // Init is not the task's to pay for.
+          .processes = limits.processes ? std::optional(*limits.processes + 1) : std::nullopt,
+          .cpus = limits.cpus,
+          .oom_kills_all = limits.on_memory == OnMemory::kEndTask};
+}
+
+template <typename Amount>
+std::string spelled(const std::optional<Amount>& limit, std::string (*spell)(Amount)) {
+  return limit ? spell(*limit) : "none";
+}
+
+}  // namespace
+
+void describe_exhaustion(Budget budget, const Limits& limits, Result& result) {
+  const auto describe = [&](const char* key, const char* flag, const std::string& amount) {
+    result.status = budget == Budget::kTime ? Status::kTimeout : Status::kLimit;
+    if (budget != Budget::kTime) result.limit = key;
+    result.reason = format("the task ran out of {} (limit {})", key, amount);
+    result.cure = format("raise {}", flag);
+  };
+  switch (budget) {
+    case Budget::kTime:
+      return describe("time", "--time", spelled(limits.time, spell_duration));
+    case Budget::kCpuTime:
+      return describe("cpu_time", "--cpu-time", spelled(limits.cpu_time, spell_duration));
+    case Budget::kMemory:
+      return describe("memory", "--memory", spelled(limits.memory, spell_size));
+    case Budget::kOutput:
+      return describe("output", "--output", spelled(limits.output, spell_size));
+  }
+}
+
+Budgets::Budgets(const Policy& policy, const RunRequest& request, bool privileged,
+                 const MountTable& mounts, Claim& claim)
+    : limits_(policy.limits) {
+  try {
+    cgroup_ = Cgroup::locate(
+        {claim.id(), cgroup_limits(limits_), privileged, request.cgroup_parent, request.owns_scope},
+        mounts);
+  } catch (const Error& error) {
+    const std::string budgets = join(cgroup_budgets(limits_), ", ");
+    if (budgets.empty()) return;
+    if (policy.confinement == Confinement::kRequire) {
+      throw error.at(format("cannot enforce {}", budgets))
+          .with_cure(format("{}{}run without those budgets, with --confinement auto", error.cure(),
+                            error.cure().empty() ? "" : "; or "));
+    }
+    warning_ = format("not enforcing {}: {}", budgets, error.what());
+    return;
+  }
+  claim.record_cgroups(cgroup_->directories());
+  birthplace_ = cgroup_->make_birthplace();
+}
+
+std::vector<Fd> Budgets::set_limits() {
+  return cgroup_ ? cgroup_->set_limits() : std::vector<Fd>();
+}
+
+void Budgets::show_to(Sandbox& sandbox) const {
+  if (!cgroup_) return;
+  for (const CgroupView& view : cgroup_->views()) {
+    sandbox.attach(Mount::bind(AT_FDCWD, view.source, kReadOnlyMount), view.target);
+    if (view.covered) sandbox.cover(view.target);
+  }
+}
+
+void Budgets::watch(EventLoop& loop, std::function<void(Budget)> on_exhausted) {
+  on_exhausted_ = std::move(on_exhausted);
+  if (limits_.time) {
+    wall_timer_ = std::make_unique<Timer>(loop);
+    wall_timer_->after(*limits_.time, [this] { on_exhausted_(Budget::kTime); });
+  }
+  if (!cgroup_) return;
+  if (limits_.cpu_time) {
+    cpu_timer_ = std::make_unique<Timer>(loop);
+    check_cpu_time(*limits_.cpu_time);
+  }
+  if (limits_.on_memory == OnMemory::kEndTask && cgroup_->memory_alarm() >= 0) {
+    memory_watch_ = std::make_unique<Watch>(loop, cgroup_->memory_alarm());
+    await_memory_alarm();
+  }
+}
+
+void Budgets::stop() {
+  wall_timer_.reset();
+  cpu_timer_.reset();
+  memory_watch_.reset();
+}
+
+// The kernel has no alarm for this. Sleep for as long as every processor together would need to
+// spend the rest.
+void Budgets::check_cpu_time(Duration limit) {
+  const std::chrono::microseconds left = limit - cgroup_->cpu_time();
+  if (left <= 0us) return on_exhausted_(Budget::kCpuTime);
+  cpu_timer_->after(std::max<std::chrono::microseconds>(left / get_nprocs(), 5ms),
+                    [this, limit] { check_cpu_time(limit); });
+}
+
+void Budgets::await_memory_alarm() {
+  memory_watch_->when_readable([this] {
+    if (cgroup_->ran_out_of_memory()) return on_exhausted_(Budget::kMemory);
+    await_memory_alarm();
+  });
+}
+
+void Budgets::report(Result& result) const {
+  Enforced& enforced = result.enforced;
+  if (cgroup_) enforced.budgets = cgroup_budgets(limits_);
+  if (limits_.output) enforced.budgets.emplace_back("output");
+  if (limits_.time) enforced.budgets.emplace_back("time");
+  if (!warning_.empty()) result.warnings.push_back(warning_);
+  if (!cgroup_) return;
+
+  enforced.cgroup = cgroup_->version();
+  enforced.cgroup_parent = parent_path(cgroup_->directories().front());
+  const CgroupUsage usage = cgroup_->usage();
+  result.usage.cpu_ms = usage.cpu / 1ms;
+  result.usage.peak_memory_bytes = usage.peak_memory;
+  if (usage.refused_forks > 0) {
+    result.denied.push_back({"budget", "processes", "no more processes or threads are allowed",
+                             "raise --processes", usage.refused_forks});
+  }
+  if (usage.oom_kills > 0 && result.limit != "memory") {
+    result.denied.push_back({"budget", "memory", "a process was killed for want of memory",
+                             "raise --memory", usage.oom_kills});
+  }
+}
+
+}  // namespace stockade

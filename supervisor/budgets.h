@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "common/requests.h"
+#include "policies/policy.h"
+#include "records/result.h"
+#include "records/store.h"
+#include "sandbox/cgroup/cgroup.h"
+#include "sandbox/sandbox.h"
+#include "supervisor/event_loop.h"
+
+namespace stockade {
+
+// A budget that ends a task when it runs out.
+enum class Budget : uint8_t { kTime, kCpuTime, kMemory, kOutput };
+
+// Fills in how a task ended that ran out of `budget`.
+void describe_exhaustion(Budget budget, const Limits& limits, Result& result);
+
+// The task's cgroups and clocks. It must outlive the task's processes.
+class Budgets {
+ public:
+  // Throws if the policy requires cgroups and there are none to be had.
+  Budgets(const Policy& policy, const RunRequest& request, bool privileged,
+          const MountTable& mounts, Claim& claim);
+
+  int birthplace() const { return birthplace_; }
+  // Returns the files by which init enters v1 cgroups.
+  std::vector<Fd> set_limits();
+  void show_to(Sandbox& sandbox) const;
+
+  // Starts the clocks. The loop must outlive this object, or the call to stop().
+  void watch(EventLoop& loop, std::function<void(Budget)> on_exhausted);
+  void stop();
+
+  bool ran_out_of_memory() const { return cgroup_ && cgroup_->ran_out_of_memory(); }
+  // Adds what was enforced, used and refused. Call it when the task's processes have gone.
+  void report(Result& result) const;
+
+ private:
+  void check_cpu_time(Duration limit);
+  void await_memory_alarm();
+
+  Limits limits_;
+  std::unique_ptr<Cgroup> cgroup_;
+  int birthplace_ = -1;
+  std::string warning_;
+
+  std::function<void(Budget)> on_exhausted_;
+  std::unique_ptr<Timer> wall_timer_;
+  std::unique_ptr<Timer> cpu_timer_;
+  std::unique_ptr<Watch> memory_watch_;
+};
+
+}  // namespace stockade

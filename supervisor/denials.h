@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "policies/syscall_policy.h"
+#include "records/result.h"
+#include "sandbox/filter.h"
+#include "supervisor/event_loop.h"
+
+namespace stockade {
+
+// Refuses the calls that the filter holds, and keeps count of them. It never lets one through, so
+// nothing that the task does to its arguments meanwhile can matter.
+class SyscallDenials {
+ public:
+  SyscallDenials(EventLoop& loop, Fd listener, const Policy& policy);
+
+  // In the order first seen.
+  const std::vector<Denial>& list() const { return denials_; }
+
+ private:
+  struct Known {
+    size_t index;
+    int error;
+  };
+
+  void answer();
+  Known learn(int number);
+
+  Fd listener_;
+  Watch watch_;
+  SyscallPolicy policy_;
+  std::map<int, Known> known_;
+  std::vector<Denial> denials_;
+};
+
+}  // namespace stockade

@@ -1,0 +1,84 @@
+#include "supervisor/event_loop.h"
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/steady_timer.hpp>
+
+#include "common/error.h"
+
+namespace stockade {
+
+namespace asio = boost::asio;
+using Descriptor = asio::posix::stream_descriptor;
+
+struct EventLoop::State {
+  asio::io_context context{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE};
+};
+
+EventLoop::EventLoop() : state_(std::make_unique<State>()) {}
+EventLoop::~EventLoop() = default;
+
+void EventLoop::run() {
+  state_->context.restart();
+  state_->context.run();
+}
+
+void EventLoop::stop() {
+  state_->context.stop();
+}
+
+struct Watch::State : std::enable_shared_from_this<State> {
+  State(asio::io_context& context, int fd) : descriptor(context, fd) {}
+
+  void wait(Descriptor::wait_type event, EventLoop::Callback callback) {
+    // Asio may have queued the completion already when a watch is dropped.
+    descriptor.async_wait(event, [alive = weak_from_this(), callback = std::move(callback)](
+                                     const boost::system::error_code& error) {
+      if (alive.expired()) return;
+      if (error) throw Error::from_errno(error.value(), "wait on a descriptor");
+      callback();
+    });
+  }
+
+  Descriptor descriptor;
+};
+
+Watch::Watch(EventLoop& loop, int fd) : state_(std::make_shared<State>(loop.state_->context, fd)) {}
+Watch::Watch(Watch&&) noexcept = default;
+
+Watch::~Watch() {
+  if (state_) state_->descriptor.release();
+}
+
+void Watch::when_readable(EventLoop::Callback callback) {
+  state_->wait(Descriptor::wait_read, std::move(callback));
+}
+
+void Watch::when_writable(EventLoop::Callback callback) {
+  state_->wait(Descriptor::wait_write, std::move(callback));
+}
+
+void Watch::when_broken(EventLoop::Callback callback) {
+  state_->wait(Descriptor::wait_error, std::move(callback));
+}
+
+struct Timer::State {
+  asio::steady_timer timer;
+};
+
+Timer::Timer(EventLoop& loop) : state_(new State{asio::steady_timer(loop.state_->context)}) {}
+Timer::~Timer() = default;
+
+void Timer::after(std::chrono::microseconds delay, EventLoop::Callback callback) {
+  state_->timer.expires_after(delay);
+  state_->timer.async_wait(
+      [callback = std::move(callback)](const boost::system::error_code& error) {
+        if (!error) callback();
+      });
+}
+
+void Timer::cancel() {
+  state_->timer.cancel();
+}
+
+}  // namespace stockade

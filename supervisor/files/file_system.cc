@@ -1,0 +1,174 @@
+#include "supervisor/files/file_system.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/path.h"
+#include "common/text.h"
+#include "supervisor/files/layers.h"
+
+namespace stockade {
+namespace {
+
+constexpr size_t kMostCovers = 2000;  // Each is a mount.
+
+// The walk may be long, so a child does it.
+HiddenPaths hidden_by_policy(const FilePolicy& policy, const Caller& caller,
+                             const std::string& workspace) {
+  HiddenPaths hidden;
+  if (policy.hide.empty()) return hidden;
+  try {
+    const Value found = in_child([&] {
+      const AsCaller as_caller(caller);
+      const std::string& base = workspace.empty() ? caller.directory : workspace;
+      Value paths = Object{};
+      for (const auto& [path, extent] : expand_hidden(policy.hide, base, caller)) {
+        paths.add(path, extent == Hide::kWhole);
+      }
+      return paths;
+    });
+    for (const auto& [path, is_whole] : found.members()) {
+      hidden[path] = is_whole.flag() ? Hide::kWhole : Hide::kContents;
+    }
+  } catch (const Error& error) {
+    throw error.at("files.hide");
+  }
+  return hidden;
+}
+
+// The configuration directory is made if need be, or a task could make it and write the settings.
+HiddenPaths own_directories(const Home& home, const Caller& caller, const Grants& grants) {
+  if (std::ranges::count(grants.list, Access::kWrite, &Grant::access) > 0) {
+    try {
+      make_directories(home.config, S_IRWXU);
+    } catch (const Error& error) {
+      if (error.code() != EACCES && error.code() != EROFS) throw;  // Nor can the task.
+    }
+  }
+  HiddenPaths own;
+  const Home usual = Home::under(caller.home);
+  for (const std::string& path : {home.state, home.config, usual.state, usual.config}) {
+    const std::string real = real_path(path);
+    if (!real.empty()) own[real] = Hide::kWhole;
+  }
+  return own;
+}
+
+void refuse_if_hidden(const Grant& grant, const Grants& grants, const HiddenPaths& own,
+                      const HiddenPaths& hidden) {
+  if (is_hidden(own, grant.source)) {
+    throw Error(format("{}: {} lies in Stockade's own directory, which no task may see", grant.key,
+                       grant.source),
+                "move it, or set STOCKADE_HOME to another directory");
+  }
+  if (grant.source == grants.workspace_source && is_hidden(hidden, grant.source)) {
+    throw Error(format("files.hide hides the whole workspace, {}", grant.source),
+                "hide less, or use --mode none");
+  }
+}
+
+std::string method_of(Access access, bool is_real_copy) {
+  if (access == Access::kCopy) return is_real_copy ? "copied" : "overlay";
+  return access == Access::kWrite ? "in-place" : "read-only";
+}
+
+}  // namespace
+
+FileSystem::FileSystem(const FilePolicy& policy, const RunRequest& request,
+                       const Identity& identity, const MountTable& mounts, Fd task_directory)
+    : directory_(std::move(task_directory)),
+      owner_(identity.on_host()),
+      mounter_(directory_.get(), identity, request.caller) {
+  Grants grants = [&] {
+    const AsCaller as_caller(request.caller);
+    return open_grants(policy, request, mounts, identity.first_leased_id.has_value());
+  }();
+  workspace_path_ = grants.workspace_target;
+  const HiddenPaths own = own_directories(request.home, request.caller, grants);
+  HiddenPaths hidden = hidden_by_policy(policy, request.caller, grants.workspace_source);
+  for (const auto& [path, extent] : own) hidden[path] = extent;
+
+  add_scratch("tmp", "/tmp", 01777);
+  add_scratch("var-tmp", "/var/tmp", 01777);
+  add_scratch("home", request.caller.home, 0700);
+  std::ranges::sort(grants.list, {}, &Grant::target);
+  for (const Grant& grant : grants.list) {
+    refuse_if_hidden(grant, grants, own, hidden);
+    if (is_hidden(hidden, grant.source)) continue;  // A denial beats a grant.
+    try {
+      add_grant(grant, hidden_within(hidden, grant.source));
+    } catch (const Error& error) {
+      throw error.at(format("{}: {}", grant.key, grant.source));
+    }
+  }
+  for (const char* system : {"/usr", "/bin", "/sbin", "/lib", "/lib64"}) {
+    add_covers(system, hidden_within(hidden, system), false);
+    if (is_hidden(hidden, system)) covers_.insert(system);
+  }
+  // Most of what /etc holds inside is not the host's, and only what is there gets covered.
+  add_covers("/etc", hidden_within(hidden, "/etc"), false);
+}
+
+// On disk rather than in memory: builds fill these with gigabytes.
+void FileSystem::add_scratch(const char* name, const std::string& target, mode_t mode) {
+  check(mkdirat(directory_.get(), name, mode), "make the task's {}", target);
+  check(fchownat(directory_.get(), name, owner_.uid, owner_.gid, 0), "give {} to the task", target);
+  mounts_.try_emplace(target, Mount::bind(directory_.get(), name, kWritableMount), true);
+}
+
+void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden) {
+  if (grant.access == Access::kCopy && grant.is_file() && copy_into_scratch(grant)) return;
+  Mounter::Mounted mounted = mounter_.mount(grant, hidden);
+  mounts_.insert_or_assign(grant.target, Placed{std::move(mounted.mount)});
+  if (grant.access == Access::kWrite) add_covers(grant.target, hidden, true);
+  if (grant.target == workspace_path_) {
+    workspace_method_ = method_of(grant.access, mounted.is_real_copy);
+  }
+}
+
+// A file that is a mount point cannot be replaced, which is how most programs save their settings.
+bool FileSystem::copy_into_scratch(const Grant& grant) {
+  const auto holder = std::find_if(mounts_.rbegin(), mounts_.rend(), [&](const auto& mount) {
+    return path_within(parent_path(grant.target), mount.first).has_value();
+  });
+  if (holder == mounts_.rend() || !holder->second.is_scratch) return false;
+
+  Fd parent = duplicate(holder->second.mount.fd());
+  const std::string way = parent_path(grant.target).substr(holder->first.size());
+  for (const std::string_view step : split(way, '/')) {
+    const std::string name(step);
+    if (mkdirat(parent.get(), name.c_str(), 0755) < 0 && errno != EEXIST) {
+      throw Error::from_errno(errno, format("make the directory {}", name));
+    }
+    check(fchownat(parent.get(), name.c_str(), owner_.uid, owner_.gid, 0), "own {}", name);
+    parent = open_beneath(parent.get(), name, O_PATH | O_DIRECTORY);
+  }
+  copy_file(grant.fd.get(), parent.get(), base_name(grant.target), owner_);
+  return true;
+}
+
+// Where there is no overlay to put a whiteout in. If the task could rename a parent of a hidden
+// path, it could put files of its own at that path, and the next task would see the real ones.
+void FileSystem::add_covers(const std::string& target, const HiddenPaths& hidden,
+                            bool is_writable) {
+  for (const auto& [path, extent] : hidden) {
+    covers_.insert(join_path(target, path));
+    for (std::string above = parent_path(path); is_writable && !above.empty();
+         above = parent_path(above)) {
+      pins_.insert(join_path(target, above));
+    }
+  }
+  if (covers_.size() + pins_.size() > kMostCovers) {
+    throw Error(format("more than {} paths are hidden where the host is writable", kMostCovers),
+                "hide their directories, as DIRECTORY/**");
+  }
+}
+
+void FileSystem::show_to(Sandbox& sandbox) const {
+  for (const auto& [target, placed] : mounts_) sandbox.attach(placed.mount, target);
+  for (const std::string& target : pins_) sandbox.pin(target);
+  for (const std::string& target : covers_) sandbox.cover(target);
+}
+
+}  // namespace stockade

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sandbox/sandbox.h"
+#include "supervisor/files/grants.h"
+#include "supervisor/files/hidden.h"
+#include "supervisor/files/mounter.h"
+
+namespace stockade {
+
+// What a task sees beyond the system directories: its private directories and its grants, less
+// what is hidden. It holds the mounts, so that undoing them is not part of the task's exit.
+class FileSystem {
+ public:
+  FileSystem(const FilePolicy& policy, const RunRequest& request, const Identity& identity,
+             const MountTable& mounts, Fd task_directory);
+
+  void show_to(Sandbox& sandbox) const;
+
+  // Inside; empty if the task has no workspace.
+  const std::string& workspace_path() const { return workspace_path_; }
+  const std::string& workspace_method() const { return workspace_method_; }
+
+ private:
+  struct Placed {
+    Mount mount;
+    bool is_scratch = false;
+  };
+
+  void add_scratch(const char* name, const std::string& target, mode_t mode);
+  void add_grant(const Grant& grant, const HiddenPaths& hidden);
+  bool copy_into_scratch(const Grant& grant);
+  void add_covers(const std::string& target, const HiddenPaths& hidden, bool is_writable);
+
+  Fd directory_;
+  Owner owner_;
+  Mounter mounter_;
+  // By path inside. A parent sorts before its children.
+  std::map<std::string, Placed> mounts_;
+  std::set<std::string> pins_;
+  std::set<std::string> covers_;
+  std::string workspace_path_;
+  std::string workspace_method_ = "none";
+};
+
+}  // namespace stockade

@@ -1,0 +1,185 @@
+#include "supervisor/files/grants.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/error.h"
+#include "common/path.h"
+#include "supervisor/files/worktree.h"
+
+namespace stockade {
+namespace {
+
+// The task's root is taken, so a workspace that is the host's root appears here.
+constexpr const char* kHostRootTarget = "/host";
+
+Grant open_grant(Access access, const std::string& key, const std::string& path,
+                 const std::string& target) {
+  Fd fd = open_at(AT_FDCWD, path, O_PATH);
+  const struct stat status = status_of(fd.get());
+  const int needed = S_ISDIR(status.st_mode) ? R_OK | X_OK : S_ISREG(status.st_mode) ? R_OK : W_OK;
+  check(faccessat(fd.get(), "", needed, AT_EACCESS | AT_EMPTY_PATH), "use {}", path);
+  std::string source = read_link(AT_FDCWD, proc_path(fd.get()));
+  return {access, key, std::move(source), target, std::move(fd), status};
+}
+
+class Opener {
+ public:
+  Opener(const RunRequest& request, const MountTable& mounts, bool privileged)
+      : request_(request), caller_(request.caller), mounts_(mounts), privileged_(privileged) {}
+
+  void add_workspace(const PathGrant& named, WorkspaceMode mode) {
+    const Access access = mode == WorkspaceMode::kCopy      ? Access::kCopy
+                          : mode == WorkspaceMode::kInPlace ? Access::kWrite
+                                                            : Access::kRead;
+    Grant workspace = open(access, "files.workspace", named);
+    if (!workspace.is_directory()) {
+      throw Error(format("files.workspace: {} is not a directory", workspace.source), "name one");
+    }
+    const std::string home = real_path(caller_.home);
+    if (!request_.workspace_is_named &&
+        (workspace.source == "/" || path_within(home, workspace.source))) {
+      throw Error(format("the workspace would be {}, which holds the whole home directory",
+                         workspace.source),
+                  "cd to a project, name the directory with --workspace, or use --mode none");
+    }
+    if (workspace.target == "/" && named.inside.empty()) workspace.target = kHostRootTarget;
+    grants_.workspace_source = workspace.source;
+    grants_.workspace_target = workspace.target;
+    named_workspace_ = caller_.expand(named.path);
+
+    const std::string repository = repository_of_worktree(workspace.fd.get(), workspace.source);
+    add(std::move(workspace));
+    // The host changes only where a grant says so, and no grant names the repository.
+    if (!repository.empty()) {
+      add(open_grant(access == Access::kCopy ? Access::kCopy : Access::kRead, "files.workspace",
+                     repository, repository));
+    }
+  }
+
+  void add_all(Access access, const std::string& key, const std::set<PathGrant>& list) {
+    for (const PathGrant& named : list) {
+      if (key == "files.read_if_present" && real_path(caller_.expand(named.path)).empty()) continue;
+      Grant grant = open(access, key, named);
+      refuse_planted_link(grant, caller_.expand(named.path));
+      add(std::move(grant));
+    }
+  }
+
+  Grants finish() { return std::move(grants_); }
+
+ private:
+  Grant open(Access access, const std::string& key, const PathGrant& named) const {
+    try {
+      return open_grant(access, key, caller_.expand(named.path),
+                        caller_.expand(named.inside.empty() ? named.path : named.inside));
+    } catch (const Error& error) {
+      throw error.at(key).with_cure("name a path that exists, and that you may use");
+    }
+  }
+
+  // Whoever wrote the workspace could otherwise aim "--write out" at any of the caller's files.
+  void refuse_planted_link(const Grant& grant, const std::string& named) const {
+    if (named_workspace_.empty() || !path_within(named, named_workspace_)) return;
+    if (path_within(grant.source, grants_.workspace_source)) return;
+    throw Error(format("{}: {} is a link that leads out of the workspace, to {}", grant.key, named,
+                       grant.source),
+                "if that is what you mean to grant, name it by its real path");
+  }
+
+  void check_usable(const Grant& grant) const {
+    const auto refuse = [&](std::string_view why, const char* cure) {
+      return Error(format("{}: {} {}", grant.key, grant.source, why), cure);
+    };
+    if (grant.target == "/" || path_within(grant.target, "/proc")) {
+      throw refuse(format("cannot take the place of the task's {}", grant.target),
+                   "give it another place, as PATH:INSIDE");
+    }
+    const bool is_special = !grant.is_directory() && !grant.is_file();
+    if (is_special && grant.access != Access::kWrite) {
+      throw refuse("is a socket, pipe or device, which cannot be copied or made read-only",
+                   "grant it with --write");
+    }
+    const MountEntry* mount = mount_holding(mounts_, grant.source);
+    if (!grant.source.starts_with('/') || (!is_special && mount && mount->is_kernel_interface())) {
+      throw refuse("is a view of the host's kernel, not a file", "grant files, or single devices");
+    }
+  }
+
+  // Of two grants of one path, the wider holds.
+  void add(Grant grant) {
+    check_usable(grant);
+    std::vector<Grant> inner = grant.is_directory() ? mounts_within(grant) : std::vector<Grant>();
+    const auto rival = std::ranges::find(grants_.list, grant.target, &Grant::target);
+    if (rival == grants_.list.end()) {
+      grants_.list.push_back(std::move(grant));
+    } else if (rival->source != grant.source) {
+      throw Error(format("{}: both {} and {} would be at {}", grant.key, rival->source,
+                         grant.source, grant.target),
+                  "give one another place, as PATH:INSIDE");
+    } else if (grant.access > rival->access) {
+      *rival = std::move(grant);
+    }
+    for (Grant& mounted : inner) add(std::move(mounted));
+  }
+
+  // An overlay omits mounts, and so does an idmapped bind. Each becomes a grant of its own.
+  std::vector<Grant> mounts_within(const Grant& outer) const {
+    std::vector<Grant> inner;
+    for (const MountEntry& mount : mounts_) {
+      const std::optional<std::string> rest = path_within(mount.point, outer.source);
+      if (!rest || rest->empty()) continue;
+      // The kernel lets no ordinary user look beneath a mount, as an overlay would.
+      if (!privileged_ && (outer.access != Access::kWrite || mount.is_kernel_interface())) {
+        throw Error(format("{}: {} holds the mount {}", outer.key, outer.source, mount.point),
+                    "grant directories that hold no mount, or run as root");
+      }
+      if (!privileged_ || !is_shown(mount, outer)) continue;
+      try {
+        Grant grant =
+            open_grant(outer.access, outer.key, mount.point, join_path(outer.target, *rest));
+        if (grant.is_directory() || grant.is_file()) inner.push_back(std::move(grant));
+      } catch (const Error& error) {
+        // Not the caller's to see, or buried under a later mount.
+        if (error.code() != EACCES && error.code() != ENOENT) throw error.at(outer.key);
+      }
+    }
+    return inner;
+  }
+
+  // Only those directly within: the deeper ones come with their own parent.
+  bool is_shown(const MountEntry& mount, const Grant& outer) const {
+    return !mount.is_kernel_interface() && mount_holding(mounts_, mount.point) == &mount &&
+           mount_holding(mounts_, parent_path(mount.point)) == mount_holding(mounts_, outer.source);
+  }
+
+  const RunRequest& request_;
+  const Caller& caller_;
+  const MountTable& mounts_;
+  bool privileged_;
+  std::string named_workspace_;
+  Grants grants_;
+};
+
+}  // namespace
+
+std::string real_path(const std::string& path) {
+  const Fd fd(open(path.c_str(), O_PATH | O_CLOEXEC));
+  if (!fd && (errno == ENOENT || errno == ENOTDIR || errno == EACCES || errno == ELOOP)) return {};
+  check(fd.get(), "find {}", path);
+  return read_link(AT_FDCWD, proc_path(fd.get()));
+}
+
+Grants open_grants(const FilePolicy& policy, const RunRequest& request, const MountTable& mounts,
+                   bool privileged) {
+  Opener opener(request, mounts, privileged);
+  if (policy.mode != WorkspaceMode::kNone) opener.add_workspace(policy.workspace, policy.mode);
+  opener.add_all(Access::kRead, "files.read", policy.read);
+  opener.add_all(Access::kRead, "files.read_if_present", policy.read_if_present);
+  opener.add_all(Access::kCopy, "files.copy", policy.copy);
+  opener.add_all(Access::kWrite, "files.write", policy.write);
+  return opener.finish();
+}
+
+}  // namespace stockade

@@ -1,0 +1,128 @@
+#include "supervisor/files/layers.h"
+
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "common/error.h"
+#include "common/path.h"
+
+namespace stockade {
+namespace {
+
+void dress(int fd, const struct stat& model, Owner owner) {
+  const std::array<timespec, 2> times = {model.st_atim, model.st_mtim};
+  const mode_t bits = S_ISDIR(model.st_mode) ? 01777 : 0777;
+  check(fchown(fd, owner.uid, owner.gid), "give a file to the task");
+  check(fchmod(fd, model.st_mode & bits), "set a file's mode");
+  check(futimens(fd, times.data()), "set a file's times");
+}
+
+// The directories of a mask lend their modes to the overlay, so each must look like its original.
+Fd mirror_directory(int mask, int source, const std::string& path, Owner owner) {
+  try {
+    return open_beneath(mask, path, O_RDONLY | O_DIRECTORY);
+  } catch (const Error& error) {
+    if (error.code() != ENOENT) throw;
+  }
+  const Fd parent = mirror_directory(mask, source, parent_path(path), owner);
+  const Fd original = open_beneath(source, path, O_PATH | O_DIRECTORY);
+  return make_directory_like(parent.get(), base_name(path), status_of(original.get()), owner);
+}
+
+class TreeCopier {
+ public:
+  TreeCopier(const HiddenPaths& hidden, Owner owner, const Caller& caller)
+      : hidden_(hidden), owner_(owner), caller_(caller) {}
+
+  void copy_contents(int source, int destination, const std::string& path, int depth) const {
+    if (hidden_.contains(path)) return;
+    if (depth > kMaxTreeDepth) {
+      throw Error(format("{} lies more than {} directories deep", path, kMaxTreeDepth), "hide it");
+    }
+    for (const std::string& name : list_directory(source)) {
+      const std::string child = join_path(path, name);
+      if (is_hidden(hidden_, child)) continue;
+      const Fd entry = open_as_caller(source, name);
+      if (!entry) continue;
+      const struct stat status = status_of(entry.get());
+      if (S_ISREG(status.st_mode)) {
+        copy_file(entry.get(), destination, name, owner_);
+      } else if (S_ISLNK(status.st_mode)) {
+        copy_link(entry.get(), destination, name);
+      } else if (S_ISDIR(status.st_mode)) {
+        const Fd copy = make_directory(destination, name, S_IRWXU);
+        copy_contents(entry.get(), copy.get(), child, depth + 1);
+        dress(copy.get(), status, owner_);
+      }
+    }
+  }
+
+ private:
+  // Empty for a mount, for what has just been removed, and for what the caller may not read.
+  Fd open_as_caller(int directory, const std::string& name) const {
+    const AsCaller as_caller(caller_);
+    try {
+      Fd entry = open_beneath(directory, name, O_PATH | O_NOFOLLOW);
+      check(faccessat(entry.get(), "", R_OK, AT_EACCESS | AT_EMPTY_PATH), "read {}", name);
+      return entry;
+    } catch (const Error& error) {
+      if (error.code() != EXDEV && error.code() != ENOENT && error.code() != EACCES) throw;
+      return {};
+    }
+  }
+
+  void copy_link(int link, int destination, const std::string& name) const {
+    check(symlinkat(read_link(link, "").c_str(), destination, name.c_str()), "copy {}", name);
+    check(fchownat(destination, name.c_str(), owner_.uid, owner_.gid, AT_SYMLINK_NOFOLLOW),
+          "give {} to the task", name);
+  }
+
+  const HiddenPaths& hidden_;
+  Owner owner_;
+  const Caller& caller_;
+};
+
+}  // namespace
+
+Fd make_directory_like(int parent, const std::string& name, const struct stat& model, Owner owner) {
+  Fd directory = make_directory(parent, name, S_IRWXU);
+  dress(directory.get(), model, owner);
+  return directory;
+}
+
+void fill_mask(int mask, int source, const HiddenPaths& hidden, Owner owner, bool privileged) {
+  const auto white_out = [](int directory, const std::string& name) {
+    check(mknodat(directory, name.c_str(), S_IFCHR, 0), "hide {}", name);
+  };
+  for (const auto& [path, extent] : hidden) {
+    try {
+      if (extent == Hide::kWhole) {
+        white_out(mirror_directory(mask, source, parent_path(path), owner).get(), base_name(path));
+      } else if (path.empty()) {  // The root of a layer cannot be opaque.
+        for (const std::string& name : list_directory(source)) white_out(mask, name);
+      } else {
+        const char* opaque = privileged ? "trusted.overlay.opaque" : "user.overlay.opaque";
+        check(fsetxattr(mirror_directory(mask, source, path, owner).get(), opaque, "y", 1, 0),
+              "hide {}", path);
+      }
+    } catch (const Error& error) {
+      if (error.code() != EXDEV) throw;  // It is on another mount, which has a mask of its own.
+    }
+  }
+}
+
+void copy_file(int source, int parent, const std::string& name, Owner owner) {
+  const Fd original = open_at(AT_FDCWD, proc_path(source), O_RDONLY);
+  const Fd copy = open_at(parent, name, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
+  copy_bytes(original.get(), copy.get());
+  dress(copy.get(), status_of(source), owner);
+}
+
+void copy_tree(int source, int destination, const HiddenPaths& hidden, Owner owner,
+               const Caller& caller) {
+  TreeCopier(hidden, owner, caller).copy_contents(source, destination, "", 0);
+}
+
+}  // namespace stockade

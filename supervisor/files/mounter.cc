@@ -1,0 +1,137 @@
+#include "supervisor/files/mounter.h"
+
+#include <unistd.h>
+
+#include "common/process.h"
+#include "supervisor/files/layers.h"
+
+namespace stockade {
+namespace {
+
+bool allows_everyone(const Grant& grant, mode_t bits) {
+  return (grant.status.st_mode & bits) == bits;
+}
+
+uint64_t attributes_for(const Grant& grant) {
+  return grant.access == Access::kRead ? kReadOnlyMount : kWritableMount;
+}
+
+// How the kernel says that it has no overlays, or that a file system cannot be such a layer.
+bool means_no_overlay(const Error& error) {
+  return error.code() == EINVAL || error.code() == ENODEV || error.code() == EPERM ||
+         error.code() == EOPNOTSUPP || error.code() == ELOOP;
+}
+
+}  // namespace
+
+Mounter::Mounted Mounter::mount(const Grant& grant, const HiddenPaths& hidden) {
+  if (S_ISCHR(grant.status.st_mode) || S_ISBLK(grant.status.st_mode)) return {device(grant)};
+  if (grant.access == Access::kWrite) return {writable(grant)};
+  if (grant.is_file()) return file(grant);
+  // Even to read: a read-only bind would not stop the task from connecting to a socket in it.
+  if (std::optional<Mount> mount = overlay(grant, hidden)) return {std::move(*mount)};
+  return {real_copy(grant, hidden), true};
+}
+
+bool Mounter::give_to_task(const Mount& mount, const Grant& grant) {
+  if (!is_privileged()) return true;
+  // Root may use anyone's files, so its task takes the place of the owner.
+  const Owner owner = caller_.uid == 0 ? Owner{grant.status.st_uid, grant.status.st_gid}
+                                       : Owner{caller_.uid, caller_.gid};
+  // Root inside could use the files of any owner that is mapped.
+  const bool others = caller_.uid == 0 || !identity_.is_root();
+  Fd& mapping = mappings_[{owner.uid, owner.gid}];
+  if (!mapping) mapping = make_mount_mapping(owner, identity_, others);
+  return mount.try_idmap(mapping.get());
+}
+
+Mount Mounter::writable(const Grant& grant) {
+  Mount mount = Mount::bind(grant.fd.get(), "", kWritableMount,
+                            is_privileged() ? Mount::Depth::kOne : Mount::Depth::kWithSubmounts);
+  // Only in a directory could the task leave files that have its leased ids.
+  if (give_to_task(mount, grant) || (!grant.is_directory() && allows_everyone(grant, S_IWOTH))) {
+    return mount;
+  }
+  throw Error(format("the file system of {} cannot be idmapped, so a task with ids of its own "
+                     "cannot write there",
+                     grant.source),
+              "use a path on ext4, xfs or btrfs, use --copy or --mode copy, or run without root");
+}
+
+// /dev cannot be idmapped, so the task gets a node of its own for the same device.
+Mount Mounter::device(const Grant& grant) {
+  if (!is_privileged() || allows_everyone(grant, S_IROTH | S_IWOTH)) {
+    return Mount::bind(grant.fd.get(), "", kDeviceMount);
+  }
+  const std::string name = new_name("device");
+  const Owner owner = identity_.on_host();
+  const Mount scratch = Mount::create("tmpfs", {{"mode", "700"}}, MOUNT_ATTR_NOSUID);
+  check(mknodat(scratch.fd(), "node", grant.status.st_mode & (S_IFMT | 0666), grant.status.st_rdev),
+        "make a device node");
+  check(fchownat(scratch.fd(), "node", owner.uid, owner.gid, 0), "give a device to the task");
+  make_directory(directory_, name, S_IRWXU);
+  staged_.emplace_back(Mount(duplicate(scratch.fd())), directory_, name);
+  return Mount::bind(scratch.fd(), "node", kDeviceMount);
+}
+
+Mounter::Mounted Mounter::file(const Grant& grant) {
+  if (grant.access == Access::kRead) {
+    Mount mount = Mount::bind(grant.fd.get(), "", kReadOnlyMount);
+    if (give_to_task(mount, grant) || allows_everyone(grant, S_IROTH)) return {std::move(mount)};
+  }
+  const std::string name = new_name("file");
+  copy_file(grant.fd.get(), directory_, name, identity_.on_host());
+  return {Mount::bind(directory_, name, attributes_for(grant)), true};
+}
+
+// -1 if the task could not use the files in it.
+int Mounter::lower_layer(const Grant& grant) {
+  if (!is_privileged()) return grant.fd.get();
+  Mount mount = Mount::bind(grant.fd.get(), "", kReadOnlyMount);
+  if (!give_to_task(mount, grant)) {
+    const bool is_public = allows_everyone(grant, S_IROTH | S_IXOTH);
+    return grant.access == Access::kRead && is_public ? grant.fd.get() : -1;
+  }
+  // Linux 6.1 takes as a layer only a mount that is attached.
+  const std::string name = new_name("lower");
+  check(mkdirat(directory_, name.c_str(), S_IRWXU), "make the directory {}", name);
+  return staged_.emplace_back(std::move(mount), directory_, name).fd();
+}
+
+std::optional<Mount> Mounter::overlay(const Grant& grant, const HiddenPaths& hidden) {
+  const Owner owner = identity_.on_host();
+  OverlayLayers layers{.lower = {lower_layer(grant)}, .privileged = is_privileged()};
+  if (layers.lower[0] < 0) return std::nullopt;
+  try {
+    Fd mask;
+    Fd upper;
+    Fd work;
+    if (!hidden.empty() || grant.access == Access::kRead) {
+      mask = make_directory_like(directory_, new_name("mask"), grant.status, owner);
+      fill_mask(mask.get(), grant.fd.get(), hidden, owner, is_privileged());
+      layers.lower.insert(layers.lower.begin(), mask.get());
+    }
+    if (grant.access == Access::kCopy) {
+      upper = make_directory_like(directory_, new_name("upper"), grant.status, owner);
+      work = make_directory(directory_, new_name("work"), S_IRWXU);
+      layers.upper = upper.get();
+      layers.work = work.get();
+    }
+    return make_overlay(layers);
+  } catch (const Error& error) {
+    if (!means_no_overlay(error)) throw;
+    return std::nullopt;
+  }
+}
+
+Mount Mounter::real_copy(const Grant& grant, const HiddenPaths& hidden) {
+  const Fd copy =
+      make_directory_like(directory_, new_name("copy"), grant.status, identity_.on_host());
+  in_child([&] {
+    copy_tree(grant.fd.get(), copy.get(), hidden, identity_.on_host(), caller_);
+    return Value();
+  });
+  return Mount::bind(copy.get(), "", attributes_for(grant));
+}
+
+}  // namespace stockade

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "sandbox/identity.h"
+#include "sandbox/mount.h"
+#include "supervisor/files/grants.h"
+#include "supervisor/files/hidden.h"
+
+namespace stockade {
+
+// Makes the mount that gives a task a grant: an overlay where the kernel can, else a real copy.
+// What it needs on disk goes in the task's directory.
+class Mounter {
+ public:
+  Mounter(int task_directory, const Identity& identity, const Caller& caller)
+      : directory_(task_directory), identity_(identity), caller_(caller) {}
+
+  struct Mounted {
+    Mount mount;
+    bool is_real_copy = false;
+  };
+
+  // `hidden` is relative to the grant. A write grant's is left for the caller to cover.
+  Mounted mount(const Grant& grant, const HiddenPaths& hidden);
+
+ private:
+  bool is_privileged() const { return identity_.first_leased_id.has_value(); }
+  std::string new_name(std::string_view role) { return format("{}{}", role, next_number_++); }
+
+  // Whether the task's files on `mount` are now those that are the caller's on the host.
+  bool give_to_task(const Mount& mount, const Grant& grant);
+  Mount writable(const Grant& grant);
+  Mount device(const Grant& grant);
+  Mounted file(const Grant& grant);
+  std::optional<Mount> overlay(const Grant& grant, const HiddenPaths& hidden);
+  int lower_layer(const Grant& grant);
+  Mount real_copy(const Grant& grant, const HiddenPaths& hidden);
+
+  int directory_;
+  Identity identity_;
+  const Caller& caller_;
+  int next_number_ = 0;
+  std::map<std::pair<uid_t, gid_t>, Fd> mappings_;
+  std::vector<StagedMount> staged_;
+};
+
+}  // namespace stockade

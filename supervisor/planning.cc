@@ -1,0 +1,70 @@
+#include "supervisor/planning.h"
+
+#include "common/path.h"
+#include "policies/syscall_policy.h"
+#include "supervisor/prebuilt_filters.h"
+
+namespace stockade {
+namespace {
+
+constexpr uint32_t kUsualFirstUser = 1000;
+constexpr const char* kSystemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+uint32_t ordinary(uint32_t id) {
+  return id == 0 ? kUsualFirstUser : id;
+}
+
+Filter filter_for(const Policy& policy) {
+  const SyscallPolicy syscalls(policy);
+  const std::optional<size_t> kind = syscalls.kind();
+  return kind ? prebuilt_filter(*kind) : compile_filter(syscalls.rules());
+}
+
+// A value that the policy sets beats the caller's, which beats the default.
+std::vector<std::string> environment_for(const Policy& policy, const RunRequest& request,
+                                         const Plan& plan, const std::string& directory) {
+  std::map<std::string, std::string> variables = {{"HOME", plan.home},
+                                                  {"USER", plan.user_name},
+                                                  {"LOGNAME", plan.user_name},
+                                                  {"PWD", directory},
+                                                  {"PATH", kSystemPath}};
+  for (const std::string& entry : request.passed_environment) {
+    const std::string name = entry.substr(0, entry.find('='));
+    if (policy.process.pass_env.contains(name)) variables[name] = entry.substr(name.size() + 1);
+  }
+  for (const auto& [name, value] : policy.process.env) variables[name] = value;
+
+  std::vector<std::string> environment;
+  environment.reserve(variables.size());
+  for (const auto& [name, value] : variables) environment.push_back(format("{}={}", name, value));
+  return environment;
+}
+
+}  // namespace
+
+Plan make_plan(const Policy& policy, const Caller& caller, std::optional<uint32_t> first_leased_id,
+               mode_t umask) {
+  const bool is_root = policy.process.user == User::kRoot;
+  const std::string name = caller.uid == 0 || caller.name.empty() ? "user" : caller.name;
+  const auto& ports = policy.network.loopback_ports;
+  return {.identity = {is_root ? Owner{0, 0} : Owner{ordinary(caller.uid), ordinary(caller.gid)},
+                       first_leased_id},
+          .user_name = is_root ? "root" : name,
+          .home = caller.home,
+          .filter = filter_for(policy),
+          .nested = policy.process.nested,
+          .umask = umask,
+          .loopback_ports = {ports.begin(), ports.end()}};
+}
+
+Command make_command(const Policy& policy, const RunRequest& request, const Plan& plan,
+                     const std::string& workspace) {
+  const Caller inside{.home = plan.home, .directory = workspace.empty() ? plan.home : workspace};
+  const std::string directory = inside.expand(policy.process.cwd);
+  Command command{request.command, environment_for(policy, request, plan, directory), directory,
+                  request.stdio};
+  if (command.arguments.at(0) == kAgentProgram) command.arguments[0] = kAgentPath;
+  return command;
+}
+
+}  // namespace stockade

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+#include "common/requests.h"
+#include "policies/policy.h"
+#include "sandbox/plan.h"
+
+// From a policy to what the sandbox takes.
+namespace stockade {
+
+// The built-in agent loop. A task whose command is this name gets the program, at this path.
+inline constexpr const char* kAgentProgram = "stockade-agent";
+inline constexpr const char* kAgentPath = "/run/stockade/stockade-agent";
+
+Plan make_plan(const Policy& policy, const Caller& caller, std::optional<uint32_t> first_leased_id,
+               mode_t umask);
+
+// `workspace` is its path inside; empty if the task has none.
+Command make_command(const Policy& policy, const RunRequest& request, const Plan& plan,
+                     const std::string& workspace);
+
+}  // namespace stockade

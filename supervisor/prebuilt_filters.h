@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstddef>
+
+#include "sandbox/filter.h"
+
+namespace stockade {
+
+// The filter of SyscallPolicy::common_kind(kind). The build writes this function, because
+// compiling a filter takes as long as starting a task.
+Filter prebuilt_filter(size_t kind);
+
+}  // namespace stockade

@@ -1,0 +1,23 @@
+// Prints the source of prebuilt_filter().
+
+#include <unistd.h>
+
+#include "common/format.h"
+#include "policies/syscall_policy.h"
+#include "sandbox/filter.h"
+
+int main() {  // NOLINT(bugprone-exception-escape): a failure should stop the build.
+  using namespace stockade;
+  std::string source =
+      "#include \"supervisor/prebuilt_filters.h\"\n\n"
+      "stockade::Filter stockade::prebuilt_filter(size_t kind) {\n";
+  for (size_t kind = 0; kind < SyscallPolicy::kCommonKinds; ++kind) {
+    source += format("  if (kind == {}) return {{\n", kind);
+    const SyscallPolicy policy(SyscallPolicy::common_kind(kind));
+    for (const sock_filter& step : compile_filter(policy.rules())) {
+      source += format("    {{{}, {}, {}, {}U}},\n", step.code, step.jt, step.jf, step.k);
+    }
+    source += "  };\n";
+  }
+  write_all(STDOUT_FILENO, source + "  return {};\n}\n");
+}
