@@ -1,0 +1,9 @@
+#pragma once
+
+namespace stockade {
+
+// Leaves the gateway able to move bytes between TCP sockets and to do nothing else: it can open no
+// file, start no program, and signal no process.
+void confine_gateway();
+
+}  // namespace stockade

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "common/fd.h"
+
+namespace stockade {
+
+// Joins each connection on `listeners`, which are in the task's network namespace, to the same
+// port of this namespace's loopback. Calls `on_ready` before it accepts anything, and returns when
+// `supervisor` becomes readable.
+void relay_loopback(std::vector<Fd> listeners, int supervisor,
+                    const std::function<void()>& on_ready);
+
+}  // namespace stockade
