@@ -1,0 +1,107 @@
+#include "client/definitions.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "client/console.h"
+#include "common/json.h"
+#include "common/text.h"
+#include "policies/document.h"
+#include "policies/loader.h"
+#include "records/result.h"
+
+namespace stockade {
+namespace {
+
+void apply_flag(Policy& policy, const PolicyChoice::Flag& flag) {
+  const Key& key = *flag.key;
+  const std::string& text = flag.text;
+  const std::string origin(key.flag);
+  if (key.binding.shape == Key::Shape::kSwitch) {
+    if (text != "true" && text != "false") throw Error(origin + " takes no value", "leave it off");
+    return set_key(policy, key, text == "true", origin);
+  }
+  if (key.binding.shape != Key::Shape::kTable) return set_key(policy, key, text, origin);
+
+  const size_t equals = text.find('=');
+  if (equals != std::string::npos) {
+    return set_key(policy, key, Object{{text.substr(0, equals), text.substr(equals + 1)}}, origin);
+  }
+  policy.process.env.erase(text);  // The flag wins over a value in a file.
+  set_key(policy, *find_key("process.pass_env"), text, origin);
+}
+
+// Empty, and said so, if the policy is invalid.
+std::optional<Policy> resolve_or_report(const Invocation& invocation, const Caller& caller) {
+  try {
+    return resolve_policy(invocation.policy, caller);
+  } catch (const Error& error) {
+    tell(error);
+    if (invocation.json) {
+      print(to_indented_json(
+          Object{{"valid", false}, {"reason", error.what()}, {"cure", error.cure()}}));
+    }
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Policy resolve_policy(const PolicyChoice& choice, const Caller& caller) {
+  const AsCaller as_caller(caller);
+  Policy policy;
+  PolicyLoader loader(policy, caller.home);
+  if (choice.files.empty()) loader.load("default");
+  for (const std::string& file : choice.files) loader.load(file);
+  for (const PolicyChoice::Flag& flag : choice.flags) apply_flag(policy, flag);
+  check_consistency(policy);
+  return policy;
+}
+
+std::vector<Error> missing_paths(const Policy& policy, const Caller& caller) {
+  const AsCaller as_caller(caller);
+  std::vector<Error> errors;
+  const auto look_for = [&](const PathGrant& grant) {
+    const std::string path = caller.expand(grant.path);
+    struct stat status{};
+    if (grant.origin.empty() || stat(path.c_str(), &status) == 0) return;
+    const Error error = Error::from_errno(errno, "find " + path);
+    errors.push_back(error.at(grant.origin).with_cure("correct the path, or make it first"));
+  };
+  const FilePolicy& files = policy.files;
+  if (files.mode != WorkspaceMode::kNone) look_for(files.workspace);
+  for (const auto* grants : {&files.read, &files.write, &files.copy}) {
+    for (const PathGrant& grant : *grants) look_for(grant);
+  }
+  return errors;
+}
+
+int validate(const Invocation& invocation, const Context& context) {
+  const std::optional<Policy> policy = resolve_or_report(invocation, context.caller);
+  if (!policy) return kExitNo;
+  // The policy may be meant for another directory or host.
+  Value warnings = Value::Array{};
+  for (const Error& missing : missing_paths(*policy, context.caller)) {
+    if (!invocation.quiet) tell(format("warning: {}", missing.what()), missing.cure());
+    warnings.push(missing.what());
+  }
+  if (invocation.json) {
+    print(to_indented_json(Object{{"valid", true},
+                                  {"digest", policy_digest(*policy)},
+                                  {"warnings", std::move(warnings)},
+                                  {"policy", complete_document(*policy)}}));
+  } else if (!invocation.quiet) {
+    print(format("{}: valid\n", printable(join(invocation.policy.files, ", "))));
+  }
+  return 0;
+}
+
+int digest(const Invocation& invocation, const Context& context) {
+  const std::optional<Policy> policy = resolve_or_report(invocation, context.caller);
+  if (!policy) return kExitNo;
+  const std::string digest = policy_digest(*policy);
+  print(invocation.json ? to_indented_json(Object{{"digest", digest}}) : digest + "\n");
+  return 0;
+}
+
+}  // namespace stockade

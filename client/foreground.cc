@@ -1,0 +1,133 @@
+#include "client/foreground.h"
+
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/process.h"
+
+namespace stockade {
+namespace {
+
+constexpr int kForegroundCheckMs = 200;
+
+// One that the caller ignores, as nohup does, stays ignored.
+std::vector<int> signals_to_handle() {
+  std::vector<int> signals = {SIGWINCH, SIGCONT};
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP}) {
+    struct sigaction action{};
+    check(sigaction(signal, nullptr, &action), "look at a signal");
+    if (action.sa_handler != SIG_IGN) signals.push_back(signal);
+  }
+  return signals;
+}
+
+void set_blocked(int how, const std::vector<int>& signals) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int signal : signals) sigaddset(&set, signal);
+  pthread_sigmask(how, &set, nullptr);
+}
+
+}  // namespace
+
+Result result_in(const std::optional<Message>& message) {
+  if (!message) return Result::failure(Status::kLost, Error("the supervisor died"));
+  if (message->type == kFailed) return Result::failure(Status::kError, failure_in(*message));
+  return Result::from(message->body["result"]);
+}
+
+Foreground::Foreground(Channel& supervisor, CallerTerminal& terminal)
+    : supervisor_(supervisor),
+      terminal_(terminal),
+      signals_(receive_signals(signals_to_handle())) {}
+
+// If an error is unwinding, this ends the task, and with it the threads that copy its output.
+Foreground::~Foreground() {
+  shutdown(supervisor_.fd(), SHUT_WR);
+}
+
+Result Foreground::await_result() {
+  for (;;) {
+    std::vector<pollfd> ready = {{supervisor_.fd(), POLLIN, 0},
+                                 {signals_.get(), POLLIN, 0},
+                                 input_ ? input_->interest() : pollfd{-1, 0, 0}};
+    for (const OutputRelay& output : outputs_) ready.push_back(output.interest());
+    const int timeout = input_ && input_->awaits_foreground() ? kForegroundCheckMs : -1;
+    check(retry([&] { return poll(ready.data(), ready.size(), timeout); }), "wait for the task");
+
+    auto next = ready.begin() + 3;
+    for (OutputRelay& output : outputs_) output.advance(next++->revents);
+    if (input_) input_->advance(ready[2].revents != 0);
+    if (ready[1].revents) hear_signal();
+    if (!ready[0].revents) continue;
+    if (std::optional<Result> result = hear_supervisor()) return std::move(*result);
+  }
+}
+
+std::optional<Result> Foreground::hear_supervisor() {
+  std::optional<Message> message = supervisor_.receive();
+  if (message && message->type == reply::kStreams) {
+    connect_streams(*message);
+  } else if (message && message->type == reply::kStopped) {
+    // Without a shell to resume it, a stopped client would sleep through the task's end.
+    if (std::exchange(asked_to_suspend_, false) || terminal_.is_interactive()) suspend();
+  } else {
+    return result_in(message);
+  }
+  return std::nullopt;
+}
+
+void Foreground::connect_streams(Message& streams) {
+  const auto take = [&](const char* name) {
+    const Value& index = streams.body[name];
+    return index.is_null() ? Fd() : streams.take_fd(index.as<size_t>());
+  };
+  keyboard_ = take(stream::kKeyboard);
+  if (keyboard_) terminal_.copy_size_to(keyboard_.get());
+  Fd sink = terminal_.stdio().is_terminal[0] ? duplicate(keyboard_.get()) : take(stream::kInput);
+  input_ = std::make_unique<InputRelay>(terminal_, std::move(sink), take(stream::kUnread));
+  outputs_.emplace_back(take(stream::kOutput), STDOUT_FILENO);
+  outputs_.emplace_back(take(stream::kError), STDERR_FILENO);
+  outputs_.emplace_back(take(stream::kScreen), terminal_.screen());
+}
+
+void Foreground::hear_signal() {
+  signalfd_siginfo delivered{};
+  if (read(signals_.get(), &delivered, sizeof delivered) < 0) return;
+  const int signal = static_cast<int>(delivered.ssi_signo);
+  if (keyboard_ && (signal == SIGWINCH || signal == SIGCONT))
+    terminal_.copy_size_to(keyboard_.get());
+  if (signal == SIGTSTP) asked_to_suspend_ = true;
+  if (signal != SIGWINCH) signal_task(signal);
+}
+
+// The command has stopped, so the caller's shell should get the terminal back.
+void Foreground::suspend() {
+  terminal_.restore();
+  raise(SIGTSTP);
+  set_blocked(SIG_UNBLOCK, {SIGTSTP});
+  set_blocked(SIG_BLOCK, {SIGTSTP});
+  terminal_.take_keys();
+  signal_task(SIGCONT);
+}
+
+void Foreground::signal_task(int signal) {
+  supervisor_.send(request::kSignal, {{"number", signal}});
+}
+
+std::optional<Error> Foreground::finish() {
+  if (input_) input_->give_back_unread();
+  // A signal that came as the task was ending was meant for the task.
+  for (signalfd_siginfo late{}; read(signals_.get(), &late, sizeof late) > 0;) {
+  }
+  set_blocked(SIG_UNBLOCK, signals_to_handle());
+  std::optional<Error> failure;
+  for (OutputRelay& output : outputs_) {
+    if (std::optional<Error> error = output.finish()) failure = std::move(error);
+  }
+  terminal_.restore();
+  return failure;
+}
+
+}  // namespace stockade

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <list>
+#include <memory>
+
+#include "client/input.h"
+#include "client/output.h"
+#include "client/terminal.h"
+#include "common/channel.h"
+#include "records/result.h"
+
+namespace stockade {
+
+// Makes a task behave like a command that the caller ran directly: streams, signals, job control.
+class Foreground {
+ public:
+  Foreground(Channel& supervisor, CallerTerminal& terminal);
+  ~Foreground();
+
+  Result await_result();
+  // Waits for the caller to take the last output. From here on, signals act on this process.
+  std::optional<Error> finish();
+
+ private:
+  std::optional<Result> hear_supervisor();
+  void connect_streams(Message& streams);
+  void hear_signal();
+  void suspend();
+  void signal_task(int signal);
+
+  Channel& supervisor_;
+  CallerTerminal& terminal_;
+  Fd signals_;
+  Fd keyboard_;
+  bool asked_to_suspend_ = false;
+  std::unique_ptr<InputRelay> input_;
+  std::list<OutputRelay> outputs_;
+};
+
+// The result in the supervisor's last message; or, with none, that of a lost task.
+Result result_in(const std::optional<Message>& message);
+
+}  // namespace stockade

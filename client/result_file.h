@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "common/caller.h"
+#include "common/fd.h"
+#include "records/result.h"
+
+namespace stockade {
+
+// Where --result goes. It is checked before the task starts and written after it has ended. The
+// task may have been able to write there, so whatever then has the name is replaced, not opened.
+class ResultFile {
+ public:
+  ResultFile(const std::string& path, const Caller& caller);
+
+  bool is_stream() const { return static_cast<bool>(stream_); }
+  void write(const Result& result) const;
+
+ private:
+  void replace(const std::string& text) const;
+
+  const Caller& caller_;
+  std::string path_;
+  Fd stream_;  // For a device or a pipe.
+  Fd directory_;
+};
+
+}  // namespace stockade

@@ -1,0 +1,76 @@
+#include "client/summary.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "client/console.h"
+#include "common/path.h"
+#include "common/text.h"
+
+namespace stockade {
+namespace {
+
+constexpr size_t kMostDenialsShown = 8;
+
+// Where the caller's shell would find it; empty if nowhere.
+std::string find_on_host(const std::string& command, const Caller& caller) {
+  const auto if_executable = [&](const std::string& path) {
+    const std::string full = caller.expand(path);
+    return faccessat(AT_FDCWD, full.c_str(), X_OK, AT_EACCESS) == 0 ? full : "";
+  };
+  if (command.empty()) return {};
+  if (command.find('/') != std::string::npos) return if_executable(command);
+  const std::string search = environment_variable("PATH");
+  for (const std::string_view directory : split(search, ':')) {
+    if (std::string path = if_executable(join_path(directory, command)); !path.empty()) return path;
+  }
+  return {};
+}
+
+bool is_news(const Result& result) {
+  // A shell is silent about these two as well.
+  if (result.status == Status::kSignaled)
+    return result.signal != SIGINT && result.signal != SIGPIPE;
+  return result.status != Status::kExited;
+}
+
+}  // namespace
+
+std::string cure_for_missing_command(const std::string& command, const Policy& policy,
+                                     const Caller& caller) {
+  const AsCaller as_caller(caller);
+  const std::string path = find_on_host(command, caller);
+  if (path.empty()) return "check the name; it is not an executable file on the host either";
+  const bool has_path = command.find('/') != std::string::npos;
+  const bool is_shown =
+      path.starts_with("/usr/") || (policy.files.mode != WorkspaceMode::kNone &&
+                                    path_within(path, caller.expand(policy.files.workspace.path)));
+  if (is_shown && has_path) return "if it is a script, see that the task has its interpreter";
+  if (is_shown) return format("it is {} on the host: pass on your PATH, with --env PATH", path);
+  return format("it is {} on the host: use {}--read {}{}", path,
+                path_within(path, caller.home) ? "--policy toolchains, or " : "",
+                shell_quoted(parent_path(path)), has_path ? "" : " --env PATH");
+}
+
+void summarise(const Result& result, bool quiet) {
+  if (!quiet) {
+    for (const std::string& warning : result.warnings) tell("warning: " + warning);
+    size_t count = 0;
+    for (const Denial& denial : result.denied) {
+      if (denial.routine || ++count > kMostDenialsShown) continue;
+      tell(format("denied {} {}{}: {}", denial.kind, denial.target,
+                  denial.count > 1 ? format(" ({} times)", denial.count) : "", denial.rule),
+           denial.cure);
+    }
+    if (count > kMostDenialsShown) {
+      tell(format("and {} more denials, which --result lists", count - kMostDenialsShown));
+    }
+  }
+  const bool is_error =
+      !result.command_started || result.status == Status::kError || result.status == Status::kLost;
+  if (is_error || (!quiet && is_news(result))) tell(result.reason, result.cure);
+}
+
+}  // namespace stockade

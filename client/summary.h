@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "client/context.h"
+#include "policies/policy.h"
+#include "records/result.h"
+
+namespace stockade {
+
+// Why the task could not find or execute its command, when the caller's own shell may well have.
+std::string cure_for_missing_command(const std::string& command, const Policy& policy,
+                                     const Caller& caller);
+
+// Tells the caller what a plain exit code would not. With `quiet`, only errors.
+void summarise(const Result& result, bool quiet);
+
+}  // namespace stockade

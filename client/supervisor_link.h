@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "client/context.h"
+#include "common/channel.h"
+
+namespace stockade {
+
+// A supervisor that this client started. It is not owned: closing the channel tells it to end the
+// task, and it outlives the client by the time that its clean-up takes.
+struct SupervisorLink {
+  Channel channel;
+  pid_t pid;
+  bool owns_scope = false;
+
+  static SupervisorLink start();
+  // In a cgroup that systemd delegates to it. Empty where there is no systemd to ask, or it
+  // declines.
+  static std::optional<SupervisorLink> start_in_scope();
+
+  void wait_until_gone() const;
+};
+
+// Cleans up after any task whose supervisor died. Every command does.
+void sweep(const Context& context);
+
+}  // namespace stockade

@@ -1,0 +1,71 @@
+project('stockade', 'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0.0',
+  default_options: [
+    'cpp_std=c++20',
+    'warning_level=2',
+    'optimization=2',
+    'debug=false',
+    'b_pie=true',
+    'b_staticpic=false',
+    'default_library=static',
+  ],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+  '-Wshadow',
+  '-Wno-missing-field-initializers',
+  '-D_GLIBCXX_ASSERTIONS',
+  '-DBOOST_ALL_NO_LIB',
+  '-fstack-protector-strong',
+  '-fstack-clash-protection',
+  '-ffunction-sections',
+  '-fdata-sections',
+  # GCC 12 sees overlapping copies in std::string that are not there.
+  cpp.get_supported_arguments('-Wno-restrict'),
+  get_option('optimization') == '0' ? [] : ['-D_FORTIFY_SOURCE=2'],
+  language: 'cpp',
+)
+
+# The programs are static: loading shared libraries would take longer than building a sandbox.
+seccomp = dependency('libseccomp', static: true)
+libcap = dependency('libcap', static: true)
+sodium = dependency('libsodium', static: true)
+threads = dependency('threads')
+foreach header : [
+  'boost/url.hpp', 'CLI/App.hpp', 'fmt/core.h', 'rapidjson/reader.h', 'toml++/toml.h',
+]
+  cpp.has_header(header, required: true)
+endforeach
+
+root = include_directories('.')
+subdir('common')
+subdir('policies')
+subdir('records')
+subdir('sandbox')
+subdir('supervisor')
+subdir('gateway')
+subdir('runtime')
+subdir('client')
+
+# A program for each level of privilege. They find one another side by side.
+program_directory = get_option('libexecdir') / 'stockade'
+programs = []
+foreach name, parts : {
+  'stockade': ['client/main.cc', client],
+  'stockade-supervisor': ['supervisor/main.cc', supervisor],
+  'stockade-gateway': ['gateway/main.cc', gateway],
+  'stockade-agent': ['runtime/main.cc', runtime],
+}
+  programs += executable(name, parts[0],
+    dependencies: parts[1],
+    link_args: ['-static-pie', '-Wl,--gc-sections,-z,relro,-z,now,-z,pack-relative-relocs'],
+    install: true,
+    install_dir: program_directory,
+  )
+endforeach
+install_symlink('stockade',
+  pointing_to: get_option('prefix') / program_directory / 'stockade',
+  install_dir: get_option('bindir'),
+)
