@@ -69,3 +69,8 @@ install_symlink('stockade',
   pointing_to: get_option('prefix') / program_directory / 'stockade',
   install_dir: get_option('bindir'),
 )
+
+gtest = dependency('gtest', required: get_option('tests'))
+if gtest.found()
+  subdir('tests')
+endif

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cstring>
 #include <memory>
 
 #include "client/console.h"
@@ -42,7 +43,7 @@ SupervisorLink spawn(const std::vector<std::string>& arguments,
   posix_spawnattr_t attributes;
   sigset_t signals;
   must(posix_spawnattr_init(&attributes));
-  sigfillset(&signals);
+  std::memset(&signals, 0xff, sizeof signals);  // sigfillset would leave out two that libc uses.
   must(posix_spawnattr_setsigdefault(&attributes, &signals));
   sigemptyset(&signals);
   must(posix_spawnattr_setsigmask(&attributes, &signals));

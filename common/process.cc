@@ -19,6 +19,7 @@ namespace {
 constexpr int kChildFailed = 125;
 
 long wait_for(int pidfd, siginfo_t& info, rusage& usage) {
+  fcntl(pidfd, F_SETFL, 0);  // An event loop may have made it non-blocking.
   return retry([&] { return syscall(SYS_waitid, P_PIDFD, pidfd, &info, WEXITED, &usage); });
 }
 

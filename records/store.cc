@@ -28,7 +28,7 @@ bool is_ours_alone(const Fd& directory) {
   return status.st_uid == geteuid() && (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
 }
 
-Fd open_private_directory(const std::string& path) {
+Fd open_private_directory(const std::string& path) try {
   Fd directory = open_if_present(AT_FDCWD, path, O_PATH | O_DIRECTORY | O_NOFOLLOW);
   if (!directory) {
     make_directories(path, S_IRWXU);
@@ -36,6 +36,8 @@ Fd open_private_directory(const std::string& path) {
   }
   if (!is_ours_alone(directory)) throw Error(format("{} is not this user's alone", path));
   return directory;
+} catch (const Error& error) {
+  throw error.with_cure("set STOCKADE_HOME to a directory of your own");
 }
 
 }  // namespace
@@ -51,13 +53,8 @@ std::vector<std::string> Claim::recorded_cgroups() const {
   return {lines.begin(), lines.end()};
 }
 
-Store::Store(const std::string& path) : path_(path) {
-  try {
-    live_ = open_private_directory(join_path(path, "live"));
-  } catch (const Error& error) {
-    throw error.with_cure("set STOCKADE_HOME to a directory of your own");
-  }
-}
+Store::Store(const std::string& path)
+    : path_(path), live_(open_private_directory(join_path(path, "live"))) {}
 
 std::vector<Claim> Store::abandoned_claims(const std::string& path) {
   std::vector<Claim> claims;

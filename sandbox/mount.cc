@@ -73,7 +73,7 @@ Mount make_overlay(const OverlayLayers& layers) {
   lower.reserve(layers.lower.size());
   for (const int layer : layers.lower) lower.push_back(proc_path(layer));
   std::vector<Mount::Option> options = {
-      {"lowerdir", join(lower, ":")}, {"metacopy", "off"}, {"index", "off"}};
+      {"lowerdir", join(lower, ":")}, {"metacopy", "off"}, {"index", "off"}, {"xino", "auto"}};
   if (!layers.privileged) options.push_back({"userxattr"});
   if (layers.upper < 0) return Mount::create("overlay", options, kReadOnlyMount);
 

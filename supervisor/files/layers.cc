@@ -1,6 +1,5 @@
 #include "supervisor/files/layers.h"
 
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <array>
@@ -47,7 +46,10 @@ class TreeCopier {
       const Fd entry = open_as_caller(source, name);
       if (!entry) continue;
       const struct stat status = status_of(entry.get());
-      if (S_ISREG(status.st_mode)) {
+      if (is_mount_root(entry.get())) {  // Only the place for it: it comes as a grant of its own.
+        if (S_ISDIR(status.st_mode)) make_directory_like(destination, name, status, owner_);
+        if (S_ISREG(status.st_mode)) create_file(destination, name, "", 0644);
+      } else if (S_ISREG(status.st_mode)) {
         copy_file(entry.get(), destination, name, owner_);
       } else if (S_ISLNK(status.st_mode)) {
         copy_link(entry.get(), destination, name);
@@ -60,15 +62,21 @@ class TreeCopier {
   }
 
  private:
-  // Empty for a mount, for what has just been removed, and for what the caller may not read.
+  static bool is_mount_root(int entry) {
+    struct statx status{};
+    check(statx(entry, "", AT_EMPTY_PATH, 0, &status), "look for a mount");
+    return (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+  }
+
+  // Empty for what has just been removed, and for what the caller may not read.
   Fd open_as_caller(int directory, const std::string& name) const {
     const AsCaller as_caller(caller_);
     try {
-      Fd entry = open_beneath(directory, name, O_PATH | O_NOFOLLOW);
+      Fd entry = open_at(directory, name, O_PATH | O_NOFOLLOW);
       check(faccessat(entry.get(), "", R_OK, AT_EACCESS | AT_EMPTY_PATH), "read {}", name);
       return entry;
     } catch (const Error& error) {
-      if (error.code() != EXDEV && error.code() != ENOENT && error.code() != EACCES) throw;
+      if (error.code() != ENOENT && error.code() != EACCES) throw;
       return {};
     }
   }
@@ -92,23 +100,21 @@ Fd make_directory_like(int parent, const std::string& name, const struct stat& m
   return directory;
 }
 
-void fill_mask(int mask, int source, const HiddenPaths& hidden, Owner owner, bool privileged) {
-  const auto white_out = [](int directory, const std::string& name) {
-    check(mknodat(directory, name.c_str(), S_IFCHR, 0), "hide {}", name);
+void fill_masks(const Masks& masks, int source, const HiddenPaths& hidden, Owner owner) {
+  const auto white_out = [&](const std::string& path) {
+    const Fd parent = mirror_directory(masks.whiteouts.get(), source, parent_path(path), owner);
+    check(mknodat(parent.get(), base_name(path).c_str(), S_IFCHR, 0), "hide {}", path);
   };
   for (const auto& [path, extent] : hidden) {
     try {
-      if (extent == Hide::kWhole) {
-        white_out(mirror_directory(mask, source, parent_path(path), owner).get(), base_name(path));
-      } else if (path.empty()) {  // The root of a layer cannot be opaque.
-        for (const std::string& name : list_directory(source)) white_out(mask, name);
-      } else {
-        const char* opaque = privileged ? "trusted.overlay.opaque" : "user.overlay.opaque";
-        check(fsetxattr(mirror_directory(mask, source, path, owner).get(), opaque, "y", 1, 0),
-              "hide {}", path);
+      if (path.empty()) {
+        for (const std::string& name : list_directory(source)) white_out(name);
+        continue;
       }
+      white_out(path);
+      if (extent == Hide::kContents) mirror_directory(masks.emptied.get(), source, path, owner);
     } catch (const Error& error) {
-      if (error.code() != EXDEV) throw;  // It is on another mount, which has a mask of its own.
+      if (error.code() != EXDEV) throw;  // It is on another mount, which has masks of its own.
     }
   }
 }

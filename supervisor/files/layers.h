@@ -11,9 +11,14 @@ namespace stockade {
 // A new directory with the mode and times of `model`.
 Fd make_directory_like(int parent, const std::string& name, const struct stat& model, Owner owner);
 
-// Fills an overlay layer with whiteouts for what is hidden in `source`. No rename or link in the
-// overlay can uncover what they hide.
-void fill_mask(int mask, int source, const HiddenPaths& hidden, Owner owner, bool privileged);
+// Two overlay layers that hide paths of the one below them, so that no rename or link uncovers
+// them. A directory above a whiteout is empty, with no need for an xattr that tmpfs may lack.
+struct Masks {
+  Fd emptied;
+  Fd whiteouts;
+};
+
+void fill_masks(const Masks& masks, int source, const HiddenPaths& hidden, Owner owner);
 
 // Copies one regular file, without its setuid and setgid bits.
 void copy_file(int source, int parent, const std::string& name, Owner owner);

@@ -19,7 +19,7 @@ uint64_t attributes_for(const Grant& grant) {
 // How the kernel says that it has no overlays, or that a file system cannot be such a layer.
 bool means_no_overlay(const Error& error) {
   return error.code() == EINVAL || error.code() == ENODEV || error.code() == EPERM ||
-         error.code() == EOPNOTSUPP || error.code() == ELOOP;
+         error.code() == EOPNOTSUPP;
 }
 
 }  // namespace
@@ -31,6 +31,16 @@ Mounter::Mounted Mounter::mount(const Grant& grant, const HiddenPaths& hidden) {
   // Even to read: a read-only bind would not stop the task from connecting to a socket in it.
   if (std::optional<Mount> mount = overlay(grant, hidden)) return {std::move(*mount)};
   return {real_copy(grant, hidden), true};
+}
+
+// In memory, also because no lower layer may lie within another, as the state directory can.
+int Mounter::staging() {
+  if (!staging_) {
+    check(mkdirat(directory_, "staging", S_IRWXU), "make the staging directory");
+    staging_.emplace(Mount::create("tmpfs", {{"mode", "700"}}, MOUNT_ATTR_NOSUID), directory_,
+                     "staging");
+  }
+  return staging_->fd();
 }
 
 bool Mounter::give_to_task(const Mount& mount, const Grant& grant) {
@@ -65,13 +75,10 @@ Mount Mounter::device(const Grant& grant) {
   }
   const std::string name = new_name("device");
   const Owner owner = identity_.on_host();
-  const Mount scratch = Mount::create("tmpfs", {{"mode", "700"}}, MOUNT_ATTR_NOSUID);
-  check(mknodat(scratch.fd(), "node", grant.status.st_mode & (S_IFMT | 0666), grant.status.st_rdev),
-        "make a device node");
-  check(fchownat(scratch.fd(), "node", owner.uid, owner.gid, 0), "give a device to the task");
-  make_directory(directory_, name, S_IRWXU);
-  staged_.emplace_back(Mount(duplicate(scratch.fd())), directory_, name);
-  return Mount::bind(scratch.fd(), "node", kDeviceMount);
+  const mode_t mode = grant.status.st_mode & (S_IFMT | 0666);
+  check(mknodat(staging(), name.c_str(), mode, grant.status.st_rdev), "make a device node");
+  check(fchownat(staging(), name.c_str(), owner.uid, owner.gid, 0), "give a device to the task");
+  return Mount::bind(staging(), name, kDeviceMount);
 }
 
 Mounter::Mounted Mounter::file(const Grant& grant) {
@@ -94,8 +101,9 @@ int Mounter::lower_layer(const Grant& grant) {
   }
   // Linux 6.1 takes as a layer only a mount that is attached.
   const std::string name = new_name("lower");
-  check(mkdirat(directory_, name.c_str(), S_IRWXU), "make the directory {}", name);
-  return staged_.emplace_back(std::move(mount), directory_, name).fd();
+  check(mkdirat(staging(), name.c_str(), S_IRWXU), "make the directory {}", name);
+  mount.attach(staging(), name);
+  return lower_layers_.emplace_back(std::move(mount)).fd();
 }
 
 std::optional<Mount> Mounter::overlay(const Grant& grant, const HiddenPaths& hidden) {
@@ -103,13 +111,14 @@ std::optional<Mount> Mounter::overlay(const Grant& grant, const HiddenPaths& hid
   OverlayLayers layers{.lower = {lower_layer(grant)}, .privileged = is_privileged()};
   if (layers.lower[0] < 0) return std::nullopt;
   try {
-    Fd mask;
+    Masks masks;
     Fd upper;
     Fd work;
     if (!hidden.empty() || grant.access == Access::kRead) {
-      mask = make_directory_like(directory_, new_name("mask"), grant.status, owner);
-      fill_mask(mask.get(), grant.fd.get(), hidden, owner, is_privileged());
-      layers.lower.insert(layers.lower.begin(), mask.get());
+      masks = {make_directory_like(staging(), new_name("emptied"), grant.status, owner),
+               make_directory_like(staging(), new_name("whiteouts"), grant.status, owner)};
+      fill_masks(masks, grant.fd.get(), hidden, owner);
+      layers.lower.insert(layers.lower.begin(), {masks.emptied.get(), masks.whiteouts.get()});
     }
     if (grant.access == Access::kCopy) {
       upper = make_directory_like(directory_, new_name("upper"), grant.status, owner);

@@ -29,6 +29,8 @@ class Mounter {
   bool is_privileged() const { return identity_.first_leased_id.has_value(); }
   std::string new_name(std::string_view role) { return format("{}{}", role, next_number_++); }
 
+  // Where masks, lower layers and device nodes are put, out of the task's sight.
+  int staging();
   // Whether the task's files on `mount` are now those that are the caller's on the host.
   bool give_to_task(const Mount& mount, const Grant& grant);
   Mount writable(const Grant& grant);
@@ -43,7 +45,8 @@ class Mounter {
   const Caller& caller_;
   int next_number_ = 0;
   std::map<std::pair<uid_t, gid_t>, Fd> mappings_;
-  std::vector<StagedMount> staged_;
+  std::optional<StagedMount> staging_;
+  std::vector<Mount> lower_layers_;
 };
 
 }  // namespace stockade

@@ -14,7 +14,8 @@ namespace {
 // Empty unless it is a small regular file.
 std::string read_pointer(int directory, const std::string& path) {
   const Fd handle(openat(directory, path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
-  if (!handle) return {};
+  if (!handle && (errno == ENOENT || errno == EACCES)) return {};
+  check(handle.get(), "open {}", path);
   const struct stat status = status_of(handle.get());
   if (!S_ISREG(status.st_mode) || status.st_size > PATH_MAX) return {};
   return std::string(trim(read_file(AT_FDCWD, proc_path(handle.get()), PATH_MAX)));

@@ -1,0 +1,157 @@
+// Runs the tests in a world of their own. It needs root to make one.
+//
+//   --ordinary-user  runs them as a user with no privilege
+//   --delegate       gives that user the tests' cgroup; for pure cgroup v2
+
+#include <grp.h>
+#include <gtest/gtest.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+#include <set>
+
+#include "common/digest.h"
+#include "common/error.h"
+#include "common/path.h"
+#include "common/process.h"
+#include "common/tree.h"
+#include "sandbox/cgroup/versions.h"
+#include "sandbox/mount.h"
+#include "sandbox/network.h"
+#include "tests/support/world.h"
+
+namespace stockade::test {
+namespace {
+
+World the_world;
+
+// On pure v2, only a cgroup with no process of its own can hand controllers down.
+std::vector<std::string> make_cgroups(const std::string& name) {
+  const Hierarchies found =
+      find_hierarchies(read_file(AT_FDCWD, "/proc/self/cgroup"), read_mount_table());
+  std::set<std::string> paths;
+  if (found.contains("memory")) {
+    for (const char* controller : {"memory", "pids", "cpu", "cpuacct", ""}) {
+      if (found.contains(controller)) paths.insert(join_path(found.at(controller).own, name));
+    }
+  } else {
+    std::string parent = found.at("").own;
+    while (read_file(AT_FDCWD, parent + "/cgroup.subtree_control").find("memory") ==
+           std::string::npos) {
+      parent = parent_path(parent);
+    }
+    paths.insert(join_path(parent, name));
+  }
+  for (const std::string& path : paths) make_directories(path + "/runner", 0755);
+  return {paths.begin(), paths.end()};
+}
+
+void remove_cgroup(const std::string& path) {
+  for (const std::string& name : list_directory(open_at(AT_FDCWD, path, O_PATH).get())) {
+    const std::string child = join_path(path, name);
+    if (open_if_present(AT_FDCWD, child, O_PATH | O_DIRECTORY)) remove_cgroup(child);
+  }
+  check(rmdir(path.c_str()), "remove {}", path);
+}
+
+// The checkout may be where an ordinary user cannot go.
+std::string show(const std::string& directory, const std::string& at) {
+  make_directories(at, 0755);
+  Mount::bind(AT_FDCWD, directory, kReadOnlyMount).attach(AT_FDCWD, at);
+  return at;
+}
+
+void become_ordinary(bool delegate) {
+  check(chown(the_world.scratch.c_str(), kTestUser, kTestUser), "hand over the scratch directory");
+  if (delegate) {
+    for (const char* file : {"", "cgroup.procs", "cgroup.subtree_control", "cgroup.threads"}) {
+      check(chown(join_path(the_world.cgroups.at(0), file).c_str(), kTestUser, kTestUser),
+            "delegate");
+    }
+  }
+  check(setgroups(0, nullptr), "clear groups");
+  check(setresgid(kTestUser, kTestUser, kTestUser), "change group");
+  check(setresuid(kTestUser, kTestUser, kTestUser), "change user");
+  check(prctl(PR_SET_DUMPABLE, 1), "stay dumpable");
+  the_world.is_root = false;
+  the_world.has_budgets = delegate;
+}
+
+// PID 1 of the world: it builds it, runs the tests in a child, and reaps orphans.
+int run_world(const std::string& base, bool ordinary, bool delegate) {
+  check(prctl(PR_SET_PDEATHSIG, SIGKILL), "die with the runner");
+  for (const std::string& cgroup : the_world.cgroups) {
+    write_setting(AT_FDCWD, cgroup + "/runner/cgroup.procs", "0");
+  }
+  enter_empty_network();
+  enter_private_mounts();
+  Mount::create("proc", {}, kWritableMount).attach(AT_FDCWD, "/proc");
+  if (access("/run/systemd", F_OK) == 0) {  // The machine's own is not the tests' to ask.
+    const Mount blank = Mount::create("tmpfs", {{"mode", "755"}}, kWritableMount);
+    make_directory(blank.fd(), "system", 0755);
+    blank.attach(AT_FDCWD, "/run/systemd");
+  }
+  the_world.programs = show(parent_path(parent_path(sibling_program("x"))), base + "/programs");
+  the_world.sources = show(STOCKADE_SOURCES, base + "/sources");
+  the_world.scratch = base + "/scratch";
+  make_directories(the_world.scratch, 0755);
+
+  const pid_t tests = check(fork(), "start the tests");
+  if (tests == 0) {
+    if (ordinary) become_ordinary(delegate);
+    check(chdir(the_world.scratch.c_str()), "enter the scratch directory");
+    std::exit(RUN_ALL_TESTS());
+  }
+  int status = 0;
+  while (check(wait(&status), "wait") != tests) {
+  }
+  return status == 0 ? 0 : 1;
+}
+
+int run(const std::vector<std::string>& options) {
+  if (geteuid() != 0) throw Error("the tests need root, to isolate themselves: use ./dev test");
+  const auto has = [&](const char* option) { return std::ranges::count(options, option) > 0; };
+  umask(022);
+  std::signal(SIGPIPE, SIG_IGN);
+  const std::string name = "tests-" + hex(random_bytes(4));
+  const std::string base = "/var/tmp/stockade-" + name;
+  make_directories(base, 0755);
+  the_world.cgroups = make_cgroups(name);
+
+  const auto body = [&] {
+    try {
+      return run_world(base, has("--ordinary-user"), has("--delegate"));
+    } catch (const Error& error) {
+      std::cerr << error.what() << '\n';
+      return 1;
+    }
+  };
+  Process init = Process::start(body, {CLONE_NEWPID});
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, SIG_IGN);  // Stay to clean up.
+  const Exit exit = init.wait();
+  for (const std::string& cgroup : the_world.cgroups) remove_cgroup(cgroup);
+  remove_tree(open_at(AT_FDCWD, parent_path(base), O_PATH).get(), base_name(base));
+  return exit.code.value_or(1);
+}
+
+}  // namespace
+
+const World& world() {
+  return the_world;
+}
+
+}  // namespace stockade::test
+
+int main(int argc, char** argv) {
+  try {
+    testing::InitGoogleTest(&argc, argv);
+    return stockade::test::run({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,34 @@
+executable('probe', 'probes/probe.cc', link_args: '-static-pie')
+
+# Optimising tests would only slow the build.
+quick = ['optimization=0']
+unfortified = ['-U_FORTIFY_SOURCE']
+
+child = static_library('child', 'support/child.cc', dependencies: common)
+
+executable('bench', 'bench/bench.cc', link_with: child, dependencies: common)
+
+executable('tests',
+  'main.cc',
+  'support/fixture.cc',
+  'support/servers.cc',
+  'support/tracer.cc',
+  'system/agent_test.cc',
+  'system/budgets_test.cc',
+  'system/command_line_test.cc',
+  'system/confinement_test.cc',
+  'system/endings_test.cc',
+  'system/faults_test.cc',
+  'system/files_test.cc',
+  'system/hosts_test.cc',
+  'system/network_test.cc',
+  'system/programs_test.cc',
+  'system/syscalls_test.cc',
+  'system/terminal_test.cc',
+  'unit/common_test.cc',
+  'unit/policy_test.cc',
+  cpp_args: [unfortified, '-DSTOCKADE_SOURCES="@0@"'.format(meson.project_source_root())],
+  override_options: quick,
+  link_with: child,
+  dependencies: [gtest, supervisor, threads],
+)

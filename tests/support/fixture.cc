@@ -1,0 +1,155 @@
+#include "tests/support/fixture.h"
+
+#include <unistd.h>
+
+#include "common/digest.h"
+#include "common/error.h"
+#include "common/json.h"
+#include "common/path.h"
+#include "common/text.h"
+#include "common/tree.h"
+
+namespace stockade::test {
+namespace {
+
+Words names_in(const std::string& path) {
+  const Fd directory = open_if_present(AT_FDCWD, path, O_PATH | O_DIRECTORY);
+  return directory ? list_directory(directory.get()) : Words();
+}
+
+}  // namespace
+
+testing::AssertionResult contains(const std::string& text, const std::string& part) {
+  if (text.find(part) != std::string::npos) return testing::AssertionSuccess() << text;
+  return testing::AssertionFailure() << "no \"" << part << "\" in: " << text;
+}
+
+testing::AssertionResult printed(const Outcome& outcome, const std::string& expected) {
+  if (outcome.code == 0 && outcome.out == expected) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "expected \"" << expected << "\", got " << outcome;
+}
+
+testing::AssertionResult refused(const Outcome& outcome, const Words& parts) {
+  if (outcome.code != 125 || !outcome.out.empty() ||
+      (!outcome.result.is_null() && outcome.status() != "refused")) {
+    return testing::AssertionFailure() << "not refused: " << outcome;
+  }
+  for (const std::string& part : parts + Words{"cure: "}) {
+    if (auto found = contains(outcome.err, part); !found) return found;
+  }
+  return testing::AssertionSuccess();
+}
+
+Value denial_of(const Outcome& outcome, const std::string& target) {
+  for (const Value& denial : outcome.result["denied"].items()) {
+    if (denial["target"].text() == target) return denial;
+  }
+  return {};
+}
+
+Scratch::Scratch() : base_(join_path(world().scratch, hex(random_bytes(4)))) {
+  for (const std::string& path : {workspace_, home_, outside_}) make_directories(path, 0755);
+  environment_ = {"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + home_, "STOCKADE_HOME=" + state_,
+                  "S=" + join(run_line({}), " ")};
+}
+
+void Scratch::TearDown() {
+  eventually([&] { return stray_processes().empty(); });
+  EXPECT_EQ(stray_processes(), "");
+  EXPECT_EQ(stray_resources(), "");
+  remove_tree(open_at(AT_FDCWD, world().scratch, O_PATH).get(), base_name(base_));
+}
+
+std::string Scratch::stray_processes() {
+  std::string strays;
+  for (const std::string& name : names_in("/proc")) {
+    const pid_t pid = parse_number<pid_t>(name).value_or(1);
+    if (pid != 1 && pid != getpid()) strays += format("process {} {}\n", pid, name_of(pid));
+  }
+  return strays;
+}
+
+std::string Scratch::stray_resources() const {
+  std::string strays;
+  for (const std::string& cgroup : world().cgroups) {
+    for (const std::string& parent : {cgroup, cgroup + "/runner"}) {
+      for (const std::string& name : names_in(parent)) {
+        if (name.starts_with("stockade-")) strays += format("cgroup {}/{}\n", parent, name);
+      }
+    }
+  }
+  for (const char* kind : {"live", "tasks"}) {
+    for (const std::string& name : names_in(join_path(state_, kind))) {
+      strays += format("{}/{}\n", kind, name);
+    }
+  }
+  const std::string mounts = read_file(AT_FDCWD, "/proc/self/mountinfo");
+  for (const std::string_view line : split(mounts, '\n')) {
+    if (line.find(base_) != std::string_view::npos) strays += format("mount {}\n", line);
+  }
+  return strays;
+}
+
+Words Scratch::run_line(const Words& flags) const {
+  const Words fallback = world().has_budgets ? Words() : Words{"--confinement", "auto"};
+  return Words{world().stockade(), "run"} + fallback + flags;
+}
+
+Words Scratch::with_probe(const Words& flags) {
+  return Words{"--read", world().probe() + ":/probe"} + flags;
+}
+
+Child Scratch::start_words(const Words& flags, const Words& command) {
+  const std::string file = format("{}/result-{}.json", base_, runs_++);
+  Child task(launch(run_line(Words{"--result", file} + flags) + Words{"--"} + command));
+  result_files_[task.pid()] = file;
+  return task;
+}
+
+Child Scratch::start(const Words& flags, const std::string& script) {
+  return start_words(flags, {"sh", "-c", script});
+}
+
+Outcome Scratch::finish(Child& task, std::string_view input) {
+  Outcome outcome = task.finish(input);
+  const std::string& file = result_files_.at(task.pid());
+  if (access(file.c_str(), F_OK) == 0) outcome.result = parse_json(read_file(AT_FDCWD, file), file);
+  return outcome;
+}
+
+Outcome Scratch::run_words(const Words& flags, const Words& command, std::string_view input) {
+  Child task = start_words(flags, command);
+  return finish(task, input);
+}
+
+Outcome Scratch::run(const Words& flags, const std::string& script, std::string_view input) {
+  return run_words(flags, {"sh", "-c", script}, input);
+}
+
+Outcome Scratch::stockade(const Words& arguments) const {
+  return Child(launch(Words{world().stockade()} + arguments)).finish();
+}
+
+Outcome Scratch::try_host(const std::string& script) const {
+  return Child(launch({"sh", "-ec", script})).finish();
+}
+
+std::string Scratch::host(const std::string& script) const {
+  const Outcome outcome = try_host(script);
+  if (outcome.code != 0) throw Error(format("{} failed: {}", script, outcome.all()));
+  return outcome.out;
+}
+
+void Scratch::write(const std::string& path, const std::string& text) const {
+  const std::string full = join_path(workspace_, path);
+  make_directories(parent_path(full), 0755);
+  write_all(open_at(AT_FDCWD, full, O_WRONLY | O_CREAT | O_TRUNC, 0644).get(), text);
+}
+
+std::string Scratch::listing(const std::string& directory) const {
+  return host(
+      format("cd {}; find . -printf '%p %y %m %U %s %T@\\n' -type f -exec cksum {{}} + | sort",
+             shell_quoted(directory)));
+}
+
+}  // namespace stockade::test

@@ -1,0 +1,129 @@
+#include "common/json.h"
+#include "common/text.h"
+#include "tests/support/fixture.h"
+
+namespace stockade::test {
+namespace {
+
+using CommandLine = Scratch;
+
+TEST_F(CommandLine, MisuseIsRefusedWithACureAndAResult) {
+  EXPECT_TRUE(refused(run({"--memory", "lots"}, "echo ran"), {"--memory", "\"lots\"", "512M"}));
+  const Outcome unknown = run({"--memroy", "1G"}, "echo ran");
+  EXPECT_TRUE(refused(unknown, {"did you mean --memory"}));
+  EXPECT_EQ(unknown.status(), "refused");
+  EXPECT_TRUE(refused(run({"--image", "debian:12"}, "echo ran"), {"no option --image"}));
+  EXPECT_TRUE(refused(run({"--allow", "api.example.org"}, "echo ran"), {"localhost:PORT"}));
+  EXPECT_TRUE(refused(run({"--policy", "absent.toml"}, "echo ran"), {"absent.toml", "toolchains"}));
+  EXPECT_TRUE(refused(run({"--result", "absent/r.json"}, "echo ran"), {"--result"}));
+  EXPECT_TRUE(refused(stockade({"run", "echo", "ran"}), {"put -- before"}));
+  EXPECT_TRUE(refused(stockade({"run", "--"}), {"no command"}));
+  EXPECT_TRUE(refused(stockade({"run", "--time"}), {"--time"}));
+  EXPECT_TRUE(refused(stockade({"rnu"}), {"\"run\""}));
+  EXPECT_TRUE(refused(stockade({"validate"}), {"PATH"}));
+  EXPECT_TRUE(refused(stockade({}), {"--help"}));
+}
+
+TEST_F(CommandLine, HelpAndVersionGoToStdout) {
+  EXPECT_TRUE(contains(stockade({"--help"}).out, "doctor"));
+  EXPECT_TRUE(contains(stockade({"run", "--help"}).out, "--cpu-time"));
+  EXPECT_TRUE(stockade({"--version"}).out.starts_with("stockade "));
+}
+
+TEST_F(CommandLine, AMissingPathIsPlacedInItsFile) {
+  write("p.toml", "[files]\nread = [\n  'absent',\n]\n");
+  EXPECT_TRUE(refused(run({"--policy", "p.toml"}, "echo ran"), {"p.toml:3: files.read", "absent"}));
+  const Outcome validated = stockade({"validate", "p.toml"});
+  EXPECT_EQ(validated.code, 0);
+  EXPECT_TRUE(contains(validated.err, "warning: p.toml:3"));
+}
+
+TEST_F(CommandLine, FlagsReplaceValuesAndAddToLists) {
+  write("p.json", R"({"limits": {"output": 1}, "process": {"env": {"A": "file", "B": "file"}}})");
+  EXPECT_EQ(run({"--policy", "p.json"}, "echo $A $B").status(), "limit");
+  EXPECT_TRUE(
+      printed(run({"--output", "1K", "--env", "B=[a,b]", "--policy", "p.json"}, "echo $A \"$B\""),
+              "file [a,b]\n"));
+}
+
+TEST_F(CommandLine, NothingIsReadFromTheWorkspaceUnlessNamed) {
+  for (const char* name : {"default", "strict", "policy.toml", "stockade.toml", "config.toml"})
+    write(name, "broken");
+  EXPECT_EQ(run("true").code, 0);
+  EXPECT_EQ(stockade({"validate", "strict"}).code, 0);
+  EXPECT_EQ(stockade({"validate", "./strict"}).code, 1);
+}
+
+TEST_F(CommandLine, ValidateAnswersYesOrNo) {
+  for (const char* name : {"default", "strict", "toolchains"})
+    EXPECT_EQ(stockade({"validate", name}).code, 0);
+  write("p.toml", "[limits]\ntime = 'soon'\n");
+  const Outcome invalid = stockade({"validate", "--json", "p.toml"});
+  EXPECT_EQ(invalid.code, 1);
+  EXPECT_FALSE(parse_json(invalid.out, "out")["valid"].flag());
+  EXPECT_TRUE(contains(invalid.err, "p.toml:2: limits.time"));
+  const Value valid = parse_json(stockade({"validate", "--json", "strict"}).out, "out");
+  EXPECT_EQ(valid["policy"]["limits"]["time"].text(), "10m");
+}
+
+TEST_F(CommandLine, ADigestPinsThePolicyWithItsFlags) {
+  write("p.toml", "confinement = 'auto'\nlimits.time = 60\n");
+  const std::string digest(trim(stockade({"digest", "p.toml"}).out));
+  EXPECT_EQ(digest.size(), 64U);
+  const Words pinned = {"--policy", "p.toml", "--digest", digest};
+  const Outcome outcome = run(pinned, "echo ran");
+  EXPECT_TRUE(printed(outcome, "ran\n"));
+  EXPECT_EQ(outcome.result["digest"].text(), digest);
+  EXPECT_TRUE(refused(run(pinned + Words{"--write", outside_}, "echo ran"), {"--digest"}));
+  EXPECT_TRUE(refused(run({"--digest", ""}, "echo ran"), {"--digest"}));
+  write("p.toml", "confinement = 'auto'\nlimits.time = 61\n");
+  EXPECT_TRUE(refused(run(pinned, "echo ran"), {"--digest"}));
+}
+
+TEST_F(CommandLine, QuietDropsAllButErrors) {
+  EXPECT_TRUE(contains(run("kill -TERM $$").err, "SIGTERM"));
+  EXPECT_EQ(run({"--quiet"}, "kill -TERM $$").err, "");
+  EXPECT_TRUE(refused(run({"--quiet", "--read", "absent"}, "true"), {"absent"}));
+}
+
+TEST_F(CommandLine, TheResultCanGoToAStream) {
+  const std::string out = host("$S --result /dev/stdout -- echo first >log; cat log");
+  EXPECT_TRUE(out.starts_with("first\n{")) << out;
+  EXPECT_EQ(parse_json(host("$S --json -- true"), "out")["format"].integer(), 1);
+}
+
+TEST_F(CommandLine, StrictIsStricter) {
+  environment_.emplace_back("TERM=vt100");
+  write(".env", "dummy");
+  EXPECT_TRUE(printed(run({"--policy", "strict"}, "! touch f && ! cat .env && echo ${TERM-none}"),
+                      "none\n"));
+}
+
+TEST_F(CommandLine, ABadConfigurationRefusesTheRun) {
+  write(state_ + "/config.toml", "[cgroup]\nparnet = '/x'\n");
+  EXPECT_TRUE(refused(run("echo ran"), {"config.toml:2", "parnet"}));
+}
+
+TEST_F(CommandLine, StateFollowsXdg) {
+  environment_[2] = "XDG_STATE_HOME=" + outside_;
+  state_ = outside_ + "/stockade";
+  EXPECT_EQ(run("true").code, 0);
+  EXPECT_EQ(host("ls ../outside/stockade; ls -A ~"), "live\ntasks\n");
+  host("chmod 777 ../outside/stockade/tasks");
+  EXPECT_TRUE(refused(run("echo ran"), {"not this user's alone"}));
+}
+
+TEST_F(CommandLine, TheSupervisorLinksNoTlsHttpDatabaseOrArchiveLibrary) {
+  const std::string count =
+      " | grep -cE ' (SSL_|EVP_|nghttp2_|curl_|sqlite3_|archive_(read|write))|beast' || true";
+  const auto symbols = [&](const char* program) {
+    return format("nm -C {}/{}", world().programs, program);
+  };
+  EXPECT_EQ(host(symbols("stockade-supervisor") + count), "0\n");
+  EXPECT_NE(host(symbols("stockade-agent") + count), "0\n");
+  EXPECT_FALSE(
+      contains(host(format("readelf -d {}/stockade-supervisor", world().programs)), "NEEDED"));
+}
+
+}  // namespace
+}  // namespace stockade::test

@@ -1,0 +1,144 @@
+#include <poll.h>
+#include <pty.h>
+#include <unistd.h>
+#include <utmp.h>
+
+#include "common/error.h"
+#include "tests/support/fixture.h"
+
+namespace stockade::test {
+namespace {
+
+// An interactive bash on a terminal of the test's own, outside any sandbox.
+class Terminal : public Scratch {
+ protected:
+  void SetUp() override {
+    int master = -1;
+    int slave = -1;
+    const winsize size{24, 80};
+    check(openpty(&master, &slave, nullptr, nullptr, &size), "open a terminal");
+    master_ = Fd(master);
+    const Fd slave_end(slave);
+    Launch bash = launch({"bash", "--norc", "--noediting", "-i"});
+    bash.environment.emplace_back("PS1=outer> ");
+    bash.prepare = [=] {
+      close(master);
+      login_tty(slave);
+    };
+    shell_ = std::make_unique<Child>(bash);
+    see("outer> ");
+  }
+
+  void TearDown() override {
+    master_.close();
+    shell_.reset();
+    Scratch::TearDown();
+  }
+
+  void type(const std::string& keys) const { write_all(master_.get(), keys); }
+
+  // Returns what appeared before `text`.
+  std::string see(const std::string& text) {
+    while (screen_.find(text) == std::string::npos) {
+      pollfd ready{master_.get(), POLLIN, 0};
+      std::array<char, 4096> chunk;
+      const ssize_t count =
+          poll(&ready, 1, 30'000) == 1 ? read(master_.get(), chunk.data(), chunk.size()) : -1;
+      if (count <= 0) throw Error(format("no \"{}\" on the screen: {}", text, screen_));
+      screen_.append(chunk.data(), count);
+    }
+    std::string before = screen_.substr(0, screen_.find(text));
+    screen_.erase(0, before.size() + text.size());
+    return before;
+  }
+
+  static void await_sleep(const std::string& state) {
+    ASSERT_TRUE(eventually([&] {
+      const std::string all = stray_processes();
+      const size_t name = all.find(" sleep\n");
+      if (name == std::string::npos) return false;
+      return status_field(std::stoi(all.substr(all.rfind(' ', name - 1))), "State")
+          .starts_with(state);
+    }));
+  }
+
+  Fd master_;
+  std::unique_ptr<Child> shell_;
+  std::string screen_;
+};
+
+TEST_F(Terminal, AShellInsideHasJobControlAndSeesResizes) {
+  type("$S --env PS1='inner''> ' -- bash --norc --noediting\n");
+  see("inner> ");
+  type("sleep 99\n");
+  await_sleep("S");
+  type("\x1a");
+  see("Stopped");
+  see("inner> ");
+  type("fg\n");
+  await_sleep("S");
+  type("\x03");
+  see("inner> ");
+  type("echo o''k; stty size\n");
+  see("ok\r\n24 80\r\n");
+
+  const winsize size{50, 132};
+  ioctl(master_.get(), TIOCSWINSZ, &size);
+  type("until stty size | grep 132; do sleep 0.1; done\n");
+  see("50 132\r\n");
+  type("exit 3\n");
+  see("outer> ");
+  type("echo code $?\n");
+  see("code 3");
+}
+
+TEST_F(Terminal, TheTaskHasAPrivateTerminalAndCannotTypeIntoTheCallers) {
+  type(
+      "$S --quiet -- sh -c 'tty; ls /dev/pts | xargs; perl -e \"ioctl STDIN, 0x5412, \\$_ for "
+      "split //, qq{touch typed\\n}\"'\n");
+  see("/dev/pts/0\r\n0 ptmx\r\n");
+  see("outer> ");
+  type("echo fini''shed\n");
+  see("finished");
+  EXPECT_EQ(host("ls"), "");
+}
+
+TEST_F(Terminal, CtrlZOnACommandReturnsToTheCallersShell) {
+  type("stty -g >before; $S -- sleep 99\n");
+  await_sleep("S");
+  type("\x1a");
+  see("Stopped");
+  await_sleep("T");
+  type("stty -g >during; fg\n");
+  await_sleep("S");
+  type("\x03");
+  see("^C");
+  see("outer> ");
+  type("code=$?; stty -g >after; echo code $code\n");
+  see("code 130");
+  EXPECT_EQ(host("cat during after"), host("cat before before"));
+}
+
+TEST_F(Terminal, APipeBesideATerminalCarriesPlainBytes) {
+  type(
+      "$S --quiet -- sh -c 'test -t 0 && test ! -t 1 && test -t 2 && echo re''ady >&2 && cat' | od "
+      "-An -c\n");
+  see("ready\r\n");
+  type("a\n\x04");
+  see("   a  \\n\r\n");
+}
+
+TEST_F(Terminal, ABackgroundRunLeavesTheKeyboardToTheShell) {
+  type("$S --quiet -- sh -c 'echo re''ady; read line; echo got $line' &\n");
+  see("ready");
+  type("echo she''ll; jobs\n");
+  see("shell");
+  see("Running");
+  type("fg\n");
+  see("$line'\r\n");
+  type("this\n");
+  see("got this");
+}
+
+}  // namespace
+}  // namespace stockade::test

@@ -1,0 +1,88 @@
+#!/bin/bash
+# Runs a script as root in a QEMU guest with Debian's 6.1 kernel, pure cgroup v2 and no network.
+# The guest has this machine's /usr, read-only, and a copy of the programs at their usual path.
+# Usage: guest.sh SCRIPT
+set -euo pipefail
+cd "$(dirname "$0")/.."
+PATH=$PATH:/usr/sbin:/sbin
+
+kernel=$PWD/.cache/kernel
+work=$(mktemp -d /var/tmp/stockade-guest-XXXXXX)
+trap 'rm -rf "$work"' EXIT
+
+fetch_kernel() {
+  local package
+  apt-get update -qq
+  package=$(apt-cache depends linux-image-amd64 | grep -om1 'linux-image-6\.1\.[^ ]*')
+  (cd "$work" && apt-get download -qq -o APT::Sandbox::User=root "$package")
+  dpkg-deb -x "$work"/*.deb "$work/kernel"
+  mkdir -p "$work/kept/modules" "$(dirname "$kernel")"
+  cp "$work"/kernel/boot/vmlinuz-* "$work/kept/vmlinuz"
+
+  local version=${package#linux-image-} number=10 module
+  depmod -b "$work/kernel" "$version"
+  modprobe -d "$work/kernel" -S "$version" --show-depends -a \
+    virtio_pci virtio_blk 9pnet_virtio 9p crc32c_generic ext4 overlay |
+    awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
+    while read -r module; do
+      cp "$module" "$work/kept/modules/$((number++)).ko"
+    done
+  mv "$work/kept" "$kernel"
+}
+
+make_initramfs() {
+  mkdir -p "$work"/initramfs/{dev,root}
+  cp -r /bin/busybox "$kernel/modules" "$work/initramfs"
+  cat >"$work/initramfs/init" <<'INIT'
+#!/busybox sh
+for module in /modules/*; do /busybox insmod "$module"; done
+/busybox mount -t devtmpfs none /dev
+/busybox mount -t ext4 /dev/vda /root
+/busybox mount -t 9p -o ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000 usr /root/usr
+/busybox mount --move /dev /root/dev
+exec /busybox switch_root /root /bin/sh /start
+INIT
+  chmod +x "$work/initramfs/init"
+  (cd "$work/initramfs" && find . | cpio -o -H newc --quiet) >"$work/initramfs.cpio"
+}
+
+make_disk() {
+  local root=$work/root
+  mkdir -p "$root"/{dev,etc,proc,root,run,sys,tmp,usr,var/tmp} "$root$PWD/build/tests"
+  chmod 1777 "$root/tmp" "$root/var/tmp"
+  cp -a /bin /sbin /lib /lib64 "$root"
+  cp -a /etc/{alternatives,ld.so.cache,os-release} "$root/etc"
+  echo 'root:x:0:0::/root:/bin/sh' >"$root/etc/passwd"
+  cp build/stockade{,-supervisor,-gateway,-agent} "$root$PWD/build"
+  cp build/tests/{tests,probe} "$root$PWD/build/tests"
+  printf '%s\n' "$1" >"$root/script"
+  cat >"$root/start" <<START
+export PATH=/usr/sbin:/usr/bin GTEST_COLOR=no
+mount -t proc none /proc
+mount -t sysfs none /sys
+mount -t cgroup2 none /sys/fs/cgroup
+mkdir -p /dev/pts /dev/shm /run/systemd
+mount -t devpts -o ptmxmode=666 none /dev/pts
+ln -s /proc/self/fd /dev/fd
+ln -s fd/1 /dev/stdout
+echo +memory +pids +cpu >/sys/fs/cgroup/cgroup.subtree_control
+echo "Linux \$(uname -r)"
+cd '$PWD' && sh /script </dev/null
+echo "guest exit \$?"
+echo o >/proc/sysrq-trigger
+sleep 60
+START
+  mke2fs -q -t ext4 -d "$root" "$work/disk" 2G >/dev/null
+}
+
+[[ -d $kernel ]] || fetch_kernel
+make_initramfs
+make_disk "$1"
+timeout 25m qemu-system-x86_64 -accel tcg -smp 2 -m 2G -nic none -no-reboot \
+  -display none -monitor none -serial stdio \
+  -kernel "$kernel/vmlinuz" -initrd "$work/initramfs.cpio" \
+  -append 'console=ttyS0 loglevel=1 panic=-1 mitigations=off' \
+  -drive "file=$work/disk,format=raw,if=virtio,cache=unsafe" \
+  -virtfs local,path=/usr,mount_tag=usr,security_model=none,readonly=on,multidevs=remap </dev/null |
+  sed -u 's/\r$//' | tee "$work/console"
+grep -aqx 'guest exit 0' "$work/console"

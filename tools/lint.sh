@@ -1,0 +1,58 @@
+#!/bin/bash
+# Runs every linter; warnings are errors. With files, clang-tidy reads only those.
+set -uo pipefail
+cd "$(dirname "$0")/.." || exit
+
+status=0
+step() {
+  echo "== Lint: $1"
+  shift
+  "$@" || status=1
+}
+files() { git ls-files --cached --others --exclude-standard "$@"; }
+
+# A folder is a level of trust. It may include from itself and from those listed here.
+# shellcheck disable=SC2317 # Called through step.
+check_layering() {
+  local -A may_include=(
+    [common]=''
+    [policies]='common'
+    [records]='common'
+    [sandbox]='common'
+    [supervisor]='common|policies|records|sandbox'
+    [gateway]='common|policies'
+    [runtime]='common|policies'
+    [client]='common|policies|records'
+  )
+  local folder clean=0 folders
+  folders=$(IFS='|' && echo "${!may_include[*]}|tests")
+  for folder in "${!may_include[@]}"; do
+    if grep -rnE "^\s*#\s*include\s*(\"|<($folders)/)" "$folder" |
+      grep -vE "include \"($folder|${may_include[$folder]})/[a-z0-9_/]+\.h\""; then
+      clean=1
+    fi
+  done
+  return "$clean"
+}
+
+venv=.cache/lint
+if [[ ! -x $venv/bin/mypy ]]; then
+  /usr/bin/python3 -m venv "$venv" && "$venv/bin/pip" install -q ruff==0.8.4 mypy==1.14.0 || exit
+fi
+
+mapfile -t cpp < <(files '*.cc' '*.h')
+mapfile -t units < <(files '*.cc')
+mapfile -t scripts < <(files '*.sh' dev .ci/run)
+mapfile -t python_sources < <(files '*.py' ':!*/test_*.py')
+(($# == 0)) || units=("$@")
+
+step clang-format clang-format-19 --dry-run --Werror "${cpp[@]}"
+step layering check_layering
+step shellcheck shellcheck "${scripts[@]}"
+step ruff "$venv/bin/ruff" check --quiet
+step 'ruff format' "$venv/bin/ruff" format --quiet --diff
+step mypy "$venv/bin/mypy" --strict --cache-dir .cache/mypy "${python_sources[@]}"
+step clang-tidy xargs -P "$(nproc)" -n 1 clang-tidy-19 -p build --quiet \
+  --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics \
+  < <(printf '%s\n' "${units[@]}")
+exit "$status"

@@ -1,0 +1,49 @@
+#!/bin/bash
+# Runs the test program in each setting, and adds up the results. Needs root.
+# Usage: test.sh [root|user|guest] [GTEST_PATTERN]
+#
+# A suite's name says what it needs, so that no test ever skips itself:
+#   Root*       a privileged supervisor       User*      an ordinary user's
+#   Cgroups     budgets of either version     NoCgroups  a host that has none to give
+#   CgroupsV2, Systemd                        the guest
+set -uo pipefail
+cd "$(dirname "$0")/.." || exit
+
+passes=(root user guest)
+if [[ ${1:-} =~ ^(root|user|guest)$ ]]; then
+  passes=("$1")
+  shift
+fi
+pattern=${1:-}
+
+guest_only='CgroupsV2.*:Systemd.*'
+# What is left out of the guest does not depend on the kernel, or would take hours there.
+in_guest='*Confinement.*:Syscalls.*:*Files.*:Endings.*:Budgets.*:Cgroups*:Network.*:Terminal.*:Leftovers.*:*Hosts.*'
+
+run_pass() {
+  case $1 in
+    root) build/tests/tests --gtest_filter="${pattern:-*}-User*:NoCgroups.*:$guest_only" ;;
+    user) build/tests/tests --ordinary-user --gtest_filter="${pattern:-*}-Root*:Cgroups.*:$guest_only" ;;
+    guest)
+      tools/guest.sh "
+        build/tests/tests --gtest_filter='${pattern:-$in_guest}-User*:NoCgroups.*:Systemd.*' || failed=1
+        build/tests/tests --ordinary-user --delegate \
+          --gtest_filter='${pattern:-$in_guest:Systemd.*}-Root*:NoCgroups.*' || failed=1
+        test -z \"\$failed\""
+      ;;
+  esac
+}
+
+log=$(mktemp)
+trap 'rm -f "$log"' EXIT
+broken=0
+for pass in "${passes[@]}"; do
+  echo "== Tests: $pass"
+  run_pass "$pass" </dev/null 2>&1 | tee -a "$log" || broken=$((broken + 1))
+done
+
+passed=$(grep -ac '^\[       OK \]' "$log")
+failed=$(grep -ac '^\[  FAILED  \].* ms)' "$log")
+((failed > 0)) || failed=$broken # A crash reports no test.
+echo "$passed passed, $failed failed"
+((failed == 0 && passed > 0))
