@@ -18,6 +18,7 @@ add_project_arguments(
   '-Wno-missing-field-initializers',
   '-D_GLIBCXX_ASSERTIONS',
   '-DBOOST_ALL_NO_LIB',
+  '-DBOOST_ASIO_NO_DEPRECATED',
   '-fstack-protector-strong',
   '-fstack-clash-protection',
   '-ffunction-sections',

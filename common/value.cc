@@ -6,6 +6,14 @@
 
 namespace stockade {
 
+// All out of line: inlined, these would be most of every file's code.
+Value::Value() = default;
+Value::Value(bool flag) : data_(flag) {}
+Value::Value(int64_t number) : data_(number) {}
+Value::Value(double number) : data_(number) {}
+Value::Value(const char* text) : data_(std::string(text)) {}
+Value::Value(std::string_view text) : data_(std::string(text)) {}
+Value::Value(std::string text) : data_(std::move(text)) {}
 Value::Value(Array items) : data_(std::move(items)) {}
 Value::Value(Object members) : data_(std::move(members)) {}
 Value::Value(const Value&) = default;

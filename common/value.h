@@ -20,19 +20,19 @@ class Value {
   using Object = std::vector<Member>;  // In the order written.
   using Data = std::variant<std::monostate, bool, int64_t, double, std::string, Array, Object>;
 
-  Value() = default;
-  Value(bool flag) : data_(flag) {}
-  Value(std::integral auto number) : data_(static_cast<int64_t>(number)) {}
-  Value(double number) : data_(number) {}
-  Value(const char* text) : data_(std::string(text)) {}
-  Value(std::string_view text) : data_(std::string(text)) {}
-  Value(std::string text) : data_(std::move(text)) {}
+  Value();
+  Value(bool flag);
+  Value(int64_t number);
+  Value(std::integral auto number) : Value(static_cast<int64_t>(number)) {}
+  Value(double number);
+  Value(const char* text);
+  Value(std::string_view text);
+  Value(std::string text);
   Value(Array items);
   Value(Object members);
   template <typename T>
   Value(const std::optional<T>& maybe) : Value(maybe ? Value(*maybe) : Value()) {}
 
-  // Out of line: inlined, these would be most of every file's code.
   Value(const Value&);
   Value(Value&&) noexcept;
   Value& operator=(const Value&);

@@ -189,7 +189,7 @@ Value allowed_targets(const Policy& policy) {
   return targets;
 }
 
-#define FIELD(member) [](auto& policy) -> auto& { return policy.member; }
+#define FIELD(member) ([](auto& policy) -> auto& { return policy.member; })
 
 std::vector<Key> make_keys() {
   const std::identity as_is;

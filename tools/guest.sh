@@ -35,7 +35,7 @@ make_initramfs() {
   cp -r /bin/busybox "$kernel/modules" "$work/initramfs"
   cat >"$work/initramfs/init" <<'INIT'
 #!/busybox sh
-for module in /modules/*; do /busybox insmod "$module"; done
+for module in /modules/*; do /busybox insmod "$module" 2>/dev/null; done # Some need other processors.
 /busybox mount -t devtmpfs none /dev
 /busybox mount -t ext4 /dev/vda /root
 /busybox mount -t 9p -o ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000 usr /root/usr

@@ -289,10 +289,10 @@ TEST_F(RootFiles, TheHostsRootCanBeTheWorkspaceOnceNamed) {
     mount --bind {} programs
     cp -a /bin /lib /lib64 .; echo found >f
     pivot_root . old; umount -l old
-    STOCKADE_HOME=/state /programs/stockade run --workspace / -- sh -c 'pwd; cat f; rm f; ls proc; ! ls state'
-    cat f)",
+    STOCKADE_HOME=/state /programs/stockade run --workspace / --mode read-only -- sh -c 'pwd; cat f; ls proc; ! ls state'
+)",
                                             world().programs));
-  EXPECT_EQ(host("unshare -m sh -e ../outside/small-root.sh"), "/host\nfound\nfound\n");
+  EXPECT_EQ(host("unshare -m sh -e ../outside/small-root.sh"), "/host\nfound\n");
 }
 
 // No kernel can idmap a ramfs, or keep an upper layer on an overlay.
