@@ -60,8 +60,10 @@ Result Foreground::await_result() {
     for (OutputRelay& output : outputs_) output.advance(next++->revents);
     if (input_) input_->advance(ready[2].revents != 0);
     if (ready[1].revents) hear_signal();
-    if (!ready[0].revents) continue;
-    if (std::optional<Result> result = hear_supervisor()) return std::move(*result);
+    if (ready[0].revents) {
+      if (std::optional<Result> result = hear_supervisor()) return std::move(*result);
+    }
+    if (command_is_stopped_) suspend_if_asked();
   }
 }
 
@@ -70,8 +72,7 @@ std::optional<Result> Foreground::hear_supervisor() {
   if (message && message->type == reply::kStreams) {
     connect_streams(*message);
   } else if (message && message->type == reply::kStopped) {
-    // Without a shell to resume it, a stopped client would sleep through the task's end.
-    if (std::exchange(asked_to_suspend_, false) || terminal_.is_interactive()) suspend();
+    command_is_stopped_ = true;
   } else {
     return result_in(message);
   }
@@ -99,20 +100,30 @@ void Foreground::hear_signal() {
   if (keyboard_ && (signal == SIGWINCH || signal == SIGCONT))
     terminal_.copy_size_to(keyboard_.get());
   if (signal == SIGTSTP) asked_to_suspend_ = true;
+  if (signal == SIGINT && delivered.ssi_code == SI_KERNEL) was_interrupted_ = true;
   if (signal != SIGWINCH) signal_task(signal);
 }
 
-// The command has stopped, so the caller's shell should get the terminal back.
-void Foreground::suspend() {
+// Only at the caller's word, or a task could stop its caller. A key that went straight to the task
+// has not stopped the rest of the caller's job, as the terminal would have.
+void Foreground::suspend_if_asked() {
+  const bool was_typed = input_ && input_->take_typed(VSUSP);
+  if (!std::exchange(asked_to_suspend_, false) && !was_typed) return;
   terminal_.restore();
-  raise(SIGTSTP);
+  kill(was_typed ? 0 : getpid(), SIGTSTP);
   set_blocked(SIG_UNBLOCK, {SIGTSTP});
   set_blocked(SIG_BLOCK, {SIGTSTP});
   terminal_.take_keys();
   signal_task(SIGCONT);
 }
 
+void Foreground::pass_on_interrupt() {
+  const bool was_typed = input_ && input_->take_typed(VINTR);
+  if (was_typed || was_interrupted_) kill(was_typed ? 0 : getpid(), SIGINT);
+}
+
 void Foreground::signal_task(int signal) {
+  if (signal == SIGCONT) command_is_stopped_ = false;
   supervisor_.send(request::kSignal, {{"number", signal}});
 }
 

@@ -20,12 +20,15 @@ class Foreground {
   Result await_result();
   // Waits for the caller to take the last output. From here on, signals act on this process.
   std::optional<Error> finish();
+  // For a command that died of SIGINT. If Ctrl-C sent it, this process dies of it too, which is how
+  // a shell knows to stop its loop or script.
+  void pass_on_interrupt();
 
  private:
   std::optional<Result> hear_supervisor();
   void connect_streams(Message& streams);
   void hear_signal();
-  void suspend();
+  void suspend_if_asked();
   void signal_task(int signal);
 
   Channel& supervisor_;
@@ -33,6 +36,8 @@ class Foreground {
   Fd signals_;
   Fd keyboard_;
   bool asked_to_suspend_ = false;
+  bool command_is_stopped_ = false;
+  bool was_interrupted_ = false;
   std::unique_ptr<InputRelay> input_;
   std::list<OutputRelay> outputs_;
 };

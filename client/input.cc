@@ -36,6 +36,12 @@ void InputRelay::read_some() {
   const ssize_t count = read(STDIN_FILENO, chunk.data(), chunk.size());
   if (count > 0) {
     pending_.assign(chunk.data(), count);
+    if (!terminal_.is_interactive()) return;
+    typed_.clear();
+    for (const int key : {VINTR, VSUSP}) {
+      if (pending_.find(static_cast<char>(terminal_.stdio().modes.c_cc[key])) != std::string::npos)
+        typed_.insert(key);
+    }
   } else if (count == 0 && terminal_.stdio().is_terminal[0] && isatty(STDIN_FILENO) == 1) {
     pending_ = static_cast<char>(terminal_.stdio().modes.c_cc[VEOF]);  // Ctrl-D, not a hang-up.
   } else if (count == 0 || errno != EAGAIN) {

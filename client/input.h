@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <set>
 #include <string>
 
 #include "client/terminal.h"
@@ -21,6 +22,9 @@ class InputRelay {
   bool awaits_foreground() const { return in_background_; }
   void advance(bool is_ready);
 
+  // Whether a key (VINTR, VSUSP) has been typed, straight to the task, since the last asking.
+  bool take_typed(int key) { return typed_.erase(key) > 0; }
+
   // If stdin is a file, leaves its offset after the last byte that the task read.
   void give_back_unread() const;
 
@@ -31,6 +35,7 @@ class InputRelay {
   Fd sink_;
   Fd unread_;
   std::string pending_;
+  std::set<int> typed_;
   bool in_background_ = false;
 };
 

@@ -6,7 +6,9 @@
 
 #include "common/digest.h"
 #include "common/json.h"
+#include "common/links.h"
 #include "common/path.h"
+#include "policies/untrusted.h"
 
 namespace stockade {
 
@@ -23,10 +25,22 @@ ResultFile::ResultFile(const std::string& path, const Caller& caller)
       stream_ = open_at(AT_FDCWD, path_, O_WRONLY | O_APPEND | O_NOCTTY);
       return;
     }
+    // Before any policy is read, so that a refusal is not written through a link either.
+    refuse_planted_link(parent_path(path_),
+                        untrusted_directories({.mode = WorkspaceMode::kNone}, caller_));
     directory_ = open_at(AT_FDCWD, parent_path(path_), O_PATH | O_DIRECTORY);
     check(faccessat(directory_.get(), ".", W_OK, AT_EACCESS), "write in {}", parent_path(path_));
   } catch (const Error& error) {
+    if (!error.cure().empty()) throw error.at("--result");
     throw error.at("--result").with_cure("name a file in a directory that you can write to");
+  }
+}
+
+void ResultFile::distrust(const std::vector<std::string>& directories) const {
+  try {
+    if (!stream_) refuse_planted_link(parent_path(path_), directories);
+  } catch (const Error& error) {
+    throw error.at("--result");
   }
 }
 

@@ -15,6 +15,8 @@ class ResultFile {
   ResultFile(const std::string& path, const Caller& caller);
 
   bool is_stream() const { return static_cast<bool>(stream_); }
+  // Throws if a link in one of those directories chose where it is.
+  void distrust(const std::vector<std::string>& directories) const;
   void write(const Result& result) const;
 
  private:

@@ -11,6 +11,7 @@
 #include "common/text.h"
 #include "policies/config.h"
 #include "policies/document.h"
+#include "policies/untrusted.h"
 
 namespace stockade {
 namespace {
@@ -63,6 +64,10 @@ class Run {
     if (invocation_.result_file)
       file_ = std::make_unique<ResultFile>(*invocation_.result_file, caller);
     const Policy policy = resolve_policy(invocation_.policy, caller);
+    if (std::unique_ptr<ResultFile> file = std::move(file_)) {
+      file->distrust(untrusted_directories(policy.files, caller));
+      file_ = std::move(file);
+    }
     digest_ = policy_digest(policy);
     if (invocation_.digest) check_digest(*invocation_.digest, digest_);
     for (const Error& missing : missing_paths(policy, caller)) throw Error(missing);
@@ -101,6 +106,7 @@ class Run {
     summarise(result_, invocation_.quiet);
     if (invocation_.json) print(to_json(result_.to_value()) + "\n");
     if (failure) tell(*failure);
+    if (foreground_ && result_.signal == SIGINT) foreground_->pass_on_interrupt();
     return failure ? kExitRefused : result_.run_exit_code();
   }
 

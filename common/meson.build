@@ -7,6 +7,7 @@ common = declare_dependency(
     'fd.cc',
     'format.cc',
     'json.cc',
+    'links.cc',
     'path.cc',
     'process.cc',
     'requests.cc',

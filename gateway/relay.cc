@@ -21,6 +21,12 @@ using boost::system::error_code;
 constexpr size_t kMostConnections = 2048;
 constexpr size_t kFdsPerConnection = 6;
 
+struct Census {
+  size_t most = 0;
+  size_t open = 0;
+  size_t sending = 0;  // Those on which the task may have more to say.
+};
+
 // A reset tells the peer that the stream broke; a plain close would look like its end.
 void reset(tcp::socket& socket) {
   error_code ignored;
@@ -32,13 +38,17 @@ void reset(tcp::socket& socket) {
 // for as long as a wait refers to it.
 class Tunnel : public std::enable_shared_from_this<Tunnel> {
  public:
-  Tunnel(tcp::socket task, size_t& open_tunnels)
-      : task_(std::move(task)), host_(task_.get_executor()), open_tunnels_(open_tunnels) {
-    ++open_tunnels_;
+  Tunnel(tcp::socket task, Census& census)
+      : task_(std::move(task)), host_(task_.get_executor()), census_(census) {
+    ++census_.open;
+    ++census_.sending;
   }
   Tunnel(const Tunnel&) = delete;
   Tunnel& operator=(const Tunnel&) = delete;
-  ~Tunnel() { --open_tunnels_; }
+  ~Tunnel() {
+    --census_.open;
+    if (is_sending_) --census_.sending;
+  }
 
   // "localhost" is two addresses, and a server may listen on either.
   void dial(const tcp::endpoint& target, bool may_try_other = true) {
@@ -69,6 +79,8 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
         direction->from.non_blocking(true);
         direction->from.set_option(tcp::no_delay(true));
       }
+      // Should this process be killed, the server must not take a part for the whole.
+      host_.set_option(asio::socket_base::linger(true, 0));
     } catch (const std::exception&) {
       return break_off();
     }
@@ -103,9 +115,13 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
                     });
   }
 
-  static void pass_on_end(Direction& way) {
+  void pass_on_end(Direction& way) {
     error_code ignored;
     way.to.shutdown(tcp::socket::shutdown_send, ignored);
+    if (&way != &outward_) return;
+    host_.set_option(asio::socket_base::linger(false, 0), ignored);
+    is_sending_ = false;
+    --census_.sending;
   }
 
   void break_off() {
@@ -117,13 +133,14 @@ class Tunnel : public std::enable_shared_from_this<Tunnel> {
   tcp::socket host_;
   Direction outward_{task_, host_};
   Direction inward_{host_, task_};
-  size_t& open_tunnels_;
+  Census& census_;
+  bool is_sending_ = true;
 };
 
 class Listener {
  public:
-  Listener(asio::io_context& context, Fd socket, size_t& open_tunnels, size_t most_tunnels)
-      : acceptor_(context), pause_(context), open_tunnels_(open_tunnels), most_(most_tunnels) {
+  Listener(asio::io_context& context, Fd socket, Census& census)
+      : acceptor_(context), pause_(context), census_(census) {
     auto size = static_cast<socklen_t>(address_.capacity());
     check(getsockname(socket.get(), address_.data(), &size), "read a listener's address");
     acceptor_.assign(address_.protocol(), socket.release());
@@ -135,8 +152,8 @@ class Listener {
         pause_.expires_after(std::chrono::milliseconds(50));
         return pause_.async_wait([this](error_code) { accept(); });
       }
-      if (open_tunnels_ < most_) {
-        std::make_shared<Tunnel>(std::move(socket), open_tunnels_)->dial(address_);
+      if (census_.open < census_.most) {
+        std::make_shared<Tunnel>(std::move(socket), census_)->dial(address_);
       } else {
         reset(socket);
       }
@@ -148,8 +165,7 @@ class Listener {
   tcp::acceptor acceptor_;
   asio::steady_timer pause_;
   tcp::endpoint address_;  // Bound by init, so the task has no say in what is dialled.
-  size_t& open_tunnels_;
-  size_t most_;
+  Census& census_;
 };
 
 size_t make_room_for_tunnels() {
@@ -166,12 +182,11 @@ size_t make_room_for_tunnels() {
 
 void relay_loopback(std::vector<Fd> sockets, int supervisor,
                     const std::function<void()>& on_ready) {
-  const size_t most_tunnels = make_room_for_tunnels();
-  size_t open_tunnels = 0;
+  Census census{.most = make_room_for_tunnels()};
   asio::io_context context(BOOST_ASIO_CONCURRENCY_HINT_UNSAFE);
   std::list<Listener> listeners;
   for (Fd& socket : sockets) {
-    listeners.emplace_back(context, std::move(socket), open_tunnels, most_tunnels);
+    listeners.emplace_back(context, std::move(socket), census);
   }
   asio::posix::stream_descriptor channel(context, duplicate(supervisor).release());
   channel.async_wait(asio::posix::stream_descriptor::wait_read,
@@ -180,6 +195,10 @@ void relay_loopback(std::vector<Fd> sockets, int supervisor,
   on_ready();
   for (Listener& listener : listeners) listener.accept();
   context.run();
+
+  context.restart();
+  context.poll();  // Takes the connections that are still waiting.
+  while (census.sending > 0) context.run_one();
 }
 
 }  // namespace stockade

@@ -41,7 +41,7 @@ std::string cure_for_unknown(const std::string& section, const std::string& leaf
     }
   }
   if (const auto meant = closest(leaf, siblings)) return format("did you mean \"{}\"?", *meant);
-  return format("remove it; this version of Stockade has: {}", join(siblings, ", "));
+  return format("remove it; this version of Stockade has only: {}", join(siblings, ", "));
 }
 
 void merge_key(Policy& policy, const Key& key, const Value& value, const std::string& name) {

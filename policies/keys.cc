@@ -165,7 +165,7 @@ void allow_target(Policy& policy, const Value& value, const std::string&) {
   const size_t colon = target.rfind(':');
   const std::string host = target.substr(0, colon);
   if (host != "localhost" && host != "localhost.") {
-    throw Error(format("\"{}\": this version of Stockade grants only the host's loopback", target),
+    throw Error(format("\"{}\": this version of Stockade grants only the name localhost", target),
                 "write localhost:PORT");
   }
   std::set<uint16_t>& ports = policy.network.loopback_ports;

@@ -15,6 +15,7 @@ policies = declare_dependency(
     'syscall_list.cc',
     'syscall_policy.cc',
     'units.cc',
+    'untrusted.cc',
     shipped_policies,
     implicit_include_directories: false,
     dependencies: [common],

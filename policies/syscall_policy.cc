@@ -117,7 +117,10 @@ SyscallRefusal SyscallPolicy::explain(const std::string& name) const {
     return {ENOSYS, std::string(group->reason), allow, group->when == When::kProbed};
   }
   SyscallRefusal refusal{guard->error, format("the filter refuses {}", guard->refuses), ""};
-  if (protects_host(*guard)) refusal.rule += " while a host path is writable";
+  if (protects_host(*guard)) {
+    refusal.rule += " while a host path is writable";
+    refusal.cure = "do without write grants; or, if directories pass a setgid bit on, clear it";
+  }
   if (guard->danger == Danger::kByDefault) refusal.cure = allow;
   if (guard->danger == Danger::kUnlessNested) refusal.cure = "--nested";
   return refusal;

@@ -75,7 +75,7 @@ void confine(const Plan& plan, Channel& supervisor) {
   const Message go = take_mounts(root, supervisor);
   enter_cgroups(go.fds);
   root.enter();
-  drop_privileges(plan.identity);
+  drop_privileges(plan.identity, plan.nested);
   die_with_parent(supervisor.fd());
 }
 

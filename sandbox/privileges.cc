@@ -16,7 +16,9 @@ namespace stockade {
 namespace {
 
 constexpr auto kRootKeeps = std::to_array<cap_value_t>(
-    {CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_SETUID, CAP_SETGID, CAP_KILL});
+    {CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_SETUID, CAP_SETGID, CAP_KILL,
+     // Only for a nested task: root needs it to map itself into a new user namespace.
+     CAP_SETFCAP});
 
 using Capabilities = std::unique_ptr<std::remove_pointer_t<cap_t>, int (*)(void*)>;
 
@@ -81,8 +83,9 @@ void become_task_user(const Identity& identity) {
   check(setresuid(uid, uid, uid), "take user id {}", uid);
 }
 
-void drop_privileges(const Identity& identity) {
-  const auto kept = std::span(kRootKeeps).first(identity.is_root() ? kRootKeeps.size() : 0);
+void drop_privileges(const Identity& identity, bool nested) {
+  const auto kept =
+      std::span(kRootKeeps).first(identity.is_root() ? kRootKeeps.size() - (nested ? 0 : 1) : 0);
   limit_bounding_set(kept);
   limit_capabilities(kept);
   confirm_ids(identity.inside);

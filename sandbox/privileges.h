@@ -12,6 +12,6 @@ void become_task_user(const Identity& identity);
 
 // Drops every capability for good, but the few that root inside needs to install packages. Sets
 // no_new_privs, and makes this process undumpable. Reads it all back.
-void drop_privileges(const Identity& identity);
+void drop_privileges(const Identity& identity, bool nested);
 
 }  // namespace stockade

@@ -19,12 +19,15 @@ constexpr auto kSystemDirectories =
 // What ordinary programs need of /etc. The rest is left out, readable or not: package managers'
 // settings and the like often hold a token.
 constexpr auto kEtcEntries = std::to_array<const char*>({
-    "alternatives", "ld.so.cache",                                           // Finding programs.
-    "os-release",   "debian_version", "localtime",       "timezone",         // What host this is.
-    "protocols",    "services",       "mime.types",                          // Public tables.
-    "ssl/certs",    "ssl/cert.pem",   "ssl/openssl.cnf", "ca-certificates",  // Trust.
-    "pki/ca-trust", "pki/tls/certs",  "crypto-policies",                     // The same, on Fedora.
-    "fonts",        "terminfo",       "inputrc",         "R",                // Display.
+    "alternatives",    "ld.so.cache",  // Finding programs.
+    "os-release",      "debian_version", "localtime",
+    "timezone",                                         // What host this is.
+    "protocols",       "services",       "mime.types",  // Public tables.
+    "ssl/certs",       "ssl/cert.pem",   "ssl/openssl.cnf",
+    "ca-certificates",                                       // Trust.
+    "pki/ca-trust",    "pki/tls/certs",  "crypto-policies",  // The same, on Fedora.
+    "fonts",           "terminfo",       "inputrc",
+    "manpath.config",  "groff",          "R",  // Display.
 });
 // Packages that keep part of themselves in /etc, under a name with their version.
 constexpr auto kEtcPrefixes = std::to_array<std::string_view>({"java", "python3.", "chromium"});

@@ -1,8 +1,12 @@
 #include "supervisor/gateway.h"
 
 #include <grp.h>
+#include <poll.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
+
+#include <algorithm>
 
 #include "common/requests.h"
 
@@ -64,6 +68,19 @@ void Gateway::start() {
   channel_->send(request::kServe, {}, borrow(std::exchange(listeners_, {})));
   channel_watch_ = std::make_unique<Watch>(loop_, channel_->fd());
   channel_watch_->when_readable([this] { report_death(); });
+}
+
+bool Gateway::drain() {
+  constexpr int kPatienceMs = 10'000;
+  const auto is_readable = [](int fd, int timeout) {
+    pollfd ready{fd, POLLIN, 0};
+    return check(retry([&] { return poll(&ready, 1, timeout); }), "wait for the gateway") > 0;
+  };
+  if (std::ranges::any_of(listeners_, [&](const Fd& fd) { return is_readable(fd.get(), 0); }))
+    start();
+  if (!process_) return true;
+  shutdown(channel_->fd(), SHUT_WR);
+  return is_readable(process_->fd(), kPatienceMs) && process_->wait().code == 0;
 }
 
 // The gateway speaks only to say why it is ending.

@@ -19,6 +19,10 @@ class Gateway {
   Gateway(EventLoop& loop, Fd program, std::vector<Fd> listeners, std::optional<uint32_t> host_id,
           std::function<void(const Error&)> on_failure);
 
+  // For when the task's processes have gone: waits a while for what they sent to be passed on.
+  // False if some was not.
+  bool drain();
+
  private:
   void start();
   void report_death();

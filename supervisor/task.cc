@@ -24,7 +24,7 @@ Result Task::run() {
     if (result_.command_started) is_decided_ = false;
     fail(Status::kError, current_error());
   }
-  exit_watch_.reset();
+  gateway_.reset();
   sandbox_.reset();
   budgets_.reset();
   return result_;
@@ -138,6 +138,7 @@ void Task::exhaust(Budget budget) {
   const bool is_clock = budget == Budget::kTime || budget == Budget::kCpuTime;
   if ((is_clock && exit_) || std::exchange(is_decided_, true)) return;
   describe_exhaustion(budget, policy_.limits, result_);
+  gateway_.reset();  // First, so that servers see a broken stream and not a finished one.
   sandbox_->init().kill();
 }
 
@@ -152,7 +153,6 @@ void Task::fail(Status status, const Error& error) {
 
 void Task::conclude() {
   for (auto* watch : {&signal_watch_, &client_watch_, &event_watch_, &exit_watch_}) watch->reset();
-  gateway_.reset();
   if (!result_.command_started) return;
 
   budgets_->stop();
@@ -164,6 +164,11 @@ void Task::conclude() {
   streams_->drain();
   result_.usage.output_bytes = streams_->bytes();
   explain_exit();
+  if (gateway_ && !is_decided_ && !gateway_->drain()) {
+    result_.warnings.emplace_back(
+        "a server did not take all that the task sent, so its connection was reset");
+  }
+  gateway_.reset();
   if (denials_) result_.denied = denials_->list();
   denials_.reset();
   budgets_->report(result_);

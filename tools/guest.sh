@@ -70,7 +70,7 @@ echo "Linux \$(uname -r)"
 cd '$PWD' && sh /script </dev/null
 echo "guest exit \$?"
 echo o >/proc/sysrq-trigger
-sleep 60
+while :; do :; done
 START
   mke2fs -q -t ext4 -d "$root" "$work/disk" 2G >/dev/null
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/links.h"
 #include "common/path.h"
 #include "common/text.h"
 #include "supervisor/files/layers.h"
@@ -102,12 +103,11 @@ FileSystem::FileSystem(const FilePolicy& policy, const RunRequest& request,
       throw error.at(format("{}: {}", grant.key, grant.source));
     }
   }
-  for (const char* system : {"/usr", "/bin", "/sbin", "/lib", "/lib64"}) {
+  for (const char* system :
+       {"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/dev", "/proc", "/sys"}) {
     add_covers(system, hidden_within(hidden, system), false);
     if (is_hidden(hidden, system)) covers_.insert(system);
   }
-  // Most of what /etc holds inside is not the host's, and only what is there gets covered.
-  add_covers("/etc", hidden_within(hidden, "/etc"), false);
 }
 
 // On disk rather than in memory: builds fill these with gigabytes.
@@ -119,8 +119,14 @@ void FileSystem::add_scratch(const char* name, const std::string& target, mode_t
 
 void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden) {
   if (grant.access == Access::kCopy && grant.is_file() && copy_into_scratch(grant)) return;
+  // Or the task could move the inner grant aside, and put a host directory of its own there.
+  for (const auto& [outer, placed] : mounts_) {
+    const std::optional<std::string> path = path_within(grant.target, outer);
+    if (path && placed.is_on_host) pin_parents(outer, *path);
+  }
   Mounter::Mounted mounted = mounter_.mount(grant, hidden);
-  mounts_.insert_or_assign(grant.target, Placed{std::move(mounted.mount)});
+  mounts_.insert_or_assign(grant.target,
+                           Placed{std::move(mounted.mount), false, grant.access == Access::kWrite});
   if (grant.access == Access::kWrite) add_covers(grant.target, hidden, true);
   if (grant.target == workspace_path_) {
     workspace_method_ = method_of(grant.access, mounted.is_real_copy);
@@ -154,14 +160,17 @@ void FileSystem::add_covers(const std::string& target, const HiddenPaths& hidden
                             bool is_writable) {
   for (const auto& [path, extent] : hidden) {
     covers_.insert(join_path(target, path));
-    for (std::string above = parent_path(path); is_writable && !above.empty();
-         above = parent_path(above)) {
-      pins_.insert(join_path(target, above));
-    }
+    if (is_writable) pin_parents(target, path);
   }
   if (covers_.size() + pins_.size() > kMostCovers) {
     throw Error(format("more than {} paths are hidden where the host is writable", kMostCovers),
                 "hide their directories, as DIRECTORY/**");
+  }
+}
+
+void FileSystem::pin_parents(const std::string& target, const std::string& path) {
+  for (std::string above = parent_path(path); !above.empty(); above = parent_path(above)) {
+    pins_.insert(join_path(target, above));
   }
 }
 

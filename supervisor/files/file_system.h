@@ -27,12 +27,15 @@ class FileSystem {
   struct Placed {
     Mount mount;
     bool is_scratch = false;
+    bool is_on_host = false;  // The task changes the host through it.
   };
 
   void add_scratch(const char* name, const std::string& target, mode_t mode);
   void add_grant(const Grant& grant, const HiddenPaths& hidden);
   bool copy_into_scratch(const Grant& grant);
   void add_covers(const std::string& target, const HiddenPaths& hidden, bool is_writable);
+
+  void pin_parents(const std::string& target, const std::string& path);
 
   Fd directory_;
   Owner owner_;

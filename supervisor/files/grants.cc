@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "common/error.h"
+#include "common/links.h"
 #include "common/path.h"
+#include "policies/untrusted.h"
 #include "supervisor/files/worktree.h"
 
 namespace stockade {
@@ -26,8 +28,13 @@ Grant open_grant(Access access, const std::string& key, const std::string& path,
 
 class Opener {
  public:
-  Opener(const RunRequest& request, const MountTable& mounts, bool privileged)
-      : request_(request), caller_(request.caller), mounts_(mounts), privileged_(privileged) {}
+  Opener(const FilePolicy& policy, const RunRequest& request, const MountTable& mounts,
+         bool privileged)
+      : request_(request),
+        caller_(request.caller),
+        mounts_(mounts),
+        privileged_(privileged),
+        untrusted_(untrusted_directories(policy, caller_)) {}
 
   void add_workspace(const PathGrant& named, WorkspaceMode mode) {
     const Access access = mode == WorkspaceMode::kCopy      ? Access::kCopy
@@ -47,7 +54,6 @@ class Opener {
     if (workspace.target == "/" && named.inside.empty()) workspace.target = kHostRootTarget;
     grants_.workspace_source = workspace.source;
     grants_.workspace_target = workspace.target;
-    named_workspace_ = caller_.expand(named.path);
 
     const std::string repository = repository_of_worktree(workspace.fd.get(), workspace.source);
     add(std::move(workspace));
@@ -61,9 +67,7 @@ class Opener {
   void add_all(Access access, const std::string& key, const std::set<PathGrant>& list) {
     for (const PathGrant& named : list) {
       if (key == "files.read_if_present" && real_path(caller_.expand(named.path)).empty()) continue;
-      Grant grant = open(access, key, named);
-      refuse_planted_link(grant, caller_.expand(named.path));
-      add(std::move(grant));
+      add(open(access, key, named));
     }
   }
 
@@ -72,20 +76,13 @@ class Opener {
  private:
   Grant open(Access access, const std::string& key, const PathGrant& named) const {
     try {
+      refuse_planted_link(caller_.expand(named.path), untrusted_);
       return open_grant(access, key, caller_.expand(named.path),
                         caller_.expand(named.inside.empty() ? named.path : named.inside));
     } catch (const Error& error) {
+      if (!error.cure().empty()) throw error.at(key);
       throw error.at(key).with_cure("name a path that exists, and that you may use");
     }
-  }
-
-  // Whoever wrote the workspace could otherwise aim "--write out" at any of the caller's files.
-  void refuse_planted_link(const Grant& grant, const std::string& named) const {
-    if (named_workspace_.empty() || !path_within(named, named_workspace_)) return;
-    if (path_within(grant.source, grants_.workspace_source)) return;
-    throw Error(format("{}: {} is a link that leads out of the workspace, to {}", grant.key, named,
-                       grant.source),
-                "if that is what you mean to grant, name it by its real path");
   }
 
   void check_usable(const Grant& grant) const {
@@ -158,22 +155,15 @@ class Opener {
   const Caller& caller_;
   const MountTable& mounts_;
   bool privileged_;
-  std::string named_workspace_;
+  std::vector<std::string> untrusted_;
   Grants grants_;
 };
 
 }  // namespace
 
-std::string real_path(const std::string& path) {
-  const Fd fd(open(path.c_str(), O_PATH | O_CLOEXEC));
-  if (!fd && (errno == ENOENT || errno == ENOTDIR || errno == EACCES || errno == ELOOP)) return {};
-  check(fd.get(), "find {}", path);
-  return read_link(AT_FDCWD, proc_path(fd.get()));
-}
-
 Grants open_grants(const FilePolicy& policy, const RunRequest& request, const MountTable& mounts,
                    bool privileged) {
-  Opener opener(request, mounts, privileged);
+  Opener opener(policy, request, mounts, privileged);
   if (policy.mode != WorkspaceMode::kNone) opener.add_workspace(policy.workspace, policy.mode);
   opener.add_all(Access::kRead, "files.read", policy.read);
   opener.add_all(Access::kRead, "files.read_if_present", policy.read_if_present);

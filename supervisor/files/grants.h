@@ -39,7 +39,4 @@ struct Grants {
 Grants open_grants(const FilePolicy& policy, const RunRequest& request, const MountTable& mounts,
                    bool privileged);
 
-// The path without links; empty if the caller can reach no such thing.
-std::string real_path(const std::string& path);
-
 }  // namespace stockade

@@ -5,10 +5,10 @@
 #include <span>
 
 #include "common/error.h"
+#include "common/links.h"
 #include "common/path.h"
 #include "common/text.h"
 #include "common/tree.h"
-#include "supervisor/files/grants.h"
 
 namespace stockade {
 namespace {

@@ -4,9 +4,9 @@
 
 #include "common/error.h"
 #include "common/fd.h"
+#include "common/links.h"
 #include "common/path.h"
 #include "common/text.h"
-#include "supervisor/files/grants.h"
 
 namespace stockade {
 namespace {

@@ -91,6 +91,22 @@ TEST_F(Files, GrantsNestWhateverTheirOrder) {
   EXPECT_EQ(host("find . -type f"), "./out/kept\n");
 }
 
+TEST_F(Files, AReadGrantInsideAWriteGrantCannotBeMovedAside) {
+  write(".git/hooks/pre-commit", "old\n");
+  run({"--mode", "in-place", "--read", ".git/hooks"},
+      "mv .git g; mkdir -p .git/hooks; echo new >.git/hooks/pre-commit; touch .git/index");
+  EXPECT_EQ(host("cat .git/hooks/pre-commit; ls .git"), "old\nhooks\nindex\n");
+}
+
+TEST_F(Files, SystemPathsCanBeHidden) {
+  const std::string script =
+      "cat /proc/version /etc/services /sys/class/net/lo/mtu 2>/dev/null | head -c 1 | wc -c";
+  EXPECT_TRUE(printed(
+      run({"--hide", "/proc/version", "--hide", "/etc/services", "--hide", "/sys/class"}, script),
+      "0\n"));
+  EXPECT_TRUE(printed(run(script), "1\n"));
+}
+
 TEST_F(Files, OddNamesAndLongStateDirectoriesWork) {
   state_ = format("{}/{},a:b c\\", base_, std::string(200, 's'));
   environment_[2] = "STOCKADE_HOME=" + state_;
@@ -190,7 +206,20 @@ TEST_F(Files, HidingADirectoryOfManyFilesTakesOneMark) {
 
 TEST_F(Files, ALinkPlantedInTheWorkspaceDoesNotSteerAGrant) {
   host("ln -s ../outside out");
-  EXPECT_TRUE(refused(run({"--write", "out"}, "touch out/x"), {"leads out of the workspace"}));
+  host("ln -s workspace ../alias; mkdir ../shared; ln -s ../outside ../shared/cache");
+  for (const Words& flags :
+       std::vector<Words>{{"--write", "out"},
+                          {"--workspace", "../alias", "--write", "out"},
+                          {"--read", base_ + "/alias/out"},
+                          {"--mode", "none", "--write", "out"},
+                          {"--write", "../shared", "--write", "../shared/cache:/c"},
+                          {"--result", "out/r"},
+                          {"--result", "out/r", "--memory", "bad"},
+                          {"--write", "../shared", "--result", "../shared/cache/r"}}) {
+    EXPECT_TRUE(refused(run(flags, "touch out/x"), {"is a link that leads out of"}))
+        << join(flags, " ");
+  }
+  EXPECT_EQ(host("ls ../outside"), "");
   EXPECT_EQ(run({"--write", outside_}, "touch out/x").code, 0);
 }
 

@@ -1,4 +1,5 @@
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <random>
 
@@ -58,6 +59,37 @@ TEST_F(Network, BytesAndHalfClosePassBothWays) {
                  echo_at_end.port()),
           bytes);
   EXPECT_TRUE(outcome.out == bytes) << outcome.err;
+}
+
+TEST_F(Network, WhatATaskSendsJustBeforeItEndsArrives) {
+  std::atomic<size_t> received = 0;
+  const Server slow([&](int connection) {
+    usleep(100'000);
+    received += read_all(connection).size();
+  });
+  size_t sent = 0;
+  for (const size_t size : {2, 2, 2, 2, 2, 5'000'000}) {
+    const std::string send =
+        format("head -c {} /dev/zero >/dev/tcp/127.0.0.1/{}", size, slow.port());
+    EXPECT_EQ(run_words({"--allow", slow.grant()}, {"bash", "-c", send}).code, 0);
+    sent += size;
+  }
+  EXPECT_TRUE(eventually([&] { return received == sent; })) << received;
+}
+
+TEST_F(Network, AnUploadThatATimeOutCutsShortIsReset) {
+  std::atomic<int> error = 0;
+  const Server server([&](int connection) {
+    std::array<char, 16> bytes;
+    ssize_t count = 0;
+    while ((count = read(connection, bytes.data(), bytes.size())) > 0) usleep(20'000);
+    error = count < 0 ? errno : -1;
+  });
+  run_words(
+      {"--allow", server.grant(), "--time", "2"},
+      {"bash", "-c", "exec 3>/dev/tcp/127.0.0.1/" + server.port() + "; echo part >&3; sleep 99"});
+  EXPECT_TRUE(eventually([&] { return error != 0; }));
+  EXPECT_EQ(error, ECONNRESET);
 }
 
 TEST_F(Network, ABrokenOrAbsentServerLooksBrokenAndNotFinished) {

@@ -72,6 +72,7 @@ TEST_F(Programs, BubblewrapWorksOnlyWithNested) {
       "bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev sh -c '! test -e {} && echo in'",
       outside_);
   EXPECT_TRUE(printed(run({"--nested"}, script), "in\n"));
+  EXPECT_TRUE(printed(run({"--nested", "--user", "root"}, script), "in\n"));
   const Outcome denied = run(script);
   EXPECT_NE(denied.code, 0);
   EXPECT_TRUE(contains(denied.err, "cure: --nested"));

@@ -119,6 +119,27 @@ TEST_F(Terminal, CtrlZOnACommandReturnsToTheCallersShell) {
   EXPECT_EQ(host("cat during after"), host("cat before before"));
 }
 
+TEST_F(Terminal, KeysActOnTheScriptAroundARunToo) {
+  for (const char* input : {"", "</dev/null"}) {
+    type(format("bash -c '$S -- sleep 99 {}; touch went-on'\n", input));
+    await_sleep("S");
+    type("\x1a");
+    see("Stopped");
+    await_sleep("T");
+    type("fg\n");
+    await_sleep("S");
+    type("\x03");
+    see("^C");
+    see("outer> ");
+  }
+  EXPECT_EQ(host("ls"), "");
+}
+
+TEST_F(Terminal, ATaskCannotStopItsCaller) {
+  type("sh -c '$S --time 1 -- sh -c \"kill -STOP \\$$\"; echo code $?'\n");
+  see("code 124");
+}
+
 TEST_F(Terminal, APipeBesideATerminalCarriesPlainBytes) {
   type(
       "$S --quiet -- sh -c 'test -t 0 && test ! -t 1 && test -t 2 && echo re''ady >&2 && cat' | od "

@@ -1,0 +1,21 @@
+#include "policies/untrusted.h"
+
+#include "common/links.h"
+#include "common/path.h"
+
+namespace stockade {
+
+std::vector<std::string> untrusted_directories(const FilePolicy& policy, const Caller& caller) {
+  std::vector<std::string> directories;
+  directories.reserve(policy.write.size() + 1);
+  for (const PathGrant& grant : policy.write)
+    directories.push_back(real_path(caller.expand(grant.path)));
+  const std::string workspace = real_path(caller.expand(policy.workspace.path));
+  // A home directory that is merely where the caller stands is no project.
+  if (policy.mode != WorkspaceMode::kNone || !path_within(real_path(caller.home), workspace)) {
+    directories.push_back(workspace);
+  }
+  return directories;
+}
+
+}  // namespace stockade
