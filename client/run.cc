@@ -1,6 +1,7 @@
 #include "client/run.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "client/console.h"
 #include "client/definitions.h"

@@ -19,8 +19,10 @@ namespace {
 constexpr int kChildFailed = 125;
 
 long wait_for(int pidfd, siginfo_t& info, rusage& usage) {
-  fcntl(pidfd, F_SETFL, 0);  // An event loop may have made it non-blocking.
-  return retry([&] { return syscall(SYS_waitid, P_PIDFD, pidfd, &info, WEXITED, &usage); });
+  const auto wait = [&] { return syscall(SYS_waitid, P_PIDFD, pidfd, &info, WEXITED, &usage); };
+  const long result = retry(wait);
+  // An event loop may have made it non-blocking.
+  return result < 0 && errno == EAGAIN && fcntl(pidfd, F_SETFL, 0) == 0 ? retry(wait) : result;
 }
 
 uint64_t microseconds(const timeval& time) {
