@@ -99,7 +99,7 @@ void Foreground::hear_signal() {
   const int signal = static_cast<int>(delivered.ssi_signo);
   if (keyboard_ && (signal == SIGWINCH || signal == SIGCONT))
     terminal_.copy_size_to(keyboard_.get());
-  if (signal == SIGTSTP) asked_to_suspend_ = true;
+  if (signal == SIGTSTP || signal == SIGCONT) asked_to_suspend_ = signal == SIGTSTP;
   if (signal == SIGINT && delivered.ssi_code == SI_KERNEL) was_interrupted_ = true;
   if (signal != SIGWINCH) signal_task(signal);
 }
@@ -109,6 +109,9 @@ void Foreground::hear_signal() {
 void Foreground::suspend_if_asked() {
   const bool was_typed = input_ && input_->take_typed(VSUSP);
   if (!std::exchange(asked_to_suspend_, false) && !was_typed) return;
+  sigset_t pending;
+  if (!was_typed && sigpending(&pending) == 0 && sigismember(&pending, SIGCONT))
+    return;  // Too late.
   terminal_.restore();
   kill(was_typed ? 0 : getpid(), SIGTSTP);
   set_blocked(SIG_UNBLOCK, {SIGTSTP});
