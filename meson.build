@@ -17,6 +17,7 @@ add_project_arguments(
   '-Wshadow',
   '-Wno-missing-field-initializers',
   '-D_GLIBCXX_ASSERTIONS',
+  '-DSTOCKADE_VERSION="@0@"'.format(meson.project_version()),
   '-DBOOST_ALL_NO_LIB',
   '-DBOOST_ASIO_NO_DEPRECATED',
   '-fstack-protector-strong',

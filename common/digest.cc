@@ -1,25 +1,62 @@
 #include "common/digest.h"
 
-#include <sodium/crypto_hash_sha256.h>
 #include <sodium/utils.h>
 #include <unistd.h>
+
+#include <array>
 
 #include "common/error.h"
 
 namespace stockade {
-namespace {
 
-const unsigned char* unsigned_data(std::string_view bytes) {
-  return reinterpret_cast<const unsigned char*>(bytes.data());
+crypto_hash_sha256_state Sha256::initial_state() {
+  crypto_hash_sha256_state state;
+  crypto_hash_sha256_init(&state);
+  return state;
 }
 
-}  // namespace
+void Sha256::add(std::string_view bytes) {
+  crypto_hash_sha256_update(&state_, unsigned_data(bytes), bytes.size());
+}
+
+std::string Sha256::hex_digest() const {
+  crypto_hash_sha256_state state = state_;
+  std::string digest(crypto_hash_sha256_BYTES, '\0');
+  crypto_hash_sha256_final(&state, unsigned_data(digest));
+  return hex(digest);
+}
 
 std::string sha256_hex(std::string_view bytes) {
-  std::string digest(crypto_hash_sha256_BYTES, '\0');
-  crypto_hash_sha256(reinterpret_cast<unsigned char*>(digest.data()), unsigned_data(bytes),
-                     bytes.size());
-  return hex(digest);
+  Sha256 hash;
+  hash.add(bytes);
+  return hash.hex_digest();
+}
+
+std::string sha256_of_file(int fd, uint64_t most) {
+  Sha256 hash;
+  std::array<char, 65536> chunk;
+  while (const size_t size =
+             check(read(fd, chunk.data(), std::min<uint64_t>(chunk.size(), most)), "read a file")) {
+    hash.add({chunk.data(), size});
+    most -= size;
+  }
+  return hash.hex_digest();
+}
+
+std::optional<std::string> from_hex(std::string_view text) {
+  std::string bytes(text.size() / 2, '\0');
+  size_t size = 0;
+  const int result = sodium_hex2bin(unsigned_data(bytes), bytes.size(), text.data(), text.size(),
+                                    nullptr, &size, nullptr);
+  return result == 0 ? std::optional(bytes) : std::nullopt;
+}
+
+std::optional<std::string> from_base64(std::string_view text) {
+  std::string bytes(text.size(), '\0');
+  size_t size = 0;
+  const int result = sodium_base642bin(unsigned_data(bytes), bytes.size(), text.data(), text.size(),
+                                       nullptr, &size, nullptr, sodium_base64_VARIANT_ORIGINAL);
+  return result == 0 ? std::optional(bytes.substr(0, size)) : std::nullopt;
 }
 
 std::string hex(std::string_view bytes) {

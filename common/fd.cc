@@ -6,7 +6,9 @@
 
 #include <array>
 #include <climits>
+#include <cstdio>
 
+#include "common/digest.h"
 #include "common/error.h"
 
 namespace stockade {
@@ -123,6 +125,35 @@ void write_setting(int directory, const std::string& path, std::string_view valu
 
 void create_file(int directory, const std::string& path, std::string_view bytes, mode_t mode) {
   write_all(open_at(directory, path, O_WRONLY | O_CREAT | O_EXCL, mode).get(), bytes);
+}
+
+void replace_file(int directory, const std::string& name, std::string_view bytes, mode_t mode) {
+  const std::string draft = ".stockade-" + hex(random_bytes(8));
+  try {
+    create_file(directory, draft, bytes, mode);
+    check(renameat(directory, draft.c_str(), directory, name.c_str()), "write {}", name);
+  } catch (const Error&) {
+    unlinkat(directory, draft.c_str(), 0);
+    throw;
+  }
+}
+
+std::optional<std::string> read_if_present(int directory, const std::string& path, size_t limit) {
+  const Fd file = open_if_present(directory, path, O_RDONLY | O_NOCTTY);
+  return file ? std::optional(read_all(file.get(), limit)) : std::nullopt;
+}
+
+std::optional<struct stat> status_at(int directory, const std::string& path) {
+  struct stat status{};
+  const int result = fstatat(directory, path.c_str(), &status, AT_SYMLINK_NOFOLLOW);
+  if (result < 0 && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
+  check(result, "look at {}", path);
+  return status;
+}
+
+bool lock(int fd, int operation) {
+  const int result = retry([&] { return flock(fd, operation); });
+  return !(result < 0 && errno == EWOULDBLOCK) && check(result, "take a lock") == 0;
 }
 
 }  // namespace stockade

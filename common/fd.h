@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <optional>
@@ -63,5 +64,14 @@ void write_all(int fd, std::string_view bytes);
 // Writes to a file that exists, such as a kernel setting.
 void write_setting(int directory, const std::string& path, std::string_view value);
 void create_file(int directory, const std::string& path, std::string_view bytes, mode_t mode);
+// A reader sees the old bytes or the new, never a part.
+void replace_file(int directory, const std::string& name, std::string_view bytes,
+                  mode_t mode = 0600);
+std::optional<std::string> read_if_present(int directory, const std::string& path,
+                                           size_t limit = kDefaultReadLimit);
+// Of a link itself. Empty if there is no such path.
+std::optional<struct stat> status_at(int directory, const std::string& path);
+// flock. False if it would have to wait and LOCK_NB is given.
+bool lock(int fd, int operation);
 
 }  // namespace stockade

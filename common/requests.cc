@@ -50,7 +50,16 @@ RunRequest RunRequest::from(const Value& value) {
           .stdio = Stdio::from(value["stdio"]),
           .home = {value["state"].text(), value["config"].text()},
           .cgroup_parent = value["cgroup_parent"].text(),
-          .owns_scope = value["owns_scope"].flag()};
+          .owns_scope = value["owns_scope"].flag(),
+          .retention = {value["keep_ms"].maybe<int64_t>(), value["keep_bytes"].maybe<uint64_t>()},
+          .detached = value["detached"].flag(),
+          .name = value["name"].text(),
+          .labels = value["labels"].texts(),
+          .key = value["key"].text(),
+          .checks = value["checks"].texts(),
+          .origin = static_cast<Origin>(value["origin"].integer()),
+          .origin_id = value["origin_id"].text(),
+          .is_trial = value["is_trial"].flag()};
 }
 
 Object RunRequest::to_object() const {
@@ -63,7 +72,31 @@ Object RunRequest::to_object() const {
           {"state", home.state},
           {"config", home.config},
           {"cgroup_parent", cgroup_parent},
-          {"owns_scope", owns_scope}};
+          {"owns_scope", owns_scope},
+          {"keep_ms", retention.age_ms},
+          {"keep_bytes", retention.bytes},
+          {"detached", detached},
+          {"name", name},
+          {"labels", Value::list(labels)},
+          {"key", key},
+          {"checks", Value::list(checks)},
+          {"origin", static_cast<int>(origin)},
+          {"origin_id", origin_id},
+          {"is_trial", is_trial}};
+}
+
+ExecRequest ExecRequest::from(const Value& value) {
+  return {value["command"].texts(), value["environment"].texts(), value["user"].text(),
+          value["cwd"].text(),      value["time"].text(),         Stdio::from(value["stdio"])};
+}
+
+Object ExecRequest::to_object() const {
+  return {{"command", Value::list(command)},
+          {"environment", Value::list(environment)},
+          {"user", user},
+          {"cwd", cwd},
+          {"time", time},
+          {"stdio", stdio.to_value()}};
 }
 
 }  // namespace stockade

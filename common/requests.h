@@ -21,6 +21,13 @@ inline constexpr std::string_view kRun = "run";        // A RunRequest.
 inline constexpr std::string_view kSignal = "signal";  // {number}, for the command.
 inline constexpr std::string_view kSweep = "sweep";    // {state}: collect what the dead left.
 inline constexpr std::string_view kServe = "serve";    // To the gateway, with its listeners.
+// On a task's control socket.
+inline constexpr std::string_view kCancel = "cancel";  // {grace_ms}
+inline constexpr std::string_view kExec = "exec";      // An ExecRequest.
+inline constexpr std::string_view kAttach = "attach";  // Answered with kStreams.
+inline constexpr std::string_view kEndInput = "end_input";
+inline constexpr std::string_view kFreeze = "freeze";  // Until the connection closes.
+inline constexpr std::string_view kEnter = "enter";    // {path, inward}, for cp.
 }  // namespace request
 
 namespace reply {
@@ -28,6 +35,10 @@ inline constexpr std::string_view kStreams = "streams";  // The index of each st
 inline constexpr std::string_view kStopped = "stopped";  // Job control stopped the command.
 inline constexpr std::string_view kEnded = "ended";      // {result}
 inline constexpr std::string_view kSwept = "swept";
+inline constexpr std::string_view kStarted = "started";  // {result}
+inline constexpr std::string_view kExists = "exists";    // {id}: the key has a task already.
+inline constexpr std::string_view kFrozen = "frozen";    // With the task's layers.
+inline constexpr std::string_view kEntered = "entered";  // {uid, gid}, with the task's root.
 }  // namespace reply
 
 namespace stream {
@@ -60,6 +71,28 @@ struct Home {
   static Home under(const std::string& home_directory);
 };
 
+// How much of ended tasks is kept. An empty limit is no limit.
+struct Retention {
+  std::optional<int64_t> age_ms = int64_t{30} * 24 * 3600 * 1000;
+  std::optional<uint64_t> bytes = uint64_t{10} << 30;
+};
+
+enum class Origin : uint8_t { kNew, kFork, kResume };
+
+// An empty string leaves the task's own setting.
+struct ExecRequest {
+  std::vector<std::string> command;
+  std::vector<std::string> environment;  // NAME=VALUE
+  std::string user;
+  std::string cwd;
+  std::string time;
+  Stdio stdio;
+
+  static ExecRequest from(const Value& value);
+  Object to_object() const;
+};
+
+// For a fork, the layers to copy come with it.
 struct RunRequest {
   Value policy;
   std::vector<std::string> command;
@@ -70,6 +103,17 @@ struct RunRequest {
   Home home;
   std::string cgroup_parent;  // From config.toml.
   bool owns_scope = false;    // systemd made the supervisor's cgroup for this task alone.
+
+  Retention retention;
+
+  bool detached = false;
+  std::string name;
+  std::vector<std::string> labels;  // KEY=VALUE
+  std::string key;
+  std::vector<std::string> checks;
+  Origin origin = Origin::kNew;
+  std::string origin_id;
+  bool is_trial = false;  // It leaves no record.
 
   static RunRequest from(const Value& value);
   Object to_object() const;

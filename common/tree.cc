@@ -13,6 +13,7 @@
 #include "common/digest.h"
 #include "common/error.h"
 #include "common/path.h"
+#include "common/text.h"
 
 namespace stockade {
 namespace {
@@ -52,7 +53,27 @@ void empty_directory(int directory, int top, int depth) {
   }
 }
 
+void walk(int directory, const std::string& path, int depth,
+          const std::function<void(const Entry&)>& visit, bool must_be_whole) {
+  if (depth > kMaxTreeDepth && !must_be_whole) return;
+  check_depth(depth, path);
+  for (const std::string& name : list_directory(directory)) {
+    const std::optional<struct stat> status = status_at(directory, name);
+    if (!status) continue;
+    const std::string child_path = join_path(path, name);
+    visit({directory, name, child_path, *status});
+    const Fd child = S_ISDIR(status->st_mode) ? descend(directory, name) : Fd();
+    if (child) walk(child.get(), child_path, depth + 1, visit, must_be_whole);
+  }
+}
+
 }  // namespace
+
+void check_depth(int depth, const std::string& path) {
+  if (depth <= kMaxTreeDepth) return;
+  throw Error(format("{}... lies more than {} directories deep", path.substr(0, 80), kMaxTreeDepth),
+              "remove or hide it");
+}
 
 std::vector<std::string> list_directory(int directory) {
   const Fd stream = open_at(directory, ".", O_RDONLY | O_DIRECTORY);
@@ -98,9 +119,43 @@ void remove_tree(int parent, const std::string& name) {
   }
 }
 
+Fd descend(int root, std::string_view path) {
+  Fd directory = duplicate(root);
+  try {
+    for (const std::string_view name : split(path, '/')) {
+      directory = open_beneath(directory.get(), std::string(name), O_PATH | O_DIRECTORY);
+    }
+  } catch (const Error& error) {
+    const int code = error.code();
+    if (code != ENOENT && code != ENOTDIR && code != ELOOP && code != EXDEV) throw;
+    return {};
+  }
+  return directory;
+}
+
+void walk_tree(int directory, const std::function<void(const Entry&)>& visit) {
+  walk(directory, "", 0, visit, true);
+}
+
+uint64_t tree_size(int directory) {
+  uint64_t bytes = 0;
+  walk(
+      directory, "", 0, [&](const Entry& entry) { bytes += entry.status.st_blocks * S_BLKSIZE; },
+      false);
+  return bytes;
+}
+
 void copy_bytes(int from, int to) {
   if (ioctl(to, FICLONE, from) == 0) return;
-  while (check(sendfile(to, from, nullptr, size_t{1} << 30), "copy a file") > 0) {
+  const off_t size = status_of(from).st_size;
+  check(ftruncate(to, size), "size a copy");
+  for (off_t offset = 0; (offset = lseek(from, offset, SEEK_DATA)) >= 0 || errno != ENXIO;) {
+    const off_t end =
+        check(lseek(from, check(offset, "seek in a file"), SEEK_HOLE), "seek in a file");
+    check(lseek(to, offset, SEEK_SET), "seek in a copy");
+    while (offset < end && check(sendfile(to, from, &offset, end - offset), "copy a file") > 0) {
+    }
+    if (offset < end || offset >= size) return;  // It is being changed, or this was the last.
   }
 }
 

@@ -13,6 +13,7 @@
 namespace stockade {
 
 inline constexpr int kMaxTreeDepth = 256;
+void check_depth(int depth, const std::string& path);
 
 struct Owner {
   uid_t uid;
@@ -31,7 +32,22 @@ void make_directories(const std::string& path, mode_t mode);
 // Removes `name` and all beneath it, whatever its depth and modes. It need not exist.
 void remove_tree(int parent, const std::string& name);
 
-// Copies bytes, by sharing blocks where the file system can.
+// The directory at `path` beneath `root`, however long the path. Empty if a name on the way is
+// missing, or is no directory, a link or a mount.
+Fd descend(int root, std::string_view path);
+
+// Calls `visit` for everything beneath a directory, each directory before what it holds.
+struct Entry {
+  int parent;
+  const std::string& name;
+  const std::string& path;
+  const struct stat& status;
+};
+void walk_tree(int directory, const std::function<void(const Entry&)>& visit);
+// The room on disk of all that is beneath a directory, as far down as a walk may go.
+uint64_t tree_size(int directory);
+
+// Copies bytes, by sharing blocks where the file system can, and keeping holes.
 void copy_bytes(int from, int to);
 
 }  // namespace stockade

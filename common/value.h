@@ -64,6 +64,11 @@ class Value {
     return static_cast<T>(integer());
   }
 
+  template <std::integral T>
+  std::optional<T> maybe() const {
+    return is_null() ? std::nullopt : std::optional(as<T>());
+  }
+
   const Value* find(std::string_view key) const;
   const Value& operator[](std::string_view key) const;  // Null if there is no such member.
   void add(std::string key, Value value);

@@ -112,6 +112,9 @@ void check_consistency(const Policy& policy) {
         format("limits.memory: no program can start in {}", spell_size(*policy.limits.memory)),
         "allow at least 4MiB; a number without a unit counts bytes");
   }
+  if (policy.limits.disk && *policy.limits.disk < (1 << 20)) {
+    throw Error("limits.disk: no file system fits in less than 1MiB", "allow more");
+  }
   SyscallPolicy(policy).check();
 }
 

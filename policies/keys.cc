@@ -118,6 +118,18 @@ Key::Binding names(Field field, std::string (*parse)(const Value&)) {
           [=](const Policy& p) { return Value::list(field(p)); }};
 }
 
+Key::Binding volumes() {
+  Key::Binding binding = grants(&FilePolicy::volumes);
+  binding.set = [](Policy& p, const Value& v, const std::string& origin) {
+    const PathGrant volume = parse_grant(v, origin);
+    if (volume.inside.empty())
+      throw Error(format("\"{}\" has no place", v.text()), "write NAME:/PATH or NAME:~/PATH");
+    check_name(volume.path);
+    p.files.volumes.insert(volume);
+  };
+  return binding;
+}
+
 Key::Binding workspace() {
   return {Shape::kValue,
           [](Policy& p, const Value& v, const std::string& origin) {
@@ -210,6 +222,8 @@ std::vector<Key> make_keys() {
        limit(&Limits::processes, parse_count, as_is)},
       {"limits.output", "--output", "SIZE", "Bytes on stdout and stderr (default 1GiB)",
        limit(&Limits::output, parse_size, spell_size)},
+      {"limits.disk", "--disk", "SIZE", "Room for the task's own files",
+       limit(&Limits::disk, parse_size, spell_size)},
       {"limits.on_memory", "--on-memory", "end-task|kill-process",
        "What running out of memory does",
        choice(FIELD(limits.on_memory), {"end-task", "kill-process"})},
@@ -226,6 +240,10 @@ std::vector<Key> make_keys() {
        grants(&FilePolicy::write)},
       {"files.copy", "--copy", "PATH[:INSIDE]", "Give the task a private, writable copy",
        grants(&FilePolicy::copy)},
+      {"files.volumes", "--volume", "NAME:INSIDE", "A directory that is kept between tasks",
+       volumes()},
+      {"files.protect", "--protect", "PATTERN", "Have apply hold back what matches",
+       names(FIELD(files.protect), parse_pattern)},
       {"files.hide", "--hide", "PATTERN", "Hide what matches, such as .env or 'secrets/**'",
        names(FIELD(files.hide), parse_pattern)},
 
@@ -252,6 +270,18 @@ std::vector<Key> make_keys() {
 #undef FIELD
 
 }  // namespace
+
+void check_name(const std::string& name) {
+  const auto is_allowed = [](unsigned char c) {
+    return std::isalnum(c) || c == '_' || c == '.' || c == '-';
+  };
+  if (name.empty() || name.size() > 64 || !std::isalnum(static_cast<unsigned char>(name[0])) ||
+      !std::ranges::all_of(name, is_allowed)) {
+    throw Error(format("\"{}\" is not a valid name", name),
+                "use up to 64 letters, digits, dots, dashes and underscores, beginning with a "
+                "letter or digit");
+  }
+}
 
 std::span<const Key> policy_keys() {
   static const std::vector<Key> keys = make_keys();

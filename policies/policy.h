@@ -34,6 +34,7 @@ struct Limits {
   std::optional<uint64_t> memory = uint64_t{4} << 30;
   std::optional<uint64_t> processes = 4096;
   std::optional<uint64_t> output = uint64_t{1} << 30;
+  std::optional<uint64_t> disk;
   OnMemory on_memory = OnMemory::kEndTask;
 };
 
@@ -44,9 +45,13 @@ struct FilePolicy {
   std::set<PathGrant> read_if_present;
   std::set<PathGrant> write;
   std::set<PathGrant> copy;
+  std::set<PathGrant> volumes;  // Each path is a volume's name.
   std::set<std::string> hide;
+  std::set<std::string> protect;
 
-  bool writes_to_host() const { return mode == WorkspaceMode::kInPlace || !write.empty(); }
+  bool writes_to_host() const {
+    return mode == WorkspaceMode::kInPlace || !write.empty() || !volumes.empty();
+  }
 };
 
 struct ProcessPolicy {
@@ -62,6 +67,9 @@ struct ProcessPolicy {
 struct NetworkPolicy {
   std::set<uint16_t> loopback_ports;
 };
+
+// Of a task or a volume: letters, digits, "_", "." and "-", beginning with one of the first two.
+void check_name(const std::string& name);
 
 inline constexpr size_t kMaxLoopbackPorts = 64;
 

@@ -1,25 +1,9 @@
 #include "records/result.h"
 
-#include <algorithm>
-#include <array>
-
 namespace stockade {
 namespace {
 
 constexpr int kFormat = 1;
-constexpr auto kStatusNames = std::to_array<std::string_view>(
-    {"exited", "signaled", "timeout", "limit", "cancelled", "refused", "error", "lost"});
-
-Status status_named(const std::string& name) {
-  const auto* found = std::ranges::find(kStatusNames, name);
-  if (found == kStatusNames.end()) throw Error(format("unknown status \"{}\"", name));
-  return static_cast<Status>(found - kStatusNames.begin());
-}
-
-template <typename T>
-std::optional<T> maybe(const Value& value) {
-  return value.is_null() ? std::nullopt : std::optional(value.as<T>());
-}
 
 Value to_value(const Usage& usage) {
   return Object{{"wall_ms", usage.wall_ms},
@@ -30,7 +14,7 @@ Value to_value(const Usage& usage) {
 
 Usage usage_from(const Value& value) {
   return {value["wall_ms"].as<uint64_t>(), value["cpu_ms"].as<uint64_t>(),
-          maybe<uint64_t>(value["peak_memory_bytes"]), value["output_bytes"].as<uint64_t>()};
+          value["peak_memory_bytes"].maybe<uint64_t>(), value["output_bytes"].as<uint64_t>()};
 }
 
 Value to_value(const Enforced& enforced) {
@@ -60,11 +44,15 @@ Denial denial_from(const Value& value) {
           value["cure"].text(), value["count"].as<uint64_t>(), value["routine"].flag()};
 }
 
-}  // namespace
-
-std::string_view status_name(Status status) {
-  return kStatusNames.at(static_cast<size_t>(status));
+Value or_null(const std::string& text) {
+  return text.empty() ? Value() : Value(text);
 }
+
+std::string or_empty(const Value& value) {
+  return value.is_null() ? "" : value.text();
+}
+
+}  // namespace
 
 Result Result::failure(Status status, const Error& error) {
   return {.status = status, .reason = error.what(), .cure = error.cure()};
@@ -73,15 +61,28 @@ Result Result::failure(Status status, const Error& error) {
 Result Result::from(const Value& value) {
   Result result{.id = value["id"].text(),
                 .status = status_named(value["status"].text()),
-                .exit_code = maybe<int>(value["exit_code"]),
-                .signal = maybe<int>(value["signal"]),
+                .exit_code = value["exit_code"].maybe<int>(),
+                .signal = value["signal"].maybe<int>(),
                 .reason = value["reason"].text(),
                 .cure = value["cure"].text(),
                 .command_started = value["command_started"].flag(),
                 .digest = value["digest"].text(),
                 .usage = usage_from(value["usage"]),
                 .enforced = enforced_from(value["enforced"]),
-                .warnings = value["warnings"].texts()};
+                .warnings = value["warnings"].texts(),
+                .name = or_empty(value["name"]),
+                .command = value["command"].text(),
+                .workspace = or_empty(value["workspace"]),
+                .parent = or_empty(value["parent"]),
+                .created = or_empty(value["created"]),
+                .ended = or_empty(value["ended"]),
+                .changes = value["changes"].maybe<uint64_t>(),
+                .stored_bytes = value["stored_bytes"].as<uint64_t>()};
+  for (const auto& [key, label] : value["labels"].members()) result.labels[key] = label.text();
+  for (const Value& check : value["checks"].items()) {
+    result.checks.push_back({check["name"].text(), check["started"].flag(), check["passed"].flag(),
+                             check["feedback"].text()});
+  }
   if (!value["limit"].is_null()) result.limit = value["limit"].text();
   for (const Value& denial : value["denied"].items()) result.denied.push_back(denial_from(denial));
   return result;
@@ -90,6 +91,15 @@ Result Result::from(const Value& value) {
 Value Result::to_value() const {
   Value denials = Value::Array{};
   for (const Denial& denial : denied) denials.push(stockade::to_value(denial));
+  Value checked = Value::Array{};
+  for (const CheckResult& check : checks) {
+    checked.push(Object{{"name", check.name},
+                        {"started", check.started},
+                        {"passed", check.passed},
+                        {"feedback", check.feedback}});
+  }
+  Value labelled = Object{};
+  for (const auto& [key, label] : labels) labelled.add(key, label);
   return Object{{"format", kFormat},
                 {"id", id},
                 {"status", status_name(status)},
@@ -103,7 +113,17 @@ Value Result::to_value() const {
                 {"usage", stockade::to_value(usage)},
                 {"enforced", stockade::to_value(enforced)},
                 {"denied", std::move(denials)},
-                {"warnings", Value::list(warnings)}};
+                {"warnings", Value::list(warnings)},
+                {"checks", std::move(checked)},
+                {"name", or_null(name)},
+                {"labels", std::move(labelled)},
+                {"command", command},
+                {"workspace", or_null(workspace)},
+                {"parent", or_null(parent)},
+                {"created", or_null(created)},
+                {"ended", or_null(ended)},
+                {"changes", changes},
+                {"stored_bytes", stored_bytes}};
 }
 
 int Result::run_exit_code() const {
@@ -118,12 +138,14 @@ int Result::run_exit_code() const {
       return 137;
     case Status::kCancelled:
       return 143;
-    case Status::kRefused:
-    case Status::kError:
-    case Status::kLost:
-      break;
+    case Status::kSuccess:
+    case Status::kCheckpoint:
+      return 0;
+    case Status::kVerifyFailed:
+      return kExitNo;
+    default:
+      return kExitRefused;
   }
-  return kExitRefused;
 }
 
 }  // namespace stockade

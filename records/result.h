@@ -1,25 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "common/error.h"
 #include "common/value.h"
+#include "records/status.h"
 
 namespace stockade {
-
-enum class Status : uint8_t {
-  kExited,
-  kSignaled,
-  kTimeout,
-  kLimit,
-  kCancelled,
-  kRefused,
-  kError,
-  kLost,
-};
 
 inline constexpr int kExitNo = 1;
 inline constexpr int kExitRefused = 125;
@@ -52,7 +43,14 @@ struct Denial {
   bool routine = false;  // Programs try it and carry on.
 };
 
-// How a task ended: what --result writes.
+struct CheckResult {
+  std::string name;
+  bool started = false;
+  bool passed = false;
+  std::string feedback;  // The end of its output, and how it ended.
+};
+
+// How a task stands or ended: what --result writes, and `show` prints.
 struct Result {
   std::string id;
   Status status = Status::kRefused;
@@ -67,6 +65,17 @@ struct Result {
   Enforced enforced;
   std::vector<Denial> denied;
   std::vector<std::string> warnings;
+  std::vector<CheckResult> checks;
+
+  std::string name;
+  std::map<std::string, std::string> labels;
+  std::string command;  // As a shell would take it, and cut short if long.
+  std::string workspace;
+  std::string parent;  // The task that it is a fork or checkpoint of.
+  std::string created;
+  std::string ended;
+  std::optional<uint64_t> changes;  // These two are known once it is sealed.
+  uint64_t stored_bytes = 0;
 
   static Result failure(Status status, const Error& error);
   static Result from(const Value& value);
@@ -75,7 +84,5 @@ struct Result {
   // What `stockade run` exits with.
   int run_exit_code() const;
 };
-
-std::string_view status_name(Status status);
 
 }  // namespace stockade

@@ -1,7 +1,8 @@
 #include "records/store.h"
 
-#include <sys/file.h>
 #include <unistd.h>
+
+#include <climits>
 
 #include "common/digest.h"
 #include "common/error.h"
@@ -16,10 +17,7 @@ constexpr size_t kIdBytes = 6;
 
 // False if another holds the lock, or held it and removed the file.
 bool take_lock(const Fd& file) {
-  const int result = flock(file.get(), LOCK_EX | LOCK_NB);
-  if (result < 0 && errno == EWOULDBLOCK) return false;
-  check(result, "lock a task's claim");
-  return status_of(file.get()).st_nlink > 0;
+  return lock(file.get(), LOCK_EX | LOCK_NB) && status_of(file.get()).st_nlink > 0;
 }
 
 // Whoever can write there could steer what the supervisor mounts and removes.
@@ -69,24 +67,102 @@ std::vector<Claim> Store::abandoned_claims(const std::string& path) {
   return claims;
 }
 
-Claim Store::claim_new_task() {
+Fd Store::directory(const char* name) const {
+  return open_private_directory(join_path(path_, name));
+}
+
+Claim Store::claim_new_task() const {
   for (;;) {
-    std::string id = hex(random_bytes(kIdBytes));
-    Fd file = open_at(live_.get(), id, O_RDWR | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
-    // A sweep may take the claim before it is locked. That one is then the sweep's to remove.
-    if (take_lock(file)) return {std::move(id), std::move(file)};
+    if (std::optional<Claim> made = claim(hex(random_bytes(kIdBytes)))) return std::move(*made);
   }
 }
 
-Fd Store::make_task_directory(const Claim& claim) const {
-  const Fd tasks = open_private_directory(join_path(path_, "tasks"));
-  return make_directory(tasks.get(), claim.id(), S_IRWXU);
+std::optional<Claim> Store::claim(const std::string& id) const {
+  Fd file(openat(live_.get(), id.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!file && errno == EEXIST) return std::nullopt;
+  // Another command may look at it before it is locked. If that sweeps it, it is gone.
+  lock(check(file.get(), "claim task {}", id), LOCK_EX);
+  if (status_of(file.get()).st_nlink == 0) return claim(id);
+  return Claim(id, std::move(file));
 }
 
-void Store::remove_task(const Claim& claim) const {
-  const Fd tasks = open_if_present(live_.get(), "../tasks", O_PATH | O_DIRECTORY | O_NOFOLLOW);
-  if (tasks) remove_tree(tasks.get(), claim.id());
-  check(unlinkat(live_.get(), claim.id().c_str(), 0), "remove the claim of {}", claim.id());
+void Store::release(Claim claim) const {
+  const Claim held = std::move(claim);
+  check(unlinkat(live_.get(), held.id().c_str(), 0), "remove the claim of {}", held.id());
+}
+
+bool Store::is_claimed(const std::string& id) const {
+  return status_at(live_.get(), id).has_value();
+}
+
+bool Store::is_held(const std::string& id) const {
+  const Fd file = open_if_present(live_.get(), id, O_RDONLY);
+  return file && !lock(file.get(), LOCK_SH | LOCK_NB);
+}
+
+void Store::await_claim(const std::string& id) const {
+  if (const Fd file = open_if_present(live_.get(), id, O_RDONLY)) lock(file.get(), LOCK_SH);
+}
+
+TaskRecord Store::make_task(const std::string& id) const {
+  return {id, make_directory(directory("tasks").get(), id, S_IRWXU)};
+}
+
+std::optional<TaskRecord> Store::open_task(const std::string& id) const {
+  if (id.size() != 2 * kIdBytes || !from_hex(id)) return std::nullopt;
+  Fd task = open_if_present(AT_FDCWD, format("{}/tasks/{}", path_, id),
+                            O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  return task ? std::optional(TaskRecord(id, std::move(task))) : std::nullopt;
+}
+
+std::vector<std::string> Store::task_ids() const {
+  return list_directory(directory("tasks").get());
+}
+
+void Store::remove_task(const std::string& id) const {
+  const std::optional<TaskRecord> record = open_task(id);
+  if (!record) return;
+  record->disown();
+  remove_tree(directory("tasks").get(), id);
+}
+
+void Store::point(const std::string& link, const std::string& id) const {
+  const Fd index = directory("index");
+  const std::string draft = "new-" + id;
+  remove_tree(index.get(), draft);
+  check(symlinkat(id.c_str(), index.get(), draft.c_str()), "index task {}", id);
+  check(renameat(index.get(), draft.c_str(), index.get(), link.c_str()), "index task {}", id);
+}
+
+std::optional<TaskRecord> Store::follow(const std::string& link) const {
+  const std::string path = format("{}/index/{}", path_, link);
+  if (link.find('/') != std::string::npos || link.size() > NAME_MAX || !status_at(AT_FDCWD, path))
+    return std::nullopt;
+  std::optional<TaskRecord> record = open_task(read_link(AT_FDCWD, path));
+  return record && record->is_whole() ? std::move(record) : std::nullopt;
+}
+
+Fd Store::lock_index() const {
+  Fd index = open_at(directory("index").get(), ".", O_RDONLY);
+  lock(index.get(), LOCK_EX);
+  return index;
+}
+
+void Store::prune_index() const {
+  const Fd index = lock_index();
+  for (const std::string& link : list_directory(index.get())) {
+    // The link to the last task is set without the lock.
+    if (link != kLastLink && !link.starts_with("new-") && !follow(link))
+      remove_tree(index.get(), link);
+  }
+}
+
+std::string name_link(const std::string& name) {
+  return "name-" + name;
+}
+
+std::string key_link(const std::string& key) {
+  return "key-" + sha256_hex(key);
 }
 
 }  // namespace stockade

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/fd.h"
+#include "records/task_record.h"
 
 namespace stockade {
 
@@ -25,24 +26,48 @@ class Claim {
   Fd file_;
 };
 
-// The state directory.
+// The state directory. Nothing that starts a task depends on how many it holds.
 class Store {
  public:
   // Makes it if need be. Refuses one that another user could write to.
   explicit Store(const std::string& path);
 
+  const std::string& path() const { return path_; }
+  // A directory within it, made if need be. It is opened by path, and so in the mount namespace
+  // of the moment.
+  Fd directory(const char* name) const;
+
   // The claims that nobody holds, now held. Looks without making the directory.
   static std::vector<Claim> abandoned_claims(const std::string& path);
+  Claim claim_new_task() const;
+  // Empty if another holds it, or has left it for a sweep.
+  std::optional<Claim> claim(const std::string& id) const;
+  void release(Claim claim) const;
+  bool is_claimed(const std::string& id) const;
+  bool is_held(const std::string& id) const;  // Claimed, and its holder lives.
+  // Returns when nobody holds the claim. If it is still there then, its holder died.
+  void await_claim(const std::string& id) const;
 
-  Claim claim_new_task();
-  // tasks/ID/. It is opened by path, and so in the mount namespace of the moment.
-  Fd make_task_directory(const Claim& claim) const;
-  // Removes the task's files, and last its claim.
-  void remove_task(const Claim& claim) const;
+  TaskRecord make_task(const std::string& id) const;
+  std::optional<TaskRecord> open_task(const std::string& id) const;
+  std::vector<std::string> task_ids() const;
+  // Needs no free space.
+  void remove_task(const std::string& id) const;
+
+  // Links in index/ lead from "last", "name-NAME" and "key-DIGEST" to an id. They may outlive it.
+  void point(const std::string& link, const std::string& id) const;
+  std::optional<TaskRecord> follow(const std::string& link) const;
+  // Held while a link is looked at and then set.
+  Fd lock_index() const;
+  void prune_index() const;
 
  private:
   std::string path_;
   Fd live_;
 };
+
+inline constexpr const char* kLastLink = "last";
+std::string name_link(const std::string& name);
+std::string key_link(const std::string& key);
 
 }  // namespace stockade

@@ -1,0 +1,40 @@
+#include "records/control_socket.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "records/task_record.h"
+
+namespace stockade {
+namespace {
+
+sockaddr_un address_in(int directory) {
+  sockaddr_un address{AF_UNIX};
+  format("{}/{}", proc_path(directory), kControlSocket)
+      .copy(address.sun_path, sizeof address.sun_path - 1);
+  return address;
+}
+
+}  // namespace
+
+Fd listen_for_control(int task_directory) {
+  Fd listener(
+      check(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket"));
+  const sockaddr_un address = address_in(task_directory);
+  check(bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
+        "make the control socket");
+  check(listen(listener.get(), SOMAXCONN), "listen on the control socket");
+  return listener;
+}
+
+Fd connect_for_control(int task_directory) {
+  Fd connection(check(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
+  const sockaddr_un address = address_in(task_directory);
+  const int result =
+      connect(connection.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
+  if (result < 0 && (errno == ENOENT || errno == ECONNREFUSED)) return {};
+  check(result, "reach the task's supervisor");
+  return connection;
+}
+
+}  // namespace stockade

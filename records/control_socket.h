@@ -1,0 +1,13 @@
+#pragma once
+
+#include "common/fd.h"
+
+// The socket in a task's directory. It is named through /proc, so the directory's path may be of
+// any length.
+namespace stockade {
+
+Fd listen_for_control(int task_directory);
+// Empty if nobody is listening.
+Fd connect_for_control(int task_directory);
+
+}  // namespace stockade

@@ -1,0 +1,106 @@
+#include "records/journal/journal.h"
+
+#include <unistd.h>
+
+#include <array>
+
+#include "common/clock.h"
+#include "common/digest.h"
+#include "common/error.h"
+#include "common/json.h"
+
+namespace stockade {
+namespace {
+
+constexpr off_t kRoomForEnding = 32 << 10;
+constexpr size_t kLongestLine = 64 << 20;
+
+}  // namespace
+
+std::string no_previous_hash() {
+  return hex(std::string(crypto_hash_sha256_BYTES, '\0'));
+}
+
+std::string for_each_line(int fd, const std::function<void(const std::string&)>& take) {
+  std::string line;
+  std::array<char, 65536> chunk;
+  while (const size_t size = check(read(fd, chunk.data(), chunk.size()), "read a record")) {
+    std::string_view rest(chunk.data(), size);
+    for (size_t end = 0; (end = rest.find('\n')) != std::string_view::npos;
+         rest.remove_prefix(end + 1)) {
+      take(line.append(rest.substr(0, end)));
+      line.clear();
+    }
+    if (line.append(rest).size() > kLongestLine) throw Error("a line is longer than 64MiB");
+  }
+  return line;
+}
+
+Journal::Journal(Fd file, std::string task_id)
+    : file_(std::move(file)), task_id_(std::move(task_id)), last_hash_(no_previous_hash()) {}
+
+Journal Journal::create(int directory, const std::string& name, const std::string& task_id) {
+  Fd file = open_at(directory, name, O_WRONLY | O_APPEND | O_CREAT | O_EXCL, 0600);
+  if (fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, kRoomForEnding) < 0 && errno != EOPNOTSUPP) {
+    throw Error::from_errno(errno, "set aside room for the journal");
+  }
+  return {std::move(file), task_id};
+}
+
+Journal Journal::reopen(int directory, const std::string& name, const std::string& task_id) {
+  Journal journal(open_at(directory, name, O_RDWR | O_APPEND | O_CREAT, 0600), task_id);
+  const std::string torn = for_each_line(journal.file_.get(), [&](const std::string& line) {
+    ++journal.count_;
+    journal.size_ += static_cast<off_t>(line.size() + 1);
+    journal.last_hash_ = sha256_hex(line);
+    // Within a string the quotes would be escaped.
+    journal.is_sealed_ = line.find(R"("type":"seal")") != std::string::npos;
+  });
+  journal.torn_bytes_ = torn.size();
+  if (!torn.empty() && !journal.is_sealed_) {
+    check(ftruncate(journal.file_.get(), journal.size_), "cut off a torn line");
+  }
+  return journal;
+}
+
+Object Journal::event(std::string_view type, Object fields) const {
+  fields.insert(fields.begin(), {{"seq", count_},
+                                 {"time", utc_text(now_nanoseconds())},
+                                 {"type", type},
+                                 {"prev", last_hash_}});
+  return fields;
+}
+
+void Journal::write_line(const std::string& line) {
+  try {
+    write_all(file_.get(), line + "\n");
+  } catch (const Error& error) {
+    std::ignore = ftruncate(file_.get(), size_);
+    throw error.at("the journal");
+  }
+  ++count_;
+  size_ += static_cast<off_t>(line.size() + 1);
+  last_hash_ = sha256_hex(line);
+}
+
+void Journal::append(std::string_view type, Object fields) {
+  write_line(to_json(event(type, std::move(fields))));
+  // Keep the room ahead of the events. If the disk is full, what is left of it will have to do.
+  if (size_ > kRoomForEnding / 4)
+    fallocate(file_.get(), FALLOC_FL_KEEP_SIZE, size_, kRoomForEnding);
+}
+
+void Journal::seal(const SigningKey& key, bool complete, Object digests) {
+  write_line(key.signed_line(event("seal", {{"task", task_id_},
+                                            {"count", count_},
+                                            {"complete", complete},
+                                            {"digests", std::move(digests)}})));
+  is_sealed_ = true;
+  check(ftruncate(file_.get(), size_), "give back the journal's spare room");
+}
+
+void Journal::sync() const {
+  check(fdatasync(file_.get()), "sync the journal");
+}
+
+}  // namespace stockade

@@ -1,0 +1,56 @@
+#include "records/status.h"
+
+#include <algorithm>
+#include <array>
+
+#include "common/error.h"
+#include "common/text.h"
+
+namespace stockade {
+namespace {
+
+struct State {
+  std::string_view name;
+  std::string_view next;  // "queued" after an ending is `resume`.
+};
+
+// In the order of Status.
+constexpr auto kStates = std::to_array<State>({
+    {"queued", "running refused error lost checkpoint"},
+    {"running", "verifying exited signaled timeout limit cancelled refused error lost"},
+    {"verifying", "success verify_failed cancelled error lost"},
+    {"exited", "queued"},
+    {"signaled", "queued"},
+    {"success", "queued"},
+    {"verify_failed", "queued"},
+    {"timeout", "queued"},
+    {"limit", "queued"},
+    {"cancelled", "queued"},
+    {"refused", "queued"},
+    {"error", "queued"},
+    {"lost", "queued"},
+    {"checkpoint", ""},
+});
+
+}  // namespace
+
+std::string_view status_name(Status status) {
+  return kStates.at(static_cast<size_t>(status)).name;
+}
+
+Status status_named(const std::string& name) {
+  const auto* found = std::ranges::find(kStates, name, &State::name);
+  if (found == kStates.end()) throw Error(format("unknown status \"{}\"", name));
+  return static_cast<Status>(found - kStates.begin());
+}
+
+bool has_ended(Status status) {
+  return status > Status::kVerifying;
+}
+
+bool may_move(Status from, Status to) {
+  const auto next = split(kStates.at(static_cast<size_t>(from)).next, ' ');
+  return std::ranges::count(next, status_name(to)) > 0;
+}
+
+}  // namespace stockade

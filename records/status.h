@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+// The states of a task, and the one table of the moves between them.
+namespace stockade {
+
+enum class Status : uint8_t {
+  kQueued,
+  kRunning,
+  kVerifying,
+  kExited,
+  kSignaled,
+  kSuccess,
+  kVerifyFailed,
+  kTimeout,
+  kLimit,
+  kCancelled,
+  kRefused,
+  kError,
+  kLost,
+  kCheckpoint,  // A snapshot of a task's files. It never runs.
+};
+
+std::string_view status_name(Status status);
+Status status_named(const std::string& name);
+
+bool has_ended(Status status);
+bool may_move(Status from, Status to);
+
+}  // namespace stockade
