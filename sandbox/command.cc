@@ -59,9 +59,10 @@ int become_command(const Plan& plan, const Command& command, const std::vector<F
     enter_directory(command.directory);
     umask(plan.umask);
     const bool landlock = !plan.nested && restrict_files_to_root();
+    const Fd root = open_at(AT_FDCWD, "/", O_PATH);
     const Fd listener = load_filter(plan.filter);
 
-    std::vector<int> fds = {listener.get()};
+    std::vector<int> fds = {listener.get(), root.get()};
     if (terminal.master) fds.push_back(terminal.master.get());
     if (!supervisor.send(from_init::kStarted, {{"landlock", landlock}}, fds)) return 125;
   } catch (...) {
@@ -69,7 +70,8 @@ int become_command(const Plan& plan, const Command& command, const std::vector<F
     return 125;
   }
 
-  environ = environment.data();  // The search takes PATH from there.
+  if (command.arguments.empty()) return 0;  // An idle task: this has only proved the layers.
+  environ = environment.data();             // The search takes PATH from there.
   execvp(arguments[0], arguments.data());
   const int error = errno;
   supervisor.send(from_init::kExecFailed, {{"code", error}});

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "common/digest.h"
+#include "common/own_files.h"
 #include "common/path.h"
 #include "common/process.h"
 #include "common/text.h"
@@ -51,12 +52,6 @@ void map_to_block(pid_t pid, Owner owner, const Identity& identity, bool others)
                 id_map(owner.uid, offset_of(identity.inside.uid), first, others));
   write_setting(AT_FDCWD, format("/proc/{}/gid_map", pid),
                 id_map(owner.gid, offset_of(identity.inside.gid), first, others));
-}
-
-void map_one_id(const std::string& process, Owner inside, Owner outside) {
-  write_setting(AT_FDCWD, process + "/setgroups", "deny");
-  write_setting(AT_FDCWD, process + "/uid_map", format("{} {} 1\n", inside.uid, outside.uid));
-  write_setting(AT_FDCWD, process + "/gid_map", format("{} {} 1\n", inside.gid, outside.gid));
 }
 
 bool setting_is(const char* path, std::string_view value) {
@@ -133,8 +128,7 @@ void enter_own_user_namespace() {
                 "run Stockade outside that namespace, or as an ordinary user");
   }
   try {
-    check(unshare(CLONE_NEWUSER), "make a user namespace");
-    map_one_id("/proc/self", self, self);
+    take_charge_of_own_files();
   } catch (const Error& error) {
     throw explain_namespace_failure(error);
   }

@@ -1,21 +1,20 @@
 #include "sandbox/init.h"
 
-#include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
-#include <sys/wait.h>
+
 #include <unistd.h>
 
-#include <array>
 #include <cstring>
 
 #include "common/process.h"
-#include "sandbox/command.h"
+#include "common/text.h"
 #include "sandbox/network.h"
+#include "sandbox/parent.h"
 #include "sandbox/privileges.h"
 #include "sandbox/protocol.h"
 #include "sandbox/root.h"
+#include "sandbox/shepherd.h"
 #include "sandbox/skeleton.h"
 
 namespace stockade {
@@ -79,49 +78,46 @@ void confine(const Plan& plan, Channel& supervisor) {
   die_with_parent(supervisor.fd());
 }
 
-// Init keeps the terminal open, so that it outlives a command that closes it.
-pid_t spawn(const Plan& plan, const Message& request, Terminal& terminal, Channel& supervisor) {
-  const Value& body = request.body;
-  const Command command{body["arguments"].texts(), body["environment"].texts(),
-                        body["directory"].text(), Stdio::from(body["stdio"])};
-  if (command.stdio.has_terminal()) terminal = open_terminal(command.stdio);
-  const pid_t pid = check(fork(), "start the command");
-  if (pid == 0) _exit(become_command(plan, command, request.fds, terminal, supervisor));
-  return pid;
+bool is_any_process_running() {
+  for (const std::string& name : list_directory(open_at(AT_FDCWD, "/proc", O_PATH).get())) {
+    if (parse_number<pid_t>(name).value_or(1) == 1) continue;
+    try {
+      const std::string status = read_file(AT_FDCWD, format("/proc/{}/stat", name));
+      if (std::string_view("TtZX").find(status.at(status.rfind(')') + 2)) == std::string_view::npos)
+        return true;
+    } catch (const std::exception&) {
+      continue;  // It has just gone.
+    }
+  }
+  return false;
 }
 
-// True once the command has ended.
-bool reap(pid_t command, Channel& supervisor) {
-  for (;;) {
-    siginfo_t child{};
-    check(waitid(P_ALL, 0, &child, WEXITED | WSTOPPED | WNOHANG | __WALL), "reap a process");
-    if (child.si_pid == 0) return false;
-    if (child.si_pid != command || child.si_code == CLD_TRAPPED) continue;
-    if (child.si_code == CLD_STOPPED) {
-      supervisor.send(from_init::kStopped);
-      continue;
-    }
-    const Exit exit = Exit::from(child);
-    supervisor.send(from_init::kExited, {{"code", exit.code}, {"signal", exit.signal}});
-    return true;
+// A process that is waiting for a stopped one never stops itself, so the wait is bounded.
+void pause_all(Channel& supervisor) {
+  kill(-1, SIGSTOP);
+  for (int tries = 0; tries < 1000 && is_any_process_running(); ++tries) usleep(1000);
+  supervisor.send(from_init::kPaused);
+}
+
+void start_shepherd(const Plan& plan, Fd socket) {
+  const pid_t pid = fork();
+  if (pid == 0) _exit(run_shepherd(plan, std::move(socket)));
+  if (pid < 0) {
+    Channel(std::move(socket))
+        .send_failure(Error::from_errno(errno, "start the command").with_cure("raise --processes"));
   }
 }
 
 void serve(const Plan& plan, Channel& supervisor) {
-  const Fd children = receive_signals({SIGCHLD});
-  Terminal terminal;
-  const pid_t command = spawn(plan, supervisor.expect(to_init::kSpawn), terminal, supervisor);
-  for (;;) {
-    std::array<pollfd, 2> ready = {{{children.get(), POLLIN, 0}, {supervisor.fd(), POLLIN, 0}}};
-    check(retry([&] { return poll(ready.data(), ready.size(), -1); }), "wait");
-    if (ready[0].revents) {
-      signalfd_siginfo delivered{};
-      check(read(children.get(), &delivered, sizeof delivered), "read a signal");
-      if (reap(command, supervisor)) return;
-    }
-    if (ready[1].revents) {
-      const int signal = supervisor.expect(to_init::kSignal).body["number"].as<int>();
-      if (kill(-command, signal) < 0) kill(command, signal);
+  CommandParent parent(plan, supervisor);
+  while (std::optional<Message> request = parent.next_request()) {
+    if (request->type == to_init::kShepherd) start_shepherd(plan, request->take_fd(0));
+    if (request->type == to_init::kPause) pause_all(supervisor);
+    if (request->type == to_init::kUnpause) kill(-1, SIGCONT);
+    if (request->type == to_init::kTerminate) {
+      kill(-1, SIGTERM);
+      kill(-1, SIGCONT);
+      parent.end_when_childless();
     }
   }
 }

@@ -11,16 +11,23 @@ inline constexpr std::string_view kAttach = "attach";  // {target} [mount]
 inline constexpr std::string_view kPin = "pin";        // {target}
 inline constexpr std::string_view kCover = "cover";    // {target}
 inline constexpr std::string_view kGo = "go";          // [v1 cgroups' tasks files]
-inline constexpr std::string_view kSpawn = "spawn";    // A Command [stdio that is no terminal]
+inline constexpr std::string_view kSpawn = "spawn";    // [stdio that is no terminal, the command]
 inline constexpr std::string_view kSignal = "signal";  // {number}
+
+inline constexpr std::string_view kShepherd = "shepherd";  // [its socket]
+inline constexpr std::string_view kPause = "pause";
+inline constexpr std::string_view kUnpause = "unpause";
+// Init sends SIGTERM to all. A shepherd kills its tree.
+inline constexpr std::string_view kTerminate = "terminate";
 
 }  // namespace stockade::to_init
 
 namespace stockade::from_init {
 
 inline constexpr std::string_view kListening = "listening";     // [sockets], if ports are granted.
-inline constexpr std::string_view kStarted = "started";         // {landlock} [listener, pty]
+inline constexpr std::string_view kStarted = "started";         // {landlock} [listener, root, pty]
 inline constexpr std::string_view kExecFailed = "exec_failed";  // {code}
+inline constexpr std::string_view kPaused = "paused";
 inline constexpr std::string_view kStopped = "stopped";
 inline constexpr std::string_view kExited = "exited";  // {code, signal}
 

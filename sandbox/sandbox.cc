@@ -28,62 +28,40 @@ std::vector<std::string> Sandbox::namespaces() {
 Sandbox::Sandbox(const Plan& plan, int cgroup) : Sandbox(plan, cgroup, make_socket_pair()) {}
 
 Sandbox::Sandbox(const Plan& plan, int cgroup, std::pair<Fd, Fd> sockets)
-    : channel_(std::move(sockets.first)),
+    : link_(std::move(sockets.first)),
       init_(start_init(plan, cgroup, std::move(sockets.second))),
       expects_listeners_(!plan.loopback_ports.empty()) {
   map_task_ids(init_.pid(), plan.identity);
-  channel_.send(to_init::kMapped);
+  link_.channel().send(to_init::kMapped);
 }
 
 void Sandbox::attach(const Mount& mount, const std::string& target) {
-  channel_.send(to_init::kAttach, {{"target", target}}, {mount.fd()});
+  link_.channel().send(to_init::kAttach, {{"target", target}}, {mount.fd()});
 }
 
 void Sandbox::pin(const std::string& target) {
-  channel_.send(to_init::kPin, {{"target", target}});
+  link_.channel().send(to_init::kPin, {{"target", target}});
 }
 
 void Sandbox::cover(const std::string& target) {
-  channel_.send(to_init::kCover, {{"target", target}});
+  link_.channel().send(to_init::kCover, {{"target", target}});
 }
 
-Sandbox::Started Sandbox::start(const std::vector<Fd>& cgroup_tasks, const Command& command,
-                                const std::vector<int>& pipes) {
-  channel_.send(to_init::kGo, {}, borrow(cgroup_tasks));
-  channel_.send(to_init::kSpawn,
-                {{"arguments", Value::list(command.arguments)},
-                 {"environment", Value::list(command.environment)},
-                 {"directory", command.directory},
-                 {"stdio", command.stdio.to_value()}},
-                pipes);
-  std::vector<Fd> listeners;
-  if (expects_listeners_) listeners = channel_.expect(from_init::kListening).fds;
-  Message started = channel_.expect(from_init::kStarted);
-  set_nonblocking(channel_.fd());
-  return {started.take_fd(0), command.stdio.has_terminal() ? started.take_fd(1) : Fd(),
-          std::move(listeners), started.body["landlock"].flag()};
+std::vector<Fd> Sandbox::go(const std::vector<Fd>& cgroup_tasks) {
+  link_.channel().send(to_init::kGo, {}, borrow(cgroup_tasks));
+  return expects_listeners_ ? link_.channel().expect(from_init::kListening).fds : std::vector<Fd>();
 }
 
-std::optional<Sandbox::Event> Sandbox::next_event() {
-  const std::optional<Message> message = channel_.receive();
-  if (!message) return std::nullopt;
-  const Value& body = message->body;
-  if (message->type == from_init::kStopped) return Event{Event::Kind::kStopped};
-  if (message->type == from_init::kExecFailed) {
-    return Event{Event::Kind::kExecFailed, body["code"].as<int>()};
-  }
-  if (message->type != from_init::kExited) throw failure_in(*message);
-  return Event{.kind = Event::Kind::kExited,
-               .exit = body["code"].is_null() ? Exit{.signal = body["signal"].as<int>()}
-                                              : Exit{.code = body["code"].as<int>()}};
+void Sandbox::start_shepherd(const Fd& socket) {
+  link_.channel().send(to_init::kShepherd, {}, {socket.get()});
 }
 
-void Sandbox::signal_command(int signal) {
-  try {
-    channel_.send(to_init::kSignal, {{"number", signal}});
-  } catch (const Error& error) {
-    if (error.code() != EAGAIN) throw;  // A flood of signals may lose some, as anywhere.
-  }
+void Sandbox::terminate() {
+  link_.channel().send(to_init::kTerminate);
+}
+
+void Sandbox::set_paused(bool paused) {
+  link_.channel().send(paused ? to_init::kPause : to_init::kUnpause);
 }
 
 }  // namespace stockade

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "common/channel.h"
 #include "common/process.h"
+#include "sandbox/command_link.h"
 #include "sandbox/mount.h"
 #include "sandbox/plan.h"
 
@@ -23,36 +23,24 @@ class Sandbox {
   void attach(const Mount& mount, const std::string& target);
   void pin(const std::string& target);
   void cover(const std::string& target);
+  // Has init finish the sandbox. Returns the sockets that listen on the granted ports.
+  std::vector<Fd> go(const std::vector<Fd>& cgroup_tasks);
 
-  struct Started {
-    Fd held_calls;  // The filter's listener.
-    Fd terminal;    // The pty's master, if the command has one.
-    std::vector<Fd> listeners;
-    bool landlock;
-  };
-  // Returns when every layer is confirmed and the command is about to be executed. `pipes` are
-  // those of its stdin, stdout and stderr that are not the terminal.
-  Started start(const std::vector<Fd>& cgroup_tasks, const Command& command,
-                const std::vector<int>& pipes);
+  CommandLink& link() { return link_; }  // For the task's own command.
+  // Has init start a shepherd that talks on `socket`.
+  void start_shepherd(const Fd& socket);
+  // Sends SIGTERM to every process.
+  void terminate();
+  // Stops or continues every process, where there is no freezer. A kPaused event follows the stop.
+  void set_paused(bool paused);
 
-  struct Event {
-    enum class Kind : uint8_t { kExecFailed, kStopped, kExited } kind;
-    int error = 0;
-    Exit exit;
-  };
-  int events_fd() const { return channel_.fd(); }
-  // Never blocks. Throws what init reports as a failure.
-  std::optional<Event> next_event();
-  bool has_no_more_events() const { return channel_.at_end(); }
-
-  void signal_command(int signal);
   // Init ends only after every other process of the task.
   Process& init() { return init_; }
 
  private:
   Sandbox(const Plan& plan, int cgroup, std::pair<Fd, Fd> sockets);
 
-  Channel channel_;
+  CommandLink link_;
   Process init_;
   bool expects_listeners_;
 };

@@ -128,16 +128,36 @@ void Budgets::await_memory_alarm() {
   });
 }
 
-void Budgets::report(Result& result) const {
-  Enforced& enforced = result.enforced;
+bool Budgets::set_frozen(bool frozen) const {
+  const CgroupDirectory* freezer = cgroup_ ? cgroup_->freezer() : nullptr;
+  if (freezer) freezer->set("cgroup.freeze", frozen ? "1" : "0");
+  return freezer != nullptr;
+}
+
+bool Budgets::is_frozen() const {
+  return cgroup_->freezer()->number("cgroup.events", "frozen") == 1;
+}
+
+void Budgets::describe(Enforced& enforced) const {
   if (cgroup_) enforced.budgets = cgroup_budgets(limits_);
+  if (limits_.disk) enforced.budgets.emplace_back("disk");
   if (limits_.output) enforced.budgets.emplace_back("output");
   if (limits_.time) enforced.budgets.emplace_back("time");
-  if (!warning_.empty()) result.warnings.push_back(warning_);
   if (!cgroup_) return;
-
   enforced.cgroup = cgroup_->version();
   enforced.cgroup_parent = parent_path(cgroup_->directories().front());
+}
+
+bool Budgets::remove() {
+  if (!cgroup_) return true;
+  const std::vector<std::string> directories = std::exchange(cgroup_, nullptr)->directories();
+  return std::ranges::none_of(
+      directories, [](const std::string& path) { return status_at(AT_FDCWD, path).has_value(); });
+}
+
+void Budgets::report(Result& result) const {
+  if (!warning_.empty()) result.warnings.push_back(warning_);
+  if (!cgroup_) return;
   const CgroupUsage usage = cgroup_->usage();
   result.usage.cpu_ms = usage.cpu / 1ms;
   result.usage.peak_memory_bytes = usage.peak_memory;

@@ -37,7 +37,14 @@ class Budgets {
   void stop();
 
   bool ran_out_of_memory() const { return cgroup_ && cgroup_->ran_out_of_memory(); }
-  // Adds what was enforced, used and refused. Call it when the task's processes have gone.
+  // False if there is no freezer.
+  bool set_frozen(bool frozen) const;
+  bool is_frozen() const;
+
+  void describe(Enforced& enforced) const;
+  // Removes the cgroups. False if one would not go.
+  bool remove();
+  // Adds what was used and refused. Call it when the task's processes have gone.
   void report(Result& result) const;
 
  private:

@@ -27,6 +27,7 @@ void SyscallDenials::answer() {
     ++denials_[known.index].count;
     refuse_call(listener_.get(), *call, known.error);
   } else if (is_deserted(listener_.get())) {
+    is_done_ = true;
     return;
   }
   watch_.when_readable([this] { answer(); });

@@ -19,6 +19,8 @@ class SyscallDenials {
 
   // In the order first seen.
   const std::vector<Denial>& list() const { return denials_; }
+  // No process is under the filter any more.
+  bool is_done() const { return is_done_; }
 
  private:
   struct Known {
@@ -34,6 +36,7 @@ class SyscallDenials {
   SyscallPolicy policy_;
   std::map<int, Known> known_;
   std::vector<Denial> denials_;
+  bool is_done_ = false;
 };
 
 }  // namespace stockade

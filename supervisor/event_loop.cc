@@ -1,5 +1,9 @@
 #include "supervisor/event_loop.h"
 
+// Asio does not notice if it fails to watch its timerfd, and then no time limit would ever strike.
+// Without one, timers are the time-out of epoll_wait.
+#define BOOST_ASIO_DISABLE_TIMERFD
+
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/steady_timer.hpp>

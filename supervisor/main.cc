@@ -7,34 +7,11 @@
 
 #include "common/channel.h"
 #include "common/requests.h"
-#include "records/store.h"
-#include "sandbox/cgroup/cgroup.h"
+#include "supervisor/recovery.h"
 #include "supervisor/task.h"
 
 namespace stockade {
 namespace {
-
-void run_task(Channel& client, const Value& request) {
-  Task task(client, RunRequest::from(request));
-  client.send(reply::kEnded, {{"result", task.run().to_value()}});
-  task.release();
-}
-
-// One task's leftovers that will not go must not keep the others'.
-void sweep(Channel& client, const std::string& state) {
-  Value failures = Value::Array{};
-  for (const Claim& claim : Store::abandoned_claims(state)) {
-    try {
-      for (const std::string& directory : claim.recorded_cgroups()) {
-        remove_abandoned_cgroup(directory, claim.id());
-      }
-      Store(state).remove_task(claim);
-    } catch (const Error& error) {
-      failures.push(error.at(format("cleaning up after task {}", claim.id())).what());
-    }
-  }
-  client.send(reply::kSwept, {{"failures", std::move(failures)}});
-}
 
 void serve(Channel& client) {
   close_all_but(kChannelFd);
@@ -48,8 +25,17 @@ void serve(Channel& client) {
     message = client.receive();
   }
   if (!message) return;
-  if (message->type == request::kRun) return run_task(client, message->body);
-  if (message->type == request::kSweep) return sweep(client, message->body["state"].text());
+  if (message->type == request::kRun) {
+    return Task(client, RunRequest::from(message->body),
+                message->fds.empty() ? Fd() : message->take_fd(0))
+        .run();
+  }
+  if (message->type == request::kSweep) {
+    const std::vector<std::string> failures =
+        recover_abandoned_tasks(message->body["state"].text());
+    client.send(reply::kSwept, {{"failures", Value::list(failures)}});
+    return;
+  }
   throw Error(format("\"{}\" is not allowed before a task runs", message->type));
 }
 

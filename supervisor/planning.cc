@@ -63,7 +63,8 @@ Command make_command(const Policy& policy, const RunRequest& request, const Plan
   const std::string directory = inside.expand(policy.process.cwd);
   Command command{request.command, environment_for(policy, request, plan, directory), directory,
                   request.stdio};
-  if (command.arguments.at(0) == kAgentProgram) command.arguments[0] = kAgentPath;
+  if (!command.arguments.empty() && command.arguments[0] == kAgentProgram)
+    command.arguments[0] = kAgentPath;
   return command;
 }
 

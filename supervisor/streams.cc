@@ -4,90 +4,136 @@
 
 #include <algorithm>
 
-namespace stockade {
+#include "records/task_record.h"
 
-// Carries one stream to the client. It reads only when the last bytes have been taken, so a slow
-// reader slows the task and costs no memory.
+namespace stockade {
+namespace {
+
+// The descriptors of a "streams" message, with their names.
+class Handover {
+ public:
+  void add(const char* name, int fd) {
+    if (fd < 0) return;
+    names_.push_back({name, fds_.size()});
+    fds_.push_back(fd);
+  }
+  void send_to(Channel& client) const { client.send(reply::kStreams, names_, fds_); }
+
+ private:
+  Object names_;
+  std::vector<int> fds_;
+};
+
+}  // namespace
+
+// Carries one stream to its log and its client. It reads only when the last bytes have been taken,
+// so a slow reader slows the task and costs no memory.
 class Streams::Relay {
  public:
-  Relay(Streams& streams, Fd source, Fd sink)
+  Relay(Streams& streams, Fd source, Fd sink, const char* log_name)
       : streams_(streams),
         source_(std::move(source)),
         sink_(std::move(sink)),
-        source_watch_(std::make_unique<Watch>(streams.loop_, source_.get())),
-        sink_watch_(std::make_unique<Watch>(streams.loop_, sink_.get())) {
+        log_name_(log_name),
+        source_watch_(std::make_unique<Watch>(streams.loop_, source_.get())) {
     set_nonblocking(source_.get());
-    set_nonblocking(sink_.get());
-    sink_watch_->when_broken([this] { close(); });
+    if (sink_) {
+      set_nonblocking(sink_.get());
+      sink_watch_ = std::make_unique<Watch>(streams.loop_, sink_.get());
+      sink_watch_->when_broken([this] { lose_reader(); });
+    }
     pump();
   }
 
   void drain() {
-    // More than any pipe holds. A process outside the task could be holding this one open.
+    // Only what is there now: a process that outlives the command could write for ever.
     constexpr size_t kMost = 16 << 20;
-    while (source_ && pending_.size() < kMost && read_some()) {
-    }
-    source_watch_.reset();
-    source_.close();
+    for (size_t taken = 0, count = 1; source_ && taken < kMost && count > 0; taken += count)
+      count = read_some();
+    is_drained_ = true;
+    pump();
   }
 
-  // True when there is nothing more to send.
-  bool finish() {
-    finishing_ = true;
-    if (sink_) pump();
-    return !sink_;
-  }
+  bool is_flushed() const { return !sink_; }
+  bool is_closed() const { return !sink_ && !source_; }
 
  private:
-  bool read_some() {
+  size_t read_some() {
     std::array<char, 65536> chunk;
     const ssize_t count = read(source_.get(), chunk.data(), chunk.size());
-    if (count < 0 && errno == EAGAIN) return false;
-    // A pty ends with EIO.
-    if (count == 0 || (count < 0 && errno == EIO)) {
-      source_watch_.reset();
-      source_.close();
-      return false;
+    if (count < 0 && errno == EAGAIN) return 0;
+    if (count == 0 || (count < 0 && errno == EIO)) {  // A pty ends with EIO.
+      close_source();
+      return 0;
     }
-    const size_t admitted = streams_.admit(check(count, "read the task's output"));
-    pending_.append(chunk.data(), admitted);
-    return admitted > 0;
+    check(count, "read the task's output");
+    if (is_drained_) return 0;
+    const std::string_view bytes(chunk.data(), streams_.admit(count));
+    if (sink_) pending_.append(bytes);
+    log(bytes);
+    return bytes.size();
+  }
+
+  void log(std::string_view bytes) {
+    const int directory = streams_.options_.log_directory;
+    if (directory < 0) return;
+    try {
+      if (!log_) log_ = open_at(directory, log_name_, O_WRONLY | O_CREAT | O_APPEND, 0600);
+      write_all(log_.get(), bytes);
+    } catch (const Error& error) {
+      streams_.options_.log_directory = -1;
+      throw error.at("the task's log, in the state directory");
+    }
   }
 
   void pump() {
-    if (!pending_.empty()) {
+    if (sink_ && !pending_.empty()) {
       const ssize_t count = write(sink_.get(), pending_.data(), pending_.size());
-      if (count < 0 && errno == EPIPE) return close();
+      if (count < 0 && errno == EPIPE) return lose_reader();
       if (count >= 0 || errno != EAGAIN) pending_.erase(0, check(count, "pass on output"));
+      if (!pending_.empty()) return sink_watch_->when_writable([this] { pump(); });
     }
-    if (!pending_.empty()) return sink_watch_->when_writable([this] { pump(); });
-    if (!source_) return close();
+    if (!source_ || is_drained_) close_sink();
+    if (!source_ || std::exchange(is_reading_, true)) return;
     source_watch_->when_readable([this] {
+      is_reading_ = false;
       read_some();
       pump();
     });
   }
 
-  // With the source closed, a task that writes on gets SIGPIPE, as it would from its reader.
-  void close() {
+  // With the source closed, a command that writes on gets SIGPIPE, as it would from its reader.
+  void lose_reader() {
+    if (!is_drained_) close_source();
+    close_sink();
+    pump();
+  }
+
+  void close_source() {
     source_watch_.reset();
-    sink_watch_.reset();
     source_.close();
+  }
+
+  void close_sink() {
+    sink_watch_.reset();
     sink_.close();
-    if (finishing_) streams_.loop_.stop();
+    if (streams_.is_flushing_) streams_.loop_.stop();
   }
 
   Streams& streams_;
   Fd source_;
   Fd sink_;
+  const char* log_name_;
+  Fd log_;
   std::unique_ptr<Watch> source_watch_;
   std::unique_ptr<Watch> sink_watch_;
   std::string pending_;
-  bool finishing_ = false;
+  bool is_reading_ = false;
+  bool is_drained_ = false;
 };
 
-Streams::Streams(EventLoop& loop, const Stdio& stdio, std::optional<uint64_t> limit)
-    : loop_(loop), stdio_(stdio), limit_(limit) {
+Streams::Streams(EventLoop& loop, Options options) : loop_(loop), options_(std::move(options)) {
+  const Stdio& stdio = options_.stdio;
   for (size_t fd = 0; fd < pipes_.size(); ++fd) {
     if (stdio.is_terminal.at(fd) || (fd == STDERR_FILENO && stdio.one_output)) continue;
     pipes_.at(fd) = make_pipe();
@@ -101,41 +147,47 @@ Streams::~Streams() = default;
 std::vector<int> Streams::task_ends() const {
   const auto& [input, output, error] = pipes_;
   std::vector<int> ends = {input.reader.get(), output.writer.get(),
-                           (stdio_.one_output ? output : error).writer.get()};
+                           (options_.stdio.one_output ? output : error).writer.get()};
   std::erase(ends, -1);
   return ends;
 }
 
-void Streams::add_relay(const char* name, Fd source) {
-  if (!source) return;
-  Pipe to_client = make_pipe();
-  relays_.push_back(std::make_unique<Relay>(*this, std::move(source), std::move(to_client.writer)));
-  client_names_.push_back({name, client_ends_.size()});
-  client_ends_.push_back(std::move(to_client.reader));
+void Streams::start(Fd terminal, Channel* client) {
+  auto [input, output, error] = std::move(pipes_);
+  Fd keyboard = terminal ? duplicate(terminal.get()) : Fd();
+  Handover handover;
+  handover.add(stream::kInput, input.writer.get());
+  handover.add(stream::kUnread, input.reader.get());
+  handover.add(stream::kKeyboard, keyboard.get());
+
+  std::vector<Fd> client_ends;
+  const auto relay = [&](const char* name, Fd source, const char* log_name) {
+    if (!source) return;
+    Pipe to_client = client ? make_pipe() : Pipe();
+    relays_.push_back(
+        std::make_unique<Relay>(*this, std::move(source), std::move(to_client.writer), log_name));
+    handover.add(name, client_ends.emplace_back(std::move(to_client.reader)).get());
+  };
+  relay(stream::kOutput, std::move(output.reader), kStdoutLog);
+  relay(stream::kError, std::move(error.reader), kStderrLog);
+  relay(stream::kScreen, std::move(terminal), kStdoutLog);
+  if (client) handover.send_to(*client);
+  if (!options_.keeps_input) return;
+  kept_input_ = std::move(input.writer);
+  keyboard_ = std::move(keyboard);
 }
 
-void Streams::start(Fd terminal, Channel& client, EventLoop::Callback on_limit) {
-  on_limit_ = std::move(on_limit);
-  auto [input, output, error] = std::move(pipes_);
-  const auto give = [&](const char* name, Fd fd) {
-    if (!fd) return;
-    client_names_.push_back({name, client_ends_.size()});
-    client_ends_.push_back(std::move(fd));
-  };
-  give(stream::kInput, std::move(input.writer));
-  give(stream::kUnread, std::move(input.reader));
-  if (terminal) give(stream::kKeyboard, duplicate(terminal.get()));
-  add_relay(stream::kOutput, std::move(output.reader));
-  add_relay(stream::kError, std::move(error.reader));
-  add_relay(stream::kScreen, std::move(terminal));
-  client.send(reply::kStreams, std::move(client_names_), borrow(std::exchange(client_ends_, {})));
+void Streams::attach(Channel& client) const {
+  Handover handover;
+  handover.add(stream::kInput, kept_input_.get());
+  handover.add(stream::kKeyboard, keyboard_.get());
+  handover.send_to(client);
 }
 
 size_t Streams::admit(size_t count) {
-  if (limit_ && count > *limit_ - bytes_) {
-    count = *limit_ - bytes_;
-    exceeded_limit_ = true;
-    on_limit_();
+  if (options_.limit && count > *options_.limit - bytes_) {
+    count = *options_.limit - bytes_;
+    options_.on_limit();
   }
   bytes_ += count;
   return count;
@@ -145,9 +197,17 @@ void Streams::drain() {
   for (const auto& relay : relays_) relay->drain();
 }
 
+bool Streams::is_flushed() const {
+  return std::ranges::all_of(relays_, &Relay::is_flushed);
+}
+
+bool Streams::is_closed() const {
+  return std::ranges::all_of(relays_, &Relay::is_closed);
+}
+
 void Streams::flush() {
-  const auto unfinished = [](const auto& relay) { return !relay->finish(); };
-  while (std::ranges::count_if(relays_, unfinished) > 0) loop_.run();
+  is_flushing_ = true;
+  while (!is_flushed()) loop_.run();
 }
 
 }  // namespace stockade

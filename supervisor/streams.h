@@ -10,44 +10,54 @@
 
 namespace stockade {
 
-// The task's stdin, stdout and stderr. They are fresh pipes or a private pty, never the caller's
-// own descriptors. Output passes through here to be counted; the client does the blocking writes.
+// A command's stdin, stdout and stderr. They are fresh pipes or a private pty, never the caller's
+// own descriptors. Output passes through here to be counted and logged; the client does the
+// blocking writes.
 class Streams {
  public:
-  Streams(EventLoop& loop, const Stdio& stdio, std::optional<uint64_t> limit);
+  struct Options {
+    Stdio stdio;
+    std::optional<uint64_t> limit;
+    int log_directory = -1;
+    bool keeps_input = false;  // For `attach`. Otherwise, with no client, input is at its end.
+    EventLoop::Callback on_limit;
+  };
+
+  Streams(EventLoop& loop, Options options);
   ~Streams();
 
   // For those of descriptors 0, 1 and 2 that are not the terminal.
   std::vector<int> task_ends() const;
-  // Lets go of the task's ends, hands the client its own, and begins to relay.
-  void start(Fd terminal, Channel& client, EventLoop::Callback on_limit);
+  // Lets go of the task's ends, hands the client its own if there is one, and begins to relay.
+  void start(Fd terminal, Channel* client);
 
-  // Takes in what the task left in its pipes. Call it when the task's processes have gone.
+  void attach(Channel& client) const;
+  void end_input() { kept_input_.close(); }
+
+  // Takes in what the command left in its pipes, for the client to have. What any process that it
+  // left behind writes later is thrown away.
   void drain();
+  bool is_flushed() const;
+  bool is_closed() const;  // Nobody writes, and nothing is owed.
   // Waits until the client has taken everything, or has gone.
   void flush();
 
   uint64_t bytes() const { return bytes_; }
-  bool exceeded_limit() const { return exceeded_limit_; }
 
  private:
   class Relay;
 
-  void add_relay(const char* name, Fd source);
   // How many of `count` more bytes the limit lets through.
   size_t admit(size_t count);
 
   EventLoop& loop_;
-  Stdio stdio_;
-  std::optional<uint64_t> limit_;
-  EventLoop::Callback on_limit_;
+  Options options_;
   uint64_t bytes_ = 0;
-  bool exceeded_limit_ = false;
-
+  bool is_flushing_ = false;
   std::array<Pipe, 3> pipes_;
+  Fd kept_input_;
+  Fd keyboard_;
   std::vector<std::unique_ptr<Relay>> relays_;
-  std::vector<Fd> client_ends_;
-  Object client_names_;
 };
 
 }  // namespace stockade

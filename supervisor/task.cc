@@ -1,209 +1,256 @@
 #include "supervisor/task.h"
 
-#include <cstring>
+#include <algorithm>
 
+#include "common/clock.h"
+#include "common/text.h"
 #include "policies/document.h"
-#include "supervisor/planning.h"
+#include "records/files/snapshot.h"
+#include "records/retention.h"
+#include "supervisor/environment.h"
 
 namespace stockade {
+namespace {
 
-Task::Task(Channel& client, RunRequest request) : client_(client), request_(std::move(request)) {}
-
-Task::~Task() = default;
-
-Result Task::run() {
-  try {
-    set_up();
-    loop_->run();
-  } catch (...) {
-    fail(result_.command_started ? Status::kError : Status::kRefused, current_error());
+std::string command_line(const std::vector<std::string>& command) {
+  constexpr size_t kLongest = 1000;
+  std::string line;
+  for (const std::string& word : command) {
+    line += (line.empty() ? "" : " ") + shell_quoted(word.substr(0, kLongest));
+    if (line.size() > kLongest) return as_utf8(line.substr(0, kLongest)) + "...";
   }
-  try {
-    conclude();
-  } catch (...) {
-    if (result_.command_started) is_decided_ = false;
-    fail(Status::kError, current_error());
-  }
-  gateway_.reset();
-  sandbox_.reset();
-  budgets_.reset();
-  return result_;
+  return line;
 }
 
-void Task::set_up() {
+}  // namespace
+
+Task::Task(Channel& client, RunRequest request, Fd inherited)
+    : client_(client),
+      request_(std::move(request)),
+      inherited_(std::move(inherited)),
+      began_(now_nanoseconds()) {}
+
+void Task::run() {
+  Result result;
+  try {
+    if (!admit()) return;
+    set_up();
+    start();
+    result = conclude();
+  } catch (...) {
+    has_started_ = enclosure_ && enclosure_->job() && enclosure_->job()->has_started();
+    result = described(
+        Result::failure(has_started_ ? Status::kError : Status::kRefused, current_error()));
+    if (enclosure_) enclosure_->abort();
+  }
+  admission_.reset();
+  client_watch_.reset();
+  signal_watch_.reset();
+  if (control_) control_->close();
+
+  // A new task that was refused never was. One that was being resumed keeps its files.
+  const bool is_kept = recorder_ && (has_started_ || is_resumed()) && !request_.is_trial;
+  if (is_kept) {
+    recorder_->move_to(result);
+    result = recorder_->result();
+  } else if (claim_) {
+    if (enclosure_) enclosure_->dismantle();
+    if (!is_resumed()) store_->remove_task(claim_->id());
+    if (!is_resumed()) result.id.clear();
+    store_->release(std::move(*claim_));
+  }
+  client_.send(reply::kEnded, {{"result", result.to_value()}});
+  if (is_kept) close_record();
+}
+
+bool Task::admit() {
   const mode_t caller_umask = umask(0);
   merge_document(policy_, request_.policy, "request");
   check_consistency(policy_);
-  result_.digest = policy_digest(policy_);
-
+  digest_ = policy_digest(policy_);
   store_ = std::make_unique<Store>(request_.home.state);
-  claim_ = std::make_unique<Claim>(store_->claim_new_task());
-  result_.id = claim_->id();
+  admission_ = std::make_unique<Admission>(*store_, request_, digest_);
+  if (admission_->earlier_task()) {
+    client_.send(reply::kExists, {{"id", *admission_->earlier_task()}});
+    return false;
+  }
+
+  std::optional<Claim> claim =
+      is_resumed() ? store_->claim(request_.origin_id) : store_->claim_new_task();
+  if (!claim) throw Error(format("task {} is live", request_.origin_id), "wait for it, or fork it");
+  claim_ = std::make_unique<Claim>(std::move(*claim));
   if (IdLease::is_possible()) {
     lease_ = std::make_unique<IdLease>(IdLease::take());
   } else {
     enter_own_user_namespace();
   }
-  const MountTable mounts = read_mount_table();
-  budgets_ = std::make_unique<Budgets>(policy_, request_, lease_ != nullptr, mounts, *claim_);
-  const Plan plan = make_plan(policy_, request_.caller,
-                              lease_ ? std::optional(lease_->first()) : std::nullopt, caller_umask);
-  sandbox_ = std::make_unique<Sandbox>(plan, budgets_->birthplace());
+  surroundings_ = std::make_unique<Surroundings>(
+      Surroundings{loop_, *store_, *claim_, lease_.get(), read_mount_table(), caller_umask});
+  return true;
+}
 
+void Task::set_up() {
+  enclosure_ = std::make_unique<Enclosure>(*surroundings_, policy_, request_);
   // Init is building its half meanwhile.
   enter_private_mounts();
-  const std::vector<Fd> cgroup_tasks = budgets_->set_limits();
-  budgets_->show_to(*sandbox_);
-  files_ = std::make_unique<FileSystem>(policy_.files, request_, plan.identity, mounts,
-                                        store_->make_task_directory(*claim_));
-  files_->show_to(*sandbox_);
-  if (request_.command.at(0) == kAgentProgram) {
-    sandbox_->attach(Mount::bind(AT_FDCWD, sibling_program(kAgentProgram), kReadOnlyMount),
-                     kAgentPath);
+  if (request_.origin != Origin::kNew) {
+    const TaskRecord origin = store_->open_task(request_.origin_id).value();
+    ancestor_ = origin.definition();
+    ancestor_->began = origin.applied_at().value_or(ancestor_->began);
   }
-  Fd gateway_program = plan.loopback_ports.empty() ? Fd() : open_gateway_program();
-  loop_ = std::make_unique<EventLoop>();
-  streams_ = std::make_unique<Streams>(*loop_, request_.stdio, policy_.limits.output);
-
-  const Command command = make_command(policy_, request_, plan, files_->workspace_path());
-  supervise(sandbox_->start(cgroup_tasks, command, streams_->task_ends()),
-            std::move(gateway_program));
+  record_ = std::make_unique<TaskRecord>(is_resumed() ? store_->open_task(claim_->id()).value()
+                                                      : store_->make_task(claim_->id()));
+  enclosure_->furnish(record_->fd(), [this](int layers) { inherit(layers); });
+  begin_record();
 }
 
-void Task::supervise(Sandbox::Started started, Fd gateway_program) {
-  result_.command_started = true;
-  result_.enforced = {.namespaces = Sandbox::namespaces(),
-                      .seccomp = true,
-                      .landlock = started.landlock,
-                      .identity = lease_ ? "distinct" : "caller",
-                      .workspace = files_->workspace_method()};
+// Files of the ancestor's user become this task's user's; any others keep their place in the block.
+void Task::inherit(int layers) const {
+  if (!ancestor_) return;
+  const Owner ours = enclosure_->plan().identity.on_host();
+  const auto shift = [&](uint32_t id, uint32_t theirs, uint32_t mine) {
+    const bool is_users = id % IdLease::kSize == theirs % IdLease::kSize || id < IdLease::kSize;
+    return is_users ? mine : lease_->first() + id % IdLease::kSize;
+  };
+  in_child([&] {
+    if (inherited_) copy_layers(inherited_.get(), layers, is_kept_layer);
+    if (!lease_) return Value();
+    change_owners(layers, [&](Owner owner) {
+      return Owner{shift(owner.uid, ancestor_->on_host.uid, ours.uid),
+                   shift(owner.gid, ancestor_->on_host.gid, ours.gid)};
+    });
+    return Value();
+  });
+}
 
-  streams_->start(std::move(started.terminal), client_, [this] { exhaust(Budget::kOutput); });
-  budgets_->watch(*loop_, [this](Budget budget) { exhaust(budget); });
-  denials_ = std::make_unique<SyscallDenials>(*loop_, std::move(started.held_calls), policy_);
-  if (gateway_program) {
-    gateway_ =
-        std::make_unique<Gateway>(*loop_, std::move(gateway_program), std::move(started.listeners),
-                                  lease_ ? std::optional(lease_->gateway_id()) : std::nullopt,
-                                  [this](const Error& error) { fail(Status::kError, error); });
+void Task::begin_record() {
+  const FileSystem& files = enclosure_->files();
+  Object created = {{"argv", Value::list(request_.command)},
+                    {"checks", Value::list(request_.checks)}};
+  if (is_resumed()) {
+    created.push_back({"cites", record_->retire_journal()});
+    remove_tree(record_->fd(), kChangeList);
   }
+  recorder_ = std::make_unique<Recorder>(*record_, described({}), std::move(created));
+  recorder_->note("policy", {{"digest", digest_}, {"policy", complete_document(policy_)}});
+  recorder_->note("environment", describe_environment(request_.caller, files.workspace_source()));
+  record_->save(Definition{request_.policy, request_.command, request_.checks, request_.caller,
+                           files.workspace_source(), files.workspace_path(), files.roots(),
+                           ancestor_ ? ancestor_->began : began_, lease_ != nullptr,
+                           enclosure_->plan().identity.on_host(),
+                           is_resumed() && request_.key.empty() ? ancestor_->request_digest
+                                                                : admission_->request_digest()});
+  if (is_resumed()) record_->set_applied(std::nullopt);
+  control_ =
+      std::make_unique<Control>(loop_, record_->fd(), *enclosure_, *recorder_,
+                                [this](Duration grace) { cancel("it was cancelled", grace); });
+}
+
+void Task::start() {
   signals_ = receive_signals({SIGTERM, SIGINT, SIGHUP});
-  signal_watch_ = std::make_unique<Watch>(*loop_, signals_.get());
-  signal_watch_->when_readable(
-      [this] { fail(Status::kCancelled, Error("the supervisor was told to stop")); });
-  client_watch_ = std::make_unique<Watch>(*loop_, client_.fd());
+  enclosure_->start(record_->fd(), request_.detached ? nullptr : &client_);
+  has_started_ = true;
+  inherited_.close();
+  recorder_->move_to(described(
+      {.status = Status::kRunning, .command_started = true, .enforced = enclosure_->enforced()}));
+  if (!request_.is_trial) admission_->publish(record_->id());
+  client_.send(reply::kStarted, {{"result", recorder_->result().to_value()}});
+
+  signal_watch_ = std::make_unique<Watch>(loop_, signals_.get());
+  signal_watch_->when_readable([this] { cancel("the supervisor was told to stop", {}); });
+  if (request_.detached) return;
+  client_watch_ = std::make_unique<Watch>(loop_, client_.fd());
   client_watch_->when_readable([this] { hear_client(); });
-  event_watch_ = std::make_unique<Watch>(*loop_, sandbox_->events_fd());
-  event_watch_->when_readable([this] { hear_init(); });
-  exit_watch_ = std::make_unique<Watch>(*loop_, sandbox_->init().fd());
-  exit_watch_->when_readable([this] { loop_->stop(); });
 }
 
-// While a task runs, the one request allowed is a signal for its command.
+// The client that started the task may only send it signals.
 void Task::hear_client() {
   if (const std::optional<Message> message = client_.receive()) {
-    if (message->type != request::kSignal) {
+    if (message->type != request::kSignal)
       throw Error(format("\"{}\" is not allowed while the task runs", message->type));
-    }
     const int signal = message->body["number"].as<int>();
-    if (signal == SIGCONT) client_knows_of_stop_ = false;
-    sandbox_->signal_command(signal);
+    if (!check_) enclosure_->job()->signal(signal);
+    if (check_ && (signal == SIGINT || signal == SIGTERM || signal == SIGHUP))
+      cancel("it was interrupted", {});
   }
-  if (client_.at_end()) return fail(Status::kCancelled, Error("the caller has gone"));
+  if (client_.at_end()) return cancel("the caller has gone", {});
   client_watch_->when_readable([this] { hear_client(); });
 }
 
-void Task::hear_init() {
-  take_events();
-  if (!sandbox_->has_no_more_events()) event_watch_->when_readable([this] { hear_init(); });
+void Task::cancel(const std::string& reason, Duration grace) {
+  cancellation_ = reason;
+  check_ ? check_->cancel() : enclosure_->cancel(reason, grace);
 }
 
-void Task::take_events() {
-  using Kind = Sandbox::Event::Kind;
-  // A command that is stopped over and over must not keep the loop from its timers.
-  constexpr int kMostAtOnce = 1000;
-  for (int taken = 0; taken < kMostAtOnce; ++taken) {
-    const std::optional<Sandbox::Event> event = sandbox_->next_event();
-    if (!event) return;
-    if (event->kind == Kind::kExecFailed) exec_error_ = event->error;
-    if (event->kind == Kind::kExited) exit_ = event->exit;
-    if (event->kind == Kind::kStopped && !std::exchange(client_knows_of_stop_, true)) {
-      client_.send(reply::kStopped);
-    }
+Result Task::conclude() {
+  try {
+    loop_.run();
+  } catch (...) {
+    enclosure_->fail(Status::kError, current_error());
+  }
+  enclosure_->await_end();
+  control_->end_execs();
+  Result result = described(enclosure_->conclude());
+  recorder_->note("usage", {{"usage", result.to_value()["usage"]}});
+  const bool is_clean = std::ranges::count(result.warnings, kCgroupRemains) == 0;
+  recorder_->note("cleanup", {{"processes", "gone"}, {"cgroups", is_clean ? "gone" : "left"}});
+  if (request_.checks.empty() || result.status != Status::kExited || result.exit_code != 0)
+    return result;
+  if (!is_clean) throw Error(kCgroupRemains);
+  verify(result);
+  return result;
+}
+
+void Task::verify(Result& result) {
+  result.status = Status::kVerifying;
+  recorder_->move_to(result);
+  for (const std::string& command : request_.checks) {
+    if (cancellation_) break;
+    recorder_->note("check", {{"command", command}});
+    check_ = std::make_unique<Check>(*surroundings_, *record_, *enclosure_, command);
+    result.checks.push_back(check_->run());
+  }
+  const auto failed = std::ranges::count(result.checks, false, &CheckResult::passed);
+  const auto unstarted = std::ranges::find(result.checks, false, &CheckResult::started);
+  result.status = failed > 0 ? Status::kVerifyFailed : Status::kSuccess;
+  result.reason = failed > 0 ? format("{} of {} checks failed", failed, result.checks.size())
+                             : "every check passed";
+  if (cancellation_ || unstarted != result.checks.end()) {
+    result.status = cancellation_ ? Status::kCancelled : Status::kError;
+    result.reason =
+        cancellation_ ? *cancellation_ : "a check could not be started: " + unstarted->feedback;
   }
 }
 
-void Task::exhaust(Budget budget) {
-  // Time that passes after the command has ended is not the command's.
-  const bool is_clock = budget == Budget::kTime || budget == Budget::kCpuTime;
-  if ((is_clock && exit_) || std::exchange(is_decided_, true)) return;
-  describe_exhaustion(budget, policy_.limits, result_);
-  gateway_.reset();  // First, so that servers see a broken stream and not a finished one.
-  sandbox_->init().kill();
-}
-
-void Task::fail(Status status, const Error& error) {
-  if (std::exchange(is_decided_, true)) return;
-  result_.status = status;
-  result_.limit.reset();
-  result_.reason = error.what();
-  result_.cure = error.cure();
-  if (sandbox_) sandbox_->init().kill();
-}
-
-void Task::conclude() {
-  for (auto* watch : {&signal_watch_, &client_watch_, &event_watch_, &exit_watch_}) watch->reset();
-  if (!result_.command_started) return;
-
-  budgets_->stop();
-  sandbox_->init().wait();
-  result_.usage.wall_ms =
-      (std::chrono::steady_clock::now() - began_) / std::chrono::milliseconds(1);
-  result_.usage.cpu_ms = sandbox_->init().cpu_microseconds() / 1000;
-  take_events();
-  streams_->drain();
-  result_.usage.output_bytes = streams_->bytes();
-  explain_exit();
-  if (gateway_ && !is_decided_ && !gateway_->drain()) {
-    result_.warnings.emplace_back(
-        "a server did not take all that the task sent, so its connection was reset");
+// The client has its answer. Output that it has yet to read must hold up none of the rest.
+void Task::close_record() {
+  try {
+    enclosure_->dismantle();
+  } catch (const Error& error) {
+    recorder_->note("cleanup", {{"error", error.what()}});
   }
-  gateway_.reset();
-  if (denials_) result_.denied = denials_->list();
-  denials_.reset();
-  budgets_->report(result_);
+  recorder_->close(store_->path(), true);
+  store_->release(std::move(*claim_));
+  lease_.reset();
+  recorder_->sync();
+  if (Job* job = enclosure_->job()) job->streams().flush();
+  if (control_) control_->flush();
+  enforce_when_due(*store_, request_.retention, recorder_->result().stored_bytes);
 }
 
-void Task::explain_exit() {
-  const Exit exit = exit_.value_or(Exit{.signal = SIGKILL});
-  const bool memory_ends_task =
-      policy_.limits.on_memory == OnMemory::kEndTask || exit.signal == SIGKILL;
-  if (memory_ends_task && budgets_->ran_out_of_memory()) exhaust(Budget::kMemory);
-  if (!exit_) fail(Status::kError, Error("the task's init was killed"));
-  if (is_decided_) {
-    result_.signal = SIGKILL;
-    return;
+Result Task::described(Result outcome) const {
+  outcome.id = claim_ ? claim_->id() : "";
+  outcome.digest = digest_;
+  outcome.name = request_.name;
+  for (const std::string& label : request_.labels) {
+    outcome.labels[label.substr(0, label.find('='))] = label.substr(label.find('=') + 1);
   }
-
-  result_.status = exit.signal ? Status::kSignaled : Status::kExited;
-  result_.exit_code = exit.code;
-  result_.signal = exit.signal;
-  if (exec_error_ != 0) {
-    result_.command_started = false;
-    result_.reason = Error::from_errno(exec_error_, "run " + request_.command.at(0)).what();
-  } else if (exit.signal) {
-    const char* name = sigabbrev_np(*exit.signal);
-    result_.reason = format("the command was ended by signal {}{}", *exit.signal,
-                            name ? format(" (SIG{})", name) : "");
-  } else {
-    result_.reason = format("the command exited with {}", exit.code.value_or(0));
-  }
-}
-
-void Task::release() {
-  if (streams_) streams_->flush();
-  files_.reset();
-  if (claim_) store_->remove_task(*claim_);
+  outcome.command = command_line(request_.command);
+  if (enclosure_ && enclosure_->is_furnished())
+    outcome.workspace = enclosure_->files().workspace_source();
+  if (request_.origin == Origin::kFork) outcome.parent = request_.origin_id;
+  outcome.created = utc_text(began_);
+  return outcome;
 }
 
 }  // namespace stockade

@@ -1,75 +1,68 @@
 #pragma once
 
-#include <chrono>
 #include <memory>
 #include <optional>
 
 #include "common/channel.h"
 #include "common/requests.h"
-#include "policies/policy.h"
-#include "records/result.h"
+#include "records/recorder.h"
 #include "records/store.h"
-#include "sandbox/sandbox.h"
-#include "supervisor/budgets.h"
-#include "supervisor/denials.h"
-#include "supervisor/event_loop.h"
-#include "supervisor/files/file_system.h"
-#include "supervisor/gateway.h"
-#include "supervisor/streams.h"
+#include "supervisor/admission.h"
+#include "supervisor/checks.h"
+#include "supervisor/control.h"
+#include "supervisor/enclosure.h"
 
 namespace stockade {
 
-// One task, from its client's request to its result.
+// One run of a task, from its client's request to its sealed record.
 class Task {
  public:
-  Task(Channel& client, RunRequest request);
-  ~Task();
+  // `inherited` is the layers to copy, for a fork.
+  Task(Channel& client, RunRequest request, Fd inherited);
 
-  // Returns when no process and no cgroup of the task is left. Failures become the result.
-  Result run();
-  // The slower part of the clean-up, for after the client has its result.
-  void release();
+  void run();
 
  private:
+  // False if the request's key has a task already.
+  bool admit();
   void set_up();
-  void supervise(Sandbox::Started started, Fd gateway_program);
+  void inherit(int layers) const;
+  void begin_record();
+  void start();
   void hear_client();
-  void hear_init();
-  void take_events();
+  void cancel(const std::string& reason, Duration grace);
+  Result conclude();
+  void verify(Result& result);
+  void close_record();
 
-  // The first of these to be called decides the result. Each kills the task.
-  void exhaust(Budget budget);
-  void fail(Status status, const Error& error);
-
-  void conclude();
-  void explain_exit();
+  Result described(Result outcome) const;
+  bool is_resumed() const { return request_.origin == Origin::kResume; }
 
   Channel& client_;
   RunRequest request_;
+  Fd inherited_;
   Policy policy_;
-  Result result_;
-  bool is_decided_ = false;
-  std::optional<Exit> exit_;
-  int exec_error_ = 0;
-  bool client_knows_of_stop_ = false;
-  std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
+  std::string digest_;
+  std::optional<Definition> ancestor_;
+  int64_t began_;
+  bool has_started_ = false;
+  std::optional<std::string> cancellation_;
 
   // In the order that they are made; each may depend on those above it.
+  EventLoop loop_;
   std::unique_ptr<Store> store_;
+  std::unique_ptr<Admission> admission_;
   std::unique_ptr<Claim> claim_;
   std::unique_ptr<IdLease> lease_;
-  std::unique_ptr<EventLoop> loop_;
-  std::unique_ptr<Budgets> budgets_;
-  std::unique_ptr<FileSystem> files_;
-  std::unique_ptr<Sandbox> sandbox_;
-  std::unique_ptr<Streams> streams_;
-  std::unique_ptr<SyscallDenials> denials_;
-  std::unique_ptr<Gateway> gateway_;
+  std::unique_ptr<Surroundings> surroundings_;
+  std::unique_ptr<TaskRecord> record_;
+  std::unique_ptr<Enclosure> enclosure_;
+  std::unique_ptr<Recorder> recorder_;
+  std::unique_ptr<Control> control_;
+  std::unique_ptr<Check> check_;
   Fd signals_;
   std::unique_ptr<Watch> signal_watch_;
   std::unique_ptr<Watch> client_watch_;
-  std::unique_ptr<Watch> event_watch_;
-  std::unique_ptr<Watch> exit_watch_;
 };
 
 }  // namespace stockade

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/fd.h"
+#include "sandbox/cgroup/directory.h"
 #include "sandbox/mount_table.h"
 
 namespace stockade {
@@ -65,6 +66,9 @@ class Cgroup {
   // Makes the rest and sets the limits. Returns the files to which init must write "0".
   virtual std::vector<Fd> set_limits() = 0;
   virtual std::vector<CgroupView> views() const = 0;
+
+  // Always in the v2 tree, since SIGKILL cannot reach what v1 has frozen. Null if there is none.
+  virtual const CgroupDirectory* freezer() const = 0;
 
   virtual std::chrono::microseconds cpu_time() const = 0;
   virtual CgroupUsage usage() const = 0;

@@ -79,6 +79,8 @@ class CgroupV1 final : public Cgroup {
             of("pids").number("pids.events", "max")};
   }
 
+  const CgroupDirectory* freezer() const override { return is_hybrid() ? &of("") : nullptr; }
+
   int memory_alarm() const override { return alarm_.get(); }
 
   // The alarm also rings when an ancestor runs out, which may be another task's doing.

@@ -109,6 +109,8 @@ class CgroupV2 final : public Cgroup {
             innermost().number("pids.events", "max")};
   }
 
+  const CgroupDirectory* freezer() const override { return outer_.get(); }
+
   int memory_alarm() const override { return -1; }
 
   bool ran_out_of_memory() override {

@@ -23,15 +23,9 @@ HiddenPaths hidden_by_policy(const FilePolicy& policy, const Caller& caller,
     const Value found = in_child([&] {
       const AsCaller as_caller(caller);
       const std::string& base = workspace.empty() ? caller.directory : workspace;
-      Value paths = Object{};
-      for (const auto& [path, extent] : expand_hidden(policy.hide, base, caller)) {
-        paths.add(path, extent == Hide::kWhole);
-      }
-      return paths;
+      return to_value(expand_hidden(policy.hide, base, caller));
     });
-    for (const auto& [path, is_whole] : found.members()) {
-      hidden[path] = is_whole.flag() ? Hide::kWhole : Hide::kContents;
-    }
+    hidden = hidden_paths_from(found);
   } catch (const Error& error) {
     throw error.at("files.hide");
   }
@@ -69,6 +63,26 @@ void refuse_if_hidden(const Grant& grant, const Grants& grants, const HiddenPath
   }
 }
 
+constexpr const char* kVolumesKey = "files.volumes";
+
+// It is the caller's on disk, so that tasks with different ids can share it.
+void add_volume(Grants& grants, const PathGrant& volume, const Store& store, const Caller& caller) {
+  const std::string target = caller.expand(volume.inside);
+  if (target == "/" || std::ranges::count(grants.list, target, &Grant::target) > 0) {
+    throw Error(format("{}: something else is at {}", kVolumesKey, target),
+                "give the volume another place");
+  }
+  const Fd volumes = store.directory("volumes");
+  if (mkdirat(volumes.get(), volume.path.c_str(), 0755) == 0) {
+    check(fchownat(volumes.get(), volume.path.c_str(), caller.uid, caller.gid, 0),
+          "own the volume {}", volume.path);
+  }
+  Fd fd = open_beneath(volumes.get(), volume.path, O_PATH | O_DIRECTORY);
+  const struct stat status = status_of(fd.get());
+  grants.list.push_back(
+      {Access::kWrite, kVolumesKey, "the volume " + volume.path, target, std::move(fd), status});
+}
+
 std::string method_of(Access access, bool is_real_copy) {
   if (access == Access::kCopy) return is_real_copy ? "copied" : "overlay";
   return access == Access::kWrite ? "in-place" : "read-only";
@@ -77,24 +91,31 @@ std::string method_of(Access access, bool is_real_copy) {
 }  // namespace
 
 FileSystem::FileSystem(const FilePolicy& policy, const RunRequest& request,
-                       const Identity& identity, const MountTable& mounts, Fd task_directory)
-    : directory_(std::move(task_directory)),
+                       const Identity& identity, const MountTable& mounts, const Store& store,
+                       int layers)
+    : directory_(layers),
       owner_(identity.on_host()),
-      mounter_(directory_.get(), identity, request.caller) {
+      mounter_(directory_, identity, request.caller) {
   Grants grants = [&] {
     const AsCaller as_caller(request.caller);
     return open_grants(policy, request, mounts, identity.first_leased_id.has_value());
   }();
+  workspace_source_ = grants.workspace_source;
   workspace_path_ = grants.workspace_target;
   const HiddenPaths own = own_directories(request.home, request.caller, grants);
   HiddenPaths hidden = hidden_by_policy(policy, request.caller, grants.workspace_source);
   for (const auto& [path, extent] : own) hidden[path] = extent;
 
-  add_scratch("tmp", "/tmp", 01777);
-  add_scratch("var-tmp", "/var/tmp", 01777);
-  add_scratch("home", request.caller.home, 0700);
+  add_scratch(kTmpLayer, "/tmp", 01777);
+  add_scratch(kVarTmpLayer, "/var/tmp", 01777);
+  add_scratch(kHomeLayer, request.caller.home, 0700);
+  for (const PathGrant& volume : policy.volumes) add_volume(grants, volume, store, request.caller);
   std::ranges::sort(grants.list, {}, &Grant::target);
   for (const Grant& grant : grants.list) {
+    if (grant.key == kVolumesKey) {
+      add_grant(grant, {});
+      continue;
+    }
     refuse_if_hidden(grant, grants, own, hidden);
     if (is_hidden(hidden, grant.source)) continue;  // A denial beats a grant.
     try {
@@ -112,9 +133,10 @@ FileSystem::FileSystem(const FilePolicy& policy, const RunRequest& request,
 
 // On disk rather than in memory: builds fill these with gigabytes.
 void FileSystem::add_scratch(const char* name, const std::string& target, mode_t mode) {
-  check(mkdirat(directory_.get(), name, mode), "make the task's {}", target);
-  check(fchownat(directory_.get(), name, owner_.uid, owner_.gid, 0), "give {} to the task", target);
-  mounts_.try_emplace(target, Mount::bind(directory_.get(), name, kWritableMount), true);
+  if (mkdirat(directory_, name, mode) < 0 && errno != EEXIST)
+    throw Error::from_errno(errno, "make the task's " + target);
+  check(fchownat(directory_, name, owner_.uid, owner_.gid, 0), "give {} to the task", target);
+  mounts_.try_emplace(target, Mount::bind(directory_, name, kWritableMount), true);
 }
 
 void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden) {
@@ -124,13 +146,31 @@ void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden) {
     const std::optional<std::string> path = path_within(grant.target, outer);
     if (path && placed.is_on_host) pin_parents(outer, *path);
   }
+  for (CopiedRoot& root : roots_) {
+    if (const std::optional<std::string> path = path_within(grant.target, root.target))
+      root.mount_points.insert(*path);
+  }
   Mounter::Mounted mounted = mounter_.mount(grant, hidden);
+  if (grant.key == "files.workspace" && grant.access == Access::kCopy && grant.is_directory())
+    add_root(grant, hidden, mounted);
   mounts_.insert_or_assign(grant.target,
                            Placed{std::move(mounted.mount), false, grant.access == Access::kWrite});
   if (grant.access == Access::kWrite) add_covers(grant.target, hidden, true);
   if (grant.target == workspace_path_) {
     workspace_method_ = method_of(grant.access, mounted.is_real_copy);
   }
+}
+
+void FileSystem::add_root(const Grant& grant, const HiddenPaths& hidden,
+                          const Mounter::Mounted& mounted) {
+  const CopiedRoot& root = roots_.emplace_back(
+      CopiedRoot{grant.source, grant.target, mounted.layer, mounted.is_real_copy,
+                 !path_within(grant.source, workspace_source_), hidden});
+  if (!mounted.is_new) return;
+  in_child([&] {
+    write_manifest(root, directory_);
+    return Value();
+  });
 }
 
 // A file that is a mount point cannot be replaced, which is how most programs save their settings.
@@ -147,10 +187,12 @@ bool FileSystem::copy_into_scratch(const Grant& grant) {
     if (mkdirat(parent.get(), name.c_str(), 0755) < 0 && errno != EEXIST) {
       throw Error::from_errno(errno, format("make the directory {}", name));
     }
-    check(fchownat(parent.get(), name.c_str(), owner_.uid, owner_.gid, 0), "own {}", name);
+    check(fchownat(parent.get(), name.c_str(), owner_.uid, owner_.gid, AT_SYMLINK_NOFOLLOW),
+          "own {}", name);
     parent = open_beneath(parent.get(), name, O_PATH | O_DIRECTORY);
   }
-  copy_file(grant.fd.get(), parent.get(), base_name(grant.target), owner_);
+  const std::string name = base_name(grant.target);
+  if (!status_at(parent.get(), name)) copy_file(grant.fd.get(), parent.get(), name, owner_);
   return true;
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "records/store.h"
 #include "sandbox/sandbox.h"
 #include "supervisor/files/grants.h"
 #include "supervisor/files/hidden.h"
@@ -15,12 +16,14 @@ namespace stockade {
 class FileSystem {
  public:
   FileSystem(const FilePolicy& policy, const RunRequest& request, const Identity& identity,
-             const MountTable& mounts, Fd task_directory);
+             const MountTable& mounts, const Store& store, int layers);
 
   void show_to(Sandbox& sandbox) const;
 
   // Inside; empty if the task has no workspace.
   const std::string& workspace_path() const { return workspace_path_; }
+  const std::string& workspace_source() const { return workspace_source_; }
+  const std::vector<CopiedRoot>& roots() const { return roots_; }
   const std::string& workspace_method() const { return workspace_method_; }
 
  private:
@@ -32,18 +35,21 @@ class FileSystem {
 
   void add_scratch(const char* name, const std::string& target, mode_t mode);
   void add_grant(const Grant& grant, const HiddenPaths& hidden);
+  void add_root(const Grant& grant, const HiddenPaths& hidden, const Mounter::Mounted& mounted);
   bool copy_into_scratch(const Grant& grant);
   void add_covers(const std::string& target, const HiddenPaths& hidden, bool is_writable);
 
   void pin_parents(const std::string& target, const std::string& path);
 
-  Fd directory_;
+  int directory_;
   Owner owner_;
   Mounter mounter_;
   // By path inside. A parent sorts before its children.
   std::map<std::string, Placed> mounts_;
   std::set<std::string> pins_;
   std::set<std::string> covers_;
+  std::vector<CopiedRoot> roots_;
+  std::string workspace_source_;
   std::string workspace_path_;
   std::string workspace_method_ = "none";
 };

@@ -98,25 +98,4 @@ HiddenPaths expand_hidden(const std::set<std::string>& patterns, const std::stri
   return std::move(expander.found);
 }
 
-bool is_hidden(const HiddenPaths& hidden, const std::string& path) {
-  if (const auto own = hidden.find(path); own != hidden.end() && own->second == Hide::kWhole) {
-    return true;
-  }
-  for (std::string above = path; above != "/" && !above.empty();) {
-    above = parent_path(above);
-    if (hidden.contains(above)) return true;
-  }
-  return false;
-}
-
-HiddenPaths hidden_within(const HiddenPaths& hidden, const std::string& directory) {
-  HiddenPaths within;
-  for (const auto& [path, extent] : hidden) {
-    const std::optional<std::string> rest = path_within(path, directory);
-    // A parent sorts before its children.
-    if (rest && !is_hidden(within, *rest)) within[*rest] = extent;
-  }
-  return within;
-}
-
 }  // namespace stockade

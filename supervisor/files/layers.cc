@@ -37,9 +37,7 @@ class TreeCopier {
 
   void copy_contents(int source, int destination, const std::string& path, int depth) const {
     if (hidden_.contains(path)) return;
-    if (depth > kMaxTreeDepth) {
-      throw Error(format("{} lies more than {} directories deep", path, kMaxTreeDepth), "hide it");
-    }
+    check_depth(depth, path);
     for (const std::string& name : list_directory(source)) {
       const std::string child = join_path(path, name);
       if (is_hidden(hidden_, child)) continue;

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "common/digest.h"
 #include "common/process.h"
 #include "supervisor/files/layers.h"
 
@@ -28,17 +29,29 @@ Mounter::Mounted Mounter::mount(const Grant& grant, const HiddenPaths& hidden) {
   if (S_ISCHR(grant.status.st_mode) || S_ISBLK(grant.status.st_mode)) return {device(grant)};
   if (grant.access == Access::kWrite) return {writable(grant)};
   if (grant.is_file()) return file(grant);
+  if (status_at(directory_, layer_name("copy", grant))) return real_copy(grant, hidden);
+  const std::string upper = layer_name("upper", grant);
+  const bool is_inherited = status_at(directory_, upper).has_value();
   // Even to read: a read-only bind would not stop the task from connecting to a socket in it.
-  if (std::optional<Mount> mount = overlay(grant, hidden)) return {std::move(*mount)};
-  return {real_copy(grant, hidden), true};
+  if (std::optional<Mount> mount = overlay(grant, hidden)) return {std::move(*mount), false, upper};
+  if (is_inherited)
+    throw Error("the earlier run's changes need an overlay, which cannot be had now");
+  remove_tree(directory_, upper);
+  return real_copy(grant, hidden);
+}
+
+std::string Mounter::layer_name(std::string_view role, const Grant& grant) {
+  if (grant.access != Access::kCopy) return new_name(role);
+  return format("{}-{}", role, sha256_hex(grant.source + '\0' + grant.target).substr(0, 16));
 }
 
 // In memory, also because no lower layer may lie within another, as the state directory can.
 int Mounter::staging() {
   if (!staging_) {
-    check(mkdirat(directory_, "staging", S_IRWXU), "make the staging directory");
+    const std::string name = new_name("staging");
+    check(mkdirat(directory_, name.c_str(), S_IRWXU), "make the staging directory");
     staging_.emplace(Mount::create("tmpfs", {{"mode", "700"}}, MOUNT_ATTR_NOSUID), directory_,
-                     "staging");
+                     name);
   }
   return staging_->fd();
 }
@@ -86,8 +99,9 @@ Mounter::Mounted Mounter::file(const Grant& grant) {
     Mount mount = Mount::bind(grant.fd.get(), "", kReadOnlyMount);
     if (give_to_task(mount, grant) || allows_everyone(grant, S_IROTH)) return {std::move(mount)};
   }
-  const std::string name = new_name("file");
-  copy_file(grant.fd.get(), directory_, name, identity_.on_host());
+  const std::string name = layer_name("file", grant);
+  if (!status_at(directory_, name))
+    copy_file(grant.fd.get(), directory_, name, identity_.on_host());
   return {Mount::bind(directory_, name, attributes_for(grant)), true};
 }
 
@@ -121,7 +135,9 @@ std::optional<Mount> Mounter::overlay(const Grant& grant, const HiddenPaths& hid
       layers.lower.insert(layers.lower.begin(), {masks.emptied.get(), masks.whiteouts.get()});
     }
     if (grant.access == Access::kCopy) {
-      upper = make_directory_like(directory_, new_name("upper"), grant.status, owner);
+      const std::string name = layer_name("upper", grant);
+      upper = descend(directory_, name);
+      if (!upper) upper = make_directory_like(directory_, name, grant.status, owner);
       work = make_directory(directory_, new_name("work"), S_IRWXU);
       layers.upper = upper.get();
       layers.work = work.get();
@@ -133,14 +149,17 @@ std::optional<Mount> Mounter::overlay(const Grant& grant, const HiddenPaths& hid
   }
 }
 
-Mount Mounter::real_copy(const Grant& grant, const HiddenPaths& hidden) {
-  const Fd copy =
-      make_directory_like(directory_, new_name("copy"), grant.status, identity_.on_host());
-  in_child([&] {
-    copy_tree(grant.fd.get(), copy.get(), hidden, identity_.on_host(), caller_);
-    return Value();
-  });
-  return Mount::bind(copy.get(), "", attributes_for(grant));
+Mounter::Mounted Mounter::real_copy(const Grant& grant, const HiddenPaths& hidden) {
+  const std::string name = layer_name("copy", grant);
+  const bool is_new = !status_at(directory_, name);
+  if (is_new) {
+    const Fd copy = make_directory_like(directory_, name, grant.status, identity_.on_host());
+    in_child([&] {
+      copy_tree(grant.fd.get(), copy.get(), hidden, identity_.on_host(), caller_);
+      return Value();
+    });
+  }
+  return {Mount::bind(directory_, name, attributes_for(grant)), true, name, is_new};
 }
 
 }  // namespace stockade

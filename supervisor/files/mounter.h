@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "records/files/root.h"
 #include "sandbox/identity.h"
 #include "sandbox/mount.h"
 #include "supervisor/files/grants.h"
@@ -11,15 +12,17 @@
 namespace stockade {
 
 // Makes the mount that gives a task a grant: an overlay where the kernel can, else a real copy.
-// What it needs on disk goes in the task's directory.
+// What it needs on disk goes among the task's layers.
 class Mounter {
  public:
-  Mounter(int task_directory, const Identity& identity, const Caller& caller)
-      : directory_(task_directory), identity_(identity), caller_(caller) {}
+  Mounter(int layers, const Identity& identity, const Caller& caller)
+      : directory_(layers), identity_(identity), caller_(caller) {}
 
   struct Mounted {
     Mount mount;
     bool is_real_copy = false;
+    std::string layer;  // Of a directory that is copied.
+    bool is_new = false;
   };
 
   // `hidden` is relative to the grant. A write grant's is left for the caller to cover.
@@ -27,7 +30,11 @@ class Mounter {
 
  private:
   bool is_privileged() const { return identity_.first_leased_id.has_value(); }
-  std::string new_name(std::string_view role) { return format("{}{}", role, next_number_++); }
+  std::string new_name(std::string_view role) {
+    return format("{}{}{}", kTransientPrefix, role, next_number_++);
+  }
+  // A layer that the task writes has the same name in each run, and is used again if it is there.
+  std::string layer_name(std::string_view role, const Grant& grant);
 
   // Where masks, lower layers and device nodes are put, out of the task's sight.
   int staging();
@@ -38,7 +45,7 @@ class Mounter {
   Mounted file(const Grant& grant);
   std::optional<Mount> overlay(const Grant& grant, const HiddenPaths& hidden);
   int lower_layer(const Grant& grant);
-  Mount real_copy(const Grant& grant, const HiddenPaths& hidden);
+  Mounted real_copy(const Grant& grant, const HiddenPaths& hidden);
 
   int directory_;
   Identity identity_;

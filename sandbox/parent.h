@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+
+#include "common/channel.h"
+#include "sandbox/plan.h"
+#include "sandbox/terminal.h"
+
+namespace stockade {
+
+// What init and a shepherd both do: start the command that the supervisor names, pass signals to
+// it, reap whatever is orphaned, and report the command's end.
+class CommandParent {
+ public:
+  CommandParent(const Plan& plan, Channel& supervisor);
+
+  // Waits for a message that is not a signal for the command. Empty once the command has ended.
+  std::optional<Message> next_request();
+  // With no command, there is nothing to wait for but the last process.
+  void end_when_childless() { ends_when_childless_ = true; }
+
+ private:
+  bool reap();
+
+  Channel& supervisor_;
+  Fd children_;
+  Terminal terminal_;  // Kept open, so that it outlives a command that closes it.
+  pid_t command_ = 0;
+  bool ends_when_childless_ = false;
+};
+
+}  // namespace stockade

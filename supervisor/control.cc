@@ -1,0 +1,159 @@
+#include "supervisor/control.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "records/control_socket.h"
+
+namespace stockade {
+
+struct Control::Connection : std::enable_shared_from_this<Connection> {
+  Connection(EventLoop& loop, Fd socket)
+      : channel(std::make_unique<Channel>(std::move(socket))),
+        watch(std::make_unique<Watch>(loop, channel->fd())) {}
+
+  // Both null once the client has gone. What an exec left running may keep the rest alive.
+  std::unique_ptr<Channel> channel;
+  std::unique_ptr<Watch> watch;
+  std::unique_ptr<Exec> exec;
+  bool holds_freeze = false;
+};
+
+Control::Control(EventLoop& loop, int directory, Enclosure& task, Recorder& recorder,
+                 std::function<void(Duration)> cancel)
+    : loop_(loop),
+      directory_(directory),
+      task_(task),
+      recorder_(recorder),
+      cancel_(std::move(cancel)),
+      listener_(listen_for_control(directory)),
+      watch_(std::make_unique<Watch>(loop, listener_.get())),
+      pause_(loop) {
+  watch_->when_readable([this] { accept(); });
+}
+
+Control::~Control() = default;
+
+void Control::accept() {
+  std::erase_if(connections_,
+                [](const auto& c) { return !c->channel && (!c->exec || c->exec->is_over()); });
+  Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  if (!socket && errno != EAGAIN) {  // Out of descriptors. Do not spin on it.
+    return pause_.after(std::chrono::milliseconds(50), [this] { accept(); });
+  }
+  watch_->when_readable([this] { accept(); });
+  if (socket)
+    hear(*connections_.emplace_back(std::make_shared<Connection>(loop_, std::move(socket))));
+}
+
+// Whatever goes wrong with a client ends its connection, and nothing else.
+void Control::hear(Connection& connection) {
+  try {
+    if (const std::optional<Message> message = connection.channel->receive())
+      handle(connection, *message);
+    if (!connection.channel->at_end())
+      return connection.watch->when_readable([this, &connection] { hear(connection); });
+  } catch (const Error& error) {
+    if (error.code() != EAGAIN) connection.channel->send_failure(error);
+  }
+  hang_up(connection);
+}
+
+void Control::hang_up(Connection& connection) {
+  if (connection.exec) connection.exec->drop_client();
+  if (std::exchange(connection.holds_freeze, false)) task_.thaw();
+  connection.watch.reset();
+  connection.channel.reset();
+}
+
+void Control::handle(Connection& connection, const Message& message) {
+  struct Request {
+    std::string_view type;
+    void (Control::*act)(Connection&, const Value&);
+    bool while_verifying;  // All are allowed while the task runs, and none at any other time.
+  };
+  constexpr auto kRequests = std::to_array<Request>({
+      {request::kCancel, &Control::on_cancel, true},
+      {request::kExec, &Control::on_exec, false},
+      {request::kSignal, &Control::on_signal, true},
+      {request::kAttach, &Control::on_attach, false},
+      {request::kEndInput, &Control::on_end_input, true},
+      {request::kFreeze, &Control::on_freeze, false},
+      {request::kEnter, &Control::on_enter, false},
+  });
+  const Status status = recorder_.result().status;
+  const auto* request = std::ranges::find(kRequests, message.type, &Request::type);
+  if (request == kRequests.end() ||
+      !(status == Status::kRunning || (status == Status::kVerifying && request->while_verifying))) {
+    throw Error(
+        format("\"{}\" is not possible while the task is {}", message.type, status_name(status)),
+        "see stockade show");
+  }
+  (this->*request->act)(connection, message.body);
+}
+
+void Control::on_cancel(Connection&, const Value& body) {
+  cancel_(Duration(body["grace_ms"].integer()));
+}
+
+void Control::on_exec(Connection& connection, const Value& body) {
+  if (connection.exec || task_.is_ending()) throw Error("the task is ending", "see stockade show");
+  connection.exec = std::make_unique<Exec>(loop_, task_, recorder_, *connection.channel,
+                                           ExecRequest::from(body), ++execs_);
+}
+
+void Control::on_signal(Connection& connection, const Value& body) {
+  if (connection.exec) connection.exec->signal(body["number"].as<int>());
+}
+
+void Control::on_attach(Connection& connection, const Value&) {
+  recorder_.note("attach", {});
+  task_.job()->streams().attach(*connection.channel);
+}
+
+void Control::on_end_input(Connection&, const Value&) {
+  task_.job()->streams().end_input();
+}
+
+// The task stays frozen for as long as the connection lasts.
+void Control::on_freeze(Connection& connection, const Value&) {
+  if (std::exchange(connection.holds_freeze, true)) return;
+  task_.freeze([this, weak = connection.weak_from_this()] {
+    const std::shared_ptr<Connection> asker = weak.lock();
+    if (asker && asker->channel) asker->channel->send(reply::kFrozen, {}, {task_.layers()});
+  });
+}
+
+void Control::on_enter(Connection& connection, const Value& body) {
+  recorder_.note("cp", {{"path", body["path"].text()}, {"inward", body["inward"].flag()}});
+  const Owner owner = task_.plan().identity.on_host();
+  connection.channel->send(reply::kEntered, {{"uid", owner.uid}, {"gid", owner.gid}},
+                           {task_.job()->root()});
+}
+
+void Control::end_execs() {
+  for (const auto& connection : connections_) {
+    if (connection->exec) connection->exec->end_with_task();
+  }
+}
+
+void Control::close() {
+  watch_.reset();
+  pause_.cancel();
+  listener_.close();
+  unlinkat(directory_, kControlSocket, 0);
+  for (const auto& connection : connections_) {
+    if (connection->channel) hang_up(*connection);
+  }
+}
+
+void Control::flush() {
+  for (const auto& connection : connections_) {
+    if (connection->exec) connection->exec->flush();
+  }
+}
+
+}  // namespace stockade

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <list>
+#include <memory>
+
+#include "records/recorder.h"
+#include "supervisor/enclosure.h"
+#include "supervisor/exec.h"
+
+namespace stockade {
+
+// The task's control socket, and the clients on it. The socket is in the task's directory, which
+// only the supervisor's own user can enter.
+class Control {
+ public:
+  // `cancel` is told the grace period.
+  Control(EventLoop& loop, int directory, Enclosure& task, Recorder& recorder,
+          std::function<void(Duration)> cancel);
+  ~Control();
+
+  // For when the task's processes have gone.
+  void end_execs();
+  // Takes no more requests.
+  void close();
+  // Waits until each exec's client has its output.
+  void flush();
+
+ private:
+  struct Connection;
+
+  void accept();
+  void hear(Connection& connection);
+  void handle(Connection& connection, const Message& message);
+  void hang_up(Connection& connection);
+
+  void on_cancel(Connection& connection, const Value& body);
+  void on_exec(Connection& connection, const Value& body);
+  void on_signal(Connection& connection, const Value& body);
+  void on_attach(Connection& connection, const Value& body);
+  void on_end_input(Connection& connection, const Value& body);
+  void on_freeze(Connection& connection, const Value& body);
+  void on_enter(Connection& connection, const Value& body);
+
+  EventLoop& loop_;
+  int directory_;
+  Enclosure& task_;
+  Recorder& recorder_;
+  std::function<void(Duration)> cancel_;
+  Fd listener_;
+  std::unique_ptr<Watch> watch_;
+  Timer pause_;
+  std::list<std::shared_ptr<Connection>> connections_;
+  uint64_t execs_ = 0;
+};
+
+}  // namespace stockade

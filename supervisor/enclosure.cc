@@ -1,0 +1,207 @@
+#include "supervisor/enclosure.h"
+
+#include <poll.h>
+
+#include "sandbox/shepherd.h"
+#include "supervisor/planning.h"
+
+namespace stockade {
+
+using namespace std::chrono_literals;
+
+Enclosure::Enclosure(const Surroundings& surroundings, Policy policy, RunRequest request)
+    : surroundings_(surroundings), policy_(std::move(policy)), request_(std::move(request)) {
+  const IdLease* lease = surroundings.lease;
+  budgets_ = std::make_unique<Budgets>(policy_, request_, lease != nullptr, surroundings.mounts,
+                                       surroundings.claim);
+  plan_ = make_plan(policy_, request_.caller, lease ? std::optional(lease->first()) : std::nullopt,
+                    surroundings.umask);
+  sandbox_ = std::make_unique<Sandbox>(plan_, budgets_->birthplace());
+}
+
+void Enclosure::furnish(int directory, const std::function<void(int layers)>& inherit) {
+  cgroup_tasks_ = budgets_->set_limits();
+  budgets_->show_to(*sandbox_);
+  disk_ = std::make_unique<Disk>(directory, policy_.limits.disk, surroundings_.lease != nullptr);
+  inherit(disk_->layers());
+  files_ = std::make_unique<FileSystem>(policy_.files, request_, plan_.identity,
+                                        surroundings_.mounts, surroundings_.store, disk_->layers());
+  files_->show_to(*sandbox_);
+  if (!request_.command.empty() && request_.command[0] == kAgentProgram) {
+    sandbox_->attach(Mount::bind(AT_FDCWD, sibling_program(kAgentProgram), kReadOnlyMount),
+                     kAgentPath);
+  }
+  if (!plan_.loopback_ports.empty()) gateway_program_ = open_gateway_program();
+  disk_guard_ = std::make_unique<DiskGuard>(
+      surroundings_.loop, directory, policy_.limits.disk ? disk_->layers() : -1,
+      [this](const Error& error) { fail(Status::kError, error); });
+  listeners_ = sandbox_->go(cgroup_tasks_);
+}
+
+void Enclosure::start(int log_directory, Channel* client) {
+  EventLoop& loop = surroundings_.loop;
+  const auto on_error = [this](const Error& error) { fail(Status::kError, error); };
+  job_ = std::make_unique<Job>(
+      loop, sandbox_->link(), policy_,
+      make_command(policy_, request_, plan_, files_->workspace_path()),
+      Streams::Options{request_.stdio, policy_.limits.output, log_directory, request_.detached,
+                       [this] { exhaust(Budget::kOutput); }},
+      client, Job::Hooks{[this] { announce_frozen(); }, [] {}, on_error});
+  job_->await_start();
+  result_.command_started = true;
+
+  job_->watch();
+  budgets_->watch(loop, [this](Budget budget) { exhaust(budget); });
+  disk_guard_->watch();
+  if (gateway_program_) {
+    const IdLease* lease = surroundings_.lease;
+    gateway_ = std::make_unique<Gateway>(loop, std::move(gateway_program_), std::move(listeners_),
+                                         lease ? std::optional(lease->gateway_id()) : std::nullopt,
+                                         on_error);
+  }
+  exit_watch_ = std::make_unique<Watch>(loop, sandbox_->init().fd());
+  exit_watch_->when_readable([&loop] { loop.stop(); });
+}
+
+Enforced Enclosure::enforced() const {
+  Enforced enforced{.namespaces = Sandbox::namespaces(),
+                    .seccomp = true,
+                    .landlock = job_->has_landlock(),
+                    .identity = surroundings_.lease ? "distinct" : "caller",
+                    .workspace = files_->workspace_method()};
+  budgets_->describe(enforced);
+  return enforced;
+}
+
+std::unique_ptr<Process> Enclosure::admit(const Plan& plan, Fd socket) {
+  if (plan.identity.inside.uid == plan_.identity.inside.uid) {
+    sandbox_->start_shepherd(socket);
+    return nullptr;
+  }
+  if (!surroundings_.lease) {
+    throw Error("--user: without root, a task has one user only", "give --user to the run instead");
+  }
+  return std::make_unique<Process>(enter_as_other_user(
+      plan, sandbox_->init().fd(), budgets_->birthplace(), cgroup_tasks_, std::move(socket)));
+}
+
+// Init's socket closes before the kernel kills the rest.
+bool Enclosure::is_ending() const {
+  pollfd hangup{sandbox_->link().channel().fd(), POLLRDHUP, 0};
+  return is_decided_ || poll(&hangup, 1, 0) > 0;
+}
+
+void Enclosure::exhaust(Budget budget) {
+  // Time that passes after the command has ended is not the command's.
+  const bool is_clock = budget == Budget::kTime || budget == Budget::kCpuTime;
+  if (is_clock && job_->exit()) return;
+  if (!std::exchange(is_decided_, true)) describe_exhaustion(budget, policy_.limits, result_);
+  gateway_.reset();  // First, so that servers see a broken stream and not a finished one.
+  if (sandbox_) sandbox_->init().kill();
+}
+
+void Enclosure::fail(Status status, const Error& error) {
+  if (!std::exchange(is_decided_, true)) {
+    result_.status = status;
+    result_.reason = error.what();
+    result_.cure = error.cure();
+  }
+  if (sandbox_) sandbox_->init().kill();
+}
+
+void Enclosure::cancel(const std::string& reason, Duration grace) {
+  if (grace == 0ms) return fail(Status::kCancelled, Error(reason));
+  if (std::exchange(is_decided_, true)) return;
+  result_.status = Status::kCancelled;
+  result_.reason = reason;
+  sandbox_->terminate();
+  grace_timer_ = std::make_unique<Timer>(surroundings_.loop);
+  grace_timer_->after(grace, [this] { sandbox_->init().kill(); });
+}
+
+void Enclosure::freeze(EventLoop::Callback on_frozen) {
+  awaiting_freeze_.push_back(std::move(on_frozen));
+  if (freezes_++ > 0) return is_frozen_ ? announce_frozen() : void();
+  if (!budgets_->set_frozen(true)) return sandbox_->set_paused(true);
+  freeze_timer_ = std::make_unique<Timer>(surroundings_.loop);
+  await_freezer();
+}
+
+void Enclosure::await_freezer() {
+  if (budgets_->is_frozen()) return announce_frozen();
+  freeze_timer_->after(1ms, [this] { await_freezer(); });
+}
+
+void Enclosure::announce_frozen() {
+  is_frozen_ = freezes_ > 0;
+  for (const EventLoop::Callback& callback : std::exchange(awaiting_freeze_, {})) callback();
+}
+
+void Enclosure::thaw() {
+  if (--freezes_ > 0 || !budgets_) return;
+  is_frozen_ = false;
+  freeze_timer_.reset();
+  if (!budgets_->set_frozen(false)) sandbox_->set_paused(false);
+}
+
+void Enclosure::await_end() {
+  exit_watch_.reset();
+  grace_timer_.reset();
+  freeze_timer_.reset();
+  awaiting_freeze_.clear();
+  if (budgets_) budgets_->stop();
+  if (sandbox_->init().fd() < 0) return;
+  sandbox_->init().kill();
+  sandbox_->init().wait();
+}
+
+void Enclosure::abort() {
+  is_decided_ = true;
+  gateway_.reset();
+  disk_guard_.reset();
+  await_end();
+  budgets_.reset();
+  if (job_) job_->settle();
+}
+
+Result Enclosure::conclude() {
+  await_end();
+  result_.usage.wall_ms = (std::chrono::steady_clock::now() - began_) / 1ms;
+  result_.usage.cpu_ms = sandbox_->init().cpu_microseconds() / 1000;
+  job_->settle();
+  result_.usage.output_bytes = job_->streams().bytes();
+  result_.denied = job_->denials();
+  disk_guard_->conclude(result_);
+  explain_exit();
+  if (gateway_ && !is_decided_ && !gateway_->drain()) {
+    result_.warnings.emplace_back(
+        "a server did not take all that the task sent, so its connection was reset");
+  }
+  gateway_.reset();
+  result_.enforced = enforced();
+  budgets_->report(result_);
+  is_decided_ = true;
+  cgroup_tasks_.clear();
+  if (!std::exchange(budgets_, nullptr)->remove()) result_.warnings.emplace_back(kCgroupRemains);
+  return result_;
+}
+
+void Enclosure::explain_exit() {
+  const Exit exit = job_->exit().value_or(Exit{.signal = SIGKILL});
+  const bool memory_ends_task =
+      policy_.limits.on_memory == OnMemory::kEndTask || exit.signal == SIGKILL;
+  if (memory_ends_task && budgets_->ran_out_of_memory()) exhaust(Budget::kMemory);
+  if (!job_->exit()) fail(Status::kError, Error("the task's init was killed"));
+  if (!is_decided_) return job_->describe_exit(result_);
+  const bool ended_in_its_own_way = result_.status == Status::kCancelled;
+  result_.exit_code = ended_in_its_own_way ? exit.code : std::nullopt;
+  result_.signal = ended_in_its_own_way ? exit.signal : SIGKILL;
+}
+
+void Enclosure::dismantle() {
+  disk_guard_.reset();
+  files_.reset();
+  if (const std::unique_ptr<Disk> disk = std::move(disk_)) disk->put_away();
+}
+
+}  // namespace stockade

@@ -1,0 +1,57 @@
+#include "supervisor/environment.h"
+
+#include <sys/utsname.h>
+
+#include <array>
+
+#include "common/digest.h"
+#include "common/error.h"
+#include "common/text.h"
+#include "records/files/git_head.h"
+#include "records/files/view.h"
+
+namespace stockade {
+namespace {
+
+constexpr auto kLockFiles = std::to_array<const char*>(
+    {"Cargo.lock", "Gemfile.lock", "Pipfile.lock", "bun.lock", "composer.lock", "flake.lock",
+     "go.sum", "package-lock.json", "pnpm-lock.yaml", "poetry.lock", "requirements.txt", "uv.lock",
+     "yarn.lock"});
+constexpr off_t kLargestLockFile = 64 << 20;
+
+Value lock_file_digests(const std::string& workspace) {
+  const View view(open_at(AT_FDCWD, workspace, O_PATH | O_DIRECTORY), Caller());
+  const Node root = view.root();
+  Value digests = Object{};
+  for (const char* name : kLockFiles) {
+    try {
+      const std::optional<Node> file = view.child(root, name);
+      if (file && file->is_file() && file->status.st_size <= kLargestLockFile) {
+        digests.add(name, sha256_of_file(view.open_file(*file).get(), kLargestLockFile));
+      }
+    } catch (const Error& error) {
+      if (error.code() != EACCES) throw;
+    }
+  }
+  return digests;
+}
+
+}  // namespace
+
+Object describe_environment(const Caller& caller, const std::string& workspace) {
+  utsname system{};
+  check(uname(&system), "name the kernel");
+  Object fields = {{"directory", caller.directory},
+                   {"caller", caller.uid},
+                   {"kernel", format("{} {} {}", system.sysname, system.release, system.machine)},
+                   {"boot_id", trim(read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id"))},
+                   {"version", STOCKADE_VERSION}};
+  if (workspace.empty()) return fields;
+  const AsCaller as_caller(caller);
+  const std::string commit = head_commit(find_git_directories(workspace), read_small_file);
+  fields.push_back({"git_commit", commit.empty() ? Value() : Value(commit)});
+  fields.push_back({"lock_files", lock_file_digests(workspace)});
+  return fields;
+}
+
+}  // namespace stockade

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "common/caller.h"
+#include "common/value.h"
+
+namespace stockade {
+
+// What a run depends on that its policy does not say, for the journal. `workspace` may be empty.
+Object describe_environment(const Caller& caller, const std::string& workspace);
+
+}  // namespace stockade

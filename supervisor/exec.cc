@@ -1,0 +1,121 @@
+#include "supervisor/exec.h"
+
+#include "policies/keys.h"
+#include "sandbox/protocol.h"
+#include "supervisor/planning.h"
+
+namespace stockade {
+namespace {
+
+using namespace std::chrono_literals;
+
+Result exhausted(Budget budget, const Limits& limits) {
+  Result result;
+  describe_exhaustion(budget, limits, result);
+  return result;
+}
+
+}  // namespace
+
+Exec::Exec(EventLoop& loop, Enclosure& task, Recorder& recorder, Channel& client,
+           const ExecRequest& request, uint64_t number)
+    : task_(task),
+      recorder_(recorder),
+      client_(&client),
+      number_(number),
+      policy_(task.policy()),
+      timer_(loop) {
+  if (request.command.empty()) throw Error("there is no command to run");
+  policy_.limits.time.reset();
+  if (!request.time.empty()) set_key(policy_, *find_key("limits.time"), request.time, "--time");
+  if (!request.user.empty()) set_key(policy_, *find_key("process.user"), request.user, "--user");
+  if (!request.cwd.empty()) set_key(policy_, *find_key("process.cwd"), request.cwd, "--cwd");
+  std::vector<std::string> names;
+  for (const std::string& entry : request.environment) {
+    const std::string& name = names.emplace_back(entry.substr(0, entry.find('=')));
+    set_key(policy_, *find_key("process.env"),
+            Object{{name, entry.substr(std::min(name.size() + 1, entry.size()))}}, "--env");
+  }
+  const Plan plan = make_plan(policy_, task.request().caller, task.plan().identity.first_leased_id,
+                              task.plan().umask);
+  RunRequest run = task.request();
+  run.command = request.command;
+  run.stdio = request.stdio;
+  const Command command = make_command(policy_, run, plan, task.files().workspace_path());
+
+  recorder_.note("exec", {{"exec", number_},
+                          {"argv", Value::list(request.command)},
+                          {"user", plan.user_name},
+                          {"cwd", command.directory},
+                          {"env", Value::list(names)}});
+  auto [ours, theirs] = make_socket_pair();
+  link_ = std::make_unique<CommandLink>(std::move(ours));
+  outsider_ = task.admit(plan, std::move(theirs));
+  const auto on_failure = [this](const Error& error) {
+    stop(Result::failure(job_->has_started() ? Status::kError : Status::kRefused, error));
+  };
+  job_ = std::make_unique<Job>(
+      loop, *link_, policy_, command,
+      Streams::Options{.stdio = request.stdio,
+                       .limit = policy_.limits.output,
+                       .on_limit = [this] { stop(exhausted(Budget::kOutput, policy_.limits)); }},
+      client_, Job::Hooks{[] {}, [this] { finish(); }, on_failure});
+  job_->watch();
+  if (policy_.limits.time) {
+    timer_.after(*policy_.limits.time, [this] {
+      if (!job_->exit()) stop(exhausted(Budget::kTime, policy_.limits));
+    });
+  }
+}
+
+void Exec::stop(Result result) {
+  if (decided_) return;
+  decided_ = std::move(result);
+  if (has_ended_) return;
+  link_->channel().send(to_init::kTerminate);
+  timer_.after(5s, [this] { finish(); });  // The task may have stopped the shepherd.
+}
+
+void Exec::drop_client() {
+  client_ = nullptr;
+  job_->forget_client();
+  stop(Result::failure(Status::kCancelled, Error("the caller has gone")));
+}
+
+void Exec::end_with_task() {
+  finish();
+  outsider_.reset();
+}
+
+void Exec::finish() {
+  if (std::exchange(has_ended_, true)) return;
+  timer_.cancel();
+  job_->settle();
+  if (!job_->exit() && task_.is_ending())
+    decided_ = Result::failure(Status::kCancelled, Error("the task ended first"));
+  Result result = decided_.value_or(Result());
+  result.command_started = job_->has_started();
+  const bool is_accounted_for =
+      job_->exit() || result.status == Status::kCancelled || (decided_ && !job_->has_started());
+  if (!is_accounted_for) {
+    result = Result::failure(
+        Status::kError,
+        Error("the command's parent was killed or stopped, so some of its processes may live on",
+              "cancel the task to be sure"));
+  } else if (!decided_) {
+    job_->describe_exit(result);
+  } else if (job_->has_started()) {
+    result.signal = SIGKILL;
+  }
+  result.id = recorder_.result().id;
+  result.digest = recorder_.result().digest;
+  result.enforced = recorder_.result().enforced;
+  result.denied = job_->denials();
+  result.usage = {
+      .wall_ms = static_cast<uint64_t>((std::chrono::steady_clock::now() - began_) / 1ms),
+      .output_bytes = job_->streams().bytes()};
+  recorder_.note("exec_ended", {{"exec", number_}, {"result", result.to_value()}});
+  if (client_) client_->send(reply::kEnded, {{"result", result.to_value()}});
+}
+
+}  // namespace stockade

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+
+#include "records/recorder.h"
+#include "supervisor/enclosure.h"
+
+namespace stockade {
+
+// One more command in a live task. It is confined as the first is, and shares its budgets.
+class Exec {
+ public:
+  // Records it, then starts it. The result goes to `client`, which must outlive that or be dropped.
+  Exec(EventLoop& loop, Enclosure& task, Recorder& recorder, Channel& client,
+       const ExecRequest& request, uint64_t number);
+
+  void signal(int signal) { job_->signal(signal); }
+  void drop_client();
+  // For when the task's processes have gone.
+  void end_with_task();
+  void flush() { job_->streams().flush(); }
+  // It has ended, and so has all that it left behind.
+  bool is_over() const { return has_ended_ && job_->is_deserted(); }
+
+ private:
+  // The first call decides the result, and has the whole tree killed.
+  void stop(Result result);
+  void finish();
+
+  const Enclosure& task_;
+  Recorder& recorder_;
+  Channel* client_;
+  uint64_t number_;
+  Policy policy_;
+  std::optional<Result> decided_;
+  bool has_ended_ = false;
+  std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
+  std::unique_ptr<Process> outsider_;
+  std::unique_ptr<CommandLink> link_;
+  std::unique_ptr<Job> job_;
+  Timer timer_;
+};
+
+}  // namespace stockade

@@ -1,0 +1,109 @@
+#include "supervisor/job.h"
+
+#include <cstring>
+
+namespace stockade {
+
+Job::Job(EventLoop& loop, CommandLink& link, const Policy& policy, const Command& command,
+         Streams::Options streams, Channel* client, Hooks hooks)
+    : loop_(loop),
+      link_(link),
+      policy_(policy),
+      program_(command.arguments.empty() ? "" : command.arguments[0]),
+      streams_(loop, std::move(streams)),
+      client_(client),
+      hooks_(std::move(hooks)) {
+  link_.spawn(command, streams_.task_ends());
+}
+
+void Job::await_start() {
+  if (!take_event() || !has_started())
+    throw Error("the task's init ended before its command started");
+}
+
+void Job::watch() {
+  set_nonblocking(link_.channel().fd());
+  watch_ = std::make_unique<Watch>(loop_, link_.channel().fd());
+  watch_->when_readable([this] { hear(); });
+}
+
+void Job::hear() {
+  take_events();
+  if (link_.channel().at_end()) return hooks_.on_link_closed();
+  watch_->when_readable([this] { hear(); });
+}
+
+// A command that is stopped over and over must not keep the loop from its timers.
+void Job::take_events() {
+  constexpr int kMostAtOnce = 1000;
+  try {
+    for (int taken = 0; taken < kMostAtOnce && take_event(); ++taken) {
+    }
+  } catch (const Error& error) {
+    hooks_.on_failure(error);
+  }
+}
+
+bool Job::take_event() {
+  using Kind = CommandLink::Event::Kind;
+  std::optional<CommandLink::Event> event = link_.next_event();
+  if (!event) return false;
+  switch (event->kind) {
+    case Kind::kStarted:
+      has_landlock_ = event->landlock;
+      root_ = std::move(event->root);
+      denials_ = std::make_unique<SyscallDenials>(loop_, std::move(event->held_calls), policy_);
+      streams_.start(std::move(event->terminal), client_);
+      break;
+    case Kind::kExecFailed:
+      exec_error_ = event->error;
+      break;
+    case Kind::kStopped:
+      if (client_ && !std::exchange(client_knows_of_stop_, true)) client_->send(reply::kStopped);
+      break;
+    case Kind::kPaused:
+      hooks_.on_paused();
+      break;
+    case Kind::kExited:
+      exit_ = event->exit;
+      break;
+  }
+  return true;
+}
+
+void Job::settle() {
+  root_.close();
+  watch_.reset();
+  set_nonblocking(link_.channel().fd());
+  take_events();
+  try {
+    streams_.drain();
+  } catch (const Error& error) {
+    hooks_.on_failure(error);
+    streams_.drain();
+  }
+}
+
+void Job::signal(int signal) {
+  if (signal == SIGCONT) client_knows_of_stop_ = false;
+  link_.signal(signal);
+}
+
+void Job::describe_exit(Result& result) const {
+  const Exit& exit = exit_.value();
+  result.status = exit.signal ? Status::kSignaled : Status::kExited;
+  result.exit_code = exit.code;
+  result.signal = exit.signal;
+  if (exec_error_ != 0) {
+    result.command_started = false;
+    result.reason = Error::from_errno(exec_error_, "run " + program_).what();
+  } else if (exit.signal) {
+    const char* name = sigabbrev_np(*exit.signal);
+    result.reason = format("the command was ended by signal {}{}", *exit.signal,
+                           name ? format(" (SIG{})", name) : "");
+  } else {
+    result.reason = format("the command exited with {}", exit.code.value_or(0));
+  }
+}
+
+}  // namespace stockade

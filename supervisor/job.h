@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "policies/policy.h"
+#include "records/result.h"
+#include "sandbox/command_link.h"
+#include "supervisor/denials.h"
+#include "supervisor/streams.h"
+
+namespace stockade {
+
+// One command in a sandbox: the task's own, a check, or an `exec`. It has its streams and its
+// filter's listener, and knows how the command ended.
+class Job {
+ public:
+  struct Hooks {
+    EventLoop::Callback on_paused;
+    EventLoop::Callback on_link_closed;
+    std::function<void(const Error&)> on_failure;
+  };
+
+  // Sends the command. `client` may be null.
+  Job(EventLoop& loop, CommandLink& link, const Policy& policy, const Command& command,
+      Streams::Options streams, Channel* client, Hooks hooks);
+
+  // Blocks, so it is only for a sandbox in which nothing untrusted runs yet. Throws a refusal.
+  void await_start();
+  // From here on the loop takes the link's events.
+  void watch();
+  // Takes what the link still holds, and the last output.
+  void settle();
+  void forget_client() { client_ = nullptr; }
+
+  void signal(int signal);
+  Streams& streams() { return streams_; }
+  bool has_started() const { return denials_ != nullptr; }
+  int root() const { return root_.get(); }  // The sandbox's "/".
+  bool has_landlock() const { return has_landlock_; }
+  const std::optional<Exit>& exit() const { return exit_; }
+  std::vector<Denial> denials() const {
+    return denials_ ? denials_->list() : std::vector<Denial>();
+  }
+  bool is_deserted() const { return streams_.is_closed() && (!denials_ || denials_->is_done()); }
+
+  // Sets the status and reason of a command that ended by itself.
+  void describe_exit(Result& result) const;
+
+ private:
+  bool take_event();
+  void take_events();
+  void hear();
+
+  EventLoop& loop_;
+  CommandLink& link_;
+  const Policy& policy_;
+  std::string program_;
+  Streams streams_;
+  Channel* client_;
+  Hooks hooks_;
+  std::unique_ptr<SyscallDenials> denials_;
+  std::unique_ptr<Watch> watch_;
+  Fd root_;
+  std::optional<Exit> exit_;
+  int exec_error_ = 0;
+  bool has_landlock_ = false;
+  bool client_knows_of_stop_ = false;
+};
+
+}  // namespace stockade

@@ -1,0 +1,62 @@
+#include "supervisor/recovery.h"
+
+#include "records/recorder.h"
+#include "records/store.h"
+#include "sandbox/cgroup/cgroup.h"
+#include "sandbox/identity.h"
+#include "supervisor/checks.h"
+#include "supervisor/files/disk.h"
+
+namespace stockade {
+namespace {
+
+void close_record(const Store& store, const TaskRecord& record) {
+  remove_tree(record.fd(), kControlSocket);
+  remove_tree(record.fd(), kCheckDirectory);
+  Recorder recorder(record);
+  std::string trouble;
+  try {
+    Disk::recover(record.fd());
+  } catch (const Error& error) {
+    trouble = error.what();
+  }
+  if (recorder.is_sealed()) return;
+  recorder.note("recovered", {{"torn_bytes", recorder.torn_bytes()}, {"trouble", trouble}});
+  if (!has_ended(recorder.result().status)) {
+    Result result = recorder.result();
+    result.status = Status::kLost;
+    result.reason = "the supervisor died, or the host went down";
+    recorder.move_to(result);
+  }
+  recorder.close(store.path(), false);
+}
+
+}  // namespace
+
+std::vector<std::string> recover_abandoned_tasks(const std::string& state) {
+  std::vector<std::string> failures;
+  const Store store(state);
+  if (!IdLease::is_possible()) enter_own_user_namespace();
+  enter_private_mounts();
+  // One task's leftovers that will not go must not keep the others'.
+  for (Claim& claim : Store::abandoned_claims(state)) {
+    const std::string id = claim.id();
+    try {
+      for (const std::string& directory : claim.recorded_cgroups())
+        remove_abandoned_cgroup(directory, id);
+    } catch (const Error& error) {
+      failures.emplace_back(error.at("cleaning up after task " + id).what());
+      continue;
+    }
+    try {
+      const std::optional<TaskRecord> record = store.open_task(id);
+      record && record->is_whole() ? close_record(store, *record) : store.remove_task(id);
+    } catch (const Error& error) {
+      failures.emplace_back(error.at("closing the record of task " + id).what());
+    }
+    store.release(std::move(claim));
+  }
+  return failures;
+}
+
+}  // namespace stockade
