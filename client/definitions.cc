@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/commands.h"
 #include "client/console.h"
 #include "common/json.h"
 #include "common/text.h"
@@ -33,8 +34,12 @@ void apply_flag(Policy& policy, const PolicyChoice::Flag& flag) {
 
 // Empty, and said so, if the policy is invalid.
 std::optional<Policy> resolve_or_report(const Invocation& invocation, const Caller& caller) {
+  PolicyChoice choice = invocation.policy;
+  choice.files.insert(choice.files.begin(), invocation.operands.begin(), invocation.operands.end());
+  if (choice.files.empty())
+    throw Error("no policy is named", format("stockade {} PATH", invocation.verb->name));
   try {
-    return resolve_policy(invocation.policy, caller);
+    return resolve_policy(choice, caller);
   } catch (const Error& error) {
     tell(error);
     if (invocation.json) {
@@ -47,11 +52,12 @@ std::optional<Policy> resolve_or_report(const Invocation& invocation, const Call
 
 }  // namespace
 
-Policy resolve_policy(const PolicyChoice& choice, const Caller& caller) {
+Policy resolve_policy(const PolicyChoice& choice, const Caller& caller,
+                      const std::optional<Policy>& base) {
   const AsCaller as_caller(caller);
-  Policy policy;
+  Policy policy = base.value_or(Policy());
   PolicyLoader loader(policy, caller.home);
-  if (choice.files.empty()) loader.load("default");
+  if (choice.files.empty() && !base) loader.load("default");
   for (const std::string& file : choice.files) loader.load(file);
   for (const PolicyChoice::Flag& flag : choice.flags) apply_flag(policy, flag);
   check_consistency(policy);
@@ -76,7 +82,7 @@ std::vector<Error> missing_paths(const Policy& policy, const Caller& caller) {
   return errors;
 }
 
-int validate(const Invocation& invocation, const Context& context) {
+int command::validate(const Invocation& invocation, const Context& context) {
   const std::optional<Policy> policy = resolve_or_report(invocation, context.caller);
   if (!policy) return kExitNo;
   // The policy may be meant for another directory or host.
@@ -91,12 +97,14 @@ int validate(const Invocation& invocation, const Context& context) {
                                   {"warnings", std::move(warnings)},
                                   {"policy", complete_document(*policy)}}));
   } else if (!invocation.quiet) {
-    print(format("{}: valid\n", printable(join(invocation.policy.files, ", "))));
+    print(format("{}: valid\n", printable(join(invocation.operands.empty() ? invocation.policy.files
+                                                                           : invocation.operands,
+                                               ", "))));
   }
   return 0;
 }
 
-int digest(const Invocation& invocation, const Context& context) {
+int command::digest(const Invocation& invocation, const Context& context) {
   const std::optional<Policy> policy = resolve_or_report(invocation, context.caller);
   if (!policy) return kExitNo;
   const std::string digest = policy_digest(*policy);

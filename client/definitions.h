@@ -9,14 +9,12 @@
 
 namespace stockade {
 
-// Reads the files with the caller's rights. With no file, the shipped default is the base.
-Policy resolve_policy(const PolicyChoice& choice, const Caller& caller);
+// Reads the files with the caller's rights. With no file and no `base`, the shipped default is the
+// base.
+Policy resolve_policy(const PolicyChoice& choice, const Caller& caller,
+                      const std::optional<Policy>& base = {});
 
 // One error for each granted path that is not there, placed where the path was written.
 std::vector<Error> missing_paths(const Policy& policy, const Caller& caller);
-
-// The commands. They return the exit code.
-int validate(const Invocation& invocation, const Context& context);
-int digest(const Invocation& invocation, const Context& context);
 
 }  // namespace stockade

@@ -1,13 +1,15 @@
-#include "client/doctor.h"
+// doctor: it runs small tasks, and reports what they found.
 
 #include <unistd.h>
 
 #include <algorithm>
 
+#include "client/changes/git.h"
+#include "client/commands.h"
 #include "client/console.h"
 #include "client/foreground.h"
-#include "client/run.h"
-#include "common/digest.h"
+#include "client/launch.h"
+
 #include "common/json.h"
 #include "common/path.h"
 #include "common/text.h"
@@ -24,35 +26,11 @@ struct Finding {
   std::string cure;
 };
 
-// A workspace for the trials, with one directory in it.
-class TrialDirectory {
- public:
-  explicit TrialDirectory(const Caller& caller)
-      : caller_(caller), path_("/var/tmp/stockade-doctor-" + hex(random_bytes(6))) {
-    const AsCaller as_caller(caller_);
-    make_directory(make_directory(AT_FDCWD, path_, S_IRWXU).get(), "old", S_IRWXU);
-  }
-  TrialDirectory(const TrialDirectory&) = delete;
-  TrialDirectory& operator=(const TrialDirectory&) = delete;
-  ~TrialDirectory() {
-    try {
-      const AsCaller as_caller(caller_);
-      remove_tree(open_at(AT_FDCWD, parent_path(path_), O_PATH).get(), base_name(path_));
-    } catch (const Error& error) {
-      tell(error);
-    }
-  }
-
-  const std::string& path() const { return path_; }
-
- private:
-  const Caller& caller_;
-  std::string path_;
-};
-
 class Examination {
  public:
   explicit Examination(const Context& context) : context_(context), directory_(context.caller) {
+    const AsCaller as_caller(context.caller);
+    make_directories(join_path(directory_.path(), "old"), S_IRWXU);
     base_.confinement = Confinement::kAuto;
     base_.limits.time = std::chrono::seconds(60);
     base_.files.mode = WorkspaceMode::kNone;
@@ -69,11 +47,13 @@ class Examination {
 
  private:
   Result trial(const Policy& policy, const std::string& script) const {
-    SupervisorLink link = launch(context_, policy, {"/bin/sh", "-c", script}, {}, true);
+    SupervisorLink link = launch(
+        context_, policy,
+        {.command = {"/bin/sh", "-c", script}, .workspace_is_named = true, .is_trial = true});
     std::optional<Message> message;
     do {  // Dropping the task's streams unread closes them.
       message = link.channel.receive();
-    } while (message && message->type == reply::kStreams);
+    } while (message && (message->type == reply::kStreams || message->type == reply::kStarted));
     link.wait_until_gone();
     return result_in(message);
   }
@@ -166,6 +146,11 @@ class Examination {
     note("write_grants", false, trial(policy, "touch new"), "files written are the caller's");
 
     policy = base_;
+    policy.limits.disk = 2 << 20;
+    note("disk", false, trial(policy, "! head -c 4M /dev/zero >/tmp/f"),
+         "a write that passes it fails");
+
+    policy = base_;
     policy.process.user = User::kRoot;
     note("root_inside", false, trial(policy, "touch /tmp/f && chown 1234:4 /tmp/f"),
          "--user root has 65536 ids",
@@ -173,7 +158,7 @@ class Examination {
   }
 
   const Context& context_;
-  TrialDirectory directory_;
+  ScratchDirectory directory_;
   Policy base_;
   std::vector<Finding> findings_;
 };
@@ -208,7 +193,7 @@ Value as_json(const std::vector<Finding>& findings, bool ready) {
 
 }  // namespace
 
-int doctor(const Invocation& invocation, const Context& context) {
+int command::doctor(const Invocation& invocation, const Context& context) {
   const std::vector<Finding> findings = Examination(context).findings();
   const bool ready =
       std::ranges::all_of(findings, [](const Finding& f) { return f.ok || !f.required; });

@@ -47,7 +47,8 @@ Foreground::~Foreground() {
   shutdown(supervisor_.fd(), SHUT_WR);
 }
 
-Result Foreground::await_result() {
+std::optional<Message> Foreground::await_end(
+    const std::function<void(const Message&)>& on_started) {
   for (;;) {
     std::vector<pollfd> ready = {{supervisor_.fd(), POLLIN, 0},
                                  {signals_.get(), POLLIN, 0},
@@ -61,22 +62,20 @@ Result Foreground::await_result() {
     if (input_) input_->advance(ready[2].revents != 0);
     if (ready[1].revents) hear_signal();
     if (ready[0].revents) {
-      if (std::optional<Result> result = hear_supervisor()) return std::move(*result);
+      std::optional<Message> message = supervisor_.receive();
+      const std::string type = message ? message->type : "";
+      if (type == reply::kStreams) {
+        connect_streams(*message);
+      } else if (type == reply::kStarted) {
+        on_started(*message);
+      } else if (type == reply::kStopped) {
+        command_is_stopped_ = true;
+      } else {
+        return message;
+      }
     }
     if (command_is_stopped_) suspend_if_asked();
   }
-}
-
-std::optional<Result> Foreground::hear_supervisor() {
-  std::optional<Message> message = supervisor_.receive();
-  if (message && message->type == reply::kStreams) {
-    connect_streams(*message);
-  } else if (message && message->type == reply::kStopped) {
-    command_is_stopped_ = true;
-  } else {
-    return result_in(message);
-  }
-  return std::nullopt;
 }
 
 void Foreground::connect_streams(Message& streams) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <list>
 #include <memory>
 
@@ -17,7 +18,8 @@ class Foreground {
   Foreground(Channel& supervisor, CallerTerminal& terminal);
   ~Foreground();
 
-  Result await_result();
+  // Returns the supervisor's last message; empty if it died.
+  std::optional<Message> await_end(const std::function<void(const Message&)>& on_started);
   // Waits for the caller to take the last output. From here on, signals act on this process.
   std::optional<Error> finish();
   // For a command that died of SIGINT. If Ctrl-C sent it, this process dies of it too, which is how
@@ -25,7 +27,6 @@ class Foreground {
   void pass_on_interrupt();
 
  private:
-  std::optional<Result> hear_supervisor();
   void connect_streams(Message& streams);
   void hear_signal();
   void suspend_if_asked();

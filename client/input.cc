@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <tuple>
 
 namespace stockade {
 
@@ -44,6 +45,10 @@ void InputRelay::read_some() {
     }
   } else if (count == 0 && terminal_.stdio().is_terminal[0] && isatty(STDIN_FILENO) == 1) {
     pending_ = static_cast<char>(terminal_.stdio().modes.c_cc[VEOF]);  // Ctrl-D, not a hang-up.
+  } else if (count == 0 && terminal_.is_pretence()) {
+    const std::string ends(2, CEOF);  // The first may only end a line.
+    std::ignore = write(sink_.get(), ends.data(), ends.size());
+    sink_.close();
   } else if (count == 0 || errno != EAGAIN) {
     sink_.close();
   }

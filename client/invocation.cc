@@ -4,7 +4,6 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
-#include <array>
 
 #include "common/error.h"
 #include "common/text.h"
@@ -12,70 +11,42 @@
 namespace stockade {
 namespace {
 
-using Verb = Invocation::Verb;
-
-struct VerbEntry {
-  std::string_view name;
-  Verb verb;
-  std::string_view usage;
-  std::string_view help;
-};
-
-constexpr auto kVerbs = std::to_array<VerbEntry>({
-    {"run", Verb::kRun, "[OPTIONS] -- COMMAND...", "Run a command, confined"},
-    {"doctor", Verb::kDoctor, "[OPTIONS]",
-     "Try each layer on this host, and say how to get the rest"},
-    {"validate", Verb::kValidate, "[OPTIONS] PATH...", "Check a policy"},
-    {"digest", Verb::kDigest, "[OPTIONS] PATH...", "Print the digest of a policy's meaning"},
-});
-
-Invocation showing(std::string text) {
-  return {.verb = Verb::kShow, .text_to_show = std::move(text)};
-}
-
 std::string overview() {
   std::string text =
-      "Stockade runs an untrusted command or agent in a Linux sandbox.\n\n"
-      "Usage: stockade COMMAND [OPTIONS]\n\n";
-  for (const VerbEntry& entry : kVerbs) text += format("  {:<10}{}\n", entry.name, entry.help);
-  return text + "\nFor a command's options: stockade COMMAND --help\n";
+      "Stockade runs an untrusted command or agent in a Linux sandbox.\n\nUsage: stockade COMMAND "
+      "[OPTIONS]\n\n";
+  for (const Verb& verb : verbs()) text += format("  {:<12}{}\n", verb.name, verb.help);
+  return text +
+         "\nA task is named by its id, a unique prefix of that, its --name, or \"last\".\n"
+         "For a command's options: stockade COMMAND --help\n";
 }
 
-const VerbEntry& find_verb(const std::string& word) {
-  const auto* entry = std::ranges::find(kVerbs, word, &VerbEntry::name);
-  if (entry != kVerbs.end()) return *entry;
+const Verb& find_verb(const std::string& word) {
+  const auto verb = std::ranges::find(verbs(), word, &Verb::name);
+  if (verb != verbs().end()) return *verb;
   std::vector<std::string> names;
-  names.reserve(kVerbs.size());
-  for (const VerbEntry& known : kVerbs) names.emplace_back(known.name);
+  for (const Verb& known : verbs()) names.emplace_back(known.name);
   const std::optional<std::string> meant = closest(word, names);
   throw Error(format("unknown command \"{}\"", word),
               meant ? format("did you mean \"{}\"?", *meant)
                     : format("this version of Stockade has: {}", join(names, ", ")));
 }
 
-// Each use takes one word, whatever it looks like.
-CLI::Option* add_text_option(CLI::App& app, std::string_view flag, std::string_view placeholder,
-                             std::string_view help) {
-  return app.add_option(std::string(flag), CLI::callback_t(), std::string(help))
-      ->type_name(std::string(placeholder))
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-}
-
 class Parser {
  public:
-  explicit Parser(const VerbEntry& entry) : entry_(entry), app_(std::string(entry.help)) {
-    invocation_.verb = entry.verb;
+  explicit Parser(const Verb& verb) : verb_(verb), app_(std::string(verb.help)) {
+    invocation_.verb = &verb;
     app_.allow_extras();
     app_.add_flag("--json", invocation_.json, "Report as JSON, on stdout");
     app_.add_flag("-q,--quiet", invocation_.quiet, "Say nothing but errors");
-    if (entry.verb == Verb::kDoctor) return;
-    policy_ =
-        add_text_option(app_, "--policy", "FILE|NAME", "A policy; several are merged in order");
-    if (entry.verb == Verb::kRun) {
-      result_ = add_text_option(app_, "--result", "FILE", "Write how the task ended, as JSON");
-      digest_ = add_text_option(app_, "--digest", "SHA256", "Refuse any other policy");
+    for (const Verb::Option& option : verb.options) options_.push_back(add(option));
+    if (!verb.takes_policy) return;
+    policy_ = add({"--policy", "FILE|NAME", "A policy; several are merged in order"});
+    for (const Key& key : policy_keys()) {
+      if (key.flag.empty()) continue;
+      keys_.emplace_back(&key, add({key.flag, key.placeholder, key.help})
+                                   ->group("Policy (a flag replaces a value and adds to a list)"));
     }
-    for (const Key& key : policy_keys()) add_key(key);
   }
 
   Invocation parse(std::vector<std::string> words) {
@@ -87,9 +58,9 @@ class Parser {
       std::ranges::reverse(words);
       app_.parse(words);
     } catch (const CLI::CallForHelp&) {
-      return showing(help());
+      return {.text_to_show = help()};
     } catch (const CLI::ParseError& error) {
-      throw Error(error.what(), see_help());
+      throw Error(error.what(), format("see stockade {} --help", verb_.name));
     }
     take_options();
     take_operands(app_.remaining(), after);
@@ -97,28 +68,29 @@ class Parser {
   }
 
  private:
-  void add_key(const Key& key) {
-    if (key.flag.empty()) return;
-    CLI::Option* option =
-        key.binding.shape == Key::Shape::kSwitch
-            ? app_.add_flag(std::string(key.flag))->description(std::string(key.help))
-            : add_text_option(app_, key.flag, key.placeholder, key.help);
-    keys_.emplace_back(&key, option->group("Policy (a flag replaces a value and adds to a list)"));
+  // Each use of one that has a value takes one word, whatever it looks like.
+  CLI::Option* add(const Verb::Option& option) {
+    const std::string flag(option.flag);
+    if (option.placeholder.empty())
+      return app_.add_flag(flag)->description(std::string(option.help))->disable_flag_override();
+    return app_.add_option(flag, CLI::callback_t(), std::string(option.help))
+        ->type_name(std::string(option.placeholder))
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   }
+
+  std::string usage() const { return format("stockade {} {}", verb_.name, verb_.usage); }
 
   std::string help() {
     app_.get_formatter()->column_width(36);
     const std::string text = app_.help();
-    return format("{}\n\nUsage: stockade {} {}\n{}", entry_.help, entry_.name, entry_.usage,
-                  text.substr(text.find("\nOptions:")));
+    return format("{}\n\nUsage: {}\n{}", verb_.help, usage(), text.substr(text.find("\nOptions:")));
   }
 
-  std::string see_help() const { return format("see stockade {} --help", entry_.name); }
-
   void take_options() {
+    for (const CLI::Option* option : options_) {
+      if (*option) invocation_.options[option->get_name()] = option->results();
+    }
     if (policy_) invocation_.policy.files = policy_->results();
-    if (result_ && *result_) invocation_.result_file = result_->results().back();
-    if (digest_ && *digest_) invocation_.digest = digest_->results().back();
     for (const auto& [key, option] : keys_) {
       for (const std::string& text : option->results())
         invocation_.policy.flags.push_back({key, text});
@@ -126,64 +98,62 @@ class Parser {
   }
 
   void take_operands(std::vector<std::string> operands, const std::vector<std::string>& after) {
-    const bool is_run = entry_.verb == Verb::kRun;
     for (const std::string& word : operands) {
       if (word.starts_with('-')) throw unknown_option(word.substr(0, word.find('=')));
-      if (is_run) {
-        throw Error(format("\"{}\" is neither an option nor after --", word),
-                    "put -- before the command, as in: stockade run -- make test");
-      }
     }
-    if (is_run) {
-      if (after.empty()) throw Error("there is no command to run", "stockade run -- COMMAND...");
-      invocation_.command = after;
-      return;
+    if (verb_.takes_command) invocation_.command = after;
+    if (!verb_.takes_command) operands.insert(operands.end(), after.begin(), after.end());
+    if (operands.size() > verb_.most_operands) {
+      throw Error(format("\"{}\" is not expected here", operands[verb_.most_operands]),
+                  verb_.takes_command ? "put -- before the command, as in: " + usage() : usage());
     }
-    operands.insert(operands.end(), after.begin(), after.end());
-    if (entry_.verb == Verb::kDoctor) {
-      if (!operands.empty()) throw Error("doctor takes no operand", see_help());
-      return;
-    }
-    std::vector<std::string>& files = invocation_.policy.files;
-    files.insert(files.begin(), operands.begin(), operands.end());
-    if (files.empty()) throw Error("no policy is named", format("stockade {} PATH", entry_.name));
+    if (operands.size() < verb_.least_operands) throw Error("an operand is missing", usage());
+    invocation_.operands = std::move(operands);
   }
 
   Error unknown_option(const std::string& flag) const {
     std::vector<std::string> flags;
     for (const CLI::Option* option : app_.get_options()) flags.push_back(option->get_name());
     const std::optional<std::string> meant = closest(flag, flags);
-    return Error(format("this version of Stockade has no option {} for {}", flag, entry_.name),
-                 meant ? format("did you mean {}?", *meant) : see_help());
+    return Error(
+        format("this version of Stockade has no option {} for {}", flag, verb_.name),
+        meant ? format("did you mean {}?", *meant) : format("see stockade {} --help", verb_.name));
   }
 
-  const VerbEntry& entry_;
+  const Verb& verb_;
   CLI::App app_;
   Invocation invocation_;
+  std::vector<CLI::Option*> options_;
   CLI::Option* policy_ = nullptr;
-  CLI::Option* result_ = nullptr;
-  CLI::Option* digest_ = nullptr;
   std::vector<std::pair<const Key*, CLI::Option*>> keys_;
 };
 
 }  // namespace
 
+std::vector<std::string> Invocation::values(const std::string& flag) const {
+  return has(flag) ? options.at(flag) : std::vector<std::string>();
+}
+
+std::optional<std::string> Invocation::value(const std::string& flag) const {
+  return has(flag) ? std::optional(options.at(flag).back()) : std::nullopt;
+}
+
 Invocation parse_command_line(std::vector<std::string> words) {
   // These may come before the verb too.
-  const auto verb = std::ranges::find_if(
+  const auto word = std::ranges::find_if(
       words, [](const std::string& w) { return w != "--quiet" && w != "-q" && w != "--json"; });
-  if (verb == words.end()) throw Error("no command is given", "see stockade --help");
-  if (*verb == "--help" || *verb == "-h" || *verb == "help") return showing(overview());
-  if (*verb == "--version") return showing(format("stockade {}\n", STOCKADE_VERSION));
-  const VerbEntry& entry = find_verb(*verb);
-  words.erase(verb);
-  return Parser(entry).parse(std::move(words));
+  if (word == words.end()) throw Error("no command is given", "see stockade --help");
+  if (*word == "--help" || *word == "-h" || *word == "help") return {.text_to_show = overview()};
+  if (*word == "--version") return {.text_to_show = format("stockade {}\n", STOCKADE_VERSION)};
+  const Verb& verb = find_verb(*word);
+  words.erase(word);
+  return Parser(verb).parse(std::move(words));
 }
 
 std::optional<std::string> find_result_file(const std::vector<std::string>& words) {
   std::optional<std::string> file;
   const auto end = std::ranges::find(words, "--");
-  for (auto word = std::find(words.begin(), end, "run"); word != end; ++word) {
+  for (auto word = words.begin(); word != end; ++word) {
     if (word->starts_with("--result=")) file = word->substr(word->find('=') + 1);
     if (*word == "--result" && word + 1 != end) file = word[1];
   }

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "client/context.h"
 #include "policies/keys.h"
 
 namespace stockade {
@@ -18,23 +21,49 @@ struct PolicyChoice {
   std::vector<Flag> flags;
 };
 
-struct Invocation {
-  enum class Verb : uint8_t { kShow, kRun, kValidate, kDigest, kDoctor };
+struct Invocation;
 
-  Verb verb = Verb::kShow;
-  std::string text_to_show;  // Help, or the version.
+// One of the program's commands.
+struct Verb {
+  struct Option {
+    std::string_view flag;
+    std::string_view placeholder;  // Empty for a switch.
+    std::string_view help;
+  };
+  static constexpr size_t kMany = SIZE_MAX;
+
+  std::string_view name;
+  std::string_view usage;
+  std::string_view help;
+  int (*act)(const Invocation&, const Context&);  // Returns the exit code.
+  size_t least_operands = 0;
+  size_t most_operands = 0;
+  std::vector<Option> options;
+  bool takes_policy = false;
+  bool takes_command = false;  // After "--".
+};
+
+std::span<const Verb> verbs();
+
+struct Invocation {
+  const Verb* verb = nullptr;
+  std::string text_to_show;  // Help or the version, if there is no verb.
+  std::map<std::string, std::vector<std::string>> options;  // Those given, by long flag.
   PolicyChoice policy;
+  std::vector<std::string> operands;
   std::vector<std::string> command;
-  std::optional<std::string> result_file;
-  std::optional<std::string> digest;
   bool json = false;
   bool quiet = false;
+
+  bool has(const std::string& flag) const { return options.contains(flag); }
+  std::vector<std::string> values(const std::string& flag) const;
+  std::optional<std::string> value(const std::string& flag) const;  // The last.
 };
 
 // `words` are without the program's name. Throws on misuse.
 Invocation parse_command_line(std::vector<std::string> words);
 
-// The --result of a `run` whose command line could not be parsed.
+// The --result of a command line that could not be parsed.
 std::optional<std::string> find_result_file(const std::vector<std::string>& words);
 
 }  // namespace stockade

@@ -4,11 +4,14 @@
 
 #include <csignal>
 
+#include "client/changes/transaction.h"
+#include "client/commands.h"
 #include "client/console.h"
-#include "client/definitions.h"
-#include "client/doctor.h"
 #include "client/run.h"
+#include "client/supervisor_link.h"
+#include "common/text.h"
 #include "records/result.h"
+#include "records/retention.h"
 
 namespace stockade {
 namespace {
@@ -20,6 +23,19 @@ void open_standard_descriptors() {
   }
 }
 
+// Whatever was cut short, or went unsaid, since the last command.
+void catch_up(const Invocation& invocation, const Context& context) {
+  try {
+    Transaction::settle_abandoned(context.home.state);
+  } catch (const Error& error) {
+    tell(error.at("warning"));
+  }
+  const std::string notices = invocation.quiet ? "" : take_notices(context.home.state);
+  for (const std::string_view notice : split(notices, '\n'))
+    tell(format("past the retention limit, {}", notice));
+  if (invocation.verb->act != command::run) sweep(context);  // A run sweeps while it sets up.
+}
+
 int dispatch(const std::vector<std::string>& words) {
   Invocation invocation;
   try {
@@ -27,17 +43,13 @@ int dispatch(const std::vector<std::string>& words) {
   } catch (const Error& error) {
     return refuse_run(error, find_result_file(words));
   }
-  using Verb = Invocation::Verb;
-  if (invocation.verb == Verb::kShow) {
+  if (!invocation.verb) {
     print(invocation.text_to_show);
     return 0;
   }
   const Context context = Context::of_this_process();
-  if (invocation.verb == Verb::kRun) return run(invocation, context);
-  sweep(context);
-  if (invocation.verb == Verb::kValidate) return validate(invocation, context);
-  if (invocation.verb == Verb::kDigest) return digest(invocation, context);
-  return doctor(invocation, context);
+  catch_up(invocation, context);
+  return invocation.verb->act(invocation, context);
 }
 
 }  // namespace

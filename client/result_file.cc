@@ -2,9 +2,6 @@
 
 #include <unistd.h>
 
-#include <cstdio>
-
-#include "common/digest.h"
 #include "common/json.h"
 #include "common/links.h"
 #include "common/path.h"
@@ -56,15 +53,7 @@ void ResultFile::write(const Result& result) const {
 void ResultFile::replace(const std::string& text) const {
   const AsCaller as_caller(caller_);
   const int directory = directory_.get();
-  const std::string draft = ".stockade-" + hex(random_bytes(8));
-  try {
-    create_file(directory, draft, text, 0666);
-    check(renameat(directory, draft.c_str(), directory, base_name(path_).c_str()), "write {}",
-          path_);
-  } catch (const Error&) {
-    unlinkat(directory, draft.c_str(), 0);
-    throw;
-  }
+  replace_file(directory, base_name(path_), text, 0666);
   const struct stat then = status_of(directory);
   const struct stat now = status_of(open_at(AT_FDCWD, parent_path(path_), O_PATH).get());
   if (then.st_dev != now.st_dev || then.st_ino != now.st_ino) {

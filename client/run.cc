@@ -1,36 +1,29 @@
+// run, fork, resume and exec: the commands that start a program and stand in for it.
+
 #include "client/run.h"
 
-#include <algorithm>
+#include <unistd.h>
+
 #include <csignal>
 
+#include "client/changes/merging.h"
+#include "client/commands.h"
 #include "client/console.h"
 #include "client/definitions.h"
 #include "client/foreground.h"
+#include "client/launch.h"
 #include "client/result_file.h"
+#include "client/run_plan.h"
 #include "client/summary.h"
+#include "client/tasks/following.h"
 #include "common/json.h"
+#include "common/process.h"
 #include "common/text.h"
-#include "policies/config.h"
 #include "policies/document.h"
 #include "policies/untrusted.h"
 
 namespace stockade {
 namespace {
-
-std::vector<std::string> variables_to_pass(const Policy& policy) {
-  std::vector<std::string> entries;
-  for (const std::string& name : policy.process.pass_env) {
-    if (const char* value = std::getenv(name.c_str()))
-      entries.push_back(format("{}={}", name, value));
-  }
-  return entries;
-}
-
-bool names_workspace(const Invocation& invocation, const Policy& policy) {
-  return policy.files.workspace.path != "." ||
-         std::ranges::any_of(invocation.policy.flags,
-                             [](const auto& flag) { return flag.key->name == "files.workspace"; });
-}
 
 void check_digest(const std::string& wanted, const std::string& actual) {
   if (lower_case(wanted) == actual) return;
@@ -38,113 +31,192 @@ void check_digest(const std::string& wanted, const std::string& actual) {
               "review it; stockade digest takes the same files and flags, and prints the digest");
 }
 
-// One run, from the command line to the report.
+bool has_succeeded(const Result& result) {
+  return result.status == Status::kSuccess ||
+         (result.status == Status::kExited && result.exit_code == 0);
+}
+
+// One program, from the command line to the report.
 class Run {
  public:
   Run(const Invocation& invocation, const Context& context)
       : invocation_(invocation), context_(context) {}
 
-  int to_exit_code() {
+  // With no origin, it is an exec.
+  int to_exit_code(std::optional<Origin> origin) {
     try {
-      carry_out();
+      if (const auto path = invocation_.value("--result"))
+        file_ = std::make_unique<ResultFile>(*path, context_.caller);
+      origin ? start_task(*origin) : start_exec();
     } catch (...) {
       result_ = Result::failure(link_ ? Status::kError : Status::kRefused, current_error());
       result_.digest = digest_;
       foreground_.reset();
     }
-    if (!link_ || result_.status == Status::kLost) {
-      if (link_) link_->wait_until_gone();
-      sweep(context_);
-    }
-    return report();
+    if (result_.status == Status::kLost && link_) link_->wait_until_gone();
+    if (result_.status == Status::kLost || (origin == Origin::kNew && !link_)) sweep(context_);
+    return is_detached_ ? report_detached() : report();
   }
 
  private:
-  void carry_out() {
+  void start_task(Origin origin) {
     const Caller& caller = context_.caller;
-    if (invocation_.result_file)
-      file_ = std::make_unique<ResultFile>(*invocation_.result_file, caller);
-    const Policy policy = resolve_policy(invocation_.policy, caller);
+    RunPlan plan = plan_run(invocation_, context_, origin);
     if (std::unique_ptr<ResultFile> file = std::move(file_)) {
-      file->distrust(untrusted_directories(policy.files, caller));
+      file->distrust(untrusted_directories(plan.policy.files, caller));
       file_ = std::move(file);
     }
-    digest_ = policy_digest(policy);
-    if (invocation_.digest) check_digest(*invocation_.digest, digest_);
-    for (const Error& missing : missing_paths(policy, caller)) throw Error(missing);
+    digest_ = policy_digest(plan.policy);
+    if (const auto wanted = invocation_.value("--digest")) check_digest(*wanted, digest_);
+    for (const Error& missing : missing_paths(plan.policy, caller)) throw Error(missing);
 
-    terminal_ = std::make_unique<CallerTerminal>();
-    link_ = std::make_unique<SupervisorLink>(launch(context_, policy, invocation_.command,
-                                                    terminal_->stdio(),
-                                                    names_workspace(invocation_, policy)));
-    foreground_ = std::make_unique<Foreground>(link_->channel, *terminal_);
-    sweep(context_);  // While the supervisor sets up.
-    result_ = foreground_->await_result();
+    if (!plan.request.detached) terminal_ = std::make_unique<CallerTerminal>();
+    plan.request.stdio = terminal_                  ? terminal_->stdio()
+                         : invocation_.has("--tty") ? plain_terminal()
+                                                    : Stdio();
+    const std::vector<int> layers(plan.origin.layers ? 1 : 0, plan.origin.layers.get());
+    link_ = std::make_unique<SupervisorLink>(launch(context_, plan.policy, plan.request, layers));
+    if (terminal_) foreground_ = std::make_unique<Foreground>(link_->channel, *terminal_);
+    if (origin == Origin::kNew) sweep(context_);  // While the supervisor sets up.
+
+    Result started;
+    const auto on_started = [&](const Message& message) {
+      plan.origin = {};
+      started = Result::from(message.body["result"]);
+    };
+    const std::optional<Message> last =
+        foreground_ ? foreground_->await_end(on_started) : link_->channel.receive();
+    plan.origin = {};
+    if (last && last->type == reply::kExists) return join_earlier(last->body["id"].text());
+    is_detached_ = last && last->type == reply::kStarted;
+    result_ = result_in(last);
     result_.digest = digest_;
+    if (!last) result_.id = started.id;
     if (result_.status == Status::kExited && !result_.command_started) {
       result_.cure = result_.exit_code == 127
-                         ? cure_for_missing_command(invocation_.command[0], policy, caller)
+                         ? cure_for_missing_command(plan.request.command[0], plan.policy, caller)
                          : "make it executable, or name its interpreter before it";
     }
+  }
+
+  // The key has made this task already, so this run only watches.
+  void join_earlier(const std::string& id) {
+    if (foreground_) foreground_->finish();
+    foreground_.reset();
+    const Tasks tasks(context_);
+    is_detached_ = invocation_.has("--detach");
+    result_ = is_detached_ ? tasks.state_of(tasks.find(id)) : follow_to_end(tasks, tasks.find(id));
+  }
+
+  void start_exec() {
+    if (invocation_.command.empty())
+      throw Error("there is no command to run", "stockade exec ID -- COMMAND...");
+    const Tasks tasks(context_);
+    exec_channel_ = tasks.reach(tasks.find(invocation_.operands[0]));
+    terminal_ = std::make_unique<CallerTerminal>(invocation_.has("--tty"));
+    ExecRequest request{invocation_.command,
+                        {},
+                        invocation_.value("--user").value_or(""),
+                        invocation_.value("--cwd").value_or(""),
+                        invocation_.value("--time").value_or(""),
+                        terminal_->stdio()};
+    for (const std::string& entry : invocation_.values("--env")) {
+      if (entry.find('=') != std::string::npos) {
+        request.environment.push_back(entry);
+      } else if (const char* value = std::getenv(entry.c_str())) {
+        request.environment.push_back(format("{}={}", entry, value));
+      }
+    }
+    exec_channel_->send(request::kExec, request.to_object());
+    foreground_ = std::make_unique<Foreground>(*exec_channel_, *terminal_);
+    const std::optional<Message> last = foreground_->await_end([](const Message&) {});
+    if (last && last->type == kFailed) throw failure_in(*last);
+    result_ = result_in(last);
   }
 
   // A result in a file does not wait for a reader of the output that may have stalled.
   int report() {
     std::optional<Error> failure;
-    const auto write_result = [&] {
+    const auto attempt = [&](const std::function<void()>& step) {
       try {
-        if (file_) file_->write(result_);
+        step();
       } catch (const Error& error) {
         failure = error;
       }
     };
-    const bool is_stream = file_ && file_->is_stream();
-    if (!is_stream) write_result();
+    if (file_ && !file_->is_stream()) attempt([&] { file_->write(result_); });
     if (const auto lost = foreground_ ? foreground_->finish() : std::nullopt) failure = lost;
     if (terminal_) terminal_->restore();
-    if (is_stream) write_result();
+    if (file_ && file_->is_stream()) attempt([&] { file_->write(result_); });
 
     summarise(result_, invocation_.quiet);
+    bool has_conflicts = false;
+    if (invocation_.has("--apply") && has_succeeded(result_) && !failure) {
+      attempt([&] { has_conflicts = !apply_after_run(context_, result_.id, invocation_.quiet); });
+    }
     if (invocation_.json) print(to_json(result_.to_value()) + "\n");
     if (failure) tell(*failure);
     if (foreground_ && result_.signal == SIGINT) foreground_->pass_on_interrupt();
-    return failure ? kExitRefused : result_.run_exit_code();
+    return failure ? kExitRefused : has_conflicts ? kExitNo : result_.run_exit_code();
+  }
+
+  int report_detached() {
+    if (file_) file_->write(result_);
+    if (file_ && file_->is_stream()) file_.reset();
+    if ((file_ || invocation_.has("--apply")) && check(::fork(), "start a watcher") == 0)
+      _exit(finish_in_background());
+    print((invocation_.json ? to_json(result_.to_value()) : result_.id) + "\n");
+    return 0;
+  }
+
+  // What the end of a detached task still needs a client for. With nobody to tell, a conflict
+  // shows only as changes that are not applied.
+  int finish_in_background() {
+    try {
+      const Fd nothing = open_at(AT_FDCWD, "/dev/null", O_RDWR);
+      for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+        check(dup2(nothing.get(), fd), "leave the caller's streams");
+      check(setsid(), "leave the caller's session");
+      link_.reset();
+      const Tasks tasks(context_);
+      const Result ended = tasks.await_end(tasks.find(result_.id));
+      if (invocation_.has("--apply") && has_succeeded(ended))
+        apply_after_run(context_, ended.id, true);
+      if (file_) file_->write(ended);
+      return 0;
+    } catch (...) {
+      return kExitRefused;
+    }
   }
 
   const Invocation& invocation_;
   const Context& context_;
   std::string digest_;
   Result result_;
+  bool is_detached_ = false;
   std::unique_ptr<ResultFile> file_;
   std::unique_ptr<CallerTerminal> terminal_;
   std::unique_ptr<SupervisorLink> link_;
+  std::unique_ptr<Channel> exec_channel_;
   std::unique_ptr<Foreground> foreground_;
 };
 
 }  // namespace
 
-SupervisorLink launch(const Context& context, const Policy& policy,
-                      const std::vector<std::string>& command, const Stdio& stdio,
-                      bool workspace_is_named) {
-  const Config config = Config::load(context.home.config);
-  std::optional<SupervisorLink> scoped;
-  if (config.cgroup_parent.empty()) scoped = SupervisorLink::start_in_scope();
-  SupervisorLink link = scoped ? std::move(*scoped) : SupervisorLink::start();
-  const RunRequest request{.policy = canonical_document(policy),
-                           .command = command,
-                           .passed_environment = variables_to_pass(policy),
-                           .workspace_is_named = workspace_is_named,
-                           .caller = context.caller,
-                           .stdio = stdio,
-                           .home = context.home,
-                           .cgroup_parent = config.cgroup_parent,
-                           .owns_scope = link.owns_scope};
-  link.channel.send(request::kRun, request.to_object());
-  return link;
+int command::run(const Invocation& invocation, const Context& context) {
+  return Run(invocation, context).to_exit_code(Origin::kNew);
 }
 
-int run(const Invocation& invocation, const Context& context) {
-  return Run(invocation, context).to_exit_code();
+int command::fork(const Invocation& invocation, const Context& context) {
+  return Run(invocation, context).to_exit_code(Origin::kFork);
+}
+
+int command::resume(const Invocation& invocation, const Context& context) {
+  return Run(invocation, context).to_exit_code(Origin::kResume);
+}
+
+int command::exec(const Invocation& invocation, const Context& context) {
+  return Run(invocation, context).to_exit_code(std::nullopt);
 }
 
 int refuse_run(const Error& error, const std::optional<std::string>& result_file) {

@@ -33,7 +33,7 @@ bool is_news(const Result& result) {
   // A shell is silent about these two as well.
   if (result.status == Status::kSignaled)
     return result.signal != SIGINT && result.signal != SIGPIPE;
-  return result.status != Status::kExited;
+  return result.status != Status::kExited && result.status != Status::kCheckpoint;
 }
 
 }  // namespace
@@ -57,6 +57,12 @@ std::string cure_for_missing_command(const std::string& command, const Policy& p
 void summarise(const Result& result, bool quiet) {
   if (!quiet) {
     for (const std::string& warning : result.warnings) tell("warning: " + warning);
+    for (const CheckResult& check : result.checks) {
+      tell(format("check {}: {}", check.passed ? "passed" : "FAILED", check.name));
+      for (const std::string_view line :
+           split(check.passed ? std::string_view() : check.feedback, '\n'))
+        tell(format("  {}", line));
+    }
     size_t count = 0;
     for (const Denial& denial : result.denied) {
       if (denial.routine || ++count > kMostDenialsShown) continue;
@@ -68,8 +74,8 @@ void summarise(const Result& result, bool quiet) {
       tell(format("and {} more denials, which --result lists", count - kMostDenialsShown));
     }
   }
-  const bool is_error =
-      !result.command_started || result.status == Status::kError || result.status == Status::kLost;
+  const bool is_error = (!result.command_started && result.status != Status::kCheckpoint) ||
+                        result.status == Status::kError || result.status == Status::kLost;
   if (is_error || (!quiet && is_news(result))) tell(result.reason, result.cure);
 }
 

@@ -7,7 +7,33 @@
 
 namespace stockade {
 
-CallerTerminal::CallerTerminal() {
+Stdio plain_terminal() {
+  Stdio stdio{.is_terminal = {true, true, true}, .one_output = true, .size = {24, 80}};
+  termios& modes = stdio.modes;
+  modes.c_iflag = ICRNL | IXON | IUTF8;
+  modes.c_oflag = OPOST | ONLCR;
+  modes.c_cflag = CS8 | CREAD | B38400;
+  modes.c_lflag = ISIG | ICANON | IEXTEN | ECHO | ECHOE | ECHOK | ECHOCTL | ECHOKE;
+  for (const auto& [key, byte] : {std::pair{VINTR, CINTR},
+                                  {VQUIT, CQUIT},
+                                  {VERASE, CERASE},
+                                  {VKILL, CKILL},
+                                  {VEOF, CEOF},
+                                  {VSUSP, CSUSP},
+                                  {VWERASE, CWERASE},
+                                  {VMIN, 1}}) {
+    modes.c_cc[key] = byte;
+  }
+  return stdio;
+}
+
+CallerTerminal::CallerTerminal(bool pretend) {
+  if (pretend && (isatty(STDIN_FILENO) != 1 || isatty(STDOUT_FILENO) != 1)) {
+    stdio_ = plain_terminal();
+    screen_ = STDOUT_FILENO;
+    is_pretence_ = true;
+    return;
+  }
   for (const int fd : {STDIN_FILENO, STDERR_FILENO, STDOUT_FILENO}) {
     stdio_.is_terminal.at(fd) = isatty(fd) == 1;
     if (stdio_.is_terminal.at(fd)) screen_ = fd;

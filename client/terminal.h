@@ -15,14 +15,18 @@ namespace stockade {
 // as it is, and the task gets whole lines.
 class CallerTerminal {
  public:
-  CallerTerminal();
+  // With `pretend`, the task gets a terminal even if the caller has none.
+  explicit CallerTerminal(bool pretend = false);
   CallerTerminal(const CallerTerminal&) = delete;
   CallerTerminal& operator=(const CallerTerminal&) = delete;
   ~CallerTerminal() { restore(); }
 
   const Stdio& stdio() const { return stdio_; }
   int screen() const { return screen_; }  // The descriptor to show the task's terminal on.
-  bool is_interactive() const { return stdio_.is_terminal[0] && stdio_.is_terminal[1]; }
+  bool is_pretence() const { return is_pretence_; }
+  bool is_interactive() const {
+    return !is_pretence_ && stdio_.is_terminal[0] && stdio_.is_terminal[1];
+  }
   bool is_in_foreground() const;
 
   // Does nothing unless it is interactive and in the foreground.
@@ -33,7 +37,11 @@ class CallerTerminal {
  private:
   Stdio stdio_;
   int screen_ = -1;
+  bool is_pretence_ = false;
   std::optional<termios> saved_;
 };
+
+// Three streams on a terminal of 80 by 24, with the usual modes.
+Stdio plain_terminal();
 
 }  // namespace stockade

@@ -1,0 +1,111 @@
+#include "client/changes/conflicts.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/clock.h"
+#include "common/path.h"
+
+namespace stockade {
+namespace {
+
+using Item = Review::Item;
+
+class Checker {
+ public:
+  explicit Checker(const Review& review) : review_(review), caller_(review.definition().caller) {
+    for (const CopiedRoot& root : review.definition().roots) {
+      hosts_.emplace_back(Fd(), open_at(AT_FDCWD, root.source, O_PATH | O_DIRECTORY), HiddenPaths(),
+                          caller_, false);
+    }
+    for (const Item& item : review.items()) {
+      if (item.is_chosen) chosen_[item.path] = &item;
+    }
+  }
+
+  Comparison run() {
+    for (const Item& item : review_.items()) {
+      if (!item.is_chosen) continue;
+      const View& host = hosts_.at(item.change.root);
+      const std::optional<Node> present = host.find(item.change.path);
+      if (is_already_so(item.change, host, present)) continue;
+      const std::string reason = objection(item, host, present);
+      if (reason.empty())
+        comparison_.pending.push_back(
+            {&item, present ? std::optional(present->status) : std::nullopt});
+      if (!reason.empty() && !is_mere_refresh(item))
+        comparison_.conflicts.push_back({item.path, reason});
+    }
+    return std::move(comparison_);
+  }
+
+ private:
+  static bool is_untouched(const Change& change, const std::optional<Node>& present) {
+    if (change.is_stale || present.has_value() != change.found.exists()) return false;
+    if (!present) return true;
+    // A directory's ctime moves with whatever it holds.
+    if (present->is_directory())
+      return change.found.is_directory() && (present->status.st_mode & 0777) == change.found.mode;
+    return present->status.st_ino == change.inode &&
+           nanoseconds_of(present->status.st_ctim) == change.ctime;
+  }
+
+  static bool is_already_so(const Change& change, const View& host,
+                            const std::optional<Node>& present) {
+    if (is_untouched(change, present)) return false;
+    if (present && present->is_directory() && change.wanted.is_directory() &&
+        !change.found.is_directory())
+      return true;
+    return Content::of(host, present) == change.wanted;
+  }
+
+  std::string objection(const Item& item, const View& host,
+                        const std::optional<Node>& present) const {
+    const Change& change = item.change;
+    if (!is_untouched(change, present))
+      return present ? "changed on the host since the task began"
+                     : "deleted on the host since the task began";
+    if (present && present->is_directory() && change.wanted.exists() &&
+        !change.wanted.is_directory() && !will_be_empty(item, host, *present)) {
+      return "is a directory that holds what is not being removed";
+    }
+    const std::optional<Node> parent = host.find(parent_path(change.path));
+    if (!parent || !parent->is_directory()) {
+      return chosen_.contains(parent_path(item.path)) ? "" : "its directory is gone from the host";
+    }
+    const AsCaller as_caller(caller_);
+    return faccessat(parent->lower.get(), "", W_OK, AT_EACCESS | AT_EMPTY_PATH) == 0
+               ? ""
+               : "its directory is not writable";
+  }
+
+  bool will_be_empty(const Item& item, const View& host, const Node& directory) const {
+    return std::ranges::all_of(host.names(directory), [&](const std::string& name) {
+      const auto inner = chosen_.find(join_path(item.path, name));
+      const std::optional<Node> child = host.child(directory, name);
+      return inner != chosen_.end() &&
+             (!child || !child->is_directory() || will_be_empty(*inner->second, host, *child));
+    });
+  }
+
+  // `git status` rewrites the index, on either side. Alone, that is nobody's work.
+  bool is_mere_refresh(const Item& item) const {
+    return base_name(item.path) == "index" && !item.group.empty() &&
+           std::ranges::count(review_.items(), item.group, &Item::group) == 1;
+  }
+
+  const Review& review_;
+  const Caller& caller_;
+  std::vector<View> hosts_;
+  std::map<std::string, const Item*> chosen_;
+  Comparison comparison_;
+};
+
+}  // namespace
+
+Comparison compare_with_host(const Review& review) {
+  return Checker(review).run();
+}
+
+}  // namespace stockade

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/caller.h"
+
+namespace stockade {
+
+struct GitOutcome {
+  int code;
+  std::string output;  // Its stdout; its stderr is the caller's unless it is to be quiet.
+};
+
+// Runs git as the caller, with no hook, monitor, pager or user's setting that could run a program.
+GitOutcome run_git(const Caller& caller, const std::string& directory,
+                   const std::vector<std::string>& arguments, bool quiet = false);
+
+// A directory of the caller's under /var/tmp, removed with this object.
+class ScratchDirectory {
+ public:
+  explicit ScratchDirectory(const Caller& caller);
+  ScratchDirectory(const ScratchDirectory&) = delete;
+  ScratchDirectory& operator=(const ScratchDirectory&) = delete;
+  ~ScratchDirectory();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  const Caller& caller_;
+  std::string path_;
+};
+
+}  // namespace stockade

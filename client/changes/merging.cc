@@ -1,0 +1,126 @@
+// diff and apply.
+
+#include "client/changes/merging.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "client/changes/reports.h"
+#include "client/changes/transaction.h"
+#include "client/commands.h"
+#include "client/console.h"
+#include "common/json.h"
+#include "common/text.h"
+
+namespace stockade {
+namespace {
+
+void tell_conflicts(const std::vector<Conflict>& conflicts) {
+  for (const Conflict& conflict : conflicts)
+    tell(format("conflict: {}: {}", conflict.path, conflict.reason));
+  if (!conflicts.empty())
+    tell("nothing was written",
+         "name the other paths to apply, or merge by hand from stockade diff --patch");
+}
+
+void tell_held_back(const Review& review) {
+  for (const Review::Group& group : review.held_back()) tell("held back: " + held_back_line(group));
+}
+
+// On a terminal, a patch could otherwise paint over its own lines.
+std::string for_stdout(const std::string& patch) {
+  if (isatty(STDOUT_FILENO) != 1) return patch;
+  std::string text;
+  for (const std::string_view line : split(patch, '\n')) {
+    for (size_t at = 0; at <= line.size();) {
+      const size_t tab = std::min(line.find('\t', at), line.size());
+      text += printable(line.substr(at, tab - at)) + (tab < line.size() ? '\t' : '\n');
+      at = tab + 1;
+    }
+  }
+  return text;
+}
+
+std::string describe(const Review& review, const Invocation& invocation) {
+  if (!invocation.has("--patch"))
+    return invocation.json ? to_indented_json(as_json(review)) : as_summary(review);
+  if (!invocation.quiet) tell_held_back(review);
+  const std::string patch = as_patch(review);
+  if (invocation.json) return to_indented_json(Object{{"patch", patch}});
+  return for_stdout(patch);
+}
+
+int apply_as_branch(const Invocation& invocation, const Review& review, const TaskRecord& record,
+                    const Context& context) {
+  const std::string branch = invocation.value("--branch").value();
+  if (invocation.operands.size() > 1) throw Error("--branch takes whole commits", "name no paths");
+  const bool is_dry_run = invocation.has("--dry-run");
+  const bool is_made = take_commits(review, branch, is_dry_run);
+  if (!is_made) tell("the task made no commit", "apply its files instead");
+  if (is_made && !is_dry_run)
+    record.record_act(SigningKey(context.home.state), "apply",
+                      {{"caller", context.caller.uid}, {"branch", branch}});
+  if (invocation.json)
+    print(to_indented_json(Object{{"applied", is_made && !is_dry_run}, {"branch", branch}}));
+  if (is_made && !invocation.json && !invocation.quiet) print(printable(branch) + "\n");
+  return is_made ? 0 : kExitNo;
+}
+
+}  // namespace
+
+int command::diff(const Invocation& invocation, const Context& context) {
+  const Tasks tasks(context);
+  const TaskRecord record = tasks.find(invocation.operands[0]);
+  // A live task is frozen only while the review lasts, not while a pager waits.
+  const std::string report =
+      describe(Review(tasks, record, Selection::from(invocation)), invocation);
+  std::signal(SIGPIPE, SIG_DFL);
+  print(report);
+  return 0;
+}
+
+int command::apply(const Invocation& invocation, const Context& context) {
+  const Tasks tasks(context);
+  const TaskRecord record = tasks.find(invocation.operands[0]);
+  const Fd held = tasks.hold_ended(record, LOCK_SH);
+  const Selection selection = Selection::from(invocation);
+  const Review review(tasks, record, selection);
+  const Transaction transaction(tasks.store());
+  if (invocation.has("--branch")) return apply_as_branch(invocation, review, record, context);
+
+  const bool is_dry_run = invocation.has("--dry-run");
+  const std::vector<Conflict> conflicts =
+      is_dry_run ? compare_with_host(review).conflicts
+                 : transaction.apply(review, record, selection.paths.empty());
+  tell_conflicts(conflicts);
+  if (invocation.json) {
+    Value listed = Value::Array{};
+    for (const Conflict& conflict : conflicts)
+      listed.push(Object{{"path", conflict.path}, {"reason", conflict.reason}});
+    Object report = as_json(review);
+    report.insert(report.begin(), {{"applied", conflicts.empty() && !is_dry_run},
+                                   {"conflicts", std::move(listed)}});
+    print(to_indented_json(std::move(report)));
+  } else if (conflicts.empty() && !invocation.quiet) {
+    print(as_summary(review));
+  }
+  return conflicts.empty() ? 0 : kExitNo;
+}
+
+bool apply_after_run(const Context& context, const std::string& id, bool quiet) {
+  const Tasks tasks(context);
+  const TaskRecord record = tasks.find(id);
+  const Review review(tasks, record, {});
+  const std::vector<Conflict> conflicts = Transaction(tasks.store()).apply(review, record, true);
+  tell_conflicts(conflicts);
+  if (!conflicts.empty() || quiet) return conflicts.empty();
+  const auto count = std::ranges::count_if(
+      review.items(), [](const Review::Item& i) { return i.is_chosen && !i.change.is_implied; });
+  tell(format("applied {} of task {}'s changes", count, id));
+  tell_held_back(review);
+  return true;
+}
+
+}  // namespace stockade

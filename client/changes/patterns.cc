@@ -1,0 +1,58 @@
+#include "client/changes/patterns.h"
+
+#include <fnmatch.h>
+
+#include "common/text.h"
+
+namespace stockade {
+
+// Tracks every count of names that the pattern so far can have taken, so no pattern is slow.
+bool matches(std::string_view pattern, std::string_view path) {
+  const std::vector<std::string_view> parts = split(pattern, '/');
+  const std::vector<std::string_view> names = split(path, '/');
+  std::vector<bool> taken(names.size() + 1);
+  taken[0] = true;
+  for (const std::string_view& part : parts) {
+    std::vector<bool> next(taken.size());
+    bool any_fewer = false;
+    for (size_t count = 0; count <= names.size(); ++count) {
+      if (part == "**") {
+        next[count] = any_fewer || (taken[count] && &part != &parts.back());
+        any_fewer = any_fewer || taken[count];
+      } else if (count > 0 && taken[count - 1]) {
+        next[count] =
+            fnmatch(std::string(part).c_str(), std::string(names[count - 1]).c_str(), 0) == 0;
+      }
+    }
+    taken = std::move(next);
+  }
+  return taken.back();
+}
+
+IgnoreRules::IgnoreRules(std::string_view text) {
+  constexpr size_t kMostRules = 10'000;
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  for (std::string_view line : split(text, '\n')) {
+    while (line.ends_with('\r') || (line.ends_with(' ') && !line.ends_with("\\ ")))
+      line.remove_suffix(1);
+    if (line.starts_with('#') || rules_.size() == kMostRules) continue;
+    const bool is_negated = line.starts_with('!');
+    if (is_negated) line.remove_prefix(1);
+    const bool only_directories = line.ends_with('/');
+    if (only_directories) line.remove_suffix(1);
+    if (line.empty()) continue;
+    const bool is_anchored = line.find('/') != std::string_view::npos;
+    rules_.push_back(
+        {(is_anchored ? "" : "**/") + std::string(line), is_negated, only_directories});
+  }
+}
+
+std::optional<bool> IgnoreRules::ignores(std::string_view path, bool is_directory) const {
+  for (auto rule = rules_.rbegin(); rule != rules_.rend(); ++rule) {
+    if ((is_directory || !rule->only_directories) && matches(rule->pattern, path))
+      return !rule->is_negated;
+  }
+  return std::nullopt;
+}
+
+}  // namespace stockade

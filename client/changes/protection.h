@@ -1,0 +1,33 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+namespace stockade {
+
+// Which paths of a workspace make the host run code, sooner or later, without being asked to.
+// Paths here are relative to the workspace.
+class Protection {
+ public:
+  Protection(std::string workspace, const std::set<std::string>& patterns,
+             const std::set<std::string>& changed);
+
+  // Whether a directory or file is protected, and with it all that it holds.
+  bool covers(const std::string& path, bool is_directory);
+
+  // The ".git" directory whose objects, refs or index `path` is part of; empty if none.
+  static std::string repository_of_data(const std::string& path);
+
+ private:
+  void look_for_aliases(const std::string& directory);
+  void add_alias(const std::string& path, int hops);
+
+  std::string workspace_;
+  const std::set<std::string>& patterns_;
+  const std::set<std::string>& changed_;
+  std::set<std::string> searched_;
+  std::set<std::string> aliases_;  // Where links and git's settings lead from protected paths.
+};
+
+}  // namespace stockade

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "client/changes/review.h"
+
+namespace stockade {
+
+// The chosen changes, a line each, with git's own data as one; then what is held back.
+std::string as_summary(const Review& review);
+// The members "changes" and "held_back".
+Object as_json(const Review& review);
+std::string held_back_line(const Review::Group& group);
+
+// For `git apply`. It is without git's own data, and without empty directories, which a patch
+// cannot hold.
+std::string as_patch(const Review& review);
+
+// Makes a branch in the host's repository at the task's HEAD. False if it made no commit.
+bool take_commits(const Review& review, const std::string& branch, bool is_dry_run);
+
+}  // namespace stockade

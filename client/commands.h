@@ -1,0 +1,18 @@
+#pragma once
+
+#include "client/invocation.h"
+
+// The commands. Each returns its exit code; what one throws is misuse.
+namespace stockade::command {
+
+using Action = int(const Invocation&, const Context&);
+
+Action run, fork, resume, exec;
+Action ps, show, logs, wait, attach, cancel;
+Action cp, checkpoint;
+Action diff, apply;
+Action rm, gc, volumes;
+Action verify, export_record, public_key;
+Action validate, digest, doctor;
+
+}  // namespace stockade::command

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "client/context.h"
+#include "client/supervisor_link.h"
+#include "policies/policy.h"
+
+namespace stockade {
+
+// Starts a supervisor and gives it a task. This fills in what `request` takes from the policy, the
+// caller and the operator's settings. The supervisor's messages follow on the link.
+SupervisorLink launch(const Context& context, const Policy& policy, RunRequest request,
+                      const std::vector<int>& fds = {});
+
+}  // namespace stockade

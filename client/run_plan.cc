@@ -1,0 +1,122 @@
+#include "client/run_plan.h"
+
+#include <algorithm>
+
+#include "client/definitions.h"
+#include "common/links.h"
+#include "common/text.h"
+#include "policies/document.h"
+
+namespace stockade {
+namespace {
+
+constexpr size_t kMostLabels = 32;
+constexpr size_t kLongestLabel = 512;
+constexpr size_t kMostChecks = 16;
+constexpr size_t kLongestCheck = 4096;
+
+void take_options(RunRequest& request, const Invocation& invocation) {
+  if (!invocation.command.empty()) request.command = invocation.command;
+  if (invocation.has("--check")) request.checks = invocation.values("--check");
+  for (const std::string& label : invocation.values("--label")) request.labels.push_back(label);
+  request.name = invocation.value("--name").value_or(request.name);
+  request.key = invocation.value("--key").value_or("");
+  request.detached = invocation.has("--detach");
+}
+
+void check_options(const RunRequest& request, const Invocation& invocation) {
+  if (request.command.empty() && !request.detached)
+    throw Error("there is no command to run", "put one after --, or use --detach for an idle task");
+  if (invocation.has("--name")) check_name(request.name);
+  if (request.name == kLastLink)
+    throw Error("--name: \"last\" means the newest task", "choose another name");
+  if (invocation.has("--key") && request.key.empty())
+    throw Error("--key is empty", "give it some text");
+  const auto is_bad_label = [](const std::string& label) {
+    return label.find('=') == std::string::npos || label.starts_with('=') ||
+           label.size() > kLongestLabel || as_utf8(label) != label;
+  };
+  if (request.labels.size() > kMostLabels || std::ranges::any_of(request.labels, is_bad_label)) {
+    throw Error("--label: not KEY=VALUE, or too many",
+                format("give up to {} labels of {} bytes of UTF-8", kMostLabels, kLongestLabel));
+  }
+  const auto is_bad_check = [](const std::string& check) {
+    return trim(check).empty() || check.size() > kLongestCheck;
+  };
+  if (request.checks.size() > kMostChecks || std::ranges::any_of(request.checks, is_bad_check)) {
+    throw Error("--check: empty, too long, or too many",
+                format("give up to {} commands of {} bytes", kMostChecks, kLongestCheck));
+  }
+  if (invocation.has("--tty") && !request.detached)
+    throw Error("--tty is for a detached task", "leave it off: a terminal is passed on anyway");
+}
+
+// Its relative paths meant the directory that it was started in.
+Policy inherited_policy(const Definition& definition) {
+  Policy policy;
+  merge_document(policy, definition.policy, "the task's policy");
+  const auto anchored = [&](PathGrant grant) {
+    grant.path = definition.caller.expand(grant.path);
+    grant.origin = "the earlier task's policy";
+    return grant;
+  };
+  FilePolicy& files = policy.files;
+  files.workspace = anchored(files.workspace);
+  for (std::set<PathGrant>* grants :
+       {&files.read, &files.read_if_present, &files.write, &files.copy}) {
+    for (const PathGrant& grant : std::exchange(*grants, {})) grants->insert(anchored(grant));
+  }
+  return policy;
+}
+
+void inherit(RunPlan& plan, const Invocation& invocation, const Context& context) {
+  const Tasks tasks(context);
+  const TaskRecord record = tasks.find(invocation.operands[0]);
+  const Result earlier = tasks.state_of(record);
+  const Definition definition = record.definition();
+  RunRequest& request = plan.request;
+  if (earlier.status == Status::kCheckpoint) request.origin = Origin::kFork;  // It stays as it is.
+  request.origin_id = record.id();
+  request.command = definition.command;
+  request.checks = definition.checks;
+  request.workspace_is_named = true;
+  if (request.origin == Origin::kResume) request.name = earlier.name;
+  for (const auto& [key, value] : earlier.labels)
+    request.labels.push_back(format("{}={}", key, value));
+
+  const Policy base = inherited_policy(definition);
+  plan.policy = resolve_policy(invocation.policy, context.caller, base);
+  FilePolicy& files = plan.policy.files;
+  const bool has_moved =
+      files.mode != WorkspaceMode::kNone &&
+      real_path(context.caller.expand(files.workspace.path)) != definition.workspace_source;
+  if (files.mode != base.files.mode || has_moved ||
+      files.workspace.inside != base.files.workspace.inside) {
+    throw Error(format("task {} must keep its workspace, {}, and its mode", record.id(),
+                       definition.workspace_source),
+                "leave out --workspace and --mode");
+  }
+  files.workspace = base.files.workspace;
+  if (request.origin == Origin::kFork) plan.origin = tasks.hold_still(record);
+  if (request.origin == Origin::kResume) plan.origin.lock = tasks.hold_ended(record, LOCK_EX);
+}
+
+}  // namespace
+
+RunPlan plan_run(const Invocation& invocation, const Context& context, Origin origin) {
+  RunPlan plan{.request = {.origin = origin}};
+  if (origin == Origin::kNew) {
+    plan.policy = resolve_policy(invocation.policy, context.caller);
+    plan.request.workspace_is_named =
+        plan.policy.files.workspace.path != "." ||
+        std::ranges::any_of(invocation.policy.flags,
+                            [](const auto& flag) { return flag.key->name == "files.workspace"; });
+  } else {
+    inherit(plan, invocation, context);
+  }
+  take_options(plan.request, invocation);
+  check_options(plan.request, invocation);
+  return plan;
+}
+
+}  // namespace stockade

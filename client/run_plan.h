@@ -1,0 +1,18 @@
+#pragma once
+
+#include "client/invocation.h"
+#include "client/tasks/tasks.h"
+#include "policies/policy.h"
+
+namespace stockade {
+
+// What a command line of run, fork or resume asks for.
+struct RunPlan {
+  Policy policy;
+  RunRequest request;
+  StillLayers origin;  // Of a fork or a resumed task, held until the new run has started.
+};
+
+RunPlan plan_run(const Invocation& invocation, const Context& context, Origin origin);
+
+}  // namespace stockade

@@ -1,0 +1,55 @@
+#include <unistd.h>
+
+#include "client/commands.h"
+#include "client/console.h"
+#include "client/tasks/tasks.h"
+#include "common/clock.h"
+#include "common/json.h"
+#include "records/files/snapshot.h"
+#include "records/recorder.h"
+
+namespace stockade {
+namespace {
+
+void copy_task(const Tasks& tasks, const TaskRecord& source, const TaskRecord& copy) {
+  const StillLayers still = tasks.hold_still(source);
+  copy_layers(still.layers.get(), make_directory(copy.fd(), kFilesDirectory, S_IRWXU).get(),
+              is_kept_layer);
+}
+
+}  // namespace
+
+// A checkpoint is stored as a task that never ran, so that diff, apply, cp and fork work on it.
+int command::checkpoint(const Invocation& invocation, const Context& context) {
+  const Tasks tasks(context);
+  const Store& store = tasks.store();
+  const TaskRecord source = tasks.find(invocation.operands[0]);
+  const Result original = tasks.state_of(source);
+  unlock_task_files();
+
+  Claim claim = store.claim_new_task();  // If this fails half way, the next command sweeps it.
+  const TaskRecord copy = store.make_task(claim.id());
+  copy_task(tasks, source, copy);
+  Definition definition = source.definition();
+  definition.began = source.applied_at().value_or(definition.began);
+  Result result{.id = copy.id(),
+                .digest = original.digest,
+                .labels = original.labels,
+                .command = original.command,
+                .workspace = original.workspace,
+                .parent = source.id(),
+                .created = utc_text(now_nanoseconds())};
+  Recorder recorder(copy, result, {{"parent", source.id()}});
+  result.status = Status::kCheckpoint;
+  recorder.move_to(result);
+  check(syncfs(copy.fd()), "sync the checkpoint");
+  copy.save(definition);
+  recorder.close(store.path(), true);
+  check(syncfs(copy.fd()), "sync the checkpoint");
+  store.release(std::move(claim));
+
+  print(invocation.json ? to_indented_json(recorder.result().to_value()) : copy.id() + "\n");
+  return 0;
+}
+
+}  // namespace stockade

@@ -1,0 +1,190 @@
+#include <unistd.h>
+
+#include "client/commands.h"
+#include "client/console.h"
+#include "client/tasks/tasks.h"
+#include "common/digest.h"
+#include "common/links.h"
+#include "common/path.h"
+#include "policies/untrusted.h"
+
+namespace stockade {
+namespace {
+
+// Copies files, links and directories. It follows no link on either side, and keeps the 0777 bits.
+class Copier {
+ public:
+  Copier(const View& source, Caller writer) : source_(source), writer_(std::move(writer)) {}
+
+  void copy(const Node& node, int parent, const std::string& name, int depth) const {
+    check_depth(depth, name);
+    if (node.is_directory()) return copy_directory(node, parent, name, depth);
+    if (!node.is_file() && !node.is_link()) {
+      if (depth == 0)
+        throw Error(format("{} is a socket, pipe or device", name), "name a file or a directory");
+      return tell(format("warning: {} is a socket, pipe or device, and is left out", name));
+    }
+    const Fd original = node.is_file() ? source_.open_file(node) : Fd();
+    const AsCaller as_writer(writer_);
+    const std::string draft = ".stockade-" + hex(random_bytes(8));
+    try {
+      if (node.is_link())
+        check(symlinkat(View::link_target(node).c_str(), parent, draft.c_str()), "write {}", name);
+      if (node.is_file()) {
+        const Fd made = open_at(parent, draft, O_WRONLY | O_CREAT | O_EXCL, 0600);
+        copy_bytes(original.get(), made.get());
+        check(fchmod(made.get(), node.status.st_mode & 0777), "set the mode of {}", name);
+      }
+      check(renameat(parent, draft.c_str(), parent, name.c_str()), "write {}", name);
+    } catch (const Error& error) {
+      unlinkat(parent, draft.c_str(), 0);
+      throw error.at(name);
+    }
+  }
+
+ private:
+  void copy_directory(const Node& node, int parent, const std::string& name, int depth) const {
+    Fd made;
+    bool is_new = false;
+    {
+      const AsCaller as_writer(writer_);
+      is_new = mkdirat(parent, name.c_str(), 0700) == 0;
+      if (!is_new && errno != EEXIST) throw Error::from_errno(errno, "make the directory " + name);
+      made = open_at(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    }
+    for (const std::string& inner : source_.names(node)) {
+      if (const std::optional<Node> child = source_.child(node, inner))
+        copy(*child, made.get(), inner, depth + 1);
+    }
+    const AsCaller as_writer(writer_);
+    if (is_new) check(fchmod(made.get(), node.status.st_mode & 0777), "set the mode of {}", name);
+  }
+
+  const View& source_;
+  Caller writer_;
+};
+
+struct Place {
+  std::string task;  // Empty for the host.
+  std::string path;
+};
+
+// As for scp, a slash before the colon makes it a path.
+Place parse_place(const std::string& word) {
+  const size_t colon = word.find(':');
+  if (colon == std::string::npos || colon == 0 || word.find('/') < colon) return {"", word};
+  return {word.substr(0, colon), word.substr(colon + 1)};
+}
+
+std::string inside_path(const Definition& definition, const std::string& path) {
+  const std::string& home = definition.caller.home;
+  std::string full =
+      Caller{.home = home,
+             .directory = definition.workspace_target.empty() ? home : definition.workspace_target}
+          .expand(path);
+  if (path_within(full, "/proc") || path_within(full, "/sys") || full == "/") {
+    throw Error(format("{} holds the kernel's files", full), "name a path of the task's own");
+  }
+  return full;
+}
+
+// A live task's root, with the task's own rights.
+struct Inside {
+  View view;
+  Caller user;
+};
+
+Inside enter(Channel& supervisor, const std::string& path, bool inward) {
+  supervisor.send(request::kEnter, {{"path", path}, {"inward", inward}});
+  Message entered = supervisor.expect(reply::kEntered);
+  const Caller user{.uid = entered.body["uid"].as<uid_t>(), .gid = entered.body["gid"].as<gid_t>()};
+  return {View(entered.take_fd(0), user), user};
+}
+
+// The view that holds `path` of an ended task, and the path within it.
+std::pair<View, std::string> stored_view(const Definition& definition, int layers,
+                                         const std::string& path) {
+  for (auto root = definition.roots.rbegin(); root != definition.roots.rend(); ++root) {
+    if (const auto rest = path_within(path, root->target))
+      return {view_of(definition, *root, layers), *rest};
+  }
+  if (!definition.workspace_target.empty() && path_within(path, definition.workspace_target)) {
+    throw Error("this task had no copy of its workspace",
+                "the files are on the host, in " + definition.workspace_source);
+  }
+  for (const auto& [target, layer] : {std::pair{definition.caller.home, kHomeLayer},
+                                      {"/tmp", kTmpLayer},
+                                      {"/var/tmp", kVarTmpLayer}}) {
+    if (const auto rest = path_within(path, target))
+      return {View(descend(layers, layer), Caller()), *rest};
+  }
+  throw Error(format("{} is not kept after a task ends", path),
+              "name a path in its workspace, its home, /tmp or /var/tmp");
+}
+
+Node must_find(const View& view, const std::string& path, const std::string& shown) {
+  if (std::optional<Node> node = view.find(path)) return std::move(*node);
+  throw Error(format("there is no {}, or a link is on the way to it", shown), "check the path");
+}
+
+void copy_to_host(const View& view, const Node& node, const std::string& name,
+                  const std::string& destination, const Caller& caller) {
+  Fd parent;
+  std::string path = caller.expand(destination);
+  {
+    const AsCaller as_caller(caller);
+    refuse_planted_link(path, untrusted_directories({.mode = WorkspaceMode::kNone}, caller));
+    if (open_if_present(AT_FDCWD, path, O_PATH | O_DIRECTORY)) path = join_path(path, name);
+    parent = open_at(AT_FDCWD, parent_path(path), O_PATH | O_DIRECTORY);
+  }
+  Copier(view, caller).copy(node, parent.get(), base_name(path), 0);
+}
+
+void copy_out(const Tasks& tasks, const Place& from, const std::string& destination,
+              const Caller& caller) {
+  const TaskRecord record = tasks.find(from.task);
+  const Definition definition = record.definition();
+  const std::string path = inside_path(definition, from.path);
+  const std::string name = from.path.ends_with("/.") ? "." : base_name(path);
+  if (const auto supervisor =
+          tasks.state_of(record).status == Status::kRunning ? Tasks::connect(record) : nullptr) {
+    const Inside inside = enter(*supervisor, path, false);
+    return copy_to_host(inside.view, must_find(inside.view, path, path), name, destination, caller);
+  }
+  const StillLayers still = tasks.hold_still(record);
+  const auto [view, rest] = stored_view(definition, still.layers.get(), path);
+  copy_to_host(view, must_find(view, rest, path), name, destination, caller);
+}
+
+void copy_in(const Tasks& tasks, const std::string& source, const Place& to, const Caller& caller) {
+  const TaskRecord record = tasks.find(to.task);
+  std::string path = inside_path(record.definition(), to.path);
+  const View host = [&] {
+    const AsCaller as_caller(caller);
+    return View(open_at(AT_FDCWD, caller.expand(source), O_PATH), caller);
+  }();
+  const Inside inside = enter(*tasks.reach(record), path, true);
+  if (const std::optional<Node> there = inside.view.find(path); there && there->is_directory()) {
+    path = join_path(path, source.ends_with("/.") ? "." : base_name(caller.expand(source)));
+  }
+  const Node parent = must_find(inside.view, parent_path(path), parent_path(path));
+  if (!parent.is_directory())
+    throw Error(parent_path(path) + " is a link or a file", "name a directory");
+  Copier(host, inside.user).copy(host.root(), parent.upper.get(), base_name(path), 0);
+}
+
+}  // namespace
+
+int command::cp(const Invocation& invocation, const Context& context) {
+  const Place from = parse_place(invocation.operands[0]);
+  const Place to = parse_place(invocation.operands[1]);
+  if (from.task.empty() == to.task.empty())
+    throw Error("one side must be a task's, and one the host's", "write ID:PATH for the task's");
+  const Tasks tasks(context);
+  unlock_task_files();
+  to.task.empty() ? copy_out(tasks, from, to.path, context.caller)
+                  : copy_in(tasks, from.path, to, context.caller);
+  return 0;
+}
+
+}  // namespace stockade

@@ -1,0 +1,177 @@
+#include "client/tasks/tasks.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "client/console.h"
+#include "client/supervisor_link.h"
+#include "common/own_files.h"
+#include "common/text.h"
+#include "records/control_socket.h"
+
+namespace stockade {
+namespace {
+
+constexpr useconds_t kSealCheckMicroseconds = 500;
+
+bool has_label(const Result& task, const std::string& wanted) {
+  const size_t equals = wanted.find('=');
+  const auto label = task.labels.find(wanted.substr(0, equals));
+  return label != task.labels.end() &&
+         (equals == std::string::npos || label->second == wanted.substr(equals + 1));
+}
+
+}  // namespace
+
+void unlock_task_files() {
+  static bool is_done = geteuid() == 0;
+  // EINVAL: a thread that has been joined is not quite gone.
+  for (int tries = 0; !is_done && tries < 100; ++tries) {
+    try {
+      take_charge_of_own_files();
+      is_done = true;
+    } catch (const Error& error) {
+      is_done = error.code() != EINVAL;  // Without it, most files can still be read.
+      usleep(1000);
+    }
+  }
+}
+
+std::vector<Result> Tasks::list(bool only_live, const std::vector<std::string>& labels) const {
+  std::vector<Result> tasks;
+  for (const std::string& id :
+       only_live ? list_directory(store_.directory("live").get()) : store_.task_ids()) {
+    const std::optional<TaskRecord> record = store_.open_task(id);
+    if (!record || !record->is_whole()) continue;
+    try {
+      Result task = record->result();
+      if (!has_ended(task.status) && !store_.is_claimed(id)) task = state_of(*record);
+      const bool has_labels =
+          std::ranges::all_of(labels, [&](const std::string& l) { return has_label(task, l); });
+      if (has_labels && !(only_live && has_ended(task.status))) tasks.push_back(std::move(task));
+    } catch (const Error& error) {
+      if (record->is_whole()) tell(error.at("warning: task " + id));
+    }
+  }
+  std::ranges::sort(tasks, std::greater(), &Result::created);
+  return tasks;
+}
+
+TaskRecord Tasks::find(const std::string& name) const {
+  std::optional<TaskRecord> record =
+      name == kLastLink ? store_.follow(kLastLink) : store_.open_task(name);
+  if (!record) record = store_.follow(name_link(name));
+  if (record && record->is_whole()) return std::move(*record);
+
+  std::vector<std::string> ids = store_.task_ids();
+  std::erase_if(ids, [&](const std::string& id) { return name.empty() || !id.starts_with(name); });
+  if (ids.size() == 1) record = store_.open_task(ids[0]);
+  if (record && record->is_whole()) return std::move(*record);
+
+  std::vector<Result> tasks = list(false);
+  // A link may have led to a task that has been removed since.
+  const auto newest = std::ranges::find_if(tasks, [&](const Result& task) {
+    return name == kLastLink ? task.status != Status::kCheckpoint
+                             : !name.empty() && task.name == name;
+  });
+  if (newest != tasks.end()) return store_.open_task(newest->id).value();
+  if (ids.size() < 2) throw not_found(format("there is no task \"{}\"", name), tasks);
+  std::erase_if(tasks, [&](const Result& task) { return !task.id.starts_with(name); });
+  throw not_found(format("\"{}\" is the start of {} ids", name, ids.size()), tasks);
+}
+
+Error Tasks::not_found(const std::string& problem, const std::vector<Result>& candidates) const {
+  constexpr size_t kMostListed = 20;
+  if (candidates.empty())
+    return Error(problem,
+                 format("{} holds no tasks; root's are apart from a user's", store_.path()));
+  std::vector<std::string> names;
+  for (const Result& task : std::span(candidates).first(std::min(kMostListed, candidates.size()))) {
+    names.push_back(task.name.empty() ? task.id : format("{} ({})", task.id, task.name));
+  }
+  return Error(problem, format("name one of: {}{}", join(names, ", "),
+                               candidates.size() > kMostListed ? ", ... (stockade ps -a)" : ""));
+}
+
+std::vector<std::string> Tasks::chosen_ids(const Invocation& invocation) const {
+  if (invocation.operands.empty() && !invocation.has("--label"))
+    throw Error("no task is named", "give an id or a --label");
+  std::set<std::string> ids;
+  for (const std::string& name : invocation.operands) ids.insert(find(name).id());
+  if (invocation.has("--label")) {
+    for (const Result& task : list(false, invocation.values("--label"))) ids.insert(task.id);
+  }
+  return {ids.begin(), ids.end()};
+}
+
+Result Tasks::state_of(const TaskRecord& record) const {
+  for (bool was_swept = false;;) {
+    const bool is_claimed = store_.is_claimed(record.id());
+    if (!record.is_whole())
+      throw Error(format("task {} was refused or removed", record.id()), "see stockade ps -a");
+    Result task = record.result();
+    if (has_ended(task.status) != is_claimed) return task;
+    if (!is_claimed) {
+      if (std::exchange(was_swept, true))
+        throw Error(format("the record of task {} is damaged", record.id()), "remove it");
+      store_.claim(record.id());  // A crash of the host lost its claim. Leave one for the sweep.
+    }
+    usleep(kSealCheckMicroseconds);
+    sweep(context_);
+  }
+}
+
+void Tasks::await_seals() const {
+  for (const std::string& id : list_directory(store_.directory("live").get())) {
+    const std::optional<TaskRecord> record = store_.open_task(id);
+    if (record && record->is_whole()) state_of(*record);
+  }
+}
+
+Result Tasks::await_end(const TaskRecord& record) const {
+  for (;;) {
+    if (Result task = state_of(record); has_ended(task.status)) return task;
+    store_.await_claim(record.id());
+    if (!store_.is_claimed(record.id())) continue;
+    sweep(context_);
+    usleep(kSealCheckMicroseconds);
+  }
+}
+
+std::unique_ptr<Channel> Tasks::connect(const TaskRecord& record) {
+  Fd socket = connect_for_control(record.fd());
+  return socket ? std::make_unique<Channel>(std::move(socket)) : nullptr;
+}
+
+std::unique_ptr<Channel> Tasks::reach(const TaskRecord& record) const {
+  if (std::unique_ptr<Channel> channel = connect(record)) return channel;
+  throw Error(
+      format("task {} is not running: it is {}", record.id(), status_name(state_of(record).status)),
+      "carry it on with stockade resume, or fork it");
+}
+
+Fd Tasks::hold_ended(const TaskRecord& record, int lock_kind) const {
+  Fd held = open_at(record.fd(), ".", O_RDONLY);
+  lock(held.get(), lock_kind);
+  if (const Status status = state_of(record).status; !has_ended(status)) {
+    throw Error(format("task {} is {}", record.id(), status_name(status)),
+                "wait for it, cancel it, or use a checkpoint of it");
+  }
+  return held;
+}
+
+StillLayers Tasks::hold_still(const TaskRecord& record) const {
+  if (std::unique_ptr<Channel> channel =
+          state_of(record).status == Status::kRunning ? connect(record) : nullptr) {
+    channel->send(request::kFreeze);
+    std::optional<Message> answer = channel->receive();
+    if (answer && answer->type == reply::kFrozen)
+      return {answer->take_fd(0), true, std::move(channel)};
+  }
+  await_end(record);
+  Fd held = hold_ended(record, LOCK_SH);
+  return {record.layers(), false, nullptr, std::move(held)};
+}
+
+}  // namespace stockade
