@@ -22,7 +22,7 @@ fetch_kernel() {
   local version=${package#linux-image-} number=10 module
   depmod -b "$work/kernel" "$version"
   modprobe -d "$work/kernel" -S "$version" --show-depends -a \
-    virtio_pci virtio_blk 9pnet_virtio 9p crc32c_generic ext4 overlay |
+    virtio_pci virtio_blk 9pnet_virtio 9p crc32c_generic ext4 overlay loop |
     awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
     while read -r module; do
       cp "$module" "$work/kept/modules/$((number++)).ko"

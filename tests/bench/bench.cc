@@ -100,6 +100,79 @@ bool measure_idle(const std::string& stockade, const std::string& workspace,
   return total / count <= kTarget;
 }
 
+// The median of each of several commands, which take turns.
+std::vector<double> medians(const std::vector<Launch>& commands, int rounds) {
+  std::vector<std::vector<double>> samples(commands.size());
+  for (int round = 0; round < rounds; ++round) {
+    for (size_t i = 0; i < commands.size(); ++i) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(15));
+      const Clock::time_point began = Clock::now();
+      if (const Outcome outcome = Child(commands[i]).finish(); outcome.code != 0)
+        throw Error(outcome.all());
+      samples[i].push_back(std::chrono::duration<double, std::milli>(Clock::now() - began).count());
+    }
+  }
+  std::vector<double> middle;
+  middle.reserve(samples.size());
+  for (const std::vector<double>& times : samples) middle.push_back(quantile(times, 50));
+  return middle;
+}
+
+bool measure_scale(const std::string& stockade, const std::string& base, int rounds) {
+  const auto in = [&](const char* workspace, const char* state, const std::string& script) {
+    return Launch{{"sh", "-ec", script},
+                  {"PATH=/usr/bin:/bin", "HOME=/root", "S=" + stockade,
+                   format("STOCKADE_HOME={}/{}", base, state)},
+                  join_path(base, workspace)};
+  };
+  const auto start = [&](const char* workspace, const char* state) {
+    Launch launch = in(workspace, state, "");
+    launch.arguments = {stockade, "run", "--", "true"};
+    return launch;
+  };
+  const auto fill = [](int directories) {
+    return format("for d in $(seq {}); do mkdir $d; (cd $d; seq 100 | xargs touch); done",
+                  directories);
+  };
+  for (const char* name : {"small", "large"}) make_directories(join_path(base, name), 0755);
+  medians({in("small", "few", fill(1)), in("large", "few", fill(1000)),
+           in("small", "few", "seq 10 | xargs -I. $S run -- true")},
+          1);
+  for (int batch = 0; batch < 10; ++batch)
+    medians({in("small", "many", "seq 1000 | xargs -P4 -I. $S run -- true")}, 1);
+  sync();
+
+  const double listing = medians({in("small", "many", "$S ps -a | wc -l | grep -qx 10001")}, 5)[0];
+  const std::vector<double> starts = medians(
+      {start("small", "few"), start("large", "few"), start("small", "many")}, rounds / 6 + 1);
+  say(
+      format("Start with 100 files and 10 stored tasks: {:.2f} ms; with 100,000 files, {:.2f} "
+             "times that; with 10,000 tasks, {:.2f}",
+             starts[0], starts[1] / starts[0], starts[2] / starts[0]));
+  say(format("ps -a of 10,000 tasks: {:.0f} ms (target: under 1000)", listing));
+
+  // Of live tasks, so that making the change list is counted.
+  std::vector<Launch> diffs;
+  for (const auto& [workspace, count] :
+       {std::pair{"small", 100}, {"large", 100}, {"large", 1000}, {"large", 10'000}}) {
+    const std::string name = format("{}{}", workspace, count);
+    medians({in(workspace, "few",
+                format("$S run --detach --name {0} --label bench=1; $S exec {0} -- sh -c 'seq -f "
+                       "new%g {1} | xargs touch'",
+                       name, count))},
+            1);
+    diffs.push_back(in(workspace, "few", "exec $S diff " + name));
+  }
+  const std::vector<double> times = medians(diffs, 7);
+  medians({in("small", "few", "$S cancel --label bench")}, 1);
+  say(
+      format("diff of 100 changes among 100 files: {:.1f} ms; among 100,000 files, of 100, 1,000 "
+             "and 10,000 changes: {:.1f}, {:.1f} and {:.1f} ms",
+             times[0], times[1], times[2], times[3]));
+  return std::max(starts[1], starts[2]) < 1.2 * starts[0] && listing < 1000 &&
+         times[1] < 1.5 * times[0] && times[3] < 12 * times[2];
+}
+
 int run(const std::string& stockade, int rounds) {
   const std::string base = "/var/tmp/stockade-bench-" + hex(random_bytes(4));
   const std::string workspace = base + "/workspace";
@@ -111,6 +184,7 @@ int run(const std::string& stockade, int rounds) {
   bool met = compare_starts(stockade, workspace, environment, rounds);
   measure_idle(stockade, workspace, environment, 1);  // It bears all of the programs' shared code.
   met = measure_idle(stockade, workspace, environment, 50) && met;
+  met = measure_scale(stockade, base, rounds) && met;
   eventually([&] {
     return list_directory(open_at(AT_FDCWD, base + "/state/live", O_PATH).get()).empty();
   });

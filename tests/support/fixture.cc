@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "common/digest.h"
 #include "common/error.h"
 #include "common/json.h"
@@ -57,6 +59,12 @@ void Scratch::TearDown() {
   eventually([&] { return stray_processes().empty(); });
   EXPECT_EQ(stray_processes(), "");
   EXPECT_EQ(stray_resources(), "");
+  // One failure must not fail the rest. Every process in sight is this test's.
+  for (const std::string& name : names_in("/proc")) {
+    if (const pid_t pid = parse_number<pid_t>(name).value_or(1); pid != 1 && pid != getpid())
+      kill(pid, SIGKILL);
+  }
+  if (HasFailure()) stockade({"ps"});
   remove_tree(open_at(AT_FDCWD, world().scratch, O_PATH).get(), base_name(base_));
 }
 
@@ -78,9 +86,15 @@ std::string Scratch::stray_resources() const {
       }
     }
   }
-  for (const char* kind : {"live", "tasks"}) {
-    for (const std::string& name : names_in(join_path(state_, kind))) {
-      strays += format("{}/{}\n", kind, name);
+  for (const std::string& id : names_in(state_ + "/live")) strays += format("claim {}\n", id);
+  for (const std::string& id : names_in(state_ + "/tasks")) {
+    const std::string task = format("{}/tasks/{}", state_, id);
+    const Words names = names_in(task) + names_in(task + "/files");
+    if (std::ranges::count(names, "task.json") == 0) strays += format("half a task {}\n", id);
+    for (const std::string& name : names) {
+      if (name.starts_with("work-") || name.starts_with("disk") || name == "control" ||
+          name == "check")
+        strays += format("{}/{}\n", id, name);
     }
   }
   const std::string mounts = read_file(AT_FDCWD, "/proc/self/mountinfo");
@@ -128,6 +142,18 @@ Outcome Scratch::run(const Words& flags, const std::string& script, std::string_
 
 Outcome Scratch::stockade(const Words& arguments) const {
   return Child(launch(Words{world().stockade()} + arguments)).finish();
+}
+
+std::string Scratch::detach(const Words& flags, const std::string& script) const {
+  const Words command = script.empty() ? Words() : Words{"--", "sh", "-c", script};
+  const Outcome outcome = Child(launch(run_line(Words{"--detach"} + flags) + command)).finish();
+  if (outcome.code != 0) throw Error("a task did not detach: " + outcome.all());
+  return std::string(trim(outcome.out));
+}
+
+Value Scratch::report(const Words& arguments) const {
+  const Outcome outcome = stockade(arguments + Words{"--json"});
+  return parse_json(outcome.out, outcome.err);
 }
 
 Outcome Scratch::try_host(const std::string& script) const {

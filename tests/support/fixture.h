@@ -33,6 +33,10 @@ class Scratch : public testing::Test {
   Child start(const Words& flags, const std::string& script);
   Outcome finish(Child& task, std::string_view input = {});
 
+  // Returns the id. With no script, the task idles.
+  std::string detach(const Words& flags, const std::string& script = "") const;
+  Value report(const Words& arguments) const;  // What a command prints with --json.
+
   Launch launch(Words arguments) const { return {std::move(arguments), environment_, directory_}; }
   Words run_line(const Words& flags) const;
   Outcome stockade(const Words& arguments) const;

@@ -131,6 +131,7 @@ class Tracer {
     steps.push_back(step);
     tracee.is_spoiled = fault_ && fault_->process == step.process && fault_->index == step.index;
     if (tracee.is_spoiled) spoil(pid, true);
+    if (tracee.is_spoiled && fault_->kills) kill(pid, SIGKILL);
   }
 
   const std::optional<Step>& fault_;

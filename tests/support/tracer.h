@@ -14,6 +14,7 @@ struct Step {
   std::string process;
   size_t index;  // Among that process's calls.
   std::string call;
+  bool kills = false;  // As a fault: SIGKILL, in place of an error.
 };
 
 struct Trace {

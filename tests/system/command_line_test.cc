@@ -108,7 +108,7 @@ TEST_F(CommandLine, StateFollowsXdg) {
   environment_[2] = "XDG_STATE_HOME=" + outside_;
   state_ = outside_ + "/stockade";
   EXPECT_EQ(run("true").code, 0);
-  EXPECT_EQ(host("ls ../outside/stockade; ls -A ~"), "live\ntasks\n");
+  EXPECT_EQ(host("ls ../outside/stockade/tasks | wc -l; ls -A ~"), "1\n");
   host("chmod 777 ../outside/stockade/tasks");
   EXPECT_TRUE(refused(run("echo ran"), {"not this user's alone"}));
 }

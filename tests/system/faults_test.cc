@@ -39,7 +39,15 @@ std::vector<Step> set_up_steps(const std::vector<Step>& all) {
         return s.process == kSupervisor && s.call == "sendmsg";
       }).base();
   std::vector<Step> steps;
+  bool is_making_interrupter = false;
   for (auto step = begins; step < executes; ++step) {
+    // Asio ignores failures of the eventfd by which other threads, of which there are none, wake
+    // it.
+    if (step->process == kSupervisor) {
+      is_making_interrupter = step->call == "eventfd2" ||
+                              (is_making_interrupter && is_one_of(step->call, "epoll_ctl write"));
+      if (is_making_interrupter && step->call != "eventfd2") continue;
+    }
     const bool is_set_up = step->process == kSupervisor ? step < hands_over
                            : step->process == kInit     ? step <= forks
                                                         : step->process.starts_with(kSupervisor);
@@ -94,6 +102,15 @@ class Faults : public Scratch {
       ASSERT_NO_FATAL_FAILURE(
           expect_nothing_remains(format("round {}, after {}us", round, delay.count())));
     }
+    // Every record is whole, or says that it is not.
+    const Value tasks = report({"ps", "-a"});
+    for (const Value& task : tasks["tasks"].items()) {
+      EXPECT_FALSE(task["ended"].is_null());
+      const Outcome verdict = stockade({"verify", task["id"].text()});
+      EXPECT_TRUE(verdict.code == 0 ||
+                  (contains(verdict.err, "incomplete") && split(verdict.err, '\n').size() == 1))
+          << verdict;
+    }
   }
 
   static pid_t child_named(pid_t parent, std::string_view name) {
@@ -122,11 +139,12 @@ TEST_F(Faults, WhicheverSetUpStepFailsNothingRunsAndNothingRemains) {
     const std::string name = format("{} #{} {}", step.process, step.index, step.call);
     const Outcome outcome = trace(task, step).outcome;
     if (ran()) {
-      // A reflink that fails becomes a plain copy; libcap asks for a version that it can do
-      // without; and "auto" does without a cgroup, and says so.
-      const bool is_allowed = (step.process == kSupervisor && step.call == "ioctl") ||
-                              step.call == "capget" ||
-                              (!world().has_budgets && contains(outcome.err, "Input/output error"));
+      // A reflink that fails becomes a plain copy; Asio does without its eventfd; libcap asks for a
+      // version that it can do without; and "auto" does without a cgroup, and says so.
+      const bool is_allowed =
+          (step.process == kSupervisor && is_one_of(step.call, "ioctl eventfd2 epoll_ctl")) ||
+          step.call == "capget" ||
+          (!world().has_budgets && contains(outcome.err, "Input/output error"));
       EXPECT_TRUE(is_allowed) << name << ": " << outcome;
     } else {
       EXPECT_EQ(outcome.code, 125) << name << ": " << outcome;

@@ -130,7 +130,8 @@ TEST_F(Files, WhateverATaskLeavesIsRemoved) {
                        outside_))
                 .code,
             0);
-  EXPECT_TRUE(eventually([&] { return stray_resources().empty(); }));
+  EXPECT_EQ(stockade({"rm", "last"}).code, 0);
+  EXPECT_EQ(host("ls ../state/tasks"), "");
   EXPECT_EQ(host("cat ../outside/canary"), "alive");
 }
 
@@ -258,6 +259,7 @@ TEST_F(Files, ABranchThatChangesHooksCanBeCheckedOut) {
              "{} commit -qm hook; git switch -q main",
              kGit));
   EXPECT_TRUE(printed(run("git switch -q other && cat .githooks/pre-commit"), "new\n"));
+  EXPECT_TRUE(contains(stockade({"apply", "last"}).out, "protected .githooks/pre-commit"));
 }
 
 TEST_F(Files, ACommitInALinkedWorktreeLeavesTheMainCheckoutAlone) {

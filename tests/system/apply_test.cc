@@ -1,0 +1,306 @@
+// diff and apply: promise 7.
+
+#include <random>
+
+#include "common/json.h"
+#include "common/text.h"
+#include "tests/support/fixture.h"
+#include "tests/support/tracer.h"
+
+namespace stockade::test {
+namespace {
+
+constexpr const char* kGit =
+    "git -c user.name=test -c user.email=test@example.org -c init.defaultBranch=main";
+
+std::string random_operations(std::mt19937& random, int count) {
+  const auto path = [&] {
+    const Words names = {"a", "b", "c d", "\xff\n"};
+    std::string made = names[random() % 4];
+    while (random() % 2) made += "/" + names[random() % 3];
+    return shell_quoted(made);
+  };
+  std::string script;
+  for (int i = 0; i < count; ++i) {
+    const std::string one = path();
+    const std::string other = path();
+    const Words choices = {format("mkdir -p {}", one),
+                           format("mkdir -p {0}; echo {1} >{0}/a", one, i),
+                           format("echo {} >{}", i, one),
+                           format("echo {} >>{}", i, one),
+                           format("rm -r {}", one),
+                           format("mv -T {} {}", one, other),
+                           format("mv -T {} {}", path(), path()),
+                           format("rm -r {0}; ln -sT nowhere/{1} {0}", one, i),
+                           format("chmod 7{}{} {}", random() % 8, random() % 8, one),
+                           format("rm -r {0}; mkdir {0}", one),
+                           format("cp -aT {} ../$$ && mv -T ../$$ {}; rm -rf ../$$", one, other)};
+    script += choices[random() % choices.size()] + "\n";
+  }
+  return "exec 2>/dev/null\n" + script + "true\n";
+}
+
+class Apply : public Scratch {
+ protected:
+  std::string task(const Words& flags, const std::string& script) {
+    const Outcome outcome = run(flags, script);
+    EXPECT_EQ(outcome.code, 0) << outcome;
+    return outcome.result["id"].text();
+  }
+  std::string tree(const std::string& directory) const {
+    return host(format(
+        "cd {}; find . -mindepth 1 -printf '%p %y %m %U %l\\n' -type f -exec cksum {{}} + | sort",
+        shell_quoted(directory)));
+  }
+  void make_repository() const {
+    write("tracked", "one\n");
+    host(format("{0} init -q; git add .; {0} commit -qm first", kGit));
+  }
+
+  // Bash, for its quoting of odd names.
+  void expect_same_as_in_place(unsigned seed, const Words& wrapper = {}) {
+    std::mt19937 random(seed);
+    write(outside_ + "/before", random_operations(random, 40));
+    write(outside_ + "/during", random_operations(random, 25));
+    host(
+        "find . -mindepth 1 -delete; rm -rf ../twin; bash ../outside/before; cp -a . ../twin; cd "
+        "../twin; bash ../outside/during");
+    const Words line =
+        run_line({"--apply", "--read", outside_}) + Words{"--", "bash", outside_ + "/during"};
+    const Outcome outcome = Child(launch(wrapper + line)).finish();
+    ASSERT_EQ(outcome.code, 0) << "seed " << seed << ": " << outcome;
+    ASSERT_EQ(tree(workspace_), tree(base_ + "/twin")) << "seed " << seed;
+  }
+};
+using RootApply = Apply;
+using ApplyFaults = Apply;
+
+TEST_F(Apply, RandomOperationsGiveWhatRunningInPlaceGives) {
+  for (unsigned seed = 1; seed <= 30; ++seed)
+    ASSERT_NO_FATAL_FAILURE(expect_same_as_in_place(seed));
+}
+
+TEST_F(RootApply, SoTheyDoWhereTheWorkspaceIsReallyCopied) {
+  host("mkdir ../disk; cd ../disk; mkdir l u w m");
+  const Words on_overlay = {
+      "unshare",
+      "-m",
+      "sh",
+      "-ec",
+      "cd ../disk; mount -t overlay -o lowerdir=l,upperdir=u,workdir=w none m; export "
+      "STOCKADE_HOME=$PWD/m; "
+      "cd ../workspace; \"$@\"; $1 show --json last | grep -q copied; sleep 0.1",
+      "sh"};
+  for (unsigned seed = 1; seed <= 6; ++seed)
+    ASSERT_NO_FATAL_FAILURE(expect_same_as_in_place(seed, on_overlay));
+}
+
+TEST_F(Apply, DiffListsWhatChangedAndNothingElse) {
+  host("mkdir -p gone/deep moded; for f in same touched edited gone/deep/f; do echo old >$f; done");
+  const std::string id =
+      task({"--read", outside_ + ":" + workspace_ + "/new/place"},
+           "touch touched; echo new >edited; rm -r gone; mkdir -p empty full; touch full/f "
+           "\"$(printf '\\377\\033')\"; chmod 700 moded; mkfifo pipe");
+  EXPECT_TRUE(printed(stockade({"diff", id}),
+                      "modified  edited\nadded     empty/\nadded     full/f\ndeleted   "
+                      "gone/deep/f\nmodified  moded/\nadded     \\xff\\x1b\n"));
+  EXPECT_EQ(to_json(report({"diff", id, "edited"})["changes"]),
+            R"([{"path":"edited","change":"modified"}])");
+  EXPECT_EQ(report({"diff", id})["changes"].items().back()["path_base64"].text(), "/xs=");
+  EXPECT_TRUE(refused(stockade({"apply", id, "same"}), {"changed nothing"}));
+
+  const std::string before = listing(workspace_);
+  EXPECT_EQ(stockade({"apply", "--dry-run", id}).code, 0);
+  EXPECT_EQ(listing(workspace_), before);
+  EXPECT_EQ(stockade({"apply", id, "full", "./edited"}).code, 0);
+  EXPECT_EQ(host("cat edited gone/deep/f; ls full; test ! -e empty"), "new\nold\nf\n");
+  EXPECT_EQ(stockade({"apply", id}).code, 0);
+  EXPECT_EQ(stockade({"apply", id}).code, 0);
+  EXPECT_EQ(host("test -d empty; test ! -e gone; test ! -e new; test ! -e pipe"), "");
+}
+
+TEST_F(Apply, GitTakesThePatch) {
+  host("mkdir d; echo old >d/f; echo old >'a b'; echo x >gone; echo x >tool; cp -a . ../twin");
+  const std::string script =
+      "echo new >>'a b'; rm -r gone d; printf '\\0\\377' >binary; ln -s tool link; chmod +x tool; "
+      "touch empty; echo file >d";
+  write(outside_ + "/patch", stockade({"diff", "--patch", task({}, script)}).out);
+  host("git apply ../outside/patch; cd ../twin; " + script);
+  EXPECT_EQ(tree(workspace_), tree(base_ + "/twin"));
+}
+
+TEST_F(Apply, OfTwoTasksThatEditOneFileTheSecondIsRefusedWhole) {
+  write("f", "old\n");
+  const std::string first = detach({});
+  const std::string second = detach({});
+  for (const std::string& id : {first, second}) {
+    stockade({"exec", id, "--", "sh", "-c", format("echo {0} >f; touch {0}", id)});
+    EXPECT_TRUE(contains(stockade({"diff", id}).out, "modified  f"));
+    EXPECT_TRUE(refused(stockade({"apply", id}), {"is running"}));
+    stockade({"cancel", id});
+  }
+  EXPECT_EQ(stockade({"apply", first}).code, 0);
+  const std::string before = listing(workspace_);
+  const Outcome refusal = stockade({"apply", second});
+  EXPECT_EQ(refusal.code, 1);
+  EXPECT_TRUE(contains(refusal.err, "conflict: f: changed on the host"));
+  EXPECT_EQ(listing(workspace_), before);
+}
+
+TEST_F(Apply, NewerWorkOnTheHostIsNeverLost) {
+  const std::vector<std::pair<const char*, const char*>> races = {
+      {"echo task >f", "echo host >f"},    {"rm f", "echo host >>f"},
+      {"echo task >>f", "rm f"},           {"echo task >new", "echo host >new"},
+      {"rm -r d", "echo host >d/g"},       {"touch d/new", "rm -r d; ln -s ../outside d"},
+      {"rm -r d; touch d", "touch d/more"}};
+  for (const auto& [inside, on_host] : races) {
+    for (const bool while_running : {true, false}) {
+      host("find . -mindepth 1 -delete; echo old >f; mkdir d; echo old >d/g");
+      const std::string id = detach({});
+      stockade({"exec", id, "--", "sh", "-c", inside});
+      if (while_running) host(format("sleep 0.02; {}", on_host));
+      stockade({"cancel", id});
+      if (!while_running) host(on_host);
+      const std::string before = listing(base_ + "/workspace");
+      EXPECT_EQ(stockade({"apply", id}).code, 1)
+          << inside << " | " << on_host << " | " << while_running;
+      EXPECT_EQ(listing(workspace_), before);
+    }
+  }
+  EXPECT_EQ(host("ls ../outside"), "");
+}
+
+TEST_F(Apply, ARemadeDirectoryHoldsOnlyWhatIsNewAndWhatWasHidden) {
+  host("mkdir d e; touch d/old e/old e/key");
+  const Outcome outcome = run({"--apply", "--hide", "e/key"}, "rm -r d e; mkdir d; touch d/new");
+  EXPECT_EQ(outcome.code, 0) << outcome;
+  EXPECT_EQ(host("find . -type f | sort"), "./d/new\n./e/key\n");
+  const std::string id = task({"--hide", "e/key"}, "echo planted >e/key");
+  EXPECT_TRUE(contains(stockade({"apply", "--protected", "--ignored", id}).out, "hidden    e/key"));
+  EXPECT_EQ(host("cat e/key"), "");
+}
+
+TEST_F(Apply, TheHostGainsNoSetuidBitAndLockedFilesAreStillRead) {
+  task({"--apply"}, "echo x >s; chmod 6755 s; mkdir d; echo x >d/f; chmod 0 d/f; chmod 500 d");
+  EXPECT_EQ(host("stat -c %a s d d/f"), "755\n500\n0\n");
+}
+
+TEST_F(Apply, IgnoredPathsAreOneLineAndAreNotWritten) {
+  write(".gitignore", "node_modules/\n*.log\n!keep.log\n");
+  host("echo old >forced.log; git init -q; git add -f forced.log");
+  const std::string id = task({},
+                              "mkdir -p node_modules/p/.vscode; seq 50 | (cd node_modules/p; xargs "
+                              "touch .vscode/x); touch keep.log new.log; echo new >forced.log");
+  EXPECT_TRUE(printed(stockade({"apply", id}),
+                      "modified  forced.log\nadded     keep.log\nignored   new.log (1 change; "
+                      "written only with --ignored)\n"
+                      "ignored   node_modules (51 changes; written only with --ignored)\n"));
+  EXPECT_EQ(host("ls"), "forced.log\nkeep.log\n");
+  EXPECT_EQ(stockade({"apply", "--ignored", id}).code, 0);
+  EXPECT_EQ(host("ls -A node_modules/p | wc -l"), "50\n");
+}
+
+TEST_F(Apply, PathsThatRunCodeOnTheHostAreFlaggedAndHeldBack) {
+  make_repository();
+  host(
+      "rm -r .git/hooks; ln -s ../tools/hooks .git/hooks; git init -q sub; git -C sub config "
+      "core.hooksPath ci; ln -s nowhere .env");
+  const Words guarded = {".git/config",
+                         "tools/hooks/pre-commit",
+                         "sub/.git/hooks/post-merge",
+                         "sub/ci/pre-push",
+                         "a/.GIT/config",
+                         "a/b/.envrc",
+                         ".git/objects/info/alternates",
+                         "bare/config",
+                         "deploy/run.sh"};
+  const std::string id = task(
+      {"--protect", "deploy/**", "--hide", ".env"},
+      format("for f in {} bare/HEAD plain; do mkdir -p $(dirname $f); echo '# planted' >>$f; done",
+             join(guarded, " ")));
+  const Outcome applied = stockade({"apply", id});
+  for (const std::string& path : guarded) EXPECT_TRUE(contains(applied.out, "protected " + path));
+  EXPECT_EQ(host("grep -rl planted . | sort"), "./bare/HEAD\n./plain\n");
+  EXPECT_EQ(stockade({"apply", "--protected", id}).code, 0);
+  EXPECT_EQ(host("grep -rl planted . | wc -l"), format("{}\n", guarded.size() + 2));
+}
+
+TEST_F(Apply, CommitsArriveWithTheFilesOrAsABranchAlone) {
+  make_repository();
+  host("git worktree add -q ../outside/linked");
+  for (const std::string& directory : {workspace_, outside_ + "/linked"}) {
+    directory_ = directory;
+    const std::string branch = "taken" + std::to_string(directory.size());
+    EXPECT_EQ(stockade({"apply", "--branch", branch, task({}, "git status")}).code, 1);
+    const std::string id = task(
+        {},
+        format("echo {} >tracked; {} commit -qam second; git config core.fsmonitor 'touch {}/ran'",
+               branch, kGit, base_));
+    EXPECT_EQ(stockade({"apply", "--branch", branch, id}).code, 0);
+    EXPECT_TRUE(refused(stockade({"apply", "--branch", branch, id}), {"exists"}));
+    EXPECT_EQ(host(format("git show {}:tracked; cat tracked; git log --format=%s", branch)),
+              branch + "\none\nfirst\n");
+    EXPECT_EQ(stockade({"apply", id}).code, 0);
+    EXPECT_EQ(
+        host("git log --format=%s; git status --porcelain; git fsck; test ! -e " + base_ + "/ran"),
+        "second\nfirst\n");
+  }
+}
+
+TEST_F(Apply, ApplyOnRunMergesOnlyASuccess) {
+  EXPECT_EQ(run({"--apply"}, "touch failed; exit 2").code, 2);
+  EXPECT_EQ(run({"--apply", "--check", "false"}, "touch unverified").code, 1);
+  detach({"--apply"}, "touch detached");
+  EXPECT_TRUE(eventually([] { return stray_processes().empty(); }));
+  EXPECT_EQ(host("ls -A"), "detached\n");
+}
+
+TEST_F(Apply, ALayerThatWasTamperedWithIsNotApplied) {
+  const std::string id = task({}, "echo checked >f; touch g");
+  stockade({"wait", id});
+  host(format("echo swapped >$(echo ../state/tasks/{}/files/upper-*/f)", id));
+  EXPECT_TRUE(refused(stockade({"apply", id}), {"no longer what the task left"}));
+  EXPECT_EQ(host("ls -A"), "");
+}
+
+TEST_F(RootApply, BehindSudoTheCallerOwnsWhatIsApplied) {
+  environment_ = environment_ + Words{"SUDO_UID=4000", "SUDO_GID=4001", "SUDO_HOME=" + home_};
+  host("chown 4000:4001 .; $S --apply -- sh -c 'mkdir d; touch d/f; ln -s f d/l'");
+  EXPECT_EQ(host("stat -c %u:%g d d/f d/l | uniq"), "4000:4001\n");
+}
+
+TEST_F(ApplyFaults, AnApplyKilledAtAnyCallIsFinishedOrUndoneByTheNextCommand) {
+  const auto prepare = [&] {
+    host("find . -mindepth 1 -delete; mkdir d e; for f in a b d/x e/y; do echo old >$f; done");
+    const std::string id = task(
+        {},
+        "echo new >a; rm -r b d; echo new >d; mkdir -p b/c; echo new >b/c/z; mv e f; chmod 700 f");
+    stockade({"wait", id});
+    EXPECT_TRUE(eventually([] { return stray_processes().empty(); }));
+    return launch({world().stockade(), "apply", id});
+  };
+  Launch apply = prepare();
+  const std::string before = tree(workspace_);
+  const std::vector<Step> steps = trace(apply).steps;
+  const std::string after = tree(workspace_);
+  std::map<bool, int> outcomes;
+  bool needs_new_task = true;
+  for (Step step : steps) {
+    if (step.process != "0" ||
+        !contains("mkdirat renameat unlinkat fchownat chmod write syncfs", step.call) ||
+        step.call == "read")
+      continue;
+    if (needs_new_task) apply = prepare();
+    step.kills = true;
+    trace(apply, step);
+    stockade({"ps"});
+    const std::string now = tree(workspace_);
+    ASSERT_TRUE(now == before || now == after) << step.index << " " << step.call << "\n" << now;
+    ++outcomes[needs_new_task = now == after];
+  }
+  EXPECT_GT(outcomes[false], 5);
+  EXPECT_GT(outcomes[true], 5);
+}
+
+}  // namespace
+}  // namespace stockade::test
