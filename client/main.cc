@@ -31,8 +31,7 @@ void catch_up(const Invocation& invocation, const Context& context) {
     tell(error.at("warning"));
   }
   const std::string notices = invocation.quiet ? "" : take_notices(context.home.state);
-  for (const std::string_view notice : split(notices, '\n'))
-    tell(format("past the retention limit, {}", notice));
+  for (const std::string_view notice : split(notices, '\n')) tell(notice);
   if (invocation.verb->act != command::run) sweep(context);  // A run sweeps while it sets up.
 }
 

@@ -21,6 +21,7 @@
 #include "common/text.h"
 #include "policies/document.h"
 #include "policies/untrusted.h"
+#include "records/retention.h"
 
 namespace stockade {
 namespace {
@@ -169,8 +170,7 @@ class Run {
     return 0;
   }
 
-  // What the end of a detached task still needs a client for. With nobody to tell, a conflict
-  // shows only as changes that are not applied.
+  // What the end of a detached task still needs a client for. The next command tells of a failure.
   int finish_in_background() {
     try {
       const Fd nothing = open_at(AT_FDCWD, "/dev/null", O_RDWR);
@@ -180,11 +180,16 @@ class Run {
       link_.reset();
       const Tasks tasks(context_);
       const Result ended = tasks.await_end(tasks.find(result_.id));
-      if (invocation_.has("--apply") && has_succeeded(ended))
-        apply_after_run(context_, ended.id, true);
+      if (invocation_.has("--apply") && has_succeeded(ended) &&
+          !apply_after_run(context_, ended.id, true)) {
+        leave_notice(
+            context_.home.state,
+            format("task {0} was not applied, for conflicts; see stockade apply {0}", ended.id));
+      }
       if (file_) file_->write(ended);
       return 0;
-    } catch (...) {
+    } catch (const Error& error) {
+      leave_notice(context_.home.state, printable(error.at("after task " + result_.id).what()));
       return kExitRefused;
     }
   }

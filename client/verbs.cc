@@ -12,7 +12,7 @@ constexpr Option kLabel{"--label", "KEY[=VALUE]",
 constexpr Option kIgnored{"--ignored", "", "Include paths that git ignores"};
 constexpr Option kProtected{"--protected", "", "Include paths that run code on the host"};
 
-std::vector<Verb> make_verbs() {
+std::vector<Verb> verbs_that_start_programs() {
   const std::vector<Option> run_options = {
       kResult,
       {"--check", "COMMAND", "Run this on the task's output, for a verdict; repeatable"},
@@ -41,6 +41,16 @@ std::vector<Verb> make_verbs() {
         {"-t,--tty", "", "Give it a terminal, even without one"}},
        false,
        true},
+      {"fork", "[OPTIONS] ID [-- COMMAND...]",
+       "Start a new task from a task's or a checkpoint's files", command::fork, 1, 1, run_options,
+       true, true},
+      {"resume", "[OPTIONS] ID [-- COMMAND...]", "Carry on an ended task", command::resume, 1, 1,
+       run_options, true, true},
+  };
+}
+
+std::vector<Verb> verbs_for_tasks() {
+  return {
       {"ps",
        "[OPTIONS]",
        "List live tasks",
@@ -88,11 +98,6 @@ std::vector<Verb> make_verbs() {
         kProtected}},
       {"checkpoint", "ID", "Keep a snapshot of a task's files, and print its id",
        command::checkpoint, 1, 1},
-      {"fork", "[OPTIONS] ID [-- COMMAND...]",
-       "Start a new task from a task's or a checkpoint's files", command::fork, 1, 1, run_options,
-       true, true},
-      {"resume", "[OPTIONS] ID [-- COMMAND...]", "Carry on an ended task", command::resume, 1, 1,
-       run_options, true, true},
       {"rm",
        "[OPTIONS] ID...",
        "Remove ended tasks",
@@ -115,6 +120,11 @@ std::vector<Verb> make_verbs() {
        0,
        0,
        {{"--rm", "NAME", "Remove one; repeatable"}}},
+  };
+}
+
+std::vector<Verb> verbs_that_examine() {
+  return {
       {"verify",
        "[OPTIONS] ID|FILE",
        "Check a task's record, or an exported one",
@@ -142,6 +152,14 @@ std::vector<Verb> make_verbs() {
        true},
       {"doctor", "", "Try each layer on this host, and say how to get the rest", command::doctor},
   };
+}
+
+std::vector<Verb> make_verbs() {
+  std::vector<Verb> all;
+  for (const auto group : {verbs_that_start_programs, verbs_for_tasks, verbs_that_examine}) {
+    for (Verb& verb : group()) all.push_back(std::move(verb));
+  }
+  return all;
 }
 
 }  // namespace

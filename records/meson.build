@@ -2,6 +2,7 @@ records = declare_dependency(
   link_with: static_library('records',
     'control_socket.cc',
     'definition.cc',
+    'files/baseline.cc',
     'files/changes.cc',
     'files/git_head.cc',
     'files/root.cc',

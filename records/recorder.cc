@@ -2,8 +2,10 @@
 
 #include "common/clock.h"
 #include "common/digest.h"
+#include "common/path.h"
 #include "common/process.h"
 #include "common/tree.h"
+#include "records/files/baseline.h"
 
 namespace stockade {
 
@@ -53,7 +55,16 @@ void Recorder::store_changes() {
   remove_tree(record_.fd(), kChangeList);
   try {
     const Value found = in_child([&] {
-      const Changes changes = list_changes(record_.definition(), record_.layers().get());
+      const Definition definition = record_.definition();
+      const Fd layers = record_.layers();
+      const Changes changes = list_changes(definition, layers.get());
+      Baseline baseline(layers.get());
+      for (const Change& change : changes) {
+        if (change.is_hidden || change.is_oversized) continue;
+        baseline.note_listed(join_path(definition.roots.at(change.root).source, change.path),
+                             change);
+      }
+      baseline.save(layers.get());
       replace_file(record_.fd(), kChangeList, to_text(changes));
       return Value(changes.size());
     });

@@ -101,10 +101,7 @@ void enforce_when_due(const Store& store, const Retention& retention, uint64_t a
     last_pass = now;
     added = 0;
     if (const std::string notice = loss_notice(enforce(store, retention)); !notice.empty()) {
-      write_all(
-          open_at(AT_FDCWD, join_path(store.path(), kNotices), O_WRONLY | O_CREAT | O_APPEND, 0600)
-              .get(),
-          notice + "\n");
+      leave_notice(store.path(), "past the retention limit, " + notice);
     }
   }
   const std::string updated = format("{:20} {:20}", last_pass, added);
@@ -122,6 +119,12 @@ std::string loss_notice(const std::vector<Removed>& removed) {
   ids.resize(std::min(count, kMostNamed));
   return format("removed with unapplied changes: {}{}", join(ids, ", "),
                 count > kMostNamed ? format(" and {} more tasks", count - kMostNamed) : "");
+}
+
+void leave_notice(const std::string& state, const std::string& notice) {
+  const Fd file =
+      open_at(AT_FDCWD, join_path(state, kNotices), O_WRONLY | O_CREAT | O_APPEND, 0600);
+  write_all(file.get(), notice + "\n");
 }
 
 std::string take_notices(const std::string& state) {

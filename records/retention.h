@@ -28,6 +28,7 @@ std::vector<Removed> enforce(const Store& store, const Retention& retention);
 void enforce_when_due(const Store& store, const Retention& retention, uint64_t added_bytes);
 
 std::string loss_notice(const std::vector<Removed>& removed);
+void leave_notice(const std::string& state, const std::string& notice);
 // Returns and forgets what was left for the next command to say.
 std::string take_notices(const std::string& state);
 

@@ -94,13 +94,12 @@ void Task::set_up() {
   // Init is building its half meanwhile.
   enter_private_mounts();
   if (request_.origin != Origin::kNew) {
-    const TaskRecord origin = store_->open_task(request_.origin_id).value();
-    ancestor_ = origin.definition();
-    ancestor_->began = origin.applied_at().value_or(ancestor_->began);
+    ancestor_ = store_->open_task(request_.origin_id).value().definition();
   }
   record_ = std::make_unique<TaskRecord>(is_resumed() ? store_->open_task(claim_->id()).value()
                                                       : store_->make_task(claim_->id()));
   enclosure_->furnish(record_->fd(), [this](int layers) { inherit(layers); });
+  if (ancestor_) refuse_to_hide_inherited_files();
   begin_record();
 }
 
@@ -121,6 +120,20 @@ void Task::inherit(int layers) const {
     });
     return Value();
   });
+}
+
+// A mask hides the host's file, not a version of it that the task has already.
+void Task::refuse_to_hide_inherited_files() const {
+  for (const CopiedRoot& root : enclosure_->files().roots()) {
+    const auto earlier = std::ranges::find(ancestor_->roots, root.layer, &CopiedRoot::layer);
+    if (earlier == ancestor_->roots.end()) continue;
+    const View layer(descend(enclosure_->layers(), root.layer), Caller());
+    for (const auto& [path, extent] : root.hidden) {
+      if (earlier->hidden.contains(path) || !layer.find(path)) continue;
+      throw Error(format("files.hide: the earlier run has its own version of {}", path),
+                  "start a new task, or remove it first");
+    }
+  }
 }
 
 void Task::begin_record() {

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "client/changes/git.h"
 #include "common/clock.h"
 #include "common/path.h"
+#include "records/files/git_head.h"
 
 namespace stockade {
 namespace {
@@ -20,6 +22,7 @@ class Checker {
                           caller_, false);
     }
     for (const Item& item : review.items()) {
+      listed_.insert(item.path);
       if (item.is_chosen) chosen_[item.path] = &item;
     }
   }
@@ -63,12 +66,16 @@ class Checker {
   std::string objection(const Item& item, const View& host,
                         const std::optional<Node>& present) const {
     const Change& change = item.change;
-    if (!is_untouched(change, present))
+    if (!is_untouched(change, present) && !holds_no_work(item))
       return present ? "changed on the host since the task began"
                      : "deleted on the host since the task began";
     if (present && present->is_directory() && change.wanted.exists() &&
         !change.wanted.is_directory() && !will_be_empty(item, host, *present)) {
       return "is a directory that holds what is not being removed";
+    }
+    if (present && present->is_directory() && !change.wanted.exists() &&
+        holds_a_newcomer(item, host, *present)) {
+      return "has gained files on the host since the task began";
     }
     const std::optional<Node> parent = host.find(parent_path(change.path));
     if (!parent || !parent->is_directory()) {
@@ -80,6 +87,15 @@ class Checker {
                : "its directory is not writable";
   }
 
+  bool holds_a_newcomer(const Item& item, const View& host, const Node& directory) const {
+    const HiddenPaths& hidden = review_.definition().roots.at(item.change.root).hidden;
+    return std::ranges::any_of(host.names(directory), [&](const std::string& name) {
+      const std::string path = join_path(item.change.path, name);
+      return !listed_.contains(join_path(item.path, name)) && hidden_within(hidden, path).empty() &&
+             !is_hidden(hidden, path);
+    });
+  }
+
   bool will_be_empty(const Item& item, const View& host, const Node& directory) const {
     return std::ranges::all_of(host.names(directory), [&](const std::string& name) {
       const auto inner = chosen_.find(join_path(item.path, name));
@@ -87,6 +103,23 @@ class Checker {
       return inner != chosen_.end() &&
              (!child || !child->is_directory() || will_be_empty(*inner->second, host, *child));
     });
+  }
+
+  // An index with nothing staged, under a HEAD that has not moved, has only been refreshed.
+  bool holds_no_work(const Item& item) const {
+    const Definition& definition = review_.definition();
+    const std::string index =
+        join_path(definition.roots.at(item.change.root).source, item.change.path);
+    if (base_name(index) != "index" || item.group.empty()) return false;
+    const std::string own = find_git_directories(definition.workspace_source).own;
+    const auto has_moved = [&](const char* name) {
+      const std::optional<struct stat> status = status_at(AT_FDCWD, join_path(own, name));
+      return !status || nanoseconds_of(status->st_ctim) > definition.began;
+    };
+    return parent_path(index) == own && !has_moved("HEAD") && !has_moved("logs/HEAD") &&
+           run_git(caller_, definition.workspace_source,
+                   {"diff-index", "--cached", "--quiet", "--no-ext-diff", "HEAD"}, true)
+                   .code == 0;
   }
 
   // `git status` rewrites the index, on either side. Alone, that is nobody's work.
@@ -99,6 +132,7 @@ class Checker {
   const Caller& caller_;
   std::vector<View> hosts_;
   std::map<std::string, const Item*> chosen_;
+  std::set<std::string> listed_;
   Comparison comparison_;
 };
 

@@ -22,7 +22,7 @@ void tell_conflicts(const std::vector<Conflict>& conflicts) {
     tell(format("conflict: {}: {}", conflict.path, conflict.reason));
   if (!conflicts.empty())
     tell("nothing was written",
-         "name the other paths to apply, or merge by hand from stockade diff --patch");
+         "name the other paths, and take these with stockade cp to merge by hand");
 }
 
 void tell_held_back(const Review& review) {
@@ -43,9 +43,19 @@ std::string for_stdout(const std::string& patch) {
   return text;
 }
 
-std::string describe(const Review& review, const Invocation& invocation) {
+void tell_if_uncopied(const Review& review) {
+  if (review.definition().roots.empty())
+    tell("this task had no copy of a workspace, so it has no changes to list");
+}
+
+// Empty if there are conflicts: a patch from the host's newer file would undo the newer work.
+std::optional<std::string> describe(const Review& review, const Invocation& invocation) {
+  if (!invocation.quiet) tell_if_uncopied(review);
   if (!invocation.has("--patch"))
     return invocation.json ? to_indented_json(as_json(review)) : as_summary(review);
+  const std::vector<Conflict> conflicts = compare_with_host(review).conflicts;
+  tell_conflicts(conflicts);
+  if (!conflicts.empty()) return std::nullopt;
   if (!invocation.quiet) tell_held_back(review);
   const std::string patch = as_patch(review);
   if (invocation.json) return to_indented_json(Object{{"patch", patch}});
@@ -74,26 +84,25 @@ int command::diff(const Invocation& invocation, const Context& context) {
   const Tasks tasks(context);
   const TaskRecord record = tasks.find(invocation.operands[0]);
   // A live task is frozen only while the review lasts, not while a pager waits.
-  const std::string report =
+  const std::optional<std::string> report =
       describe(Review(tasks, record, Selection::from(invocation)), invocation);
   std::signal(SIGPIPE, SIG_DFL);
-  print(report);
-  return 0;
+  print(report.value_or(""));
+  return report ? 0 : kExitNo;
 }
 
 int command::apply(const Invocation& invocation, const Context& context) {
   const Tasks tasks(context);
   const TaskRecord record = tasks.find(invocation.operands[0]);
   const Fd held = tasks.hold_ended(record, LOCK_SH);
-  const Selection selection = Selection::from(invocation);
-  const Review review(tasks, record, selection);
+  const Review review(tasks, record, Selection::from(invocation));
+  if (!invocation.quiet) tell_if_uncopied(review);
   const Transaction transaction(tasks.store());
   if (invocation.has("--branch")) return apply_as_branch(invocation, review, record, context);
 
   const bool is_dry_run = invocation.has("--dry-run");
   const std::vector<Conflict> conflicts =
-      is_dry_run ? compare_with_host(review).conflicts
-                 : transaction.apply(review, record, selection.paths.empty());
+      is_dry_run ? compare_with_host(review).conflicts : transaction.apply(review, record);
   tell_conflicts(conflicts);
   if (invocation.json) {
     Value listed = Value::Array{};
@@ -113,7 +122,7 @@ bool apply_after_run(const Context& context, const std::string& id, bool quiet) 
   const Tasks tasks(context);
   const TaskRecord record = tasks.find(id);
   const Review review(tasks, record, {});
-  const std::vector<Conflict> conflicts = Transaction(tasks.store()).apply(review, record, true);
+  const std::vector<Conflict> conflicts = Transaction(tasks.store()).apply(review, record);
   tell_conflicts(conflicts);
   if (!conflicts.empty() || quiet) return conflicts.empty();
   const auto count = std::ranges::count_if(

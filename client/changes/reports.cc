@@ -51,7 +51,7 @@ Error git_failed(const GitOutcome& git, std::string_view action) {
 }  // namespace
 
 std::string held_back_line(const Review::Group& group) {
-  const std::string how = group.hold == Hold::kHidden
+  const std::string how = group.hold >= Hold::kHidden
                               ? "never written"
                               : format("written only with --{}", hold_name(group.hold));
   return format("{:<10}{} ({}; {})", hold_name(group.hold), printable(group.path),
@@ -107,6 +107,10 @@ std::string as_patch(const Review& review) {
     if (const std::optional<Node> old =
             item.change.found.exists() ? host.find(item.change.path) : std::nullopt) {
       lay_out(host, *old, scratch.path(), "a/" + item.path, definition.caller);
+    }
+    if (item.change.wanted.exists() &&
+        Content::of(review.view(item.change), review.content_of(item)) != item.change.wanted) {
+      throw Error(format("{} is no longer what the task left", item.path), "see stockade verify");
     }
     if (item.change.wanted.exists())
       lay_out(review.view(item.change), review.content_of(item), scratch.path(), "b/" + item.path,

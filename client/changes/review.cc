@@ -90,7 +90,8 @@ std::set<std::string> protect_patterns(const Definition& definition) {
 }  // namespace
 
 std::string_view hold_name(Hold hold) {
-  return std::array{"", "ignored", "protected", "hidden"}.at(static_cast<size_t>(hold));
+  return std::array{"", "ignored", "protected", "hidden", "oversized"}.at(
+      static_cast<size_t>(hold));
 }
 
 Selection Selection::from(const Invocation& invocation) {
@@ -139,10 +140,12 @@ void Review::classify() {
     if (guarded.empty() && !repository.empty() && change.wanted.type == Content::Type::kLink)
       guarded = item.path;
     item.ignored_under = ignored_top.of(item.path, is_directory);
-    item.hold = change.is_hidden   ? Hold::kHidden
-                : !guarded.empty() ? Hold::kProtected
-                                   : Hold::kNone;
-    item.group = change.is_hidden ? item.path : !guarded.empty() ? guarded : repository;
+    item.hold = guarded.empty() ? Hold::kNone : Hold::kProtected;
+    item.group = guarded.empty() ? repository : guarded;
+    if (change.is_hidden || change.is_oversized) {
+      item.hold = change.is_hidden ? Hold::kHidden : Hold::kOversized;
+      item.group = item.path;
+    }
   }
   spare_tracked_files();
 }
@@ -185,7 +188,7 @@ void Review::choose(const Selection& selection) {
     // What is protected is said to be, unless it is lost among the ignored anyway.
     const bool is_flagged =
         item.hold != Hold::kNone && item.group.size() <= item.ignored_under.size();
-    if (!item.ignored_under.empty() && !selection.with_ignored && item.hold != Hold::kHidden &&
+    if (!item.ignored_under.empty() && !selection.with_ignored && item.hold < Hold::kHidden &&
         !is_flagged) {
       item.hold = Hold::kIgnored;
       item.group = item.ignored_under;
@@ -214,6 +217,11 @@ std::vector<Review::Group> Review::held_back() const {
   groups.reserve(counts.size());
   for (const auto& [key, count] : counts) groups.push_back({key.first, key.second, count});
   return groups;
+}
+
+bool Review::leaves_nothing() const {
+  return std::ranges::all_of(
+      items_, [](const Item& item) { return item.is_chosen || item.change.is_implied; });
 }
 
 Node Review::content_of(const Item& item) const {

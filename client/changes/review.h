@@ -8,7 +8,7 @@
 namespace stockade {
 
 // Why a change is not written unasked.
-enum class Hold : uint8_t { kNone, kIgnored, kProtected, kHidden };
+enum class Hold : uint8_t { kNone, kIgnored, kProtected, kHidden, kOversized };
 std::string_view hold_name(Hold hold);
 
 struct Selection {
@@ -42,6 +42,7 @@ class Review {
   const Definition& definition() const { return definition_; }
   const std::vector<Item>& items() const { return items_; }
   std::vector<Group> held_back() const;
+  bool leaves_nothing() const;  // Every change is chosen.
   const View& view(const Change& change) const { return views_.at(change.root); }
   // The node that a change wants. Throws if it is no longer what the list says.
   Node content_of(const Item& item) const;

@@ -10,6 +10,7 @@
 #include "common/json.h"
 #include "common/path.h"
 #include "common/process.h"
+#include "records/files/baseline.h"
 
 namespace stockade {
 namespace {
@@ -29,6 +30,7 @@ struct Step {
   bool was_directory;
   uint64_t inode;
   int64_t mtime;
+  std::string digest;
 };
 
 struct Intent {
@@ -46,7 +48,7 @@ void save(const Intent& intent, int directory) {
   Value steps = Value::Array{};
   for (const Step& s : intent.steps) {
     steps.push(Value::Array{s.root, s.path, s.staged, static_cast<int>(s.wanted), s.mode,
-                            s.was_directory, s.inode, s.mtime});
+                            s.was_directory, s.inode, s.mtime, s.digest});
   }
   replace_file(directory, kIntentFile,
                to_byte_json(Object{{"task", intent.task_id},
@@ -66,7 +68,8 @@ Intent intent_from(const Value& value) {
     const Value::Array& s = step.items();
     intent.steps.push_back({s.at(0).as<size_t>(), s.at(1).text(), s.at(2).text(),
                             static_cast<Type>(s.at(3).integer()), s.at(4).as<mode_t>(),
-                            s.at(5).flag(), s.at(6).as<uint64_t>(), s.at(7).integer()});
+                            s.at(5).flag(), s.at(6).as<uint64_t>(), s.at(7).integer(),
+                            s.at(8).text()});
   }
   return intent;
 }
@@ -113,6 +116,16 @@ class Host {
     for (const Step& step : backwards) at_parent(step, &Host::clear);
     for (const Step& step : intent_.steps) at_parent(step, &Host::put);
     for (const Step& step : backwards) at_parent(step, &Host::set_mode);
+  }
+
+  void note_in(Baseline& baseline) const {
+    for (const Step& step : intent_.steps) {
+      const Fd& root = roots_.at(step.root);
+      const Fd parent = root ? descend(root.get(), parent_path(step.path)) : Fd();
+      baseline.note_applied(join_path(intent_.roots.at(step.root), step.path),
+                            {step.wanted, step.mode, step.digest},
+                            parent ? status_at(parent.get(), base_name(step.path)) : std::nullopt);
+    }
   }
 
   void remove_staging() const {
@@ -199,6 +212,9 @@ void settle(const Store& store, int directory, const Intent& intent) {
     Value paths = Value::Array{};
     for (const Step& step : intent.steps)
       paths.push(join_path(intent.roots.at(step.root), step.path));
+    Baseline baseline(record->layers().get());
+    host.note_in(baseline);
+    baseline.save(record->layers().get());
     if (intent.is_whole) record->set_applied(now_nanoseconds());
     record->record_act(SigningKey(store.path()), "apply",
                        {{"caller", intent.caller.uid}, {"paths", std::move(paths)}});
@@ -225,10 +241,11 @@ std::vector<Step> steps_for(const Review& review, const Comparison& comparison) 
   for (const auto& [item, present] : comparison.pending) {
     const Change& change = item->change;
     const bool is_staged = change.wanted.exists() && !change.wanted.is_directory();
-    steps.push_back(
-        {change.root, change.path, is_staged ? std::to_string(item - review.items().data()) : "",
-         change.wanted.type, change.wanted.mode, present && S_ISDIR(present->st_mode),
-         present ? present->st_ino : 0, present ? nanoseconds_of(present->st_mtim) : 0});
+    steps.push_back({change.root, change.path,
+                     is_staged ? std::to_string(item - review.items().data()) : "",
+                     change.wanted.type, change.wanted.mode, present && S_ISDIR(present->st_mode),
+                     present ? present->st_ino : 0, present ? nanoseconds_of(present->st_mtim) : 0,
+                     change.wanted.digest});
   }
   return steps;
 }
@@ -256,12 +273,12 @@ void Transaction::settle_abandoned(const std::string& state) {
   });
 }
 
-std::vector<Conflict> Transaction::apply(const Review& review, const TaskRecord& record,
-                                         bool is_whole) const {
+std::vector<Conflict> Transaction::apply(const Review& review, const TaskRecord& record) const {
+  const bool is_whole = review.leaves_nothing();
   Comparison comparison = compare_with_host(review);
   if (!comparison.conflicts.empty()) return comparison.conflicts;
   if (comparison.pending.empty()) {
-    if (is_whole && !record.applied_at()) record.set_applied(review.definition().began);
+    if (is_whole && !record.applied_at()) record.set_applied(now_nanoseconds());
     return {};
   }
 

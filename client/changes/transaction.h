@@ -15,9 +15,8 @@ class Transaction {
   // Waits for any other apply, and settles any that was cut short.
   explicit Transaction(const Store& store);
 
-  // Returns the conflicts, if there are any; then nothing is written. `is_whole` marks the task as
-  // having nothing left to apply.
-  std::vector<Conflict> apply(const Review& review, const TaskRecord& record, bool is_whole) const;
+  // Returns the conflicts, if there are any; then nothing is written.
+  std::vector<Conflict> apply(const Review& review, const TaskRecord& record) const;
 
   // For every command. It costs one lookup when there is nothing to do.
   static void settle_abandoned(const std::string& state);

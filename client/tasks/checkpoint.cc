@@ -30,8 +30,7 @@ int command::checkpoint(const Invocation& invocation, const Context& context) {
   Claim claim = store.claim_new_task();  // If this fails half way, the next command sweeps it.
   const TaskRecord copy = store.make_task(claim.id());
   copy_task(tasks, source, copy);
-  Definition definition = source.definition();
-  definition.began = source.applied_at().value_or(definition.began);
+
   Result result{.id = copy.id(),
                 .digest = original.digest,
                 .labels = original.labels,
@@ -43,7 +42,7 @@ int command::checkpoint(const Invocation& invocation, const Context& context) {
   result.status = Status::kCheckpoint;
   recorder.move_to(result);
   check(syncfs(copy.fd()), "sync the checkpoint");
-  copy.save(definition);
+  copy.save(source.definition());
   recorder.close(store.path(), true);
   check(syncfs(copy.fd()), "sync the checkpoint");
   store.release(std::move(claim));

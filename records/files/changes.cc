@@ -11,6 +11,7 @@
 #include "common/path.h"
 #include "common/text.h"
 #include "common/tree.h"
+#include "records/files/baseline.h"
 
 namespace stockade {
 namespace {
@@ -20,18 +21,8 @@ using Type = Content::Type;
 constexpr auto kTypeNames =
     std::to_array<std::string_view>({"nothing", "file", "link", "directory", "special"});
 
-Value to_value(const Content& content) {
-  return Object{{"type", kTypeNames.at(static_cast<size_t>(content.type))},
-                {"mode", content.mode},
-                {"sha256", content.digest}};
-}
-
-Content content_from(const Value& value) {
-  const auto* name = std::ranges::find(kTypeNames, value["type"].text());
-  if (name == kTypeNames.end()) throw Error("the change list has an unknown type");
-  return {static_cast<Type>(name - kTypeNames.begin()), value["mode"].as<mode_t>(),
-          value["sha256"].text()};
-}
+// A sparse file costs its maker nothing, and its reader every byte.
+constexpr off_t kLargestFile = off_t{16} << 30;
 
 Content outline_of(const std::optional<Node>& node) {
   if (!node) return {};
@@ -52,24 +43,28 @@ class Comparer {
         task_(view_of(definition, root_, layers)),
         host_({}, open_at(AT_FDCWD, root_.source, O_PATH | O_DIRECTORY), {}, definition.caller,
               false),
+        baseline_(layers),
         changes_(changes) {
     if (!root_.is_real_copy) return;
     const std::string text = read_file(layers, root_.manifest(), SIZE_MAX);
     for (const std::string_view line : split(text, '\n')) {
       const Value entry = parse_byte_json(line);
       const std::string& path = entry["path"].text();
-      manifest_[parent_path(path)][base_name(path)] = content_from(entry["content"]);
+      manifest_[parent_path(path)][base_name(path)] = Content::from(entry["content"]);
     }
   }
 
   void run() {
     const size_t first = changes_.size();
-    compare_directory(task_.root(), host_.root(), "", 0);
-    // A file that was copied up and is not on the host was renamed, or else deleted there.
-    const bool has_renames =
-        std::any_of(changes_.begin() + static_cast<ptrdiff_t>(first), changes_.end(),
-                    [](const Change& c) { return !c.wanted.exists(); });
-    for (const size_t orphan : orphans_) changes_[orphan].is_stale = !has_renames;
+    compare_directory(task_.root(), host_.root(), {});
+    // A file that was copied up and is not on the host was renamed by the task, which leaves a
+    // deletion, or else it was deleted there.
+    const auto deletions = std::count_if(
+        changes_.begin() + static_cast<ptrdiff_t>(first), changes_.end(),
+        [](const Change& c) { return !c.wanted.exists() && !c.found.is_directory(); });
+    if (std::cmp_greater(orphans_.size(), deletions)) {
+      for (const size_t orphan : orphans_) changes_[orphan].is_stale = true;
+    }
   }
 
  private:
@@ -88,32 +83,39 @@ class Comparer {
     return names;
   }
 
+  struct Place {
+    std::string path;
+    int depth = 0;
+    bool parent_changed = false;  // The host has added or removed names beside it.
+    bool was_moved = false;       // The host has renamed a directory above it, or changed its mode.
+  };
+
   // Either may be missing.
-  void compare_directory(const MaybeNode& ours, const MaybeNode& theirs, const std::string& path,
-                         int depth) {
-    check_depth(depth, path);
-    for (const std::string& name : names_to_compare(ours, theirs, path)) {
-      const std::string child_path = join_path(path, name);
-      if (root_.mount_points.contains(child_path)) continue;
+  void compare_directory(const MaybeNode& ours, const MaybeNode& theirs, const Place& place) {
+    const bool has_changed = theirs && nanoseconds_of(theirs->status.st_ctim) > began_;
+    for (const std::string& name : names_to_compare(ours, theirs, place.path)) {
+      const std::string path = join_path(place.path, name);
+      if (root_.mount_points.contains(path)) continue;
       MaybeNode our_child = ours ? task_.child(*ours, name) : std::nullopt;
       if (our_child && Content::type_of(our_child->status.st_mode) == Type::kSpecial)
         our_child.reset();
-      if (is_hidden(root_.hidden, child_path)) {
-        if (our_child && our_child->upper)
-          add({.root = index_,
-               .path = child_path,
-               .wanted = outline_of(our_child),
-               .is_hidden = true});
-        continue;
+      const bool is_oversized =
+          place.depth == kMaxTreeDepth || (our_child && our_child->status.st_size > kLargestFile);
+      if (!is_hidden(root_.hidden, path) && !is_oversized) {
+        compare(std::move(our_child), theirs ? host_.child(*theirs, name) : std::nullopt,
+                {path, place.depth + 1, has_changed, place.was_moved});
+      } else if (is_oversized || (our_child && our_child->upper)) {
+        add({.root = index_,
+             .path = path,
+             .wanted = outline_of(our_child),
+             .is_hidden = !is_oversized,
+             .is_oversized = is_oversized});
       }
-      const bool parent_moved = theirs && nanoseconds_of(theirs->status.st_ctim) > began_;
-      compare(std::move(our_child), theirs ? host_.child(*theirs, name) : std::nullopt, child_path,
-              depth, parent_moved);
     }
   }
 
-  void compare(MaybeNode ours, MaybeNode theirs, const std::string& path, int depth,
-               bool parent_moved) {
+  void compare(MaybeNode ours, MaybeNode theirs, Place place) {
+    const std::string& path = place.path;
     Change change{.root = index_,
                   .path = path,
                   .wanted = Content::of(task_, ours),
@@ -122,22 +124,30 @@ class Comparer {
     if (theirs) {
       change.inode = theirs->status.st_ino;
       change.ctime = nanoseconds_of(theirs->status.st_ctim);
-      change.is_stale = change.ctime > began_ && !theirs->is_directory();
+    }
+    const Baseline::Entry* known = baseline_.find(join_path(root_.source, path));
+    if (known) {
+      change.is_stale = known->is_stale || known->found != change.found ||
+                        known->inode != change.inode ||
+                        (known->ctime != change.ctime && !change.found.is_directory());
     } else {
-      change.is_stale = original(path).exists();
+      change.is_stale = theirs ? change.ctime > began_ || place.was_moved : original(path).exists();
+      // A change of its entries sets both of a directory's times; a rename, only this one.
+      place.was_moved = place.was_moved || (change.is_stale && theirs &&
+                                            change.ctime > nanoseconds_of(theirs->status.st_mtim));
     }
     const size_t position = changes_.size();
-    const bool differs = is_change(change, theirs);
+    const bool differs = !(known && known->applied == change.wanted) && is_change(change, theirs);
     if (differs) add(change);
-    if (differs && !theirs && parent_moved && ours->is_file() && ours->status.st_nlink == 1 &&
-        task_.was_copied_up(*ours)) {
+    if (differs && !known && !theirs && place.parent_changed && ours->is_file() &&
+        ours->status.st_nlink == 1 && task_.was_copied_up(*ours)) {
       orphans_.push_back(position);
     }
 
     if (!change.wanted.is_directory()) ours.reset();
     if (!change.found.is_directory()) theirs.reset();
     if (!ours && !theirs) return;
-    compare_directory(ours, theirs, path, depth + 1);
+    compare_directory(ours, theirs, place);
     if (!differs || (change.wanted.exists() && change.found.exists())) return;
     changes_[position].is_implied = changes_.size() > position + 1;
     if (!changes_[position].is_implied && holds_what_is_not_the_tasks(path)) changes_.pop_back();
@@ -180,11 +190,24 @@ class Comparer {
   View task_;
   View host_;
   Manifest manifest_;
+  Baseline baseline_;
   Changes& changes_;
   std::vector<size_t> orphans_;
 };
 
 }  // namespace
+
+Value Content::to_value() const {
+  return Object{
+      {"type", kTypeNames.at(static_cast<size_t>(type))}, {"mode", mode}, {"sha256", digest}};
+}
+
+Content Content::from(const Value& value) {
+  const auto* name = std::ranges::find(kTypeNames, value["type"].text());
+  if (name == kTypeNames.end()) throw Error("the change list has an unknown type");
+  return {static_cast<Type>(name - kTypeNames.begin()), value["mode"].as<mode_t>(),
+          value["sha256"].text()};
+}
 
 Type Content::type_of(mode_t mode) {
   return S_ISREG(mode)   ? Type::kFile
@@ -194,14 +217,11 @@ Type Content::type_of(mode_t mode) {
 }
 
 Content Content::of(const View& view, const std::optional<Node>& node) {
-  // A sparse file costs its maker nothing, and its reader every byte.
-  constexpr off_t kLargestFile = off_t{16} << 30;
   Content content = outline_of(node);
   if (!node) return content;
-  if (node->is_file() && node->status.st_size > kLargestFile) {
-    throw Error("a changed file is larger than 16GiB", "take it out with stockade cp");
+  if (node->is_file() && node->status.st_size <= kLargestFile) {
+    content.digest = sha256_of_file(view.open_file(*node).get(), kLargestFile);
   }
-  if (node->is_file()) content.digest = sha256_of_file(view.open_file(*node).get(), kLargestFile);
   if (node->is_link()) content.digest = sha256_hex(View::link_target(*node));
   return content;
 }
@@ -233,7 +253,7 @@ void write_manifest(const CopiedRoot& root, int layers) {
     Node node{.upper = open_at(entry.parent, entry.name, O_PATH | O_NOFOLLOW),
               .status = entry.status};
     text += to_byte_json(Object{{"path", entry.path},
-                                {"content", to_value(Content::of(view, std::move(node)))}}) +
+                                {"content", Content::of(view, std::move(node)).to_value()}}) +
             "\n";
   });
   replace_file(layers, root.manifest(), text);
@@ -244,14 +264,15 @@ std::string to_text(const Changes& changes) {
   for (const Change& change : changes) {
     text += to_json(Object{{"root", change.root},
                            {"path", change.path},
-                           {"wanted", to_value(change.wanted)},
+                           {"wanted", change.wanted.to_value()},
                            {"size", change.size},
-                           {"found", to_value(change.found)},
+                           {"found", change.found.to_value()},
                            {"inode", change.inode},
                            {"ctime", change.ctime},
                            {"stale", change.is_stale},
                            {"implied", change.is_implied},
-                           {"hidden", change.is_hidden}}) +
+                           {"hidden", change.is_hidden},
+                           {"oversized", change.is_oversized}}) +
             "\n";
   }
   return text;
@@ -264,10 +285,10 @@ Changes changes_from(std::string_view text) {
     const Value& exact = entry["path_base64"];
     changes.push_back({entry["root"].as<size_t>(),
                        exact.is_null() ? entry["path"].text() : from_base64(exact.text()).value(),
-                       content_from(entry["wanted"]), entry["size"].as<uint64_t>(),
-                       content_from(entry["found"]), entry["inode"].as<uint64_t>(),
+                       Content::from(entry["wanted"]), entry["size"].as<uint64_t>(),
+                       Content::from(entry["found"]), entry["inode"].as<uint64_t>(),
                        entry["ctime"].integer(), entry["stale"].flag(), entry["implied"].flag(),
-                       entry["hidden"].flag()});
+                       entry["hidden"].flag(), entry["oversized"].flag()});
   }
   return changes;
 }

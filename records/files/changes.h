@@ -19,6 +19,8 @@ struct Content {
 
   static Content of(const View& view, const std::optional<Node>& node);
   static Type type_of(mode_t mode);
+  static Content from(const Value& value);
+  Value to_value() const;
   bool exists() const { return type != Type::kNothing; }
   bool is_directory() const { return type == Type::kDirectory; }
   bool operator==(const Content&) const = default;
@@ -39,6 +41,8 @@ struct Change {
   bool is_stale = false;    // The host had changed it since the task began.
   bool is_implied = false;  // A directory that comes or goes with what it holds.
   bool is_hidden = false;   // The task put it where a hidden path is.
+
+  bool is_oversized = false;  // Too large or too deep to be read.
 
   std::string_view verb() const;  // "added", "modified" or "deleted".
 };

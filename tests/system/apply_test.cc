@@ -149,13 +149,21 @@ TEST_F(Apply, OfTwoTasksThatEditOneFileTheSecondIsRefusedWhole) {
 
 TEST_F(Apply, NewerWorkOnTheHostIsNeverLost) {
   const std::vector<std::pair<const char*, const char*>> races = {
-      {"echo task >f", "echo host >f"},    {"rm f", "echo host >>f"},
-      {"echo task >>f", "rm f"},           {"echo task >new", "echo host >new"},
-      {"rm -r d", "echo host >d/g"},       {"touch d/new", "rm -r d; ln -s ../outside d"},
-      {"rm -r d; touch d", "touch d/more"}};
+      {"echo task >f", "echo host >f"},
+      {"rm f", "echo host >>f"},
+      {"echo task >>f", "rm f"},
+      {"echo task >new", "echo host >new"},
+      {"rm -r d", "echo host >d/g"},
+      {"touch d/new", "rm -r d; ln -s ../outside d"},
+      {"rm -r d; touch d", "touch d/more"},
+      {"rm -r d", "mv e d/"},
+      {"echo task >>d/g", "mv d old; mv e d"},
+      {"echo task >>f; mv d/g d/h", "rm f; touch d/other"}};
   for (const auto& [inside, on_host] : races) {
     for (const bool while_running : {true, false}) {
-      host("find . -mindepth 1 -delete; echo old >f; mkdir d; echo old >d/g");
+      host(
+          "find . -mindepth 1 -delete; echo old >f; mkdir d e; echo old >d/g; echo other >e/g; "
+          "sleep 0.02");
       const std::string id = detach({});
       stockade({"exec", id, "--", "sh", "-c", inside});
       if (while_running) host(format("sleep 0.02; {}", on_host));
@@ -164,10 +172,53 @@ TEST_F(Apply, NewerWorkOnTheHostIsNeverLost) {
       const std::string before = listing(base_ + "/workspace");
       EXPECT_EQ(stockade({"apply", id}).code, 1)
           << inside << " | " << on_host << " | " << while_running;
+      EXPECT_EQ(stockade({"diff", "--patch", id}).code, 1);
+      stockade({"resume", id, "--", "true"});
+      EXPECT_EQ(stockade({"apply", id}).code, 1) << "resumed: " << inside << " | " << on_host;
       EXPECT_EQ(listing(workspace_), before);
     }
   }
   EXPECT_EQ(host("ls ../outside"), "");
+}
+
+TEST_F(Apply, AResumedTaskKnowsWhatWasAppliedAndWhatWasNot) {
+  const std::string id = task({}, "echo 1 >a; touch b; echo task >.envrc");
+  stockade({"wait", id});
+  host("echo host >.envrc");
+  EXPECT_EQ(stockade({"apply", id}).code, 0);
+  host("rm b");
+  stockade({"resume", id, "--", "sh", "-c", "echo 2 >>a"});
+  EXPECT_EQ(stockade({"apply", "--protected", id}).code, 1);
+  EXPECT_EQ(stockade({"apply", id}).code, 0);
+  EXPECT_EQ(host("cat a .envrc; ls"), "1\n2\nhost\na\n");
+  EXPECT_TRUE(
+      refused(stockade({"fork", id, "--hide", "a", "--", "cat", "a"}), {"its own version"}));
+  EXPECT_TRUE(contains(stockade({"rm", id}).err, "unapplied changes"));
+}
+
+TEST_F(Apply, ARefreshedIndexIsNoConflictButStagedWorkIs) {
+  make_repository();
+  for (const bool stages : {false, true}) {
+    const std::string id = task({}, format("echo more >>tracked; {} commit -qam next", kGit));
+    stockade({"wait", id});
+    host(stages ? "touch staged; git add staged" : "touch .git/index");
+    EXPECT_EQ(stockade({"apply", id}).code, stages ? 1 : 0);
+  }
+}
+
+TEST_F(Apply, WhatIsTooLargeOrTooDeepIsHeldBackAndTheRestApplies) {
+  const std::string id =
+      task({}, "touch a; truncate -s 17G huge; mkdir -p $(seq 300 | sed 's/.*/d/' | paste -sd/)");
+  EXPECT_TRUE(contains(stockade({"apply", id}).out, "oversized huge"));
+  EXPECT_EQ(host("ls"), "a\n");
+}
+
+TEST_F(Apply, ADetachedApplyThatConflictsIsReportedByTheNextCommand) {
+  const std::string id = detach({"--apply"}, "read line; echo task >f");
+  host("sleep 0.02; echo host >f");
+  Child(launch({world().stockade(), "attach", id})).finish("go\n");
+  EXPECT_TRUE(eventually([] { return stray_processes().empty(); }));
+  EXPECT_TRUE(contains(stockade({"ps"}).err, "was not applied"));
 }
 
 TEST_F(Apply, ARemadeDirectoryHoldsOnlyWhatIsNewAndWhatWasHidden) {
