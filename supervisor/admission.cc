@@ -23,7 +23,7 @@ Admission::Admission(const Store& store, const RunRequest& request,
     return;
   }
   const auto holder = request.name.empty() ? std::nullopt : store.follow(name_link(request.name));
-  if (holder && !has_ended(holder->result().status) && store.is_claimed(holder->id())) {
+  if (holder && !has_ended(holder->result().status) && store.is_held(holder->id())) {
     throw Error(format("--name: the live task {} is called {}", holder->id(), request.name),
                 "choose another name, or cancel that task");
   }

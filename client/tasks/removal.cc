@@ -1,5 +1,7 @@
 // cancel, rm, gc and volumes.
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "client/commands.h"
@@ -28,8 +30,12 @@ std::vector<Result> cancel_all(const Tasks& tasks, const std::vector<std::string
                                Duration grace) {
   for (const std::string& id : ids) {
     const std::optional<TaskRecord> record = tasks.store().open_task(id);
-    const std::unique_ptr<Channel> channel = record ? Tasks::connect(*record) : nullptr;
-    if (channel) channel->send(request::kCancel, {{"grace_ms", grace.count()}});
+    // One that is only just starting has no socket yet.
+    while (record && !has_ended(tasks.state_of(*record).status)) {
+      const std::unique_ptr<Channel> channel = Tasks::connect(*record);
+      if (channel && channel->send(request::kCancel, {{"grace_ms", grace.count()}})) break;
+      usleep(1000);
+    }
   }
   std::vector<Result> ended;
   for (const std::string& id : ids) {
@@ -86,7 +92,9 @@ int command::cancel(const Invocation& invocation, const Context& context) {
 int command::rm(const Invocation& invocation, const Context& context) {
   const Tasks tasks(context);
   const std::vector<std::string> ids = tasks.chosen_ids(invocation);
-  if (invocation.has("--force")) cancel_all(tasks, ids, {});
+  std::vector<std::string> live = ids;  // The record of an ended one may be past reading.
+  std::erase_if(live, [&](const std::string& id) { return !tasks.store().is_claimed(id); });
+  if (invocation.has("--force")) cancel_all(tasks, live, {});
   std::vector<Removed> removed;
   for (const std::string& id : ids) {
     const std::optional<TaskRecord> record = tasks.store().open_task(id);
