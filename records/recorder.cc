@@ -32,6 +32,7 @@ Recorder::Recorder(const TaskRecord& record, Result result, Object fields)
   fields.insert(fields.begin(), {{"format", kJournalFormat}, {"task", record.id()}});
   note("created", std::move(fields));
   note("transition", {{"to", status_name(result_.status)}, {"result", result_.to_value()}});
+  record_.forget_result();
 }
 
 Recorder::Recorder(const TaskRecord& record)
@@ -47,7 +48,6 @@ void Recorder::move_to(Result result) {
   if (has_ended(result.status)) result.ended = utc_text(now_nanoseconds());
   note("transition", {{"from", from}, {"to", to}, {"result", result.to_value()}});
   result_ = std::move(result);
-  record_.save(result_);
 }
 
 // The walks may be long and deep, so a child does them.

@@ -50,14 +50,18 @@ Result TaskRecord::result() const {
   }
 }
 
-// If the disk is full, an old result must not stand in for the journal's.
+// On a full disk the journal's will do.
 void TaskRecord::save(const Result& result) const {
   try {
     replace_file(fd(), kResultFile, to_byte_json(result.to_value()));
   } catch (const Error& error) {
     if (error.code() != ENOSPC && error.code() != EDQUOT) throw;
-    remove_tree(fd(), kResultFile);
+    forget_result();
   }
+}
+
+void TaskRecord::forget_result() const {
+  remove_tree(fd(), kResultFile);
 }
 
 Fd TaskRecord::layers() const {

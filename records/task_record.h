@@ -34,10 +34,11 @@ class TaskRecord {
   // Makes it not whole, which needs no free space.
   void disown() const;
 
-  // From result.json, or if that is lost, from the journal.
+  // From result.json, which a sealed task has so that listing is quick; else from the journal.
   Result result() const;
   Result journalled_result() const;
   void save(const Result& result) const;
+  void forget_result() const;
 
   Fd layers() const;
   // The sealed list; or a new one, if none could be stored.

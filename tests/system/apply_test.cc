@@ -82,15 +82,11 @@ TEST_F(Apply, RandomOperationsGiveWhatRunningInPlaceGives) {
 
 TEST_F(RootApply, SoTheyDoWhereTheWorkspaceIsReallyCopied) {
   host("mkdir ../disk; cd ../disk; mkdir l u w m");
-  const Words on_overlay = {
-      "unshare",
-      "-m",
-      "sh",
-      "-ec",
+  const std::string script =
       "cd ../disk; mount -t overlay -o lowerdir=l,upperdir=u,workdir=w none m; export "
       "STOCKADE_HOME=$PWD/m; "
-      "cd ../workspace; \"$@\"; $1 show --json last | grep -q copied; sleep 0.1",
-      "sh"};
+      "cd ../workspace; \"$@\"; $1 show --json last | grep -q copied; sleep 0.1";
+  const Words on_overlay = {"unshare", "-m", "sh", "-ec", script, "sh"};
   for (unsigned seed = 1; seed <= 6; ++seed)
     ASSERT_NO_FATAL_FAILURE(expect_same_as_in_place(seed, on_overlay));
 }

@@ -35,7 +35,7 @@ TEST_F(Confinement, NeitherTheCommandNorInitHasACapability) {
   for (const char* process : {"self", "1"}) {
     EXPECT_TRUE(
         printed(run(format("grep -E '^(Cap|NoNewPrivs)' /proc/{}/status | cut -f2", process)),
-                none + none + none + none + none + "1\n"));
+                format("{0}{0}{0}{0}{0}1\n", none)));
   }
 }
 

@@ -223,7 +223,7 @@ TEST_F(Lifecycle, ATaskWhoseSupervisorDiedOrWhoseHostWentDownIsLost) {
     if (loses_claim)
       host(
           "cd ../state; for c in $(cat live/*); do rmdir $c/task 2>/dev/null || true; rmdir $c || "
-          "true; done; rm live/* tasks/$(readlink index/last)/result.json");
+          "true; done; rm live/* ");
     EXPECT_EQ(report({"show", "n"})["status"].text(), "lost");
     EXPECT_EQ(stockade({"wait", "n"}).code, 125);
     EXPECT_TRUE(contains(stockade({"verify", "n"}).err, "incomplete"));
