@@ -36,6 +36,7 @@ void catch_up(const Invocation& invocation, const Context& context) {
 }
 
 int dispatch(const std::vector<std::string>& words) {
+  if (!words.empty() && words[0] == "run") SupervisorLink::start_spare();
   Invocation invocation;
   try {
     invocation = parse_command_line(words);

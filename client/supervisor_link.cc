@@ -56,6 +56,11 @@ SupervisorLink spawn(const std::vector<std::string>& arguments,
   return {Channel(std::move(ours)), pid};
 }
 
+std::optional<SupervisorLink>& spare() {
+  static std::optional<SupervisorLink> link;
+  return link;
+}
+
 bool is_pure_cgroup_v2() {
   struct statfs status{};
   return statfs("/sys/fs/cgroup", &status) == 0 && status.f_type == CGROUP2_SUPER_MAGIC;
@@ -64,7 +69,16 @@ bool is_pure_cgroup_v2() {
 }  // namespace
 
 SupervisorLink SupervisorLink::start() {
-  return spawn({sibling_program(kSupervisor)}, {});
+  std::optional<SupervisorLink> ready = std::exchange(spare(), std::nullopt);
+  return ready ? std::move(*ready) : spawn({sibling_program(kSupervisor)}, {});
+}
+
+void SupervisorLink::start_spare() {
+  try {
+    spare() = start();
+  } catch (const Error&) {
+    spare().reset();  // The real start will say why.
+  }
 }
 
 std::optional<SupervisorLink> SupervisorLink::start_in_scope() {
@@ -86,7 +100,10 @@ std::optional<SupervisorLink> SupervisorLink::start_in_scope() {
     SupervisorLink link = spawn(arguments, {"XDG_RUNTIME_DIR=" + runtime});
     link.owns_scope = true;
     link.channel.send(request::kHello);
-    if (link.channel.receive()) return link;
+    if (link.channel.receive()) {
+      spare().reset();
+      return link;
+    }
     link.wait_until_gone();
   }
   return std::nullopt;

@@ -15,7 +15,11 @@ struct SupervisorLink {
   pid_t pid;
   bool owns_scope = false;
 
+  // Takes the spare, if there is one.
   static SupervisorLink start();
+  // Starts one ahead of need, so that it loads while the command line is parsed. If it is never
+  // used, it ends when this process does.
+  static void start_spare();
   // In a cgroup that systemd delegates to it. Empty where there is no systemd to ask, or it
   // declines.
   static std::optional<SupervisorLink> start_in_scope();

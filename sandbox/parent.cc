@@ -1,6 +1,8 @@
 #include "sandbox/parent.h"
 
 #include <poll.h>
+#include <sched.h>
+#include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,6 +16,27 @@
 
 namespace stockade {
 
+namespace {
+
+// As vfork: this process waits until the child has executed or ended. Copying its memory, only for
+// the exec to throw that away, would be a good part of a task's start.
+pid_t start_in_shared_memory(std::function<int()> body) {
+  constexpr size_t kStackSize = 8 << 20;  // execvp keeps a script's arguments on it.
+  void* stack = mmap(nullptr, kStackSize, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+  if (stack == MAP_FAILED) throw Error::from_errno(errno, "make a stack for the command");
+  char** const own_environment = environ;
+  const pid_t pid =
+      check(clone([](void* call) { return (*static_cast<std::function<int()>*>(call))(); },
+                  static_cast<char*>(stack) + kStackSize, CLONE_VM | CLONE_VFORK | SIGCHLD, &body),
+            "start the command");
+  environ = own_environment;
+  munmap(stack, kStackSize);
+  return pid;
+}
+
+}  // namespace
+
 CommandParent::CommandParent(const Plan& plan, Channel& supervisor)
     : supervisor_(supervisor), children_(receive_signals({SIGCHLD})) {
   Message request = supervisor.expect(to_init::kSpawn);
@@ -22,8 +45,8 @@ CommandParent::CommandParent(const Plan& plan, Channel& supervisor)
   const Command command{body["arguments"].texts(), body["environment"].texts(),
                         body["directory"].text(), Stdio::from(body["stdio"])};
   if (command.stdio.has_terminal()) terminal_ = open_terminal(command.stdio);
-  const pid_t pid = check(fork(), "start the command");
-  if (pid == 0) _exit(become_command(plan, command, request.fds, terminal_, supervisor));
+  const pid_t pid = start_in_shared_memory(
+      [&] { return become_command(plan, command, request.fds, terminal_, supervisor); });
   if (!command.arguments.empty()) command_ = pid;
 }
 
