@@ -2,7 +2,8 @@
 
 // Asio does not notice if it fails to watch its timerfd, and then no time limit would ever strike.
 // Without one, timers are the time-out of epoll_wait.
-#define BOOST_ASIO_DISABLE_TIMERFD
+#include <boost/asio/detail/config.hpp>
+#undef BOOST_ASIO_HAS_TIMERFD
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>

@@ -41,8 +41,7 @@ std::vector<Step> set_up_steps(const std::vector<Step>& all) {
   std::vector<Step> steps;
   bool is_making_interrupter = false;
   for (auto step = begins; step < executes; ++step) {
-    // Asio ignores failures of the eventfd by which other threads, of which there are none, wake
-    // it.
+    // Asio ignores failures of the eventfd that other threads would wake it by. There are none.
     if (step->process == kSupervisor) {
       is_making_interrupter = step->call == "eventfd2" ||
                               (is_making_interrupter && is_one_of(step->call, "epoll_ctl write"));

@@ -207,16 +207,16 @@ TEST_F(Files, HidingADirectoryOfManyFilesTakesOneMark) {
 
 TEST_F(Files, ALinkPlantedInTheWorkspaceDoesNotSteerAGrant) {
   host("ln -s ../outside out");
-  host("ln -s workspace ../alias; mkdir ../shared; ln -s ../outside ../shared/cache");
+  host("ln -s workspace ../alias; mkdir ../granted; ln -s ../outside ../granted/cache");
   for (const Words& flags :
        std::vector<Words>{{"--write", "out"},
                           {"--workspace", "../alias", "--write", "out"},
                           {"--read", base_ + "/alias/out"},
                           {"--mode", "none", "--write", "out"},
-                          {"--write", "../shared", "--write", "../shared/cache:/c"},
+                          {"--write", "../granted", "--write", "../granted/cache:/c"},
                           {"--result", "out/r"},
                           {"--result", "out/r", "--memory", "bad"},
-                          {"--write", "../shared", "--result", "../shared/cache/r"}}) {
+                          {"--write", "../granted", "--result", "../granted/cache/r"}}) {
     EXPECT_TRUE(refused(run(flags, "touch out/x"), {"is a link that leads out of"}))
         << join(flags, " ");
   }
