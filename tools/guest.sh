@@ -57,7 +57,7 @@ make_disk() {
   cp build/tests/{tests,probe} "$root$PWD/build/tests"
   printf '%s\n' "$1" >"$root/script"
   cat >"$root/start" <<START
-export PATH=/usr/sbin:/usr/bin GTEST_COLOR=no
+export PATH=/usr/sbin:/usr/bin GTEST_COLOR=no STOCKADE_TEST_SEEDS=2
 mount -t proc none /proc
 mount -t sysfs none /sys
 mount -t cgroup2 none /sys/fs/cgroup
@@ -78,7 +78,7 @@ START
 [[ -d $kernel ]] || fetch_kernel
 make_initramfs
 make_disk "$1"
-timeout 25m qemu-system-x86_64 -accel tcg -smp 2 -m 2G -nic none -no-reboot \
+timeout 40m qemu-system-x86_64 -accel tcg -smp 2 -m 2G -nic none -no-reboot \
   -display none -monitor none -serial stdio \
   -kernel "$kernel/vmlinuz" -initrd "$work/initramfs.cpio" \
   -append 'console=ttyS0 loglevel=1 panic=-1 mitigations=off' \

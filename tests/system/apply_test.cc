@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "common/caller.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "tests/support/fixture.h"
@@ -12,6 +13,11 @@ namespace {
 
 constexpr const char* kGit =
     "git -c user.name=test -c user.email=test@example.org -c init.defaultBranch=main";
+
+// An emulated machine asks for fewer.
+unsigned seeds() {
+  return parse_number<unsigned>(environment_variable("STOCKADE_TEST_SEEDS")).value_or(30);
+}
 
 std::string random_operations(std::mt19937& random, int count) {
   const auto path = [&] {
@@ -76,7 +82,7 @@ using RootApply = Apply;
 using ApplyFaults = Apply;
 
 TEST_F(Apply, RandomOperationsGiveWhatRunningInPlaceGives) {
-  for (unsigned seed = 1; seed <= 30; ++seed)
+  for (unsigned seed = 1; seed <= seeds(); ++seed)
     ASSERT_NO_FATAL_FAILURE(expect_same_as_in_place(seed));
 }
 
@@ -87,7 +93,7 @@ TEST_F(RootApply, SoTheyDoWhereTheWorkspaceIsReallyCopied) {
       "STOCKADE_HOME=$PWD/m; "
       "cd ../workspace; \"$@\"; $1 show --json last | grep -q copied; sleep 0.1";
   const Words on_overlay = {"unshare", "-m", "sh", "-ec", script, "sh"};
-  for (unsigned seed = 1; seed <= 6; ++seed)
+  for (unsigned seed = 1; seed <= seeds() / 5 + 1; ++seed)
     ASSERT_NO_FATAL_FAILURE(expect_same_as_in_place(seed, on_overlay));
 }
 

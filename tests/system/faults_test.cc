@@ -43,9 +43,10 @@ std::vector<Step> set_up_steps(const std::vector<Step>& all) {
   for (auto step = begins; step < executes; ++step) {
     // Asio ignores failures of the eventfd that other threads would wake it by. There are none.
     if (step->process == kSupervisor) {
-      is_making_interrupter = step->call == "eventfd2" ||
-                              (is_making_interrupter && is_one_of(step->call, "epoll_ctl write"));
-      if (is_making_interrupter && step->call != "eventfd2") continue;
+      is_making_interrupter =
+          step->call == "eventfd2" ||
+          (is_making_interrupter && is_one_of(step->call, "epoll_create1 epoll_ctl write"));
+      if (is_making_interrupter && step->call == "write") continue;
     }
     const bool is_set_up = step->process == kSupervisor ? step < hands_over
                            : step->process == kInit     ? step <= forks
