@@ -77,6 +77,11 @@ std::vector<Verb> verbs_for_tasks() {
        0,
        kMany,
        {{"--grace", "DURATION", "Between SIGTERM and SIGKILL (default 5s); may be 0"}, kLabel}},
+  };
+}
+
+std::vector<Verb> verbs_for_files() {
+  return {
       {"cp", "ID:PATH PATH | PATH ID:PATH", "Copy out of a task, or into a live one", command::cp,
        2, 2},
       {"diff",
@@ -156,7 +161,8 @@ std::vector<Verb> verbs_that_examine() {
 
 std::vector<Verb> make_verbs() {
   std::vector<Verb> all;
-  for (const auto group : {verbs_that_start_programs, verbs_for_tasks, verbs_that_examine}) {
+  for (const auto group :
+       {verbs_that_start_programs, verbs_for_tasks, verbs_for_files, verbs_that_examine}) {
     for (Verb& verb : group()) all.push_back(std::move(verb));
   }
   return all;

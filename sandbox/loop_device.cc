@@ -41,7 +41,8 @@ Fd make_ext4_image(int directory, const std::string& name, uint64_t size) {
 
 Mount mount_ext4_image(Fd image) {
   lock(image.get(), LOCK_EX);  // The device holds the open file, and so this lock.
-  const Fd control = open_at(AT_FDCWD, "/dev/loop-control", O_RDWR);
+  const Fd control = open_if_present(AT_FDCWD, "/dev/loop-control", O_RDWR);
+  if (!control) throw Error("this host has no loop devices", "load the loop module");
   const loop_config config{.fd = static_cast<uint32_t>(image.get()),
                            .info = {.lo_flags = LO_FLAGS_AUTOCLEAR}};
   for (;;) {

@@ -20,6 +20,7 @@ guest_only='CgroupsV2.*:Systemd.*'
 # What is left out of the guest does not depend on the kernel, or would take hours there.
 in_guest='*Confinement.*:Syscalls.*:*Files.*:Endings.*:Budgets.*:Cgroups*:Network.*:Terminal.*:Leftovers.*:*Hosts.*'
 in_guest+=':*Lifecycle.*:*Apply.*:Snapshots.*:*Disks.*:Checks.*'
+not_in_guest='NoCgroups.*:Apply.NewerWork*'
 
 run_pass() {
   case $1 in
@@ -27,9 +28,9 @@ run_pass() {
     user) build/tests/tests --ordinary-user --gtest_filter="${pattern:-*}-Root*:Cgroups.*:$guest_only" ;;
     guest)
       tools/guest.sh "
-        build/tests/tests --gtest_filter='${pattern:-$in_guest}-User*:NoCgroups.*:Systemd.*' || failed=1
+        build/tests/tests --gtest_filter='${pattern:-$in_guest}-User*:Systemd.*:$not_in_guest' || failed=1
         build/tests/tests --ordinary-user --delegate \
-          --gtest_filter='${pattern:-$in_guest:Systemd.*}-Root*:NoCgroups.*' || failed=1
+          --gtest_filter='${pattern:-$in_guest:Systemd.*}-Root*:$not_in_guest' || failed=1
         test -z \"\$failed\""
       ;;
   esac
