@@ -52,10 +52,12 @@ class Terminal : public Scratch {
     return before;
   }
 
-  static void await_sleep(const std::string& state) {
+  static void await_sleep(const std::string& state) { await_process("sleep", state); }
+
+  static void await_process(const std::string& program, const std::string& state) {
     ASSERT_TRUE(eventually([&] {
       const std::string all = stray_processes();
-      const size_t name = all.find(" sleep\n");
+      const size_t name = all.find(" " + program + "\n");
       if (name == std::string::npos) return false;
       return status_field(std::stoi(all.substr(all.rfind(' ', name - 1))), "State")
           .starts_with(state);
@@ -126,6 +128,7 @@ TEST_F(Terminal, KeysActOnTheScriptAroundARunToo) {
     type("\x1a");
     see("Stopped");
     await_sleep("T");
+    await_process("stockade", "T");  // It stops last, and an fg in that instant can be missed.
     type("fg\n");
     await_sleep("S");
     type("\x03");
