@@ -3,6 +3,7 @@ records = declare_dependency(
     'control_socket.cc',
     'definition.cc',
     'files/baseline.cc',
+    'files/census.cc',
     'files/changes.cc',
     'files/git_head.cc',
     'files/root.cc',

@@ -6,6 +6,7 @@
 #include "common/process.h"
 #include "common/tree.h"
 #include "records/files/baseline.h"
+#include "records/files/census.h"
 
 namespace stockade {
 
@@ -65,6 +66,7 @@ void Recorder::store_changes() {
                              change);
       }
       baseline.save(layers.get());
+      remove_tree(layers.get(), Census::kFile);
       replace_file(record_.fd(), kChangeList, to_text(changes));
       return Value(changes.size());
     });

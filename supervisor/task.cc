@@ -5,6 +5,7 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "policies/document.h"
+#include "records/files/census.h"
 #include "records/files/snapshot.h"
 #include "records/retention.h"
 #include "supervisor/environment.h"
@@ -161,6 +162,9 @@ void Task::begin_record() {
 
 void Task::start() {
   signals_ = receive_signals({SIGTERM, SIGINT, SIGHUP});
+  // A command that is over at once is spared the cost.
+  census_timer_.after(std::chrono::milliseconds(request_.detached ? 0 : 10),
+                      [this] { take_census(); });
   enclosure_->start(record_->fd(), request_.detached ? nullptr : &client_);
   has_started_ = true;
   inherited_.close();
@@ -174,6 +178,25 @@ void Task::start() {
   if (request_.detached) return;
   client_watch_ = std::make_unique<Watch>(loop_, client_.fd());
   client_watch_->when_readable([this] { hear_client(); });
+}
+
+void Task::take_census() {
+  constexpr uint64_t kLargest = 4 << 20;
+  const uint64_t room = std::min(kLargest, policy_.limits.disk.value_or(UINT64_MAX) / 64);
+  if (enclosure_->files().roots().empty()) return;
+  census_ = std::make_unique<Process>(Process::start([&] {
+    close_all_but(enclosure_->layers());
+    Census::take(enclosure_->files().roots(), request_.caller, enclosure_->layers(), room);
+    return 0;
+  }));
+  census_watch_ = std::make_unique<Watch>(loop_, census_->fd());
+  census_watch_->when_readable([this] { end_census(); });
+}
+
+void Task::end_census() {
+  census_timer_.cancel();
+  census_watch_.reset();
+  census_.reset();
 }
 
 // The client that started the task may only send it signals.
@@ -201,6 +224,7 @@ Result Task::conclude() {
   } catch (...) {
     enclosure_->fail(Status::kError, current_error());
   }
+  end_census();
   enclosure_->await_end();
   control_->end_execs();
   Result result = described(enclosure_->conclude());

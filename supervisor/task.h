@@ -30,6 +30,8 @@ class Task {
   void refuse_to_hide_inherited_files() const;
   void begin_record();
   void start();
+  void take_census();
+  void end_census();
   void hear_client();
   void cancel(const std::string& reason, Duration grace);
   Result conclude();
@@ -61,6 +63,9 @@ class Task {
   std::unique_ptr<Recorder> recorder_;
   std::unique_ptr<Control> control_;
   std::unique_ptr<Check> check_;
+  Timer census_timer_{loop_};
+  std::unique_ptr<Process> census_;
+  std::unique_ptr<Watch> census_watch_;
   Fd signals_;
   std::unique_ptr<Watch> signal_watch_;
   std::unique_ptr<Watch> client_watch_;

@@ -12,6 +12,7 @@
 #include "common/text.h"
 #include "common/tree.h"
 #include "records/files/baseline.h"
+#include "records/files/census.h"
 
 namespace stockade {
 namespace {
@@ -44,6 +45,7 @@ class Comparer {
         host_({}, open_at(AT_FDCWD, root_.source, O_PATH | O_DIRECTORY), {}, definition.caller,
               false),
         baseline_(layers),
+        census_(layers),
         changes_(changes) {
     if (!root_.is_real_copy) return;
     const std::string text = read_file(layers, root_.manifest(), SIZE_MAX);
@@ -131,7 +133,7 @@ class Comparer {
                         known->inode != change.inode ||
                         (known->ctime != change.ctime && !change.found.is_directory());
     } else {
-      change.is_stale = theirs ? change.ctime > began_ || place.was_moved : original(path).exists();
+      change.is_stale = theirs ? change.ctime > began_ || place.was_moved : was_on_host(place);
       // A change of its entries sets both of a directory's times; a rename, only this one.
       place.was_moved = place.was_moved || (change.is_stale && theirs &&
                                             change.ctime > nanoseconds_of(theirs->status.st_mtim));
@@ -163,6 +165,11 @@ class Comparer {
     return change.wanted != Content::of(host_, theirs);
   }
 
+  bool was_on_host(const Place& place) {
+    return original(place.path).exists() ||
+           (place.parent_changed && census_.has(root_, place.path));
+  }
+
   Content original(const std::string& path) const {
     const auto directory = manifest_.find(parent_path(path));
     if (directory == manifest_.end()) return {};
@@ -191,6 +198,7 @@ class Comparer {
   View host_;
   Manifest manifest_;
   Baseline baseline_;
+  Census census_;
   Changes& changes_;
   std::vector<size_t> orphans_;
 };
