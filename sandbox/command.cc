@@ -60,11 +60,13 @@ int become_command(const Plan& plan, const Command& command, const std::vector<F
     umask(plan.umask);
     const bool landlock = !plan.nested && restrict_files_to_root();
     const Fd root = open_at(AT_FDCWD, "/", O_PATH);
+    const pid_t parent = getppid();
     const Fd listener = load_filter(plan.filter);
 
     std::vector<int> fds = {listener.get(), root.get()};
     if (terminal.master) fds.push_back(terminal.master.get());
-    if (!supervisor.send(from_init::kStarted, {{"landlock", landlock}}, fds)) return 125;
+    if (!supervisor.send(from_init::kStarted, {{"landlock", landlock}, {"parent", parent}}, fds))
+      return 125;
   } catch (...) {
     supervisor.send_failure(current_error());
     return 125;

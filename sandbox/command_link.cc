@@ -34,8 +34,9 @@ std::optional<CommandLink::Event> CommandLink::next_event() {
   if (!message) return std::nullopt;
   const Value& body = message->body;
   if (message->type == from_init::kStarted) {
-    return Event{Kind::kStarted, message->take_fd(0), message->take_fd(1),
-                 message->fds.size() > 2 ? message->take_fd(2) : Fd(), body["landlock"].flag()};
+    return Event{Kind::kStarted,          message->take_fd(0),
+                 message->take_fd(1),     message->fds.size() > 2 ? message->take_fd(2) : Fd(),
+                 body["landlock"].flag(), body["parent"].as<pid_t>()};
   }
   if (message->type == from_init::kStopped) return Event{Kind::kStopped};
   if (message->type == from_init::kPaused) return Event{Kind::kPaused};

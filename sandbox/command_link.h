@@ -27,6 +27,7 @@ class CommandLink {
     Fd root;
     Fd terminal;  // The pty's master, if the command has one.
     bool landlock = false;
+    pid_t parent = 0;
     int error = 0;
     Exit exit;
   };

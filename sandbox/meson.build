@@ -20,6 +20,7 @@ sandbox = declare_dependency(
     'sandbox.cc',
     'shepherd.cc',
     'skeleton.cc',
+    'strays.cc',
     'terminal.cc',
     implicit_include_directories: false,
     dependencies: [common, libcap],

@@ -24,8 +24,8 @@ inline constexpr std::string_view kTerminate = "terminate";
 
 namespace stockade::from_init {
 
-inline constexpr std::string_view kListening = "listening";     // [sockets], if ports are granted.
-inline constexpr std::string_view kStarted = "started";         // {landlock} [listener, root, pty]
+inline constexpr std::string_view kListening = "listening";  // [sockets], if ports are granted.
+inline constexpr std::string_view kStarted = "started";  // {landlock, parent} [listener, root, pty]
 inline constexpr std::string_view kExecFailed = "exec_failed";  // {code}
 inline constexpr std::string_view kPaused = "paused";
 inline constexpr std::string_view kStopped = "stopped";

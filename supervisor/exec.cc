@@ -59,7 +59,7 @@ Exec::Exec(EventLoop& loop, Enclosure& task, Recorder& recorder, Channel& client
       Streams::Options{.stdio = request.stdio,
                        .limit = policy_.limits.output,
                        .on_limit = [this] { stop(exhausted(Budget::kOutput, policy_.limits)); }},
-      client_, Job::Hooks{[] {}, [this] { finish(); }, on_failure});
+      client_, Job::Hooks{[] {}, [this] { round_up(); }, on_failure});
   job_->watch();
   if (policy_.limits.time) {
     timer_.after(*policy_.limits.time, [this] {
@@ -73,7 +73,18 @@ void Exec::stop(Result result) {
   decided_ = std::move(result);
   if (has_ended_) return;
   link_->channel().send(to_init::kTerminate);
-  timer_.after(5s, [this] { finish(); });  // The task may have stopped the shepherd.
+  timer_.after(1s, [this] { round_up(); });  // The task may have stopped the shepherd.
+}
+
+void Exec::round_up() {
+  if (has_ended_ || job_->exit() || !job_->has_started() || task_.is_ending()) return finish();
+  strays_.shepherd = job_->parent();
+  if (!decided_) {
+    decided_ = Result::failure(Status::kError,
+                               Error("the command's parent was killed, and so was the command"));
+  }
+  if (!strays_.kill_some(job_->root())) return finish();
+  timer_.after(1ms, [this] { round_up(); });
 }
 
 void Exec::drop_client() {
@@ -95,13 +106,8 @@ void Exec::finish() {
     decided_ = Result::failure(Status::kCancelled, Error("the task ended first"));
   Result result = decided_.value_or(Result());
   result.command_started = job_->has_started();
-  const bool is_accounted_for =
-      job_->exit() || result.status == Status::kCancelled || (decided_ && !job_->has_started());
-  if (!is_accounted_for) {
-    result = Result::failure(
-        Status::kError,
-        Error("the command's parent was killed or stopped, so some of its processes may live on",
-              "cancel the task to be sure"));
+  if (!decided_ && !job_->exit()) {
+    result = Result::failure(Status::kError, Error("the command's parent was killed"));
   } else if (!decided_) {
     job_->describe_exit(result);
   } else if (job_->has_started()) {

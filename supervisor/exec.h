@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "records/recorder.h"
+#include "sandbox/strays.h"
 #include "supervisor/enclosure.h"
 
 namespace stockade {
@@ -25,6 +26,8 @@ class Exec {
  private:
   // The first call decides the result, and has the whole tree killed.
   void stop(Result result);
+  // Finishes, once whatever the shepherd can no longer answer for has been killed.
+  void round_up();
   void finish();
 
   const Enclosure& task_;
@@ -35,6 +38,7 @@ class Exec {
   std::optional<Result> decided_;
   bool has_ended_ = false;
   std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
+  Strays strays_;
   std::unique_ptr<Process> outsider_;
   std::unique_ptr<CommandLink> link_;
   std::unique_ptr<Job> job_;

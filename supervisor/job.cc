@@ -51,6 +51,7 @@ bool Job::take_event() {
   switch (event->kind) {
     case Kind::kStarted:
       has_landlock_ = event->landlock;
+      parent_ = event->parent;
       root_ = std::move(event->root);
       denials_ = std::make_unique<SyscallDenials>(loop_, std::move(event->held_calls), policy_);
       streams_.start(std::move(event->terminal), client_);

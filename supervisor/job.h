@@ -37,6 +37,7 @@ class Job {
   Streams& streams() { return streams_; }
   bool has_started() const { return denials_ != nullptr; }
   int root() const { return root_.get(); }  // The sandbox's "/".
+  pid_t parent() const { return parent_; }  // As the task sees it.
   bool has_landlock() const { return has_landlock_; }
   const std::optional<Exit>& exit() const { return exit_; }
   std::vector<Denial> denials() const {
@@ -63,6 +64,7 @@ class Job {
   std::unique_ptr<Watch> watch_;
   Fd root_;
   std::optional<Exit> exit_;
+  pid_t parent_ = 0;
   int exec_error_ = 0;
   bool has_landlock_ = false;
   bool client_knows_of_stop_ = false;

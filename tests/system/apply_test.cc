@@ -154,6 +154,8 @@ TEST_F(Apply, NewerWorkOnTheHostIsNeverLost) {
       {"echo task >f", "echo host >f"},
       {"rm f", "echo host >>f"},
       {"echo task >>f", "rm f"},
+      {"sed -i s/old/task/ f", "rm f"},
+      {"echo task >>d/g; rm f", "rm d/g"},
       {"echo task >new", "echo host >new"},
       {"rm -r d", "echo host >d/g"},
       {"touch d/new", "rm -r d; ln -s ../outside d"},
@@ -251,6 +253,21 @@ TEST_F(Apply, IgnoredPathsAreOneLineAndAreNotWritten) {
   EXPECT_EQ(host("ls"), "forced.log\nkeep.log\n");
   EXPECT_EQ(stockade({"apply", "--ignored", id}).code, 0);
   EXPECT_EQ(host("ls -A node_modules/p | wc -l"), "50\n");
+}
+
+TEST_F(Apply, WhatNpmInstallsIsOneLineAndTheEditIsWritten) {
+  write(".gitignore", "node_modules/\npackage-lock.json\n");
+  write("../outside/package/package.json", R"({"name": "dep", "version": "1.0.0"})");
+  write("../outside/package/index.js", "module.exports = 42\n");
+  write("package.json", R"({"dependencies": {"dep": "file:dep.tgz"}})");
+  host("tar -czf dep.tgz -C ../outside package; git init -q");
+  const std::string id = task({},
+                              "npm install --offline --no-audit --no-package-lock >&2 && node -p "
+                              "'require(\"dep\")' >answer");
+  EXPECT_TRUE(printed(
+      stockade({"apply", id}),
+      "added     answer\nignored   node_modules (3 changes; written only with --ignored)\n"));
+  EXPECT_EQ(host("cat answer; ls"), "42\nanswer\ndep.tgz\npackage.json\n");
 }
 
 TEST_F(Apply, PathsThatRunCodeOnTheHostAreFlaggedAndHeldBack) {

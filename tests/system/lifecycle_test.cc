@@ -143,7 +143,14 @@ TEST_F(Lifecycle, AnExecThatTimesOutLosesItsTreeAndNothingElse) {
   abandoned.kill(SIGKILL);
   abandoned.finish();
   EXPECT_TRUE(eventually([] { return !contains(stray_processes(), "tail"); }));
-  EXPECT_EQ(exec(id, {}, "kill -KILL $PPID; sleep 999").code, 125);
+  for (const auto& [signal, code] : {std::pair{"KILL", 125}, {"STOP", 124}}) {
+    const std::string script =
+        format("(setsid tail -f /dev/null &); kill -{} $PPID; tail -f /dev/null", signal);
+    EXPECT_EQ(exec(id, {"--time", "3"}, script).code, code);
+    EXPECT_FALSE(contains(stray_processes(), "tail"));
+    EXPECT_TRUE(printed(
+        exec(id, {"--time", "20"}, "rm beats; until test -e beats; do sleep 0.05; done"), ""));
+  }
 
   Child cut_off(launch(
       {world().stockade(), "exec", id, "--", "sh", "-c", "trap '' TERM; echo ready; sleep 999"}));

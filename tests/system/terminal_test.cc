@@ -69,6 +69,29 @@ class Terminal : public Scratch {
   std::string screen_;
 };
 
+TEST_F(Terminal, ADetachedShellCanBeAttachedToLeftAndAttachedToAgain) {
+  const std::string id = detach({"--tty", "--env", "PS1=inner> "}, "exec bash --norc --noediting");
+  const std::string attach = format("{} attach {}; echo le''ft $?\n", world().stockade(), id);
+  type(attach);
+  see("inner> ");
+  type("kept=4''2; sleep 99\n");
+  await_sleep("S");
+  type("\x03");
+  see("inner> ");
+  const winsize size{50, 132};
+  ioctl(master_.get(), TIOCSWINSZ, &size);
+  type("until stty size | grep 132; do sleep 0.1; done\n");
+  see("50 132\r\ninner> ");
+  type("\x1d");
+  see("left 0\r\n");
+  EXPECT_EQ(report({"show", id})["status"].text(), "running");
+
+  type(attach);
+  see("50 132\r\ninner> ");
+  type("exit $kept\n");
+  see("left 42\r\n");
+}
+
 TEST_F(Terminal, AShellInsideHasJobControlAndSeesResizes) {
   type("$S --env PS1='inner''> ' -- bash --norc --noediting\n");
   see("inner> ");
