@@ -30,7 +30,7 @@ add_project_arguments(
   language: 'cpp',
 )
 
-# The programs are static: loading shared libraries would take longer than building a sandbox.
+# All programs but the gateway are static: loading shared libraries would take longer than building a sandbox.
 seccomp = dependency('libseccomp', static: true)
 libcap = dependency('libcap', static: true)
 sodium = dependency('libsodium', static: true)
@@ -55,14 +55,14 @@ subdir('client')
 program_directory = get_option('libexecdir') / 'stockade'
 programs = []
 foreach name, parts : {
-  'stockade': ['client/main.cc', client],
-  'stockade-supervisor': ['supervisor/main.cc', supervisor],
-  'stockade-gateway': ['gateway/main.cc', gateway],
-  'stockade-agent': ['runtime/main.cc', runtime],
+  'stockade': ['client/main.cc', client, '-static-pie'],
+  'stockade-supervisor': ['supervisor/main.cc', supervisor, '-static-pie'],
+  'stockade-gateway': ['gateway/main.cc', gateway, ['-static-libstdc++', '-static-libgcc']],
+  'stockade-agent': ['runtime/main.cc', runtime, '-static-pie'],
 }
   programs += executable(name, parts[0],
     dependencies: parts[1],
-    link_args: ['-static-pie', '-Wl,--gc-sections,-z,relro,-z,now,-z,pack-relative-relocs'],
+    link_args: [parts[2], '-Wl,--gc-sections,-z,relro,-z,now,-z,pack-relative-relocs'],
     install: true,
     install_dir: program_directory,
   )

@@ -13,6 +13,7 @@ Action cp, checkpoint;
 Action diff, apply;
 Action rm, gc, volumes;
 Action verify, export_record, public_key;
-Action validate, digest, doctor;
+Action requests, grant, deny, revoke;
+Action validate, digest, why, doctor;
 
 }  // namespace stockade::command

@@ -18,6 +18,7 @@ void apply_flag(Policy& policy, const PolicyChoice::Flag& flag) {
   const Key& key = *flag.key;
   const std::string& text = flag.text;
   const std::string origin(key.flag);
+  if (!key.flag_means.empty()) return set_key(policy, key, key.flag_means, origin);
   if (key.binding.shape == Key::Shape::kSwitch) {
     if (text != "true" && text != "false") throw Error(origin + " takes no value", "leave it off");
     return set_key(policy, key, text == "true", origin);
@@ -28,6 +29,8 @@ void apply_flag(Policy& policy, const PolicyChoice::Flag& flag) {
   if (equals != std::string::npos) {
     return set_key(policy, key, Object{{text.substr(0, equals), text.substr(equals + 1)}}, origin);
   }
+  if (key.name != "process.env")
+    throw Error(format("{}: \"{}\" has no =", origin, text), format("write {}", key.placeholder));
   policy.process.env.erase(text);  // The flag wins over a value in a file.
   set_key(policy, *find_key("process.pass_env"), text, origin);
 }

@@ -41,6 +41,7 @@ class Examination {
     if (try_sandbox()) {
       try_budgets();
       try_files();
+      try_network();
     }
     return std::move(findings_);
   }
@@ -94,6 +95,16 @@ class Examination {
     note_optional("identity", result.enforced.identity == "distinct", "host ids of the task's own",
                   Error("tasks have your host uid and your groups", "run as root"));
     return true;
+  }
+
+  // The gateway makes up the name's address, and nothing is dialled.
+  void try_network() {
+    Policy policy = base_;
+    policy.network.allow = {Target::parse("granted.test")};
+    policy.network.inspect = true;
+    note("gateway", false,
+         trial(policy, "getent hosts granted.test >/dev/null && ! getent hosts other.test"),
+         "a granted name resolves, and another does not");
   }
 
   void try_budgets() {

@@ -45,6 +45,7 @@ Foreground::Foreground(Channel& supervisor, CallerTerminal& terminal)
 // If an error is unwinding, this ends the task, and with it the threads that copy its output.
 Foreground::~Foreground() {
   shutdown(supervisor_.fd(), SHUT_WR);
+  if (quiet_) quiet_.unlock();
 }
 
 std::optional<Message> Foreground::await_end(
@@ -52,14 +53,19 @@ std::optional<Message> Foreground::await_end(
   for (;;) {
     std::vector<pollfd> ready = {{supervisor_.fd(), POLLIN, 0},
                                  {signals_.get(), POLLIN, 0},
-                                 input_ ? input_->interest() : pollfd{-1, 0, 0}};
+                                 prompt_.is_up() ? pollfd{STDIN_FILENO, POLLIN, 0}
+                                 : input_        ? input_->interest()
+                                                 : pollfd{-1, 0, 0}};
     for (const OutputRelay& output : outputs_) ready.push_back(output.interest());
     const int timeout = input_ && input_->awaits_foreground() ? kForegroundCheckMs : -1;
     check(retry([&] { return poll(ready.data(), ready.size(), timeout); }), "wait for the task");
 
     auto next = ready.begin() + 3;
     for (OutputRelay& output : outputs_) output.advance(next++->revents);
-    if (input_) input_->advance(ready[2].revents != 0);
+    const bool has_answer = prompt_.is_up() && ready[2].revents;
+    if (has_answer) prompt_.read_answer();
+    if (quiet_ && !prompt_.is_up()) quiet_.unlock();
+    if (input_ && !prompt_.is_up()) input_->advance(ready[2].revents && !has_answer);
     if (ready[1].revents) hear_signal();
     if (ready[0].revents) {
       std::optional<Message> message = supervisor_.receive();
@@ -68,6 +74,8 @@ std::optional<Message> Foreground::await_end(
         connect_streams(*message);
       } else if (type == reply::kStarted) {
         on_started(*message);
+      } else if (type == reply::kQuestion) {
+        show(message->body["question"]);
       } else if (type == reply::kStopped) {
         command_is_stopped_ = true;
       } else {
@@ -87,9 +95,17 @@ void Foreground::connect_streams(Message& streams) {
   if (keyboard_) terminal_.copy_size_to(keyboard_.get());
   Fd sink = terminal_.stdio().is_terminal[0] ? duplicate(keyboard_.get()) : take(stream::kInput);
   input_ = std::make_unique<InputRelay>(terminal_, std::move(sink), take(stream::kUnread));
-  outputs_.emplace_back(take(stream::kOutput), STDOUT_FILENO);
-  outputs_.emplace_back(take(stream::kError), STDERR_FILENO);
-  outputs_.emplace_back(take(stream::kScreen), terminal_.screen());
+  outputs_.emplace_back(take(stream::kOutput), STDOUT_FILENO, screen_);
+  outputs_.emplace_back(take(stream::kError), STDERR_FILENO, screen_);
+  outputs_.emplace_back(take(stream::kScreen), terminal_.screen(), screen_);
+}
+
+void Foreground::show(const Value& question) {
+  if (!quiet_) quiet_.lock();
+  prompt_.show(question);
+  if (prompt_.is_up()) return;
+  quiet_.unlock();
+  if (input_) input_->advance(false);
 }
 
 void Foreground::hear_signal() {
@@ -130,6 +146,7 @@ void Foreground::signal_task(int signal) {
 }
 
 std::optional<Error> Foreground::finish() {
+  if (quiet_) quiet_.unlock();
   if (input_) input_->give_back_unread();
   // A signal that came as the task was ending was meant for the task.
   for (signalfd_siginfo late{}; read(signals_.get(), &late, sizeof late) > 0;) {

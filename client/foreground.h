@@ -3,8 +3,11 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <mutex>
+#include <shared_mutex>
 
 #include "client/input.h"
+#include "client/network/prompt.h"
 #include "client/output.h"
 #include "client/terminal.h"
 #include "common/channel.h"
@@ -28,12 +31,17 @@ class Foreground {
 
  private:
   void connect_streams(Message& streams);
+  void show(const Value& question);
   void hear_signal();
   void suspend_if_asked();
   void signal_task(int signal);
 
   Channel& supervisor_;
   CallerTerminal& terminal_;
+  Prompt prompt_{supervisor_, terminal_};
+  std::shared_mutex
+      screen_;  // Held alone while a question is up, so that the task cannot draw over it.
+  std::unique_lock<std::shared_mutex> quiet_{screen_, std::defer_lock};
   Fd signals_;
   Fd keyboard_;
   bool asked_to_suspend_ = false;

@@ -1,27 +1,56 @@
 #include "client/launch.h"
 
-#include "policies/config.h"
+#include "client/found.h"
+#include "client/network/wiring.h"
+#include "common/json.h"
 #include "policies/document.h"
+#include "policies/network/access.h"
 
 namespace stockade {
 
+namespace {
+
+void keep_secrets_out(const Secrets& secrets, const RunRequest& request) {
+  if (secrets.by_name.empty()) return;
+  secrets.keep_out_of(to_byte_json(request.policy), "the policy");
+  for (const std::string& entry : request.passed_environment)
+    secrets.keep_out_of(entry, "the variable " + entry.substr(0, entry.find('=')));
+  for (const auto* words : {&request.command, &request.checks, &request.labels}) {
+    for (const std::string& word : *words) secrets.keep_out_of(word, "the command line");
+  }
+}
+
+}  // namespace
+
 SupervisorLink launch(const Context& context, const Policy& policy, RunRequest request,
-                      const std::vector<int>& fds) {
+                      std::vector<int> fds) {
   const Config config = Config::load(context.home.config);
+  const Wiring wiring = wire(policy, config);
+  Secrets secrets = Secrets::fetch(wiring, config, context.caller);
+  if (policy.has_network() && Access(policy, wiring).reaches_beyond_loopback(false))
+    secrets.add_proxy(config);
+  request.policy = canonical_document(policy);
+  request.found = found_on_host(policy, context.caller, secrets.files);
+  if (policy.has_network()) request.wiring = wiring.to_value();
+  const std::map<std::string, std::string> placeholders = wiring.variables();
+  for (const std::string& name : policy.process.pass_env) {
+    const char* value = std::getenv(name.c_str());
+    if (value && !placeholders.contains(name))
+      request.passed_environment.push_back(format("{}={}", name, value));
+  }
+  keep_secrets_out(secrets, request);
+
   std::optional<SupervisorLink> scoped;
   if (config.cgroup_parent.empty()) scoped = SupervisorLink::start_in_scope();
   SupervisorLink link = scoped ? std::move(*scoped) : SupervisorLink::start();
 
-  request.policy = canonical_document(policy);
-  for (const std::string& name : policy.process.pass_env) {
-    if (const char* value = std::getenv(name.c_str()))
-      request.passed_environment.push_back(format("{}={}", name, value));
-  }
   request.caller = context.caller;
   request.home = context.home;
   request.cgroup_parent = config.cgroup_parent;
   request.owns_scope = link.owns_scope;
   request.retention = config.retention;
+  const Fd sealed = secrets.sealed();
+  fds.insert(fds.begin(), sealed.get());
   link.channel.send(request::kRun, request.to_object(), fds);
   return link;
 }

@@ -12,6 +12,6 @@ namespace stockade {
 // Starts a supervisor and gives it a task. This fills in what `request` takes from the policy, the
 // caller and the operator's settings. The supervisor's messages follow on the link.
 SupervisorLink launch(const Context& context, const Policy& policy, RunRequest request,
-                      const std::vector<int>& fds = {});
+                      std::vector<int> fds = {});
 
 }  // namespace stockade

@@ -25,10 +25,13 @@ void OutputRelay::advance(int events) {
 void OutputRelay::copy() {
   // Closing it tells the supervisor, and so the task, that nobody is reading.
   const Fd source = std::move(source_);
+  const bool is_screen = isatty(sink_) == 1;
   std::array<char, 65536> chunk;
   try {
     while (const size_t count = check(
                retry([&] { return read(source.get(), chunk.data(), chunk.size()); }), "read")) {
+      const auto turn =
+          is_screen ? std::shared_lock(screen_) : std::shared_lock<std::shared_mutex>();
       write_all(sink_, {chunk.data(), count});
     }
   } catch (const Error& error) {

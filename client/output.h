@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include <optional>
+#include <shared_mutex>
 #include <thread>
 
 #include "common/error.h"
@@ -14,7 +15,9 @@ namespace stockade {
 // thread, which a task that prints nothing never needs.
 class OutputRelay {
  public:
-  OutputRelay(Fd source, int sink) : source_(std::move(source)), sink_(sink) {}
+  // It shares `screen` while it writes to a terminal.
+  OutputRelay(Fd source, int sink, std::shared_mutex& screen)
+      : source_(std::move(source)), sink_(sink), screen_(screen) {}
   OutputRelay(const OutputRelay&) = delete;
   OutputRelay& operator=(const OutputRelay&) = delete;
   ~OutputRelay();
@@ -31,6 +34,7 @@ class OutputRelay {
 
   Fd source_;
   int sink_;
+  std::shared_mutex& screen_;
   std::thread thread_;
   std::optional<Error> failure_;
 };

@@ -85,8 +85,12 @@ class Run {
       plan.origin = {};
       started = Result::from(message.body["result"]);
     };
-    const std::optional<Message> last =
+    std::optional<Message> last =
         foreground_ ? foreground_->await_end(on_started) : link_->channel.receive();
+    if (last && last->type == reply::kStarted && last->body["is_setting_up"].flag()) {
+      on_started(*last);
+      last = link_->channel.receive();
+    }
     plan.origin = {};
     if (last && last->type == reply::kExists) return join_earlier(last->body["id"].text());
     is_detached_ = last && last->type == reply::kStarted;

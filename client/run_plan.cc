@@ -84,7 +84,9 @@ void inherit(RunPlan& plan, const Invocation& invocation, const Context& context
   for (const auto& [key, value] : earlier.labels)
     request.labels.push_back(format("{}={}", key, value));
 
-  const Policy base = inherited_policy(definition);
+  Policy base = inherited_policy(definition);
+  if (earlier.command_started || earlier.status == Status::kCheckpoint)
+    base.setup = {};  // Its work is in the files.
   plan.policy = resolve_policy(invocation.policy, context.caller, base);
   FilePolicy& files = plan.policy.files;
   const bool has_moved =

@@ -1,11 +1,9 @@
 #include "client/summary.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <csignal>
 
 #include "client/console.h"
+#include "client/host_program.h"
 #include "common/path.h"
 #include "common/text.h"
 
@@ -13,21 +11,6 @@ namespace stockade {
 namespace {
 
 constexpr size_t kMostDenialsShown = 8;
-
-// Where the caller's shell would find it; empty if nowhere.
-std::string find_on_host(const std::string& command, const Caller& caller) {
-  const auto if_executable = [&](const std::string& path) {
-    const std::string full = caller.expand(path);
-    return faccessat(AT_FDCWD, full.c_str(), X_OK, AT_EACCESS) == 0 ? full : "";
-  };
-  if (command.empty()) return {};
-  if (command.find('/') != std::string::npos) return if_executable(command);
-  const std::string search = environment_variable("PATH");
-  for (const std::string_view directory : split(search, ':')) {
-    if (std::string path = if_executable(join_path(directory, command)); !path.empty()) return path;
-  }
-  return {};
-}
 
 bool is_news(const Result& result) {
   // A shell is silent about these two as well.

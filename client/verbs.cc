@@ -80,6 +80,16 @@ std::vector<Verb> verbs_for_tasks() {
   };
 }
 
+std::vector<Verb> verbs_for_questions() {
+  return {
+      {"requests", "[ID...]", "List what live tasks are asking for", command::requests, 0, kMany},
+      {"grant", "REQUEST", "Say yes to one", command::grant, 1, 1},
+      {"deny", "REQUEST", "Say no to one", command::deny, 1, 1},
+      {"revoke", "ID HOST[:PORT]", "Withdraw a host from a live task, and close its connections",
+       command::revoke, 2, 2},
+  };
+}
+
 std::vector<Verb> verbs_for_files() {
   return {
       {"cp", "ID:PATH PATH | PATH ID:PATH", "Copy out of a task, or into a live one", command::cp,
@@ -155,14 +165,22 @@ std::vector<Verb> verbs_that_examine() {
        kMany,
        {},
        true},
+      {"why",
+       "[OPTIONS] [METHOD] HOST|URL|PATH|SYSCALL",
+       "Say which rule decides it, without running anything",
+       command::why,
+       1,
+       2,
+       {{"--method", "METHOD", "Of a request to a URL (default GET)"}},
+       true},
       {"doctor", "", "Try each layer on this host, and say how to get the rest", command::doctor},
   };
 }
 
 std::vector<Verb> make_verbs() {
   std::vector<Verb> all;
-  for (const auto group :
-       {verbs_that_start_programs, verbs_for_tasks, verbs_for_files, verbs_that_examine}) {
+  for (const auto group : {verbs_that_start_programs, verbs_for_tasks, verbs_for_questions,
+                           verbs_for_files, verbs_that_examine}) {
     for (Verb& verb : group()) all.push_back(std::move(verb));
   }
   return all;

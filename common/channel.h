@@ -25,7 +25,7 @@ class Channel {
  public:
   static constexpr uint32_t kVersion = 1;
   static constexpr uint32_t kMaxSize = 16 << 20;  // Holds the longest command line, escaped.
-  static constexpr size_t kMaxFds = 160;
+  static constexpr size_t kMaxFds = 224;
 
   explicit Channel(Fd socket) : socket_(std::move(socket)) {}
 

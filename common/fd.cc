@@ -1,6 +1,7 @@
 #include "common/fd.h"
 
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -125,6 +126,16 @@ void write_setting(int directory, const std::string& path, std::string_view valu
 
 void create_file(int directory, const std::string& path, std::string_view bytes, mode_t mode) {
   write_all(open_at(directory, path, O_WRONLY | O_CREAT | O_EXCL, mode).get(), bytes);
+}
+
+Fd sealed_file(const char* name, std::string_view bytes) {
+  Fd file(
+      check(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING), "make a file for the {}", name));
+  write_all(file.get(), bytes);
+  check(fcntl(file.get(), F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL),
+        "seal the {}", name);
+  check(lseek(file.get(), 0, SEEK_SET), "rewind the {}", name);
+  return file;
 }
 
 void replace_file(int directory, const std::string& name, std::string_view bytes, mode_t mode) {

@@ -64,6 +64,8 @@ void write_all(int fd, std::string_view bytes);
 // Writes to a file that exists, such as a kernel setting.
 void write_setting(int directory, const std::string& path, std::string_view value);
 void create_file(int directory, const std::string& path, std::string_view bytes, mode_t mode);
+// A file in memory that nobody can change, read from its start.
+Fd sealed_file(const char* name, std::string_view bytes);
 // A reader sees the old bytes or the new, never a part.
 void replace_file(int directory, const std::string& name, std::string_view bytes,
                   mode_t mode = 0600);

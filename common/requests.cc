@@ -43,6 +43,8 @@ Home Home::under(const std::string& home_directory) {
 
 RunRequest RunRequest::from(const Value& value) {
   return {.policy = value["policy"],
+          .found = value["found"],
+          .wiring = value["wiring"],
           .command = value["command"].texts(),
           .passed_environment = value["passed_environment"].texts(),
           .workspace_is_named = value["workspace_is_named"].flag(),
@@ -64,6 +66,8 @@ RunRequest RunRequest::from(const Value& value) {
 
 Object RunRequest::to_object() const {
   return {{"policy", policy},
+          {"found", found},
+          {"wiring", wiring},
           {"command", Value::list(command)},
           {"passed_environment", Value::list(passed_environment)},
           {"workspace_is_named", workspace_is_named},

@@ -20,14 +20,16 @@ inline constexpr std::string_view kHello = "hello";    // Answered in kind.
 inline constexpr std::string_view kRun = "run";        // A RunRequest.
 inline constexpr std::string_view kSignal = "signal";  // {number}, for the command.
 inline constexpr std::string_view kSweep = "sweep";    // {state}: collect what the dead left.
-inline constexpr std::string_view kServe = "serve";    // To the gateway, with its listeners.
 // On a task's control socket.
 inline constexpr std::string_view kCancel = "cancel";  // {grace_ms}
 inline constexpr std::string_view kExec = "exec";      // An ExecRequest.
 inline constexpr std::string_view kAttach = "attach";  // Answered with kStreams.
 inline constexpr std::string_view kEndInput = "end_input";
-inline constexpr std::string_view kFreeze = "freeze";  // Until the connection closes.
-inline constexpr std::string_view kEnter = "enter";    // {path, inward}, for cp.
+inline constexpr std::string_view kFreeze = "freeze";        // Until the connection closes.
+inline constexpr std::string_view kEnter = "enter";          // {path, inward}, for cp.
+inline constexpr std::string_view kQuestions = "questions";  // Answered in kind: {questions}
+inline constexpr std::string_view kAnswer = "answer";  // {question, granted, by}; from `run` too.
+inline constexpr std::string_view kRevoke = "revoke";  // {target, by}
 }  // namespace request
 
 namespace reply {
@@ -35,10 +37,14 @@ inline constexpr std::string_view kStreams = "streams";  // The index of each st
 inline constexpr std::string_view kStopped = "stopped";  // Job control stopped the command.
 inline constexpr std::string_view kEnded = "ended";      // {result}
 inline constexpr std::string_view kSwept = "swept";
-inline constexpr std::string_view kStarted = "started";  // {result}
+inline constexpr std::string_view kStarted =
+    "started";  // {result, is_setting_up}; again after a set-up.
 inline constexpr std::string_view kExists = "exists";    // {id}: the key has a task already.
 inline constexpr std::string_view kFrozen = "frozen";    // With the task's layers.
 inline constexpr std::string_view kEntered = "entered";  // {uid, gid}, with the task's root.
+inline constexpr std::string_view kQuestion =
+    "question";                                          // {question}: the first open one, or null.
+inline constexpr std::string_view kSettled = "settled";  // {changed}, to kAnswer and kRevoke.
 }  // namespace reply
 
 namespace stream {
@@ -92,9 +98,12 @@ struct ExecRequest {
   Object to_object() const;
 };
 
-// For a fork, the layers to copy come with it.
+// With it come a sealed file of secrets, which only the gateway reads, and for a fork the layers.
 struct RunRequest {
   Value policy;
+  Value found;   // More policy: what the first's programs, git_author and secrets come to on this
+                 // host.
+  Value wiring;  // What the policy names of config.toml, less the secrets.
   std::vector<std::string> command;
   std::vector<std::string> passed_environment;  // NAME=VALUE, for the names in pass_env.
   bool workspace_is_named = false;

@@ -12,6 +12,8 @@ namespace stockade {
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
+// Whether `word` is one of `words`, which are set apart by spaces.
+bool is_among(std::string_view word, std::string_view words);
 
 template <typename Range>
 std::string join(const Range& pieces, std::string_view separator) {

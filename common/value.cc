@@ -77,6 +77,13 @@ void Value::add(std::string key, Value value) {
   std::get<Object>(data_).push_back({std::move(key), std::move(value)});
 }
 
+void Value::set(const std::string& key, Value value) {
+  if (!find(key)) return add(key, std::move(value));
+  for (Member& member : std::get<Object>(data_)) {
+    if (member.key == key) member.value = value;
+  }
+}
+
 void Value::push(Value item) {
   std::get<Array>(data_).push_back(std::move(item));
 }

@@ -72,6 +72,7 @@ class Value {
   const Value* find(std::string_view key) const;
   const Value& operator[](std::string_view key) const;  // Null if there is no such member.
   void add(std::string key, Value value);
+  void set(const std::string& key, Value value);  // Replaces the member, or adds it.
   void push(Value item);
 
   int line() const { return line_; }  // In the file it was read from; 0 if unknown.

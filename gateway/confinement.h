@@ -2,8 +2,8 @@
 
 namespace stockade {
 
-// Leaves the gateway able to move bytes between TCP sockets and to do nothing else: it can open no
-// file, start no program, and signal no process.
+// Leaves the gateway able to move bytes between internet sockets and to do nothing else: it can
+// open no file, start no program, and signal no process.
 void confine_gateway();
 
 }  // namespace stockade

@@ -3,48 +3,66 @@
 #include "common/error.h"
 #include "common/fd.h"
 #include "common/path.h"
-#include "policies/document.h"
+#include "policies/policy.h"
 #include "policies/syntax.h"
 
 namespace stockade {
-
 namespace {
 
-void set(Config& config, const std::string& key, const Value& value) {
-  if (key == "cgroup.parent") {
-    if (!value.is<std::string>() || !value.text().starts_with('/'))
-      throw Error("not an absolute path", "name a directory under /sys/fs/cgroup");
-    config.cgroup_parent = normal_path(value.text());
-  } else if (key == "retention.age") {
-    const std::optional<Duration> age = parse_duration(value);
-    config.retention.age_ms = age ? std::optional(age->count()) : std::nullopt;
-  } else if (key == "retention.size") {
-    config.retention.bytes = parse_size(value);
-  } else {
-    throw Error("unknown key",
-                "remove it; this version of Stockade has only: cgroup.parent, retention.age, "
-                "retention.size");
-  }
+Field section(const Place& top, const std::string& key, const std::vector<Field>& fields) {
+  return {key, [=](const Value& table) { read_table(table, top / key, fields); }, true};
+}
+
+template <typename Entry>
+Field entries(const Place& top, const std::string& key, std::map<std::string, Entry>& found) {
+  const auto read = [=, &found](const Value& tables) {
+    for (const auto& [name, table] : members_at(tables, top / key)) {
+      try {
+        check_name(name);
+      } catch (const Error& error) {
+        throw error.at((top / key).of(table));
+      }
+      found[name] = Entry::from(name, table, top / key / name);
+    }
+  };
+  return {key, read, true};
+}
+
+std::string parse_cgroup_parent(const Value& value) {
+  if (!value.is<std::string>() || !value.text().starts_with('/'))
+    throw Error("not an absolute path", "name a directory under /sys/fs/cgroup");
+  return normal_path(value.text());
+}
+
+std::optional<int64_t> parse_milliseconds(const Value& value) {
+  const std::optional<Duration> duration = parse_duration(value);
+  return duration ? std::optional(duration->count()) : std::nullopt;
 }
 
 }  // namespace
 
 Config Config::load(const std::string& directory) {
-  const std::string path = join_path(directory, "config.toml");
-  Config config;
-  if (!open_if_present(AT_FDCWD, path, O_PATH)) return config;
+  Config config{join_path(directory, "config.toml")};
+  if (!open_if_present(AT_FDCWD, config.path, O_PATH)) return config;
 
-  const auto take = [&](const std::string& key, const Value& value) {
-    try {
-      set(config, key, value);
-    } catch (const Error& error) {
-      throw error.at(place_of(value, path, key));
-    }
-  };
-  const Value document = parse_definition(read_file(AT_FDCWD, path, kMaxDefinitionSize), path);
-  for (const auto& [section, table] : document.members()) {
-    if (!table.is<Object>()) take(section, table);
-    for (const auto& [key, value] : table.members()) take(format("{}.{}", section, key), value);
+  const Place top{config.path};
+  const Value document =
+      parse_definition(read_file(AT_FDCWD, config.path, kMaxDefinitionSize), config.path);
+  read_table(
+      document, top,
+      {section(
+           top, "cgroup",
+           {{"parent", [&](const Value& v) { config.cgroup_parent = parse_cgroup_parent(v); }}}),
+       section(top, "retention",
+               {{"age", [&](const Value& v) { config.retention.age_ms = parse_milliseconds(v); }},
+                {"size", [&](const Value& v) { config.retention.bytes = parse_size(v); }}}),
+       section(top, "network",
+               {{"ca_files", [&](const Value& v) { config.ca_files = v.texts(); }},
+                {"upstream_proxy", [&](const Value& v) { config.upstream_proxy = v.text(); }}}),
+       entries(top, "credentials", config.credentials),
+       entries(top, "providers", config.providers)});
+  for (const auto& [name, provider] : config.providers) {
+    if (document["providers"][name].find("base_url")) config.providers_with_urls.insert(name);
   }
   return config;
 }

@@ -1,15 +1,24 @@
 #pragma once
 
+#include <map>
 #include <string>
+#include <vector>
 
 #include "common/requests.h"
+#include "policies/network/wiring.h"
 
 namespace stockade {
 
 // The operator's settings: config.toml.
 struct Config {
+  std::string path;
   std::string cgroup_parent;
   Retention retention;
+  std::vector<std::string> ca_files;
+  std::optional<std::string> upstream_proxy;
+  std::map<std::string, Credential> credentials;
+  std::map<std::string, Provider> providers;
+  std::set<std::string> providers_with_urls;
 
   // The defaults, if there is no such file.
   static Config load(const std::string& directory);

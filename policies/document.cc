@@ -36,7 +36,7 @@ std::string cure_for_unknown(const std::string& section, const std::string& leaf
     }
     if (its_section == section) {
       siblings.push_back(its_leaf);
-    } else if (section.empty() && siblings.back() != its_section) {
+    } else if (section.empty() && std::ranges::count(siblings, its_section) == 0) {
       siblings.push_back(its_section);
     }
   }

@@ -6,17 +6,12 @@
 #include "common/path.h"
 #include "common/syscalls.h"
 #include "common/text.h"
+#include "policies/bindings.h"
 
 namespace stockade {
 namespace {
 
-using Shape = Key::Shape;
-
-// A NUL would cut the text short wherever the kernel reads it.
-const std::string& c_string(const Value& value) {
-  if (value.text().find('\0') != std::string::npos) throw Error("holds a NUL byte", "remove it");
-  return value.text();
-}
+using namespace bind;
 
 std::string parse_path(std::string_view text) {
   if (text.empty()) throw Error("the path is empty", "name a file or directory");
@@ -34,7 +29,7 @@ std::string parse_path(std::string_view text) {
 
 // A colon ends the path only if an absolute one follows, so most names with colons just work.
 PathGrant parse_grant(const Value& value, const std::string& origin) {
-  const std::string& text = c_string(value);
+  const std::string text = c_string(value);
   const size_t colon = std::min(text.find(":/"), text.find(":~"));
   PathGrant grant{.path = parse_path(text.substr(0, colon)), .origin = origin};
   if (colon != std::string::npos) grant.inside = parse_path(text.substr(colon + 1));
@@ -55,8 +50,18 @@ std::string parse_pattern(const Value& value) {
   return pattern;
 }
 
+std::string parse_directory(const Value& value) {
+  return parse_path(c_string(value));
+}
+
+std::string parse_created_path(const Value& value) {
+  std::string path = parse_directory(value);
+  if (path.starts_with('/') || path.starts_with("~/")) return path;
+  throw Error(format("\"{}\" has no fixed place", path), "begin it with / or ~/");
+}
+
 std::string parse_variable_name(const Value& value) {
-  const std::string& name = c_string(value);
+  std::string name = c_string(value);
   if (name.empty() || name.find('=') != std::string::npos) {
     throw Error(format("\"{}\" is not a variable's name", name),
                 "give names to pass_env, and values to env");
@@ -65,38 +70,11 @@ std::string parse_variable_name(const Value& value) {
 }
 
 std::string parse_syscall(const Value& value) {
-  const std::string& name = c_string(value);
+  std::string name = c_string(value);
   if (!is_syscall_name(name)) {
     throw Error(format("there is no system call named \"{}\"", name), "see man 2 syscalls");
   }
   return name;
-}
-
-// Each function below binds a key to the field that `field` picks out of a policy.
-
-template <typename Field, typename Parse, typename Spell>
-Key::Binding limit(Field field, Parse parse, Spell spell) {
-  return {Shape::kValue,
-          [=](Policy& p, const Value& v, const std::string&) { p.limits.*field = parse(v); },
-          [=](const Policy& p) {
-            const auto& amount = p.limits.*field;
-            return amount ? Value(spell(*amount)) : Value("none");
-          }};
-}
-
-// `words` are in the order of the enumeration.
-template <typename Field>
-Key::Binding choice(Field field, const std::vector<std::string_view>& words) {
-  return {Shape::kValue,
-          [=](Policy& p, const Value& v, const std::string&) {
-            const auto word = std::ranges::find(words, v.text());
-            if (word == words.end()) {
-              throw Error(format("\"{}\" is not a choice here", v.text()),
-                          format("write one of: {}", join(words, ", ")));
-            }
-            field(p) = static_cast<std::decay_t<decltype(field(p))>>(word - words.begin());
-          },
-          [=](const Policy& p) { return Value(words.at(static_cast<size_t>(field(p)))); }};
 }
 
 Key::Binding grants(std::set<PathGrant> FilePolicy::* field) {
@@ -109,13 +87,6 @@ Key::Binding grants(std::set<PathGrant> FilePolicy::* field) {
             for (const PathGrant& grant : p.files.*field) items.push(spell_grant(grant));
             return items;
           }};
-}
-
-template <typename Field>
-Key::Binding names(Field field, std::string (*parse)(const Value&)) {
-  return {Shape::kList,
-          [=](Policy& p, const Value& v, const std::string&) { field(p).insert(parse(v)); },
-          [=](const Policy& p) { return Value::list(field(p)); }};
 }
 
 Key::Binding volumes() {
@@ -141,97 +112,39 @@ Key::Binding workspace() {
           [](const Policy& p) { return spell_grant(p.files.workspace); }};
 }
 
-Key::Binding working_directory() {
-  return {Shape::kValue,
-          [](Policy& p, const Value& v, const std::string&) {
-            p.process.cwd = parse_path(c_string(v));
-          },
-          [](const Policy& p) { return Value(p.process.cwd); }};
-}
-
-Key::Binding variables() {
-  return {Shape::kTable,
-          [](Policy& p, const Value& v, const std::string&) {
-            for (const auto& [name, value] : v.members()) {
-              if (!value.is<std::string>()) {
-                throw Error(format("the value of {} is not a string", name), "put it in quotes");
-              }
-              p.process.env[parse_variable_name(name)] = c_string(value);
-            }
-          },
-          [](const Policy& p) {
-            Value table = Object{};
-            for (const auto& [name, value] : p.process.env) table.add(name, value);
-            return table;
-          }};
-}
-
-Key::Binding nesting() {
-  return {Shape::kSwitch,
-          [](Policy& p, const Value& v, const std::string&) { p.process.nested = v.flag(); },
-          [](const Policy& p) { return Value(p.process.nested); }};
-}
-
-void allow_target(Policy& policy, const Value& value, const std::string&) {
-  const std::string target = lower_case(value.text());
-  const size_t colon = target.rfind(':');
-  const std::string host = target.substr(0, colon);
-  if (host != "localhost" && host != "localhost.") {
-    throw Error(format("\"{}\": this version of Stockade grants only the name localhost", target),
-                "write localhost:PORT");
-  }
-  std::set<uint16_t>& ports = policy.network.loopback_ports;
-  if (colon == std::string::npos) {
-    ports.insert({80, 443});
-  } else if (const auto port = parse_number<uint16_t>(target.substr(colon + 1)); port && *port) {
-    ports.insert(*port);
-  } else {
-    throw Error(format("\"{}\" has no valid port", target), "write a port from 1 to 65535");
-  }
-  if (ports.size() > kMaxLoopbackPorts) {
-    throw Error(format("more than {} ports are granted", kMaxLoopbackPorts), "grant fewer");
-  }
-}
-
-Value allowed_targets(const Policy& policy) {
-  Value targets = Value::Array{};
-  for (const uint16_t port : policy.network.loopback_ports) {
-    targets.push(format("localhost:{}", port));
-  }
-  return targets;
-}
-
-#define FIELD(member) ([](auto& policy) -> auto& { return policy.member; })
-
-std::vector<Key> make_keys() {
+std::vector<Key> limit_keys() {
   const std::identity as_is;
   return {
       {"confinement", "--confinement", "require|auto",
        "With auto, run without cgroup budgets where none can be had",
-       choice(FIELD(confinement), {"require", "auto"})},
+       choice(STOCKADE_FIELD(confinement), {"require", "auto"})},
 
       {"limits.time", "--time", "DURATION", "Wall time (default 1h)",
-       limit(&Limits::time, parse_duration, spell_duration)},
+       limit(STOCKADE_FIELD(limits.time), parse_duration, spell_duration)},
       {"limits.cpu_time", "--cpu-time", "DURATION", "Processor time of the whole tree",
-       limit(&Limits::cpu_time, parse_duration, spell_duration)},
+       limit(STOCKADE_FIELD(limits.cpu_time), parse_duration, spell_duration)},
       {"limits.cpus", "--cpus", "NUMBER", "Processors' worth of time at once",
-       limit(&Limits::cpus, parse_cpus, as_is)},
+       limit(STOCKADE_FIELD(limits.cpus), parse_cpus, as_is)},
       {"limits.memory", "--memory", "SIZE", "Memory of the whole tree (default 4GiB)",
-       limit(&Limits::memory, parse_size, spell_size)},
+       limit(STOCKADE_FIELD(limits.memory), parse_size, spell_size)},
       {"limits.processes", "--processes", "COUNT", "Processes and threads (default 4096)",
-       limit(&Limits::processes, parse_count, as_is)},
+       limit(STOCKADE_FIELD(limits.processes), parse_count, as_is)},
       {"limits.output", "--output", "SIZE", "Bytes on stdout and stderr (default 1GiB)",
-       limit(&Limits::output, parse_size, spell_size)},
+       limit(STOCKADE_FIELD(limits.output), parse_size, spell_size)},
       {"limits.disk", "--disk", "SIZE", "Room for the task's own files",
-       limit(&Limits::disk, parse_size, spell_size)},
+       limit(STOCKADE_FIELD(limits.disk), parse_size, spell_size)},
       {"limits.on_memory", "--on-memory", "end-task|kill-process",
        "What running out of memory does",
-       choice(FIELD(limits.on_memory), {"end-task", "kill-process"})},
+       choice(STOCKADE_FIELD(limits.on_memory), {"end-task", "kill-process"})},
+  };
+}
 
+std::vector<Key> sandbox_keys() {
+  return {
       {"files.workspace", "--workspace", "PATH[:INSIDE]", "The directory to work in (default .)",
        workspace()},
       {"files.mode", "--mode", "copy|in-place|read-only|none", "How the task sees the workspace",
-       choice(FIELD(files.mode), {"copy", "in-place", "read-only", "none"})},
+       choice(STOCKADE_FIELD(files.mode), {"copy", "in-place", "read-only", "none"})},
       {"files.read", "--read", "PATH[:INSIDE]", "Show a path, read-only",
        grants(&FilePolicy::read)},
       {"files.read_if_present", "--read-if-present", "PATH[:INSIDE]",
@@ -243,31 +156,40 @@ std::vector<Key> make_keys() {
       {"files.volumes", "--volume", "NAME:INSIDE", "A directory that is kept between tasks",
        volumes()},
       {"files.protect", "--protect", "PATTERN", "Have apply hold back what matches",
-       names(FIELD(files.protect), parse_pattern)},
+       names(STOCKADE_FIELD(files.protect), parse_pattern)},
       {"files.hide", "--hide", "PATTERN", "Hide what matches, such as .env or 'secrets/**'",
-       names(FIELD(files.hide), parse_pattern)},
+       names(STOCKADE_FIELD(files.hide), parse_pattern)},
+      {"files.programs", "--program", "NAME", "Show a program of the caller's PATH, wherever it is",
+       names(STOCKADE_FIELD(files.programs), valid_name)},
+      {"files.create", "", "", "",
+       table(STOCKADE_FIELD(files.create), parse_created_path, c_string, std::identity())},
 
       {"process.user", "--user", "user|root", "Who the task is, inside only",
-       choice(FIELD(process.user), {"user", "root"})},
-      {"process.cwd", "--cwd", "PATH", "Where the command starts", working_directory()},
+       choice(STOCKADE_FIELD(process.user), {"user", "root"})},
+      {"process.cwd", "--cwd", "PATH", "Where the command starts",
+       text(STOCKADE_FIELD(process.cwd), parse_directory)},
       {"process.env", "--env", "NAME[=VALUE]", "Set a variable, or pass on the caller's",
-       variables()},
-      {"process.pass_env", "", "", "", names(FIELD(process.pass_env), parse_variable_name)},
+       table(STOCKADE_FIELD(process.env), parse_variable_name, c_string, std::identity())},
+      {"process.pass_env", "", "", "",
+       names(STOCKADE_FIELD(process.pass_env), parse_variable_name)},
       {"process.allow_syscalls", "--allow-syscall", "NAME", "Add a system call to the allow-list",
-       names(FIELD(process.allow_syscalls), parse_syscall)},
+       names(STOCKADE_FIELD(process.allow_syscalls), parse_syscall)},
       {"process.deny_syscalls", "--deny-syscall", "NAME", "Take a system call off the allow-list",
-       names(FIELD(process.deny_syscalls), parse_syscall)},
-      {"process.nested", "--nested", "", "Let the task make namespaces of its own", nesting()},
-
-      {"network.allow",
-       "--allow",
-       "localhost:PORT",
-       "Let the task reach a port of the host's loopback",
-       {Shape::kList, allow_target, allowed_targets}},
+       names(STOCKADE_FIELD(process.deny_syscalls), parse_syscall)},
+      {"process.nested", "--nested", "", "Let the task make namespaces of its own",
+       flag(STOCKADE_FIELD(process.nested))},
+      {"process.git_author", "--git-author", "", "Give git the caller's name and address",
+       flag(STOCKADE_FIELD(process.git_author))},
   };
 }
 
-#undef FIELD
+std::vector<Key> make_keys() {
+  std::vector<Key> all;
+  for (const auto group : {limit_keys, sandbox_keys, network_keys}) {
+    for (Key& key : group()) all.push_back(std::move(key));
+  }
+  return all;
+}
 
 }  // namespace
 

@@ -26,6 +26,7 @@ struct Key {
     // The value in its one canonical spelling.
     std::function<Value(const Policy&)> get;
   } binding;
+  std::string_view flag_means;  // For a flag that takes no value, yet sets one.
 };
 
 std::span<const Key> policy_keys();

@@ -6,6 +6,8 @@
 #include <set>
 #include <string>
 
+#include "policies/network/rule.h"
+#include "policies/network/target.h"
 #include "policies/units.h"
 
 namespace stockade {
@@ -13,6 +15,7 @@ namespace stockade {
 enum class Confinement : uint8_t { kRequire, kAuto };
 enum class OnMemory : uint8_t { kEndTask, kKillProcess };
 enum class WorkspaceMode : uint8_t { kCopy, kInPlace, kReadOnly, kNone };
+enum class Unknown : uint8_t { kDeny, kAsk };
 enum class User : uint8_t { kOrdinary, kRoot };
 
 // PATH[:INSIDE], as written: either may still be relative or begin with "~".
@@ -35,6 +38,9 @@ struct Limits {
   std::optional<uint64_t> processes = 4096;
   std::optional<uint64_t> output = uint64_t{1} << 30;
   std::optional<uint64_t> disk;
+  std::optional<uint64_t> upload;
+  std::optional<uint64_t> tokens;
+  std::optional<double> cost;
   OnMemory on_memory = OnMemory::kEndTask;
 };
 
@@ -48,6 +54,8 @@ struct FilePolicy {
   std::set<PathGrant> volumes;  // Each path is a volume's name.
   std::set<std::string> hide;
   std::set<std::string> protect;
+  std::set<std::string> programs;
+  std::map<std::string, std::string> create;  // A read-only file's text, by its path inside.
 
   bool writes_to_host() const {
     return mode == WorkspaceMode::kInPlace || !write.empty() || !volumes.empty();
@@ -62,24 +70,48 @@ struct ProcessPolicy {
   std::set<std::string> allow_syscalls;
   std::set<std::string> deny_syscalls;
   bool nested = false;
+  bool git_author = false;
 };
 
 struct NetworkPolicy {
-  std::set<uint16_t> loopback_ports;
+  std::set<Target> allow;
+  std::set<Target> deny;
+  std::map<std::string, Address> hosts;
+  std::map<uint16_t, uint16_t> publish;  // The task's port, by the host's.
+  Unknown unknown = Unknown::kDeny;
+  std::optional<Duration> ask_time = std::chrono::minutes(2);
+  bool inspect = false;
+  std::set<Rule> rules;
+};
+
+struct SetupPolicy {
+  std::string command;
+  std::set<Target> allow;
 };
 
 // Of a task or a volume: letters, digits, "_", "." and "-", beginning with one of the first two.
 void check_name(const std::string& name);
 
 inline constexpr size_t kMaxLoopbackPorts = 64;
+inline constexpr size_t kMaxPublishedPorts = 32;
 
 // Everything that a task may do. Lists are sets, because their order never matters.
 struct Policy {
   Confinement confinement = Confinement::kRequire;
+  std::string data_class = "internal";
+  std::set<std::string> credentials;
+  std::set<std::string> providers;
+  std::set<std::string> providers_if_present;
   Limits limits;
   FilePolicy files;
   ProcessPolicy process;
   NetworkPolicy network;
+  SetupPolicy setup;
+
+  bool has_network() const {
+    return !network.allow.empty() || !setup.allow.empty() || network.unknown == Unknown::kAsk ||
+           !credentials.empty() || !providers.empty() || !providers_if_present.empty();
+  }
 };
 
 }  // namespace stockade

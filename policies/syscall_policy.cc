@@ -11,10 +11,6 @@ namespace {
 constexpr size_t kNestedBit = 1;
 constexpr size_t kWritableBit = 2;
 
-bool lists(std::string_view names, std::string_view name) {
-  return std::ranges::count(split(names, ' '), name) > 0;
-}
-
 bool protects_host(const SyscallGuard& guard) {
   return guard.danger == Danger::kHostIsWritable ||
          guard.danger == Danger::kHostIsWritableFromUserNamespace;
@@ -59,14 +55,14 @@ bool SyscallPolicy::stands(const SyscallGuard& guard, const std::string& name) c
 
 const SyscallGuard* SyscallPolicy::guard_on(const std::string& name) const {
   for (const SyscallGuard& guard : syscall_guards()) {
-    if (stands(guard, name) && lists(guard.names, name)) return &guard;
+    if (stands(guard, name) && is_among(name, guard.names)) return &guard;
   }
   return nullptr;
 }
 
 void SyscallPolicy::check() const {
   for (const std::string& name : denied_) {
-    if (lists("brk execve exit_group mmap sendmsg", name)) {
+    if (is_among(name, "brk execve exit_group mmap sendmsg")) {
       throw Error(format("process.deny_syscalls: no command can be started without {}", name),
                   "take it off the list");
     }
@@ -108,7 +104,7 @@ SyscallRefusal SyscallPolicy::explain(const std::string& name) const {
   const std::string allow = is_syscall_name(name) ? "--allow-syscall " + name : "";
   const auto groups = syscall_groups();
   const auto group =
-      std::ranges::find_if(groups, [&](const SyscallGroup& g) { return lists(g.names, name); });
+      std::ranges::find_if(groups, [&](const SyscallGroup& g) { return is_among(name, g.names); });
   if (group == groups.end()) return {ENOSYS, "it is not on the allow-list", allow};
   if (group->when == When::kNested) return {ENOSYS, std::string(group->reason), "--nested"};
 

@@ -120,6 +120,24 @@ std::optional<double> parse_cpus(const Value& value) {
   return count;
 }
 
+std::optional<uint64_t> parse_tokens(const Value& value) {
+  const std::string text = spelling(value);
+  if (text == "none") return std::nullopt;
+  const uint64_t count = parse_number<uint64_t>(text).value_or(0);
+  if (count < 1 || count > 1'000'000'000'000)
+    throw not_a("a count from 1 to 10^12", text, "a whole number");
+  return count;
+}
+
+std::optional<double> parse_dollars(const Value& value) {
+  const std::string text = spelling(value);
+  if (text == "none") return std::nullopt;
+  const auto dollars = parse_number<double>(text);
+  if (!within(dollars, 1e-6, 1e9))
+    throw not_a("a number of dollars from 0.000001 to 10^9", text, "2.50");
+  return dollars;
+}
+
 std::string spell_duration(Duration duration) {
   std::string text;
   uint64_t rest = duration.count();

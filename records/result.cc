@@ -9,12 +9,24 @@ Value to_value(const Usage& usage) {
   return Object{{"wall_ms", usage.wall_ms},
                 {"cpu_ms", usage.cpu_ms},
                 {"peak_memory_bytes", usage.peak_memory_bytes},
-                {"output_bytes", usage.output_bytes}};
+                {"output_bytes", usage.output_bytes},
+                {"sent_bytes", usage.sent_bytes},
+                {"received_bytes", usage.received_bytes},
+                {"tokens", usage.tokens},
+                {"cost", usage.cost}};
 }
 
+// A stored result may lack the gateway's figures.
 Usage usage_from(const Value& value) {
-  return {value["wall_ms"].as<uint64_t>(), value["cpu_ms"].as<uint64_t>(),
-          value["peak_memory_bytes"].maybe<uint64_t>(), value["output_bytes"].as<uint64_t>()};
+  const auto count = [&](const char* key) { return value[key].maybe<uint64_t>().value_or(0); };
+  return {value["wall_ms"].as<uint64_t>(),
+          value["cpu_ms"].as<uint64_t>(),
+          value["peak_memory_bytes"].maybe<uint64_t>(),
+          value["output_bytes"].as<uint64_t>(),
+          count("sent_bytes"),
+          count("received_bytes"),
+          count("tokens"),
+          value["cost"].is_null() ? 0 : value["cost"].number()};
 }
 
 Value to_value(const Enforced& enforced) {
@@ -61,6 +73,7 @@ Result Result::failure(Status status, const Error& error) {
 Result Result::from(const Value& value) {
   Result result{.id = value["id"].text(),
                 .status = status_named(value["status"].text()),
+                .waiting_for = or_empty(value["waiting_for"]),
                 .exit_code = value["exit_code"].maybe<int>(),
                 .signal = value["signal"].maybe<int>(),
                 .reason = value["reason"].text(),
@@ -104,6 +117,7 @@ Value Result::to_value() const {
                 {"id", id},
                 {"status", status_name(status)},
                 {"limit", limit},
+                {"waiting_for", or_null(waiting_for)},
                 {"exit_code", exit_code},
                 {"signal", signal},
                 {"reason", reason},

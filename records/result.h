@@ -20,6 +20,10 @@ struct Usage {
   uint64_t cpu_ms = 0;
   std::optional<uint64_t> peak_memory_bytes;  // Only a cgroup knows.
   uint64_t output_bytes = 0;
+  uint64_t sent_bytes = 0;
+  uint64_t received_bytes = 0;
+  uint64_t tokens = 0;
+  double cost = 0;
 };
 
 // What held the task. All empty if it never started.
@@ -35,7 +39,7 @@ struct Enforced {
 };
 
 struct Denial {
-  std::string kind;  // "syscall" or "budget".
+  std::string kind;  // "syscall", "budget" or "network".
   std::string target;
   std::string rule;
   std::string cure;
@@ -55,6 +59,7 @@ struct Result {
   std::string id;
   Status status = Status::kRefused;
   std::optional<std::string> limit;
+  std::string waiting_for;
   std::optional<int> exit_code;
   std::optional<int> signal;
   std::string reason;

@@ -17,7 +17,8 @@ struct State {
 // In the order of Status.
 constexpr auto kStates = std::to_array<State>({
     {"queued", "running refused error lost checkpoint"},
-    {"running", "verifying exited signaled timeout limit cancelled refused error lost"},
+    {"running", "waiting verifying exited signaled timeout limit cancelled refused error lost"},
+    {"waiting", "waiting running verifying exited signaled timeout limit cancelled error lost"},
     {"verifying", "success verify_failed cancelled error lost"},
     {"exited", "queued"},
     {"signaled", "queued"},
@@ -44,13 +45,16 @@ Status status_named(const std::string& name) {
   return static_cast<Status>(found - kStates.begin());
 }
 
+bool is_running(Status status) {
+  return status == Status::kRunning || status == Status::kWaiting;
+}
+
 bool has_ended(Status status) {
   return status > Status::kVerifying;
 }
 
 bool may_move(Status from, Status to) {
-  const auto next = split(kStates.at(static_cast<size_t>(from)).next, ' ');
-  return std::ranges::count(next, status_name(to)) > 0;
+  return is_among(status_name(to), kStates.at(static_cast<size_t>(from)).next);
 }
 
 }  // namespace stockade

@@ -10,6 +10,7 @@ namespace stockade {
 enum class Status : uint8_t {
   kQueued,
   kRunning,
+  kWaiting,
   kVerifying,
   kExited,
   kSignaled,
@@ -27,6 +28,8 @@ enum class Status : uint8_t {
 std::string_view status_name(Status status);
 Status status_named(const std::string& name);
 
+// Its command is under way, whether or not it waits for an answer.
+bool is_running(Status status);
 bool has_ended(Status status);
 bool may_move(Status from, Status to);
 

@@ -6,11 +6,9 @@
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
-#include <boost/url/parse.hpp>
-#include <boost/url/src.hpp>
 
 #include "common/error.h"
-#include "common/text.h"
+#include "common/url.h"
 
 namespace stockade {
 namespace {
@@ -22,28 +20,26 @@ using boost::system::error_code;
 
 constexpr uint64_t kLargestReply = 32 << 20;
 
-// A task can reach the loopback and nothing else, so no name needs resolving.
-tcp::endpoint endpoint_of(const boost::urls::url_view& url) {
-  const std::string host = lower_case(url.host_address());
+// The gateway serves a provider on the loopback, so no name needs resolving.
+tcp::endpoint endpoint_of(const Url& url) {
   error_code error;
   const asio::ip::address address =
-      asio::ip::make_address(host == "localhost" ? "127.0.0.1" : host, error);
-  if (url.scheme_id() != boost::urls::scheme::http || error || !address.is_loopback()) {
-    throw Error(format("{} is not a plain HTTP address on the loopback", std::string(url.buffer())),
-                "write http://localhost:PORT/v1");
+      asio::ip::make_address(url.host == "localhost" ? "127.0.0.1" : url.host, error);
+  if (url.is_secure || error || !address.is_loopback()) {
+    throw Error(format("{} is not a plain HTTP address on the loopback", url.text()),
+                "use --provider, or write http://localhost:PORT/v1");
   }
-  return {address, url.has_port() ? url.port_number() : uint16_t{80}};
+  return {address, url.port};
 }
 
 }  // namespace
 
 HttpReply post(const HttpPost& request) {
-  const auto url = boost::urls::parse_uri(request.url);
-  if (!url) throw Error(format("{} is not a URL", request.url), "write http://localhost:PORT/v1");
-  const tcp::endpoint endpoint = endpoint_of(*url);
+  const Url url = Url::parse(request.url);
+  const tcp::endpoint endpoint = endpoint_of(url);
 
-  http::request<http::string_body> message(http::verb::post, url->encoded_target(), 11);
-  message.set(http::field::host, url->encoded_host_and_port());
+  http::request<http::string_body> message(http::verb::post, url.target, 11);
+  message.set(http::field::host, url.authority());
   message.set(http::field::content_type, "application/json");
   if (!request.bearer_token.empty()) {
     message.set(http::field::authorization, "Bearer " + request.bearer_token);

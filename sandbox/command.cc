@@ -31,6 +31,13 @@ void lead_process_group(const Stdio& stdio) {
   check(tcsetpgrp(STDIN_FILENO, getpid()), "move to the foreground");
 }
 
+// The task's input and output are its command's alone.
+void keep_to_stderr() {
+  check(dup2(open_at(AT_FDCWD, "/dev/null", O_RDONLY).get(), STDIN_FILENO),
+        "close the set-up's input");
+  check(dup2(STDERR_FILENO, STDOUT_FILENO), "join the set-up's outputs");
+}
+
 // The client starts the supervisor with default actions; only these differ from them.
 void reset_signals() {
   if (std::signal(SIGPIPE, SIG_DFL) == SIG_ERR) throw Error::from_errno(errno, "reset SIGPIPE");
@@ -55,6 +62,7 @@ int become_command(const Plan& plan, const Command& command, const std::vector<F
   try {
     connect_stdio(command.stdio, pipes, terminal);
     lead_process_group(command.stdio);
+    if (!command.setup.empty()) keep_to_stderr();
     reset_signals();
     enter_directory(command.directory);
     umask(plan.umask);

@@ -1,8 +1,5 @@
 #include "sandbox/command_link.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include "common/json.h"
 #include "sandbox/protocol.h"
 
@@ -10,14 +7,18 @@ namespace stockade {
 
 // The command goes in a file: a socket might not hold it, and its reader might be stopped.
 void CommandLink::spawn(const Command& command, std::vector<int> pipes) {
-  const Fd file(check(memfd_create("command", MFD_CLOEXEC), "make a file for the command"));
-  write_all(file.get(), to_byte_json(Object{{"arguments", Value::list(command.arguments)},
-                                            {"environment", Value::list(command.environment)},
-                                            {"directory", command.directory},
-                                            {"stdio", command.stdio.to_value()}}));
-  check(lseek(file.get(), 0, SEEK_SET), "rewind the command");
+  const Fd file =
+      sealed_file("command", to_byte_json(Object{{"arguments", Value::list(command.arguments)},
+                                                 {"environment", Value::list(command.environment)},
+                                                 {"directory", command.directory},
+                                                 {"stdio", command.stdio.to_value()},
+                                                 {"setup", command.setup}}));
   pipes.push_back(file.get());
   channel_.send(to_init::kSpawn, {}, pipes);
+}
+
+void CommandLink::proceed() {
+  channel_.send(to_init::kProceed);
 }
 
 void CommandLink::signal(int signal) {
@@ -38,6 +39,7 @@ std::optional<CommandLink::Event> CommandLink::next_event() {
                  message->take_fd(1),     message->fds.size() > 2 ? message->take_fd(2) : Fd(),
                  body["landlock"].flag(), body["parent"].as<pid_t>()};
   }
+  if (message->type == from_init::kSetUp) return Event{Kind::kSetUp};
   if (message->type == from_init::kStopped) return Event{Kind::kStopped};
   if (message->type == from_init::kPaused) return Event{Kind::kPaused};
   if (message->type == from_init::kExecFailed)

@@ -18,11 +18,12 @@ class CommandLink {
 
   // `pipes` are those of its stdin, stdout and stderr that are not the terminal.
   void spawn(const Command& command, std::vector<int> pipes);
+  void proceed();  // From the set-up to the command.
   void signal(int signal);
 
   struct Event {
     // kStarted: every layer is confirmed, and the command is about to be executed.
-    enum class Kind : uint8_t { kStarted, kExecFailed, kStopped, kPaused, kExited } kind;
+    enum class Kind : uint8_t { kStarted, kExecFailed, kSetUp, kStopped, kPaused, kExited } kind;
     Fd held_calls;  // The filter's listener.
     Fd root;
     Fd terminal;  // The pty's master, if the command has one.

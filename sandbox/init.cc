@@ -35,6 +35,10 @@ void enter_namespaces() {
 Message take_mounts(const Root& root, Channel& supervisor) {
   while (std::optional<Message> message = supervisor.receive()) {
     if (message->type == to_init::kGo) return std::move(*message);
+    if (message->type == to_init::kPlace) {
+      root.place(read_all(message->take_fd(0).get()), message->body["targets"].texts());
+      continue;
+    }
     const std::string& target = message->body["target"].text();
     if (message->type == to_init::kAttach) {
       root.attach(Mount(message->take_fd(0)), target);
@@ -63,13 +67,11 @@ void confine(const Plan& plan, Channel& supervisor) {
   check(setsid(), "leave the supervisor's session");
   join_new_keyring();
   enter_namespaces();
+  TaskSockets::open(plan.network).send_to(supervisor);
 
   supervisor.expect(to_init::kMapped);
   become_task_user(plan.identity);
   const Root root(plan);
-  if (!plan.loopback_ports.empty()) {
-    supervisor.send(from_init::kListening, {}, borrow(listen_on_loopback(plan.loopback_ports)));
-  }
 
   const Message go = take_mounts(root, supervisor);
   enter_cgroups(go.fds);
@@ -112,6 +114,7 @@ void serve(const Plan& plan, Channel& supervisor) {
   CommandParent parent(plan, supervisor);
   while (std::optional<Message> request = parent.next_request()) {
     if (request->type == to_init::kShepherd) start_shepherd(plan, request->take_fd(0));
+    if (request->type == to_init::kProceed) parent.start_command();
     if (request->type == to_init::kPause) pause_all(supervisor);
     if (request->type == to_init::kUnpause) kill(-1, SIGCONT);
     if (request->type == to_init::kTerminate) {

@@ -6,6 +6,7 @@ sandbox = declare_dependency(
     'cgroup/v2.cc',
     'command.cc',
     'command_link.cc',
+    'diversion.cc',
     'filter.cc',
     'identity.cc',
     'init.cc',

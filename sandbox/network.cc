@@ -1,49 +1,54 @@
 #include "sandbox/network.h"
 
+#include <linux/sockios.h>
 #include <net/if.h>
-#include <netinet/in.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "common/error.h"
+#include "common/gateway_protocol.h"
+#include "sandbox/diversion.h"
+#include "sandbox/protocol.h"
 
 namespace stockade {
-namespace {
 
-template <typename Address>
-Fd listen_at(int family, const Address& address, uint16_t port) {
-  Fd listener(
-      check(socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket"));
-  check(bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
-        "bind port {}", port);
-  check(listen(listener.get(), SOMAXCONN), "listen on port {}", port);
-  return listener;
+TaskSockets TaskSockets::open(const NetworkPlan& plan) {
+  TaskSockets sockets{make_socket(true, SOCK_DGRAM), listen_at_each(plan.doors)};
+  bind_to(sockets.name_server.get(), inside::kNameServer);
+  for (const SocketAddress& trap : plan.traps) {
+    sockets.listeners.push_back(listen_at(trap, true));
+    sockets.diversions.push_back(divert_connections_to(trap));
+  }
+  return sockets;
 }
 
-}  // namespace
+TaskSockets TaskSockets::from(Message message) {
+  TaskSockets sockets{message.take_fd(0)};
+  const size_t listeners = message.body["listeners"].as<size_t>();
+  for (size_t index = 1; index < message.fds.size(); ++index)
+    (index <= listeners ? sockets.listeners : sockets.diversions).push_back(message.take_fd(index));
+  return sockets;
+}
+
+void TaskSockets::send_to(Channel& supervisor) const {
+  std::vector<int> fds = {name_server.get()};
+  for (const Fd& fd : listeners) fds.push_back(fd.get());
+  for (const Fd& fd : diversions) fds.push_back(fd.get());
+  supervisor.send(from_init::kListening, {{"listeners", listeners.size()}}, fds);
+}
 
 void enter_empty_network() {
   check(unshare(CLONE_NEWNET), "make a network namespace");
-  const Fd control(check(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "make a socket"));
+  const Fd control = make_socket(true, SOCK_DGRAM);
   ifreq loopback{.ifr_ifrn = {"lo"}};
   loopback.ifr_flags = IFF_UP;
   check(ioctl(control.get(), SIOCSIFFLAGS, &loopback), "bring up the loopback device");
 }
 
-std::vector<Fd> listen_on_loopback(const std::vector<uint16_t>& ports) {
-  std::vector<Fd> listeners;
-  for (const uint16_t port : ports) {
-    const sockaddr_in four{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
-    listeners.push_back(listen_at(AF_INET, four, port));
-    try {
-      const sockaddr_in6 six{AF_INET6, htons(port), 0, IN6ADDR_LOOPBACK_INIT};
-      listeners.push_back(listen_at(AF_INET6, six, port));
-    } catch (const Error& error) {
-      if (error.code() != EAFNOSUPPORT && error.code() != EADDRNOTAVAIL) throw;
-    }
-  }
-  return listeners;
+void enter_network_of(int socket) {
+  const Fd space(check(ioctl(socket, SIOCGSKNS), "find the task's network namespace"));
+  check(setns(space.get(), CLONE_NEWNET), "enter the task's network namespace");
 }
 
 }  // namespace stockade

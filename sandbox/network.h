@@ -1,16 +1,31 @@
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
-#include "common/fd.h"
+#include "common/channel.h"
+#include "common/sockets.h"
 
 namespace stockade {
 
+struct NetworkPlan {
+  std::vector<SocketAddress> doors;  // On the loopback.
+  std::vector<SocketAddress> traps;  // For every other address of their families.
+};
+
+// The sockets in a task's namespace that the gateway serves.
+struct TaskSockets {
+  Fd name_server;
+  std::vector<Fd> listeners;
+  std::vector<Fd> diversions;
+
+  static TaskSockets open(const NetworkPlan& plan);
+  static TaskSockets from(Message message);
+  void send_to(Channel& supervisor) const;
+};
+
 // Moves into a network namespace that has a loopback device and no link.
 void enter_empty_network();
-
-// Non-blocking sockets that listen on each port of 127.0.0.1 and, where there is IPv6, of ::1.
-std::vector<Fd> listen_on_loopback(const std::vector<uint16_t>& ports);
+// Moves into the one that `socket` is of.
+void enter_network_of(int socket);
 
 }  // namespace stockade

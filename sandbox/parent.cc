@@ -38,16 +38,43 @@ pid_t start_in_shared_memory(std::function<int()> body) {
 }  // namespace
 
 CommandParent::CommandParent(const Plan& plan, Channel& supervisor)
-    : supervisor_(supervisor), children_(receive_signals({SIGCHLD})) {
+    : plan_(plan), supervisor_(supervisor), children_(receive_signals({SIGCHLD})) {
   Message request = supervisor.expect(to_init::kSpawn);
   const Value body =
       parse_byte_json(read_all(request.take_fd(request.fds.size() - 1).get(), Channel::kMaxSize));
-  const Command command{body["arguments"].texts(), body["environment"].texts(),
-                        body["directory"].text(), Stdio::from(body["stdio"])};
-  if (command.stdio.has_terminal()) terminal_ = open_terminal(command.stdio);
+  next_ = {body["arguments"].texts(), body["environment"].texts(), body["directory"].text(),
+           Stdio::from(body["stdio"]), body["setup"].text()};
+  pipes_ = std::move(request.fds);
+  if (next_.stdio.has_terminal()) terminal_ = open_terminal(next_.stdio);
+  if (next_.setup.empty()) {
+    start_command();
+  } else {
+    start({{"/bin/sh", "-c", next_.setup},
+           next_.environment,
+           next_.directory,
+           next_.stdio,
+           next_.setup});
+  }
+}
+
+void CommandParent::start_command() {
+  next_.setup.clear();
+  start(std::exchange(next_, {}));
+  pipes_.clear();
+}
+
+void CommandParent::start(const Command& command) {
   const pid_t pid = start_in_shared_memory(
-      [&] { return become_command(plan, command, request.fds, terminal_, supervisor); });
+      [&] { return become_command(plan_, command, pipes_, terminal_, supervisor_); });
   if (!command.arguments.empty()) command_ = pid;
+}
+
+void CommandParent::end_setup() {
+  command_ = 0;
+  kill(-1, SIGKILL);
+  while (waitpid(-1, nullptr, __WALL) > 0) {
+  }
+  supervisor_.send(from_init::kSetUp);
 }
 
 // True when it is time to end.
@@ -64,6 +91,10 @@ bool CommandParent::reap() {
       continue;
     }
     const Exit exit = Exit::from(child);
+    if (!next_.setup.empty() && exit.code == 0 && !ends_when_childless_) {
+      end_setup();
+      return false;
+    }
     supervisor_.send(from_init::kExited, {{"code", exit.code}, {"signal", exit.signal}});
     return true;
   }

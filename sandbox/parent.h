@@ -13,6 +13,8 @@ namespace stockade {
 class CommandParent {
  public:
   CommandParent(const Plan& plan, Channel& supervisor);
+  // For init, once the set-up is over.
+  void start_command();
 
   // Waits for a message that is not a signal for the command. Empty once the command has ended.
   std::optional<Message> next_request();
@@ -20,9 +22,14 @@ class CommandParent {
   void end_when_childless() { ends_when_childless_ = true; }
 
  private:
+  void start(const Command& command);
+  void end_setup();
   bool reap();
 
+  const Plan& plan_;
   Channel& supervisor_;
+  Command next_;  // Kept while its set-up runs.
+  std::vector<Fd> pipes_;
   Fd children_;
   Terminal terminal_;  // Kept open, so that it outlives a command that closes it.
   pid_t command_ = 0;

@@ -7,6 +7,7 @@
 #include "common/requests.h"
 #include "sandbox/filter.h"
 #include "sandbox/identity.h"
+#include "sandbox/network.h"
 
 namespace stockade {
 
@@ -18,7 +19,7 @@ struct Plan {
   Filter filter;
   bool nested = false;
   mode_t umask = 022;
-  std::vector<uint16_t> loopback_ports;  // Listened on, for the gateway to serve.
+  NetworkPlan network;
 };
 
 struct Command {
@@ -26,6 +27,7 @@ struct Command {
   std::vector<std::string> environment;
   std::string directory;
   Stdio stdio;
+  std::string setup;  // A shell command to run first.
 };
 
 }  // namespace stockade

@@ -6,13 +6,15 @@
 // listed in brackets. Init answers any failure with kFailed.
 namespace stockade::to_init {
 
-inline constexpr std::string_view kMapped = "mapped";  // The id maps are written.
-inline constexpr std::string_view kAttach = "attach";  // {target} [mount]
-inline constexpr std::string_view kPin = "pin";        // {target}
-inline constexpr std::string_view kCover = "cover";    // {target}
-inline constexpr std::string_view kGo = "go";          // [v1 cgroups' tasks files]
-inline constexpr std::string_view kSpawn = "spawn";    // [stdio that is no terminal, the command]
-inline constexpr std::string_view kSignal = "signal";  // {number}
+inline constexpr std::string_view kMapped = "mapped";    // The id maps are written.
+inline constexpr std::string_view kAttach = "attach";    // {target} [mount]
+inline constexpr std::string_view kPin = "pin";          // {target}
+inline constexpr std::string_view kCover = "cover";      // {target}
+inline constexpr std::string_view kPlace = "place";      // {targets} [a file to copy]
+inline constexpr std::string_view kGo = "go";            // [v1 cgroups' tasks files]
+inline constexpr std::string_view kSpawn = "spawn";      // [stdio that is no terminal, the command]
+inline constexpr std::string_view kProceed = "proceed";  // After kSetUp.
+inline constexpr std::string_view kSignal = "signal";    // {number}
 
 inline constexpr std::string_view kShepherd = "shepherd";  // [its socket]
 inline constexpr std::string_view kPause = "pause";
@@ -24,9 +26,10 @@ inline constexpr std::string_view kTerminate = "terminate";
 
 namespace stockade::from_init {
 
-inline constexpr std::string_view kListening = "listening";  // [sockets], if ports are granted.
+inline constexpr std::string_view kListening = "listening";  // TaskSockets
 inline constexpr std::string_view kStarted = "started";  // {landlock, parent} [listener, root, pty]
 inline constexpr std::string_view kExecFailed = "exec_failed";  // {code}
+inline constexpr std::string_view kSetUp = "set_up";  // The set-up exited with 0, and left nothing.
 inline constexpr std::string_view kPaused = "paused";
 inline constexpr std::string_view kStopped = "stopped";
 inline constexpr std::string_view kExited = "exited";  // {code, signal}

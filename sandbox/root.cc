@@ -6,6 +6,7 @@
 
 #include "common/error.h"
 #include "common/path.h"
+#include "common/tree.h"
 #include "sandbox/skeleton.h"
 
 namespace stockade {
@@ -63,6 +64,14 @@ void Root::attach(const Mount& mount, const std::string& target) const {
     const Error placed = error.at(format("inside, at {}", target));
     throw error.cure().empty() ? placed.with_cure("give it another place, as PATH:INSIDE") : placed;
   }
+}
+
+void Root::place(const std::string& bytes, const std::vector<std::string>& targets) const {
+  const Fd directory = make_mount_point("/run/stockade/.files", true);
+  const std::string name = std::to_string(list_directory(directory.get()).size());
+  create_file(directory.get(), name, bytes, bytes.starts_with("#!") ? 0555 : 0444);
+  for (const std::string& target : targets)
+    attach(Mount::bind(directory.get(), name, kReadOnlyMount), target);
 }
 
 void Root::pin(const std::string& target) const {

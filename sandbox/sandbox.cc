@@ -28,9 +28,7 @@ std::vector<std::string> Sandbox::namespaces() {
 Sandbox::Sandbox(const Plan& plan, int cgroup) : Sandbox(plan, cgroup, make_socket_pair()) {}
 
 Sandbox::Sandbox(const Plan& plan, int cgroup, std::pair<Fd, Fd> sockets)
-    : link_(std::move(sockets.first)),
-      init_(start_init(plan, cgroup, std::move(sockets.second))),
-      expects_listeners_(!plan.loopback_ports.empty()) {
+    : link_(std::move(sockets.first)), init_(start_init(plan, cgroup, std::move(sockets.second))) {
   map_task_ids(init_.pid(), plan.identity);
   link_.channel().send(to_init::kMapped);
 }
@@ -47,9 +45,16 @@ void Sandbox::cover(const std::string& target) {
   link_.channel().send(to_init::kCover, {{"target", target}});
 }
 
-std::vector<Fd> Sandbox::go(const std::vector<Fd>& cgroup_tasks) {
+void Sandbox::place(const Fd& file, const std::vector<std::string>& targets) {
+  link_.channel().send(to_init::kPlace, {{"targets", Value::list(targets)}}, {file.get()});
+}
+
+TaskSockets Sandbox::take_sockets() {
+  return TaskSockets::from(link_.channel().expect(from_init::kListening));
+}
+
+void Sandbox::go(const std::vector<Fd>& cgroup_tasks) {
   link_.channel().send(to_init::kGo, {}, borrow(cgroup_tasks));
-  return expects_listeners_ ? link_.channel().expect(from_init::kListening).fds : std::vector<Fd>();
 }
 
 void Sandbox::start_shepherd(const Fd& socket) {

@@ -23,8 +23,10 @@ class Sandbox {
   void attach(const Mount& mount, const std::string& target);
   void pin(const std::string& target);
   void cover(const std::string& target);
-  // Has init finish the sandbox. Returns the sockets that listen on the granted ports.
-  std::vector<Fd> go(const std::vector<Fd>& cgroup_tasks);
+  void place(const Fd& file, const std::vector<std::string>& targets);
+  TaskSockets take_sockets();
+  // Has init finish the sandbox.
+  void go(const std::vector<Fd>& cgroup_tasks);
 
   CommandLink& link() { return link_; }  // For the task's own command.
   // Has init start a shepherd that talks on `socket`.
@@ -42,7 +44,6 @@ class Sandbox {
 
   CommandLink link_;
   Process init_;
-  bool expects_listeners_;
 };
 
 }  // namespace stockade

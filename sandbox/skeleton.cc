@@ -6,31 +6,13 @@
 
 #include "common/error.h"
 #include "common/path.h"
+#include "common/system_paths.h"
 #include "common/text.h"
 #include "common/tree.h"
 #include "sandbox/mount.h"
 
 namespace stockade {
 namespace {
-
-constexpr auto kSystemDirectories =
-    std::to_array<const char*>({"usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32"});
-
-// What ordinary programs need of /etc. The rest is left out, readable or not: package managers'
-// settings and the like often hold a token.
-constexpr auto kEtcEntries = std::to_array<const char*>({
-    "alternatives",    "ld.so.cache",  // Finding programs.
-    "os-release",      "debian_version", "localtime",
-    "timezone",                                         // What host this is.
-    "protocols",       "services",       "mime.types",  // Public tables.
-    "ssl/certs",       "ssl/cert.pem",   "ssl/openssl.cnf",
-    "ca-certificates",                                       // Trust.
-    "pki/ca-trust",    "pki/tls/certs",  "crypto-policies",  // The same, on Fedora.
-    "fonts",           "terminfo",       "inputrc",
-    "manpath.config",  "groff",          "R",  // Display.
-});
-// Packages that keep part of themselves in /etc, under a name with their version.
-constexpr auto kEtcPrefixes = std::to_array<std::string_view>({"java", "python3.", "chromium"});
 
 constexpr auto kDevices =
     std::to_array<const char*>({"null", "zero", "full", "random", "urandom", "tty"});

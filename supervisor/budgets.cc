@@ -52,6 +52,12 @@ void describe_exhaustion(Budget budget, const Limits& limits, Result& result) {
       return describe("memory", "--memory", spelled(limits.memory, spell_size));
     case Budget::kOutput:
       return describe("output", "--output", spelled(limits.output, spell_size));
+    case Budget::kUpload:
+      return describe("upload", "--upload", spelled(limits.upload, spell_size));
+    case Budget::kTokens:
+      return describe("tokens", "--tokens", std::to_string(limits.tokens.value_or(0)));
+    case Budget::kCost:
+      return describe("cost", "--cost", format("${}", limits.cost.value_or(0)));
   }
 }
 

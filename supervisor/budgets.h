@@ -4,18 +4,18 @@
 #include <memory>
 #include <string>
 
+#include "common/event_loop.h"
 #include "common/requests.h"
 #include "policies/policy.h"
 #include "records/result.h"
 #include "records/store.h"
 #include "sandbox/cgroup/cgroup.h"
 #include "sandbox/sandbox.h"
-#include "supervisor/event_loop.h"
 
 namespace stockade {
 
 // A budget that ends a task when it runs out.
-enum class Budget : uint8_t { kTime, kCpuTime, kMemory, kOutput };
+enum class Budget : uint8_t { kTime, kCpuTime, kMemory, kOutput, kUpload, kTokens, kCost };
 
 // Fills in how a task ended that ran out of `budget`.
 void describe_exhaustion(Budget budget, const Limits& limits, Result& result);

@@ -25,6 +25,10 @@ Policy policy_for_checks(Policy policy, const Caller& caller) {
   }
   files.volumes.clear();
   policy.network = {};
+  policy.setup = {};
+  policy.credentials.clear();
+  policy.providers.clear();
+  policy.providers_if_present.clear();
   return policy;
 }
 
@@ -67,9 +71,11 @@ Result Check::run_in(int directory) {
   request.command = {"/bin/sh", "-c", command_};
   request.stdio = {.one_output = true};
   request.detached = false;
+  request.wiring = {};
   request.owns_scope = false;  // The scope has been made ready already.
-  enclosure_ = std::make_unique<Enclosure>(
-      surroundings_, policy_for_checks(task_.policy(), request.caller), request);
+  enclosure_ =
+      std::make_unique<Enclosure>(surroundings_, policy_for_checks(task_.policy(), request.caller),
+                                  request, Fd(), Enclosure::Hooks());
   enclosure_->furnish(directory, [&](int layers) {
     in_child([&] {
       copy_layers(task_.layers(), layers, [&](const std::string& name) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "common/text.h"
 #include "records/control_socket.h"
 
 namespace stockade {
@@ -23,11 +24,12 @@ struct Control::Connection : std::enable_shared_from_this<Connection> {
 };
 
 Control::Control(EventLoop& loop, int directory, Enclosure& task, Recorder& recorder,
-                 std::function<void(Duration)> cancel)
+                 Questions& questions, std::function<void(Duration)> cancel)
     : loop_(loop),
       directory_(directory),
       task_(task),
       recorder_(recorder),
+      questions_(questions),
       cancel_(std::move(cancel)),
       listener_(listen_for_control(directory)),
       watch_(std::make_unique<Watch>(loop, listener_.get())),
@@ -73,24 +75,28 @@ void Control::handle(Connection& connection, const Message& message) {
   struct Request {
     std::string_view type;
     void (Control::*act)(Connection&, const Value&);
-    bool while_verifying;  // All are allowed while the task runs, and none at any other time.
+    std::string_view when;  // Besides while the task's command runs.
   };
   constexpr auto kRequests = std::to_array<Request>({
-      {request::kCancel, &Control::on_cancel, true},
-      {request::kExec, &Control::on_exec, false},
-      {request::kSignal, &Control::on_signal, true},
-      {request::kAttach, &Control::on_attach, false},
-      {request::kEndInput, &Control::on_end_input, true},
-      {request::kFreeze, &Control::on_freeze, false},
-      {request::kEnter, &Control::on_enter, false},
+      {request::kCancel, &Control::on_cancel, "setting-up verifying"},
+      {request::kExec, &Control::on_exec, ""},
+      {request::kSignal, &Control::on_signal, "verifying"},
+      {request::kAttach, &Control::on_attach, "setting-up"},
+      {request::kEndInput, &Control::on_end_input, "setting-up verifying"},
+      {request::kFreeze, &Control::on_freeze, "setting-up"},
+      {request::kEnter, &Control::on_enter, "setting-up"},
+      {request::kQuestions, &Control::on_questions, "setting-up verifying"},
+      {request::kAnswer, &Control::on_answer, "setting-up verifying"},
+      {request::kRevoke, &Control::on_revoke, "setting-up"},
   });
   const Status status = recorder_.result().status;
+  const std::string_view phase = !is_running(status)            ? status_name(status)
+                                 : task_.job()->is_setting_up() ? "setting-up"
+                                                                : "running";
   const auto* request = std::ranges::find(kRequests, message.type, &Request::type);
-  if (request == kRequests.end() ||
-      !(status == Status::kRunning || (status == Status::kVerifying && request->while_verifying))) {
-    throw Error(
-        format("\"{}\" is not possible while the task is {}", message.type, status_name(status)),
-        "see stockade show");
+  if (request == kRequests.end() || !(phase == "running" || is_among(phase, request->when))) {
+    throw Error(format("\"{}\" is not possible while the task is {}", message.type, phase),
+                "see stockade show");
   }
   (this->*request->act)(connection, message.body);
 }
@@ -132,6 +138,26 @@ void Control::on_enter(Connection& connection, const Value& body) {
   const Owner owner = task_.plan().identity.on_host();
   connection.channel->send(reply::kEntered, {{"uid", owner.uid}, {"gid", owner.gid}},
                            {task_.job()->root()});
+}
+
+void Control::on_questions(Connection& connection, const Value&) {
+  connection.channel->send(request::kQuestions, {{"questions", questions_.list()}});
+}
+
+void Control::on_answer(Connection& connection, const Value& body) {
+  const bool was_open =
+      questions_.answer(body["question"].integer(), body["granted"].flag(), body["by"].text());
+  connection.channel->send(reply::kSettled, {{"changed", was_open}});
+}
+
+// The answer comes once the gateway has closed what was open.
+void Control::on_revoke(Connection& connection, const Value& body) {
+  const std::string target = Target::parse(body["target"].text()).text();
+  recorder_.note("revoke", {{"target", target}, {"by", body["by"].text()}});
+  task_.network().revoke(target, [weak = connection.weak_from_this()](bool changed) {
+    const std::shared_ptr<Connection> asker = weak.lock();
+    if (asker && asker->channel) asker->channel->send(reply::kSettled, {{"changed", changed}});
+  });
 }
 
 void Control::end_execs() {

@@ -6,6 +6,7 @@
 #include "records/recorder.h"
 #include "supervisor/enclosure.h"
 #include "supervisor/exec.h"
+#include "supervisor/network/questions.h"
 
 namespace stockade {
 
@@ -14,7 +15,7 @@ namespace stockade {
 class Control {
  public:
   // `cancel` is told the grace period.
-  Control(EventLoop& loop, int directory, Enclosure& task, Recorder& recorder,
+  Control(EventLoop& loop, int directory, Enclosure& task, Recorder& recorder, Questions& questions,
           std::function<void(Duration)> cancel);
   ~Control();
 
@@ -40,11 +41,15 @@ class Control {
   void on_end_input(Connection& connection, const Value& body);
   void on_freeze(Connection& connection, const Value& body);
   void on_enter(Connection& connection, const Value& body);
+  void on_questions(Connection& connection, const Value& body);
+  void on_answer(Connection& connection, const Value& body);
+  void on_revoke(Connection& connection, const Value& body);
 
   EventLoop& loop_;
   int directory_;
   Enclosure& task_;
   Recorder& recorder_;
+  Questions& questions_;
   std::function<void(Duration)> cancel_;
   Fd listener_;
   std::unique_ptr<Watch> watch_;

@@ -15,8 +15,10 @@ int fold(const HeldCall& call) {
 
 }  // namespace
 
-SyscallDenials::SyscallDenials(EventLoop& loop, Fd listener, const Policy& policy)
+SyscallDenials::SyscallDenials(EventLoop& loop, Fd listener, const Policy& policy,
+                               const SyscallDenials* earlier)
     : listener_(std::move(listener)), watch_(loop, listener_.get()), policy_(policy) {
+  if (earlier) std::tie(known_, denials_) = std::tie(earlier->known_, earlier->denials_);
   watch_.when_readable([this] { answer(); });
 }
 

@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include "common/event_loop.h"
 #include "policies/syscall_policy.h"
 #include "records/result.h"
 #include "sandbox/filter.h"
-#include "supervisor/event_loop.h"
 
 namespace stockade {
 
@@ -15,7 +15,9 @@ namespace stockade {
 // nothing that the task does to its arguments meanwhile can matter.
 class SyscallDenials {
  public:
-  SyscallDenials(EventLoop& loop, Fd listener, const Policy& policy);
+  // It counts on from `earlier`.
+  SyscallDenials(EventLoop& loop, Fd listener, const Policy& policy,
+                 const SyscallDenials* earlier = nullptr);
 
   // In the order first seen.
   const std::vector<Denial>& list() const { return denials_; }

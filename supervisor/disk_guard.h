@@ -4,8 +4,8 @@
 #include <functional>
 #include <optional>
 
+#include "common/event_loop.h"
 #include "records/result.h"
-#include "supervisor/event_loop.h"
 
 namespace stockade {
 

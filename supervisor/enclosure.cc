@@ -9,13 +9,24 @@ namespace stockade {
 
 using namespace std::chrono_literals;
 
-Enclosure::Enclosure(const Surroundings& surroundings, Policy policy, RunRequest request)
-    : surroundings_(surroundings), policy_(std::move(policy)), request_(std::move(request)) {
+Enclosure::Enclosure(const Surroundings& surroundings, Policy policy, RunRequest request,
+                     Fd secrets, Hooks hooks)
+    : surroundings_(surroundings),
+      policy_(std::move(policy)),
+      request_(std::move(request)),
+      hooks_(std::move(hooks)) {
   const IdLease* lease = surroundings.lease;
   budgets_ = std::make_unique<Budgets>(policy_, request_, lease != nullptr, surroundings.mounts,
                                        surroundings.claim);
   plan_ = make_plan(policy_, request_.caller, lease ? std::optional(lease->first()) : std::nullopt,
                     surroundings.umask);
+  network_ = std::make_unique<Network>(
+      policy_, request_.wiring, std::move(secrets),
+      lease ? std::optional(lease->gateway_id()) : std::nullopt,
+      Network::Hooks{surroundings.note, hooks_.on_question,
+                     [this](Budget budget) { exhaust(budget); },
+                     [this](const Error& error) { fail(Status::kError, error); }});
+  plan_.network = network_->plan();
   sandbox_ = std::make_unique<Sandbox>(plan_, budgets_->birthplace());
 }
 
@@ -31,36 +42,46 @@ void Enclosure::furnish(int directory, const std::function<void(int layers)>& in
     sandbox_->attach(Mount::bind(AT_FDCWD, sibling_program(kAgentProgram), kReadOnlyMount),
                      kAgentPath);
   }
-  if (!plan_.loopback_ports.empty()) gateway_program_ = open_gateway_program();
+  for (const auto& [path, text] : policy_.files.create)
+    sandbox_->place(sealed_file("file", text), {request_.caller.expand(path)});
+  network_->furnish(*sandbox_);
   disk_guard_ = std::make_unique<DiskGuard>(
       surroundings_.loop, directory, policy_.limits.disk ? disk_->layers() : -1,
       [this](const Error& error) { fail(Status::kError, error); });
-  listeners_ = sandbox_->go(cgroup_tasks_);
+  sandbox_->go(cgroup_tasks_);
 }
 
 void Enclosure::start(int log_directory, Channel* client) {
   EventLoop& loop = surroundings_.loop;
   const auto on_error = [this](const Error& error) { fail(Status::kError, error); };
   job_ = std::make_unique<Job>(
-      loop, sandbox_->link(), policy_,
-      make_command(policy_, request_, plan_, files_->workspace_path()),
+      loop, sandbox_->link(), policy_, command_for(policy_, request_, plan_),
       Streams::Options{request_.stdio, policy_.limits.output, log_directory, request_.detached,
                        [this] { exhaust(Budget::kOutput); }},
-      client, Job::Hooks{[this] { announce_frozen(); }, [] {}, on_error});
+      client,
+      Job::Hooks{[this] { announce_frozen(); }, [this] { end_setup(); }, hooks_.on_set_up, [] {},
+                 on_error});
   job_->await_start();
-  result_.command_started = true;
 
   job_->watch();
   budgets_->watch(loop, [this](Budget budget) { exhaust(budget); });
   disk_guard_->watch();
-  if (gateway_program_) {
-    const IdLease* lease = surroundings_.lease;
-    gateway_ = std::make_unique<Gateway>(loop, std::move(gateway_program_), std::move(listeners_),
-                                         lease ? std::optional(lease->gateway_id()) : std::nullopt,
-                                         on_error);
-  }
+  network_->watch(loop);
   exit_watch_ = std::make_unique<Watch>(loop, sandbox_->init().fd());
   exit_watch_->when_readable([&loop] { loop.stop(); });
+}
+
+Command Enclosure::command_for(Policy policy, const RunRequest& request, const Plan& plan) const {
+  policy.process.env.merge(network_->trust_variables());
+  return make_command(policy, request, plan, files_->workspace_path());
+}
+
+// The command starts only once the gateway has withdrawn the set-up's grants.
+void Enclosure::end_setup() {
+  surroundings_.note("setup_ended", {});
+  network_->end_setup([this](bool) {
+    if (!is_decided_) job_->proceed();
+  });
 }
 
 Enforced Enclosure::enforced() const {
@@ -70,6 +91,9 @@ Enforced Enclosure::enforced() const {
                     .identity = surroundings_.lease ? "distinct" : "caller",
                     .workspace = files_->workspace_method()};
   budgets_->describe(enforced);
+  if (policy_.limits.upload) enforced.budgets.emplace_back("upload");
+  if (policy_.limits.tokens) enforced.budgets.emplace_back("tokens");
+  if (policy_.limits.cost) enforced.budgets.emplace_back("cost");
   return enforced;
 }
 
@@ -96,7 +120,7 @@ void Enclosure::exhaust(Budget budget) {
   const bool is_clock = budget == Budget::kTime || budget == Budget::kCpuTime;
   if (is_clock && job_->exit()) return;
   if (!std::exchange(is_decided_, true)) describe_exhaustion(budget, policy_.limits, result_);
-  gateway_.reset();  // First, so that servers see a broken stream and not a finished one.
+  network_->stop();
   if (sandbox_) sandbox_->init().kill();
 }
 
@@ -106,6 +130,7 @@ void Enclosure::fail(Status status, const Error& error) {
     result_.reason = error.what();
     result_.cure = error.cure();
   }
+  network_->stop();
   if (sandbox_) sandbox_->init().kill();
 }
 
@@ -116,7 +141,7 @@ void Enclosure::cancel(const std::string& reason, Duration grace) {
   result_.reason = reason;
   sandbox_->terminate();
   grace_timer_ = std::make_unique<Timer>(surroundings_.loop);
-  grace_timer_->after(grace, [this] { sandbox_->init().kill(); });
+  grace_timer_->after(grace, [this, reason] { fail(Status::kCancelled, Error(reason)); });
 }
 
 void Enclosure::freeze(EventLoop::Callback on_frozen) {
@@ -157,9 +182,10 @@ void Enclosure::await_end() {
 
 void Enclosure::abort() {
   is_decided_ = true;
-  gateway_.reset();
+  network_->stop();
   disk_guard_.reset();
   await_end();
+  network_->conclude(result_);
   budgets_.reset();
   if (job_) job_->settle();
 }
@@ -169,15 +195,12 @@ Result Enclosure::conclude() {
   result_.usage.wall_ms = (std::chrono::steady_clock::now() - began_) / 1ms;
   result_.usage.cpu_ms = sandbox_->init().cpu_microseconds() / 1000;
   job_->settle();
+  result_.command_started = !job_->is_setting_up();
   result_.usage.output_bytes = job_->streams().bytes();
   result_.denied = job_->denials();
   disk_guard_->conclude(result_);
   explain_exit();
-  if (gateway_ && !is_decided_ && !gateway_->drain()) {
-    result_.warnings.emplace_back(
-        "a server did not take all that the task sent, so its connection was reset");
-  }
-  gateway_.reset();
+  network_->conclude(result_);
   result_.enforced = enforced();
   budgets_->report(result_);
   is_decided_ = true;

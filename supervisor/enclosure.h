@@ -10,8 +10,8 @@
 #include "supervisor/disk_guard.h"
 #include "supervisor/files/disk.h"
 #include "supervisor/files/file_system.h"
-#include "supervisor/gateway.h"
 #include "supervisor/job.h"
+#include "supervisor/network/network.h"
 
 namespace stockade {
 
@@ -25,6 +25,7 @@ struct Surroundings {
   const IdLease* lease;  // Null without privilege.
   MountTable mounts;
   mode_t umask;
+  std::function<void(std::string_view type, Object fields)> note;  // In the journal.
 };
 
 // A sandbox with its budgets, files and gateway, and the one command that it exists for: the
@@ -32,8 +33,14 @@ struct Surroundings {
 // gone.
 class Enclosure {
  public:
+  struct Hooks {
+    std::function<void(const Value&)> on_question;
+    EventLoop::Callback on_set_up;
+  };
+
   // Starts init, which builds its half while the next step is taken.
-  Enclosure(const Surroundings& surroundings, Policy policy, RunRequest request);
+  Enclosure(const Surroundings& surroundings, Policy policy, RunRequest request, Fd secrets,
+            Hooks hooks);
   // `inherit` may fill the new layers' directory before anything is mounted from it.
   void furnish(int directory, const std::function<void(int layers)>& inherit);
   // Returns once every layer is confirmed. `client` may be null.
@@ -61,7 +68,9 @@ class Enclosure {
   const FileSystem& files() const { return *files_; }
   int layers() const { return disk_->layers(); }
 
+  Network& network() { return *network_; }
   Job* job() { return job_.get(); }
+  Command command_for(Policy policy, const RunRequest& request, const Plan& plan) const;
   Enforced enforced() const;
   bool is_furnished() const { return files_ != nullptr; }
   bool is_ending() const;
@@ -70,6 +79,7 @@ class Enclosure {
 
  private:
   void exhaust(Budget budget);
+  void end_setup();
   void await_freezer();
   void announce_frozen();
   void explain_exit();
@@ -77,6 +87,7 @@ class Enclosure {
   const Surroundings& surroundings_;
   Policy policy_;
   RunRequest request_;
+  Hooks hooks_;
   Plan plan_;
   Result result_;
   bool is_decided_ = false;
@@ -91,10 +102,8 @@ class Enclosure {
   std::unique_ptr<FileSystem> files_;
   std::unique_ptr<Sandbox> sandbox_;
   std::vector<Fd> cgroup_tasks_;
-  std::vector<Fd> listeners_;
-  Fd gateway_program_;
   std::unique_ptr<Job> job_;
-  std::unique_ptr<Gateway> gateway_;
+  std::unique_ptr<Network> network_;
   std::unique_ptr<DiskGuard> disk_guard_;
   std::unique_ptr<Timer> grace_timer_;
   std::unique_ptr<Timer> freeze_timer_;

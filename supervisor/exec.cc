@@ -27,6 +27,7 @@ Exec::Exec(EventLoop& loop, Enclosure& task, Recorder& recorder, Channel& client
       timer_(loop) {
   if (request.command.empty()) throw Error("there is no command to run");
   policy_.limits.time.reset();
+  policy_.setup = {};
   if (!request.time.empty()) set_key(policy_, *find_key("limits.time"), request.time, "--time");
   if (!request.user.empty()) set_key(policy_, *find_key("process.user"), request.user, "--user");
   if (!request.cwd.empty()) set_key(policy_, *find_key("process.cwd"), request.cwd, "--cwd");
@@ -41,7 +42,7 @@ Exec::Exec(EventLoop& loop, Enclosure& task, Recorder& recorder, Channel& client
   RunRequest run = task.request();
   run.command = request.command;
   run.stdio = request.stdio;
-  const Command command = make_command(policy_, run, plan, task.files().workspace_path());
+  const Command command = task.command_for(policy_, run, plan);
 
   recorder_.note("exec", {{"exec", number_},
                           {"argv", Value::list(request.command)},
@@ -59,7 +60,7 @@ Exec::Exec(EventLoop& loop, Enclosure& task, Recorder& recorder, Channel& client
       Streams::Options{.stdio = request.stdio,
                        .limit = policy_.limits.output,
                        .on_limit = [this] { stop(exhausted(Budget::kOutput, policy_.limits)); }},
-      client_, Job::Hooks{[] {}, [this] { round_up(); }, on_failure});
+      client_, Job::Hooks{.on_link_closed = [this] { round_up(); }, .on_failure = on_failure});
   job_->watch();
   if (policy_.limits.time) {
     timer_.after(*policy_.limits.time, [this] {

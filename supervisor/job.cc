@@ -12,7 +12,8 @@ Job::Job(EventLoop& loop, CommandLink& link, const Policy& policy, const Command
       program_(command.arguments.empty() ? "" : command.arguments[0]),
       streams_(loop, std::move(streams)),
       client_(client),
-      hooks_(std::move(hooks)) {
+      hooks_(std::move(hooks)),
+      is_setting_up_(!command.setup.empty()) {
   link_.spawn(command, streams_.task_ends());
 }
 
@@ -50,6 +51,13 @@ bool Job::take_event() {
   if (!event) return false;
   switch (event->kind) {
     case Kind::kStarted:
+      if (has_started()) {
+        is_setting_up_ = false;
+        denials_ = std::make_unique<SyscallDenials>(loop_, std::move(event->held_calls), policy_,
+                                                    denials_.get());
+        hooks_.on_proceeded();
+        break;
+      }
       has_landlock_ = event->landlock;
       parent_ = event->parent;
       root_ = std::move(event->root);
@@ -58,6 +66,9 @@ bool Job::take_event() {
       break;
     case Kind::kExecFailed:
       exec_error_ = event->error;
+      break;
+    case Kind::kSetUp:
+      hooks_.on_set_up();
       break;
     case Kind::kStopped:
       if (client_ && !std::exchange(client_knows_of_stop_, true)) client_->send(reply::kStopped);
@@ -105,6 +116,10 @@ void Job::describe_exit(Result& result) const {
   } else {
     result.reason = format("the command exited with {}", exit.code.value_or(0));
   }
+  if (!is_setting_up_) return;
+  result.status = Status::kError;
+  result.reason = "the set-up failed: " + result.reason;
+  result.cure = "see its output; it reaches more hosts with --setup-allow";
 }
 
 }  // namespace stockade

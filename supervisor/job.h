@@ -16,8 +16,10 @@ namespace stockade {
 class Job {
  public:
   struct Hooks {
-    EventLoop::Callback on_paused;
-    EventLoop::Callback on_link_closed;
+    EventLoop::Callback on_paused = [] {};
+    EventLoop::Callback on_set_up = [] {};  // The command waits for proceed().
+    EventLoop::Callback on_proceeded = [] {};
+    EventLoop::Callback on_link_closed = [] {};
     std::function<void(const Error&)> on_failure;
   };
 
@@ -33,6 +35,8 @@ class Job {
   void settle();
   void forget_client() { client_ = nullptr; }
 
+  void proceed() { link_.proceed(); }
+  bool is_setting_up() const { return is_setting_up_; }
   void signal(int signal);
   Streams& streams() { return streams_; }
   bool has_started() const { return denials_ != nullptr; }
@@ -66,6 +70,7 @@ class Job {
   std::optional<Exit> exit_;
   pid_t parent_ = 0;
   int exec_error_ = 0;
+  bool is_setting_up_;
   bool has_landlock_ = false;
   bool client_knows_of_stop_ = false;
 };

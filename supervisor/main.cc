@@ -26,9 +26,7 @@ void serve(Channel& client) {
   }
   if (!message) return;
   if (message->type == request::kRun) {
-    return Task(client, RunRequest::from(message->body),
-                message->fds.empty() ? Fd() : message->take_fd(0))
-        .run();
+    return Task(client, RunRequest::from(message->body), std::move(message->fds)).run();
   }
   if (message->type == request::kSweep) {
     const std::vector<std::string> failures =

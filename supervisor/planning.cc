@@ -1,6 +1,8 @@
 #include "supervisor/planning.h"
 
 #include "common/path.h"
+#include "common/system_paths.h"
+#include "policies/network/wiring.h"
 #include "policies/syscall_policy.h"
 #include "supervisor/prebuilt_filters.h"
 
@@ -20,7 +22,8 @@ Filter filter_for(const Policy& policy) {
   return kind ? prebuilt_filter(*kind) : compile_filter(syscalls.rules());
 }
 
-// A value that the policy sets beats the caller's, which beats the default.
+// A value that the policy sets beats the caller's, which beats the default. A placeholder beats
+// all.
 std::vector<std::string> environment_for(const Policy& policy, const RunRequest& request,
                                          const Plan& plan, const std::string& directory) {
   std::map<std::string, std::string> variables = {{"HOME", plan.home},
@@ -33,6 +36,10 @@ std::vector<std::string> environment_for(const Policy& policy, const RunRequest&
     if (policy.process.pass_env.contains(name)) variables[name] = entry.substr(name.size() + 1);
   }
   for (const auto& [name, value] : policy.process.env) variables[name] = value;
+  for (const auto& [name, value] : Wiring::from(request.wiring).variables())
+    variables[name] = value;
+  if (!policy.files.programs.empty())
+    variables["PATH"] = format("{}:{}", kProgramsInside, variables["PATH"]);
 
   std::vector<std::string> environment;
   environment.reserve(variables.size());
@@ -46,15 +53,13 @@ Plan make_plan(const Policy& policy, const Caller& caller, std::optional<uint32_
                mode_t umask) {
   const bool is_root = policy.process.user == User::kRoot;
   const std::string name = caller.uid == 0 || caller.name.empty() ? "user" : caller.name;
-  const auto& ports = policy.network.loopback_ports;
   return {.identity = {is_root ? Owner{0, 0} : Owner{ordinary(caller.uid), ordinary(caller.gid)},
                        first_leased_id},
           .user_name = is_root ? "root" : name,
           .home = caller.home,
           .filter = filter_for(policy),
           .nested = policy.process.nested,
-          .umask = umask,
-          .loopback_ports = {ports.begin(), ports.end()}};
+          .umask = umask};
 }
 
 Command make_command(const Policy& policy, const RunRequest& request, const Plan& plan,
@@ -62,7 +67,7 @@ Command make_command(const Policy& policy, const RunRequest& request, const Plan
   const Caller inside{.home = plan.home, .directory = workspace.empty() ? plan.home : workspace};
   const std::string directory = inside.expand(policy.process.cwd);
   Command command{request.command, environment_for(policy, request, plan, directory), directory,
-                  request.stdio};
+                  request.stdio, policy.setup.command};
   if (!command.arguments.empty() && command.arguments[0] == kAgentProgram)
     command.arguments[0] = kAgentPath;
   return command;

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "common/channel.h"
+#include "common/event_loop.h"
 #include "common/requests.h"
-#include "supervisor/event_loop.h"
 
 namespace stockade {
 

@@ -25,10 +25,11 @@ std::string command_line(const std::vector<std::string>& command) {
 
 }  // namespace
 
-Task::Task(Channel& client, RunRequest request, Fd inherited)
+Task::Task(Channel& client, RunRequest request, std::vector<Fd> fds)
     : client_(client),
       request_(std::move(request)),
-      inherited_(std::move(inherited)),
+      secrets_(std::move(fds.at(0))),
+      inherited_(fds.size() > 1 ? std::move(fds[1]) : Fd()),
       began_(now_nanoseconds()) {}
 
 void Task::run() {
@@ -85,13 +86,19 @@ bool Task::admit() {
   } else {
     enter_own_user_namespace();
   }
-  surroundings_ = std::make_unique<Surroundings>(
-      Surroundings{loop_, *store_, *claim_, lease_.get(), read_mount_table(), caller_umask});
+  surroundings_ = std::make_unique<Surroundings>(Surroundings{
+      loop_, *store_, *claim_, lease_.get(), read_mount_table(), caller_umask,
+      [this](std::string_view type, Object fields) { recorder_->note(type, std::move(fields)); }});
   return true;
 }
 
 void Task::set_up() {
-  enclosure_ = std::make_unique<Enclosure>(*surroundings_, policy_, request_);
+  Policy on_this_host = policy_;
+  merge_document(on_this_host, request_.found, "request");
+  enclosure_ = std::make_unique<Enclosure>(
+      *surroundings_, std::move(on_this_host), request_, std::move(secrets_),
+      Enclosure::Hooks{[this](const Value& question) { questions_->add(question); },
+                       [this] { announce_start(); }});
   // Init is building its half meanwhile.
   enter_private_mounts();
   if (request_.origin != Origin::kNew) {
@@ -146,7 +153,10 @@ void Task::begin_record() {
     remove_tree(record_->fd(), kChangeList);
   }
   recorder_ = std::make_unique<Recorder>(*record_, described({}), std::move(created));
-  recorder_->note("policy", {{"digest", digest_}, {"policy", complete_document(policy_)}});
+  recorder_->note("policy", {{"digest", digest_},
+                             {"policy", complete_document(policy_)},
+                             {"found", request_.found},
+                             {"wiring", request_.wiring}});
   recorder_->note("environment", describe_environment(request_.caller, files.workspace_source()));
   record_->save(Definition{request_.policy, request_.command, request_.checks, request_.caller,
                            files.workspace_source(), files.workspace_path(), files.roots(),
@@ -155,8 +165,13 @@ void Task::begin_record() {
                            is_resumed() && request_.key.empty() ? ancestor_->request_digest
                                                                 : admission_->request_digest()});
   if (is_resumed()) record_->set_applied(std::nullopt);
+  questions_ = std::make_unique<Questions>(
+      loop_, *recorder_, enclosure_->network(), policy_.network.ask_time,
+      request_.detached || request_.stdio.has_terminal(), [this](const Value& question) {
+        if (!request_.detached) client_.send(reply::kQuestion, {{"question", question}});
+      });
   control_ =
-      std::make_unique<Control>(loop_, record_->fd(), *enclosure_, *recorder_,
+      std::make_unique<Control>(loop_, record_->fd(), *enclosure_, *recorder_, *questions_,
                                 [this](Duration grace) { cancel("it was cancelled", grace); });
 }
 
@@ -171,13 +186,18 @@ void Task::start() {
   recorder_->move_to(described(
       {.status = Status::kRunning, .command_started = true, .enforced = enclosure_->enforced()}));
   if (!request_.is_trial) admission_->publish(record_->id());
-  client_.send(reply::kStarted, {{"result", recorder_->result().to_value()}});
+  announce_start();
 
   signal_watch_ = std::make_unique<Watch>(loop_, signals_.get());
   signal_watch_->when_readable([this] { cancel("the supervisor was told to stop", {}); });
   if (request_.detached) return;
   client_watch_ = std::make_unique<Watch>(loop_, client_.fd());
   client_watch_->when_readable([this] { hear_client(); });
+}
+
+void Task::announce_start() {
+  client_.send(reply::kStarted, {{"result", recorder_->result().to_value()},
+                                 {"is_setting_up", enclosure_->job()->is_setting_up()}});
 }
 
 void Task::take_census() {
@@ -199,9 +219,13 @@ void Task::end_census() {
   census_.reset();
 }
 
-// The client that started the task may only send it signals.
+// The client that started the task may only send it signals, and answer it.
 void Task::hear_client() {
-  if (const std::optional<Message> message = client_.receive()) {
+  const std::optional<Message> message = client_.receive();
+  if (message && message->type == request::kAnswer) {
+    const Value& body = message->body;
+    questions_->answer(body["question"].integer(), body["granted"].flag(), body["by"].text());
+  } else if (message) {
     if (message->type != request::kSignal)
       throw Error(format("\"{}\" is not allowed while the task runs", message->type));
     const int signal = message->body["number"].as<int>();
@@ -227,6 +251,7 @@ Result Task::conclude() {
   end_census();
   enclosure_->await_end();
   control_->end_execs();
+  questions_->close();
   Result result = described(enclosure_->conclude());
   recorder_->note("usage", {{"usage", result.to_value()["usage"]}});
   const bool is_clean = std::ranges::count(result.warnings, kCgroupRemains) == 0;

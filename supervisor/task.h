@@ -17,8 +17,8 @@ namespace stockade {
 // One run of a task, from its client's request to its sealed record.
 class Task {
  public:
-  // `inherited` is the layers to copy, for a fork.
-  Task(Channel& client, RunRequest request, Fd inherited);
+  // `fds` are those that come with the request.
+  Task(Channel& client, RunRequest request, std::vector<Fd> fds);
 
   void run();
 
@@ -30,6 +30,7 @@ class Task {
   void refuse_to_hide_inherited_files() const;
   void begin_record();
   void start();
+  void announce_start();
   void take_census();
   void end_census();
   void hear_client();
@@ -43,6 +44,7 @@ class Task {
 
   Channel& client_;
   RunRequest request_;
+  Fd secrets_;
   Fd inherited_;
   Policy policy_;
   std::string digest_;
@@ -61,6 +63,7 @@ class Task {
   std::unique_ptr<TaskRecord> record_;
   std::unique_ptr<Enclosure> enclosure_;
   std::unique_ptr<Recorder> recorder_;
+  std::unique_ptr<Questions> questions_;
   std::unique_ptr<Control> control_;
   std::unique_ptr<Check> check_;
   Timer census_timer_{loop_};

@@ -16,12 +16,14 @@
 
 #include "common/digest.h"
 #include "common/error.h"
+#include "common/links.h"
 #include "common/path.h"
 #include "common/process.h"
 #include "common/tree.h"
 #include "sandbox/cgroup/versions.h"
 #include "sandbox/mount.h"
 #include "sandbox/network.h"
+#include "tests/support/child.h"
 #include "tests/support/world.h"
 
 namespace stockade::test {
@@ -65,6 +67,23 @@ std::string show(const std::string& directory, const std::string& at) {
   return at;
 }
 
+// Private addresses, any port for anybody, and a resolver that asks only the tests' own server.
+void furnish_network(const std::string& base) {
+  write_setting(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+  const Outcome added =
+      Child({{"sh", "-c", "ip address add 10.83.0.1 dev lo && ip address add fd83::1 dev lo nodad"},
+             {"PATH=/usr/sbin:/usr/bin"}})
+          .finish();
+  if (added.code != 0) throw Error(added.err);
+  for (const auto& [name, text] :
+       {std::pair{"resolv.conf", "nameserver 127.0.0.1\n"},
+        {"hosts", "127.0.0.1 localhost\n10.83.0.1 listed.test # Private.\n"}}) {
+    create_file(AT_FDCWD, join_path(base, name), text, 0644);
+    Mount::bind(AT_FDCWD, join_path(base, name), kReadOnlyMount)
+        .attach(AT_FDCWD, real_path(join_path("/etc", name)));
+  }
+}
+
 void become_ordinary(bool delegate) {
   check(chown(the_world.scratch.c_str(), kTestUser, kTestUser), "hand over the scratch directory");
   if (delegate) {
@@ -89,6 +108,7 @@ int run_world(const std::string& base, bool ordinary, bool delegate) {
   }
   enter_empty_network();
   enter_private_mounts();
+  furnish_network(base);
   Mount::create("proc", {}, kWritableMount).attach(AT_FDCWD, "/proc");
   if (access("/run/systemd", F_OK) == 0) {  // The machine's own is not the tests' to ask.
     const Mount blank = Mount::create("tmpfs", {{"mode", "755"}}, kWritableMount);

@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PATH:/usr/sbin:/sbin
 
-kernel=$PWD/.cache/kernel
+kernel=$PWD/.cache/kernel-$(sha256sum <tools/guest.sh | cut -c1-8)
 work=$(mktemp -d /var/tmp/stockade-guest-XXXXXX)
 trap 'rm -rf "$work"' EXIT
 
@@ -22,7 +22,7 @@ fetch_kernel() {
   local version=${package#linux-image-} number=10 module
   depmod -b "$work/kernel" "$version"
   modprobe -d "$work/kernel" -S "$version" --show-depends -a \
-    virtio_pci virtio_blk 9pnet_virtio 9p crc32c_generic ext4 overlay loop |
+    virtio_pci virtio_blk 9pnet_virtio 9p crc32c_generic ext4 overlay loop nf_tables nft_tproxy |
     awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
     while read -r module; do
       cp "$module" "$work/kept/modules/$((number++)).ko"
@@ -52,6 +52,7 @@ make_disk() {
   chmod 1777 "$root/tmp" "$root/var/tmp"
   cp -a /bin /sbin /lib /lib64 "$root"
   cp -a /etc/{alternatives,ld.so.cache,os-release} "$root/etc"
+  touch "$root"/etc/{hosts,resolv.conf}
   echo 'root:x:0:0::/root:/bin/sh' >"$root/etc/passwd"
   cp build/stockade{,-supervisor,-gateway,-agent} "$root$PWD/build"
   cp build/tests/{tests,probe} "$root$PWD/build/tests"

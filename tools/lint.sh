@@ -43,7 +43,7 @@ fi
 mapfile -t cpp < <(files '*.cc' '*.h')
 mapfile -t units < <(files '*.cc')
 mapfile -t scripts < <(files '*.sh' dev .ci/run)
-mapfile -t python_sources < <(files '*.py' ':!*/test_*.py')
+mapfile -t python_sources < <(files '*.py' ':!*/test_*.py' ':!tests/')
 (($# == 0)) || units=("$@")
 
 step clang-format clang-format-19 --dry-run --Werror "${cpp[@]}"

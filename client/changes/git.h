@@ -3,18 +3,13 @@
 #include <string>
 #include <vector>
 
-#include "common/caller.h"
+#include "client/host_program.h"
 
 namespace stockade {
 
-struct GitOutcome {
-  int code;
-  std::string output;  // Its stdout; its stderr is the caller's unless it is to be quiet.
-};
-
 // Runs git as the caller, with no hook, monitor, pager or user's setting that could run a program.
-GitOutcome run_git(const Caller& caller, const std::string& directory,
-                   const std::vector<std::string>& arguments, bool quiet = false);
+ProgramOutcome run_git(const Caller& caller, const std::string& directory,
+                       const std::vector<std::string>& arguments, bool quiet = false);
 
 // A directory of the caller's under /var/tmp, removed with this object.
 class ScratchDirectory {

@@ -43,7 +43,7 @@ void lay_out(const View& view, const Node& node, const std::string& top, const s
   }
 }
 
-Error git_failed(const GitOutcome& git, std::string_view action) {
+Error git_failed(const ProgramOutcome& git, std::string_view action) {
   return Error(format("git could not {}", action),
                git.code == 127 ? "install git" : "see its message above");
 }
@@ -116,9 +116,9 @@ std::string as_patch(const Review& review) {
       lay_out(review.view(item.change), review.content_of(item), scratch.path(), "b/" + item.path,
               definition.caller);
   }
-  GitOutcome git = run_git(definition.caller, scratch.path(),
-                           {"diff", "--no-index", "--binary", "--no-prefix", "--no-renames",
-                            "--no-ext-diff", "--no-textconv", "a", "b"});
+  ProgramOutcome git = run_git(definition.caller, scratch.path(),
+                               {"diff", "--no-index", "--binary", "--no-prefix", "--no-renames",
+                                "--no-ext-diff", "--no-textconv", "a", "b"});
   if (git.code > 1) throw git_failed(git, "make the patch");
   return std::move(git.output);
 }
@@ -170,7 +170,7 @@ bool take_commits(const Review& review, const std::string& branch, bool is_dry_r
     check(chown(scratch.path().c_str(), owner.st_uid, owner.st_gid),
           "hand over the scratch repository");
   }
-  const GitOutcome fetch = run_git(
+  const ProgramOutcome fetch = run_git(
       definition.caller, workspace,
       {"-c", "fetch.fsckObjects=true", "fetch", "--quiet", "--no-tags", "--no-write-fetch-head",
        "--no-recurse-submodules", scratch.path(), "refs/heads/task:" + ref});

@@ -147,7 +147,7 @@ void copy_out(const Tasks& tasks, const Place& from, const std::string& destinat
   const std::string path = inside_path(definition, from.path);
   const std::string name = from.path.ends_with("/.") ? "." : base_name(path);
   if (const auto supervisor =
-          tasks.state_of(record).status == Status::kRunning ? Tasks::connect(record) : nullptr) {
+          is_running(tasks.state_of(record).status) ? Tasks::connect(record) : nullptr) {
     const Inside inside = enter(*supervisor, path, false);
     return copy_to_host(inside.view, must_find(inside.view, path, path), name, destination, caller);
   }

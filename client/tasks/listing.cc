@@ -52,6 +52,7 @@ std::string describe(const Result& task) {
   line("name", task.name);
   for (const auto& [key, value] : task.labels) line("label", format("{}={}", key, value));
   line("status", status_text(task));
+  line("waiting", task.waiting_for);
   line("reason", task.reason);
   line("cure", task.cure);
   line("command", task.command);
@@ -64,6 +65,10 @@ std::string describe(const Result& task) {
   if (!has_ended(task.status)) return text;
   line("usage", format("{} ms, {} ms of processor time, {} KiB at most", task.usage.wall_ms,
                        task.usage.cpu_ms, task.usage.peak_memory_bytes.value_or(0) >> 10));
+  const Usage& usage = task.usage;
+  if (usage.sent_bytes + usage.received_bytes > 0)
+    line("network", format("{} bytes sent, {} received", usage.sent_bytes, usage.received_bytes));
+  if (usage.tokens > 0) line("models", format("{} tokens, ${:.4f}", usage.tokens, usage.cost));
   for (const CheckResult& check : task.checks) line(check.passed ? "passed" : "failed", check.name);
   for (const Denial& denial : task.denied)
     line("denied", format("{} {}: {}", denial.kind, denial.target, denial.rule));

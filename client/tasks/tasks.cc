@@ -163,7 +163,7 @@ Fd Tasks::hold_ended(const TaskRecord& record, int lock_kind) const {
 
 StillLayers Tasks::hold_still(const TaskRecord& record) const {
   if (std::unique_ptr<Channel> channel =
-          state_of(record).status == Status::kRunning ? connect(record) : nullptr) {
+          is_running(state_of(record).status) ? connect(record) : nullptr) {
     channel->send(request::kFreeze);
     std::optional<Message> answer = channel->receive();
     if (answer && answer->type == reply::kFrozen)

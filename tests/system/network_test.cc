@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "common/sockets.h"
 #include "tests/support/fixture.h"
 #include "tests/support/servers.h"
 
@@ -28,6 +29,30 @@ TEST_F(Network, OnlyTheGrantedPortIsReached) {
   EXPECT_EQ(granted.connections(), 0);
   EXPECT_EQ(run(with_probe({"--allow", granted.grant()}), script).out, "banner\nECONNREFUSED\n");
   EXPECT_EQ(other.connections(), 0);
+}
+
+TEST_F(Network, ANamedServerMaySpeakFirstAndTheTaskKeepsTheSamePort) {
+  const Server granted(Server::saying("banner\n"));
+  const Server other(Server::saying("other\n"));
+  const std::string script = format(R"(
+    perl -MIO::Socket -e '$s = IO::Socket::INET->new(LocalPort => {0}, Listen => 1); fork and exit; print {{$s->accept}} "own\n"'
+    cat </dev/tcp/api.test/{0}; cat </dev/tcp/127.0.0.1/{0}; cat </dev/tcp/api.test/{1})",
+                                    granted.port(), other.port());
+  const Outcome outcome =
+      run_words({"--host", "api.test=127.0.0.1", "--allow", "api.test:" + granted.port()},
+                {"bash", "-c", script});
+  EXPECT_EQ(outcome.out, "banner\nown\n") << outcome;
+  EXPECT_FALSE(denial_of(outcome, "api.test:" + other.port()).is_null());
+  EXPECT_EQ(other.connections(), 0);
+}
+
+TEST_F(Network, AnIpv6AddressCanBeGranted) {
+  const Fd listener = listen_at({Address::parse("fd83::1").value(), 4321});
+  EXPECT_EQ(
+      run_words({"--allow", "[fd83::1]:4321"}, {"bash", "-c", "echo hi >/dev/tcp/fd83::1/4321"})
+          .code,
+      0);
+  EXPECT_EQ(read_all(Fd(accept(listener.get(), nullptr, nullptr)).get()), "hi\n");
 }
 
 TEST_F(Network, ThereIsALoopbackAndNoRoute) {

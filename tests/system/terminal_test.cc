@@ -5,6 +5,7 @@
 
 #include "common/error.h"
 #include "tests/support/fixture.h"
+#include "tests/support/servers.h"
 
 namespace stockade::test {
 namespace {
@@ -90,6 +91,29 @@ TEST_F(Terminal, ADetachedShellCanBeAttachedToLeftAndAttachedToAgain) {
   see("50 132\r\ninner> ");
   type("exit $kept\n");
   see("left 42\r\n");
+}
+
+TEST_F(Terminal, AQuestionIsAnsweredThereAndNotByWhatWasTypedBefore) {
+  const Server server(Server::saying("served\n"));
+  write("ask", format("read -n 1; for h in a b; do cat </dev/tcp/$h.test/{} || echo refused; done; "
+                      "read x; echo got $x",
+                      server.port()));
+  type(
+      "$S --ask --host a.test=127.0.0.1 --host b.test=127.0.0.1 -- bash -c 'echo re''ady; . "
+      "./ask'\n");
+  see("ready");
+  type("y");
+  see("asks for a.test");
+  see("[y/N] ");
+  EXPECT_EQ(server.connections(), 0);
+  type("\n");
+  see("refused");
+  see("[y/N] ");
+  type("y\n");
+  see("served");
+  type("keys\n");
+  see("got keys");
+  see("outer> ");
 }
 
 TEST_F(Terminal, AShellInsideHasJobControlAndSeesResizes) {

@@ -6,7 +6,7 @@
 
 namespace stockade {
 
-// The supervisor's one Asio loop, behind an interface that keeps Asio's headers in one file.
+// A process's one Asio loop, behind an interface that keeps Asio's headers in one file.
 class EventLoop {
  public:
   using Callback = std::function<void()>;
@@ -17,6 +17,7 @@ class EventLoop {
   // Runs callbacks until stop() is called. What one of them throws comes out here.
   void run();
   void stop();
+  void post(Callback callback);
 
  private:
   friend class Watch;

@@ -1,4 +1,4 @@
-#include "supervisor/event_loop.h"
+#include "common/event_loop.h"
 
 // Asio does not notice if it fails to watch its timerfd, and then no time limit would ever strike.
 // Without one, timers are the time-out of epoll_wait.
@@ -7,6 +7,7 @@
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 
 #include "common/error.h"
@@ -30,6 +31,10 @@ void EventLoop::run() {
 
 void EventLoop::stop() {
   state_->context.stop();
+}
+
+void EventLoop::post(Callback callback) {
+  asio::post(state_->context, std::move(callback));
 }
 
 struct Watch::State : std::enable_shared_from_this<State> {

@@ -1,0 +1,50 @@
+#include "client/host_program.h"
+
+#include <grp.h>
+#include <unistd.h>
+
+#include "common/error.h"
+#include "common/path.h"
+#include "common/process.h"
+#include "common/text.h"
+
+namespace stockade {
+
+ProgramOutcome HostProgram::run() const {
+  Pipe output = make_pipe();
+  Process program = Process::start([&] {
+    check(chdir(directory.c_str()), "enter {}", directory);
+    if (geteuid() != uid) {
+      check(setgroups(groups.size(), groups.data()), "set groups");
+      check(setresgid(gid, gid, gid), "set the group");
+      check(setresuid(uid, uid, uid), "set the user");
+    }
+    const Fd nothing = open_at(AT_FDCWD, "/dev/null", O_RDWR);
+    check(dup2(nothing.get(), STDIN_FILENO), "connect stdin");
+    check(dup2(output.writer.get(), STDOUT_FILENO), "connect stdout");
+    if (quiet) check(dup2(nothing.get(), STDERR_FILENO), "connect stderr");
+    std::vector<char*> variables = exec_array(environment);
+    environ = variables.data();
+    execvp(words.at(0).c_str(), exec_array(words).data());
+    return 127;
+  });
+  output.writer.close();
+  std::string text = read_all(output.reader.get(), SIZE_MAX);
+  return {program.wait().code.value_or(128), std::move(text)};
+}
+
+std::string find_on_host(const std::string& command, const Caller& caller) {
+  const auto if_executable = [&](const std::string& path) {
+    const std::string full = caller.expand(path);
+    return faccessat(AT_FDCWD, full.c_str(), X_OK, AT_EACCESS) == 0 ? full : "";
+  };
+  if (command.empty()) return {};
+  if (command.find('/') != std::string::npos) return if_executable(command);
+  const std::string search = environment_variable("PATH");
+  for (const std::string_view directory : split(search, ':')) {
+    if (std::string path = if_executable(join_path(directory, command)); !path.empty()) return path;
+  }
+  return {};
+}
+
+}  // namespace stockade

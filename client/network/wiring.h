@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "common/caller.h"
+#include "policies/config.h"
+#include "policies/policy.h"
+
+namespace stockade {
+
+// Looks up what the policy names, and refuses what is not defined or not cleared. It reads no
+// secret.
+Wiring wire(const Policy& policy, const Config& config);
+
+struct Secrets {
+  std::map<std::string, std::string> by_name;
+  std::vector<std::string> files;  // That they were read from.
+
+  static Secrets fetch(const Wiring& wiring, const Config& config, const Caller& caller);
+  void add_proxy(const Config& config);
+  // Throws if `text`, which the task or its record would get, holds one.
+  void keep_out_of(std::string_view text, const std::string& place) const;
+  Fd sealed() const;
+};
+
+}  // namespace stockade

@@ -1,0 +1,104 @@
+#include "gateway/connection.h"
+
+#include "common/gateway_protocol.h"
+#include "gateway/http/inspection.h"
+#include "gateway/tunnel.h"
+
+namespace stockade {
+namespace {
+
+void tunnel(Gateway& gateway, Route& route, Socket& task, Gateway::Sending sending) {
+  const Endpoint& endpoint = route.endpoint;
+  std::unique_ptr<Passage> passage;
+  try {
+    passage = gateway.dialer.dial(route);  // At once, since some servers speak first.
+  } catch (const Error& error) {
+    return gateway.link.report(endpoint.text(), error);
+  }
+  TunnelHooks hooks{.before_task_ends = [&] {
+    gateway.link.heed_orders();
+    sending.reset();
+  }};
+  // A port of localhost is granted as such, whatever names its server goes by.
+  if (endpoint.host != kLocalhost) {
+    hooks.check_greeting = [&](std::string_view bytes) {
+      const Greeting greeting = Greeting::in(bytes, gateway.tls);
+      if (greeting.host.empty()) return greeting.state;
+      const Decision decision = gateway.access.for_greeting(endpoint, greeting.host);
+      if (!decision.allows()) throw Refusal(decision);
+      return greeting.state;
+    };
+  }
+  run_tunnel(task, *passage, hooks);
+}
+
+// Only the supervisor can make a socket in the task's namespace.
+Fd socket_in_task(Link& link, bool is_v4) {
+  static std::map<bool, std::vector<Fd>> spare;
+  std::vector<Fd>& sockets = spare[is_v4];
+  if (sockets.empty()) sockets = link.call(from_gateway::kSockets, {{"is_v4", is_v4}}).fds;
+  if (sockets.empty()) throw Error("the task has no such addresses");
+  Fd socket = std::move(sockets.back());
+  sockets.pop_back();
+  return socket;
+}
+
+std::unique_ptr<Socket> connect_in_task(Link& link, uint16_t port) {
+  for (const Address& address : {kLoopback4, kLoopback6}) {
+    try {
+      auto socket = std::make_unique<Socket>(socket_in_task(link, address.is_v4()));
+      socket->await_connection(connect_to(socket->fd(), {address, port}));
+      return socket;
+    } catch (const Error& error) {
+      if (error.code() != ECONNREFUSED) throw;
+    }
+  }
+  throw Error("nothing listens there");
+}
+
+}  // namespace
+
+Route route_to(const Gateway& gateway, const SocketAddress& place) {
+  if (const Provider* provider = gateway.wiring.behind(place))
+    return {provider->endpoint(), provider};
+  const std::string* name = gateway.names.name_at(place.address);
+  return {{name ? *name : normal_host(place.address.text()).value(), place.port}};
+}
+
+void serve_outbound(Gateway& gateway, Route& route, Fd socket) {
+  try {
+    Gateway::Sending sending = gateway.begin_sending();
+    Socket task(std::move(socket));
+    try {
+      gateway.asker.authorise(route.endpoint);
+      route.is_open = true;
+      (gateway.access.is_inspected(route.endpoint) ? inspect : tunnel)(gateway, route, task,
+                                                                       std::move(sending));
+    } catch (const Refusal& refusal) {
+      gateway.link.report(route.endpoint.text(), refusal);
+    }
+  } catch (const Error&) {
+    return;  // One side broke off, and the other has been reset.
+  }
+}
+
+void serve_inbound(Gateway& gateway, Fd socket) {
+  try {
+    const uint16_t port = local_address(socket.get()).port;
+    const uint16_t inside = gateway.policy.network.publish.at(port);
+    auto caller = std::make_unique<Socket>(std::move(socket));
+    Passage passage(gateway.link, gateway.totals, "inbound",
+                    {{"port", port}, {"task_port", inside}});
+    passage.socket = std::move(caller);
+    const std::unique_ptr<Socket> task = connect_in_task(gateway.link, inside);
+    Gateway::Sending sending = gateway.begin_sending();
+    run_tunnel(*task, passage, {.before_task_ends = [&] {
+      gateway.link.heed_orders();
+      sending.reset();
+    }});
+  } catch (const Error&) {
+    return;  // The caller sees a reset.
+  }
+}
+
+}  // namespace stockade

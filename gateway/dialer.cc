@@ -1,0 +1,160 @@
+#include "gateway/dialer.h"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "common/digest.h"
+#include "common/text.h"
+#include "gateway/http/parser.h"
+#include "gateway/refusal.h"
+
+namespace stockade {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kMostAddresses = 8;
+
+void connect_to_any(Passage& passage, const std::vector<Address>& addresses, uint16_t port) {
+  for (const Address& address : addresses) {
+    const bool is_last = &address == &addresses.back();
+    try {
+      const Deadline deadline(is_last ? 30s : 3s, "connect");
+      passage.socket = std::make_unique<Socket>(make_socket(address.is_v4(), SOCK_STREAM));
+      passage.socket->await_connection(connect_to(passage.socket->fd(), {address, port}));
+      passage.address = address.text();
+      return;
+    } catch (const Error&) {
+      if (is_last) throw;
+    }
+  }
+}
+
+}  // namespace
+
+Passage::Passage(Link& link, Totals& totals, std::string_view event, Object fields)
+    : link_(link), totals_(totals), number_(link.next_number()) {
+  if (totals.open == kMostConnections)
+    throw Refusal(format("the task has {} connections open", kMostConnections),
+                  "have it close some");
+  fields.insert(fields.begin(), {"connection", number_});
+  link.record(event, std::move(fields));
+  ++totals.open;
+}
+
+Passage::~Passage() {
+  socket.reset();
+  --totals_.open;
+  link_.note(
+      "connection_ended",
+      {{"connection", number_}, {"address", address}, {"sent", sent_}, {"received", received_}});
+}
+
+size_t Passage::room_for(size_t wanted) {
+  if (!totals_.upload_limit) return wanted;
+  if (totals_.sent >= *totals_.upload_limit) link_.exhaust("upload");
+  return std::min<uint64_t>(wanted, *totals_.upload_limit - totals_.sent);
+}
+
+void Passage::count(size_t sent, size_t received) {
+  sent_ += sent;
+  totals_.sent += sent;
+  received_ += received;
+}
+
+bool is_exempt(const Endpoint& endpoint, std::string_view no_proxy) {
+  return std::ranges::any_of(split(no_proxy, ','), [&](std::string_view entry) {
+    entry = trim(entry);
+    if (entry == "*") return true;
+    entry.remove_prefix(std::min(entry.size(), entry.find_first_not_of("*.")));
+    try {
+      const Target target = Target::parse(entry);
+      return target.covers(endpoint) ||
+             (target.has_port(endpoint.port) && endpoint.host.ends_with("." + target.name));
+    } catch (const Error&) {
+      return false;  // Other programs read this list too, each in its own way.
+    }
+  });
+}
+
+Dialer::Dialer(EventLoop& loop, Link& link, const Access& access, Totals& totals,
+               std::optional<Url> proxy, std::string no_proxy)
+    : link_(link),
+      access_(access),
+      totals_(totals),
+      resolver_(loop),
+      proxy_(std::move(proxy)),
+      no_proxy_(std::move(no_proxy)) {}
+
+bool Dialer::goes_by_proxy(const Endpoint& endpoint) const {
+  const bool is_here = endpoint.host == kLocalhost || endpoint.host.ends_with(".localhost") ||
+                       is_loopback(endpoint.address().value_or(Address::v4(UINT32_MAX)));
+  return proxy_ && !is_here && !access_.mapping_of(endpoint.host) &&
+         !is_exempt(endpoint, no_proxy_);
+}
+
+std::vector<Address> Dialer::addresses_of(const std::string& host, bool is_optional) {
+  if (const std::optional<Address> address = Address::parse(host)) return {*address};
+  std::vector<Address> addresses = resolver_.resolve(host, is_optional ? 1s : 10s);
+  if (addresses.empty() && !is_optional) throw Error(format("{} does not resolve", host));
+  return addresses;
+}
+
+std::vector<Address> Dialer::permitted(const Endpoint& endpoint,
+                                       std::vector<Address> addresses) const {
+  if (addresses.empty()) return addresses;
+  const Decision first = access_.for_address(endpoint, addresses.front());
+  std::erase_if(addresses, [&](const Address& address) {
+    return !access_.for_address(endpoint, address).allows();
+  });
+  if (addresses.empty()) throw Refusal(first);
+  addresses.resize(std::min(addresses.size(), kMostAddresses));
+  return addresses;
+}
+
+// Behind a proxy, the host may be unable to resolve anything. The proxy is then trusted to.
+std::unique_ptr<Passage> Dialer::dial(Route& route) {
+  const Endpoint& endpoint = route.endpoint;
+  const bool by_proxy = goes_by_proxy(endpoint);
+  const std::optional<Address> mapped = access_.mapping_of(endpoint.host);
+  if (totals_.upload_limit && !mapped &&
+      endpoint.host != kLocalhost) {  // A name can carry data too.
+    if (totals_.sent + endpoint.host.size() > *totals_.upload_limit) link_.exhaust("upload");
+    totals_.sent += endpoint.host.size();
+  }
+  std::vector<Address> addresses =
+      permitted(endpoint, mapped ? std::vector{*mapped} : addresses_of(endpoint.host, by_proxy));
+  route.dialled.insert(addresses.begin(), addresses.end());
+  if (by_proxy) addresses = addresses_of(proxy_->host, false);
+
+  Value texts = Value::Array{};
+  for (const Address& address : addresses) texts.push(address.text());
+  auto passage = std::make_unique<Passage>(link_, totals_, "connection",
+                                           Object{{"host", endpoint.host},
+                                                  {"port", endpoint.port},
+                                                  {"addresses", std::move(texts)},
+                                                  {"by_proxy", by_proxy}});
+  connect_to_any(*passage, addresses, by_proxy ? proxy_->port : endpoint.port);
+  if (by_proxy) open_tunnel(*passage, endpoint);
+  return passage;
+}
+
+void Dialer::open_tunnel(Passage& passage, const Endpoint& endpoint) const {
+  const Deadline deadline(30s, "hear from the upstream proxy");
+  const std::string& user = proxy_->user_info;
+  passage.socket->write(
+      format("CONNECT {0} HTTP/1.1\r\nHost: {0}\r\n{1}\r\n",
+             host_and_port(endpoint.host, std::to_string(endpoint.port)),
+             user.empty() ? "" : format("Proxy-Authorization: Basic {}\r\n", base64(user))));
+  const std::unique_ptr<Parser> parser = Parser::of_reply(true);
+  while (!parser->has_head()) {
+    const std::string bytes = passage.socket->read();
+    if (bytes.empty()) throw Error("the upstream proxy closed the connection");
+    parser->take_head(passage.early.append(bytes));
+  }
+  const int status = parser->head().status;
+  if (status / 100 != 2) throw Error(format("the upstream proxy answered {}", status));
+}
+
+}  // namespace stockade

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <memory>
+#include <set>
+
+#include "gateway/dns/resolver.h"
+#include "gateway/io/stream.h"
+#include "gateway/link.h"
+#include "policies/network/access.h"
+
+namespace stockade {
+
+inline constexpr size_t kMostConnections = 2048;
+
+// What all of a task's connections to the outside share.
+struct Totals {
+  std::optional<uint64_t> upload_limit;
+  uint64_t sent = 0;
+  size_t open = 0;
+};
+
+// One connection with the outside, from its record to the record of its end.
+class Passage : public Traffic {
+ public:
+  Passage(Link& link, Totals& totals, std::string_view event, Object fields);
+  Passage(const Passage&) = delete;
+  Passage& operator=(const Passage&) = delete;
+  ~Passage() override;
+
+  size_t room_for(size_t wanted) override;
+  void count(size_t sent, size_t received) override;
+
+  int64_t number() const { return number_; }
+
+  std::unique_ptr<Socket> socket;
+  std::string address;  // The one that answered.
+  std::string early;    // What a proxy passed on from the server, along with its own reply.
+
+ private:
+  Link& link_;
+  Totals& totals_;
+  int64_t number_;
+  uint64_t sent_ = 0;
+  uint64_t received_ = 0;
+};
+
+// Where one of the task's connections is going.
+struct Route {
+  Endpoint endpoint;
+  const Provider* door = nullptr;  // If it came to a provider's door.
+  std::set<Address> dialled;
+  bool is_open = false;
+};
+
+// The one place where the gateway connects to anything outside the task.
+class Dialer {
+ public:
+  Dialer(EventLoop& loop, Link& link, const Access& access, Totals& totals,
+         std::optional<Url> proxy, std::string no_proxy);
+
+  // Resolves once, checks each address, records those that pass, and dials only those.
+  std::unique_ptr<Passage> dial(Route& route);
+
+ private:
+  bool goes_by_proxy(const Endpoint& endpoint) const;
+  std::vector<Address> addresses_of(const std::string& host, bool is_optional);
+  std::vector<Address> permitted(const Endpoint& endpoint, std::vector<Address> addresses) const;
+  void open_tunnel(Passage& passage, const Endpoint& endpoint) const;
+
+  Link& link_;
+  const Access& access_;
+  Totals& totals_;
+  Resolver resolver_;
+  std::optional<Url> proxy_;
+  std::string no_proxy_;
+};
+
+// Whether an entry of a NO_PROXY list covers it.
+bool is_exempt(const Endpoint& endpoint, std::string_view no_proxy);
+
+}  // namespace stockade

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/address.h"
+#include "common/event_loop.h"
+
+namespace stockade {
+
+// Looks up granted names as the host would: /etc/hosts, then its name servers, with no search list.
+class Resolver {
+ public:
+  // Reads its files now, since it cannot later.
+  explicit Resolver(EventLoop& loop);
+  ~Resolver();
+
+  // IPv4 first. Empty if there is no such name, or no answer in time.
+  std::vector<Address> resolve(const std::string& name, std::chrono::seconds patience);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace stockade

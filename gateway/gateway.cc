@@ -1,0 +1,33 @@
+#include "gateway/gateway.h"
+
+#include "common/json.h"
+#include "gateway/tls/roots.h"
+#include "policies/document.h"
+
+namespace stockade {
+namespace {
+
+Policy policy_of(const Value& document) {
+  Policy policy;
+  merge_document(policy, document, "the gateway's policy");
+  return policy;
+}
+
+}  // namespace
+
+Gateway::Gateway(Channel& supervisor, const Value& settings, int orders, int secrets)
+    : policy(policy_of(settings["policy"])),
+      wiring(Wiring::from(settings["wiring"])),
+      vault(parse_byte_json(read_all(secrets)), wiring),
+      system_roots(access.changes_trust() ? read_system_roots() : ""),
+      link(supervisor, orders, Scrubber(vault.all())) {}
+
+Gateway::Sending Gateway::begin_sending() {
+  ++senders;
+  return {nullptr, [this](void*) {
+            --senders;
+            sender_ended.notify();
+          }};
+}
+
+}  // namespace stockade

@@ -1,0 +1,63 @@
+#include "gateway/http/message.h"
+
+#include <strings.h>
+
+#include <algorithm>
+
+#include "common/text.h"
+
+namespace stockade {
+
+Refusal oversized_head() {
+  return Refusal("its headers are larger than 64KiB", "send smaller ones", 431);
+}
+
+bool Header::is(std::string_view other) const {
+  return name.size() == other.size() && strncasecmp(name.data(), other.data(), name.size()) == 0;
+}
+
+const std::string* Head::find(std::string_view name) const {
+  const auto found =
+      std::ranges::find_if(headers, [&](const Header& header) { return header.is(name); });
+  return found == headers.end() ? nullptr : &found->value;
+}
+
+void Head::remove(std::string_view name) {
+  std::erase_if(headers, [&](const Header& header) { return header.is(name); });
+}
+
+void Head::set(std::string name, std::string value) {
+  remove(name);
+  headers.push_back({std::move(name), std::move(value)});
+}
+
+void Head::drop_hop_by_hop() {
+  std::string names =
+      "connection content-length expect host http2-settings keep-alive proxy-authorization "
+      "proxy-connection transfer-encoding upgrade";
+  for (const Header& header : headers) {
+    if (header.is("Connection")) names += " " + lower_case(header.value);
+  }
+  std::ranges::replace(names, ',', ' ');
+  const std::vector<std::string_view> words = split(names, ' ');
+  const std::set<std::string_view> dropped(words.begin(), words.end());
+  std::erase_if(headers, [&](const Header& header) {
+    return dropped.contains(lower_case(header.name)) ||
+           (header.is("TE") && header.value != "trailers");
+  });
+}
+
+Endpoint endpoint_named_by(const std::string& authority) {
+  try {
+    const Target target = Target::parse(authority);
+    const std::optional<std::string> host = normal_host(target.host_text());
+    const bool is_plain = authority.find_first_of("/*") == std::string::npos;
+    if (host && is_plain && (target.has_every_port() || target.first_port == target.last_port))
+      return {*host, target.has_every_port() ? uint16_t{0} : target.first_port};
+  } catch (const Error&) {
+    throw Refusal(another_host(authority));
+  }
+  throw Refusal(another_host(authority));
+}
+
+}  // namespace stockade

@@ -1,0 +1,55 @@
+#include "gateway/link.h"
+
+#include <poll.h>
+
+#include "common/gateway_protocol.h"
+#include "gateway/refusal.h"
+
+namespace stockade {
+
+Object Link::entry(std::string_view event, Object fields) const {
+  constexpr size_t kLongestText = 2048;
+  for (Value::Member& field : fields) {
+    if (field.value.is<std::string>())
+      field.value = scrubbed(field.value.text()).substr(0, kLongestText);
+  }
+  return {{"event", event}, {"fields", std::move(fields)}};
+}
+
+Message Link::call(std::string_view type, Object body) {
+  supervisor_.send(type, std::move(body));
+  return supervisor_.expect(to_gateway::kDone);
+}
+
+void Link::record(std::string_view event, Object fields) {
+  call(from_gateway::kRecord, entry(event, std::move(fields)));
+}
+
+void Link::note(std::string_view event, Object fields) noexcept {
+  try {
+    supervisor_.send(from_gateway::kNote, entry(event, std::move(fields)));
+  } catch (const std::exception&) {
+    std::_Exit(1);  // The record must not go on with a gap in it.
+  }
+}
+
+void Link::report(const std::string& target, const Error& error) noexcept {
+  if (dynamic_cast<const Refusal*>(&error)) {
+    note("denial",
+         {{"kind", "network"}, {"target", target}, {"rule", error.what()}, {"cure", error.cure()}});
+  } else {
+    note("unreachable", {{"target", target}, {"reason", error.what()}});
+  }
+}
+
+void Link::exhaust(const char* limit) {
+  call(from_gateway::kExhausted, {{"limit", limit}});
+  heed_orders();
+  throw Error(format("the task has run out of {}", limit));
+}
+
+void Link::heed_orders() const {
+  for (pollfd order{orders_, POLLIN, 0}; poll(&order, 1, 0) > 0;) Fiber::yield();
+}
+
+}  // namespace stockade

@@ -1,0 +1,122 @@
+#include "gateway/secrets/vault.h"
+
+#include "common/digest.h"
+#include "common/text.h"
+#include "gateway/refusal.h"
+
+namespace stockade {
+namespace {
+
+constexpr std::string_view kBasic = "basic ";
+
+bool substitute(std::string& text, const std::string& placeholder, const std::string& secret) {
+  const size_t at = text.find(placeholder);
+  if (at != std::string::npos) text.replace(at, placeholder.size(), secret);
+  return at != std::string::npos;
+}
+
+bool substitute_in_basic(std::string& value, const std::string& placeholder,
+                         const std::string& secret) {
+  if (lower_case(value.substr(0, kBasic.size())) != kBasic) return false;
+  std::string pair = from_base64(trim(std::string_view(value).substr(kBasic.size()))).value_or("");
+  if (!substitute(pair, placeholder, secret)) return false;
+  value = "Basic " + base64(pair);
+  return true;
+}
+
+// The secret, and the part of its base64 that is the same whatever surrounds it, at each alignment.
+// A key as short as "ollama" is a word that a server asks for, and would match honest text.
+void add_forms(std::vector<std::string>& forms, const std::string& secret, size_t shortest) {
+  constexpr size_t kShortestEncoded = 8;
+  if (secret.size() < shortest) return;
+  forms.push_back(secret);
+  for (size_t lead = 0; lead < 3; ++lead) {
+    const size_t first = (lead * 8 + 5) / 6;
+    const size_t size = ((lead + secret.size()) * 8 / 6) - first;
+    if (size >= kShortestEncoded)
+      forms.push_back(base64(std::string(lead, ' ') + secret).substr(first, size));
+  }
+}
+
+constexpr size_t kShortestCredential = 4;
+constexpr size_t kShortestKey = 8;
+
+}  // namespace
+
+Vault::Vault(const Value& secrets, const Wiring& wiring) : wiring_(wiring) {
+  for (const auto& [name, value] : secrets.members()) secrets_[name] = value.text();
+}
+
+std::string Vault::secret(const std::string& name) const {
+  const auto found = secrets_.find(name);
+  return found == secrets_.end() ? "" : found->second;
+}
+
+std::optional<Url> Vault::proxy() const {
+  return secrets_.contains(kProxySecret) ? std::optional(Url::parse(secret(kProxySecret)))
+                                         : std::nullopt;
+}
+
+bool Vault::attach_one(Head& request, const Credential& credential) const {
+  const std::string placeholder = wiring_.placeholder(credential);
+  const std::string value = secret(credential.name);
+  for (Header& header : request.headers) {
+    if (header.is(credential.header) && (substitute(header.value, placeholder, value) ||
+                                         substitute_in_basic(header.value, placeholder, value)))
+      return true;
+  }
+  if (credential.send.empty() || request.find(credential.header)) return false;
+  request.set(credential.header, credential.send == "bearer" ? "Bearer " + value
+                                 : credential.send == "basic"
+                                     ? "Basic " + base64(credential.user + ":" + value)
+                                     : value);
+  return true;
+}
+
+std::vector<std::string> Vault::attach(Head& request, const Endpoint& endpoint,
+                                       bool is_secure) const {
+  std::vector<std::string> names;
+  for (const Credential& credential : wiring_.credentials) {
+    if (!credential.is_bound_to(endpoint) || !attach_one(request, credential)) continue;
+    if (!is_secure && endpoint.host != kLocalhost)
+      throw Refusal(format("the credential {} is not sent over plain HTTP", credential.name),
+                    "use https");
+    if (request.method == "TRACE") throw Refusal("TRACE would send the credential back");
+    names.push_back(credential.name);
+  }
+  return names;
+}
+
+bool Vault::attach(Head& request, const Provider& provider) const {
+  for (const char* name : {"Authorization", "X-Api-Key", "Api-Key"}) request.remove(name);
+  const std::string key = secret(provider.secret_name());
+  if (key.empty()) return false;
+  provider.api == Api::kOpenAi ? request.set("Authorization", "Bearer " + key)
+                               : request.set("X-Api-Key", key);
+  return true;
+}
+
+std::vector<std::string> Vault::echoes_from(const Endpoint& endpoint) const {
+  std::vector<std::string> forms;
+  for (const Credential& credential : wiring_.credentials) {
+    if (credential.is_bound_to(endpoint))
+      add_forms(forms, secret(credential.name), kShortestCredential);
+  }
+  for (const Provider& provider : wiring_.providers) {
+    if (provider.endpoint() == endpoint)
+      add_forms(forms, secret(provider.secret_name()), kShortestKey);
+  }
+  return forms;
+}
+
+std::vector<std::string> Vault::all() const {
+  std::vector<std::string> forms;
+  for (const auto& [name, value] : secrets_) {
+    if (name != kProxySecret) add_forms(forms, value, kShortestKey);
+  }
+  const std::string user = proxy().value_or(Url()).user_info;
+  add_forms(forms, user.substr(user.find(':') + 1), kShortestKey);
+  return forms;
+}
+
+}  // namespace stockade

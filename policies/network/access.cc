@@ -1,0 +1,218 @@
+#include "policies/network/access.h"
+
+#include <algorithm>
+
+#include "common/error.h"
+#include "common/text.h"
+
+namespace stockade {
+namespace {
+
+using Verdict = Decision::Verdict;
+
+constexpr const char* kSetupSource = "setup.allow";
+
+bool is_own_loopback(const Target& target) {
+  return target.name == kLocalhost ||
+         (target.name.empty() && target.range.bits == 128 && is_loopback(target.range.first));
+}
+
+template <typename Entry>
+Decision by(Verdict verdict, const Entry& entry) {
+  const Target& target = entry.target;
+  return {verdict,
+          format("{} {} {}", entry.source, verdict == Verdict::kAllow ? "grants" : "denies",
+                 target.has_every_port() ? target.host_text() : target.text())};
+}
+
+std::string describe(const Rule& rule) {
+  return format("{} {}", rule.methods ? join(*rule.methods, ",") : "any method on",
+                rule.paths ? join(*rule.paths, " ") : "/**");
+}
+
+}  // namespace
+
+Decision another_host(std::string_view name) {
+  return {Verdict::kDeny, format("the client asked for another host, \"{}\"", name.substr(0, 255)),
+          "connect to that host by its own name"};
+}
+
+Access::Access(const Policy& policy, const Wiring& wiring)
+    : policy_(policy.network), wiring_(wiring) {
+  for (const Target& target : policy_.allow) grants_.push_back({target, "network.allow"});
+  for (const Credential& credential : wiring.credentials) {
+    for (const std::string& host : credential.hosts) {
+      for (const Target& target : Target::parse_grant(host))
+        grants_.push_back({target, "the credential " + credential.name});
+    }
+  }
+  for (const Provider& provider : wiring.providers) {
+    const Url& url = provider.base_url;
+    grants_.push_back({Target::parse(host_and_port(url.host, std::to_string(url.port))),
+                       "the provider " + provider.name});
+  }
+  for (const Target& target : policy.setup.allow) {
+    if (!policy.setup.command.empty()) grants_.push_back({target, kSetupSource});
+  }
+  for (const Target& target : policy_.deny) denials_.push_back({target, "network.deny"});
+}
+
+Decision Access::ungranted(const std::string& target, const std::string& problem) const {
+  if (policy_.unknown == Unknown::kAsk)
+    return {Verdict::kAsk, "network.unknown is \"ask\"", "--allow " + shell_quoted(target)};
+  return {Verdict::kDeny, problem, "--allow " + shell_quoted(target)};
+}
+
+Decision Access::for_name(const std::string& name) const {
+  for (const Entry& denial : denials_) {
+    if (denial.target.has_every_port() && denial.target.has_host(name))
+      return by(Verdict::kDeny, denial);
+  }
+  for (const Entry& grant : grants_) {
+    if (grant.target.has_host(name)) return by(Verdict::kAllow, grant);
+  }
+  return ungranted(name, "it is not granted");
+}
+
+const Access::Entry* Access::denial_of(const Endpoint& endpoint) const {
+  const auto found = std::ranges::find_if(
+      denials_, [&](const Entry& denial) { return denial.target.covers(endpoint); });
+  return found == denials_.end() ? nullptr : &*found;
+}
+
+Decision Access::for_connection(const Endpoint& endpoint) const {
+  if (const Entry* denial = denial_of(endpoint)) return by(Verdict::kDeny, *denial);
+  const std::optional<Address> address = endpoint.address();
+  for (const Entry& grant : grants_) {
+    if (!grant.target.covers(endpoint)) continue;
+    if (address && !is_public(*address) && is_public(grant.target.range)) continue;
+    return by(Verdict::kAllow, grant);
+  }
+  const bool has_other_port = !address && for_name(endpoint.host).allows();
+  return ungranted(endpoint.text(), has_other_port ? format("port {} is not granted", endpoint.port)
+                                                   : "it is not granted");
+}
+
+Decision Access::for_address(const Endpoint& endpoint, const Address& address) const {
+  const auto holds = [&](const Entry& entry) {
+    return entry.target.has_port(endpoint.port) && entry.target.has_address(address);
+  };
+  if (const auto denial = std::ranges::find_if(denials_, holds); denial != denials_.end())
+    return by(Verdict::kDeny, *denial);
+  if (is_loopback(address) && policy_.publish.contains(endpoint.port))
+    return {Verdict::kDeny, "it is a port that the task itself publishes",
+            "connect to the server's own port"};
+  if (mapping_of(endpoint.host) == address)
+    return {Verdict::kAllow, "network.hosts maps it to " + address.text()};
+  if (is_public(address)) return {Verdict::kAllow, "its address is public"};
+  for (const Entry& grant : grants_) {
+    // A range as wide as the internet is not meant for the private ones within it.
+    if (holds(grant) && (grant.target.name == kLocalhost || !is_public(grant.target.range)))
+      return by(Verdict::kAllow, grant);
+  }
+  return {Verdict::kDeny, format("it resolves to {}, which is not public", address.text()),
+          format("--host {}={}", endpoint.host, address.text())};
+}
+
+bool Access::has_rules(const Endpoint& endpoint) const {
+  return std::ranges::any_of(policy_.rules,
+                             [&](const Rule& rule) { return rule.host.covers(endpoint); });
+}
+
+Decision Access::for_request(const Endpoint& endpoint, const std::string& method,
+                             const std::string& target) const {
+  if (!has_rules(endpoint)) return {Verdict::kAllow, "the host has no rules"};
+  const RequestPath path(target);
+  Decision decision{Verdict::kDeny, "no rule of the host lists it",
+                    "add its method and path to network.rules"};
+  for (const Rule& rule : policy_.rules) {
+    if (!rule.host.covers(endpoint)) continue;
+    // With any rule about paths, one that cannot be read might be the one that must be asked about.
+    if (rule.paths && path.is_ambiguous())
+      return {Verdict::kDeny, "servers differ on what its path means",
+              "send it without . or .. in the path"};
+    if (decision.asks() || !rule.matches(method, path)) continue;
+    decision = {rule.ask ? Verdict::kAsk : Verdict::kAllow,
+                format("network.rules {} {}", rule.ask ? "asks about" : "lists", describe(rule)),
+                rule.ask ? "take ask off the rule" : ""};
+  }
+  return decision;
+}
+
+Decision Access::for_greeting(const Endpoint& endpoint, const std::string& name) const {
+  const std::optional<std::string> host = normal_host(name);
+  if (host == endpoint.host) return {Verdict::kAllow};
+  // An address is granted with all the sites on it, but is no way round what is said of a name.
+  if (host && endpoint.address() && !denial_of({*host, endpoint.port}) &&
+      !is_inspected({*host, endpoint.port}))
+    return {Verdict::kAllow};
+  return another_host(name);
+}
+
+bool Access::is_inspected(const Endpoint& endpoint) const {
+  return policy_.inspect || has_rules(endpoint) ||
+         std::ranges::any_of(wiring_.credentials,
+                             [&](const Credential& c) { return c.is_bound_to(endpoint); }) ||
+         std::ranges::count(wiring_.providers, endpoint, &Provider::endpoint) > 0;
+}
+
+std::optional<Address> Access::mapping_of(const std::string& host) const {
+  const auto found = policy_.hosts.find(host);
+  return found == policy_.hosts.end() ? std::nullopt : std::optional(found->second);
+}
+
+void Access::grant(const std::string& target) {
+  for (const Target& granted : Target::parse_grant(target))
+    grants_.push_back({granted, "the operator"});
+}
+
+void Access::refuse(const std::string& target) {
+  for (const Target& refused : Target::parse_grant(target))
+    denials_.push_back({refused, "the operator"});
+}
+
+bool Access::revoke(const std::string& target) {
+  const Target revoked = Target::parse(target);
+  denials_.push_back({revoked, "a revocation"});
+  return std::ranges::any_of(grants_,
+                             [&](const Entry& grant) { return grant.target.overlaps(revoked); });
+}
+
+void Access::end_setup() {
+  std::erase_if(grants_, [](const Entry& grant) { return grant.source == kSetupSource; });
+}
+
+std::vector<SocketAddress> Access::doors() const {
+  std::set<SocketAddress> doors;
+  for (const Provider& provider : wiring_.providers) doors.insert(provider.door());
+  for (const auto& [target, source] : grants_) {
+    if (!is_own_loopback(target)) continue;
+    for (uint32_t port = target.first_port; port <= target.last_port; ++port) {
+      for (const Address& address : {kLoopback4, kLoopback6, target.range.first}) {
+        if (target.has_address(address)) doors.insert({address, static_cast<uint16_t>(port)});
+      }
+    }
+  }
+  if (doors.size() > 2 * kMaxLoopbackPorts + 2)
+    throw Error(format("more than {} ports of localhost are granted", kMaxLoopbackPorts),
+                "grant fewer");
+  return {doors.begin(), doors.end()};
+}
+
+bool Access::reaches_beyond_loopback(bool by_ipv6) const {
+  if (!by_ipv6 && policy_.unknown == Unknown::kAsk) return true;
+  return std::ranges::any_of(grants_, [&](const Entry& grant) {
+    const Target& target = grant.target;
+    return !is_own_loopback(target) &&
+           (!by_ipv6 || (target.name.empty() && !target.range.first.is_v4()));
+  });
+}
+
+bool Access::changes_trust() const {
+  return policy_.inspect || !policy_.rules.empty() || !wiring_.credentials.empty() ||
+         !wiring_.added_roots.empty() ||
+         std::ranges::any_of(wiring_.providers,
+                             [](const Provider& p) { return p.base_url.is_secure; });
+}
+
+}  // namespace stockade

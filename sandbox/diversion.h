@@ -1,0 +1,14 @@
+#pragma once
+
+#include "common/fd.h"
+#include "common/sockets.h"
+
+namespace stockade {
+
+// Has the kernel hand every TCP connection of `trap`'s family, but those to the loopback, to the
+// transparent listener there. The listener's own address then says where each was going.
+//
+// Keep the result for as long as may be: closing it waits for an RCU grace period.
+[[nodiscard]] Fd divert_connections_to(const SocketAddress& trap);
+
+}  // namespace stockade

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "common/channel.h"
+#include "common/event_loop.h"
+#include "common/process.h"
+
+namespace stockade {
+
+// The supervisor's hold on the gateway process, which is killed with this object.
+class Gateway {
+ public:
+  using Hear = std::function<void(const Message&)>;
+
+  // `host_id` is the user and group that it runs as; without one, it keeps the caller's.
+  Gateway(int program, std::optional<uint32_t> host_id, Object settings, std::vector<int> fds);
+
+  Channel& calls() { return *calls_; }
+  void order(std::string_view type, Object body = {}) { orders_->send(type, std::move(body)); }
+
+  // Whatever `hear` throws is a failure, as the gateway's death is.
+  void watch(EventLoop& loop, Hear hear, std::function<void(const Error&)> on_failure);
+  // Hears it out, without the loop. False unless it has exited with 0 in time.
+  bool await_exit(std::chrono::milliseconds patience, const Hear& hear);
+
+ private:
+  void take_calls();
+
+  std::unique_ptr<Process> process_;
+  std::unique_ptr<Channel> calls_;
+  std::unique_ptr<Channel> orders_;
+  std::unique_ptr<Watch> watch_;
+  Hear hear_;
+  std::function<void(const Error&)> on_failure_;
+};
+
+// Opens the gateway's program, or says why it cannot be. It is opened ahead, so that a task is
+// refused rather than failing later.
+Fd open_gateway_program();
+
+}  // namespace stockade

@@ -1,0 +1,227 @@
+#include "supervisor/network/network.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "common/gateway_protocol.h"
+#include "common/links.h"
+#include "common/path.h"
+#include "common/system_paths.h"
+#include "policies/document.h"
+#include "policies/network/access.h"
+
+namespace stockade {
+namespace {
+
+using namespace std::chrono_literals;
+
+bool is_readable(int fd) {
+  pollfd ready{fd, POLLIN, 0};
+  return poll(&ready, 1, 0) > 0;
+}
+
+// `own`, and where those of `candidates` that every task sees really are.
+std::vector<std::string> places(const char* own, const std::vector<std::string>& candidates) {
+  std::set<std::string> found = {own};
+  for (const std::string& candidate : candidates) {
+    const std::string path = real_path(candidate);
+    const auto shows = [&](const char* entry) {
+      return path_within(path, join_path("/etc", entry)).has_value();
+    };
+    if (path.starts_with("/usr/") || (!path.empty() && std::ranges::any_of(kEtcEntries, shows)))
+      found.insert(path);
+  }
+  return {found.begin(), found.end()};
+}
+
+std::vector<std::string> java_trust_stores() {
+  std::vector<std::string> stores = {"/etc/ssl/certs/java/cacerts"};
+  if (const Fd runtimes = open_if_present(AT_FDCWD, "/usr/lib/jvm", O_PATH | O_DIRECTORY)) {
+    for (const std::string& name : list_directory(runtimes.get()))
+      stores.push_back(format("/usr/lib/jvm/{}/lib/security/cacerts", name));
+  }
+  return stores;
+}
+
+}  // namespace
+
+Network::Network(const Policy& policy, const Value& wiring, Fd secrets,
+                 std::optional<uint32_t> gateway_id, Hooks hooks)
+    : policy_(policy),
+      wiring_(wiring),
+      secrets_(std::move(secrets)),
+      gateway_id_(gateway_id),
+      hooks_(std::move(hooks)) {
+  if (!policy.has_network()) return;
+  const Wiring parsed = Wiring::from(wiring);
+  const Access access(policy, parsed);
+  plan_.doors = access.doors();
+  if (access.reaches_beyond_loopback(false)) plan_.traps.push_back(inside::kTrap4);
+  if (access.reaches_beyond_loopback(true)) plan_.traps.push_back(inside::kTrap6);
+  changes_trust_ = access.changes_trust();
+}
+
+std::map<std::string, std::string> Network::trust_variables() const {
+  if (!changes_trust_) return {};
+  std::map<std::string, std::string> variables = {{"NODE_EXTRA_CA_CERTS", kAddedRootsInside}};
+  for (const char* name :
+       {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO"})
+    variables[name] = kAllRootsInside;
+  return variables;
+}
+
+void Network::furnish(Sandbox& sandbox) {
+  program_ = open_gateway_program();
+  inside_ = sandbox.take_sockets();
+  for (const auto& [port, inner] : policy_.network.publish) {
+    try {
+      for (Fd& listener : listen_at_each({{kLoopback4, port}, {kLoopback6, port}}))
+        published_.push_back(std::move(listener));
+    } catch (const Error& error) {
+      throw error.at("network.publish").with_cure("choose another port of the host");
+    }
+  }
+  if (changes_trust_) place_trust(sandbox);
+}
+
+// The gateway makes the task's certificate authority, so here it cannot wait for the first use.
+void Network::place_trust(Sandbox& sandbox) {
+  try {
+    Message trust = gateway().calls().expect(from_gateway::kTrust);
+    sandbox.place(trust.take_fd(0),
+                  places(kAllRootsInside, {kRootBundles.begin(), kRootBundles.end()}));
+    sandbox.place(trust.take_fd(1), {kAddedRootsInside});
+    sandbox.place(trust.take_fd(2), places(kJavaRootsInside, java_trust_stores()));
+  } catch (const Error& error) {
+    throw error.at("the gateway");
+  }
+}
+
+std::vector<int> Network::sockets() const {
+  std::vector<int> fds = {inside_.name_server.get()};
+  for (const Fd& fd : published_) fds.push_back(fd.get());
+  for (const Fd& fd : inside_.listeners) fds.push_back(fd.get());
+  return fds;
+}
+
+void Network::watch(EventLoop& loop) {
+  loop_ = &loop;
+  if (gateway_) return watch_gateway();
+  for (const int fd : sockets())
+    first_use_.emplace_back(loop, fd).when_readable([this] { gateway(); });
+}
+
+Gateway& Network::gateway() {
+  if (gateway_) return *gateway_;
+  first_use_.clear();
+  if (!secrets_) secrets_ = sealed_file("secrets", "{}");
+  std::vector<int> fds = sockets();
+  fds.insert(fds.begin(), secrets_.get());
+  gateway_ = std::make_unique<Gateway>(program_.get(), gateway_id_,
+                                       Object{{"policy", canonical_document(policy_)},
+                                              {"wiring", wiring_},
+                                              {"published", published_.size()}},
+                                       fds);
+  secrets_.close();
+  published_.clear();
+  inside_.listeners.clear();
+  if (loop_) watch_gateway();
+  return *gateway_;
+}
+
+void Network::watch_gateway() {
+  gateway_->watch(
+      *loop_, [this](const Message& message) { hear(message); },
+      [this](const Error& error) {
+        if (!std::exchange(is_stopped_, true)) hooks_.on_failure(error);
+      });
+}
+
+void Network::hear(const Message& message) {
+  const Value& body = message.body;
+  if (message.type == from_gateway::kRecord || message.type == from_gateway::kNote) {
+    tally_.add(body["event"].text(), body["fields"]);
+    hooks_.note(body["event"].text(), body["fields"].members());
+    if (message.type == from_gateway::kNote) return;
+  } else if (message.type == from_gateway::kAsk && hooks_.on_question) {
+    hooks_.on_question(body);
+  } else if (message.type == from_gateway::kExhausted) {
+    const std::string& limit = body["limit"].text();
+    hooks_.on_exhausted(limit == "upload" ? Budget::kUpload
+                        : limit == "cost" ? Budget::kCost
+                                          : Budget::kTokens);
+  } else if (message.type == from_gateway::kSockets && !policy_.network.publish.empty()) {
+    return send_sockets(body["is_v4"].flag());
+  } else if (message.type == from_gateway::kObeyed && !awaiting_.empty()) {
+    const Obeyed on_obeyed = std::move(awaiting_.front());
+    awaiting_.pop_front();
+    return on_obeyed(body["changed"].flag());
+  } else {
+    throw Error(format("the gateway may not say \"{}\"", message.type));
+  }
+  gateway_->calls().send(to_gateway::kDone);
+}
+
+// A child makes them, since an ordinary user could not come back from the task's namespace.
+void Network::send_sockets(bool is_v4) {
+  constexpr size_t kBatch = 32;
+  in_child([&] {
+    enter_network_of(inside_.name_server.get());
+    std::vector<Fd> made;
+    try {
+      while (made.size() < kBatch) made.push_back(make_socket(is_v4, SOCK_STREAM));
+    } catch (const Error& error) {
+      if (error.code() != EAFNOSUPPORT) throw;
+    }
+    return Value(gateway_->calls().send(to_gateway::kDone, {}, borrow(made)));
+  });
+}
+
+void Network::answer(int64_t question, bool granted, bool is_final, const std::string& reason) {
+  if (!gateway_) return;
+  gateway_->order(
+      to_gateway::kAnswer,
+      {{"question", question}, {"granted", granted}, {"is_final", is_final}, {"reason", reason}});
+}
+
+void Network::revoke(const std::string& target, Obeyed on_obeyed) {
+  gateway().order(to_gateway::kRevoke, {{"target", target}});
+  awaiting_.push_back(std::move(on_obeyed));
+}
+
+void Network::end_setup(Obeyed on_obeyed) {
+  if (policy_.setup.allow.empty()) return on_obeyed(false);
+  gateway().order(to_gateway::kEndSetup);
+  awaiting_.push_back(std::move(on_obeyed));
+}
+
+void Network::stop() {
+  first_use_.clear();
+  if (!std::exchange(is_stopped_, true) && gateway_) gateway_->order(to_gateway::kStop);
+}
+
+void Network::conclude(Result& result) {
+  const Gateway::Hear hear_out = [this](const Message& message) { hear(message); };
+  first_use_.clear();
+  awaiting_.assign(awaiting_.size(), [](bool) {});
+  loop_ = nullptr;
+  try {
+    if (!is_stopped_ && (gateway_ || std::ranges::any_of(sockets(), is_readable))) {
+      gateway().order(to_gateway::kDrain);
+      if (!gateway_->await_exit(10s, hear_out))
+        result.warnings.emplace_back(
+            "a server did not take all that the task sent, so its connection was reset");
+    }
+    stop();
+    if (gateway_) gateway_->await_exit(5s, hear_out);
+  } catch (const Error& error) {
+    hooks_.on_failure(error);
+  }
+  gateway_.reset();
+  published_.clear();
+  tally_.report(result);
+}
+
+}  // namespace stockade

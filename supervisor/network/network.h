@@ -1,0 +1,74 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "common/requests.h"
+#include "policies/policy.h"
+#include "sandbox/sandbox.h"
+#include "supervisor/budgets.h"
+#include "supervisor/network/gateway.h"
+#include "supervisor/network/tally.h"
+
+namespace stockade {
+
+// A sandbox's way out. It holds the sockets until the task first uses one, then starts the gateway
+// and records what that reports. The supervisor itself never reads from or accepts on any of them.
+class Network {
+ public:
+  struct Hooks {
+    std::function<void(std::string_view type, Object fields)> note;
+    std::function<void(const Value& question)> on_question;
+    std::function<void(Budget)> on_exhausted;
+    std::function<void(const Error&)> on_failure;
+  };
+  using Obeyed = std::function<void(bool changed)>;
+
+  // `wiring` and `secrets` are as the client sent them.
+  Network(const Policy& policy, const Value& wiring, Fd secrets, std::optional<uint32_t> gateway_id,
+          Hooks hooks);
+
+  const NetworkPlan& plan() const { return plan_; }
+  std::map<std::string, std::string> trust_variables() const;
+
+  // Before the sandbox is told to go.
+  void furnish(Sandbox& sandbox);
+  void watch(EventLoop& loop);
+
+  void answer(int64_t question, bool granted, bool is_final, const std::string& reason);
+  void revoke(const std::string& target, Obeyed on_obeyed);
+  void end_setup(Obeyed on_obeyed);
+
+  // Breaks every connection, so that no server takes a part for the whole.
+  void stop();
+  // For when the task's processes have gone. Unless stopped, it first passes on what they sent.
+  void conclude(Result& result);
+
+ private:
+  Gateway& gateway();
+  void watch_gateway();
+  void hear(const Message& message);
+  void send_sockets(bool is_v4);
+  void place_trust(Sandbox& sandbox);
+  std::vector<int> sockets() const;
+
+  const Policy& policy_;
+  const Value& wiring_;
+  Fd secrets_;
+  std::optional<uint32_t> gateway_id_;
+  Hooks hooks_;
+  NetworkPlan plan_;
+  bool changes_trust_ = false;
+  bool is_stopped_ = false;
+  Tally tally_;
+  std::deque<Obeyed> awaiting_;
+
+  EventLoop* loop_ = nullptr;
+  Fd program_;
+  TaskSockets inside_;
+  std::vector<Fd> published_;
+  std::vector<Watch> first_use_;
+  std::unique_ptr<Gateway> gateway_;
+};
+
+}  // namespace stockade

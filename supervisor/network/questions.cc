@@ -1,0 +1,97 @@
+#include "supervisor/network/questions.h"
+
+#include "common/clock.h"
+
+namespace stockade {
+namespace {
+
+constexpr Duration kWaitForAnybody = std::chrono::seconds(3);
+
+}  // namespace
+
+Questions::Questions(EventLoop& loop, Recorder& recorder, Network& network,
+                     std::optional<Duration> patience, bool is_attended,
+                     std::function<void(const Value&)> on_change)
+    : loop_(loop),
+      recorder_(recorder),
+      network_(network),
+      patience_(patience),
+      is_attended_(is_attended),
+      on_change_(std::move(on_change)) {}
+
+void Questions::add(const Value& question) {
+  const int64_t number = question["question"].integer();
+  const std::string& task = recorder_.result().id;
+  Object fields = {{"id", format("{}-{}", task, number)},
+                   {"question", number},
+                   {"kind", question["kind"].text()},
+                   {"target", question["target"].text()}};
+  recorder_.note("question", fields);
+  fields.insert(fields.end(), {{"task", task}, {"asked", utc_text(now_nanoseconds())}});
+  Open& open = open_[number] = {std::move(fields), std::make_unique<Timer>(loop_)};
+  if (is_closed_) return settle(number, false, "", "the task ended before there was an answer");
+  start_clock(number, open);
+  if (open_.size() == 1) announce();
+}
+
+void Questions::start_clock(int64_t number, Open& open) {
+  open.timer->cancel();
+  if (!is_attended_) {
+    open.timer->after(std::min(kWaitForAnybody, patience_.value_or(kWaitForAnybody)),
+                      [this, number] { settle(number, false, "", "there was nobody to ask"); });
+  } else if (patience_) {
+    open.timer->after(*patience_,
+                      [this, number] { settle(number, false, "", "there was no answer in time"); });
+  }
+}
+
+Value Questions::list() {
+  const bool was_attended = std::exchange(is_attended_, true);
+  Value all = Value::Array{};
+  for (auto& [number, open] : open_) {
+    if (!was_attended) start_clock(number, open);
+    all.push(open.question);
+  }
+  return all;
+}
+
+bool Questions::answer(int64_t number, bool granted, const std::string& by) {
+  if (!open_.contains(number)) return false;
+  settle(number, granted, by, granted ? "" : "the operator denied it");
+  return true;
+}
+
+void Questions::close() {
+  is_closed_ = true;
+  while (!open_.empty())
+    settle(open_.begin()->first, false, "", "the task ended before there was an answer");
+}
+
+void Questions::settle(int64_t number, bool granted, const std::string& by,
+                       const std::string& reason) {
+  const auto open = open_.find(number);
+  if (open == open_.end()) return;
+  const Value& question = open->second.question;
+  recorder_.note(granted ? "grant" : "refusal", {{"id", question["id"]},
+                                                 {"target", question["target"]},
+                                                 {"by", by.empty() ? Value() : by},
+                                                 {"reason", reason}});
+  network_.answer(number, granted, !by.empty(), reason);
+  const bool was_first = open == open_.begin();
+  open_.erase(open);
+  if (was_first) announce();
+}
+
+void Questions::announce() {
+  const Value first = open_.empty() ? Value() : open_.begin()->second.question;
+  Result result = recorder_.result();
+  if (open_.empty() && result.status != Status::kWaiting) return;
+  result.status = open_.empty() ? Status::kRunning : Status::kWaiting;
+  result.waiting_for =
+      open_.empty() ? ""
+                    : format("an answer to {}: {}", first["id"].text(), first["target"].text());
+  recorder_.move_to(std::move(result));
+  on_change_(first);
+}
+
+}  // namespace stockade

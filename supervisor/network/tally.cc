@@ -1,0 +1,75 @@
+#include "supervisor/network/tally.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/text.h"
+
+namespace stockade {
+namespace {
+
+constexpr uint64_t kMostEvents = 10'000'000;
+constexpr size_t kMostDenials = 256;
+constexpr size_t kMostFailures = 8;
+constexpr std::string_view kEvents =
+    "connection connection_ended unreachable inbound request reply model_call model_reply denial";
+
+}  // namespace
+
+void Tally::add(const std::string& event, const Value& fields) {
+  const auto is_forged = [](const Value::Member& field) {
+    return is_among(field.key, "seq time type prev") || field.value.is<Object>();
+  };
+  if (!is_among(event, kEvents) || std::ranges::any_of(fields.members(), is_forged))
+    throw Error(format("the gateway may not record this \"{}\"", event));
+  if (++events_ > kMostEvents)
+    throw Error(format("the task caused more than {} network events", kMostEvents),
+                "resume it, for a new journal");
+
+  if (event == "connection_ended") {
+    sent_ += fields["sent"].as<uint64_t>();
+    received_ += fields["received"].as<uint64_t>();
+  } else if (event == "model_call") {
+    reserved_[fields["call"].integer()] = {fields["reserved_tokens"].as<uint64_t>(),
+                                           fields["reserved_cost"].number()};
+  } else if (event == "model_reply") {
+    reserved_.erase(fields["call"].integer());
+    settled_.tokens += fields["tokens"].as<uint64_t>();
+    settled_.cost += fields["cost"].number();
+  } else if (event == "denial") {
+    add_denial(fields);
+  } else if (event == "unreachable" && failures_.size() < kMostFailures) {
+    failures_.insert(
+        format("cannot reach {}: {}", fields["target"].text(), fields["reason"].text()));
+  }
+}
+
+void Tally::add_denial(const Value& fields) {
+  Denial denial{"network", fields["target"].text(), fields["rule"].text(), fields["cure"].text()};
+  const auto find = [&] {
+    return std::ranges::find_if(denials_, [&](const Denial& d) {
+      return d.target == denial.target && d.rule == denial.rule;
+    });
+  };
+  if (find() == denials_.end() && denials_.size() >= kMostDenials)
+    denial = {"network", "others", "the journal lists them"};
+  if (const auto known = find(); known != denials_.end()) {
+    ++known->count;
+  } else {
+    denials_.push_back(std::move(denial));
+  }
+}
+
+void Tally::report(Result& result) const {
+  Charge total = settled_;
+  for (const auto& [call, charge] : reserved_)
+    total = {total.tokens + charge.tokens, total.cost + charge.cost};
+  result.usage.sent_bytes = sent_;
+  result.usage.received_bytes = received_;
+  result.usage.tokens = total.tokens;
+  result.usage.cost = std::round(total.cost * 1e9) / 1e9;
+  result.denied.insert(result.denied.begin(), denials_.begin(), denials_.end());
+  result.warnings.insert(result.warnings.end(), failures_.begin(), failures_.end());
+}
+
+}  // namespace stockade

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "records/result.h"
+
+namespace stockade {
+
+// What the gateway's events add up to.
+class Tally {
+ public:
+  // Throws for an event that the gateway has no business writing, and once there are too many.
+  void add(const std::string& event, const Value& fields);
+  void report(Result& result) const;
+
+ private:
+  struct Charge {
+    uint64_t tokens = 0;
+    double cost = 0;
+  };
+
+  void add_denial(const Value& fields);
+
+  uint64_t events_ = 0;
+  uint64_t sent_ = 0;
+  uint64_t received_ = 0;
+  Charge settled_;
+  std::map<int64_t, Charge> reserved_;  // Charged in full, if the gateway never settles them.
+  std::vector<Denial> denials_;
+  std::set<std::string> failures_;
+};
+
+}  // namespace stockade

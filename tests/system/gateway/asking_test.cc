@@ -1,0 +1,144 @@
+// Grants that come and go while a task runs, and `why`.
+
+#include "tests/support/origin.h"
+
+namespace stockade::test {
+namespace {
+
+class Asking : public Sites {
+ protected:
+  Value await_request() const {
+    Value::Array open;
+    EXPECT_TRUE(
+        eventually([&] { return !(open = report({"requests"})["requests"].items()).empty(); }));
+    return open.at(0);
+  }
+  std::string output_of(const std::string& id) const {
+    stockade({"wait", id});
+    return stockade({"logs", id}).out;
+  }
+};
+
+TEST_F(Asking, TheOperatorAnswersOnceForAHost) {
+  const std::string id =
+      detach(mapped({"--ask"}), "curl -s $HTTP & curl -s $HTTP; wait; curl -s $HTTP $HTTPS $HTTPS");
+  const Value first = await_request();
+  EXPECT_EQ(first["target"].text(), "api.test:" + http_port_);
+  EXPECT_EQ(report({"show", id})["status"].text(), "waiting");
+  EXPECT_TRUE(contains(report({"show", id})["waiting_for"].text(), "api.test"));
+  EXPECT_TRUE(printed(stockade({"exec", id, "--", "echo", "alive"}), "alive\n"));
+  EXPECT_TRUE(seen().empty());
+  EXPECT_EQ(stockade({"grant", first["id"].text()}).code, 0);
+  EXPECT_EQ(stockade({"deny", first["id"].text()}).code, 1);
+  EXPECT_EQ(stockade({"deny", await_request()["id"].text()}).code, 0);
+  EXPECT_EQ(output_of(id), "hello\nhello\nhello\n");
+  EXPECT_EQ(events("question").size(), 2);
+  EXPECT_TRUE(contains(events("grant").at(0)["by"].text(), format("uid {}", getuid())));
+  EXPECT_EQ(stockade({"verify", id}).code, 0);
+}
+
+TEST_F(Asking, ARuleAsksAboutEachRequestHoweverItIsSpelled) {
+  const char* rules =
+      "[[network.rules]]\nhost = 'api.test'\n[[network.rules]]\nhost = 'api.test'\npaths = "
+      "['/deploy']\nask = true";
+  const std::string id =
+      detach(with_policy(rules), "curl -sf $HTTPS/other $HTTPS/deploy $HTTPS//%44eploy/");
+  stockade({"grant", await_request()["id"].text()});
+  const Value second = await_request();
+  EXPECT_EQ(second["target"].text(), format("GET api.test:{}//%44eploy/", https_port_));
+  stockade({"deny", second["id"].text()});
+  EXPECT_EQ(output_of(id), "hello\nhello\n");
+}
+
+TEST_F(Asking, NobodyOrNoAnswerIsADenial) {
+  EXPECT_TRUE(was_denied(run(mapped({"--ask"}), "curl -s $HTTP"), "nobody to ask"));
+  EXPECT_TRUE(was_denied(run(mapped({"--ask"}), "curl -sm 1 $HTTP"), "task ended"));
+  const std::string id = detach(mapped({"--ask", "--ask-time", "200ms"}), "curl -s $HTTP");
+  EXPECT_TRUE(contains(stockade({"wait", id}).err, "no answer in time"));
+  const std::string cancelled = detach(mapped({"--ask"}), "curl -s $HTTP");
+  await_request();
+  stockade({"cancel", cancelled});
+  EXPECT_EQ(report({"show", cancelled})["status"].text(), "cancelled");
+  EXPECT_TRUE(seen().empty());
+}
+
+TEST_F(Asking, RevokingClosesWhatIsOpen) {
+  for (const Words& flags : {Words{}, Words{"--inspect"}}) {
+    const std::string id = detach(
+        granted(flags), "curl -sN $HTTPS/silent?90 || echo broke; curl -s $HTTP || echo denied");
+    EXPECT_TRUE(eventually([&] { return contains(stockade({"logs", id}).out, "one"); }));
+    EXPECT_EQ(stockade({"revoke", id, "other.test"}).code, 1);
+    EXPECT_EQ(report({"show", id})["status"].text(), "running");
+    EXPECT_EQ(stockade({"revoke", id, "api.test"}).code, 0);
+    EXPECT_EQ(output_of(id), "data: one\n\nbroke\ndenied\n");
+    EXPECT_EQ(events("revoke").size(), 2);
+  }
+}
+
+TEST_F(Asking, ASetUpsGrantsAndProcessesEndWithIt) {
+  const Words flags = mapped(
+      {"--setup-allow", "api.test:*", "--setup",
+       "curl -s $HTTP | tee got; cat; getent hosts api.test >address; setsid tail -f /dev/null &"});
+  const std::string script =
+      format("cat got -; ! grep -q tail /proc/*/comm && ! curl -s $(cut -d' ' -f1 address):{}",
+             http_port_);
+  const Outcome outcome = run(flags, script, "input\n");
+  EXPECT_TRUE(printed(outcome, "hello\ninput\n"));
+  EXPECT_TRUE(contains(outcome.err, "hello\n"));
+  EXPECT_TRUE(was_denied(outcome, "not granted"));
+  EXPECT_TRUE(printed(stockade({"resume", "last", "--", "cat", "got"}), "hello\n"));
+  EXPECT_EQ(seen().size(), 1);
+
+  const std::string id = detach(flags);
+  EXPECT_TRUE(printed(stockade({"exec", id, "--", "sh", "-c", script}), "hello\n"));
+  stockade({"cancel", id});
+}
+
+TEST_F(Asking, ASetUpThatFailsOrOverrunsStartsNothing) {
+  const Outcome failed = run({"--setup", "test -e tried || { touch tried; exit 3; }"}, "echo ran");
+  EXPECT_EQ(failed.status(), "error");
+  EXPECT_EQ(failed.out, "");
+  EXPECT_TRUE(contains(failed.err, "the set-up failed: the command exited with 3"));
+  EXPECT_TRUE(printed(stockade({"resume", "last"}), "ran\n"));
+  EXPECT_EQ(run({"--setup", "sleep 99", "--time", "1"}, "echo ran").code, 124);
+  EXPECT_EQ(run({"--setup", "false", "--detach"}, "echo ran").code, 125);
+}
+
+using Why = Scratch;
+
+TEST_F(Why, ItNamesTheRuleThatDecides) {
+  write("../policy.toml", R"(
+    files = {hide = ["secrets/**"], read = ["../outside:/data"]}
+    [network]
+    allow = ["*.example.org"]
+    deny = ["bad.example.org"]
+    rules = [{host = "api.example.org", methods = ["GET"], paths = ["/repos/**"]}])");
+  const std::vector<std::tuple<Words, int, std::string>> cases = {
+      {{"www.example.org"}, 0, "network.allow grants *.example.org:443"},
+      {{"www.example.org:22"}, 1, "cure: --allow www.example.org:22"},
+      {{"BAD.example.org."}, 1, "network.deny denies bad.example.org"},
+      {{"https://api.example.org/repos/a"}, 0, "lists GET /repos/**"},
+      {{"post", "https://api.example.org/repos/a"}, 1, "no rule"},
+      {{"--allow", "*", "169.254.169.254"}, 1, "not granted"},
+      {{"--ask", "other.test"}, 1, "asks about"},
+      {{"./src/a.py"}, 0, "files.workspace"},
+      {{"secrets/key"}, 1, "files.hide hides secrets/**"},
+      {{"/data/a"}, 0, "files.read"},
+      {{"/usr/bin/git"}, 0, "system"},
+      {{"/etc/shadow"}, 1, "cure: --read /etc/shadow"},
+      {{"~/.ssh/id_rsa"}, 1, "home"},
+      {{state_ + "/tasks"}, 1, "Stockade's own"},
+      {{"openat"}, 0, "allow-list"},
+      {{"mount"}, 1, "--nested"},
+      {{"a b"}, 125, "not a host"}};
+  for (const auto& [words, code, part] : cases) {
+    const Outcome outcome = stockade(Words{"why", "--policy", "../policy.toml"} + words);
+    EXPECT_EQ(outcome.code, code) << outcome;
+    EXPECT_TRUE(contains(outcome.all(), part));
+  }
+  EXPECT_EQ(report({"why", "read"})["decision"].text(), "allow");
+  EXPECT_EQ(host("ls .."), "home\noutside\npolicy.toml\nworkspace\n");
+}
+
+}  // namespace
+}  // namespace stockade::test

@@ -1,0 +1,115 @@
+// The gateway's readers of hostile bytes, however those are cut up.
+
+#include <random>
+
+#include "gateway/dialer.h"
+#include "gateway/dns/names.h"
+#include "gateway/greeting.h"
+#include "gateway/http/parser.h"
+#include "gateway/models/reply.h"
+#include "tests/support/fixture.h"
+
+namespace stockade::test {
+namespace {
+
+using namespace std::string_literals;
+
+Words cut_up(const std::string& text, std::mt19937& random) {
+  Words pieces;
+  for (size_t at = 0; at < text.size(); at += pieces.back().size())
+    pieces.push_back(text.substr(at, 1 + (random() % 7)));
+  return pieces;
+}
+
+TEST(Scrubbing, AStreamComesOutAsTheWholeWould) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    const Words secrets = {"abab", "aabba"};
+    std::string text(40, 'a');
+    for (char& letter : text) letter = "aabbc"[random() % 5];
+    Scrubber scrubber(secrets);
+    Scrubber hasty(secrets, 3);
+    std::string out;
+    std::string hasty_out;
+    for (const std::string& piece : cut_up(text, random)) {
+      out += scrubber.pass(piece);
+      hasty_out += hasty.pass(piece);
+    }
+    ASSERT_EQ(out + scrubber.finish(), scrubber.whole(text)) << text;
+    hasty_out += hasty.finish();
+    ASSERT_EQ(hasty_out.size(), text.size());
+    for (const std::string& secret : secrets) ASSERT_FALSE(contains(hasty_out, secret));
+  }
+}
+
+TEST(HttpParsing, AChunkedRequestReadsTheSameInAnyPieces) {
+  const std::string text =
+      "POST /a HTTP/1.1\r\nHost: a.test\r\nConnection: x-hop\r\nX-Hop: 1\r\nKept: 2\r\n"
+      "Transfer-Encoding: chunked\r\n\r\n3;e=1\r\nabc\r\n2\r\nde\r\n0\r\nLast: 3\r\n\r\nNEXT";
+  std::mt19937 random(2);
+  for (int round = 0; round < 200; ++round) {
+    const std::unique_ptr<Parser> parser = Parser::of_request();
+    std::string unread;
+    std::string body;
+    for (const std::string& piece : cut_up(text, random)) {
+      unread += piece;
+      if (!parser->has_head()) parser->take_head(unread);
+      if (parser->has_head()) body += parser->take_body(unread);
+    }
+    ASSERT_EQ(format("{} {} {} {}", body, unread, parser->head().headers.size(),
+                     parser->trailers().size()),
+              "abcde NEXT 1 1");
+  }
+}
+
+TEST(Greetings, OnlyHttpAndTlsAreHeldBack) {
+  Tls tls("");
+  using State = Greeting::State;
+  for (const std::string& text :
+       {"SSH-2.0-x\r\n"s, "EHLO a.test\r\n"s, "\0\0\0\x08"s, "ping"s, "*1\r\n"s})
+    EXPECT_EQ(Greeting::in(text, tls).state, State::kRead) << text;
+  EXPECT_EQ(Greeting::in("GET /", tls).state, State::kUnclear);
+  EXPECT_EQ(Greeting::in("GET / HTTP/1.1\r\nHo", tls).state, State::kPartial);
+  EXPECT_EQ(Greeting::in("\r\nGET / HTTP/1.1\r\nhost: A.test:80\r\n\r\n", tls).host, "a.test");
+  EXPECT_EQ(Greeting::in("\x16\x03\x01\x00\x40\x01"s, tls).state, State::kPartial);
+  EXPECT_THROW(Greeting::in("\x16\x03\x01\x00\x04\x02\0\0\0"s, tls), Refusal);
+}
+
+TEST(Names, DamagedQueriesAreDroppedOrAnsweredWithinBounds) {
+  const std::string good = "\x12\x34\x01\0\0\1\0\0\0\0\0\0\3api\4test\0\0\1\0\1"s;
+  EXPECT_EQ(Query::parse(good)->name(), "api.test");
+  std::mt19937 random(3);
+  for (int round = 0; round < 5000; ++round) {
+    std::string packet = good.substr(0, 1 + (random() % 40));
+    packet[random() % packet.size()] = static_cast<char>(random());
+    if (const std::optional<Query> query = Query::parse(packet)) {
+      ASSERT_LE(query->reply(Query::Code::kNoSuchName).size(), packet.size());
+    }
+  }
+}
+
+TEST(Metering, ARunningCountIsNotTakenForTheLast) {
+  const std::string chunk =
+      R"(data: {"model": "m", "choices": [{}], "usage": {"prompt_tokens": 5, "completion_tokens": 1}})"
+      "\r\n\r\n"s;
+  std::mt19937 random(4);
+  ModelReply reply(Operation::kChat, true, true);
+  std::string passed;
+  for (const std::string& piece : cut_up(chunk, random)) passed += reply.take(piece);
+  EXPECT_EQ(passed, chunk);
+  EXPECT_FALSE(reply.usage());
+  reply.take("data: [DONE]\n\n");
+  EXPECT_EQ(reply.usage().value().total(), 6);
+}
+
+TEST(Proxies, NoProxyCoversNamesBeneathAndRanges) {
+  const char* list = ".corp.test, a.test:8443,10.0.0.0/8,<local>";
+  for (const Endpoint& endpoint :
+       {Endpoint{"corp.test", 443}, {"x.corp.test", 80}, {"a.test", 8443}, {"10.1.1.1", 22}})
+    EXPECT_TRUE(is_exempt(endpoint, list)) << endpoint.text();
+  for (const Endpoint& endpoint : {Endpoint{"acorp.test", 443}, {"a.test", 443}})
+    EXPECT_FALSE(is_exempt(endpoint, list));
+}
+
+}  // namespace
+}  // namespace stockade::test

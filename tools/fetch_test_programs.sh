@@ -1,0 +1,24 @@
+#!/bin/bash
+# Fetches the servers, clients and agents that the gateway is tested with, into .cache/programs.
+# Nothing is installed: Debian's nginx and tinyproxy would each start a service.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+kept=.cache/programs
+version=$(sha256sum <"$0")
+[[ $(cat "$kept/version" 2>/dev/null) != "$version" ]] || exit 0
+echo "Fetching the programs that the tests use" >&2
+rm -rf "$kept"
+mkdir -p "$kept"
+cd "$kept"
+
+((EUID != 0)) || apt-get update -qq
+apt-get download -qq -o APT::Sandbox::User=root nginx tinyproxy-bin
+for package in *.deb; do dpkg-deb -x "$package" debian; done
+rm ./*.deb
+
+/usr/bin/python3 -m pip install -q --root-user-action=ignore --target python \
+  openai==3.76.1 anthropic==2.25.0 asyncssh==2.24.1 websockets==17.4
+npm install --silent --prefix agents \
+  @openai/codex@0.177.3 @anthropic-ai/claude-code@2.1.358 opencode-ai@1.19.5
+echo "$version" >version
