@@ -68,7 +68,7 @@ int become_command(const Plan& plan, const Command& command, const std::vector<F
     umask(plan.umask);
     const bool landlock = !plan.nested && restrict_files_to_root();
     const Fd root = open_at(AT_FDCWD, "/", O_PATH);
-    const pid_t parent = getppid();
+    const pid_t parent = check(getppid(), "find the parent");
     const Fd listener = load_filter(plan.filter);
 
     std::vector<int> fds = {listener.get(), root.get()};
