@@ -13,7 +13,7 @@ TEST_F(CommandLine, MisuseIsRefusedWithACureAndAResult) {
   EXPECT_TRUE(refused(unknown, {"did you mean --memory"}));
   EXPECT_EQ(unknown.status(), "refused");
   EXPECT_TRUE(refused(run({"--image", "debian:12"}, "echo ran"), {"no option --image"}));
-  EXPECT_TRUE(refused(run({"--allow", "api.example.org"}, "echo ran"), {"localhost:PORT"}));
+  EXPECT_TRUE(refused(run({"--allow", "https://api.example.org"}, "echo ran"), {"HOST:PORT"}));
   EXPECT_TRUE(refused(run({"--policy", "absent.toml"}, "echo ran"), {"absent.toml", "toolchains"}));
   EXPECT_TRUE(refused(run({"--result", "absent/r.json"}, "echo ran"), {"--result"}));
   EXPECT_TRUE(refused(stockade({"run", "echo", "ran"}), {"put -- before"}));

@@ -100,9 +100,9 @@ TEST_F(Policies, AnErrorNamesTheLineTheKeyAndACure) {
 }
 
 TEST_F(Policies, KeysOfFeaturesThatAreNotBuiltAreRefused) {
-  for (const char* text : {"providers = ['local']", "[files]\nimage = 'debian:12'",
-                           "[audit]\nlevel = 'files'", "[network]\nallow = ['api.example.org']",
-                           "[[network.rules]]\nhost = 'a'", "[files]\nworkspace = 'image:/app'"}) {
+  for (const char* text :
+       {"[files]\nimage = 'debian:12'", "[audit]\nlevel = 'files'",
+        "[files]\nprivate = ['a']", "[files]\nworkspace = 'image:/app'"}) {
     EXPECT_TRUE(contains(complaint(text), "this version of Stockade")) << text;
   }
 }
