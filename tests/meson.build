@@ -7,6 +7,10 @@ unfortified = ['-U_FORTIFY_SOURCE']
 child = static_library('child', 'support/child.cc', dependencies: common)
 
 executable('bench', 'bench/bench.cc', link_with: child, dependencies: common)
+executable('gateway_bench', 'bench/gateway_bench.cc',
+  link_with: child,
+  dependencies: [sandbox, threads],
+)
 
 executable('tests',
   'main.cc',
