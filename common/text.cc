@@ -75,6 +75,8 @@ std::string lower_case(std::string_view text) {
 }
 
 std::string as_utf8(std::string_view bytes) {
+  if (std::ranges::all_of(bytes, [](unsigned char c) { return c < 0x80; }))
+    return std::string(bytes);
   std::string text;
   while (!bytes.empty()) {
     const Character character = take_character(bytes);

@@ -47,7 +47,7 @@ std::unique_ptr<Socket> connect_in_task(Link& link, uint16_t port) {
   for (const Address& address : {kLoopback4, kLoopback6}) {
     try {
       auto socket = std::make_unique<Socket>(socket_in_task(link, address.is_v4()));
-      socket->await_connection(connect_to(socket->fd(), {address, port}));
+      socket->connect({address, port}, std::chrono::seconds(30));
       return socket;
     } catch (const Error& error) {
       if (error.code() != ECONNREFUSED) throw;

@@ -20,9 +20,8 @@ void connect_to_any(Passage& passage, const std::vector<Address>& addresses, uin
   for (const Address& address : addresses) {
     const bool is_last = &address == &addresses.back();
     try {
-      const Deadline deadline(is_last ? 30s : 3s, "connect");
       passage.socket = std::make_unique<Socket>(make_socket(address.is_v4(), SOCK_STREAM));
-      passage.socket->await_connection(connect_to(passage.socket->fd(), {address, port}));
+      passage.socket->connect({address, port}, is_last ? 30s : 3s);
       passage.address = address.text();
       return;
     } catch (const Error&) {

@@ -10,7 +10,7 @@
 namespace stockade {
 namespace {
 
-constexpr int kPipeful = 1 << 18;
+constexpr int kPipeful = 1 << 20;
 constexpr unsigned kFlags = SPLICE_F_MOVE | SPLICE_F_NONBLOCK;
 
 // A pipe is held only while bytes are in it, so a quiet connection has none.
@@ -56,7 +56,9 @@ class Flow {
   bool advance() {
     if (is_over_) return false;
     if (passed_ < cleared_ || in_pipe_ > 0) return give();
-    return is_greeting_ ? take_greeting() : take();
+    if (!from_.readiness().is_known_empty()) return is_greeting_ ? take_greeting() : take();
+    from_.readiness().wake_when_readable();
+    return false;
   }
 
  private:

@@ -74,7 +74,9 @@ Socket::Socket(Fd fd) : fd_(std::move(fd)), readiness_(fd_.get()) {
   reset_on_close(fd_.get(), true);
 }
 
-void Socket::await_connection(int error) {
+void Socket::connect(const SocketAddress& place, std::chrono::seconds patience) {
+  int error = connect_to(fd(), place);
+  std::optional<Deadline> deadline;  // On the loopback it is over already.
   for (pollfd ready{fd(), POLLOUT, 0}; error == EINPROGRESS;) {
     if (poll(&ready, 1, 0) > 0) {
       socklen_t size = sizeof error;
@@ -82,6 +84,7 @@ void Socket::await_connection(int error) {
       if (ready.revents & POLLERR)
         check(getsockopt(fd(), SOL_SOCKET, SO_ERROR, &error, &size), "connect");
     } else {
+      if (!deadline) deadline.emplace(patience, "connect");
       readiness_.wake_when_writable();
       Fiber::park();
     }

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/fd.h"
+#include "common/sockets.h"
 #include "gateway/io/fiber.h"
 
 namespace stockade {
@@ -54,6 +54,7 @@ class Readiness {
 
   void wake_when_readable();
   void wake_when_writable();
+  bool is_known_empty() const { return readable_.is_armed; }  // As of the loop's last look.
 
  private:
   struct Side {
@@ -75,8 +76,7 @@ class Socket : public Stream {
 
   int fd() const { return fd_.get(); }
   Readiness& readiness() { return readiness_; }
-  // Waits for a connect() that returned `error`.
-  void await_connection(int error);
+  void connect(const SocketAddress& place, std::chrono::seconds patience);
   // Waits for the first bytes, and leaves them to be read. Empty at the end.
   std::string peek();
   void finish() override;

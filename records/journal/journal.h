@@ -40,6 +40,7 @@ class Journal {
   std::string task_id_;
   uint64_t count_ = 0;
   off_t size_ = 0;
+  off_t reserved_at_ = 0;
   std::string last_hash_;
   size_t torn_bytes_ = 0;
   bool is_sealed_ = false;
