@@ -38,7 +38,10 @@ uint64_t Strays::now() {
 bool Strays::kill_some(int root) const {
   const Fd init = open_if_present(root, "proc/1", O_RDONLY | O_DIRECTORY);
   if (!init) return false;
-  const std::string children = read_file(init.get(), "task/1/children") + std::to_string(shepherd);
+  // In this order, since its children are init's only once it has gone.
+  const bool has_shepherd = status_at(root, format("proc/{}", shepherd)).has_value();
+  const std::string children =
+      read_file(init.get(), "task/1/children") + (has_shepherd ? std::to_string(shepherd) : "");
   bool found = false;
   for (const std::string_view name : split(children, ' ')) {
     try {
@@ -51,7 +54,7 @@ bool Strays::kill_some(int root) const {
       found = true;
       syscall(SYS_pidfd_send_signal, process.get(), SIGKILL, nullptr, 0);
     } catch (const Error&) {
-      continue;  // It has just gone.
+      found = true;  // It has just gone, and may have left children since they were listed.
     }
   }
   return found;
