@@ -95,7 +95,7 @@ TEST_F(Terminal, ADetachedShellCanBeAttachedToLeftAndAttachedToAgain) {
 
 TEST_F(Terminal, AQuestionIsAnsweredThereAndNotByWhatWasTypedBefore) {
   const Server server(Server::saying("served\n"));
-  write("ask", format("read -n 1; for h in a b; do cat </dev/tcp/$h.test/{} || echo refused; done; "
+  write("ask", format("for h in a b; do read -n 1; cat </dev/tcp/$h.test/{} || echo refused; done; "
                       "read x; echo got $x",
                       server.port()));
   type(
@@ -108,6 +108,7 @@ TEST_F(Terminal, AQuestionIsAnsweredThereAndNotByWhatWasTypedBefore) {
   EXPECT_EQ(server.connections(), 0);
   type("\n");
   see("refused");
+  type("y");
   see("[y/N] ");
   type("y\n");
   see("served");
