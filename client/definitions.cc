@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "policies/document.h"
 #include "policies/loader.h"
+#include "policies/network/access.h"
 #include "records/result.h"
 
 namespace stockade {
@@ -90,9 +91,16 @@ int command::validate(const Invocation& invocation, const Context& context) {
   if (!policy) return kExitNo;
   // The policy may be meant for another directory or host.
   Value warnings = Value::Array{};
-  for (const Error& missing : missing_paths(*policy, context.caller)) {
-    if (!invocation.quiet) tell(format("warning: {}", missing.what()), missing.cure());
-    warnings.push(missing.what());
+  std::vector<Error> slips = missing_paths(*policy, context.caller);
+  // What a credential or a provider grants is known only on that host.
+  if (policy->credentials.empty() && policy->providers.empty() &&
+      policy->providers_if_present.empty()) {
+    for (const std::string& doubt : Access(*policy, Wiring()).doubts(*policy))
+      slips.emplace_back(doubt);
+  }
+  for (const Error& slip : slips) {
+    if (!invocation.quiet) tell(format("warning: {}", slip.what()), slip.cure());
+    warnings.push(slip.what());
   }
   if (invocation.json) {
     print(to_indented_json(Object{{"valid", true},

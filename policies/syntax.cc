@@ -61,6 +61,16 @@ void check_dots(std::string_view text, const std::string& name) {
   }
 }
 
+// What comes with text that was pasted or converted is hard to see.
+const char* cure_for_toml(std::string_view text) {
+  if (text.find('\r') != std::string_view::npos && text.find('\n') == std::string_view::npos)
+    return "end its lines with LF or CRLF, not CR alone";
+  if (text.find("\xc2\xa0") != std::string_view::npos)
+    return "replace its non-breaking spaces with plain ones";
+  if (trim(text).starts_with("```")) return "take off the Markdown fence";
+  return "correct the TOML there; sizes, durations and paths go in straight quotes";
+}
+
 Value parse_toml(std::string_view text, const std::string& name) {
   check_dots(text, name);
   try {
@@ -68,7 +78,7 @@ Value parse_toml(std::string_view text, const std::string& name) {
   } catch (const toml::parse_error& error) {
     throw Error(
         format("{}:{}: not valid TOML: {}", name, error.source().begin.line, error.description()),
-        "correct the TOML there; sizes, durations and paths go in straight quotes");
+        cure_for_toml(text));
   }
 }
 

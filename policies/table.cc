@@ -47,7 +47,7 @@ void read_table(const Value& table, const Place& place, const std::vector<Field>
     } catch (const Error& error) {
       if (field->is_table) throw;
       const Error placed = error.at((place / key).of(value));
-      throw error.cure().empty() ? placed.with_cure("write that instead") : placed;
+      throw error.cure().empty() ? placed.with_cure("give it a value of that kind") : placed;
     }
   }
 }

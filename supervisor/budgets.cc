@@ -55,9 +55,11 @@ void describe_exhaustion(Budget budget, const Limits& limits, Result& result) {
     case Budget::kUpload:
       return describe("upload", "--upload", spelled(limits.upload, spell_size));
     case Budget::kTokens:
-      return describe("tokens", "--tokens", std::to_string(limits.tokens.value_or(0)));
+      return describe("tokens", "--tokens; a request needs room for a token for each of its bytes",
+                      std::to_string(limits.tokens.value_or(0)));
     case Budget::kCost:
-      return describe("cost", "--cost", format("${}", limits.cost.value_or(0)));
+      return describe("cost", "--cost; a request needs room for its worst case",
+                      format("${}", limits.cost.value_or(0)));
   }
 }
 

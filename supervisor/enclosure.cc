@@ -92,8 +92,8 @@ Enforced Enclosure::enforced() const {
                     .workspace = files_->workspace_method()};
   budgets_->describe(enforced);
   if (policy_.limits.upload) enforced.budgets.emplace_back("upload");
-  if (policy_.limits.tokens) enforced.budgets.emplace_back("tokens");
-  if (policy_.limits.cost) enforced.budgets.emplace_back("cost");
+  if (policy_.limits.tokens && network_->has_providers()) enforced.budgets.emplace_back("tokens");
+  if (policy_.limits.cost && network_->has_providers()) enforced.budgets.emplace_back("cost");
   return enforced;
 }
 

@@ -177,8 +177,12 @@ Wiring wire(const Policy& policy, const Config& config) {
   if (!policy.has_network()) return {};
   Wiring wiring{.mark = hex(random_bytes(16)),
                 .no_proxy = first_variable({"no_proxy", "NO_PROXY"})};
-  for (const std::string& name : policy.credentials)
-    wiring.credentials.push_back(credential_named(name, config));
+  for (const std::string& name : policy.credentials) {
+    const Credential& credential = wiring.credentials.emplace_back(credential_named(name, config));
+    if (credential.env.empty() && credential.send.empty())
+      throw Error(format("the credential {} would never be sent", name),
+                  "give it env, for a placeholder, or send, in " + config.path);
+  }
   for (const std::string& name : providers_in_use(policy, config))
     check_provider(wiring.providers.emplace_back(provider_named(name, config)), policy, config);
   // The first of each API gets the usual variables.

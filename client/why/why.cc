@@ -67,9 +67,16 @@ Explanation explain_network(const Policy& policy, const Context& context, const 
     explanation.note = "setup.allow grants it while the set-up runs";
   if (!url) return explanation;
   explanation.kind = "url";
-  if (explanation.decision.denies() || !access.has_rules(endpoint)) return explanation;
-  const Decision request = access.for_request(
-      endpoint, method, url->target.starts_with('/') ? url->target : "/" + url->target);
+  if (explanation.decision.denies()) return explanation;
+  const std::string path = url->target.starts_with('/') ? url->target : "/" + url->target;
+  const auto provider = std::ranges::find(wiring.providers, endpoint, &Provider::endpoint);
+  const auto serves = [&](const Provider& p) {
+    return p.endpoint() == endpoint && p.operation_at(method, path);
+  };
+  if (provider != wiring.providers.end() && std::ranges::none_of(wiring.providers, serves))
+    return {"url", for_model_calls_only(*provider)};
+  if (!access.has_rules(endpoint)) return explanation;
+  const Decision request = access.for_request(endpoint, method, path);
   return request.allows() && explanation.decision.asks() ? explanation
                                                          : Explanation{"url", request};
 }
@@ -79,8 +86,12 @@ Explanation explain(const Policy& policy, const Context& context, const std::str
                     const std::string& method) {
   if (is_syscall_name(target)) return explain_syscall(policy, target);
   const bool is_url = target.find("://") != std::string::npos;
-  const bool is_path = target.find_first_of("./~") == 0 || target.find('/') != std::string::npos ||
-                       status_at(AT_FDCWD, target);
+  const std::string first = target.substr(0, target.find('/'));
+  const bool is_own = target.find_first_of("./~") == 0 || status_at(AT_FDCWD, first);
+  if (!is_url && !is_own && first != target && first.find_first_of(".:") != std::string::npos)
+    throw Error(format("\"{}\" may be a path, a URL or a range", target),
+                "begin it with ./ or https://, or name one address");
+  const bool is_path = is_own || first != target;
   return is_path && !is_url ? explain_path(policy, context, target)
                             : explain_network(policy, context, target, method);
 }

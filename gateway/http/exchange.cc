@@ -128,6 +128,10 @@ class Exchange {
     if (reply.status == 101 && !(reply.is_websocket && request_.is_websocket))
       throw Refusal("the server switched to a protocol that was not asked for", "",
                     Refusal::kBadGateway);
+    const std::string* coding = reply.find("Content-Encoding");
+    if (!secrets_used_.empty() && reply.has_body && coding && lower_case(*coding) != "identity")
+      throw Refusal("the server compressed its reply unasked, so an echo of the secret could pass",
+                    "fetch it without the credential", Refusal::kBadGateway);
     reply.is_websocket = reply.status == 101;
     if (call_) call_->take_head(reply);
     reply.reason = Scrubber(echoes_).whole(reply.reason);

@@ -93,24 +93,9 @@ std::string text_at(const Value& table, std::string_view key) {
 
 Operation operation_of(const Provider& provider, const std::string& method,
                        const std::string& target) {
-  const std::string base = provider.api_path();
-  const std::string path =
-      target.starts_with(base) ? target.substr(base.size(), target.find('?') - base.size()) : "";
-  if (method == "GET" && path.starts_with("/models") &&
-      RequestPath(path).surely_matches("/models/**") && !RequestPath(path).is_ambiguous())
-    return Operation::kFree;
-  if (method == "POST" && provider.api == Api::kOpenAi) {
-    if (path == "/chat/completions") return Operation::kChat;
-    if (path == "/responses") return Operation::kResponses;
-    if (path == "/responses/compact") return Operation::kCompaction;
-    if (path == "/responses/input_tokens") return Operation::kFree;
-    if (path == "/embeddings") return Operation::kEmbeddings;
-  } else if (method == "POST") {
-    if (path == "/messages") return Operation::kMessages;
-    if (path == "/messages/count_tokens") return Operation::kFree;
-  }
-  throw Refusal(format("the provider {} is for model calls only", provider.name),
-                "for the rest of its API, define a credential instead");
+  if (const std::optional<Operation> operation = provider.operation_at(method, target))
+    return *operation;
+  throw Refusal(for_model_calls_only(provider));
 }
 
 ModelRequest::ModelRequest(Operation operation, std::string body)

@@ -8,9 +8,7 @@
 
 namespace stockade {
 
-enum class Operation : uint8_t { kChat, kResponses, kMessages, kEmbeddings, kCompaction, kFree };
-
-// Throws a Refusal for anything else that the provider offers: the key is not for that.
+// Throws a Refusal for anything else that the provider offers.
 Operation operation_of(const Provider& provider, const std::string& method,
                        const std::string& target);
 

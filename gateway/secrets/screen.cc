@@ -70,7 +70,8 @@ void Screen::check_text(std::string_view text) const {
   re2::StringPiece found;
   for (size_t from = 0; any_shape().Match(all, from, all.size(), RE2::UNANCHORED, &found, 1);
        from = found.end() - all.begin()) {
-    if (found.find(mark_) != re2::StringPiece::npos) continue;
+    // A placeholder, or the key in AWS's manuals.
+    if (found.find(mark_) != re2::StringPiece::npos || found.ends_with("EXAMPLE")) continue;
     for (const Shape& shape : kShapes) {
       if (RE2::PartialMatch(found, RE2(shape.pattern, RE2::Latin1)))
         throw holds(format("what looks like {}", shape.kind));

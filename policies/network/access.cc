@@ -37,8 +37,13 @@ Decision another_host(std::string_view name) {
           "connect to that host by its own name"};
 }
 
+Decision for_model_calls_only(const Provider& provider) {
+  return {Verdict::kDeny, format("the provider {} is for model calls only", provider.name),
+          "for the rest of its API, leave the provider out and use a credential or --allow"};
+}
+
 Access::Access(const Policy& policy, const Wiring& wiring)
-    : policy_(policy.network), wiring_(wiring) {
+    : policy_(policy.network), wiring_(wiring), is_setting_up_(!policy.setup.command.empty()) {
   for (const Target& target : policy_.allow) grants_.push_back({target, "network.allow"});
   for (const Credential& credential : wiring.credentials) {
     for (const std::string& host : credential.hosts) {
@@ -58,9 +63,9 @@ Access::Access(const Policy& policy, const Wiring& wiring)
 }
 
 Decision Access::ungranted(const std::string& target, const std::string& problem) const {
-  if (policy_.unknown == Unknown::kAsk)
-    return {Verdict::kAsk, "network.unknown is \"ask\"", "--allow " + shell_quoted(target)};
-  return {Verdict::kDeny, problem, "--allow " + shell_quoted(target)};
+  const std::string cure = (is_setting_up_ ? "--setup-allow " : "--allow ") + shell_quoted(target);
+  if (policy_.unknown == Unknown::kAsk) return {Verdict::kAsk, "network.unknown is \"ask\"", cure};
+  return {Verdict::kDeny, problem, cure};
 }
 
 Decision Access::for_name(const std::string& name) const {
@@ -179,7 +184,24 @@ bool Access::revoke(const std::string& target) {
 }
 
 void Access::end_setup() {
+  is_setting_up_ = false;
   std::erase_if(grants_, [](const Entry& grant) { return grant.source == kSetupSource; });
+}
+
+std::vector<std::string> Access::doubts(const Policy& policy) const {
+  std::vector<std::string> doubts;
+  for (const Rule& rule : policy_.rules) {
+    const auto is_narrowed = [&](const Entry& grant) { return grant.target.overlaps(rule.host); };
+    if (policy_.unknown != Unknown::kAsk && std::ranges::none_of(grants_, is_narrowed))
+      doubts.push_back(
+          format("network.rules: {} has a rule, but is not granted", rule.host.host_text()));
+  }
+  if ((policy.limits.tokens || policy.limits.cost) && wiring_.providers.empty())
+    doubts.emplace_back(
+        "limits on tokens and cost count only calls to a --provider, and the task has no provider");
+  if (!policy.setup.allow.empty() && policy.setup.command.empty())
+    doubts.emplace_back("setup.allow grants nothing without setup.command");
+  return doubts;
 }
 
 std::vector<SocketAddress> Access::doors() const {

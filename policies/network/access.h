@@ -22,6 +22,7 @@ struct Decision {
 
 // For a client that gives one name, having connected to another.
 Decision another_host(std::string_view name);
+Decision for_model_calls_only(const Provider& provider);
 
 // Every decision about a task's network. The gateway and `stockade why` both ask here. It dials and
 // resolves nothing. The policy and the wiring must outlive it.
@@ -48,6 +49,9 @@ class Access {
   bool revoke(const std::string& target);  // False if none of it was granted.
   void end_setup();
 
+  // What the policy says to no effect, which is most likely a slip.
+  std::vector<std::string> doubts(const Policy& policy) const;
+
   // What the task's network namespace needs.
   std::vector<SocketAddress> doors() const;  // Loopback ports that the gateway serves.
   bool reaches_beyond_loopback(bool by_ipv6) const;
@@ -64,6 +68,7 @@ class Access {
 
   const NetworkPolicy& policy_;
   const Wiring& wiring_;
+  bool is_setting_up_;
   std::vector<Entry> grants_;
   std::vector<Entry> denials_;
 };

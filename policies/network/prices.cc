@@ -17,6 +17,8 @@ struct Listing {
 };
 
 constexpr auto kOpenAi = std::to_array<Listing>({
+    {"gpt-6.2-astra gpt-6.3-astra", {8, 40, 0.4, 10, 128'000, 272'000}},
+    {"gpt-6-astra", {10, 50, 1, 12.5, 128'000, 272'000}},
     {"gpt-6-sol", {2, 10, 0.2, 2.5, 128'000, 272'000}},
     {"gpt-6-luna", {0.1, 0.5, 0.01, 0.125, 128'000, 272'000}},
     {"gpt-5.6 gpt-5.6-sol", {4, 20, 0.4, 5, 128'000, 272'000}},
@@ -41,7 +43,7 @@ constexpr auto kOpenAi = std::to_array<Listing>({
 constexpr auto kAnthropic = std::to_array<Listing>({
     {"claude-fable-5-1", {10, 50, 0.25}},
     {"claude-fable-5", {10, 50}},
-    {"claude-opus-5-5", {4, 20, 0.2}},
+    {"claude-opus-5-6 claude-opus-5-5", {4, 20, 0.2}},
     {"claude-opus-5 claude-opus-4-8 claude-opus-4-7 claude-opus-4-6 claude-opus-4-5", {5, 25}},
     {"claude-opus-4-1", {15, 75}},
     {"claude-sonnet-5-5 claude-sonnet-5", {2, 10}},

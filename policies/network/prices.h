@@ -36,7 +36,7 @@ struct Price {
   double of(const Tokens& tokens, Api api) const;
 };
 
-inline constexpr const char* kPricesDate = "2026-10";
+inline constexpr const char* kPricesDate = "2026-12";
 
 // The list price of one of OpenAI's or Anthropic's models.
 std::optional<Price> listed_price(Api api, const std::string& model);

@@ -6,6 +6,7 @@
 #include "common/error.h"
 #include "common/gateway_protocol.h"
 #include "common/text.h"
+#include "policies/network/rule.h"
 #include "policies/units.h"
 
 namespace stockade {
@@ -76,7 +77,8 @@ Credential Credential::from(const std::string& name, const Value& table, const P
   const auto read_hosts = [&](const Value& hosts) {
     made.hosts = hosts.texts();
     for (const std::string& host : made.hosts) {
-      if (Target::parse(host).name == "*")
+      const Target target = Target::parse(host);
+      if (target.name == "*" || (target.name.empty() && target.range.text().ends_with("/0")))
         throw Error("a secret cannot be bound to every host", "name its hosts");
     }
   };
@@ -107,9 +109,13 @@ Value Credential::to_value() const {
   return table;
 }
 
+// A bound port is inspected, which would break git over ssh to the same forge.
 bool Credential::is_bound_to(const Endpoint& endpoint) const {
-  return std::ranges::any_of(
-      hosts, [&](const std::string& host) { return Target::parse(host).covers(endpoint); });
+  constexpr uint16_t kSsh = 22;
+  return std::ranges::any_of(hosts, [&](const std::string& host) {
+    const Target target = Target::parse(host);
+    return target.covers(endpoint) && !(endpoint.port == kSsh && target.has_every_port());
+  });
 }
 
 std::optional<Provider> Provider::built_in(const std::string& name) {
@@ -164,6 +170,27 @@ Value Provider::to_value() const {
 std::string Provider::api_path() const {
   return api == Api::kOpenAi || base_url.target.ends_with("/v1") ? base_url.target
                                                                  : base_url.target + "/v1";
+}
+
+std::optional<Operation> Provider::operation_at(const std::string& method,
+                                                const std::string& target) const {
+  const std::string base = api_path();
+  const std::string path =
+      target.starts_with(base) ? target.substr(base.size(), target.find('?') - base.size()) : "";
+  if (method == "GET" && path.starts_with("/models") &&
+      RequestPath(path).surely_matches("/models/**") && !RequestPath(path).is_ambiguous())
+    return Operation::kFree;
+  if (method == "POST" && api == Api::kOpenAi) {
+    if (path == "/chat/completions") return Operation::kChat;
+    if (path == "/responses") return Operation::kResponses;
+    if (path == "/responses/compact") return Operation::kCompaction;
+    if (path == "/responses/input_tokens") return Operation::kFree;
+    if (path == "/embeddings") return Operation::kEmbeddings;
+  } else if (method == "POST") {
+    if (path == "/messages") return Operation::kMessages;
+    if (path == "/messages/count_tokens") return Operation::kFree;
+  }
+  return std::nullopt;
 }
 
 std::optional<Price> Provider::price_of(const std::string& model) const {

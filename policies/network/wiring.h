@@ -31,6 +31,8 @@ struct Credential {
   bool is_bound_to(const Endpoint& endpoint) const;
 };
 
+enum class Operation : uint8_t { kChat, kResponses, kMessages, kEmbeddings, kCompaction, kFree };
+
 struct Provider {
   std::string name;
   Api api = Api::kOpenAi;
@@ -49,6 +51,8 @@ struct Provider {
 
   Endpoint endpoint() const { return {normal_host(base_url.host).value(), base_url.port}; }
   std::string api_path() const;  // What comes before "/messages" or "/responses".
+  // Empty for anything else that it offers: the key is not for that.
+  std::optional<Operation> operation_at(const std::string& method, const std::string& target) const;
   std::optional<Price> price_of(const std::string& model) const;
 
   std::string secret_name() const { return "provider " + name; }

@@ -54,9 +54,11 @@ Network::Network(const Policy& policy, const Value& wiring, Fd secrets,
       secrets_(std::move(secrets)),
       gateway_id_(gateway_id),
       hooks_(std::move(hooks)) {
-  if (!policy.has_network()) return;
   const Wiring parsed = Wiring::from(wiring);
   const Access access(policy, parsed);
+  doubts_ = access.doubts(policy);
+  has_providers_ = !parsed.providers.empty();
+  if (!policy.has_network()) return;
   plan_.doors = access.doors();
   if (access.reaches_beyond_loopback(false)) plan_.traps.push_back(inside::kTrap4);
   if (access.reaches_beyond_loopback(true)) plan_.traps.push_back(inside::kTrap6);
@@ -221,6 +223,7 @@ void Network::conclude(Result& result) {
   }
   gateway_.reset();
   published_.clear();
+  result.warnings.insert(result.warnings.end(), doubts_.begin(), doubts_.end());
   tally_.report(result);
 }
 

@@ -29,6 +29,7 @@ class Network {
           Hooks hooks);
 
   const NetworkPlan& plan() const { return plan_; }
+  bool has_providers() const { return has_providers_; }
   std::map<std::string, std::string> trust_variables() const;
 
   // Before the sandbox is told to go.
@@ -58,6 +59,8 @@ class Network {
   std::optional<uint32_t> gateway_id_;
   Hooks hooks_;
   NetworkPlan plan_;
+  std::vector<std::string> doubts_;
+  bool has_providers_ = false;
   bool changes_trust_ = false;
   bool is_stopped_ = false;
   Tally tally_;

@@ -35,11 +35,13 @@ void Tally::add(const std::string& event, const Value& fields) {
   } else if (event == "model_reply") {
     reserved_.erase(fields["call"].integer());
     settled_.tokens += fields["tokens"].as<uint64_t>();
+    if (!fields["priced"].flag() && fields["tokens"].integer() > 0)
+      warnings_.insert("a model has no price, so the cost leaves its calls out");
     settled_.cost += fields["cost"].number();
   } else if (event == "denial") {
     add_denial(fields);
-  } else if (event == "unreachable" && failures_.size() < kMostFailures) {
-    failures_.insert(
+  } else if (event == "unreachable" && warnings_.size() < kMostFailures) {
+    warnings_.insert(
         format("cannot reach {}: {}", fields["target"].text(), fields["reason"].text()));
   }
 }
@@ -69,7 +71,7 @@ void Tally::report(Result& result) const {
   result.usage.tokens = total.tokens;
   result.usage.cost = std::round(total.cost * 1e9) / 1e9;
   result.denied.insert(result.denied.begin(), denials_.begin(), denials_.end());
-  result.warnings.insert(result.warnings.end(), failures_.begin(), failures_.end());
+  result.warnings.insert(result.warnings.end(), warnings_.begin(), warnings_.end());
 }
 
 }  // namespace stockade

@@ -29,7 +29,7 @@ class Tally {
   Charge settled_;
   std::map<int64_t, Charge> reserved_;  // Charged in full, if the gateway never settles them.
   std::vector<Denial> denials_;
-  std::set<std::string> failures_;
+  std::set<std::string> warnings_;
 };
 
 }  // namespace stockade

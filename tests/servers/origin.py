@@ -7,6 +7,7 @@ DIRECTORY has server.pem, and gets requests.jsonl. The three ports are printed.
 
 import base64
 import contextlib
+import gzip
 import hashlib
 import json
 import socket
@@ -82,6 +83,9 @@ class Site(BaseHTTPRequestHandler):
     def route_echo(self, *_):
         given = self.headers["Authorization"]
         self.reply(given.encode(), X_Echo=given)
+
+    def route_squeezed(self, *_):
+        self.reply(gzip.compress(self.headers["Authorization"].encode()), Content_Encoding="gzip")
 
     def route_trickle(self, *_):
         def slowly():

@@ -100,9 +100,8 @@ TEST_F(Policies, AnErrorNamesTheLineTheKeyAndACure) {
 }
 
 TEST_F(Policies, KeysOfFeaturesThatAreNotBuiltAreRefused) {
-  for (const char* text :
-       {"[files]\nimage = 'debian:12'", "[audit]\nlevel = 'files'",
-        "[files]\nprivate = ['a']", "[files]\nworkspace = 'image:/app'"}) {
+  for (const char* text : {"[files]\nimage = 'debian:12'", "[audit]\nlevel = 'files'",
+                           "[files]\nprivate = ['a']", "[files]\nworkspace = 'image:/app'"}) {
     EXPECT_TRUE(contains(complaint(text), "this version of Stockade")) << text;
   }
 }
@@ -112,6 +111,8 @@ TEST_F(Policies, FilesReadAsEditorsSaveThem) {
   EXPECT_EQ(policy_digest(parse("\xef\xbb\xbf[limits]\r\ntime = 5")), digest);
   EXPECT_EQ(policy_digest(parse("\xef\xbb\xbf{\"limits\":\r\n{\"time\": 5}}\r\n")), digest);
   EXPECT_TRUE(contains(complaint(std::string("\xff\xfe[\0l\0", 6)), "UTF-16"));
+  EXPECT_TRUE(contains(complaint("[limits]\rtime = 5\r"), "CR alone"));
+  EXPECT_TRUE(contains(complaint("```toml\n[limits]\n```\n"), "fence"));
   EXPECT_TRUE(contains(complaint("\n# caf\xe9\n"), "p:2: the file is not UTF-8"));
 }
 

@@ -94,6 +94,17 @@ TEST_F(Asking, ASetUpsGrantsAndProcessesEndWithIt) {
   stockade({"cancel", id});
 }
 
+TEST_F(Asking, SlipsInAPolicyAreNamed) {
+  EXPECT_TRUE(contains(run(mapped({"--setup", "curl -s $HTTP; true"}), "true").err,
+                       "--setup-allow api.test"));
+  EXPECT_TRUE(contains(run({"--setup-allow", "api.test"}, "true").err, "without setup.command"));
+  EXPECT_TRUE(contains(run(with_policy("network.rules = [{host = 'api.tset'}]"), "true").err,
+                       "api.tset has a rule"));
+  EXPECT_TRUE(contains(stockade({"validate", "../policy.toml"}).err, "api.tset has a rule"));
+  EXPECT_FALSE(contains(run(with_policy("network.rules = [{host = 'api.test'}]"), "true").err,
+                        "has a rule"));
+}
+
 TEST_F(Asking, ASetUpThatFailsOrOverrunsStartsNothing) {
   const Outcome failed = run({"--setup", "test -e tried || { touch tried; exit 3; }"}, "echo ran");
   EXPECT_EQ(failed.status(), "error");
@@ -130,6 +141,7 @@ TEST_F(Why, ItNamesTheRuleThatDecides) {
       {{state_ + "/tasks"}, 1, "Stockade's own"},
       {{"openat"}, 0, "allow-list"},
       {{"mount"}, 1, "--nested"},
+      {{"POST", "bad.example.org/upload"}, 125, "https://"},
       {{"a b"}, 125, "not a host"}};
   for (const auto& [words, code, part] : cases) {
     const Outcome outcome = stockade(Words{"why", "--policy", "../policy.toml"} + words);

@@ -173,6 +173,18 @@ TEST_F(Providers, ABuiltInOneHasListPricesAndTheBuiltInAgentUsesIt) {
                    (20 * 2.5 + 10 * 1.25 + 50 * 10) / 1e6);
 }
 
+TEST_F(Providers, WhatCannotBeMeteredIsSaid) {
+  const Outcome unmetered = run(granted({"--tokens", "10"}), "true");
+  EXPECT_TRUE(contains(unmetered.err, "the task has no provider"));
+  EXPECT_FALSE(contains(to_json(unmetered.result["enforced"]), "tokens"));
+  EXPECT_TRUE(contains(post({}, R"({"model": "other", "messages": []})").err, "has no price"));
+  EXPECT_FALSE(contains(post({"--tokens", "99999"}, R"({"model": "small", "messages": []})").err,
+                        "warning: li"));
+  const std::string url = format("http://localhost:{}/v1/", http_port_);
+  EXPECT_EQ(stockade({"why", "--provider", "local", "POST", url + "files"}).code, 1);
+  EXPECT_EQ(stockade({"why", "--provider", "local", "POST", url + "responses"}).code, 0);
+}
+
 class Agents : public Sites {
  protected:
   // With only the usual variables set, and a ceiling to show that its requests can be bounded.
@@ -187,9 +199,10 @@ class Agents : public Sites {
     environment_.push_back(format("{}_BASE_URL=http://localhost:{}/v1", variables, http_port_));
     const std::string work =
         R"(sed -i 's|return ordered\[middle\]|return mean([ordered[middle], ordered[~middle]])|' stats.py; git commit -qam repair; touch ~/kept)";
-    const Outcome outcome = run_words({"--policy", policy, "--tokens", "10000000", "--time", "150",
-                                       "--check", "python3 -m unittest", "--apply"},
-                                      command + Words{"RUN:" + hex(work)});
+    const Outcome outcome =
+        run_words({"--policy", policy, "--tokens", "10000000", "--cost", "100", "--time", "150",
+                   "--check", "python3 -m unittest", "--apply"},
+                  command + Words{"RUN:" + hex(work)});
     ASSERT_EQ(outcome.status(), "success") << outcome;
     EXPECT_EQ(outcome.code, 0) << outcome;
     EXPECT_FALSE(contains(outcome.err, "denied")) << outcome;
@@ -205,6 +218,10 @@ class Agents : public Sites {
 
 TEST_F(Agents, CodexRepairsTheExample) {
   repair_with("codex", "OPENAI", {"codex", "exec", "--model", "gpt-5.5"});
+  const Outcome by_default =
+      run_words({"--policy", "codex", "--cost", "5"}, {"codex", "exec", "hi"});
+  EXPECT_TRUE(printed(by_default, "hello\n"));
+  EXPECT_GT(by_default.result["usage"]["cost"].number(), 0);
 }
 
 TEST_F(Agents, ClaudeCodeRepairsTheExample) {

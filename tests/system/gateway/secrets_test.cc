@@ -62,6 +62,13 @@ TEST_F(Secrets, OnlyItsOwnHeaderToItsOwnHostInTlsGetsIt) {
   EXPECT_FALSE(contains(host("cat ../outside/requests.jsonl"), kSecret));
 }
 
+TEST_F(Secrets, ACompressedEchoIsRefused) {
+  const Outcome outcome = run(with_forge(), R"(
+    for key in own $TOKEN; do curl -sf --compressed -H "Authorization: $key" $HTTPS/squeezed; done)");
+  EXPECT_EQ(outcome.out, "own");
+  EXPECT_TRUE(was_denied(outcome, "compressed"));
+}
+
 TEST_F(Secrets, EachSourceAndEachWayOfSending) {
   write("token", format("\xef\xbb\xbf{}\r\n", kSecret));
   const Outcome from_file = run(with_forge("from_file = '../workspace/token'\nheader = 'X-Key'"),
