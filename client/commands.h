@@ -12,6 +12,7 @@ Action ps, show, logs, wait, attach, cancel;
 Action cp, checkpoint;
 Action diff, apply;
 Action rm, gc, volumes;
+Action audit, learn, report;
 Action verify, export_record, public_key;
 Action requests, grant, deny, revoke;
 Action validate, digest, why, doctor;

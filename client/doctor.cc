@@ -94,6 +94,10 @@ class Examination {
                         "add landlock to the kernel's lsm= parameter"));
     note_optional("identity", result.enforced.identity == "distinct", "host ids of the task's own",
                   Error("tasks have your host uid and your groups", "run as root"));
+    note_optional("audit", result.enforced.audit == "fanotify",
+                  "the kernel reports each file opened",
+                  Error("each open waits to be recorded, which is slower",
+                        "run as root, or use --audit basic"));
     return true;
   }
 

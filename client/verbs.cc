@@ -9,6 +9,7 @@ constexpr size_t kMany = Verb::kMany;
 constexpr Option kResult{"--result", "FILE", "Write how it ended, as JSON"};
 constexpr Option kLabel{"--label", "KEY[=VALUE]",
                         "Take the tasks that have this label; repeatable"};
+constexpr Option kOutput{"-o,--output", "FILE", "By default, stdout"};
 constexpr Option kIgnored{"--ignored", "", "Include paths that git ignores"};
 constexpr Option kProtected{"--protected", "", "Include paths that run code on the host"};
 
@@ -138,6 +139,38 @@ std::vector<Verb> verbs_for_files() {
   };
 }
 
+std::vector<Verb> verbs_for_audits() {
+  return {
+      {"audit",
+       "[OPTIONS] ID",
+       "Show what a task read, wrote, ran and reached, and what it was refused",
+       command::audit,
+       1,
+       1,
+       {{"-a,--all", "", "List every entry, in order of time"},
+        {"--kind", "KIND", "List denied, private, hosts, requests, programs, files or failed"},
+        {"--access", "ACCESS", "List files with read, write, exec or delete"},
+        {"--path", "PATTERN", "List what matches, or lies beneath"},
+        {"--pid", "PID", "List what that process was the first to do"},
+        {"-f,--follow", "", "List entries as they come, until it ends"},
+        {"--against", "ID", "List what that task did not reach"}}},
+      {"learn",
+       "[OPTIONS] ID...",
+       "Print the smallest policy under which those runs work",
+       command::learn,
+       0,
+       kMany,
+       {kLabel}},
+      {"report",
+       "ID -o FILE.html",
+       "Write all that is known of a task as one page",
+       command::report,
+       1,
+       1,
+       {kOutput}},
+  };
+}
+
 std::vector<Verb> verbs_that_examine() {
   return {
       {"verify",
@@ -153,7 +186,7 @@ std::vector<Verb> verbs_that_examine() {
        command::export_record,
        1,
        1,
-       {{"-o,--output", "FILE", "By default, stdout"}}},
+       {kOutput}},
       {"public-key", "", "Print the key that verifies this state directory's records",
        command::public_key},
       {"validate", "[OPTIONS] PATH...", "Check a policy", command::validate, 0, kMany, {}, true},
@@ -180,7 +213,7 @@ std::vector<Verb> verbs_that_examine() {
 std::vector<Verb> make_verbs() {
   std::vector<Verb> all;
   for (const auto group : {verbs_that_start_programs, verbs_for_tasks, verbs_for_questions,
-                           verbs_for_files, verbs_that_examine}) {
+                           verbs_for_files, verbs_for_audits, verbs_that_examine}) {
     for (Verb& verb : group()) all.push_back(std::move(verb));
   }
   return all;

@@ -24,9 +24,11 @@ inline constexpr std::string_view kStop = "stop";
 namespace stockade::from_gateway {
 
 // Calls, for whose answer the gateway waits.
+// Among the fields, "via" is where the task connected to, by which the audit knows the process.
 inline constexpr std::string_view kRecord = "record";        // {event, fields}
 inline constexpr std::string_view kAsk = "ask";              // {question, kind, target}
 inline constexpr std::string_view kExhausted = "exhausted";  // {limit}
+inline constexpr std::string_view kPrivate = "private";      // Answered with {was_opened}.
 inline constexpr std::string_view kSockets = "sockets";      // {is_v4}: unconnected, in the task.
 
 inline constexpr std::string_view kNote = "note";      // As kRecord, of what has happened already.

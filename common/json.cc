@@ -184,6 +184,18 @@ std::string to_indented_json(const Value& value) {
   return Indented(Strings::kUtf8).print(value) + "\n";
 }
 
+Value exact(const Value& table, const std::string& key) {
+  const Value* encoded = table.find(key + "_base64");
+  if (!encoded) return table[key];
+  const auto decoded = [](const Value& text) {
+    return Value(from_base64(text.text()).value_or(""));
+  };
+  if (!encoded->is<Value::Array>()) return decoded(*encoded);
+  Value items = Value::Array{};
+  for (const Value& item : encoded->items()) items.push(decoded(item));
+  return items;
+}
+
 std::string to_byte_json(const Value& value) {
   return Compact(Strings::kBytes).print(value);
 }

@@ -16,6 +16,8 @@ Value parse_json(std::string_view text, std::string_view name);
 // bytes in a sibling named KEY_base64.
 std::string to_json(const Value& value);
 std::string to_indented_json(const Value& value);
+// The member as it was before to_json(): text, or a list of it.
+Value exact(const Value& table, const std::string& key);
 
 // JSON whose strings hold any bytes, as arguments and paths do. For Stockade's own processes.
 Value parse_byte_json(std::string_view text);

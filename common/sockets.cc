@@ -27,12 +27,31 @@ KernelAddress to_kernel(const SocketAddress& place) {
   return made;
 }
 
+SocketAddress place_of(const KernelAddress& found) {
+  if (found.any.sa_family == AF_INET)
+    return {Address::v4(ntohl(found.four.sin_addr.s_addr)), ntohs(found.four.sin_port)};
+  SocketAddress place{.port = ntohs(found.six.sin6_port)};
+  std::memcpy(place.address.bytes.data(), &found.six.sin6_addr, sizeof(in6_addr));
+  return place;
+}
+
 void turn_on(int socket, int level, int option) {
   const int on = 1;
   check(setsockopt(socket, level, option, &on, sizeof on), "set a socket's option");
 }
 
 }  // namespace
+
+std::optional<SocketAddress> SocketAddress::from_kernel(std::string_view bytes) {
+  KernelAddress given{};
+  std::memcpy(&given, bytes.data(), std::min(bytes.size(), sizeof given));
+  if (given.any.sa_family != AF_INET && given.any.sa_family != AF_INET6) return std::nullopt;
+  return place_of(given);
+}
+
+std::string SocketAddress::text() const {
+  return format("[{}]:{}", address.text(), port);
+}
 
 Fd make_socket(bool is_v4, int type) {
   return Fd(check(socket(is_v4 ? AF_INET : AF_INET6, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
@@ -54,11 +73,7 @@ SocketAddress local_address(int socket) {
   KernelAddress found{};
   socklen_t size = sizeof found;
   check(getsockname(socket, &found.any, &size), "read a socket's address");
-  if (found.any.sa_family == AF_INET)
-    return {Address::v4(ntohl(found.four.sin_addr.s_addr)), ntohs(found.four.sin_port)};
-  SocketAddress place{.port = ntohs(found.six.sin6_port)};
-  std::memcpy(place.address.bytes.data(), &found.six.sin6_addr, sizeof(in6_addr));
-  return place;
+  return place_of(found);
 }
 
 Fd listen_at(const SocketAddress& place, bool is_transparent) {

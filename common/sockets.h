@@ -13,6 +13,10 @@ struct SocketAddress {
   Address address;
   uint16_t port = 0;
 
+  // From the bytes of a sockaddr. Empty if it is of another family.
+  static std::optional<SocketAddress> from_kernel(std::string_view bytes);
+
+  std::string text() const;
   auto operator<=>(const SocketAddress&) const = default;
 };
 

@@ -7,18 +7,26 @@
 namespace stockade {
 namespace {
 
-void tunnel(Gateway& gateway, Route& route, Socket& task, Gateway::Sending sending) {
-  const Endpoint& endpoint = route.endpoint;
-  std::unique_ptr<Passage> passage;
-  try {
-    passage = gateway.dialer.dial(route);  // At once, since some servers speak first.
-  } catch (const Error& error) {
-    return gateway.link.report(endpoint.text(), error);
-  }
+TunnelHooks hooks_for(Gateway& gateway, const Endpoint& endpoint, Gateway::Sending& sending) {
   TunnelHooks hooks{.before_task_ends = [&] {
     gateway.link.heed_orders();
     sending.reset();
   }};
+  if (gateway.asker.guards_sending())
+    hooks.check_sending = [&] { gateway.asker.authorise_sending(endpoint); };
+  return hooks;
+}
+
+void tunnel(Gateway& gateway, Route& route, Socket& task, Gateway::Sending sending) {
+  const Endpoint& endpoint = route.endpoint;
+  gateway.asker.authorise_sending(endpoint);  // A name can carry data too.
+  std::unique_ptr<Passage> passage;
+  try {
+    passage = gateway.dialer.dial(route);  // At once, since some servers speak first.
+  } catch (const Error& error) {
+    return gateway.link.report(endpoint.text(), error, route.via);
+  }
+  TunnelHooks hooks = hooks_for(gateway, endpoint, sending);
   // A port of localhost is granted as such, whatever names its server goes by.
   if (endpoint.host != kLocalhost) {
     hooks.check_greeting = [&](std::string_view bytes) {
@@ -75,16 +83,16 @@ void serve_outbound(Gateway& gateway, Route& route, Fd socket) {
       (gateway.access.is_inspected(route.endpoint) ? inspect : tunnel)(gateway, route, task,
                                                                        std::move(sending));
     } catch (const Refusal& refusal) {
-      gateway.link.report(route.endpoint.text(), refusal);
+      gateway.link.report(route.endpoint.text(), refusal, route.via);
     }
   } catch (const Error&) {
     return;  // One side broke off, and the other has been reset.
   }
 }
 
-void serve_inbound(Gateway& gateway, Fd socket) {
+void serve_inbound(Gateway& gateway, const Route& route, Fd socket) {
   try {
-    const uint16_t port = local_address(socket.get()).port;
+    const uint16_t port = route.endpoint.port;
     const uint16_t inside = gateway.policy.network.publish.at(port);
     auto caller = std::make_unique<Socket>(std::move(socket));
     Passage passage(gateway.link, gateway.totals, "inbound",
@@ -92,10 +100,9 @@ void serve_inbound(Gateway& gateway, Fd socket) {
     passage.socket = std::move(caller);
     const std::unique_ptr<Socket> task = connect_in_task(gateway.link, inside);
     Gateway::Sending sending = gateway.begin_sending();
-    run_tunnel(*task, passage, {.before_task_ends = [&] {
-      gateway.link.heed_orders();
-      sending.reset();
-    }});
+    run_tunnel(*task, passage, hooks_for(gateway, route.endpoint, sending));
+  } catch (const Refusal& refusal) {
+    gateway.link.report(route.endpoint.text(), refusal, route.via);
   } catch (const Error&) {
     return;  // The caller sees a reset.
   }

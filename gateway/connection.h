@@ -9,6 +9,6 @@ Route route_to(const Gateway& gateway, const SocketAddress& place);
 
 // Each decides on a connection and carries it to its end. Whatever goes wrong ends only that one.
 void serve_outbound(Gateway& gateway, Route& route, Fd socket);
-void serve_inbound(Gateway& gateway, Fd socket);
+void serve_inbound(Gateway& gateway, const Route& route, Fd socket);
 
 }  // namespace stockade

@@ -133,7 +133,8 @@ std::unique_ptr<Passage> Dialer::dial(Route& route) {
                                            Object{{"host", endpoint.host},
                                                   {"port", endpoint.port},
                                                   {"addresses", std::move(texts)},
-                                                  {"by_proxy", by_proxy}});
+                                                  {"by_proxy", by_proxy},
+                                                  {"via", route.via}});
   connect_to_any(*passage, addresses, by_proxy ? proxy_->port : endpoint.port);
   if (by_proxy) open_tunnel(*passage, endpoint);
   return passage;

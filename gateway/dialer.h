@@ -48,6 +48,7 @@ class Passage : public Traffic {
 struct Route {
   Endpoint endpoint;
   const Provider* door = nullptr;  // If it came to a provider's door.
+  std::string via;                 // Where the task connected to.
   std::set<Address> dialled;
   bool is_open = false;
 };

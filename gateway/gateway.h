@@ -30,7 +30,7 @@ struct Gateway {
   const Screen screen{vault.all(), wiring.mark};
   const std::string system_roots;
   Link link;
-  Asker asker{link, access};
+  Asker asker{link, access, !policy.files.private_paths.empty()};
   Names names;
   Totals totals{policy.limits.upload};
   Meter meter{policy.limits};

@@ -33,12 +33,12 @@ void Link::note(std::string_view event, Object fields) noexcept {
   }
 }
 
-void Link::report(const std::string& target, const Error& error) noexcept {
+void Link::report(const std::string& target, const Error& error, const std::string& via) noexcept {
   if (dynamic_cast<const Refusal*>(&error)) {
     note("denial",
-         {{"kind", "network"}, {"target", target}, {"rule", error.what()}, {"cure", error.cure()}});
+         {{"via", via}, {"target", target}, {"rule", error.what()}, {"cure", error.cure()}});
   } else {
-    note("unreachable", {{"target", target}, {"reason", error.what()}});
+    note("unreachable", {{"target", target}, {"reason", error.what()}, {"via", via}});
   }
 }
 

@@ -22,7 +22,7 @@ class Link {
   // Of what has happened. If the supervisor has gone, there is nobody to tell.
   void note(std::string_view event, Object fields) noexcept;
   // As a denial if it is a Refusal, and otherwise as a failure to reach `target`.
-  void report(const std::string& target, const Error& error) noexcept;
+  void report(const std::string& target, const Error& error, const std::string& via) noexcept;
   // Ends the task, and throws.
   [[noreturn]] void exhaust(const char* limit);
 

@@ -73,18 +73,20 @@ void Server::accept_on(int listener, bool is_published) {
 void Server::start(Fd socket, bool is_published) {
   const SocketAddress place = local_address(socket.get());
   Route route = is_published ? Route{{kLocalhost, place.port}} : route_to(gateway_, place);
+  if (!is_published) route.via = place.text();
   if (connections_.size() >= most_connections_) {
     const Socket reset(std::move(socket));
     return gateway_.link.report(
         route.endpoint.text(),
         Refusal(format("the task has {} connections open", most_connections_),
-                "have it close some"));
+                "have it close some"),
+        route.via);
   }
   const int64_t number = ++accepted_;
   Connection& connection = connections_[number] = {std::move(route), std::move(socket)};
   connection.fiber =
       std::make_unique<Fiber>(gateway_.loop, [this, &connection, number, is_published] {
-        is_published ? serve_inbound(gateway_, std::move(connection.socket))
+        is_published ? serve_inbound(gateway_, connection.route, std::move(connection.socket))
                      : serve_outbound(gateway_, connection.route, std::move(connection.socket));
         gateway_.loop.post([this, number] { connections_.erase(number); });
       });

@@ -45,7 +45,8 @@ class Flow {
         passage_(passage),
         hooks_(hooks),
         is_outward_(is_outward),
-        is_greeting_(is_outward && hooks.check_greeting) {
+        is_greeting_(is_outward && hooks.check_greeting),
+        is_guarded_(is_outward && hooks.check_sending) {
     if (!is_outward) copied_ = std::move(passage.early);
     cleared_ = copied_.size();
   }
@@ -56,16 +57,24 @@ class Flow {
   bool advance() {
     if (is_over_) return false;
     if (passed_ < cleared_ || in_pipe_ > 0) return give();
-    if (!from_.readiness().is_known_empty()) return is_greeting_ ? take_greeting() : take();
+    if (!from_.readiness().is_known_empty())
+      return is_greeting_ || is_guarded_ ? take_copy() : take();
     from_.readiness().wake_when_readable();
     return false;
   }
 
  private:
-  bool take_greeting() {
+  bool take_copy() {
     const std::optional<std::string> bytes = from_.try_read();
     if (!bytes) return false;
     if (bytes->empty()) return end();
+    if (is_guarded_) hooks_.check_sending();
+    if (!is_greeting_) {
+      copied_ = *bytes;
+      passed_ = 0;
+      cleared_ = copied_.size();
+      return true;
+    }
     const Greeting::State state = hooks_.check_greeting(copied_.append(*bytes));
     if (state != Greeting::State::kPartial) cleared_ = copied_.size();
     is_greeting_ = state != Greeting::State::kRead;
@@ -123,6 +132,7 @@ class Flow {
   const TunnelHooks& hooks_;
   bool is_outward_;
   bool is_greeting_;
+  bool is_guarded_;  // Spliced pages would still be the task's to change.
   bool is_over_ = false;
 
   // The very bytes that were checked are those sent.

@@ -11,6 +11,8 @@ namespace stockade {
 struct TunnelHooks {
   // Given all that the task has sent so far, until it says "read". May throw.
   std::function<Greeting::State(std::string_view)> check_greeting;
+  // Called between taking bytes from the task and sending them, which are then copied. May throw.
+  std::function<void()> check_sending;
   std::function<void()> before_task_ends;  // The task has said all that it will.
 };
 

@@ -115,6 +115,10 @@ void check_consistency(const Policy& policy) {
   if (policy.limits.disk && *policy.limits.disk < (1 << 20)) {
     throw Error("limits.disk: no file system fits in less than 1MiB", "allow more");
   }
+  if (!policy.files.private_paths.empty() && policy.process.may_make_namespaces()) {
+    throw Error("files.private: a task that makes mounts of its own could open them unseen",
+                "do without --nested and the calls that make namespaces, or hide the files");
+  }
   SyscallPolicy(policy).check();
 }
 

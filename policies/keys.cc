@@ -45,7 +45,7 @@ std::string parse_pattern(const Value& value) {
   std::string pattern = parse_path(c_string(value));
   if (pattern.starts_with('!')) {
     throw Error(format("\"{}\": a pattern cannot be negated", pattern),
-                "list what to hide; write \\! for a name that begins with it");
+                "list what it should match; write \\! for a name that begins with it");
   }
   return pattern;
 }
@@ -159,6 +159,9 @@ std::vector<Key> sandbox_keys() {
        names(STOCKADE_FIELD(files.protect), parse_pattern)},
       {"files.hide", "--hide", "PATTERN", "Hide what matches, such as .env or 'secrets/**'",
        names(STOCKADE_FIELD(files.hide), parse_pattern)},
+      {"files.private", "--private", "PATTERN",
+       "Once what matches is opened, sending needs a new grant",
+       names(STOCKADE_FIELD(files.private_paths), parse_pattern)},
       {"files.programs", "--program", "NAME", "Show a program of the caller's PATH, wherever it is",
        names(STOCKADE_FIELD(files.programs), valid_name)},
       {"files.create", "", "", "",
@@ -180,6 +183,9 @@ std::vector<Key> sandbox_keys() {
        flag(STOCKADE_FIELD(process.nested))},
       {"process.git_author", "--git-author", "", "Give git the caller's name and address",
        flag(STOCKADE_FIELD(process.git_author))},
+      {"audit.level", "--audit", "basic|files|trace",
+       "Record no files, those opened (default), or failed attempts too",
+       choice(STOCKADE_FIELD(audit), {"basic", "files", "trace"})},
   };
 }
 

@@ -26,6 +26,7 @@ policies = declare_dependency(
     'table.cc',
     'units.cc',
     'untrusted.cc',
+    'watched_calls.cc',
     shipped_policies,
     implicit_include_directories: false,
     dependencies: [common],

@@ -17,6 +17,7 @@ enum class OnMemory : uint8_t { kEndTask, kKillProcess };
 enum class WorkspaceMode : uint8_t { kCopy, kInPlace, kReadOnly, kNone };
 enum class Unknown : uint8_t { kDeny, kAsk };
 enum class User : uint8_t { kOrdinary, kRoot };
+enum class AuditLevel : uint8_t { kBasic, kFiles, kTrace };
 
 // PATH[:INSIDE], as written: either may still be relative or begin with "~".
 struct PathGrant {
@@ -54,6 +55,7 @@ struct FilePolicy {
   std::set<PathGrant> volumes;  // Each path is a volume's name.
   std::set<std::string> hide;
   std::set<std::string> protect;
+  std::set<std::string> private_paths;
   std::set<std::string> programs;
   std::map<std::string, std::string> create;  // A read-only file's text, by its path inside.
 
@@ -71,6 +73,11 @@ struct ProcessPolicy {
   std::set<std::string> deny_syscalls;
   bool nested = false;
   bool git_author = false;
+
+  bool may_make_namespaces() const {
+    return nested || allow_syscalls.contains("clone") || allow_syscalls.contains("clone3") ||
+           allow_syscalls.contains("unshare");
+  }
 };
 
 struct NetworkPolicy {
@@ -107,6 +114,7 @@ struct Policy {
   ProcessPolicy process;
   NetworkPolicy network;
   SetupPolicy setup;
+  AuditLevel audit = AuditLevel::kFiles;
 
   bool has_network() const {
     return !network.allow.empty() || !setup.allow.empty() || network.unknown == Unknown::kAsk ||

@@ -84,6 +84,27 @@ Value parse_toml(std::string_view text, const std::string& name) {
 
 }  // namespace
 
+// By way of JSON's strings and numbers, which TOML shares. toml++'s own writer needs iostreams,
+// whose set-up every start would pay for.
+std::string to_toml(const Value& value) {
+  constexpr size_t kLongestLine = 80;
+  std::vector<std::string> items;
+  if (value.is<Object>()) {
+    for (const auto& [key, member] : value.members())
+      items.push_back(format("{} = {}", to_toml(key), to_toml(member)));
+    return format("{{ {} }}", join(items, ", "));
+  }
+  if (value.is<Value::Array>()) {
+    for (const Value& item : value.items()) items.push_back(to_toml(item));
+    const std::string line = join(items, ", ");
+    return line.size() <= kLongestLine ? format("[{}]", line)
+                                       : format("[\n  {},\n]", join(items, ",\n  "));
+  }
+  std::string text;
+  for (const char c : to_json(value)) text += c == '\x7f' ? "\\u007f" : std::string(1, c);
+  return text;
+}
+
 Value parse_definition(std::string_view text, const std::string& name) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ||
       text.substr(0, 2).find('\0') != std::string_view::npos) {

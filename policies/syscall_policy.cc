@@ -1,5 +1,7 @@
 #include "policies/syscall_policy.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 #include "common/error.h"
@@ -10,6 +12,13 @@ namespace {
 
 constexpr size_t kNestedBit = 1;
 constexpr size_t kWritableBit = 2;
+constexpr size_t kWatchingShift = 2;
+
+// A command that differs from F_SETLEASE in any one bit.
+void allow_fcntl_but_leases(std::vector<SyscallRule>& rules) {
+  for (uint64_t bit = 1; bit <= F_SETLEASE; bit <<= 1)
+    rules.push_back({"fcntl", {{1, bit, ~uint64_t{F_SETLEASE} & bit}}});
+}
 
 bool protects_host(const SyscallGuard& guard) {
   return guard.danger == Danger::kHostIsWritable ||
@@ -22,18 +31,20 @@ SyscallPolicy::SyscallPolicy(const Policy& policy)
     : allowed_(policy.process.allow_syscalls),
       denied_(policy.process.deny_syscalls),
       nested_(policy.process.nested),
+      makes_namespaces_(policy.process.may_make_namespaces()),
       host_is_writable_(policy.files.writes_to_host()) {}
 
-Policy SyscallPolicy::common_kind(size_t kind) {
+std::pair<Policy, Watching> SyscallPolicy::common_kind(size_t kind) {
   Policy policy;
   policy.process.nested = (kind & kNestedBit) != 0;
   if (kind & kWritableBit) policy.files.mode = WorkspaceMode::kInPlace;
-  return policy;
+  return {policy, static_cast<Watching>(kind >> kWatchingShift)};
 }
 
-std::optional<size_t> SyscallPolicy::kind() const {
+std::optional<size_t> SyscallPolicy::kind(Watching watching) const {
   if (!allowed_.empty() || !denied_.empty()) return std::nullopt;
-  return (nested_ ? kNestedBit : 0) | (host_is_writable_ ? kWritableBit : 0);
+  return (nested_ ? kNestedBit : 0) | (host_is_writable_ ? kWritableBit : 0) |
+         static_cast<size_t>(watching) << kWatchingShift;
 }
 
 bool SyscallPolicy::stands(const SyscallGuard& guard, const std::string& name) const {
@@ -47,8 +58,7 @@ bool SyscallPolicy::stands(const SyscallGuard& guard, const std::string& name) c
     case Danger::kHostIsWritable:
       return host_is_writable_;
     case Danger::kHostIsWritableFromUserNamespace:
-      return host_is_writable_ && (nested_ || allowed_.contains("clone") ||
-                                   allowed_.contains("clone3") || allowed_.contains("unshare"));
+      return host_is_writable_ && makes_namespaces_;
   }
   return true;
 }
@@ -97,6 +107,28 @@ std::vector<SyscallRule> SyscallPolicy::rules() const {
     }
   }
   return rules;
+}
+
+std::vector<SyscallRule> SyscallPolicy::rules(Watching watching) const {
+  std::vector<SyscallRule> kept = rules();
+  for (const WatchedCall& call : watched_calls()) {
+    if (call.from > watching) continue;
+    const size_t held = std::erase_if(
+        kept, [&](const SyscallRule& rule) { return rule.name == call.name && !rule.quiet_error; });
+    if (held > 0 && call.act == WatchedCall::Act::kLease) allow_fcntl_but_leases(kept);
+  }
+  return kept;
+}
+
+bool SyscallPolicy::allows(const std::string& name, std::span<const uint64_t> arguments) const {
+  if (denied_.contains(name)) return false;
+  const auto holds = [&](const ArgumentTest& test) {
+    return (arguments[test.index] & test.mask) == test.value;
+  };
+  const SyscallGuard* guard = guard_on(name);
+  return !guard || std::ranges::any_of(guard->allowed, [&](const auto& tests) {
+    return std::ranges::all_of(tests, holds);
+  });
 }
 
 SyscallRefusal SyscallPolicy::explain(const std::string& name) const {

@@ -13,10 +13,11 @@ Value to_value(const Usage& usage) {
                 {"sent_bytes", usage.sent_bytes},
                 {"received_bytes", usage.received_bytes},
                 {"tokens", usage.tokens},
-                {"cost", usage.cost}};
+                {"cost", usage.cost},
+                {"peak_processes", usage.peak_processes}};
 }
 
-// A stored result may lack the gateway's figures.
+// A stored result may lack the later figures.
 Usage usage_from(const Value& value) {
   const auto count = [&](const char* key) { return value[key].maybe<uint64_t>().value_or(0); };
   return {value["wall_ms"].as<uint64_t>(),
@@ -26,7 +27,8 @@ Usage usage_from(const Value& value) {
           count("sent_bytes"),
           count("received_bytes"),
           count("tokens"),
-          value["cost"].is_null() ? 0 : value["cost"].number()};
+          value["cost"].is_null() ? 0 : value["cost"].number(),
+          value["peak_processes"].maybe<uint64_t>()};
 }
 
 Value to_value(const Enforced& enforced) {
@@ -37,13 +39,20 @@ Value to_value(const Enforced& enforced) {
                 {"cgroup_parent", enforced.cgroup_parent},
                 {"budgets", Value::list(enforced.budgets)},
                 {"identity", enforced.identity},
-                {"workspace", enforced.workspace}};
+                {"workspace", enforced.workspace},
+                {"audit", enforced.audit}};
 }
 
 Enforced enforced_from(const Value& value) {
-  return {value["namespaces"].texts(), value["seccomp"].flag(),       value["landlock"].flag(),
-          value["cgroup"].text(),      value["cgroup_parent"].text(), value["budgets"].texts(),
-          value["identity"].text(),    value["workspace"].text()};
+  return {value["namespaces"].texts(),
+          value["seccomp"].flag(),
+          value["landlock"].flag(),
+          value["cgroup"].text(),
+          value["cgroup_parent"].text(),
+          value["budgets"].texts(),
+          value["identity"].text(),
+          value["workspace"].text(),
+          value["audit"].is_null() ? "none" : value["audit"].text()};
 }
 
 Value to_value(const Denial& denial) {

@@ -24,6 +24,7 @@ struct Usage {
   uint64_t received_bytes = 0;
   uint64_t tokens = 0;
   double cost = 0;
+  std::optional<uint64_t> peak_processes;
 };
 
 // What held the task. All empty if it never started.
@@ -36,6 +37,7 @@ struct Enforced {
   std::vector<std::string> budgets;
   std::string identity = "none";   // Or "distinct", "caller".
   std::string workspace = "none";  // Or "overlay", "copied", "in-place", "read-only".
+  std::string audit = "none";      // What sees files opened: or "fanotify", "seccomp".
 };
 
 struct Denial {

@@ -4,6 +4,7 @@
 
 #include <climits>
 #include <csignal>
+#include <ranges>
 
 #include "common/process.h"
 #include "sandbox/landlock.h"
@@ -53,12 +54,33 @@ void enter_directory(const std::string& directory) {
       .with_cure("name a directory that the task can see, with --cwd");
 }
 
+// As execvp would, but ahead: the supervisor cannot read it from this process's memory.
+std::string find_program(const Command& command) {
+  if (command.arguments.empty()) return {};
+  const std::string& name = command.arguments[0];
+  if (name.find('/') != std::string::npos) return name;
+  for (const std::string_view variable : command.environment) {
+    if (!variable.starts_with("PATH=")) continue;
+    for (const auto directory : variable.substr(5) | std::views::split(':')) {
+      std::string path = format(
+          "{}/{}", directory.empty() ? "." : std::string_view(directory.begin(), directory.end()),
+          name);
+      struct stat status{};
+      if (stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+          access(path.c_str(), X_OK) == 0)
+        return path;
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 int become_command(const Plan& plan, const Command& command, const std::vector<Fd>& pipes,
                    const Terminal& terminal, Channel& supervisor) {
   const std::vector<char*> arguments = exec_array(command.arguments);
   std::vector<char*> environment = exec_array(command.environment);
+  std::string program;
   try {
     connect_stdio(command.stdio, pipes, terminal);
     lead_process_group(command.stdio);
@@ -66,6 +88,7 @@ int become_command(const Plan& plan, const Command& command, const std::vector<F
     reset_signals();
     enter_directory(command.directory);
     umask(plan.umask);
+    program = find_program(command);
     const bool landlock = !plan.nested && restrict_files_to_root();
     const Fd root = open_at(AT_FDCWD, "/", O_PATH);
     const pid_t parent = check(getppid(), "find the parent");
@@ -73,7 +96,8 @@ int become_command(const Plan& plan, const Command& command, const std::vector<F
 
     std::vector<int> fds = {listener.get(), root.get()};
     if (terminal.master) fds.push_back(terminal.master.get());
-    if (!supervisor.send(from_init::kStarted, {{"landlock", landlock}, {"parent", parent}}, fds))
+    if (!supervisor.send(from_init::kStarted,
+                         {{"landlock", landlock}, {"parent", parent}, {"program", program}}, fds))
       return 125;
   } catch (...) {
     supervisor.send_failure(current_error());
@@ -82,7 +106,7 @@ int become_command(const Plan& plan, const Command& command, const std::vector<F
 
   if (command.arguments.empty()) return 0;  // An idle task: this has only proved the layers.
   environ = environment.data();             // The search takes PATH from there.
-  execvp(arguments[0], arguments.data());
+  execvp(program.empty() ? arguments[0] : program.c_str(), arguments.data());
   const int error = errno;
   supervisor.send(from_init::kExecFailed, {{"code", error}});
   return error == ENOENT || error == ENOTDIR ? 127 : 126;

@@ -37,7 +37,8 @@ std::optional<CommandLink::Event> CommandLink::next_event() {
   if (message->type == from_init::kStarted) {
     return Event{Kind::kStarted,          message->take_fd(0),
                  message->take_fd(1),     message->fds.size() > 2 ? message->take_fd(2) : Fd(),
-                 body["landlock"].flag(), body["parent"].as<pid_t>()};
+                 body["landlock"].flag(), body["parent"].as<pid_t>(),
+                 body["program"].text()};
   }
   if (message->type == from_init::kSetUp) return Event{Kind::kSetUp};
   if (message->type == from_init::kStopped) return Event{Kind::kStopped};

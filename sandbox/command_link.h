@@ -29,6 +29,7 @@ class CommandLink {
     Fd terminal;  // The pty's master, if the command has one.
     bool landlock = false;
     pid_t parent = 0;
+    std::string program;  // Empty if the search found none.
     int error = 0;
     Exit exit;
   };

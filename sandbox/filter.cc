@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 
@@ -31,6 +32,11 @@ void add_rule(scmp_filter_ctx context, const SyscallRule& rule) {
   const uint32_t action = rule.quiet_error ? SCMP_ACT_ERRNO(rule.quiet_error) : SCMP_ACT_ALLOW;
   check_libseccomp(seccomp_rule_add_array(context, action, *number, tests.size(), tests.data()),
                    rule.name);
+}
+
+void respond(int listener, const seccomp_notif_resp& response) {
+  const int result = ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+  if (result < 0 && errno != ENOENT) check(result, "answer a held system call");
 }
 
 int events_on(int listener) {
@@ -81,18 +87,33 @@ std::optional<HeldCall> next_held_call(int listener) {
   if (result < 0 && (errno == ENOENT || errno == EINTR)) return std::nullopt;  // It was withdrawn.
   check(result, "receive a held system call");
   constexpr int kX32Bit = 0x4000'0000;
-  return HeldCall{call.id, call.data.nr,
-                  call.data.arch == seccomp_arch_native() && !(call.data.nr & kX32Bit)};
+  HeldCall held{call.id, call.data.nr,
+                call.data.arch == seccomp_arch_native() && !(call.data.nr & kX32Bit),
+                static_cast<pid_t>(call.pid)};
+  std::ranges::copy(call.data.args, held.arguments.begin());
+  return held;
 }
 
 bool is_deserted(int listener) {
   return (events_on(listener) & POLLHUP) != 0;
 }
 
+bool is_still_held(int listener, const HeldCall& call) {
+  return ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) == 0;
+}
+
 void refuse_call(int listener, const HeldCall& call, int error) {
-  const seccomp_notif_resp response{.id = call.id, .error = -error};
-  const int result = ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
-  if (result < 0 && errno != ENOENT) check(result, "refuse a system call");
+  respond(listener, {.id = call.id, .error = -error});
+}
+
+void release_call(int listener, const HeldCall& call) {
+  respond(listener, {.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
+}
+
+void hasten_held_calls(int listener) {
+  constexpr auto kSetFlags = SECCOMP_IOW(4, __u64);
+  constexpr uint64_t kSyncWakeUp = 1;
+  ioctl(listener, kSetFlags, kSyncWakeUp);
 }
 
 }  // namespace stockade

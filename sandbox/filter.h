@@ -2,6 +2,7 @@
 
 #include <linux/filter.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,7 +16,7 @@ namespace stockade {
 using Filter = std::vector<sock_filter>;
 
 // A seccomp program that checks the architecture, allows what `rules` allow, and holds every
-// other call for a listener to refuse. With no listener left, those fail with ENOSYS.
+// other call for a listener. With no listener left, those fail with ENOSYS.
 Filter compile_filter(const std::vector<SyscallRule>& rules);
 
 // Puts this process under `filter`, and returns its listener.
@@ -26,12 +27,20 @@ struct HeldCall {
   uint64_t id;
   int number;
   bool is_native;  // Not of another ABI, such as the 32-bit one.
+  pid_t thread;
+  std::array<uint64_t, 6> arguments;
 };
 
 // Empty if no call is waiting. Never blocks.
 std::optional<HeldCall> next_held_call(int listener);
 // Whether every process under the filter has gone.
 bool is_deserted(int listener);
+// If so, its thread's id has meant the same thread all along.
+bool is_still_held(int listener, const HeldCall& call);
 void refuse_call(int listener, const HeldCall& call, int error);
+// Never decide on this by the task's memory, which it can change meanwhile.
+void release_call(int listener, const HeldCall& call);
+// From Linux 6.6, has caller and listener take turns on one processor, which is much quicker.
+void hasten_held_calls(int listener);
 
 }  // namespace stockade

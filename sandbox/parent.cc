@@ -49,11 +49,7 @@ CommandParent::CommandParent(const Plan& plan, Channel& supervisor)
   if (next_.setup.empty()) {
     start_command();
   } else {
-    start({{"/bin/sh", "-c", next_.setup},
-           next_.environment,
-           next_.directory,
-           next_.stdio,
-           next_.setup});
+    start({next_.setup_arguments(), next_.environment, next_.directory, next_.stdio, next_.setup});
   }
 }
 

@@ -28,6 +28,8 @@ struct Command {
   std::string directory;
   Stdio stdio;
   std::string setup;  // A shell command to run first.
+
+  std::vector<std::string> setup_arguments() const { return {"/bin/sh", "-c", setup}; }
 };
 
 }  // namespace stockade

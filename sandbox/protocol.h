@@ -27,7 +27,8 @@ inline constexpr std::string_view kTerminate = "terminate";
 namespace stockade::from_init {
 
 inline constexpr std::string_view kListening = "listening";  // TaskSockets
-inline constexpr std::string_view kStarted = "started";  // {landlock, parent} [listener, root, pty]
+// {landlock, parent, program} [listener, root, pty]
+inline constexpr std::string_view kStarted = "started";
 inline constexpr std::string_view kExecFailed = "exec_failed";  // {code}
 inline constexpr std::string_view kSetUp = "set_up";  // The set-up exited with 0, and left nothing.
 inline constexpr std::string_view kPaused = "paused";

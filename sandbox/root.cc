@@ -75,7 +75,9 @@ void Root::place(const std::string& bytes, const std::vector<std::string>& targe
 }
 
 void Root::pin(const std::string& target) const {
-  const Fd point = resolve(target, O_NOFOLLOW | O_DIRECTORY);
+  const Fd point = resolve(target, O_NOFOLLOW);
+  if (point && S_ISLNK(status_of(point.get()).st_mode))
+    throw Error(format("inside, {} has become a link", target), "start a new task");
   if (point) Mount::bind(point.get(), "", 0, Mount::Depth::kWithSubmounts).attach(point.get());
 }
 

@@ -18,7 +18,7 @@ class Root {
   void attach(const Mount& mount, const std::string& target) const;
   // Shows a read-only file at each target. One that begins with "#!" can be executed.
   void place(const std::string& bytes, const std::vector<std::string>& targets) const;
-  // Stops a directory from being renamed or removed, by making it a mount point.
+  // Stops a path from being renamed or removed, by making it a mount point.
   void pin(const std::string& target) const;
   // Puts an empty directory or an unreadable file over the target, if there is one.
   void cover(const std::string& target) const;

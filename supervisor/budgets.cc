@@ -169,6 +169,7 @@ void Budgets::report(Result& result) const {
   const CgroupUsage usage = cgroup_->usage();
   result.usage.cpu_ms = usage.cpu / 1ms;
   result.usage.peak_memory_bytes = usage.peak_memory;
+  result.usage.peak_processes = usage.peak_processes - 1;  // Less init.
   if (usage.refused_forks > 0) {
     result.denied.push_back({"budget", "processes", "no more processes or threads are allowed",
                              "raise --processes", usage.refused_forks});

@@ -36,6 +36,7 @@ class Budgets {
   void watch(EventLoop& loop, std::function<void(Budget)> on_exhausted);
   void stop();
 
+  const Cgroup* cgroup() const { return cgroup_.get(); }  // Null if there is none.
   bool ran_out_of_memory() const { return cgroup_ && cgroup_->ran_out_of_memory(); }
   // False if there is no freezer.
   bool set_frozen(bool frozen) const;

@@ -24,6 +24,8 @@ Policy policy_for_checks(Policy policy, const Caller& caller) {
     }
   }
   files.volumes.clear();
+  files.private_paths.clear();
+  policy.audit = AuditLevel::kBasic;
   policy.network = {};
   policy.setup = {};
   policy.credentials.clear();

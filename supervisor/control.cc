@@ -135,6 +135,11 @@ void Control::on_freeze(Connection& connection, const Value&) {
 
 void Control::on_enter(Connection& connection, const Value& body) {
   recorder_.note("cp", {{"path", body["path"].text()}, {"inward", body["inward"].flag()}});
+  ucred client{};
+  socklen_t size = sizeof client;
+  check(getsockopt(connection.channel->fd(), SOL_SOCKET, SO_PEERCRED, &client, &size),
+        "identify a client");
+  task_.audit().excuse(client.pid);
   const Owner owner = task_.plan().identity.on_host();
   connection.channel->send(reply::kEntered, {{"uid", owner.uid}, {"gid", owner.gid}},
                            {task_.job()->root()});

@@ -16,14 +16,29 @@ Enclosure::Enclosure(const Surroundings& surroundings, Policy policy, RunRequest
       request_(std::move(request)),
       hooks_(std::move(hooks)) {
   const IdLease* lease = surroundings.lease;
+  audit_ = std::make_unique<Audit>(
+      surroundings.loop, policy_, lease != nullptr,
+      Audit::Hooks{hooks_.note,
+                   [this](bool hold) {
+                     if (exit_watch_) hold ? freeze([] {}) : thaw();
+                   },
+                   [this] {
+                     if (sampler_) sampler_->stir();
+                   },
+                   [this](const SocketAddress& place, const HeldCall& call) {
+                     network_->see_connect(place, call);
+                   }});
   budgets_ = std::make_unique<Budgets>(policy_, request_, lease != nullptr, surroundings.mounts,
                                        surroundings.claim);
   plan_ = make_plan(policy_, request_.caller, lease ? std::optional(lease->first()) : std::nullopt,
-                    surroundings.umask);
+                    surroundings.umask, audit_->watching());
   network_ = std::make_unique<Network>(
       policy_, request_.wiring, std::move(secrets),
       lease ? std::optional(lease->gateway_id()) : std::nullopt,
-      Network::Hooks{surroundings.note, hooks_.on_question,
+      Network::Hooks{[this](std::string_view event, Object fields) {
+                       audit_->see_network(event, std::move(fields));
+                     },
+                     [this] { return has_opened_private_files(); }, hooks_.on_question,
                      [this](Budget budget) { exhaust(budget); },
                      [this](const Error& error) { fail(Status::kError, error); }});
   plan_.network = network_->plan();
@@ -55,12 +70,12 @@ void Enclosure::start(int log_directory, Channel* client) {
   EventLoop& loop = surroundings_.loop;
   const auto on_error = [this](const Error& error) { fail(Status::kError, error); };
   job_ = std::make_unique<Job>(
-      loop, sandbox_->link(), policy_, command_for(policy_, request_, plan_),
+      loop, sandbox_->link(), policy_, *audit_, command_for(policy_, request_, plan_),
       Streams::Options{request_.stdio, policy_.limits.output, log_directory, request_.detached,
                        [this] { exhaust(Budget::kOutput); }},
       client,
       Job::Hooks{[this] { announce_frozen(); }, [this] { end_setup(); }, hooks_.on_set_up, [] {},
-                 on_error});
+                 on_error, [this](int root) { begin_watching(root); }});
   job_->await_start();
 
   job_->watch();
@@ -71,6 +86,17 @@ void Enclosure::start(int log_directory, Channel* client) {
   exit_watch_->when_readable([&loop] { loop.stop(); });
 }
 
+void Enclosure::begin_watching(int root) {
+  EventLoop& loop = surroundings_.loop;
+  if (!policy_.files.private_paths.empty())
+    privacy_ = std::make_unique<Privacy>(loop, root, files_->private_paths().inside, layers(),
+                                         hooks_.note);
+  for (const std::string& pattern : files_->private_paths().unmatched_patterns)
+    result_.warnings.push_back(format("files.private: nothing matches {}", pattern));
+  audit_->begin(root, sandbox_->init().pid(), plan_.identity);
+  sampler_ = std::make_unique<Sampler>(loop, *budgets_, hooks_.note);
+}
+
 Command Enclosure::command_for(Policy policy, const RunRequest& request, const Plan& plan) const {
   policy.process.env.merge(network_->trust_variables());
   return make_command(policy, request, plan, files_->workspace_path());
@@ -78,7 +104,7 @@ Command Enclosure::command_for(Policy policy, const RunRequest& request, const P
 
 // The command starts only once the gateway has withdrawn the set-up's grants.
 void Enclosure::end_setup() {
-  surroundings_.note("setup_ended", {});
+  hooks_.note("setup_ended", {});
   network_->end_setup([this](bool) {
     if (!is_decided_) job_->proceed();
   });
@@ -89,7 +115,8 @@ Enforced Enclosure::enforced() const {
                     .seccomp = true,
                     .landlock = job_->has_landlock(),
                     .identity = surroundings_.lease ? "distinct" : "caller",
-                    .workspace = files_->workspace_method()};
+                    .workspace = files_->workspace_method(),
+                    .audit = audit_->collector()};
   budgets_->describe(enforced);
   if (policy_.limits.upload) enforced.budgets.emplace_back("upload");
   if (policy_.limits.tokens && network_->has_providers()) enforced.budgets.emplace_back("tokens");
@@ -159,6 +186,7 @@ void Enclosure::await_freezer() {
 
 void Enclosure::announce_frozen() {
   is_frozen_ = freezes_ > 0;
+  has_opened_private_files();  // Its mark is among the layers that are about to be copied.
   for (const EventLoop::Callback& callback : std::exchange(awaiting_freeze_, {})) callback();
 }
 
@@ -174,10 +202,12 @@ void Enclosure::await_end() {
   grace_timer_.reset();
   freeze_timer_.reset();
   awaiting_freeze_.clear();
+  sampler_.reset();
   if (budgets_) budgets_->stop();
   if (sandbox_->init().fd() < 0) return;
   sandbox_->init().kill();
   sandbox_->init().wait();
+  has_opened_private_files();
 }
 
 void Enclosure::abort() {
@@ -201,6 +231,7 @@ Result Enclosure::conclude() {
   disk_guard_->conclude(result_);
   explain_exit();
   network_->conclude(result_);
+  audit_->conclude(result_);
   result_.enforced = enforced();
   budgets_->report(result_);
   is_decided_ = true;
@@ -223,6 +254,7 @@ void Enclosure::explain_exit() {
 
 void Enclosure::dismantle() {
   disk_guard_.reset();
+  audit_->stop();
   files_.reset();
   if (const std::unique_ptr<Disk> disk = std::move(disk_)) disk->put_away();
 }

@@ -6,6 +6,8 @@
 
 #include "records/store.h"
 #include "sandbox/sandbox.h"
+#include "supervisor/audit/privacy.h"
+#include "supervisor/audit/sampler.h"
 #include "supervisor/budgets.h"
 #include "supervisor/disk_guard.h"
 #include "supervisor/files/disk.h"
@@ -25,7 +27,6 @@ struct Surroundings {
   const IdLease* lease;  // Null without privilege.
   MountTable mounts;
   mode_t umask;
-  std::function<void(std::string_view type, Object fields)> note;  // In the journal.
 };
 
 // A sandbox with its budgets, files and gateway, and the one command that it exists for: the
@@ -36,6 +37,7 @@ class Enclosure {
   struct Hooks {
     std::function<void(const Value&)> on_question;
     EventLoop::Callback on_set_up;
+    Note note = [](std::string_view, const Object&) {};
   };
 
   // Starts init, which builds its half while the next step is taken.
@@ -69,6 +71,7 @@ class Enclosure {
   int layers() const { return disk_->layers(); }
 
   Network& network() { return *network_; }
+  Audit& audit() { return *audit_; }
   Job* job() { return job_.get(); }
   Command command_for(Policy policy, const RunRequest& request, const Plan& plan) const;
   Enforced enforced() const;
@@ -78,6 +81,8 @@ class Enclosure {
   std::unique_ptr<Process> admit(const Plan& plan, Fd socket);
 
  private:
+  void begin_watching(int root);
+  bool has_opened_private_files() { return privacy_ && privacy_->was_opened(); }
   void exhaust(Budget budget);
   void end_setup();
   void await_freezer();
@@ -97,11 +102,14 @@ class Enclosure {
   std::vector<EventLoop::Callback> awaiting_freeze_;
 
   // In the order that they are made; each may depend on those above it.
+  std::unique_ptr<Audit> audit_;
   std::unique_ptr<Budgets> budgets_;
   std::unique_ptr<Disk> disk_;
   std::unique_ptr<FileSystem> files_;
   std::unique_ptr<Sandbox> sandbox_;
   std::vector<Fd> cgroup_tasks_;
+  std::unique_ptr<Privacy> privacy_;
+  std::unique_ptr<Sampler> sampler_;
   std::unique_ptr<Job> job_;
   std::unique_ptr<Network> network_;
   std::unique_ptr<DiskGuard> disk_guard_;

@@ -38,7 +38,7 @@ Exec::Exec(EventLoop& loop, Enclosure& task, Recorder& recorder, Channel& client
             Object{{name, entry.substr(std::min(name.size() + 1, entry.size()))}}, "--env");
   }
   const Plan plan = make_plan(policy_, task.request().caller, task.plan().identity.first_leased_id,
-                              task.plan().umask);
+                              task.plan().umask, task.audit().watching());
   RunRequest run = task.request();
   run.command = request.command;
   run.stdio = request.stdio;
@@ -56,7 +56,7 @@ Exec::Exec(EventLoop& loop, Enclosure& task, Recorder& recorder, Channel& client
     stop(Result::failure(job_->has_started() ? Status::kError : Status::kRefused, error));
   };
   job_ = std::make_unique<Job>(
-      loop, *link_, policy_, command,
+      loop, *link_, policy_, task.audit(), command,
       Streams::Options{.stdio = request.stdio,
                        .limit = policy_.limits.output,
                        .on_limit = [this] { stop(exhausted(Budget::kOutput, policy_.limits)); }},
@@ -121,6 +121,7 @@ void Exec::finish() {
   result.usage = {
       .wall_ms = static_cast<uint64_t>((std::chrono::steady_clock::now() - began_) / 1ms),
       .output_bytes = job_->streams().bytes()};
+  task_.audit().catch_up();
   recorder_.note("exec_ended", {{"exec", number_}, {"result", result.to_value()}});
   if (client_) client_->send(reply::kEnded, {{"result", result.to_value()}});
 }

@@ -30,7 +30,7 @@ class Exec {
   void round_up();
   void finish();
 
-  const Enclosure& task_;
+  Enclosure& task_;
   Recorder& recorder_;
   Channel* client_;
   uint64_t number_;

@@ -4,12 +4,13 @@
 
 namespace stockade {
 
-Job::Job(EventLoop& loop, CommandLink& link, const Policy& policy, const Command& command,
-         Streams::Options streams, Channel* client, Hooks hooks)
+Job::Job(EventLoop& loop, CommandLink& link, const Policy& policy, Audit& audit,
+         const Command& command, Streams::Options streams, Channel* client, Hooks hooks)
     : loop_(loop),
       link_(link),
       policy_(policy),
-      program_(command.arguments.empty() ? "" : command.arguments[0]),
+      audit_(audit),
+      command_(command),
       streams_(loop, std::move(streams)),
       client_(client),
       hooks_(std::move(hooks)),
@@ -51,18 +52,7 @@ bool Job::take_event() {
   if (!event) return false;
   switch (event->kind) {
     case Kind::kStarted:
-      if (has_started()) {
-        is_setting_up_ = false;
-        denials_ = std::make_unique<SyscallDenials>(loop_, std::move(event->held_calls), policy_,
-                                                    denials_.get());
-        hooks_.on_proceeded();
-        break;
-      }
-      has_landlock_ = event->landlock;
-      parent_ = event->parent;
-      root_ = std::move(event->root);
-      denials_ = std::make_unique<SyscallDenials>(loop_, std::move(event->held_calls), policy_);
-      streams_.start(std::move(event->terminal), client_);
+      take_start(std::move(*event));
       break;
     case Kind::kExecFailed:
       exec_error_ = event->error;
@@ -81,6 +71,21 @@ bool Job::take_event() {
       break;
   }
   return true;
+}
+
+// Of the set-up, if there is one, and then of the command.
+void Job::take_start(CommandLink::Event event) {
+  const bool is_first = !has_started();
+  if (is_first) hooks_.on_confined(event.root.get());
+  is_setting_up_ = is_setting_up_ && is_first;
+  Launch launch{std::move(event.program), arguments(), command_.directory};
+  held_calls_ = std::make_unique<HeldCalls>(loop_, std::move(event.held_calls), policy_, audit_,
+                                            std::move(launch), held_calls_.get());
+  if (!is_first) return hooks_.on_proceeded();
+  has_landlock_ = event.landlock;
+  parent_ = event.parent;
+  root_ = std::move(event.root);
+  streams_.start(std::move(event.terminal), client_);
 }
 
 void Job::settle() {
@@ -108,7 +113,7 @@ void Job::describe_exit(Result& result) const {
   result.signal = exit.signal;
   if (exec_error_ != 0) {
     result.command_started = false;
-    result.reason = Error::from_errno(exec_error_, "run " + program_).what();
+    result.reason = Error::from_errno(exec_error_, "run " + arguments().at(0)).what();
   } else if (exit.signal) {
     const char* name = sigabbrev_np(*exit.signal);
     result.reason = format("the command was ended by signal {}{}", *exit.signal,

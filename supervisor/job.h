@@ -6,7 +6,7 @@
 #include "policies/policy.h"
 #include "records/result.h"
 #include "sandbox/command_link.h"
-#include "supervisor/denials.h"
+#include "supervisor/held_calls.h"
 #include "supervisor/streams.h"
 
 namespace stockade {
@@ -21,11 +21,13 @@ class Job {
     EventLoop::Callback on_proceeded = [] {};
     EventLoop::Callback on_link_closed = [] {};
     std::function<void(const Error&)> on_failure;
+    // Given the sandbox's root, before anything runs. What it throws is a refusal.
+    std::function<void(int)> on_confined = [](int) {};
   };
 
   // Sends the command. `client` may be null.
-  Job(EventLoop& loop, CommandLink& link, const Policy& policy, const Command& command,
-      Streams::Options streams, Channel* client, Hooks hooks);
+  Job(EventLoop& loop, CommandLink& link, const Policy& policy, Audit& audit,
+      const Command& command, Streams::Options streams, Channel* client, Hooks hooks);
 
   // Blocks, so it is only for a sandbox in which nothing untrusted runs yet. Throws a refusal.
   void await_start();
@@ -39,32 +41,39 @@ class Job {
   bool is_setting_up() const { return is_setting_up_; }
   void signal(int signal);
   Streams& streams() { return streams_; }
-  bool has_started() const { return denials_ != nullptr; }
+  bool has_started() const { return held_calls_ != nullptr; }
   int root() const { return root_.get(); }  // The sandbox's "/".
   pid_t parent() const { return parent_; }  // As the task sees it.
   bool has_landlock() const { return has_landlock_; }
   const std::optional<Exit>& exit() const { return exit_; }
   std::vector<Denial> denials() const {
-    return denials_ ? denials_->list() : std::vector<Denial>();
+    return held_calls_ ? held_calls_->denials() : std::vector<Denial>();
   }
-  bool is_deserted() const { return streams_.is_closed() && (!denials_ || denials_->is_done()); }
+  bool is_deserted() const {
+    return streams_.is_closed() && (!held_calls_ || held_calls_->is_done());
+  }
 
   // Sets the status and reason of a command that ended by itself.
   void describe_exit(Result& result) const;
 
  private:
+  std::vector<std::string> arguments() const {
+    return is_setting_up_ ? command_.setup_arguments() : command_.arguments;
+  }
   bool take_event();
+  void take_start(CommandLink::Event event);
   void take_events();
   void hear();
 
   EventLoop& loop_;
   CommandLink& link_;
   const Policy& policy_;
-  std::string program_;
+  Audit& audit_;
+  Command command_;
   Streams streams_;
   Channel* client_;
   Hooks hooks_;
-  std::unique_ptr<SyscallDenials> denials_;
+  std::unique_ptr<HeldCalls> held_calls_;
   std::unique_ptr<Watch> watch_;
   Fd root_;
   std::optional<Exit> exit_;

@@ -16,10 +16,10 @@ uint32_t ordinary(uint32_t id) {
   return id == 0 ? kUsualFirstUser : id;
 }
 
-Filter filter_for(const Policy& policy) {
+Filter filter_for(const Policy& policy, Watching watching) {
   const SyscallPolicy syscalls(policy);
-  const std::optional<size_t> kind = syscalls.kind();
-  return kind ? prebuilt_filter(*kind) : compile_filter(syscalls.rules());
+  const std::optional<size_t> kind = syscalls.kind(watching);
+  return kind ? prebuilt_filter(*kind) : compile_filter(syscalls.rules(watching));
 }
 
 // A value that the policy sets beats the caller's, which beats the default. A placeholder beats
@@ -50,14 +50,14 @@ std::vector<std::string> environment_for(const Policy& policy, const RunRequest&
 }  // namespace
 
 Plan make_plan(const Policy& policy, const Caller& caller, std::optional<uint32_t> first_leased_id,
-               mode_t umask) {
+               mode_t umask, Watching watching) {
   const bool is_root = policy.process.user == User::kRoot;
   const std::string name = caller.uid == 0 || caller.name.empty() ? "user" : caller.name;
   return {.identity = {is_root ? Owner{0, 0} : Owner{ordinary(caller.uid), ordinary(caller.gid)},
                        first_leased_id},
           .user_name = is_root ? "root" : name,
           .home = caller.home,
-          .filter = filter_for(policy),
+          .filter = filter_for(policy, watching),
           .nested = policy.process.nested,
           .umask = umask};
 }

@@ -4,6 +4,7 @@
 
 #include "common/requests.h"
 #include "policies/policy.h"
+#include "policies/watched_calls.h"
 #include "sandbox/plan.h"
 
 // From a policy to what the sandbox takes.
@@ -14,7 +15,7 @@ inline constexpr const char* kAgentProgram = "stockade-agent";
 inline constexpr const char* kAgentPath = "/run/stockade/stockade-agent";
 
 Plan make_plan(const Policy& policy, const Caller& caller, std::optional<uint32_t> first_leased_id,
-               mode_t umask);
+               mode_t umask, Watching watching);
 
 // `workspace` is its path inside; empty if the task has none.
 Command make_command(const Policy& policy, const RunRequest& request, const Plan& plan,

@@ -4,6 +4,7 @@
 #include "records/store.h"
 #include "sandbox/cgroup/cgroup.h"
 #include "sandbox/identity.h"
+#include "supervisor/audit/privacy.h"
 #include "supervisor/checks.h"
 #include "supervisor/files/disk.h"
 
@@ -21,6 +22,8 @@ void close_record(const Store& store, const TaskRecord& record) {
     trouble = error.what();
   }
   if (recorder.is_sealed()) return;
+  // Nobody can say what it opened last.
+  if (const Fd layers = descend(record.fd(), kFilesDirectory)) Privacy::forget_mark(layers.get());
   recorder.note("recovered", {{"torn_bytes", recorder.torn_bytes()}, {"trouble", trouble}});
   if (!has_ended(recorder.result().status)) {
     Result result = recorder.result();

@@ -86,9 +86,8 @@ bool Task::admit() {
   } else {
     enter_own_user_namespace();
   }
-  surroundings_ = std::make_unique<Surroundings>(Surroundings{
-      loop_, *store_, *claim_, lease_.get(), read_mount_table(), caller_umask,
-      [this](std::string_view type, Object fields) { recorder_->note(type, std::move(fields)); }});
+  surroundings_ = std::make_unique<Surroundings>(
+      Surroundings{loop_, *store_, *claim_, lease_.get(), read_mount_table(), caller_umask});
   return true;
 }
 
@@ -98,7 +97,10 @@ void Task::set_up() {
   enclosure_ = std::make_unique<Enclosure>(
       *surroundings_, std::move(on_this_host), request_, std::move(secrets_),
       Enclosure::Hooks{[this](const Value& question) { questions_->add(question); },
-                       [this] { announce_start(); }});
+                       [this] { announce_start(); },
+                       [this](std::string_view type, Object fields) {
+                         recorder_->note(type, std::move(fields));
+                       }});
   // Init is building its half meanwhile.
   enter_private_mounts();
   if (request_.origin != Origin::kNew) {
@@ -106,7 +108,12 @@ void Task::set_up() {
   }
   record_ = std::make_unique<TaskRecord>(is_resumed() ? store_->open_task(claim_->id()).value()
                                                       : store_->make_task(claim_->id()));
-  enclosure_->furnish(record_->fd(), [this](int layers) { inherit(layers); });
+  enclosure_->furnish(record_->fd(), [this](int layers) {
+    inherit(layers);
+    const bool had_private_files = ancestor_ && !ancestor_->policy["files"].is_null() &&
+                                   !ancestor_->policy["files"]["private"].is_null();
+    if (!policy_.files.private_paths.empty() && !had_private_files) Privacy::mark_unopened(layers);
+  });
   if (ancestor_) refuse_to_hide_inherited_files();
   begin_record();
 }

@@ -7,6 +7,7 @@ unfortified = ['-U_FORTIFY_SOURCE']
 child = static_library('child', 'support/child.cc', dependencies: common)
 
 executable('bench', 'bench/bench.cc', link_with: child, dependencies: common)
+executable('audit_bench', 'bench/audit_bench.cc', link_with: child, dependencies: common)
 executable('gateway_bench', 'bench/gateway_bench.cc',
   link_with: child,
   dependencies: [sandbox, threads],
@@ -34,6 +35,10 @@ executable('tests',
   'system/programs_test.cc',
   'system/syscalls_test.cc',
   'system/terminal_test.cc',
+  'system/audit/collection_test.cc',
+  'system/audit/learning_test.cc',
+  'system/audit/private_test.cc',
+  'system/audit/report_test.cc',
   'system/gateway/asking_test.cc',
   'system/gateway/egress_test.cc',
   'system/gateway/inspection_test.cc',

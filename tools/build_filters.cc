@@ -13,8 +13,8 @@ int main() {  // NOLINT(bugprone-exception-escape): a failure should stop the bu
       "stockade::Filter stockade::prebuilt_filter(size_t kind) {\n";
   for (size_t kind = 0; kind < SyscallPolicy::kCommonKinds; ++kind) {
     source += format("  if (kind == {}) return {{\n", kind);
-    const SyscallPolicy policy(SyscallPolicy::common_kind(kind));
-    for (const sock_filter& step : compile_filter(policy.rules())) {
+    const auto [policy, watching] = SyscallPolicy::common_kind(kind);
+    for (const sock_filter& step : compile_filter(SyscallPolicy(policy).rules(watching))) {
       source += format("    {{{}, {}, {}, {}U}},\n", step.code, step.jt, step.jf, step.k);
     }
     source += "  };\n";

@@ -21,18 +21,20 @@ void Prompt::say(const std::string& text) const {
 void Prompt::show(const Value& question) {
   if (std::exchange(number_, std::nullopt)) say("(no longer asked)\n");
   if (question.is_null()) return;
-  const std::string& target = question["target"].text();
+  const std::string& kind = question["kind"].text();
+  const std::string news =
+      (kind == "private" ? "the task has opened a private file, and asks to send to "
+                         : "the task asks for ") +
+      question["target"].text();
   if (!terminal_.stdio().is_terminal[0] || !terminal_.is_in_foreground())
-    return tell(format("the task asks for {}", target),
-                format("stockade grant {0}, or stockade deny {0}", question["id"].text()));
+    return tell(news, format("stockade grant {0}, or stockade deny {0}", question["id"].text()));
 
   number_ = question["question"].integer();
   terminal_.restore();
   // The task may have left a sequence half sent, or text invisible. This ends the one, and resets
   // the other, the character set, wrapping, and the rest of the screen.
-  say(format(
-      "\x18\x1b[0m\x0f\x1b(B\x1b[?7h\r\n\x1b[Jstockade: the task asks for {}\r\nAllow it{}? [y/N] ",
-      printable(target), question["kind"].text() == "host" ? " until the task ends" : " once"));
+  say(format("\x18\x1b[0m\x0f\x1b(B\x1b[?7h\r\n\x1b[Jstockade: {}\r\nAllow it{}? [y/N] ",
+             printable(news), kind == "request" ? " once" : " until the task ends"));
   tcflush(STDIN_FILENO, TCIFLUSH);  // What was typed ahead was not meant as an answer.
 }
 

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "client/tasks/evidence.h"
+
 #include "client/commands.h"
 #include "client/console.h"
 #include "client/tasks/tasks.h"
@@ -41,6 +43,15 @@ Verdict examine(const std::string& subject, const std::string& key, const Contex
 
 }  // namespace
 
+Fd open_output(const Invocation& invocation, const Context& context) {
+  const std::string path = invocation.value("--output").value_or("-");
+  if (path == "-") return duplicate(STDOUT_FILENO);
+  const AsCaller as_caller(context.caller);
+  refuse_planted_link(context.caller.expand(path),
+                      untrusted_directories({.mode = WorkspaceMode::kNone}, context.caller));
+  return open_at(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY, 0666);
+}
+
 int command::verify(const Invocation& invocation, const Context& context) {
   // The first task of a state directory makes the key as it is sealed.
   if (!invocation.has("--public-key")) Tasks(context).await_seals();
@@ -66,14 +77,7 @@ int command::export_record(const Invocation& invocation, const Context& context)
   const Tasks tasks(context);
   const TaskRecord record = tasks.find(invocation.operands[0]);
   const Fd held = tasks.hold_ended(record, LOCK_SH);
-  Fd file;
-  if (const auto path = invocation.value("--output"); path && path != "-") {
-    const AsCaller as_caller(context.caller);
-    refuse_planted_link(context.caller.expand(*path),
-                        untrusted_directories({.mode = WorkspaceMode::kNone}, context.caller));
-    file = open_at(AT_FDCWD, *path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY, 0666);
-  }
-  export_task(record.fd(), SigningKey(context.home.state), file ? file.get() : STDOUT_FILENO);
+  export_task(record.fd(), SigningKey(context.home.state), open_output(invocation, context).get());
   return 0;
 }
 

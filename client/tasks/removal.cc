@@ -46,7 +46,7 @@ std::vector<Result> cancel_all(const Tasks& tasks, const std::vector<std::string
 }
 
 // A loss of changes is said even with --quiet.
-void report(const Invocation& invocation, const std::vector<Removed>& removed) {
+void list_removed(const Invocation& invocation, const std::vector<Removed>& removed) {
   if (const std::string notice = loss_notice(removed); !notice.empty()) tell(notice);
   Value entries = Value::Array{};
   for (const Removed& task : removed) {
@@ -106,7 +106,7 @@ int command::rm(const Invocation& invocation, const Context& context) {
       tell(format("task {} is live, or in use", id), "cancel it first, or use --force");
     }
   }
-  report(invocation, removed);
+  list_removed(invocation, removed);
   return removed.size() == ids.size() ? 0 : kExitNo;
 }
 
@@ -119,7 +119,7 @@ int command::gc(const Invocation& invocation, const Context& context) {
   if (const auto text = invocation.value("--size")) retention.bytes = parse_size(*text);
   const Tasks tasks(context);
   tasks.await_seals();
-  report(invocation, enforce(tasks.store(), retention));
+  list_removed(invocation, enforce(tasks.store(), retention));
   return 0;
 }
 

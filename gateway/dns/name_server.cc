@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "common/gateway_protocol.h"
 #include "gateway/io/stream.h"
 #include "gateway/refusal.h"
 
@@ -14,15 +15,16 @@ namespace {
 std::string answer(const Query& query, const Access& access, Names& names, Link& link) {
   const std::optional<std::string> name =
       Address::parse(query.name()) ? std::nullopt : normal_host(query.name());
+  const std::string via = inside::kNameServer.text();
   const Decision decision =
       name ? access.for_name(*name) : Decision{.rule = "it is not a host's name"};
   if (name != kLocalhost && (decision.denies() || name->ends_with(".arpa"))) {
-    if (!query.is_incidental()) link.report(name.value_or(query.name()), Refusal(decision));
+    if (!query.is_incidental()) link.report(name.value_or(query.name()), Refusal(decision), via);
     return query.reply(Query::Code::kNoSuchName);
   }
   if (!query.wants_ipv4()) return query.reply(Query::Code::kFine);
   const std::optional<Address> address = name == kLocalhost ? kLoopback4 : names.address_of(*name);
-  if (!address) link.report(*name, Refusal("the task has looked up too many names"));
+  if (!address) link.report(*name, Refusal("the task has looked up too many names"), via);
   return query.reply(address ? Query::Code::kFine : Query::Code::kFailure, address);
 }
 

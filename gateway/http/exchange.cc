@@ -12,10 +12,13 @@ constexpr std::string_view kOverrides =
     "X-HTTP-Method-Override X-HTTP-Method X-Method-Override X-Original-URL X-Rewrite-URL "
     "X-Forwarded-Host";
 
-void relay(Stream& from, std::string early, Stream& to, Scrubber scrubber) {
-  to.write(scrubber.pass(std::move(early)));
-  for (std::string bytes; !(bytes = from.read()).empty();)
+void relay(Stream& from, std::string early, Stream& to, Scrubber scrubber,
+           const std::function<void()>& check_sending) {
+  for (std::string bytes = early.empty() ? from.read() : std::move(early); !bytes.empty();
+       bytes = from.read()) {
+    check_sending();
     to.write(scrubber.pass(std::move(bytes)));
+  }
   to.write(scrubber.finish());
   to.finish();
 }
@@ -26,6 +29,7 @@ class Exchange {
       : gateway_(gateway),
         endpoint_(route.endpoint),
         door_(route.door),
+        via_(route.via),
         upstreams_(upstreams),
         task_(task),
         name_(endpoint_.text()),
@@ -40,10 +44,10 @@ class Exchange {
       prepare();
       forward();
     } catch (const Refusal& refusal) {
-      gateway_.link.report(name_, refusal);
+      gateway_.link.report(name_, refusal, via_);
       failure = std::make_unique<Refusal>(refusal);
     } catch (const Error& error) {
-      if (awaits_upstream_) gateway_.link.report(endpoint_.text(), error);
+      if (awaits_upstream_) gateway_.link.report(endpoint_.text(), error, via_);
       failure = std::make_unique<Refusal>(error.what(), error.cure(), Refusal::kBadGateway);
     }
     call_.reset();
@@ -71,6 +75,7 @@ class Exchange {
     gateway_.asker.authorise(
         gateway_.access.for_request(endpoint_, request_.method, request_.target),
         format("{} {}{}", request_.method, endpoint_.text(), request_.target));
+    gateway_.asker.authorise_sending(endpoint_);
   }
 
   void prepare() {
@@ -94,7 +99,8 @@ class Exchange {
                                      {"port", endpoint_.port},
                                      {"method", request_.method},
                                      {"path", request_.target},
-                                     {"secrets", Value::list(secrets_used_)}});
+                                     {"secrets", Value::list(secrets_used_)},
+                                     {"via", via_}});
   }
 
   // A server may close a kept connection just as a request sets out on it.
@@ -149,6 +155,7 @@ class Exchange {
     for (bool is_last = false; !is_last;) {
       const std::string bytes = read_request_body();
       is_last = bytes.empty();
+      if (!is_last) gateway_.asker.authorise_sending(endpoint_);
       try {
         is_last ? upstream.send_end({}) : upstream.send_body(bytes);
       } catch (const Error&) {
@@ -179,8 +186,11 @@ class Exchange {
     constexpr size_t kMostUnheld = 3;
     const std::pair<Stream*, std::string> task = task_.take_over();
     const std::pair<Stream*, std::string> server = upstream.take_over();
-    const Fiber outward([&] { relay(*task.first, task.second, *server.first, Scrubber()); });
-    relay(*server.first, server.second, *task.first, Scrubber(echoes_, kMostUnheld));
+    const Fiber outward([&] {
+      relay(*task.first, task.second, *server.first, Scrubber(),
+            [&] { gateway_.asker.authorise_sending(endpoint_); });
+    });
+    relay(*server.first, server.second, *task.first, Scrubber(echoes_, kMostUnheld), [] {});
   }
 
   Headers scrubbed(Headers headers) const {
@@ -216,6 +226,7 @@ class Exchange {
   Gateway& gateway_;
   const Endpoint& endpoint_;
   const Provider* door_;
+  const std::string& via_;
   Upstreams& upstreams_;
   Leg& task_;
   std::string name_;

@@ -67,7 +67,7 @@ void inspect(Gateway& gateway, Route& route, Socket& task, Gateway::Sending send
   sending.reset();
   Http2Session(stream, {[&](Leg& leg) { run_exchange(gateway, route, upstreams, leg); },
                         [&](const Refusal& refusal) {
-                          gateway.link.report(route.endpoint.text(), refusal);
+                          gateway.link.report(route.endpoint.text(), refusal, route.via);
                         }})
       .run();
 }

@@ -154,6 +154,27 @@ Decision Access::for_greeting(const Endpoint& endpoint, const std::string& name)
   return another_host(name);
 }
 
+Decision Access::for_private_data(const Endpoint& endpoint) const {
+  bool is_cleared = false;
+  for (const Provider& provider : wiring_.providers) {
+    if (provider.endpoint() != endpoint) continue;
+    is_cleared = provider.data_classes.contains("private");
+    if (!is_cleared) break;
+  }
+  if (is_cleared) return {Verdict::kAllow, "the provider is cleared for private data"};
+  const std::string problem = "the task has opened a private file";
+  if (const auto answer = private_data_may_go_.find(endpoint.text());
+      answer != private_data_may_go_.end())
+    return {answer->second ? Verdict::kAllow : Verdict::kDeny,
+            problem + ", and the operator has answered"};
+  if (policy_.unknown == Unknown::kAsk) return {Verdict::kAsk, problem, "grant it when asked"};
+  return {Verdict::kDeny, problem, "--ask, and grant it then"};
+}
+
+void Access::settle_private_data(const std::string& target, bool may_go) {
+  private_data_may_go_[target] = may_go;
+}
+
 bool Access::is_inspected(const Endpoint& endpoint) const {
   return policy_.inspect || has_rules(endpoint) ||
          std::ranges::any_of(wiring_.credentials,

@@ -40,12 +40,16 @@ class Access {
   // For the name that a client gives in a tunnel's first bytes.
   Decision for_greeting(const Endpoint& endpoint, const std::string& name) const;
 
+  // For sending, once the task has opened a private file.
+  Decision for_private_data(const Endpoint& endpoint) const;
+
   bool is_inspected(const Endpoint& endpoint) const;
   bool has_rules(const Endpoint& endpoint) const;
   std::optional<Address> mapping_of(const std::string& host) const;
 
   void grant(const std::string& target);
   void refuse(const std::string& target);
+  void settle_private_data(const std::string& target, bool may_go);
   bool revoke(const std::string& target);  // False if none of it was granted.
   void end_setup();
 
@@ -71,6 +75,7 @@ class Access {
   bool is_setting_up_;
   std::vector<Entry> grants_;
   std::vector<Entry> denials_;
+  std::map<std::string, bool> private_data_may_go_;
 };
 
 }  // namespace stockade

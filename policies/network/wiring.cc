@@ -162,6 +162,7 @@ Value Provider::to_value() const {
   for (const auto& [model, price] : models) prices.add(model, price_to_value(price));
   return Object{{"api", api == Api::kOpenAi ? "openai" : "anthropic"},
                 {"base_url", base_url.text()},
+                {"data_classes", Value::list(data_classes)},
                 {"screen", screen},
                 {"models", std::move(prices)}};
 }

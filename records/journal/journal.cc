@@ -4,10 +4,13 @@
 
 #include <array>
 
+#include <algorithm>
 #include "common/clock.h"
 #include "common/digest.h"
 #include "common/error.h"
 #include "common/json.h"
+#include "common/path.h"
+#include "common/tree.h"
 
 namespace stockade {
 namespace {
@@ -19,6 +22,18 @@ constexpr size_t kLongestLine = 64 << 20;
 
 std::string no_previous_hash() {
   return hex(std::string(crypto_hash_sha256_BYTES, '\0'));
+}
+
+std::vector<std::string> journal_files(int directory) {
+  std::vector<std::string> files;
+  if (const Fd others = descend(directory, kOtherJournals)) {
+    for (const std::string& name : list_directory(others.get())) {
+      if (!name.starts_with('.')) files.push_back(join_path(kOtherJournals, name));
+    }
+  }
+  std::ranges::sort(files);
+  files.emplace_back(kJournalFile);
+  return files;
 }
 
 std::string for_each_line(int fd, const std::function<void(const std::string&)>& take) {

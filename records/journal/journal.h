@@ -49,6 +49,9 @@ class Journal {
 // What the first event has as "prev".
 std::string no_previous_hash();
 
+// Those of a task's directory, the current one last.
+std::vector<std::string> journal_files(int directory);
+
 // Calls `take` with each whole line, without its line break. Returns what follows the last one.
 std::string for_each_line(int fd, const std::function<void(const std::string&)>& take);
 

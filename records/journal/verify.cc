@@ -20,19 +20,6 @@ namespace {
 constexpr size_t kMostProblems = 20;
 constexpr std::string_view kExportLead = R"({"export":)";
 
-// The current one last.
-std::vector<std::string> journal_files(int directory) {
-  std::vector<std::string> files;
-  if (const Fd others = descend(directory, kOtherJournals)) {
-    for (const std::string& name : list_directory(others.get())) {
-      if (!name.starts_with('.')) files.push_back(join_path(kOtherJournals, name));
-    }
-  }
-  std::ranges::sort(files);
-  files.emplace_back(kJournalFile);
-  return files;
-}
-
 // Takes a task's journals line by line. A bad line is noted, and the rest are still read.
 class Verifier {
  public:

@@ -29,6 +29,7 @@ struct CgroupUsage {
   uint64_t peak_memory = 0;
   uint64_t oom_kills = 0;
   uint64_t refused_forks = 0;
+  uint64_t peak_processes = 0;
 };
 
 // A cgroup directory as the task sees it, read-only. Runtimes size themselves by these.
@@ -71,6 +72,7 @@ class Cgroup {
   virtual const CgroupDirectory* freezer() const = 0;
 
   virtual std::chrono::microseconds cpu_time() const = 0;
+  virtual uint64_t memory_in_use() const = 0;
   virtual CgroupUsage usage() const = 0;
   // Readable when memory may have run out. -1 if the kernel ends the task by itself.
   virtual int memory_alarm() const = 0;

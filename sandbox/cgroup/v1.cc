@@ -76,8 +76,10 @@ class CgroupV1 final : public Cgroup {
   CgroupUsage usage() const override {
     return {cpu_time(), of("memory").number("memory.max_usage_in_bytes"),
             of("memory").number("memory.oom_control", "oom_kill"),
-            of("pids").number("pids.events", "max")};
+            of("pids").number("pids.events", "max"), of("pids").number("pids.peak")};
   }
+
+  uint64_t memory_in_use() const override { return of("memory").number("memory.usage_in_bytes"); }
 
   const CgroupDirectory* freezer() const override { return is_hybrid() ? &of("") : nullptr; }
 

@@ -106,8 +106,10 @@ class CgroupV2 final : public Cgroup {
 
   CgroupUsage usage() const override {
     return {cpu_time(), outer_->number("memory.peak"), outer_->number("memory.events", "oom_kill"),
-            innermost().number("pids.events", "max")};
+            innermost().number("pids.events", "max"), innermost().number("pids.peak")};
   }
+
+  uint64_t memory_in_use() const override { return outer_->number("memory.current"); }
 
   const CgroupDirectory* freezer() const override { return outer_.get(); }
 

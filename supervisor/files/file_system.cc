@@ -129,6 +129,8 @@ FileSystem::FileSystem(const FilePolicy& policy, const RunRequest& request,
     add_covers(system, hidden_within(hidden, system), false);
     if (is_hidden(hidden, system)) covers_.insert(system);
   }
+  private_paths_ = find_private_paths(policy, grants, hidden, request.caller);
+  pin_private_paths();
 }
 
 // On disk rather than in memory: builds fill these with gigabytes.
@@ -208,6 +210,21 @@ void FileSystem::add_covers(const std::string& target, const HiddenPaths& hidden
     throw Error(format("more than {} paths are hidden where the host is writable", kMostCovers),
                 "hide their directories, as DIRECTORY/**");
   }
+}
+
+// No link or rename leads out of a mount. With its parents fixed too, a later run finds it again.
+void FileSystem::pin_private_paths() {
+  for (const std::string& path : private_paths_.inside) {
+    const auto holder = std::find_if(mounts_.rbegin(), mounts_.rend(), [&](const auto& mount) {
+      return path_within(path, mount.first).has_value();
+    });
+    if (holder == mounts_.rend() || holder->first == path) continue;
+    pins_.insert(path);
+    pin_parents(holder->first, *path_within(path, holder->first));
+  }
+  if (covers_.size() + pins_.size() > kMostCovers)
+    throw Error(format("files.private: more than {} paths match", kMostCovers),
+                "name their directories, as DIRECTORY/**");
 }
 
 void FileSystem::pin_parents(const std::string& target, const std::string& path) {

@@ -8,6 +8,7 @@
 #include "supervisor/files/grants.h"
 #include "supervisor/files/hidden.h"
 #include "supervisor/files/mounter.h"
+#include "supervisor/files/private.h"
 
 namespace stockade {
 
@@ -24,6 +25,7 @@ class FileSystem {
   const std::string& workspace_path() const { return workspace_path_; }
   const std::string& workspace_source() const { return workspace_source_; }
   const std::vector<CopiedRoot>& roots() const { return roots_; }
+  const PrivatePaths& private_paths() const { return private_paths_; }
   const std::string& workspace_method() const { return workspace_method_; }
 
  private:
@@ -39,6 +41,7 @@ class FileSystem {
   bool copy_into_scratch(const Grant& grant);
   void add_covers(const std::string& target, const HiddenPaths& hidden, bool is_writable);
 
+  void pin_private_paths();
   void pin_parents(const std::string& target, const std::string& path);
 
   int directory_;
@@ -48,6 +51,7 @@ class FileSystem {
   std::map<std::string, Placed> mounts_;
   std::set<std::string> pins_;
   std::set<std::string> covers_;
+  PrivatePaths private_paths_;
   std::vector<CopiedRoot> roots_;
   std::string workspace_source_;
   std::string workspace_path_;

@@ -75,7 +75,7 @@ class Expander {
     found[path] = std::max(found[path], extent);
     if (found.size() > kMostMatches) {
       throw Error(format("more than {} paths match", kMostMatches),
-                  "hide their directories, as DIRECTORY/**");
+                  "name their directories, as DIRECTORY/**");
     }
   }
 };

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
 
@@ -9,6 +10,7 @@
 #include "common/links.h"
 #include "common/path.h"
 #include "common/system_paths.h"
+#include "common/text.h"
 #include "policies/document.h"
 #include "policies/network/access.h"
 
@@ -154,6 +156,9 @@ void Network::hear(const Message& message) {
     hooks_.on_exhausted(limit == "upload" ? Budget::kUpload
                         : limit == "cost" ? Budget::kCost
                                           : Budget::kTokens);
+  } else if (message.type == from_gateway::kPrivate) {
+    gateway_->calls().send(to_gateway::kDone, {{"was_opened", hooks_.has_opened_private_files()}});
+    return;
   } else if (message.type == from_gateway::kSockets && !policy_.network.publish.empty()) {
     return send_sockets(body["is_v4"].flag());
   } else if (message.type == from_gateway::kObeyed && !awaiting_.empty()) {
@@ -181,6 +186,28 @@ void Network::send_sockets(bool is_v4) {
   });
 }
 
+void Network::see_connect(const SocketAddress& place, const HeldCall& call) {
+  const auto diverts = [&](const SocketAddress& trap) {
+    return trap.address.is_v4() == place.address.is_v4();
+  };
+  if (is_loopback(place.address) || std::ranges::any_of(plan_.traps, diverts) ||
+      policy_.process.may_make_namespaces())
+    return;
+  // Programs connect UDP sockets to anywhere, only to learn their own address.
+  std::array<char, 32> protocol{};
+  const std::string socket =
+      format("/proc/{}/fd/{}", call.thread, static_cast<int>(call.arguments[0]));
+  getxattr(socket.c_str(), "system.sockprotoname", protocol.data(), protocol.size() - 1);
+  if (!std::string_view(protocol.data()).starts_with("TCP")) return;
+  const std::string target = Endpoint{place.address.text(), place.port}.text();
+  const Object fields = {{"target", target},
+                         {"rule", "it is not granted"},
+                         {"cure", "--allow " + shell_quoted(target)},
+                         {"via", place.text()}};
+  tally_.add("denial", fields);
+  hooks_.note("denial", fields);
+}
+
 void Network::answer(int64_t question, bool granted, bool is_final, const std::string& reason) {
   if (!gateway_) return;
   gateway_->order(
@@ -194,7 +221,6 @@ void Network::revoke(const std::string& target, Obeyed on_obeyed) {
 }
 
 void Network::end_setup(Obeyed on_obeyed) {
-  if (policy_.setup.allow.empty()) return on_obeyed(false);
   gateway().order(to_gateway::kEndSetup);
   awaiting_.push_back(std::move(on_obeyed));
 }

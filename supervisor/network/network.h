@@ -18,6 +18,7 @@ class Network {
  public:
   struct Hooks {
     std::function<void(std::string_view type, Object fields)> note;
+    std::function<bool()> has_opened_private_files;
     std::function<void(const Value& question)> on_question;
     std::function<void(Budget)> on_exhausted;
     std::function<void(const Error&)> on_failure;
@@ -36,6 +37,8 @@ class Network {
   void furnish(Sandbox& sandbox);
   void watch(EventLoop& loop);
 
+  // Records a connection that is about to fail for want of a route, and so never reach the gateway.
+  void see_connect(const SocketAddress& place, const HeldCall& call);
   void answer(int64_t question, bool granted, bool is_final, const std::string& reason);
   void revoke(const std::string& target, Obeyed on_obeyed);
   void end_setup(Obeyed on_obeyed);

@@ -22,7 +22,7 @@ void Tally::add(const std::string& event, const Value& fields) {
   };
   if (!is_among(event, kEvents) || std::ranges::any_of(fields.members(), is_forged))
     throw Error(format("the gateway may not record this \"{}\"", event));
-  if (++events_ > kMostEvents)
+  if (event != "denial" && ++events_ > kMostEvents)
     throw Error(format("the task caused more than {} network events", kMostEvents),
                 "resume it, for a new journal");
 
@@ -54,7 +54,7 @@ void Tally::add_denial(const Value& fields) {
     });
   };
   if (find() == denials_.end() && denials_.size() >= kMostDenials)
-    denial = {"network", "others", "the journal lists them"};
+    denial = {"network", "others", "stockade audit lists them"};
   if (const auto known = find(); known != denials_.end()) {
     ++known->count;
   } else {

@@ -100,8 +100,7 @@ TEST_F(Policies, AnErrorNamesTheLineTheKeyAndACure) {
 }
 
 TEST_F(Policies, KeysOfFeaturesThatAreNotBuiltAreRefused) {
-  for (const char* text : {"[files]\nimage = 'debian:12'", "[audit]\nlevel = 'files'",
-                           "[files]\nprivate = ['a']", "[files]\nworkspace = 'image:/app'"}) {
+  for (const char* text : {"[files]\nimage = 'debian:12'", "[files]\nworkspace = 'image:/app'"}) {
     EXPECT_TRUE(contains(complaint(text), "this version of Stockade")) << text;
   }
 }
@@ -220,9 +219,10 @@ TEST_F(Policies, TheSyscallListNamesRealCallsOnceEach) {
 
 TEST_F(Policies, PrebuiltFiltersAreThoseThatTheListCompilesTo) {
   for (size_t kind = 0; kind < SyscallPolicy::kCommonKinds; ++kind) {
-    const SyscallPolicy policy(SyscallPolicy::common_kind(kind));
-    EXPECT_EQ(policy.kind(), kind);
-    EXPECT_TRUE(std::ranges::equal(prebuilt_filter(kind), compile_filter(policy.rules()),
+    const auto [common, watching] = SyscallPolicy::common_kind(kind);
+    const SyscallPolicy policy(common);
+    EXPECT_EQ(policy.kind(watching), kind);
+    EXPECT_TRUE(std::ranges::equal(prebuilt_filter(kind), compile_filter(policy.rules(watching)),
                                    [](const sock_filter& a, const sock_filter& b) {
                                      return a.code == b.code && a.jt == b.jt && a.jf == b.jf &&
                                             a.k == b.k;

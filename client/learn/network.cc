@@ -1,0 +1,91 @@
+// Narrows the network to the hosts that were reached.
+
+#include <algorithm>
+#include "client/learn/lesson.h"
+#include "policies/network/wiring.h"
+
+namespace stockade {
+namespace {
+
+using Kind = Finding::Kind;
+
+Endpoint endpoint_of(const Finding& finding) {
+  return {finding.details["host"].text(), finding.details["port"].as<uint16_t>()};
+}
+
+Target only(const Endpoint& endpoint) {
+  Target target = Target::parse(endpoint.host);
+  target.first_port = target.last_port = endpoint.port;
+  return target;
+}
+
+// A provider or a credential grants its own hosts, so what it covers is returned.
+std::set<Target> narrow_secrets(Lesson& lesson) {
+  Policy& policy = lesson.policy;
+  policy.credentials = policy.providers = policy.providers_if_present = {};
+  std::set<Target> granted;
+  for (const Trail& trail : lesson.trails) {
+    for (const Trail::Run& run : trail.runs()) {
+      const Wiring wiring = Wiring::from(run.wiring);
+      for (const Finding& request : trail.findings()) {
+        if (request.kind != Kind::kRequest) continue;
+        for (const Provider& provider : wiring.providers) {
+          if (provider.endpoint() != endpoint_of(request)) continue;
+          policy.providers.insert(provider.name);
+          granted.insert(only(provider.endpoint()));
+        }
+        for (const Credential& credential : wiring.credentials) {
+          if (std::ranges::count(request.details["secrets"].texts(), credential.name) == 0 ||
+              !policy.credentials.insert(credential.name).second)
+            continue;
+          for (const std::string& host : credential.hosts) {
+            for (const Target& target : Target::parse_grant(host)) granted.insert(target);
+          }
+        }
+      }
+    }
+  }
+  return granted;
+}
+
+}  // namespace
+
+void narrow_network(Lesson& lesson) {
+  const std::set<Target> granted = narrow_secrets(lesson);
+  NetworkPolicy& network = lesson.policy.network;
+  network.allow = lesson.policy.setup.allow = {};
+  std::set<std::string> hosts;
+  for (const Finding* host : lesson.findings(Kind::kHost)) {
+    if (host->details["inbound"].flag()) continue;
+    const Endpoint endpoint = endpoint_of(*host);
+    hosts.insert(endpoint.host);
+    std::set<Target>& allow =
+        host->details["setup_only"].flag() ? lesson.policy.setup.allow : network.allow;
+    if (std::ranges::none_of(granted,
+                             [&](const Target& target) { return target.covers(endpoint); }))
+      allow.insert(only(endpoint));
+    if (network.hosts.contains(endpoint.host) || endpoint.host == kLocalhost ||
+        host->details["by_proxy"].flag())
+      continue;
+    for (const std::string& address : host->details["addresses"].texts()) {
+      if (!is_public(Address::parse(address).value())) allow.insert(only({address, endpoint.port}));
+    }
+  }
+  std::erase_if(lesson.policy.setup.allow,
+                [&](const Target& target) { return network.allow.contains(target); });
+  std::erase_if(network.hosts, [&](const auto& mapping) { return !hosts.contains(mapping.first); });
+  std::erase_if(network.rules, [&](const Rule& rule) {
+    const auto is_ruled = [&](const std::string& host) { return rule.host.has_host(host); };
+    return std::ranges::none_of(hosts, is_ruled) &&
+           std::ranges::none_of(granted,
+                                [&](const Target& target) { return target.overlaps(rule.host); });
+  });
+  // After a private file, only the operator's word lets anything out.
+  if (lesson.findings(Kind::kPrivate).empty()) network.unknown = Unknown::kDeny;
+  lesson.reasons["network.allow"] = "The hosts that were reached, on the ports that were used.";
+  lesson.reasons["setup.allow"] = "Those that only the set-up reached.";
+  lesson.reasons["providers"] = "Those that were called.";
+  lesson.reasons["credentials"] = "Those that were sent.";
+}
+
+}  // namespace stockade

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "client/invocation.h"
+#include "common/fd.h"
+
+namespace stockade {
+
+// The file of --output, opened as the caller; by default, stdout.
+Fd open_output(const Invocation& invocation, const Context& context);
+
+}  // namespace stockade

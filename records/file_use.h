@@ -1,0 +1,36 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+// What a task did to a file, as bits.
+namespace stockade::use {
+
+using Bits = uint8_t;
+inline constexpr Bits kRead = 1;
+inline constexpr Bits kWrite = 2;  // It may have read as well.
+inline constexpr Bits kExec = 4;
+inline constexpr Bits kDelete = 8;
+inline constexpr Bits kOpen = 16;  // To read or to write; fanotify tells which only at the close.
+inline constexpr auto kNames =
+    std::to_array<std::string_view>({"read", "write", "exec", "delete", "open"});
+
+inline std::vector<std::string_view> names_of(Bits bits) {
+  std::vector<std::string_view> names;
+  for (size_t index = 0; index < kNames.size(); ++index) {
+    if (bits >> index & 1) names.push_back(kNames[index]);
+  }
+  return names;
+}
+
+// 0 if there is no such name.
+inline Bits named(std::string_view name) {
+  for (size_t index = 0; index < kNames.size(); ++index) {
+    if (kNames[index] == name) return 1 << index;
+  }
+  return 0;
+}
+
+}  // namespace stockade::use

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "policies/policy.h"
+#include "supervisor/audit/fanotify.h"
+#include "supervisor/audit/observer.h"
+
+namespace stockade {
+
+// What a sandbox's processes reach, gathered from outside it.
+class Audit {
+ public:
+  struct Hooks {
+    Note note;
+    std::function<void(bool)> hold;  // Freezes the task, or thaws it.
+    EventLoop::Callback on_activity;
+    std::function<void(const SocketAddress&, const HeldCall&)> on_connect;
+  };
+
+  // Chooses the collector, on which the filter depends.
+  Audit(EventLoop& loop, const Policy& policy, bool privileged, Hooks hooks);
+
+  Watching watching() const;
+  std::string collector() const;
+
+  // Before the first program runs.
+  void begin(int root, pid_t init, const Identity& identity);
+  // Each of these two throws if the call must not go on.
+  void see(int listener, const HeldCall& call, const WatchedCall& kind);
+  void see(const HeldCall& call, const Launch& launch);
+  void see_denial(const Denial& denial, const HeldCall& call);
+  void see_network(std::string_view event, Object fields);
+  // What it opens in the task's root is not the task's doing.
+  void excuse(pid_t outsider) { processes_.find_afresh(outsider); }
+  // Puts all that has happened so far in the journal.
+  void catch_up();
+  // For when the task's processes have gone.
+  void conclude(Result& result);
+  void stop();
+
+ private:
+  struct Connector {
+    pid_t thread;
+    TaskPid pid;
+    bool has_rival = false;  // Another process may be talking to the same place.
+    std::chrono::steady_clock::time_point time;
+  };
+
+  void note_connect(const SocketAddress& place, const HeldCall& call);
+  TaskPid connector_of(const std::string& place, bool must_be_alone) const;
+
+  const Policy& policy_;
+  Hooks hooks_;
+  AuditLog log_;
+  Processes processes_;
+  std::string warning_;
+  Fd root_;
+  std::unique_ptr<Fanotify> fanotify_;
+  std::unique_ptr<Observer> observer_;
+  std::map<std::string, Connector> connectors_;  // The last to connect to each place.
+};
+
+}  // namespace stockade

@@ -1,0 +1,129 @@
+#include "supervisor/audit/log.h"
+
+#include <sodium/crypto_shorthash.h>
+
+#include <cstring>
+
+#include "common/digest.h"
+
+namespace stockade {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kMostInLine = 256;
+constexpr uint64_t kMostPrograms = 4'000'000;
+constexpr uint64_t kRoomForArguments = 256 << 20;
+
+// Such an entry is a process of the task's, and may be gone before its name can be had.
+bool is_of_a_process(std::string_view path) {
+  return path.starts_with("/proc/") && path.size() > 6 && path[6] >= '0' && path[6] <= '9';
+}
+
+}  // namespace
+
+AuditLog::Seen::Seen(size_t most_entries, uint64_t most_bytes)
+    : secret_(random_bytes(crypto_shorthash_KEYBYTES)),
+      most_entries_(most_entries),
+      bytes_left_(most_bytes) {}
+
+use::Bits* AuditLog::Seen::find(std::string_view key) {
+  uint64_t hash = 0;
+  crypto_shorthash(reinterpret_cast<unsigned char*>(&hash), unsigned_data(key), key.size(),
+                   unsigned_data(secret_));
+  if (const auto found = entries_.find(hash); found != entries_.end()) return &found->second;
+  if (entries_.size() == most_entries_ || key.size() > bytes_left_) return nullptr;
+  bytes_left_ -= key.size();
+  return &entries_[hash];
+}
+
+AuditLog::AuditLog(EventLoop& loop, Note note) : note_(std::move(note)), timer_(loop) {}
+
+void AuditLog::file(std::string path, use::Bits bits, TaskPid pid) {
+  if (is_of_a_process(path)) return;
+  use::Bits* known = files_.find(path);
+  if (!known) return lose("the task used more files than the audit has room for");
+  if (*known != 0) bits &= ~use::kOpen;
+  bits &= ~*known;
+  *known |= bits;
+  if (bits == 0) return;
+  add(new_files_,
+      {{"path", std::move(path)}, {"access", Value::list(use::names_of(bits))}, {"pid", pid}});
+}
+
+void AuditLog::failure(std::string path, int error, TaskPid pid) {
+  const char* name = strerrorname_np(error);
+  if (!is_of_a_process(path) && is_new(failures_, name + path, "failed attempts"))
+    add(new_failures_, {{"path", std::move(path)}, {"error", name}, {"pid", pid}});
+}
+
+void AuditLog::program(const std::string& path, std::vector<std::string> argv, TaskPid pid,
+                       TaskPid parent) {
+  if (++programs_ > kMostPrograms)
+    throw Error(format("the task started more than {} programs", kMostPrograms),
+                "resume it, for a new journal");
+  program_bytes_ += path.size();
+  for (const std::string& word : argv) program_bytes_ += word.size() + 3;
+  const bool has_room = program_bytes_ < kRoomForArguments;
+  if (!has_room) {
+    lose("programs had more arguments than the audit has room for");
+    argv.clear();
+  }
+  note("program", {{"path", has_room ? path : path.substr(0, 128)},
+                   {"argv", Value::list(argv)},
+                   {"pid", pid},
+                   {"parent", parent}});
+}
+
+void AuditLog::denial(const Denial& denial, TaskPid pid) {
+  if (!is_new(denials_, denial.target + '\0' + denial.rule, "denials")) return;
+  note("denial", {{"kind", denial.kind},
+                  {"target", denial.target},
+                  {"rule", denial.rule},
+                  {"cure", denial.cure},
+                  {"routine", denial.routine},
+                  {"pid", pid}});
+}
+
+void AuditLog::note(std::string_view type, Object fields) {
+  flush();
+  note_(type, std::move(fields));
+}
+
+void AuditLog::lose(const std::string& reason, uint64_t events) {
+  if (!losses_.contains(reason)) note("audit_loss", {{"reason", reason}, {"events", events}});
+  losses_[reason] += events;
+}
+
+bool AuditLog::is_new(Seen& seen, const std::string& key, const char* kind) {
+  use::Bits* known = seen.find(key);
+  if (!known) lose(format("there were more {} than the audit has room for", kind));
+  return known && std::exchange(*known, 1) == 0;
+}
+
+void AuditLog::add(Value::Array& batch, Object entry) {
+  if (new_files_.empty() && new_failures_.empty()) timer_.after(5ms, [this] { flush(); });
+  batch.emplace_back(std::move(entry));
+  if (batch.size() == kMostInLine) flush();
+}
+
+void AuditLog::flush() {
+  for (const auto& [type, batch] : {std::pair{"files", &new_files_}, {"failed", &new_failures_}}) {
+    if (batch->empty()) continue;
+    Object fields;
+    fields.push_back({"entries", std::exchange(*batch, {})});
+    note_(type, std::move(fields));
+  }
+}
+
+void AuditLog::close(Result& result) {
+  timer_.cancel();
+  uint64_t lost = 0;
+  for (const auto& [reason, events] : losses_) {
+    lost += events;
+    result.warnings.push_back("the audit is incomplete: " + reason);
+  }
+  note("audit_ended", {{"complete", losses_.empty()}, {"lost_events", lost}});
+}
+
+}  // namespace stockade

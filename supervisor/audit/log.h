@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <unordered_map>
+
+#include "common/event_loop.h"
+#include "records/file_use.h"
+#include "records/result.h"
+
+namespace stockade {
+
+using Note = std::function<void(std::string_view type, Object fields)>;  // In the journal.
+using TaskPid = std::optional<pid_t>;  // As the task sees it; empty if that is not known.
+
+// The audit's part of the journal. It writes each thing once, within bounds on memory and disk that
+// each kind has to itself, so that a flood of one hides none of another.
+class AuditLog {
+ public:
+  AuditLog(EventLoop& loop, Note note);
+
+  // These two wait a moment for others to share a line with.
+  void file(std::string path, use::Bits bits, TaskPid pid);
+  void failure(std::string path, int error, TaskPid pid);
+  // Throws unless it is in the journal.
+  void program(const std::string& path, std::vector<std::string> argv, TaskPid pid, TaskPid parent);
+  void denial(const Denial& denial, TaskPid pid);
+  void note(std::string_view type, Object fields);
+  void lose(const std::string& reason, uint64_t events = 1);
+
+  void flush();
+  // Nothing follows. Any loss becomes a warning.
+  void close(Result& result);
+
+ private:
+  // What has been written, by a keyed hash, so that its size does not depend on the task's names.
+  class Seen {
+   public:
+    Seen(size_t most_entries, uint64_t most_bytes);
+    // Null if it is new, and there is no room.
+    use::Bits* find(std::string_view key);
+
+   private:
+    std::string secret_;
+    std::unordered_map<uint64_t, use::Bits> entries_;
+    size_t most_entries_;
+    uint64_t bytes_left_;
+  };
+
+  bool is_new(Seen& seen, const std::string& key, const char* kind);
+  void add(Value::Array& batch, Object entry);
+
+  Note note_;
+  Timer timer_;
+  Seen files_{2'000'000, 256 << 20};
+  Seen failures_{200'000, 32 << 20};
+  Seen denials_{10'000, 8 << 20};
+  Value::Array new_files_;
+  Value::Array new_failures_;
+  uint64_t programs_ = 0;
+  uint64_t program_bytes_ = 0;
+  std::map<std::string, uint64_t> losses_;
+};
+
+}  // namespace stockade

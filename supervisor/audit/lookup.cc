@@ -1,0 +1,129 @@
+#include "supervisor/audit/lookup.h"
+
+#include <elf.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <deque>
+
+#include <algorithm>
+#include "common/error.h"
+#include "common/path.h"
+#include "common/text.h"
+
+namespace stockade {
+namespace {
+
+constexpr int kMostLinks = 40;  // As in the kernel.
+constexpr int kMostSteps = 1024;
+
+// A step at a time, because /proc/self would mean the supervisor, and the links in a process's
+// directory would lead out of the root.
+class Walk {
+ public:
+  Walk(int root, const std::string& path, pid_t self) : root_(root), self_(self) { push(path); }
+
+  Found run(bool follows_last) {
+    for (int steps = 0, links = 0; !rest_.empty(); ++steps) {
+      if (steps == kMostSteps) return stop(Found::kCannotTell);
+      std::string name = std::move(rest_.front());
+      rest_.pop_front();
+      if (done_ == "/proc" && (name == "self" || name == "thread-self"))
+        name = std::to_string(self_);
+      done_ = name == ".." ? parent_path(done_) : join_path(done_, name);
+      const Fd fd = open_in_root(root_, done_);
+      if (!fd) return stop(failure_at(name, errno));
+      if (!S_ISLNK(status_of(fd.get()).st_mode) || (rest_.empty() && !follows_last)) continue;
+      if (++links > kMostLinks) return stop(ELOOP);
+      done_ = parent_path(done_);
+      push(read_link(fd.get(), ""));
+    }
+    Fd fd = open_in_root(root_, done_);
+    const int error = fd ? 0 : errno;
+    return {done_, error, std::move(fd)};
+  }
+
+ private:
+  void push(const std::string& path) {
+    if (path.starts_with('/')) done_ = "/";
+    std::vector<std::string_view> names = split(path, '/');
+    std::erase(names, ".");
+    rest_.insert(rest_.begin(), names.begin(), names.end());
+  }
+
+  // The task has ways to some places that no path from the root has.
+  int failure_at(const std::string& name, int error) const {
+    const bool has_way = (name.ends_with(kNameless) && std::ranges::count(rest_, "..") > 0) ||
+                         (error == ENAMETOOLONG && name.size() <= NAME_MAX) ||
+                         (error == EACCES && done_.starts_with("/proc/")) || error == EMFILE ||
+                         error == ENOMEM;
+    return has_way ? Found::kCannotTell : error;
+  }
+
+  Found stop(int error) const { return {join_path(done_, join(rest_, "/")), error}; }
+
+  int root_;
+  pid_t self_;
+  std::string done_;
+  std::deque<std::string> rest_;
+};
+
+template <typename Bytes>
+bool read_at(int fd, Bytes& bytes, uint64_t offset) {
+  return pread(fd, &bytes, sizeof bytes, static_cast<off_t>(offset)) > 0;
+}
+
+std::string loader_of(int file) {
+  constexpr int kMostSegments = 32;
+  Elf64_Ehdr header{};
+  if (!read_at(file, header, 0) || header.e_ident[EI_CLASS] != ELFCLASS64) return {};
+  for (int index = 0; index < std::min<int>(header.e_phnum, kMostSegments); ++index) {
+    Elf64_Phdr segment{};
+    if (!read_at(file, segment, header.e_phoff + (index * sizeof segment))) break;
+    std::array<char, 256> path{};
+    if (segment.p_type == PT_INTERP && read_at(file, path, segment.p_offset))
+      return {path.begin(), std::ranges::find(path, '\0')};
+  }
+  return {};
+}
+
+}  // namespace
+
+Fd open_in_root(int root, const std::string& path) {
+  const open_how how{.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
+                     .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
+  return Fd(syscall(SYS_openat2, root, path.c_str(), &how, sizeof how));
+}
+
+Found look_up(int root, const std::string& path, bool follows_last, pid_t self) {
+  Found found{.fd = open_in_root(root, path)};
+  found.error = found.fd ? 0 : errno;
+  if (found.fd) found.status = status_of(found.fd.get());
+  const bool has_no_link = found.fd
+                               ? !(follows_last && S_ISLNK(found.status.st_mode))
+                               : found.error == ENOENT && path.find(kNameless) == std::string::npos;
+  if (has_no_link) {
+    found.path = normal_path(path);
+    return found;
+  }
+  found = Walk(root, path, self).run(follows_last);
+  if (found.fd) found.status = status_of(found.fd.get());
+  return found;
+}
+
+std::string interpreter_of(const Found& program) {
+  if (!S_ISREG(program.status.st_mode)) return {};
+  const Fd file(open(proc_path(program.fd.get()).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  std::array<char, 256> start{};
+  if (!file || !read_at(file.get(), start, 0)) return {};
+  std::string_view line(start.begin(), std::ranges::find(start, '\0'));
+  if (line.starts_with(ELFMAG)) return loader_of(file.get());
+  if (!line.starts_with("#!")) return {};
+  line.remove_prefix(std::min(line.size(), line.find_first_not_of(" \t", 2)));
+  return std::string(line.substr(0, line.find_first_of(" \t\n")));
+}
+
+}  // namespace stockade

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <string>
+#include <vector>
+
+#include "common/fd.h"
+
+// Paths as a task's own calls would resolve them, from outside it.
+namespace stockade {
+
+// What the kernel adds to the path of a file that has lost its name.
+inline constexpr std::string_view kNameless = " (deleted)";
+
+struct Found {
+  static constexpr int kCannotTell = -1;
+
+  std::string path;  // Without links, as far as it exists.
+  int error = 0;
+  Fd fd;  // O_PATH, if there is no error.
+  struct stat status{};
+};
+
+// An O_PATH descriptor of a path with no link on the way; or an empty one, and errno says why.
+Fd open_in_root(int root, const std::string& path);
+
+// `path` is absolute. `self` is the process that /proc/self means.
+Found look_up(int root, const std::string& path, bool follows_last, pid_t self);
+
+// What the kernel runs in order to run a file: a script's interpreter, or a program's loader.
+std::string interpreter_of(const Found& program);
+
+}  // namespace stockade

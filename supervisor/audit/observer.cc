@@ -1,0 +1,190 @@
+#include "supervisor/audit/observer.h"
+
+#include <linux/openat2.h>
+#include <netinet/in.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstring>
+
+#include "common/path.h"
+
+namespace stockade {
+namespace {
+
+using Act = WatchedCall::Act;
+
+std::string directory_of(const HeldCall& call, const WatchedCall::Operand& operand) {
+  const int fd = operand.directory == WatchedCall::kNone
+                     ? AT_FDCWD
+                     : static_cast<int>(call.arguments.at(operand.directory));
+  return read_link(AT_FDCWD, fd == AT_FDCWD ? format("/proc/{}/cwd", call.thread)
+                                            : format("/proc/{}/fd/{}", call.thread, fd));
+}
+
+// An empty path means the descriptor itself, which is news only if it is to be run or linked.
+std::string path_in(const HeldCall& call, const WatchedCall::Operand& operand, ThreadMemory& memory,
+                    Act act) {
+  if (operand.path == WatchedCall::kNone || call.arguments.at(operand.path) == 0) return {};
+  std::string path = memory.text(call.arguments.at(operand.path), PATH_MAX);
+  if (path.starts_with('/') || (path.empty() && act != Act::kExecute && act != Act::kLink))
+    return path;
+  return join_path(directory_of(call, operand), path);
+}
+
+}  // namespace
+
+Observer::Request Observer::read_request(const HeldCall& call, const WatchedCall& kind) {
+  ThreadMemory memory(call.thread);
+  Request request{path_in(call, kind.first, memory, kind.act),
+                  path_in(call, kind.second, memory, kind.act)};
+  request.flags =
+      kind.flags == WatchedCall::kNone ? O_WRONLY | O_CREAT : call.arguments.at(kind.flags);
+  if (kind.act == Act::kExecute) {
+    request.arguments = memory.arguments(call.arguments.at(kind.first.path + 1));
+  } else if (kind.act == Act::kConnect) {
+    request.place = SocketAddress::from_kernel(memory.bytes(
+        call.arguments[1], std::min<uint32_t>(call.arguments[2], sizeof(sockaddr_in6))));
+  } else if (kind.act == Act::kOpenHow) {
+    open_how how{};
+    std::memcpy(&how, memory.bytes(request.flags, sizeof how).data(), sizeof how);
+    request.flags = how.flags;
+    if (how.resolve & RESOLVE_IN_ROOT)
+      request.path = directory_of(call, kind.first) +
+                     normal_path("/" + memory.text(call.arguments[1], PATH_MAX));
+  }
+  return request;
+}
+
+void Observer::see(int listener, const HeldCall& call, const WatchedCall& kind) {
+  Request request;
+  try {
+    request = read_request(call, kind);
+  } catch (const Error& error) {
+    const bool will_fail =
+        error.code() == EFAULT || error.code() == ENOENT || !is_still_held(listener, call);
+    if (!will_fail)
+      log_.lose(format("what some calls asked for could not be read ({})",
+                       strerrordesc_np(error.code())));
+    return;
+  }
+  if (is_still_held(listener, call)) record(call, kind.act, std::move(request));
+}
+
+void Observer::see(const HeldCall& call, const Launch& launch) {
+  record(call, Act::kExecute,
+         {.path = join_path(launch.directory, launch.program), .arguments = launch.arguments});
+}
+
+void Observer::record(const HeldCall& call, Act act, Request request) {
+  if (request.place) settings_.on_connect(*request.place, call);
+  if (!request.path.starts_with('/')) return;
+  if (act == Act::kExecute) return record_program(call.thread, std::move(request));
+  pid_ = processes_.find(call.thread).pid;
+  if (act == Act::kOpen || act == Act::kOpenHow)
+    return record_open(request.path, request.flags, !settings_.records_opens);
+  if (act == Act::kTruncate) return record_open(request.path, O_WRONLY, false);
+  if (act == Act::kRename || act == Act::kLink)
+    return record_move(request, act == Act::kLink ? use::kRead : use::kDelete);
+  const Found found = find(request.path, false);
+  if (act == Act::kLook) settle(found, found.error, 0);
+  if (act == Act::kRemove)
+    settle(found, found.error ? found.error : refusal_of_parent(found), use::kDelete);
+  if (act == Act::kMake && found.error != 0) settle(found, refusal_of_parent(found), use::kWrite);
+}
+
+void Observer::record_program(pid_t thread, Request request) {
+  constexpr int kMostInterpreters = 6;
+  const Processes::Known process = processes_.find_afresh(thread);
+  pid_ = process.pid;
+  Found found = find(request.path, true);
+  const bool is_in_memory = found.error == ENOENT && found.path.ends_with(kNameless);
+  if (!is_in_memory && !(found.error && settings_.has_own_mounts)) {
+    const int error = found.error                     ? found.error
+                      : S_ISREG(found.status.st_mode) ? refusal_of(found, X_OK)
+                                                      : EACCES;
+    if (!settle(found, error, 0) && error != Found::kCannotTell) return;
+  }
+  log_.program(found.path, std::move(request.arguments), pid_,
+               processes_.find(process.parent_on_host).pid);
+  for (int depth = 0; settings_.records_opens && found.fd && depth < kMostInterpreters; ++depth) {
+    log_.file(found.path, use::kExec | use::kRead, pid_);
+    const std::string interpreter = interpreter_of(found);
+    found = interpreter.starts_with('/') ? find(interpreter, true) : Found();
+  }
+}
+
+void Observer::record_open(const std::string& path, uint64_t flags, bool is_seen_elsewhere) {
+  const bool creates = (flags & O_CREAT) != 0;
+  const bool must_be_new = creates && (flags & O_EXCL);
+  const bool writes = (flags & O_ACCMODE) != O_RDONLY;
+  const Found found = find(path, !(flags & O_NOFOLLOW) && !must_be_new);
+  const mode_t type = found.status.st_mode;
+  int error = found.error;
+  if (flags & O_PATH) {
+    is_seen_elsewhere = true;  // It gives no access.
+  } else if (error != 0) {
+    if (creates) error = refusal_of_parent(found);
+  } else if (must_be_new || S_ISLNK(type)) {
+    error = must_be_new ? EEXIST : ELOOP;
+  } else if (!S_ISDIR(type) && (flags & O_DIRECTORY)) {
+    error = ENOTDIR;
+  } else if (S_ISDIR(type) && writes && (flags & O_TMPFILE) != O_TMPFILE) {
+    error = EISDIR;
+  } else if (S_ISDIR(type) || S_ISREG(type)) {
+    error = refusal_of(found, writes ? W_OK : R_OK);
+  } else {
+    return;  // A device, a pipe or a socket.
+  }
+  settle(found, error, is_seen_elsewhere ? 0 : writes ? use::kWrite : use::kRead);
+}
+
+void Observer::record_move(const Request& request, use::Bits of_source) {
+  if (!request.second_path.starts_with('/')) return;
+  const Found source = find(request.path, false);
+  const Found target = find(request.second_path, false);
+  if (!source.path.ends_with(kNameless) && !source.path.starts_with("/proc/")) {
+    const int error =
+        source.error || of_source == use::kRead ? source.error : refusal_of_parent(source);
+    if (!settle(source, error, of_source)) return;
+  }
+  settle(target, refusal_of_parent(target), use::kWrite);
+}
+
+// Records a use or its failure. True for the first.
+bool Observer::settle(const Found& found, int error, use::Bits bits) {
+  if (error == Found::kCannotTell) log_.lose("a path could not be resolved");
+  if (error > 0 && settings_.records_failures) log_.failure(found.path, error, pid_);
+  if (error == 0 && bits != 0) log_.file(found.path, bits, pid_);
+  return error == 0;
+}
+
+Found Observer::find(const std::string& path, bool follows_last) const {
+  try {
+    return look_up(settings_.root, path, follows_last, pid_.value_or(0));
+  } catch (const Error&) {
+    return {path, Found::kCannotTell};
+  }
+}
+
+// The supervisor has more rights than the task, so the mode is read as well. In doubt it says 0.
+int Observer::refusal_of(const Found& found, int mode) const {
+  if (faccessat(found.fd.get(), "", mode, AT_EMPTY_PATH | AT_EACCESS) < 0) return errno;
+  const Identity& identity = settings_.identity;
+  if (identity.is_root()) return 0;
+  const auto [uid, gid] = identity.on_host();
+  const mode_t bits = found.status.st_mode;
+  const bool may_be_in_group = !identity.first_leased_id || found.status.st_gid == gid;
+  const mode_t granted =
+      found.status.st_uid == uid ? bits >> 6 : bits | (may_be_in_group ? bits >> 3 : 0);
+  return granted & mode ? 0 : EACCES;
+}
+
+// Whether the task may add or remove a name there.
+int Observer::refusal_of_parent(const Found& found) const {
+  if (found.error != 0 && found.error != ENOENT) return found.error;
+  const Found parent = find(parent_path(found.path), true);
+  return parent.error ? parent.error : refusal_of(parent, W_OK);
+}
+
+}  // namespace stockade

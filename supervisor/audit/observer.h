@@ -1,0 +1,63 @@
+#pragma once
+
+#include "common/sockets.h"
+#include "policies/watched_calls.h"
+#include "sandbox/filter.h"
+#include "sandbox/identity.h"
+#include "supervisor/audit/lookup.h"
+#include "supervisor/audit/processes.h"
+
+namespace stockade {
+
+// What a command is about to execute, which it says ahead.
+struct Launch {
+  std::string program;
+  std::vector<std::string> arguments;
+  std::string directory;
+};
+
+// Records what a held call asks for, and foresees from the files whether it will fail. The task
+// could change its mind before the kernel looks, so nothing is ever decided by this.
+class Observer {
+ public:
+  struct Settings {
+    int root;
+    Identity identity;
+    bool has_own_mounts;  // So a program may be where none is seen.
+    bool records_opens;   // Fanotify does not.
+    bool records_failures;
+    std::function<void(const SocketAddress&, const HeldCall&)> on_connect;
+  };
+
+  Observer(AuditLog& log, Processes& processes, Settings settings)
+      : log_(log), processes_(processes), settings_(std::move(settings)) {}
+
+  void see(int listener, const HeldCall& call, const WatchedCall& kind);
+  void see(const HeldCall& call, const Launch& launch);
+
+ private:
+  struct Request {
+    std::string path;  // Absolute; empty if the call names none.
+    std::string second_path;
+    uint64_t flags = 0;
+    std::vector<std::string> arguments;
+    std::optional<SocketAddress> place;
+  };
+
+  static Request read_request(const HeldCall& call, const WatchedCall& kind);
+  void record(const HeldCall& call, WatchedCall::Act act, Request request);
+  void record_program(pid_t thread, Request request);
+  void record_open(const std::string& path, uint64_t flags, bool is_seen_elsewhere);
+  void record_move(const Request& request, use::Bits of_source);
+  bool settle(const Found& found, int error, use::Bits bits);
+  Found find(const std::string& path, bool follows_last) const;
+  int refusal_of(const Found& found, int mode) const;
+  int refusal_of_parent(const Found& found) const;
+
+  AuditLog& log_;
+  Processes& processes_;
+  Settings settings_;
+  TaskPid pid_;  // Of the call at hand.
+};
+
+}  // namespace stockade

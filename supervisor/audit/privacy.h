@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "common/fd.h"
+#include "supervisor/audit/log.h"
+
+namespace stockade {
+
+// Knows whether a task has opened a private file. It goes by inotify, whose event is queued before
+// the open returns, and which watches the file whatever name it is opened by.
+class Privacy {
+ public:
+  // Layers pass to a fork or a later run, and with them this mark. It is the lack of one that
+  // closes the gate, so that doing so needs no free space.
+  static void mark_unopened(int layers);
+  static void forget_mark(int layers);
+
+  // Before the task's first program runs. `paths` are within `root`.
+  Privacy(EventLoop& loop, int root, const std::set<std::string>& paths, int layers, Note note);
+
+  // Up to this instant.
+  bool was_opened();
+
+ private:
+  void await_events();
+  void take(const std::string& path, const char* how);
+
+  int layers_;
+  Note note_;
+  Fd events_;
+  std::unique_ptr<Watch> watch_;
+  std::map<int, std::string> watched_;
+  std::set<std::string> noted_;
+};
+
+}  // namespace stockade

@@ -1,0 +1,108 @@
+#include "supervisor/audit/processes.h"
+
+#include <sys/uio.h>
+
+#include <cstring>
+
+#include "common/fd.h"
+#include "common/text.h"
+
+namespace stockade {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr size_t kMostKnown = 8192;
+constexpr auto kTrustedFor = std::chrono::seconds(1);  // Ids are used again.
+constexpr uint64_t kPage = 4096;                       // None is smaller.
+constexpr size_t kLongestArguments = 6 << 20;          // The kernel takes no more.
+
+// The numbers on one line of /proc/PID/status.
+std::vector<pid_t> numbers_of(std::string_view status, std::string_view lead) {
+  status.remove_prefix(std::min(status.size(), status.find(lead)));
+  std::vector<pid_t> numbers;
+  for (const std::string_view word : split(status.substr(0, status.find('\n', 1)), '\t')) {
+    if (const auto number = parse_number<pid_t>(word)) numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+Error doomed_call() {
+  return Error::from_errno(EFAULT, "read a call's arguments");
+}
+
+}  // namespace
+
+Processes::Known Processes::find(pid_t thread) {
+  const auto known = known_.find(thread);
+  const bool is_fresh = known != known_.end() && Clock::now() - known->second.seen < kTrustedFor;
+  return is_fresh ? known->second : find_afresh(thread);
+}
+
+Processes::Known Processes::find_afresh(pid_t thread) {
+  if (known_.size() == kMostKnown) known_.clear();
+  Known& known = known_[thread];
+  known.seen = Clock::now();
+  const Fd file(open(format("/proc/{}/status", thread).c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 4096> status;
+  const ssize_t size = file ? read(file.get(), status.data(), status.size()) : 0;
+  const std::string_view text(status.data(), std::max<ssize_t>(size, 0));
+  const std::vector<pid_t> ids = numbers_of(text, "\nNStgid:");
+  if (ids.empty() || ids[0] == 0) return known;
+  known.is_outsider = ids.size() == 1;
+  known.pid = known.is_outsider ? TaskPid() : ids[1];
+  known.parent_on_host = numbers_of(text, "\nPPid:").at(0);
+  return known;
+}
+
+bool ThreadMemory::is_readable() const {
+  char byte = 0;
+  const iovec ours{&byte, 1};
+  const iovec nowhere{nullptr, 1};
+  return process_vm_readv(thread_, &ours, 1, &nowhere, 1, 0) >= 0 || errno != EPERM;
+}
+
+std::string_view ThreadMemory::rest_of_page(uint64_t address) {
+  constexpr size_t kMostKept = 16;
+  const uint64_t start = address - (address % kPage);
+  if (!pages_.contains(start)) {
+    if (pages_.size() == kMostKept) pages_.clear();
+    std::string page(kPage, '\0');
+    const iovec ours{page.data(), kPage};
+    const iovec theirs{reinterpret_cast<void*>(start), kPage};  // NOLINT(performance-no-int-to-ptr)
+    check(process_vm_readv(thread_, &ours, 1, &theirs, 1, 0), "read a call's arguments");
+    pages_[start] = std::move(page);
+  }
+  return std::string_view(pages_[start]).substr(address - start);
+}
+
+std::string ThreadMemory::bytes(uint64_t address, size_t size) {
+  std::string read;
+  while (read.size() < size)
+    read += rest_of_page(address + read.size()).substr(0, size - read.size());
+  return read;
+}
+
+std::string ThreadMemory::text(uint64_t address, size_t longest) {
+  for (std::string read; read.size() < longest;) {
+    const std::string_view more = rest_of_page(address + read.size());
+    const size_t end = more.find('\0');
+    read += more.substr(0, end);
+    if (end != std::string_view::npos) return read;
+  }
+  throw doomed_call();
+}
+
+std::vector<std::string> ThreadMemory::arguments(uint64_t address) {
+  std::vector<std::string> words;
+  for (size_t size = 0; address != 0; address += sizeof address) {
+    uint64_t word = 0;
+    std::memcpy(&word, bytes(address, sizeof word).data(), sizeof word);
+    if (word == 0) break;
+    size += sizeof word + words.emplace_back(text(word, kLongestArguments)).size();
+    if (size > kLongestArguments) throw doomed_call();
+  }
+  return words;
+}
+
+}  // namespace stockade

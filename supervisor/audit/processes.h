@@ -1,0 +1,50 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "supervisor/audit/log.h"
+
+namespace stockade {
+
+// Turns the host's ids of threads into the ids of processes that the task sees.
+class Processes {
+ public:
+  struct Known {
+    TaskPid pid;
+    pid_t parent_on_host = 0;
+    bool is_outsider = false;
+    std::chrono::steady_clock::time_point seen;
+  };
+
+  // What was last known of it, if it has gone.
+  Known find(pid_t thread);
+  Known find_afresh(pid_t thread);
+
+ private:
+  std::unordered_map<pid_t, Known> known_;
+};
+
+// A held thread's memory, which its process may be changing. Each reader throws an Error: with
+// EFAULT if the call itself must fail.
+class ThreadMemory {
+ public:
+  explicit ThreadMemory(pid_t thread) : thread_(thread) {}
+
+  bool is_readable() const;
+  std::string bytes(uint64_t address, size_t size);
+  std::string text(uint64_t address, size_t longest);
+  std::vector<std::string> arguments(uint64_t address);
+
+ private:
+  std::string_view rest_of_page(uint64_t address);
+
+  pid_t thread_;
+  std::map<uint64_t, std::string> pages_;
+};
+
+}  // namespace stockade

@@ -1,0 +1,86 @@
+#include "supervisor/files/private.h"
+
+#include "common/error.h"
+#include "common/path.h"
+#include "common/process.h"
+#include "common/system_paths.h"
+#include "common/tree.h"
+#include "supervisor/files/hidden.h"
+
+namespace stockade {
+namespace {
+
+using Visit = std::function<void(const std::string& path, const struct stat&)>;
+
+void visit_all(const std::string& path, const Visit& visit) {
+  const Fd top = open_at(AT_FDCWD, path, O_PATH | O_NOFOLLOW);
+  const struct stat status = status_of(top.get());
+  visit(path, status);
+  if (S_ISDIR(status.st_mode))
+    walk_tree(top.get(),
+              [&](const Entry& entry) { visit(join_path(path, entry.path), entry.status); });
+}
+
+// The grants are searched only if some private file has a second name.
+void add_hard_links(HiddenPaths& on_host, const Grants& grants) {
+  std::set<std::pair<dev_t, ino_t>> linked;
+  for (const auto& [top, extent] : on_host) {
+    visit_all(top, [&](const std::string&, const struct stat& status) {
+      if (S_ISREG(status.st_mode) && status.st_nlink > 1)
+        linked.emplace(status.st_dev, status.st_ino);
+    });
+  }
+  if (linked.empty()) return;
+  for (const Grant& grant : grants.list) {
+    if (!grant.source.starts_with('/')) continue;  // A volume.
+    visit_all(grant.source, [&](const std::string& path, const struct stat& status) {
+      if (linked.contains({status.st_dev, status.st_ino})) on_host[path] = Hide::kWhole;
+    });
+  }
+}
+
+Value search(const FilePolicy& policy, const Grants& grants, const HiddenPaths& hidden,
+             const Caller& caller) {
+  const AsCaller as_caller(caller);
+  const std::string& base =
+      grants.workspace_source.empty() ? caller.directory : grants.workspace_source;
+  HiddenPaths on_host;
+  Value unmatched = Value::Array{};
+  for (const std::string& pattern : policy.private_paths) {
+    const HiddenPaths matches = expand_hidden({pattern}, base, caller);
+    if (matches.empty()) unmatched.push(pattern);
+    for (const auto& [path, extent] : matches) {
+      if (!S_ISLNK(status_at(AT_FDCWD, path).value().st_mode)) on_host[path] = Hide::kWhole;
+    }
+  }
+  add_hard_links(on_host, grants);
+
+  std::set<std::string> inside;
+  const auto add_within = [&](const std::string& source, const std::string& target) {
+    if (is_hidden(on_host, source)) inside.insert(target);
+    for (const auto& [path, extent] : hidden_within(on_host, source)) {
+      if (!is_hidden(hidden, join_path(source, path))) inside.insert(join_path(target, path));
+    }
+  };
+  for (const Grant& grant : grants.list) add_within(grant.source, grant.target);
+  for (const char* name : kSystemDirectories)
+    add_within(join_path("/", name), join_path("/", name));
+  add_within("/etc", "/etc");
+  return Object{{"inside", Value::list(inside)}, {"unmatched", std::move(unmatched)}};
+}
+
+}  // namespace
+
+PrivatePaths find_private_paths(const FilePolicy& policy, const Grants& grants,
+                                const HiddenPaths& hidden, const Caller& caller) {
+  if (policy.private_paths.empty()) return {};
+  try {
+    const Value found = in_child([&] { return search(policy, grants, hidden, caller); });
+    const std::vector<std::string> inside = found["inside"].texts();
+    return {{inside.begin(), inside.end()}, found["unmatched"].texts()};
+  } catch (const Error& error) {
+    throw error.at("files.private");
+  }
+}
+
+}  // namespace stockade

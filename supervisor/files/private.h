@@ -1,0 +1,21 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "common/hidden_paths.h"
+#include "supervisor/files/grants.h"
+
+namespace stockade {
+
+struct PrivatePaths {
+  std::set<std::string> inside;  // Every name that the task has for one.
+  std::vector<std::string> unmatched_patterns;
+};
+
+// What files.private matches now, through any grant and by any hard link within one.
+PrivatePaths find_private_paths(const FilePolicy& policy, const Grants& grants,
+                                const HiddenPaths& hidden, const Caller& caller);
+
+}  // namespace stockade

@@ -1,0 +1,85 @@
+#include "supervisor/held_calls.h"
+
+namespace stockade {
+namespace {
+
+// Numbers that no kernel has are folded into one entry each, which bounds the list.
+constexpr int kForeign = -1;
+constexpr int kNonsense = -2;
+constexpr int kHighestNumber = 600;
+
+int fold(const HeldCall& call) {
+  if (!call.is_native) return kForeign;
+  return call.number < 0 || call.number > kHighestNumber ? kNonsense : call.number;
+}
+
+// Null if it is not one.
+const WatchedCall* as_watched(const HeldCall& call) {
+  static std::map<int, const WatchedCall*> by_number;
+  const auto [entry, is_new] = by_number.try_emplace(fold(call));
+  if (!is_new) return entry->second;
+  const std::string name = syscall_name(entry->first);
+  for (const WatchedCall& kind : watched_calls()) {
+    if (kind.name == name) entry->second = &kind;
+  }
+  return entry->second;
+}
+
+}  // namespace
+
+HeldCalls::HeldCalls(EventLoop& loop, Fd listener, const Policy& policy, Audit& audit,
+                     Launch launch, const HeldCalls* earlier)
+    : listener_(std::move(listener)),
+      watch_(loop, listener_.get()),
+      policy_(policy),
+      audit_(audit),
+      launch_(std::move(launch)) {
+  if (earlier) std::tie(known_, denials_) = std::tie(earlier->known_, earlier->denials_);
+  hasten_held_calls(listener_.get());
+  watch_.when_readable([this] { answer(); });
+}
+
+// One call a turn, so that a flood of them delays no timer.
+void HeldCalls::answer() {
+  if (const std::optional<HeldCall> call = next_held_call(listener_.get())) {
+    const WatchedCall* kind = as_watched(*call);
+    kind&& policy_.allows(kind->name, call->arguments) ? let_pass(*call, *kind) : refuse(*call);
+  } else if (is_deserted(listener_.get())) {
+    is_done_ = true;
+    return;
+  }
+  watch_.when_readable([this] { answer(); });
+}
+
+// The launcher shares init's memory, which an ordinary user may not read. It executes again only
+// after a failure: to search on, or to give a script with no "#!" to the shell.
+void HeldCalls::let_pass(const HeldCall& call, const WatchedCall& kind) {
+  const bool executes = kind.act == WatchedCall::Act::kExecute;
+  if (const std::optional<Launch> launch = std::exchange(launch_, std::nullopt)) {
+    launcher_ = call.thread;
+    if (!launch->program.empty()) audit_.see(call, *launch);
+  } else if (call.thread != launcher_ || !executes || ThreadMemory(call.thread).is_readable()) {
+    launcher_ = 0;
+    audit_.see(listener_.get(), call, kind);
+  }
+  release_call(listener_.get(), call);
+}
+
+void HeldCalls::refuse(const HeldCall& call) {
+  const int number = fold(call);
+  if (!known_.contains(number)) {
+    std::string name = number == kForeign ? "32-bit calls" : "unknown calls";
+    SyscallRefusal refusal{ENOSYS, "only this architecture's listed calls are allowed", ""};
+    if (number >= 0) {
+      name = syscall_name(number);
+      refusal = policy_.explain(name);
+    }
+    known_[number] = {denials_.size(), refusal.error};
+    denials_.push_back({"syscall", name, refusal.rule, refusal.cure, 0, refusal.routine});
+    audit_.see_denial(denials_.back(), call);
+  }
+  ++denials_[known_[number].index].count;
+  refuse_call(listener_.get(), call, known_[number].error);
+}
+
+}  // namespace stockade

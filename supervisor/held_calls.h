@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "policies/syscall_policy.h"
+#include "supervisor/audit/audit.h"
+
+namespace stockade {
+
+// Answers the calls that one filter holds. It lets those go on that were held only for the audit,
+// and refuses and counts the rest. It decides by their registers alone, which cannot change.
+class HeldCalls {
+ public:
+  // It counts on from `earlier`.
+  HeldCalls(EventLoop& loop, Fd listener, const Policy& policy, Audit& audit, Launch launch,
+            const HeldCalls* earlier);
+
+  // In the order first seen.
+  const std::vector<Denial>& denials() const { return denials_; }
+  // No process is under the filter any more.
+  bool is_done() const { return is_done_; }
+
+ private:
+  struct Known {
+    size_t index;
+    int error;
+  };
+
+  void answer();
+  void let_pass(const HeldCall& call, const WatchedCall& kind);
+  void refuse(const HeldCall& call);
+
+  Fd listener_;
+  Watch watch_;
+  SyscallPolicy policy_;
+  Audit& audit_;
+  std::optional<Launch> launch_;  // Until the first call, which is its exec.
+  pid_t launcher_ = 0;            // Until it has been replaced by its program.
+  std::map<int, Known> known_;
+  std::vector<Denial> denials_;
+  bool is_done_ = false;
+};
+
+}  // namespace stockade
