@@ -54,7 +54,7 @@ CheckResult Check::run() {
   CheckResult outcome{.name = command_};
   try {
     const Fd directory = make_directory(record_.fd(), kCheckDirectory, S_IRWXU);
-    const Result result = run_in(directory.get());
+    const Result& result = ending_ = run_in(directory.get());
     outcome.started = true;
     outcome.passed = result.status == Status::kExited && result.exit_code == 0 &&
                      std::ranges::count(result.warnings, kCgroupRemains) == 0;

@@ -17,6 +17,7 @@ class Check {
 
   CheckResult run();
   void cancel() const;
+  const Result& ending() const { return ending_; }
 
  private:
   Result run_in(int directory);
@@ -25,6 +26,7 @@ class Check {
   const TaskRecord& record_;
   const Enclosure& task_;
   std::string command_;
+  Result ending_;
   std::unique_ptr<Enclosure> enclosure_;
 };
 

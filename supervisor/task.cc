@@ -278,6 +278,8 @@ void Task::verify(Result& result) {
     recorder_->note("check", {{"command", command}});
     check_ = std::make_unique<Check>(*surroundings_, *record_, *enclosure_, command);
     result.checks.push_back(check_->run());
+    recorder_->note("check_ended", {{"passed", result.checks.back().passed},
+                                    {"result", check_->ending().to_value()}});
   }
   const auto failed = std::ranges::count(result.checks, false, &CheckResult::passed);
   const auto unstarted = std::ranges::find(result.checks, false, &CheckResult::started);

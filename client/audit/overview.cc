@@ -79,8 +79,9 @@ class Overview {
             {"failed", "--kind failed", lines_["failed"]},
             {"workspace", "", workspace_line()},
             {"programs", "", program_line()},
-            {"system", "",
-             system_reads_ ? std::vector{counted(system_reads_, "path") + " read"}
+            {"other", "",
+             system_reads_ ? std::vector{counted(system_reads_, "path") +
+                                         " read, of the system's and the task's own"}
                            : std::vector<std::string>()}};
   }
 
@@ -98,7 +99,7 @@ class Overview {
                                 (file.access & use::kDelete ? " (deleted)" : ""));
     } else if (zone == Zone::kGranted) {
       granted_reads_[parent_path(file.subject)].add(file.subject);
-    } else if (zone == Zone::kSystem) {
+    } else {
       ++system_reads_;
     }
   }

@@ -251,6 +251,7 @@ void Trail::take_moment(const std::string& type, const Value& event) {
   if (type == "setup_ended") note("the set-up ended");
   if (type == "exec") note("exec: " + join(exact(event, "argv").texts(), " "));
   if (type == "check") note("check: " + event["command"].text());
+  if (type == "check_ended") runs_.back().of_checks.push_back(Result::from(event["result"]).usage);
   if (type == "apply") note("its changes were applied");
   if (type == "cp")
     note(format("cp {} {}", event["inward"].flag() ? "into" : "out of", event["path"].text()));

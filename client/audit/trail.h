@@ -45,6 +45,7 @@ class Trail {
     Value policy;  // With every key.
     Value wiring;
     Result result;
+    std::vector<Usage> of_checks;
     std::string level;  // Empty if it had no audit.
     bool is_setting_up = false;
     bool has_run = false;

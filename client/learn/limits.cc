@@ -54,29 +54,24 @@ void narrow_limits(Lesson& lesson) {
     return seconds_text(static_cast<int64_t>(ms) * 1'000'000);
   };
   const auto as_count = [](uint64_t count) { return count; };
-  const auto by_cgroup = [](const Run& run, uint64_t used) {
-    return run.result.usage.peak_memory_bytes ? std::optional(used) : std::nullopt;
+  // A check has the same limits as its task.
+  const auto of = [](auto field) {
+    return [field](const Run& run) {
+      std::optional<uint64_t> most = run.result.usage.*field;
+      for (const Usage& usage : run.of_checks)
+        most = std::max(most, std::optional<uint64_t>(usage.*field));
+      return most;
+    };
+  };
+  const auto cpu = [&](const Run& run) {
+    return run.result.usage.peak_memory_bytes ? of(&Usage::cpu_ms)(run) : std::nullopt;
   };
 
-  // A check has the same limits as its task, and its use is not measured.
-  if (std::ranges::all_of(lesson.trails,
-                          [](const Trail& trail) { return trail.definition().checks.empty(); })) {
-    budgeter.set(
-        "time", limits.time, [](const Run& run) { return run.result.usage.wall_ms; }, thrice,
-        as_time);
-    budgeter.set(
-        "cpu_time", limits.cpu_time,
-        [&](const Run& run) { return by_cgroup(run, run.result.usage.cpu_ms); }, thrice, as_time);
-    budgeter.set(
-        "memory", limits.memory, [](const Run& run) { return run.result.usage.peak_memory_bytes; },
-        twice(64 << 20), size_text);
-    budgeter.set(
-        "processes", limits.processes,
-        [](const Run& run) { return run.result.usage.peak_processes; }, twice(32), as_count);
-    budgeter.set(
-        "output", limits.output, [](const Run& run) { return run.result.usage.output_bytes; },
-        twice(1 << 20), size_text);
-  }
+  budgeter.set("time", limits.time, of(&Usage::wall_ms), thrice, as_time);
+  budgeter.set("cpu_time", limits.cpu_time, cpu, thrice, as_time);
+  budgeter.set("memory", limits.memory, of(&Usage::peak_memory_bytes), twice(64 << 20), size_text);
+  budgeter.set("processes", limits.processes, of(&Usage::peak_processes), twice(32), as_count);
+  budgeter.set("output", limits.output, of(&Usage::output_bytes), twice(1 << 20), size_text);
   if (lesson.policy.has_network())
     budgeter.set(
         "upload", limits.upload, [](const Run& run) { return run.result.usage.sent_bytes; },

@@ -39,13 +39,12 @@ Html draw(const Process& process, int& room) {
   std::vector<Html> rows;
   rows.reserve(process.children.size());
   for (const Process* child : process.children) rows.push_back(draw(*child, room));
-  const std::string command = command_of(*process.program);
+  std::string command = command_of(*process.program);
+  if (command.size() > kLongestCommand) command = command.substr(0, kLongestCommand) + "...";
   const std::optional<pid_t> pid = process.program->pid;
-  return branch(
-      Html::of(
-          "<small>{}</small> {}", pid ? std::to_string(*pid) : "?",
-          command.size() > kLongestCommand ? command.substr(0, kLongestCommand) + "..." : command),
-      rows, is_open);
+  return branch(Html::of("<small>{}</small> <span title='{}'>{}</span>",
+                         pid ? std::to_string(*pid) : "?", command, command.substr(0, 200)),
+                rows, is_open);
 }
 
 struct Folder {

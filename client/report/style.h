@@ -29,6 +29,8 @@ dd, section p { margin: 0 }
 summary { cursor: pointer }
 .tree { margin-left: .35em; padding-left: 1em; border-left: 1px solid var(--line) }
 .tree p, #programs p { margin-left: 1.06em }
+#programs p, #programs summary { white-space: nowrap; overflow: hidden; text-overflow: ellipsis }
+#denials small { display: block; text-indent: 0 }
 #timeline p { padding-left: 23ch; text-indent: -23ch }
 .good, .list .good { color: var(--good) }
 .bad, .list .bad { color: var(--bad) }

@@ -20,14 +20,17 @@ using namespace std::chrono_literals;
 constexpr size_t kDangerousBacklog = 4096;  // The kernel queues 16,384.
 constexpr size_t kEventsBetweenLooks = 256;
 
+bool is_read_only(int fd) {
+  struct statvfs mount{};
+  return fstatvfs(fd, &mount) == 0 && (mount.f_flag & ST_RDONLY);
+}
+
 use::Bits use_in(const fanotify_event_metadata& event) {
   const use::Bits bits = (event.mask & FAN_CLOSE_WRITE ? use::kWrite : 0) |
                          (event.mask & FAN_CLOSE_NOWRITE ? use::kRead : 0) |
                          (event.mask & FAN_OPEN_EXEC ? use::kExec | use::kRead : 0);
   if (bits != 0) return bits;
-  struct statvfs mount{};
-  const bool is_read_only = fstatvfs(event.fd, &mount) == 0 && (mount.f_flag & ST_RDONLY);
-  return is_read_only || (event.mask & FAN_ONDIR) ? use::kRead : use::kOpen;
+  return (event.mask & FAN_ONDIR) || is_read_only(event.fd) ? use::kRead : use::kOpen;
 }
 
 }  // namespace
@@ -44,7 +47,6 @@ Fanotify::Fanotify(EventLoop& loop, AuditLog& log, Processes& processes,
       timer_(loop) {}
 
 void Fanotify::watch(int root, pid_t init) {
-  constexpr uint64_t kEvents = FAN_OPEN | FAN_OPEN_EXEC | FAN_CLOSE | FAN_ONDIR;
   own_descriptors_ = open_at(AT_FDCWD, "/proc/self/fd", O_PATH);
   root_ = duplicate(root);
   mounts_ = open_at(AT_FDCWD, format("/proc/{}/ns/mnt", init), O_RDONLY);
@@ -54,7 +56,10 @@ void Fanotify::watch(int root, pid_t init) {
     const Fd point = open_in_root(root, mount.point);
     if (!point && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
       continue;  // It is buried.
-    if (fanotify_mark(group_.get(), FAN_MARK_ADD | FAN_MARK_MOUNT, kEvents, own_descriptors_.get(),
+    // Only a close tells whether a file was open for writing, and each event costs the task.
+    const uint64_t events =
+        FAN_OPEN | FAN_OPEN_EXEC | FAN_ONDIR | (is_read_only(point.get()) ? 0 : FAN_CLOSE);
+    if (fanotify_mark(group_.get(), FAN_MARK_ADD | FAN_MARK_MOUNT, events, own_descriptors_.get(),
                       std::to_string(point.get()).c_str()) < 0)
       log_.lose(Error::from_errno(errno, "watch " + mount.point).what(), 0);
   }

@@ -8,6 +8,7 @@
 
 #include "common/digest.h"
 #include "common/error.h"
+#include "common/path.h"
 #include "common/tree.h"
 #include "tests/support/child.h"
 
@@ -31,7 +32,7 @@ class Bench {
   ~Bench() {
     try {
       run({stockade_, "show", "last"});  // It waits for the seal.
-      remove_tree(AT_FDCWD, base_);
+      remove_tree(open_at(AT_FDCWD, parent_path(base_), O_PATH).get(), base_name(base_));
     } catch (const Error& error) {
       std::puts(error.what());
     }
@@ -44,8 +45,7 @@ class Bench {
              "open(f'tree/{{i // 100}}/{{i}}.txt', 'w').write('some text\\n' * 400)",
              kFiles)});
     sync();
-    return compare(format("Reading {} files", kFiles),
-                   {"sh", "-c", "find tree -type f -print0 | xargs -0 cat | cksum"}, 1.10);
+    return compare(format("Reading {} files", kFiles), {"sh", "-c", "! grep -r absent tree"}, 1.10);
   }
 
   bool measure_compiling() {
@@ -57,7 +57,7 @@ class Bench {
     Child task(launch({stockade_, "run", "--", "python3", "-c",
                        "import os\nfor i in range(1000000):\n p = "
                        "f'/dev/shm/a-directory-of-some-project-{i}.txt'; os.close(os.open(p, "
-                       "os.O_CREAT))\nprint('done', flush=True); input()"}));
+                       "os.O_CREAT | os.O_WRONLY))\nprint('done', flush=True); input()"}));
     task.await_output("done");
     const double peak = std::stod(status_field(children_of(task.pid()).at(0), "VmHWM")) / 1024;
     task.finish("\n");
