@@ -1,7 +1,5 @@
 #include "policies/syscall_policy.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include "common/error.h"
@@ -14,10 +12,15 @@ constexpr size_t kNestedBit = 1;
 constexpr size_t kWritableBit = 2;
 constexpr size_t kWatchingShift = 2;
 
-// A command that differs from F_SETLEASE in any one bit.
-void allow_fcntl_but_leases(std::vector<SyscallRule>& rules) {
-  for (uint64_t bit = 1; bit <= F_SETLEASE; bit <<= 1)
-    rules.push_back({"fcntl", {{1, bit, ~uint64_t{F_SETLEASE} & bit}}});
+// A filter takes one test for each argument. These never contradict each other.
+SyscallRule narrowed(SyscallRule rule, const ArgumentTest& test) {
+  const auto same = std::ranges::find(rule.tests, test.index, &ArgumentTest::index);
+  if (same == rule.tests.end()) {
+    rule.tests.push_back(test);
+  } else {
+    *same = {test.index, same->mask | test.mask, same->value | test.value};
+  }
+  return rule;
 }
 
 bool protects_host(const SyscallGuard& guard) {
@@ -110,12 +113,16 @@ std::vector<SyscallRule> SyscallPolicy::rules() const {
 }
 
 std::vector<SyscallRule> SyscallPolicy::rules(Watching watching) const {
-  std::vector<SyscallRule> kept = rules();
-  for (const WatchedCall& call : watched_calls()) {
-    if (call.from > watching) continue;
-    const size_t held = std::erase_if(
-        kept, [&](const SyscallRule& rule) { return rule.name == call.name && !rule.quiet_error; });
-    if (held > 0 && call.act == WatchedCall::Act::kLease) allow_fcntl_but_leases(kept);
+  std::vector<SyscallRule> kept;
+  const std::span<const WatchedCall> watched = watched_calls();
+  for (SyscallRule& rule : rules()) {
+    const auto call =
+        std::ranges::find_if(watched, [&](const WatchedCall& c) { return rule.name == c.name; });
+    const auto exceptions =
+        call == watched.end() || rule.quiet_error ? std::nullopt : call->exceptions(watching);
+    for (const ArgumentTest& test : exceptions.value_or(std::vector<ArgumentTest>()))
+      kept.push_back(narrowed(rule, test));
+    if (!exceptions) kept.push_back(std::move(rule));
   }
   return kept;
 }

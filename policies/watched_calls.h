@@ -1,7 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <vector>
+
+#include "common/syscalls.h"
 
 namespace stockade {
 
@@ -21,6 +25,7 @@ struct WatchedCall {
     kTruncate,
     kMake,
     kRemove,
+    kRemoveDirectory,
     kRename,
     kLink,
     kLook,
@@ -40,6 +45,9 @@ struct WatchedCall {
   Operand first;
   Operand second;
   int flags = kNone;
+
+  // It need not wait if any one of these holds. Null if it need not wait at all.
+  std::optional<std::vector<ArgumentTest>> exceptions(Watching watching) const;
 };
 
 std::span<const WatchedCall> watched_calls();

@@ -89,8 +89,8 @@ void Enclosure::start(int log_directory, Channel* client) {
 void Enclosure::begin_watching(int root) {
   EventLoop& loop = surroundings_.loop;
   if (!policy_.files.private_paths.empty())
-    privacy_ = std::make_unique<Privacy>(loop, root, files_->private_paths().inside, layers(),
-                                         hooks_.note);
+    privacy_ =
+        std::make_unique<Privacy>(loop, root, files_->private_paths(), layers(), hooks_.note);
   for (const std::string& pattern : files_->private_paths().unmatched_patterns)
     result_.warnings.push_back(format("files.private: nothing matches {}", pattern));
   audit_->begin(root, sandbox_->init().pid(), plan_.identity);

@@ -60,7 +60,8 @@ void HeldCalls::let_pass(const HeldCall& call, const WatchedCall& kind) {
     if (!launch->program.empty()) audit_.see(call, *launch);
   } else if (call.thread != launcher_ || !executes || ThreadMemory(call.thread).is_readable()) {
     launcher_ = 0;
-    audit_.see(listener_.get(), call, kind);
+    if (const int error = audit_.see(listener_.get(), call, kind))
+      return refuse_call(listener_.get(), call, error);
   }
   release_call(listener_.get(), call);
 }

@@ -10,7 +10,8 @@
 namespace stockade {
 
 // Answers the calls that one filter holds. It lets those go on that were held only for the audit,
-// and refuses and counts the rest. It decides by their registers alone, which cannot change.
+// and refuses and counts the rest. What is allowed depends on their registers alone, which cannot
+// change.
 class HeldCalls {
  public:
   // It counts on from `earlier`.

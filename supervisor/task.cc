@@ -110,9 +110,7 @@ void Task::set_up() {
                                                       : store_->make_task(claim_->id()));
   enclosure_->furnish(record_->fd(), [this](int layers) {
     inherit(layers);
-    const bool had_private_files = ancestor_ && !ancestor_->policy["files"].is_null() &&
-                                   !ancestor_->policy["files"]["private"].is_null();
-    if (!policy_.files.private_paths.empty() && !had_private_files) Privacy::mark_unopened(layers);
+    settle_privacy(layers);
   });
   if (ancestor_) refuse_to_hide_inherited_files();
   begin_record();
@@ -135,6 +133,15 @@ void Task::inherit(int layers) const {
     });
     return Value();
   });
+}
+
+// An earlier run had the free use of what is private only now.
+void Task::settle_privacy(int layers) const {
+  if (policy_.files.private_paths.empty()) return;
+  if (!ancestor_) return Privacy::mark_unopened(layers);
+  Policy earlier;
+  merge_document(earlier, ancestor_->policy, "the task's policy");
+  if (earlier.files.private_paths != policy_.files.private_paths) Privacy::forget_mark(layers);
 }
 
 // A mask hides the host's file, not a version of it that the task has already.

@@ -27,6 +27,7 @@ class Task {
   bool admit();
   void set_up();
   void inherit(int layers) const;
+  void settle_privacy(int layers) const;
   void refuse_to_hide_inherited_files() const;
   void begin_record();
   void start();

@@ -160,8 +160,11 @@ void follow(const Tasks& tasks, const TaskRecord& record, const Filter& filter, 
   Printer printer;
   Trail trail(record, [&](const Finding& finding) {
     if (!filter.takes(finding)) return;
-    Value entry = finding.to_value();
-    entry.add("type", Finding::kKindNames.at(static_cast<size_t>(finding.kind)));
+    Object entry = finding.to_value().members();
+    std::erase_if(entry, [](const Value::Member& total) {
+      return is_among(total.key, "sent received count failed addresses status secrets");
+    });
+    entry.push_back({"type", Finding::kKindNames.at(static_cast<size_t>(finding.kind))});
     printer.add(as_json ? to_json(entry) + "\n" : line_of(finding, began));
   });
   for (; tasks.store().is_held(record.id()); trail.read_on()) {
@@ -213,6 +216,7 @@ int command::audit(const Invocation& invocation, const Context& context) {
   } else if (filter.is_empty() && !news && !invocation.has("--all")) {
     print(overview_of(trail, findings));
   } else {
+    std::ranges::stable_sort(findings, {}, &Finding::time);
     if (news) std::ranges::stable_sort(findings, {}, &Finding::kind);
     print_list(findings, from_utc_text(trail.runs().front().result.created));
     warn_of_losses(trail);

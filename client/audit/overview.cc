@@ -97,6 +97,8 @@ class Overview {
     } else if (is_change) {
       lines_["wrote"].push_back(printable(file.subject) +
                                 (file.access & use::kDelete ? " (deleted)" : ""));
+    } else if (zone == Zone::kGranted && (file.access & use::kOpen)) {
+      lines_["wrote"].push_back(printable(file.subject) + " (still open, perhaps only to read)");
     } else if (zone == Zone::kGranted) {
       granted_reads_[parent_path(file.subject)].add(file.subject);
     } else {

@@ -89,7 +89,9 @@ void Trail::take(const Value& event) {
     add("",
         {.kind = Kind::kProgram,
          .subject = exact(event, "path").text(),
-         .details = Object{{"argv", exact(event, "argv")}, {"parent", event["parent"]}}},
+         .details = Object{{"argv", exact(event, "argv")},
+                           {"parent", event["parent"]},
+                           {"started_by", event["started_by"]}}},
         event);
   } else if (type == "private") {
     const std::string path = exact(event, "path").text();
@@ -171,6 +173,9 @@ void Trail::take_files(const Value& event) {
     for (const Value& name : entry["access"].items()) found.access |= use::named(name.text());
     Finding& file = add(found.subject, found, entry);
     found.access &= ~file.access;
+    constexpr use::Bits kChange = use::kWrite | use::kDelete;
+    if ((found.access & kChange) && !(file.access & kChange))
+      std::tie(file.time, file.pid) = std::pair(now_, entry["pid"].maybe<pid_t>());
     file.access |= found.access;
     if (file.access & (use::kRead | use::kWrite)) file.access &= ~use::kOpen;
     found.time = now_;
@@ -193,6 +198,7 @@ void Trail::take_connection(const Value& event, bool is_inbound) {
                                         {"sent", 0},
                                         {"received", 0},
                                         {"count", 0},
+                                        {"failed", 0},
                                         {"addresses", Value::Array{}},
                                         {"by_proxy", !is_inbound && event["by_proxy"].flag()},
                                         {"inbound", is_inbound},
@@ -235,6 +241,7 @@ void Trail::take_network(const std::string& type, const Value& event) {
     if (!open) return;
     Value& details = open.mapped()->details;
     if (type == "reply") return details.set("status", event["status"]);
+    add_to(details, "failed", event["address"].text().empty() && !details["inbound"].flag());
     for (const char* way : {"sent", "received"}) add_to(details, way, event[way].integer());
   } else if (type == "model_call") {
     run.largest_reserved_tokens =

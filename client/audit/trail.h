@@ -21,7 +21,8 @@ struct Finding {
   Kind kind;
   use::Bits access = 0;  // Of a file.
   std::optional<pid_t> pid;
-  int64_t time = 0;     // Of the first.
+  int64_t time =
+      0;  // With the pid, of the first; for a file that was changed, of its first change.
   std::string subject;  // A path, a host with its port, a request, or what was denied.
   Value details;        // The rest of its members in JSON.
 
@@ -63,7 +64,7 @@ class Trail {
   void read_on();
 
   const Definition& definition() const { return definition_; }
-  const std::deque<Finding>& findings() const { return findings_; }  // In order of time.
+  const std::deque<Finding>& findings() const { return findings_; }  // As first seen.
   const std::vector<Run>& runs() const { return runs_; }
   const std::vector<Sample>& samples() const { return samples_; }
   const std::vector<Moment>& moments() const { return moments_; }

@@ -53,10 +53,11 @@ std::string description_of(const Finding& finding) {
                              : format("{}: {}", subject, details["how"].text());
     case Kind::kHost:
       if (count == 0) return subject;
-      return format("{}{}: {} sent, {} received, {}", subject,
-                    details["inbound"].flag() ? " (published)" : "",
-                    size_text(details["sent"].integer()), size_text(details["received"].integer()),
-                    counted(count, "connection"));
+      return format(
+          "{}{}: {} sent, {} received, {}{}", subject,
+          details["inbound"].flag() ? " (published)" : "", size_text(details["sent"].integer()),
+          size_text(details["received"].integer()), counted(count, "connection"),
+          details["failed"].integer() ? format(" ({} failed)", details["failed"].integer()) : "");
     case Kind::kRequest:
       return format("{}{}{}", subject,
                     details["status"].is_null() ? "" : format(": {}", details["status"].integer()),

@@ -42,6 +42,12 @@ class Narrower {
     }
     workspace_ = lesson.trails.front().definition().workspace_target;
     if (!workspace_.empty()) used_[workspace_];
+    const Caller inside{.home = caller_.home,
+                        .directory = workspace_.empty() ? caller_.home : workspace_};
+    add({.kind = Finding::Kind::kFile,
+         .access = use::kRead,
+         .subject = inside.expand(lesson.policy.process.cwd)},
+        workspace_);
     for (const Trail& trail : lesson.trails) {
       for (const Finding& finding : trail.findings()) {
         if (finding.kind == Finding::Kind::kFile) add(finding, trail.definition().workspace_target);
@@ -182,7 +188,8 @@ void narrow_files(Lesson& lesson) {
     return trail.changes() > 0 || !trail.definition().checks.empty();
   });
   WorkspaceMode& mode = lesson.policy.files.mode;
-  if (mode == WorkspaceMode::kNone || has_changes || narrower.has_changed_workspace()) return;
+  // In place there is no change list, which alone would show a change of mode.
+  if (mode != WorkspaceMode::kCopy || has_changes || narrower.has_changed_workspace()) return;
   mode = WorkspaceMode::kReadOnly;
   lesson.reasons["files.mode"] = "Nothing in the workspace was written.";
 }

@@ -19,6 +19,18 @@ using Kind = Finding::Kind;
 
 constexpr size_t kMostSuggestions = 40;
 
+Limits wider(Limits one, const Limits& other) {
+  const auto widen = [&](auto... fields) {
+    ((one.*fields =
+          one.*fields && other.*fields ? std::max(one.*fields, other.*fields) : std::nullopt),
+     ...);
+  };
+  widen(&Limits::time, &Limits::cpu_time, &Limits::cpus, &Limits::memory, &Limits::processes,
+        &Limits::output, &Limits::disk, &Limits::upload, &Limits::tokens, &Limits::cost);
+  one.on_memory = std::max(one.on_memory, other.on_memory);
+  return one;
+}
+
 // Its relative paths meant the directory that its task was started in.
 Policy policy_of(const std::deque<Trail>& trails, const Caller& caller) {
   Policy all;
@@ -36,8 +48,11 @@ Policy policy_of(const std::deque<Trail>& trails, const Caller& caller) {
     // Of two modes, the one in which the workspace can be written serves both.
     const WorkspaceMode mode =
         &trail == &trails.front() ? files.mode : std::min(all.files.mode, files.mode);
+    const Limits limits =
+        &trail == &trails.front() ? policy.limits : wider(all.limits, policy.limits);
     merge_document(all, canonical_document(policy), "the task's policy");
     all.files.mode = mode;
+    all.limits = limits;
   }
   return all;
 }
@@ -119,6 +134,9 @@ int command::learn(const Invocation& invocation, const Context& context) {
   if (trails.empty()) throw Error("no task has those labels", "see stockade ps -a");
   const Caller& caller = trails.front().definition().caller;
   Lesson lesson{trails, caller, policy_of(trails, caller)};
+  for (const char* key :
+       {"process.allow_syscalls", "process.nested", "process.user", "files.programs"})
+    lesson.reasons[key] = "As given: the audit cannot tell whether it was needed.";
   narrow_files(lesson);
   narrow_network(lesson);
   narrow_limits(lesson);

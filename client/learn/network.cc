@@ -55,9 +55,15 @@ void narrow_network(Lesson& lesson) {
   NetworkPolicy& network = lesson.policy.network;
   network.allow = lesson.policy.setup.allow = {};
   std::set<std::string> hosts;
+  std::set<uint16_t> published;
   for (const Finding* host : lesson.findings(Kind::kHost)) {
-    if (host->details["inbound"].flag()) continue;
     const Endpoint endpoint = endpoint_of(*host);
+    if (host->details["inbound"].flag()) {
+      published.insert(endpoint.port);
+      continue;
+    }
+    std::erase_if(network.deny,
+                  [&](const Target& target) { return target.covers(endpoint); });  // Another run's.
     hosts.insert(endpoint.host);
     std::set<Target>& allow =
         host->details["setup_only"].flag() ? lesson.policy.setup.allow : network.allow;
@@ -73,6 +79,8 @@ void narrow_network(Lesson& lesson) {
   }
   std::erase_if(lesson.policy.setup.allow,
                 [&](const Target& target) { return network.allow.contains(target); });
+  std::erase_if(network.publish,
+                [&](const auto& ports) { return !published.contains(ports.first); });
   std::erase_if(network.hosts, [&](const auto& mapping) { return !hosts.contains(mapping.first); });
   std::erase_if(network.rules, [&](const Rule& rule) {
     const auto is_ruled = [&](const std::string& host) { return rule.host.has_host(host); };

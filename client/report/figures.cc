@@ -102,7 +102,6 @@ Html plot(const Trail& trail, const std::vector<Point>& points, const std::strin
 
 }  // namespace
 
-// A parent that never ran a program of its own, such as a subshell, is not known.
 Html process_tree(const Trail& trail) {
   std::deque<Process> processes;
   std::map<std::optional<pid_t>, Process*> latest;
@@ -115,7 +114,7 @@ Html process_tree(const Trail& trail) {
     if (above == latest.end() ||
         above->second->program->details["parent"].maybe<pid_t>() != parent_pid.maybe<pid_t>() ||
         parent_pid.maybe<pid_t>() == 1)
-      above = latest.find(parent_pid.maybe<pid_t>());
+      above = latest.find(program.details["started_by"].maybe<pid_t>());
     Process* parent =
         above == latest.end() || above->second->depth == kDeepest ? nullptr : above->second;
     Process& process = processes.emplace_back(Process{&program, parent ? parent->depth + 1 : 0});

@@ -49,6 +49,8 @@ Html listed(std::vector<Html> rows, size_t shown = kShown) {
 
 Html list_of(const Trail& trail, std::initializer_list<Kind> kinds) {
   std::vector<Html> rows;
+  std::vector<Html> dull;
+  const Zones zones(trail.definition());
   for (const Kind kind : kinds) {
     for (const Finding& finding : trail.findings()) {
       if (finding.kind != kind) continue;
@@ -57,11 +59,14 @@ Html list_of(const Trail& trail, std::initializer_list<Kind> kinds) {
                          : is_denial && !finding.details["routine"].flag() ? "bad"
                                                                            : "";
       const std::string cure = is_denial ? finding.details["cure"].text() : "";
-      rows.push_back(Html::of("<p>{} {} <small>{}</small></p>", tinted(tint, verb_of(finding)),
+      const bool is_dull = kind == Kind::kFailed && zones.of(finding.subject) == Zone::kSystem;
+      (is_dull ? dull : rows)
+          .push_back(Html::of("<p>{} {} <small>{}</small></p>", tinted(tint, verb_of(finding)),
                               cut(description_of(finding)),
                               cure.empty() ? "" : "cure: " + cut(cure)));
     }
   }
+  rows.insert(rows.end(), dull.begin(), dull.end());
   return listed(std::move(rows));
 }
 

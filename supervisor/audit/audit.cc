@@ -48,11 +48,12 @@ void Audit::begin(int root, pid_t init, const Identity& identity) {
 }
 
 // An event's path is read when the event is, so none may wait while a name changes.
-void Audit::see(int listener, const HeldCall& call, const WatchedCall& kind) {
+int Audit::see(int listener, const HeldCall& call, const WatchedCall& kind) {
   hooks_.on_activity();
-  if (fanotify_ && kind.from <= Watching::kNames && kind.act != WatchedCall::Act::kConnect)
+  using Act = WatchedCall::Act;
+  if (fanotify_ && kind.act != Act::kConnect && kind.act != Act::kOpen && kind.act != Act::kLook)
     fanotify_->drain();
-  observer_->see(listener, call, kind);
+  return observer_->see(listener, call, kind);
 }
 
 void Audit::see(const HeldCall& call, const Launch& launch) {

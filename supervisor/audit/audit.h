@@ -27,8 +27,8 @@ class Audit {
 
   // Before the first program runs.
   void begin(int root, pid_t init, const Identity& identity);
-  // Each of these two throws if the call must not go on.
-  void see(int listener, const HeldCall& call, const WatchedCall& kind);
+  // As the observer's. Each throws if the journal fails.
+  int see(int listener, const HeldCall& call, const WatchedCall& kind);
   void see(const HeldCall& call, const Launch& launch);
   void see_denial(const Denial& denial, const HeldCall& call);
   void see_network(std::string_view event, Object fields);

@@ -57,8 +57,8 @@ void AuditLog::failure(std::string path, int error, TaskPid pid) {
     add(new_failures_, {{"path", std::move(path)}, {"error", name}, {"pid", pid}});
 }
 
-void AuditLog::program(const std::string& path, std::vector<std::string> argv, TaskPid pid,
-                       TaskPid parent) {
+void AuditLog::program(const std::string& path, std::vector<std::string> argv,
+                       const Lineage& lineage) {
   if (++programs_ > kMostPrograms)
     throw Error(format("the task started more than {} programs", kMostPrograms),
                 "resume it, for a new journal");
@@ -71,8 +71,9 @@ void AuditLog::program(const std::string& path, std::vector<std::string> argv, T
   }
   note("program", {{"path", has_room ? path : path.substr(0, 128)},
                    {"argv", Value::list(argv)},
-                   {"pid", pid},
-                   {"parent", parent}});
+                   {"pid", lineage.pid},
+                   {"parent", lineage.parent},
+                   {"started_by", lineage.started_by}});
 }
 
 void AuditLog::denial(const Denial& denial, TaskPid pid) {

@@ -23,8 +23,13 @@ class AuditLog {
   // These two wait a moment for others to share a line with.
   void file(std::string path, use::Bits bits, TaskPid pid);
   void failure(std::string path, int error, TaskPid pid);
+  struct Lineage {
+    TaskPid pid;
+    TaskPid parent;
+    TaskPid started_by;
+  };
   // Throws unless it is in the journal.
-  void program(const std::string& path, std::vector<std::string> argv, TaskPid pid, TaskPid parent);
+  void program(const std::string& path, std::vector<std::string> argv, const Lineage& lineage);
   void denial(const Denial& denial, TaskPid pid);
   void note(std::string_view type, Object fields);
   void lose(const std::string& reason, uint64_t events = 1);

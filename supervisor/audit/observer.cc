@@ -1,12 +1,17 @@
 #include "supervisor/audit/observer.h"
 
 #include <linux/openat2.h>
-#include <netinet/in.h>
 #include <unistd.h>
 
 #include <climits>
 #include <cstring>
 
+#include <dirent.h>
+#include <sys/socket.h>
+#include <sys/statvfs.h>
+#include <sys/un.h>
+#include <array>
+#include <cstdio>
 #include "common/path.h"
 
 namespace stockade {
@@ -14,12 +19,26 @@ namespace {
 
 using Act = WatchedCall::Act;
 
+constexpr const char* kUnknown = "/(unknown)";
+
 std::string directory_of(const HeldCall& call, const WatchedCall::Operand& operand) {
   const int fd = operand.directory == WatchedCall::kNone
                      ? AT_FDCWD
                      : static_cast<int>(call.arguments.at(operand.directory));
-  return read_link(AT_FDCWD, fd == AT_FDCWD ? format("/proc/{}/cwd", call.thread)
-                                            : format("/proc/{}/fd/{}", call.thread, fd));
+  try {
+    return read_link(AT_FDCWD, fd == AT_FDCWD ? format("/proc/{}/cwd", call.thread)
+                                              : format("/proc/{}/fd/{}", call.thread, fd));
+  } catch (const Error& error) {
+    if (error.code() == ENOENT) throw Error::from_errno(EBADF, "use a descriptor");
+    return kUnknown;
+  }
+}
+
+bool is_empty_directory(const Found& found) {
+  const Fd stream(openat(found.fd.get(), ".", O_RDONLY | O_CLOEXEC));
+  constexpr ssize_t kDots = 48;  // The entries "." and "..".
+  std::array<char, 512> entries;
+  return !stream || getdents64(stream.get(), entries.data(), entries.size()) <= kDots;
 }
 
 // An empty path means the descriptor itself, which is news only if it is to be run or linked.
@@ -38,13 +57,20 @@ Observer::Request Observer::read_request(const HeldCall& call, const WatchedCall
   ThreadMemory memory(call.thread);
   Request request{path_in(call, kind.first, memory, kind.act),
                   path_in(call, kind.second, memory, kind.act)};
-  request.flags =
-      kind.flags == WatchedCall::kNone ? O_WRONLY | O_CREAT : call.arguments.at(kind.flags);
+  request.flags = kind.flags != WatchedCall::kNone ? call.arguments.at(kind.flags)
+                  : kind.act == Act::kOpen         ? O_WRONLY | O_CREAT
+                                                   : 0;
   if (kind.act == Act::kExecute) {
     request.arguments = memory.arguments(call.arguments.at(kind.first.path + 1));
   } else if (kind.act == Act::kConnect) {
-    request.place = SocketAddress::from_kernel(memory.bytes(
-        call.arguments[1], std::min<uint32_t>(call.arguments[2], sizeof(sockaddr_in6))));
+    const std::string address =
+        memory.bytes(call.arguments[1], std::min<uint32_t>(call.arguments[2], sizeof(sockaddr_un)));
+    request.place = SocketAddress::from_kernel(address);
+    sockaddr_un local{};
+    std::memcpy(&local, address.data(), address.size());
+    if (local.sun_family == AF_UNIX && local.sun_path[0] != '\0')
+      request.path = join_path(directory_of(call, {}),
+                               {local.sun_path, strnlen(local.sun_path, sizeof local.sun_path)});
   } else if (kind.act == Act::kOpenHow) {
     open_how how{};
     std::memcpy(&how, memory.bytes(request.flags, sizeof how).data(), sizeof how);
@@ -56,19 +82,16 @@ Observer::Request Observer::read_request(const HeldCall& call, const WatchedCall
   return request;
 }
 
-void Observer::see(int listener, const HeldCall& call, const WatchedCall& kind) {
+int Observer::see(int listener, const HeldCall& call, const WatchedCall& kind) {
   Request request;
   try {
     request = read_request(call, kind);
   } catch (const Error& error) {
-    const bool will_fail =
-        error.code() == EFAULT || error.code() == ENOENT || !is_still_held(listener, call);
-    if (!will_fail)
-      log_.lose(format("what some calls asked for could not be read ({})",
-                       strerrordesc_np(error.code())));
-    return;
+    if (error.code() != EPERM) return error.code();
+    request.path = kUnknown;
   }
   if (is_still_held(listener, call)) record(call, kind.act, std::move(request));
+  return 0;
 }
 
 void Observer::see(const HeldCall& call, const Launch& launch) {
@@ -86,10 +109,12 @@ void Observer::record(const HeldCall& call, Act act, Request request) {
   if (act == Act::kTruncate) return record_open(request.path, O_WRONLY, false);
   if (act == Act::kRename || act == Act::kLink)
     return record_move(request, act == Act::kLink ? use::kRead : use::kDelete);
-  const Found found = find(request.path, false);
-  if (act == Act::kLook) settle(found, found.error, 0);
-  if (act == Act::kRemove)
-    settle(found, found.error ? found.error : refusal_of_parent(found), use::kDelete);
+  if (act == Act::kRemove || act == Act::kRemoveDirectory)
+    return record_removal(request.path,
+                          act == Act::kRemoveDirectory || (request.flags & AT_REMOVEDIR));
+  const Found found = find(request.path, act == Act::kConnect);
+  if (act == Act::kLook || act == Act::kConnect)
+    settle(found, found.error, act == Act::kLook ? 0 : use::kWrite);
   if (act == Act::kMake && found.error != 0) settle(found, refusal_of_parent(found), use::kWrite);
 }
 
@@ -105,8 +130,9 @@ void Observer::record_program(pid_t thread, Request request) {
                                                       : EACCES;
     if (!settle(found, error, 0) && error != Found::kCannotTell) return;
   }
-  log_.program(found.path, std::move(request.arguments), pid_,
-               processes_.find(process.parent_on_host).pid);
+  log_.program(found.path, std::move(request.arguments),
+               {pid_, processes_.find(process.parent_on_host).pid, processes_.starter_of(process)});
+  processes_.note_program(thread);
   for (int depth = 0; settings_.records_opens && found.fd && depth < kMostInterpreters; ++depth) {
     log_.file(found.path, use::kExec | use::kRead, pid_);
     const std::string interpreter = interpreter_of(found);
@@ -136,19 +162,37 @@ void Observer::record_open(const std::string& path, uint64_t flags, bool is_seen
   } else {
     return;  // A device, a pipe or a socket.
   }
-  settle(found, error, is_seen_elsewhere ? 0 : writes ? use::kWrite : use::kRead);
+  const bool changes_anyway =
+      !writes && !(flags & O_PATH) && (found.error ? creates : (flags & O_TRUNC) && S_ISREG(type));
+  settle(found, error,
+         (is_seen_elsewhere ? 0
+          : writes          ? use::kWrite
+                            : use::kRead) |
+             (changes_anyway ? use::kWrite : 0));
 }
 
 void Observer::record_move(const Request& request, use::Bits of_source) {
   if (!request.second_path.starts_with('/')) return;
   const Found source = find(request.path, false);
   const Found target = find(request.second_path, false);
+  if (target.error == 0 && (of_source == use::kRead || (request.flags & RENAME_NOREPLACE)))
+    return void(settle(target, EEXIST, 0));
+  if (request.flags & RENAME_EXCHANGE) of_source = use::kWrite;
   if (!source.path.ends_with(kNameless) && !source.path.starts_with("/proc/")) {
     const int error =
         source.error || of_source == use::kRead ? source.error : refusal_of_parent(source);
     if (!settle(source, error, of_source)) return;
   }
   settle(target, refusal_of_parent(target), use::kWrite);
+}
+
+void Observer::record_removal(const std::string& path, bool of_directory) {
+  const Found found = find(path, false);
+  int error = found.error ? found.error : refusal_of_parent(found);
+  if (error == 0 && of_directory != S_ISDIR(found.status.st_mode))
+    error = of_directory ? ENOTDIR : EISDIR;
+  if (error == 0 && of_directory && !is_empty_directory(found)) error = ENOTEMPTY;
+  settle(found, error, use::kDelete);
 }
 
 // Records a use or its failure. True for the first.
@@ -161,6 +205,7 @@ bool Observer::settle(const Found& found, int error, use::Bits bits) {
 
 Found Observer::find(const std::string& path, bool follows_last) const {
   try {
+    if (path.starts_with(kUnknown)) return {path, Found::kCannotTell};
     return look_up(settings_.root, path, follows_last, pid_.value_or(0));
   } catch (const Error&) {
     return {path, Found::kCannotTell};
@@ -169,7 +214,12 @@ Found Observer::find(const std::string& path, bool follows_last) const {
 
 // The supervisor has more rights than the task, so the mode is read as well. In doubt it says 0.
 int Observer::refusal_of(const Found& found, int mode) const {
-  if (faccessat(found.fd.get(), "", mode, AT_EMPTY_PATH | AT_EACCESS) < 0) return errno;
+  struct statvfs mount{};
+  const bool is_refused = faccessat(found.fd.get(), "", mode, AT_EMPTY_PATH | AT_EACCESS) < 0;
+  if (const int error = errno; is_refused)
+    return mode == W_OK && fstatvfs(found.fd.get(), &mount) == 0 && (mount.f_flag & ST_RDONLY)
+               ? EROFS
+               : error;
   const Identity& identity = settings_.identity;
   if (identity.is_root()) return 0;
   const auto [uid, gid] = identity.on_host();

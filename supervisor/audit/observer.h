@@ -17,7 +17,7 @@ struct Launch {
 };
 
 // Records what a held call asks for, and foresees from the files whether it will fail. The task
-// could change its mind before the kernel looks, so nothing is ever decided by this.
+// could change its mind before the kernel looks, so nothing is ever allowed by this.
 class Observer {
  public:
   struct Settings {
@@ -32,7 +32,9 @@ class Observer {
   Observer(AuditLog& log, Processes& processes, Settings settings)
       : log_(log), processes_(processes), settings_(std::move(settings)) {}
 
-  void see(int listener, const HeldCall& call, const WatchedCall& kind);
+  // Returns an errno for a call whose arguments are not there to be read, or else 0. The kernel
+  // could read some that the supervisor cannot, so such a call must not go on.
+  int see(int listener, const HeldCall& call, const WatchedCall& kind);
   void see(const HeldCall& call, const Launch& launch);
 
  private:
@@ -49,6 +51,7 @@ class Observer {
   void record_program(pid_t thread, Request request);
   void record_open(const std::string& path, uint64_t flags, bool is_seen_elsewhere);
   void record_move(const Request& request, use::Bits of_source);
+  void record_removal(const std::string& path, bool of_directory);
   bool settle(const Found& found, int error, use::Bits bits);
   Found find(const std::string& path, bool follows_last) const;
   int refusal_of(const Found& found, int mode) const;

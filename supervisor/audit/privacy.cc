@@ -8,7 +8,6 @@
 
 #include "common/path.h"
 #include "common/process.h"
-#include "common/text.h"
 #include "common/tree.h"
 #include "supervisor/audit/lookup.h"
 
@@ -20,26 +19,38 @@ constexpr size_t kMostNoted = 1000;
 
 using Buffer = std::array<char, 16384>;
 
-// A file could be moved or linked into a new directory before that is watched, so making one
-// counts.
-Value add_watches(int events, int root, const std::set<std::string>& paths) {
-  Value watched = Object{};
-  const auto add = [&](const Fd& fd, const std::string& path) {
-    const int number = check(
-        inotify_add_watch(events, proc_path(fd.get()).c_str(), IN_OPEN | IN_CREATE | IN_MOVED_TO),
-        "watch {}", path);
-    watched.add(std::to_string(number), path);
+// Nothing watches a new directory, or what takes a path's place, so either counts as an open.
+constexpr uint32_t kGrowth = IN_CREATE | IN_MOVED_TO;
+constexpr uint32_t kReplacement = IN_ATTRIB | IN_MOVE_SELF | IN_DELETE_SELF;
+
+Value add_watches(int events, int root, const PrivatePaths& paths) {
+  Value watched = Value::Array{};
+  const auto add = [&](const Fd& fd, const std::string& path, uint32_t mask) {
+    watched.push(Value::Array{
+        check(inotify_add_watch(events, proc_path(fd.get()).c_str(), mask | IN_MASK_ADD),
+              "watch {}", path),
+        path});
   };
-  for (const std::string& top : paths) {
+  const auto add_tree = [&](const Fd& fd, const std::string& top, uint32_t mask) {
+    add(fd, top, mask);
+    if (!S_ISDIR(status_of(fd.get()).st_mode)) return;
+    walk_tree(fd.get(), [&](const Entry& entry) {
+      if (S_ISDIR(entry.status.st_mode))
+        add(open_at(entry.parent, entry.name, O_PATH | O_NOFOLLOW), join_path(top, entry.path),
+            mask);
+    });
+  };
+  // An overlay shows what the host adds beneath it, and tells nobody.
+  for (const auto& [top, extent] : paths.on_host) {
+    if (const Fd fd = open_if_present(AT_FDCWD, top, O_PATH | O_DIRECTORY | O_NOFOLLOW))
+      add_tree(fd, top, kGrowth);
+  }
+  for (const std::string& top : paths.inside) {
     const Fd fd = open_in_root(root, top);
     if (!fd && errno == ENOENT) continue;  // The task is not shown it.
     check(fd.get(), "find {}", top);
-    add(fd, top);
-    if (!S_ISDIR(status_of(fd.get()).st_mode)) continue;
-    walk_tree(fd.get(), [&](const Entry& entry) {
-      if (S_ISDIR(entry.status.st_mode))
-        add(open_at(entry.parent, entry.name, O_PATH | O_NOFOLLOW), join_path(top, entry.path));
-    });
+    add_tree(fd, top, IN_OPEN | kGrowth);
+    add(fd, top, kReplacement);
   }
   return watched;
 }
@@ -54,14 +65,13 @@ void Privacy::forget_mark(int layers) {
   remove_tree(layers, kUnopenedMark);
 }
 
-Privacy::Privacy(EventLoop& loop, int root, const std::set<std::string>& paths, int layers,
-                 Note note)
+Privacy::Privacy(EventLoop& loop, int root, const PrivatePaths& paths, int layers, Note note)
     : layers_(layers), note_(std::move(note)) {
   try {
     events_ = Fd(check(inotify_init1(IN_NONBLOCK | IN_CLOEXEC), "use inotify"));
     const Value watched = in_child([&] { return add_watches(events_.get(), root, paths); });
-    for (const auto& [number, path] : watched.members())
-      watched_[parse_number<int>(number).value()] = path.text();
+    for (const Value& watch : watched.items())
+      watched_[watch.items().at(0).as<int>()] = watch.items().at(1).text();
   } catch (const Error& error) {
     const char* limit = error.code() == EMFILE   ? "instances"
                         : error.code() == ENOSPC ? "watches"
@@ -98,8 +108,9 @@ bool Privacy::was_opened() {
       const bool is_directory = (event->mask & IN_ISDIR) != 0;
       if (event->mask & IN_Q_OVERFLOW) take("", "too much happened at once to tell");
       if ((event->mask & IN_OPEN) && !is_directory) take(path, "opened");
-      if ((event->mask & (IN_CREATE | IN_MOVED_TO)) && is_directory)
-        take(path, "made among private files");
+      if ((event->mask & kGrowth) && is_directory) take(path, "made among private files");
+      if ((event->mask & kReplacement) && event->len == 0)
+        take(path, "changed, and perhaps replaced");
     }
   }
   return !noted_.empty();

@@ -6,6 +6,7 @@
 
 #include "common/fd.h"
 #include "supervisor/audit/log.h"
+#include "supervisor/files/private.h"
 
 namespace stockade {
 
@@ -18,8 +19,8 @@ class Privacy {
   static void mark_unopened(int layers);
   static void forget_mark(int layers);
 
-  // Before the task's first program runs. `paths` are within `root`.
-  Privacy(EventLoop& loop, int root, const std::set<std::string>& paths, int layers, Note note);
+  // Before the task's first program runs.
+  Privacy(EventLoop& loop, int root, const PrivatePaths& paths, int layers, Note note);
 
   // Up to this instant.
   bool was_opened();

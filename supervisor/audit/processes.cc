@@ -27,16 +27,24 @@ std::vector<pid_t> numbers_of(std::string_view status, std::string_view lead) {
   return numbers;
 }
 
-Error doomed_call() {
-  return Error::from_errno(EFAULT, "read a call's arguments");
-}
-
 }  // namespace
 
 Processes::Known Processes::find(pid_t thread) {
   const auto known = known_.find(thread);
   const bool is_fresh = known != known_.end() && Clock::now() - known->second.seen < kTrustedFor;
   return is_fresh ? known->second : find_afresh(thread);
+}
+
+void Processes::note_program(pid_t thread) {
+  known_[thread].has_program = true;
+}
+
+TaskPid Processes::starter_of(const Known& process) {
+  constexpr int kMostForks = 16;
+  Known above = find(process.parent_on_host);
+  for (int forks = 0; !above.has_program && above.pid > 1 && forks < kMostForks; ++forks)
+    above = find(above.parent_on_host);
+  return above.pid;
 }
 
 Processes::Known Processes::find_afresh(pid_t thread) {
@@ -50,7 +58,9 @@ Processes::Known Processes::find_afresh(pid_t thread) {
   const std::vector<pid_t> ids = numbers_of(text, "\nNStgid:");
   if (ids.empty() || ids[0] == 0) return known;
   known.is_outsider = ids.size() == 1;
-  known.pid = known.is_outsider ? TaskPid() : ids[1];
+  const TaskPid pid = known.is_outsider ? TaskPid() : ids[1];
+  known.has_program = known.has_program && known.pid == pid;
+  known.pid = pid;
   known.parent_on_host = numbers_of(text, "\nPPid:").at(0);
   return known;
 }
@@ -90,7 +100,8 @@ std::string ThreadMemory::text(uint64_t address, size_t longest) {
     read += more.substr(0, end);
     if (end != std::string_view::npos) return read;
   }
-  throw doomed_call();
+  throw Error::from_errno(longest == kLongestArguments ? E2BIG : ENAMETOOLONG,
+                          "read a call's arguments");
 }
 
 std::vector<std::string> ThreadMemory::arguments(uint64_t address) {
@@ -100,7 +111,7 @@ std::vector<std::string> ThreadMemory::arguments(uint64_t address) {
     std::memcpy(&word, bytes(address, sizeof word).data(), sizeof word);
     if (word == 0) break;
     size += sizeof word + words.emplace_back(text(word, kLongestArguments)).size();
-    if (size > kLongestArguments) throw doomed_call();
+    if (size > kLongestArguments) throw Error::from_errno(E2BIG, "read a call's arguments");
   }
   return words;
 }

@@ -18,19 +18,22 @@ class Processes {
     TaskPid pid;
     pid_t parent_on_host = 0;
     bool is_outsider = false;
+    bool has_program = false;  // Of its own, as a subshell has not.
     std::chrono::steady_clock::time_point seen;
   };
 
   // What was last known of it, if it has gone.
   Known find(pid_t thread);
   Known find_afresh(pid_t thread);
+  void note_program(pid_t thread);
+  TaskPid starter_of(const Known& process);  // Its nearest ancestor that has a program.
 
  private:
   std::unordered_map<pid_t, Known> known_;
 };
 
-// A held thread's memory, which its process may be changing. Each reader throws an Error: with
-// EFAULT if the call itself must fail.
+// A held thread's memory, which its process may be changing. Each reader throws an Error with the
+// errno that the call deserves, or with EPERM.
 class ThreadMemory {
  public:
   explicit ThreadMemory(pid_t thread) : thread_(thread) {}

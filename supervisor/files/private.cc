@@ -1,6 +1,7 @@
 #include "supervisor/files/private.h"
 
 #include "common/error.h"
+#include "common/links.h"
 #include "common/path.h"
 #include "common/process.h"
 #include "common/system_paths.h"
@@ -19,6 +20,22 @@ void visit_all(const std::string& path, const Visit& visit) {
   if (S_ISDIR(status.st_mode))
     walk_tree(top.get(),
               [&](const Entry& entry) { visit(join_path(path, entry.path), entry.status); });
+}
+
+// What a link in a private directory leads to is private too.
+void add_link_targets(HiddenPaths& on_host) {
+  std::vector<std::string> unvisited;
+  for (const auto& [top, extent] : on_host) unvisited.push_back(top);
+  while (!unvisited.empty()) {
+    const std::string top = std::move(unvisited.back());
+    unvisited.pop_back();
+    visit_all(top, [&](const std::string& path, const struct stat& status) {
+      const std::string target = S_ISLNK(status.st_mode) ? real_path(path) : "";
+      if (target.empty() || is_hidden(on_host, target)) return;
+      on_host[target] = Hide::kWhole;
+      unvisited.push_back(target);
+    });
+  }
 }
 
 // The grants are searched only if some private file has a second name.
@@ -53,6 +70,7 @@ Value search(const FilePolicy& policy, const Grants& grants, const HiddenPaths& 
       if (!S_ISLNK(status_at(AT_FDCWD, path).value().st_mode)) on_host[path] = Hide::kWhole;
     }
   }
+  add_link_targets(on_host);
   add_hard_links(on_host, grants);
 
   std::set<std::string> inside;
@@ -66,7 +84,9 @@ Value search(const FilePolicy& policy, const Grants& grants, const HiddenPaths& 
   for (const char* name : kSystemDirectories)
     add_within(join_path("/", name), join_path("/", name));
   add_within("/etc", "/etc");
-  return Object{{"inside", Value::list(inside)}, {"unmatched", std::move(unmatched)}};
+  return Object{{"inside", Value::list(inside)},
+                {"unmatched", std::move(unmatched)},
+                {"on_host", to_value(on_host)}};
 }
 
 }  // namespace
@@ -77,7 +97,9 @@ PrivatePaths find_private_paths(const FilePolicy& policy, const Grants& grants,
   try {
     const Value found = in_child([&] { return search(policy, grants, hidden, caller); });
     const std::vector<std::string> inside = found["inside"].texts();
-    return {{inside.begin(), inside.end()}, found["unmatched"].texts()};
+    return {{inside.begin(), inside.end()},
+            hidden_paths_from(found["on_host"]),
+            found["unmatched"].texts()};
   } catch (const Error& error) {
     throw error.at("files.private");
   }

@@ -11,10 +11,11 @@ namespace stockade {
 
 struct PrivatePaths {
   std::set<std::string> inside;  // Every name that the task has for one.
+  HiddenPaths on_host;
   std::vector<std::string> unmatched_patterns;
 };
 
-// What files.private matches now, through any grant and by any hard link within one.
+// What files.private matches now, through any grant and by any link.
 PrivatePaths find_private_paths(const FilePolicy& policy, const Grants& grants,
                                 const HiddenPaths& hidden, const Caller& caller);
 

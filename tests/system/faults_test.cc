@@ -140,10 +140,13 @@ TEST_F(Faults, WhicheverSetUpStepFailsNothingRunsAndNothingRemains) {
     const Outcome outcome = trace(task, step).outcome;
     if (ran()) {
       // A reflink that fails becomes a plain copy; Asio does without its eventfd; libcap asks for a
-      // version that it can do without; and "auto" does without a cgroup, and says so.
+      // version that it can do without; the search for the program goes on; and "auto" does without
+      // a cgroup, and the audit without fanotify, and each says so.
       const bool is_allowed =
           (step.process == kSupervisor && is_one_of(step.call, "ioctl eventfd2 epoll_ctl")) ||
-          step.call == "capget" ||
+          step.call == "capget" || contains(outcome.err, "audited through seccomp") ||
+          contains(outcome.err, "audit is incomplete") ||
+          (step.process == "0.1.1.1" && is_one_of(step.call, "newfstatat access")) ||
           (!world().has_budgets && contains(outcome.err, "Input/output error"));
       EXPECT_TRUE(is_allowed) << name << ": " << outcome;
     } else {
@@ -191,11 +194,12 @@ TEST_F(Leftovers, TheNextCommandCollectsTheDeadAndSparesTheLiving) {
   dead.await_output("ready");
   const pid_t supervisor = supervisor_of(dead.pid());
   ASSERT_GT(supervisor, 0);
+  const pid_t init = child_named(supervisor, "stockade-init");
   dead.kill(SIGSTOP);  // Or it would collect them itself.
   kill(supervisor, SIGKILL);
   dead.kill(SIGKILL);
   dead.finish();
-  EXPECT_TRUE(eventually([] { return !contains(stray_processes(), "sleep"); }));
+  EXPECT_TRUE(eventually([&] { return name_of(init).empty(); }));
   EXPECT_EQ(host("ls ../state/live | wc -l"), "2\n");
   EXPECT_EQ(stockade({"validate", "default"}).code, 0);
   EXPECT_EQ(host("ls ../state/live | wc -l"), "1\n");

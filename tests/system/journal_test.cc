@@ -45,8 +45,10 @@ TEST_F(Journal, ItHoldsThePolicyTheEnvironmentAndEachActInAChain) {
     EXPECT_EQ(event["prev"].text(), std::exchange(previous, sha256_hex(line)));
     events[types.emplace_back(event["type"].text())] = event;
   }
+  std::erase_if(types, [](const std::string& type) { return type == "files" || type == "sample"; });
   EXPECT_EQ(join(types, " "),
-            "created transition policy environment transition exec exec_ended usage cleanup "
+            "created transition policy environment audit transition exec program exec_ended "
+            "audit_ended usage cleanup "
             "transition changes seal");
   EXPECT_EQ(events["policy"]["policy"]["limits"]["time"].text(), "1m30s");
   EXPECT_EQ(events["environment"]["git_commit"].text() + "\n", host("git rev-parse HEAD"));

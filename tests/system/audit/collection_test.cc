@@ -75,6 +75,38 @@ TEST_F(Audit, NoTrickOfNamingHidesAFile) {
   EXPECT_EQ(seen["programs"].items().back()["argv"].texts(), (Words{"x", "from memory"}));
 }
 
+TEST_F(Audit, ACallThatCannotBeReadDoesNotGoOnUnrecorded) {
+  host("echo x >kept; cp /usr/bin/echo .");
+  const Outcome outcome = run(R"(python3 -c "if 1:
+    import ctypes, mmap, os
+    libc, page = ctypes.CDLL(None), mmap.mmap(-1, 4096)
+    page.write(b'kept'); name = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(page)))
+    libc.mprotect(name, 4096, mmap.PROT_WRITE); print(libc.unlink(name), os.path.exists('kept'), flush=True)
+    os.chdir('/tmp'); echo = open('/usr/bin/echo', 'rb').read()
+    for i in range(25): os.mkdir('d' * 200); os.chdir('d' * 200)
+    os.close(os.open('x', os.O_CREAT, 0o755)); open('x', 'wb').write(echo); os.execv('./x', ['x', 'deep'])
+  ")");
+  EXPECT_TRUE(printed(outcome, "-1 True\ndeep\n"));
+  EXPECT_EQ(audit()["programs"].items().back()["argv"].texts(), (Words{"x", "deep"}));
+  EXPECT_FALSE(audit()["complete"].flag());
+}
+
+TEST_F(Audit, ChangesAreToldFromAttemptsAndFromReads) {
+  host("mkdir -p full/d; for f in emptied a b both; do echo x >$f; done");
+  for (const char* mode : {"copy", "in-place"}) {
+    run({"--mode", mode},
+        "cat both; rmdir full; mv -n a b; rm -f lock; flock lock true; tee -a both </dev/null\n"
+        "python3 -c 'import os; os.open(\"emptied\", os.O_TRUNC)'; (/bin/true; /bin/true)");
+    const Value seen = audit();
+    for (const char* name : {"emptied", "lock"})
+      EXPECT_EQ(access_to(seen, in(name)), "read,write") << name;
+    for (const char* name : {"full", "a", "b"}) EXPECT_EQ(access_to(seen, in(name)), "") << name;
+    EXPECT_EQ(entry_of(seen["files"], "path", in("both"))["pid"].integer(),
+              entry_of(seen["programs"], "path", "/usr/bin/tee")["pid"].integer());
+    EXPECT_EQ(seen["programs"].items().back()["started_by"].integer(), 2);
+  }
+}
+
 TEST_F(Audit, EveryProgramHasItsArgumentsAndParent) {
   write("plain", "/bin/true from plain");
   host("chmod +x plain");

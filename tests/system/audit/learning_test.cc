@@ -3,6 +3,7 @@
 #include "common/json.h"
 #include "tests/support/audited.h"
 #include "tests/support/origin.h"
+#include "tests/support/servers.h"
 #include "tests/support/world.h"
 
 namespace stockade::test {
@@ -119,6 +120,21 @@ TEST_F(Learning, GrantsShrinkToTheUseOfAllTheRuns) {
 
   run(flags + Words{"--audit", "basic"}, first);
   EXPECT_EQ(learn({"last"})["files"]["write"].texts().size(), 2);
+}
+
+TEST_F(Learning, OneRunsLimitsDoNotStopAnotherAndNothingInUseIsDropped) {
+  host("mkdir ../outside/start ../outside/sockets");
+  const Server local(Server::saying("local\n"), outside_ + "/sockets/s");
+  const std::string script =
+      "head -c 3000000 /dev/zero >&2; curl -s $HTTP; curl -s --http0.9 --unix-socket ../sockets/s "
+      "x; true";
+  run({"--name", "a", "--output", "1M", "--deny", "api.test"}, "true");
+  run(granted({"--name", "b", "--read", "../outside/start", "--cwd", "../outside/start", "--write",
+               "../outside/sockets"}),
+      script);
+  learn({"a", "b"});
+  EXPECT_TRUE(run_learned(script).out.starts_with("hello\n"));
+  EXPECT_EQ(local.connections(), 2);
 }
 
 TEST_F(Learning, ATasksTextCannotGrantItselfAnything) {

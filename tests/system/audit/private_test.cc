@@ -155,6 +155,27 @@ TEST_F(Private, LaterRunsAndForksInheritTheGate) {
   EXPECT_TRUE(contains(stockade(Words{"resume", "last"} + send).err, "private file"));
 }
 
+TEST_F(Private, WhatTheHostOrAnEarlierRunChangesIsNoWayRound) {
+  const std::vector<std::array<const char*, 3>> cases = {
+      {"in-place", "echo canary >t; mv t data/key", "data/key"},
+      {"copy", "mkdir data/customers/new; echo canary >data/customers/new/f",
+       "data/customers/new/f"},
+      {"copy", "ln -s ../../public data/customers/link", "public"},
+      {"copy", "true", "data/customers/link"}};
+  for (const auto& [mode, change, path] : cases) {
+    const std::string id = detach(guarded({"--mode", mode}));
+    host(change);
+    const Outcome sent =
+        stockade({"exec", id, "--", "sh", "-c", format("curl -s -d @{} $HTTP", path)});
+    EXPECT_EQ(sent.out, std::string(path) == "public" ? "hello\n" : "") << change;
+    stockade({"cancel", id});
+  }
+  run(granted(), "mv data moved");
+  EXPECT_TRUE(contains(
+      stockade({"fork", "last", "--private", "data", "--", "sh", "-c", "curl -s $HTTP"}).err,
+      "private file"));
+}
+
 TEST_F(Private, WhatCannotBeGuardedIsRefusedOrSaid) {
   EXPECT_TRUE(refused(run(guarded({"--nested"}), "echo ran"), {"files.private", "--nested"}));
   EXPECT_TRUE(
