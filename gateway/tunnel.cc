@@ -108,8 +108,9 @@ class Flow {
     is_outward_ ? passage_.count(given, 0) : passage_.count(0, given);
     if (in_pipe_ == 0) {
       passed_ += given;
-    } else if ((in_pipe_ -= given) == 0) {
-      give_back(std::move(pipe_));
+    } else {
+      in_pipe_ -= given;
+      if (in_pipe_ == 0) give_back(std::move(pipe_));
     }
     return true;
   }

@@ -69,6 +69,7 @@ class Overview {
     for (const auto& [zone, heap] : scratch_)
       lines_["wrote"].push_back(heap.text() + ", which the task has to itself");
     std::vector<std::string> reads;
+    reads.reserve(granted_reads_.size());
     for (const auto& [top, heap] : granted_reads_) reads.push_back(heap.text());
     return {{"denied", "--kind denied", lines_["denied"]},
             {"private", "--kind private", lines_["private"]},

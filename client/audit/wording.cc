@@ -41,7 +41,7 @@ std::string verb_of(const Finding& finding) {
 
 std::string description_of(const Finding& finding) {
   const Value& details = finding.details;
-  const std::string subject = printable(finding.subject);
+  std::string subject = printable(finding.subject);
   const int64_t count = details.is_null() ? 0 : details["count"].maybe<int64_t>().value_or(0);
   const std::string times = count > 1 ? format(" ({} times)", count) : "";
   switch (finding.kind) {

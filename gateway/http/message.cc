@@ -13,7 +13,8 @@ Refusal oversized_head() {
 }
 
 bool Header::is(std::string_view other) const {
-  return name.size() == other.size() && strncasecmp(name.data(), other.data(), name.size()) == 0;
+  return name.size() == other.size() &&
+         strncasecmp(name.c_str(), std::string(other).c_str(), name.size()) == 0;
 }
 
 const std::string* Head::find(std::string_view name) const {

@@ -1,6 +1,5 @@
 #include "supervisor/audit/fanotify.h"
 
-#include <sys/fanotify.h>
 #include <sys/ioctl.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -42,7 +41,7 @@ Fanotify::Fanotify(EventLoop& loop, AuditLog& log, Processes& processes,
       processes_(processes),
       hold_(std::move(hold)),
       group_(check(fanotify_init(FAN_CLASS_NOTIF | FAN_UNLIMITED_MARKS | FAN_CLOEXEC | FAN_NONBLOCK,
-                                 O_RDONLY | O_NONBLOCK | O_LARGEFILE | O_CLOEXEC),
+                                 O_RDONLY | O_NONBLOCK | O_CLOEXEC),
                    "use fanotify")),
       timer_(loop) {}
 

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <sys/fanotify.h>
+
 #include <memory>
 
 #include "common/fd.h"
 #include "supervisor/audit/processes.h"
-
-struct fanotify_event_metadata;
 
 namespace stockade {
 

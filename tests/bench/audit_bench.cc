@@ -22,6 +22,11 @@ constexpr const char* kSource =
     "#include <map>\n#include <regex>\nint main() { return std::regex_match(\"a\", "
     "std::regex(\"b\")); }\n";
 
+constexpr const char* kMillionFiles = R"(if 1:
+  import os
+  for i in range(1000000): os.close(os.open(f"/dev/shm/some-file-of-a-project-{i}.txt", os.O_CREAT | os.O_WRONLY))
+  print("done", flush=True); input())";
+
 class Bench {
  public:
   Bench(std::string stockade, int rounds) : stockade_(std::move(stockade)), rounds_(rounds) {
@@ -54,10 +59,7 @@ class Bench {
   }
 
   bool measure_memory() {
-    Child task(launch({stockade_, "run", "--", "python3", "-c",
-                       "import os\nfor i in range(1000000):\n p = "
-                       "f'/dev/shm/a-directory-of-some-project-{i}.txt'; os.close(os.open(p, "
-                       "os.O_CREAT | os.O_WRONLY))\nprint('done', flush=True); input()"}));
+    Child task(launch({stockade_, "run", "--", "python3", "-c", kMillionFiles}));
     task.await_output("done");
     const double peak = std::stod(status_field(children_of(task.pid()).at(0), "VmHWM")) / 1024;
     task.finish("\n");

@@ -43,12 +43,21 @@ def chat(request, text, call):
     message = {"role": "assistant", "content": text}
     if call:
         function = {"name": call[0], "arguments": json.dumps(call[1])}
-        message["tool_calls"] = [{"index": 0, "id": "call_0", "type": "function", "function": function}]
+        message["tool_calls"] = [
+            {"index": 0, "id": "call_0", "type": "function", "function": function}
+        ]
     end = {"index": 0, "finish_reason": "tool_calls" if call else "stop"}
     if not request.get("stream"):
-        return base | {"object": "chat.completion", "choices": [end | {"message": message}], "usage": usage}
+        return base | {
+            "object": "chat.completion",
+            "choices": [end | {"message": message}],
+            "usage": usage,
+        }
     base["object"] = "chat.completion.chunk"
-    events = [base | {"choices": [{"index": 0, "delta": message}]}, base | {"choices": [end | {"delta": {}}]}]
+    events = [
+        base | {"choices": [{"index": 0, "delta": message}]},
+        base | {"choices": [end | {"delta": {}}]},
+    ]
     if request.get("stream_options", {}).get("include_usage"):
         events.append(base | {"choices": [], "usage": usage})
     return [*events, "[DONE]"]
@@ -61,12 +70,23 @@ def responses(request, text, call):
     usage["output_tokens_details"] = {"reasoning_tokens": 0}
     item = {"id": "item_1", "status": "completed", "type": "message", "role": "assistant"}
     item["content"] = [{"type": "output_text", "text": text, "annotations": []}]
-    delta = {"type": "response.output_text.delta", "delta": text, "content_index": 0, "logprobs": []}
+    delta = {
+        "type": "response.output_text.delta",
+        "delta": text,
+        "content_index": 0,
+        "logprobs": [],
+    }
     if call:
         item = {"id": "item_1", "status": "completed", "type": "function_call", "call_id": "call_0"}
         item |= {"name": call[0], "arguments": json.dumps(call[1])}
         delta = {"type": "response.function_call_arguments.delta", "delta": item["arguments"]}
-    base = {"id": "resp_1", "object": "response", "created_at": 1, "tools": [], "tool_choice": "auto"}
+    base = {
+        "id": "resp_1",
+        "object": "response",
+        "created_at": 1,
+        "tools": [],
+        "tool_choice": "auto",
+    }
     base |= {"model": request["model"] + "-2026-01-02", "parallel_tool_calls": False}
     whole = base | {"status": "completed", "output": [item], "usage": usage}
     if not request.get("stream"):
@@ -85,14 +105,25 @@ def messages(request, text, call):
     used = output_tokens(request)
     usage = {"input_tokens": INPUT - CACHED - WRITTEN, "output_tokens": 1}
     usage |= {"cache_read_input_tokens": CACHED, "cache_creation_input_tokens": WRITTEN}
-    usage["cache_creation"] = {"ephemeral_5m_input_tokens": WRITTEN - 1, "ephemeral_1h_input_tokens": 1}
+    usage["cache_creation"] = {
+        "ephemeral_5m_input_tokens": WRITTEN - 1,
+        "ephemeral_1h_input_tokens": 1,
+    }
     block, opening = {"type": "text", "text": text}, {"text": ""}
     delta = {"type": "text_delta", "text": text}
     if call:
         block = {"type": "tool_use", "id": "call_0", "name": call[0], "input": call[1]}
-        opening, delta = {"input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(call[1])}
+        opening, delta = (
+            {"input": {}},
+            {"type": "input_json_delta", "partial_json": json.dumps(call[1])},
+        )
     stop = {"stop_reason": "tool_use" if call else "end_turn", "stop_sequence": None}
-    base = {"id": "msg_1", "type": "message", "role": "assistant", "model": request["model"] + "-20260102"}
+    base = {
+        "id": "msg_1",
+        "type": "message",
+        "role": "assistant",
+        "model": request["model"] + "-20260102",
+    }
     if not request.get("stream"):
         return base | stop | {"content": [block], "usage": usage | {"output_tokens": used}}
     return [

@@ -114,7 +114,9 @@ class Site(BaseHTTPRequestHandler):
         self.send_response(101)
         self.send_header("Connection", "Upgrade")
         self.send_header("Upgrade", "websocket")
-        self.send_header("Sec-WebSocket-Accept", base64.b64encode(hashlib.sha1(key.encode()).digest()).decode())
+        self.send_header(
+            "Sec-WebSocket-Accept", base64.b64encode(hashlib.sha1(key.encode()).digest()).decode()
+        )
         self.end_headers()
         self.close_connection = True
         while start := self.rfile.read(2):
@@ -133,18 +135,25 @@ class Site(BaseHTTPRequestHandler):
         if isinstance(reply, dict):
             return self.reply(json.dumps(reply).encode(), Content_Type="application/json")
         lines = [
-            f"data: {event}\n\n" if isinstance(event, str) else
-            (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
+            f"data: {event}\n\n"
+            if isinstance(event, str)
+            else (f"event: {event['type']}\n" if "type" in event else "")
+            + f"data: {json.dumps(event)}\n\n"
             for event in reply
         ]
         self.close_connection = request["model"] == "cut"
-        self.stream(line.encode() for line in (lines[:1] if self.close_connection else [*lines, ""]))
+        self.stream(
+            line.encode() for line in (lines[:1] if self.close_connection else [*lines, ""])
+        )
 
 
 class Proxy(Site):
     def do_CONNECT(self):
         self.close_connection = True
-        if self.headers["Proxy-Authorization"] != "Basic " + base64.b64encode(b"me:proxy/password").decode():
+        if (
+            self.headers["Proxy-Authorization"]
+            != "Basic " + base64.b64encode(b"me:proxy/password").decode()
+        ):
             return self.reply(b"", 407)
         host, port = self.path.split(":")
         if host != "api.test":
@@ -176,7 +185,9 @@ class Server(ThreadingHTTPServer):
 servers = [Server(("::", 0), handler) for handler in (Site, Site, Proxy)]
 tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 tls.load_cert_chain(DIRECTORY / "server.pem")
-servers[1].socket = tls.wrap_socket(servers[1].socket, server_side=True, do_handshake_on_connect=False)
+servers[1].socket = tls.wrap_socket(
+    servers[1].socket, server_side=True, do_handshake_on_connect=False
+)
 for server in servers:
     threading.Thread(target=server.serve_forever).start()
 print(*(server.socket.getsockname()[1] for server in servers), flush=True)

@@ -1,4 +1,4 @@
-"""Usage: against_strace.py LOG AUDIT. Prints what strace saw and the audit lacks, then two counts."""
+"""Usage: against_strace.py LOG AUDIT. Prints what the audit lacks, then two counts."""
 
 import json
 import re
@@ -17,7 +17,10 @@ def text(escaped):
 
 
 def is_audited(path):
-    is_special = Path(path).exists() and stat.S_IFMT(Path(path).stat().st_mode) not in (stat.S_IFREG, stat.S_IFDIR)
+    is_special = Path(path).exists() and stat.S_IFMT(Path(path).stat().st_mode) not in (
+        stat.S_IFREG,
+        stat.S_IFDIR,
+    )
     return path.startswith("/") and not is_special and not re.match(r"/proc/\d", path)
 
 
