@@ -16,7 +16,8 @@ using Item = Review::Item;
 
 class Checker {
  public:
-  explicit Checker(const Review& review) : review_(review), caller_(review.definition().caller) {
+  Checker(const Review& review, Purpose purpose)
+      : review_(review), purpose_(purpose), caller_(review.definition().caller) {
     for (const CopiedRoot& root : review.definition().roots) {
       hosts_.emplace_back(Fd(), open_at(AT_FDCWD, root.source, O_PATH | O_DIRECTORY), HiddenPaths(),
                           caller_, false);
@@ -81,6 +82,7 @@ class Checker {
     if (!parent || !parent->is_directory()) {
       return chosen_.contains(parent_path(item.path)) ? "" : "its directory is gone from the host";
     }
+    if (purpose_ == Purpose::kPatch) return {};
     const AsCaller as_caller(caller_);
     return faccessat(parent->lower.get(), "", W_OK, AT_EACCESS | AT_EMPTY_PATH) == 0
                ? ""
@@ -129,6 +131,7 @@ class Checker {
   }
 
   const Review& review_;
+  Purpose purpose_;
   const Caller& caller_;
   std::vector<View> hosts_;
   std::map<std::string, const Item*> chosen_;
@@ -138,8 +141,8 @@ class Checker {
 
 }  // namespace
 
-Comparison compare_with_host(const Review& review) {
-  return Checker(review).run();
+Comparison compare_with_host(const Review& review, Purpose purpose) {
+  return Checker(review, purpose).run();
 }
 
 }  // namespace stockade

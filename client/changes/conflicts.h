@@ -22,6 +22,8 @@ struct Comparison {
   std::vector<Conflict> conflicts;
 };
 
-Comparison compare_with_host(const Review& review);
+// A patch writes nothing, so it needs no writable directory.
+enum class Purpose : uint8_t { kApply, kPatch };
+Comparison compare_with_host(const Review& review, Purpose purpose = Purpose::kApply);
 
 }  // namespace stockade

@@ -53,7 +53,7 @@ std::optional<std::string> describe(const Review& review, const Invocation& invo
   if (!invocation.quiet) tell_if_uncopied(review);
   if (!invocation.has("--patch"))
     return invocation.json ? to_indented_json(as_json(review)) : as_summary(review);
-  const std::vector<Conflict> conflicts = compare_with_host(review).conflicts;
+  const std::vector<Conflict> conflicts = compare_with_host(review, Purpose::kPatch).conflicts;
   tell_conflicts(conflicts);
   if (!conflicts.empty()) return std::nullopt;
   if (!invocation.quiet) tell_held_back(review);
