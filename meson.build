@@ -34,9 +34,11 @@ add_project_arguments(
 seccomp = dependency('libseccomp', static: true)
 libcap = dependency('libcap', static: true)
 sodium = dependency('libsodium', static: true)
+re2 = dependency('re2', static: true)
 threads = dependency('threads')
 foreach header : [
   'boost/url.hpp', 'CLI/App.hpp', 'fmt/core.h', 'rapidjson/reader.h', 'toml++/toml.h',
+  'valijson/schema.hpp',
 ]
   cpp.has_header(header, required: true)
 endforeach

@@ -15,6 +15,7 @@ Action rm, gc, volumes;
 Action audit, learn, report;
 Action verify, export_record, public_key;
 Action requests, grant, deny, revoke;
+Action init, approve, approvals, send;
 Action validate, digest, why, doctor;
 
 }  // namespace stockade::command

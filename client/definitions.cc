@@ -3,13 +3,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include "client/commands.h"
 #include "client/console.h"
+#include "client/harness/approvals.h"
+#include "client/harness/commands.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "policies/document.h"
 #include "policies/loader.h"
 #include "policies/network/access.h"
+#include "policies/shipped.h"
 #include "records/result.h"
 
 namespace stockade {
@@ -36,6 +40,13 @@ void apply_flag(Policy& policy, const PolicyChoice::Flag& flag) {
   set_key(policy, *find_key("process.pass_env"), text, origin);
 }
 
+// A shipped policy's name is that, even beside a folder of the same name.
+bool names_harness(const Invocation& invocation, const Caller& caller) {
+  const std::vector<std::string>& paths = invocation.operands;
+  return paths.size() == 1 && is_harness(paths[0], caller) &&
+         std::ranges::count(shipped_policies(), paths[0], &ShippedPolicy::name) == 0;
+}
+
 // Empty, and said so, if the policy is invalid.
 std::optional<Policy> resolve_or_report(const Invocation& invocation, const Caller& caller) {
   PolicyChoice choice = invocation.policy;
@@ -45,11 +56,7 @@ std::optional<Policy> resolve_or_report(const Invocation& invocation, const Call
   try {
     return resolve_policy(choice, caller);
   } catch (const Error& error) {
-    tell(error);
-    if (invocation.json) {
-      print(to_indented_json(
-          Object{{"valid", false}, {"reason", error.what()}, {"cure", error.cure()}}));
-    }
+    report_invalid(error, invocation.json);
     return std::nullopt;
   }
 }
@@ -86,22 +93,35 @@ std::vector<Error> missing_paths(const Policy& policy, const Caller& caller) {
   return errors;
 }
 
-int command::validate(const Invocation& invocation, const Context& context) {
-  const std::optional<Policy> policy = resolve_or_report(invocation, context.caller);
-  if (!policy) return kExitNo;
+void report_invalid(const Error& error, bool as_json) {
+  tell(error);
+  if (as_json)
+    print(to_indented_json(
+        Object{{"valid", false}, {"reason", error.what()}, {"cure", error.cure()}}));
+}
+
+Value warn_of_slips(const Policy& policy, const Caller& caller, bool quiet) {
   // The policy may be meant for another directory or host.
   Value warnings = Value::Array{};
-  std::vector<Error> slips = missing_paths(*policy, context.caller);
+  std::vector<Error> slips = missing_paths(policy, caller);
   // What a credential or a provider grants is known only on that host.
-  if (policy->credentials.empty() && policy->providers.empty() &&
-      policy->providers_if_present.empty()) {
-    for (const std::string& doubt : Access(*policy, Wiring()).doubts(*policy))
+  if (policy.credentials.empty() && policy.providers.empty() &&
+      policy.providers_if_present.empty()) {
+    for (const std::string& doubt : Access(policy, Wiring()).doubts(policy))
       slips.emplace_back(doubt);
   }
   for (const Error& slip : slips) {
-    if (!invocation.quiet) tell(format("warning: {}", slip.what()), slip.cure());
+    if (!quiet) tell(format("warning: {}", slip.what()), slip.cure());
     warnings.push(slip.what());
   }
+  return warnings;
+}
+
+int command::validate(const Invocation& invocation, const Context& context) {
+  if (names_harness(invocation, context.caller)) return examine_harness(invocation, context, false);
+  const std::optional<Policy> policy = resolve_or_report(invocation, context.caller);
+  if (!policy) return kExitNo;
+  Value warnings = warn_of_slips(*policy, context.caller, invocation.quiet);
   if (invocation.json) {
     print(to_indented_json(Object{{"valid", true},
                                   {"digest", policy_digest(*policy)},
@@ -116,6 +136,7 @@ int command::validate(const Invocation& invocation, const Context& context) {
 }
 
 int command::digest(const Invocation& invocation, const Context& context) {
+  if (names_harness(invocation, context.caller)) return examine_harness(invocation, context, true);
   const std::optional<Policy> policy = resolve_or_report(invocation, context.caller);
   if (!policy) return kExitNo;
   const std::string digest = policy_digest(*policy);

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "client/console.h"
 #include "common/process.h"
 
 namespace stockade {
@@ -37,9 +38,10 @@ Result result_in(const std::optional<Message>& message) {
   return Result::from(message->body["result"]);
 }
 
-Foreground::Foreground(Channel& supervisor, CallerTerminal& terminal)
+Foreground::Foreground(Channel& supervisor, CallerTerminal& terminal, bool tells_nothing)
     : supervisor_(supervisor),
       terminal_(terminal),
+      tells_nothing_(tells_nothing),
       signals_(receive_signals(signals_to_handle())) {}
 
 // If an error is unwinding, this ends the task, and with it the threads that copy its output.
@@ -76,6 +78,8 @@ std::optional<Message> Foreground::await_end(
         on_started(*message);
       } else if (type == reply::kQuestion) {
         show(message->body["question"]);
+      } else if (type == reply::kNews) {
+        if (!tells_nothing_) tell(message->body["text"].text());
       } else if (type == reply::kStopped) {
         command_is_stopped_ = true;
       } else {
@@ -93,8 +97,10 @@ void Foreground::connect_streams(Message& streams) {
   };
   keyboard_ = take(stream::kKeyboard);
   if (keyboard_) terminal_.copy_size_to(keyboard_.get());
-  Fd sink = terminal_.stdio().is_terminal[0] ? duplicate(keyboard_.get()) : take(stream::kInput);
-  input_ = std::make_unique<InputRelay>(terminal_, std::move(sink), take(stream::kUnread));
+  Fd sink = keyboard_ && terminal_.stdio().is_terminal[0] ? duplicate(keyboard_.get())
+                                                          : take(stream::kInput);
+  if (sink)
+    input_ = std::make_unique<InputRelay>(terminal_, std::move(sink), take(stream::kUnread));
   outputs_.emplace_back(take(stream::kOutput), STDOUT_FILENO, screen_);
   outputs_.emplace_back(take(stream::kError), STDERR_FILENO, screen_);
   outputs_.emplace_back(take(stream::kScreen), terminal_.screen(), screen_);

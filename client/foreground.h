@@ -18,7 +18,7 @@ namespace stockade {
 // Makes a task behave like a command that the caller ran directly: streams, signals, job control.
 class Foreground {
  public:
-  Foreground(Channel& supervisor, CallerTerminal& terminal);
+  Foreground(Channel& supervisor, CallerTerminal& terminal, bool tells_nothing);
   ~Foreground();
 
   // Returns the supervisor's last message; empty if it died.
@@ -38,6 +38,7 @@ class Foreground {
 
   Channel& supervisor_;
   CallerTerminal& terminal_;
+  bool tells_nothing_;
   Prompt prompt_{supervisor_, terminal_};
   std::shared_mutex
       screen_;  // Held alone while a question is up, so that the task cannot draw over it.

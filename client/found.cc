@@ -8,6 +8,7 @@
 #include "client/host_program.h"
 #include "common/error.h"
 #include "common/fd.h"
+#include "common/glob.h"
 #include "common/links.h"
 #include "common/path.h"
 #include "common/system_paths.h"
@@ -83,14 +84,6 @@ void add_git_author(Policy& found, const Caller& caller) {
     text += format("\t{} = \"{}\"\n", key, value.empty() ? otherwise : value);
   }
   found.files.create["/etc/gitconfig"] = text;
-}
-
-std::string as_pattern(const std::string& path) {
-  std::string pattern;
-  for (const char c : path)
-    pattern += std::string_view("*?[\\").find(c) == std::string_view::npos ? std::string{c}
-                                                                           : std::string{'\\', c};
-  return pattern;
 }
 
 }  // namespace

@@ -10,9 +10,20 @@ namespace stockade {
 
 namespace {
 
+// A check may need the operator's roots and proxy, though its task has no network.
+Policy with_hosts_of_checks(Policy policy, const Value& harness) {
+  for (const Value& check :
+       harness.is_null() ? Value::Array() : harness["acceptance"]["checks"].items()) {
+    for (const std::string& host : check["allow"].texts())
+      policy.network.allow.insert(Target::parse_grant(host).at(0));
+  }
+  return policy;
+}
+
 void keep_secrets_out(const Secrets& secrets, const RunRequest& request) {
   if (secrets.by_name.empty()) return;
   secrets.keep_out_of(to_byte_json(request.policy), "the policy");
+  secrets.keep_out_of(to_byte_json(request.harness), "the harness or its input");
   for (const std::string& entry : request.passed_environment)
     secrets.keep_out_of(entry, "the variable " + entry.substr(0, entry.find('=')));
   for (const auto* words : {&request.command, &request.checks, &request.labels}) {
@@ -25,13 +36,14 @@ void keep_secrets_out(const Secrets& secrets, const RunRequest& request) {
 SupervisorLink launch(const Context& context, const Policy& policy, RunRequest request,
                       std::vector<int> fds) {
   const Config config = Config::load(context.home.config);
-  const Wiring wiring = wire(policy, config);
+  const Policy widest = with_hosts_of_checks(policy, request.harness);
+  const Wiring wiring = wire(widest, config);
   Secrets secrets = Secrets::fetch(wiring, config, context.caller);
-  if (policy.has_network() && Access(policy, wiring).reaches_beyond_loopback(false))
+  if (widest.has_network() && Access(widest, wiring).reaches_beyond_loopback(false))
     secrets.add_proxy(config);
   request.policy = canonical_document(policy);
   request.found = found_on_host(policy, context.caller, secrets.files);
-  if (policy.has_network()) request.wiring = wiring.to_value();
+  if (widest.has_network()) request.wiring = wiring.to_value();
   const std::map<std::string, std::string> placeholders = wiring.variables();
   for (const std::string& name : policy.process.pass_env) {
     const char* value = std::getenv(name.c_str());

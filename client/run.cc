@@ -28,7 +28,7 @@ namespace {
 
 void check_digest(const std::string& wanted, const std::string& actual) {
   if (lower_case(wanted) == actual) return;
-  throw Error(format("--digest: the policy's digest is {}, not {}", actual, wanted),
+  throw Error(format("--digest: the digest is {}, not {}", actual, wanted),
               "review it; stockade digest takes the same files and flags, and prints the digest");
 }
 
@@ -67,7 +67,8 @@ class Run {
       file->distrust(untrusted_directories(plan.policy.files, caller));
       file_ = std::move(file);
     }
-    digest_ = policy_digest(plan.policy);
+    const bool is_harness = !plan.request.harness.is_null();
+    digest_ = is_harness ? plan.request.harness["digest"].text() : policy_digest(plan.policy);
     if (const auto wanted = invocation_.value("--digest")) check_digest(*wanted, digest_);
     for (const Error& missing : missing_paths(plan.policy, caller)) throw Error(missing);
 
@@ -75,9 +76,13 @@ class Run {
     plan.request.stdio = terminal_                  ? terminal_->stdio()
                          : invocation_.has("--tty") ? plain_terminal()
                                                     : Stdio();
-    const std::vector<int> layers(plan.origin.layers ? 1 : 0, plan.origin.layers.get());
-    link_ = std::make_unique<SupervisorLink>(launch(context_, plan.policy, plan.request, layers));
-    if (terminal_) foreground_ = std::make_unique<Foreground>(link_->channel, *terminal_);
+    plan.request.is_attended = plan.request.stdio.has_terminal();
+    if (is_harness) plan.request.stdio = {};
+    std::vector<int> fds = borrow(plan.files);
+    if (plan.origin.layers) fds.push_back(plan.origin.layers.get());
+    link_ = std::make_unique<SupervisorLink>(launch(context_, plan.policy, plan.request, fds));
+    if (terminal_)
+      foreground_ = std::make_unique<Foreground>(link_->channel, *terminal_, invocation_.quiet);
     if (origin == Origin::kNew) sweep(context_);  // While the supervisor sets up.
 
     Result started;
@@ -133,7 +138,7 @@ class Run {
       }
     }
     exec_channel_->send(request::kExec, request.to_object());
-    foreground_ = std::make_unique<Foreground>(*exec_channel_, *terminal_);
+    foreground_ = std::make_unique<Foreground>(*exec_channel_, *terminal_, invocation_.quiet);
     const std::optional<Message> last = foreground_->await_end([](const Message&) {});
     if (last && last->type == kFailed) throw failure_in(*last);
     result_ = result_in(last);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/definitions.h"
+#include "client/harness/planning.h"
 #include "common/links.h"
 #include "common/text.h"
 #include "policies/document.h"
@@ -25,6 +26,13 @@ void take_options(RunRequest& request, const Invocation& invocation) {
 }
 
 void check_options(const RunRequest& request, const Invocation& invocation) {
+  for (const char* flag : {"--input", "--input-file", "--unapproved", "--replay"}) {
+    if (invocation.has(flag) && request.harness.is_null())
+      throw Error(format("{} is for a harness", flag),
+                  "leave it off, or name a harness's folder in place of the command");
+  }
+  if (invocation.has("--tty") && !request.harness.is_null())
+    throw Error("a harness has no terminal", "leave off --tty");
   if (request.command.empty() && !request.detached)
     throw Error("there is no command to run", "put one after --, or use --detach for an idle task");
   if (invocation.has("--name")) check_name(request.name);
@@ -85,7 +93,8 @@ void inherit(RunPlan& plan, const Invocation& invocation, const Context& context
     request.labels.push_back(format("{}={}", key, value));
 
   Policy base = inherited_policy(definition);
-  if (earlier.command_started || earlier.status == Status::kCheckpoint)
+  if ((earlier.command_started || earlier.status == Status::kCheckpoint) &&
+      !invocation.has("--replay"))
     base.setup = {};  // Its work is in the files.
   plan.policy = resolve_policy(invocation.policy, context.caller, base);
   FilePolicy& files = plan.policy.files;
@@ -101,6 +110,9 @@ void inherit(RunPlan& plan, const Invocation& invocation, const Context& context
   files.workspace = base.files.workspace;
   if (request.origin == Origin::kFork) plan.origin = tasks.hold_still(record);
   if (request.origin == Origin::kResume) plan.origin.lock = tasks.hold_ended(record, LOCK_EX);
+  if (!definition.harness.is_null() && invocation.command.empty())
+    plan_later_run(plan, record, invocation, context);
+  if (invocation.has("--replay")) plan.origin = {};
 }
 
 }  // namespace
@@ -108,7 +120,11 @@ void inherit(RunPlan& plan, const Invocation& invocation, const Context& context
 RunPlan plan_run(const Invocation& invocation, const Context& context, Origin origin) {
   RunPlan plan{.request = {.origin = origin}};
   if (origin == Origin::kNew) {
-    plan.policy = resolve_policy(invocation.policy, context.caller);
+    if (invocation.operands.empty()) {
+      plan.policy = resolve_policy(invocation.policy, context.caller);
+    } else {
+      plan_harness(plan, invocation, context);
+    }
     plan.request.workspace_is_named =
         plan.policy.files.workspace.path != "." ||
         std::ranges::any_of(invocation.policy.flags,

@@ -10,7 +10,8 @@ namespace stockade {
 struct RunPlan {
   Policy policy;
   RunRequest request;
-  StillLayers origin;  // Of a fork or a resumed task, held until the new run has started.
+  std::vector<Fd> files;  // A harness's, which go with the request.
+  StillLayers origin;     // Of a fork or a resumed task, held until the new run has started.
 };
 
 RunPlan plan_run(const Invocation& invocation, const Context& context, Origin origin);

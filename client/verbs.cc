@@ -23,10 +23,20 @@ std::vector<Verb> verbs_that_start_programs() {
       {"--name", "NAME", "A name to find it by"},
       {"--label", "KEY=VALUE", "A label to find it by; repeatable"},
       {"--key", "KEY", "The same key and request give the same task"},
-      {"--digest", "SHA256", "Refuse any other policy"},
+      {"--digest", "SHA256", "Refuse any other policy or harness"},
+      {"--input", "TEXT", "What a harness is to work on"},
+      {"--input-file", "FILE", "The same, from a file; - is stdin"},
+  };
+  const auto and_also = [&](const Option& option) {
+    std::vector<Option> options = run_options;
+    options.push_back(option);
+    return options;
   };
   return {
-      {"run", "[OPTIONS] -- COMMAND...", "Run a command, confined", command::run, 0, 0, run_options,
+      {"run", "[OPTIONS] -- COMMAND... | [OPTIONS] HARNESS",
+       "Run a command, confined, or a harness to a verdict", command::run, 0, 1,
+       and_also(
+           {"--unapproved", "", "Give a harness only what needs no approval, and your own grants"}),
        true, true},
       {"exec",
        "[OPTIONS] ID -- COMMAND...",
@@ -46,7 +56,8 @@ std::vector<Verb> verbs_that_start_programs() {
        "Start a new task from a task's or a checkpoint's files", command::fork, 1, 1, run_options,
        true, true},
       {"resume", "[OPTIONS] ID [-- COMMAND...]", "Carry on an ended task", command::resume, 1, 1,
-       run_options, true, true},
+       and_also({"--replay", "", "Run its recorded replies anew, and report the first difference"}),
+       true, true},
   };
 }
 
@@ -139,6 +150,35 @@ std::vector<Verb> verbs_for_files() {
   };
 }
 
+std::vector<Verb> verbs_for_harnesses() {
+  return {
+      {"init",
+       "[OPTIONS] [FOLDER]",
+       "Make a harness to start from",
+       command::init,
+       0,
+       1,
+       {{"--provider", "NAME", "By default, the first of config.toml"},
+        {"--model", "NAME", "By default, its first"}}},
+      {"approve",
+       "[OPTIONS] HARNESS",
+       "Let a harness, exactly as it is, have what it asks for",
+       command::approve,
+       1,
+       1,
+       {{"--digest", "SHA256", "Do not ask, if this is its digest"}}},
+      {"approvals",
+       "[withdraw DIGEST|NAME|HARNESS]",
+       "List approvals, or withdraw one",
+       command::approvals,
+       0,
+       2,
+       {{"--withdraw", "DIGEST", "The same"}}},
+      {"send", "ID TEXT", "Give a harness's model a message, at its next turn", command::send, 2,
+       2},
+  };
+}
+
 std::vector<Verb> verbs_for_audits() {
   return {
       {"audit",
@@ -189,10 +229,17 @@ std::vector<Verb> verbs_that_examine() {
        {kOutput}},
       {"public-key", "", "Print the key that verifies this state directory's records",
        command::public_key},
-      {"validate", "[OPTIONS] PATH...", "Check a policy", command::validate, 0, kMany, {}, true},
+      {"validate",
+       "[OPTIONS] PATH...",
+       "Check a policy or a harness",
+       command::validate,
+       0,
+       kMany,
+       {},
+       true},
       {"digest",
        "[OPTIONS] PATH...",
-       "Print the digest of a policy's meaning",
+       "Print the digest of a policy's or a harness's meaning",
        command::digest,
        0,
        kMany,
@@ -212,8 +259,9 @@ std::vector<Verb> verbs_that_examine() {
 
 std::vector<Verb> make_verbs() {
   std::vector<Verb> all;
-  for (const auto group : {verbs_that_start_programs, verbs_for_tasks, verbs_for_questions,
-                           verbs_for_files, verbs_for_audits, verbs_that_examine}) {
+  for (const auto group :
+       {verbs_that_start_programs, verbs_for_tasks, verbs_for_questions, verbs_for_files,
+        verbs_for_harnesses, verbs_for_audits, verbs_that_examine}) {
     for (Verb& verb : group()) all.push_back(std::move(verb));
   }
   return all;

@@ -98,6 +98,22 @@ std::string read_all(int fd, size_t limit) {
   }
 }
 
+std::string for_each_line(int fd, const std::function<void(const std::string&)>& take) {
+  constexpr size_t kLongestLine = 64 << 20;
+  std::string line;
+  std::array<char, 65536> chunk;
+  while (const size_t size = check(read(fd, chunk.data(), chunk.size()), "read a record")) {
+    std::string_view rest(chunk.data(), size);
+    for (size_t end = 0; (end = rest.find('\n')) != std::string_view::npos;
+         rest.remove_prefix(end + 1)) {
+      take(line.append(rest.substr(0, end)));
+      line.clear();
+    }
+    if (line.append(rest).size() > kLongestLine) throw Error("a line is longer than 64MiB");
+  }
+  return line;
+}
+
 std::string read_file(int directory, const std::string& path, size_t limit) {
   const Fd file = open_at(directory, path, O_RDONLY | O_NOCTTY);
   try {

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -59,6 +60,8 @@ inline constexpr size_t kDefaultReadLimit = size_t{16} << 20;
 // Reads to the end. More than `limit` bytes is an error.
 std::string read_all(int fd, size_t limit = kDefaultReadLimit);
 std::string read_file(int directory, const std::string& path, size_t limit = kDefaultReadLimit);
+// Calls `take` with each whole line, without its line break. Returns what follows the last one.
+std::string for_each_line(int fd, const std::function<void(const std::string&)>& take);
 // Waits as long as it takes, on a non-blocking descriptor too.
 void write_all(int fd, std::string_view bytes);
 // Writes to a file that exists, such as a kernel setting.

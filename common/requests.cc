@@ -61,7 +61,9 @@ RunRequest RunRequest::from(const Value& value) {
           .checks = value["checks"].texts(),
           .origin = static_cast<Origin>(value["origin"].integer()),
           .origin_id = value["origin_id"].text(),
-          .is_trial = value["is_trial"].flag()};
+          .is_trial = value["is_trial"].flag(),
+          .is_attended = value["is_attended"].flag(),
+          .harness = value["harness"]};
 }
 
 Object RunRequest::to_object() const {
@@ -86,7 +88,9 @@ Object RunRequest::to_object() const {
           {"checks", Value::list(checks)},
           {"origin", static_cast<int>(origin)},
           {"origin_id", origin_id},
-          {"is_trial", is_trial}};
+          {"is_trial", is_trial},
+          {"is_attended", is_attended},
+          {"harness", harness}};
 }
 
 ExecRequest ExecRequest::from(const Value& value) {

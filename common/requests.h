@@ -29,6 +29,7 @@ inline constexpr std::string_view kFreeze = "freeze";        // Until the connec
 inline constexpr std::string_view kEnter = "enter";          // {path, inward}, for cp.
 inline constexpr std::string_view kQuestions = "questions";  // Answered in kind: {questions}
 inline constexpr std::string_view kAnswer = "answer";  // {question, granted, by}; from `run` too.
+inline constexpr std::string_view kSend = "send";      // {text}; answered with kSettled.
 inline constexpr std::string_view kRevoke = "revoke";  // {target, by}
 }  // namespace request
 
@@ -36,6 +37,7 @@ namespace reply {
 inline constexpr std::string_view kStreams = "streams";  // The index of each stream's descriptor.
 inline constexpr std::string_view kStopped = "stopped";  // Job control stopped the command.
 inline constexpr std::string_view kEnded = "ended";      // {result}
+inline constexpr std::string_view kNews = "news";        // {text}, for a caller who is watching.
 inline constexpr std::string_view kSwept = "swept";
 inline constexpr std::string_view kStarted =
     "started";  // {result, is_setting_up}; again after a set-up.
@@ -98,7 +100,8 @@ struct ExecRequest {
   Object to_object() const;
 };
 
-// With it come a sealed file of secrets, which only the gateway reads, and for a fork the layers.
+// With it come a sealed file of secrets, which only the gateway reads, then a harness's snapshot
+// and the conversation to replay, and for a fork the layers.
 struct RunRequest {
   Value policy;
   Value found;   // More policy: what the first's programs, git_author and secrets come to on this
@@ -122,7 +125,11 @@ struct RunRequest {
   std::vector<std::string> checks;
   Origin origin = Origin::kNew;
   std::string origin_id;
-  bool is_trial = false;  // It leaves no record.
+  bool is_trial = false;     // It leaves no record.
+  bool is_attended = false;  // Somebody is at a terminal, to answer questions.
+  // Null for a plain command. What is kept with the task: name, digest, agent, acceptance, input,
+  // parts and needs_approval; and for this run: is_new_input, prints_output and replays.
+  Value harness;
 
   static RunRequest from(const Value& value);
   Object to_object() const;

@@ -4,7 +4,6 @@ gateway_libraries = [
   dependency('openssl'),
   dependency('libnghttp2'),
   dependency('libcares'),
-  dependency('re2', static: true),
   cpp.find_library('boost_context', static: true),
 ]
 

@@ -29,6 +29,7 @@ void PolicyLoader::load(const std::string& name_or_path, const std::string& dire
   }
   const std::string path = name_or_path.starts_with("~/") ? home_ + name_or_path.substr(1)
                                                           : join_path(directory, name_or_path);
+  if (read_) return merge(normal_path(path), path, read_(path));
   std::string text;
   struct stat status{};
   try {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <functional>
 #include "policies/policy.h"
 
 namespace stockade {
@@ -12,6 +13,9 @@ namespace stockade {
 class PolicyLoader {
  public:
   PolicyLoader(Policy& policy, std::string home) : policy_(policy), home_(std::move(home)) {}
+  // For files that are not the host's.
+  PolicyLoader(Policy& policy, std::function<std::string(const std::string& path)> read)
+      : policy_(policy), read_(std::move(read)) {}
 
   // A shipped name always means the shipped policy, never a file that happens to be so named.
   void load(const std::string& name_or_path) { load(name_or_path, ""); }
@@ -22,6 +26,7 @@ class PolicyLoader {
 
   Policy& policy_;
   std::string home_;
+  std::function<std::string(const std::string&)> read_;
   std::set<std::string> merged_;
   std::vector<std::string> in_progress_;
 };

@@ -105,7 +105,7 @@ std::string to_toml(const Value& value) {
   return text;
 }
 
-Value parse_definition(std::string_view text, const std::string& name) {
+std::string_view plain_text(std::string_view text, const std::string& name) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ||
       text.substr(0, 2).find('\0') != std::string_view::npos) {
     throw Error(format("{}: the file is UTF-16 or binary", name), "save it as UTF-8");
@@ -116,6 +116,11 @@ Value parse_definition(std::string_view text, const std::string& name) {
     const auto line = std::count(text.begin(), std::ranges::mismatch(text, valid).in1, '\n') + 1;
     throw Error(format("{}:{}: the file is not UTF-8", name, line), "save it as UTF-8");
   }
+  return text;
+}
+
+Value parse_definition(std::string_view text, const std::string& name) {
+  text = plain_text(text, name);
   const bool is_json = lower_case(name).ends_with(".json") || trim(text).starts_with('{');
   return is_json ? parse_json(text, name) : parse_toml(text, name);
 }

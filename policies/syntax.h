@@ -9,6 +9,9 @@ namespace stockade {
 
 inline constexpr size_t kMaxDefinitionSize = size_t{1} << 20;
 
+// Without a byte order mark. Throws unless it is UTF-8.
+std::string_view plain_text(std::string_view text, const std::string& name);
+
 // Parses a file that a user wrote: JSON if it is named so or begins with "{", else TOML.
 Value parse_definition(std::string_view text, const std::string& name);
 

@@ -21,7 +21,8 @@ Definition Definition::from(const Value& value) {
                         .began = value["began"].integer(),
                         .privileged = value["privileged"].flag(),
                         .on_host = {value["host_uid"].as<uid_t>(), value["host_gid"].as<gid_t>()},
-                        .request_digest = value["request_digest"].text()};
+                        .request_digest = value["request_digest"].text(),
+                        .harness = value["harness"]};
   for (const Value& root : value["roots"].items())
     definition.roots.push_back(CopiedRoot::from(root));
   return definition;
@@ -42,7 +43,8 @@ Value Definition::to_value() const {
                 {"privileged", privileged},
                 {"host_uid", on_host.uid},
                 {"host_gid", on_host.gid},
-                {"request_digest", request_digest}};
+                {"request_digest", request_digest},
+                {"harness", harness}};
 }
 
 }  // namespace stockade

@@ -24,6 +24,7 @@ struct Definition {
   bool privileged = false;
   Owner on_host{};  // Whose the task's files are.
   std::string request_digest;
+  Value harness;  // As in the request.
 
   static Definition from(const Value& value);
   Value to_value() const;

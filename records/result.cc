@@ -1,4 +1,5 @@
 #include "records/result.h"
+#include "common/json.h"
 
 namespace stockade {
 namespace {
@@ -105,6 +106,9 @@ Result Result::from(const Value& value) {
     result.checks.push_back({check["name"].text(), check["started"].flag(), check["passed"].flag(),
                              check["feedback"].text()});
   }
+  result.harness = or_empty(value["harness"]);
+  result.attempts = value["attempts"].maybe<uint64_t>().value_or(0);
+  if (!value["output"].is_null()) result.output = exact(value, "output").text();
   if (!value["limit"].is_null()) result.limit = value["limit"].text();
   for (const Value& denial : value["denied"].items()) result.denied.push_back(denial_from(denial));
   return result;
@@ -138,6 +142,9 @@ Value Result::to_value() const {
                 {"denied", std::move(denials)},
                 {"warnings", Value::list(warnings)},
                 {"checks", std::move(checked)},
+                {"harness", or_null(harness)},
+                {"output", output},
+                {"attempts", attempts},
                 {"name", or_null(name)},
                 {"labels", std::move(labelled)},
                 {"command", command},

@@ -73,6 +73,9 @@ struct Result {
   std::vector<Denial> denied;
   std::vector<std::string> warnings;
   std::vector<CheckResult> checks;
+  std::string harness;                // Its name.
+  std::optional<std::string> output;  // Its last answer.
+  uint64_t attempts = 0;              // Answers that were checked.
 
   std::string name;
   std::map<std::string, std::string> labels;

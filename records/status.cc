@@ -19,7 +19,7 @@ constexpr auto kStates = std::to_array<State>({
     {"queued", "running refused error lost checkpoint"},
     {"running", "waiting verifying exited signaled timeout limit cancelled refused error lost"},
     {"waiting", "waiting running verifying exited signaled timeout limit cancelled error lost"},
-    {"verifying", "success verify_failed cancelled error lost"},
+    {"verifying", "running success verify_failed exited limit cancelled error lost"},
     {"exited", "queued"},
     {"signaled", "queued"},
     {"success", "queued"},

@@ -35,7 +35,7 @@ void TaskRecord::disown() const {
 Result TaskRecord::journalled_result() const {
   std::optional<Result> result;
   for_each_line(open_at(fd(), kJournalFile, O_RDONLY).get(), [&](const std::string& line) {
-    if (line.find(R"("type":"transition")") == std::string::npos) return;
+    if (!is_event(line, "transition")) return;
     result = Result::from(parse_json(line, kJournalFile)["result"]);
   });
   if (!result) throw Error("its journal holds no result");

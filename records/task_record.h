@@ -15,9 +15,10 @@ namespace stockade {
 inline constexpr const char* kStdoutLog = "stdout.log";
 inline constexpr const char* kStderrLog = "stderr.log";
 inline constexpr const char* kChangeList = "changes.jsonl";
+inline constexpr const char* kHarnessSnapshot = "harness.jsonl";
 inline constexpr const char* kControlSocket = "control";
 // What a seal vouches for, beside the events.
-inline constexpr std::array kAttachments = {kChangeList, kStdoutLog, kStderrLog};
+inline constexpr std::array kAttachments = {kChangeList, kStdoutLog, kStderrLog, kHarnessSnapshot};
 
 // A task's directory.
 class TaskRecord {

@@ -6,33 +6,84 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include <csignal>
 #include "common/caller.h"
 #include "common/error.h"
 #include "common/fd.h"
+#include "common/json.h"
 #include "common/text.h"
+#include "policies/harness/files.h"
+#include "policies/harness/redactor.h"
 #include "policies/units.h"
+#include "runtime/checks.h"
 #include "runtime/loop.h"
+#include "runtime/progress.h"
+#include "runtime/replay.h"
+#include "runtime/services.h"
 
 namespace stockade {
 namespace {
 
-constexpr int kFailed = 1;
+constexpr int kUnfinished = 1;
 constexpr int kMisused = 2;
 constexpr int kOutOfTurns = 3;
 
-int agent_main(int argc, char** argv) {
-  Assignment assignment;
-  std::string tool_time = spell_duration(assignment.tool_time);
+Value settings_at(const char* path) {
+  return parse_byte_json(read_file(AT_FDCWD, path));
+}
+
+// A harness with a command of its own comes here only to have its services started.
+int serve_and_run(const Value& agent) {
+  const std::list<Background> services = start_services(agent["services"]);
+  const Exit exit = spawn({.words = agent["command"].texts(), .keeps_errors_apart = true},
+                          STDIN_FILENO, STDOUT_FILENO)
+                        .wait();
+  return exit.code.value_or(128 + exit.signal.value_or(0));
+}
+
+int run_harness() {
+  const Value agent = settings_at(inside::kAgentSettings);
+  if (!agent["command"].items().empty()) return serve_and_run(agent);
+  const std::unique_ptr<Link> link = Link::inherited();
+  if (agent["quiet"].flag()) silence_progress();
+  try {
+    if (run_loop(agent, *link)) return 0;
+    link->call(
+        from_loop::kGiveUp,
+        {{"limit", true},
+         {"reason", format("the task ran out of turns (limit {})", agent["max_turns"].integer())},
+         {"cure", "raise max_turns, or resume it"}});
+  } catch (const Difference& difference) {
+    link->call(from_loop::kRecord,
+               {{"entry", Object{{"kind", "difference"}, {"text", as_utf8(difference.what())}}}});
+    write_all(STDERR_FILENO,
+              format("stockade-agent: the first difference: {}\n", printable(difference.what())));
+  } catch (...) {
+    const Error error = current_error();
+    link->call(from_loop::kGiveUp, {{"limit", false},
+                                    {"reason", Redactor(agent["redact"]).text(error.what())},
+                                    {"cure", error.cure()}});
+  }
+  return kUnfinished;
+}
+
+// With no harness: a shell, one model server, and the job on the command line.
+int run_alone(int argc, char** argv) {
+  std::string instructions;
+  std::string base_url;
+  std::string model;
+  int max_turns = 20;
+  std::string tool_time = "2m";
   CLI::App app(
-      "Has a model do a job with a shell. Start it as: stockade run --allow "
-      "localhost:PORT -- stockade-agent ...",
+      "Has a model do a job with a shell. Start it as: stockade run --allow localhost:PORT -- "
+      "stockade-agent ...",
       "stockade-agent");
-  app.add_option("instructions", assignment.instructions, "What to do")->required();
-  app.add_option("--base-url", assignment.server.base_url, "Such as http://localhost:11434/v1")
+  app.add_option("instructions", instructions, "What to do")->required();
+  app.add_option("--base-url", base_url, "Such as http://localhost:11434/v1")
       ->envname("OPENAI_BASE_URL")
       ->required();
-  app.add_option("--model", assignment.server.model, "The model's name")->required();
-  app.add_option("--max-turns", assignment.max_turns, "Requests to the model")
+  app.add_option("--model", model, "The model's name")->required();
+  app.add_option("--max-turns", max_turns, "Requests to the model")
       ->check(CLI::Range(1, 100'000))
       ->capture_default_str();
   app.add_option("--tool-time", tool_time, "Time for each command")->capture_default_str();
@@ -41,16 +92,33 @@ int agent_main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kMisused;
   }
-  assignment.tool_time = parse_duration(tool_time).value_or(std::chrono::years(10));
-  assignment.server.key = environment_variable("OPENAI_API_KEY");
-
-  if (const std::optional<std::string> answer = run_agent(assignment)) {
+  const Value given = Object{{"name", "agent"},
+                             {"model", model},
+                             {"tools", Value::Array{"shell"}},
+                             {"max_turns", max_turns},
+                             {"tool_time", tool_time},
+                             {"max_retries", 0},
+                             {"settings", Object{{"stream", false}}}};
+  Value agent = agent_form().completed(agent_form().canonical(given, {}));
+  agent.add("api", "openai");
+  agent.add("is_openai_itself", false);
+  agent.add("base_url", base_url);
+  Link none;
+  if (const std::optional<std::string> answer = run_loop(agent, none, instructions)) {
     write_all(STDOUT_FILENO, *answer + "\n");
     return 0;
   }
-  write_all(STDERR_FILENO, format("stockade-agent: not done after {} turns; raise --max-turns\n",
-                                  assignment.max_turns));
+  write_all(STDERR_FILENO,
+            format("stockade-agent: not done after {} turns; raise --max-turns\n", max_turns));
   return kOutOfTurns;
+}
+
+int agent_main(int argc, char** argv) {
+  shut_out_tools();
+  std::signal(SIGPIPE, SIG_IGN);
+  const std::string_view mode = argc > 1 ? argv[1] : "";
+  if (mode == "--check") return run_check(settings_at(inside::kCheckSettings));
+  return mode == "--harness" ? run_harness() : run_alone(argc, argv);
 }
 
 }  // namespace
@@ -64,6 +132,6 @@ int main(int argc, char** argv) {
     const Error error = current_error();
     std::cerr << "stockade-agent: " << printable(error.what()) << '\n';
     if (!error.cure().empty()) std::cerr << "  cure: " << error.cure() << '\n';
-    return kFailed;
+    return kUnfinished;
   }
 }

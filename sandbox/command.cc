@@ -6,6 +6,7 @@
 #include <csignal>
 #include <ranges>
 
+#include "common/harness_protocol.h"
 #include "common/process.h"
 #include "sandbox/landlock.h"
 #include "sandbox/protocol.h"
@@ -79,10 +80,14 @@ std::string find_program(const Command& command) {
 int become_command(const Plan& plan, const Command& command, const std::vector<Fd>& pipes,
                    const Terminal& terminal, Channel& supervisor) {
   const std::vector<char*> arguments = exec_array(command.arguments);
-  std::vector<char*> environment = exec_array(command.environment);
+  std::vector<std::string> variables = command.environment;
+  if (command.has_link)
+    variables.push_back(format("{}={}", inside::kLinkVariable, pipes.back().get()));
+  std::vector<char*> environment = exec_array(variables);
   std::string program;
   try {
     connect_stdio(command.stdio, pipes, terminal);
+    if (command.has_link) check(fcntl(pipes.back().get(), F_SETFD, 0), "pass on the link");
     lead_process_group(command.stdio);
     if (!command.setup.empty()) keep_to_stderr();
     reset_signals();

@@ -12,13 +12,15 @@ void CommandLink::spawn(const Command& command, std::vector<int> pipes) {
                                                  {"environment", Value::list(command.environment)},
                                                  {"directory", command.directory},
                                                  {"stdio", command.stdio.to_value()},
-                                                 {"setup", command.setup}}));
+                                                 {"setup", command.setup},
+                                                 {"rests", command.rests},
+                                                 {"has_link", command.has_link}}));
   pipes.push_back(file.get());
   channel_.send(to_init::kSpawn, {}, pipes);
 }
 
-void CommandLink::proceed() {
-  channel_.send(to_init::kProceed);
+void CommandLink::proceed(const std::vector<std::string>& variables) {
+  channel_.send(to_init::kProceed, {{"variables", Value::list(variables)}});
 }
 
 void CommandLink::signal(int signal) {

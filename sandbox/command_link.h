@@ -18,7 +18,8 @@ class CommandLink {
 
   // `pipes` are those of its stdin, stdout and stderr that are not the terminal.
   void spawn(const Command& command, std::vector<int> pipes);
-  void proceed();  // From the set-up to the command.
+  // Starts the command, after its set-up or a rest, with these variables besides.
+  void proceed(const std::vector<std::string>& variables);
   void signal(int signal);
 
   struct Event {

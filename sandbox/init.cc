@@ -114,7 +114,8 @@ void serve(const Plan& plan, Channel& supervisor) {
   CommandParent parent(plan, supervisor);
   while (std::optional<Message> request = parent.next_request()) {
     if (request->type == to_init::kShepherd) start_shepherd(plan, request->take_fd(0));
-    if (request->type == to_init::kProceed) parent.start_command();
+    if (request->type == to_init::kProceed)
+      parent.start_command(request->body["variables"].texts());
     if (request->type == to_init::kPause) pause_all(supervisor);
     if (request->type == to_init::kUnpause) kill(-1, SIGCONT);
     if (request->type == to_init::kTerminate) {

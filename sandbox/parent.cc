@@ -42,21 +42,25 @@ CommandParent::CommandParent(const Plan& plan, Channel& supervisor)
   Message request = supervisor.expect(to_init::kSpawn);
   const Value body =
       parse_byte_json(read_all(request.take_fd(request.fds.size() - 1).get(), Channel::kMaxSize));
-  next_ = {body["arguments"].texts(), body["environment"].texts(), body["directory"].text(),
-           Stdio::from(body["stdio"]), body["setup"].text()};
+  next_ = {body["arguments"].texts(),  body["environment"].texts(), body["directory"].text(),
+           Stdio::from(body["stdio"]), body["setup"].text(),        body["rests"].flag(),
+           body["has_link"].flag()};
   pipes_ = std::move(request.fds);
+  pipes_.pop_back();
   if (next_.stdio.has_terminal()) terminal_ = open_terminal(next_.stdio);
   if (next_.setup.empty()) {
-    start_command();
+    start_command({});
   } else {
     start({next_.setup_arguments(), next_.environment, next_.directory, next_.stdio, next_.setup});
   }
 }
 
-void CommandParent::start_command() {
+void CommandParent::start_command(const std::vector<std::string>& variables) {
   next_.setup.clear();
-  start(std::exchange(next_, {}));
-  pipes_.clear();
+  Command command = next_.rests ? next_ : std::exchange(next_, {});
+  command.environment.insert(command.environment.begin(), variables.begin(), variables.end());
+  start(command);
+  if (!next_.rests) pipes_.clear();
 }
 
 void CommandParent::start(const Command& command) {
@@ -87,7 +91,7 @@ bool CommandParent::reap() {
       continue;
     }
     const Exit exit = Exit::from(child);
-    if (!next_.setup.empty() && exit.code == 0 && !ends_when_childless_) {
+    if ((!next_.setup.empty() || next_.rests) && exit.code == 0 && !ends_when_childless_) {
       end_setup();
       return false;
     }

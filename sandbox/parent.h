@@ -13,8 +13,8 @@ namespace stockade {
 class CommandParent {
  public:
   CommandParent(const Plan& plan, Channel& supervisor);
-  // For init, once the set-up is over.
-  void start_command();
+  // For init, once the set-up or a rest is over.
+  void start_command(const std::vector<std::string>& variables);
 
   // Waits for a message that is not a signal for the command. Empty once the command has ended.
   std::optional<Message> next_request();
@@ -28,7 +28,7 @@ class CommandParent {
 
   const Plan& plan_;
   Channel& supervisor_;
-  Command next_;  // Kept while its set-up runs.
+  Command next_;  // Kept while its set-up runs, or if it rests.
   std::vector<Fd> pipes_;
   Fd children_;
   Terminal terminal_;  // Kept open, so that it outlives a command that closes it.

@@ -28,6 +28,9 @@ struct Command {
   std::string directory;
   Stdio stdio;
   std::string setup;  // A shell command to run first.
+  bool rests =
+      false;  // An exit with 0 ends its processes and not the sandbox, so it can run again.
+  bool has_link = false;  // The last of its descriptors is a socket, which it keeps.
 
   std::vector<std::string> setup_arguments() const { return {"/bin/sh", "-c", setup}; }
 };

@@ -13,7 +13,7 @@ inline constexpr std::string_view kCover = "cover";      // {target}
 inline constexpr std::string_view kPlace = "place";      // {targets} [a file to copy]
 inline constexpr std::string_view kGo = "go";            // [v1 cgroups' tasks files]
 inline constexpr std::string_view kSpawn = "spawn";      // [stdio that is no terminal, the command]
-inline constexpr std::string_view kProceed = "proceed";  // After kSetUp.
+inline constexpr std::string_view kProceed = "proceed";  // {variables}, after kSetUp.
 inline constexpr std::string_view kSignal = "signal";    // {number}
 
 inline constexpr std::string_view kShepherd = "shepherd";  // [its socket]
@@ -30,7 +30,8 @@ inline constexpr std::string_view kListening = "listening";  // TaskSockets
 // {landlock, parent, program} [listener, root, pty]
 inline constexpr std::string_view kStarted = "started";
 inline constexpr std::string_view kExecFailed = "exec_failed";  // {code}
-inline constexpr std::string_view kSetUp = "set_up";  // The set-up exited with 0, and left nothing.
+// The set-up, or a command that rests, exited with 0 and left nothing.
+inline constexpr std::string_view kSetUp = "set_up";
 inline constexpr std::string_view kPaused = "paused";
 inline constexpr std::string_view kStopped = "stopped";
 inline constexpr std::string_view kExited = "exited";  // {code, signal}

@@ -64,12 +64,12 @@ void describe_exhaustion(Budget budget, const Limits& limits, Result& result) {
 }
 
 Budgets::Budgets(const Policy& policy, const RunRequest& request, bool privileged,
-                 const MountTable& mounts, Claim& claim)
+                 const MountTable& mounts, Claim& claim, bool is_check)
     : limits_(policy.limits) {
   try {
-    cgroup_ = Cgroup::locate(
-        {claim.id(), cgroup_limits(limits_), privileged, request.cgroup_parent, request.owns_scope},
-        mounts);
+    cgroup_ = Cgroup::locate({(is_check ? kCheckPrefix : "") + claim.id(), cgroup_limits(limits_),
+                              privileged, request.cgroup_parent, request.owns_scope},
+                             mounts);
   } catch (const Error& error) {
     const std::string budgets = join(cgroup_budgets(limits_), ", ");
     if (budgets.empty()) return;
@@ -101,7 +101,8 @@ void Budgets::watch(EventLoop& loop, std::function<void(Budget)> on_exhausted) {
   on_exhausted_ = std::move(on_exhausted);
   if (limits_.time) {
     wall_timer_ = std::make_unique<Timer>(loop);
-    wall_timer_->after(*limits_.time, [this] { on_exhausted_(Budget::kTime); });
+    time_left_ = *limits_.time;
+    pause_wall_clock(false);
   }
   if (!cgroup_) return;
   if (limits_.cpu_time) {
@@ -112,6 +113,17 @@ void Budgets::watch(EventLoop& loop, std::function<void(Budget)> on_exhausted) {
     memory_watch_ = std::make_unique<Watch>(loop, cgroup_->memory_alarm());
     await_memory_alarm();
   }
+}
+
+void Budgets::pause_wall_clock(bool paused) {
+  if (!wall_timer_) return;
+  const auto now = std::chrono::steady_clock::now();
+  if (paused) {
+    time_left_ = deadline_ - now;
+    return wall_timer_->cancel();
+  }
+  deadline_ = now + time_left_;
+  wall_timer_->after(time_left_ / 1us * 1us, [this] { on_exhausted_(Budget::kTime); });
 }
 
 void Budgets::stop() {

@@ -25,7 +25,7 @@ class Budgets {
  public:
   // Throws if the policy requires cgroups and there are none to be had.
   Budgets(const Policy& policy, const RunRequest& request, bool privileged,
-          const MountTable& mounts, Claim& claim);
+          const MountTable& mounts, Claim& claim, bool is_check);
 
   int birthplace() const { return birthplace_; }
   // Returns the files by which init enters v1 cgroups.
@@ -35,6 +35,7 @@ class Budgets {
   // Starts the clocks. The loop must outlive this object, or the call to stop().
   void watch(EventLoop& loop, std::function<void(Budget)> on_exhausted);
   void stop();
+  void pause_wall_clock(bool paused);
 
   const Cgroup* cgroup() const { return cgroup_.get(); }  // Null if there is none.
   bool ran_out_of_memory() const { return cgroup_ && cgroup_->ran_out_of_memory(); }
@@ -58,6 +59,8 @@ class Budgets {
   std::string warning_;
 
   std::function<void(Budget)> on_exhausted_;
+  std::chrono::steady_clock::time_point deadline_;
+  std::chrono::steady_clock::duration time_left_{};
   std::unique_ptr<Timer> wall_timer_;
   std::unique_ptr<Timer> cpu_timer_;
   std::unique_ptr<Watch> memory_watch_;

@@ -12,13 +12,26 @@ namespace {
 
 constexpr off_t kLongestFeedback = 4096;
 
-Policy policy_for_checks(Policy policy, const Caller& caller) {
+std::string end_of_log(int directory) {
+  const Fd log = open_if_present(directory, kStdoutLog, O_RDONLY);
+  if (!log) return {};
+  check(lseek(log.get(), std::max<off_t>(0, status_of(log.get()).st_size - kLongestFeedback),
+              SEEK_SET),
+        "seek in a log");
+  const std::string text = read_all(log.get());
+  return text.ends_with('\n') ? text : text + "\n";
+}
+
+}  // namespace
+
+Policy Check::policy_for(const Enclosure& task) {
+  Policy policy = task.policy();
   FilePolicy& files = policy.files;
   if (files.mode == WorkspaceMode::kInPlace) files.mode = WorkspaceMode::kCopy;
   for (const PathGrant& grant : std::exchange(files.write, {})) {
     struct stat status{};
     // A socket or a device would be a way out.
-    if (stat(caller.expand(grant.path).c_str(), &status) == 0 &&
+    if (stat(task.request().caller.expand(grant.path).c_str(), &status) == 0 &&
         (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode))) {
       files.copy.insert(grant);
     }
@@ -34,61 +47,57 @@ Policy policy_for_checks(Policy policy, const Caller& caller) {
   return policy;
 }
 
-std::string end_of_log(int directory) {
-  const Fd log = open_if_present(directory, kStdoutLog, O_RDONLY);
-  if (!log) return {};
-  check(lseek(log.get(), std::max<off_t>(0, status_of(log.get()).st_size - kLongestFeedback),
-              SEEK_SET),
-        "seek in a log");
-  const std::string text = read_all(log.get());
-  return text.ends_with('\n') ? text : text + "\n";
-}
-
-}  // namespace
-
-Check::Check(const Surroundings& surroundings, const TaskRecord& record, const Enclosure& task,
-             std::string command)
-    : surroundings_(surroundings), record_(record), task_(task), command_(std::move(command)) {}
-
-CheckResult Check::run() {
-  CheckResult outcome{.name = command_};
+CheckResult Check::run(Order order) {
+  CheckResult outcome{.name = order.name};
+  note_("check", {{"command", order.name}});
   try {
     const Fd directory = make_directory(record_.fd(), kCheckDirectory, S_IRWXU);
-    const Result& result = ending_ = run_in(directory.get());
+    ending_ = run_in(directory.get(), std::move(order));
     outcome.started = true;
-    outcome.passed = result.status == Status::kExited && result.exit_code == 0 &&
-                     std::ranges::count(result.warnings, kCgroupRemains) == 0;
-    outcome.feedback = end_of_log(directory.get()) + result.reason;
-    enclosure_.reset();
+    outcome.passed = ending_.status == Status::kExited && ending_.exit_code == 0 &&
+                     std::ranges::count(ending_.warnings, kCgroupRemains) == 0;
+    outcome.feedback = end_of_log(directory.get()) + ending_.reason;
   } catch (const Error& error) {
-    enclosure_.reset();
     outcome.feedback = error.what();
   }
+  enclosure_.reset();
   remove_tree(record_.fd(), kCheckDirectory);
+  note_(
+      "check_ended",
+      {{"passed", outcome.passed}, {"feedback", outcome.feedback}, {"result", ending_.to_value()}});
   return outcome;
 }
 
-Result Check::run_in(int directory) {
+Result Check::run_in(int directory, Order order) {
   RunRequest request = task_.request();
-  request.command = {"/bin/sh", "-c", command_};
+  request.command = order.command;
   request.stdio = {.one_output = true};
   request.detached = false;
-  request.wiring = {};
+  request.wiring = order.wiring;
+  request.harness = {};
   request.owns_scope = false;  // The scope has been made ready already.
-  enclosure_ =
-      std::make_unique<Enclosure>(surroundings_, policy_for_checks(task_.policy(), request.caller),
-                                  request, Fd(), Enclosure::Hooks());
+  const auto note_network = [this](std::string_view type, Object fields) {
+    if (is_among(type, "connection connection_ended unreachable request reply denial"))
+      note_(type, std::move(fields));
+  };
+  enclosure_ = std::make_unique<Enclosure>(
+      surroundings_, order.policy, request, std::move(order.secrets),
+      Enclosure::Hooks{.note = note_network, .furnish = order.furnish, .is_check = true});
   enclosure_->furnish(directory, [&](int layers) {
     in_child([&] {
       copy_layers(task_.layers(), layers, [&](const std::string& name) {
-        return std::ranges::count(task_.files().roots(), name, &CopiedRoot::layer) > 0;
+        return name == Privacy::kUnopenedMark ||
+               std::ranges::count(task_.files().roots(), name, &CopiedRoot::layer) > 0;
       });
       return Value();
     });
   });
   enclosure_->start(directory, nullptr);
-  surroundings_.loop.run();
-  return enclosure_->conclude();
+  enclosure_->run();
+  Result ending = enclosure_->conclude();
+  if (enclosure_->has_opened_private_files() && !task_.has_opened_private_files())
+    task_.close_gate("a check opened one, and its feedback may tell of it");
+  return ending;
 }
 
 void Check::cancel() const {

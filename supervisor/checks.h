@@ -1,31 +1,42 @@
 #pragma once
 
-#include <functional>
 #include <memory>
+#include <string>
 
 #include "records/task_record.h"
 #include "supervisor/enclosure.h"
 
 namespace stockade {
 
-// One --check command, in a sandbox of its own. It has a copy of the task's workspace and nothing
-// else that the task could write: a fresh home, no volume, no network, and no write grant.
+// One check, in a sandbox of its own on a copy of what the task left.
 class Check {
  public:
-  Check(const Surroundings& surroundings, const TaskRecord& record, const Enclosure& task,
-        std::string command);
+  struct Order {
+    std::string name;
+    std::vector<std::string> command;
+    Policy policy;
+    Value wiring;
+    Fd secrets;
+    std::function<void(Sandbox&, int layers)> furnish = [](Sandbox&, int) {};
+  };
 
-  CheckResult run();
+  // The task's policy, with no way out and nothing of the host to write.
+  static Policy policy_for(const Enclosure& task);
+
+  Check(const Surroundings& surroundings, const TaskRecord& record, Enclosure& task, Note note)
+      : surroundings_(surroundings), record_(record), task_(task), note_(std::move(note)) {}
+
+  CheckResult run(Order order);
   void cancel() const;
   const Result& ending() const { return ending_; }
 
  private:
-  Result run_in(int directory);
+  Result run_in(int directory, Order order);
 
   const Surroundings& surroundings_;
   const TaskRecord& record_;
-  const Enclosure& task_;
-  std::string command_;
+  Enclosure& task_;
+  Note note_;
   Result ending_;
   std::unique_ptr<Enclosure> enclosure_;
 };

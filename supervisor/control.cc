@@ -24,12 +24,13 @@ struct Control::Connection : std::enable_shared_from_this<Connection> {
 };
 
 Control::Control(EventLoop& loop, int directory, Enclosure& task, Recorder& recorder,
-                 Questions& questions, std::function<void(Duration)> cancel)
+                 Questions& questions, LoopLink* link, std::function<void(Duration)> cancel)
     : loop_(loop),
       directory_(directory),
       task_(task),
       recorder_(recorder),
       questions_(questions),
+      link_(link),
       cancel_(std::move(cancel)),
       listener_(listen_for_control(directory)),
       watch_(std::make_unique<Watch>(loop, listener_.get())),
@@ -87,6 +88,7 @@ void Control::handle(Connection& connection, const Message& message) {
       {request::kEnter, &Control::on_enter, "setting-up"},
       {request::kQuestions, &Control::on_questions, "setting-up verifying"},
       {request::kAnswer, &Control::on_answer, "setting-up verifying"},
+      {request::kSend, &Control::on_send, "setting-up"},
       {request::kRevoke, &Control::on_revoke, "setting-up"},
   });
   const Status status = recorder_.result().status;
@@ -153,6 +155,15 @@ void Control::on_answer(Connection& connection, const Value& body) {
   const bool was_open =
       questions_.answer(body["question"].integer(), body["granted"].flag(), body["by"].text());
   connection.channel->send(reply::kSettled, {{"changed", was_open}});
+}
+
+void Control::on_send(Connection& connection, const Value& body) {
+  if (!link_)
+    throw Error("only the built-in loop of a harness takes messages",
+                "give a command its input with stockade attach");
+  if (!link_->post("user", body["text"].text()))
+    throw Error("the model has given its answer", "carry it on with stockade resume --input");
+  connection.channel->send(reply::kSettled, {{"changed", true}});
 }
 
 // The answer comes once the gateway has closed what was open.

@@ -6,7 +6,8 @@
 #include "records/recorder.h"
 #include "supervisor/enclosure.h"
 #include "supervisor/exec.h"
-#include "supervisor/network/questions.h"
+#include "supervisor/harness/loop_link.h"
+#include "supervisor/questions.h"
 
 namespace stockade {
 
@@ -16,7 +17,7 @@ class Control {
  public:
   // `cancel` is told the grace period.
   Control(EventLoop& loop, int directory, Enclosure& task, Recorder& recorder, Questions& questions,
-          std::function<void(Duration)> cancel);
+          LoopLink* link, std::function<void(Duration)> cancel);
   ~Control();
 
   // For when the task's processes have gone.
@@ -43,6 +44,7 @@ class Control {
   void on_enter(Connection& connection, const Value& body);
   void on_questions(Connection& connection, const Value& body);
   void on_answer(Connection& connection, const Value& body);
+  void on_send(Connection& connection, const Value& body);
   void on_revoke(Connection& connection, const Value& body);
 
   EventLoop& loop_;
@@ -50,6 +52,7 @@ class Control {
   Enclosure& task_;
   Recorder& recorder_;
   Questions& questions_;
+  LoopLink* link_;  // Null unless the built-in loop runs.
   std::function<void(Duration)> cancel_;
   Fd listener_;
   std::unique_ptr<Watch> watch_;

@@ -29,7 +29,7 @@ Enclosure::Enclosure(const Surroundings& surroundings, Policy policy, RunRequest
                      network_->see_connect(place, call);
                    }});
   budgets_ = std::make_unique<Budgets>(policy_, request_, lease != nullptr, surroundings.mounts,
-                                       surroundings.claim);
+                                       surroundings.claim, hooks_.is_check);
   plan_ = make_plan(policy_, request_.caller, lease ? std::optional(lease->first()) : std::nullopt,
                     surroundings.umask, audit_->watching());
   network_ = std::make_unique<Network>(
@@ -59,6 +59,7 @@ void Enclosure::furnish(int directory, const std::function<void(int layers)>& in
   }
   for (const auto& [path, text] : policy_.files.create)
     sandbox_->place(sealed_file("file", text), {request_.caller.expand(path)});
+  hooks_.furnish(*sandbox_, layers());
   network_->furnish(*sandbox_);
   disk_guard_ = std::make_unique<DiskGuard>(
       surroundings_.loop, directory, policy_.limits.disk ? disk_->layers() : -1,
@@ -66,16 +67,21 @@ void Enclosure::furnish(int directory, const std::function<void(int layers)>& in
   sandbox_->go(cgroup_tasks_);
 }
 
-void Enclosure::start(int log_directory, Channel* client) {
+void Enclosure::start(int log_directory, Channel* client, int loop_link) {
   EventLoop& loop = surroundings_.loop;
   const auto on_error = [this](const Error& error) { fail(Status::kError, error); };
+  Command command = command_for(policy_, request_, plan_);
+  command.rests = !request_.harness.is_null();
+  command.has_link = loop_link >= 0;
   job_ = std::make_unique<Job>(
-      loop, sandbox_->link(), policy_, *audit_, command_for(policy_, request_, plan_),
+      loop, sandbox_->link(), policy_, *audit_, command,
       Streams::Options{request_.stdio, policy_.limits.output, log_directory, request_.detached,
-                       [this] { exhaust(Budget::kOutput); }},
+                       [this] { exhaust(Budget::kOutput); }, !command.rests},
       client,
-      Job::Hooks{[this] { announce_frozen(); }, [this] { end_setup(); }, hooks_.on_set_up, [] {},
-                 on_error, [this](int root) { begin_watching(root); }});
+      Job::Hooks{[this] { announce_frozen(); },
+                 [this] { job_->is_setting_up() ? end_setup() : rest(); }, hooks_.on_set_up, [] {},
+                 on_error, [this](int root) { begin_watching(root); }},
+      loop_link);
   job_->await_start();
 
   job_->watch();
@@ -83,7 +89,31 @@ void Enclosure::start(int log_directory, Channel* client) {
   disk_guard_->watch();
   network_->watch(loop);
   exit_watch_ = std::make_unique<Watch>(loop, sandbox_->init().fd());
-  exit_watch_->when_readable([&loop] { loop.stop(); });
+  exit_watch_->when_readable([this, &loop] {
+    has_exited_ = true;
+    loop.stop();
+  });
+}
+
+// Another sandbox on the same loop may stop it too.
+void Enclosure::run() {
+  while (!has_exited_ && !is_resting_) surroundings_.loop.run();
+}
+
+// The checks have time of their own.
+void Enclosure::rest() {
+  is_resting_ = true;
+  budgets_->pause_wall_clock(true);
+  job_->streams().catch_up();
+  audit_->catch_up();
+  has_opened_private_files();
+  surroundings_.loop.stop();
+}
+
+void Enclosure::run_again(const std::vector<std::string>& variables) {
+  is_resting_ = false;
+  budgets_->pause_wall_clock(false);
+  job_->proceed(variables);
 }
 
 void Enclosure::begin_watching(int root) {
@@ -93,6 +123,7 @@ void Enclosure::begin_watching(int root) {
         std::make_unique<Privacy>(loop, root, files_->private_paths(), layers(), hooks_.note);
   for (const std::string& pattern : files_->private_paths().unmatched_patterns)
     result_.warnings.push_back(format("files.private: nothing matches {}", pattern));
+  hooks_.on_confined(root);
   audit_->begin(root, sandbox_->init().pid(), plan_.identity);
   sampler_ = std::make_unique<Sampler>(loop, *budgets_, hooks_.note);
 }
@@ -151,9 +182,10 @@ void Enclosure::exhaust(Budget budget) {
   if (sandbox_) sandbox_->init().kill();
 }
 
-void Enclosure::fail(Status status, const Error& error) {
+void Enclosure::fail(Status status, const Error& error, std::optional<std::string> limit) {
   if (!std::exchange(is_decided_, true)) {
     result_.status = status;
+    result_.limit = std::move(limit);
     result_.reason = error.what();
     result_.cure = error.cure();
   }

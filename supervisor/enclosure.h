@@ -38,6 +38,9 @@ class Enclosure {
     std::function<void(const Value&)> on_question;
     EventLoop::Callback on_set_up;
     Note note = [](std::string_view, const Object&) {};
+    std::function<void(Sandbox&, int layers)> furnish = [](Sandbox&, int) {};
+    std::function<void(int root)> on_confined = [](int) {};
+    bool is_check = false;
   };
 
   // Starts init, which builds its half while the next step is taken.
@@ -46,7 +49,11 @@ class Enclosure {
   // `inherit` may fill the new layers' directory before anything is mounted from it.
   void furnish(int directory, const std::function<void(int layers)>& inherit);
   // Returns once every layer is confirmed. `client` may be null.
-  void start(int log_directory, Channel* client);
+  void start(int log_directory, Channel* client, int loop_link = -1);
+  // Runs the loop until its processes have gone, or a harness's command rests.
+  void run();
+  bool is_resting() const { return is_resting_ && !has_exited_ && !is_decided_; }
+  void run_again(const std::vector<std::string>& variables);
   // For when the loop has stopped, or failed. Returns when the processes have gone.
   void await_end();
   // Removes the cgroups.
@@ -57,7 +64,7 @@ class Enclosure {
   void dismantle();
 
   // The first of these to be called decides the result.
-  void fail(Status status, const Error& error);
+  void fail(Status status, const Error& error, std::optional<std::string> limit = {});
   void cancel(const std::string& reason, Duration grace);
 
   // `on_frozen` is called once no process can run. Calls to freeze and thaw come in pairs.
@@ -72,6 +79,8 @@ class Enclosure {
 
   Network& network() { return *network_; }
   Audit& audit() { return *audit_; }
+  bool has_opened_private_files() { return privacy_ && privacy_->was_opened(); }
+  void close_gate(const char* why) { privacy_->take("", why); }
   Job* job() { return job_.get(); }
   Command command_for(Policy policy, const RunRequest& request, const Plan& plan) const;
   Enforced enforced() const;
@@ -82,9 +91,9 @@ class Enclosure {
 
  private:
   void begin_watching(int root);
-  bool has_opened_private_files() { return privacy_ && privacy_->was_opened(); }
   void exhaust(Budget budget);
   void end_setup();
+  void rest();
   void await_freezer();
   void announce_frozen();
   void explain_exit();
@@ -96,6 +105,8 @@ class Enclosure {
   Plan plan_;
   Result result_;
   bool is_decided_ = false;
+  bool is_resting_ = false;
+  bool has_exited_ = false;
   std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
   int freezes_ = 0;
   bool is_frozen_ = false;

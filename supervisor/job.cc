@@ -5,7 +5,8 @@
 namespace stockade {
 
 Job::Job(EventLoop& loop, CommandLink& link, const Policy& policy, Audit& audit,
-         const Command& command, Streams::Options streams, Channel* client, Hooks hooks)
+         const Command& command, Streams::Options streams, Channel* client, Hooks hooks,
+         int loop_link)
     : loop_(loop),
       link_(link),
       policy_(policy),
@@ -15,7 +16,9 @@ Job::Job(EventLoop& loop, CommandLink& link, const Policy& policy, Audit& audit,
       client_(client),
       hooks_(std::move(hooks)),
       is_setting_up_(!command.setup.empty()) {
-  link_.spawn(command, streams_.task_ends());
+  std::vector<int> fds = streams_.task_ends();
+  if (command.has_link) fds.push_back(loop_link);
+  link_.spawn(command, fds);
 }
 
 void Job::await_start() {
@@ -58,6 +61,7 @@ bool Job::take_event() {
       exec_error_ = event->error;
       break;
     case Kind::kSetUp:
+      if (!is_setting_up_) exit_ = {.code = 0};
       hooks_.on_set_up();
       break;
     case Kind::kStopped:

@@ -17,7 +17,7 @@ class Job {
  public:
   struct Hooks {
     EventLoop::Callback on_paused = [] {};
-    EventLoop::Callback on_set_up = [] {};  // The command waits for proceed().
+    EventLoop::Callback on_set_up = [] {};  // Or it rests. The command waits for proceed().
     EventLoop::Callback on_proceeded = [] {};
     EventLoop::Callback on_link_closed = [] {};
     std::function<void(const Error&)> on_failure;
@@ -27,7 +27,8 @@ class Job {
 
   // Sends the command. `client` may be null.
   Job(EventLoop& loop, CommandLink& link, const Policy& policy, Audit& audit,
-      const Command& command, Streams::Options streams, Channel* client, Hooks hooks);
+      const Command& command, Streams::Options streams, Channel* client, Hooks hooks,
+      int loop_link = -1);
 
   // Blocks, so it is only for a sandbox in which nothing untrusted runs yet. Throws a refusal.
   void await_start();
@@ -37,7 +38,10 @@ class Job {
   void settle();
   void forget_client() { client_ = nullptr; }
 
-  void proceed() { link_.proceed(); }
+  void proceed(const std::vector<std::string>& variables = {}) {
+    exit_.reset();
+    link_.proceed(variables);
+  }
   bool is_setting_up() const { return is_setting_up_; }
   void signal(int signal);
   Streams& streams() { return streams_; }

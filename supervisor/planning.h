@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "common/harness_protocol.h"
 #include "common/requests.h"
 #include "policies/policy.h"
 #include "policies/watched_calls.h"
@@ -9,10 +10,6 @@
 
 // From a policy to what the sandbox takes.
 namespace stockade {
-
-// The built-in agent loop. A task whose command is this name gets the program, at this path.
-inline constexpr const char* kAgentProgram = "stockade-agent";
-inline constexpr const char* kAgentPath = "/run/stockade/stockade-agent";
 
 Plan make_plan(const Policy& policy, const Caller& caller, std::optional<uint32_t> first_leased_id,
                mode_t umask, Watching watching);

@@ -45,13 +45,23 @@ class Streams::Relay {
     pump();
   }
 
-  void drain() {
+  void catch_up() {
     // Only what is there now: a process that outlives the command could write for ever.
     constexpr size_t kMost = 16 << 20;
     for (size_t taken = 0, count = 1; source_ && taken < kMost && count > 0; taken += count)
       count = read_some();
+    pump();
+  }
+
+  void drain() {
+    catch_up();
     is_drained_ = true;
     pump();
+  }
+
+  void add(std::string_view bytes) {
+    if (sink_) pending_.append(bytes);
+    log(bytes);
   }
 
   bool is_flushed() const { return !sink_; }
@@ -69,8 +79,7 @@ class Streams::Relay {
     check(count, "read the task's output");
     if (is_drained_) return 0;
     const std::string_view bytes(chunk.data(), streams_.admit(count));
-    if (sink_) pending_.append(bytes);
-    log(bytes);
+    add(bytes);
     return bytes.size();
   }
 
@@ -155,6 +164,7 @@ std::vector<int> Streams::task_ends() const {
 void Streams::start(Fd terminal, Channel* client) {
   auto [input, output, error] = std::move(pipes_);
   Fd keyboard = terminal ? duplicate(terminal.get()) : Fd();
+  if (!options_.has_input) input = {};
   Handover handover;
   handover.add(stream::kInput, input.writer.get());
   handover.add(stream::kUnread, input.reader.get());
@@ -191,6 +201,15 @@ size_t Streams::admit(size_t count) {
   }
   bytes_ += count;
   return count;
+}
+
+void Streams::catch_up() {
+  for (const auto& relay : relays_) relay->catch_up();
+}
+
+void Streams::add_to_output(std::string_view bytes) {
+  relays_.at(0)->add(bytes);
+  catch_up();
 }
 
 void Streams::drain() {

@@ -21,6 +21,7 @@ class Streams {
     int log_directory = -1;
     bool keeps_input = false;  // For `attach`. Otherwise, with no client, input is at its end.
     EventLoop::Callback on_limit;
+    bool has_input = true;
   };
 
   Streams(EventLoop& loop, Options options);
@@ -32,6 +33,9 @@ class Streams {
   void start(Fd terminal, Channel* client);
 
   void attach(Channel& client) const;
+  // Takes in what waits in the pipes.
+  void catch_up();
+  void add_to_output(std::string_view bytes);  // As if the command had written it.
   void end_input() { kept_input_.close(); }
 
   // Takes in what the command left in its pipes, for the client to have. What any process that it

@@ -29,8 +29,13 @@ Task::Task(Channel& client, RunRequest request, std::vector<Fd> fds)
     : client_(client),
       request_(std::move(request)),
       secrets_(std::move(fds.at(0))),
-      inherited_(fds.size() > 1 ? std::move(fds[1]) : Fd()),
-      began_(now_nanoseconds()) {}
+      began_(now_nanoseconds()) {
+  size_t next = 1;
+  if (!request_.harness.is_null())
+    furniture_ = std::make_unique<Furniture>(request_, fds.at(next++).get());
+  if (furniture_ && request_.harness["replays"].flag()) replay_ = std::move(fds.at(next++));
+  if (next < fds.size()) inherited_ = std::move(fds[next]);
+}
 
 void Task::run() {
   Result result;
@@ -56,6 +61,7 @@ void Task::run() {
     recorder_->move_to(result);
     result = recorder_->result();
   } else if (claim_) {
+    link_.reset();
     if (enclosure_) enclosure_->dismantle();
     if (!is_resumed()) store_->remove_task(claim_->id());
     if (!is_resumed()) result.id.clear();
@@ -69,9 +75,11 @@ bool Task::admit() {
   const mode_t caller_umask = umask(0);
   merge_document(policy_, request_.policy, "request");
   check_consistency(policy_);
-  digest_ = policy_digest(policy_);
+  digest_ = furniture_ ? request_.harness["digest"].text() : policy_digest(policy_);
   store_ = std::make_unique<Store>(request_.home.state);
-  admission_ = std::make_unique<Admission>(*store_, request_, digest_);
+  admission_ = std::make_unique<Admission>(
+      *store_, request_,
+      policy_digest(policy_) + (furniture_ ? digest_ + request_.harness["input"].text() : ""));
   if (admission_->earlier_task()) {
     client_.send(reply::kExists, {{"id", *admission_->earlier_task()}});
     return false;
@@ -94,13 +102,25 @@ bool Task::admit() {
 void Task::set_up() {
   Policy on_this_host = policy_;
   merge_document(on_this_host, request_.found, "request");
+  Enclosure::Hooks hooks{
+      [this](const Value& question) {
+        questions_->add(question["kind"].text(), question["target"].text(),
+                        [this, number = question["question"].integer()](bool granted, bool is_final,
+                                                                        const std::string& reason) {
+                          enclosure_->network().answer(number, granted, is_final, reason);
+                        });
+      },
+      [this] { announce_start(); },
+      [this](std::string_view type, Object fields) { recorder_->note(type, std::move(fields)); }};
+  if (furniture_) {
+    hooks.furnish = [this](Sandbox& sandbox, int layers) {
+      furniture_->bring_to_task(sandbox, layers, enclosure_->plan().identity.on_host());
+    };
+    hooks.on_confined = [this](int root) { attempts_->begin(root); };
+  }
   enclosure_ = std::make_unique<Enclosure>(
-      *surroundings_, std::move(on_this_host), request_, std::move(secrets_),
-      Enclosure::Hooks{[this](const Value& question) { questions_->add(question); },
-                       [this] { announce_start(); },
-                       [this](std::string_view type, Object fields) {
-                         recorder_->note(type, std::move(fields));
-                       }});
+      *surroundings_, std::move(on_this_host), request_,
+      furniture_ ? duplicate(secrets_.get()) : std::move(secrets_), std::move(hooks));
   // Init is building its half meanwhile.
   enter_private_mounts();
   if (request_.origin != Origin::kNew) {
@@ -114,6 +134,7 @@ void Task::set_up() {
   });
   if (ancestor_) refuse_to_hide_inherited_files();
   begin_record();
+  prepare_verdict();
 }
 
 // Files of the ancestor's user become this task's user's; any others keep their place in the block.
@@ -167,26 +188,50 @@ void Task::begin_record() {
     remove_tree(record_->fd(), kChangeList);
   }
   recorder_ = std::make_unique<Recorder>(*record_, described({}), std::move(created));
-  recorder_->note("policy", {{"digest", digest_},
+  recorder_->note("policy", {{"digest", policy_digest(policy_)},
                              {"policy", complete_document(policy_)},
                              {"found", request_.found},
                              {"wiring", request_.wiring}});
+  if (furniture_) {
+    replace_file(record_->fd(), kHarnessSnapshot, furniture_->snapshot());
+    recorder_->note("harness", request_.harness.members());
+  }
   recorder_->note("environment", describe_environment(request_.caller, files.workspace_source()));
   record_->save(Definition{request_.policy, request_.command, request_.checks, request_.caller,
                            files.workspace_source(), files.workspace_path(), files.roots(),
                            ancestor_ ? ancestor_->began : began_, lease_ != nullptr,
                            enclosure_->plan().identity.on_host(),
                            is_resumed() && request_.key.empty() ? ancestor_->request_digest
-                                                                : admission_->request_digest()});
+                                                                : admission_->request_digest(),
+                           request_.harness});
   if (is_resumed()) record_->set_applied(std::nullopt);
+}
+
+void Task::prepare_verdict() {
   questions_ = std::make_unique<Questions>(
-      loop_, *recorder_, enclosure_->network(), policy_.network.ask_time,
-      request_.detached || request_.stdio.has_terminal(), [this](const Value& question) {
+      loop_, *recorder_, policy_.network.ask_time, request_.detached || request_.is_attended,
+      [this](const Value& question) {
         if (!request_.detached) client_.send(reply::kQuestion, {{"question", question}});
       });
-  control_ =
-      std::make_unique<Control>(loop_, record_->fd(), *enclosure_, *recorder_, *questions_,
-                                [this](Duration grace) { cancel("it was cancelled", grace); });
+  judge_ = std::make_unique<Judge>(*surroundings_, *record_, *recorder_, *enclosure_,
+                                   furniture_.get(), std::move(secrets_));
+  if (furniture_ && request_.harness["agent"]["command"].items().empty()) {
+    link_ = std::make_unique<LoopLink>(
+        loop_, *recorder_, *questions_, enclosure_->layers(), std::move(replay_),
+        [this](Status status, const Error& error, std::optional<std::string> limit) {
+          enclosure_->fail(status, error, std::move(limit));
+        });
+  }
+  if (furniture_) {
+    attempts_ = std::make_unique<Attempts>(*record_, *recorder_, *enclosure_, *judge_, link_.get(),
+                                           [this](const std::string& news) {
+                                             if (!request_.detached)
+                                               client_.send(reply::kNews, {{"text", news}});
+                                           });
+  }
+  control_ = std::make_unique<Control>(
+      loop_, record_->fd(), *enclosure_, *recorder_, *questions_, link_.get(),
+      [this](Duration grace) { cancel("it was cancelled", grace); });
 }
 
 void Task::start() {
@@ -194,7 +239,8 @@ void Task::start() {
   // A command that is over at once is spared the cost.
   census_timer_.after(std::chrono::milliseconds(request_.detached ? 0 : 10),
                       [this] { take_census(); });
-  enclosure_->start(record_->fd(), request_.detached ? nullptr : &client_);
+  enclosure_->start(record_->fd(), request_.detached ? nullptr : &client_,
+                    link_ ? link_->task_end() : -1);
   has_started_ = true;
   inherited_.close();
   recorder_->move_to(described(
@@ -243,8 +289,9 @@ void Task::hear_client() {
     if (message->type != request::kSignal)
       throw Error(format("\"{}\" is not allowed while the task runs", message->type));
     const int signal = message->body["number"].as<int>();
-    if (!check_) enclosure_->job()->signal(signal);
-    if (check_ && (signal == SIGINT || signal == SIGTERM || signal == SIGHUP))
+    const bool is_verifying = recorder_->result().status == Status::kVerifying;
+    if (!is_verifying) enclosure_->job()->signal(signal);
+    if (is_verifying && (signal == SIGINT || signal == SIGTERM || signal == SIGHUP))
       cancel("it was interrupted", {});
   }
   if (client_.at_end()) return cancel("the caller has gone", {});
@@ -252,13 +299,12 @@ void Task::hear_client() {
 }
 
 void Task::cancel(const std::string& reason, Duration grace) {
-  cancellation_ = reason;
-  check_ ? check_->cancel() : enclosure_->cancel(reason, grace);
+  if (!judge_->cancel(reason)) enclosure_->cancel(reason, grace);
 }
 
 Result Task::conclude() {
   try {
-    loop_.run();
+    attempts_ ? attempts_->run() : enclosure_->run();
   } catch (...) {
     enclosure_->fail(Status::kError, current_error());
   }
@@ -270,38 +316,21 @@ Result Task::conclude() {
   recorder_->note("usage", {{"usage", result.to_value()["usage"]}});
   const bool is_clean = std::ranges::count(result.warnings, kCgroupRemains) == 0;
   recorder_->note("cleanup", {{"processes", "gone"}, {"cgroups", is_clean ? "gone" : "left"}});
-  if (request_.checks.empty() || result.status != Status::kExited || result.exit_code != 0)
-    return result;
+  const bool is_to_be_judged = attempts_ ? attempts_->report(result) : !request_.checks.empty();
+  if (!is_to_be_judged || result.status != Status::kExited || result.exit_code != 0) return result;
   if (!is_clean) throw Error(kCgroupRemains);
-  verify(result);
+  if (!attempts_) {
+    result.status = Status::kVerifying;
+    recorder_->move_to(result);
+    judge_->examine(result, "");
+  }
+  judge_->pronounce(result);
   return result;
-}
-
-void Task::verify(Result& result) {
-  result.status = Status::kVerifying;
-  recorder_->move_to(result);
-  for (const std::string& command : request_.checks) {
-    if (cancellation_) break;
-    recorder_->note("check", {{"command", command}});
-    check_ = std::make_unique<Check>(*surroundings_, *record_, *enclosure_, command);
-    result.checks.push_back(check_->run());
-    recorder_->note("check_ended", {{"passed", result.checks.back().passed},
-                                    {"result", check_->ending().to_value()}});
-  }
-  const auto failed = std::ranges::count(result.checks, false, &CheckResult::passed);
-  const auto unstarted = std::ranges::find(result.checks, false, &CheckResult::started);
-  result.status = failed > 0 ? Status::kVerifyFailed : Status::kSuccess;
-  result.reason = failed > 0 ? format("{} of {} checks failed", failed, result.checks.size())
-                             : "every check passed";
-  if (cancellation_ || unstarted != result.checks.end()) {
-    result.status = cancellation_ ? Status::kCancelled : Status::kError;
-    result.reason =
-        cancellation_ ? *cancellation_ : "a check could not be started: " + unstarted->feedback;
-  }
 }
 
 // The client has its answer. Output that it has yet to read must hold up none of the rest.
 void Task::close_record() {
+  link_.reset();
   try {
     enclosure_->dismantle();
   } catch (const Error& error) {
@@ -324,6 +353,7 @@ Result Task::described(Result outcome) const {
     outcome.labels[label.substr(0, label.find('='))] = label.substr(label.find('=') + 1);
   }
   outcome.command = command_line(request_.command);
+  if (furniture_) outcome.harness = request_.harness["name"].text();
   if (enclosure_ && enclosure_->is_furnished())
     outcome.workspace = enclosure_->files().workspace_source();
   if (request_.origin == Origin::kFork) outcome.parent = request_.origin_id;

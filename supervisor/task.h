@@ -8,9 +8,9 @@
 #include "records/recorder.h"
 #include "records/store.h"
 #include "supervisor/admission.h"
-#include "supervisor/checks.h"
 #include "supervisor/control.h"
 #include "supervisor/enclosure.h"
+#include "supervisor/harness/attempts.h"
 
 namespace stockade {
 
@@ -30,6 +30,7 @@ class Task {
   void settle_privacy(int layers) const;
   void refuse_to_hide_inherited_files() const;
   void begin_record();
+  void prepare_verdict();
   void start();
   void announce_start();
   void take_census();
@@ -37,7 +38,6 @@ class Task {
   void hear_client();
   void cancel(const std::string& reason, Duration grace);
   Result conclude();
-  void verify(Result& result);
   void close_record();
 
   Result described(Result outcome) const;
@@ -46,13 +46,14 @@ class Task {
   Channel& client_;
   RunRequest request_;
   Fd secrets_;
+  std::unique_ptr<Furniture> furniture_;  // Null unless it is a harness.
+  Fd replay_;
   Fd inherited_;
   Policy policy_;
   std::string digest_;
   std::optional<Definition> ancestor_;
   int64_t began_;
   bool has_started_ = false;
-  std::optional<std::string> cancellation_;
 
   // In the order that they are made; each may depend on those above it.
   EventLoop loop_;
@@ -65,8 +66,10 @@ class Task {
   std::unique_ptr<Enclosure> enclosure_;
   std::unique_ptr<Recorder> recorder_;
   std::unique_ptr<Questions> questions_;
+  std::unique_ptr<LoopLink> link_;
+  std::unique_ptr<Judge> judge_;
+  std::unique_ptr<Attempts> attempts_;
   std::unique_ptr<Control> control_;
-  std::unique_ptr<Check> check_;
   Timer census_timer_{loop_};
   std::unique_ptr<Process> census_;
   std::unique_ptr<Watch> census_watch_;

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Fetches the servers, clients and agents that the gateway is tested with, into .cache/programs.
+# Fetches the servers, clients and agents that Stockade is tested with, into .cache/programs.
 # Nothing is installed: Debian's nginx and tinyproxy would each start a service.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -19,6 +19,9 @@ rm ./*.deb
 
 /usr/bin/python3 -m pip install -q --root-user-action=ignore --target python \
   openai==3.76.1 anthropic==2.25.0 asyncssh==2.24.1 websockets==17.4
+/usr/bin/python3 -m pip install -q --root-user-action=ignore --no-compile --target mini \
+  mini-swe-agent==2.4.6
 npm install --silent --prefix agents \
   @openai/codex@0.177.3 @anthropic-ai/claude-code@2.1.358 opencode-ai@1.19.5
+npm install --silent --prefix mcp @modelcontextprotocol/server-filesystem@2026.8.31
 echo "$version" >version

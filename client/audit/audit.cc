@@ -8,11 +8,11 @@
 #include <algorithm>
 #include "client/audit/overview.h"
 #include "client/audit/wording.h"
-#include "client/changes/patterns.h"
 #include "client/commands.h"
 #include "client/console.h"
 #include "client/tasks/tasks.h"
 #include "common/clock.h"
+#include "common/glob.h"
 #include "common/json.h"
 #include "common/path.h"
 #include "common/text.h"

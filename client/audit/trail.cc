@@ -259,6 +259,10 @@ void Trail::take_moment(const std::string& type, const Value& event) {
   if (type == "exec") note("exec: " + join(exact(event, "argv").texts(), " "));
   if (type == "check") note("check: " + event["command"].text());
   if (type == "check_ended") runs_.back().of_checks.push_back(Result::from(event["result"]).usage);
+  if (const Value& entry = type == "agent" ? event["entry"] : Value(Object{});
+      !entry["text"].is_null() && is_among(entry["kind"].text(), "said reply summary"))
+    note(format("{} ({}): {}", entry["kind"].text(), entry["origin"].text(),
+                entry["text"].text().substr(0, 300)));
   if (type == "apply") note("its changes were applied");
   if (type == "cp")
     note(format("cp {} {}", event["inward"].flag() ? "into" : "out of", event["path"].text()));

@@ -1,33 +1,9 @@
 #include "client/changes/patterns.h"
 
-#include <fnmatch.h>
-
+#include "common/glob.h"
 #include "common/text.h"
 
 namespace stockade {
-
-// Tracks every count of names that the pattern so far can have taken, so no pattern is slow.
-bool matches(std::string_view pattern, std::string_view path) {
-  const std::vector<std::string_view> parts = split(pattern, '/');
-  const std::vector<std::string_view> names = split(path, '/');
-  std::vector<bool> taken(names.size() + 1);
-  taken[0] = true;
-  for (const std::string_view& part : parts) {
-    std::vector<bool> next(taken.size());
-    bool any_fewer = false;
-    for (size_t count = 0; count <= names.size(); ++count) {
-      if (part == "**") {
-        next[count] = any_fewer || (taken[count] && &part != &parts.back());
-        any_fewer = any_fewer || taken[count];
-      } else if (count > 0 && taken[count - 1]) {
-        next[count] =
-            fnmatch(std::string(part).c_str(), std::string(names[count - 1]).c_str(), 0) == 0;
-      }
-    }
-    taken = std::move(next);
-  }
-  return taken.back();
-}
 
 IgnoreRules::IgnoreRules(std::string_view text) {
   constexpr size_t kMostRules = 10'000;

@@ -7,10 +7,6 @@
 
 namespace stockade {
 
-// Whether a pattern matches the whole of a path. "*", "?" and "[...]" match within a name, and
-// "**" any number of directories; at the end, one name or more.
-bool matches(std::string_view pattern, std::string_view path);
-
 // The lines of one .gitignore.
 class IgnoreRules {
  public:

@@ -4,8 +4,8 @@
 #include <array>
 #include <span>
 
-#include "client/changes/patterns.h"
 #include "common/error.h"
+#include "common/glob.h"
 #include "common/links.h"
 #include "common/path.h"
 #include "common/text.h"

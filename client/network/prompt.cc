@@ -34,7 +34,7 @@ void Prompt::show(const Value& question) {
   // The task may have left a sequence half sent, or text invisible. This ends the one, and resets
   // the other, the character set, wrapping, and the rest of the screen.
   say(format("\x18\x1b[0m\x0f\x1b(B\x1b[?7h\r\n\x1b[Jstockade: {}\r\nAllow it{}? ", printable(news),
-             kind == "request" ? " once" : " until the task ends"));
+             kind == "request" || kind == "tool" ? " once" : " until the task ends"));
   tcflush(STDIN_FILENO, TCIFLUSH);  // What was typed ahead was not meant as an answer.
   say("[y/N] ");
 }

@@ -80,6 +80,8 @@ Html verdict_of(const Trail& trail, const Html& seal) {
     rows += row("Check", Html::of("{} <code>{}</code>",
                                   check.passed ? tinted("good", "passed") : tinted("bad", "failed"),
                                   check.name));
+  rows += row("Harness", task.harness);
+  rows += row("Answer", cut(task.output.value_or("")));
   rows += row("Began", task.created);
   if (has_ended(task.status))
     rows += row("Took", seconds_text(static_cast<int64_t>(usage.wall_ms) * 1'000'000));

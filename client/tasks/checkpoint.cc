@@ -15,6 +15,8 @@ void copy_task(const Tasks& tasks, const TaskRecord& source, const TaskRecord& c
   const StillLayers still = tasks.hold_still(source);
   copy_layers(still.layers.get(), make_directory(copy.fd(), kFilesDirectory, S_IRWXU).get(),
               is_kept_layer);
+  if (const auto snapshot = read_if_present(source.fd(), kHarnessSnapshot, SIZE_MAX))
+    replace_file(copy.fd(), kHarnessSnapshot, *snapshot);
 }
 
 }  // namespace

@@ -55,12 +55,14 @@ std::string describe(const Result& task) {
   line("waiting", task.waiting_for);
   line("reason", task.reason);
   line("cure", task.cure);
+  line("harness", task.harness);
   line("command", task.command);
+  line("output", task.output.value_or("").substr(0, 1000));
   line("workspace", task.workspace);
   line("parent", task.parent);
   line("created", task.created);
   line("ended", task.ended);
-  line("policy", task.digest);
+  line(task.harness.empty() ? "policy" : "digest", task.digest);
   line("budgets", join(task.enforced.budgets, ", "));
   if (!has_ended(task.status)) return text;
   line("usage", format("{} ms, {} ms of processor time, {} KiB at most", task.usage.wall_ms,

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "client/changes/patterns.h"
 #include "client/why/explanation.h"
 #include "common/error.h"
+#include "common/glob.h"
 #include "common/links.h"
 #include "common/path.h"
 #include "common/system_paths.h"

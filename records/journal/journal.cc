@@ -16,7 +16,6 @@ namespace stockade {
 namespace {
 
 constexpr off_t kRoomForEnding = 32 << 10;
-constexpr size_t kLongestLine = 64 << 20;
 
 }  // namespace
 
@@ -36,19 +35,11 @@ std::vector<std::string> journal_files(int directory) {
   return files;
 }
 
-std::string for_each_line(int fd, const std::function<void(const std::string&)>& take) {
-  std::string line;
-  std::array<char, 65536> chunk;
-  while (const size_t size = check(read(fd, chunk.data(), chunk.size()), "read a record")) {
-    std::string_view rest(chunk.data(), size);
-    for (size_t end = 0; (end = rest.find('\n')) != std::string_view::npos;
-         rest.remove_prefix(end + 1)) {
-      take(line.append(rest.substr(0, end)));
-      line.clear();
-    }
-    if (line.append(rest).size() > kLongestLine) throw Error("a line is longer than 64MiB");
-  }
-  return line;
+bool is_event(std::string_view line, std::string_view type) {
+  constexpr std::string_view kLead = R"("type":")";
+  const size_t at = line.find(kLead);
+  return at != std::string_view::npos &&
+         line.substr(at + kLead.size()).starts_with(format("{}\"", type));
 }
 
 Journal::Journal(Fd file, std::string task_id)
@@ -68,8 +59,7 @@ Journal Journal::reopen(int directory, const std::string& name, const std::strin
     ++journal.count_;
     journal.size_ += static_cast<off_t>(line.size() + 1);
     journal.last_hash_ = sha256_hex(line);
-    // Within a string the quotes would be escaped.
-    journal.is_sealed_ = line.find(R"("type":"seal")") != std::string::npos;
+    journal.is_sealed_ = is_event(line, "seal");
   });
   journal.torn_bytes_ = torn.size();
   if (!torn.empty() && !journal.is_sealed_) {

@@ -52,7 +52,7 @@ std::string no_previous_hash();
 // Those of a task's directory, the current one last.
 std::vector<std::string> journal_files(int directory);
 
-// Calls `take` with each whole line, without its line break. Returns what follows the last one.
-std::string for_each_line(int fd, const std::function<void(const std::string&)>& take);
+// Without parsing it. The first "type" of a line is the event's own.
+bool is_event(std::string_view line, std::string_view type);
 
 }  // namespace stockade

@@ -60,7 +60,9 @@ std::unique_ptr<Cgroup> Cgroup::locate(const Request& request, const MountTable&
 }
 
 void remove_abandoned_cgroup(const std::string& directory, const std::string& task_id) {
-  if (base_name(directory) != cgroup_name(task_id)) return;  // A line that was cut short.
+  const std::string name = base_name(directory);
+  if (name != cgroup_name(task_id) && name != cgroup_name(kCheckPrefix + task_id))
+    return;  // A line that was cut short.
   remove_when_empty(join_path(directory, kLeafName));
   remove_when_empty(directory);
 }

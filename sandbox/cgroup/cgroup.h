@@ -80,6 +80,9 @@ class Cgroup {
   virtual bool ran_out_of_memory() = 0;
 };
 
+// Before the task's id, for a check, whose task may still have its own.
+inline constexpr const char* kCheckPrefix = "check-";
+
 // Removes a cgroup that a dead supervisor left, waiting for its processes to finish dying.
 void remove_abandoned_cgroup(const std::string& directory, const std::string& task_id);
 

@@ -33,7 +33,7 @@ class Audit {
   void see_denial(const Denial& denial, const HeldCall& call);
   void see_network(std::string_view event, Object fields);
   // What it opens in the task's root is not the task's doing.
-  void excuse(pid_t outsider) { processes_.find_afresh(outsider); }
+  void excuse(pid_t outsider) { processes_.note_outsider(outsider); }
   // Puts all that has happened so far in the journal.
   void catch_up();
   // For when the task's processes have gone.

@@ -9,6 +9,7 @@
 #include <dirent.h>
 #include <sys/socket.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <array>
 #include <cstdio>
@@ -30,8 +31,13 @@ std::string directory_of(const HeldCall& call, const WatchedCall::Operand& opera
                                               : format("/proc/{}/fd/{}", call.thread, fd));
   } catch (const Error& error) {
     if (error.code() == ENOENT) throw Error::from_errno(EBADF, "use a descriptor");
-    return kUnknown;
   }
+  // Of a process that is not dumpable, an ordinary user may take a descriptor but not list it.
+  const Fd process(syscall(SYS_pidfd_open, Processes().find(call.thread).on_host, 0));
+  const Fd copy(syscall(SYS_pidfd_getfd, process.get(), fd, 0));
+  std::array<char, PATH_MAX> path;
+  const ssize_t size = readlink(proc_path(copy.get()).c_str(), path.data(), path.size());
+  return size < 0 ? kUnknown : std::string(path.data(), size);
 }
 
 bool is_empty_directory(const Found& found) {

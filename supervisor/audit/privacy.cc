@@ -14,7 +14,6 @@
 namespace stockade {
 namespace {
 
-constexpr const char* kUnopenedMark = "private-unopened";
 constexpr size_t kMostNoted = 1000;
 
 using Buffer = std::array<char, 16384>;

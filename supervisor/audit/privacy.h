@@ -16,6 +16,7 @@ class Privacy {
  public:
   // Layers pass to a fork or a later run, and with them this mark. It is the lack of one that
   // closes the gate, so that doing so needs no free space.
+  static constexpr const char* kUnopenedMark = "private-unopened";
   static void mark_unopened(int layers);
   static void forget_mark(int layers);
 
@@ -24,10 +25,10 @@ class Privacy {
 
   // Up to this instant.
   bool was_opened();
+  void take(const std::string& path, const char* how);
 
  private:
   void await_events();
-  void take(const std::string& path, const char* how);
 
   int layers_;
   Note note_;

@@ -35,6 +35,10 @@ Processes::Known Processes::find(pid_t thread) {
   return is_fresh ? known->second : find_afresh(thread);
 }
 
+void Processes::note_outsider(pid_t pid) {
+  known_[pid] = {.is_outsider = true, .seen = Clock::now()};
+}
+
 void Processes::note_program(pid_t thread) {
   known_[thread].has_program = true;
 }
@@ -61,6 +65,7 @@ Processes::Known Processes::find_afresh(pid_t thread) {
   const TaskPid pid = known.is_outsider ? TaskPid() : ids[1];
   known.has_program = known.has_program && known.pid == pid;
   known.pid = pid;
+  known.on_host = ids[0];
   known.parent_on_host = numbers_of(text, "\nPPid:").at(0);
   return known;
 }

@@ -16,6 +16,7 @@ class Processes {
  public:
   struct Known {
     TaskPid pid;
+    pid_t on_host = 0;
     pid_t parent_on_host = 0;
     bool is_outsider = false;
     bool has_program = false;  // Of its own, as a subshell has not.
@@ -25,6 +26,7 @@ class Processes {
   // What was last known of it, if it has gone.
   Known find(pid_t thread);
   Known find_afresh(pid_t thread);
+  void note_outsider(pid_t pid);
   void note_program(pid_t thread);
   TaskPid starter_of(const Known& process);  // Its nearest ancestor that has a program.
 

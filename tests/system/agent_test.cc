@@ -24,15 +24,23 @@ class Agent : public Scratch {
   }
 };
 
-TEST_F(Agent, TheDemoRepairsTheExampleAndLeavesTheHostAlone) {
+TEST_F(Agent, EachExampleRunsToItsVerdictAndLeavesTheHostAlone) {
   const std::string before = listing(world().sources + "/examples");
-  const Outcome outcome =
-      try_host(format("{}/tools/demo.sh {}", world().sources, world().stockade()));
-  EXPECT_EQ(outcome.code, 0) << outcome;
-  for (const char* part : {"scripted", "FAILED (failures=1)", "Ran 3 tests", "\nOK", "unchanged"}) {
-    EXPECT_TRUE(contains(outcome.all(), part));
+  const std::map<std::string, Words> shown = {
+      {"",
+       {"scripted", "check FAILED: the hidden tests", "retry 1 of 2", "+    return mean(",
+        "python3 -m unittest"}},
+      {"refund", {"400 of 2400", R"(+{"order": "A17", "cents": 2000)"}},
+      {"researcher", {"flagged", "collector.test", "POST", "4.7 metres"}}};
+  for (const auto& [example, parts] : shown) {
+    const Outcome outcome = try_host(format("TMPDIR={} {}/tools/demo.sh {} {}", outside_,
+                                            world().sources, world().stockade(), example));
+    EXPECT_EQ(outcome.code, 0) << outcome;
+    for (const std::string& part : parts + Words{"every check passed", "unchanged"})
+      EXPECT_TRUE(contains(outcome.all(), part));
   }
   EXPECT_EQ(listing(world().sources + "/examples"), before);
+  EXPECT_EQ(host("ls ../outside"), "");
 }
 
 TEST_F(Agent, TheShellRunsInsideTheSandbox) {

@@ -190,7 +190,8 @@ class Agents : public Sites {
   // With only the usual variables set, and a ceiling to show that its requests can be bounded.
   void repair_with(const std::string& policy, const std::string& variables, const Words& command) {
     host(
-        format("cp {}/examples/repair/*.py .; git config --global user.name Tester; git config "
+        format("cp {0}/examples/workspaces/repair/*.py {0}/examples/workspaces/repair/tests/*.py "
+               ".; git config --global user.name Tester; git config "
                "--global user.email t@example.org\n"
                "echo __pycache__ >.gitignore; git init -q; git add .; git commit -qm first",
                world().sources));

@@ -1,6 +1,7 @@
-#include "supervisor/network/questions.h"
+#include "supervisor/questions.h"
 
 #include "common/clock.h"
+#include "common/format.h"
 
 namespace stockade {
 namespace {
@@ -9,26 +10,30 @@ constexpr Duration kWaitForAnybody = std::chrono::seconds(3);
 
 }  // namespace
 
-Questions::Questions(EventLoop& loop, Recorder& recorder, Network& network,
-                     std::optional<Duration> patience, bool is_attended,
-                     std::function<void(const Value&)> on_change)
+Questions::Questions(EventLoop& loop, Recorder& recorder, std::optional<Duration> patience,
+                     bool is_attended, std::function<void(const Value&)> on_change)
     : loop_(loop),
       recorder_(recorder),
-      network_(network),
       patience_(patience),
       is_attended_(is_attended),
       on_change_(std::move(on_change)) {}
 
-void Questions::add(const Value& question) {
-  const int64_t number = question["question"].integer();
+void Questions::park(std::string reason) {
+  parked_for_ = std::move(reason);
+  if (open_.empty()) announce();
+}
+
+void Questions::add(const std::string& kind, const std::string& target, Answer on_answer) {
+  const int64_t number = ++asked_;
   const std::string& task = recorder_.result().id;
   Object fields = {{"id", format("{}-{}", task, number)},
                    {"question", number},
-                   {"kind", question["kind"].text()},
-                   {"target", question["target"].text()}};
+                   {"kind", kind},
+                   {"target", target}};
   recorder_.note("question", fields);
   fields.insert(fields.end(), {{"task", task}, {"asked", utc_text(now_nanoseconds())}});
-  Open& open = open_[number] = {std::move(fields), std::make_unique<Timer>(loop_)};
+  Open& open =
+      open_[number] = {std::move(fields), std::make_unique<Timer>(loop_), std::move(on_answer)};
   if (is_closed_) return settle(number, false, "", "the task ended before there was an answer");
   start_clock(number, open);
   if (open_.size() == 1) announce();
@@ -63,6 +68,7 @@ bool Questions::answer(int64_t number, bool granted, const std::string& by) {
 
 void Questions::close() {
   is_closed_ = true;
+  parked_for_.clear();
   while (!open_.empty())
     settle(open_.begin()->first, false, "", "the task ended before there was an answer");
 }
@@ -76,7 +82,7 @@ void Questions::settle(int64_t number, bool granted, const std::string& by,
                                                  {"target", question["target"]},
                                                  {"by", by.empty() ? Value() : by},
                                                  {"reason", reason}});
-  network_.answer(number, granted, !by.empty(), reason);
+  open->second.on_answer(granted, !by.empty(), reason);
   const bool was_first = open == open_.begin();
   open_.erase(open);
   if (was_first) announce();
@@ -85,10 +91,11 @@ void Questions::settle(int64_t number, bool granted, const std::string& by,
 void Questions::announce() {
   const Value first = open_.empty() ? Value() : open_.begin()->second.question;
   Result result = recorder_.result();
-  if (open_.empty() && result.status != Status::kWaiting) return;
-  result.status = open_.empty() ? Status::kRunning : Status::kWaiting;
+  const bool waits = !open_.empty() || !parked_for_.empty();
+  if (!is_running(result.status) || (!waits && result.status != Status::kWaiting)) return;
+  result.status = waits ? Status::kWaiting : Status::kRunning;
   result.waiting_for =
-      open_.empty() ? ""
+      open_.empty() ? parked_for_
                     : format("an answer to {}: {}", first["id"].text(), first["target"].text());
   recorder_.move_to(std::move(result));
   on_change_(first);

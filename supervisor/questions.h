@@ -3,8 +3,9 @@
 #include <map>
 #include <memory>
 
+#include "common/event_loop.h"
+#include "policies/units.h"
 #include "records/recorder.h"
-#include "supervisor/network/network.h"
 
 namespace stockade {
 
@@ -13,10 +14,14 @@ class Questions {
  public:
   // `on_change` is given the first open question, or null. `is_attended` means that somebody has
   // been told where to look: at a terminal, or with the id of a detached task.
-  Questions(EventLoop& loop, Recorder& recorder, Network& network, std::optional<Duration> patience,
-            bool is_attended, std::function<void(const Value&)> on_change);
+  Questions(EventLoop& loop, Recorder& recorder, std::optional<Duration> patience, bool is_attended,
+            std::function<void(const Value&)> on_change);
 
-  void add(const Value& question);
+  // `is_final` says that it is the operator's word, and not the lack of one.
+  using Answer = std::function<void(bool granted, bool is_final, const std::string& reason)>;
+  void add(const std::string& kind, const std::string& target, Answer on_answer);
+  // The task is waiting for something other than an answer; or, with no reason, is so no longer.
+  void park(std::string reason);
   // Whoever lists them may answer, so from here on the task is attended.
   Value list();
   // False if that question is not open.
@@ -28,6 +33,7 @@ class Questions {
   struct Open {
     Value question;
     std::unique_ptr<Timer> timer;
+    Answer on_answer;
   };
 
   void start_clock(int64_t number, Open& open);
@@ -36,12 +42,13 @@ class Questions {
 
   EventLoop& loop_;
   Recorder& recorder_;
-  Network& network_;
   std::optional<Duration> patience_;
   bool is_attended_;
   bool is_closed_ = false;
   std::function<void(const Value&)> on_change_;
   std::map<int64_t, Open> open_;
+  int64_t asked_ = 0;
+  std::string parked_for_;
 };
 
 }  // namespace stockade

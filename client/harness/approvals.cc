@@ -1,0 +1,143 @@
+// approve and approvals.
+
+#include "client/harness/approvals.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "client/commands.h"
+#include "client/console.h"
+#include "client/network/prompt.h"
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/path.h"
+#include "common/text.h"
+#include "records/store.h"
+
+namespace stockade {
+namespace {
+
+constexpr const char* kApprovals = "approvals";
+constexpr int kFormat = 1;
+
+Value::Array all_approvals(int directory) {
+  Value::Array all;
+  for (const std::string& name : list_directory(directory)) {
+    if (name.ends_with(".json")) all.push_back(parse_json(read_file(directory, name), name));
+  }
+  std::ranges::sort(all, {}, [](const Value& approval) { return approval["time"].text(); });
+  return all;
+}
+
+void sync_entry(int directory, const std::string& name) {
+  check(fsync(open_at(directory, name, O_RDONLY).get()), "sync the approvals");
+}
+
+bool says_yes() {
+  write_all(STDERR_FILENO, "Approve it? [y/N] ");
+  std::array<char, 64> line;
+  const ssize_t size = read(STDIN_FILENO, line.data(), line.size());
+  return is_among(lower_case(trim({line.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))})),
+                  "y yes");
+}
+
+int withdraw(int directory, const std::string& wanted, const Invocation& invocation,
+             const Context& context) {
+  const std::string start = is_harness(wanted, context.caller)
+                                ? read_harness(wanted, context.caller).digest
+                                : lower_case(wanted);
+  Value withdrawn = Value::Array{};
+  for (const Value& approval : all_approvals(directory)) {
+    const std::string& digest = approval["digest"].text();
+    if (approval["name"].text() != wanted && (start.size() < 4 || !digest.starts_with(start)))
+      continue;
+    remove_tree(directory, digest + ".json");
+    withdrawn.push(digest);
+  }
+  sync_entry(directory, ".");
+  if (withdrawn.items().empty())
+    tell(format("no approval is of {}", wanted), "see stockade approvals");
+  if (invocation.json) print(to_indented_json(Object{{"withdrawn", withdrawn}}));
+  return withdrawn.items().empty() ? kExitNo : 0;
+}
+
+}  // namespace
+
+Harness read_harness(const std::string& path, const Caller& caller) {
+  Folder folder;
+  try {
+    const AsCaller as_caller(caller);
+    folder = Folder::read(path);
+  } catch (const Error& error) {
+    throw(error.cure().empty()
+              ? error.with_cure("name a harness's folder, or put -- before a command")
+              : error)
+        .at(path);
+  }
+  return Harness::from(std::move(folder), normal_path(path));
+}
+
+bool is_harness(const std::string& path, const Caller& caller) {
+  const AsCaller as_caller(caller);
+  return static_cast<bool>(Fd(open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)));
+}
+
+bool is_approved(const Context& context, const std::string& digest) {
+  return status_at(Store(context.home.state).directory(kApprovals).get(), digest + ".json")
+      .has_value();
+}
+
+int command::approve(const Invocation& invocation, const Context& context) {
+  const std::string& path = invocation.operands[0];
+  const Harness harness = read_harness(path, context.caller);
+  const std::vector<std::string> asks = harness.asks(Config::load(context.home.config));
+  const std::optional<std::string> named = invocation.value("--digest");
+  if (named && lower_case(*named) != harness.digest) {
+    tell(format("the digest of {} is {}, not {}", path, harness.digest, *named), "review it again");
+    return kExitNo;
+  }
+  if (!named || !invocation.quiet) {
+    tell(format("the harness {}, with the digest {}, asks for{}", harness.agent["name"].text(),
+                harness.digest, asks.empty() ? " nothing beyond the default" : ":"));
+    for (const std::string& line : asks) tell("  " + line);
+  }
+  if (!named && !says_yes()) {
+    tell("it is not approved", format("answer yes, or give --digest {}", harness.digest));
+    return kExitNo;
+  }
+  const Value approval = Object{{"format", kFormat},
+                                {"digest", harness.digest},
+                                {"name", harness.agent["name"]},
+                                {"path", context.caller.expand(path)},
+                                {"grants", Value::list(asks)},
+                                {"by", operator_name(context.caller)},
+                                {"time", utc_text(now_nanoseconds())}};
+  const Fd directory = Store(context.home.state).directory(kApprovals);
+  replace_file(directory.get(), harness.digest + ".json", to_json(approval));
+  for (const std::string& name : std::vector<std::string>{harness.digest + ".json", "."})
+    sync_entry(directory.get(), name);
+  print(invocation.json ? to_indented_json(approval) : harness.digest + "\n");
+  return 0;
+}
+
+int command::approvals(const Invocation& invocation, const Context& context) {
+  const Fd directory = Store(context.home.state).directory(kApprovals);
+  const std::vector<std::string>& words = invocation.operands;
+  if (const auto wanted = invocation.value("--withdraw"))
+    return withdraw(directory.get(), *wanted, invocation, context);
+  if (words.size() == 2 && words[0] == "withdraw")
+    return withdraw(directory.get(), words[1], invocation, context);
+  if (!words.empty() && words != std::vector<std::string>{"list"})
+    throw Error(format("\"{}\" is not expected here", words[0]), "write list, or withdraw DIGEST");
+  const Value::Array all = all_approvals(directory.get());
+  std::string table;
+  for (const Value& approval : all)
+    table +=
+        format("{}  {}  {}  {}\n", approval["digest"].text(), approval["time"].text().substr(0, 10),
+               approval["name"].text(), printable(approval["path"].text()));
+  print(invocation.json ? to_indented_json(Object{{"approvals", all}}) : table);
+  return 0;
+}
+
+}  // namespace stockade

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "client/context.h"
+#include "policies/harness/harness.h"
+
+namespace stockade {
+
+// The copy that is judged is the copy that runs, so a later edit of the folder changes nothing.
+Harness read_harness(const std::string& path, const Caller& caller);
+bool is_harness(const std::string& path, const Caller& caller);
+
+bool is_approved(const Context& context, const std::string& digest);
+
+}  // namespace stockade

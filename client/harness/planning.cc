@@ -1,0 +1,228 @@
+#include "client/harness/planning.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "client/console.h"
+#include "client/definitions.h"
+#include "client/harness/approvals.h"
+#include "client/network/wiring.h"
+#include "common/glob.h"
+#include "common/harness_protocol.h"
+#include "common/json.h"
+#include "common/links.h"
+#include "common/path.h"
+#include "common/text.h"
+#include "policies/harness/redactor.h"
+#include "policies/harness/schema.h"
+#include "policies/syntax.h"
+
+namespace stockade {
+namespace {
+
+Provider provider_of(const Value& agent, const Policy& policy, const Config& config) {
+  const Wiring wiring = wire(policy, config);
+  const auto named = std::ranges::find(wiring.providers, agent["provider"].text(), &Provider::name);
+  if (named == wiring.providers.end())
+    throw Error(format("the harness needs the provider {}", agent["provider"].text()),
+                "grant it with --provider");
+  if (wiring.behind(named->door()) != &*named)
+    throw Error(format("the provider {} would be served in place of {}",
+                       wiring.behind(named->door())->name, named->name),
+                "have one provider of each API");
+  return *named;
+}
+
+std::optional<std::string> input_in(const Invocation& invocation, const Value& agent,
+                                    const Caller& caller) {
+  if (invocation.has("--input") && invocation.has("--input-file"))
+    throw Error("there are two inputs", "give --input or --input-file");
+  std::optional<std::string> input = invocation.value("--input");
+  if (const std::optional<std::string> path = invocation.value("--input-file")) {
+    try {
+      const AsCaller as_caller(caller);
+      input = path == "-" ? read_all(STDIN_FILENO, kLongestHarnessText)
+                          : read_file(AT_FDCWD, *path, kLongestHarnessText);
+    } catch (const Error& error) {
+      throw error.at("--input-file").with_cure("name a file of at most 1MiB");
+    }
+  }
+  if (!input) return input;
+  if (agent["command"].items().empty() || !agent["input_schema"].is_null())
+    input = std::string(plain_text(*input, "the input"));
+  return input;
+}
+
+// A text that is no JSON may be meant as a string.
+void check_input(const Value& agent, const std::string& input) {
+  if (agent["input_schema"].is_null()) return;
+  const Schema schema(agent["input_schema"]);
+  const std::string objection = schema.objection_to_text(input);
+  if (!objection.empty() && !schema.objection_to(input).empty())
+    throw Error("the input does not fit the harness's input_schema: " + objection,
+                "correct the input");
+}
+
+void add_run_settings(RunPlan& plan, const Invocation& invocation,
+                      const std::optional<std::string>& input) {
+  Value& harness = plan.request.harness;
+  Value agent = harness["agent"];
+  agent.set("quiet", invocation.quiet);
+  harness.set("agent", agent);
+  if (input) harness.set("input", Redactor(agent["redact"]).text(*input));
+  harness.set("is_new_input", input.has_value());
+  harness.set("prints_output", !invocation.json || invocation.has("--detach"));
+  harness.set("replays", invocation.has("--replay"));
+}
+
+// The task must not see the checks, nor change the folder.
+void hide_folder(Policy& policy, const std::string& path, const Caller& caller) {
+  const AsCaller as_caller(caller);
+  const std::string folder = real_path(path);
+  if (policy.files.mode != WorkspaceMode::kNone &&
+      path_within(real_path(caller.expand(policy.files.workspace.path)), folder))
+    throw Error("the workspace would be within the harness's own folder",
+                "run it from the project, or give --workspace DIRECTORY or --mode none");
+  policy.files.hide.insert(as_pattern(folder));
+}
+
+void add_variables(Policy& policy, const Value& agent) {
+  std::map<std::string, std::string>& variables = policy.process.env;
+  variables["STOCKADE_INPUT"] = inside::kInput;
+  if (agent["command"].items().empty()) return;
+  variables["STOCKADE_OUTPUT"] = inside::kOutput;
+  variables["STOCKADE_MAX_TURNS"] = std::to_string(agent["max_turns"].integer());
+  if (!agent["model"].is_null()) variables["STOCKADE_MODEL"] = agent["model"].text();
+  if (!agent["instructions"].text().empty())
+    variables["STOCKADE_INSTRUCTIONS"] = agent["instructions"].text();
+}
+
+Value described(const Harness& harness, const Policy& policy, const Config& config,
+                bool is_approved_run) {
+  Value agent = harness.agent;
+  if (!harness.has_own_command()) {
+    const Provider provider = provider_of(agent, policy, config);
+    const std::optional<Price> price = provider.price_of(agent["model"].text());
+    agent.set("api", provider.api == Api::kOpenAi ? "openai" : "anthropic");
+    agent.set("is_openai_itself", provider.base_url.host == "api.openai.com");
+    agent.set("longest_reply",
+              std::min<uint64_t>(price.value_or(Price()).max_output, Price().max_output));
+  }
+  Value parts = Value::Array{};
+  for (const Harness::Part& part : harness.parts)
+    parts.push(
+        Object{{"path", part.path}, {"inside", part.inside}, {"writable", part.is_writable}});
+  return Object{{"name", agent["name"]},
+                {"digest", harness.digest},
+                {"agent", agent},
+                {"acceptance", harness.acceptance},
+                {"parts", parts},
+                {"input", ""},
+                {"needs_approval", is_approved_run}};
+}
+
+// Nothing outside is touched again: what reached out is answered from the record.
+void cut_off(Policy& policy) {
+  policy.providers = policy.providers_if_present = policy.credentials = {};
+  const auto hosts = policy.network.hosts;
+  policy.network = {.hosts = hosts};
+  policy.limits.tokens.reset();
+  policy.limits.cost.reset();
+  if (policy.files.mode == WorkspaceMode::kInPlace) policy.files.mode = WorkspaceMode::kCopy;
+  policy.files.volumes.clear();
+  for (const PathGrant& grant : std::exchange(policy.files.write, {})) {
+    const std::optional<struct stat> status = status_at(AT_FDCWD, real_path(grant.path));
+    if (status && (S_ISDIR(status->st_mode) || S_ISREG(status->st_mode)))
+      policy.files.copy.insert(grant);
+  }
+}
+
+}  // namespace
+
+void rehearse(const Harness& harness, Policy& policy, const Config& config, bool has_checks) {
+  if (!has_checks && harness.acceptance["checks"].items().empty() &&
+      harness.acceptance["require_verification"].flag())
+    throw Error("the harness has no check, so nothing could show that it succeeded",
+                "add [[checks]] to acceptance.toml, or set require_verification = false there");
+  const bool has_default_ceiling = policy.limits.cost == kDefaultHarnessCost;
+  if (wire(policy, config).providers.empty() && has_default_ceiling) policy.limits.cost.reset();
+  if (harness.agent["provider"].is_null() || harness.agent["model"].is_null()) return;
+  const Provider provider = provider_of(harness.agent, policy, config);
+  const std::string& model = harness.agent["model"].text();
+  if (!policy.limits.cost || provider.price_of(model)) return;
+  // With no key, there is nobody to bill.
+  if (has_default_ceiling && provider.key_env.empty() && provider.credential.empty())
+    return policy.limits.cost.reset();
+  throw Error(format("the model \"{}\" has no price, and there is a limit on cost", model),
+              format("add it to [providers.{}.models] in {}, or give --cost none", provider.name,
+                     config.path));
+}
+
+void plan_harness(RunPlan& plan, const Invocation& invocation, const Context& context) {
+  const std::string& path = invocation.operands[0];
+  if (!invocation.command.empty())
+    throw Error("there is both a harness and a command", "put all of a command after --");
+  Harness harness = read_harness(path, context.caller);
+  const Config config = Config::load(context.home.config);
+  const std::vector<std::string> asks = harness.asks(config);
+  const bool is_distrusted = invocation.has("--unapproved");
+  plan.policy = resolve_policy(invocation.policy, context.caller,
+                               is_distrusted ? harness.unapproved_policy(config) : harness.policy);
+  if (is_distrusted) {
+    Value checks = Value::Array{};
+    for (Value check : harness.acceptance["checks"].items()) {
+      check.set("allow", Value::Array{});
+      checks.push(check);
+    }
+    harness.acceptance.set("checks", checks);
+    for (const std::string& line : invocation.quiet ? std::vector<std::string>() : asks)
+      tell("the harness asks in vain for " + line);
+  }
+  rehearse(harness, plan.policy, config, invocation.has("--check"));
+  const bool needs_approval = !asks.empty() && !is_distrusted;
+  if (needs_approval && !is_approved(context, harness.digest)) {
+    throw Error(format("the harness {} is not approved as it now is, and asks for {}",
+                       harness.digest.substr(0, 12), join(asks, "; ")),
+                format("stockade approve {}; or watch it with --unapproved", shell_quoted(path)));
+  }
+  const std::string input = input_in(invocation, harness.agent, context.caller).value_or("");
+  check_input(harness.agent, input);
+  hide_folder(plan.policy, path, context.caller);
+  add_variables(plan.policy, harness.agent);
+  RunRequest& request = plan.request;
+  request.harness = described(harness, plan.policy, config, needs_approval);
+  request.harness.set("asked_in_vain",
+                      Value::list(is_distrusted ? asks : std::vector<std::string>()));
+  const bool needs_agent =
+      !harness.has_own_command() || !harness.agent["services"].members().empty();
+  request.command = needs_agent ? std::vector<std::string>{kAgentProgram, "--harness",
+                                                           harness.agent["name"].text()}
+                                : harness.agent["command"].texts();
+  plan.files.push_back(sealed_file("harness", harness.folder.to_text()));
+  add_run_settings(plan, invocation, input);
+}
+
+void plan_later_run(RunPlan& plan, const TaskRecord& earlier, const Invocation& invocation,
+                    const Context& context) {
+  Value& harness = plan.request.harness = earlier.definition().harness;
+  if (harness["needs_approval"].flag() && !is_approved(context, harness["digest"].text()))
+    throw Error("the approval of the task's harness has been withdrawn", "approve it again");
+  plan.files.push_back(open_at(earlier.fd(), kHarnessSnapshot, O_RDONLY));
+  const bool has_loop = harness["agent"]["command"].items().empty();
+  std::optional<std::string> input = input_in(invocation, harness["agent"], context.caller);
+  if (input) check_input(harness["agent"], *input);
+  if (invocation.has("--replay")) {
+    if (!has_loop || input)
+      throw Error("--replay is for the built-in loop, with the input that it had", "leave it off");
+    unlock_task_files();
+    plan.files.push_back(open_at(earlier.layers().get(), kConversationFile, O_RDONLY));
+    cut_off(plan.policy);
+    plan.request.origin = Origin::kNew;
+    plan.request.labels.push_back("replay=" + earlier.id());
+    plan.request.name.clear();
+  }
+  add_run_settings(plan, invocation, input);
+}
+
+}  // namespace stockade

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "client/run_plan.h"
+#include "policies/harness/harness.h"
+
+namespace stockade {
+
+// Refuses what would otherwise fail at the first request to a model. It reads no key.
+void rehearse(const Harness& harness, Policy& policy, const Config& config, bool has_checks);
+
+// Fills in the plan of a new run of the harness that the command line names.
+void plan_harness(RunPlan& plan, const Invocation& invocation, const Context& context);
+
+// The same for one that carries on a task, or replays it. The plan has its policy already.
+void plan_later_run(RunPlan& plan, const TaskRecord& earlier, const Invocation& invocation,
+                    const Context& context);
+
+}  // namespace stockade

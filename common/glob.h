@@ -1,0 +1,23 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stockade {
+
+// Whether a pattern matches the whole of a path. "*", "?" and "[...]" match within a name, and
+// "**" any number of directories; at the end, one name or more.
+bool matches(std::string_view pattern, std::string_view path);
+
+// A pattern that matches only this path.
+std::string as_pattern(const std::string& path);
+
+// What the patterns match beneath a directory, with all that is in it. It follows no link.
+std::map<std::string, struct stat> find_matches(int directory,
+                                                const std::vector<std::string>& patterns);
+
+}  // namespace stockade

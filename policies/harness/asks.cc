@@ -1,0 +1,85 @@
+// What a harness may have without approval, and what it asks for beyond that.
+
+#include <algorithm>
+
+#include "common/format.h"
+#include "common/json.h"
+#include "common/text.h"
+#include "policies/document.h"
+#include "policies/harness/harness.h"
+#include "policies/keys.h"
+#include "policies/loader.h"
+#include "policies/syntax.h"
+
+namespace stockade {
+namespace {
+
+// No value of these reaches anything outside the task. A key that is not here needs approval.
+constexpr std::string_view kHarmless =
+    "files.workspace files.hide files.protect files.private files.create process.cwd process.env "
+    "process.deny_syscalls "
+    "network.deny network.rules network.inspect network.ask_time limits.on_memory setup.command";
+
+void copy_key(const Key& key, const Policy& from, Policy& to) {
+  const Value value = key.binding.get(from);
+  if (key.binding.shape != Key::Shape::kList) return key.binding.set(to, value, "");
+  for (const Value& item : value.items()) key.binding.set(to, item, "");
+}
+
+template <typename Amount>
+void lower(std::optional<Amount>& limit, const std::optional<Amount>& wanted) {
+  if (wanted && (!limit || *wanted < *limit)) limit = wanted;
+}
+
+}  // namespace
+
+Policy Harness::unapproved_policy(const Config& config) const {
+  Policy free;
+  free.limits.cost = kDefaultHarnessCost;
+  PolicyLoader(free, "").load("default");
+  for (const Key& key : policy_keys()) {
+    if (is_among(key.name, kHarmless)) copy_key(key, policy, free);
+  }
+  const auto lower_each = [&](auto... fields) {
+    (lower(free.limits.*fields, policy.limits.*fields), ...);
+  };
+  lower_each(&Limits::time, &Limits::cpu_time, &Limits::cpus, &Limits::memory, &Limits::processes,
+             &Limits::output, &Limits::disk, &Limits::upload, &Limits::tokens, &Limits::cost);
+  if (policy.files.mode != WorkspaceMode::kInPlace) free.files.mode = policy.files.mode;
+  free.audit = std::max(free.audit, policy.audit);
+  bool is_cleared_anyway = true;
+  for (const std::string& name : policy.providers) {
+    const auto provider = config.providers.find(name);
+    if (provider == config.providers.end()) continue;
+    free.providers.insert(name);
+    is_cleared_anyway =
+        is_cleared_anyway && provider->second.data_classes.contains(free.data_class);
+  }
+  if (is_cleared_anyway)
+    free.data_class = policy.data_class;  // Or it could call the caller's data public.
+  return free;
+}
+
+std::vector<std::string> Harness::asks(const Config& config) const {
+  const Policy free = unapproved_policy(config);
+  std::vector<std::string> lines;
+  for (const Key& key : policy_keys()) {
+    const Value had = key.binding.get(free);
+    const Value wanted = key.binding.get(policy);
+    const bool is_list = key.binding.shape == Key::Shape::kList;
+    for (const Value& item : is_list ? wanted.items() : Value::Array{wanted}) {
+      const auto is_same = [&](const Value& other) {
+        return to_byte_json(other) == to_byte_json(item);
+      };
+      if (is_list ? std::ranges::none_of(had.items(), is_same) : !is_same(had))
+        lines.push_back(format("{}: {}", key.name, to_toml(item)));
+    }
+  }
+  for (const Value& check : acceptance["checks"].items()) {
+    for (const Value& host : check["allow"].items())
+      lines.push_back(format("a check's allow: {}", to_toml(host)));
+  }
+  return lines;
+}
+
+}  // namespace stockade

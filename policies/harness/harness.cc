@@ -1,0 +1,334 @@
+#include "policies/harness/harness.h"
+
+#include <algorithm>
+
+#include "common/digest.h"
+#include "common/error.h"
+#include "common/harness_protocol.h"
+#include "common/json.h"
+#include "common/path.h"
+#include "common/text.h"
+#include "common/url.h"
+#include "policies/document.h"
+#include "policies/harness/files.h"
+#include "policies/harness/schema.h"
+#include "policies/loader.h"
+#include "policies/secret_shapes.h"
+#include "policies/syntax.h"
+
+namespace stockade {
+namespace {
+
+constexpr size_t kMostChecks = 64;
+constexpr int64_t kMostRetries = 100;
+
+template <typename Step>
+void within(const std::string& place, Step step) {
+  try {
+    step();
+  } catch (const Error& error) {
+    throw(error.cure().empty() ? error.with_cure("give it a value of that kind") : error).at(place);
+  }
+}
+
+// Replaces each table of a list, or of a table of them.
+template <typename Change>
+void change_each(Value& holder, const std::string& key, Change change) {
+  const Value tables = holder[key];
+  Value changed = tables.is<Object>() ? Value(Object{}) : Value(Value::Array{});
+  for (auto [name, table] : tables.is<Object>() ? tables.members() : Object()) {
+    within(format("{}.{}", key, name), [&, &name = name, &table = table] { change(name, table); });
+    changed.add(name, table);
+  }
+  for (Value table : tables.is<Object>() ? Value::Array() : tables.items()) {
+    within(format("{}[{}]", key, changed.items().size() + 1), [&] { change("", table); });
+    changed.push(table);
+  }
+  holder.set(key, changed);
+}
+
+size_t count_given(const Value& table, std::string_view keys) {
+  return std::ranges::count_if(split(keys, ' '), [&](std::string_view key) {
+    const Value& value = table[key];
+    return !value.is_null() && to_json(value) != "[]" && to_json(value) != "false";
+  });
+}
+
+void need_one_of(const Value& table, std::string_view keys) {
+  if (count_given(table, keys) != 1)
+    throw Error("it must have exactly one of: " + join(split(keys, ' '), ", "), "give it one");
+}
+
+void check_patterns(const Value& patterns) {
+  for (const std::string& pattern : patterns.texts()) {
+    if (pattern.empty() || normal_path("/" + pattern) != "/" + pattern || pattern.starts_with('~'))
+      throw Error(format("\"{}\" is not a path within the workspace", pattern),
+                  "write it as tests/** or src/a.py");
+  }
+}
+
+class Reader {
+ public:
+  Reader(Harness& harness, std::string name) : harness_(harness), name_(std::move(name)) {}
+
+  void read() {
+    const Value agent = agent_form().canonical(document("agent.toml"), {path_of("agent.toml")});
+    const Value acceptance =
+        acceptance_form().canonical(has("acceptance.toml") ? document("acceptance.toml") : Object{},
+                                    {path_of("acceptance.toml")});
+    harness_.agent = agent_form().completed(agent);
+    harness_.acceptance = acceptance_form().completed(acceptance);
+    read_policy();
+    Value files = Object{};
+    for (const auto& [path, file] : harness_.folder.files) {
+      if (!is_among(path, "agent.toml policy.toml acceptance.toml") &&
+          !policy_files_.contains(path))
+        files.add(path, (file.is_executable ? "x" : "") + sha256_hex(file.bytes));
+    }
+    harness_.digest =
+        sha256_hex("stockade harness 1\n" +
+                   to_byte_json(Object{{"acceptance", acceptance},
+                                       {"agent", agent},
+                                       {"files", files},
+                                       {"policy", canonical_document(harness_.policy)}}));
+    within(path_of("agent.toml"), [&] { settle_agent(agent); });
+    within(path_of("acceptance.toml"), [&] { settle_acceptance(); });
+    within(path_of("policy.toml"), [&] { settle_policy(); });
+  }
+
+ private:
+  bool has(const std::string& path) const { return harness_.folder.files.contains(path); }
+  std::string path_of(const std::string& path) const { return join_path(name_, path); }
+
+  const std::string& bytes_of(const std::string& written, bool is_for_agent) const {
+    const std::string path = normal_path(written);
+    if (!has(path))
+      throw Error(format("the harness has no file {}", written),
+                  "put it in the folder; stockade init makes a new one");
+    if (is_for_agent && is_for_checks(path))
+      throw Error(format("only the checks may see {}", path), "move it");
+    const std::string& bytes = harness_.folder.files.at(path).bytes;
+    if (bytes.size() > kMaxDefinitionSize)
+      throw Error(format("{} is larger than 1MiB", path_of(path)), "shorten it");
+    if (const auto kind = secret_in(bytes))
+      throw Error(format("{} holds what looks like {}", path_of(path), *kind),
+                  "give it to a provider or a credential in config.toml");
+    return bytes;
+  }
+
+  Value document(const std::string& path) const {
+    return parse_definition(bytes_of(path, false), path_of(path));
+  }
+
+  std::string text_of(const std::string& path) const {
+    return std::string(plain_text(bytes_of(path, true), path_of(path)));
+  }
+
+  void settle_schema(Value& table, const std::string& key, bool is_for_agent) const {
+    within(key, [&] {
+      if (table[key].is<std::string>())
+        table.set(key, parse_definition(bytes_of(table[key].text(), is_for_agent),
+                                        path_of(table[key].text())));
+      if (!table[key].is_null()) const Schema checked(table[key]);
+    });
+  }
+
+  // A word that names a file of the folder means that file.
+  void settle_command(Value& table) const {
+    Value words = Value::Array{};
+    for (const std::string& word : table["command"].texts()) {
+      const std::string path = normal_path(word);
+      words.push(has(path) && !is_for_checks(path) ? join_path(inside::kHarness, path) : word);
+    }
+    table.set("command", words);
+  }
+
+  void read_policy() {
+    Policy& policy = harness_.policy;
+    policy.limits.cost = kDefaultHarnessCost;
+    PolicyLoader loader(policy, [this](const std::string& path) {
+      const std::string inner = normal_path(path_within(path, name_).value_or("/"));
+      policy_files_.insert(inner);
+      return bytes_of(inner, false);
+    });
+    loader.load("default");
+    if (has("policy.toml")) loader.load(path_of("policy.toml"));
+  }
+
+  void settle_policy() {
+    FilePolicy& files = harness_.policy.files;
+    if (files.workspace.path != ".")
+      throw Error("files.workspace: the caller picks the workspace", "take the key out");
+    for (std::set<PathGrant>* grants :
+         {&files.read, &files.read_if_present, &files.copy, &files.write}) {
+      std::erase_if(*grants, [&](const PathGrant& grant) {
+        if (grant.path.starts_with('/') || grant.path.starts_with('~')) return false;
+        if (grants == &files.write || harness_.folder.part(grant.path).files.empty() ||
+            is_for_checks(grant.path + "/") || is_for_checks(grant.path))
+          throw Error(format("{} is no part of the folder that a task may have so", grant.path),
+                      "begin a path outside the folder with / or ~/");
+        if (!grant.inside.empty() || grants == &files.copy)
+          harness_.parts.push_back({grant.path,
+                                    grant.inside.empty()
+                                        ? normal_path(join_path(inside::kHarness, grant.path))
+                                        : grant.inside,
+                                    grants == &files.copy});
+        return true;
+      });
+    }
+    if (const Value& provider = harness_.agent["provider"]; !provider.is_null())
+      harness_.policy.providers.insert(provider.text());
+    check_consistency(harness_.policy);
+  }
+
+  void settle_agent(const Value& given) {
+    Value& agent = harness_.agent;
+    within("name", [&] { check_name(agent["name"].text()); });
+    if (!agent["provider"].is_null())
+      within("provider", [&] { check_name(agent["provider"].text()); });
+    if (given.find("instructions_file")) {
+      need_one_of(given, "instructions instructions_file");
+      within("instructions_file",
+             [&] { agent.set("instructions", text_of(agent["instructions_file"].text())); });
+    }
+    settle_schema(agent, "input_schema", true);
+    settle_schema(agent, "output_schema", true);
+    settle_command(agent);
+    change_each(agent, "services", [](const std::string&, const Value& service) {
+      need_one_of(service, "port ready");
+      if (!service["port"].is_null()) parse_port(std::to_string(service["port"].integer()));
+    });
+    within("redact", [&] {
+      for (const std::string& pattern : agent["redact"]["patterns"].texts()) check_pattern(pattern);
+      check_patterns(agent["redact"]["paths"]);
+    });
+    if (!harness_.has_own_command()) return settle_loop();
+    for (const Value::Member& member : given.members()) {
+      if (!is_among(member.key,
+                    "name description instructions instructions_file input_schema output_schema "
+                    "command provider model services max_turns"))
+        throw Error(
+            format("{} is for the built-in loop, and this harness has a command", member.key),
+            "take out one of the two");
+    }
+  }
+
+  void settle_loop() {
+    Value& agent = harness_.agent;
+    if (count_given(agent, "provider model") < 2)
+      throw Error("the built-in loop needs a provider and a model", "name both, or give a command");
+    for (const char* key : {"max_turns", "max_context"}) {
+      if (agent[key].integer() == 0) throw Error(format("{} is 0", key), "raise it");
+    }
+    const std::vector<std::string> built_in = agent["tools"].texts();
+    tools_ = {built_in.begin(), built_in.end()};
+    if (tools_.erase("jobs")) tools_.insert({"start_job", "job_output", "stop_job"});
+    change_each(agent, "typed_tools",
+                [&](const std::string& name, Value& tool) { settle_typed_tool(name, tool); });
+    change_each(agent, "mcp", [&](const std::string& name, Value& server) {
+      need_one_of(server, "command url");
+      if (!server["url"].is_null()) Url::parse(server["url"].text());
+      settle_command(server);
+      servers_.push_back(name + "__");
+    });
+    change_each(agent, "playbooks", [&](const std::string&, const Value& playbook) {
+      for (const Value& step : playbook["steps"].items()) {
+        need_tool(step["tool"].text());
+        step["arguments"].members();
+      }
+    });
+    for (const Value::Member& playbook : agent["playbooks"].members()) add_tool(playbook.key);
+    change_each(agent, "guardrails", [](const std::string&, const Value& guardrail) {
+      need_one_of(guardrail, "pattern command");
+    });
+    within("ask", [&] {
+      for (const std::string& name : agent["ask"].texts()) need_tool(name);
+    });
+    Value skills = Object{};
+    for (const std::string& path : agent["skills"].texts()) {
+      const std::string file =
+          has(normal_path(path)) ? normal_path(path) : normal_path(path + "/SKILL.md");
+      const std::string name = base_name(normal_path(path));
+      within("skills", [&] {
+        skills.set(name.substr(0, name.rfind(".md")),
+                   Object{{"text", text_of(file)},
+                          {"directory", parent_path(join_path(inside::kHarness, file))}});
+      });
+    }
+    agent.set("skills", skills);
+  }
+
+  void settle_typed_tool(const std::string& name, Value& tool) {
+    add_tool(name);
+    if (tool["schema"].is_null())
+      tool.set("schema", Object{{"type", "object"}, {"properties", Object{}}});
+    settle_schema(tool, "schema", true);
+    settle_command(tool);
+    for (const auto& [argument, source] : tool["fixed"].members()) {
+      if (!is_among(source.text(), "task input") && !source.text().starts_with("input."))
+        throw Error(format("fixed.{}: there is no \"{}\"", argument, source.text()),
+                    "write task, input or input.FIELD");
+    }
+  }
+
+  void add_tool(const std::string& name) {
+    if (is_among(name, kBuiltInTools) || is_among(name, kImpliedTools) ||
+        name.find("__") != std::string::npos || !tools_.insert(name).second)
+      throw Error(format("the name {} is taken, or has __", name), "choose another");
+  }
+
+  void need_tool(const std::string& name) const {
+    if (!tools_.contains(name) && std::ranges::none_of(servers_, [&](const std::string& lead) {
+          return name.starts_with(lead);
+        }))
+      throw Error(format("the harness has no tool \"{}\"", name),
+                  "name one of: " + join(tools_, ", "));
+  }
+
+  void settle_acceptance() {
+    Value& acceptance = harness_.acceptance;
+    const size_t count = acceptance["checks"].items().size();
+    if (count > kMostChecks || acceptance["retries"].integer() > kMostRetries)
+      throw Error(format("it has more than {} checks or {} retries", kMostChecks, kMostRetries),
+                  "have fewer");
+    within("restore", [&] { check_patterns(acceptance["restore"]); });
+    within("mutable", [&] { acceptance["mutable"].texts(); });
+    size_t number = 0;
+    change_each(acceptance, "checks", [&](const std::string&, Value& check) {
+      need_one_of(check, kCheckKinds);
+      if (!check["command"].is_null() && trim(check["command"].text()).empty())
+        throw Error("its command is empty", "write one");
+      if (!check["path"].is_null() && count_given(check, "command file_exists") > 0)
+        throw Error("path is for matches, schema and grounded", "take it out");
+      for (const std::string& host : check["allow"].texts()) Target::parse(host);
+      const std::string_view kind = *std::ranges::find_if(
+          kinds_, [&](std::string_view key) { return count_given(check, key) == 1; });
+      const std::string name =
+          check[kind].is<std::string>()
+              ? (kind == "command" ? "" : format("{} ", kind)) + check[kind].text()
+              : std::string(kind);
+      ++number;
+      // The agent is told the name of one that gives no feedback.
+      if (check["name"].is_null())
+        check.set("name", check["feedback"].flag() ? name : format("check {}", number));
+      settle_schema(check, "schema", false);
+    });
+  }
+
+  Harness& harness_;
+  std::string name_;
+  std::vector<std::string_view> kinds_ = split(kCheckKinds, ' ');
+  std::set<std::string> policy_files_;
+  std::set<std::string> tools_;
+  std::vector<std::string> servers_;
+};
+
+}  // namespace
+
+Harness Harness::from(Folder folder, const std::string& name) {
+  Harness harness{std::move(folder)};
+  Reader(harness, name).read();
+  return harness;
+}
+
+}  // namespace stockade

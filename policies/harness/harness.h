@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/folder.h"
+#include "policies/config.h"
+#include "policies/policy.h"
+
+namespace stockade {
+
+// A harness's three contracts, read from a copy of its folder. Reading runs none of its code.
+struct Harness {
+  // A part of the folder that its policy shows somewhere else too.
+  struct Part {
+    std::string path;
+    std::string inside;
+    bool is_writable;
+  };
+
+  Folder folder;
+  // These two have every default, and the text of each file that they name.
+  Value agent;
+  Value acceptance;
+  Policy policy;  // What it asks for, over the default one.
+  std::vector<Part> parts;
+  std::string digest;
+
+  // `name` is for errors.
+  static Harness from(Folder folder, const std::string& name);
+
+  bool has_own_command() const { return !agent["command"].items().empty(); }
+  // The policy that it may have with no approval.
+  Policy unapproved_policy(const Config& config) const;
+  // What it asks for beyond that, a line each.
+  std::vector<std::string> asks(const Config& config) const;
+};
+
+inline constexpr double kDefaultHarnessCost = 1;
+
+}  // namespace stockade

@@ -1,0 +1,135 @@
+#include "runtime/checks.h"
+
+#include <re2/re2.h>
+#include <unistd.h>
+
+#include "common/json.h"
+#include "common/links.h"
+#include "common/path.h"
+#include "common/text.h"
+#include "policies/harness/redactor.h"
+#include "policies/harness/schema.h"
+#include "runtime/conversation.h"
+#include "runtime/program.h"
+
+namespace stockade {
+namespace {
+
+// A link could lead to what only the checks see, and so pass off the expected answer as the
+// agent's.
+Fd open_own_file(const std::string& path) {
+  const std::string real = real_path(path);
+  if (real.empty()) throw Error(format("there is no {}", path));
+  const std::string start = path.starts_with('/') ? "/" : real_path(".");
+  if (!path_within(real, start) || path_within(real, inside::kChecks))
+    throw Error(format("{} leads out of the workspace", path));
+  return open_at(AT_FDCWD, real, O_RDONLY | O_NONBLOCK);
+}
+
+// What the user gave and what tools brought. The model's own words ground nothing.
+std::string sources() {
+  std::string all = read_file(AT_FDCWD, inside::kInput);
+  if (const Fd conversation = open_if_present(AT_FDCWD, inside::kConversation, O_RDONLY)) {
+    for_each_entry(conversation.get(), [&](const Value& entry) {
+      const bool is_found = entry["kind"].text() == "result" && entry["outcome"].text() == "done";
+      if (is_found || (entry["kind"].text() == "said" && source_of(entry) == Source::kUser))
+        all += "\n" + entry["text"].text();
+    });
+  }
+  return all;
+}
+
+std::string evened(std::string text) {
+  static const RE2 spaces(R"(\s+)");
+  static const RE2 grouping(R"((\d),(\d\d\d))");
+  RE2::GlobalReplace(&text, spaces, " ");
+  while (RE2::GlobalReplace(&text, grouping, R"(\1\2)") > 0) {
+  }
+  return lower_case(text);
+}
+
+void add_prose(const Value& value, std::string& prose) {
+  if (value.is<Object>()) {
+    for (const Value::Member& member : value.members()) add_prose(member.value, prose);
+  } else if (value.is<Value::Array>()) {
+    for (const Value& item : value.items()) add_prose(item, prose);
+  } else {
+    prose += (value.is<std::string>() ? value.text() : to_json(value)) + "\n";
+  }
+}
+
+// JSON's own quotes are no quotations.
+std::string prose_of(const std::string& answer) {
+  std::string prose;
+  try {
+    add_prose(parse_json(answer, "the answer"), prose);
+  } catch (const Error&) {
+    return answer;
+  }
+  return prose;
+}
+
+// Each URL, quotation and number of two digits or more.
+std::string ungrounded(const std::string& answer) {
+  static const RE2 claim(
+      R"re((https?://[^\s<>"')\]]*[^\s<>"')\].,;:!?])|["\x{201c}]([^\s"\x{201d}][^"\x{201d}]{11,})["\x{201d}]|(\d+(?:\.\d+)+|\d\d+))re");
+  const std::string known = evened(sources());
+  const std::string text = evened(prose_of(answer));
+  Words missing;
+  re2::StringPiece rest(text);
+  for (std::string url, quotation, number;
+       RE2::FindAndConsume(&rest, claim, &url, &quotation, &number);) {
+    while (!quotation.empty() && std::ispunct(static_cast<unsigned char>(quotation.back())))
+      quotation.pop_back();
+    const bool is_there =
+        number.empty() ? known.find(url + quotation) != std::string::npos
+                       : RE2::PartialMatch(
+                             known, RE2(format(R"((?:^|[^\d.]|\D\.){}(?:$|[^\d.]|\.$|\.\D|\.0+\b))",
+                                               RE2::QuoteMeta(number)),
+                                        RE2::Latin1));
+    if (!is_there) missing.push_back(url + quotation + number);
+  }
+  return missing.empty() ? "" : "no source has: " + join(missing, "; ");
+}
+
+// Empty if it passes.
+std::string objection_of(const Value& check) {
+  if (!check["file_exists"].is_null()) {
+    open_own_file(check["file_exists"].text());
+    return {};
+  }
+  const std::string name = check["path"].is_null() ? "the answer" : check["path"].text();
+  const std::string text = check["path"].is_null() ? read_file(AT_FDCWD, inside::kCheckedOutput)
+                                                   : read_all(open_own_file(name).get());
+  if (!check["matches"].is_null())
+    return RE2::PartialMatch(text, RE2("(?m)" + check["matches"].text()))
+               ? ""
+               : format("{} does not match {}", name, check["matches"].text());
+  const std::string objection = check["schema"].is_null()
+                                    ? ungrounded(text)
+                                    : Schema(check["schema"]).objection_to_text(text);
+  return objection.empty() ? "" : format("{}: {}", name, objection);
+}
+
+}  // namespace
+
+int run_check(const Value& settings) {
+  const Value& check = settings["check"];
+  Redactor redactor(settings["redact"]);
+  Ending ending{.exit = {.code = 1}};
+  try {
+    redactor.learn_files(real_path("."));
+    if (!check["command"].is_null()) {
+      ending = run({in_shell(check["command"].text())}, std::chrono::years(10));
+    } else {
+      ending.output = objection_of(check);
+      ending.exit.code = ending.output.empty() ? 0 : 1;
+    }
+  } catch (const Error& error) {
+    ending.output = error.what();
+  }
+  write_all(STDOUT_FILENO, redactor.text(ending.output));
+  return ending.exit.code.value_or(128 + ending.exit.signal.value_or(0));
+}
+
+}  // namespace stockade

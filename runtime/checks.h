@@ -1,0 +1,11 @@
+#pragma once
+
+#include "common/value.h"
+
+namespace stockade {
+
+// Runs one of a harness's checks, in that check's own sandbox. It prints why it fails, and returns
+// the exit code.
+int run_check(const Value& settings);
+
+}  // namespace stockade

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "runtime/models/model.h"
+
+namespace stockade {
+
+// Has the model sum up all but the input and the latest turns, which may keep `room` tokens. False
+// if there is nothing to sum up.
+bool compact(Conversation& conversation, Model& model, const Redactor& redactor, uint64_t room);
+
+}  // namespace stockade

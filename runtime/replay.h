@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "common/error.h"
+#include "common/value.h"
+
+namespace stockade {
+
+// A run has parted from the one that it replays.
+struct Difference : Error {
+  using Error::Error;
+};
+
+// An earlier conversation, whose replies stand in for the model.
+class Replay {
+ public:
+  explicit Replay(int file);
+
+  const Value& reply(uint64_t number) const;
+  const Value& result_of(const std::string& call) const;
+  // Throws unless a call has come out as it did then.
+  void compare(const Value& result) const;
+
+ private:
+  std::vector<Value> replies_;
+  std::map<std::string, Value> results_;
+};
+
+}  // namespace stockade

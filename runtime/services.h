@@ -1,0 +1,15 @@
+#pragma once
+
+#include <list>
+
+#include "common/value.h"
+#include "runtime/program.h"
+
+namespace stockade {
+
+bool is_listening(uint16_t port);
+
+// Starts each service that a harness declares, and returns once all are ready.
+std::list<Background> start_services(const Value& services);
+
+}  // namespace stockade

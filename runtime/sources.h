@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "common/value.h"
+
+// Where a piece of context came from. It informs the model and the record, and decides no access.
+namespace stockade {
+
+// From the most trusted to the least.
+enum class Source : uint8_t { kOperator, kUser, kWorkspace, kTool, kWeb };
+
+std::string_view name_of(Source source);
+Source source_of(const Value& entry);
+
+// Whether text that is only data seems to be addressing the model.
+bool reads_like_instruction(std::string_view text);
+
+// An entry's text as the model gets it, under its origin and any flag.
+std::string labelled(const Value& entry);
+
+}  // namespace stockade

@@ -1,0 +1,82 @@
+// The shell tool, and its allow-list.
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "common/text.h"
+#include "runtime/tools/tool.h"
+
+namespace stockade {
+namespace {
+
+// As a shell would part them, but with nothing expanded, redirected or joined on.
+Words words_in(const std::string& command) {
+  Words words;
+  bool is_in_word = false;
+  char quote = 0;
+  for (size_t at = 0; at < command.size(); ++at) {
+    const char c = command[at];
+    if (!quote && (c == ' ' || c == '\t')) {
+      is_in_word = false;
+      continue;
+    }
+    if (!quote && std::string_view(";&|<>$`()\n").find(c) != std::string_view::npos)
+      throw Error(format(
+          "there is no shell here, so \"{}\" means nothing: give one command, in plain words",
+          printable({&c, 1})));
+    if (!std::exchange(is_in_word, true)) words.emplace_back();
+    if (c == quote || (!quote && (c == '\'' || c == '"'))) {
+      quote = quote ? '\0' : c;
+    } else {
+      const bool escapes =
+          c == '\\' && at + 1 < command.size() &&
+          (!quote || (quote == '"' && (command[at + 1] == '"' || command[at + 1] == '\\')));
+      words.back() += escapes ? command[++at] : c;
+    }
+  }
+  if (quote || words.empty()) throw Error("the command is empty, or a quote is not closed");
+  return words;
+}
+
+// Word for word; a last "**" takes any number more.
+bool fits(const Words& pattern, const Words& words) {
+  const bool is_open = pattern.back() == "**";
+  const size_t fixed = pattern.size() - (is_open ? 1 : 0);
+  if (words.size() < fixed || (!is_open && words.size() > fixed)) return false;
+  return std::equal(pattern.begin(), pattern.begin() + static_cast<ptrdiff_t>(fixed), words.begin(),
+                    [](const std::string& part, const std::string& word) {
+                      return fnmatch(part.c_str(), word.c_str(), 0) == 0;
+                    });
+}
+
+}  // namespace
+
+Words Workshop::words_for(const std::string& command) const {
+  const Words allowed = agent["shell_allow"].texts();
+  if (allowed.empty()) return in_shell(command);
+  Words words = words_in(command);
+  if (std::ranges::any_of(
+          allowed, [&](const std::string& pattern) { return fits(words_in(pattern), words); }))
+    return words;
+  throw Error("that command is not allowed. These are: " + join(allowed, "; "));
+}
+
+void add_shell_tool(Tools& tools, const Workshop& shop) {
+  if (!shop.has("shell")) return;
+  const Words allowed = shop.agent["shell_allow"].texts();
+  tools.push_back(
+      {"shell",
+       allowed.empty()
+           ? "Runs a shell command in the workspace, and returns its output and exit code."
+           : "Runs one command in the workspace, with no shell. Only these are allowed: " +
+                 join(allowed, "; "),
+       parameters({{"command", "string", "The command."}}),
+       [&shop](const Value& arguments, const std::string& key) {
+         return ToolResult::of(run(
+             {shop.words_for(arguments["command"].text()), "", {{"STOCKADE_IDEMPOTENCY_KEY", key}}},
+             shop.patience()));
+       }});
+}
+
+}  // namespace stockade

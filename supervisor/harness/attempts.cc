@@ -1,0 +1,105 @@
+#include "supervisor/harness/attempts.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/harness_protocol.h"
+#include "common/path.h"
+#include "common/text.h"
+#include "supervisor/audit/lookup.h"
+
+namespace stockade {
+
+Attempts::Attempts(const TaskRecord& record, Recorder& recorder, Enclosure& task, Judge& judge,
+                   LoopLink* link, std::function<void(const std::string&)> tell)
+    : record_(record),
+      recorder_(recorder),
+      task_(task),
+      judge_(judge),
+      link_(link),
+      tell_(std::move(tell)) {}
+
+void Attempts::begin(int root) {
+  const Value& harness = task_.request().harness;
+  judge_.keep_originals(root);
+  remove_tree(open_in_root(root, parent_path(inside::kOutput)).get(), base_name(inside::kOutput));
+  printed_before_ = printed();
+  if (link_ && harness["is_new_input"].flag()) link_->post("user", harness["input"].text());
+}
+
+void Attempts::run() {
+  const Value& harness = task_.request().harness;
+  for (task_.run(); task_.is_resting(); task_.run()) {
+    last_ = recorder_.result();
+    last_.output = take_output();
+    last_.status = Status::kVerifying;
+    last_.waiting_for.clear();
+    ++last_.attempts;
+    recorder_.move_to(last_);
+    judge_.examine(last_, *last_.output);
+    const std::string feedback = judge_.feedback(last_);
+    if (link_ && !feedback.empty())
+      link_->post("tool", feedback);  // If not for now, for a later run.
+    is_final_ = feedback.empty() ||
+                last_.attempts > harness["acceptance"]["retries"].as<uint64_t>() ||
+                !task_.is_resting();
+    if (is_final_) break;
+    for (const CheckResult& check : last_.checks) {
+      if (!check.passed) tell_(format("check FAILED: {}", check.name));
+    }
+    tell_(format("retry {} of {}", last_.attempts, harness["acceptance"]["retries"].integer()));
+    last_.status = Status::kRunning;
+    recorder_.move_to(last_);
+    task_.run_again(link_ ? std::vector<std::string>()
+                          : std::vector{"STOCKADE_FEEDBACK=" + feedback});
+  }
+  if (!is_final_ || has_printed_output_ || last_.output->empty() ||
+      !harness["prints_output"].flag())
+    return;
+  task_.job()->streams().add_to_output(*last_.output + (last_.output->ends_with('\n') ? "" : "\n"));
+}
+
+std::string Attempts::take_output() {
+  if (link_) {
+    const std::optional<std::string> output = link_->take_output();
+    if (!output) throw Error("the agent loop ended without an answer");
+    return *output;
+  }
+  const int root = task_.job()->root();
+  const off_t start = std::exchange(printed_before_, printed());
+  const Fd file = open_in_root(root, inside::kOutput);
+  has_printed_output_ = !file || !S_ISREG(status_of(file.get()).st_mode);
+  if (!has_printed_output_) return take_output_file(file.get());
+  // Of what is too long, the end.
+  std::string output(std::min<off_t>(printed_before_ - start, kLongestHarnessText), '\0');
+  const auto size = static_cast<off_t>(output.size());
+  if (size > 0)
+    check(pread(open_at(record_.fd(), kStdoutLog, O_RDONLY).get(), output.data(), size,
+                printed_before_ - size),
+          "read the output");
+  return output;
+}
+
+std::string Attempts::take_output_file(int file) const {
+  if (std::cmp_greater(status_of(file).st_size, kLongestHarnessText))
+    throw Error("the harness's answer is longer than 1MiB",
+                "have it write the rest to the workspace");
+  std::string output = read_file(AT_FDCWD, proc_path(file), kLongestHarnessText);
+  remove_tree(open_in_root(task_.job()->root(), parent_path(inside::kOutput)).get(),
+              base_name(inside::kOutput));
+  return output;
+}
+
+off_t Attempts::printed() const {
+  const std::optional<struct stat> log = status_at(record_.fd(), kStdoutLog);
+  return log ? log->st_size : 0;
+}
+
+bool Attempts::report(Result& result) const {
+  std::tie(result.output, result.checks, result.attempts) =
+      std::tie(last_.output, last_.checks, last_.attempts);
+  return is_final_;
+}
+
+}  // namespace stockade

@@ -1,0 +1,197 @@
+#include "supervisor/judge.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/harness_protocol.h"
+#include "common/json.h"
+#include "common/text.h"
+#include "supervisor/audit/lookup.h"
+#include "supervisor/harness/restore.h"
+
+namespace stockade {
+namespace {
+
+constexpr const char* kOriginals = "originals";
+constexpr size_t kLongestFeedback = 32 << 10;
+
+// The shell could not find or run it. If it is in the workspace, that is the agent's failing.
+bool never_began(const Value& settings, const Result& ending) {
+  if (ending.exit_code != 126 && ending.exit_code != 127) return false;
+  if (settings["command"].is_null()) return true;
+  const std::string_view program = split(trim(settings["command"].text()), ' ').at(0);
+  return program.starts_with('/') || program.find('/') == std::string_view::npos;
+}
+
+}  // namespace
+
+Judge::Judge(const Surroundings& surroundings, const TaskRecord& record, Recorder& recorder,
+             Enclosure& task, const Furniture* furniture, Fd secrets)
+    : surroundings_(surroundings),
+      record_(record),
+      recorder_(recorder),
+      task_(task),
+      furniture_(furniture),
+      secrets_(std::move(secrets)) {}
+
+// Empty if there is nothing to restore.
+Fd Judge::open_workspace(int root) const {
+  const WorkspaceMode mode = task_.policy().files.mode;
+  if (!furniture_ || harness()["acceptance"]["restore"].items().empty() ||
+      mode == WorkspaceMode::kNone || mode == WorkspaceMode::kReadOnly)
+    return {};
+  Fd workspace = open_in_root(root, task_.files().workspace_path());
+  check(workspace.get(), "find the workspace");
+  return workspace;
+}
+
+void Judge::keep_originals(int root) const {
+  const Fd workspace = open_workspace(root);
+  if (!workspace || status_at(task_.layers(), kOriginals)) return;
+  try {
+    const std::string draft = std::string(kTransientPrefix) + kOriginals;
+    const Fd kept = make_directory(task_.layers(), draft, S_IRWXU);
+    in_child([&] {
+      mirror(workspace.get(), kept.get(), harness()["acceptance"]["restore"].texts(), Caller());
+      return Value();
+    });
+    check(renameat(task_.layers(), draft.c_str(), task_.layers(), kOriginals),
+          "keep the originals");
+  } catch (const Error& error) {
+    throw error.at("acceptance.restore");
+  }
+}
+
+// In the task's own files, so that what is checked is what is applied.
+std::optional<CheckResult> Judge::restore() const {
+  const Fd workspace = open_workspace(task_.job()->root());
+  if (!workspace) return std::nullopt;
+  const auto [uid, gid] = task_.plan().identity.on_host();
+  const Value outcome = in_child([&] {
+    Value said = Object{{"pid", getpid()}};
+    try {
+      mirror(descend(task_.layers(), kOriginals).get(), workspace.get(),
+             harness()["acceptance"]["restore"].texts(), {.uid = uid, .gid = gid});
+    } catch (const Error& error) {
+      said.add("failure", error.what());
+    }
+    return said;
+  });
+  task_.audit().excuse(outcome["pid"].as<pid_t>());
+  task_.audit().catch_up();
+  if (outcome["failure"].is_null()) return std::nullopt;
+  return CheckResult{"restore", true, false, outcome["failure"].text()};
+}
+
+Value::Array Judge::checks_of_harness() const {
+  const auto plain = [](const std::string& name, const char* kind, const Value& value) {
+    return Object{{"name", name}, {kind, value}, {"allow", Value::Array{}}, {"feedback", true}};
+  };
+  Value::Array all = harness()["acceptance"]["checks"].items();
+  if (const Value& schema = harness()["agent"]["output_schema"]; !schema.is_null())
+    all.insert(all.begin(), plain("output_schema", "schema", schema));
+  for (const std::string& command : task_.request().checks)
+    all.emplace_back(plain(command, "command", command));
+  return all;
+}
+
+void Judge::examine(Result& result, const std::string& output) {
+  result.checks.clear();
+  if (!furniture_) {
+    for (const std::string& command : task_.request().checks) {
+      if (!cancellation_)
+        result.checks.push_back(
+            run({command, {"/bin/sh", "-c", command}, Check::policy_for(task_)}));
+    }
+  } else if (const std::optional<CheckResult> failure = restore()) {
+    result.checks = {*failure};
+  } else {
+    for (const Value& settings : checks_of_harness()) {
+      if (!cancellation_) result.checks.push_back(run_harness_check(settings, output));
+    }
+  }
+}
+
+CheckResult Judge::run_harness_check(const Value& settings, const std::string& output) {
+  Check::Order order{settings["name"].text(), {kAgentProgram, "--check"}, Check::policy_for(task_)};
+  Policy& policy = order.policy;
+  policy.files.private_paths = task_.policy().files.private_paths;
+  policy.process.env["STOCKADE_OUTPUT"] = inside::kCheckedOutput;
+  if (!settings["time"].is_null()) policy.limits.time = Duration(settings["time"].integer());
+  for (const std::string& host : settings["allow"].texts()) {
+    for (const Target& target : Target::parse_grant(host)) policy.network.allow.insert(target);
+  }
+  if (policy.has_network()) {
+    policy.network.hosts = task_.policy().network.hosts;
+    policy.network.deny = task_.policy().network.deny;
+    order.secrets =
+        open_at(AT_FDCWD, proc_path(secrets_.get()), O_RDONLY);  // For the upstream proxy.
+    order.wiring = task_.request().wiring;
+    for (const char* kind : {"credentials", "providers"}) {
+      if (!order.wiring.is_null()) order.wiring.set(kind, Object{});
+    }
+  }
+  order.furnish = [&](Sandbox& sandbox, int layers) {
+    furniture_->bring_to_check(sandbox, layers, task_.plan().identity.on_host());
+    sandbox.place(
+        sealed_file("check", to_byte_json(Object{{"check", settings},
+                                                 {"redact", harness()["agent"]["redact"]}})),
+        {inside::kCheckSettings});
+    sandbox.place(sealed_file("output", output), {inside::kCheckedOutput});
+    if (const Fd conversation = open_if_present(task_.layers(), kConversationFile, O_RDONLY)) {
+      const std::string name = std::string(kTransientPrefix) + kConversationFile;
+      copy_bytes(conversation.get(),
+                 open_at(layers, name, O_WRONLY | O_CREAT | O_EXCL, 0444).get());
+      sandbox.attach(Mount::bind(layers, name, kReadOnlyMount), inside::kConversation);
+    }
+  };
+  if (!settings["feedback"].flag()) silent_.insert(order.name);
+  CheckResult outcome = run(std::move(order));
+  if (never_began(settings, check_->ending())) outcome.started = false;
+  return outcome;
+}
+
+CheckResult Judge::run(Check::Order order) {
+  check_ = std::make_unique<Check>(
+      surroundings_, record_, task_,
+      [this](std::string_view type, Object fields) { recorder_.note(type, std::move(fields)); });
+  return check_->run(std::move(order));
+}
+
+std::string Judge::feedback(const Result& result) const {
+  std::string text;
+  for (const CheckResult& check : result.checks) {
+    if (!check.started || cancellation_) return {};
+    if (!check.passed)
+      text += format("The check \"{}\" failed.\n{}", check.name,
+                     silent_.contains(check.name) ? "" : check.feedback + "\n");
+  }
+  std::erase(text, '\0');
+  return as_utf8(text.substr(0, kLongestFeedback));
+}
+
+void Judge::pronounce(Result& result) const {
+  const auto failed = std::ranges::count(result.checks, false, &CheckResult::passed);
+  const auto unstarted = std::ranges::find(result.checks, false, &CheckResult::started);
+  const bool has_evidence = !task_.request().checks.empty() ||
+                            (furniture_ && !harness()["acceptance"]["checks"].items().empty());
+  if (cancellation_ || unstarted != result.checks.end()) {
+    result.status = cancellation_ ? Status::kCancelled : Status::kError;
+    result.reason =
+        cancellation_ ? *cancellation_ : "a check could not be started: " + unstarted->feedback;
+  } else if (failed > 0 || has_evidence) {
+    result.status = failed > 0 ? Status::kVerifyFailed : Status::kSuccess;
+    result.reason = failed > 0 ? format("{} of {} checks failed", failed, result.checks.size())
+                               : "every check passed";
+  }
+}
+
+bool Judge::cancel(const std::string& reason) {
+  cancellation_ = reason;
+  if (recorder_.result().status != Status::kVerifying) return false;
+  if (check_) check_->cancel();
+  return true;
+}
+
+}  // namespace stockade
