@@ -25,6 +25,8 @@ inline constexpr const char* kConversation = "/run/stockade/conversation.jsonl";
 
 }  // namespace inside
 
+inline constexpr int kCheckNeverBegan = 127;  // The exit code of the program that runs one.
+
 // Whether only the checks may see this file of a harness's folder.
 inline bool is_for_checks(std::string_view path) {
   return path == "acceptance.toml" || path.starts_with("checks/");

@@ -18,6 +18,7 @@ policies = declare_dependency(
     'harness/harness.cc',
     'harness/redactor.cc',
     'harness/schema.cc',
+    'harness/words.cc',
     'keys.cc',
     'loader.cc',
     'network/access.cc',

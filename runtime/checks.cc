@@ -3,10 +3,14 @@
 #include <re2/re2.h>
 #include <unistd.h>
 
+#include <unistd.h>
+#include <climits>
+#include <filesystem>
 #include "common/json.h"
 #include "common/links.h"
 #include "common/path.h"
 #include "common/text.h"
+#include "common/tree.h"
 #include "policies/harness/redactor.h"
 #include "policies/harness/schema.h"
 #include "runtime/conversation.h"
@@ -24,6 +28,53 @@ Fd open_own_file(const std::string& path) {
   if (!path_within(real, start) || path_within(real, inside::kChecks))
     throw Error(format("{} leads out of the workspace", path));
   return open_at(AT_FDCWD, real, O_RDONLY | O_NONBLOCK);
+}
+
+// Follows `path` by its text and its links, whether or not it ends anywhere. Empty if it passes
+// through what only a check has, or through /proc, where a descriptor may lead there.
+std::string destination_of(const std::string& path, int& links_left) {
+  std::string place = "/";
+  for (const std::string_view name : split(path, '/')) {
+    const std::string parent = place;
+    place = normal_path(join_path(place, name));
+    if (is_among(place, "/checks /proc /run/stockade") || links_left < 0) return {};
+    std::array<char, PATH_MAX> target;
+    const ssize_t size = readlink(place.c_str(), target.data(), target.size());
+    if (size > 0)
+      place = destination_of(join_path(parent, {target.data(), static_cast<size_t>(size)}),
+                             --links_left);
+    if (place.empty()) break;
+  }
+  return place;
+}
+
+// For the same reason, no command runs on a workspace that has such a link.
+void refuse_links_to_checks(const std::string& workspace) {
+  if (workspace.empty() || list_directory(open_at(AT_FDCWD, inside::kChecks, O_PATH).get()).empty())
+    return;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(workspace)) {
+    if (!entry.is_symlink() ||
+        is_among(read_link(AT_FDCWD, entry.path()), "/dev/stdout /dev/stderr"))
+      continue;
+    int links_left = 40;
+    const std::string place = destination_of(entry.path(), links_left);
+    if ((place.empty() && links_left >= 0) || place == "/")
+      throw Error(
+          format("{} is a link that leads to the checks' own files", entry.path().string()));
+  }
+}
+
+// What a check goes on to run may be the agent's, so only its first word counts, and not one that
+// is in the workspace.
+bool lacks_program(const std::string& command) {
+  static const RE2 first_word(R"(\s*((?:/[\w./+-]*|[\w.+-]+))(?:\s|$))");
+  re2::StringPiece text(command);
+  std::string program;
+  return RE2::Consume(&text, first_word, &program) &&
+         !run({in_shell(
+                  format("p=$(command -v {}) && case $p in /*) test -x \"$p\"; esac", program))},
+              std::chrono::minutes(1))
+              .is_success();
 }
 
 // What the user gave and what tools brought. The model's own words ground nothing.
@@ -120,12 +171,15 @@ int run_check(const Value& settings) {
   try {
     redactor.learn_files(real_path("."));
     if (!check["command"].is_null()) {
+      refuse_links_to_checks(settings["workspace"].text());
       ending = run({in_shell(check["command"].text())}, std::chrono::years(10));
+      if (ending.exit.code == 126 || ending.exit.code == 127)
+        ending.exit.code = lacks_program(check["command"].text()) ? kCheckNeverBegan : 1;
     } else {
       ending.output = objection_of(check);
       ending.exit.code = ending.output.empty() ? 0 : 1;
     }
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     ending.output = error.what();
   }
   write_all(STDOUT_FILENO, redactor.text(ending.output));

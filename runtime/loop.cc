@@ -111,6 +111,9 @@ class Loop {
       conversation_.say(source_of(message), shown, message["id"]);
       if (!is_users) show("  ", text);
     }
+    for (const std::string& text :
+         replay_ ? replay_->take_messages(conversation_.replies()) : Words())
+      conversation_.say(Source::kUser, text);
   }
 
   // The last reply, if it is an answer and nothing has been said since.

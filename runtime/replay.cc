@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "runtime/conversation.h"
 
 namespace stockade {
@@ -9,6 +10,8 @@ namespace stockade {
 Replay::Replay(int file) {
   for_each_entry(file, [this](const Value& entry) {
     if (entry["kind"].text() == "reply") replies_.push_back(entry);
+    if (entry["kind"].text() == "said" && entry["origin"].text() == "user")
+      messages_[replies_.size()].push_back(entry["text"].text());
     if (entry["kind"].text() == "result") results_[entry["id"].text()] = entry;
   });
 }
@@ -18,6 +21,10 @@ const Value& Replay::reply(uint64_t number) const {
     throw Difference(
         format("the record ends after {} replies, and this run needs another", number));
   return replies_[number];
+}
+
+std::vector<std::string> Replay::take_messages(uint64_t replies) {
+  return std::exchange(messages_[replies], {});
 }
 
 const Value& Replay::result_of(const std::string& call) const {

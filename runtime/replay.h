@@ -19,12 +19,15 @@ class Replay {
   explicit Replay(int file);
 
   const Value& reply(uint64_t number) const;
+  // What the user said after that many replies.
+  std::vector<std::string> take_messages(uint64_t replies);
   const Value& result_of(const std::string& call) const;
   // Throws unless a call has come out as it did then.
   void compare(const Value& result) const;
 
  private:
   std::vector<Value> replies_;
+  std::map<uint64_t, std::vector<std::string>> messages_;
   std::map<std::string, Value> results_;
 };
 

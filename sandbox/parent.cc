@@ -58,7 +58,12 @@ CommandParent::CommandParent(const Plan& plan, Channel& supervisor)
 void CommandParent::start_command(const std::vector<std::string>& variables) {
   next_.setup.clear();
   Command command = next_.rests ? next_ : std::exchange(next_, {});
-  command.environment.insert(command.environment.begin(), variables.begin(), variables.end());
+  for (const std::string& variable : variables) {
+    std::erase_if(command.environment, [&](const std::string& old) {
+      return old.starts_with(variable.substr(0, variable.find('=') + 1));
+    });
+    command.environment.push_back(variable);
+  }
   start(command);
   if (!next_.rests) pipes_.clear();
 }

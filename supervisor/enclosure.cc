@@ -67,11 +67,13 @@ void Enclosure::furnish(int directory, const std::function<void(int layers)>& in
   sandbox_->go(cgroup_tasks_);
 }
 
-void Enclosure::start(int log_directory, Channel* client, int loop_link) {
+void Enclosure::start(int log_directory, Channel* client, int loop_link,
+                      const std::vector<std::string>& variables) {
   EventLoop& loop = surroundings_.loop;
   const auto on_error = [this](const Error& error) { fail(Status::kError, error); };
   Command command = command_for(policy_, request_, plan_);
   command.rests = !request_.harness.is_null();
+  command.environment.insert(command.environment.end(), variables.begin(), variables.end());
   command.has_link = loop_link >= 0;
   job_ = std::make_unique<Job>(
       loop, sandbox_->link(), policy_, *audit_, command,

@@ -49,7 +49,8 @@ class Enclosure {
   // `inherit` may fill the new layers' directory before anything is mounted from it.
   void furnish(int directory, const std::function<void(int layers)>& inherit);
   // Returns once every layer is confirmed. `client` may be null.
-  void start(int log_directory, Channel* client, int loop_link = -1);
+  void start(int log_directory, Channel* client, int loop_link = -1,
+             const std::vector<std::string>& variables = {});
   // Runs the loop until its processes have gone, or a harness's command rests.
   void run();
   bool is_resting() const { return is_resting_ && !has_exited_ && !is_decided_; }

@@ -6,6 +6,7 @@
 
 #include "common/harness_protocol.h"
 #include "common/json.h"
+#include "common/path.h"
 #include "common/text.h"
 #include "supervisor/audit/lookup.h"
 #include "supervisor/harness/restore.h"
@@ -16,12 +17,15 @@ namespace {
 constexpr const char* kOriginals = "originals";
 constexpr size_t kLongestFeedback = 32 << 10;
 
-// The shell could not find or run it. If it is in the workspace, that is the agent's failing.
-bool never_began(const Value& settings, const Result& ending) {
-  if (ending.exit_code != 126 && ending.exit_code != 127) return false;
-  if (settings["command"].is_null()) return true;
-  const std::string_view program = split(trim(settings["command"].text()), ' ').at(0);
-  return program.starts_with('/') || program.find('/') == std::string_view::npos;
+// The pattern would match nothing beyond it, and so guard nothing.
+void refuse_link_on_the_way(int workspace, const std::string& pattern) {
+  for (std::string start = pattern; !start.empty(); start = parent_path(start)) {
+    const Fd parent = descend(workspace, parent_path(start));
+    const std::optional<struct stat> status =
+        parent ? status_at(parent.get(), base_name(start)) : std::nullopt;
+    if (status && S_ISLNK(status->st_mode))
+      throw Error(format("{} is a link", start), "name what it leads to");
+  }
 }
 
 }  // namespace
@@ -50,12 +54,16 @@ void Judge::keep_originals(int root) const {
   const Fd workspace = open_workspace(root);
   if (!workspace || status_at(task_.layers(), kOriginals)) return;
   try {
+    const std::vector<std::string> patterns = harness()["acceptance"]["restore"].texts();
+    for (const std::string& pattern : patterns) refuse_link_on_the_way(workspace.get(), pattern);
     const std::string draft = std::string(kTransientPrefix) + kOriginals;
     const Fd kept = make_directory(task_.layers(), draft, S_IRWXU);
-    in_child([&] {
-      mirror(workspace.get(), kept.get(), harness()["acceptance"]["restore"].texts(), Caller());
-      return Value();
+    const Value copier = in_child([&] {
+      mirror(workspace.get(), kept.get(), patterns, Caller());
+      return Value(getpid());
     });
+    task_.audit().excuse(copier.as<pid_t>());
+    task_.audit().catch_up();
     check(renameat(task_.layers(), draft.c_str(), task_.layers(), kOriginals),
           "keep the originals");
   } catch (const Error& error) {
@@ -86,7 +94,11 @@ std::optional<CheckResult> Judge::restore() const {
 
 Value::Array Judge::checks_of_harness() const {
   const auto plain = [](const std::string& name, const char* kind, const Value& value) {
-    return Object{{"name", name}, {kind, value}, {"allow", Value::Array{}}, {"feedback", true}};
+    return Object{{"name", name},
+                  {"title", name},
+                  {kind, value},
+                  {"allow", Value::Array{}},
+                  {"feedback", true}};
   };
   Value::Array all = harness()["acceptance"]["checks"].items();
   if (const Value& schema = harness()["agent"]["output_schema"]; !schema.is_null())
@@ -98,6 +110,7 @@ Value::Array Judge::checks_of_harness() const {
 
 void Judge::examine(Result& result, const std::string& output) {
   result.checks.clear();
+  feedback_.clear();
   if (!furniture_) {
     for (const std::string& command : task_.request().checks) {
       if (!cancellation_)
@@ -106,6 +119,7 @@ void Judge::examine(Result& result, const std::string& output) {
     }
   } else if (const std::optional<CheckResult> failure = restore()) {
     result.checks = {*failure};
+    feedback_ = "The files that the checks need could not be put back: " + failure->feedback;
   } else {
     for (const Value& settings : checks_of_harness()) {
       if (!cancellation_) result.checks.push_back(run_harness_check(settings, output));
@@ -118,7 +132,11 @@ CheckResult Judge::run_harness_check(const Value& settings, const std::string& o
   Policy& policy = order.policy;
   policy.files.private_paths = task_.policy().files.private_paths;
   policy.process.env["STOCKADE_OUTPUT"] = inside::kCheckedOutput;
-  if (!settings["time"].is_null()) policy.limits.time = Duration(settings["time"].integer());
+  if (const std::optional<Duration> all = policy.limits.time)
+    policy.limits.time = std::max(*all - time_spent_, Duration(1));
+  if (!settings["time"].is_null())
+    policy.limits.time = std::min(Duration(settings["time"].integer()),
+                                  policy.limits.time.value_or(Duration::max()));
   for (const std::string& host : settings["allow"].texts()) {
     for (const Target& target : Target::parse_grant(host)) policy.network.allow.insert(target);
   }
@@ -136,6 +154,7 @@ CheckResult Judge::run_harness_check(const Value& settings, const std::string& o
     furniture_->bring_to_check(sandbox, layers, task_.plan().identity.on_host());
     sandbox.place(
         sealed_file("check", to_byte_json(Object{{"check", settings},
+                                                 {"workspace", task_.files().workspace_path()},
                                                  {"redact", harness()["agent"]["redact"]}})),
         {inside::kCheckSettings});
     sandbox.place(sealed_file("output", output), {inside::kCheckedOutput});
@@ -146,9 +165,13 @@ CheckResult Judge::run_harness_check(const Value& settings, const std::string& o
       sandbox.attach(Mount::bind(layers, name, kReadOnlyMount), inside::kConversation);
     }
   };
-  if (!settings["feedback"].flag()) silent_.insert(order.name);
+
   CheckResult outcome = run(std::move(order));
-  if (never_began(settings, check_->ending())) outcome.started = false;
+  time_spent_ += Duration(check_->ending().usage.wall_ms);
+  if (check_->ending().exit_code == kCheckNeverBegan) outcome.started = false;
+  if (!outcome.passed)
+    feedback_ += format("The check \"{}\" failed.\n{}", settings["title"].text(),
+                        settings["feedback"].flag() ? outcome.feedback + "\n" : "");
   return outcome;
 }
 
@@ -160,13 +183,9 @@ CheckResult Judge::run(Check::Order order) {
 }
 
 std::string Judge::feedback(const Result& result) const {
-  std::string text;
-  for (const CheckResult& check : result.checks) {
-    if (!check.started || cancellation_) return {};
-    if (!check.passed)
-      text += format("The check \"{}\" failed.\n{}", check.name,
-                     silent_.contains(check.name) ? "" : check.feedback + "\n");
-  }
+  if (cancellation_ || std::ranges::count(result.checks, false, &CheckResult::started) > 0)
+    return {};
+  std::string text = feedback_;
   std::erase(text, '\0');
   return as_utf8(text.substr(0, kLongestFeedback));
 }
@@ -178,8 +197,10 @@ void Judge::pronounce(Result& result) const {
                             (furniture_ && !harness()["acceptance"]["checks"].items().empty());
   if (cancellation_ || unstarted != result.checks.end()) {
     result.status = cancellation_ ? Status::kCancelled : Status::kError;
-    result.reason =
-        cancellation_ ? *cancellation_ : "a check could not be started: " + unstarted->feedback;
+    result.reason = cancellation_
+                        ? *cancellation_
+                        : "a check could not be started: " +
+                              unstarted->feedback.substr(0, unstarted->feedback.find('\n'));
   } else if (failed > 0 || has_evidence) {
     result.status = failed > 0 ? Status::kVerifyFailed : Status::kSuccess;
     result.reason = failed > 0 ? format("{} of {} checks failed", failed, result.checks.size())

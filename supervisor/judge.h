@@ -42,7 +42,8 @@ class Judge {
   const Furniture* furniture_;
   Fd secrets_;
   std::unique_ptr<Check> check_;
-  std::set<std::string> silent_;  // Checks whose feedback the agent does not get.
+  std::string feedback_;
+  Duration time_spent_{};  // A harness's checks share one more of the task's time limit.
   std::optional<std::string> cancellation_;
 };
 

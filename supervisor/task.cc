@@ -102,16 +102,22 @@ bool Task::admit() {
 void Task::set_up() {
   Policy on_this_host = policy_;
   merge_document(on_this_host, request_.found, "request");
-  Enclosure::Hooks hooks{
-      [this](const Value& question) {
-        questions_->add(question["kind"].text(), question["target"].text(),
-                        [this, number = question["question"].integer()](bool granted, bool is_final,
-                                                                        const std::string& reason) {
-                          enclosure_->network().answer(number, granted, is_final, reason);
-                        });
-      },
-      [this] { announce_start(); },
-      [this](std::string_view type, Object fields) { recorder_->note(type, std::move(fields)); }};
+  Enclosure::Hooks hooks{[this](const Value& question) {
+                           questions_->add(
+                               question["kind"].text(), question["target"].text(),
+                               [this, number = question["question"].integer()](
+                                   bool granted, bool is_final, const std::string& reason) {
+                                 enclosure_->network().answer(number, granted, is_final, reason);
+                               });
+                         },
+                         [this] {
+                           if (attempts_) judge_->keep_originals(enclosure_->job()->root());
+                           announce_start();
+                         },
+                         [this](std::string_view type, Object fields) {
+                           recorder_->note(type, std::move(fields));
+                           if (attempts_ && type == "model_call") attempts_->count_model_call();
+                         }};
   if (furniture_) {
     hooks.furnish = [this](Sandbox& sandbox, int layers) {
       furniture_->bring_to_task(sandbox, layers, enclosure_->plan().identity.on_host());
@@ -240,7 +246,8 @@ void Task::start() {
   census_timer_.after(std::chrono::milliseconds(request_.detached ? 0 : 10),
                       [this] { take_census(); });
   enclosure_->start(record_->fd(), request_.detached ? nullptr : &client_,
-                    link_ ? link_->task_end() : -1);
+                    link_ ? link_->task_end() : -1,
+                    attempts_ ? attempts_->variables() : std::vector<std::string>());
   has_started_ = true;
   inherited_.close();
   recorder_->move_to(described(

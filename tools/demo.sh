@@ -54,7 +54,8 @@ harness=$scratch/$example
 cp -r "$examples/$example" "$harness"
 sed -i "s|^model = .*|model = \"$model\"|" "$harness/agent.toml"
 
-cd "$examples/workspaces/$example"
+cp -r "$examples/workspaces/$example" "$scratch/project"
+cd "$scratch/project"
 before=$(fingerprint)
 case $example in
   repair) options=(--input "The median is wrong.") ;;
@@ -82,8 +83,8 @@ heading "What it reached"
 
 heading "The host"
 if [[ $(fingerprint) != "$before" ]]; then
-  echo "examples/workspaces/$example has changed!" >&2
+  echo "The project has changed!" >&2
   exit 1
 fi
-echo "examples/workspaces/$example is unchanged: only stockade apply would write to it."
+echo "The project is unchanged: only stockade apply would write to it."
 exit "$verdict"

@@ -9,6 +9,7 @@
 #include "client/commands.h"
 #include "client/console.h"
 #include "client/network/prompt.h"
+#include "client/network/wiring.h"
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/path.h"
@@ -91,7 +92,9 @@ bool is_approved(const Context& context, const std::string& digest) {
 int command::approve(const Invocation& invocation, const Context& context) {
   const std::string& path = invocation.operands[0];
   const Harness harness = read_harness(path, context.caller);
-  const std::vector<std::string> asks = harness.asks(Config::load(context.home.config));
+  const Config config = Config::load(context.home.config);
+  wire(harness.policy, config);  // A mistyped name is no grant.
+  const std::vector<std::string> asks = harness.asks(config, Harness::Judged::kByCallerToo);
   const std::optional<std::string> named = invocation.value("--digest");
   if (named && lower_case(*named) != harness.digest) {
     tell(format("the digest of {} is {}, not {}", path, harness.digest, *named), "review it again");

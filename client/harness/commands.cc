@@ -11,7 +11,6 @@
 #include "common/path.h"
 #include "common/text.h"
 #include "policies/document.h"
-#include "policies/harness/redactor.h"
 #include "policies/syntax.h"
 
 namespace stockade {
@@ -46,6 +45,21 @@ restore = ["tests/**"]
 command = "make test"
 )";
 
+// A word that names a file of the folder has been given that file's whole path.
+std::vector<std::string> absent_scripts(const Value& agent) {
+  std::vector<std::string> words = agent["command"].texts();
+  for (const char* kind : {"typed_tools", "mcp"}) {
+    for (const Value::Member& table : agent[kind].members())
+      std::ranges::copy(table.value["command"].texts(), std::back_inserter(words));
+  }
+  std::erase_if(words, [](const std::string& word) {
+    return word.starts_with('/') || word.find(' ') != std::string::npos ||
+           !(word.starts_with("./") || word.ends_with(".py") || word.ends_with(".sh") ||
+             word.ends_with(".js"));
+  });
+  return words;
+}
+
 std::string name_for(const std::string& path) {
   try {
     check_name(base_name(path));
@@ -70,12 +84,17 @@ int examine_harness(const Invocation& invocation, const Context& context, bool o
     const Config config = Config::load(context.home.config);
     Policy policy = resolve_policy(invocation.policy, context.caller, harness.policy);
     rehearse(harness, policy, config, false);
-    const std::vector<std::string> asks = harness.asks(config);
+    const std::vector<std::string> asks = harness.asks(config, Harness::Judged::kByItself);
+    Value warnings = warn_of_slips(policy, context.caller, invocation.quiet);
+    for (const std::string& word : absent_scripts(harness.agent)) {
+      warnings.push(format("the folder has no {}, so the workspace must", word));
+      if (!invocation.quiet) tell("warning: " + warnings.items().back().text());
+    }
     report = Object{{"valid", true},
                     {"digest", harness.digest},
                     {"asks", Value::list(asks)},
                     {"runnable", asks.empty() || is_approved(context, harness.digest)},
-                    {"warnings", warn_of_slips(policy, context.caller, invocation.quiet)},
+                    {"warnings", warnings},
                     {"agent", harness.agent},
                     {"policy", complete_document(policy)},
                     {"acceptance", harness.acceptance}};
@@ -132,8 +151,8 @@ int command::send(const Invocation& invocation, const Context& context) {
                 "put long text in a file, with stockade cp");
   const Tasks tasks(context);
   const TaskRecord record = tasks.find(invocation.operands[0]);
-  if (const Value harness = record.definition().harness; !harness.is_null())
-    text = Redactor(harness["agent"]["redact"]).text(text);
+  if (const Definition task = record.definition(); !task.harness.is_null())
+    text = redacted(text, task.harness["agent"], task.workspace_source, context.caller);
   const std::unique_ptr<Channel> channel = tasks.reach(record);
   channel->send(request::kSend, {{"text", text}});
   channel->expect(reply::kSettled);

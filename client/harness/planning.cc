@@ -21,6 +21,8 @@
 namespace stockade {
 namespace {
 
+using Judged = Harness::Judged;
+
 Provider provider_of(const Value& agent, const Policy& policy, const Config& config) {
   const Wiring wiring = wire(policy, config);
   const auto named = std::ranges::find(wiring.providers, agent["provider"].text(), &Provider::name);
@@ -64,20 +66,25 @@ void check_input(const Value& agent, const std::string& input) {
                 "correct the input");
 }
 
-void add_run_settings(RunPlan& plan, const Invocation& invocation,
+void add_run_settings(RunPlan& plan, const Invocation& invocation, const Caller& caller,
                       const std::optional<std::string>& input) {
   Value& harness = plan.request.harness;
   Value agent = harness["agent"];
   agent.set("quiet", invocation.quiet);
   harness.set("agent", agent);
-  if (input) harness.set("input", Redactor(agent["redact"]).text(*input));
+  if (input)
+    harness.set("input", redacted(*input, agent,
+                                  plan.policy.files.mode == WorkspaceMode::kNone
+                                      ? ""
+                                      : caller.expand(plan.policy.files.workspace.path),
+                                  caller));
   harness.set("is_new_input", input.has_value());
   harness.set("prints_output", !invocation.json || invocation.has("--detach"));
   harness.set("replays", invocation.has("--replay"));
 }
 
 // The task must not see the checks, nor change the folder.
-void hide_folder(Policy& policy, const std::string& path, const Caller& caller) {
+void hide_folder(Policy& policy, const std::string& path, const Caller& caller, bool quiet) {
   const AsCaller as_caller(caller);
   const std::string folder = real_path(path);
   if (policy.files.mode != WorkspaceMode::kNone &&
@@ -85,6 +92,11 @@ void hide_folder(Policy& policy, const std::string& path, const Caller& caller) 
     throw Error("the workspace would be within the harness's own folder",
                 "run it from the project, or give --workspace DIRECTORY or --mode none");
   policy.files.hide.insert(as_pattern(folder));
+  const std::string workspace = real_path(caller.expand(policy.files.workspace.path));
+  if (!quiet && policy.files.mode != WorkspaceMode::kNone && path_within(folder, workspace) &&
+      status_at(AT_FDCWD, workspace + "/.git") && status_at(AT_FDCWD, folder + "/checks"))
+    tell("warning: if the harness is committed, the agent can read its checks in git's history",
+         "keep it outside the repository, or --hide .git");
 }
 
 void add_variables(Policy& policy, const Value& agent) {
@@ -92,7 +104,8 @@ void add_variables(Policy& policy, const Value& agent) {
   variables["STOCKADE_INPUT"] = inside::kInput;
   if (agent["command"].items().empty()) return;
   variables["STOCKADE_OUTPUT"] = inside::kOutput;
-  variables["STOCKADE_MAX_TURNS"] = std::to_string(agent["max_turns"].integer());
+  if (!agent["max_turns"].is_null())
+    variables["STOCKADE_MAX_TURNS"] = std::to_string(agent["max_turns"].integer());
   if (!agent["model"].is_null()) variables["STOCKADE_MODEL"] = agent["model"].text();
   if (!agent["instructions"].text().empty())
     variables["STOCKADE_INSTRUCTIONS"] = agent["instructions"].text();
@@ -122,6 +135,24 @@ Value described(const Harness& harness, const Policy& policy, const Config& conf
                 {"needs_approval", is_approved_run}};
 }
 
+void take_away_asks(Harness& harness, const Config& config, Judged judged) {
+  harness.policy = harness.unapproved_policy(config, judged);
+  if (judged == Judged::kByCallerToo) harness.parts.clear();
+  Value checks = Value::Array{};
+  for (Value check : harness.acceptance["checks"].items()) {
+    check.set("allow", Value::Array{});
+    checks.push(check);
+  }
+  harness.acceptance.set("checks", checks);
+}
+
+// The providers that the caller adds must be cleared for the data as the caller would class it.
+void check_callers_data_class(Policy policy, const Invocation& invocation, const Caller& caller,
+                              const Config& config) {
+  policy.data_class = resolve_policy(invocation.policy, caller, Policy()).data_class;
+  wire(policy, config);
+}
+
 // Nothing outside is touched again: what reached out is answered from the record.
 void cut_off(Policy& policy) {
   policy.providers = policy.providers_if_present = policy.credentials = {};
@@ -139,6 +170,21 @@ void cut_off(Policy& policy) {
 }
 
 }  // namespace
+
+std::string redacted(const std::string& text, const Value& agent, const std::string& workspace,
+                     const Caller& caller) {
+  Redactor redactor(agent["redact"]);
+  if (!workspace.empty()) {
+    const AsCaller as_caller(caller);
+    redactor.learn_files(workspace);
+  }
+  if (redactor.text(text) == text) return text;
+  try {
+    return to_json(redactor.value(parse_json(text, "the text")));  // So that it stays JSON.
+  } catch (const Error&) {
+    return redactor.text(text);
+  }
+}
 
 void rehearse(const Harness& harness, Policy& policy, const Config& config, bool has_checks) {
   if (!has_checks && harness.acceptance["checks"].items().empty() &&
@@ -165,49 +211,55 @@ void plan_harness(RunPlan& plan, const Invocation& invocation, const Context& co
     throw Error("there is both a harness and a command", "put all of a command after --");
   Harness harness = read_harness(path, context.caller);
   const Config config = Config::load(context.home.config);
-  const std::vector<std::string> asks = harness.asks(config);
+  const Judged judged = invocation.has("--check") ? Judged::kByCallerToo : Judged::kByItself;
+  const std::vector<std::string> asks = harness.asks(config, judged);
   const bool is_distrusted = invocation.has("--unapproved");
-  plan.policy = resolve_policy(invocation.policy, context.caller,
-                               is_distrusted ? harness.unapproved_policy(config) : harness.policy);
   if (is_distrusted) {
-    Value checks = Value::Array{};
-    for (Value check : harness.acceptance["checks"].items()) {
-      check.set("allow", Value::Array{});
-      checks.push(check);
-    }
-    harness.acceptance.set("checks", checks);
+    take_away_asks(harness, config, judged);
     for (const std::string& line : invocation.quiet ? std::vector<std::string>() : asks)
       tell("the harness asks in vain for " + line);
   }
+  plan.policy = resolve_policy(invocation.policy, context.caller, harness.policy);
   rehearse(harness, plan.policy, config, invocation.has("--check"));
+  const bool is_trusted = !is_distrusted && is_approved(context, harness.digest);
   const bool needs_approval = !asks.empty() && !is_distrusted;
-  if (needs_approval && !is_approved(context, harness.digest)) {
+  if (needs_approval && !is_trusted) {
     throw Error(format("the harness {} is not approved as it now is, and asks for {}",
                        harness.digest.substr(0, 12), join(asks, "; ")),
                 format("stockade approve {}; or watch it with --unapproved", shell_quoted(path)));
   }
+  if (!is_trusted) check_callers_data_class(plan.policy, invocation, context.caller, config);
   const std::string input = input_in(invocation, harness.agent, context.caller).value_or("");
   check_input(harness.agent, input);
-  hide_folder(plan.policy, path, context.caller);
+  hide_folder(plan.policy, path, context.caller, invocation.quiet);
   add_variables(plan.policy, harness.agent);
+
   RunRequest& request = plan.request;
   request.harness = described(harness, plan.policy, config, needs_approval);
   request.harness.set("asked_in_vain",
                       Value::list(is_distrusted ? asks : std::vector<std::string>()));
+  request.harness.set("sets_data_class", harness.policy.data_class != Policy().data_class);
+  request.harness.set("sets_scenery", !harness.asks(config, Judged::kByCallerToo).empty());
   const bool needs_agent =
       !harness.has_own_command() || !harness.agent["services"].members().empty();
   request.command = needs_agent ? std::vector<std::string>{kAgentProgram, "--harness",
                                                            harness.agent["name"].text()}
                                 : harness.agent["command"].texts();
   plan.files.push_back(sealed_file("harness", harness.folder.to_text()));
-  add_run_settings(plan, invocation, input);
+  add_run_settings(plan, invocation, context.caller, input);
 }
 
 void plan_later_run(RunPlan& plan, const TaskRecord& earlier, const Invocation& invocation,
                     const Context& context) {
   Value& harness = plan.request.harness = earlier.definition().harness;
-  if (harness["needs_approval"].flag() && !is_approved(context, harness["digest"].text()))
+  const bool is_trusted = is_approved(context, harness["digest"].text());
+  if (harness["needs_approval"].flag() && !is_trusted)
     throw Error("the approval of the task's harness has been withdrawn", "approve it again");
+  if (invocation.has("--check") && harness["sets_scenery"].flag() && !is_trusted)
+    throw Error("--check: the task's harness changes what a check would see", "approve it first");
+  if (!is_trusted && harness["sets_data_class"].flag())
+    check_callers_data_class(plan.policy, invocation, context.caller,
+                             Config::load(context.home.config));
   plan.files.push_back(open_at(earlier.fd(), kHarnessSnapshot, O_RDONLY));
   const bool has_loop = harness["agent"]["command"].items().empty();
   std::optional<std::string> input = input_in(invocation, harness["agent"], context.caller);
@@ -222,7 +274,7 @@ void plan_later_run(RunPlan& plan, const TaskRecord& earlier, const Invocation& 
     plan.request.labels.push_back("replay=" + earlier.id());
     plan.request.name.clear();
   }
-  add_run_settings(plan, invocation, input);
+  add_run_settings(plan, invocation, context.caller, input);
 }
 
 }  // namespace stockade

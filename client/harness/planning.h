@@ -5,6 +5,10 @@
 
 namespace stockade {
 
+// A user's text as the harness's [redact] leaves it, for the record and the model.
+std::string redacted(const std::string& text, const Value& agent, const std::string& workspace,
+                     const Caller& caller);
+
 // Refuses what would otherwise fail at the first request to a model. It reads no key.
 void rehearse(const Harness& harness, Policy& policy, const Config& config, bool has_checks);
 

@@ -100,6 +100,7 @@ void ModelCall::admit(ModelRequest& request) {
                                         {"max_output", request.output_cap()},
                                         {"reserved_tokens", allowance.reserved.tokens},
                                         {"reserved_cost", allowance.reserved.cost}});
+    gateway_.link.heed_orders();  // This call may be the one too many.
   } catch (const Error&) {
     meter.settle(allowance.reserved, {});
     throw;

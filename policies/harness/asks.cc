@@ -14,11 +14,14 @@
 namespace stockade {
 namespace {
 
-// No value of these reaches anything outside the task. A key that is not here needs approval.
+// No value of these reaches anything outside the task. A key that is in neither list needs
+// approval. Rules are not here: they add up, and so would widen the caller's.
 constexpr std::string_view kHarmless =
-    "files.workspace files.hide files.protect files.private files.create process.cwd process.env "
-    "process.deny_syscalls "
-    "network.deny network.rules network.inspect network.ask_time limits.on_memory setup.command";
+    "files.workspace files.protect files.private network.deny network.inspect network.ask_time "
+    "limits.on_memory setup.command";
+// These could change what a caller's check sees or runs.
+constexpr std::string_view kScenery =
+    "files.hide files.create process.cwd process.env process.deny_syscalls";
 
 void copy_key(const Key& key, const Policy& from, Policy& to) {
   const Value value = key.binding.get(from);
@@ -33,12 +36,14 @@ void lower(std::optional<Amount>& limit, const std::optional<Amount>& wanted) {
 
 }  // namespace
 
-Policy Harness::unapproved_policy(const Config& config) const {
+Policy Harness::unapproved_policy(const Config& config, Judged judged) const {
   Policy free;
   free.limits.cost = kDefaultHarnessCost;
   PolicyLoader(free, "").load("default");
   for (const Key& key : policy_keys()) {
-    if (is_among(key.name, kHarmless)) copy_key(key, policy, free);
+    if (is_among(key.name, kHarmless) ||
+        (judged == Judged::kByItself && is_among(key.name, kScenery)))
+      copy_key(key, policy, free);
   }
   const auto lower_each = [&](auto... fields) {
     (lower(free.limits.*fields, policy.limits.*fields), ...);
@@ -60,8 +65,8 @@ Policy Harness::unapproved_policy(const Config& config) const {
   return free;
 }
 
-std::vector<std::string> Harness::asks(const Config& config) const {
-  const Policy free = unapproved_policy(config);
+std::vector<std::string> Harness::asks(const Config& config, Judged judged) const {
+  const Policy free = unapproved_policy(config, judged);
   std::vector<std::string> lines;
   for (const Key& key : policy_keys()) {
     const Value had = key.binding.get(free);
@@ -79,6 +84,8 @@ std::vector<std::string> Harness::asks(const Config& config) const {
     for (const Value& host : check["allow"].items())
       lines.push_back(format("a check's allow: {}", to_toml(host)));
   }
+  for (const Part& part : judged == Judged::kByCallerToo ? parts : std::vector<Part>())
+    lines.push_back(format("its own {} at {}", to_toml(part.path), to_toml(part.inside)));
   return lines;
 }
 

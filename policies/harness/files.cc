@@ -77,7 +77,7 @@ Form make_agent_form() {
                        {"shell_allow", kSet},
                        {"ask", kSet},
                        {"skills", kSet},
-                       {"max_turns", kCount, 20},
+                       {"max_turns", kCount},
                        {"max_context", kCount, 100'000},
                        {"max_result", kSize, 16 << 10},
                        {"max_retries", kCount, 4},

@@ -12,6 +12,7 @@
 #include "policies/document.h"
 #include "policies/harness/files.h"
 #include "policies/harness/schema.h"
+#include "policies/harness/words.h"
 #include "policies/loader.h"
 #include "policies/secret_shapes.h"
 #include "policies/syntax.h"
@@ -19,6 +20,7 @@
 namespace stockade {
 namespace {
 
+constexpr int64_t kDefaultTurns = 20;
 constexpr size_t kMostChecks = 64;
 constexpr int64_t kMostRetries = 100;
 
@@ -67,6 +69,33 @@ void check_patterns(const Value& patterns) {
   }
 }
 
+void check_fields(const Value& fields) {
+  for (const std::string& field : fields.texts()) {
+    if (!is_among(field.substr(0, field.find('.')), "agent policy acceptance"))
+      throw Error(format("there is no field \"{}\"", field), "write it as agent.instructions");
+  }
+}
+
+void refuse_keys_in(const std::map<std::string, std::string>& variables) {
+  constexpr size_t kShortestKey = 16;
+  for (const auto& [name, value] : variables) {
+    if (value.size() >= kShortestKey &&
+        (name.ends_with("_API_KEY") || name.ends_with("_TOKEN") || name.ends_with("_SECRET")))
+      throw Error(format("process.env.{}: a definition holds no key", name),
+                  "give it to a provider or a credential in config.toml");
+  }
+}
+
+// Only the built-in loop has a default, so the form cannot hold it.
+Value without_default_turns(const Value& agent) {
+  Object members = agent.members();
+  std::erase_if(members, [&](const Value::Member& member) {
+    return member.key == "max_turns" && !agent.find("command") &&
+           member.value.integer() == kDefaultTurns;
+  });
+  return members;
+}
+
 class Reader {
  public:
   Reader(Harness& harness, std::string name) : harness_(harness), name_(std::move(name)) {}
@@ -88,7 +117,7 @@ class Reader {
     harness_.digest =
         sha256_hex("stockade harness 1\n" +
                    to_byte_json(Object{{"acceptance", acceptance},
-                                       {"agent", agent},
+                                       {"agent", without_default_turns(agent)},
                                        {"files", files},
                                        {"policy", canonical_document(harness_.policy)}}));
     within(path_of("agent.toml"), [&] { settle_agent(agent); });
@@ -178,6 +207,7 @@ class Reader {
     }
     if (const Value& provider = harness_.agent["provider"]; !provider.is_null())
       harness_.policy.providers.insert(provider.text());
+    refuse_keys_in(harness_.policy.process.env);
     check_consistency(harness_.policy);
   }
 
@@ -217,6 +247,7 @@ class Reader {
     Value& agent = harness_.agent;
     if (count_given(agent, "provider model") < 2)
       throw Error("the built-in loop needs a provider and a model", "name both, or give a command");
+    if (agent["max_turns"].is_null()) agent.set("max_turns", kDefaultTurns);
     for (const char* key : {"max_turns", "max_context"}) {
       if (agent[key].integer() == 0) throw Error(format("{} is 0", key), "raise it");
     }
@@ -241,6 +272,7 @@ class Reader {
     change_each(agent, "guardrails", [](const std::string&, const Value& guardrail) {
       need_one_of(guardrail, "pattern command");
     });
+    within("shell_allow", [&] { std::ranges::for_each(agent["shell_allow"].texts(), words_in); });
     within("ask", [&] {
       for (const std::string& name : agent["ask"].texts()) need_tool(name);
     });
@@ -292,7 +324,8 @@ class Reader {
       throw Error(format("it has more than {} checks or {} retries", kMostChecks, kMostRetries),
                   "have fewer");
     within("restore", [&] { check_patterns(acceptance["restore"]); });
-    within("mutable", [&] { acceptance["mutable"].texts(); });
+    for (const char* key : {"mutable", "frozen"})
+      within(key, [&] { check_fields(acceptance[key]); });
     size_t number = 0;
     change_each(acceptance, "checks", [&](const std::string&, Value& check) {
       need_one_of(check, kCheckKinds);
@@ -307,10 +340,10 @@ class Reader {
           check[kind].is<std::string>()
               ? (kind == "command" ? "" : format("{} ", kind)) + check[kind].text()
               : std::string(kind);
+      // What the agent is told must not give away a check that it cannot see.
+      check.set("title", check["name"].is_null() ? format("check {}", number + 1) : check["name"]);
       ++number;
-      // The agent is told the name of one that gives no feedback.
-      if (check["name"].is_null())
-        check.set("name", check["feedback"].flag() ? name : format("check {}", number));
+      if (check["name"].is_null()) check.set("name", name);
       settle_schema(check, "schema", false);
     });
   }

@@ -30,10 +30,12 @@ struct Harness {
   static Harness from(Folder folder, const std::string& name);
 
   bool has_own_command() const { return !agent["command"].items().empty(); }
+  enum class Judged : uint8_t { kByItself, kByCallerToo };  // With --check.
+
   // The policy that it may have with no approval.
-  Policy unapproved_policy(const Config& config) const;
+  Policy unapproved_policy(const Config& config, Judged judged) const;
   // What it asks for beyond that, a line each.
-  std::vector<std::string> asks(const Config& config) const;
+  std::vector<std::string> asks(const Config& config, Judged judged) const;
 };
 
 inline constexpr double kDefaultHarnessCost = 1;

@@ -145,7 +145,7 @@ Model::Setback Model::setback_in(const HttpHead& head, const std::string& body) 
   const Value error = error_in(body);
   const std::string message = (text_in(error, "message").empty() ? body : text_in(error, "message"))
                                   .substr(0, kLongestQuote);
-  const std::string cause = format("the model server answered {}: {}", head.status, message);
+  const std::string cause = format("the model server answered {}: {}", head.status, trim(message));
   const std::string said = lower_case(body);
   if ((head.status == 400 || head.status == 413) &&
       has_any(said, {"context_length_exceeded", "prompt is too long", "context size",

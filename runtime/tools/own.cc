@@ -37,8 +37,12 @@ Value without(Value schema, const Value& fixed) {
 
 Tool typed_tool(const std::string& name, const Value& definition, const Workshop& shop) {
   Value fixed = Object{};
-  for (const auto& [argument, source] : definition["fixed"].members())
+  for (const auto& [argument, source] : definition["fixed"].members()) {
     fixed.add(argument, value_from(source.text(), shop));
+    if (to_json(fixed[argument]).find(Redactor::kMark) != std::string::npos)
+      throw Error(format("{}: its argument {} is fixed to what is redacted", name, argument),
+                  "take it out of [redact]");
+  }
   const Value schema = without(definition["schema"], fixed);
   const auto act = [&shop, &definition, fixed, schema](Value arguments, const std::string& key) {
     for (const auto& [argument, value] : fixed.members()) arguments.set(argument, value);

@@ -132,7 +132,10 @@ Value Toolbox::admit(const Tool& tool, Value arguments) {
        tool.name == "shell" ? arguments["command"].text() : call);
   if (const auto message = guards.objection("tool_call", call))
     throw Error("a guardrail stopped it: " + *message);
-  if (std::ranges::count(shop_.agent["ask"].texts(), tool.name) == 0 || replay_) return arguments;
+  const auto is_guarded = [&](const std::string& name) {
+    return name == tool.name || (name == "shell" && tool.name == "start_job");
+  };
+  if (std::ranges::none_of(shop_.agent["ask"].texts(), is_guarded) || replay_) return arguments;
   if (call.size() > kLongestQuestion)
     throw Error("it needs the operator's approval, and is too long to be shown for that");
   const Value answer = shop_.link.call(from_loop::kAsk, {{"target", call}}).body;

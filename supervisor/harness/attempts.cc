@@ -11,6 +11,8 @@
 
 namespace stockade {
 
+constexpr const char* kFeedbackFile = "feedback";  // Among the layers, for a later run too.
+
 Attempts::Attempts(const TaskRecord& record, Recorder& recorder, Enclosure& task, Judge& judge,
                    LoopLink* link, std::function<void(const std::string&)> tell)
     : record_(record),
@@ -22,10 +24,26 @@ Attempts::Attempts(const TaskRecord& record, Recorder& recorder, Enclosure& task
 
 void Attempts::begin(int root) {
   const Value& harness = task_.request().harness;
-  judge_.keep_originals(root);
+  if (task_.policy().setup.command.empty()) judge_.keep_originals(root);
   remove_tree(open_in_root(root, parent_path(inside::kOutput)).get(), base_name(inside::kOutput));
   printed_before_ = printed();
   if (link_ && harness["is_new_input"].flag()) link_->post("user", harness["input"].text());
+}
+
+std::vector<std::string> Attempts::variables() const {
+  const std::string feedback = read_if_present(task_.layers(), kFeedbackFile).value_or("");
+  if (feedback.empty()) return {};
+  return {"STOCKADE_FEEDBACK=" + feedback};
+}
+
+// The built-in loop counts its own, since a summary or a retry is no turn.
+void Attempts::count_model_call() {
+  const Value& most = task_.request().harness["agent"]["max_turns"];
+  if (link_ || most.is_null() || ++model_calls_ <= most.integer()) return;
+  task_.fail(Status::kLimit,
+             Error(format("the task ran out of turns (limit {})", most.integer()),
+                   "raise max_turns, or resume it"),
+             "turns");
 }
 
 void Attempts::run() {
@@ -39,6 +57,7 @@ void Attempts::run() {
     recorder_.move_to(last_);
     judge_.examine(last_, *last_.output);
     const std::string feedback = judge_.feedback(last_);
+    if (!link_) replace_file(task_.layers(), kFeedbackFile, feedback);
     if (link_ && !feedback.empty())
       link_->post("tool", feedback);  // If not for now, for a later run.
     is_final_ = feedback.empty() ||
@@ -51,8 +70,7 @@ void Attempts::run() {
     tell_(format("retry {} of {}", last_.attempts, harness["acceptance"]["retries"].integer()));
     last_.status = Status::kRunning;
     recorder_.move_to(last_);
-    task_.run_again(link_ ? std::vector<std::string>()
-                          : std::vector{"STOCKADE_FEEDBACK=" + feedback});
+    task_.run_again(variables());
   }
   if (!is_final_ || has_printed_output_ || last_.output->empty() ||
       !harness["prints_output"].flag())

@@ -14,6 +14,8 @@ class Attempts {
 
   // Before the first program runs.
   void begin(int root);
+  std::vector<std::string> variables() const;  // That a command gets for this attempt.
+  void count_model_call();
   // Returns when the task rests for good, or has ended some other way.
   void run();
   // Adds the last answer and its checks. False if there is no verdict to give.
@@ -33,6 +35,7 @@ class Attempts {
   Result last_;
   off_t printed_before_ = 0;
   bool has_printed_output_ = false;
+  int64_t model_calls_ = 0;
   bool is_final_ = false;
 };
 

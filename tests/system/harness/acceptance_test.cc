@@ -138,6 +138,11 @@ TEST_F(Acceptance, ACheckThatCouldNotStartIsNoFailureOfTheAgent) {
   EXPECT_TRUE(ended_as(outcome, "error"));
   EXPECT_FALSE(outcome.result["checks"].items().at(0)["started"].flag());
   EXPECT_EQ(outcome.result["attempts"].integer(), 1);
+  for (const char* check : {"sh run.sh", "./run.sh", "cd . && ./run.sh"})
+    EXPECT_TRUE(ended_as(
+        run_program("echo no-such-thing >run.sh", format("[[checks]]\ncommand = '{}'", check)),
+        "verify_failed"))
+        << check;
 }
 
 TEST_F(Acceptance, WithNoCheckThereIsNoSuccess) {
@@ -177,6 +182,51 @@ TEST_F(Acceptance, MiniSweAgentRunsToAVerdict) {
   EXPECT_TRUE(ended_as(outcome, "success"));
   EXPECT_EQ(outcome.result["usage"]["tokens"].integer(), 80);
   EXPECT_TRUE(contains(stockade({"audit", "last", "--kind", "programs"}).out, "echo mended"));
+}
+
+TEST_F(Acceptance, NoLinkPassesOffTheExpectedAnswerAsTheAgents) {
+  add_file("checks/expected", "42\n");
+  const std::string check = "[[checks]]\ncommand = 'cmp /checks/expected out'";
+  for (const char* cheat : {"ln -s /checks/expected out", "ln -s / a; ln -s a/checks/expected out",
+                            "ln -s /dev/fd/3 out"})
+    EXPECT_TRUE(ended_as(run_program(cheat, check), "verify_failed")) << cheat;
+  EXPECT_TRUE(ended_as(
+      run_program("echo 42 >real; ln -s real out; ln -s /usr/bin/env e; ln -s loop loop", check),
+      "success"));
+}
+
+TEST_F(Acceptance, RestoreKeepsWhatTheSetUpMadeAndRefusesALinkOnTheWay) {
+  const std::string check = "restore = ['tests/**']\n[[checks]]\nfile_exists = 'tests/fixture'";
+  EXPECT_TRUE(
+      ended_as(run_program("rm -r tests", check, {"--setup", "mkdir tests; touch tests/fixture"}),
+               "success"));
+  host("mkdir real; ln -s real tests");
+  EXPECT_TRUE(refused(run_program("true", check), {"tests is a link"}));
+}
+
+TEST_F(Acceptance, NoCheckOutlastsTheCallersLimit) {
+  EXPECT_TRUE(ended_as(
+      run_program("true", "[[checks]]\ncommand = 'sleep 99'\ntime = 'none'", {"--time", "3"}),
+      "verify_failed"));
+}
+
+TEST_F(Acceptance, AResumedProgramIsToldWhatFailedButNotHowItIsChecked) {
+  const std::string check = "[[checks]]\ncommand = 'echo wrong; grep -q SECRET42 $STOCKADE_OUTPUT'";
+  EXPECT_TRUE(ended_as(run_program("echo \"$STOCKADE_FEEDBACK\"", check), "verify_failed"));
+  const Outcome resumed = to_verdict({"resume", "last"});
+  EXPECT_TRUE(ended_as(resumed, "verify_failed"));
+  EXPECT_TRUE(contains(resumed.out, "\"check 1\" failed.\nwrong"));
+}
+
+TEST_F(Acceptance, TurnsBindAnyProgram) {
+  add_file(
+      "agent.sh",
+      R"(for i in 1 2 3; do curl -s $OPENAI_BASE_URL/chat/completions -d '{"model": "small", "messages": []}'; done)");
+  for (const int turns : {2, 3}) {
+    define(format("command = ['sh', 'agent.sh']\nmax_turns = {}", turns));
+    EXPECT_TRUE(ended_as(play(format("{0},{0}", kDone)), turns == 2 ? "limit" : "success"));
+    EXPECT_EQ(asked().size(), turns);
+  }
 }
 
 }  // namespace

@@ -159,5 +159,14 @@ TEST_F(Continuing, AReplayNeedsNoProviderAndFindsTheFirstDifference) {
   EXPECT_TRUE(asked().empty());
 }
 
+TEST_F(Continuing, AReplayHasTheUsersMessagesToo) {
+  define(kShell);
+  play("");
+  script(R"({"run": "true"}, {"say": "second"})");
+  to_verdict({"resume", "last", "--input", "More."});
+  EXPECT_TRUE(printed(to_verdict({"resume", "last", "--replay"}), "second\n"));
+  EXPECT_EQ(entries("said").at(0)["text"].text(), "Do the job.");
+}
+
 }  // namespace
 }  // namespace stockade::test

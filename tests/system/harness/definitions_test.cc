@@ -42,6 +42,8 @@ TEST_F(Definitions, EveryMistakeIsNamedBeforeAnyModelRequest) {
       {"ask = ['shell']", kAnyAnswer, "no tool"},
       {"input_schema = {type = 'nothing'}", kAnyAnswer, "JSON Schema"},
       {"command = ['true']\ntools = ['shell']", kAnyAnswer, "built-in loop"},
+      {"tools = ['shell']\nshell_allow = ['ls | head']", kAnyAnswer, "shell_allow"},
+      {"", std::string("mutable = ['nonsense']\n") + kAnyAnswer, "no field"},
       {"", "", "no check"},
       {"", "[[checks]]\nmatches = '('", "regular expression"},
       {"", "[[checks]]\nmatches = 'a'\ncommand = 'true'", "exactly one"},
@@ -55,10 +57,13 @@ TEST_F(Definitions, EveryMistakeIsNamedBeforeAnyModelRequest) {
   define("");
   add_file("policy.toml", "data_class = 'private'");
   EXPECT_TRUE(refused(run_harness(), {"cleared"}));
+  add_file("policy.toml", "process.env.OPENAI_API_KEY = 'dummy-0123456789abcdef'");
+  EXPECT_TRUE(refused(run_harness(), {"holds no key"}));
   add_file("policy.toml", "");
   provider_ = "nobody";
   define("");
   EXPECT_TRUE(refused(run_harness(), {"nobody"}));
+  EXPECT_TRUE(refused(stockade({"approve", harness_, "--digest", digest()}), {"nobody"}));
   EXPECT_TRUE(asked().empty());
 }
 
@@ -96,7 +101,8 @@ TEST_F(Definitions, WhatGoesBeyondTheDefaultNeedsApproval) {
        {"network.allow = ['api.test']", "files.write = ['/srv']", "files.mode = 'in-place'",
         "limits.time = '2h'", "limits.cost = 1.5", "process.pass_env = ['HOME']",
         "process.nested = true", "process.user = 'root'", "confinement = 'auto'",
-        "audit.level = 'basic'"}) {
+        "audit.level = 'basic'",
+        "network.rules = [{host = 'api.test', methods = ['GET'], paths = ['/**']}]"}) {
     add_file("policy.toml", wish);
     EXPECT_FALSE(report({"validate", harness_})["runnable"].flag()) << wish;
   }
@@ -167,6 +173,38 @@ TEST_F(Definitions, TheInputMustFitItsSchema) {
   write("../input.json", "\xef\xbb\xbf{\"n\": 1}\r\n");
   EXPECT_TRUE(ended_as(play("", {"--input-file", "../input.json"}), "success"));
   EXPECT_TRUE(contains(heard(0), R"({"n": 1})"));
+}
+
+TEST_F(Definitions, OnlyAnApprovedHarnessMayCallTheCallersDataPublic) {
+  host(
+      "echo \"[providers.open]\napi = 'openai'\nbase_url = 'http://localhost:9/v1'\ndata_classes = "
+      "['public']\" >>../state/config.toml");
+  add_file("agent.toml", "name = 'x'\ncommand = ['echo', 'hi']");
+  add_file("acceptance.toml", kAnyAnswer);
+  add_file("policy.toml", "data_class = 'public'");
+  EXPECT_TRUE(ended_as(run_harness(), "success"));
+  EXPECT_TRUE(refused(stockade({"fork", "last", "--provider", "open"}), {"cleared"}));
+  EXPECT_TRUE(refused(run_harness({"--provider", "open"}), {"cleared"}));
+  approve();
+  EXPECT_TRUE(ended_as(run_harness({"--provider", "open"}), "success"));
+}
+
+TEST_F(Definitions, OnlyAnApprovedHarnessMayChangeWhatTheCallersCheckSees) {
+  write("tests/t.sh", "exit 1");
+  add_file("fake/t.sh", "exit 0");
+  define("command = ['echo', 'hi']");
+  const Words check = {"--check", "test ! -e ${T:-tests/t.sh} || sh tests/t.sh"};
+  for (const std::string& trick :
+       Words{format("files.read = ['fake:{}/tests']", workspace_), "process.env.T = 'x'",
+             "files.hide = ['tests/t.sh']", "process.cwd = '/tmp'"}) {
+    add_file("policy.toml", trick);
+    EXPECT_TRUE(ended_as(run_harness(), "success"));
+    EXPECT_TRUE(refused(stockade(Words{"fork", "last"} + check), {"--check"}));
+    EXPECT_TRUE(refused(run_harness(check), {"not approved"}));
+    EXPECT_TRUE(ended_as(run_harness(check + Words{"--unapproved"}), "verify_failed")) << trick;
+    approve();
+    EXPECT_TRUE(ended_as(run_harness(check), "success")) << trick;
+  }
 }
 
 }  // namespace

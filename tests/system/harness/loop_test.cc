@@ -134,7 +134,9 @@ TEST_P(Loop, RedactionCoversRequestsAfterHooksArgumentsAndRecords) {
   for (const std::string& canary : canaries) EXPECT_TRUE(contains(to_json(asked()), canary));
 
   define(rest + "[redact]\nkeys = ['password']\npaths = ['*.env']\npatterns = ['ID-\\d+']");
-  EXPECT_TRUE(ended_as(play(steps), "success"));
+  EXPECT_TRUE(
+      ended_as(play(steps, {"--input", R"({"job": "canary-in-file", "password": 1})"}), "success"));
+  EXPECT_NO_THROW(parse_json(entries("said").at(0)["text"].text(), "the input"));
   const std::string all = to_json(asked()) + record_file("journal.jsonl") +
                           record_file("stderr.log") + stockade({"diff", "--patch", "last"}).out;
   for (const std::string& canary : canaries) EXPECT_FALSE(contains(all, canary)) << canary;

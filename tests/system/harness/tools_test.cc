@@ -92,8 +92,9 @@ TEST_F(Tools, ATypedToolsFixedArgumentIsNotTheModels) {
 }
 
 TEST_F(Tools, EachCallOfAGuardedToolNeedsTheOperator) {
-  define("tools = ['shell']\nask = ['shell']");
-  script(R"({"run": "touch yes"}, {"run": "touch no"}, {"say": "done"})");
+  define("tools = ['shell', 'jobs']\nask = ['shell']");
+  script(
+      R"({"run": "touch yes"}, {"calls": [["start_job", {"command": "touch no"}]]}, {"say": "done"})");
   const std::string id = detach_harness();
   for (const auto& [word, verb] : {std::pair{"touch yes", "grant"}, {"touch no", "deny"}}) {
     ASSERT_TRUE(

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace stockade {
+
+// As a shell would part them, but with nothing expanded, redirected or joined on.
+std::vector<std::string> words_in(const std::string& command);
+
+}  // namespace stockade
