@@ -6,11 +6,21 @@ unfortified = ['-U_FORTIFY_SOURCE']
 
 child = static_library('child', 'support/child.cc', dependencies: common)
 
-executable('bench', 'bench/bench.cc', link_with: child, dependencies: common)
-executable('audit_bench', 'bench/audit_bench.cc', link_with: child, dependencies: common)
-executable('gateway_bench', 'bench/gateway_bench.cc',
+executable('bare', 'bench/bare.cc', link_args: '-static-pie')
+executable('bench',
+  'bench/bench.cc',
+  'bench/files.cc',
+  'bench/gateway.cc',
+  'bench/lives.cc',
+  'bench/loop.cc',
+  'bench/main.cc',
+  'bench/plot.cc',
+  'bench/scale.cc',
+  'bench/starts.cc',
+  cpp_args: unfortified,
+  override_options: quick,
   link_with: child,
-  dependencies: [sandbox, threads],
+  dependencies: [records, sandbox, threads],
 )
 
 executable('tests',
