@@ -32,18 +32,47 @@ const Verb& find_verb(const std::string& word) {
                     : format("this version of Stockade has: {}", join(names, ", ")));
 }
 
+std::string_view flag_in(std::string_view word) {
+  return word.substr(0, word.find('='));
+}
+
+bool is_named(std::string_view names, std::string_view flag) {
+  return flag.starts_with('-') && std::ranges::count(split(names, ','), flag) > 0;
+}
+
+bool declares(const Verb& verb, std::string_view flag) {
+  const auto has_flag = [&](const auto& option) { return is_named(option.flag, flag); };
+  return is_among(flag, "--json -q --quiet") || std::ranges::any_of(verb.options, has_flag) ||
+         (verb.takes_policy &&
+          (flag == "--policy" || std::ranges::any_of(policy_keys(), has_flag)));
+}
+
 class Parser {
  public:
-  explicit Parser(const Verb& verb) : verb_(verb), app_(std::string(verb.help)) {
+  // Declaring an option takes longer than parsing it, so only those in `words` are, unless help or
+  // a suggestion may need them all.
+  Parser(const Verb& verb, const std::vector<std::string>& words)
+      : verb_(verb), app_(std::string(verb.help)) {
     invocation_.verb = &verb;
     app_.allow_extras();
     app_.add_flag("--json", invocation_.json, "Report as JSON, on stdout");
     app_.add_flag("-q,--quiet", invocation_.quiet, "Say nothing but errors");
-    for (const Verb::Option& option : verb.options) options_.push_back(add(option));
+    const bool needs_all = std::ranges::any_of(
+        words.begin(), std::ranges::find(words, "--"), [&](const std::string& word) {
+          return word.starts_with('-') && !declares(verb, flag_in(word));
+        });
+    const auto is_needed = [&](std::string_view names) {
+      return needs_all || std::ranges::any_of(words, [&](const std::string& word) {
+               return is_named(names, flag_in(word));
+             });
+    };
+    for (const Verb::Option& option : verb.options) {
+      if (is_needed(option.flag)) options_.push_back(add(option));
+    }
     if (!verb.takes_policy) return;
     policy_ = add({"--policy", "FILE|NAME", "A policy; several are merged in order"});
     for (const Key& key : policy_keys()) {
-      if (key.flag.empty()) continue;
+      if (key.flag.empty() || !is_needed(key.flag)) continue;
       keys_.emplace_back(&key, add({key.flag, key.placeholder, key.help})
                                    ->group("Policy (a flag replaces a value and adds to a list)"));
     }
@@ -147,7 +176,7 @@ Invocation parse_command_line(std::vector<std::string> words) {
   if (*word == "--version") return {.text_to_show = format("stockade {}\n", STOCKADE_VERSION)};
   const Verb& verb = find_verb(*word);
   words.erase(word);
-  return Parser(verb).parse(std::move(words));
+  return Parser(verb, words).parse(words);
 }
 
 std::optional<std::string> find_result_file(const std::vector<std::string>& words) {

@@ -18,6 +18,12 @@
 namespace stockade {
 namespace {
 
+long try_beneath(int directory, const std::string& path, int flags) {
+  const open_how how{.flags = static_cast<uint64_t>(flags | O_CLOEXEC),
+                     .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
+  return syscall(SYS_openat2, directory, path.c_str(), &how, sizeof how);
+}
+
 // Removes a file or an empty directory. False for a directory that holds something.
 bool remove_entry(int parent, const std::string& name) {
   if (unlinkat(parent, name.c_str(), 0) == 0 || errno == ENOENT) return true;
@@ -91,11 +97,16 @@ std::vector<std::string> list_directory(int directory) {
   return names;
 }
 
+bool is_empty_directory(int directory) {
+  const Fd stream(openat(directory, ".", O_RDONLY | O_CLOEXEC));
+  constexpr ssize_t kDots = 48;  // The entries "." and "..".
+  alignas(dirent64) std::array<char, 512> entries;
+  return stream && getdents64(stream.get(), entries.data(), entries.size()) == kDots;
+}
+
 Fd open_beneath(int directory, const std::string& path, int flags) {
-  const open_how how{.flags = static_cast<uint64_t>(flags | O_CLOEXEC),
-                     .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
-  const char* name = path.empty() ? "." : path.c_str();
-  return Fd(check(syscall(SYS_openat2, directory, name, &how, sizeof how), "open {}", name));
+  const std::string name = path.empty() ? "." : path;
+  return Fd(check(try_beneath(directory, name, flags), "open {}", name));
 }
 
 Fd make_directory(int parent, const std::string& name, mode_t mode) {
@@ -121,14 +132,11 @@ void remove_tree(int parent, const std::string& name) {
 
 Fd descend(int root, std::string_view path) {
   Fd directory = duplicate(root);
-  try {
-    for (const std::string_view name : split(path, '/')) {
-      directory = open_beneath(directory.get(), std::string(name), O_PATH | O_DIRECTORY);
-    }
-  } catch (const Error& error) {
-    const int code = error.code();
-    if (code != ENOENT && code != ENOTDIR && code != ELOOP && code != EXDEV) throw;
-    return {};
+  for (const std::string_view name : split(path, '/')) {
+    const long next = try_beneath(directory.get(), std::string(name), O_PATH | O_DIRECTORY);
+    if (next < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EXDEV))
+      return {};
+    directory = Fd(check(next, "open {}", name));
   }
   return directory;
 }

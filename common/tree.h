@@ -22,6 +22,8 @@ struct Owner {
 
 // The names in a directory, without "." and "..".
 std::vector<std::string> list_directory(int directory);
+bool is_empty_directory(int directory);  // False too if it cannot be read.
+
 // Opens a path beneath `directory`. Any link or mount on the way is an error.
 Fd open_beneath(int directory, const std::string& path, int flags);
 // Makes a directory that must be new, and opens it.

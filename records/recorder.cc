@@ -1,5 +1,6 @@
 #include "records/recorder.h"
 
+#include <algorithm>
 #include "common/clock.h"
 #include "common/digest.h"
 #include "common/path.h"
@@ -21,6 +22,14 @@ Result last_known_result(const TaskRecord& record) {
     result.status = Status::kQueued;
     return result;
   }
+}
+
+bool has_written_nothing(const TaskRecord& record) {
+  const Fd layers = descend(record.fd(), kFilesDirectory);
+  return layers && std::ranges::all_of(list_directory(layers.get()), [&](const std::string& name) {
+           const Fd layer = descend(layers.get(), name);
+           return layer ? is_empty_directory(layer.get()) : name == Census::kFile;
+         });
 }
 
 }  // namespace
@@ -51,11 +60,10 @@ void Recorder::move_to(Result result) {
   result_ = std::move(result);
 }
 
-// The walks may be long and deep, so a child does them.
-void Recorder::store_changes() {
+void Recorder::store_changes(const Walk& walk) {
   remove_tree(record_.fd(), kChangeList);
   try {
-    const Value found = in_child([&] {
+    const Value found = walk([&] {
       const Definition definition = record_.definition();
       const Fd layers = record_.layers();
       const Changes changes = list_changes(definition, layers.get());
@@ -78,14 +86,17 @@ void Recorder::store_changes() {
 }
 
 void Recorder::close(const std::string& state, bool complete) {
-  store_changes();
+  // The walks may be long and deep, so a child does them, unless there is nothing to walk.
+  const Walk walk =
+      has_written_nothing(record_) ? Walk([](const auto& job) { return job(); }) : in_child;
+  store_changes(walk);
   Object digests = {{"policy", result_.digest}};
   for (const char* name : kAttachments) {
     const Fd file = open_if_present(record_.fd(), name, O_RDONLY);
     if (file) digests.push_back({name, sha256_of_file(file.get())});
   }
   journal_.seal(SigningKey(state), complete, std::move(digests));
-  result_.stored_bytes = in_child([&] { return Value(tree_size(record_.fd())); }).as<uint64_t>();
+  result_.stored_bytes = walk([&] { return Value(tree_size(record_.fd())); }).as<uint64_t>();
   record_.save(result_);
 }
 

@@ -27,7 +27,8 @@ class Recorder {
   void sync() const { journal_.sync(); }
 
  private:
-  void store_changes();
+  using Walk = std::function<Value(const std::function<Value()>&)>;
+  void store_changes(const Walk& walk);
 
   const TaskRecord& record_;
   Journal journal_;

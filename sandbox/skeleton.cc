@@ -60,6 +60,11 @@ void show(int host, int inside, const std::string& name) {
     if (!look_at(host, name, 0, status)) return;
   }
   if (!(status.st_mode & S_IROTH) || !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode))) return;
+  // A small file is copied sooner than it is mounted, watched and unmounted.
+  constexpr off_t kLargestCopied = 16 << 10;
+  if (S_ISREG(status.st_mode) && status.st_size <= kLargestCopied &&
+      name.find('/') == std::string::npos)
+    return create_file(inside, name, read_file(host, name), 0644);
   add_mount_point(inside, name, status.st_mode);
   Mount::bind(host, name, kReadOnlyMount, Mount::Depth::kWithSubmounts).attach(inside, name);
 }

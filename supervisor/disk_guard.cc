@@ -54,6 +54,11 @@ void DiskGuard::watch() {
   timer_->after(delay, [this] { watch(); });
 }
 
+void DiskGuard::rest() {
+  timer_->cancel();
+  look();
+}
+
 uint64_t DiskGuard::look() {
   if (limited_ >= 0) {
     const Room own = room_in(limited_);

@@ -18,6 +18,7 @@ class DiskGuard {
             std::function<void(const Error&)> on_filling);
 
   void watch();
+  void rest();  // Until the next watch(): the task is doing nothing.
   // Looks a last time, and adds a denial if the limit was met.
   void conclude(Result& result);
 

@@ -127,7 +127,9 @@ void Enclosure::begin_watching(int root) {
     result_.warnings.push_back(format("files.private: nothing matches {}", pattern));
   hooks_.on_confined(root);
   audit_->begin(root, sandbox_->init().pid(), plan_.identity);
-  sampler_ = std::make_unique<Sampler>(loop, *budgets_, hooks_.note);
+  sampler_ = std::make_unique<Sampler>(
+      loop, *budgets_, hooks_.note, hooks_.is_check,
+      [this](bool is_dozing) { is_dozing ? disk_guard_->rest() : disk_guard_->watch(); });
 }
 
 Command Enclosure::command_for(Policy policy, const RunRequest& request, const Plan& plan) const {
@@ -246,6 +248,7 @@ void Enclosure::await_end() {
 
 void Enclosure::abort() {
   is_decided_ = true;
+  sampler_.reset();
   network_->stop();
   disk_guard_.reset();
   await_end();

@@ -60,7 +60,7 @@ Exec::Exec(EventLoop& loop, Enclosure& task, Recorder& recorder, Channel& client
       Streams::Options{.stdio = request.stdio,
                        .limit = policy_.limits.output,
                        .on_limit = [this] { stop(exhausted(Budget::kOutput, policy_.limits)); }},
-      client_, Job::Hooks{.on_link_closed = [this] { round_up(); }, .on_failure = on_failure});
+      client_, Job::Hooks{.on_over = [this] { round_up(); }, .on_failure = on_failure});
   job_->watch();
   if (policy_.limits.time) {
     timer_.after(*policy_.limits.time, [this] {

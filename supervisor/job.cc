@@ -34,7 +34,7 @@ void Job::watch() {
 
 void Job::hear() {
   take_events();
-  if (link_.channel().at_end()) return hooks_.on_link_closed();
+  if (link_.channel().at_end() || (exit_ && !command_.rests)) return hooks_.on_over();
   watch_->when_readable([this] { hear(); });
 }
 

@@ -19,7 +19,7 @@ class Job {
     EventLoop::Callback on_paused = [] {};
     EventLoop::Callback on_set_up = [] {};  // Or it rests. The command waits for proceed().
     EventLoop::Callback on_proceeded = [] {};
-    EventLoop::Callback on_link_closed = [] {};
+    EventLoop::Callback on_over = [] {};  // The command has ended, or its parent has.
     std::function<void(const Error&)> on_failure;
     // Given the sandbox's root, before anything runs. What it throws is a refusal.
     std::function<void(int)> on_confined = [](int) {};

@@ -47,6 +47,7 @@ supervisor = declare_dependency(
     'recovery.cc',
     'streams.cc',
     'task.cc',
+    'tripwire.cc',
     prebuilt_filters,
     implicit_include_directories: false,
     dependencies: [policies, records, sandbox],

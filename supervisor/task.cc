@@ -242,13 +242,13 @@ void Task::prepare_verdict() {
 
 void Task::start() {
   signals_ = receive_signals({SIGTERM, SIGINT, SIGHUP});
-  // A command that is over at once is spared the cost.
-  census_timer_.after(std::chrono::milliseconds(request_.detached ? 0 : 10),
-                      [this] { take_census(); });
   enclosure_->start(record_->fd(), request_.detached ? nullptr : &client_,
                     link_ ? link_->task_end() : -1,
                     attempts_ ? attempts_->variables() : std::vector<std::string>());
   has_started_ = true;
+  // A command that is over at once is spared the cost.
+  census_timer_.after(std::chrono::milliseconds(request_.detached ? 0 : 10),
+                      [this] { take_census(); });
   inherited_.close();
   recorder_->move_to(described(
       {.status = Status::kRunning, .command_started = true, .enforced = enclosure_->enforced()}));

@@ -74,6 +74,7 @@ class Cgroup {
   virtual std::chrono::microseconds cpu_time() const = 0;
   virtual uint64_t memory_in_use() const = 0;
   virtual CgroupUsage usage() const = 0;
+  virtual std::vector<pid_t> processes() const = 0;
   // Readable when memory may have run out. -1 if the kernel ends the task by itself.
   virtual int memory_alarm() const = 0;
   // Whether the task ran out at its own limit, rather than with the host.

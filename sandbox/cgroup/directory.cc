@@ -50,6 +50,14 @@ uint64_t CgroupDirectory::number(const std::string& file, std::string_view key) 
   throw Error(format("{}/{} holds no {}", path_, file, key));
 }
 
+std::vector<pid_t> CgroupDirectory::processes() const {
+  const std::string text = read_file(fd(), "cgroup.procs");
+  std::vector<pid_t> pids;
+  for (const std::string_view line : split(text, '\n'))
+    pids.push_back(parse_number<pid_t>(line).value_or(0));
+  return pids;
+}
+
 std::string cgroup_name(const std::string& task_id) {
   return "stockade-" + task_id;
 }

@@ -23,6 +23,7 @@ class CgroupDirectory {
   // For what a kernel may be built without. False if there is no such file.
   bool set_if_present(const std::string& file, std::string_view value) const;
   uint64_t number(const std::string& file) const;
+  std::vector<pid_t> processes() const;
   // From a file of "KEY NUMBER" lines.
   uint64_t number(const std::string& file, std::string_view key) const;
 

@@ -81,6 +81,8 @@ class CgroupV1 final : public Cgroup {
 
   uint64_t memory_in_use() const override { return of("memory").number("memory.usage_in_bytes"); }
 
+  std::vector<pid_t> processes() const override { return of("pids").processes(); }
+
   const CgroupDirectory* freezer() const override { return is_hybrid() ? &of("") : nullptr; }
 
   int memory_alarm() const override { return alarm_.get(); }

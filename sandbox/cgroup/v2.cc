@@ -111,6 +111,8 @@ class CgroupV2 final : public Cgroup {
 
   uint64_t memory_in_use() const override { return outer_->number("memory.current"); }
 
+  std::vector<pid_t> processes() const override { return innermost().processes(); }
+
   const CgroupDirectory* freezer() const override { return outer_.get(); }
 
   int memory_alarm() const override { return -1; }

@@ -11,7 +11,7 @@ Audit::Audit(EventLoop& loop, const Policy& policy, bool privileged, Hooks hooks
     : policy_(policy), hooks_(std::move(hooks)), log_(loop, hooks_.note) {
   if (!privileged || policy.audit == AuditLevel::kBasic) return;
   try {
-    fanotify_ = std::make_unique<Fanotify>(loop, log_, processes_, hooks_.hold);
+    fanotify_ = std::make_unique<Fanotify>(loop, log_, processes_, hooks_.hold, hooks_.on_activity);
   } catch (const Error& error) {
     warning_ = format(
         "files are audited through seccomp, which is slower: {}",

@@ -35,11 +35,12 @@ use::Bits use_in(const fanotify_event_metadata& event) {
 }  // namespace
 
 Fanotify::Fanotify(EventLoop& loop, AuditLog& log, Processes& processes,
-                   std::function<void(bool)> hold)
+                   std::function<void(bool)> hold, EventLoop::Callback on_activity)
     : loop_(loop),
       log_(log),
       processes_(processes),
       hold_(std::move(hold)),
+      on_activity_(std::move(on_activity)),
       group_(check(fanotify_init(FAN_CLASS_NOTIF | FAN_UNLIMITED_MARKS | FAN_CLOEXEC | FAN_NONBLOCK,
                                  O_RDONLY | O_NONBLOCK | O_CLOEXEC),
                    "use fanotify")),
@@ -71,7 +72,10 @@ void Fanotify::tend() {
   watch_.reset();
   if (drain()) return timer_.after(5ms, [this] { tend(); });
   watch_ = std::make_unique<Watch>(loop_, group_.get());
-  watch_->when_readable([this] { tend(); });
+  watch_->when_readable([this] {
+    on_activity_();
+    tend();
+  });
 }
 
 size_t Fanotify::backlog() const {

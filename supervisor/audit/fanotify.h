@@ -13,7 +13,8 @@ namespace stockade {
 class Fanotify {
  public:
   // `hold` stops the task while the kernel's queue is in danger of overflowing, and lets it go.
-  Fanotify(EventLoop& loop, AuditLog& log, Processes& processes, std::function<void(bool)> hold);
+  Fanotify(EventLoop& loop, AuditLog& log, Processes& processes, std::function<void(bool)> hold,
+           EventLoop::Callback on_activity);
 
   // Before the task's first program runs.
   void watch(int root, pid_t init);
@@ -32,6 +33,7 @@ class Fanotify {
   AuditLog& log_;
   Processes& processes_;
   std::function<void(bool)> hold_;
+  EventLoop::Callback on_activity_;
   Fd group_;
   Fd own_descriptors_;
   Fd root_;

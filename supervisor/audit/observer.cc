@@ -14,6 +14,7 @@
 #include <array>
 #include <cstdio>
 #include "common/path.h"
+#include "common/tree.h"
 
 namespace stockade {
 namespace {
@@ -38,13 +39,6 @@ std::string directory_of(const HeldCall& call, const WatchedCall::Operand& opera
   std::array<char, PATH_MAX> path;
   const ssize_t size = readlink(proc_path(copy.get()).c_str(), path.data(), path.size());
   return size < 0 ? kUnknown : std::string(path.data(), size);
-}
-
-bool is_empty_directory(const Found& found) {
-  const Fd stream(openat(found.fd.get(), ".", O_RDONLY | O_CLOEXEC));
-  constexpr ssize_t kDots = 48;  // The entries "." and "..".
-  std::array<char, 512> entries;
-  return !stream || getdents64(stream.get(), entries.data(), entries.size()) <= kDots;
 }
 
 // An empty path means the descriptor itself, which is news only if it is to be run or linked.
@@ -197,7 +191,9 @@ void Observer::record_removal(const std::string& path, bool of_directory) {
   int error = found.error ? found.error : refusal_of_parent(found);
   if (error == 0 && of_directory != S_ISDIR(found.status.st_mode))
     error = of_directory ? ENOTDIR : EISDIR;
-  if (error == 0 && of_directory && !is_empty_directory(found)) error = ENOTEMPTY;
+  if (error == 0 && of_directory && refusal_of(found, R_OK) == 0 &&
+      !is_empty_directory(found.fd.get()))
+    error = ENOTEMPTY;
   settle(found, error, use::kDelete);
 }
 

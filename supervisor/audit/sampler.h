@@ -4,14 +4,16 @@
 
 #include "supervisor/audit/log.h"
 #include "supervisor/budgets.h"
+#include "supervisor/tripwire.h"
 
 namespace stockade {
 
 // Journals a task's memory and processor time now and then: ever less often as it runs on, and
-// hardly at all while it idles.
+// not while it idles. `on_dozing` hears when that begins and ends.
 class Sampler {
  public:
-  Sampler(EventLoop& loop, const Budgets& budgets, Note note);
+  Sampler(EventLoop& loop, const Budgets& budgets, Note note, bool is_check,
+          std::function<void(bool)> on_dozing);
 
   void stir();  // The task has done something.
 
@@ -21,8 +23,15 @@ class Sampler {
   std::chrono::microseconds usual_pause() const;
   void sample_after(std::chrono::microseconds pause);
 
+  void doze(std::chrono::microseconds pause);
+  void wake();
+
+  EventLoop& loop_;
   const Budgets& budgets_;
   Note note_;
+  int signal_;
+  std::function<void(bool)> on_dozing_;
+  std::unique_ptr<Tripwire> tripwire_;
   Timer timer_;
   Clock::time_point began_ = Clock::now();
   std::chrono::microseconds cpu_{};

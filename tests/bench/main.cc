@@ -20,6 +20,9 @@ int measure(const Words& arguments) {
     if (std::ranges::count(parts, name, [](const auto& part) { return part.first; }) == 0)
       throw Error("there is no part " + name);
   }
+  const Fd plot_file = arguments[3].empty()
+                           ? Fd()
+                           : open_at(AT_FDCWD, arguments[3], O_WRONLY | O_CREAT | O_TRUNC, 0644);
   Bench bench(arguments[0], arguments[1], std::stoi(arguments[2]));
   for (const auto& [name, part] : parts) {
     if (!chosen.empty() && std::ranges::count(chosen, name) == 0) continue;
@@ -31,9 +34,7 @@ int measure(const Words& arguments) {
   for (const Score& score : bench.scores)
     say(format("{:<28}{:>8.2f}  {:<36}target {:<6}{}", score.work, score.figure, score.against,
                score.target, score.figure <= score.target ? "met" : "MISSED"));
-  if (!arguments[3].empty())
-    write_all(open_at(AT_FDCWD, arguments[3], O_WRONLY | O_CREAT | O_TRUNC, 0644).get(),
-              plot(bench.scores));
+  if (plot_file) write_all(plot_file.get(), plot(bench.scores));
   return std::ranges::all_of(bench.scores,
                              [](const Score& score) { return score.figure <= score.target; })
              ? 0

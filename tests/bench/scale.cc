@@ -58,7 +58,7 @@ void measure_scale(Bench& bench) {
        [&](int count) {
          return cost_of_task(bench, {}, format("cd /dev/shm; seq {} | xargs touch", count));
        }},
-      {"open connections", 300, [&](int count) {
+      {"open connections", 200, [&](int count) {
          return cost_of_task(
              bench, {"--read", sibling_program("bench") + ":/bench", "--allow", "localhost:8004"},
              format("/bench client hold 127.0.0.1 8004 {} </dev/null", count));
