@@ -30,7 +30,7 @@ add_project_arguments(
   language: 'cpp',
 )
 
-# All programs but the gateway are static: loading shared libraries would take longer than building a sandbox.
+# All programs but the two with TLS are static: loading shared libraries would take longer than building a sandbox.
 seccomp = dependency('libseccomp', static: true)
 libcap = dependency('libcap', static: true)
 sodium = dependency('libsodium', static: true)
@@ -60,6 +60,7 @@ foreach name, parts : {
   'stockade': ['client/main.cc', client, '-static-pie'],
   'stockade-supervisor': ['supervisor/main.cc', supervisor, '-static-pie'],
   'stockade-gateway': ['gateway/main.cc', gateway, ['-static-libstdc++', '-static-libgcc']],
+  'stockade-service': ['client/front/main.cc', front, ['-static-libstdc++', '-static-libgcc']],
   'stockade-agent': ['runtime/main.cc', runtime, '-static-pie'],
 }
   programs += executable(name, parts[0],
@@ -72,6 +73,13 @@ endforeach
 install_symlink('stockade',
   pointing_to: get_option('prefix') / program_directory / 'stockade',
   install_dir: get_option('bindir'),
+)
+
+configure_file(
+  input: 'tools/stockade.service.in',
+  output: 'stockade.service',
+  configuration: {'bindir': get_option('prefix') / get_option('bindir')},
+  install_dir: 'lib/systemd/system',
 )
 
 gtest = dependency('gtest', required: get_option('tests'))

@@ -16,6 +16,7 @@ Action audit, learn, report;
 Action verify, export_record, public_key;
 Action requests, grant, deny, revoke;
 Action init, approve, approvals, send;
+Action serve, token, mcp;
 Action validate, digest, why, doctor;
 
 }  // namespace stockade::command

@@ -9,6 +9,7 @@ namespace stockade {
 struct Context {
   Caller caller;
   Home home;
+  std::optional<Caller> keeper;  // Who fetches secrets, if not the caller: a service's own user.
 
   static Context of_this_process();
 };

@@ -13,12 +13,12 @@ namespace stockade {
 ProgramOutcome HostProgram::run() const {
   Pipe output = make_pipe();
   Process program = Process::start([&] {
-    check(chdir(directory.c_str()), "enter {}", directory);
     if (geteuid() != uid) {
       check(setgroups(groups.size(), groups.data()), "set groups");
       check(setresgid(gid, gid, gid), "set the group");
       check(setresuid(uid, uid, uid), "set the user");
     }
+    check(chdir(directory.c_str()), "enter {}", directory);
     const Fd nothing = open_at(AT_FDCWD, "/dev/null", O_RDWR);
     check(dup2(nothing.get(), STDIN_FILENO), "connect stdin");
     check(dup2(output.writer.get(), STDOUT_FILENO), "connect stdout");

@@ -3,6 +3,8 @@
 #include "client/found.h"
 #include "client/network/wiring.h"
 #include "common/json.h"
+#include "common/path.h"
+#include "common/text.h"
 #include "policies/document.h"
 #include "policies/network/access.h"
 
@@ -18,6 +20,14 @@ Policy with_hosts_of_checks(Policy policy, const Value& harness) {
       policy.network.allow.insert(Target::parse_grant(host).at(0));
   }
   return policy;
+}
+
+Value with_service_denied(Value found, const std::string& state) {
+  const std::string endpoints =
+      read_if_present(AT_FDCWD, join_path(state, kServiceEndpoints)).value_or("");
+  if (!endpoints.empty())
+    found.set("network", Object{{"deny", Value::list(split(endpoints, '\n'))}});
+  return found;
 }
 
 void keep_secrets_out(const Secrets& secrets, const RunRequest& request) {
@@ -38,12 +48,15 @@ SupervisorLink launch(const Context& context, const Policy& policy, RunRequest r
   const Config config = Config::load(context.home.config);
   const Policy widest = with_hosts_of_checks(policy, request.harness);
   const Wiring wiring = wire(widest, config);
-  Secrets secrets = Secrets::fetch(wiring, config, context.caller);
+  Secrets secrets = Secrets::fetch(wiring, config, context.keeper.value_or(context.caller));
   if (widest.has_network() && Access(widest, wiring).reaches_beyond_loopback(false))
     secrets.add_proxy(config);
   request.policy = canonical_document(policy);
   request.found = found_on_host(policy, context.caller, secrets.files);
-  if (widest.has_network()) request.wiring = wiring.to_value();
+  if (widest.has_network()) {
+    request.wiring = wiring.to_value();
+    request.found = with_service_denied(request.found, context.home.state);
+  }
   const std::map<std::string, std::string> placeholders = wiring.variables();
   for (const std::string& name : policy.process.pass_env) {
     const char* value = std::getenv(name.c_str());

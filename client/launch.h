@@ -9,6 +9,9 @@
 
 namespace stockade {
 
+// In the state directory: where a service listens, a line each. No task may connect there.
+inline constexpr const char* kServiceEndpoints = "endpoints";
+
 // Starts a supervisor and gives it a task. This fills in what `request` takes from the policy, the
 // caller and the operator's settings. The supervisor's messages follow on the link.
 SupervisorLink launch(const Context& context, const Policy& policy, RunRequest request,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/definitions.h"
+#include "client/harness/approvals.h"
 #include "client/harness/planning.h"
 #include "common/links.h"
 #include "common/text.h"
@@ -123,7 +124,8 @@ RunPlan plan_run(const Invocation& invocation, const Context& context, Origin or
     if (invocation.operands.empty()) {
       plan.policy = resolve_policy(invocation.policy, context.caller);
     } else {
-      plan_harness(plan, invocation, context);
+      const std::string& path = invocation.operands[0];
+      plan_harness(plan, read_harness(path, context.caller), path, invocation, context);
     }
     plan.request.workspace_is_named =
         plan.policy.files.workspace.path != "." ||
@@ -132,9 +134,13 @@ RunPlan plan_run(const Invocation& invocation, const Context& context, Origin or
   } else {
     inherit(plan, invocation, context);
   }
-  take_options(plan.request, invocation);
-  check_options(plan.request, invocation);
+  take_run_options(plan.request, invocation);
   return plan;
+}
+
+void take_run_options(RunRequest& request, const Invocation& invocation) {
+  take_options(request, invocation);
+  check_options(request, invocation);
 }
 
 }  // namespace stockade

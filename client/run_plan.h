@@ -15,5 +15,7 @@ struct RunPlan {
 };
 
 RunPlan plan_run(const Invocation& invocation, const Context& context, Origin origin);
+// Its command, checks, name, labels and key.
+void take_run_options(RunRequest& request, const Invocation& invocation);
 
 }  // namespace stockade

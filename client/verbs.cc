@@ -179,6 +179,31 @@ std::vector<Verb> verbs_for_harnesses() {
   };
 }
 
+std::vector<Verb> verbs_that_serve() {
+  return {
+      {"serve",
+       "[OPTIONS]",
+       "Serve tasks over HTTP and MCP, with a console",
+       command::serve,
+       0,
+       0,
+       {{"--listen", "ADDRESS:PORT", "Also there; with TLS unless it is the loopback"},
+        {"--socket", "PATH", "In place of the usual socket"},
+        {"--confinement", "require|auto", "For every task"}}},
+      {"token", "CALLER | withdraw CALLER",
+       "Print a new token for a caller of the service, or withdraw all of its", command::token, 1,
+       2},
+      {"mcp",
+       "[OPTIONS]",
+       "Serve approved harnesses, a shell and files over MCP, on stdio",
+       command::mcp,
+       0,
+       0,
+       {},
+       true},
+  };
+}
+
 std::vector<Verb> verbs_for_audits() {
   return {
       {"audit",
@@ -207,7 +232,7 @@ std::vector<Verb> verbs_for_audits() {
        command::report,
        1,
        1,
-       {kOutput}},
+       {kOutput, {"--no-definition", "", "Leave out a harness's files, which hold its checks"}}},
   };
 }
 
@@ -261,7 +286,7 @@ std::vector<Verb> make_verbs() {
   std::vector<Verb> all;
   for (const auto group :
        {verbs_that_start_programs, verbs_for_tasks, verbs_for_questions, verbs_for_files,
-        verbs_for_harnesses, verbs_for_audits, verbs_that_examine}) {
+        verbs_for_harnesses, verbs_that_serve, verbs_for_audits, verbs_that_examine}) {
     for (Verb& verb : group()) all.push_back(std::move(verb));
   }
   return all;

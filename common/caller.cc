@@ -79,6 +79,23 @@ Caller Caller::of_this_process() {
   return caller;
 }
 
+Caller Caller::named(const std::string& user) {
+  const std::optional<uid_t> uid = parse_number<uid_t>(user);
+  const auto file = open_accounts("/etc/passwd");
+  while (const passwd* entry = file ? fgetpwent(file.get()) : nullptr) {
+    if (uid ? entry->pw_uid != *uid : entry->pw_name != user) continue;
+    const std::string home = normal_path(entry->pw_dir);
+    return {entry->pw_uid,
+            entry->pw_gid,
+            groups_of(entry->pw_name),
+            entry->pw_name,
+            home.size() > 1 && home[0] == '/' ? home : "/home/user",
+            "/"};
+  }
+  if (!uid) throw Error(format("/etc/passwd has no user {}", user), "give its uid");
+  return {.uid = *uid, .gid = *uid, .home = "/home/user", .directory = "/"};
+}
+
 Caller Caller::from(const Value& value) {
   Caller caller{.uid = value["uid"].as<uid_t>(),
                 .gid = value["gid"].as<gid_t>(),

@@ -19,6 +19,8 @@ struct Caller {
   std::string directory;  // The working directory.
 
   static Caller of_this_process();
+  // By a name of /etc/passwd, or any uid. Its working directory is "/".
+  static Caller named(const std::string& user);
   static Caller from(const Value& value);
   Value to_value() const;
 

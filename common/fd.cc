@@ -165,6 +165,24 @@ void replace_file(int directory, const std::string& name, std::string_view bytes
   }
 }
 
+void replace_file_durably(int directory, const std::string& name, std::string_view bytes) {
+  const std::string draft = ".stockade-" + hex(random_bytes(8));
+  const Fd file = open_at(directory, draft, O_WRONLY | O_CREAT | O_EXCL, 0600);
+  try {
+    write_all(file.get(), bytes);
+    check(fsync(file.get()), "sync {}", name);
+    check(renameat(directory, draft.c_str(), directory, name.c_str()), "write {}", name);
+  } catch (const Error&) {
+    unlinkat(directory, draft.c_str(), 0);
+    throw;
+  }
+  sync_directory(directory);
+}
+
+void sync_directory(int directory) {
+  check(fsync(open_at(directory, ".", O_RDONLY).get()), "sync a directory");
+}
+
 std::optional<std::string> read_if_present(int directory, const std::string& path, size_t limit) {
   const Fd file = open_if_present(directory, path, O_RDONLY | O_NOCTTY);
   return file ? std::optional(read_all(file.get(), limit)) : std::nullopt;

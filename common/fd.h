@@ -72,6 +72,9 @@ Fd sealed_file(const char* name, std::string_view bytes);
 // A reader sees the old bytes or the new, never a part.
 void replace_file(int directory, const std::string& name, std::string_view bytes,
                   mode_t mode = 0600);
+// The same, and on the disk when it returns.
+void replace_file_durably(int directory, const std::string& name, std::string_view bytes);
+void sync_directory(int directory);
 std::optional<std::string> read_if_present(int directory, const std::string& path,
                                            size_t limit = kDefaultReadLimit);
 // Of a link itself. Empty if there is no such path.

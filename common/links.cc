@@ -1,5 +1,8 @@
 #include "common/links.h"
 
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #include "common/error.h"
 #include "common/fd.h"
 #include "common/path.h"
@@ -32,6 +35,15 @@ std::string real_path(const std::string& path) {
   if (!fd && (errno == ENOENT || errno == ENOTDIR || errno == EACCES || errno == ELOOP)) return {};
   check(fd.get(), "find {}", path);
   return read_link(AT_FDCWD, proc_path(fd.get()));
+}
+
+Fd open_real_directory(const std::string& path, int flags) {
+  const open_how how{.flags = static_cast<uint64_t>(flags | O_DIRECTORY | O_CLOEXEC),
+                     .resolve = RESOLVE_NO_SYMLINKS};
+  const long fd = syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how);
+  if (fd < 0 && errno == ELOOP)
+    throw Error(format("{} has become a link", path), "put the directory back");
+  return Fd(check(fd, "open {}", path));
 }
 
 void refuse_planted_link(const std::string& path, const std::vector<std::string>& untrusted) {

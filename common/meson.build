@@ -15,6 +15,7 @@ common = declare_dependency(
     'json.cc',
     'links.cc',
     'own_files.cc',
+    'own_filter.cc',
     'path.cc',
     'process.cc',
     'requests.cc',

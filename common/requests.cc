@@ -2,7 +2,9 @@
 
 #include <cstring>
 
+#include <algorithm>
 #include "common/error.h"
+#include "common/path.h"
 
 namespace stockade {
 namespace {
@@ -41,6 +43,14 @@ Home Home::under(const std::string& home_directory) {
   return {home_directory + "/.local/state/stockade", home_directory + "/.config/stockade"};
 }
 
+bool Reach::holds(const std::string& real_path, bool to_write) const {
+  const auto holds_it = [&](const std::string& root) {
+    return path_within(real_path, root).has_value();
+  };
+  return std::ranges::any_of(writable, holds_it) ||
+         (!to_write && std::ranges::any_of(readable, holds_it));
+}
+
 RunRequest RunRequest::from(const Value& value) {
   return {.policy = value["policy"],
           .found = value["found"],
@@ -63,7 +73,13 @@ RunRequest RunRequest::from(const Value& value) {
           .origin_id = value["origin_id"].text(),
           .is_trial = value["is_trial"].flag(),
           .is_attended = value["is_attended"].flag(),
-          .harness = value["harness"]};
+          .harness = value["harness"],
+          .id = value["id"].text(),
+          .reach = value["reach"].is_null()
+                       ? std::nullopt
+                       : std::optional(Reach{value["reach"]["readable"].texts(),
+                                             value["reach"]["writable"].texts()}),
+          .is_tied = value["is_tied"].flag()};
 }
 
 Object RunRequest::to_object() const {
@@ -90,7 +106,12 @@ Object RunRequest::to_object() const {
           {"origin_id", origin_id},
           {"is_trial", is_trial},
           {"is_attended", is_attended},
-          {"harness", harness}};
+          {"harness", harness},
+          {"id", id},
+          {"reach", reach ? Object{{"readable", Value::list(reach->readable)},
+                                   {"writable", Value::list(reach->writable)}}
+                          : Value()},
+          {"is_tied", is_tied}};
 }
 
 ExecRequest ExecRequest::from(const Value& value) {

@@ -100,6 +100,14 @@ struct ExecRequest {
   Object to_object() const;
 };
 
+// The host's paths beneath which a service's caller may have grants.
+struct Reach {
+  std::vector<std::string> readable;
+  std::vector<std::string> writable;
+
+  bool holds(const std::string& real_path, bool to_write) const;
+};
+
 // With it come a sealed file of secrets, which only the gateway reads, then a harness's snapshot
 // and the conversation to replay, and for a fork the layers.
 struct RunRequest {
@@ -130,6 +138,11 @@ struct RunRequest {
   // Null for a plain command. What is kept with the task: name, digest, agent, acceptance, input,
   // parts and needs_approval; and for this run: is_new_input, prints_output and replays.
   Value harness;
+
+  // For a service's task, which has no input.
+  std::string id;  // If a task has it already, none is started.
+  std::optional<Reach> reach;
+  bool is_tied = false;  // Though detached, it ends with its client.
 
   static RunRequest from(const Value& value);
   Object to_object() const;

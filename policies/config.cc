@@ -59,6 +59,9 @@ Config Config::load(const std::string& directory) {
        section(top, "network",
                {{"ca_files", [&](const Value& v) { config.ca_files = v.texts(); }},
                 {"upstream_proxy", [&](const Value& v) { config.upstream_proxy = v.text(); }}}),
+       {"service",
+        [&](const Value& v) { config.service = ServiceSettings::from(v, top / "service"); }, true},
+       entries(top, "callers", config.callers),
        entries(top, "credentials", config.credentials),
        entries(top, "providers", config.providers)});
   for (const auto& [name, provider] : config.providers) {

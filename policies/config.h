@@ -6,6 +6,7 @@
 
 #include "common/requests.h"
 #include "policies/network/wiring.h"
+#include "policies/service.h"
 
 namespace stockade {
 
@@ -19,6 +20,8 @@ struct Config {
   std::map<std::string, Credential> credentials;
   std::map<std::string, Provider> providers;
   std::set<std::string> providers_with_urls;
+  ServiceSettings service;
+  std::map<std::string, Allowance> callers;
 
   // The defaults, if there is no such file.
   static Config load(const std::string& directory);

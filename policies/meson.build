@@ -28,6 +28,7 @@ policies = declare_dependency(
     'network/target.cc',
     'network/wiring.cc',
     'secret_shapes.cc',
+    'service.cc',
     'syntax.cc',
     'syscall_list.cc',
     'syscall_policy.cc',

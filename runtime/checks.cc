@@ -138,7 +138,7 @@ std::string ungrounded(const std::string& answer) {
                              known, RE2(format(R"((?:^|[^\d.]|\D\.){}(?:$|[^\d.]|\.$|\.\D|\.0+\b))",
                                                RE2::QuoteMeta(number)),
                                         RE2::Latin1));
-    if (!is_there) missing.push_back(url + quotation + number);
+    if (!is_there) missing.push_back(format("{}{}{}", url, quotation, number));
   }
   return missing.empty() ? "" : "no source has: " + join(missing, "; ");
 }

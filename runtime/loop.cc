@@ -56,7 +56,7 @@ class Loop {
     for (;;) {
       take_messages();
       if (conversation_.context().empty()) conversation_.say(Source::kOperator, "Begin.");
-      if (const std::optional<std::string> answer = standing_answer()) {
+      if (std::optional<std::string> answer = standing_answer()) {
         if (offer(*answer)) return answer;
       } else if (conversation_.turns_in(run_) < agent_["max_turns"].as<uint64_t>()) {
         take_turn();

@@ -78,7 +78,7 @@ void Enclosure::start(int log_directory, Channel* client, int loop_link,
   job_ = std::make_unique<Job>(
       loop, sandbox_->link(), policy_, *audit_, command,
       Streams::Options{request_.stdio, policy_.limits.output, log_directory, request_.detached,
-                       [this] { exhaust(Budget::kOutput); }, !command.rests},
+                       [this] { exhaust(Budget::kOutput); }, !command.rests && request_.id.empty()},
       client,
       Job::Hooks{[this] { announce_frozen(); },
                  [this] { job_->is_setting_up() ? end_setup() : rest(); }, hooks_.on_set_up, [] {},

@@ -6,6 +6,7 @@
 
 #include "common/digest.h"
 #include "common/error.h"
+#include "common/links.h"
 #include "common/text.h"
 #include "records/files/git_head.h"
 #include "records/files/view.h"
@@ -20,7 +21,7 @@ constexpr auto kLockFiles = std::to_array<const char*>(
 constexpr off_t kLargestLockFile = 64 << 20;
 
 Value lock_file_digests(const std::string& workspace) {
-  const View view(open_at(AT_FDCWD, workspace, O_PATH | O_DIRECTORY), Caller());
+  const View view(open_real_directory(workspace), Caller());
   const Node root = view.root();
   Value digests = Object{};
   for (const char* name : kLockFiles) {

@@ -85,8 +85,13 @@ bool Task::admit() {
     return false;
   }
 
-  std::optional<Claim> claim =
-      is_resumed() ? store_->claim(request_.origin_id) : store_->claim_new_task();
+  const std::string& wanted = is_resumed() ? request_.origin_id : request_.id;
+  std::optional<Claim> claim = wanted.empty() ? store_->claim_new_task() : store_->claim(wanted);
+  if (!request_.id.empty() && (!claim || store_->open_task(wanted))) {
+    if (claim) store_->release(std::move(*claim));
+    client_.send(reply::kExists, {{"id", wanted}});
+    return false;
+  }
   if (!claim) throw Error(format("task {} is live", request_.origin_id), "wait for it, or fork it");
   claim_ = std::make_unique<Claim>(std::move(*claim));
   if (IdLease::is_possible()) {
@@ -257,7 +262,7 @@ void Task::start() {
 
   signal_watch_ = std::make_unique<Watch>(loop_, signals_.get());
   signal_watch_->when_readable([this] { cancel("the supervisor was told to stop", {}); });
-  if (request_.detached) return;
+  if (request_.detached && !request_.is_tied) return;
   client_watch_ = std::make_unique<Watch>(loop_, client_.fd());
   client_watch_->when_readable([this] { hear_client(); });
 }

@@ -23,5 +23,6 @@ rm ./*.deb
   mini-swe-agent==2.4.6
 npm install --silent --prefix agents \
   @openai/codex@0.177.3 @anthropic-ai/claude-code@2.1.358 opencode-ai@1.19.5
-npm install --silent --prefix mcp @modelcontextprotocol/server-filesystem@2026.8.31
+npm install --silent --prefix mcp @modelcontextprotocol/server-filesystem@2026.8.31 \
+  @modelcontextprotocol/sdk@1.32.3 puppeteer-core@24.10.0
 echo "$version" >version

@@ -83,6 +83,8 @@ void Trail::take(const Value& event) {
   if (type == "transition") return take_transition(event);
   if (runs_.empty()) return;
   Run& run = runs_.back();
+  if (type == "model_reply" && event["revision"].is<std::string>())
+    run.model_revisions.insert(event["revision"].text());
   if (type == "files" || type == "failed") {
     take_files(event);
   } else if (type == "program") {
@@ -107,6 +109,9 @@ void Trail::take(const Value& event) {
     run.wiring = event["wiring"];
     run.is_setting_up =
         !run.policy["setup"].is_null() && !run.policy["setup"]["command"].text().empty();
+  } else if (type == "agent") {
+    if (is_among(to_json(event["entry"]["kind"]), R"("start" "rejected")"))
+      run.notes.push_back(event["entry"]);
   } else if (type == "changes") {
     changes_ = event["count"].maybe<uint64_t>().value_or(1);
   } else if (type == "audit") {

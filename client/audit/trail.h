@@ -46,6 +46,8 @@ class Trail {
     Value policy;  // With every key.
     Value wiring;
     Result result;
+    std::vector<Value> notes;  // The loop's entries on its adapter and rejected settings.
+    std::set<std::string> model_revisions;
     std::vector<Usage> of_checks;
     std::string level;  // Empty if it had no audit.
     bool is_setting_up = false;

@@ -6,6 +6,7 @@
 
 #include "client/changes/git.h"
 #include "common/clock.h"
+#include "common/links.h"
 #include "common/path.h"
 #include "records/files/git_head.h"
 
@@ -19,8 +20,7 @@ class Checker {
   Checker(const Review& review, Purpose purpose)
       : review_(review), purpose_(purpose), caller_(review.definition().caller) {
     for (const CopiedRoot& root : review.definition().roots) {
-      hosts_.emplace_back(Fd(), open_at(AT_FDCWD, root.source, O_PATH | O_DIRECTORY), HiddenPaths(),
-                          caller_, false);
+      hosts_.emplace_back(Fd(), open_real_directory(root.source), HiddenPaths(), caller_, false);
     }
     for (const Item& item : review.items()) {
       listed_.insert(item.path);

@@ -4,6 +4,7 @@
 
 #include "client/changes/git.h"
 #include "client/changes/protection.h"
+#include "common/links.h"
 #include "common/path.h"
 #include "common/text.h"
 #include "records/files/git_head.h"
@@ -102,7 +103,7 @@ std::string as_patch(const Review& review) {
   }
   for (const Review::Item& item : review.items()) {
     if (!item.is_chosen || !Protection::repository_of_data(item.path).empty()) continue;
-    const View host({}, open_at(AT_FDCWD, definition.roots.at(item.change.root).source, O_PATH), {},
+    const View host({}, open_real_directory(definition.roots.at(item.change.root).source), {},
                     definition.caller, false);
     if (const std::optional<Node> old =
             item.change.found.exists() ? host.find(item.change.path) : std::nullopt) {

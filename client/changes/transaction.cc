@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/digest.h"
 #include "common/json.h"
+#include "common/links.h"
 #include "common/path.h"
 #include "common/process.h"
 #include "records/files/baseline.h"
@@ -80,7 +81,7 @@ class Host {
   explicit Host(const Intent& intent) : intent_(intent) {
     const AsCaller as_caller(intent.caller);
     for (const std::string& root : intent.roots)
-      roots_.push_back(open_if_present(AT_FDCWD, root, O_RDONLY | O_DIRECTORY));
+      roots_.push_back(status_at(AT_FDCWD, root) ? open_real_directory(root, O_RDONLY) : Fd());
   }
 
   void stage(const Step& step, const Review& review, const Review::Item& item) const {

@@ -8,32 +8,15 @@
 
 #include "client/commands.h"
 #include "client/console.h"
+#include "client/harness/registry.h"
 #include "client/network/prompt.h"
 #include "client/network/wiring.h"
-#include "common/clock.h"
 #include "common/json.h"
 #include "common/path.h"
 #include "common/text.h"
-#include "records/store.h"
 
 namespace stockade {
 namespace {
-
-constexpr const char* kApprovals = "approvals";
-constexpr int kFormat = 1;
-
-Value::Array all_approvals(int directory) {
-  Value::Array all;
-  for (const std::string& name : list_directory(directory)) {
-    if (name.ends_with(".json")) all.push_back(parse_json(read_file(directory, name), name));
-  }
-  std::ranges::sort(all, {}, [](const Value& approval) { return approval["time"].text(); });
-  return all;
-}
-
-void sync_entry(int directory, const std::string& name) {
-  check(fsync(open_at(directory, name, O_RDONLY).get()), "sync the approvals");
-}
 
 bool says_yes() {
   write_all(STDERR_FILENO, "Approve it? [y/N] ");
@@ -43,20 +26,18 @@ bool says_yes() {
                   "y yes");
 }
 
-int withdraw(int directory, const std::string& wanted, const Invocation& invocation,
-             const Context& context) {
+int withdraw(const std::string& wanted, const Invocation& invocation, const Context& context) {
   const std::string start = is_harness(wanted, context.caller)
                                 ? read_harness(wanted, context.caller).digest
                                 : lower_case(wanted);
   Value withdrawn = Value::Array{};
-  for (const Value& approval : all_approvals(directory)) {
+  for (const Value& approval : Registry(context).approvals()) {
     const std::string& digest = approval["digest"].text();
     if (approval["name"].text() != wanted && (start.size() < 4 || !digest.starts_with(start)))
       continue;
-    remove_tree(directory, digest + ".json");
+    Registry(context).withdraw(digest);
     withdrawn.push(digest);
   }
-  sync_entry(directory, ".");
   if (withdrawn.items().empty())
     tell(format("no approval is of {}", wanted), "see stockade approvals");
   if (invocation.json) print(to_indented_json(Object{{"withdrawn", withdrawn}}));
@@ -85,8 +66,7 @@ bool is_harness(const std::string& path, const Caller& caller) {
 }
 
 bool is_approved(const Context& context, const std::string& digest) {
-  return status_at(Store(context.home.state).directory(kApprovals).get(), digest + ".json")
-      .has_value();
+  return !Registry(context).approval(digest).is_null();
 }
 
 int command::approve(const Invocation& invocation, const Context& context) {
@@ -109,31 +89,20 @@ int command::approve(const Invocation& invocation, const Context& context) {
     tell("it is not approved", format("answer yes, or give --digest {}", harness.digest));
     return kExitNo;
   }
-  const Value approval = Object{{"format", kFormat},
-                                {"digest", harness.digest},
-                                {"name", harness.agent["name"]},
-                                {"path", context.caller.expand(path)},
-                                {"grants", Value::list(asks)},
-                                {"by", operator_name(context.caller)},
-                                {"time", utc_text(now_nanoseconds())}};
-  const Fd directory = Store(context.home.state).directory(kApprovals);
-  replace_file(directory.get(), harness.digest + ".json", to_json(approval));
-  for (const std::string& name : std::vector<std::string>{harness.digest + ".json", "."})
-    sync_entry(directory.get(), name);
+  const Value approval = Registry(context).approve(harness, asks, context.caller.expand(path),
+                                                   operator_name(context.caller));
   print(invocation.json ? to_indented_json(approval) : harness.digest + "\n");
   return 0;
 }
 
 int command::approvals(const Invocation& invocation, const Context& context) {
-  const Fd directory = Store(context.home.state).directory(kApprovals);
   const std::vector<std::string>& words = invocation.operands;
   if (const auto wanted = invocation.value("--withdraw"))
-    return withdraw(directory.get(), *wanted, invocation, context);
-  if (words.size() == 2 && words[0] == "withdraw")
-    return withdraw(directory.get(), words[1], invocation, context);
+    return withdraw(*wanted, invocation, context);
+  if (words.size() == 2 && words[0] == "withdraw") return withdraw(words[1], invocation, context);
   if (!words.empty() && words != std::vector<std::string>{"list"})
     throw Error(format("\"{}\" is not expected here", words[0]), "write list, or withdraw DIGEST");
-  const Value::Array all = all_approvals(directory.get());
+  const Value::Array all = Registry(context).approvals();
   std::string table;
   for (const Value& approval : all)
     table +=

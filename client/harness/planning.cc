@@ -205,11 +205,10 @@ void rehearse(const Harness& harness, Policy& policy, const Config& config, bool
                      config.path));
 }
 
-void plan_harness(RunPlan& plan, const Invocation& invocation, const Context& context) {
-  const std::string& path = invocation.operands[0];
+void plan_harness(RunPlan& plan, Harness harness, const std::string& path,
+                  const Invocation& invocation, const Context& context) {
   if (!invocation.command.empty())
     throw Error("there is both a harness and a command", "put all of a command after --");
-  Harness harness = read_harness(path, context.caller);
   const Config config = Config::load(context.home.config);
   const Judged judged = invocation.has("--check") ? Judged::kByCallerToo : Judged::kByItself;
   const std::vector<std::string> asks = harness.asks(config, judged);
@@ -231,7 +230,8 @@ void plan_harness(RunPlan& plan, const Invocation& invocation, const Context& co
   if (!is_trusted) check_callers_data_class(plan.policy, invocation, context.caller, config);
   const std::string input = input_in(invocation, harness.agent, context.caller).value_or("");
   check_input(harness.agent, input);
-  hide_folder(plan.policy, path, context.caller, invocation.quiet);
+  if (!path.empty() && status_at(AT_FDCWD, path))
+    hide_folder(plan.policy, path, context.caller, invocation.quiet);
   add_variables(plan.policy, harness.agent);
 
   RunRequest& request = plan.request;

@@ -6,6 +6,7 @@
 #include "client/changes/reports.h"
 #include "client/commands.h"
 #include "client/console.h"
+#include "client/report/definition.h"
 #include "client/report/figures.h"
 #include "client/report/style.h"
 #include "client/tasks/evidence.h"
@@ -189,7 +190,7 @@ Html seal_of(const Trail& trail, const TaskRecord& record, const Context& contex
                   key.substr(0, 16));
 }
 
-Html page_of(const Trail& trail, const Html& seal, const Html& diff) {
+Html page_of(const Trail& trail, const Html& seal, const Html& diff, const Html& definition) {
   Html links;
   Html sections;
   const auto add = [&](const char* id, const char* title, const char* kind, const Html& body) {
@@ -201,6 +202,12 @@ Html page_of(const Trail& trail, const Html& seal, const Html& diff) {
   };
   add("verdict", "Verdict", "", verdict_of(trail, seal));
   add("enforced", "Enforced", "", enforced_on(trail));
+  if (!trail.result().checks.empty())
+    add("evidence", "Evidence", definition.empty() ? "wide list" : "list",
+        evidence_of(trail.result()));
+  if (!definition.empty())
+    add("definition", "Definition", trail.result().checks.empty() ? "wide list" : "list",
+        definition);
   add("denials", "Denials and private files", "list",
       list_of(trail, {Kind::kDenied, Kind::kPrivate}));
   add("hosts", "Hosts", "list", list_of(trail, {Kind::kHost, Kind::kRequest}));
@@ -232,7 +239,11 @@ int command::report(const Invocation& invocation, const Context& context) {
   const TaskRecord record = tasks.find(invocation.operands[0]);
   tasks.state_of(record);
   const Trail trail(record);
-  const Html page = page_of(trail, seal_of(trail, record, context), diff_of(tasks, record));
+  const Html page =
+      page_of(trail, seal_of(trail, record, context), diff_of(tasks, record),
+              trail.definition().harness.is_null() || invocation.has("--no-definition")
+                  ? Html()
+                  : definition_of(trail, record));
   const Fd file = open_output(invocation, context);
   write_all(file.get(), format("<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n<meta "
                                "name=viewport content='width=device-width'>\n"

@@ -2,6 +2,7 @@
 
 #include "client/commands.h"
 #include "client/console.h"
+#include "client/tasks/task_files.h"
 #include "client/tasks/tasks.h"
 #include "common/digest.h"
 #include "common/links.h"
@@ -76,57 +77,6 @@ Place parse_place(const std::string& word) {
   return {word.substr(0, colon), word.substr(colon + 1)};
 }
 
-std::string inside_path(const Definition& definition, const std::string& path) {
-  const std::string& home = definition.caller.home;
-  std::string full =
-      Caller{.home = home,
-             .directory = definition.workspace_target.empty() ? home : definition.workspace_target}
-          .expand(path);
-  if (path_within(full, "/proc") || path_within(full, "/sys") || full == "/") {
-    throw Error(format("{} holds the kernel's files", full), "name a path of the task's own");
-  }
-  return full;
-}
-
-// A live task's root, with the task's own rights.
-struct Inside {
-  View view;
-  Caller user;
-};
-
-Inside enter(Channel& supervisor, const std::string& path, bool inward) {
-  supervisor.send(request::kEnter, {{"path", path}, {"inward", inward}});
-  Message entered = supervisor.expect(reply::kEntered);
-  const Caller user{.uid = entered.body["uid"].as<uid_t>(), .gid = entered.body["gid"].as<gid_t>()};
-  return {View(entered.take_fd(0), user), user};
-}
-
-// The view that holds `path` of an ended task, and the path within it.
-std::pair<View, std::string> stored_view(const Definition& definition, int layers,
-                                         const std::string& path) {
-  for (auto root = definition.roots.rbegin(); root != definition.roots.rend(); ++root) {
-    if (const auto rest = path_within(path, root->target))
-      return {view_of(definition, *root, layers), *rest};
-  }
-  if (!definition.workspace_target.empty() && path_within(path, definition.workspace_target)) {
-    throw Error("this task had no copy of its workspace",
-                "the files are on the host, in " + definition.workspace_source);
-  }
-  for (const auto& [target, layer] : {std::pair{definition.caller.home, kHomeLayer},
-                                      {"/tmp", kTmpLayer},
-                                      {"/var/tmp", kVarTmpLayer}}) {
-    if (const auto rest = path_within(path, target))
-      return {View(descend(layers, layer), Caller()), *rest};
-  }
-  throw Error(format("{} is not kept after a task ends", path),
-              "name a path in its workspace, its home, /tmp or /var/tmp");
-}
-
-Node must_find(const View& view, const std::string& path, const std::string& shown) {
-  if (std::optional<Node> node = view.find(path)) return std::move(*node);
-  throw Error(format("there is no {}, or a link is on the way to it", shown), "check the path");
-}
-
 void copy_to_host(const View& view, const Node& node, const std::string& name,
                   const std::string& destination, const Caller& caller) {
   Fd parent;
@@ -146,14 +96,9 @@ void copy_out(const Tasks& tasks, const Place& from, const std::string& destinat
   const Definition definition = record.definition();
   const std::string path = inside_path(definition, from.path);
   const std::string name = from.path.ends_with("/.") ? "." : base_name(path);
-  if (const auto supervisor =
-          is_running(tasks.state_of(record).status) ? Tasks::connect(record) : nullptr) {
-    const Inside inside = enter(*supervisor, path, false);
-    return copy_to_host(inside.view, must_find(inside.view, path, path), name, destination, caller);
-  }
-  const StillLayers still = tasks.hold_still(record);
-  const auto [view, rest] = stored_view(definition, still.layers.get(), path);
-  copy_to_host(view, must_find(view, rest, path), name, destination, caller);
+  visit_task_file(tasks, record, path, [&](const View& view, const Node& node) {
+    copy_to_host(view, node, name, destination, caller);
+  });
 }
 
 void copy_in(const Tasks& tasks, const std::string& source, const Place& to, const Caller& caller) {

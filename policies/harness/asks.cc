@@ -29,11 +29,6 @@ void copy_key(const Key& key, const Policy& from, Policy& to) {
   for (const Value& item : value.items()) key.binding.set(to, item, "");
 }
 
-template <typename Amount>
-void lower(std::optional<Amount>& limit, const std::optional<Amount>& wanted) {
-  if (wanted && (!limit || *wanted < *limit)) limit = wanted;
-}
-
 }  // namespace
 
 Policy Harness::unapproved_policy(const Config& config, Judged judged) const {
@@ -45,11 +40,7 @@ Policy Harness::unapproved_policy(const Config& config, Judged judged) const {
         (judged == Judged::kByItself && is_among(key.name, kScenery)))
       copy_key(key, policy, free);
   }
-  const auto lower_each = [&](auto... fields) {
-    (lower(free.limits.*fields, policy.limits.*fields), ...);
-  };
-  lower_each(&Limits::time, &Limits::cpu_time, &Limits::cpus, &Limits::memory, &Limits::processes,
-             &Limits::output, &Limits::disk, &Limits::upload, &Limits::tokens, &Limits::cost);
+  lower_limits(free.limits, policy.limits);
   if (policy.files.mode != WorkspaceMode::kInPlace) free.files.mode = policy.files.mode;
   free.audit = std::max(free.audit, policy.audit);
   bool is_cleared_anyway = true;

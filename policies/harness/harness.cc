@@ -39,7 +39,8 @@ void change_each(Value& holder, const std::string& key, Change change) {
   const Value tables = holder[key];
   Value changed = tables.is<Object>() ? Value(Object{}) : Value(Value::Array{});
   for (auto [name, table] : tables.is<Object>() ? tables.members() : Object()) {
-    within(format("{}.{}", key, name), [&, &name = name, &table = table] { change(name, table); });
+    within(format("{}.{}", key, name),
+           [&, &its_name = name, &its_table = table] { change(its_name, its_table); });
     changed.add(name, table);
   }
   for (Value table : tables.is<Object>() ? Value::Array() : tables.items()) {

@@ -107,6 +107,17 @@ bool Target::has_address(const Address& address) const {
   return name.empty() && range.contains(address);
 }
 
+bool Target::includes(const Target& other) const {
+  if (other.first_port < first_port || other.last_port > last_port) return false;
+  if (!other.name.empty())
+    return name == other.name || (name.starts_with('*') && has_host(other.name));
+  // A wide range is not meant for the private ones within it.
+  const bool is_other_public = is_public(other.range);
+  return name == "*" ? is_other_public
+                     : name.empty() && range.contains(other.range) &&
+                           (is_other_public || !is_public(range));
+}
+
 bool Target::overlaps(const Target& other) const {
   const auto holds = [](const Target& one, const Target& two) {
     return one.has_host(two.name.empty() ? two.range.first.text() : two.name);

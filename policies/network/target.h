@@ -46,6 +46,7 @@ struct Target {
   }
   // Whether it is an address, a range or localhost, and holds this address.
   bool has_address(const Address& address) const;
+  bool includes(const Target& other) const;
   bool overlaps(const Target& other) const;
   bool has_every_port() const { return first_port == 1 && last_port == UINT16_MAX; }
 

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "common/error.h"
+#include "common/links.h"
 #include "common/path.h"
 #include "common/text.h"
 
@@ -37,7 +38,7 @@ void Census::take(const std::vector<CopiedRoot>& roots, const Caller& caller, in
   const AsCaller as_caller(caller);
   for (const CopiedRoot& root : roots) {
     if (root.is_real_copy || root.is_repository) continue;
-    const Fd top = open_at(AT_FDCWD, root.source, O_PATH | O_DIRECTORY);
+    const Fd top = open_real_directory(root.source);
     for (std::deque<std::string> queue = {""}; !queue.empty(); queue.pop_front()) {
       const std::string entries = note_directory(root, top.get(), queue.front(), queue);
       size += entries.size();

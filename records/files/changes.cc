@@ -8,6 +8,7 @@
 #include "common/digest.h"
 #include "common/error.h"
 #include "common/json.h"
+#include "common/links.h"
 #include "common/path.h"
 #include "common/text.h"
 #include "common/tree.h"
@@ -42,8 +43,7 @@ class Comparer {
         root_(definition.roots.at(index)),
         began_(definition.began),
         task_(view_of(definition, root_, layers)),
-        host_({}, open_at(AT_FDCWD, root_.source, O_PATH | O_DIRECTORY), {}, definition.caller,
-              false),
+        host_({}, open_real_directory(root_.source), {}, definition.caller, false),
         baseline_(layers),
         census_(layers),
         changes_(changes) {
@@ -241,8 +241,8 @@ std::string_view Change::verb() const {
 View view_of(const Definition& definition, const CopiedRoot& root, int layers) {
   Fd layer = open_beneath(layers, root.layer, O_PATH | O_DIRECTORY);
   if (root.is_real_copy) return {std::move(layer), Caller()};
-  return {std::move(layer), open_at(AT_FDCWD, root.source, O_PATH | O_DIRECTORY), root.hidden,
-          definition.caller, definition.privileged};
+  return {std::move(layer), open_real_directory(root.source), root.hidden, definition.caller,
+          definition.privileged};
 }
 
 Changes list_changes(const Definition& definition, int layers) {

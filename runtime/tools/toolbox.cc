@@ -81,8 +81,8 @@ void Toolbox::carry_out(const Value::Array& calls) {
   };
   for (auto call = calls.begin(); call != calls.end();) {
     std::vector<Job> jobs = {prepare(*call)};
-    while (!runs_alone(*call++) && call != calls.end() && !runs_alone(*call) &&
-           jobs.size() < kMostAtOnce)
+    const size_t most = runs_alone(*call) ? 1 : kMostAtOnce;
+    for (++call; call != calls.end() && !runs_alone(*call) && jobs.size() < most; ++call)
       jobs.push_back(prepare(*call));
     {
       std::vector<std::jthread> others;

@@ -93,6 +93,8 @@ class Opener {
       throw refuse(format("cannot take the place of the task's {}", grant.target),
                    "give it another place, as PATH:INSIDE");
     }
+    if (request_.reach && !request_.reach->holds(grant.source, grant.access == Access::kWrite))
+      throw refuse("is beyond the paths that this caller may use", "ask the operator for it");
     const bool is_special = !grant.is_directory() && !grant.is_file();
     if (is_special && grant.access != Access::kWrite) {
       throw refuse("is a socket, pipe or device, which cannot be copied or made read-only",

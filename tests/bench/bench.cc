@@ -139,6 +139,16 @@ double milliseconds_of(const std::function<void()>& work) {
       .count();
 }
 
+double proportional_mib(pid_t pid) {
+  try {
+    const std::string rollup = read_file(AT_FDCWD, format("/proc/{}/smaps_rollup", pid));
+    return std::stod(rollup.substr(rollup.find("\nPss:") + 5)) / 1024;
+  } catch (const Error& error) {
+    if (error.code() != ENOENT && error.code() != ESRCH) throw;
+    return 0;
+  }
+}
+
 double quantile(std::vector<double> samples, size_t percent) {
   std::ranges::sort(samples);
   return samples.at((samples.size() - 1) * percent / 100);

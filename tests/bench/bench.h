@@ -68,9 +68,13 @@ class Bench {
 
 void say(const std::string& line);
 double milliseconds_of(const std::function<void()>& work);
+double proportional_mib(pid_t pid);  // 0 if it has gone.
 double quantile(std::vector<double> samples, size_t percent);
 // Answers each connection to a loopback port in a thread, once the request's head has come.
 void serve(uint16_t port, const std::function<void(Fd, const std::string& request)>& reply);
+
+// Milliseconds for that many runs, eight at a time, until the last process has gone.
+double run_many(const Bench& bench, const Words& command, int count);
 
 void measure_start(Bench& bench);
 void measure_request(Bench& bench);
@@ -83,6 +87,7 @@ void measure_cancel(Bench& bench);
 void measure_idle(Bench& bench);
 void measure_scale(Bench& bench);
 void measure_loop(Bench& bench);
+void measure_service(Bench& bench);
 
 // What a part runs in a task: bench client WORK HOST PORT COUNT [PROXY_PORT].
 void be_client(const Words& arguments);

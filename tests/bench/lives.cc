@@ -7,11 +7,6 @@
 namespace stockade::test {
 namespace {
 
-double proportional_mib(pid_t pid) {
-  const std::string rollup = read_file(AT_FDCWD, format("/proc/{}/smaps_rollup", pid));
-  return std::stod(rollup.substr(rollup.find("\nPss:") + 5)) / 1024;
-}
-
 int64_t wake_ups(const std::vector<pid_t>& pids) {
   int64_t count = 0;
   for (const pid_t pid : pids) count += std::stoll(status_field(pid, "voluntary_ctxt_switches"));

@@ -25,6 +25,8 @@ json.dump(spec, open("config.json", "w"))'
          "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}' >../srt.json
 )";
 
+}  // namespace
+
 // A supervisor outlives its client, and so comes to this process to be waited for.
 double run_many(const Bench& bench, const Words& command, int count) {
   constexpr size_t kAtOnce = 8;
@@ -43,8 +45,6 @@ double run_many(const Bench& bench, const Words& command, int count) {
          })
       .number();
 }
-
-}  // namespace
 
 void measure_start(Bench& bench) {
   const Words work = {"true"};

@@ -98,7 +98,7 @@ TEST_F(Tools, EachCallOfAGuardedToolNeedsTheOperator) {
   const std::string id = detach_harness();
   for (const auto& [word, verb] : {std::pair{"touch yes", "grant"}, {"touch no", "deny"}}) {
     ASSERT_TRUE(
-        eventually([&, word = word] { return contains(stockade({"requests"}).out, word); }));
+        eventually([&, asked = word] { return contains(stockade({"requests"}).out, asked); }));
     stockade({verb, report({"requests"})["requests"].items().at(0)["id"].text()});
   }
   EXPECT_TRUE(ended_as(to_verdict({"wait", id}), "success"));

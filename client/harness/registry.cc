@@ -1,0 +1,92 @@
+#include "client/harness/registry.h"
+
+#include <sys/file.h>
+#include <algorithm>
+#include "common/clock.h"
+#include "common/digest.h"
+#include "common/json.h"
+#include "common/tree.h"
+
+namespace stockade {
+namespace {
+
+constexpr int kFormat = 1;
+
+}  // namespace
+
+Value Registry::entry(const char* kind, const std::string& digest) const {
+  const std::optional<std::string> text =
+      from_hex(digest) ? read_if_present(store_.directory(kind).get(), digest + ".json")
+                       : std::nullopt;
+  return text ? parse_json(*text, digest) : Value();
+}
+
+Value::Array Registry::listed(const char* kind) const {
+  const Fd directory = store_.directory(kind);
+  Value::Array all;
+  for (const std::string& name : list_directory(directory.get())) {
+    if (const auto text =
+            name.ends_with(".json") ? read_if_present(directory.get(), name) : std::nullopt)
+      all.push_back(parse_json(*text, name));
+  }
+  std::ranges::sort(all, {}, [](const Value& one) { return one["time"].text(); });
+  return all;
+}
+
+Value Registry::save(const Harness& harness, const std::string& by) const {
+  const Fd directory = open_at(store_.directory("revisions").get(), ".", O_RDONLY);
+  lock(directory.get(), LOCK_EX);
+  if (Value earlier = revision(harness.digest); !earlier.is_null()) return earlier;
+  Value made = Object{{"format", kFormat},
+                      {"digest", harness.digest},
+                      {"name", harness.agent["name"]},
+                      {"by", by},
+                      {"time", utc_text(now_nanoseconds())}};
+  replace_file_durably(directory.get(), harness.digest + ".jsonl", harness.folder.to_text());
+  replace_file_durably(directory.get(), harness.digest + ".json", to_json(made));
+  return made;
+}
+
+Harness Registry::open(const std::string& digest) const {
+  const std::string name = revision(digest)["name"].text();
+  Harness harness =
+      Harness::from(Folder::from_text(read_file(store_.directory("revisions").get(),
+                                                digest + ".jsonl", 2 * Folder::kMostBytes)),
+                    name);
+  if (harness.digest != digest)
+    throw Error(format("the stored revision {} no longer has that digest", digest),
+                "save and approve it again");
+  return harness;
+}
+
+Value Registry::approve(const Harness& harness, const std::vector<std::string>& grants,
+                        const std::string& path, const std::string& by) const {
+  save(harness, by);
+  Value made = Object{{"format", kFormat},
+                      {"digest", harness.digest},
+                      {"name", harness.agent["name"]},
+                      {"path", path},
+                      {"grants", Value::list(grants)},
+                      {"by", by},
+                      {"time", utc_text(now_nanoseconds())}};
+  replace_file_durably(store_.directory("approvals").get(), harness.digest + ".json",
+                       to_json(made));
+  return made;
+}
+
+void Registry::withdraw(const std::string& digest) const {
+  const Fd directory = store_.directory("approvals");
+  remove_tree(directory.get(), digest + ".json");
+  sync_directory(directory.get());
+}
+
+std::map<std::string, std::string> Registry::current() const {
+  std::map<std::string, std::string> digests;
+  for (const Value& one : approvals()) {
+    if (!revision(one["digest"].text()).is_null())
+      digests[one["name"].text()] = one["digest"].text();
+  }
+  return digests;
+}
+
+}  // namespace stockade

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "client/service/protocol.h"
+#include "client/service/queue.h"
+#include "client/service/submission.h"
+#include "client/tasks/tasks.h"
+
+namespace stockade::service {
+
+// One caller's request, in the worker that carries it out. The front has checked its form, but is
+// not trusted to have.
+struct Call {
+  Channel& front;
+  const Principal& principal;
+  const Desk& desk;
+  const Terms& terms;
+  const Queue& queue;  // As it was when the call came.
+  bool is_queue_full;
+  std::function<void(const std::string& id, bool is_new)> tell_queue;
+
+  Value parameters;
+  Value body;
+  Fd upload;
+  Tasks tasks{principal.context};
+
+  std::string text(const char* parameter, const char* otherwise = "") const;
+
+  void answer(const Value& json, unsigned status = 200) const;
+  // The front reads `source` to its end, or to the size that it has now if it is a file.
+  void answer_from(int source, const char* media, unsigned status = 200) const;
+  // Runs a command of the command line as the caller, and answers with what it prints. A plain no
+  // is a 409.
+  void answer_as(const std::vector<std::string>& words,
+                 const char* media = "application/json") const;
+  // Waits for at most that long. Throws if the caller has gone.
+  void pause(int milliseconds) const;
+
+  // Of the task that the parameter "id" names. Another caller's is not found.
+  Result state() const;
+  std::optional<Result> state_of(const std::string& id, const std::optional<Ticket>& ticket) const;
+  // Throws if it has not started.
+  TaskRecord record() const;
+};
+
+// Whether the caller may see a revision's files, among which are its checks.
+bool may_read(const Value& revision, const Principal& principal);
+
+struct Operation {
+  std::string_view name;
+  std::string_view scopes;  // Any one will do.
+  void (*act)(Call&);
+};
+
+std::span<const Operation> task_operations();
+std::span<const Operation> live_operations();
+std::span<const Operation> harness_operations();
+
+}  // namespace stockade::service

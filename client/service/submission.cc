@@ -1,0 +1,267 @@
+#include "client/service/submission.h"
+
+#include <sys/file.h>
+#include <unistd.h>
+#include "client/definitions.h"
+#include "client/foreground.h"
+#include "client/harness/planning.h"
+#include "client/harness/registry.h"
+#include "client/launch.h"
+#include "client/network/wiring.h"
+#include "client/service/protocol.h"
+#include "client/tasks/tasks.h"
+#include "common/harness_protocol.h"
+#include "common/json.h"
+#include "common/links.h"
+#include "common/path.h"
+#include "common/text.h"
+#include "policies/document.h"
+#include "policies/loader.h"
+
+namespace stockade::service {
+namespace {
+
+constexpr const char* kWorkspaceInside = "/workspace";
+
+Rejection forbidden(const Principal& principal, const std::string& what) {
+  return {403, format("the caller {} may not have {}", principal.name(), what),
+          "do without, or ask the operator for it"};
+}
+
+// The lower layer of a task that names no workspace. It cannot be in the state directory.
+std::string empty_directory() {
+  std::string path = join_path(real_path("/var/tmp"), format("stockade-empty-{}", geteuid()));
+  if (mkdir(path.c_str(), 0755) == 0) check(chmod(path.c_str(), 0755), "open up {}", path);
+  const struct stat status = status_of(open_real_directory(path).get());
+  if (status.st_uid != geteuid() || (status.st_mode & 0777) != 0755)
+    throw Error(format("{} is not the service's own", path), "remove it");
+  return path;
+}
+
+// The supervisor looks again, at what it has opened.
+void check_paths(const FilePolicy& files, const Principal& principal) {
+  const Caller& caller = principal.context.caller;
+  const auto check_one = [&](const PathGrant& grant, bool to_write) {
+    const AsCaller as_caller(caller);
+    const std::string path = caller.expand(grant.path);
+    const std::string real = real_path(path);
+    if (!principal.allowance.reach.holds(real.empty() ? path : real, to_write))
+      throw forbidden(principal, format("{}{}", path, to_write ? ", to write" : ""));
+  };
+  if (files.mode != WorkspaceMode::kNone && files.workspace.path != ".")
+    check_one(files.workspace, files.mode == WorkspaceMode::kInPlace);
+  for (const auto* grants : {&files.read, &files.read_if_present, &files.copy, &files.write}) {
+    for (const PathGrant& grant : *grants) check_one(grant, grants == &files.write);
+  }
+  // A pattern is walked on the host.
+  for (const auto* patterns : {&files.hide, &files.private_paths}) {
+    for (const std::string& pattern : *patterns) {
+      if (pattern.starts_with('/') || pattern.starts_with('~')) check_one({pattern}, false);
+      if (!principal.allowance.is_operator() &&
+          ("/" + pattern + "/").find("/../") != std::string::npos)
+        throw forbidden(principal, pattern);
+    }
+  }
+}
+
+// The service's own variables are never a caller's to have.
+void forget_usual_variables(Policy& policy) {
+  Policy usual;
+  PolicyLoader(usual, "").load("default");
+  for (const std::string& name : usual.process.pass_env) policy.process.pass_env.erase(name);
+}
+
+void check_policy(const Policy& policy, const Principal& principal) {
+  if (const std::string beyond = principal.allowance.objection_to(policy); !beyond.empty())
+    throw forbidden(principal, beyond);
+  check_paths(policy.files, principal);
+}
+
+// `extends` can name only what is shipped.
+void merge_request(Policy& policy, const Value& request) {
+  if (!request["policy"].is_null()) {
+    const auto read = [&](const std::string& path) {
+      if (path != "policy")
+        throw Error(format("there is no shipped policy {}", path),
+                    "write its keys into the request");
+      return to_json(request["policy"]);
+    };
+    PolicyLoader(policy, read).load("policy");
+  }
+  if (!request["workspace"].is_null())
+    merge_document(policy, Object{{"files", Object{{"workspace", request["workspace"]}}}},
+                   "workspace");
+}
+
+void narrow_by_request(Policy& policy, const Value& request) {
+  Policy wanted = policy;
+  merge_request(wanted, request);
+  lower_limits(policy.limits, wanted.limits);
+  policy.files.workspace = wanted.files.workspace;
+  if (policy_digest(wanted) != policy_digest(policy) || !request["checks"].is_null())
+    throw Rejection(403, "a request can give a harness only a workspace and lower limits",
+                    "save a revision that has the rest, and have it approved");
+}
+
+void give_empty_workspace(FilePolicy& files) {
+  if (files.mode == WorkspaceMode::kInPlace) files.mode = WorkspaceMode::kCopy;
+  files.workspace = {empty_directory(), kWorkspaceInside};
+}
+
+Invocation invocation_of(const Value& request, const Principal& principal) {
+  Invocation invocation{.options = {{"--detach", {}}, {"--label", {"caller=" + principal.name()}}}};
+  if (!request["command"].is_null()) invocation.command = request["command"].texts();
+  if (!request["checks"].is_null()) invocation.options["--check"] = request["checks"].texts();
+  if (const Value& input = request["input"]; !input.is_null())
+    invocation.options["--input"] = {input.is<std::string>() ? input.text() : to_json(input)};
+  for (const auto& [key, value] :
+       request["labels"].is_null() ? Object() : request["labels"].members()) {
+    if (key == "caller" || key.find('=') != std::string::npos)
+      throw Error(format("a label cannot be called {}", key), "choose another key");
+    invocation.options["--label"].push_back(format("{}={}", key, value.text()));
+  }
+  for (const auto& words : {invocation.command, invocation.values("--check")}) {
+    if (join(words, "").find('\0') != std::string::npos)
+      throw Error("a command cannot hold a NUL", "take it out");
+  }
+  if (invocation.value("--input").value_or("").size() > kLongestHarnessText)
+    throw Rejection(413, "the input is longer than 1MiB", "put the rest in the workspace");
+  return invocation;
+}
+
+// Empty if the task has started, or is another's to start.
+std::optional<Error> start(const Ticket& ticket, Callers& callers, const Terms& terms,
+                           std::optional<SupervisorLink>& link) {
+  try {
+    const Principal principal = callers.named(ticket.caller);
+    RunPlan plan = plan_request(ticket.request, principal, terms);
+    plan.request.id = ticket.id;
+    link = launch(principal.context, plan.policy, plan.request, borrow(plan.files));
+    const std::optional<Message> first = link->channel.receive();
+    if (first && (first->type == reply::kStarted || first->type == reply::kExists))
+      return std::nullopt;
+    const Result result = result_in(first);
+    return Error(result.reason, result.cure);
+  } catch (const std::exception&) {
+    return current_error();
+  }
+}
+
+}  // namespace
+
+Value pinned(Value request, const Principal& principal) {
+  if (request["harness"].is_null()) {
+    if (!request["digest"].is_null())
+      throw Error("a digest is for a harness", "name one, or leave it out");
+    return request;
+  }
+  const std::map<std::string, std::string> current = Registry(principal.context).current();
+  const auto approved = current.find(request["harness"].text());
+  if (approved == current.end())
+    throw Rejection(409,
+                    format("no revision of a harness {} is approved", request["harness"].text()),
+                    "save one, and have it approved");
+  if (!request["digest"].is_null() && request["digest"].text() != approved->second)
+    throw Rejection(
+        409,
+        format("the approved revision is {}, not {}", approved->second, request["digest"].text()),
+        "review it");
+  request.set("digest", approved->second);
+  return request;
+}
+
+void check_allowed(const Harness& harness, const Principal& principal) {
+  Policy policy = harness.policy;
+  forget_usual_variables(policy);
+  principal.allowance.cap(policy.limits);
+  for (const Value& check : harness.acceptance["checks"].items()) {
+    for (const std::string& host : check["allow"].texts())
+      std::ranges::copy(Target::parse_grant(host),
+                        std::inserter(policy.network.allow, policy.network.allow.end()));
+  }
+  check_policy(policy, principal);
+  if (policy.confinement != Confinement::kRequire && !principal.allowance.is_operator())
+    throw forbidden(principal, "confinement = auto");
+}
+
+RunPlan plan_request(const Value& request, const Principal& principal, const Terms& terms) {
+  const Context& context = principal.context;
+  const Allowance& allowance = principal.allowance;
+  const Invocation invocation = invocation_of(request, principal);
+  const Registry registry(context);
+  std::optional<Harness> harness;
+  if (!request["harness"].is_null()) {
+    if (registry.approval(request["digest"].text()).is_null())
+      throw Rejection(409, "the harness's approval has been withdrawn", "have it approved again");
+    harness = registry.open(request["digest"].text());
+    check_allowed(*harness, principal);
+  }
+
+  RunPlan plan{.policy = resolve_policy(terms.policy, context.keeper.value_or(context.caller),
+                                        harness ? std::optional(harness->policy) : std::nullopt)};
+  Policy& policy = plan.policy;
+  const Confinement confinement = policy.confinement;
+  allowance.cap(policy.limits);
+  harness ? narrow_by_request(policy, request) : merge_request(policy, request);
+  if (!terms.is_personal) forget_usual_variables(policy);
+  check_policy(policy, principal);
+  if (policy.confinement > confinement && !allowance.is_operator())
+    throw forbidden(principal, "confinement = auto");
+  check_consistency(policy);
+
+  plan.request.workspace_is_named = policy.files.workspace.path != ".";
+  if (!allowance.is_operator()) {
+    plan.request.reach = allowance.reach;
+    for (const PathGrant& volume : std::exchange(policy.files.volumes, {}))
+      policy.files.volumes.insert({format("{}.{}", allowance.name, volume.path), volume.inside});
+  }
+  if (!plan.request.workspace_is_named && !terms.is_personal) {
+    give_empty_workspace(policy.files);
+    if (plan.request.reach) plan.request.reach->readable.push_back(policy.files.workspace.path);
+  }
+  for (const Error& missing : missing_paths(policy, context.caller)) throw Error(missing);
+  if (harness) {
+    harness->policy = policy;
+    plan_harness(plan, *harness, registry.approval(harness->digest)["path"].text(), invocation,
+                 context);
+    allowance.cap(policy.limits);  // Planning may have lifted the default cost.
+  }
+  wire(policy, Config::load(context.home.config));
+  take_run_options(plan.request, invocation);
+  plan.request.is_tied = terms.is_personal;
+  return plan;
+}
+
+// The supervisor's claim on the id is what makes it once only. After a restart, one that the last
+// launcher started may still be setting up, and may yet be refused.
+void see_through(const std::string& id, const Desk& desk, Callers& callers, const Terms& terms) {
+  const Context own = callers.named(kOperator).context;
+  const Tasks tasks(own);
+  std::optional<SupervisorLink> link;
+  while (Fd held = desk.hold(id)) {
+    const Ticket ticket = Desk::read(held.get());
+    if (desk.unstarted(id)) break;
+    const auto has_begun = [&] {
+      return tasks.store().is_claimed(id) || tasks.store().open_task(id);
+    };
+    const std::optional<Error> failure =
+        has_begun() ? std::nullopt : start(ticket, callers, terms, link);
+    const std::optional<TaskRecord> begun = tasks.store().open_task(id);
+    const bool has_run = begun && begun->is_whole() && begun->result().status != Status::kQueued;
+    if (!failure) held.close();
+    tasks.store().await_claim(id);
+    if (tasks.store().is_claimed(id)) sweep(own);
+    if (const std::optional<TaskRecord> record = tasks.store().open_task(id);
+        record && record->is_whole()) {
+      tasks.await_end(*record);
+      break;
+    }
+    if (failure) return desk.end_unstarted(ticket, Status::kRefused, *failure);
+    if (has_run) break;  // And has been removed since.
+    if (!tasks.store().is_claimed(id)) tasks.store().remove_task(id);
+    usleep(10'000);
+  }
+  desk.dequeue(id);
+}
+
+}  // namespace stockade::service

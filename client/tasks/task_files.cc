@@ -1,0 +1,71 @@
+#include "client/tasks/task_files.h"
+
+#include "common/path.h"
+#include "common/requests.h"
+#include "common/tree.h"
+#include "records/files/changes.h"
+
+namespace stockade {
+namespace {
+
+// The view that holds `path` of an ended task, and the path within it.
+std::pair<View, std::string> stored_view(const Definition& definition, int layers,
+                                         const std::string& path) {
+  for (auto root = definition.roots.rbegin(); root != definition.roots.rend(); ++root) {
+    if (const auto rest = path_within(path, root->target))
+      return {view_of(definition, *root, layers), *rest};
+  }
+  if (!definition.workspace_target.empty() && path_within(path, definition.workspace_target)) {
+    throw Error("this task had no copy of its workspace",
+                "the files are on the host, in " + definition.workspace_source);
+  }
+  for (const auto& [target, layer] : {std::pair{definition.caller.home, kHomeLayer},
+                                      {"/tmp", kTmpLayer},
+                                      {"/var/tmp", kVarTmpLayer}}) {
+    if (const auto rest = path_within(path, target))
+      return {View(descend(layers, layer), Caller()), *rest};
+  }
+  throw Error(format("{} is not kept after a task ends", path),
+              "name a path in its workspace, its home, /tmp or /var/tmp");
+}
+
+}  // namespace
+
+std::string inside_path(const Definition& definition, const std::string& path) {
+  const std::string& home = definition.caller.home;
+  std::string full =
+      Caller{.home = home,
+             .directory = definition.workspace_target.empty() ? home : definition.workspace_target}
+          .expand(path);
+  if (path_within(full, "/proc") || path_within(full, "/sys") || full == "/") {
+    throw Error(format("{} holds the kernel's files", full), "name a path of the task's own");
+  }
+  return full;
+}
+
+Inside enter(Channel& supervisor, const std::string& path, bool inward) {
+  supervisor.send(request::kEnter, {{"path", path}, {"inward", inward}});
+  Message entered = supervisor.expect(reply::kEntered);
+  const Caller user{.uid = entered.body["uid"].as<uid_t>(), .gid = entered.body["gid"].as<gid_t>()};
+  return {View(entered.take_fd(0), user), user};
+}
+
+Node must_find(const View& view, const std::string& path, const std::string& shown) {
+  if (std::optional<Node> node = view.find(path)) return std::move(*node);
+  throw Error(format("there is no {}, or a link is on the way to it", shown), "check the path",
+              ENOENT);
+}
+
+void visit_task_file(const Tasks& tasks, const TaskRecord& record, const std::string& path,
+                     const std::function<void(const View&, const Node&)>& use) {
+  if (const auto supervisor =
+          is_running(tasks.state_of(record).status) ? Tasks::connect(record) : nullptr) {
+    const Inside inside = enter(*supervisor, path, false);
+    return use(inside.view, must_find(inside.view, path, path));
+  }
+  const StillLayers still = tasks.hold_still(record);
+  const auto [view, rest] = stored_view(record.definition(), still.layers.get(), path);
+  use(view, must_find(view, rest, path));
+}
+
+}  // namespace stockade

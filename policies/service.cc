@@ -1,0 +1,151 @@
+#include "policies/service.h"
+
+#include <algorithm>
+#include "common/error.h"
+#include "common/json.h"
+#include "common/path.h"
+#include "common/text.h"
+#include "policies/document.h"
+#include "policies/keys.h"
+
+namespace stockade {
+namespace {
+
+// These cannot reach outside a task, or are judged apart. A key that is not here is refused.
+constexpr std::string_view kOpenToAll =
+    "files.workspace files.mode files.read files.read_if_present files.write files.copy "
+    "files.volumes files.protect files.hide files.private files.create "
+    "process.user process.cwd process.env process.deny_syscalls process.nested network.allow "
+    "network.deny network.unknown network.ask_time network.inspect network.rules "
+    "setup.command setup.allow credentials providers data_class audit.level confinement";
+
+Field set_field(std::string key, std::set<std::string>& found, std::string_view choices = {}) {
+  return {std::move(key), [&found, choices](const Value& value) {
+            found.clear();
+            for (const std::string& word : value.texts()) {
+              if (!choices.empty() && !is_among(word, choices))
+                throw Error(format("there is no \"{}\"", word),
+                            format("choose among: {}", choices));
+              found.insert(word);
+            }
+          }};
+}
+
+Field paths_field(std::string key, std::vector<std::string>& found) {
+  return {std::move(key), [&found](const Value& value) {
+            for (const std::string& path : value.texts()) {
+              if (!path.starts_with('/'))
+                throw Error(format("{} is not absolute", path), "begin it with /");
+              found.push_back(normal_path(path));
+            }
+          }};
+}
+
+template <typename Amount>
+void lower(std::optional<Amount>& limit, const std::optional<Amount>& ceiling) {
+  if (ceiling && (!limit || *ceiling < *limit)) limit = ceiling;
+}
+
+std::string first_beyond(const char* kind, const std::set<std::string>& wanted,
+                         const std::set<std::string>& given) {
+  const auto beyond =
+      std::ranges::find_if(wanted, [&](const std::string& name) { return !given.contains(name); });
+  return beyond == wanted.end() ? "" : format("the {} {}", kind, *beyond);
+}
+
+}  // namespace
+
+void lower_limits(Limits& limits, const Limits& ceilings) {
+  const auto lower_each = [&](auto... fields) { (lower(limits.*fields, ceilings.*fields), ...); };
+  lower_each(&Limits::time, &Limits::cpu_time, &Limits::cpus, &Limits::memory, &Limits::processes,
+             &Limits::output, &Limits::disk, &Limits::upload, &Limits::tokens, &Limits::cost);
+}
+
+Allowance Allowance::from(const std::string& name, const Value& table, const Place& place) {
+  if (name == kOperator || name.find('.') != std::string::npos)
+    throw Error("that name is taken, or has a dot", "choose another").at(place.of(table));
+  Allowance made{.name = name};
+  const auto read_limits = [&](const Value& limits) {
+    Policy policy;
+    merge_document(policy, Object{{"limits", limits}}, place.file);
+    made.ceilings = policy.limits;
+  };
+  const auto read_hosts = [&](const Value& hosts) {
+    for (const std::string& host : hosts.texts())
+      std::ranges::copy(Target::parse_grant(host), std::back_inserter(made.hosts));
+  };
+  read_table(table, place,
+             {{"user",
+               [&](const Value& v) {
+                 made.user = v.is<int64_t>() ? std::to_string(v.integer()) : v.text();
+               }},
+              set_field("scopes", made.scopes, "run read approve operate"),
+              set_field("providers", made.providers),
+              set_field("credentials", made.credentials),
+              set_field("data_classes", made.data_classes),
+              paths_field("paths", made.reach.readable),
+              paths_field("writable", made.reach.writable),
+              {"allow", read_hosts},
+              {"nested", [&](const Value& v) { made.nested = v.flag(); }},
+              {"limits", read_limits, true},
+              {"concurrency", [&](const Value& v) { made.concurrency = parse_count(v); }},
+              {"queue", [&](const Value& v) { made.queue = parse_count(v); }}});
+  return made;
+}
+
+Allowance Allowance::of_operator() {
+  return {.name = kOperator,
+          .scopes = {"run", "read", "approve", "operate"},
+          .reach = {.writable = {"/"}}};
+}
+
+bool Allowance::has_host(const Target& target) const {
+  return is_operator() ||
+         std::ranges::any_of(hosts, [&](const Target& given) { return given.includes(target); });
+}
+
+void Allowance::cap(Limits& limits) const {
+  if (!is_operator()) lower_limits(limits, ceilings);
+}
+
+std::string Allowance::objection_to(const Policy& policy) const {
+  if (is_operator()) return {};
+  Policy capped = policy;
+  cap(capped.limits);
+  const Policy usual;
+  for (const Key& key : policy_keys()) {
+    if (is_among(key.name, kOpenToAll)) continue;
+    const std::string wanted = to_json(key.binding.get(policy));
+    if (wanted != to_json(key.binding.get(key.name.starts_with("limits.") ? capped : usual)))
+      return format("{} = {}", key.name, wanted);
+  }
+  for (const auto* targets : {&policy.network.allow, &policy.setup.allow}) {
+    for (const Target& target : *targets) {
+      if (!has_host(target)) return "the host " + target.text();
+    }
+  }
+  if (policy.process.nested && !nested) return "process.nested";
+  if (policy.audit < usual.audit) return "a lower audit.level";
+  for (const std::string& beyond :
+       {first_beyond("provider", policy.providers, providers),
+        first_beyond("credential", policy.credentials, credentials),
+        first_beyond("data class", {policy.data_class}, data_classes)}) {
+    if (!beyond.empty()) return beyond;
+  }
+  return {};
+}
+
+ServiceSettings ServiceSettings::from(const Value& table, const Place& place) {
+  ServiceSettings made;
+  read_table(
+      table, place,
+      {text_field("certificate", made.certificate),
+       text_field("private_key", made.private_key),
+       {"hosts", [&](const Value& v) { made.hosts = v.texts(); }},
+       {"concurrency",
+        [&](const Value& v) { made.concurrency = parse_count(v).value_or(UINT64_MAX); }},
+       {"queue", [&](const Value& v) { made.queue = parse_count(v).value_or(UINT64_MAX); }}});
+  return made;
+}
+
+}  // namespace stockade
