@@ -74,20 +74,24 @@ void Watch::when_broken(EventLoop::Callback callback) {
 
 struct Timer::State {
   asio::steady_timer timer;
+  std::shared_ptr<EventLoop::Callback> awaited;
 };
 
 Timer::Timer(EventLoop& loop) : state_(new State{asio::steady_timer(loop.state_->context)}) {}
 Timer::~Timer() = default;
 
+// Asio cannot cancel a wait whose time has come, and the loop may stop before it has been served.
 void Timer::after(std::chrono::microseconds delay, EventLoop::Callback callback) {
+  state_->awaited = std::make_shared<EventLoop::Callback>(std::move(callback));
   state_->timer.expires_after(delay);
   state_->timer.async_wait(
-      [callback = std::move(callback)](const boost::system::error_code& error) {
-        if (!error) callback();
+      [awaited = std::weak_ptr(state_->awaited)](const boost::system::error_code&) {
+        if (const auto wanted = awaited.lock()) (*wanted)();
       });
 }
 
 void Timer::cancel() {
+  state_->awaited.reset();
   state_->timer.cancel();
 }
 

@@ -44,7 +44,8 @@ class Watch {
   std::shared_ptr<State> state_;
 };
 
-// On a clock that never jumps.
+// On a clock that never jumps. It never calls back once it has been cancelled, set again or
+// dropped.
 class Timer {
  public:
   explicit Timer(EventLoop& loop);

@@ -5,6 +5,7 @@
 
 #include "common/channel.h"
 #include "common/digest.h"
+#include "common/event_loop.h"
 #include "common/json.h"
 #include "common/path.h"
 #include "common/text.h"
@@ -125,6 +126,25 @@ TEST_F(Common, HierarchiesAreFoundThroughSharedAndPartialMounts) {
   EXPECT_EQ(found.at("cpuacct").own, "/sys/fs/c g/cpu/y");
   EXPECT_EQ(found.at("").own, "/sys/fs/unified/a:b");
   EXPECT_FALSE(found.contains("memory"));
+}
+
+// Its time has come when the loop stops, so Asio has queued it for the next run.
+TEST(Timers, NoneCallsBackOnceItIsDroppedCancelledOrSetAgain) {
+  using namespace std::chrono_literals;
+  EventLoop loop;
+  Timer stopper(loop);
+  std::array<std::optional<Timer>, 4> timers;
+  std::string called;
+  stopper.after(0us, [&] { loop.stop(); });
+  for (char name = 'a'; std::optional<Timer> & timer : timers)
+    timer.emplace(loop).after(1us, [&, own = name++] { called += own; });
+  usleep(1000);
+  loop.run();
+  timers[0].reset();
+  timers[1]->cancel();
+  timers[2]->after(1ms, [&] { called += 'C'; });
+  loop.run();
+  EXPECT_EQ(called, "dC");
 }
 
 }  // namespace
