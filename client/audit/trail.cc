@@ -57,8 +57,9 @@ Value Finding::to_value() const {
   return members;
 }
 
-Trail::Trail(const TaskRecord& record, OnNews on_news)
+Trail::Trail(const TaskRecord& record, OnNews on_news, bool veils_checks)
     : definition_(record.definition()), on_news_(std::move(on_news)) {
+  if (veils_checks && !definition_.harness.is_null()) veil_.emplace(definition_.harness);
   for (const std::string& name : journal_files(record.fd())) {
     journal_ = open_at(record.fd(), name, O_RDONLY);
     read_on();
@@ -69,8 +70,10 @@ Trail::Trail(const TaskRecord& record, OnNews on_news)
 
 void Trail::read_on() {
   try {
-    const std::string torn = for_each_line(
-        journal_.get(), [&](const std::string& line) { take(parse_json(line, kJournalFile)); });
+    const std::string torn = for_each_line(journal_.get(), [&](const std::string& line) {
+      Value event = parse_json(line, kJournalFile);
+      take(veil_ ? veil_->over_event(std::move(event)) : std::move(event));
+    });
     check(lseek(journal_.get(), -static_cast<off_t>(torn.size()), SEEK_CUR), "seek in the journal");
   } catch (const Error& error) {
     throw error.at("the journal is damaged").with_cure("see stockade verify");

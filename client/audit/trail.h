@@ -6,6 +6,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "client/harness/veil.h"
 #include "records/file_use.h"
 #include "records/task_record.h"
 
@@ -60,7 +61,7 @@ class Trail {
   // Called with a finding that is new, or with what is new of a file's access.
   using OnNews = std::function<void(const Finding&)>;
 
-  explicit Trail(const TaskRecord& record, OnNews on_news = nullptr);
+  explicit Trail(const TaskRecord& record, OnNews on_news = nullptr, bool veils_checks = false);
 
   // Takes the events that have been written since the last time.
   void read_on();
@@ -92,6 +93,7 @@ class Trail {
 
   Definition definition_;
   OnNews on_news_;
+  std::optional<Veil> veil_;
   Fd journal_;
   int64_t now_ = 0;  // The time of the event at hand.
   uint64_t changes_ = 0;

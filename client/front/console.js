@@ -65,7 +65,7 @@ function showRequests(requests) {
 // Each view fetches, and returns what draws it. That says whether it should be looked at again.
 async function tasksView(after) {
   const [{ requests }, live, page] = await Promise.all([json("/v1/requests"), json("/v1/tasks?status=live&limit=500"), json("/v1/tasks" + (after ? "?after=" + after : ""))]);
-  const row = (task) => [link("/tasks/" + task.id, task.id), status(task), task.labels.caller ?? "", code((task.harness || task.command).slice(0, 80)), task.created.slice(0, 19).replace("T", " ")];
+  const row = (task) => [link("/tasks/" + task.id, task.id), status(task), task.labels.caller ?? "", code((task.harness || task.command || "(idle)").slice(0, 80)), task.created.slice(0, 19).replace("T", " ")];
   const listed = (tasks) => table(["Task", "Status", "Caller", "Work", "Made (UTC)"], tasks.map(row));
   return () => {
     showRequests(requests);
@@ -87,7 +87,7 @@ async function taskView(id) {
   const report = isStale ? await started(text(path + "/report")) : "";
   return () => {
     const stop = isLive ? button("Cancel", "POST", path + "/cancel", {}) : null;
-    show("task", [task.status, task.waiting_for], () => card("task", "Task " + id, make("p", {}, status(task), " ", plain(task.waiting_for || task.reason), " ", stop)));
+    show("task", [task.status, task.waiting_for], () => card("task", "Task", make("p", {}, code(id), " ", status(task), " ", plain(task.waiting_for || task.reason), " ", stop)));
     showRequests(requests);
     document.getElementById("requests").hidden = !requests.length;
     show("output", outputs, () => card("output", "Output", outputs.some(Boolean) ? outputs.map((output, index) => make("pre", { className: index ? "list warn" : "list" }, plain(output))) : none()));
@@ -100,7 +100,7 @@ async function harnessesView() {
   const { harnesses } = await json("/v1/harnesses");
   return () => {
     for (const harness of harnesses) {
-      const standing = (revision) => (revision.digest === harness.approved?.digest ? make("b", { className: "good" }, "runs now") : revision.approved ? "approved" : "not approved");
+      const standing = (revision) => (revision.digest === harness.approved?.digest ? make("b", { className: "good" }, "runs now") : revision.approved ? "approved" : revision.approved_by ? "approved for callers, by " + plain(revision.approved_by) : "not approved");
       const row = (revision) => [link("/revisions/" + revision.digest, revision.digest.slice(0, 16)), standing(revision), plain(revision.by), revision.time.slice(0, 19).replace("T", " ")];
       main.append(card("harness-" + harness.name, harness.name, table(["Revision", "Standing", "By", "Saved (UTC)"], harness.revisions.reverse().map(row))));
     }
@@ -126,7 +126,7 @@ async function revisionView(digest, against) {
   const [revision, comparison, { harnesses }] = await Promise.all([json(path), json(`${path}/diff${against ? "?against=" + against : ""}`), json("/v1/harnesses")]);
   const others = harnesses.find((harness) => harness.name === revision.name).revisions.filter((other) => other.digest !== digest);
   return () => {
-    const act = revision.approved ? button("Withdraw", "DELETE", path + "/approval") : button("Approve", "PUT", path + "/approval");
+    const act = [revision.approved ? null : button("Approve", "PUT", path + "/approval"), revision.approved_by ? button("Withdraw", "DELETE", path + "/approval") : null];
     const ask = (line) => make("p", { className: comparison.new_asks.includes(line) ? "bad" : "" }, plain(line));
     main.append(
       card("revision", revision.name, make("p", {}, code(digest), " ", act), make("nav", {}, others.map((other) => link(`/revisions/${digest}/${other.digest}`, "against " + other.digest.slice(0, 8))))),

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 namespace stockade::service {
 namespace {
@@ -35,7 +36,7 @@ void Doorman::admit(Fd socket, bool is_unix) {
   const std::scoped_lock lock(turn_);
   if (guests_.size() >= kMostGuests) {
     const auto idlest = std::ranges::find_if(
-        guests_, [](const Guest& guest) { return !guest.is_busy && !guest.is_leaving; });
+        guests_, [](const Guest& guest) { return guest.caller.empty() && !guest.is_leaving; });
     if (idlest == guests_.end()) return;
     idlest->is_leaving = shutdown(idlest->socket.get(), SHUT_RDWR) == 0;
   }
@@ -50,8 +51,9 @@ void Doorman::admit(Fd socket, bool is_unix) {
 void Doorman::serve(Place guest, bool is_unix) {
   try {
     Connection connection(guest->socket.get(), is_unix ? nullptr : tls_);
-    while (site_.answer_next(connection, is_unix, [&] { set_busy(guest, true); }))
-      set_busy(guest, false);
+    while (site_.answer_next(connection, is_unix,
+                             [&](const std::string& caller) { set_caller(guest, caller); }))
+      set_caller(guest, {});
   } catch (const std::exception&) {
     shutdown(guest->socket.get(), SHUT_RDWR);  // Whatever went wrong ends this connection alone.
   }
@@ -59,9 +61,14 @@ void Doorman::serve(Place guest, bool is_unix) {
   guests_.erase(guest);
 }
 
-void Doorman::set_busy(Place guest, bool is_busy) {
+// The launcher's count misses a caller that is slow to send its body, or to read its answer.
+void Doorman::set_caller(Place guest, const std::string& caller) {
   const std::scoped_lock lock(turn_);
-  guest->is_busy = is_busy;
+  if (!caller.empty() &&
+      std::cmp_greater_equal(std::ranges::count(guests_, caller, &Guest::caller), kMostCallsOfOne))
+    throw Rejection(429, format("the caller has {} calls under way", kMostCallsOfOne),
+                    "let some end");
+  guest->caller = caller;
   guests_.splice(guests_.end(), guests_, guest);
 }
 

@@ -18,14 +18,14 @@ class Doorman {
  private:
   struct Guest {
     Fd socket;
-    bool is_busy = false;
+    std::string caller;  // While it is busy.
     bool is_leaving = false;
   };
   using Place = std::list<Guest>::iterator;
 
   void admit(Fd socket, bool is_unix);
   void serve(Place guest, bool is_unix);
-  void set_busy(Place guest, bool is_busy);
+  void set_caller(Place guest, const std::string& caller);
 
   Site& site_;
   std::vector<Fd> listeners_;

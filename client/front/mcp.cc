@@ -222,11 +222,15 @@ Value McpSession::call_tool(const std::string& name, const Use& use) {
 }
 
 Value McpSession::await(const std::string& id, const char* until, const Use& use) const {
-  for (int wait = 0;; wait = 1) {
-    Value task =
-        call(use.papers, "show_task", {{"id", id}, {"wait", wait}, {"until", until}}, {}, use.stop);
-    if (std::string_view(until) == "started" ? task["status"].text() != "queued" : !is_live(task))
-      return task;
+  constexpr int kSecondsToStart = 30;
+  const bool awaits_start = std::string_view(until) == "started";
+  for (int seconds = 0;; ++seconds) {
+    Value task = call(use.papers, "show_task",
+                      {{"id", id}, {"wait", std::min(seconds, 1)}, {"until", until}}, {}, use.stop);
+    if (awaits_start ? task["status"].text() != "queued" : !is_live(task)) return task;
+    if (awaits_start && seconds == kSecondsToStart)
+      throw Rejection(429, format("the sandbox, task {}, is still queued", id),
+                      "end other sessions or tasks, and call again");
     use.progress(
         format("task {} is {}{}", id, task["status"].text(),
                task["waiting_for"].is<std::string>() ? " for " + task["waiting_for"].text() : ""));

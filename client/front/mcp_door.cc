@@ -30,11 +30,17 @@ void stream(Connection& connection, const McpSession::Work& work, const Papers& 
 
 }  // namespace
 
-McpDoor::Entry McpDoor::open_session(const std::string& caller) {
-  const std::scoped_lock lock(turn_);
-  std::list<Entry>& own = sessions_[caller];
-  if (own.size() == kMostSessionsOfOne) own.pop_back();
-  return own.emplace_front(Entry{hex(random_bytes(16)), std::make_shared<McpSession>(hatch_)});
+McpDoor::Entry McpDoor::open_session(const std::string& caller, const Papers& papers) {
+  Entry entry{hex(random_bytes(16)), std::make_shared<McpSession>(hatch_)};
+  std::list<Entry> evicted;
+  {
+    const std::scoped_lock lock(turn_);
+    std::list<Entry>& own = sessions_[caller];
+    own.push_front(entry);
+    if (own.size() > kMostSessionsOfOne) evicted.splice(evicted.end(), own, std::prev(own.end()));
+  }
+  for (const Entry& oldest : evicted) oldest.session->close(papers);
+  return entry;
 }
 
 McpDoor::Entry McpDoor::find_session(const std::string& caller, const Connection::Head& head) {
@@ -73,7 +79,8 @@ void McpDoor::serve(Connection& connection, const Connection::Head& head, const 
   }
   const std::string method =
       message.is<Object>() && message["method"].is<std::string>() ? message["method"].text() : "";
-  const Entry entry = method == "initialize" ? open_session(caller) : find_session(caller, head);
+  const Entry entry =
+      method == "initialize" ? open_session(caller, papers) : find_session(caller, head);
   const McpSession::Work work = entry.session->take(message);
   if (!work) return connection.respond(202, {}, {});
   if (method == "tools/call") return stream(connection, work, papers);

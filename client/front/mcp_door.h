@@ -20,7 +20,7 @@ class McpDoor {
     std::shared_ptr<McpSession> session;
   };
 
-  Entry open_session(const std::string& caller);
+  Entry open_session(const std::string& caller, const Papers& papers);
   Entry find_session(const std::string& caller, const Connection::Head& head);
 
   Hatch& hatch_;

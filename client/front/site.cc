@@ -81,8 +81,7 @@ void Site::check_origin(const Connection::Head& head, bool is_unix) const {
   throw Rejection(403, "the Host is foreign", "add the name to service.hosts in config.toml");
 }
 
-bool Site::answer_next(Connection& connection, bool is_unix,
-                       const std::function<void()>& on_known) {
+bool Site::answer_next(Connection& connection, bool is_unix, const OnKnown& on_known) {
   std::optional<Connection::Head> head;
   try {
     head = connection.read_head();
@@ -105,17 +104,17 @@ bool Site::answer_next(Connection& connection, bool is_unix,
 }
 
 void Site::answer(Connection& connection, const Connection::Head& head, const Papers& papers,
-                  const std::function<void()>& on_known) {
+                  const OnKnown& on_known) {
   const std::string path = path_of(head);
   const std::vector<const Api::Route*> routes = api_.routes_for(path);
   const auto found = std::ranges::find(routes, head.method, &Api::Route::method);
   const Api::Route* route = found == routes.end() ? nullptr : *found;
-  if (route && route->operation == "health")
+  if (path == "/healthz" && is_among(head.method, "GET HEAD"))
     return respond(connection, 200, kJson, "{\"status\":\"ok\"}\n");
 
   const bool is_own = !route || route->operation == "openapi";
   auto errand = std::make_unique<Errand>(hatch_, papers, is_own ? "show_caller" : route->operation);
-  on_known();
+  on_known(errand->caller());
   if (!is_own) {
     const Value parameters = api_.parameters_of(*route, head);
     const std::string body = connection.read_body(route->takes_bytes ? kLongestFile : kLongestJson);

@@ -12,13 +12,15 @@ class Site {
   // `hosts` are the names and addresses that it is known by, besides the loopback's.
   Site(Hatch& hatch, const std::vector<std::string>& hosts);
 
-  // False once the connection is of no more use. `on_known` is called when the caller is.
-  bool answer_next(Connection& connection, bool is_unix, const std::function<void()>& on_known);
+  using OnKnown = std::function<void(const std::string& caller)>;
+
+  // False once the connection is of no more use. `on_known` may throw a Rejection.
+  bool answer_next(Connection& connection, bool is_unix, const OnKnown& on_known);
 
  private:
   void check_origin(const Connection::Head& head, bool is_unix) const;
   void answer(Connection& connection, const Connection::Head& head, const Papers& papers,
-              const std::function<void()>& on_known);
+              const OnKnown& on_known);
   void relay(Connection& connection, const Errand::Answer& answer, const std::string& more);
   void respond(Connection& connection, unsigned status, const std::string& media,
                std::string_view body, Connection::Headers headers = {});

@@ -87,6 +87,7 @@ void add_run_settings(RunPlan& plan, const Invocation& invocation, const Caller&
 void hide_folder(Policy& policy, const std::string& path, const Caller& caller, bool quiet) {
   const AsCaller as_caller(caller);
   const std::string folder = real_path(path);
+  if (folder.empty()) return;  // What the caller cannot reach, it cannot grant.
   if (policy.files.mode != WorkspaceMode::kNone &&
       path_within(real_path(caller.expand(policy.files.workspace.path)), folder))
     throw Error("the workspace would be within the harness's own folder",

@@ -12,6 +12,10 @@ namespace {
 
 constexpr int kFormat = 1;
 
+bool has_mark(const Value& approval, const char* mark) {
+  return !approval[mark].is_null() && approval[mark].flag();
+}
+
 }  // namespace
 
 Value Registry::entry(const char* kind, const std::string& digest) const {
@@ -68,14 +72,37 @@ Value Registry::approve(const Harness& harness, const std::vector<std::string>& 
                       {"path", path},
                       {"grants", Value::list(grants)},
                       {"by", by},
+                      {"bounded", is_bounded_},
                       {"time", utc_text(now_nanoseconds())}};
-  replace_file_durably(store_.directory("approvals").get(), harness.digest + ".json",
-                       to_json(made));
+  const Fd directory = open_at(store_.directory("approvals").get(), ".", O_RDONLY);
+  lock(directory.get(), LOCK_EX);
+  replace_file_durably(directory.get(), harness.digest + ".json", to_json(made));
+  // Or withdrawing this one would bring an older one back.
+  for (Value older : approvals()) {
+    if (older["name"].text() != made["name"].text() || older["digest"].text() == harness.digest ||
+        has_mark(older, "superseded"))
+      continue;
+    older.set("superseded", true);
+    replace_file_durably(directory.get(), older["digest"].text() + ".json", to_json(older));
+  }
   return made;
 }
 
+Value Registry::approval(const std::string& digest) const {
+  Value found = anybodys_approval(digest);
+  if (found.is_null() || (has_mark(found, "bounded") && !is_bounded_)) return {};
+  return found;
+}
+
+bool Registry::is_the_operators(const std::string& name) const {
+  return is_bounded_ && std::ranges::any_of(approvals(), [&](const Value& one) {
+           return one["name"].text() == name && !has_mark(one, "bounded");
+         });
+}
+
 void Registry::withdraw(const std::string& digest) const {
-  const Fd directory = store_.directory("approvals");
+  const Fd directory = open_at(store_.directory("approvals").get(), ".", O_RDONLY);
+  lock(directory.get(), LOCK_EX);
   remove_tree(directory.get(), digest + ".json");
   sync_directory(directory.get());
 }
@@ -83,7 +110,8 @@ void Registry::withdraw(const std::string& digest) const {
 std::map<std::string, std::string> Registry::current() const {
   std::map<std::string, std::string> digests;
   for (const Value& one : approvals()) {
-    if (!revision(one["digest"].text()).is_null())
+    if (!has_mark(one, "superseded") && (is_bounded_ || !has_mark(one, "bounded")) &&
+        !revision(one["digest"].text()).is_null())
       digests[one["name"].text()] = one["digest"].text();
   }
   return digests;

@@ -9,7 +9,8 @@ namespace stockade {
 // The revisions of harnesses in a state directory, which never change, and their approvals.
 class Registry {
  public:
-  explicit Registry(const Context& context) : store_(context.home.state) {}
+  explicit Registry(const Context& context)
+      : store_(context.home.state), is_bounded_(context.keeper) {}
 
   // Returns what describes it. One that is there already stays as it is.
   Value save(const Harness& harness, const std::string& by) const;
@@ -21,15 +22,17 @@ class Registry {
   // Throws unless it still has that digest.
   Harness open(const std::string& digest) const;
 
-  // `path` is of the folder that it came from, if any.
+  // `path` is of the folder that it came from, if any. What a service's caller approves was held
+  // only to that caller's bounds, and so counts only for callers that have bounds too.
   Value approve(const Harness& harness, const std::vector<std::string>& grants,
                 const std::string& path, const std::string& by) const;
   void withdraw(const std::string& digest) const;
   Value::Array approvals() const { return listed("approvals"); }
-  Value approval(const std::string& digest) const {
-    return entry("approvals", digest);
-  }  // Or null.
-  // The digest of each name's latest approval that has a revision.
+  Value anybodys_approval(const std::string& digest) const { return entry("approvals", digest); }
+  Value approval(const std::string& digest) const;  // Null unless it counts for this caller.
+  // Whether this caller must leave that harness's approvals alone.
+  bool is_the_operators(const std::string& name) const;
+  // The digest of each name's last approval, while that stands and counts.
   std::map<std::string, std::string> current() const;
 
  private:
@@ -37,6 +40,7 @@ class Registry {
   Value::Array listed(const char* kind) const;
 
   Store store_;
+  bool is_bounded_;
 };
 
 }  // namespace stockade

@@ -82,7 +82,7 @@ Html verdict_of(const Trail& trail, const Html& seal) {
                                   check.passed ? tinted("good", "passed") : tinted("bad", "failed"),
                                   check.name));
   rows += row("Harness", task.harness);
-  rows += row("Answer", cut(task.output.value_or("")));
+  rows += row("Answer", cut(trim(task.output.value_or(""))));
   rows += row("Began", task.created);
   if (has_ended(task.status))
     rows += row("Took", seconds_text(static_cast<int64_t>(usage.wall_ms) * 1'000'000));
@@ -238,7 +238,7 @@ int command::report(const Invocation& invocation, const Context& context) {
   const Tasks tasks(context);
   const TaskRecord record = tasks.find(invocation.operands[0]);
   tasks.state_of(record);
-  const Trail trail(record);
+  const Trail trail(record, nullptr, invocation.has("--no-definition"));
   const Html page =
       page_of(trail, seal_of(trail, record, context), diff_of(tasks, record),
               trail.definition().harness.is_null() || invocation.has("--no-definition")

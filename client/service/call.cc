@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <unistd.h>
 #include "client/changes/transaction.h"
+#include "client/harness/registry.h"
 #include "common/json.h"
 #include "common/text.h"
 
@@ -11,6 +12,21 @@ namespace {
 
 Fd scratch_file(const Context& context) {
   return open_at(AT_FDCWD, context.home.state, O_TMPFILE | O_RDWR, 0600);
+}
+
+// From what a command has told its user.
+Rejection as_conflict(const std::string& told) {
+  constexpr std::string_view kLead = "stockade: ";
+  constexpr std::string_view kCureLead = "  cure: ";
+  std::vector<std::string_view> reasons;
+  std::string cure;
+  for (const std::string_view line : split(told, '\n')) {
+    if (line.starts_with(kCureLead))
+      cure = line.substr(kCureLead.size());
+    else
+      reasons.push_back(trim(line.substr(line.starts_with(kLead) ? kLead.size() : 0)));
+  }
+  return {409, join(reasons, "; "), cure};
 }
 
 }  // namespace
@@ -38,8 +54,7 @@ void Call::answer_as(const std::vector<std::string>& words, const char* media) c
   if (words[0] == "apply") Transaction::settle_abandoned(principal.context.home.state);
   const int code = invocation.verb->act(invocation, principal.context);
   for (const Fd& file : said) check(lseek(file.get(), 0, SEEK_SET), "rewind");
-  if (code != 0)
-    throw Rejection(409, std::string(trim(read_all(said[1].get()).substr(0, 16 << 10))));
+  if (code != 0) throw as_conflict(read_all(said[1].get()).substr(0, 16 << 10));
   answer_from(said[0].get(), media);
 }
 
@@ -54,8 +69,11 @@ std::optional<Result> Call::state_of(const std::string& id,
   const bool is_queued = ticket && desk.is_queued(id);
   try {
     if (const std::optional<TaskRecord> record = tasks.store().open_task(id);
-        record && record->is_whole())
-      return tasks.state_of(*record);
+        record && record->is_whole()) {
+      const Result task = tasks.state_of(*record);
+      const std::optional<Veil> veil = task.harness.empty() ? std::nullopt : veil_for(*record);
+      return veil ? veil->over_result(task) : task;
+    }
   } catch (const Error&) {
     if (!ticket) throw;  // Otherwise it has just been refused.
   }
@@ -72,14 +90,31 @@ Result Call::state() const {
   throw Rejection(404, format("there is no task {}", id), "see GET /v1/tasks");
 }
 
+std::optional<Veil> Call::veil_for(const TaskRecord& record) const {
+  const Value harness = record.definition().harness;
+  if (harness.is_null() || principal.allowance.sees_all() ||
+      may_read(Registry(principal.context).revision(harness["digest"].text()), principal))
+    return std::nullopt;
+  return Veil(harness);
+}
+
+// What is run or written in a harness's task would be checked as the harness's own work.
+TaskRecord Call::record_to_change() const {
+  TaskRecord found = record();
+  if (!found.definition().harness.is_null() && !principal.allowance.sees_all())
+    throw Rejection(403, "a harness's task runs only what was approved",
+                    "send it a message instead");
+  return found;
+}
+
 TaskRecord Call::record() const {
   const Result task = state();
   std::optional<TaskRecord> found =
       task.status == Status::kQueued ? std::nullopt : tasks.store().open_task(task.id);
   if (!found)
-    throw Rejection(409,
-                    format("task {} has not started: it is {}", task.id, status_name(task.status)),
-                    "wait for it, with ?wait=60&until=started");
+    throw Rejection(
+        409, format("task {} has not started: it is {}", task.id, status_name(task.status)),
+        has_ended(task.status) ? "see its reason" : "wait for it, with ?wait=60&until=started");
   return std::move(*found);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "client/harness/veil.h"
 #include "client/service/protocol.h"
 #include "client/service/queue.h"
 #include "client/service/submission.h"
@@ -38,8 +39,12 @@ struct Call {
   // Of the task that the parameter "id" names. Another caller's is not found.
   Result state() const;
   std::optional<Result> state_of(const std::string& id, const std::optional<Ticket>& ticket) const;
+  // Empty if the caller may see all of the task's checks.
+  std::optional<Veil> veil_for(const TaskRecord& record) const;
   // Throws if it has not started.
   TaskRecord record() const;
+  // The same, for running or writing something in it.
+  TaskRecord record_to_change() const;
 };
 
 // Whether the caller may see a revision's files, among which are its checks.
@@ -52,6 +57,7 @@ struct Operation {
 };
 
 std::span<const Operation> task_operations();
+std::span<const Operation> exec_operations();
 std::span<const Operation> live_operations();
 std::span<const Operation> harness_operations();
 

@@ -137,6 +137,10 @@ std::optional<Result> Desk::unstarted(const std::string& id) const {
   return text ? std::optional(Result::from(parse_json(*text, id))) : std::nullopt;
 }
 
+bool Desk::forget_unstarted(const std::string& id) const {
+  return !is_queued(id) && unlinkat(directory("unstarted").get(), id.c_str(), 0) == 0;
+}
+
 void Desk::prune() const {
   const std::string yesterday = utc_text(now_nanoseconds() - (kNanosecondsPerSecond * 24 * 3600));
   for (const std::string& caller : callers()) {

@@ -40,6 +40,7 @@ class Desk {
   void dequeue(const std::string& id) const;
   void end_unstarted(const Ticket& ticket, Status status, const Error& error) const;
   std::optional<Result> unstarted(const std::string& id) const;
+  bool forget_unstarted(const std::string& id) const;  // False if it is no such task.
 
   // Drops the tickets of a day's age whose tasks are gone.
   void prune() const;

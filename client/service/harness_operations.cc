@@ -83,7 +83,7 @@ void show_draft(Call& call) {
   call.answer(own_draft(call, Drafts(call)));
 }
 
-// A name is its first author's.
+// A name is its last author's.
 void write_draft(Call& call) {
   const std::string name = call.text("name");
   const Drafts drafts(call);
@@ -101,7 +101,7 @@ void write_draft(Call& call) {
       {"format", kFormat},
       {"name", name},
       {"version", version + 1},
-      {"by", old.is_null() ? author(call) : old["by"]},
+      {"by", author(call)},
       {"files", call.body["files"]},
       {"executable", call.body["executable"].is_null() ? Value::Array() : call.body["executable"]}};
   folder_of(draft);
@@ -110,7 +110,10 @@ void write_draft(Call& call) {
 }
 
 Value with_standing(Value revision, const Registry& registry) {
-  revision.add("approved", !registry.approval(revision["digest"].text()).is_null());
+  const std::string digest = revision["digest"].text();
+  const Value anybodys = registry.anybodys_approval(digest);
+  revision.add("approved", !registry.approval(digest).is_null());
+  revision.add("approved_by", anybodys.is_null() ? anybodys : anybodys["by"]);
   return revision;
 }
 
@@ -183,10 +186,17 @@ void compare_revisions(Call& call) {
                      {"files", std::move(files)}});
 }
 
+void refuse_the_operators(const Registry& registry, const std::string& name) {
+  if (registry.is_the_operators(name))
+    throw Rejection(403, format("the operator has approved a revision of {}", name),
+                    "leave its approvals to the operator");
+}
+
 void approve_revision(Call& call) {
   const Registry registry(call.principal.context);
   const Harness harness = open_revision(call, registry, call.text("digest"));
-  if (!call.principal.allowance.sees_all()) check_allowed(harness, call.principal);
+  check_allowed(harness, call.principal);
+  refuse_the_operators(registry, harness.agent["name"].text());
   const Value earlier = registry.approval(harness.digest);
   registry.approve(harness, asks_of(call, harness), earlier.is_null() ? "" : earlier["path"].text(),
                    author(call));
@@ -198,6 +208,7 @@ void withdraw_approval(Call& call) {
   const std::string digest = call.text("digest");
   if (registry.revision(digest).is_null())
     throw Rejection(404, format("there is no revision {}", digest), "see GET /v1/harnesses");
+  refuse_the_operators(registry, registry.revision(digest)["name"].text());
   registry.withdraw(digest);
   call.answer(with_standing(registry.revision(digest), registry));
 }

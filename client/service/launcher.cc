@@ -15,7 +15,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kMostCallsOfOne = 128;
 // Past the ids that tasks and gateways lease, and below 2^31.
 constexpr uid_t kFrontId = 0x7FB0'0000;
 
@@ -43,7 +42,7 @@ int become_front(int program, int socket) {
 
 const Operation& operation_named(const std::string& name) {
   for (const std::span<const Operation> group :
-       {task_operations(), live_operations(), harness_operations()}) {
+       {task_operations(), exec_operations(), live_operations(), harness_operations()}) {
     if (const auto found = std::ranges::find(group, name, &Operation::name); found != group.end())
       return *found;
   }

@@ -1,13 +1,10 @@
-// Reaching into a task: commands, files, output, events and its questions.
+// Reaching into a task: files, output, events and its questions.
 
-#include <poll.h>
 #include <unistd.h>
 #include <algorithm>
 #include <utility>
-#include "client/foreground.h"
 #include "client/service/call.h"
 #include "client/tasks/task_files.h"
-#include "common/digest.h"
 #include "common/json.h"
 #include "common/path.h"
 #include "common/text.h"
@@ -20,87 +17,13 @@ namespace {
 constexpr size_t kLongestOutput = 4 << 20;
 constexpr int kLookEveryMs = 50;
 
-// Feeds an exec and keeps the start of its two outputs, until it has ended and they are drained.
-class Exchange {
- public:
-  Exchange(Channel& supervisor, Message streams, std::string input)
-      : supervisor_(supervisor), input_(std::move(input)) {
-    size_t next = 0;
-    for (const char* name : {stream::kOutput, stream::kError, stream::kInput}) {
-      pipes_.at(next) = streams.take_fd(streams.body[name].as<size_t>());
-      set_nonblocking(pipes_.at(next++).get());
-    }
+void answer_with_file(const Call& call, const View& view, const Node& node) {
+  try {
+    call.answer_from(view.open_file(node).get(), "application/octet-stream");
+  } catch (const Error& error) {
+    throw Error::from_errno(error.code(), "read " + call.text("path"))
+        .with_cure("name a file that the task may read");
   }
-
-  Value run(int caller) {
-    std::optional<Result> result;
-    while (!result || pipes_[0] || pipes_[1]) {
-      if (input_.empty()) pipes_[2].close();
-      std::array<pollfd, 5> ready = {{{pipes_[0].get(), POLLIN, 0},
-                                      {pipes_[1].get(), POLLIN, 0},
-                                      {pipes_[2].get(), POLLOUT, 0},
-                                      {result ? -1 : supervisor_.fd(), POLLIN, 0},
-                                      {caller, POLLRDHUP, 0}}};
-      check(retry([&] { return poll(ready.data(), ready.size(), -1); }), "wait for the command");
-      if (ready[4].revents) throw Error("the caller has gone");
-      for (const size_t index : {0, 1}) {
-        if (ready.at(index).revents) take(index);
-      }
-      if (ready[2].revents)
-        input_.erase(0, static_cast<size_t>(write(pipes_[2].get(), input_.data(),
-                                                  input_.size())));  // A failure drops it all.
-      if (ready[3].revents) {
-        if (const std::optional<Message> message = supervisor_.receive();
-            !message || message->type != reply::kStopped)
-          result = result_in(message);
-      }
-    }
-    return Object{{"result", result->to_value()},
-                  {"stdout", outputs_[0]},
-                  {"stderr", outputs_[1]},
-                  {"truncated", is_truncated_}};
-  }
-
- private:
-  void take(size_t index) {
-    std::array<char, 65536> chunk;
-    const ssize_t size = read(pipes_.at(index).get(), chunk.data(), chunk.size());
-    if (size <= 0) return pipes_.at(index).close();
-    const size_t kept = std::min<size_t>(size, kLongestOutput - outputs_.at(index).size());
-    outputs_.at(index).append(chunk.data(), kept);
-    is_truncated_ = is_truncated_ || std::cmp_less(kept, size);
-  }
-
-  Channel& supervisor_;
-  std::string input_;
-  std::array<Fd, 3> pipes_;
-  std::array<std::string, 2> outputs_;
-  bool is_truncated_ = false;
-};
-
-// What is run or written in a harness's task would be checked as the harness's own work.
-TaskRecord open_to_change(const Call& call) {
-  TaskRecord record = call.record();
-  if (!record.definition().harness.is_null() && !call.principal.allowance.sees_all())
-    throw Rejection(403, "a harness's task runs only what was approved",
-                    "send it a message instead");
-  return record;
-}
-
-void exec(Call& call) {
-  const Value& body = call.body;
-  const auto text = [&](const char* key) { return body[key].is_null() ? "" : body[key].text(); };
-  ExecRequest request{body["command"].texts(), {}, text("user"), text("cwd"), text("time")};
-  for (const auto& [name, value] : body["env"].is_null() ? Object() : body["env"].members())
-    request.environment.push_back(format("{}={}", name, value.text()));
-  if (join(request.command, "").find('\0') != std::string::npos)
-    throw Error("a command cannot hold a NUL", "take it out");
-  const std::unique_ptr<Channel> supervisor = call.tasks.reach(open_to_change(call));
-  supervisor->send(request::kExec, request.to_object());
-  std::optional<Message> first = supervisor->receive();
-  if (!first || first->type != reply::kStreams)
-    throw Error(result_in(first).reason, result_in(first).cure);
-  call.answer(Exchange(*supervisor, std::move(*first), text("stdin")).run(call.front.fd()));
 }
 
 void read_task_file(Call& call) {
@@ -108,9 +31,7 @@ void read_task_file(Call& call) {
   unlock_task_files();
   visit_task_file(call.tasks, record, inside_path(record.definition(), call.text("path", ".")),
                   [&](const View& view, const Node& node) {
-                    if (node.is_file())
-                      return call.answer_from(view.open_file(node).get(),
-                                              "application/octet-stream");
+                    if (node.is_file()) return answer_with_file(call, view, node);
                     if (!node.is_directory())
                       throw Error("it is a link or a special file", "name a file or a directory");
                     Value entries = Value::Array{};
@@ -128,7 +49,7 @@ void read_task_file(Call& call) {
 }
 
 void write_task_file(Call& call) {
-  const TaskRecord record = open_to_change(call);
+  const TaskRecord record = call.record_to_change();
   const std::string path = inside_path(record.definition(), call.text("path"));
   unlock_task_files();
   const Inside inside = enter(*call.tasks.reach(record), path, true);
@@ -136,17 +57,23 @@ void write_task_file(Call& call) {
   const std::optional<Node> old =
       parent.is_directory() ? inside.view.child(parent, base_name(path)) : std::nullopt;
   const std::string bytes = read_all(call.upload.get());
-  {
+  try {
     const AsCaller as_task(inside.user);
     replace_file(parent.upper.get(), base_name(path), bytes,
                  old && old->is_file() ? old->status.st_mode & 0777 : 0644);
+  } catch (const Error& error) {
+    throw Error::from_errno(error.code(), "write " + path)
+        .with_cure("name a file that the task may write");
   }
   call.answer(Object{{"path", path}, {"size", bytes.size()}});
 }
 
 void read_output(Call& call) {
-  const Fd log = open_if_present(
-      call.record().fd(), call.text("stream") == "stderr" ? kStderrLog : kStdoutLog, O_RDONLY);
+  const std::optional<TaskRecord> record = call.tasks.store().open_task(call.state().id);
+  const Fd log =
+      record ? open_if_present(record->fd(),
+                               call.text("stream") == "stderr" ? kStderrLog : kStdoutLog, O_RDONLY)
+             : Fd();
   std::string piece(kLongestOutput, '\0');
   const auto offset = call.parameters["offset"].maybe<off_t>().value_or(0);
   const off_t start =
@@ -165,15 +92,22 @@ void stream_events(Call& call) {
   call.answer_from(pipe.reader.get(), "text/event-stream");
   pipe.reader.close();
   Fd journal;
+  std::optional<Veil> veil;
   int64_t number = 0;
   for (std::chrono::steady_clock::time_point spoke{};; call.pause(kLookEveryMs)) {
     if (!call.tasks.store().is_held(task.id)) task = call.state();
-    if (const auto record = journal ? std::nullopt : call.tasks.store().open_task(task.id))
+    if (const auto record = journal ? std::nullopt : call.tasks.store().open_task(task.id);
+        record && record->is_whole()) {
+      veil = call.veil_for(*record);
       journal = open_if_present(record->fd(), kJournalFile, O_RDONLY);
+    }
     const std::string torn =
         !journal ? "" : for_each_line(journal.get(), [&](const std::string& line) {
           if (number++ > after)
-            write_all(pipe.writer.get(), format("id: {}\ndata: {}\n\n", number - 1, line));
+            write_all(
+                pipe.writer.get(),
+                format("id: {}\ndata: {}\n\n", number - 1,
+                       veil ? to_json(veil->over_event(parse_json(line, kJournalFile))) : line));
         });
     if (has_ended(task.status) && (!journal || !call.tasks.store().is_held(task.id)))
       return write_all(pipe.writer.get(),
@@ -223,7 +157,7 @@ void answer_request(Call& call) {
     throw Rejection(404, "that request is not open", "see GET /v1/requests");
   const bool granted = call.body["granted"].flag();
   const Allowance& allowance = call.principal.allowance;
-  if (granted && !allowance.sees_all() && (*question)["kind"].text() != "tool") {
+  if (granted && !allowance.is_operator() && (*question)["kind"].text() != "tool") {
     const std::string& target = (*question)["target"].text();
     if ((*question)["kind"].text() != "host" ||
         !std::ranges::all_of(Target::parse_grant(target),
@@ -241,7 +175,7 @@ void answer_request(Call& call) {
 }
 
 constexpr auto kOperations = std::to_array<Operation>({
-    {"exec", "run", exec},
+
     {"read_file", "read", read_task_file},
     {"write_file", "run", write_task_file},
     {"read_output", "read", read_output},

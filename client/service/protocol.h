@@ -9,6 +9,7 @@
 namespace stockade::service {
 
 inline constexpr const char* kServiceProgram = "stockade-service";
+inline constexpr size_t kMostCallsOfOne = 128;
 
 // From the launcher, once: {hosts} [the Unix listener, a TCP one, a certificate, its key].
 // With none of those, it speaks MCP on stdio.

@@ -8,6 +8,7 @@
 #include "client/harness/registry.h"
 #include "client/launch.h"
 #include "client/network/wiring.h"
+#include "client/service/empty_workspace.h"
 #include "client/service/protocol.h"
 #include "client/tasks/tasks.h"
 #include "common/harness_protocol.h"
@@ -26,16 +27,6 @@ constexpr const char* kWorkspaceInside = "/workspace";
 Rejection forbidden(const Principal& principal, const std::string& what) {
   return {403, format("the caller {} may not have {}", principal.name(), what),
           "do without, or ask the operator for it"};
-}
-
-// The lower layer of a task that names no workspace. It cannot be in the state directory.
-std::string empty_directory() {
-  std::string path = join_path(real_path("/var/tmp"), format("stockade-empty-{}", geteuid()));
-  if (mkdir(path.c_str(), 0755) == 0) check(chmod(path.c_str(), 0755), "open up {}", path);
-  const struct stat status = status_of(open_real_directory(path).get());
-  if (status.st_uid != geteuid() || (status.st_mode & 0777) != 0755)
-    throw Error(format("{} is not the service's own", path), "remove it");
-  return path;
 }
 
 // The supervisor looks again, at what it has opened.
@@ -88,24 +79,32 @@ void merge_request(Policy& policy, const Value& request) {
     };
     PolicyLoader(policy, read).load("policy");
   }
-  if (!request["workspace"].is_null())
-    merge_document(policy, Object{{"files", Object{{"workspace", request["workspace"]}}}},
-                   "workspace");
+  if (request["workspace"].is_null()) return;
+  const std::string& path = request["workspace"].text();
+  if (!path.starts_with('/') && !path.starts_with('~') && !path.starts_with("image:"))
+    throw Error(format("the workspace \"{}\" is not absolute", path),
+                "give its whole path on the service's host");
+  merge_document(policy, Object{{"files", Object{{"workspace", path}}}}, "workspace");
 }
 
 void narrow_by_request(Policy& policy, const Value& request) {
   Policy wanted = policy;
   merge_request(wanted, request);
   lower_limits(policy.limits, wanted.limits);
-  policy.files.workspace = wanted.files.workspace;
+  // Where it appears is the harness's to say: over a program's directory, it could forge a check.
+  policy.files.workspace.path = wanted.files.workspace.path;
+  if (wanted.files.workspace.inside.empty())
+    wanted.files.workspace.inside = policy.files.workspace.inside;
+  if (policy.files.workspace.path != ".") policy.files.image_folder.clear();
   if (policy_digest(wanted) != policy_digest(policy) || !request["checks"].is_null())
-    throw Rejection(403, "a request can give a harness only a workspace and lower limits",
+    throw Rejection(403, "a request can give a harness only a workspace's path and lower limits",
                     "save a revision that has the rest, and have it approved");
 }
 
 void give_empty_workspace(FilePolicy& files) {
   if (files.mode == WorkspaceMode::kInPlace) files.mode = WorkspaceMode::kCopy;
-  files.workspace = {empty_directory(), kWorkspaceInside};
+  files.workspace = {empty_workspace(),
+                     files.workspace.inside.empty() ? kWorkspaceInside : files.workspace.inside};
 }
 
 Invocation invocation_of(const Value& request, const Principal& principal) {
@@ -129,6 +128,26 @@ Invocation invocation_of(const Value& request, const Principal& principal) {
   return invocation;
 }
 
+// The caller may have less by now than its parent was given.
+RunPlan plan_fork(const Value& request, Invocation invocation, Principal principal) {
+  for (const char* key : {"harness", "policy", "workspace"}) {
+    if (!request[key].is_null())
+      throw Error(format("a fork keeps its parent's policy, and takes no {}", key), "leave it out");
+  }
+  invocation.operands = {request["fork"].text()};
+  const Definition parent = Tasks(principal.context).find(request["fork"].text()).definition();
+  if (!parent.harness.is_null())
+    throw Rejection(403, "a harness's task runs only what was approved", "run the harness again");
+  RunPlan plan = plan_run(invocation, principal.context, Origin::kFork);
+  if (is_empty_workspace(parent.workspace_source))
+    principal.allowance.reach.readable.push_back(parent.workspace_source);
+  Policy asked = plan.policy;
+  if (!asked.files.image_folder.empty()) asked.files.workspace = FilePolicy().workspace;
+  check_policy(asked, principal);
+  if (!principal.allowance.is_operator()) plan.request.reach = principal.allowance.reach;
+  return plan;
+}
+
 // Empty if the task has started, or is another's to start.
 std::optional<Error> start(const Ticket& ticket, Callers& callers, const Terms& terms,
                            std::optional<SupervisorLink>& link) {
@@ -136,7 +155,9 @@ std::optional<Error> start(const Ticket& ticket, Callers& callers, const Terms& 
     const Principal principal = callers.named(ticket.caller);
     RunPlan plan = plan_request(ticket.request, principal, terms);
     plan.request.id = ticket.id;
-    link = launch(principal.context, plan.policy, plan.request, borrow(plan.files));
+    std::vector<int> fds = borrow(plan.files);
+    if (plan.origin.layers) fds.push_back(plan.origin.layers.get());
+    link = launch(principal.context, plan.policy, plan.request, fds);
     const std::optional<Message> first = link->channel.receive();
     if (first && (first->type == reply::kStarted || first->type == reply::kExists))
       return std::nullopt;
@@ -158,9 +179,11 @@ Value pinned(Value request, const Principal& principal) {
   const std::map<std::string, std::string> current = Registry(principal.context).current();
   const auto approved = current.find(request["harness"].text());
   if (approved == current.end())
-    throw Rejection(409,
-                    format("no revision of a harness {} is approved", request["harness"].text()),
-                    "save one, and have it approved");
+    throw Rejection(
+        409, format("no revision of a harness {} is approved", request["harness"].text()),
+        principal.allowance.is_operator()
+            ? "save one and approve it; a caller's approval does not count for the operator"
+            : "save one, and have it approved");
   if (!request["digest"].is_null() && request["digest"].text() != approved->second)
     throw Rejection(
         409,
@@ -188,6 +211,7 @@ RunPlan plan_request(const Value& request, const Principal& principal, const Ter
   const Context& context = principal.context;
   const Allowance& allowance = principal.allowance;
   const Invocation invocation = invocation_of(request, principal);
+  if (!request["fork"].is_null()) return plan_fork(request, invocation, principal);
   const Registry registry(context);
   std::optional<Harness> harness;
   if (!request["harness"].is_null()) {
@@ -209,7 +233,8 @@ RunPlan plan_request(const Value& request, const Principal& principal, const Ter
     throw forbidden(principal, "confinement = auto");
   check_consistency(policy);
 
-  plan.request.workspace_is_named = policy.files.workspace.path != ".";
+  plan.request.workspace_is_named =
+      policy.files.workspace.path != "." || !policy.files.image_folder.empty();
   if (!allowance.is_operator()) {
     plan.request.reach = allowance.reach;
     for (const PathGrant& volume : std::exchange(policy.files.volumes, {}))
@@ -228,7 +253,7 @@ RunPlan plan_request(const Value& request, const Principal& principal, const Ter
   }
   wire(policy, Config::load(context.home.config));
   take_run_options(plan.request, invocation);
-  plan.request.is_tied = terms.is_personal;
+  if (terms.is_personal) plan.request.tied_to = getpid();
   return plan;
 }
 

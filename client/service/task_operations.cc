@@ -1,12 +1,15 @@
 // Making tasks, finding them, and reviewing what they did.
 
+#include <poll.h>
+#include <unistd.h>
 #include <algorithm>
-#include "client/harness/registry.h"
 #include "client/service/call.h"
+#include "client/service/empty_workspace.h"
 #include "common/clock.h"
 #include "common/digest.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "policies/document.h"
 #include "policies/harness/form.h"
 
 namespace stockade::service {
@@ -40,6 +43,10 @@ void create_task(Call& call) {
   if (call.is_queue_full)
     throw Rejection(429, "the queue is full", "try again when some tasks have ended");
   ticket.request = pinned(call.body, call.principal);
+  if (const Value& parent = call.body["fork"]; !parent.is_null() &&
+                                               !call.desk.find(caller, parent.text()) &&
+                                               !call.principal.allowance.is_operator())
+    throw Rejection(404, format("there is no task {}", parent.text()), "see GET /v1/tasks");
   plan_request(ticket.request, call.principal, call.terms);
   if (!call.desk.accept(ticket))
     return answer_again(call, call.desk.find(caller, ticket.id).value(), ticket.request_digest);
@@ -88,20 +95,38 @@ void list_tasks(Call& call) {
                      {"next", place == places.end() ? Value() : std::prev(place)->first}});
 }
 
+bool is_setting_up(const Call& call, const Result& task) {
+  if (!is_running(task.status)) return false;
+  const TaskRecord record = call.record();
+  Policy policy;
+  merge_document(policy, record.definition().policy, "the task's policy");
+  bool is_over = policy.setup.command.empty();
+  if (is_over) return false;
+  for_each_line(open_at(record.fd(), kJournalFile, O_RDONLY).get(), [&](const std::string& line) {
+    is_over = is_over || line.find(R"("type":"setup_ended")") != std::string::npos;
+  });
+  return !is_over;
+}
+
 void show_task(Call& call) {
   const auto deadline = std::chrono::steady_clock::now() +
                         std::chrono::seconds(call.parameters["wait"].maybe<int>().value_or(0));
   for (int pause = 2;; pause = std::min(2 * pause, 100)) {
     const Result task = call.state();
-    const bool is_there =
-        call.text("until") == "started" ? task.status != Status::kQueued : has_ended(task.status);
-    if (is_there || std::chrono::steady_clock::now() >= deadline)
-      return call.answer(task.to_value());
+    const bool awaits_start = call.text("until") == "started";
+    const bool is_there = awaits_start
+                              ? task.status != Status::kQueued && !is_setting_up(call, task)
+                              : has_ended(task.status);
+    if (is_there || std::chrono::steady_clock::now() >= deadline) {
+      Value described = task.to_value();
+      if (awaits_start) described.add("started", is_there);
+      return call.answer(described);
+    }
     call.pause(pause);
   }
 }
 
-void cancel_task(Call& call) {
+void end_task(const Call& call, int64_t grace_ms) {
   const std::string id = call.state().id;
   if (const Fd held = call.desk.hold(id);
       held && !call.tasks.store().is_claimed(id) && !call.tasks.store().open_task(id)) {
@@ -109,17 +134,40 @@ void cancel_task(Call& call) {
                             Error("it was cancelled before it started"));
     call.tell_queue(id, false);
   }
-  const int64_t grace_ms = call.body["grace_ms"].maybe<int64_t>().value_or(5000);
-  for (bool is_told = false; !has_ended(call.state().status); call.pause(5)) {
+  for (bool is_told = false; !has_ended(call.state().status);
+       is_told ? call.pause(5) : void(usleep(5000))) {
     const std::optional<TaskRecord> record =
         is_told ? std::nullopt : call.tasks.store().open_task(id);
     const std::unique_ptr<Channel> channel = record ? Tasks::connect(*record) : nullptr;
     is_told = is_told || (channel && channel->send(request::kCancel, {{"grace_ms", grace_ms}}));
   }
+}
+
+void cancel_task(Call& call) {
+  end_task(call, call.body["grace_ms"].maybe<int64_t>().value_or(5000));
   call.answer(call.state().to_value());
 }
 
+// The line feeds are how a peer that has vanished is noticed.
+void tie_task(Call& call) {
+  constexpr int kLookEveryMs = 5000;
+  constexpr int kLauncherDiesWithinUs = 500'000;
+  call.state();
+  Pipe pipe = make_pipe();
+  call.answer_from(pipe.reader.get(), "text/event-stream");
+  pipe.reader.close();
+  for (pollfd gone{call.front.fd(), POLLRDHUP, 0}; poll(&gone, 1, kLookEveryMs) == 0;) {
+    if (has_ended(call.state().status)) return;
+    std::ignore = write(pipe.writer.get(), "\n", 1);
+  }
+  usleep(kLauncherDiesWithinUs);  // If it is the service that is going, this goes with it first.
+  end_task(call, 0);
+}
+
 void remove_task(Call& call) {
+  if (const std::string id = call.state().id; call.desk.forget_unstarted(id))
+    return call.answer(Object{
+        {"removed", Value::Array{Object{{"id", id}, {"bytes", 0}, {"unapplied_changes", false}}}}});
   call.answer_as({"rm", "--json", call.record().id()});
 }
 
@@ -139,7 +187,7 @@ void apply_changes(Call& call) {
   const Allowance& allowance = call.principal.allowance;
   const TaskRecord record = call.record();
   const Definition definition = record.definition();
-  if (definition.workspace_source.find("/stockade-empty-") != std::string::npos)
+  if (is_empty_workspace(definition.workspace_source))
     throw Rejection(409, "the task named no workspace", "fetch its files instead");
   for (const CopiedRoot& root : definition.roots) {
     if (!allowance.reach.holds(root.source, true))
@@ -165,9 +213,7 @@ void show_audit(Call& call) {
 void show_report(Call& call) {
   const TaskRecord record = call.record();
   Words words = {"report", record.id()};
-  if (!call.principal.allowance.sees_all() &&
-      !may_read(Registry(call.principal.context).revision(record.result().digest), call.principal))
-    words.emplace_back("--no-definition");
+  if (call.veil_for(record)) words.emplace_back("--no-definition");
   call.answer_as(words, "text/html; charset=utf-8");
 }
 
@@ -195,6 +241,7 @@ constexpr auto kOperations = std::to_array<Operation>({
     {"list_tasks", "read", list_tasks},
     {"show_task", "read run", show_task},
     {"cancel_task", "run", cancel_task},
+    {"tie_task", "run", tie_task},
     {"remove_task", "run", remove_task},
     {"send_message", "run", send_message},
     {"show_diff", "read", show_diff},

@@ -71,8 +71,8 @@ Value Served::await(const std::string& id, const char* until, const Words& optio
   return call(format("GET /v1/tasks/{}?wait=100&until={}", id, until), "", options).json();
 }
 
-std::string Served::save(const std::string& agent, const std::string& policy,
-                         const Words& options) const {
+std::string Served::save(const std::string& agent, const std::string& policy, const Words& options,
+                         const std::string& acceptance) const {
   const Reply old = call("GET /v1/harnesses/trial/draft", "", options);
   const int64_t version = old.status == 200 ? old.json()["version"].integer() : 0;
   std::string draft = to_json(Object{
@@ -80,7 +80,7 @@ std::string Served::save(const std::string& agent, const std::string& policy,
       {"files",
        Object{{"agent.toml", "name = 'trial'\nprovider = 'local'\nmodel = 'small'\n" + agent},
               {"policy.toml", policy},
-              {"acceptance.toml", "[[checks]]\nmatches = 'done'"}}}});
+              {"acceptance.toml", acceptance}}}});
   for (size_t quote = 0; (quote = draft.find('\'')) != std::string::npos;)
     draft.replace(quote, 1, "\\u0027");
   EXPECT_TRUE(answered(call("PUT /v1/harnesses/trial/draft", draft, options), 200));

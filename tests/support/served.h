@@ -31,7 +31,8 @@ class Served : public Stage {
   Value await(const std::string& id, const char* until = "ended", const Words& options = {}) const;
   // Writes the next draft of the harness "trial", and returns the digest of its revision.
   std::string save(const std::string& agent, const std::string& policy = "",
-                   const Words& options = {}) const;
+                   const Words& options = {},
+                   const std::string& acceptance = "[[checks]]\nmatches = 'done'") const;
   // A script of tests/clients, which finds its packages and the service in its environment.
   Outcome node(const std::string& script, const Words& arguments = {}) const;
 

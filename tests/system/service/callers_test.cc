@@ -120,6 +120,93 @@ TEST_F(Callers, ScopesAreApart) {
       answered(call(format("PUT /v1/tasks/{}/files?path=a", id), "a", author), 403, "approved"));
 }
 
+TEST_F(Callers, ACallersApprovalCountsOnlyForCallersAndCannotUndoTheOperators) {
+  configure(
+      "[callers.a]\nscopes = ['run', 'read', 'approve', 'operate']\nproviders = ['local']\nallow = "
+      "['*.test']");
+  const Words a = as("a");
+  const auto approval = [](const std::string& digest) {
+    return format(" /v1/revisions/{}/approval", digest);
+  };
+  const auto runs = [&](const Words& caller) {
+    return call("POST /v1/tasks", "{'harness': 'trial', 'input': 'Go.'}", caller);
+  };
+  const std::string first = save("", "network.allow = ['api.test']", a);
+  const std::string second = save("instructions = 'Second.'", "", a);
+  EXPECT_TRUE(
+      answered(call("PUT" + approval(save("", "network.allow = ['example.org']", a)), "", a), 403,
+               "example.org"));
+  EXPECT_TRUE(answered(call("PUT" + approval(first), "", a), 200));
+  EXPECT_TRUE(answered(runs(a), 202, first));
+  EXPECT_TRUE(answered(runs({}), 409, "does not count"));
+
+  EXPECT_TRUE(answered(call("PUT" + approval(second)), 200));
+  EXPECT_TRUE(answered(call("PUT" + approval(first), "", a), 403, "operator"));
+  EXPECT_TRUE(answered(call("DELETE" + approval(second), "", a), 403, "operator"));
+  EXPECT_TRUE(answered(runs(a), 202, second));
+  EXPECT_TRUE(answered(call("DELETE" + approval(second)), 200));
+  EXPECT_TRUE(answered(runs(a), 409));
+  for (const Value& task : Value::Array(call("GET /v1/tasks").json()["tasks"].items()))
+    call(format("POST /v1/tasks/{}/cancel", task["id"].text()));
+}
+
+TEST_F(Callers, WhoCannotReadAHarnessSeesOfItsChecksWhatItsAgentDoes) {
+  configure("[callers.a]\nproviders = ['local']");
+  const Words a = as("a");
+  call(format("PUT /v1/revisions/{}/approval",
+              save("", "", {},
+                   "retries = 0\n[[checks]]\ncommand = 'echo canary; false'\nfeedback = false")));
+  script(kDone);
+  const std::string id = create("{'harness': 'trial', 'input': 'Go.'}", a);
+  EXPECT_EQ(await(id, "ended", a)["checks"].items().at(0)["name"].text(), "check 1");
+  for (const std::string& route : Words{"", "/" + id, "/" + id + "/events", "/" + id + "/report"}) {
+    EXPECT_TRUE(answered(call("GET /v1/tasks" + route), 200, "canary")) << route;
+    const Reply seen = call("GET /v1/tasks" + route, "", a);
+    EXPECT_TRUE(answered(seen, 200, "verify_failed")) << route;
+    EXPECT_FALSE(contains(seen.text, "canary")) << route;
+  }
+}
+
+TEST_F(Callers, NoneTakesAllTheRoomToRun) {
+  configure("[service]\nconcurrency = 2\n[callers.a]\n[callers.b]");
+  const Words a = as("a");
+  await(create("{}", a), "started");
+  const std::string second = create("{}", a);
+  EXPECT_EQ(await(create("{'command': ['true']}", as("b")))["status"].text(), "exited");
+  const std::string task = "/v1/tasks/" + second;
+  EXPECT_TRUE(answered(call("POST " + task + "/cancel", "", a), 200, "before it started"));
+  EXPECT_TRUE(answered(call("GET " + task + "/output", "", a), 200));
+  EXPECT_TRUE(answered(call("DELETE " + task, "", a), 200));
+  EXPECT_TRUE(answered(call("GET " + task, "", a), 404));
+}
+
+TEST_F(Callers, AForkIsOfOnesOwnTaskAndWithinWhatOneHasNow) {
+  configure("[callers.b]\n[callers.a]\nallow = ['api.test']");
+  const Words a = as("a");
+  const std::string parent = create(
+      "{'command': ['sh', '-c', 'echo kept >f'], 'policy': {'network': {'allow': ['api.test']}}}",
+      a);
+  await(parent);
+  const std::string fork = format("{{'fork': '{}', 'command': ['cat', 'f']}}", parent);
+  EXPECT_TRUE(answered(call("POST /v1/tasks", fork, as("b")), 404));
+  const std::string child = create(fork, a);
+  EXPECT_EQ(await(child)["parent"].text(), parent);
+  EXPECT_EQ(call(format("GET /v1/tasks/{}/output", child), "", a).text, "kept\n");
+  host("sed -i /api.test/d ../state/config.toml");
+  EXPECT_TRUE(answered(call("POST /v1/tasks", fork, a), 403, "api.test"));
+}
+
+TEST_F(RootCallers, AHarnessRunsThoughItsFolderIsOutOfTheCallersReach) {
+  configure("[callers.a]\nproviders = ['local']");
+  define(kShell);
+  host(
+      "mkdir -m 700 ../shut; mv ../harness ../shut; S=${S% run}; $S approve ../shut/harness "
+      "--digest $($S digest ../shut/harness)");
+  script(kDone);
+  EXPECT_EQ(await(create("{'harness': 'trial', 'input': 'Go.'}", as("a")))["status"].text(),
+            "success");
+}
+
 TEST_F(Callers, NoTaskReachesTheService) {
   const std::string token = as("operator")[1];
   const std::string port = url_.substr(url_.rfind(':') + 1);

@@ -165,7 +165,7 @@ TEST_F(Service, ARequestCannotWidenAHarness) {
   for (const char* more :
        {"'policy': {'network': {'allow': ['api.test']}}", "'policy': {'files': {'read': ['/etc']}}",
         "'policy': {'process': {'user': 'root'}}", "'policy': {'limits': {'time': 61}}",
-        "'checks': ['true']"})
+        "'checks': ['true']", "'workspace': '/etc:/usr/local/bin'"})
     EXPECT_TRUE(answered(
         call("POST /v1/tasks", format("{{'harness': 'trial', 'input': 'Go.', {}}}", more)), 403))
         << more;
@@ -182,6 +182,29 @@ TEST_F(Service, ARequestCannotWidenAHarness) {
   const Value limits = parse_json(split(journal, '\n').at(2), "the policy")["policy"]["limits"];
   EXPECT_TRUE(contains(to_json(limits["time"]), "1m"));
   EXPECT_EQ(limits["tokens"].integer(), 99999);
+}
+
+TEST_F(Service, AHarnessSaysWhereItsWorkspaceAppears) {
+  call(format("PUT /v1/revisions/{}/approval", save(kShell, "files.workspace = '.:/project'")));
+  for (const std::string& more : Words{"", format(", 'workspace': '{}'", workspace_)}) {
+    script(format(R"({{"run": "pwd"}}, {})", kDone));
+    await(create(format("{{'harness': 'trial', 'input': 'Go.'{}}}", more)));
+    EXPECT_TRUE(contains(heard(1), "/project"));
+  }
+}
+
+TEST_F(Service, ATiedTaskEndsWithItsCallerButNotWithTheService) {
+  const std::string id = create("{}");
+  await(id, "started");
+  const Words tie = {"curl",          "-sNi",  "-XPOST",
+                     "--unix-socket", socket_, format("x/v1/tasks/{}/tie", id)};
+  std::optional<Child> holder(launch(tie));
+  holder->await_output("event-stream");
+  start_service();
+  holder.emplace(launch(tie)).await_output("event-stream");
+  EXPECT_TRUE(answered(call(format("GET /v1/tasks/{}?wait=1", id)), 200, "\"running\""));
+  holder.reset();
+  EXPECT_EQ(await(id)["status"].text(), "cancelled");
 }
 
 TEST_F(Service, AFullQueueRefusesAndCallersTakeTurns) {

@@ -12,7 +12,7 @@ using Traffic = Served;
 TEST_F(Traffic, ABadRequestGetsAClearRefusal) {
   for (const std::string& body :
        Words{"{", "[]", "{'comand': []}", "{'command': 'true'}", "{'command': [1]}",
-             "{'command': ['\xff']}", std::string(100'000, '[')})
+             "{'command': []}", "{'command': ['\xff']}", std::string(100'000, '[')})
     EXPECT_TRUE(answered(call("POST /v1/tasks", body), 400, "the body")) << body.substr(0, 20);
   EXPECT_TRUE(
       answered(call("POST /v1/tasks", "{'policy': {'limits': {'memroy': 1}}}"), 422, "memory"));
@@ -24,6 +24,9 @@ TEST_F(Traffic, ABadRequestGetsAClearRefusal) {
   EXPECT_TRUE(answered(call("GET /v1/tasks", "", {"-H", "A: " + std::string(20'000, 'a')}), 431));
   EXPECT_TRUE(answered(call("GET /" + std::string(20'000, 'a')), 400, "URL"));
   EXPECT_TRUE(answered(call("GET /v1/tasks?limit=0"), 400, "limit"));
+  EXPECT_TRUE(answered(call("GET /v1/tasks?status=runing"), 400, "status"));
+  EXPECT_TRUE(answered(call("POST /v1/tasks", "{'workspace': '.'}"), 422, "absolute"));
+  EXPECT_TRUE(contains(host(format("curl -sI {}/healthz", url_)), " 200 "));
   EXPECT_TRUE(answered(call("GET /v1/tasks?limt=1"), 400, "limt"));
   EXPECT_TRUE(answered(call("GET /v1/tasks/..%2f..%2fkey"), 404));
   EXPECT_TRUE(answered(call("PATCH /v1/tasks"), 405, "POST"));
@@ -49,6 +52,25 @@ print(*(client.recv(12).decode() for client in (begin("\x16\x03 junk\r\n\r\n"), 
 )py");
   EXPECT_EQ(host(format("python3 slow.py {} {}", url_, as("operator")[1])),
             "200\nHTTP/1.1 400 HTTP/1.1 408 HTTP/1.1 408\n");
+}
+
+TEST_F(Traffic, OneCallerCannotHoldEveryConnection) {
+  configure("[callers.a]");
+  write("hog.py", R"py(
+import socket, sys
+url, hog, other = sys.argv[1:]
+def begin(token):
+    client = socket.create_connection(("127.0.0.1", int(url.split(":")[2])), 60)
+    client.sendall(f"POST /mcp HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\nExpect: 100-continue\r\nContent-Length: 4000000\r\n\r\n".encode())
+    status = client.recv(12).decode()[-3:]
+    if status == "100":
+        client.sendall(bytes(3000000))  # Which earns it half a minute.
+    return client, status
+held = [begin(hog) for _ in range(128)]
+print({status for _, status in held}, begin(hog)[1], begin(other)[1])
+)py");
+  EXPECT_EQ(host(format("python3 hog.py {} {} {}", url_, as("a")[1], as("operator")[1])),
+            "{'100'} 429 100\n");
 }
 
 TEST_F(Traffic, AForeignOriginOrHostIsRefused) {
