@@ -30,7 +30,7 @@ add_project_arguments(
   language: 'cpp',
 )
 
-# All programs but the two with TLS are static: loading shared libraries would take longer than building a sandbox.
+# What starts a task is static: loading shared libraries would take longer than building a sandbox.
 seccomp = dependency('libseccomp', static: true)
 libcap = dependency('libcap', static: true)
 sodium = dependency('libsodium', static: true)
@@ -61,6 +61,7 @@ foreach name, parts : {
   'stockade-supervisor': ['supervisor/main.cc', supervisor, '-static-pie'],
   'stockade-gateway': ['gateway/main.cc', gateway, ['-static-libstdc++', '-static-libgcc']],
   'stockade-service': ['client/front/main.cc', front, ['-static-libstdc++', '-static-libgcc']],
+  'stockade-image': ['client/images/tool/main.cc', image_tool, ['-static-libstdc++', '-static-libgcc']],
   'stockade-agent': ['runtime/main.cc', runtime, '-static-pie'],
 }
   programs += executable(name, parts[0],

@@ -17,6 +17,7 @@ Action verify, export_record, public_key;
 Action requests, grant, deny, revoke;
 Action init, approve, approvals, send;
 Action serve, token, mcp;
+Action image;  // And pack.
 Action validate, digest, why, doctor;
 
 }  // namespace stockade::command

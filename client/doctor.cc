@@ -48,15 +48,7 @@ class Examination {
 
  private:
   Result trial(const Policy& policy, const std::string& script) const {
-    SupervisorLink link = launch(
-        context_, policy,
-        {.command = {"/bin/sh", "-c", script}, .workspace_is_named = true, .is_trial = true});
-    std::optional<Message> message;
-    do {  // Dropping the task's streams unread closes them.
-      message = link.channel.receive();
-    } while (message && (message->type == reply::kStreams || message->type == reply::kStarted));
-    link.wait_until_gone();
-    return result_in(message);
+    return run_trial(context_, policy, {"/bin/sh", "-c", script});
   }
 
   // A refusal speaks for itself. A trial that ran and failed is described by `otherwise`.
@@ -166,7 +158,7 @@ class Examination {
          "a write that passes it fails");
 
     policy = base_;
-    policy.process.user = User::kRoot;
+    policy.process.user = "root";
     note("root_inside", false, trial(policy, "touch /tmp/f && chown 1234:4 /tmp/f"),
          "--user root has 65536 ids",
          Error("--user root has one id only, so chown to another fails", "run as root"));

@@ -128,7 +128,8 @@ class Parser {
 
   void take_operands(std::vector<std::string> operands, const std::vector<std::string>& after) {
     for (const std::string& word : operands) {
-      if (word.starts_with('-')) throw unknown_option(word.substr(0, word.find('=')));
+      if (word.starts_with('-') && word != "-")
+        throw unknown_option(word.substr(0, word.find('=')));
     }
     if (verb_.takes_command) invocation_.command = after;
     if (!verb_.takes_command) operands.insert(operands.end(), after.begin(), after.end());

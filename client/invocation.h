@@ -47,7 +47,8 @@ std::span<const Verb> verbs();
 
 struct Invocation {
   const Verb* verb = nullptr;
-  std::string text_to_show;  // Help or the version, if there is no verb.
+  std::vector<std::string> words;  // As they came.
+  std::string text_to_show;        // Help or the version, if there is no verb.
   std::map<std::string, std::vector<std::string>> options;  // Those given, by long flag.
   PolicyChoice policy;
   std::vector<std::string> operands;

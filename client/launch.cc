@@ -1,6 +1,8 @@
 #include "client/launch.h"
 
+#include "client/foreground.h"
 #include "client/found.h"
+#include "client/images/choice.h"
 #include "client/network/wiring.h"
 #include "common/json.h"
 #include "common/path.h"
@@ -52,6 +54,7 @@ SupervisorLink launch(const Context& context, const Policy& policy, RunRequest r
   if (widest.has_network() && Access(widest, wiring).reaches_beyond_loopback(false))
     secrets.add_proxy(config);
   request.policy = canonical_document(policy);
+  if (!policy.files.image.empty()) request.image = choose_image(context, policy, request);
   request.found = found_on_host(policy, context.caller, secrets.files);
   if (widest.has_network()) {
     request.wiring = wiring.to_value();
@@ -78,6 +81,18 @@ SupervisorLink launch(const Context& context, const Policy& policy, RunRequest r
   fds.insert(fds.begin(), sealed.get());
   link.channel.send(request::kRun, request.to_object(), fds);
   return link;
+}
+
+Result run_trial(const Context& context, const Policy& policy,
+                 const std::vector<std::string>& command) {
+  SupervisorLink link =
+      launch(context, policy, {.command = command, .workspace_is_named = true, .is_trial = true});
+  std::optional<Message> message;
+  do {  // Dropping the task's streams unread closes them.
+    message = link.channel.receive();
+  } while (message && (message->type == reply::kStreams || message->type == reply::kStarted));
+  link.wait_until_gone();
+  return result_in(message);
 }
 
 }  // namespace stockade

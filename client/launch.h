@@ -6,6 +6,7 @@
 #include "client/context.h"
 #include "client/supervisor_link.h"
 #include "policies/policy.h"
+#include "records/result.h"
 
 namespace stockade {
 
@@ -16,5 +17,9 @@ inline constexpr const char* kServiceEndpoints = "endpoints";
 // caller and the operator's settings. The supervisor's messages follow on the link.
 SupervisorLink launch(const Context& context, const Policy& policy, RunRequest request,
                       std::vector<int> fds = {});
+
+// Runs a task of Stockade's own, which leaves no record, and whose output is dropped.
+Result run_trial(const Context& context, const Policy& policy,
+                 const std::vector<std::string>& command);
 
 }  // namespace stockade

@@ -47,6 +47,7 @@ int dispatch(const std::vector<std::string>& words) {
     print(invocation.text_to_show);
     return 0;
   }
+  invocation.words = words;
   const Context context = Context::of_this_process();
   catch_up(invocation, context);
   return invocation.verb->act(invocation, context);

@@ -22,7 +22,12 @@ client = declare_dependency(
     'harness/commands.cc',
     'harness/planning.cc',
     'harness/registry.cc',
+    'harness/veil.cc',
     'host_program.cc',
+    'images/choice.cc',
+    'images/handover.cc',
+    'images/shelf.cc',
+    'images/stack.cc',
     'input.cc',
     'invocation.cc',
     'launch.cc',
@@ -44,6 +49,8 @@ client = declare_dependency(
     'service/call.cc',
     'service/callers.cc',
     'service/desk.cc',
+    'service/empty_workspace.cc',
+    'service/exec_operation.cc',
     'service/harness_operations.cc',
     'service/launcher.cc',
     'service/live_operations.cc',
@@ -95,4 +102,19 @@ front = declare_dependency(
     dependencies: front_libraries,
   ),
   dependencies: front_libraries,
+)
+
+image_libraries = [client, dependency('libarchive')]
+image_tool = declare_dependency(
+  link_with: static_library('image_tool',
+    'images/tool/commands.cc',
+    'images/tool/draft.cc',
+    'images/tool/extractor.cc',
+    'images/tool/pack.cc',
+    'images/tool/tar_writer.cc',
+    'images/tool/unpacker.cc',
+    implicit_include_directories: false,
+    dependencies: image_libraries,
+  ),
+  dependencies: image_libraries,
 )

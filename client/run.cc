@@ -175,7 +175,7 @@ class Run {
     if (file_ && file_->is_stream()) file_.reset();
     if ((file_ || invocation_.has("--apply")) && check(::fork(), "start a watcher") == 0)
       _exit(finish_in_background());
-    print((invocation_.json ? to_json(result_.to_value()) : result_.id) + "\n");
+    print((invocation_.json ? to_json(with_directory(result_, context_)) : result_.id) + "\n");
     return 0;
   }
 

@@ -5,6 +5,7 @@
 #include "client/definitions.h"
 #include "client/harness/approvals.h"
 #include "client/harness/planning.h"
+#include "client/images/choice.h"
 #include "common/links.h"
 #include "common/text.h"
 #include "policies/document.h"
@@ -24,6 +25,11 @@ void take_options(RunRequest& request, const Invocation& invocation) {
   request.name = invocation.value("--name").value_or(request.name);
   request.key = invocation.value("--key").value_or("");
   request.detached = invocation.has("--detach");
+  if (const std::optional<std::string> pid = invocation.value("--tie")) {
+    request.tied_to = parse_number<pid_t>(*pid).value_or(0);
+    if (request.tied_to <= 0)
+      throw Error(format("--tie: {} is no process id", *pid), "give one, such as $$");
+  }
 }
 
 void check_options(const RunRequest& request, const Invocation& invocation) {
@@ -88,6 +94,7 @@ void inherit(RunPlan& plan, const Invocation& invocation, const Context& context
   request.origin_id = record.id();
   request.command = definition.command;
   request.checks = definition.checks;
+  request.image = definition.image;
   request.workspace_is_named = true;
   if (request.origin == Origin::kResume) request.name = earlier.name;
   for (const auto& [key, value] : earlier.labels)
@@ -100,9 +107,11 @@ void inherit(RunPlan& plan, const Invocation& invocation, const Context& context
   plan.policy = resolve_policy(invocation.policy, context.caller, base);
   FilePolicy& files = plan.policy.files;
   const bool has_moved =
-      files.mode != WorkspaceMode::kNone &&
+      files.mode != WorkspaceMode::kNone && !definition.has_image_folder() &&
       real_path(context.caller.expand(files.workspace.path)) != definition.workspace_source;
-  if (files.mode != base.files.mode || has_moved ||
+  if (files.image != base.files.image)
+    throw Error(format("task {} must keep its root", record.id()), "leave out --image");
+  if (files.mode != base.files.mode || has_moved || files.image_folder != base.files.image_folder ||
       files.workspace.inside != base.files.workspace.inside) {
     throw Error(format("task {} must keep its workspace, {}, and its mode", record.id(),
                        definition.workspace_source),
@@ -123,6 +132,9 @@ RunPlan plan_run(const Invocation& invocation, const Context& context, Origin or
   if (origin == Origin::kNew) {
     if (invocation.operands.empty()) {
       plan.policy = resolve_policy(invocation.policy, context.caller);
+      if (!plan.policy.files.image.empty() && invocation.command.empty() &&
+          !invocation.has("--detach"))
+        plan.request.command = command_of_image(context, plan.policy.files.image);
     } else {
       const std::string& path = invocation.operands[0];
       plan_harness(plan, read_harness(path, context.caller), path, invocation, context);
@@ -134,6 +146,9 @@ RunPlan plan_run(const Invocation& invocation, const Context& context, Origin or
   } else {
     inherit(plan, invocation, context);
   }
+  if (invocation.has("--apply") && !plan.policy.files.image_folder.empty())
+    throw Error("--apply: a folder of an image is not on the host",
+                "use stockade diff --patch, or stockade image commit");
   take_run_options(plan.request, invocation);
   return plan;
 }

@@ -4,6 +4,7 @@
 
 #include "client/console.h"
 #include "client/host_program.h"
+#include "common/links.h"
 #include "common/path.h"
 #include "common/text.h"
 
@@ -23,6 +24,7 @@ bool is_news(const Result& result) {
 
 std::string cure_for_missing_command(const std::string& command, const Policy& policy,
                                      const Caller& caller) {
+  if (!policy.files.image.empty()) return "check the name, and that the image has it";
   const AsCaller as_caller(caller);
   const std::string path = find_on_host(command, caller);
   if (path.empty()) return "check the name; it is not an executable file on the host either";
@@ -35,6 +37,12 @@ std::string cure_for_missing_command(const std::string& command, const Policy& p
   return format("it is {} on the host: use {}--read {}{}", path,
                 path_within(path, caller.home) ? "--policy toolchains, or " : "",
                 shell_quoted(parent_path(path)), has_path ? "" : " --env PATH");
+}
+
+Value with_directory(const Result& task, const Context& context) {
+  Value described = task.to_value();
+  described.add("directory", format("{}/tasks/{}", real_path(context.home.state), task.id));
+  return described;
 }
 
 void summarise(const Result& result, bool quiet) {

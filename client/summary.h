@@ -12,6 +12,9 @@ namespace stockade {
 std::string cure_for_missing_command(const std::string& command, const Policy& policy,
                                      const Caller& caller);
 
+// As JSON, with where its journal and its control socket are.
+Value with_directory(const Result& task, const Context& context);
+
 // Tells the caller what a plain exit code would not. With `quiet`, only errors.
 void summarise(const Result& result, bool quiet);
 

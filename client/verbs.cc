@@ -20,6 +20,7 @@ std::vector<Verb> verbs_that_start_programs() {
       {"--apply", "", "Merge the changes if the task succeeds"},
       {"-d,--detach", "", "Print the id and leave it running; with no command it idles"},
       {"-t,--tty", "", "With --detach, give it a terminal to attach to"},
+      {"--tie", "PID", "End it when that process ends"},
       {"--name", "NAME", "A name to find it by"},
       {"--label", "KEY=VALUE", "A label to find it by; repeatable"},
       {"--key", "KEY", "The same key and request give the same task"},
@@ -45,7 +46,7 @@ std::vector<Verb> verbs_that_start_programs() {
        1,
        1,
        {kResult,
-        {"--user", "user|root", "Who it is, inside"},
+        {"--user", "user|root", "Who it is, inside; in an image, any of its users"},
         {"--cwd", "PATH", "Where it starts"},
         {"--env", "NAME[=VALUE]", "Set a variable, or pass on the caller's"},
         {"--time", "DURATION", "Then kill it, with all that it started"},
@@ -204,6 +205,29 @@ std::vector<Verb> verbs_that_serve() {
   };
 }
 
+std::vector<Verb> verbs_for_images() {
+  return {
+      {"image",
+       "ls [NAME...] | import PATH [NAME] | pull SOURCE [NAME] | commit ID NAME | rm NAME...",
+       "Keep root file systems for tasks",
+       command::image,
+       1,
+       kMany,
+       {{"--name", "NAME", "In place of the last operand"},
+        {"--max-size", "SIZE", "Refuse what unpacks to more (default 32GiB)"},
+        {"--insecure", "", "Pull without TLS, or without verifying it"},
+        {"-f,--force", "", "Remove one that stored tasks have"}}},
+      {"pack",
+       "HARNESS -o DIRECTORY|FILE.tar",
+       "Write a harness and its runtime as an OCI image",
+       command::image,
+       1,
+       1,
+       {{"-o,--output", "PATH", "An OCI layout; with .tar, an archive of one"},
+        {"--image", "NAME", "The image beneath; by default its policy's, or none"}}},
+  };
+}
+
 std::vector<Verb> verbs_for_audits() {
   return {
       {"audit",
@@ -232,7 +256,9 @@ std::vector<Verb> verbs_for_audits() {
        command::report,
        1,
        1,
-       {kOutput, {"--no-definition", "", "Leave out a harness's files, which hold its checks"}}},
+       {kOutput,
+        {"--no-definition", "",
+         "Leave out a harness's files, and what its checks keep from its agent"}}},
   };
 }
 
@@ -284,9 +310,9 @@ std::vector<Verb> verbs_that_examine() {
 
 std::vector<Verb> make_verbs() {
   std::vector<Verb> all;
-  for (const auto group :
-       {verbs_that_start_programs, verbs_for_tasks, verbs_for_questions, verbs_for_files,
-        verbs_for_harnesses, verbs_that_serve, verbs_for_audits, verbs_that_examine}) {
+  for (const auto group : {verbs_that_start_programs, verbs_for_tasks, verbs_for_questions,
+                           verbs_for_files, verbs_for_harnesses, verbs_that_serve, verbs_for_images,
+                           verbs_for_audits, verbs_that_examine}) {
     for (Verb& verb : group()) all.push_back(std::move(verb));
   }
   return all;

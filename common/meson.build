@@ -12,6 +12,7 @@ common = declare_dependency(
     'format.cc',
     'glob.cc',
     'hidden_paths.cc',
+    'image.cc',
     'json.cc',
     'links.cc',
     'own_files.cc',

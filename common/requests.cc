@@ -51,6 +51,10 @@ bool Reach::holds(const std::string& real_path, bool to_write) const {
          (!to_write && std::ranges::any_of(readable, holds_it));
 }
 
+Caller RunRequest::inside() const {
+  return {.home = image ? image->account.home : caller.home, .directory = caller.directory};
+}
+
 RunRequest RunRequest::from(const Value& value) {
   return {.policy = value["policy"],
           .found = value["found"],
@@ -74,12 +78,13 @@ RunRequest RunRequest::from(const Value& value) {
           .is_trial = value["is_trial"].flag(),
           .is_attended = value["is_attended"].flag(),
           .harness = value["harness"],
+          .image = Image::from(value["image"]),
+          .tied_to = value["tied_to"].as<pid_t>(),
           .id = value["id"].text(),
           .reach = value["reach"].is_null()
                        ? std::nullopt
                        : std::optional(Reach{value["reach"]["readable"].texts(),
-                                             value["reach"]["writable"].texts()}),
-          .is_tied = value["is_tied"].flag()};
+                                             value["reach"]["writable"].texts()})};
 }
 
 Object RunRequest::to_object() const {
@@ -111,12 +116,15 @@ Object RunRequest::to_object() const {
           {"reach", reach ? Object{{"readable", Value::list(reach->readable)},
                                    {"writable", Value::list(reach->writable)}}
                           : Value()},
-          {"is_tied", is_tied}};
+          {"image", Image::to_value(image)},
+          {"tied_to", tied_to}};
 }
 
 ExecRequest ExecRequest::from(const Value& value) {
-  return {value["command"].texts(), value["environment"].texts(), value["user"].text(),
-          value["cwd"].text(),      value["time"].text(),         Stdio::from(value["stdio"])};
+  return {
+      value["command"].texts(), value["environment"].texts(),
+      value["user"].text(),     value["cwd"].text(),
+      value["time"].text(),     value["stdio"].is_null() ? Stdio() : Stdio::from(value["stdio"])};
 }
 
 Object ExecRequest::to_object() const {

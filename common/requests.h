@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "common/caller.h"
+#include "common/image.h"
 #include "common/value.h"
 
 // What a client and a supervisor say to each other.
@@ -139,10 +140,14 @@ struct RunRequest {
   // parts and needs_approval; and for this run: is_new_input, prints_output and replays.
   Value harness;
 
+  std::optional<Image> image;
+  pid_t tied_to = 0;  // The task ends when that process does.
   // For a service's task, which has no input.
   std::string id;  // If a task has it already, none is started.
   std::optional<Reach> reach;
-  bool is_tied = false;  // Though detached, it ends with its client.
+
+  // The caller, for paths inside: in an image, ~ is the home of its user.
+  Caller inside() const;
 
   static RunRequest from(const Value& value);
   Object to_object() const;

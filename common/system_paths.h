@@ -2,6 +2,7 @@
 
 #include <array>
 #include <string_view>
+#include <utility>
 
 // The host's paths that every task sees, and Stockade's own within a task.
 namespace stockade {
@@ -25,6 +26,13 @@ inline constexpr auto kEtcEntries = std::to_array<const char*>({
 // Packages that keep part of themselves in /etc, under a name with their version.
 inline constexpr auto kEtcPrefixes =
     std::to_array<std::string_view>({"java", "python3.", "chromium"});
+
+// In every task's /etc.
+inline constexpr auto kNetworkFiles = std::to_array<std::pair<const char*, const char*>>({
+    {"hostname", "stockade\n"},
+    {"hosts", "127.0.0.1 localhost stockade\n::1 localhost\n"},
+    {"resolv.conf", "nameserver 127.0.0.1\n"},
+});
 
 // Where distributions keep the trusted roots as one file.
 inline constexpr auto kRootBundles =

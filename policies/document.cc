@@ -119,6 +119,15 @@ void check_consistency(const Policy& policy) {
     throw Error("files.private: a task that makes mounts of its own could open them unseen",
                 "do without --nested and the calls that make namespaces, or hide the files");
   }
+  if (policy.files.image.empty() && !is_among(policy.process.user, "user root"))
+    throw Error(
+        format("process.user: without an image, \"{}\" is not a choice", policy.process.user),
+        "write one of: user, root");
+  if (!policy.files.image_folder.empty() &&
+      (policy.files.image.empty() || policy.files.mode == WorkspaceMode::kInPlace))
+    throw Error(
+        "files.workspace: a folder of an image needs an image, and cannot be changed in place",
+        "give --image, and leave out --mode");
   SyscallPolicy(policy).check();
 }
 

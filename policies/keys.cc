@@ -104,12 +104,29 @@ Key::Binding volumes() {
 Key::Binding workspace() {
   return {Shape::kValue,
           [](Policy& p, const Value& v, const std::string& origin) {
-            if (v.text().starts_with("image:")) {
-              throw Error("this version of Stockade has no images", "name a directory");
-            }
-            p.files.workspace = parse_grant(v, origin);
+            const PathGrant named = parse_grant(v, origin);
+            const bool is_in_image = v.text().starts_with("image:");
+            if (is_in_image && (!named.inside.starts_with('/') || named.inside == "/"))
+              throw Error(format("\"{}\" names no folder of the image", v.text()),
+                          "write it as image:/app");
+            p.files.image_folder = is_in_image ? named.inside : "";
+            p.files.workspace = is_in_image ? FilePolicy().workspace : named;
           },
-          [](const Policy& p) { return spell_grant(p.files.workspace); }};
+          [](const Policy& p) {
+            return spell_grant(p.files.image_folder.empty()
+                                   ? p.files.workspace
+                                   : PathGrant{"image", p.files.image_folder});
+          }};
+}
+
+std::string parse_image(const Value& value) {
+  return value.text() == "none" ? "" : c_string(value);
+}
+
+std::string parse_user(const Value& value) {
+  if (value.is<int64_t>()) return std::to_string(value.integer());
+  if (value.text().empty()) throw Error("it is empty", "write user or root");
+  return c_string(value);
 }
 
 std::vector<Key> limit_keys() {
@@ -139,10 +156,13 @@ std::vector<Key> limit_keys() {
   };
 }
 
-std::vector<Key> sandbox_keys() {
+std::vector<Key> file_keys() {
   return {
-      {"files.workspace", "--workspace", "PATH[:INSIDE]", "The directory to work in (default .)",
-       workspace()},
+      {"files.image", "--image", "NAME",
+       "A root file system, in place of the host's system directories",
+       text(STOCKADE_FIELD(files.image), parse_image)},
+      {"files.workspace", "--workspace", "PATH[:INSIDE]",
+       "The directory to work in (default .), or image:PATH", workspace()},
       {"files.mode", "--mode", "copy|in-place|read-only|none", "How the task sees the workspace",
        choice(STOCKADE_FIELD(files.mode), {"copy", "in-place", "read-only", "none"})},
       {"files.read", "--read", "PATH[:INSIDE]", "Show a path, read-only",
@@ -167,8 +187,14 @@ std::vector<Key> sandbox_keys() {
       {"files.create", "", "", "",
        table(STOCKADE_FIELD(files.create), parse_created_path, c_string, std::identity())},
 
-      {"process.user", "--user", "user|root", "Who the task is, inside only",
-       choice(STOCKADE_FIELD(process.user), {"user", "root"})},
+  };
+}
+
+std::vector<Key> process_keys() {
+  return {
+      {"process.user", "--user", "user|root",
+       "Who the task is, inside only; in an image, any of its users",
+       text(STOCKADE_FIELD(process.user), parse_user)},
       {"process.cwd", "--cwd", "PATH", "Where the command starts",
        text(STOCKADE_FIELD(process.cwd), parse_directory)},
       {"process.env", "--env", "NAME[=VALUE]", "Set a variable, or pass on the caller's",
@@ -191,7 +217,7 @@ std::vector<Key> sandbox_keys() {
 
 std::vector<Key> make_keys() {
   std::vector<Key> all;
-  for (const auto group : {limit_keys, sandbox_keys, network_keys}) {
+  for (const auto group : {limit_keys, file_keys, process_keys, network_keys}) {
     for (Key& key : group()) all.push_back(std::move(key));
   }
   return all;

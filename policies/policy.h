@@ -16,7 +16,6 @@ enum class Confinement : uint8_t { kRequire, kAuto };
 enum class OnMemory : uint8_t { kEndTask, kKillProcess };
 enum class WorkspaceMode : uint8_t { kCopy, kInPlace, kReadOnly, kNone };
 enum class Unknown : uint8_t { kDeny, kAsk };
-enum class User : uint8_t { kOrdinary, kRoot };
 enum class AuditLevel : uint8_t { kBasic, kFiles, kTrace };
 
 // PATH[:INSIDE], as written: either may still be relative or begin with "~".
@@ -46,6 +45,8 @@ struct Limits {
 };
 
 struct FilePolicy {
+  std::string image;
+  std::string image_folder;  // If it is set, that is the workspace.
   PathGrant workspace{.path = "."};
   WorkspaceMode mode = WorkspaceMode::kCopy;
   std::set<PathGrant> read;
@@ -65,7 +66,7 @@ struct FilePolicy {
 };
 
 struct ProcessPolicy {
-  User user = User::kOrdinary;
+  std::string user = "user";  // Or "root"; in an image, any USER[:GROUP].
   std::string cwd = ".";
   std::map<std::string, std::string> env;
   std::set<std::string> pass_env;

@@ -13,7 +13,8 @@ namespace {
 
 // These cannot reach outside a task, or are judged apart. A key that is not here is refused.
 constexpr std::string_view kOpenToAll =
-    "files.workspace files.mode files.read files.read_if_present files.write files.copy "
+    "files.image files.workspace files.mode files.read files.read_if_present files.write "
+    "files.copy "
     "files.volumes files.protect files.hide files.private files.create "
     "process.user process.cwd process.env process.deny_syscalls process.nested network.allow "
     "network.deny network.unknown network.ask_time network.inspect network.rules "
@@ -82,6 +83,7 @@ Allowance Allowance::from(const std::string& name, const Value& table, const Pla
               set_field("scopes", made.scopes, "run read approve operate"),
               set_field("providers", made.providers),
               set_field("credentials", made.credentials),
+              set_field("images", made.images),
               set_field("data_classes", made.data_classes),
               paths_field("paths", made.reach.readable),
               paths_field("writable", made.reach.writable),
@@ -124,6 +126,8 @@ std::string Allowance::objection_to(const Policy& policy) const {
       if (!has_host(target)) return "the host " + target.text();
     }
   }
+  if (!policy.files.image.empty() && !images.contains(policy.files.image))
+    return "the image " + policy.files.image;
   if (policy.process.nested && !nested) return "process.nested";
   if (policy.audit < usual.audit) return "a lower audit.level";
   for (const std::string& beyond :

@@ -18,6 +18,7 @@ struct Allowance {
   std::set<std::string> scopes = {"run", "read"};
   std::set<std::string> providers;
   std::set<std::string> credentials;
+  std::set<std::string> images;
   std::set<std::string> data_classes = {"internal"};
   Reach reach;
   std::vector<Target> hosts;

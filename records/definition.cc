@@ -22,7 +22,8 @@ Definition Definition::from(const Value& value) {
                         .privileged = value["privileged"].flag(),
                         .on_host = {value["host_uid"].as<uid_t>(), value["host_gid"].as<gid_t>()},
                         .request_digest = value["request_digest"].text(),
-                        .harness = value["harness"]};
+                        .harness = value["harness"],
+                        .image = Image::from(value["image"])};
   for (const Value& root : value["roots"].items())
     definition.roots.push_back(CopiedRoot::from(root));
   return definition;
@@ -44,7 +45,8 @@ Value Definition::to_value() const {
                 {"host_uid", on_host.uid},
                 {"host_gid", on_host.gid},
                 {"request_digest", request_digest},
-                {"harness", harness}};
+                {"harness", harness},
+                {"image", Image::to_value(image)}};
 }
 
 }  // namespace stockade

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "common/caller.h"
+#include "common/image.h"
 #include "common/tree.h"
 #include "records/files/root.h"
 
@@ -25,6 +26,9 @@ struct Definition {
   Owner on_host{};  // Whose the task's files are.
   std::string request_digest;
   Value harness;  // As in the request.
+  std::optional<Image> image;
+
+  bool has_image_folder() const { return image && !image->folder.empty(); }
 
   static Definition from(const Value& value);
   Value to_value() const;

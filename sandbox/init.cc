@@ -71,7 +71,7 @@ void confine(const Plan& plan, Channel& supervisor) {
 
   supervisor.expect(to_init::kMapped);
   become_task_user(plan.identity);
-  const Root root(plan);
+  const Root root(plan, plan.has_image ? supervisor.expect(to_init::kImage).take_fd(0) : Fd());
 
   const Message go = take_mounts(root, supervisor);
   enter_cgroups(go.fds);

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include <sys/stat.h>
 #include "common/error.h"
 #include "common/text.h"
 
@@ -82,7 +83,17 @@ Mount make_overlay(const OverlayLayers& layers) {
       options.end(),
       {{"upperdir", proc_path(layers.upper)}, {"workdir", proc_path(layers.work)}, {"volatile"}});
   if (layers.privileged) options.push_back({"redirect_dir", "on"});
-  return Mount::create("overlay", options, kWritableMount);
+  if (layers.stage < 0) return Mount::create("overlay", options, kWritableMount);
+
+  // The newer calls take no option of more than 256 bytes.
+  std::string text;
+  for (const auto& [name, value] : options)
+    text += format("{}{}{},", name, value.empty() ? "" : "=", value);
+  check(mkdirat(layers.stage, "stage", S_IRWXU), "make a mount point");
+  check(mount("overlay", (proc_path(layers.stage) + "/stage").c_str(), "overlay",
+              MS_NOSUID | MS_NODEV, text.c_str()),
+        "mount overlay");
+  return Mount::bind(layers.stage, "stage", kWritableMount);
 }
 
 }  // namespace stockade

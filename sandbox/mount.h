@@ -65,6 +65,7 @@ struct OverlayLayers {
   int upper = -1;          // Without one the overlay is read-only, and needs two below.
   int work = -1;
   bool privileged = false;
+  int stage = -1;  // A directory to mount it in first. More than a dozen layers need one.
 };
 
 Mount make_overlay(const OverlayLayers& layers);

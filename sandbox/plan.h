@@ -20,6 +20,8 @@ struct Plan {
   bool nested = false;
   mode_t umask = 022;
   NetworkPlan network;
+  bool has_image = false;
+  std::vector<std::string> directories;  // Made for the task, where its image lacks them.
 };
 
 struct Command {

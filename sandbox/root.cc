@@ -6,6 +6,7 @@
 
 #include "common/error.h"
 #include "common/path.h"
+#include "common/text.h"
 #include "common/tree.h"
 #include "sandbox/skeleton.h"
 
@@ -22,14 +23,43 @@ bool is_directory(int fd) {
 
 }  // namespace
 
-Root::Root(const Plan& plan) : root_(make_tmpfs()), cgroups_(make_tmpfs()) {
+Root::Root(const Plan& plan, Fd image)
+    : is_image_(image), root_(image ? Mount(std::move(image)) : make_tmpfs()) {
   // Path lookups start beneath a mount on "/", so the host's paths still lead to the host.
   root_.attach(AT_FDCWD, "/");
-  build_skeleton(root_.fd(), plan);
-  cgroups_.attach(root_.fd(), "sys/fs/cgroup");
+  if (is_image_) {
+    add_account("/etc/passwd", plan.identity.inside.uid, passwd_line(plan));
+    add_account("/etc/group", plan.identity.inside.gid, group_line(plan));
+    pin("/run");  // Or the task could put programs of its own in Stockade's place.
+    add_own_directory("run/stockade");
+  } else {
+    build_system(root_.fd(), plan);
+  }
+  build_dev(is_image_ ? add_own_directory("dev") : make_directory(root_.fd(), "dev", 0755).get());
+  add_kernel_views(root_.fd());
+  add_own_directory("sys/fs/cgroup");
+  for (const std::string& path : plan.directories) make_mount_point(path, true);
   // The task's host uid is the caller's, so the caller's keys would be listed. A nested sandbox
   // cannot mount a /proc of its own if part of this one is covered.
   if (!plan.identity.first_leased_id && !plan.nested) cover("/proc/keys");
+}
+
+int Root::add_own_directory(const char* path) {
+  own_.emplace_back(make_tmpfs()).attach(root_.fd(), path);
+  return own_.back().fd();
+}
+
+// Git and ssh refuse a user with no name, and adduser would give its id away.
+void Root::add_account(const char* table, uint32_t id, const std::string& line) const {
+  const Fd file = resolve(table, 0);
+  if (!file || !S_ISREG(status_of(file.get()).st_mode)) return;
+  const std::string text = read_file(AT_FDCWD, proc_path(file.get()));
+  for (const std::string_view entry : split(text, '\n')) {
+    const size_t password_end = entry.find(':', entry.find(':') + 1);
+    if (entry.substr(password_end + 1).starts_with(format("{}:", id))) return;
+  }
+  write_all(open_at(AT_FDCWD, proc_path(file.get()), O_WRONLY | O_APPEND).get(),
+            text.empty() || text.ends_with('\n') ? line : "\n" + line);
 }
 
 // Empty if there is no such path.
@@ -47,8 +77,9 @@ Fd Root::make_mount_point(const std::string& target, bool directory) const {
   if (Fd point = resolve(target, 0)) return point;
   const Fd parent = make_mount_point(parent_path(target), true);
   const std::string name = base_name(target);
+  // An empty file with no permissions is known for a mount point, and left out of a commit.
   check(directory ? mkdirat(parent.get(), name.c_str(), 0755)
-                  : mknodat(parent.get(), name.c_str(), S_IFREG | 0644, 0),
+                  : mknodat(parent.get(), name.c_str(), S_IFREG | (is_image_ ? 0 : 0644), 0),
         "make the mount point {}", target);
   return open_at(parent.get(), name, O_PATH | O_NOFOLLOW);
 }
@@ -70,8 +101,10 @@ void Root::place(const std::string& bytes, const std::vector<std::string>& targe
   const Fd directory = make_mount_point("/run/stockade/.files", true);
   const std::string name = std::to_string(list_directory(directory.get()).size());
   create_file(directory.get(), name, bytes, bytes.starts_with("#!") ? 0555 : 0444);
-  for (const std::string& target : targets)
-    attach(Mount::bind(directory.get(), name, kReadOnlyMount), target);
+  for (const std::string& target : targets) {
+    if (&target == targets.data() || resolve(target, 0))
+      attach(Mount::bind(directory.get(), name, kReadOnlyMount), target);
+  }
 }
 
 void Root::pin(const std::string& target) const {
@@ -84,13 +117,18 @@ void Root::pin(const std::string& target) const {
 void Root::cover(const std::string& target) const {
   const Fd point = resolve(target, O_NOFOLLOW);
   if (!point) return;
-  const char* blank = is_directory(point.get()) ? kEmptyDirectory : kUnreadableFile;
-  Mount::bind(root_.fd(), blank, kReadOnlyMount).attach(point.get());
+  const bool directory = is_directory(point.get());
+  const Fd blank =
+      make_mount_point(directory ? "/run/stockade/.empty" : "/run/stockade/.hidden", directory);
+  if (!directory)
+    check(fchmodat(make_mount_point("/run/stockade", true).get(), ".hidden", 0, 0),
+          "lock a blank file");
+  Mount::bind(blank.get(), "", kReadOnlyMount).attach(point.get());
 }
 
 void Root::enter() const {
-  cgroups_.make_read_only();
-  root_.make_read_only();
+  for (const Mount& mount : own_) mount.make_read_only();
+  if (!is_image_) root_.make_read_only();
   check(fchdir(root_.fd()), "enter the new root");
   if (syscall(SYS_pivot_root, ".", ".") < 0) {
     throw Error::from_errno(errno, "pivot into the new root")

@@ -11,27 +11,33 @@ namespace stockade {
 // see them, and no link leads one out of the new root.
 class Root {
  public:
-  // Starts with what every task has: the system directories, /etc, /dev, /proc and /sys.
-  explicit Root(const Plan& plan);
+  // Starts with /dev, /proc and /sys, in `image`; or, if that is empty, among the host's system
+  // directories.
+  Root(const Plan& plan, Fd image);
 
   // Makes the mount point if there is none.
   void attach(const Mount& mount, const std::string& target) const;
-  // Shows a read-only file at each target. One that begins with "#!" can be executed.
+  // Shows a read-only file at the first target, and over any other that exists. One that begins
+  // with "#!" can be executed.
   void place(const std::string& bytes, const std::vector<std::string>& targets) const;
   // Stops a path from being renamed or removed, by making it a mount point.
   void pin(const std::string& target) const;
   // Puts an empty directory or an unreadable file over the target, if there is one.
   void cover(const std::string& target) const;
 
-  // Makes it read-only, pivots into it, and lets go of the host's mounts.
+  // Makes all but an image read-only, pivots into it, and lets go of the host's mounts.
   void enter() const;
 
  private:
   Fd resolve(const std::string& target, int flags) const;
   Fd make_mount_point(const std::string& target, bool is_directory) const;
 
+  int add_own_directory(const char* path);
+  void add_account(const char* table, uint32_t id, const std::string& line) const;
+
+  bool is_image_;
   Mount root_;
-  Mount cgroups_;
+  std::vector<Mount> own_;  // Read-only in the end.
 };
 
 }  // namespace stockade

@@ -33,6 +33,10 @@ Sandbox::Sandbox(const Plan& plan, int cgroup, std::pair<Fd, Fd> sockets)
   link_.channel().send(to_init::kMapped);
 }
 
+void Sandbox::give_image(const Mount& root) {
+  link_.channel().send(to_init::kImage, {}, {root.fd()});
+}
+
 void Sandbox::attach(const Mount& mount, const std::string& target) {
   link_.channel().send(to_init::kAttach, {{"target", target}}, {mount.fd()});
 }

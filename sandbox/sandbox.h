@@ -19,6 +19,7 @@ class Sandbox {
   // Init is born in `cgroup`, a v2 directory, unless that is -1.
   Sandbox(const Plan& plan, int cgroup);
 
+  void give_image(const Mount& root);  // First, if the plan has one.
   // As Root's functions of the same names. A parent must come before what lies within it.
   void attach(const Mount& mount, const std::string& target);
   void pin(const std::string& target);

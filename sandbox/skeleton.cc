@@ -77,9 +77,8 @@ std::string account_field(std::string text) {
 
 void write_accounts(int etc, const Plan& plan) {
   const auto [uid, gid] = plan.identity.inside;
-  const std::string name = account_field(plan.user_name);
-  std::string passwd = format("{}:x:{}:{}::{}:/bin/sh\n", name, uid, gid, account_field(plan.home));
-  std::string group = format("{}:x:{}:\n", name, gid);
+  std::string passwd = passwd_line(plan);
+  std::string group = group_line(plan);
   if (uid != 0) passwd += "root:x:0:0::/root:/bin/sh\n";
   if (gid != 0) group += "root:x:0:\n";
   create_file(etc, "passwd", passwd + "nobody:x:65534:65534::/nonexistent:/bin/false\n", 0644);
@@ -96,37 +95,14 @@ void build_etc(int root, const Plan& plan) {
     }
   }
   write_accounts(etc.get(), plan);
-  create_file(etc.get(), "hostname", format("{}\n", kHostName), 0644);
-  create_file(etc.get(), "hosts", format("127.0.0.1 localhost {}\n::1 localhost\n", kHostName),
-              0644);
-  create_file(etc.get(), "resolv.conf", "nameserver 127.0.0.1\n", 0644);
+  for (const auto& [name, text] : kNetworkFiles) create_file(etc.get(), name, text, 0644);
   create_file(etc.get(), "nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n", 0644);
   add_link(etc.get(), "mtab", "../proc/self/mounts");
-}
-
-void build_dev(int root) {
-  const Fd dev = make_directory(root, "dev", 0755);
-  for (const char* name : kDevices) {
-    add_mount_point(dev.get(), name, S_IFREG);
-    Mount::bind(AT_FDCWD, join_path("/dev", name), kDeviceMount).attach(dev.get(), name);
-  }
-  add_directory(dev.get(), "pts");
-  Mount::create("devpts", {{"ptmxmode", "666"}, {"mode", "620"}, {"max", "256"}},
-                MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC)
-      .attach(dev.get(), "pts");
-  add_directory(dev.get(), "shm");
-  Mount::create("tmpfs", {{"mode", "1777"}}, kWritableMount).attach(dev.get(), "shm");
-  add_link(dev.get(), "ptmx", "pts/ptmx");
-  add_link(dev.get(), "fd", "/proc/self/fd");
-  add_link(dev.get(), "stdin", "/proc/self/fd/0");
-  add_link(dev.get(), "stdout", "/proc/self/fd/1");
-  add_link(dev.get(), "stderr", "/proc/self/fd/2");
 }
 
 // The kernel grants a fresh one only to who can already see all of another. The host's own would
 // show its processes and devices, so there is nothing to fall back on.
 void add_kernel_view(int root, const char* type, const char* name, uint64_t attributes) {
-  add_directory(root, name);
   try {
     Mount::create(type, {}, attributes | MOUNT_ATTR_NOEXEC).attach(root, name);
   } catch (const Error& error) {
@@ -139,15 +115,43 @@ void add_kernel_view(int root, const char* type, const char* name, uint64_t attr
 
 }  // namespace
 
-void build_skeleton(int root, const Plan& plan) {
+std::string passwd_line(const Plan& plan) {
+  return format("{}:x:{}:{}::{}:/bin/sh\n", account_field(plan.user_name), plan.identity.inside.uid,
+                plan.identity.inside.gid, account_field(plan.home));
+}
+
+std::string group_line(const Plan& plan) {
+  return format("{}:x:{}:\n", account_field(plan.user_name), plan.identity.inside.gid);
+}
+
+void build_system(int root, const Plan& plan) {
   const Fd host = open_at(AT_FDCWD, "/", O_PATH | O_DIRECTORY);
   for (const char* name : kSystemDirectories) show(host.get(), root, name);
   build_etc(root, plan);
-  build_dev(root);
+  for (const char* name : {"proc", "sys", "run", "var", "var/empty"}) add_directory(root, name);
+}
+
+void build_dev(int dev) {
+  for (const char* name : kDevices) {
+    add_mount_point(dev, name, S_IFREG);
+    Mount::bind(AT_FDCWD, join_path("/dev", name), kDeviceMount).attach(dev, name);
+  }
+  add_directory(dev, "pts");
+  Mount::create("devpts", {{"ptmxmode", "666"}, {"mode", "620"}, {"max", "256"}},
+                MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC)
+      .attach(dev, "pts");
+  add_directory(dev, "shm");
+  Mount::create("tmpfs", {{"mode", "1777"}}, kWritableMount).attach(dev, "shm");
+  add_link(dev, "ptmx", "pts/ptmx");
+  add_link(dev, "fd", "/proc/self/fd");
+  add_link(dev, "stdin", "/proc/self/fd/0");
+  add_link(dev, "stdout", "/proc/self/fd/1");
+  add_link(dev, "stderr", "/proc/self/fd/2");
+}
+
+void add_kernel_views(int root) {
   add_kernel_view(root, "proc", "proc", kWritableMount);
   add_kernel_view(root, "sysfs", "sys", kReadOnlyMount);
-  for (const char* name : {"run", "var", kEmptyDirectory}) add_directory(root, name);
-  create_file(root, kUnreadableFile, "", 0);
 }
 
 }  // namespace stockade

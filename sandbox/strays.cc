@@ -5,6 +5,8 @@
 
 #include <csignal>
 
+#include <linux/magic.h>
+#include <sys/vfs.h>
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/fd.h"
@@ -36,16 +38,20 @@ uint64_t Strays::now() {
 }
 
 bool Strays::kill_some(int root) const {
-  const Fd init = open_if_present(root, "proc/1", O_RDONLY | O_DIRECTORY);
+  // A nested task can move the mount points of an image.
+  const Fd proc = open_if_present(root, "proc", O_PATH | O_NOFOLLOW);
+  struct statfs system{};
+  if (fstatfs(proc.get(), &system) < 0 || system.f_type != PROC_SUPER_MAGIC) return false;
+  const Fd init = open_if_present(proc.get(), "1", O_RDONLY | O_DIRECTORY);
   if (!init) return false;
   // In this order, since its children are init's only once it has gone.
-  const bool has_shepherd = status_at(root, format("proc/{}", shepherd)).has_value();
+  const bool has_shepherd = status_at(proc.get(), std::to_string(shepherd)).has_value();
   const std::string children =
       read_file(init.get(), "task/1/children") + (has_shepherd ? std::to_string(shepherd) : "");
   bool found = false;
   for (const std::string_view name : split(children, ' ')) {
     try {
-      const Fd process = open_at(root, format("proc/{}", name), O_RDONLY | O_DIRECTORY);
+      const Fd process = open_at(proc.get(), std::string(name), O_RDONLY | O_DIRECTORY);
       const pid_t pid = parse_number<pid_t>(name).value();
       const bool is_shepherd = filters_of(process.get()) == filters_of(init.get());
       if (is_shepherd ? pid != shepherd

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "common/path.h"
 #include "sandbox/shepherd.h"
 #include "supervisor/planning.h"
 
@@ -30,8 +31,9 @@ Enclosure::Enclosure(const Surroundings& surroundings, Policy policy, RunRequest
                    }});
   budgets_ = std::make_unique<Budgets>(policy_, request_, lease != nullptr, surroundings.mounts,
                                        surroundings.claim, hooks_.is_check);
-  plan_ = make_plan(policy_, request_.caller, lease ? std::optional(lease->first()) : std::nullopt,
-                    surroundings.umask, audit_->watching());
+  plan_ = make_plan(
+      policy_, request_.image ? request_.image->account : account_for(policy_, request_.caller),
+      lease ? std::optional(lease->first()) : std::nullopt, surroundings.umask, audit_->watching());
   network_ = std::make_unique<Network>(
       policy_, request_.wiring, std::move(secrets),
       lease ? std::optional(lease->gateway_id()) : std::nullopt,
@@ -42,23 +44,26 @@ Enclosure::Enclosure(const Surroundings& surroundings, Policy policy, RunRequest
                      [this](Budget budget) { exhaust(budget); },
                      [this](const Error& error) { fail(Status::kError, error); }});
   plan_.network = network_->plan();
+  plan_.has_image = request_.image.has_value();
+  if (request_.image) plan_.directories = {plan_.home, join_path("/", request_.image->directory)};
   sandbox_ = std::make_unique<Sandbox>(plan_, budgets_->birthplace());
 }
 
 void Enclosure::furnish(int directory, const std::function<void(int layers)>& inherit) {
   cgroup_tasks_ = budgets_->set_limits();
-  budgets_->show_to(*sandbox_);
   disk_ = std::make_unique<Disk>(directory, policy_.limits.disk, surroundings_.lease != nullptr);
   inherit(disk_->layers());
   files_ = std::make_unique<FileSystem>(policy_.files, request_, plan_.identity,
                                         surroundings_.mounts, surroundings_.store, disk_->layers());
+  if (files_->image()) sandbox_->give_image(*files_->image());
+  budgets_->show_to(*sandbox_);
   files_->show_to(*sandbox_);
   if (!request_.command.empty() && request_.command[0] == kAgentProgram) {
     sandbox_->attach(Mount::bind(AT_FDCWD, sibling_program(kAgentProgram), kReadOnlyMount),
                      kAgentPath);
   }
   for (const auto& [path, text] : policy_.files.create)
-    sandbox_->place(sealed_file("file", text), {request_.caller.expand(path)});
+    sandbox_->place(sealed_file("file", text), {request_.inside().expand(path)});
   hooks_.furnish(*sandbox_, layers());
   network_->furnish(*sandbox_);
   disk_guard_ = std::make_unique<DiskGuard>(
@@ -160,7 +165,8 @@ Enforced Enclosure::enforced() const {
 }
 
 std::unique_ptr<Process> Enclosure::admit(const Plan& plan, Fd socket) {
-  if (plan.identity.inside.uid == plan_.identity.inside.uid) {
+  const auto [uid, gid] = plan.identity.inside;
+  if (uid == plan_.identity.inside.uid && gid == plan_.identity.inside.gid) {
     sandbox_->start_shepherd(socket);
     return nullptr;
   }

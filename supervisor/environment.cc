@@ -39,7 +39,8 @@ Value lock_file_digests(const std::string& workspace) {
 
 }  // namespace
 
-Object describe_environment(const Caller& caller, const std::string& workspace) {
+Object describe_environment(const RunRequest& request, const std::string& workspace) {
+  const Caller& caller = request.caller;
   utsname system{};
   check(uname(&system), "name the kernel");
   Object fields = {{"directory", caller.directory},
@@ -47,7 +48,10 @@ Object describe_environment(const Caller& caller, const std::string& workspace) 
                    {"kernel", format("{} {} {}", system.sysname, system.release, system.machine)},
                    {"boot_id", trim(read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id"))},
                    {"version", STOCKADE_VERSION}};
-  if (workspace.empty()) return fields;
+  if (request.image)
+    fields.push_back({"image", Object{{"name", request.image->name},
+                                      {"digest", "sha256:" + request.image->digest}}});
+  if (workspace.empty() || (request.image && !request.image->folder.empty())) return fields;
   const AsCaller as_caller(caller);
   const std::string commit = head_commit(find_git_directories(workspace), read_small_file);
   fields.push_back({"git_commit", commit.empty() ? Value() : Value(commit)});

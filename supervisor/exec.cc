@@ -1,5 +1,7 @@
 #include "supervisor/exec.h"
 
+#include "common/path.h"
+#include "policies/document.h"
 #include "policies/keys.h"
 #include "sandbox/protocol.h"
 #include "supervisor/planning.h"
@@ -13,6 +15,21 @@ Result exhausted(Budget budget, const Limits& limits) {
   Result result;
   describe_exhaustion(budget, limits, result);
   return result;
+}
+
+// An image's accounts are read as they are now, since the task may have added some.
+Account account_in(Enclosure& task, const Policy& policy) {
+  const std::optional<Image>& image = task.request().image;
+  if (policy.process.user != task.policy().process.user) check_consistency(policy);
+  if (!image) return account_for(policy, task.request().caller);
+  if (policy.process.user == task.policy().process.user) return image->account;
+  return image->account_of(policy.process.user, [&](const char* path) {
+    const Fd etc = descend(task.job()->root(), parent_path(path));
+    const Fd file = etc ? open_if_present(etc.get(), base_name(path), O_PATH | O_NOFOLLOW) : Fd();
+    return file && S_ISREG(status_of(file.get()).st_mode)
+               ? read_all(open_at(AT_FDCWD, proc_path(file.get()), O_RDONLY | O_NONBLOCK).get())
+               : "";
+  });
 }
 
 }  // namespace
@@ -37,8 +54,9 @@ Exec::Exec(EventLoop& loop, Enclosure& task, Recorder& recorder, Channel& client
     set_key(policy_, *find_key("process.env"),
             Object{{name, entry.substr(std::min(name.size() + 1, entry.size()))}}, "--env");
   }
-  const Plan plan = make_plan(policy_, task.request().caller, task.plan().identity.first_leased_id,
-                              task.plan().umask, task.audit().watching());
+  const Plan plan =
+      make_plan(policy_, account_in(task, policy_), task.plan().identity.first_leased_id,
+                task.plan().umask, task.audit().watching());
   RunRequest run = task.request();
   run.command = request.command;
   run.stdio = request.stdio;

@@ -9,7 +9,6 @@
 namespace stockade {
 namespace {
 
-constexpr uint32_t kUsualFirstUser = 1000;
 constexpr const char* kSystemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 uint32_t ordinary(uint32_t id) {
@@ -22,8 +21,8 @@ Filter filter_for(const Policy& policy, Watching watching) {
   return kind ? prebuilt_filter(*kind) : compile_filter(syscalls.rules(watching));
 }
 
-// A value that the policy sets beats the caller's, which beats the default. A placeholder beats
-// all.
+// A value that the policy sets beats the caller's, which beats the image's, and then the default. A
+// placeholder beats all.
 std::vector<std::string> environment_for(const Policy& policy, const RunRequest& request,
                                          const Plan& plan, const std::string& directory) {
   std::map<std::string, std::string> variables = {{"HOME", plan.home},
@@ -31,6 +30,11 @@ std::vector<std::string> environment_for(const Policy& policy, const RunRequest&
                                                   {"LOGNAME", plan.user_name},
                                                   {"PWD", directory},
                                                   {"PATH", kSystemPath}};
+  for (const std::string& entry :
+       request.image ? request.image->environment : std::vector<std::string>()) {
+    if (const size_t equals = entry.find('='); equals != std::string::npos)
+      variables[entry.substr(0, equals)] = entry.substr(equals + 1);
+  }
   for (const std::string& entry : request.passed_environment) {
     const std::string name = entry.substr(0, entry.find('='));
     if (policy.process.pass_env.contains(name)) variables[name] = entry.substr(name.size() + 1);
@@ -49,14 +53,17 @@ std::vector<std::string> environment_for(const Policy& policy, const RunRequest&
 
 }  // namespace
 
-Plan make_plan(const Policy& policy, const Caller& caller, std::optional<uint32_t> first_leased_id,
-               mode_t umask, Watching watching) {
-  const bool is_root = policy.process.user == User::kRoot;
-  const std::string name = caller.uid == 0 || caller.name.empty() ? "user" : caller.name;
-  return {.identity = {is_root ? Owner{0, 0} : Owner{ordinary(caller.uid), ordinary(caller.gid)},
-                       first_leased_id},
-          .user_name = is_root ? "root" : name,
-          .home = caller.home,
+Account account_for(const Policy& policy, const Caller& caller) {
+  if (policy.process.user == "root") return {0, 0, "root", caller.home};
+  return {ordinary(caller.uid), ordinary(caller.gid),
+          caller.uid == 0 || caller.name.empty() ? kOrdinaryUser : caller.name, caller.home};
+}
+
+Plan make_plan(const Policy& policy, const Account& account,
+               std::optional<uint32_t> first_leased_id, mode_t umask, Watching watching) {
+  return {.identity = {{account.uid, account.gid}, first_leased_id},
+          .user_name = account.name,
+          .home = account.home,
           .filter = filter_for(policy, watching),
           .nested = policy.process.nested,
           .umask = umask};
@@ -64,7 +71,9 @@ Plan make_plan(const Policy& policy, const Caller& caller, std::optional<uint32_
 
 Command make_command(const Policy& policy, const RunRequest& request, const Plan& plan,
                      const std::string& workspace) {
-  const Caller inside{.home = plan.home, .directory = workspace.empty() ? plan.home : workspace};
+  const std::string& start =
+      request.image && !request.image->directory.empty() ? request.image->directory : workspace;
+  const Caller inside{.home = plan.home, .directory = start.empty() ? plan.home : start};
   const std::string directory = inside.expand(policy.process.cwd);
   Command command{request.command, environment_for(policy, request, plan, directory), directory,
                   request.stdio, policy.setup.command};

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include <sys/syscall.h>
+#include <unistd.h>
 #include "common/clock.h"
+#include "common/path.h"
 #include "common/text.h"
 #include "policies/document.h"
 #include "records/files/census.h"
@@ -53,6 +56,7 @@ void Task::run() {
   admission_.reset();
   client_watch_.reset();
   signal_watch_.reset();
+  tie_watch_.reset();
   if (control_) control_->close();
 
   // A new task that was refused never was. One that was being resumed keeps its files.
@@ -76,6 +80,12 @@ bool Task::admit() {
   merge_document(policy_, request_.policy, "request");
   check_consistency(policy_);
   digest_ = furniture_ ? request_.harness["digest"].text() : policy_digest(policy_);
+  if (request_.tied_to != 0) {
+    tie_ = Fd(static_cast<int>(syscall(SYS_pidfd_open, request_.tied_to, 0)));
+    if (!tie_)
+      throw Error::from_errno(errno, format("tie the task to process {}", request_.tied_to))
+          .with_cure("give --tie the id of one that is running");
+  }
   store_ = std::make_unique<Store>(request_.home.state);
   admission_ = std::make_unique<Admission>(
       *store_, request_,
@@ -148,18 +158,23 @@ void Task::set_up() {
   prepare_verdict();
 }
 
-// Files of the ancestor's user become this task's user's; any others keep their place in the block.
+// Files of the ancestor's user become this task's user's; any others, and all of an image's, keep
+// their place in the block.
 void Task::inherit(int layers) const {
   if (!ancestor_) return;
   const Owner ours = enclosure_->plan().identity.on_host();
+  const auto in_block = [&](uint32_t id) { return lease_->first() + id % IdLease::kSize; };
   const auto shift = [&](uint32_t id, uint32_t theirs, uint32_t mine) {
     const bool is_users = id % IdLease::kSize == theirs % IdLease::kSize || id < IdLease::kSize;
-    return is_users ? mine : lease_->first() + id % IdLease::kSize;
+    return is_users ? mine : in_block(id);
   };
   in_child([&] {
     if (inherited_) copy_layers(inherited_.get(), layers, is_kept_layer);
     if (!lease_) return Value();
-    change_owners(layers, [&](Owner owner) {
+    change_owners(layers, [&](const Entry& entry) {
+      const Owner owner{entry.status.st_uid, entry.status.st_gid};
+      if (path_within(entry.path, kImageLayer))
+        return Owner{in_block(owner.uid), in_block(owner.gid)};
       return Owner{shift(owner.uid, ancestor_->on_host.uid, ours.uid),
                    shift(owner.gid, ancestor_->on_host.gid, ours.gid)};
     });
@@ -207,14 +222,14 @@ void Task::begin_record() {
     replace_file(record_->fd(), kHarnessSnapshot, furniture_->snapshot());
     recorder_->note("harness", request_.harness.members());
   }
-  recorder_->note("environment", describe_environment(request_.caller, files.workspace_source()));
+  recorder_->note("environment", describe_environment(request_, files.workspace_source()));
   record_->save(Definition{request_.policy, request_.command, request_.checks, request_.caller,
                            files.workspace_source(), files.workspace_path(), files.roots(),
                            ancestor_ ? ancestor_->began : began_, lease_ != nullptr,
                            enclosure_->plan().identity.on_host(),
                            is_resumed() && request_.key.empty() ? ancestor_->request_digest
                                                                 : admission_->request_digest(),
-                           request_.harness});
+                           request_.harness, request_.image});
   if (is_resumed()) record_->set_applied(std::nullopt);
 }
 
@@ -262,7 +277,11 @@ void Task::start() {
 
   signal_watch_ = std::make_unique<Watch>(loop_, signals_.get());
   signal_watch_->when_readable([this] { cancel("the supervisor was told to stop", {}); });
-  if (request_.detached && !request_.is_tied) return;
+  if (tie_) {
+    tie_watch_ = std::make_unique<Watch>(loop_, tie_.get());
+    tie_watch_->when_readable([this] { cancel("the process that it was tied to has ended", {}); });
+  }
+  if (request_.detached) return;
   client_watch_ = std::make_unique<Watch>(loop_, client_.fd());
   client_watch_->when_readable([this] { hear_client(); });
 }

@@ -75,6 +75,8 @@ class Task {
   std::unique_ptr<Watch> census_watch_;
   Fd signals_;
   std::unique_ptr<Watch> signal_watch_;
+  Fd tie_;
+  std::unique_ptr<Watch> tie_watch_;
   std::unique_ptr<Watch> client_watch_;
 };
 

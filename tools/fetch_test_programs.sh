@@ -13,7 +13,7 @@ mkdir -p "$kept"
 cd "$kept"
 
 ((EUID != 0)) || apt-get update -qq
-apt-get download -qq -o APT::Sandbox::User=root nginx tinyproxy-bin
+apt-get download -qq -o APT::Sandbox::User=root nginx tinyproxy-bin docker-registry
 for package in *.deb; do dpkg-deb -x "$package" debian; done
 rm ./*.deb
 

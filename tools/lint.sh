@@ -35,15 +35,13 @@ check_layering() {
   return "$clean"
 }
 
-venv=.cache/lint
-if [[ ! -x $venv/bin/mypy ]]; then
-  /usr/bin/python3 -m venv "$venv" && "$venv/bin/pip" install -q ruff==0.8.4 mypy==1.14.0 || exit
-fi
+venv=.cache/python
+tools/make_python_environment.sh || exit
 
 mapfile -t cpp < <(files '*.cc' '*.h')
 mapfile -t units < <(files '*.cc')
 mapfile -t scripts < <(files '*.sh' dev .ci/run)
-mapfile -t python_sources < <(files '*.py' ':!*/test_*.py' ':!tests/')
+mapfile -t python_sources < <(files '*.py' ':!*/test_*.py' ':!tests/' ':!sdk/tests/')
 (($# == 0)) || units=("$@")
 
 step clang-format clang-format-19 --dry-run --Werror "${cpp[@]}"

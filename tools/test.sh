@@ -19,8 +19,8 @@ pattern=${1:-}
 guest_only='CgroupsV2.*:Systemd.*'
 # What is left out of the guest does not depend on the kernel, or would take hours there.
 in_guest='*Confinement.*:Syscalls.*:*Files.*:Endings.*:Budgets.*:Cgroups*:Network.*:Terminal.*:Leftovers.*:*Hosts.*'
-in_guest+=':*Lifecycle.*:*Apply.*:Snapshots.*:*Disks.*:Checks.*:*Audit.*:Private.AnOpen*:Acceptance.Restore*'
-not_in_guest='NoCgroups.*:Apply.NewerWork*:Apply.WhatNpm*:Audit.AFlood*'
+in_guest+=':*Lifecycle.*:*Apply.*:Snapshots.*:*Disks.*:Checks.*:*Audit.*:Private.AnOpen*:Acceptance.Restore*:*Images.*'
+not_in_guest='NoCgroups.*:Apply.NewerWork*:Apply.WhatNpm*:Audit.AFlood*:RootImages.Apt*'
 
 run_pass() {
   case $1 in

@@ -95,6 +95,9 @@ int command::apply(const Invocation& invocation, const Context& context) {
   const Tasks tasks(context);
   const TaskRecord record = tasks.find(invocation.operands[0]);
   const Fd held = tasks.hold_ended(record, LOCK_SH);
+  if (record.definition().has_image_folder())
+    throw Error("the workspace is a folder of an image, and not on the host",
+                "use stockade diff --patch, or stockade image commit");
   const Review review(tasks, record, Selection::from(invocation));
   if (!invocation.quiet) tell_if_uncopied(review);
   const Transaction transaction(tasks.store());

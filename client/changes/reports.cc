@@ -167,7 +167,7 @@ bool take_commits(const Review& review, const std::string& branch, bool is_dry_r
   if (definition.caller.uid == 0) {  // Git runs as the workspace's owner.
     const struct stat owner = status_at(AT_FDCWD, workspace).value();
     change_owners(open_at(AT_FDCWD, scratch.path(), O_PATH).get(),
-                  [&](Owner) { return Owner{owner.st_uid, owner.st_gid}; });
+                  [&](const Entry&) { return Owner{owner.st_uid, owner.st_gid}; });
     check(chown(scratch.path().c_str(), owner.st_uid, owner.st_gid),
           "hand over the scratch repository");
   }

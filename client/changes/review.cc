@@ -23,7 +23,9 @@ class Ignores {
     const AsCaller as_caller(caller);
     // The workspace may be a part of a repository.
     top_ = workspace_;
-    while (top_ != "/" && find_git_directories(top_).own.empty()) top_ = parent_path(top_);
+    while (top_ != "/" && !review.definition().has_image_folder() &&
+           find_git_directories(top_).own.empty())
+      top_ = parent_path(top_);
     const std::string common = find_git_directories(top_).common;
     if (common.empty()) top_ = workspace_;
     outermost_ =
@@ -156,6 +158,12 @@ void Review::spare_tracked_files() {
     return !item.ignored_under.empty() && item.change.found.exists();
   };
   if (std::ranges::none_of(items_, is_in_doubt)) return;
+  if (definition_.has_image_folder()) {  // Its repository is not for the host's git to open.
+    for (Item& item : items_) {
+      if (is_in_doubt(item) && !item.path.ends_with(".pyc")) item.ignored_under.clear();
+    }
+    return;
+  }
   const std::string listing =
       run_git(definition_.caller, definition_.workspace_source, {"ls-files", "-z"}, true).output;
   const std::vector<std::string_view> names = split(listing, '\0');

@@ -2,6 +2,7 @@
 
 #include "client/commands.h"
 #include "client/console.h"
+#include "client/summary.h"
 #include "client/tasks/tasks.h"
 #include "common/clock.h"
 #include "common/json.h"
@@ -101,7 +102,7 @@ int command::ps(const Invocation& invocation, const Context& context) {
 int command::show(const Invocation& invocation, const Context& context) {
   const Tasks tasks(context);
   const Result task = tasks.state_of(tasks.find(invocation.operands[0]));
-  print(invocation.json ? to_indented_json(task.to_value()) : describe(task));
+  print(invocation.json ? to_indented_json(with_directory(task, context)) : describe(task));
   return 0;
 }
 

@@ -19,6 +19,7 @@ std::pair<View, std::string> stored_view(const Definition& definition, int layer
     throw Error("this task had no copy of its workspace",
                 "the files are on the host, in " + definition.workspace_source);
   }
+  if (definition.image) return {View(descend(layers, kImageLayer), Caller()), path};
   for (const auto& [target, layer] : {std::pair{definition.caller.home, kHomeLayer},
                                       {"/tmp", kTmpLayer},
                                       {"/var/tmp", kVarTmpLayer}}) {
@@ -32,11 +33,11 @@ std::pair<View, std::string> stored_view(const Definition& definition, int layer
 }  // namespace
 
 std::string inside_path(const Definition& definition, const std::string& path) {
-  const std::string& home = definition.caller.home;
-  std::string full =
-      Caller{.home = home,
-             .directory = definition.workspace_target.empty() ? home : definition.workspace_target}
-          .expand(path);
+  const std::optional<Image>& image = definition.image;
+  const std::string& home = image ? image->account.home : definition.caller.home;
+  const std::string& start =
+      image && !image->directory.empty() ? image->directory : definition.workspace_target;
+  std::string full = Caller{.home = home, .directory = start.empty() ? home : start}.expand(path);
   if (path_within(full, "/proc") || path_within(full, "/sys") || full == "/") {
     throw Error(format("{} holds the kernel's files", full), "name a path of the task's own");
   }

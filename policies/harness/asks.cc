@@ -40,6 +40,7 @@ Policy Harness::unapproved_policy(const Config& config, Judged judged) const {
         (judged == Judged::kByItself && is_among(key.name, kScenery)))
       copy_key(key, policy, free);
   }
+  free.files.image_folder.clear();
   lower_limits(free.limits, policy.limits);
   if (policy.files.mode != WorkspaceMode::kInPlace) free.files.mode = policy.files.mode;
   free.audit = std::max(free.audit, policy.audit);

@@ -13,6 +13,7 @@ inline constexpr const char* kFilesDirectory = "files";
 inline constexpr const char* kHomeLayer = "home";
 inline constexpr const char* kTmpLayer = "tmp";
 inline constexpr const char* kVarTmpLayer = "var-tmp";
+inline constexpr const char* kImageLayer = "image";  // In place of those three.
 inline constexpr const char* kConversationFile = "conversation.jsonl";
 inline constexpr const char* kTransientPrefix = "work-";  // Of use only while the task runs.
 

@@ -95,9 +95,9 @@ void copy_layers(int from, int to, const std::function<bool(const std::string&)>
   }
 }
 
-void change_owners(int layers, const std::function<Owner(Owner)>& change) {
+void change_owners(int layers, const std::function<Owner(const Entry&)>& change) {
   walk_tree(layers, [&](const Entry& entry) {
-    const Owner owner = change({entry.status.st_uid, entry.status.st_gid});
+    const Owner owner = change(entry);
     check(fchownat(entry.parent, entry.name.c_str(), owner.uid, owner.gid, AT_SYMLINK_NOFOLLOW),
           "own {}", entry.path);
   });

@@ -14,7 +14,7 @@ void copy_layers(int from, int to, const std::function<bool(const std::string&)>
 bool is_kept_layer(const std::string& name);
 
 // Gives layers to a task with other ids.
-void change_owners(int layers, const std::function<Owner(Owner)>& change);
+void change_owners(int layers, const std::function<Owner(const Entry&)>& change);
 
 void remove_transient_layers(int layers);
 

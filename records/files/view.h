@@ -41,6 +41,10 @@ class View {
 
   Fd open_file(const Node& file) const;
   static std::string link_target(const Node& link);
+  // Whether a directory shows nothing of what was at its path below.
+  bool is_replacement(const Node& node) const {
+    return mark(node, "opaque") == "y" || mark(node, "redirect");
+  }
   // Whether the kernel copied it up from a host file, rather than the task creating it.
   bool was_copied_up(const Node& node) const { return mark(node, "origin").has_value(); }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <sys/file.h>
 #include "common/links.h"
 #include "common/path.h"
 #include "common/text.h"
@@ -66,8 +67,10 @@ void refuse_if_hidden(const Grant& grant, const Grants& grants, const HiddenPath
 constexpr const char* kVolumesKey = "files.volumes";
 
 // It is the caller's on disk, so that tasks with different ids can share it.
-void add_volume(Grants& grants, const PathGrant& volume, const Store& store, const Caller& caller) {
-  const std::string target = caller.expand(volume.inside);
+void add_volume(Grants& grants, const PathGrant& volume, const Store& store,
+                const RunRequest& request) {
+  const Caller& caller = request.caller;
+  const std::string target = request.inside().expand(volume.inside);
   if (target == "/" || std::ranges::count(grants.list, target, &Grant::target) > 0) {
     throw Error(format("{}: something else is at {}", kVolumesKey, target),
                 "give the volume another place");
@@ -81,6 +84,16 @@ void add_volume(Grants& grants, const PathGrant& volume, const Store& store, con
   const struct stat status = status_of(fd.get());
   grants.list.push_back(
       {Access::kWrite, kVolumesKey, "the volume " + volume.path, target, std::move(fd), status});
+}
+
+void add_image_folder(Grants& grants, const FilePolicy& policy, const Image& image) {
+  Fd fd = open_real_directory(image.folder);
+  const struct stat status = status_of(fd.get());
+  grants.workspace_source = image.folder;
+  grants.workspace_target = policy.image_folder;
+  grants.list.push_back({policy.mode == WorkspaceMode::kCopy ? Access::kCopy : Access::kRead,
+                         "files.workspace", image.folder, policy.image_folder, std::move(fd),
+                         status});
 }
 
 std::string method_of(Access access, bool is_real_copy) {
@@ -100,20 +113,31 @@ FileSystem::FileSystem(const FilePolicy& policy, const RunRequest& request,
     const AsCaller as_caller(request.caller);
     return open_grants(policy, request, mounts, identity.first_leased_id.has_value());
   }();
+  // A folder of an image is in the state directory, where the caller may not be able to look.
+  Caller reader = request.caller;
+  if (request.image && !request.image->folder.empty()) {
+    add_image_folder(grants, policy, *request.image);
+    reader.uid = geteuid();
+  }
   workspace_source_ = grants.workspace_source;
   workspace_path_ = grants.workspace_target;
   const HiddenPaths own = own_directories(request.home, request.caller, grants);
-  HiddenPaths hidden = hidden_by_policy(policy, request.caller, grants.workspace_source);
+  const HiddenPaths by_policy = hidden_by_policy(policy, reader, grants.workspace_source);
+  HiddenPaths hidden = by_policy;
   for (const auto& [path, extent] : own) hidden[path] = extent;
 
-  add_scratch(kTmpLayer, "/tmp", 01777);
-  add_scratch(kVarTmpLayer, "/var/tmp", 01777);
-  add_scratch(kHomeLayer, request.caller.home, 0700);
-  for (const PathGrant& volume : policy.volumes) add_volume(grants, volume, store, request.caller);
+  if (request.image) {
+    add_image(*request.image, store);
+  } else {
+    add_scratch(kTmpLayer, "/tmp", 01777);
+    add_scratch(kVarTmpLayer, "/var/tmp", 01777);
+    add_scratch(kHomeLayer, request.caller.home, 0700);
+  }
+  for (const PathGrant& volume : policy.volumes) add_volume(grants, volume, store, request);
   std::ranges::sort(grants.list, {}, &Grant::target);
   for (const Grant& grant : grants.list) {
-    if (grant.key == kVolumesKey) {
-      add_grant(grant, {});
+    if (grant.key == kVolumesKey || grant.target == policy.image_folder) {
+      add_grant(grant, hidden_within(by_policy, grant.source));
       continue;
     }
     refuse_if_hidden(grant, grants, own, hidden);
@@ -129,8 +153,20 @@ FileSystem::FileSystem(const FilePolicy& policy, const RunRequest& request,
     add_covers(system, hidden_within(hidden, system), false);
     if (is_hidden(hidden, system)) covers_.insert(system);
   }
-  private_paths_ = find_private_paths(policy, grants, hidden, request.caller);
+  private_paths_ = find_private_paths(policy, grants, by_policy, reader);
   pin_private_paths();
+}
+
+void FileSystem::add_image(const Image& image, const Store& store) {
+  try {
+    image_in_use_ = open_at(store.directory(Image::kConfigs).get(), image.digest, O_RDONLY);
+    lock(image_in_use_.get(), LOCK_SH);
+    image_ = mounter_.image(image, store.directory(Image::kLayers).get());
+  } catch (const Error& error) {
+    throw(error.cure().empty() ? error.with_cure("keep the state directory on ext4, xfs or btrfs")
+                               : error)
+        .at("files.image");
+  }
 }
 
 // On disk rather than in memory: builds fill these with gigabytes.

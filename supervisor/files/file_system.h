@@ -19,7 +19,8 @@ class FileSystem {
   FileSystem(const FilePolicy& policy, const RunRequest& request, const Identity& identity,
              const MountTable& mounts, const Store& store, int layers);
 
-  void show_to(Sandbox& sandbox) const;
+  const std::optional<Mount>& image() const { return image_; }
+  void show_to(Sandbox& sandbox) const;  // All the rest.
 
   // Inside; empty if the task has no workspace.
   const std::string& workspace_path() const { return workspace_path_; }
@@ -35,6 +36,7 @@ class FileSystem {
     bool is_on_host = false;  // The task changes the host through it.
   };
 
+  void add_image(const Image& image, const Store& store);
   void add_scratch(const char* name, const std::string& target, mode_t mode);
   void add_grant(const Grant& grant, const HiddenPaths& hidden);
   void add_root(const Grant& grant, const HiddenPaths& hidden, const Mounter::Mounted& mounted);
@@ -47,6 +49,8 @@ class FileSystem {
   int directory_;
   Owner owner_;
   Mounter mounter_;
+  Fd image_in_use_;
+  std::optional<Mount> image_;
   // By path inside. A parent sorts before its children.
   std::map<std::string, Placed> mounts_;
   std::set<std::string> pins_;

@@ -34,6 +34,7 @@ class Opener {
         caller_(request.caller),
         mounts_(mounts),
         privileged_(privileged),
+        image_folder_(policy.image_folder),
         untrusted_(untrusted_directories(policy, caller_)) {}
 
   void add_workspace(const PathGrant& named, WorkspaceMode mode) {
@@ -78,7 +79,7 @@ class Opener {
     try {
       refuse_planted_link(caller_.expand(named.path), untrusted_);
       return open_grant(access, key, caller_.expand(named.path),
-                        caller_.expand(named.inside.empty() ? named.path : named.inside));
+                        request_.inside().expand(named.inside.empty() ? named.path : named.inside));
     } catch (const Error& error) {
       if (!error.cure().empty()) throw error.at(key);
       throw error.at(key).with_cure("name a path that exists, and that you may use");
@@ -89,7 +90,8 @@ class Opener {
     const auto refuse = [&](std::string_view why, const char* cure) {
       return Error(format("{}: {} {}", grant.key, grant.source, why), cure);
     };
-    if (grant.target == "/" || path_within(grant.target, "/proc")) {
+    if (grant.target == "/" || path_within(grant.target, "/proc") ||
+        grant.target == image_folder_) {
       throw refuse(format("cannot take the place of the task's {}", grant.target),
                    "give it another place, as PATH:INSIDE");
     }
@@ -157,6 +159,7 @@ class Opener {
   const Caller& caller_;
   const MountTable& mounts_;
   bool privileged_;
+  std::string image_folder_;
   std::vector<std::string> untrusted_;
   Grants grants_;
 };
@@ -166,7 +169,8 @@ class Opener {
 Grants open_grants(const FilePolicy& policy, const RunRequest& request, const MountTable& mounts,
                    bool privileged) {
   Opener opener(policy, request, mounts, privileged);
-  if (policy.mode != WorkspaceMode::kNone) opener.add_workspace(policy.workspace, policy.mode);
+  if (policy.mode != WorkspaceMode::kNone && policy.image_folder.empty())
+    opener.add_workspace(policy.workspace, policy.mode);
   opener.add_all(Access::kRead, "files.read", policy.read);
   opener.add_all(Access::kRead, "files.read_if_present", policy.read_if_present);
   opener.add_all(Access::kCopy, "files.copy", policy.copy);

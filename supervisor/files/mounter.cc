@@ -113,7 +113,36 @@ int Mounter::lower_layer(const Grant& grant) {
     const bool is_public = allows_everyone(grant, S_IROTH | S_IXOTH);
     return grant.access == Access::kRead && is_public ? grant.fd.get() : -1;
   }
-  // Linux 6.1 takes as a layer only a mount that is attached.
+  return stage(std::move(mount));
+}
+
+// Its marks are the user's kind even under root, so that a layer has one form, and a task's changes
+// can become one.
+Mount Mounter::image(const Image& image, int layers) {
+  if (is_privileged()) {
+    Mount mount = Mount::bind(layers, "", kReadOnlyMount);
+    if (!mount.try_idmap(make_mount_mapping(identity_.inside, identity_, true).get()))
+      throw Error("the state directory's file system cannot be idmapped",
+                  "keep it on ext4, xfs or btrfs");
+    layers = stage(std::move(mount));
+  }
+  std::vector<Fd> lower;
+  lower.reserve(image.layers.size());
+  for (const std::string& name : image.layers)
+    lower.push_back(open_beneath(layers, name, O_PATH | O_DIRECTORY));
+  Fd upper = descend(directory_, kImageLayer);
+  if (!upper) {
+    const Owner root = Identity{{0, 0}, identity_.first_leased_id}.on_host();
+    upper = make_directory(directory_, kImageLayer, 0755);
+    check(fchown(upper.get(), root.uid, root.gid), "give the root directory to the task");
+  }
+  const Fd work = make_directory(directory_, new_name("work"), S_IRWXU);
+  return make_overlay(
+      {.lower = borrow(lower), .upper = upper.get(), .work = work.get(), .stage = staging()});
+}
+
+// Linux 6.1 takes as a layer only a mount that is attached.
+int Mounter::stage(Mount mount) {
   const std::string name = new_name("lower");
   check(mkdirat(staging(), name.c_str(), S_IRWXU), "make the directory {}", name);
   mount.attach(staging(), name);

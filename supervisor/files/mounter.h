@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "common/image.h"
 #include "records/files/root.h"
 #include "sandbox/identity.h"
 #include "sandbox/mount.h"
@@ -27,6 +28,8 @@ class Mounter {
 
   // `hidden` is relative to the grant. A write grant's is left for the caller to cover.
   Mounted mount(const Grant& grant, const HiddenPaths& hidden);
+  // A writable copy of it. `layers` is the store's directory of them.
+  Mount image(const Image& image, int layers);
 
  private:
   bool is_privileged() const { return identity_.first_leased_id.has_value(); }
@@ -45,6 +48,7 @@ class Mounter {
   Mounted file(const Grant& grant);
   std::optional<Mount> overlay(const Grant& grant, const HiddenPaths& hidden);
   int lower_layer(const Grant& grant);
+  int stage(Mount mount);
   Mounted real_copy(const Grant& grant, const HiddenPaths& hidden);
 
   int directory_;

@@ -24,22 +24,8 @@ bool is_readable(int fd) {
   return poll(&ready, 1, 0) > 0;
 }
 
-// `own`, and where those of `candidates` that every task sees really are.
-std::vector<std::string> places(const char* own, const std::vector<std::string>& candidates) {
-  std::set<std::string> found = {own};
-  for (const std::string& candidate : candidates) {
-    const std::string path = real_path(candidate);
-    const auto shows = [&](const char* entry) {
-      return path_within(path, join_path("/etc", entry)).has_value();
-    };
-    if (path.starts_with("/usr/") || (!path.empty() && std::ranges::any_of(kEtcEntries, shows)))
-      found.insert(path);
-  }
-  return {found.begin(), found.end()};
-}
-
 std::vector<std::string> java_trust_stores() {
-  std::vector<std::string> stores = {"/etc/ssl/certs/java/cacerts"};
+  std::vector<std::string> stores = {kJavaRootsInside, "/etc/ssl/certs/java/cacerts"};
   if (const Fd runtimes = open_if_present(AT_FDCWD, "/usr/lib/jvm", O_PATH | O_DIRECTORY)) {
     for (const std::string& name : list_directory(runtimes.get()))
       stores.push_back(format("/usr/lib/jvm/{}/lib/security/cacerts", name));
@@ -94,10 +80,11 @@ void Network::furnish(Sandbox& sandbox) {
 void Network::place_trust(Sandbox& sandbox) {
   try {
     Message trust = gateway().calls().expect(from_gateway::kTrust);
-    sandbox.place(trust.take_fd(0),
-                  places(kAllRootsInside, {kRootBundles.begin(), kRootBundles.end()}));
+    std::vector<std::string> bundles = {kAllRootsInside};
+    bundles.insert(bundles.end(), kRootBundles.begin(), kRootBundles.end());
+    sandbox.place(trust.take_fd(0), bundles);
     sandbox.place(trust.take_fd(1), {kAddedRootsInside});
-    sandbox.place(trust.take_fd(2), places(kJavaRootsInside, java_trust_stores()));
+    sandbox.place(trust.take_fd(2), java_trust_stores());
   } catch (const Error& error) {
     throw error.at("the gateway");
   }

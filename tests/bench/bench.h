@@ -88,6 +88,8 @@ void measure_idle(Bench& bench);
 void measure_scale(Bench& bench);
 void measure_loop(Bench& bench);
 void measure_service(Bench& bench);
+void measure_image(Bench& bench);
+void measure_python(Bench& bench);
 
 // What a part runs in a task: bench client WORK HOST PORT COUNT [PROXY_PORT].
 void be_client(const Words& arguments);

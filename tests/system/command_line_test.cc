@@ -12,7 +12,7 @@ TEST_F(CommandLine, MisuseIsRefusedWithACureAndAResult) {
   const Outcome unknown = run({"--memroy", "1G"}, "echo ran");
   EXPECT_TRUE(refused(unknown, {"did you mean --memory"}));
   EXPECT_EQ(unknown.status(), "refused");
-  EXPECT_TRUE(refused(run({"--image", "debian:12"}, "echo ran"), {"no option --image"}));
+  EXPECT_TRUE(refused(run({"--image", "debian:12"}, "echo ran"), {"no image debian:12"}));
   EXPECT_TRUE(refused(run({"--allow", "https://api.example.org"}, "echo ran"), {"HOST:PORT"}));
   EXPECT_TRUE(refused(run({"--policy", "absent.toml"}, "echo ran"), {"absent.toml", "toolchains"}));
   EXPECT_TRUE(refused(run({"--result", "absent/r.json"}, "echo ran"), {"--result"}));

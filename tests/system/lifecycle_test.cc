@@ -267,5 +267,15 @@ TEST_F(Lifecycle, RetentionActsByItselfAndTheNextCommandSaysWhatItDropped) {
   EXPECT_EQ(host("ls ../state/tasks"), newer + "\n");
 }
 
+TEST_F(Lifecycle, ATiedTaskEndsWithThatProcess) {
+  Child holder(launch({"sleep", "600"}));
+  const std::string id = detach({"--tie", std::to_string(holder.pid())});
+  EXPECT_TRUE(printed(stockade({"exec", id, "--", "echo", "live"}), "live\n"));
+  holder.kill(SIGKILL);
+  holder.finish();
+  EXPECT_EQ(stockade({"wait", id}).code, 143);
+  EXPECT_TRUE(refused(run({"--tie", std::to_string(holder.pid())}, "true"), {"tie the task"}));
+}
+
 }  // namespace
 }  // namespace stockade::test

@@ -99,12 +99,6 @@ TEST_F(Policies, AnErrorNamesTheLineTheKeyAndACure) {
   EXPECT_TRUE(contains(complaint("limits = 3"), "expected a table"));
 }
 
-TEST_F(Policies, KeysOfFeaturesThatAreNotBuiltAreRefused) {
-  for (const char* text : {"[files]\nimage = 'debian:12'", "[files]\nworkspace = 'image:/app'"}) {
-    EXPECT_TRUE(contains(complaint(text), "this version of Stockade")) << text;
-  }
-}
-
 TEST_F(Policies, FilesReadAsEditorsSaveThem) {
   const std::string digest = policy_digest(parse("[limits]\ntime = 5\n"));
   EXPECT_EQ(policy_digest(parse("\xef\xbb\xbf[limits]\r\ntime = 5")), digest);

@@ -1,0 +1,21 @@
+// stockade-image: what `stockade image` and `stockade pack` become; and, in a sandbox, their
+// unpacker.
+
+#include "client/console.h"
+#include "client/images/tool/commands.h"
+#include "client/images/tool/unpacker.h"
+#include "records/result.h"
+
+int main(int argc, char** argv) {
+  using namespace stockade;
+  try {
+    const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+    if (words.empty()) throw Error("stockade-image is started by stockade");
+    if (words[0] == unpacker::kFlag) return unpacker::run({words.begin() + 1, words.end()});
+    return (words[0] == "pack" ? pack_harness : manage_images)(parse_command_line(words),
+                                                               Context::of_this_process());
+  } catch (...) {
+    tell(current_error());
+    return kExitRefused;
+  }
+}
