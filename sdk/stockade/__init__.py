@@ -1,0 +1,41 @@
+"""Run untrusted commands and agents in Stockade's sandboxes. `stockade.aio` is the async twin."""
+
+from .backend import Backend
+from .errors import (
+    Conflict,
+    Error,
+    Failed,
+    FileError,
+    OutputLimit,
+    Refused,
+    TimedOut,
+    Unavailable,
+)
+from .local import Local
+from .request import Command, Options
+from .results import Chunk, Result
+from .sandbox import Sandbox, run, run_harness
+from .service import Service
+from .task import Task
+
+__all__ = [
+    "Backend",
+    "Chunk",
+    "Command",
+    "Conflict",
+    "Error",
+    "Failed",
+    "FileError",
+    "Local",
+    "Options",
+    "OutputLimit",
+    "Refused",
+    "Result",
+    "Sandbox",
+    "Service",
+    "Task",
+    "TimedOut",
+    "Unavailable",
+    "run",
+    "run_harness",
+]

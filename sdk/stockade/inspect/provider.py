@@ -1,0 +1,164 @@
+"""Inspect's interface to a sandbox."""
+
+import contextlib
+import posixpath
+import shlex
+from collections.abc import Iterator
+from typing import Literal, overload
+
+from inspect_ai.util import (
+    ExecResult,
+    OutputLimitExceededError,
+    SandboxConnection,
+    SandboxEnvironment,
+    SandboxEnvironmentConfigType,
+    SandboxEnvironmentLimits,
+    SandboxTimeoutError,
+    SandboxUnavailableError,
+    SandboxUserUnsupportedError,
+    sandboxenv,
+)
+
+from .. import aio
+from ..errors import OutputLimit, Refused, Unavailable
+from ..local import Local
+from .planning import plan
+
+_LABEL = "inspect"
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="replace")
+
+
+@contextlib.contextmanager
+def _as_inspect_expects(user: str | None, limit: str) -> Iterator[None]:
+    try:
+        yield
+    except OutputLimit as error:
+        so_far = _text(error.result.stdout + error.result.stderr) if error.result else None
+        raise OutputLimitExceededError(limit, so_far) from error
+    except Unavailable as error:
+        raise SandboxUnavailableError(str(error)) from error
+    except Refused as error:
+        if user is not None and "--user" in str(error) + error.cause.replace("process.", "--"):
+            raise SandboxUserUnsupportedError(str(error)) from error
+        raise
+
+
+@sandboxenv(name="stockade")
+class StockadeSandbox(SandboxEnvironment):
+    def __init__(self, sandbox: aio.Sandbox, directory: str | None) -> None:
+        super().__init__()
+        self.sandbox = sandbox
+        self._directory = directory or ""
+
+    @classmethod
+    def config_files(cls) -> list[str]:
+        stems = ("compose", "docker-compose")
+        composed = [f"{stem}.{suffix}" for stem in stems for suffix in ("yaml", "yml")]
+        return ["stockade.toml", *composed, "Dockerfile"]
+
+    @classmethod
+    def default_concurrency(cls) -> int:
+        return 256
+
+    @classmethod
+    async def sample_init(
+        cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
+    ) -> dict[str, SandboxEnvironment]:
+        planned = await aio.in_thread(lambda: plan(config, metadata))
+        planned.options["labels"] = {_LABEL: task_name[:100]}
+        async with contextlib.AsyncExitStack() as until_ready:
+            sandbox = await until_ready.enter_async_context(
+                aio.Sandbox(planned.command, **planned.options)
+            )
+            if planned.directory:
+                (await sandbox.exec(["/bin/mkdir", "-p", "--", planned.directory])).check()
+            until_ready.pop_all()
+        return {"default": cls(sandbox, planned.directory)}
+
+    @classmethod
+    async def sample_cleanup(
+        cls,
+        task_name: str,
+        config: SandboxEnvironmentConfigType | None,
+        environments: dict[str, SandboxEnvironment],
+        interrupted: bool,
+    ) -> None:
+        for environment in environments.values():
+            await environment.as_type(StockadeSandbox).sandbox.close()
+
+    @classmethod
+    async def cli_cleanup(cls, id: str | None) -> None:
+        chosen = ["--", id] if id else [f"--label={_LABEL}"]
+        await aio.in_thread(lambda: Local().command("cancel", *chosen))
+
+    async def exec(
+        self,
+        cmd: list[str],
+        input: str | bytes | None = None,
+        cwd: str | None = None,
+        env: dict[str, str] | None = None,
+        user: str | None = None,
+        timeout: int | None = None,
+        timeout_retry: bool = True,
+        concurrency: bool = True,
+    ) -> ExecResult[str]:
+        try:
+            with _as_inspect_expects(user, SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE_STR):
+                result = await self.sandbox.exec(
+                    cmd,
+                    stdin=input,
+                    cwd=self._path(cwd or "") or None,
+                    env=env,
+                    user=user,
+                    time=timeout,
+                    most_output=SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE,
+                )
+        except Refused as error:  # Such as a directory that is missing: the model's to hear of.
+            return ExecResult(False, 125, "", f"{error.cause}\n")
+        stdout, stderr = _text(result.stdout), _text(result.stderr)
+        if result.status == "timeout":
+            raise SandboxTimeoutError(result.reason, stdout + stderr, reason="command")
+        if result.status == "cancelled":
+            raise SandboxUnavailableError(result.reason)
+        if not result.json["command_started"]:
+            if result.returncode == 126:
+                raise PermissionError(result.reason)
+            stderr += f"{result.reason}\n"
+        return ExecResult(result.ok, result.returncode, stdout, stderr)
+
+    async def write_file(
+        self, file: str, contents: str | bytes, *, user: str | None = None
+    ) -> None:
+        with _as_inspect_expects(user, ""):
+            await self.sandbox.write_file(self._path(file), contents, user=user)
+
+    @overload
+    async def read_file(
+        self, file: str, text: Literal[True] = True, *, user: str | None = None
+    ) -> str: ...
+
+    @overload
+    async def read_file(
+        self, file: str, text: Literal[False], *, user: str | None = None
+    ) -> bytes: ...
+
+    async def read_file(
+        self, file: str, text: bool = True, *, user: str | None = None
+    ) -> str | bytes:
+        most = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
+        with _as_inspect_expects(user, SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR):
+            data = await self.sandbox.read_file(self._path(file), user=user, most=most)
+        return data.decode() if text else data
+
+    async def connection(self, *, user: str | None = None) -> SandboxConnection:
+        words = ["stockade", "exec", *([f"--user={user}"] if user else []), self.sandbox.id]
+        return SandboxConnection(type="stockade", command=shlex.join([*words, "--", "sh", "-l"]))
+
+    def default_polling_interval(self) -> float:
+        return 0.2
+
+    def _path(self, path: str) -> str:
+        return posixpath.join(self._directory, path)

@@ -1,0 +1,253 @@
+"""Tasks on this machine, through the command line."""
+
+import contextlib
+import json
+import os
+import re
+import secrets
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import IO, Unpack
+
+from . import control
+from .errors import Conflict, Error, Refused, Unavailable
+from .interrupt import on_interrupt, pause, under
+from .request import Exec, Options, Path, Request
+from .results import Chunk, Json, Result
+
+Client = subprocess.Popen[bytes]
+Finished = subprocess.CompletedProcess[bytes]
+
+_IN_MEMORY = re.compile(r"/proc/self/fd/\d+(:\d+)*: ")
+
+
+def _kill(client: Client) -> None:
+    client.kill()  # Its supervisor then cancels the task.
+
+
+def _let_finish(client: Client) -> None:
+    client.wait()
+
+
+def _error_in(finished: Finished, kind: type[Error] = Refused) -> Error:
+    said = _IN_MEMORY.sub("", finished.stderr.decode(errors="replace"))
+    causes = re.findall(r"^stockade: (.*)", said, re.MULTILINE)
+    cures = re.findall(r"^  cure: (.*)", said, re.MULTILINE) or ["see stockade doctor"]
+    return kind("; ".join(causes) or said or f"it exited with {finished.returncode}", cures[-1])
+
+
+def _result_in(text: bytes, stdout: bytes = b"", stderr: bytes = b"") -> Result:
+    fields = json.loads(text)
+    fields["reason"] = _IN_MEMORY.sub("", fields["reason"])
+    return Result(fields, stdout, stderr).unless_refused()
+
+
+@contextlib.contextmanager
+def _memory_file(text: str = "") -> Iterator[IO[bytes]]:
+    with open(os.memfd_create("stockade"), "w+b") as file:
+        file.write(text.encode(errors="surrogateescape"))
+        file.flush()
+        yield file
+
+
+def _path_of(file: IO[bytes]) -> str:
+    return f"/proc/self/fd/{file.fileno()}"
+
+
+def _policy_words(request: Request, document: IO[bytes]) -> list[str]:
+    options = request.options
+    words = []
+    if request.named_policy:
+        words.append(f"--policy={request.named_policy}")
+    elif options.get("policy") is None and not request.harness and not request.fork:
+        words.append("--policy=default")
+    words.append(f"--policy={_path_of(document)}")
+    if options.get("workspace") is not None:
+        words.append(f"--workspace={os.fspath(options['workspace'])}")
+    return words
+
+
+def _run_words(request: Request, document: IO[bytes]) -> list[str]:
+    options = request.options
+    words = ["fork", request.fork] if request.fork else ["run"]
+    words += ["--quiet", f"--tie={os.getpid()}", *_policy_words(request, document)]
+    words += [f"--check={check}" for check in options.get("checks") or ()]
+    words += [f"--label={key}={value}" for key, value in (options.get("labels") or {}).items()]
+    words += [f"--{n}={options.get(n)}" for n in ("name", "key", "digest") if options.get(n)]
+    if request.harness:
+        words += [os.path.join(".", request.harness), "--input-file=-"]
+    return words
+
+
+class Local:
+    """`home` stands for STOCKADE_HOME. Relative paths start at `directory`."""
+
+    most_stdin = sys.maxsize
+
+    def __init__(
+        self, program: Path = "stockade", *, home: Path | None = None, directory: Path | None = None
+    ) -> None:
+        self._program = program
+        self._home = {"STOCKADE_HOME": os.path.abspath(home)} if home else {}
+        self._directory = directory
+        self._task_directories: dict[str, str] = {}
+
+    def command(self, *words: str) -> bytes:
+        """Runs any command of `stockade`, and returns its stdout."""
+        finished = self._call(words)
+        if finished.returncode != 0:
+            raise _error_in(finished)
+        return finished.stdout
+
+    def report(self, verb: str, *words: str) -> Json:
+        """The same, with --json."""
+        report: Json = json.loads(self.command(verb, "--json", "--quiet", *words))
+        return report
+
+    def validate(self, harness: Path | None = None, **options: Unpack[Options]) -> Json:
+        """What `stockade validate` says: the `digest`, and the whole `policy`."""
+        request = Request(options, harness=os.fspath(harness) if harness else None)
+        with _memory_file(json.dumps(request.document)) as document:
+            words = _policy_words(request, document)
+            if request.harness:
+                words.append(os.path.join(".", request.harness))
+            else:
+                words[0] = words[0].removeprefix("--policy=")
+            finished = self._call(["validate", "--json", "--quiet", *words], files=[document])
+        if finished.returncode != 0:
+            raise _error_in(finished)
+        return dict(json.loads(finished.stdout))
+
+    def run(self, request: Request, stdin: bytes) -> Result:
+        finished, result = self._launch(request, [], stdin)
+        if not result:
+            raise _error_in(finished, Unavailable)
+        return _result_in(result, finished.stdout, finished.stderr)
+
+    def start(self, request: Request) -> str:
+        words = ["--detach", "--json"]
+        abandon: Callable[[Client], object] = _let_finish
+        if not request.options.get("name") and not request.options.get("key"):
+            name = f"python-{secrets.token_hex(6)}"  # To cancel it by, during a long set-up.
+            words.append(f"--name={name}")
+
+            def abandon(client: Client) -> None:
+                while True:
+                    was_last = client.poll() is not None
+                    self._call(["cancel", "--grace=0", name])
+                    if was_last:
+                        return
+
+        finished, _ = self._launch(request, words, b"", abandon)
+        if not finished.stdout:
+            raise _error_in(finished)
+        task = _result_in(finished.stdout)
+        if "directory" not in task.json:
+            task.check()
+        self._task_directories[task.id] = task.json["directory"]
+        return task.id
+
+    def exec(self, task: str, exec: Exec) -> Generator[Chunk | Result, None, None]:
+        return control.execute(self._directory_of(task), exec)
+
+    def show(self, task: str) -> Result:
+        return Result(self.report("show", "--", task))
+
+    def wait(self, task: str) -> Result:
+        logs = self._call(["logs", "--quiet", "--follow", "--", task])
+        if logs.returncode != 0:
+            raise _error_in(logs)
+        return Result(self.show(task).json, logs.stdout, logs.stderr)
+
+    def cancel(self, task: str, grace: float) -> None:
+        self._task_directories.pop(task, None)
+        with under(None):
+            self.command("cancel", f"--grace={grace:g}", "--", task)
+
+    def remove(self, task: str) -> None:
+        self.command("rm", "--", task)
+
+    def send(self, task: str, text: str) -> None:
+        self.command("send", "--", task, text)
+
+    def events(self, task: str) -> Generator[Json, None, None]:
+        with open(f"{self._directory_of(task)}/journal.jsonl", "rb") as journal:
+            idle = 0
+            while True:
+                if (line := journal.readline()).endswith(b"\n"):
+                    event = json.loads(line)
+                    yield event
+                    if event["type"] == "seal":
+                        return
+                    continue
+                journal.seek(-len(line), os.SEEK_CUR)
+                pause(0.02)
+                if (idle := idle + 1) % 100 == 0:
+                    self.show(task)  # If its supervisor has died, this has it sealed.
+
+    def audit(self, task: str) -> Json:
+        return self.report("audit", "--", task)
+
+    def diff(self, task: str) -> Json:
+        return self.report("diff", "--", task)
+
+    def apply(self, task: str, paths: Sequence[str]) -> Json:
+        finished = self._call(["apply", "--json", "--quiet", "--", task, *paths])
+        if finished.returncode != 0:
+            raise _error_in(finished, Conflict if finished.returncode == 1 else Refused)
+        return dict(json.loads(finished.stdout))
+
+    def _directory_of(self, task: str) -> str:
+        return self._task_directories.get(task) or str(self.show(task).json["directory"])
+
+    def _launch(
+        self,
+        request: Request,
+        more: list[str],
+        stdin: bytes,
+        abandon: Callable[[Client], object] = _kill,
+    ) -> tuple[Finished, bytes]:
+        """The result has a file of its own, where no task can forge it."""
+        with _memory_file(json.dumps(request.document)) as document, _memory_file() as result:
+            words = [*_run_words(request, document), *more, f"--result={_path_of(result)}"]
+            if request.command:
+                words += ["--", *request.command]
+            if request.harness:
+                stdin = b"" if request.input is None else request.input_text.encode()
+            return self._call(words, stdin, [document, result], abandon), result.read()
+
+    def _call(
+        self,
+        words: Sequence[str],
+        stdin: bytes = b"",
+        files: Sequence[IO[bytes]] = (),
+        abandon: Callable[[Client], object] = _kill,
+    ) -> Finished:
+        try:
+            client = subprocess.Popen(
+                [self._program, *words],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                pass_fds=[file.fileno() for file in files],
+                cwd=self._directory,
+                env=os.environ | self._home if self._home else None,
+                start_new_session=True,
+            )
+        except ValueError as error:
+            raise Refused("an argument holds a NUL", "take it out") from error
+        except OSError as error:
+            raise Unavailable(
+                f"stockade cannot be started: {error}",
+                "install it on the PATH, or give Local(program=...)",
+            ) from error
+        with client:
+            try:
+                with on_interrupt(threading.Thread(target=abandon, args=[client]).start):
+                    stdout, stderr = client.communicate(stdin)
+            except BaseException:
+                abandon(client)
+                raise
+        return Finished(words, client.returncode, stdout, stderr)

@@ -1,0 +1,179 @@
+"""Tasks over a Ray cluster. Each node needs this package, and `stockade` on its PATH."""
+
+import contextlib
+import datetime
+import itertools
+import math
+import os
+import pathlib
+import re
+import secrets
+import shutil
+import tempfile
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import ray
+
+from .errors import Refused
+from .local import Local
+from .request import Command, Options, Path, Request, words_of
+from .results import Json, Result
+
+_MOST_PENDING = 10_000
+_UNITS = {"": 0, "B": 0, "KiB": 10, "MiB": 20, "GiB": 30, "TiB": 40}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    index: int
+    """Of its command or input."""
+    result: Result
+    node: str
+    record: bytes
+    """What `stockade export` writes; empty if the task was refused."""
+    public_key: str
+    """The node's, for `stockade verify --public-key`."""
+
+
+@dataclass(frozen=True)
+class _Definition:
+    options: Options
+    """With the digest, which the node checks."""
+    files: dict[str, tuple[bytes, int]] | None = None
+    """A harness: each file's bytes and mode."""
+    approves: bool = False
+
+
+def _cache(name: str) -> pathlib.Path:
+    path = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "stockade", name)
+    path.expanduser().mkdir(0o700, parents=True, exist_ok=True)
+    return path.expanduser()
+
+
+def _unpack(files: dict[str, tuple[bytes, int]], digest: str) -> str:
+    folder = _cache("harnesses") / digest
+    if not folder.exists():
+        draft = pathlib.Path(tempfile.mkdtemp(dir=folder.parent))
+        for name, (data, mode) in files.items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).write_bytes(data)
+            (draft / name).chmod(mode)
+        with contextlib.suppress(OSError):  # Another worker was first.
+            draft.rename(folder)
+        shutil.rmtree(draft, ignore_errors=True)
+    return str(folder)
+
+
+def _run_once(on: Local, request: Request) -> Result:
+    """If an earlier try on this node ended, its key gives its result."""
+    began = datetime.datetime.now(datetime.UTC)
+    result = on.run(request, b"")
+    if result.status in ("cancelled", "lost"):
+        created = datetime.datetime.fromisoformat(result.json["created"])
+        if created < began:  # It died with its worker.
+            on.remove(result.id)
+            return on.run(request, b"")
+    return result
+
+
+def _work(definition: _Definition, index: int, item: Any) -> Outcome:
+    options = definition.options.copy()
+    options["key"] = f"{options['key']}/{index}"
+    on = Local(directory=None if "workspace" in options else _cache("empty"))
+    node = ray.get_runtime_context().get_node_id()
+    try:
+        if definition.files is None:
+            request = Request(options, item)
+        else:
+            folder = _unpack(definition.files, options["digest"])
+            if definition.approves and not on.validate(folder)["runnable"]:
+                on.command("approve", "--digest", options["digest"], folder)
+            request = Request(options, harness=folder, input=item)
+        result = _run_once(on, request)
+    except Refused as error:
+        refusal = {"id": "", "status": "refused", "reason": error.cause, "cure": error.cure}
+        return Outcome(index, error.result or Result(refusal), node, b"", "")
+    record = on.command("export", result.id)
+    return Outcome(index, result, node, record, on.command("public-key").decode().strip())
+
+
+def _resources(limits: Json) -> Json:
+    cpus = 1 if limits["cpus"] == "none" else float(limits["cpus"])
+    size = re.fullmatch(r"(\d+)(\w*)", str(limits["memory"]))
+    return {
+        "num_cpus": cpus if cpus < 1 else math.ceil(cpus),
+        "memory": int(size[1]) << _UNITS[size[2]] if size else 0,
+    }
+
+
+def _spread(
+    definition: _Definition, limits: Json, items: Iterable[Any], ray_options: Json | None
+) -> Generator[Outcome, None, None]:
+    options = definition.options.copy()
+    options["key"] = options.get("key") or secrets.token_hex(16)
+    shared = ray.put(replace(definition, options=options))
+    work = ray.remote(_work).options(
+        **{"max_retries": 5} | _resources(limits) | (ray_options or {})
+    )
+    unsent = enumerate(items)
+    pending: list[Any] = []
+    try:
+        while True:
+            more = itertools.islice(unsent, _MOST_PENDING - len(pending))
+            pending += [work.remote(shared, index, item) for index, item in more]
+            if not pending:
+                return
+            ray.wait(pending)
+            done, pending = ray.wait(pending, num_returns=len(pending), timeout=0)
+            for reference in done:
+                yield ray.get(reference)
+    finally:
+        for reference in pending:
+            ray.cancel(reference)
+
+
+def _pinned(options: Options, digest: str) -> Options:
+    if options.get("digest", digest).lower() != digest:
+        raise Refused(f"the digest is {digest}, not {options['digest']}", "review it")
+    if "name" in options:
+        raise Refused("many tasks cannot have one name", "use labels")
+    return options | {"digest": digest}
+
+
+def map(
+    commands: Iterable[Command], *, ray_options: Json | None = None, **options: Unpack[Options]
+) -> Generator[Outcome, None, None]:
+    """Runs each command as a task, and yields one outcome for each, as they end."""
+    if isinstance(commands, str):
+        raise Refused("commands is one string", "give a list of them")
+    whole = Local().validate(**options)
+    pinned = _pinned(options, whole["digest"])
+    pinned["policy"] = whole["policy"]
+    items = (words_of(command) for command in commands)
+    return _spread(_Definition(pinned), whole["policy"]["limits"], items, ray_options)
+
+
+def map_harness(
+    harness: Path,
+    inputs: Iterable[Any],
+    *,
+    approve: bool = False,
+    ray_options: Json | None = None,
+    **options: Unpack[Options],
+) -> Generator[Outcome, None, None]:
+    """The same for a harness. With `approve`, its approval here is given on each node too."""
+    whole = Local().validate(harness, **options)
+    if approve and not whole["runnable"]:
+        raise Refused("the harness is not approved here", f"stockade approve {os.fspath(harness)}")
+    pinned = _pinned(options, whole["digest"])
+    if Request(options).named_policy:
+        pinned["policy"] = whole["policy"]
+    files = {
+        str(path.relative_to(harness)): (path.read_bytes(), path.stat().st_mode & 0o777)
+        for path in pathlib.Path(harness).rglob("*")
+        if path.is_file() and {".git", "__pycache__"}.isdisjoint(path.relative_to(harness).parts)
+    }
+    definition = _Definition(pinned, files, approve)
+    return _spread(definition, whole["policy"]["limits"], inputs, ray_options)

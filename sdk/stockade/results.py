@@ -1,0 +1,88 @@
+"""How a task or a command ended, and what it printed."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Self
+
+from .errors import Failed, Refused, TimedOut
+
+Json = dict[str, Any]
+
+_LIVE = ("queued", "running", "waiting", "verifying")
+_CODES = {"success": 0, "verify_failed": 1, "timeout": 124, "limit": 137, "cancelled": 143}
+
+
+class Chunk(NamedTuple):
+    stream: Literal["stdout", "stderr"]
+    data: bytes
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    json: Json
+    """Every field of `stockade show --json`."""
+    stdout: bytes = field(default=b"")
+    stderr: bytes = field(default=b"")
+
+    @property
+    def id(self) -> str:
+        return str(self.json["id"])
+
+    @property
+    def status(self) -> str:
+        return str(self.json["status"])
+
+    @property
+    def reason(self) -> str:
+        return str(self.json["reason"])
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status not in _LIVE
+
+    @property
+    def ok(self) -> bool:
+        """Every check passed; or there were none, and it exited with 0."""
+        return self.returncode == 0
+
+    @property
+    def returncode(self) -> int:
+        """What `stockade run` would exit with."""
+        if self.status == "exited":
+            return int(self.json["exit_code"])
+        if self.status == "signaled":
+            return 128 + int(self.json["signal"])
+        return _CODES.get(self.status, 125)
+
+    @property
+    def text(self) -> str:
+        return self.stdout.decode(errors="replace")
+
+    @property
+    def output(self) -> str | None:
+        """A harness's answer."""
+        return self.json.get("output")
+
+    @property
+    def checks(self) -> list[Json]:
+        return list(self.json["checks"])
+
+    @property
+    def denied(self) -> list[Json]:
+        return list(self.json["denied"])
+
+    @property
+    def usage(self) -> Json:
+        return dict(self.json["usage"])
+
+    def check(self) -> Self:
+        """Raises unless it is `ok`."""
+        if self.ok:
+            return self
+        kind = {"timeout": TimedOut, "refused": Refused}.get(self.status, Failed)
+        raise kind(self.reason, self.json.get("cure") or "read its stderr and its checks", self)
+
+    def unless_refused(self) -> Self:
+        return self.check() if self.status == "refused" else self
+
+    def __repr__(self) -> str:
+        return f"<Result {self.id} {self.status}: {self.reason}>"

@@ -1,0 +1,51 @@
+"""A task that is live, or stored."""
+
+import os
+from collections.abc import Generator
+
+from .backend import Backend
+from .local import Local
+from .request import Path
+from .results import Json, Result
+
+
+class Task:
+    def __init__(self, id: str, *, on: Backend | None = None) -> None:
+        self.id = id
+        self._on = on or Local()
+
+    def show(self) -> Result:
+        """How it stands now."""
+        return self._on.show(self.id)
+
+    def wait(self) -> Result:
+        """How it ended, with its output."""
+        return self._on.wait(self.id)
+
+    def cancel(self, grace: float = 5) -> None:
+        """Returns once all is released."""
+        self._on.cancel(self.id, grace)
+
+    def remove(self) -> None:
+        self._on.remove(self.id)
+
+    def send(self, text: str) -> None:
+        """Gives a harness's model a message."""
+        self._on.send(self.id, text)
+
+    def events(self) -> Generator[Json, None, None]:
+        """Its journal from the start, as it is written, until the seal."""
+        return self._on.events(self.id)
+
+    def audit(self) -> Json:
+        return self._on.audit(self.id)
+
+    def diff(self) -> list[Json]:
+        return list(self._on.diff(self.id)["changes"])
+
+    def apply(self, *paths: Path) -> Json:
+        """Writes an ended task's changes to the host: all, or those at `paths`."""
+        return self._on.apply(self.id, [os.fspath(path) for path in paths])
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id}>"

@@ -1,0 +1,148 @@
+import subprocess
+import sys
+
+import pytest
+from conftest import live_tasks
+from inspect_ai.log import list_eval_logs, read_eval_log
+from inspect_ai.util import (
+    ComposeConfig,
+    ComposeService,
+    OutputLimitExceededError,
+    SandboxUnavailableError,
+)
+
+import stockade
+from stockade.inspect import StockadeSandbox
+
+# It does not import stockade, so the entry point has to be found.
+EVALUATION = """
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
+from inspect_ai.model import ModelOutput, ModelUsage, get_model
+from inspect_ai.scorer import includes
+from inspect_ai.solver import generate, use_tools
+from inspect_ai.tool import bash
+
+def reply(messages, *_):
+    if messages[-1].role == "tool":
+        output = ModelOutput.from_content("mock", messages[-1].text)
+    else:
+        command = "echo $(ls) $(cat given made) $(id -un)."
+        output = ModelOutput.for_tool_call("mock", "bash", {"command": command})
+    output.usage = ModelUsage(input_tokens=1, output_tokens=1, total_tokens=2)
+    return output
+
+def sample(n):
+    place = {1: "policy.toml", 2: "one.compose.yaml"}.get(n % 10)
+    return Sample(
+        "Look.",
+        target=f"given made text-{n} {n * n} {'root' if n % 10 == 2 else 'user'}.",
+        files={"given": f"text-{n} "},
+        setup=f"echo $(({n} * {n})) >made",
+        sandbox=place and ("stockade", place),
+        metadata={"image": "debian"},
+    )
+
+@task
+def look():
+    return Task(
+        [sample(n) for n in range(100)],
+        solver=[use_tools(bash(timeout=60)), generate()],
+        scorer=includes(),
+        sandbox="stockade",
+        model=get_model("mockllm/model", custom_outputs=reply),
+    )
+"""
+
+
+def test_an_evaluation_of_100_samples(debian, workspace):
+    (workspace / "look.py").write_text(EVALUATION)
+    (workspace / "policy.toml").write_text("files.image = 'debian'")
+    (workspace / "one.compose.yaml").write_text(
+        "services: {default: {image: '${SAMPLE_METADATA_IMAGE}', working_dir: /task}}"
+    )
+    inspect = [sys.executable, "-m", "inspect_ai._cli.main"]
+    subprocess.run([*inspect, "eval", "look.py", "--display", "plain"], check=True)
+    log = read_eval_log(list_eval_logs("logs")[0])
+    assert log.status == "success", log.error
+    assert [s.output.completion for s in log.samples if s.scores["includes"].value != "C"] == []
+    assert len(log.samples) == 100 and not live_tasks()
+
+
+@pytest.fixture
+async def composed(debian, workspace):
+    made = []
+
+    async def start(config):
+        if isinstance(config, str):
+            (workspace / "compose.yaml").write_bytes(config.encode())
+            config = "compose.yaml"
+        made.append(await StockadeSandbox.sample_init("test", config, {"word": "a: b\nc"}))
+        return made[-1]["default"]
+
+    yield start
+    for environments in made:
+        await StockadeSandbox.sample_cleanup("test", None, environments, False)
+
+
+async def test_a_compose_file_with_one_service(composed):
+    box = await composed(
+        """\ufeffservices:
+  default:
+    image: debian
+    command: sh -c 'echo $$PWD >/tmp/started; exec tail -f /dev/null'
+    init: true
+    network_mode: none
+    working_dir: /new/place
+    mem_limit: 0.5gb
+    deploy: {resources: {limits: {cpus: '0.5'}}}
+    environment: [A=1, "B=${SAMPLE_METADATA_WORD}", "C=${UNSET:-other}"]
+    x-stockade: {process: {env: {D: "4"}}}
+""".replace("\n", "\r\n")
+    )
+    done = await box.exec(["sh", "-c", 'id -u; pwd; echo "$A $B $C $D"'])
+    assert done.stdout == "0\n/new/place\n1 a: b\nc other 4\n"
+    waited = "until test -s /tmp/started; do sleep 0.01; done; cat /tmp/started"
+    assert (await box.exec(["sh", "-c", waited], timeout=60)).stdout == "/new/place\n"
+    async for event in box.sandbox.events():
+        if event["type"] == "policy":
+            limits = event["policy"]["limits"]
+            break
+    assert (limits["memory"], limits["cpus"]) == ("512MiB", 0.5)
+
+
+async def test_failures_are_inspects_own(composed):
+    box = await composed(ComposeConfig(services={"a": ComposeService(image="debian", user="1000")}))
+    assert (await box.exec(["id", "-u"])).stdout == "1000\n"
+    assert "missing" in (await box.exec(["missing"])).stderr
+    assert "/missing" in (await box.exec(["true"], cwd="/missing")).stderr
+    with pytest.raises(OutputLimitExceededError):
+        await box.exec(["yes"])
+    await box.sandbox.close()
+    with pytest.raises(SandboxUnavailableError):
+        await box.exec(["true"])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("services: {a: {image: debian}, b: {image: debian}}", "a, b"),
+        ("services: {a: {build: .}}", "services.a.build"),
+        ("services: {a: {image: debian, privileged: true, volumes: []}}", "privileged, .*volumes"),
+        ("services: {a: {image: debian, network_mode: host}}", "network_mode"),
+        ("services: {a: {image: debian, deploy: {replicas: 2}}}", "deploy.replicas"),
+        ("services: {a: {image: debian}}\nsecrets: {b: {}}", "secrets"),
+        ("services: {a: {image: absent, x-local: true}}", "no image absent"),
+        ("services: {a: {image: '${UNSET:?name one}'}}", "UNSET"),
+        ("services: [", "compose.yaml"),
+        ("", "none"),
+    ],
+)
+async def test_what_is_not_supported_is_refused_by_name(composed, text, cause):
+    with pytest.raises(stockade.Refused, match=cause):
+        await composed(text)
+
+
+async def test_a_dockerfile_is_refused():
+    with pytest.raises(stockade.Refused, match="Dockerfile"):
+        await StockadeSandbox.sample_init("test", "task/Dockerfile", {})
