@@ -1,7 +1,7 @@
 shipped_policies = custom_target(
   input: [
-    'shipped/claude.toml', 'shipped/codex.toml', 'shipped/default.toml', 'shipped/opencode.toml',
-    'shipped/strict.toml', 'shipped/toolchains.toml',
+    'shipped/claude.toml', 'shipped/codex.toml', 'shipped/default.toml', 'shipped/evaluation.toml',
+    'shipped/opencode.toml', 'shipped/strict.toml', 'shipped/toolchains.toml',
   ],
   output: 'shipped.cc',
   command: [find_program('../tools/embed_policies.sh'), '@INPUT@'],

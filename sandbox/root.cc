@@ -70,7 +70,7 @@ Fd Root::resolve(const std::string& target, int flags) const {
   do {  // EAGAIN: something was renamed somewhere while ".." was being followed.
     fd = syscall(SYS_openat2, root_.fd(), target.c_str(), &how, sizeof how);
   } while (fd < 0 && errno == EAGAIN);
-  return fd < 0 && errno == ENOENT ? Fd() : Fd(check(fd, "find {}", target));
+  return fd < 0 && (errno == ENOENT || errno == ENOTDIR) ? Fd() : Fd(check(fd, "find {}", target));
 }
 
 Fd Root::make_mount_point(const std::string& target, bool directory) const {

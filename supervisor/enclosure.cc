@@ -45,7 +45,11 @@ Enclosure::Enclosure(const Surroundings& surroundings, Policy policy, RunRequest
                      [this](const Error& error) { fail(Status::kError, error); }});
   plan_.network = network_->plan();
   plan_.has_image = request_.image.has_value();
-  if (request_.image) plan_.directories = {plan_.home, join_path("/", request_.image->directory)};
+  if (request_.image) {
+    plan_.directories = {plan_.home, join_path("/", request_.image->directory)};
+    if (policy_.process.cwd.starts_with('/'))
+      plan_.directories.push_back(normal_path(policy_.process.cwd));
+  }
   sandbox_ = std::make_unique<Sandbox>(plan_, budgets_->birthplace());
 }
 

@@ -53,6 +53,13 @@ std::string Shelf::find(const std::string& name) const {
   std::erase_if(found, [&](const std::string& digest) {
     return digits.size() < 12 || !digest.starts_with(digits);
   });
+  if (found.empty() && !is_digest) {  // Docker stores a name with a registry that nobody writes.
+    const std::string rest =
+        (name.find('/') == std::string::npos ? "library/" : "") + full_name(name);
+    for (const auto& [whole, digest] : digests_by_name()) {
+      if (whole.substr(whole.find('/') + 1) == rest) found.push_back(digest);
+    }
+  }
   if (found.size() == 1) return found[0];
   throw Error(format("there is no image {}", name),
               "see stockade image ls; or stockade image import or pull it", ENOENT);
@@ -125,6 +132,12 @@ std::string Shelf::add(const std::string& config, const std::string& name) const
   if (!status_at(configs.get(), digest)) replace_file_durably(configs.get(), digest, config);
   replace_file_durably(store_.directory(kNames).get(), swapped(full_name(name), '/', '+'), digest);
   return digest;
+}
+
+void Shelf::drop_abandoned_draft() const {
+  const Fd images = open_if_present(AT_FDCWD, store_.path() + "/images", O_RDONLY);
+  if (images && lock(images.get(), LOCK_EX | LOCK_NB))
+    remove_tree(store_.directory("volumes").get(), kDraftVolume);
 }
 
 void Shelf::forget(const std::string& name) const {

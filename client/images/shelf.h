@@ -19,6 +19,9 @@ class Shelf {
   // With ":latest", if it has no tag. Throws if it is no name.
   static std::string full_name(const std::string& name);
 
+  // A volume is the one thing in the state directory that a task can be given.
+  static constexpr const char* kDraftVolume = "stockade-image-draft";
+
   const Store& store() const { return store_; }
   Fd hold() const;  // While images are added or removed.
 
@@ -33,6 +36,7 @@ class Shelf {
   // Its layers must be there. Returns its digest.
   std::string add(const std::string& config, const std::string& name) const;
   void forget(const std::string& name) const;
+  void drop_abandoned_draft() const;
 
  private:
   void make_frame() const;

@@ -103,7 +103,7 @@ bool is_setting_up(const Call& call, const Result& task) {
   bool is_over = policy.setup.command.empty();
   if (is_over) return false;
   for_each_line(open_at(record.fd(), kJournalFile, O_RDONLY).get(), [&](const std::string& line) {
-    is_over = is_over || line.find(R"("type":"setup_ended")") != std::string::npos;
+    is_over = is_over || is_event(line, "setup_ended");
   });
   return !is_over;
 }

@@ -6,6 +6,7 @@
 
 #include "client/commands.h"
 #include "client/console.h"
+#include "client/images/shelf.h"
 #include "client/tasks/tasks.h"
 #include "common/json.h"
 #include "common/text.h"
@@ -119,6 +120,7 @@ int command::gc(const Invocation& invocation, const Context& context) {
   if (const auto text = invocation.value("--size")) retention.bytes = parse_size(*text);
   const Tasks tasks(context);
   tasks.await_seals();
+  Shelf(context).drop_abandoned_draft();
   list_removed(invocation, enforce(tasks.store(), retention));
   return 0;
 }

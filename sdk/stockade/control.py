@@ -21,7 +21,7 @@ _BLOCK = 1 << 16
 
 
 def _gone() -> Unavailable:
-    return Unavailable("the sandbox has ended", "see how with its show(), or start another")
+    return Unavailable("the sandbox has ended", "start another")
 
 
 class _Connection:
@@ -55,7 +55,8 @@ class _Connection:
             body += more
         message: Json = json.loads(body.decode(errors="replace"))
         if message["type"] == "failed":
-            raise Refused(message["cause"], message["cure"])
+            kind = Unavailable if message["cure"] == "see stockade show" else Refused
+            raise kind(message["cause"], message["cure"] or "run fewer commands at once")
         return message
 
     def drop(self, fd: int) -> None:

@@ -1,6 +1,7 @@
 """Tasks on this machine, through the command line."""
 
 import contextlib
+import errno
 import json
 import os
 import re
@@ -239,10 +240,11 @@ class Local:
         except ValueError as error:
             raise Refused("an argument holds a NUL", "take it out") from error
         except OSError as error:
-            raise Unavailable(
-                f"stockade cannot be started: {error}",
-                "install it on the PATH, or give Local(program=...)",
-            ) from error
+            if error.errno == errno.E2BIG:
+                raise Refused("the command is too long", "pass the rest through stdin") from error
+            is_program = error.filename == os.fspath(self._program)
+            cure = "install it on the PATH" if is_program else "check Local's directory, and ulimit"
+            raise Unavailable(f"stockade cannot be started: {error}", cure) from error
         with client:
             try:
                 with on_interrupt(threading.Thread(target=abandon, args=[client]).start):

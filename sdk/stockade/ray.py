@@ -16,7 +16,7 @@ from typing import Any, Unpack
 
 import ray
 
-from .errors import Refused
+from .errors import Error, Refused
 from .local import Local
 from .request import Command, Options, Path, Request, words_of
 from .results import Json, Result
@@ -78,7 +78,14 @@ def _run_once(on: Local, request: Request) -> Result:
     return result
 
 
-def _work(definition: _Definition, index: int, item: Any) -> Outcome:
+def _work(definition: _Definition, index: int, item: Any) -> Outcome | Error:
+    try:
+        return _outcome_of(definition, index, item)
+    except Error as error:
+        return error  # Raised, it would come wrapped in one of Ray's.
+
+
+def _outcome_of(definition: _Definition, index: int, item: Any) -> Outcome:
     options = definition.options.copy()
     options["key"] = f"{options['key']}/{index}"
     on = Local(directory=None if "workspace" in options else _cache("empty"))
@@ -128,18 +135,31 @@ def _spread(
             ray.wait(pending)
             done, pending = ray.wait(pending, num_returns=len(pending), timeout=0)
             for reference in done:
-                yield ray.get(reference)
+                if isinstance(outcome := ray.get(reference), Error):
+                    raise outcome
+                yield outcome
     finally:
         for reference in pending:
-            ray.cancel(reference)
+            ray.cancel(reference, force=True)  # A task is tied to its worker.
 
 
-def _pinned(options: Options, digest: str) -> Options:
-    if options.get("digest", digest).lower() != digest:
-        raise Refused(f"the digest is {digest}, not {options['digest']}", "review it")
+def _pin(harness: Path | None, options: Options) -> tuple[Options, Json]:
+    """Returns options that mean the same on every node, and what `validate` says of them."""
     if "name" in options:
         raise Refused("many tasks cannot have one name", "use labels")
-    return options | {"digest": digest}
+    on = Local()
+    pinned = options.copy()
+    whole = on.validate(harness, **options)
+    if options.get("digest", whole["digest"]).lower() != whole["digest"]:
+        raise Refused(f"the digest is {whole['digest']}, not {options['digest']}", "review it")
+    with contextlib.suppress(Refused):  # It has no image, or only the nodes have it.
+        [image] = on.report("image", "ls", "--", whole["policy"]["files"]["image"])["images"]
+        pinned["image"] = image["digest"]
+        whole = on.validate(harness, **pinned)
+    pinned["digest"] = whole["digest"]
+    if not harness or Request(options).named_policy:
+        pinned["policy"] = whole["policy"]
+    return pinned, whole
 
 
 def map(
@@ -148,9 +168,7 @@ def map(
     """Runs each command as a task, and yields one outcome for each, as they end."""
     if isinstance(commands, str):
         raise Refused("commands is one string", "give a list of them")
-    whole = Local().validate(**options)
-    pinned = _pinned(options, whole["digest"])
-    pinned["policy"] = whole["policy"]
+    pinned, whole = _pin(None, options)
     items = (words_of(command) for command in commands)
     return _spread(_Definition(pinned), whole["policy"]["limits"], items, ray_options)
 
@@ -164,12 +182,9 @@ def map_harness(
     **options: Unpack[Options],
 ) -> Generator[Outcome, None, None]:
     """The same for a harness. With `approve`, its approval here is given on each node too."""
-    whole = Local().validate(harness, **options)
+    pinned, whole = _pin(harness, options)
     if approve and not whole["runnable"]:
         raise Refused("the harness is not approved here", f"stockade approve {os.fspath(harness)}")
-    pinned = _pinned(options, whole["digest"])
-    if Request(options).named_policy:
-        pinned["policy"] = whole["policy"]
     files = {
         str(path.relative_to(harness)): (path.read_bytes(), path.stat().st_mode & 0o777)
         for path in pathlib.Path(harness).rglob("*")

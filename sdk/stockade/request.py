@@ -74,13 +74,18 @@ _POLICY_KEYS = {key: (table, key) for table, keys in _TABLES.items() for key in 
 def words_of(command: Command) -> list[str]:
     if isinstance(command, str):
         command = ["/bin/sh", "-c", command]
-    words = [os.fspath(word) for word in command]
+    try:
+        words = [os.fsdecode(word) for word in command]
+    except TypeError as error:
+        raise Refused(f"the command {command!r} is not all text", "use str() on it") from error
     if not words or any("\0" in word for word in words):
         raise Refused("the command is empty, or holds a NUL", "give it words without one")
     return words
 
 
 def bytes_of(data: str | bytes | None) -> bytes:
+    if not isinstance(data, str | bytes | bytearray | None):
+        raise Refused(f"{type(data).__name__} is neither text nor bytes", "read it first")
     return data.encode() if isinstance(data, str) else data or b""
 
 

@@ -79,7 +79,10 @@ class Result:
         if self.ok:
             return self
         kind = {"timeout": TimedOut, "refused": Refused}.get(self.status, Failed)
-        raise kind(self.reason, self.json.get("cure") or "read its stderr and its checks", self)
+        said = self.stderr[-500:].decode(errors="replace").strip()
+        cause = f"task {self.id}: {self.reason}" if self.id else self.reason
+        cure = self.json.get("cure") or "see its output and its checks"
+        raise kind(f"{cause}: {said!r}" if said else cause, cure, self)
 
     def unless_refused(self) -> Self:
         return self.check() if self.status == "refused" else self

@@ -15,6 +15,7 @@ from .errors import (
     FileNotFound,
     OutputLimit,
     Refused,
+    Unavailable,
 )
 from .local import Local
 from .request import Command, ExecOptions, Options, Path, Request, bytes_of, exec_of, words_of
@@ -113,9 +114,15 @@ class Sandbox(Task):
         self, command: Command, **options: Unpack[ExecOptions]
     ) -> Generator[Chunk | Result, None, None]:
         """Output as it comes, and last the result. Closing it early kills the command."""
-        with contextlib.closing(self._on.exec(self.id, exec_of(command, options))) as parts:
-            for part in parts:
-                yield part if isinstance(part, Chunk) else part.unless_refused()
+        try:
+            with contextlib.closing(self._on.exec(self.id, exec_of(command, options))) as parts:
+                for part in parts:
+                    yield part if isinstance(part, Chunk) else part.unless_refused()
+        except Unavailable as error:
+            if not (state := self.show()).has_ended:
+                raise
+            cause = f"the sandbox {self.id} has ended: {state.reason}"
+            raise Unavailable(cause, "start another", state) from error
 
     def exec(
         self, command: Command, *, most_output: int | None = None, **options: Unpack[ExecOptions]

@@ -3,12 +3,17 @@ import sys
 
 import pytest
 from conftest import live_tasks
+from inspect_ai import Task, eval
+from inspect_ai.dataset import Sample
 from inspect_ai.log import list_eval_logs, read_eval_log
+from inspect_ai.solver import solver
+from inspect_ai.tool import text_editor
 from inspect_ai.util import (
     ComposeConfig,
     ComposeService,
     OutputLimitExceededError,
     SandboxUnavailableError,
+    sandbox,
 )
 
 import stockade
@@ -92,6 +97,7 @@ async def test_a_compose_file_with_one_service(composed):
     image: debian
     command: sh -c 'echo $$PWD >/tmp/started; exec tail -f /dev/null'
     init: true
+    restart: "no"
     network_mode: none
     working_dir: /new/place
     mem_limit: 0.5gb
@@ -109,6 +115,36 @@ async def test_a_compose_file_with_one_service(composed):
             limits = event["policy"]["limits"]
             break
     assert (limits["memory"], limits["cpus"]) == ("512MiB", 0.5)
+
+
+async def test_a_greedy_process_ends_alone(workspace):
+    (workspace / "small.toml").write_text("limits.memory = '64MiB'")
+    made = await StockadeSandbox.sample_init("test", "small.toml", {})
+    assert (await made["default"].exec(["tail", "/dev/zero"])).returncode == 137
+    assert (await made["default"].exec(["ls"])).stdout == ""
+    await StockadeSandbox.sample_cleanup("test", None, made, False)
+
+
+def test_inspects_injected_tools_need_no_image():
+    @solver
+    def edit():
+        async def solve(state, _):
+            await text_editor()("create", "/tmp/made", file_text="edited")
+            state.output.completion = await sandbox().read_file("/tmp/made")
+            return state
+
+        return solve
+
+    task = Task([Sample("Edit.")], solver=edit(), sandbox="stockade")
+    [log] = eval(task, model="mockllm/model", display="none")
+    assert log.status == "success", log.error
+    assert log.samples[0].output.completion == "edited"
+
+
+async def test_a_working_directory_is_made_for_any_user(composed):
+    box = await composed("services: {a: {image: debian, user: nobody, working_dir: /work}}")
+    await box.write_file("a", "b")
+    assert (await box.exec(["cat", "/work/a"])).stdout == "b"
 
 
 async def test_failures_are_inspects_own(composed):
@@ -134,6 +170,7 @@ async def test_failures_are_inspects_own(composed):
         ("services: {a: {image: debian}}\nsecrets: {b: {}}", "secrets"),
         ("services: {a: {image: absent, x-local: true}}", "no image absent"),
         ("services: {a: {image: '${UNSET:?name one}'}}", "UNSET"),
+        ("services: {a: {image: '${UNSET:-${HOME}}'}}", "UNSET"),
         ("services: [", "compose.yaml"),
         ("", "none"),
     ],

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import ray
-from conftest import eventually
+from conftest import DEBIAN, eventually
 
 import stockade
 import stockade.ray
@@ -111,6 +111,28 @@ def test_a_key_gives_the_earlier_result_unless_its_worker_died(nodes):
     assert next(once("sleep 2")).result.status == "cancelled"
     killer.wait()
     assert next(once("sleep 2")).result.ok
+
+
+def test_leaving_a_map_ends_its_tasks(nodes):
+    mapped = stockade.ray.map(["true", "sleep 600"], ray_options=on_node(HEAD), **SMALL)
+    next(mapped)
+    eventually(lambda: nodes[0].on.report("ps")["tasks"])
+    mapped.close()
+    eventually(lambda: not nodes[0].on.report("ps")["tasks"])
+
+
+def test_an_image_is_the_drivers_own(nodes, debian, tmp_path):
+    def status():
+        mapped = stockade.ray.map(["true"], image=debian, ray_options=on_node(HEAD), **SMALL)
+        return next(mapped).result.status
+
+    subprocess.run(
+        ["tar", "-cf", tmp_path / "other.tar", "-C", "/etc", "debian_version"], check=True
+    )
+    nodes[0].on.command("image", "import", f"{tmp_path}/other.tar", debian)
+    assert status() == "refused"
+    nodes[0].on.command("image", "import", str(DEBIAN), "any")
+    assert status() == "exited"
 
 
 def test_200_tasks_while_a_node_is_killed(nodes, tmp_path):

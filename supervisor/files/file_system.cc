@@ -108,6 +108,7 @@ FileSystem::FileSystem(const FilePolicy& policy, const RunRequest& request,
                        int layers)
     : directory_(layers),
       owner_(identity.on_host()),
+      root_(Identity{{0, 0}, identity.first_leased_id}.on_host()),
       mounter_(directory_, identity, request.caller) {
   Grants grants = [&] {
     const AsCaller as_caller(request.caller);
@@ -173,7 +174,8 @@ void FileSystem::add_image(const Image& image, const Store& store) {
 void FileSystem::add_scratch(const char* name, const std::string& target, mode_t mode) {
   if (mkdirat(directory_, name, mode) < 0 && errno != EEXIST)
     throw Error::from_errno(errno, "make the task's " + target);
-  check(fchownat(directory_, name, owner_.uid, owner_.gid, 0), "give {} to the task", target);
+  const Owner owner = mode & S_ISVTX ? root_ : owner_;  // Careful programs trust no other /tmp.
+  check(fchownat(directory_, name, owner.uid, owner.gid, 0), "give {} to the task", target);
   mounts_.try_emplace(target, Mount::bind(directory_, name, kWritableMount), true);
 }
 

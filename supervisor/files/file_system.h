@@ -48,6 +48,7 @@ class FileSystem {
 
   int directory_;
   Owner owner_;
+  Owner root_;
   Mounter mounter_;
   Fd image_in_use_;
   std::optional<Mount> image_;

@@ -63,7 +63,8 @@ class Keeper {
         is_among(source.substr(0, source.find(':')), "docker-daemon containers-storage") ||
         source.starts_with("docker://");
     if (!has_transport) source = "docker://" + source;
-    const std::string place = source.substr(source.find_first_not_of('/', source.find(':') + 1));
+    const std::string place =
+        source.substr(std::min(source.size(), source.find_first_not_of('/', source.find(':') + 1)));
     const std::string name = given_name().empty() ? Shelf::full_name(place) : given_name();
     const std::string skopeo = find_on_host("skopeo", context_.caller);
     if (skopeo.empty()) throw Error("pulling needs skopeo", "install it, or import an archive");

@@ -14,9 +14,6 @@
 namespace stockade {
 namespace {
 
-// A volume is the one thing in the state directory that a task can be given.
-constexpr const char* kVolume = "stockade-image-draft";
-
 void mark_opaque(int directory) {
   check(setxattr(proc_path(directory).c_str(), Stacked::kOpaqueMark, "y", 1, 0),
         "mark a directory of the image");
@@ -52,13 +49,13 @@ Draft::Draft(const Context& context, const Shelf& shelf, uint64_t most_bytes)
       most_bytes_(most_bytes),
       held_(shelf.hold()),
       volumes_(shelf.store().directory("volumes")) {
-  remove_tree(volumes_.get(), kVolume);
-  directory_ = make_directory(volumes_.get(), kVolume, 0755);
+  remove_tree(volumes_.get(), Shelf::kDraftVolume);
+  directory_ = make_directory(volumes_.get(), Shelf::kDraftVolume, 0755);
 }
 
 Draft::~Draft() {
   try {
-    remove_tree(volumes_.get(), kVolume);
+    remove_tree(volumes_.get(), Shelf::kDraftVolume);
   } catch (const Error& error) {
     tell(error);
   }
@@ -75,7 +72,7 @@ void Draft::unpack(const std::string& path, const std::string& wanted) {
                 .audit = AuditLevel::kBasic};
   policy.files = {.mode = WorkspaceMode::kNone,
                   .read = {{sibling_program("stockade-image"), "/unpacker"}},
-                  .volumes = {{kVolume, unpacker::kDraft}}};
+                  .volumes = {{Shelf::kDraftVolume, unpacker::kDraft}}};
   if (!path.empty()) policy.files.read.insert({path, "/source"});
   // As itself, even behind sudo: the layers keep the image's own ids.
   const Context own{{.uid = geteuid(), .gid = getegid(), .home = "/root", .directory = "/"},

@@ -37,6 +37,7 @@ struct Stream {
   Archive raw{archive_read_new(), archive_read_free};
   Sha256 hash;
   uint64_t room;
+  bool pads = false;  // Some tools leave out a layer's last zeros. Its digest shows if it is whole.
   std::string block = std::string(kBlock, '\0');
 
   Stream(const std::string& path, uint64_t most) : room(most) {
@@ -58,6 +59,11 @@ struct Stream {
                                  : "it is larger than --max-size");
       return -1;
     }
+    if (size == 0 && std::exchange(stream.pads, false)) {
+      std::ranges::fill(stream.block, '\0');
+      *bytes = stream.block.data();
+      return kBlock;
+    }
     stream.room -= size;
     stream.hash.add({stream.block.data(), static_cast<size_t>(size)});
     *bytes = stream.block.data();
@@ -67,7 +73,7 @@ struct Stream {
 
 Error leaves_root(std::string_view what) {
   return Error(format("{} leaves the image's root", what),
-               "make the archive from within that root, or do not trust it");
+               "take that entry out, or do not trust the archive");
 }
 
 std::string within_root(const char* written, bool is_layer) {
@@ -87,7 +93,7 @@ bool make_harmless(archive_entry* entry, bool is_layer, bool has_one_id) {
     archive_entry_copy_hardlink(entry, within_root(original, is_layer).c_str());
   if (const char* target = archive_entry_symlink(entry);
       target && (normal_path(join_path(parent_path(path), target)) + "/").starts_with("../"))
-    throw leaves_root(format("the link to {}", target));
+    throw leaves_root(format("the link from {} to {}", path, target));
   const mode_t type = archive_entry_filetype(entry);
   const mode_t own_bits = !has_one_id ? 0 : S_ISDIR(type) ? S_IRWXU : S_IRUSR;
   archive_entry_set_perm(entry,
@@ -112,6 +118,7 @@ std::string Extractor::extract(const std::string& path, const std::string& direc
                                bool is_layer) {
   constexpr uint64_t kHeaderRoom = 2048;
   Stream stream(path, most_bytes_ + (kMostEntries * kHeaderRoom));
+  stream.pads = is_layer;
   const Archive reader(archive_read_new(), archive_read_free);
   archive_read_support_format_tar(reader.get());
   if (archive_read_open(reader.get(), &stream, nullptr, Stream::next, nullptr) < 0)

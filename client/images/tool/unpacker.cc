@@ -38,7 +38,8 @@ const Value& choose(const Value::Array& images, const std::string& wanted, Name 
   std::vector<std::string> names;
   for (const Value& image : images) {
     const std::string& name = names.emplace_back(name_of(image));
-    if (images.size() == 1 || (!name.empty() && (name == wanted || wanted.ends_with(":" + name))))
+    if (images.size() == 1 || (!name.empty() && (name == wanted || name + ":latest" == wanted ||
+                                                 wanted.ends_with(":" + name))))
       return image;
   }
   throw Error(format("it holds {} images for linux/{}", images.size(), kArchitecture),

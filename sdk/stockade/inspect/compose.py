@@ -13,8 +13,15 @@ from ..errors import Refused
 from ..request import merged
 from ..results import Json
 
-_VARIABLE = re.compile(r"\$(?:(\$)|(\w+)|\{(\w+)(?:(:?[-?])([^}]*))?\})")
-_WITHOUT_EFFECT = ("init", "stdin_open", "tty", "stop_grace_period")
+_VARIABLE = re.compile(r"\$(?:(\$)|(\w+)|\{(\w+)(?:(:?[-?+])([^{}]*))?\}|(\{))")
+_WITHOUT_EFFECT = ("init", "stdin_open", "tty", "stop_grace_period", "shm_size")
+_ALWAYS_SO = {
+    "network_mode": ["none"],
+    "restart": ["no", False],
+    "platform": ["linux/" + ("arm64" if os.uname().machine == "aarch64" else "amd64")],
+    "pull_policy": ["missing", "if_not_present", "never"],
+    "security_opt": [["no-new-privileges:true"], ["no-new-privileges"]],
+}
 _CURES = {
     "build": "build the image first, stockade image import it, and name it as the image",
     "volumes": "grant paths under x-stockade, as files.read or files.write",
@@ -29,8 +36,8 @@ _CURES = {
 class Service:
     image: str
     policy: Json
+    entrypoint: list[str] | None
     command: list[str]
-    directory: str | None
     is_local: bool
     """Its image is not to be pulled."""
 
@@ -39,9 +46,16 @@ def _interpolated(node: Any, variables: Mapping[str, str]) -> Any:
     """After parsing, so that no value can add a key."""
 
     def value_of(match: re.Match[str]) -> str:
-        dollar, bare, name, operator, other = match.groups("")
+        dollar, bare, name, operator, other, unknown = match.groups("")
+        if unknown:
+            raise Refused(
+                f"Stockade does not support {match.string}", "nest no variable in another"
+            )
         value = dollar or variables.get(bare or name)
-        if not operator or value or (value == "" and ":" not in operator):
+        is_set = bool(value) or (value == "" and ":" not in operator)
+        if "+" in operator:
+            return str(other) if is_set else ""
+        if not operator or is_set:
             return value or ""
         if "?" in operator:
             raise Refused(f"the compose file needs {name}: {other}", "set it")
@@ -116,7 +130,8 @@ def _process(service: Json, place: str) -> Json:
         },
         "pass_env": [name for name in variables if name not in given],
     }
-    return process | ({"user": str(service.pop("user"))} if "user" in service else {})
+    named = {"user": "user", "working_dir": "cwd"}
+    return process | {key: str(service.pop(own)) for own, key in named.items() if own in service}
 
 
 def translate(document: Any) -> Service:
@@ -129,13 +144,14 @@ def translate(document: Any) -> Service:
     place = f"services.{name}."
     service = _table(node, place[:-1])
     policy = {"limits": _limits(service, place), "process": _process(service, place)}
-    command = _words(service.pop("entrypoint", [])) + _words(service.pop("command", []))
-    image, directory = service.pop("image", None), service.pop("working_dir", None)
-    if service.get("network_mode") == "none":
-        del service["network_mode"]
-    _refuse_rest({k: v for k, v in service.items() if k not in _WITHOUT_EFFECT}, place)
+    entrypoint = _words(service.pop("entrypoint")) if "entrypoint" in service else None
+    command = _words(service.pop("command", []))
+    image = service.pop("image", None)
+    rest = {key: value for key, value in service.items() if value not in _ALWAYS_SO.get(key, [])}
+    _refuse_rest({key: value for key, value in rest.items() if key not in _WITHOUT_EFFECT}, place)
     _refuse_rest({k: v for k, v in top.items() if k not in ("name", "version")}, "")
     if not image:
         raise Refused(f"{place}image is missing", "name one")
     policy = merged(policy, _table(service.get("x-stockade"), f"{place}x-stockade"))
-    return Service(str(image), policy, command, directory, bool(service.get("x-local")))
+    is_local = bool(service.get("x-local")) or service.get("pull_policy") == "never"
+    return Service(str(image), policy, entrypoint, command, is_local)

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from inspect_ai.util import ComposeConfig, SandboxEnvironmentConfigType, is_dockerfile
@@ -11,45 +11,49 @@ from inspect_ai.util import ComposeConfig, SandboxEnvironmentConfigType, is_dock
 from ..errors import Refused
 from ..local import Local
 from ..request import Options, merged
+from ..results import Json
 from . import compose
 
-# Inspect has its own limits on time, and expects a sandbox to outlive a greedy process.
-_USUAL = {"extends": ["default"], "limits": {"time": "none", "on_memory": "kill-process"}}
-_ENTER = 'mkdir -p -- "$0" && cd -- "$0" && exec "$@"'
+_USUAL = "evaluation"
 
 _pulling = threading.Lock()
-_image_users: dict[str, str] = {}
+_image_settings: dict[str, Json] = {}
 
 
 @dataclass(frozen=True)
 class Plan:
     options: Options
     command: list[str] | None = None
-    directory: str | None = None
-    """Is to be made, and is where commands start."""
+    directory: str = ""
+    """Where relative paths start, if the policy says."""
 
 
-def _user_of(service: compose.Service, on: Local) -> str:
-    """As under Docker: an image that is missing is pulled, and one with no user has root."""
+def _settings_of(service: compose.Service, on: Local) -> Json:
+    """As under Docker, an image that is missing is pulled."""
     with _pulling:
-        if service.image not in _image_users:
+        if service.image not in _image_settings:
             try:
                 [image] = on.report("image", "ls", "--", service.image)["images"]
             except Refused:
                 if service.is_local:
                     raise
                 image = on.report("image", "pull", "--", service.image)
-            _image_users[service.image] = (image["config"] or {}).get("User") or "root"
-        return _image_users[service.image]
+            _image_settings[service.image] = image["config"] or {}
+        return _image_settings[service.image]
 
 
 def _of_service(service: compose.Service, on: Local) -> Plan:
-    base = {"files": {"image": service.image}, "process": {"user": _user_of(service, on)}}
-    command = service.command
-    if command and service.directory:
-        command = ["/bin/sh", "-c", _ENTER, service.directory, *command]
-    policy = merged(merged(_USUAL, base), service.policy)
-    return Plan({"policy": policy}, command or None, service.directory)
+    settings = _settings_of(service, on)
+    base = {
+        "extends": [_USUAL],
+        "files": {"image": service.image},
+        "process": {"user": settings.get("User") or "root"},
+    }
+    entrypoint = service.entrypoint
+    if entrypoint is None and service.command:
+        entrypoint = settings.get("Entrypoint")
+    command = [*(entrypoint or []), *service.command]
+    return Plan({"policy": merged(base, service.policy)}, command or None)
 
 
 def _as_written(
@@ -69,13 +73,16 @@ def _as_written(
             f"Stockade does not build images, so it does not support {os.path.basename(config)}",
             "build it, stockade image import it, and name it in a compose file or a policy",
         )
-    return Plan({"policy": config})
+    named = os.path.abspath(config) if "." in config or "/" in config else config
+    return Plan({"policy": {"extends": [_USUAL, named]}})
 
 
 def plan(config: SandboxEnvironmentConfigType | None, metadata: Mapping[str, Any]) -> Plan:
     on = Local()
     made = _as_written(config, metadata, on)
+    policy = on.validate(**made.options)["policy"]
     # The directory of an evaluation has its answers, so it is never the workspace by default.
-    if on.validate(**made.options)["policy"]["files"]["workspace"] == ".":
+    if policy["files"]["workspace"] == ".":
         made.options["mode"] = "none"
-    return made
+    directory = policy["process"]["cwd"]
+    return replace(made, directory="" if directory == "." else directory)

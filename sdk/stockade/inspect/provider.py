@@ -41,17 +41,17 @@ def _as_inspect_expects(user: str | None, limit: str) -> Iterator[None]:
     except Unavailable as error:
         raise SandboxUnavailableError(str(error)) from error
     except Refused as error:
-        if user is not None and "--user" in str(error) + error.cause.replace("process.", "--"):
+        if user is not None and ("--user" in str(error) or "process.user" in error.cause):
             raise SandboxUserUnsupportedError(str(error)) from error
         raise
 
 
 @sandboxenv(name="stockade")
 class StockadeSandbox(SandboxEnvironment):
-    def __init__(self, sandbox: aio.Sandbox, directory: str | None) -> None:
+    def __init__(self, sandbox: aio.Sandbox, directory: str) -> None:
         super().__init__()
         self.sandbox = sandbox
-        self._directory = directory or ""
+        self._directory = directory
 
     @classmethod
     def config_files(cls) -> list[str]:
@@ -69,13 +69,7 @@ class StockadeSandbox(SandboxEnvironment):
     ) -> dict[str, SandboxEnvironment]:
         planned = await aio.in_thread(lambda: plan(config, metadata))
         planned.options["labels"] = {_LABEL: task_name[:100]}
-        async with contextlib.AsyncExitStack() as until_ready:
-            sandbox = await until_ready.enter_async_context(
-                aio.Sandbox(planned.command, **planned.options)
-            )
-            if planned.directory:
-                (await sandbox.exec(["/bin/mkdir", "-p", "--", planned.directory])).check()
-            until_ready.pop_all()
+        sandbox = await aio.Sandbox(planned.command, **planned.options).start()
         return {"default": cls(sandbox, planned.directory)}
 
     @classmethod
@@ -123,9 +117,9 @@ class StockadeSandbox(SandboxEnvironment):
             raise SandboxTimeoutError(result.reason, stdout + stderr, reason="command")
         if result.status == "cancelled":
             raise SandboxUnavailableError(result.reason)
-        if not result.json["command_started"]:
-            if result.returncode == 126:
-                raise PermissionError(result.reason)
+        if not result.json["command_started"] and result.returncode == 126:
+            raise PermissionError(result.reason)
+        if not result.json["command_started"] or result.status not in ("exited", "signaled"):
             stderr += f"{result.reason}\n"
         return ExecResult(result.ok, result.returncode, stdout, stderr)
 

@@ -47,6 +47,21 @@ TEST_F(ImageStore, TakesLayoutsDockerArchivesAndRootsAndSharesTheirLayers) {
             images("sha256sum <base.tar | cut -c-64"));
 }
 
+TEST_F(ImageStore, OneOfSeveralIsChosenAndAShortNameIsFound) {
+  images(R"sh(
+    echo short >note; umoci insert --rootless --image oci:base --tag more note /note
+    stockade image import oci more
+    skopeo copy -q oci:oci:base docker-archive:saved.tar:plain:1; stockade image import saved.tar
+  )sh");
+  EXPECT_TRUE(printed(run({"--image", "more"}, "cat /note"), "short\n"));
+  EXPECT_TRUE(printed(run({"--image", "plain:1"}, "test ! -e /note"), ""));
+  expect_refusal("oci", "name one of");
+  EXPECT_EQ(
+      host(format("mkdir ../state/volumes/stockade-image-draft; {} gc -q; ls ../state/volumes",
+                  world().stockade())),
+      "");
+}
+
 TEST_F(ImageStore, AWrongDigestIsRefused) {
   images(R"sh(
     stockade image import base.tar good; rm base.tar
