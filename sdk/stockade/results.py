@@ -79,7 +79,7 @@ class Result:
         if self.ok:
             return self
         kind = {"timeout": TimedOut, "refused": Refused}.get(self.status, Failed)
-        said = self.stderr[-500:].decode(errors="replace").strip()
+        said = self.stderr[-500:].decode(errors="replace").strip() if self.id else ""
         cause = f"task {self.id}: {self.reason}" if self.id else self.reason
         cure = self.json.get("cure") or "see its output and its checks"
         raise kind(f"{cause}: {said!r}" if said else cause, cure, self)

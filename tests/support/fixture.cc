@@ -1,5 +1,6 @@
 #include "tests/support/fixture.h"
 
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include "common/path.h"
 #include "common/text.h"
 #include "common/tree.h"
+#include "records/task_record.h"
 
 namespace stockade::test {
 namespace {
@@ -17,6 +19,20 @@ namespace {
 Words names_in(const std::string& path) {
   const Fd directory = open_if_present(AT_FDCWD, path, O_PATH | O_DIRECTORY);
   return directory ? list_directory(directory.get()) : Words();
+}
+
+// A run returns before its supervisor has sealed, and a script may look at the state directory.
+void await_seals(const std::string& state) {
+  const auto is_sealing = [&](const std::string& id) {
+    try {
+      const Fd claim = open_at(AT_FDCWD, format("{}/live/{}", state, id), O_RDONLY);
+      const TaskRecord task(id, open_at(AT_FDCWD, format("{}/tasks/{}", state, id), O_PATH));
+      return has_ended(task.result().status) && !lock(claim.get(), LOCK_SH | LOCK_NB);
+    } catch (const Error&) {
+      return false;  // It has gone, or has not begun.
+    }
+  };
+  eventually([&] { return std::ranges::none_of(names_in(state + "/live"), is_sealing); });
 }
 
 }  // namespace
@@ -157,6 +173,7 @@ Value Scratch::report(const Words& arguments) const {
 }
 
 Outcome Scratch::try_host(const std::string& script) const {
+  await_seals(state_);
   return Child(launch({"sh", "-ec", script})).finish();
 }
 

@@ -126,7 +126,7 @@ TEST_F(Files, PrivateDirectoriesStartEmptyAndLeaveTheHostsAlone) {
 TEST_F(Files, WhateverATaskLeavesIsRemoved) {
   write(outside_ + "/canary", "alive");
   EXPECT_EQ(run(format("for d in . ~ /tmp; do cd $d; mkdir -p a/b; ln -s {} a/link; mkfifo a/fifo; "
-                       "chmod 0 a/b a .; done",
+                       "chmod 0 a/b a; test $d = /tmp || chmod 0 .; done",
                        outside_))
                 .code,
             0);

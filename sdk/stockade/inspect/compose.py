@@ -48,9 +48,8 @@ def _interpolated(node: Any, variables: Mapping[str, str]) -> Any:
     def value_of(match: re.Match[str]) -> str:
         dollar, bare, name, operator, other, unknown = match.groups("")
         if unknown:
-            raise Refused(
-                f"Stockade does not support {match.string}", "nest no variable in another"
-            )
+            cause = f"Stockade does not support {match.string}"
+            raise Refused(cause, "nest no variable in another")
         value = dollar or variables.get(bare or name)
         is_set = bool(value) or (value == "" and ":" not in operator)
         if "+" in operator:
