@@ -40,6 +40,16 @@ void detach(const msghdr& message, std::vector<Fd>& fds) {
   }
 }
 
+std::string frame_of(std::string_view type, Object body, size_t fds) {
+  body.push_back({"type", type});
+  const std::string json = to_byte_json(std::move(body));
+  if (json.size() > Channel::kMaxSize || fds > Channel::kMaxFds) {
+    throw Error(format("the message \"{}\" is too large", type), "shorten the command or policy");
+  }
+  const Header header{Channel::kVersion, static_cast<uint32_t>(json.size())};
+  return std::string(reinterpret_cast<const char*>(&header), sizeof header) + json;
+}
+
 }  // namespace
 
 Fd Message::take_fd(size_t index) {
@@ -48,14 +58,7 @@ Fd Message::take_fd(size_t index) {
 }
 
 bool Channel::send(std::string_view type, Object body, const std::vector<int>& fds) {
-  body.push_back({"type", type});
-  const std::string json = to_byte_json(std::move(body));
-  if (json.size() > kMaxSize || fds.size() > kMaxFds) {
-    throw Error(format("the message \"{}\" is too large", type), "shorten the command or policy");
-  }
-  const Header header{kVersion, static_cast<uint32_t>(json.size())};
-  std::string frame = std::string(reinterpret_cast<const char*>(&header), sizeof header) + json;
-
+  std::string frame = frame_of(type, std::move(body), fds.size());
   Control control;
   for (size_t sent = 0; sent < frame.size();) {
     iovec rest{frame.data() + sent, frame.size() - sent};
@@ -66,6 +69,20 @@ bool Channel::send(std::string_view type, Object body, const std::vector<int>& f
     sent += check(size, "send the message \"{}\"", type);
   }
   return true;
+}
+
+void Channel::begin_last(std::string_view type, Object body) {
+  unsent_ = frame_of(type, std::move(body), 0);
+  const ssize_t size = ::send(fd(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  unsent_.erase(0, std::max<ssize_t>(size, 0));
+}
+
+void Channel::finish_last() {
+  try {
+    write_all(fd(), std::exchange(unsent_, {}));
+  } catch (const Error& error) {
+    if (error.code() != EPIPE && error.code() != ECONNRESET) throw;
+  }
 }
 
 bool Channel::send_failure(const Error& error) {

@@ -35,6 +35,9 @@ class Channel {
   // False if the peer has gone. On a non-blocking socket, a peer with no room is an error.
   bool send(std::string_view type, Object body = {}, const std::vector<int>& fds = {});
   bool send_failure(const Error& error);
+  // For a last message of any size: what fits now, and then the rest, however long that takes.
+  void begin_last(std::string_view type, Object body);
+  void finish_last();
 
   // Empty at the end, and on a non-blocking socket also until a whole message has come.
   std::optional<Message> receive();
@@ -45,6 +48,7 @@ class Channel {
   bool fill_to(size_t size);
 
   Fd socket_;
+  std::string unsent_;
   std::string partial_;
   std::vector<Fd> partial_fds_;
   bool at_end_ = false;

@@ -71,8 +71,8 @@ void Task::run() {
     if (!is_resumed()) result.id.clear();
     store_->release(std::move(*claim_));
   }
-  client_.send(reply::kEnded, {{"result", result.to_value()}});
-  if (is_kept) close_record();
+  client_.begin_last(reply::kEnded, {{"result", result.to_value()}});
+  is_kept ? close_record() : client_.finish_last();
 }
 
 bool Task::admit() {
@@ -371,6 +371,7 @@ void Task::close_record() {
   store_->release(std::move(*claim_));
   lease_.reset();
   recorder_->sync();
+  client_.finish_last();  // A long answer may wait for its reader; the seal must not.
   if (Job* job = enclosure_->job()) job->streams().flush();
   if (control_) control_->flush();
   enforce_when_due(*store_, request_.retention, recorder_->result().stored_bytes);

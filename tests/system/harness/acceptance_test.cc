@@ -229,5 +229,15 @@ TEST_F(Acceptance, TurnsBindAnyProgram) {
   }
 }
 
+TEST_F(Acceptance, TheLongestAnswerReachesTheResult) {
+  add_file("agent.toml", R"(name = 'long'
+    command = ['sh', '-c', 'head -c 1048576 /dev/zero >$STOCKADE_OUTPUT'])");
+  add_file("acceptance.toml", "[[checks]]\ncommand = 'true'");
+  const Outcome outcome = run_harness();
+  ASSERT_EQ(outcome.status(), "success") << outcome.err;
+  EXPECT_EQ(outcome.result["output"].text().size(), 1 << 20);
+  EXPECT_EQ(stockade({"verify", "last"}).code, 0);
+}
+
 }  // namespace
 }  // namespace stockade::test
