@@ -38,7 +38,7 @@ re2 = dependency('re2', static: true)
 threads = dependency('threads')
 foreach header : [
   'boost/url.hpp', 'CLI/App.hpp', 'fmt/core.h', 'rapidjson/reader.h', 'toml++/toml.h',
-  'valijson/schema.hpp',
+  'valijson/schema.hpp', 'nlohmann/json.hpp',
 ]
   cpp.has_header(header, required: true)
 endforeach
@@ -62,6 +62,7 @@ foreach name, parts : {
   'stockade-gateway': ['gateway/main.cc', gateway, ['-static-libstdc++', '-static-libgcc']],
   'stockade-service': ['client/front/main.cc', front, ['-static-libstdc++', '-static-libgcc']],
   'stockade-image': ['client/images/tool/main.cc', image_tool, ['-static-libstdc++', '-static-libgcc']],
+  'stockade-lab': ['client/lab/main.cc', lab, '-static-pie'],
   'stockade-agent': ['runtime/main.cc', runtime, '-static-pie'],
 }
   programs += executable(name, parts[0],

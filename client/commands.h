@@ -18,6 +18,7 @@ Action requests, grant, deny, revoke;
 Action init, approve, approvals, send;
 Action serve, token, mcp;
 Action image;  // And pack.
+Action lab;    // All that build, measure and improve harnesses.
 Action validate, digest, why, doctor;
 
 }  // namespace stockade::command

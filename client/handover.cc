@@ -1,16 +1,28 @@
-// The commands for images need libarchive, and so are a program of their own.
+// Commands that need large libraries are programs of their own, so that a run does not load them.
 
 #include <unistd.h>
+
 #include "client/commands.h"
 #include "common/error.h"
 #include "common/process.h"
 
 namespace stockade {
+namespace {
+
+int become(const char* program, const Invocation& invocation) {
+  std::vector<std::string> words = invocation.words;
+  words.insert(words.begin(), sibling_program(program));
+  return check(execv(words[0].c_str(), exec_array(words).data()), "execute {}", words[0]);
+}
+
+}  // namespace
 
 int command::image(const Invocation& invocation, const Context&) {
-  std::vector<std::string> words = invocation.words;
-  words.insert(words.begin(), sibling_program("stockade-image"));
-  return check(execv(words[0].c_str(), exec_array(words).data()), "execute {}", words[0]);
+  return become("stockade-image", invocation);
+}
+
+int command::lab(const Invocation& invocation, const Context&) {
+  return become("stockade-lab", invocation);
 }
 
 }  // namespace stockade

@@ -18,14 +18,15 @@ client = declare_dependency(
     'doctor.cc',
     'foreground.cc',
     'found.cc',
+    'handover.cc',
     'harness/approvals.cc',
     'harness/commands.cc',
     'harness/planning.cc',
     'harness/registry.cc',
+    'harness/starter.cc',
     'harness/veil.cc',
     'host_program.cc',
     'images/choice.cc',
-    'images/handover.cc',
     'images/shelf.cc',
     'images/stack.cc',
     'input.cc',
@@ -79,10 +80,11 @@ client = declare_dependency(
   dependencies: [policies, records, threads],
 )
 
+embed = find_program('../tools/embed_assets.sh')
 assets = custom_target(
   input: ['front/api.toml', 'front/console.js'],
   output: 'assets.cc',
-  command: [find_program('../tools/embed_assets.sh'), '@INPUT@'],
+  command: [embed, 'client/front/assets.h', 'service::kApiText', '@INPUT0@', 'service::kConsoleScript', '@INPUT1@'],
   capture: true,
 )
 
@@ -117,4 +119,52 @@ image_tool = declare_dependency(
     dependencies: image_libraries,
   ),
   dependencies: image_libraries,
+)
+
+descriptions = custom_target(
+  input: 'lab/descriptions.toml',
+  output: 'descriptions.cc',
+  command: [embed, 'client/lab/schemas.h', 'kDescriptions', '@INPUT@'],
+  capture: true,
+)
+
+lab_libraries = [client, cpp.find_library('csv', static: true, has_headers: 'csv.h')]
+lab = declare_dependency(
+  link_with: static_library('lab',
+    'lab/catalog.cc',
+    'lab/charter.cc',
+    'lab/dataset.cc',
+    'lab/describing.cc',
+    'lab/draft.cc',
+    'lab/editing.cc',
+    'lab/errand.cc',
+    'lab/experiment.cc',
+    'lab/exports.cc',
+    'lab/gate.cc',
+    'lab/ledger.cc',
+    'lab/measuring.cc',
+    'lab/pages.cc',
+    'lab/patch.cc',
+    'lab/program.cc',
+    'lab/progress.cc',
+    'lab/proposal.cc',
+    'lab/proposer.cc',
+    'lab/proposing.cc',
+    'lab/recordings.cc',
+    'lab/research.cc',
+    'lab/rows.cc',
+    'lab/runner.cc',
+    'lab/schemas.cc',
+    'lab/sealed_sets.cc',
+    'lab/statistics.cc',
+    'lab/tally.cc',
+    'lab/toml_editor.cc',
+    'lab/toml_statements.cc',
+    'lab/trial.cc',
+    'lab/wording.cc',
+    descriptions,
+    implicit_include_directories: false,
+    dependencies: lab_libraries,
+  ),
+  dependencies: lab_libraries,
 )

@@ -66,6 +66,12 @@ void check_options(const RunRequest& request, const Invocation& invocation) {
     throw Error("--tty is for a detached task", "leave it off: a terminal is passed on anyway");
 }
 
+bool names_workspace(const Policy& policy, const Invocation& invocation) {
+  return policy.files.workspace.path != "." ||
+         std::ranges::any_of(invocation.policy.flags,
+                             [](const auto& flag) { return flag.key->name == "files.workspace"; });
+}
+
 // Its relative paths meant the directory that it was started in.
 Policy inherited_policy(const Definition& definition) {
   Policy policy;
@@ -139,16 +145,22 @@ RunPlan plan_run(const Invocation& invocation, const Context& context, Origin or
       const std::string& path = invocation.operands[0];
       plan_harness(plan, read_harness(path, context.caller), path, invocation, context);
     }
-    plan.request.workspace_is_named =
-        plan.policy.files.workspace.path != "." ||
-        std::ranges::any_of(invocation.policy.flags,
-                            [](const auto& flag) { return flag.key->name == "files.workspace"; });
+    plan.request.workspace_is_named = names_workspace(plan.policy, invocation);
   } else {
     inherit(plan, invocation, context);
   }
   if (invocation.has("--apply") && !plan.policy.files.image_folder.empty())
     throw Error("--apply: a folder of an image is not on the host",
                 "use stockade diff --patch, or stockade image commit");
+  take_run_options(plan.request, invocation);
+  return plan;
+}
+
+RunPlan plan_run_of(const Harness& harness, const std::string& path, const Invocation& invocation,
+                    const Context& context, const std::string& vouched_by) {
+  RunPlan plan;
+  plan_harness(plan, harness, path, invocation, context, vouched_by);
+  plan.request.workspace_is_named = names_workspace(plan.policy, invocation);
   take_run_options(plan.request, invocation);
   return plan;
 }

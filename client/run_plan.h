@@ -2,6 +2,7 @@
 
 #include "client/invocation.h"
 #include "client/tasks/tasks.h"
+#include "policies/harness/harness.h"
 #include "policies/policy.h"
 
 namespace stockade {
@@ -15,6 +16,10 @@ struct RunPlan {
 };
 
 RunPlan plan_run(const Invocation& invocation, const Context& context, Origin origin);
+// The same for a harness that is in hand; see plan_harness().
+RunPlan plan_run_of(const Harness& harness, const std::string& path, const Invocation& invocation,
+                    const Context& context, const std::string& vouched_by = {});
+
 // Its command, checks, name, labels and key.
 void take_run_options(RunRequest& request, const Invocation& invocation);
 

@@ -10,6 +10,10 @@ constexpr Option kResult{"--result", "FILE", "Write how it ended, as JSON"};
 constexpr Option kLabel{"--label", "KEY[=VALUE]",
                         "Take the tasks that have this label; repeatable"};
 constexpr Option kOutput{"-o,--output", "FILE", "By default, stdout"};
+constexpr Option kReport{"-o,--report", "FILE",
+                         "Write plots (.html) or a table (.csv, .jsonl); repeatable"};
+constexpr Option kUnapproved{"--unapproved", "",
+                             "Give a harness only what needs no approval, and your own grants"};
 constexpr Option kIgnored{"--ignored", "", "Include paths that git ignores"};
 constexpr Option kProtected{"--protected", "", "Include paths that run code on the host"};
 
@@ -36,9 +40,7 @@ std::vector<Verb> verbs_that_start_programs() {
   return {
       {"run", "[OPTIONS] -- COMMAND... | [OPTIONS] HARNESS",
        "Run a command, confined, or a harness to a verdict", command::run, 0, 1,
-       and_also(
-           {"--unapproved", "", "Give a harness only what needs no approval, and your own grants"}),
-       true, true},
+       and_also(kUnapproved), true, true},
       {"exec",
        "[OPTIONS] ID -- COMMAND...",
        "Run another command in a live task",
@@ -160,7 +162,10 @@ std::vector<Verb> verbs_for_harnesses() {
        0,
        1,
        {{"--provider", "NAME", "By default, the first of config.toml"},
-        {"--model", "NAME", "By default, its first"}}},
+        {"--model", "NAME", "By default, its first"},
+        {"--describe", "TEXT", "Have that model build one that does this, from inside a sandbox"},
+        {"--cost", "DOLLARS", "The most that it may spend on that (default 1)"},
+        {"--confinement", "require|auto", "For its task"}}},
       {"approve",
        "[OPTIONS] HARNESS",
        "Let a harness, exactly as it is, have what it asks for",
@@ -177,6 +182,81 @@ std::vector<Verb> verbs_for_harnesses() {
        {{"--withdraw", "DIGEST", "The same"}}},
       {"send", "ID TEXT", "Give a harness's model a message, at its next turn", command::send, 2,
        2},
+  };
+}
+
+std::vector<Verb> verbs_that_build() {
+  return {
+      {"schema", "[agent|policy|acceptance|config|charter|case]",
+       "Print the JSON Schema of every file, or of one", command::lab, 0, 1},
+      {"catalog", "", "List the tools, checks, providers and policies that a harness can name",
+       command::lab},
+      {"set",
+       "HARNESS PATH VALUE [PATH VALUE...]",
+       "Set values in a harness, such as agent.max_turns",
+       command::lab,
+       1,
+       kMany,
+       {{"--patch", "FILE", "A JSON Patch, in place of the values; - is stdin"}}},
+      {"add", "HARNESS PATH VALUE", "Add to a list of a harness, or add a named table",
+       command::lab, 3, 3},
+      {"remove", "HARNESS PATH [VALUE]", "Remove a key of a harness, or an item of a list",
+       command::lab, 2, 3},
+  };
+}
+
+std::vector<Option> options_of_experiments() {
+  return {{"-j,--jobs", "COUNT", "Cases at once (default 4)"},
+          {"--budget", "DOLLARS", "The most that all the cases may cost"},
+          {"--budget-time", "DURATION", "Begin no case after this"},
+          {"--fresh", "", "Begin anew, rather than resume"},
+          kReport,
+          {"--check", "COMMAND", "Judge each case by this too; repeatable"},
+          {"--label", "KEY=VALUE", "A label for each task; repeatable"},
+          kUnapproved};
+}
+
+std::vector<Verb> verbs_that_measure() {
+  return {
+      {"eval", "[OPTIONS] HARNESS DATASET",
+       "Run a harness on each case of a JSON Lines or CSV file", command::lab, 2, 2,
+       options_of_experiments(), true},
+      {"compare", "[OPTIONS] HARNESS HARNESS|PROPOSAL [DATASET]",
+       "Run two on the same cases, and test the difference", command::lab, 2, 3,
+       options_of_experiments(), true},
+      {"stats",
+       "[HARNESS|NAME|EVALUATION|last]",
+       "Show success, cost, time and failures by version",
+       command::lab,
+       0,
+       1,
+       {kReport}},
+  };
+}
+
+std::vector<Verb> verbs_that_improve() {
+  std::vector<Option> research_options = options_of_experiments();
+  research_options.push_back(
+      {"-y,--yes", "", "Apply the winner, if the charter's evidence is met"});
+  return {
+      {"propose",
+       "[OPTIONS] HARNESS",
+       "Put a change through the gate: yours, or a model's from measured failures",
+       command::lab,
+       1,
+       1,
+       {{"--patch", "FILE", "A JSON Patch; - is stdin"},
+        {"--reason", "TEXT", "To keep with it"},
+        {"--goal", "TEXT", "What the model is to aim for"},
+        {"--provider", "NAME", "By default, the harness's"},
+        {"--model", "NAME", "By default, the harness's"},
+        {"--cost", "DOLLARS", "The most that the model may spend (default 1)"},
+        {"--confinement", "require|auto", "For its task"}}},
+      {"proposals", "[HARNESS] | show ID | apply ID [HARNESS] | revert ID [HARNESS]",
+       "List, show, apply or revert proposals", command::lab, 0, 3},
+      {"research", "[OPTIONS] HARNESS CHARTER",
+       "Search for a better harness, and confirm it on sealed cases", command::lab, 2, 2,
+       research_options, true},
   };
 }
 
@@ -310,9 +390,10 @@ std::vector<Verb> verbs_that_examine() {
 
 std::vector<Verb> make_verbs() {
   std::vector<Verb> all;
-  for (const auto group : {verbs_that_start_programs, verbs_for_tasks, verbs_for_questions,
-                           verbs_for_files, verbs_for_harnesses, verbs_that_serve, verbs_for_images,
-                           verbs_for_audits, verbs_that_examine}) {
+  for (const auto group :
+       {verbs_that_start_programs, verbs_for_tasks, verbs_for_questions, verbs_for_files,
+        verbs_for_harnesses, verbs_that_build, verbs_that_measure, verbs_that_improve,
+        verbs_that_serve, verbs_for_images, verbs_for_audits, verbs_that_examine}) {
     for (Verb& verb : group()) all.push_back(std::move(verb));
   }
   return all;

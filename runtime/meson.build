@@ -24,6 +24,7 @@ runtime = declare_dependency(
     'tools/jobs.cc',
     'tools/mcp.cc',
     'tools/own.cc',
+    'tools/recall.cc',
     'tools/shell.cc',
     'tools/tool.cc',
     'tools/toolbox.cc',

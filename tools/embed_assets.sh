@@ -1,6 +1,9 @@
 #!/bin/sh
-# Prints the source of the texts in client/front/assets.h, from api.toml and console.js.
+# Prints the source of the texts that a header declares. Usage: embed_assets.sh HEADER [NAME FILE]...
 set -eu
-echo '#include "client/front/assets.h"'
-printf 'const std::string_view stockade::service::kApiText = R"asset(%s\n)asset";\n' "$(cat "$1")"
-printf 'const std::string_view stockade::service::kConsoleScript = R"asset(%s\n)asset";\n' "$(cat "$2")"
+printf '#include "%s"\n' "$1"
+shift
+while [ $# -gt 0 ]; do
+  printf 'const std::string_view stockade::%s = R"asset(%s\n)asset";\n' "$1" "$(cat "$2")"
+  shift 2
+done

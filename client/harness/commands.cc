@@ -7,6 +7,7 @@
 #include "client/definitions.h"
 #include "client/harness/approvals.h"
 #include "client/harness/planning.h"
+#include "client/harness/starter.h"
 #include "common/json.h"
 #include "common/path.h"
 #include "common/text.h"
@@ -15,35 +16,6 @@
 
 namespace stockade {
 namespace {
-
-constexpr const char* kAgentText = R"(# The work.
-name = {}
-instructions = "Do what the input asks, and make the tests pass."
-provider = {}
-model = {}
-tools = ["shell", "read_file", "write_file", "edit_file", "search"]
-max_turns = 20
-)";
-
-constexpr const char* kPolicyText =
-    R"(# The envelope. What goes beyond the default policy needs: stockade approve
-
-[limits]
-time = "30m"
-cost = 1.00
-
-# [network]
-# allow = ["api.example.org"]
-)";
-
-constexpr const char* kAcceptanceText =
-    R"(# The evidence of success. The agent sees neither this file nor checks/.
-retries = 2
-restore = ["tests/**"]
-
-[[checks]]
-command = "make test"
-)";
 
 // A word that names a file of the folder has been given that file's whole path.
 std::vector<std::string> absent_scripts(const Value& agent) {
@@ -58,15 +30,6 @@ std::vector<std::string> absent_scripts(const Value& agent) {
              word.ends_with(".js"));
   });
   return words;
-}
-
-std::string name_for(const std::string& path) {
-  try {
-    check_name(base_name(path));
-    return base_name(path);
-  } catch (const Error&) {
-    return "harness";
-  }
 }
 
 }  // namespace
@@ -113,29 +76,12 @@ int examine_harness(const Invocation& invocation, const Context& context, bool o
 }
 
 int command::init(const Invocation& invocation, const Context& context) {
-  const std::string path =
-      context.caller.expand(invocation.operands.empty() ? "harness" : invocation.operands[0]);
-  const Config config = Config::load(context.home.config);
-  const std::string provider =
-      invocation.value("--provider")
-          .value_or(config.providers.empty() ? "openai" : config.providers.begin()->first);
-  const auto known = config.providers.find(provider);
-  const bool has_models = known != config.providers.end() && !known->second.models.empty();
-  const std::string model =
-      invocation.value("--model").value_or(has_models ? known->second.models.begin()->first
-                                           : provider == "anthropic" ? "claude-sonnet-5-5"
-                                                                     : "gpt-5.4-mini");
-  const std::string agent =
-      format(kAgentText, to_toml(name_for(path)), to_toml(provider), to_toml(model));
-  const std::map<std::string, std::string> files = {
-      {"agent.toml", agent}, {"policy.toml", kPolicyText}, {"acceptance.toml", kAcceptanceText}};
-  const AsCaller as_caller(context.caller);
-  for (const auto& [name, text] : files) {
-    if (status_at(AT_FDCWD, join_path(path, name)))
-      throw Error(format("{} has a {} already", path, name), "name a new folder");
-  }
-  make_directories(path, 0777);
-  for (const auto& [name, text] : files) create_file(AT_FDCWD, join_path(path, name), text, 0666);
+  if (invocation.has("--describe")) return lab(invocation, context);
+  if (invocation.has("--cost") || invocation.has("--confinement"))
+    throw Error("--cost and --confinement are for --describe", "leave them off");
+  const Starter starter = Starter::of(invocation, context);
+  starter.write(context.caller);
+  const std::string& path = starter.path;
   if (invocation.json) print(to_indented_json(Object{{"path", path}}));
   if (!invocation.quiet)
     tell(format("made {0}; edit it, then from a project: stockade run {0} --input TEXT",

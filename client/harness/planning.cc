@@ -56,16 +56,6 @@ std::optional<std::string> input_in(const Invocation& invocation, const Value& a
   return input;
 }
 
-// A text that is no JSON may be meant as a string.
-void check_input(const Value& agent, const std::string& input) {
-  if (agent["input_schema"].is_null()) return;
-  const Schema schema(agent["input_schema"]);
-  const std::string objection = schema.objection_to_text(input);
-  if (!objection.empty() && !schema.objection_to(input).empty())
-    throw Error("the input does not fit the harness's input_schema: " + objection,
-                "correct the input");
-}
-
 void add_run_settings(RunPlan& plan, const Invocation& invocation, const Caller& caller,
                       const std::optional<std::string>& input) {
   Value& harness = plan.request.harness;
@@ -156,11 +146,27 @@ void check_callers_data_class(Policy policy, const Invocation& invocation, const
 
 // Nothing outside is touched again: what reached out is answered from the record.
 void cut_off(Policy& policy) {
-  policy.providers = policy.providers_if_present = policy.credentials = {};
-  const auto hosts = policy.network.hosts;
-  policy.network = {.hosts = hosts};
+  cut_off_tools(policy);
+  policy.providers = policy.providers_if_present = {};
   policy.limits.tokens.reset();
   policy.limits.cost.reset();
+}
+
+}  // namespace
+
+// A text that is no JSON may be meant as a string.
+void check_input(const Value& agent, const std::string& input) {
+  if (agent["input_schema"].is_null()) return;
+  const Schema schema(agent["input_schema"]);
+  const std::string objection = schema.objection_to_text(input);
+  if (!objection.empty() && !schema.objection_to(input).empty())
+    throw Error("the input does not fit the harness's input_schema: " + objection,
+                "correct the input");
+}
+
+void cut_off_tools(Policy& policy) {
+  policy.credentials = {};
+  policy.network = {.deny = policy.network.deny, .hosts = policy.network.hosts};
   if (policy.files.mode == WorkspaceMode::kInPlace) policy.files.mode = WorkspaceMode::kCopy;
   policy.files.volumes.clear();
   for (const PathGrant& grant : std::exchange(policy.files.write, {})) {
@@ -169,8 +175,6 @@ void cut_off(Policy& policy) {
       policy.files.copy.insert(grant);
   }
 }
-
-}  // namespace
 
 std::string redacted(const std::string& text, const Value& agent, const std::string& workspace,
                      const Caller& caller) {
@@ -207,7 +211,8 @@ void rehearse(const Harness& harness, Policy& policy, const Config& config, bool
 }
 
 void plan_harness(RunPlan& plan, Harness harness, const std::string& path,
-                  const Invocation& invocation, const Context& context) {
+                  const Invocation& invocation, const Context& context,
+                  const std::string& vouched_by) {
   if (!invocation.command.empty())
     throw Error("there is both a harness and a command", "put all of a command after --");
   const Config config = Config::load(context.home.config);
@@ -221,7 +226,8 @@ void plan_harness(RunPlan& plan, Harness harness, const std::string& path,
   }
   plan.policy = resolve_policy(invocation.policy, context.caller, harness.policy);
   rehearse(harness, plan.policy, config, invocation.has("--check"));
-  const bool is_trusted = !is_distrusted && is_approved(context, harness.digest);
+  const bool is_trusted =
+      !is_distrusted && is_approved(context, vouched_by.empty() ? harness.digest : vouched_by);
   const bool needs_approval = !asks.empty() && !is_distrusted;
   if (needs_approval && !is_trusted) {
     throw Error(format("the harness {} is not approved as it now is, and asks for {}",

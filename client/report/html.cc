@@ -1,5 +1,6 @@
 #include "client/report/html.h"
 
+#include "client/report/style.h"
 #include "common/text.h"
 
 namespace stockade {
@@ -12,6 +13,15 @@ Html::Html(std::string_view text) {
       markup_ += format("&#{};", static_cast<int>(c));
     }
   }
+}
+
+std::string whole_page(const Html& page) {
+  return format(
+      "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n<meta "
+      "name=viewport content='width=device-width'>\n"
+      "<meta http-equiv=Content-Security-Policy content=\"default-src "
+      "'none'; style-src 'unsafe-inline'\">\n<style>{}</style>\n{}",
+      kReportStyle, page.markup());
 }
 
 Html folded(const std::vector<Html>& rows, size_t shown) {

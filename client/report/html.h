@@ -35,6 +35,9 @@ class Html {
   std::string markup_;
 };
 
+// With the style, and a policy under which no script runs and nothing is fetched.
+std::string whole_page(const Html& page);
+
 // A browser lays out only what is unfolded, so a long list has its later rows in closed groups.
 Html folded(const std::vector<Html>& rows, size_t shown);
 

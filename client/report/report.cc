@@ -8,7 +8,6 @@
 #include "client/console.h"
 #include "client/report/definition.h"
 #include "client/report/figures.h"
-#include "client/report/style.h"
 #include "client/tasks/evidence.h"
 #include "common/clock.h"
 #include "common/json.h"
@@ -245,11 +244,7 @@ int command::report(const Invocation& invocation, const Context& context) {
                   ? Html()
                   : definition_of(trail, record));
   const Fd file = open_output(invocation, context);
-  write_all(file.get(), format("<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n<meta "
-                               "name=viewport content='width=device-width'>\n"
-                               "<meta http-equiv=Content-Security-Policy content=\"default-src "
-                               "'none'; style-src 'unsafe-inline'\">\n<style>{}</style>\n{}",
-                               kReportStyle, page.markup()));
+  write_all(file.get(), whole_page(page));
   if (invocation.json && invocation.value("--output").value_or("-") != "-")
     print(to_indented_json(Object{{"id", record.id()}, {"output", invocation.value("--output")}}));
   return 0;

@@ -45,10 +45,13 @@ Verdict examine(const std::string& subject, const std::string& key, const Contex
 
 Fd open_output(const Invocation& invocation, const Context& context) {
   const std::string path = invocation.value("--output").value_or("-");
-  if (path == "-") return duplicate(STDOUT_FILENO);
-  const AsCaller as_caller(context.caller);
-  refuse_planted_link(context.caller.expand(path),
-                      untrusted_directories({.mode = WorkspaceMode::kNone}, context.caller));
+  return path == "-" ? duplicate(STDOUT_FILENO) : open_output(path, context.caller);
+}
+
+Fd open_output(const std::string& path, const Caller& caller) {
+  const AsCaller as_caller(caller);
+  refuse_planted_link(caller.expand(path),
+                      untrusted_directories({.mode = WorkspaceMode::kNone}, caller));
   return open_at(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY, 0666);
 }
 

@@ -7,5 +7,6 @@ namespace stockade {
 
 // The file of --output, opened as the caller; by default, stdout.
 Fd open_output(const Invocation& invocation, const Context& context);
+Fd open_output(const std::string& path, const Caller& caller);
 
 }  // namespace stockade

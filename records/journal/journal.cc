@@ -96,6 +96,10 @@ void Journal::append(std::string_view type, Object fields) {
   reserved_at_ = size_;
 }
 
+void Journal::append_signed(const SigningKey& key, std::string_view type, Object fields) {
+  write_line(key.signed_line(event(type, std::move(fields))));
+}
+
 void Journal::seal(const SigningKey& key, bool complete, Object digests) {
   write_line(key.signed_line(event("seal", {{"task", task_id_},
                                             {"count", count_},

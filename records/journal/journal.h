@@ -23,6 +23,8 @@ class Journal {
   static Journal reopen(int directory, const std::string& name, const std::string& task_id);
 
   void append(std::string_view type, Object fields = {});
+  // For a journal that must be trusted before it has a seal.
+  void append_signed(const SigningKey& key, std::string_view type, Object fields);
   // `digests` are of what else the seal vouches for.
   void seal(const SigningKey& key, bool complete, Object digests);
   void sync() const;

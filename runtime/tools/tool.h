@@ -73,4 +73,7 @@ void add_job_tools(Tools& tools, const Workshop& shop);
 void add_own_tools(Tools& tools, const Workshop& shop);
 void add_mcp_tools(Tools& tools, const Workshop& shop);
 
+// Has each tool that reaches outside give what earlier tasks recorded, and do nothing.
+void answer_from_record(Tools& tools, const Value& recalled);
+
 }  // namespace stockade

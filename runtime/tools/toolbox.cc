@@ -7,6 +7,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "policies/harness/form.h"
+#include "policies/harness/recall.h"
 #include "runtime/progress.h"
 
 namespace stockade {
@@ -53,6 +54,7 @@ Toolbox::Toolbox(const Workshop& shop, Conversation& conversation, const Replay*
   for (const auto& [name, definition] : shop.agent["playbooks"].members())
     tools_.push_back(playbook(name, definition));
   tools_.push_back(handles_.tool());
+  if (const Value* recalled = shop.agent.find("recalled")) answer_from_record(tools_, *recalled);
   for (const std::string& name : shop.agent["ask"].texts()) {
     if (!find(name) && !replay)
       throw Error(format("ask: there is no tool {}", name), "correct it in agent.toml");
@@ -146,7 +148,7 @@ Value Toolbox::admit(const Tool& tool, Value arguments) {
 
 // The key changes only once the same call has been done, so a second try is known for one.
 void Toolbox::begin(Job& job) {
-  const std::string signature = sha256_hex(job.name + to_json(sorted(job.arguments))).substr(0, 32);
+  const std::string signature = recall_key(job.name, job.arguments).substr(0, 32);
   job.key = sha256_hex(format("{} {} {}", conversation_.lineage(), signature,
                               conversation_.times_done(signature)))
                 .substr(0, 32);

@@ -90,6 +90,7 @@ void measure_loop(Bench& bench);
 void measure_service(Bench& bench);
 void measure_image(Bench& bench);
 void measure_python(Bench& bench);
+void measure_eval(Bench& bench);
 
 // What a part runs in a task: bench client WORK HOST PORT COUNT [PROXY_PORT].
 void be_client(const Words& arguments);

@@ -15,7 +15,7 @@ int measure(const Words& arguments) {
       {"rate", measure_rate},       {"project", measure_project}, {"reading", measure_reading},
       {"gateway", measure_gateway}, {"cancel", measure_cancel},   {"idle", measure_idle},
       {"scale", measure_scale},     {"loop", measure_loop},       {"service", measure_service},
-      {"image", measure_image},     {"python", measure_python}};
+      {"image", measure_image},     {"python", measure_python},   {"eval", measure_eval}};
   const Words chosen(arguments.begin() + 4, arguments.end());
   for (const std::string& name : chosen) {
     if (std::ranges::count(parts, name, [](const auto& part) { return part.first; }) == 0)

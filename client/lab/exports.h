@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "client/invocation.h"
+#include "client/lab/ledger.h"
+#include "common/value.h"
+
+namespace stockade {
+
+// The files of --report: a page of plots, or a table with a row for each case.
+class Exports {
+ public:
+  // Refuses now what could not be written later.
+  Exports(const Invocation& invocation, const Caller& caller,
+          const std::vector<std::string>& inputs = {});
+
+  // Without a ledger, a table's rows are the report's versions.
+  void write(const std::string& title, const Value& report, const Ledger* ledger) const;
+
+ private:
+  const Caller& caller_;
+  std::vector<std::string> paths_;
+};
+
+}  // namespace stockade

@@ -1,0 +1,26 @@
+// stockade-lab: what the commands that build, measure and improve harnesses become.
+
+#include <algorithm>
+#include <map>
+
+#include "client/console.h"
+#include "client/lab/commands.h"
+#include "records/result.h"
+
+int main(int argc, char** argv) {
+  using namespace stockade;
+  const std::map<std::string_view, lab::Action*> actions = {
+      {"schema", lab::schema},   {"catalog", lab::catalog},     {"set", lab::edit},
+      {"add", lab::edit},        {"remove", lab::edit},         {"init", lab::describe},
+      {"eval", lab::eval},       {"compare", lab::compare},     {"stats", lab::stats},
+      {"propose", lab::propose}, {"proposals", lab::proposals}, {"research", lab::research}};
+  try {
+    const Invocation invocation = parse_command_line({argv + std::min(argc, 1), argv + argc});
+    if (!invocation.verb || !actions.contains(invocation.verb->name))
+      throw Error("stockade-lab is started by stockade");
+    return actions.at(invocation.verb->name)(invocation, Context::of_this_process());
+  } catch (...) {
+    tell(current_error());
+    return kExitRefused;
+  }
+}

@@ -1,0 +1,158 @@
+// propose and proposals.
+
+#include <algorithm>
+#include <optional>
+
+#include "client/console.h"
+#include "client/context.h"
+#include "client/definitions.h"
+#include "client/harness/approvals.h"
+#include "client/invocation.h"
+#include "client/lab/commands.h"
+#include "client/lab/draft.h"
+#include "client/lab/gate.h"
+#include "client/lab/ledger.h"
+#include "client/lab/patch.h"
+#include "client/lab/proposal.h"
+#include "client/lab/proposer.h"
+#include "client/lab/sealed_sets.h"
+#include "client/lab/tally.h"
+#include "client/lab/trial.h"
+#include "client/lab/wording.h"
+#include "common/error.h"
+#include "common/format.h"
+#include "common/json.h"
+#include "common/path.h"
+#include "common/text.h"
+#include "common/value.h"
+#include "policies/harness/harness.h"
+#include "records/result.h"
+
+namespace stockade {
+namespace {
+
+// From the failures of the harness's last evaluation that has any, and that no charter has sealed.
+Object models_idea(const Harness& harness, const Invocation& invocation, const Context& context) {
+  const Gate gate(harness);
+  const SealedSets sealed(context);
+  for (const Ledger& ledger : Ledger::all(context, Ledger::kEvaluations)) {
+    const Value::Array& arms = ledger.opening()["arms"].items();
+    const auto arm = std::ranges::find(arms, harness.digest,
+                                       [](const Value& one) { return one["digest"].text(); });
+    if (arm == arms.end() || sealed.is_sealed(ledger.opening()["dataset"]["digest"].text()))
+      continue;
+    const Proposer proposer(context, harness, invocation.value("--provider"),
+                            invocation.value("--model"), (*arm)["data_class"].text());
+    const Value failures = proposer.failures_in(ledger, "cases", arm - arms.begin());
+    if (failures.items().empty()) continue;
+    if (!invocation.quiet)
+      tell(format("asking for a patch, from {} failures of evaluation {}", failures.items().size(),
+                  ledger.id()));
+    const Result result = run_to_end(
+        context, proposer.plan(gate, {{"goal", invocation.value("--goal")}, {"failures", failures}},
+                               invocation));
+    if (!failure_of(result).empty())
+      throw Error(format("the proposer gave no patch: {}", result.reason),
+                  result.id.empty() ? result.cure : "see stockade logs " + result.id);
+    const Proposer::Idea idea = Proposer::idea_in(result.output.value_or(""));
+    return {{"patch", idea.patch},
+            {"reason", idea.reason},
+            {"evaluation", ledger.id()},
+            {"task", result.id}};
+  }
+  throw Error("no failure of the harness as it now is has been measured, but on sealed cases",
+              "run stockade eval first, or give --patch FILE");
+}
+
+int list(const std::vector<std::string>& names, const Invocation& invocation,
+         const Context& context) {
+  std::string name = names.empty() ? "" : names[0];
+  if (!name.empty() && is_harness(name, context.caller))
+    name = read_harness(name, context.caller).agent["name"].text();
+  Value all = Value::Array{};
+  std::string table;
+  for (const Value& proposal : Proposals(context).all()) {
+    if (!name.empty() && proposal["harness"].text() != name) continue;
+    all.push(shown(proposal));
+    std::vector<std::string> fields;
+    for (const Value& change : proposal["changes"].items())
+      fields.push_back(change["field"].text());
+    table += format("{}  {}  {:<8}  {}  {}\n", proposal["id"].text(),
+                    proposal["time"].text().substr(0, 10), proposal["status"].text(),
+                    proposal["harness"].text(), printable(join(fields, ", ")));
+  }
+  print(invocation.json ? to_indented_json(Object{{"proposals", all}}) : table);
+  return 0;
+}
+
+std::string text_of(const Value& proposal) {
+  std::string text = format("proposal {}, {}, for {}\nfrom {}\nto   {}\n", proposal["id"].text(),
+                            proposal["status"].text(), printable(proposal["path"].text()),
+                            proposal["base"].text(), proposal["digest"].text());
+  if (!proposal["reason"].text().empty())
+    text += format("reason: {}\n", printable(proposal["reason"].text()));
+  text += changes_text(proposal);
+  if (proposal.find("evidence"))
+    text += "On the sealed set, with this as B:\n" + comparison_text(proposal["evidence"]);
+  return text;
+}
+
+}  // namespace
+
+int lab::propose(const Invocation& invocation, const Context& context) {
+  const std::string path = normal_path(invocation.operands[0]);
+  const Harness baseline = read_harness(path, context.caller);
+  const std::optional<std::string> file = invocation.value("--patch");
+  for (const char* flag : {"--provider", "--model", "--goal", "--cost", "--confinement"}) {
+    if (file && invocation.has(flag))
+      throw Error(format("{} is for a model's patch", flag), "leave off that, or --patch");
+  }
+  Value idea = file ? Object() : models_idea(baseline, invocation, context);
+  Value proposal;
+  try {
+    if (file) idea = Object{{"patch", read_patch(*file, context.caller)}, {"reason", ""}};
+    if (invocation.has("--reason")) idea.set("reason", *invocation.value("--reason"));
+    const Harness candidate = redrafted(baseline.folder, idea["patch"], path);
+    Gate(baseline).admit(candidate);
+    check_still_runs(baseline.folder, candidate, context);
+    proposal = Proposals(context).add(baseline, candidate, path, idea.members());
+  } catch (const Error& error) {
+    report_invalid(error, invocation.json);
+    return kExitNo;
+  }
+  const std::string& id = proposal["id"].text();
+  print(invocation.json ? to_indented_json(shown(proposal)) : id + "\n");
+  if (!invocation.quiet)
+    tell(
+        format("nothing has changed yet; see stockade proposals show {0}, and then apply {0}", id));
+  return 0;
+}
+
+int lab::proposals(const Invocation& invocation, const Context& context) {
+  std::vector<std::string> words = invocation.operands;
+  const std::string act =
+      !words.empty() && is_among(words[0], "list show apply revert") ? words[0] : "";
+  if (!act.empty()) words.erase(words.begin());
+  const bool lists = act.empty() || act == "list";
+  if (lists ? words.size() > 1 : words.empty() || (act == "show" && words.size() > 1))
+    throw Error("the operands do not fit", format("stockade proposals {}", invocation.verb->usage));
+  if (lists) return list(words, invocation, context);
+  const Proposals proposals(context);
+  Value proposal = proposals.find(words[0]);
+  if (act == "show") {
+    print(invocation.json ? to_indented_json(shown(proposal)) : text_of(proposal));
+    return 0;
+  }
+  try {
+    proposal = proposals.carry_out(proposal, act == "revert",
+                                   words.size() > 1 ? std::optional(words[1]) : std::nullopt);
+  } catch (const Error& error) {
+    report_invalid(error, invocation.json);
+    return kExitNo;
+  }
+  print(invocation.json ? to_indented_json(shown(proposal))
+                        : proposal[act == "revert" ? "base" : "digest"].text() + "\n");
+  return 0;
+}
+
+}  // namespace stockade

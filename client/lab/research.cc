@@ -1,0 +1,88 @@
+// research.
+
+#include <algorithm>
+#include <optional>
+
+#include "client/console.h"
+#include "client/context.h"
+#include "client/invocation.h"
+#include "client/lab/charter.h"
+#include "client/lab/commands.h"
+#include "client/lab/exports.h"
+#include "client/lab/program.h"
+#include "client/lab/proposal.h"
+#include "client/lab/wording.h"
+#include "common/error.h"
+#include "common/format.h"
+#include "common/json.h"
+#include "common/value.h"
+#include "records/result.h"
+
+namespace stockade {
+namespace {
+
+std::string text_of(const Value& report) {
+  std::string text;
+  for (const Value& candidate : report["candidates"].items()) {
+    const Value& sealed = candidate["confirmation"];
+    if (sealed.is_null()) continue;
+    for (const Value& version : sealed["versions"].items()) text += version_text(version);
+    const Value& comparison = sealed["comparison"];
+    text += format(
+        "{} {} the charter's evidence: a gain of {} points, with a one-sided p of {:.2g} against "
+        "{:.2g}.\n",
+        candidate["name"].text(), sealed["met"].flag() ? "meets" : "does not meet",
+        points(comparison["difference"].number()), comparison["p_value_of_gain"].number(),
+        sealed["threshold"].number());
+  }
+  if (text.empty() && report["complete"].flag())
+    text = "No candidate did better on the development set.\n";
+  text += format("Spent: {}. Uses of the sealed set, by all programs: {}.\n",
+                 dollars(report["cost"].number()), report["sealed_uses"].integer());
+  if (report["proposal"].is_null()) return text;
+  return text + format("Proposal {} is {}.\n", report["proposal"].text(),
+                       report["promoted"].flag() ? "applied" : "open");
+}
+
+// The confirmations stand beside the search.
+Value for_plots(Value report) {
+  Value::Array versions = report["versions"].items();
+  for (const Value& candidate : Value::Array(report["candidates"].items())) {
+    const Value& sealed = candidate["confirmation"];
+    if (sealed.is_null()) continue;
+    std::ranges::copy(sealed["versions"].items(), std::back_inserter(versions));
+    if (sealed["met"].flag() || !report.find("comparison"))
+      report.set("comparison", sealed["comparison"]);
+  }
+  report.set("versions", versions);
+  return report;
+}
+
+}  // namespace
+
+int lab::research(const Invocation& invocation, const Context& context) {
+  const Charter charter = Charter::read(invocation.operands[1], context.caller);
+  const Exports exports(invocation, context.caller, {charter.development, charter.confirmation});
+  Program program(charter, invocation, context);
+  Value report = program.run();
+  const bool is_met = report["evidence_met"].flag();
+  std::optional<Error> failure;
+  try {
+    const Proposals proposals(context);
+    if (is_met && invocation.has("--yes"))
+      proposals.carry_out(proposals.find(report["proposal"].text()), false, {});
+  } catch (const Error& error) {
+    failure = error.at("it was not promoted");
+  }
+  report.set("promoted", is_met && invocation.has("--yes") && !failure);
+  print(invocation.json ? to_indented_json(report) : text_of(report));
+  exports.write("Research " + report["id"].text(), for_plots(report), nullptr);
+  if (!report["complete"].flag()) failure = program.runner().why_unfinished();
+  if (failure) tell(*failure);
+  if (is_met && !invocation.has("--yes") && !invocation.quiet)
+    tell(format("nothing has changed yet; see stockade proposals show {0}, and then apply {0}",
+                report["proposal"].text()));
+  return is_met && !failure ? 0 : kExitNo;
+}
+
+}  // namespace stockade
