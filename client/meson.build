@@ -128,9 +128,11 @@ descriptions = custom_target(
   capture: true,
 )
 
-lab_libraries = [client, cpp.find_library('csv', static: true, has_headers: 'csv.h')]
+csv = cpp.find_library('csv', static: true, has_headers: 'csv.h')
+lab_libraries = [client, csv]
 lab = declare_dependency(
   link_with: static_library('lab',
+    'lab/answer_files.cc',
     'lab/catalog.cc',
     'lab/charter.cc',
     'lab/dataset.cc',
@@ -142,6 +144,7 @@ lab = declare_dependency(
     'lab/exports.cc',
     'lab/gate.cc',
     'lab/ledger.cc',
+    'lab/line_sets.cc',
     'lab/measuring.cc',
     'lab/pages.cc',
     'lab/patch.cc',

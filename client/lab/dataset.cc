@@ -8,6 +8,7 @@
 #include <set>
 
 #include "client/console.h"
+#include "client/lab/answer_files.h"
 #include "client/lab/rows.h"
 #include "common/digest.h"
 #include "common/error.h"
@@ -66,6 +67,10 @@ Fd nameless_file(const Context& context) {
 
 }  // namespace
 
+std::string Case::fingerprint() const {
+  return sha256_hex(format("{}\n{}", workspace, trim(input))).substr(0, 24);
+}
+
 Dataset::Dataset(const std::string& path, const Context& context, bool quiet)
     : name_(path), path_(context.caller.expand(path)), copy_(nameless_file(context)) {
   Sha256 hash;
@@ -100,6 +105,7 @@ Dataset::Dataset(const std::string& path, const Context& context, bool quiet)
   if (size_ == 0) throw Error(format("{} has no case", name_), "add a row with an input");
   digest_ = hash.hex_digest();
   check_ids();
+  AnswerFiles(context).add(AnswerFiles::kDatasets, path_);
   if (!quiet && !unused.empty())
     tell(format("{}: only id, input, expected and workspace are read, and not: {}", name_,
                 join(unused, ", ")));

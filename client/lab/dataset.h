@@ -17,6 +17,8 @@ struct Case {
   std::string input;
   std::optional<std::string> expected;
   std::string workspace;  // Its real path; empty for the caller's.
+
+  std::string fingerprint() const;  // Of what its task is given.
 };
 
 // Cases, checked and copied to a file that has no name, so that neither a later edit nor their

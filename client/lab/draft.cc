@@ -17,6 +17,7 @@
 #include "common/path.h"
 #include "common/tree.h"
 #include "policies/config.h"
+#include "policies/harness/form.h"
 #include "policies/syntax.h"
 
 namespace stockade {

@@ -10,6 +10,7 @@
 #include "client/invocation.h"
 #include "client/lab/commands.h"
 #include "client/lab/draft.h"
+#include "client/lab/gate.h"
 #include "client/lab/patch.h"
 #include "client/lab/schemas.h"
 #include "common/error.h"
@@ -19,6 +20,7 @@
 #include "common/text.h"
 #include "common/value.h"
 #include "policies/config.h"
+#include "policies/harness/form.h"
 #include "policies/harness/harness.h"
 #include "records/result.h"
 
@@ -109,6 +111,7 @@ int lab::edit(const Invocation& invocation, const Context& context) {
     const Value patch = patch_for(invocation, document_of(held.folder(), path), context.caller);
     harness = redrafted(held.folder(), patch, path);
     check_still_runs(held.folder(), harness, context);
+    const Gate gate(harness);  // For a slip in its lists.
   } catch (const Error& error) {
     report_invalid(error, invocation.json);
     return kExitNo;

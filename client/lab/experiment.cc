@@ -5,6 +5,7 @@
 #include "client/console.h"
 #include "client/definitions.h"
 #include "client/harness/planning.h"
+#include "client/lab/answer_files.h"
 #include "client/lab/progress.h"
 #include "client/lab/wording.h"
 #include "common/error.h"
@@ -23,14 +24,15 @@ Value Arm::described() const {
 }
 
 Experiment::Experiment(const Invocation& invocation, const Context& context,
-                       std::vector<std::string> hidden, ToolMode tools)
+                       const std::vector<std::string>& folders, ToolMode tools)
     : invocation_(invocation), context_(context), tools_(tools) {
-  const AsCaller as_caller(context.caller);
-  for (std::string& path : hidden) {
-    path = real_path(context.caller.expand(path));
-    if (!path.empty() && !path.starts_with("/proc/") && !path.starts_with("/dev/"))
-      hidden_.push_back(as_pattern(path));
+  const AnswerFiles files(context);
+  for (const char* kind : {AnswerFiles::kDatasets, AnswerFiles::kTables}) {
+    for (const std::string& path : files.of(kind)) hidden_.push_back(as_pattern(path));
   }
+  const AsCaller as_caller(context.caller);
+  for (const std::string& folder : folders)
+    hidden_.push_back(as_pattern(real_path(context.caller.expand(folder))));
 }
 
 Value Experiment::conditions() const {
@@ -92,6 +94,15 @@ Policy Experiment::try_out(const Arm& arm, const Dataset& cases, const Budget& b
   return policy;
 }
 
+void Experiment::check_judged(const Arm& arm, const Dataset& cases) const {
+  if (!arm.harness.acceptance["checks"].items().empty() || invocation_.has("--check")) return;
+  cases.for_each([](const Case& one) {
+    if (!one.expected)
+      throw Error("the harness has no check and the case expects nothing, so any answer would pass",
+                  "give it one or the other");
+  });
+}
+
 void Experiment::check_budget(const Arm& arm, const Policy& policy, const Budget& budget) const {
   const bool has_providers = !policy.providers.empty() || !policy.providers_if_present.empty();
   if (has_providers &&
@@ -103,7 +114,7 @@ void Experiment::check_budget(const Arm& arm, const Policy& policy, const Budget
       budget.jobs > 1)
     tell(format("each running case sets aside its ceiling of {}, so fewer than {} run at once",
                 dollars(ceiling), budget.jobs),
-         "a lower --cost lets more run");
+         "begin with a lower --cost to let more run");
 }
 
 std::vector<Tally> Experiment::measure(Runner& runner, const Ledger& ledger,
@@ -131,6 +142,7 @@ std::vector<Tally> Experiment::measure(Runner& runner, const Ledger& ledger,
                                       {"arm", arm},
                                       {"case", one.index},
                                       {"id", one.id},
+                                      {"fingerprint", one.fingerprint()},
                                       {"input", input},
                                       {"expected", one.expected}});
     }

@@ -33,15 +33,18 @@ enum class ToolMode : uint8_t { kReplayed, kSandboxed, kLive };
 // The conditions under which cases are run.
 class Experiment {
  public:
-  // No task sees the `hidden` paths.
-  Experiment(const Invocation& invocation, const Context& context, std::vector<std::string> hidden,
-             ToolMode tools = ToolMode::kLive);
+  // No task sees these harnesses' folders, or any file that is known to hold answers.
+  Experiment(const Invocation& invocation, const Context& context,
+             const std::vector<std::string>& folders, ToolMode tools = ToolMode::kLive);
 
   // Throws whatever would stop a case from starting. Returns the policy of the first.
   Policy try_out(const Arm& arm, const Dataset& cases, const Budget& budget);
 
   // What the caller has chosen that bears on an outcome, to tell one experiment from another.
   Value conditions() const;
+
+  // Throws if a case would pass with any answer.
+  void check_judged(const Arm& arm, const Dataset& cases) const;
 
   // Runs each case on each arm, but for those that this phase of the ledger has. If the budget
   // is spent first, or a task is cancelled, some are missing from the tallies.

@@ -7,6 +7,7 @@
 #include <ranges>
 #include <utility>
 
+#include "client/lab/answer_files.h"
 #include "client/lab/pages.h"
 #include "client/tasks/evidence.h"
 #include "common/error.h"
@@ -75,31 +76,31 @@ Value row_of(const Value& ended, const Value& versions) {
 
 }  // namespace
 
-Exports::Exports(const Invocation& invocation, const Caller& caller,
-                 const std::vector<std::string>& inputs)
-    : caller_(caller), paths_(invocation.values("--report")) {
-  const AsCaller as_caller(caller);
+Exports::Exports(const Invocation& invocation, const Context& context)
+    : context_(context), paths_(invocation.values("--report")) {
+  const std::set<std::string> datasets = AnswerFiles(context).of(AnswerFiles::kDatasets);
+  const AsCaller as_caller(context.caller);
   for (const std::string& path : paths_) {
     if (!path.ends_with(".html") && !path.ends_with(".csv") && !path.ends_with(".jsonl"))
       throw Error(format("--report: {} has no known ending", path),
                   "end it with .html, .csv or .jsonl");
-    const std::string whole = caller.expand(path);
+    const std::string whole = context.caller.expand(path);
     check(faccessat(AT_FDCWD, parent_path(whole).c_str(), W_OK, AT_EACCESS), "write in {}",
           parent_path(whole));
-    for (const std::string& input : inputs) {
-      if (!real_path(whole).empty() && real_path(whole) == real_path(caller.expand(input)))
-        throw Error(format("--report: {} is the dataset", path), "name another file");
-    }
+    if (datasets.contains(real_path(whole)))
+      throw Error(format("--report: {} is a dataset", path),
+                  "name another file, or remove it first");
   }
 }
 
 void Exports::write(const std::string& title, const Value& report, const Ledger* ledger) const {
   for (const std::string& path : paths_) {
-    const Fd file = open_output(path, caller_);
+    const Fd file = open_output(path, context_.caller);
     Table table(file.get(), path.ends_with(".csv"));
     if (path.ends_with(".html")) {
       write_all(file.get(), page_of(title, report));
     } else if (ledger) {
+      AnswerFiles(context_).add(AnswerFiles::kTables, path);
       ledger->each("ended",
                    [&](const Value& ended) { table.add(row_of(ended, report["versions"])); });
     } else {

@@ -11,6 +11,7 @@
 #include "common/format.h"
 #include "common/text.h"
 #include "policies/document.h"
+#include "policies/harness/form.h"
 
 namespace stockade {
 namespace {

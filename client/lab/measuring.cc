@@ -13,7 +13,6 @@
 #include "client/lab/experiment.h"
 #include "client/lab/exports.h"
 #include "client/lab/ledger.h"
-#include "client/lab/patch.h"
 #include "client/lab/proposal.h"
 #include "client/lab/proposer.h"
 #include "client/lab/runner.h"
@@ -25,6 +24,7 @@
 #include "common/format.h"
 #include "common/json.h"
 #include "common/value.h"
+#include "policies/harness/form.h"
 #include "records/result.h"
 
 namespace stockade {
@@ -66,12 +66,9 @@ bool report_on(const Ledger& ledger, const Exports& exports, const Invocation& i
 int evaluate(const std::vector<Arm>& arms, const std::string& dataset, const Invocation& invocation,
              const Context& context) {
   const Budget budget = Budget().under(invocation);
-  const Exports exports(invocation, context.caller, {dataset});
   const Dataset cases(dataset, context, invocation.quiet);
-  std::vector<std::string> hidden = invocation.values("--report");
-  hidden.push_back(dataset);
-  for (const Arm& arm : arms) hidden.push_back(arm.path);
-  Experiment experiment(invocation, context, hidden);
+  const Exports exports(invocation, context);
+  Experiment experiment(invocation, context, {arms.front().path, arms.back().path});
 
   Value described = Value::Array{};
   std::vector<const Arm*> chosen;
@@ -79,17 +76,25 @@ int evaluate(const std::vector<Arm>& arms, const std::string& dataset, const Inv
   for (const Arm& arm : arms) {
     Value version = arm.described();
     version.add("data_class", class_of_results(experiment.try_out(arm, cases, budget)));
+    try {
+      experiment.check_judged(arm, cases);
+    } catch (const Error& error) {
+      tell(error.at("warning"));
+    }
     described.push(version);
     chosen.push_back(&arm);
     key.push(arm.harness.digest);
   }
+  const SealedSets sealed(context);
   Ledger ledger =
       Ledger::take(context, Ledger::kEvaluations, to_byte_json(key),
                    invocation.has("--fresh") ? Ledger::Reuse::kNever : Ledger::Reuse::kUnlessSealed,
-                   {{"arms", described}, {"dataset", cases.described()}});
-  if (const SealedSets sealed(context); sealed.is_sealed(cases.digest()))
-    tell(format("warning: a charter has sealed these cases, and this is their use number {}",
-                sealed.count_use(cases.digest(), ledger.id())));
+                   {{"arms", described},
+                    {"dataset", cases.described()},
+                    {"is_sealed_set", sealed.has_any_of(cases)}});
+  if (const size_t use = sealed.count_use(cases, ledger.id()); use > 0)
+    tell(format(
+        "warning: a charter has sealed some of these cases, and this is their use number {}", use));
   Runner runner(context, ledger, budget);
   const size_t done = tallies_of(ledger, kPhase, arms.size())[0].cases();
   if (!invocation.quiet)
@@ -113,7 +118,8 @@ Arm arm_at(const std::string& path, const Context& context) {
 
 std::string last_dataset_of(const Arm& arm, const Context& context) {
   for (const Ledger& ledger : Ledger::all(context, Ledger::kEvaluations)) {
-    if (ledger.opening()["arms"].items()[0]["harness"].text() == arm.harness.agent["name"].text())
+    if (!ledger.opening()["is_sealed_set"].flag() &&
+        ledger.opening()["arms"].items()[0]["harness"].text() == arm.harness.agent["name"].text())
       return ledger.opening()["dataset"]["path"].text();
   }
   throw Error("no dataset is named, and the first harness has had none",
@@ -168,7 +174,8 @@ int lab::compare(const Invocation& invocation, const Context& context) {
   const Arm second =
       is_harness(words[1], context.caller)
           ? arm_at(words[1], context)
-          : Arm{applied_to(first.harness, Proposals(context).find(words[1]), words[0]), words[0]};
+          : Arm{applied_to(first.harness, Proposals(context).find(words[1]), words[0]), words[0],
+                first.harness.digest};
   if (!invocation.quiet &&
       !is_same(first.harness.acceptance["checks"], second.harness.acceptance["checks"]))
     tell("warning: the two have different checks, so success does not mean the same for both");
@@ -177,7 +184,7 @@ int lab::compare(const Invocation& invocation, const Context& context) {
 }
 
 int lab::stats(const Invocation& invocation, const Context& context) {
-  const Exports exports(invocation, context.caller);
+  const Exports exports(invocation, context);
   const std::string wanted = invocation.operands.empty() ? "" : invocation.operands[0];
   const bool is_folder = !wanted.empty() && is_harness(wanted, context.caller);
   const std::vector<Ledger> ledgers = Ledger::all(context, Ledger::kEvaluations);

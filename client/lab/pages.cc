@@ -26,7 +26,7 @@ Html plotted(const std::string& label, const Mark& mark, double least, double mo
     return format("{:.2f}%", 1 + (98 * (value - least) / std::max(most - least, 1e-12)));
   };
   return Html::of(
-      "<div class=axis><small>{}</small><span>{}</span></div>"
+      "<div class=axis><small>{}</small><span style=white-space:nowrap>{}</span></div>"
       "<svg style=height:1.3rem;margin-bottom:.6rem role=img aria-label='{}'>"
       "<line x1={} x2={} y1=0 y2=100% stroke=var(--dim) />"
       "<line x1={} x2={} y1=50% y2=50% stroke=var(--cool) stroke-width=6 stroke-opacity=.35 />"
@@ -36,12 +36,15 @@ Html plotted(const std::string& label, const Mark& mark, double least, double mo
 
 // With no `most`, the scale ends at the largest mark.
 Html chart(const char* title, const Value::Array& versions,
-           const std::function<Mark(const Value&)>& mark_of, double most = 0) {
+           const std::function<Mark(const Value&)>& mark_of, std::string (*spell)(double),
+           double most = 0) {
   for (const Value& version : versions) most = std::max(most, mark_of(version).to);
   Html rows;
   for (const Value& version : versions)
     rows += plotted(label_of(version), mark_of(version), 0, most);
-  return Html::of("<section><h2>{}</h2>{}</section>", title, rows);
+  return Html::of(
+      "<section><h2>{}</h2>{}<div class=axis><small>0</small><small>{}</small></div></section>",
+      title, rows, spell(most));
 }
 
 Mark success_of(const Value& version) {
@@ -77,7 +80,7 @@ Html failures_of(const Value::Array& versions) {
                   rows.empty() ? Html("None.") : rows);
 }
 
-Html difference_of(const Value& comparison) {
+Html difference_of(const Value& comparison, const Value& of_what) {
   const Value::Array& interval = comparison["interval"].items();
   const double gain = comparison["difference"].number();
   const double reach =
@@ -86,7 +89,8 @@ Html difference_of(const Value& comparison) {
   const std::string text = comparison_text(comparison);
   for (const std::string_view line : split(text, '\n')) lines += Html::of("<p>{}</p>", line);
   return Html::of(
-      "<section class=wide><h2>Paired difference</h2>{}{}</section>",
+      "<section class=wide><h2>Paired difference {}</h2>{}{}</section>",
+      of_what.is_null() ? "" : of_what.text(),
       plotted("B less A, against no difference",
               {gain, interval[0].number(), interval[1].number(), points(gain) + " points"}, -reach,
               reach),
@@ -97,10 +101,12 @@ Html difference_of(const Value& comparison) {
 
 std::string page_of(const std::string& title, const Value& report) {
   const Value::Array& versions = report["versions"].items();
-  Html sections = report["comparison"].is_null() ? Html() : difference_of(report["comparison"]);
-  sections += chart("Success, with its 95% interval", versions, success_of, 1);
-  sections += chart("Cost of a case", versions, cost_of);
-  sections += chart("Time: median, and 95th percentile", versions, time_of);
+  Html sections = report["comparison"].is_null()
+                      ? Html()
+                      : difference_of(report["comparison"], report["compared"]);
+  sections += chart("Success, with its 95% interval", versions, success_of, percent, 1);
+  sections += chart("Cost of a case", versions, cost_of, dollars);
+  sections += chart("Time: median, and 95th percentile", versions, time_of, seconds);
   sections += failures_of(versions);
   const bool is_partial = report.find("complete") && !report["complete"].flag();
   return whole_page(

@@ -103,17 +103,11 @@ const Value* value_at(const Value& document, const Steps& steps) {
   const Value* value = &document;
   for (const std::string& step : steps) {
     const size_t index = parse_number<size_t>(step).value_or(SIZE_MAX);
-    if (value->is<Value::Array>() && index < value->items().size()) {
-      value = &value->items()[index];
-    } else if (value = value->is<Object>() ? value->find(step) : nullptr; !value) {
-      break;
-    }
+    const bool is_item = value->is<Value::Array>() && index < value->items().size();
+    value = is_item ? &value->items()[index] : value->is<Object>() ? value->find(step) : nullptr;
+    if (!value) break;
   }
   return value;
-}
-
-bool is_same(const Value& one, const Value& other) {
-  return to_byte_json(sorted(one)) == to_byte_json(sorted(other));
 }
 
 Value patched(Value document, const Value& patch) {

@@ -18,8 +18,6 @@ std::string pointer_to(const Steps& steps);
 
 const Value* value_at(const Value& document, const Steps& steps);  // Null if there is none.
 
-bool is_same(const Value& one, const Value& other);  // Whatever the order of their keys.
-
 // The files leave out what has its default, so a table or a list on the way to a new value is
 // made, and a key that is absent may be replaced.
 Value patched(Value document, const Value& patch);

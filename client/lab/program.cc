@@ -32,13 +32,10 @@ Value description_of(const Arm& arm, const std::string& role, const Dataset& cas
 }
 
 void check_apart(const Dataset& development, const Dataset& sealed) {
-  const auto print_of = [](const Case& one) {
-    return sha256_hex(format("{}\n{}", one.workspace, trim(one.input)));
-  };
   std::map<std::string, int> seen;
-  development.for_each([&](const Case& one) { seen.emplace(print_of(one), one.line); });
+  development.for_each([&](const Case& one) { seen.emplace(one.fingerprint(), one.line); });
   sealed.for_each([&](const Case& one) {
-    const auto [earlier, is_new] = seen.emplace(print_of(one), 0);
+    const auto [earlier, is_new] = seen.emplace(one.fingerprint(), 0);
     if (is_new) return;
     throw earlier->second > 0
         ? Error(format("the development set has this case too, on line {}", earlier->second),
@@ -60,40 +57,29 @@ Program::Program(const Charter& charter, const Invocation& invocation, const Con
       budget_(charter_.budget.under(invocation)),
       development_(charter_.development, context, invocation.quiet),
       sealed_(charter_.confirmation, context, invocation.quiet),
-      experiment_(invocation, context, {charter_.development, charter_.confirmation},
-                  charter_.tools),
+      experiment_(invocation, context, {}, charter_.tools),
       proposer_(context, baseline_.harness, charter_.provider, charter_.model, try_out()),
       ledger_(take_ledger()),
-      runner_(context, ledger_, budget_) {}
+      runner_(context, ledger_, budget_, Runner::Outages::kTryOnceMore) {}
 
 // Returns the class of what the proposer will see.
 std::string Program::try_out() {
   check_apart(development_, sealed_);
-  if (SealedSets(context_).is_sealed(development_.digest()))
-    throw Error("a charter has sealed the development set, so no proposer may see it",
-                "develop on other cases");
+  SealedSets(context_).check_unsealed(development_);
   if (Pairs{.only_second = sealed_.size()}.p_of_gain() >
       charter_.error_rate / static_cast<double>(charter_.finalists))
     throw Error(
         format("no outcome of {} sealed cases could meet the charter's error rate", sealed_.size()),
         "seal more");
-  if (baseline_.harness.acceptance["checks"].items().empty() && !invocation_.has("--check")) {
-    for (const Dataset* cases : {&development_, &sealed_}) {
-      cases->for_each([](const Case& one) {
-        if (!one.expected)
-          throw Error(
-              "the harness has no check and the case expects nothing, so any answer would pass",
-              "give it one or the other");
-      });
-    }
-  }
+  for (const Dataset* cases : {&development_, &sealed_})
+    experiment_.check_judged(baseline_, *cases);
   experiment_.try_out(baseline_, sealed_, {});
   return class_of_results(experiment_.try_out(baseline_, development_, budget_));
 }
 
 Ledger Program::take_ledger() const {
-  proposer_.plan(gate_, {},
-                 invocation_);  // What would refuse the proposer does so before anything is spent.
+  // What would refuse the proposer does so before anything is spent.
+  proposer_.plan(gate_, {}, invocation_);
   const Value key = Value::Array{baseline_.harness.digest, context_.caller.expand(baseline_.path),
                                  charter_.terms,           development_.digest(),
                                  sealed_.digest(),         experiment_.conditions()};
@@ -106,13 +92,16 @@ Ledger Program::take_ledger() const {
 }
 
 Value Program::run() {
-  const SealedSets sets(context_);
-  sets.seal(sealed_.digest());
+  SealedSets sets(context_);
+  sets.seal(sealed_);
+  std::vector<std::string> shown;
+  development_.for_each([&](const Case& one) { shown.push_back(one.fingerprint()); });
+  sets.note_shown(shown);
   say(ledger_.is_sealed()
           ? format("program {} has ended already; --fresh begins another", ledger_.id())
           : format("program {}; if it is interrupted, the same command resumes it", ledger_.id()));
   ledger_.once("admitted", "sealed set", [&] {
-    sets.check_unspent(sealed_.digest(), charter_.most_uses);
+    sets.check_unspent(sealed_, charter_.most_uses);
     return Object();
   });
   try {
@@ -217,10 +206,12 @@ void Program::try_candidate(const std::string& name) {
       throw Error("the proposer gave no patch: " + answer["reason"].text());
     const Proposer::Idea idea = Proposer::idea_in(answer["output"].text());
     candidate = {name, idea.patch, idea.reason};
+    Proposer::check_blind(idea.patch);
     Arm arm{redrafted(baseline_.harness.folder, idea.patch, baseline_.path), baseline_.path,
             baseline_.harness.digest};
     gate_.admit(arm.harness);
     check_still_runs(baseline_.harness.folder, arm.harness, context_);
+    experiment_.try_out(arm, development_, {});
     for (const Candidate& other : candidates_) {
       if (other.arm && other.arm->harness.digest == arm.harness.digest)
         throw Error("it is the same as " + other.name);
@@ -229,11 +220,15 @@ void Program::try_candidate(const std::string& name) {
   } catch (const Error& error) {
     candidate.refusal = error.what();
   }
-  ledger_.once("candidate", name, [&] {
+  const Value recorded = ledger_.once("candidate", name, [&] {
     return Object{{"patch", candidate.patch},
                   {"refusal", candidate.refusal},
                   {"digest", candidate.arm ? candidate.arm->harness.digest : ""}};
   });
+  // The operator's settings may have changed since an earlier sitting, but its decision stands.
+  if (recorded["refusal"].text().empty() && !candidate.arm) throw Error(candidate.refusal).at(name);
+  candidate.refusal = recorded["refusal"].text();
+  if (!candidate.refusal.empty()) candidate.arm.reset();
   if (candidate.arm) {
     candidate.tally = measure(name, {&*candidate.arm}, development_)[0];
     candidate.gain = baseline_tally_.paired_with(candidate.tally).gain();
@@ -262,8 +257,8 @@ void Program::confirm() {
     const std::string phase = "confirming " + finalist->name;
     const Value use = ledger_.once("sealed_use", phase, [&] {
       return Object{
-          {"use", SealedSets(context_).count_use(
-                      sealed_.digest(), format("{} {}", ledger_.id(), phase), charter_.most_uses)}};
+          {"use", SealedSets(context_).count_use(sealed_, format("{} {}", ledger_.id(), phase),
+                                                 charter_.most_uses)}};
     });
     say(format("{} goes to the sealed set, in its use number {}", finalist->name,
                use["use"].integer()));
@@ -320,7 +315,7 @@ Value Program::report() const {
                 {"cost", runner_.spent()},
                 {"stopped_by", stopped_by_},
                 {"error_rate", charter_.error_rate},
-                {"sealed_uses", SealedSets(context_).uses_of(sealed_.digest())},
+                {"sealed_uses", SealedSets(context_).uses_of(sealed_)},
                 {"evidence_met", winner_ != nullptr},
                 {"winner", winner_ ? Value(winner_->name) : Value()},
                 {"proposal", proposal_},

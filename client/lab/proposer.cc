@@ -1,12 +1,17 @@
 #include "client/lab/proposer.h"
 
+#include <ranges>
 #include "client/harness/approvals.h"
 #include "client/harness/planning.h"
 #include "client/harness/veil.h"
 #include "client/lab/errand.h"
+#include "client/lab/patch.h"
 #include "client/lab/runner.h"
+#include "client/lab/sealed_sets.h"
 #include "common/error.h"
 #include "common/json.h"
+#include "common/text.h"
+#include "policies/config.h"
 #include "records/result.h"
 
 namespace stockade {
@@ -56,12 +61,16 @@ Value Proposer::failures_in(const Ledger& ledger, const std::string& phase, size
     return text.is_null() ? text
                           : Value(redacted(text.text(), harness_.agent, "", context_.caller));
   };
+  const SealedSets sealed(context_);
+  std::vector<std::string> shown;
   Value failures = Value::Array{};
   ledger.each("ended", [&](const Value& ended) {
     const Value& trial = ended["trial"];
     if (trial["phase"].text() != phase || trial["arm"].as<size_t>() != arm ||
-        ended["failure"].text().empty() || failures.items().size() == kMostFailures)
+        ended["failure"].text().empty() || shown.size() == kMostFailures ||
+        sealed.is_sealed(trial["fingerprint"].text()))
       return;
+    shown.push_back(trial["fingerprint"].text());
     Result result;
     for (const Value& check : ended["failed_checks"].items())
       result.checks.push_back({.name = check["name"].text(), .feedback = check["feedback"].text()});
@@ -76,6 +85,7 @@ Value Proposer::failures_in(const Ledger& ledger, const std::string& phase, size
                          {"failure", ended["failure"]},
                          {"failed_checks", checks}});
   });
+  sealed.note_shown(shown);
   return failures;
 }
 
@@ -86,6 +96,11 @@ RunPlan Proposer::plan(const Gate& gate, Object brief, const Invocation& invocat
   brief.insert(brief.begin(), {{"harness", harness_.agent["name"]},
                                {"description", harness_.agent["description"]},
                                {"fields", fields}});
+  if (fields.find("agent.model") && !harness_.agent["provider"].is_null()) {
+    Config config = Config::load(context_.home.config);
+    brief.push_back({"models", Value::list(std::views::keys(
+                                   config.providers[harness_.agent["provider"].text()].models))});
+  }
   Errand errand{Object{{"instructions", kInstructions},
                        {"provider", provider_},
                        {"model", model_},
@@ -98,6 +113,16 @@ RunPlan Proposer::plan(const Gate& gate, Object brief, const Invocation& invocat
   if (is_granted_) errand.grant("providers", provider_.text());
 
   return errand.plan(invocation, context_);
+}
+
+void Proposer::check_blind(const Value& patch) {
+  for (const Value& operation : patch.items()) {
+    const std::string& path = operation["path"].text();
+    if (!is_among(operation["op"].text(), "add replace remove"))
+      throw Error("a model's patch may only add, replace and remove", "ask again");
+    if (!path.starts_with("/agent/") && path != "/acceptance/retries")
+      throw Error(format("{} is always frozen", join(steps_of(path), ".")), "ask again");
+  }
 }
 
 Proposer::Idea Proposer::idea_in(const std::string& answer) {

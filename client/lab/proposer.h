@@ -27,13 +27,16 @@ class Proposer {
   Proposer(const Context& context, const Harness& harness, const Value& provider,
            const Value& model, std::string data_class);
 
-  // The first failures of one arm, as the harness's own agent may know of them.
+  // The first failures of one arm, as the harness's own agent may know of them. None is of a sealed
+  // case, and none can be sealed afterwards.
   Value failures_in(const Ledger& ledger, const std::string& phase, size_t arm) const;
 
   // The members of `brief` join those that describe the harness and what may change in it.
   RunPlan plan(const Gate& gate, Object brief, const Invocation& invocation) const;
 
   static Idea idea_in(const std::string& answer);
+  // Throws if a patch would read what its writer was not shown, as by copying a hidden check.
+  static void check_blind(const Value& patch);
 
  private:
   const Context& context_;

@@ -15,7 +15,6 @@
 #include "client/lab/patch.h"
 #include "client/lab/proposal.h"
 #include "client/lab/proposer.h"
-#include "client/lab/sealed_sets.h"
 #include "client/lab/tally.h"
 #include "client/lab/trial.h"
 #include "client/lab/wording.h"
@@ -31,16 +30,15 @@
 namespace stockade {
 namespace {
 
-// From the failures of the harness's last evaluation that has any, and that no charter has sealed.
+// From the failures of the harness's last evaluation that has any to show.
 Object models_idea(const Harness& harness, const Invocation& invocation, const Context& context) {
   const Gate gate(harness);
-  const SealedSets sealed(context);
+
   for (const Ledger& ledger : Ledger::all(context, Ledger::kEvaluations)) {
     const Value::Array& arms = ledger.opening()["arms"].items();
     const auto arm = std::ranges::find(arms, harness.digest,
                                        [](const Value& one) { return one["digest"].text(); });
-    if (arm == arms.end() || sealed.is_sealed(ledger.opening()["dataset"]["digest"].text()))
-      continue;
+    if (arm == arms.end()) continue;
     const Proposer proposer(context, harness, invocation.value("--provider"),
                             invocation.value("--model"), (*arm)["data_class"].text());
     const Value failures = proposer.failures_in(ledger, "cases", arm - arms.begin());
@@ -111,6 +109,7 @@ int lab::propose(const Invocation& invocation, const Context& context) {
   Value proposal;
   try {
     if (file) idea = Object{{"patch", read_patch(*file, context.caller)}, {"reason", ""}};
+    if (!file) Proposer::check_blind(idea["patch"]);
     if (invocation.has("--reason")) idea.set("reason", *invocation.value("--reason"));
     const Harness candidate = redrafted(baseline.folder, idea["patch"], path);
     Gate(baseline).admit(candidate);

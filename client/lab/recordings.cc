@@ -66,8 +66,9 @@ Value Recordings::for_input(const std::string& input) const {
       const std::optional<TaskRecord> task = stored_.store().open_task(id);
       for (const auto& [key, results] :
            task ? results_in(*task) : std::map<std::string, Value::Array>()) {
-        if (!all.find(key) && (size += to_json(results).size()) <= kMostBytes)
-          all.add(key, results);
+        if (all.find(key)) continue;
+        size += to_json(results).size();
+        if (size <= kMostBytes) all.add(key, results);
       }
     } catch (const Error& error) {
       tell(error.at("warning: the record of task " + id));  // Its entries are the task's own word.

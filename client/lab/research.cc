@@ -41,7 +41,7 @@ std::string text_of(const Value& report) {
                  dollars(report["cost"].number()), report["sealed_uses"].integer());
   if (report["proposal"].is_null()) return text;
   return text + format("Proposal {} is {}.\n", report["proposal"].text(),
-                       report["promoted"].flag() ? "applied" : "open");
+                       report["proposal_status"].text());
 }
 
 // The confirmations stand beside the search.
@@ -51,8 +51,9 @@ Value for_plots(Value report) {
     const Value& sealed = candidate["confirmation"];
     if (sealed.is_null()) continue;
     std::ranges::copy(sealed["versions"].items(), std::back_inserter(versions));
-    if (sealed["met"].flag() || !report.find("comparison"))
-      report.set("comparison", sealed["comparison"]);
+    report.set("comparison", sealed["comparison"]);
+    report.set("compared",
+               format("on the sealed set: the baseline, and {} as B", candidate["name"].text()));
   }
   report.set("versions", versions);
   return report;
@@ -62,8 +63,8 @@ Value for_plots(Value report) {
 
 int lab::research(const Invocation& invocation, const Context& context) {
   const Charter charter = Charter::read(invocation.operands[1], context.caller);
-  const Exports exports(invocation, context.caller, {charter.development, charter.confirmation});
   Program program(charter, invocation, context);
+  const Exports exports(invocation, context);
   Value report = program.run();
   const bool is_met = report["evidence_met"].flag();
   std::optional<Error> failure;
@@ -75,6 +76,8 @@ int lab::research(const Invocation& invocation, const Context& context) {
     failure = error.at("it was not promoted");
   }
   report.set("promoted", is_met && invocation.has("--yes") && !failure);
+  if (is_met)
+    report.set("proposal_status", Proposals(context).find(report["proposal"].text())["status"]);
   print(invocation.json ? to_indented_json(report) : text_of(report));
   exports.write("Research " + report["id"].text(), for_plots(report), nullptr);
   if (!report["complete"].flag()) failure = program.runner().why_unfinished();

@@ -8,6 +8,7 @@
 #include <memory>
 #include <utility>
 
+#include <re2/re2.h>
 #include "common/error.h"
 #include "common/format.h"
 #include "common/json.h"
@@ -24,7 +25,7 @@ constexpr uint64_t kLargestFile = uint64_t{1} << 30;
 class CsvReader {
  public:
   CsvReader(char separator, const std::string& name, const Take& take) : name_(name), take_(take) {
-    csv_init(&parser_, 0);
+    csv_init(&parser_, CSV_STRICT | CSV_STRICT_FINI);
     csv_set_delim(&parser_, separator);
     csv_set_space_func(&parser_, [](unsigned char) { return 0; });  // Spaces are part of a cell.
   }
@@ -38,13 +39,12 @@ class CsvReader {
     if (size_ > kLongestRow) throw unclosed();
     const std::string text = line + "\n";
     if (csv_parse(&parser_, text.data(), text.size(), on_cell, on_row, this) != text.size())
-      throw Error(csv_strerror(csv_error(&parser_))).at(place());
+      throw unclosed();
     if (line.empty() && size_ == 1) size_ = 0;
     for (const std::vector<std::string>& row : std::exchange(rows_, {})) take_row(row);
   }
 
   void finish() {
-    csv_set_opts(&parser_, CSV_STRICT | CSV_STRICT_FINI);  // Until now a stray quote was text.
     if (csv_fini(&parser_, on_cell, on_row, this) != 0) throw unclosed();
   }
 
@@ -62,8 +62,8 @@ class CsvReader {
 
   std::string place() const { return format("{}:{}", name_, start_); }
   Error unclosed() const {
-    return Error("a quotation mark is not closed, or the row is longer than 4MiB",
-                 "close it; within a cell, double it")
+    return Error("a quotation mark is out of place or not closed, or the row is over 4MiB",
+                 "put marks round a cell that has one, and double those within it")
         .at(place());
   }
 
@@ -128,8 +128,10 @@ class RowReader {
     if (is_json_) return take_json(text);
     const bool names_separator = text.size() == 5 && text.starts_with("sep=");  // Excel's hint.
     // With one column there is no separator, and a comma is text.
+    std::string bare = line;
+    RE2::GlobalReplace(&bare, R"("[^"]*")", "");
     const char separator = std::ranges::max(std::string_view("\0,;\t", 4), {},
-                                            [&](char c) { return std::ranges::count(line, c); });
+                                            [&](char c) { return std::ranges::count(bare, c); });
     csv_ = std::make_unique<CsvReader>(names_separator ? text[4] : separator, name_, take_);
     if (!names_separator) csv_->take_line(line, number_);
   }
@@ -152,8 +154,9 @@ class RowReader {
   void take_json(std::string_view text) const {
     Value row;
     try {
-      row = parse_json(text, "");
-      row.members();
+      Object members = parse_json(text, "").members();
+      for (Value::Member& member : members) member.key = lower_case(member.key);
+      row = std::move(members);
     } catch (const Error& error) {
       std::string cause = error.what();
       if (cause.starts_with(":1: ")) cause.erase(0, 4);
@@ -179,7 +182,8 @@ void for_each_row(int file, const std::string& name, const Take& take) {
   uint64_t total = 0;
   while (const size_t size = check(retry([&] { return read(file, buffer.data(), buffer.size()); }),
                                    "read {}", name)) {
-    if ((total += size) > kLargestFile) throw Error("it is larger than 1GiB", "split it").at(name);
+    total += size;
+    if (total > kLargestFile) throw Error("it is larger than 1GiB", "split it").at(name);
     for (const char c : std::string_view(buffer.data(), size)) {
       c == '\n' ? reader.take_line(std::exchange(line, {})) : line.push_back(c);
     }

@@ -10,7 +10,7 @@ namespace stockade {
 inline constexpr size_t kLongestRow = 4 << 20;
 
 // Calls `take` with each row of a file of JSON Lines or CSV, as an object that knows its line.
-// A CSV's empty cells are left out, and its columns' names are in lower case.
+// Names are in lower case, and a CSV's empty cells are left out.
 void for_each_row(int file, const std::string& name, const std::function<void(const Value&)>& take);
 
 }  // namespace stockade

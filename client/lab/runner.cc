@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "client/lab/patch.h"
+#include <cmath>
 #include "client/lab/tally.h"
 #include "client/lab/wording.h"
 #include "client/tasks/tasks.h"
@@ -12,6 +12,7 @@
 #include "common/format.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "policies/harness/form.h"
 
 namespace stockade {
 namespace {
@@ -19,11 +20,33 @@ namespace {
 constexpr size_t kMostJobs = 256;
 constexpr double kLeastCeiling = 1e-6;
 
+// Spreadsheets write 3.0 for 3. Past 2^53, two different numbers may be read as one.
+bool is_alike(const Value& one, const Value& other) {
+  const auto is_number = [](const Value& value) {
+    return value.is<int64_t>() || value.is<double>();
+  };
+  if (is_number(one) && is_number(other) && !(one.is<int64_t>() && other.is<int64_t>()))
+    return one.number() == other.number() && std::abs(one.number()) < 0x1p53;
+  if (one.is<Value::Array>() && other.is<Value::Array>())
+    return std::ranges::equal(one.items(), other.items(), is_alike);
+  if (!one.is<Object>() || !other.is<Object>()) return is_same(one, other);
+  return one.members().size() == other.members().size() &&
+         std::ranges::all_of(one.members(), [&](const Value::Member& member) {
+           return other.find(member.key) && is_alike(member.value, other[member.key]);
+         });
+}
+
+std::string case_in(const Value& tag) {
+  return to_json(Value::Array{tag["phase"], tag["arm"], tag["case"]});
+}
+
 // As text, less the space round it, or else as JSON.
 bool is_expected(const std::string& output, const std::string& expected) {
   if (trim(output) == expected) return true;
+  if (is_among(lower_case(expected), "true false"))
+    return lower_case(trim(output)) == lower_case(expected);
   try {
-    return is_same(parse_json(output, "the answer"), parse_json(expected, "what is expected"));
+    return is_alike(parse_json(output, "the answer"), parse_json(expected, "what is expected"));
   } catch (const Error&) {
     return false;
   }
@@ -72,12 +95,13 @@ Budget Budget::under(const Invocation& invocation) const {
   return made;
 }
 
-Runner::Runner(const Context& context, Ledger& ledger, const Budget& budget)
-    : context_(context), ledger_(ledger), budget_(budget) {
+Runner::Runner(const Context& context, Ledger& ledger, const Budget& budget, Outages outages)
+    : context_(context), ledger_(ledger), budget_(budget), outages_(outages) {
   std::vector<uint64_t> settled;
   for (const char* type : {"ended", "dropped"}) {
     ledger.each(type, [&](const Value& event) {
       spent_ += event["cost"].number();
+      if (event["status"].text() == "error") cut_off_.insert(case_in(event["trial"]));
       settled.push_back(std::hash<std::string>()(event["trial"]["task"].text()));
     });
   }
@@ -121,7 +145,8 @@ void Runner::submit(RunPlan plan, Object tag) {
 
 Error Runner::why_unfinished() const {
   if (!is_spent_)
-    return Error("a task was cancelled or lost, so not all have run", "the same command goes on");
+    return Error("a task was cancelled, lost or cut off from its provider, so not all have run",
+                 "the same command goes on");
   return Error(format("the budget ran out, at {}, before all had run", dollars(spent_)),
                "the same command goes on, with a larger --budget if it was the money");
 }
@@ -149,7 +174,11 @@ void Runner::record(const Value& tag, const Result& result) {
   is_spent_ = is_spent_ || ran_dry;
   Value shortened = tag;
   if (!tag["expected"].is_null()) shortened.set("expected", excerpt(tag["expected"].text()));
-  if (ran_dry || is_among(status_name(result.status), "cancelled lost refused")) {
+  const bool is_outage = result.status == Status::kError &&
+                         (result.usage.tokens == 0 || result.cure == "try again later");
+  const bool is_excused = is_outage && outages_ == Outages::kTryOnceMore && tag.find("case") &&
+                          cut_off_.insert(case_in(tag)).second;
+  if (ran_dry || is_excused || is_among(status_name(result.status), "cancelled lost refused")) {
     const double cost =
         result.status == Status::kLost ? tag["ceiling"].number() : result.usage.cost;
     spent_ += cost;

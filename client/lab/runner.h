@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include <set>
 #include "client/context.h"
 #include "client/invocation.h"
 #include "client/lab/ledger.h"
@@ -30,15 +31,18 @@ struct Budget {
 // cost is set aside while it runs, so no moment's spending is over the budget.
 class Runner {
  public:
+  // What becomes of a case whose provider was not to be had.
+  enum class Outages : uint8_t { kCount, kTryOnceMore };
+
   // Takes in the tasks that an interrupted process left.
-  Runner(const Context& context, Ledger& ledger, const Budget& budget);
+  Runner(const Context& context, Ledger& ledger, const Budget& budget,
+         Outages outages = Outages::kCount);
 
   // Waits for room, and starts it, unless the budget is spent. The members of `tag` are in its
   // events; `expected` among them is the answer that it must give.
   void submit(RunPlan plan, Object tag);
   void drain();
 
-  const Budget& budget() const { return budget_; }
   double spent() const { return spent_; }
   bool is_spent() const { return is_spent_; }
   Error why_unfinished() const;  // For when a task that was wanted has no outcome.
@@ -58,6 +62,8 @@ class Runner {
   const Context& context_;
   Ledger& ledger_;
   Budget budget_;
+  Outages outages_;
+  std::set<std::string> cut_off_;  // The cases that an outage has hit.
   std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
   std::list<Running> running_;
   double spent_ = 0;

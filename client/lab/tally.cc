@@ -1,6 +1,7 @@
 #include "client/lab/tally.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace stockade {
 namespace {
@@ -64,10 +65,16 @@ Value Tally::described(Value version) const {
   const auto each = [&](double total) {
     return total / static_cast<double>(std::max<uint64_t>(1, cases()));
   };
+  // A case that has run twice is no more evidence about other cases than it was.
+  const uint64_t distinct = outcomes_.empty()
+                                ? cases()
+                                : std::ranges::count_if(outcomes_, &std::optional<bool>::has_value);
+  const Interval interval =
+      rate_interval(std::lround(each(static_cast<double>(passed_ * distinct))), distinct);
   for (auto& [key, value] : Object{{"cases", cases()},
                                    {"passed", passed_},
                                    {"success_rate", each(static_cast<double>(passed_))},
-                                   {"interval", listed(rate_interval(passed_, cases()))},
+                                   {"interval", listed(interval)},
                                    {"cost", cost_},
                                    {"mean_cost", each(cost_)},
                                    {"tokens", tokens_},

@@ -7,12 +7,12 @@
 #include <ranges>
 #include <set>
 
-#include "client/lab/patch.h"
 #include "client/lab/toml_statements.h"
 #include "common/error.h"
 #include "common/format.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "policies/harness/form.h"
 #include "policies/syntax.h"
 
 namespace stockade {

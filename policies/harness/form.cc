@@ -158,6 +158,10 @@ Value sorted(const Value& value) {
   return members;
 }
 
+bool is_same(const Value& one, const Value& other) {
+  return to_byte_json(sorted(one)) == to_byte_json(sorted(other));
+}
+
 void check_pattern(const std::string& pattern) {
   const RE2 compiled(pattern, RE2::Quiet);
   if (!compiled.ok())

@@ -41,6 +41,7 @@ struct Form {
 };
 
 Value sorted(const Value& value);
+bool is_same(const Value& one, const Value& other);  // Whatever the order of their keys.
 void check_pattern(const std::string& pattern);
 
 }  // namespace stockade

@@ -28,7 +28,8 @@ double peak_mib_of(const Bench& bench, int cases) {
        std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
     const std::string status = read_file(AT_FDCWD, format("/proc/{}/status", eval.pid()));
     const size_t at = status.find("VmHWM:");
-    if ((is_running = at != std::string::npos)) mib = std::stod(status.substr(at + 6)) / 1024;
+    is_running = at != std::string::npos;
+    if (is_running) mib = std::stod(status.substr(at + 6)) / 1024;
   }
   if (eval.finish().code != 0) throw Error("an evaluation failed");
   return mib;

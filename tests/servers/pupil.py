@@ -4,9 +4,9 @@ Usage: pupil.py DIRECTORY
 
 It answers "right" with the chance that its instructions give as rate=R, or as dev=R for an input
 that has "dev" in it, and otherwise "wrong". The same instructions and input give the same answer.
-An input with "fetch" in it makes it fetch /page first, and answer with that. As a proposer, it takes
-its patch from DIRECTORY/patches.json. An input with "hold" in it waits for DIRECTORY/go. Each
-request is added to DIRECTORY/asked.jsonl.
+An input with "fetch" in it makes it fetch /page first, and answer with that. As a proposer, it
+takes its patch from DIRECTORY/patches.json. An input with "hold" in it waits for DIRECTORY/go.
+While DIRECTORY/down is there, it fails. Each request is added to DIRECTORY/asked.jsonl.
 """
 
 import json
@@ -68,6 +68,8 @@ class Pupil(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if (DIRECTORY / "down").exists():
+            return self.send_error(503)
         log("asked.jsonl", request)
         event = {
             "choices": [{"delta": answer(request["messages"]), "finish_reason": "stop"}],

@@ -169,7 +169,8 @@ class Keeper {
     std::array<char, 1 << 16> block;
     for (uint64_t total = 0, size = 0;
          (size = check(read(from, block.data(), block.size()), "read it")) > 0;) {
-      if ((total += size) > most_bytes())
+      total += size;
+      if (total > most_bytes())
         throw Error(format("it is larger than {}", spell_size(most_bytes())), "raise --max-size");
       write_all(to, {block.data(), size});
     }

@@ -15,7 +15,7 @@ from ..results import Json
 
 _VARIABLE = re.compile(r"\$(?:(\$)|(\w+)|\{(\w+)(?:(:?[-?+])([^{}]*))?\}|(\{))")
 _WITHOUT_EFFECT = ("init", "stdin_open", "tty", "stop_grace_period", "shm_size")
-_ALWAYS_SO = {
+_ALWAYS_SO: dict[str, list[Any]] = {
     "network_mode": ["none"],
     "restart": ["no", False],
     "platform": ["linux/" + ("arm64" if os.uname().machine == "aarch64" else "amd64")],

@@ -37,6 +37,8 @@ TEST_F(Proposing, ApplyingIsASeparateActAndCanBeReverted) {
   EXPECT_TRUE(contains(stockade({"proposals"}).out, id));
   EXPECT_TRUE(contains(stockade({"proposals", "show", id}).out, "- rate=0.5\n  + rate=1\n"));
   EXPECT_TRUE(said(stockade({"proposals", "revert", id}), 1, {"not applied"}));
+  write_cases("cases", "case", 1);
+  EXPECT_EQ(lab({"compare", harness_, id, "cases.jsonl"}).code, 0);
 
   EXPECT_TRUE(said(stockade({"proposals", "apply", id.substr(0, 6)}), 0, {"its own approval"}));
   EXPECT_TRUE(contains(host("cat ../harness/agent.toml"), "\"rate=1\" # Tuned."));
@@ -85,7 +87,9 @@ TEST_F(Proposing, TheResultIsJudgedAndNotTheWording) {
                    {"agent.settings.seed", "acceptance.frozen"}));
   EXPECT_TRUE(
       said(propose("/policy/limits/time", "1m"), 1, {"policy.limits.time", "always frozen"}));
-  stockade({"add", harness_, "acceptance.frozen", "agent.modle"});
+  EXPECT_TRUE(
+      said(stockade({"add", harness_, "acceptance.frozen", "agent.modle"}), 1, {"agent.modle"}));
+  host("sed -i s/settings.seed/modle/ ../harness/acceptance.toml");
   EXPECT_TRUE(said(propose("/agent/max_turns", 3), 1, {"agent.modle"}));
 }
 
@@ -185,6 +189,10 @@ TEST_F(Proposing, AModelWritesOneFromFailuresAndMeetsTheSameGate) {
   lab({"eval", harness_, "cases.jsonl"});
   write("../outside/patches.json", R"([[{"op": "remove", "path": "/acceptance/checks/0"}]])");
   EXPECT_TRUE(said(stockade(by_model), 1, {"acceptance.checks"}));
+  write(
+      "../outside/patches.json",
+      R"([[{"op": "copy", "from": "/acceptance/checks/0/command", "path": "/agent/instructions"}]])");
+  EXPECT_TRUE(said(stockade(by_model), 1, {"only add, replace and remove"}));
   write("../outside/patches.json", R"(["rate=1"])");
   const std::string id = id_of(stockade(by_model));
   const std::string brief = asked("You improve");

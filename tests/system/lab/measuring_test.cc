@@ -52,6 +52,22 @@ TEST_F(Measuring, CasesAreCountedByTheirKindOfFailure) {
   EXPECT_EQ(report({"ps", "-a", "--label", "case=sum"})["tasks"].items().size(), 1);
 }
 
+TEST_F(Measuring, WhatIsExpectedIsComparedByItsMeaning) {
+  define_shell(harness_);
+  write("cases.csv",
+        "id;input;expected\nyes1;echo 3;3.0\nyes2;echo '[1.0]';[1]\nyes3;echo true;TRUE\n"
+        "no1;echo 12345678901234567891;12345678901234567890\nno2;echo "
+        "9007199254740993;9007199254740992\nno3;echo Paris;paris\n");
+  const Value first = lab({"eval", harness_, "cases.csv", "-o", "rows.jsonl"}).result;
+  EXPECT_EQ(host("grep '\"passed\":true' rows.jsonl | cut -c8-11 | sort"), "yes1\nyes2\nyes3\n");
+  lab({"eval", harness_, "cases.csv"});
+  EXPECT_EQ(to_json(report({"stats"})["versions"].items().at(0)["interval"]),
+            to_json(first["interval"]));
+
+  write("spy.csv", "input,expected\ncat rows.jsonl cases.csv; echo none,none");
+  EXPECT_EQ(lab({"eval", harness_, "spy.csv"}).result["passed"].integer(), 1);
+}
+
 TEST_F(Measuring, CasesRunSideBySideAndSeeNeitherTheAnswersNorEachOther) {
   define_shell(harness_);
   write("visible", "control");
@@ -84,7 +100,7 @@ TEST_F(Measuring, ADatasetAsASpreadsheetSavesItReadsLikeACleanOne) {
         "\xef\xbb\xbfInput;Expected;\r\n;;\r\n\"echo \"\"a,b\"\";\r\necho "
         "é\";1;\r\n\r\ntrue;;\r\n;;\r\n",
         "sep=|\nexpected| input|notes\n1 |\"echo \"\"a,b\"\";\necho é\"|x\n|true",
-        "\n\ninput\texpected\n\"echo \"\"a,b\"\";\necho é\"\t1\ntrue\n"})
+        "\n\ninput\texpected\t\"a, b, c, d\"\n\"echo \"\"a,b\"\";\necho é\"\t1\ntrue\n"})
     EXPECT_EQ(digest_of("b.csv", text), clean) << text;
   EXPECT_EQ(digest_of("c.jsonl",
                       "\xef\xbb\xbf{\"expected\": \"1\", \"input\": \"echo \\\"a,b\\\";\\necho "
@@ -106,6 +122,7 @@ TEST_F(Measuring, AMalformedCaseNamesItsPlaceAndNothingRuns) {
            {"id,input\nx,a\ny,\"b\nb\"\nx,c", {"cases:5", "line 2"}},
            {"input,expected\na,b\na,b,c", {"cases:3", "3 cells"}},
            {"input,expected\na,b\n\"a,b\nc,d", {"cases:3", "not closed"}},
+           {"input,expected\n\"a,b\nc,d\n\"e\",f", {"cases:2", "out of place"}},
            {"question,answer\na,b", {"cases:1", "input"}},
            {"input,input\na,b", {"two columns"}},
            {"input\na\ncaf\xe9", {"cases:3", "UTF-8"}},
@@ -210,7 +227,7 @@ TEST_F(Measuring, TaskTextStaysTextInTablesPagesAndTerminals) {
   EXPECT_FALSE(contains(page, "<script"));
   EXPECT_FALSE(contains(stockade({"stats"}).out, "\x1b"));
   EXPECT_TRUE(
-      said(lab({"eval", harness_, "cases.jsonl", "-o", "./cases.jsonl"}), 125, {"is the dataset"}));
+      said(lab({"eval", harness_, "cases.jsonl", "-o", "./cases.jsonl"}), 125, {"is a dataset"}));
 }
 
 TEST_F(Measuring, OnlyATerminalGetsAProgressBar) {

@@ -72,10 +72,28 @@ TEST_F(Research, ACandidateThatFitsOnlyTheDevelopmentSetIsRejected) {
   EXPECT_TRUE(report({"proposals"})["proposals"].items().empty());
 
   // Every look at the sealed set counts, and none feeds a proposer.
-  EXPECT_TRUE(said(lab({"eval", harness_, "sealed.jsonl"}), 0, {"use number 2"}));
+  host("tail -20 sealed.jsonl >part.jsonl");
+  EXPECT_TRUE(said(lab({"eval", harness_, "part.jsonl"}), 0, {"use number 2"}));
   EXPECT_TRUE(said(stockade({"propose", harness_}), 125, {"sealed"}));
   write_charter("budget.candidates = 1\nevidence.most_uses = 2");
   EXPECT_TRUE(said(research(), 125, {"most_uses"}));
+  host("mv dev.jsonl sealed.jsonl");
+  write_cases("dev", "new dev", 12);
+  EXPECT_TRUE(said(research(), 125, {"sealed.jsonl:1", "has been shown"}));
+}
+
+TEST_F(Research, NeitherAnOutageNorACandidateThatCannotRunSpoilsIt) {
+  define(harness_, "rate=0.5", "max_retries = 0");
+  stockade({"add", harness_, "acceptance.mutable", "agent.model"});
+  host(
+      "sed -i s/agent.instructions/agent/ charter.toml; sed -i 's/= 1$/= 2/' charter.toml; touch "
+      "../outside/down");
+  offer(R"([{"op": "replace", "path": "/agent/model", "value": "unpriced"}], "rate=1")");
+  EXPECT_TRUE(said(research({"--cost", "0.1"}), 1, {"cut off from its provider"}));
+  host("rm ../outside/down");
+  const Outcome outcome = research({"--cost", "0.1"});
+  EXPECT_TRUE(said(outcome, 0, {"candidate 1 is refused", "no price"}));
+  EXPECT_FALSE(outcome.result["versions"].items().at(0)["failures"].find("error"));
 }
 
 // ./dev calibrate runs 200.
