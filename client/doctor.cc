@@ -10,6 +10,7 @@
 #include "client/foreground.h"
 #include "client/launch.h"
 
+#include "client/host_warnings.h"
 #include "common/json.h"
 #include "common/path.h"
 #include "common/text.h"
@@ -182,6 +183,9 @@ std::string as_table(const std::vector<Finding>& findings, bool ready) {
     text += format("{}{:<18}{}\n", mark, finding.layer, printable(finding.detail));
     if (!finding.cure.empty()) text += format("{:<26}cure: {}\n", "", printable(finding.cure));
   }
+  for (const Error& warning : host_warnings())
+    text += format("{:<26}{}\n{:<26}cure: {}\n", "warning", printable(warning.what()), "",
+                   warning.cure());
   return format("{}\nThis host {} run tasks under the default policy.\n", text,
                 ready ? "can" : "cannot");
 }
@@ -195,7 +199,10 @@ Value as_json(const std::vector<Finding>& findings, bool ready) {
                        {"detail", finding.detail},
                        {"cure", finding.cure}});
   }
-  return Object{{"ok", ready}, {"layers", std::move(layers)}};
+  Value warnings = Value::Array{};
+  for (const Error& warning : host_warnings())
+    warnings.push(Object{{"detail", warning.what()}, {"cure", warning.cure()}});
+  return Object{{"ok", ready}, {"layers", std::move(layers)}, {"warnings", std::move(warnings)}};
 }
 
 }  // namespace

@@ -26,6 +26,7 @@ client = declare_dependency(
     'harness/starter.cc',
     'harness/veil.cc',
     'host_program.cc',
+    'host_warnings.cc',
     'images/choice.cc',
     'images/shelf.cc',
     'images/stack.cc',

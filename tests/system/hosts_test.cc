@@ -85,6 +85,18 @@ TEST_F(RootHosts, AContainerWithoutCgroupsExplainsAndRunsUnderAuto) {
   EXPECT_TRUE(printed(in_namespace(hide + "$S --confinement auto -- echo ran"), "ran\n"));
 }
 
+TEST_F(RootHosts, DoctorWarnsOfAPipedCorePattern) {
+  const auto warnings_with = [&](const std::string& pattern) {
+    write("pattern", pattern);
+    const Outcome outcome =
+        in_namespace(format("mount --bind pattern /proc/sys/kernel/core_pattern; {} doctor --json",
+                            world().stockade()));
+    return to_json(parse_json(outcome.out, "doctor")["warnings"]);
+  };
+  EXPECT_TRUE(contains(warnings_with("|/usr/share/apport/apport %p\n"), "core_pattern is |/usr"));
+  EXPECT_FALSE(contains(warnings_with("core\n"), "core_pattern"));
+}
+
 TEST_F(RootHosts, TheHostsRootIsNeverLentToATask) {
   EXPECT_TRUE(
       refused(try_host("unshare -Ur $S --confinement auto -- echo ran"), {"the host's root"}));
