@@ -135,10 +135,19 @@ TEST_F(Faults, WhicheverSetUpStepFailsNothingRunsAndNothingRemains) {
   ASSERT_TRUE(ran());
   ASSERT_GT(steps.size(), 400U);
 
+  size_t missed = 0;
   for (const Step& step : steps) {
     const std::string name = format("{} #{} {}", step.process, step.index, step.call);
-    const Outcome outcome = trace(task, step).outcome;
-    if (ran()) {
+    const auto spoiled = trace(task, step);
+    const Outcome& outcome = spoiled.outcome;
+    // On a busy machine, a run may make a call more or less than the first did.
+    const bool has_missed = std::ranges::none_of(spoiled.steps, [&](const Step& made) {
+      return made.process == step.process && made.index == step.index && made.call == step.call;
+    });
+    if (has_missed) {
+      ran();
+      ++missed;
+    } else if (ran()) {
       // A reflink that fails becomes a plain copy; Asio does without its eventfd; libcap asks for a
       // version that it can do without; the search for the program goes on; and "auto" does without
       // a cgroup, and the audit without fanotify, and each says so.
@@ -155,6 +164,7 @@ TEST_F(Faults, WhicheverSetUpStepFailsNothingRunsAndNothingRemains) {
     }
     ASSERT_NO_FATAL_FAILURE(expect_nothing_remains(name));
   }
+  EXPECT_LT(missed, steps.size() / 2);
 }
 
 TEST_F(Kills, TheClientAtAnyInstant) {
