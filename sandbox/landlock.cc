@@ -17,10 +17,13 @@ bool restrict_files_to_root() {
   if (result < 0 && (errno == ENOSYS || errno == EOPNOTSUPP)) return false;
   const Fd ruleset(check(result, "make a Landlock ruleset"));
 
-  const Fd root = open_at(AT_FDCWD, "/", O_PATH);
-  const landlock_path_beneath_attr rule{.allowed_access = kEveryRight, .parent_fd = root.get()};
-  check(syscall(SYS_landlock_add_rule, ruleset.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0),
-        "add a Landlock rule");
+  // The kernel opens a message queue through a mount of its own, which is not beneath the root.
+  for (const char* path : {"/", "/dev/mqueue"}) {
+    const Fd root = open_at(AT_FDCWD, path, O_PATH);
+    const landlock_path_beneath_attr rule{.allowed_access = kEveryRight, .parent_fd = root.get()};
+    check(syscall(SYS_landlock_add_rule, ruleset.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0),
+          "add a Landlock rule");
+  }
   check(syscall(SYS_landlock_restrict_self, ruleset.get(), 0), "enforce Landlock");
   return true;
 }

@@ -113,6 +113,16 @@ void add_kernel_view(int root, const char* type, const char* name, uint64_t attr
   }
 }
 
+// Landlock lets mq_open work only if a rule can name the queues' root.
+void add_message_queues(int dev) {
+  add_directory(dev, "mqueue");
+  try {
+    Mount::create("mqueue", {}, kWritableMount).attach(dev, "mqueue");
+  } catch (const Error& error) {
+    if (error.code() != ENODEV) throw;  // The kernel has none.
+  }
+}
+
 }  // namespace
 
 std::string passwd_line(const Plan& plan) {
@@ -142,6 +152,7 @@ void build_dev(int dev) {
       .attach(dev, "pts");
   add_directory(dev, "shm");
   Mount::create("tmpfs", {{"mode", "1777"}}, kWritableMount).attach(dev, "shm");
+  add_message_queues(dev);
   add_link(dev, "ptmx", "pts/ptmx");
   add_link(dev, "fd", "/proc/self/fd");
   add_link(dev, "stdin", "/proc/self/fd/0");

@@ -70,10 +70,10 @@ TEST_F(Confinement, TheRootIsMinimalAndOnlyScratchSpaceIsWritable) {
                       "dev etc proc run sys tmp usr var\n"));
   EXPECT_TRUE(
       printed(run("ls /dev | xargs; ls /etc | grep -cE 'shadow|ssh|apt|machine-id'; true"),
-              "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero\n0\n"));
+              "fd full mqueue null ptmx pts random shm stderr stdin stdout tty urandom zero\n0\n"));
   EXPECT_TRUE(
       printed(run({"--mode", "none"}, "awk '$6 ~ /^rw/ {print $5}' /proc/self/mountinfo | sort"),
-              format("/dev/pts\n/dev/shm\n/proc\n/tmp\n/var/tmp\n{}\n", home_)));
+              format("/dev/mqueue\n/dev/pts\n/dev/shm\n/proc\n/tmp\n/var/tmp\n{}\n", home_)));
   EXPECT_TRUE(printed(
       run("awk '$6 !~ /nosuid/ || ($6 !~ /nodev/ && $5 !~ /^.dev./)' /proc/self/mountinfo"), ""));
 }

@@ -123,5 +123,12 @@ TEST_F(RootPrograms, ARealProjectIsClonedCompiledAndTested) {
   EXPECT_EQ(host("ls"), "Makefile\n");
 }
 
+TEST_F(Programs, MessageQueuesWorkAndAreTheTasksOwn) {
+  const std::string script = R"sh(ls /dev/mqueue; python3 -c "if 1:
+    import ctypes, os
+    assert ctypes.CDLL(None).mq_open(b'/q', os.O_CREAT | os.O_RDWR, 0o600, None) >= 0"; ls /dev/mqueue)sh";
+  for (int round = 0; round < 2; ++round) EXPECT_TRUE(printed(run(script), "q\n"));
+}
+
 }  // namespace
 }  // namespace stockade::test
