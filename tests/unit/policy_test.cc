@@ -224,5 +224,12 @@ TEST_F(Policies, PrebuiltFiltersAreThoseThatTheListCompilesTo) {
   }
 }
 
+TEST_F(Policies, ALetterBeyondAsciiIsNoSpace) {
+  for (const std::string letter : {"é", "љ", "ﻻ"}) {
+    EXPECT_EQ(parse_definition("a = \"\"\"\\\n" + letter + "\"\"\"", "p")["a"].text(), letter);
+    EXPECT_THROW(parse_definition(letter + "a = 1", "p"), Error);
+  }
+}
+
 }  // namespace
 }  // namespace stockade::test
