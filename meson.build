@@ -77,12 +77,36 @@ install_symlink('stockade',
   install_dir: get_option('bindir'),
 )
 
+shared = get_option('datadir') / 'stockade'
 configure_file(
-  input: 'tools/stockade.service.in',
+  input: 'packaging/stockade.service.in',
   output: 'stockade.service',
   configuration: {'bindir': get_option('prefix') / get_option('bindir')},
   install_dir: 'lib/systemd/system',
 )
+
+configure_file(
+  input: 'packaging/apparmor.in',
+  output: 'apparmor',
+  configuration: {'programs': get_option('prefix') / program_directory},
+  install_dir: shared,
+)
+custom_target(
+  output: 'stockade.1',
+  command: [find_program('tools/manual_page.sh'), programs[0]],
+  capture: true,
+  install: true,
+  install_dir: get_option('mandir') / 'man1',
+)
+install_data('packaging/stockade.bash',
+  rename: 'stockade',
+  install_dir: get_option('datadir') / 'bash-completion/completions',
+)
+install_data('tools/demo.sh', install_dir: shared / 'tools')
+install_subdir('examples', exclude_directories: '__pycache__', install_dir: shared)
+install_subdir('policies/shipped', strip_directory: true, install_dir: shared / 'policies')
+install_data('README.md', install_dir: get_option('datadir') / 'doc/stockade')
+install_subdir('docs', install_dir: get_option('datadir') / 'doc/stockade')
 
 gtest = dependency('gtest', required: get_option('tests'))
 if gtest.found()

@@ -29,6 +29,7 @@ Greeting in_http(std::string bytes) {
 
 Greeting Greeting::in(std::string_view bytes, Tls& tls) {
   constexpr size_t kLongestMethod = 24;
+  if (bytes.empty()) return {State::kUnclear};
   if (bytes[0] >= 0x14 && bytes[0] <= 0x17) {  // TLS's kinds of record.
     if (bytes.size() == 1) return {State::kUnclear};
     return bytes[1] == 3 ? in_tls(bytes, tls) : Greeting();

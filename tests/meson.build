@@ -26,9 +26,44 @@ executable('bench',
   dependencies: [records, sandbox, threads],
 )
 
-executable('tests',
+fuzzed = files(
+  'fuzz/targets.cc',
+  '../client/images/tool/extractor.cc',
+  '../client/lab/rows.cc',
+  '../client/lab/toml_editor.cc',
+  '../client/lab/toml_statements.cc',
+)
+fuzzed_libraries = [gateway, records, dependency('libarchive'), csv]
+executable('seeded-fuzz', 'fuzz/seeded.cc', fuzzed,
+  cpp_args: arguments,
+  override_options: quick,
+  dependencies: fuzzed_libraries,
+)
+
+unit_tests = files(
   'main.cc',
   'support/fixture.cc',
+  'unit/access_test.cc',
+  'unit/common_test.cc',
+  'unit/gateway_test.cc',
+  'unit/policy_test.cc',
+)
+
+# These two are for a build with sanitizers.
+executable('guided-fuzz', 'fuzz/guided.cc', fuzzed,
+  link_args: '-fsanitize=fuzzer',
+  dependencies: fuzzed_libraries,
+  build_by_default: false,
+)
+executable('unit-tests', unit_tests,
+  cpp_args: arguments,
+  link_with: child,
+  dependencies: [gtest, supervisor, gateway, threads],
+  build_by_default: false,
+)
+
+executable('tests',
+  unit_tests,
   'support/imaged.cc',
   'support/origin.cc',
   'support/school.cc',
@@ -47,10 +82,13 @@ executable('tests',
   'system/endings_test.cc',
   'system/faults_test.cc',
   'system/files_test.cc',
+  'system/fixtures_test.cc',
+  'system/fuzz_test.cc',
   'system/hosts_test.cc',
   'system/network_test.cc',
   'system/programs_test.cc',
   'system/python_test.cc',
+  'system/soak_test.cc',
   'system/speed_test.cc',
   'system/syscalls_test.cc',
   'system/terminal_test.cc',
@@ -78,10 +116,6 @@ executable('tests',
   'system/service/tasks_test.cc',
   'system/service/traffic_test.cc',
   '../client/lab/statistics.cc',
-  'unit/access_test.cc',
-  'unit/gateway_test.cc',
-  'unit/common_test.cc',
-  'unit/policy_test.cc',
   cpp_args: arguments,
   override_options: quick,
   link_with: child,

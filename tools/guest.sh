@@ -1,19 +1,20 @@
 #!/bin/bash
-# Runs a script as root in a QEMU guest with Debian's 6.1 kernel, pure cgroup v2 and no network.
+# Runs a script as root in a QEMU guest with Debian's 6.1 kernel (or $KERNEL's), pure cgroup v2 and no network.
 # The guest has this machine's /usr, read-only, and a copy of the programs at their usual path.
 # Usage: guest.sh SCRIPT
 set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PATH:/usr/sbin:/sbin
 
-kernel=$PWD/.cache/kernel-$(sha256sum <tools/guest.sh | cut -c1-8)
+series=${KERNEL:-6.1}
+kernel=$PWD/.cache/kernel-$series-$(sha256sum <tools/guest.sh | cut -c1-8)
 work=$(mktemp -d /var/tmp/stockade-guest-XXXXXX)
 trap 'rm -rf "$work"' EXIT
 
 fetch_kernel() {
   local package
   apt-get update -qq
-  package=$(apt-cache depends linux-image-amd64 | grep -om1 'linux-image-6\.1\.[^ ]*')
+  package=$(apt-cache depends linux-image-amd64 "linux-image-$series-amd64" | grep -o "linux-image-$series\.[0-9][^ ]*" | sed -n 1p)
   (cd "$work" && apt-get download -qq -o APT::Sandbox::User=root "$package")
   dpkg-deb -x "$work"/*.deb "$work/kernel"
   mkdir -p "$work/kept/modules" "$(dirname "$kernel")"
@@ -25,7 +26,7 @@ fetch_kernel() {
     virtio_pci virtio_blk 9pnet_virtio 9p crc32c_generic ext4 overlay loop nf_tables nft_tproxy |
     awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
     while read -r module; do
-      cp "$module" "$work/kept/modules/$((number++)).ko"
+      xz -dcf "$module" >"$work/kept/modules/$((number++)).ko"
     done
   mv "$work/kept" "$kernel"
 }
@@ -74,13 +75,13 @@ echo "guest exit \$?"
 echo o >/proc/sysrq-trigger
 while :; do :; done
 START
-  mke2fs -q -t ext4 -d "$root" "$work/disk" 2G >/dev/null
+  mke2fs -q -t ext4 -d "$root" "$work/disk" "${DISK:-2G}" >/dev/null
 }
 
 [[ -d $kernel ]] || fetch_kernel
 make_initramfs
 make_disk "$1"
-timeout 40m qemu-system-x86_64 -accel tcg -smp 2 -m 2G -nic none -no-reboot \
+timeout "${PATIENCE:-40m}" qemu-system-x86_64 -accel tcg -smp 2 -m "${MEMORY:-2G}" -nic none -no-reboot \
   -display none -monitor none -serial stdio \
   -kernel "$kernel/vmlinuz" -initrd "$work/initramfs.cpio" \
   -append 'console=ttyS0 loglevel=1 panic=-1 mitigations=off' \

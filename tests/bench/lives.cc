@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 #include <thread>
+#include "common/tree.h"
 #include "tests/bench/bench.h"
 
 namespace stockade::test {
@@ -44,6 +45,12 @@ void measure_cancel(Bench& bench) {
 void measure_idle(Bench& bench) {
   const int count = bench.rounds(1000);
   const std::chrono::milliseconds watch(100 * bench.rounds(300));
+  const auto kernel_mib = [&] {
+    return std::stod(
+        bench.shell("awk '/^(Slab|KernelStack|PageTables|Percpu):/ { k += $2 } END { print k / "
+                    "1024 }' /proc/meminfo"));
+  };
+  const double kernel_before = kernel_mib();
   bench.shell(format(
       "for i in $(seq {}); do $S run --quiet --detach --label idle=1 -- sleep 999; done", count));
   std::vector<pid_t> ours = bench.supervisors();
@@ -57,6 +64,13 @@ void measure_idle(Bench& bench) {
   const int64_t before = wake_ups(ours);
   std::this_thread::sleep_for(watch);
   const int64_t woken = wake_ups(ours) - before;
+  size_t descriptors = 0;
+  for (const pid_t pid : ours)
+    descriptors +=
+        list_directory(open_at(AT_FDCWD, format("/proc/{}/fd", pid), O_PATH).get()).size();
+  say(format("\nFor each idle task the kernel has {:.2f} MiB, {} descriptors, and {} KiB of disk",
+             (kernel_mib() - kernel_before) / count, descriptors / count,
+             std::stoi(bench.shell("du -sk ../state")) / count));
   bench.shell("$S cancel --label idle");
   say(format("\n{} idle tasks: {:.2f} MiB each, and {} wake-ups in all in {} ms", count,
              total / count, woken, watch.count()));

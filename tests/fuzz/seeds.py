@@ -1,0 +1,102 @@
+"""Writes well-formed inputs for each parser to DIRECTORY/TARGET/. Usage: seeds.py DIRECTORY"""
+
+import contextlib
+import gzip
+import io
+import json
+import ssl
+import sys
+import tarfile
+from pathlib import Path
+
+SOURCES = Path(__file__).parents[2]
+
+
+def files(pattern):
+    return [path.read_bytes() for path in sorted(SOURCES.glob(pattern))]
+
+
+def stored(name):
+    with tarfile.open(SOURCES / "tests/fixtures/format-1.tar.gz") as tar:
+        return [tar.extractfile(entry).read() for entry in tar if entry.name.endswith(name)]
+
+
+def hello():
+    sent = ssl.MemoryBIO()
+    client = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_bio(
+        ssl.MemoryBIO(), sent, False, "a.test"
+    )
+    with contextlib.suppress(ssl.SSLWantReadError):
+        client.do_handshake()
+    return sent.read()
+
+
+def layer(form):
+    made = io.BytesIO()
+    with tarfile.open(fileobj=made, mode="w", format=form) as tar:
+        for name, kind, target in [
+            ("d", tarfile.DIRTYPE, ""),
+            ("d/é", tarfile.REGTYPE, ""),
+            ("s", tarfile.SYMTYPE, "d"),
+            ("h", tarfile.LNKTYPE, "d/é"),
+            ("c", tarfile.CHRTYPE, ""),
+        ]:
+            entry = tarfile.TarInfo(name)
+            entry.type, entry.linkname, entry.mode = kind, target, 0o4755
+            tar.addfile(entry)
+    return made.getvalue().rstrip(b"\0") + bytes(512)
+
+
+def events(*documents):
+    return "\x20" + "".join(f"event: e\ndata: {json.dumps(each)}\n\n" for each in documents)
+
+
+POLICY = """credentials = ["a"]
+limits = {time = "1h30m", memory = "512 MiB", cpus = 1.5, cost = 2.5, tokens = 9, upload = "none"}
+files = {workspace = "a:/b", read = ["~/c:~/d"], volumes = ["v:/v"], create."/f" = "g"}
+[network]
+allow = ["*.A.test:1-9", "10.0.0.0/8", "[fe80::1]:80", "localhost:5"]
+hosts."b.test" = "::1"
+publish = ["1:2"]
+rules = [{host = "a.test", methods = ["GET"], paths = ["/a/**"]}]
+"""
+USAGE = {"prompt_tokens": 3, "completion_tokens": 1, "prompt_tokens_details": {"cached_tokens": 1}}
+TOKENS = {"input_tokens": 3, "output_tokens": 1, "cache_creation_input_tokens": 1}
+CHAT = {"model": "m", "stream": True, "n": 2, "max_tokens": 9, "messages": [{"content": [{}]}]}
+AGENTS, CHECKS = files("examples/*/agent.toml"), files("examples/*/acceptance.toml")
+QUESTION = b"id\1\0\0\1\0\0\0\0\0\0\1a\4test\0\0\1\0\1"
+SEEDS = {
+    "policy": [POLICY, *files("policies/shipped/*.toml")],
+    "harness": [b"\f".join(pair) for pair in zip(AGENTS, CHECKS, strict=True)],
+    "edit": [a + b"\f" + b for group in (AGENTS, CHECKS) for a in group for b in group],
+    "dataset": ['\ufeffid;input\r\n1;"a\r\n""b"""\r\n;\r\n', "sep=,\ninput\nx", '{"input": [1]}\n'],
+    "control": [
+        '{"type": "exec", "command": ["a"], "environment": [], "user": "", "cwd": "", "time": ""}',
+        *(b'{"type": "ended", "result": %s}' % one for one in stored("result.json")),
+    ],
+    "dns": [QUESTION],
+    "hello": [hello(), "GET http://a.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n", "SSH-2.0-x\r\n"],
+    "http": [
+        "\x09POST /a?b HTTP/1.1\r\nHost: a.test:80\r\nExpect: 100-continue\r\n"
+        "Transfer-Encoding: chunked\r\n\r\n3;x\r\nabc\r\n0\r\nT: v\r\n\r\n",
+        "\x7fGET / HTTP/1.1\r\nHost: [::1]\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n",
+        "\x02HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close, x\r\n\r\nab",
+    ],
+    "provider": [
+        events({"model": "m", "choices": [], "usage": USAGE}) + "data: [DONE]\n\n",
+        events({"type": "response.completed", "response": {"usage": TOKENS}}),
+        events(
+            {"type": "message_start", "message": {"usage": TOKENS}},
+            {"type": "message_delta", "usage": TOKENS},
+        ),
+        *(chr(kind) + json.dumps(CHAT | {"usage": USAGE}) for kind in range(4)),
+    ],
+    "journal": [*stored("journal.jsonl"), *stored("edit.stockade")],
+    "layer": [layer(tarfile.PAX_FORMAT), gzip.compress(layer(tarfile.GNU_FORMAT), mtime=0)],
+}
+
+for target, seeds in SEEDS.items():
+    folder = Path(sys.argv[1], target)
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(seeds):
+        (folder / f"seed-{number}").write_bytes(seed if isinstance(seed, bytes) else seed.encode())

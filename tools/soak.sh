@@ -1,0 +1,19 @@
+#!/bin/bash
+# Runs the soak tests at full size: on this kernel, and in QEMU, where the disk also fills and the
+# clock jumps. Needs root. Usage: soak.sh [host|6.1|6.12...]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+(($# > 0)) || set -- host 6.1 6.12
+for place in "$@"; do
+  echo "== Soak: $place"
+  if [[ $place == host ]]; then
+    TASKS=10000 LIVE=1000 tools/test.sh root 'Soak.*'
+    continue
+  fi
+  # An emulated task takes some fifty times as long.
+  KERNEL=$place MEMORY=4G DISK=4G PATIENCE=90m tools/guest.sh "
+    export TASKS=${TASKS:-400} LIVE=${LIVE:-1000} OWNS_MACHINE=1
+    build/tests/tests --gtest_filter='Soak.*' &&
+      build/tests/tests --ordinary-user --delegate --gtest_filter='Soak.*'"
+done

@@ -1,0 +1,43 @@
+#!/bin/bash
+# Installs what is in dist/ in a fresh Debian root that has no checkout and no network, and uses it.
+# The Python package is also installed from this repository's git URL. Needs root.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+work=$(mktemp -d /var/tmp/stockade-package-XXXXXX)
+trap 'rm -rf "$work"' EXIT
+root=$work/root
+tools/make_debian_root.sh "$root" --format=directory --include="python3,iproute2,man-db,git,$(echo "$PWD"/dist/*.deb)"
+.cache/python/bin/pip install -q --no-deps --target "$root/opt/wheel" dist/*.whl
+.cache/python/bin/pip install -q --no-deps --target "$root/opt/git" "git+file://$PWD#subdirectory=sdk"
+
+cat >"$root/try" <<'SCRIPT'
+set -eu
+ip link set lo up
+mkdir /project && cd /project
+stockade doctor
+stockade run --check 'grep -q made new' --apply -- sh -c 'echo made >new'
+grep made new
+stockade verify last
+/usr/share/stockade/tools/demo.sh /usr/bin/stockade | tail -2
+for place in wheel git; do
+  PYTHONPATH=/opt/$place python3 -c 'import stockade; assert stockade.run("echo hi").stdout == b"hi\n"'
+done
+man stockade | grep -- --allow-syscall >/dev/null
+. /usr/share/bash-completion/completions/stockade
+COMP_WORDS=(stockade run --deta) COMP_CWORD=2
+_stockade stockade
+[[ ${COMPREPLY[*]} == --detach ]]
+COMP_WORDS=(stockade diff la) COMP_CWORD=2
+_stockade stockade
+[[ ${COMPREPLY[*]} == last ]]
+dpkg --purge stockade
+test ! -e /usr/libexec/stockade
+echo "The package works."
+SCRIPT
+# shellcheck disable=SC2016 # The inner shell expands it.
+unshare --mount --net --pid --fork sh -ec '
+  mount --bind "$0" "$0" && cd "$0"
+  mount -t proc none proc && mount --rbind /sys sys && mount --rbind /dev dev
+  pivot_root . mnt && umount --lazy /mnt
+  exec env -i HOME=/root PATH=/usr/sbin:/usr/bin bash -o pipefail /try' "$root"

@@ -1,0 +1,51 @@
+#!/bin/bash
+# Takes each protection out of a throwaway copy of the programs, and expects a test to notice.
+# Needs root, and a finished build. Usage: weaken.sh [PROMISE...]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# The promise, the pass, the test that must go red, the file, and the change to it.
+protections=$(
+  cat <<'TABLE'
+1  user NoCgroups.RequireRefusesAndAutoSaysWhatIsMissing supervisor/budgets.cc s/policy.confinement == Confinement::kRequire/& \&\& budgets.empty()/
+2  root Confinement.NeitherTheCommandNorInitHasACapability sandbox/privileges.cc s/^  limit_bounding_set(kept);/  if (!kept.empty()) limit_bounding_set(kept);/
+3  root Confinement.StockadesOwnDirectoriesStayHiddenInsideAWorkspace supervisor/files/file_system.cc s/if (!real.empty()) own\[real\]/if (real == "-") own[real]/
+4  root Syscalls.ADenialBeatsAGrant supervisor/task.cc s/^  check_consistency(policy_);/  policy_.process.deny_syscalls.clear();/
+5  root Cgroups.MemoryEndsTheTaskAndAPlainKillIsNotMistakenForIt sandbox/cgroup/v[12].cc s/std::to_string(bytes)/std::to_string(64 * bytes)/;s/std::to_string(\*limits.memory)/std::to_string(64 * *limits.memory)/
+6  root Kills.TheSupervisorAtAnyInstant sandbox/{init,parent}.cc /die_with_parent(/d;s/if (!message) throw Error("the supervisor has gone");/if (!message) continue;/
+7  root Syscalls.AHostFileNeverGainsASetuidBitOrBecomesADevice policies/syscall_list.cc s/{{lacks(2, kSetId)}}/{{lacks(2, S_ISVTX)}}/;s/{{lacks(1, kSetId)}}/{{lacks(1, S_ISVTX)}}/
+8  root Secrets.TheSecretIsFoundOnlyAtTheServer gateway/secrets/scrubber.cc s/if (is_idle()) return bytes;/if (held_.empty()) return bytes;/
+9  root Egress.OtherPortsAndDenialsBeatAGrant policies/network/access.cc /target : policy_.deny)/d
+10 root Journal.EditingReorderingOrCuttingIsDetected records/journal/verify.cc s/ || event\["prev"\].text() != last_hash_//
+11 root Acceptance.TheAgentNeverSeesTheChecksEvenInItsWorkspace supervisor/harness/furniture.cc s/(is_for_checks(path) ? for_checks_ : for_task_).files\[path\] = /for_task_.files[path] = (is_for_checks(path) ? for_checks_ : for_task_).files[path] = /
+11 root Proposing.NoAcceptedPatchChangesAFrozenValue client/lab/gate.cc s/ return "is always frozen"/ return nullptr/
+TABLE
+)
+
+copy=$(mktemp -d /var/tmp/stockade-weakened-XXXXXX)
+trap 'rm -rf "$copy"' EXIT
+chmod 755 "$copy"
+git ls-files -z --cached --others --exclude-standard | xargs -0 cp -a --parents -t "$copy" build
+cd "$copy"
+git init -q && git add .
+
+passes() {
+  ninja -C build stockade stockade-{supervisor,gateway,agent,lab} >build.log || { cat build.log && exit 2; }
+  tools/test.sh "$1" "$2" >test.log 2>&1
+}
+
+status=0
+while read -r promise pass test files change; do
+  [[ $# == 0 || " $* " == *" $promise "* ]] || continue
+  passes "$pass" "$test" || { cat test.log && exit 2; }
+  eval "sed -i \"\$change\" $files"
+  ! git diff --quiet || { echo "The change no longer fits $files" && exit 2; }
+  if passes "$pass" "$test" || ! grep -aq '^\[  FAILED  \]' test.log; then
+    echo "Promise $promise: NOT NOTICED by $test"
+    status=1
+  else
+    echo "Promise $promise: noticed by $test"
+  fi
+  git checkout -q .
+done <<<"$protections"
+exit "$status"
