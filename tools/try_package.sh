@@ -7,13 +7,16 @@ cd "$(dirname "$0")/.."
 work=$(mktemp -d /var/tmp/stockade-package-XXXXXX)
 trap 'rm -rf "$work"' EXIT
 root=$work/root
-tools/make_debian_root.sh "$root" --format=directory --include="python3,iproute2,man-db,git,$(echo "$PWD"/dist/*.deb)"
+needed=$(dpkg-deb -f dist/*.deb Depends | sed 's/([^)]*)//g')
+tools/make_debian_root.sh "$root" --format=directory --include="mount,python3,iproute2,man-db,git,$needed"
+cp dist/*.deb "$root/stockade.deb"
 .cache/python/bin/pip install -q --no-deps --target "$root/opt/wheel" dist/*.whl
 .cache/python/bin/pip install -q --no-deps --target "$root/opt/git" "git+file://$PWD#subdirectory=sdk"
 
 cat >"$root/try" <<'SCRIPT'
 set -eu
 ip link set lo up
+dpkg --install /stockade.deb
 mkdir /project && cd /project
 stockade doctor
 stockade run --check 'grep -q made new' --apply -- sh -c 'echo made >new'
@@ -39,5 +42,5 @@ SCRIPT
 unshare --mount --net --pid --fork sh -ec '
   mount --bind "$0" "$0" && cd "$0"
   mount -t proc none proc && mount --rbind /sys sys && mount --rbind /dev dev
-  pivot_root . mnt && umount --lazy /mnt
+  pivot_root . mnt && /usr/bin/umount --lazy /mnt
   exec env -i HOME=/root PATH=/usr/sbin:/usr/bin bash -o pipefail /try' "$root"

@@ -26,6 +26,7 @@ copy=$(mktemp -d /var/tmp/stockade-weakened-XXXXXX)
 trap 'rm -rf "$copy"' EXIT
 chmod 755 "$copy"
 git ls-files -z --cached --others --exclude-standard | xargs -0 cp -a --parents -t "$copy" build
+sed -i "s|$PWD/build/|$copy/build/|g" "$copy/build/build.ninja" # The filters' generator is named in full.
 cd "$copy"
 git init -q && git add .
 
