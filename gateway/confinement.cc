@@ -19,7 +19,11 @@ constexpr std::string_view kCalls =
     "epoll_ctl epoll_wait epoll_pwait poll ppoll read write recvmsg sendmsg "
     // The C++ runtime, fibers' stacks and OpenSSL.
     "brk mmap mremap munmap mprotect madvise futex clock_gettime gettimeofday getrandom getpid "
-    "restart_syscall rt_sigreturn exit_group";
+    "restart_syscall rt_sigreturn exit_group"
+#ifdef BOOST_USE_UCONTEXT  // Only under sanitizers.
+    " rt_sigprocmask sigaltstack"
+#endif
+    ;
 
 }  // namespace
 

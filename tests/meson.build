@@ -49,13 +49,17 @@ unit_tests = files(
   'unit/policy_test.cc',
 )
 
-# These two are for a build with sanitizers.
-executable('guided-fuzz', 'fuzz/guided.cc', fuzzed,
+# These are for a build with sanitizers.
+executable('sanitized-gateway', '../gateway/main.cc', 'fuzz/fiber_record.cc',
+  dependencies: gateway,
+  build_by_default: false,
+)
+executable('guided-fuzz', 'fuzz/guided.cc', 'fuzz/fiber_record.cc', fuzzed,
   link_args: '-fsanitize=fuzzer',
   dependencies: fuzzed_libraries,
   build_by_default: false,
 )
-executable('unit-tests', unit_tests,
+executable('unit-tests', unit_tests, 'fuzz/fiber_record.cc',
   cpp_args: arguments,
   link_with: child,
   dependencies: [gtest, supervisor, gateway, threads],
@@ -85,6 +89,7 @@ executable('tests',
   'system/fixtures_test.cc',
   'system/fuzz_test.cc',
   'system/hosts_test.cc',
+  'system/manual_test.cc',
   'system/network_test.cc',
   'system/programs_test.cc',
   'system/python_test.cc',

@@ -54,6 +54,15 @@ Target parse_hosts(std::string_view text) {
               "write a name in ASCII, *.NAME, *, an address or ADDRESS/BITS, and no path");
 }
 
+// Of any scheme, and without a password.
+std::string authority_in(std::string_view url) {
+  try {
+    return Url::parse(format("http{}", url.substr(url.find("://")))).authority();
+  } catch (const Error&) {
+    return "its HOST or HOST:PORT";
+  }
+}
+
 }  // namespace
 
 std::optional<std::string> normal_host(std::string_view text) {
@@ -76,8 +85,10 @@ uint16_t parse_port(std::string_view text) {
 }
 
 Target Target::parse(std::string_view text) {
-  if (text.find("://") != std::string_view::npos)
-    throw Error("a URL is not a host", "write its HOST or HOST:PORT; network.rules takes paths");
+  if (text.find("://") != std::string_view::npos) {
+    throw Error("a URL is not a host",
+                format("write {}; network.rules takes paths", authority_in(text)));
+  }
   const auto [host, ports] = cut_at_port(text);
   Target target = parse_hosts(host);
   if (!ports || ports == "*") return target;

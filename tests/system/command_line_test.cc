@@ -13,7 +13,8 @@ TEST_F(CommandLine, MisuseIsRefusedWithACureAndAResult) {
   EXPECT_TRUE(refused(unknown, {"did you mean --memory"}));
   EXPECT_EQ(unknown.status(), "refused");
   EXPECT_TRUE(refused(run({"--image", "debian:12"}, "echo ran"), {"no image debian:12"}));
-  EXPECT_TRUE(refused(run({"--allow", "https://api.example.org"}, "echo ran"), {"HOST:PORT"}));
+  EXPECT_TRUE(
+      refused(run({"--allow", "https://api.example.org"}, "echo ran"), {"write api.example.org"}));
   EXPECT_TRUE(refused(run({"--policy", "absent.toml"}, "echo ran"), {"absent.toml", "toolchains"}));
   EXPECT_TRUE(refused(run({"--result", "absent/r.json"}, "echo ran"), {"--result"}));
   EXPECT_TRUE(refused(stockade({"run", "echo", "ran"}), {"put -- before"}));
@@ -111,6 +112,39 @@ TEST_F(CommandLine, StateFollowsXdg) {
   EXPECT_EQ(host("ls ../outside/stockade/tasks | wc -l; ls -A ~"), "1\n");
   host("chmod 777 ../outside/stockade/tasks");
   EXPECT_TRUE(refused(run("echo ran"), {"not this user's alone"}));
+}
+
+TEST_F(CommandLine, PathsMayHaveSpacesAndATilde) {
+  write("../home/my data/a file", "read\n");
+  write("../home/my policy.toml", "files.read = ['~/my data']");
+  EXPECT_TRUE(printed(run({"--policy", "~/my policy.toml"}, "cat ~/my*/*"), "read\n"));
+}
+
+TEST_F(CommandLine, WhatIsTooLargeOrTooDeepIsRefusedInLittleMemory) {
+  write("circle.toml", "extends = ['circle.toml']");
+  write("deep.json", "{\"a\":" + std::string(1'000'000, '['));
+  write("deep.toml", "a = " + std::string(1'000'000, '['));
+  host("truncate -s 8G large.toml");
+  for (const auto& [file, cause] : {std::pair{"circle.toml", "extends itself"},
+                                    {"deep.json", "deep"},
+                                    {"deep.toml", "nested"},
+                                    {"large.toml", "at most 1MiB"},
+                                    {"/dev/zero", "at most 1MiB"}}) {
+    EXPECT_TRUE(
+        refused(try_host(format("ulimit -v 65536; $S --policy {} -- true", file)), {cause}));
+  }
+}
+
+TEST_F(CommandLine, EveryProgramIsHardened) {
+  for (const char* name : {"", "-supervisor", "-gateway", "-agent", "-service", "-image", "-lab"}) {
+    const std::string program = world().stockade() + name;
+    const std::string headers = host(format("readelf -Wdl {} | tr -s ' '", program));
+    for (const char* mark : {"Flags: NOW PIE", "GNU_RELRO", "RW 0x10\n"})  // The last is the stack.
+      EXPECT_TRUE(contains(headers, mark)) << name;
+  }
+  // A static program has the C library's own checks whatever its flags, so see what ours call.
+  const std::string called = host(format("nm -u {}/common/libcommon.a", world().programs));
+  for (const char* guard : {"__stack_chk_fail", "_chk\n"}) EXPECT_TRUE(contains(called, guard));
 }
 
 TEST_F(CommandLine, TheSupervisorLinksNoTlsHttpDatabaseOrArchiveLibrary) {

@@ -109,6 +109,31 @@ TEST_F(Policies, FilesReadAsEditorsSaveThem) {
   EXPECT_TRUE(contains(complaint("\n# caf\xe9\n"), "p:2: the file is not UTF-8"));
 }
 
+TEST_F(Policies, WhatPeopleWriteReadsLikeTheCleanForm) {
+  const std::string digest =
+      policy_digest(parse("limits.memory = '512MiB'\nnetwork.allow = ['api.example.org']"));
+  for (const char* size : {"512 MiB", "512m", "512 mb", " 0.5G"}) {
+    const std::string text =
+        format("limits.memory = '{}'\nnetwork.allow = ['API.Example.org.']", size);
+    EXPECT_EQ(policy_digest(parse(text)), digest) << size;
+  }
+}
+
+TEST_F(Policies, AUrlForAHostGetsTheRightSpelling) {
+  const auto cure = [](const char* url) {
+    return complaint(format("network.allow = ['{}']", url));
+  };
+  EXPECT_TRUE(contains(cure("https://API.example.org/v1?a"), "write api.example.org;"));
+  EXPECT_TRUE(contains(cure("postgres://a:word@db.test:5432/x"), "write db.test:5432;"));
+  EXPECT_FALSE(contains(cure("postgres://a:word@db.test:5432/x"), "word"));
+  EXPECT_TRUE(contains(cure("http://"), "write its HOST"));
+}
+
+TEST_F(Policies, AKeyGivenTwiceIsRefused) {
+  EXPECT_TRUE(contains(complaint("[limits]\ntime = 1\ntime = 2"), "p:3"));
+  EXPECT_TRUE(contains(complaint(R"({"limits": {"time": 1, "time": 2}})"), "twice"));
+}
+
 TEST_F(Policies, DeepNestingIsAnErrorAndNoCrash) {
   std::string dotted;
   for (int i = 0; i < 400'000; ++i) dotted += "a.";
