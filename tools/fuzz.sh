@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs the unit tests under ASan and UBSan, and then libFuzzer on each parser, each in a task.
+# Runs the unit and gateway tests under ASan and UBSan, and then libFuzzer on each parser, in a task.
 # The corpus and any findings are in .cache/fuzz. Needs root. Usage: fuzz.sh SECONDS [TARGET...]
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -9,11 +9,19 @@ shift
 [[ -f build-fuzz/build.ninja ]] ||
   CXX='ccache clang++-19' meson setup build-fuzz -Dtests=enabled -Doptimization=1 -Db_lundef=false \
     -Db_sanitize=address,undefined -Dcpp_args="-fsanitize=fuzzer-no-link -fno-sanitize-recover=all
-      -fsanitize-ignorelist=$PWD/tests/fuzz/ignored.txt -gline-tables-only -fdelayed-template-parsing -w" >&2
-ninja -C build-fuzz -j "$(nproc)" tests/guided-fuzz tests/unit-tests >&2
+      -fsanitize-ignorelist=$PWD/tests/fuzz/ignored.txt -gline-tables-only -fdelayed-template-parsing -w
+      -DBOOST_USE_UCONTEXT -DBOOST_USE_ASAN" >&2
+ninja -C build-fuzz -j "$(nproc)" tests/{guided-fuzz,unit-tests,sanitized-gateway} >&2
 
-cp build/stockade build/stockade-{supervisor,gateway,agent} build-fuzz
-(($# > 0)) || build-fuzz/tests/unit-tests --gtest_brief=1
+cp build/stockade build/stockade-{supervisor,agent} build-fuzz
+cp build/tests/{tests,probe} build-fuzz/tests
+cp build-fuzz/tests/sanitized-gateway build-fuzz/stockade-gateway
+if (($# == 0)); then
+  build-fuzz/tests/unit-tests --gtest_brief=1
+  # A finding kills the gateway, which fails its task.
+  build-fuzz/tests/tests --gtest_brief=1 \
+    --gtest_filter='Network.*:Egress.*:Inspection.*:Secrets.*:Providers.*:Asking.*'
+fi
 
 corpus=$PWD/.cache/fuzz
 python3 tests/fuzz/seeds.py "$corpus"
