@@ -20,13 +20,13 @@ fetch_kernel() {
   mkdir -p "$work/kept/modules" "$(dirname "$kernel")"
   cp "$work"/kernel/boot/vmlinuz-* "$work/kept/vmlinuz"
 
-  local version=${package#linux-image-} number=10 module
+  local version=${package#linux-image-} number module
   depmod -b "$work/kernel" "$version"
   modprobe -d "$work/kernel" -S "$version" --show-depends -a \
     virtio_pci virtio_blk 9pnet_virtio 9p crc32c_generic ext4 overlay loop nf_tables nft_tproxy |
-    awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
-    while read -r module; do
-      xz -dcf "$module" >"$work/kept/modules/$((number++)).ko"
+    awk '$1 == "insmod" && !seen[$2]++ { print 10 + count++, $2 }' |
+    while read -r number module; do
+      xz -dcf "$module" >"$work/kept/modules/$number.ko"
     done
   mv "$work/kept" "$kernel"
 }
