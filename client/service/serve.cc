@@ -24,11 +24,25 @@ namespace {
 
 constexpr const char* kDesk = "service";
 
-// The workers of a launcher that has just died hold it a moment longer.
+// The children of a launcher that has just died hold its desk and its sockets a moment longer.
+constexpr int kMostTries = 200;
+constexpr useconds_t kPause = 10'000;
+
+template <typename Listen>
+Fd once_free(Listen listen) {
+  for (int tries = 1;; usleep(kPause)) {
+    try {
+      return listen();
+    } catch (const Error& error) {
+      if (error.code() != EADDRINUSE || ++tries == kMostTries) throw;
+    }
+  }
+}
+
 Fd take_desk(const Store& store) {
   Fd desk = open_at(store.directory(kDesk).get(), ".", O_RDONLY);
-  for (int tries = 0; !lock(desk.get(), LOCK_EX | LOCK_NB); usleep(10'000)) {
-    if (++tries == 200)
+  for (int tries = 0; !lock(desk.get(), LOCK_EX | LOCK_NB); usleep(kPause)) {
+    if (++tries == kMostTries)
       throw Error(format("a service is running on {} already", store.path()),
                   "stop it, or set STOCKADE_HOME");
   }
@@ -108,7 +122,7 @@ std::string add_listener(const std::string& text, const Config& config, const St
         format("--listen: {} needs TLS", text),
         format("set service.certificate and service.private_key in {}, or listen on the loopback",
                config.path));
-  place = local_address(fds.emplace_back(listen_at(place)).get());
+  place = local_address(fds.emplace_back(once_free([&] { return listen_at(place); })).get());
   for (const std::string& path : {service.certificate, service.private_key}) {
     if (!path.empty())
       fds.push_back(
@@ -152,7 +166,7 @@ int command::serve(const Invocation& invocation, const Context& context) {
           .value_or(is_the_hosts ? "/run/stockade.sock" : store.path() + "/service.sock"));
   Object settings;
   std::vector<Fd> fds;
-  fds.push_back(listen_on_path(path));
+  fds.push_back(once_free([&] { return listen_on_path(path); }));
   const std::string endpoints = join_path(store.path(), kServiceEndpoints);
   unlink(endpoints.c_str());
   const std::string url =

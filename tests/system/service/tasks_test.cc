@@ -247,5 +247,25 @@ TEST_F(Service, ARestartLosesNoTaskAndStopsNone) {
   EXPECT_EQ(stockade({"logs", queued}).out, "once\n");
 }
 
+TEST_F(Service, ARestartWaitsForTheSocketsOfTheServiceBefore) {
+  service_->kill(SIGTERM);
+  service_->finish();
+  Launch lingering = launch({});
+  lingering.arguments = {"/usr/bin/python3", "-c", R"(
+import socket, sys, time
+held = [socket.create_server(sys.argv[1], family=socket.AF_UNIX),
+        socket.create_server(("127.0.0.1", 18080))]
+print("holding", flush=True)
+for listener in held:
+    time.sleep(0.3)
+    listener.close())",
+                         socket_};
+  Child before(lingering);
+  before.await_output("holding");
+  start_service({"--listen", "127.0.0.1:18080"});
+  EXPECT_TRUE(answered(call("GET /v1/tasks"), 200));
+  before.finish();
+}
+
 }  // namespace
 }  // namespace stockade::test
