@@ -67,11 +67,29 @@ bool matches(std::string_view pattern, std::string_view path) {
   return taken.back();
 }
 
+void refuse_foreign_syntax(std::string_view pattern) {
+  const auto refuse = [&](const char* cause, const char* cure) {
+    throw Error(format("\"{}\": {}", pattern, cause),
+                format("{}; to mean the character itself, put it in [ ]", cure));
+  };
+  if (trim(pattern) != pattern) refuse("a space at its edge is part of the name", "take it off");
+  for (size_t at = 0; at < pattern.size(); ++at) {
+    const char c = pattern[at];
+    if (c == ',') refuse("a pattern is not a list", "give each as a pattern of its own");
+    if (c == '$') refuse("variables are not expanded", "write the path out, or begin it with ~/");
+    if (c == '[') at = std::min(pattern.find(']', at + 2), pattern.size());
+    if (c == '\\' && ++at < pattern.size() &&
+        std::string_view("?[]\\,$! ").find(pattern[at]) == std::string_view::npos)
+      refuse("a backslash does not part names", "write /");
+  }
+}
+
 std::string as_pattern(const std::string& path) {
   std::string pattern;
-  for (const char c : path)
-    pattern += std::string_view("*?[\\").find(c) == std::string_view::npos ? std::string{c}
-                                                                           : std::string{'\\', c};
+  for (const char c : path) {
+    if (std::string_view("?[\\,$").find(c) != std::string_view::npos) pattern += '\\';
+    pattern += c == '*' ? "[*]" : std::string{c};
+  }
   return pattern;
 }
 

@@ -13,6 +13,9 @@ namespace stockade {
 // "**" any number of directories; at the end, one name or more.
 bool matches(std::string_view pattern, std::string_view path);
 
+// For what a shell, Windows or another program would read otherwise: "a,b", "{a,b}", "$A", "a\b".
+void refuse_foreign_syntax(std::string_view pattern);
+
 // A pattern that matches only this path.
 std::string as_pattern(const std::string& path);
 

@@ -72,20 +72,25 @@ Key::Binding names(Field field, std::string (*parse)(const Value&)) {
 
 template <typename Field, typename ParseName, typename Parse, typename Spell>
 Key::Binding table(Field field, ParseName parse_name, Parse parse, Spell spell) {
-  return {Shape::kTable,
-          [=](Policy& p, const Value& v, const std::string&) {
-            for (const Value::Member& member : v.members()) {
-              if (!member.value.is<std::string>())
-                throw Error(format("the value of {} is not a string", member.key),
-                            "put it in quotes, and a name with dots too");
-              field(p)[parse_name(member.key)] = parse(member.value);
-            }
-          },
-          [=](const Policy& p) {
-            Value members = Object{};
-            for (const auto& [name, value] : field(p)) members.add(name, std::invoke(spell, value));
-            return members;
-          }};
+  return {
+      Shape::kTable,
+      [=](Policy& p, const Value& v, const std::string&) {
+        std::map<std::string, std::string> given;
+        for (const Value::Member& member : v.members()) {
+          if (!member.value.is<std::string>())
+            throw Error(format("the value of {} is not a string", member.key),
+                        "put it in quotes, and a name with dots too");
+          const auto [entry, is_new] = given.emplace(parse_name(member.key), member.value.text());
+          if (entry->second != member.value.text())
+            throw Error(format("{} is given twice, in two spellings", entry->first), "keep one");
+          field(p)[entry->first] = parse(member.value);
+        }
+      },
+      [=](const Policy& p) {
+        Value members = Object{};
+        for (const auto& [name, value] : field(p)) members.add(name, std::invoke(spell, value));
+        return members;
+      }};
 }
 
 std::vector<Key> network_keys();

@@ -3,6 +3,7 @@
 #include "common/error.h"
 #include "common/fd.h"
 #include "common/path.h"
+#include "common/text.h"
 #include "policies/policy.h"
 #include "policies/syntax.h"
 
@@ -34,6 +35,13 @@ std::string parse_cgroup_parent(const Value& value) {
   return normal_path(value.text());
 }
 
+// A number of days or gigabytes, read as seconds or bytes, would remove every task.
+const Value& with_unit(const Value& value) {
+  if (!value.is<std::string>() || parse_number<double>(trim(value.text())))
+    throw Error("it has no unit", "write an age as \"30d\", and a size as \"10GiB\"");
+  return value;
+}
+
 std::optional<int64_t> parse_milliseconds(const Value& value) {
   const std::optional<Duration> duration = parse_duration(value);
   return duration ? std::optional(duration->count()) : std::nullopt;
@@ -53,9 +61,11 @@ Config Config::load(const std::string& directory) {
       {section(
            top, "cgroup",
            {{"parent", [&](const Value& v) { config.cgroup_parent = parse_cgroup_parent(v); }}}),
-       section(top, "retention",
-               {{"age", [&](const Value& v) { config.retention.age_ms = parse_milliseconds(v); }},
-                {"size", [&](const Value& v) { config.retention.bytes = parse_size(v); }}}),
+       section(
+           top, "retention",
+           {{"age",
+             [&](const Value& v) { config.retention.age_ms = parse_milliseconds(with_unit(v)); }},
+            {"size", [&](const Value& v) { config.retention.bytes = parse_size(with_unit(v)); }}}),
        section(top, "network",
                {{"ca_files", [&](const Value& v) { config.ca_files = v.texts(); }},
                 {"upstream_proxy", [&](const Value& v) { config.upstream_proxy = v.text(); }}}),

@@ -26,6 +26,7 @@ bool is_section(std::string_view name) {
 }
 
 std::string cure_for_unknown(const std::string& section, const std::string& leaf) {
+  if (leaf == "extends") return "move it to the top, above every section";
   std::vector<std::string> siblings;
   if (section.empty()) siblings.emplace_back("extends");
   for (const Key& key : policy_keys()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/error.h"
+#include "common/glob.h"
 #include "common/path.h"
 #include "common/syscalls.h"
 #include "common/text.h"
@@ -34,6 +35,12 @@ PathGrant parse_grant(const Value& value, const std::string& origin) {
   PathGrant grant{.path = parse_path(text.substr(0, colon)), .origin = origin};
   if (colon != std::string::npos) grant.inside = parse_path(text.substr(colon + 1));
   if (grant.inside == grant.path) grant.inside.clear();
+  if (const size_t last = grant.inside.rfind(':');
+      last != std::string::npos &&
+      is_among(grant.inside.substr(last + 1, 3), "ro rw z Z ro, rw,")) {
+    throw Error(format("\"{}\": a grant takes no options", text),
+                "leave them out; --read is read-only, and --write and --volume are writable");
+  }
   return grant;
 }
 
@@ -47,6 +54,12 @@ std::string parse_pattern(const Value& value) {
     throw Error(format("\"{}\": a pattern cannot be negated", pattern),
                 "list what it should match; write \\! for a name that begins with it");
   }
+  return pattern;
+}
+
+std::string parse_protected(const Value& value) {
+  std::string pattern = parse_pattern(value);
+  refuse_foreign_syntax(pattern);
   return pattern;
 }
 
@@ -176,7 +189,7 @@ std::vector<Key> file_keys() {
       {"files.volumes", "--volume", "NAME:INSIDE", "A directory that is kept between tasks",
        volumes()},
       {"files.protect", "--protect", "PATTERN", "Have apply hold back what matches",
-       names(STOCKADE_FIELD(files.protect), parse_pattern)},
+       names(STOCKADE_FIELD(files.protect), parse_protected)},
       {"files.hide", "--hide", "PATTERN", "Hide what matches, such as .env or 'secrets/**'",
        names(STOCKADE_FIELD(files.hide), parse_pattern)},
       {"files.private", "--private", "PATTERN",

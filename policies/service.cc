@@ -5,6 +5,7 @@
 #include "common/json.h"
 #include "common/path.h"
 #include "common/text.h"
+#include "common/url.h"
 #include "policies/document.h"
 #include "policies/keys.h"
 
@@ -36,10 +37,21 @@ Field paths_field(std::string key, std::vector<std::string>& found) {
   return {std::move(key), [&found](const Value& value) {
             for (const std::string& path : value.texts()) {
               if (!path.starts_with('/'))
-                throw Error(format("{} is not absolute", path), "begin it with /");
+                throw Error(format("{} is not absolute", path), "write it in full, from /");
               found.push_back(normal_path(path));
             }
           }};
+}
+
+std::vector<std::string> own_names(const Value& value) {
+  std::vector<std::string> names = value.texts();
+  for (const std::string& name : names) {
+    if (normal_host(name)) continue;
+    const Url url = Url::parse(name.find("://") == std::string::npos ? "http://" + name : name);
+    throw Error("each is to be one name, with no scheme, port or wildcard",
+                "write " + normal_host(url.host).value_or("each name in full"));
+  }
+  return names;
 }
 
 template <typename Amount>
@@ -69,6 +81,11 @@ Allowance Allowance::from(const std::string& name, const Value& table, const Pla
   const auto read_limits = [&](const Value& limits) {
     Policy policy;
     merge_document(policy, Object{{"limits", limits}}, place.file);
+    try {
+      check_consistency(policy);
+    } catch (const Error& error) {
+      throw error.at(place.of(limits));
+    }
     made.ceilings = policy.limits;
   };
   const auto read_hosts = [&](const Value& hosts) {
@@ -145,7 +162,7 @@ ServiceSettings ServiceSettings::from(const Value& table, const Place& place) {
       table, place,
       {text_field("certificate", made.certificate),
        text_field("private_key", made.private_key),
-       {"hosts", [&](const Value& v) { made.hosts = v.texts(); }},
+       {"hosts", [&](const Value& v) { made.hosts = own_names(v); }},
        {"concurrency",
         [&](const Value& v) { made.concurrency = parse_count(v).value_or(UINT64_MAX); }},
        {"queue", [&](const Value& v) { made.queue = parse_count(v).value_or(UINT64_MAX); }}});

@@ -14,7 +14,8 @@ std::string cure_for_unknown(const std::string& key, const std::vector<Field>& f
   keys.reserve(fields.size());
   for (const Field& field : fields) keys.push_back(field.key);
   if (const auto meant = closest(key, keys)) return format("did you mean \"{}\"?", *meant);
-  return format("remove it; this version of Stockade has only: {}", join(keys, ", "));
+  if (key.find_first_of("0123456789") == 0) return "put the name in quotes, since it has a dot";
+  return format("move it to its own table, or remove it; this one has only: {}", join(keys, ", "));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "common/digest.h"
 #include "common/error.h"
+#include "common/glob.h"
 #include "common/harness_protocol.h"
 #include "common/json.h"
 #include "common/path.h"
@@ -67,6 +68,7 @@ void check_patterns(const Value& patterns) {
     if (pattern.empty() || normal_path("/" + pattern) != "/" + pattern || pattern.starts_with('~'))
       throw Error(format("\"{}\" is not a path within the workspace", pattern),
                   "write it as tests/** or src/a.py");
+    refuse_foreign_syntax(pattern);
   }
 }
 
@@ -74,6 +76,16 @@ void check_fields(const Value& fields) {
   for (const std::string& field : fields.texts()) {
     if (!is_among(field.substr(0, field.find('.')), "agent policy acceptance"))
       throw Error(format("there is no field \"{}\"", field), "write it as agent.instructions");
+    const std::vector<std::string_view> steps = split(field, '.');
+    if (steps.size() < 2 || steps[0] == "policy") continue;
+    std::vector<std::string> keys = {"*"};
+    for (const Form& member : (steps[0] == "agent" ? agent_form() : acceptance_form()).members)
+      keys.push_back(member.key);
+    if (std::ranges::count(keys, steps[1]) > 0) continue;
+    const std::optional<std::string> meant = closest(steps[1], keys);
+    throw Error(
+        format("there is no field \"{}\"", field),
+        meant ? format("did you mean \"{}.{}\"?", steps[0], *meant) : "see stockade schema");
   }
 }
 
@@ -102,6 +114,7 @@ class Reader {
   Reader(Harness& harness, std::string name) : harness_(harness), name_(std::move(name)) {}
 
   void read() {
+    for (const char* stem : {"policy", "acceptance"}) refuse_misnamed(stem);
     const Value agent = agent_form().canonical(document("agent.toml"), {path_of("agent.toml")});
     const Value acceptance =
         acceptance_form().canonical(has("acceptance.toml") ? document("acceptance.toml") : Object{},
@@ -129,6 +142,18 @@ class Reader {
  private:
   bool has(const std::string& path) const { return harness_.folder.files.contains(path); }
   std::string path_of(const std::string& path) const { return join_path(name_, path); }
+
+  // The file may be left out, so its restrictions would be lost with no word.
+  void refuse_misnamed(const std::string& stem) const {
+    if (has(stem + ".toml")) return;
+    for (const auto& [path, file] : harness_.folder.files) {
+      const std::string name = lower_case(path);
+      if (name.starts_with(stem) &&
+          is_among(name.substr(stem.size()), ".toml .toml.txt .tml .json .yaml .yml"))
+        throw Error(format("{} is not read; only {}.toml is", path_of(path), stem),
+                    format("rename it, or if it is something else, add an empty {}.toml", stem));
+    }
+  }
 
   const std::string& bytes_of(const std::string& written, bool is_for_agent) const {
     const std::string path = normal_path(written);

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "common/error.h"
+#include "common/glob.h"
 #include "common/links.h"
 #include "common/path.h"
 #include "common/text.h"
@@ -40,6 +41,7 @@ class Expander {
   }
 
   HiddenPaths found;
+  size_t matches = 0;
 
  private:
   // 0 for what the caller cannot reach, which the task cannot reach either.
@@ -72,6 +74,7 @@ class Expander {
   }
 
   void add(const std::string& path, Hide extent) {
+    ++matches;
     found[path] = std::max(found[path], extent);
     if (found.size() > kMostMatches) {
       throw Error(format("more than {} paths match", kMostMatches),
@@ -87,6 +90,7 @@ HiddenPaths expand_hidden(const std::set<std::string>& patterns, const std::stri
   Expander expander;
   for (const std::string& pattern : patterns) {
     const std::vector<std::string_view> parts = split(pattern, '/');
+    expander.matches = 0;
     if (pattern.starts_with('/')) {
       expander.match("/", parts);
     } else if (parts.front() != "~") {
@@ -94,6 +98,7 @@ HiddenPaths expand_hidden(const std::set<std::string>& patterns, const std::stri
     } else if (const std::string home = real_path(caller.home); !home.empty()) {
       expander.match(home, Parts(parts).subspan(1));
     }
+    if (expander.matches == 0) refuse_foreign_syntax(pattern);
   }
   return std::move(expander.found);
 }

@@ -101,8 +101,18 @@ TEST_F(CommandLine, StrictIsStricter) {
 }
 
 TEST_F(CommandLine, ABadConfigurationRefusesTheRun) {
-  write(state_ + "/config.toml", "[cgroup]\nparnet = '/x'\n");
-  EXPECT_TRUE(refused(run("echo ran"), {"config.toml:2", "parnet"}));
+  for (const auto& [text, named] : std::vector<std::pair<const char*, const char*>>{
+           {"[cgroup]\nparnet = '/x'", "parnet"},
+           {"[retention]\nage = 30", "no unit"},
+           {"[retention]\nsize = '10'", "no unit"},
+           {"[service]\nhosts = ['https://Tasks.example.org/']", "write tasks.example.org"},
+           {"[service]\nhosts = ['tasks.example.org:8080']", "write tasks.example.org"},
+           {"[callers.ci]\nlimits.memory = 512", "counts bytes"},
+           {"[callers.ci]\ntime = 5", "move it"},
+           {"[providers.openai]\nmodels.gpt-4.1 = {input = 1, output = 1}", "quotes"}}) {
+    write(state_ + "/config.toml", text);
+    EXPECT_TRUE(refused(run("echo ran"), {"config.toml:2", named}));
+  }
 }
 
 TEST_F(CommandLine, StateFollowsXdg) {

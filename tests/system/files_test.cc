@@ -107,6 +107,16 @@ TEST_F(Files, SystemPathsCanBeHidden) {
   EXPECT_TRUE(printed(run(script), "1\n"));
 }
 
+TEST_F(Files, APatternThatHidesNothingForItsSyntaxIsRefused) {
+  write("a,b", "secret\n");
+  for (const char* flag : {"--hide", "--private"}) {
+    for (const char* pattern : {".env,b", "{a,b}", "$PWD/a", "a\\b"})
+      EXPECT_TRUE(refused(run({flag, pattern}, "echo ran"), {pattern}));
+  }
+  EXPECT_TRUE(printed(run({"--hide", "a,b", "--hide", "c[,]d"}, "ls"), ""));
+  EXPECT_TRUE(printed(run("ls"), "a,b\n"));
+}
+
 TEST_F(Files, OddNamesAndLongStateDirectoriesWork) {
   state_ = format("{}/{},a:b c\\", base_, std::string(200, 's'));
   environment_[2] = "STOCKADE_HOME=" + state_;

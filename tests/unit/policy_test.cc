@@ -3,6 +3,7 @@
 
 #include "common/digest.h"
 #include "common/error.h"
+#include "common/glob.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "policies/document.h"
@@ -132,6 +133,22 @@ TEST_F(Policies, AUrlForAHostGetsTheRightSpelling) {
 TEST_F(Policies, AKeyGivenTwiceIsRefused) {
   EXPECT_TRUE(contains(complaint("[limits]\ntime = 1\ntime = 2"), "p:3"));
   EXPECT_TRUE(contains(complaint(R"({"limits": {"time": 1, "time": 2}})"), "twice"));
+}
+
+TEST_F(Policies, AnotherProgramsSyntaxIsNotTakenAsAName) {
+  for (const char* grant :
+       {"write = ['/a:/b:ro']", "read = ['a:~/b:rw']", "volumes = ['v:/v:ro,z']"})
+    EXPECT_TRUE(contains(complaint(format("files.{}", grant)), "--read is read-only"));
+  EXPECT_EQ(complaint("files.write = ['/a:ro', '/a:/b:root']"), "accepted");
+  for (const char* pattern : {"a,b", "*.{a,b}", " a", "$HOME/a", "a\\b", "a\\**"})
+    EXPECT_TRUE(contains(complaint(format("files.protect = ['{}']", pattern)), "in [ ]"));
+  const std::string name = "a,$*?[b]\\c";
+  EXPECT_EQ(complaint(format("files.protect = ['a[,]b', '{}']", as_pattern(name))), "accepted");
+  EXPECT_TRUE(matches(as_pattern(name), name));
+  EXPECT_TRUE(contains(complaint("[limits]\nextends = ['strict']"), "move it to the top"));
+  EXPECT_TRUE(
+      contains(complaint("network.hosts = {'A.test' = '192.0.2.1', 'a.test' = '192.0.2.2'}"),
+               "a.test is given twice"));
 }
 
 TEST_F(Policies, DeepNestingIsAnErrorAndNoCrash) {

@@ -44,6 +44,8 @@ TEST_F(Definitions, EveryMistakeIsNamedBeforeAnyModelRequest) {
       {"command = ['true']\ntools = ['shell']", kAnyAnswer, "built-in loop"},
       {"tools = ['shell']\nshell_allow = ['ls | head']", kAnyAnswer, "shell_allow"},
       {"", std::string("mutable = ['nonsense']\n") + kAnyAnswer, "no field"},
+      {"", std::string("frozen = ['agent.instrutions']\n") + kAnyAnswer, "agent.instructions"},
+      {"", std::string("restore = ['tests\\**']\n") + kAnyAnswer, "backslash"},
       {"", "", "no check"},
       {"", "[[checks]]\nmatches = '('", "regular expression"},
       {"", "[[checks]]\nmatches = 'a'\ncommand = 'true'", "exactly one"},
@@ -65,6 +67,16 @@ TEST_F(Definitions, EveryMistakeIsNamedBeforeAnyModelRequest) {
   EXPECT_TRUE(refused(run_harness(), {"nobody"}));
   EXPECT_TRUE(refused(stockade({"approve", harness_, "--digest", digest()}), {"nobody"}));
   EXPECT_TRUE(asked().empty());
+}
+
+TEST_F(Definitions, APolicyUnderAnotherNameIsNotPassedOver) {
+  define("");
+  for (const char* name : {"Policy.toml", "policy.toml.txt", "policy.json"}) {
+    host(format("cd ../harness; rm -f [Pp]olicy*; touch {}", name));
+    EXPECT_TRUE(refused(run_harness(), {name, "rename"}));
+  }
+  add_file("policy.toml", "");
+  EXPECT_EQ(stockade({"validate", harness_}).code, 0);
 }
 
 TEST_F(Definitions, ALinkInTheFolderIsRefused) {
