@@ -17,7 +17,7 @@ from inspect_ai.util import (
 )
 
 import stockade
-from stockade.inspect import StockadeSandbox
+from stockade.inspect import StockadeSandbox, compose
 
 # It does not import stockade, so the entry point has to be found.
 EVALUATION = """
@@ -173,11 +173,35 @@ async def test_failures_are_inspects_own(composed):
         ("services: {a: {image: '${UNSET:-${HOME}}'}}", "UNSET"),
         ("services: [", "compose.yaml"),
         ("", "none"),
+        ("services: {a: {image: debian, mem_limit: 1g, mem_limit: 8g}}", "twice"),
+        ("services: {a: {image: debian, x-Stockad: {}}}", "x-Stockad is not read"),
+        ("services: {a: {image: debian}}\nx-stockade: {}", "x-stockade is not read"),
+        ("services: {a: {image: debian, mem_limt: 1g}}", 'mean "mem_limit"'),
+        ("x-a: &a [*a]", "deep"),
+        pytest.param("[" * 2000, "deep", id="deep"),
+        pytest.param("#" * 2**21, "1MiB", id="large"),
+        pytest.param(
+            "- &0 a" + "".join(f"\n- &{n + 1} [{f'*{n}, ' * 9}]" for n in range(9)),
+            "values",
+            id="aliases",
+        ),
     ],
 )
 async def test_what_is_not_supported_is_refused_by_name(composed, text, cause):
     with pytest.raises(stockade.Refused, match=cause):
         await composed(text)
+
+
+def test_a_compose_files_values_are_as_written(workspace):
+    (workspace / "compose.yaml").write_text(
+        """x-base: &base {image: other, user: 1000:50}
+services: {a: {<<: *base, image: debian, command: [echo, yes, true, 010],
+               environment: {A: 3.10, B: no, C: 2024-01-02, D: 7}}}"""
+    )
+    service = compose.read("compose.yaml", {})
+    assert (service.image, service.command) == ("debian", ["echo", "yes", "true", "010"])
+    assert service.policy["process"]["user"] == "1000:50"
+    assert service.policy["process"]["env"] == {"A": "3.10", "B": "no", "C": "2024-01-02", "D": "7"}
 
 
 async def test_a_dockerfile_is_refused():

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 import yaml
@@ -12,6 +13,7 @@ import yaml
 from ..errors import Refused
 from ..request import merged
 from ..results import Json
+from . import strict_yaml
 
 _VARIABLE = re.compile(r"\$(?:(\$)|(\w+)|\{(\w+)(?:(:?[-?+])([^{}]*))?\}|(\{))")
 _WITHOUT_EFFECT = ("init", "stdin_open", "tty", "stop_grace_period", "shm_size")
@@ -22,6 +24,8 @@ _ALWAYS_SO: dict[str, list[Any]] = {
     "pull_policy": ["missing", "if_not_present", "never"],
     "security_opt": [["no-new-privileges:true"], ["no-new-privileges"]],
 }
+_HONOURED = """services image command entrypoint working_dir environment user mem_limit cpus
+pids_limit deploy resources limits memory pids""".split()
 _CURES = {
     "build": "build the image first, stockade image import it, and name it as the image",
     "volumes": "grant paths under x-stockade, as files.read or files.write",
@@ -70,9 +74,9 @@ def _interpolated(node: Any, variables: Mapping[str, str]) -> Any:
 def read(path: str, metadata: Mapping[str, Any]) -> Service:
     try:
         with open(path, "rb") as file:
-            document = yaml.safe_load(file)
+            document = strict_yaml.load(file)
     except (OSError, yaml.YAMLError) as error:
-        raise Refused(f"{path}: {error}", "name a compose file in YAML") from error
+        raise Refused(f"{path}: {error}", "name a compose file, or correct its YAML") from error
     variables = os.environ | {
         f"SAMPLE_METADATA_{key.replace(' ', '_').upper()}": str(value)
         for key, value in metadata.items()
@@ -92,12 +96,25 @@ def _table(node: Any, place: str) -> Json:
 def _refuse_rest(table: Json, place: str) -> None:
     if rest := [str(key) for key in table if not str(key).startswith("x-")]:
         names = ", ".join(place + key for key in rest)
-        raise Refused(f"Stockade does not support {names}", _CURES.get(rest[0], "take it out"))
+        meant = get_close_matches(rest[0].lower(), set(_HONOURED) - {rest[0]}, 1, 0.8)
+        cure = f'did you mean "{meant[0]}"?' if meant else "take it out"
+        raise Refused(f"Stockade does not support {names}", _CURES.get(rest[0], cure))
+
+
+def _refuse_stray_policy(table: Json, place: str) -> None:
+    """Other extensions are passed over, and this one's restrictions would be lost with them."""
+    for key in table:
+        if get_close_matches(str(key).lower(), ["x-stockade"], 1, 0.8):
+            raise Refused(f"{place}{key} is not read", "write it as x-stockade, in the service")
+
+
+def _text(scalar: Any) -> str:
+    return str(scalar).lower() if isinstance(scalar, bool) else str(scalar)
 
 
 def _words(command: Any) -> list[str]:
     try:
-        return [*map(str, command)] if isinstance(command, list) else shlex.split(str(command))
+        return [*map(_text, command)] if isinstance(command, list) else shlex.split(_text(command))
     except ValueError as error:
         raise Refused(f"{command}: {error}", "write it as a list") from error
 
@@ -124,9 +141,7 @@ def _process(service: Json, place: str) -> Json:
         variables = {name: value if equals else None for name, equals, value in entries}
     given = _table(variables, f"{place}environment")
     process = {
-        "env": {
-            name: str(v).lower() if isinstance(v, bool) else str(v) for name, v in given.items()
-        },
+        "env": {name: _text(value) for name, value in given.items()},
         "pass_env": [name for name in variables if name not in given],
     }
     named = {"user": "user", "working_dir": "cwd"}
@@ -151,6 +166,9 @@ def translate(document: Any) -> Service:
     _refuse_rest({k: v for k, v in top.items() if k not in ("name", "version")}, "")
     if not image:
         raise Refused(f"{place}image is missing", "name one")
-    policy = merged(policy, _table(service.get("x-stockade"), f"{place}x-stockade"))
+    if "x-stockade" not in service:
+        _refuse_stray_policy(top, "")
+    policy = merged(policy, _table(service.pop("x-stockade", None), f"{place}x-stockade"))
+    _refuse_stray_policy(service, place)
     is_local = bool(service.get("x-local")) or service.get("pull_policy") == "never"
     return Service(str(image), policy, entrypoint, command, is_local)
