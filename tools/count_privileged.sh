@@ -15,4 +15,4 @@ readelf -W --debug-dump=decodedline build-count/stockade-supervisor | awk '
   kept && match(file, /\.\.\/[a-z]+\//) && file !~ /\/usr\// && !seen[file, $2]++ {
     ++lines[substr(file, RSTART + 3, RLENGTH - 4)]; ++all
   }
-  END { for (folder in lines) print folder, lines[folder]; print "all", all; exit all >= 8000 }'
+  END { for (folder in lines) print folder, lines[folder]; print "all", all; exit !all || all >= 8000 }'

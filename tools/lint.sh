@@ -40,7 +40,7 @@ tools/make_python_environment.sh || exit
 
 mapfile -t cpp < <(files '*.cc' '*.h')
 mapfile -t units < <(files '*.cc')
-mapfile -t scripts < <(files '*.sh' '*.bash' 'packaging/post*' dev .ci/run)
+mapfile -t scripts < <(files '*.sh' '*.bash' 'packaging/p*' dev .ci/run)
 mapfile -t python_sources < <(files '*.py' ':!*/test_*.py' ':!tests/' ':!sdk/tests/')
 (($# == 0)) || units=("$@")
 

@@ -10,12 +10,14 @@ protections=$(
 1  user NoCgroups.RequireRefusesAndAutoSaysWhatIsMissing supervisor/budgets.cc s/policy.confinement == Confinement::kRequire/& \&\& budgets.empty()/
 2  root Confinement.NeitherTheCommandNorInitHasACapability sandbox/privileges.cc s/^  limit_bounding_set(kept);/  if (!kept.empty()) limit_bounding_set(kept);/
 3  root Confinement.StockadesOwnDirectoriesStayHiddenInsideAWorkspace supervisor/files/file_system.cc s/if (!real.empty()) own\[real\]/if (real == "-") own[real]/
+4  root Syscalls.ADenialNamesItsCureAndTheCureWorks sandbox/filter.cc s/seccomp_init(SCMP_ACT_NOTIFY)/seccomp_init(SCMP_ACT_LOG)/
 4  root Syscalls.ADenialBeatsAGrant supervisor/task.cc s/^  check_consistency(policy_);/  policy_.process.deny_syscalls.clear();/
 5  root Cgroups.MemoryEndsTheTaskAndAPlainKillIsNotMistakenForIt sandbox/cgroup/v[12].cc s/std::to_string(bytes)/std::to_string(64 * bytes)/;s/std::to_string(\*limits.memory)/std::to_string(64 * *limits.memory)/
 6  root Kills.TheSupervisorAtAnyInstant sandbox/{init,parent}.cc /die_with_parent(/d;s/if (!message) throw Error("the supervisor has gone");/if (!message) continue;/
 7  root Syscalls.AHostFileNeverGainsASetuidBitOrBecomesADevice policies/syscall_list.cc s/{{lacks(2, kSetId)}}/{{lacks(2, S_ISVTX)}}/;s/{{lacks(1, kSetId)}}/{{lacks(1, S_ISVTX)}}/
 8  root Secrets.TheSecretIsFoundOnlyAtTheServer gateway/secrets/scrubber.cc s/if (is_idle()) return bytes;/if (held_.empty()) return bytes;/
 9  root Egress.OtherPortsAndDenialsBeatAGrant policies/network/access.cc /target : policy_.deny)/d
+9  root Decisions.NoWildcardOrWideRangeReachesAReservedAddress policies/network/access.cc s/if (is_public(address)) return/if (address.is_v4()) return/
 10 root Journal.EditingReorderingOrCuttingIsDetected records/journal/verify.cc s/ || event\["prev"\].text() != last_hash_//
 11 root Acceptance.TheAgentNeverSeesTheChecksEvenInItsWorkspace supervisor/harness/furniture.cc s/(is_for_checks(path) ? for_checks_ : for_task_).files\[path\] = /for_task_.files[path] = (is_for_checks(path) ? for_checks_ : for_task_).files[path] = /
 11 root Proposing.NoAcceptedPatchChangesAFrozenValue client/lab/gate.cc s/ return "is always frozen"/ return nullptr/
@@ -31,11 +33,16 @@ cd "$copy"
 git init -q && git add .
 
 passes() {
-  ninja -C build stockade stockade-{supervisor,gateway,agent,lab} >build.log || { cat build.log && exit 2; }
+  ninja -C build stockade stockade-{supervisor,gateway,agent,lab} tests/tests >build.log || { cat build.log && exit 2; }
   tools/test.sh "$1" "$2" >test.log 2>&1
 }
 
+for promise in "$@"; do
+  grep -q "^$promise " <<<"$protections" || { echo "There is no promise $promise" && exit 2; }
+done
+
 status=0
+# shellcheck disable=SC2034 # The change is used through eval.
 while read -r promise pass test files change; do
   [[ $# == 0 || " $* " == *" $promise "* ]] || continue
   passes "$pass" "$test" || { cat test.log && exit 2; }

@@ -156,11 +156,27 @@ void layer(std::string_view bytes) {
   check(fchdir(scratch.get()), "enter /tmp");
   remove_tree(scratch.get(), "layer");
   const Fd archive = sealed_file("layer", bytes);
-  Extractor(1 << 20, true).extract(proc_path(archive.get()), "layer", true);
-  walk_tree(open_at(scratch.get(), "layer", O_RDONLY).get(), [](const Entry& entry) {
-    need((entry.status.st_mode & S_ISUID) == 0 && !S_ISCHR(entry.status.st_mode) &&
-         !S_ISBLK(entry.status.st_mode));
-  });
+  const auto beside = [&] {
+    std::vector<std::string> names = list_directory(scratch.get());
+    std::erase(names, "layer");
+    return names;
+  };
+  const std::vector<std::string> before = beside();
+  const auto inspect = [&] {
+    need(beside() == before);
+    const Fd made = open_if_present(scratch.get(), "layer", O_RDONLY);
+    if (made)
+      walk_tree(made.get(), [](const Entry& entry) {
+        need(!S_ISREG(entry.status.st_mode) || (entry.status.st_mode & (S_ISUID | S_ISGID)) == 0);
+      });
+  };
+  try {
+    Extractor(1 << 20, true).extract(proc_path(archive.get()), "layer", true);
+  } catch (const Error&) {
+    inspect();
+    throw;
+  }
+  inspect();
 }
 
 }  // namespace

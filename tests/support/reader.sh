@@ -21,7 +21,7 @@ furnish() {
   for name in fix long build sync install analyse unknown; do stand_in "$name.sh" "echo >>$name.log"; done
   stand_in ~/.cargo/bin/cargo true
   for name in codex claude; do stand_in ~/bin/$name 'echo >>repaired'; done
-  stand_in dev "grep -q \"^  \$1)\" $sources/dev" # CI itself runs these.
+  stand_in dev "grep -q \"^  \$1)\" $sources/dev" # Only that the command exists.
   printf 'input,expected\none,done\ntwo,other\n' >cases.csv
   printf '{"input": "one", "expected": "done"}\n{"input": "two", "expected": "other"}\n' >cases.jsonl
   printf '[providers.local]\napi = "openai"\nbase_url = "http://localhost:11434/v1"\n%s\n' \
@@ -45,6 +45,7 @@ before_README() {
 }
 before_audit() { for name in old new; do stockade run --name $name -- ./fix.sh; done; }
 before_changes() { stockade run -- ./fix.sh; }
+after_guides() { stockade eval solver cases.csv --json | jq -e '.versions[0].passed == 1'; }
 before_formats() { stockade run -- ./fix.sh; }
 before_harnesses() { mkdir project && cp Makefile project; }
 before_measuring() { with_harnesses repair repair-cheap; }
@@ -102,3 +103,4 @@ test -s /tmp/examples
 set -x
 # shellcheck source=/dev/null
 source /tmp/examples
+if declare -F "after_$name" >/dev/null; then "after_$name"; fi

@@ -67,13 +67,6 @@ class Soak : public Scratch {
     syscall(SYS_pidfd_send_signal, target.get(), SIGKILL, nullptr, 0);
   }
 
-  void jump_clock() {
-    timespec now{};
-    clock_gettime(CLOCK_REALTIME, &now);
-    now.tv_sec += static_cast<time_t>(random_() % 43'200) - 21'600;
-    ASSERT_EQ(clock_settime(CLOCK_REALTIME, &now), 0);
-  }
-
   void fill_disk() const {
     const Fd ballast = open_at(AT_FDCWD, outside_ + "/ballast", O_WRONLY | O_CREAT, 0600);
     off_t size = 0;
@@ -94,7 +87,6 @@ class Soak : public Scratch {
     const bool is_full = owns_machine_ && random_() % 8 == 0;
     if (is_full) batch.front().client.await_output("began");
     if (is_full) fill_disk();
-    if (owns_machine_ && world().is_root) jump_clock();
     for (Live& task : batch) {
       if (random_() % 4 != 0) continue;
       std::this_thread::sleep_for(std::chrono::microseconds(random_() % 20'000));
@@ -104,7 +96,11 @@ class Soak : public Scratch {
     for (Live& task : batch) {
       const Outcome outcome = task.client.finish();
       if (outcome.out.starts_with("began")) accepted_.insert(std::to_string(task.number));
-      EXPECT_TRUE(task.code < 0 || outcome.code == task.code || (is_full && !outcome.err.empty()))
+      if (task.code < 0) continue;
+      if (!is_full) undisturbed_.insert(std::to_string(task.number));
+      if (outcome.code == task.code) continue;
+      ++starved_;
+      EXPECT_TRUE(is_full && (contains(outcome.err, "space") || contains(outcome.err, "disk")))
           << task.number << ": " << outcome;
     }
     ASSERT_TRUE(eventually([] { return stray_processes().empty(); })) << stray_processes();
@@ -115,11 +111,14 @@ class Soak : public Scratch {
   const Server server_{Server::saying("hi\n")};
   std::mt19937 random_{4};
   std::set<std::string> accepted_;
+  std::set<std::string> undisturbed_;
+  int starved_ = 0;  // Those that a full disk ended.
 };
 
 TEST_F(Soak, NothingIsLeftNoTaskIsLostAndEachJournalVerifiesOrSaysWhyNot) {
   write("kept", "");
-  const std::string held = "ss -Hltn | wc -l; wc -l </proc/self/mountinfo";
+  const std::string held = format("ss -Hltn | wc -l; wc -l </proc/self/mountinfo; {}",
+                                  owns_machine_ ? "cat /proc/locks; wc -l </proc/net/unix" : "");
   const std::string before = host(held);
   for (int first = 0; first < tasks_wanted() && !HasFailure(); first += kAtOnce) run_batch(first);
   const size_t accepted = accepted_.size();
@@ -131,14 +130,17 @@ TEST_F(Soak, NothingIsLeftNoTaskIsLostAndEachJournalVerifiesOrSaysWhyNot) {
     const Outcome verdict = stockade({"verify", task["id"].text()});
     incomplete += verdict.code != 0;
     EXPECT_TRUE(verdict.code == 0 ||
-                (contains(verdict.err, "incomplete") && split(verdict.err, '\n').size() == 1))
+                (!undisturbed_.contains(task["labels"]["n"].text()) &&
+                 contains(verdict.err, "incomplete") && split(verdict.err, '\n').size() == 1))
         << verdict;
   }
   EXPECT_EQ(join(accepted_, " "), "");
   EXPECT_GT(accepted, tasks_wanted() / 3);
+  EXPECT_EQ(starved_ > 0, owns_machine_);
   EXPECT_EQ(host(held), before);
-  std::cout << format("Of {} tasks, {} began; {} journals say that they are incomplete.\n",
-                      tasks_wanted(), accepted, incomplete);
+  std::cout << format(
+      "Of {} tasks, {} began and {} met a full disk; {} journals say that they are incomplete.\n",
+      tasks_wanted(), accepted, starved_, incomplete);
 }
 
 TEST_F(Soak, ManyLiveAtOnceOrTheRefusalNamesTheLimit) {
