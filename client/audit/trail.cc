@@ -72,7 +72,8 @@ void Trail::read_on() {
   try {
     const std::string torn = for_each_line(journal_.get(), [&](const std::string& line) {
       Value event = parse_json(line, kJournalFile);
-      take(veil_ ? veil_->over_event(std::move(event)) : std::move(event));
+      if (veil_) event = veil_->over_event(std::move(event));
+      take(std::move(event));
     });
     check(lseek(journal_.get(), -static_cast<off_t>(torn.size()), SEEK_CUR), "seek in the journal");
   } catch (const Error& error) {
