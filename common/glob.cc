@@ -78,8 +78,9 @@ void refuse_foreign_syntax(std::string_view pattern) {
     if (c == ',') refuse("a pattern is not a list", "give each as a pattern of its own");
     if (c == '$') refuse("variables are not expanded", "write the path out, or begin it with ~/");
     if (c == '[') at = std::min(pattern.find(']', at + 2), pattern.size());
-    if (c == '\\' && ++at < pattern.size() &&
-        std::string_view("?[]\\,$! ").find(pattern[at]) == std::string_view::npos)
+    if (c != '\\') continue;
+    ++at;
+    if (std::string_view("?[]\\,$! ").find(pattern.substr(at, 1)) == std::string_view::npos)
       refuse("a backslash does not part names", "write /");
   }
 }

@@ -36,7 +36,7 @@ std::string parse_cgroup_parent(const Value& value) {
 }
 
 // A number of days or gigabytes, read as seconds or bytes, would remove every task.
-const Value& with_unit(const Value& value) {
+Value with_unit(Value value) {
   if (!value.is<std::string>() || parse_number<double>(trim(value.text())))
     throw Error("it has no unit", "write an age as \"30d\", and a size as \"10GiB\"");
   return value;

@@ -73,7 +73,7 @@ void Trail::read_on() {
     const std::string torn = for_each_line(journal_.get(), [&](const std::string& line) {
       Value event = parse_json(line, kJournalFile);
       if (veil_) event = veil_->over_event(std::move(event));
-      take(std::move(event));
+      take(event);
     });
     check(lseek(journal_.get(), -static_cast<off_t>(torn.size()), SEEK_CUR), "seek in the journal");
   } catch (const Error& error) {

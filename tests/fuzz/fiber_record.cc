@@ -4,6 +4,7 @@
 
 namespace boost::context::detail {
 
+// NOLINTNEXTLINE(bugprone-exception-escape): Boost declares it so.
 fiber_activation_record*& fiber_activation_record::current() noexcept {
   static fiber_activation_record first;
   static fiber_activation_record* running = &first;

@@ -58,4 +58,4 @@ def load(file: BinaryIO) -> Any:
     except RecursionError:
         limits = f"nested more than {MOST_DEPTH} deep, or has more than {MOST_NODES} values"
         raise yaml.YAMLError(f"it is {limits}") from None
-    return loader.construct_document(root)  # type: ignore[no-untyped-call]
+    return loader.construct_document(root)

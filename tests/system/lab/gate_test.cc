@@ -89,8 +89,8 @@ TEST_F(Proposing, TheResultIsJudgedAndNotTheWording) {
       said(propose("/policy/limits/time", "1m"), 1, {"policy.limits.time", "always frozen"}));
   EXPECT_TRUE(
       said(stockade({"add", harness_, "acceptance.frozen", "agent.modle"}), 1, {"agent.modle"}));
-  host("sed -i s/settings.seed/modle/ ../harness/acceptance.toml");
-  EXPECT_TRUE(said(propose("/agent/max_turns", 3), 1, {"agent.modle"}));
+  host("sed -i s/settings.seed/settings.sede/ ../harness/acceptance.toml");
+  EXPECT_TRUE(said(propose("/agent/max_turns", 3), 1, {"agent.settings.sede"}));
 }
 
 TEST_F(Proposing, InstructionsGoToTheirFileUnlessItIsAlsoSomethingElse) {
