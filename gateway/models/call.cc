@@ -51,6 +51,12 @@ ModelCall::ModelCall(Gateway& gateway, const Provider& provider, Head& head, Leg
   head.length = body_.size();
 }
 
+// A client may leave with the last byte of a reply, before its end has been seen here.
+ModelCall::~ModelCall() {
+  if (reserved_ && reply_) reply_->take_end();
+  settle();
+}
+
 void ModelCall::read_body(const Head& head, Leg& task) {
   const auto too_large = [] {
     return Refusal("the request is larger than 32MiB", "send less at once", Refusal::kTooLarge);

@@ -19,7 +19,7 @@ class ModelCall {
   ModelCall(Gateway& gateway, const Provider& provider, Head& head, Leg& task);
   ModelCall(const ModelCall&) = delete;
   ModelCall& operator=(const ModelCall&) = delete;
-  ~ModelCall() { settle(); }
+  ~ModelCall();
 
   // From here on it may cost something, whether or not a reply comes.
   void note_sent() { was_sent_ = true; }

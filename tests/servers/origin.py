@@ -48,9 +48,9 @@ class Site(BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self.wfile.write(body)
 
-    def stream(self, pieces):
+    def stream(self, pieces, kind="text/event-stream"):
         self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Content-Type", kind)
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         for piece in pieces:
@@ -132,6 +132,8 @@ class Site(BaseHTTPRequestHandler):
             return self.reply(b'{"error": {"message": "later"}}', 429)
         time.sleep(0.05)  # So that requests overlap.
         reply = models.reply_to(path, request)
+        if request["model"] == "lingers":
+            return self.stream(linger_after(json.dumps(reply).encode()), "application/json")
         if isinstance(reply, dict):
             return self.reply(json.dumps(reply).encode(), Content_Type="application/json")
         lines = [
@@ -162,6 +164,11 @@ class Proxy(Site):
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
             threading.Thread(target=copy, args=(self.connection, far), daemon=True).start()
             copy(far, self.connection)
+
+
+def linger_after(piece):
+    yield piece
+    time.sleep(30)
 
 
 def copy(source, sink):

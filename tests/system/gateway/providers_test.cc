@@ -102,6 +102,13 @@ TEST_F(Providers, TheCapIsLoweredToFitAndWhatReportsNothingIsChargedInFull) {
   EXPECT_EQ(tokens(post({}, R"({"model": "busy"})")), 0);
 }
 
+TEST_F(Providers, AClientThatLeavesWithTheWholeReplyPaysForWhatItUsed) {
+  const Outcome outcome = run(both(), R"(
+    curl -sN -d '{"model": "lingers", "max_tokens": 500}' $HTTPS/v1/messages >reply &
+    until python3 -m json.tool reply >/dev/null 2>&1; do sleep 0.05; done; kill $!)");
+  EXPECT_EQ(tokens(outcome), 80) << outcome;
+}
+
 TEST_F(Providers, TheRealAddressIsMeteredTooAndNothingElseGetsTheKey) {
   const Outcome outcome = run(both(), format(R"(
     curl -s -d '{{"model": "small"}}' localhost:{}/v1/chat/completions
