@@ -25,6 +25,7 @@ inline constexpr std::string_view kSweep = "sweep";    // {state}: collect what 
 inline constexpr std::string_view kCancel = "cancel";  // {grace_ms}
 inline constexpr std::string_view kExec = "exec";      // An ExecRequest.
 inline constexpr std::string_view kAttach = "attach";  // Answered with kStreams.
+inline constexpr std::string_view kReady = "ready";    // Answered in kind if an exec would work.
 inline constexpr std::string_view kEndInput = "end_input";
 inline constexpr std::string_view kFreeze = "freeze";        // Until the connection closes.
 inline constexpr std::string_view kEnter = "enter";          // {path, inward}, for cp.

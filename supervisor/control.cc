@@ -81,6 +81,7 @@ void Control::handle(Connection& connection, const Message& message) {
   constexpr auto kRequests = std::to_array<Request>({
       {request::kCancel, &Control::on_cancel, "setting-up verifying"},
       {request::kExec, &Control::on_exec, ""},
+      {request::kReady, &Control::on_ready, ""},
       {request::kSignal, &Control::on_signal, "verifying"},
       {request::kAttach, &Control::on_attach, "setting-up"},
       {request::kEndInput, &Control::on_end_input, "setting-up verifying"},
@@ -111,6 +112,10 @@ void Control::on_exec(Connection& connection, const Value& body) {
   if (connection.exec || task_.is_ending()) throw Error("the task is ending", "see stockade show");
   connection.exec = std::make_unique<Exec>(loop_, task_, recorder_, *connection.channel,
                                            ExecRequest::from(body), ++execs_);
+}
+
+void Control::on_ready(Connection& connection, const Value&) {
+  connection.channel->send(request::kReady);
 }
 
 void Control::on_signal(Connection& connection, const Value& body) {

@@ -37,6 +37,7 @@ class Control {
 
   void on_cancel(Connection& connection, const Value& body);
   void on_exec(Connection& connection, const Value& body);
+  void on_ready(Connection& connection, const Value& body);
   void on_signal(Connection& connection, const Value& body);
   void on_attach(Connection& connection, const Value& body);
   void on_end_input(Connection& connection, const Value& body);

@@ -9,7 +9,6 @@
 #include "common/digest.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "policies/document.h"
 #include "policies/harness/form.h"
 
 namespace stockade::service {
@@ -95,17 +94,13 @@ void list_tasks(Call& call) {
                      {"next", place == places.end() ? Value() : std::prev(place)->first}});
 }
 
-bool is_setting_up(const Call& call, const Result& task) {
-  if (!is_running(task.status)) return false;
-  const TaskRecord record = call.record();
-  Policy policy;
-  merge_document(policy, record.definition().policy, "the task's policy");
-  bool is_over = policy.setup.command.empty();
-  if (is_over) return false;
-  for_each_line(open_at(record.fd(), kJournalFile, O_RDONLY).get(), [&](const std::string& line) {
-    is_over = is_over || is_event(line, "setup_ended");
-  });
-  return !is_over;
+// Only the supervisor knows: the journal has the end of a set-up before the command has begun.
+bool is_past_starting(const Call& call, const Result& task) {
+  if (!is_running(task.status)) return task.status != Status::kQueued;
+  const std::unique_ptr<Channel> channel = Tasks::connect(call.record());
+  const std::optional<Message> answer =
+      channel && channel->send(request::kReady) ? channel->receive() : std::nullopt;
+  return answer && answer->type == request::kReady;
 }
 
 void show_task(Call& call) {
@@ -114,9 +109,7 @@ void show_task(Call& call) {
   for (int pause = 2;; pause = std::min(2 * pause, 100)) {
     const Result task = call.state();
     const bool awaits_start = call.text("until") == "started";
-    const bool is_there = awaits_start
-                              ? task.status != Status::kQueued && !is_setting_up(call, task)
-                              : has_ended(task.status);
+    const bool is_there = awaits_start ? is_past_starting(call, task) : has_ended(task.status);
     if (is_there || std::chrono::steady_clock::now() >= deadline) {
       Value described = task.to_value();
       if (awaits_start) described.add("started", is_there);
