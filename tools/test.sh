@@ -18,8 +18,9 @@ pattern=${1:-}
 
 guest_only='CgroupsV2.*:Systemd.*'
 # What is left out of the guest does not depend on the kernel, or would take hours there.
-in_guest='*Confinement.*:Syscalls.*:*Files.*:Endings.*:Budgets.*:Cgroups*:Network.*:Terminal.*:Leftovers.*:*Hosts.*'
-in_guest+=':*Lifecycle.*:*Apply.*:Snapshots.*:*Disks.*:Checks.*:*Audit.*:Private.AnOpen*:Acceptance.Restore*:*Images.*'
+in_guest='*Confinement.*:Syscalls.*:*Files.*:Endings.*:Budgets.*:Cgroups*:Network.*:Leftovers.*:*Hosts.*'
+in_guest+=':*Lifecycle.*:Snapshots.*:*Disks.*:Checks.*:RootAudit.*'
+[[ -z ${THOROUGH:-} ]] || in_guest+=':Terminal.*:*Apply.*:Audit.*:Private.AnOpen*:Acceptance.Restore*:*Images.*'
 not_in_guest='NoCgroups.*:Apply.NewerWork*:Apply.WhatNpm*:Audit.AFlood*:RootImages.Apt*'
 
 run_pass() {
