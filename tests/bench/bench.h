@@ -86,6 +86,8 @@ void measure_gateway(Bench& bench);
 void measure_cancel(Bench& bench);
 void measure_idle(Bench& bench);
 void measure_scale(Bench& bench);
+void measure_connections(Bench& bench);
+void measure_stored(Bench& bench);
 void measure_loop(Bench& bench);
 void measure_service(Bench& bench);
 void measure_image(Bench& bench);

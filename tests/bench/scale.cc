@@ -44,12 +44,25 @@ Cost cost_of_tasks(const Bench& bench, int count) {
   return cost;
 }
 
-}  // namespace
-
-void measure_scale(Bench& bench) {
-  serve(8004, [](Fd connection, const std::string&) {
+Cost cost_of_connections(const Bench& bench, int count) {
+  static uint16_t port = 8100;  // A server lasts as long as the suite.
+  serve(++port, [](Fd connection, const std::string&) {
     write_all(connection.release(), "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n");
   });
+  return cost_of_task(
+      bench,
+      {"--read", sibling_program("bench") + ":/bench", "--allow", format("localhost:{}", port)},
+      format("/bench client hold 127.0.0.1 {} {} </dev/null", port, count));
+}
+
+}  // namespace
+
+void measure_connections(Bench& bench) {
+  bench.score({"1,000 open connections", "MiB, with the supervisor",
+               cost_of_connections(bench, bench.rounds(1000)).mib, 32});
+}
+
+void measure_scale(Bench& bench) {
   const std::vector<std::tuple<const char*, int, std::function<Cost(int)>>> things = {
       {"live tasks", 100, [&](int count) { return cost_of_tasks(bench, count); }},
       {"changed files", 5000,
@@ -58,11 +71,7 @@ void measure_scale(Bench& bench) {
        [&](int count) {
          return cost_of_task(bench, {}, format("cd /dev/shm; seq {} | xargs touch", count));
        }},
-      {"open connections", 200, [&](int count) {
-         return cost_of_task(
-             bench, {"--read", sibling_program("bench") + ":/bench", "--allow", "localhost:8004"},
-             format("/bench client hold 127.0.0.1 8004 {} </dev/null", count));
-       }}};
+      {"open connections", 200, [&](int count) { return cost_of_connections(bench, count); }}};
   say("");
   double worst = 0;
   for (const auto& [name, usual, cost_of] : things) {
