@@ -171,7 +171,7 @@ class Examination {
   std::vector<Finding> findings_;
 };
 
-std::string as_table(const std::vector<Finding>& findings, bool ready) {
+std::string as_checklist(const std::vector<Finding>& findings, bool ready) {
   const bool colour = isatty(STDOUT_FILENO) == 1 && environment_variable("NO_COLOR").empty();
   std::string text;
   for (const Finding& finding : findings) {
@@ -211,7 +211,8 @@ int command::doctor(const Invocation& invocation, const Context& context) {
   const std::vector<Finding> findings = Examination(context).findings();
   const bool ready =
       std::ranges::all_of(findings, [](const Finding& f) { return f.ok || !f.required; });
-  print(invocation.json ? to_indented_json(as_json(findings, ready)) : as_table(findings, ready));
+  print(invocation.json ? to_indented_json(as_json(findings, ready))
+                        : as_checklist(findings, ready));
   return ready ? 0 : kExitNo;
 }
 

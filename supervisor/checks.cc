@@ -10,12 +10,12 @@
 namespace stockade {
 namespace {
 
-constexpr off_t kLongestFeedback = 4096;
+constexpr off_t kLongestLogTail = 4096;
 
 std::string end_of_log(int directory) {
   const Fd log = open_if_present(directory, kStdoutLog, O_RDONLY);
   if (!log) return {};
-  check(lseek(log.get(), std::max<off_t>(0, status_of(log.get()).st_size - kLongestFeedback),
+  check(lseek(log.get(), std::max<off_t>(0, status_of(log.get()).st_size - kLongestLogTail),
               SEEK_SET),
         "seek in a log");
   const std::string text = read_all(log.get());

@@ -154,8 +154,9 @@ void warn_of_losses(const Trail& trail) {
     tell(format("the audit of task {} is {}", trail.result().id, completeness_of(trail)));
 }
 
-void follow(const Tasks& tasks, const TaskRecord& record, const Filter& filter, bool as_json) {
-  constexpr int kLookEveryMs = 20;
+void follow_journal(const Tasks& tasks, const TaskRecord& record, const Filter& filter,
+                    bool as_json) {
+  constexpr int kLookForEventsMs = 20;
   const int64_t began = from_utc_text(record.result().created);
   Printer printer;
   Trail trail(record, [&](const Finding& finding) {
@@ -169,7 +170,7 @@ void follow(const Tasks& tasks, const TaskRecord& record, const Filter& filter, 
   });
   for (; tasks.store().is_held(record.id()); trail.read_on()) {
     printer.flush();
-    poll(nullptr, 0, kLookEveryMs);
+    poll(nullptr, 0, kLookForEventsMs);
   }
   tasks.await_end(record);
   trail.read_on();
@@ -189,7 +190,7 @@ int command::audit(const Invocation& invocation, const Context& context) {
     if (invocation.has("--against"))
       throw Error("--follow and --against do not go together",
                   "compare the tasks once they have ended");
-    follow(tasks, record, filter, invocation.json);
+    follow_journal(tasks, record, filter, invocation.json);
     return 0;
   }
 

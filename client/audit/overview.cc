@@ -19,7 +19,7 @@ struct Section {
   std::vector<std::string> lines;
 };
 
-std::string cut(const std::string& line) {
+std::string one_line_of(const std::string& line) {
   if (line.size() <= kLongestLine) return line;
   size_t size = kLongestLine;
   while ((line[size] & 0xc0) == 0x80) --size;
@@ -171,7 +171,7 @@ std::string overview_of(const Trail& trail, const std::vector<const Finding*>& f
       const bool is_rest = index + 1 == most && count > most;
       text += format("{:<11}{}\n", index == 0 ? section.label : "",
                      is_rest ? format("and {} more: {}", count - index, section.filter)
-                             : cut(section.lines[index]));
+                             : one_line_of(section.lines[index]));
     }
   }
   return text;

@@ -49,7 +49,7 @@ void tell_if_uncopied(const Review& review) {
 }
 
 // Empty if there are conflicts: a patch from the host's newer file would undo the newer work.
-std::optional<std::string> describe(const Review& review, const Invocation& invocation) {
+std::optional<std::string> review_text(const Review& review, const Invocation& invocation) {
   if (!invocation.quiet) tell_if_uncopied(review);
   if (!invocation.has("--patch"))
     return invocation.json ? to_indented_json(as_json(review)) : as_summary(review);
@@ -85,7 +85,7 @@ int command::diff(const Invocation& invocation, const Context& context) {
   const TaskRecord record = tasks.find(invocation.operands[0]);
   // A live task is frozen only while the review lasts, not while a pager waits.
   const std::optional<std::string> report =
-      describe(Review(tasks, record, Selection::from(invocation)), invocation);
+      review_text(Review(tasks, record, Selection::from(invocation)), invocation);
   std::signal(SIGPIPE, SIG_DFL);
   print(report.value_or(""));
   return report ? 0 : kExitNo;

@@ -10,7 +10,7 @@
 namespace stockade {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kRegistryFormat = 1;
 
 bool has_mark(const Value& approval, const char* mark) {
   return !approval[mark].is_null() && approval[mark].flag();
@@ -41,7 +41,7 @@ Value Registry::save(const Harness& harness, const std::string& by) const {
   const Fd directory = open_at(store_.directory("revisions").get(), ".", O_RDONLY);
   lock(directory.get(), LOCK_EX);
   if (Value earlier = revision(harness.digest); !earlier.is_null()) return earlier;
-  Value made = Object{{"format", kFormat},
+  Value made = Object{{"format", kRegistryFormat},
                       {"digest", harness.digest},
                       {"name", harness.agent["name"]},
                       {"by", by},
@@ -66,14 +66,10 @@ Harness Registry::open(const std::string& digest) const {
 Value Registry::approve(const Harness& harness, const std::vector<std::string>& grants,
                         const std::string& path, const std::string& by) const {
   save(harness, by);
-  Value made = Object{{"format", kFormat},
-                      {"digest", harness.digest},
-                      {"name", harness.agent["name"]},
-                      {"path", path},
-                      {"grants", Value::list(grants)},
-                      {"by", by},
-                      {"bounded", is_bounded_},
-                      {"time", utc_text(now_nanoseconds())}};
+  Value made = Object{{"format", kRegistryFormat},     {"digest", harness.digest},
+                      {"name", harness.agent["name"]}, {"path", path},
+                      {"grants", Value::list(grants)}, {"by", by},
+                      {"bounded", is_bounded_},        {"time", utc_text(now_nanoseconds())}};
   const Fd directory = open_at(store_.directory("approvals").get(), ".", O_RDONLY);
   lock(directory.get(), LOCK_EX);
   replace_file_durably(directory.get(), harness.digest + ".json", to_json(made));

@@ -13,8 +13,8 @@
 namespace stockade {
 namespace {
 
-void copy_out(const Stacked& from, int parent, const std::string& name, const Caller& owner,
-              int depth) {
+void copy_from_image(const Stacked& from, int parent, const std::string& name, const Caller& owner,
+                     int depth) {
   check_depth(depth, name);
   const struct stat& status = from.status();
   if (S_ISLNK(status.st_mode)) {
@@ -25,7 +25,7 @@ void copy_out(const Stacked& from, int parent, const std::string& name, const Ca
     const Fd made = make_directory(parent, name, S_IRWXU);
     for (const std::string& inner : from.names()) {
       if (const std::optional<Stacked> child = from.find(inner))
-        copy_out(*child, made.get(), inner, owner, depth + 1);
+        copy_from_image(*child, made.get(), inner, owner, depth + 1);
     }
   } else {
     return;
@@ -51,7 +51,7 @@ std::string plain_copy(const Shelf& shelf, const Image& image, const std::string
                          image.name, folder),
                   "name one by its real path");
     remove_tree(copies.get(), "new");
-    copy_out(*top, copies.get(), "new", caller, 0);
+    copy_from_image(*top, copies.get(), "new", caller, 0);
     check(syncfs(copies.get()), "sync the image's folder");
     check(renameat(copies.get(), "new", copies.get(), name.c_str()), "keep the image's folder");
   }

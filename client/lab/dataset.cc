@@ -41,7 +41,7 @@ std::string workspace_in(const std::string& directory, const std::string& writte
   return found;
 }
 
-Value meaning_of(const Value& row, size_t index) {
+Value case_from(const Value& row, size_t index) {
   const std::string input = row["input"].is_null() ? "" : as_text(row["input"]);
   const std::string id =
       row["id"].is_null() ? std::to_string(index + 1) : std::string(trim(as_text(row["id"])));
@@ -86,7 +86,7 @@ Dataset::Dataset(const std::string& path, const Context& context, bool quiet)
       try {
         if (size_ == kMostCases)
           throw Error(format("there are more than {} cases", kMostCases), "split them");
-        Value stored = meaning_of(row, size_++);
+        Value stored = case_from(row, size_++);
         hash.add(to_json(stored) + "\n");
         stored.set("workspace", stored.find("workspace")
                                     ? workspace_in(directory, stored["workspace"].text())

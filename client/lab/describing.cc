@@ -34,7 +34,7 @@ namespace {
 
 constexpr const char* kEditor = "/opt/stockade-lab";
 
-constexpr const char* kInstructions =
+constexpr const char* kAuthorInstructions =
     "You build a harness for Stockade, which runs an AI agent in a sandbox and then checks its "
     "work. The input has "
     "a description of the harness, and a catalog of what this host offers. A harness is one "
@@ -75,7 +75,7 @@ Errand builder(const Starter& starter, const std::string& description, const Con
   const Value check = Object{{"name", "the harness has a check"},
                              {"path", "acceptance.toml"},
                              {"matches", R"((?m)^\[\[checks\]\])"}};
-  return {Object{{"instructions", kInstructions},
+  return {Object{{"instructions", kAuthorInstructions},
                  {"provider", starter.provider},
                  {"model", starter.model},
                  {"typed_tools", tools},

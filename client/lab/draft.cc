@@ -25,7 +25,7 @@ namespace {
 
 constexpr std::array kParts = {"agent", "policy", "acceptance"};
 
-std::string text_of(const Folder& folder, const std::string& path) {
+std::string file_text(const Folder& folder, const std::string& path) {
   const auto file = folder.files.find(path);
   return file == folder.files.end() ? "" : file->second.bytes;
 }
@@ -74,9 +74,9 @@ Value document_of(const Folder& folder, const std::string& name) {
   Value document = Object{};
   for (const char* part : kParts) {
     const std::string file = format("{}.toml", part);
-    Value table = parse_definition(text_of(folder, file), join_path(name, file));
+    Value table = parse_definition(file_text(folder, file), join_path(name, file));
     if (const std::string prose = instructions_file(folder, table); !prose.empty())
-      table.set("instructions", plain_text(text_of(folder, prose), join_path(name, prose)));
+      table.set("instructions", plain_text(file_text(folder, prose), join_path(name, prose)));
     document.add(part, std::move(table));
   }
   return document;
@@ -95,16 +95,16 @@ Harness redrafted(const Folder& folder, const Value& patch, const std::string& n
   for (const char* part : kParts) {
     const std::string file = format("{}.toml", part);
     const std::string text =
-        rewritten_toml(text_of(folder, file), now[part].is_null() ? Value(Object{}) : now[part],
+        rewritten_toml(file_text(folder, file), now[part].is_null() ? Value(Object{}) : now[part],
                        join_path(name, file));
-    if (text != text_of(folder, file)) changed.files[file].bytes = text;
+    if (text != file_text(folder, file)) changed.files[file].bytes = text;
   }
   return Harness::from(std::move(changed), name);
 }
 
 std::string prompt_file_of(const Folder& folder) {
   const std::string path =
-      instructions_file(folder, parse_definition(text_of(folder, "agent.toml"), "agent.toml"));
+      instructions_file(folder, parse_definition(file_text(folder, "agent.toml"), "agent.toml"));
   if (!(path.ends_with(".md") || path.ends_with(".txt")) || folder.files.at(path).is_executable)
     return {};
   size_t mentions = 0;
@@ -145,12 +145,12 @@ void HeldFolder::write(const Folder& changed) const {
   std::vector<std::string> written;
   try {
     for (const auto& [path, file] : changed.files) {
-      if (file.bytes == text_of(folder_, path)) continue;
+      if (file.bytes == file_text(folder_, path)) continue;
       write_file(path, file.bytes);
       written.push_back(path);
     }
   } catch (const Error&) {
-    for (const std::string& path : written) write_file(path, text_of(folder_, path));
+    for (const std::string& path : written) write_file(path, file_text(folder_, path));
     throw;
   }
 }

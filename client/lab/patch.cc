@@ -30,7 +30,7 @@ using Json = nlohmann::json;
 constexpr size_t kMostOperations = 100;
 constexpr size_t kLargestDocument = 4 * kMaxDefinitionSize;
 
-Json operation(const char* name, const Steps& steps, const Value& value) {
+Json json_operation(const char* name, const Steps& steps, const Value& value) {
   return Json::parse(to_json(Object{{"op", name}, {"path", pointer_to(steps)}, {"value", value}}));
 }
 
@@ -52,10 +52,10 @@ Json with_preparations(const Value& document, const Value& given) {
     if (found && !is_list && !found->is<Object>())
       throw Error(format("{} is no table or list", join(way, ".")), "replace it whole");
     if (found) continue;
-    all.push_back(operation("add", way,
-                            known.find("default") ? known["default"]
-                            : is_list             ? Value(Value::Array{})
-                                                  : Value(Object{})));
+    all.push_back(json_operation("add", way,
+                                 known.find("default") ? known["default"]
+                                 : is_list             ? Value(Value::Array{})
+                                                       : Value(Object{})));
   }
   all.push_back(Json::parse(to_json(given)));
   if (name == "replace" && is_key) all.back()["op"] = "add";

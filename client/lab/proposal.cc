@@ -25,7 +25,7 @@
 namespace stockade {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kProposalFormat = 1;
 
 // A file whose comments have been edited since keeps them.
 Harness swapped(const Harness& harness, const Value& proposal, bool is_revert,
@@ -78,7 +78,7 @@ Value Proposals::add(const Harness& baseline, const Harness& candidate, const st
     if (before != file.bytes)
       files.push(Object{{"path", name}, {"before", before}, {"after", file.bytes}});
   }
-  more.insert(more.begin(), {{"format", kFormat},
+  more.insert(more.begin(), {{"format", kProposalFormat},
                              {"id", hex(random_bytes(6))},
                              {"status", "open"},
                              {"harness", baseline.agent["name"]},
@@ -103,7 +103,7 @@ Value::Array Proposals::all() const {
     if (!name.ends_with(".json")) continue;
     try {
       Value proposal = parse_json(read_file(directory_.get(), name, Folder::kMostBytes), name);
-      if (proposal["format"].integer() > kFormat) throw Error("a newer Stockade stored it");
+      if (proposal["format"].integer() > kProposalFormat) throw Error("a newer Stockade stored it");
       proposal["time"].text();
       found.push_back(std::move(proposal));
     } catch (const Error& error) {

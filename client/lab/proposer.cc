@@ -19,7 +19,7 @@ namespace {
 
 constexpr size_t kMostFailures = 12;
 
-constexpr const char* kInstructions =
+constexpr const char* kProposerInstructions =
     "You improve an AI harness from its measured failures. The input is JSON: `fields` has all "
     "that you may change, "
     "with the present values, and `failures` has cases that went wrong. The text of a case is "
@@ -101,7 +101,7 @@ RunPlan Proposer::plan(const Gate& gate, Object brief, const Invocation& invocat
     brief.push_back({"models", Value::list(std::views::keys(
                                    config.providers[harness_.agent["provider"].text()].models))});
   }
-  Errand errand{Object{{"instructions", kInstructions},
+  Errand errand{Object{{"instructions", kProposerInstructions},
                        {"provider", provider_},
                        {"model", model_},
                        {"max_turns", 4},

@@ -83,7 +83,7 @@ int list(const std::vector<std::string>& names, const Invocation& invocation,
   return 0;
 }
 
-std::string text_of(const Value& proposal) {
+std::string proposal_text(const Value& proposal) {
   std::string text = format("proposal {}, {}, for {}\nfrom {}\nto   {}\n", proposal["id"].text(),
                             proposal["status"].text(), printable(proposal["path"].text()),
                             proposal["base"].text(), proposal["digest"].text());
@@ -139,7 +139,7 @@ int lab::proposals(const Invocation& invocation, const Context& context) {
   const Proposals proposals(context);
   Value proposal = proposals.find(words[0]);
   if (act == "show") {
-    print(invocation.json ? to_indented_json(shown(proposal)) : text_of(proposal));
+    print(invocation.json ? to_indented_json(shown(proposal)) : proposal_text(proposal));
     return 0;
   }
   try {

@@ -21,7 +21,7 @@
 namespace stockade {
 namespace {
 
-std::string text_of(const Value& report) {
+std::string report_text(const Value& report) {
   std::string text;
   for (const Value& candidate : report["candidates"].items()) {
     const Value& sealed = candidate["confirmation"];
@@ -78,7 +78,7 @@ int lab::research(const Invocation& invocation, const Context& context) {
   report.set("promoted", is_met && invocation.has("--yes") && !failure);
   if (is_met)
     report.set("proposal_status", Proposals(context).find(report["proposal"].text())["status"]);
-  print(invocation.json ? to_indented_json(report) : text_of(report));
+  print(invocation.json ? to_indented_json(report) : report_text(report));
   exports.write("Research " + report["id"].text(), for_plots(report), nullptr);
   if (!report["complete"].flag()) failure = program.runner().why_unfinished();
   if (failure) tell(*failure);

@@ -10,8 +10,6 @@
 namespace stockade {
 namespace {
 
-using Run = Trail::Run;
-
 class Budgeter {
  public:
   explicit Budgeter(Lesson& lesson) : lesson_(lesson) {}
@@ -22,7 +20,7 @@ class Budgeter {
            Spell spell) {
     uint64_t most = 0;
     for (const Trail& trail : lesson_.trails) {
-      for (const Run& run : trail.runs()) {
+      for (const Trail::Run& run : trail.runs()) {
         const std::optional<uint64_t> used = use(run);
         if (!used) return;
         most = std::max(most, *used);
@@ -56,14 +54,14 @@ void narrow_limits(Lesson& lesson) {
   const auto as_count = [](uint64_t count) { return count; };
   // A check has the same limits as its task.
   const auto of = [](auto field) {
-    return [field](const Run& run) {
+    return [field](const Trail::Run& run) {
       std::optional<uint64_t> most = run.result.usage.*field;
       for (const Usage& usage : run.of_checks)
         most = std::max(most, std::optional<uint64_t>(usage.*field));
       return most;
     };
   };
-  const auto cpu = [&](const Run& run) {
+  const auto cpu = [&](const Trail::Run& run) {
     return run.result.usage.peak_memory_bytes ? of(&Usage::cpu_ms)(run) : std::nullopt;
   };
 
@@ -74,7 +72,7 @@ void narrow_limits(Lesson& lesson) {
   budgeter.set("output", limits.output, of(&Usage::output_bytes), twice(1 << 20), size_text);
   if (lesson.policy.has_network())
     budgeter.set(
-        "upload", limits.upload, [](const Run& run) { return run.result.usage.sent_bytes; },
+        "upload", limits.upload, [](const Trail::Run& run) { return run.result.usage.sent_bytes; },
         twice(64 << 10), size_text);
   if (lesson.policy.providers.empty()) {
     limits.tokens.reset();
@@ -87,13 +85,13 @@ void narrow_limits(Lesson& lesson) {
   if (limits.tokens || limits.cost)
     budgeter.set(
         "tokens", limits.tokens,
-        [](const Run& run) { return run.result.usage.tokens + run.largest_reserved_tokens; },
+        [](const Trail::Run& run) { return run.result.usage.tokens + run.largest_reserved_tokens; },
         twice(1024),
         [](uint64_t tokens) { return format("{}, with the largest reservation", tokens); });
   if (limits.cost)
     budgeter.set(
         "cost", limits.cost,
-        [](const Run& run) {
+        [](const Trail::Run& run) {
           return static_cast<uint64_t>((run.result.usage.cost + run.largest_reserved_cost) *
                                        kMillion);
         },

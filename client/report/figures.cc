@@ -12,14 +12,14 @@ namespace {
 using Kind = Finding::Kind;
 
 constexpr int kDeepest = 32;  // Deeper rows are drawn at this depth.
-constexpr size_t kShown = 40;
+constexpr size_t kShownInFigure = 40;
 constexpr size_t kMostEntries = 200'000;
 constexpr size_t kLongestCommand = 2000;
 
 Html branch(const Html& label, const std::vector<Html>& rows, bool is_open) {
   if (rows.empty()) return Html::of("<p>{}</p>", label);
   return Html::of("<details{}><summary>{}</summary><div class=tree>{}</div></details>",
-                  is_open ? " open" : "", label, folded(rows, kShown));
+                  is_open ? " open" : "", label, folded(rows, kShownInFigure));
 }
 
 Html left_out(size_t count) {
@@ -35,7 +35,8 @@ struct Process {
 };
 
 Html draw(const Process& process, int& room) {
-  const bool is_open = (room -= static_cast<int>(std::min(kShown, process.children.size()))) >= 0;
+  const bool is_open =
+      (room -= static_cast<int>(std::min(kShownInFigure, process.children.size()))) >= 0;
   std::vector<Html> rows;
   rows.reserve(process.children.size());
   for (const Process* child : process.children) rows.push_back(draw(*child, room));
@@ -59,8 +60,9 @@ Html draw(std::string name, const Folder& folder, int& room) {
   const Folder* end = &folder;
   for (; end->access == 0 && end->within.size() == 1; end = &end->within.begin()->second)
     name = join_path(name, end->within.begin()->first);
-  const bool is_open = (end->has_change || end->is_on_way) &&
-                       (room -= static_cast<int>(std::min(kShown, end->within.size()))) >= 0;
+  const bool is_open =
+      (end->has_change || end->is_on_way) &&
+      (room -= static_cast<int>(std::min(kShownInFigure, end->within.size()))) >= 0;
   std::vector<Html> rows;
   for (const bool changed : {true, false}) {
     for (const auto& [inner_name, inner] : end->within) {
@@ -125,7 +127,7 @@ Html process_tree(const Trail& trail) {
   std::vector<Html> rows;
   rows.reserve(tops.size());
   for (const Process* top : tops) rows.push_back(draw(*top, room));
-  return folded(rows, kShown) += left_out(count);
+  return folded(rows, kShownInFigure) += left_out(count);
 }
 
 Html file_tree(const Trail& trail) {

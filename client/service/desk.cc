@@ -11,7 +11,7 @@
 namespace stockade::service {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kDeskFormat = 1;
 constexpr size_t kIdDigits = 12;
 
 bool is_id(const std::string& text) {
@@ -49,7 +49,7 @@ bool Desk::accept(const Ticket& ticket) const {
   const Fd own = open_at(directory("tickets/" + ticket.caller).get(), ".", O_RDONLY);
   const Fd line = open_at(directory("queue").get(), ".", O_RDONLY);
   const Fd file = open_at(own.get(), ".", O_TMPFILE | O_WRONLY, 0600);
-  write_all(file.get(), to_json(Object{{"format", kFormat},
+  write_all(file.get(), to_json(Object{{"format", kDeskFormat},
                                        {"id", ticket.id},
                                        {"caller", ticket.caller},
                                        {"created", ticket.created},

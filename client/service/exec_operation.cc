@@ -14,7 +14,7 @@
 namespace stockade::service {
 namespace {
 
-constexpr size_t kLongestOutput = 4 << 20;
+constexpr size_t kLongestExecOutput = 4 << 20;
 constexpr std::array<const char*, 2> kOutputs = {"stdout", "stderr"};
 
 std::string text_in(const Value& body, const char* key) {
@@ -99,7 +99,7 @@ void exec(Call& call) {
   std::array<std::string, 2> kept;
   bool is_truncated = false;
   const Result result = Exchange(call).run([&](size_t output, std::string_view bytes) {
-    const size_t room = kLongestOutput - kept.at(output).size();
+    const size_t room = kLongestExecOutput - kept.at(output).size();
     kept.at(output).append(bytes.substr(0, room));
     is_truncated = is_truncated || bytes.size() > room;
   });
@@ -123,7 +123,7 @@ void stream_exec(Call& call) {
   send("end", to_json(result.to_value()));
 }
 
-constexpr auto kOperations = std::to_array<Operation>({
+constexpr auto kExecOperations = std::to_array<Operation>({
     {"exec", "run", exec},
     {"stream_exec", "run", stream_exec},
 });
@@ -131,7 +131,7 @@ constexpr auto kOperations = std::to_array<Operation>({
 }  // namespace
 
 std::span<const Operation> exec_operations() {
-  return kOperations;
+  return kExecOperations;
 }
 
 }  // namespace stockade::service

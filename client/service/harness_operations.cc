@@ -14,7 +14,7 @@
 namespace stockade::service {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kDraftFormat = 1;
 
 std::string author(const Call& call) {
   return "the caller " + call.principal.name();
@@ -98,7 +98,7 @@ void write_draft(Call& call) {
   const int64_t version = old.is_null() ? 0 : old["version"].integer();
   check_version(call, version);
   const Value draft = Object{
-      {"format", kFormat},
+      {"format", kDraftFormat},
       {"name", name},
       {"version", version + 1},
       {"by", author(call)},
@@ -257,7 +257,7 @@ void list_harnesses(Call& call) {
   call.answer(Object{{"harnesses", std::move(all)}});
 }
 
-constexpr auto kOperations = std::to_array<Operation>({
+constexpr auto kHarnessOperations = std::to_array<Operation>({
     {"list_harnesses", "run read approve", list_harnesses},
     {"show_draft", "read run", show_draft},
     {"write_draft", "run", write_draft},
@@ -277,7 +277,7 @@ bool may_read(const Value& revision, const Principal& principal) {
 }
 
 std::span<const Operation> harness_operations() {
-  return kOperations;
+  return kHarnessOperations;
 }
 
 }  // namespace stockade::service

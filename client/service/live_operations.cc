@@ -15,7 +15,7 @@ namespace stockade::service {
 namespace {
 
 constexpr size_t kLongestOutput = 4 << 20;
-constexpr int kLookEveryMs = 50;
+constexpr int kLookForOutputMs = 50;
 
 void answer_with_file(const Call& call, const View& view, const Node& node) {
   try {
@@ -94,7 +94,7 @@ void stream_events(Call& call) {
   Fd journal;
   std::optional<Veil> veil;
   int64_t number = 0;
-  for (std::chrono::steady_clock::time_point spoke{};; call.pause(kLookEveryMs)) {
+  for (std::chrono::steady_clock::time_point spoke{};; call.pause(kLookForOutputMs)) {
     if (!call.tasks.store().is_held(task.id)) task = call.state();
     if (const auto record = journal ? std::nullopt : call.tasks.store().open_task(task.id);
         record && record->is_whole()) {
@@ -174,7 +174,7 @@ void answer_request(Call& call) {
   call.answer(Object{{"id", (*question)["id"]}, {"granted", granted}});
 }
 
-constexpr auto kOperations = std::to_array<Operation>({
+constexpr auto kLiveOperations = std::to_array<Operation>({
 
     {"read_file", "read", read_task_file},
     {"write_file", "run", write_task_file},
@@ -188,7 +188,7 @@ constexpr auto kOperations = std::to_array<Operation>({
 }  // namespace
 
 std::span<const Operation> live_operations() {
-  return kOperations;
+  return kLiveOperations;
 }
 
 }  // namespace stockade::service

@@ -74,7 +74,7 @@ Fd listen_on_path(const std::string& path) {
   return socket;
 }
 
-SocketAddress parse_place(const std::string& text) {
+SocketAddress parse_listener(const std::string& text) {
   const size_t colon = text.rfind(':');
   std::string host = text.substr(0, colon);
   std::erase_if(host, [](char c) { return c == '[' || c == ']'; });
@@ -114,7 +114,7 @@ std::vector<Address> addresses_of(const Address& listened) {
 std::string add_listener(const std::string& text, const Config& config, const Store& store,
                          Object& settings, std::vector<Fd>& fds) {
   const ServiceSettings& service = config.service;
-  SocketAddress place = parse_place(text);
+  SocketAddress place = parse_listener(text);
   const bool is_local = is_loopback(place.address) && !is_every_address(place.address);
   if (service.certificate.empty() != service.private_key.empty() ||
       (!is_local && service.certificate.empty()))

@@ -143,13 +143,13 @@ void cancel_task(Call& call) {
 
 // The line feeds are how a peer that has vanished is noticed.
 void tie_task(Call& call) {
-  constexpr int kLookEveryMs = 5000;
+  constexpr int kHeartbeatMs = 5000;
   constexpr int kLauncherDiesWithinUs = 500'000;
   call.state();
   Pipe pipe = make_pipe();
   call.answer_from(pipe.reader.get(), "text/event-stream");
   pipe.reader.close();
-  for (pollfd gone{call.front.fd(), POLLRDHUP, 0}; poll(&gone, 1, kLookEveryMs) == 0;) {
+  for (pollfd gone{call.front.fd(), POLLRDHUP, 0}; poll(&gone, 1, kHeartbeatMs) == 0;) {
     if (has_ended(call.state().status)) return;
     std::ignore = write(pipe.writer.get(), "\n", 1);
   }
@@ -229,7 +229,7 @@ void show_caller(Call& call) {
                      {"scopes", Value::list(call.principal.allowance.scopes)}});
 }
 
-constexpr auto kOperations = std::to_array<Operation>({
+constexpr auto kTaskOperations = std::to_array<Operation>({
     {"create_task", "run", create_task},
     {"list_tasks", "read", list_tasks},
     {"show_task", "read run", show_task},
@@ -248,7 +248,7 @@ constexpr auto kOperations = std::to_array<Operation>({
 }  // namespace
 
 std::span<const Operation> task_operations() {
-  return kOperations;
+  return kTaskOperations;
 }
 
 }  // namespace stockade::service

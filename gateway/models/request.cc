@@ -33,7 +33,7 @@ std::string_view cap_keys(Operation operation) {
                                              : "";
 }
 
-std::optional<uint64_t> count_at(const Value& table, std::string_view key) {
+std::optional<uint64_t> asked_count(const Value& table, std::string_view key) {
   const Value& value = member(table, key);
   if (value.is_null()) return std::nullopt;
   if (!value.is<int64_t>() || value.integer() < 0 || value.integer() > INT32_MAX)
@@ -151,21 +151,21 @@ std::optional<uint64_t> ModelRequest::output_cap() const {
   if (operation_ == Operation::kEmbeddings) return 0;
   std::optional<uint64_t> cap;
   for (const std::string_view key : split(cap_keys(operation_), ' '))
-    cap = std::max(cap, count_at(document_, key));
+    cap = std::max(cap, asked_count(document_, key));
   // To some servers 0 means no limit.
   return cap == 0 && operation_ != Operation::kMessages ? std::nullopt : cap;
 }
 
 uint64_t ModelRequest::least_output() const {
-  const uint64_t least = count_at(document_["thinking"], "budget_tokens") ? kLeastThinking + 1
-                         : operation_ == Operation::kResponses            ? 16
-                                                                          : 1;
+  const uint64_t least = asked_count(document_["thinking"], "budget_tokens") ? kLeastThinking + 1
+                         : operation_ == Operation::kResponses               ? 16
+                                                                             : 1;
   return std::min(least, output_cap().value_or(least));
 }
 
 uint64_t ModelRequest::choices() const {
-  return std::max({count_at(document_, "n").value_or(1), count_at(document_, "best_of").value_or(1),
-                   uint64_t{1}});
+  return std::max({asked_count(document_, "n").value_or(1),
+                   asked_count(document_, "best_of").value_or(1), uint64_t{1}});
 }
 
 void ModelRequest::refuse_unbounded(bool is_cost_limited) const {
@@ -204,7 +204,7 @@ void ModelRequest::cap_output(uint64_t tokens, const Provider& provider) {
                         ? keys.front()
                         : keys.back()),
         tokens);
-  if (count_at(document_["thinking"], "budget_tokens") >= tokens) {
+  if (asked_count(document_["thinking"], "budget_tokens") >= tokens) {
     Value thinking = document_["thinking"];
     thinking.set("budget_tokens", tokens - 1);
     document_.set("thinking", thinking);

@@ -13,7 +13,7 @@
 namespace stockade::test {
 namespace {
 
-constexpr const char* kHarness = R"(
+constexpr const char* kEvalHarness = R"(
   mkdir -p ../harness
   printf 'name = "n"\ncommand = ["sh", "-c", "cat $STOCKADE_INPUT"]' >../harness/agent.toml
   printf '[[checks]]\nmatches = "."' >../harness/acceptance.toml
@@ -39,7 +39,7 @@ double peak_mib_of(const Bench& bench, int cases) {
 
 void measure_eval(Bench& bench) {
   const int cases = bench.rounds(1000);
-  bench.shell(format("{}\n{{ echo input; seq {}; }} >../cases.csv", kHarness, cases));
+  bench.shell(format("{}\n{{ echo input; seq {}; }} >../cases.csv", kEvalHarness, cases));
   const auto bare = [&] {
     return run_many(bench, {bench.stockade, "run", "-q", "../harness", "--input", "1"}, cases);
   };

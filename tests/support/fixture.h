@@ -18,6 +18,9 @@ testing::AssertionResult refused(const Outcome& outcome, const Words& parts);
 // The entry of the result's denials for `target`; null if there is none.
 Value denial_of(const Outcome& outcome, const std::string& target);
 
+constexpr const char* kGit =
+    "git -c user.name=test -c user.email=test@example.org -c init.defaultBranch=main";
+
 // A fresh home, workspace and state directory, and a clean environment. Every test ends with the
 // check that nothing of its tasks is left.
 class Scratch : public testing::Test {

@@ -11,9 +11,6 @@
 namespace stockade::test {
 namespace {
 
-constexpr const char* kGit =
-    "git -c user.name=test -c user.email=test@example.org -c init.defaultBranch=main";
-
 // An emulated machine asks for fewer.
 unsigned seeds() {
   return parse_number<unsigned>(environment_variable("STOCKADE_TEST_SEEDS")).value_or(30);

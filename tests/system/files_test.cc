@@ -9,8 +9,6 @@
 namespace stockade::test {
 namespace {
 
-constexpr const char* kGit =
-    "git -c user.name=test -c user.email=test@example.org -c init.defaultBranch=main";
 constexpr const char* kConnect =
     "perl -MSocket -e 'socket S, AF_UNIX, SOCK_STREAM, 0; connect S, sockaddr_un shift or die $!; "
     "print <S>' ";
