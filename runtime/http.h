@@ -28,14 +28,4 @@ struct HttpHead {
 using TakeBody = std::function<bool(const HttpHead&, std::string_view)>;
 HttpHead fetch(const HttpRequest& request, const TakeBody& take);
 
-// Finds the data of each server-sent event.
-class EventStream {
- public:
-  void add(std::string_view bytes, const std::function<void(const std::string&)>& take);
-
- private:
-  std::string line_;
-  std::string data_;
-};
-
 }  // namespace stockade

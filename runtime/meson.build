@@ -6,6 +6,7 @@ runtime = declare_dependency(
     'checks.cc',
     'compaction.cc',
     'conversation.cc',
+    'event_stream.cc',
     'guards.cc',
     'http.cc',
     'link.cc',

@@ -1,7 +1,7 @@
 executable('probe', 'probes/probe.cc', link_args: '-static-pie')
 
 # Optimising tests would only slow the build.
-quick = ['optimization=0']
+quick = get_option('b_sanitize') == 'none' ? ['optimization=0'] : []
 arguments = ['-U_FORTIFY_SOURCE', '-DSTOCKADE_SOURCES="@0@"'.format(meson.project_source_root())]
 
 child = static_library('child', 'support/child.cc', dependencies: common)
@@ -27,17 +27,29 @@ executable('bench',
   dependencies: [records, sandbox, threads],
 )
 
-fuzzed = files(
-  'fuzz/targets.cc',
+fuzzed_libraries = [front, gateway, records, dependency('libarchive'), csv]
+fuzzed = static_library('fuzzed',
+  'fuzz/files.cc',
+  'fuzz/streams.cc',
+  '../client/images/shelf.cc',
   '../client/images/tool/extractor.cc',
+  '../client/images/tool/unpacker.cc',
   '../client/lab/rows.cc',
   '../client/lab/toml_editor.cc',
   '../client/lab/toml_statements.cc',
-)
-fuzzed_libraries = [gateway, records, dependency('libarchive'), csv]
-executable('seeded-fuzz', 'fuzz/seeded.cc', fuzzed,
+  '../runtime/event_stream.cc',
+  '../runtime/models/adapter.cc',
+  '../runtime/models/anthropic.cc',
+  '../runtime/models/openai.cc',
+  '../runtime/sources.cc',
   cpp_args: arguments,
   override_options: quick,
+  dependencies: fuzzed_libraries,
+)
+executable('seeded-fuzz', 'fuzz/seeded.cc',
+  cpp_args: arguments,
+  override_options: quick,
+  link_with: fuzzed,
   dependencies: fuzzed_libraries,
 )
 
@@ -55,8 +67,9 @@ executable('sanitized-gateway', '../gateway/main.cc', 'fuzz/fiber_record.cc',
   dependencies: gateway,
   build_by_default: false,
 )
-executable('guided-fuzz', 'fuzz/guided.cc', 'fuzz/fiber_record.cc', fuzzed,
+executable('guided-fuzz', 'fuzz/guided.cc', 'fuzz/fiber_record.cc',
   link_args: '-fsanitize=fuzzer',
+  link_with: fuzzed,
   dependencies: fuzzed_libraries,
   build_by_default: false,
 )

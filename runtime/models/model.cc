@@ -6,6 +6,7 @@
 #include "common/digest.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "runtime/event_stream.h"
 #include "runtime/progress.h"
 
 namespace stockade {

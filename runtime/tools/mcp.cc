@@ -10,6 +10,7 @@
 #include "common/caller.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "runtime/event_stream.h"
 #include "runtime/http.h"
 #include "runtime/models/adapter.h"
 #include "runtime/tools/tool.h"

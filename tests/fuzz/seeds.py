@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import io
 import json
+import platform
 import ssl
 import sys
 import tarfile
@@ -51,6 +52,31 @@ def events(*documents):
     return "\x20" + "".join(f"event: e\ndata: {json.dumps(each)}\n\n" for each in documents)
 
 
+def frames(*each):
+    """Each is a type, flags, a stream and a payload."""
+    return b"".join(
+        len(payload).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + payload
+        for kind, flags, stream, payload in each
+    )
+
+
+def fields(*pairs):
+    return b"".join(bytes([0, len(name), *name, len(value), *value]) for name, value in pairs)
+
+
+def image(*documents):
+    config = {"os": "linux", "architecture": ARCHITECTURE, "config": {"User": "a:b"}}
+    config |= {"rootfs": {"diff_ids": [f"sha256:@{len(documents) + 1}"]}}
+    config |= {"accounts": "a:x:5:5::/h:/bin/sh\nb:x:6:\n"}
+    return "\f".join([*map(json.dumps, [*documents, config]), "\0" * 1024])
+
+
+def request(line, body=None):
+    text = json.dumps(body) if body else ""
+    return f"{line} HTTP/1.1\r\nHost: a.test\r\nContent-Length: {len(text)}\r\n\r\n{text}"
+
+
+ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 POLICY = """credentials = ["a"]
 limits = {time = "1h30m", memory = "512 MiB", cpus = 1.5, cost = 2.5, tokens = 9, upload = "none"}
 files = {workspace = "a:/b", read = ["~/c:~/d"], volumes = ["v:/v"], create."/f" = "g"}
@@ -65,6 +91,11 @@ TOKENS = {"input_tokens": 3, "output_tokens": 1, "cache_creation_input_tokens": 
 CHAT = {"model": "m", "stream": True, "n": 2, "max_tokens": 9, "messages": [{"content": [{}]}]}
 AGENTS, CHECKS = files("examples/*/agent.toml"), files("examples/*/acceptance.toml")
 QUESTION = b"id\1\0\0\1\0\0\0\0\0\0\1a\4test\0\0\1\0\1"
+ASKED = fields((b":method", b"POST"), (b":scheme", b"https"), (b":path", b"/"), (b"host", b"a.test"))
+BODY = [(0, 0, 1, b"ab"), (8, 0, 0, b"\0\0\0\1"), (1, 5, 1, fields((b"t", b"v")))]
+PINGS = [(6, 0, 0, bytes(8))] * 4  # The peer stays long enough to be answered.
+CALL = {"index": 0, "id": "c", "function": {"name": "f", "arguments": "{}"}}
+USE = {"type": "tool_use", "id": "c", "name": "f", "input": {}}
 SEEDS = {
     "policy": [POLICY, *files("policies/shipped/*.toml")],
     "harness": [b"\f".join(pair) for pair in zip(AGENTS, CHECKS, strict=True)],
@@ -90,6 +121,35 @@ SEEDS = {
             {"type": "message_delta", "usage": TOKENS},
         ),
         *(chr(kind) + json.dumps(CHAT | {"usage": USAGE}) for kind in range(4)),
+    ],
+    "http2": [
+        b"\x10PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frames((4, 0, 0, b""), (1, 4, 1, ASKED), *BODY, *PINGS),
+        b"\x08" + frames((4, 0, 0, b""), (1, 4, 1, fields((b":status", b"200"))), *BODY, *PINGS),
+    ],
+    "scrubber": ["abab\fbaa\f\1xababaab*aabab", "sk-one\fone-two\f\4a sk-one-two sk-on"],
+    "adapter": [
+        events({"choices": [{"delta": {"content": "a", "tool_calls": [CALL]}}], "usage": USAGE}),
+        events(
+            {"type": "message_start", "message": {"usage": TOKENS}},
+            {"type": "content_block_start", "content_block": USE},
+            {"type": "content_block_delta", "delta": {"partial_json": "{}"}},
+            {"type": "content_block_stop"},
+            {"type": "message_delta", "delta": {"stop_reason": "refusal"}},
+        ),
+        json.dumps({"choices": [{"message": {"tool_calls": [CALL]}}], "content": [USE]}),
+    ],
+    "front": [
+        request("GET /v1/tasks?limit=1"),
+        request("GET /v1/tasks/a%20b/events"),
+        request("POST /v1/tasks", {"command": ["a"], "policy": {"limits": {"time": "1s"}}}),
+        "PUT /v1/a HTTP/1.1\r\nExpect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+    ],
+    "manifest": [
+        image([{"Config": "blobs/sha256/@1", "RepoTags": ["a"], "Layers": ["blobs/sha256/@2"]}]),
+        image(
+            {"manifests": [{"digest": "sha256:@1", "annotations": {}}]},
+            {"config": {"digest": "sha256:@2"}, "layers": [{"digest": "sha256:@3"}]},
+        ),
     ],
     "journal": [*stored("journal.jsonl"), *stored("edit.stockade")],
     "layer": [layer(tarfile.PAX_FORMAT), gzip.compress(layer(tarfile.GNU_FORMAT), mtime=0)],

@@ -1,11 +1,32 @@
 #pragma once
 
+#include <cstdlib>
+#include <map>
 #include <string_view>
+
+#include "common/error.h"
 
 namespace stockade::test {
 
-// Feeds one parser of untrusted bytes. False if it says no, with an Error. Anything else is a
-// finding.
-bool feed(std::string_view target, std::string_view bytes);
+// Parsers of untrusted bytes, by name. One may say no with an Error. Anything else is a finding.
+using Targets = std::map<std::string_view, void (*)(std::string_view)>;
+Targets file_targets();
+Targets stream_targets();
+
+inline void need(bool holds) {
+  if (!holds) std::abort();
+}
+
+// False if the parser says no.
+inline bool feed(std::string_view target, std::string_view bytes) {
+  static const Targets files = file_targets();
+  static const Targets streams = stream_targets();
+  try {
+    (files.contains(target) ? files : streams).at(target)(bytes);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 }  // namespace stockade::test

@@ -10,13 +10,13 @@ namespace {
 using Fuzzing = Scratch;
 
 TEST_F(Fuzzing, EachParserSurvivesSeededDamageAndStillAcceptsSome) {
-  host(format("python3 -B {}/tests/fuzz/seeds.py seeds", world().sources));
-  const Outcome outcome =
-      run({"--read", world().programs + "/tests/seeded-fuzz:/fuzz", "--audit", "basic"},
-          "/fuzz seeds 3000");
+  host(format("python3 -B {}/tests/fuzz/seeds.py seeds; mkdir draft", world().sources));
+  const Outcome outcome = run({"--read", world().programs + "/tests/seeded-fuzz:/fuzz", "--write",
+                               "draft:/draft", "--audit", "basic"},
+                              "/fuzz seeds 3000");
   ASSERT_EQ(outcome.code, 0) << outcome;
   const std::vector<std::string_view> lines = split(outcome.out, '\n');
-  EXPECT_EQ(lines.size(), 11);
+  EXPECT_EQ(lines.size(), 16);
   for (const std::string_view line : lines)
     EXPECT_GT(parse_number<int>(split(line, ' ').at(1)), 100) << line;
 }

@@ -1,0 +1,132 @@
+// The parsers of whole files.
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <array>
+#include <boost/algorithm/string/replace.hpp>
+
+#include "client/images/tool/extractor.h"
+#include "client/images/tool/unpacker.h"
+#include "client/lab/rows.h"
+#include "client/lab/toml_editor.h"
+#include "common/digest.h"
+#include "common/fd.h"
+#include "common/folder.h"
+#include "common/image.h"
+#include "common/json.h"
+#include "common/text.h"
+#include "common/tree.h"
+#include "policies/config.h"
+#include "policies/document.h"
+#include "policies/harness/harness.h"
+#include "policies/syntax.h"
+#include "records/journal/verify.h"
+#include "tests/fuzz/targets.h"
+
+namespace stockade::test {
+namespace {
+
+// What is accepted must have one spelling, which means the same.
+void policy(std::string_view bytes) {
+  Policy read;
+  merge_document(read, parse_definition(bytes, "policy"), "policy");
+  check_consistency(read);
+  Policy again;
+  try {
+    merge_document(again, parse_byte_json(to_byte_json(canonical_document(read))), "canonical");
+  } catch (const Error&) {
+    need(false);
+  }
+  need(policy_digest(again) == policy_digest(read));
+}
+
+// Its three files, set apart by form feeds.
+void harness(std::string_view bytes) {
+  Folder folder;
+  const std::vector<std::string_view> texts = split(bytes, '\f');
+  const std::array names = {"agent.toml", "acceptance.toml", "policy.toml"};
+  for (size_t index = 0; index < std::min(texts.size(), names.size()); ++index)
+    folder.files[names[index]].bytes = texts[index];
+  Harness::from(folder, "harness").asks(Config(), Harness::Judged::kByCallerToo);
+}
+
+// A file, a form feed, and a file with what it is to mean.
+void edit(std::string_view bytes) {
+  const std::vector<std::string_view> texts = split(bytes, '\f');
+  if (texts.size() == 2) rewritten_toml(texts[0], parse_definition(texts[1], "wanted"), "file");
+}
+
+void dataset(std::string_view bytes) {
+  for_each_row(sealed_file("cases", bytes).get(), "cases", [](const Value& row) { row.members(); });
+}
+
+// Nothing is signed by a key of zeros.
+void journal(std::string_view bytes) {
+  need(!verify_file(sealed_file("journal", bytes).get(), std::string(64, '0')).problems.empty());
+}
+
+// It writes beneath /tmp, so it is to be run in a task.
+void layer(std::string_view bytes) {
+  const Fd scratch = open_at(AT_FDCWD, "/tmp", O_RDONLY);
+  check(fchdir(scratch.get()), "enter /tmp");
+  remove_tree(scratch.get(), "layer");
+  const Fd archive = sealed_file("layer", bytes);
+  const auto beside = [&] {
+    std::vector<std::string> names = list_directory(scratch.get());
+    std::erase(names, "layer");
+    return names;
+  };
+  const std::vector<std::string> before = beside();
+  const auto inspect = [&] {
+    need(beside() == before);
+    const Fd made = open_if_present(scratch.get(), "layer", O_RDONLY);
+    if (made)
+      walk_tree(made.get(), [](const Entry& entry) {
+        need(!S_ISREG(entry.status.st_mode) || (entry.status.st_mode & (S_ISUID | S_ISGID)) == 0);
+      });
+  };
+  try {
+    Extractor(1 << 20, true).extract(proc_path(archive.get()), "layer", true);
+  } catch (const Error&) {
+    inspect();
+    throw;
+  }
+  inspect();
+}
+
+// An index or Docker's manifest, and blobs, set apart by form feeds. @N stands for the digest of a
+// later blob, which no fuzzer could guess. It is to be run in a task that can write /draft.
+void manifest(std::string_view bytes) {
+  const Fd draft = open_at(AT_FDCWD, unpacker::kDraft, O_RDONLY);
+  for (const std::string& name : list_directory(draft.get())) remove_tree(draft.get(), name);
+  remove_tree(AT_FDCWD, "/tmp/bundle");
+  make_directories("/tmp/bundle/blobs/sha256", 0700);
+  const Fd bundle = open_at(AT_FDCWD, "/tmp/bundle", O_RDONLY);
+  const std::vector<std::string_view> texts = split(bytes, '\f');
+  std::array<std::string, 6> digests;
+  for (size_t index = std::min(texts.size(), digests.size()); index-- > 0;) {
+    std::string text(texts[index]);
+    for (size_t later = index + 1; later < digests.size(); ++later)
+      boost::replace_all(text, format("@{}", later), digests[later]);
+    digests[index] = sha256_hex(text);
+    const char* top = text.starts_with('[') ? "manifest.json" : "index.json";
+    replace_file(bundle.get(), index == 0 ? top : "blobs/sha256/" + digests[index], text);
+  }
+  if (!bytes.starts_with('[')) create_file(bundle.get(), "oci-layout", "", 0600);
+  unpacker::run({"/tmp/bundle", "1000000", "a", "1"});
+  if (parse_json(read_file(draft.get(), "outcome"), "the outcome").find("reason"))
+    throw Error("it was refused");
+  const Value config = parse_json(read_file(draft.get(), "config"), "the configuration");
+  Image{.user = config["config"]["User"].text()}.account_of(
+      kOrdinaryUser, [&](const char*) { return config["accounts"].text(); });
+}
+
+}  // namespace
+
+Targets file_targets() {
+  return {{"policy", policy},   {"harness", harness}, {"edit", edit},        {"dataset", dataset},
+          {"journal", journal}, {"layer", layer},     {"manifest", manifest}};
+}
+
+}  // namespace stockade::test

@@ -1,0 +1,221 @@
+// The parsers of what comes over a socket.
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <deque>
+
+#include "client/front/api.h"
+#include "common/channel.h"
+#include "common/json.h"
+#include "common/requests.h"
+#include "common/text.h"
+#include "gateway/dns/names.h"
+#include "gateway/greeting.h"
+#include "gateway/http/http2.h"
+#include "gateway/http/parser.h"
+#include "gateway/models/reply.h"
+#include "gateway/models/request.h"
+#include "gateway/secrets/scrubber.h"
+#include "records/result.h"
+#include "runtime/event_stream.h"
+#include "runtime/models/adapter.h"
+#include "tests/fuzz/targets.h"
+
+namespace stockade::test {
+namespace {
+
+// The first byte says where to cut, since a parser must not care.
+std::deque<std::string> pieces_of(std::string_view bytes) {
+  std::deque<std::string> pieces;
+  for (size_t at = 1; at < bytes.size(); at += pieces.back().size())
+    pieces.emplace_back(bytes.substr(at, 1 + static_cast<unsigned char>(bytes[0])));
+  return pieces;
+}
+
+void control(std::string_view bytes) {
+  auto [ours, theirs] = make_socket_pair();
+  const std::array<uint32_t, 2> header = {Channel::kVersion, static_cast<uint32_t>(bytes.size())};
+  if (bytes.starts_with('{'))
+    write_all(theirs.get(), {reinterpret_cast<const char*>(header.data()), sizeof header});
+  write_all(theirs.get(), bytes.substr(0, 60'000));
+  theirs.close();
+  Channel channel(std::move(ours));
+  while (const std::optional<Message> message = channel.receive()) {
+    if (message->type == request::kRun) RunRequest::from(message->body);
+    if (message->type == request::kExec) ExecRequest::from(message->body);
+    if (message->type == reply::kEnded) Result::from(message->body["result"]).to_value();
+  }
+}
+
+void dns(std::string_view bytes) {
+  const std::optional<Query> query = Query::parse(bytes);
+  if (!query) return;
+  normal_host(query->name());
+  need(query->reply(Query::Code::kFine, kLoopback4).substr(0, 2) == bytes.substr(0, 2));
+}
+
+void hello(std::string_view bytes) {
+  static Tls tls("");
+  Greeting::in(bytes, tls);
+}
+
+void http(std::string_view bytes) {
+  const std::unique_ptr<Parser> parser =
+      bytes.find("HTTP/") == 1 ? Parser::of_reply(false) : Parser::of_request();
+  std::string waiting;
+  for (const std::string& piece : pieces_of(bytes)) {
+    waiting += piece;
+    if (!parser->has_head()) parser->take_head(waiting);
+    while (parser->has_head() && !parser->is_whole() && !parser->take_body(waiting).empty()) {
+    }
+  }
+  if (!parser->is_whole()) parser->take_end();
+  for (const Header& header : parser->head().headers)
+    need((header.name + header.value).find_first_of("\r\n") == std::string::npos);
+  endpoint_named_by(parser->head().authority);
+}
+
+void provider(std::string_view bytes) {
+  for (const Operation operation :
+       {Operation::kChat, Operation::kResponses, Operation::kMessages}) {
+    for (const bool is_stream : {true, false}) {
+      ModelReply reply(operation, is_stream, false);
+      std::string passed;
+      for (const std::string& piece : pieces_of(bytes)) passed += reply.take(piece);
+      need(passed + reply.take_end() == bytes.substr(!bytes.empty()));
+    }
+  }
+  if (bytes.empty()) return;
+  ModelRequest request(static_cast<Operation>(bytes[0] & 3), std::string(bytes.substr(1)));
+  request.dearest_input();
+  request.choices();
+  request.output_cap();
+  request.ask_for_usage();
+  request.cap_output(request.least_output(), *Provider::built_in("openai"));
+  request.refuse_unbounded(true);
+  request.take_text();
+}
+
+// A peer that says its pieces, hangs up, and ignores what it is told.
+class Recital : public Stream {
+ public:
+  explicit Recital(std::string_view bytes) : pieces_(pieces_of(bytes)) {}
+  void finish() override {}
+
+ private:
+  std::optional<size_t> read_into(std::span<char> room) override {
+    if (pieces_.empty()) return 0;
+    const size_t size = pieces_.front().copy(room.data(), room.size());
+    pieces_.pop_front();
+    return size;
+  }
+  size_t write_some(std::string_view bytes) override { return bytes.size(); }
+
+  std::deque<std::string> pieces_;
+};
+
+// Whatever arrives may be written out again as HTTP/1.1, where a line break would begin a header.
+void receive_whole(Leg& leg) {
+  const Head head = leg.receive_head();
+  std::string text = head.method + head.authority + head.target;
+  while (!leg.receive_body().empty()) {
+  }
+  for (const Headers& headers : {head.headers, leg.trailers()}) {
+    for (const Header& header : headers) text += header.name + header.value;
+  }
+  need(text.find_first_of("\r\n") == std::string::npos);
+}
+
+// As the server, if the bytes begin as a client's do.
+void http2(std::string_view bytes) {
+  static EventLoop loop;
+  bool was_whole = false;
+  const auto exchange = [&](Leg& leg, bool is_server) {
+    try {
+      if (is_server) receive_whole(leg);
+      leg.send_head({.method = "POST",
+                     .authority = "a.test",
+                     .target = "/",
+                     .status = is_server ? 200 : 0,
+                     .has_body = true});
+      leg.send_body("body");
+      leg.send_end({});
+      if (!is_server) receive_whole(leg);
+      was_whole = true;
+    } catch (const Error&) {
+      was_whole = false;
+    }
+  };
+  const Fiber fiber(loop, [&] {
+    Recital peer(bytes);
+    if (bytes.find("PRI") == 1) {
+      Http2Session(peer, {[&](Leg& leg) { exchange(leg, true); }, [](const Refusal&) {}}).run();
+    } else {
+      Http2Session session(peer);
+      const std::unique_ptr<Leg> leg = session.open(true);
+      const Fiber frames([&] { session.run(); });
+      exchange(*leg, false);
+    }
+    loop.stop();
+  });
+  loop.run();
+  if (!was_whole) throw Error("the exchange broke off");
+}
+
+// Two secrets and a text, set apart by form feeds. However it is cut, the same is hidden.
+void scrubber(std::string_view bytes) {
+  const std::vector<std::string_view> texts = split(bytes, '\f');
+  if (texts.size() != 3) throw Error("it needs three parts");
+  Scrubber scrubber({std::string(texts[0].substr(0, 64)), std::string(texts[1].substr(0, 64))});
+  std::string passed;
+  for (const std::string& piece : pieces_of(texts[2])) passed += scrubber.pass(piece);
+  need(passed + scrubber.finish() == scrubber.whole(std::string(texts[2].substr(1))));
+}
+
+// The agent loop's reading of a model: a stream, or else one document.
+void adapter(std::string_view bytes) {
+  const Value agent = Object{};
+  for (const auto make : {Adapter::for_openai, Adapter::for_anthropic}) {
+    const std::unique_ptr<Adapter> made = make(agent);
+    Reply reply;
+    EventStream events;
+    for (const std::string& piece : pieces_of(bytes))
+      events.add(piece, [&](const std::string& data) {
+        made->take_event(parse_json(data, "an event"), reply);
+      });
+    if (bytes.starts_with('{')) made->take_document(parse_json(bytes, "the reply"), reply);
+  }
+}
+
+// A request to the service, as far as an operation's arguments.
+void front(std::string_view bytes) {
+  static const service::Api api;
+  std::array<int, 2> ends{};
+  check(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), "make a connection");
+  const Fd ours(ends[0]);
+  const Fd theirs(ends[1]);
+  write_all(theirs.get(), bytes);
+  shutdown(theirs.get(), SHUT_WR);
+  service::Connection connection(ours.get(), nullptr);
+  const std::optional<service::Connection::Head> head = connection.read_head();
+  if (!head) throw Error("nothing was asked");
+  const std::string body = connection.read_body(4096);
+  for (const service::Api::Route* route : api.routes_for(service::path_of(*head))) {
+    if (route->method != head->method) continue;
+    api.parameters_of(*route, *head);
+    api.body_of(*route, body);
+  }
+  connection.respond(200, {}, body);
+}
+
+}  // namespace
+
+Targets stream_targets() {
+  return {{"control", control}, {"dns", dns},           {"hello", hello},
+          {"http", http},       {"http2", http2},       {"provider", provider},
+          {"adapter", adapter}, {"scrubber", scrubber}, {"front", front}};
+}
+
+}  // namespace stockade::test
