@@ -2,6 +2,7 @@
 # Takes each protection out of a throwaway copy of the programs, and expects a test to notice.
 # Needs root, and a finished build. Usage: weaken.sh [PROMISE...]
 set -euo pipefail
+[[ -n ${HAS_OWN_MOUNTS:-} ]] || HAS_OWN_MOUNTS=1 exec unshare --mount "$0" "$@"
 cd "$(dirname "$0")/.."
 
 # The promise, the pass, the test that must go red, the file, and the change to it.
@@ -25,11 +26,14 @@ TABLE
 )
 
 copy=$(mktemp -d /var/tmp/stockade-weakened-XXXXXX)
-trap 'rm -rf "$copy"' EXIT
+trap 'rm -rf --one-file-system "$copy"' EXIT
 chmod 755 "$copy"
 git ls-files -z --cached --others --exclude-standard | xargs -0 cp -a --parents -t "$copy" build
-sed -i "s|$PWD/build/|$copy/build/|g" "$copy/build/build.ninja" # The filters' generator is named in full.
-cd "$copy"
+# The build names its sources in full, so the copy takes the checkout's place.
+mkdir "$copy/.cache"
+mount --bind "$copy" "$PWD"
+mount --bind --no-canonicalize .cache "$PWD/.cache"
+cd "$PWD"
 git init -q && git add .
 
 passes() {
