@@ -9,6 +9,9 @@ project('stockade', 'cpp',
     'b_pie=true',
     'b_staticpic=false',
     'default_library=static',
+    # Most of a file's time goes on its headers, so files are compiled a dozen at a time.
+    'unity=on',
+    'unity_size=12',
   ],
 )
 
@@ -24,8 +27,9 @@ add_project_arguments(
   '-fstack-clash-protection',
   '-ffunction-sections',
   '-fdata-sections',
-  # GCC 12 sees overlapping copies in std::string that are not there.
-  cpp.get_supported_arguments('-Wno-restrict'),
+  # GCC 12 sees overlapping copies in std::string that are not there, and takes files that are
+  # compiled together for headers.
+  cpp.get_supported_arguments('-Wno-restrict', '-Wno-subobject-linkage'),
   get_option('optimization') == '0' ? [] : ['-D_FORTIFY_SOURCE=2'],
   language: 'cpp',
 )
@@ -44,6 +48,8 @@ foreach header : [
 endforeach
 
 root = include_directories('.')
+# For libraries of which each program is to link only the files that it uses.
+file_by_file = ['unity=off']
 subdir('common')
 subdir('policies')
 subdir('records')

@@ -19,7 +19,7 @@
 namespace stockade {
 namespace {
 
-struct Finding {
+struct Diagnosis {
   std::string layer;
   bool required;  // By the default policy.
   bool ok;
@@ -38,7 +38,7 @@ class Examination {
     base_.files.workspace.path = directory_.path();
   }
 
-  std::vector<Finding> findings() {
+  std::vector<Diagnosis> findings() {
     if (try_sandbox()) {
       try_budgets();
       try_files();
@@ -168,13 +168,13 @@ class Examination {
   const Context& context_;
   ScratchDirectory directory_;
   Policy base_;
-  std::vector<Finding> findings_;
+  std::vector<Diagnosis> findings_;
 };
 
-std::string as_checklist(const std::vector<Finding>& findings, bool ready) {
+std::string as_checklist(const std::vector<Diagnosis>& findings, bool ready) {
   const bool colour = isatty(STDOUT_FILENO) == 1 && environment_variable("NO_COLOR").empty();
   std::string text;
-  for (const Finding& finding : findings) {
+  for (const Diagnosis& finding : findings) {
     std::string mark = format("{:<8}", finding.ok         ? "ok"
                                        : finding.required ? "MISSING"
                                                           : "limited");
@@ -190,9 +190,9 @@ std::string as_checklist(const std::vector<Finding>& findings, bool ready) {
                 ready ? "can" : "cannot");
 }
 
-Value as_json(const std::vector<Finding>& findings, bool ready) {
+Value as_json(const std::vector<Diagnosis>& findings, bool ready) {
   Value layers = Value::Array{};
-  for (const Finding& finding : findings) {
+  for (const Diagnosis& finding : findings) {
     layers.push(Object{{"name", finding.layer},
                        {"ok", finding.ok},
                        {"required", finding.required},
@@ -208,9 +208,9 @@ Value as_json(const std::vector<Finding>& findings, bool ready) {
 }  // namespace
 
 int command::doctor(const Invocation& invocation, const Context& context) {
-  const std::vector<Finding> findings = Examination(context).findings();
+  const std::vector<Diagnosis> findings = Examination(context).findings();
   const bool ready =
-      std::ranges::all_of(findings, [](const Finding& f) { return f.ok || !f.required; });
+      std::ranges::all_of(findings, [](const Diagnosis& f) { return f.ok || !f.required; });
   print(invocation.json ? to_indented_json(as_json(findings, ready))
                         : as_checklist(findings, ready));
   return ready ? 0 : kExitNo;

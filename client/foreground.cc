@@ -34,7 +34,7 @@ void set_blocked(int how, const std::vector<int>& signals) {
 
 Result result_in(const std::optional<Message>& message) {
   if (!message) return Result::failure(Status::kLost, Error("the supervisor died"));
-  if (message->type == kFailed) return Result::failure(Status::kError, failure_in(*message));
+  if (message->type == kFailedMessage) return Result::failure(Status::kError, failure_in(*message));
   return Result::from(message->body["result"]);
 }
 

@@ -140,7 +140,7 @@ class Run {
     exec_channel_->send(request::kExec, request.to_object());
     foreground_ = std::make_unique<Foreground>(*exec_channel_, *terminal_, invocation_.quiet);
     const std::optional<Message> last = foreground_->await_end([](const Message&) {});
-    if (last && last->type == kFailed) throw failure_in(*last);
+    if (last && last->type == kFailedMessage) throw failure_in(*last);
     result_ = result_in(last);
   }
 

@@ -86,7 +86,8 @@ void Channel::finish_last() {
 }
 
 bool Channel::send_failure(const Error& error) {
-  return send(kFailed, {{"cause", error.what()}, {"cure", error.cure()}, {"code", error.code()}});
+  return send(kFailedMessage,
+              {{"cause", error.what()}, {"cure", error.cure()}, {"code", error.code()}});
 }
 
 Error failure_in(const Message& message) {
@@ -133,7 +134,7 @@ std::optional<Message> Channel::receive() {
 Message Channel::expect(std::string_view type) {
   std::optional<Message> message = receive();
   if (!message) throw Error(format("the other process ended before it sent \"{}\"", type));
-  if (message->type == kFailed) throw failure_in(*message);
+  if (message->type == kFailedMessage) throw failure_in(*message);
   if (message->type != type) throw Error(format("got \"{}\", not \"{}\"", message->type, type));
   return std::move(*message);
 }

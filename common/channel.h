@@ -55,7 +55,7 @@ class Channel {
 };
 
 // What send_failure() sends, and the Error that it carries.
-inline constexpr std::string_view kFailed = "failed";
+inline constexpr std::string_view kFailedMessage = "failed";
 Error failure_in(const Message& message);
 
 // Where a program of Stockade's finds its channel to the one that started it.

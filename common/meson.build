@@ -28,6 +28,7 @@ common = declare_dependency(
     'value.cc',
     include_directories: root,
     implicit_include_directories: false,
+    override_options: file_by_file,
     dependencies: [seccomp, sodium],
   ),
   include_directories: root,

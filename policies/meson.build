@@ -38,6 +38,7 @@ policies = declare_dependency(
     'watched_calls.cc',
     shipped_policies,
     implicit_include_directories: false,
+    override_options: file_by_file,
     dependencies: [common, re2],
   ),
   dependencies: [common, re2],

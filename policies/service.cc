@@ -75,7 +75,7 @@ void lower_limits(Limits& limits, const Limits& ceilings) {
 }
 
 Allowance Allowance::from(const std::string& name, const Value& table, const Place& place) {
-  if (name == kOperator || name.find('.') != std::string::npos)
+  if (name == kOperatorName || name.find('.') != std::string::npos)
     throw Error("that name is taken, or has a dot", "choose another").at(place.of(table));
   Allowance made{.name = name};
   const auto read_limits = [&](const Value& limits) {
@@ -113,7 +113,7 @@ Allowance Allowance::from(const std::string& name, const Value& table, const Pla
 }
 
 Allowance Allowance::of_operator() {
-  return {.name = kOperator,
+  return {.name = kOperatorName,
           .scopes = {"run", "read", "approve", "operate"},
           .reach = {.writable = {"/"}}};
 }

@@ -9,7 +9,7 @@
 namespace stockade {
 
 // The caller that a service's own user is. Nothing bounds it.
-inline constexpr const char* kOperator = "operator";
+inline constexpr const char* kOperatorName = "operator";
 
 // What the operator has given one caller of the service: a table of [callers].
 struct Allowance {
@@ -30,7 +30,7 @@ struct Allowance {
   static Allowance from(const std::string& name, const Value& table, const Place& place);
   static Allowance of_operator();
 
-  bool is_operator() const { return name == kOperator; }
+  bool is_operator() const { return name == kOperatorName; }
   bool sees_all() const { return scopes.contains("operate"); }
   bool has_host(const Target& target) const;
   // Brings each limit down to its ceiling.

@@ -5,12 +5,12 @@
 namespace stockade {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kDefinitionFormat = 1;
 
 }  // namespace
 
 Definition Definition::from(const Value& value) {
-  if (value["format"].integer() > kFormat)
+  if (value["format"].integer() > kDefinitionFormat)
     throw Error("a newer Stockade stored this task", "use that one");
   Definition definition{.policy = value["policy"],
                         .command = value["command"].texts(),
@@ -32,7 +32,7 @@ Definition Definition::from(const Value& value) {
 Value Definition::to_value() const {
   Value copied = Value::Array{};
   for (const CopiedRoot& root : roots) copied.push(root.to_value());
-  return Object{{"format", kFormat},
+  return Object{{"format", kDefinitionFormat},
                 {"policy", policy},
                 {"command", Value::list(command)},
                 {"checks", Value::list(checks)},

@@ -4,9 +4,9 @@
 namespace stockade {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kResultFormat = 1;
 
-Value to_value(const Usage& usage) {
+Value as_value(const Usage& usage) {
   return Object{{"wall_ms", usage.wall_ms},
                 {"cpu_ms", usage.cpu_ms},
                 {"peak_memory_bytes", usage.peak_memory_bytes},
@@ -32,7 +32,7 @@ Usage usage_from(const Value& value) {
           value["peak_processes"].maybe<uint64_t>()};
 }
 
-Value to_value(const Enforced& enforced) {
+Value as_value(const Enforced& enforced) {
   return Object{{"namespaces", Value::list(enforced.namespaces)},
                 {"seccomp", enforced.seccomp},
                 {"landlock", enforced.landlock},
@@ -56,7 +56,7 @@ Enforced enforced_from(const Value& value) {
           value["audit"].is_null() ? "none" : value["audit"].text()};
 }
 
-Value to_value(const Denial& denial) {
+Value as_value(const Denial& denial) {
   return Object{{"kind", denial.kind}, {"target", denial.target}, {"rule", denial.rule},
                 {"cure", denial.cure}, {"count", denial.count},   {"routine", denial.routine}};
 }
@@ -116,7 +116,7 @@ Result Result::from(const Value& value) {
 
 Value Result::to_value() const {
   Value denials = Value::Array{};
-  for (const Denial& denial : denied) denials.push(stockade::to_value(denial));
+  for (const Denial& denial : denied) denials.push(as_value(denial));
   Value checked = Value::Array{};
   for (const CheckResult& check : checks) {
     checked.push(Object{{"name", check.name},
@@ -126,7 +126,7 @@ Value Result::to_value() const {
   }
   Value labelled = Object{};
   for (const auto& [key, label] : labels) labelled.add(key, label);
-  return Object{{"format", kFormat},
+  return Object{{"format", kResultFormat},
                 {"id", id},
                 {"status", status_name(status)},
                 {"limit", limit},
@@ -137,8 +137,8 @@ Value Result::to_value() const {
                 {"cure", cure},
                 {"command_started", command_started},
                 {"digest", digest},
-                {"usage", stockade::to_value(usage)},
-                {"enforced", stockade::to_value(enforced)},
+                {"usage", as_value(usage)},
+                {"enforced", as_value(enforced)},
                 {"denied", std::move(denials)},
                 {"warnings", Value::list(warnings)},
                 {"checks", std::move(checked)},

@@ -10,7 +10,7 @@
 namespace stockade {
 namespace {
 
-constexpr auto kNames =
+constexpr auto kSourceNames =
     std::to_array<std::string_view>({"operator", "user", "workspace", "tool", "web"});
 
 constexpr const char* kInstruction =
@@ -23,12 +23,13 @@ constexpr const char* kInstruction =
 }  // namespace
 
 std::string_view name_of(Source source) {
-  return kNames.at(static_cast<size_t>(source));
+  return kSourceNames.at(static_cast<size_t>(source));
 }
 
 Source source_of(const Value& entry) {
-  const auto* found = std::ranges::find(kNames, entry["origin"].text());
-  return found == kNames.end() ? Source::kWeb : static_cast<Source>(found - kNames.begin());
+  const auto* found = std::ranges::find(kSourceNames, entry["origin"].text());
+  return found == kSourceNames.end() ? Source::kWeb
+                                     : static_cast<Source>(found - kSourceNames.begin());
 }
 
 bool reads_like_instruction(std::string_view text) {

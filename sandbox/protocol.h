@@ -3,7 +3,7 @@
 #include <string_view>
 
 // What the supervisor and init say to each other, in the order that they say it. Descriptors are
-// listed in brackets. Init answers any failure with kFailed.
+// listed in brackets. Init answers any failure with kFailedMessage.
 namespace stockade::to_init {
 
 inline constexpr std::string_view kMapped = "mapped";    // The id maps are written.

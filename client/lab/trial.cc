@@ -36,7 +36,8 @@ void Trial::advance(const std::vector<Trial*>& trials) {
 void Trial::hear() {
   std::optional<Message> message = link_.channel.receive();
   if (!message) return link_.wait_until_gone();
-  if (message->type == reply::kEnded || message->type == kFailed) result_ = result_in(message);
+  if (message->type == reply::kEnded || message->type == kFailedMessage)
+    result_ = result_in(message);
   if (message->type != reply::kStreams) return;
   for (const char* name : {stream::kOutput, stream::kError}) {
     if (!message->body[name].is_null())

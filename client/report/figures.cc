@@ -28,18 +28,18 @@ Html left_out(size_t count) {
                   format("and {} more, which stockade audit lists", count - kMostEntries));
 }
 
-struct Process {
+struct Lineage {
   const Finding* program;
   int depth;
-  std::vector<const Process*> children;  // What it started, and what it became.
+  std::vector<const Lineage*> children;  // What it started, and what it became.
 };
 
-Html draw(const Process& process, int& room) {
+Html draw(const Lineage& process, int& room) {
   const bool is_open =
       (room -= static_cast<int>(std::min(kShownInFigure, process.children.size()))) >= 0;
   std::vector<Html> rows;
   rows.reserve(process.children.size());
-  for (const Process* child : process.children) rows.push_back(draw(*child, room));
+  for (const Lineage* child : process.children) rows.push_back(draw(*child, room));
   std::string command = command_of(*process.program);
   if (command.size() > kLongestCommand) command = command.substr(0, kLongestCommand) + "...";
   const std::optional<pid_t> pid = process.program->pid;
@@ -48,16 +48,16 @@ Html draw(const Process& process, int& room) {
                 rows, is_open);
 }
 
-struct Folder {
-  std::map<std::string, Folder> within;
+struct Branch {
+  std::map<std::string, Branch> within;
   use::Bits access = 0;
   size_t count = 0;
   bool has_change = false;
   bool is_on_way = false;  // To the workspace.
 };
 
-Html draw(std::string name, const Folder& folder, int& room) {
-  const Folder* end = &folder;
+Html draw(std::string name, const Branch& folder, int& room) {
+  const Branch* end = &folder;
   for (; end->access == 0 && end->within.size() == 1; end = &end->within.begin()->second)
     name = join_path(name, end->within.begin()->first);
   const bool is_open =
@@ -105,9 +105,9 @@ Html plot(const Trail& trail, const std::vector<Point>& points, const std::strin
 }  // namespace
 
 Html process_tree(const Trail& trail) {
-  std::deque<Process> processes;
-  std::map<std::optional<pid_t>, Process*> latest;
-  std::vector<const Process*> tops;
+  std::deque<Lineage> processes;
+  std::map<std::optional<pid_t>, Lineage*> latest;
+  std::vector<const Lineage*> tops;
   size_t count = 0;
   for (const Finding& program : trail.findings()) {
     if (program.kind != Kind::kProgram || ++count > kMostEntries) continue;
@@ -117,27 +117,27 @@ Html process_tree(const Trail& trail) {
         above->second->program->details["parent"].maybe<pid_t>() != parent_pid.maybe<pid_t>() ||
         parent_pid.maybe<pid_t>() == 1)
       above = latest.find(program.details["started_by"].maybe<pid_t>());
-    Process* parent =
+    Lineage* parent =
         above == latest.end() || above->second->depth == kDeepest ? nullptr : above->second;
-    Process& process = processes.emplace_back(Process{&program, parent ? parent->depth + 1 : 0});
+    Lineage& process = processes.emplace_back(Lineage{&program, parent ? parent->depth + 1 : 0});
     (parent ? parent->children : tops).push_back(&process);
     if (program.pid) latest[program.pid] = &process;
   }
   int room = 200;
   std::vector<Html> rows;
   rows.reserve(tops.size());
-  for (const Process* top : tops) rows.push_back(draw(*top, room));
+  for (const Lineage* top : tops) rows.push_back(draw(*top, room));
   return folded(rows, kShownInFigure) += left_out(count);
 }
 
 Html file_tree(const Trail& trail) {
-  Folder root;
+  Branch root;
   size_t count = 0;
   const std::string& workspace = trail.definition().workspace_target;
   for (const Finding& file : trail.findings()) {
     const bool is_change = (file.access & (use::kWrite | use::kDelete)) != 0;
     if (file.kind != Kind::kFile || ++count > kMostEntries) continue;
-    Folder* folder = &root;
+    Branch* folder = &root;
     std::string_view rest = file.subject;
     for (int depth = 0;; ++depth) {
       ++folder->count;

@@ -49,7 +49,7 @@ const Config& Callers::config() {
 }
 
 Principal Callers::named(const std::string& name) {
-  if (name == kOperator) return {Allowance::of_operator(), own_};
+  if (name == kOperatorName) return {Allowance::of_operator(), own_};
   if (!config().callers.contains(name))
     throw unknown(format("there is no caller {} any more", name));
   Principal principal{
@@ -76,7 +76,7 @@ Principal Callers::with_token(const std::string& token) {
 
 Principal Callers::at_end_of(int connection) {
   const uid_t uid = option_of<ucred>(connection, SO_PEERCRED).uid;
-  if (uid == geteuid()) return named(kOperator);
+  if (uid == geteuid()) return named(kOperatorName);
   config();
   for (const auto& [name, user] : users_) {
     if (user.uid == uid) return named(name);

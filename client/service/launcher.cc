@@ -160,7 +160,7 @@ void Launcher::admit(Message call) {
   try {
     const std::string& token = call.body["token"].text();
     if (call.fds.size() > 1) refuse_tasks(call.fds[1].get(), front_->fd());
-    const Principal principal = terms_.is_personal ? callers_.named(kOperator)
+    const Principal principal = terms_.is_personal ? callers_.named(kOperatorName)
                                 : token.empty() && call.fds.size() > 1
                                     ? callers_.at_end_of(call.fds[1].get())
                                     : callers_.with_token(token);

@@ -260,7 +260,7 @@ RunPlan plan_request(const Value& request, const Principal& principal, const Ter
 // The supervisor's claim on the id is what makes it once only. After a restart, one that the last
 // launcher started may still be setting up, and may yet be refused.
 void see_through(const std::string& id, const Desk& desk, Callers& callers, const Terms& terms) {
-  const Context own = callers.named(kOperator).context;
+  const Context own = callers.named(kOperatorName).context;
   const Tasks tasks(own);
   std::optional<SupervisorLink> link;
   while (Fd held = desk.hold(id)) {

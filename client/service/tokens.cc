@@ -29,9 +29,9 @@ int command::token(const Invocation& invocation, const Context& context) {
     return count > 0 ? 0 : kExitNo;
   }
   const Config config = Config::load(context.home.config);
-  if (name != kOperator && !config.callers.contains(name))
+  if (name != kOperatorName && !config.callers.contains(name))
     throw Error(format("there is no caller {}", name),
-                format("define [callers.{}] in {}, or name {}", name, config.path, kOperator));
+                format("define [callers.{}] in {}, or name {}", name, config.path, kOperatorName));
   const std::string made = "stockade-" + hex(random_bytes(32));
   replace_file_durably(tokens.get(), sha256_hex(made), name);
   const Value told = Object{{"caller", name}, {"token", made}};

@@ -65,13 +65,13 @@ class Copier {
   Caller writer_;
 };
 
-struct Place {
+struct Side {
   std::string task;  // Empty for the host.
   std::string path;
 };
 
 // As for scp, a slash before the colon makes it a path.
-Place parse_place(const std::string& word) {
+Side parse_place(const std::string& word) {
   const size_t colon = word.find(':');
   if (colon == std::string::npos || colon == 0 || word.find('/') < colon) return {"", word};
   return {word.substr(0, colon), word.substr(colon + 1)};
@@ -90,7 +90,7 @@ void copy_to_host(const View& view, const Node& node, const std::string& name,
   Copier(view, caller).copy(node, parent.get(), base_name(path), 0);
 }
 
-void copy_out(const Tasks& tasks, const Place& from, const std::string& destination,
+void copy_out(const Tasks& tasks, const Side& from, const std::string& destination,
               const Caller& caller) {
   const TaskRecord record = tasks.find(from.task);
   const Definition definition = record.definition();
@@ -101,7 +101,7 @@ void copy_out(const Tasks& tasks, const Place& from, const std::string& destinat
   });
 }
 
-void copy_in(const Tasks& tasks, const std::string& source, const Place& to, const Caller& caller) {
+void copy_in(const Tasks& tasks, const std::string& source, const Side& to, const Caller& caller) {
   const TaskRecord record = tasks.find(to.task);
   std::string path = inside_path(record.definition(), to.path);
   const View host = [&] {
@@ -121,8 +121,8 @@ void copy_in(const Tasks& tasks, const std::string& source, const Place& to, con
 }  // namespace
 
 int command::cp(const Invocation& invocation, const Context& context) {
-  const Place from = parse_place(invocation.operands[0]);
-  const Place to = parse_place(invocation.operands[1]);
+  const Side from = parse_place(invocation.operands[0]);
+  const Side to = parse_place(invocation.operands[1]);
   if (from.task.empty() == to.task.empty())
     throw Error("one side must be a task's, and one the host's", "write ID:PATH for the task's");
   const Tasks tasks(context);

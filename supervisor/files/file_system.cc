@@ -35,7 +35,7 @@ HiddenPaths hidden_by_policy(const FilePolicy& policy, const Caller& caller,
 
 // The configuration directory is made if need be, or a task could make it and write the settings.
 HiddenPaths own_directories(const Home& home, const Caller& caller, const Grants& grants) {
-  if (std::ranges::count(grants.list, Access::kWrite, &Grant::access) > 0) {
+  if (std::ranges::count(grants.list, Exposure::kWrite, &Grant::access) > 0) {
     try {
       make_directories(home.config, S_IRWXU);
     } catch (const Error& error) {
@@ -83,7 +83,7 @@ void add_volume(Grants& grants, const PathGrant& volume, const Store& store,
   Fd fd = open_beneath(volumes.get(), volume.path, O_PATH | O_DIRECTORY);
   const struct stat status = status_of(fd.get());
   grants.list.push_back(
-      {Access::kWrite, kVolumesKey, "the volume " + volume.path, target, std::move(fd), status});
+      {Exposure::kWrite, kVolumesKey, "the volume " + volume.path, target, std::move(fd), status});
 }
 
 void add_image_folder(Grants& grants, const FilePolicy& policy, const Image& image) {
@@ -91,14 +91,14 @@ void add_image_folder(Grants& grants, const FilePolicy& policy, const Image& ima
   const struct stat status = status_of(fd.get());
   grants.workspace_source = image.folder;
   grants.workspace_target = policy.image_folder;
-  grants.list.push_back({policy.mode == WorkspaceMode::kCopy ? Access::kCopy : Access::kRead,
+  grants.list.push_back({policy.mode == WorkspaceMode::kCopy ? Exposure::kCopy : Exposure::kRead,
                          "files.workspace", image.folder, policy.image_folder, std::move(fd),
                          status});
 }
 
-std::string method_of(Access access, bool is_real_copy) {
-  if (access == Access::kCopy) return is_real_copy ? "copied" : "overlay";
-  return access == Access::kWrite ? "in-place" : "read-only";
+std::string method_of(Exposure access, bool is_real_copy) {
+  if (access == Exposure::kCopy) return is_real_copy ? "copied" : "overlay";
+  return access == Exposure::kWrite ? "in-place" : "read-only";
 }
 
 }  // namespace
@@ -180,7 +180,7 @@ void FileSystem::add_scratch(const char* name, const std::string& target, mode_t
 }
 
 void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden) {
-  if (grant.access == Access::kCopy && grant.is_file() && copy_into_scratch(grant)) return;
+  if (grant.access == Exposure::kCopy && grant.is_file() && copy_into_scratch(grant)) return;
   // Or the task could move the inner grant aside, and put a host directory of its own there.
   for (const auto& [outer, placed] : mounts_) {
     const std::optional<std::string> path = path_within(grant.target, outer);
@@ -191,11 +191,11 @@ void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden) {
       root.mount_points.insert(*path);
   }
   Mounter::Mounted mounted = mounter_.mount(grant, hidden);
-  if (grant.key == "files.workspace" && grant.access == Access::kCopy && grant.is_directory())
+  if (grant.key == "files.workspace" && grant.access == Exposure::kCopy && grant.is_directory())
     add_root(grant, hidden, mounted);
-  mounts_.insert_or_assign(grant.target,
-                           Placed{std::move(mounted.mount), false, grant.access == Access::kWrite});
-  if (grant.access == Access::kWrite) add_covers(grant.target, hidden, true);
+  mounts_.insert_or_assign(
+      grant.target, Placed{std::move(mounted.mount), false, grant.access == Exposure::kWrite});
+  if (grant.access == Exposure::kWrite) add_covers(grant.target, hidden, true);
   if (grant.target == workspace_path_) {
     workspace_method_ = method_of(grant.access, mounted.is_real_copy);
   }

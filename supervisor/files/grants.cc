@@ -16,7 +16,7 @@ namespace {
 // The task's root is taken, so a workspace that is the host's root appears here.
 constexpr const char* kHostRootTarget = "/host";
 
-Grant open_grant(Access access, const std::string& key, const std::string& path,
+Grant open_grant(Exposure access, const std::string& key, const std::string& path,
                  const std::string& target) {
   Fd fd = open_at(AT_FDCWD, path, O_PATH);
   const struct stat status = status_of(fd.get());
@@ -38,9 +38,9 @@ class Opener {
         untrusted_(untrusted_directories(policy, caller_)) {}
 
   void add_workspace(const PathGrant& named, WorkspaceMode mode) {
-    const Access access = mode == WorkspaceMode::kCopy      ? Access::kCopy
-                          : mode == WorkspaceMode::kInPlace ? Access::kWrite
-                                                            : Access::kRead;
+    const Exposure access = mode == WorkspaceMode::kCopy      ? Exposure::kCopy
+                            : mode == WorkspaceMode::kInPlace ? Exposure::kWrite
+                                                              : Exposure::kRead;
     Grant workspace = open(access, "files.workspace", named);
     if (!workspace.is_directory()) {
       throw Error(format("files.workspace: {} is not a directory", workspace.source), "name one");
@@ -60,12 +60,12 @@ class Opener {
     add(std::move(workspace));
     // The host changes only where a grant says so, and no grant names the repository.
     if (!repository.empty()) {
-      add(open_grant(access == Access::kCopy ? Access::kCopy : Access::kRead, "files.workspace",
-                     repository, repository));
+      add(open_grant(access == Exposure::kCopy ? Exposure::kCopy : Exposure::kRead,
+                     "files.workspace", repository, repository));
     }
   }
 
-  void add_all(Access access, const std::string& key, const std::set<PathGrant>& list) {
+  void add_all(Exposure access, const std::string& key, const std::set<PathGrant>& list) {
     for (const PathGrant& named : list) {
       if (key == "files.read_if_present" && real_path(caller_.expand(named.path)).empty()) continue;
       add(open(access, key, named));
@@ -75,7 +75,7 @@ class Opener {
   Grants finish() { return std::move(grants_); }
 
  private:
-  Grant open(Access access, const std::string& key, const PathGrant& named) const {
+  Grant open(Exposure access, const std::string& key, const PathGrant& named) const {
     try {
       refuse_planted_link(caller_.expand(named.path), untrusted_);
       return open_grant(access, key, caller_.expand(named.path),
@@ -95,10 +95,10 @@ class Opener {
       throw refuse(format("cannot take the place of the task's {}", grant.target),
                    "give it another place, as PATH:INSIDE");
     }
-    if (request_.reach && !request_.reach->holds(grant.source, grant.access == Access::kWrite))
+    if (request_.reach && !request_.reach->holds(grant.source, grant.access == Exposure::kWrite))
       throw refuse("is beyond the paths that this caller may use", "ask the operator for it");
     const bool is_special = !grant.is_directory() && !grant.is_file();
-    if (is_special && grant.access != Access::kWrite) {
+    if (is_special && grant.access != Exposure::kWrite) {
       throw refuse("is a socket, pipe or device, which cannot be copied or made read-only",
                    "grant it with --write");
     }
@@ -132,7 +132,7 @@ class Opener {
       const std::optional<std::string> rest = path_within(mount.point, outer.source);
       if (!rest || rest->empty()) continue;
       // The kernel lets no ordinary user look beneath a mount, as an overlay would.
-      if (!privileged_ && (outer.access != Access::kWrite || mount.is_kernel_interface())) {
+      if (!privileged_ && (outer.access != Exposure::kWrite || mount.is_kernel_interface())) {
         throw Error(format("{}: {} holds the mount {}", outer.key, outer.source, mount.point),
                     "grant directories that hold no mount, or run as root");
       }
@@ -171,10 +171,10 @@ Grants open_grants(const FilePolicy& policy, const RunRequest& request, const Mo
   Opener opener(policy, request, mounts, privileged);
   if (policy.mode != WorkspaceMode::kNone && policy.image_folder.empty())
     opener.add_workspace(policy.workspace, policy.mode);
-  opener.add_all(Access::kRead, "files.read", policy.read);
-  opener.add_all(Access::kRead, "files.read_if_present", policy.read_if_present);
-  opener.add_all(Access::kCopy, "files.copy", policy.copy);
-  opener.add_all(Access::kWrite, "files.write", policy.write);
+  opener.add_all(Exposure::kRead, "files.read", policy.read);
+  opener.add_all(Exposure::kRead, "files.read_if_present", policy.read_if_present);
+  opener.add_all(Exposure::kCopy, "files.copy", policy.copy);
+  opener.add_all(Exposure::kWrite, "files.write", policy.write);
   return opener.finish();
 }
 

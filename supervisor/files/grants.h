@@ -11,12 +11,12 @@
 namespace stockade {
 
 // From the narrowest to the widest.
-enum class Access : uint8_t { kRead, kCopy, kWrite };
+enum class Exposure : uint8_t { kRead, kCopy, kWrite };
 
 // A host path that the task is to see. It was opened once, with the caller's rights, and all that
 // follows works on that descriptor.
 struct Grant {
-  Access access;
+  Exposure access;
   std::string key;     // The policy key that asked for it.
   std::string source;  // Its real path on the host.
   std::string target;  // Its path inside.

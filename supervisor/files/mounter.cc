@@ -14,7 +14,7 @@ bool allows_everyone(const Grant& grant, mode_t bits) {
 }
 
 uint64_t attributes_for(const Grant& grant) {
-  return grant.access == Access::kRead ? kReadOnlyMount : kWritableMount;
+  return grant.access == Exposure::kRead ? kReadOnlyMount : kWritableMount;
 }
 
 // How the kernel says that it has no overlays, or that a file system cannot be such a layer.
@@ -27,7 +27,7 @@ bool means_no_overlay(const Error& error) {
 
 Mounter::Mounted Mounter::mount(const Grant& grant, const HiddenPaths& hidden) {
   if (S_ISCHR(grant.status.st_mode) || S_ISBLK(grant.status.st_mode)) return {device(grant)};
-  if (grant.access == Access::kWrite) return {writable(grant)};
+  if (grant.access == Exposure::kWrite) return {writable(grant)};
   if (grant.is_file()) return file(grant);
   if (status_at(directory_, layer_name("copy", grant))) return real_copy(grant, hidden);
   const std::string upper = layer_name("upper", grant);
@@ -41,7 +41,7 @@ Mounter::Mounted Mounter::mount(const Grant& grant, const HiddenPaths& hidden) {
 }
 
 std::string Mounter::layer_name(std::string_view role, const Grant& grant) {
-  if (grant.access != Access::kCopy) return new_name(role);
+  if (grant.access != Exposure::kCopy) return new_name(role);
   return format("{}-{}", role, sha256_hex(grant.source + '\0' + grant.target).substr(0, 16));
 }
 
@@ -95,7 +95,7 @@ Mount Mounter::device(const Grant& grant) {
 }
 
 Mounter::Mounted Mounter::file(const Grant& grant) {
-  if (grant.access == Access::kRead) {
+  if (grant.access == Exposure::kRead) {
     Mount mount = Mount::bind(grant.fd.get(), "", kReadOnlyMount);
     if (give_to_task(mount, grant) || allows_everyone(grant, S_IROTH)) return {std::move(mount)};
   }
@@ -111,7 +111,7 @@ int Mounter::lower_layer(const Grant& grant) {
   Mount mount = Mount::bind(grant.fd.get(), "", kReadOnlyMount);
   if (!give_to_task(mount, grant)) {
     const bool is_public = allows_everyone(grant, S_IROTH | S_IXOTH);
-    return grant.access == Access::kRead && is_public ? grant.fd.get() : -1;
+    return grant.access == Exposure::kRead && is_public ? grant.fd.get() : -1;
   }
   return stage(std::move(mount));
 }
@@ -157,13 +157,13 @@ std::optional<Mount> Mounter::overlay(const Grant& grant, const HiddenPaths& hid
     Masks masks;
     Fd upper;
     Fd work;
-    if (!hidden.empty() || grant.access == Access::kRead) {
+    if (!hidden.empty() || grant.access == Exposure::kRead) {
       masks = {make_directory_like(staging(), new_name("emptied"), grant.status, owner),
                make_directory_like(staging(), new_name("whiteouts"), grant.status, owner)};
       fill_masks(masks, grant.fd.get(), hidden, owner);
       layers.lower.insert(layers.lower.begin(), {masks.emptied.get(), masks.whiteouts.get()});
     }
-    if (grant.access == Access::kCopy) {
+    if (grant.access == Exposure::kCopy) {
       const std::string name = layer_name("upper", grant);
       upper = descend(directory_, name);
       if (!upper) upper = make_directory_like(directory_, name, grant.status, owner);

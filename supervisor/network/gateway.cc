@@ -37,8 +37,8 @@ Fd open_gateway_program() {
   }
 }
 
-Gateway::Gateway(int program, std::optional<uint32_t> host_id, Object settings,
-                 std::vector<int> fds) {
+GatewayProcess::GatewayProcess(int program, std::optional<uint32_t> host_id, Object settings,
+                               std::vector<int> fds) {
   std::pair<Fd, Fd> calls = make_socket_pair();
   process_ = std::make_unique<Process>(Process::start([&] {
     calls.first.close();
@@ -59,7 +59,8 @@ Gateway::Gateway(int program, std::optional<uint32_t> host_id, Object settings,
   calls_->send(to_gateway::kServe, std::move(settings), fds);
 }
 
-void Gateway::watch(EventLoop& loop, Hear hear, std::function<void(const Error&)> on_failure) {
+void GatewayProcess::watch(EventLoop& loop, Hear hear,
+                           std::function<void(const Error&)> on_failure) {
   hear_ = std::move(hear);
   on_failure_ = std::move(on_failure);
   set_nonblocking(calls_->fd());
@@ -68,13 +69,13 @@ void Gateway::watch(EventLoop& loop, Hear hear, std::function<void(const Error&)
 }
 
 // A few a turn, so that a flood of them delays no timer.
-void Gateway::take_calls() {
+void GatewayProcess::take_calls() {
   constexpr int kMostAtOnce = 16;
   try {
     for (int taken = 0; taken < kMostAtOnce; ++taken) {
       const std::optional<Message> message = calls_->receive();
       if (!message) break;
-      if (message->type == kFailed) throw failure_in(*message).at("the gateway failed");
+      if (message->type == kFailedMessage) throw failure_in(*message).at("the gateway failed");
       hear_(*message);
     }
     if (calls_->at_end()) throw Error("the gateway died");
@@ -85,7 +86,7 @@ void Gateway::take_calls() {
   }
 }
 
-bool Gateway::await_exit(std::chrono::milliseconds patience, const Hear& hear) {
+bool GatewayProcess::await_exit(std::chrono::milliseconds patience, const Hear& hear) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point deadline = Clock::now() + patience;
   watch_.reset();
@@ -96,7 +97,8 @@ bool Gateway::await_exit(std::chrono::milliseconds patience, const Hear& hear) {
     if (left <= 0 || retry([&] { return poll(&ready, 1, static_cast<int>(left)); }) <= 0)
       return false;
     const std::optional<Message> message = calls_->receive();
-    if (message && message->type == kFailed) throw failure_in(*message).at("the gateway failed");
+    if (message && message->type == kFailedMessage)
+      throw failure_in(*message).at("the gateway failed");
     if (message) hear(*message);
   }
   return process_->fd() < 0 || process_->wait().code == 0;

@@ -13,12 +13,13 @@
 namespace stockade {
 
 // The supervisor's hold on the gateway process, which is killed with this object.
-class Gateway {
+class GatewayProcess {
  public:
   using Hear = std::function<void(const Message&)>;
 
   // `host_id` is the user and group that it runs as; without one, it keeps the caller's.
-  Gateway(int program, std::optional<uint32_t> host_id, Object settings, std::vector<int> fds);
+  GatewayProcess(int program, std::optional<uint32_t> host_id, Object settings,
+                 std::vector<int> fds);
 
   Channel& calls() { return *calls_; }
   void order(std::string_view type, Object body = {}) { orders_->send(type, std::move(body)); }

@@ -104,17 +104,17 @@ void Network::watch(EventLoop& loop) {
     first_use_.emplace_back(loop, fd).when_readable([this] { gateway(); });
 }
 
-Gateway& Network::gateway() {
+GatewayProcess& Network::gateway() {
   if (gateway_) return *gateway_;
   first_use_.clear();
   if (!secrets_) secrets_ = sealed_file("secrets", "{}");
   std::vector<int> fds = sockets();
   fds.insert(fds.begin(), secrets_.get());
-  gateway_ = std::make_unique<Gateway>(program_.get(), gateway_id_,
-                                       Object{{"policy", canonical_document(policy_)},
-                                              {"wiring", wiring_},
-                                              {"published", published_.size()}},
-                                       fds);
+  gateway_ = std::make_unique<GatewayProcess>(program_.get(), gateway_id_,
+                                              Object{{"policy", canonical_document(policy_)},
+                                                     {"wiring", wiring_},
+                                                     {"published", published_.size()}},
+                                              fds);
   secrets_.close();
   published_.clear();
   inside_.listeners.clear();
@@ -218,7 +218,7 @@ void Network::stop() {
 }
 
 void Network::conclude(Result& result) {
-  const Gateway::Hear hear_out = [this](const Message& message) { hear(message); };
+  const GatewayProcess::Hear hear_out = [this](const Message& message) { hear(message); };
   first_use_.clear();
   awaiting_.assign(awaiting_.size(), [](bool) {});
   loop_ = nullptr;

@@ -49,7 +49,7 @@ class Network {
   void conclude(Result& result);
 
  private:
-  Gateway& gateway();
+  GatewayProcess& gateway();
   void watch_gateway();
   void hear(const Message& message);
   void send_sockets(bool is_v4);
@@ -74,7 +74,7 @@ class Network {
   TaskSockets inside_;
   std::vector<Fd> published_;
   std::vector<Watch> first_use_;
-  std::unique_ptr<Gateway> gateway_;
+  std::unique_ptr<GatewayProcess> gateway_;
 };
 
 }  // namespace stockade

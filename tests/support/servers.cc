@@ -10,7 +10,7 @@ namespace stockade::test {
 namespace {
 
 template <typename Address>
-Fd listen_at(int family, Address& address) {
+Fd listen_on(int family, Address& address) {
   Fd fd(check(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
   socklen_t size = sizeof address;
   check(bind(fd.get(), reinterpret_cast<sockaddr*>(&address), size), "bind");
@@ -29,14 +29,14 @@ Server::Server(Handler handler, const std::string& address) {
   if (address.starts_with('/')) {
     sockaddr_un path{AF_UNIX};
     address.copy(path.sun_path, sizeof path.sun_path - 1);
-    listener_ = listen_at(AF_UNIX, path);
+    listener_ = listen_on(AF_UNIX, path);
   } else if (address == "::1") {
     sockaddr_in6 six{AF_INET6, 0, 0, IN6ADDR_LOOPBACK_INIT};
-    listener_ = listen_at(AF_INET6, six);
+    listener_ = listen_on(AF_INET6, six);
     port_ = ntohs(six.sin6_port);
   } else {
     sockaddr_in four{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
-    listener_ = listen_at(AF_INET, four);
+    listener_ = listen_on(AF_INET, four);
     port_ = ntohs(four.sin_port);
   }
   thread_ = std::thread([this, handler = std::move(handler)] {

@@ -33,14 +33,14 @@ Status must(const Archive& archive, Status status, Status least = 0) {
 }
 
 // The decompressed bytes, which are hashed as they are read.
-struct Stream {
+struct TarInput {
   Archive raw{archive_read_new(), archive_read_free};
   Sha256 hash;
   uint64_t room;
   bool pads = false;  // Some tools leave out a layer's last zeros. Its digest shows if it is whole.
   std::string block = std::string(kBlock, '\0');
 
-  Stream(const std::string& path, uint64_t most) : room(most) {
+  TarInput(const std::string& path, uint64_t most) : room(most) {
     for (const auto support : {archive_read_support_filter_gzip, archive_read_support_filter_zstd,
                                archive_read_support_filter_xz, archive_read_support_filter_bzip2,
                                archive_read_support_format_raw})
@@ -51,7 +51,7 @@ struct Stream {
   }
 
   static la_ssize_t next(archive* reader, void* self, const void** bytes) {
-    Stream& stream = *static_cast<Stream*>(self);
+    TarInput& stream = *static_cast<TarInput*>(self);
     const la_ssize_t size = archive_read_data(stream.raw.get(), stream.block.data(), kBlock);
     if (size < 0 || std::cmp_greater(size, stream.room)) {
       archive_set_error(reader, EIO, "%s",
@@ -117,11 +117,11 @@ void Extractor::count(uint64_t bytes) {
 std::string Extractor::extract(const std::string& path, const std::string& directory,
                                bool is_layer) {
   constexpr uint64_t kHeaderRoom = 2048;
-  Stream stream(path, most_bytes_ + (kMostEntries * kHeaderRoom));
+  TarInput stream(path, most_bytes_ + (kMostEntries * kHeaderRoom));
   stream.pads = is_layer;
   const Archive reader(archive_read_new(), archive_read_free);
   archive_read_support_format_tar(reader.get());
-  if (archive_read_open(reader.get(), &stream, nullptr, Stream::next, nullptr) < 0)
+  if (archive_read_open(reader.get(), &stream, nullptr, TarInput::next, nullptr) < 0)
     throw Error("it is no tar archive, or a damaged one", kRebuild);
 
   check(fchdir(make_directory(AT_FDCWD, directory, 0755).get()), "enter {}", directory);
@@ -144,7 +144,7 @@ std::string Extractor::extract(const std::string& path, const std::string& direc
   }
   must(writer, archive_write_close(writer.get()));
   const void* unused = nullptr;
-  while (must(reader, Stream::next(reader.get(), &stream, &unused)) > 0) {
+  while (must(reader, TarInput::next(reader.get(), &stream, &unused)) > 0) {
   }
   return stream.hash.hex_digest();
 }
