@@ -18,9 +18,9 @@ cp build/tests/{tests,probe} build-fuzz/tests
 cp build-fuzz/tests/sanitized-gateway build-fuzz/stockade-gateway
 if (($# == 0)); then
   build-fuzz/tests/unit-tests --gtest_brief=1
-  # A finding kills the gateway, which fails its task.
+  # A finding kills the gateway, which fails its task. ASan holds on to freed memory, so none is weighed.
   build-fuzz/tests/tests --gtest_brief=1 \
-    --gtest_filter='Network.*:Egress.*:Inspection.*:Secrets.*:Providers.*:Asking.*'
+    --gtest_filter='Network.*:Egress.*:Inspection.*:Secrets.*:Providers.*:Asking.*-*CostsLittleMemory'
 fi
 
 corpus=$PWD/.cache/fuzz
@@ -31,9 +31,8 @@ trap 'rm -rf "$state"' EXIT
 # shellcheck disable=SC2317 # Called through xargs.
 fuzz() {
   local verdict='no finding'
-  mkdir "$state/$1"
   STOCKADE_HOME=$state/home build/stockade run --quiet --name "$1" --audit basic --time none --env "TARGET=$1" \
-    --read "$PWD/build-fuzz/tests/guided-fuzz:/fuzz" --write "$state/$1:/draft" --workspace "$corpus/$1:/corpus" -- \
+    --read "$PWD/build-fuzz/tests/guided-fuzz:/fuzz" --volume "$1:/draft" --workspace "$corpus/$1:/corpus" -- \
     /fuzz /corpus -max_total_time="$seconds" -max_len=16384 -timeout=10 -artifact_prefix=/corpus/ \
     -print_final_stats=1 >"$corpus/$1.log" 2>&1 </dev/null || verdict="FINDING, in $corpus/$1.log"
   STOCKADE_HOME=$state/home build/stockade apply --quiet "$1" >/dev/null

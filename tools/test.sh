@@ -37,16 +37,25 @@ run_pass() {
   esac
 }
 
-log=$(mktemp)
-trap 'rm -f "$log"' EXIT
-broken=0
-for pass in "${passes[@]}"; do
-  echo "== Tests: $pass"
-  run_pass "$pass" </dev/null 2>&1 | tee -a "$log" || broken=$((broken + 1))
-done
+logs=$(mktemp -d)
+trap 'rm -rf "$logs"' EXIT
+report() {
+  echo "== Tests: $1"
+  run_pass "$1" </dev/null 2>&1 || touch "$logs/$1.broken"
+}
 
-passed=$(grep -ac '^\[       OK \]' "$log")
-failed=$(grep -ac '^\[  FAILED  \].* ms)' "$log")
-((failed > 0)) || failed=$broken # A crash reports no test.
+# The guest shares nothing with the host's passes, which spend most of their time waiting.
+if ((${#passes[@]} > 1)); then
+  report guest >"$logs/guest.log" &
+  for pass in root user; do report "$pass" | tee "$logs/$pass.log"; done
+  wait $!
+  cat "$logs/guest.log"
+else
+  report "${passes[0]}" | tee "$logs/${passes[0]}.log"
+fi
+
+passed=$(cat "$logs"/*.log | grep -ac '^\[       OK \]')
+failed=$(cat "$logs"/*.log | grep -ac '^\[  FAILED  \].* ms)')
+((failed > 0)) || failed=$(find "$logs" -name '*.broken' | wc -l) # A crash reports no test.
 echo "$passed passed, $failed failed"
 ((failed == 0 && passed > 0))

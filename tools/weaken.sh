@@ -33,6 +33,7 @@ git ls-files -z --cached --others --exclude-standard | xargs -0 cp -a --parents 
 mkdir "$copy/.cache"
 mount --bind "$copy" "$PWD"
 mount --bind --no-canonicalize .cache "$PWD/.cache"
+trap 'umount --lazy "$PWD" && rm -rf --one-file-system "$copy"' EXIT
 cd "$PWD"
 git init -q && git add .
 

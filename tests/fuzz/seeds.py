@@ -91,7 +91,9 @@ TOKENS = {"input_tokens": 3, "output_tokens": 1, "cache_creation_input_tokens": 
 CHAT = {"model": "m", "stream": True, "n": 2, "max_tokens": 9, "messages": [{"content": [{}]}]}
 AGENTS, CHECKS = files("examples/*/agent.toml"), files("examples/*/acceptance.toml")
 QUESTION = b"id\1\0\0\1\0\0\0\0\0\0\1a\4test\0\0\1\0\1"
-ASKED = fields((b":method", b"POST"), (b":scheme", b"https"), (b":path", b"/"), (b"host", b"a.test"))
+ASKED = fields(
+    (b":method", b"POST"), (b":scheme", b"https"), (b":path", b"/"), (b"host", b"a.test")
+)
 BODY = [(0, 0, 1, b"ab"), (8, 0, 0, b"\0\0\0\1"), (1, 5, 1, fields((b"t", b"v")))]
 PINGS = [(6, 0, 0, bytes(8))] * 4  # The peer stays long enough to be answered.
 CALL = {"index": 0, "id": "c", "function": {"name": "f", "arguments": "{}"}}
@@ -123,7 +125,8 @@ SEEDS = {
         *(chr(kind) + json.dumps(CHAT | {"usage": USAGE}) for kind in range(4)),
     ],
     "http2": [
-        b"\x10PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frames((4, 0, 0, b""), (1, 4, 1, ASKED), *BODY, *PINGS),
+        b"\x10PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+        + frames((4, 0, 0, b""), (1, 4, 1, ASKED), *BODY, *PINGS),
         b"\x08" + frames((4, 0, 0, b""), (1, 4, 1, fields((b":status", b"200"))), *BODY, *PINGS),
     ],
     "scrubber": ["abab\fbaa\f\1xababaab*aabab", "sk-one\fone-two\f\4a sk-one-two sk-on"],

@@ -10,8 +10,8 @@ namespace {
 using Fuzzing = Scratch;
 
 TEST_F(Fuzzing, EachParserSurvivesSeededDamageAndStillAcceptsSome) {
-  host(format("python3 -B {}/tests/fuzz/seeds.py seeds; mkdir draft", world().sources));
-  const Outcome outcome = run({"--read", world().programs + "/tests/seeded-fuzz:/fuzz", "--write",
+  host(format("python3 -B {}/tests/fuzz/seeds.py seeds", world().sources));
+  const Outcome outcome = run({"--read", world().programs + "/tests/seeded-fuzz:/fuzz", "--volume",
                                "draft:/draft", "--audit", "basic"},
                               "/fuzz seeds 3000");
   ASSERT_EQ(outcome.code, 0) << outcome;
