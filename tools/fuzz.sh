@@ -6,10 +6,11 @@ cd "$(dirname "$0")/.."
 
 seconds=$1
 shift
+# ccache knows the list of what to ignore only by its older name.
 [[ -f build-fuzz/build.ninja ]] ||
   CXX='ccache clang++-19' meson setup build-fuzz -Dtests=enabled -Doptimization=1 -Db_lundef=false \
     -Db_sanitize=address,undefined -Dcpp_args="-fsanitize=fuzzer-no-link -fno-sanitize-recover=all
-      -fsanitize-ignorelist=$PWD/tests/fuzz/ignored.txt -gline-tables-only -fdelayed-template-parsing -w
+      -fsanitize-blacklist=$PWD/tests/fuzz/ignored.txt -gline-tables-only -fdelayed-template-parsing -w
       -DBOOST_USE_UCONTEXT -DBOOST_USE_ASAN" >&2
 ninja -C build-fuzz -j "$(nproc)" tests/{guided-fuzz,unit-tests,sanitized-gateway} >&2
 
@@ -30,8 +31,11 @@ trap 'rm -rf "$state"' EXIT
 
 # shellcheck disable=SC2317 # Called through xargs.
 fuzz() {
-  local verdict='no finding'
-  STOCKADE_HOME=$state/home build/stockade run --quiet --name "$1" --audit basic --time none --env "TARGET=$1" \
+  local verdict='no finding' options=
+  # Boost 1.81 never frees the frames that ASan keeps for a fiber.
+  [[ $1 != http2 ]] || options=detect_stack_use_after_return=0
+  STOCKADE_HOME=$state/home build/stockade run --quiet --name "$1" --audit basic --time none \
+    --env "TARGET=$1" --env "ASAN_OPTIONS=$options" \
     --read "$PWD/build-fuzz/tests/guided-fuzz:/fuzz" --volume "$1:/draft" --workspace "$corpus/$1:/corpus" -- \
     /fuzz /corpus -max_total_time="$seconds" -max_len=16384 -timeout=10 -artifact_prefix=/corpus/ \
     -print_final_stats=1 >"$corpus/$1.log" 2>&1 </dev/null || verdict="FINDING, in $corpus/$1.log"
