@@ -57,7 +57,7 @@ make_disk() {
   echo 'root:x:0:0::/root:/bin/sh' >"$root/etc/passwd"
   cp build/stockade{,-supervisor,-gateway,-agent,-service,-image} "$root$PWD/build"
   cp build/tests/{tests,probe} "$root$PWD/build/tests"
-  cp -r --parents tests/servers "$root$PWD"
+  cp -r --parents tests/servers packaging "$root$PWD"
   printf '%s\n' "$1" >"$root/script"
   cat >"$root/start" <<START
 export PATH=/usr/sbin:/usr/bin GTEST_COLOR=no STOCKADE_TEST_SEEDS=2

@@ -36,6 +36,5 @@ CONTROL
 
 rm -rf dist && mkdir dist
 dpkg-deb --root-owner-group --build "$root" dist >/dev/null
-tools/make_python_environment.sh
-.cache/python/bin/pip wheel -q --no-deps --wheel-dir dist ./sdk
+/usr/bin/python3 -m pip wheel -q --no-deps --wheel-dir dist ./sdk
 ls dist/*

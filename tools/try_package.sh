@@ -10,8 +10,8 @@ root=$work/root
 needed=$(dpkg-deb -f dist/*.deb Depends | sed 's/([^)]*)//g')
 tools/make_debian_root.sh "$root" --format=directory --include="mount,python3,iproute2,man-db,git,$needed"
 cp dist/*.deb "$root/stockade.deb"
-.cache/python/bin/pip install -q --no-deps --target "$root/opt/wheel" dist/*.whl
-.cache/python/bin/pip install -q --no-deps --target "$root/opt/git" "git+file://$PWD#subdirectory=sdk"
+/usr/bin/python3 -m pip install -q --root-user-action=ignore --no-deps --target "$root/opt/wheel" dist/*.whl
+/usr/bin/python3 -m pip install -q --root-user-action=ignore --no-deps --target "$root/opt/git" "git+file://$PWD#subdirectory=sdk"
 
 cat >"$root/try" <<'SCRIPT'
 set -eu

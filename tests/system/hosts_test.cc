@@ -26,7 +26,30 @@ class Hosts : public Scratch {
 using UserHosts = Hosts;
 using RootHosts = Hosts;
 using CgroupsV2 = Hosts;
-using Systemd = Hosts;
+
+class Systemd : public Hosts {
+ protected:
+  void SetUp() override {
+    Hosts::SetUp();
+    environment_.push_back("XDG_RUNTIME_DIR=" + outside_);
+    ASSERT_EQ(run("true").code, 0);  // With no manager to ask. It also hands the controllers down.
+    manager_ = std::make_unique<Child>(
+        launch({"sh", "-ec",
+                format("mkdir -p {0}; echo 0 >{0}/cgroup.procs; exec /lib/systemd/systemd "
+                       "--user --unit=paths.target",
+                       world().cgroups.at(0) + "/manager")}));
+    ASSERT_TRUE(eventually(
+        [&] { return try_host("systemctl --user is-active paths.target").code == 0; }, 120));
+  }
+
+  void TearDown() override {
+    if (manager_) manager_->kill(SIGTERM);
+    if (manager_) manager_->finish();
+    Hosts::TearDown();
+  }
+
+  std::unique_ptr<Child> manager_;
+};
 
 TEST_F(Hosts, DoctorReportsWhatTasksReallyGet) {
   const Outcome doctor = stockade({"doctor", "--json"});
@@ -127,22 +150,32 @@ TEST_F(CgroupsV2, TheConfiguredParentIsUsedOrRefused) {
 }
 
 TEST_F(Systemd, AUserManagerIsAskedForAScope) {
-  const std::string cgroup = world().cgroups.at(0) + "/manager";
-  environment_.push_back("XDG_RUNTIME_DIR=" + outside_);
-  ASSERT_EQ(run("true").code, 0);  // With no manager to ask. It also hands the controllers down.
-  Child manager(launch({"sh", "-ec",
-                        format("mkdir {0}; echo 0 >{0}/cgroup.procs; exec /lib/systemd/systemd "
-                               "--user --unit=paths.target",
-                               cgroup)}));
-  ASSERT_TRUE(eventually(
-      [&] { return try_host("systemctl --user is-active paths.target").code == 0; }, 120));
-
   const Outcome outcome = run(with_probe({"--memory", "32M"}), "/probe allocate 96");
   EXPECT_EQ(outcome.result["limit"].text(), "memory") << outcome;
   EXPECT_TRUE(outcome.result["enforced"]["cgroup_parent"].text().ends_with(".scope")) << outcome;
   EXPECT_TRUE(printed(run({"--memory", "32M"}, "echo ran"), "ran\n"));
-  manager.kill(SIGTERM);
-  manager.finish();
+}
+
+// The manager is a user's, so the unit loses root's home.
+TEST_F(Systemd, TheShippedUnitServesAndItsRestartStopsNoTask) {
+  host(format(R"(mkdir -p $XDG_RUNTIME_DIR/systemd/user
+    sed 's|@bindir@|{}|; /HOME=/d; s/^After=.*/DefaultDependencies=no/' \
+      {}/packaging/stockade.service.in >$XDG_RUNTIME_DIR/systemd/user/stockade.service
+    systemctl --user daemon-reload && systemctl --user start stockade)",
+              world().programs, world().sources));
+  const auto call = [&](const std::string& route) {
+    return try_host(format("curl -s --unix-socket {}/service.sock localhost/v1/{}", state_, route));
+  };
+  const auto is_serving = [&] { return call("health").code == 0; };
+  ASSERT_TRUE(eventually(is_serving, 60));
+  const std::string task = "tasks/" + parse_json(call("tasks -d {}").out, "task")["id"].text();
+  EXPECT_TRUE(contains(call(task + "'?wait=60&until=started'").out, "\"running\""));
+
+  host("systemctl --user restart stockade");
+  ASSERT_TRUE(eventually(is_serving, 60));
+  EXPECT_TRUE(
+      contains(call(task + R"(/exec -d '{"command": ["expr", "611", "*", "7"]}')").out, "4277"));
+  EXPECT_EQ(stockade({"cancel", "last"}).code, 0);
 }
 
 }  // namespace
