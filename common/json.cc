@@ -7,6 +7,7 @@
 #include <rapidjson/stringbuffer.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "common/digest.h"
@@ -24,13 +25,14 @@ class Builder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Builder> 
 
   bool Null() { return add({}); }
   bool Bool(bool flag) { return add(flag); }
-  bool Int(int number) { return add(number); }
-  bool Uint(unsigned number) { return add(number); }
-  bool Int64(int64_t number) { return add(number); }
-  bool Uint64(uint64_t number) {
-    return std::in_range<int64_t>(number) ? add(number) : add(static_cast<double>(number));
+  // RapidJSON 1.1's own conversion is undefined at the edges: it takes 0e89 for 2.5e89.
+  bool RawNumber(const char* text, unsigned size, bool) {
+    if (const auto whole = parse_number<int64_t>({text, size})) return add(*whole);
+    const double number = std::strtod(text, nullptr);
+    if (std::isfinite(number)) return add(number);
+    objection = "a number is too large";
+    return false;
   }
-  bool Double(double number) { return add(number); }
   bool String(const char* text, unsigned size, bool) { return add(std::string(text, size)); }
   bool StartObject() { return open(Object{}); }
   bool StartArray() { return open(Value::Array{}); }
@@ -97,7 +99,7 @@ Value parse(std::string_view text, std::string_view name) {
   rapidjson::MemoryStream stream(text.data(), text.size());
   Builder builder(stream);
   const rapidjson::ParseResult result =
-      rapidjson::Reader().Parse < Flags | rapidjson::kParseFullPrecisionFlag > (stream, builder);
+      rapidjson::Reader().Parse < Flags | rapidjson::kParseNumbersAsStringsFlag > (stream, builder);
   // RapidJSON takes a NUL for the end of the text.
   if (result && stream.Tell() == text.size()) return std::move(builder.document);
   std::string cause = result ? "a NUL byte" : rapidjson::GetParseError_En(result.Code());

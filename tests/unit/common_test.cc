@@ -82,6 +82,18 @@ TEST_F(Common, JsonThatCouldBeReadTwoWaysIsRefused) {
   EXPECT_TRUE(contains(parse("\"\xff\""), "encoding"));
 }
 
+TEST_F(Common, JsonNumbersAtTheEdgesAreExactOrRefused) {
+  const auto parse = [](const std::string& text) { return parse_json(text, "f"); };
+  EXPECT_EQ(parse("-9223372036854775808").integer(), INT64_MIN);
+  EXPECT_EQ(parse("9223372036854775808").number(), 0x1p63);
+  EXPECT_EQ(parse("-1.25E+2").number(), -125);
+  EXPECT_EQ(parse("0.1").number(), 0.1);
+  EXPECT_EQ(parse("5e-324").number(), 0x1p-1074);
+  for (const char* zero : {"0e89", "1e-400", "1e-2147483649"}) EXPECT_EQ(parse(zero).number(), 0);
+  for (const char* huge : {"9e308", "-1.5e309"})
+    EXPECT_TRUE(contains(error_of([&] { parse(huge); }), "too large"));
+}
+
 TEST_F(Common, DigestMatchesThePublishedVector) {
   EXPECT_EQ(sha256_hex("abc"), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
 }
