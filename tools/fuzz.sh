@@ -28,6 +28,7 @@ corpus=$PWD/.cache/fuzz
 python3 tests/fuzz/seeds.py "$corpus"
 state=$(mktemp -d /var/tmp/stockade-fuzz-XXXXXX)
 trap 'rm -rf "$state"' EXIT
+mkdir "$state/draft"
 
 # shellcheck disable=SC2317 # Called through xargs.
 fuzz() {
@@ -36,7 +37,7 @@ fuzz() {
   [[ $1 != http2 ]] || options=detect_stack_use_after_return=0
   STOCKADE_HOME=$state/home build/stockade run --quiet --name "$1" --audit basic --time none \
     --env "TARGET=$1" --env "ASAN_OPTIONS=$options" \
-    --read "$PWD/build-fuzz/tests/guided-fuzz:/fuzz" --volume "$1:/draft" --workspace "$corpus/$1:/corpus" -- \
+    --read "$PWD/build-fuzz/tests/guided-fuzz:/fuzz" --copy "$state/draft:/draft" --workspace "$corpus/$1:/corpus" -- \
     /fuzz /corpus -max_total_time="$seconds" -max_len=16384 -timeout=10 -artifact_prefix=/corpus/ \
     -print_final_stats=1 >"$corpus/$1.log" 2>&1 </dev/null || verdict="FINDING, in $corpus/$1.log"
   STOCKADE_HOME=$state/home build/stockade apply --quiet "$1" >/dev/null

@@ -15,6 +15,6 @@ for place in "$@"; do
   KERNEL=$place MEMORY=4G DISK=4G PATIENCE=90m tools/guest.sh "
     export TASKS=${TASKS:-400} LIVE=${LIVE:-1000} OWNS_MACHINE=1
     while :; do for jump in +5 -9 +4; do date -s \"\$jump hours\"; sleep 3; done; done >/dev/null &
-    build/tests/tests --gtest_filter='Soak.*' &&
-      build/tests/tests --ordinary-user --delegate --gtest_filter='Soak.*'"
+    build/tests/tests --gtest_filter='Soak.*' || failed=1
+    build/tests/tests --ordinary-user --delegate --gtest_filter='Soak.*' && test -z \"\$failed\""
 done

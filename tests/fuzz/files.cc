@@ -96,12 +96,12 @@ void layer(std::string_view bytes) {
 }
 
 // An index or Docker's manifest, and blobs, set apart by form feeds. @N stands for the digest of a
-// later blob, which no fuzzer could guess. It is to be run in a task with a volume at /draft.
+// later blob, which no fuzzer could guess. It is to be run in a task with a copy at /draft.
 void manifest(std::string_view bytes) {
   const Fd draft = open_at(AT_FDCWD, unpacker::kDraft, O_RDONLY);
   check(fchdir(draft.get()), "leave the last layer");
   for (const std::string& name : list_directory(draft.get())) remove_tree(draft.get(), name);
-  remove_tree(AT_FDCWD, "/tmp/bundle");
+  remove_tree(open_at(AT_FDCWD, "/tmp", O_PATH).get(), "bundle");
   make_directories("/tmp/bundle/blobs/sha256", 0700);
   const Fd bundle = open_at(AT_FDCWD, "/tmp/bundle", O_RDONLY);
   const std::vector<std::string_view> texts = split(bytes, '\f');

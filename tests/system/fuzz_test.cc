@@ -10,9 +10,9 @@ namespace {
 using Fuzzing = Scratch;
 
 TEST_F(Fuzzing, EachParserSurvivesSeededDamageAndStillAcceptsSome) {
-  host(format("python3 -B {}/tests/fuzz/seeds.py seeds", world().sources));
-  const Outcome outcome = run({"--read", world().programs + "/tests/seeded-fuzz:/fuzz", "--volume",
-                               "draft:/draft", "--audit", "basic"},
+  host(format("python3 -B {}/tests/fuzz/seeds.py seeds; mkdir ../outside/draft", world().sources));
+  const Outcome outcome = run({"--read", world().programs + "/tests/seeded-fuzz:/fuzz", "--copy",
+                               "../outside/draft:/draft", "--audit", "basic"},
                               "/fuzz seeds 3000");
   ASSERT_EQ(outcome.code, 0) << outcome;
   const std::vector<std::string_view> lines = split(outcome.out, '\n');

@@ -85,7 +85,8 @@ class Soak : public Scratch {
            Child(launch(line + Words{"--", "sh", "-c", "echo began; " + kind.script}))});
     }
     const bool is_full = owns_machine_ && random_() % 8 == 0;
-    if (is_full) batch.front().client.await_output("began");
+    // One that runs out of time may never say that it began.
+    if (is_full && batch.front().code != 124) batch.front().client.await_output("began");
     if (is_full) fill_disk();
     for (Live& task : batch) {
       if (random_() % 4 != 0) continue;

@@ -135,8 +135,9 @@ std::string in_draft(const std::string& name) {
   return join_path(unpacker::kDraft, name);
 }
 
+// A repeat is left, to go with the draft: a task that has a volume cannot use remove_tree.
 void keep_layer(const std::string& directory, const std::string& digest) {
-  if (status_at(AT_FDCWD, in_draft("layers/" + digest))) return remove_tree(AT_FDCWD, directory);
+  if (status_at(AT_FDCWD, in_draft("layers/" + digest))) return;
   check(rename(directory.c_str(), in_draft("layers/" + digest).c_str()), "keep a layer");
 }
 
@@ -175,9 +176,9 @@ std::string unpack(std::string source, uint64_t most, const std::string& wanted,
                 "build it again");
   Extractor extractor(most, has_one_id);
   for (size_t index = 0; index < digests.size(); ++index) {
-    compare(format("layer {}", index + 1),
-            extractor.extract(listing.layers[index], in_draft("layer"), true), digests[index]);
-    keep_layer(in_draft("layer"), digests[index]);
+    const std::string name = format("layer {}", index + 1);
+    compare(name, extractor.extract(listing.layers[index], in_draft(name), true), digests[index]);
+    keep_layer(in_draft(name), digests[index]);
   }
   create_file(AT_FDCWD, in_draft("config"), read_file(AT_FDCWD, listing.config), 0644);
   return listing.name;

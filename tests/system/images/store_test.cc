@@ -47,6 +47,20 @@ TEST_F(ImageStore, TakesLayoutsDockerArchivesAndRootsAndSharesTheirLayers) {
             images("sha256sum <base.tar | cut -c-64"));
 }
 
+TEST_F(ImageStore, ALayerMayComeTwiceAndLinkToNamesThatAreNotAscii) {
+  images(R"sh(
+    mkdir -p twice/app && echo again | tee twice/app/main >twice/app/é
+    ln twice/app/é twice/app/ő && ln -s é twice/app/soft
+    tar -C twice --format=pax --owner=0 --group=0 -cf twice.tar .
+    umoci raw add-layer --image oci:base twice.tar
+    mkdir -p layer/app && echo between >layer/app/main && layer base
+    umoci raw add-layer --image oci:base twice.tar
+    stockade image import oci
+  )sh");
+  EXPECT_TRUE(
+      printed(run({"--image", "oci:base"}, "cd /app; cat main ő soft"), "again\nagain\nagain\n"));
+}
+
 TEST_F(ImageStore, OneOfSeveralIsChosenAndAShortNameIsFound) {
   images(R"sh(
     echo short >note; umoci insert --rootless --image oci:base --tag more note /note
