@@ -2,6 +2,7 @@
 
 #define TOML_HEADER_ONLY 1
 #define TOML_ENABLE_FORMATTERS 0
+#define TOML_MAX_NESTED_VALUES 65
 // Version 3.3 asserts on some bad input, such as "[=", that it then goes on to report properly.
 #define TOML_ASSERT(expression) static_assert(true)
 #include <toml++/impl/preprocessor.h>
@@ -14,6 +15,8 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
+#include <numeric>
+#include <set>
 
 #include "common/error.h"
 #include "common/json.h"
@@ -53,19 +56,26 @@ Value convert(const toml::node& node, const std::string& name, size_t depth) {
   return value;
 }
 
-// toml++ recurses once for each part of a dotted key, with no limit of its own.
+// toml++ recurses once for each part of a dotted key, with no limit of its own. The keys that lead
+// to one value lie on a header's line, and on at most one more for each value that holds it.
 void check_dots(std::string_view text, const std::string& name) {
-  constexpr int kMostDots = 2000;
-  int line = 1;
-  int dots = 0;
-  for (const char c : text) {
-    if (c == '\n') ++line;
-    if (c == '\n' && dots > 0) dots = 0;
-    if (c == '.' && ++dots > kMostDots) {
-      throw Error(format("{}:{}: more than {} dots on one line", name, line, kMostDots),
+  constexpr int kMostOnALine = 2000;
+  constexpr int kMostOnAPath = 10'000;
+  std::multiset<int> highest;
+  int line = 0;
+  for (size_t start = 0; start < text.size(); ++line) {
+    const std::string_view part = text.substr(start, text.find('\n', start) - start);
+    start += part.size() + 1;
+    const auto dots = static_cast<int>(std::ranges::count(part, '.'));
+    if (dots > kMostOnALine)
+      throw Error(format("{}:{}: more than {} dots on one line", name, line + 1, kMostOnALine),
                   "break the line");
-    }
+    highest.insert(dots);
+    if (highest.size() > TOML_MAX_NESTED_VALUES + 2) highest.erase(highest.begin());
   }
+  if (std::reduce(highest.begin(), highest.end()) > kMostOnAPath)
+    throw Error(format("{}: more than {} dots on {} lines", name, kMostOnAPath, highest.size()),
+                "break its longest lines");
 }
 
 // What comes with text that was pasted or converted is hard to see.

@@ -157,6 +157,15 @@ TEST_F(Policies, DeepNestingIsAnErrorAndNoCrash) {
   EXPECT_TRUE(contains(complaint(dotted + "a = 1"), "dots"));
   EXPECT_TRUE(contains(complaint(dotted.substr(0, 3900) + "a = 1"), "nested"));
   EXPECT_TRUE(contains(complaint("a = " + std::string(100'000, '[')), "not valid TOML"));
+  const auto stairs = [&](int lines, size_t dots) {
+    std::string text = "a = ";
+    for (int i = 0; i < lines; ++i) text += "{" + dotted.substr(0, 2 * dots) + "a = [\n";
+    for (int i = 0; i < lines; ++i) text += "]}";
+    return text;
+  };
+  EXPECT_TRUE(contains(complaint(stairs(120, 1900)), "dots"));
+  EXPECT_TRUE(contains(complaint(stairs(30, 330)), "nested more"));
+  EXPECT_TRUE(contains(complaint(stairs(3000, 140)), "nested value"));
 }
 
 TEST_F(Policies, TheDigestCoversMeaningAlone) {
