@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <set>
 
 #include "common/digest.h"
@@ -21,13 +22,15 @@ namespace {
 // NOLINTBEGIN(readability-identifier-naming)
 class Builder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Builder> {
  public:
-  explicit Builder(const rapidjson::MemoryStream& stream) : stream_(stream) {}
+  Builder(const rapidjson::MemoryStream& stream, bool keeps_digits)
+      : stream_(stream), keeps_digits_(keeps_digits) {}
 
   bool Null() { return add({}); }
   bool Bool(bool flag) { return add(flag); }
   // RapidJSON 1.1's own conversion is undefined at the edges: it takes 0e89 for 2.5e89.
   bool RawNumber(const char* text, unsigned size, bool) {
     if (const auto whole = parse_number<int64_t>({text, size})) return add(*whole);
+    if (keeps_digits_ && !std::strpbrk(text, ".eE")) return add(text);
     const double number = std::strtod(text, nullptr);
     if (std::isfinite(number)) return add(number);
     objection = "a number is too large";
@@ -89,15 +92,16 @@ class Builder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Builder> 
   }
 
   const rapidjson::MemoryStream& stream_;
+  bool keeps_digits_;
   std::vector<Level> levels_;
   size_t counted_ = 0;
   int line_ = 1;
 };
 
 template <unsigned Flags>
-Value parse(std::string_view text, std::string_view name) {
+Value parse(std::string_view text, std::string_view name, bool keeps_digits = false) {
   rapidjson::MemoryStream stream(text.data(), text.size());
-  Builder builder(stream);
+  Builder builder(stream, keeps_digits);
   const rapidjson::ParseResult result =
       rapidjson::Reader().Parse < Flags | rapidjson::kParseNumbersAsStringsFlag > (stream, builder);
   // RapidJSON takes a NUL for the end of the text.
@@ -172,6 +176,10 @@ using Indented = Printer<rapidjson::PrettyWriter<rapidjson::StringBuffer>>;
 
 Value parse_json(std::string_view text, std::string_view name) {
   return parse<rapidjson::kParseValidateEncodingFlag>(text, name);
+}
+
+Value parse_json_keeping_digits(std::string_view text, std::string_view name) {
+  return parse<rapidjson::kParseValidateEncodingFlag>(text, name, true);
 }
 
 Value parse_byte_json(std::string_view text) {

@@ -41,7 +41,18 @@ std::string workspace_in(const std::string& directory, const std::string& writte
   return found;
 }
 
+// A case with no expected answer would pass with any.
+void refuse_misspelt(const Value& row) {
+  for (const auto& [key, value] : row.members()) {
+    const std::optional<std::string> meant = closest(key, {"expected", "workspace"});
+    if (meant && !row.find(*meant) && key.find(*meant) == std::string::npos)
+      throw Error(format("\"{}\" is not read", key),
+                  format("did you mean \"{}\"? If not, rename it", *meant));
+  }
+}
+
 Value case_from(const Value& row, size_t index) {
+  refuse_misspelt(row);
   const std::string input = row["input"].is_null() ? "" : as_text(row["input"]);
   const std::string id =
       row["id"].is_null() ? std::to_string(index + 1) : std::string(trim(as_text(row["id"])));

@@ -154,7 +154,7 @@ class RowReader {
   void take_json(std::string_view text) const {
     Value row;
     try {
-      Object members = parse_json(text, "").members();
+      Object members = parse_json_keeping_digits(text, "").members();
       for (Value::Member& member : members) member.key = lower_case(member.key);
       row = std::move(members);
     } catch (const Error& error) {

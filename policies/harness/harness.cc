@@ -148,8 +148,9 @@ class Reader {
     if (has(stem + ".toml")) return;
     for (const auto& [path, file] : harness_.folder.files) {
       const std::string name = lower_case(path);
-      if (name.starts_with(stem) &&
-          is_among(name.substr(stem.size()), ".toml .toml.txt .tml .json .yaml .yml"))
+      if (name.starts_with(stem)
+              ? is_among(name.substr(stem.size()), ".toml .toml.txt .tml .json .yaml .yml")
+              : name.find(stem) == std::string::npos && closest(name, {stem + ".toml"}))
         throw Error(format("{} is not read; only {}.toml is", path_of(path), stem),
                     format("rename it, or if it is something else, add an empty {}.toml", stem));
     }

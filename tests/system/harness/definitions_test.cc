@@ -71,7 +71,7 @@ TEST_F(Definitions, EveryMistakeIsNamedBeforeAnyModelRequest) {
 
 TEST_F(Definitions, APolicyUnderAnotherNameIsNotPassedOver) {
   define("");
-  for (const char* name : {"Policy.toml", "policy.toml.txt", "policy.json"}) {
+  for (const char* name : {"Policy.toml", "policy.toml.txt", "policy.json", "polcy.toml"}) {
     host(format("cd ../harness; rm -f [Pp]olicy*; touch {}", name));
     EXPECT_TRUE(refused(run_harness(), {name, "rename"}));
   }

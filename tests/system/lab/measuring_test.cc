@@ -109,6 +109,8 @@ TEST_F(Measuring, ADatasetAsASpreadsheetSavesItReadsLikeACleanOne) {
   EXPECT_EQ(digest_of("d.csv", "input\necho a, b; true\n"),
             digest_of("e.jsonl", R"({"input": "echo a, b; true"})"));
   EXPECT_NE(digest_of("e.jsonl", R"({"input": "true"})"), clean);
+  EXPECT_EQ(digest_of("d.csv", "input,expected\ntrue,15511210043330985984000001\n"),
+            digest_of("e.jsonl", R"({"input": "true", "expected": 15511210043330985984000001})"));
 }
 
 TEST_F(Measuring, AMalformedCaseNamesItsPlaceAndNothingRuns) {
@@ -124,6 +126,7 @@ TEST_F(Measuring, AMalformedCaseNamesItsPlaceAndNothingRuns) {
            {"input,expected\na,b\n\"a,b\nc,d", {"cases:3", "not closed"}},
            {"input,expected\n\"a,b\nc,d\n\"e\",f", {"cases:2", "out of place"}},
            {"question,answer\na,b", {"cases:1", "input"}},
+           {"input,expceted\na,b", {"cases:2", "did you mean \"expected\""}},
            {"input,input\na,b", {"two columns"}},
            {"input\na\ncaf\xe9", {"cases:3", "UTF-8"}},
            {std::string("\xff\xfei\0", 4), {"UTF-16"}},
