@@ -168,6 +168,21 @@ std::optional<std::string> Invocation::value(const std::string& flag) const {
   return has(flag) ? std::optional(options.at(flag).back()) : std::nullopt;
 }
 
+void Invocation::expand_home(const Caller& caller) {
+  const auto expand = [&](std::string& word) {
+    if (word.starts_with("~/")) word.replace(0, 1, caller.home);
+  };
+  for (auto& [flag, given] : options) {
+    const auto names_files = [&](const Verb::Option& option) {
+      return option.placeholder == "FILE" && is_named(option.flag, flag);
+    };
+    if (std::ranges::any_of(verb->options, names_files)) std::ranges::for_each(given, expand);
+  }
+  const bool has_text = verb->usage.find(" TEXT") != std::string_view::npos ||
+                        verb->usage.find("VALUE") != std::string_view::npos;
+  std::ranges::for_each(std::span(operands).first(has_text ? 1 : operands.size()), expand);
+}
+
 Invocation parse_command_line(std::vector<std::string> words) {
   // These may come before the verb too.
   const auto word = std::ranges::find_if(

@@ -59,6 +59,8 @@ struct Invocation {
   bool has(const std::string& flag) const { return options.contains(flag); }
   std::vector<std::string> values(const std::string& flag) const;
   std::optional<std::string> value(const std::string& flag) const;  // The last.
+  // Spells out "~/" in the names of files, where the shell has not: in quotes, or after "=".
+  void expand_home(const Caller& caller);
 };
 
 // `words` are without the program's name. Throws on misuse.

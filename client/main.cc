@@ -49,6 +49,7 @@ int dispatch(const std::vector<std::string>& words) {
   }
   invocation.words = words;
   const Context context = Context::of_this_process();
+  invocation.expand_home(context.caller);
   catch_up(invocation, context);
   return invocation.verb->act(invocation, context);
 }

@@ -15,10 +15,12 @@ int main(int argc, char** argv) {
       {"eval", lab::eval},       {"compare", lab::compare},     {"stats", lab::stats},
       {"propose", lab::propose}, {"proposals", lab::proposals}, {"research", lab::research}};
   try {
-    const Invocation invocation = parse_command_line({argv + std::min(argc, 1), argv + argc});
+    Invocation invocation = parse_command_line({argv + std::min(argc, 1), argv + argc});
     if (!invocation.verb || !actions.contains(invocation.verb->name))
       throw Error("stockade-lab is started by stockade");
-    return actions.at(invocation.verb->name)(invocation, Context::of_this_process());
+    const Context context = Context::of_this_process();
+    invocation.expand_home(context.caller);
+    return actions.at(invocation.verb->name)(invocation, context);
   } catch (...) {
     tell(current_error());
     return kExitRefused;

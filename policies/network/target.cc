@@ -50,6 +50,10 @@ Target parse_hosts(std::string_view text) {
   if (const std::optional<Range> range = Range::parse(text)) {
     return normal_host(range->text()) == kLocalhost ? Target{kLocalhost} : Target{"", *range};
   }
+  const std::optional<std::string> meant = normal_host(text.substr(0, text.find('/')));
+  if (meant && !Address::parse(*meant) && meant != kLocalhost)
+    throw Error(format("\"{}\" is not a host", text),
+                format("write {}; network.rules takes paths", *meant));
   throw Error(format("\"{}\" is not a host", text),
               "write a name in ASCII, *.NAME, *, an address or ADDRESS/BITS, and no path");
 }

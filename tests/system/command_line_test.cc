@@ -128,6 +128,21 @@ TEST_F(CommandLine, PathsMayHaveSpacesAndATilde) {
   write("../home/my data/a file", "read\n");
   write("../home/my policy.toml", "files.read = ['~/my data']");
   EXPECT_TRUE(printed(run({"--policy", "~/my policy.toml"}, "cat ~/my*/*"), "read\n"));
+  for (const Words& line : {Words{"export", "last", "--output=~/record"},
+                            {"verify", "~/record"},
+                            {"report", "last", "-o", "~/page.html"},
+                            {"init", "~/my harness"},
+                            {"set", "~/my harness", "agent.instructions", "~/stays"},
+                            {"digest", "~/my harness"}})
+    EXPECT_EQ(stockade(line).code, 0) << line[0];
+  EXPECT_TRUE(contains(host("cd ../home; ls page.html; cat my*/agent.toml"), "~/stays"));
+}
+
+TEST_F(CommandLine, AUrlInPlaceOfAHostGetsTheRightSpelling) {
+  for (const Words& flags : {Words{"--allow", "https://api.test/v1"},
+                             {"--allow", "api.test/v1"},
+                             {"--host", "https://api.test/=127.0.0.1"}})
+    EXPECT_TRUE(refused(run(flags, "true"), {"write api.test;"}));
 }
 
 TEST_F(CommandLine, WhatIsTooLargeOrTooDeepIsRefusedInLittleMemory) {

@@ -12,8 +12,11 @@ int main(int argc, char** argv) {
     const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
     if (words.empty()) throw Error("stockade-image is started by stockade");
     if (words[0] == unpacker::kFlag) return unpacker::run({words.begin() + 1, words.end()});
-    return (words[0] == "pack" ? pack_harness : manage_images)(parse_command_line(words),
-                                                               Context::of_this_process());
+    Invocation invocation = parse_command_line(words);
+    if (!invocation.verb) throw Error("stockade-image is started by stockade");
+    const Context context = Context::of_this_process();
+    invocation.expand_home(context.caller);
+    return (words[0] == "pack" ? pack_harness : manage_images)(invocation, context);
   } catch (...) {
     tell(current_error());
     return kExitRefused;
