@@ -23,13 +23,6 @@ std::vector<int> signals_to_handle() {
   return signals;
 }
 
-void set_blocked(int how, const std::vector<int>& signals) {
-  sigset_t set;
-  sigemptyset(&set);
-  for (const int signal : signals) sigaddset(&set, signal);
-  pthread_sigmask(how, &set, nullptr);
-}
-
 }  // namespace
 
 Result result_in(const std::optional<Message>& message) {
@@ -135,8 +128,8 @@ void Foreground::suspend_if_asked() {
     return;  // Too late.
   terminal_.restore();
   kill(was_typed ? 0 : getpid(), SIGTSTP);
-  set_blocked(SIG_UNBLOCK, {SIGTSTP});
-  set_blocked(SIG_BLOCK, {SIGTSTP});
+  mask_signals(SIG_UNBLOCK, {SIGTSTP});
+  mask_signals(SIG_BLOCK, {SIGTSTP});
   terminal_.take_keys();
   signal_task(SIGCONT);
 }
@@ -157,7 +150,7 @@ std::optional<Error> Foreground::finish() {
   // A signal that came as the task was ending was meant for the task.
   for (signalfd_siginfo late{}; read(signals_.get(), &late, sizeof late) > 0;) {
   }
-  set_blocked(SIG_UNBLOCK, signals_to_handle());
+  mask_signals(SIG_UNBLOCK, signals_to_handle());
   std::optional<Error> failure;
   for (OutputRelay& output : outputs_) {
     if (std::optional<Error> error = output.finish()) failure = std::move(error);

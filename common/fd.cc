@@ -42,6 +42,11 @@ Fd duplicate(int fd) {
   return Fd(check(fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "duplicate a descriptor"));
 }
 
+bool is_readable(int fd) {
+  pollfd ready{fd, POLLIN, 0};
+  return poll(&ready, 1, 0) > 0;
+}
+
 void set_nonblocking(int fd) {
   const int flags = check(fcntl(fd, F_GETFL), "read a descriptor's flags");
   check(fcntl(fd, F_SETFL, flags | O_NONBLOCK), "make a descriptor non-blocking");

@@ -41,6 +41,7 @@ struct Pipe {
 Pipe make_pipe();
 std::pair<Fd, Fd> make_socket_pair();
 Fd duplicate(int fd);
+bool is_readable(int fd);  // Without waiting.
 void set_nonblocking(int fd);
 std::vector<int> borrow(const std::vector<Fd>& fds);
 

@@ -98,11 +98,16 @@ void die_with_parent(int socket_to_parent) {
   if (check(poll(&hangup, 1, 0), "look for the parent") > 0) throw Error("the parent has died");
 }
 
-Fd receive_signals(const std::vector<int>& signals) {
+sigset_t mask_signals(int how, const std::vector<int>& signals) {
   sigset_t set;
   sigemptyset(&set);
   for (const int signal : signals) sigaddset(&set, signal);
-  check(sigprocmask(SIG_BLOCK, &set, nullptr), "block signals");
+  check(sigprocmask(how, &set, nullptr), "mask signals");
+  return set;
+}
+
+Fd receive_signals(const std::vector<int>& signals) {
+  const sigset_t set = mask_signals(SIG_BLOCK, signals);
   return Fd(check(signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK), "make a signalfd"));
 }
 

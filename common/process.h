@@ -59,6 +59,8 @@ Value in_child(const std::function<Value()>& job);
 // parent may be dead already, which the socket to it would show.
 void die_with_parent(int socket_to_parent);
 
+// `how` is as for sigprocmask. Returns the set.
+sigset_t mask_signals(int how, const std::vector<int>& signals);
 // Blocks `signals` and returns a non-blocking signalfd that delivers them.
 Fd receive_signals(const std::vector<int>& signals);
 

@@ -1,6 +1,5 @@
 #include "gateway/server.h"
 
-#include <poll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -23,11 +22,6 @@ size_t make_room_for_connections() {
   check(setrlimit(RLIMIT_NOFILE, &files), "raise the limit on open files");
   const size_t spare = files.rlim_max - std::min<size_t>(files.rlim_max / 2, kOtherFds);
   return std::min(kMostConnections, spare / kFdsPerConnection);
-}
-
-bool is_readable(const Fd& fd) {
-  pollfd ready{fd.get(), POLLIN, 0};
-  return poll(&ready, 1, 0) > 0;
 }
 
 }  // namespace
@@ -122,7 +116,8 @@ bool Server::close_what_is_withdrawn() {
 
 // The task has gone, but what it did last may still be queued.
 void Server::drain() {
-  while (is_readable(sockets_.name_server) || std::ranges::any_of(sockets_.listeners, is_readable))
+  while (is_readable(sockets_.name_server.get()) ||
+         std::ranges::any_of(sockets_.listeners, is_readable, &Fd::get))
     Fiber::yield();
   Fiber::yield();
   while (gateway_.senders > 0) gateway_.sender_ended.wait();

@@ -43,9 +43,7 @@ void keep_to_stderr() {
 // The client starts the supervisor with default actions; only these differ from them.
 void reset_signals() {
   if (std::signal(SIGPIPE, SIG_DFL) == SIG_ERR) throw Error::from_errno(errno, "reset SIGPIPE");
-  sigset_t none;
-  sigemptyset(&none);
-  check(sigprocmask(SIG_SETMASK, &none, nullptr), "unblock signals");
+  mask_signals(SIG_SETMASK, {});
 }
 
 void enter_directory(const std::string& directory) {

@@ -1,6 +1,5 @@
 #include "client/front/mcp.h"
 
-#include <poll.h>
 #include <unistd.h>
 #include <future>
 #include <list>
@@ -79,11 +78,6 @@ Value as_tool(const Value& harness) {
               approved["description"].text(), approved["description"].text().empty() ? "" : " ")},
       {"inputSchema", takes_object(harness) ? approved["input_schema"] : input},
       {"outputSchema", verdict}};
-}
-
-bool is_readable(int fd) {
-  pollfd ready{fd, POLLIN, 0};
-  return poll(&ready, 1, 0) > 0;
 }
 
 bool is_live(const Value& task) {

@@ -18,12 +18,6 @@ using namespace std::chrono_literals;
 // Past the ids that tasks and gateways lease, and below 2^31.
 constexpr uid_t kFrontId = 0x7FB0'0000;
 
-void unblock_signals() {
-  sigset_t none;
-  sigemptyset(&none);
-  check(sigprocmask(SIG_SETMASK, &none, nullptr), "unblock signals");
-}
-
 int become_front(int program, int socket) {
   if (geteuid() == 0) {
     check(setgroups(0, nullptr), "clear the service's groups");
@@ -258,7 +252,7 @@ void Launcher::fork_worker(Worker worker, const std::function<void()>& job) {
   try {
     check(prctl(PR_SET_PDEATHSIG, SIGKILL), "arm the parent-death signal");
     front_.reset();
-    unblock_signals();
+    mask_signals(SIG_SETMASK, {});
     if (getppid() == launcher) job();
     _exit(0);
   } catch (...) {

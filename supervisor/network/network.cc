@@ -1,6 +1,5 @@
 #include "supervisor/network/network.h"
 
-#include <poll.h>
 #include <sys/socket.h>
 #include <sys/xattr.h>
 
@@ -18,11 +17,6 @@ namespace stockade {
 namespace {
 
 using namespace std::chrono_literals;
-
-bool is_readable(int fd) {
-  pollfd ready{fd, POLLIN, 0};
-  return poll(&ready, 1, 0) > 0;
-}
 
 std::vector<std::string> java_trust_stores() {
   std::vector<std::string> stores = {kJavaRootsInside, "/etc/ssl/certs/java/cacerts"};
