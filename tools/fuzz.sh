@@ -12,12 +12,13 @@ shift
     -Db_sanitize=address,undefined -Dcpp_args="-fsanitize=fuzzer-no-link -fno-sanitize-recover=all
       -fsanitize-blacklist=$PWD/tests/fuzz/ignored.txt -gline-tables-only -fdelayed-template-parsing -w
       -DBOOST_USE_UCONTEXT -DBOOST_USE_ASAN" >&2
-ninja -C build-fuzz -j "$(nproc)" tests/{guided-fuzz,unit-tests,sanitized-gateway} >&2
+ninja -C build-fuzz -j "$(nproc)" tests/guided-fuzz >&2
 
-cp build/stockade build/stockade-{supervisor,agent} build-fuzz
-cp build/tests/{tests,probe} build-fuzz/tests
-cp build-fuzz/tests/sanitized-gateway build-fuzz/stockade-gateway
 if (($# == 0)); then
+  ninja -C build-fuzz -j "$(nproc)" tests/{unit-tests,sanitized-gateway} >&2
+  cp build/stockade build/stockade-{supervisor,agent} build-fuzz
+  cp build/tests/{tests,probe} build-fuzz/tests
+  cp build-fuzz/tests/sanitized-gateway build-fuzz/stockade-gateway
   build-fuzz/tests/unit-tests --gtest_brief=1
   # A finding kills the gateway, which fails its task. ASan holds on to freed memory, so none is weighed.
   build-fuzz/tests/tests --gtest_brief=1 \

@@ -63,7 +63,9 @@ void dataset(std::string_view bytes) {
 
 // Nothing is signed by a key of zeros.
 void journal(std::string_view bytes) {
-  need(!verify_file(sealed_file("journal", bytes).get(), std::string(64, '0')).problems.empty());
+  const Verdict verdict = verify_file(sealed_file("journal", bytes).get(), std::string(64, '0'));
+  need(!verdict.problems.empty());
+  if (verdict.events == 0) throw Error("it has no event");
 }
 
 // It writes beneath /tmp, so it is to be run in a task.

@@ -51,14 +51,14 @@ void control(std::string_view bytes) {
 
 void dns(std::string_view bytes) {
   const std::optional<Query> query = Query::parse(bytes);
-  if (!query) return;
+  if (!query) throw Error("it is no question");
   normal_host(query->name());
   need(query->reply(Query::Code::kFine, kLoopback4).substr(0, 2) == bytes.substr(0, 2));
 }
 
 void hello(std::string_view bytes) {
   static Tls tls("");
-  Greeting::in(bytes, tls);
+  if (Greeting::in(bytes, tls).host.empty()) throw Error("it names no host");
 }
 
 void http(std::string_view bytes) {
@@ -168,10 +168,13 @@ void http2(std::string_view bytes) {
 void scrubber(std::string_view bytes) {
   const std::vector<std::string_view> texts = split(bytes, '\f');
   if (texts.size() != 3) throw Error("it needs three parts");
-  Scrubber scrubber({std::string(texts[0].substr(0, 64)), std::string(texts[1].substr(0, 64))});
+  const std::string secret(texts[0].substr(0, 64));
+  Scrubber scrubber({secret, std::string(texts[1].substr(0, 64))});
   std::string passed;
   for (const std::string& piece : pieces_of(texts[2])) passed += scrubber.pass(piece);
-  need(passed + scrubber.finish() == scrubber.whole(std::string(texts[2].substr(1))));
+  passed += scrubber.finish();
+  need(passed == scrubber.whole(std::string(texts[2].substr(1))));
+  need(secret.find('*') != std::string::npos || passed.find(secret) == std::string::npos);
 }
 
 // The agent loop's reading of a model: a stream, or else one document.

@@ -108,16 +108,22 @@ TEST_F(RootHosts, AContainerWithoutCgroupsExplainsAndRunsUnderAuto) {
   EXPECT_TRUE(printed(in_namespace(hide + "$S --confinement auto -- echo ran"), "ran\n"));
 }
 
-TEST_F(RootHosts, DoctorWarnsOfAPipedCorePattern) {
-  const auto warnings_with = [&](const std::string& pattern) {
+TEST_F(RootHosts, DoctorWarnsOfEachSettingThatWeakensAPromise) {
+  const auto warnings_with = [&](const std::string& pattern, const std::string& number) {
     write("pattern", pattern);
-    const Outcome outcome =
-        in_namespace(format("mount --bind pattern /proc/sys/kernel/core_pattern; {} doctor --json",
-                            world().stockade()));
+    write("number", number);
+    const Outcome outcome = in_namespace(
+        format("mount --bind pattern /proc/sys/kernel/core_pattern; "
+               "for name in fs/protected_hardlinks vm/mmap_min_addr kernel/randomize_va_space; do "
+               "mount --bind number /proc/sys/$name; done; {} doctor --json",
+               world().stockade()));
     return to_json(parse_json(outcome.out, "doctor")["warnings"]);
   };
-  EXPECT_TRUE(contains(warnings_with("|/usr/share/apport/apport %p\n"), "core_pattern is |/usr"));
-  EXPECT_FALSE(contains(warnings_with("core\n"), "core_pattern"));
+  const std::string all = warnings_with("|/usr/share/apport/apport %p\n", "0\n");
+  for (const char* part : {"core_pattern is |/usr", "hardlinks is 0", "addr is 0", "space is 0"})
+    EXPECT_TRUE(contains(all, part));
+  EXPECT_TRUE(contains(warnings_with("@/run/cores\n", "1\n"), "core_pattern is @/run"));
+  EXPECT_EQ(warnings_with("core\n", "1\n"), "[]");
 }
 
 TEST_F(RootHosts, TheHostsRootIsNeverLentToATask) {
