@@ -177,7 +177,12 @@ std::string unpack(std::string source, uint64_t most, const std::string& wanted,
   Extractor extractor(most, has_one_id);
   for (size_t index = 0; index < digests.size(); ++index) {
     const std::string name = format("layer {}", index + 1);
-    compare(name, extractor.extract(listing.layers[index], in_draft(name), true), digests[index]);
+    try {
+      digest = extractor.extract(listing.layers[index], in_draft(name), true);
+    } catch (const Error& error) {
+      throw error.at(name);
+    }
+    compare(name, digest, digests[index]);
     keep_layer(in_draft(name), digests[index]);
   }
   create_file(AT_FDCWD, in_draft("config"), read_file(AT_FDCWD, listing.config), 0644);
