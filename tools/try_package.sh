@@ -8,14 +8,13 @@ work=$(mktemp -d /var/tmp/stockade-package-XXXXXX)
 trap 'rm -rf "$work"' EXIT
 root=$work/root
 needed=$(dpkg-deb -f dist/*.deb Depends | sed 's/([^)]*)//g')
-tools/make_debian_root.sh "$root" --format=directory --include="mount,python3,iproute2,man-db,git,$needed"
+tools/make_debian_root.sh "$root" --format=directory --include="mount,python3,man-db,git,$needed"
 cp dist/*.deb "$root/stockade.deb"
 /usr/bin/python3 -m pip install -q --root-user-action=ignore --no-deps --target "$root/opt/wheel" dist/*.whl
 /usr/bin/python3 -m pip install -q --root-user-action=ignore --no-deps --target "$root/opt/git" "git+file://$PWD#subdirectory=sdk"
 
 cat >"$root/try" <<'SCRIPT'
 set -eu
-ip link set lo up
 dpkg --install /stockade.deb
 mkdir /project && cd /project
 stockade doctor
@@ -38,9 +37,4 @@ dpkg --purge stockade
 test ! -e /usr/libexec/stockade
 echo "The package works."
 SCRIPT
-# shellcheck disable=SC2016 # The inner shell expands it.
-unshare --mount --net --pid --fork sh -ec '
-  mount --bind "$0" "$0" && cd "$0"
-  mount -t proc none proc && mount --rbind /sys sys && mount --rbind /dev dev
-  pivot_root . mnt && /usr/bin/umount --lazy /mnt
-  exec env -i HOME=/root PATH=/usr/sbin:/usr/bin bash -o pipefail /try' "$root"
+tools/enter_root.sh "$root" bash -o pipefail /try

@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 work=$(mktemp -d /var/tmp/stockade-readme-XXXXXX)
 trap 'rm -rf --one-file-system "$work"' EXIT
 root=$work/root
-tools/make_debian_root.sh "$root" --format=directory --include=mount,iproute2,sudo,ca-certificates
+tools/make_debian_root.sh "$root" --format=directory --include=mount,sudo,ca-certificates
 cp -rL --parents /etc/apt/sources.lis[t] /etc/apt/sources.list.d/debian.source[s] /etc/{hosts,resolv.conf} \
   /etc/pip.con[f] /usr/local/share/ca-certificate[s] "$root"
 chroot "$root" useradd --create-home newcomer
@@ -16,19 +16,14 @@ echo 'newcomer ALL=(ALL) NOPASSWD: ALL' >"$root/etc/sudoers.d/newcomer"
 git clone -q . "$root/home/newcomer/stockade"
 chroot "$root" sh -ec 'chown -R newcomer: /home/newcomer; update-ca-certificates' >/dev/null
 
-# shellcheck disable=SC2016 # The inner shell expands it.
 as_newcomer() {
   echo "== $1"
-  unshare --mount --pid --fork "${@:2}" sh -ec '
-    mount --bind "$0" "$0" && cd "$0"
-    mount -t proc none proc && mount --rbind -o ro /sys sys && mount --rbind /dev dev
-    pivot_root . mnt && /usr/bin/umount --lazy /mnt
-    [ -z "$2" ] || ip link set lo up
-    env -i PATH=/usr/sbin:/usr/bin runuser -l newcomer -c "set -e; cd stockade; $1"' "$root" "$1" "${2:-}"
+  tools/enter_root.sh "${@:2}" "$root" runuser -l newcomer -c "set -e; cd stockade; $1"
 }
 
-as_newcomer './dev build && sudo apt-get install -qq --download-only python3 curl'
-as_newcomer './dev demo' --net
-as_newcomer './dev package && sudo apt install -y ./dist/*.deb'
-as_newcomer 'mkdir ~/project; cd ~/project; stockade run -- touch made; stockade diff last; stockade apply last; ls made' --net
+as_newcomer './dev build && sudo apt-get install -qq --download-only python3 curl git' --online
+as_newcomer './dev demo'
+as_newcomer './dev package && sudo apt install -y ./dist/*.deb' --online
+as_newcomer 'mkdir ~/project; cd ~/project; sudo stockade doctor
+  stockade run --confinement auto -- touch made; stockade diff last; stockade apply last; ls made'
 echo "The README's steps work."
