@@ -29,11 +29,9 @@ TABLE
 copy=$(mktemp -d /var/tmp/stockade-weakened-XXXXXX)
 trap 'rm -rf --one-file-system "$copy"' EXIT
 chmod 755 "$copy"
-git ls-files -z --cached --others --exclude-standard | xargs -0 cp -a --parents -t "$copy" build
+git ls-files -z --cached --others --exclude-standard | xargs -0 cp -a --parents -t "$copy" build .cache/programs/python
 # The build names its sources in full, so the copy takes the checkout's place.
-mkdir "$copy/.cache"
 mount --bind "$copy" "$PWD"
-mount --bind --no-canonicalize .cache "$PWD/.cache"
 trap 'umount --lazy "$PWD" && rm -rf --one-file-system "$copy"' EXIT
 cd "$PWD"
 git init -q && git add .
@@ -55,6 +53,7 @@ while read -r promise pass test files change; do
   eval "sed -i \"\$change\" $files"
   ! git diff --quiet || { echo "The change no longer fits $files" && exit 2; }
   if passes "$pass" "$test" || ! grep -aq '^\[  FAILED  \]' test.log; then
+    tail test.log
     echo "Promise $promise: NOT NOTICED by $test"
     status=1
   else

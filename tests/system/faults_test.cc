@@ -80,11 +80,13 @@ class Faults : public Scratch {
     const auto begin = [&](bool lasts) {
       return start(with_probe({"--allow", server.grant()}),
                    format("touch f; setsid sleep 999 & /probe connect {}; {}", server.port(),
-                          lasts ? "sleep 999" : ""));
+                          lasts ? "echo began; sleep 999" : ""));
     };
     std::mt19937 random(seed);
     for (int round = 0; round < 200; ++round) {
       Child task = begin(round % 2 == 0);
+      // On a busy machine, every instant would otherwise fall within the set-up.
+      if (round % 10 == 0) task.await_output("began");
       pid_t pid = 0;
       while ((pid = victim(task.pid())) == 0 &&
              !status_field(task.pid(), "State").starts_with('Z')) {

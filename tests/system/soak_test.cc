@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "common/caller.h"
+#include "common/error.h"
 #include "common/fd.h"
 #include "common/format.h"
 #include "common/text.h"
@@ -67,12 +68,13 @@ class Soak : public Scratch {
     syscall(SYS_pidfd_send_signal, target.get(), SIGKILL, nullptr, 0);
   }
 
-  void fill_disk() const {
-    const Fd ballast = open_at(AT_FDCWD, outside_ + "/ballast", O_WRONLY | O_CREAT, 0600);
+  void fill_disk(const char* name, off_t spare) const {
+    const Fd ballast = open_at(AT_FDCWD, outside_ + name, O_WRONLY | O_CREAT, 0600);
     off_t size = 0;
     for (off_t step = 1 << 30; step >= 4096; step /= 2) {
       while (fallocate(ballast.get(), 0, size, step) == 0) size += step;
     }
+    check(ftruncate(ballast.get(), size - spare), "leave some room");
   }
 
   void run_batch(int first) {
@@ -84,10 +86,10 @@ class Soak : public Scratch {
           {first + slot, kind.code,
            Child(launch(line + Words{"--", "sh", "-c", "echo began; " + kind.script}))});
     }
-    const bool is_full = owns_machine_ && random_() % 8 == 0;
+    const bool is_full = owns_machine_ && first / kAtOnce % 8 == 1;
     // One that runs out of time may never say that it began.
     if (is_full && batch.front().code != 124) batch.front().client.await_output("began");
-    if (is_full) fill_disk();
+    if (is_full) fill_disk("/ballast", 0);
     for (Live& task : batch) {
       if (random_() % 4 != 0) continue;
       std::this_thread::sleep_for(std::chrono::microseconds(random_() % 20'000));
@@ -118,6 +120,7 @@ class Soak : public Scratch {
 
 TEST_F(Soak, NothingIsLeftNoTaskIsLostAndEachJournalVerifiesOrSaysWhyNot) {
   write("kept", "");
+  if (owns_machine_) fill_disk("/bulk", 2LL << 30);  // So that the rest fills at once.
   const std::string held = format("ss -Hltn | wc -l; wc -l </proc/self/mountinfo; {}",
                                   owns_machine_ ? "cat /proc/locks; wc -l </proc/net/unix" : "");
   const std::string before = host(held);
