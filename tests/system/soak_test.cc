@@ -120,7 +120,8 @@ class Soak : public Scratch {
 
 TEST_F(Soak, NothingIsLeftNoTaskIsLostAndEachJournalVerifiesOrSaysWhyNot) {
   write("kept", "");
-  if (owns_machine_) fill_disk("/bulk", 2LL << 30);  // So that the rest fills at once.
+  // So that the rest fills at once. Half of that may be reserved for root.
+  if (owns_machine_) fill_disk("/bulk", 6LL << 30);
   const std::string held = format("ss -Hltn | wc -l; wc -l </proc/self/mountinfo; {}",
                                   owns_machine_ ? "cat /proc/locks; wc -l </proc/net/unix" : "");
   const std::string before = host(held);
