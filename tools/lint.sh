@@ -53,10 +53,11 @@ step ruff "$venv/bin/ruff" check --quiet
 step 'ruff format' "$venv/bin/ruff" format --quiet --diff
 step mypy "$venv/bin/mypy" --strict --cache-dir .cache/mypy "${python_sources[@]}"
 # libstdc++ 12's stable_sort uses a function that it has itself deprecated, and RapidJSON has
-# templates that would not compile if they were used.
+# templates that would not compile if they were used. GCC has looked for shadows; Clang would
+# take an alias that two files of a group declare for one.
 step clang-tidy xargs -P "$(nproc)" -n 1 clang-tidy-22 -p build --quiet \
   --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics \
   --extra-arg=-Wno-deprecated-declarations --extra-arg=-fdelayed-template-parsing \
-  --extra-arg=-Wno-delayed-template-parsing-in-cxx20 \
+  --extra-arg=-Wno-delayed-template-parsing-in-cxx20 --extra-arg=-Wno-shadow \
   < <(printf '%s\n' "${units[@]}")
 exit "$status"

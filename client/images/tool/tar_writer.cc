@@ -20,12 +20,12 @@ void TarWriter::must(int64_t status) const {
 
 void TarWriter::add_entry(const std::string& path, const struct stat& status, int source,
                           const std::string& target) {
-  constexpr uint32_t kBlock = 65536;  // A task's ids are the image's, within a block of the host's.
+  constexpr uint32_t kIds = 65536;  // A task's ids are the image's, within a block of the host's.
   const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
                                                                        archive_entry_free);
   const Owner owner = geteuid() != 0
                           ? Owner{0, 0}
-                          : owner_.value_or(Owner{status.st_uid % kBlock, status.st_gid % kBlock});
+                          : owner_.value_or(Owner{status.st_uid % kIds, status.st_gid % kIds});
   archive_entry_copy_pathname(entry.get(), path.c_str());
   archive_entry_set_mode(entry.get(), status.st_mode);
   archive_entry_set_uid(entry.get(), owner.uid);
