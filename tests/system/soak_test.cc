@@ -150,9 +150,12 @@ TEST_F(Soak, NothingIsLeftNoTaskIsLostAndEachJournalVerifiesOrSaysWhyNot) {
 
 TEST_F(Soak, ManyLiveAtOnceOrTheRefusalNamesTheLimit) {
   const int wanted = parse_number<int>(environment_variable("LIVE")).value_or(20);
+  constexpr int kGroup = 50;  // An emulator ends so many in the time that a command is given.
+  const auto label_of = [](int task) { return format("idle={}", task / kGroup); };
   int live = 0;
   for (; live < wanted; ++live) {
-    const Outcome outcome = Child(launch(run_line({"--detach", "--label", "idle=1"}))).finish();
+    const Outcome outcome =
+        Child(launch(run_line({"--detach", "--label", label_of(live)}))).finish();
     if (outcome.code == 0) continue;
     EXPECT_TRUE(refused(outcome, {"raise", "sysctl"}));
     std::cout << outcome.err;
@@ -160,8 +163,9 @@ TEST_F(Soak, ManyLiveAtOnceOrTheRefusalNamesTheLimit) {
   }
   EXPECT_EQ(std::ssize(report({"ps"})["tasks"].items()), live);
   EXPECT_GE(live, 20);
-  EXPECT_EQ(stockade({"cancel", "--label", "idle"}).code, 0);
   std::cout << format("{} tasks were live at once.\n", live);
+  for (int first = 0; first < live; first += kGroup)
+    EXPECT_EQ(stockade({"cancel", "--label", label_of(first)}).code, 0);
 }
 
 }  // namespace
