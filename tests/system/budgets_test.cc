@@ -96,7 +96,8 @@ TEST_F(Cgroups, CpuTimeAddsUpTheWholeTreeAndIgnoresSleep) {
           "for i in $(seq 600); do timeout 0.1 sh -c 'while :; do :; done'; done");
   EXPECT_TRUE(ran_out_of(outcome, "cpu_time"));
   EXPECT_GE(used(outcome, "cpu_ms"), 1000);
-  EXPECT_EQ(run({"--cpu-time", "1s"}, "sleep 1.2").code, 0);
+  // On a busy host, a start in the emulated guest is charged a second or so.
+  EXPECT_EQ(run({"--cpu-time", "4s"}, "sleep 4.2").code, 0);
 }
 
 TEST_F(Cgroups, CpusCapsTheShareOfWallTime) {

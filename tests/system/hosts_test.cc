@@ -35,7 +35,7 @@ class Systemd : public Hosts {
     ASSERT_EQ(run("true").code, 0);  // With no manager to ask. It also hands the controllers down.
     manager_ = std::make_unique<Child>(
         launch({"sh", "-ec",
-                format("mkdir -p {0}; echo 0 >{0}/cgroup.procs; exec /lib/systemd/systemd "
+                format("mkdir {0}$$; echo 0 >{0}$$/cgroup.procs; exec /lib/systemd/systemd "
                        "--user --unit=paths.target",
                        world().cgroups.at(0) + "/manager")}));
     ASSERT_TRUE(eventually(
