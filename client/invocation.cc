@@ -178,9 +178,7 @@ void Invocation::expand_home(const Caller& caller) {
     };
     if (std::ranges::any_of(verb->options, names_files)) std::ranges::for_each(given, expand);
   }
-  const bool has_text = verb->usage.find(" TEXT") != std::string_view::npos ||
-                        verb->usage.find("VALUE") != std::string_view::npos;
-  std::ranges::for_each(std::span(operands).first(has_text ? 1 : operands.size()), expand);
+  std::ranges::for_each(std::span(operands).first(verb->takes_text ? 1 : operands.size()), expand);
 }
 
 Invocation parse_command_line(std::vector<std::string> words) {

@@ -41,6 +41,7 @@ struct Verb {
   std::vector<Option> options;
   bool takes_policy = false;
   bool takes_command = false;  // After "--".
+  bool takes_text = false;     // As its operands after the first, which are then no paths.
 };
 
 std::span<const Verb> verbs();

@@ -17,6 +17,11 @@ constexpr Option kUnapproved{"--unapproved", "",
 constexpr Option kIgnored{"--ignored", "", "Include paths that git ignores"};
 constexpr Option kProtected{"--protected", "", "Include paths that run code on the host"};
 
+Verb with_text(Verb verb) {
+  verb.takes_text = true;
+  return verb;
+}
+
 std::vector<Verb> verbs_that_start_programs() {
   const std::vector<Option> run_options = {
       kResult,
@@ -180,8 +185,8 @@ std::vector<Verb> verbs_for_harnesses() {
        0,
        2,
        {{"--withdraw", "DIGEST", "The same"}}},
-      {"send", "ID TEXT", "Give a harness's model a message, at its next turn", command::send, 2,
-       2},
+      with_text({"send", "ID TEXT", "Give a harness's model a message, at its next turn",
+                 command::send, 2, 2}),
   };
 }
 
@@ -191,17 +196,17 @@ std::vector<Verb> verbs_that_build() {
        "Print the JSON Schema of every file, or of one", command::lab, 0, 1},
       {"catalog", "", "List the tools, checks, providers and policies that a harness can name",
        command::lab},
-      {"set",
-       "HARNESS PATH VALUE [PATH VALUE...]",
-       "Set values in a harness, such as agent.max_turns",
-       command::lab,
-       1,
-       kMany,
-       {{"--patch", "FILE", "A JSON Patch, in place of the values; - is stdin"}}},
-      {"add", "HARNESS PATH VALUE", "Add to a list of a harness, or add a named table",
-       command::lab, 3, 3},
-      {"remove", "HARNESS PATH [VALUE]", "Remove a key of a harness, or an item of a list",
-       command::lab, 2, 3},
+      with_text({"set",
+                 "HARNESS PATH VALUE [PATH VALUE...]",
+                 "Set values in a harness, such as agent.max_turns",
+                 command::lab,
+                 1,
+                 kMany,
+                 {{"--patch", "FILE", "A JSON Patch, in place of the values; - is stdin"}}}),
+      with_text({"add", "HARNESS PATH VALUE", "Add to a list of a harness, or add a named table",
+                 command::lab, 3, 3}),
+      with_text({"remove", "HARNESS PATH [VALUE]",
+                 "Remove a key of a harness, or an item of a list", command::lab, 2, 3}),
   };
 }
 
