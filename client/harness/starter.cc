@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "client/console.h"
 #include "common/error.h"
 #include "common/fd.h"
 #include "common/format.h"
@@ -69,6 +70,9 @@ Starter Starter::of(const Invocation& invocation, const Context& context) {
       invocation.value("--provider")
           .value_or(config.providers.empty() ? "openai" : config.providers.begin()->first);
   const auto known = config.providers.find(provider);
+  if (known == config.providers.end() && !Provider::built_in(provider))
+    tell(format("warning: {} has no provider {} yet", config.path, provider),
+         format("add [providers.{}] to it before a run", provider));
   const bool has_models = known != config.providers.end() && !known->second.models.empty();
   const std::string model =
       invocation.value("--model").value_or(has_models ? known->second.models.begin()->first

@@ -27,6 +27,13 @@ TEST_F(Definitions, WhatInitMakesIsValidAndRuns) {
   EXPECT_TRUE(refused(stockade({"init", harness_}), {"already"}));
 }
 
+TEST_F(Definitions, InitWarnsOfAProviderThatIsNotDefined) {
+  const Outcome misspelt = stockade({"init", "one", "--provider", "antropic"});
+  EXPECT_EQ(misspelt.code, 0);
+  EXPECT_TRUE(contains(misspelt.err, "no provider antropic"));
+  EXPECT_FALSE(contains(stockade({"init", "two", "--provider", "anthropic"}).err, "warning"));
+}
+
 TEST_F(Definitions, EveryMistakeIsNamedBeforeAnyModelRequest) {
   script(kDone);
   const std::vector<std::array<std::string, 3>> mistakes = {
