@@ -2,6 +2,7 @@
 //
 //   --ordinary-user  runs them as a user with no privilege
 //   --delegate       gives that user the tests' cgroup; for pure cgroup v2
+//   --own-disk       keeps their files on a file system of their own, which the soak fills
 
 #include <grp.h>
 #include <gtest/gtest.h>
@@ -10,7 +11,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <iostream>
 #include <set>
 
@@ -67,14 +67,15 @@ std::string show(const std::string& directory, const std::string& at) {
   return at;
 }
 
+void run_script(const std::string& script) {
+  const Outcome outcome = Child({{"sh", "-c", script}, {"PATH=/usr/sbin:/usr/bin"}}).finish();
+  if (outcome.code != 0) throw Error(outcome.err);
+}
+
 // Private addresses, any port for anybody, and a resolver that asks only the tests' own server.
 void furnish_network(const std::string& base) {
   write_setting(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
-  const Outcome added =
-      Child({{"sh", "-c", "ip address add 10.83.0.1 dev lo && ip address add fd83::1 dev lo nodad"},
-             {"PATH=/usr/sbin:/usr/bin"}})
-          .finish();
-  if (added.code != 0) throw Error(added.err);
+  run_script("ip address add 10.83.0.1 dev lo && ip address add fd83::1 dev lo nodad");
   for (const auto& [name, text] :
        {std::pair{"resolv.conf", "nameserver 127.0.0.1\n"},
         {"hosts", "127.0.0.1 localhost\n10.83.0.1 listed.test # Private.\n"}}) {
@@ -82,6 +83,13 @@ void furnish_network(const std::string& base) {
     Mount::bind(AT_FDCWD, join_path(base, name), kReadOnlyMount)
         .attach(AT_FDCWD, real_path(join_path("/etc", name)));
   }
+}
+
+// The image is sparse, and space that is only reserved in it takes none of the machine's.
+void mount_own_disk(const std::string& image) {
+  run_script(
+      format("mke2fs -q -t ext4 {0} 16G && mount -o loop {0} {1}", image, the_world.scratch));
+  the_world.has_own_disk = true;
 }
 
 void become_ordinary(bool delegate) {
@@ -101,7 +109,7 @@ void become_ordinary(bool delegate) {
 }
 
 // PID 1 of the world: it builds it, runs the tests in a child, and reaps orphans.
-int run_world(const std::string& base, bool ordinary, bool delegate) {
+int run_world(const std::string& base, const std::set<std::string>& options) {
   check(prctl(PR_SET_PDEATHSIG, SIGKILL), "die with the runner");
   for (const std::string& cgroup : the_world.cgroups) {
     write_setting(AT_FDCWD, cgroup + "/runner/cgroup.procs", "0");
@@ -119,10 +127,11 @@ int run_world(const std::string& base, bool ordinary, bool delegate) {
   the_world.sources = show(STOCKADE_SOURCES, base + "/sources");
   the_world.scratch = base + "/scratch";
   make_directories(the_world.scratch, 0755);
+  if (options.contains("--own-disk")) mount_own_disk(base + "/disk");
 
   const pid_t tests = check(fork(), "start the tests");
   if (tests == 0) {
-    if (ordinary) become_ordinary(delegate);
+    if (options.contains("--ordinary-user")) become_ordinary(options.contains("--delegate"));
     check(chdir(the_world.scratch.c_str()), "enter the scratch directory");
     std::exit(RUN_ALL_TESTS());
   }
@@ -132,9 +141,8 @@ int run_world(const std::string& base, bool ordinary, bool delegate) {
   return status == 0 ? 0 : 1;
 }
 
-int run(const std::vector<std::string>& options) {
+int run(const std::set<std::string>& options) {
   if (geteuid() != 0) throw Error("the tests need root, to isolate themselves: use ./dev test");
-  const auto has = [&](const char* option) { return std::ranges::count(options, option) > 0; };
   umask(022);
   std::signal(SIGPIPE, SIG_IGN);
   const std::string name = "tests-" + hex(random_bytes(4));
@@ -144,7 +152,7 @@ int run(const std::vector<std::string>& options) {
 
   const auto body = [&] {
     try {
-      return run_world(base, has("--ordinary-user"), has("--delegate"));
+      return run_world(base, options);
     } catch (const Error& error) {
       std::cerr << error.what() << '\n';
       return 1;

@@ -1,6 +1,6 @@
 #!/bin/bash
-# Runs the soak tests at full size: on this kernel, and in QEMU, where the disk also fills and the
-# clock jumps. Needs root. Usage: soak.sh [host|6.1|6.12...]
+# Runs the soak tests at full size, with a disk that fills: on this kernel, and in QEMU, where the
+# clock also jumps. Needs root. Usage: soak.sh [host|6.1|6.12...]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -8,7 +8,9 @@ cd "$(dirname "$0")/.."
 for place in "$@"; do
   echo "== Soak: $place"
   if [[ $place == host ]]; then
-    TASKS=10000 LIVE=1000 tools/test.sh root 'Soak.*'
+    for user in '' --ordinary-user; do
+      TASKS=${TASKS:-10000} LIVE=${LIVE:-1000} build/tests/tests --own-disk $user --gtest_filter='Soak.*'
+    done
     continue
   fi
   # An emulated task takes some fifty times as long. The less disk is free, the more often an idle one wakes.

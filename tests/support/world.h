@@ -14,6 +14,7 @@ struct World {
   std::vector<std::string> cgroups;  // Under which tasks' cgroups appear.
   bool is_root = true;
   bool has_budgets = true;
+  bool has_own_disk = false;  // The scratch directory may be filled.
 
   std::string stockade() const { return programs + "/stockade"; }
   std::string probe() const { return programs + "/tests/probe"; }

@@ -86,7 +86,7 @@ class Soak : public Scratch {
           {first + slot, kind.code,
            Child(launch(line + Words{"--", "sh", "-c", "echo began; " + kind.script}))});
     }
-    const bool is_full = owns_machine_ && first / kAtOnce % 8 == 1;
+    const bool is_full = fills_disk_ && first / kAtOnce % 8 == 1;
     // One that runs out of time may never say that it began.
     if (is_full && batch.front().code != 124) batch.front().client.await_output("began");
     if (is_full) fill_disk("/ballast", 0);
@@ -111,6 +111,7 @@ class Soak : public Scratch {
   }
 
   const bool owns_machine_ = !environment_variable("OWNS_MACHINE").empty();
+  const bool fills_disk_ = owns_machine_ || world().has_own_disk;
   const Server server_{Server::saying("hi\n")};
   std::mt19937 random_{4};
   std::set<std::string> accepted_;
@@ -121,7 +122,7 @@ class Soak : public Scratch {
 TEST_F(Soak, NothingIsLeftNoTaskIsLostAndEachJournalVerifiesOrSaysWhyNot) {
   write("kept", "");
   // So that the rest fills at once. Half of that may be reserved for root.
-  if (owns_machine_) fill_disk("/bulk", 6LL << 30);
+  if (fills_disk_) fill_disk("/bulk", 6LL << 30);
   const std::string held = format("ss -Hltn | wc -l; wc -l </proc/self/mountinfo; {}",
                                   owns_machine_ ? "cat /proc/locks; wc -l </proc/net/unix" : "");
   const std::string before = host(held);
@@ -141,7 +142,7 @@ TEST_F(Soak, NothingIsLeftNoTaskIsLostAndEachJournalVerifiesOrSaysWhyNot) {
   }
   EXPECT_EQ(join(accepted_, " "), "");
   EXPECT_GT(accepted, tasks_wanted() / 3);
-  EXPECT_EQ(starved_ > 0, owns_machine_);
+  EXPECT_EQ(starved_ > 0, fills_disk_);
   EXPECT_EQ(host(held), before);
   std::cout << format(
       "Of {} tasks, {} began and {} met a full disk; {} journals say that they are incomplete.\n",
