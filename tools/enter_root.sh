@@ -13,5 +13,6 @@ fi
 exec "${network[@]}" unshare --mount --pid --fork sh -ec '
   mount --bind "$0" "$0" && cd "$0"
   mount -t proc none proc && mount --rbind /sys sys && mount --rbind /dev dev
+  mount -t tmpfs none sys/kernel/security # A package must load no profile into this kernel.
   pivot_root . mnt && /usr/bin/umount --lazy /mnt
   env -i HOME=/root PATH=/usr/sbin:/usr/bin "$@"' "$@"
