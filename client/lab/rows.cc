@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <set>
 #include <utility>
 
 #include <re2/re2.h>
@@ -86,13 +87,14 @@ class CsvReader {
   }
 
   void take_header(const std::vector<std::string>& cells) {
+    std::set<std::string> seen;
     for (const std::string& cell : cells) {
       const std::string column = lower_case(trim(cell));
-      if (!column.empty() && std::ranges::count(columns_, column) > 0)
+      if (!column.empty() && !seen.insert(column).second)
         throw Error(format("there are two columns \"{}\"", column), "rename one").at(place());
       columns_.push_back(column);
     }
-    if (std::ranges::count(columns_, "input") == 0)
+    if (!seen.contains("input"))
       throw Error(format("no column is named input; the first row has: {}",
                          join(columns_, ", ").substr(0, 200)),
                   "name the columns in the first row")

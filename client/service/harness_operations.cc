@@ -63,18 +63,21 @@ void check_version(const Call& call, int64_t version) {
 
 Folder folder_of(const Value& draft) {
   Folder folder;
-  const std::vector<std::string> executable = draft["executable"].texts();
+  const std::vector<std::string> listed = draft["executable"].texts();
+  const std::set<std::string> executable(listed.begin(), listed.end());
   for (const auto& [path, text] : draft["files"].members()) {
     const bool is_plain = !path.empty() && "/" + path == normal_path("/" + path) &&
                           printable(path) == path && path.size() <= NAME_MAX;
     if (!is_plain || folder.files.size() == Folder::kMostFiles)
       throw Error(format("\"{}\" is no path within a folder, or one too many", path),
                   "write it as checks/a.py");
+    folder.files[path] = {text.text(), executable.contains(path)};
+  }
+  for (const auto& [path, file] : folder.files) {
     for (std::string above = parent_path(path); !above.empty(); above = parent_path(above)) {
-      if (draft["files"].find(above))
+      if (folder.files.contains(above))
         throw Error(format("{} is both a file and a directory", above), "rename one");
     }
-    folder.files[path] = {text.text(), std::ranges::count(executable, path) > 0};
   }
   return folder;
 }

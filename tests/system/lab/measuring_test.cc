@@ -128,6 +128,7 @@ TEST_F(Measuring, AMalformedCaseNamesItsPlaceAndNothingRuns) {
            {"question,answer\na,b", {"cases:1", "input"}},
            {"input,expceted\na,b", {"cases:2", "did you mean \"expected\""}},
            {"input,input\na,b", {"two columns"}},
+           {host("seq -s, 500000 | sed 's/$/,1/'"), {"two columns"}},
            {"input\na\ncaf\xe9", {"cases:3", "UTF-8"}},
            {std::string("\xff\xfei\0", 4), {"UTF-16"}},
            {"PK\3\4", {"workbook"}},
