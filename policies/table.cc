@@ -15,7 +15,7 @@ std::string cure_for_unknown(const std::string& key, const std::vector<Field>& f
   for (const Field& field : fields) keys.push_back(field.key);
   if (const auto meant = closest(key, keys)) return format("did you mean \"{}\"?", *meant);
   if (key.find_first_of("0123456789") == 0) return "put the name in quotes, since it has a dot";
-  return format("move it to its own table, or remove it; this one has only: {}", join(keys, ", "));
+  return format("move or remove it; the table that it falls under has only: {}", join(keys, ", "));
 }
 
 }  // namespace

@@ -85,7 +85,7 @@ std::optional<Duration> parse_duration(const Value& value) {
   if (text == "none") return std::nullopt;
   const auto total = to_milliseconds(text);
   if (!within(total, 1, kLongestMs)) {
-    throw not_a("a duration from 1ms to 3650d", text, "500ms, 90s, 1h30m, a number of seconds");
+    throw not_a("a duration from 1ms to 3650d", text, "500ms, 90s, 1h30m, 30d");
   }
   return Duration(std::llround(*total));
 }
@@ -95,7 +95,7 @@ std::optional<uint64_t> parse_size(const Value& value) {
   if (text == "none") return std::nullopt;
   const auto total = to_bytes(text);
   if (!within(total, 1, kLargestSize)) {
-    throw not_a("a size from 1B to 1024TiB", text, "512M, 2GiB, a number of bytes");
+    throw not_a("a size from 1B to 1024TiB", text, "512M, 2GiB");
   }
   return std::llround(*total);
 }

@@ -58,13 +58,25 @@ Target parse_hosts(std::string_view text) {
               "write a name in ASCII, *.NAME, *, an address or ADDRESS/BITS, and no path");
 }
 
-// Of any scheme, and without a password.
-std::string authority_in(std::string_view url) {
+// Never with its password. A host alone would grant only the ports of the web.
+std::string grant_for(std::string_view scheme, std::string_view rest) {
   try {
-    return Url::parse(format("http{}", url.substr(url.find("://")))).authority();
+    const Url url = Url::parse(format("http://{}", rest));
+    if (url.port != 80 || is_among(scheme, "http https ws wss git+https")) return url.authority();
+    return host_and_port(url.host, scheme.ends_with("ssh") ? "22" : "PORT");
   } catch (const Error&) {
     return "its HOST or HOST:PORT";
   }
+}
+
+void refuse_url(std::string_view text) {
+  if (const size_t end = text.find("://"); end != std::string_view::npos)
+    throw Error("a URL is not a host",
+                format("write {}; network.rules takes paths",
+                       grant_for(lower_case(text.substr(0, end)), text.substr(end + 3))));
+  if (const size_t at = text.rfind('@'); at != std::string_view::npos)
+    throw Error("a host has no user",
+                format("for SSH, write {}", grant_for("ssh", text.substr(0, text.find(':', at)))));
 }
 
 }  // namespace
@@ -89,10 +101,7 @@ uint16_t parse_port(std::string_view text) {
 }
 
 Target Target::parse(std::string_view text) {
-  if (text.find("://") != std::string_view::npos) {
-    throw Error("a URL is not a host",
-                format("write {}; network.rules takes paths", authority_in(text)));
-  }
+  refuse_url(text);
   const auto [host, ports] = cut_at_port(text);
   Target target = parse_hosts(host);
   if (!ports || ports == "*") return target;

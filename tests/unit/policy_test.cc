@@ -127,6 +127,9 @@ TEST_F(Policies, AUrlForAHostGetsTheRightSpelling) {
   EXPECT_TRUE(contains(cure("https://API.example.org/v1?a"), "write api.example.org;"));
   EXPECT_TRUE(contains(cure("postgres://a:word@db.test:5432/x"), "write db.test:5432;"));
   EXPECT_FALSE(contains(cure("postgres://a:word@db.test:5432/x"), "word"));
+  EXPECT_TRUE(contains(cure("postgres://db.test/x"), "write db.test:PORT;"));
+  EXPECT_TRUE(contains(cure("ssh://git@a.test/x"), "write a.test:22;"));
+  EXPECT_TRUE(contains(cure("git@a.test:x/y.git"), "write a.test:22"));
   EXPECT_TRUE(contains(cure("http://"), "write its HOST"));
 }
 
