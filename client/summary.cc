@@ -6,6 +6,7 @@
 #include "client/host_program.h"
 #include "common/links.h"
 #include "common/path.h"
+#include "common/script.h"
 #include "common/text.h"
 
 namespace stockade {
@@ -28,6 +29,8 @@ std::string cure_for_missing_command(const std::string& command, const Policy& p
   const AsCaller as_caller(caller);
   const std::string path = find_on_host(command, caller);
   if (path.empty()) return "check the name; it is not an executable file on the host either";
+  if (const std::optional<Error> fault = crlf_fault_at(path))
+    return format("{}: {}", fault->what(), fault->cure());
   const bool has_path = command.find('/') != std::string::npos;
   const bool is_shown =
       path.starts_with("/usr/") || (policy.files.mode != WorkspaceMode::kNone &&

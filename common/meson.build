@@ -20,6 +20,7 @@ common = declare_dependency(
     'path.cc',
     'process.cc',
     'requests.cc',
+    'script.cc',
     'sockets.cc',
     'syscalls.cc',
     'text.cc',

@@ -3,12 +3,12 @@
 #include <re2/re2.h>
 #include <unistd.h>
 
-#include <unistd.h>
 #include <climits>
 #include <filesystem>
 #include "common/json.h"
 #include "common/links.h"
 #include "common/path.h"
+#include "common/script.h"
 #include "common/text.h"
 #include "common/tree.h"
 #include "policies/harness/redactor.h"
@@ -66,15 +66,28 @@ void refuse_links_to_checks(const std::string& workspace) {
 
 // What a check goes on to run may be the agent's, so only its first word counts, and not one that
 // is in the workspace.
-bool lacks_program(const std::string& command) {
+std::string program_of(const std::string& command) {
   static const RE2 first_word(R"(\s*((?:/[\w./+-]*|[\w.+-]+))(?:\s|$))");
   re2::StringPiece text(command);
   std::string program;
-  return RE2::Consume(&text, first_word, &program) &&
+  return RE2::Consume(&text, first_word, &program) ? program : "";
+}
+
+bool lacks(const std::string& program) {
+  return !program.empty() &&
          !run({in_shell(
                   format("p=$(command -v {}) && case $p in /*) test -x \"$p\"; esac", program))},
               std::chrono::minutes(1))
               .is_success();
+}
+
+// For a check that ends as a shell does when it cannot run a program: whose fault is that?
+void place_blame(const std::string& command, Ending& ending) {
+  const std::string program = program_of(command);
+  const std::optional<Error> fault =
+      path_within(normal_path(program), inside::kChecks) ? crlf_fault_at(program) : std::nullopt;
+  if (fault) ending.output += format("{}: {}\n", fault->what(), fault->cure());
+  ending.exit.code = fault || lacks(program) ? kCheckNeverBegan : 1;
 }
 
 // What the user gave and what tools brought. The model's own words ground nothing.
@@ -174,7 +187,7 @@ int run_check(const Value& settings) {
       refuse_links_to_checks(settings["workspace"].text());
       ending = run({in_shell(check["command"].text())}, std::chrono::years(10));
       if (ending.exit.code == 126 || ending.exit.code == 127)
-        ending.exit.code = lacks_program(check["command"].text()) ? kCheckNeverBegan : 1;
+        place_blame(check["command"].text(), ending);
     } else {
       ending.output = objection_of(check);
       ending.exit.code = ending.output.empty() ? 0 : 1;

@@ -27,6 +27,8 @@ TEST_F(Endings, ASignalAndAnExitWithTheSameCodeDiffer) {
 TEST_F(Endings, ACommandThatCannotRunGets126Or127) {
   write("plain", "");
   EXPECT_EQ(run_words({}, {"./plain"}).code, 126);
+  host("printf '#!/bin/sh\\r\\n' >windows; chmod +x windows");
+  EXPECT_TRUE(contains(run_words({}, {"./windows"}).err, "CRLF"));
   const Outcome missing = run_words({"--quiet"}, {"absent\x1b[2J\xff"});
   EXPECT_EQ(missing.code, 127);
   EXPECT_EQ(missing.status(), "exited");
