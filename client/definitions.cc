@@ -8,6 +8,7 @@
 #include "client/console.h"
 #include "client/harness/approvals.h"
 #include "client/harness/commands.h"
+#include "client/slips.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "policies/document.h"
@@ -110,10 +111,9 @@ Value warn_of_slips(const Policy& policy, const Caller& caller, bool quiet) {
     for (const std::string& doubt : Access(policy, Wiring()).doubts(policy))
       slips.emplace_back(doubt);
   }
-  for (const Error& slip : slips) {
-    if (!quiet) tell(format("warning: {}", slip.what()), slip.cure());
-    warnings.push(slip.what());
-  }
+  std::ranges::move(slips_in_patterns(policy, caller), std::back_inserter(slips));
+  if (!quiet) warn_of(slips);
+  for (const Error& slip : slips) warnings.push(slip.what());
   return warnings;
 }
 

@@ -61,6 +61,7 @@ client = declare_dependency(
     'service/submission.cc',
     'service/task_operations.cc',
     'service/tokens.cc',
+    'slips.cc',
     'summary.cc',
     'supervisor_link.cc',
     'tasks/checkpoint.cc',

@@ -6,6 +6,7 @@
 #include "client/harness/approvals.h"
 #include "client/harness/planning.h"
 #include "client/images/choice.h"
+#include "client/slips.h"
 #include "common/links.h"
 #include "common/text.h"
 #include "policies/document.h"
@@ -143,8 +144,11 @@ RunPlan plan_run(const Invocation& invocation, const Context& context, Origin or
         plan.request.command = command_of_image(context, plan.policy.files.image);
     } else {
       const std::string& path = invocation.operands[0];
-      plan_harness(plan, read_harness(path, context.caller), path, invocation, context);
+      const Harness harness = read_harness(path, context.caller);
+      if (!invocation.quiet) warn_of(slips_in_folder(harness.folder));
+      plan_harness(plan, harness, path, invocation, context);
     }
+    if (!invocation.quiet) warn_of(slips_in_patterns(plan.policy, context.caller));
     plan.request.workspace_is_named = names_workspace(plan.policy, invocation);
   } else {
     inherit(plan, invocation, context);

@@ -8,6 +8,7 @@
 #include "client/harness/approvals.h"
 #include "client/harness/planning.h"
 #include "client/harness/starter.h"
+#include "client/slips.h"
 #include "common/json.h"
 #include "common/path.h"
 #include "common/text.h"
@@ -49,10 +50,11 @@ int examine_harness(const Invocation& invocation, const Context& context, bool o
     rehearse(harness, policy, config, false);
     const std::vector<std::string> asks = harness.asks(config, Harness::Judged::kByItself);
     Value warnings = warn_of_slips(policy, context.caller, invocation.quiet);
-    for (const std::string& word : absent_scripts(harness.agent)) {
-      warnings.push(format("the folder has no {}, so the workspace must", word));
-      if (!invocation.quiet) tell("warning: " + warnings.items().back().text());
-    }
+    std::vector<Error> slips = slips_in_folder(harness.folder);
+    for (const std::string& word : absent_scripts(harness.agent))
+      slips.emplace_back(format("the folder has no {}, so the workspace must", word));
+    if (!invocation.quiet) warn_of(slips);
+    for (const Error& slip : slips) warnings.push(slip.what());
     report = Object{{"valid", true},
                     {"digest", harness.digest},
                     {"asks", Value::list(asks)},

@@ -2,7 +2,8 @@
 
 #include <fcntl.h>
 
-#include "client/console.h"
+#include "client/network/wiring.h"
+#include "client/slips.h"
 #include "common/error.h"
 #include "common/fd.h"
 #include "common/format.h"
@@ -71,8 +72,7 @@ Starter Starter::of(const Invocation& invocation, const Context& context) {
           .value_or(config.providers.empty() ? "openai" : config.providers.begin()->first);
   const auto known = config.providers.find(provider);
   if (known == config.providers.end() && !Provider::built_in(provider))
-    tell(format("warning: {} has no provider {} yet", config.path, provider),
-         format("add [providers.{}] to it before a run", provider));
+    warn_of({undefined_provider(provider, config)});
   const bool has_models = known != config.providers.end() && !known->second.models.empty();
   const std::string model =
       invocation.value("--model").value_or(has_models ? known->second.models.begin()->first

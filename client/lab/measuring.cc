@@ -19,6 +19,7 @@
 #include "client/lab/sealed_sets.h"
 #include "client/lab/tally.h"
 #include "client/lab/wording.h"
+#include "client/slips.h"
 #include "client/tasks/tasks.h"
 #include "common/error.h"
 #include "common/format.h"
@@ -112,8 +113,10 @@ int evaluate(const std::vector<Arm>& arms, const std::string& dataset, const Inv
   return kExitNo;
 }
 
-Arm arm_at(const std::string& path, const Context& context) {
-  return {read_harness(path, context.caller), path};
+Arm arm_at(const std::string& path, const Invocation& invocation, const Context& context) {
+  Arm arm{read_harness(path, context.caller), path};
+  if (!invocation.quiet) warn_of(slips_in_folder(arm.harness.folder));
+  return arm;
 }
 
 std::string last_dataset_of(const Arm& arm, const Context& context) {
@@ -163,17 +166,17 @@ class History {
 }  // namespace
 
 int lab::eval(const Invocation& invocation, const Context& context) {
-  return evaluate({arm_at(invocation.operands[0], context)}, invocation.operands[1], invocation,
-                  context);
+  return evaluate({arm_at(invocation.operands[0], invocation, context)}, invocation.operands[1],
+                  invocation, context);
 }
 
 int lab::compare(const Invocation& invocation, const Context& context) {
   const std::vector<std::string>& words = invocation.operands;
-  const Arm first = arm_at(words[0], context);
+  const Arm first = arm_at(words[0], invocation, context);
 
   const Arm second =
       is_harness(words[1], context.caller)
-          ? arm_at(words[1], context)
+          ? arm_at(words[1], invocation, context)
           : Arm{applied_to(first.harness, Proposals(context).find(words[1]), words[0]), words[0],
                 first.harness.digest};
   if (!invocation.quiet &&

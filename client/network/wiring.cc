@@ -28,9 +28,8 @@ std::string first_variable(std::initializer_list<const char*> names) {
 
 template <typename Entry>
 Error undefined(const char* kind, const std::string& name, const Config& config,
-                const std::map<std::string, Entry>& defined) {
-  std::vector<std::string> names;
-  names.reserve(defined.size());
+                const std::map<std::string, Entry>& defined, std::vector<std::string> names = {}) {
+  names.reserve(names.size() + defined.size());
   for (const auto& [known, entry] : defined) names.push_back(known);
   const std::optional<std::string> meant = closest(name, names);
   return Error(
@@ -48,7 +47,7 @@ const Credential& credential_named(const std::string& name, const Config& config
 Provider provider_named(const std::string& name, const Config& config) {
   std::optional<Provider> provider =
       config.providers.contains(name) ? config.providers.at(name) : Provider::built_in(name);
-  if (!provider) throw undefined("provider", name, config, config.providers);
+  if (!provider) throw undefined_provider(name, config);
   const std::string url = environment_variable(provider->url_variable());
   if (!config.providers_with_urls.contains(name) && !url.empty())
     provider->base_url =
@@ -172,6 +171,10 @@ std::string proxy_url(const Config& config) {
 }
 
 }  // namespace
+
+Error undefined_provider(const std::string& name, const Config& config) {
+  return undefined("provider", name, config, config.providers, {"openai", "anthropic"});
+}
 
 Wiring wire(const Policy& policy, const Config& config) {
   if (!policy.has_network()) return {};

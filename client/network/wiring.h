@@ -9,6 +9,9 @@
 
 namespace stockade {
 
+// It names the provider that may have been meant.
+Error undefined_provider(const std::string& name, const Config& config);
+
 // Looks up what the policy names, and refuses what is not defined or not cleared. It reads no
 // secret.
 Wiring wire(const Policy& policy, const Config& config);

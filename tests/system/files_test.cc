@@ -115,6 +115,15 @@ TEST_F(Files, APatternThatHidesNothingForItsSyntaxIsRefused) {
   EXPECT_TRUE(printed(run("ls"), "a,b\n"));
 }
 
+TEST_F(Files, APatternRootedAsInGitignoreGetsAWarning) {
+  write("key.pem", "secret\n");
+  for (const char* flag : {"--hide", "--private"})
+    EXPECT_TRUE(contains(run({flag, "/*.pem"}, "true").err, "write *.pem"));
+  host("mkdir etc");
+  for (const char* pattern : {"*.pem", "/absent", "/etc/absent"})
+    EXPECT_FALSE(contains(run({"--hide", pattern}, "true").err, "host's root")) << pattern;
+}
+
 TEST_F(Files, OddNamesAndLongStateDirectoriesWork) {
   state_ = format("{}/{},a:b c\\", base_, std::string(200, 's'));
   environment_[2] = "STOCKADE_HOME=" + state_;

@@ -132,6 +132,21 @@ TEST_F(Acceptance, ACheckReachesOnlyItsOwnHosts) {
   EXPECT_TRUE(ended_as(play(""), "success"));
 }
 
+TEST_F(Acceptance, ACheckSavedWithCrlfIsNoFailureOfTheAgent) {
+  define("", "retries = 2\n[[checks]]\ncommand = '/checks/c.sh'");
+  for (const char* script : {"#!/bin/sh\r\ntrue\r\n", "#!/usr/bin/env sh\r\ntrue\r\n"}) {
+    add_file("checks/c.sh", script);
+    host("chmod +x ../harness/checks/c.sh");
+    EXPECT_TRUE(contains(stockade({"validate", harness_}).err, "CRLF"));
+    const Outcome outcome = play("", {"--quiet"});
+    EXPECT_TRUE(ended_as(outcome, "error"));
+    EXPECT_EQ(outcome.result["attempts"].integer(), 1);
+    EXPECT_TRUE(contains(outcome.result["checks"].items().at(0)["feedback"].text(), "CRLF"));
+  }
+  host("sed -i 's/\\r//' ../harness/checks/c.sh");
+  EXPECT_TRUE(ended_as(play(""), "success"));
+}
+
 TEST_F(Acceptance, ACheckThatCouldNotStartIsNoFailureOfTheAgent) {
   const Outcome outcome =
       run_program("echo ran >&2", "retries = 3\n[[checks]]\ncommand = 'no-such-checker'");

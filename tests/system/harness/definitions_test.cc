@@ -30,7 +30,7 @@ TEST_F(Definitions, WhatInitMakesIsValidAndRuns) {
 TEST_F(Definitions, InitWarnsOfAProviderThatIsNotDefined) {
   const Outcome misspelt = stockade({"init", "one", "--provider", "antropic"});
   EXPECT_EQ(misspelt.code, 0);
-  EXPECT_TRUE(contains(misspelt.err, "no provider antropic"));
+  EXPECT_TRUE(contains(misspelt.err, "did you mean anthropic?"));
   EXPECT_FALSE(contains(stockade({"init", "two", "--provider", "anthropic"}).err, "warning"));
 }
 
@@ -84,6 +84,15 @@ TEST_F(Definitions, APolicyUnderAnotherNameIsNotPassedOver) {
   }
   add_file("policy.toml", "");
   EXPECT_EQ(stockade({"validate", harness_}).code, 0);
+}
+
+TEST_F(Definitions, ChecksInAFolderOfAnotherNameGetAWarning) {
+  define("");
+  add_file("Checks/answers", "42");
+  for (const Outcome& outcome : {stockade({"validate", harness_}), play("")})
+    EXPECT_TRUE(contains(outcome.err, "the agent can read Checks/"));
+  host("mv ../harness/Checks ../harness/checks");
+  EXPECT_FALSE(contains(stockade({"validate", harness_}).err, "warning"));
 }
 
 TEST_F(Definitions, ALinkInTheFolderIsRefused) {
