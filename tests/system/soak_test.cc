@@ -92,7 +92,7 @@ class Soak : public Scratch {
     if (is_full) fill_disk("/ballast", 0);
     for (Live& task : batch) {
       if (random_() % 4 != 0) continue;
-      std::this_thread::sleep_for(std::chrono::microseconds(random_() % lifetime_us_));
+      std::this_thread::sleep_for(std::chrono::microseconds(random_() % longest_pause_us_));
       disturb(task);
       task.code = -1;
     }
@@ -112,8 +112,8 @@ class Soak : public Scratch {
 
   const bool owns_machine_ = !environment_variable("OWNS_MACHINE").empty();
   const bool fills_disk_ = owns_machine_ || world().has_own_disk;
-  // Roughly, of a task in a batch, so that kills land in all of its life.
-  const size_t lifetime_us_ = owns_machine_ ? 2'000'000 : 20'000;
+  // Before a kill. A machine that may be owned is emulated, and its tasks live far longer.
+  const size_t longest_pause_us_ = owns_machine_ ? 2'000'000 : 20'000;
   const Server server_{Server::saying("hi\n")};
   std::mt19937 random_{4};
   std::set<std::string> accepted_;
