@@ -45,7 +45,7 @@ before_README() {
 }
 before_audit() { for name in old new; do stockade run --name $name -- ./fix.sh; done; }
 before_changes() { stockade run -- ./fix.sh; }
-after_guides() { stockade eval solver cases.csv --json | jq -e '.versions[0].passed == 1'; }
+after_guides() { stockade eval ~/solver cases.csv --json | jq -e '.versions[0].passed == 1'; }
 before_formats() { stockade run -- ./fix.sh; }
 before_harnesses() { mkdir project && cp Makefile project; }
 before_measuring() { with_harnesses repair repair-cheap; }
