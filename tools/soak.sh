@@ -15,7 +15,7 @@ for place in "$@"; do
   fi
   # An emulated task takes some fifty times as long. The less disk is free, the more often an idle one wakes.
   KERNEL=$place MEMORY=4G DISK=64G PATIENCE=90m tools/guest.sh "
-    export TASKS=${TASKS:-200} LIVE=${LIVE:-1000} OWNS_MACHINE=1
+    export TASKS=${TASKS:-1000} LIVE=${LIVE:-1000} OWNS_MACHINE=1
     while :; do for jump in +5 -9 +4; do date -s \"\$jump hours\"; sleep 3; done; done >/dev/null &
     build/tests/tests --gtest_filter='Soak.*' || failed=1
     build/tests/tests --ordinary-user --delegate --gtest_filter='Soak.*' && test -z \"\$failed\""
