@@ -20,8 +20,9 @@ guest_only='CgroupsV2.*:Systemd.*'
 # What is left out of the guest does not depend on the kernel, or would take hours there.
 in_guest='*Confinement.*:Syscalls.*:*Files.*:Endings.*:Budgets.*:Cgroups*:Network.*:Leftovers.*:*Hosts.*'
 in_guest+=':*Lifecycle.*:Snapshots.*:*Disks.*:Checks.*:RootAudit.*'
-[[ -z ${THOROUGH:-} ]] || in_guest+=':Terminal.*:*Apply.*:Audit.*:Private.AnOpen*:Acceptance.Restore*:*Images.*'
+[[ -z ${THOROUGH:-} ]] || in_guest+=':Terminal.*:*Apply.*:Audit.*:Private.AnOpen*:Acceptance.Restore*:*Images.*:Egress.*'
 not_in_guest='NoCgroups.*:Apply.NewerWork*:Apply.WhatNpm*:Audit.AFlood*:RootImages.Apt*'
+not_in_guest+=':Egress.NodeAndJava*:Egress.SshWorks' # It lacks Java's settings and an SSH server.
 
 run_pass() {
   case $1 in
