@@ -41,7 +41,7 @@ sodium = dependency('libsodium', static: true)
 re2 = dependency('re2', static: true)
 threads = dependency('threads')
 foreach header : [
-  'boost/url.hpp', 'CLI/App.hpp', 'fmt/core.h', 'rapidjson/reader.h', 'toml++/toml.h',
+  'boost/pfr.hpp', 'boost/url.hpp', 'CLI/App.hpp', 'fmt/core.h', 'rapidjson/reader.h', 'toml++/toml.h',
   'valijson/schema.hpp', 'nlohmann/json.hpp',
 ]
   cpp.has_header(header, required: true)

@@ -4,6 +4,7 @@
 #include "client/found.h"
 #include "client/images/choice.h"
 #include "client/network/wiring.h"
+#include "client/orders.h"
 #include "common/json.h"
 #include "common/path.h"
 #include "common/text.h"
@@ -54,6 +55,8 @@ SupervisorLink launch(const Context& context, const Policy& policy, RunRequest r
   if (widest.has_network() && Access(widest, wiring).reaches_beyond_loopback(false))
     secrets.add_proxy(config);
   request.policy = canonical_document(policy);
+  request.whole_policy = complete_document(policy);
+  request.policy_digest = policy_digest(policy);
   if (!policy.files.image.empty()) request.image = choose_image(context, policy, request);
   request.found = found_on_host(policy, context.caller, secrets.files);
   if (widest.has_network()) {
@@ -67,6 +70,7 @@ SupervisorLink launch(const Context& context, const Policy& policy, RunRequest r
       request.passed_environment.push_back(format("{}={}", name, value));
   }
   keep_secrets_out(secrets, request);
+  request.orders = orders_for(policy, wiring, request).plain();
 
   std::optional<SupervisorLink> scoped;
   if (config.cgroup_parent.empty()) scoped = SupervisorLink::start_in_scope();

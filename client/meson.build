@@ -40,6 +40,7 @@ client = declare_dependency(
     'network/prompt.cc',
     'network/questions.cc',
     'network/wiring.cc',
+    'orders.cc',
     'output.cc',
     'report/definition.cc',
     'report/figures.cc',

@@ -12,6 +12,7 @@
 #include "client/definitions.h"
 #include "client/foreground.h"
 #include "client/launch.h"
+#include "client/orders.h"
 #include "client/result_file.h"
 #include "client/run_plan.h"
 #include "client/summary.h"
@@ -128,7 +129,7 @@ class Run {
                         {},
                         invocation_.value("--user").value_or(""),
                         invocation_.value("--cwd").value_or(""),
-                        invocation_.value("--time").value_or(""),
+                        {},
                         terminal_->stdio()};
     for (const std::string& entry : invocation_.values("--env")) {
       if (entry.find('=') != std::string::npos) {
@@ -137,7 +138,9 @@ class Run {
         request.environment.push_back(format("{}={}", entry, value));
       }
     }
-    exec_channel_->send(request::kExec, request.to_object());
+    exec_channel_->send(
+        request::kExec,
+        checked_exec(request, invocation_.value("--time").value_or("")).to_object());
     foreground_ = std::make_unique<Foreground>(*exec_channel_, *terminal_, invocation_.quiet);
     const std::optional<Message> last = foreground_->await_end([](const Message&) {});
     if (last && last->type == kFailedMessage) throw failure_in(*last);

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include "common/error.h"
 #include "common/path.h"
+#include "common/plain.h"
+#include "common/text.h"
 
 namespace stockade {
 namespace {
@@ -56,75 +58,22 @@ Caller RunRequest::inside() const {
 }
 
 RunRequest RunRequest::from(const Value& value) {
-  return {.policy = value["policy"],
-          .found = value["found"],
-          .wiring = value["wiring"],
-          .command = value["command"].texts(),
-          .passed_environment = value["passed_environment"].texts(),
-          .workspace_is_named = value["workspace_is_named"].flag(),
-          .caller = Caller::from(value["caller"]),
-          .stdio = Stdio::from(value["stdio"]),
-          .home = {value["state"].text(), value["config"].text()},
-          .cgroup_parent = value["cgroup_parent"].text(),
-          .owns_scope = value["owns_scope"].flag(),
-          .retention = {value["keep_ms"].maybe<int64_t>(), value["keep_bytes"].maybe<uint64_t>()},
-          .detached = value["detached"].flag(),
-          .name = value["name"].text(),
-          .labels = value["labels"].texts(),
-          .key = value["key"].text(),
-          .checks = value["checks"].texts(),
-          .origin = static_cast<Origin>(value["origin"].integer()),
-          .origin_id = value["origin_id"].text(),
-          .is_trial = value["is_trial"].flag(),
-          .is_attended = value["is_attended"].flag(),
-          .harness = value["harness"],
-          .image = Image::from(value["image"]),
-          .tied_to = value["tied_to"].as<pid_t>(),
-          .id = value["id"].text(),
-          .reach = value["reach"].is_null()
-                       ? std::nullopt
-                       : std::optional(Reach{value["reach"]["readable"].texts(),
-                                             value["reach"]["writable"].texts()})};
+  return from_plain<RunRequest>(value["request"]);
 }
 
 Object RunRequest::to_object() const {
-  return {{"policy", policy},
-          {"found", found},
-          {"wiring", wiring},
-          {"command", Value::list(command)},
-          {"passed_environment", Value::list(passed_environment)},
-          {"workspace_is_named", workspace_is_named},
-          {"caller", caller.to_value()},
-          {"stdio", stdio.to_value()},
-          {"state", home.state},
-          {"config", home.config},
-          {"cgroup_parent", cgroup_parent},
-          {"owns_scope", owns_scope},
-          {"keep_ms", retention.age_ms},
-          {"keep_bytes", retention.bytes},
-          {"detached", detached},
-          {"name", name},
-          {"labels", Value::list(labels)},
-          {"key", key},
-          {"checks", Value::list(checks)},
-          {"origin", static_cast<int>(origin)},
-          {"origin_id", origin_id},
-          {"is_trial", is_trial},
-          {"is_attended", is_attended},
-          {"harness", harness},
-          {"id", id},
-          {"reach", reach ? Object{{"readable", Value::list(reach->readable)},
-                                   {"writable", Value::list(reach->writable)}}
-                          : Value()},
-          {"image", Image::to_value(image)},
-          {"tied_to", tied_to}};
+  return {{"request", to_plain(*this)}};
 }
 
 ExecRequest ExecRequest::from(const Value& value) {
-  return {
-      value["command"].texts(), value["environment"].texts(),
-      value["user"].text(),     value["cwd"].text(),
-      value["time"].text(),     value["stdio"].is_null() ? Stdio() : Stdio::from(value["stdio"])};
+  const std::string& time = value["time"].text();
+  return {value["command"].texts(),
+          value["environment"].texts(),
+          value["user"].text(),
+          value["cwd"].text(),
+          std::optional<std::chrono::milliseconds>(
+              parse_number<int64_t>(time.substr(0, time.find("ms")))),
+          value["stdio"].is_null() ? Stdio() : Stdio::from(value["stdio"])};
 }
 
 Object ExecRequest::to_object() const {
@@ -132,7 +81,7 @@ Object ExecRequest::to_object() const {
           {"environment", Value::list(environment)},
           {"user", user},
           {"cwd", cwd},
-          {"time", time},
+          {"time", time ? format("{}ms", time->count()) : ""},
           {"stdio", stdio.to_value()}};
 }
 

@@ -4,6 +4,7 @@
 #include <termios.h>
 
 #include <array>
+#include <chrono>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -89,13 +90,13 @@ struct Retention {
 
 enum class Origin : uint8_t { kNew, kFork, kResume };
 
-// An empty string leaves the task's own setting.
+// An empty string leaves the task's own setting. A supervisor of an earlier release may read it.
 struct ExecRequest {
   std::vector<std::string> command;
   std::vector<std::string> environment;  // NAME=VALUE
   std::string user;
   std::string cwd;
-  std::string time;
+  std::optional<std::chrono::milliseconds> time;
   Stdio stdio;
 
   static ExecRequest from(const Value& value);
@@ -113,7 +114,10 @@ struct Reach {
 // With it come a sealed file of secrets, which only the gateway reads, then a harness's snapshot
 // and the conversation to replay, and for a fork the layers.
 struct RunRequest {
+  Value orders;  // What is enforced. The next five are for the record.
   Value policy;
+  Value whole_policy;  // With the keys that have their defaults.
+  std::string policy_digest;
   Value found;   // More policy: what the first's programs, git_author and secrets come to on this
                  // host.
   Value wiring;  // What the policy names of config.toml, less the secrets.

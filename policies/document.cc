@@ -7,7 +7,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "policies/keys.h"
-#include "policies/syscall_policy.h"
+#include "policies/orders.h"
 
 namespace stockade {
 namespace {
@@ -116,20 +116,13 @@ void check_consistency(const Policy& policy) {
   if (policy.limits.disk && *policy.limits.disk < (1 << 20)) {
     throw Error("limits.disk: no file system fits in less than 1MiB", "allow more");
   }
-  if (!policy.files.private_paths.empty() && policy.process.may_make_namespaces()) {
-    throw Error("files.private: a task that makes mounts of its own could open them unseen",
-                "do without --nested and the calls that make namespaces, or hide the files");
-  }
-  if (policy.files.image.empty() && !is_among(policy.process.user, "user root"))
-    throw Error(
-        format("process.user: without an image, \"{}\" is not a choice", policy.process.user),
-        "write one of: user, root");
+  check_user(policy.process, policy.files);
   if (!policy.files.image_folder.empty() &&
       (policy.files.image.empty() || policy.files.mode == WorkspaceMode::kInPlace))
     throw Error(
         "files.workspace: a folder of an image needs an image, and cannot be changed in place",
         "give --image, and leave out --mode");
-  SyscallPolicy(policy).check();
+  check_combination(policy.process, policy.files);
 }
 
 Value canonical_document(const Policy& policy) {

@@ -224,7 +224,7 @@ std::vector<Key> process_keys() {
        flag(STOCKADE_FIELD(process.git_author))},
       {"audit.level", "--audit", "basic|files|trace",
        "Record no files, those opened (default), or failed attempts too",
-       choice(STOCKADE_FIELD(audit), {"basic", "files", "trace"})},
+       choice(STOCKADE_FIELD(audit), {kAuditLevels.begin(), kAuditLevels.end()})},
   };
 }
 

@@ -27,6 +27,7 @@ policies = declare_dependency(
     'network/rule.cc',
     'network/target.cc',
     'network/wiring.cc',
+    'orders.cc',
     'secret_shapes.cc',
     'service.cc',
     'syntax.cc',

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -17,6 +18,7 @@ enum class OnMemory : uint8_t { kEndTask, kKillProcess };
 enum class WorkspaceMode : uint8_t { kCopy, kInPlace, kReadOnly, kNone };
 enum class Unknown : uint8_t { kDeny, kAsk };
 enum class AuditLevel : uint8_t { kBasic, kFiles, kTrace };
+inline constexpr std::array<std::string_view, 3> kAuditLevels = {"basic", "files", "trace"};
 
 // PATH[:INSIDE], as written: either may still be relative or begin with "~".
 struct PathGrant {

@@ -30,12 +30,12 @@ bool protects_host(const SyscallGuard& guard) {
 
 }  // namespace
 
-SyscallPolicy::SyscallPolicy(const Policy& policy)
-    : allowed_(policy.process.allow_syscalls),
-      denied_(policy.process.deny_syscalls),
-      nested_(policy.process.nested),
-      makes_namespaces_(policy.process.may_make_namespaces()),
-      host_is_writable_(policy.files.writes_to_host()) {}
+SyscallPolicy::SyscallPolicy(const ProcessPolicy& process, const FilePolicy& files)
+    : allowed_(process.allow_syscalls),
+      denied_(process.deny_syscalls),
+      nested_(process.nested),
+      makes_namespaces_(process.may_make_namespaces()),
+      host_is_writable_(files.writes_to_host()) {}
 
 std::pair<Policy, Watching> SyscallPolicy::common_kind(size_t kind) {
   Policy policy;

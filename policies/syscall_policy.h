@@ -22,7 +22,7 @@ struct SyscallRefusal {
 // What one policy makes of the allow-list.
 class SyscallPolicy {
  public:
-  explicit SyscallPolicy(const Policy& policy);
+  SyscallPolicy(const ProcessPolicy& process, const FilePolicy& files);
 
   // Throws if the policy denies a call that starting needs, or allows one that voids a promise.
   void check() const;

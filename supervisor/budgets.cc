@@ -63,9 +63,9 @@ void describe_exhaustion(Budget budget, const Limits& limits, Result& result) {
   }
 }
 
-Budgets::Budgets(const Policy& policy, const RunRequest& request, bool privileged,
+Budgets::Budgets(const Orders& orders, const RunRequest& request, bool privileged,
                  const MountTable& mounts, Claim& claim, bool is_check)
-    : limits_(policy.limits) {
+    : limits_(orders.limits) {
   try {
     cgroup_ = Cgroup::locate({(is_check ? kCheckPrefix : "") + claim.id(), cgroup_limits(limits_),
                               privileged, request.cgroup_parent, request.owns_scope},
@@ -73,7 +73,7 @@ Budgets::Budgets(const Policy& policy, const RunRequest& request, bool privilege
   } catch (const Error& error) {
     const std::string budgets = join(cgroup_budgets(limits_), ", ");
     if (budgets.empty()) return;
-    if (policy.confinement == Confinement::kRequire) {
+    if (orders.confinement == Confinement::kRequire) {
       throw error.at(format("cannot enforce {}", budgets))
           .with_cure(format("{}{}run without those budgets, with --confinement auto", error.cure(),
                             error.cure().empty() ? "" : "; or "));

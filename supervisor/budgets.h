@@ -6,7 +6,7 @@
 
 #include "common/event_loop.h"
 #include "common/requests.h"
-#include "policies/policy.h"
+#include "policies/orders.h"
 #include "records/result.h"
 #include "records/store.h"
 #include "sandbox/cgroup/cgroup.h"
@@ -24,7 +24,7 @@ void describe_exhaustion(Budget budget, const Limits& limits, Result& result);
 class Budgets {
  public:
   // Throws if the policy requires cgroups and there are none to be had.
-  Budgets(const Policy& policy, const RunRequest& request, bool privileged,
+  Budgets(const Orders& orders, const RunRequest& request, bool privileged,
           const MountTable& mounts, Claim& claim, bool is_check);
 
   int birthplace() const { return birthplace_; }

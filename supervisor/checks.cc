@@ -24,9 +24,9 @@ std::string end_of_log(int directory) {
 
 }  // namespace
 
-Policy Check::policy_for(const Enclosure& task) {
-  Policy policy = task.policy();
-  FilePolicy& files = policy.files;
+Orders Check::orders_for(const Enclosure& task) {
+  Orders orders = task.orders();
+  FilePolicy& files = orders.files;
   if (files.mode == WorkspaceMode::kInPlace) files.mode = WorkspaceMode::kCopy;
   for (const PathGrant& grant : std::exchange(files.write, {})) {
     struct stat status{};
@@ -38,21 +38,18 @@ Policy Check::policy_for(const Enclosure& task) {
   }
   files.volumes.clear();
   files.private_paths.clear();
-  policy.audit = AuditLevel::kBasic;
-  policy.network = {};
-  policy.setup = {};
-  policy.credentials.clear();
-  policy.providers.clear();
-  policy.providers_if_present.clear();
-  return policy;
+  orders.audit = AuditLevel::kBasic;
+  orders.egress = {};
+  orders.setup.clear();
+  return orders;
 }
 
-CheckResult Check::run(Order order) {
-  CheckResult outcome{.name = order.name};
-  note_("check", {{"command", order.name}});
+CheckResult Check::run(Brief brief) {
+  CheckResult outcome{.name = brief.name};
+  note_("check", {{"command", brief.name}});
   try {
     const Fd directory = make_directory(record_.fd(), kCheckDirectory, S_IRWXU);
-    ending_ = run_in(directory.get(), std::move(order));
+    ending_ = run_in(directory.get(), std::move(brief));
     outcome.started = true;
     outcome.passed = ending_.status == Status::kExited && ending_.exit_code == 0 &&
                      std::ranges::count(ending_.warnings, kCgroupRemains) == 0;
@@ -68,12 +65,11 @@ CheckResult Check::run(Order order) {
   return outcome;
 }
 
-Result Check::run_in(int directory, Order order) {
+Result Check::run_in(int directory, Brief brief) {
   RunRequest request = task_.request();
-  request.command = order.command;
+  request.command = brief.command;
   request.stdio = {.one_output = true};
   request.detached = false;
-  request.wiring = order.wiring;
   request.harness = {};
   request.owns_scope = false;  // The scope has been made ready already.
   const auto note_network = [this](std::string_view type, Object fields) {
@@ -81,8 +77,8 @@ Result Check::run_in(int directory, Order order) {
       note_(type, std::move(fields));
   };
   enclosure_ = std::make_unique<Enclosure>(
-      surroundings_, order.policy, request, std::move(order.secrets),
-      Enclosure::Hooks{.note = note_network, .furnish = order.furnish, .is_check = true});
+      surroundings_, brief.orders, request, std::move(brief.secrets),
+      Enclosure::Hooks{.note = note_network, .furnish = brief.furnish, .is_check = true});
   enclosure_->furnish(directory, [&](int layers) {
     in_child([&] {
       copy_layers(task_.layers(), layers, [&](const std::string& name) {

@@ -11,27 +11,26 @@ namespace stockade {
 // One check, in a sandbox of its own on a copy of what the task left.
 class Check {
  public:
-  struct Order {
+  struct Brief {
     std::string name;
     std::vector<std::string> command;
-    Policy policy;
-    Value wiring;
+    Orders orders;
     Fd secrets;
     std::function<void(Sandbox&, int layers)> furnish = [](Sandbox&, int) {};
   };
 
-  // The task's policy, with no way out and nothing of the host to write.
-  static Policy policy_for(const Enclosure& task);
+  // The task's orders, with no way out and nothing of the host to write.
+  static Orders orders_for(const Enclosure& task);
 
   Check(const Surroundings& surroundings, const TaskRecord& record, Enclosure& task, Note note)
       : surroundings_(surroundings), record_(record), task_(task), note_(std::move(note)) {}
 
-  CheckResult run(Order order);
+  CheckResult run(Brief brief);
   void cancel() const;
   const Result& ending() const { return ending_; }
 
  private:
-  Result run_in(int directory, Order order);
+  Result run_in(int directory, Brief brief);
 
   const Surroundings& surroundings_;
   const TaskRecord& record_;

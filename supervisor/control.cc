@@ -173,7 +173,7 @@ void Control::on_send(Connection& connection, const Value& body) {
 
 // The answer comes once the gateway has closed what was open.
 void Control::on_revoke(Connection& connection, const Value& body) {
-  const std::string target = Target::parse(body["target"].text()).text();
+  const std::string& target = body["target"].text();
   recorder_.note("revoke", {{"target", target}, {"by", body["by"].text()}});
   task_.network().revoke(target, [weak = connection.weak_from_this()](bool changed) {
     const std::shared_ptr<Connection> asker = weak.lock();

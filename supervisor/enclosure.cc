@@ -10,15 +10,15 @@ namespace stockade {
 
 using namespace std::chrono_literals;
 
-Enclosure::Enclosure(const Surroundings& surroundings, Policy policy, RunRequest request,
+Enclosure::Enclosure(const Surroundings& surroundings, Orders orders, RunRequest request,
                      Fd secrets, Hooks hooks)
     : surroundings_(surroundings),
-      policy_(std::move(policy)),
+      orders_(std::move(orders)),
       request_(std::move(request)),
       hooks_(std::move(hooks)) {
   const IdLease* lease = surroundings.lease;
   audit_ = std::make_unique<Audit>(
-      surroundings.loop, policy_, lease != nullptr,
+      surroundings.loop, orders_, lease != nullptr,
       Audit::Hooks{hooks_.note,
                    [this](bool hold) {
                      if (exit_watch_) hold ? freeze([] {}) : thaw();
@@ -29,35 +29,34 @@ Enclosure::Enclosure(const Surroundings& surroundings, Policy policy, RunRequest
                    [this](const SocketAddress& place, const HeldCall& call) {
                      network_->see_connect(place, call);
                    }});
-  budgets_ = std::make_unique<Budgets>(policy_, request_, lease != nullptr, surroundings.mounts,
+  budgets_ = std::make_unique<Budgets>(orders_, request_, lease != nullptr, surroundings.mounts,
                                        surroundings.claim, hooks_.is_check);
   plan_ = make_plan(
-      policy_, request_.image ? request_.image->account : account_for(policy_, request_.caller),
+      orders_, request_.image ? request_.image->account : account_for(orders_, request_.caller),
       lease ? std::optional(lease->first()) : std::nullopt, surroundings.umask, audit_->watching());
   network_ = std::make_unique<Network>(
-      policy_, request_.wiring, std::move(secrets),
-      lease ? std::optional(lease->gateway_id()) : std::nullopt,
+      orders_, std::move(secrets), lease ? std::optional(lease->gateway_id()) : std::nullopt,
       Network::Hooks{[this](std::string_view event, Object fields) {
                        audit_->see_network(event, std::move(fields));
                      },
                      [this] { return has_opened_private_files(); }, hooks_.on_question,
                      [this](Budget budget) { exhaust(budget); },
                      [this](const Error& error) { fail(Status::kError, error); }});
-  plan_.network = network_->plan();
+  plan_.network = {orders_.egress.doors, orders_.egress.traps};
   plan_.has_image = request_.image.has_value();
   if (request_.image) {
     plan_.directories = {plan_.home, join_path("/", request_.image->directory)};
-    if (policy_.process.cwd.starts_with('/'))
-      plan_.directories.push_back(normal_path(policy_.process.cwd));
+    if (orders_.process.cwd.starts_with('/'))
+      plan_.directories.push_back(normal_path(orders_.process.cwd));
   }
   sandbox_ = std::make_unique<Sandbox>(plan_, budgets_->birthplace());
 }
 
 void Enclosure::furnish(int directory, const std::function<void(int layers)>& inherit) {
   cgroup_tasks_ = budgets_->set_limits();
-  disk_ = std::make_unique<Disk>(directory, policy_.limits.disk, surroundings_.lease != nullptr);
+  disk_ = std::make_unique<Disk>(directory, orders_.limits.disk, surroundings_.lease != nullptr);
   inherit(disk_->layers());
-  files_ = std::make_unique<FileSystem>(policy_.files, request_, plan_.identity,
+  files_ = std::make_unique<FileSystem>(orders_.files, request_, plan_.identity,
                                         surroundings_.mounts, surroundings_.store, disk_->layers());
   if (files_->image()) sandbox_->give_image(*files_->image());
   budgets_->show_to(*sandbox_);
@@ -66,12 +65,12 @@ void Enclosure::furnish(int directory, const std::function<void(int layers)>& in
     sandbox_->attach(Mount::bind(AT_FDCWD, sibling_program(kAgentProgram), kReadOnlyMount),
                      kAgentPath);
   }
-  for (const auto& [path, text] : policy_.files.create)
+  for (const auto& [path, text] : orders_.files.create)
     sandbox_->place(sealed_file("file", text), {request_.inside().expand(path)});
   hooks_.furnish(*sandbox_, layers());
   network_->furnish(*sandbox_);
   disk_guard_ = std::make_unique<DiskGuard>(
-      surroundings_.loop, directory, policy_.limits.disk ? disk_->layers() : -1,
+      surroundings_.loop, directory, orders_.limits.disk ? disk_->layers() : -1,
       [this](const Error& error) { fail(Status::kError, error); });
   sandbox_->go(cgroup_tasks_);
 }
@@ -80,13 +79,13 @@ void Enclosure::start(int log_directory, Channel* client, int loop_link,
                       const std::vector<std::string>& variables) {
   EventLoop& loop = surroundings_.loop;
   const auto on_error = [this](const Error& error) { fail(Status::kError, error); };
-  Command command = command_for(policy_, request_, plan_);
+  Command command = command_for(orders_, request_, plan_);
   command.rests = !request_.harness.is_null();
   command.environment.insert(command.environment.end(), variables.begin(), variables.end());
   command.has_link = loop_link >= 0;
   job_ = std::make_unique<Job>(
-      loop, sandbox_->link(), policy_, *audit_, command,
-      Streams::Options{request_.stdio, policy_.limits.output, log_directory, request_.detached,
+      loop, sandbox_->link(), orders_, *audit_, command,
+      Streams::Options{request_.stdio, orders_.limits.output, log_directory, request_.detached,
                        [this] { exhaust(Budget::kOutput); }, !command.rests && request_.id.empty()},
       client,
       Job::Hooks{[this] { announce_frozen(); },
@@ -129,7 +128,7 @@ void Enclosure::run_again(const std::vector<std::string>& variables) {
 
 void Enclosure::begin_watching(int root) {
   EventLoop& loop = surroundings_.loop;
-  if (!policy_.files.private_paths.empty())
+  if (!orders_.files.private_paths.empty())
     privacy_ =
         std::make_unique<Privacy>(loop, root, files_->private_paths(), layers(), hooks_.note);
   for (const std::string& pattern : files_->private_paths().unmatched_patterns)
@@ -141,9 +140,9 @@ void Enclosure::begin_watching(int root) {
       [this](bool is_dozing) { is_dozing ? disk_guard_->rest() : disk_guard_->watch(); });
 }
 
-Command Enclosure::command_for(Policy policy, const RunRequest& request, const Plan& plan) const {
-  policy.process.env.merge(network_->trust_variables());
-  return make_command(policy, request, plan, files_->workspace_path());
+Command Enclosure::command_for(Orders orders, const RunRequest& request, const Plan& plan) const {
+  orders.process.env.merge(network_->trust_variables());
+  return make_command(orders, request, plan, files_->workspace_path());
 }
 
 // The command starts only once the gateway has withdrawn the set-up's grants.
@@ -162,9 +161,10 @@ Enforced Enclosure::enforced() const {
                     .workspace = files_->workspace_method(),
                     .audit = audit_->collector()};
   budgets_->describe(enforced);
-  if (policy_.limits.upload) enforced.budgets.emplace_back("upload");
-  if (policy_.limits.tokens && network_->has_providers()) enforced.budgets.emplace_back("tokens");
-  if (policy_.limits.cost && network_->has_providers()) enforced.budgets.emplace_back("cost");
+  if (orders_.limits.upload) enforced.budgets.emplace_back("upload");
+  if (orders_.limits.tokens && orders_.egress.has_providers)
+    enforced.budgets.emplace_back("tokens");
+  if (orders_.limits.cost && orders_.egress.has_providers) enforced.budgets.emplace_back("cost");
   return enforced;
 }
 
@@ -191,7 +191,7 @@ void Enclosure::exhaust(Budget budget) {
   // Time that passes after the command has ended is not the command's.
   const bool is_clock = budget == Budget::kTime || budget == Budget::kCpuTime;
   if (is_clock && job_->exit()) return;
-  if (!std::exchange(is_decided_, true)) describe_exhaustion(budget, policy_.limits, result_);
+  if (!std::exchange(is_decided_, true)) describe_exhaustion(budget, orders_.limits, result_);
   network_->stop();
   if (sandbox_) sandbox_->init().kill();
 }
@@ -290,7 +290,7 @@ Result Enclosure::conclude() {
 void Enclosure::explain_exit() {
   const Exit exit = job_->exit().value_or(Exit{.signal = SIGKILL});
   const bool memory_ends_task =
-      policy_.limits.on_memory == OnMemory::kEndTask || exit.signal == SIGKILL;
+      orders_.limits.on_memory == OnMemory::kEndTask || exit.signal == SIGKILL;
   if (memory_ends_task && budgets_->ran_out_of_memory()) exhaust(Budget::kMemory);
   if (!job_->exit()) fail(Status::kError, Error("the task's init was killed"));
   if (!is_decided_) return job_->describe_exit(result_);

@@ -44,7 +44,7 @@ class Enclosure {
   };
 
   // Starts init, which builds its half while the next step is taken.
-  Enclosure(const Surroundings& surroundings, Policy policy, RunRequest request, Fd secrets,
+  Enclosure(const Surroundings& surroundings, Orders orders, RunRequest request, Fd secrets,
             Hooks hooks);
   // `inherit` may fill the new layers' directory before anything is mounted from it.
   void furnish(int directory, const std::function<void(int layers)>& inherit);
@@ -72,7 +72,7 @@ class Enclosure {
   void freeze(EventLoop::Callback on_frozen);
   void thaw();
 
-  const Policy& policy() const { return policy_; }
+  const Orders& orders() const { return orders_; }
   const RunRequest& request() const { return request_; }
   const Plan& plan() const { return plan_; }
   const FileSystem& files() const { return *files_; }
@@ -83,7 +83,7 @@ class Enclosure {
   bool has_opened_private_files() { return privacy_ && privacy_->was_opened(); }
   void close_gate(const char* why) { privacy_->take("", why); }
   Job* job() { return job_.get(); }
-  Command command_for(Policy policy, const RunRequest& request, const Plan& plan) const;
+  Command command_for(Orders orders, const RunRequest& request, const Plan& plan) const;
   Enforced enforced() const;
   bool is_furnished() const { return files_ != nullptr; }
   bool is_ending() const;
@@ -100,7 +100,7 @@ class Enclosure {
   void explain_exit();
 
   const Surroundings& surroundings_;
-  Policy policy_;
+  Orders orders_;
   RunRequest request_;
   Hooks hooks_;
   Plan plan_;

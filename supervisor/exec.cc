@@ -1,8 +1,6 @@
 #include "supervisor/exec.h"
 
 #include "common/path.h"
-#include "policies/document.h"
-#include "policies/keys.h"
 #include "sandbox/protocol.h"
 #include "supervisor/planning.h"
 
@@ -18,12 +16,12 @@ Result exhausted(Budget budget, const Limits& limits) {
 }
 
 // An image's accounts are read as they are now, since the task may have added some.
-Account account_in(Enclosure& task, const Policy& policy) {
+Account account_in(Enclosure& task, const Orders& orders) {
   const std::optional<Image>& image = task.request().image;
-  if (policy.process.user != task.policy().process.user) check_consistency(policy);
-  if (!image) return account_for(policy, task.request().caller);
-  if (policy.process.user == task.policy().process.user) return image->account;
-  return image->account_of(policy.process.user, [&](const char* path) {
+  check_user(orders.process, orders.files);
+  if (!image) return account_for(orders, task.request().caller);
+  if (orders.process.user == task.orders().process.user) return image->account;
+  return image->account_of(orders.process.user, [&](const char* path) {
     const Fd etc = descend(task.job()->root(), parent_path(path));
     const Fd file = etc ? open_if_present(etc.get(), base_name(path), O_PATH | O_NOFOLLOW) : Fd();
     return file && S_ISREG(status_of(file.get()).st_mode)
@@ -40,27 +38,25 @@ Exec::Exec(EventLoop& loop, Enclosure& task, Recorder& recorder, Channel& client
       recorder_(recorder),
       client_(&client),
       number_(number),
-      policy_(task.policy()),
+      orders_(task.orders()),
       timer_(loop) {
   if (request.command.empty()) throw Error("there is no command to run");
-  policy_.limits.time.reset();
-  policy_.setup = {};
-  if (!request.time.empty()) set_key(policy_, *find_key("limits.time"), request.time, "--time");
-  if (!request.user.empty()) set_key(policy_, *find_key("process.user"), request.user, "--user");
-  if (!request.cwd.empty()) set_key(policy_, *find_key("process.cwd"), request.cwd, "--cwd");
+  orders_.limits.time = request.time;
+  orders_.setup.clear();
+  if (!request.user.empty()) orders_.process.user = request.user;
+  if (!request.cwd.empty()) orders_.process.cwd = request.cwd;
   std::vector<std::string> names;
   for (const std::string& entry : request.environment) {
     const std::string& name = names.emplace_back(entry.substr(0, entry.find('=')));
-    set_key(policy_, *find_key("process.env"),
-            Object{{name, entry.substr(std::min(name.size() + 1, entry.size()))}}, "--env");
+    orders_.process.env[name] = entry.substr(std::min(name.size() + 1, entry.size()));
   }
   const Plan plan =
-      make_plan(policy_, account_in(task, policy_), task.plan().identity.first_leased_id,
+      make_plan(orders_, account_in(task, orders_), task.plan().identity.first_leased_id,
                 task.plan().umask, task.audit().watching());
   RunRequest run = task.request();
   run.command = request.command;
   run.stdio = request.stdio;
-  const Command command = task.command_for(policy_, run, plan);
+  const Command command = task.command_for(orders_, run, plan);
 
   recorder_.note("exec", {{"exec", number_},
                           {"argv", Value::list(request.command)},
@@ -74,15 +70,15 @@ Exec::Exec(EventLoop& loop, Enclosure& task, Recorder& recorder, Channel& client
     stop(Result::failure(job_->has_started() ? Status::kError : Status::kRefused, error));
   };
   job_ = std::make_unique<Job>(
-      loop, *link_, policy_, task.audit(), command,
+      loop, *link_, orders_, task.audit(), command,
       Streams::Options{.stdio = request.stdio,
-                       .limit = policy_.limits.output,
-                       .on_limit = [this] { stop(exhausted(Budget::kOutput, policy_.limits)); }},
+                       .limit = orders_.limits.output,
+                       .on_limit = [this] { stop(exhausted(Budget::kOutput, orders_.limits)); }},
       client_, Job::Hooks{.on_over = [this] { round_up(); }, .on_failure = on_failure});
   job_->watch();
-  if (policy_.limits.time) {
-    timer_.after(*policy_.limits.time, [this] {
-      if (!job_->exit()) stop(exhausted(Budget::kTime, policy_.limits));
+  if (orders_.limits.time) {
+    timer_.after(*orders_.limits.time, [this] {
+      if (!job_->exit()) stop(exhausted(Budget::kTime, orders_.limits));
     });
   }
 }

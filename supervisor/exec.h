@@ -34,7 +34,7 @@ class Exec {
   Recorder& recorder_;
   Channel* client_;
   uint64_t number_;
-  Policy policy_;
+  Orders orders_;
   std::optional<Result> decided_;
   bool has_ended_ = false;
   std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();

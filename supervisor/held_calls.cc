@@ -27,11 +27,11 @@ const WatchedCall* as_watched(const HeldCall& call) {
 
 }  // namespace
 
-HeldCalls::HeldCalls(EventLoop& loop, Fd listener, const Policy& policy, Audit& audit,
+HeldCalls::HeldCalls(EventLoop& loop, Fd listener, const Orders& orders, Audit& audit,
                      Launch launch, const HeldCalls* earlier)
     : listener_(std::move(listener)),
       watch_(loop, listener_.get()),
-      policy_(policy),
+      policy_(orders.process, orders.files),
       audit_(audit),
       launch_(std::move(launch)) {
   if (earlier) std::tie(known_, denials_) = std::tie(earlier->known_, earlier->denials_);

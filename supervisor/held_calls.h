@@ -15,7 +15,7 @@ namespace stockade {
 class HeldCalls {
  public:
   // It counts on from `earlier`.
-  HeldCalls(EventLoop& loop, Fd listener, const Policy& policy, Audit& audit, Launch launch,
+  HeldCalls(EventLoop& loop, Fd listener, const Orders& orders, Audit& audit, Launch launch,
             const HeldCalls* earlier);
 
   // In the order first seen.

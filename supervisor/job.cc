@@ -4,12 +4,12 @@
 
 namespace stockade {
 
-Job::Job(EventLoop& loop, CommandLink& link, const Policy& policy, Audit& audit,
+Job::Job(EventLoop& loop, CommandLink& link, const Orders& orders, Audit& audit,
          const Command& command, Streams::Options streams, Channel* client, Hooks hooks,
          int loop_link)
     : loop_(loop),
       link_(link),
-      policy_(policy),
+      orders_(orders),
       audit_(audit),
       command_(command),
       streams_(loop, std::move(streams)),
@@ -83,7 +83,7 @@ void Job::take_start(CommandLink::Event event) {
   if (is_first) hooks_.on_confined(event.root.get());
   is_setting_up_ = is_setting_up_ && is_first;
   Launch launch{std::move(event.program), arguments(), command_.directory};
-  held_calls_ = std::make_unique<HeldCalls>(loop_, std::move(event.held_calls), policy_, audit_,
+  held_calls_ = std::make_unique<HeldCalls>(loop_, std::move(event.held_calls), orders_, audit_,
                                             std::move(launch), held_calls_.get());
   if (!is_first) return hooks_.on_proceeded();
   has_landlock_ = event.landlock;

@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "policies/policy.h"
+#include "policies/orders.h"
 #include "records/result.h"
 #include "sandbox/command_link.h"
 #include "supervisor/held_calls.h"
@@ -26,7 +26,7 @@ class Job {
   };
 
   // Sends the command. `client` may be null.
-  Job(EventLoop& loop, CommandLink& link, const Policy& policy, Audit& audit,
+  Job(EventLoop& loop, CommandLink& link, const Orders& orders, Audit& audit,
       const Command& command, Streams::Options streams, Channel* client, Hooks hooks,
       int loop_link = -1);
 
@@ -71,7 +71,7 @@ class Job {
 
   EventLoop& loop_;
   CommandLink& link_;
-  const Policy& policy_;
+  const Orders& orders_;
   Audit& audit_;
   Command command_;
   Streams streams_;

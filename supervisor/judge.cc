@@ -41,7 +41,7 @@ Judge::Judge(const Surroundings& surroundings, const TaskRecord& record, Recorde
 
 // Empty if there is nothing to restore.
 Fd Judge::open_workspace(int root) const {
-  const WorkspaceMode mode = task_.policy().files.mode;
+  const WorkspaceMode mode = task_.orders().files.mode;
   if (!furniture_ || harness()["acceptance"]["restore"].items().empty() ||
       mode == WorkspaceMode::kNone || mode == WorkspaceMode::kReadOnly)
     return {};
@@ -115,7 +115,7 @@ void Judge::examine(Result& result, const std::string& output) {
     for (const std::string& command : task_.request().checks) {
       if (!cancellation_)
         result.checks.push_back(
-            run({command, {"/bin/sh", "-c", command}, Check::policy_for(task_)}));
+            run({command, {"/bin/sh", "-c", command}, Check::orders_for(task_)}));
     }
   } else if (const std::optional<CheckResult> failure = restore()) {
     result.checks = {*failure};
@@ -128,29 +128,21 @@ void Judge::examine(Result& result, const std::string& output) {
 }
 
 CheckResult Judge::run_harness_check(const Value& settings, const std::string& output) {
-  Check::Order order{settings["name"].text(), {kAgentProgram, "--check"}, Check::policy_for(task_)};
-  Policy& policy = order.policy;
-  policy.files.private_paths = task_.policy().files.private_paths;
-  policy.process.env["STOCKADE_OUTPUT"] = inside::kCheckedOutput;
-  if (const std::optional<Duration> all = policy.limits.time)
-    policy.limits.time = std::max(*all - time_spent_, Duration(1));
+  Check::Brief brief{settings["name"].text(), {kAgentProgram, "--check"}, Check::orders_for(task_)};
+  Orders& orders = brief.orders;
+  orders.files.private_paths = task_.orders().files.private_paths;
+  orders.process.env["STOCKADE_OUTPUT"] = inside::kCheckedOutput;
+  if (const std::optional<Duration> all = orders.limits.time)
+    orders.limits.time = std::max(*all - time_spent_, Duration(1));
   if (!settings["time"].is_null())
-    policy.limits.time = std::min(Duration(settings["time"].integer()),
-                                  policy.limits.time.value_or(Duration::max()));
-  for (const std::string& host : settings["allow"].texts()) {
-    for (const Target& target : Target::parse_grant(host)) policy.network.allow.insert(target);
-  }
-  if (policy.has_network()) {
-    policy.network.hosts = task_.policy().network.hosts;
-    policy.network.deny = task_.policy().network.deny;
-    order.secrets =
+    orders.limits.time = std::min(Duration(settings["time"].integer()),
+                                  orders.limits.time.value_or(Duration::max()));
+  if (const std::vector<std::string> hosts = settings["allow"].texts(); !hosts.empty()) {
+    orders.egress = orders.egress_of_checks.at(join(hosts, " "));
+    brief.secrets =
         open_at(AT_FDCWD, proc_path(secrets_.get()), O_RDONLY);  // For the upstream proxy.
-    order.wiring = task_.request().wiring;
-    for (const char* kind : {"credentials", "providers"}) {
-      if (!order.wiring.is_null()) order.wiring.set(kind, Object{});
-    }
   }
-  order.furnish = [&](Sandbox& sandbox, int layers) {
+  brief.furnish = [&](Sandbox& sandbox, int layers) {
     furniture_->bring_to_check(sandbox, layers, task_.plan().identity.on_host());
     sandbox.place(
         sealed_file("check", to_byte_json(Object{{"check", settings},
@@ -166,7 +158,7 @@ CheckResult Judge::run_harness_check(const Value& settings, const std::string& o
     }
   };
 
-  CheckResult outcome = run(std::move(order));
+  CheckResult outcome = run(std::move(brief));
   time_spent_ += Duration(check_->ending().usage.wall_ms);
   if (check_->ending().exit_code == kCheckNeverBegan) outcome.started = false;
   if (!outcome.passed)
@@ -175,11 +167,11 @@ CheckResult Judge::run_harness_check(const Value& settings, const std::string& o
   return outcome;
 }
 
-CheckResult Judge::run(Check::Order order) {
+CheckResult Judge::run(Check::Brief brief) {
   check_ = std::make_unique<Check>(
       surroundings_, record_, task_,
       [this](std::string_view type, Object fields) { recorder_.note(type, std::move(fields)); });
-  return check_->run(std::move(order));
+  return check_->run(std::move(brief));
 }
 
 std::string Judge::feedback(const Result& result) const {

@@ -33,7 +33,7 @@ class Judge {
   std::optional<CheckResult> restore() const;
   Value::Array checks_of_harness() const;
   CheckResult run_harness_check(const Value& settings, const std::string& output);
-  CheckResult run(Check::Order order);
+  CheckResult run(Check::Brief brief);
 
   const Surroundings& surroundings_;
   const TaskRecord& record_;

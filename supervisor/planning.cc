@@ -2,7 +2,6 @@
 
 #include "common/path.h"
 #include "common/system_paths.h"
-#include "policies/network/wiring.h"
 #include "policies/syscall_policy.h"
 #include "supervisor/prebuilt_filters.h"
 
@@ -15,15 +14,15 @@ uint32_t ordinary(uint32_t id) {
   return id == 0 ? kUsualFirstUser : id;
 }
 
-Filter filter_for(const Policy& policy, Watching watching) {
-  const SyscallPolicy syscalls(policy);
+Filter filter_for(const Orders& orders, Watching watching) {
+  const SyscallPolicy syscalls(orders.process, orders.files);
   const std::optional<size_t> kind = syscalls.kind(watching);
   return kind ? prebuilt_filter(*kind) : compile_filter(syscalls.rules(watching));
 }
 
 // A value that the policy sets beats the caller's, which beats the image's, and then the default. A
 // placeholder beats all.
-std::vector<std::string> environment_for(const Policy& policy, const RunRequest& request,
+std::vector<std::string> environment_for(const Orders& orders, const RunRequest& request,
                                          const Plan& plan, const std::string& directory) {
   std::map<std::string, std::string> variables = {{"HOME", plan.home},
                                                   {"USER", plan.user_name},
@@ -37,12 +36,11 @@ std::vector<std::string> environment_for(const Policy& policy, const RunRequest&
   }
   for (const std::string& entry : request.passed_environment) {
     const std::string name = entry.substr(0, entry.find('='));
-    if (policy.process.pass_env.contains(name)) variables[name] = entry.substr(name.size() + 1);
+    if (orders.process.pass_env.contains(name)) variables[name] = entry.substr(name.size() + 1);
   }
-  for (const auto& [name, value] : policy.process.env) variables[name] = value;
-  for (const auto& [name, value] : Wiring::from(request.wiring).variables())
-    variables[name] = value;
-  if (!policy.files.programs.empty())
+  for (const auto& [name, value] : orders.process.env) variables[name] = value;
+  for (const auto& [name, value] : orders.egress.placeholders) variables[name] = value;
+  if (!orders.files.programs.empty())
     variables["PATH"] = format("{}:{}", kProgramsInside, variables["PATH"]);
 
   std::vector<std::string> environment;
@@ -53,30 +51,30 @@ std::vector<std::string> environment_for(const Policy& policy, const RunRequest&
 
 }  // namespace
 
-Account account_for(const Policy& policy, const Caller& caller) {
-  if (policy.process.user == "root") return {0, 0, "root", caller.home};
+Account account_for(const Orders& orders, const Caller& caller) {
+  if (orders.process.user == "root") return {0, 0, "root", caller.home};
   return {ordinary(caller.uid), ordinary(caller.gid),
           caller.uid == 0 || caller.name.empty() ? kOrdinaryUser : caller.name, caller.home};
 }
 
-Plan make_plan(const Policy& policy, const Account& account,
+Plan make_plan(const Orders& orders, const Account& account,
                std::optional<uint32_t> first_leased_id, mode_t umask, Watching watching) {
   return {.identity = {{account.uid, account.gid}, first_leased_id},
           .user_name = account.name,
           .home = account.home,
-          .filter = filter_for(policy, watching),
-          .nested = policy.process.nested,
+          .filter = filter_for(orders, watching),
+          .nested = orders.process.nested,
           .umask = umask};
 }
 
-Command make_command(const Policy& policy, const RunRequest& request, const Plan& plan,
+Command make_command(const Orders& orders, const RunRequest& request, const Plan& plan,
                      const std::string& workspace) {
   const std::string& start =
       request.image && !request.image->directory.empty() ? request.image->directory : workspace;
   const Caller inside{.home = plan.home, .directory = start.empty() ? plan.home : start};
-  const std::string directory = inside.expand(policy.process.cwd);
-  Command command{request.command, environment_for(policy, request, plan, directory), directory,
-                  request.stdio, policy.setup.command};
+  const std::string directory = inside.expand(orders.process.cwd);
+  Command command{request.command, environment_for(orders, request, plan, directory), directory,
+                  request.stdio, orders.setup};
   if (!command.arguments.empty() && command.arguments[0] == kAgentProgram)
     command.arguments[0] = kAgentPath;
   return command;

@@ -5,9 +5,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 #include "common/clock.h"
+#include "common/json.h"
 #include "common/path.h"
 #include "common/text.h"
-#include "policies/document.h"
 #include "records/files/census.h"
 #include "records/files/snapshot.h"
 #include "records/retention.h"
@@ -77,9 +77,9 @@ void Task::run() {
 
 bool Task::admit() {
   const mode_t caller_umask = umask(0);
-  merge_document(policy_, request_.policy, "request");
-  check_consistency(policy_);
-  digest_ = furniture_ ? request_.harness["digest"].text() : policy_digest(policy_);
+  orders_ = Orders::read(std::exchange(request_.orders, {}));
+  check_combination(orders_.process, orders_.files);
+  digest_ = furniture_ ? request_.harness["digest"].text() : request_.policy_digest;
   if (request_.tied_to != 0) {
     tie_ = Fd(static_cast<int>(syscall(SYS_pidfd_open, request_.tied_to, 0)));
     if (!tie_)
@@ -89,7 +89,7 @@ bool Task::admit() {
   store_ = std::make_unique<Store>(request_.home.state);
   admission_ = std::make_unique<Admission>(
       *store_, request_,
-      policy_digest(policy_) + (furniture_ ? digest_ + request_.harness["input"].text() : ""));
+      request_.policy_digest + (furniture_ ? digest_ + request_.harness["input"].text() : ""));
   if (admission_->earlier_task()) {
     client_.send(reply::kExists, {{"id", *admission_->earlier_task()}});
     return false;
@@ -115,8 +115,6 @@ bool Task::admit() {
 }
 
 void Task::set_up() {
-  Policy on_this_host = policy_;
-  merge_document(on_this_host, request_.found, "request");
   Enclosure::Hooks hooks{[this](const Value& question) {
                            questions_->add(
                                question["kind"].text(), question["target"].text(),
@@ -140,7 +138,7 @@ void Task::set_up() {
     hooks.on_confined = [this](int root) { attempts_->begin(root); };
   }
   enclosure_ = std::make_unique<Enclosure>(
-      *surroundings_, std::move(on_this_host), request_,
+      *surroundings_, orders_, request_,
       furniture_ ? duplicate(secrets_.get()) : std::move(secrets_), std::move(hooks));
   // Init is building its half meanwhile.
   enter_private_mounts();
@@ -184,11 +182,12 @@ void Task::inherit(int layers) const {
 
 // An earlier run had the free use of what is private only now.
 void Task::settle_privacy(int layers) const {
-  if (policy_.files.private_paths.empty()) return;
+  if (orders_.files.private_paths.empty()) return;
   if (!ancestor_) return Privacy::mark_unopened(layers);
-  Policy earlier;
-  merge_document(earlier, ancestor_->policy, "the task's policy");
-  if (earlier.files.private_paths != policy_.files.private_paths) Privacy::forget_mark(layers);
+  const Value& earlier = ancestor_->policy["files"];
+  if (earlier.is_null() ||
+      to_byte_json(earlier["private"]) != to_byte_json(request_.policy["files"]["private"]))
+    Privacy::forget_mark(layers);
 }
 
 // A mask hides the host's file, not a version of it that the task has already.
@@ -214,8 +213,8 @@ void Task::begin_record() {
     remove_tree(record_->fd(), kChangeList);
   }
   recorder_ = std::make_unique<Recorder>(*record_, described({}), std::move(created));
-  recorder_->note("policy", {{"digest", policy_digest(policy_)},
-                             {"policy", complete_document(policy_)},
+  recorder_->note("policy", {{"digest", request_.policy_digest},
+                             {"policy", request_.whole_policy},
                              {"found", request_.found},
                              {"wiring", request_.wiring}});
   if (furniture_) {
@@ -235,7 +234,7 @@ void Task::begin_record() {
 
 void Task::prepare_verdict() {
   questions_ = std::make_unique<Questions>(
-      loop_, *recorder_, policy_.network.ask_time, request_.detached || request_.is_attended,
+      loop_, *recorder_, orders_.egress.ask_time, request_.detached || request_.is_attended,
       [this](const Value& question) {
         if (!request_.detached) client_.send(reply::kQuestion, {{"question", question}});
       });
@@ -293,7 +292,7 @@ void Task::announce_start() {
 
 void Task::take_census() {
   constexpr uint64_t kLargest = 4 << 20;
-  const uint64_t room = std::min(kLargest, policy_.limits.disk.value_or(UINT64_MAX) / 64);
+  const uint64_t room = std::min(kLargest, orders_.limits.disk.value_or(UINT64_MAX) / 64);
   if (enclosure_->files().roots().empty()) return;
   census_ = std::make_unique<Process>(Process::start([&] {
     close_all_but(enclosure_->layers());

@@ -49,7 +49,7 @@ class Task {
   std::unique_ptr<Furniture> furniture_;  // Null unless it is a harness.
   Fd replay_;
   Fd inherited_;
-  Policy policy_;
+  Orders orders_;
   std::string digest_;
   std::optional<Definition> ancestor_;
   int64_t began_;

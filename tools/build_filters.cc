@@ -14,7 +14,8 @@ int main() {  // NOLINT(bugprone-exception-escape): a failure should stop the bu
   for (size_t kind = 0; kind < SyscallPolicy::kCommonKinds; ++kind) {
     source += format("  if (kind == {}) return {{\n", kind);
     const auto [policy, watching] = SyscallPolicy::common_kind(kind);
-    for (const sock_filter& step : compile_filter(SyscallPolicy(policy).rules(watching))) {
+    for (const sock_filter& step :
+         compile_filter(SyscallPolicy(policy.process, policy.files).rules(watching))) {
       source += format("    {{{}, {}, {}, {}U}},\n", step.code, step.jt, step.jf, step.k);
     }
     source += "  };\n";

@@ -16,7 +16,7 @@ gzip -9n "$root/usr/share/man/man1/stockade.1"
 mkdir "$work/debian" "$root/DEBIAN"
 touch "$work/debian/control"
 libraries=$(cd "$work" && dpkg-shlibdeps -O root/usr/libexec/stockade/stockade-{gateway,service,image} 2>/dev/null)
-cp packaging/{postinst,prerm,postrm} "$root/DEBIAN"
+cp packaging/{preinst,postinst,prerm,postrm} "$root/DEBIAN"
 cat >"$root/DEBIAN/control" <<CONTROL
 Package: stockade
 Version: $(build-package/stockade --version | cut -d' ' -f2)

@@ -8,11 +8,11 @@ cd "$(dirname "$0")/.."
 # The promise, the pass, the test that must go red, the file, and the change to it.
 protections=$(
   cat <<'TABLE'
-1  user NoCgroups.RequireRefusesAndAutoSaysWhatIsMissing supervisor/budgets.cc s/policy.confinement == Confinement::kRequire/& \&\& budgets.empty()/
+1  user NoCgroups.RequireRefusesAndAutoSaysWhatIsMissing supervisor/budgets.cc s/orders.confinement == Confinement::kRequire/& \&\& budgets.empty()/
 2  root Confinement.NeitherTheCommandNorInitHasACapability sandbox/privileges.cc s/^  limit_bounding_set(kept);/  if (!kept.empty()) limit_bounding_set(kept);/
 3  root Confinement.StockadesOwnDirectoriesStayHiddenInsideAWorkspace supervisor/files/file_system.cc s/if (!real.empty()) own\[real\]/if (real == "-") own[real]/
 4  root Syscalls.ADenialNamesItsCureAndTheCureWorks sandbox/filter.cc s/seccomp_init(SCMP_ACT_NOTIFY)/seccomp_init(SCMP_ACT_LOG)/
-4  root Syscalls.ADenialBeatsAGrant supervisor/task.cc s/^  check_consistency(policy_);/  policy_.process.deny_syscalls.clear();/
+4  root Syscalls.ADenialBeatsAGrant supervisor/task.cc s/^  check_combination(.*/  orders_.process.deny_syscalls.clear();/
 5  root Cgroups.MemoryEndsTheTaskAndAPlainKillIsNotMistakenForIt sandbox/cgroup/v[12].cc s/std::to_string(bytes)/std::to_string(64 * bytes)/;s/std::to_string(\*limits.memory)/std::to_string(64 * *limits.memory)/
 6  root Kills.TheSupervisorAtAnyInstant sandbox/{init,parent}.cc /die_with_parent(/d;s/if (!message) throw Error("the supervisor has gone");/if (!message) continue;/
 7  root Syscalls.AHostFileNeverGainsASetuidBitOrBecomesADevice policies/syscall_list.cc s/{{lacks(2, kSetId)}}/{{lacks(2, S_ISVTX)}}/;s/{{lacks(1, kSetId)}}/{{lacks(1, S_ISVTX)}}/

@@ -76,10 +76,10 @@ int command::deny(const Invocation& invocation, const Context& context) {
 
 int command::revoke(const Invocation& invocation, const Context& context) {
   const std::string& target = invocation.operands[1];
-  Target::parse(target);
+  const std::string spelled = Target::parse(target).text();
   const Tasks tasks(context);
   const std::unique_ptr<Channel> channel = tasks.reach(tasks.find(invocation.operands[0]));
-  channel->send(request::kRevoke, {{"target", target}, {"by", operator_name(context.caller)}});
+  channel->send(request::kRevoke, {{"target", spelled}, {"by", operator_name(context.caller)}});
   const bool was_granted = channel->expect(reply::kSettled).body["changed"].flag();
   if (!was_granted) tell(format("{} was not granted; now it cannot be", target));
   if (invocation.json)

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "client/foreground.h"
+#include "client/orders.h"
 #include "client/service/call.h"
 #include "common/digest.h"
 #include "common/json.h"
@@ -17,7 +18,7 @@ namespace {
 constexpr size_t kLongestExecOutput = 4 << 20;
 constexpr std::array<const char*, 2> kOutputs = {"stdout", "stderr"};
 
-std::string text_in(const Value& body, const char* key) {
+std::string given_text(const Value& body, const char* key) {
   return body[key].is_null() ? "" : body[key].text();
 }
 
@@ -28,17 +29,14 @@ class Exchange {
 
   explicit Exchange(const Call& call) : caller_(call.front.fd()), input_(input_in(call.body)) {
     const Value& body = call.body;
-    ExecRequest request{body["command"].texts(),
-                        {},
-                        text_in(body, "user"),
-                        text_in(body, "cwd"),
-                        text_in(body, "time")};
+    ExecRequest request{
+        body["command"].texts(), {}, given_text(body, "user"), given_text(body, "cwd")};
     for (const auto& [name, value] : body["env"].is_null() ? Object() : body["env"].members())
       request.environment.push_back(format("{}={}", name, value.text()));
     if (join(request.command, "").find('\0') != std::string::npos)
       throw Error("a command cannot hold a NUL", "take it out");
     supervisor_ = call.tasks.reach(call.record_to_change());
-    supervisor_->send(request::kExec, request.to_object());
+    supervisor_->send(request::kExec, checked_exec(request, given_text(body, "time")).to_object());
     std::optional<Message> first = supervisor_->receive();
     if (!first || first->type != reply::kStreams)
       throw Error(result_in(first).reason, result_in(first).cure);
@@ -77,9 +75,9 @@ class Exchange {
 
  private:
   static std::string input_in(const Value& body) {
-    const std::optional<std::string> bytes = from_base64(text_in(body, "stdin_base64"));
+    const std::optional<std::string> bytes = from_base64(given_text(body, "stdin_base64"));
     if (!bytes) throw Error("stdin_base64 is not Base64", "encode it with padding, on one line");
-    return text_in(body, "stdin") + *bytes;
+    return given_text(body, "stdin") + *bytes;
   }
 
   void pass_on(size_t index, const Take& take) {

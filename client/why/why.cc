@@ -17,7 +17,7 @@ namespace {
 using Verdict = Decision::Verdict;
 
 Explanation explain_syscall(const Policy& policy, const std::string& name) {
-  const SyscallPolicy syscalls(policy);
+  const SyscallPolicy syscalls(policy.process, policy.files);
   const std::vector<SyscallRule> rules = syscalls.rules();
   const auto rule = std::ranges::find(rules, name, &SyscallRule::name);
   const SyscallRefusal refusal = syscalls.explain(name);

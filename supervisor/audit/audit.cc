@@ -3,13 +3,12 @@
 #include <csignal>
 
 #include <algorithm>
-#include "policies/keys.h"
 
 namespace stockade {
 
-Audit::Audit(EventLoop& loop, const Policy& policy, bool privileged, Hooks hooks)
-    : policy_(policy), hooks_(std::move(hooks)), log_(loop, hooks_.note) {
-  if (!privileged || policy.audit == AuditLevel::kBasic) return;
+Audit::Audit(EventLoop& loop, const Orders& orders, bool privileged, Hooks hooks)
+    : orders_(orders), hooks_(std::move(hooks)), log_(loop, hooks_.note) {
+  if (!privileged || orders.audit == AuditLevel::kBasic) return;
   try {
     fanotify_ = std::make_unique<Fanotify>(loop, log_, processes_, hooks_.hold, hooks_.on_activity);
   } catch (const Error& error) {
@@ -20,29 +19,29 @@ Audit::Audit(EventLoop& loop, const Policy& policy, bool privileged, Hooks hooks
 }
 
 Watching Audit::watching() const {
-  if (policy_.audit == AuditLevel::kBasic) return Watching::kPrograms;
-  if (policy_.audit == AuditLevel::kTrace) return Watching::kLooks;
+  if (orders_.audit == AuditLevel::kBasic) return Watching::kPrograms;
+  if (orders_.audit == AuditLevel::kTrace) return Watching::kLooks;
   return fanotify_ ? Watching::kNames : Watching::kOpens;
 }
 
 std::string Audit::collector() const {
-  return policy_.audit == AuditLevel::kBasic ? "none" : fanotify_ ? "fanotify" : "seccomp";
+  return orders_.audit == AuditLevel::kBasic ? "none" : fanotify_ ? "fanotify" : "seccomp";
 }
 
 void Audit::begin(int root, pid_t init, const Identity& identity) {
-  const bool has_files = policy_.audit != AuditLevel::kBasic;
-  log_.note("audit",
-            {{"level", find_key("audit.level")->binding.get(policy_)}, {"collector", collector()}});
-  if (policy_.process.may_make_namespaces() || policy_.process.allow_syscalls.contains("chroot"))
+  const bool has_files = orders_.audit != AuditLevel::kBasic;
+  log_.note("audit", {{"level", kAuditLevels.at(static_cast<size_t>(orders_.audit))},
+                      {"collector", collector()}});
+  if (orders_.process.may_make_namespaces() || orders_.process.allow_syscalls.contains("chroot"))
     log_.lose("the task may make mounts of its own, in which the audit cannot follow it", 0);
-  if (has_files && policy_.process.allow_syscalls.contains("io_uring_setup"))
+  if (has_files && orders_.process.allow_syscalls.contains("io_uring_setup"))
     log_.lose("the task may use io_uring, which no filter sees", 0);
   root_ = duplicate(root);
   observer_ = std::make_unique<Observer>(
       log_, processes_,
       Observer::Settings{
-          root_.get(), identity, policy_.process.may_make_namespaces(), has_files && !fanotify_,
-          policy_.audit == AuditLevel::kTrace,
+          root_.get(), identity, orders_.process.may_make_namespaces(), has_files && !fanotify_,
+          orders_.audit == AuditLevel::kTrace,
           [this](const SocketAddress& place, const HeldCall& call) { note_connect(place, call); }});
   if (fanotify_) fanotify_->watch(root, init);
 }

@@ -3,7 +3,7 @@
 #include <map>
 #include <memory>
 
-#include "policies/policy.h"
+#include "policies/orders.h"
 #include "supervisor/audit/fanotify.h"
 #include "supervisor/audit/observer.h"
 
@@ -20,7 +20,7 @@ class Audit {
   };
 
   // Chooses the collector, on which the filter depends.
-  Audit(EventLoop& loop, const Policy& policy, bool privileged, Hooks hooks);
+  Audit(EventLoop& loop, const Orders& orders, bool privileged, Hooks hooks);
 
   Watching watching() const;
   std::string collector() const;
@@ -51,7 +51,7 @@ class Audit {
   void note_connect(const SocketAddress& place, const HeldCall& call);
   TaskPid connector_of(const std::string& place, bool must_be_alone) const;
 
-  const Policy& policy_;
+  const Orders& orders_;
   Hooks hooks_;
   AuditLog log_;
   Processes processes_;

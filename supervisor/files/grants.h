@@ -5,7 +5,7 @@
 
 #include "common/fd.h"
 #include "common/requests.h"
-#include "policies/policy.h"
+#include "policies/orders.h"
 #include "sandbox/mount_table.h"
 
 namespace stockade {

@@ -24,7 +24,7 @@ Attempts::Attempts(const TaskRecord& record, Recorder& recorder, Enclosure& task
 
 void Attempts::begin(int root) {
   const Value& harness = task_.request().harness;
-  if (task_.policy().setup.command.empty()) judge_.keep_originals(root);
+  if (task_.orders().setup.empty()) judge_.keep_originals(root);
   remove_tree(open_in_root(root, parent_path(inside::kOutput)).get(), base_name(inside::kOutput));
   printed_before_ = printed();
   if (link_ && harness["is_new_input"].flag()) link_->post("user", harness["input"].text());

@@ -10,8 +10,6 @@
 #include "common/path.h"
 #include "common/system_paths.h"
 #include "common/text.h"
-#include "policies/document.h"
-#include "policies/network/access.h"
 
 namespace stockade {
 namespace {
@@ -29,26 +27,14 @@ std::vector<std::string> java_trust_stores() {
 
 }  // namespace
 
-Network::Network(const Policy& policy, const Value& wiring, Fd secrets,
-                 std::optional<uint32_t> gateway_id, Hooks hooks)
-    : policy_(policy),
-      wiring_(wiring),
+Network::Network(const Orders& orders, Fd secrets, std::optional<uint32_t> gateway_id, Hooks hooks)
+    : orders_(orders),
       secrets_(std::move(secrets)),
       gateway_id_(gateway_id),
-      hooks_(std::move(hooks)) {
-  const Wiring parsed = Wiring::from(wiring);
-  const Access access(policy, parsed);
-  doubts_ = access.doubts(policy);
-  has_providers_ = !parsed.providers.empty();
-  if (!policy.has_network()) return;
-  plan_.doors = access.doors();
-  if (access.reaches_beyond_loopback(false)) plan_.traps.push_back(inside::kTrap4);
-  if (access.reaches_beyond_loopback(true)) plan_.traps.push_back(inside::kTrap6);
-  changes_trust_ = access.changes_trust();
-}
+      hooks_(std::move(hooks)) {}
 
 std::map<std::string, std::string> Network::trust_variables() const {
-  if (!changes_trust_) return {};
+  if (!orders_.egress.changes_trust) return {};
   std::map<std::string, std::string> variables = {{"NODE_EXTRA_CA_CERTS", kAddedRootsInside}};
   for (const char* name :
        {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO"})
@@ -59,7 +45,7 @@ std::map<std::string, std::string> Network::trust_variables() const {
 void Network::furnish(Sandbox& sandbox) {
   program_ = open_gateway_program();
   inside_ = sandbox.take_sockets();
-  for (const auto& [port, inner] : policy_.network.publish) {
+  for (const uint16_t port : orders_.egress.published) {
     try {
       for (Fd& listener : listen_at_each({{kLoopback4, port}, {kLoopback6, port}}))
         published_.push_back(std::move(listener));
@@ -67,7 +53,7 @@ void Network::furnish(Sandbox& sandbox) {
       throw error.at("network.publish").with_cure("choose another port of the host");
     }
   }
-  if (changes_trust_) place_trust(sandbox);
+  if (orders_.egress.changes_trust) place_trust(sandbox);
 }
 
 // The gateway makes the task's certificate authority, so here it cannot wait for the first use.
@@ -105,8 +91,8 @@ GatewayProcess& Network::gateway() {
   std::vector<int> fds = sockets();
   fds.insert(fds.begin(), secrets_.get());
   gateway_ = std::make_unique<GatewayProcess>(program_.get(), gateway_id_,
-                                              Object{{"policy", canonical_document(policy_)},
-                                                     {"wiring", wiring_},
+                                              Object{{"policy", orders_.egress.policy},
+                                                     {"wiring", orders_.egress.wiring},
                                                      {"published", published_.size()}},
                                               fds);
   secrets_.close();
@@ -140,7 +126,7 @@ void Network::hear(const Message& message) {
   } else if (message.type == from_gateway::kPrivate) {
     gateway_->calls().send(to_gateway::kDone, {{"was_opened", hooks_.has_opened_private_files()}});
     return;
-  } else if (message.type == from_gateway::kSockets && !policy_.network.publish.empty()) {
+  } else if (message.type == from_gateway::kSockets && !orders_.egress.published.empty()) {
     return send_sockets(body["is_v4"].flag());
   } else if (message.type == from_gateway::kObeyed && !awaiting_.empty()) {
     const Obeyed on_obeyed = std::move(awaiting_.front());
@@ -171,8 +157,8 @@ void Network::see_connect(const SocketAddress& place, const HeldCall& call) {
   const auto diverts = [&](const SocketAddress& trap) {
     return trap.address.is_v4() == place.address.is_v4();
   };
-  if (is_loopback(place.address) || std::ranges::any_of(plan_.traps, diverts) ||
-      policy_.process.may_make_namespaces())
+  if (is_loopback(place.address) || std::ranges::any_of(orders_.egress.traps, diverts) ||
+      orders_.process.may_make_namespaces())
     return;
   // Programs connect UDP sockets to anywhere, only to learn their own address.
   std::array<char, 32> protocol{};
@@ -230,7 +216,7 @@ void Network::conclude(Result& result) {
   }
   gateway_.reset();
   published_.clear();
-  result.warnings.insert(result.warnings.end(), doubts_.begin(), doubts_.end());
+  std::ranges::copy(orders_.egress.doubts, std::back_inserter(result.warnings));
   tally_.report(result);
 }
 

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "common/requests.h"
-#include "policies/policy.h"
+#include "policies/orders.h"
 #include "sandbox/sandbox.h"
 #include "supervisor/budgets.h"
 #include "supervisor/network/gateway.h"
@@ -25,12 +25,9 @@ class Network {
   };
   using Obeyed = std::function<void(bool changed)>;
 
-  // `wiring` and `secrets` are as the client sent them.
-  Network(const Policy& policy, const Value& wiring, Fd secrets, std::optional<uint32_t> gateway_id,
-          Hooks hooks);
+  // `secrets` is as the client sent it.
+  Network(const Orders& orders, Fd secrets, std::optional<uint32_t> gateway_id, Hooks hooks);
 
-  const NetworkPlan& plan() const { return plan_; }
-  bool has_providers() const { return has_providers_; }
   std::map<std::string, std::string> trust_variables() const;
 
   // Before the sandbox is told to go.
@@ -56,15 +53,10 @@ class Network {
   void place_trust(Sandbox& sandbox);
   std::vector<int> sockets() const;
 
-  const Policy& policy_;
-  const Value& wiring_;
+  const Orders& orders_;
   Fd secrets_;
   std::optional<uint32_t> gateway_id_;
   Hooks hooks_;
-  NetworkPlan plan_;
-  std::vector<std::string> doubts_;
-  bool has_providers_ = false;
-  bool changes_trust_ = false;
   bool is_stopped_ = false;
   Tally tally_;
   std::deque<Obeyed> awaiting_;

@@ -268,7 +268,7 @@ TEST_F(Policies, TheSyscallListNamesRealCallsOnceEach) {
 TEST_F(Policies, PrebuiltFiltersAreThoseThatTheListCompilesTo) {
   for (size_t kind = 0; kind < SyscallPolicy::kCommonKinds; ++kind) {
     const auto [common, watching] = SyscallPolicy::common_kind(kind);
-    const SyscallPolicy policy(common);
+    const SyscallPolicy policy(common.process, common.files);
     EXPECT_EQ(policy.kind(watching), kind);
     EXPECT_TRUE(std::ranges::equal(prebuilt_filter(kind), compile_filter(policy.rules(watching)),
                                    [](const sock_filter& a, const sock_filter& b) {
