@@ -55,6 +55,7 @@ subdir('policies')
 subdir('records')
 subdir('sandbox')
 subdir('supervisor')
+subdir('launcher')
 subdir('gateway')
 subdir('runtime')
 subdir('client')
@@ -65,6 +66,8 @@ programs = []
 foreach name, parts : {
   'stockade': ['client/main.cc', client, '-static-pie'],
   'stockade-supervisor': ['supervisor/main.cc', supervisor, '-static-pie'],
+  'stockade-launcher': ['launcher/main.cc', launcher, '-static-pie'],
+  'stockade-worker': ['client/service/main.cc', worker, '-static-pie'],
   'stockade-gateway': ['gateway/main.cc', gateway, ['-static-libstdc++', '-static-libgcc']],
   'stockade-service': ['client/front/main.cc', front, ['-static-libstdc++', '-static-libgcc']],
   'stockade-image': ['client/images/tool/main.cc', image_tool, ['-static-libstdc++', '-static-libgcc']],

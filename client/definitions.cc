@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include "client/commands.h"
-#include "client/console.h"
 #include "client/harness/approvals.h"
 #include "client/harness/commands.h"
 #include "client/slips.h"
+#include "common/console.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "policies/document.h"

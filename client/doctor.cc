@@ -6,9 +6,9 @@
 
 #include "client/changes/git.h"
 #include "client/commands.h"
-#include "client/console.h"
 #include "client/foreground.h"
 #include "client/launch.h"
+#include "common/console.h"
 
 #include "client/host_warnings.h"
 #include "common/json.h"

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "client/console.h"
+#include "common/console.h"
 #include "common/process.h"
 
 namespace stockade {

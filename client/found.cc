@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <array>
 
-#include "client/host_program.h"
 #include "common/error.h"
 #include "common/fd.h"
 #include "common/glob.h"
+#include "common/host_program.h"
 #include "common/links.h"
 #include "common/path.h"
 #include "common/system_paths.h"

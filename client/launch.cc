@@ -5,7 +5,9 @@
 #include "client/images/choice.h"
 #include "client/network/wiring.h"
 #include "client/orders.h"
+#include "common/deputy.h"
 #include "common/json.h"
+#include "common/monitor_protocol.h"
 #include "common/path.h"
 #include "common/text.h"
 #include "policies/document.h"
@@ -26,8 +28,12 @@ Policy with_hosts_of_checks(Policy policy, const Value& harness) {
 }
 
 Value with_service_denied(Value found, const std::string& state) {
-  const std::string endpoints =
-      read_if_present(AT_FDCWD, join_path(state, kServiceEndpoints)).value_or("");
+  std::string endpoints;
+  try {
+    endpoints = read_all(open_setting(join_path(state, kServiceEndpoints)).get());
+  } catch (const Error& error) {
+    if (error.code() != ENOENT && error.code() != ENOTDIR) throw;
+  }
   if (!endpoints.empty())
     found.set("network", Object{{"deny", Value::list(split(endpoints, '\n'))}});
   return found;
@@ -72,19 +78,14 @@ SupervisorLink launch(const Context& context, const Policy& policy, RunRequest r
   keep_secrets_out(secrets, request);
   request.orders = orders_for(policy, wiring, request).plain();
 
-  std::optional<SupervisorLink> scoped;
-  if (config.cgroup_parent.empty()) scoped = SupervisorLink::start_in_scope();
-  SupervisorLink link = scoped ? std::move(*scoped) : SupervisorLink::start();
-
   request.caller = context.caller;
   request.home = context.home;
   request.cgroup_parent = config.cgroup_parent;
-  request.owns_scope = link.owns_scope;
   request.retention = config.retention;
   const Fd sealed = secrets.sealed();
   fds.insert(fds.begin(), sealed.get());
-  link.channel.send(request::kRun, request.to_object(), fds);
-  return link;
+  if (!deputy()) return SupervisorLink::run(std::move(request), fds);
+  return {Channel(deputy()->ask(to_monitor::kStart, request.to_object(), fds).take_fd(0)), 0};
 }
 
 Result run_trial(const Context& context, const Policy& policy,

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "client/context.h"
-#include "client/supervisor_link.h"
+#include "common/supervisor_link.h"
 #include "policies/policy.h"
 #include "records/result.h"
 

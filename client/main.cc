@@ -6,12 +6,13 @@
 
 #include "client/changes/transaction.h"
 #include "client/commands.h"
-#include "client/console.h"
 #include "client/run.h"
-#include "client/supervisor_link.h"
+#include "common/console.h"
+#include "common/supervisor_link.h"
 #include "common/text.h"
 #include "records/result.h"
 #include "records/retention.h"
+#include "records/sweep.h"
 
 namespace stockade {
 namespace {
@@ -32,7 +33,8 @@ void catch_up(const Invocation& invocation, const Context& context) {
   }
   const std::string notices = invocation.quiet ? "" : take_notices(context.home.state);
   for (const std::string_view notice : split(notices, '\n')) tell(notice);
-  if (invocation.verb->act != command::run) sweep(context);  // A run sweeps while it sets up.
+  if (invocation.verb->act != command::run)
+    sweep(context.home.state);  // A run sweeps while it sets up.
 }
 
 int dispatch(const std::vector<std::string>& words) {

@@ -8,7 +8,6 @@
 
 #include "client/changes/merging.h"
 #include "client/commands.h"
-#include "client/console.h"
 #include "client/definitions.h"
 #include "client/foreground.h"
 #include "client/launch.h"
@@ -17,12 +16,14 @@
 #include "client/run_plan.h"
 #include "client/summary.h"
 #include "client/tasks/following.h"
+#include "common/console.h"
 #include "common/json.h"
 #include "common/process.h"
 #include "common/text.h"
 #include "policies/document.h"
 #include "policies/untrusted.h"
 #include "records/retention.h"
+#include "records/sweep.h"
 
 namespace stockade {
 namespace {
@@ -56,7 +57,8 @@ class Run {
       foreground_.reset();
     }
     if (result_.status == Status::kLost && link_) link_->wait_until_gone();
-    if (result_.status == Status::kLost || (origin == Origin::kNew && !link_)) sweep(context_);
+    if (result_.status == Status::kLost || (origin == Origin::kNew && !link_))
+      sweep(context_.home.state);
     return is_detached_ ? report_detached() : report();
   }
 
@@ -84,7 +86,7 @@ class Run {
     link_ = std::make_unique<SupervisorLink>(launch(context_, plan.policy, plan.request, fds));
     if (terminal_)
       foreground_ = std::make_unique<Foreground>(link_->channel, *terminal_, invocation_.quiet);
-    if (origin == Origin::kNew) sweep(context_);  // While the supervisor sets up.
+    if (origin == Origin::kNew) sweep(context_.home.state);  // While the supervisor sets up.
 
     Result started;
     const auto on_started = [&](const Message& message) {

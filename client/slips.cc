@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "client/console.h"
+#include "common/console.h"
 #include "common/fd.h"
 #include "common/glob.h"
 #include "common/script.h"

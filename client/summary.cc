@@ -2,8 +2,8 @@
 
 #include <csignal>
 
-#include "client/console.h"
-#include "client/host_program.h"
+#include "common/console.h"
+#include "common/host_program.h"
 #include "common/links.h"
 #include "common/path.h"
 #include "common/script.h"

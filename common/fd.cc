@@ -9,10 +9,19 @@
 #include <climits>
 #include <cstdio>
 
+#include "common/deputy.h"
 #include "common/digest.h"
 #include "common/error.h"
 
 namespace stockade {
+namespace {
+
+long try_open(int directory, const std::string& path, int flags, mode_t mode) {
+  return or_by_deputy(openat(directory, path.c_str(), flags | O_CLOEXEC, mode), directory, path,
+                      flags);
+}
+
+}  // namespace
 
 Fd& Fd::operator=(Fd&& other) noexcept {
   if (this != &other) {
@@ -66,11 +75,11 @@ void close_all_but(int kept) {
 }
 
 Fd open_at(int directory, const std::string& path, int flags, mode_t mode) {
-  return Fd(check(openat(directory, path.c_str(), flags | O_CLOEXEC, mode), "open {}", path));
+  return Fd(check(try_open(directory, path, flags, mode), "open {}", path));
 }
 
 Fd open_if_present(int directory, const std::string& path, int flags) {
-  const int fd = openat(directory, path.c_str(), flags | O_CLOEXEC);
+  const long fd = try_open(directory, path, flags, 0);
   if (fd < 0 && (errno == ENOENT || errno == ENOTDIR)) return {};
   return Fd(check(fd, "open {}", path));
 }
@@ -119,13 +128,14 @@ std::string for_each_line(int fd, const std::function<void(const std::string&)>&
   return line;
 }
 
+std::string read_named(int fd, const std::string& name, size_t limit) try {
+  return read_all(fd, limit);
+} catch (const Error& error) {
+  throw error.at(name);
+}
+
 std::string read_file(int directory, const std::string& path, size_t limit) {
-  const Fd file = open_at(directory, path, O_RDONLY | O_NOCTTY);
-  try {
-    return read_all(file.get(), limit);
-  } catch (const Error& error) {
-    throw error.at(path);
-  }
+  return read_named(open_at(directory, path, O_RDONLY | O_NOCTTY).get(), path, limit);
 }
 
 void write_all(int fd, std::string_view bytes) {
@@ -160,6 +170,7 @@ Fd sealed_file(const char* name, std::string_view bytes) {
 }
 
 void replace_file(int directory, const std::string& name, std::string_view bytes, mode_t mode) {
+  if (deputy()) return deputy()->replace(directory, name, bytes);
   const std::string draft = ".stockade-" + hex(random_bytes(8));
   try {
     create_file(directory, draft, bytes, mode);
@@ -171,6 +182,7 @@ void replace_file(int directory, const std::string& name, std::string_view bytes
 }
 
 void replace_file_durably(int directory, const std::string& name, std::string_view bytes) {
+  if (deputy()) return deputy()->replace(directory, name, bytes);
   const std::string draft = ".stockade-" + hex(random_bytes(8));
   const Fd file = open_at(directory, draft, O_WRONLY | O_CREAT | O_EXCL, 0600);
   try {
@@ -197,6 +209,10 @@ std::optional<struct stat> status_at(int directory, const std::string& path) {
   struct stat status{};
   const int result = fstatat(directory, path.c_str(), &status, AT_SYMLINK_NOFOLLOW);
   if (result < 0 && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
+  if (result < 0 && errno == EACCES && deputy()) {
+    const Fd handle = open_if_present(directory, path, O_PATH | O_NOFOLLOW);
+    return handle ? std::optional(status_of(handle.get())) : std::nullopt;
+  }
   check(result, "look at {}", path);
   return status;
 }

@@ -60,6 +60,7 @@ inline constexpr size_t kDefaultReadLimit = size_t{16} << 20;
 
 // Reads to the end. More than `limit` bytes is an error.
 std::string read_all(int fd, size_t limit = kDefaultReadLimit);
+std::string read_named(int fd, const std::string& name, size_t limit);  // Its errors say the name.
 std::string read_file(int directory, const std::string& path, size_t limit = kDefaultReadLimit);
 // Calls `take` with each whole line, without its line break. Returns what follows the last one.
 std::string for_each_line(int fd, const std::function<void(const std::string&)>& take);

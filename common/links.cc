@@ -3,6 +3,7 @@
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include "common/deputy.h"
 #include "common/error.h"
 #include "common/fd.h"
 #include "common/path.h"
@@ -40,7 +41,8 @@ std::string real_path(const std::string& path) {
 Fd open_real_directory(const std::string& path, int flags) {
   const open_how how{.flags = static_cast<uint64_t>(flags | O_DIRECTORY | O_CLOEXEC),
                      .resolve = RESOLVE_NO_SYMLINKS};
-  const long fd = syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how);
+  const long fd = or_by_deputy(syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how),
+                               AT_FDCWD, path, flags | O_DIRECTORY);
   if (fd < 0 && errno == ELOOP)
     throw Error(format("{} has become a link", path), "put the directory back");
   return Fd(check(fd, "open {}", path));

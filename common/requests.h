@@ -103,6 +103,9 @@ struct ExecRequest {
   Object to_object() const;
 };
 
+// The caller that a service's own user is. Nothing bounds it.
+inline constexpr const char* kOperatorName = "operator";
+
 // The host's paths beneath which a service's caller may have grants.
 struct Reach {
   std::vector<std::string> readable;

@@ -10,6 +10,7 @@
 
 #include <array>
 
+#include "common/deputy.h"
 #include "common/digest.h"
 #include "common/error.h"
 #include "common/path.h"
@@ -21,12 +22,17 @@ namespace {
 long try_beneath(int directory, const std::string& path, int flags) {
   const open_how how{.flags = static_cast<uint64_t>(flags | O_CLOEXEC),
                      .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
-  return syscall(SYS_openat2, directory, path.c_str(), &how, sizeof how);
+  return or_by_deputy(syscall(SYS_openat2, directory, path.c_str(), &how, sizeof how), directory,
+                      path, flags);
 }
 
 // Removes a file or an empty directory. False for a directory that holds something.
 bool remove_entry(int parent, const std::string& name) {
   if (unlinkat(parent, name.c_str(), 0) == 0 || errno == ENOENT) return true;
+  if (deputy() && errno == EACCES) {
+    deputy()->remove(parent, name);
+    return true;
+  }
   const int result = errno == EISDIR ? unlinkat(parent, name.c_str(), AT_REMOVEDIR) : -1;
   if (result < 0 && errno == ENOTEMPTY) return false;
   check(result, "remove {}", name);

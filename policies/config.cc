@@ -1,5 +1,6 @@
 #include "policies/config.h"
 
+#include "common/deputy.h"
 #include "common/error.h"
 #include "common/fd.h"
 #include "common/path.h"
@@ -50,12 +51,22 @@ std::optional<int64_t> parse_milliseconds(const Value& value) {
 }  // namespace
 
 Config Config::load(const std::string& directory) {
+  Fd file;
+  try {
+    file = open_setting(join_path(directory, "config.toml"));
+  } catch (const Error& error) {
+    if (error.code() != ENOENT && error.code() != ENOTDIR) throw;
+  }
+  return read(directory, file);
+}
+
+Config Config::read(const std::string& directory, const Fd& file) {
   Config config{join_path(directory, "config.toml")};
-  if (!open_if_present(AT_FDCWD, config.path, O_PATH)) return config;
+  if (!file) return config;
 
   const Place top{config.path};
   const Value document =
-      parse_definition(read_file(AT_FDCWD, config.path, kMaxDefinitionSize), config.path);
+      parse_definition(read_named(file.get(), config.path, kMaxDefinitionSize), config.path);
   read_table(
       document, top,
       {section(

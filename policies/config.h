@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "common/fd.h"
 #include "common/requests.h"
 #include "policies/network/wiring.h"
 #include "policies/service.h"
@@ -25,6 +26,7 @@ struct Config {
 
   // The defaults, if there is no such file.
   static Config load(const std::string& directory);
+  static Config read(const std::string& directory, const Fd& file);
 };
 
 }  // namespace stockade

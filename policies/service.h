@@ -8,9 +8,6 @@
 
 namespace stockade {
 
-// The caller that a service's own user is. Nothing bounds it.
-inline constexpr const char* kOperatorName = "operator";
-
 // What the operator has given one caller of the service: a table of [callers].
 struct Allowance {
   std::string name;

@@ -3,6 +3,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "common/channel.h"
+#include "common/requests.h"
 #include "records/task_record.h"
 
 namespace stockade {
@@ -35,6 +37,16 @@ Fd connect_for_control(int task_directory) {
   if (result < 0 && (errno == ENOENT || errno == ECONNREFUSED)) return {};
   check(result, "reach the task's supervisor");
   return connection;
+}
+
+std::vector<Fd> freeze_task(int task_directory) {
+  Channel supervisor(connect_for_control(task_directory));
+  std::optional<Message> answer = supervisor.fd() >= 0 && supervisor.send(request::kFreeze)
+                                      ? supervisor.receive()
+                                      : std::nullopt;
+  if (!answer || answer->type != reply::kFrozen) return {};
+  answer->fds.insert(answer->fds.begin(), duplicate(supervisor.fd()));
+  return std::move(answer->fds);
 }
 
 }  // namespace stockade

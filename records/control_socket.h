@@ -9,5 +9,8 @@ namespace stockade {
 Fd listen_for_control(int task_directory);
 // Empty if nobody is listening.
 Fd connect_for_control(int task_directory);
+// A connection, which holds the task frozen for as long as it lasts, and the task's layers.
+// Neither, if the task is not running.
+std::vector<Fd> freeze_task(int task_directory);
 
 }  // namespace stockade

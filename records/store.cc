@@ -4,6 +4,7 @@
 
 #include <climits>
 
+#include "common/deputy.h"
 #include "common/digest.h"
 #include "common/error.h"
 #include "common/path.h"
@@ -23,7 +24,7 @@ bool take_lock(const Fd& file) {
 // Whoever can write there could steer what the supervisor mounts and removes.
 bool is_ours_alone(const Fd& directory) {
   const struct stat status = status_of(directory.get());
-  return status.st_uid == geteuid() && (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
+  return status.st_uid == owner_of_state() && (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
 }
 
 Fd open_private_directory(const std::string& path) try {

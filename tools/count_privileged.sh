@@ -1,19 +1,19 @@
 #!/bin/bash
-# Counts the project's lines that compile to code in the supervisor, as a coverage tool would.
+# Counts the project's lines that compile to code in the supervisor or the launcher, as a coverage
+# tool would.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 [[ -f build-count/build.ninja ]] ||
   meson setup build-count -Dtests=disabled -Dunity=off -Doptimization=0 -Dcpp_args=-g1 >&2
-ninja -C build-count -j "$(nproc)" stockade-supervisor >&2
+ninja -C build-count -j "$(nproc)" stockade-{supervisor,launcher} >&2
 
-for folders in 'supervisor sandbox' client/service; do
-  # shellcheck disable=SC2086 # It is a list.
-  echo "$folders: $(grep -rhvE '^\s*(//|#|$)' --include='*.cc' --include='*.h' $folders | wc -l) lines of source"
-done
+echo "source of supervisor/, sandbox/ and launcher/: $(
+  grep -rhvE '^\s*(//|#|$)' --include='*.cc' --include='*.h' supervisor sandbox launcher | wc -l
+)"
 
 # What the linker dropped has a sequence of addresses that begins at zero.
-readelf -W --debug-dump=decodedline build-count/stockade-supervisor | awk '
+readelf -W --debug-dump=decodedline build-count/stockade-{supervisor,launcher} | awk '
   /:(\[\+\+\])?$/ { file = $NF; sub(/:.*/, "", file); next }
   $3 !~ /^0/ { next }
   !within { within = 1; kept = $3 != "0" }

@@ -55,7 +55,7 @@ make_disk() {
   cp -a /etc/{alternatives,ld.so.cache,os-release} "$root/etc"
   touch "$root"/etc/{hosts,resolv.conf}
   echo 'root:x:0:0::/root:/bin/sh' >"$root/etc/passwd"
-  cp build/stockade{,-supervisor,-gateway,-agent,-service,-image} "$root$PWD/build"
+  cp build/stockade{,-supervisor,-gateway,-agent,-service,-launcher,-worker,-image} "$root$PWD/build"
   cp build/tests/{tests,probe} "$root$PWD/build/tests"
   cp -r --parents tests/servers packaging "$root$PWD"
   printf '%s\n' "$1" >"$root/script"

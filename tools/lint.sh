@@ -20,6 +20,7 @@ check_layering() {
     [records]='common'
     [sandbox]='common'
     [supervisor]='common|policies|records|sandbox'
+    [launcher]='common|policies|records|sandbox'
     [gateway]='common|policies'
     [runtime]='common|policies'
     [client]='common|policies|records'

@@ -22,7 +22,7 @@ protections=$(
 10 root Journal.EditingReorderingOrCuttingIsDetected records/journal/verify.cc s/ || event\["prev"\].text() != last_hash_//
 11 root Acceptance.TheAgentNeverSeesTheChecksEvenInItsWorkspace supervisor/harness/furniture.cc s/(is_for_checks(path) ? for_checks_ : for_task_).files\[path\] = /for_task_.files[path] = (is_for_checks(path) ? for_checks_ : for_task_).files[path] = /
 11 root Proposing.NoAcceptedPatchChangesAFrozenValue client/lab/gate.cc s/ return "is always frozen"/ return nullptr/
-service root Callers.ScopesAreApart client/service/launcher.cc s/is_among(scope, operation.scopes)/!scope.empty()/
+service root Callers.ScopesAreApart client/service/call.cc s/is_among(scope, operation.scopes)/!scope.empty()/
 TABLE
 )
 
@@ -37,7 +37,7 @@ cd "$PWD"
 git init -q && git add .
 
 passes() {
-  ninja -C build stockade stockade-{supervisor,gateway,agent,lab} tests/tests >build.log || { cat build.log && exit 2; }
+  ninja -C build stockade stockade-{supervisor,gateway,agent,launcher,worker,lab} tests/tests >build.log || { cat build.log && exit 2; }
   tools/test.sh "$1" "$2" >test.log 2>&1
 }
 

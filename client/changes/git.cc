@@ -1,6 +1,6 @@
 #include "client/changes/git.h"
 
-#include "client/console.h"
+#include "common/console.h"
 #include "common/digest.h"
 #include "common/path.h"
 #include "common/tree.h"

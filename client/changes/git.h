@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "client/host_program.h"
+#include "common/host_program.h"
 
 namespace stockade {
 

@@ -10,7 +10,7 @@
 #include "client/changes/reports.h"
 #include "client/changes/transaction.h"
 #include "client/commands.h"
-#include "client/console.h"
+#include "common/console.h"
 #include "common/json.h"
 #include "common/text.h"
 

@@ -4,11 +4,13 @@
 
 #include <array>
 
-#include "client/console.h"
 #include "common/clock.h"
+#include "common/console.h"
+#include "common/deputy.h"
 #include "common/digest.h"
 #include "common/json.h"
 #include "common/links.h"
+#include "common/monitor_protocol.h"
 #include "common/path.h"
 #include "common/process.h"
 #include "records/files/baseline.h"
@@ -19,7 +21,6 @@ namespace {
 using Type = Content::Type;
 
 constexpr const char* kDirectory = "applying";
-constexpr const char* kIntentFile = "intent";
 
 struct Step {
   size_t root;
@@ -51,15 +52,13 @@ void save(const Intent& intent, int directory) {
     steps.push(Value::Array{s.root, s.path, s.staged, static_cast<int>(s.wanted), s.mode,
                             s.was_directory, s.inode, s.mtime, s.digest});
   }
-  replace_file(directory, kIntentFile,
-               to_byte_json(Object{{"task", intent.task_id},
-                                   {"commits", intent.commits},
-                                   {"whole", intent.is_whole},
-                                   {"caller", intent.caller.to_value()},
-                                   {"roots", Value::list(intent.roots)},
-                                   {"steps", std::move(steps)}}));
-  check(fsync(open_at(directory, kIntentFile, O_RDONLY).get()), "sync the intent");
-  check(fsync(directory), "sync the intent");
+  replace_file_durably(directory, intent.task_id,
+                       to_byte_json(Object{{"task", intent.task_id},
+                                           {"commits", intent.commits},
+                                           {"whole", intent.is_whole},
+                                           {"caller", intent.caller.to_value()},
+                                           {"roots", Value::list(intent.roots)},
+                                           {"steps", std::move(steps)}}));
 }
 
 Intent intent_from(const Value& value) {
@@ -202,8 +201,17 @@ class Host {
   std::vector<Fd> roots_;
 };
 
+void record_apply(const Store& store, const TaskRecord& record, const Caller& caller,
+                  const Value& paths) {
+  if (!deputy())
+    return record.record_act(SigningKey(store.path()), "apply",
+                             {{"caller", caller.uid}, {"paths", paths}});
+  deputy()->ask(to_monitor::kApplied, {{"id", record.id()}},
+                {sealed_file("paths", to_byte_json(paths)).get()});
+}
+
 // Finishes an intent that commits, and undoes one that does not.
-void settle(const Store& store, int directory, const Intent& intent) {
+void settle(const Store& store, const Intent& intent) {
   const Host host(intent);
   if (intent.commits) host.commit();
   host.remove_staging();
@@ -217,24 +225,33 @@ void settle(const Store& store, int directory, const Intent& intent) {
     host.note_in(baseline);
     baseline.save(record->layers().get());
     if (intent.is_whole) record->set_applied(now_nanoseconds());
-    record->record_act(SigningKey(store.path()), "apply",
-                       {{"caller", intent.caller.uid}, {"paths", std::move(paths)}});
+    record_apply(store, *record, intent.caller, paths);
   }
-  remove_tree(directory, kIntentFile);
+}
+
+// Each is named for its task, or "intent". A worker of the service can settle only its own user's.
+std::vector<std::string> stored_intents(int directory) {
+  std::vector<std::string> names = list_directory(directory);
+  std::erase_if(names, [&](const std::string& name) {
+    return name.starts_with('.') || !status_at(directory, name);
+  });
+  return names;
 }
 
 void settle_stored(const Store& store, int directory) {
-  const std::optional<std::string> text = read_if_present(directory, kIntentFile, SIZE_MAX);
-  if (!text) return;
-  const Intent intent = intent_from(parse_byte_json(*text));
-  try {
-    settle(store, directory, intent);
-  } catch (const Error& error) {
-    throw error.at(format("an apply of task {} is unfinished", intent.task_id))
-        .with_cure("mend that, and any command will finish it");
+  for (const std::string& name : stored_intents(directory)) {
+    const Intent intent = intent_from(parse_byte_json(read_file(directory, name, SIZE_MAX)));
+    if (deputy() && intent.caller.uid != geteuid()) continue;
+    try {
+      settle(store, intent);
+      remove_tree(directory, name);
+    } catch (const Error& error) {
+      throw error.at(format("an apply of task {} is unfinished", intent.task_id))
+          .with_cure("mend that, and any command will finish it");
+    }
+    tell(format("an apply of task {} was cut short; it is now {}", intent.task_id,
+                intent.commits ? "finished" : "undone"));
   }
-  tell(format("an apply of task {} was cut short; it is now {}", intent.task_id,
-              intent.commits ? "finished" : "undone"));
 }
 
 std::vector<Step> steps_for(const Review& review, const Comparison& comparison) {
@@ -263,7 +280,10 @@ Transaction::Transaction(const Store& store) : store_(store), lock_(open_lock(st
 }
 
 void Transaction::settle_abandoned(const std::string& state) {
-  if (access(format("{}/{}/{}", state, kDirectory, kIntentFile).c_str(), F_OK) < 0) return;
+  const std::string path = join_path(state, kDirectory);
+  if (access(path.c_str(), F_OK) < 0 ||
+      stored_intents(open_at(AT_FDCWD, path, O_PATH).get()).empty())
+    return;
   const Store store(state);
   const Fd directory = open_lock(store);
   if (!lock(directory.get(), LOCK_EX | LOCK_NB)) return;
@@ -285,6 +305,10 @@ std::vector<Conflict> Transaction::apply(const Review& review, const TaskRecord&
 
   Intent intent{record.id(), false, is_whole, review.definition().caller};
   for (const CopiedRoot& root : review.definition().roots) intent.roots.push_back(root.source);
+  const auto finish = [&] {
+    settle(store_, intent);
+    remove_tree(lock_.get(), intent.task_id);
+  };
   save(intent, lock_.get());
   try {
     const Host host(intent);
@@ -300,10 +324,10 @@ std::vector<Conflict> Transaction::apply(const Review& review, const TaskRecord&
     if (intent.commits) save(intent, lock_.get());
   } catch (const Error& error) {
     intent.commits = false;
-    settle(store_, lock_.get(), intent);
+    finish();
     throw error.at("nothing was written");
   }
-  settle(store_, lock_.get(), intent);
+  finish();
   return comparison.conflicts;
 }
 

@@ -4,8 +4,8 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include "client/service/protocol.h"
 #include "common/fd.h"
+#include "common/service_protocol.h"
 
 namespace stockade::service {
 

@@ -5,14 +5,16 @@
 
 namespace stockade::service {
 
-Errand::Errand(Hatch& hatch, const Papers& papers, const std::string& operation) {
+Errand::Errand(Hatch& hatch, const Papers& papers, const std::string& operation,
+               std::string_view task) {
   auto [ours, theirs] = make_socket_pair();
   worker_ = std::make_unique<Channel>(std::move(ours));
   std::vector<int> fds = {theirs.get()};
   if (papers.connection >= 0) fds.push_back(papers.connection);
   {
     const std::scoped_lock lock(hatch.turn);
-    hatch.channel.send(kCall, {{"operation", operation}, {"token", papers.token}}, fds);
+    hatch.channel.send(kCall, {{"operation", operation}, {"token", papers.token}, {"task", task}},
+                       fds);
   }
   theirs.close();
   caller_ = receive().body["caller"].text();

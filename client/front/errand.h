@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
-#include "client/service/protocol.h"
+#include "common/service_protocol.h"
 
 namespace stockade::service {
 
@@ -28,7 +28,8 @@ class Errand {
     Fd body;
   };
 
-  Errand(Hatch& hatch, const Papers& papers, const std::string& operation);
+  // `task` is the id among the parameters to come, if there is one.
+  Errand(Hatch& hatch, const Papers& papers, const std::string& operation, std::string_view task);
 
   const std::string& caller() const { return caller_; }
   // Gives up, and so stops the worker, once `stop` has any of `events`.

@@ -175,7 +175,9 @@ Value McpSession::result_of(const Value& request, const Papers& papers, int stop
 
 Value McpSession::call(const Papers& papers, const char* operation, const Object& parameters,
                        const Value& body, int stop) const {
-  return Errand(hatch_, papers, operation).finish_as_json(parameters, body, stop);
+  const Value task = Value(parameters)["id"];
+  return Errand(hatch_, papers, operation, task.is_null() ? "" : task.text())
+      .finish_as_json(parameters, body, stop);
 }
 
 Value McpSession::list_tools(const Papers& papers) const {

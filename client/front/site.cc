@@ -7,6 +7,7 @@
 #include "client/report/style.h"
 #include "common/digest.h"
 #include "common/json.h"
+#include "common/path.h"
 #include "common/text.h"
 #include "common/url.h"
 #include "policies/network/target.h"
@@ -113,7 +114,9 @@ void Site::answer(Connection& connection, const Connection::Head& head, const Pa
     return respond(connection, 200, kJson, "{\"status\":\"ok\"}\n");
 
   const bool is_own = !route || route->operation == "openapi";
-  auto errand = std::make_unique<Errand>(hatch_, papers, is_own ? "show_caller" : route->operation);
+  const std::string task = path_within(path, "/v1/tasks").value_or("");
+  auto errand = std::make_unique<Errand>(hatch_, papers, is_own ? "show_caller" : route->operation,
+                                         task.substr(0, task.find('/')));
   on_known(errand->caller());
   if (!is_own) {
     const Value parameters = api_.parameters_of(*route, head);

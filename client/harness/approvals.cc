@@ -7,10 +7,10 @@
 #include <algorithm>
 
 #include "client/commands.h"
-#include "client/console.h"
 #include "client/harness/registry.h"
 #include "client/network/prompt.h"
 #include "client/network/wiring.h"
+#include "common/console.h"
 #include "common/json.h"
 #include "common/path.h"
 #include "common/text.h"

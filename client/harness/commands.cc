@@ -3,12 +3,12 @@
 #include "client/harness/commands.h"
 
 #include "client/commands.h"
-#include "client/console.h"
 #include "client/definitions.h"
 #include "client/harness/approvals.h"
 #include "client/harness/planning.h"
 #include "client/harness/starter.h"
 #include "client/slips.h"
+#include "common/console.h"
 #include "common/json.h"
 #include "common/path.h"
 #include "common/text.h"

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "client/console.h"
 #include "client/definitions.h"
 #include "client/harness/approvals.h"
 #include "client/network/wiring.h"
+#include "common/console.h"
 #include "common/glob.h"
 #include "common/harness_protocol.h"
 #include "common/json.h"
@@ -237,8 +237,7 @@ void plan_harness(RunPlan& plan, Harness harness, const std::string& path,
   if (!is_trusted) check_callers_data_class(plan.policy, invocation, context.caller, config);
   const std::string input = input_in(invocation, harness.agent, context.caller).value_or("");
   check_input(harness.agent, input);
-  if (!path.empty() && status_at(AT_FDCWD, path))
-    hide_folder(plan.policy, path, context.caller, invocation.quiet);
+  if (!path.empty()) hide_folder(plan.policy, path, context.caller, invocation.quiet);
   add_variables(plan.policy, harness.agent);
 
   RunRequest& request = plan.request;

@@ -1,14 +1,14 @@
 #include "client/images/choice.h"
 
-#include <sys/file.h>
 #include <unistd.h>
 #include <algorithm>
 #include "client/images/shelf.h"
-#include "common/digest.h"
+#include "common/deputy.h"
 #include "common/error.h"
-#include "common/links.h"
+#include "common/monitor_protocol.h"
 #include "common/path.h"
 #include "common/tree.h"
+#include "records/files/image_folder.h"
 
 namespace stockade {
 namespace {
@@ -22,7 +22,7 @@ void copy_from_image(const Stacked& from, int parent, const std::string& name, c
   } else if (S_ISREG(status.st_mode)) {
     copy_bytes(from.open().get(), open_at(parent, name, O_WRONLY | O_CREAT | O_EXCL, 0600).get());
   } else if (S_ISDIR(status.st_mode)) {
-    const Fd made = make_directory(parent, name, S_IRWXU);
+    const Fd made = depth == 0 ? duplicate(parent) : make_directory(parent, name, S_IRWXU);
     for (const std::string& inner : from.names()) {
       if (const std::optional<Stacked> child = from.find(inner))
         copy_from_image(*child, made.get(), inner, owner, depth + 1);
@@ -40,22 +40,22 @@ void copy_from_image(const Stacked& from, int parent, const std::string& name, c
 // Made once. It is then a workspace like any other, with its diff, checks and hidden paths.
 std::string plain_copy(const Shelf& shelf, const Image& image, const std::string& folder,
                        const Caller& caller) {
-  const std::string place = "images/folders/" + image.digest;
-  const std::string name = sha256_hex(format("{} {} {}", caller.uid, caller.gid, folder));
-  const Fd copies = open_at(shelf.store().directory(place.c_str()).get(), ".", O_RDONLY);
-  if (!status_at(copies.get(), name) && lock(copies.get(), LOCK_EX) &&
-      !status_at(copies.get(), name)) {
+  const auto fill = [&](int directory) {
     const std::optional<Stacked> top = shelf.open(image.layers).find(folder);
     if (!top || !S_ISDIR(top->status().st_mode))
       throw Error(format("files.workspace: the image {} has no folder {}, or a link is on the way",
                          image.name, folder),
                   "name one by its real path");
-    remove_tree(copies.get(), "new");
-    copy_from_image(*top, copies.get(), "new", caller, 0);
-    check(syncfs(copies.get()), "sync the image's folder");
-    check(renameat(copies.get(), "new", copies.get(), name.c_str()), "keep the image's folder");
+    copy_from_image(*top, directory, ".", caller, 0);
+  };
+  if (!deputy()) return keep_image_folder(shelf.store(), image.digest, folder, caller, fill);
+  Message answer =
+      deputy()->ask(to_monitor::kImageFolder, {{"digest", image.digest}, {"folder", folder}}, {});
+  if (answer.type == to_monitor::kFill) {
+    fill(answer.take_fd(0).get());
+    answer = deputy()->ask(to_monitor::kDone, {}, {});
   }
-  return real_path(format("{}/{}/{}", shelf.store().path(), place, name));
+  return answer.body["path"].text();
 }
 
 const Value& setting(const Value& config, const char* key) {

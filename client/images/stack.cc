@@ -1,9 +1,9 @@
 #include "client/images/stack.h"
 
-#include <sys/xattr.h>
 #include "common/error.h"
 #include "common/text.h"
 #include "common/tree.h"
+#include "records/files/view.h"
 
 namespace stockade {
 
@@ -15,9 +15,7 @@ std::optional<Stacked> Stacked::child(const std::string& name) const {
     const mode_t mode = status_of(entry.get()).st_mode;
     if (S_ISCHR(mode) || (!S_ISDIR(mode) && !found.empty())) break;
     found.push_back(std::move(entry));
-    if (!S_ISDIR(mode) ||
-        getxattr(proc_path(found.back().get()).c_str(), kOpaqueMark, nullptr, 0) > 0)
-      break;
+    if (!S_ISDIR(mode) || read_mark(found.back().get(), kOpaqueMark)) break;
   }
   return found.empty() ? std::nullopt : std::optional(Stacked(std::move(found)));
 }

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <map>
 
-#include "client/console.h"
 #include "client/context.h"
 #include "client/invocation.h"
 #include "client/lab/commands.h"
 #include "client/lab/schemas.h"
+#include "common/console.h"
 #include "common/format.h"
 #include "common/json.h"
 #include "common/text.h"

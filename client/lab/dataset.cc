@@ -7,9 +7,9 @@
 #include <map>
 #include <set>
 
-#include "client/console.h"
 #include "client/lab/answer_files.h"
 #include "client/lab/rows.h"
+#include "common/console.h"
 #include "common/digest.h"
 #include "common/error.h"
 #include "common/format.h"

@@ -4,7 +4,6 @@
 
 #include "client/changes/git.h"
 #include "client/changes/merging.h"
-#include "client/console.h"
 #include "client/context.h"
 #include "client/definitions.h"
 #include "client/harness/approvals.h"
@@ -17,6 +16,7 @@
 #include "client/lab/schemas.h"
 #include "client/lab/trial.h"
 #include "client/run_plan.h"
+#include "common/console.h"
 #include "common/error.h"
 #include "common/format.h"
 #include "common/json.h"

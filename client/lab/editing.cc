@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "client/console.h"
 #include "client/context.h"
 #include "client/definitions.h"
 #include "client/harness/approvals.h"
@@ -13,6 +12,7 @@
 #include "client/lab/gate.h"
 #include "client/lab/patch.h"
 #include "client/lab/schemas.h"
+#include "common/console.h"
 #include "common/error.h"
 #include "common/format.h"
 #include "common/json.h"

@@ -2,12 +2,12 @@
 
 #include <optional>
 
-#include "client/console.h"
 #include "client/definitions.h"
 #include "client/harness/planning.h"
 #include "client/lab/answer_files.h"
 #include "client/lab/progress.h"
 #include "client/lab/wording.h"
+#include "common/console.h"
 #include "common/error.h"
 #include "common/format.h"
 #include "common/glob.h"

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "client/console.h"
+#include "common/console.h"
 #include "common/digest.h"
 #include "common/error.h"
 #include "common/format.h"

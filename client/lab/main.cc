@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "client/console.h"
 #include "client/lab/commands.h"
+#include "common/console.h"
 #include "records/result.h"
 
 int main(int argc, char** argv) {

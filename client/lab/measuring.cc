@@ -4,7 +4,6 @@
 #include <map>
 #include <ranges>
 
-#include "client/console.h"
 #include "client/context.h"
 #include "client/harness/approvals.h"
 #include "client/invocation.h"
@@ -21,6 +20,7 @@
 #include "client/lab/wording.h"
 #include "client/slips.h"
 #include "client/tasks/tasks.h"
+#include "common/console.h"
 #include "common/error.h"
 #include "common/format.h"
 #include "common/json.h"

@@ -4,13 +4,13 @@
 #include <map>
 #include <span>
 
-#include "client/console.h"
 #include "client/harness/approvals.h"
 #include "client/lab/draft.h"
 #include "client/lab/proposal.h"
 #include "client/lab/sealed_sets.h"
 #include "client/lab/statistics.h"
 #include "client/lab/wording.h"
+#include "common/console.h"
 #include "common/digest.h"
 #include "common/error.h"
 #include "common/format.h"

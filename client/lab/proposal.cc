@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <ranges>
 
-#include "client/console.h"
 #include "client/harness/approvals.h"
 #include "client/lab/draft.h"
 #include "client/lab/gate.h"
 #include "client/lab/toml_editor.h"
 #include "client/network/prompt.h"
 #include "common/clock.h"
+#include "common/console.h"
 #include "common/digest.h"
 #include "common/error.h"
 #include "common/folder.h"

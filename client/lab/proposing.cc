@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "client/console.h"
 #include "client/context.h"
 #include "client/definitions.h"
 #include "client/harness/approvals.h"
@@ -18,6 +17,7 @@
 #include "client/lab/tally.h"
 #include "client/lab/trial.h"
 #include "client/lab/wording.h"
+#include "common/console.h"
 #include "common/error.h"
 #include "common/format.h"
 #include "common/json.h"

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "client/console.h"
+#include "common/console.h"
 #include "common/digest.h"
 #include "common/error.h"
 #include "common/fd.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "client/console.h"
 #include "client/context.h"
 #include "client/invocation.h"
 #include "client/lab/charter.h"
@@ -12,6 +11,7 @@
 #include "client/lab/program.h"
 #include "client/lab/proposal.h"
 #include "client/lab/wording.h"
+#include "common/console.h"
 #include "common/error.h"
 #include "common/format.h"
 #include "common/json.h"

@@ -1,10 +1,10 @@
 #include "client/lab/schemas.h"
 
-#include "client/console.h"
 #include "client/context.h"
 #include "client/invocation.h"
 #include "client/lab/charter.h"
 #include "client/lab/commands.h"
+#include "common/console.h"
 #include "common/error.h"
 #include "common/format.h"
 #include "common/json.h"

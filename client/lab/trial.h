@@ -4,8 +4,8 @@
 
 #include "client/context.h"
 #include "client/run_plan.h"
-#include "client/supervisor_link.h"
 #include "common/fd.h"
+#include "common/supervisor_link.h"
 #include "records/result.h"
 
 namespace stockade {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include "client/audit/overview.h"
 #include "client/commands.h"
-#include "client/console.h"
 #include "client/learn/lesson.h"
 #include "client/tasks/tasks.h"
+#include "common/console.h"
 #include "common/json.h"
 #include "common/links.h"
 #include "common/text.h"

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "client/console.h"
+#include "common/console.h"
 #include "common/text.h"
 
 namespace stockade {

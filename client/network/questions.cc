@@ -1,9 +1,9 @@
 // requests, grant, deny and revoke.
 
 #include "client/commands.h"
-#include "client/console.h"
 #include "client/network/prompt.h"
 #include "client/tasks/tasks.h"
+#include "common/console.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "policies/network/target.h"

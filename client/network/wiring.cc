@@ -4,11 +4,12 @@
 
 #include <algorithm>
 
-#include "client/host_program.h"
+#include "common/deputy.h"
 #include "common/digest.h"
 #include "common/error.h"
+#include "common/host_program.h"
 #include "common/json.h"
-#include "common/links.h"
+#include "common/monitor_protocol.h"
 #include "common/path.h"
 #include "common/text.h"
 
@@ -18,8 +19,11 @@ namespace {
 constexpr size_t kLongestSecret = 16 << 10;
 constexpr const char* kSudoHint = "sudo drops a variable unless given --preserve-env=NAME";
 constexpr size_t kLargestCaFile = 1 << 20;
+constexpr std::array kProxyVariables = {"https_proxy", "HTTPS_PROXY", "http_proxy",
+                                        "HTTP_PROXY",  "all_proxy",   "ALL_PROXY"};
+constexpr std::array kNoProxyVariables = {"no_proxy", "NO_PROXY"};
 
-std::string first_variable(std::initializer_list<const char*> names) {
+std::string first_variable(std::span<const char* const> names) {
   for (const char* name : names) {
     if (std::string value = environment_variable(name); !value.empty()) return value;
   }
@@ -100,7 +104,8 @@ std::string path_in(const Config& config, const std::string& path) {
 std::string read_roots(const Config& config, const std::string& file) {
   constexpr std::string_view kBegin = "-----BEGIN CERTIFICATE-----";
   constexpr std::string_view kEnd = "-----END CERTIFICATE-----";
-  const std::string text = read_file(AT_FDCWD, path_in(config, file), kLargestCaFile);
+  const std::string text =
+      read_named(open_setting(path_in(config, file)).get(), path_in(config, file), kLargestCaFile);
   std::string roots;
   for (size_t begin = 0; (begin = text.find(kBegin, begin)) != std::string::npos; ++begin)
     roots += format("{}{}\n", text.substr(begin, text.find("-----", begin + kBegin.size()) - begin),
@@ -122,22 +127,9 @@ std::string checked_secret(std::string_view text, const std::string& source) {
   return std::string(text);
 }
 
-// Not in the workspace, where a task may have planted what the command would run.
-std::string run_for_secret(const std::string& command, const Config& config, const Caller& caller) {
-  HostProgram shell{{"/bin/sh", "-c", command},
-                    {},
-                    parent_path(config.path),
-                    caller.uid,
-                    caller.gid,
-                    caller.groups};
-  for (char** entry = environ; *entry; ++entry) {
-    if (!std::string_view(*entry).starts_with("HOME=")) shell.environment.emplace_back(*entry);
-  }
-  shell.environment.push_back("HOME=" + caller.home);
-  const ProgramOutcome outcome = shell.run();
-  if (outcome.code != 0)
-    throw Error(format("from_command exited with {}", outcome.code), "try it in a shell");
-  return outcome.output;
+std::string output_of(const std::string& command, const Config& config, const Caller& caller) {
+  if (!deputy()) return run_for_secret(command, parent_path(config.path), caller);
+  return deputy()->ask(to_monitor::kSecret, {{"command", command}}, {}).body["output"].text();
 }
 
 std::string fetch_credential(const Credential& credential, const Config& config,
@@ -146,10 +138,11 @@ std::string fetch_credential(const Credential& credential, const Config& config,
     if (!credential.from_env.empty())
       return checked_secret(environment_variable(credential.from_env.c_str()), credential.from_env);
     if (!credential.from_command.empty())
-      return checked_secret(run_for_secret(credential.from_command, config, caller), "its output");
+      return checked_secret(output_of(credential.from_command, config, caller), "its output");
     const std::string path = path_in(config, credential.from_file);
-    secrets.files.push_back(real_path(path));
-    return checked_secret(read_file(AT_FDCWD, path, 2 * kLongestSecret), path);
+    const Fd file = open_setting(path);
+    secrets.files.push_back(read_link(AT_FDCWD, proc_path(file.get())));
+    return checked_secret(read_named(file.get(), path, 2 * kLongestSecret), path);
   } catch (const Error& error) {
     const Error placed = error.at("the credential " + credential.name);
     throw error.cure().empty() ? placed.with_cure("correct it in " + config.path) : placed;
@@ -157,8 +150,7 @@ std::string fetch_credential(const Credential& credential, const Config& config,
 }
 
 std::string proxy_url(const Config& config) {
-  std::string url = config.upstream_proxy.value_or(first_variable(
-      {"https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"}));
+  std::string url = config.upstream_proxy.value_or(first_variable(kProxyVariables));
   if (url.empty()) return url;
   if (url.find("://") == std::string::npos) url.insert(0, "http://");
   try {
@@ -178,8 +170,7 @@ Error undefined_provider(const std::string& name, const Config& config) {
 
 Wiring wire(const Policy& policy, const Config& config) {
   if (!policy.has_network()) return {};
-  Wiring wiring{.mark = hex(random_bytes(16)),
-                .no_proxy = first_variable({"no_proxy", "NO_PROXY"})};
+  Wiring wiring{.mark = hex(random_bytes(16)), .no_proxy = first_variable(kNoProxyVariables)};
   for (const std::string& name : policy.credentials) {
     const Credential& credential = wiring.credentials.emplace_back(credential_named(name, config));
     if (credential.env.empty() && credential.send.empty())
@@ -201,6 +192,36 @@ Wiring wire(const Policy& policy, const Config& config) {
     }
   }
   return wiring;
+}
+
+service::Sources sources_of_wiring(const Config& config) {
+  service::Sources sources{{config.path}, {kNoProxyVariables.begin(), kNoProxyVariables.end()}};
+  sources.variables.emplace_back("HOME");
+  for (const char* name : {"openai", "anthropic"})
+    sources.variables.emplace_back(Provider::built_in(name)->url_variable());
+  for (const std::string& file : config.ca_files) sources.files.push_back(path_in(config, file));
+  return sources;
+}
+
+service::Sources sources_of_secrets(const Config& config, const Allowance& allowance) {
+  service::Sources sources = sources_of_wiring(config);
+  std::ranges::copy(kProxyVariables, std::back_inserter(sources.variables));
+  std::set<std::string> credentials = allowance.credentials;
+  for (const std::string& name : allowance.providers) {
+    if (!config.providers.contains(name) && !Provider::built_in(name)) continue;
+    const Provider provider = provider_named(name, config);
+    credentials.insert(provider.credential);
+    if (provider.credential.empty() && !provider.key_env.empty())
+      sources.variables.push_back(provider.key_env);
+  }
+  for (const auto& [name, credential] : config.credentials) {
+    if (!credentials.contains(name)) continue;
+    if (!credential.from_env.empty()) sources.variables.push_back(credential.from_env);
+    if (!credential.from_file.empty())
+      sources.files.push_back(path_in(config, credential.from_file));
+    if (!credential.from_command.empty()) sources.commands.push_back(credential.from_command);
+  }
+  return sources;
 }
 
 Secrets Secrets::fetch(const Wiring& wiring, const Config& config, const Caller& caller) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "common/caller.h"
+#include "common/service_jobs.h"
 #include "policies/config.h"
 #include "policies/policy.h"
 
@@ -15,6 +16,10 @@ Error undefined_provider(const std::string& name, const Config& config);
 // Looks up what the policy names, and refuses what is not defined or not cleared. It reads no
 // secret.
 Wiring wire(const Policy& policy, const Config& config);
+
+// All that wire() reads; and with that, all that Secrets may read for one caller of the service.
+service::Sources sources_of_wiring(const Config& config);
+service::Sources sources_of_secrets(const Config& config, const Allowance& allowance);
 
 struct Secrets {
   std::map<std::string, std::string> by_name;

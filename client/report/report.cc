@@ -5,12 +5,14 @@
 #include "client/audit/wording.h"
 #include "client/changes/reports.h"
 #include "client/commands.h"
-#include "client/console.h"
 #include "client/report/definition.h"
 #include "client/report/figures.h"
 #include "client/tasks/evidence.h"
 #include "common/clock.h"
+#include "common/console.h"
+#include "common/deputy.h"
 #include "common/json.h"
+#include "common/monitor_protocol.h"
 #include "common/text.h"
 #include "records/journal/verify.h"
 
@@ -181,7 +183,9 @@ Html diff_of(const Tasks& tasks, const TaskRecord& record) {
 
 Html seal_of(const Trail& trail, const TaskRecord& record, const Context& context) {
   if (!has_ended(trail.result().status)) return tinted("warn", "none yet: the task is live");
-  const std::string key = SigningKey(context.home.state).public_key();
+  const std::string key = deputy()
+                              ? deputy()->ask(to_monitor::kPublicKey, {}, {}).body["key"].text()
+                              : SigningKey(context.home.state).public_key();
   const Verdict verdict = verify_task(record.fd(), record.id(), key);
   if (!verdict.problems.empty()) return tinted("bad", "NOT whole: " + join(verdict.problems, "; "));
   return Html::of("{} <small>{} events, key <span title='{}'>{}</span></small>",

@@ -1,8 +1,9 @@
 #include "client/service/call.h"
 
 #include <poll.h>
+#include <sys/mman.h>
 #include <unistd.h>
-#include "client/changes/transaction.h"
+#include <algorithm>
 #include "client/harness/registry.h"
 #include "common/json.h"
 #include "common/text.h"
@@ -10,8 +11,45 @@
 namespace stockade::service {
 namespace {
 
-Fd scratch_file(const Context& context) {
-  return open_at(AT_FDCWD, context.home.state, O_TMPFILE | O_RDWR, 0600);
+Fd scratch_file() {
+  return Fd(check(memfd_create("said", MFD_CLOEXEC), "make a scratch file"));
+}
+
+const Operation& operation_named(const std::string& name) {
+  for (const std::span<const Operation> group :
+       {task_operations(), exec_operations(), live_operations(), harness_operations()}) {
+    if (const auto found = std::ranges::find(group, name, &Operation::name); found != group.end())
+      return *found;
+  }
+  throw Rejection(404, "there is no such operation");
+}
+
+// What is no fault of the request's may pass; the rest is the request's, or the task's state.
+Rejection as_rejection(const Error& error) {
+  if (const auto* rejection = dynamic_cast<const Rejection*>(&error)) return *rejection;
+  const int code = error.code();
+  const bool is_ours = code == ENOSPC || code == EDQUOT || code == EIO || code == EMFILE ||
+                       code == ENOMEM || code == EAGAIN;
+  return {is_ours ? 503U : 422U, error};
+}
+
+// The launcher has just read config.toml, so one that is broken now is being written.
+Principal principal_for(const Job& job) try {
+  return Principal::of(job);
+} catch (const Rejection&) {
+  throw;
+} catch (const Error&) {
+  throw unavailable();
+}
+
+void check_scope(const Principal& principal, const Operation& operation) {
+  if (std::ranges::none_of(principal.allowance.scopes, [&](const std::string& scope) {
+        return is_among(scope, operation.scopes);
+      }))
+    throw Rejection(403,
+                    format("the caller {} lacks the scope {}", principal.name(),
+                           split(operation.scopes, ' ')[0]),
+                    "ask the operator for it");
 }
 
 // From what a command has told its user.
@@ -31,6 +69,22 @@ Rejection as_conflict(const std::string& told) {
 
 }  // namespace
 
+void carry_out(const Job& job, Channel& front, Deputy& monitor) try {
+  const Operation& operation = operation_named(job.operation);
+  const Principal principal = principal_for(job);
+  check_scope(principal, operation);
+  front.send(kAdmitted, {{"caller", principal.name()}});
+  Message arguments = front.expect(kArguments);
+  Call call{front, monitor, job, principal, arguments.body["parameters"], arguments.body["body"]};
+  if (!arguments.fds.empty()) call.upload = arguments.take_fd(0);
+  // The worker may have the rights of that task's user.
+  if (Desk::is_id(job.task) && call.text("id") != job.task) throw Error("the call names two tasks");
+  operation.act(call);
+} catch (const Error& error) {
+  const bool is_missing = job.operation == "read_file" && error.code() == ENOENT;
+  (is_missing ? Rejection(404, error) : as_rejection(error)).send_to(front);
+}
+
 std::string Call::text(const char* parameter, const char* otherwise) const {
   std::string given = parameters[parameter].is_null() ? otherwise : parameters[parameter].text();
   if (given.find('\0') != std::string::npos)
@@ -47,11 +101,10 @@ void Call::answer_from(int source, const char* media, unsigned status) const {
 }
 
 void Call::answer_as(const std::vector<std::string>& words, const char* media) const {
-  const std::array<Fd, 2> said = {scratch_file(principal.context), scratch_file(principal.context)};
+  const std::array<Fd, 2> said = {scratch_file(), scratch_file()};
   check(dup2(said[0].get(), STDOUT_FILENO), "take stdout");
   check(dup2(said[1].get(), STDERR_FILENO), "take stderr");
   const Invocation invocation = parse_command_line(words);
-  if (words[0] == "apply") Transaction::settle_abandoned(principal.context.home.state);
   const int code = invocation.verb->act(invocation, principal.context);
   for (const Fd& file : said) check(lseek(file.get(), 0, SEEK_SET), "rewind");
   if (code != 0) throw as_conflict(read_all(said[1].get()).substr(0, 16 << 10));

@@ -1,10 +1,9 @@
 #pragma once
 
 #include "client/harness/veil.h"
-#include "client/service/protocol.h"
-#include "client/service/queue.h"
 #include "client/service/submission.h"
 #include "client/tasks/tasks.h"
+#include "common/service_protocol.h"
 
 namespace stockade::service {
 
@@ -12,17 +11,15 @@ namespace stockade::service {
 // not trusted to have.
 struct Call {
   Channel& front;
+  Deputy& monitor;
+  const Job& job;
   const Principal& principal;
-  const Desk& desk;
-  const Terms& terms;
-  const Queue& queue;  // As it was when the call came.
-  bool is_queue_full;
-  std::function<void(const std::string& id, bool is_new)> tell_queue;
 
   Value parameters;
   Value body;
   Fd upload;
   Tasks tasks{principal.context};
+  Desk desk{tasks.store(), job.charter.desk};
 
   std::string text(const char* parameter, const char* otherwise = "") const;
 
@@ -55,6 +52,9 @@ struct Operation {
   std::string_view scopes;  // Any one will do.
   void (*act)(Call&);
 };
+
+// Answers a call, or says why not.
+void carry_out(const Job& job, Channel& front, Deputy& monitor);
 
 std::span<const Operation> task_operations();
 std::span<const Operation> exec_operations();

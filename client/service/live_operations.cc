@@ -6,9 +6,8 @@
 #include "client/service/call.h"
 #include "client/tasks/task_files.h"
 #include "common/json.h"
-#include "common/path.h"
+#include "common/monitor_protocol.h"
 #include "common/text.h"
-#include "common/tree.h"
 #include "records/journal/journal.h"
 
 namespace stockade::service {
@@ -17,55 +16,39 @@ namespace {
 constexpr size_t kLongestOutput = 4 << 20;
 constexpr int kLookForOutputMs = 50;
 
-void answer_with_file(const Call& call, const View& view, const Node& node) {
-  try {
-    call.answer_from(view.open_file(node).get(), "application/octet-stream");
-  } catch (const Error& error) {
-    throw Error::from_errno(error.code(), "read " + call.text("path"))
-        .with_cure("name a file that the task may read");
-  }
-}
-
+// A live task's files are opened as the task's own user, which only root can do for another.
 void read_task_file(Call& call) {
   const TaskRecord record = call.record();
+  const std::string path = inside_path(record.definition(), call.text("path", "."));
+  const auto answer = [&](const Fetched& fetched) {
+    call.answer_from(fetched.bytes.get(),
+                     fetched.is_listing ? "application/json" : "application/octet-stream");
+  };
+  if (deputy() && is_running(call.tasks.state_of(record).status)) {
+    try {
+      Message got = deputy()->ask(to_monitor::kFetch, {{"id", record.id()}, {"path", path}}, {});
+      return answer({got.take_fd(0), got.body["is_listing"].flag()});
+    } catch (const Error& error) {
+      if (error.code() != ECONNREFUSED) throw;  // Otherwise it has just ended.
+    }
+  }
   unlock_task_files();
-  visit_task_file(call.tasks, record, inside_path(record.definition(), call.text("path", ".")),
-                  [&](const View& view, const Node& node) {
-                    if (node.is_file()) return answer_with_file(call, view, node);
-                    if (!node.is_directory())
-                      throw Error("it is a link or a special file", "name a file or a directory");
-                    Value entries = Value::Array{};
-                    for (const std::string& name : view.names(node)) {
-                      if (const std::optional<Node> child = view.child(node, name))
-                        entries.push(Object{{"name", name},
-                                            {"type", child->is_file()        ? "file"
-                                                     : child->is_directory() ? "directory"
-                                                     : child->is_link()      ? "link"
-                                                                             : "special"},
-                                            {"size", child->status.st_size}});
-                    }
-                    call.answer(Object{{"entries", std::move(entries)}});
-                  });
+  visit_task_view(call.tasks, record, path, [&](const View& view, const std::string& within) {
+    answer(fetch(view, within, path));
+  });
 }
 
 void write_task_file(Call& call) {
   const TaskRecord record = call.record_to_change();
   const std::string path = inside_path(record.definition(), call.text("path"));
+  const std::unique_ptr<Channel> supervisor = call.tasks.reach(record);
+  const off_t size = status_of(call.upload.get()).st_size;
   unlock_task_files();
-  const Inside inside = enter(*call.tasks.reach(record), path, true);
-  const Node parent = must_find(inside.view, parent_path(path), parent_path(path));
-  const std::optional<Node> old =
-      parent.is_directory() ? inside.view.child(parent, base_name(path)) : std::nullopt;
-  const std::string bytes = read_all(call.upload.get());
-  try {
-    const AsCaller as_task(inside.user);
-    replace_file(parent.upper.get(), base_name(path), bytes,
-                 old && old->is_file() ? old->status.st_mode & 0777 : 0644);
-  } catch (const Error& error) {
-    throw Error::from_errno(error.code(), "write " + path)
-        .with_cure("name a file that the task may write");
-  }
-  call.answer(Object{{"path", path}, {"size", bytes.size()}});
+  if (deputy())
+    deputy()->ask(to_monitor::kPut, {{"id", record.id()}, {"path", path}}, {call.upload.get()});
+  else
+    put_inside(*supervisor, path, read_all(call.upload.get()));
+  call.answer(Object{{"path", path}, {"size", size}});
 }
 
 void read_output(Call& call) {

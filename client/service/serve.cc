@@ -7,17 +7,20 @@
 #include <sys/un.h>
 #include <unistd.h>
 #include "client/commands.h"
-#include "client/console.h"
 #include "client/definitions.h"
 #include "client/launch.h"
-#include "client/service/launcher.h"
 #include "common/digest.h"
 #include "common/json.h"
 #include "common/path.h"
+#include "common/plain.h"
+#include "common/program.h"
+#include "common/service_jobs.h"
 #include "common/sockets.h"
 #include "common/text.h"
 #include "common/tree.h"
 #include "common/url.h"
+#include "policies/config.h"
+#include "records/desk.h"
 
 namespace stockade {
 namespace {
@@ -150,15 +153,31 @@ void remove_deserted_desks(int desks) {
   }
 }
 
+// Becomes the launcher, which has none of this program's code. `fds` are for the front.
+int hand_over(service::Charter charter, const PolicyChoice& policy, const Fd& desk_lock,
+              const std::vector<Fd>& fds) {
+  service::Desk(Store(charter.home.state), charter.desk).prepare();
+  Value flags = Value::Array{};
+  for (const PolicyChoice::Flag& flag : policy.flags)
+    flags.push(Object{{"key", flag.key->name}, {"text", flag.text}});
+  charter.policy = Object{{"files", Value::list(policy.files)}, {"flags", flags}};
+  const Fd written = sealed_file("charter", to_byte_json(to_plain(charter)));
+  std::vector<int> all = borrow(fds);
+  all.insert(all.begin(), {written.get(), desk_lock.get()});
+  auto [ours, theirs] = make_socket_pair();
+  Channel(std::move(ours)).send(service::kBegin, {}, all);
+  return Program(service::kLauncherProgram).execute(theirs.get(), whole_environment());
+}
+
 }  // namespace
 
 int command::serve(const Invocation& invocation, const Context& context) {
   const Store store(context.home.state);
   const Fd desk = take_desk(store);
-  service::Terms terms;
+  PolicyChoice policy;
   if (const auto confinement = invocation.value("--confinement"))
-    terms.policy.flags.push_back({find_key("confinement"), *confinement});
-  resolve_policy(terms.policy, context.caller);
+    policy.flags.push_back({find_key("confinement"), *confinement});
+  resolve_policy(policy, context.caller);
 
   const bool is_the_hosts = geteuid() == 0 && environment_variable("STOCKADE_HOME").empty();
   const std::string path = context.caller.expand(
@@ -175,13 +194,17 @@ int command::serve(const Invocation& invocation, const Context& context) {
                          store, settings, fds)
           : "";
 
-  service::Launcher launcher(context, terms, kDesk, std::move(settings), std::move(fds));
+  service::Charter charter{.own = context.caller,
+                           .home = context.home,
+                           .desk = kDesk,
+                           .front = settings,
+                           .litter = {path, endpoints}};
   if (invocation.json)
-    print(to_json(Object{{"socket", path}, {"url", url.empty() ? Value() : url}}) + "\n");
-  if (!invocation.quiet) tell(format("serving at {}{}", path, url.empty() ? "" : " and " + url));
-  const int code = launcher.run();
-  for (const std::string& file : {path, endpoints}) unlink(file.c_str());
-  return code;
+    charter.announcement =
+        to_json(Object{{"socket", path}, {"url", url.empty() ? Value() : url}}) + "\n";
+  if (!invocation.quiet)
+    charter.notice = format("serving at {}{}", path, url.empty() ? "" : " and " + url);
+  return hand_over(charter, policy, desk, fds);
 }
 
 int command::mcp(const Invocation& invocation, const Context& context) {
@@ -193,7 +216,8 @@ int command::mcp(const Invocation& invocation, const Context& context) {
   const Fd desk = make_directory(desks.get(), name, S_IRWXU);
   lock(desk.get(), LOCK_EX);
   lock(desks.get(), LOCK_UN);
-  return service::Launcher(context, {invocation.policy, true}, "desks/" + name, {}, {}).run();
+  return hand_over({context.caller, context.home, "desks/" + name, true, {}, Object{}},
+                   invocation.policy, desk, {});
 }
 
 }  // namespace stockade

@@ -8,16 +8,18 @@
 #include "client/harness/registry.h"
 #include "client/launch.h"
 #include "client/network/wiring.h"
-#include "client/service/empty_workspace.h"
-#include "client/service/protocol.h"
 #include "client/tasks/tasks.h"
 #include "common/harness_protocol.h"
 #include "common/json.h"
 #include "common/links.h"
+#include "common/monitor_protocol.h"
 #include "common/path.h"
+#include "common/service_protocol.h"
 #include "common/text.h"
 #include "policies/document.h"
 #include "policies/loader.h"
+#include "records/empty_workspace.h"
+#include "records/sweep.h"
 
 namespace stockade::service {
 namespace {
@@ -101,9 +103,16 @@ void narrow_by_request(Policy& policy, const Value& request) {
                     "save a revision that has the rest, and have it approved");
 }
 
-void give_empty_workspace(FilePolicy& files) {
+PolicyChoice choice_in(const Charter& charter) {
+  PolicyChoice choice{charter.policy["files"].texts()};
+  for (const Value& flag : charter.policy["flags"].items())
+    choice.flags.push_back({find_key(flag["key"].text()), flag["text"].text()});
+  return choice;
+}
+
+void give_empty_workspace(FilePolicy& files, Deputy& monitor) {
   if (files.mode == WorkspaceMode::kInPlace) files.mode = WorkspaceMode::kCopy;
-  files.workspace = {empty_workspace(),
+  files.workspace = {monitor.ask(to_monitor::kWorkspace, {}, {}).body["path"].text(),
                      files.workspace.inside.empty() ? kWorkspaceInside : files.workspace.inside};
 }
 
@@ -149,11 +158,11 @@ RunPlan plan_fork(const Value& request, Invocation invocation, Principal princip
 }
 
 // Empty if the task has started, or is another's to start.
-std::optional<Error> start(const Ticket& ticket, Callers& callers, const Terms& terms,
+std::optional<Error> start(const Ticket& ticket, const Job& job, Deputy& monitor,
                            std::optional<SupervisorLink>& link) {
   try {
-    const Principal principal = callers.named(ticket.caller);
-    RunPlan plan = plan_request(ticket.request, principal, terms);
+    const Principal principal = Principal::of(job);
+    RunPlan plan = plan_request(ticket.request, principal, job.charter, monitor);
     plan.request.id = ticket.id;
     std::vector<int> fds = borrow(plan.files);
     if (plan.origin.layers) fds.push_back(plan.origin.layers.get());
@@ -207,7 +216,8 @@ void check_allowed(const Harness& harness, const Principal& principal) {
     throw forbidden(principal, "confinement = auto");
 }
 
-RunPlan plan_request(const Value& request, const Principal& principal, const Terms& terms) {
+RunPlan plan_request(const Value& request, const Principal& principal, const Charter& charter,
+                     Deputy& monitor) {
   const Context& context = principal.context;
   const Allowance& allowance = principal.allowance;
   const Invocation invocation = invocation_of(request, principal);
@@ -221,13 +231,13 @@ RunPlan plan_request(const Value& request, const Principal& principal, const Ter
     check_allowed(*harness, principal);
   }
 
-  RunPlan plan{.policy = resolve_policy(terms.policy, context.keeper.value_or(context.caller),
+  RunPlan plan{.policy = resolve_policy(choice_in(charter), context.keeper.value_or(context.caller),
                                         harness ? std::optional(harness->policy) : std::nullopt)};
   Policy& policy = plan.policy;
   const Confinement confinement = policy.confinement;
   allowance.cap(policy.limits);
   harness ? narrow_by_request(policy, request) : merge_request(policy, request);
-  if (!terms.is_personal) forget_usual_variables(policy);
+  if (!charter.is_personal) forget_usual_variables(policy);
   check_policy(policy, principal);
   if (policy.confinement > confinement && !allowance.is_operator())
     throw forbidden(principal, "confinement = auto");
@@ -240,8 +250,8 @@ RunPlan plan_request(const Value& request, const Principal& principal, const Ter
     for (const PathGrant& volume : std::exchange(policy.files.volumes, {}))
       policy.files.volumes.insert({format("{}.{}", allowance.name, volume.path), volume.inside});
   }
-  if (!plan.request.workspace_is_named && !terms.is_personal) {
-    give_empty_workspace(policy.files);
+  if (!plan.request.workspace_is_named && !charter.is_personal) {
+    give_empty_workspace(policy.files, monitor);
     if (plan.request.reach) plan.request.reach->readable.push_back(policy.files.workspace.path);
   }
   for (const Error& missing : missing_paths(policy, context.caller)) throw Error(missing);
@@ -253,15 +263,17 @@ RunPlan plan_request(const Value& request, const Principal& principal, const Ter
   }
   wire(policy, Config::load(context.home.config));
   take_run_options(plan.request, invocation);
-  if (terms.is_personal) plan.request.tied_to = getpid();
+  if (charter.is_personal) plan.request.tied_to = getpid();
   return plan;
 }
 
 // The supervisor's claim on the id is what makes it once only. After a restart, one that the last
 // launcher started may still be setting up, and may yet be refused.
-void see_through(const std::string& id, const Desk& desk, Callers& callers, const Terms& terms) {
-  const Context own = callers.named(kOperatorName).context;
+void see_through(const Job& job, Deputy& monitor) {
+  const std::string& id = job.task;
+  const Context own{job.charter.own, job.charter.home};
   const Tasks tasks(own);
+  const Desk desk(tasks.store(), job.charter.desk);
   std::optional<SupervisorLink> link;
   while (Fd held = desk.hold(id)) {
     const Ticket ticket = Desk::read(held.get());
@@ -270,12 +282,12 @@ void see_through(const std::string& id, const Desk& desk, Callers& callers, cons
       return tasks.store().is_claimed(id) || tasks.store().open_task(id);
     };
     const std::optional<Error> failure =
-        has_begun() ? std::nullopt : start(ticket, callers, terms, link);
+        has_begun() ? std::nullopt : start(ticket, job, monitor, link);
     const std::optional<TaskRecord> begun = tasks.store().open_task(id);
     const bool has_run = begun && begun->is_whole() && begun->result().status != Status::kQueued;
     if (!failure) held.close();
     tasks.store().await_claim(id);
-    if (tasks.store().is_claimed(id)) sweep(own);
+    if (tasks.store().is_claimed(id)) sweep(own.home.state);
     if (const std::optional<TaskRecord> record = tasks.store().open_task(id);
         record && record->is_whole()) {
       tasks.await_end(*record);
@@ -283,7 +295,9 @@ void see_through(const std::string& id, const Desk& desk, Callers& callers, cons
     }
     if (failure) return desk.end_unstarted(ticket, Status::kRefused, *failure);
     if (has_run) break;  // And has been removed since.
-    if (!tasks.store().is_claimed(id)) tasks.store().remove_task(id);
+    if (const std::optional<TaskRecord> part = tasks.store().open_task(id);
+        part && !part->is_whole())
+      tasks.remove_ended(*part);
     usleep(10'000);
   }
   desk.dequeue(id);

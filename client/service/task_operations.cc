@@ -4,12 +4,13 @@
 #include <unistd.h>
 #include <algorithm>
 #include "client/service/call.h"
-#include "client/service/empty_workspace.h"
 #include "common/clock.h"
 #include "common/digest.h"
 #include "common/json.h"
+#include "common/monitor_protocol.h"
 #include "common/text.h"
 #include "policies/harness/form.h"
+#include "records/empty_workspace.h"
 
 namespace stockade::service {
 namespace {
@@ -31,25 +32,28 @@ void answer_again(const Call& call, const Ticket& earlier, const std::string& re
 
 void create_task(Call& call) {
   const std::string& caller = call.principal.name();
-  const std::string key = call.text("Idempotency-Key");
-  Ticket ticket{call.desk.id_for(caller, key.empty() ? random_bytes(16) : key),
+  const std::string given = call.text("Idempotency-Key");
+  const std::string key = given.empty() ? random_bytes(16) : given;
+  Ticket ticket{call.monitor.ask(to_monitor::kTaskId, {{"key", key}}, {}).body["id"].text(),
                 caller,
                 utc_text(now_nanoseconds()),
                 {},
                 sha256_hex(to_json(sorted(call.body)))};
   if (const std::optional<Ticket> earlier = call.desk.find(caller, ticket.id))
     return answer_again(call, *earlier, ticket.request_digest);
-  if (call.is_queue_full)
+  if (call.job.is_queue_full)
     throw Rejection(429, "the queue is full", "try again when some tasks have ended");
   ticket.request = pinned(call.body, call.principal);
   if (const Value& parent = call.body["fork"]; !parent.is_null() &&
                                                !call.desk.find(caller, parent.text()) &&
                                                !call.principal.allowance.is_operator())
     throw Rejection(404, format("there is no task {}", parent.text()), "see GET /v1/tasks");
-  plan_request(ticket.request, call.principal, call.terms);
-  if (!call.desk.accept(ticket))
+  plan_request(ticket.request, call.principal, call.job.charter, call.monitor);
+  const Object terms = {
+      {"key", key}, {"created", ticket.created}, {"digest", ticket.request_digest}};
+  const Fd request = sealed_file("request", to_byte_json(ticket.request));
+  if (!call.monitor.ask(to_monitor::kAccept, terms, {request.get()}).body["is_new"].flag())
     return answer_again(call, call.desk.find(caller, ticket.id).value(), ticket.request_digest);
-  call.tell_queue(ticket.id, true);
   call.answer(ticket.queued().to_value(), 202);
 }
 
@@ -125,7 +129,7 @@ void end_task(const Call& call, int64_t grace_ms) {
       held && !call.tasks.store().is_claimed(id) && !call.tasks.store().open_task(id)) {
     call.desk.end_unstarted(Desk::read(held.get()), Status::kCancelled,
                             Error("it was cancelled before it started"));
-    call.tell_queue(id, false);
+    call.monitor.ask(to_monitor::kWithdrawn, {{"id", id}}, {});
   }
   for (bool is_told = false; !has_ended(call.state().status);
        is_told ? call.pause(5) : void(usleep(5000))) {
@@ -214,12 +218,11 @@ void show_metrics(Call& call) {
   std::string text =
       "# HELP stockade_tasks Tasks that have been accepted and have not ended.\n# TYPE "
       "stockade_tasks gauge\n";
-  for (const auto& [caller, line] : call.queue.lines()) {
-    if (caller != call.principal.name() && !call.principal.allowance.sees_all()) continue;
+  for (const auto& [caller, count] : call.job.counts) {
     text += format(
         "stockade_tasks{{caller=\"{0}\",state=\"queued\"}} "
         "{1}\nstockade_tasks{{caller=\"{0}\",state=\"running\"}} {2}\n",
-        caller, line.waiting.size(), line.running);
+        caller, count.waiting, count.running);
   }
   call.answer_from(sealed_file("metrics", text).get(), "text/plain; version=0.0.4");
 }
@@ -230,7 +233,7 @@ void show_caller(Call& call) {
 }
 
 constexpr auto kTaskOperations = std::to_array<Operation>({
-    {"create_task", "run", create_task},
+    {kCreateTask, "run", create_task},
     {"list_tasks", "read", list_tasks},
     {"show_task", "read run", show_task},
     {"cancel_task", "run", cancel_task},

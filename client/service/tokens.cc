@@ -1,7 +1,7 @@
 // stockade token. Only a token's SHA-256 is stored.
 
 #include "client/commands.h"
-#include "client/console.h"
+#include "common/console.h"
 #include "common/digest.h"
 #include "common/json.h"
 #include "common/tree.h"

@@ -1,9 +1,9 @@
 #include <unistd.h>
 
 #include "client/commands.h"
-#include "client/console.h"
 #include "client/tasks/tasks.h"
 #include "common/clock.h"
+#include "common/console.h"
 #include "common/json.h"
 #include "records/files/snapshot.h"
 #include "records/recorder.h"

@@ -1,9 +1,9 @@
 #include <unistd.h>
 
 #include "client/commands.h"
-#include "client/console.h"
 #include "client/tasks/task_files.h"
 #include "client/tasks/tasks.h"
+#include "common/console.h"
 #include "common/digest.h"
 #include "common/links.h"
 #include "common/path.h"
@@ -96,8 +96,8 @@ void copy_out(const Tasks& tasks, const Side& from, const std::string& destinati
   const Definition definition = record.definition();
   const std::string path = inside_path(definition, from.path);
   const std::string name = from.path.ends_with("/.") ? "." : base_name(path);
-  visit_task_file(tasks, record, path, [&](const View& view, const Node& node) {
-    copy_to_host(view, node, name, destination, caller);
+  visit_task_view(tasks, record, path, [&](const View& view, const std::string& within) {
+    copy_to_host(view, must_find(view, within, path), name, destination, caller);
   });
 }
 

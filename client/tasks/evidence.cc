@@ -5,8 +5,8 @@
 #include "client/tasks/evidence.h"
 
 #include "client/commands.h"
-#include "client/console.h"
 #include "client/tasks/tasks.h"
+#include "common/console.h"
 #include "common/json.h"
 #include "common/links.h"
 #include "common/path.h"

@@ -9,10 +9,10 @@
 #include <climits>
 
 #include "client/commands.h"
-#include "client/console.h"
 #include "client/result_file.h"
 #include "client/summary.h"
 #include "client/terminal.h"
+#include "common/console.h"
 #include "common/json.h"
 #include "common/process.h"
 

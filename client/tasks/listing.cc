@@ -1,10 +1,10 @@
 // ps and show.
 
 #include "client/commands.h"
-#include "client/console.h"
 #include "client/summary.h"
 #include "client/tasks/tasks.h"
 #include "common/clock.h"
+#include "common/console.h"
 #include "common/json.h"
 #include "common/text.h"
 

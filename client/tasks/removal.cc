@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "client/commands.h"
-#include "client/console.h"
 #include "client/images/shelf.h"
 #include "client/tasks/tasks.h"
+#include "common/console.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "policies/config.h"
@@ -100,8 +100,7 @@ int command::rm(const Invocation& invocation, const Context& context) {
   for (const std::string& id : ids) {
     const std::optional<TaskRecord> record = tasks.store().open_task(id);
     if (record && tasks.store().is_claimed(id)) tasks.state_of(*record);
-    if (const std::optional<Removed> task =
-            record ? remove_ended_task(tasks.store(), *record) : std::nullopt) {
+    if (const std::optional<Removed> task = record ? tasks.remove_ended(*record) : std::nullopt) {
       removed.push_back(*task);
     } else {
       tell(format("task {} is live, or in use", id), "cancel it first, or use --force");

@@ -1,7 +1,6 @@
 #include "client/tasks/task_files.h"
 
 #include "common/path.h"
-#include "common/requests.h"
 #include "common/tree.h"
 #include "records/files/changes.h"
 
@@ -44,29 +43,14 @@ std::string inside_path(const Definition& definition, const std::string& path) {
   return full;
 }
 
-Inside enter(Channel& supervisor, const std::string& path, bool inward) {
-  supervisor.send(request::kEnter, {{"path", path}, {"inward", inward}});
-  Message entered = supervisor.expect(reply::kEntered);
-  const Caller user{.uid = entered.body["uid"].as<uid_t>(), .gid = entered.body["gid"].as<gid_t>()};
-  return {View(entered.take_fd(0), user), user};
-}
-
-Node must_find(const View& view, const std::string& path, const std::string& shown) {
-  if (std::optional<Node> node = view.find(path)) return std::move(*node);
-  throw Error(format("there is no {}, or a link is on the way to it", shown), "check the path",
-              ENOENT);
-}
-
-void visit_task_file(const Tasks& tasks, const TaskRecord& record, const std::string& path,
-                     const std::function<void(const View&, const Node&)>& use) {
+void visit_task_view(const Tasks& tasks, const TaskRecord& record, const std::string& path,
+                     const std::function<void(const View&, const std::string&)>& use) {
   if (const auto supervisor =
-          is_running(tasks.state_of(record).status) ? Tasks::connect(record) : nullptr) {
-    const Inside inside = enter(*supervisor, path, false);
-    return use(inside.view, must_find(inside.view, path, path));
-  }
+          is_running(tasks.state_of(record).status) ? Tasks::connect(record) : nullptr)
+    return use(enter(*supervisor, path, false).view, path);
   const StillLayers still = tasks.hold_still(record);
   const auto [view, rest] = stored_view(record.definition(), still.layers.get(), path);
-  use(view, must_find(view, rest, path));
+  use(view, rest);
 }
 
 }  // namespace stockade

@@ -1,24 +1,16 @@
 #pragma once
 
 #include "client/tasks/tasks.h"
-#include "records/files/view.h"
+#include "records/files/inside.h"
 
 namespace stockade {
 
 // `path` made absolute, as the task would read it.
 std::string inside_path(const Definition& definition, const std::string& path);
 
-// A live task's root, with the task's own rights.
-struct Inside {
-  View view;
-  Caller user;
-};
-Inside enter(Channel& supervisor, const std::string& path, bool inward);
-
-Node must_find(const View& view, const std::string& path, const std::string& shown);
-
-// Calls `use` with what is at that absolute path of a live or an ended task.
-void visit_task_file(const Tasks& tasks, const TaskRecord& record, const std::string& path,
-                     const std::function<void(const View&, const Node&)>& use);
+// Calls `use` with the view that holds that absolute path of a live or an ended task, and the path
+// within it.
+void visit_task_view(const Tasks& tasks, const TaskRecord& record, const std::string& path,
+                     const std::function<void(const View&, const std::string&)>& use);
 
 }  // namespace stockade

@@ -4,11 +4,14 @@
 
 #include <algorithm>
 
-#include "client/console.h"
-#include "client/supervisor_link.h"
+#include "common/console.h"
+#include "common/deputy.h"
+#include "common/monitor_protocol.h"
 #include "common/own_files.h"
+#include "common/plain.h"
 #include "common/text.h"
 #include "records/control_socket.h"
+#include "records/sweep.h"
 
 namespace stockade {
 namespace {
@@ -22,10 +25,14 @@ bool has_label(const Result& task, const std::string& wanted) {
          (equals == std::string::npos || label->second == wanted.substr(equals + 1));
 }
 
+Message ask_about(const TaskRecord& record, std::string_view request) {
+  return deputy()->ask(request, {{"id", record.id()}}, {});
+}
+
 }  // namespace
 
 void unlock_task_files() {
-  static bool is_done = geteuid() == 0;
+  static bool is_done = geteuid() == 0 || deputy();
   // EINVAL: a thread that has been joined is not quite gone.
   for (int tries = 0; !is_done && tries < 100; ++tries) {
     try {
@@ -115,10 +122,11 @@ Result Tasks::state_of(const TaskRecord& record) const {
     if (!is_claimed) {
       if (std::exchange(was_swept, true))
         throw Error(format("the record of task {} is damaged", record.id()), "remove it");
-      store_.claim(record.id());  // A crash of the host lost its claim. Leave one for the sweep.
+      // A crash of the host lost its claim. Leave one for the sweep.
+      deputy() ? void(ask_about(record, to_monitor::kSweep)) : void(store_.claim(record.id()));
     }
     usleep(kSealCheckMicroseconds);
-    sweep(context_);
+    sweep(context_.home.state);
   }
 }
 
@@ -134,14 +142,26 @@ Result Tasks::await_end(const TaskRecord& record) const {
     if (Result task = state_of(record); has_ended(task.status)) return task;
     store_.await_claim(record.id());
     if (!store_.is_claimed(record.id())) continue;
-    sweep(context_);
+    sweep(context_.home.state);
     usleep(kSealCheckMicroseconds);
   }
 }
 
 std::unique_ptr<Channel> Tasks::connect(const TaskRecord& record) {
-  Fd socket = connect_for_control(record.fd());
-  return socket ? std::make_unique<Channel>(std::move(socket)) : nullptr;
+  try {
+    Fd socket = deputy() ? ask_about(record, to_monitor::kConnect).take_fd(0)
+                         : connect_for_control(record.fd());
+    return socket ? std::make_unique<Channel>(std::move(socket)) : nullptr;
+  } catch (const Error& error) {
+    if (error.code() != ECONNREFUSED && error.code() != ENOENT) throw;
+    return nullptr;
+  }
+}
+
+std::optional<Removed> Tasks::remove_ended(const TaskRecord& record) const {
+  if (!deputy()) return remove_ended_task(store_, record);
+  return from_plain<std::optional<Removed>>(
+      ask_about(record, to_monitor::kRemoveTask).body["removed"]);
 }
 
 std::unique_ptr<Channel> Tasks::reach(const TaskRecord& record) const {
@@ -162,16 +182,14 @@ Fd Tasks::hold_ended(const TaskRecord& record, int lock_kind) const {
 }
 
 StillLayers Tasks::hold_still(const TaskRecord& record) const {
-  if (std::unique_ptr<Channel> channel =
-          is_running(state_of(record).status) ? connect(record) : nullptr) {
-    channel->send(request::kFreeze);
-    std::optional<Message> answer = channel->receive();
-    if (answer && answer->type == reply::kFrozen)
-      return {answer->take_fd(0), true, std::move(channel)};
+  if (is_running(state_of(record).status)) {
+    std::vector<Fd> frozen =
+        deputy() ? ask_about(record, to_monitor::kFreeze).fds : freeze_task(record.fd());
+    if (!frozen.empty()) return {std::move(frozen.at(1)), true, std::move(frozen[0])};
   }
   await_end(record);
   Fd held = hold_ended(record, LOCK_SH);
-  return {record.layers(), false, nullptr, std::move(held)};
+  return {record.layers(), false, std::move(held)};
 }
 
 }  // namespace stockade

@@ -7,6 +7,7 @@
 
 #include "client/invocation.h"
 #include "common/channel.h"
+#include "records/retention.h"
 #include "records/store.h"
 
 namespace stockade {
@@ -16,8 +17,7 @@ namespace stockade {
 struct StillLayers {
   Fd layers;
   bool is_live = false;
-  std::unique_ptr<Channel> freeze;
-  Fd lock;
+  Fd lock;  // Or the connection that holds it frozen.
 };
 
 // The stored tasks, as a client finds and follows them.
@@ -41,6 +41,9 @@ class Tasks {
   static std::unique_ptr<Channel> connect(const TaskRecord& record);
   // The same, but then it throws.
   std::unique_ptr<Channel> reach(const TaskRecord& record) const;
+
+  // Empty if it is live, or in use.
+  std::optional<Removed> remove_ended(const TaskRecord& record) const;
 
   StillLayers hold_still(const TaskRecord& record) const;
   // Keeps an ended task from being resumed or removed; with LOCK_EX, from being read too.

@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "client/commands.h"
-#include "client/console.h"
 #include "client/definitions.h"
 #include "client/network/wiring.h"
 #include "client/why/explanation.h"
+#include "common/console.h"
 #include "common/error.h"
 #include "common/json.h"
 #include "common/text.h"

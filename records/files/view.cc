@@ -5,7 +5,9 @@
 #include <array>
 #include <climits>
 
+#include "common/deputy.h"
 #include "common/error.h"
+#include "common/monitor_protocol.h"
 #include "common/path.h"
 #include "common/text.h"
 #include "common/tree.h"
@@ -18,6 +20,18 @@ Fd open_entry(const Fd& directory, const std::string& name) {
 }
 
 }  // namespace
+
+// Only root can read a "trusted." one, and others are told that there is none.
+std::optional<std::string> read_mark(int fd, const std::string& name) {
+  if (deputy()) {
+    const Value mark = deputy()->ask(to_monitor::kMark, {{"name", name}}, {fd}).body["value"];
+    return mark.is_null() ? std::nullopt : std::optional(mark.text());
+  }
+  std::array<char, PATH_MAX> value;
+  const ssize_t size = getxattr(proc_path(fd).c_str(), name.c_str(), value.data(), value.size());
+  if (size < 0 && (errno == ENODATA || errno == EOPNOTSUPP)) return std::nullopt;
+  return std::string(value.data(), check(size, "read an overlay's mark"));
+}
 
 View::View(Fd tree, Caller reader) : upper_(std::move(tree)), upper_reader_(std::move(reader)) {}
 
@@ -36,11 +50,7 @@ Node View::root() const {
 std::optional<std::string> View::mark(const Node& node, const char* name) const {
   if (mark_prefix_.empty() || !node.upper || !(node.is_directory() || node.is_file()))
     return std::nullopt;
-  std::array<char, PATH_MAX> value;
-  const ssize_t size = getxattr(proc_path(node.upper.get()).c_str(), (mark_prefix_ + name).c_str(),
-                                value.data(), value.size());
-  if (size < 0 && (errno == ENODATA || errno == EOPNOTSUPP)) return std::nullopt;
-  return std::string(value.data(), check(size, "read an overlay's mark"));
+  return read_mark(node.upper.get(), mark_prefix_ + name);
 }
 
 void View::find_lower(Node& node, const Node& directory, const std::string& name) const {

@@ -1,57 +1,17 @@
 #include "supervisor/network/gateway.h"
 
-#include <grp.h>
 #include <poll.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "common/gateway_protocol.h"
 
 namespace stockade {
-namespace {
 
-constexpr const char* kProgram = "stockade-gateway";
-
-// Leaving uid 0 drops every capability. An ordinary user's go at the exec.
-int become_gateway(int program, int socket, std::optional<uint32_t> host_id) {
-  if (host_id) {
-    check(setgroups(0, nullptr), "clear the gateway's groups");
-    check(setresgid(*host_id, *host_id, *host_id), "set the gateway's group");
-    check(setresuid(*host_id, *host_id, *host_id), "set the gateway's user");
-  }
-  check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
-  die_with_parent(socket);
-  check(dup2(socket, kChannelFd), "pass the gateway its channel");
-  const std::vector<std::string> arguments = {kProgram};
-  return check(fexecve(program, exec_array(arguments).data(), exec_array({}).data()), "execute {}",
-               kProgram);
-}
-
-}  // namespace
-
-Fd open_gateway_program() {
-  try {
-    return open_at(AT_FDCWD, sibling_program(kProgram), O_PATH);
-  } catch (const Error& error) {
-    throw error.with_cure("install all of Stockade's programs in one directory");
-  }
-}
-
-GatewayProcess::GatewayProcess(int program, std::optional<uint32_t> host_id, Object settings,
-                               std::vector<int> fds) {
-  std::pair<Fd, Fd> calls = make_socket_pair();
-  process_ = std::make_unique<Process>(Process::start([&] {
-    calls.first.close();
-    Channel supervisor(std::move(calls.second));
-    try {
-      return become_gateway(program, supervisor.fd(), host_id);
-    } catch (const Error& error) {
-      supervisor.send_failure(error);
-      return 125;
-    }
-  }));
-  calls.second.close();
-  calls_ = std::make_unique<Channel>(std::move(calls.first));
+GatewayProcess::GatewayProcess(const Program& program, std::optional<uint32_t> host_id,
+                               Object settings, std::vector<int> fds) {
+  auto [process, calls] = program.start([&] { give_up_privilege(host_id); });
+  process_ = std::make_unique<Process>(std::move(process));
+  calls_ = std::make_unique<Channel>(std::move(calls));
   std::pair<Fd, Fd> orders = make_socket_pair();
   set_nonblocking(orders.first.get());
   orders_ = std::make_unique<Channel>(std::move(orders.first));

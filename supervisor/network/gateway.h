@@ -9,6 +9,7 @@
 #include "common/channel.h"
 #include "common/event_loop.h"
 #include "common/process.h"
+#include "common/program.h"
 
 namespace stockade {
 
@@ -18,7 +19,7 @@ class GatewayProcess {
   using Hear = std::function<void(const Message&)>;
 
   // `host_id` is the user and group that it runs as; without one, it keeps the caller's.
-  GatewayProcess(int program, std::optional<uint32_t> host_id, Object settings,
+  GatewayProcess(const Program& program, std::optional<uint32_t> host_id, Object settings,
                  std::vector<int> fds);
 
   Channel& calls() { return *calls_; }
@@ -39,9 +40,5 @@ class GatewayProcess {
   Hear hear_;
   std::function<void(const Error&)> on_failure_;
 };
-
-// Opens the gateway's program, or says why it cannot be. It is opened ahead, so that a task is
-// refused rather than failing later.
-Fd open_gateway_program();
 
 }  // namespace stockade

@@ -43,7 +43,7 @@ std::map<std::string, std::string> Network::trust_variables() const {
 }
 
 void Network::furnish(Sandbox& sandbox) {
-  program_ = open_gateway_program();
+  program_.emplace("stockade-gateway");
   inside_ = sandbox.take_sockets();
   for (const uint16_t port : orders_.egress.published) {
     try {
@@ -90,7 +90,7 @@ GatewayProcess& Network::gateway() {
   if (!secrets_) secrets_ = sealed_file("secrets", "{}");
   std::vector<int> fds = sockets();
   fds.insert(fds.begin(), secrets_.get());
-  gateway_ = std::make_unique<GatewayProcess>(program_.get(), gateway_id_,
+  gateway_ = std::make_unique<GatewayProcess>(program_.value(), gateway_id_,
                                               Object{{"policy", orders_.egress.policy},
                                                      {"wiring", orders_.egress.wiring},
                                                      {"published", published_.size()}},

@@ -62,7 +62,8 @@ class Network {
   std::deque<Obeyed> awaiting_;
 
   EventLoop* loop_ = nullptr;
-  Fd program_;
+  std::optional<Program>
+      program_;  // Opened ahead, so that a task is refused, and does not fail later.
   TaskSockets inside_;
   std::vector<Fd> published_;
   std::vector<Watch> first_use_;

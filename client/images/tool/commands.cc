@@ -6,10 +6,10 @@
 #include <unistd.h>
 #include <algorithm>
 #include "client/changes/git.h"
-#include "client/console.h"
 #include "client/images/tool/draft.h"
 #include "client/images/tool/tar_writer.h"
 #include "client/tasks/tasks.h"
+#include "common/console.h"
 #include "common/json.h"
 #include "common/links.h"
 #include "common/path.h"

@@ -2,10 +2,10 @@
 
 #include <sys/xattr.h>
 #include <unistd.h>
-#include "client/console.h"
 #include "client/images/choice.h"
 #include "client/images/tool/unpacker.h"
 #include "client/launch.h"
+#include "common/console.h"
 #include "common/json.h"
 #include "common/path.h"
 #include "common/process.h"

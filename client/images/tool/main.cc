@@ -1,9 +1,9 @@
 // stockade-image: what `stockade image` and `stockade pack` become; and, in a sandbox, their
 // unpacker.
 
-#include "client/console.h"
 #include "client/images/tool/commands.h"
 #include "client/images/tool/unpacker.h"
+#include "common/console.h"
 #include "records/result.h"
 
 int main(int argc, char** argv) {

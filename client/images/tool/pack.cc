@@ -1,15 +1,15 @@
 // stockade pack.
 
 #include <unistd.h>
-#include "client/console.h"
 #include "client/harness/approvals.h"
-#include "client/host_program.h"
 #include "client/images/choice.h"
 #include "client/images/shelf.h"
 #include "client/images/tool/commands.h"
 #include "client/images/tool/tar_writer.h"
 #include "client/images/tool/unpacker.h"
+#include "common/console.h"
 #include "common/digest.h"
+#include "common/host_program.h"
 #include "common/json.h"
 #include "common/path.h"
 #include "common/process.h"

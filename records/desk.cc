@@ -1,4 +1,4 @@
-#include "client/service/desk.h"
+#include "records/desk.h"
 
 #include <sys/file.h>
 #include <unistd.h>
@@ -13,10 +13,6 @@ namespace {
 
 constexpr int kDeskFormat = 1;
 constexpr size_t kIdDigits = 12;
-
-bool is_id(const std::string& text) {
-  return text.size() == kIdDigits && from_hex(text);
-}
 
 }  // namespace
 
@@ -34,14 +30,22 @@ Result Ticket::queued() const {
   return result;
 }
 
-Desk::Desk(const Store& store, std::string name) : store_(store), name_(std::move(name)) {
-  const Fd top = store.directory(name_.c_str());
+bool Desk::is_id(const std::string& text) {
+  return text.size() == kIdDigits && from_hex(text);
+}
+
+void Desk::prepare() const {
+  const Fd top = store_.directory(name_.c_str());
   if (!status_at(top.get(), "salt")) replace_file_durably(top.get(), "salt", random_bytes(32));
-  salt_ = read_file(top.get(), "salt");
 }
 
 std::string Desk::id_for(const std::string& caller, const std::string& key) const {
-  return sha256_hex(format("{}{}\n{}", salt_, caller, key)).substr(0, kIdDigits);
+  const std::string salt = read_file(store_.directory(name_.c_str()).get(), "salt");
+  return sha256_hex(format("{}{}\n{}", salt, caller, key)).substr(0, kIdDigits);
+}
+
+bool Desk::has(const std::string& caller, const std::string& id) const {
+  return status_at(directory("tickets/" + caller).get(), id).has_value();
 }
 
 // It is queued first, so that a crash leaves no ticket that will never run.
@@ -138,7 +142,10 @@ std::optional<Result> Desk::unstarted(const std::string& id) const {
 }
 
 bool Desk::forget_unstarted(const std::string& id) const {
-  return !is_queued(id) && unlinkat(directory("unstarted").get(), id.c_str(), 0) == 0;
+  const Fd ended = directory("unstarted");
+  if (is_queued(id) || !status_at(ended.get(), id)) return false;
+  remove_tree(ended.get(), id);
+  return true;
 }
 
 void Desk::prune() const {

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "client/context.h"
 #include "common/channel.h"
+#include "common/requests.h"
 
 namespace stockade {
 
@@ -13,8 +13,9 @@ namespace stockade {
 struct SupervisorLink {
   Channel channel;
   pid_t pid;
-  bool owns_scope = false;
 
+  // Starts one, in a scope unless the request names a cgroup, and gives it the task.
+  static SupervisorLink run(RunRequest request, const std::vector<int>& fds);
   // Takes the spare, if there is one.
   static SupervisorLink start();
   // Starts one ahead of need, so that it loads while the command line is parsed. If it is never
@@ -26,8 +27,5 @@ struct SupervisorLink {
 
   void wait_until_gone() const;
 };
-
-// Cleans up after any task whose supervisor died. Every command does.
-void sweep(const Context& context);
 
 }  // namespace stockade

@@ -1,11 +1,11 @@
-#include "client/host_program.h"
+#include "common/host_program.h"
 
-#include <grp.h>
 #include <unistd.h>
 
 #include "common/error.h"
 #include "common/path.h"
 #include "common/process.h"
+#include "common/program.h"
 #include "common/text.h"
 
 namespace stockade {
@@ -13,11 +13,7 @@ namespace stockade {
 ProgramOutcome HostProgram::run() const {
   Pipe output = make_pipe();
   Process program = Process::start([&] {
-    if (geteuid() != uid) {
-      check(setgroups(groups.size(), groups.data()), "set groups");
-      check(setresgid(gid, gid, gid), "set the group");
-      check(setresuid(uid, uid, uid), "set the user");
-    }
+    if (getuid() != uid || geteuid() != uid) become({uid, gid, groups}, uid);
     check(chdir(directory.c_str()), "enter {}", directory);
     const Fd nothing = open_at(AT_FDCWD, "/dev/null", O_RDWR);
     check(dup2(nothing.get(), STDIN_FILENO), "connect stdin");
@@ -31,6 +27,20 @@ ProgramOutcome HostProgram::run() const {
   output.writer.close();
   std::string text = read_all(output.reader.get(), SIZE_MAX);
   return {program.wait().code.value_or(128), std::move(text)};
+}
+
+std::string run_for_secret(const std::string& command, const std::string& directory,
+                           const Caller& user) {
+  std::vector<std::string> environment = whole_environment();
+  std::erase_if(environment, [](const std::string& entry) { return entry.starts_with("HOME="); });
+  environment.push_back("HOME=" + user.home);
+  const ProgramOutcome outcome =
+      HostProgram{
+          {"/bin/sh", "-c", command}, environment, directory, user.uid, user.gid, user.groups}
+          .run();
+  if (outcome.code != 0)
+    throw Error(format("from_command exited with {}", outcome.code), "try it in a shell");
+  return outcome.output;
 }
 
 std::string find_on_host(const std::string& command, const Caller& caller) {

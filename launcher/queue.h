@@ -3,7 +3,7 @@
 #include <deque>
 #include <map>
 #include <optional>
-#include "policies/config.h"
+#include "common/service_jobs.h"
 
 namespace stockade::service {
 
@@ -24,9 +24,9 @@ class Queue {
   const std::map<std::string, Line>& lines() const { return lines_; }
 
   // Whether one more would have to wait, with no room to.
-  bool is_full_for(const Allowance& caller, const ServiceSettings& settings);
+  bool is_full_for(const Seat& caller, const Roster& roster);
   // Counts it as running. Empty if none may start.
-  std::optional<Entry> next(const Config& config);
+  std::optional<Entry> next(const Roster& roster);
 
  private:
   std::map<std::string, Line> lines_;

@@ -1,4 +1,4 @@
-#include "client/console.h"
+#include "common/console.h"
 
 #include <unistd.h>
 

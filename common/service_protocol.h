@@ -10,12 +10,14 @@ namespace stockade::service {
 
 inline constexpr const char* kServiceProgram = "stockade-service";
 inline constexpr size_t kMostCallsOfOne = 128;
+inline constexpr std::string_view kCreateTask = "create_task";
 
 // From the launcher, once: {hosts} [the Unix listener, a TCP one, a certificate, its key].
 // With none of those, it speaks MCP on stdio.
 inline constexpr std::string_view kServe = "serve";
 inline constexpr std::string_view kReady = "ready";
-// For each call, to the launcher: {operation, token} [a socket for the rest, a peer's connection]
+// For each call, to the launcher: {operation, token, task} [a socket for the rest, a peer's
+// connection]
 inline constexpr std::string_view kCall = "call";
 // On that socket. Any step may be answered with kRejected instead.
 inline constexpr std::string_view kAdmitted = "admitted";    // {caller}
@@ -35,5 +37,17 @@ struct Rejection : Error {
 
   unsigned status;
 };
+
+inline Rejection unknown_caller(const std::string& reason) {
+  return {401, reason, "ask the operator, who has stockade token"};
+}
+
+inline Rejection no_such_caller(const std::string& name) {
+  return unknown_caller(format("there is no caller {} any more", name));
+}
+
+inline Rejection unavailable() {
+  return {503, "the service cannot take a call now", "the operator's log says why"};
+}
 
 }  // namespace stockade::service

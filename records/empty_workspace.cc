@@ -1,7 +1,6 @@
-#include "client/service/empty_workspace.h"
+#include "records/empty_workspace.h"
 
-#include <unistd.h>
-
+#include "common/deputy.h"
 #include "common/digest.h"
 #include "common/error.h"
 #include "common/links.h"
@@ -12,7 +11,7 @@ namespace stockade::service {
 namespace {
 
 std::string prefix() {
-  return join_path(real_path("/var/tmp"), format("stockade-empty-{}-", geteuid()));
+  return join_path(real_path("/var/tmp"), format("stockade-empty-{}-", owner_of_state()));
 }
 
 }  // namespace
@@ -21,7 +20,7 @@ std::string prefix() {
 bool is_empty_workspace(const std::string& path) {
   const std::optional<struct stat> status =
       path.starts_with(prefix()) ? status_at(AT_FDCWD, path) : std::nullopt;
-  return status && status->st_uid == geteuid() && status->st_mode == (S_IFDIR | 0755);
+  return status && status->st_uid == owner_of_state() && status->st_mode == (S_IFDIR | 0755);
 }
 
 std::string empty_workspace() {

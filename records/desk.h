@@ -21,12 +21,15 @@ struct Ticket {
 class Desk {
  public:
   // `name` is its directory, within the store.
-  Desk(const Store& store, std::string name);
+  Desk(const Store& store, std::string name) : store_(store), name_(std::move(name)) {}
+  void prepare() const;  // Before its first use.
 
+  static bool is_id(const std::string& text);
   // The same for the same key, and not to be guessed.
   std::string id_for(const std::string& caller, const std::string& key) const;
   // On the disk when it returns. False if that id has a ticket already.
   bool accept(const Ticket& ticket) const;
+  bool has(const std::string& caller, const std::string& id) const;
   std::optional<Ticket> find(const std::string& caller, const std::string& id) const;
   std::optional<Ticket> find_anybodys(const std::string& id) const;
   std::vector<std::string> callers() const;
@@ -52,7 +55,6 @@ class Desk {
 
   const Store& store_;
   std::string name_;
-  std::string salt_;
 };
 
 }  // namespace stockade::service

@@ -1,4 +1,4 @@
-#include "client/supervisor_link.h"
+#include "common/supervisor_link.h"
 
 #include <linux/magic.h>
 #include <spawn.h>
@@ -9,10 +9,8 @@
 #include <cstring>
 #include <memory>
 
-#include "client/console.h"
 #include "common/path.h"
 #include "common/process.h"
-#include "records/store.h"
 
 namespace stockade {
 namespace {
@@ -98,7 +96,6 @@ std::optional<SupervisorLink> SupervisorLink::start_in_scope() {
     if (has_oom_policy) arguments.emplace_back("--property=OOMPolicy=continue");
     arguments.push_back(sibling_program(kSupervisor));
     SupervisorLink link = spawn(arguments, {"XDG_RUNTIME_DIR=" + runtime});
-    link.owns_scope = true;
     link.channel.send(request::kHello);
     if (link.channel.receive()) {
       spare().reset();
@@ -109,21 +106,17 @@ std::optional<SupervisorLink> SupervisorLink::start_in_scope() {
   return std::nullopt;
 }
 
-void SupervisorLink::wait_until_gone() const {
-  retry([&] { return waitpid(pid, nullptr, 0); });
+SupervisorLink SupervisorLink::run(RunRequest request, const std::vector<int>& fds) {
+  std::optional<SupervisorLink> scoped =
+      request.cgroup_parent.empty() ? start_in_scope() : std::nullopt;
+  request.owns_scope = scoped.has_value();
+  SupervisorLink link = scoped ? std::move(*scoped) : start();
+  link.channel.send(request::kRun, request.to_object(), fds);
+  return link;
 }
 
-void sweep(const Context& context) {
-  try {
-    if (Store::abandoned_claims(context.home.state).empty()) return;
-    SupervisorLink link = SupervisorLink::start();
-    link.channel.send(request::kSweep, {{"state", context.home.state}});
-    const Message swept = link.channel.expect(reply::kSwept);
-    for (const std::string& failure : swept.body["failures"].texts()) tell("warning: " + failure);
-    link.wait_until_gone();
-  } catch (const Error& error) {
-    tell(error.at("warning: cleaning up after earlier tasks"));
-  }
+void SupervisorLink::wait_until_gone() const {
+  retry([&] { return waitpid(pid, nullptr, 0); });
 }
 
 }  // namespace stockade

@@ -1,0 +1,18 @@
+#include "common/deputy.h"
+
+#include <unistd.h>
+
+#include "common/monitor_protocol.h"
+
+namespace stockade {
+
+uid_t owner_of_state() {
+  return deputy() ? 0 : geteuid();
+}
+
+Fd open_setting(const std::string& path) {
+  return deputy() ? deputy()->ask(to_monitor::kSetting, {{"path", path}}, {}).take_fd(0)
+                  : open_at(AT_FDCWD, path, O_RDONLY | O_NOCTTY);
+}
+
+}  // namespace stockade

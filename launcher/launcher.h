@@ -1,0 +1,48 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+
+#include "launcher/callers.h"
+#include "launcher/office.h"
+#include "launcher/queue.h"
+#include "records/result.h"
+
+namespace stockade::service {
+
+// It knows who is calling and whose task is next, and forks a monitor for each call and each
+// running task. It reads nothing from a network, and no file that a user wrote.
+class Launcher {
+ public:
+  // The front is given `fds`.
+  Launcher(const Charter& charter, std::vector<Fd> fds);
+
+  // Returns when it is told to stop, or the front has gone.
+  void run();
+
+ private:
+  struct Child {
+    enum class Kind : uint8_t { kOther, kCreation, kTask, kPruning } kind;
+    std::string caller;
+    std::string id;  // Of a task.
+  };
+
+  void take_up_queue();
+  void admit(Message call);
+  void hear_monitors();
+  void reap();
+  void start_tasks();
+  void start_task(const Queue::Entry& entry);
+  void fork_child(Child child, const std::function<int()>& work);
+
+  Office office_;
+  Callers callers_{office_.charter, office_.worker};
+  Queue queue_;
+  Fd signals_ = receive_signals({SIGCHLD, SIGTERM, SIGINT, SIGHUP});
+  Program::Child front_;
+  std::map<pid_t, Child> children_;
+  std::map<std::string, uint64_t> calls_;  // Under way, by caller.
+  std::chrono::steady_clock::time_point next_pruning_;
+};
+
+}  // namespace stockade::service

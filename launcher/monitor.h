@@ -1,0 +1,46 @@
+#pragma once
+
+#include "launcher/window.h"
+
+namespace stockade::service {
+
+// The parent of one worker. Under root, the worker has only the rights of its caller's user, and
+// the monitor does for it the few things that take more. It believes nothing that the worker says.
+class Monitor {
+ public:
+  Monitor(const Office& office, const Roster& roster, const Seat& seat, Job job);
+
+  // Returns the worker's exit code. A call has a line to the front, which the worker takes over.
+  int run(Channel* front);
+
+ private:
+  struct Answer {
+    Object body;
+    std::vector<Fd> fds;
+  };
+
+  Program::Child start_worker() const;
+  bool serve();  // Until the worker says that it is done, or, if this is false, has gone.
+  Answer answer(Message& request);
+  TaskRecord task_named(const Value& id);
+  Channel supervisor_of(const Message& request);
+  const Sources& sources() const { return is_for_task() ? seat_.for_tasks : seat_.for_calls; }
+  bool is_for_task() const { return job_.kind == Job::Kind::kTask; }
+
+  Answer accept(Message& request);
+  Answer image_folder(Message& request);
+  Answer start(Message& request);
+  Answer freeze(Message& request);
+
+  const Office& office_;
+  const Roster& roster_;
+  const Seat& seat_;
+  Job job_;
+  Caller rights_;  // Whose the worker has.
+  Window window_{office_, seat_};
+  bool has_asked_for_folder_ = false;
+  std::string image_folder_;
+  Channel* worker_ = nullptr;
+};
+
+}  // namespace stockade::service

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "common/program.h"
+#include "common/service_jobs.h"
+#include "records/desk.h"
+
+namespace stockade::service {
+
+// What the launcher shares with each monitor that it forks.
+struct Office {
+  const Charter& charter;
+  Program worker{kWorkerProgram};
+  Store store{charter.home.state};
+  Desk desk{store, charter.desk};
+  Pipe news = make_pipe();  // From monitors: a line for each ticket that comes, or goes unstarted.
+};
+
+}  // namespace stockade::service

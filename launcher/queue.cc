@@ -1,0 +1,37 @@
+#include "launcher/queue.h"
+
+namespace stockade::service {
+
+bool Queue::is_full_for(const Seat& caller, const Roster& roster) {
+  const auto overflows = [](uint64_t count, uint64_t most_running, uint64_t most_waiting) {
+    return count >= most_running && count - most_running >= most_waiting;
+  };
+  const auto count_of = [](const Line& line) {
+    return line.waiting.size() + line.running + line.arriving;
+  };
+  uint64_t total = 0;
+  for (const auto& [name, line] : lines_) total += count_of(line);
+  return overflows(total, roster.most_running, roster.most_waiting) ||
+         overflows(count_of(lines_[caller.name]), caller.most_running, caller.most_waiting);
+}
+
+std::optional<Queue::Entry> Queue::next(const Roster& roster) {
+  uint64_t running = 0;
+  for (const auto& [name, line] : lines_) running += line.running;
+  auto turn = lines_.upper_bound(last_);
+  for (size_t tried = 0; tried < lines_.size() && running < roster.most_running; ++tried, ++turn) {
+    if (turn == lines_.end()) turn = lines_.begin();
+    auto& [name, line] = *turn;
+    const auto caller = roster.seats.find(name);
+    if (line.waiting.empty() ||
+        (caller != roster.seats.end() && line.running >= caller->second.most_running))
+      continue;
+    Entry entry{last_ = name, line.waiting.front()};
+    line.waiting.pop_front();
+    ++line.running;
+    return entry;
+  }
+  return std::nullopt;
+}
+
+}  // namespace stockade::service

@@ -1,0 +1,164 @@
+// Under root, a caller's worker has no root, and still does all that the caller may.
+
+#include <algorithm>
+#include <csignal>
+
+#include "common/json.h"
+#include "common/text.h"
+#include "tests/support/confined.h"
+
+namespace stockade::test {
+namespace {
+
+using RootWorkers = Confined;
+
+TEST_F(RootWorkers, OneHasOnlyItsCallersRightsAndSecretsAndIsBeyondThatUsersReach) {
+  started();
+  const pid_t worker = new_worker();
+  const std::string ids = status_field(worker, "Uid");
+  const std::vector<std::string_view> uids = split(ids, '\t');
+  EXPECT_EQ(uids.at(1), std::to_string(kTestUser));
+  EXPECT_EQ(std::ranges::count(uids, "0"), 0);
+  EXPECT_EQ(status_field(worker, "CapPrm"), "0000000000000000");
+  EXPECT_EQ(status_field(worker, "NoNewPrivs"), "1");
+  const std::string variables = read_file(AT_FDCWD, format("/proc/{}/environ", worker));
+  EXPECT_TRUE(contains(variables, "dummy-key-of-the-service"));
+  EXPECT_FALSE(contains(variables, "dummy-key-of-bob"));
+
+  const std::string as_ann = format("setpriv --reuid {0} --regid {0} --clear-groups ", kTestUser);
+  for (const std::string& probe :
+       {format("kill -0 {}", worker), format("cat /proc/{}/environ", worker)}) {
+    EXPECT_EQ(try_host(probe).code, 0) << probe;
+    EXPECT_NE(try_host(as_ann + "sh -c " + shell_quoted(probe)).code, 0) << probe;
+  }
+}
+
+TEST_F(RootWorkers, ChangesAreShownAndAppliedAsRootSeesThem) {
+  host(
+      format("git init -q; mkdir moved emptied; echo a >moved/a; echo b >emptied/b; echo c >log; "
+             "git add .; echo log >.gitignore; chown -R {} .",
+             kTestUser));
+  const std::string id = ended(
+      "mv moved there; rm -r emptied; mkdir emptied; echo new >emptied/new; echo d >log; "
+      "mkdir shut; echo s >shut/s; chmod 400 shut/s; chmod 500 shut; ln -s /etc/shadow link");
+  EXPECT_EQ(to_json(on(id, "GET diff").json()), to_json(report({"diff", id})));
+  EXPECT_EQ(to_json(on(id, "GET diff?patch=true").json()),
+            to_json(report({"diff", "--patch", id})));
+  EXPECT_EQ(on(id, "GET files?path=there/a").text, "a\n");
+  EXPECT_EQ(on(id, "GET files?path=shut/s").text, "s\n");
+  EXPECT_TRUE(answered(on(id, "GET files?path=emptied/b"), 404));
+  EXPECT_TRUE(answered(on(id, "GET files?path=link"), 422, "link"));
+  EXPECT_TRUE(answered(on(id, "GET report"), 200, "whole and sealed"));
+
+  EXPECT_TRUE(answered(on(id, "POST apply"), 200));
+  EXPECT_EQ(host("cat there/a emptied/* log shut/s; stat -c %u there/a"),
+            format("a\nnew\nd\ns\n{}\n", kTestUser));
+  EXPECT_TRUE(answered(on(id, "POST apply"), 200, "\"applied\": true"));
+  EXPECT_EQ(stockade({"verify", id}).code, 0);
+  EXPECT_TRUE(
+      contains(host("cat ../state/tasks/*/journals/*"), format("\"caller\":{}", kTestUser)));
+  EXPECT_TRUE(
+      answered(call("DELETE /v1/tasks/" + id, "", ann_), 200, "\"unapplied_changes\": false"));
+  EXPECT_EQ(host("ls ../state/tasks ../state/applying | grep -c '^[0-9a-f]' || true"), "0\n");
+}
+
+TEST_F(RootWorkers, ATreeThatIsDeeperThanAPathCanSayIsRead) {
+  const std::string id = ended(
+      "n=$(printf %0200d 0); umask 77; for i in $(seq 30); do mkdir $n; cd -P $n; done; echo deep "
+      ">f");
+  std::string path;
+  for (int depth = 0; depth < 30; ++depth) path += std::string(200, '0') + "/";
+  EXPECT_EQ(on(id, format("GET files?path={}f", path)).text, "deep\n");
+  EXPECT_TRUE(answered(on(id, "GET diff"), 200, path + "f"));
+}
+
+TEST_F(RootWorkers, ALiveTaskIsReadWrittenComparedAndForked) {
+  for (const char* policy : {"", ", 'policy': {'limits': {'disk': '16MiB'}}"}) {
+    const std::string id = started(policy);
+    EXPECT_TRUE(answered(on(id, "PUT files?path=put", "put"), 200, "\"size\":3"));
+    on(id, "POST exec", "{'command': ['sh', '-c', 'umask 77; mkdir d; cat put >d/f']}");
+    EXPECT_EQ(on(id, "GET files?path=d/f").text, "put");
+    EXPECT_TRUE(answered(on(id, "GET files?path=d"), 200, "\"name\":\"f\""));
+    EXPECT_TRUE(answered(on(id, "PUT files?path=/usr/f", "f"), 422, "may write"));
+    EXPECT_TRUE(answered(on(id, "GET diff?patch=true"), 200, "b/d/f"));
+    const std::string child =
+        create(format("{{'fork': '{}', 'command': ['cat', 'd/f']}}", id), ann_);
+    await(child);
+    EXPECT_EQ(on(child, "GET output").text, "put");
+    EXPECT_TRUE(answered(on(id, "POST cancel"), 200, "cancelled"));
+  }
+}
+
+TEST_F(RootWorkers, SecretsComeFromWhereOnlyRootCanLook) {
+  const std::string id = ended(
+      "echo $A $B $C", ", 'policy': {'credentials': ['by_variable', 'by_file', 'by_command']}");
+  EXPECT_EQ(split(trim(on(id, "GET output").text), ' ').size(), 3);
+  // That each was fetched shows in the refusal to hand it to the task.
+  for (const auto& [name, secret] : {std::pair{"by_variable", "dummy-key-of-the-service"},
+                                     {"by_file", "dummy-key-in-a-file"},
+                                     {"by_command", "elif-a-ni-yek-ymmud"}}) {
+    const std::string refused = create(
+        format("{{'command': ['echo', '{}'], 'policy': {{'credentials': ['{}']}}}}", secret, name),
+        ann_);
+    EXPECT_TRUE(contains(await(refused, "ended", ann_)["reason"].text(),
+                         format("holds the secret of {}", name)));
+  }
+}
+
+TEST_F(RootWorkers, AFolderOfAnImageIsAWorkspace) {
+  host(
+      "cd ../outside; mkdir -p root/bin root/app; mkdir -m 700 root/app/shut; cp /bin/busybox "
+      "root/bin/sh; echo old >root/app/shut/f; chmod 600 root/app/shut/f; tar -C root -cf base.tar "
+      "bin app; ${S%% *} image import base.tar");
+  for (int run = 0; run < 2; ++run) {  // The second finds the first's copy.
+    const std::string id = create(
+        "{'workspace': 'image:/app', 'policy': {'files': {'image': 'base'}}, 'command': ['sh', "
+        "'-c', 'echo new >>shut/f']}",
+        ann_);
+    EXPECT_EQ(await(id)["status"].text(), "exited");
+    EXPECT_TRUE(answered(on(id, "GET diff?patch=true"), 200, " old\\n+new"));
+  }
+}
+
+TEST_F(RootWorkers, WhoOperatesReviewsATaskWithItsOwnersRights) {
+  configure("[callers.carol]\nscopes = ['read', 'operate']");
+  host(format("echo old >a; chown {} a; chmod 600 a; chmod 700 .", kTestUser));
+  const std::string anns = ended("echo new >a");
+  const std::string roots = detach({}, "echo newer >a");
+  await(roots);
+  const Words carol = as("carol");
+  EXPECT_TRUE(
+      answered(call(format("GET /v1/tasks/{}/diff?patch=true", anns), "", carol), 200, "-old"));
+  EXPECT_TRUE(
+      answered(call(format("GET /v1/tasks/{}/diff?patch=true", roots), "", carol), 200, "+newer"));
+  EXPECT_EQ(call("GET /v1/tasks", "", carol).json()["tasks"].items().size(), 2);
+}
+
+TEST_F(RootWorkers, ATaskWhoseSupervisorDiedIsCleanedUpAfter) {
+  const std::string id = started();
+  const pid_t monitor = std::stoi(status_field(new_worker(), "PPid"));
+  for (const pid_t child : children_of(monitor)) {
+    if (name_of(child) == "stockade-superv") kill(child, SIGKILL);
+  }
+  EXPECT_EQ(await(id, "ended", ann_)["status"].text(), "lost");
+}
+
+TEST_F(RootWorkers, TheQueuedTaskOfACallerWhoIsGoneIsRefused) {
+  configure("[service]\nconcurrency = 1");
+  const std::string first = started();
+  const std::string second = create("{}", bob_);
+  host("sed -i s/callers.bob/callers.dave/ ../state/config.toml");
+  on(first, "POST cancel");
+  EXPECT_TRUE(contains(await(second)["reason"].text(), "no caller bob any more"));
+}
+
+TEST_F(RootWorkers, RootInsideAnExecCannotReadWhatTheCallerCannot) {
+  host("echo canary >secret; chmod 600 secret; echo plain >open");
+  const std::string id = started();
+  const Reply seen = on(id, "POST exec", "{'user': 'root', 'command': ['cat', 'open', 'secret']}");
+  EXPECT_TRUE(answered(seen, 200, "plain"));
+  EXPECT_FALSE(contains(seen.text, "canary"));
+}
+
+}  // namespace
+}  // namespace stockade::test
