@@ -104,6 +104,9 @@ SEEDS = {
     "edit": [a + b"\f" + b for group in (AGENTS, CHECKS) for a in group for b in group],
     "dataset": ['\ufeffid;input\r\n1;"a\r\n""b"""\r\n;\r\n', "sep=,\ninput\nx", '{"input": [1]}\n'],
     "control": [
+        '{"type": "run", "at": [0, 2, 4], "part": [["a", "b", ""]]}',
+        '{"type": "run", "at": [0, 6, 2, 0], "part": [[[0, 0, 0, 0, 0, 0, 0, 0]], 80]}',
+        '{"type": "run", "at": [10, 0], "part": 7}',
         '{"type": "exec", "command": ["a"], "environment": [], "user": "", "cwd": "", "time": ""}',
         *(b'{"type": "ended", "result": %s}' % one for one in stored("result.json")),
     ],

@@ -18,6 +18,7 @@
 #include "gateway/models/reply.h"
 #include "gateway/models/request.h"
 #include "gateway/secrets/scrubber.h"
+#include "policies/orders.h"
 #include "records/result.h"
 #include "runtime/event_stream.h"
 #include "runtime/models/adapter.h"
@@ -34,6 +35,24 @@ std::deque<std::string> pieces_of(std::string_view bytes) {
   return pieces;
 }
 
+// A request is a list of lists, whose shape no seed could keep up with. So one part is replaced.
+Value full_request() {
+  const Orders orders{.files = {.read = {{"a", "b"}}, .create = {{"/a", "b"}}},
+                      .egress = {.doors = {{kLoopback4, 1}}},
+                      .egress_of_checks = {{"a.test", {}}}};
+  const RunRequest request{
+      .orders = orders.plain(), .command = {"a"}, .image = Image(), .reach = Reach()};
+  return request.to_object().at(0).value;
+}
+
+Value with_part(const Value& whole, std::span<const Value> way, const Value& part) {
+  if (way.empty() || !whole.is<Value::Array>() || whole.items().empty()) return part;
+  Value::Array items = whole.items();
+  Value& item = items[way[0].as<size_t>() % items.size()];
+  item = with_part(item, way.subspan(1), part);
+  return items;
+}
+
 void control(std::string_view bytes) {
   auto [ours, theirs] = make_socket_pair();
   const std::array<uint32_t, 2> header = {Channel::kVersion, static_cast<uint32_t>(bytes.size())};
@@ -43,7 +62,11 @@ void control(std::string_view bytes) {
   theirs.close();
   Channel channel(std::move(ours));
   while (const std::optional<Message> message = channel.receive()) {
-    if (message->type == request::kRun) RunRequest::from(message->body);
+    if (message->type == request::kRun) {
+      const Value whole =
+          with_part(full_request(), message->body["at"].items(), message->body["part"]);
+      Orders::read(RunRequest::from(Object{{"request", whole}}).orders);
+    }
     if (message->type == request::kExec) ExecRequest::from(message->body);
     if (message->type == reply::kEnded) Result::from(message->body["result"]).to_value();
   }
