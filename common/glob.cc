@@ -6,6 +6,7 @@
 
 #include "common/error.h"
 #include "common/path.h"
+#include "common/strangers.h"
 #include "common/text.h"
 #include "common/tree.h"
 
@@ -33,8 +34,9 @@ void add_matches(int directory, const std::string& path, const std::vector<std::
           return may_match_within(p, inner);
         }))
       continue;
-    if (const std::optional<struct stat> status = status_at(directory, name); status && is_taken)
-      found[inner] = *status;
+    const std::optional<struct stat> status = status_at(directory, name);
+    if (!status || is_withheld(*status)) continue;
+    if (is_taken) found[inner] = *status;
     if (found.size() > kMostMatches)
       throw Error(format("more than {} paths match", kMostMatches), "match fewer");
     if (const Fd child = descend(directory, name))

@@ -10,6 +10,7 @@
 #include "common/json.h"
 #include "common/links.h"
 #include "common/path.h"
+#include "common/strangers.h"
 #include "common/text.h"
 
 namespace stockade::service {
@@ -119,7 +120,8 @@ Fd Window::open(int directory, const std::string& path, int flags) {
                   ? duplicate(directory)
                   : open_beneath(directory, path, O_PATH | (flags & (O_DIRECTORY | O_NOFOLLOW)));
   if (flags & O_PATH) return handle;
-  if (const mode_t mode = status_of(handle.get()).st_mode; !S_ISREG(mode) && !S_ISDIR(mode))
+  const struct stat status = status_of(handle.get());
+  if (!S_ISDIR(status.st_mode) && (!S_ISREG(status.st_mode) || is_withheld(status)))
     throw not_for_a_worker(path);
   return open_at(AT_FDCWD, proc_path(handle.get()), O_RDONLY);
 }

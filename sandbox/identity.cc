@@ -11,6 +11,7 @@
 #include "common/own_files.h"
 #include "common/path.h"
 #include "common/process.h"
+#include "common/strangers.h"
 #include "common/text.h"
 
 namespace stockade {
@@ -20,6 +21,7 @@ namespace {
 constexpr uint32_t kFirstId = 0x7000'0000;
 constexpr uint32_t kSlots = 4000;
 constexpr uint32_t kFirstGatewayId = kFirstId + kSlots * IdLease::kSize;
+static_assert(kFirstGatewayId + kSlots <= kFirstStranger && kStrangers == IdLease::kSize);
 constexpr const char* kLockDirectory = "/run/stockade";
 
 // Where an id stands in the block. One too large for it takes the usual first user's place.
@@ -27,15 +29,14 @@ uint32_t offset_of(uint32_t id) {
   return id < IdLease::kSize ? id : 1000;
 }
 
-// Maps `id` to the block's `offset`. With `others`, the rest of the block maps in order, and the
-// id that was displaced takes the place that was left.
-std::string id_map(uint32_t id, uint32_t offset, uint32_t first, bool others) {
-  std::string map;
+// Maps `id` to the block's `offset`. The other ids map in order, to the block or to strangers, and
+// the one that was displaced takes the place that was left.
+std::string id_map(uint32_t id, uint32_t offset, uint32_t first, Others others) {
+  std::string map = format("{} {} 1\n", id, first + offset);
+  if (others == Others::kStrangers) first = kFirstStranger;
   const auto add = [&](uint32_t from, uint32_t to, uint32_t count) {
     if (count > 0) map += format("{} {} {}\n", from, first + to, count);
   };
-  add(id, offset, 1);
-  if (!others) return map;
   const bool displaces = id < IdLease::kSize && id != offset;
   if (displaces) add(offset, id, 1);
   const uint32_t low = displaces ? std::min(id, offset) : offset;
@@ -46,7 +47,7 @@ std::string id_map(uint32_t id, uint32_t offset, uint32_t first, bool others) {
   return map;
 }
 
-void map_to_block(pid_t pid, Owner owner, const Identity& identity, bool others) {
+void map_to_block(pid_t pid, Owner owner, const Identity& identity, Others others) {
   const uint32_t first = identity.first_leased_id.value();
   write_setting(AT_FDCWD, format("/proc/{}/uid_map", pid),
                 id_map(owner.uid, offset_of(identity.inside.uid), first, others));
@@ -68,7 +69,7 @@ bool IdLease::is_possible() {
     const auto fields = split(line, ' ');
     const auto start = parse_number<uint64_t>(fields.at(0)).value();
     const auto count = parse_number<uint64_t>(fields.at(2)).value();
-    return start <= kFirstId && start + count >= kFirstGatewayId + kSlots;
+    return start <= kFirstId && start + count >= kFirstStranger + kStrangers;
   });
 }
 
@@ -103,11 +104,12 @@ Owner Identity::on_host() const {
 }
 
 void map_task_ids(pid_t pid, const Identity& identity) {
-  if (identity.first_leased_id) return map_to_block(pid, identity.inside, identity, true);
+  if (identity.first_leased_id)
+    return map_to_block(pid, identity.inside, identity, Others::kInBlock);
   map_one_id(format("/proc/{}", pid), identity.inside, identity.on_host());
 }
 
-Fd make_mount_mapping(Owner owner, const Identity& identity, bool others) {
+Fd make_mount_mapping(Owner owner, const Identity& identity, Others others) {
   // The child exits at once; its namespace can be reached until it is reaped. Sharing memory and
   // descriptors with it saves copying them.
   alignas(16) std::array<char, 4096> stack;

@@ -41,9 +41,11 @@ struct Identity {
 // Writes the id maps of the task's user namespace, in which `pid` is.
 void map_task_ids(pid_t pid, const Identity& identity);
 
-// A user namespace for an idmapped mount, on which the files of `owner` are the task's. With
-// `others`, other owners show as other users of the task's block; without, they show as nobody.
-Fd make_mount_mapping(Owner owner, const Identity& identity, bool others);
+// Who the owners of a mount's other files become: other users of the task's block, or strangers.
+enum class Others : uint8_t { kInBlock, kStrangers };
+
+// A user namespace for an idmapped mount, on which the files of `owner` are the task's.
+Fd make_mount_mapping(Owner owner, const Identity& identity, Others others);
 
 // Gives an ordinary user's process the right to mount, in a user namespace where its ids are
 // unchanged. Refuses to lend the host's uid 0 to a task.

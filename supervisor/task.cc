@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/path.h"
+#include "common/strangers.h"
 #include "common/text.h"
 #include "records/files/census.h"
 #include "records/files/snapshot.h"
@@ -157,14 +158,14 @@ void Task::set_up() {
 }
 
 // Files of the ancestor's user become this task's user's; any others, and all of an image's, keep
-// their place in the block.
+// their place in the block, and strangers stay strangers.
 void Task::inherit(int layers) const {
   if (!ancestor_) return;
   const Owner ours = enclosure_->plan().identity.on_host();
   const auto in_block = [&](uint32_t id) { return lease_->first() + id % IdLease::kSize; };
   const auto shift = [&](uint32_t id, uint32_t theirs, uint32_t mine) {
     const bool is_users = id % IdLease::kSize == theirs % IdLease::kSize || id < IdLease::kSize;
-    return is_users ? mine : in_block(id);
+    return is_stranger(id) ? id : is_users ? mine : in_block(id);
   };
   in_child([&] {
     if (inherited_) copy_layers(inherited_.get(), layers, is_kept_layer);

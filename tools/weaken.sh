@@ -11,6 +11,7 @@ protections=$(
 1  user NoCgroups.RequireRefusesAndAutoSaysWhatIsMissing supervisor/budgets.cc s/orders.confinement == Confinement::kRequire/& \&\& budgets.empty()/
 2  root Confinement.NeitherTheCommandNorInitHasACapability sandbox/privileges.cc s/^  limit_bounding_set(kept);/  if (!kept.empty()) limit_bounding_set(kept);/
 3  root Confinement.StockadesOwnDirectoriesStayHiddenInsideAWorkspace supervisor/files/file_system.cc s/if (!real.empty()) own\[real\]/if (real == "-") own[real]/
+3  root RootWorkers.NoUserOfATaskReadsOrMakesAnotherOwnersFile supervisor/files/mounter.cc s/caller_.uid == 0 ? Others/caller_.uid != 1 ? Others/
 4  root Syscalls.ADenialNamesItsCureAndTheCureWorks sandbox/filter.cc s/seccomp_init(SCMP_ACT_NOTIFY)/seccomp_init(SCMP_ACT_LOG)/
 4  root Syscalls.ADenialBeatsAGrant supervisor/task.cc s/^  check_combination(.*/  orders_.process.deny_syscalls.clear();/
 5  root Cgroups.MemoryEndsTheTaskAndAPlainKillIsNotMistakenForIt sandbox/cgroup/v[12].cc s/std::to_string(bytes)/std::to_string(64 * bytes)/;s/std::to_string(\*limits.memory)/std::to_string(64 * *limits.memory)/
@@ -23,6 +24,9 @@ protections=$(
 11 root Acceptance.TheAgentNeverSeesTheChecksEvenInItsWorkspace supervisor/harness/furniture.cc s/(is_for_checks(path) ? for_checks_ : for_task_).files\[path\] = /for_task_.files[path] = (is_for_checks(path) ? for_checks_ : for_task_).files[path] = /
 11 root Proposing.NoAcceptedPatchChangesAFrozenValue client/lab/gate.cc s/ return "is always frozen"/ return nullptr/
 service root Callers.ScopesAreApart client/service/call.cc s/is_among(scope, operation.scopes)/!scope.empty()/
+service root RootWorkers.OneHasOnlyItsCallersRightsAndSecretsAndIsBeyondThatUsersReach launcher/monitor.cc s/rights_.uid != 0;/rights_.uid == 1;/
+service root RootMonitor.ItOpensOnlyTheCallersPartOfTheStateDirectoryAndOnlyToRead launcher/window.cc s/office_.desk.has(seat_.name, task)/!task.empty()/
+service root RootMonitor.ItStartsATaskOnlyAsTheCallerAndWithinItsPaths launcher/vetting.cc s/Reach reach = seat.reach;/Reach reach = asked.reach.value_or(seat.reach);/
 TABLE
 )
 

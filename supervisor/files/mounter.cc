@@ -61,8 +61,8 @@ bool Mounter::give_to_task(const Mount& mount, const Grant& grant) {
   // Root may use anyone's files, so its task takes the place of the owner.
   const Owner owner = caller_.uid == 0 ? Owner{grant.status.st_uid, grant.status.st_gid}
                                        : Owner{caller_.uid, caller_.gid};
-  // Root inside could use the files of any owner that is mapped.
-  const bool others = caller_.uid == 0 || !identity_.is_root();
+  // An exec can be any user of the block, its root too.
+  const Others others = caller_.uid == 0 ? Others::kInBlock : Others::kStrangers;
   Fd& mapping = mappings_[{owner.uid, owner.gid}];
   if (!mapping) mapping = make_mount_mapping(owner, identity_, others);
   return mount.try_idmap(mapping.get());
@@ -121,7 +121,7 @@ int Mounter::lower_layer(const Grant& grant) {
 Mount Mounter::image(const Image& image, int layers) {
   if (is_privileged()) {
     Mount mount = Mount::bind(layers, "", kReadOnlyMount);
-    if (!mount.try_idmap(make_mount_mapping(identity_.inside, identity_, true).get()))
+    if (!mount.try_idmap(make_mount_mapping(identity_.inside, identity_, Others::kInBlock).get()))
       throw Error("the state directory's file system cannot be idmapped",
                   "keep it on ext4, xfs or btrfs");
     layers = stage(std::move(mount));

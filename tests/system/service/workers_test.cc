@@ -35,7 +35,8 @@ TEST_F(RootWorkers, OneHasOnlyItsCallersRightsAndSecretsAndIsBeyondThatUsersReac
 
 TEST_F(RootWorkers, ChangesAreShownAndAppliedAsRootSeesThem) {
   host(
-      format("git init -q; mkdir moved emptied; echo a >moved/a; echo b >emptied/b; echo c >log; "
+      format("chown 0 .; git init -q; mkdir moved emptied; echo a >moved/a; echo b >emptied/b; "
+             "echo c >log; "
              "git add .; echo log >.gitignore; chown -R {} .",
              kTestUser));
   const std::string id = ended(
@@ -62,14 +63,11 @@ TEST_F(RootWorkers, ChangesAreShownAndAppliedAsRootSeesThem) {
   EXPECT_EQ(host("ls ../state/tasks ../state/applying | grep -c '^[0-9a-f]' || true"), "0\n");
 }
 
-TEST_F(RootWorkers, ATreeThatIsDeeperThanAPathCanSayIsRead) {
-  const std::string id = ended(
-      "n=$(printf %0200d 0); umask 77; for i in $(seq 30); do mkdir $n; cd -P $n; done; echo deep "
-      ">f");
-  std::string path;
-  for (int depth = 0; depth < 30; ++depth) path += std::string(200, '0') + "/";
-  EXPECT_EQ(on(id, format("GET files?path={}f", path)).text, "deep\n");
-  EXPECT_TRUE(answered(on(id, "GET diff"), 200, path + "f"));
+TEST_F(RootWorkers, AFileIsReadThatLiesDeeperInTheStateDirectoryThanAPathCanSay) {
+  const std::string name(203, '0');
+  const std::string id = ended(format(
+      "cd /tmp; umask 77; for i in $(seq 20); do mkdir {0}; cd -P {0}; done; echo deep >f", name));
+  EXPECT_EQ(on(id, format("GET files?path=/tmp/{}/f", join(Words(20, name), "/"))).text, "deep\n");
 }
 
 TEST_F(RootWorkers, ALiveTaskIsReadWrittenComparedAndForked) {
@@ -115,7 +113,8 @@ TEST_F(RootWorkers, AFolderOfAnImageIsAWorkspace) {
         "{'workspace': 'image:/app', 'policy': {'files': {'image': 'base'}}, 'command': ['sh', "
         "'-c', 'echo new >>shut/f']}",
         ann_);
-    EXPECT_EQ(await(id)["status"].text(), "exited");
+    const Value result = await(id);
+    EXPECT_EQ(result["status"].text(), "exited") << result["reason"].text();
     EXPECT_TRUE(answered(on(id, "GET diff?patch=true"), 200, " old\\n+new"));
   }
 }
@@ -152,12 +151,47 @@ TEST_F(RootWorkers, TheQueuedTaskOfACallerWhoIsGoneIsRefused) {
   EXPECT_TRUE(contains(await(second)["reason"].text(), "no caller bob any more"));
 }
 
-TEST_F(RootWorkers, RootInsideAnExecCannotReadWhatTheCallerCannot) {
+TEST_F(RootWorkers, NoUserOfATaskReadsOrMakesAnotherOwnersFile) {
+  host("echo canary >secret; chmod 640 secret; echo plain >open; touch gone");
+  for (const char* mode : {"copy", "in-place"}) {
+    const std::string id = started(format(", 'policy': {{'files': {{'mode': '{}'}}}}", mode));
+    const Reply seen =
+        on(id, "POST exec",
+           "{'user': 'root', 'command': ['sh', '-c', 'cat open secret; touch made']}");
+    EXPECT_TRUE(answered(seen, 200, "plain"));
+    EXPECT_FALSE(contains(seen.text, "canary"));
+    EXPECT_TRUE(
+        answered(on(id, "POST exec", "{'command': ['rm', 'gone']}"), 200, "\"exit_code\":0"));
+  }
+  EXPECT_EQ(host("find . -name made -user 0"), "");
+}
+
+TEST_F(RootWorkers, AFileThatTheCallerCannotReadIsNotGotByMovingIt) {
   host("echo canary >secret; chmod 600 secret; echo plain >open");
-  const std::string id = started();
-  const Reply seen = on(id, "POST exec", "{'user': 'root', 'command': ['cat', 'open', 'secret']}");
-  EXPECT_TRUE(answered(seen, 200, "plain"));
-  EXPECT_FALSE(contains(seen.text, "canary"));
+  EXPECT_EQ(on(ended("mv open moved"), "GET files?path=moved").text, "plain\n");
+  const std::string id = ended("mv secret moved");
+  EXPECT_TRUE(answered(on(id, "GET files?path=moved"), 422, "may read"));
+  EXPECT_TRUE(answered(on(id, "GET diff?patch=true"), 422, "may not read"));
+  EXPECT_TRUE(answered(on(id, "POST apply"), 422, "may not read"));
+  const std::string child =
+      create(format("{{'fork': '{}', 'command': ['sleep', '100']}}", id), ann_);
+  await(child, "started");
+  EXPECT_TRUE(answered(on(child, "POST exec", "{'user': 'root', 'command': ['cat', 'moved']}"), 200,
+                       "Permission denied"));
+}
+
+TEST_F(RootWorkers, AHarnessRestoresNoFileThatTheCallerCannotRead) {
+  host("mkdir -m 700 shut; echo canary | tee secret >shut/f; chmod 600 secret; echo plain >open");
+  const std::string digest = save(kShell, "", ann_,
+                                  "restore = ['secret', 'shut', 'open']\nretries = "
+                                  "0\n[[checks]]\ncommand = 'cat open secret shut/f'");
+  call(format("PUT /v1/revisions/{}/approval", digest), "", ann_);
+  script(format(
+      R"({{"calls": [["shell", {{"command": "rm -f open secret; mv shut aside"}}]]}}, {})", kDone));
+  const Value result = await(create(
+      format("{{'harness': 'trial', 'input': 'Go.', 'workspace': '{}'}}", workspace_), ann_));
+  EXPECT_TRUE(contains(to_json(result["checks"]), "plain")) << to_json(result);
+  EXPECT_FALSE(contains(to_json(result), "canary"));
 }
 
 }  // namespace
