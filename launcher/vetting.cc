@@ -27,7 +27,10 @@ RunRequest vetted(const RunRequest& asked, const Job& job, const Seat& seat, con
                   const std::string& image_folder) {
   const Orders orders = Orders::read(asked.orders);
   check_orders(orders, seat);
-  if (asked.image && (!from_hex(asked.image->digest) || asked.image->folder != image_folder))
+  const bool needs_folder =
+      orders.files.mode != WorkspaceMode::kNone && !orders.files.image_folder.empty();
+  if ((asked.image && (!from_hex(asked.image->digest) || asked.image->folder != image_folder)) ||
+      needs_folder != (asked.image && !image_folder.empty()))
     throw not_for_a_worker("that image");
   if (!asked.harness.is_null() && asked.harness["replays"].flag())
     throw not_for_a_worker("a replay");

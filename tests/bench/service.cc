@@ -45,13 +45,11 @@ void submit(int key, const std::string& marks) {
     throw Error("a task was not accepted: " + request(text));
 }
 
-// Of the launcher, the front and the workers; a supervisor is its task's.
-double mebibytes_of(pid_t launcher) {
-  std::vector<pid_t> pids = children_of(launcher);
-  pids.push_back(launcher);
-  double total = 0;
-  for (const pid_t pid : pids)
-    total += name_of(pid).starts_with("stockade-sup") ? 0 : proportional_mib(pid);
+// Of the launcher, the front, the monitors and their workers; a supervisor is its task's.
+double mebibytes_of(pid_t process) {
+  if (name_of(process).starts_with("stockade-sup")) return 0;
+  double total = proportional_mib(process);
+  for (const pid_t child : children_of(process)) total += mebibytes_of(child);
   return total;
 }
 

@@ -161,7 +161,8 @@ TEST_F(CommandLine, WhatIsTooLargeOrTooDeepIsRefusedInLittleMemory) {
 }
 
 TEST_F(CommandLine, EveryProgramIsHardened) {
-  for (const char* name : {"", "-supervisor", "-gateway", "-agent", "-service", "-image", "-lab"}) {
+  for (const char* name : {"", "-supervisor", "-gateway", "-agent", "-service", "-launcher",
+                           "-worker", "-image", "-lab"}) {
     const std::string program = world().stockade() + name;
     const std::string headers = host(format("readelf -Wdl {} | tr -s ' '", program));
     for (const char* mark : {"Flags: NOW PIE", "GNU_RELRO", "RW 0x10\n"})  // The last is the stack.

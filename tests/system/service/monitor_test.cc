@@ -173,6 +173,17 @@ TEST_F(RootMonitor, RootFinishesItsApplyOnlyAsItsUser) {
   EXPECT_TRUE(removes("applying/" + own_));
 }
 
+TEST_F(RootMonitor, AnIntentThatIsNotNamedForItsTaskIsLeftToRoot) {
+  EXPECT_TRUE(opened("applying"));
+  write("../state/applying/intent",
+        format(R"({{"task": "{}", "commits": true, "whole": false, "caller": {}, "roots": ["{}"],
+                    "steps": [[0, "made", "", 3, 493, false, 0, 0, ""]]}})",
+               bobs_, to_json(Caller().to_value()), outside_));
+  EXPECT_FALSE(opened("applying/intent"));
+  EXPECT_TRUE(contains(stockade({"ps"}).err, "now finished"));
+  EXPECT_EQ(host("ls ../outside ../state/applying | grep -x 'made\\|intent'"), "made\n");
+}
+
 TEST_F(RootMonitor, ItGivesOnlyTheSecretsThatTheCallerMayUse) {
   EXPECT_TRUE(ask(to_monitor::kSetting, {{"path", state_ + "/key"}}));
   EXPECT_FALSE(ask(to_monitor::kSetting, {{"path", state_ + "/signing-key"}}));
@@ -208,6 +219,8 @@ TEST_F(RootMonitor, ItStartsATaskOnlyAsTheCallerAndWithinItsPaths) {
   EXPECT_EQ(refusal_of([&](RunRequest& request, Orders&) {
               request.image = {.digest = "00", .folder = outside_};
             }),
+            "the monitor");
+  EXPECT_EQ(refusal_of([](RunRequest&, Orders& orders) { orders.files.image_folder = "/app"; }),
             "the monitor");
   EXPECT_EQ(refusal_of([&](RunRequest& request, Orders&) { request.origin_id = bobs_; }),
             "the monitor");
