@@ -28,12 +28,8 @@ Policy with_hosts_of_checks(Policy policy, const Value& harness) {
 }
 
 Value with_service_denied(Value found, const std::string& state) {
-  std::string endpoints;
-  try {
-    endpoints = read_all(open_setting(join_path(state, kServiceEndpoints)).get());
-  } catch (const Error& error) {
-    if (error.code() != ENOENT && error.code() != ENOTDIR) throw;
-  }
+  const Fd file = open_setting_if_present(join_path(state, kServiceEndpoints));
+  const std::string endpoints = file ? read_all(file.get()) : "";
   if (!endpoints.empty())
     found.set("network", Object{{"deny", Value::list(split(endpoints, '\n'))}});
   return found;

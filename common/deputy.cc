@@ -15,4 +15,11 @@ Fd open_setting(const std::string& path) {
                   : open_at(AT_FDCWD, path, O_RDONLY | O_NOCTTY);
 }
 
+Fd open_setting_if_present(const std::string& path) try {
+  return open_setting(path);
+} catch (const Error& error) {
+  if (error.code() != ENOENT && error.code() != ENOTDIR) throw;
+  return {};
+}
+
 }  // namespace stockade

@@ -31,7 +31,8 @@ inline long or_by_deputy(long own_attempt, int directory, const std::string& pat
 
 // Whose the state directory is.
 uid_t owner_of_state();
-// A file that the operator's settings name, or config.toml itself. Throws ENOENT if it is missing.
+// A file that the operator's settings name, or config.toml itself.
 Fd open_setting(const std::string& path);
+Fd open_setting_if_present(const std::string& path);
 
 }  // namespace stockade

@@ -34,12 +34,11 @@ void add_matches(int directory, const std::string& path, const std::vector<std::
           return may_match_within(p, inner);
         }))
       continue;
-    const std::optional<struct stat> status = status_at(directory, name);
-    if (!status || is_withheld(*status)) continue;
-    if (is_taken) found[inner] = *status;
+    if (const std::optional<struct stat> status = status_at(directory, name); status && is_taken)
+      found[inner] = *status;
     if (found.size() > kMostMatches)
       throw Error(format("more than {} paths match", kMostMatches), "match fewer");
-    if (const Fd child = descend(directory, name))
+    if (const Fd child = descend(directory, name); child && !is_withheld(child.get()))
       add_matches(child.get(), inner, patterns, is_taken, found);
   }
 }

@@ -26,6 +26,7 @@ common = declare_dependency(
     'requests.cc',
     'script.cc',
     'sockets.cc',
+    'strangers.cc',
     'supervisor_link.cc',
     'syscalls.cc',
     'text.cc',

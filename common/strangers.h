@@ -1,13 +1,13 @@
 #pragma once
 
-#include <sys/stat.h>
-
 #include <cstdint>
 
 // In a grant of a caller who is not root, the files of other owners have ids that no process has.
-// So no user of the task, its root included, gets more of them than their modes give.
+// So no user of the task, its root included, gets more of them than their permissions give.
 namespace stockade {
 
+// Above the ranges that useradd and systemd hand out, and below 2^31, which upsets some programs.
+inline constexpr uint32_t kFirstLeasedId = 0x7000'0000;
 inline constexpr uint32_t kFirstStranger = 0x7FA1'0000;  // Past the ids of tasks and gateways.
 inline constexpr uint32_t kStrangers = 65536;
 
@@ -17,10 +17,6 @@ inline bool is_stranger(uint32_t id) {
 
 // Whether it is a stranger's that the task cannot read, or look into. Root must not do that for it
 // either: to rename such a file is to have the kernel copy it into the task's layer.
-inline bool is_withheld(const struct stat& file) {
-  const mode_t needed = S_ISDIR(file.st_mode) ? S_IXOTH : S_IROTH;
-  const mode_t given = is_stranger(file.st_gid) ? file.st_mode : file.st_mode >> 3;
-  return is_stranger(file.st_uid) && (given & needed) == 0;
-}
+bool is_withheld(int fd);
 
 }  // namespace stockade

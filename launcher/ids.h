@@ -9,8 +9,9 @@ namespace stockade::service {
 
 inline constexpr uid_t kFrontId = 0x7FB0'0000;
 inline constexpr uid_t kReaderId = kFrontId + 1;  // For reading config.toml.
-// A confined worker's real id, so that the user whose files it opens can neither stop nor trace it.
-inline constexpr uid_t kWorkerId = kFrontId + 2;
+// A confined worker's real id is this plus its monitor's pid. So neither the user whose files it
+// opens nor another worker can signal or trace it.
+inline constexpr uid_t kFirstWorkerId = kFrontId + 2;
 
 inline std::optional<uid_t> if_root(uid_t id) {
   return geteuid() == 0 ? std::optional(id) : std::nullopt;

@@ -41,8 +41,7 @@ void Launcher::take_up_queue() {
   }
   std::ranges::sort(tickets, {}, &Ticket::created);
   for (const Ticket& ticket : tickets) {
-    const bool has_begun =
-        office_.store.is_claimed(ticket.id) || office_.store.open_task(ticket.id);
+    const bool has_begun = office_.store.has_begun(ticket.id);
     Queue::Line& line = queue_.line_of(ticket.caller);
     if (!has_begun) line.waiting.push_back(ticket.id);
     if (has_begun) ++line.running;

@@ -4,6 +4,7 @@ launcher = declare_dependency(
     'launcher.cc',
     'monitor.cc',
     'queue.cc',
+    'requests.cc',
     'vetting.cc',
     'window.cc',
     implicit_include_directories: false,

@@ -27,10 +27,26 @@ class Monitor {
   const Sources& sources() const { return is_for_task() ? seat_.for_tasks : seat_.for_calls; }
   bool is_for_task() const { return job_.kind == Job::Kind::kTask; }
 
-  Answer accept(Message& request);
-  Answer image_folder(Message& request);
-  Answer start(Message& request);
-  Answer freeze(Message& request);
+  Answer on_task_id(Message& request);
+  Answer on_accept(Message& request);
+  Answer on_withdrawn(Message& request);
+  Answer on_workspace(Message& request);
+  Answer on_open(Message& request);
+  Answer on_mark(Message& request);
+  Answer on_replace(Message& request);
+  Answer on_remove(Message& request);
+  Answer on_public_key(Message& request);
+  Answer on_image_folder(Message& request);
+  Answer on_setting(Message& request);
+  Answer on_secret(Message& request);
+  Answer on_start(Message& request);
+  Answer on_sweep(Message& request);
+  Answer on_connect(Message& request);
+  Answer on_freeze(Message& request);
+  Answer on_fetch(Message& request);
+  Answer on_put(Message& request);
+  Answer on_applied(Message& request);
+  Answer on_remove_task(Message& request);
 
   const Office& office_;
   const Roster& roster_;

@@ -6,6 +6,7 @@
 
 #include <unistd.h>
 
+#include "common/digest.h"
 #include "common/glob.h"
 #include "common/json.h"
 #include "common/links.h"
@@ -55,15 +56,28 @@ uint64_t mount_of(int fd) {
 // From the root of its mount. Empty if that is too long to tell, as it is only deep in a layer.
 std::optional<std::string> path_on_mount(int fd) try {
   const std::string path = read_link(AT_FDCWD, proc_path(fd));
-  return path.substr(1, path.find(" (deleted)") - 1);
+  return path.substr(1, status_of(fd).st_nlink == 0 ? path.rfind(" (deleted)") - 1 : path.size());
 } catch (const Error& error) {
   if (error.code() != ENAMETOOLONG) throw;
   return std::nullopt;
 }
 
-bool is_a_callers(std::string_view approval) {
-  const Value bounded = parse_json(approval, "an approval")["bounded"];
-  return bounded.is<bool>() && bounded.flag();
+bool is_a_callers(const Value& approval) {
+  return approval["bounded"].is<bool>() && approval["bounded"].flag();
+}
+
+// Root takes an approval's digest for the name of its file. The last one of a harness's name
+// counts.
+bool may_be_a_callers(const Value& approval, int approvals, const std::string& file) {
+  const std::string& digest = approval["digest"].text();
+  const auto is_the_operators_for_that_name = [&](const std::string& other_file) {
+    const Value other = other_file.starts_with('.')
+                            ? approval
+                            : parse_json(read_file(approvals, other_file), other_file);
+    return !is_a_callers(other) && other["name"].text() == approval["name"].text();
+  };
+  return is_a_callers(approval) && from_hex(digest) && file == digest + ".json" &&
+         std::ranges::none_of(list_directory(approvals), is_the_operators_for_that_name);
 }
 
 }  // namespace
@@ -111,8 +125,8 @@ Fd Window::open(int directory, const std::string& path, int flags) {
     const std::string_view area = area_of(path);
     if (path == "service/tickets/" + seat_.name) office_.store.directory(path.c_str());
     if (!mounts_.contains(area))
-      mounts_.emplace(area,
-                      Mount::bind(office_.store.directory(area.data()).get(), "", kReadOnlyMount));
+      mounts_.emplace(area, Mount::bind(office_.store.directory(std::string(area).c_str()).get(),
+                                        "", kReadOnlyMount));
     return open(mounts_.at(area).fd(), *path_within(path, area), flags);
   }
   place_of(directory, path);
@@ -121,7 +135,7 @@ Fd Window::open(int directory, const std::string& path, int flags) {
                   : open_beneath(directory, path, O_PATH | (flags & (O_DIRECTORY | O_NOFOLLOW)));
   if (flags & O_PATH) return handle;
   const struct stat status = status_of(handle.get());
-  if (!S_ISDIR(status.st_mode) && (!S_ISREG(status.st_mode) || is_withheld(status)))
+  if (!S_ISDIR(status.st_mode) && (!S_ISREG(status.st_mode) || is_withheld(handle.get())))
     throw not_for_a_worker(path);
   return open_at(AT_FDCWD, proc_path(handle.get()), O_RDONLY);
 }
@@ -133,7 +147,8 @@ Fd Window::parent_to_change(const std::string& place, std::string_view patterns)
   Fd parent = office_.store.directory(parent_path(place).c_str());
   if (place.starts_with("approvals/")) {
     const std::optional<std::string> old = read_if_present(parent.get(), base_name(place));
-    if (!seat_.approves || (old && !is_a_callers(*old))) throw not_for_a_worker(place);
+    if (!seat_.approves || (old && !is_a_callers(parse_json(*old, place))))
+      throw not_for_a_worker(place);
   }
   return parent;
 }
@@ -143,7 +158,8 @@ void Window::replace(int directory, const std::string& name, std::string bytes,
   const std::string place = place_of(directory, name);
   const std::string leaf = base_name(place);
   const Fd parent = parent_to_change(place, kReplaceable);
-  if ((place.starts_with("approvals/") && !is_a_callers(bytes)) ||
+  if ((place.starts_with("approvals/") &&
+       !may_be_a_callers(parse_json(bytes, place), parent.get(), leaf)) ||
       (place.starts_with("revisions/") &&
        status_at(parent.get(), leaf.substr(0, leaf.find('.')) + ".json")))
     throw not_for_a_worker(place);

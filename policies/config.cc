@@ -51,13 +51,7 @@ std::optional<int64_t> parse_milliseconds(const Value& value) {
 }  // namespace
 
 Config Config::load(const std::string& directory) {
-  Fd file;
-  try {
-    file = open_setting(join_path(directory, "config.toml"));
-  } catch (const Error& error) {
-    if (error.code() != ENOENT && error.code() != ENOTDIR) throw;
-  }
-  return read(directory, file);
+  return read(directory, open_setting_if_present(join_path(directory, "config.toml")));
 }
 
 Config Config::read(const std::string& directory, const Fd& file) {

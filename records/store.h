@@ -50,6 +50,7 @@ class Store {
 
   TaskRecord make_task(const std::string& id) const;
   std::optional<TaskRecord> open_task(const std::string& id) const;
+  bool has_begun(const std::string& id) const { return is_claimed(id) || open_task(id); }
   std::vector<std::string> task_ids() const;
   // Needs no free space.
   void remove_task(const std::string& id) const;

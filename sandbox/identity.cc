@@ -17,10 +17,8 @@
 namespace stockade {
 namespace {
 
-// Above the ranges that useradd and systemd hand out, and below 2^31, which upsets some programs.
-constexpr uint32_t kFirstId = 0x7000'0000;
 constexpr uint32_t kSlots = 4000;
-constexpr uint32_t kFirstGatewayId = kFirstId + kSlots * IdLease::kSize;
+constexpr uint32_t kFirstGatewayId = kFirstLeasedId + kSlots * IdLease::kSize;
 static_assert(kFirstGatewayId + kSlots <= kFirstStranger && kStrangers == IdLease::kSize);
 constexpr const char* kLockDirectory = "/run/stockade";
 
@@ -69,7 +67,7 @@ bool IdLease::is_possible() {
     const auto fields = split(line, ' ');
     const auto start = parse_number<uint64_t>(fields.at(0)).value();
     const auto count = parse_number<uint64_t>(fields.at(2)).value();
-    return start <= kFirstId && start + count >= kFirstStranger + kStrangers;
+    return start <= kFirstLeasedId && start + count >= kFirstStranger + kStrangers;
   });
 }
 
@@ -91,7 +89,7 @@ IdLease IdLease::take() {
 }
 
 uint32_t IdLease::first() const {
-  return kFirstId + slot_ * kSize;
+  return kFirstLeasedId + slot_ * kSize;
 }
 
 uint32_t IdLease::gateway_id() const {

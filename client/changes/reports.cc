@@ -25,7 +25,12 @@ std::string count_of(size_t count) {
 void lay_out(const View& view, const Node& node, const std::string& top, const std::string& path,
              const Caller& caller) {
   if (!node.is_file() && !node.is_link()) return;
-  const Fd original = node.is_file() ? view.open_file(node) : Fd();
+  Fd original;
+  try {
+    if (node.is_file()) original = view.open_file(node);
+  } catch (const Error& error) {
+    throw Error::from_errno(error.code(), "read " + path).with_cure("name the other paths");
+  }
   const AsCaller as_caller(caller);
   Fd parent = open_at(AT_FDCWD, top, O_PATH | O_DIRECTORY);
   const std::string directory = parent_path(path);

@@ -6,6 +6,7 @@
 #include "client/changes/git.h"
 #include "client/changes/patterns.h"
 #include "client/changes/protection.h"
+#include "common/links.h"
 #include "common/path.h"
 #include "common/text.h"
 #include "policies/document.h"
@@ -26,7 +27,8 @@ class Ignores {
     while (top_ != "/" && !review.definition().has_image_folder() &&
            find_git_directories(top_).own.empty())
       top_ = parent_path(top_);
-    const std::string common = find_git_directories(top_).common;
+    // A folder of an image is in the state directory, where the caller may not be able to look.
+    const std::string common = real_path(top_).empty() ? "" : find_git_directories(top_).common;
     if (common.empty()) top_ = workspace_;
     outermost_ =
         IgnoreRules(read_small_file(join_path(caller.home, ".config/git/ignore")) + "\n" +

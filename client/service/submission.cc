@@ -278,11 +278,8 @@ void see_through(const Job& job, Deputy& monitor) {
   while (Fd held = desk.hold(id)) {
     const Ticket ticket = Desk::read(held.get());
     if (desk.unstarted(id)) break;
-    const auto has_begun = [&] {
-      return tasks.store().is_claimed(id) || tasks.store().open_task(id);
-    };
     const std::optional<Error> failure =
-        has_begun() ? std::nullopt : start(ticket, job, monitor, link);
+        tasks.store().has_begun(id) ? std::nullopt : start(ticket, job, monitor, link);
     const std::optional<TaskRecord> begun = tasks.store().open_task(id);
     const bool has_run = begun && begun->is_whole() && begun->result().status != Status::kQueued;
     if (!failure) held.close();

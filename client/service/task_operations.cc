@@ -125,8 +125,7 @@ void show_task(Call& call) {
 
 void end_task(const Call& call, int64_t grace_ms) {
   const std::string id = call.state().id;
-  if (const Fd held = call.desk.hold(id);
-      held && !call.tasks.store().is_claimed(id) && !call.tasks.store().open_task(id)) {
+  if (const Fd held = call.desk.hold(id); held && !call.tasks.store().has_begun(id)) {
     call.desk.end_unstarted(Desk::read(held.get()), Status::kCancelled,
                             Error("it was cancelled before it started"));
     call.monitor.ask(to_monitor::kWithdrawn, {{"id", id}}, {});

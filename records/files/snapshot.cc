@@ -8,6 +8,7 @@
 
 #include "common/error.h"
 #include "common/path.h"
+#include "common/strangers.h"
 #include "common/text.h"
 #include "records/files/root.h"
 
@@ -22,7 +23,9 @@ void copy_xattrs(int from, int to) {
   if (size < 0 && errno == EOPNOTSUPP) return;
   for (const std::string_view name :
        split({names.data(), static_cast<size_t>(check(size, "list xattrs"))}, '\0')) {
-    if (!name.starts_with("user.") && !name.starts_with("trusted.overlay.")) continue;
+    if (!name.starts_with("user.") && !name.starts_with("trusted.overlay.") &&
+        !(name == "system.posix_acl_access" && is_stranger(status_of(from).st_uid)))
+      continue;
     const std::string key(name);
     const size_t length =
         check(fgetxattr(from, key.c_str(), value.data(), value.size()), "read an xattr");

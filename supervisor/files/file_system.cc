@@ -64,8 +64,6 @@ void refuse_if_hidden(const Grant& grant, const Grants& grants, const HiddenPath
   }
 }
 
-constexpr const char* kVolumesKey = "files.volumes";
-
 // It is the caller's on disk, so that tasks with different ids can share it.
 void add_volume(Grants& grants, const PathGrant& volume, const Store& store,
                 const RunRequest& request) {

@@ -10,6 +10,8 @@
 
 namespace stockade {
 
+inline constexpr const char* kVolumesKey = "files.volumes";
+
 // From the narrowest to the widest.
 enum class Exposure : uint8_t { kRead, kCopy, kWrite };
 

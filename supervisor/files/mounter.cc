@@ -61,9 +61,10 @@ bool Mounter::give_to_task(const Mount& mount, const Grant& grant) {
   // Root may use anyone's files, so its task takes the place of the owner.
   const Owner owner = caller_.uid == 0 ? Owner{grant.status.st_uid, grant.status.st_gid}
                                        : Owner{caller_.uid, caller_.gid};
-  // An exec can be any user of the block, its root too.
-  const Others others = caller_.uid == 0 ? Others::kInBlock : Others::kStrangers;
-  Fd& mapping = mappings_[{owner.uid, owner.gid}];
+  // An exec can be any user of the block, its root too. All of a volume was made by tasks.
+  const Others others =
+      caller_.uid == 0 || grant.key == kVolumesKey ? Others::kInBlock : Others::kStrangers;
+  Fd& mapping = mappings_[{owner.uid, owner.gid, others}];
   if (!mapping) mapping = make_mount_mapping(owner, identity_, others);
   return mount.try_idmap(mapping.get());
 }

@@ -55,7 +55,7 @@ class Mounter {
   Identity identity_;
   const Caller& caller_;
   int next_number_ = 0;
-  std::map<std::pair<uid_t, gid_t>, Fd> mappings_;
+  std::map<std::tuple<uid_t, gid_t, Others>, Fd> mappings_;
   std::optional<StagedMount> staging_;
   std::vector<Mount> lower_layers_;
 };

@@ -6,6 +6,7 @@
 #include "common/error.h"
 #include "common/glob.h"
 #include "common/path.h"
+#include "common/strangers.h"
 #include "common/text.h"
 #include "common/tree.h"
 
@@ -42,6 +43,9 @@ void copy(int from, int to, const std::string& path, const struct stat& status,
           const Caller& writer) {
   const Fd parent = descend(from, parent_path(path));
   const std::string name = base_name(path);
+  if (is_withheld(open_beneath(parent.get(), name, O_PATH | O_NOFOLLOW).get()))
+    throw Error(format("{} is another user's, and the task may not read it", path),
+                "let the caller read it, or leave it out");
   const Fd source = S_ISREG(status.st_mode) ? open_beneath(parent.get(), name, O_RDONLY) : Fd();
   const std::string target = S_ISLNK(status.st_mode) ? read_link(parent.get(), name) : "";
   const AsCaller as_writer(writer);

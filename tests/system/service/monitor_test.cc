@@ -147,11 +147,18 @@ TEST_F(RootMonitor, ItChangesNothingThatRootBelieves) {
   EXPECT_FALSE(replaces(format("revisions/{}.jsonl", digest), ""));
   EXPECT_TRUE(replaces("revisions/00.jsonl", ""));
   const std::string approval = format("approvals/{}.json", digest);
-  EXPECT_FALSE(replaces(approval, R"({"bounded": false})"));
-  EXPECT_TRUE(replaces(approval, R"({"bounded": true})"));
+  const auto approving = [](const std::string& which, const char* name, bool is_bounded = true) {
+    return to_json(
+        Object{{"digest", which}, {"name", name}, {"bounded", is_bounded}, {"time", ""}});
+  };
+  EXPECT_FALSE(replaces(approval, approving(digest, "trial", false)));
+  EXPECT_FALSE(replaces(approval, approving(format("../tasks/{}/task", own_), "trial")));
+  EXPECT_TRUE(replaces(approval, approving(digest, "trial")));
   EXPECT_TRUE(removes(approval));
   call(format("PUT /v1/revisions/{}/approval", digest));
-  EXPECT_FALSE(replaces(approval, R"({"bounded": true})"));
+  EXPECT_TRUE(replaces("approvals/00.json", approving("00", "other")));
+  EXPECT_FALSE(replaces("approvals/00.json", approving("00", "trial")));
+  EXPECT_FALSE(replaces(approval, approving(digest, "other")));
   EXPECT_FALSE(removes(approval));
 }
 

@@ -25,6 +25,9 @@ TEST_F(RootWorkers, OneHasOnlyItsCallersRightsAndSecretsAndIsBeyondThatUsersReac
   EXPECT_TRUE(contains(variables, "dummy-key-of-the-service"));
   EXPECT_FALSE(contains(variables, "dummy-key-of-bob"));
 
+  create("{}", bob_);
+  EXPECT_NE(std::stoul(status_field(new_worker({worker}), "Uid")), std::stoul(ids));
+
   const std::string as_ann = format("setpriv --reuid {0} --regid {0} --clear-groups ", kTestUser);
   for (const std::string& probe :
        {format("kill -0 {}", worker), format("cat /proc/{}/environ", worker)}) {
@@ -41,7 +44,8 @@ TEST_F(RootWorkers, ChangesAreShownAndAppliedAsRootSeesThem) {
              kTestUser));
   const std::string id = ended(
       "mv moved there; rm -r emptied; mkdir emptied; echo new >emptied/new; echo d >log; "
-      "mkdir shut; echo s >shut/s; chmod 400 shut/s; chmod 500 shut; ln -s /etc/shadow link");
+      "mkdir shut; echo s >shut/s; chmod 400 shut/s; chmod 500 shut; ln -s /etc/shadow link; "
+      "d=$(printf \\\" (deleted)\\\"); mkdir \\\"$d\\\"; echo e >\\\"$d/e\\\"");
   EXPECT_EQ(to_json(on(id, "GET diff").json()), to_json(report({"diff", id})));
   EXPECT_EQ(to_json(on(id, "GET diff?patch=true").json()),
             to_json(report({"diff", "--patch", id})));
@@ -108,6 +112,10 @@ TEST_F(RootWorkers, AFolderOfAnImageIsAWorkspace) {
       "cd ../outside; mkdir -p root/bin root/app; mkdir -m 700 root/app/shut; cp /bin/busybox "
       "root/bin/sh; echo old >root/app/shut/f; chmod 600 root/app/shut/f; tar -C root -cf base.tar "
       "bin app; ${S%% *} image import base.tar");
+  const std::string sudo = format("SUDO_UID={0} SUDO_GID={0} ", kBobsUser);
+  EXPECT_EQ(host(sudo + "$S --image base --workspace image:/app -- sh -c 'echo >g'; " + sudo +
+                 "${S%% *} diff last"),
+            "added     g\n");
   for (int run = 0; run < 2; ++run) {  // The second finds the first's copy.
     const std::string id = create(
         "{'workspace': 'image:/app', 'policy': {'files': {'image': 'base'}}, 'command': ['sh', "
@@ -180,18 +188,48 @@ TEST_F(RootWorkers, AFileThatTheCallerCannotReadIsNotGotByMovingIt) {
                        "Permission denied"));
 }
 
-TEST_F(RootWorkers, AHarnessRestoresNoFileThatTheCallerCannotRead) {
-  host("mkdir -m 700 shut; echo canary | tee secret >shut/f; chmod 600 secret; echo plain >open");
-  const std::string digest = save(kShell, "", ann_,
-                                  "restore = ['secret', 'shut', 'open']\nretries = "
-                                  "0\n[[checks]]\ncommand = 'cat open secret shut/f'");
-  call(format("PUT /v1/revisions/{}/approval", digest), "", ann_);
-  script(format(
-      R"({{"calls": [["shell", {{"command": "rm -f open secret; mv shut aside"}}]]}}, {})", kDone));
-  const Value result = await(create(
-      format("{{'harness': 'trial', 'input': 'Go.', 'workspace': '{}'}}", workspace_), ann_));
-  EXPECT_TRUE(contains(to_json(result["checks"]), "plain")) << to_json(result);
-  EXPECT_FALSE(contains(to_json(result), "canary"));
+TEST_F(RootWorkers, AHarnessRestoresWhatItsTaskCanReadAndRefusesTheRest) {
+  host(
+      format("mkdir -m 700 shut; echo canary | tee secret >shut/f; echo plain >shared; chmod 600 "
+             "secret shared; setfacl -m u:{}:r shared",
+             kTestUser));
+  const auto restoring = [&](const std::string& patterns) {
+    const std::string digest =
+        save(kShell, "", ann_,
+             format("restore = [{}]\nretries = 0\n[[checks]]\ncommand = 'cat shared secret shut/f'",
+                    patterns));
+    call(format("PUT /v1/revisions/{}/approval", digest), "", ann_);
+    script(format(R"({{"calls": [["shell", {{"command": "rm -f shared secret"}}]]}}, {})", kDone));
+    return to_json(await(create(
+        format("{{'harness': 'trial', 'input': 'Go.', 'workspace': '{}'}}", workspace_), ann_)));
+  };
+  const std::string result = restoring("'shared', '**/f'");
+  EXPECT_TRUE(contains(result, "plain"));
+  EXPECT_FALSE(contains(result, "canary"));
+  for (const char* name : {"'secret'", "'shut'"})
+    EXPECT_TRUE(contains(restoring(name), "may not read it"));
+}
+
+TEST_F(RootWorkers, AnotherOwnersFileThatAnAccessListSharesIsChangedLikeAnyOther) {
+  host(
+      format("echo one >shared; chmod 600 shared; echo canary >barred; setfacl -m u:{0}:rw shared; "
+             "setfacl -m u:{0}:- barred",
+             kTestUser));
+  EXPECT_TRUE(answered(on(ended("mv barred moved"), "GET files?path=moved"), 422, "may read"));
+  const std::string id = ended("echo two >>shared");
+  const std::string child = create(format("{{'fork': '{}', 'command': ['true']}}", id), ann_);
+  await(child);
+  EXPECT_TRUE(answered(on(child, "GET diff?patch=true"), 200, "+two"));
+  EXPECT_TRUE(answered(on(id, "POST apply"), 200));
+  EXPECT_EQ(host("cat shared"), "one\ntwo\n");
+}
+
+TEST_F(RootWorkers, EveryUserOfATaskCanUseItsVolume) {
+  const std::string id = started(", 'policy': {'files': {'volumes': ['v:/v']}}");
+  EXPECT_TRUE(answered(
+      on(id, "POST exec",
+         "{'user': 'root', 'command': ['sh', '-c', 'umask 77; echo kept >/v/f; cat /v/f']}"),
+      200, "kept"));
 }
 
 }  // namespace

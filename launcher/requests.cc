@@ -1,0 +1,173 @@
+// What a monitor does for each request of its worker's.
+
+#include <algorithm>
+
+#include "common/host_program.h"
+#include "common/json.h"
+#include "common/monitor_protocol.h"
+#include "common/plain.h"
+#include "common/service_protocol.h"
+#include "common/supervisor_link.h"
+#include "launcher/monitor.h"
+#include "launcher/vetting.h"
+#include "records/control_socket.h"
+#include "records/empty_workspace.h"
+#include "records/files/image_folder.h"
+#include "records/files/inside.h"
+#include "records/retention.h"
+#include "records/sweep.h"
+
+namespace stockade::service {
+namespace {
+
+constexpr size_t kLargestFile = 1 << 30;
+
+std::vector<Fd> only(Fd fd) {
+  std::vector<Fd> fds;
+  if (fd) fds.push_back(std::move(fd));
+  return fds;
+}
+
+std::string bytes_with(Message& request, size_t index = 0) {
+  return read_all(request.take_fd(index).get(), kLargestFile);
+}
+
+const std::string& one_of(const std::vector<std::string>& allowed, const Value& wanted) {
+  if (std::ranges::count(allowed, wanted.text()) == 0) throw not_for_a_worker(wanted.text());
+  return wanted.text();
+}
+
+}  // namespace
+
+Monitor::Answer Monitor::on_task_id(Message& request) {
+  return {{{"id", office_.desk.id_for(seat_.name, request.body["key"].text())}}};
+}
+
+// One for each call, since the launcher has kept room for no more.
+Monitor::Answer Monitor::on_accept(Message& request) {
+  if (job_.operation != kCreateTask || std::exchange(job_.is_queue_full, true))
+    throw not_for_a_worker("the queue");
+  const Value& body = request.body;
+  const Ticket ticket{office_.desk.id_for(seat_.name, body["key"].text()), seat_.name,
+                      body["created"].text(), parse_byte_json(bytes_with(request)),
+                      body["digest"].text()};
+  const bool is_new = office_.desk.accept(ticket);
+  if (is_new) write_all(office_.news.writer.get(), format("{} {}\n", ticket.id, seat_.name));
+  return {{{"is_new", is_new}}};
+}
+
+Monitor::Answer Monitor::on_withdrawn(Message& request) {
+  const std::string& id = request.body["id"].text();
+  if (!window_.owns(id)) throw not_for_a_worker(id);
+  write_all(office_.news.writer.get(), id + "\n");
+  return {};
+}
+
+Monitor::Answer Monitor::on_workspace(Message&) {
+  return {{{"path", empty_workspace()}}};
+}
+
+Monitor::Answer Monitor::on_open(Message& request) {
+  const int directory = request.fds.empty() ? -1 : request.fds[0].get();
+  return {
+      {},
+      only(window_.open(directory, request.body["path"].text(), request.body["flags"].as<int>()))};
+}
+
+Monitor::Answer Monitor::on_mark(Message& request) {
+  window_.place_of(request.fds.at(0).get(), "");
+  return {{{"value", read_mark(request.fds[0].get(), request.body["name"].text())}}};
+}
+
+Monitor::Answer Monitor::on_replace(Message& request) {
+  window_.replace(request.fds.at(0).get(), request.body["name"].text(), bytes_with(request, 1),
+                  rights_);
+  return {};
+}
+
+Monitor::Answer Monitor::on_remove(Message& request) {
+  window_.remove(request.fds.at(0).get(), request.body["name"].text());
+  return {};
+}
+
+Monitor::Answer Monitor::on_public_key(Message&) {
+  return {{{"key", SigningKey(office_.store.path()).public_key()}}};
+}
+
+Monitor::Answer Monitor::on_image_folder(Message& request) {
+  if (std::exchange(has_asked_for_folder_, true)) throw not_for_a_worker("a second folder");
+  const auto fill = [&](int directory) {
+    worker_->send(to_monitor::kFill, {}, {directory});
+    if (!serve()) throw Error("the worker ended before it had filled the folder");
+  };
+  image_folder_ = keep_image_folder(office_.store, request.body["digest"].text(),
+                                    request.body["folder"].text(), rights_, fill);
+  return {{{"path", image_folder_}}};
+}
+
+Monitor::Answer Monitor::on_setting(Message& request) {
+  const std::string& path = one_of(sources().files, request.body["path"]);
+  return {{}, only(open_at(AT_FDCWD, path, O_RDONLY | O_NOCTTY))};
+}
+
+Monitor::Answer Monitor::on_secret(Message& request) {
+  const std::string& command = one_of(sources().commands, request.body["command"]);
+  return {{{"output", run_for_secret(command, job_.charter.home.config, job_.charter.own)}}};
+}
+
+// No descriptor of the worker's is passed on, since root could open it again, or look beneath it.
+Monitor::Answer Monitor::on_start(Message& request) {
+  if (!is_for_task()) throw not_for_a_worker("a supervisor");
+  const RunRequest run =
+      vetted(RunRequest::from(request.body), job_, seat_, roster_, image_folder_);
+  std::vector<Fd> fds = only(sealed_file("secrets", bytes_with(request)));
+  if (!run.harness.is_null()) fds.push_back(sealed_file("harness", bytes_with(request, 1)));
+  if (run.origin == Origin::kFork) {
+    const TaskRecord parent = task_named(run.origin_id);
+    Fd frozen = window_.take_frozen(parent.id());
+    fds.push_back(frozen ? std::move(frozen) : parent.layers());
+  }
+  return {{}, only(duplicate(SupervisorLink::run(run, borrow(fds)).channel.fd()))};
+}
+
+Monitor::Answer Monitor::on_sweep(Message& request) {
+  if (!request.body["id"].is_null()) office_.store.claim(task_named(request.body["id"]).id());
+  sweep(office_.store.path());
+  return {};
+}
+
+Monitor::Answer Monitor::on_connect(Message& request) {
+  return {{}, only(duplicate(supervisor_of(request).fd()))};
+}
+
+Monitor::Answer Monitor::on_freeze(Message& request) {
+  Answer given{{}, freeze_task(task_named(request.body["id"]).fd())};
+  if (!given.fds.empty()) window_.show_frozen(request.body["id"].text(), given.fds[1].get());
+  return given;
+}
+
+Monitor::Answer Monitor::on_fetch(Message& request) {
+  Channel supervisor = supervisor_of(request);
+  const std::string& path = request.body["path"].text();
+  Fetched fetched = fetch(enter(supervisor, path, false).view, path, path);
+  return {{{"is_listing", fetched.is_listing}}, only(std::move(fetched.bytes))};
+}
+
+Monitor::Answer Monitor::on_put(Message& request) {
+  Channel supervisor = supervisor_of(request);
+  put_inside(supervisor, request.body["path"].text(), bytes_with(request));
+  return {};
+}
+
+Monitor::Answer Monitor::on_applied(Message& request) {
+  const Object fields = {{"caller", rights_.uid}, {"paths", parse_byte_json(bytes_with(request))}};
+  task_named(request.body["id"]).record_act(SigningKey(office_.store.path()), "apply", fields);
+  return {};
+}
+
+Monitor::Answer Monitor::on_remove_task(Message& request) {
+  return {
+      {{"removed", to_plain(remove_ended_task(office_.store, task_named(request.body["id"])))}}};
+}
+
+}  // namespace stockade::service
