@@ -2,8 +2,9 @@
 
 #include <string_view>
 
-// All that a worker of the service can ask of its monitor. Descriptors are listed in brackets, and
-// after the arrow is what comes with kDone. An id must be of a task of the worker's caller.
+// All that a confined worker of the service can ask of its monitor. Descriptors are listed in
+// brackets, and after the arrow is what comes with kDone. An id must be of a task of the worker's
+// caller.
 namespace stockade::to_monitor {
 
 inline constexpr std::string_view kDone = "done";

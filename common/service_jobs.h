@@ -15,7 +15,8 @@ inline constexpr const char* kWorkerProgram = "stockade-worker";
 inline constexpr std::string_view kBegin = "begin";
 // To a worker: {charter, is_root} [config.toml], answered in kind with {roster}.
 inline constexpr std::string_view kRoster = "roster";
-// Or {job} [the line to the front, for a call]. The launcher's end is then the worker's monitor.
+// Or [a Job; for a call, the line to the front; unless it is confined, the pipe for the queue's
+// news]. A confined worker's monitor is then at the other end.
 inline constexpr std::string_view kJob = "job";
 
 // What holds for one service.

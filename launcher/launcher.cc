@@ -100,7 +100,7 @@ void Launcher::admit(Message call) {
     }
     const bool creates = job.operation == kCreateTask && !job.is_queue_full;
     fork_child({creates ? Child::Kind::kCreation : Child::Kind::kOther, seat.name},
-               [&] { return Monitor(office_, roster, seat, job).run(&line); });
+               [&] { return Monitor(office_, roster, seat, job).run(Fd(line.fd())); });
     ++calls_[seat.name];
     if (creates) ++queue_.line_of(seat.name).arriving;
   } catch (const Rejection& rejection) {
@@ -159,7 +159,7 @@ void Launcher::start_task(const Queue::Entry& entry) {
     seat.name = entry.caller;
     const Job job{Job::Kind::kTask, entry.caller, "", entry.id};
     fork_child({Child::Kind::kTask, entry.caller, entry.id},
-               [&] { return Monitor(office_, roster, seat, job).run(nullptr); });
+               [&] { return Monitor(office_, roster, seat, job).run({}); });
   } catch (const Error&) {
     Queue::Line& line = queue_.line_of(entry.caller);
     --line.running;

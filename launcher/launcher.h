@@ -10,7 +10,7 @@
 
 namespace stockade::service {
 
-// It knows who is calling and whose task is next, and forks a monitor for each call and each
+// It knows who is calling and whose task is next, and starts a worker for each call and each
 // running task. It reads nothing from a network, and no file that a user wrote.
 class Launcher {
  public:

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "common/json.h"
 #include "common/links.h"
 #include "common/monitor_protocol.h"
 #include "common/plain.h"
@@ -34,7 +35,6 @@ Monitor::Monitor(const Office& office, const Roster& roster, const Seat& seat, J
 }
 
 Program::Child Monitor::start_worker() const {
-  if (!job_.is_confined) return office_.worker.start([] {}, whole_environment());
   std::vector<std::string> environment;
   for (const std::string& name : sources().variables)
     environment.push_back(format("{}={}", name, environment_variable(name.c_str())));
@@ -48,12 +48,20 @@ Program::Child Monitor::start_worker() const {
   return office_.worker.start(confine, environment);
 }
 
-int Monitor::run(Channel* front) {
+int Monitor::run(Fd front) {
+  const Fd job = sealed_file("job", to_byte_json(to_plain(job_)));
+  std::vector<int> fds = {job.get()};
+  if (front) fds.push_back(front.get());
+  if (!job_.is_confined) {
+    auto [ours, theirs] = make_socket_pair();
+    fds.push_back(office_.news.writer.get());
+    Channel(std::move(ours)).send(kJob, {}, fds);
+    return office_.worker.execute(theirs.get(), whole_environment());
+  }
   auto [process, worker] = start_worker();
   worker_ = &worker;
-  worker.send(kJob, {{"job", to_plain(job_)}},
-              front ? std::vector{front->fd()} : std::vector<int>());
-  if (front) *front = Channel(Fd());
+  worker.send(kJob, {}, fds);
+  front.close();
   serve();
   return process.wait().code.value_or(1);
 }

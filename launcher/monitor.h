@@ -4,14 +4,14 @@
 
 namespace stockade::service {
 
-// The parent of one worker. Under root, the worker has only the rights of its caller's user, and
+// The parent of one worker under root. The worker has only the rights of its caller's user, and
 // the monitor does for it the few things that take more. It believes nothing that the worker says.
 class Monitor {
  public:
   Monitor(const Office& office, const Roster& roster, const Seat& seat, Job job);
 
-  // Returns the worker's exit code. A call has a line to the front, which the worker takes over.
-  int run(Channel* front);
+  // Returns the worker's exit code, or becomes one that needs no monitor. `front` is a call's line.
+  int run(Fd front);
 
  private:
   struct Answer {

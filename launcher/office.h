@@ -12,7 +12,7 @@ struct Office {
   Program worker{kWorkerProgram};
   Store store{charter.home.state};
   Desk desk{store, charter.desk};
-  Pipe news = make_pipe();  // From monitors: a line for each ticket that comes, or goes unstarted.
+  Pipe news = make_pipe();  // A line for each ticket that comes, or goes unstarted.
 };
 
 }  // namespace stockade::service

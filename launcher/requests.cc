@@ -52,14 +52,14 @@ Monitor::Answer Monitor::on_accept(Message& request) {
                       body["created"].text(), parse_byte_json(bytes_with(request)),
                       body["digest"].text()};
   const bool is_new = office_.desk.accept(ticket);
-  if (is_new) write_all(office_.news.writer.get(), format("{} {}\n", ticket.id, seat_.name));
+  if (is_new) Desk::announce(office_.news.writer.get(), ticket.id, seat_.name);
   return {{{"is_new", is_new}}};
 }
 
 Monitor::Answer Monitor::on_withdrawn(Message& request) {
   const std::string& id = request.body["id"].text();
   if (!window_.owns(id)) throw not_for_a_worker(id);
-  write_all(office_.news.writer.get(), id + "\n");
+  Desk::announce(office_.news.writer.get(), id);
   return {};
 }
 

@@ -148,6 +148,10 @@ bool Desk::forget_unstarted(const std::string& id) const {
   return true;
 }
 
+void Desk::announce(int news, const std::string& id, const std::string& caller) {
+  write_all(news, format("{} {}\n", id, caller));
+}
+
 void Desk::prune() const {
   const std::string yesterday = utc_text(now_nanoseconds() - (kNanosecondsPerSecond * 24 * 3600));
   for (const std::string& caller : callers()) {

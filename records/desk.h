@@ -45,6 +45,9 @@ class Desk {
   std::optional<Result> unstarted(const std::string& id) const;
   bool forget_unstarted(const std::string& id) const;  // False if it is no such task.
 
+  // A line for the launcher: the ticket has come, or with no caller, has gone unstarted.
+  static void announce(int news, const std::string& id, const std::string& caller = {});
+
   // Drops the tickets of a day's age whose tasks are gone.
   void prune() const;
 

@@ -5,7 +5,9 @@
 #include <unistd.h>
 #include <algorithm>
 #include "client/harness/registry.h"
+#include "common/deputy.h"
 #include "common/json.h"
+#include "common/monitor_protocol.h"
 #include "common/text.h"
 
 namespace stockade::service {
@@ -69,13 +71,13 @@ Rejection as_conflict(const std::string& told) {
 
 }  // namespace
 
-void carry_out(const Job& job, Channel& front, Deputy& monitor) try {
+void carry_out(const Job& job, Channel& front, int news) try {
   const Operation& operation = operation_named(job.operation);
   const Principal principal = principal_for(job);
   check_scope(principal, operation);
   front.send(kAdmitted, {{"caller", principal.name()}});
   Message arguments = front.expect(kArguments);
-  Call call{front, monitor, job, principal, arguments.body["parameters"], arguments.body["body"]};
+  Call call{front, news, job, principal, arguments.body["parameters"], arguments.body["body"]};
   if (!arguments.fds.empty()) call.upload = arguments.take_fd(0);
   // The worker may have the rights of that task's user.
   if (Desk::is_id(job.task) && call.text("id") != job.task) throw Error("the call names two tasks");
@@ -114,6 +116,28 @@ void Call::answer_as(const std::vector<std::string>& words, const char* media) c
 void Call::pause(int milliseconds) const {
   pollfd gone{front.fd(), POLLRDHUP, 0};
   if (poll(&gone, 1, milliseconds) > 0) throw Error("the caller has gone");
+}
+
+std::string Call::id_for(const std::string& key) const {
+  if (!deputy()) return desk.id_for(principal.name(), key);
+  return deputy()->ask(to_monitor::kTaskId, {{"key", key}}, {}).body["id"].text();
+}
+
+bool Call::accept(const Ticket& ticket, const std::string& key) const {
+  if (deputy()) {
+    const Object terms = {
+        {"key", key}, {"created", ticket.created}, {"digest", ticket.request_digest}};
+    const Fd request = sealed_file("request", to_byte_json(ticket.request));
+    return deputy()->ask(to_monitor::kAccept, terms, {request.get()}).body["is_new"].flag();
+  }
+  const bool is_new = desk.accept(ticket);
+  if (is_new) Desk::announce(news, ticket.id, ticket.caller);
+  return is_new;
+}
+
+void Call::withdraw(const std::string& id) const {
+  if (!deputy()) return Desk::announce(news, id);
+  deputy()->ask(to_monitor::kWithdrawn, {{"id", id}}, {});
 }
 
 // The queue is looked at first, since a task leaves it last.

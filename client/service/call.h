@@ -11,7 +11,7 @@ namespace stockade::service {
 // not trusted to have.
 struct Call {
   Channel& front;
-  Deputy& monitor;
+  int news;  // For the launcher's queue, unless a monitor has it.
   const Job& job;
   const Principal& principal;
 
@@ -32,6 +32,11 @@ struct Call {
                  const char* media = "application/json") const;
   // Waits for at most that long. Throws if the caller has gone.
   void pause(int milliseconds) const;
+
+  // What changes the queue. A key gives the same id again; it is the one that `accept` needs.
+  std::string id_for(const std::string& key) const;
+  bool accept(const Ticket& ticket, const std::string& key) const;  // False if it is there already.
+  void withdraw(const std::string& id) const;
 
   // Of the task that the parameter "id" names. Another caller's is not found.
   Result state() const;
@@ -54,7 +59,7 @@ struct Operation {
 };
 
 // Answers a call, or says why not.
-void carry_out(const Job& job, Channel& front, Deputy& monitor);
+void carry_out(const Job& job, Channel& front, int news);
 
 std::span<const Operation> task_operations();
 std::span<const Operation> exec_operations();

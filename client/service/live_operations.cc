@@ -5,6 +5,7 @@
 #include <utility>
 #include "client/service/call.h"
 #include "client/tasks/task_files.h"
+#include "common/deputy.h"
 #include "common/json.h"
 #include "common/monitor_protocol.h"
 #include "common/text.h"

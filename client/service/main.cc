@@ -6,6 +6,8 @@
 
 #include "client/service/call.h"
 #include "client/service/monitor_link.h"
+#include "common/console.h"
+#include "common/json.h"
 #include "common/plain.h"
 #include "common/process.h"
 
@@ -33,13 +35,13 @@ void work(Channel& launcher) {
     launcher.send(kRoster, {{"roster", to_plain(roster)}});
     return;
   }
-  const auto job = from_plain<Job>(message->body["job"]);
+  const auto job = from_plain<Job>(parse_byte_json(read_all(message->take_fd(0).get())));
   MonitorLink monitor(launcher, job);
   if (job.is_confined) finish_confinement(launcher.fd());
   if (job.is_confined) deputy() = &monitor;
-  if (job.kind == Job::Kind::kTask) return see_through(job, monitor);
-  Channel front(message->take_fd(0));
-  carry_out(job, front, monitor);
+  if (job.kind == Job::Kind::kTask) return see_through(job);
+  Channel front(message->take_fd(1));
+  carry_out(job, front, job.is_confined ? -1 : message->fds.at(2).get());
 }
 
 }  // namespace
@@ -53,7 +55,9 @@ int main() {  // NOLINT(bugprone-exception-escape): with no launcher, there is n
     service::work(launcher);
     return 0;
   } catch (...) {
-    launcher.send_failure(current_error());
+    if (launcher.send_failure(current_error())) return 1;
+    tell(current_error());
+    sleep(1);  // A task is tried again as soon as its worker has gone.
     return 1;
   }
 }

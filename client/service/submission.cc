@@ -9,6 +9,7 @@
 #include "client/launch.h"
 #include "client/network/wiring.h"
 #include "client/tasks/tasks.h"
+#include "common/deputy.h"
 #include "common/harness_protocol.h"
 #include "common/json.h"
 #include "common/links.h"
@@ -110,9 +111,10 @@ PolicyChoice choice_in(const Charter& charter) {
   return choice;
 }
 
-void give_empty_workspace(FilePolicy& files, Deputy& monitor) {
+void give_empty_workspace(FilePolicy& files) {
   if (files.mode == WorkspaceMode::kInPlace) files.mode = WorkspaceMode::kCopy;
-  files.workspace = {monitor.ask(to_monitor::kWorkspace, {}, {}).body["path"].text(),
+  files.workspace = {deputy() ? deputy()->ask(to_monitor::kWorkspace, {}, {}).body["path"].text()
+                              : empty_workspace(),
                      files.workspace.inside.empty() ? kWorkspaceInside : files.workspace.inside};
 }
 
@@ -158,11 +160,11 @@ RunPlan plan_fork(const Value& request, Invocation invocation, Principal princip
 }
 
 // Empty if the task has started, or is another's to start.
-std::optional<Error> start(const Ticket& ticket, const Job& job, Deputy& monitor,
+std::optional<Error> start(const Ticket& ticket, const Job& job,
                            std::optional<SupervisorLink>& link) {
   try {
     const Principal principal = Principal::of(job);
-    RunPlan plan = plan_request(ticket.request, principal, job.charter, monitor);
+    RunPlan plan = plan_request(ticket.request, principal, job.charter);
     plan.request.id = ticket.id;
     std::vector<int> fds = borrow(plan.files);
     if (plan.origin.layers) fds.push_back(plan.origin.layers.get());
@@ -216,8 +218,7 @@ void check_allowed(const Harness& harness, const Principal& principal) {
     throw forbidden(principal, "confinement = auto");
 }
 
-RunPlan plan_request(const Value& request, const Principal& principal, const Charter& charter,
-                     Deputy& monitor) {
+RunPlan plan_request(const Value& request, const Principal& principal, const Charter& charter) {
   const Context& context = principal.context;
   const Allowance& allowance = principal.allowance;
   const Invocation invocation = invocation_of(request, principal);
@@ -251,7 +252,7 @@ RunPlan plan_request(const Value& request, const Principal& principal, const Cha
       policy.files.volumes.insert({format("{}.{}", allowance.name, volume.path), volume.inside});
   }
   if (!plan.request.workspace_is_named && !charter.is_personal) {
-    give_empty_workspace(policy.files, monitor);
+    give_empty_workspace(policy.files);
     if (plan.request.reach) plan.request.reach->readable.push_back(policy.files.workspace.path);
   }
   for (const Error& missing : missing_paths(policy, context.caller)) throw Error(missing);
@@ -269,7 +270,7 @@ RunPlan plan_request(const Value& request, const Principal& principal, const Cha
 
 // The supervisor's claim on the id is what makes it once only. After a restart, one that the last
 // launcher started may still be setting up, and may yet be refused.
-void see_through(const Job& job, Deputy& monitor) {
+void see_through(const Job& job) {
   const std::string& id = job.task;
   const Context own{job.charter.own, job.charter.home};
   const Tasks tasks(own);
@@ -279,7 +280,7 @@ void see_through(const Job& job, Deputy& monitor) {
     const Ticket ticket = Desk::read(held.get());
     if (desk.unstarted(id)) break;
     const std::optional<Error> failure =
-        tasks.store().has_begun(id) ? std::nullopt : start(ticket, job, monitor, link);
+        tasks.store().has_begun(id) ? std::nullopt : start(ticket, job, link);
     const std::optional<TaskRecord> begun = tasks.store().open_task(id);
     const bool has_run = begun && begun->is_whole() && begun->result().status != Status::kQueued;
     if (!failure) held.close();

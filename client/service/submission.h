@@ -2,7 +2,6 @@
 
 #include "client/run_plan.h"
 #include "client/service/principal.h"
-#include "common/deputy.h"
 #include "policies/harness/harness.h"
 #include "records/desk.h"
 
@@ -13,13 +12,12 @@ namespace stockade::service {
 Value pinned(Value request, const Principal& principal);
 
 // Throws a Rejection if the request goes beyond what the caller or its harness may have.
-RunPlan plan_request(const Value& request, const Principal& principal, const Charter& charter,
-                     Deputy& monitor);
+RunPlan plan_request(const Value& request, const Principal& principal, const Charter& charter);
 
 // Throws a Rejection unless the caller could itself have all that the harness asks for.
 void check_allowed(const Harness& harness, const Principal& principal);
 
 // Starts a queued task unless that has been done, and returns when it has ended.
-void see_through(const Job& job, Deputy& monitor);
+void see_through(const Job& job);
 
 }  // namespace stockade::service

@@ -7,7 +7,6 @@
 #include "common/clock.h"
 #include "common/digest.h"
 #include "common/json.h"
-#include "common/monitor_protocol.h"
 #include "common/text.h"
 #include "policies/harness/form.h"
 #include "records/empty_workspace.h"
@@ -34,7 +33,7 @@ void create_task(Call& call) {
   const std::string& caller = call.principal.name();
   const std::string given = call.text("Idempotency-Key");
   const std::string key = given.empty() ? random_bytes(16) : given;
-  Ticket ticket{call.monitor.ask(to_monitor::kTaskId, {{"key", key}}, {}).body["id"].text(),
+  Ticket ticket{call.id_for(key),
                 caller,
                 utc_text(now_nanoseconds()),
                 {},
@@ -48,11 +47,8 @@ void create_task(Call& call) {
                                                !call.desk.find(caller, parent.text()) &&
                                                !call.principal.allowance.is_operator())
     throw Rejection(404, format("there is no task {}", parent.text()), "see GET /v1/tasks");
-  plan_request(ticket.request, call.principal, call.job.charter, call.monitor);
-  const Object terms = {
-      {"key", key}, {"created", ticket.created}, {"digest", ticket.request_digest}};
-  const Fd request = sealed_file("request", to_byte_json(ticket.request));
-  if (!call.monitor.ask(to_monitor::kAccept, terms, {request.get()}).body["is_new"].flag())
+  plan_request(ticket.request, call.principal, call.job.charter);
+  if (!call.accept(ticket, key))
     return answer_again(call, call.desk.find(caller, ticket.id).value(), ticket.request_digest);
   call.answer(ticket.queued().to_value(), 202);
 }
@@ -128,7 +124,7 @@ void end_task(const Call& call, int64_t grace_ms) {
   if (const Fd held = call.desk.hold(id); held && !call.tasks.store().has_begun(id)) {
     call.desk.end_unstarted(Desk::read(held.get()), Status::kCancelled,
                             Error("it was cancelled before it started"));
-    call.monitor.ask(to_monitor::kWithdrawn, {{"id", id}}, {});
+    call.withdraw(id);
   }
   for (bool is_told = false; !has_ended(call.state().status);
        is_told ? call.pause(5) : void(usleep(5000))) {
