@@ -8,9 +8,10 @@ cd "$(dirname "$0")/.."
   meson setup build-count -Dtests=disabled -Dunity=off -Doptimization=0 -Dcpp_args=-g1 >&2
 ninja -C build-count -j "$(nproc)" stockade-{supervisor,launcher} >&2
 
-echo "source of supervisor/, sandbox/ and launcher/: $(
-  grep -rhvE '^\s*(//|#|$)' --include='*.cc' --include='*.h' supervisor sandbox launcher | wc -l
-)"
+for folders in 'supervisor sandbox launcher' client/service; do
+  # shellcheck disable=SC2086 # It is a list.
+  echo "$folders: $(grep -rhvE '^\s*(//|#|$)' --include='*.cc' --include='*.h' $folders | wc -l) lines of source"
+done
 
 # What the linker dropped has a sequence of addresses that begins at zero.
 readelf -W --debug-dump=decodedline build-count/stockade-{supervisor,launcher} | awk '

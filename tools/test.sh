@@ -21,6 +21,7 @@ guest_only='CgroupsV2.*:Systemd.*'
 in_guest='*Confinement.*:Syscalls.*:*Files.*:Endings.*:Budgets.*:Cgroups*:Network.*:Leftovers.*:*Hosts.*'
 in_guest+=':*Lifecycle.*:Snapshots.*:*Disks.*:Checks.*:RootAudit.*'
 [[ -z ${THOROUGH:-} ]] || in_guest+=':Terminal.*:*Apply.*:Audit.*:Private.AnOpen*:Acceptance.Restore*:*Images.*:Egress.*'
+[[ -z ${THOROUGH:-} ]] || in_guest+=':RootWorkers.*:RootMonitor.*'
 not_in_guest='NoCgroups.*:Apply.NewerWork*:Apply.WhatNpm*:Audit.AFlood*:RootImages.Apt*'
 not_in_guest+=':Egress.NodeAndJava*:Egress.SshWorks' # It lacks Java's settings and an SSH server.
 
