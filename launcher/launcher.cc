@@ -69,7 +69,7 @@ void Launcher::run() {
          ready[0].revents && read(signals_.get(), &delivered, sizeof delivered) > 0;) {
       if (delivered.ssi_signo != SIGCHLD) return;
     }
-    hear_monitors();
+    hear_news();
     if (ready[0].revents) reap();
     if (auto call = ready[2].revents ? front_.channel.receive() : std::nullopt)
       admit(std::move(*call));
@@ -100,7 +100,7 @@ void Launcher::admit(Message call) {
     }
     const bool creates = job.operation == kCreateTask && !job.is_queue_full;
     fork_child({creates ? Child::Kind::kCreation : Child::Kind::kOther, seat.name},
-               [&] { return Monitor(office_, roster, seat, job).run(Fd(line.fd())); });
+               [&] { return Monitor(office_, roster, seat, job).run(std::move(line)); });
     ++calls_[seat.name];
     if (creates) ++queue_.line_of(seat.name).arriving;
   } catch (const Rejection& rejection) {
@@ -111,7 +111,7 @@ void Launcher::admit(Message call) {
   }
 }
 
-void Launcher::hear_monitors() {
+void Launcher::hear_news() {
   std::array<char, 4096> chunk;
   std::string lines;
   for (ssize_t size = 0; (size = read(office_.news.reader.get(), chunk.data(), chunk.size())) > 0;)
@@ -159,7 +159,7 @@ void Launcher::start_task(const Queue::Entry& entry) {
     seat.name = entry.caller;
     const Job job{Job::Kind::kTask, entry.caller, "", entry.id};
     fork_child({Child::Kind::kTask, entry.caller, entry.id},
-               [&] { return Monitor(office_, roster, seat, job).run({}); });
+               [&] { return Monitor(office_, roster, seat, job).run(Channel(Fd())); });
   } catch (const Error&) {
     Queue::Line& line = queue_.line_of(entry.caller);
     --line.running;

@@ -29,7 +29,7 @@ class Launcher {
 
   void take_up_queue();
   void admit(Message call);
-  void hear_monitors();
+  void hear_news();
   void reap();
   void start_tasks();
   void start_task(const Queue::Entry& entry);

@@ -48,10 +48,10 @@ Program::Child Monitor::start_worker() const {
   return office_.worker.start(confine, environment);
 }
 
-int Monitor::run(Fd front) {
+int Monitor::run(Channel front) {
   const Fd job = sealed_file("job", to_byte_json(to_plain(job_)));
   std::vector<int> fds = {job.get()};
-  if (front) fds.push_back(front.get());
+  if (!is_for_task()) fds.push_back(front.fd());
   if (!job_.is_confined) {
     auto [ours, theirs] = make_socket_pair();
     fds.push_back(office_.news.writer.get());
@@ -61,7 +61,7 @@ int Monitor::run(Fd front) {
   auto [process, worker] = start_worker();
   worker_ = &worker;
   worker.send(kJob, {}, fds);
-  front.close();
+  front = Channel(Fd());
   serve();
   return process.wait().code.value_or(1);
 }

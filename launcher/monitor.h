@@ -11,7 +11,7 @@ class Monitor {
   Monitor(const Office& office, const Roster& roster, const Seat& seat, Job job);
 
   // Returns the worker's exit code, or becomes one that needs no monitor. `front` is a call's line.
-  int run(Fd front);
+  int run(Channel front);
 
  private:
   struct Answer {
