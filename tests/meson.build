@@ -55,7 +55,6 @@ executable('seeded-fuzz', 'fuzz/seeded.cc',
 
 unit_tests = files(
   'main.cc',
-  'support/confined.cc',
   'support/fixture.cc',
   'unit/access_test.cc',
   'unit/common_test.cc',
@@ -83,6 +82,7 @@ executable('unit-tests', unit_tests, 'fuzz/fiber_record.cc',
 
 executable('tests',
   unit_tests,
+  'support/confined.cc',
   'support/imaged.cc',
   'support/origin.cc',
   'support/school.cc',
