@@ -13,6 +13,7 @@ records = declare_dependency(
     'files/root.cc',
     'files/snapshot.cc',
     'files/view.cc',
+    'files/worktree.cc',
     'journal/journal.cc',
     'journal/signing.cc',
     'journal/verify.cc',

@@ -31,7 +31,6 @@ supervisor = declare_dependency(
     'files/layers.cc',
     'files/mounter.cc',
     'files/private.cc',
-    'files/worktree.cc',
     'harness/attempts.cc',
     'harness/furniture.cc',
     'harness/loop_link.cc',

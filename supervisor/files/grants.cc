@@ -8,7 +8,7 @@
 #include "common/links.h"
 #include "common/path.h"
 #include "policies/untrusted.h"
-#include "supervisor/files/worktree.h"
+#include "records/files/worktree.h"
 
 namespace stockade {
 namespace {

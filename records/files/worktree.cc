@@ -1,4 +1,4 @@
-#include "supervisor/files/worktree.h"
+#include "records/files/worktree.h"
 
 #include <climits>
 
