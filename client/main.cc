@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "client/changes/transaction.h"
+#include "client/changes/unfinished_apply.h"
 #include "client/commands.h"
 #include "client/run.h"
 #include "common/console.h"
@@ -27,7 +27,8 @@ void open_standard_descriptors() {
 // Whatever was cut short, or went unsaid, since the last command.
 void catch_up(const Invocation& invocation, const Context& context) {
   try {
-    Transaction::settle_abandoned(context.home.state);
+    if (!invocation.quiet && invocation.verb->act != command::apply)
+      report_unfinished_applies(context.home.state);
   } catch (const Error& error) {
     tell(error.at("warning"));
   }

@@ -19,6 +19,7 @@ ProgramOutcome HostProgram::run() const {
     check(dup2(nothing.get(), STDIN_FILENO), "connect stdin");
     check(dup2(output.writer.get(), STDOUT_FILENO), "connect stdout");
     if (quiet) check(dup2(nothing.get(), STDERR_FILENO), "connect stderr");
+    if (prepare) prepare();
     std::vector<char*> variables = exec_array(environment);
     environ = variables.data();
     execvp(words.at(0).c_str(), exec_array(words).data());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,7 @@ struct HostProgram {
   gid_t gid;
   std::vector<gid_t> groups;
   bool quiet = false;
+  std::function<void()> prepare;  // Runs in the child, last before the exec.
 
   ProgramOutcome run() const;
 };

@@ -37,6 +37,7 @@ inline constexpr std::string_view kConnect = "connect";  // {id} -> [the supervi
 inline constexpr std::string_view kFreeze = "freeze";    // {id} -> [the same, the layers]
 inline constexpr std::string_view kFetch = "fetch";      // {id, path} -> {is_listing} [the bytes]
 inline constexpr std::string_view kPut = "put";          // {id, path} [the bytes]
+inline constexpr std::string_view kCopyUp = "copy_up";   // {id}, of an ended task
 inline constexpr std::string_view kApplied = "applied";  // {id} [the paths]
 inline constexpr std::string_view kRemoveTask = "remove_task";  // {id} -> {removed}, or null
 

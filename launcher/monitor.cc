@@ -101,6 +101,7 @@ Monitor::Answer Monitor::answer(Message& request) {
       {kFreeze, &Monitor::on_freeze},
       {kFetch, &Monitor::on_fetch},
       {kPut, &Monitor::on_put},
+      {kCopyUp, &Monitor::on_copy_up},
       {kApplied, &Monitor::on_applied},
       {kRemoveTask, &Monitor::on_remove_task},
   });

@@ -45,6 +45,7 @@ class Monitor {
   Answer on_freeze(Message& request);
   Answer on_fetch(Message& request);
   Answer on_put(Message& request);
+  Answer on_copy_up(Message& request);
   Answer on_applied(Message& request);
   Answer on_remove_task(Message& request);
 

@@ -12,6 +12,7 @@
 #include "launcher/vetting.h"
 #include "records/control_socket.h"
 #include "records/empty_workspace.h"
+#include "records/files/copy_up.h"
 #include "records/files/image_folder.h"
 #include "records/files/inside.h"
 #include "records/retention.h"
@@ -80,8 +81,7 @@ Monitor::Answer Monitor::on_mark(Message& request) {
 }
 
 Monitor::Answer Monitor::on_replace(Message& request) {
-  window_.replace(request.fds.at(0).get(), request.body["name"].text(), bytes_with(request, 1),
-                  rights_);
+  window_.replace(request.fds.at(0).get(), request.body["name"].text(), bytes_with(request, 1));
   return {};
 }
 
@@ -156,6 +156,15 @@ Monitor::Answer Monitor::on_fetch(Message& request) {
 Monitor::Answer Monitor::on_put(Message& request) {
   Channel supervisor = supervisor_of(request);
   put_inside(supervisor, request.body["path"].text(), bytes_with(request));
+  return {};
+}
+
+Monitor::Answer Monitor::on_copy_up(Message& request) {
+  const TaskRecord record = task_named(request.body["id"]);
+  const Fd held = open_at(record.fd(), ".", O_RDONLY);
+  if (!lock(held.get(), LOCK_SH | LOCK_NB) || office_.store.is_claimed(record.id()))
+    throw not_for_a_worker("the layers of a live task");
+  copy_up_renamed_directories(record.definition(), record.layers().get());
   return {};
 }
 

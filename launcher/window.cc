@@ -153,8 +153,7 @@ Fd Window::parent_to_change(const std::string& place, std::string_view patterns)
   return parent;
 }
 
-void Window::replace(int directory, const std::string& name, std::string bytes,
-                     const Caller& user) {
+void Window::replace(int directory, const std::string& name, const std::string& bytes) {
   const std::string place = place_of(directory, name);
   const std::string leaf = base_name(place);
   const Fd parent = parent_to_change(place, kReplaceable);
@@ -163,13 +162,6 @@ void Window::replace(int directory, const std::string& name, std::string bytes,
       (place.starts_with("revisions/") &&
        status_at(parent.get(), leaf.substr(0, leaf.find('.')) + ".json")))
     throw not_for_a_worker(place);
-  // Root may be the one to finish an apply, and does so as the user that its intent names.
-  if (place.starts_with("applying/")) {
-    Value intent = parse_byte_json(bytes);
-    intent.set("caller", user.to_value());
-    intent.set("task", leaf);
-    bytes = to_byte_json(intent);
-  }
   replace_file_durably(parent.get(), leaf, bytes);
 }
 

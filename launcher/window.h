@@ -20,7 +20,7 @@ class Window {
   Fd open(int directory, const std::string& path, int flags);
   // The place in the state directory of `path` beneath `directory`. Throws if it is out of sight.
   std::string place_of(int directory, const std::string& path);
-  void replace(int directory, const std::string& name, std::string bytes, const Caller& user);
+  void replace(int directory, const std::string& name, const std::string& bytes);
   void remove(int directory, const std::string& name);
 
   // A frozen task's layers are on its supervisor's mount. They are in sight until they are taken.

@@ -7,6 +7,7 @@ records = declare_dependency(
     'files/baseline.cc',
     'files/census.cc',
     'files/changes.cc',
+    'files/copy_up.cc',
     'files/git_head.cc',
     'files/image_folder.cc',
     'files/inside.cc',

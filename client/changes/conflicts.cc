@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "client/changes/git.h"
 #include "common/clock.h"
 #include "common/links.h"
 #include "common/path.h"
+#include "records/files/baseline.h"
 #include "records/files/git_head.h"
 
 namespace stockade {
@@ -18,7 +18,10 @@ using Item = Review::Item;
 class Checker {
  public:
   Checker(const Review& review, Purpose purpose)
-      : review_(review), purpose_(purpose), caller_(review.definition().caller) {
+      : review_(review),
+        purpose_(purpose),
+        caller_(review.definition().caller),
+        baseline_(review.layers()) {
     for (const CopiedRoot& root : review.definition().roots) {
       hosts_.emplace_back(Fd(), open_real_directory(root.source), HiddenPaths(), caller_, false);
     }
@@ -55,11 +58,19 @@ class Checker {
            nanoseconds_of(present->status.st_ctim) == change.ctime;
   }
 
-  static bool is_already_so(const Change& change, const View& host,
-                            const std::optional<Node>& present) {
+  // An apply that was cut short or undone has changed times, so only content can tell.
+  bool is_replaceable(const Change& change, const View& host,
+                      const std::optional<Node>& present) const {
+    const Baseline::Entry* known = baseline_.find(review_.host_path_of(change));
+    return known && !known->replaceable.empty() &&
+           std::ranges::count(known->replaceable, Content::of(host, present)) > 0;
+  }
+
+  bool is_already_so(const Change& change, const View& host,
+                     const std::optional<Node>& present) const {
     if (is_untouched(change, present)) return false;
     if (present && present->is_directory() && change.wanted.is_directory() &&
-        !change.found.is_directory())
+        !change.found.is_directory() && !is_replaceable(change, host, present))
       return true;
     return Content::of(host, present) == change.wanted;
   }
@@ -67,7 +78,8 @@ class Checker {
   std::string objection(const Item& item, const View& host,
                         const std::optional<Node>& present) const {
     const Change& change = item.change;
-    if (!is_untouched(change, present) && !holds_no_work(item))
+    if (!is_untouched(change, present) && !is_replaceable(change, host, present) &&
+        !holds_no_work(item))
       return present ? "changed on the host since the task began"
                      : "deleted on the host since the task began";
     if (present && present->is_directory() && change.wanted.exists() &&
@@ -110,8 +122,7 @@ class Checker {
   // An index with nothing staged, under a HEAD that has not moved, has only been refreshed.
   bool holds_no_work(const Item& item) const {
     const Definition& definition = review_.definition();
-    const std::string index =
-        join_path(definition.roots.at(item.change.root).source, item.change.path);
+    const std::string index = review_.host_path_of(item.change);
     if (base_name(index) != "index" || item.group.empty()) return false;
     const std::string own = find_git_directories(definition.workspace_source).own;
     const auto has_moved = [&](const char* name) {
@@ -119,8 +130,9 @@ class Checker {
       return !status || nanoseconds_of(status->st_ctim) > definition.began;
     };
     return parent_path(index) == own && !has_moved("HEAD") && !has_moved("logs/HEAD") &&
-           run_git(caller_, definition.workspace_source,
-                   {"diff-index", "--cached", "--quiet", "--no-ext-diff", "HEAD"}, true)
+           review_.git()
+                   .ask(definition.workspace_source,
+                        {"diff-index", "--cached", "--quiet", "--no-ext-diff", "HEAD"})
                    .code == 0;
   }
 
@@ -133,6 +145,7 @@ class Checker {
   const Review& review_;
   Purpose purpose_;
   const Caller& caller_;
+  Baseline baseline_;
   std::vector<View> hosts_;
   std::map<std::string, const Item*> chosen_;
   std::set<std::string> listed_;

@@ -62,8 +62,14 @@ std::optional<std::string> review_text(const Review& review, const Invocation& i
   return for_stdout(patch);
 }
 
-int apply_as_branch(const Invocation& invocation, const Review& review, const TaskRecord& record,
-                    const Context& context) {
+struct Applied {
+  bool is_refused;
+  std::string report;  // For stdout.
+  std::vector<Conflict> conflicts;
+};
+
+Applied apply_as_branch(const Invocation& invocation, const Review& review,
+                        const TaskRecord& record, const Context& context) {
   const std::string branch = invocation.value("--branch").value();
   if (invocation.operands.size() > 1) throw Error("--branch takes whole commits", "name no paths");
   const bool is_dry_run = invocation.has("--dry-run");
@@ -73,9 +79,40 @@ int apply_as_branch(const Invocation& invocation, const Review& review, const Ta
     record.record_act(SigningKey(context.home.state), "apply",
                       {{"caller", context.caller.uid}, {"branch", branch}});
   if (invocation.json)
-    print(to_indented_json(Object{{"applied", is_made && !is_dry_run}, {"branch", branch}}));
-  if (is_made && !invocation.json && !invocation.quiet) print(printable(branch) + "\n");
-  return is_made ? 0 : kExitNo;
+    return {!is_made,
+            to_indented_json(Object{{"applied", is_made && !is_dry_run}, {"branch", branch}})};
+  return {!is_made, is_made && !invocation.quiet ? printable(branch) + "\n" : ""};
+}
+
+Applied apply_as_asked(const Invocation& invocation, const Context& context) {
+  const Tasks tasks(context);
+  const TaskRecord record = tasks.find(invocation.operands[0]);
+  const Fd held = tasks.hold_ended(record, LOCK_SH);
+  if (record.definition().has_image_folder())
+    throw Error("the workspace is a folder of an image, and not on the host",
+                "use stockade diff --patch, or stockade image commit");
+  AccessCopier copier(record.definition().caller);
+  const Review review(tasks, record, Selection::from(invocation));
+  if (!invocation.quiet) tell_if_uncopied(review);
+  if (invocation.has("--branch")) return apply_as_branch(invocation, review, record, context);
+
+  const bool is_dry_run = invocation.has("--dry-run");
+  const std::vector<Conflict> conflicts =
+      is_dry_run ? compare_with_host(review).conflicts
+                 : apply_to_host(review, tasks.store(), record, copier);
+  Applied applied{!conflicts.empty(), "", conflicts};
+  if (invocation.json) {
+    Value listed = Value::Array{};
+    for (const Conflict& conflict : conflicts)
+      listed.push(Object{{"path", conflict.path}, {"reason", conflict.reason}});
+    Object report = as_json(review);
+    report.insert(report.begin(), {{"applied", conflicts.empty() && !is_dry_run},
+                                   {"conflicts", std::move(listed)}});
+    applied.report = to_indented_json(std::move(report));
+  } else if (conflicts.empty() && !invocation.quiet) {
+    applied.report = as_summary(review);
+  }
+  return applied;
 }
 
 }  // namespace
@@ -92,46 +129,30 @@ int command::diff(const Invocation& invocation, const Context& context) {
 }
 
 int command::apply(const Invocation& invocation, const Context& context) {
-  const Tasks tasks(context);
-  const TaskRecord record = tasks.find(invocation.operands[0]);
-  const Fd held = tasks.hold_ended(record, LOCK_SH);
-  if (record.definition().has_image_folder())
-    throw Error("the workspace is a folder of an image, and not on the host",
-                "use stockade diff --patch, or stockade image commit");
-  const Review review(tasks, record, Selection::from(invocation));
-  if (!invocation.quiet) tell_if_uncopied(review);
-  const Transaction transaction(tasks.store());
-  if (invocation.has("--branch")) return apply_as_branch(invocation, review, record, context);
-
-  const bool is_dry_run = invocation.has("--dry-run");
-  const std::vector<Conflict> conflicts =
-      is_dry_run ? compare_with_host(review).conflicts : transaction.apply(review, record);
-  tell_conflicts(conflicts);
-  if (invocation.json) {
-    Value listed = Value::Array{};
-    for (const Conflict& conflict : conflicts)
-      listed.push(Object{{"path", conflict.path}, {"reason", conflict.reason}});
-    Object report = as_json(review);
-    report.insert(report.begin(), {{"applied", conflicts.empty() && !is_dry_run},
-                                   {"conflicts", std::move(listed)}});
-    print(to_indented_json(std::move(report)));
-  } else if (conflicts.empty() && !invocation.quiet) {
-    print(as_summary(review));
-  }
-  return conflicts.empty() ? 0 : kExitNo;
+  // The task and the workspace are free again before a pager can hold up the output.
+  const Applied applied = apply_as_asked(invocation, context);
+  tell_conflicts(applied.conflicts);
+  print(applied.report);
+  return applied.is_refused ? kExitNo : 0;
 }
 
 bool apply_after_run(const Context& context, const std::string& id, bool quiet) {
-  const Tasks tasks(context);
-  const TaskRecord record = tasks.find(id);
-  const Review review(tasks, record, {});
-  const std::vector<Conflict> conflicts = Transaction(tasks.store()).apply(review, record);
+  std::vector<Conflict> conflicts;
+  std::vector<std::string> news;
+  {
+    const Tasks tasks(context);
+    const TaskRecord record = tasks.find(id);
+    AccessCopier copier(record.definition().caller);
+    const Review review(tasks, record, {});
+    conflicts = apply_to_host(review, tasks.store(), record, copier);
+    news.push_back(format("applied {} of task {}'s changes",
+                          std::ranges::count_if(review.items(), is_listed), id));
+    for (const Review::Group& group : review.held_back())
+      news.push_back("held back: " + held_back_line(group));
+  }
   tell_conflicts(conflicts);
   if (!conflicts.empty() || quiet) return conflicts.empty();
-  const auto count = std::ranges::count_if(
-      review.items(), [](const Review::Item& i) { return i.is_chosen && !i.change.is_implied; });
-  tell(format("applied {} of task {}'s changes", count, id));
-  tell_held_back(review);
+  for (const std::string& line : news) tell(line);
   return true;
 }
 

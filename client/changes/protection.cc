@@ -4,13 +4,14 @@
 #include <array>
 #include <span>
 
+#include "client/changes/git_settings.h"
+#include "client/changes/workspace_writer.h"
 #include "common/error.h"
 #include "common/glob.h"
 #include "common/links.h"
 #include "common/path.h"
 #include "common/text.h"
 #include "common/tree.h"
-#include "records/files/git_head.h"
 
 namespace stockade {
 namespace {
@@ -38,6 +39,13 @@ constexpr auto kDataFiles = std::to_array<std::string_view>(
      "MERGE_MODE", "MERGE_MSG", "AUTO_MERGE", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD",
      "COMMIT_EDITMSG"});
 
+// For a hooks directory that is the workspace itself, which cannot be held back whole.
+constexpr std::string_view kHookNames =
+    "applypatch-msg commit-msg post-applypatch post-checkout post-commit post-index-change "
+    "post-merge post-receive post-rewrite post-update pre-applypatch pre-auto-gc pre-commit "
+    "pre-merge-commit pre-push pre-rebase pre-receive prepare-commit-msg proc-receive "
+    "push-to-checkout reference-transaction sendemail-validate update";
+
 using Names = std::span<const std::string_view>;
 
 bool is_git_data(Names names, bool is_directory) {
@@ -50,27 +58,11 @@ bool is_git_data(Names names, bool is_directory) {
          !names.back().ends_with("alternates");
 }
 
-// The values of hooksPath and of include paths, in any section.
-std::vector<std::string> paths_in_config(const std::string& config) {
-  std::vector<std::string> paths;
-  for (const std::string_view line : split(config, '\n')) {
-    const size_t equals = line.find('=');
-    const std::string key = lower_case(trim(line.substr(0, equals)));
-    if (equals == std::string_view::npos ||
-        (key != "hookspath" && key != "path" && key != "fsmonitor"))
-      continue;
-    std::string value(trim(line.substr(equals + 1)));
-    std::erase(value, '"');
-    paths.push_back(key == "path" ? join_path(".git", value) : value);
-  }
-  return paths;
-}
-
 }  // namespace
 
 Protection::Protection(std::string workspace, const std::set<std::string>& patterns,
-                       const std::set<std::string>& changed)
-    : workspace_(std::move(workspace)), patterns_(patterns), changed_(changed) {
+                       const std::set<std::string>& changed, const HostGit* git)
+    : workspace_(std::move(workspace)), patterns_(patterns), changed_(changed), git_(git) {
   look_for_aliases("");
 }
 
@@ -81,7 +73,9 @@ std::string Protection::repository_of_data(const std::string& path) {
 
 bool Protection::covers(const std::string& path, bool is_directory) {
   const std::string name = lower_case(base_name(path));
-  if (std::ranges::count(kProtectedNames, name) > 0 || aliases_.contains(path)) return true;
+  if (std::ranges::count(kProtectedNames, name) > 0 || aliases_.contains(path) ||
+      name.starts_with(kStagingPrefix))
+    return true;
   if (std::ranges::any_of(patterns_,
                           [&](const std::string& pattern) { return matches(pattern, path); }))
     return true;
@@ -103,16 +97,19 @@ void Protection::look_for_aliases(const std::string& directory) {
     return;
   const auto add_links_in = [&](const std::string& path) {
     add_alias(path, 0);
-    const Fd hooks = open_if_present(AT_FDCWD, path, O_PATH | O_DIRECTORY);
+    const Fd hooks(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     for (const std::string& hook : hooks ? list_directory(hooks.get()) : std::vector<std::string>())
       add_alias(join_path(path, hook), 0);
   };
   for (const std::string_view name : kProtectedNames) add_alias(join_path(host, name), 0);
   add_links_in(join_path(host, ".git/hooks"));
   add_alias(join_path(host, ".git/config"), 0);
-  for (const std::string& path :
-       paths_in_config(read_small_file(real_path(join_path(host, ".git/config"))))) {
-    if (!path.empty()) add_links_in(normal_path(join_path(host, path)));
+  if (!git_ || !(directory.empty() || status_at(AT_FDCWD, join_path(host, ".git")))) return;
+  const GitSettings settings(*git_, host);
+  for (const std::string& path : settings.files_that_run()) add_alias(path, 0);
+  for (const std::string& hooks : settings.hook_directories()) {
+    add_links_in(hooks);
+    for (const std::string_view hook : split(kHookNames, ' ')) add_alias(join_path(hooks, hook), 0);
   }
 }
 
@@ -122,10 +119,9 @@ void Protection::add_alias(const std::string& path, int hops) {
   const std::string parent = real_path(parent_path(path));
   const std::string direct = parent.empty() ? path : join_path(parent, base_name(path));
   const std::optional<std::string> within = path_within(direct, workspace_);
-  if (!within || hops > kMostHops) return;
-  if (!within->empty()) aliases_.insert(*within);
-  const std::optional<struct stat> status = status_at(AT_FDCWD, direct);
-  if (status && S_ISLNK(status->st_mode))
+  if (hops > kMostHops) return;
+  if (within && !within->empty()) aliases_.insert(*within);
+  if (struct stat status{}; lstat(direct.c_str(), &status) == 0 && S_ISLNK(status.st_mode))
     add_alias(normal_path(join_path(parent, read_link(AT_FDCWD, direct))), hops + 1);
 }
 

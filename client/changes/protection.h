@@ -4,14 +4,17 @@
 #include <string>
 #include <vector>
 
+#include "client/changes/git.h"
+
 namespace stockade {
 
 // Which paths of a workspace make the host run code, sooner or later, without being asked to.
 // Paths here are relative to the workspace.
 class Protection {
  public:
+  // `git` is null for a workspace that is not on the host.
   Protection(std::string workspace, const std::set<std::string>& patterns,
-             const std::set<std::string>& changed);
+             const std::set<std::string>& changed, const HostGit* git);
 
   // Whether a directory or file is protected, and with it all that it holds.
   bool covers(const std::string& path, bool is_directory);
@@ -26,6 +29,7 @@ class Protection {
   std::string workspace_;
   const std::set<std::string>& patterns_;
   const std::set<std::string>& changed_;
+  const HostGit* git_;
   std::set<std::string> searched_;
   std::set<std::string> aliases_;  // Where links and git's settings lead from protected paths.
 };

@@ -13,10 +13,6 @@
 namespace stockade {
 namespace {
 
-bool is_listed(const Review::Item& item) {
-  return item.is_chosen && !item.change.is_implied;
-}
-
 std::string count_of(size_t count) {
   return count == 1 ? "1 change" : format("{} changes", count);
 }
@@ -49,14 +45,17 @@ void lay_out(const View& view, const Node& node, const std::string& top, const s
   }
 }
 
-Error git_failed(const ProgramOutcome& git, std::string_view action) {
-  return Error(format("git could not {}", action),
-               git.code == 127 ? "install git" : "see its message above");
-}
-
 }  // namespace
 
+bool is_listed(const Review::Item& item) {
+  return item.is_chosen && !item.change.is_implied;
+}
+
 std::string held_back_line(const Review::Group& group) {
+  if (group.hold == Hold::kKept) {
+    return format("{:<10}{} (its content may be in {}, which is held back; name it to delete it)",
+                  hold_name(group.hold), printable(group.path), printable(group.held_in));
+  }
   const std::string how = group.hold >= Hold::kHidden
                               ? "never written"
                               : format("written only with --{}", hold_name(group.hold));
@@ -92,14 +91,16 @@ Object as_json(const Review& review) {
   }
   Value held = Value::Array{};
   for (const Review::Group& group : review.held_back()) {
-    held.push(
-        Object{{"path", group.path}, {"reason", hold_name(group.hold)}, {"count", group.count}});
+    Object entry = {
+        {"path", group.path}, {"reason", hold_name(group.hold)}, {"count", group.count}};
+    if (group.hold == Hold::kKept) entry.push_back({"held_in", group.held_in});
+    held.push(std::move(entry));
   }
   return {{"changes", std::move(changes)}, {"held_back", std::move(held)}};
 }
 
 // Git compares two scratch trees that hold only what changed.
-std::string as_patch(const Review& review) {
+std::string as_patch(const Review& review, const PatchOptions& options) {
   const Definition& definition = review.definition();
   const ScratchDirectory scratch(definition.caller);
   for (const char* side : {"a", "b"}) {
@@ -108,6 +109,7 @@ std::string as_patch(const Review& review) {
   }
   for (const Review::Item& item : review.items()) {
     if (!item.is_chosen || !Protection::repository_of_data(item.path).empty()) continue;
+    if (options.includes && !options.includes(item)) continue;
     const View host({}, open_real_directory(definition.roots.at(item.change.root).source), {},
                     definition.caller, false);
     if (const std::optional<Node> old =
@@ -122,10 +124,10 @@ std::string as_patch(const Review& review) {
       lay_out(review.view(item.change), review.content_of(item), scratch.path(), "b/" + item.path,
               definition.caller);
   }
-  ProgramOutcome git = run_git(definition.caller, scratch.path(),
-                               {"diff", "--no-index", "--binary", "--no-prefix", "--no-renames",
-                                "--no-ext-diff", "--no-textconv", "a", "b"});
-  if (git.code > 1) throw git_failed(git, "make the patch");
+  HostGit::Outcome git = review.git().run(
+      scratch.path(), {"diff", "--no-index", options.is_all_text ? "--text" : "--binary",
+                       "--no-prefix", "--no-renames", "--no-ext-diff", "--no-textconv", "a", "b"});
+  if (git.code > 1) throw git.failure("make the patch");
   return std::move(git.output);
 }
 
@@ -140,7 +142,7 @@ bool take_commits(const Review& review, const std::string& branch, bool is_dry_r
                 "apply the files instead");
   const std::string ref = "refs/heads/" + branch;
   const auto on_host = [&](const std::vector<std::string>& arguments) {
-    return run_git(definition.caller, workspace, arguments, true).code;
+    return review.git().ask(workspace, arguments).code;
   };
   if (on_host({"check-ref-format", ref}) != 0)
     throw Error(format("--branch: git does not take the name \"{}\"", branch), "choose another");
@@ -176,11 +178,12 @@ bool take_commits(const Review& review, const std::string& branch, bool is_dry_r
     check(chown(scratch.path().c_str(), owner.st_uid, owner.st_gid),
           "hand over the scratch repository");
   }
-  const ProgramOutcome fetch = run_git(
-      definition.caller, workspace,
+  const HostGit::Outcome fetch = review.git().run(
+      workspace,
       {"-c", "fetch.fsckObjects=true", "fetch", "--quiet", "--no-tags", "--no-write-fetch-head",
-       "--no-recurse-submodules", scratch.path(), "refs/heads/task:" + ref});
-  if (fetch.code != 0) throw git_failed(fetch, "take the task's commits");
+       "--no-recurse-submodules", scratch.path(), "refs/heads/task:" + ref},
+      {git.own, git.common});
+  if (fetch.code != 0) throw fetch.failure("take the task's commits");
   return true;
 }
 

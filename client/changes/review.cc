@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "client/changes/git.h"
+#include "client/changes/git_settings.h"
+#include "client/changes/held_content.h"
 #include "client/changes/patterns.h"
 #include "client/changes/protection.h"
 #include "common/links.h"
@@ -21,6 +22,9 @@ class Ignores {
   explicit Ignores(const Review& review)
       : review_(review), workspace_(review.definition().workspace_source) {
     const Caller& caller = review.definition().caller;
+    std::string users_file = join_path(caller.home, ".config/git/ignore");
+    if (!review.definition().has_image_folder())
+      users_file = GitSettings(review.git(), workspace_).ignore_file().value_or(users_file);
     const AsCaller as_caller(caller);
     // The workspace may be a part of a repository.
     top_ = workspace_;
@@ -31,7 +35,7 @@ class Ignores {
     const std::string common = real_path(top_).empty() ? "" : find_git_directories(top_).common;
     if (common.empty()) top_ = workspace_;
     outermost_ =
-        IgnoreRules(read_small_file(join_path(caller.home, ".config/git/ignore")) + "\n" +
+        IgnoreRules(read_small_file(real_path(users_file)) + "\n" +
                     (common.empty() ? "" : read_small_file(join_path(common, "info/exclude"))));
   }
 
@@ -77,11 +81,15 @@ class Topmost {
   std::map<std::string, std::string> directories_;
 };
 
-std::set<std::string> protect_patterns(const Definition& definition) {
+FilePolicy file_policy_of(const Definition& definition) {
   Policy policy;
   merge_document(policy, definition.policy, "the task's policy");
+  return policy.files;
+}
+
+std::set<std::string> protect_patterns(const FilePolicy& files, const Definition& definition) {
   std::set<std::string> patterns;
-  for (const std::string& pattern : policy.files.protect) {
+  for (const std::string& pattern : files.protect) {
     const bool is_absolute = pattern.starts_with('/') || pattern.starts_with('~');
     patterns.insert(
         is_absolute ? path_within(definition.caller.expand(pattern), definition.workspace_source)
@@ -94,8 +102,17 @@ std::set<std::string> protect_patterns(const Definition& definition) {
 }  // namespace
 
 std::string_view hold_name(Hold hold) {
-  return std::array{"", "ignored", "protected", "hidden", "oversized"}.at(
+  return std::array{"", "kept", "ignored", "protected", "hidden", "oversized"}.at(
       static_cast<size_t>(hold));
+}
+
+std::string digest_if_readable(const View& host, const std::optional<Node>& node) {
+  try {
+    return Content::of(host, node).digest;
+  } catch (const Error& error) {
+    if (error.code() != EACCES) throw;
+    return {};
+  }
 }
 
 Selection Selection::from(const Invocation& invocation) {
@@ -105,7 +122,11 @@ Selection Selection::from(const Invocation& invocation) {
 }
 
 Review::Review(const Tasks& tasks, const TaskRecord& record, const Selection& selection)
-    : still_(tasks.hold_still(record)), definition_(record.definition()) {
+    : still_(tasks.hold_still(record)),
+      definition_(record.definition()),
+      selection_(selection),
+      files_(file_policy_of(definition_)),
+      git_(definition_.caller, files_) {
   unlock_task_files();
   const int layers = still_.layers.get();
   for (const CopiedRoot& root : definition_.roots)
@@ -119,14 +140,17 @@ Review::Review(const Tasks& tasks, const TaskRecord& record, const Selection& se
     items_.push_back({std::move(change), std::move(path)});
   }
   if (!items_.empty()) classify();
+  find_named_paths(selection);
   choose(selection);
+  keep_sources_of_held_content();
 }
 
 void Review::classify() {
   std::set<std::string> changed;
   for (const Item& item : items_) changed.insert(item.path);
-  const std::set<std::string> patterns = protect_patterns(definition_);
-  Protection protection(definition_.workspace_source, patterns, changed);
+  const std::set<std::string> patterns = protect_patterns(files_, definition_);
+  Protection protection(definition_.workspace_source, patterns, changed,
+                        definition_.has_image_folder() ? nullptr : &git_);
   Ignores ignores(*this);
   Topmost protected_top([&](const std::string& path, bool is_directory) {
     return protection.covers(path, is_directory);
@@ -166,16 +190,13 @@ void Review::spare_tracked_files() {
     }
     return;
   }
-  const std::string listing =
-      run_git(definition_.caller, definition_.workspace_source, {"ls-files", "-z"}, true).output;
-  const std::vector<std::string_view> names = split(listing, '\0');
-  const std::set<std::string_view> tracked(names.begin(), names.end());
+  const std::set<std::string> tracked = git_.tracked_files(definition_.workspace_source);
   for (Item& item : items_) {
     if (tracked.contains(item.path)) item.ignored_under.clear();
   }
 }
 
-void Review::choose(const Selection& selection) {
+void Review::find_named_paths(const Selection& selection) {
   for (const std::string& given : selection.paths) {
     const std::string normal = normal_path(given);
     const std::string path =
@@ -183,11 +204,15 @@ void Review::choose(const Selection& selection) {
     bool is_found = false;
     for (Item& item : items_) {
       if (path.empty() || path_within(item.path, path)) is_found = item.is_asked_for = true;
+      if (item.path == path) item.is_named = true;
     }
     if (!is_found)
       throw Error(format("the task changed nothing at {}", given),
                   "name a path as stockade diff prints it");
   }
+}
+
+void Review::choose(const Selection& selection) {
   std::map<std::string, Item*> new_directories;
   for (Item& item : items_) {
     item.is_asked_for = item.is_asked_for || selection.paths.empty();
@@ -216,22 +241,38 @@ void Review::choose(const Selection& selection) {
   }
 }
 
+void Review::keep_sources_of_held_content() {
+  for (const auto& [index, holder] : find_deletions_of_held_content(*this)) {
+    Item& item = items_[index];
+    item.hold = Hold::kKept;
+    item.group = item.path;
+    item.held_in = holder;
+    item.is_chosen = false;
+  }
+}
+
 std::vector<Review::Group> Review::held_back() const {
-  std::map<std::pair<std::string, Hold>, size_t> counts;
+  std::map<std::pair<std::string, Hold>, Group> found;
   for (const Item& item : items_) {
     if (item.is_asked_for && item.hold != Hold::kNone && !item.change.is_implied) {
-      ++counts[{item.hold == Hold::kProtected ? item.path : item.group, item.hold}];
+      const std::string& path = item.hold == Hold::kProtected ? item.path : item.group;
+      ++found.try_emplace({path, item.hold}, Group{path, item.hold, 0, item.held_in})
+            .first->second.count;
     }
   }
   std::vector<Group> groups;
-  groups.reserve(counts.size());
-  for (const auto& [key, count] : counts) groups.push_back({key.first, key.second, count});
+  groups.reserve(found.size());
+  for (auto& [key, group] : found) groups.push_back(std::move(group));
   return groups;
 }
 
 bool Review::leaves_nothing() const {
   return std::ranges::all_of(
       items_, [](const Item& item) { return item.is_chosen || item.change.is_implied; });
+}
+
+std::string Review::host_path_of(const Change& change) const {
+  return join_path(definition_.roots.at(change.root).source, change.path);
 }
 
 Node Review::content_of(const Item& item) const {

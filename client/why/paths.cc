@@ -11,14 +11,12 @@
 namespace stockade {
 namespace {
 
-using Verdict = Decision::Verdict;
-
 // Something that the task has at `inside`. The deepest that holds a path decides.
 struct Shown {
   std::string inside;
   std::string source;  // Empty if it is not the host's.
   std::string rule;
-  Verdict verdict = Verdict::kAllow;
+  Decision::Verdict verdict = Decision::Verdict::kAllow;
 };
 
 void add_what_every_task_has(std::vector<Shown>& shown, const std::string& path,
@@ -37,12 +35,12 @@ void add_what_every_task_has(std::vector<Shown>& shown, const std::string& path,
              ' '))
     shown.push_back({std::string(place), "", "the task has its own; the host's is not shown",
                      path == place || path.starts_with("/proc") || path.starts_with("/sys")
-                         ? Verdict::kAllow
-                         : Verdict::kDeny});
+                         ? Decision::Verdict::kAllow
+                         : Decision::Verdict::kDeny});
   for (const std::string_view name : split("null zero full random urandom tty", ' '))
     shown.push_back({join_path("/dev", name), "", "a device that every task has"});
   shown.push_back(
-      {caller.home, "", "the task's home is its own, and starts empty", Verdict::kDeny});
+      {caller.home, "", "the task's home is its own, and starts empty", Decision::Verdict::kDeny});
 }
 
 void add_grants(std::vector<Shown>& shown, const FilePolicy& files, const Caller& caller) {
@@ -92,10 +90,11 @@ std::optional<Decision> hiding(const FilePolicy& files, const Context& context,
     for (const std::string& own :
          {context.home.state, context.home.config, usual.state, usual.config}) {
       if (!path.empty() && path_within(path, own))
-        return Decision{Verdict::kDeny, "it is Stockade's own, which no task may see"};
+        return Decision{Decision::Verdict::kDeny, "it is Stockade's own, which no task may see"};
     }
     if (const std::string* pattern = first_match(files.hide, path, base))
-      return Decision{Verdict::kDeny, "files.hide hides " + *pattern, "take it off that list"};
+      return Decision{Decision::Verdict::kDeny, "files.hide hides " + *pattern,
+                      "take it off that list"};
   }
   return std::nullopt;
 }
@@ -106,7 +105,7 @@ Explanation explain_path(const Policy& policy, const Context& context, const std
   const Caller& caller = context.caller;
   const AsCaller as_caller(caller);
   const std::string wanted = caller.expand(path);
-  std::vector<Shown> shown = {{"/", "", "nothing grants it", Verdict::kDeny}};
+  std::vector<Shown> shown = {{"/", "", "nothing grants it", Decision::Verdict::kDeny}};
   add_what_every_task_has(shown, wanted, caller);
   add_grants(shown, policy.files, caller);
   const Shown* deepest = &shown.front();
@@ -118,7 +117,7 @@ Explanation explain_path(const Policy& policy, const Context& context, const std
       deepest->source.empty()
           ? wanted
           : normal_path(join_path(deepest->source, *path_within(wanted, deepest->inside)));
-  const bool is_hosts = !deepest->source.empty() || deepest->verdict == Verdict::kDeny;
+  const bool is_hosts = !deepest->source.empty() || deepest->verdict == Decision::Verdict::kDeny;
   if (const std::optional<Decision> hidden =
           is_hosts ? hiding(policy.files, context, source) : std::nullopt)
     return {"path", *hidden};
@@ -126,7 +125,7 @@ Explanation explain_path(const Policy& policy, const Context& context, const std
   Explanation explanation{
       "path",
       {deepest->verdict, deepest->rule,
-       deepest->verdict == Verdict::kDeny ? "--read " + shell_quoted(wanted) : ""}};
+       deepest->verdict == Decision::Verdict::kDeny ? "--read " + shell_quoted(wanted) : ""}};
   const std::string real = deepest->source.empty() ? "" : real_path(source);
   if (!real.empty() && !path_within(real, real_path(deepest->source)))
     explanation.note = format("it leads to {}, which needs a grant of its own", real);

@@ -14,19 +14,17 @@
 namespace stockade {
 namespace {
 
-using Verdict = Decision::Verdict;
-
 Explanation explain_syscall(const Policy& policy, const std::string& name) {
   const SyscallPolicy syscalls(policy.process, policy.files);
   const std::vector<SyscallRule> rules = syscalls.rules();
   const auto rule = std::ranges::find(rules, name, &SyscallRule::name);
   const SyscallRefusal refusal = syscalls.explain(name);
   if (rule == rules.end() || rule->quiet_error != 0)
-    return {"syscall", {Verdict::kDeny, refusal.rule, refusal.cure}};
+    return {"syscall", {Decision::Verdict::kDeny, refusal.rule, refusal.cure}};
   return {"syscall",
-          {Verdict::kAllow, policy.process.allow_syscalls.contains(name)
-                                ? "process.allow_syscalls lists it"
-                                : "it is on the allow-list"},
+          {Decision::Verdict::kAllow, policy.process.allow_syscalls.contains(name)
+                                          ? "process.allow_syscalls lists it"
+                                          : "it is on the allow-list"},
           rule->tests.empty() ? "" : refusal.rule};
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "records/files/changes.h"
 
@@ -19,12 +20,15 @@ class Baseline {
     int64_t ctime = 0;
     bool is_stale = false;
     std::optional<Content> applied;
+    // What an apply that did not finish may have left at the path. None of it is newer work.
+    std::vector<Content> replaceable;
   };
 
   explicit Baseline(int layers);
 
   const Entry* find(const std::string& host_path) const;
   void note_listed(const std::string& host_path, const Change& change);
+  void note_replaceable(const std::string& host_path, const Change& change, const Content& content);
   void note_applied(const std::string& host_path, const Content& content,
                     const std::optional<struct stat>& now);
   void save(int layers) const;

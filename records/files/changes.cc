@@ -23,9 +23,6 @@ using Type = Content::Type;
 constexpr auto kTypeNames =
     std::to_array<std::string_view>({"nothing", "file", "link", "directory", "special"});
 
-// A sparse file costs its maker nothing, and its reader every byte.
-constexpr off_t kLargestFile = off_t{16} << 30;
-
 Content outline_of(const std::optional<Node>& node) {
   if (!node) return {};
   return {Content::type_of(node->status.st_mode),

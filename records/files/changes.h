@@ -51,6 +51,8 @@ struct Change {
 using Changes = std::vector<Change>;
 
 inline constexpr size_t kMostChanges = 2'000'000;
+// A sparse file costs its maker nothing, and its reader every byte.
+inline constexpr off_t kLargestFile = off_t{16} << 30;
 
 View view_of(const Definition& definition, const CopiedRoot& root, int layers);
 // The work is in proportion to the changes, unless a root is a real copy.

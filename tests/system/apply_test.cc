@@ -5,8 +5,7 @@
 #include "common/caller.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "tests/support/fixture.h"
-#include "tests/support/tracer.h"
+#include "tests/support/changed.h"
 
 namespace stockade::test {
 namespace {
@@ -43,23 +42,8 @@ std::string random_operations(std::mt19937& random, int count) {
   return "exec 2>/dev/null\n" + script + "true\n";
 }
 
-class Apply : public Scratch {
+class Apply : public Changed {
  protected:
-  std::string task(const Words& flags, const std::string& script) {
-    const Outcome outcome = run(flags, script);
-    EXPECT_EQ(outcome.code, 0) << outcome;
-    return outcome.result["id"].text();
-  }
-  std::string tree(const std::string& directory) const {
-    return host(format(
-        "cd {}; find . -mindepth 1 -printf '%p %y %m %U %l\\n' -type f -exec cksum {{}} + | sort",
-        shell_quoted(directory)));
-  }
-  void make_repository() const {
-    write("tracked", "one\n");
-    host(format("{0} init -q; git add .; {0} commit -qm first", kGit));
-  }
-
   // Bash, for its quoting of odd names.
   void expect_same_as_in_place(unsigned seed, const Words& wrapper = {}) {
     std::mt19937 random(seed);
@@ -76,7 +60,6 @@ class Apply : public Scratch {
   }
 };
 using RootApply = Apply;
-using ApplyFaults = Apply;
 
 TEST_F(Apply, RandomOperationsGiveWhatRunningInPlaceGives) {
   for (unsigned seed = 1; seed <= seeds(); ++seed)
@@ -336,37 +319,133 @@ TEST_F(RootApply, BehindSudoTheCallerOwnsWhatIsApplied) {
   EXPECT_EQ(host("stat -c %u:%g d d/f d/l | uniq"), "4000:4001\n");
 }
 
-TEST_F(ApplyFaults, AnApplyKilledAtAnyCallIsFinishedOrUndoneByTheNextCommand) {
-  const auto prepare = [&] {
-    host("find . -mindepth 1 -delete; mkdir d e; for f in a b d/x e/y; do echo old >$f; done");
-    const std::string id = task(
-        {},
-        "echo new >a; rm -r b d; echo new >d; mkdir -p b/c; echo new >b/c/z; mv e f; chmod 700 f");
-    stockade({"wait", id});
-    EXPECT_TRUE(eventually([] { return stray_processes().empty(); }));
-    return launch({world().stockade(), "apply", id});
-  };
-  Launch apply = prepare();
-  const std::string before = tree(workspace_);
-  const std::vector<Step> steps = trace(apply).steps;
-  const std::string after = tree(workspace_);
-  std::map<bool, int> outcomes;
-  bool needs_new_task = true;
-  for (Step step : steps) {
-    if (step.process != "0" ||
-        !contains("mkdirat renameat unlinkat fchownat chmod write syncfs", step.call) ||
-        step.call == "read")
-      continue;
-    if (needs_new_task) apply = prepare();
-    step.kills = true;
-    trace(apply, step);
-    stockade({"ps"});
-    const std::string now = tree(workspace_);
-    ASSERT_TRUE(now == before || now == after) << step.index << " " << step.call << "\n" << now;
-    ++outcomes[needs_new_task = now == after];
+TEST_F(Apply, AFileIsNotDeletedWhileItsContentIsHeldBack) {
+  const std::vector<std::pair<const char*, Words>> moves = {
+      {"gzip data.csv", {"data.csv"}},
+      {"mkdir out; mv data.csv out/x", {"data.csv"}},
+      {"mkdir out; mv data.csv out/x; echo more >>out/x", {"data.csv"}},
+      {"tr , ';' <data.csv >data.log; rm data.csv", {"data.csv"}},
+      {"tar czf all.gz data.csv logs; rm -r data.csv logs", {"data.csv", "logs/one"}},
+      {"mv logs out", {"logs/one"}},
+      {"mv data.csv .git/hooks/pre-commit", {"data.csv"}},
+      {"mv data.csv secret", {"data.csv"}},
+      {"truncate -s 17G data.csv; mv data.csv huge", {"data.csv"}}};
+  for (const auto& [script, kept] : moves) {
+    for (const bool is_committed : {true, false}) {
+      host(
+          "find . -mindepth 1 -delete; mkdir logs; seq -s, 99 >data.csv; seq 50 >logs/one; touch "
+          "secret");
+      write(".gitignore", "*.gz\n*.log\nout/\n");
+      is_committed ? make_repository() : void(host("git init -q"));
+      const std::string id = task({"--hide", "secret"}, script);
+      const Outcome applied = stockade({"apply", id});
+      for (const std::string& path : kept) {
+        EXPECT_TRUE(contains(applied.out, "kept      " + path)) << script;
+        EXPECT_EQ(try_host("test -s " + path).code, 0) << script;
+      }
+    }
   }
-  EXPECT_GT(outcomes[false], 5);
-  EXPECT_GT(outcomes[true], 5);
+}
+
+TEST_F(Apply, ADeletionIsKeptBackOnlyWhileItCouldLoseSomething) {
+  write(".gitignore", "*.gz\n*.log\n__pycache__\n");
+  host("for f in a.py b c d; do seq 20 >$f; echo $f >>$f; done");
+  make_repository();
+  host("seq 30 >untracked; seq 40 >moved");
+  const Outcome usual = stockade({"apply", task({},
+                                                "python3 -m compileall -q a.py; rm a.py b "
+                                                "untracked; mv moved there; seq 99 >build.log")});
+  EXPECT_EQ(host("ls"), "c\nd\nthere\ntracked\nuntracked\n") << usual;
+  EXPECT_EQ(stockade({"apply", "last", "untracked"}).code, 0);
+  EXPECT_EQ(stockade({"apply", "--ignored", task({}, "gzip c")}).code, 0);
+  EXPECT_EQ(host("ls"), "c.gz\nd\nthere\ntracked\n");
+}
+
+// The same steps in a copy of the workspace, with no sandbox, say who may use each file.
+TEST_F(RootApply, TheSamePeopleCanUseAFileAfterwards) {
+  const std::string script =
+      "echo more | tee -a denied others team/old >team/new; mkdir team/sub; touch team/sub/f; "
+      "mv moved renamed; mv folder elsewhere; touch open/new";
+  const std::string access =
+      "; find . -mindepth 1 | sort | xargs getfacl -n; python3 -c 'import os; "
+      "print(os.getxattr(\"denied\", \"user.tag\"))'";
+  for (const bool is_behind_sudo : {false, true}) {
+    host(R"(find . -mindepth 1 -delete; rm -rf ../twin; chown 4000:4000 .; mkdir team folder open
+      for f in denied others team/old moved folder/f; do echo $f >$f; done; chown -R 4000:4000 .
+      chmod 640 denied moved; setfacl -m g::-,u:4002:r,g:4003:- denied moved folder
+      chgrp 4000 others; chmod 660 others; chmod 2775 team; setfacl -d -m g:4004:rwx open
+      python3 -c 'import os; os.setxattr("denied", "user.tag", b"kept")')");
+    if (!is_behind_sudo) host("chgrp -R 4005 team others");
+    host("cp -a . ../twin; cd ../twin; setpriv --reuid 4000 --regid 4000 --groups 4005 sh -ec " +
+         shell_quoted(script));
+    if (is_behind_sudo)
+      environment_ = environment_ + Words{"SUDO_UID=4000", "SUDO_GID=4000", "SUDO_HOME=" + home_};
+    host("$S --apply -- sh -ec " + shell_quoted(script));
+    EXPECT_EQ(host("cd ." + access), host("cd ../twin" + access)) << is_behind_sudo;
+  }
+}
+
+TEST_F(RootApply, AnOwnerThatCannotBeKeptKeepsItsRights) {
+  environment_ = environment_ + Words{"SUDO_UID=4000", "SUDO_GID=4000", "SUDO_HOME=" + home_};
+  host("chown 4000 .; echo old >f; chown 4001:4002 f; chmod 664 f");
+  host("$S --apply -- sh -ec 'echo new >g; chmod 664 g; mv -f g f'");
+  const auto may_write = [&](int uid, int gid) {
+    return try_host(format("setpriv --reuid {} --regid {} --clear-groups test -w f", uid, gid))
+               .code == 0;
+  };
+  EXPECT_EQ(host("cat f"), "new\n");
+  EXPECT_TRUE(may_write(4001, 4001));
+  EXPECT_TRUE(may_write(4003, 4002));
+  EXPECT_FALSE(may_write(4003, 4000));
+}
+
+TEST_F(Apply, AReplacedFileKeepsAnAclThatNamesOthers) {
+  host("echo old >f; chmod 640 f; setfacl -m g::-,u:4002:r f");
+  const std::string before = host("getfacl -n f");
+  task({"--apply"}, "echo new >g; chmod 640 g; mv g f");
+  EXPECT_EQ(host("cat f; getfacl -n f"), "new\n" + before);
+}
+
+TEST_F(Apply, GitIsAskedWhatItWouldRun) {
+  const std::vector<std::pair<const char*, const char*>> settings = {
+      {"git config include.path ../../outside/more; printf '[core]\\nhooksPath=ci' "
+       ">../outside/more",
+       "ci/pre-commit"},
+      {"git config extensions.worktreeConfig true; git config --worktree core.hooksPath ci",
+       "ci/pre-commit"},
+      {"git config includeIf.onbranch:x.path ../../outside/more", "ci/pre-commit"},
+      {"printf '[core] hooksPath = \"c\\\\\\ni\" ; note' >>.git/config", "ci/pre-commit"},
+      {"git config core.hooksPath .", "pre-push"},
+      {"git config include.path ../shared.cfg", "shared.cfg"},
+      {"git config filter.x.clean 'python3 tools/clean.py %f'", "tools/clean.py"},
+      {"git config --global core.hooksPath ci", "ci/pre-commit"}};
+  for (const auto& [setting, path] : settings) {
+    host(format("find . -mindepth 1 -delete; git init -q; {}", setting));
+    const std::string id = task({}, format("mkdir -p ci tools; echo x | tee {} >plain", path));
+    EXPECT_TRUE(contains(stockade({"apply", id}).out, format("protected {}", path))) << setting;
+    EXPECT_EQ(host(format("test ! -e {}; cat plain", path)), "x\n") << setting;
+  }
+  host("rm ../home/.gitconfig");
+  task({"--apply"}, "mkdir -p ci; echo x >ci/pre-commit");
+  EXPECT_EQ(host("cat ci/pre-commit"), "x\n");
+}
+
+TEST_F(Apply, GitOnTheHostIsTheCallersAndCanNeitherWriteNorDial) {
+  make_repository();
+  write("bin/git", "#!/bin/sh\nexit 99\n");
+  write("../outside/bin/git", format(R"(#!/bin/sh
+    python3 -c 'import socket; socket.socket()' 2>/dev/null && exit 99
+    touch {}/written 2>/dev/null
+    case "$*" in *--list*) printf 'file:.git/config\0core.hookspath\nnamed\0'; exit;; esac
+    exec /usr/bin/git "$@")",
+                                     outside_));
+  host("chmod +x bin/git ../outside/bin/git; ! ../outside/bin/git version");
+  const Outcome outcome = run("mkdir named; touch named/f");
+  const Outcome shown =
+      try_host(format("PATH=$PWD/bin:{}/bin:$PATH {} diff last", outside_, world().stockade()));
+  EXPECT_TRUE(contains(shown.out, "protected named/f")) << shown;
+  EXPECT_EQ(try_host("test -e ../outside/written").code == 0,
+            !outcome.result["enforced"]["landlock"].flag());
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "client/images/tool/tar_writer.h"
 #include "client/tasks/tasks.h"
 #include "common/console.h"
+#include "common/host_program.h"
 #include "common/json.h"
 #include "common/links.h"
 #include "common/path.h"

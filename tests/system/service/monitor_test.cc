@@ -162,33 +162,16 @@ TEST_F(RootMonitor, ItChangesNothingThatRootBelieves) {
   EXPECT_FALSE(removes(approval));
 }
 
-TEST_F(RootMonitor, RootFinishesItsApplyOnlyAsItsUser) {
-  host(format("mkdir ../outside/roots ../outside/anns; chown {} ../outside/anns", kTestUser));
-  for (const std::string& place : Words{"anns", "roots"}) {
-    const Value directory = Value::Array{0, "made", "", 3, 0755, false, 0, 0, ""};
-    EXPECT_TRUE(replaces("applying/" + own_,
-                         to_json(Object{{"task", own_},
-                                        {"commits", true},
-                                        {"whole", false},
-                                        {"caller", Caller().to_value()},
-                                        {"roots", Value::Array{join_path(outside_, place)}},
-                                        {"steps", Value::Array(1, directory)}})));
-    stockade({"ps"});
-  }
-  EXPECT_EQ(host("cd ../outside; find . -name made -printf '%p %U'"),
-            format("./anns/made {}", kTestUser));
+TEST_F(RootMonitor, RootWritesNothingOnTheWordOfItsUnfinishedApply) {
+  const Value directory = Value::Array{0, "made", "", 3, 0755, false, 0, 0, ""};
+  EXPECT_TRUE(replaces("applying/" + own_, to_json(Object{{"task", bobs_},
+                                                          {"commits", true},
+                                                          {"caller", Caller().to_value()},
+                                                          {"roots", Value::Array{outside_}},
+                                                          {"steps", Value::Array(1, directory)}})));
+  EXPECT_TRUE(contains(stockade({"ps"}).err, format("an apply of task {} was cut short", own_)));
+  EXPECT_EQ(host("find ../outside -name made"), "");
   EXPECT_TRUE(removes("applying/" + own_));
-}
-
-TEST_F(RootMonitor, AnIntentThatIsNotNamedForItsTaskIsLeftToRoot) {
-  EXPECT_TRUE(opened("applying"));
-  write("../state/applying/intent",
-        format(R"({{"task": "{}", "commits": true, "whole": false, "caller": {}, "roots": ["{}"],
-                    "steps": [[0, "made", "", 3, 493, false, 0, 0, ""]]}})",
-               bobs_, to_json(Caller().to_value()), outside_));
-  EXPECT_FALSE(opened("applying/intent"));
-  EXPECT_TRUE(contains(stockade({"ps"}).err, "now finished"));
-  EXPECT_EQ(host("ls ../outside ../state/applying | grep -x 'made\\|intent'"), "made\n");
 }
 
 TEST_F(RootMonitor, ItGivesOnlyTheSecretsThatTheCallerMayUse) {

@@ -34,6 +34,8 @@ TEST_F(RootWorkers, OneHasOnlyItsCallersRightsAndSecretsAndIsBeyondThatUsersReac
     EXPECT_EQ(try_host(probe).code, 0) << probe;
     EXPECT_NE(try_host(as_ann + "sh -c " + shell_quoted(probe)).code, 0) << probe;
   }
+  // A task that was still starting would outlive the test.
+  EXPECT_TRUE(eventually([&] { return report({"ps"})["tasks"].items().size() == 2; }));
 }
 
 TEST_F(RootWorkers, ChangesAreShownAndAppliedAsRootSeesThem) {
