@@ -46,6 +46,7 @@ client = declare_dependency(
     'orders.cc',
     'output.cc',
     'report/definition.cc',
+    'report/diff.cc',
     'report/figures.cc',
     'report/html.cc',
     'report/report.cc',

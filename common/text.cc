@@ -29,7 +29,11 @@ Character take_character(std::string_view& text) {
 
 bool is_control(unsigned code) {
   const bool reorders = (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-  return code < 0x20 || (code >= 0x7f && code < 0xa0) || reorders;
+  // Joiners and variation selectors are left, since emoji and some scripts need them.
+  const bool is_invisible = code == 0x200b || code == 0x2028 || code == 0x2029 || code == 0xfeff ||
+                            (code >= 0x2060 && code <= 0x2064) ||
+                            (code >= 0xe0000 && code <= 0xe007f);
+  return code < 0x20 || (code >= 0x7f && code < 0xa0) || reorders || is_invisible;
 }
 
 size_t edit_distance(std::string_view from, std::string_view to) {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include "client/audit/overview.h"
 #include "client/audit/wording.h"
-#include "client/changes/reports.h"
 #include "client/commands.h"
 #include "client/report/definition.h"
+#include "client/report/diff.h"
 #include "client/report/figures.h"
 #include "client/tasks/evidence.h"
 #include "common/clock.h"
@@ -24,7 +24,6 @@ using Kind = Finding::Kind;
 constexpr size_t kShown = 20;
 constexpr size_t kMostRows = 20'000;  // Of any one list.
 constexpr size_t kLongestRow = 400;
-constexpr uint64_t kLargestPatch = 16 << 20;
 
 Html row(const char* name, const Html& value) {
   return value.empty() ? Html() : Html::of("<dt>{}</dt><dd>{}</dd>", name, value);
@@ -42,7 +41,7 @@ std::string cut(std::string_view text) {
 Html listed(std::vector<Html> rows, size_t shown = kShown) {
   if (rows.size() > kMostRows) {
     const std::string rest =
-        format("and {} more, which stockade audit and stockade diff list", rows.size() - kMostRows);
+        format("and {} more, which stockade audit lists", rows.size() - kMostRows);
     rows.resize(kMostRows);
     return folded(rows, shown) += Html::of("<p class=warn>{}</p>", rest);
   }
@@ -146,39 +145,6 @@ Html timeline_of(const Trail& trail) {
         tinted(tint, format("{:<10}", verb)), cut(finding ? description_of(*finding) : *text));
   }
   return listed(std::move(rows));
-}
-
-Html diff_of(const Tasks& tasks, const TaskRecord& record) {
-  std::string text;
-  try {
-    const Review review(tasks, record, {});
-    text = as_summary(review);
-    uint64_t size = 0;
-    for (const Review::Item& item : review.items())
-      size += item.is_chosen ? item.change.size + 4096 : 0;
-    if (size > 0)
-      text += size > kLargestPatch
-                  ? "The patch is too large for a page; see stockade diff --patch.\n"
-                  : " \n" + as_patch(review);
-  } catch (const Error& error) {
-    text += format("There is no patch: {}\n", error.what());
-  }
-  std::vector<Html> rows;
-  bool is_binary = false;
-  for (const std::string_view line : split(text, '\n')) {
-    const bool is_heading = line.starts_with("diff --git ");
-    if (is_binary && !is_heading) continue;
-    is_binary = line == "GIT binary patch";
-    std::string plain;
-    for (const char c : cut(line)) plain += c == '\t' ? "    " : std::string(1, c);
-    const char* tint = line[0] == '+'   ? "good"
-                       : line[0] == '-' ? "bad"
-                       : line[0] == '@' ? "warn"
-                                        : "";
-    rows.push_back(is_heading ? Html::of("<p><b>{}</b></p>", plain)
-                              : Html::of("<p class='{}'>{}</p>", tint, plain));
-  }
-  return listed(std::move(rows), 200);
 }
 
 Html seal_of(const Trail& trail, const TaskRecord& record, const Context& context) {

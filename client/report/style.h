@@ -31,6 +31,7 @@ summary { cursor: pointer }
 .tree p, #programs p { margin-left: 1.06em }
 #programs p, #programs summary { white-space: nowrap; overflow: hidden; text-overflow: ellipsis }
 #denials small { display: block; text-indent: 0 }
+#diff p { white-space: break-spaces }
 #timeline p { padding-left: 23ch; text-indent: -23ch }
 .good, .list .good { color: var(--good) }
 .bad, .list .bad { color: var(--bad) }

@@ -30,6 +30,19 @@ class Report : public Sites {
   }
 };
 
+TEST_F(Report, NoTextThatAnApplyWouldWriteIsCutOrHidden) {
+  write("wide.py", "x = 1\n");
+  run({}, R"sh(printf 'x = 1%600s; first()\n' '' >wide.py; { seq 25000; echo 'second()'; } >long
+    printf '#!/bin/sh\n#\0\nthird\n' >nul.sh; echo '* -diff' >.gitattributes; printf 'a\342\200\213b\n' >unseen
+    printf '\211PNG\r\n\0' >picture; yes | head -c 17M >huge)sh");
+  make_page();
+  const std::string page = read_file(AT_FDCWD, outside_ + "/report.html");
+  for (const std::string& text : Words{std::string(600, ' ') + "; first()", "+second()", "+third",
+                                       R"(+a\xe2\x80\x8bb)", "not text: picture", "--patch: huge"})
+    EXPECT_NE(page.find(text), std::string::npos) << text;
+  EXPECT_FALSE(in_browser("page.documentElement.scrollWidth > 1200").flag());
+}
+
 TEST_F(Report, ItShowsEveryPartAndTheTasksTextStaysText) {
   write("a.txt", "old\n");
   const std::string attack = "<img src=x onerror=alert(1)><script>'\"{}&amp;";
