@@ -37,6 +37,7 @@ TEST_F(Agent, EachExampleRunsToItsVerdictAndLeavesTheHostAlone) {
     EXPECT_EQ(outcome.code, 0) << outcome;
     for (const std::string& part : parts + Words{"every check passed", "unchanged"})
       EXPECT_TRUE(contains(outcome.all(), part));
+    EXPECT_FALSE(contains(outcome.all(), ".pyc"));
   }
   EXPECT_EQ(host("ls ../outside"), "");
 }
