@@ -24,7 +24,7 @@ std::string shipped_names() {
 }  // namespace
 
 void PolicyLoader::load(const std::string& name_or_path, const std::string& directory) {
-  for (const ShippedPolicy& shipped : shipped_policies()) {
+  for (const ShippedPolicy& shipped : shipped_) {
     if (shipped.name == name_or_path) return merge(name_or_path, name_or_path, shipped.text);
   }
   const std::string path = name_or_path.starts_with("~/") ? home_ + name_or_path.substr(1)

@@ -6,6 +6,7 @@
 
 #include <functional>
 #include "policies/policy.h"
+#include "policies/shipped.h"
 
 namespace stockade {
 
@@ -14,8 +15,9 @@ class PolicyLoader {
  public:
   PolicyLoader(Policy& policy, std::string home) : policy_(policy), home_(std::move(home)) {}
   // For files that are not the host's.
-  PolicyLoader(Policy& policy, std::function<std::string(const std::string& path)> read)
-      : policy_(policy), read_(std::move(read)) {}
+  PolicyLoader(Policy& policy, std::function<std::string(const std::string& path)> read,
+               std::span<const ShippedPolicy> shipped = shipped_policies())
+      : policy_(policy), read_(std::move(read)), shipped_(shipped) {}
 
   // A shipped name always means the shipped policy, never a file that happens to be so named.
   void load(const std::string& name_or_path) { load(name_or_path, ""); }
@@ -27,6 +29,7 @@ class PolicyLoader {
   Policy& policy_;
   std::string home_;
   std::function<std::string(const std::string&)> read_;
+  std::span<const ShippedPolicy> shipped_ = shipped_policies();
   std::set<std::string> merged_;
   std::vector<std::string> in_progress_;
 };

@@ -1,12 +1,16 @@
-shipped_policies = custom_target(
-  input: [
-    'shipped/claude.toml', 'shipped/codex.toml', 'shipped/default.toml', 'shipped/evaluation.toml',
-    'shipped/opencode.toml', 'shipped/strict.toml', 'shipped/toolchains.toml',
-  ],
-  output: 'shipped.cc',
-  command: [find_program('../tools/embed_policies.sh'), '@INPUT@'],
-  capture: true,
-)
+shipped_policies = []
+foreach folder : ['shipped', 'digested']
+  texts = []
+  foreach name : ['claude', 'codex', 'default', 'evaluation', 'opencode', 'strict', 'toolchains']
+    texts += folder / name + '.toml'
+  endforeach
+  shipped_policies += custom_target(
+    input: texts,
+    output: folder + '.cc',
+    command: [find_program('../tools/embed_policies.sh'), folder + '_policies', '@INPUT@'],
+    capture: true,
+  )
+endforeach
 
 policies = declare_dependency(
   link_with: static_library('policies',

@@ -1,9 +1,11 @@
 #!/bin/sh
-# Prints the source of shipped_policies(), holding the policy files named as arguments.
+# Prints the source of a function of policies/shipped.h. Usage: embed_policies.sh FUNCTION FILE...
 set -eu
+function=$1
+shift
 
 echo '#include "policies/shipped.h"'
-echo 'std::span<const stockade::ShippedPolicy> stockade::shipped_policies() {'
+echo "std::span<const stockade::ShippedPolicy> stockade::$function() {"
 echo '  static constexpr ShippedPolicy kPolicies[] = {'
 for file in "$@"; do
   printf '    {"%s", R"policy(%s\n)policy"},\n' "$(basename "$file" .toml)" "$(cat "$file")"

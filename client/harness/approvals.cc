@@ -69,6 +69,10 @@ bool is_approved(const Context& context, const std::string& digest) {
   return !Registry(context).approval(digest).is_null();
 }
 
+bool is_approved(const Context& context, const Harness& harness) {
+  return is_approved(context, harness.digest) && Registry(context).is_stored_as_it_is(harness);
+}
+
 int command::approve(const Invocation& invocation, const Context& context) {
   const std::string& path = invocation.operands[0];
   const Harness harness = read_harness(path, context.caller);

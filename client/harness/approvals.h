@@ -10,5 +10,6 @@ Harness read_harness(const std::string& path, const Caller& caller);
 bool is_harness(const std::string& path, const Caller& caller);
 
 bool is_approved(const Context& context, const std::string& digest);
+bool is_approved(const Context& context, const Harness& harness);
 
 }  // namespace stockade

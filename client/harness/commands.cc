@@ -58,7 +58,7 @@ int examine_harness(const Invocation& invocation, const Context& context, bool o
     report = Object{{"valid", true},
                     {"digest", harness.digest},
                     {"asks", Value::list(asks)},
-                    {"runnable", asks.empty() || is_approved(context, harness.digest)},
+                    {"runnable", asks.empty() || is_approved(context, harness)},
                     {"warnings", warnings},
                     {"agent", harness.agent},
                     {"policy", complete_document(policy)},

@@ -226,8 +226,8 @@ void plan_harness(RunPlan& plan, Harness harness, const std::string& path,
   }
   plan.policy = resolve_policy(invocation.policy, context.caller, harness.policy);
   rehearse(harness, plan.policy, config, invocation.has("--check"));
-  const bool is_trusted =
-      !is_distrusted && is_approved(context, vouched_by.empty() ? harness.digest : vouched_by);
+  const bool is_trusted = !is_distrusted && (vouched_by.empty() ? is_approved(context, harness)
+                                                                : is_approved(context, vouched_by));
   const bool needs_approval = !asks.empty() && !is_distrusted;
   if (needs_approval && !is_trusted) {
     throw Error(format("the harness {} is not approved as it now is, and asks for {}",

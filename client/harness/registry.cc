@@ -63,9 +63,17 @@ Harness Registry::open(const std::string& digest) const {
   return harness;
 }
 
+bool Registry::is_stored_as_it_is(const Harness& harness) const {
+  return revision(harness.digest).is_null() ||
+         open(harness.digest).policy_digest == harness.policy_digest;
+}
+
 Value Registry::approve(const Harness& harness, const std::vector<std::string>& grants,
                         const std::string& path, const std::string& by) const {
   save(harness, by);
+  if (!is_stored_as_it_is(harness))
+    replace_file_durably(store_.directory("revisions").get(), harness.digest + ".jsonl",
+                         harness.folder.to_text());
   Value made = Object{{"format", kRegistryFormat},     {"digest", harness.digest},
                       {"name", harness.agent["name"]}, {"path", path},
                       {"grants", Value::list(grants)}, {"by", by},

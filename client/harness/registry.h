@@ -21,6 +21,8 @@ class Registry {
   }  // Or null.
   // Throws unless it still has that digest.
   Harness open(const std::string& digest) const;
+  // False if the revision of its digest has a policy with another meaning today.
+  bool is_stored_as_it_is(const Harness& harness) const;
 
   // `path` is of the folder that it came from, if any. What a service's caller approves was held
   // only to that caller's bounds, and so counts only for callers that have bounds too.

@@ -119,7 +119,7 @@ int lab::edit(const Invocation& invocation, const Context& context) {
   held.write(harness.folder);
   const std::vector<std::string> asks =
       harness.asks(Config::load(context.home.config), Harness::Judged::kByItself);
-  const bool is_runnable = asks.empty() || is_approved(context, harness.digest);
+  const bool is_runnable = asks.empty() || is_approved(context, harness);
   if (!is_runnable && !invocation.quiet)
     tell("the harness now needs approval for " + join(asks, "; "),
          "stockade approve " + shell_quoted(path));

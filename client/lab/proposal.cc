@@ -144,7 +144,7 @@ Value Proposals::carry_out(Value proposal, bool is_revert,
   save(proposal);
   const bool is_runnable =
       changed.asks(Config::load(context_.home.config), Harness::Judged::kByItself).empty() ||
-      is_approved(context_, changed.digest);
+      is_approved(context_, changed);
   if (!is_runnable)
     tell("the new digest needs its own approval", "stockade approve " + shell_quoted(folder));
   proposal.set("runnable", is_runnable);

@@ -49,7 +49,7 @@ Proposer::Proposer(const Context& context, const Harness& harness, const Value& 
       provider_(provider.is_null() ? harness.agent["provider"] : provider),
       model_(model.is_null() ? harness.agent["model"] : model),
       data_class_(std::move(data_class)),
-      is_granted_(!provider.is_null() || is_approved(context, harness.digest)) {
+      is_granted_(!provider.is_null() || is_approved(context, harness)) {
   if (provider_.is_null() || model_.is_null())
     throw Error("the harness has no provider and model that could propose",
                 "name both for the proposer");

@@ -121,19 +121,20 @@ class Reader {
                                     {path_of("acceptance.toml")});
     harness_.agent = agent_form().completed(agent);
     harness_.acceptance = acceptance_form().completed(acceptance);
-    read_policy();
+    harness_.policy = read_policy(shipped_policies());
+    harness_.policy_digest = policy_digest(harness_.policy);
     Value files = Object{};
     for (const auto& [path, file] : harness_.folder.files) {
       if (!is_among(path, "agent.toml policy.toml acceptance.toml") &&
           !policy_files_.contains(path))
         files.add(path, (file.is_executable ? "x" : "") + sha256_hex(file.bytes));
     }
-    harness_.digest =
-        sha256_hex("stockade harness 1\n" +
-                   to_byte_json(Object{{"acceptance", acceptance},
-                                       {"agent", without_default_turns(agent)},
-                                       {"files", files},
-                                       {"policy", canonical_document(harness_.policy)}}));
+    harness_.digest = sha256_hex(
+        "stockade harness 1\n" +
+        to_byte_json(Object{{"acceptance", acceptance},
+                            {"agent", without_default_turns(agent)},
+                            {"files", files},
+                            {"policy", canonical_document(read_policy(digested_policies()))}}));
     within(path_of("agent.toml"), [&] { settle_agent(agent); });
     within(path_of("acceptance.toml"), [&] { settle_acceptance(); });
     within(path_of("policy.toml"), [&] { settle_policy(); });
@@ -199,16 +200,20 @@ class Reader {
     table.set("command", words);
   }
 
-  void read_policy() {
-    Policy& policy = harness_.policy;
+  Policy read_policy(std::span<const ShippedPolicy> shipped) {
+    Policy policy;
     policy.limits.cost = kDefaultHarnessCost;
-    PolicyLoader loader(policy, [this](const std::string& path) {
-      const std::string inner = normal_path(path_within(path, name_).value_or("/"));
-      policy_files_.insert(inner);
-      return bytes_of(inner, false);
-    });
+    PolicyLoader loader(
+        policy,
+        [this](const std::string& path) {
+          const std::string inner = normal_path(path_within(path, name_).value_or("/"));
+          policy_files_.insert(inner);
+          return bytes_of(inner, false);
+        },
+        shipped);
     loader.load("default");
     if (has("policy.toml")) loader.load(path_of("policy.toml"));
+    return policy;
   }
 
   void settle_policy() {

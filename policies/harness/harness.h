@@ -25,6 +25,9 @@ struct Harness {
   Policy policy;  // What it asks for, over the default one.
   std::vector<Part> parts;
   std::string digest;
+  // Of its policy with today's shipped policies. Two folders can share `digest` and differ in this:
+  // one extends a shipped policy, and the other spells out what that policy used to say.
+  std::string policy_digest;
 
   // `name` is for errors.
   static Harness from(Folder folder, const std::string& name);
