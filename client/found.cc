@@ -89,8 +89,10 @@ void add_git_author(Policy& found, const Caller& caller) {
 }  // namespace
 
 Value found_on_host(const Policy& policy, const Caller& caller,
-                    const std::vector<std::string>& secret_files) {
-  if (policy.files.programs.empty() && !policy.process.git_author && secret_files.empty())
+                    const std::vector<std::string>& secret_files,
+                    const CredentialFiles& credentials) {
+  if (policy.files.programs.empty() && !policy.process.git_author && secret_files.empty() &&
+      credentials.hidden.empty() && credentials.exposed.empty())
     return Object{};
   Policy found;
   for (const std::string& name : policy.files.programs) {
@@ -105,6 +107,8 @@ Value found_on_host(const Policy& policy, const Caller& caller,
   for (const std::string& path : secret_files) {
     if (!path.empty()) found.files.hide.insert(as_pattern(path));
   }
+  for (const std::string& path : credentials.hidden) found.files.hide.insert(as_pattern(path));
+  for (const std::string& path : credentials.exposed) found.files.expose.insert(as_pattern(path));
   return canonical_document(found);
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "client/credential_files.h"
 #include "common/caller.h"
 #include "policies/policy.h"
 
@@ -11,6 +12,7 @@ namespace stockade {
 // More policy, as a document: what `files.programs` and `process.git_author` come to on this host,
 // and the hiding of `secret_files`. It is no part of the digest, which is the same on every host.
 Value found_on_host(const Policy& policy, const Caller& caller,
-                    const std::vector<std::string>& secret_files);
+                    const std::vector<std::string>& secret_files,
+                    const CredentialFiles& credentials);
 
 }  // namespace stockade

@@ -5,6 +5,7 @@
 #include "client/images/choice.h"
 #include "client/network/wiring.h"
 #include "client/orders.h"
+#include "client/project.h"
 #include "common/deputy.h"
 #include "common/json.h"
 #include "common/monitor_protocol.h"
@@ -60,7 +61,10 @@ SupervisorLink launch(const Context& context, const Policy& policy, RunRequest r
   request.whole_policy = complete_document(policy);
   request.policy_digest = policy_digest(policy);
   if (!policy.files.image.empty()) request.image = choose_image(context, policy, request);
-  request.found = found_on_host(policy, context.caller, secrets.files);
+  const CredentialFiles credentials =
+      wiring.providers.empty() ? CredentialFiles()
+                               : CredentialFiles::find(context, policy.files, request.origin_id);
+  request.found = found_on_host(policy, context.caller, secrets.files, credentials);
   if (widest.has_network()) {
     request.wiring = wiring.to_value();
     request.found = with_service_denied(request.found, context.home.state);
@@ -72,7 +76,11 @@ SupervisorLink launch(const Context& context, const Policy& policy, RunRequest r
       request.passed_environment.push_back(format("{}={}", name, value));
   }
   keep_secrets_out(secrets, request);
-  request.orders = orders_for(policy, wiring, request).plain();
+  Orders orders = orders_for(policy, wiring, request);
+  orders.files.volumes = volumes_in_project(policy.files, context.caller);
+  orders.files.substitutes = credentials.substitutes;
+  orders.warnings = credentials.notices();
+  request.orders = orders.plain();
 
   request.caller = context.caller;
   request.home = context.home;

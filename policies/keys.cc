@@ -108,7 +108,16 @@ Key::Binding volumes() {
     const PathGrant volume = parse_grant(v, origin);
     if (volume.inside.empty())
       throw Error(format("\"{}\" has no place", v.text()), "write NAME:/PATH or NAME:~/PATH");
-    check_name(volume.path);
+    std::string name = volume.path;
+    if (name.ends_with(kProjectPlaceholder)) {
+      constexpr size_t kLongestPrefix = 24;  // The project takes the rest of a name.
+      name.resize(name.size() - kProjectPlaceholder.size());
+      if (name.empty() || name.size() > kLongestPrefix)
+        throw Error(
+            format("\"{}\" is not a valid name", volume.path),
+            format("put 1 to {} characters before {}", kLongestPrefix, kProjectPlaceholder));
+    }
+    check_name(name);
     p.files.volumes.insert(volume);
   };
   return binding;
@@ -192,6 +201,8 @@ std::vector<Key> file_keys() {
        names(STOCKADE_FIELD(files.protect), parse_protected)},
       {"files.hide", "--hide", "PATTERN", "Hide what matches, such as .env or 'secrets/**'",
        names(STOCKADE_FIELD(files.hide), parse_pattern)},
+      {"files.expose", "--expose", "PATTERN", "Show credential files to a task that has a provider",
+       names(STOCKADE_FIELD(files.expose), parse_protected)},
       {"files.private", "--private", "PATTERN",
        "Once what matches is opened, sending needs a new grant",
        names(STOCKADE_FIELD(files.private_paths), parse_pattern)},

@@ -28,6 +28,7 @@ struct Orders {
   AuditLevel audit = AuditLevel::kFiles;
   std::string setup;  // The command that runs first.
   Egress egress;
+  std::vector<std::string> warnings;               // For the result.
   std::map<std::string, Egress> egress_of_checks;  // By the hosts of a check, joined with spaces.
 
   static Orders read(const Value& plain);

@@ -31,6 +31,9 @@ struct PathGrant {
   }
 };
 
+// In a volume's name, it stands for the workspace's project.
+inline constexpr std::string_view kProjectPlaceholder = "{project}";
+
 // An empty limit is no limit.
 struct Limits {
   std::optional<Duration> time = std::chrono::hours(1);
@@ -58,9 +61,12 @@ struct FilePolicy {
   std::set<PathGrant> volumes;  // Each path is a volume's name.
   std::set<std::string> hide;
   std::set<std::string> protect;
+  std::set<std::string> expose;
   std::set<std::string> private_paths;
   std::set<std::string> programs;
   std::map<std::string, std::string> create;  // A read-only file's text, by its path inside.
+  // No key sets this. Text that the task sees in place of a hidden file, by its path on the host.
+  std::map<std::string, std::string> substitutes;
 
   bool writes_to_host() const {
     return mode == WorkspaceMode::kInPlace || !write.empty() || !volumes.empty();

@@ -17,6 +17,7 @@ Enclosure::Enclosure(const Surroundings& surroundings, Orders orders, RunRequest
       request_(std::move(request)),
       hooks_(std::move(hooks)) {
   const IdLease* lease = surroundings.lease;
+  result_.warnings = orders_.warnings;
   audit_ = std::make_unique<Audit>(
       surroundings.loop, orders_, lease != nullptr,
       Audit::Hooks{hooks_.note,

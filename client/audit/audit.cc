@@ -120,13 +120,18 @@ class Printer {
 void print_json(const Trail& trail, const Findings& findings,
                 const std::vector<std::string>& losses) {
   const Result& task = trail.result();
+  Value exposed = Value::Array{};
+  for (const Finding* finding : findings) {
+    if (trail.is_exposed(*finding)) exposed.push(finding->to_value());
+  }
   std::string head = to_json(Object{{"id", task.id},
                                     {"status", status_name(task.status)},
                                     {"level", trail.runs().back().level},
                                     {"collector", task.enforced.audit},
                                     {"complete", losses.empty()},
                                     {"lost_events", trail.lost_events()},
-                                    {"losses", Value::list(losses)}});
+                                    {"losses", Value::list(losses)},
+                                    {"exposed", std::move(exposed)}});
   head.pop_back();
   Printer printer;
   printer.add(head);

@@ -46,10 +46,13 @@ class Heap {
 
 class Overview {
  public:
-  explicit Overview(const Trail& trail) : zones_(trail.definition()) {}
+  explicit Overview(const Trail& trail) : trail_(trail), zones_(trail.definition()) {}
 
   void add(const Finding& finding) {
     const std::string verb = verb_of(finding);
+    if (trail_.is_exposed(finding))
+      lines_["exposed"].push_back(
+          format("{}, a credential file: {}", printable(finding.subject), verb));
     if (finding.kind == Kind::kFile) return add_file(finding);
     if (finding.kind == Kind::kProgram) return void(++programs_[base_name(finding.subject)]);
     if (finding.kind == Kind::kDenied && finding.details["routine"].flag())
@@ -71,7 +74,8 @@ class Overview {
     std::vector<std::string> reads;
     reads.reserve(granted_reads_.size());
     for (const auto& [top, heap] : granted_reads_) reads.push_back(heap.text());
-    return {{"denied", "--kind denied", lines_["denied"]},
+    return {{"exposed", "--json", lines_["exposed"]},
+            {"denied", "--kind denied", lines_["denied"]},
             {"private", "--kind private", lines_["private"]},
             {"wrote", "--access write --access delete", lines_["wrote"]},
             {"hosts", "--kind hosts", lines_["host"]},
@@ -127,6 +131,7 @@ class Overview {
     return names.empty() ? names : std::vector{format("{} started: {}", total, join(names, ", "))};
   }
 
+  const Trail& trail_;
   Zones zones_;
   std::map<std::string, std::vector<std::string>> lines_;
   std::vector<std::string> routine_;

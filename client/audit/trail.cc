@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include "common/clock.h"
+#include "common/glob.h"
 #include "common/json.h"
+#include "common/path.h"
 #include "common/text.h"
 #include "common/url.h"
 #include "records/journal/journal.h"
@@ -111,6 +113,7 @@ void Trail::take(const Value& event) {
   } else if (type == "policy") {
     run.policy = event["policy"];
     run.wiring = event["wiring"];
+    take_exposed(event["found"]);
     run.is_setting_up =
         !run.policy["setup"].is_null() && !run.policy["setup"]["command"].text().empty();
   } else if (type == "agent") {
@@ -131,6 +134,21 @@ void Trail::take(const Value& event) {
     take_network(type, event);
     take_moment(type, event);
   }
+}
+
+// The record has a pattern for each one's path on the host.
+void Trail::take_exposed(const Value& found) {
+  if (found.is_null() || found["files"].is_null() || found["files"]["expose"].is_null()) return;
+  for (const std::string& pattern : found["files"]["expose"].texts()) {
+    const auto relative = path_within(pattern, as_pattern(definition_.workspace_source));
+    exposed_.insert(relative ? join_path(as_pattern(definition_.workspace_target), *relative)
+                             : pattern);
+  }
+}
+
+bool Trail::is_exposed(const Finding& finding) const {
+  return !exposed_.empty() && finding.kind == Kind::kFile &&
+         exposed_.contains(as_pattern(finding.subject));
 }
 
 void Trail::take_transition(const Value& event) {

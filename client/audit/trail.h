@@ -72,6 +72,8 @@ class Trail {
   const std::vector<Sample>& samples() const { return samples_; }
   const std::vector<Moment>& moments() const { return moments_; }
   const Result& result() const { return runs_.back().result; }
+  // Whether it is a credential file that was shown to a task with a provider.
+  bool is_exposed(const Finding& finding) const;
   uint64_t changes() const { return changes_; }
   bool has_files() const;  // Every run's level included them.
   // Why it is not whole; nothing, if it is so far.
@@ -80,6 +82,7 @@ class Trail {
 
  private:
   void take(const Value& event);
+  void take_exposed(const Value& found);
   void take_transition(const Value& event);
   void take_network(const std::string& type, const Value& event);
   void take_connection(const Value& event, bool is_inbound);
@@ -101,6 +104,7 @@ class Trail {
   std::unordered_map<std::string, Finding*> by_key_;
   std::map<int64_t, Finding*> by_number_;  // Open connections and requests.
   std::vector<Run> runs_;
+  std::set<std::string> exposed_;  // As patterns of paths inside.
   std::vector<Sample> samples_;
   std::vector<Moment> moments_;
   std::set<std::string> losses_;

@@ -77,6 +77,10 @@ Html verdict_of(const Trail& trail, const Html& seal) {
   Html rows = row("Audit", trail.losses().empty() ? tinted("good", completeness_of(trail))
                                                   : tinted("bad", completeness_of(trail)));
   rows += row("Seal", seal);
+  for (const Finding& finding : trail.findings()) {
+    if (trail.is_exposed(finding))
+      rows += row("Exposed", tinted("bad", format("{}: {}", finding.subject, verb_of(finding))));
+  }
   for (const CheckResult& check : task.checks)
     rows += row("Check", Html::of("{} <code>{}</code>",
                                   check.passed ? tinted("good", "passed") : tinted("bad", "failed"),

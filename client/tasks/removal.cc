@@ -6,6 +6,7 @@
 
 #include "client/commands.h"
 #include "client/images/shelf.h"
+#include "client/project.h"
 #include "client/tasks/tasks.h"
 #include "common/console.h"
 #include "common/json.h"
@@ -65,8 +66,9 @@ void remove_volume(const Tasks& tasks, const std::string& name) {
     throw Error(format("there is no volume \"{}\"", name), "see stockade volumes");
   for (const Result& task : tasks.list(true)) {
     Policy policy;
-    merge_document(policy, tasks.find(task.id).definition().policy, task.id);
-    for (const PathGrant& volume : policy.files.volumes) {
+    const Definition definition = tasks.find(task.id).definition();
+    merge_document(policy, definition.policy, task.id);
+    for (const PathGrant& volume : volumes_in_project(policy.files, definition.caller)) {
       if (volume.path == name)
         throw Error(format("task {} is using the volume {}", task.id, name), "cancel it first");
     }

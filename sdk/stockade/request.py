@@ -28,6 +28,7 @@ class Options(TypedDict, total=False):
     copy: Sequence[Path]
     volumes: Sequence[str]
     hide: Sequence[str]
+    expose: Sequence[str]
     time: float | str
     cpu_time: float | str
     cpus: float
@@ -56,7 +57,7 @@ class Options(TypedDict, total=False):
 
 
 _TABLES = {
-    "files": "image mode read write copy volumes hide",
+    "files": "image mode read write copy volumes hide expose",
     "limits": "time cpu_time cpus memory processes output disk tokens cost",
     "process": "user cwd env",
     "network": "allow deny",

@@ -107,7 +107,7 @@ FileSystem::FileSystem(const FilePolicy& policy, const RunRequest& request,
     : directory_(layers),
       owner_(identity.on_host()),
       root_(Identity{{0, 0}, identity.first_leased_id}.on_host()),
-      mounter_(directory_, identity, request.caller) {
+      mounter_(directory_, identity, request.caller, policy.substitutes) {
   Grants grants = [&] {
     const AsCaller as_caller(request.caller);
     return open_grants(policy, request, mounts, identity.first_leased_id.has_value());
@@ -194,6 +194,13 @@ void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden) {
   mounts_.insert_or_assign(
       grant.target, Placed{std::move(mounted.mount), false, grant.access == Exposure::kWrite});
   if (grant.access == Exposure::kWrite) add_covers(grant.target, hidden, true);
+  if (grant.access == Exposure::kWrite || mounted.is_real_copy) {
+    for (const auto& [path, text] : mounter_.substitutes_for(grant, hidden)) {
+      substitutes_[join_path(grant.target, path)] = text;
+      if (!roots_.empty() && roots_.back().target == grant.target)
+        roots_.back().mount_points.insert(path);
+    }
+  }
   if (grant.target == workspace_path_) {
     workspace_method_ = method_of(grant.access, mounted.is_real_copy);
   }
@@ -273,6 +280,8 @@ void FileSystem::show_to(Sandbox& sandbox) const {
   for (const auto& [target, placed] : mounts_) sandbox.attach(placed.mount, target);
   for (const std::string& target : pins_) sandbox.pin(target);
   for (const std::string& target : covers_) sandbox.cover(target);
+  for (const auto& [target, text] : substitutes_)
+    sandbox.place(sealed_file("file", text), {target});
 }
 
 }  // namespace stockade

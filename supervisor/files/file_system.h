@@ -56,6 +56,7 @@ class FileSystem {
   std::map<std::string, Placed> mounts_;
   std::set<std::string> pins_;
   std::set<std::string> covers_;
+  std::map<std::string, std::string> substitutes_;  // Where there is no overlay to hold them.
   PrivatePaths private_paths_;
   std::vector<CopiedRoot> roots_;
   std::string workspace_source_;

@@ -117,6 +117,16 @@ void fill_masks(const Masks& masks, int source, const HiddenPaths& hidden, Owner
   }
 }
 
+void put_substitute(const Masks& masks, const std::string& path, const std::string& text,
+                    Owner owner) {
+  const Fd parent = descend(masks.whiteouts.get(), parent_path(path));
+  if (!parent) return;  // It is on another mount, which has masks of its own.
+  const std::string name = base_name(path);
+  remove_tree(parent.get(), name);
+  create_file(parent.get(), name, text, 0644);
+  check(fchownat(parent.get(), name.c_str(), owner.uid, owner.gid, 0), "give {} to the task", path);
+}
+
 void copy_file(int source, int parent, const std::string& name, Owner owner) {
   const Fd original = open_at(AT_FDCWD, proc_path(source), O_RDONLY);
   const Fd copy = open_at(parent, name, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);

@@ -19,6 +19,9 @@ struct Masks {
 };
 
 void fill_masks(const Masks& masks, int source, const HiddenPaths& hidden, Owner owner);
+// Shows a file with this text at a path that fill_masks() has hidden.
+void put_substitute(const Masks& masks, const std::string& path, const std::string& text,
+                    Owner owner);
 
 // Copies one regular file, without its setuid and setgid bits.
 void copy_file(int source, int parent, const std::string& name, Owner owner);

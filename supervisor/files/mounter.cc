@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "common/digest.h"
+#include "common/path.h"
 #include "common/process.h"
 #include "supervisor/files/layers.h"
 
@@ -162,6 +163,8 @@ std::optional<Mount> Mounter::overlay(const Grant& grant, const HiddenPaths& hid
       masks = {make_directory_like(staging(), new_name("emptied"), grant.status, owner),
                make_directory_like(staging(), new_name("whiteouts"), grant.status, owner)};
       fill_masks(masks, grant.fd.get(), hidden, owner);
+      for (const auto& [path, text] : substitutes_for(grant, hidden))
+        put_substitute(masks, path, text, owner);
       layers.lower.insert(layers.lower.begin(), {masks.emptied.get(), masks.whiteouts.get()});
     }
     if (grant.access == Exposure::kCopy) {
@@ -177,6 +180,16 @@ std::optional<Mount> Mounter::overlay(const Grant& grant, const HiddenPaths& hid
     if (!means_no_overlay(error)) throw;
     return std::nullopt;
   }
+}
+
+std::map<std::string, std::string> Mounter::substitutes_for(const Grant& grant,
+                                                            const HiddenPaths& hidden) const {
+  std::map<std::string, std::string> texts;
+  for (const auto& [source, text] : substitutes_) {
+    const std::optional<std::string> path = path_within(source, grant.source);
+    if (path && hidden.contains(*path)) texts[*path] = text;
+  }
+  return texts;
 }
 
 Mounter::Mounted Mounter::real_copy(const Grant& grant, const HiddenPaths& hidden) {

@@ -16,8 +16,12 @@ namespace stockade {
 // What it needs on disk goes among the task's layers.
 class Mounter {
  public:
-  Mounter(int layers, const Identity& identity, const Caller& caller)
-      : directory_(layers), identity_(identity), caller_(caller) {}
+  Mounter(int layers, const Identity& identity, const Caller& caller,
+          std::map<std::string, std::string> substitutes)
+      : directory_(layers),
+        identity_(identity),
+        caller_(caller),
+        substitutes_(std::move(substitutes)) {}
 
   struct Mounted {
     Mount mount;
@@ -28,6 +32,10 @@ class Mounter {
 
   // `hidden` is relative to the grant. A write grant's is left for the caller to cover.
   Mounted mount(const Grant& grant, const HiddenPaths& hidden);
+  // The text to show for those of `hidden` that have a substitute, by their relative paths. An
+  // overlay has them already, as files that the task can replace.
+  std::map<std::string, std::string> substitutes_for(const Grant& grant,
+                                                     const HiddenPaths& hidden) const;
   // A writable copy of it. `layers` is the store's directory of them.
   Mount image(const Image& image, int layers);
 
@@ -54,6 +62,7 @@ class Mounter {
   int directory_;
   Identity identity_;
   const Caller& caller_;
+  std::map<std::string, std::string> substitutes_;
   int next_number_ = 0;
   std::map<std::tuple<uid_t, gid_t, Others>, Fd> mappings_;
   std::optional<StagedMount> staging_;
