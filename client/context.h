@@ -10,6 +10,8 @@ struct Context {
   Caller caller;
   Home home;
   std::optional<Caller> keeper;  // Who fetches secrets, if not the caller: a service's own user.
+  // The command changes nothing, so "last" may stand for another project's task.
+  bool only_reads = false;
 
   static Context of_this_process();
 };

@@ -26,6 +26,7 @@ void take_options(RunRequest& request, const Invocation& invocation) {
   request.name = invocation.value("--name").value_or(request.name);
   request.key = invocation.value("--key").value_or("");
   request.detached = invocation.has("--detach");
+  request.is_disposable = invocation.has("--disposable");
   if (const std::optional<std::string> pid = invocation.value("--tie")) {
     request.tied_to = parse_number<pid_t>(*pid).value_or(0);
     if (request.tied_to <= 0)
@@ -45,7 +46,7 @@ void check_options(const RunRequest& request, const Invocation& invocation) {
     throw Error("there is no command to run", "put one after --, or use --detach for an idle task");
   if (invocation.has("--name")) check_name(request.name);
   if (request.name == kLastLink)
-    throw Error("--name: \"last\" means the newest task", "choose another name");
+    throw Error("--name: \"last\" means a project's newest task", "choose another name");
   if (invocation.has("--key") && request.key.empty())
     throw Error("--key is empty", "give it some text");
   const auto is_bad_label = [](const std::string& label) {

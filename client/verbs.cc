@@ -17,6 +17,14 @@ constexpr Option kUnapproved{"--unapproved", "",
 constexpr Option kIgnored{"--ignored", "", "Include paths that git ignores"};
 constexpr Option kProtected{"--protected", "", "Include paths that run code on the host"};
 
+// For a command that changes nothing.
+template <command::Action& kAct>
+int reading(const Invocation& invocation, const Context& context) {
+  Context reader = context;
+  reader.only_reads = true;
+  return kAct(invocation, reader);
+}
+
 Verb with_text(Verb verb) {
   verb.takes_text = true;
   return verb;
@@ -27,6 +35,7 @@ std::vector<Verb> verbs_that_start_programs() {
       kResult,
       {"--check", "COMMAND", "Run this on the task's output, for a verdict; repeatable"},
       {"--apply", "", "Merge the changes if the task succeeds"},
+      {"--disposable", "", "Let retention remove it with its unapplied changes"},
       {"-d,--detach", "", "Print the id and leave it running; with no command it idles"},
       {"-t,--tty", "", "With --detach, give it a terminal to attach to"},
       {"--tie", "PID", "End it when that process ends"},
@@ -80,15 +89,21 @@ std::vector<Verb> verbs_for_tasks() {
        {{"-a,--all", "", "Ended ones too"},
         {"--checkpoints", "", "List checkpoints instead"},
         kLabel}},
-      {"show", "ID", "Describe a task", command::show, 1, 1},
+      {"show", "ID", "Describe a task", reading<command::show>, 1, 1},
       {"logs",
        "[-f] ID",
        "Print a task's output",
-       command::logs,
+       reading<command::logs>,
        1,
        1,
        {{"-f,--follow", "", "Go on until it ends"}}},
-      {"wait", "ID", "Wait for a task, and exit as run would have", command::wait, 1, 1, {kResult}},
+      {"wait",
+       "ID",
+       "Wait for a task, and exit as run would have",
+       reading<command::wait>,
+       1,
+       1,
+       {kResult}},
       {"attach", "ID", "Follow a task, and give it input", command::attach, 1, 1},
       {"cancel",
        "[OPTIONS] ID...",
@@ -102,7 +117,8 @@ std::vector<Verb> verbs_for_tasks() {
 
 std::vector<Verb> verbs_for_questions() {
   return {
-      {"requests", "[ID...]", "List what live tasks are asking for", command::requests, 0, kMany},
+      {"requests", "[ID...]", "List what live tasks are asking for", reading<command::requests>, 0,
+       kMany},
       {"grant", "REQUEST", "Say yes to one", command::grant, 1, 1},
       {"deny", "REQUEST", "Say no to one", command::deny, 1, 1},
       {"revoke", "ID HOST[:PORT]", "Withdraw a host from a live task, and close its connections",
@@ -117,7 +133,7 @@ std::vector<Verb> verbs_for_files() {
       {"diff",
        "[OPTIONS] ID [PATH...]",
        "Show what a task changed",
-       command::diff,
+       reading<command::diff>,
        1,
        kMany,
        {{"--patch", "", "As a patch for git apply"}, kIgnored, kProtected}},
@@ -139,7 +155,7 @@ std::vector<Verb> verbs_for_files() {
        command::rm,
        0,
        kMany,
-       {{"-f,--force", "", "Kill live ones first"}, kLabel}},
+       {{"-f,--force", "", "Kill live ones first, and give up an unfinished apply"}, kLabel}},
       {"gc",
        "[OPTIONS]",
        "Remove what is past the retention limits",
@@ -147,7 +163,8 @@ std::vector<Verb> verbs_for_files() {
        0,
        0,
        {{"--age", "DURATION", "In place of retention.age; may be 0"},
-        {"--size", "SIZE", "In place of retention.size"}}},
+        {"--size", "SIZE", "In place of retention.size"},
+        {"-f,--force", "", "Remove tasks with unapplied changes too"}}},
       {"volumes",
        "[--rm NAME]",
        "List volumes",
@@ -318,7 +335,7 @@ std::vector<Verb> verbs_for_audits() {
       {"audit",
        "[OPTIONS] ID",
        "Show what a task read, wrote, ran and reached, and what it was refused",
-       command::audit,
+       reading<command::audit>,
        1,
        1,
        {{"-a,--all", "", "List every entry, in order of time"},
@@ -331,14 +348,14 @@ std::vector<Verb> verbs_for_audits() {
       {"learn",
        "[OPTIONS] ID...",
        "Print the smallest policy under which those runs work",
-       command::learn,
+       reading<command::learn>,
        0,
        kMany,
        {kLabel}},
       {"report",
        "ID -o FILE.html",
        "Write all that is known of a task as one page",
-       command::report,
+       reading<command::report>,
        1,
        1,
        {kOutput,
@@ -352,14 +369,14 @@ std::vector<Verb> verbs_that_examine() {
       {"verify",
        "[OPTIONS] ID|FILE",
        "Check a task's record, or an exported one",
-       command::verify,
+       reading<command::verify>,
        1,
        1,
        {{"--public-key", "KEY", "In hex, or a file; by default this state directory's"}}},
       {"export",
        "ID -o FILE",
        "Write a task's record as one file",
-       command::export_record,
+       reading<command::export_record>,
        1,
        1,
        {kOutput}},

@@ -154,6 +154,8 @@ struct RunRequest {
   std::string id;  // If a task has it already, none is started.
   std::optional<Reach> reach;
 
+  bool is_disposable = false;  // Retention may remove the task with its unapplied changes.
+
   // The caller, for paths inside: in an image, ~ is the home of its user.
   Caller inside() const;
 

@@ -57,7 +57,8 @@ RunRequest vetted(const RunRequest& asked, const Job& job, const Seat& seat, con
           .harness = asked.harness,
           .image = asked.image,
           .id = job.task,
-          .reach = reach};
+          .reach = reach,
+          .is_disposable = asked.is_disposable};
 }
 
 }  // namespace stockade::service

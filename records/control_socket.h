@@ -7,7 +7,7 @@
 namespace stockade {
 
 Fd listen_for_control(int task_directory);
-// Empty if nobody is listening.
+// Empty if nobody is listening. Throws if the supervisor is stopped, or does not answer.
 Fd connect_for_control(int task_directory);
 // A connection, which holds the task frozen for as long as it lasts, and the task's layers.
 // Neither, if the task is not running.

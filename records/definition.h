@@ -27,6 +27,7 @@ struct Definition {
   std::string request_digest;
   Value harness;  // As in the request.
   std::optional<Image> image;
+  bool is_disposable = false;  // As in the request of its latest run.
 
   bool has_image_folder() const { return image && !image->folder.empty(); }
 

@@ -7,6 +7,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "common/tree.h"
+#include "records/bounded_wait.h"
 
 namespace stockade::service {
 namespace {
@@ -64,7 +65,7 @@ bool Desk::accept(const Ticket& ticket) const {
       {{.tv_nsec = UTIME_OMIT},
        {created / kNanosecondsPerSecond, created % kNanosecondsPerSecond}}};
   check(futimens(file.get(), times.data()), "date a ticket");
-  lock(own.get(), LOCK_EX);
+  lock_or_give_up(own.get(), LOCK_EX, "the caller's queue");
   if (status_at(own.get(), ticket.id)) return false;
   for (const Fd* place : {&line, &own}) {
     const int linked = linkat(AT_FDCWD, proc_path(file.get()).c_str(), place->get(),
@@ -120,7 +121,10 @@ bool Desk::is_queued(const std::string& id) const {
 
 Fd Desk::hold(const std::string& id) const {
   Fd file = open_if_present(directory("queue").get(), id, O_RDONLY);
-  if (file) lock(file.get(), LOCK_EX);
+  // Its holder may only be waiting, for a supervisor that has much to copy.
+  if (file)
+    lock_or_give_up(file.get(), LOCK_EX, "the start of task " + id,
+                    {.idle = std::chrono::minutes(10)});
   return file && is_queued(id) ? std::move(file) : Fd();
 }
 

@@ -10,6 +10,7 @@
 #include "common/path.h"
 #include "common/text.h"
 #include "common/tree.h"
+#include "records/bounded_wait.h"
 
 namespace stockade {
 namespace {
@@ -61,7 +62,10 @@ std::vector<Claim> Store::abandoned_claims(const std::string& path) {
   if (!live || !is_ours_alone(live)) return claims;
   constexpr size_t kMostAtOnce = 256;  // Each holds a descriptor.
   for (std::string& id : list_directory(live.get())) {
-    Fd file = open_if_present(live.get(), id, O_RDWR | O_NOFOLLOW);
+    const std::optional<struct stat> status = status_at(live.get(), id);
+    if (status && !S_ISREG(status->st_mode)) remove_tree(live.get(), id);
+    // One that cannot be opened must not keep the others from being swept.
+    Fd file(openat(live.get(), id.c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC));
     if (file && take_lock(file)) claims.emplace_back(std::move(id), std::move(file));
     if (claims.size() == kMostAtOnce) break;
   }
@@ -82,7 +86,7 @@ std::optional<Claim> Store::claim(const std::string& id) const {
   Fd file(openat(live_.get(), id.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file && errno == EEXIST) return std::nullopt;
   // Another command may look at it before it is locked. If that sweeps it, it is gone.
-  lock(check(file.get(), "claim task {}", id), LOCK_EX);
+  lock_or_give_up(check(file.get(), "claim task {}", id), LOCK_EX, "the claim of task " + id);
   if (status_of(file.get()).st_nlink == 0) return claim(id);
   return Claim(id, std::move(file));
 }
@@ -97,12 +101,18 @@ bool Store::is_claimed(const std::string& id) const {
 }
 
 bool Store::is_held(const std::string& id) const {
-  const Fd file = open_if_present(live_.get(), id, O_RDONLY);
+  const Fd file = open_if_present(live_.get(), id, O_RDONLY | O_NONBLOCK);
   return file && !lock(file.get(), LOCK_SH | LOCK_NB);
 }
 
+std::vector<pid_t> Store::claim_holders(const std::string& id) const {
+  const Fd file = open_if_present(live_.get(), id, O_RDONLY | O_NONBLOCK);
+  return file ? lock_holders(file.get()) : std::vector<pid_t>();
+}
+
 void Store::await_claim(const std::string& id) const {
-  if (const Fd file = open_if_present(live_.get(), id, O_RDONLY)) lock(file.get(), LOCK_SH);
+  if (const Fd file = open_if_present(live_.get(), id, O_RDONLY | O_NONBLOCK))
+    lock(file.get(), LOCK_SH);
 }
 
 TaskRecord Store::make_task(const std::string& id) const {
@@ -145,12 +155,13 @@ std::optional<TaskRecord> Store::follow(const std::string& link) const {
 
 Fd Store::lock_index() const {
   Fd index = open_at(directory("index").get(), ".", O_RDONLY);
-  lock(index.get(), LOCK_EX);
+  lock_or_give_up(index.get(), LOCK_EX, "the start of another task that has a name or a key");
   return index;
 }
 
 void Store::prune_index() const {
-  const Fd index = lock_index();
+  const Fd index = open_at(directory("index").get(), ".", O_RDONLY);
+  if (!lock(index.get(), LOCK_EX | LOCK_NB)) return;  // A task is starting. A later pass will do.
   for (const std::string& link : list_directory(index.get())) {
     // The link to the last task is set without the lock.
     if (link != kLastLink && !link.starts_with("new-") && !follow(link))

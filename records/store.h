@@ -37,7 +37,8 @@ class Store {
   // of the moment.
   Fd directory(const char* name) const;
 
-  // The claims that nobody holds, now held. Looks without making the directory.
+  // The claims that nobody holds, now held. Looks without making the directory, and removes
+  // whatever is there that is no file.
   static std::vector<Claim> abandoned_claims(const std::string& path);
   Claim claim_new_task() const;
   // Empty if another holds it, or has left it for a sweep.
@@ -45,6 +46,7 @@ class Store {
   void release(Claim claim) const;
   bool is_claimed(const std::string& id) const;
   bool is_held(const std::string& id) const;  // Claimed, and its holder lives.
+  std::vector<pid_t> claim_holders(const std::string& id) const;
   // Returns when nobody holds the claim. If it is still there then, its holder died.
   void await_claim(const std::string& id) const;
 

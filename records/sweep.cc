@@ -4,20 +4,31 @@
 #include "common/deputy.h"
 #include "common/monitor_protocol.h"
 #include "common/supervisor_link.h"
+#include "records/bounded_wait.h"
+#include "records/leftover_cgroups.h"
 #include "records/store.h"
 
 namespace stockade {
 
-void sweep(const std::string& state) try {
-  if (deputy()) return void(deputy()->ask(to_monitor::kSweep, {}, {}));
-  if (Store::abandoned_claims(state).empty()) return;
+bool sweep(const std::string& state) try {
+  if (deputy()) {
+    deputy()->ask(to_monitor::kSweep, {}, {});
+    return true;
+  }
+  remove_leftover_cgroups(state);
+  if (Store::abandoned_claims(state).empty()) return true;
   SupervisorLink link = SupervisorLink::start();
   link.channel.send(request::kSweep, {{"state", state}});
+  BoundedWait("the clean-up", [&] {
+    return std::vector{link.pid};
+  }).until_readable(link.channel.fd());
   const Message swept = link.channel.expect(reply::kSwept);
   for (const std::string& failure : swept.body["failures"].texts()) tell("warning: " + failure);
   link.wait_until_gone();
+  return true;
 } catch (const Error& error) {
   tell(error.at("warning: cleaning up after earlier tasks"));
+  return false;
 }
 
 }  // namespace stockade

@@ -4,7 +4,8 @@
 
 namespace stockade {
 
-// Has a supervisor clean up after any task whose own died. Every command does. It only warns.
-void sweep(const std::string& state);
+// Has a supervisor clean up after any task whose own died. Every command does. If that cannot be
+// done, it only warns, and returns false.
+bool sweep(const std::string& state);
 
 }  // namespace stockade

@@ -10,7 +10,6 @@
 namespace stockade {
 namespace {
 
-constexpr const char* kDefinitionFile = "task.json";
 constexpr const char* kResultFile = "result.json";
 constexpr const char* kAppliedFile = "applied";
 
@@ -66,6 +65,10 @@ void TaskRecord::forget_result() const {
 
 Fd TaskRecord::layers() const {
   return open_at(fd(), kFilesDirectory, O_RDONLY | O_DIRECTORY);
+}
+
+bool TaskRecord::has_disk_image() const {
+  return status_at(fd(), "disk.img").has_value();
 }
 
 Changes TaskRecord::changes() const {

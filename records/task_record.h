@@ -12,6 +12,7 @@
 
 namespace stockade {
 
+inline constexpr const char* kDefinitionFile = "task.json";
 inline constexpr const char* kStdoutLog = "stdout.log";
 inline constexpr const char* kStderrLog = "stderr.log";
 inline constexpr const char* kChangeList = "changes.jsonl";
@@ -42,6 +43,8 @@ class TaskRecord {
   void forget_result() const;
 
   Fd layers() const;
+  // The image of a --disk is still there, with newer files than layers() has.
+  bool has_disk_image() const;
   // The sealed list; or a new one, if none could be stored.
   Changes changes() const;
 

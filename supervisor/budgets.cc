@@ -29,6 +29,22 @@ CgroupLimits cgroup_limits(const Limits& limits) {
           .oom_kills_all = limits.on_memory == OnMemory::kEndTask};
 }
 
+bool exists_already(const std::string& path) {
+  return status_at(AT_FDCWD, path).has_value();
+}
+
+// An earlier run or check of the task may have left a cgroup that could not be removed.
+std::unique_ptr<Cgroup> locate_unused(Cgroup::Request request, const MountTable& mounts) {
+  const std::string name = request.task_id;
+  std::unique_ptr<Cgroup> cgroup = Cgroup::locate(request, mounts);
+  request.owns_scope = false;  // The scope has been made ready by now.
+  for (int number = 2; std::ranges::any_of(cgroup->directories(), exists_already); ++number) {
+    request.task_id = format("{}-{}", name, number);
+    cgroup = Cgroup::locate(request, mounts);
+  }
+  return cgroup;
+}
+
 template <typename Amount>
 std::string spelled(const std::optional<Amount>& limit, std::string (*spell)(Amount)) {
   return limit ? spell(*limit) : "none";
@@ -67,9 +83,9 @@ Budgets::Budgets(const Orders& orders, const RunRequest& request, bool privilege
                  const MountTable& mounts, Claim& claim, bool is_check)
     : limits_(orders.limits) {
   try {
-    cgroup_ = Cgroup::locate({(is_check ? kCheckPrefix : "") + claim.id(), cgroup_limits(limits_),
-                              privileged, request.cgroup_parent, request.owns_scope},
-                             mounts);
+    cgroup_ = locate_unused({(is_check ? kCheckPrefix : "") + claim.id(), cgroup_limits(limits_),
+                             privileged, request.cgroup_parent, request.owns_scope},
+                            mounts);
   } catch (const Error& error) {
     const std::string budgets = join(cgroup_budgets(limits_), ", ");
     if (budgets.empty()) return;
@@ -171,8 +187,7 @@ void Budgets::describe(Enforced& enforced) const {
 bool Budgets::remove() {
   if (!cgroup_) return true;
   const std::vector<std::string> directories = std::exchange(cgroup_, nullptr)->directories();
-  return std::ranges::none_of(
-      directories, [](const std::string& path) { return status_at(AT_FDCWD, path).has_value(); });
+  return std::ranges::none_of(directories, exists_already);
 }
 
 void Budgets::report(Result& result) const {

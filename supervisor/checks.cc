@@ -51,8 +51,7 @@ CheckResult Check::run(Brief brief) {
     const Fd directory = make_directory(record_.fd(), kCheckDirectory, S_IRWXU);
     ending_ = run_in(directory.get(), std::move(brief));
     outcome.started = true;
-    outcome.passed = ending_.status == Status::kExited && ending_.exit_code == 0 &&
-                     std::ranges::count(ending_.warnings, kCgroupRemains) == 0;
+    outcome.passed = ending_.status == Status::kExited && ending_.exit_code == 0;
     outcome.feedback = end_of_log(directory.get()) + ending_.reason;
   } catch (const Error& error) {
     outcome.feedback = error.what();

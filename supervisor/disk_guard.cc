@@ -6,35 +6,94 @@
 
 #include "common/process.h"
 #include "common/tree.h"
+#include "sandbox/mount_table.h"
 
 namespace stockade {
 namespace {
 
 using namespace std::chrono_literals;
+using Amounts = DiskGuard::Amounts;
 
-constexpr uint64_t kMiB = 1 << 20;
-constexpr uint64_t kFastestBytesPerMs = 4 * kMiB;
+constexpr int64_t kMiB = 1 << 20;
+constexpr size_t kBytes = 0;
+constexpr size_t kInodes = 1;
+constexpr Amounts kLargestReserve = {256 * kMiB, 32768};
+constexpr Amounts kFastestPerMs = {4 * kMiB, 500};
+// Less than this is no sign of anything: a journal and a few logs take as much.
+constexpr Amounts kNegligible = {kMiB, 32};
 
 struct Room {
-  uint64_t total;
-  uint64_t free;
+  Amounts total;
+  Amounts free;
+
+  int64_t reserve(size_t resource) const {
+    return std::min(kLargestReserve.at(resource), total.at(resource) / 4);
+  }
 };
 
-// A file system with no inode left is as full as one with no block.
 Room room_in(int directory) {
   struct statfs status{};
   check(fstatfs(directory, &status), "measure the free space");
-  const auto block = static_cast<uint64_t>(status.f_bsize);
-  const uint64_t blocks =
-      status.f_files > 0 ? std::min(status.f_bavail, status.f_ffree * 16) : status.f_bavail;
-  return {status.f_blocks * block, blocks * block};
+  constexpr uint64_t kPlenty = uint64_t{1} << 60;
+  const auto amount = [&](uint64_t total, uint64_t count, uint64_t unit) {
+    // A total of zero means no limit, as for btrfs's inodes.
+    return static_cast<int64_t>(total == 0 ? kPlenty : std::min(count, kPlenty / unit) * unit);
+  };
+  const auto block = std::max<uint64_t>(1, status.f_bsize);
+  return {
+      {amount(status.f_blocks, status.f_blocks, block), amount(status.f_files, status.f_files, 1)},
+      {amount(status.f_blocks, status.f_bavail, block), amount(status.f_files, status.f_ffree, 1)}};
 }
 
-uint64_t reserve_of(const Room& room) {
-  return std::min(256 * kMiB, room.total / 4);
+// The task may be changing the tree meanwhile.
+void add_usage(int directory, int depth, Amounts& used) try {
+  for (const std::string& name : list_directory(directory)) {
+    const std::optional<struct stat> status = status_at(directory, name);
+    if (!status) continue;
+    const bool is_directory = S_ISDIR(status->st_mode);
+    const auto names =
+        static_cast<int64_t>(is_directory ? 1 : std::max<nlink_t>(1, status->st_nlink));
+    used[kBytes] += status->st_blocks * S_BLKSIZE / names;
+    ++used[kInodes];
+    const Fd child = is_directory && depth < kMaxTreeDepth ? descend(directory, name) : Fd();
+    if (child) add_usage(child.get(), depth + 1, used);
+  }
+} catch (const Error& error) {
+  if (error.code() != ENOENT) throw;
+}
+
+Amounts usage_of(int directory) {
+  Amounts used{};
+  add_usage(directory, 0, used);
+  return used;
+}
+
+// A child takes with it the memory that a huge directory needs.
+Amounts usage_by_child(int directory) {
+  const Value used = in_child([&] { return Value::list(usage_of(directory)); });
+  return {used.items().at(kBytes).integer(), used.items().at(kInodes).integer()};
+}
+
+std::string describe_state_disk(int directory, size_t resource, int64_t free) {
+  const std::string path = read_link(AT_FDCWD, proc_path(directory));
+  const MountTable mounts = read_mount_table();
+  const MountEntry* mount = mount_holding(mounts, path);
+  return format("the disk of the state directory, the file system at {}, which has {} left",
+                mount ? mount->point : path,
+                resource == kBytes ? format("{} MiB", free / kMiB) : format("{} inodes", free));
 }
 
 }  // namespace
+
+std::optional<std::string> describe_full_state_disk(int directory) {
+  const Room room = room_in(directory);
+  for (const size_t resource : {kBytes, kInodes}) {
+    if (room.free.at(resource) < kNegligible.at(resource))
+      return "there is no room on " +
+             describe_state_disk(directory, resource, room.free.at(resource));
+  }
+  return std::nullopt;
+}
 
 DiskGuard::DiskGuard(EventLoop& loop, int task_directory, int limited,
                      std::function<void(const Error&)> on_filling)
@@ -42,14 +101,10 @@ DiskGuard::DiskGuard(EventLoop& loop, int task_directory, int limited,
       limited_(limited),
       on_filling_(std::move(on_filling)),
       timer_(loop),
-      free_at_start_(room_in(task_directory).free) {}
+      samples_{{room_in(task_directory).free, usage_of(task_directory)}} {}
 
 void DiskGuard::watch() {
-  const uint64_t headroom = look();
-  // While it is low, each look is a walk of the task's files.
-  auto delay = headroom == 0
-                   ? 100ms
-                   : std::max(2ms, std::chrono::milliseconds(headroom / kFastestBytesPerMs));
+  auto delay = std::max(2ms, look());
   if (limited_ >= 0 && !met_limit_) delay = std::min(delay, 100ms);
   timer_->after(delay, [this] { watch(); });
 }
@@ -59,36 +114,83 @@ void DiskGuard::rest() {
   look();
 }
 
-uint64_t DiskGuard::look() {
+std::chrono::milliseconds DiskGuard::look() {
+  constexpr std::chrono::milliseconds kLongestDelay = 5min;
   if (limited_ >= 0) {
     const Room own = room_in(limited_);
-    met_limit_ = met_limit_ || own.free < std::min(own.total / 16, 4 * kMiB);
+    met_limit_ = met_limit_ || own.free[kBytes] < std::min(own.total[kBytes] / 16, 4 * kMiB) ||
+                 own.free[kInodes] < std::min<int64_t>(own.total[kInodes] / 16, 64);
   }
-  const Room room = room_in(directory_);
-  if (room.free > reserve_of(room)) return room.free - reserve_of(room);
-  if (is_to_blame(room.free)) {
-    on_filling_(
-        Error(format("the task was stopped: it was filling the disk of the state directory, which "
-                     "has {} MiB left",
-                     room.free / kMiB),
-              "free some space (stockade gc), move STOCKADE_HOME, or bound the task with --disk"));
+  if (has_blamed_) return kLongestDelay;
+  Room room = room_in(directory_);
+  const auto is_due = [&](size_t resource) {
+    return needs_sample(resource, room.free.at(resource), room.reserve(resource));
+  };
+  if (is_due(kBytes) || is_due(kInodes)) {
+    const Amounts used = usage_by_child(directory_);
+    room = room_in(directory_);
+    constexpr size_t kMostSamples = 256;
+    if (samples_.size() == kMostSamples) samples_.erase(samples_.begin());
+    samples_.push_back({room.free, used});
+    for (const size_t resource : {kBytes, kInodes}) {
+      if (!is_to_blame(resource, room.reserve(resource))) continue;
+      has_blamed_ = true;
+      on_filling_(Error(
+          "the task was stopped: it was filling " +
+              describe_state_disk(directory_, resource, room.free.at(resource)),
+          "free some space (stockade gc), move STOCKADE_HOME, or bound the task with --disk"));
+      return kLongestDelay;
+    }
   }
-  return 0;
+  // Until a quarter of the rest could have gone, which is when the next sample is due.
+  const auto delay = [&](size_t resource) {
+    return std::chrono::milliseconds(room.free.at(resource) / 4 / kFastestPerMs.at(resource));
+  };
+  return std::min({delay(kBytes), delay(kInodes), kLongestDelay});
 }
 
-// At the first look, a task that has taken most of what has gone since it began. After that, any
-// that is still growing.
-bool DiskGuard::is_to_blame(uint64_t free) {
-  const uint64_t gone = free_at_start_ - std::min(free, free_at_start_);
-  const auto size = in_child([&] { return Value(tree_size(directory_)); }).as<uint64_t>();
-  if (size_when_low_) return size > *size_when_low_ + kMiB;
-  size_when_low_ = size;
-  return gone > kMiB && size > gone / 2;
+// A sample walks the task's files, so there is one only for each quarter of the free space that
+// goes, on reaching the reserve, and when much has been freed.
+bool DiskGuard::needs_sample(size_t resource, int64_t free, int64_t reserve) const {
+  const int64_t earlier = samples_.back().free.at(resource);
+  if (free > earlier) return free - earlier > std::max(earlier / 2, reserve / 2);
+  return (earlier > reserve && free <= reserve) ||
+         earlier - free > std::max(earlier / 4, kNegligible.at(resource) / 2);
+}
+
+DiskGuard::Loss DiskGuard::latest_loss(size_t resource, int64_t least) const {
+  const Sample& now = samples_.back();
+  Loss loss;
+  for (auto then = samples_.rbegin(); then != samples_.rend() && loss.total < least; ++then) {
+    const int64_t total = then->free.at(resource) - now.free.at(resource);
+    if (total > loss.total) loss = {total, now.used.at(resource) - then->used.at(resource)};
+  }
+  return loss;
+}
+
+// A task that grew earlier, or that grows slowly while another fills the disk, has little part in
+// the very latest loss. One that only logs has little part in a longer stretch.
+bool DiskGuard::is_to_blame(size_t resource, int64_t reserve) const {
+  constexpr int64_t kMostAtOnce = 6;  // Tasks that are told apart when they fill it together.
+  const int64_t free = samples_.back().free.at(resource);
+  if (free > reserve) return false;
+  const Loss recent = latest_loss(resource, std::max(free / 4, kNegligible.at(resource) / 2));
+  const Loss longer = latest_loss(resource, 2 * reserve);
+  if (recent.by_task <= recent.total / kMostAtOnce || longer.by_task < kNegligible.at(resource))
+    return false;
+  const bool took_most = longer.by_task > reserve && longer.by_task > longer.total / 2;
+  // One of several, or one that began when the disk was low already.
+  const bool takes_the_rest =
+      longer.by_task > 3 * free &&
+      (longer.by_task > longer.total / kMostAtOnce || recent.by_task > recent.total / 2);
+  return took_most || takes_the_rest;
 }
 
 void DiskGuard::conclude(Result& result) {
   timer_.reset();
   look();
+  if (const auto full = has_blamed_ ? std::nullopt : describe_full_state_disk(directory_))
+    result.warnings.push_back(*full);
   if (met_limit_)
     result.denied.push_back(
         {"budget", "disk", "the task's files reached their limit", "raise --disk"});

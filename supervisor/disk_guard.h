@@ -1,39 +1,66 @@
 #pragma once
 
+#include <array>
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "common/event_loop.h"
 #include "records/result.h"
 
 namespace stockade {
 
-// Stops a task that is about to fill the disk of the state directory, and notices one that has met
-// its own limit. The kernel has no alarm for either, so it looks, as seldom as is safe.
+// Stops a task that is about to fill the disk of the state directory, by bytes or by inodes, and
+// notices one that has met its own limit. The kernel has no alarm for either, so the guard polls,
+// as seldom as is safe. Other tasks and the host use the same disk, so it compares the growth of
+// the task's directory with what the disk has lost.
 class DiskGuard {
  public:
-  // `limited` is the directory of the layers if they have a limit, else -1.
+  // `limited` is the directory of the layers if they have a limit, else -1. The task must not have
+  // started: what its directory holds now does not count against it.
   DiskGuard(EventLoop& loop, int task_directory, int limited,
             std::function<void(const Error&)> on_filling);
 
   void watch();
   void rest();  // Until the next watch(): the task is doing nothing.
-  // Looks a last time, and adds a denial if the limit was met.
+  // Looks a last time. Adds a denial if the limit was met, and a warning if the disk is full.
   void conclude(Result& result);
 
+  using Amounts = std::array<int64_t, 2>;  // Bytes, then inodes.
+
  private:
-  // Returns how many bytes could be written before the reserve is reached.
-  uint64_t look();
-  bool is_to_blame(uint64_t free);
+  struct Sample {
+    Amounts free;  // On the disk.
+    Amounts used;  // By the task.
+  };
+
+  // Of free space.
+  struct Loss {
+    int64_t total = 0;
+    int64_t by_task = 0;
+  };
+
+  // Returns how long it is safe not to look again.
+  std::chrono::milliseconds look();
+  bool needs_sample(size_t resource, int64_t free, int64_t reserve) const;
+  // Since the latest sample with at least `least` more free; failing that, the one with the most.
+  Loss latest_loss(size_t resource, int64_t least) const;
+  bool is_to_blame(size_t resource, int64_t reserve) const;
 
   int directory_;
   int limited_;
   std::function<void(const Error&)> on_filling_;
   std::optional<Timer> timer_;
-  uint64_t free_at_start_;
-  std::optional<uint64_t> size_when_low_;
+  std::vector<Sample> samples_;  // Oldest first.
+  bool has_blamed_ = false;
   bool met_limit_ = false;
 };
+
+// If the file system of `directory`, which is in the state directory, is as good as full: a
+// sentence that names it and what it lacks.
+std::optional<std::string> describe_full_state_disk(int directory);
 
 }  // namespace stockade

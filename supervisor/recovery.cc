@@ -1,5 +1,6 @@
 #include "supervisor/recovery.h"
 
+#include "records/leftover_cgroups.h"
 #include "records/recorder.h"
 #include "records/store.h"
 #include "sandbox/cgroup/cgroup.h"
@@ -34,6 +35,18 @@ void close_record(const Store& store, const TaskRecord& record) {
   recorder.close(store.path(), false);
 }
 
+// The task's processes were killed with its supervisor, so a cgroup that remains is no reason to
+// leave the record open. Later commands try it again, without waiting.
+void remove_cgroups(const Store& store, const Claim& claim) {
+  std::vector<std::string> directories = claim.recorded_cgroups();
+  std::erase_if(directories,
+                [&](const std::string& path) { return !is_cgroup_of(path, claim.id()); });
+  const std::vector<Error> failures = remove_abandoned_cgroups(directories);
+  if (failures.empty()) return;
+  note_leftover_cgroups(store, directories);
+  throw Error(format("{}; it will be removed once it is empty", failures.front().what()));
+}
+
 }  // namespace
 
 std::vector<std::string> recover_abandoned_tasks(const std::string& state) {
@@ -45,15 +58,17 @@ std::vector<std::string> recover_abandoned_tasks(const std::string& state) {
   for (Claim& claim : Store::abandoned_claims(state)) {
     const std::string id = claim.id();
     try {
-      for (const std::string& directory : claim.recorded_cgroups())
-        remove_abandoned_cgroup(directory, id);
+      remove_cgroups(store, claim);
     } catch (const Error& error) {
       failures.emplace_back(error.at("cleaning up after task " + id).what());
-      continue;
     }
     try {
       const std::optional<TaskRecord> record = store.open_task(id);
-      record && record->is_whole() ? close_record(store, *record) : store.remove_task(id);
+      if (record && record->is_whole()) {
+        close_record(store, *record);
+      } else {
+        store.remove_task(id);
+      }
     } catch (const Error& error) {
       failures.emplace_back(error.at("closing the record of task " + id).what());
     }

@@ -11,7 +11,9 @@
 #include "common/text.h"
 #include "records/files/census.h"
 #include "records/files/snapshot.h"
+#include "records/leftover_cgroups.h"
 #include "records/retention.h"
+#include "records/temporary_files.h"
 #include "supervisor/environment.h"
 
 namespace stockade {
@@ -25,6 +27,22 @@ std::string command_line(const std::vector<std::string>& command) {
     if (line.size() > kLongest) return as_utf8(line.substr(0, kLongest)) + "...";
   }
   return line;
+}
+
+// The kernel does not say which file system had no room.
+Error naming_full_disk(const Error& error, const std::string& state) {
+  const Fd directory(error.code() == ENOSPC ? open(state.c_str(), O_PATH | O_CLOEXEC) : -1);
+  const auto full = directory ? describe_full_state_disk(directory.get()) : std::nullopt;
+  if (!full) return error;
+  return Error(format("{}; {}", error.what(), *full),
+               "free some space there (stockade gc), or move STOCKADE_HOME", ENOSPC);
+}
+
+void recover_disk(const TaskRecord& record) try {
+  Disk::recover(record.fd());
+} catch (const Error& error) {
+  throw error.at("taking the earlier run's files out of its --disk")
+      .with_cure("free some space, or fork the task to go on without them");
 }
 
 }  // namespace
@@ -50,8 +68,8 @@ void Task::run() {
     result = conclude();
   } catch (...) {
     has_started_ = enclosure_ && enclosure_->job() && enclosure_->job()->has_started();
-    result = described(
-        Result::failure(has_started_ ? Status::kError : Status::kRefused, current_error()));
+    result = described(Result::failure(has_started_ ? Status::kError : Status::kRefused,
+                                       naming_full_disk(current_error(), request_.home.state)));
     if (enclosure_) enclosure_->abort();
   }
   admission_.reset();
@@ -144,7 +162,11 @@ void Task::set_up() {
   // Init is building its half meanwhile.
   enter_private_mounts();
   if (request_.origin != Origin::kNew) {
-    ancestor_ = store_->open_task(request_.origin_id).value().definition();
+    const TaskRecord ancestor = store_->open_task(request_.origin_id).value();
+    ancestor_ = ancestor.definition();
+    lacks_temporary_files_ = has_lost_temporary_files(ancestor);
+    // The new run's image would replace the one that holds the earlier run's work.
+    if (is_resumed() && ancestor.has_disk_image()) recover_disk(ancestor);
   }
   record_ = std::make_unique<TaskRecord>(is_resumed() ? store_->open_task(claim_->id()).value()
                                                       : store_->make_task(claim_->id()));
@@ -210,6 +232,9 @@ void Task::begin_record() {
   Object created = {{"argv", Value::list(request_.command)},
                     {"checks", Value::list(request_.checks)}};
   if (is_resumed()) {
+    // First, or a crash here would leave a task that seems to have nothing to apply.
+    record_->set_applied(std::nullopt);
+    forget_lost_temporary_files(*record_);
     created.push_back({"cites", record_->retire_journal()});
     remove_tree(record_->fd(), kChangeList);
   }
@@ -229,8 +254,7 @@ void Task::begin_record() {
                            enclosure_->plan().identity.on_host(),
                            is_resumed() && request_.key.empty() ? ancestor_->request_digest
                                                                 : admission_->request_digest(),
-                           request_.harness, request_.image});
-  if (is_resumed()) record_->set_applied(std::nullopt);
+                           request_.harness, request_.image, request_.is_disposable});
 }
 
 void Task::prepare_verdict() {
@@ -344,12 +368,13 @@ Result Task::conclude() {
   control_->end_execs();
   questions_->close();
   Result result = described(enclosure_->conclude());
+  if (lacks_temporary_files_)
+    result.warnings.emplace_back("retention had emptied the earlier run's /tmp and /var/tmp");
   recorder_->note("usage", {{"usage", result.to_value()["usage"]}});
   const bool is_clean = std::ranges::count(result.warnings, kCgroupRemains) == 0;
   recorder_->note("cleanup", {{"processes", "gone"}, {"cgroups", is_clean ? "gone" : "left"}});
   const bool is_to_be_judged = attempts_ ? attempts_->report(result) : !request_.checks.empty();
   if (!is_to_be_judged || result.status != Status::kExited || result.exit_code != 0) return result;
-  if (!is_clean) throw Error(kCgroupRemains);
   if (!attempts_) {
     result.status = Status::kVerifying;
     recorder_->move_to(result);
@@ -366,7 +391,9 @@ void Task::close_record() {
     enclosure_->dismantle();
   } catch (const Error& error) {
     recorder_->note("cleanup", {{"error", error.what()}});
+    if (record_->has_disk_image()) tell_of_unsaved_disk(error);
   }
+  note_leftover_cgroups(*store_, claim_->recorded_cgroups());
   recorder_->close(store_->path(), true);
   store_->release(std::move(*claim_));
   lease_.reset();
@@ -374,7 +401,21 @@ void Task::close_record() {
   client_.finish_last();  // A long answer may wait for its reader; the seal must not.
   if (Job* job = enclosure_->job()) job->streams().flush();
   if (control_) control_->flush();
-  enforce_when_due(*store_, request_.retention, recorder_->result().stored_bytes);
+  // A service's supervisor is root, and its caller is not.
+  enforce_when_due(*store_, request_.retention, recorder_->result().stored_bytes,
+                   request_.reach ? std::nullopt : std::optional(request_.caller.uid));
+}
+
+// The client has had its result, and the change list is about to show too little.
+void Task::tell_of_unsaved_disk(const Error& error) const {
+  try {
+    leave_notice(store_->path(),
+                 format("the files of task {0} are still inside its --disk: {1}; mend that, and "
+                        "take them out with stockade resume {0} -- true",
+                        record_->id(), printable(error.what())));
+  } catch (const Error&) {
+    return;  // The disk is full. The journal has the error.
+  }
 }
 
 Result Task::described(Result outcome) const {

@@ -39,6 +39,7 @@ class Task {
   void cancel(const std::string& reason, Duration grace);
   Result conclude();
   void close_record();
+  void tell_of_unsaved_disk(const Error& error) const;
 
   Result described(Result outcome) const;
   bool is_resumed() const { return request_.origin == Origin::kResume; }
@@ -54,6 +55,7 @@ class Task {
   std::optional<Definition> ancestor_;
   int64_t began_;
   bool has_started_ = false;
+  bool lacks_temporary_files_ = false;  // Retention had freed the ancestor's.
 
   // In the order that they are made; each may depend on those above it.
   EventLoop loop_;

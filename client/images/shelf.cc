@@ -10,6 +10,7 @@
 #include "common/system_paths.h"
 #include "common/text.h"
 #include "common/tree.h"
+#include "records/bounded_wait.h"
 
 namespace stockade {
 namespace {
@@ -38,7 +39,8 @@ std::string Shelf::full_name(const std::string& name) {
 
 Fd Shelf::hold() const {
   Fd directory = open_at(store_.directory("images").get(), ".", O_RDONLY);
-  lock(directory.get(), LOCK_EX);
+  lock_or_give_up(directory.get(), LOCK_EX, "another command that changes images",
+                  kImageWaitLimits);
   return directory;
 }
 

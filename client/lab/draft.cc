@@ -19,6 +19,7 @@
 #include "policies/config.h"
 #include "policies/harness/form.h"
 #include "policies/syntax.h"
+#include "records/bounded_wait.h"
 
 namespace stockade {
 namespace {
@@ -136,7 +137,7 @@ HeldFolder::HeldFolder(const std::string& path, const Caller& caller) : caller_(
   } catch (const Error& error) {
     throw error.with_cure("name a harness's folder; stockade init makes one");
   }
-  lock(directory_.get(), LOCK_EX);
+  lock_or_give_up(directory_.get(), LOCK_EX, "another edit of " + path);
   folder_ = Folder::read(proc_path(directory_.get()));
 }
 

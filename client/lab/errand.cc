@@ -18,11 +18,13 @@ RunPlan Errand::plan(const Invocation& invocation, const Context& context) const
   named.set("name", "stockade-" + name);
   const Folder folder{
       {{"agent.toml", {to_json(named)}}, {"acceptance.toml", {to_json(acceptance)}}}};
-  Invocation run{
-      .options = {{"--input", {input}}, {"--unapproved", {}}, {"--label", {"errand=" + name}}},
-      .policy = {.flags = flags},
-      .json = true,
-      .quiet = true};
+  Invocation run{.options = {{"--input", {input}},
+                             {"--unapproved", {}},
+                             {"--disposable", {}},
+                             {"--label", {"errand=" + name}}},
+                 .policy = {.flags = flags},
+                 .json = true,
+                 .quiet = true};
   for (const auto& [flag, key] :
        {std::pair("--cost", "limits.cost"), std::pair("--confinement", "confinement")}) {
     if (invocation.has(flag)) run.policy.flags.push_back({find_key(key), *invocation.value(flag)});

@@ -12,6 +12,7 @@
 #include "common/json.h"
 #include "common/path.h"
 #include "common/tree.h"
+#include "records/bounded_wait.h"
 #include "records/store.h"
 
 namespace stockade {
@@ -31,7 +32,7 @@ Ledger Ledger::take(const Context& context, const char* kind, const std::string&
   const auto signer = std::make_shared<const SigningKey>(context.home.state);
   const std::string pointer = "key-" + sha256_hex(key);
   const Fd turn = open_at(directory.get(), ".", O_RDONLY);
-  lock(turn.get(), LOCK_EX);
+  lock_or_give_up(turn.get(), LOCK_EX, "another command to open its journal");
 
   Ledger last(signer, path, read_if_present(directory.get(), pointer).value_or("none"));
   if (reuse != Reuse::kNever) last.lock_ = open_if_present(AT_FDCWD, last.path_, O_RDONLY);

@@ -61,6 +61,20 @@ std::string lines_of(const Value& value, char mark) {
   return lines;
 }
 
+// `all` is oldest first. A proposal that does not say where it was made may be any project's.
+Value last_proposal(const Value::Array& all, const std::string& here, bool only_reads) {
+  for (const Value& proposal : all | std::views::reverse) {
+    if (proposal["directory"].is_null() || exact(proposal, "directory").text() == here ||
+        path_within(here, exact(proposal, "path").text()))
+      return proposal;
+  }
+  if (only_reads) return all.back();
+  const std::string& id = all.back()["id"].text();
+  throw Error(format("\"{}\": no proposal was made from {}; the newest of all is {}, for {}",
+                     kLastLink, here, id, all.back()["path"].text()),
+              "go there, or name it by its id, " + id);
+}
+
 }  // namespace
 
 Proposals::Proposals(const Context& context)
@@ -83,6 +97,7 @@ Value Proposals::add(const Harness& baseline, const Harness& candidate, const st
                              {"status", "open"},
                              {"harness", baseline.agent["name"]},
                              {"path", context_.caller.expand(path)},
+                             {"directory", context_.caller.directory},
                              {"base", baseline.digest},
                              {"digest", candidate.digest},
                              {"by", operator_name(context_.caller)},
@@ -114,9 +129,10 @@ Value::Array Proposals::all() const {
   return found;
 }
 
-Value Proposals::find(const std::string& id) const {
+Value Proposals::find(const std::string& id, bool only_reads) const {
   Value::Array found = all();
-  if (id == kLastLink && !found.empty()) return found.back();
+  if (id == kLastLink && !found.empty())
+    return last_proposal(found, context_.caller.directory, only_reads);
   std::erase_if(found,
                 [&](const Value& one) { return id.empty() || !one["id"].text().starts_with(id); });
   if (found.size() != 1)

@@ -18,8 +18,11 @@ class Proposals {
   // Throws what the gate refuses. `more` is kept with it: its patch, its reason, its evidence.
   Value add(const Harness& baseline, const Harness& candidate, const std::string& path,
             Object more) const;
-  Value::Array all() const;                 // Oldest first.
-  Value find(const std::string& id) const;  // Or the start of one, or "last".
+  Value::Array all() const;  // Oldest first.
+  // By its id, the start of that, or "last": the newest that was made from the working directory,
+  // or whose harness holds it. Failing that, only a command that just reads takes the newest of
+  // all.
+  Value find(const std::string& id, bool only_reads = true) const;
 
   // With no `path`, in the folder that it was made for. Returns it with its new status. Throws
   // if the harness has changed since.

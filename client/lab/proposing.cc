@@ -137,7 +137,7 @@ int lab::proposals(const Invocation& invocation, const Context& context) {
     throw Error("the operands do not fit", format("stockade proposals {}", invocation.verb->usage));
   if (lists) return list(words, invocation, context);
   const Proposals proposals(context);
-  Value proposal = proposals.find(words[0]);
+  Value proposal = proposals.find(words[0], act == "show");
   if (act == "show") {
     print(invocation.json ? to_indented_json(shown(proposal)) : proposal_text(proposal));
     return 0;

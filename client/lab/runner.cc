@@ -136,6 +136,7 @@ void Runner::submit(RunPlan plan, Object tag) {
   const bool is_lowered = ceiling > 0 && ceiling > left();
   if (is_lowered) plan.policy.limits.cost = ceiling = left();
   plan.request.id = hex(random_bytes(6));
+  plan.request.is_disposable = true;
   plan.request.labels.push_back("evaluation=" + ledger_.id());
   tag.insert(tag.end(),
              {{"task", plan.request.id}, {"ceiling", ceiling}, {"is_lowered", is_lowered}});

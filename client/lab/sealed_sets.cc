@@ -7,6 +7,7 @@
 #include "common/error.h"
 #include "common/format.h"
 #include "common/tree.h"
+#include "records/bounded_wait.h"
 #include "records/store.h"
 
 namespace stockade {
@@ -77,7 +78,7 @@ void SealedSets::check_unspent(const Dataset& cases, size_t most) const {
 
 size_t SealedSets::count_use(const Dataset& cases, const std::string& name, size_t most) const {
   const Fd turn = open_at(directory_.get(), ".", O_RDONLY);
-  lock(turn.get(), LOCK_EX);
+  lock_or_give_up(turn.get(), LOCK_EX, "the count of a sealed set's uses");
   const std::set<std::string> sets = sets_with(cases);
   if (!uses_in(sets).contains(name)) check_unspent(cases, most);
   for (const std::string& digest : sets) add_lines(directory_.get(), digest + ".uses", {name});

@@ -10,6 +10,7 @@
 #include "common/path.h"
 #include "common/text.h"
 #include "common/tree.h"
+#include "records/bounded_wait.h"
 
 namespace stockade::service {
 namespace {
@@ -25,7 +26,7 @@ class Drafts {
  public:
   explicit Drafts(const Call& call)
       : directory_(open_at(call.tasks.store().directory("drafts").get(), ".", O_RDONLY)) {
-    lock(directory_.get(), LOCK_EX);
+    lock_or_give_up(directory_.get(), LOCK_EX, "another edit of a draft");
   }
 
   std::vector<std::string> names() const {

@@ -20,6 +20,7 @@
 #include "common/tree.h"
 #include "common/url.h"
 #include "policies/config.h"
+#include "records/bounded_wait.h"
 #include "records/desk.h"
 
 namespace stockade {
@@ -210,7 +211,7 @@ int command::serve(const Invocation& invocation, const Context& context) {
 int command::mcp(const Invocation& invocation, const Context& context) {
   resolve_policy(invocation.policy, context.caller);
   const Fd desks = open_at(Store(context.home.state).directory("desks").get(), ".", O_RDONLY);
-  lock(desks.get(), LOCK_EX);
+  lock_or_give_up(desks.get(), LOCK_EX, "another stockade mcp to start");
   remove_deserted_desks(desks.get());
   const std::string name = hex(random_bytes(8));
   const Fd desk = make_directory(desks.get(), name, S_IRWXU);

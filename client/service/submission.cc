@@ -122,6 +122,8 @@ Invocation invocation_of(const Value& request, const Principal& principal) {
   Invocation invocation{.options = {{"--detach", {}}, {"--label", {"caller=" + principal.name()}}}};
   if (!request["command"].is_null()) invocation.command = request["command"].texts();
   if (!request["checks"].is_null()) invocation.options["--check"] = request["checks"].texts();
+  if (!request["disposable"].is_null() && request["disposable"].flag())
+    invocation.options["--disposable"] = {};
   if (const Value& input = request["input"]; !input.is_null())
     invocation.options["--input"] = {input.is<std::string>() ? input.text() : to_json(input)};
   for (const auto& [key, value] :

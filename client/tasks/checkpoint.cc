@@ -44,7 +44,9 @@ int command::checkpoint(const Invocation& invocation, const Context& context) {
   result.status = Status::kCheckpoint;
   recorder.move_to(result);
   check(syncfs(copy.fd()), "sync the checkpoint");
-  copy.save(source.definition());
+  Definition definition = source.definition();
+  definition.is_disposable = false;  // Somebody asked to keep these files.
+  copy.save(definition);
   recorder.close(store.path(), true);
   check(syncfs(copy.fd()), "sync the checkpoint");
   store.release(std::move(claim));

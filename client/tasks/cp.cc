@@ -1,3 +1,5 @@
+#include <linux/limits.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "client/commands.h"
@@ -12,7 +14,34 @@
 namespace stockade {
 namespace {
 
-// Copies files, links and directories. It follows no link on either side, and keeps the 0777 bits.
+// Gives `made` the owner, group, ACL and mode of the file that it will replace, so that the same
+// people may read and write it. False if there is no such file.
+bool copy_access(int parent, const std::string& name, int made) {
+  constexpr const char* kAcl = "system.posix_acl_access";
+  const Fd old = open_if_present(parent, name, O_PATH | O_NOFOLLOW);
+  if (!old) return false;
+  const struct stat status = status_of(old.get());
+  if (!S_ISREG(status.st_mode)) return false;
+  const struct stat own = status_of(made);
+  mode_t mode = status.st_mode & 0777;
+  const bool has_group = fchown(made, status.st_uid, status.st_gid) == 0 ||
+                         fchown(made, -1, status.st_gid) == 0 || own.st_gid == status.st_gid;
+  // The writer's own group must not gain what the file's group had.
+  if (!has_group) mode = (mode & ~S_IRWXG) | (mode & (mode << 3) & S_IRWXG);
+
+  std::string acl(XATTR_SIZE_MAX, '\0');
+  const ssize_t size = getxattr(proc_path(old.get()).c_str(), kAcl, acl.data(), acl.size());
+  if (size > 0) {
+    check(fsetxattr(made, kAcl, acl.data(), size, 0), "keep the ACL of {}", name);
+  } else {
+    fremovexattr(made, kAcl);  // One that it has just inherited from the directory.
+  }
+  check(fchmod(made, mode), "keep the mode of {}", name);
+  return true;
+}
+
+// Copies files, links and directories. It follows no link on either side. A new file keeps its 0777
+// bits, and a file that is replaced keeps its own.
 class Copier {
  public:
   Copier(const View& source, Caller writer) : source_(source), writer_(std::move(writer)) {}
@@ -34,7 +63,8 @@ class Copier {
       if (node.is_file()) {
         const Fd made = open_at(parent, draft, O_WRONLY | O_CREAT | O_EXCL, 0600);
         copy_bytes(original.get(), made.get());
-        check(fchmod(made.get(), node.status.st_mode & 0777), "set the mode of {}", name);
+        if (!copy_access(parent, name, made.get()))
+          check(fchmod(made.get(), node.status.st_mode & 0777), "set the mode of {}", name);
       }
       check(renameat(parent, draft.c_str(), parent, name.c_str()), "write {}", name);
     } catch (const Error& error) {

@@ -14,6 +14,7 @@
 #include "policies/config.h"
 #include "policies/document.h"
 #include "records/retention.h"
+#include "records/unapplied.h"
 
 namespace stockade {
 namespace {
@@ -27,28 +28,84 @@ std::optional<Duration> duration_option(const std::string& flag, const std::stri
   }
 }
 
-// All are told before any is waited for, so that they share one grace period.
-std::vector<Result> cancel_all(const Tasks& tasks, const std::vector<std::string>& ids,
-                               Duration grace) {
-  for (const std::string& id : ids) {
-    const std::optional<TaskRecord> record = tasks.store().open_task(id);
-    // One that is only just starting has no socket yet.
-    while (record && !has_ended(tasks.state_of(*record).status)) {
-      const std::unique_ptr<Channel> channel = Tasks::connect(*record);
-      if (channel && channel->send(request::kCancel, {{"grace_ms", grace.count()}})) break;
-      usleep(1000);
-    }
+void send_cancel(const Tasks& tasks, const TaskRecord& record, Duration grace) {
+  // One that is only just starting has no socket yet.
+  for (BoundedWait wait = tasks.wait_for(record, "to start");
+       !has_ended(tasks.state_of(record).status); wait.pause()) {
+    const std::unique_ptr<Channel> channel = Tasks::connect(record);
+    if (channel && channel->send(request::kCancel, {{"grace_ms", grace.count()}})) return;
+    tasks.collect_if_abandoned(record);
   }
-  std::vector<Result> ended;
-  for (const std::string& id : ids) {
-    if (const std::optional<TaskRecord> record = tasks.store().open_task(id))
-      ended.push_back(tasks.await_end(*record));
-  }
-  return ended;
 }
 
-// A loss of changes is said even with --quiet.
-void list_removed(const Invocation& invocation, const std::vector<Removed>& removed) {
+Result await_cancelled(const Tasks& tasks, const TaskRecord& record, Duration grace) {
+  BoundedWait::Limits limits;
+  const Duration extra = std::min<Duration>(grace, std::chrono::years(1));  // No overflow.
+  limits.idle += extra;
+  limits.total += extra;
+  BoundedWait wait = tasks.wait_for(record, "to end", limits);
+  while (tasks.store().is_held(record.id())) wait.pause();
+  return tasks.await_end(record);
+}
+
+struct Cancelled {
+  std::vector<Result> ended;
+  std::set<std::string> failed;  // Each has been told of.
+};
+
+// All are told before any is waited for, so that they share one grace period. One whose supervisor
+// is stuck must not keep the others running.
+Cancelled cancel_all(const Tasks& tasks, const std::vector<std::string>& ids, Duration grace) {
+  Cancelled cancelled;
+  const auto for_each_task = [&](const std::function<void(const TaskRecord&)>& act) {
+    for (const std::string& id : ids) {
+      const std::optional<TaskRecord> record = tasks.store().open_task(id);
+      try {
+        if (record && !cancelled.failed.contains(id)) act(*record);
+      } catch (const Error& error) {
+        tell(error.at("task " + id));
+        cancelled.failed.insert(id);
+      }
+    }
+  };
+  for_each_task([&](const TaskRecord& record) { send_cancel(tasks, record, grace); });
+  for_each_task([&](const TaskRecord& record) {
+    cancelled.ended.push_back(await_cancelled(tasks, record, grace));
+  });
+  return cancelled;
+}
+
+// Says why, if it does not remove the task.
+std::optional<Removed> remove_one(const Tasks& tasks, const std::string& id, bool is_forced) try {
+  const std::optional<TaskRecord> record = tasks.store().open_task(id);
+  if (!record) throw Error(format("task {} has just been removed", id));
+  if (tasks.store().is_claimed(id)) tasks.state_of(*record);
+  // Retention holds a task for a moment to look at it.
+  for (int tries = 0; tries < 100 && !tasks.store().is_claimed(id); ++tries, usleep(10'000)) {
+    if (std::optional<Removed> removed = tasks.remove_ended(*record, is_forced)) return removed;
+  }
+  if (tasks.store().is_claimed(id))
+    throw Error(format("task {} is live", id), "cancel it first, or use --force");
+  if (!is_forced && has_unfinished_apply(tasks.store(), id)) {
+    throw Error(format("an apply of task {} is unfinished, and needs its files", id),
+                format("finish it with stockade apply {}, or give it up with --force", id));
+  }
+  throw Error(format("task {} is in use", id),
+              "try again when the command that reads it has ended");
+} catch (const Error& error) {
+  tell(error);
+  return std::nullopt;
+}
+
+Value shares_as_json(const std::vector<RetentionReport::Share>& shares) {
+  Value entries = Value::Array{};
+  for (const auto& [id, bytes] : shares) entries.push(Object{{"id", id}, {"bytes", bytes}});
+  return entries;
+}
+
+// A loss of changes is said even with --quiet. `more` is for the JSON.
+void list_removed(const Invocation& invocation, const std::vector<Removed>& removed,
+                  Object more = {}) {
   if (const std::string notice = loss_notice(removed); !notice.empty()) tell(notice);
   Value entries = Value::Array{};
   for (const Removed& task : removed) {
@@ -56,7 +113,8 @@ void list_removed(const Invocation& invocation, const std::vector<Removed>& remo
         {"id", task.id}, {"bytes", task.bytes}, {"unapplied_changes", task.had_unapplied_changes}});
     if (!invocation.json && !invocation.quiet) print(task.id + "\n");
   }
-  if (invocation.json) print(to_indented_json(Object{{"removed", std::move(entries)}}));
+  more.insert(more.begin(), {"removed", std::move(entries)});
+  if (invocation.json) print(to_indented_json(std::move(more)));
 }
 
 void remove_volume(const Tasks& tasks, const std::string& name) {
@@ -83,13 +141,14 @@ int command::cancel(const Invocation& invocation, const Context& context) {
   const Duration grace =
       duration_option("--grace", invocation.value("--grace").value_or("5s")).value_or(Duration(0));
   Value entries = Value::Array{};
-  for (const Result& task : cancel_all(tasks, tasks.chosen_ids(invocation), grace)) {
+  const Cancelled cancelled = cancel_all(tasks, tasks.chosen_ids(invocation), grace);
+  for (const Result& task : cancelled.ended) {
     entries.push(task.to_value());
     if (!invocation.json && !invocation.quiet)
       print(format("{} {}\n", task.id, status_name(task.status)));
   }
   if (invocation.json) print(to_indented_json(Object{{"tasks", std::move(entries)}}));
-  return 0;
+  return cancelled.failed.empty() ? 0 : kExitRefused;
 }
 
 int command::rm(const Invocation& invocation, const Context& context) {
@@ -97,16 +156,13 @@ int command::rm(const Invocation& invocation, const Context& context) {
   const std::vector<std::string> ids = tasks.chosen_ids(invocation);
   std::vector<std::string> live = ids;  // The record of an ended one may be past reading.
   std::erase_if(live, [&](const std::string& id) { return !tasks.store().is_claimed(id); });
-  if (invocation.has("--force")) cancel_all(tasks, live, {});
+  const bool is_forced = invocation.has("--force");
+  const Cancelled cancelled = is_forced ? cancel_all(tasks, live, {}) : Cancelled();
   std::vector<Removed> removed;
   for (const std::string& id : ids) {
-    const std::optional<TaskRecord> record = tasks.store().open_task(id);
-    if (record && tasks.store().is_claimed(id)) tasks.state_of(*record);
-    if (const std::optional<Removed> task = record ? tasks.remove_ended(*record) : std::nullopt) {
+    if (cancelled.failed.contains(id) && tasks.store().is_claimed(id)) continue;
+    if (const std::optional<Removed> task = remove_one(tasks, id, is_forced))
       removed.push_back(*task);
-    } else {
-      tell(format("task {} is live, or in use", id), "cancel it first, or use --force");
-    }
   }
   list_removed(invocation, removed);
   return removed.size() == ids.size() ? 0 : kExitNo;
@@ -122,8 +178,17 @@ int command::gc(const Invocation& invocation, const Context& context) {
   const Tasks tasks(context);
   tasks.await_seals();
   Shelf(context).drop_abandoned_draft();
-  list_removed(invocation, enforce(tasks.store(), retention));
-  return 0;
+  unlock_task_files();
+  const RetentionReport report = enforce(tasks.store(), retention, invocation.has("--force"));
+  for (const Error& failure : report.failures) tell(failure);
+  if (!invocation.quiet && !invocation.json) {
+    for (const auto& [id, bytes] : report.freed)
+      tell(format("emptied /tmp and /var/tmp of task {} ({} KiB)", id, bytes >> 10));
+    if (!report.kept.empty()) tell(kept_notice(report.kept));
+  }
+  list_removed(invocation, report.removed,
+               {{"freed", shares_as_json(report.freed)}, {"kept", shares_as_json(report.kept)}});
+  return report.failures.empty() ? 0 : kExitNo;
 }
 
 int command::volumes(const Invocation& invocation, const Context& context) {

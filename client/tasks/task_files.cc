@@ -3,13 +3,15 @@
 #include "common/path.h"
 #include "common/tree.h"
 #include "records/files/changes.h"
+#include "records/temporary_files.h"
 
 namespace stockade {
 namespace {
 
 // The view that holds `path` of an ended task, and the path within it.
-std::pair<View, std::string> stored_view(const Definition& definition, int layers,
+std::pair<View, std::string> stored_view(const TaskRecord& record, int layers,
                                          const std::string& path) {
+  const Definition definition = record.definition();
   for (auto root = definition.roots.rbegin(); root != definition.roots.rend(); ++root) {
     if (const auto rest = path_within(path, root->target))
       return {view_of(definition, *root, layers), *rest};
@@ -17,6 +19,13 @@ std::pair<View, std::string> stored_view(const Definition& definition, int layer
   if (!definition.workspace_target.empty() && path_within(path, definition.workspace_target)) {
     throw Error("this task had no copy of its workspace",
                 "the files are on the host, in " + definition.workspace_source);
+  }
+  const std::string& home =
+      definition.image ? definition.image->account.home : definition.caller.home;
+  if ((path_within(path, "/tmp") || path_within(path, "/var/tmp")) && !path_within(path, home) &&
+      has_lost_temporary_files(record)) {
+    throw Error(format("retention has emptied /tmp and /var/tmp of task {}", record.id()),
+                "have tasks leave results in the workspace, or raise retention.size");
   }
   if (definition.image) return {View(descend(layers, kImageLayer), Caller()), path};
   for (const auto& [target, layer] : {std::pair{definition.caller.home, kHomeLayer},
@@ -49,7 +58,7 @@ void visit_task_view(const Tasks& tasks, const TaskRecord& record, const std::st
           is_running(tasks.state_of(record).status) ? Tasks::connect(record) : nullptr)
     return use(enter(*supervisor, path, false).view, path);
   const StillLayers still = tasks.hold_still(record);
-  const auto [view, rest] = stored_view(record.definition(), still.layers.get(), path);
+  const auto [view, rest] = stored_view(record, still.layers.get(), path);
   use(view, rest);
 }
 

@@ -11,12 +11,11 @@
 #include "common/plain.h"
 #include "common/text.h"
 #include "records/control_socket.h"
+#include "records/last_task.h"
 #include "records/sweep.h"
 
 namespace stockade {
 namespace {
-
-constexpr useconds_t kSealCheckMicroseconds = 500;
 
 bool has_label(const Result& task, const std::string& wanted) {
   const size_t equals = wanted.find('=');
@@ -65,9 +64,26 @@ std::vector<Result> Tasks::list(bool only_live, const std::vector<std::string>& 
   return tasks;
 }
 
+TaskRecord Tasks::find_last() const {
+  const std::string& here = context_.caller.directory;
+  if (std::optional<TaskRecord> own = newest_task_of(store_, here)) return std::move(*own);
+  std::optional<TaskRecord> other = newest_task(store_);
+  if (!other) throw not_found(format("there is no task \"{}\"", kLastLink), list(false));
+  const std::string problem =
+      format("no task was started from {} or has it in its workspace; the newest of all is {}",
+             here, other->id());
+  if (!context_.only_reads) {
+    throw Error(format("\"{}\": {}, started from {}", kLastLink, problem,
+                       other->definition().caller.directory),
+                format("go there, or name it by its id, {}", other->id()));
+  }
+  if (isatty(STDERR_FILENO) == 1) tell(problem);
+  return std::move(*other);
+}
+
 TaskRecord Tasks::find(const std::string& name) const {
-  std::optional<TaskRecord> record =
-      name == kLastLink ? store_.follow(kLastLink) : store_.open_task(name);
+  if (name == kLastLink) return find_last();
+  std::optional<TaskRecord> record = store_.open_task(name);
   if (!record) record = store_.follow(name_link(name));
   if (record && record->is_whole()) return std::move(*record);
 
@@ -78,10 +94,8 @@ TaskRecord Tasks::find(const std::string& name) const {
 
   std::vector<Result> tasks = list(false);
   // A link may have led to a task that has been removed since.
-  const auto newest = std::ranges::find_if(tasks, [&](const Result& task) {
-    return name == kLastLink ? task.status != Status::kCheckpoint
-                             : !name.empty() && task.name == name;
-  });
+  const auto newest = std::ranges::find_if(
+      tasks, [&](const Result& task) { return !name.empty() && task.name == name; });
   if (newest != tasks.end()) return store_.open_task(newest->id).value();
   if (ids.size() < 2) throw not_found(format("there is no task \"{}\"", name), tasks);
   std::erase_if(tasks, [&](const Result& task) { return !task.id.starts_with(name); });
@@ -112,28 +126,54 @@ std::vector<std::string> Tasks::chosen_ids(const Invocation& invocation) const {
   return {ids.begin(), ids.end()};
 }
 
+BoundedWait Tasks::wait_for(const TaskRecord& record, const char* what,
+                            BoundedWait::Limits limits) const {
+  return {format("task {} {}", record.id(), what),
+          [this, id = record.id()] { return store_.claim_holders(id); }, limits};
+}
+
+void Tasks::collect_if_abandoned(const TaskRecord& record) const {
+  if (store_.is_held(record.id()) || !store_.is_claimed(record.id())) return;
+  if (sweep(context_.home.state) || !store_.is_claimed(record.id())) return;
+  throw Error(
+      format("the supervisor of task {} died, and what it left cannot be collected", record.id()),
+      "mend what the warning above names, and try again");
+}
+
 Result Tasks::state_of(const TaskRecord& record) const {
-  for (bool was_swept = false;;) {
+  BoundedWait wait = wait_for(record, "to be sealed");
+  for (bool was_swept = false;; wait.pause()) {
     const bool is_claimed = store_.is_claimed(record.id());
     if (!record.is_whole())
       throw Error(format("task {} was refused or removed", record.id()), "see stockade ps -a");
     Result task = record.result();
     if (has_ended(task.status) != is_claimed) return task;
     if (!is_claimed) {
-      if (std::exchange(was_swept, true))
-        throw Error(format("the record of task {} is damaged", record.id()), "remove it");
+      if (std::exchange(was_swept, true)) {
+        throw Error(
+            format("the record of task {} cannot be closed: it is damaged, or the disk is full",
+                   record.id()),
+            "free some space, or remove the task");
+      }
       // A crash of the host lost its claim. Leave one for the sweep.
-      deputy() ? void(ask_about(record, to_monitor::kSweep)) : void(store_.claim(record.id()));
+      if (deputy()) {
+        ask_about(record, to_monitor::kSweep);
+      } else {
+        store_.claim(record.id());
+      }
     }
-    usleep(kSealCheckMicroseconds);
-    sweep(context_.home.state);
+    collect_if_abandoned(record);
   }
 }
 
 void Tasks::await_seals() const {
   for (const std::string& id : list_directory(store_.directory("live").get())) {
     const std::optional<TaskRecord> record = store_.open_task(id);
-    if (record && record->is_whole()) state_of(*record);
+    try {
+      if (record && record->is_whole()) state_of(*record);
+    } catch (const Error& error) {
+      if (record->is_whole()) tell(error.at("warning"));
+    }
   }
 }
 
@@ -141,9 +181,9 @@ Result Tasks::await_end(const TaskRecord& record) const {
   for (;;) {
     if (Result task = state_of(record); has_ended(task.status)) return task;
     store_.await_claim(record.id());
-    if (!store_.is_claimed(record.id())) continue;
-    sweep(context_.home.state);
-    usleep(kSealCheckMicroseconds);
+    BoundedWait wait = wait_for(record, "to be collected");
+    for (; store_.is_claimed(record.id()) && !store_.is_held(record.id()); wait.pause())
+      collect_if_abandoned(record);
   }
 }
 
@@ -158,8 +198,8 @@ std::unique_ptr<Channel> Tasks::connect(const TaskRecord& record) {
   }
 }
 
-std::optional<Removed> Tasks::remove_ended(const TaskRecord& record) const {
-  if (!deputy()) return remove_ended_task(store_, record);
+std::optional<Removed> Tasks::remove_ended(const TaskRecord& record, bool gives_up_apply) const {
+  if (!deputy()) return remove_ended_task(store_, record, gives_up_apply);
   return from_plain<std::optional<Removed>>(
       ask_about(record, to_monitor::kRemoveTask).body["removed"]);
 }
@@ -173,7 +213,7 @@ std::unique_ptr<Channel> Tasks::reach(const TaskRecord& record) const {
 
 Fd Tasks::hold_ended(const TaskRecord& record, int lock_kind) const {
   Fd held = open_at(record.fd(), ".", O_RDONLY);
-  lock(held.get(), lock_kind);
+  lock_or_give_up(held.get(), lock_kind, "another command that uses task " + record.id());
   if (const Status status = state_of(record).status; !has_ended(status)) {
     throw Error(format("task {} is {}", record.id(), status_name(status)),
                 "wait for it, cancel it, or use a checkpoint of it");
@@ -182,12 +222,16 @@ Fd Tasks::hold_ended(const TaskRecord& record, int lock_kind) const {
 }
 
 StillLayers Tasks::hold_still(const TaskRecord& record) const {
-  if (is_running(state_of(record).status)) {
-    std::vector<Fd> frozen =
-        deputy() ? ask_about(record, to_monitor::kFreeze).fds : freeze_task(record.fd());
-    if (!frozen.empty()) return {std::move(frozen.at(1)), true, std::move(frozen[0])};
+  // A live task that cannot be frozen is starting, ending or being checked.
+  BoundedWait wait = wait_for(record, "to run or end", {.idle = std::chrono::minutes(10)});
+  for (Status status{}; !has_ended(status = state_of(record).status); wait.pause()) {
+    if (is_running(status)) {
+      std::vector<Fd> frozen =
+          deputy() ? ask_about(record, to_monitor::kFreeze).fds : freeze_task(record.fd());
+      if (!frozen.empty()) return {std::move(frozen.at(1)), true, std::move(frozen[0])};
+    }
+    collect_if_abandoned(record);
   }
-  await_end(record);
   Fd held = hold_ended(record, LOCK_SH);
   return {record.layers(), false, std::move(held)};
 }

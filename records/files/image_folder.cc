@@ -5,6 +5,7 @@
 #include "common/digest.h"
 #include "common/error.h"
 #include "common/links.h"
+#include "records/bounded_wait.h"
 
 namespace stockade {
 
@@ -15,8 +16,9 @@ std::string keep_image_folder(const Store& store, const std::string& digest,
   const std::string place = "images/folders/" + digest;
   const std::string name = sha256_hex(format("{} {} {}", owner.uid, owner.gid, folder));
   const Fd copies = open_at(store.directory(place.c_str()).get(), ".", O_RDONLY);
-  if (!status_at(copies.get(), name) && lock(copies.get(), LOCK_EX) &&
-      !status_at(copies.get(), name)) {
+  if (!status_at(copies.get(), name))
+    lock_or_give_up(copies.get(), LOCK_EX, "a copy of the image's folder", kImageWaitLimits);
+  if (!status_at(copies.get(), name)) {
     remove_tree(copies.get(), "new");
     const Fd draft = make_directory(copies.get(), "new", S_IRWXU);
     check(fchown(draft.get(), owner.uid, owner.gid), "own the image's folder");

@@ -8,6 +8,7 @@
 #include "common/error.h"
 #include "common/fd.h"
 #include "common/json.h"
+#include "records/bounded_wait.h"
 
 namespace stockade {
 namespace {
@@ -19,7 +20,7 @@ constexpr std::string_view kTail = "\"}";
 
 // Under a lock, so that of several first tasks only one makes it.
 std::string make_key(int state) {
-  lock(state, LOCK_EX);
+  lock_or_give_up(state, LOCK_EX, "the making of the signing key");
   if (std::optional<std::string> made = read_if_present(state, kSecretFile)) return *made;
   std::string secret(crypto_sign_SECRETKEYBYTES, '\0');
   std::string open(crypto_sign_PUBLICKEYBYTES, '\0');

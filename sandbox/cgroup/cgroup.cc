@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <thread>
 
 #include "common/error.h"
@@ -19,15 +20,17 @@ bool mounts_controller(const MountEntry& mount, std::string_view controller) {
   return mount.type == "cgroup" && std::ranges::count(split(mount.options, ','), controller) > 0;
 }
 
-void remove_when_empty(const std::string& directory) {
-  using namespace std::chrono_literals;
-  const auto deadline = std::chrono::steady_clock::now() + 10s;
-  while (rmdir(directory.c_str()) < 0 && errno != ENOENT) {
-    if (errno != EBUSY || std::chrono::steady_clock::now() > deadline) {
-      throw Error::from_errno(errno, format("remove the cgroup {}", directory));
-    }
-    std::this_thread::sleep_for(1ms);
-  }
+bool holds_processes(const std::string& directory) {
+  return std::ranges::any_of(
+      std::array{directory, join_path(directory, kLeafName)}, [](const std::string& path) {
+        return !read_if_present(AT_FDCWD, join_path(path, "cgroup.procs")).value_or("").empty();
+      });
+}
+
+// Returns 0, or the errno.
+int try_removal(const std::string& directory) {
+  rmdir(join_path(directory, kLeafName).c_str());
+  return rmdir(directory.c_str()) == 0 || errno == ENOENT ? 0 : errno;
 }
 
 }  // namespace
@@ -59,12 +62,27 @@ std::unique_ptr<Cgroup> Cgroup::locate(const Request& request, const MountTable&
   throw Error("no cgroup file system is mounted", "mount cgroup2 on /sys/fs/cgroup");
 }
 
-void remove_abandoned_cgroup(const std::string& directory, const std::string& task_id) {
+bool is_cgroup_of(const std::string& directory, const std::string& task_id) {
   const std::string name = base_name(directory);
-  if (name != cgroup_name(task_id) && name != cgroup_name(kCheckPrefix + task_id))
-    return;  // A line that was cut short.
-  remove_when_empty(join_path(directory, kLeafName));
-  remove_when_empty(directory);
+  return name.starts_with(cgroup_name(task_id)) ||
+         name.starts_with(cgroup_name(kCheckPrefix + task_id));
+}
+
+std::vector<Error> remove_abandoned_cgroups(const std::vector<std::string>& directories) {
+  using namespace std::chrono_literals;
+  const auto began = std::chrono::steady_clock::now();
+  std::vector<Error> failures;
+  for (const std::string& directory : directories) {
+    // A process that has almost gone is no longer listed, and keeps its cgroup busy for a moment.
+    const auto may_still_go = [&] {
+      return std::chrono::steady_clock::now() - began < (holds_processes(directory) ? 5s : 1s);
+    };
+    int error = try_removal(directory);
+    for (; error == EBUSY && may_still_go(); error = try_removal(directory))
+      std::this_thread::sleep_for(1ms);
+    if (error != 0) failures.push_back(Error::from_errno(error, "remove the cgroup " + directory));
+  }
+  return failures;
 }
 
 }  // namespace stockade

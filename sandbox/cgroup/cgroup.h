@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "common/error.h"
 #include "common/fd.h"
 #include "sandbox/cgroup/directory.h"
 #include "sandbox/mount_table.h"
@@ -84,7 +85,11 @@ class Cgroup {
 // Before the task's id, for a check, whose task may still have its own.
 inline constexpr const char* kCheckPrefix = "check-";
 
-// Removes a cgroup that a dead supervisor left, waiting for its processes to finish dying.
-void remove_abandoned_cgroup(const std::string& directory, const std::string& task_id);
+// False for a line of a claim that was cut short, or damaged.
+bool is_cgroup_of(const std::string& directory, const std::string& task_id);
+
+// Removes cgroups that a dead supervisor left, waiting some seconds in all for their processes to
+// finish dying. Returns an error for each that remains.
+std::vector<Error> remove_abandoned_cgroups(const std::vector<std::string>& directories);
 
 }  // namespace stockade

@@ -77,6 +77,8 @@ def _run_words(request: Request, document: IO[bytes]) -> list[str]:
     words += [f"--check={check}" for check in options.get("checks") or ()]
     words += [f"--label={key}={value}" for key, value in (options.get("labels") or {}).items()]
     words += [f"--{n}={options.get(n)}" for n in ("name", "key", "digest") if options.get(n)]
+    if options.get("disposable"):
+        words.append("--disposable")
     if request.harness:
         words += [os.path.join(".", request.harness), "--input-file=-"]
     return words

@@ -119,6 +119,7 @@ def _spread(
     definition: _Definition, limits: Json, items: Iterable[Any], ray_options: Json | None
 ) -> Generator[Outcome, None, None]:
     options = definition.options.copy()
+    options.setdefault("disposable", True)
     options["key"] = options.get("key") or secrets.token_hex(16)
     shared = ray.put(replace(definition, options=options))
     work = ray.remote(_work).options(

@@ -54,6 +54,8 @@ class Options(TypedDict, total=False):
     name: str
     key: str
     digest: str
+    disposable: bool
+    """Retention may remove the task with its unapplied changes."""
 
 
 _TABLES = {

@@ -50,6 +50,7 @@ def _new_task(request: Request) -> Json:
         "checks": list(options.get("checks") or ()) or None,
         "labels": dict(options.get("labels") or {}) or None,
         "digest": options.get("digest"),
+        "disposable": True if options.get("disposable") else None,
     }
     return {key: value for key, value in body.items() if value is not None}
 

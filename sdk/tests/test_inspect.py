@@ -72,6 +72,9 @@ def test_an_evaluation_of_100_samples(debian, workspace):
     assert log.status == "success", log.error
     assert [s.output.completion for s in log.samples if s.scores["includes"].value != "C"] == []
     assert len(log.samples) == 100 and not live_tasks()
+    sample = stockade.Local().report("show", "last")
+    with open(f"{sample['directory']}/task.json") as definition:
+        assert '"disposable":true' in definition.read()
 
 
 @pytest.fixture

@@ -89,6 +89,16 @@ def test_a_harness_is_shipped_by_digest(nodes, harness):
     assert {task["digest"] for task in nodes[1].on.report("ps", "-a")["tasks"]} == {digest}
 
 
+def test_tasks_are_disposable(nodes, tmp_path):
+    (tmp_path / "project").mkdir()
+    options = {"workspace": tmp_path / "project", "ray_options": on_node(HEAD), **SMALL}
+    [outcome] = stockade.ray.map(["touch f"], **options)
+    removed = nodes[0].on.report("gc", "--age=0")["removed"]
+    assert [task["unapplied_changes"] for task in removed if task["id"] == outcome.result.id] == [
+        True
+    ]
+
+
 def test_budgets_are_resources(nodes):
     mapped = stockade.ray.map(["sleep 1"] * 3, memory="1GiB", cpus=0.1, ray_options=on_node(HEAD))
     spans = sorted((o.result.json["created"], o.result.json["ended"]) for o in mapped)
@@ -104,7 +114,8 @@ def test_a_key_gives_the_earlier_result_unless_its_worker_died(nodes):
         [
             "sh",
             "-c",
-            'until stockade ps | grep -q "sleep 2"; do sleep 0.05; done; stockade cancel last',
+            'until line=$(stockade ps | grep "sleep 2"); do sleep 0.05; done; '
+            "stockade cancel ${line%% *}",
         ],
         env=os.environ | nodes[0].on._home,
     )

@@ -146,6 +146,14 @@ def test_events_audit_diff_and_apply(on, workspace):
         stockade.Task(box.id, on=on).show()
 
 
+def test_only_a_disposable_task_goes_with_its_changes(on, workspace):
+    kept = stockade.run("touch f", workspace=workspace, on=on)
+    disposable = stockade.run("touch f", workspace=workspace, disposable=True, on=on)
+    report = stockade.Local().report("gc", "--age=0")
+    assert kept.id in [task["id"] for task in report["kept"]]
+    assert disposable.id in [task["id"] for task in report["removed"]]
+
+
 def test_harnesses(on, harness):
     local = stockade.Local()
     local.command("approve", "--digest", local.validate(harness)["digest"], str(harness))

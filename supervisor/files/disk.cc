@@ -46,7 +46,14 @@ Mount make_memory_disk(uint64_t size) {
 // The old layers go only once the new are whole.
 void store_layers(int directory, int layers) {
   remove_tree(directory, kNewFiles);
-  copy_kept_layers(layers, open_directory(directory, kNewFiles).get());
+  // If the copy filled the disk first, a sparse image could not be written, and would be damaged.
+  check(syncfs(open_at(layers, ".", O_RDONLY).get()), "sync the task's disk");
+  try {
+    copy_kept_layers(layers, open_directory(directory, kNewFiles).get());
+  } catch (const Error&) {
+    remove_tree(directory, kNewFiles);  // Or there is no room to seal the task.
+    throw;
+  }
   check(renameat2(directory, kNewFiles, directory, kFilesDirectory, RENAME_EXCHANGE),
         "keep the task's files");
 }

@@ -129,5 +129,46 @@ TEST_F(NoCgroups, RequireRefusesAndAutoSaysWhatIsMissing) {
       stockade({"run", "--memory", "none", "--processes", "none", "--", "echo", "ran"}), "ran\n"));
 }
 
+// A cgroup with another inside it cannot be removed.
+std::string pin_cgroup(const Value& task) {
+  std::string pin =
+      format("{}/stockade-{}/pin", task["enforced"]["cgroup_parent"].text(), task["id"].text());
+  check(mkdir(pin.c_str(), 0755), "make {}", pin);
+  return pin;
+}
+
+TEST_F(Cgroups, OneThatWillNotGoCostsNoVerdictAndNoResume) {
+  Child task = start({"--check", "test -e f", "--check", "true"}, "touch f; echo ready; read x");
+  task.await_output("ready");
+  ASSERT_TRUE(eventually(
+      [&] { return report({"ps"})["tasks"].items().at(0)["status"].text() == "running"; }));
+  const std::string pin = pin_cgroup(report({"show", "last"}));
+  const Outcome outcome = finish(task, "\n");
+  EXPECT_EQ(outcome.status(), "success") << outcome;
+  EXPECT_TRUE(contains(outcome.err, "could not be removed"));
+  EXPECT_TRUE(printed(stockade({"resume", "last", "--", "ls"}), "f\n"));
+  host("rmdir " + pin);
+  EXPECT_EQ(stockade({"ps"}).err, "");  // It removes the cgroup, or the test's last check fails.
+}
+
+TEST_F(Cgroups, OneThatALostTaskLeftHoldsUpNoLaterCommand) {
+  Child task = start({}, "touch f; echo ready; sleep 999");
+  task.await_output("ready");
+  ASSERT_TRUE(eventually(
+      [&] { return report({"ps"})["tasks"].items().at(0)["status"].text() == "running"; }));
+  const Value running = report({"show", "last"});
+  const std::string pin = pin_cgroup(running);
+  kill(children_of(task.pid()).at(0), SIGKILL);
+  EXPECT_TRUE(contains(finish(task).err, "remove the cgroup"));
+  EXPECT_EQ(stockade({"ps"}).err, "");
+  if (!HasFailure()) {  // Otherwise these would wait for the cgroup.
+    EXPECT_EQ(report({"show", "last"})["status"].text(), "lost");
+    EXPECT_TRUE(printed(stockade({"apply", "last"}), "added     f\n"));
+    EXPECT_TRUE(printed(run("ls"), "f\n"));
+  }
+  host("rmdir " + pin);
+  EXPECT_EQ(stockade({"ps"}).err, "");
+}
+
 }  // namespace
 }  // namespace stockade::test

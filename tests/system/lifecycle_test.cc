@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "common/tree.h"
 #include "tests/support/fixture.h"
 
 namespace stockade::test {
@@ -244,27 +245,115 @@ TEST_F(Lifecycle, RmAndGcSayWhenTheyDropChangesAndSpareTheLiving) {
   const std::string plain = run("true").result["id"].text();
   EXPECT_EQ(stockade({"rm", live}).code, 1);
   EXPECT_TRUE(printed(stockade({"gc"}), ""));
-  const Outcome collected = stockade({"gc", "--age", "0"});
-  EXPECT_EQ(collected.out, changed + "\n" + plain + "\n");
+  const Outcome unforced = stockade({"gc", "--age", "0"});
+  EXPECT_TRUE(printed(unforced, plain + "\n"));
+  EXPECT_TRUE(contains(unforced.err, changed));
+  const Outcome collected = stockade({"gc", "--age", "0", "--force"});
+  EXPECT_EQ(collected.out, changed + "\n");
   EXPECT_EQ(collected.err, format("stockade: removed with unapplied changes: {}\n", changed));
   EXPECT_EQ(report({"show", "last"})["id"].text(), live);
   EXPECT_EQ(stockade({"rm", "--force", live}).code, 0);
   EXPECT_EQ(host("ls ../state/tasks"), "");
 }
 
-TEST_F(Lifecycle, RetentionActsByItselfAndTheNextCommandSaysWhatItDropped) {
-  write(state_ + "/config.toml", "retention.size = '3M'\n");
-  const auto store = [&](const char* where) {
-    std::string id =
-        run({"--quiet"}, format("head -c 2M /dev/zero >{}", where)).result["id"].text();
-    EXPECT_TRUE(eventually([] { return stray_processes().empty(); }));
-    return id;
+TEST_F(Lifecycle, LastIsThisProjectsNewestTask) {
+  host("mkdir sub ../two ../two-more");
+  const std::string older = run("touch older").result["id"].text();
+  const std::string one = run("touch one").result["id"].text();
+  EXPECT_EQ(stockade({"checkpoint", older}).code, 0);
+  directory_ = outside_;
+  const std::string two = run({"--workspace", base_ + "/two"}, "touch two").result["id"].text();
+  const auto last_in = [&](const std::string& directory) {
+    directory_ = directory;
+    return report({"show", "last"})["id"].text();
   };
-  const std::string changed = store("f");
-  const std::string newer = store("~/f");
-  EXPECT_TRUE(contains(stockade({"ps", "-a"}).err, "unapplied changes: " + changed));
-  EXPECT_EQ(stockade({"ps", "-a"}).err, "");
-  EXPECT_EQ(host("ls ../state/tasks"), newer + "\n");
+  EXPECT_EQ(last_in(outside_), two);
+  EXPECT_EQ(last_in(base_ + "/two"), two);
+  EXPECT_EQ(last_in(workspace_ + "/sub"), one);
+  EXPECT_EQ(stockade({"apply", "last"}).code, 0);
+  EXPECT_EQ(host("cd ..; ls . ../two"), ".:\none\nsub\n\n../two:\n");
+
+  directory_ = base_ + "/two-more";
+  for (const char* verb : {"show", "logs", "wait", "diff", "audit", "verify", "export", "learn"})
+    EXPECT_EQ(stockade({verb, "last"}).code, 0) << verb;
+  for (const Words& words : std::vector<Words>{{"apply", "last"},
+                                               {"rm", "last"},
+                                               {"cancel", "last"},
+                                               {"attach", "last"},
+                                               {"checkpoint", "last"},
+                                               {"cp", "last:two", "."},
+                                               {"send", "last", "hello"},
+                                               {"revoke", "last", "example.org"},
+                                               {"image", "commit", "last", "name"},
+                                               {"exec", "last", "--", "true"},
+                                               {"fork", "last"},
+                                               {"resume", "last"}})
+    EXPECT_TRUE(refused(stockade(words), {"no task was started from", two})) << words[0];
+
+  directory_ = base_ + "/odd \"\xff\xc3\xa9";
+  make_directories(directory_, 0755);
+  const std::string odd = detach({"--mode", "none"}, "true");
+  const std::string odd_directory = std::exchange(directory_, outside_);
+  run("true");
+  EXPECT_EQ(last_in(odd_directory), odd);
+
+  directory_ = workspace_;
+  EXPECT_TRUE(printed(stockade({"rm", "last"}), one + "\n"));
+  EXPECT_EQ(last_in(workspace_), older);
+}
+
+TEST_F(Lifecycle, AStoppedSupervisorIsNamedAndHoldsUpNoOtherTask) {
+  Child stuck = start({"--name", "stuck"}, "echo ready; sleep 999");
+  stuck.await_output("ready");
+  const pid_t supervisor = children_of(stuck.pid()).at(0);
+  const std::string other = detach({});
+  kill(supervisor, SIGSTOP);
+  std::vector<Child> commands;
+  for (const Words& words : std::vector<Words>{{"cancel", "stuck", other},
+                                               {"diff", "stuck"},
+                                               {"fork", "stuck"},
+                                               {"cp", "stuck:f", "."},
+                                               {"exec", "stuck", "--", "true"},
+                                               {"rm", "--force", "stuck"}})
+    commands.emplace_back(launch(Words{world().stockade()} + words));
+  EXPECT_TRUE(printed(run("echo ran"), "ran\n"));
+  for (Child& command : commands) {
+    const Outcome outcome = command.finish();
+    EXPECT_NE(outcome.code, 0);
+    EXPECT_TRUE(contains(outcome.err, format("kill -CONT {}", supervisor)));
+  }
+  EXPECT_EQ(report({"show", other})["status"].text(), "cancelled");
+  kill(supervisor, SIGCONT);
+  EXPECT_EQ(stockade({"cancel", "stuck"}).code, 0);
+  EXPECT_EQ(finish(stuck).status(), "cancelled");
+}
+
+TEST_F(Lifecycle, ACommandGivesUpOnAnIdleHolderOfALockAndNamesIt) {
+  const std::string read = run("head -c 1M /dev/zero >&2").result["id"].text();
+  const std::string unsealed = run("true").result["id"].text();
+  Child paged(launch({world().stockade(), "export", read}));
+  paged.await_output("export");
+  host("true");  // Both tasks are sealed now.
+  Child sealer(launch({"flock", "-F", format("{}/live/{}", state_, unsealed), "sh", "-c",
+                       "echo held; exec sleep 999"}));
+  sealer.await_output("held");
+  Child show(launch({world().stockade(), "show", unsealed}));
+  EXPECT_TRUE(refused(stockade({"resume", read, "--", "true"}),
+                      {format("process {} (stockade export)", paged.pid()), "pager"}));
+  EXPECT_TRUE(refused(show.finish(), {"to be sealed", format("process {} ", sealer.pid())}));
+  sealer.kill(SIGKILL);
+  sealer.finish();
+  EXPECT_EQ(paged.finish().code, 0);
+  EXPECT_EQ(stockade({"resume", read, "--", "true"}).code, 0);
+}
+
+TEST_F(Lifecycle, ADamagedClaimHoldsUpNothing) {
+  const std::string id = run("touch f").result["id"].text();
+  for (const char* damage : {"mkdir", "mkfifo", "ln -s nowhere", "head -c 17M /dev/zero >"}) {
+    host(format("{} ../state/live/{}", damage, id));
+    EXPECT_TRUE(printed(stockade({"diff", id}), "added     f\n")) << damage;
+    EXPECT_EQ(host("ls ../state/live"), "") << damage;
+  }
 }
 
 TEST_F(Lifecycle, ATiedTaskEndsWithThatProcess) {

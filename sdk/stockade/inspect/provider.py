@@ -69,6 +69,7 @@ class StockadeSandbox(SandboxEnvironment):
     ) -> dict[str, SandboxEnvironment]:
         planned = await aio.in_thread(lambda: plan(config, metadata))
         planned.options["labels"] = {_LABEL: task_name[:100]}
+        planned.options["disposable"] = True
         sandbox = await aio.Sandbox(planned.command, **planned.options).start()
         return {"default": cls(sandbox, planned.directory)}
 

@@ -24,6 +24,26 @@ class Measuring : public School {
 };
 using RootStatistics = Scratch;
 
+TEST_F(Measuring, AnEvaluationsTasksAreDisposable) {
+  define_shell(harness_);
+  write("cases/a/note", "");
+  write("cases.jsonl", R"({"input": "echo 4 | tee made", "workspace": "cases/a"})");
+  ASSERT_EQ(lab({"eval", harness_, "cases.jsonl"}).code, 0);
+  EXPECT_TRUE(report({"gc", "--age", "0"})["removed"].items().at(0)["unapplied_changes"].flag());
+}
+
+TEST_F(Measuring, TheLastProposalIsThisProjects) {
+  define(base_ + "/second", "Answer.");
+  write("patch.json", R"([{"op": "add", "path": "/agent/instructions", "value": "Think."}])");
+  const std::string id =
+      report({"propose", base_ + "/second", "--patch", "patch.json"})["id"].text();
+  directory_ = outside_;
+  EXPECT_EQ(report({"proposals", "show", "last"})["id"].text(), id);
+  EXPECT_TRUE(refused(stockade({"proposals", "apply", "last"}), {id}));
+  directory_ = workspace_;
+  EXPECT_EQ(stockade({"proposals", "apply", "last"}).code, 0);
+}
+
 TEST_F(Measuring, CasesAreCountedByTheirKindOfFailure) {
   define_shell(harness_);
   write("cases/a/note", "4");
