@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <chrono>
 #include <csignal>
 
 #include "client/changes/unfinished_apply.h"
@@ -13,6 +12,7 @@
 #include "common/json.h"
 #include "common/links.h"
 #include "common/monitor_protocol.h"
+#include "records/bounded_wait.h"
 #include "records/files/baseline.h"
 #include "records/files/copy_up.h"
 
@@ -49,19 +49,10 @@ class DeferredSignals {
 
 // The lock is on the workspace itself, so other projects go on, and other state directories wait.
 Fd lock_workspace(const Definition& definition) {
-  using namespace std::chrono_literals;
   if (definition.roots.empty()) return {};
   const AsCaller as_caller(definition.caller);
   Fd workspace = open_real_directory(definition.workspace_source, O_RDONLY);
-  const auto deadline = std::chrono::steady_clock::now() + 2min;
-  while (!lock(workspace.get(), LOCK_EX | LOCK_NB)) {
-    if (std::chrono::steady_clock::now() > deadline) {
-      throw Error(format("another process has held the lock on {} for two minutes",
-                         definition.workspace_source),
-                  "let its apply finish, or end it, and apply again");
-    }
-    usleep(10'000);
-  }
+  lock_or_give_up(workspace.get(), LOCK_EX, "another apply to " + definition.workspace_source);
   return workspace;
 }
 

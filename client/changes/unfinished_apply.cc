@@ -38,7 +38,7 @@ void report_marker(const Store& store, int directory, const std::string& name) {
   lock(held.get(), LOCK_UN);
   tell(format("an apply of task {} was cut short, and {} may have only some of its changes", id,
               record->definition().workspace_source),
-       format("finish it with {}, or give it up with stockade rm {}",
+       format("finish it with {}, or give it up with stockade rm --force {}",
               marker["command"].is_null() ? command_for(id, {}) : marker["command"].text(), id));
 }
 

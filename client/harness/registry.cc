@@ -6,6 +6,7 @@
 #include "common/digest.h"
 #include "common/json.h"
 #include "common/tree.h"
+#include "records/bounded_wait.h"
 
 namespace stockade {
 namespace {
@@ -39,7 +40,7 @@ Value::Array Registry::listed(const char* kind) const {
 
 Value Registry::save(const Harness& harness, const std::string& by) const {
   const Fd directory = open_at(store_.directory("revisions").get(), ".", O_RDONLY);
-  lock(directory.get(), LOCK_EX);
+  lock_or_give_up(directory.get(), LOCK_EX, "another change of harnesses");
   if (Value earlier = revision(harness.digest); !earlier.is_null()) return earlier;
   Value made = Object{{"format", kRegistryFormat},
                       {"digest", harness.digest},
@@ -79,7 +80,7 @@ Value Registry::approve(const Harness& harness, const std::vector<std::string>& 
                       {"grants", Value::list(grants)}, {"by", by},
                       {"bounded", is_bounded_},        {"time", utc_text(now_nanoseconds())}};
   const Fd directory = open_at(store_.directory("approvals").get(), ".", O_RDONLY);
-  lock(directory.get(), LOCK_EX);
+  lock_or_give_up(directory.get(), LOCK_EX, "another change of harnesses");
   replace_file_durably(directory.get(), harness.digest + ".json", to_json(made));
   // Or withdrawing this one would bring an older one back.
   for (Value older : approvals()) {
@@ -106,7 +107,7 @@ bool Registry::is_the_operators(const std::string& name) const {
 
 void Registry::withdraw(const std::string& digest) const {
   const Fd directory = open_at(store_.directory("approvals").get(), ".", O_RDONLY);
-  lock(directory.get(), LOCK_EX);
+  lock_or_give_up(directory.get(), LOCK_EX, "another change of harnesses");
   remove_tree(directory.get(), digest + ".json");
   sync_directory(directory.get());
 }
