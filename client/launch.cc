@@ -2,10 +2,12 @@
 
 #include "client/foreground.h"
 #include "client/found.h"
+#include "client/host_environment.h"
 #include "client/images/choice.h"
 #include "client/network/wiring.h"
 #include "client/orders.h"
 #include "client/project.h"
+#include "client/toolchains.h"
 #include "common/deputy.h"
 #include "common/json.h"
 #include "common/monitor_protocol.h"
@@ -34,6 +36,19 @@ Value with_service_denied(Value found, const std::string& state) {
   if (!endpoints.empty())
     found.set("network", Object{{"deny", Value::list(split(endpoints, '\n'))}});
   return found;
+}
+
+// Adds the files that the caller's terminal, locale and toolchains need.
+Value with_environment(Value found, const Policy& policy, const Variables& passed,
+                       const Caller& caller) {
+  Policy more;
+  const AsCaller as_caller(caller);
+  add_terminal_and_locale(more, policy, passed, caller);
+  add_toolchains(more, policy, passed, caller);
+  if (more.files.read_if_present.empty() && more.files.caches.empty() && more.files.create.empty())
+    return found;
+  merge_document(more, found, "what was found on this host");
+  return canonical_document(more);
 }
 
 void keep_secrets_out(const Secrets& secrets, const RunRequest& request) {
@@ -65,14 +80,15 @@ SupervisorLink launch(const Context& context, const Policy& policy, RunRequest r
       wiring.providers.empty() ? CredentialFiles()
                                : CredentialFiles::find(context, policy.files, request.origin_id);
   request.found = found_on_host(policy, context.caller, secrets.files, credentials);
+  const Variables passed = passed_variables(policy.process, request.image);
+  request.found = with_environment(request.found, policy, passed, context.caller);
   if (widest.has_network()) {
     request.wiring = wiring.to_value();
     request.found = with_service_denied(request.found, context.home.state);
   }
   const std::map<std::string, std::string> placeholders = wiring.variables();
-  for (const std::string& name : policy.process.pass_env) {
-    const char* value = std::getenv(name.c_str());
-    if (value && !placeholders.contains(name))
+  for (const auto& [name, value] : passed) {
+    if (!placeholders.contains(name))
       request.passed_environment.push_back(format("{}={}", name, value));
   }
   keep_secrets_out(secrets, request);
@@ -80,6 +96,8 @@ SupervisorLink launch(const Context& context, const Policy& policy, RunRequest r
   orders.files.volumes = volumes_in_project(policy.files, context.caller);
   orders.files.substitutes = credentials.substitutes;
   orders.warnings = credentials.notices();
+  orders.files.asked_hide = policy.files.asked_hide;  // Nobody asked for what was found.
+  for (const auto& [name, value] : passed) orders.process.pass_env.insert(name);
   request.orders = orders.plain();
 
   request.caller = context.caller;

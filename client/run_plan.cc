@@ -86,8 +86,16 @@ Policy inherited_policy(const Definition& definition) {
   FilePolicy& files = policy.files;
   files.workspace = anchored(files.workspace);
   for (std::set<PathGrant>* grants :
-       {&files.read, &files.read_if_present, &files.write, &files.copy}) {
+       {&files.read, &files.read_if_present, &files.write, &files.copy, &files.caches}) {
     for (const PathGrant& grant : std::exchange(*grants, {})) grants->insert(anchored(grant));
+  }
+  // The stored policy does not say which of its entries came from a shipped one.
+  files.asked_hide.clear();
+  if (!definition.asked.is_null()) {
+    const std::vector<std::string> patterns = definition.asked["hide"].texts();
+    const std::vector<std::string> variables = definition.asked["pass_env"].texts();
+    files.asked_hide = {patterns.begin(), patterns.end()};
+    policy.process.asked_env = {variables.begin(), variables.end()};
   }
   return policy;
 }
@@ -149,7 +157,7 @@ RunPlan plan_run(const Invocation& invocation, const Context& context, Origin or
       if (!invocation.quiet) warn_of(slips_in_folder(harness.folder));
       plan_harness(plan, harness, path, invocation, context);
     }
-    if (!invocation.quiet) warn_of(slips_in_patterns(plan.policy, context.caller));
+    for (const Error& slip : slips_in_patterns(plan.policy, context.caller)) throw Error(slip);
     plan.request.workspace_is_named = names_workspace(plan.policy, invocation);
   } else {
     inherit(plan, invocation, context);

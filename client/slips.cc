@@ -25,7 +25,8 @@ bool has_match(const std::string& directory, std::string_view pattern) {
 
 std::vector<Error> slips_in_patterns(const Policy& policy, const Caller& caller) {
   std::vector<Error> slips;
-  for (const auto* patterns : {&policy.files.hide, &policy.files.private_paths}) {
+  for (const auto* patterns :
+       {&policy.files.hide, &policy.files.hide_at_start, &policy.files.private_paths}) {
     for (const std::string& pattern : *patterns) {
       if (!pattern.starts_with('/')) continue;
       const AsCaller as_caller(caller);

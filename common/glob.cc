@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/error.h"
+#include "common/look_alikes.h"
 #include "common/path.h"
 #include "common/strangers.h"
 #include "common/text.h"
@@ -45,6 +46,23 @@ void add_matches(int directory, const std::string& path, const std::vector<std::
 
 }  // namespace
 
+bool matches_name(std::string_view pattern, std::string_view name) {
+  std::string bytewise;
+  while (!pattern.empty()) {
+    const size_t inner = pattern[0] == '[' ? first_character_size(pattern.substr(1)) : 0;
+    // fnmatch would take such brackets to match any one of the character's bytes.
+    if (inner > 1 && pattern.substr(1 + inner).starts_with(']')) {
+      bytewise += pattern.substr(1, inner);
+      pattern.remove_prefix(inner + 2);
+    } else {
+      const std::string_view plain = pattern.substr(0, pattern[0] == '\\' ? 2 : 1);
+      bytewise += plain;
+      pattern.remove_prefix(plain.size());
+    }
+  }
+  return fnmatch(bytewise.c_str(), std::string(name).c_str(), 0) == 0;
+}
+
 // Tracks every count of names that the pattern so far can have taken, so no pattern is slow.
 bool matches(std::string_view pattern, std::string_view path) {
   const std::vector<std::string_view> parts = split(pattern, '/');
@@ -59,8 +77,7 @@ bool matches(std::string_view pattern, std::string_view path) {
         next[count] = any_fewer || (taken[count] && &part != &parts.back());
         any_fewer = any_fewer || taken[count];
       } else if (count > 0 && taken[count - 1]) {
-        next[count] =
-            fnmatch(std::string(part).c_str(), std::string(names[count - 1]).c_str(), 0) == 0;
+        next[count] = matches_name(part, names[count - 1]);
       }
     }
     taken = std::move(next);
@@ -68,11 +85,23 @@ bool matches(std::string_view pattern, std::string_view path) {
   return taken.back();
 }
 
+void refuse_look_alikes(std::string_view pattern) {
+  for (const std::string_view name : split(pattern, '/')) {
+    const std::optional<LookAlike> first = leading_look_alike(name);
+    const std::optional<LookAlike> found = first ? first : trailing_look_alike(name);
+    if (!found) continue;
+    throw Error(format("\"{}\": a name in it {} with {}", pattern, first ? "begins" : "ends",
+                       found->description),
+                "type the pattern again without it; to mean the character itself, put it in [ ]");
+  }
+}
+
 void refuse_foreign_syntax(std::string_view pattern) {
   const auto refuse = [&](const char* cause, const char* cure) {
     throw Error(format("\"{}\": {}", pattern, cause),
                 format("{}; to mean the character itself, put it in [ ]", cure));
   };
+  refuse_look_alikes(pattern);
   if (trim(pattern) != pattern) refuse("a space at its edge is part of the name", "take it off");
   for (size_t at = 0; at < pattern.size(); ++at) {
     const char c = pattern[at];
@@ -88,9 +117,18 @@ void refuse_foreign_syntax(std::string_view pattern) {
 
 std::string as_pattern(const std::string& path) {
   std::string pattern;
-  for (const char c : path) {
-    if (std::string_view("?[\\,$").find(c) != std::string_view::npos) pattern += '\\';
-    pattern += c == '*' ? "[*]" : std::string{c};
+  for (size_t at = 0; at < path.size();) {
+    const std::string_view rest = std::string_view(path).substr(at);
+    const std::string_view character = rest.substr(0, first_character_size(rest));
+    const bool begins_name = at == 0 || path[at - 1] == '/';
+    at += character.size();
+    const bool is_at_edge = begins_name || at == path.size() || path[at] == '/';
+    if (std::string_view("?[\\,$").find(character) != std::string_view::npos) pattern += '\\';
+    if (character == "*" || (is_at_edge && leading_look_alike(character))) {
+      pattern += format("[{}]", character);
+    } else {
+      pattern += character;
+    }
   }
   return pattern;
 }

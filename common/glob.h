@@ -13,7 +13,13 @@ namespace stockade {
 // "**" any number of directories; at the end, one name or more.
 bool matches(std::string_view pattern, std::string_view path);
 
-// For what a shell, Windows or another program would read otherwise: "a,b", "{a,b}", "$A", "a\b".
+// The same for one name. "[é]" matches that character, though all else is compared by the byte.
+bool matches_name(std::string_view pattern, std::string_view name);
+
+// Throws if a name in the pattern begins or ends with an invisible or look-alike character.
+void refuse_look_alikes(std::string_view pattern);
+// The same, and also for what a shell, Windows or another program would read otherwise: "a,b",
+// "{a,b}", "$A", "a\b".
 void refuse_foreign_syntax(std::string_view pattern);
 
 // A pattern that matches only this path.

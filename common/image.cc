@@ -1,5 +1,7 @@
 #include "common/image.h"
 
+#include <algorithm>
+
 #include "common/error.h"
 #include "common/text.h"
 
@@ -10,14 +12,19 @@ using Fields = std::vector<std::string>;
 
 constexpr uint32_t kMostIds = 65536;
 
+Fields fields_in(std::string_view line) {
+  Fields fields(6);
+  for (std::string& field : fields) {
+    field = line.substr(0, line.find(':'));
+    line.remove_prefix(std::min(line.size(), field.size() + 1));
+  }
+  return fields;
+}
+
 // The line of /etc/passwd or /etc/group with that name or number; empty if there is none.
 Fields entry_for(const std::string& wanted, const std::string& table) {
-  for (std::string_view line : split(table, '\n')) {
-    Fields fields(6);
-    for (std::string& field : fields) {
-      field = line.substr(0, line.find(':'));
-      line.remove_prefix(std::min(line.size(), field.size() + 1));
-    }
+  for (const std::string_view line : split(table, '\n')) {
+    Fields fields = fields_in(line);
     if (fields[0] == wanted || fields[2] == wanted) return fields;
   }
   return {};
@@ -28,6 +35,20 @@ uint32_t id_in(const std::string& text, const char* kind) {
   if (id && *id < kMostIds) return *id;
   throw Error(format("the image has no {} {}", kind, text),
               format("give --user a name from its /etc/passwd, or a number below {}", kMostIds));
+}
+
+// The groups of /etc/group that list the user as a member.
+std::vector<uint32_t> groups_listing(const std::string& user, const std::string& table) {
+  constexpr size_t kMostGroups = 1024;
+  std::vector<uint32_t> groups;
+  for (const std::string_view line : split(table, '\n')) {
+    const Fields fields = fields_in(line);
+    const std::optional<uint32_t> id = parse_number<uint32_t>(fields[2]);
+    if (id && *id < kMostIds && groups.size() < kMostGroups &&
+        std::ranges::count(split(fields[3], ','), user) > 0)
+      groups.push_back(*id);
+  }
+  return groups;
 }
 
 }  // namespace
@@ -46,12 +67,15 @@ Account Image::account_of(const std::string& wanted,
   if (entry.empty())
     entry = {number == "0" ? "root" : kOrdinaryUser, "", number, number, "",
              number == "0" ? "/root" : "/home/user"};
-  if (colon != std::string::npos) {
+  std::vector<uint32_t> groups;
+  if (colon == std::string::npos) {
+    groups = groups_listing(entry[0], read("/etc/group"));
+  } else {
     const Fields group = entry_for(whole.substr(colon + 1), read("/etc/group"));
     entry[3] = group.empty() ? whole.substr(colon + 1) : group[2];
   }
   return {id_in(entry[2], "user"), id_in(entry[3], "group"), entry[0],
-          entry[5].starts_with('/') ? entry[5] : "/"};
+          entry[5].starts_with('/') ? entry[5] : "/", groups};
 }
 
 std::optional<Image> Image::from(const Value& value) {

@@ -12,6 +12,7 @@ struct Account {
   uint32_t gid;
   std::string name;
   std::string home;
+  std::vector<uint32_t> groups;  // Supplementary. Only a user of an image has any.
 };
 
 // What process.user means by default: the image's own user, if it names one.

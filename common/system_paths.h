@@ -10,22 +10,36 @@ namespace stockade {
 inline constexpr auto kSystemDirectories =
     std::to_array<const char*>({"usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32"});
 
-// What ordinary programs need of /etc. The rest is left out, readable or not: package managers'
-// settings and the like often hold a token.
-inline constexpr auto kEtcEntries = std::to_array<const char*>({
-    "alternatives",    "ld.so.cache",  // Finding programs.
-    "os-release",      "debian_version", "localtime",
-    "timezone",                                         // What host this is.
-    "protocols",       "services",       "mime.types",  // Public tables.
-    "ssl/certs",       "ssl/cert.pem",   "ssl/openssl.cnf",
-    "ca-certificates",                                       // Trust.
-    "pki/ca-trust",    "pki/tls/certs",  "crypto-policies",  // The same, on Fedora.
-    "fonts",           "terminfo",       "inputrc",
-    "manpath.config",  "groff",          "R",  // Display.
-});
+// The entries of /etc that are shown as they are, since they have no place for a credential.
+inline constexpr auto kEtcEntries = std::to_array<const char*>(
+    {"alternatives", "ld.so.cache",                                      // Finding programs.
+     "os-release", "debian_version", "localtime", "timezone",            // What host this is.
+     "protocols", "services", "mime.types", "rpc", "ethertypes",         // Public tables.
+     "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates",  // Trust.
+     "pki/ca-trust", "pki/tls/certs", "crypto-policies",                 // The same, on Fedora.
+     // Display.
+     "fonts", "terminfo", "inputrc", "manpath.config", "groff", "R"});
 // Packages that keep part of themselves in /etc, under a name with their version.
 inline constexpr auto kEtcPrefixes =
     std::to_array<std::string_view>({"java", "python3.", "chromium"});
+
+// The entries of /etc in which installed tools look for their settings. A task gets copies, without
+// credentials. Servers' settings are left out, as are those that make a login shell reset PATH.
+inline constexpr std::string_view kToolSettings =
+    // Languages and build tools.
+    "ant bazel.bazelrc ccache.conf clang clojure gradle groovy julia luarocks maven mono "
+    "ocamlfind.conf octave.conf openmpi perl php php.d php.ini python3 sbt scala tcltk "
+    // Editors, debuggers and version control.
+    "emacs gdb gdbinit gitattributes gitconfig jupyter mercurial nanorc screenrc tmux.conf vim "
+    "vimrc "
+    // Documents and graphics.
+    "ImageMagick-6 ImageMagick-7 OpenCL asciidoc ghostscript glvnd libreoffice magic magic.mime "
+    "mailcap matplotlibrc papersize sgml texmf vulkan xml "
+    // Clients and system tools.
+    "dpkg gnutls mke2fs.conf my.cnf mysql odbcinst.ini wgetrc "
+    // The C library's settings, and what host this is.
+    "gai.conf ld.so.conf ld.so.conf.d locale.alias netconfig networks shells "
+    "alpine-release arch-release fedora-release lsb-release redhat-release system-release";
 
 // In every task's /etc.
 inline constexpr auto kNetworkFiles = std::to_array<std::pair<const char*, const char*>>({

@@ -4,6 +4,7 @@
 
 #include "common/digest.h"
 #include "common/error.h"
+#include "common/glob.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "policies/keys.h"
@@ -117,6 +118,12 @@ void check_consistency(const Policy& policy) {
     throw Error("limits.disk: no file system fits in less than 1MiB", "allow more");
   }
   check_user(policy.process, policy.files);
+  try {
+    // Not with the key's own parsing, which must still read what a stored task has.
+    for (const std::string& pattern : policy.files.protect) refuse_look_alikes(pattern);
+  } catch (const Error& error) {
+    throw error.at("files.protect");
+  }
   if (!policy.files.image_folder.empty() &&
       (policy.files.image.empty() || policy.files.mode == WorkspaceMode::kInPlace))
     throw Error(

@@ -102,6 +102,16 @@ Key::Binding grants(std::set<PathGrant> FilePolicy::* field) {
           }};
 }
 
+// A list of names that also notes each as asked for. The loader takes that back for shipped ones.
+template <typename Field, typename Asked>
+Key::Binding asked_names(Field field, Asked asked, std::string (*parse)(const Value&)) {
+  Key::Binding binding = names(field, parse);
+  binding.set = [=](Policy& p, const Value& v, const std::string&) {
+    asked(p).insert(*field(p).insert(parse(v)).first);
+  };
+  return binding;
+}
+
 Key::Binding volumes() {
   Key::Binding binding = grants(&FilePolicy::volumes);
   binding.set = [](Policy& p, const Value& v, const std::string& origin) {
@@ -195,12 +205,18 @@ std::vector<Key> file_keys() {
        grants(&FilePolicy::write)},
       {"files.copy", "--copy", "PATH[:INSIDE]", "Give the task a private, writable copy",
        grants(&FilePolicy::copy)},
+      {"files.caches", "--cache", "PATH[:INSIDE]",
+       "Give the task a private, writable overlay of a download cache",
+       grants(&FilePolicy::caches)},
       {"files.volumes", "--volume", "NAME:INSIDE", "A directory that is kept between tasks",
        volumes()},
       {"files.protect", "--protect", "PATTERN", "Have apply hold back what matches",
        names(STOCKADE_FIELD(files.protect), parse_protected)},
       {"files.hide", "--hide", "PATTERN", "Hide what matches, such as .env or 'secrets/**'",
-       names(STOCKADE_FIELD(files.hide), parse_pattern)},
+       asked_names(STOCKADE_FIELD(files.hide), STOCKADE_FIELD(files.asked_hide), parse_pattern)},
+      {"files.hide_at_start", "--hide-at-start", "PATTERN",
+       "The same, though a file that the host replaces may show",
+       names(STOCKADE_FIELD(files.hide_at_start), parse_pattern)},
       {"files.expose", "--expose", "PATTERN", "Show credential files to a task that has a provider",
        names(STOCKADE_FIELD(files.expose), parse_protected)},
       {"files.private", "--private", "PATTERN",
@@ -224,7 +240,8 @@ std::vector<Key> process_keys() {
       {"process.env", "--env", "NAME[=VALUE]", "Set a variable, or pass on the caller's",
        table(STOCKADE_FIELD(process.env), parse_variable_name, c_string, std::identity())},
       {"process.pass_env", "", "", "",
-       names(STOCKADE_FIELD(process.pass_env), parse_variable_name)},
+       asked_names(STOCKADE_FIELD(process.pass_env), STOCKADE_FIELD(process.asked_env),
+                   parse_variable_name)},
       {"process.allow_syscalls", "--allow-syscall", "NAME", "Add a system call to the allow-list",
        names(STOCKADE_FIELD(process.allow_syscalls), parse_syscall)},
       {"process.deny_syscalls", "--deny-syscall", "NAME", "Take a system call off the allow-list",

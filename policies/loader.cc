@@ -25,7 +25,13 @@ std::string shipped_names() {
 
 void PolicyLoader::load(const std::string& name_or_path, const std::string& directory) {
   for (const ShippedPolicy& shipped : shipped_) {
-    if (shipped.name == name_or_path) return merge(name_or_path, name_or_path, shipped.text);
+    if (shipped.name != name_or_path) continue;
+    std::set<std::string> asked_hide = policy_.files.asked_hide;
+    std::set<std::string> asked_env = policy_.process.asked_env;
+    merge(name_or_path, name_or_path, shipped.text);
+    policy_.files.asked_hide = std::move(asked_hide);
+    policy_.process.asked_env = std::move(asked_env);
+    return;
   }
   const std::string path = name_or_path.starts_with("~/") ? home_ + name_or_path.substr(1)
                                                           : join_path(directory, name_or_path);

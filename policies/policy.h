@@ -58,8 +58,13 @@ struct FilePolicy {
   std::set<PathGrant> read_if_present;
   std::set<PathGrant> write;
   std::set<PathGrant> copy;
+  std::set<PathGrant> caches;
   std::set<PathGrant> volumes;  // Each path is a volume's name.
   std::set<std::string> hide;
+  // Those of `hide` that the user wrote, rather than a shipped policy or Stockade itself. A run is
+  // refused where one could not hold. This set is no part of the digest.
+  std::set<std::string> asked_hide;
+  std::set<std::string> hide_at_start;
   std::set<std::string> protect;
   std::set<std::string> expose;
   std::set<std::string> private_paths;
@@ -78,6 +83,9 @@ struct ProcessPolicy {
   std::string cwd = ".";
   std::map<std::string, std::string> env;
   std::set<std::string> pass_env;
+  // Those of `pass_env` that the user wrote, rather than a shipped policy. They replace an image's
+  // values. This set is no part of the digest.
+  std::set<std::string> asked_env;
   std::set<std::string> allow_syscalls;
   std::set<std::string> deny_syscalls;
   bool nested = false;

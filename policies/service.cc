@@ -15,7 +15,7 @@ namespace {
 // These cannot reach outside a task, or are judged apart. A key that is not here is refused.
 constexpr std::string_view kOpenToAll =
     "files.image files.workspace files.mode files.read files.read_if_present files.write "
-    "files.copy "
+    "files.copy files.hide_at_start "
     "files.volumes files.expose files.protect files.hide files.private files.create "
     "process.user process.cwd process.env process.deny_syscalls process.nested network.allow "
     "network.deny network.unknown network.ask_time network.inspect network.rules "

@@ -25,7 +25,8 @@ Definition Definition::from(const Value& value) {
       .request_digest = value["request_digest"].text(),
       .harness = value["harness"],
       .image = Image::from(value["image"]),
-      .is_disposable = !value["disposable"].is_null() && value["disposable"].flag()};
+      .is_disposable = !value["disposable"].is_null() && value["disposable"].flag(),
+      .asked = value["asked"]};
   for (const Value& root : value["roots"].items())
     definition.roots.push_back(CopiedRoot::from(root));
   return definition;
@@ -38,6 +39,7 @@ Value Definition::to_value() const {
                 {"policy", policy},
                 {"command", Value::list(command)},
                 {"checks", Value::list(checks)},
+                {"asked", asked},
                 {"caller", caller.to_value()},
                 {"workspace_source", workspace_source},
                 {"workspace_target", workspace_target},

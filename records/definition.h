@@ -28,6 +28,8 @@ struct Definition {
   Value harness;  // As in the request.
   std::optional<Image> image;
   bool is_disposable = false;  // As in the request of its latest run.
+  // {hide, pass_env}: the policy's asked_hide and asked_env. Null in a task of format 1.
+  Value asked;
 
   bool has_image_folder() const { return image && !image->folder.empty(); }
 

@@ -33,6 +33,13 @@ Usage usage_from(const Value& value) {
 }
 
 Value as_value(const Enforced& enforced) {
+  Value sockets = Value::Array{};
+  for (const GrantedSocket& socket : enforced.sockets) {
+    sockets.push(Object{{"path", socket.path},
+                        {"uid", socket.uid},
+                        {"gid", socket.gid},
+                        {"relayed", socket.is_relayed}});
+  }
   return Object{{"namespaces", Value::list(enforced.namespaces)},
                 {"seccomp", enforced.seccomp},
                 {"landlock", enforced.landlock},
@@ -41,19 +48,28 @@ Value as_value(const Enforced& enforced) {
                 {"budgets", Value::list(enforced.budgets)},
                 {"identity", enforced.identity},
                 {"workspace", enforced.workspace},
+                {"hidden_at_start", Value::list(enforced.hidden_at_start)},
+                {"sockets", std::move(sockets)},
                 {"audit", enforced.audit}};
 }
 
 Enforced enforced_from(const Value& value) {
-  return {value["namespaces"].texts(),
-          value["seccomp"].flag(),
-          value["landlock"].flag(),
-          value["cgroup"].text(),
-          value["cgroup_parent"].text(),
-          value["budgets"].texts(),
-          value["identity"].text(),
-          value["workspace"].text(),
-          value["audit"].is_null() ? "none" : value["audit"].text()};
+  Enforced enforced{value["namespaces"].texts(),
+                    value["seccomp"].flag(),
+                    value["landlock"].flag(),
+                    value["cgroup"].text(),
+                    value["cgroup_parent"].text(),
+                    value["budgets"].texts(),
+                    value["identity"].text(),
+                    value["workspace"].text(),
+                    value["audit"].is_null() ? "none" : value["audit"].text()};
+  if (value["sockets"].is_null()) return enforced;  // A stored result may lack the rest.
+  enforced.hidden_at_start = value["hidden_at_start"].texts();
+  for (const Value& socket : value["sockets"].items()) {
+    enforced.sockets.push_back({socket["path"].text(), socket["uid"].as<uint32_t>(),
+                                socket["gid"].as<uint32_t>(), socket["relayed"].flag()});
+  }
+  return enforced;
 }
 
 Value as_value(const Denial& denial) {

@@ -27,6 +27,14 @@ struct Usage {
   std::optional<uint64_t> peak_processes;
 };
 
+// A socket of the host that was granted by its own path, and the ids that its server sees.
+struct GrantedSocket {
+  std::string path;
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  bool is_relayed = false;
+};
+
 // What held the task. All empty if it never started.
 struct Enforced {
   std::vector<std::string> namespaces;
@@ -38,6 +46,9 @@ struct Enforced {
   std::string identity = "none";   // Or "distinct", "caller".
   std::string workspace = "none";  // Or "overlay", "copied", "in-place", "read-only".
   std::string audit = "none";      // What sees files opened: or "fanotify", "seccomp".
+  // Patterns that hide what they matched at the start, and may miss what the host makes later.
+  std::vector<std::string> hidden_at_start;
+  std::vector<GrantedSocket> sockets;
 };
 
 struct Denial {

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <optional>
+#include <vector>
 
 #include "common/error.h"
 #include "common/fd.h"
@@ -33,6 +34,7 @@ class IdLease {
 struct Identity {
   Owner inside;
   std::optional<uint32_t> first_leased_id;  // Without a lease, its one host id is the caller's.
+  std::vector<gid_t> groups;                // Supplementary, inside. They need a lease.
 
   bool is_root() const { return inside.uid == 0; }
   Owner on_host() const;

@@ -42,6 +42,8 @@ Message take_mounts(const Root& root, Channel& supervisor) {
     const std::string& target = message->body["target"].text();
     if (message->type == to_init::kAttach) {
       root.attach(Mount(message->take_fd(0)), target);
+    } else if (message->type == to_init::kLink) {
+      root.add_link(target, message->body["destination"].text());
     } else if (message->type == to_init::kPin) {
       root.pin(target);
     } else if (message->type == to_init::kCover) {

@@ -7,6 +7,7 @@ sandbox = declare_dependency(
     'command.cc',
     'command_link.cc',
     'diversion.cc',
+    'etc.cc',
     'filter.cc',
     'identity.cc',
     'init.cc',

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,7 +22,8 @@ struct Plan {
   mode_t umask = 022;
   NetworkPlan network;
   bool has_image = false;
-  std::vector<std::string> directories;  // Made for the task, where its image lacks them.
+  std::vector<std::string> directories;   // Made for the task, where its image lacks them.
+  std::set<std::string> linked_settings;  // Paths in /etc that the system's links lead to.
 };
 
 struct Command {

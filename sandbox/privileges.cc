@@ -76,8 +76,9 @@ void become_task_user(const Identity& identity) {
   const auto [uid, gid] = identity.inside;
   // The kernel lets no ordinary user shed groups, lest one of them deny something.
   if (identity.first_leased_id) {
-    check(setgroups(0, nullptr), "clear supplementary groups");
-    confirm(getgroups(0, nullptr) == 0, "that supplementary groups are gone");
+    check(setgroups(identity.groups.size(), identity.groups.data()), "set supplementary groups");
+    confirm(std::cmp_equal(getgroups(0, nullptr), identity.groups.size()),
+            "that the host's supplementary groups are gone");
   }
   check(setresgid(gid, gid, gid), "take group id {}", gid);
   check(setresuid(uid, uid, uid), "take user id {}", uid);

@@ -9,6 +9,7 @@ namespace stockade::to_init {
 inline constexpr std::string_view kMapped = "mapped";    // The id maps are written.
 inline constexpr std::string_view kImage = "image";      // [the root], if the plan has one.
 inline constexpr std::string_view kAttach = "attach";    // {target} [mount]
+inline constexpr std::string_view kLink = "link";        // {target, destination}
 inline constexpr std::string_view kPin = "pin";          // {target}
 inline constexpr std::string_view kCover = "cover";      // {target}
 inline constexpr std::string_view kPlace = "place";      // {targets} [a file to copy]

@@ -107,6 +107,17 @@ void Root::place(const std::string& bytes, const std::vector<std::string>& targe
   }
 }
 
+void Root::add_link(const std::string& target, const std::string& destination) const {
+  const Fd parent = make_mount_point(parent_path(target), true);
+  const std::string name = base_name(target);
+  // An earlier run of the task may have left a mount point there.
+  const std::optional<struct stat> status = status_at(parent.get(), name);
+  if (status &&
+      (!S_ISDIR(status->st_mode) || unlinkat(parent.get(), name.c_str(), AT_REMOVEDIR) < 0))
+    return;
+  check(symlinkat(destination.c_str(), parent.get(), name.c_str()), "make the link {}", target);
+}
+
 void Root::pin(const std::string& target) const {
   const Fd point = resolve(target, O_NOFOLLOW);
   if (point && S_ISLNK(status_of(point.get()).st_mode))

@@ -20,6 +20,8 @@ class Root {
   // Shows a read-only file at the first target, and over any other that exists. One that begins
   // with "#!" can be executed.
   void place(const std::string& bytes, const std::vector<std::string>& targets) const;
+  // Makes a symbolic link at the target, unless something other than an empty directory is there.
+  void add_link(const std::string& target, const std::string& destination) const;
   // Stops a path from being renamed or removed, by making it a mount point.
   void pin(const std::string& target) const;
   // Puts an empty directory or an unreadable file over the target, if there is one.

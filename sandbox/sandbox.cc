@@ -41,6 +41,10 @@ void Sandbox::attach(const Mount& mount, const std::string& target) {
   link_.channel().send(to_init::kAttach, {{"target", target}}, {mount.fd()});
 }
 
+void Sandbox::add_link(const std::string& target, const std::string& destination) {
+  link_.channel().send(to_init::kLink, {{"target", target}, {"destination", destination}});
+}
+
 void Sandbox::pin(const std::string& target) {
   link_.channel().send(to_init::kPin, {{"target", target}});
 }

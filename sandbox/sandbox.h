@@ -22,6 +22,7 @@ class Sandbox {
   void give_image(const Mount& root);  // First, if the plan has one.
   // As Root's functions of the same names. A parent must come before what lies within it.
   void attach(const Mount& mount, const std::string& target);
+  void add_link(const std::string& target, const std::string& destination);
   void pin(const std::string& target);
   void cover(const std::string& target);
   void place(const Fd& file, const std::vector<std::string>& targets);

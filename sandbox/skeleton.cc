@@ -9,6 +9,7 @@
 #include "common/system_paths.h"
 #include "common/text.h"
 #include "common/tree.h"
+#include "sandbox/etc.h"
 #include "sandbox/mount.h"
 
 namespace stockade {
@@ -98,6 +99,7 @@ void build_etc(int root, const Plan& plan) {
   for (const auto& [name, text] : kNetworkFiles) create_file(etc.get(), name, text, 0644);
   create_file(etc.get(), "nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n", 0644);
   add_link(etc.get(), "mtab", "../proc/self/mounts");
+  copy_tool_settings(host.get(), etc.get(), plan.linked_settings);
 }
 
 // The kernel grants a fresh one only to who can already see all of another. The host's own would

@@ -2,6 +2,8 @@
 
 #include <poll.h>
 
+#include <algorithm>
+
 #include "common/path.h"
 #include "sandbox/shepherd.h"
 #include "supervisor/planning.h"
@@ -45,6 +47,8 @@ Enclosure::Enclosure(const Surroundings& surroundings, Orders orders, RunRequest
                      [this](const Error& error) { fail(Status::kError, error); }});
   plan_.network = {orders_.egress.doors, orders_.egress.traps};
   plan_.has_image = request_.image.has_value();
+  if (!request_.image) system_links_ = SystemLinks::find_cached(surroundings.store.path());
+  plan_.linked_settings = system_links_.etc;
   if (request_.image) {
     plan_.directories = {plan_.home, join_path("/", request_.image->directory)};
     if (orders_.process.cwd.starts_with('/'))
@@ -57,8 +61,10 @@ void Enclosure::furnish(int directory, const std::function<void(int layers)>& in
   cgroup_tasks_ = budgets_->set_limits();
   disk_ = std::make_unique<Disk>(directory, orders_.limits.disk, surroundings_.lease != nullptr);
   inherit(disk_->layers());
-  files_ = std::make_unique<FileSystem>(orders_.files, request_, plan_.identity,
-                                        surroundings_.mounts, surroundings_.store, disk_->layers());
+  files_ =
+      std::make_unique<FileSystem>(orders_.files, request_, plan_.identity, surroundings_.mounts,
+                                   surroundings_.store, system_links_.opt, disk_->layers());
+  std::ranges::copy(files_->warnings(), std::back_inserter(result_.warnings));
   if (files_->image()) sandbox_->give_image(*files_->image());
   budgets_->show_to(*sandbox_);
   files_->show_to(*sandbox_);
@@ -159,8 +165,8 @@ Enforced Enclosure::enforced() const {
                     .seccomp = true,
                     .landlock = job_->has_landlock(),
                     .identity = surroundings_.lease ? "distinct" : "caller",
-                    .workspace = files_->workspace_method(),
                     .audit = audit_->collector()};
+  files_->describe(enforced);
   budgets_->describe(enforced);
   if (orders_.limits.upload) enforced.budgets.emplace_back("upload");
   if (orders_.limits.tokens && orders_.egress.has_providers)
@@ -171,7 +177,8 @@ Enforced Enclosure::enforced() const {
 
 std::unique_ptr<Process> Enclosure::admit(const Plan& plan, Fd socket) {
   const auto [uid, gid] = plan.identity.inside;
-  if (uid == plan_.identity.inside.uid && gid == plan_.identity.inside.gid) {
+  if (uid == plan_.identity.inside.uid && gid == plan_.identity.inside.gid &&
+      (!surroundings_.lease || plan.identity.groups == plan_.identity.groups)) {
     sandbox_->start_shepherd(socket);
     return nullptr;
   }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "common/system_links.h"
 #include "records/store.h"
 #include "sandbox/sandbox.h"
 #include "supervisor/audit/privacy.h"
@@ -103,6 +104,7 @@ class Enclosure {
   Orders orders_;
   RunRequest request_;
   Hooks hooks_;
+  SystemLinks system_links_;
   Plan plan_;
   Result result_;
   bool is_decided_ = false;

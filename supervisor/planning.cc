@@ -59,7 +59,7 @@ Account account_for(const Orders& orders, const Caller& caller) {
 
 Plan make_plan(const Orders& orders, const Account& account,
                std::optional<uint32_t> first_leased_id, mode_t umask, Watching watching) {
-  return {.identity = {{account.uid, account.gid}, first_leased_id},
+  return {.identity = {{account.uid, account.gid}, first_leased_id, account.groups},
           .user_name = account.name,
           .home = account.home,
           .filter = filter_for(orders, watching),

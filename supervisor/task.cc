@@ -254,7 +254,9 @@ void Task::begin_record() {
                            enclosure_->plan().identity.on_host(),
                            is_resumed() && request_.key.empty() ? ancestor_->request_digest
                                                                 : admission_->request_digest(),
-                           request_.harness, request_.image, request_.is_disposable});
+                           request_.harness, request_.image, request_.is_disposable,
+                           Object{{"hide", Value::list(orders_.files.asked_hide)},
+                                  {"pass_env", Value::list(orders_.process.asked_env)}}});
 }
 
 void Task::prepare_verdict() {

@@ -1,5 +1,6 @@
 #include "client/audit/wording.h"
 
+#include "common/home_links.h"
 #include "common/path.h"
 #include "common/text.h"
 #include "policies/document.h"
@@ -81,12 +82,14 @@ Zones::Zones(const Definition& definition)
   Policy policy;
   merge_document(policy, definition.policy, "the task's policy");
   const FilePolicy& files = policy.files;
-  for (const auto* grants :
-       {&files.read, &files.read_if_present, &files.copy, &files.write, &files.volumes}) {
+  for (const auto* grants : {&files.read, &files.read_if_present, &files.copy, &files.caches,
+                             &files.write, &files.volumes}) {
     for (const PathGrant& grant : *grants)
       tops_[definition.caller.expand(grant.inside.empty() ? grant.path : grant.inside)] =
           Zone::kGranted;
   }
+  const HomeLinks links(definition.caller.home);
+  for (const auto& [top, zone] : std::map(tops_)) tops_[links.resolve(top)] = zone;
   if (!definition.workspace_target.empty()) tops_[definition.workspace_target] = Zone::kWorkspace;
 }
 

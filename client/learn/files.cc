@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include "client/learn/lesson.h"
+#include "common/home_links.h"
 #include "common/links.h"
 #include "common/path.h"
 #include "common/text.h"
@@ -72,7 +73,8 @@ class Narrower {
 
  private:
   std::string target_of(const PathGrant& grant) const {
-    return caller_.expand(grant.inside.empty() ? grant.path : grant.inside);
+    return HomeLinks(caller_.home)
+        .resolve(caller_.expand(grant.inside.empty() ? grant.path : grant.inside));
   }
   const Used& use_of(const PathGrant& grant) const { return used_.at(target_of(grant)); }
 

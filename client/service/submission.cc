@@ -48,7 +48,7 @@ void check_paths(const FilePolicy& files, const Principal& principal) {
     for (const PathGrant& grant : *grants) check_one(grant, grants == &files.write);
   }
   // A pattern is walked on the host.
-  for (const auto* patterns : {&files.hide, &files.private_paths}) {
+  for (const auto* patterns : {&files.hide, &files.hide_at_start, &files.private_paths}) {
     for (const std::string& pattern : *patterns) {
       if (pattern.starts_with('/') || pattern.starts_with('~')) check_one({pattern}, false);
       if (!principal.allowance.is_operator() &&

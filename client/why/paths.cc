@@ -3,8 +3,11 @@
 #include "client/why/explanation.h"
 #include "common/error.h"
 #include "common/glob.h"
+#include "common/home_links.h"
 #include "common/links.h"
 #include "common/path.h"
+#include "common/public_config.h"
+#include "common/system_links.h"
 #include "common/system_paths.h"
 #include "common/text.h"
 
@@ -28,6 +31,19 @@ void add_what_every_task_has(std::vector<Shown>& shown, const std::string& path,
   for (const char* name : kEtcEntries) add_system(join_path("/etc", name));
   for (const std::string_view prefix : kEtcPrefixes) {
     if (path.starts_with(format("/etc/{}", prefix))) add_system(path);
+  }
+  const auto add_settings = [&](const std::string& place) {
+    shown.push_back({place, place, "a tool's settings: copied, if public and free of credentials"});
+  };
+  const SystemLinks links = SystemLinks::find();
+  if (!is_credential_store(base_name(path))) {
+    for (const std::string_view name : split(kToolSettings, ' '))
+      add_settings(join_path("/etc", name));
+    for (const std::string& name : links.etc) {
+      const std::string place = join_path("/etc", name);
+      if (std::ranges::count(shown, place, &Shown::inside) == 0) add_settings(place);
+    }
+    for (const std::string& name : links.opt) add_system(join_path("/opt", name));
   }
   for (const std::string_view place :
        split("/proc /sys /dev /tmp /var/tmp /etc/passwd /etc/group /etc/hosts /etc/hostname "
@@ -53,6 +69,7 @@ void add_grants(std::vector<Shown>& shown, const FilePolicy& files, const Caller
                                  "read-only"};
   if (files.mode != WorkspaceMode::kNone)
     add(files.workspace, "files.workspace", kModes.at(static_cast<size_t>(files.mode)));
+  for (const PathGrant& grant : files.caches) add(grant, "files.caches", "a private overlay");
   for (const PathGrant& grant : files.read_if_present)
     add(grant, "files.read_if_present", "read-only");
   for (const PathGrant& grant : files.read) add(grant, "files.read", "read-only");
@@ -84,9 +101,11 @@ const std::string* first_match(const std::set<std::string>& patterns, std::strin
 std::optional<Decision> hiding(const FilePolicy& files, const Context& context,
                                const std::string& source) {
   const Caller& caller = context.caller;
-  const Caller base{.home = caller.home, .directory = caller.expand(files.workspace.path)};
-  const Home usual = Home::under(caller.home);
-  for (const std::string& path : {source, real_path(source)}) {
+  const HomeLinks links(caller.home);
+  const Caller base{.home = links.resolve(caller.home),
+                    .directory = links.resolve(caller.expand(files.workspace.path))};
+  const Home usual = Home::under(base.home);
+  for (const std::string& path : {source, links.resolve(source), real_path(source)}) {
     for (const std::string& own :
          {context.home.state, context.home.config, usual.state, usual.config}) {
       if (!path.empty() && path_within(path, own))
@@ -94,6 +113,9 @@ std::optional<Decision> hiding(const FilePolicy& files, const Context& context,
     }
     if (const std::string* pattern = first_match(files.hide, path, base))
       return Decision{Decision::Verdict::kDeny, "files.hide hides " + *pattern,
+                      "take it off that list"};
+    if (const std::string* pattern = first_match(files.hide_at_start, path, base))
+      return Decision{Decision::Verdict::kDeny, "files.hide_at_start hides " + *pattern,
                       "take it off that list"};
   }
   return std::nullopt;
@@ -104,10 +126,12 @@ std::optional<Decision> hiding(const FilePolicy& files, const Context& context,
 Explanation explain_path(const Policy& policy, const Context& context, const std::string& path) {
   const Caller& caller = context.caller;
   const AsCaller as_caller(caller);
-  const std::string wanted = caller.expand(path);
+  const HomeLinks links(caller.home);
+  const std::string wanted = links.resolve(caller.expand(path));
   std::vector<Shown> shown = {{"/", "", "nothing grants it", Decision::Verdict::kDeny}};
   add_what_every_task_has(shown, wanted, caller);
   add_grants(shown, policy.files, caller);
+  for (Shown& one : shown) one.inside = links.resolve(one.inside);
   const Shown* deepest = &shown.front();
   for (const Shown& candidate : shown) {
     if (path_within(wanted, candidate.inside) && candidate.inside.size() >= deepest->inside.size())

@@ -21,7 +21,7 @@ constexpr std::string_view kHarmless =
     "limits.on_memory setup.command";
 // These could change what a caller's check sees or runs.
 constexpr std::string_view kScenery =
-    "files.hide files.create process.cwd process.env process.deny_syscalls";
+    "files.hide files.hide_at_start files.create process.cwd process.env process.deny_syscalls";
 
 void copy_key(const Key& key, const Policy& from, Policy& to) {
   const Value value = key.binding.get(from);

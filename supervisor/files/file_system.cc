@@ -9,29 +9,12 @@
 #include "common/path.h"
 #include "common/text.h"
 #include "supervisor/files/layers.h"
+#include "supervisor/files/packages.h"
 
 namespace stockade {
 namespace {
 
 constexpr size_t kMostCovers = 2000;  // Each is a mount.
-
-// The walk may be long, so a child does it.
-HiddenPaths hidden_by_policy(const FilePolicy& policy, const Caller& caller,
-                             const std::string& workspace) {
-  HiddenPaths hidden;
-  if (policy.hide.empty()) return hidden;
-  try {
-    const Value found = in_child([&] {
-      const AsCaller as_caller(caller);
-      const std::string& base = workspace.empty() ? caller.directory : workspace;
-      return to_value(expand_hidden(policy.hide, base, caller));
-    });
-    hidden = hidden_paths_from(found);
-  } catch (const Error& error) {
-    throw error.at("files.hide");
-  }
-  return hidden;
-}
 
 // The configuration directory is made if need be, or a task could make it and write the settings.
 HiddenPaths own_directories(const Home& home, const Caller& caller, const Grants& grants) {
@@ -68,7 +51,7 @@ void refuse_if_hidden(const Grant& grant, const Grants& grants, const HiddenPath
 void add_volume(Grants& grants, const PathGrant& volume, const Store& store,
                 const RunRequest& request) {
   const Caller& caller = request.caller;
-  const std::string target = request.inside().expand(volume.inside);
+  const std::string target = grants.home_links.resolve(request.inside().expand(volume.inside));
   if (target == "/" || std::ranges::count(grants.list, target, &Grant::target) > 0) {
     throw Error(format("{}: something else is at {}", kVolumesKey, target),
                 "give the volume another place");
@@ -103,26 +86,29 @@ std::string method_of(Exposure access, bool is_real_copy) {
 
 FileSystem::FileSystem(const FilePolicy& policy, const RunRequest& request,
                        const Identity& identity, const MountTable& mounts, const Store& store,
-                       int layers)
+                       const std::set<std::string>& packages, int layers)
     : directory_(layers),
+      caller_(request.caller),
       owner_(identity.on_host()),
       root_(Identity{{0, 0}, identity.first_leased_id}.on_host()),
       mounter_(directory_, identity, request.caller, policy.substitutes) {
   Grants grants = [&] {
-    const AsCaller as_caller(request.caller);
-    return open_grants(policy, request, mounts, identity.first_leased_id.has_value());
+    const AsCaller as_caller(caller_);
+    return open_grants(policy, request, mounts, mounter_.is_privileged());
   }();
   // A folder of an image is in the state directory, where the caller may not be able to look.
-  Caller reader = request.caller;
+  Caller reader = caller_;
   if (request.image && !request.image->folder.empty()) {
     add_image_folder(grants, policy, *request.image);
     reader.uid = geteuid();
   }
   workspace_source_ = grants.workspace_source;
   workspace_path_ = grants.workspace_target;
-  const HiddenPaths own = own_directories(request.home, request.caller, grants);
-  const HiddenPaths by_policy = hidden_by_policy(policy, reader, grants.workspace_source);
-  HiddenPaths hidden = by_policy;
+  const HiddenPaths own = own_directories(request.home, caller_, grants);
+  hiding_ = plan_hiding(policy, grants, reader);
+  warnings_ = grants.warnings;
+  std::ranges::copy(hiding_.warnings, std::back_inserter(warnings_));
+  HiddenPaths hidden = hiding_.paths;
   for (const auto& [path, extent] : own) hidden[path] = extent;
 
   if (request.image) {
@@ -130,16 +116,20 @@ FileSystem::FileSystem(const FilePolicy& policy, const RunRequest& request,
   } else {
     add_scratch(kTmpLayer, "/tmp", 01777);
     add_scratch(kVarTmpLayer, "/var/tmp", 01777);
-    add_scratch(kHomeLayer, request.caller.home, 0700);
+    add_scratch(kHomeLayer, grants.home_links.resolve(caller_.home), 0700);
   }
   for (const PathGrant& volume : policy.volumes) add_volume(grants, volume, store, request);
+  {
+    const AsCaller as_caller(caller_);
+    add_packages(grants, packages, caller_, mounter_.is_privileged());
+  }
   std::ranges::sort(grants.list, {}, &Grant::target);
   for (const Grant& grant : grants.list) {
     if (grant.key == kVolumesKey || grant.target == policy.image_folder) {
-      add_grant(grant, hidden_within(by_policy, grant.source));
+      add_grant(grant, hidden_within(hiding_.paths, grant.source));
       continue;
     }
-    refuse_if_hidden(grant, grants, own, hidden);
+    if (!grant.needs_overlay()) refuse_if_hidden(grant, grants, own, hidden);
     if (is_hidden(hidden, grant.source)) continue;  // A denial beats a grant.
     try {
       add_grant(grant, hidden_within(hidden, grant.source));
@@ -147,12 +137,16 @@ FileSystem::FileSystem(const FilePolicy& policy, const RunRequest& request,
       throw error.at(format("{}: {}", grant.key, grant.source));
     }
   }
+  if (!request.image) {
+    add_links(grants);
+    empty_registry_settings();
+  }
   for (const char* system :
        {"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/dev", "/proc", "/sys"}) {
     add_covers(system, hidden_within(hidden, system), false);
     if (is_hidden(hidden, system)) covers_.insert(system);
   }
-  private_paths_ = find_private_paths(policy, grants, by_policy, reader);
+  private_paths_ = find_private_paths(policy, grants, hiding_.paths, reader);
   pin_private_paths();
 }
 
@@ -188,7 +182,9 @@ void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden) {
     if (const std::optional<std::string> path = path_within(grant.target, root.target))
       root.mount_points.insert(*path);
   }
-  Mounter::Mounted mounted = mounter_.mount(grant, hidden);
+  std::optional<Mounter::Mounted> made = mount_for(grant, hidden);
+  if (!made) return;
+  Mounter::Mounted& mounted = *made;
   if (grant.key == "files.workspace" && grant.access == Exposure::kCopy && grant.is_directory())
     add_root(grant, hidden, mounted);
   mounts_.insert_or_assign(
@@ -203,6 +199,85 @@ void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden) {
   }
   if (grant.target == workspace_path_) {
     workspace_method_ = method_of(grant.access, mounted.is_real_copy);
+  }
+}
+
+// Empty if the task is to do without the grant.
+std::optional<Mounter::Mounted> FileSystem::mount_for(const Grant& grant, HiddenPaths masked) {
+  if (S_ISSOCK(grant.status.st_mode)) return Mounter::Mounted{mount_socket(grant)};
+  for (const auto& [path, extent] : hidden_within(hiding_.missing, grant.source)) {
+    if (!path.empty() && !is_hidden(masked, path)) masked[path] = extent;
+  }
+  if (!grant.needs_overlay()) return mounter_.mount(grant, masked);
+  if (grant.key == kPackagesKey) {
+    for (const auto& [path, extent] : credential_stores_in(grant)) {
+      if (!is_hidden(masked, path)) masked[path] = extent;
+    }
+  }
+  std::optional<Mounter::Mounted> mounted = mounter_.try_overlay(grant, masked);
+  if (!mounted && grant.key == kCachesKey) {
+    warnings_.push_back(
+        format("{}: {} cannot be an overlay here; the task starts without that cache", grant.key,
+               grant.source));
+  }
+  return mounted;
+}
+
+// Without privilege, the task has the caller's ids on the host, and needs no relay.
+Mount FileSystem::mount_socket(const Grant& grant) {
+  const std::optional<int> type =
+      mounter_.is_privileged() ? connection_type_of(grant.fd.get()) : std::nullopt;
+  if (!type) {
+    sockets_.push_back({grant.source, owner_.uid, owner_.gid, false});
+    return mounter_.mount(grant, {}).mount;
+  }
+  auto [mount, listener] = mounter_.socket(grant, *type);
+  relays_.push_back(std::make_unique<SocketRelay>(listener.get(), grant.fd.get(), *type, caller_));
+  sockets_.push_back({grant.source, caller_.uid, caller_.gid, true});
+  return std::move(mount);
+}
+
+// Where ~/.cargo leads to /data/cargo, scripts and PATH may name either. The grant is mounted at
+// the first, so the second becomes a link to it.
+void FileSystem::add_links(const Grants& grants) {
+  links_ = grants.home_links.all();
+  const std::string home = grants.home_links.resolve(caller_.home);
+  std::map<std::string, std::string> by_source;
+  for (const Grant& grant : grants.list) {
+    if (grant.source == grant.target || !path_within(grant.target, home) ||
+        !mounts_.contains(grant.target))
+      continue;
+    const AsCaller as_caller(caller_);
+    if (real_path(grant.target) == grant.source) by_source[grant.source] = grant.target;
+  }
+  for (const auto& one : by_source) {
+    const std::string& source = one.first;
+    // A link within a grant would be a change that the task did not make.
+    const auto is_in_mount = [&](const auto& mount) {
+      return path_within(mount.first, source) ||
+             (!mount.second.is_scratch && path_within(source, mount.first));
+    };
+    const auto is_in_link = [&](const auto& link) {
+      return path_within(source, link.first).has_value();
+    };
+    if (!is_reserved_inside(source) && std::ranges::none_of(mounts_, is_in_mount) &&
+        std::ranges::none_of(links_, is_in_link))
+      links_.insert(one);
+  }
+}
+
+// npm and pip keep their global settings, tokens included, beside their installation. They are
+// emptied and not covered, since npm fails on a file that it cannot read.
+void FileSystem::empty_registry_settings() {
+  const AsCaller as_caller(caller_);
+  for (const char* path :
+       {"/usr/etc/npmrc", "/usr/local/etc/npmrc", "/usr/pip.conf", "/usr/local/pip.conf"}) {
+    const auto is_granted = [&](const auto& mount) {
+      return path_within(path, mount.first).has_value();
+    };
+    if (real_path(path) != path || std::ranges::any_of(mounts_, is_granted)) continue;
+    const std::optional<struct stat> folder = status_at(AT_FDCWD, parent_path(path));
+    if (folder && (folder->st_mode & S_IXOTH)) emptied_.insert(path);
   }
 }
 
@@ -276,8 +351,16 @@ void FileSystem::pin_parents(const std::string& target, const std::string& path)
   }
 }
 
+void FileSystem::describe(Enforced& enforced) const {
+  enforced.workspace = workspace_method_;
+  enforced.hidden_at_start = hiding_.at_start;
+  enforced.sockets = sockets_;
+}
+
 void FileSystem::show_to(Sandbox& sandbox) const {
   for (const auto& [target, placed] : mounts_) sandbox.attach(placed.mount, target);
+  for (const auto& [target, destination] : links_) sandbox.add_link(target, destination);
+  for (const std::string& target : emptied_) sandbox.place(sealed_file("file", ""), {target});
   for (const std::string& target : pins_) sandbox.pin(target);
   for (const std::string& target : covers_) sandbox.cover(target);
   for (const auto& [target, text] : substitutes_)

@@ -3,12 +3,14 @@
 #include <string>
 #include <vector>
 
+#include "records/result.h"
 #include "records/store.h"
 #include "sandbox/sandbox.h"
 #include "supervisor/files/grants.h"
 #include "supervisor/files/hidden.h"
 #include "supervisor/files/mounter.h"
 #include "supervisor/files/private.h"
+#include "supervisor/files/relay.h"
 
 namespace stockade {
 
@@ -16,8 +18,10 @@ namespace stockade {
 // what is hidden. It holds the mounts, so that undoing them is not part of the task's exit.
 class FileSystem {
  public:
+  // `packages` are the names in /opt that installed programs lead to.
   FileSystem(const FilePolicy& policy, const RunRequest& request, const Identity& identity,
-             const MountTable& mounts, const Store& store, int layers);
+             const MountTable& mounts, const Store& store, const std::set<std::string>& packages,
+             int layers);
 
   const std::optional<Mount>& image() const { return image_; }
   void show_to(Sandbox& sandbox) const;  // All the rest.
@@ -27,7 +31,8 @@ class FileSystem {
   const std::string& workspace_source() const { return workspace_source_; }
   const std::vector<CopiedRoot>& roots() const { return roots_; }
   const PrivatePaths& private_paths() const { return private_paths_; }
-  const std::string& workspace_method() const { return workspace_method_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }
+  void describe(Enforced& enforced) const;
 
  private:
   struct Placed {
@@ -39,6 +44,10 @@ class FileSystem {
   void add_image(const Image& image, const Store& store);
   void add_scratch(const char* name, const std::string& target, mode_t mode);
   void add_grant(const Grant& grant, const HiddenPaths& hidden);
+  std::optional<Mounter::Mounted> mount_for(const Grant& grant, HiddenPaths masked);
+  Mount mount_socket(const Grant& grant);
+  void add_links(const Grants& grants);
+  void empty_registry_settings();
   void add_root(const Grant& grant, const HiddenPaths& hidden, const Mounter::Mounted& mounted);
   bool copy_into_scratch(const Grant& grant);
   void add_covers(const std::string& target, const HiddenPaths& hidden, bool is_writable);
@@ -47,6 +56,7 @@ class FileSystem {
   void pin_parents(const std::string& target, const std::string& path);
 
   int directory_;
+  const Caller& caller_;
   Owner owner_;
   Owner root_;
   Mounter mounter_;
@@ -54,9 +64,15 @@ class FileSystem {
   std::optional<Mount> image_;
   // By path inside. A parent sorts before its children.
   std::map<std::string, Placed> mounts_;
+  std::map<std::string, std::string> links_;  // What each leads to.
+  std::set<std::string> emptied_;
   std::set<std::string> pins_;
   std::set<std::string> covers_;
   std::map<std::string, std::string> substitutes_;  // Where there is no overlay to hold them.
+  Hiding hiding_;
+  std::vector<std::unique_ptr<SocketRelay>> relays_;
+  std::vector<GrantedSocket> sockets_;
+  std::vector<std::string> warnings_;
   PrivatePaths private_paths_;
   std::vector<CopiedRoot> roots_;
   std::string workspace_source_;

@@ -35,7 +35,9 @@ class Opener {
         mounts_(mounts),
         privileged_(privileged),
         image_folder_(policy.image_folder),
-        untrusted_(untrusted_directories(policy, caller_)) {}
+        untrusted_(untrusted_directories(policy, caller_)) {
+    if (!request.image) grants_.home_links = HomeLinks(caller_.home);
+  }
 
   void add_workspace(const PathGrant& named, WorkspaceMode mode) {
     const Exposure access = mode == WorkspaceMode::kCopy      ? Exposure::kCopy
@@ -52,7 +54,8 @@ class Opener {
                          workspace.source),
                   "cd to a project, name the directory with --workspace, or use --mode none");
     }
-    if (workspace.target == "/" && named.inside.empty()) workspace.target = kHostRootTarget;
+    if (workspace.target == "/" && named.inside.empty())
+      workspace.target = workspace.named_target = kHostRootTarget;
     grants_.workspace_source = workspace.source;
     grants_.workspace_target = workspace.target;
 
@@ -72,14 +75,57 @@ class Opener {
     }
   }
 
+  // Call it last, since a cache gives way to any grant or volume through which the task can write.
+  void add_caches(const FilePolicy& policy) {
+    // Where a variable has moved a cache, the entry that says so comes before the usual place.
+    std::vector<PathGrant> caches(policy.caches.begin(), policy.caches.end());
+    std::ranges::stable_partition(caches, [](const PathGrant& one) { return !one.inside.empty(); });
+    for (const PathGrant& named : caches) {
+      if (real_path(caller_.expand(named.path)).empty() || is_taken(named, policy)) continue;
+      const size_t count = grants_.list.size();
+      try {
+        Grant cache = open(Exposure::kCopy, kCachesKey, named);
+        if (!cache.is_directory())
+          throw Error(format("{}: {} is not a directory", kCachesKey, cache.source));
+        add(std::move(cache));
+      } catch (const Error& error) {
+        if (error.code() != 0 && error.code() != EACCES) throw;
+        grants_.list.resize(count);
+        grants_.warnings.push_back(format("{}; the task starts without that cache", error.what()));
+      }
+    }
+  }
+
   Grants finish() { return std::move(grants_); }
 
  private:
+  std::string named_target_of(const PathGrant& named) const {
+    return request_.inside().expand(named.inside.empty() ? named.path : named.inside);
+  }
+  std::string target_of(const PathGrant& named) const {
+    return grants_.home_links.resolve(named_target_of(named));
+  }
+
+  // A volume that is the whole home is an agent's, and was not made to replace the caches.
+  bool is_taken(const PathGrant& cache, const FilePolicy& policy) const {
+    const std::string target = target_of(cache);
+    const auto by_grant = [&](const Grant& grant) {
+      return grant.target == target ||
+             (grant.access != Exposure::kRead && path_within(target, grant.target));
+    };
+    const auto by_volume = [&](const PathGrant& volume) {
+      return target_of(volume) != target_of({"~"}) && path_within(target, target_of(volume));
+    };
+    return std::ranges::any_of(grants_.list, by_grant) ||
+           std::ranges::any_of(policy.volumes, by_volume);
+  }
+
   Grant open(Exposure access, const std::string& key, const PathGrant& named) const {
     try {
       refuse_planted_link(caller_.expand(named.path), untrusted_);
-      return open_grant(access, key, caller_.expand(named.path),
-                        request_.inside().expand(named.inside.empty() ? named.path : named.inside));
+      Grant grant = open_grant(access, key, caller_.expand(named.path), named_target_of(named));
+      grant.target = target_of(named);
+      return grant;
     } catch (const Error& error) {
       if (!error.cure().empty()) throw error.at(key);
       throw error.at(key).with_cure("name a path that exists, and that you may use");
@@ -139,8 +185,10 @@ class Opener {
       if (!privileged_ || !is_shown(mount, outer)) continue;
       try {
         Grant grant =
-            open_grant(outer.access, outer.key, mount.point, join_path(outer.target, *rest));
-        if (grant.is_directory() || grant.is_file()) inner.push_back(std::move(grant));
+            open_grant(outer.access, outer.key, mount.point, join_path(outer.named_target, *rest));
+        grant.target = join_path(outer.target, *rest);
+        if (grant.is_directory() || (grant.is_file() && !outer.needs_overlay()))
+          inner.push_back(std::move(grant));
       } catch (const Error& error) {
         // Not the caller's to see, or buried under a later mount.
         if (error.code() != EACCES && error.code() != ENOENT) throw error.at(outer.key);
@@ -175,6 +223,7 @@ Grants open_grants(const FilePolicy& policy, const RunRequest& request, const Mo
   opener.add_all(Exposure::kRead, "files.read_if_present", policy.read_if_present);
   opener.add_all(Exposure::kCopy, "files.copy", policy.copy);
   opener.add_all(Exposure::kWrite, "files.write", policy.write);
+  opener.add_caches(policy);
   return opener.finish();
 }
 

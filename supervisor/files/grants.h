@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "common/fd.h"
+#include "common/home_links.h"
 #include "common/requests.h"
 #include "policies/orders.h"
 #include "sandbox/mount_table.h"
@@ -11,6 +12,8 @@
 namespace stockade {
 
 inline constexpr const char* kVolumesKey = "files.volumes";
+inline constexpr const char* kCachesKey = "files.caches";
+inline constexpr const char* kPackagesKey = "an installed program";  // No policy asks for these.
 
 // From the narrowest to the widest.
 enum class Exposure : uint8_t { kRead, kCopy, kWrite };
@@ -24,7 +27,14 @@ struct Grant {
   std::string target;  // Its path inside.
   Fd fd;
   struct stat status;
+  // The target as the policy spells it, before the links of the home are followed. The names of
+  // stored layers come from it.
+  std::string named_target = target;
 
+  // A cache or a package is too large to copy or to walk, and a task can do without it.
+  bool needs_overlay() const {
+    return key == kCachesKey || (key == kPackagesKey && is_directory());
+  }
   bool is_directory() const { return S_ISDIR(status.st_mode); }
   bool is_file() const { return S_ISREG(status.st_mode); }
 };
@@ -34,6 +44,8 @@ struct Grants {
   // Empty if the task has no workspace.
   std::string workspace_source;
   std::string workspace_target;
+  HomeLinks home_links;  // No target goes through one.
+  std::vector<std::string> warnings;
 };
 
 // Opens all that a policy grants: also the mounts within a granted directory, and the repository

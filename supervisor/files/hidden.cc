@@ -1,13 +1,15 @@
 #include "supervisor/files/hidden.h"
 
-#include <fnmatch.h>
-
+#include <algorithm>
 #include <span>
 
 #include "common/error.h"
 #include "common/glob.h"
 #include "common/links.h"
 #include "common/path.h"
+#include "common/plain.h"
+#include "common/process.h"
+#include "common/system_paths.h"
 #include "common/text.h"
 #include "common/tree.h"
 
@@ -18,8 +20,34 @@ constexpr size_t kMostMatches = 100'000;
 
 using Parts = std::span<const std::string_view>;
 
+void add_match(HiddenPaths& paths, const std::string& path, Hide extent) {
+  paths[path] = std::max(paths[path], extent);
+  if (paths.size() > kMostMatches) {
+    throw Error(format("more than {} paths match", kMostMatches),
+                "name their directories, as DIRECTORY/**");
+  }
+}
+
+// Matches one pattern.
 class Expander {
  public:
+  Expander(const std::string& pattern, const std::string& base, const Caller& caller) {
+    const std::vector<std::string_view> parts = split(pattern, '/');
+    if (pattern.starts_with('/')) {
+      match("/", parts);
+    } else if (parts.front() != "~") {
+      match(base, Parts(parts).subspan(parts.front() == "." ? 1 : 0));
+    } else if (const std::string home = real_path(caller.home); !home.empty()) {
+      match(home, Parts(parts).subspan(1));
+    }
+    if (found.empty()) refuse_foreign_syntax(pattern);
+  }
+
+  HiddenPaths found;
+  std::string searched;  // The directory in which the first wildcard applies, if there is one.
+  std::string missing;   // The path that is not there, if one is met before any wildcard.
+
+ private:
   // `directory` is a real path.
   void match(const std::string& directory, Parts parts) {
     if (parts.empty()) return add(directory, Hide::kWhole);
@@ -29,21 +57,18 @@ class Expander {
     if (part.find_first_of("*?[\\") == std::string::npos) {
       return follow(join_path(directory, part), parts.subspan(1));
     }
+    if (searched.empty()) searched = directory;
     if (part == "**") match(directory, parts.subspan(1));
     for (const std::string& name : names_in(directory)) {
       const std::string path = join_path(directory, name);
       if (part == "**") {
         if (S_ISDIR(type_of(path))) match(path, parts);
-      } else if (name == part || fnmatch(part.c_str(), name.c_str(), 0) == 0) {
+      } else if (name == part || matches_name(part, name)) {
         follow(path, parts.subspan(1));
       }
     }
   }
 
-  HiddenPaths found;
-  size_t matches = 0;
-
- private:
   // 0 for what the caller cannot reach, which the task cannot reach either.
   static mode_t type_of(const std::string& path) {
     struct stat status{};
@@ -55,6 +80,7 @@ class Expander {
 
   void follow(const std::string& path, Parts rest) {
     const mode_t type = type_of(path);
+    if (type == 0 && errno == ENOENT && searched.empty()) missing = path;
     if (type != 0 && rest.empty()) add(path, Hide::kWhole);
     if (S_ISDIR(type) && !rest.empty()) match(path, rest);
     if (!S_ISLNK(type)) return;
@@ -73,34 +99,93 @@ class Expander {
     }
   }
 
-  void add(const std::string& path, Hide extent) {
-    ++matches;
-    found[path] = std::max(found[path], extent);
-    if (found.size() > kMostMatches) {
-      throw Error(format("more than {} paths match", kMostMatches),
-                  "name their directories, as DIRECTORY/**");
+  void add(const std::string& path, Hide extent) { add_match(found, path, extent); }
+};
+
+void add_matches_of(HiddenPaths& paths, const Expander& pattern) {
+  for (const auto& [path, extent] : pattern.found) add_match(paths, path, extent);
+}
+
+// The writable host directory in which the pattern has a match, or null. With `or_could`, also one
+// in which the pattern begins to look.
+const Grant* writable_holder(const Expander& pattern, bool or_could, const Grants& grants,
+                             const HiddenPaths& hidden) {
+  for (const Grant& grant : grants.list) {
+    if (grant.access != Exposure::kWrite || is_hidden(hidden, grant.source)) continue;
+    const auto holds = [&](const std::string& path) { return path_within(path, grant.source); };
+    if (or_could && (holds(pattern.searched) || holds(pattern.missing))) return &grant;
+    for (const auto& [path, extent] : pattern.found) {
+      if (holds(path)) return &grant;
     }
   }
-};
+  return nullptr;
+}
+
+Error cannot_hold(const std::string& pattern, const Grant& grant) {
+  return Error(
+      format("{} lies in {}, which the task shares with the host: if the host saves or makes it "
+             "meanwhile, as an editor does, the task could read it",
+             pattern, grant.source),
+      format("{}, or move it elsewhere; if the host will leave it alone, use --hide-at-start {}",
+             grant.key == "files.workspace" ? "use --mode copy and apply the changes"
+                                            : "grant the directory with --copy or --read",
+             shell_quoted(pattern)));
+}
+
+// These are mounts of the host's own directories, in which only another mount can hide a path.
+bool reaches_system(const Expander& pattern) {
+  const auto is_system = [](const std::string& path) {
+    const std::string top = path.empty() ? "" : path.substr(1, path.find('/', 1) - 1);
+    return top == "etc" || std::ranges::count(kSystemDirectories, top) > 0;
+  };
+  return is_system(pattern.missing) ||
+         std::ranges::any_of(pattern.found, [&](const auto& one) { return is_system(one.first); });
+}
+
+Hiding search_hidden(const FilePolicy& policy, const Grants& grants, const Caller& caller) {
+  const AsCaller as_caller(caller);
+  const std::string& base =
+      grants.workspace_source.empty() ? caller.directory : grants.workspace_source;
+  std::map<std::string, Expander> patterns;
+  Hiding hiding;
+  for (const auto* list : {&policy.hide, &policy.hide_at_start}) {
+    for (const std::string& text : *list)
+      add_matches_of(hiding.paths, patterns.try_emplace(text, text, base, caller).first->second);
+  }
+  for (const auto& [text, pattern] : patterns) {
+    const bool is_accepted = policy.hide_at_start.contains(text);
+    const bool must_hold = policy.asked_hide.contains(text) && !is_accepted;
+    const Grant* holder = writable_holder(pattern, must_hold, grants, hiding.paths);
+    if (holder && must_hold) throw cannot_hold(text, *holder);
+    if (holder && !is_accepted) {
+      hiding.warnings.push_back(
+          format("files.hide: {} is matched at the start; if the host replaces it, the task sees "
+                 "the new one",
+                 text));
+    }
+    if (must_hold && !pattern.missing.empty()) hiding.missing[pattern.missing] = Hide::kWhole;
+    if (!must_hold || !pattern.searched.empty() || reaches_system(pattern))
+      hiding.at_start.push_back(text);
+  }
+  return hiding;
+}
 
 }  // namespace
 
-HiddenPaths expand_hidden(const std::set<std::string>& patterns, const std::string& base,
+HiddenPaths expand_hidden(const std::string& pattern, const std::string& base,
                           const Caller& caller) {
-  Expander expander;
-  for (const std::string& pattern : patterns) {
-    const std::vector<std::string_view> parts = split(pattern, '/');
-    expander.matches = 0;
-    if (pattern.starts_with('/')) {
-      expander.match("/", parts);
-    } else if (parts.front() != "~") {
-      expander.match(base, Parts(parts).subspan(parts.front() == "." ? 1 : 0));
-    } else if (const std::string home = real_path(caller.home); !home.empty()) {
-      expander.match(home, Parts(parts).subspan(1));
-    }
-    if (expander.matches == 0) refuse_foreign_syntax(pattern);
+  return Expander(pattern, base, caller).found;
+}
+
+// The walk may be long, so a child does it.
+Hiding plan_hiding(const FilePolicy& policy, const Grants& grants, const Caller& caller) {
+  if (policy.hide.empty() && policy.hide_at_start.empty()) return {};
+  try {
+    return from_plain<Hiding>(
+        in_child([&] { return to_plain(search_hidden(policy, grants, caller)); }));
+  } catch (const Error& error) {
+    throw error.at("files.hide");
   }
-  return std::move(expander.found);
 }
 
 }  // namespace stockade

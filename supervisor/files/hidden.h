@@ -1,17 +1,32 @@
 #pragma once
 
-#include <set>
 #include <string>
+#include <vector>
 
 #include "common/caller.h"
 #include "common/hidden_paths.h"
+#include "supervisor/files/grants.h"
 
 namespace stockade {
 
-// What the patterns match now. A relative pattern starts at `base`; "*", "?" and "[...]" match
+// What a pattern matches now. A relative pattern starts at `base`; "*", "?" and "[...]" match
 // within a name, and "**" any number of directories. With a link goes what it leads to.
 // Call it with the caller's ids.
-HiddenPaths expand_hidden(const std::set<std::string>& patterns, const std::string& base,
+HiddenPaths expand_hidden(const std::string& pattern, const std::string& base,
                           const Caller& caller);
+
+// What files.hide and files.hide_at_start come to on the host.
+struct Hiding {
+  HiddenPaths paths;
+  // For each pattern that the user asked for and that names something missing, the first missing
+  // path. An overlay masks these too, in case the host makes them.
+  HiddenPaths missing;
+  std::vector<std::string> at_start;  // Patterns that may miss what the host makes later.
+  std::vector<std::string> warnings;
+};
+
+// Throws if a pattern that the user asked for reaches into a writable host directory. Only a mount
+// can hide a path there, and the kernel drops that mount when the host replaces the path.
+Hiding plan_hiding(const FilePolicy& policy, const Grants& grants, const Caller& caller);
 
 }  // namespace stockade

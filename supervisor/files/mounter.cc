@@ -6,6 +6,7 @@
 #include "common/path.h"
 #include "common/process.h"
 #include "supervisor/files/layers.h"
+#include "supervisor/files/relay.h"
 
 namespace stockade {
 namespace {
@@ -31,19 +32,36 @@ Mounter::Mounted Mounter::mount(const Grant& grant, const HiddenPaths& hidden) {
   if (grant.access == Exposure::kWrite) return {writable(grant)};
   if (grant.is_file()) return file(grant);
   if (status_at(directory_, layer_name("copy", grant))) return real_copy(grant, hidden);
+  // Even to read: a read-only bind would not stop the task from connecting to a socket in it.
+  if (std::optional<Mounted> mounted = try_overlay(grant, hidden)) return std::move(*mounted);
+  return real_copy(grant, hidden);
+}
+
+std::optional<Mounter::Mounted> Mounter::try_overlay(const Grant& grant,
+                                                     const HiddenPaths& hidden) {
   const std::string upper = layer_name("upper", grant);
   const bool is_inherited = status_at(directory_, upper).has_value();
-  // Even to read: a read-only bind would not stop the task from connecting to a socket in it.
-  if (std::optional<Mount> mount = overlay(grant, hidden)) return {std::move(*mount), false, upper};
+  if (std::optional<Mount> mount = overlay(grant, hidden))
+    return Mounted{std::move(*mount), false, upper};
   if (is_inherited)
     throw Error("the earlier run's changes need an overlay, which cannot be had now");
   remove_tree(directory_, upper);
-  return real_copy(grant, hidden);
+  return std::nullopt;
+}
+
+std::pair<Mount, Fd> Mounter::socket(const Grant& grant, int type) {
+  const std::string name = new_name("socket");
+  const Owner owner = identity_.on_host();
+  Fd listener = listen_in(staging(), name, type);
+  const mode_t mode = (grant.status.st_mode & 0777) | S_IRUSR | S_IWUSR;
+  check(fchownat(staging(), name.c_str(), owner.uid, owner.gid, 0), "give a socket to the task");
+  check(fchmodat(staging(), name.c_str(), mode, 0), "set a socket's mode");
+  return {Mount::bind(staging(), name, kWritableMount), std::move(listener)};
 }
 
 std::string Mounter::layer_name(std::string_view role, const Grant& grant) {
   if (grant.access != Exposure::kCopy) return new_name(role);
-  return format("{}-{}", role, sha256_hex(grant.source + '\0' + grant.target).substr(0, 16));
+  return format("{}-{}", role, sha256_hex(grant.source + '\0' + grant.named_target).substr(0, 16));
 }
 
 // In memory, also because no lower layer may lie within another, as the state directory can.
@@ -109,7 +127,7 @@ Mounter::Mounted Mounter::file(const Grant& grant) {
 
 // -1 if the task could not use the files in it.
 int Mounter::lower_layer(const Grant& grant) {
-  if (!is_privileged()) return grant.fd.get();
+  if (!is_privileged() || grant.key == kPackagesKey) return grant.fd.get();
   Mount mount = Mount::bind(grant.fd.get(), "", kReadOnlyMount);
   if (!give_to_task(mount, grant)) {
     const bool is_public = allows_everyone(grant, S_IROTH | S_IXOTH);
@@ -152,7 +170,8 @@ int Mounter::stage(Mount mount) {
 }
 
 std::optional<Mount> Mounter::overlay(const Grant& grant, const HiddenPaths& hidden) {
-  const Owner owner = identity_.on_host();
+  // The task must not own a package's masks, or it could enter what only their owner may.
+  const Owner owner = grant.key == kPackagesKey ? Owner{geteuid(), getegid()} : identity_.on_host();
   OverlayLayers layers{.lower = {lower_layer(grant)}, .privileged = is_privileged()};
   if (layers.lower[0] < 0) return std::nullopt;
   try {

@@ -32,15 +32,19 @@ class Mounter {
 
   // `hidden` is relative to the grant. A write grant's is left for the caller to cover.
   Mounted mount(const Grant& grant, const HiddenPaths& hidden);
+  // The same for a directory that is not writable on the host, if that takes no real copy.
+  std::optional<Mounted> try_overlay(const Grant& grant, const HiddenPaths& hidden);
+  // A new socket to stand for a granted one, and its listener.
+  std::pair<Mount, Fd> socket(const Grant& grant, int type);
   // The text to show for those of `hidden` that have a substitute, by their relative paths. An
   // overlay has them already, as files that the task can replace.
   std::map<std::string, std::string> substitutes_for(const Grant& grant,
                                                      const HiddenPaths& hidden) const;
   // A writable copy of it. `layers` is the store's directory of them.
   Mount image(const Image& image, int layers);
+  bool is_privileged() const { return identity_.first_leased_id.has_value(); }
 
  private:
-  bool is_privileged() const { return identity_.first_leased_id.has_value(); }
   std::string new_name(std::string_view role) {
     return format("{}{}{}", kTransientPrefix, role, next_number_++);
   }

@@ -49,7 +49,7 @@ void add_hard_links(HiddenPaths& on_host, const Grants& grants) {
   }
   if (linked.empty()) return;
   for (const Grant& grant : grants.list) {
-    if (!grant.source.starts_with('/')) continue;  // A volume.
+    if (grant.key == kVolumesKey || grant.needs_overlay()) continue;
     visit_all(grant.source, [&](const std::string& path, const struct stat& status) {
       if (linked.contains({status.st_dev, status.st_ino})) on_host[path] = Hide::kWhole;
     });
@@ -64,7 +64,7 @@ Value search(const FilePolicy& policy, const Grants& grants, const HiddenPaths& 
   HiddenPaths on_host;
   Value unmatched = Value::Array{};
   for (const std::string& pattern : policy.private_paths) {
-    const HiddenPaths matches = expand_hidden({pattern}, base, caller);
+    const HiddenPaths matches = expand_hidden(pattern, base, caller);
     if (matches.empty()) unmatched.push(pattern);
     for (const auto& [path, extent] : matches) {
       if (!S_ISLNK(status_at(AT_FDCWD, path).value().st_mode)) on_host[path] = Hide::kWhole;

@@ -66,7 +66,7 @@ TEST_F(Confinement, HostFilesAreSeenOnlyOnceGranted) {
 }
 
 TEST_F(Confinement, TheRootIsMinimalAndOnlyScratchSpaceIsWritable) {
-  EXPECT_TRUE(printed(run({"--mode", "none"}, "ls / | grep -Ev '^(s?bin|lib.*)$' | xargs"),
+  EXPECT_TRUE(printed(run({"--mode", "none"}, "ls / | grep -Ev '^(s?bin|lib.*|opt)$' | xargs"),
                       "dev etc proc run sys tmp usr var\n"));
   EXPECT_TRUE(
       printed(run("ls /dev | xargs; ls /etc | grep -cE 'shadow|ssh|apt|machine-id'; true"),

@@ -15,6 +15,10 @@ constexpr const char* kConnect =
 
 class Files : public Scratch {
  protected:
+  static const char* hide_flag(std::string_view mode) {
+    return mode == "in-place" ? "--hide-at-start" : "--hide";
+  }
+
   void make_repository() const {
     write("tracked", "one\n");
     host(format("{0} init -q; git add .; {0} commit -qm first", kGit));
@@ -115,13 +119,33 @@ TEST_F(Files, APatternThatHidesNothingForItsSyntaxIsRefused) {
   EXPECT_TRUE(printed(run("ls"), "a,b\n"));
 }
 
-TEST_F(Files, APatternRootedAsInGitignoreGetsAWarning) {
+TEST_F(Files, APatternWithALookAlikeAtItsEdgeIsRefused) {
+  write(".env", "dummy\n");
+  const std::map<std::string, std::string> patterns = {{".env\u00a0", "U+00A0 (a no-break space)"},
+                                                       {".env\u200b", "U+200B"},
+                                                       {"\ufeff.env", "byte order mark"},
+                                                       {"\u201c.env\u201d", "curly quote"},
+                                                       {".env\r", "carriage return"},
+                                                       {"keys\u2060/**", "U+2060"}};
+  for (const char* flag : {"--hide", "--hide-at-start", "--private", "--protect"}) {
+    for (const auto& [pattern, name] : patterns)
+      EXPECT_TRUE(refused(run({flag, pattern}, "cat .env"), {name})) << flag;
+  }
+  write("a\u00a0", "dummy\n");
+  for (const char* pattern : {"a\u00a0", "a[\u00a0]"})
+    EXPECT_TRUE(printed(run({"--hide", pattern}, "ls"), "")) << pattern;
+  EXPECT_TRUE(printed(run({"--protect", "a[\u00a0]"}, "ls; rm a*"), "a\u00a0\n"));
+  stockade({"apply", "last"});
+  EXPECT_EQ(host("cat a*"), "dummy\n");
+}
+
+TEST_F(Files, APatternRootedAsInGitignoreIsRefused) {
   write("key.pem", "secret\n");
   for (const char* flag : {"--hide", "--private"})
-    EXPECT_TRUE(contains(run({flag, "/*.pem"}, "true").err, "write *.pem"));
+    EXPECT_TRUE(refused(run({flag, "/*.pem"}, "cat key.pem"), {"write *.pem"}));
   host("mkdir etc");
   for (const char* pattern : {"*.pem", "/absent", "/etc/absent"})
-    EXPECT_FALSE(contains(run({"--hide", pattern}, "true").err, "host's root")) << pattern;
+    EXPECT_TRUE(printed(run({"--hide", pattern}, "echo ran"), "ran\n")) << pattern;
 }
 
 TEST_F(Files, OddNamesAndLongStateDirectoriesWork) {
@@ -175,16 +199,77 @@ TEST_F(Files, HiddenPathsAreGoneInEveryMode) {
   host(
       "mkdir -p secrets/deep a/b; for f in .env secrets/deep/k a/b/x.pem a/b/plain; do echo $f "
       ">$f; done");
-  const Words hide = {"--hide", ".env", "--hide", "secrets/**", "--hide", "**/*.pem"};
+  const auto hide = [](const std::string& mode) {
+    const char* flag = hide_flag(mode);
+    return Words{"--mode", mode, flag, ".env", flag, "secrets/**", flag, "**/*.pem"};
+  };
   const std::string script = "find . -type f -exec cat {} + 2>/dev/null | sort";
   for (const char* mode : {"copy", "read-only", "in-place"}) {
-    EXPECT_TRUE(printed(run(hide + Words{"--mode", mode}, script), "a/b/plain\n")) << mode;
+    EXPECT_TRUE(printed(run(hide(mode), script), "a/b/plain\n")) << mode;
     EXPECT_TRUE(
         printed(run({"--mode", mode}, script), ".env\na/b/plain\na/b/x.pem\nsecrets/deep/k\n"));
   }
-  EXPECT_TRUE(printed(
-      run(hide + Words{"--read", "secrets/deep", "--read", "a:/again"}, "ls -A secrets /again/b"),
-      "/again/b:\nplain\n\nsecrets:\n"));
+  EXPECT_TRUE(printed(run(hide("copy") + Words{"--read", "secrets/deep", "--read", "a:/again"},
+                          "ls -A secrets /again/b"),
+                      "/again/b:\nplain\n\nsecrets:\n"));
+}
+
+TEST_F(Files, AHideHoldsWhenTheHostReplacesOrMakesThePath) {
+  const std::string script =
+      "echo ready; read go; cat .env keys/a conf/key later new/key plain 2>/dev/null; true";
+  Words hide;
+  for (const char* pattern : {".env", "keys/**", "conf/key", "later", "new/key"})
+    hide = hide + Words{"--hide", pattern};
+  for (const Words& flags :
+       std::vector<Words>{{"--mode", "copy"},
+                          {"--mode", "read-only"},
+                          {"--mode", "none", "--read", ".", "--cwd", workspace_}}) {
+    host("rm -rf * .env; mkdir keys conf; echo dummy | tee .env keys/a conf/key");
+    Child task = start(flags + hide, script);
+    task.await_output("ready");
+    host(
+        "echo dummy >t; mv t .env; rm -r keys; mv conf old; mkdir keys conf new; "
+        "echo dummy | tee keys/a conf/key later new/key; echo shown >plain");
+    const Outcome outcome = finish(task, "\n");
+    EXPECT_TRUE(printed(outcome, "ready\nshown\n")) << flags[1];
+    EXPECT_EQ(outcome.result["enforced"]["hidden_at_start"].texts(), Words());
+  }
+}
+
+TEST_F(Files, ATaskMayMakeAHiddenPathThatTheHostLacks) {
+  EXPECT_EQ(run({"--apply", "--hide", "new/key"}, "mkdir new; echo made >new/file").code, 0);
+  EXPECT_EQ(host("cat new/file"), "made\n");
+}
+
+TEST_F(Files, AHideThatCouldNotHoldIsRefused) {
+  host("mkdir keys out; echo dummy | tee .env keys/a out/key; ln -s out/key link");
+  for (const char* pattern : {".env", "keys", "keys/**", "absent", "absent/key", "*.pem", "**/a"}) {
+    EXPECT_TRUE(refused(run({"--mode", "in-place", "--hide", pattern}, "echo ran"),
+                        {pattern, "--mode copy", "--hide-at-start"}));
+  }
+  for (const char* pattern : {"out/key", "out/absent", "**/key", "link"})
+    EXPECT_TRUE(refused(run({"--write", "out", "--hide", pattern}, "echo ran"), {"--copy"}));
+  EXPECT_TRUE(printed(run({"--write", "out", "--hide", ".env"}, "! cat .env"), ""));
+  EXPECT_TRUE(printed(run({"--write", "out", "--hide", "out"}, "! ls out"), ""));
+  // A later run cannot make the place writable either.
+  EXPECT_EQ(run({"--hide", "out/key"}, "true").code, 0);
+  EXPECT_TRUE(refused(stockade({"fork", "last", "--write", "out"}), {"out/key"}));
+  EXPECT_TRUE(printed(stockade({"fork", "last", "--write", "out", "--hide-at-start", "out/key",
+                                "--", "sh", "-c", "! cat out/key"}),
+                      ""));
+}
+
+TEST_F(Files, AShippedPatternIsMatchedAtTheStartAndTheResultSaysSo) {
+  write(".env", "dummy\n");
+  const Words strict = {"--policy", "strict", "--mode", "in-place"};
+  const Outcome outcome = run(strict, "! cat .env");
+  EXPECT_TRUE(printed(outcome, ""));
+  EXPECT_EQ(outcome.result["enforced"]["hidden_at_start"].texts(), (Words{".env", ".env.*"}));
+  EXPECT_TRUE(contains(outcome.err, ".env is matched at the start"));
+  for (const char* verb : {"resume", "fork"}) EXPECT_TRUE(printed(stockade({verb, "last"}), ""));
+  const Words asked = strict + Words{"--hide", ".env"};
+  EXPECT_TRUE(refused(run(asked, "echo ran"), {".env"}));
+  EXPECT_EQ(stockade(Words{"digest"} + asked).out, stockade(Words{"digest"} + strict).out);
 }
 
 TEST_F(Files, NoRenameLinkOrUnmountUncoversAHiddenPath) {
@@ -195,7 +280,8 @@ TEST_F(Files, NoRenameLinkOrUnmountUncoversAHiddenPath) {
       "unshare -Urm sh -c 'umount d/key; umount d; mount --bind . /tmp/m; cat d/key /tmp/m/d/key'; "
       "true";
   for (const char* mode : {"copy", "in-place"}) {
-    EXPECT_TRUE(printed(run({"--nested", "--mode", mode, "--hide", "d/key"}, script), "")) << mode;
+    EXPECT_TRUE(printed(run({"--nested", "--mode", mode, hide_flag(mode), "d/key"}, script), ""))
+        << mode;
   }
   EXPECT_EQ(host("cat d/key"), "dummy secret");
 }
@@ -207,8 +293,8 @@ TEST_F(Files, HidingALinkHidesWhatItLeadsTo) {
       "ln -s vault secrets; ln -s nowhere .env.local; ln -s ../absent-hooks .git/hooks");
   const std::string script = "cat .env conf/real.env secrets/k vault/k 2>/dev/null; true";
   for (const char* mode : {"copy", "in-place"}) {
-    EXPECT_TRUE(
-        printed(run({"--mode", mode, "--hide", ".env*", "--hide", "secrets/**"}, script), ""))
+    EXPECT_TRUE(printed(
+        run({"--mode", mode, hide_flag(mode), ".env*", hide_flag(mode), "secrets/**"}, script), ""))
         << mode;
   }
   EXPECT_TRUE(printed(run(script), "dummy\ndummy\ndummy\ndummy\n"));

@@ -148,6 +148,11 @@ TEST_F(Policies, AnotherProgramsSyntaxIsNotTakenAsAName) {
   const std::string name = "a,$*?[b]\\c";
   EXPECT_EQ(complaint(format("files.protect = ['a[,]b', '{}']", as_pattern(name))), "accepted");
   EXPECT_TRUE(matches(as_pattern(name), name));
+  const std::string odd = "\u201ca\u00a0/b\u2019s\r";
+  EXPECT_THROW(refuse_foreign_syntax(odd), Error);
+  EXPECT_NO_THROW(refuse_foreign_syntax(as_pattern(odd)));
+  EXPECT_NO_THROW(refuse_foreign_syntax("b\u2019s caf\u00e9"));
+  EXPECT_TRUE(matches(as_pattern(odd), odd));
   EXPECT_TRUE(contains(complaint("[limits]\nextends = ['strict']"), "move it to the top"));
   EXPECT_TRUE(
       contains(complaint("network.hosts = {'A.test' = '192.0.2.1', 'a.test' = '192.0.2.2'}"),
@@ -206,7 +211,9 @@ TEST_F(Policies, EveryKeyChangesTheDigestAndSurvivesTheTripToTheSupervisor) {
                        "files.read_if_present = ['~/a']",
                        "files.write = ['a:~/b']",
                        "files.copy = ['a']",
+                       "files.caches = ['a']",
                        "files.hide = ['a/**']",
+                       "files.hide_at_start = ['a/**']",
                        "process.user = 'root'",
                        "process.cwd = 'a'",
                        "process.env = {A = ''}",

@@ -57,6 +57,19 @@ TEST_F(Images, ItsEnvironmentUserDirectoryAndCommandAreHonoured) {
   EXPECT_TRUE(refused(run({"--image", "set", "--user", "ghost"}, "true"), {"no user ghost"}));
 }
 
+TEST_F(Images, ItsLocaleIsKeptUnlessAnotherIsAskedFor) {
+  images(R"sh(
+    umoci config --image oci:base --tag set --config.env LANG=C.UTF-8 --config.env TERM=dumb
+    stockade image import oci set)sh");
+  environment_ = environment_ + Words{"LANG=de_DE.UTF-8", "LC_ALL=fr_FR.UTF-8", "TERM=vt100"};
+  const std::string ask = "echo $LANG $LC_ALL $TERM; ls $TERMINFO/v";
+  EXPECT_TRUE(printed(run({"--image", "set"}, ask), "C.UTF-8 vt100\nvt100\n"));
+  EXPECT_TRUE(printed(stockade({"resume", "last"}), "C.UTF-8 vt100\nvt100\n"));
+  EXPECT_TRUE(printed(run({"--image", "set", "--env", "LANG"}, "echo $LANG"), "de_DE.UTF-8\n"));
+  EXPECT_TRUE(printed(stockade({"fork", "last"}), "de_DE.UTF-8\n"));
+  EXPECT_TRUE(printed(run({"--image", "set", "--env", "LANG=C"}, "echo $LANG"), "C\n"));
+}
+
 TEST_F(Images, AUserThatItLacksGetsAName) {
   const std::string ask = "id -un; id -gn; cat /etc/passwd | busybox wc -l";
   EXPECT_TRUE(printed(run({"--image", "base"}, ask), "user\nuser\n3\n"));
@@ -70,6 +83,17 @@ TEST_F(RootImages, OwnersAreKeptAndEnforced) {
                       "0\n1234\n"));
   const std::string id = detach(as_root_);
   EXPECT_TRUE(printed(stockade({"exec", "--user", "app", id, "--", "id", "-u"}), "1234\n"));
+  stockade({"cancel", id});
+}
+
+TEST_F(RootImages, AUserHasTheGroupsThatItLists) {
+  images(R"sh(
+    mkdir -p layer/etc; printf 'root:x:0:\napp:x:1234:\nstaff:x:50:other,app\nwheel:x:10:apple\n' >layer/etc/group
+    layer base; stockade image import oci grouped)sh");
+  EXPECT_TRUE(printed(run({"--image", "grouped", "--user", "app"}, "id -G"), "1234 50\n"));
+  EXPECT_TRUE(printed(run({"--image", "grouped", "--user", "app:app"}, "id -G"), "1234\n"));
+  const std::string id = detach({"--image", "grouped", "--user", "root"});
+  EXPECT_TRUE(printed(stockade({"exec", "--user", "app", id, "--", "id", "-G"}), "1234 50\n"));
   stockade({"cancel", id});
 }
 

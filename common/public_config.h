@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+// Which of the host's settings files a task may read. Being readable by everyone is not enough,
+// since administrators leave tokens in such files.
+namespace stockade {
+
+// Whether a file or directory of this name is where a package manager or a shell usually keeps
+// credentials. Those may be part of a URL's path, where no search could tell them from a name.
+bool is_credential_store(std::string_view name);
+
+// The text of a settings file, less any comment that seems to hold a credential. Empty if the file
+// is binary, or if a setting seems to be a credential or a proxy, which a task could not reach.
+std::optional<std::string> public_text(std::string_view text);
+
+}  // namespace stockade

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/caller.h"
+#include "common/channel.h"
+#include "common/process.h"
+
+namespace stockade {
+
+// SOCK_STREAM or SOCK_SEQPACKET, for the socket file that `socket` is an O_PATH descriptor of.
+// Empty for a datagram socket, which has no connections. The server sees nothing of the question.
+std::optional<int> connection_type_of(int socket);
+
+// A socket of that type, listening at `name` in `directory`.
+Fd listen_in(int directory, const std::string& name, int type);
+
+// A process with the caller's ids that joins each connection of a listener to a new one of a
+// server's socket. A server that asks who its peer is then finds the caller, and not an id that was
+// leased to the task. Only root can start one.
+class SocketRelay {
+ public:
+  // `server` is an O_PATH descriptor. Returns once the process has its ids and its filter.
+  SocketRelay(int listener, int server, int type, const Caller& caller);
+  SocketRelay(const SocketRelay&) = delete;
+  SocketRelay& operator=(const SocketRelay&) = delete;
+  // Gives the process a second to deliver what the task wrote last.
+  ~SocketRelay();
+
+ private:
+  SocketRelay(std::pair<Fd, Fd> ends, int type, const Caller& caller);
+
+  Channel channel_;
+  Process process_;
+};
+
+}  // namespace stockade
