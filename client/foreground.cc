@@ -4,13 +4,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "client/keyboard.h"
 #include "common/console.h"
 #include "common/process.h"
 
 namespace stockade {
 namespace {
-
-constexpr int kForegroundCheckMs = 200;
 
 // One that the caller ignores, as nohup does, stays ignored.
 std::vector<int> signals_to_handle() {
@@ -21,6 +20,12 @@ std::vector<int> signals_to_handle() {
     if (action.sa_handler != SIG_IGN) signals.push_back(signal);
   }
   return signals;
+}
+
+bool is_from_key(const signalfd_siginfo& delivered) {
+  const uint32_t signal = delivered.ssi_signo;
+  return delivered.ssi_code == SI_KERNEL &&
+         (signal == SIGINT || signal == SIGQUIT || signal == SIGTSTP);
 }
 
 }  // namespace
@@ -46,21 +51,20 @@ Foreground::~Foreground() {
 std::optional<Message> Foreground::await_end(
     const std::function<void(const Message&)>& on_started) {
   for (;;) {
-    std::vector<pollfd> ready = {{supervisor_.fd(), POLLIN, 0},
-                                 {signals_.get(), POLLIN, 0},
-                                 prompt_.is_up() ? pollfd{STDIN_FILENO, POLLIN, 0}
-                                 : input_        ? input_->interest()
-                                                 : pollfd{-1, 0, 0}};
+    InputRelay::Interest input;
+    if (input_) input = input_->interest();
+    if (prompt_.is_up()) input = {.first = {STDIN_FILENO, POLLIN, 0}};
+    std::vector<pollfd> ready = {
+        {supervisor_.fd(), POLLIN, 0}, {signals_.get(), POLLIN, 0}, input.first, input.second};
     for (const OutputRelay& output : outputs_) ready.push_back(output.interest());
-    const int timeout = input_ && input_->awaits_foreground() ? kForegroundCheckMs : -1;
-    check(retry([&] { return poll(ready.data(), ready.size(), timeout); }), "wait for the task");
+    check(retry([&] { return poll(ready.data(), ready.size(), input.timeout_ms); }),
+          "wait for the task");
 
-    auto next = ready.begin() + 3;
+    auto next = ready.begin() + 4;
     for (OutputRelay& output : outputs_) output.advance(next++->revents);
-    const bool has_answer = prompt_.is_up() && ready[2].revents;
-    if (has_answer) prompt_.read_answer();
+    if (prompt_.is_up() && ready[2].revents) prompt_.read_answer();
     if (quiet_ && !prompt_.is_up()) quiet_.unlock();
-    if (input_ && !prompt_.is_up()) input_->advance(ready[2].revents && !has_answer);
+    if (input_ && !prompt_.is_up()) input_->advance();
     if (ready[1].revents) hear_signal();
     if (ready[0].revents) {
       std::optional<Message> message = supervisor_.receive();
@@ -90,13 +94,15 @@ void Foreground::connect_streams(Message& streams) {
   };
   keyboard_ = take(stream::kKeyboard);
   if (keyboard_) terminal_.copy_size_to(keyboard_.get());
-  Fd sink = keyboard_ && terminal_.stdio().is_terminal[0] ? duplicate(keyboard_.get())
-                                                          : take(stream::kInput);
-  if (sink)
-    input_ = std::make_unique<InputRelay>(terminal_, std::move(sink), take(stream::kUnread));
-  outputs_.emplace_back(take(stream::kOutput), STDOUT_FILENO, screen_);
-  outputs_.emplace_back(take(stream::kError), STDERR_FILENO, screen_);
-  outputs_.emplace_back(take(stream::kScreen), terminal_.screen(), screen_);
+  if (keyboard_ && terminal_.stdio().is_terminal[0]) {
+    input_ = std::make_unique<KeyboardRelay>(terminal_, duplicate(keyboard_.get()),
+                                             KeyboardRelay::Pty::kOwn);
+  } else if (Fd writer = take(stream::kInput)) {
+    input_ = std::make_unique<PipeRelay>(Pipe{take(stream::kUnread), std::move(writer)});
+  }
+  outputs_.emplace_back(take(stream::kOutput), STDOUT_FILENO, screen_, terminal_);
+  outputs_.emplace_back(take(stream::kError), STDERR_FILENO, screen_, terminal_);
+  outputs_.emplace_back(take(stream::kScreen), terminal_.screen(), screen_, terminal_);
 }
 
 void Foreground::show(const Value& question) {
@@ -104,7 +110,7 @@ void Foreground::show(const Value& question) {
   prompt_.show(question);
   if (prompt_.is_up()) return;
   quiet_.unlock();
-  if (input_) input_->advance(false);
+  if (input_) input_->advance();
 }
 
 void Foreground::hear_signal() {
@@ -115,6 +121,7 @@ void Foreground::hear_signal() {
     terminal_.copy_size_to(keyboard_.get());
   if (signal == SIGTSTP || signal == SIGCONT) asked_to_suspend_ = signal == SIGTSTP;
   if (signal == SIGINT && delivered.ssi_code == SI_KERNEL) was_interrupted_ = true;
+  if (input_ && is_from_key(delivered)) input_->discard_unread();
   if (signal != SIGWINCH) signal_task(signal);
 }
 
@@ -146,16 +153,20 @@ void Foreground::signal_task(int signal) {
 
 std::optional<Error> Foreground::finish() {
   if (quiet_) quiet_.unlock();
-  if (input_) input_->give_back_unread();
   // A signal that came as the task was ending was meant for the task.
   for (signalfd_siginfo late{}; read(signals_.get(), &late, sizeof late) > 0;) {
+    if (input_ && is_from_key(late)) input_->discard_unread();
   }
+  // A pager may keep the rest of the output waiting, and needs the terminal as it was.
+  if (!terminal_.is_interactive()) terminal_.restore();
+  UnreadKeys unread_keys = input_ ? input_->finish() : UnreadKeys();
   mask_signals(SIG_UNBLOCK, signals_to_handle());
   std::optional<Error> failure;
   for (OutputRelay& output : outputs_) {
     if (std::optional<Error> error = output.finish()) failure = std::move(error);
   }
   terminal_.restore();
+  CallerTerminal::type_ahead(std::move(unread_keys), tells_nothing_);
   return failure;
 }
 

@@ -1,64 +1,83 @@
 #include "client/input.h"
 
+#include <sys/uio.h>
 #include <unistd.h>
 
-#include <array>
-#include <tuple>
+#include <algorithm>
+#include <bit>
 
 namespace stockade {
+namespace {
 
-InputRelay::InputRelay(CallerTerminal& terminal, Fd sink, Fd unread)
-    : terminal_(terminal), sink_(std::move(sink)), unread_(std::move(unread)) {
-  set_nonblocking(sink_.get());
-  advance(false);
+size_t pipe_page_size() {
+  return static_cast<size_t>(getpagesize());
 }
 
-pollfd InputRelay::interest() const {
-  if (!sink_ || in_background_) return {-1, 0, 0};
-  return pending_.empty() ? pollfd{STDIN_FILENO, POLLIN, 0} : pollfd{sink_.get(), POLLOUT, 0};
+// Reads without waiting, though the task shares the descriptor and needs it to block. `reader` must
+// not be open for writing too, or vmsplice(2) would write.
+size_t take_from_pipe(int reader, std::span<char> room) {
+  const iovec whole{room.data(), room.size()};
+  return std::max<ssize_t>(vmsplice(reader, &whole, 1, SPLICE_F_NONBLOCK), 0);
 }
 
-void InputRelay::advance(bool is_ready) {
-  if (terminal_.stdio().is_terminal[0]) {
-    // Reading from the background would stop this process, whether or not the task wants input.
-    in_background_ = !terminal_.is_in_foreground();
-    terminal_.take_keys();
+}  // namespace
+
+PipeRelay::PipeRelay(Pipe pipe) : pipe_(std::move(pipe)), largest_offer_(16 * pipe_page_size()) {
+  set_nonblocking(pipe_.writer.get());
+}
+
+InputRelay::Interest PipeRelay::interest() const {
+  if (has_ended()) return {};
+  if (is_offering()) return {.first = {pipe_.writer.get(), POLLOUT, 0}};
+  if (in_background_) return {.timeout_ms = kLookAgainMs};
+  return {.first = {STDIN_FILENO, POLLIN, 0}, .timeout_ms = source_.held().empty() ? -1 : 0};
+}
+
+void PipeRelay::advance() {
+  if (has_ended()) return;
+  if (pollfd room{pipe_.writer.get(), POLLOUT, 0}; is_offering() && poll(&room, 1, 0) <= 0) return;
+  withdraw();
+  // Reading a terminal from the background would stop this process.
+  in_background_ = !source_.keeps_untaken() && !CallerTerminal::is_in_foreground();
+  if (!in_background_) offer();
+}
+
+void PipeRelay::offer() {
+  const std::optional<std::string_view> bytes = source_.peek(largest_offer_);
+  if (!bytes) return;
+  if (bytes->empty()) return pipe_.writer.close();
+  const size_t page = pipe_page_size();
+  size_t wanted = std::bit_floor((bytes->size() + page - 1) / page) * page;
+  // A user who is over the kernel's quota for pipes can have only small ones.
+  while (fcntl(pipe_.writer.get(), F_SETPIPE_SZ, wanted) < 0 && wanted > page) wanted /= 2;
+  const ssize_t count = write(pipe_.writer.get(), bytes->data(), std::min(wanted, bytes->size()));
+  if (count <= 0) {  // The task has filled its own stdin.
+    take_from_pipe(pipe_.reader.get(), *withdrawn_);
+    return;
   }
-  if (!is_ready || in_background_) return;
-  if (pending_.empty()) read_some();
-  if (pending_.empty()) return;
-  const ssize_t count = write(sink_.get(), pending_.data(), pending_.size());
-  if (count >= 0) pending_.erase(0, count);
-  if (count < 0 && errno != EAGAIN) sink_.close();
+  offer_ = bytes->substr(0, count);
+  has_fed_ = true;
 }
 
-void InputRelay::read_some() {
-  std::array<char, 65536> chunk;
-  const ssize_t count = read(STDIN_FILENO, chunk.data(), chunk.size());
-  if (count > 0) {
-    pending_.assign(chunk.data(), count);
-    if (!terminal_.is_interactive()) return;
-    typed_.clear();
-    for (const int key : {VINTR, VSUSP}) {
-      if (pending_.find(static_cast<char>(terminal_.stdio().modes.c_cc[key])) != std::string::npos)
-        typed_.insert(key);
-    }
-  } else if (count == 0 && terminal_.stdio().is_terminal[0] && isatty(STDIN_FILENO) == 1) {
-    pending_ = static_cast<char>(terminal_.stdio().modes.c_cc[VEOF]);  // Ctrl-D, not a hang-up.
-  } else if (count == 0 && terminal_.is_pretence()) {
-    const std::string ends(2, CEOF);  // The first may only end a line.
-    std::ignore = write(sink_.get(), ends.data(), ends.size());
-    sink_.close();
-  } else if (count == 0 || errno != EAGAIN) {
-    sink_.close();
-  }
+void PipeRelay::withdraw() {
+  if (!is_offering()) return;
+  // The task may read on until the bytes are out of the pipe, so only their count is exact.
+  const size_t unread = take_from_pipe(pipe_.reader.get(), {withdrawn_->data(), offer_.size()});
+  const size_t used = offer_.size() - unread;
+  source_.take(std::exchange(offer_, {}).substr(0, used));
+  // So that the copying stays in proportion to the reading, however little is read at a time.
+  if (used > 0) largest_offer_ = std::max(2 * used, pipe_page_size());
 }
 
-void InputRelay::give_back_unread() const {
-  int in_pipe = 0;
-  if (!unread_ || ioctl(unread_.get(), FIONREAD, &in_pipe) < 0) return;
-  const auto unread = static_cast<off_t>(in_pipe + pending_.size());
-  if (unread > 0) lseek(STDIN_FILENO, -unread, SEEK_CUR);
+UnreadKeys PipeRelay::finish() {
+  withdraw();
+  pipe_.writer.close();
+  return {};
+}
+
+void PipeRelay::pause() {
+  if (source_.keeps_untaken()) return withdraw();
+  source_.take(std::exchange(offer_, {}));
 }
 
 }  // namespace stockade

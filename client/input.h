@@ -2,9 +2,10 @@
 
 #include <poll.h>
 
-#include <set>
-#include <string>
+#include <memory>
+#include <string_view>
 
+#include "client/caller_input.h"
 #include "client/terminal.h"
 #include "common/fd.h"
 
@@ -13,29 +14,64 @@ namespace stockade {
 // Carries the caller's stdin to the task without ever blocking.
 class InputRelay {
  public:
-  // `sink` is a pipe, whose other end is `unread`, or a pty's master.
-  InputRelay(CallerTerminal& terminal, Fd sink, Fd unread);
+  // What to wait for. A descriptor of -1 is nothing, and a timeout of -1 is none.
+  struct Interest {
+    pollfd first{-1, 0, 0};
+    pollfd second{-1, 0, 0};
+    int timeout_ms = -1;
+  };
 
-  // What to wait for; the descriptor is -1 when there is nothing.
-  pollfd interest() const;
-  // A shell does not tell a running job that it has come to the foreground, so it must look.
-  bool awaits_foreground() const { return in_background_; }
-  void advance(bool is_ready);
+  // A shell does not tell a running job that it has come to the foreground, so the job must look.
+  static constexpr int kLookAgainMs = 200;
 
+  InputRelay() = default;
+  InputRelay(const InputRelay&) = delete;
+  InputRelay& operator=(const InputRelay&) = delete;
+  virtual ~InputRelay() = default;
+
+  virtual Interest interest() const = 0;
+  // Does whatever can be done now. It may be called at any time.
+  virtual void advance() = 0;
+  // For when the task has ended: leaves to the caller what the task did not read. Returns
+  // the keys that were typed ahead, which only CallerTerminal::type_ahead() can give back.
+  virtual UnreadKeys finish() = 0;
+  // For when Ctrl-C or the like has made the caller's terminal drop what was typed ahead.
+  virtual void discard_unread() {}
   // Whether a key (VINTR, VSUSP) has been typed, straight to the task, since the last asking.
-  bool take_typed(int key) { return typed_.erase(key) > 0; }
+  virtual bool take_typed(int /*key*/) { return false; }
+};
 
-  // If stdin is a file, leaves its offset after the last byte that the task read.
-  void give_back_unread() const;
+// Relays to a pipe. It offers the task a copy of the caller's next bytes, and uses up the caller's
+// own only when the task has read them.
+//
+// The kernel wakes a pipe's writer only when a full pipe gets room. So the pipe is resized to be
+// exactly full with each offer, and an offer that was read in part is withdrawn and made anew.
+class PipeRelay final : public InputRelay {
+ public:
+  explicit PipeRelay(Pipe pipe);
+
+  Interest interest() const override;
+  void advance() override;
+  UnreadKeys finish() override;
+
+  // Ends the offer, and leaves it for the task if the caller's stdin could not keep it.
+  void pause();
+  bool is_offering() const { return !offer_.empty(); }
+  bool has_fed() const { return has_fed_; }
+  bool has_ended() const { return !pipe_.writer; }
 
  private:
-  void read_some();
+  void offer();
+  // Ends the offer: what the task has read is used up, and the rest is taken out of the pipe.
+  void withdraw();
 
-  CallerTerminal& terminal_;
-  Fd sink_;
-  Fd unread_;
-  std::string pending_;
-  std::set<int> typed_;
+  CallerInput source_;
+  Pipe pipe_;
+  std::string_view offer_;
+  std::unique_ptr<CallerInput::Buffer> withdrawn_ =
+      std::make_unique_for_overwrite<CallerInput::Buffer>();
+  size_t largest_offer_;
+  bool has_fed_ = false;
   bool in_background_ = false;
 };
 

@@ -4,6 +4,7 @@
 #include "client/found.h"
 #include "client/host_environment.h"
 #include "client/images/choice.h"
+#include "client/network/revocations.h"
 #include "client/network/wiring.h"
 #include "client/orders.h"
 #include "client/project.h"
@@ -65,7 +66,7 @@ void keep_secrets_out(const Secrets& secrets, const RunRequest& request) {
 }  // namespace
 
 SupervisorLink launch(const Context& context, const Policy& policy, RunRequest request,
-                      std::vector<int> fds) {
+                      std::vector<int> fds, const std::vector<std::string>& regranted) {
   const Config config = Config::load(context.home.config);
   const Policy widest = with_hosts_of_checks(policy, request.harness);
   const Wiring wiring = wire(widest, config);
@@ -92,7 +93,9 @@ SupervisorLink launch(const Context& context, const Policy& policy, RunRequest r
       request.passed_environment.push_back(format("{}={}", name, value));
   }
   keep_secrets_out(secrets, request);
-  Orders orders = orders_for(policy, wiring, request);
+  const std::vector<std::string> revoked =
+      inherited_revocations(context.home.state, request.origin_id, regranted);
+  Orders orders = orders_for(policy, wiring, request, revoked);
   orders.files.volumes = volumes_in_project(policy.files, context.caller);
   orders.files.substitutes = credentials.substitutes;
   orders.warnings = credentials.notices();

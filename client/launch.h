@@ -14,9 +14,10 @@ namespace stockade {
 inline constexpr const char* kServiceEndpoints = "endpoints";
 
 // Starts a supervisor and gives it a task. This fills in what `request` takes from the policy, the
-// caller and the operator's settings. The supervisor's messages follow on the link.
+// caller and the operator's settings. The supervisor's messages follow on the link. A run that
+// starts from another task inherits that task's revocations, except those in `regranted`.
 SupervisorLink launch(const Context& context, const Policy& policy, RunRequest request,
-                      std::vector<int> fds = {});
+                      std::vector<int> fds = {}, const std::vector<std::string>& regranted = {});
 
 // Runs a task of Stockade's own, which leaves no record, and whose output is dropped.
 Result run_trial(const Context& context, const Policy& policy,

@@ -1,5 +1,7 @@
 #include "client/orders.h"
 
+#include <algorithm>
+
 #include "common/gateway_protocol.h"
 #include "common/text.h"
 #include "policies/document.h"
@@ -20,6 +22,8 @@ Egress egress_for(const Policy& policy, const Wiring& wiring) {
   if (!policy.has_network()) return egress;
   egress.wiring = wiring.to_value();
   egress.doors = access.doors();
+  if (std::ranges::count(egress.doors, inside::kNameServer) == 0)
+    egress.doors.push_back(inside::kNameServer);  // For DNS over TCP.
   if (access.reaches_beyond_loopback(false)) egress.traps.push_back(inside::kTrap4);
   if (access.reaches_beyond_loopback(true)) egress.traps.push_back(inside::kTrap6);
   egress.changes_trust = access.changes_trust();
@@ -41,7 +45,8 @@ Egress egress_of_check(const Policy& task, Wiring wiring, const std::vector<std:
 
 }  // namespace
 
-Orders orders_for(Policy policy, const Wiring& wiring, const RunRequest& request) {
+Orders orders_for(Policy policy, const Wiring& wiring, const RunRequest& request,
+                  const std::vector<std::string>& revoked) {
   check_consistency(policy);
   merge_document(policy, request.found, "what was found on this host");
   Orders orders{policy.confinement,
@@ -57,6 +62,7 @@ Orders orders_for(Policy policy, const Wiring& wiring, const RunRequest& request
     if (const std::vector<std::string> hosts = check["allow"].texts(); !hosts.empty())
       orders.egress_of_checks[join(hosts, " ")] = egress_of_check(policy, wiring, hosts);
   }
+  orders.egress.revoked = revoked;
   return orders;
 }
 

@@ -8,7 +8,9 @@
 namespace stockade {
 
 // `request` has what was found on this host, and the harness whose checks may have hosts.
-Orders orders_for(Policy policy, const Wiring& wiring, const RunRequest& request);
+// `revoked` has the targets that were revoked in earlier runs.
+Orders orders_for(Policy policy, const Wiring& wiring, const RunRequest& request,
+                  const std::vector<std::string>& revoked);
 
 // Throws if a setting of an exec is not as a policy would have it. `time` may be empty.
 ExecRequest checked_exec(ExecRequest request, const std::string& time);

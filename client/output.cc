@@ -32,6 +32,7 @@ void OutputRelay::copy() {
                retry([&] { return read(source.get(), chunk.data(), chunk.size()); }), "read")) {
       const auto turn =
           is_screen ? std::shared_lock(screen_) : std::shared_lock<std::shared_mutex>();
+      terminal_.copy_task_modes();  // No prompt for a password may show while the echo is on.
       write_all(sink_, {chunk.data(), count});
     }
   } catch (const Error& error) {

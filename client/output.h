@@ -6,6 +6,7 @@
 #include <shared_mutex>
 #include <thread>
 
+#include "client/terminal.h"
 #include "common/error.h"
 #include "common/fd.h"
 
@@ -16,8 +17,8 @@ namespace stockade {
 class OutputRelay {
  public:
   // It shares `screen` while it writes to a terminal.
-  OutputRelay(Fd source, int sink, std::shared_mutex& screen)
-      : source_(std::move(source)), sink_(sink), screen_(screen) {}
+  OutputRelay(Fd source, int sink, std::shared_mutex& screen, CallerTerminal& terminal)
+      : source_(std::move(source)), sink_(sink), screen_(screen), terminal_(terminal) {}
   OutputRelay(const OutputRelay&) = delete;
   OutputRelay& operator=(const OutputRelay&) = delete;
   ~OutputRelay();
@@ -35,6 +36,7 @@ class OutputRelay {
   Fd source_;
   int sink_;
   std::shared_mutex& screen_;
+  CallerTerminal& terminal_;
   std::thread thread_;
   std::optional<Error> failure_;
 };

@@ -83,7 +83,8 @@ class Run {
     if (is_harness) plan.request.stdio = {};
     std::vector<int> fds = borrow(plan.files);
     if (plan.origin.layers) fds.push_back(plan.origin.layers.get());
-    link_ = std::make_unique<SupervisorLink>(launch(context_, plan.policy, plan.request, fds));
+    link_ = std::make_unique<SupervisorLink>(
+        launch(context_, plan.policy, plan.request, fds, invocation_.values("--regrant")));
     if (terminal_)
       foreground_ = std::make_unique<Foreground>(link_->channel, *terminal_, invocation_.quiet);
     if (origin == Origin::kNew) sweep(context_.home.state);  // While the supervisor sets up.

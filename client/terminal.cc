@@ -2,10 +2,60 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <tuple>
+
+#include "common/console.h"
 #include "common/error.h"
-#include "common/fd.h"
 
 namespace stockade {
+namespace {
+
+// The modes that a signal handler must put back; null while the terminal is as it was.
+std::atomic<const termios*> modes_to_restore = nullptr;
+
+void restore_and_die(int signal) {
+  if (const termios* modes = modes_to_restore; modes && CallerTerminal::is_in_foreground())
+    tcsetattr(STDIN_FILENO, TCSANOW, modes);
+  std::ignore = raise(signal);
+}
+
+void restore_on_fatal_signals() {
+  for (const int signal :
+       {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGXFSZ, SIGABRT}) {
+    struct sigaction action{};
+    if (sigaction(signal, nullptr, &action) < 0 || action.sa_handler != SIG_DFL) continue;
+    action.sa_handler = restore_and_die;
+    action.sa_flags = static_cast<int>(SA_RESETHAND);
+    sigaction(signal, &action, nullptr);
+  }
+}
+
+// The task may only turn these off. It cannot take Ctrl-C from the caller.
+termios narrowed_to(termios modes, const termios& task) {
+  modes.c_lflag &= task.c_lflag | ~(ECHO | ICANON);
+  if ((task.c_lflag & EXTPROC) != 0) modes.c_lflag |= task.c_lflag & ECHONL;
+  if ((task.c_lflag & ICANON) != 0) return modes;
+  modes.c_iflag &= task.c_iflag | ~ICRNL;
+  modes.c_cc[VMIN] = 1;
+  modes.c_cc[VTIME] = 0;
+  return modes;
+}
+
+bool reads_alike(const termios& one, const termios& other) {
+  return one.c_lflag == other.c_lflag && one.c_iflag == other.c_iflag;
+}
+
+// Anything else may be the terminal's reply to a query of the task's, which no shell should run.
+bool is_typed_text(std::string_view keys) {
+  return std::ranges::all_of(keys, [](unsigned char key) {
+    return (key >= ' ' && key != 0x7f) || key == '\n' || key == '\t';
+  });
+}
+
+}  // namespace
 
 Stdio plain_terminal() {
   Stdio stdio{.is_terminal = {true, true, true}, .one_output = true, .size = {24, 80}};
@@ -28,6 +78,8 @@ Stdio plain_terminal() {
 }
 
 CallerTerminal::CallerTerminal(bool pretend) {
+  termios keyboard{};
+  had_line_editing_ = tcgetattr(STDIN_FILENO, &keyboard) == 0 && (keyboard.c_lflag & ICANON) != 0;
   if (pretend && (isatty(STDIN_FILENO) != 1 || isatty(STDOUT_FILENO) != 1)) {
     stdio_ = plain_terminal();
     screen_ = STDOUT_FILENO;
@@ -45,30 +97,105 @@ CallerTerminal::CallerTerminal(bool pretend) {
 
   check(tcgetattr(screen_, &stdio_.modes), "read the terminal's modes");
   check(ioctl(screen_, TIOCGWINSZ, &stdio_.size), "read the terminal's size");
-  if (!is_interactive()) {  // The caller's terminal does these, and once is enough.
-    stdio_.modes.c_lflag &= ~(ECHO | ECHONL);
-    stdio_.modes.c_oflag &= ~OPOST;
-  }
+  // The modes of the moment are then the shell's line editor's.
+  if (!is_in_foreground()) stdio_.modes = plain_terminal().modes;
+  if (is_interactive()) return;
+  stdio_.modes.c_oflag &= ~OPOST;  // The caller's terminal does this, and once is enough.
+  // A pager may have turned these off, which must not look like the task's wish.
+  stdio_.modes.c_lflag |= ECHO | ICANON;
+  stdio_.modes.c_iflag |= ICRNL;
 }
 
 // A terminal that does not control this process has no foreground to wait for.
-bool CallerTerminal::is_in_foreground() const {
+bool CallerTerminal::is_in_foreground() {
   const pid_t foreground = tcgetpgrp(STDIN_FILENO);
   return foreground <= 0 || foreground == getpgrp();
 }
 
-void CallerTerminal::take_keys() {
+bool CallerTerminal::has_lost_line_editing() {
+  const std::lock_guard lock(mutex_);
   termios modes{};
-  if (saved_ || !is_interactive() || !is_in_foreground() || tcgetattr(STDIN_FILENO, &modes) < 0)
+  return had_line_editing_ && !saved_ && tcgetattr(STDIN_FILENO, &modes) == 0 &&
+         (modes.c_lflag & ICANON) == 0;
+}
+
+void CallerTerminal::follow(Fd pty) {
+  const std::lock_guard lock(mutex_);
+  if (isatty(STDIN_FILENO) == 1) followed_ = std::move(pty);
+}
+
+void CallerTerminal::take_keys() {
+  {
+    const std::lock_guard lock(mutex_);
+    is_taken_ = true;
+    termios modes{};
+    if (!saved_ && is_interactive() && is_in_foreground() && tcgetattr(STDIN_FILENO, &modes) == 0) {
+      termios raw = modes;
+      cfmakeraw(&raw);
+      change_modes(modes, raw);
+    }
+  }
+  copy_task_modes();
+}
+
+void CallerTerminal::copy_task_modes() {
+  const std::lock_guard lock(mutex_);
+  termios task{};
+  termios now{};
+  if (!is_taken_ || !followed_ || !is_in_foreground() || tcgetattr(followed_.get(), &task) < 0 ||
+      tcgetattr(STDIN_FILENO, &now) < 0)
     return;
-  saved_ = modes;
-  cfmakeraw(&modes);
-  tcsetattr(STDIN_FILENO, TCSANOW, &modes);
+  const termios before = saved_.value_or(now);
+  const termios wanted = narrowed_to(before, task);
+  if (reads_alike(wanted, before)) {
+    put_modes_back();
+  } else if (!reads_alike(wanted, now)) {
+    change_modes(before, wanted);
+  }
+}
+
+void CallerTerminal::change_modes(const termios& before, const termios& wanted) {
+  if (!saved_) modes_to_restore = &saved_.emplace(before);
+  restore_on_fatal_signals();
+  tcsetattr(STDIN_FILENO, TCSANOW, &wanted);
+}
+
+void CallerTerminal::put_modes_back() {
+  if (!saved_) return;
+  if (is_in_foreground()) tcsetattr(STDIN_FILENO, TCSANOW, &*saved_);
+  modes_to_restore = nullptr;
+  saved_.reset();
 }
 
 void CallerTerminal::restore() {
-  if (saved_ && is_in_foreground()) tcsetattr(STDIN_FILENO, TCSANOW, &*saved_);
-  saved_.reset();
+  const std::lock_guard lock(mutex_);
+  is_taken_ = false;
+  put_modes_back();
+}
+
+void CallerTerminal::type_ahead(UnreadKeys unread, bool tells_nothing) {
+  std::string& keys = unread.text;
+  termios before{};
+  if (keys.empty() || !is_in_foreground() || tcgetattr(STDIN_FILENO, &before) < 0) return;
+  std::ranges::replace(keys, '\r', '\n');
+  // The kernel looks at the argument only once it has allowed the call.
+  const bool may_type = ioctl(STDIN_FILENO, TIOCSTI, nullptr) < 0 && errno == EFAULT;
+  if (!may_type || !unread.is_as_typed || !is_typed_text(keys)) {
+    if (!tells_nothing && keys.find('\n') != std::string::npos)
+      tell("the task did not read what was typed ahead", "type it again");
+    return;
+  }
+  // What was typed later is still in the terminal, and must stay behind these keys.
+  termios modes = before;
+  modes.c_lflag &= ~(ECHO | ECHONL | ISIG | ICANON);
+  modes.c_cc[VMIN] = modes.c_cc[VTIME] = 0;
+  tcsetattr(STDIN_FILENO, TCSANOW, &modes);
+  std::string later(4096, '\0');
+  later.resize(std::max<ssize_t>(read(STDIN_FILENO, later.data(), later.size()), 0));
+  modes.c_lflag |= before.c_lflag & ICANON;
+  tcsetattr(STDIN_FILENO, TCSANOW, &modes);
+  for (const char key : keys + later) ioctl(STDIN_FILENO, TIOCSTI, &key);
+  tcsetattr(STDIN_FILENO, TCSANOW, &before);
 }
 
 void CallerTerminal::copy_size_to(int pty) const {

@@ -2,17 +2,27 @@
 
 #include <termios.h>
 
+#include <mutex>
 #include <optional>
+#include <string>
 
+#include "common/fd.h"
 #include "common/requests.h"
 
 namespace stockade {
 
-// The caller's terminal, if there is one. Its modes are put back when this object goes.
+// Keys that were typed ahead, and that the task did not read.
+struct UnreadKeys {
+  std::string text;
+  bool is_as_typed = true;
+};
+
+// The caller's terminal, if there is one. Its modes are put back when this object goes, and when a
+// signal that can be caught ends the process.
 //
 // When both stdin and stdout are the terminal, the task gets every key, and its pty does the
-// editing, echoing and job control. Otherwise a pager may be sharing the terminal, so it is left
-// as it is, and the task gets whole lines.
+// editing, echoing and job control. Otherwise a pager may be sharing the terminal. It is then left
+// as it is, except that its echo and line editing are off while those of the task's pty are.
 class CallerTerminal {
  public:
   // With `pretend`, the task gets a terminal even if the caller has none.
@@ -27,17 +37,34 @@ class CallerTerminal {
   bool is_interactive() const {
     return !is_pretence_ && stdio_.is_terminal[0] && stdio_.is_terminal[1];
   }
-  bool is_in_foreground() const;
+  static bool is_in_foreground();
+  // Whether another program has turned off the line editing since this object was made.
+  bool has_lost_line_editing();
 
-  // Does nothing unless it is interactive and in the foreground.
+  // Names the pty whose echo and line editing a terminal that is not interactive is to have.
+  void follow(Fd pty);
+  // Sets the modes that the task needs, until restore(). It does nothing in the background.
   void take_keys();
+  // Between those two, copies what has changed on the followed pty. Any thread may call it.
+  void copy_task_modes();
   void restore();
   void copy_size_to(int pty) const;
 
+  // Puts the keys back at the front of the terminal's input, or says that they are lost.
+  static void type_ahead(UnreadKeys unread, bool tells_nothing);
+
  private:
+  void change_modes(const termios& before, const termios& wanted);
+  void put_modes_back();
+
   Stdio stdio_;
   int screen_ = -1;
   bool is_pretence_ = false;
+  bool had_line_editing_ = false;
+
+  std::mutex mutex_;
+  Fd followed_;
+  bool is_taken_ = false;
   std::optional<termios> saved_;
 };
 

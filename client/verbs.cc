@@ -46,9 +46,10 @@ std::vector<Verb> verbs_that_start_programs() {
       {"--input", "TEXT", "What a harness is to work on"},
       {"--input-file", "FILE", "The same, from a file; - is stdin"},
   };
-  const auto and_also = [&](const Option& option) {
+  const Option regrant = {"--regrant", "TARGET", "Lift the revocation of a host; repeatable"};
+  const auto and_also = [&](const auto&... more) {
     std::vector<Option> options = run_options;
-    options.push_back(option);
+    (options.push_back(more), ...);
     return options;
   };
   return {
@@ -70,10 +71,11 @@ std::vector<Verb> verbs_that_start_programs() {
        false,
        true},
       {"fork", "[OPTIONS] ID [-- COMMAND...]",
-       "Start a new task from a task's or a checkpoint's files", command::fork, 1, 1, run_options,
-       true, true},
+       "Start a new task from a task's or a checkpoint's files", command::fork, 1, 1,
+       and_also(regrant), true, true},
       {"resume", "[OPTIONS] ID [-- COMMAND...]", "Carry on an ended task", command::resume, 1, 1,
-       and_also({"--replay", "", "Run its recorded replies anew, and report the first difference"}),
+       and_also(regrant, Option{"--replay", "",
+                                "Run its recorded replies anew, and report the first difference"}),
        true, true},
   };
 }

@@ -65,15 +65,13 @@ Object RunRequest::to_object() const {
   return {{"request", to_plain(*this)}};
 }
 
+// The supervisor fills in `time`, with the parser that reads a policy's durations.
 ExecRequest ExecRequest::from(const Value& value) {
-  const std::string& time = value["time"].text();
-  return {value["command"].texts(),
-          value["environment"].texts(),
-          value["user"].text(),
-          value["cwd"].text(),
-          std::optional<std::chrono::milliseconds>(
-              parse_number<int64_t>(time.substr(0, time.find("ms")))),
-          value["stdio"].is_null() ? Stdio() : Stdio::from(value["stdio"])};
+  return {.command = value["command"].texts(),
+          .environment = value["environment"].texts(),
+          .user = value["user"].text(),
+          .cwd = value["cwd"].text(),
+          .stdio = value["stdio"].is_null() ? Stdio() : Stdio::from(value["stdio"])};
 }
 
 Object ExecRequest::to_object() const {

@@ -17,14 +17,39 @@ TunnelHooks hooks_for(Gateway& gateway, const Endpoint& endpoint, Gateway::Sendi
   return hooks;
 }
 
+// Whether the task begins with what may be a method of HTTP/1, within `patience`.
+bool speaks_plain_http(Socket& task, std::chrono::seconds patience) {
+  try {
+    const Deadline deadline(patience, "hear from the client");
+    const std::string first = task.peek();
+    return !first.empty() && first != "PRI " &&
+           first.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ ") == std::string::npos;
+  } catch (const Error& error) {
+    if (error.code() != ETIMEDOUT) throw;
+    return false;
+  }
+}
+
+// A proxy that forwards plain HTTP goes wherever a request names. So each is read, as on an
+// inspected host, and none of the task's bytes reach the proxy as they are.
 void tunnel(Gateway& gateway, Route& route, Socket& task, Gateway::Sending sending) {
   const Endpoint& endpoint = route.endpoint;
+  if (gateway.dialer.forwards_http(endpoint) && speaks_plain_http(task, std::chrono::seconds(1)))
+    return inspect(gateway, route, task, std::move(sending));
   gateway.asker.authorise_sending(endpoint);  // A name can carry data too.
   std::unique_ptr<Passage> passage;
+  std::string refusal;
   try {
     passage = gateway.dialer.dial(route);  // At once, since some servers speak first.
+  } catch (const TunnelRefused& error) {
+    refusal = error.what();
   } catch (const Error& error) {
     return gateway.link.report(endpoint.text(), error, route.via);
+  }
+  if (!passage) {
+    if (speaks_plain_http(task, std::chrono::seconds(5)))
+      return inspect(gateway, route, task, std::move(sending));
+    return gateway.link.report(endpoint.text(), Error(refusal), route.via);
   }
   TunnelHooks hooks = hooks_for(gateway, endpoint, sending);
   // A port of localhost is granted as such, whatever names its server goes by.

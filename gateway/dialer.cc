@@ -4,8 +4,9 @@
 
 #include <algorithm>
 
-#include "common/digest.h"
+#include "common/gateway_protocol.h"
 #include "common/text.h"
+#include "gateway/http/forward_proxy.h"
 #include "gateway/http/parser.h"
 #include "gateway/refusal.h"
 
@@ -15,6 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t kMostAddresses = 8;
+constexpr size_t kMostRememberedRefusals = 4096;
 
 void connect_to_any(Passage& passage, const std::vector<Address>& addresses, uint16_t port) {
   for (const Address& address : addresses) {
@@ -112,16 +114,48 @@ std::vector<Address> Dialer::permitted(const Endpoint& endpoint,
   return addresses;
 }
 
-// Behind a proxy, the host may be unable to resolve anything. The proxy is then trusted to.
+// A name can carry data too.
+void Dialer::count_name(const std::string& name) {
+  if (!totals_.upload_limit) return;
+  if (totals_.sent + name.size() > *totals_.upload_limit) link_.exhaust("upload");
+  totals_.sent += name.size();
+}
+
+dns::Answer Dialer::look_up(const std::string& host, const std::string& name, uint16_t type) {
+  count_name(name);
+  link_.record("lookup", {{"host", host},
+                          {"name", name},
+                          {"record", dns::forwarded_type_name(type)},
+                          {"via", inside::kNameServer.text()}});
+  // Behind a proxy the host may have no name server, and a client must then go on without.
+  const bool is_optional = goes_by_proxy({host, inside::kNameServer.port});
+  const dns::Answer answer =
+      dns::Answer::from_outside(resolver_.query(name, type, is_optional ? 1s : 10s));
+  return is_optional && answer.code == dns::Code::kFailure ? dns::Answer{} : answer;
+}
+
+bool Dialer::forwards_http(const Endpoint& endpoint) const {
+  return goes_by_proxy(endpoint) && ((endpoint.port == 80 && !endpoint.address()) ||
+                                     refused_tunnels_.contains({endpoint.host, endpoint.port}));
+}
+
 std::unique_ptr<Passage> Dialer::dial(Route& route) {
+  std::unique_ptr<Passage> passage = connect(route);
+  if (goes_by_proxy(route.endpoint)) open_tunnel(*passage, route.endpoint);
+  return passage;
+}
+
+std::unique_ptr<Passage> Dialer::dial_proxy(Route& route) {
+  if (!goes_by_proxy(route.endpoint)) throw Error("the host is not reached through a proxy");
+  return connect(route);
+}
+
+// Behind a proxy, the host may be unable to resolve anything. The proxy is then trusted to.
+std::unique_ptr<Passage> Dialer::connect(Route& route) {
   const Endpoint& endpoint = route.endpoint;
   const bool by_proxy = goes_by_proxy(endpoint);
   const std::optional<Address> mapped = access_.mapping_of(endpoint.host);
-  if (totals_.upload_limit && !mapped &&
-      endpoint.host != kLocalhost) {  // A name can carry data too.
-    if (totals_.sent + endpoint.host.size() > *totals_.upload_limit) link_.exhaust("upload");
-    totals_.sent += endpoint.host.size();
-  }
+  if (!mapped && endpoint.host != kLocalhost) count_name(endpoint.host);
   std::vector<Address> addresses =
       permitted(endpoint, mapped ? std::vector{*mapped} : addresses_of(endpoint.host, by_proxy));
   route.dialled.insert(addresses.begin(), addresses.end());
@@ -136,17 +170,16 @@ std::unique_ptr<Passage> Dialer::dial(Route& route) {
                                                   {"by_proxy", by_proxy},
                                                   {"via", route.via}});
   connect_to_any(*passage, addresses, by_proxy ? proxy_->port : endpoint.port);
-  if (by_proxy) open_tunnel(*passage, endpoint);
   return passage;
 }
 
-void Dialer::open_tunnel(Passage& passage, const Endpoint& endpoint) const {
+void Dialer::open_tunnel(Passage& passage, const Endpoint& endpoint) {
   const Deadline deadline(30s, "hear from the upstream proxy");
-  const std::string& user = proxy_->user_info;
+  const std::string authorization = proxy_authorization(proxy());
   passage.socket->write(
       format("CONNECT {0} HTTP/1.1\r\nHost: {0}\r\n{1}\r\n",
              host_and_port(endpoint.host, std::to_string(endpoint.port)),
-             user.empty() ? "" : format("Proxy-Authorization: Basic {}\r\n", base64(user))));
+             authorization.empty() ? "" : format("Proxy-Authorization: {}\r\n", authorization)));
   const std::unique_ptr<Parser> parser = Parser::of_reply(true);
   while (!parser->has_head()) {
     const std::string bytes = passage.socket->read();
@@ -154,7 +187,12 @@ void Dialer::open_tunnel(Passage& passage, const Endpoint& endpoint) const {
     parser->take_head(passage.early.append(bytes));
   }
   const int status = parser->head().status;
-  if (status / 100 != 2) throw Error(format("the upstream proxy answered {}", status));
+  if (status / 100 == 2) return;
+  const std::string problem = format("the upstream proxy answered {}", status);
+  if (status != 400 && status != 403 && status != 405 && status != 501) throw Error(problem);
+  if (refused_tunnels_.size() == kMostRememberedRefusals) refused_tunnels_.clear();
+  refused_tunnels_.emplace(endpoint.host, endpoint.port);
+  throw TunnelRefused(problem);
 }
 
 }  // namespace stockade

@@ -3,6 +3,8 @@
 #include <memory>
 #include <set>
 
+#include "common/error.h"
+#include "gateway/dns/message.h"
 #include "gateway/dns/resolver.h"
 #include "gateway/io/stream.h"
 #include "gateway/link.h"
@@ -53,6 +55,12 @@ struct Route {
   bool is_open = false;
 };
 
+// The upstream proxy would not CONNECT to a port. It may still forward plain HTTP there.
+class TunnelRefused : public Error {
+ public:
+  using Error::Error;
+};
+
 // The one place where the gateway connects to anything outside the task.
 class Dialer {
  public:
@@ -61,12 +69,24 @@ class Dialer {
 
   // Resolves once, checks each address, records those that pass, and dials only those.
   std::unique_ptr<Passage> dial(Route& route);
+  // Makes the same checks, and connects to the upstream proxy, for requests that it is to forward.
+  std::unique_ptr<Passage> dial_proxy(Route& route);
+  // Whether plain HTTP for `endpoint` goes that way: to port 80 of a name, or after a
+  // TunnelRefused.
+  bool forwards_http(const Endpoint& endpoint) const;
+  const Url& proxy() const { return proxy_.value(); }
+
+  // Counts and records a DNS question, and puts it to the host's name servers. `host` is the
+  // granted name or address that `name` is about.
+  dns::Answer look_up(const std::string& host, const std::string& name, uint16_t type);
 
  private:
   bool goes_by_proxy(const Endpoint& endpoint) const;
   std::vector<Address> addresses_of(const std::string& host, bool is_optional);
   std::vector<Address> permitted(const Endpoint& endpoint, std::vector<Address> addresses) const;
-  void open_tunnel(Passage& passage, const Endpoint& endpoint) const;
+  void count_name(const std::string& name);
+  std::unique_ptr<Passage> connect(Route& route);
+  void open_tunnel(Passage& passage, const Endpoint& endpoint);
 
   Link& link_;
   const Access& access_;
@@ -74,6 +94,7 @@ class Dialer {
   Resolver resolver_;
   std::optional<Url> proxy_;
   std::string no_proxy_;
+  std::set<std::pair<std::string, uint16_t>> refused_tunnels_;
 };
 
 // Whether an entry of a NO_PROXY list covers it.

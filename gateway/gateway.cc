@@ -20,7 +20,9 @@ Gateway::Gateway(Channel& supervisor, const Value& settings, int orders, int sec
       wiring(Wiring::from(settings["wiring"])),
       vault(parse_byte_json(read_all(secrets)), wiring),
       system_roots(access.changes_trust() ? read_system_roots() : ""),
-      link(supervisor, orders, Scrubber(vault.all())) {}
+      link(supervisor, orders, Scrubber(vault.all())) {
+  for (const std::string& target : settings["revoked"].texts()) access.inherit_revocation(target);
+}
 
 Gateway::Sending Gateway::begin_sending() {
   ++senders;

@@ -7,7 +7,6 @@
 
 #include "common/gateway_protocol.h"
 #include "gateway/connection.h"
-#include "gateway/dns/name_server.h"
 #include "gateway/refusal.h"
 
 namespace stockade {
@@ -37,9 +36,7 @@ Server::Server(Gateway& gateway, Sockets sockets)
 
 void Server::run() {
   EventLoop& loop = gateway_.loop;
-  fibers_.emplace_back(loop, [this] {
-    serve_names(sockets_.name_server.get(), gateway_.access, gateway_.names, gateway_.link);
-  });
+  fibers_.emplace_back(loop, [this] { name_server_.serve_datagrams(sockets_.name_server.get()); });
   for (const Fd& listener : sockets_.listeners)
     fibers_.emplace_back(loop, [&] { accept_on(listener.get(), false); });
   for (const Fd& listener : sockets_.published)
@@ -76,12 +73,20 @@ void Server::start(Fd socket, bool is_published) {
                 "have it close some"),
         route.via);
   }
+  // A grant of that port of localhost is for the host's own server.
+  const bool is_dns = !is_published && place == inside::kNameServer &&
+                      !gateway_.access.for_connection(route.endpoint).allows();
   const int64_t number = ++accepted_;
   Connection& connection = connections_[number] = {std::move(route), std::move(socket)};
   connection.fiber =
-      std::make_unique<Fiber>(gateway_.loop, [this, &connection, number, is_published] {
-        is_published ? serve_inbound(gateway_, connection.route, std::move(connection.socket))
-                     : serve_outbound(gateway_, connection.route, std::move(connection.socket));
+      std::make_unique<Fiber>(gateway_.loop, [this, &connection, number, is_published, is_dns] {
+        if (is_dns) {
+          name_server_.serve_connection(std::move(connection.socket));
+        } else if (is_published) {
+          serve_inbound(gateway_, connection.route, std::move(connection.socket));
+        } else {
+          serve_outbound(gateway_, connection.route, std::move(connection.socket));
+        }
         gateway_.loop.post([this, number] { connections_.erase(number); });
       });
 }

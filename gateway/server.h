@@ -3,6 +3,7 @@
 #include <list>
 #include <memory>
 
+#include "gateway/dns/name_server.h"
 #include "gateway/gateway.h"
 
 namespace stockade {
@@ -36,6 +37,7 @@ class Server {
   void drain();
 
   Gateway& gateway_;
+  NameServer name_server_{gateway_};
   Sockets sockets_;
   Channel orders_;
   Watch orders_watch_;

@@ -9,6 +9,7 @@ namespace stockade {
 struct Egress {
   Value policy = Object{};  // These two are passed to the gateway unread.
   Value wiring;
+  std::vector<std::string> revoked;  // Targets that were revoked in an earlier run.
   std::vector<SocketAddress> doors;  // Loopback ports that the gateway serves.
   std::vector<SocketAddress> traps;  // For every other address of their families.
   std::vector<uint16_t> published;   // Ports of the host.

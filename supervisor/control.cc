@@ -10,6 +10,18 @@
 #include "records/control_socket.h"
 
 namespace stockade {
+namespace {
+
+std::optional<Duration> exec_time_limit(const Value& time) {
+  if (time.is_null() || (time.is<std::string>() && time.text().empty())) return std::nullopt;
+  try {
+    return parse_duration(time);
+  } catch (const Error& error) {
+    throw error.at("time");
+  }
+}
+
+}  // namespace
 
 struct Control::Connection : std::enable_shared_from_this<Connection> {
   Connection(EventLoop& loop, Fd socket)
@@ -110,8 +122,10 @@ void Control::on_cancel(Connection&, const Value& body) {
 
 void Control::on_exec(Connection& connection, const Value& body) {
   if (connection.exec || task_.is_ending()) throw Error("the task is ending", "see stockade show");
-  connection.exec = std::make_unique<Exec>(loop_, task_, recorder_, *connection.channel,
-                                           ExecRequest::from(body), ++execs_);
+  ExecRequest request = ExecRequest::from(body);
+  request.time = exec_time_limit(body["time"]);
+  connection.exec =
+      std::make_unique<Exec>(loop_, task_, recorder_, *connection.channel, request, ++execs_);
 }
 
 void Control::on_ready(Connection& connection, const Value&) {
@@ -175,6 +189,7 @@ void Control::on_send(Connection& connection, const Value& body) {
 void Control::on_revoke(Connection& connection, const Value& body) {
   const std::string& target = body["target"].text();
   recorder_.note("revoke", {{"target", target}, {"by", body["by"].text()}});
+  recorder_.sync();  // Later runs read it from the journal, even after a crash of the host.
   task_.network().revoke(target, [weak = connection.weak_from_this()](bool changed) {
     const std::shared_ptr<Connection> asker = weak.lock();
     if (asker && asker->channel) asker->channel->send(reply::kSettled, {{"changed", changed}});

@@ -139,6 +139,7 @@ CheckResult Judge::run_harness_check(const Value& settings, const std::string& o
                                   orders.limits.time.value_or(Duration::max()));
   if (const std::vector<std::string> hosts = settings["allow"].texts(); !hosts.empty()) {
     orders.egress = orders.egress_of_checks.at(join(hosts, " "));
+    orders.egress.revoked = task_.network().revoked();
     brief.secrets =
         open_at(AT_FDCWD, proc_path(secrets_.get()), O_RDONLY);  // For the upstream proxy.
   }

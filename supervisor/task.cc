@@ -230,7 +230,8 @@ void Task::refuse_to_hide_inherited_files() const {
 void Task::begin_record() {
   const FileSystem& files = enclosure_->files();
   Object created = {{"argv", Value::list(request_.command)},
-                    {"checks", Value::list(request_.checks)}};
+                    {"checks", Value::list(request_.checks)},
+                    {"revoked", Value::list(orders_.egress.revoked)}};
   if (is_resumed()) {
     // First, or a crash here would leave a task that seems to have nothing to apply.
     record_->set_applied(std::nullopt);

@@ -270,6 +270,8 @@ void Trail::take_network(const std::string& type, const Value& event) {
     if (type == "reply") return details.set("status", event["status"]);
     add_to(details, "failed", event["address"].text().empty() && !details["inbound"].flag());
     for (const char* way : {"sent", "received"}) add_to(details, way, event[way].integer());
+  } else if (type == "lookup") {
+    run.hosts_looked_up.insert(event["host"].text());
   } else if (type == "model_call") {
     run.largest_reserved_tokens =
         std::max(run.largest_reserved_tokens, event["reserved_tokens"].as<uint64_t>());
@@ -293,6 +295,8 @@ void Trail::take_moment(const std::string& type, const Value& event) {
   if (type == "apply") note("its changes were applied");
   if (type == "cp")
     note(format("cp {} {}", event["inward"].flag() ? "into" : "out of", event["path"].text()));
+  if (type == "lookup")
+    note(format("DNS lookup: {} {}", event["record"].text(), event["name"].text()));
   if (type == "unreachable")
     note(format("cannot reach {}: {}", event["target"].text(), event["reason"].text()));
   if (is_among(type, "grant refusal revoke"))

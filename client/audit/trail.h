@@ -49,6 +49,7 @@ class Trail {
     Result result;
     std::vector<Value> notes;  // The loop's entries on its adapter and rejected settings.
     std::set<std::string> model_revisions;
+    std::set<std::string> hosts_looked_up;  // In DNS questions that went outside.
     std::vector<Usage> of_checks;
     std::string level;  // Empty if it had no audit.
     bool is_setting_up = false;

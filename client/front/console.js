@@ -4,6 +4,7 @@
 const header = document.querySelector("header");
 const main = document.querySelector("main");
 const LIVE = ["queued", "running", "waiting", "verifying"];
+const BUTTON_DELAY_MS = 600;
 let generation = 0;
 
 function make(tag, properties = {}, ...children) {
@@ -42,9 +43,21 @@ async function fetched(method, path, body) {
 const json = async (path) => (await fetched("GET", path)).json();
 const text = async (path) => (await fetched("GET", path)).text();
 
+// A button may appear where another was just clicked. So it takes no click until it has been there to
+// be seen, and never the second of a double click.
 function button(label, method, path, body) {
-  const onclick = () => fetched(method, path, body).then(route, (error) => Object.assign(notice, { textContent: plain(error.message), isPassing: false }));
-  return make("button", { onclick, className: label.toLowerCase() }, label);
+  const made = make("button", { className: label.toLowerCase(), disabled: true }, label);
+  const enable = () => (made.disabled = false);
+  made.onclick = (event) => {
+    if (event.detail > 1) return;
+    made.disabled = true;
+    fetched(method, path, body).then(route, (error) => {
+      Object.assign(notice, { textContent: plain(error.message), isPassing: false });
+      enable();
+    });
+  };
+  setTimeout(enable, BUTTON_DELAY_MS);
+  return made;
 }
 
 // What has not changed is left alone, so that a click or a selection is not lost.

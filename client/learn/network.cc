@@ -48,12 +48,27 @@ std::set<Target> narrow_secrets(Lesson& lesson) {
   return granted;
 }
 
+// A host that was looked up, and never reached, keeps one port of the grant that it had.
+void keep_looked_up(const Lesson& lesson, const std::set<Target>& before, std::set<Target>& allow) {
+  for (const Trail& trail : lesson.trails) {
+    for (const Trail::Run& run : trail.runs()) {
+      for (const std::string& host : run.hosts_looked_up) {
+        const auto has_it = [&](const Target& target) { return target.has_host(host); };
+        const auto grant = std::ranges::find_if(before, has_it);
+        if (grant != before.end() && std::ranges::none_of(allow, has_it))
+          allow.insert(only({host, grant->first_port}));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void narrow_network(Lesson& lesson) {
   const std::set<Target> granted = narrow_secrets(lesson);
   NetworkPolicy& network = lesson.policy.network;
-  network.allow = lesson.policy.setup.allow = {};
+  const std::set<Target> allowed = std::exchange(network.allow, {});
+  const std::set<Target> allowed_in_setup = std::exchange(lesson.policy.setup.allow, {});
   std::set<std::string> hosts;
   std::set<uint16_t> published;
   for (const Finding* host : lesson.findings(Kind::kHost)) {
@@ -77,6 +92,8 @@ void narrow_network(Lesson& lesson) {
       if (!is_public(Address::parse(address).value())) allow.insert(only({address, endpoint.port}));
     }
   }
+  keep_looked_up(lesson, allowed, network.allow);
+  keep_looked_up(lesson, allowed_in_setup, lesson.policy.setup.allow);
   std::erase_if(lesson.policy.setup.allow,
                 [&](const Target& target) { return network.allow.contains(target); });
   std::erase_if(network.publish,

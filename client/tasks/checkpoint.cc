@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "client/commands.h"
+#include "client/network/revocations.h"
 #include "client/tasks/tasks.h"
 #include "common/clock.h"
 #include "common/console.h"
@@ -40,7 +41,9 @@ int command::checkpoint(const Invocation& invocation, const Context& context) {
                 .workspace = original.workspace,
                 .parent = source.id(),
                 .created = utc_text(now_nanoseconds())};
-  Recorder recorder(copy, result, {{"parent", source.id()}});
+  Recorder recorder(
+      copy, result,
+      {{"parent", source.id()}, {"revoked", Value::list(revocations_of(store, source))}});
   result.status = Status::kCheckpoint;
   recorder.move_to(result);
   check(syncfs(copy.fd()), "sync the checkpoint");

@@ -6,9 +6,10 @@
 #include <unistd.h>
 
 #include <array>
-#include <climits>
+#include <chrono>
 
 #include "client/commands.h"
+#include "client/keyboard.h"
 #include "client/result_file.h"
 #include "client/summary.h"
 #include "client/terminal.h"
@@ -20,7 +21,6 @@ namespace stockade {
 namespace {
 
 constexpr int kLookEveryMs = 20;
-constexpr char kDetachKey = '\x1d';  // Ctrl-]
 
 class LogReader {
  public:
@@ -54,46 +54,77 @@ class Attachment {
     channel_->send(request::kAttach);
     std::optional<Message> streams = channel_->receive();
     if (!streams || streams->type != reply::kStreams || streams->fds.empty()) return;
-    has_terminal_ = !streams->body[stream::kKeyboard].is_null();
     sink_ = streams->take_fd(0);
-    if (has_terminal_) terminal_.take_keys();
+    if (!streams->body[stream::kKeyboard].is_null()) {
+      keyboard_.emplace(terminal_, duplicate(sink_.get()), KeyboardRelay::Pty::kAttached);
+      return;
+    }
+    // Opened anew, so that a lock on it is this process's own.
+    Fd writer = std::move(sink_);
+    sink_ = open_at(AT_FDCWD, proc_path(writer.get()), O_RDONLY | O_NONBLOCK);
+    pipe_.emplace(Pipe{duplicate(sink_.get()), std::move(writer)});
   }
 
   // Waits a moment for input, and passes it on. False if the caller asks to leave.
   bool tend() {
-    if (has_terminal_ && sink_) terminal_.copy_size_to(sink_.get());
-    const bool may_read =
-        sink_ && (!terminal_.stdio().is_terminal[0] || terminal_.is_in_foreground());
-    pollfd ready = pending_.empty() ? pollfd{may_read ? STDIN_FILENO : -1, POLLIN, 0}
-                                    : pollfd{sink_.get(), POLLOUT, 0};
-    if (poll(&ready, 1, kLookEveryMs) <= 0) return true;
-    if (!pending_.empty()) {
-      const ssize_t count = write(sink_.get(), pending_.data(), pending_.size());
-      if (count < 0 && errno != EAGAIN) sink_.close();
-      pending_.erase(0, sink_ ? std::max<ssize_t>(count, 0) : pending_.size());
-      return true;
+    if (keyboard_) {
+      terminal_.copy_size_to(sink_.get());
+      wait_for(*keyboard_);
+      keyboard_->advance();
+      return !keyboard_->was_asked_to_leave();
     }
-    std::array<char, PIPE_BUF> chunk;  // As much as a writable pipe is sure to take.
-    pending_.assign(chunk.data(),
-                    std::max<ssize_t>(read(STDIN_FILENO, chunk.data(), chunk.size()), 0));
-    if (pending_.empty()) end_input();
-    has_fed_ = true;
-    return !(has_terminal_ && terminal_.is_interactive() && pending_ == std::string(1, kDetachKey));
+    if (pipe_) {
+      feed_pipe(*pipe_);
+    } else {
+      poll(nullptr, 0, kLookEveryMs);
+    }
+    return true;
+  }
+
+  // For when the task has ended.
+  void finish(bool tells_nothing) {
+    terminal_.restore();
+    if (keyboard_) CallerTerminal::type_ahead(keyboard_->finish(), tells_nothing);
   }
 
  private:
-  // One that only watches, with nothing on its stdin, leaves the input open for the next.
-  void end_input() {
-    sink_.close();
-    if (has_fed_) channel_->send(request::kEndInput);
+  static bool wait_for(const InputRelay& relay) {
+    const InputRelay::Interest interest = relay.interest();
+    std::array<pollfd, 2> ready = {interest.first, interest.second};
+    return interest.timeout_ms == 0 || poll(ready.data(), ready.size(), kLookEveryMs) > 0;
+  }
+
+  // No offer outlasts this call. So neither a signal nor another attach can come between the task's
+  // reading some bytes and their being used up.
+  void feed_pipe(PipeRelay& relay) {
+    using Clock = std::chrono::steady_clock;
+    if (!wait_for(relay) && relay.interest().timeout_ms < 0) return;
+    if (!lock(sink_.get(), LOCK_EX | LOCK_NB) || is_readable(sink_.get())) {
+      lock(sink_.get(), LOCK_UN);
+      poll(nullptr, 0, kLookEveryMs);  // The task has yet to read another's input.
+      return;
+    }
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    const Clock::time_point end = Clock::now() + std::chrono::milliseconds(kLookEveryMs);
+    relay.advance();
+    while (!relay.has_ended() && Clock::now() < end && wait_for(relay)) relay.advance();
+    relay.pause();
+    lock(sink_.get(), LOCK_UN);
+    sigprocmask(SIG_SETMASK, &before, nullptr);
+    if (!relay.has_ended()) return;
+    // One that only watches, with nothing on its stdin, leaves the input open for the next.
+    if (relay.has_fed()) channel_->send(request::kEndInput);
+    pipe_.reset();
   }
 
   std::unique_ptr<Channel> channel_;
   CallerTerminal terminal_;
-  Fd sink_;
-  std::string pending_;
-  bool has_terminal_ = false;
-  bool has_fed_ = false;
+  Fd sink_;  // The pty's master, or the end of the pipe that the task reads.
+  std::optional<KeyboardRelay> keyboard_;
+  std::optional<PipeRelay> pipe_;
 };
 
 // Empty if `between` says to leave.
@@ -161,6 +192,7 @@ int command::attach(const Invocation& invocation, const Context& context) {
   {
     Attachment attachment(Tasks::connect(record));
     task = follow(tasks, record, [&] { return attachment.tend(); });
+    if (task) attachment.finish(invocation.quiet);
   }
   if (!task) return 0;
   summarise(*task, invocation.quiet);

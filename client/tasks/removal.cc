@@ -22,7 +22,11 @@ namespace {
 // Unlike a limit, these may be zero.
 std::optional<Duration> duration_option(const std::string& flag, const std::string& text) {
   try {
-    return text == "0" || text == "0s" ? Duration(0) : parse_duration(text);
+    const size_t unit = std::min(text.size(), text.find_first_not_of("0."));
+    if (!text.starts_with('0') || text.find_first_of("123456789") != std::string::npos)
+      return parse_duration(text);
+    parse_duration("1" + text.substr(unit));  // Only for a unit that is wrong.
+    return Duration(0);
   } catch (const Error& error) {
     throw error.at(flag);
   }
@@ -138,10 +142,11 @@ void remove_volume(const Tasks& tasks, const std::string& name) {
 
 int command::cancel(const Invocation& invocation, const Context& context) {
   const Tasks tasks(context);
-  const Duration grace =
-      duration_option("--grace", invocation.value("--grace").value_or("5s")).value_or(Duration(0));
+  const std::optional<Duration> grace =
+      duration_option("--grace", invocation.value("--grace").value_or("5s"));
+  if (!grace) throw Error("--grace: it cannot be without end", "give a duration, or 0 for none");
   Value entries = Value::Array{};
-  const Cancelled cancelled = cancel_all(tasks, tasks.chosen_ids(invocation), grace);
+  const Cancelled cancelled = cancel_all(tasks, tasks.chosen_ids(invocation), *grace);
   for (const Result& task : cancelled.ended) {
     entries.push(task.to_value());
     if (!invocation.json && !invocation.quiet)

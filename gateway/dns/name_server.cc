@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <list>
 
 #include "common/gateway_protocol.h"
 #include "gateway/io/stream.h"
@@ -12,40 +13,134 @@
 namespace stockade {
 namespace {
 
-std::string answer(const Query& query, const Access& access, Names& names, Link& link) {
-  const std::optional<std::string> name =
-      Address::parse(query.name()) ? std::nullopt : normal_host(query.name());
-  const std::string via = inside::kNameServer.text();
-  const Decision decision =
-      name ? access.for_name(*name) : Decision{.rule = "it is not a host's name"};
-  if (name != kLocalhost && (decision.denies() || name->ends_with(".arpa"))) {
-    if (!query.is_incidental()) link.report(name.value_or(query.name()), Refusal(decision), via);
-    return query.reply(Query::Code::kNoSuchName);
-  }
-  if (!query.wants_ipv4()) return query.reply(Query::Code::kFine);
-  const std::optional<Address> address = name == kLocalhost ? kLoopback4 : names.address_of(*name);
-  if (!address) link.report(*name, Refusal("the task has looked up too many names"), via);
-  return query.reply(address ? Query::Code::kFine : Query::Code::kFailure, address);
-}
+constexpr size_t kMostOpenLookups = 64;
+constexpr size_t kMostServiceNames = 32;
 
 }  // namespace
 
-void serve_names(int socket, const Access& access, Names& names, Link& link) {
+void NameServer::report(const std::string& target, const Error& error) {
+  gateway_.link.report(target, error, inside::kNameServer.text());
+}
+
+NameServer::Step NameServer::consider(const dns::Query& query) {
+  if (const std::optional<Address> address = query.reversed_address())
+    return consider_address(query, *address);
+  const Access& access = gateway_.access;
+  const std::optional<std::string> name =
+      Address::parse(query.name()) ? std::nullopt : normal_host(query.name());
+  if (name == kLocalhost) {
+    if (query.type() != dns::kA) return dns::Answer{};
+    return dns::Answer{.records = {dns::Record::address(kLoopback4)}};
+  }
+  const bool is_forwarded = !dns::forwarded_type_name(query.type()).empty();
+  const std::string host = !name          ? query.name()
+                           : is_forwarded ? access.host_of_lookup(*name)
+                                          : *name;
+  const Decision decision =
+      name ? access.for_name(host) : Decision{.rule = "it is not a host's name"};
+  if (!name || decision.denies() || host.ends_with(".arpa")) {
+    if (!query.is_incidental()) report(host, Refusal(decision));
+    return dns::Answer{dns::Code::kNoSuchName};
+  }
+  if (is_forwarded && access.may_look_up(host) && !host.ends_with(".localhost"))
+    return Lookup{*name, host, query.type()};
+  if (query.type() != dns::kA) return dns::Answer{};
+  if (const std::optional<Address> address = gateway_.names.address_of(host))
+    return dns::Answer{.records = {dns::Record::address(*address)}};
+  report(host, Refusal("the task has looked up too many names"));
+  return dns::Answer{dns::Code::kFailure};
+}
+
+NameServer::Step NameServer::consider_address(const dns::Query& query,
+                                              const Address& address) const {
+  if (query.type() != dns::kPtr) return dns::Answer{dns::Code::kNoSuchName};
+  if (const std::string* name = gateway_.names.name_at(address))
+    return dns::Answer{.records = {dns::Record::pointer(*name)}};
+  const std::optional<std::string> name = normal_host(query.name());
+  if (!name || is_loopback(address) || !gateway_.access.may_look_up(address.text()))
+    return dns::Answer{dns::Code::kNoSuchName};
+  return Lookup{*name, address.text(), dns::kPtr};
+}
+
+void NameServer::authorise(const Lookup& lookup) {
+  gateway_.asker.authorise_sending({lookup.host, inside::kNameServer.port});
+  // The operator may have been asked just now, and have revoked the host meanwhile.
+  if (!gateway_.access.may_look_up(lookup.host)) throw Refusal("it is no longer granted");
+  // The task chooses a service's labels, so many of them would carry data.
+  if (lookup.name == lookup.host || Address::parse(lookup.host)) return;
+  if (!service_names_.contains(lookup.name) && service_names_.size() == kMostServiceNames) {
+    throw Refusal(format("the task has looked up {} names of services", kMostServiceNames),
+                  "--allow " + lookup.name);
+  }
+  service_names_.insert(lookup.name);
+}
+
+dns::Answer NameServer::look_up(const Lookup& lookup) {
+  try {
+    authorise(lookup);
+    return gateway_.dialer.look_up(lookup.host, lookup.name, lookup.type);
+  } catch (const Refusal& refusal) {
+    report(lookup.name, refusal);
+    return {dns::Code::kNoSuchName};
+  } catch (const Error&) {
+    return {dns::Code::kFailure};  // The task has run out of uploads, and is being ended.
+  }
+}
+
+void NameServer::serve_datagrams(int socket) {
   Readiness readiness(socket);
-  std::array<char, 512> packet;
+  std::array<char, dns::kLargestDatagram> packet;
+  std::list<Fiber> lookups;
   for (;; Fiber::take_turns()) {
     sockaddr_in sender{};
     socklen_t sender_size = sizeof sender;
-    auto* const from = reinterpret_cast<sockaddr*>(&sender);
-    const ssize_t size = recvfrom(socket, packet.data(), packet.size(), 0, from, &sender_size);
+    const ssize_t size = recvfrom(socket, packet.data(), packet.size(), 0,
+                                  reinterpret_cast<sockaddr*>(&sender), &sender_size);
     if (size < 0) {
       readiness.wake_when_readable();
       Fiber::park();
-    } else if (const std::optional<Query> query =
-                   Query::parse({packet.data(), static_cast<size_t>(size)})) {
-      const std::string reply = answer(*query, access, names, link);
-      sendto(socket, reply.data(), reply.size(), 0, from, sender_size);
+      continue;
     }
+    const auto query = dns::Query::parse({packet.data(), static_cast<size_t>(size)});
+    if (!query) continue;
+    const auto send = [socket, sender, query = *query](const dns::Answer& answer) {
+      const std::string reply = query.reply(answer);
+      sendto(socket, reply.data(), reply.size(), 0, reinterpret_cast<const sockaddr*>(&sender),
+             sizeof sender);
+    };
+    const Step step = consider(*query);
+    lookups.remove_if([](const Fiber& fiber) { return fiber.is_done(); });
+    if (const auto* answer = std::get_if<dns::Answer>(&step)) {
+      send(*answer);
+    } else if (lookups.size() < kMostOpenLookups) {  // Otherwise the client asks again.
+      lookups.emplace_back(
+          [this, send, lookup = std::get<Lookup>(step)] { send(look_up(lookup)); });
+    }
+  }
+}
+
+// Each message follows its size in two bytes.
+void NameServer::serve_connection(Fd socket) {
+  try {
+    Socket client(std::move(socket));
+    for (std::string unread;; Fiber::take_turns()) {
+      while (unread.size() < 2 || unread.size() - 2 < dns::number_in(unread)) {
+        const Deadline deadline(std::chrono::seconds(30), "hear a question");
+        const std::string more = client.read();
+        if (more.empty()) return client.finish();
+        unread += more;
+      }
+      const size_t size = dns::number_in(unread);
+      const auto query = dns::Query::parse(std::string_view(unread).substr(2, size));
+      if (!query) return;
+      unread.erase(0, 2 + size);
+      Step step = consider(*query);
+      if (const auto* lookup = std::get_if<Lookup>(&step)) step = look_up(*lookup);
+      const std::string reply = query->reply(std::get<dns::Answer>(step), dns::kLargestMessage);
+      client.write(dns::two_bytes(reply.size()) + reply);
+    }
+  } catch (const Error&) {
+    return;  // The client broke off, or said nothing.
   }
 }
 

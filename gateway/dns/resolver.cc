@@ -20,6 +20,7 @@ using Clock = std::chrono::steady_clock;
 
 struct Lookup {
   std::vector<Address> addresses;
+  std::string reply;
   bool is_over = false;
   Clock::time_point began = Clock::now();
   Signal ended;
@@ -56,6 +57,25 @@ void take_answer(void* owner, int, int, ares_addrinfo* answer) {
   ares_freeaddrinfo(answer);
   (*lookup)->is_over = true;
   (*lookup)->ended.notify();
+}
+
+void take_reply(void* owner, int, int, unsigned char* reply, int size) {
+  const std::unique_ptr<std::shared_ptr<Lookup>> lookup(
+      static_cast<std::shared_ptr<Lookup>*>(owner));
+  if (reply) (*lookup)->reply.assign(reply, reply + size);
+  (*lookup)->is_over = true;
+  (*lookup)->ended.notify();
+}
+
+void await_lookup(Lookup& lookup, std::chrono::seconds patience) {
+  try {
+    const Deadline deadline(
+        std::chrono::ceil<std::chrono::milliseconds>(lookup.began + patience - Clock::now()),
+        "resolve");
+    while (!lookup.is_over) lookup.ended.wait();
+  } catch (const Error& error) {
+    if (error.code() != ETIMEDOUT) throw;
+  }
 }
 
 }  // namespace
@@ -136,18 +156,21 @@ std::vector<Address> Resolver::resolve(const std::string& name, std::chrono::sec
     addresses.push_back(entry->second);
   if (addresses.empty()) {
     const std::shared_ptr<Lookup> lookup = state_->lookup_of(name);
-    try {
-      const Deadline deadline(
-          std::chrono::ceil<std::chrono::milliseconds>(lookup->began + patience - Clock::now()),
-          "resolve");
-      while (!lookup->is_over) lookup->ended.wait();
-    } catch (const Error& error) {
-      if (error.code() != ETIMEDOUT) throw;
-    }
+    await_lookup(*lookup, patience);
     addresses = lookup->addresses;
   }
   std::ranges::stable_partition(addresses, &Address::is_v4);
   return addresses;
+}
+
+std::string Resolver::query(const std::string& name, uint16_t type, std::chrono::seconds patience) {
+  constexpr int kInternetClass = 1;
+  const auto lookup = std::make_shared<Lookup>();
+  ares_query(state_->channel, name.c_str(), kInternetClass, type, take_reply,
+             new std::shared_ptr(lookup));
+  state_->tick();
+  await_lookup(*lookup, patience);
+  return lookup->reply;
 }
 
 }  // namespace stockade

@@ -19,6 +19,8 @@ class Resolver {
 
   // IPv4 first. Empty if there is no such name, or no answer in time.
   std::vector<Address> resolve(const std::string& name, std::chrono::seconds patience);
+  // The reply of a name server, as it came. Empty if there is none in time.
+  std::string query(const std::string& name, uint16_t type, std::chrono::seconds patience);
 
  private:
   struct State;

@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "gateway/http/forward_proxy.h"
 #include "gateway/models/call.h"
 
 namespace stockade {
@@ -108,7 +109,7 @@ class Exchange {
     for (bool may_retry = !request_.has_body && is_among(request_.method, "GET HEAD");;
          may_retry = false) {
       awaits_upstream_ = true;
-      const std::unique_ptr<Upstreams::Loan> loan = upstreams_.borrow();
+      const std::unique_ptr<Upstreams::Loan> loan = upstreams_.borrow(request_.is_websocket);
       try {
         return forward_on(*loan);
       } catch (const Error& error) {
@@ -120,13 +121,18 @@ class Exchange {
 
   void forward_on(Upstreams::Loan& loan) {
     Leg& upstream = loan.leg();
+    const Url* proxy = loan.is_forwarded() ? &gateway_.dialer.proxy() : nullptr;
+    const Head request = proxy ? request_for_proxy(request_, endpoint_, *proxy) : request_;
     if (call_) call_->note_sent();
-    upstream.send_head(request_);
+    upstream.send_head(request);
     const Fiber upload([&] {
       if (request_.has_body) send_body(upstream);
       sending_.reset();
     });
     Head reply = upstream.receive_head();
+    if (proxy) refuse_proxy_error_page(reply);
+    if (proxy && !proxy->user_info.empty() && reply.status >= 400 && reply.has_body)
+      error_body_ = receive_error_body(upstream, *proxy);
     awaits_upstream_ = false;
     gateway_.link.note(
         "reply",
@@ -175,7 +181,10 @@ class Exchange {
 
   void receive_body(Leg& upstream) {
     Scrubber scrubber(echoes_);
-    for (std::string bytes; !(bytes = upstream.receive_body()).empty();)
+    const auto next = [&] {
+      return error_body_ ? std::exchange(*error_body_, {}) : upstream.receive_body();
+    };
+    for (std::string bytes; !(bytes = next()).empty();)
       task_.send_body(scrubber.pass(call_ ? call_->take_body(std::move(bytes)) : std::move(bytes)));
     if (call_) task_.send_body(scrubber.pass(call_->take_end()));
     task_.send_body(scrubber.finish());
@@ -237,6 +246,7 @@ class Exchange {
   const Provider* provider_ = nullptr;
   std::unique_ptr<ModelCall> call_;
   std::vector<std::string> secrets_used_;
+  std::optional<std::string> error_body_;  // If it had to be read ahead.
   int64_t number_ = 0;
   bool awaits_upstream_ = false;
   bool has_replied_ = false;

@@ -29,6 +29,7 @@ struct Upstreams::Connection {
   std::string unread;
   std::unique_ptr<Http2Session> http2;
   std::unique_ptr<Fiber> http2_frames;
+  bool is_forwarded = false;
   bool was_used = false;
   bool is_at_rest = false;  // A close now cuts no message short.
 };
@@ -64,9 +65,27 @@ std::shared_ptr<Upstreams::Connection> Upstreams::find_open() {
   return nullptr;
 }
 
-std::shared_ptr<Upstreams::Connection> Upstreams::connect() {
+bool Upstreams::Loan::is_forwarded() const {
+  return connection_->is_forwarded;
+}
+
+void Upstreams::dial(Connection& connection, bool is_upgrade) {
+  Dialer& dialer = gateway_.dialer;
+  const bool may_forward = !is_secure_ && version_ == Version::kHttp1 && !is_upgrade;
+  try {
+    if (!may_forward || !dialer.forwards_http(route_.endpoint))
+      connection.passage = dialer.dial(route_);
+  } catch (const TunnelRefused&) {
+    if (!may_forward) throw;
+  }
+  if (connection.passage) return;
+  connection.passage = dialer.dial_proxy(route_);
+  connection.is_forwarded = true;
+}
+
+std::shared_ptr<Upstreams::Connection> Upstreams::connect(bool is_upgrade) {
   auto connection = std::make_shared<Connection>();
-  connection->passage = gateway_.dialer.dial(route_);
+  dial(*connection, is_upgrade);
   bool is_http2 = version_ == Version::kHttp2;
   if (is_secure_) {
     Tls::Secured secured = gateway_.tls.connect(*connection->passage->socket, route_.endpoint.host,
@@ -86,7 +105,8 @@ std::shared_ptr<Upstreams::Connection> Upstreams::connect() {
 }
 
 // While a connection that may be shared is being made, other requests wait for it.
-std::unique_ptr<Upstreams::Loan> Upstreams::borrow() {
+std::unique_ptr<Upstreams::Loan> Upstreams::borrow(bool is_upgrade) {
+  if (is_upgrade) std::erase_if(open_, [](const auto& open) { return open->is_forwarded; });
   for (;; Fiber::park()) {
     if (std::shared_ptr<Connection> connection = find_open())
       return std::make_unique<Loan>(*this, std::move(connection));
@@ -98,7 +118,7 @@ std::unique_ptr<Upstreams::Loan> Upstreams::borrow() {
     delete ended;
   });
   first_dial_ = dialling;
-  return std::make_unique<Loan>(*this, connect());
+  return std::make_unique<Loan>(*this, connect(is_upgrade));
 }
 
 }  // namespace stockade

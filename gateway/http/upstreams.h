@@ -26,6 +26,7 @@ class Upstreams {
 
     Leg& leg() { return *leg_; }
     int64_t connection_number() const;
+    bool is_forwarded() const;  // The peer is the upstream proxy, and not the server.
     bool is_reused() const { return is_reused_; }
 
    private:
@@ -40,11 +41,13 @@ class Upstreams {
 
   bool is_secure() const { return is_secure_; }
   // If the connection is secure, the server has been verified.
-  std::unique_ptr<Loan> borrow();
+  // A proxy forwards no upgrade, so one needs a tunnel.
+  std::unique_ptr<Loan> borrow(bool is_upgrade);
 
  private:
   std::shared_ptr<Connection> find_open();
-  std::shared_ptr<Connection> connect();
+  void dial(Connection& connection, bool is_upgrade);
+  std::shared_ptr<Connection> connect(bool is_upgrade);
 
   Gateway& gateway_;
   Route& route_;

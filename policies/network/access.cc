@@ -1,6 +1,7 @@
 #include "policies/network/access.h"
 
 #include <algorithm>
+#include <span>
 
 #include "common/error.h"
 #include "common/text.h"
@@ -22,7 +23,14 @@ Decision by(Verdict verdict, const Entry& entry) {
   const Target& target = entry.target;
   return {verdict,
           format("{} {} {}", entry.source, verdict == Verdict::kAllow ? "grants" : "denies",
-                 target.has_every_port() ? target.host_text() : target.text())};
+                 target.has_every_port() ? target.host_text() : target.text()),
+          entry.cure};
+}
+
+// RFC 6335 gives the name of a service 15 characters.
+bool is_service_label(std::string_view label) {
+  constexpr size_t kLongest = 1 + 15;
+  return label.size() > 1 && label.size() <= kLongest && label.starts_with('_');
 }
 
 std::string describe(const Rule& rule) {
@@ -77,6 +85,37 @@ Decision Access::for_name(const std::string& name) const {
     if (grant.target.has_host(name)) return by(Verdict::kAllow, grant);
   }
   return ungranted(name, "it is not granted");
+}
+
+std::string Access::host_of_lookup(const std::string& name) const {
+  const auto has_it = [&](const Entry& entry) { return entry.target.has_host(name); };
+  const auto denies_it = [&](const Entry& entry) {
+    return has_it(entry) && entry.target.has_every_port();
+  };
+  const std::vector<std::string_view> labels = split(name, '.');
+  if (labels.size() < 2 || !is_service_label(labels[0])) return name;
+  const bool has_protocol =
+      labels.size() > 2 && is_among(labels[1], "_tcp _udp _tls _sctp _https _dns");
+  const std::string host = join(std::span(labels).subspan(has_protocol ? 2 : 1), ".");
+  // A wildcard must not keep the services of a revoked host within reach.
+  if (std::ranges::any_of(denials_, [&](const Entry& denial) {
+        return denial.target.has_every_port() && denial.target.has_host(host);
+      }))
+    return host;
+  const bool is_named =
+      std::ranges::any_of(grants_, has_it) || std::ranges::any_of(denials_, denies_it);
+  return is_named ? name : host;
+}
+
+bool Access::may_look_up(const std::string& host) const {
+  // A port that is open, if any is, begins a grant's range or follows a denial's.
+  std::set<uint16_t> ports;
+  for (const Entry& grant : grants_) ports.insert(grant.target.first_port);
+  for (const Entry& denial : denials_) ports.insert(denial.target.last_port + 1);
+  ports.erase(0);
+  return host != kLocalhost && std::ranges::any_of(ports, [&](uint16_t port) {
+           return for_connection({host, port}).allows();
+         });
 }
 
 const Access::Entry* Access::denial_of(const Endpoint& endpoint) const {
@@ -204,6 +243,13 @@ bool Access::revoke(const std::string& target) {
                              [&](const Entry& grant) { return grant.target.overlaps(revoked); });
 }
 
+void Access::inherit_revocation(const std::string& target) {
+  const Target revoked = Target::parse(target);
+  const std::string spelled = revoked.has_every_port() ? revoked.host_text() : revoked.text();
+  denials_.push_back(
+      {revoked, "a revocation in an earlier run", "--regrant " + shell_quoted(spelled)});
+}
+
 void Access::end_setup() {
   is_setting_up_ = false;
   std::erase_if(grants_, [](const Entry& grant) { return grant.source == kSetupSource; });
@@ -228,7 +274,7 @@ std::vector<std::string> Access::doubts(const Policy& policy) const {
 std::vector<SocketAddress> Access::doors() const {
   std::set<SocketAddress> doors;
   for (const Provider& provider : wiring_.providers) doors.insert(provider.door());
-  for (const auto& [target, source] : grants_) {
+  for (const auto& [target, source, cure] : grants_) {
     if (!is_own_loopback(target)) continue;
     for (uint32_t port = target.first_port; port <= target.last_port; ++port) {
       for (const Address& address : {kLoopback4, kLoopback6, target.range.first}) {

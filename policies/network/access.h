@@ -40,6 +40,12 @@ class Access {
   // For the name that a client gives in a tunnel's first bytes.
   Decision for_greeting(const Endpoint& endpoint, const std::string& name) const;
 
+  // The host that a DNS question is about: example.org for _sip._tcp.example.org, unless a grant or
+  // a denial has that longer name itself.
+  std::string host_of_lookup(const std::string& name) const;
+  // Whether a question about a name or an address may go outside: some port of it can be reached.
+  bool may_look_up(const std::string& host) const;
+
   // For sending, once the task has opened a private file.
   Decision for_private_data(const Endpoint& endpoint) const;
 
@@ -51,6 +57,7 @@ class Access {
   void refuse(const std::string& target);
   void settle_private_data(const std::string& target, bool may_go);
   bool revoke(const std::string& target);  // False if none of it was granted.
+  void inherit_revocation(const std::string& target);
   void end_setup();
 
   // What the policy says to no effect, which is most likely a slip.
@@ -65,6 +72,7 @@ class Access {
   struct Entry {
     Target target;
     std::string source;
+    std::string cure;
   };
 
   const Entry* denial_of(const Endpoint& endpoint) const;

@@ -177,8 +177,8 @@ def exec_of(command: Command, options: ExecOptions) -> Exec:
     settings: Json = {
         name: value for name, value in options.items() if value is not None and name != "stdin"
     }
-    if not isinstance(settings.get("time", ""), str):
-        settings["time"] = f"{max(1, round(settings['time'] * 1000))}ms"
+    if "time" in settings:
+        settings["time"] = str(settings["time"])
     for name in settings.get("env", ()):
         if "=" in name:
             raise Refused(f"{name} is no name for a variable", "take out the =")

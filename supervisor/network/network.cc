@@ -90,11 +90,13 @@ GatewayProcess& Network::gateway() {
   if (!secrets_) secrets_ = sealed_file("secrets", "{}");
   std::vector<int> fds = sockets();
   fds.insert(fds.begin(), secrets_.get());
-  gateway_ = std::make_unique<GatewayProcess>(program_.value(), gateway_id_,
-                                              Object{{"policy", orders_.egress.policy},
-                                                     {"wiring", orders_.egress.wiring},
-                                                     {"published", published_.size()}},
-                                              fds);
+  gateway_ =
+      std::make_unique<GatewayProcess>(program_.value(), gateway_id_,
+                                       Object{{"policy", orders_.egress.policy},
+                                              {"wiring", orders_.egress.wiring},
+                                              {"revoked", Value::list(orders_.egress.revoked)},
+                                              {"published", published_.size()}},
+                                       fds);
   secrets_.close();
   published_.clear();
   inside_.listeners.clear();
@@ -184,6 +186,7 @@ void Network::answer(int64_t question, bool granted, bool is_final, const std::s
 
 void Network::revoke(const std::string& target, Obeyed on_obeyed) {
   gateway().order(to_gateway::kRevoke, {{"target", target}});
+  revoked_.push_back(target);
   awaiting_.push_back(std::move(on_obeyed));
 }
 

@@ -38,6 +38,8 @@ class Network {
   void see_connect(const SocketAddress& place, const HeldCall& call);
   void answer(int64_t question, bool granted, bool is_final, const std::string& reason);
   void revoke(const std::string& target, Obeyed on_obeyed);
+  // The targets that were revoked, in this run or an earlier one.
+  const std::vector<std::string>& revoked() const { return revoked_; }
   void end_setup(Obeyed on_obeyed);
 
   // Breaks every connection, so that no server takes a part for the whole.
@@ -57,6 +59,7 @@ class Network {
   Fd secrets_;
   std::optional<uint32_t> gateway_id_;
   Hooks hooks_;
+  std::vector<std::string> revoked_ = orders_.egress.revoked;
   bool is_stopped_ = false;
   Tally tally_;
   std::deque<Obeyed> awaiting_;

@@ -12,7 +12,8 @@ constexpr uint64_t kMostEvents = 10'000'000;
 constexpr size_t kMostDenials = 256;
 constexpr size_t kMostFailures = 8;
 constexpr std::string_view kEvents =
-    "connection connection_ended unreachable inbound request reply model_call model_reply denial";
+    "lookup connection connection_ended unreachable inbound request reply model_call model_reply "
+    "denial";
 
 }  // namespace
 

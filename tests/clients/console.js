@@ -1,16 +1,28 @@
 // Uses the console as an operator would. It prints nothing unless something is wrong.
-// Usage: console.js MARKUP LIVE_TASK ENDED_TASK DIGEST
+// Usage: console.js MARKUP LIVE_TASK ENDED_TASK DIGEST ASKING_TASK
 "use strict";
 
 const assert = require("node:assert/strict");
 const puppeteer = require("puppeteer-core");
 
 const { URL: url, TOKEN: token } = process.env;
-const [markup, live, ended, digest] = process.argv.slice(2);
+const [markup, live, ended, digest, asking] = process.argv.slice(2);
 
 async function drive(page) {
   const shows = (selector, text) => page.waitForFunction((where, what) => document.querySelector(where)?.textContent.includes(what), { polling: 50 }, selector, text);
   const click = (selector) => page.locator(selector).click();
+  // The second click lands on what has taken the first button's place.
+  const doubleClick = async (first, second) => {
+    await page.locator(first + ":enabled").hover();
+    for (const [clickCount, next] of [[1, second], [2, second + ":enabled"]]) {
+      await page.mouse.down({ clickCount });
+      await page.mouse.up({ clickCount });
+      await page.waitForSelector(next);
+      if (clickCount === 1) await page.locator(second + ":enabled").hover();
+    }
+  };
+  const changes = [];
+  page.on("request", (request) => request.method() === "GET" || changes.push(request.url()));
   const report = () => page.$eval("#report", (frame) => new DOMParser().parseFromString(frame.srcdoc, "text/html").body.textContent);
 
   await page.goto(url);
@@ -18,7 +30,7 @@ async function drive(page) {
   await click("#entry button");
   await shows("#requests", "api.test");
   await shows("#ended", ended);
-  await click("#live a");
+  await click(`#live a[href$="${live}"]`);
   await shows("#task", live);
   await shows("#output", markup);
   await click("#requests .deny");
@@ -37,8 +49,16 @@ async function drive(page) {
   await shows("#changes .bad", "First.");
   await shows("#changes .good", markup);
   assert.equal(await page.$("img"), null);
-  await click("#revision .approve");
+  await doubleClick("#revision .approve", "#revision .withdraw");
   await shows("#revision", "Withdraw");
+
+  await click("a[href='#/']");
+  await page.evaluate((id, key) => fetch(`/v1/tasks/${id}/exec`, { method: "POST", headers: { Authorization: "Bearer " + key }, body: '{"command": ["touch", "go"]}' }), asking, token);
+  for (const host of ["one.test", "two.test"]) await shows("#requests", host);
+  await doubleClick("#requests .grant", "#requests tr:nth-child(2):last-child .grant");
+  await page.waitForSelector("#requests .grant:enabled");
+  assert.deepEqual(changes.map((url) => url.split("/").at(-1)).slice(-3, -1), ["approval", "exec"]);
+  assert.equal(changes.length, 5, changes.join(" "));
 }
 
 async function main() {

@@ -11,7 +11,7 @@
 #include "common/json.h"
 #include "common/requests.h"
 #include "common/text.h"
-#include "gateway/dns/names.h"
+#include "gateway/dns/message.h"
 #include "gateway/greeting.h"
 #include "gateway/http/http2.h"
 #include "gateway/http/parser.h"
@@ -73,10 +73,12 @@ void control(std::string_view bytes) {
 }
 
 void dns(std::string_view bytes) {
-  const std::optional<Query> query = Query::parse(bytes);
+  const dns::Answer answer = dns::Answer::from_outside(bytes);
+  const std::optional<dns::Query> query = dns::Query::parse(bytes);
   if (!query) throw Error("it is no question");
   normal_host(query->name());
-  need(query->reply(Query::Code::kFine, kLoopback4).substr(0, 2) == bytes.substr(0, 2));
+  query->reversed_address();
+  need(query->reply(answer).substr(0, 2) == bytes.substr(0, 2));
 }
 
 void hello(std::string_view bytes) {

@@ -212,5 +212,103 @@ TEST_F(Terminal, ABackgroundRunLeavesTheKeyboardToTheShell) {
   see("got this");
 }
 
+TEST_F(Terminal, APromptForAPasswordTurnsOffTheEchoWhenStdoutIsAPipe) {
+  write("ask.py", R"(if 1:
+    import getpass
+    name = input("Name: ")
+    secret = getpass.getpass("Password: ")
+    print(name.upper(), secret.upper(), input("Again: ").upper()))");
+  for (const char* way : {"", "$S --quiet --"}) {
+    type(format("stty -g >before; {} python3 ask.py | cat; stty -g >after; echo do''ne\n", way));
+    see("Name: ");
+    type("anx\x7fn\n");
+    EXPECT_EQ(see("Password: "), "anx\b \bn\r\n") << way;
+    type("hunter2\n");
+    EXPECT_FALSE(contains(see("Again: "), "hunter2")) << way;
+    type("shown\n");
+    const std::string rest = see("done");
+    EXPECT_TRUE(contains(rest, "ANN HUNTER2 SHOWN\r\n")) << way;
+    EXPECT_TRUE(contains(rest, "shown\r\n") && rest.find("shown") == rest.rfind("shown")) << way;
+    EXPECT_EQ(host("cat after"), host("cat before"));
+  }
+}
+
+TEST_F(Terminal, TheEchoIsBackAfterAnyEnding) {
+  const auto echoes = [&] {
+    termios modes{};
+    check(tcgetattr(master_.get(), &modes), "read the modes");
+    return (modes.c_lflag & ECHO) != 0;
+  };
+  const auto await_silence = [&] { ASSERT_TRUE(eventually([&] { return !echoes(); })); };
+  // A script, since an interactive shell would put the modes back itself.
+  write("hush", "trap : INT; stty -g >before; \"$@\" | cat; stty -g >after; echo ended\n");
+  const auto expect_restored = [&] {
+    see("ended");
+    EXPECT_EQ(host("cat after"), host("cat before"));
+    see("outer> ");
+  };
+  const std::string silent = "sh -c 'stty -echo -icanon -isig; exec sleep 99'";
+  type(format("sh hush $S -- {}\n", silent));
+  await_silence();
+  type("\x03");
+  expect_restored();
+
+  type(format("sh hush $S -- {}\n", silent));
+  await_silence();
+  stockade({"cancel", "--grace", "0", "last"});
+  expect_restored();
+
+  const std::string id = detach({"--tty"}, silent);
+  type(format("sh hush {} attach {}\n", world().stockade(), id));
+  await_silence();
+  type("\x03");
+  expect_restored();
+  stockade({"cancel", "--grace", "0", id});
+}
+
+TEST_F(Terminal, APagerKeepsItsKeys) {
+  write("pager",
+        "read x; exec </dev/tty; stty -icanon; echo paging; sleep 0.5; head -c 3 | tr a-z A-Z; "
+        "stty icanon\n");
+  type("$S --quiet -- sh -c 'echo; exec sleep 99' | sh pager\n");
+  see("paging");
+  type("key");
+  see("KEY");
+  type("\x03");
+  see("outer> ");
+}
+
+// Root may always type into its terminal. Whether others may is a setting of the kernel's.
+using RootTerminal = Terminal;
+
+TEST_F(RootTerminal, LinesThatTheTaskDidNotReadGoToTheShellInOrder) {
+  for (const char* output : {"", "| cat"}) {
+    type(format("$S --quiet -- sh -c 'echo re''ady; read x; echo $x; sleep 0.5' {}\n", output));
+    see("ready");
+    type("touch taken\necho one >>typed\necho twx\x7fo >>typed\necho three >>ty");
+    see("outer> outer> outer> ");
+    type("ped; echo do''ne\n");
+    see("done");
+    EXPECT_EQ(host("cat typed; rm typed; ls"), "one\ntwo\nthree\n") << output;
+  }
+}
+
+TEST_F(RootTerminal, NothingComesBackAfterCtrlCOrAsTheTaskHasChangedIt) {
+  type("$S --quiet -- sh -c 'echo re''ady; exec sleep 99' | cat\n");
+  see("ready");
+  type("touch dropped\n");
+  await_sleep("S");
+  type("\x03");
+  see("outer> ");
+  type("$S -- bash -c 'stty erase x; echo re''ady; until read -t 0; do sleep 0.1; done'\n");
+  see("ready");
+  type("touch changed#x\n");
+  see("did not read what was typed ahead");
+  see("outer> ");
+  type("echo do''ne\n");
+  see("done");
+  EXPECT_EQ(host("ls"), "");
+}
+
 }  // namespace
 }  // namespace stockade::test

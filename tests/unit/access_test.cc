@@ -39,6 +39,24 @@ TEST(Decisions, NoWildcardOrWideRangeReachesAReservedAddress) {
     EXPECT_FALSE(normal_host(text)) << text;
 }
 
+TEST(Decisions, ALookupGoesOutsideOnlyForAHostThatCanBeReached) {
+  const Policy policy = parsed(R"([network]
+    allow = ["a.test", "*.b.test", "c.test:1-9", "d.test", "0.0.0.0/0", "_x._y.e.test"]
+    deny = ["no.b.test", "c.test:1-8", "d.test:80", "d.test:443", "_no._tcp.a.test"])");
+  const Wiring none;
+  const Access access(policy, none);
+  const auto goes = [&](const char* name) {
+    return access.may_look_up(access.host_of_lookup(name));
+  };
+  for (const char* name : {"a.test", "_sip._tcp.a.test", "_dmarc.a.test", "x.y.b.test", "c.test",
+                           "93.184.215.14", "_x._y.e.test"})
+    EXPECT_TRUE(goes(name)) << name;
+  for (const char* name : {"x.a.test", "_x._y.a.test", "_x._x._tcp.a.test",
+                           "_sixteen-letters0._tcp.a.test", "_no._tcp.a.test", "no.b.test",
+                           "_sip._tcp.no.b.test", "d.test", "e.test", "169.254.169.254"})
+    EXPECT_FALSE(goes(name)) << name;
+}
+
 TEST(Decisions, AWildcardCoversOnlyNamesBeneathIt) {
   const Target target = Target::parse("*.Example.org.");
   EXPECT_TRUE(target.has_host("a.b.example.org"));

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "gateway/dialer.h"
-#include "gateway/dns/names.h"
+#include "gateway/dns/message.h"
 #include "gateway/greeting.h"
 #include "gateway/http/parser.h"
 #include "gateway/models/reply.h"
@@ -77,13 +77,13 @@ TEST(Greetings, OnlyHttpAndTlsAreHeldBack) {
 
 TEST(Names, DamagedQueriesAreDroppedOrAnsweredWithinBounds) {
   const std::string good = "\x12\x34\x01\0\0\1\0\0\0\0\0\0\3api\4test\0\0\1\0\1"s;
-  EXPECT_EQ(Query::parse(good)->name(), "api.test");
+  EXPECT_EQ(dns::Query::parse(good)->name(), "api.test");
   std::mt19937 random(3);
   for (int round = 0; round < 5000; ++round) {
     std::string packet = good.substr(0, 1 + (random() % 40));
     packet[random() % packet.size()] = static_cast<char>(random());
-    if (const std::optional<Query> query = Query::parse(packet)) {
-      ASSERT_LE(query->reply(Query::Code::kNoSuchName).size(), packet.size());
+    if (const std::optional<dns::Query> query = dns::Query::parse(packet)) {
+      ASSERT_LE(query->reply({dns::Code::kNoSuchName}).size(), packet.size());
     }
   }
 }
@@ -100,6 +100,27 @@ TEST(Metering, ARunningCountIsNotTakenForTheLast) {
   EXPECT_FALSE(reply.usage());
   reply.take("data: [DONE]\n\n");
   EXPECT_EQ(reply.usage().value().total(), 6);
+}
+
+TEST(Names, AnOutsideReplyLosesItsAddressesAndADamagedOneIsAFailure) {
+  const std::string head = "\x12\x34\x81\x80\0\1\0\2\0\0\0\0\3api\4test\0\0\x0f\0\1"s;
+  const std::string address = "\xc0\x0c\0\1\0\1\0\0\0\1\0\4\x0a\x53\0\1"s;
+  const std::string mail = "\xc0\x0c\0\x0f\0\1\0\0\0\1\0\7\0\5\2mx\xc0"s;
+  const std::string good = head + address + mail + "\x10";
+  const dns::Answer answer = dns::Answer::from_outside(good);
+  ASSERT_EQ(answer.records.size(), 1);
+  EXPECT_EQ(answer.records[0].data, "\0\5\2mx\4test\0"s);
+  const std::string loop = head + address + mail + static_cast<char>(good.size() - 2);
+  EXPECT_EQ(dns::Answer::from_outside(loop).code, dns::Code::kFailure);
+  for (size_t size = 0; size < good.size(); ++size)
+    EXPECT_EQ(dns::Answer::from_outside(good.substr(0, size)).code, dns::Code::kFailure) << size;
+  std::mt19937 random(4);
+  for (int round = 0; round < 5000; ++round) {
+    std::string packet = good;
+    packet[random() % packet.size()] = static_cast<char>(random());
+    for (const dns::Record& record : dns::Answer::from_outside(packet).records)
+      ASSERT_NE(record.type, dns::kA);
+  }
 }
 
 TEST(Proxies, NoProxyCoversNamesBeneathAndRanges) {

@@ -75,6 +75,86 @@ TEST_F(Asking, RevokingClosesWhatIsOpen) {
   }
 }
 
+class Revoking : public Asking {
+ protected:
+  // A live task that has had api.test revoked, and still has other.test.
+  std::string start_and_revoke() const {
+    std::string id = detach(granted({"--allow", "other.test:*"}));
+    EXPECT_EQ(stockade({"revoke", id, "api.test"}).code, 0);
+    return id;
+  }
+  Outcome reach(const Words& how) const {
+    return stockade(
+        how + Words{"--", "sh", "-c",
+                    format("for h in api other; do curl -so /dev/null $h.test:{} && echo $h; done",
+                           http_port_)});
+  }
+};
+
+TEST_F(Revoking, ItHoldsInForksCheckpointsAndResumedRuns) {
+  const std::string id = start_and_revoke();
+  const std::string checkpoint = report({"checkpoint", id})["id"].text();
+  const Outcome forked = reach({"fork", "--name", "child", id});
+  EXPECT_TRUE(printed(forked, "other\n"));
+  EXPECT_TRUE(contains(forked.err, "--regrant api.test"));
+  stockade({"cancel", id});
+  EXPECT_TRUE(printed(reach({"resume", id}), "other\n"));
+  EXPECT_TRUE(printed(reach({"resume", "--allow", "api.test:*", "--ask", id}), "other\n"));
+  EXPECT_EQ(stockade({"rm", id}).code, 0);
+  EXPECT_TRUE(printed(reach({"fork", checkpoint}), "other\n"));
+  EXPECT_TRUE(printed(reach({"resume", "child"}), "other\n"));
+  EXPECT_TRUE(printed(reach({"fork", report({"checkpoint", "child"})["id"].text()}), "other\n"));
+  EXPECT_EQ(stockade({"verify", "child"}).code, 0);
+}
+
+TEST_F(Revoking, OnlyRegrantLiftsItAndOnlyForThatRunsLine) {
+  const std::string id = start_and_revoke();
+  stockade({"cancel", id});
+  EXPECT_TRUE(refused(reach({"fork", "--regrant", "other.test", id}), {"--regrant", "api.test"}));
+  EXPECT_TRUE(
+      printed(reach({"fork", "--regrant", "api.test", "--name", "child", id}), "api\nother\n"));
+  EXPECT_TRUE(printed(reach({"resume", "child"}), "api\nother\n"));
+  EXPECT_TRUE(printed(reach({"resume", id}), "other\n"));
+  EXPECT_TRUE(printed(reach({"resume", "--regrant", "*.test", id}), "api\nother\n"));
+  EXPECT_TRUE(printed(reach({"resume", id}), "api\nother\n"));
+}
+
+TEST_F(Revoking, ItOutlivesTheSupervisor) {
+  Child task = start(granted({"--allow", "other.test:*"}), "echo ready; sleep 99");
+  task.await_output("ready");
+  const std::string id = report({"show", "last"})["id"].text();
+  EXPECT_EQ(stockade({"revoke", id, "api.test"}).code, 0);
+  kill(children_of(task.pid()).at(0), SIGKILL);
+  EXPECT_EQ(finish(task).status(), "lost");
+  EXPECT_TRUE(printed(reach({"fork", id}), "other\n"));
+  EXPECT_TRUE(printed(reach({"resume", id}), "other\n"));
+}
+
+// The first release wrote no list of revocations at the start of a journal.
+TEST_F(Revoking, ItIsFoundInTheAncestorsOfATaskWithoutTheList) {
+  const std::string id = detach(granted({"--allow", "other.test:*"}));
+  const std::string before = report({"checkpoint", id})["id"].text();
+  stockade({"revoke", id, "api.test"});
+  stockade({"fork", "--name", "child", report({"checkpoint", id})["id"].text(), "--", "true"});
+  stockade({"cancel", id});
+  host(R"(sed -i -E '1s/,"revoked":\[[^]]*\]//' ../state/tasks/*/journal.jsonl
+          ! grep -q '"revoked"' ../state/tasks/*/journal.jsonl)");
+  EXPECT_TRUE(printed(reach({"fork", "child"}), "other\n"));
+  EXPECT_TRUE(printed(reach({"resume", id}), "other\n"));
+  EXPECT_TRUE(printed(reach({"fork", before}), "api\nother\n"));
+}
+
+TEST_F(Asking, ADeniedQuestionIsAskedAgainInALaterRun) {
+  const std::string id = detach(mapped({"--ask"}), "curl -s $HTTP");
+  stockade({"deny", await_request()["id"].text()});
+  stockade({"wait", id});
+  stockade({"resume", "--detach", id});
+  const Value again = await_request();
+  EXPECT_TRUE(seen().empty());
+  stockade({"grant", again["id"].text()});
+  EXPECT_EQ(output_of(id), "hello\n");
+}
+
 TEST_F(Asking, ASetUpsGrantsAndProcessesEndWithIt) {
   const Words flags = mapped(
       {"--setup-allow", "api.test:*", "--setup",

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "common/json.h"
+#include "common/path.h"
 #include "common/sockets.h"
 #include "common/text.h"
 #include "tests/support/origin.h"
@@ -219,6 +220,226 @@ TEST_F(Egress, ChecksHaveNoNetwork) {
   const Outcome outcome = run(granted({"--check", "curl -s $HTTP"}), "curl -s $HTTP");
   EXPECT_EQ(outcome.status(), "verify_failed");
   EXPECT_EQ(seen().size(), 1);
+}
+
+// dnsmasq is the world's resolver, and dig is the client.
+class Lookups : public Egress {
+ protected:
+  void SetUp() override {
+    Egress::SetUp();
+    const std::string part(250, 'x');
+    write("../outside/dnsmasq.conf", format(R"(
+      no-resolv
+      no-hosts
+      bind-interfaces
+      listen-address=127.0.0.1
+      log-queries
+      log-facility=-
+      local=/test/
+      host-record=api.test,10.83.0.1,fd83::1
+      host-record=db.api.test,10.83.0.2
+      srv-host=_db._tcp.api.test,db.api.test,5432,1,2
+      mx-host=api.test,db.api.test,7
+      txt-record=api.test,one,two
+      txt-record=_dmarc.api.test,policy
+      txt-record=other.test,other
+      txt-record=big.test,{0},{0},{0}
+      txt-record=big.test,{0},{0},{0},y
+      cname=alias.test,api.test
+      caa-record=api.test,0,issue,ca.example.org
+      naptr-record=api.test,1,2,s,SIP+D2T,,_db._tcp.api.test
+      dns-rr=api.test,2,026e73047465737400
+      dns-rr=api.test,65,00010000010003026832000400040a530001)",
+                                            part));
+    start_server(
+        {"sh", "-c", "echo; exec dnsmasq -d -C ../outside/dnsmasq.conf 2>../outside/queries"});
+    ASSERT_TRUE(
+        eventually([&] { return contains(try_host("cat ../outside/queries").out, "cache"); }));
+  }
+
+  // The questions that have reached it, as "TXT api.test".
+  std::string queries() const {
+    return host(R"(sed -nE 's/.*query\[(.*)\] (.*) from.*/\1 \2/p' ../outside/queries)");
+  }
+};
+
+TEST_F(Lookups, TheUsualTypesAreAnsweredAsOutsideOverUdpAndTcp) {
+  const Words grants = {"--allow", "api.test", "--allow", "alias.test",
+                        "--allow", "big.test", "--allow", "10.83.0.2:5432"};
+  for (const char* way : {"+notcp", "+tcp"}) {
+    const std::string script = format(
+        "dig {} +short _db._tcp.api.test SRV api.test TXT api.test MX api.test NS api.test CAA "
+        "api.test NAPTR _dmarc.api.test TXT alias.test CNAME alias.test TXT big.test TXT -x "
+        "10.83.0.2",
+        way);
+    const std::string expected = host(script);
+    EXPECT_EQ(std::ranges::count(expected, '\n'), 13) << expected;
+    const Outcome outcome = run(grants, script);
+    EXPECT_TRUE(printed(outcome, expected)) << way;
+    EXPECT_TRUE(outcome.result["denied"].items().empty());
+    EXPECT_EQ(events("lookup").at(0)["name"].text(), "_db._tcp.api.test");
+    EXPECT_EQ(events("lookup").at(0)["record"].text(), "SRV");
+  }
+  EXPECT_TRUE(contains(run(grants, "dig _none._tcp.api.test SRV").out, "NXDOMAIN"));
+  EXPECT_EQ(stockade({"verify", "last"}).code, 0);
+}
+
+TEST_F(Lookups, ALearnedPolicyKeepsThem) {
+  const std::string script = "dig +short _db._tcp.api.test SRV";
+  run({"--allow", "api.test", "--allow", "other.test"}, script);
+  const std::string learned = stockade({"learn", "last"}).out;
+  EXPECT_FALSE(contains(learned, "other.test"));
+  write("../learned.toml", learned);
+  EXPECT_TRUE(printed(run({"--policy", "../learned.toml"}, script), "1 2 5432 db.api.test.\n"));
+}
+
+TEST_F(Lookups, NoRealAddressComesIn) {
+  const std::string script =
+      "dig api.test HTTPS api.test MX _db._tcp.api.test SRV api.test AAAA api.test ANY api.test A";
+  for (const char* part : {"ipv4hint=10.83.0.1", "10.83.0.2", "fd83::1"})
+    EXPECT_TRUE(contains(host(script), part));
+  const Outcome outcome = run({"--allow", "api.test"}, script);
+  EXPECT_TRUE(contains(outcome.out, "alpn=\"h2\""));
+  for (const char* part : {"10.83.", "fd83"}) EXPECT_FALSE(contains(outcome.out, part));
+  EXPECT_TRUE(printed(run({"--allow", "api.test"}, "dig +short -x $(dig +tcp +short api.test)"),
+                      "api.test.\n"));
+}
+
+TEST_F(Lookups, WhatIsNotGrantedCausesNoOutsideQuery) {
+  const std::string script =
+      "for way in +tcp +notcp; do dig $way +short other.test TXT _db._tcp.other.test SRV "
+      "data.api.test TXT _a._b.api.test TXT _a-label-of-much-data._tcp.api.test SRV api.test "
+      "TYPE999 -x 10.83.0.1; dig $way +short -c CH -t TXT api.test; done; dig +short aPi.TEst MX";
+  const Outcome outcome = run({"--allow", "api.test"}, script);
+  EXPECT_TRUE(printed(outcome, "7 db.api.test.\n"));
+  EXPECT_EQ(denial_of(outcome, "other.test")["cure"].text(), "--allow other.test");
+  EXPECT_TRUE(printed(run({"--allow", "api.test", "--ask"}, script), "7 db.api.test.\n"));
+  EXPECT_EQ(queries(), "MX api.test\nMX api.test\n");
+}
+
+TEST_F(Lookups, NamesOfServicesAreFewAndCountAsUploads) {
+  const std::string script = "dig +short $(seq -f '_%02g._tcp.api.test SRV' 40)";
+  EXPECT_TRUE(was_denied(run({"--allow", "api.test"}, script), "32 names of services"));
+  EXPECT_EQ(std::ranges::count(queries(), '\n'), 32);
+  const size_t name_size = std::string("_01._tcp.api.test").size();
+  const Outcome limited =
+      run({"--allow", "api.test", "--upload", std::to_string((3 * name_size) + 1)}, script);
+  EXPECT_EQ(limited.result["limit"].text(), "upload");
+  EXPECT_EQ(std::ranges::count(queries(), '\n'), 32 + 3);
+}
+
+TEST_F(Lookups, ARevocationOrAPrivateFileStopsThem) {
+  write("secret", "x");
+  const Outcome outcome = run({"--allow", "api.test", "--private", "secret"},
+                              "dig +short api.test MX; cat secret; dig +short api.test TXT");
+  EXPECT_TRUE(printed(outcome, "7 db.api.test.\nx"));
+  EXPECT_TRUE(was_denied(outcome, "private file"));
+  const std::string id = detach({"--allow", "api.test:443", "--allow", "other.test"});
+  stockade({"revoke", id, "api.test:443"});
+  EXPECT_TRUE(printed(stockade({"exec", id, "--", "dig", "+short", "api.test", "TXT",
+                                "_db._tcp.api.test", "SRV", "other.test", "TXT"}),
+                      "\"other\"\n"));
+  stockade({"cancel", id});
+  EXPECT_EQ(queries(), "MX api.test\nTXT other.test\n");
+}
+
+// Debian's Squid with its stock rules for ports, and a password. Only Squid can resolve the names.
+class Squid : public Sites {
+ protected:
+  void SetUp() override {
+    Sites::SetUp();
+    const uint16_t port = local_address(listen_at({kLoopback4, 0}).get()).port;
+    write("../outside/hosts", "10.83.0.1 api.test other.test\n");
+    write("../outside/squid.conf", format(R"(
+      http_port 127.0.0.1:{1}
+      hosts_file {0}/hosts
+      pid_filename none
+      access_log none
+      cache_log /dev/null
+      netdb_filename none
+      pinger_enable off
+      visible_hostname proxy.test
+      shutdown_lifetime 0 seconds
+      memory_cache_shared off
+      auth_param basic program /usr/lib/squid/basic_fake_auth
+      auth_param basic children 1
+      acl me proxy_auth me
+      http_access deny !me
+      )",
+                                          outside_, port));
+    host("grep -E '^(acl|http_access) ' /etc/squid/squid.conf >>../outside/squid.conf");
+    Launch squid = launch({"unshare", "--user", "--map-user=1", "--map-group=1", "squid", "-N",
+                           "-n", "s" + base_name(base_), "-f", outside_ + "/squid.conf"});
+    squid_ = std::make_unique<Child>(squid);
+    proxy_ = format("http://me:password@127.0.0.1:{}", port);
+    ASSERT_TRUE(eventually([&] {
+      return try_host(format("curl -sf -x {} api.test:{}", proxy_, http_port_)).code == 0;
+    }));
+    host("rm ../outside/requests.jsonl");
+    configure(format("upstream_proxy = '{}'", proxy_));
+  }
+
+  void TearDown() override {
+    squid_->kill(SIGINT);
+    squid_->finish();
+    Sites::TearDown();
+  }
+
+  std::unique_ptr<Child> squid_;
+  std::string proxy_;
+};
+
+TEST_F(Squid, PlainHttpIsForwardedToPort80AndOthers) {
+  write("index.html", "eighty\n");
+  start_server({"python3", "-um", "http.server", "-b", "10.83.0.1", "80"});
+  const std::string script = format(
+      "curl -s api.test api.test:{0} api.test:{0}; seq 99999 | curl -s -T - api.test:{0}/hash; "
+      "curl -so /dev/null -w '%{{http_code}}' api.test/missing",
+      http_port_);
+  const std::string expected = host(format("export http_proxy={}; {}", proxy_, script));
+  EXPECT_TRUE(expected.starts_with("eighty\nhello\nhello\n") && expected.ends_with("404"));
+  for (const Words& flags : {Words{}, Words{"--inspect"}}) {
+    const Outcome outcome = run(Words{"--allow", "api.test:*"} + flags, script);
+    EXPECT_TRUE(printed(outcome, expected));
+    EXPECT_FALSE(contains(outcome.err, "cannot reach"));
+    EXPECT_TRUE(events("connection").at(0)["by_proxy"].flag());
+  }
+  for (const Value& request : seen())
+    EXPECT_TRUE(request["headers"]["proxy-authorization"].is_null());
+  EXPECT_TRUE(
+      contains(run({"--allow", "api.test:*"}, "curl -s https://api.test:" + https_port_).err,
+               "the upstream proxy answered 403"));
+}
+
+TEST_F(Squid, ALaterRequestReachesNoOtherHost) {
+  write("two.py", R"(if 1:
+    import http.client, sys
+    for target, host in [("/", "api"), ("/", "other"), ("http://other.test:%s/" % sys.argv[1], "other")]:
+      link = http.client.HTTPConnection("api.test", int(sys.argv[1]))
+      link.request("GET", "/"); link.getresponse().read()
+      link.request("GET", target, headers={"Host": f"{host}.test:{sys.argv[1]}"})
+      print(link.getresponse().status))");
+  const Outcome outcome = run({"--allow", "api.test:*"}, "python3 two.py " + http_port_);
+  EXPECT_TRUE(printed(outcome, "200\n403\n403\n"));
+  EXPECT_TRUE(was_denied(outcome, "another host"));
+  EXPECT_EQ(seen().size(), 4);
+}
+
+TEST_F(Squid, NoReplyShowsItsPassword) {
+  const std::string token = "bWU6cGFzc3dvcmQ";
+  const std::string script = format(
+      "curl -si -X TRACE -H 'Max-Forwards: 0' api.test:{}; curl -si api.test:1025 api.test:25",
+      http_port_);
+  // Squid may quote the request in these replies, and only its later versions mask the password.
+  const std::string direct = host(format("export http_proxy={}; {}", proxy_, script));
+  for (const char* part : {"Proxy-Authorization", "ERR_CONNECT_FAIL"})
+    EXPECT_TRUE(contains(direct, part));
+  const Outcome outcome = run({"--allow", "api.test:*"}, script);
+  for (const std::string& part : Words{token, "Proxy-Authorization", "ERR_CONNECT_FAIL"})
+    EXPECT_FALSE(contains(outcome.all(), part));
+  for (const char* part : {"TRACE would", "answered 503", "answered 403"})
+    EXPECT_TRUE(contains(outcome.out, part));
+  EXPECT_EQ(try_host(format("grep -rl {} ../state", token)).out, "");
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "tests/support/served.h"
+#include "tests/support/servers.h"
 
 namespace stockade::test {
 namespace {
@@ -137,6 +138,25 @@ TEST_F(Traffic, RunWrapsAStdioMcpServerUnchanged) {
   EXPECT_TRUE(printed(outcome, "inside\nENOENT\n"));
 }
 
+TEST_F(Traffic, AForkOnTheServiceKeepsARevocation) {
+  const Server server(Server::saying("served\n"));
+  const std::string parent =
+      create(format("{{'policy': {{'network': {{'allow': ['{}']}}}}}}", server.grant()));
+  await(parent, "started");
+  const auto output_of_fork = [&] {
+    const std::string id =
+        create(format("{{'fork': '{}', 'command': ['bash', '-c', 'cat </dev/tcp/127.0.0.1/{}']}}",
+                      parent, server.port()));
+    await(id);
+    return call(format("GET /v1/tasks/{}/output", id)).text;
+  };
+  EXPECT_EQ(output_of_fork(), "served\n");
+  EXPECT_EQ(stockade({"revoke", parent, server.grant()}).code, 0);
+  EXPECT_EQ(output_of_fork(), "");
+  EXPECT_EQ(server.connections(), 1);
+  call(format("POST /v1/tasks/{}/cancel", parent), "{}");
+}
+
 TEST_F(Traffic, TheConsoleIsDrivenInABrowser) {
   const std::string markup = "<img src=x onerror=alert(1)>";
   call(format("PUT /v1/revisions/{}/approval", save("instructions = 'First.'")));
@@ -149,7 +169,12 @@ TEST_F(Traffic, TheConsoleIsDrivenInABrowser) {
       format("{{'command': ['sh', '-c', 'echo $0 | tee $0 $1; curl -s api.test; echo answered; "
              "sleep 100', '{}', 'made'], 'policy': {{'network': {{'unknown': 'ask'}}}}}}",
              markup));
-  EXPECT_TRUE(printed(node("console.js", {markup, live, ended, digest}), ""));
+  const std::string asking = create(
+      "{'command': ['sh', '-c', 'until test -e go; do sleep 0.1; done; curl -s one.test & curl -s "
+      "two.test; sleep 100'], 'policy': {'network': {'unknown': 'ask'}}}");
+  EXPECT_TRUE(printed(node("console.js", {markup, live, ended, digest, asking}), ""));
+  EXPECT_EQ(call("GET /v1/requests").json()["requests"].items().size(), 1);
+  call(format("POST /v1/tasks/{}/cancel", asking), "{}");
   EXPECT_EQ(await(live)["status"].text(), "cancelled");
   EXPECT_TRUE(answered(call("GET /v1/revisions/" + digest), 200, "\"approved\":true"));
 }
