@@ -89,8 +89,8 @@ class Examination {
                   Error("tasks have your host uid and your groups", "run as root"));
     note_optional("audit", result.enforced.audit == "fanotify",
                   "the kernel reports each file opened",
-                  Error("each open waits to be recorded, which is slower",
-                        "run as root, or use --audit basic"));
+                  Error("only the workspace and grants are watched, and no process is named",
+                        "run as root, or use --audit trace"));
     return true;
   }
 

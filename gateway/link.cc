@@ -35,8 +35,13 @@ void Link::note(std::string_view event, Object fields) noexcept {
 
 void Link::report(const std::string& target, const Error& error, const std::string& via) noexcept {
   if (dynamic_cast<const Refusal*>(&error)) {
-    note("denial",
-         {{"via", via}, {"target", target}, {"rule", error.what()}, {"cure", error.cure()}});
+    // The audit finds the process by its socket, which must still be waiting for the refusal.
+    try {
+      record("denial",
+             {{"via", via}, {"target", target}, {"rule", error.what()}, {"cure", error.cure()}});
+    } catch (const std::exception&) {
+      std::_Exit(1);
+    }
   } else {
     note("unreachable", {{"target", target}, {"reason", error.what()}, {"via", via}});
   }

@@ -193,6 +193,20 @@ std::vector<SyscallGuard> make_guards() {
 
 }  // namespace
 
+std::span<const SyscallProbe> syscall_probes() {
+  static const std::vector<SyscallProbe> probes = {
+      // Go tries it for each listener, and before its first dial.
+      {"socket", "Multipath TCP", EPROTONOSUPPORT, {is(0, AF_INET), is(2, IPPROTO_MPTCP)}},
+      {"socket", "Multipath TCP", EPROTONOSUPPORT, {is(0, AF_INET6), is(2, IPPROTO_MPTCP)}},
+      // PAM and the tools for accounts try it, as when a package adds a user.
+      {"socket",
+       "the kernel's audit log",
+       EPROTONOSUPPORT,
+       {is(0, AF_NETLINK), is(2, NETLINK_AUDIT)}},
+  };
+  return probes;
+}
+
 std::span<const SyscallGroup> syscall_groups() {
   return kGroups;
 }

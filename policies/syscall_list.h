@@ -40,6 +40,16 @@ struct SyscallGuard {
   std::vector<std::vector<ArgumentTest>> allowed;  // Any one set of tests will do.
 };
 
+// A use of a guarded call that programs try in order to learn whether the kernel has a feature. It
+// fails as it would on a kernel without the feature, and its denial is not news.
+struct SyscallProbe {
+  std::string_view name;
+  std::string_view feature;
+  int error;
+  std::vector<ArgumentTest> tests;
+};
+
+std::span<const SyscallProbe> syscall_probes();
 std::span<const SyscallGroup> syscall_groups();
 // Of the guards on one call, the first that stands applies.
 std::span<const SyscallGuard> syscall_guards();

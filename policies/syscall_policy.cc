@@ -23,6 +23,12 @@ SyscallRule narrowed(SyscallRule rule, const ArgumentTest& test) {
   return rule;
 }
 
+bool all_hold(const std::vector<ArgumentTest>& tests, std::span<const uint64_t> arguments) {
+  return std::ranges::all_of(tests, [&](const ArgumentTest& test) {
+    return test.index < arguments.size() && (arguments[test.index] & test.mask) == test.value;
+  });
+}
+
 bool protects_host(const SyscallGuard& guard) {
   return guard.danger == Danger::kHostIsWritable ||
          guard.danger == Danger::kHostIsWritableFromUserNamespace;
@@ -129,16 +135,19 @@ std::vector<SyscallRule> SyscallPolicy::rules(Watching watching) const {
 
 bool SyscallPolicy::allows(const std::string& name, std::span<const uint64_t> arguments) const {
   if (denied_.contains(name)) return false;
-  const auto holds = [&](const ArgumentTest& test) {
-    return (arguments[test.index] & test.mask) == test.value;
-  };
   const SyscallGuard* guard = guard_on(name);
   return !guard || std::ranges::any_of(guard->allowed, [&](const auto& tests) {
-    return std::ranges::all_of(tests, holds);
+    return all_hold(tests, arguments);
   });
 }
 
-SyscallRefusal SyscallPolicy::explain(const std::string& name) const {
+bool SyscallPolicy::refuses_only_mode(const std::string& name) const {
+  return host_is_writable_ && !denied_.contains(name) &&
+         is_among(name, "chmod fchmod fchmodat fchmodat2");
+}
+
+SyscallRefusal SyscallPolicy::explain(const std::string& name,
+                                      std::span<const uint64_t> arguments) const {
   if (denied_.contains(name)) return {ENOSYS, "process.deny_syscalls lists it", ""};
   const std::string allow = is_syscall_name(name) ? "--allow-syscall " + name : "";
   const auto groups = syscall_groups();
@@ -151,10 +160,14 @@ SyscallRefusal SyscallPolicy::explain(const std::string& name) const {
   if (group->when != When::kAlways || !guard) {
     return {ENOSYS, std::string(group->reason), allow, group->when == When::kProbed};
   }
+  for (const SyscallProbe& probe : syscall_probes()) {
+    if (probe.name == name && all_hold(probe.tests, arguments))
+      return {probe.error, format("the filter refuses {}", probe.feature), allow, true};
+  }
   SyscallRefusal refusal{guard->error, format("the filter refuses {}", guard->refuses), ""};
   if (protects_host(*guard)) {
     refusal.rule += " while a host path is writable";
-    refusal.cure = "do without write grants; or, if directories pass a setgid bit on, clear it";
+    refusal.cure = "do without the bit, or without write grants and volumes";
   }
   if (guard->danger == Danger::kByDefault) refusal.cure = allow;
   if (guard->danger == Danger::kUnlessNested) refusal.cure = "--nested";

@@ -32,7 +32,9 @@ class SyscallPolicy {
   // What rules() say of a watched call.
   bool allows(const std::string& name, std::span<const uint64_t> arguments) const;
   // For a call that the rules did not allow.
-  SyscallRefusal explain(const std::string& name) const;
+  SyscallRefusal explain(const std::string& name, std::span<const uint64_t> arguments = {}) const;
+  // Whether the only thing against a call is that its mode has a setuid or setgid bit.
+  bool refuses_only_mode(const std::string& name) const;
 
   // Policies that name no calls differ in few ways, so their filters are built ahead.
   static constexpr size_t kCommonKinds = 16;

@@ -9,11 +9,12 @@
 
 namespace stockade {
 
-// How much of what a task is allowed to do waits for the audit to see it. Each includes the last.
+// Which of the calls that a task is allowed wait for the audit to see them. Each includes the last.
+// A signal can make a waiting call fail with EINTR, so the default level uses only the first two.
 enum class Watching : uint8_t {
   kPrograms,
-  kNames,  // What fanotify cannot see: changes to names, and who connects.
-  kOpens,
+  kLeases,  // Taking a write lease, which fanotify would break by opening the file.
+  kOpens,   // Also changes to names, and connections.
   kLooks,
 };
 
@@ -30,7 +31,7 @@ struct WatchedCall {
     kLink,
     kLook,
     kConnect,
-    kLease,  // With one on a file, the task could keep fanotify from naming it.
+    kLease,
   };
   static constexpr int kNone = -1;
   // Which arguments name a file.

@@ -50,7 +50,10 @@ Value as_value(const Enforced& enforced) {
                 {"workspace", enforced.workspace},
                 {"hidden_at_start", Value::list(enforced.hidden_at_start)},
                 {"sockets", std::move(sockets)},
-                {"audit", enforced.audit}};
+                {"audit", enforced.audit},
+                {"audit_scope", enforced.audit == "none"      ? "none"
+                                : enforced.audit == "inotify" ? "workspace-and-grants"
+                                                              : "all"}};
 }
 
 Enforced enforced_from(const Value& value) {

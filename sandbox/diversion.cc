@@ -3,6 +3,7 @@
 #include "sandbox/diversion.h"
 
 #include <arpa/inet.h>
+#include <linux/fib_rules.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
@@ -126,6 +127,28 @@ std::string filtering(uint8_t family, const SocketAddress& trap) {
 }
 
 }  // namespace
+
+void route_tcp_to_nowhere(bool is_v4) {
+  constexpr uint8_t kTable = 100;
+  const uint8_t family = is_v4 ? AF_INET : AF_INET6;
+  // The rule is sent first and alone: a kernel without rules would put the route in the main table.
+  send_to_kernel(
+      NETLINK_ROUTE,
+      message(RTM_NEWRULE,
+              bytes_of(fib_rule_hdr{.family = family, .table = kTable, .action = FR_ACT_TO_TBL}) +
+                  attribute(FRA_IP_PROTO, bytes_of(uint8_t{IPPROTO_TCP}))),
+      "add a routing rule for the task's connections");
+  send_to_kernel(
+      NETLINK_ROUTE,
+      message(RTM_NEWROUTE, bytes_of(rtmsg{.rtm_family = family,
+                                           .rtm_table = kTable,
+                                           .rtm_protocol = RTPROT_STATIC,
+                                           .rtm_scope = RT_SCOPE_LINK,
+                                           .rtm_type = RTN_UNICAST}) +
+                                attribute(RTA_OIF, bytes_of(kLoopbackDevice)) +
+                                (is_v4 ? attribute(RTA_PREFSRC, bytes_of(kLoopback4)) : "")),
+      "route the task's connections");
+}
 
 Fd divert_connections_to(const SocketAddress& trap) {
   const uint8_t family = trap.address.is_v4() ? AF_INET : AF_INET6;

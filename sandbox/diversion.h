@@ -11,4 +11,8 @@ namespace stockade {
 // Keep the result for as long as may be: closing it waits for an RCU grace period.
 [[nodiscard]] Fd divert_connections_to(const SocketAddress& trap);
 
+// Gives TCP, and no other protocol, a route to every address of one family, on which nothing
+// answers. The route is in a table of its own, so programs still find no default route.
+void route_tcp_to_nowhere(bool is_v4);
+
 }  // namespace stockade

@@ -106,6 +106,10 @@ void refuse_call(int listener, const HeldCall& call, int error) {
   respond(listener, {.id = call.id, .error = -error});
 }
 
+void complete_call(int listener, const HeldCall& call) {
+  respond(listener, {.id = call.id});
+}
+
 void release_call(int listener, const HeldCall& call) {
   respond(listener, {.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
 }

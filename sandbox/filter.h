@@ -38,6 +38,8 @@ bool is_deserted(int listener);
 // If so, its thread's id has meant the same thread all along.
 bool is_still_held(int listener, const HeldCall& call);
 void refuse_call(int listener, const HeldCall& call, int error);
+// The call returns 0 without being made, since the listener has done its work.
+void complete_call(int listener, const HeldCall& call);
 // Never decide on this by the task's memory, which it can change meanwhile.
 void release_call(int listener, const HeldCall& call);
 // From Linux 6.6, has caller and listener take turns on one processor, which is much quicker.

@@ -24,6 +24,7 @@ sandbox = declare_dependency(
     'skeleton.cc',
     'strays.cc',
     'terminal.cc',
+    'unrouted.cc',
     implicit_include_directories: false,
     dependencies: [common, libcap],
   ),

@@ -6,6 +6,8 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include <algorithm>
+
 #include "common/error.h"
 #include "common/gateway_protocol.h"
 #include "sandbox/diversion.h"
@@ -20,14 +22,24 @@ TaskSockets TaskSockets::open(const NetworkPlan& plan) {
     sockets.listeners.push_back(listen_at(trap, true));
     sockets.diversions.push_back(divert_connections_to(trap));
   }
+  for (const bool is_v4 : {true, false}) {
+    const auto diverts = [&](const SocketAddress& trap) { return trap.address.is_v4() == is_v4; };
+    if (std::ranges::any_of(plan.traps, diverts)) continue;
+    if (std::optional<UnroutedConnections> unrouted = UnroutedConnections::open(is_v4))
+      sockets.unrouted.push_back(std::move(*unrouted));
+  }
   return sockets;
 }
 
 TaskSockets TaskSockets::from(Message message) {
   TaskSockets sockets{message.take_fd(0)};
   const size_t listeners = message.body["listeners"].as<size_t>();
-  for (size_t index = 1; index < message.fds.size(); ++index)
+  const size_t diversions = message.body["diversions"].as<size_t>();
+  size_t index = 1;
+  for (; index <= listeners + diversions; ++index)
     (index <= listeners ? sockets.listeners : sockets.diversions).push_back(message.take_fd(index));
+  for (; index < message.fds.size(); index += 2)
+    sockets.unrouted.emplace_back(message.take_fd(index), message.take_fd(index + 1));
   return sockets;
 }
 
@@ -35,7 +47,10 @@ void TaskSockets::send_to(Channel& supervisor) const {
   std::vector<int> fds = {name_server.get()};
   for (const Fd& fd : listeners) fds.push_back(fd.get());
   for (const Fd& fd : diversions) fds.push_back(fd.get());
-  supervisor.send(from_init::kListening, {{"listeners", listeners.size()}}, fds);
+  for (const UnroutedConnections& connections : unrouted)
+    fds.insert(fds.end(), {connections.fd(), connections.sender()});
+  supervisor.send(from_init::kListening,
+                  {{"listeners", listeners.size()}, {"diversions", diversions.size()}}, fds);
 }
 
 void enter_empty_network() {

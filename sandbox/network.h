@@ -4,6 +4,7 @@
 
 #include "common/channel.h"
 #include "common/sockets.h"
+#include "sandbox/unrouted.h"
 
 namespace stockade {
 
@@ -12,11 +13,12 @@ struct NetworkPlan {
   std::vector<SocketAddress> traps;  // For every other address of their families.
 };
 
-// The sockets in a task's namespace that the gateway serves.
+// The sockets in a task's namespace that the gateway and the supervisor serve.
 struct TaskSockets {
   Fd name_server;
   std::vector<Fd> listeners;
   std::vector<Fd> diversions;
+  std::vector<UnroutedConnections> unrouted;  // For each family that has no trap.
 
   static TaskSockets open(const NetworkPlan& plan);
   static TaskSockets from(Message message);

@@ -20,18 +20,14 @@ Enclosure::Enclosure(const Surroundings& surroundings, Orders orders, RunRequest
       hooks_(std::move(hooks)) {
   const IdLease* lease = surroundings.lease;
   result_.warnings = orders_.warnings;
-  audit_ = std::make_unique<Audit>(
-      surroundings.loop, orders_, lease != nullptr,
-      Audit::Hooks{hooks_.note,
-                   [this](bool hold) {
-                     if (exit_watch_) hold ? freeze([] {}) : thaw();
-                   },
-                   [this] {
-                     if (sampler_) sampler_->stir();
-                   },
-                   [this](const SocketAddress& place, const HeldCall& call) {
-                     network_->see_connect(place, call);
-                   }});
+  audit_ = std::make_unique<Audit>(surroundings.loop, orders_, lease != nullptr,
+                                   Audit::Hooks{hooks_.note,
+                                                [this](bool hold) {
+                                                  if (exit_watch_) hold ? freeze([] {}) : thaw();
+                                                },
+                                                [this] {
+                                                  if (sampler_) sampler_->stir();
+                                                }});
   budgets_ = std::make_unique<Budgets>(orders_, request_, lease != nullptr, surroundings.mounts,
                                        surroundings.claim, hooks_.is_check);
   plan_ = make_plan(
@@ -141,7 +137,8 @@ void Enclosure::begin_watching(int root) {
   for (const std::string& pattern : files_->private_paths().unmatched_patterns)
     result_.warnings.push_back(format("files.private: nothing matches {}", pattern));
   hooks_.on_confined(root);
-  audit_->begin(root, sandbox_->init().pid(), plan_.identity);
+  audit_->begin(root, sandbox_->init().pid(), plan_.identity, files_->areas(),
+                files_->workspace_path());
   sampler_ = std::make_unique<Sampler>(
       loop, *budgets_, hooks_.note, hooks_.is_check,
       [this](bool is_dozing) { is_dozing ? disk_guard_->rest() : disk_guard_->watch(); });
@@ -240,11 +237,13 @@ void Enclosure::await_freezer() {
 
 void Enclosure::announce_frozen() {
   is_frozen_ = freezes_ > 0;
+  audit_->set_frozen(is_frozen_);
   has_opened_private_files();  // Its mark is among the layers that are about to be copied.
   for (const EventLoop::Callback& callback : std::exchange(awaiting_freeze_, {})) callback();
 }
 
 void Enclosure::thaw() {
+  if (freezes_ == 1) audit_->set_frozen(false);
   if (--freezes_ > 0 || !budgets_) return;
   is_frozen_ = false;
   freeze_timer_.reset();

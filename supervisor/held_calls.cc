@@ -1,5 +1,7 @@
 #include "supervisor/held_calls.h"
 
+#include "supervisor/directory_modes.h"
+
 namespace stockade {
 namespace {
 
@@ -32,6 +34,8 @@ HeldCalls::HeldCalls(EventLoop& loop, Fd listener, const Orders& orders, Audit& 
     : listener_(std::move(listener)),
       watch_(loop, listener_.get()),
       policy_(orders.process, orders.files),
+      has_own_mounts_(orders.process.may_make_namespaces() ||
+                      orders.process.allow_syscalls.contains("chroot")),
       audit_(audit),
       launch_(std::move(launch)) {
   if (earlier) std::tie(known_, denials_) = std::tie(earlier->known_, earlier->denials_);
@@ -68,19 +72,22 @@ void HeldCalls::let_pass(const HeldCall& call, const WatchedCall& kind) {
 
 void HeldCalls::refuse(const HeldCall& call) {
   const int number = fold(call);
-  if (!known_.contains(number)) {
-    std::string name = number == kForeign ? "32-bit calls" : "unknown calls";
-    SyscallRefusal refusal{ENOSYS, "only this architecture's listed calls are allowed", ""};
-    if (number >= 0) {
-      name = syscall_name(number);
-      refusal = policy_.explain(name);
-    }
-    known_[number] = {denials_.size(), refusal.error};
+  std::string name = number == kForeign ? "32-bit calls" : "unknown calls";
+  SyscallRefusal refusal{ENOSYS, "only this architecture's listed calls are allowed", ""};
+  if (number >= 0) {
+    name = syscall_name(number);
+    refusal = policy_.explain(name, call.arguments);
+  }
+  if (policy_.refuses_only_mode(name) && !has_own_mounts_ &&
+      set_directory_mode(listener_.get(), call, name, audit_.root(), audit_.private_mounts()))
+    return complete_call(listener_.get(), call);
+  const auto [known, is_new] = known_.try_emplace({number, refusal.rule}, denials_.size());
+  if (is_new) {
     denials_.push_back({"syscall", name, refusal.rule, refusal.cure, 0, refusal.routine});
     audit_.see_denial(denials_.back(), call);
   }
-  ++denials_[known_[number].index].count;
-  refuse_call(listener_.get(), call, known_[number].error);
+  ++denials_[known->second].count;
+  refuse_call(listener_.get(), call, refusal.error);
 }
 
 }  // namespace stockade

@@ -10,7 +10,7 @@
 namespace stockade {
 
 // Answers the calls that one filter holds. It lets those go on that were held only for the audit,
-// and refuses and counts the rest. What is allowed depends on their registers alone, which cannot
+// and refuses and counts the rest. What goes on depends on their registers alone, which cannot
 // change.
 class HeldCalls {
  public:
@@ -24,11 +24,6 @@ class HeldCalls {
   bool is_done() const { return is_done_; }
 
  private:
-  struct Known {
-    size_t index;
-    int error;
-  };
-
   void answer();
   void let_pass(const HeldCall& call, const WatchedCall& kind);
   void refuse(const HeldCall& call);
@@ -36,10 +31,11 @@ class HeldCalls {
   Fd listener_;
   Watch watch_;
   SyscallPolicy policy_;
+  bool has_own_mounts_;
   Audit& audit_;
   std::optional<Launch> launch_;  // Until the first call, which is its exec.
   pid_t launcher_ = 0;            // Until it has been replaced by its program.
-  std::map<int, Known> known_;
+  std::map<std::pair<int, std::string>, size_t> known_;  // Each denial's index, by call and rule.
   std::vector<Denial> denials_;
   bool is_done_ = false;
 };

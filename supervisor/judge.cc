@@ -76,6 +76,7 @@ std::optional<CheckResult> Judge::restore() const {
   const Fd workspace = open_workspace(task_.job()->root());
   if (!workspace) return std::nullopt;
   const auto [uid, gid] = task_.plan().identity.on_host();
+  task_.audit().expect_outsider();
   const Value outcome = in_child([&] {
     Value said = Object{{"pid", getpid()}};
     try {

@@ -20,6 +20,7 @@ guest_only='CgroupsV2.*:Systemd.*'
 # What is left out of the guest does not depend on the kernel, or would take hours there.
 in_guest='*Confinement.*:Syscalls.*:*Files.*:Endings.*:Budgets.*:Cgroups*:Network.*:Leftovers.*:*Hosts.*'
 in_guest+=':*Lifecycle.*:Snapshots.*:*Disks.*:Checks.*:RootAudit.*'
+in_guest+=':Unheld.Changes*:Unheld.ADirectory*:Unheld.WhatOthers*:Unheld.AConnection*:Unheld.ALease*'
 [[ -z ${THOROUGH:-} ]] || in_guest+=':Terminal.*:*Apply.*:Audit.*:Private.AnOpen*:Acceptance.Restore*:*Images.*:Egress.*'
 [[ -z ${THOROUGH:-} ]] || in_guest+=':RootWorkers.*:RootMonitor.*'
 not_in_guest='NoCgroups.*:Apply.NewerWork*:Apply.WhatNpm*:Audit.AFlood*:RootImages.Apt*'

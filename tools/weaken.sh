@@ -17,6 +17,7 @@ protections=$(
 5  root Cgroups.MemoryEndsTheTaskAndAPlainKillIsNotMistakenForIt sandbox/cgroup/v[12].cc s/std::to_string(bytes)/std::to_string(64 * bytes)/;s/std::to_string(\*limits.memory)/std::to_string(64 * *limits.memory)/
 6  root Kills.TheSupervisorAtAnyInstant sandbox/{init,parent}.cc /die_with_parent(/d;s/if (!message) throw Error("the supervisor has gone");/if (!message) continue;/
 7  root Syscalls.AHostFileNeverGainsASetuidBitOrBecomesADevice policies/syscall_list.cc s/{{lacks(2, kSetId)}}/{{lacks(2, S_ISVTX)}}/;s/{{lacks(1, kSetId)}}/{{lacks(1, S_ISVTX)}}/
+7  root Unheld.ADirectoryKeepsItsSetgidBitButTheHostGainsNone supervisor/directory_modes.cc s/gains_bits = (mode/gains_bits = (0/
 8  root Secrets.TheSecretIsFoundOnlyAtTheServer gateway/secrets/scrubber.cc s/if (is_idle()) return bytes;/if (held_.empty()) return bytes;/
 9  root Egress.OtherPortsAndDenialsBeatAGrant policies/network/access.cc /target : policy_.deny)/d
 9  root Decisions.NoWildcardOrWideRangeReachesAReservedAddress policies/network/access.cc s/if (is_public(address)) return/if (address.is_v4()) return/

@@ -94,6 +94,7 @@ std::deque<Finding> beyond(const Trail& trail, const Trail& other) {
   for (Finding finding : trail.findings()) {
     const auto same = known.find(identity_of(finding, trail.definition()));
     if (same != known.end()) finding.access &= ~same->second;
+    finding.uncertain &= finding.access;
     if (same == known.end() || finding.access != 0) news.push_back(std::move(finding));
   }
   return news;
@@ -124,10 +125,13 @@ void print_json(const Trail& trail, const Findings& findings,
   for (const Finding* finding : findings) {
     if (trail.is_exposed(*finding)) exposed.push(finding->to_value());
   }
+  const std::optional<std::set<std::string>> watched = trail.watched();
   std::string head = to_json(Object{{"id", task.id},
                                     {"status", status_name(task.status)},
                                     {"level", trail.runs().back().level},
                                     {"collector", task.enforced.audit},
+                                    {"watched", watched ? Value::list(*watched) : Value()},
+                                    {"unwatched", Value::list(trail.unwatched())},
                                     {"complete", losses.empty()},
                                     {"lost_events", trail.lost_events()},
                                     {"losses", Value::list(losses)},
@@ -211,6 +215,9 @@ int command::audit(const Invocation& invocation, const Context& context) {
       losses.push_back(format("of task {}: {}", other_record.id(), loss));
     if (trail.has_files() && !other.has_files())
       tell(format("task {} recorded no files, so all of these seem new", other_record.id()));
+    if (other.watched() && !trail.watched())
+      tell(format("task {} ran without root, so reads of the system's files seem new",
+                  other_record.id()));
     warn_of_losses(other);
   }
   Findings findings;

@@ -83,6 +83,7 @@ class Overview {
             {"read", "--access read", reads},
             {"failed", "--kind failed", lines_["failed"]},
             {"workspace", "", workspace_line()},
+            {"uncertain", "", uncertain_line()},
             {"programs", "", program_line()},
             {"other", "",
              system_reads_ ? std::vector{counted(system_reads_, "path") +
@@ -93,6 +94,7 @@ class Overview {
  private:
   void add_file(const Finding& file) {
     const Zone zone = zones_.of(file.subject);
+    if (file.uncertain != 0) ++uncertain_;
     const bool is_change = (file.access & (use::kWrite | use::kDelete)) != 0;
     const std::string top = file.subject.substr(0, file.subject.find('/', 1));
     if (zone == Zone::kWorkspace) {
@@ -101,7 +103,7 @@ class Overview {
       scratch_[top].add(file.subject);
     } else if (is_change) {
       lines_["wrote"].push_back(printable(file.subject) +
-                                (file.access & use::kDelete ? " (deleted)" : ""));
+                                (file.access & use::kDelete ? " (deleted)" : "") + doubt_of(file));
     } else if (zone == Zone::kGranted && (file.access & use::kOpen)) {
       lines_["wrote"].push_back(printable(file.subject) + " (still open, perhaps only to read)");
     } else if (zone == Zone::kGranted) {
@@ -119,6 +121,12 @@ class Overview {
         counts.push_back(format("{} {}", count->second, kWords.at(index)));
     }
     return counts.empty() ? counts : std::vector{join(counts, ", ")};
+  }
+
+  std::vector<std::string> uncertain_line() const {
+    if (uncertain_ == 0) return {};
+    return {counted(uncertain_, "path") +
+            " may have been used by the host or another task instead"};
   }
 
   std::vector<std::string> program_line() const {
@@ -140,7 +148,17 @@ class Overview {
   std::map<std::string_view, size_t> workspace_;
   std::map<std::string, size_t> programs_;
   size_t system_reads_ = 0;
+  size_t uncertain_ = 0;
 };
+
+std::string scope_of(const Trail& trail) {
+  if (!trail.watched()) return {};
+  std::set<std::string> unwatched = trail.unwatched();
+  unwatched.erase("/");  // An image, which is the system's directories.
+  return format(
+      " for the workspace and grants{}; without root, it lacks reads of the system's files",
+      unwatched.empty() ? "" : ", but for reads in " + printable(join(unwatched, ", ")));
+}
 
 }  // namespace
 
@@ -152,7 +170,7 @@ std::string completeness_of(const Trail& trail) {
                   lost ? format(" (at least {} lost)", counted(lost, "event")) : "");
   }
   return format("complete{}{}", has_ended(trail.result().status) ? "" : " so far",
-                trail.has_files() ? "" : ", but without files");
+                trail.has_files() ? scope_of(trail) : ", but without files");
 }
 
 std::string overview_of(const Trail& trail, const std::vector<const Finding*>& findings) {

@@ -50,6 +50,7 @@ Value Finding::to_value() const {
   if (kind != Kind::kDenied && kind != Kind::kHost && kind != Kind::kRequest)
     members.push_back({"path", subject});
   if (kind == Kind::kFile) members.push_back({"access", Value::list(use::names_of(access))});
+  if (uncertain != 0) members.push_back({"uncertain", Value::list(use::names_of(uncertain))});
   if (!details.is_null())
     members.insert(members.end(), details.members().begin(), details.members().end());
   if (kind == Kind::kDenied)
@@ -122,7 +123,7 @@ void Trail::take(const Value& event) {
   } else if (type == "changes") {
     changes_ = event["count"].maybe<uint64_t>().value_or(1);
   } else if (type == "audit") {
-    run.level = event["level"].text();
+    take_audit(event);
   } else if (type == "audit_loss") {
     losses_.insert(event["reason"].text());
     run.lost_events += event["events"].as<uint64_t>();
@@ -149,6 +150,15 @@ void Trail::take_exposed(const Value& found) {
 bool Trail::is_exposed(const Finding& finding) const {
   return !exposed_.empty() && finding.kind == Kind::kFile &&
          exposed_.contains(as_pattern(finding.subject));
+}
+
+void Trail::take_audit(const Value& event) {
+  Run& run = runs_.back();
+  run.level = event["level"].text();
+  if (!event["holds_calls"].is_null()) run.holds_calls = event["holds_calls"].flag();
+  if (event["watched"].is_null()) return;
+  run.watched = exact(event, "watched").texts();
+  run.unwatched = exact(event, "unwatched").texts();
 }
 
 void Trail::take_transition(const Value& event) {
@@ -197,22 +207,40 @@ void Trail::take_files(const Value& event) {
       add(entry["error"].text() + found.subject, found, entry);
       continue;
     }
-    for (const Value& name : entry["access"].items()) found.access |= use::named(name.text());
-    Finding& file = add(found.subject, found, entry);
-    found.access &= ~file.access;
-    constexpr use::Bits kChange = use::kWrite | use::kDelete;
-    if ((found.access & kChange) && !(file.access & kChange))
-      std::tie(file.time, file.pid) = std::pair(now_, entry["pid"].maybe<pid_t>());
-    file.access |= found.access;
-    if (file.access & (use::kRead | use::kWrite)) file.access &= ~use::kOpen;
-    found.time = now_;
-    found.pid = entry["pid"].maybe<pid_t>();
-    if (on_news_ && (found.access & file.access)) on_news_(found);
-    // inotify names no process.
-    if (const auto opened = by_key_.find("p" + file.subject);
-        opened != by_key_.end() && !opened->second->pid)
-      opened->second->pid = found.pid;
+    take_file(std::move(found), entry);
   }
+}
+
+void Trail::take_file(Finding found, const Value& entry) {
+  constexpr use::Bits kChange = use::kWrite | use::kDelete;
+  for (const Value& name : entry["access"].items()) found.access |= use::named(name.text());
+  if (!entry["uncertain"].is_null()) found.uncertain = found.access;
+  found.time = now_;
+  found.pid = entry["pid"].maybe<pid_t>();
+  Finding& file = add(found.subject, found, entry);
+  const use::Bits certain = file.access & ~file.uncertain;
+  const bool changes = (found.access & kChange) != 0;
+  if (changes && !(file.access & kChange)) {
+    file.time = now_;
+    // A watch names no process, but the open that made the file does.
+    if (found.pid || runs_.back().holds_calls || found.access != use::kWrite ||
+        file.access != use::kOpen)
+      file.pid = found.pid;
+  } else if (!file.pid && !runs_.back().holds_calls &&
+             (found.access & file.access & (file.access & kChange ? kChange : ~0))) {
+    file.pid = found.pid;  // The same use, now with its process.
+  }
+  found.access &= found.uncertain != 0 ? ~file.access : ~certain;
+  found.uncertain &= found.access;
+  file.access |= found.access;
+  file.uncertain = (file.uncertain & ~found.access) | found.uncertain;
+  if (file.access & (use::kRead | use::kWrite)) file.access &= ~use::kOpen;
+  file.uncertain &= file.access;
+  if (on_news_ && (found.access & file.access)) on_news_(found);
+  // inotify names no process.
+  if (const auto opened = by_key_.find("p" + file.subject);
+      opened != by_key_.end() && !opened->second->pid)
+    opened->second->pid = found.pid;
 }
 
 void Trail::take_connection(const Value& event, bool is_inbound) {
@@ -321,14 +349,35 @@ Finding& Trail::add(const std::string& key, Finding finding, const Value& source
 // A file that was renamed while open was closed under its new name.
 void Trail::settle_open_files() {
   for (Finding& file : findings_) {
-    if (file.access == use::kOpen) file.access = use::kRead;
-    file.access &= ~use::kOpen;
+    const bool was_read = file.access == use::kOpen || !runs_.back().holds_calls;
+    for (use::Bits* bits : {&file.access, &file.uncertain}) {
+      if ((*bits & use::kOpen) && was_read) *bits |= use::kRead;
+      *bits &= ~use::kOpen;
+    }
   }
 }
 
 bool Trail::has_files() const {
   return std::ranges::all_of(runs_,
                              [](const Run& run) { return is_among(run.level, "files trace"); });
+}
+
+std::optional<std::set<std::string>> Trail::watched() const {
+  std::optional<std::set<std::string>> paths;
+  for (const Run& run : runs_) {
+    if (!run.watched) continue;
+    if (!paths) paths.emplace(run.watched->begin(), run.watched->end());
+    std::erase_if(*paths, [&](const std::string& path) {
+      return std::ranges::count(*run.watched, path) == 0;
+    });
+  }
+  return paths;
+}
+
+std::set<std::string> Trail::unwatched() const {
+  std::set<std::string> paths;
+  for (const Run& run : runs_) paths.insert(run.unwatched.begin(), run.unwatched.end());
+  return paths;
 }
 
 std::vector<std::string> Trail::losses() const {

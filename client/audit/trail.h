@@ -20,7 +20,8 @@ struct Finding {
       {"denied", "private", "hosts", "requests", "programs", "files", "failed"});
 
   Kind kind;
-  use::Bits access = 0;  // Of a file.
+  use::Bits access = 0;     // Of a file.
+  use::Bits uncertain = 0;  // The part of it that may have been the host's, or another task's.
   std::optional<pid_t> pid;
   int64_t time =
       0;  // With the pid, of the first; for a file that was changed, of its first change.
@@ -51,7 +52,11 @@ class Trail {
     std::set<std::string> model_revisions;
     std::set<std::string> hosts_looked_up;  // In DNS questions that went outside.
     std::vector<Usage> of_checks;
-    std::string level;  // Empty if it had no audit.
+    std::string level;        // Empty if it had no audit.
+    bool holds_calls = true;  // So it saw connections to sockets by their paths.
+    // If opens were seen in some places only: beneath the first, except beneath the second.
+    std::optional<std::vector<std::string>> watched;
+    std::vector<std::string> unwatched;
     bool is_setting_up = false;
     bool has_run = false;
     bool is_audited_to_end = false;
@@ -77,6 +82,9 @@ class Trail {
   bool is_exposed(const Finding& finding) const;
   uint64_t changes() const { return changes_; }
   bool has_files() const;  // Every run's level included them.
+  // Where every run saw opens; nothing if that is everywhere.
+  std::optional<std::set<std::string>> watched() const;
+  std::set<std::string> unwatched() const;  // Grants, or parts of them, where some run did not.
   // Why it is not whole; nothing, if it is so far.
   std::vector<std::string> losses() const;
   uint64_t lost_events() const;
@@ -84,11 +92,13 @@ class Trail {
  private:
   void take(const Value& event);
   void take_exposed(const Value& found);
+  void take_audit(const Value& event);
   void take_transition(const Value& event);
   void take_network(const std::string& type, const Value& event);
   void take_connection(const Value& event, bool is_inbound);
   void take_request(const Value& event);
   void take_files(const Value& event);
+  void take_file(Finding found, const Value& entry);
   void take_denials(const Value& result);
   void take_moment(const std::string& type, const Value& event);
   // An empty key makes one that nothing else folds into.

@@ -40,6 +40,13 @@ std::string verb_of(const Finding& finding) {
                                      : kVerbs.at(static_cast<size_t>(finding.kind));
 }
 
+std::string doubt_of(const Finding& file) {
+  if (file.uncertain == 0) return {};
+  const std::string uses =
+      file.uncertain == file.access ? "" : join(use::names_of(file.uncertain), ", ") + " ";
+  return format(" ({}perhaps not by this task)", uses);
+}
+
 std::string description_of(const Finding& finding) {
   const Value& details = finding.details;
   std::string subject = printable(finding.subject);
@@ -70,7 +77,7 @@ std::string description_of(const Finding& finding) {
     case Kind::kFile:
       break;
   }
-  return subject;
+  return subject + doubt_of(finding);
 }
 
 Zones::Zones(const Definition& definition)

@@ -14,6 +14,8 @@ std::string command_of(const Finding& program);
 
 // A word for what happened, and the rest.
 std::string verb_of(const Finding& finding);
+// What to add to a file's path if some of its use may have been another's; else nothing.
+std::string doubt_of(const Finding& file);
 std::string description_of(const Finding& finding);
 
 // Where in the task a path lies.

@@ -36,7 +36,8 @@ bool lies_within(const std::string& path, const std::string& top) {
 
 class Narrower {
  public:
-  explicit Narrower(Lesson& lesson) : caller_(lesson.caller), files_(lesson.policy.files) {
+  explicit Narrower(Lesson& lesson)
+      : caller_(lesson.caller), files_(lesson.policy.files), volumes_(lesson.volumes) {
     for (const auto* grants :
          {&files_.read, &files_.read_if_present, &files_.copy, &files_.write, &files_.volumes}) {
       for (const PathGrant& grant : *grants) used_[target_of(grant)];
@@ -50,6 +51,8 @@ class Narrower {
          .subject = inside.expand(lesson.policy.process.cwd)},
         workspace_);
     for (const Trail& trail : lesson.trails) {
+      unwatched_.merge(trail.unwatched());
+      for (const Trail::Run& run : trail.runs()) saw_sockets_ = saw_sockets_ && run.holds_calls;
       for (const Finding& finding : trail.findings()) {
         if (finding.kind == Finding::Kind::kFile) add(finding, trail.definition().workspace_target);
       }
@@ -59,13 +62,28 @@ class Narrower {
   void narrow() {
     const FilePolicy had = files_;
     files_.read = files_.read_if_present = files_.write = {};
-    for (const PathGrant& grant : had.read) keep_reads(grant, use_of(grant).read, files_.read);
-    for (const PathGrant& grant : had.read_if_present)
-      keep_reads(grant, use_of(grant).read, files_.read_if_present);
-    for (const PathGrant& grant : had.write) keep_writes(grant);
-    for (auto* grants : {&files_.copy, &files_.volumes})
-      std::erase_if(*grants, [&](const PathGrant& grant) { return use_of(grant).is_empty(); });
+    for (const auto grants :
+         {&FilePolicy::read, &FilePolicy::read_if_present, &FilePolicy::write}) {
+      for (const PathGrant& grant : had.*grants) {
+        if (!was_observed(grant) || is_special(grant)) {
+          (files_.*grants).insert(grant);
+        } else if (grants == &FilePolicy::write) {
+          keep_writes(grant);
+        } else {
+          keep_reads(grant, use_of(grant).read, files_.*grants);
+        }
+      }
+    }
+    std::erase_if(files_.volumes, [&](const PathGrant& grant) {
+      return was_observed(grant) && use_of(grant).is_empty() &&
+             sockets_in(join_path(volumes_, grant.path)).empty();
+    });
+    std::erase_if(files_.copy, [&](const PathGrant& grant) {
+      return was_observed(grant) && use_of(grant).is_empty();
+    });
   }
+
+  bool has_unobserved_grants() const { return unwatched_.size() > unwatched_.count("/"); }
 
   bool has_changed_workspace() const {
     return !workspace_.empty() && !used_.at(workspace_).changed.empty();
@@ -77,6 +95,36 @@ class Narrower {
         .resolve(caller_.expand(grant.inside.empty() ? grant.path : grant.inside));
   }
   const Used& use_of(const PathGrant& grant) const { return used_.at(target_of(grant)); }
+
+  // "/" is an image, on which the grants are mounts of their own.
+  bool was_observed(const PathGrant& grant) const {
+    return std::ranges::none_of(unwatched_, [&](const std::string& path) {
+      return path != "/" && path_within(path, target_of(grant));
+    });
+  }
+
+  // The use of a device, a pipe or a socket leaves no trace.
+  bool is_special(const PathGrant& grant) const {
+    struct stat status{};
+    return stat(caller_.expand(grant.path).c_str(), &status) == 0 && !S_ISDIR(status.st_mode) &&
+           !S_ISREG(status.st_mode);
+  }
+
+  // Unless calls were held, nothing tells whether the task connected to one of these.
+  std::set<std::string> sockets_in(const std::string& source) const {
+    if (saw_sockets_) return {};
+    std::set<std::string> sockets;
+    try {
+      const Fd top = open_if_present(AT_FDCWD, source, O_PATH);
+      if (!top || !S_ISDIR(status_of(top.get()).st_mode)) return {};
+      walk_tree(top.get(), [&](const Entry& entry) {
+        if (S_ISSOCK(entry.status.st_mode)) sockets.insert(entry.path);
+      });
+    } catch (const Error&) {
+      return {""};
+    }
+    return sockets;
+  }
 
   void add(const Finding& file, const std::string& its_workspace) {
     auto holder = std::find_if(used_.rbegin(), used_.rend(), [&](const auto& top) {
@@ -149,10 +197,7 @@ class Narrower {
 
   void keep_writes(const PathGrant& grant) {
     Used used = use_of(grant);
-    struct stat status{};
-    const bool is_special = stat(caller_.expand(grant.path).c_str(), &status) == 0 &&
-                            !S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode);
-    if (is_special) return void(files_.write.insert(grant));  // Its use leaves no trace.
+    used.changed.merge(sockets_in(caller_.expand(grant.path)));
     if (!used.changed.empty()) {
       std::set<std::string> parents;
       for (const std::string& path : used.changed) parents.insert(parent_path(path));
@@ -166,8 +211,11 @@ class Narrower {
 
   const Caller& caller_;
   FilePolicy& files_;
+  std::string volumes_;
   std::string workspace_;
   std::map<std::string, Used> used_;  // By each grant's path inside.
+  std::set<std::string> unwatched_;
+  bool saw_sockets_ = true;
 };
 
 }  // namespace
@@ -186,6 +234,10 @@ void narrow_files(Lesson& lesson) {
   const AsCaller as_caller(lesson.caller);
   Narrower narrower(lesson);
   narrower.narrow();
+  for (const char* key : {"files.read", "files.read_if_present", "files.copy"}) {
+    if (narrower.has_unobserved_grants())
+      lesson.reasons[key] += " A grant whose reads the audit lacks is as granted.";
+  }
   const bool has_changes = std::ranges::any_of(lesson.trails, [](const Trail& trail) {
     return trail.changes() > 0 || !trail.definition().checks.empty();
   });

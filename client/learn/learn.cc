@@ -133,7 +133,7 @@ int command::learn(const Invocation& invocation, const Context& context) {
   }
   if (trails.empty()) throw Error("no task has those labels", "see stockade ps -a");
   const Caller& caller = trails.front().definition().caller;
-  Lesson lesson{trails, caller, policy_of(trails, caller)};
+  Lesson lesson{trails, caller, policy_of(trails, caller), context.home.state + "/volumes"};
   for (const char* key :
        {"process.allow_syscalls", "process.nested", "process.user", "files.programs"})
     lesson.reasons[key] = "As given: the audit cannot tell whether it was needed.";

@@ -15,6 +15,7 @@ struct Lesson {
   const std::deque<Trail>& trails;
   const Caller& caller;
   Policy policy;
+  std::string volumes;                         // The directory that holds them.
   std::map<std::string, std::string> reasons;  // By the key's name.
 
   // Those of every run.

@@ -51,6 +51,7 @@ Html draw(const Lineage& process, int& room) {
 struct Branch {
   std::map<std::string, Branch> within;
   use::Bits access = 0;
+  std::string doubt;
   size_t count = 0;
   bool has_change = false;
   bool is_on_way = false;  // To the workspace.
@@ -69,7 +70,7 @@ Html draw(std::string name, const Branch& folder, int& room) {
       if (inner.has_change == changed) rows.push_back(draw(inner_name, inner, room));
     }
   }
-  const std::string access = join(use::names_of(end->access), ", ");
+  const std::string access = join(use::names_of(end->access), ", ") + end->doubt;
   const Html mark =
       end->access & (use::kWrite | use::kDelete)
           ? Html::of("<b class=warn>{}</b>", access)
@@ -151,6 +152,7 @@ Html file_tree(const Trail& trail) {
       rest.remove_prefix(end);
     }
     folder->access = file.access;
+    folder->doubt = doubt_of(file);
   }
   int room = 200;
   return count == 0 ? Html() : draw("/", root, room) += left_out(count);

@@ -3,56 +3,103 @@
 #include <csignal>
 
 #include <algorithm>
+#include <ctime>
+
+#include "supervisor/audit/task_proc.h"
 
 namespace stockade {
 
 Audit::Audit(EventLoop& loop, const Orders& orders, bool privileged, Hooks hooks)
     : orders_(orders), hooks_(std::move(hooks)), log_(loop, hooks_.note) {
-  if (!privileged || orders.audit == AuditLevel::kBasic) return;
+  const bool is_default = orders.audit == AuditLevel::kFiles;
+  if (orders.audit == AuditLevel::kBasic || (!privileged && !is_default)) return;
   try {
-    fanotify_ = std::make_unique<Fanotify>(loop, log_, processes_, hooks_.hold, hooks_.on_activity);
+    files_ = std::make_unique<FileCollector>(loop, log_, processes_, privileged, is_default,
+                                             FileCollector::Hooks{hooks_.hold, hooks_.on_activity});
   } catch (const Error& error) {
-    warning_ = format(
-        "files are audited through seccomp, which is slower: {}",
-        error.code() == EMFILE ? "the limit fs.fanotify.max_user_groups is reached" : error.what());
+    const std::string limit =
+        format("the limit fs.{} is reached",
+               privileged ? "fanotify.max_user_groups" : "inotify.max_user_instances");
+    warning_ = format("files are audited through seccomp, which is slower: {}",
+                      error.code() == EMFILE ? limit : error.what());
   }
 }
 
 Watching Audit::watching() const {
   if (orders_.audit == AuditLevel::kBasic) return Watching::kPrograms;
   if (orders_.audit == AuditLevel::kTrace) return Watching::kLooks;
-  return fanotify_ ? Watching::kNames : Watching::kOpens;
+  if (!files_) return Watching::kOpens;
+  return files_->sees_every_open() ? Watching::kLeases : Watching::kPrograms;
 }
 
 std::string Audit::collector() const {
-  return orders_.audit == AuditLevel::kBasic ? "none" : fanotify_ ? "fanotify" : "seccomp";
+  if (orders_.audit == AuditLevel::kBasic) return "none";
+  if (!files_) return "seccomp";
+  return files_->sees_every_open() ? "fanotify" : "inotify";
 }
 
-void Audit::begin(int root, pid_t init, const Identity& identity) {
+void Audit::begin(int root, pid_t init, const Identity& identity,
+                  const std::map<std::string, Area>& areas, const std::string& workspace) {
   const bool has_files = orders_.audit != AuditLevel::kBasic;
-  log_.note("audit", {{"level", kAuditLevels.at(static_cast<size_t>(orders_.audit))},
-                      {"collector", collector()}});
+  const bool sees_every_open = files_ && files_->sees_every_open();
+  root_ = duplicate(root);
+  proc_ = open_at(root, "proc", O_PATH | O_DIRECTORY | O_NOFOLLOW);
+  processes_.set_init(init);
+  std::set<uint64_t> shared_mounts;
+  for (const auto& [path, area] : areas) {
+    if (!orders_.files.writes_to_host()) break;
+    const Found top = look_up(root, path, true, 0);
+    if (top.fd)
+      (area.is_shared ? shared_mounts : private_mounts_).insert(mount_id_of(top.fd.get()));
+  }
+  // A write grant may lie over another mount, whose path then leads into the grant.
+  for (const uint64_t mount : shared_mounts) private_mounts_.erase(mount);
+  if (files_) files_->watch({root_.get(), proc_.get(), init, identity, areas, workspace});
+  Object fields = {{"level", kAuditLevels.at(static_cast<size_t>(orders_.audit))},
+                   {"collector", collector()},
+                   {"holds_calls", watching() >= Watching::kOpens}};
+  if (files_ && !sees_every_open) {
+    fields.push_back({"watched", Value::list(files_->coverage().watched)});
+    fields.push_back({"unwatched", Value::list(files_->coverage().unwatched)});
+  }
+  log_.note("audit", std::move(fields));
   if (orders_.process.may_make_namespaces() || orders_.process.allow_syscalls.contains("chroot"))
     log_.lose("the task may make mounts of its own, in which the audit cannot follow it", 0);
   if (has_files && orders_.process.allow_syscalls.contains("io_uring_setup"))
     log_.lose("the task may use io_uring, which no filter sees", 0);
-  root_ = duplicate(root);
   observer_ = std::make_unique<Observer>(
       log_, processes_,
       Observer::Settings{
-          root_.get(), identity, orders_.process.may_make_namespaces(), has_files && !fanotify_,
-          orders_.audit == AuditLevel::kTrace,
+          root_.get(), identity, orders_.process.may_make_namespaces(),
+          has_files && !sees_every_open, orders_.audit == AuditLevel::kTrace,
           [this](const SocketAddress& place, const HeldCall& call) { note_connect(place, call); }});
-  if (fanotify_) fanotify_->watch(root, init);
 }
 
-// An event's path is read when the event is, so none may wait while a name changes.
+// An event's path is read when the event is, so none may wait while a held call changes a name. And
+// with the queues empty, each directory made so far is watched before the next program starts.
 int Audit::see(int listener, const HeldCall& call, const WatchedCall& kind) {
   hooks_.on_activity();
   using Act = WatchedCall::Act;
-  if (fanotify_ && kind.act != Act::kConnect && kind.act != Act::kOpen && kind.act != Act::kLook)
-    fanotify_->drain();
+  if (kind.act == Act::kLease) {
+    if (files_) files_->spare_lease(call.thread, static_cast<int>(call.arguments[0]));
+    return 0;
+  }
+  if (files_ && kind.act != Act::kConnect && kind.act != Act::kOpen && kind.act != Act::kLook)
+    files_->drain();
   return observer_->see(listener, call, kind);
+}
+
+void Audit::excuse(pid_t outsider) {
+  processes_.note_outsider(outsider);
+  if (files_) files_->await_outsider(outsider);
+}
+
+void Audit::set_frozen(bool is_frozen) {
+  if (files_) files_->set_frozen(is_frozen);
+}
+
+void Audit::expect_outsider() {
+  if (files_) files_->expect_outsider();
 }
 
 void Audit::see(const HeldCall& call, const Launch& launch) {
@@ -73,10 +120,24 @@ void Audit::note_connect(const SocketAddress& place, const HeldCall& call) {
   const bool is_recent = now - last.time < std::chrono::seconds(1);
   last = {call.thread, pid,
           is_recent && (last.pid == pid ? last.has_rival : kill(last.thread, 0) == 0), now};
-  hooks_.on_connect(place, call);
 }
 
-TaskPid Audit::connector_of(const std::string& place, bool must_be_alone) const {
+// A search reads every descriptor of the task. After a first allowance, searches take a fiftieth of
+// the time at most, and the events in between name no process.
+TaskPid Audit::search_for_connector(const std::string& place) {
+  constexpr int kShare = 50;
+  constexpr auto kAllowance = std::chrono::milliseconds(100) * kShare;
+  const auto now = std::chrono::steady_clock::now();
+  if (!proc_ || searches_paid_until_ > now + kAllowance) return std::nullopt;
+  const std::clock_t began = std::clock();
+  const TaskPid pid = process_connected_to(proc_.get(), place);
+  const std::chrono::microseconds cost(std::clock() - began);
+  searches_paid_until_ = std::max(searches_paid_until_, now) + cost * kShare;
+  return pid;
+}
+
+TaskPid Audit::connector_of(const std::string& place, bool must_be_alone) {
+  if (watching() < Watching::kOpens) return search_for_connector(place);
   const auto last = connectors_.find(place);
   if (last == connectors_.end() || (must_be_alone && last->second.has_rival)) return std::nullopt;
   return last->second.pid;
@@ -96,18 +157,19 @@ void Audit::see_network(std::string_view event, Object fields) {
 }
 
 void Audit::catch_up() {
-  if (fanotify_) fanotify_->drain();
+  if (files_) files_->drain();
   log_.flush();
 }
 
 void Audit::conclude(Result& result) {
-  catch_up();
+  if (files_) files_->finish();
   if (!warning_.empty()) result.warnings.push_back(warning_);
   log_.close(result);
 }
 
 void Audit::stop() {
-  if (fanotify_) fanotify_->stop();
+  if (files_) files_->stop();
+  proc_.close();
   root_.close();
 }
 

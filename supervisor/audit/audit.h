@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "policies/orders.h"
-#include "supervisor/audit/fanotify.h"
+#include "supervisor/audit/file_collector.h"
 #include "supervisor/audit/observer.h"
 
 namespace stockade {
@@ -16,7 +16,6 @@ class Audit {
     Note note;
     std::function<void(bool)> hold;  // Freezes the task, or thaws it.
     EventLoop::Callback on_activity;
-    std::function<void(const SocketAddress&, const HeldCall&)> on_connect;
   };
 
   // Chooses the collector, on which the filter depends.
@@ -26,14 +25,22 @@ class Audit {
   std::string collector() const;
 
   // Before the first program runs.
-  void begin(int root, pid_t init, const Identity& identity);
+  void begin(int root, pid_t init, const Identity& identity,
+             const std::map<std::string, Area>& areas, const std::string& workspace);
+  int root() const { return root_.get(); }
+  // The ids of the mounts that the task shares with nobody, if it can write to the host at all.
+  const std::set<uint64_t>& private_mounts() const { return private_mounts_; }
   // As the observer's. Each throws if the journal fails.
   int see(int listener, const HeldCall& call, const WatchedCall& kind);
   void see(const HeldCall& call, const Launch& launch);
   void see_denial(const Denial& denial, const HeldCall& call);
   void see_network(std::string_view event, Object fields);
-  // What it opens in the task's root is not the task's doing.
-  void excuse(pid_t outsider) { processes_.note_outsider(outsider); }
+  // What it does in the task's root is not the task's doing. If it is to be excused only once it
+  // has ended, call expect_outsider() before it starts.
+  void excuse(pid_t outsider);
+  void expect_outsider();
+  // Call it once no process can run, and again before any can.
+  void set_frozen(bool is_frozen);
   // Puts all that has happened so far in the journal.
   void catch_up();
   // For when the task's processes have gone.
@@ -49,7 +56,8 @@ class Audit {
   };
 
   void note_connect(const SocketAddress& place, const HeldCall& call);
-  TaskPid connector_of(const std::string& place, bool must_be_alone) const;
+  TaskPid search_for_connector(const std::string& place);
+  TaskPid connector_of(const std::string& place, bool must_be_alone);
 
   const Orders& orders_;
   Hooks hooks_;
@@ -57,9 +65,12 @@ class Audit {
   Processes processes_;
   std::string warning_;
   Fd root_;
-  std::unique_ptr<Fanotify> fanotify_;
+  Fd proc_;
+  std::set<uint64_t> private_mounts_;
+  std::unique_ptr<FileCollector> files_;
   std::unique_ptr<Observer> observer_;
-  std::map<std::string, Connector> connectors_;  // The last to connect to each place.
+  std::map<std::string, Connector> connectors_;  // The last to connect to each place, if held.
+  std::chrono::steady_clock::time_point searches_paid_until_;
 };
 
 }  // namespace stockade

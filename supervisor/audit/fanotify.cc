@@ -8,16 +8,12 @@
 #include <climits>
 
 #include "common/error.h"
+#include "common/path.h"
 #include "sandbox/mount_table.h"
 #include "supervisor/audit/lookup.h"
 
 namespace stockade {
 namespace {
-
-using namespace std::chrono_literals;
-
-constexpr size_t kDangerousBacklog = 4096;  // The kernel queues 16,384.
-constexpr size_t kEventsBetweenLooks = 256;
 
 bool is_read_only(int fd) {
   struct statvfs mount{};
@@ -32,19 +28,19 @@ use::Bits use_in(const fanotify_event_metadata& event) {
   return (event.mask & FAN_ONDIR) || is_read_only(event.fd) ? use::kRead : use::kOpen;
 }
 
+// The errors by which a file in /proc/PID says that its process has ended.
+bool is_of_ended_process(int error) {
+  return error == ESRCH || error == ENOENT || error == EINVAL || error == ENXIO;
+}
+
 }  // namespace
 
-Fanotify::Fanotify(EventLoop& loop, AuditLog& log, Processes& processes,
-                   std::function<void(bool)> hold, EventLoop::Callback on_activity)
-    : loop_(loop),
-      log_(log),
+Fanotify::Fanotify(AuditLog& log, Processes& processes)
+    : log_(log),
       processes_(processes),
-      hold_(std::move(hold)),
-      on_activity_(std::move(on_activity)),
       group_(check(fanotify_init(FAN_CLASS_NOTIF | FAN_UNLIMITED_MARKS | FAN_CLOEXEC | FAN_NONBLOCK,
                                  O_RDONLY | O_NONBLOCK | O_CLOEXEC),
-                   "use fanotify")),
-      timer_(loop) {}
+                   "use fanotify")) {}
 
 void Fanotify::watch(int root, pid_t init) {
   own_descriptors_ = open_at(AT_FDCWD, "/proc/self/fd", O_PATH);
@@ -63,19 +59,6 @@ void Fanotify::watch(int root, pid_t init) {
                       std::to_string(point.get()).c_str()) < 0)
       log_.lose(Error::from_errno(errno, "watch " + mount.point).what(), 0);
   }
-  tend();
-}
-
-// Waking the supervisor for each event would cost the task more than its opens do, so a busy task
-// is read by the clock. The loop is woken by any descriptor that it knows of.
-void Fanotify::tend() {
-  watch_.reset();
-  if (drain()) return timer_.after(5ms, [this] { tend(); });
-  watch_ = std::make_unique<Watch>(loop_, group_.get());
-  watch_->when_readable([this] {
-    on_activity_();
-    tend();
-  });
 }
 
 size_t Fanotify::backlog() const {
@@ -84,53 +67,56 @@ size_t Fanotify::backlog() const {
   return bytes / sizeof(fanotify_event_metadata);
 }
 
-bool Fanotify::drain() {
-  const size_t due = mounts_ ? backlog() : 0;
-  bool is_holding = false;
-  for (size_t taken = 0; taken < due; ++taken) {
-    if (due > kEventsBetweenLooks && taken % kEventsBetweenLooks == 0 && !is_holding &&
-        backlog() > kDangerousBacklog)
-      hold_(is_holding = true);
-    take_one();
-  }
-  if (is_holding) {
-    for (size_t left = backlog(); left > 0; --left) take_one();
-    hold_(false);
-  }
-  return due > 0;
-}
-
 // One to a read: the kernel drops an event whose file it cannot open, and says so only of the
 // first.
-void Fanotify::take_one() {
+void Fanotify::take_one(std::vector<FileEvent>& opens) {
   fanotify_event_metadata event{};
   if (read(group_.get(), &event, sizeof event) < 0) {
-    const bool is_of_dead_process = errno == ESRCH || errno == ENOENT;
-    if (!is_of_dead_process) log_.lose(Error::from_errno(errno, "read an event").what());
+    if (!is_of_ended_process(errno)) log_.lose(Error::from_errno(errno, "read an event").what());
     return;
   }
   const Fd file(event.fd);
   if (event.mask & FAN_Q_OVERFLOW)
     return log_.lose("the kernel's queue of opened files overflowed");
-  record(event);
-}
-
-void Fanotify::record(const fanotify_event_metadata& event) {
   const Processes::Known process = processes_.find(event.pid);
   if (process.is_outsider) return;
+  if (std::optional<FileEvent> open = event_for(event.fd, use_in(event), process.pid))
+    opens.push_back(std::move(*open));
+}
+
+std::optional<FileEvent> Fanotify::event_for(int file, use::Bits bits, TaskPid pid) {
   std::array<char, PATH_MAX> link;
-  const ssize_t size = readlinkat(own_descriptors_.get(), std::to_string(event.fd).c_str(),
-                                  link.data(), link.size());
-  if (size < 0) return log_.lose("a file's path was too long to be had");
+  const ssize_t size =
+      readlinkat(own_descriptors_.get(), std::to_string(file).c_str(), link.data(), link.size());
+  if (size < 0) {
+    log_.lose("a file's path was too long to be had");
+    return std::nullopt;
+  }
   std::string path(link.data(), size);
-  if (path.ends_with(kNameless) && !open_in_root(root_.get(), path))
+  if (path.ends_with(kNameless) && !open_in_root(root_.get(), path)) {
     path.resize(path.size() - kNameless.size());
-  log_.file(std::move(path), use_in(event), process.pid);
+    const bool never_had_name = base_name(path) == format("#{}", status_of(file).st_ino);
+    if (!never_had_name && !open_in_root(root_.get(), path)) bits |= use::kDelete;
+  }
+  return FileEvent{std::move(path), bits, {.pid = pid}};
+}
+
+std::optional<FileEvent> Fanotify::ignore(pid_t thread, int fd) {
+  const std::string link = format("/proc/{}/fd/{}", thread, fd);
+  const Fd file(open(link.c_str(), O_PATH | O_CLOEXEC));
+  struct stat access{};  // The link's own mode says how the file was opened.
+  if (!file || !S_ISREG(status_of(file.get()).st_mode) || lstat(link.c_str(), &access) < 0 ||
+      fanotify_mark(
+          group_.get(), FAN_MARK_ADD | FAN_MARK_IGNORED_MASK | FAN_MARK_IGNORED_SURV_MODIFY,
+          FAN_OPEN | FAN_CLOSE, own_descriptors_.get(), std::to_string(file.get()).c_str()) < 0)
+    return std::nullopt;
+  std::optional<FileEvent> event = event_for(
+      file.get(), access.st_mode & S_IWUSR ? use::kWrite : use::kRead, processes_.find(thread).pid);
+  if (event) event->bits &= ~use::kDelete;
+  return event;
 }
 
 void Fanotify::stop() {
-  timer_.cancel();
-  watch_.reset();
   root_.close();
   mounts_.close();
 }

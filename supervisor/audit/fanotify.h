@@ -2,8 +2,6 @@
 
 #include <sys/fanotify.h>
 
-#include <memory>
-
 #include "common/fd.h"
 #include "supervisor/audit/processes.h"
 
@@ -12,34 +10,29 @@ namespace stockade {
 // Hears from the kernel of each file that is opened through one of a task's mounts. It needs root.
 class Fanotify {
  public:
-  // `hold` stops the task while the kernel's queue is in danger of overflowing, and lets it go.
-  Fanotify(EventLoop& loop, AuditLog& log, Processes& processes, std::function<void(bool)> hold,
-           EventLoop::Callback on_activity);
+  Fanotify(AuditLog& log, Processes& processes);
 
+  int fd() const { return group_.get(); }
   // Before the task's first program runs.
   void watch(int root, pid_t init);
-  // Takes all that has happened so far. False if nothing has.
-  bool drain();
-  // Lets go of the task's mounts. Closing the group takes milliseconds, and is left for last.
+  size_t backlog() const;
+  // Appends the oldest event, if it is the task's. A file that has lost its name has kDelete too.
+  void take_one(std::vector<FileEvent>& opens);
+  // The kernel opens each event's file for the supervisor, which would break a write lease on it.
+  // This stops the events of the file that a thread has as `fd`, and returns that one open.
+  std::optional<FileEvent> ignore(pid_t thread, int fd);
+  // Lets go of the task's mounts.
   void stop();
 
  private:
-  void tend();
-  size_t backlog() const;
-  void take_one();
-  void record(const fanotify_event_metadata& event);
+  std::optional<FileEvent> event_for(int file, use::Bits bits, TaskPid pid);
 
-  EventLoop& loop_;
   AuditLog& log_;
   Processes& processes_;
-  std::function<void(bool)> hold_;
-  EventLoop::Callback on_activity_;
   Fd group_;
   Fd own_descriptors_;
   Fd root_;
   Fd mounts_;  // Their namespace. Once it has gone, a file's path stops at its own mount.
-  Timer timer_;
-  std::unique_ptr<Watch> watch_;
 };
 
 }  // namespace stockade

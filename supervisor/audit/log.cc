@@ -27,7 +27,7 @@ AuditLog::Seen::Seen(size_t most_entries, uint64_t most_bytes)
       most_entries_(most_entries),
       bytes_left_(most_bytes) {}
 
-use::Bits* AuditLog::Seen::find(std::string_view key) {
+AuditLog::Known* AuditLog::Seen::find(std::string_view key) {
   uint64_t hash = 0;
   crypto_shorthash(reinterpret_cast<unsigned char*>(&hash), unsigned_data(key), key.size(),
                    unsigned_data(secret_));
@@ -40,15 +40,25 @@ use::Bits* AuditLog::Seen::find(std::string_view key) {
 AuditLog::AuditLog(EventLoop& loop, Note note) : note_(std::move(note)), timer_(loop) {}
 
 void AuditLog::file(std::string path, use::Bits bits, TaskPid pid) {
+  add_file(std::move(path), bits, pid ? kProcess : kTask, pid);
+}
+
+void AuditLog::uncertain_file(std::string path, use::Bits bits) {
+  add_file(std::move(path), bits, kAnyone, std::nullopt);
+}
+
+void AuditLog::add_file(std::string path, use::Bits bits, Attribution attribution, TaskPid pid) {
   if (is_of_a_process(path)) return;
-  use::Bits* known = files_.find(path);
+  Known* known = files_.find(path);
   if (!known) return lose("the task used more files than the audit has room for");
-  if (*known != 0) bits &= ~use::kOpen;
-  bits &= ~*known;
-  *known |= bits;
+  if (known->at(attribution) != 0) bits &= ~use::kOpen;
+  bits &= ~known->at(attribution);
   if (bits == 0) return;
-  add(new_files_,
-      {{"path", std::move(path)}, {"access", Value::list(use::names_of(bits))}, {"pid", pid}});
+  for (size_t less = 0; less <= attribution; ++less) known->at(less) |= bits;
+  Object entry = {
+      {"path", std::move(path)}, {"access", Value::list(use::names_of(bits))}, {"pid", pid}};
+  if (attribution == kAnyone) entry.push_back({"uncertain", true});
+  add(new_files_, std::move(entry));
 }
 
 void AuditLog::failure(std::string path, int error, TaskPid pid) {
@@ -97,9 +107,9 @@ void AuditLog::lose(const std::string& reason, uint64_t events) {
 }
 
 bool AuditLog::is_new(Seen& seen, const std::string& key, const char* kind) {
-  use::Bits* known = seen.find(key);
+  Known* known = seen.find(key);
   if (!known) lose(format("there were more {} than the audit has room for", kind));
-  return known && std::exchange(*known, 1) == 0;
+  return known && std::exchange(known->front(), 1) == 0;
 }
 
 void AuditLog::add(Value::Array& batch, Object entry) {

@@ -20,8 +20,9 @@ class AuditLog {
  public:
   AuditLog(EventLoop& loop, Note note);
 
-  // These two wait a moment for others to share a line with.
+  // These three wait a moment for others to share a line with.
   void file(std::string path, use::Bits bits, TaskPid pid);
+  void uncertain_file(std::string path, use::Bits bits);  // Perhaps it was not the task.
   void failure(std::string path, int error, TaskPid pid);
   struct Lineage {
     TaskPid pid;
@@ -39,20 +40,25 @@ class AuditLog {
   void close(Result& result);
 
  private:
+  // A use of a file is written again when more is known of who made it.
+  enum Attribution : uint8_t { kAnyone, kTask, kProcess };
+  using Known = std::array<use::Bits, kProcess + 1>;
+
   // What has been written, by a keyed hash, so that its size does not depend on the task's names.
   class Seen {
    public:
     Seen(size_t most_entries, uint64_t most_bytes);
     // Null if it is new, and there is no room.
-    use::Bits* find(std::string_view key);
+    Known* find(std::string_view key);
 
    private:
     std::string secret_;
-    std::unordered_map<uint64_t, use::Bits> entries_;
+    std::unordered_map<uint64_t, Known> entries_;
     size_t most_entries_;
     uint64_t bytes_left_;
   };
 
+  void add_file(std::string path, use::Bits bits, Attribution attribution, TaskPid pid);
   bool is_new(Seen& seen, const std::string& key, const char* kind);
   void add(Value::Array& batch, Object entry);
 

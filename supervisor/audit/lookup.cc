@@ -98,6 +98,12 @@ Fd open_in_root(int root, const std::string& path) {
   return Fd(syscall(SYS_openat2, root, path.c_str(), &how, sizeof how));
 }
 
+uint64_t mount_id_of(int fd) {
+  struct statx status{};
+  check(statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &status), "identify a mount");
+  return status.stx_mnt_id;
+}
+
 Found look_up(int root, const std::string& path, bool follows_last, pid_t self) {
   Found found{.fd = open_in_root(root, path)};
   found.error = found.fd ? 0 : errno;

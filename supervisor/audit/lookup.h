@@ -25,6 +25,8 @@ struct Found {
 // An O_PATH descriptor of a path with no link on the way; or an empty one, and errno says why.
 Fd open_in_root(int root, const std::string& path);
 
+uint64_t mount_id_of(int fd);
+
 // `path` is absolute. `self` is the process that /proc/self means.
 Found look_up(int root, const std::string& path, bool follows_last, pid_t self);
 

@@ -53,6 +53,12 @@ std::string path_in(const HeldCall& call, const WatchedCall::Operand& operand, T
 
 }  // namespace
 
+std::string path_named_by(const HeldCall& call, const WatchedCall::Operand& operand) {
+  if (operand.path == WatchedCall::kNone) return directory_of(call, operand);
+  ThreadMemory memory(call.thread);
+  return path_in(call, operand, memory, Act::kLook);
+}
+
 Observer::Request Observer::read_request(const HeldCall& call, const WatchedCall& kind) {
   ThreadMemory memory(call.thread);
   Request request{path_in(call, kind.first, memory, kind.act),

@@ -16,6 +16,9 @@ struct Launch {
   std::string directory;
 };
 
+// The absolute path, or descriptor's path, in a held call's arguments. Throws as ThreadMemory does.
+std::string path_named_by(const HeldCall& call, const WatchedCall::Operand& operand);
+
 // Records what a held call asks for, and foresees from the files whether it will fail. The task
 // could change its mind before the kernel looks, so nothing is ever allowed by this.
 class Observer {
@@ -24,7 +27,7 @@ class Observer {
     int root;
     Identity identity;
     bool has_own_mounts;  // So a program may be where none is seen.
-    bool records_opens;   // Fanotify does not.
+    bool records_opens;   // Unless fanotify does. If opens are not held, only programs' files.
     bool records_failures;
     std::function<void(const SocketAddress&, const HeldCall&)> on_connect;
   };

@@ -13,9 +13,10 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr size_t kMostKnown = 8192;
-constexpr auto kTrustedFor = std::chrono::seconds(1);  // Ids are used again.
-constexpr uint64_t kPage = 4096;                       // None is smaller.
-constexpr size_t kLongestArguments = 6 << 20;          // The kernel takes no more.
+constexpr auto kTrustedFor = std::chrono::seconds(1);      // Ids are used again.
+constexpr auto kRememberedFor = std::chrono::seconds(10);  // Of one that has ended.
+constexpr uint64_t kPage = 4096;                           // None is smaller.
+constexpr size_t kLongestArguments = 6 << 20;              // The kernel takes no more.
 
 // The numbers on one line of /proc/PID/status.
 std::vector<pid_t> numbers_of(std::string_view status, std::string_view lead) {
@@ -33,6 +34,23 @@ Processes::Known Processes::find(pid_t thread) {
   const auto known = known_.find(thread);
   const bool is_fresh = known != known_.end() && Clock::now() - known->second.seen < kTrustedFor;
   return is_fresh ? known->second : find_afresh(thread);
+}
+
+Actor Processes::identify(pid_t process) {
+  using Kind = Actor::Kind;
+  if (process == 0) return {Kind::kOutsider};  // It is in no namespace that the supervisor sees.
+  const auto namespace_of = [](pid_t pid) {
+    struct stat status{};
+    return stat(format("/proc/{}/ns/pid", pid).c_str(), &status) == 0 ? status.st_ino : 0;
+  };
+  if (namespace_ == 0) namespace_ = namespace_of(init_);
+  if (const ino_t space = namespace_of(process); space != 0 && namespace_ != 0)
+    return space == namespace_ ? Actor{Kind::kTask, find(process).pid} : Actor{Kind::kOutsider};
+  // It has ended. If it was the task's, it may have been seen to run a program or open a file.
+  const auto known = known_.find(process);
+  if (known == known_.end() || Clock::now() - known->second.seen > kRememberedFor)
+    return {Kind::kUnknown};
+  return known->second.is_outsider ? Actor{Kind::kOutsider} : Actor{Kind::kTask, known->second.pid};
 }
 
 void Processes::note_outsider(pid_t pid) {

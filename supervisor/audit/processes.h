@@ -11,6 +11,24 @@
 
 namespace stockade {
 
+// Who caused an event.
+struct Actor {
+  enum class Kind : uint8_t {
+    kTask,
+    kOutsider,
+    kUnknown,  // The task, the host or another task.
+  };
+  Kind kind = Kind::kTask;
+  TaskPid pid;
+};
+
+// A use of a file, by its path inside.
+struct FileEvent {
+  std::string path;
+  use::Bits bits = 0;
+  Actor actor;
+};
+
 // Turns the host's ids of threads into the ids of processes that the task sees.
 class Processes {
  public:
@@ -26,12 +44,17 @@ class Processes {
   // What was last known of it, if it has gone.
   Known find(pid_t thread);
   Known find_afresh(pid_t thread);
+  // For a process that may be anyone's. Call set_init() first.
+  Actor identify(pid_t process);
+  void set_init(pid_t init) { init_ = init; }
   void note_outsider(pid_t pid);
   void note_program(pid_t thread);
   TaskPid starter_of(const Known& process);  // Its nearest ancestor that has a program.
 
  private:
   std::unordered_map<pid_t, Known> known_;
+  pid_t init_ = 0;
+  ino_t namespace_ = 0;  // Of the task's process ids, once it is needed.
 };
 
 // A held thread's memory, which its process may be changing. Each reader throws an Error with the

@@ -102,6 +102,7 @@ FileSystem::FileSystem(const FilePolicy& policy, const RunRequest& request,
     add_image_folder(grants, policy, *request.image);
     reader.uid = geteuid();
   }
+  reader_ = reader;
   workspace_source_ = grants.workspace_source;
   workspace_path_ = grants.workspace_target;
   const HiddenPaths own = own_directories(request.home, caller_, grants);
@@ -155,6 +156,9 @@ void FileSystem::add_image(const Image& image, const Store& store) {
     image_in_use_ = open_at(store.directory(Image::kConfigs).get(), image.digest, O_RDONLY);
     lock(image_in_use_.get(), LOCK_SH);
     image_ = mounter_.image(image, store.directory(Image::kLayers).get());
+    Area& area = areas_["/"] = {.path = "/", .upper = keep_layer(descend(directory_, kImageLayer))};
+    for (const std::string& name : image.layers)
+      area.lower.push_back(keep_layer(descend(store.directory(Image::kLayers).get(), name)));
   } catch (const Error& error) {
     throw(error.cure().empty() ? error.with_cure("keep the state directory on ext4, xfs or btrfs")
                                : error)
@@ -169,6 +173,7 @@ void FileSystem::add_scratch(const char* name, const std::string& target, mode_t
   const Owner owner = mode & S_ISVTX ? root_ : owner_;  // Careful programs trust no other /tmp.
   check(fchownat(directory_, name, owner.uid, owner.gid, 0), "give {} to the task", target);
   mounts_.try_emplace(target, Mount::bind(directory_, name, kWritableMount), true);
+  areas_.try_emplace(target, Area{.path = target});
 }
 
 void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden) {
@@ -185,6 +190,7 @@ void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden) {
   std::optional<Mounter::Mounted> made = mount_for(grant, hidden);
   if (!made) return;
   Mounter::Mounted& mounted = *made;
+  add_area(grant, hidden, mounted);
   if (grant.key == "files.workspace" && grant.access == Exposure::kCopy && grant.is_directory())
     add_root(grant, hidden, mounted);
   mounts_.insert_or_assign(
@@ -291,6 +297,23 @@ void FileSystem::add_root(const Grant& grant, const HiddenPaths& hidden,
     write_manifest(root, directory_);
     return Value();
   });
+}
+
+void FileSystem::add_area(const Grant& grant, const HiddenPaths& hidden,
+                          const Mounter::Mounted& mounted) {
+  if (!grant.is_directory() && !grant.is_file()) return;
+  const bool is_bound_file = grant.is_file() && !mounted.is_real_copy;
+  Area& area =
+      areas_[grant.target] = {.path = grant.target,
+                              .is_writable = grant.access != Exposure::kRead,
+                              .is_shared = grant.access == Exposure::kWrite || is_bound_file,
+                              .is_granted = true};
+  if (grant.access != Exposure::kCopy || mounted.is_real_copy) return;
+  area.upper = keep_layer(descend(directory_, mounted.layer));
+  area.lower = {keep_layer(duplicate(grant.fd.get()))};
+  area.has_user_marks = geteuid() != 0;
+  area.hidden = hidden;
+  area.reader = reader_;
 }
 
 // A file that is a mount point cannot be replaced, which is how most programs save their settings.

@@ -6,6 +6,7 @@
 #include "records/result.h"
 #include "records/store.h"
 #include "sandbox/sandbox.h"
+#include "supervisor/audit/area.h"
 #include "supervisor/files/grants.h"
 #include "supervisor/files/hidden.h"
 #include "supervisor/files/mounter.h"
@@ -30,6 +31,7 @@ class FileSystem {
   const std::string& workspace_path() const { return workspace_path_; }
   const std::string& workspace_source() const { return workspace_source_; }
   const std::vector<CopiedRoot>& roots() const { return roots_; }
+  const std::map<std::string, Area>& areas() const { return areas_; }  // By path inside.
   const PrivatePaths& private_paths() const { return private_paths_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
   void describe(Enforced& enforced) const;
@@ -49,6 +51,8 @@ class FileSystem {
   void add_links(const Grants& grants);
   void empty_registry_settings();
   void add_root(const Grant& grant, const HiddenPaths& hidden, const Mounter::Mounted& mounted);
+  void add_area(const Grant& grant, const HiddenPaths& hidden, const Mounter::Mounted& mounted);
+  int keep_layer(Fd layer) { return layers_.emplace_back(std::move(layer)).get(); }
   bool copy_into_scratch(const Grant& grant);
   void add_covers(const std::string& target, const HiddenPaths& hidden, bool is_writable);
 
@@ -66,6 +70,9 @@ class FileSystem {
   std::map<std::string, Placed> mounts_;
   std::map<std::string, std::string> links_;  // What each leads to.
   std::set<std::string> emptied_;
+  std::map<std::string, Area> areas_;
+  std::vector<Fd> layers_;  // Those that the areas name.
+  Caller reader_;           // Who may read the grants.
   std::set<std::string> pins_;
   std::set<std::string> covers_;
   std::map<std::string, std::string> substitutes_;  // Where there is no overlay to hold them.

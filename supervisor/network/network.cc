@@ -1,7 +1,6 @@
 #include "supervisor/network/network.h"
 
 #include <sys/socket.h>
-#include <sys/xattr.h>
 
 #include <algorithm>
 
@@ -79,6 +78,11 @@ std::vector<int> Network::sockets() const {
 
 void Network::watch(EventLoop& loop) {
   loop_ = &loop;
+  refuse_again_ = std::make_unique<Timer>(loop);
+  for (const UnroutedConnections& connections : inside_.unrouted) {
+    unrouted_.emplace_back(loop, connections.fd());
+    watch_unrouted(unrouted_.size() - 1);
+  }
   if (gateway_) return watch_gateway();
   for (const int fd : sockets())
     first_use_.emplace_back(loop, fd).when_readable([this] { gateway(); });
@@ -155,26 +159,23 @@ void Network::send_sockets(bool is_v4) {
   });
 }
 
-void Network::see_connect(const SocketAddress& place, const HeldCall& call) {
-  const auto diverts = [&](const SocketAddress& trap) {
-    return trap.address.is_v4() == place.address.is_v4();
-  };
-  if (is_loopback(place.address) || std::ranges::any_of(orders_.egress.traps, diverts) ||
-      orders_.process.may_make_namespaces())
-    return;
-  // Programs connect UDP sockets to anywhere, only to learn their own address.
-  std::array<char, 32> protocol{};
-  const std::string socket =
-      format("/proc/{}/fd/{}", call.thread, static_cast<int>(call.arguments[0]));
-  getxattr(socket.c_str(), "system.sockprotoname", protocol.data(), protocol.size() - 1);
-  if (!std::string_view(protocol.data()).starts_with("TCP")) return;
-  const std::string target = Endpoint{place.address.text(), place.port}.text();
-  const Object fields = {{"target", target},
-                         {"rule", "it is not granted"},
-                         {"cure", "--allow " + shell_quoted(target)},
-                         {"via", place.text()}};
-  tally_.add("denial", fields);
-  hooks_.note("denial", fields);
+// Such a connection never reaches the gateway. Its process waits until the denial is recorded.
+void Network::watch_unrouted(size_t index) {
+  unrouted_.at(index).when_readable([this, index] {
+    inside_.unrouted.at(index).refuse_waiting([this](const SocketAddress& place) {
+      const std::string target = Endpoint{place.address.text(), place.port}.text();
+      const Object fields = {{"target", target},
+                             {"rule", "it is not granted"},
+                             {"cure", "--allow " + shell_quoted(target)},
+                             {"via", place.text()}};
+      tally_.add("denial", fields);
+      hooks_.note("denial", fields);
+    });
+    refuse_again_->after(2ms, [this] {
+      for (UnroutedConnections& connections : inside_.unrouted) connections.refuse_again();
+    });
+    watch_unrouted(index);
+  });
 }
 
 void Network::answer(int64_t question, bool granted, bool is_final, const std::string& reason) {
@@ -205,6 +206,8 @@ void Network::conclude(Result& result) {
   first_use_.clear();
   awaiting_.assign(awaiting_.size(), [](bool) {});
   loop_ = nullptr;
+  unrouted_.clear();
+  refuse_again_.reset();
   try {
     if (!is_stopped_ && (gateway_ || std::ranges::any_of(sockets(), is_readable))) {
       gateway().order(to_gateway::kDrain);

@@ -34,8 +34,6 @@ class Network {
   void furnish(Sandbox& sandbox);
   void watch(EventLoop& loop);
 
-  // Records a connection that is about to fail for want of a route, and so never reach the gateway.
-  void see_connect(const SocketAddress& place, const HeldCall& call);
   void answer(int64_t question, bool granted, bool is_final, const std::string& reason);
   void revoke(const std::string& target, Obeyed on_obeyed);
   // The targets that were revoked, in this run or an earlier one.
@@ -52,6 +50,7 @@ class Network {
   void watch_gateway();
   void hear(const Message& message);
   void send_sockets(bool is_v4);
+  void watch_unrouted(size_t index);
   void place_trust(Sandbox& sandbox);
   std::vector<int> sockets() const;
 
@@ -70,6 +69,8 @@ class Network {
   TaskSockets inside_;
   std::vector<Fd> published_;
   std::vector<Watch> first_use_;
+  std::vector<Watch> unrouted_;
+  std::unique_ptr<Timer> refuse_again_;
   std::unique_ptr<GatewayProcess> gateway_;
 };
 

@@ -21,7 +21,8 @@ def is_audited(path):
         stat.S_IFREG,
         stat.S_IFDIR,
     )
-    return path.startswith("/") and not is_special and not re.match(r"/proc/\d", path)
+    is_watched = any(Path(path).is_relative_to(top) for top in audit["watched"] or ["/"])
+    return is_watched and not is_special and not re.match(r"/proc/\d", path)
 
 
 for log in Path(sys.argv[1]).iterdir():

@@ -21,6 +21,10 @@ class Audit : public Scratch {
  protected:
   Value audit(const Words& flags = {}) const { return report(Words{"audit", "last"} + flags); }
   std::string in(const std::string& name) const { return workspace_ + "/" + name; }
+  // Without root, the default level names no process for a file.
+  static std::string pid_if_named(const Value& seen, const std::string& program) {
+    return world().is_root ? to_json(entry_of(seen["programs"], "path", program)["pid"]) : "null";
+  }
 };
 
 TEST_F(Audit, FilesAreNamedAsResolvedWithWhatWasDone) {
@@ -32,7 +36,7 @@ TEST_F(Audit, FilesAreNamedAsResolvedWithWhatWasDone) {
           "mkdir made; ./script\n"
           "python3 -c 'import os; os.truncate(\"cut\", 0)'; cat absent; echo >/usr/no; rm "
           "/usr/bin/cat; echo >/tmp/t; true");
-  EXPECT_EQ(outcome.result["enforced"]["audit"].text(), world().is_root ? "fanotify" : "seccomp");
+  EXPECT_EQ(outcome.result["enforced"]["audit"].text(), world().is_root ? "fanotify" : "inotify");
   const Value seen = audit();
   const std::map<std::string, std::string> expected = {
       {"read", "read"},   {"both", "read,write"},  {"new", "write"},  {"gone", "delete"},
@@ -47,8 +51,7 @@ TEST_F(Audit, FilesAreNamedAsResolvedWithWhatWasDone) {
   EXPECT_EQ(seen["lost_events"].integer(), 0);
   EXPECT_TRUE(seen["failed"].items().empty());
   const Value first = entry_of(seen["files"], "path", in("read"));
-  EXPECT_EQ(first["pid"].integer(),
-            entry_of(seen["programs"], "path", "/usr/bin/cat")["pid"].integer());
+  EXPECT_EQ(to_json(first["pid"]), pid_if_named(seen, "/usr/bin/cat"));
   EXPECT_GE(first["time"].text(), outcome.result["created"].text());
   EXPECT_EQ(stockade({"verify", "last"}).code, 0);
 }
@@ -77,7 +80,7 @@ TEST_F(Audit, NoTrickOfNamingHidesAFile) {
 
 TEST_F(Audit, ACallThatCannotBeReadDoesNotGoOnUnrecorded) {
   host("echo x >kept; cp /usr/bin/echo .");
-  const Outcome outcome = run(R"(python3 -c "if 1:
+  const Outcome outcome = run({"--audit", "trace"}, R"(python3 -c "if 1:
     import ctypes, mmap, os
     libc, page = ctypes.CDLL(None), mmap.mmap(-1, 4096)
     page.write(b'kept'); name = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(page)))
@@ -101,8 +104,8 @@ TEST_F(Audit, ChangesAreToldFromAttemptsAndFromReads) {
     for (const char* name : {"emptied", "lock"})
       EXPECT_EQ(access_to(seen, in(name)), "read,write") << name;
     for (const char* name : {"full", "a", "b"}) EXPECT_EQ(access_to(seen, in(name)), "") << name;
-    EXPECT_EQ(entry_of(seen["files"], "path", in("both"))["pid"].integer(),
-              entry_of(seen["programs"], "path", "/usr/bin/tee")["pid"].integer());
+    EXPECT_EQ(to_json(entry_of(seen["files"], "path", in("both"))["pid"]),
+              pid_if_named(seen, "/usr/bin/tee"));
     EXPECT_EQ(seen["programs"].items().back()["started_by"].integer(), 2);
   }
 }
@@ -205,7 +208,7 @@ TEST_F(Audit, AFloodIsFoldedOrBoundedAndHidesNothing) {
   const Outcome outcome = run(R"(python3 -c "if 1:
     import socket
     open('first').read()
-    for i in range(20000): open('/etc/passwd').close()
+    for i in range(20000): open('first').close()
     for i in range(10100):
       try: socket.socket().connect(('10.83.0.9', 1000 + i))
       except OSError: pass"; echo >last)");
@@ -216,7 +219,8 @@ TEST_F(Audit, AFloodIsFoldedOrBoundedAndHidesNothing) {
   EXPECT_EQ(seen["denied"].items().at(0)["target"].text(), "10.83.0.9:1000");
   EXPECT_EQ(access_to(seen, in("first")), "read");
   EXPECT_EQ(access_to(seen, in("last")), "write");
-  EXPECT_EQ(host("grep -c '\"/etc/passwd\"' ../state/tasks/*/journal.jsonl"), "1\n");
+  EXPECT_EQ(host("grep -o '/first\",\"access\":..read' ../state/tasks/*/journal.jsonl | wc -l"),
+            "1\n");
   const std::string overview = stockade({"audit", "last"}).out;
   EXPECT_LE(std::ranges::count(overview, '\n'), 24);
   EXPECT_TRUE(contains(overview, "INCOMPLETE"));
@@ -234,7 +238,7 @@ TEST_F(Audit, WhatCannotBeWholeSaysSo) {
 }
 
 TEST_F(Audit, HeldCallsSurviveSignalsThatRestartThem) {
-  EXPECT_TRUE(printed(run(R"(python3 -c "if 1:
+  EXPECT_TRUE(printed(run({"--audit", "trace"}, R"(python3 -c "if 1:
     import os, signal
     signal.signal(signal.SIGALRM, lambda *_: None); signal.siginterrupt(signal.SIGALRM, False)
     signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)

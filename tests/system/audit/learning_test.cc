@@ -11,23 +11,31 @@ namespace {
 
 class RealWork : public Scratch {
  protected:
-  // The task is granted all of ../outside, and uses a part of it.
-  void check_audit_and_lesson(const std::string& script, int least_files, int least_programs) {
-    write("../outside/canary/secret", "canary\n");
-    const Words flags = {"--read", outside_};
+  void check_audit(const Words& flags, const std::string& script, int least_files,
+                   int least_programs) {
     const Outcome traced = run_words(flags, {"sh", "-c",
                                              "mkdir /tmp/log; exec strace -o /tmp/log/t -ff -y -xx "
                                              "-s 99999 -e trace=%file sh -ec \"$0\"",
                                              script});
     ASSERT_EQ(traced.code, 0) << traced;
-    const std::string counts =
-        host(format("{0} cp last:/tmp/log ..; {0} audit last --json >../audit; python3 "
-                    "{1}/tests/support/against_strace.py ../log ../audit",
-                    world().stockade(), world().sources));
+    const std::string counts = host(
+        format("rm -rf ../log; {0} cp last:/tmp/log ..; {0} audit last --json >../audit; python3 "
+               "{1}/tests/support/against_strace.py ../log ../audit",
+               world().stockade(), world().sources));
     ASSERT_FALSE(contains(counts, "lacks"));
     EXPECT_GE(std::stoi(counts), least_files);
     EXPECT_GE(std::stoi(counts.substr(counts.find(' '))), least_programs);
     EXPECT_TRUE(report({"audit", "last"})["complete"].flag());
+  }
+
+  // The task is granted all of ../outside, and uses a part of it.
+  void check_audit_and_lesson(const std::string& script, int least_files, int least_programs) {
+    write("../outside/canary/secret", "canary\n");
+    const Words flags = {"--read", outside_};
+    // Most of the files are the system's, which an ordinary user's audit has only at level trace.
+    if (!world().is_root) check_audit(flags, script, 3, least_programs);
+    check_audit(flags + Words{"--audit", world().is_root ? "files" : "trace"}, script, least_files,
+                least_programs);
 
     const Outcome plain = run_words(flags, {"sh", "-ec", script});
     write("../learned.toml", stockade({"learn", "last"}).out);

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/caller.h"
+#include "common/hidden_paths.h"
+
+namespace stockade {
+
+// One of a task's mounts, other than the system's directories, as the audit needs to know it.
+struct Area {
+  std::string path;  // Inside.
+  bool is_writable = true;
+  bool is_shared = false;   // The host and other tasks use the same inodes.
+  bool is_granted = false;  // It shows files of the host: the workspace, or another grant.
+
+  // The rest is set only for a writable overlay. The descriptors belong to the FileSystem.
+  int upper = -1;
+  std::vector<int> lower;      // From the top down.
+  bool has_user_marks = true;  // Its attributes are "user.overlay.*" and not "trusted.overlay.*".
+  HiddenPaths hidden;          // Of the lower layers, relative to them.
+  Caller reader;               // Whose rights are used to list the lower layers.
+};
+
+}  // namespace stockade

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <sys/inotify.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/fd.h"
+#include "supervisor/audit/processes.h"
+
+namespace stockade {
+
+// The kernel's queue of what happens directly inside some directories, or to some files. Masks are
+// inotify's, whichever interface is behind it. No call of the task waits for it.
+class DirectoryEvents {
+ public:
+  struct Event {
+    int watch = -1;
+    uint32_t mask = 0;
+    uint32_t cookie = 0;  // The same in both halves of a rename.
+    std::string name;     // Empty for what is watched itself.
+    Actor actor;
+  };
+
+  // It works on any file system and for any user, but names no process. With `payer`, which needs
+  // root, it counts against that user's limits, so that tasks cannot use up those of root's
+  // daemons.
+  static std::unique_ptr<DirectoryEvents> inotify(std::optional<uid_t> payer);
+  // It names the process, but needs root and a file system with file handles, which no overlay is.
+  static std::unique_ptr<DirectoryEvents> fanotify(Processes& processes);
+
+  explicit DirectoryEvents(Fd queue) : queue_(std::move(queue)) {}
+  virtual ~DirectoryEvents() = default;
+
+  int fd() const { return queue_.get(); }
+  virtual bool names_processes() const = 0;
+  // Adds to the mask of what `file` is, and returns its watch, which is the same for each of its
+  // paths. Only inotify obeys `replaces`. Throws on failure.
+  virtual int add(int file, uint32_t mask, bool replaces) = 0;
+  virtual void remove(int watch) = 0;
+  // Appends what is queued now, and no more, so that a busy task cannot keep the caller here.
+  virtual void read(std::vector<Event>& events) = 0;
+
+ private:
+  Fd queue_;
+};
+
+}  // namespace stockade

@@ -1,0 +1,109 @@
+#include "supervisor/audit/task_proc.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+#include <set>
+
+#include "common/error.h"
+#include "common/sockets.h"
+#include "common/text.h"
+#include "common/tree.h"
+
+namespace stockade {
+namespace {
+
+// A process can end, or be unreadable, at any step.
+std::vector<std::string> numbers_in(int proc, const std::string& path) {
+  try {
+    std::vector<std::string> names =
+        list_directory(open_at(proc, path, O_PATH | O_DIRECTORY).get());
+    std::erase_if(names, [](const std::string& name) { return !parse_number<int>(name); });
+    return names;
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+std::string text_of_proc(int proc, const std::string& path) {
+  try {
+    return read_file(proc, path);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+uint32_t from_hex(std::string_view digits) {
+  uint32_t number = 0;
+  std::from_chars(digits.begin(), digits.end(), number, 16);
+  return number;
+}
+
+// As /proc/net has it: the address in words of the host's byte order, a colon and the port.
+SocketAddress place_in_table(std::string_view text) {
+  const size_t colon = std::min(text.find(':'), size_t{32});
+  SocketAddress place{Address::v4(0), static_cast<uint16_t>(
+                                          from_hex(text.substr(std::min(colon + 1, text.size()))))};
+  const size_t words = std::min(colon, text.size()) / 8;
+  for (size_t index = 0; index < words; ++index) {
+    const uint32_t word = from_hex(text.substr(index * 8, 8));
+    std::memcpy(&place.address.bytes.at(16 - (4 * (words - index))), &word, sizeof word);
+  }
+  return place;
+}
+
+// As the links in /proc/PID/fd name them.
+std::set<std::string> sockets_connected_to(int proc, const std::string& place) {
+  constexpr size_t kRemote = 2;
+  constexpr size_t kInode = 9;
+  std::set<std::string> sockets;
+  for (const char* table : {"1/net/udp", "1/net/tcp", "1/net/udp6", "1/net/tcp6"}) {
+    const std::string text = text_of_proc(proc, table);
+    for (const std::string_view line : split(text, '\n')) {
+      const std::vector<std::string_view> words = split(line, ' ');
+      if (words.size() > kInode && words[kInode] != "0" &&
+          place_in_table(words[kRemote]).text() == place)
+        sockets.insert(format("socket:[{}]", words[kInode]));
+    }
+  }
+  return sockets;
+}
+
+}  // namespace
+
+TaskPid process_connected_to(int proc, const std::string& place) {
+  const std::set<std::string> sockets = sockets_connected_to(proc, place);
+  if (sockets.empty()) return std::nullopt;
+  std::set<std::string> found;
+  TaskPid owner;
+  for (const std::string& process : numbers_in(proc, ".")) {
+    for (const std::string& fd : numbers_in(proc, process + "/fd")) {
+      std::array<char, 32> link{};
+      if (readlinkat(proc, format("{}/fd/{}", process, fd).c_str(), link.data(), link.size() - 1) <
+              0 ||
+          !sockets.contains(link.data()))
+        continue;
+      if (owner && owner != parse_number<pid_t>(process)) return std::nullopt;
+      owner = parse_number<pid_t>(process);
+      found.insert(link.data());
+    }
+  }
+  return found == sockets ? owner : std::nullopt;
+}
+
+std::string idleness_of(int proc) {
+  std::string idleness;
+  for (const std::string& process : numbers_in(proc, ".")) {
+    for (const std::string& thread : numbers_in(proc, process + "/task")) {
+      const std::string status = text_of_proc(proc, format("{}/task/{}/status", process, thread));
+      const size_t switches = status.find("\nvoluntary_ctxt_switches:");
+      if (switches == std::string::npos || status.find("\nState:\tR") != std::string::npos)
+        return {};
+      idleness += thread + status.substr(switches);
+    }
+  }
+  return idleness;
+}
+
+}  // namespace stockade
