@@ -1,6 +1,6 @@
 #!/bin/bash
 # Fetches the servers, clients and agents that Stockade is tested with, into .cache/programs.
-# Nothing is installed: Debian's nginx and tinyproxy would each start a service.
+# Nothing is installed: Debian's nginx, Squid and tinyproxy would each start a service.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -13,7 +13,7 @@ mkdir -p "$kept"
 cd "$kept"
 
 ((EUID != 0)) || apt-get update -qq
-apt-get download -qq -o APT::Sandbox::User=root nginx tinyproxy-bin docker-registry
+apt-get download -qq -o APT::Sandbox::User=root nginx squid tinyproxy-bin docker-registry
 for package in *.deb; do dpkg-deb -x "$package" debian; done
 rm ./*.deb
 

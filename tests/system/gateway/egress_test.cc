@@ -361,15 +361,19 @@ class Squid : public Sites {
       visible_hostname proxy.test
       shutdown_lifetime 0 seconds
       memory_cache_shared off
-      auth_param basic program /usr/lib/squid/basic_fake_auth
+      unlinkd_program /bin/cat
+      err_page_stylesheet {2}/etc/squid/errorpage.css
+      auth_param basic program {2}/usr/lib/squid/basic_fake_auth
       auth_param basic children 1
       acl me proxy_auth me
       http_access deny !me
       )",
-                                          outside_, port));
-    host("grep -E '^(acl|http_access) ' /etc/squid/squid.conf >>../outside/squid.conf");
-    Launch squid = launch({"unshare", "--user", "--map-user=1", "--map-group=1", "squid", "-N",
-                           "-n", "s" + base_name(base_), "-f", outside_ + "/squid.conf"});
+                                          outside_, port, programs("debian")));
+    host(format("grep -E '^(acl|http_access) ' {} >>../outside/squid.conf",
+                programs("debian/etc/squid/squid.conf")));
+    Launch squid = launch({"unshare", "--user", "--map-user=1", "--map-group=1",
+                           programs("debian/usr/sbin/squid"), "-N", "-n", "s" + base_name(base_),
+                           "-f", outside_ + "/squid.conf"});
     squid_ = std::make_unique<Child>(squid);
     proxy_ = format("http://me:password@127.0.0.1:{}", port);
     ASSERT_TRUE(eventually([&] {
