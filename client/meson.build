@@ -71,6 +71,7 @@ client = declare_dependency(
     'tasks/removal.cc',
     'tasks/task_files.cc',
     'tasks/tasks.cc',
+    'tasks/watcher.cc',
     'terminal.cc',
     'toolchains.cc',
     'verbs.cc',

@@ -16,6 +16,7 @@
 #include "client/run_plan.h"
 #include "client/summary.h"
 #include "client/tasks/following.h"
+#include "client/tasks/watcher.h"
 #include "common/console.h"
 #include "common/json.h"
 #include "common/process.h"
@@ -179,14 +180,25 @@ class Run {
   int report_detached() {
     if (file_) file_->write(result_);
     if (file_ && file_->is_stream()) file_.reset();
-    if ((file_ || invocation_.has("--apply")) && check(::fork(), "start a watcher") == 0)
-      _exit(finish_in_background());
+    if (file_ || invocation_.has("--apply")) {
+      Pipe ready = make_pipe();
+      if (check(::fork(), "start a watcher") == 0) _exit(finish_in_background(ready.writer));
+      ready.writer.close();
+      read_all(ready.reader.get());
+    }
     print((invocation_.json ? to_json(with_directory(result_, context_)) : result_.id) + "\n");
     return 0;
   }
 
   // What the end of a detached task still needs a client for. The next command tells of a failure.
-  int finish_in_background() {
+  // It closes `ready` once a `wait` would wait for it.
+  int finish_in_background(Fd& ready) {
+    std::optional<WatcherLock> held;
+    Result ended;
+    const auto fail = [&](int code, const std::string& notice) {
+      leave_notice(context_.home.state, notice);
+      if (held) held->fail(ended, code);
+    };
     try {
       const Fd nothing = open_at(AT_FDCWD, "/dev/null", O_RDWR);
       for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
@@ -194,17 +206,19 @@ class Run {
       check(setsid(), "leave the caller's session");
       link_.reset();
       const Tasks tasks(context_);
-      const Result ended = tasks.await_end(tasks.find(result_.id));
+      const TaskRecord record = tasks.find(result_.id);
+      held.emplace(record);
+      ready.close();
+      ended = tasks.await_end(record);
       if (invocation_.has("--apply") && has_succeeded(ended) &&
           !apply_after_run(context_, ended.id, true)) {
-        leave_notice(
-            context_.home.state,
-            format("task {0} was not applied, for conflicts; see stockade apply {0}", ended.id));
+        fail(kExitNo,
+             format("task {0} was not applied, for conflicts; see stockade apply {0}", ended.id));
       }
       if (file_) file_->write(ended);
       return 0;
     } catch (const Error& error) {
-      leave_notice(context_.home.state, printable(error.at("after task " + result_.id).what()));
+      fail(kExitRefused, printable(error.at("after task " + result_.id).what()));
       return kExitRefused;
     }
   }

@@ -12,6 +12,7 @@
 #include "client/keyboard.h"
 #include "client/result_file.h"
 #include "client/summary.h"
+#include "client/tasks/watcher.h"
 #include "client/terminal.h"
 #include "common/console.h"
 #include "common/json.h"
@@ -179,10 +180,11 @@ int command::wait(const Invocation& invocation, const Context& context) {
   std::optional<ResultFile> file;
   if (const auto path = invocation.value("--result")) file.emplace(*path, context.caller);
   const Result task = tasks.await_end(record);
+  const int code = await_watchers(record, task);
   if (file) file->write(task);
   summarise(task, invocation.quiet);
   if (invocation.json) print(to_indented_json(task.to_value()));
-  return task.run_exit_code();
+  return code;
 }
 
 int command::attach(const Invocation& invocation, const Context& context) {
@@ -196,7 +198,7 @@ int command::attach(const Invocation& invocation, const Context& context) {
   }
   if (!task) return 0;
   summarise(*task, invocation.quiet);
-  return task->run_exit_code();
+  return await_watchers(record, *task);
 }
 
 }  // namespace stockade

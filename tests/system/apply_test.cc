@@ -200,7 +200,7 @@ TEST_F(Apply, WhatIsTooLargeOrTooDeepIsHeldBackAndTheRestApplies) {
 TEST_F(Apply, ADetachedApplyThatConflictsIsReportedByTheNextCommand) {
   const std::string id = detach({"--apply"}, "read line; echo task >f");
   host("sleep 0.02; echo host >f");
-  Child(launch({world().stockade(), "attach", id})).finish("go\n");
+  EXPECT_EQ(Child(launch({world().stockade(), "attach", id})).finish("go\n").code, 1);
   EXPECT_TRUE(eventually([] { return stray_processes().empty(); }));
   EXPECT_TRUE(contains(stockade({"ps"}).err, "was not applied"));
 }
@@ -300,9 +300,9 @@ TEST_F(Apply, CommitsArriveWithTheFilesOrAsABranchAlone) {
 TEST_F(Apply, ApplyOnRunMergesOnlyASuccess) {
   EXPECT_EQ(run({"--apply"}, "touch failed; exit 2").code, 2);
   EXPECT_EQ(run({"--apply", "--check", "false"}, "touch unverified").code, 1);
-  detach({"--apply"}, "touch detached");
-  EXPECT_TRUE(eventually([] { return stray_processes().empty(); }));
-  EXPECT_EQ(host("ls -A"), "detached\n");
+  const std::string id = detach({"--apply"}, "mkdir detached; cd detached; seq 500 | xargs touch");
+  EXPECT_EQ(host(format("{} wait {}; ls -A; ls detached | wc -l", world().stockade(), id)),
+            "detached\n500\n");
 }
 
 TEST_F(Apply, ALayerThatWasTamperedWithIsNotApplied) {
