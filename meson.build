@@ -114,7 +114,7 @@ install_data('packaging/stockade.bash',
 install_data('tools/demo.sh', install_dir: shared / 'tools')
 install_subdir('examples', exclude_directories: '__pycache__', install_dir: shared)
 install_subdir('policies/shipped', strip_directory: true, install_dir: shared / 'policies')
-install_data('README.md', install_dir: get_option('datadir') / 'doc/stockade')
+install_data('README.md', 'CHANGELOG.md', install_dir: get_option('datadir') / 'doc/stockade')
 install_subdir('docs', install_dir: get_option('datadir') / 'doc/stockade')
 
 gtest = dependency('gtest', required: get_option('tests'))
