@@ -22,7 +22,14 @@ Value::Array open_questions(const Tasks& tasks, const std::vector<std::string>& 
   Value::Array all;
   for (const std::string& id : ids) {
     const std::optional<TaskRecord> record = tasks.store().open_task(id);
-    const std::unique_ptr<Channel> channel = record ? Tasks::connect(*record) : nullptr;
+    std::unique_ptr<Channel> channel;
+    try {
+      if (record) channel = Tasks::connect(*record);
+    } catch (const Error& error) {
+      if (!names.empty()) throw;
+      tell(error.at("warning: task " +
+                    id));  // One that is stuck must not hide the others' questions.
+    }
     const std::optional<Message> listed =
         channel && channel->send(request::kQuestions) ? channel->receive() : std::nullopt;
     if (!listed || listed->type != request::kQuestions) continue;  // It has just ended.

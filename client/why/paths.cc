@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "client/credential_files.h"
 #include "client/why/explanation.h"
 #include "common/error.h"
 #include "common/glob.h"
@@ -125,6 +126,9 @@ std::optional<Decision> hiding(const FilePolicy& files, const Context& context,
 
 Explanation explain_path(const Policy& policy, const Context& context, const std::string& path) {
   const Caller& caller = context.caller;
+  const bool has_provider = !policy.providers.empty() || !policy.providers_if_present.empty();
+  const CredentialFiles credentials =
+      has_provider ? CredentialFiles::find(context, policy.files, "") : CredentialFiles();
   const AsCaller as_caller(caller);
   const HomeLinks links(caller.home);
   const std::string wanted = links.resolve(caller.expand(path));
@@ -145,6 +149,12 @@ Explanation explain_path(const Policy& policy, const Context& context, const std
   if (const std::optional<Decision> hidden =
           is_hosts ? hiding(policy.files, context, source) : std::nullopt)
     return {"path", *hidden};
+  if (credentials.hidden.contains(real_path(source)) &&
+      !credentials.substitutes.contains(real_path(source))) {
+    return {"path",
+            {Decision::Verdict::kDeny, "it is a credential file, and the task has a provider",
+             "--expose " + shell_quoted(as_pattern(real_path(source)))}};
+  }
 
   Explanation explanation{
       "path",

@@ -12,8 +12,9 @@ namespace stockade {
 struct Area {
   std::string path;  // Inside.
   bool is_writable = true;
-  bool is_shared = false;   // The host and other tasks use the same inodes.
-  bool is_granted = false;  // It shows files of the host: the workspace, or another grant.
+  bool is_shared = false;     // The host and other tasks use the same inodes.
+  bool is_granted = false;    // It shows files of the host: the workspace, or another grant.
+  bool may_be_walked = true;  // False for a download cache or a package, which may be huge.
 
   // The rest is set only for a writable overlay. The descriptors belong to the FileSystem.
   int upper = -1;

@@ -92,7 +92,8 @@ void FileCollector::add_area(const Area& area, const std::string& path, int top,
     const bool is_image = !area.is_granted && area.upper >= 0;
     const bool needs_walk = area.is_writable && area.upper < 0;
     const size_t most = is_workspace || needs_walk ? SIZE_MAX : kMostDirectoriesOfGrant;
-    if (!is_image && by_inotify_->add(area, path, top, Scope::kOpensToo, most))
+    if (!is_image && area.may_be_walked &&
+        by_inotify_->add(area, path, top, Scope::kOpensToo, most))
       return coverage_.watched.push_back(area.path);
     coverage_.unwatched.push_back(area.path);
     if (is_workspace || needs_walk) lose_area(area);

@@ -307,7 +307,8 @@ void FileSystem::add_area(const Grant& grant, const HiddenPaths& hidden,
       areas_[grant.target] = {.path = grant.target,
                               .is_writable = grant.access != Exposure::kRead,
                               .is_shared = grant.access == Exposure::kWrite || is_bound_file,
-                              .is_granted = true};
+                              .is_granted = true,
+                              .may_be_walked = !grant.needs_overlay()};
   if (grant.access != Exposure::kCopy || mounted.is_real_copy) return;
   area.upper = keep_layer(descend(directory_, mounted.layer));
   area.lower = {keep_layer(duplicate(grant.fd.get()))};

@@ -82,7 +82,7 @@ bool Mounter::give_to_task(const Mount& mount, const Grant& grant) {
                                        : Owner{caller_.uid, caller_.gid};
   // An exec can be any user of the block, its root too. All of a volume was made by tasks.
   const Others others =
-      caller_.uid == 0 || grant.key == kVolumesKey ? Others::kInBlock : Others::kStrangers;
+      caller_.uid == 0 || grant.key == kVolumesKey ? Others::kInBlock : Others::kAsStrangers;
   Fd& mapping = mappings_[{owner.uid, owner.gid, others}];
   if (!mapping) mapping = make_mount_mapping(owner, identity_, others);
   return mount.try_idmap(mapping.get());

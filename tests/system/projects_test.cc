@@ -121,6 +121,8 @@ TEST_F(Projects, AnExposedFileThatIsReadLeadsTheAudit) {
   const Outcome outcome = run(provider_flags_ + Words{"--expose", ".env", "--expose", "*.unread"},
                               "cat .env; ! cat .env.local");
   EXPECT_TRUE(printed(outcome, "one\n"));
+  EXPECT_TRUE(contains(stockade({"why", "--provider", "local", ".env.local"}).out, "--expose"));
+  EXPECT_EQ(stockade({"why", ".env.local"}).code, 0);
   const std::string audit = stockade({"audit", "last"}).out;
   EXPECT_TRUE(split(audit, '\n').at(1).starts_with(format("exposed    {}/.env,", workspace_)))
       << audit;

@@ -132,6 +132,19 @@ TEST_F(Acceptance, ACheckReachesOnlyItsOwnHosts) {
   EXPECT_TRUE(ended_as(play(""), "success"));
 }
 
+TEST_F(Acceptance, ACheckDoesNotReachARevokedHost) {
+  define("command = ['sh', '-c', 'until test -e /tmp/go; do sleep 0.1; done']",
+         format("[[checks]]\ncommand = 'curl -fsS localhost:{0}/jobs'\nallow = ['localhost:{0}']",
+                port_));
+  approve();
+  for (const bool revokes : {false, true}) {
+    const std::string id = detach_harness();
+    if (revokes) stockade({"revoke", id, "localhost:" + port_});
+    stockade({"exec", id, "--", "touch", "/tmp/go"});
+    EXPECT_EQ(report({"wait", id})["status"].text(), revokes ? "verify_failed" : "success");
+  }
+}
+
 TEST_F(Acceptance, ACheckSavedWithCrlfIsNoFailureOfTheAgent) {
   define("", "retries = 2\n[[checks]]\ncommand = '/checks/c.sh'");
   for (const char* script : {"#!/bin/sh\r\ntrue\r\n", "#!/usr/bin/env sh\r\ntrue\r\n"}) {
