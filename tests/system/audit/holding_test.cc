@@ -365,6 +365,27 @@ TEST_F(UserUnheld, TheAuditSaysWhatItCoversAndLearnLeavesTheRest) {
             (Words{"../outside/large/used", "../outside/small/used"}));
 }
 
+// The limits are lowered in a user namespace of the test's own.
+TEST_F(UserUnheld, WithTooFewWatchesOrQueuesTheAuditSaysSo) {
+  host("seq 200 | xargs mkdir; echo x >gone");
+  const auto run_with = [&](const std::string& limit) {
+    return try_host(
+        format("export S; unshare -Uc --keep-caps sh -c 'echo {} && setpriv --inh-caps -all "
+               "--ambient-caps -all $S -- rm gone'",
+               limit));
+  };
+  const Outcome few = run_with("100 >/proc/sys/user/max_inotify_watches");
+  EXPECT_EQ(few.code, 0);
+  EXPECT_TRUE(contains(few.err, "too many directories to watch"));
+  EXPECT_FALSE(audit()["complete"].flag());
+  EXPECT_EQ(access_to(audit(), in("gone")), "delete");
+
+  EXPECT_TRUE(
+      contains(run_with("0 >/proc/sys/user/max_inotify_instances").err, "max_user_instances"));
+  EXPECT_EQ(audit()["collector"].text(), "seccomp");
+  EXPECT_EQ(access_to(audit(), in("gone")), "delete");
+}
+
 using UnheldImages = Imaged;
 
 TEST_F(UnheldImages, ChangesToAnImageAreThere) {
