@@ -1,5 +1,6 @@
 #include "supervisor/disk_guard.h"
 
+#include <linux/magic.h>
 #include <sys/statfs.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include "common/process.h"
 #include "common/tree.h"
 #include "sandbox/mount_table.h"
+#include "supervisor/audit/task_proc.h"
 
 namespace stockade {
 namespace {
@@ -68,10 +70,18 @@ Amounts usage_of(int directory) {
   return used;
 }
 
-// A child takes with it the memory that a huge directory needs.
-Amounts usage_by_child(int directory) {
-  const Value used = in_child([&] { return Value::list(usage_of(directory)); });
-  return {used.items().at(kBytes).integer(), used.items().at(kInodes).integer()};
+// An overlay's files have a device of their own, but are stored in the task's directory.
+void add_unlinked_files(int proc, int directory, bool counts_overlays, Amounts& used) {
+  const dev_t disk = status_of(directory).st_dev;
+  for_each_unlinked_file(proc, [&](int file) {
+    const struct stat status = status_of(file);
+    struct statfs system{};
+    const bool is_in_overlay =
+        fstatfs(file, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+    if (status.st_dev != disk && !(counts_overlays && is_in_overlay)) return;
+    used[kBytes] += status.st_blocks * S_BLKSIZE;
+    ++used[kInodes];
+  });
 }
 
 std::string describe_state_disk(int directory, size_t resource, int64_t free) {
@@ -103,6 +113,43 @@ DiskGuard::DiskGuard(EventLoop& loop, int task_directory, int limited,
       timer_(loop),
       samples_{{room_in(task_directory).free, usage_of(task_directory)}} {}
 
+void DiskGuard::follow(Fd proc, std::vector<Fd> volumes) {
+  proc_ = std::move(proc);
+  volumes_ = std::move(volumes);
+}
+
+// Other tasks may write to the same volumes, so this one answers for their growth only as far as
+// it has written bytes, or spent the kernel's time. They are not walked at the start.
+Amounts DiskGuard::measure() {
+  constexpr int64_t kLeastMicrosecondsPerInode = 2;
+  // A child takes with it the memory that a huge directory needs.
+  const Value found = in_child([&] {
+    Amounts own = usage_of(directory_);
+    if (proc_) add_unlinked_files(proc_.get(), directory_, limited_ < 0, own);
+    Amounts shared{};
+    for (const Fd& volume : volumes_) add_usage(volume.get(), 0, shared);
+    return Value::Array{Value::list(own), Value::list(shared)};
+  });
+  const auto amounts = [&](size_t index) {
+    const Value::Array& pair = found.items().at(index).items();
+    return Amounts{pair.at(kBytes).integer(), pair.at(kInodes).integer()};
+  };
+  Amounts used = amounts(0);
+  const Amounts in_volumes = amounts(1);
+  const Effort effort = volumes_.empty() ? Effort() : effort_of(proc_.get());
+  const Amounts most_written = {effort.written_bytes,
+                                effort.kernel_microseconds / kLeastMicrosecondsPerInode};
+  for (const size_t resource : {kBytes, kInodes}) {
+    share_of_volumes_.at(resource) +=
+        std::min(in_volumes.at(resource) - in_volumes_.at(resource),
+                 std::max<int64_t>(0, most_written.at(resource) - most_written_.at(resource)));
+    used.at(resource) += share_of_volumes_.at(resource);
+  }
+  in_volumes_ = in_volumes;
+  most_written_ = most_written;
+  return used;
+}
+
 void DiskGuard::watch() {
   auto delay = std::max(2ms, look());
   if (limited_ >= 0 && !met_limit_) delay = std::min(delay, 100ms);
@@ -127,7 +174,7 @@ std::chrono::milliseconds DiskGuard::look() {
     return needs_sample(resource, room.free.at(resource), room.reserve(resource));
   };
   if (is_due(kBytes) || is_due(kInodes)) {
-    const Amounts used = usage_by_child(directory_);
+    const Amounts used = measure();
     room = room_in(directory_);
     constexpr size_t kMostSamples = 256;
     if (samples_.size() == kMostSamples) samples_.erase(samples_.begin());
@@ -189,6 +236,7 @@ bool DiskGuard::is_to_blame(size_t resource, int64_t reserve) const {
 void DiskGuard::conclude(Result& result) {
   timer_.reset();
   look();
+  proc_.close();
   if (const auto full = has_blamed_ ? std::nullopt : describe_full_state_disk(directory_))
     result.warnings.push_back(*full);
   if (met_limit_)

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/event_loop.h"
+#include "common/fd.h"
 #include "records/result.h"
 
 namespace stockade {
@@ -16,7 +17,7 @@ namespace stockade {
 // Stops a task that is about to fill the disk of the state directory, by bytes or by inodes, and
 // notices one that has met its own limit. The kernel has no alarm for either, so the guard polls,
 // as seldom as is safe. Other tasks and the host use the same disk, so it compares the growth of
-// the task's directory with what the disk has lost.
+// the task's directory, volumes and unlinked files with what the disk has lost.
 class DiskGuard {
  public:
   // `limited` is the directory of the layers if they have a limit, else -1. The task must not have
@@ -24,6 +25,8 @@ class DiskGuard {
   DiskGuard(EventLoop& loop, int task_directory, int limited,
             std::function<void(const Error&)> on_filling);
 
+  // Before the command starts. `proc` is the task's own /proc.
+  void follow(Fd proc, std::vector<Fd> volumes);
   void watch();
   void rest();  // Until the next watch(): the task is doing nothing.
   // Looks a last time. Adds a denial if the limit was met, and a warning if the disk is full.
@@ -43,6 +46,7 @@ class DiskGuard {
     int64_t by_task = 0;
   };
 
+  Amounts measure();
   // Returns how long it is safe not to look again.
   std::chrono::milliseconds look();
   bool needs_sample(size_t resource, int64_t free, int64_t reserve) const;
@@ -52,6 +56,13 @@ class DiskGuard {
 
   int directory_;
   int limited_;
+  Fd proc_;
+  std::vector<Fd> volumes_;
+  // At the latest sample: all that the volumes held, the most that the task's work could account
+  // for, and the task's own share.
+  Amounts in_volumes_{};
+  Amounts most_written_{};
+  Amounts share_of_volumes_{};
   std::function<void(const Error&)> on_filling_;
   std::optional<Timer> timer_;
   std::vector<Sample> samples_;  // Oldest first.

@@ -139,6 +139,12 @@ void Enclosure::begin_watching(int root) {
   hooks_.on_confined(root);
   audit_->begin(root, sandbox_->init().pid(), plan_.identity, files_->areas(),
                 files_->workspace_path());
+  std::vector<Fd> volumes;
+  volumes.reserve(orders_.files.volumes.size());
+  for (const PathGrant& volume : orders_.files.volumes)
+    volumes.push_back(
+        open_beneath(surroundings_.store.directory("volumes").get(), volume.path, O_PATH));
+  disk_guard_->follow(open_at(root, "proc", O_PATH | O_DIRECTORY | O_NOFOLLOW), std::move(volumes));
   sampler_ = std::make_unique<Sampler>(
       loop, *budgets_, hooks_.note, hooks_.is_check,
       [this](bool is_dozing) { is_dozing ? disk_guard_->rest() : disk_guard_->watch(); });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "common/fd.h"
@@ -11,6 +12,16 @@ namespace stockade {
 // The process that has a TCP or UDP socket connected to `place`, which is SocketAddress::text().
 // Empty if none has, if several have, or if a socket's process cannot be found.
 TaskPid process_connected_to(int proc, const std::string& place);
+
+// What the task's processes have done so far, those that were reaped included.
+struct Effort {
+  int64_t written_bytes = 0;  // To any descriptor.
+  int64_t kernel_microseconds = 0;
+};
+Effort effort_of(int proc);
+
+// Calls `take` with an O_PATH descriptor of each regular file that is open but has no name.
+void for_each_unlinked_file(int proc, const std::function<void(int file)>& take);
 
 // A text that stays the same as long as no thread of the task runs. Empty if one is running.
 std::string idleness_of(int proc);

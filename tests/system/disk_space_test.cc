@@ -239,6 +239,18 @@ TEST_F(FullDisk, ATaskThatLogsGoesOnWhileAnotherIsStoppedForFillingIt) {
   EXPECT_TRUE(said.ends_with("logging\n")) << said;
 }
 
+TEST_F(FullDisk, ATaskThatFillsASharedVolumeOrAnUnlinkedFileIsStoppedAlone) {
+  const std::string said = on_small_disk("size=128M", R"sh(
+    $S -d --name sharer --volume v:/v -- sh -c 'for i in $(seq 600); do date >>/v/log; sleep 0.1; done' >/dev/null
+    for place in /v /tmp .; do
+      $S --volume v:/v -- sh -c "exec 3>$place/f; test $place = /v || rm $place/f
+        for i in \$(seq 200); do head -c 1M /dev/zero >&3; sleep 0.01; done" 2>&1 | grep -o 'it was filling'
+      $K wait -q last 2>/dev/null || rm -f ../state/volumes/v/f
+    done
+    is_running sharer; $K cancel -q --grace 0 sharer)sh");
+  EXPECT_EQ(said, "it was filling\nit was filling\nit was filling\n");
+}
+
 TEST_F(FullDisk, TasksThatFillItTogetherAreAllStopped) {
   const std::string said = on_small_disk("size=128M", R"sh(
     for n in 1 2 3; do
