@@ -137,6 +137,9 @@ class Search {
     if (!listed || depth == kDeepestModule) return;
     for (const std::string& name : list_directory(listed.get())) {
       const std::optional<struct stat> status = status_at(listed.get(), name);
+      // As with "credential.helper = store --file .git/credentials".
+      if (status && S_ISREG(status->st_mode) && name.find("credential") != std::string::npos)
+        found_.hidden.insert(join_path(directory, name));
       if (status && S_ISDIR(status->st_mode) &&
           (!is_repository || is_among(name, "modules worktrees")))
         look_at_git_directory(join_path(directory, name), depth + 1);
@@ -146,8 +149,13 @@ class Search {
   void judge(const Caller& caller) {
     std::set<std::string> tracked;
     for (const auto& [repository, files] : candidates_) {
-      for (const std::string& name : git_.tracked_files(repository))
-        tracked.insert(join_path(repository, name));
+      // Each entry is a tag, a space and the path. Git does not look at the content of a file whose
+      // tag is not "H". A repository that git cannot read tracks nothing.
+      const std::string listing = git_.ask(repository, {"ls-files", "-z", "-v"}).output;
+      for (const std::string_view entry : split(listing, '\0')) {
+        if (entry.starts_with("H ") || entry.starts_with("M "))
+          tracked.insert(join_path(repository, entry.substr(2)));
+      }
     }
     const AsCaller as_caller(caller);
     for (const auto& [repository, files] : candidates_) {

@@ -69,6 +69,9 @@ TEST_F(Projects, ATaskWithAProviderIsNotShownUntrackedCredentials) {
       {".venv/pip.conf", "index-url = https://a:CANARY@packages.example.org"},
       {".docker/config.json", R"({"auths": {"images.test": {"auth": "CANARY"}}})"},
       {"a[1], b/.netrc", "password CANARY"},
+      {".git/credentials", "https://ann:CANARY@git.example.org"},
+      {"skipped/.env", "A=CANARY"},
+      {"broken/.env", "A=CANARY"},
       {"inner/.env.local", "A=CANARY"}};
   const std::map<std::string, std::string> shown = {
       {".env.example", "A=PLAIN"},
@@ -79,7 +82,11 @@ TEST_F(Projects, ATaskWithAProviderIsNotShownUntrackedCredentials) {
   write("tests/.env", "A=PLAIN");
   write("inner/.env", "A=PLAIN");
   write(".gitignore", ".env\n");
-  host("git init -q; git add -f tests; cd inner; git init -q; git add -f .env");
+  write("skipped/.env", "");
+  host("git init -q broken; echo '[' >>broken/.git/config");
+  host(
+      "git init -q; git add -f tests skipped; git update-index --skip-worktree skipped/.env; cd "
+      "inner; git init -q; git add -f .env");
   for (const auto* files : {&hidden, &shown}) {
     for (const auto& [path, text] : *files) write(path, text);
   }
