@@ -101,7 +101,7 @@ Unapplied find_unapplied(const Store& store, const TaskRecord& record, const Res
   Changes changes = changes_from(read_file(record.fd(), kChangeList, SIZE_MAX));
   // After `gzip data` has been applied, an ignored data.gz is the only copy of the host's file.
   const bool deletes_a_file = std::ranges::any_of(changes, [](const Change& change) {
-    return !change.wanted.exists() && change.found.type == Content::Type::kFile;
+    return change.discards_content() && change.found.type == Content::Type::kFile;
   });
   changes = remaining_changes(std::move(changes), record, definition);
   if (changes.empty()) return Unapplied::kNothing;

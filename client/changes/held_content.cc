@@ -158,7 +158,7 @@ std::vector<Deletion> chosen_deletions(const Review& review) {
   for (size_t index = 0; index < review.items().size(); ++index) {
     const Review::Item& item = review.items()[index];
     const Change& change = item.change;
-    if (!item.is_chosen || change.wanted.exists() ||
+    if (!item.is_chosen || !change.discards_content() ||
         !Protection::repository_of_data(item.path).empty())
       continue;
     const View& host = hosts.at(change.root);
@@ -203,7 +203,7 @@ std::set<std::string> stored_by_git(const Review& review, const std::vector<Dele
 
 std::map<size_t, std::string> find_deletions_of_held_content(const Review& review) {
   const auto is_deletion = [](const Review::Item& item) {
-    return item.is_chosen && !item.change.wanted.exists();
+    return item.is_chosen && item.change.discards_content();
   };
   if (review.definition().has_image_folder() || std::ranges::none_of(review.items(), is_deletion))
     return {};

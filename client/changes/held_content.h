@@ -7,9 +7,9 @@
 
 namespace stockade {
 
-// Finds the chosen deletions that could lose content, because the task may have moved, packed or
-// converted the file to a path that is held back: `gzip data.csv`, where git ignores *.gz. Gives
-// that path by the deletion's index among the review's items.
+// Finds the chosen changes that discard a file and could lose content, because the task may have
+// moved, packed or converted the file to a path that is held back: `gzip data.csv`, where git
+// ignores *.gz. Gives that path by the deletion's index among the review's items.
 //
 // No test can tell every form of a file. So where git has the content, it takes a sign: the same
 // bytes, a related name, a rename or an archive. Where the host's file is the only copy, any held

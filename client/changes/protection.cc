@@ -58,6 +58,11 @@ bool is_git_data(Names names, bool is_directory) {
          !names.back().ends_with("alternates");
 }
 
+bool is_link_on_host(const std::string& path) {
+  struct stat status{};
+  return lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode);
+}
+
 }  // namespace
 
 Protection::Protection(std::string workspace, const std::set<std::string>& patterns,
@@ -84,6 +89,8 @@ bool Protection::covers(const std::string& path, bool is_directory) {
   }
   if (name == ".git") return true;  // In another letter case.
   if (is_directory) look_for_aliases(path);
+  // A link in place of a directory on the way would lead git to another path.
+  if (is_directory ? aliases_.contains(path) : on_way_to_aliases_.contains(path)) return true;
   // Git takes any directory with a HEAD for a bare repository.
   const std::string head = join_path(parent_path(path), "HEAD");
   return (name == "config" || name == "hooks" || name == "commondir") &&
@@ -101,28 +108,45 @@ void Protection::look_for_aliases(const std::string& directory) {
     for (const std::string& hook : hooks ? list_directory(hooks.get()) : std::vector<std::string>())
       add_alias(join_path(path, hook), 0);
   };
-  for (const std::string_view name : kProtectedNames) add_alias(join_path(host, name), 0);
-  add_links_in(join_path(host, ".git/hooks"));
-  add_alias(join_path(host, ".git/config"), 0);
-  if (!git_ || !(directory.empty() || status_at(AT_FDCWD, join_path(host, ".git")))) return;
-  const GitSettings settings(*git_, host);
-  for (const std::string& path : settings.files_that_run()) add_alias(path, 0);
-  for (const std::string& hooks : settings.hook_directories()) {
-    add_links_in(hooks);
-    for (const std::string_view hook : split(kHookNames, ' ')) add_alias(join_path(hooks, hook), 0);
+  for (const std::string_view name : kProtectedNames) {
+    if (is_link_on_host(join_path(host, name))) add_alias(join_path(host, name), 0);
+  }
+  const bool has_repository = status_at(AT_FDCWD, join_path(host, ".git")).has_value();
+  if (has_repository) {
+    add_links_in(join_path(host, ".git/hooks"));
+    add_alias(join_path(host, ".git/config"), 0);
+  }
+  if (!git_ || !(directory.empty() || has_repository)) return;
+  try {
+    const GitSettings settings(*git_, host);
+    for (const std::string& path : settings.files_that_run()) add_alias(path, 0);
+    for (const std::string& hooks : settings.hook_directories()) {
+      add_links_in(hooks);
+      for (const std::string_view hook : split(kHookNames, ' '))
+        add_alias(join_path(hooks, hook), 0);
+    }
+  } catch (const Error&) {
+    if (directory.empty()) throw;
+    aliases_.insert(directory);  // Git cannot say what runs in this inner repository.
   }
 }
 
 // By reading each link, since one that dangles today leads somewhere after the apply.
 void Protection::add_alias(const std::string& path, int hops) {
   constexpr int kMostHops = 40;
-  const std::string parent = real_path(parent_path(path));
-  const std::string direct = parent.empty() ? path : join_path(parent, base_name(path));
-  const std::optional<std::string> within = path_within(direct, workspace_);
   if (hops > kMostHops) return;
-  if (within && !within->empty()) aliases_.insert(*within);
-  if (struct stat status{}; lstat(direct.c_str(), &status) == 0 && S_ISLNK(status.st_mode))
-    add_alias(normal_path(join_path(parent, read_link(AT_FDCWD, direct))), hops + 1);
+  if (const auto within = path_within(path, workspace_); within && !within->empty())
+    aliases_.insert(*within);
+  std::string directory = "/";
+  for (const std::string_view name : split(path, '/')) {
+    const std::string step = join_path(directory, name);
+    if (const auto within = path_within(step, workspace_)) on_way_to_aliases_.insert(*within);
+    if (is_link_on_host(step)) {
+      const std::string target = join_path(directory, read_link(AT_FDCWD, step));
+      return add_alias(normal_path(join_path(target, *path_within(path, step))), hops + 1);
+    }
+    directory = step;
+  }
 }
 
 }  // namespace stockade

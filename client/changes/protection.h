@@ -32,6 +32,7 @@ class Protection {
   const HostGit* git_;
   std::set<std::string> searched_;
   std::set<std::string> aliases_;  // Where links and git's settings lead from protected paths.
+  std::set<std::string> on_way_to_aliases_;
 };
 
 }  // namespace stockade

@@ -13,6 +13,18 @@
 namespace stockade {
 namespace {
 
+// A patch shows only the execute bit.
+bool changes_access(const Change& change) {
+  return change.wanted.type == Content::Type::kFile && change.found.type == Content::Type::kFile &&
+         ((change.wanted.mode ^ change.found.mode) & 0666) != 0;
+}
+
+std::string mode_note(const Change& change) {
+  return changes_access(change)
+             ? format(" (mode {:03o} to {:03o})", change.found.mode, change.wanted.mode)
+             : "";
+}
+
 std::string count_of(size_t count) {
   return count == 1 ? "1 change" : format("{} changes", count);
 }
@@ -53,7 +65,7 @@ bool is_listed(const Review::Item& item) {
 
 std::string held_back_line(const Review::Group& group) {
   if (group.hold == Hold::kKept) {
-    return format("{:<10}{} (its content may be in {}, which is held back; name it to delete it)",
+    return format("{:<10}{} (its content may be in {}, which is held back; name it to apply it)",
                   hold_name(group.hold), printable(group.path), printable(group.held_in));
   }
   const std::string how = group.hold >= Hold::kHidden
@@ -73,8 +85,8 @@ std::string as_summary(const Review& review) {
     } else {
       const bool is_directory =
           (item.change.wanted.exists() ? item.change.wanted : item.change.found).is_directory();
-      text +=
-          format("{:<10}{}{}\n", item.change.verb(), printable(item.path), is_directory ? "/" : "");
+      text += format("{:<10}{}{}\n", item.change.verb(), printable(item.path),
+                     is_directory ? "/" : mode_note(item.change));
     }
   }
   for (const auto& [path, count] : git_data)
@@ -87,7 +99,11 @@ std::string as_summary(const Review& review) {
 Object as_json(const Review& review) {
   Value changes = Value::Array{};
   for (const Review::Item& item : review.items()) {
-    if (is_listed(item)) changes.push(Object{{"path", item.path}, {"change", item.change.verb()}});
+    if (!is_listed(item)) continue;
+    Object entry = {{"path", item.path}, {"change", item.change.verb()}};
+    if (changes_access(item.change) && item.group.empty())
+      entry.push_back({"mode", format("{:03o}", item.change.wanted.mode)});
+    changes.push(std::move(entry));
   }
   Value held = Value::Array{};
   for (const Review::Group& group : review.held_back()) {
@@ -117,7 +133,8 @@ std::string as_patch(const Review& review, const PatchOptions& options) {
       lay_out(host, *old, scratch.path(), "a/" + item.path, definition.caller);
     }
     if (item.change.wanted.exists() &&
-        Content::of(review.view(item.change), review.content_of(item)) != item.change.wanted) {
+        Content::of(review.view(item.change), review.content_of(item)).digest !=
+            item.change.wanted.digest) {
       throw Error(format("{} is no longer what the task left", item.path), "see stockade verify");
     }
     if (item.change.wanted.exists())

@@ -241,12 +241,27 @@ void Review::choose(const Selection& selection) {
   }
 }
 
+// While a file stays, nothing can be put beneath its name, nor in place of a directory above it.
 void Review::keep_sources_of_held_content() {
+  std::map<std::string, std::string> kept;  // The path that may have the content, by each path.
+  std::map<std::string, std::string> holding_kept;
   for (const auto& [index, holder] : find_deletions_of_held_content(*this)) {
-    Item& item = items_[index];
+    kept[items_[index].path] = holder;
+    for (std::string above = parent_path(items_[index].path); !above.empty();
+         above = parent_path(above))
+      holding_kept[above] = holder;
+  }
+  if (kept.empty()) return;
+  for (Item& item : items_) {
+    const Content& wanted = item.change.wanted;
+    std::string top = item.path;
+    if (wanted.exists() && !wanted.is_directory() && holding_kept.contains(top))
+      kept[top] = holding_kept[top];
+    while (wanted.exists() && !top.empty() && !kept.contains(top)) top = parent_path(top);
+    if (item.hold != Hold::kNone || !kept.contains(top)) continue;
     item.hold = Hold::kKept;
-    item.group = item.path;
-    item.held_in = holder;
+    item.group = top;
+    item.held_in = kept[top];
     item.is_chosen = false;
   }
 }

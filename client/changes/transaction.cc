@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "client/changes/unfinished_apply.h"
@@ -140,7 +141,8 @@ class Transaction {
   // The paths that an earlier apply wrote before it was cut short are recorded with this one's.
   void finish() {
     writer_.finish();
-    writer_.remove_staging();
+    const bool is_settled = !marker_.was_set() || !leaves_part_of_earlier_apply();
+    if (is_settled) writer_.remove_staging();
     std::set<const Review::Item*> written;
     for (const WorkspaceWriter::Step& step : writer_.steps()) written.insert(step.item);
     Value paths = Value::Array{};
@@ -158,7 +160,15 @@ class Transaction {
     }
     if (review_.leaves_nothing() && (!paths.items().empty() || !record_.applied_at()))
       record_.set_applied(now_nanoseconds());
-    marker_.clear();
+    if (is_settled) marker_.clear();
+  }
+
+  bool leaves_part_of_earlier_apply() const {
+    return std::ranges::any_of(review_.items(), [&](const Review::Item& item) {
+      const Baseline::Entry* known = baseline_.find(review_.host_path_of(item.change));
+      return !item.is_chosen && !item.change.is_implied &&
+             ((known && !known->replaceable.empty()) || writer_.has_leftover(item));
+    });
   }
 
   void record_paths(const Value& paths) const {

@@ -117,6 +117,12 @@ std::string WorkspaceWriter::staged_name(const Step& step) const {
   return std::to_string(step.item - review_.items().data());
 }
 
+bool WorkspaceWriter::has_leftover(const Review::Item& item) const {
+  return status_at(roots_.at(item.change.root).get(),
+                   join_path(staging_name_, staged_name({&item})))
+      .has_value();
+}
+
 void WorkspaceWriter::stage() {
   read_originals();
   find_models();
@@ -413,6 +419,7 @@ void WorkspaceWriter::finish() {
       check(-1, "remove {}", step->item->path);
     }
   }
+  remove_attempt();
 }
 
 void WorkspaceWriter::undo() {
@@ -428,6 +435,10 @@ void WorkspaceWriter::undo() {
     }
   }
   if (failure) throw Error(*failure);
+  remove_attempt();
+}
+
+void WorkspaceWriter::remove_attempt() const {
   for (const Fd& root : roots_) {
     if (const Fd staging = descend(root.get(), staging_name_))
       remove_tree(staging.get(), attempt_name_);

@@ -42,6 +42,9 @@ class WorkspaceWriter {
   const std::vector<Step>& steps() const { return steps_; }
   std::optional<struct stat> status_on_host(const Change& change) const;
 
+  // Whether an apply of format 1 left a staged file for the item. It may be the only copy.
+  bool has_leftover(const Review::Item& item) const;
+
   // Makes every new file and directory, and holds each against its digest. No path changes yet.
   void stage();
   void commit();
@@ -70,6 +73,7 @@ class WorkspaceWriter {
   void replace_directory(const Step& step);
   void remove_directory_for_now(const Step& step);
   void change_mode(const Step& step);
+  void remove_attempt() const;
   void sync() const;
 
   const Review& review_;

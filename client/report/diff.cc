@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 #include "client/changes/protection.h"
 #include "client/changes/reports.h"
@@ -15,15 +16,25 @@ namespace {
 constexpr uint64_t kMostTextOnPage = 16 << 20;
 constexpr size_t kUnfoldedLines = 200;
 
-// Git takes any file with a NUL for binary, but a shell runs one whose first line has none.
+// How common images, archives, fonts and compiled programs begin.
+constexpr auto kBinaryMarks =
+    std::to_array<std::string_view>({"\x89PNG", "\xff\xd8\xff", "\x1f\x8b",
+                                     "\xfd"
+                                     "7zXZ",
+                                     "\x28\xb5\x2f\xfd", "PK\x03\x04",
+                                     "\x7f"
+                                     "ELF",
+                                     "\xca\xfe\xba\xbe", std::string_view("\0", 1),
+                                     "SQLite format 3", "wOF", "GIF8", "RIFF", "%PDF-"});
+
+// Git takes any file with a NUL for binary, but interpreters run such files.
 bool is_binary_data(const View& view, const std::optional<Node>& node) {
   if (!node || !node->is_file()) return false;
   std::string start(8000, '\0');
   start.resize(check(read(view.open_file(*node).get(), start.data(), start.size()), "read a file"));
-  const size_t nul = start.find('\0');
-  const std::string first_line = start.substr(0, start.find('\n'));
-  return nul != std::string::npos && !start.starts_with("#!") &&
-         (nul < first_line.size() || as_utf8(first_line) != first_line);
+  return start.find('\0') != std::string::npos &&
+         std::ranges::any_of(kBinaryMarks,
+                             [&](std::string_view mark) { return start.starts_with(mark); });
 }
 
 // The smallest files get the room first, so that a large one cannot push the others off the page.

@@ -98,8 +98,8 @@ class Comparer {
       MaybeNode our_child = ours ? task_.child(*ours, name) : std::nullopt;
       if (our_child && Content::type_of(our_child->status.st_mode) == Type::kSpecial)
         our_child.reset();
-      const bool is_oversized =
-          place.depth == kMaxTreeDepth || (our_child && our_child->status.st_size > kLargestFile);
+      const bool is_oversized = place.depth == kMaxTreeDepth ||
+                                (our_child && our_child->status.st_size > kLargestChangedFile);
       if (!is_hidden(root_.hidden, path) && !is_oversized) {
         compare(std::move(our_child), theirs ? host_.child(*theirs, name) : std::nullopt,
                 {path, place.depth + 1, has_changed, place.was_moved});
@@ -120,6 +120,7 @@ class Comparer {
                   .wanted = Content::of(task_, ours),
                   .found = outline_of(theirs)};
     if (ours && ours->is_file()) change.size = ours->status.st_size;
+    if (ours && theirs && is_saved_anew(*ours, *theirs)) change.wanted.mode = change.found.mode;
     if (theirs) {
       change.inode = theirs->status.st_ino;
       change.ctime = nanoseconds_of(theirs->status.st_ctim);
@@ -150,6 +151,16 @@ class Comparer {
     if (!differs || (change.wanted.exists() && change.found.exists())) return;
     changes_[position].is_implied = changes_.size() > position + 1;
     if (!changes_[position].is_implied && holds_what_is_not_the_tasks(path)) changes_.pop_back();
+  }
+
+  // A program that saves by a rename leaves the umask's mode, which must not open up a private file
+  // or shut a team out. The kernel does not mark its copy of a file that has other links.
+  bool is_saved_anew(const Node& ours, const Node& theirs) const {
+    const mode_t mode = ours.status.st_mode & 0777;
+    return ours.is_file() && theirs.is_file() && (mode == 0644 || mode == 0664) &&
+           (theirs.status.st_mode & 0111) == 0 && (theirs.status.st_mode & 0777) != mode &&
+           theirs.status.st_nlink == 1 && ours.upper && !root_.is_real_copy &&
+           !task_.was_copied_up(ours);
   }
 
   bool is_change(const Change& change, const MaybeNode& theirs) const {
@@ -224,11 +235,16 @@ Type Content::type_of(mode_t mode) {
 Content Content::of(const View& view, const std::optional<Node>& node) {
   Content content = outline_of(node);
   if (!node) return content;
-  if (node->is_file() && node->status.st_size <= kLargestFile) {
-    content.digest = sha256_of_file(view.open_file(*node).get(), kLargestFile);
+  if (node->is_file() && node->status.st_size <= kLargestChangedFile) {
+    content.digest = sha256_of_file(view.open_file(*node).get(), kLargestChangedFile);
   }
   if (node->is_link()) content.digest = sha256_hex(View::link_target(*node));
   return content;
+}
+
+bool Change::discards_content() const {
+  if (found.type != Type::kFile && found.type != Type::kLink) return false;
+  return wanted.type != found.type || (found.type == Type::kFile && size == 0);
 }
 
 std::string_view Change::verb() const {

@@ -44,6 +44,9 @@ struct Change {
 
   bool is_oversized = false;  // Too large or too deep to be read.
 
+  // Whether the host's file or link goes and leaves no content behind: it is deleted, emptied, or
+  // replaced by something of another type.
+  bool discards_content() const;
   std::string_view verb() const;  // "added", "modified" or "deleted".
 };
 
@@ -52,7 +55,7 @@ using Changes = std::vector<Change>;
 
 inline constexpr size_t kMostChanges = 2'000'000;
 // A sparse file costs its maker nothing, and its reader every byte.
-inline constexpr off_t kLargestFile = off_t{16} << 30;
+inline constexpr off_t kLargestChangedFile = off_t{16} << 30;
 
 View view_of(const Definition& definition, const CopiedRoot& root, int layers);
 // The work is in proportion to the changes, unless a root is a real copy.

@@ -28,8 +28,9 @@ class UpperFiller {
          is_renamed ? view_.names(directory) : view_.upper_names(directory)) {
       std::optional<Node> child = view_.child(directory, name);
       if (child && !child->upper) {
-        if (child->status.st_size > kLargestFile) is_whole = false;
-        if (child->status.st_size <= kLargestFile) copy_up(*child, directory.upper.get(), name);
+        if (child->status.st_size > kLargestChangedFile) is_whole = false;
+        if (child->status.st_size <= kLargestChangedFile)
+          copy_up(*child, directory.upper.get(), name);
         child = view_.child(directory, name);
       }
       if (child && child->is_directory() && !fill(*child, join_path(path, name), depth + 1))

@@ -207,6 +207,8 @@ TEST_F(RootApplyFaults, AnApplyThatFormatOneLeftUnfinishedIsFinishedFromItsStage
   EXPECT_TRUE(contains(stockade({"ps"}).err, "cut short"));
   EXPECT_TRUE(refused(stockade({"apply", id_}), {"new/2 is no longer"}));
   host("cd .stockade-apply-*; echo two >2");
+  EXPECT_EQ(stockade({"apply", id_, "new/1"}).code, 0);
+  EXPECT_TRUE(contains(stockade({"ps"}).err, "cut short"));
   EXPECT_EQ(stockade({"apply", id_}).code, 0);
   EXPECT_EQ(host("cat new/*; ls -A; ls ../state/applying"), "one\ntwo\nnew\n");
 }

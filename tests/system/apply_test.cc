@@ -326,6 +326,10 @@ TEST_F(Apply, AFileIsNotDeletedWhileItsContentIsHeldBack) {
       {"mkdir out; mv data.csv out/x; echo more >>out/x", {"data.csv"}},
       {"tr , ';' <data.csv >data.log; rm data.csv", {"data.csv"}},
       {"tar czf all.gz data.csv logs; rm -r data.csv logs", {"data.csv", "logs/one"}},
+      {"mkdir out; mv data.csv out; ln -s out/data.csv .", {"data.csv"}},
+      {"mv data.csv old.log; touch data.csv", {"data.csv"}},
+      {"mv data.csv old.log; mkdir data.csv; touch data.csv/f", {"data.csv"}},
+      {"mv logs out; ln -s out logs", {"logs/one"}},
       {"mv logs out", {"logs/one"}},
       {"mv data.csv .git/hooks/pre-commit", {"data.csv"}},
       {"mv data.csv secret", {"data.csv"}},
@@ -341,7 +345,7 @@ TEST_F(Apply, AFileIsNotDeletedWhileItsContentIsHeldBack) {
       const Outcome applied = stockade({"apply", id});
       for (const std::string& path : kept) {
         EXPECT_TRUE(contains(applied.out, "kept      " + path)) << script;
-        EXPECT_EQ(try_host("test -s " + path).code, 0) << script;
+        EXPECT_EQ(try_host(format("test -f {0} -a -s {0}", path)).code, 0) << script;
       }
     }
   }
@@ -428,6 +432,36 @@ TEST_F(Apply, GitIsAskedWhatItWouldRun) {
   host("rm ../home/.gitconfig");
   task({"--apply"}, "mkdir -p ci; echo x >ci/pre-commit");
   EXPECT_EQ(host("cat ci/pre-commit"), "x\n");
+}
+
+TEST_F(Apply, NoLinkLeadsGitToAHookThatWasNotHeldBack) {
+  const std::string hook =
+      "mkdir -p e/hooks; printf '#!/bin/sh\\ntouch ran' >e/hooks/pre-commit; chmod +x e/hooks/*; ";
+  const std::vector<std::pair<const char*, const char*>> links = {
+      {"true", "ln -s e tools"},
+      {"mkdir d; ln -s d tools", "ln -sfT e tools"},
+      {"ln -s e tools", "true"},
+      {"mkdir d; ln -s d tools", "rm tools; mv e tools"}};
+  for (const auto& [on_host, inside] : links) {
+    host(
+        format("find . -mindepth 1 -delete; git init -q; git config core.hooksPath tools/hooks; {}",
+               on_host));
+    const std::string id = task({"--apply"}, hook + inside);
+    const std::string commit = format("{} commit -q --allow-empty -m x; test -e ran", kGit);
+    EXPECT_EQ(try_host(commit).code, 1) << inside;
+    EXPECT_EQ(stockade({"apply", "--protected", id}).code, 0);
+    EXPECT_EQ(try_host(commit).code, 0) << inside;
+  }
+}
+
+TEST_F(Apply, AFileThatIsSavedByARenameKeepsItsModeAndAChmodIsShown) {
+  host("echo old | tee saved opened >team; chmod 600 saved opened; chmod 660 team");
+  const std::string id =
+      task({}, "for f in saved team; do echo new >t; mv t $f; done; chmod 644 opened");
+  EXPECT_TRUE(contains(stockade({"diff", "--patch", id}).out, "+new"));
+  EXPECT_TRUE(printed(stockade({"apply", id}),
+                      "modified  opened (mode 600 to 644)\nmodified  saved\nmodified  team\n"));
+  EXPECT_EQ(host("stat -c %a opened saved team; cat saved"), "644\n600\n660\nnew\n");
 }
 
 TEST_F(Apply, GitOnTheHostIsTheCallersAndCanNeitherWriteNorDial) {
