@@ -159,14 +159,14 @@ std::optional<Error> Foreground::finish() {
   }
   // A pager may keep the rest of the output waiting, and needs the terminal as it was.
   if (!terminal_.is_interactive()) terminal_.restore();
-  UnreadKeys unread_keys = input_ ? input_->finish() : UnreadKeys();
+  const bool has_lost_line = input_ && input_->finish();
   mask_signals(SIG_UNBLOCK, signals_to_handle());
   std::optional<Error> failure;
   for (OutputRelay& output : outputs_) {
     if (std::optional<Error> error = output.finish()) failure = std::move(error);
   }
   terminal_.restore();
-  CallerTerminal::type_ahead(std::move(unread_keys), tells_nothing_);
+  if (has_lost_line && !tells_nothing_) tell_of_lost_line();
   return failure;
 }
 

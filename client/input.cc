@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "common/console.h"
+
 namespace stockade {
 namespace {
 
@@ -69,15 +71,19 @@ void PipeRelay::withdraw() {
   if (used > 0) largest_offer_ = std::max(2 * used, pipe_page_size());
 }
 
-UnreadKeys PipeRelay::finish() {
+bool PipeRelay::finish() {
   withdraw();
   pipe_.writer.close();
-  return {};
+  return false;
 }
 
 void PipeRelay::pause() {
   if (source_.keeps_untaken()) return withdraw();
   source_.take(std::exchange(offer_, {}));
+}
+
+void tell_of_lost_line() {
+  tell("the task did not read what was typed ahead", "type it again");
 }
 
 }  // namespace stockade

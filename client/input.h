@@ -33,8 +33,9 @@ class InputRelay {
   // Does whatever can be done now. It may be called at any time.
   virtual void advance() = 0;
   // For when the task has ended: leaves to the caller what the task did not read. Returns
-  // the keys that were typed ahead, which only CallerTerminal::type_ahead() can give back.
-  virtual UnreadKeys finish() = 0;
+  // true if a line that was typed ahead is lost. It is never typed into the caller's terminal
+  // again, since the task would choose where the line that the shell runs begins.
+  virtual bool finish() = 0;
   // For when Ctrl-C or the like has made the caller's terminal drop what was typed ahead.
   virtual void discard_unread() {}
   // Whether a key (VINTR, VSUSP) has been typed, straight to the task, since the last asking.
@@ -52,7 +53,7 @@ class PipeRelay final : public InputRelay {
 
   Interest interest() const override;
   void advance() override;
-  UnreadKeys finish() override;
+  bool finish() override;
 
   // Ends the offer, and leaves it for the task if the caller's stdin could not keep it.
   void pause();
@@ -74,5 +75,7 @@ class PipeRelay final : public InputRelay {
   bool has_fed_ = false;
   bool in_background_ = false;
 };
+
+void tell_of_lost_line();
 
 }  // namespace stockade

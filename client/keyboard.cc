@@ -96,13 +96,8 @@ void KeyboardRelay::remember(std::string_view keys) {
     for (const int special : {VINTR, VSUSP}) {
       if (key == static_cast<char>(modes.c_cc[special])) typed_.insert(special);
     }
-    if (key != static_cast<char>(modes.c_cc[VERASE])) {
-      recent_keys_ += key == '\r' ? '\n' : key;
-    } else if (!recent_keys_.empty() && !recent_keys_.ends_with('\n')) {
-      recent_keys_.pop_back();
-    }
   }
-  recent_keys_.erase(0, recent_keys_.size() - std::min(recent_keys_.size(), kPtyInputSize));
+  has_passed_keys_ = true;
 }
 
 void KeyboardRelay::pass_line() {
@@ -149,14 +144,12 @@ std::string KeyboardRelay::take_unread() {
   return unread;
 }
 
-UnreadKeys KeyboardRelay::finish() {
+bool KeyboardRelay::finish() {
   has_ended_ = true;
-  const std::string unread = offer_.empty() && recent_keys_.empty() ? "" : take_unread();
+  const std::string unread = offer_.empty() && !has_passed_keys_ ? "" : take_unread();
   source_.take(offer_.substr(0, offer_.size() - std::min(offer_.size(), unread.size())));
-  if (isatty(STDIN_FILENO) != 1 || was_asked_to_leave_) return {};
-  if (!terminal_.is_interactive()) return {source_.held()};
-  // The task controls its pty's modes, and so could make other text of the keys.
-  return {unread + source_.held(), recent_keys_.ends_with(unread)};
+  if (isatty(STDIN_FILENO) != 1 || was_asked_to_leave_) return false;
+  return (unread + source_.held()).find_first_of("\r\n") != std::string::npos;
 }
 
 }  // namespace stockade

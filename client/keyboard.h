@@ -23,7 +23,7 @@ class KeyboardRelay final : public InputRelay {
 
   Interest interest() const override;
   void advance() override;
-  UnreadKeys finish() override;
+  bool finish() override;
   bool take_typed(int key) override { return typed_.erase(key) > 0; }
   void discard_unread() override;
 
@@ -46,9 +46,9 @@ class KeyboardRelay final : public InputRelay {
   Fd slave_;
   Fd events_;  // Readable after the task has read from the pty, or changed its modes.
   std::string offer_;
-  std::string recent_keys_;  // As the pty's line editing leaves them.
   std::set<int> typed_;
   bool is_blocked_ = false;  // The pty, or another user of the terminal, must be waited for.
+  bool has_passed_keys_ = false;
   bool is_full_ = false;
   bool has_ended_ = false;
   bool was_asked_to_leave_ = false;

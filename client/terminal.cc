@@ -48,13 +48,6 @@ bool reads_alike(const termios& one, const termios& other) {
   return one.c_lflag == other.c_lflag && one.c_iflag == other.c_iflag;
 }
 
-// Anything else may be the terminal's reply to a query of the task's, which no shell should run.
-bool is_typed_text(std::string_view keys) {
-  return std::ranges::all_of(keys, [](unsigned char key) {
-    return (key >= ' ' && key != 0x7f) || key == '\n' || key == '\t';
-  });
-}
-
 }  // namespace
 
 Stdio plain_terminal() {
@@ -171,31 +164,6 @@ void CallerTerminal::restore() {
   const std::lock_guard lock(mutex_);
   is_taken_ = false;
   put_modes_back();
-}
-
-void CallerTerminal::type_ahead(UnreadKeys unread, bool tells_nothing) {
-  std::string& keys = unread.text;
-  termios before{};
-  if (keys.empty() || !is_in_foreground() || tcgetattr(STDIN_FILENO, &before) < 0) return;
-  std::ranges::replace(keys, '\r', '\n');
-  // The kernel looks at the argument only once it has allowed the call.
-  const bool may_type = ioctl(STDIN_FILENO, TIOCSTI, nullptr) < 0 && errno == EFAULT;
-  if (!may_type || !unread.is_as_typed || !is_typed_text(keys)) {
-    if (!tells_nothing && keys.find('\n') != std::string::npos)
-      tell("the task did not read what was typed ahead", "type it again");
-    return;
-  }
-  // What was typed later is still in the terminal, and must stay behind these keys.
-  termios modes = before;
-  modes.c_lflag &= ~(ECHO | ECHONL | ISIG | ICANON);
-  modes.c_cc[VMIN] = modes.c_cc[VTIME] = 0;
-  tcsetattr(STDIN_FILENO, TCSANOW, &modes);
-  std::string later(4096, '\0');
-  later.resize(std::max<ssize_t>(read(STDIN_FILENO, later.data(), later.size()), 0));
-  modes.c_lflag |= before.c_lflag & ICANON;
-  tcsetattr(STDIN_FILENO, TCSANOW, &modes);
-  for (const char key : keys + later) ioctl(STDIN_FILENO, TIOCSTI, &key);
-  tcsetattr(STDIN_FILENO, TCSANOW, &before);
 }
 
 void CallerTerminal::copy_size_to(int pty) const {

@@ -11,12 +11,6 @@
 
 namespace stockade {
 
-// Keys that were typed ahead, and that the task did not read.
-struct UnreadKeys {
-  std::string text;
-  bool is_as_typed = true;
-};
-
 // The caller's terminal, if there is one. Its modes are put back when this object goes, and when a
 // signal that can be caught ends the process.
 //
@@ -49,9 +43,6 @@ class CallerTerminal {
   void copy_task_modes();
   void restore();
   void copy_size_to(int pty) const;
-
-  // Puts the keys back at the front of the terminal's input, or says that they are lost.
-  static void type_ahead(UnreadKeys unread, bool tells_nothing);
 
  private:
   void change_modes(const termios& before, const termios& wanted);

@@ -85,7 +85,7 @@ class Attachment {
   // For when the task has ended.
   void finish(bool tells_nothing) {
     terminal_.restore();
-    if (keyboard_) CallerTerminal::type_ahead(keyboard_->finish(), tells_nothing);
+    if (keyboard_ && keyboard_->finish() && !tells_nothing) tell_of_lost_line();
   }
 
  private:

@@ -279,35 +279,18 @@ TEST_F(Terminal, APagerKeepsItsKeys) {
 }
 
 // Root may always type into its terminal. Whether others may is a setting of the kernel's.
-using RootTerminal = Terminal;
 
-TEST_F(RootTerminal, LinesThatTheTaskDidNotReadGoToTheShellInOrder) {
+TEST_F(Terminal, TheRestOfALineThatTheTaskBeganToReadIsNotRunByTheShell) {
   for (const char* output : {"", "| cat"}) {
-    type(format("$S --quiet -- sh -c 'echo re''ady; read x; echo $x; sleep 0.5' {}\n", output));
+    type(format("$S -- sh -c 'echo re''ady; dd bs=1 count=11 status=none' {}\n", output));
     see("ready");
-    type("touch taken\necho one >>typed\necho twx\x7fo >>typed\necho three >>ty");
-    see("outer> outer> outer> ");
-    type("ped; echo do''ne\n");
+    type("do not run touch canary\n");
+    see("did not read what was typed ahead");
+    see("outer> ");
+    type("echo do''ne\n");
     see("done");
-    EXPECT_EQ(host("cat typed; rm typed; ls"), "one\ntwo\nthree\n") << output;
+    EXPECT_EQ(host("ls"), "") << output;
   }
-}
-
-TEST_F(RootTerminal, NothingComesBackAfterCtrlCOrAsTheTaskHasChangedIt) {
-  type("$S --quiet -- sh -c 'echo re''ady; exec sleep 99' | cat\n");
-  see("ready");
-  type("touch dropped\n");
-  await_sleep("S");
-  type("\x03");
-  see("outer> ");
-  type("$S -- bash -c 'stty erase x; echo re''ady; until read -t 0; do sleep 0.1; done'\n");
-  see("ready");
-  type("touch changed#x\n");
-  see("did not read what was typed ahead");
-  see("outer> ");
-  type("echo do''ne\n");
-  see("done");
-  EXPECT_EQ(host("ls"), "");
 }
 
 }  // namespace
