@@ -61,6 +61,13 @@ int64_t in_nanoseconds(const timespec& time) {
   return (std::clamp<int64_t>(time.tv_sec, 0, kLastSecond) * 1'000'000'000) + time.tv_nsec;
 }
 
+// No file's time is taken from an earlier clock.
+int64_t file_time_now() {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME_COARSE, &now);
+  return in_nanoseconds(now);
+}
+
 use::Bits use_of_event(const DirectoryEvents::Event& event, bool is_writable) {
   use::Bits bits = 0;
   if (event.mask & (IN_CREATE | IN_MOVED_TO)) bits |= use::kWrite;
@@ -88,6 +95,7 @@ bool DirectoryWatcher::add(const Area& area, const std::string& path, int top, S
   const struct statx status = brief_status(top);
   Tree& tree = trees_.emplace_back(Tree{area, path, duplicate(top), scope, next_id_++});
   tree.mount = status.stx_mnt_id;
+  tree.began = file_time_now();
   tree.counts_subdirectories = has_exact_link_counts(area.lower.size() == 1 ? area.lower[0] : top);
   Directory& root = directories_[tree.root] = {.tree = &tree};
   report_ = nullptr;
@@ -320,9 +328,7 @@ void DirectoryWatcher::count_modification(Id id) {
   const std::optional<std::string> path = path_of(id);
   const Fd fd = path ? overlay::open_directory(directory.tree->top.get(), *path, O_PATH) : Fd();
   if (!fd || events_->add(fd.get(), IN_CREATE, false) != directory.watch) return;
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME_COARSE, &now);  // No file's time is taken from an earlier clock.
-  directory.unwatched_since = in_nanoseconds(now);
+  directory.unwatched_since = file_time_now();
   events_->add(fd.get(), mask_for(directory), true);
 }
 
@@ -499,6 +505,12 @@ void DirectoryWatcher::finish(Report& report) {
     }
   }
   for (const Tree& tree : trees_) {
+    // A link that was removed again has left only its original, copied up.
+    if (tree.area.is_granted && tree.area.upper >= 0) {
+      overlay::for_each_unchanged_copy(tree.area, tree.began, [&](const std::string& path) {
+        note(tree, path, use::kRead, {});
+      });
+    }
     if (tree.linked.empty()) continue;
     walk_tree(tree.area.upper >= 0 ? tree.area.upper : tree.top.get(), [&](const Entry& entry) {
       const auto link = tree.linked.find(entry.status.st_ino);

@@ -56,6 +56,7 @@ class DirectoryWatcher {
     Scope scope;
     Id root = 0;
     uint64_t mount = 0;
+    int64_t began = 0;
     bool counts_subdirectories = false;  // In each directory's count of links.
     std::set<std::string> emptied;       // Lower directories whose removal has been reported.
     std::map<uint64_t, Actor> linked;    // Inodes that have gained a name.

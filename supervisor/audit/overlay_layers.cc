@@ -7,6 +7,7 @@
 
 #include <set>
 
+#include "common/clock.h"
 #include "common/error.h"
 #include "common/path.h"
 #include "common/tree.h"
@@ -86,6 +87,26 @@ Difference difference_of(const Area& area, int upper_directory, const std::strin
   return is_same && lgetxattr(entry.c_str(), origin.c_str(), nullptr, 0) >= 0
              ? Difference::kNone
              : Difference::kWritten;
+}
+
+void for_each_unchanged_copy(const Area& area, int64_t since,
+                             const std::function<void(const std::string&)>& visit) {
+  for (std::vector<std::string> left = {""}; !left.empty();) {
+    const std::string path = std::move(left.back());
+    left.pop_back();
+    const Fd directory = open_directory(area.upper, path, O_PATH);
+    if (!directory || (!path.empty() && !is_merged(area, directory.get()))) continue;
+    for (const std::string& name : list_directory(directory.get())) {
+      const std::string entry = join_path(path, name);
+      const std::optional<struct stat> upper = status_at(directory.get(), name);
+      if (upper && S_ISDIR(upper->st_mode)) left.push_back(entry);
+      if (!upper || !S_ISREG(upper->st_mode) || nanoseconds_of(upper->st_ctim) < since) continue;
+      const std::optional<struct stat> lower = lower_status(area, entry);
+      if (lower && lower->st_mode == upper->st_mode && lower->st_size == upper->st_size &&
+          nanoseconds_of(lower->st_mtim) == nanoseconds_of(upper->st_mtim))
+        visit(entry);
+    }
+  }
 }
 
 bool walk_lower(const Area& area, const std::string& path,

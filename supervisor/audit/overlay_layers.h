@@ -25,6 +25,11 @@ enum class Difference : uint8_t {
 // Of the entry at `path`, which lies in `upper_directory`.
 Difference difference_of(const Area& area, int upper_directory, const std::string& path);
 
+// Calls `visit` for each file that was copied up after `since`, in nanoseconds, and is as it was
+// below. Making a hard link does that.
+void for_each_unchanged_copy(const Area& area, int64_t since,
+                             const std::function<void(const std::string&)>& visit);
+
 // Calls `visit` for all that the lower layers show beneath `path`. False if it is no directory
 // there.
 bool walk_lower(const Area& area, const std::string& path,

@@ -142,6 +142,15 @@ TEST_F(Unheld, ADirectoryIsFollowedThroughRenamesExchangesAndLaterRuns) {
   EXPECT_TRUE(seen["complete"].flag());
 }
 
+TEST_F(Unheld, AFileThatIsReadByALinkThatHasGoneAgainIsListed) {
+  host("echo x | tee secret >idle");
+  run("python3 -c \"import os; os.mkdir('d'); os.link('secret', 'd/x'); open('d/x').read(); "
+      "os.unlink('d/x')\"");
+  const Value seen = audit();
+  EXPECT_EQ(access_to(seen, in("secret")), "read");
+  EXPECT_EQ(access_to(seen, in("idle")), "");
+}
+
 // The program reports each path that differs at its end. Then it makes and removes a link in each
 // directory, which only a watch that has followed every rename can name.
 TEST_F(Unheld, RandomChangesAreAllThere) {
