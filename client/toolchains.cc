@@ -10,6 +10,7 @@
 #include "common/home_links.h"
 #include "common/links.h"
 #include "common/path.h"
+#include "common/public_config.h"
 #include "common/text.h"
 #include "common/tree.h"
 #include "policies/syntax.h"
@@ -18,6 +19,11 @@ namespace stockade {
 namespace {
 
 constexpr size_t kMostLinkedPrograms = 128;  // Each is a mount.
+
+// Not in the home, where they would cover the task's own settings. Cargo looks in every directory
+// above the one that it works in.
+constexpr const char* kCargoSettingsInside = "/.cargo/config.toml";
+constexpr const char* kNpmSettingsInside = "/run/stockade/npmrc";
 
 constexpr auto kGlobalNpmSettings =
     std::to_array<const char*>({"/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc"});
@@ -54,8 +60,8 @@ std::string read_settings(const std::string& path) {
   return read_file(AT_FDCWD, path);
 }
 
-// Only where sources are, as TOML. Empty if an address has a user or a query, since either may be
-// a token, or if a source is a directory that the task would lack.
+// Only where sources are, as TOML. Empty if an address has a user, a query or a random word, since
+// each may be a token, or if a source is a directory that the task would lack.
 std::string cargo_sources_in(const Value& config) {
   std::string text;
   for (const char* section : {"source", "registries"}) {
@@ -65,7 +71,8 @@ std::string cargo_sources_in(const Value& config) {
       for (const auto& [key, value] : table.members()) {
         if (is_among(key, "directory local-registry git")) return {};
         if (!is_among(key, "replace-with registry index protocol")) continue;
-        if (value.text().find_first_of("@?") != std::string::npos) return {};
+        if (value.text().find_first_of("@?") != std::string::npos || has_random_word(value.text()))
+          return {};
         text += format("{} = {}\n", key, to_toml(value));
       }
     }
@@ -73,8 +80,8 @@ std::string cargo_sources_in(const Value& config) {
   return text;
 }
 
-// The lines "registry=URL" and "@SCOPE:registry=URL", less any whose address has a user, a query or
-// a variable. A later line replaces an earlier one.
+// The lines "registry=URL" and "@SCOPE:registry=URL", less any whose address has a user, a query,
+// a random word or a variable. A later line replaces an earlier one.
 std::string npm_registries_in(const std::string& settings) {
   std::map<std::string_view, std::string_view> registries;
   for (const std::string_view line : split(settings, '\n')) {
@@ -83,7 +90,8 @@ std::string npm_registries_in(const std::string& settings) {
     const std::string_view key = trim(line.substr(0, equals));
     const std::string_view address = trim(line.substr(equals + 1));
     if ((key == "registry" || (key.starts_with('@') && key.ends_with(":registry"))) &&
-        address.starts_with("http") && address.find_first_of("@?$ #;") == std::string_view::npos)
+        address.starts_with("http") && address.find_first_of("@?$ #;") == std::string_view::npos &&
+        !has_random_word(address))
       registries[key] = address;
   }
   std::string text;
@@ -95,7 +103,11 @@ class ToolchainFinder {
  public:
   ToolchainFinder(Policy& found, const Policy& policy, const Variables& passed,
                   const Caller& caller)
-      : found_(found.files), policy_(policy), passed_(passed), caller_(caller) {}
+      : found_(found.files),
+        found_variables_(found.process.env),
+        policy_(policy),
+        passed_(passed),
+        caller_(caller) {}
 
   void add_moved_caches() {
     for (const PathGrant& cache : policy_.files.caches) {
@@ -130,7 +142,7 @@ class ToolchainFinder {
     } catch (const Error&) {
       return;  // Cargo cannot read it either.
     }
-    create(place.inside.empty() ? place.path : place.inside, text);
+    create(kCargoSettingsInside, text);
   }
 
   void add_npm_registries() {
@@ -140,7 +152,9 @@ class ToolchainFinder {
     text += settings_at(caller_.expand("~/.npmrc"));
     for (const char* variable : {"NPM_CONFIG_REGISTRY", "npm_config_registry"})
       text += format("\nregistry={}", environment_variable(variable));
-    create("~/.npmrc", npm_registries_in(text));
+    if (value_inside("NPM_CONFIG_GLOBALCONFIG", policy_, passed_).empty() &&
+        create(kNpmSettingsInside, npm_registries_in(text)))
+      found_variables_["NPM_CONFIG_GLOBALCONFIG"] = kNpmSettingsInside;
   }
 
   void add_linked_programs() {
@@ -167,16 +181,21 @@ class ToolchainFinder {
     return policy_.files.caches.contains({usual}) && !real_path(caller_.expand(path)).empty();
   }
 
-  // A file that a task may have written has no say in what the next one gets.
+  // A file that a task may have written has no say in what the next one gets, nor has a hidden one.
   std::string settings_at(const std::string& path) const {
-    return is_within_tasks_reach(path, policy_, caller_) ? "" : read_settings(path);
+    const auto hides = [&](const std::string& pattern) {
+      return matches(caller_.expand(pattern), path) ||
+             matches(caller_.expand(pattern) + "/**", path);
+    };
+    const bool is_hidden = std::ranges::any_of(policy_.files.hide, hides) ||
+                           std::ranges::any_of(policy_.files.hide_at_start, hides);
+    return is_hidden || is_within_tasks_reach(path, policy_, caller_) ? "" : read_settings(path);
   }
 
-  void create(const std::string& inside, const std::string& text) {
-    const std::string path = caller_.expand(inside);
-    if (!text.empty() && !policy_.files.create.contains(inside) && !is_granted(path) &&
-        !is_within_tasks_reach(parent_path(path), policy_, caller_))
-      found_.create[inside] = text;
+  bool create(const char* inside, const std::string& text) {
+    if (text.empty() || policy_.files.create.contains(inside) || is_granted(inside)) return false;
+    found_.create[inside] = text;
+    return true;
   }
 
   // From the environment, or for Go from the file that "go env -w" writes.
@@ -250,6 +269,7 @@ class ToolchainFinder {
   }
 
   FilePolicy& found_;
+  Variables& found_variables_;
   const Policy& policy_;
   const Variables& passed_;
   const Caller& caller_;

@@ -26,24 +26,6 @@ bool has_credential_word(std::string_view text) {
   });
 }
 
-// A long run of both letters and digits.
-bool has_random_word(std::string_view text) {
-  constexpr size_t kShortestToken = 16;
-  size_t letters = 0;
-  size_t digits = 0;
-  for (const unsigned char c : text) {
-    if (std::isalpha(c)) {
-      ++letters;
-    } else if (std::isdigit(c)) {
-      ++digits;
-    } else {
-      letters = digits = 0;
-    }
-    if (letters > 0 && digits > 0 && letters + digits >= kShortestToken) return true;
-  }
-  return false;
-}
-
 bool has_user_in_url(std::string_view text) {
   for (size_t at = text.find("://"); at != std::string_view::npos; at = text.find("://", at + 1)) {
     const size_t end = text.find_first_of("@ \t\n", at);
@@ -77,6 +59,23 @@ Piece next_line(std::string_view text) {
 }
 
 }  // namespace
+
+bool has_random_word(std::string_view text) {
+  constexpr size_t kShortestToken = 16;
+  size_t letters = 0;
+  size_t digits = 0;
+  for (const unsigned char c : text) {
+    if (std::isalpha(c)) {
+      ++letters;
+    } else if (std::isdigit(c)) {
+      ++digits;
+    } else {
+      letters = digits = 0;
+    }
+    if (letters > 0 && digits > 0 && letters + digits >= kShortestToken) return true;
+  }
+  return false;
+}
 
 bool is_credential_store(std::string_view name) {
   if (name.starts_with('.')) name.remove_prefix(1);

@@ -8,6 +8,9 @@
 // since administrators leave tokens in such files.
 namespace stockade {
 
+// Whether it has a long run of both letters and digits, as a token does.
+bool has_random_word(std::string_view text);
+
 // Whether a file or directory of this name is where a package manager or a shell usually keeps
 // credentials. Those may be part of a URL's path, where no search could tell them from a name.
 bool is_credential_store(std::string_view name);

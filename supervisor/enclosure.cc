@@ -57,9 +57,10 @@ void Enclosure::furnish(int directory, const std::function<void(int layers)>& in
   cgroup_tasks_ = budgets_->set_limits();
   disk_ = std::make_unique<Disk>(directory, orders_.limits.disk, surroundings_.lease != nullptr);
   inherit(disk_->layers());
-  files_ =
-      std::make_unique<FileSystem>(orders_.files, request_, plan_.identity, surroundings_.mounts,
-                                   surroundings_.store, system_links_.opt, disk_->layers());
+  files_ = std::make_unique<FileSystem>(
+      orders_.files, request_, plan_.identity, surroundings_.mounts, surroundings_.store,
+      orders_.process.pass_env.contains("PATH") ? system_links_.opt : std::set<std::string>(),
+      disk_->layers());
   std::ranges::copy(files_->warnings(), std::back_inserter(result_.warnings));
   if (files_->image()) sandbox_->give_image(*files_->image());
   budgets_->show_to(*sandbox_);

@@ -24,7 +24,7 @@ struct Shown {
 };
 
 void add_what_every_task_has(std::vector<Shown>& shown, const std::string& path,
-                             const Caller& caller) {
+                             const Caller& caller, bool has_callers_path) {
   const auto add_system = [&](const std::string& place) {
     shown.push_back({place, place, "a system path: read-only, if everyone may read it"});
   };
@@ -44,7 +44,8 @@ void add_what_every_task_has(std::vector<Shown>& shown, const std::string& path,
       const std::string place = join_path("/etc", name);
       if (std::ranges::count(shown, place, &Shown::inside) == 0) add_settings(place);
     }
-    for (const std::string& name : links.opt) add_system(join_path("/opt", name));
+    for (const std::string& name : has_callers_path ? links.opt : std::set<std::string>())
+      add_system(join_path("/opt", name));
   }
   for (const std::string_view place :
        split("/proc /sys /dev /tmp /var/tmp /etc/passwd /etc/group /etc/hosts /etc/hostname "
@@ -133,7 +134,7 @@ Explanation explain_path(const Policy& policy, const Context& context, const std
   const HomeLinks links(caller.home);
   const std::string wanted = links.resolve(caller.expand(path));
   std::vector<Shown> shown = {{"/", "", "nothing grants it", Decision::Verdict::kDeny}};
-  add_what_every_task_has(shown, wanted, caller);
+  add_what_every_task_has(shown, wanted, caller, policy.process.pass_env.contains("PATH"));
   add_grants(shown, policy.files, caller);
   for (Shown& one : shown) one.inside = links.resolve(one.inside);
   const Shown* deepest = &shown.front();

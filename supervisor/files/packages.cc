@@ -51,7 +51,9 @@ HiddenPaths credential_stores_in(const Grant& package) {
     const Fd directory = descend(package.fd.get(), folder);
     if (!directory || !is_public(status_of(directory.get()))) continue;
     for (const std::string& name : list_directory(directory.get())) {
-      if (!is_credential_store(name)) continue;
+      if (name == ".git") stores[join_path(folder, name)] = Hide::kWhole;
+      if (!is_credential_store(name) && !name.ends_with(".key") && !name.starts_with("id_"))
+        continue;
       const std::optional<struct stat> status = status_at(directory.get(), name);
       if (status && S_ISREG(status->st_mode)) stores[join_path(folder, name)] = Hide::kWhole;
     }

@@ -88,6 +88,7 @@ constexpr const char* kInstallInOpt = R"sh(
 TEST_F(RootEnvironment, LinksIntoOptWorkAndShowOnlyWhatIsPublic) {
   const std::string expected = "hello\nother\nother\ntool\ntool-1\n";
   EXPECT_TRUE(printed(on_own_system(kInstallInOpt + format(R"sh(
+    $S -- test ! -e /opt/tool; S="$S --env PATH"; PATH=/usr/local/bin:$PATH
     $S -- sh -c "$try"; $S --user root -- sh -c "$try"
     $S --hide /opt/tool/conf/greeting -- sh -c '! tool'
     mkdir ../users; chown {0} ../users
@@ -100,8 +101,9 @@ TEST_F(RootEnvironment, LinksIntoOptWorkAndShowOnlyWhatIsPublic) {
 
 TEST_F(UserEnvironment, WhatTheCallerOwnsInOptNeedsAGrant) {
   EXPECT_TRUE(printed(
-      on_own_system(kInstallInOpt + std::string("$S -- sh -c '! ls /opt'; $S --read /opt/other -- "
-                                                "/usr/local/bin/other")),
+      on_own_system(kInstallInOpt +
+                    std::string("$S --env PATH -- sh -c '! ls /opt'; $S --read /opt/other -- "
+                                "/usr/local/bin/other")),
       "other\n"));
 }
 
@@ -390,10 +392,16 @@ TEST_F(Caches, NpmKnowsItsRegistriesAndNoToken) {
   host("mkdir -p ~/.npm/_cacache");
   const std::string shown = "@a:registry=https://a.example.org/\nregistry=https://example.org/\n";
   write(home_ + "/.npmrc", shown + "//example.org/:_authToken=dummy\n" +
-                               "@b:registry=https://b:dummy@b.example.org/\n");
-  EXPECT_TRUE(printed(run(toolchains_, "cat ~/.npmrc"), shown));
+                               "@b:registry=https://b:dummy@b.example.org/\n"
+                               "@c:registry=https://c.example.org/dummy0123456789abc/\n");
+  const std::string look = "cat $NPM_CONFIG_GLOBALCONFIG </dev/null";
+  EXPECT_TRUE(printed(run(toolchains_, look), shown));
+  EXPECT_FALSE(contains(run(toolchains_ + Words{"--hide", "~/.npmrc"}, look).out, "example.org"));
+  EXPECT_TRUE(printed(
+      run(toolchains_, "npm config set fund false; npm config get @a:registry; cat ~/.npmrc"),
+      "https://a.example.org/\nfund=false\n"));
   EXPECT_TRUE(
-      printed(run(toolchains_ + Words{"--read", "~/.npmrc"}, "grep -c dummy ~/.npmrc"), "2\n"));
+      printed(run(toolchains_ + Words{"--read", "~/.npmrc"}, "grep -c dummy ~/.npmrc"), "3\n"));
 }
 
 TEST_F(Caches, WhatATaskAddsIsItsOwnAndIsKeptForIt) {
