@@ -12,6 +12,7 @@
 #include "common/links.h"
 #include "common/path.h"
 #include "common/text.h"
+#include "policies/document.h"
 #include "records/files/git_head.h"
 #include "records/files/worktree.h"
 #include "records/store.h"
@@ -20,6 +21,7 @@ namespace stockade {
 namespace {
 
 constexpr size_t kLargestCredentialFile = 256 << 10;
+constexpr int kDeepestInGit = 16;
 
 // Installed packages ship keys for their own tests, and break without their files.
 constexpr std::string_view kPackageDirectories =
@@ -28,7 +30,8 @@ constexpr std::string_view kPackageDirectories =
 constexpr std::string_view kTemplateWords =
     "example examples sample template tmpl dist defaults schema";
 constexpr std::string_view kSecretNames =
-    ".envrc .dev.vars .netrc _netrc .git-credentials .pgpass .vault-token .dockercfg master.key "
+    ".envrc .flaskenv .dev.vars .netrc _netrc .git-credentials .pgpass .vault-token .dockercfg "
+    "master.key "
     "credentials.toml credentials.tfrc.json id_rsa id_dsa id_ecdsa id_ed25519";
 constexpr std::string_view kKeyStoreExtensions = "p12 pfx jks keystore ppk";
 // Settings of package managers and clouds, which are hidden only if they hold a token.
@@ -46,9 +49,9 @@ std::string_view extension_of(std::string_view name) {
 }
 
 bool is_environment_file(const std::string& name) {
-  static const RE2 shape(R"(\.env(?:rc)?(?:[._~-].*)?|.+\.env)", RE2::Latin1);
+  static const RE2 shape(R"([#.]?\.env(?:rc)?(?:[#._~-].*)?|.+\.env|.*env\.local)", RE2::Latin1);
   static const RE2 source(R"(.*\.(?:[cm]?[jt]s|py|rb|md))", RE2::Latin1);
-  if (name.find(".env") == std::string::npos || !RE2::FullMatch(name, shape) ||
+  if (name.find("env") == std::string::npos || !RE2::FullMatch(name, shape) ||
       RE2::FullMatch(name, source))
     return false;
   std::string words = name;
@@ -88,6 +91,8 @@ std::string without_credentials(std::string settings) {
       R"((?im)(^|\])[ \t]*(?:extraheader|[\w-]*(?:pass|password|token))[ \t]*=.*$)"
       R"(|(^|\])[ \t]*helper[ \t]*=.*password=[^$\s].*$)",
       RE2::Latin1);
+  static const RE2 in_proxy(R"((?i)(proxy[ \t]*=[ \t]*"?)[^/\s":@]*:[^/\s"]*@)", RE2::Latin1);
+  RE2::GlobalReplace(&settings, in_proxy, R"(\1)");
   RE2::GlobalReplace(&settings, in_url, R"(\1\2)");
   RE2::GlobalReplace(&settings, setting, R"(\1\2)");
   return settings;
@@ -123,23 +128,19 @@ class Search {
   }
 
   void look_at_git_directory(const std::string& directory, int depth = 0) {
-    constexpr int kDeepestModule = 16;
-    for (const char* name : {"config", "config.worktree"}) {
-      const std::string path = join_path(directory, name);
-      const std::string text = read_small_file(path);
-      if (std::string clean = without_credentials(text); clean != text) {
-        found_.hidden.insert(path);
-        found_.substitutes[path] = std::move(clean);
-      }
-    }
     const bool is_repository = access(join_path(directory, "HEAD").c_str(), F_OK) == 0;
     const Fd listed(open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-    if (!listed || depth == kDeepestModule) return;
+    if (!listed || depth == kDeepestInGit) return;
     for (const std::string& name : list_directory(listed.get())) {
       const std::optional<struct stat> status = status_at(listed.get(), name);
       // As with "credential.helper = store --file .git/credentials".
-      if (status && S_ISREG(status->st_mode) && name.find("credential") != std::string::npos)
+      if (status && S_ISREG(status->st_mode) && name.find("credential") != std::string::npos) {
         found_.hidden.insert(join_path(directory, name));
+      } else if (name.starts_with("config") || name == "FETCH_HEAD") {
+        look_at_git_file(join_path(directory, name));
+      }
+      // `git pull URL` writes its arguments to the reflog.
+      if (is_repository && name == "logs") look_at_reflogs(join_path(directory, name), depth);
       if (status && S_ISDIR(status->st_mode) &&
           (!is_repository || is_among(name, "modules worktrees")))
         look_at_git_directory(join_path(directory, name), depth + 1);
@@ -171,6 +172,23 @@ class Search {
 
  private:
   enum class Test : uint8_t { kNone, kToken, kPrivateKey };
+
+  void look_at_git_file(const std::string& path) {
+    const std::string text = read_small_file(path);
+    if (std::string clean = without_credentials(text); clean != text) {
+      found_.hidden.insert(path);
+      found_.substitutes[path] = std::move(clean);
+    }
+  }
+
+  void look_at_reflogs(const std::string& path, int depth) {
+    static const RE2 password(R"(://[^/\s":@]*:[^/\s"]*@)", RE2::Latin1);
+    const Fd listed(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    if (!listed && RE2::PartialMatch(read_small_file(path), password)) look_at_git_file(path);
+    if (!listed || depth == kDeepestInGit) return;
+    for (const std::string& name : list_directory(listed.get()))
+      look_at_reflogs(join_path(path, name), depth + 1);
+  }
 
   static bool is_link(const std::string& path) {
     struct stat status{};
@@ -230,6 +248,12 @@ bool has_own_version(const TaskRecord& earlier, const Definition& definition,
   });
 }
 
+bool had_a_provider(const Definition& definition) {
+  Policy policy;
+  merge_document(policy, definition.policy, "the task's policy");
+  return !policy.providers.empty() || !policy.providers_if_present.empty();
+}
+
 std::string listed(const std::vector<std::string>& paths, const std::string& workspace) {
   constexpr size_t kMostNamed = 20;
   std::vector<std::string> names;
@@ -264,9 +288,17 @@ CredentialFiles CredentialFiles::find(const Context& context, const FilePolicy& 
   const Definition definition = earlier ? earlier->definition() : Definition();
   for (const std::string& path : std::set(found.hidden)) {
     const bool is_hidden_anyway = is_covered_by(files.hide, path, found.workspace, caller);
-    if (!is_hidden_anyway && !is_covered_by(files.expose, path, found.workspace, caller) &&
-        !(earlier && has_own_version(*earlier, definition, path)))
-      continue;
+    if (!is_hidden_anyway && !is_covered_by(files.expose, path, found.workspace, caller)) {
+      if (!earlier || !has_own_version(*earlier, definition, path)) continue;
+      if (!had_a_provider(definition)) {
+        const std::string name = path_within(path, found.workspace).value_or(path);
+        throw Error(
+            format("task {} has its own version of the credential file {}, which cannot be hidden "
+                   "from a provider",
+                   origin_id, name),
+            format("add --expose {}, or apply the task and start a new one", shell_quoted(name)));
+      }
+    }
     if (!is_hidden_anyway) found.exposed.insert(path);
     found.hidden.erase(path);
     found.substitutes.erase(path);

@@ -62,6 +62,9 @@ TEST_F(Projects, ATaskWithAProviderIsNotShownUntrackedCredentials) {
       {".env", "A=CANARY"},
       {"app/.env.production.local", "A=CANARY"},
       {"deploy/prod.env", "A=CANARY"},
+      {"#.env#", "A=CANARY"},
+      {"..env.swp", "A=CANARY"},
+      {".flaskenv", "A=CANARY"},
       {"deploy/server", key},
       {"tls.pem", "Bag Attributes\r\n" + key},
       {"account.json", R"({"private_key": "-----BEGIN PRIVATE KEY-----\nCANARY"})"},
@@ -104,10 +107,13 @@ TEST_F(Projects, GitWorksWithoutThePasswordOfARemote) {
   host(format(
       R"({0} init -q; {0} commit -q --allow-empty -m first; git worktree add -q ../outside/linked
     git remote add origin https://ann:CANARY@git.example.org/a; git remote add ssh ssh://git@git.example.org/a
-    git config http.extraHeader 'Authorization: CANARY')",
+    git config http.proxy ann:CANARY@proxy.example.org; git config http.extraHeader 'Authorization: CANARY'
+    cp .git/config .git/config.old; {0} update-ref -m 'pull https://ann:CANARY@git.example.org/a' refs/heads/old HEAD)",
       kGit));
   const std::string before = host("cat .git/config");
-  const std::string look = "git config -l | grep -e url -e CANARY | cut -d= -f2";
+  const std::string look =
+      "git config -l | grep -e url -e CANARY | cut -d= -f2; ! grep -rs CANARY $(git rev-parse "
+      "--git-common-dir)";
   const std::string urls = "https://git.example.org/a\nssh://git@git.example.org/a\n";
   for (const std::string& directory : {workspace_, outside_ + "/linked"}) {
     for (const char* mode : {"read-only", "in-place"})
@@ -115,7 +121,7 @@ TEST_F(Projects, GitWorksWithoutThePasswordOfARemote) {
           << mode;
     const Outcome outcome = in(directory, provider_flags_, "git config a.b c; touch f; " + look);
     EXPECT_TRUE(printed(outcome, urls));
-    EXPECT_TRUE(contains(outcome.err, ".git/config; --expose"));
+    EXPECT_TRUE(contains(outcome.err, ".git/config, "));
     EXPECT_EQ(stockade({"apply", "--protected", outcome.result["id"].text()}).code, 0);
   }
   EXPECT_EQ(host("cat .git/config"), before);
@@ -140,8 +146,10 @@ TEST_F(Projects, ATaskThatHasItsOwnVersionOfOneCanBeResumedAndApplied) {
   host("echo host >.env; echo host >.env.other");
   const std::string id = run("echo task >>.env").result["id"].text();
   EXPECT_TRUE(
-      printed(stockade({"resume", "--provider", "local", id, "--", "sh", "-c", "cat .env*"}),
-              "host\ntask\n"));
+      refused(stockade({"resume", "--provider", "local", id, "--", "true"}), {"--expose .env"}));
+  EXPECT_TRUE(printed(stockade({"resume", "--provider", "local", "--expose", ".env", id, "--", "sh",
+                                "-c", "cat .env*"}),
+                      "host\ntask\n"));
   EXPECT_TRUE(printed(stockade({"apply", id}), "modified  .env\n"));
 }
 
