@@ -41,7 +41,7 @@ void copy_attributes(const std::string& model, const std::string& target) {
     const bool is_users = name.starts_with("user.") && !name.starts_with("user.overlay.") &&
                           faccessat(AT_FDCWD, model.c_str(), R_OK, AT_EACCESS) == 0;
     if (is_users || is_among(name, "security.selinux system.nfs4_acl"))
-      copy_attribute(model, target, name.data());
+      copy_attribute(model, target, std::string(name).c_str());
   }
   copy_attribute(model, target, kAccessAcl);
   copy_attribute(model, target, kDefaultAcl);

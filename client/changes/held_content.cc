@@ -17,7 +17,7 @@ namespace {
 constexpr std::string_view kToolDirectories =
     "__pycache__ node_modules site-packages .venv venv .tox .nox .pytest_cache .mypy_cache "
     ".ruff_cache .hypothesis .gradle .next .nuxt .turbo .parcel-cache .terraform CMakeFiles "
-    ".fingerprint incremental deps";
+    ".fingerprint incremental deps target";
 constexpr std::string_view kToolExtensions =
     "pyc pyo o obj a so lo la d gcda gcno class jar war whl egg rlib rmeta beam elc hi map "
     "tsbuildinfo coverage eslintcache DS_Store";
@@ -113,14 +113,15 @@ class HeldFiles {
     const std::string name = base_name(item.path);
     by_name_.try_emplace(name, item.path);
     by_stem_.try_emplace(join_path(parent_path(item.path), stem_of(name)), item.path);
-    if (std::cmp_greater(node->status.st_size, largest_size_)) {
-      largest_size_ = node->status.st_size;
-      largest_ = item.path;
-    }
     constexpr size_t kTarMarkAt = 257;
     std::string start(512, '\0');
     start.resize(
         check(read(view.open_file(*node).get(), start.data(), start.size()), "read {}", item.path));
+    if (start.starts_with("\177ELF")) return;
+    if (std::cmp_greater(node->status.st_size, largest_size_)) {
+      largest_size_ = node->status.st_size;
+      largest_ = item.path;
+    }
     if (start.find('\0') != std::string::npos) binary_ = item.path;
     if (start.find("ustar", kTarMarkAt) == kTarMarkAt ||
         std::ranges::any_of(kArchiveMarks,
@@ -140,26 +141,26 @@ class HeldFiles {
   uint64_t largest_size_ = 0;
 };
 
-struct Deletion {
+struct HostFile {
   size_t index;
   std::string path;
   std::string digest;
   uint64_t size;
 };
 
-std::vector<Deletion> chosen_deletions(const Review& review) {
+// The host's files and links at the chosen changes that pass `test`.
+std::vector<HostFile> host_files_at(const Review& review, bool (*test)(const Change&)) {
   const Definition& definition = review.definition();
   std::vector<View> hosts;
   hosts.reserve(definition.roots.size());
   for (const CopiedRoot& root : definition.roots)
     hosts.emplace_back(Fd(), open_real_directory(root.source), HiddenPaths(), definition.caller,
                        false);
-  std::vector<Deletion> deletions;
+  std::vector<HostFile> deletions;
   for (size_t index = 0; index < review.items().size(); ++index) {
     const Review::Item& item = review.items()[index];
     const Change& change = item.change;
-    if (!item.is_chosen || !change.discards_content() ||
-        !Protection::repository_of_data(item.path).empty())
+    if (!item.is_chosen || !test(change) || !Protection::repository_of_data(item.path).empty())
       continue;
     const View& host = hosts.at(change.root);
     const std::optional<Node> node = host.find(change.path);
@@ -171,7 +172,7 @@ std::vector<Deletion> chosen_deletions(const Review& review) {
 }
 
 // Those of `deletions` whose present content is in git's index.
-std::set<std::string> stored_by_git(const Review& review, const std::vector<Deletion>& deletions) {
+std::set<std::string> stored_by_git(const Review& review, const std::vector<HostFile>& deletions) {
   constexpr size_t kBatch = 200;
   const std::string& workspace = review.definition().workspace_source;
   const std::string index =
@@ -181,7 +182,7 @@ std::set<std::string> stored_by_git(const Review& review, const std::vector<Dele
   for (const std::string_view entry : split(index, '\0'))
     ids[entry.substr(entry.find('\t') + 1)] = split(entry, ' ').at(1);
   std::vector<std::string> tracked;
-  for (const Deletion& deletion : deletions) {
+  for (const HostFile& deletion : deletions) {
     if (ids.contains(deletion.path)) tracked.push_back(deletion.path);
   }
   std::set<std::string> stored;
@@ -210,9 +211,10 @@ std::map<size_t, std::string> find_deletions_of_held_content(const Review& revie
   HeldFiles held(review);
   if (held.empty()) return {};
 
-  std::vector<Deletion> deletions = chosen_deletions(review);
+  std::vector<HostFile> deletions =
+      host_files_at(review, [](const Change& change) { return change.discards_content(); });
   std::set<std::string> deleted;
-  for (const Deletion& deletion : deletions) deleted.insert(deletion.digest);
+  for (const HostFile& deletion : deletions) deleted.insert(deletion.digest);
   held.explain_renames(deleted);
   std::set<std::string> written;
   for (const Review::Item& item : review.items()) {
@@ -220,7 +222,7 @@ std::map<size_t, std::string> find_deletions_of_held_content(const Review& revie
       written.insert(item.change.wanted.digest);
   }
   std::map<size_t, std::string> found;
-  std::erase_if(deletions, [&](const Deletion& deletion) {
+  std::erase_if(deletions, [&](const HostFile& deletion) {
     const Review::Item& item = review.items()[deletion.index];
     if (item.is_named || written.contains(deletion.digest)) return true;
     const std::string holder =
@@ -230,11 +232,37 @@ std::map<size_t, std::string> find_deletions_of_held_content(const Review& revie
   });
   if (deletions.empty() || !held.has_other_files()) return found;
   const std::set<std::string> stored = stored_by_git(review, deletions);
-  for (const Deletion& deletion : deletions) {
+  for (const HostFile& deletion : deletions) {
     const std::string holder = held.with_room_for(deletion.size);
     if (!holder.empty() && !stored.contains(deletion.path)) found[deletion.index] = holder;
   }
   return found;
+}
+
+std::set<size_t> find_ignored_backups(const Review& review) {
+  std::map<std::string, size_t> ignored;  // By digest.
+  for (size_t index = 0; index < review.items().size(); ++index) {
+    const Review::Item& item = review.items()[index];
+    if (item.hold == Hold::kIgnored && !item.change.found.exists() && item.change.size > 0 &&
+        item.change.wanted.type == Content::Type::kFile && !item.is_protected &&
+        !is_made_by_a_tool(item.path))
+      ignored.try_emplace(item.change.wanted.digest, index);
+  }
+  if (ignored.empty() || review.definition().has_image_folder()) return {};
+  std::vector<HostFile> replaced = host_files_at(review, [](const Change& change) {
+    return change.found.type == Content::Type::kFile && !change.discards_content();
+  });
+  std::erase_if(replaced, [&](const HostFile& file) {
+    return !ignored.contains(file.digest) ||
+           review.items()[file.index].change.wanted.digest == file.digest;
+  });
+  if (replaced.empty()) return {};
+  const std::set<std::string> stored = stored_by_git(review, replaced);
+  std::set<size_t> backups;
+  for (const HostFile& file : replaced) {
+    if (!stored.contains(file.path)) backups.insert(ignored.at(file.digest));
+  }
+  return backups;
 }
 
 }  // namespace stockade

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "client/changes/review.h"
@@ -15,5 +16,9 @@ namespace stockade {
 // bytes, a related name, a rename or an archive. Where the host's file is the only copy, any held
 // file that could have it counts, but for the caches and products of build tools.
 std::map<size_t, std::string> find_deletions_of_held_content(const Review& review);
+
+// Finds the new, ignored files that hold the only other copy of a file that a chosen change
+// overwrites: `sed -i.bak` on an untracked file, where git ignores *.bak. Gives their indexes.
+std::set<size_t> find_ignored_backups(const Review& review);
 
 }  // namespace stockade

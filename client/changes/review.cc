@@ -142,6 +142,7 @@ Review::Review(const Tasks& tasks, const TaskRecord& record, const Selection& se
   if (!items_.empty()) classify();
   find_named_paths(selection);
   choose(selection);
+  choose_backups();
   keep_sources_of_held_content();
 }
 
@@ -168,6 +169,7 @@ void Review::classify() {
     if (guarded.empty() && !repository.empty() && change.wanted.type == Content::Type::kLink)
       guarded = item.path;
     item.ignored_under = ignored_top.of(item.path, is_directory);
+    item.is_protected = !guarded.empty();
     item.hold = guarded.empty() ? Hold::kNone : Hold::kProtected;
     item.group = guarded.empty() ? repository : guarded;
     if (change.is_hidden || change.is_oversized) {
@@ -238,6 +240,20 @@ void Review::choose(const Selection& selection) {
          above = parent_path(above)) {
       new_directories.at(above)->is_chosen = true;
     }
+  }
+}
+
+void Review::choose_backups() {
+  std::set<std::string> needed;
+  for (const size_t index : find_ignored_backups(*this)) {
+    for (std::string path = items_[index].path; !path.empty(); path = parent_path(path))
+      needed.insert(path);
+  }
+  for (Item& item : items_) {
+    if (!needed.contains(item.path) || item.change.found.exists() || item.is_chosen) continue;
+    item.hold = Hold::kNone;
+    item.group.clear();
+    item.is_chosen = item.is_asked_for = true;
   }
 }
 

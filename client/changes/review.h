@@ -40,6 +40,7 @@ class Review {
     std::string group;    // The directory that it is summed up under, if it is held or git's data.
     std::string held_in;  // As in Group.
     std::string ignored_under;  // The topmost path above it, or itself, that git ignores.
+    bool is_protected = false;  // Even if it is held as ignored.
     bool is_chosen = false;
     bool is_asked_for = false;  // By the selection's paths.
     bool is_named = false;      // One of those paths is exactly its own.
@@ -72,6 +73,7 @@ class Review {
   void spare_tracked_files();
   void find_named_paths(const Selection& selection);
   void choose(const Selection& selection);
+  void choose_backups();
   void keep_sources_of_held_content();
 
   StillLayers still_;

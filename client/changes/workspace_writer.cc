@@ -170,8 +170,8 @@ void WorkspaceWriter::find_models() {
     }
     auto source = deleted.find(wanted.digest + base_name(step.item->path));
     if (source == deleted.end()) source = deleted.find(wanted.digest);
-    if (source == deleted.end()) continue;
-    step.model = source->second;
+    step.model = source != deleted.end() ? source->second : source_of_edited_move(step, deleted);
+    if (!step.model) continue;
     for (const Step* inner = &step; inner;) {
       const auto made = by_path.find(parent_path(inner->item->path));
       const auto gone = by_path.find(parent_path(inner->model->item->path));
@@ -183,6 +183,22 @@ void WorkspaceWriter::find_models() {
       inner = made->second;
     }
   }
+}
+
+// The overlay marks a file that was moved, but does not say from where. It is taken to be the
+// deleted file with the same name, or else with the same mode and the nearest size.
+const WorkspaceWriter::Step* WorkspaceWriter::source_of_edited_move(
+    const Step& step, const std::map<std::string, const Step*>& deleted) const {
+  const View& task = review_.view(step.change());
+  const std::optional<Node> node = task.find(step.change().path);
+  if (deleted.empty() || !node || !node->upper || !task.was_copied_up(*node)) return nullptr;
+  const auto distance = [&](const auto& entry) {
+    const Step& source = *entry.second;
+    return std::tuple(base_name(source.item->path) != base_name(step.item->path),
+                      source.original->mode != step.change().wanted.mode,
+                      std::abs(source.present->st_size - node->status.st_size));
+  };
+  return std::ranges::min_element(deleted, {}, distance)->second;
 }
 
 // The bytes come from the task. Format 1 could leave their only copy in the staging directory.

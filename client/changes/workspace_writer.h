@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -62,6 +63,8 @@ class WorkspaceWriter {
 
   void read_originals();
   void find_models();
+  const Step* source_of_edited_move(const Step& step,
+                                    const std::map<std::string, const Step*>& deleted) const;
   Fd open_source(const Step& step, std::optional<Node>& node) const;
   void stage(Step& step);
   void make_entry(const Step& step, const std::function<int(int, const char*)>& make);

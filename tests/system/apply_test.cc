@@ -365,18 +365,34 @@ TEST_F(Apply, ADeletionIsKeptBackOnlyWhileItCouldLoseSomething) {
   EXPECT_EQ(host("ls"), "c.gz\nd\nthere\ntracked\n");
 }
 
+TEST_F(Apply, ABuildsProductsKeepNoDeletionBack) {
+  write(".gitignore", "target\nprogram\n");
+  host("git init -q; seq 30 >notes");
+  task({"--apply"}, "mkdir target; seq 999 | gzip >target/cache; cp /bin/true program; rm notes");
+  EXPECT_EQ(host("ls"), "");
+}
+
+TEST_F(Apply, AnIgnoredBackupIsWrittenIfItIsTheOnlyCopy) {
+  write(".gitignore", "*.bak\nold/\n");
+  make_repository();
+  host("echo one | tee data >more; echo two >>more");
+  task({"--apply"}, "mkdir old; cp more old; echo new >more; sed -i.bak s/one/new/ data tracked");
+  EXPECT_EQ(host("cat data data.bak old/more; test ! -e tracked.bak"), "new\none\none\ntwo\n");
+}
+
 // The same steps in a copy of the workspace, with no sandbox, say who may use each file.
 TEST_F(RootApply, TheSamePeopleCanUseAFileAfterwards) {
   const std::string script =
       "echo more | tee -a denied others team/old >team/new; mkdir team/sub; touch team/sub/f; "
-      "mv moved renamed; mv folder elsewhere; touch open/new";
+      "mv moved renamed; mv edited there; echo more >>there; mv folder elsewhere; touch open/new";
   const std::string access =
       "; find . -mindepth 1 | sort | xargs getfacl -n; python3 -c 'import os; "
       "print(os.getxattr(\"denied\", \"user.tag\"))'";
   for (const bool is_behind_sudo : {false, true}) {
     host(R"(find . -mindepth 1 -delete; rm -rf ../twin; chown 4000:4000 .; mkdir team folder open
-      for f in denied others team/old moved folder/f; do echo $f >$f; done; chown -R 4000:4000 .
-      chmod 640 denied moved; setfacl -m g::-,u:4002:r,g:4003:- denied moved folder
+      for f in denied others team/old moved edited folder/f; do echo $f >$f; done; chown -R 4000:4000 .
+      chmod 640 denied moved edited; setfacl -m g::-,u:4002:r,g:4003:- denied moved folder
+      setfacl -m u:4006:r edited; seq 99 >>edited
       chgrp 4000 others; chmod 660 others; chmod 2775 team; setfacl -d -m g:4004:rwx open
       python3 -c 'import os; os.setxattr("denied", "user.tag", b"kept")')");
     if (!is_behind_sudo) host("chgrp -R 4005 team others");
