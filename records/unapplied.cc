@@ -106,7 +106,9 @@ Unapplied find_unapplied(const Store& store, const TaskRecord& record, const Res
   changes = remaining_changes(std::move(changes), record, definition);
   if (changes.empty()) return Unapplied::kNothing;
   const bool only_adds = std::ranges::none_of(changes, [](const Change& change) {
-    return change.found.exists() || change.is_hidden || change.is_oversized;
+    // A repository in an ignored directory may have the only copy of its commits.
+    return change.found.exists() || change.is_hidden || change.is_oversized ||
+           change.path.find(".git/objects/") != std::string::npos;
   });
   if (!only_adds || deletes_a_file) return Unapplied::kWork;
   if (!may_run_diff) return Unapplied::kUnknown;

@@ -96,7 +96,7 @@ std::string Access::host_of_lookup(const std::string& name) const {
   if (labels.size() < 2 || !is_service_label(labels[0])) return name;
   const bool has_protocol =
       labels.size() > 2 && is_among(labels[1], "_tcp _udp _tls _sctp _https _dns");
-  const std::string host = join(std::span(labels).subspan(has_protocol ? 2 : 1), ".");
+  std::string host = join(std::span(labels).subspan(has_protocol ? 2 : 1), ".");
   // A wildcard must not keep the services of a revoked host within reach.
   if (std::ranges::any_of(denials_, [&](const Entry& denial) {
         return denial.target.has_every_port() && denial.target.has_host(host);

@@ -31,7 +31,7 @@ std::string_view read_queue(int queue, QueueBuffer& buffer) {
 template <typename Header>
 Header header_of(std::string_view bytes) {
   Header header{};
-  std::memcpy(&header, bytes.data(), std::min(sizeof header, bytes.size()));
+  bytes.copy(reinterpret_cast<char*>(&header), sizeof header);
   return header;
 }
 

@@ -76,17 +76,19 @@ TEST_F(Retaining, OnlyTasksWithoutWorkGoByAgeOrBySize) {
     const Words expendable = {
         applied, disposable, refreshed, store("touch ~/f"),
         store("mkdir -p out/deep cache; touch out/deep/x.o cache/y; echo '*' >cache/.gitignore")};
-    const Words precious = {partly_applied,
-                            compressed,
-                            committed,
-                            resumed,
-                            std::string(trim(stockade({"checkpoint", disposable}).out)),
-                            store("touch new x.o"),
-                            store("rm a"),
-                            store("echo more >>tracked.log"),
-                            store("touch .envrc"),
-                            store("touch secret; echo secret >>.gitignore"),
-                            store(format("{} branch index", kGit))};
+    const Words precious = {
+        partly_applied,
+        compressed,
+        committed,
+        resumed,
+        std::string(trim(stockade({"checkpoint", disposable}).out)),
+        store("touch new x.o"),
+        store("rm a"),
+        store("echo more >>tracked.log"),
+        store("touch .envrc"),
+        store(format("git init -q clone.o; {} -C clone.o commit -q --allow-empty -m work", kGit)),
+        store("touch secret; echo secret >>.gitignore"),
+        store(format("{} branch index", kGit))};
     limit(setting);
     store("true");
     for (const std::string& id : expendable) EXPECT_FALSE(is_stored(id)) << setting << " " << id;
