@@ -24,7 +24,7 @@ std::string label_of(const std::string& project) {
 
 std::string project_of(const std::string& directory, const Caller& caller) {
   const AsCaller as_caller(caller);
-  const std::string start = real_path(directory);
+  std::string start = real_path(directory);
   if (start.empty()) return directory;
   const std::string home = real_path(caller.home);
   const uid_t owner = status_at(AT_FDCWD, start).value().st_uid;

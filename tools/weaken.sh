@@ -24,6 +24,8 @@ protections=$(
 10 root Journal.EditingReorderingOrCuttingIsDetected records/journal/verify.cc s/ || event\["prev"\].text() != last_hash_//
 11 root Acceptance.TheAgentNeverSeesTheChecksEvenInItsWorkspace supervisor/harness/furniture.cc s/(is_for_checks(path) ? for_checks_ : for_task_).files\[path\] = /for_task_.files[path] = (is_for_checks(path) ? for_checks_ : for_task_).files[path] = /
 11 root Proposing.NoAcceptedPatchChangesAFrozenValue client/lab/gate.cc s/ return "is always frozen"/ return nullptr/
+12 root Projects.AnAgentsHomeBelongsToOneProject client/project.cc s/label_of(project_of(caller.expand(files.workspace.path), caller))/label_of(project_of("\/", caller))/
+13 root Unheld.ASignalFailsNoCall policies/watched_calls.cc s/{"mkdir", kOpens/{"mkdir", kPrograms/
 service root Callers.ScopesAreApart client/service/call.cc s/is_among(scope, operation.scopes)/!scope.empty()/
 service root RootWorkers.OneHasOnlyItsCallersRightsAndSecretsAndIsBeyondThatUsersReach launcher/monitor.cc s/rights_.uid != 0;/rights_.uid == 1;/
 service root RootMonitor.ItOpensOnlyTheCallersPartOfTheStateDirectoryAndOnlyToRead launcher/window.cc s/office_.desk.has(seat_.name, task)/!task.empty()/

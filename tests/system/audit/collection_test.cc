@@ -74,7 +74,7 @@ TEST_F(Audit, NoTrickOfNamingHidesAFile) {
   const Value seen = audit();
   for (const char* name : {"a", "b", "c", "d/f", "g"})
     EXPECT_TRUE(contains(access_to(seen, in(name)), "read")) << name;
-  EXPECT_EQ(access_to(seen, in("h")), "write");
+  EXPECT_EQ(access_to(seen, in("h")), "read,write");
   EXPECT_EQ(seen["programs"].items().back()["argv"].texts(), (Words{"x", "from memory"}));
 }
 

@@ -105,7 +105,7 @@ TEST_F(Images, AFolderOfItCanBeTheWorkspace) {
   EXPECT_EQ(task.out, "/app\n");
   EXPECT_TRUE(contains(stockade({"diff", "--patch", "last"}).out, "-one\n+two\n"));
   EXPECT_EQ(stockade({"apply", "last"}).code, 125);
-  images("stockade image commit last fixed");
+  images("cd ../workspace; stockade image commit last fixed");
   EXPECT_TRUE(printed(run({"--image", "fixed"}, "ls /app; cat /app/main"), "main\ntwo\n"));
   EXPECT_TRUE(printed(run({"--image", "base", "--workspace", "image:/app"}, "cat main"), "one\n"));
   EXPECT_TRUE(
@@ -158,7 +158,7 @@ TEST_F(RootImages, AptInstallsFromALocalArchiveOnce) {
   EXPECT_NE(run(flags, install).code, 0);
   const Outcome installed = run(flags + Words{"--allow", "localhost:8099"}, install);
   ASSERT_EQ(installed.code, 0) << installed;
-  images("stockade image commit last greeting");
+  images("cd ../workspace; stockade image commit last greeting");
   EXPECT_TRUE(printed(run({"--image", "greeting", "--user", "greeter"}, "hello; whoami"),
                       "hello\ngreeter\n"));
 }
