@@ -34,12 +34,6 @@ add_project_arguments(
   language: 'cpp',
 )
 
-# What starts a task is static: loading shared libraries would take longer than building a sandbox.
-seccomp = dependency('libseccomp', static: true)
-libcap = dependency('libcap', static: true)
-sodium = dependency('libsodium', static: true)
-re2 = dependency('re2', static: true)
-threads = dependency('threads')
 foreach header : [
   'boost/pfr.hpp', 'boost/url.hpp', 'CLI/App.hpp', 'fmt/core.h', 'rapidjson/reader.h', 'toml++/toml.h',
   'valijson/schema.hpp', 'nlohmann/json.hpp',
@@ -47,35 +41,119 @@ foreach header : [
   cpp.has_header(header, required: true)
 endforeach
 
-root = include_directories('.')
-# For libraries of which each program is to link only the files that it uses.
-file_by_file = ['unity=off']
-subdir('common')
-subdir('policies')
-subdir('records')
-subdir('sandbox')
-subdir('supervisor')
-subdir('launcher')
-subdir('gateway')
-subdir('runtime')
-subdir('client')
+# What starts a task is static: loading shared libraries would take longer than building a sandbox.
+# OpenSSL, nghttp2 and c-ares are the system's own, so that its security updates reach the gateway
+# and the service. The runtime is static, since it runs in roots that have none of our libraries.
+libraries = {
+  'seccomp': dependency('libseccomp', static: true),
+  'libcap': dependency('libcap', static: true),
+  'sodium': dependency('libsodium', static: true),
+  're2': dependency('re2', static: true),
+  'threads': dependency('threads'),
+  'openssl': dependency('openssl'),
+  'static openssl': dependency('openssl', static: true),
+  'nghttp2': dependency('libnghttp2'),
+  'c-ares': dependency('libcares'),
+  'context': cpp.find_library('boost_context', static: true),
+  'archive': dependency('libarchive'),
+  'csv': cpp.find_library('csv', static: true, has_headers: 'csv.h'),
+}
+
+generated = {'policies': []}
+foreach folder : ['shipped', 'digested']
+  texts = []
+  foreach name : ['claude', 'codex', 'default', 'evaluation', 'opencode', 'strict', 'toolchains']
+    texts += 'policies' / folder / name + '.toml'
+  endforeach
+  generated += {'policies': generated['policies'] + custom_target(
+    input: texts,
+    output: folder + '.cc',
+    command: [find_program('tools/embed_policies.sh'), folder + '_policies', '@INPUT@'],
+    capture: true,
+  )}
+endforeach
+embed = find_program('tools/embed_assets.sh')
+generated += {
+  'service/front': custom_target(
+    input: ['service/front/api.toml', 'service/front/console.js'],
+    output: 'assets.cc',
+    command: [embed, 'service/front/assets.h', 'service::kApiText', '@INPUT0@', 'service::kConsoleScript', '@INPUT1@'],
+    capture: true,
+  ),
+  'lab': custom_target(
+    input: 'lab/descriptions.toml',
+    output: 'descriptions.cc',
+    command: [embed, 'lab/schemas.h', 'lab::kDescriptions', '@INPUT@'],
+    capture: true,
+  ),
+}
+
+# A library for each folder, made of the files that are in it, and what it is linked with.
+sources = find_program('tools/list_sources.sh')
+foreach folder, needs : {
+  'base': ['seccomp', 'sodium'],
+  'policies': ['base', 're2'],
+  'protocol': ['policies'],
+  'store': ['protocol'],
+  'sandbox': ['protocol', 'libcap'],
+  'supervisor': ['store', 'sandbox'],
+  'launcher': ['store', 'sandbox'],
+  'gateway': ['protocol', 'openssl', 'nghttp2', 'c-ares', 'context'],
+  'runtime': ['protocol', 'threads', 'static openssl'],
+  'engine': ['store', 'threads'],
+  'engine/images/archive': ['engine', 'archive'],
+  'cli': ['engine'],
+  'lab': ['engine', 'csv'],
+  'service/front': ['protocol', 'threads', 'openssl'],
+  'service/worker': ['engine'],
+}
+  linked = []
+  foreach name : needs
+    linked += libraries[name]
+  endforeach
+  made = generated.get(folder, [])
+  if folder == 'supervisor'
+    made = custom_target(
+      output: 'prebuilt_filters.cc',
+      command: executable('build_filters', 'tools/build_filters.cc', dependencies: linked),
+      capture: true,
+    )
+  endif
+  apart = folder == 'engine' ? ['!', '-path', '*/images/archive/*'] : []
+  libraries += {folder: declare_dependency(
+    link_with: static_library(folder.underscorify(),
+      run_command(sources, folder, apart, check: true).stdout().split(),
+      made,
+      # Each program is to link only those files of these three that it uses.
+      override_options: folder in ['base', 'policies', 'protocol'] ? ['unity=off'] : [],
+      dependencies: linked,
+    ),
+    include_directories: include_directories('.'),
+    dependencies: linked,
+  )}
+endforeach
 
 # A program for each level of privilege. They find one another side by side.
 program_directory = get_option('libexecdir') / 'stockade'
 programs = []
+dynamic = ['-static-libstdc++', '-static-libgcc']
 foreach name, parts : {
-  'stockade': ['client/main.cc', client, '-static-pie'],
-  'stockade-supervisor': ['supervisor/main.cc', supervisor, '-static-pie'],
-  'stockade-launcher': ['launcher/main.cc', launcher, '-static-pie'],
-  'stockade-worker': ['client/service/main.cc', worker, '-static-pie'],
-  'stockade-gateway': ['gateway/main.cc', gateway, ['-static-libstdc++', '-static-libgcc']],
-  'stockade-service': ['client/front/main.cc', front, ['-static-libstdc++', '-static-libgcc']],
-  'stockade-image': ['client/images/tool/main.cc', image_tool, ['-static-libstdc++', '-static-libgcc']],
-  'stockade-lab': ['client/lab/main.cc', lab, '-static-pie'],
-  'stockade-agent': ['runtime/main.cc', runtime, '-static-pie'],
+  'stockade': ['cli', ['cli'], '-static-pie'],
+  'stockade-supervisor': ['supervisor', ['supervisor'], '-static-pie'],
+  'stockade-launcher': ['launcher', ['launcher'], '-static-pie'],
+  'stockade-worker': ['service/worker', ['service/worker', 'cli'], '-static-pie'],
+  'stockade-gateway': ['gateway', ['gateway'], dynamic],
+  'stockade-service': ['service/front', ['service/front'], dynamic],
+  'stockade-image': ['cli/images', ['cli', 'engine/images/archive'], dynamic],
+  'stockade-lab': ['lab', ['lab', 'cli'], '-static-pie'],
+  'stockade-agent': ['runtime', ['runtime'], '-static-pie'],
 }
-  programs += executable(name, parts[0],
-    dependencies: parts[1],
+  linked = []
+  foreach library : parts[1]
+    linked += libraries[library]
+  endforeach
+  programs += executable(name, parts[0] / 'main.cc',
+    dependencies: linked,
     link_args: [parts[2], '-Wl,--gc-sections,-z,relro,-z,now,-z,pack-relative-relocs'],
     install: true,
     install_dir: program_directory,

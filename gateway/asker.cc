@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/gateway_protocol.h"
 #include "gateway/refusal.h"
+#include "protocol/gateway.h"
 
 namespace stockade {
 

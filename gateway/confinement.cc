@@ -6,7 +6,7 @@
 
 #include <vector>
 
-#include "common/own_filter.h"
+#include "base/os/self_filter.h"
 
 namespace stockade {
 namespace {

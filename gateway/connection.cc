@@ -1,8 +1,8 @@
 #include "gateway/connection.h"
 
-#include "common/gateway_protocol.h"
 #include "gateway/http/inspection.h"
 #include "gateway/tunnel.h"
+#include "protocol/gateway.h"
 
 namespace stockade {
 namespace {

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "common/gateway_protocol.h"
-#include "common/text.h"
+#include "base/text.h"
 #include "gateway/http/forward_proxy.h"
 #include "gateway/http/parser.h"
 #include "gateway/refusal.h"
+#include "protocol/gateway.h"
 
 namespace stockade {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <set>
 
-#include "common/error.h"
+#include "base/error.h"
 #include "gateway/dns/message.h"
 #include "gateway/dns/resolver.h"
 #include "gateway/io/stream.h"

@@ -1,6 +1,6 @@
 #include "gateway/gateway.h"
 
-#include "common/json.h"
+#include "base/json.h"
 #include "gateway/tls/roots.h"
 #include "policies/document.h"
 

@@ -1,6 +1,6 @@
 #include "gateway/greeting.h"
 
-#include "common/text.h"
+#include "base/text.h"
 #include "gateway/http/parser.h"
 #include "gateway/refusal.h"
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "common/channel.h"
+#include "base/os/channel.h"
 #include "gateway/io/fiber.h"
 #include "gateway/secrets/scrubber.h"
 

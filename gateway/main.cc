@@ -4,10 +4,10 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "common/gateway_protocol.h"
 #include "gateway/confinement.h"
 #include "gateway/server.h"
 #include "gateway/tls/roots.h"
+#include "protocol/gateway.h"
 
 namespace stockade {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/error.h"
+#include "base/error.h"
 #include "policies/network/access.h"
 
 namespace stockade {

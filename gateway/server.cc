@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "common/gateway_protocol.h"
 #include "gateway/connection.h"
 #include "gateway/refusal.h"
+#include "protocol/gateway.h"
 
 namespace stockade {
 namespace {

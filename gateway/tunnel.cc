@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "common/error.h"
+#include "base/error.h"
 
 namespace stockade {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <sys/socket.h>
 #include <unistd.h>
-#include "common/clock.h"
-#include "common/digest.h"
-#include "common/path.h"
-#include "common/plain.h"
-#include "common/service_protocol.h"
+#include "base/clock.h"
+#include "base/digest.h"
+#include "base/path.h"
+#include "base/plain.h"
 #include "launcher/ids.h"
+#include "protocol/service.h"
 
 namespace stockade::service {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/program.h"
-#include "common/service_jobs.h"
+#include "base/os/sibling_program.h"
+#include "protocol/service_jobs.h"
 
 namespace stockade::service {
 

@@ -6,11 +6,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 #include <algorithm>
-#include "common/console.h"
-#include "common/service_protocol.h"
-#include "common/text.h"
+#include "base/console.h"
+#include "base/text.h"
 #include "launcher/ids.h"
 #include "launcher/monitor.h"
+#include "protocol/service.h"
 
 namespace stockade::service {
 

@@ -3,10 +3,10 @@
 #include <chrono>
 #include <memory>
 
+#include "launcher/broker_context.h"
 #include "launcher/callers.h"
-#include "launcher/office.h"
 #include "launcher/queue.h"
-#include "records/result.h"
+#include "store/result.h"
 
 namespace stockade::service {
 

@@ -3,9 +3,9 @@
 
 #include <unistd.h>
 
-#include "common/console.h"
-#include "common/json.h"
-#include "common/plain.h"
+#include "base/console.h"
+#include "base/json.h"
+#include "base/plain.h"
 #include "launcher/launcher.h"
 
 int main() {

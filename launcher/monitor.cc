@@ -4,13 +4,13 @@
 
 #include <array>
 
-#include "common/json.h"
-#include "common/links.h"
-#include "common/monitor_protocol.h"
-#include "common/plain.h"
-#include "common/text.h"
+#include "base/json.h"
+#include "base/os/links.h"
+#include "base/plain.h"
+#include "base/text.h"
 #include "launcher/ids.h"
-#include "records/control_socket.h"
+#include "protocol/broker.h"
+#include "store/control_socket.h"
 
 namespace stockade::service {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launcher/window.h"
+#include "launcher/caller_view.h"
 
 namespace stockade::service {
 

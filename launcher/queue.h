@@ -3,7 +3,7 @@
 #include <deque>
 #include <map>
 #include <optional>
-#include "common/service_jobs.h"
+#include "protocol/service_jobs.h"
 
 namespace stockade::service {
 

@@ -2,21 +2,21 @@
 
 #include <algorithm>
 
-#include "common/host_program.h"
-#include "common/json.h"
-#include "common/monitor_protocol.h"
-#include "common/plain.h"
-#include "common/service_protocol.h"
-#include "common/supervisor_link.h"
+#include "base/json.h"
+#include "base/os/host_program.h"
+#include "base/plain.h"
 #include "launcher/monitor.h"
 #include "launcher/vetting.h"
-#include "records/control_socket.h"
-#include "records/empty_workspace.h"
-#include "records/files/copy_up.h"
-#include "records/files/image_folder.h"
-#include "records/files/inside.h"
-#include "records/retention.h"
-#include "records/sweep.h"
+#include "protocol/broker.h"
+#include "protocol/service.h"
+#include "protocol/supervisor_link.h"
+#include "store/control_socket.h"
+#include "store/empty_workspace.h"
+#include "store/files/copy_up.h"
+#include "store/files/image_folder.h"
+#include "store/files/inside.h"
+#include "store/retention.h"
+#include "store/sweep.h"
 
 namespace stockade::service {
 namespace {

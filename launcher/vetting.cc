@@ -1,10 +1,10 @@
 #include "launcher/vetting.h"
 
-#include "common/digest.h"
-#include "common/path.h"
-#include "launcher/window.h"
-#include "policies/orders.h"
-#include "records/empty_workspace.h"
+#include "base/digest.h"
+#include "base/path.h"
+#include "launcher/caller_view.h"
+#include "protocol/launch_spec.h"
+#include "store/empty_workspace.h"
 
 namespace stockade::service {
 namespace {

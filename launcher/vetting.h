@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/service_jobs.h"
+#include "protocol/service_jobs.h"
 
 namespace stockade::service {
 

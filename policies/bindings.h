@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/error.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/text.h"
 #include "policies/keys.h"
 
 // Each function here binds a key to the field that `field` picks out of a policy.

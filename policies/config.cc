@@ -1,10 +1,10 @@
 #include "policies/config.h"
 
-#include "common/deputy.h"
-#include "common/error.h"
-#include "common/fd.h"
-#include "common/path.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/os/broker_client.h"
+#include "base/os/fd.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "policies/policy.h"
 #include "policies/syntax.h"
 

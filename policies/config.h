@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "common/fd.h"
-#include "common/requests.h"
-#include "policies/network/wiring.h"
+#include "base/os/fd.h"
+#include "policies/network/connections.h"
 #include "policies/service.h"
+#include "protocol/control.h"
 
 namespace stockade {
 

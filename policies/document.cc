@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "common/digest.h"
-#include "common/error.h"
-#include "common/glob.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "base/digest.h"
+#include "base/error.h"
+#include "base/glob.h"
+#include "base/json.h"
+#include "base/text.h"
 #include "policies/keys.h"
-#include "policies/orders.h"
+#include "protocol/launch_spec.h"
 
 namespace stockade {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "common/value.h"
+#include "base/value.h"
 #include "policies/policy.h"
 
 // Policies as documents, whichever syntax they came in.

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "common/error.h"
-#include "common/glob.h"
-#include "common/path.h"
-#include "common/syscalls.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/glob.h"
+#include "base/os/syscalls.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "policies/bindings.h"
 
 namespace stockade {

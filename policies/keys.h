@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/value.h"
+#include "base/value.h"
 #include "policies/policy.h"
 
 namespace stockade {

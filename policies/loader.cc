@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "common/error.h"
-#include "common/fd.h"
-#include "common/path.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/os/fd.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "policies/document.h"
 #include "policies/shipped.h"
 #include "policies/syntax.h"

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "common/format.h"
+#include "base/format.h"
 
 namespace stockade {
 namespace {

@@ -1,11 +1,11 @@
 #include "policies/service.h"
 
 #include <algorithm>
-#include "common/error.h"
-#include "common/json.h"
-#include "common/path.h"
-#include "common/text.h"
-#include "common/url.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/url.h"
 #include "policies/document.h"
 #include "policies/keys.h"
 

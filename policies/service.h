@@ -2,9 +2,9 @@
 
 #include <map>
 #include <set>
-#include "common/requests.h"
 #include "policies/policy.h"
 #include "policies/table.h"
+#include "protocol/control.h"
 
 namespace stockade {
 

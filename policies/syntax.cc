@@ -18,9 +18,9 @@
 #include <numeric>
 #include <set>
 
-#include "common/error.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
 
 namespace stockade {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/value.h"
+#include "base/value.h"
 
 namespace stockade {
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/syscalls.h"
+#include "base/os/syscalls.h"
 
 // The system call allow-list, as data. A call that is nowhere here fails with ENOSYS.
 namespace stockade {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/syscalls.h"
+#include "base/os/syscalls.h"
 #include "policies/policy.h"
 #include "policies/syscall_list.h"
 #include "policies/watched_calls.h"

@@ -4,8 +4,8 @@
 #include <array>
 #include <cmath>
 
-#include "common/error.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace stockade {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "common/value.h"
+#include "base/value.h"
 
 // Quantities as users write them. Each parser takes a number or a string, returns nothing for
 // "none", and refuses what is zero, negative or absurdly large.

@@ -1,7 +1,7 @@
 #include "policies/untrusted.h"
 
-#include "common/links.h"
-#include "common/path.h"
+#include "base/os/links.h"
+#include "base/path.h"
 
 namespace stockade {
 

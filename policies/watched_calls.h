@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "common/syscalls.h"
+#include "base/os/syscalls.h"
 
 namespace stockade {
 

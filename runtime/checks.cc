@@ -5,16 +5,16 @@
 
 #include <climits>
 #include <filesystem>
-#include "common/json.h"
-#include "common/links.h"
-#include "common/path.h"
-#include "common/script.h"
-#include "common/text.h"
-#include "common/tree.h"
+#include "base/json.h"
+#include "base/os/links.h"
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "base/shebang.h"
+#include "base/text.h"
 #include "policies/harness/redactor.h"
 #include "policies/harness/schema.h"
 #include "runtime/conversation.h"
-#include "runtime/program.h"
+#include "runtime/subprocess.h"
 
 namespace stockade {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/value.h"
+#include "base/value.h"
 
 namespace stockade {
 

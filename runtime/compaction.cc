@@ -1,6 +1,6 @@
 #include "runtime/compaction.h"
 
-#include "common/text.h"
+#include "base/text.h"
 #include "runtime/progress.h"
 
 namespace stockade {

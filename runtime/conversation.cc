@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/json.h"
-#include "common/text.h"
+#include "base/json.h"
+#include "base/text.h"
 
 namespace stockade {
 

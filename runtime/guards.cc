@@ -2,11 +2,11 @@
 
 #include <re2/re2.h>
 
-#include "common/error.h"
-#include "common/json.h"
-#include "common/links.h"
-#include "common/text.h"
-#include "runtime/program.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/os/links.h"
+#include "base/text.h"
+#include "runtime/subprocess.h"
 
 namespace stockade {
 

@@ -11,10 +11,10 @@
 #include <boost/beast/http/parser.hpp>
 #include <memory>
 
-#include "common/error.h"
-#include "common/sockets.h"
-#include "common/text.h"
-#include "common/url.h"
+#include "base/error.h"
+#include "base/os/sockets.h"
+#include "base/text.h"
+#include "base/url.h"
 
 namespace stockade {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <sys/prctl.h>
 
-#include "common/caller.h"
-#include "common/text.h"
+#include "base/os/caller.h"
+#include "base/text.h"
 
 namespace stockade {
 

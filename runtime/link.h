@@ -3,8 +3,8 @@
 #include <memory>
 #include <mutex>
 
-#include "common/channel.h"
-#include "common/harness_protocol.h"
+#include "base/os/channel.h"
+#include "protocol/harness.h"
 
 namespace stockade {
 

@@ -1,8 +1,8 @@
 #include "runtime/loop.h"
 
-#include "common/digest.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "base/digest.h"
+#include "base/json.h"
+#include "base/text.h"
 #include "runtime/compaction.h"
 #include "runtime/progress.h"
 #include "runtime/services.h"

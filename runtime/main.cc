@@ -7,11 +7,11 @@
 #include <CLI/Formatter.hpp>
 
 #include <csignal>
-#include "common/caller.h"
-#include "common/error.h"
-#include "common/fd.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/os/caller.h"
+#include "base/os/fd.h"
+#include "base/text.h"
 #include "policies/harness/files.h"
 #include "policies/harness/redactor.h"
 #include "policies/units.h"

@@ -2,8 +2,8 @@
 
 #include <cstdio>
 
-#include "common/format.h"
-#include "common/text.h"
+#include "base/format.h"
+#include "base/text.h"
 
 namespace stockade {
 namespace {

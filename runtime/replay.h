@@ -3,8 +3,8 @@
 #include <map>
 #include <vector>
 
-#include "common/error.h"
-#include "common/value.h"
+#include "base/error.h"
+#include "base/value.h"
 
 namespace stockade {
 

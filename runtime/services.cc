@@ -5,8 +5,8 @@
 
 #include <thread>
 
-#include "common/error.h"
-#include "common/sockets.h"
+#include "base/error.h"
+#include "base/os/sockets.h"
 
 namespace stockade {
 namespace {

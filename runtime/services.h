@@ -2,8 +2,8 @@
 
 #include <list>
 
-#include "common/value.h"
-#include "runtime/program.h"
+#include "base/value.h"
+#include "runtime/subprocess.h"
 
 namespace stockade {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "common/format.h"
+#include "base/format.h"
 
 namespace stockade {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/value.h"
+#include "base/value.h"
 
 // Where a piece of context came from. It informs the model and the record, and decides no access.
 namespace stockade {

@@ -6,10 +6,10 @@
 #include <csignal>
 #include <ranges>
 
-#include "common/harness_protocol.h"
-#include "common/process.h"
+#include "base/os/process.h"
+#include "protocol/harness.h"
+#include "protocol/init.h"
 #include "sandbox/landlock.h"
-#include "sandbox/protocol.h"
 
 namespace stockade {
 namespace {

@@ -1,7 +1,7 @@
 #include "sandbox/command_link.h"
 
-#include "common/json.h"
-#include "sandbox/protocol.h"
+#include "base/json.h"
+#include "protocol/init.h"
 
 namespace stockade {
 

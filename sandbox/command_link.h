@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "common/channel.h"
-#include "common/process.h"
+#include "base/os/channel.h"
+#include "base/os/process.h"
 #include "sandbox/plan.h"
 
 namespace stockade {

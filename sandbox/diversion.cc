@@ -10,7 +10,7 @@
 #include <linux/rtnetlink.h>
 #include <sys/socket.h>
 
-#include "common/error.h"
+#include "base/error.h"
 
 namespace stockade {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/fd.h"
-#include "common/sockets.h"
+#include "base/os/fd.h"
+#include "base/os/sockets.h"
 
 namespace stockade {
 

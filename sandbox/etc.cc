@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "common/error.h"
-#include "common/path.h"
-#include "common/public_config.h"
-#include "common/system_paths.h"
-#include "common/text.h"
-#include "common/tree.h"
+#include "base/error.h"
+#include "base/os/public_config.h"
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "base/system_paths.h"
+#include "base/text.h"
 
 namespace stockade {
 namespace {

@@ -12,7 +12,7 @@
 #include <cstring>
 #include <memory>
 
-#include "common/error.h"
+#include "base/error.h"
 
 namespace stockade {
 namespace {

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "common/fd.h"
-#include "common/syscalls.h"
+#include "base/os/fd.h"
+#include "base/os/syscalls.h"
 
 namespace stockade {
 

@@ -7,12 +7,12 @@
 #include <array>
 #include <cstring>
 
-#include "common/digest.h"
-#include "common/own_files.h"
-#include "common/path.h"
-#include "common/process.h"
-#include "common/strangers.h"
-#include "common/text.h"
+#include "base/digest.h"
+#include "base/os/process.h"
+#include "base/os/unmapped_ids.h"
+#include "base/os/user_namespace.h"
+#include "base/path.h"
+#include "base/text.h"
 
 namespace stockade {
 namespace {

@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "common/error.h"
-#include "common/fd.h"
-#include "common/tree.h"
+#include "base/error.h"
+#include "base/os/fd.h"
+#include "base/os/tree.h"
 
 namespace stockade {
 

@@ -7,14 +7,14 @@
 
 #include <cstring>
 
-#include "common/process.h"
-#include "common/text.h"
+#include "base/os/process.h"
+#include "base/text.h"
+#include "protocol/init.h"
+#include "sandbox/exec_reaper.h"
 #include "sandbox/network.h"
 #include "sandbox/parent.h"
 #include "sandbox/privileges.h"
-#include "sandbox/protocol.h"
 #include "sandbox/root.h"
-#include "sandbox/shepherd.h"
 #include "sandbox/skeleton.h"
 
 namespace stockade {

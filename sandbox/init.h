@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/channel.h"
+#include "base/os/channel.h"
 #include "sandbox/plan.h"
 
 namespace stockade {

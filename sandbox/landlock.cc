@@ -4,8 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "common/error.h"
-#include "common/fd.h"
+#include "base/error.h"
+#include "base/os/fd.h"
 
 namespace stockade {
 

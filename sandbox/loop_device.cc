@@ -4,8 +4,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "common/error.h"
-#include "common/process.h"
+#include "base/error.h"
+#include "base/os/process.h"
 
 namespace stockade {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
-#include "common/error.h"
-#include "common/fd.h"
-#include "common/path.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/os/fd.h"
+#include "base/path.h"
+#include "base/text.h"
 
 namespace stockade {
 namespace {

@@ -8,10 +8,10 @@
 
 #include <algorithm>
 
-#include "common/error.h"
-#include "common/gateway_protocol.h"
+#include "base/error.h"
+#include "protocol/gateway.h"
+#include "protocol/init.h"
 #include "sandbox/diversion.h"
-#include "sandbox/protocol.h"
 
 namespace stockade {
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "common/channel.h"
-#include "common/sockets.h"
+#include "base/os/channel.h"
+#include "base/os/sockets.h"
 #include "sandbox/unrouted.h"
 
 namespace stockade {

@@ -9,10 +9,10 @@
 
 #include <array>
 
-#include "common/json.h"
-#include "common/process.h"
+#include "base/json.h"
+#include "base/os/process.h"
+#include "protocol/init.h"
 #include "sandbox/command.h"
-#include "sandbox/protocol.h"
 
 namespace stockade {
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "common/channel.h"
+#include "base/os/channel.h"
 #include "sandbox/plan.h"
 #include "sandbox/terminal.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/requests.h"
+#include "protocol/control.h"
 #include "sandbox/filter.h"
 #include "sandbox/identity.h"
 #include "sandbox/network.h"

@@ -4,10 +4,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "common/error.h"
-#include "common/path.h"
-#include "common/text.h"
-#include "common/tree.h"
+#include "base/error.h"
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "sandbox/skeleton.h"
 
 namespace stockade {

@@ -2,8 +2,8 @@
 
 #include <sched.h>
 
+#include "protocol/init.h"
 #include "sandbox/init.h"
-#include "sandbox/protocol.h"
 
 namespace stockade {
 namespace {

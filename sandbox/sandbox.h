@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "common/process.h"
+#include "base/os/process.h"
 #include "sandbox/command_link.h"
 #include "sandbox/mount.h"
 #include "sandbox/plan.h"

@@ -4,11 +4,11 @@
 
 #include <array>
 
-#include "common/error.h"
-#include "common/path.h"
-#include "common/system_paths.h"
-#include "common/text.h"
-#include "common/tree.h"
+#include "base/error.h"
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "base/system_paths.h"
+#include "base/text.h"
 #include "sandbox/etc.h"
 #include "sandbox/mount.h"
 

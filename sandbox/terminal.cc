@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "common/error.h"
+#include "base/error.h"
 
 namespace stockade {
 

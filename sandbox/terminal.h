@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/fd.h"
-#include "common/requests.h"
+#include "base/os/fd.h"
+#include "protocol/control.h"
 
 namespace stockade {
 

@@ -12,7 +12,7 @@
 #include <cstring>
 #include <span>
 
-#include "common/error.h"
+#include "base/error.h"
 #include "sandbox/diversion.h"
 
 namespace stockade {

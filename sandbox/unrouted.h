@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/sockets.h"
+#include "base/os/sockets.h"
 
 namespace stockade {
 

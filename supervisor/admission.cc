@@ -1,7 +1,7 @@
 #include "supervisor/admission.h"
 
-#include "common/digest.h"
-#include "common/json.h"
+#include "base/digest.h"
+#include "base/json.h"
 
 namespace stockade {
 

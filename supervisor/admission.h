@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "common/requests.h"
-#include "records/store.h"
+#include "protocol/control.h"
+#include "store/store.h"
 
 namespace stockade {
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "common/path.h"
-#include "common/text.h"
+#include "base/path.h"
+#include "base/text.h"
 
 namespace stockade {
 namespace {

@@ -4,13 +4,13 @@
 #include <memory>
 #include <string>
 
-#include "common/event_loop.h"
-#include "common/requests.h"
-#include "policies/orders.h"
-#include "records/result.h"
-#include "records/store.h"
+#include "base/os/event_loop.h"
+#include "protocol/control.h"
+#include "protocol/launch_spec.h"
 #include "sandbox/cgroup/cgroup.h"
 #include "sandbox/sandbox.h"
+#include "store/result.h"
+#include "store/store.h"
 
 namespace stockade {
 

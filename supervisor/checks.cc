@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "common/text.h"
-#include "records/files/snapshot.h"
+#include "base/text.h"
+#include "store/files/snapshot.h"
 
 namespace stockade {
 namespace {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
-#include "records/task_record.h"
-#include "supervisor/enclosure.h"
+#include "store/task_record.h"
+#include "supervisor/sandbox_instance.h"
 
 namespace stockade {
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <array>
 
-#include "common/text.h"
-#include "records/control_socket.h"
+#include "base/text.h"
+#include "store/control_socket.h"
 
 namespace stockade {
 namespace {

@@ -3,11 +3,11 @@
 #include <list>
 #include <memory>
 
-#include "records/recorder.h"
-#include "supervisor/enclosure.h"
+#include "store/recorder.h"
 #include "supervisor/exec.h"
 #include "supervisor/harness/loop_link.h"
 #include "supervisor/questions.h"
+#include "supervisor/sandbox_instance.h"
 
 namespace stockade {
 

@@ -1,7 +1,7 @@
 #include "supervisor/directory_modes.h"
 
-#include "common/caller.h"
-#include "common/text.h"
+#include "base/os/caller.h"
+#include "base/text.h"
 #include "supervisor/audit/observer.h"
 
 namespace stockade {

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "common/process.h"
-#include "common/tree.h"
+#include "base/os/process.h"
+#include "base/os/tree.h"
 #include "sandbox/mount_table.h"
 #include "supervisor/audit/task_proc.h"
 

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "common/event_loop.h"
-#include "common/fd.h"
-#include "records/result.h"
+#include "base/os/event_loop.h"
+#include "base/os/fd.h"
+#include "store/result.h"
 
 namespace stockade {
 

@@ -4,12 +4,12 @@
 
 #include <array>
 
-#include "common/digest.h"
-#include "common/error.h"
-#include "common/links.h"
-#include "common/text.h"
-#include "records/files/git_head.h"
-#include "records/files/view.h"
+#include "base/digest.h"
+#include "base/error.h"
+#include "base/os/links.h"
+#include "base/text.h"
+#include "store/files/git_head.h"
+#include "store/files/view.h"
 
 namespace stockade {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "common/requests.h"
-#include "common/value.h"
+#include "base/value.h"
+#include "protocol/control.h"
 
 namespace stockade {
 

@@ -1,7 +1,7 @@
 #include "supervisor/exec.h"
 
-#include "common/path.h"
-#include "sandbox/protocol.h"
+#include "base/path.h"
+#include "protocol/init.h"
 #include "supervisor/planning.h"
 
 namespace stockade {

@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "records/recorder.h"
-#include "sandbox/strays.h"
-#include "supervisor/enclosure.h"
+#include "sandbox/orphaned_exec.h"
+#include "store/recorder.h"
+#include "supervisor/sandbox_instance.h"
 
 namespace stockade {
 

@@ -3,9 +3,9 @@
 #include <memory>
 #include <optional>
 
-#include "policies/orders.h"
-#include "records/result.h"
+#include "protocol/launch_spec.h"
 #include "sandbox/command_link.h"
+#include "store/result.h"
 #include "supervisor/held_calls.h"
 #include "supervisor/streams.h"
 

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "common/harness_protocol.h"
-#include "common/json.h"
-#include "common/path.h"
-#include "common/text.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "protocol/harness.h"
 #include "supervisor/audit/lookup.h"
 #include "supervisor/harness/restore.h"
 

@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "records/recorder.h"
+#include "store/recorder.h"
 #include "supervisor/checks.h"
-#include "supervisor/harness/furniture.h"
+#include "supervisor/harness/harness_mounts.h"
 
 namespace stockade {
 

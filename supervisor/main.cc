@@ -5,8 +5,8 @@
 
 #include <csignal>
 
-#include "common/channel.h"
-#include "common/requests.h"
+#include "base/os/channel.h"
+#include "protocol/control.h"
 #include "supervisor/recovery.h"
 #include "supervisor/task.h"
 

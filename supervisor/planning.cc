@@ -1,7 +1,7 @@
 #include "supervisor/planning.h"
 
-#include "common/path.h"
-#include "common/system_paths.h"
+#include "base/path.h"
+#include "base/system_paths.h"
 #include "policies/syscall_policy.h"
 #include "supervisor/prebuilt_filters.h"
 

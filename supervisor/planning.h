@@ -2,10 +2,10 @@
 
 #include <optional>
 
-#include "common/harness_protocol.h"
-#include "common/requests.h"
-#include "policies/orders.h"
 #include "policies/watched_calls.h"
+#include "protocol/control.h"
+#include "protocol/harness.h"
+#include "protocol/launch_spec.h"
 #include "sandbox/plan.h"
 
 // From orders to what the sandbox takes.

@@ -1,7 +1,7 @@
 #include "supervisor/questions.h"
 
-#include "common/clock.h"
-#include "common/format.h"
+#include "base/clock.h"
+#include "base/format.h"
 
 namespace stockade {
 namespace {

@@ -3,9 +3,9 @@
 #include <map>
 #include <memory>
 
-#include "common/event_loop.h"
+#include "base/os/event_loop.h"
 #include "policies/units.h"
-#include "records/recorder.h"
+#include "store/recorder.h"
 
 namespace stockade {
 

@@ -1,10 +1,10 @@
 #include "supervisor/recovery.h"
 
-#include "records/leftover_cgroups.h"
-#include "records/recorder.h"
-#include "records/store.h"
 #include "sandbox/cgroup/cgroup.h"
 #include "sandbox/identity.h"
+#include "store/leftover_cgroups.h"
+#include "store/recorder.h"
+#include "store/store.h"
 #include "supervisor/audit/privacy.h"
 #include "supervisor/checks.h"
 #include "supervisor/files/disk.h"

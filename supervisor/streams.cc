@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "records/task_record.h"
+#include "store/task_record.h"
 
 namespace stockade {
 namespace {

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "common/channel.h"
-#include "common/event_loop.h"
-#include "common/requests.h"
+#include "base/os/channel.h"
+#include "base/os/event_loop.h"
+#include "protocol/control.h"
 
 namespace stockade {
 

@@ -4,16 +4,16 @@
 
 #include <sys/syscall.h>
 #include <unistd.h>
-#include "common/clock.h"
-#include "common/json.h"
-#include "common/path.h"
-#include "common/strangers.h"
-#include "common/text.h"
-#include "records/files/census.h"
-#include "records/files/snapshot.h"
-#include "records/leftover_cgroups.h"
-#include "records/retention.h"
-#include "records/temporary_files.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/os/unmapped_ids.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "store/files/census.h"
+#include "store/files/snapshot.h"
+#include "store/leftover_cgroups.h"
+#include "store/retention.h"
+#include "store/temporary_files.h"
 #include "supervisor/environment.h"
 
 namespace stockade {

@@ -3,14 +3,14 @@
 #include <memory>
 #include <optional>
 
-#include "common/channel.h"
-#include "common/requests.h"
-#include "records/recorder.h"
-#include "records/store.h"
+#include "base/os/channel.h"
+#include "protocol/control.h"
+#include "store/recorder.h"
+#include "store/store.h"
 #include "supervisor/admission.h"
 #include "supervisor/control.h"
-#include "supervisor/enclosure.h"
 #include "supervisor/harness/attempts.h"
+#include "supervisor/sandbox_instance.h"
 
 namespace stockade {
 

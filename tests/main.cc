@@ -14,12 +14,12 @@
 #include <iostream>
 #include <set>
 
-#include "common/digest.h"
-#include "common/error.h"
-#include "common/links.h"
-#include "common/path.h"
-#include "common/process.h"
-#include "common/tree.h"
+#include "base/digest.h"
+#include "base/error.h"
+#include "base/os/links.h"
+#include "base/os/process.h"
+#include "base/os/tree.h"
+#include "base/path.h"
 #include "sandbox/cgroup/versions.h"
 #include "sandbox/mount.h"
 #include "sandbox/network.h"

@@ -4,39 +4,43 @@ executable('probe', 'probes/probe.cc', link_args: '-static-pie')
 quick = get_option('b_sanitize') == 'none' ? ['optimization=0'] : []
 arguments = ['-U_FORTIFY_SOURCE', '-DSTOCKADE_SOURCES="@0@"'.format(meson.project_source_root())]
 
-child = static_library('child', 'support/child.cc', dependencies: common)
+# A file named *_unit_test.cc needs no sandbox.
+listed = {}
+foreach name, search : {
+  'bench': ['tests/bench', '!', '-name', 'bare.cc'],
+  'support': ['tests/support', '!', '-name', 'child.cc'],
+  'unit': ['tests', '-name', '*_unit_test.cc'],
+  'system': ['tests', '-name', '*_test.cc', '!', '-name', '*_unit_test.cc'],
+}
+  paths = []
+  foreach path : run_command(sources, search, check: true).stdout().split()
+    paths += '..' / path
+  endforeach
+  listed += {name: files(paths)}
+endforeach
+
+child = static_library('child', 'support/child.cc', dependencies: libraries['base'])
 
 executable('bare', 'bench/bare.cc', link_args: '-static-pie')
-executable('bench',
-  'bench/bench.cc',
-  'bench/eval.cc',
-  'bench/files.cc',
-  'bench/gateway.cc',
-  'bench/images.cc',
-  'bench/lives.cc',
-  'bench/loop.cc',
-  'bench/main.cc',
-  'bench/plot.cc',
-  'bench/scale.cc',
-  'bench/service.cc',
-  'bench/starts.cc',
-  'bench/stored.cc',
+executable('bench', 'bench/main.cc', listed['bench'],
   cpp_args: arguments,
   override_options: quick,
   link_with: child,
-  dependencies: [records, sandbox, threads],
+  dependencies: [libraries['store'], libraries['sandbox'], libraries['threads']],
 )
 
-fuzzed_libraries = [front, gateway, records, dependency('libarchive'), csv]
+# Everything but the runtime, whose OpenSSL is static and would clash with the gateway's.
+tested = []
+foreach folder : [
+  'supervisor', 'launcher', 'gateway', 'cli', 'lab', 'engine/images/archive', 'service/front',
+  'service/worker',
+]
+  tested += libraries[folder]
+endforeach
+
 fuzzed = static_library('fuzzed',
   'fuzz/files.cc',
   'fuzz/streams.cc',
-  '../client/images/shelf.cc',
-  '../client/images/tool/extractor.cc',
-  '../client/images/tool/unpacker.cc',
-  '../client/lab/rows.cc',
-  '../client/lab/toml_editor.cc',
-  '../client/lab/toml_statements.cc',
   '../runtime/event_stream.cc',
   '../runtime/models/adapter.cc',
   '../runtime/models/anthropic.cc',
@@ -44,108 +48,36 @@ fuzzed = static_library('fuzzed',
   '../runtime/sources.cc',
   cpp_args: arguments,
   override_options: quick,
-  dependencies: fuzzed_libraries,
+  dependencies: tested,
 )
 executable('seeded-fuzz', 'fuzz/seeded.cc',
   cpp_args: arguments,
   override_options: quick,
   link_with: fuzzed,
-  dependencies: fuzzed_libraries,
+  dependencies: tested,
 )
 
-unit_tests = files(
-  'main.cc',
-  'support/fixture.cc',
-  'unit/access_test.cc',
-  'unit/common_test.cc',
-  'unit/gateway_test.cc',
-  'unit/policy_test.cc',
-)
-
-# These are for a build with sanitizers.
+# These three are for a build with sanitizers.
 executable('sanitized-gateway', '../gateway/main.cc', 'fuzz/fiber_record.cc',
-  dependencies: gateway,
+  dependencies: libraries['gateway'],
   build_by_default: false,
 )
 executable('guided-fuzz', 'fuzz/guided.cc', 'fuzz/fiber_record.cc',
   link_args: '-fsanitize=fuzzer',
   link_with: fuzzed,
-  dependencies: fuzzed_libraries,
+  dependencies: tested,
   build_by_default: false,
 )
-executable('unit-tests', unit_tests, 'fuzz/fiber_record.cc',
+executable('unit-tests', 'main.cc', 'support/fixture.cc', listed['unit'], 'fuzz/fiber_record.cc',
   cpp_args: arguments,
   link_with: child,
-  dependencies: [gtest, supervisor, gateway, threads],
+  dependencies: [gtest, tested],
   build_by_default: false,
 )
 
-executable('tests',
-  unit_tests,
-  'support/confined.cc',
-  'support/imaged.cc',
-  'support/origin.cc',
-  'support/school.cc',
-  'support/served.cc',
-  'support/servers.cc',
-  'support/stage.cc',
-  'support/tracer.cc',
-  'system/agent_test.cc',
-  'system/apply_test.cc',
-  'system/journal_test.cc',
-  'system/lifecycle_test.cc',
-  'system/recovery_test.cc',
-  'system/budgets_test.cc',
-  'system/command_line_test.cc',
-  'system/confinement_test.cc',
-  'system/endings_test.cc',
-  'system/faults_test.cc',
-  'system/files_test.cc',
-  'system/fixtures_test.cc',
-  'system/fuzz_test.cc',
-  'system/hosts_test.cc',
-  'system/manual_test.cc',
-  'system/network_test.cc',
-  'system/programs_test.cc',
-  'system/python_test.cc',
-  'system/soak_test.cc',
-  'system/speed_test.cc',
-  'system/syscalls_test.cc',
-  'system/terminal_test.cc',
-  'system/audit/collection_test.cc',
-  'system/audit/learning_test.cc',
-  'system/audit/private_test.cc',
-  'system/audit/report_test.cc',
-  'system/gateway/asking_test.cc',
-  'system/gateway/egress_test.cc',
-  'system/gateway/inspection_test.cc',
-  'system/gateway/providers_test.cc',
-  'system/gateway/secrets_test.cc',
-  'system/harness/acceptance_test.cc',
-  'system/harness/continuing_test.cc',
-  'system/harness/definitions_test.cc',
-  'system/harness/loop_test.cc',
-  'system/harness/tools_test.cc',
-  'system/images/running_test.cc',
-  'system/images/store_test.cc',
-  'system/lab/building_test.cc',
-  'system/lab/gate_test.cc',
-  'system/lab/measuring_test.cc',
-  'system/lab/research_test.cc',
-  'system/service/callers_test.cc',
-  'system/service/monitor_test.cc',
-  'system/service/tasks_test.cc',
-  'system/service/traffic_test.cc',
-  'system/service/workers_test.cc',
-  'system/audit/holding_test.cc',
-  'system/disk_space_test.cc',
-  'system/environment_test.cc',
-  'system/streams_test.cc',
-  'system/apply_recovery_test.cc',
-  'system/projects_test.cc',
-  '../client/lab/statistics.cc',
+executable('tests', 'main.cc', listed['support'], listed['unit'], listed['system'],
   cpp_args: arguments,
   override_options: quick,
   link_with: child,
-  dependencies: [gtest, supervisor, gateway, threads],
+  dependencies: [gtest, tested],
 )

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "common/format.h"
+#include "base/format.h"
 #include "policies/syscall_policy.h"
 #include "sandbox/filter.h"
 

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-[[ -f build-package/build.ninja ]] || meson setup build-package --prefix=/usr -Dwerror=true -Dtests=disabled >&2
+tools/configure.sh build-package --prefix=/usr -Dwerror=true -Dtests=disabled
 ninja -C build-package -j "$(nproc)" >&2
 
 work=$(mktemp -d)

@@ -21,14 +21,14 @@ protections=$(
 8  root Secrets.TheSecretIsFoundOnlyAtTheServer gateway/secrets/scrubber.cc s/if (is_idle()) return bytes;/if (held_.empty()) return bytes;/
 9  root Egress.OtherPortsAndDenialsBeatAGrant policies/network/access.cc /target : policy_.deny)/d
 9  root Decisions.NoWildcardOrWideRangeReachesAReservedAddress policies/network/access.cc s/if (is_public(address)) return/if (address.is_v4()) return/
-10 root Journal.EditingReorderingOrCuttingIsDetected records/journal/verify.cc s/ || event\["prev"\].text() != last_hash_//
-11 root Acceptance.TheAgentNeverSeesTheChecksEvenInItsWorkspace supervisor/harness/furniture.cc s/(is_for_checks(path) ? for_checks_ : for_task_).files\[path\] = /for_task_.files[path] = (is_for_checks(path) ? for_checks_ : for_task_).files[path] = /
-11 root Proposing.NoAcceptedPatchChangesAFrozenValue client/lab/gate.cc s/ return "is always frozen"/ return nullptr/
-12 root Projects.AnAgentsHomeBelongsToOneProject client/project.cc s/label_of(project_of(caller.expand(files.workspace.path), caller))/label_of(project_of("\/", caller))/
+10 root Journal.EditingReorderingOrCuttingIsDetected store/journal/verify.cc s/ || event\["prev"\].text() != last_hash_//
+11 root Acceptance.TheAgentNeverSeesTheChecksEvenInItsWorkspace supervisor/harness/harness_mounts.cc s/(is_for_checks(path) ? for_checks_ : for_task_).files\[path\] = /for_task_.files[path] = (is_for_checks(path) ? for_checks_ : for_task_).files[path] = /
+11 root Proposing.NoAcceptedPatchChangesAFrozenValue lab/gate.cc s/ return "is always frozen"/ return nullptr/
+12 root Projects.AnAgentsHomeBelongsToOneProject engine/run/project.cc s/label_of(project_of(caller.expand(files.workspace.path), caller))/label_of(project_of("\/", caller))/
 13 root Unheld.ASignalFailsNoCall policies/watched_calls.cc s/{"mkdir", kOpens/{"mkdir", kPrograms/
-service root Callers.ScopesAreApart client/service/call.cc s/is_among(scope, operation.scopes)/!scope.empty()/
+service root Callers.ScopesAreApart service/worker/call.cc s/is_among(scope, operation.scopes)/!scope.empty()/
 service root RootWorkers.OneHasOnlyItsCallersRightsAndSecretsAndIsBeyondThatUsersReach launcher/monitor.cc s/rights_.uid != 0;/rights_.uid == 1;/
-service root RootMonitor.ItOpensOnlyTheCallersPartOfTheStateDirectoryAndOnlyToRead launcher/window.cc s/office_.desk.has(seat_.name, task)/!task.empty()/
+service root RootMonitor.ItOpensOnlyTheCallersPartOfTheStateDirectoryAndOnlyToRead launcher/caller_view.cc s/office_.desk.has(seat_.name, task)/!task.empty()/
 service root RootMonitor.ItStartsATaskOnlyAsTheCallerAndWithinItsPaths launcher/vetting.cc s/Reach reach = seat.reach;/Reach reach = asked.reach.value_or(seat.reach);/
 TABLE
 )

@@ -6,9 +6,9 @@
 #include <array>
 #include <list>
 
-#include "common/gateway_protocol.h"
 #include "gateway/io/stream.h"
 #include "gateway/refusal.h"
+#include "protocol/gateway.h"
 
 namespace stockade {
 namespace {

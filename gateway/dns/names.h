@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/address.h"
+#include "base/address.h"
 
 namespace stockade {
 

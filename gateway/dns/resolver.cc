@@ -7,9 +7,9 @@
 #include <cstring>
 #include <map>
 
-#include "common/error.h"
-#include "common/fd.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/os/fd.h"
+#include "base/text.h"
 #include "gateway/io/fiber.h"
 
 namespace stockade {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "common/address.h"
-#include "common/event_loop.h"
+#include "base/address.h"
+#include "base/os/event_loop.h"
 
 namespace stockade {
 

@@ -1,7 +1,7 @@
 #include "gateway/http/exchange.h"
 
-#include "common/json.h"
-#include "common/text.h"
+#include "base/json.h"
+#include "base/text.h"
 #include "gateway/http/forward_proxy.h"
 #include "gateway/models/call.h"
 

@@ -1,7 +1,7 @@
 #include "gateway/http/forward_proxy.h"
 
-#include "common/digest.h"
-#include "common/text.h"
+#include "base/digest.h"
+#include "base/text.h"
 #include "gateway/secrets/scrubber.h"
 
 namespace stockade {

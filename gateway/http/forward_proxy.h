@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/url.h"
+#include "base/url.h"
 #include "gateway/http/message.h"
 
 // Plain HTTP as an upstream proxy takes it: each request by itself, with its whole URL.

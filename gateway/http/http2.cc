@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "common/digest.h"
-#include "common/text.h"
+#include "base/digest.h"
+#include "base/text.h"
 
 namespace stockade {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/text.h"
+#include "base/text.h"
 
 namespace stockade {
 

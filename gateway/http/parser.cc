@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <boost/beast/http/basic_parser.hpp>
 
-#include "common/text.h"
+#include "base/text.h"
 
 namespace stockade {
 namespace {

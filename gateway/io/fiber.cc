@@ -5,7 +5,7 @@
 #include <boost/context/protected_fixedsize_stack.hpp>
 #include <utility>
 
-#include "common/error.h"
+#include "base/error.h"
 
 namespace stockade {
 namespace {

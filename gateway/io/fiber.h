@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/event_loop.h"
+#include "base/os/event_loop.h"
 
 // The gateway's code waits in straight lines, each on a stack of its own, all on one thread.
 // Never wait inside a catch block or a destructor, and never swallow with catch (...).

@@ -7,7 +7,7 @@
 
 #include <array>
 
-#include "common/error.h"
+#include "base/error.h"
 
 namespace stockade {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/sockets.h"
+#include "base/os/sockets.h"
 #include "gateway/io/fiber.h"
 
 namespace stockade {

@@ -1,6 +1,6 @@
 #include "gateway/models/call.h"
 
-#include "common/text.h"
+#include "base/text.h"
 
 namespace stockade {
 namespace {

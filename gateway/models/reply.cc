@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/error.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
 
 namespace stockade {
 namespace {

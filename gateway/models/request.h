@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "common/value.h"
-#include "policies/network/wiring.h"
+#include "base/value.h"
+#include "policies/network/connections.h"
 
 namespace stockade {
 

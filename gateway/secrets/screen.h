@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "common/value.h"
+#include "base/value.h"
 
 namespace stockade {
 

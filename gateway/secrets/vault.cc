@@ -1,7 +1,7 @@
 #include "gateway/secrets/vault.h"
 
-#include "common/digest.h"
-#include "common/text.h"
+#include "base/digest.h"
+#include "base/text.h"
 #include "gateway/refusal.h"
 
 namespace stockade {

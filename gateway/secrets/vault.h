@@ -6,7 +6,7 @@
 
 #include "gateway/http/message.h"
 #include "gateway/secrets/scrubber.h"
-#include "policies/network/wiring.h"
+#include "policies/network/connections.h"
 
 namespace stockade {
 

@@ -5,8 +5,8 @@
 
 #include <vector>
 
-#include "common/address.h"
-#include "common/digest.h"
+#include "base/address.h"
+#include "base/digest.h"
 
 namespace stockade {
 namespace {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "common/error.h"
+#include "base/error.h"
 
 // Owners for OpenSSL's objects.
 namespace stockade::openssl {

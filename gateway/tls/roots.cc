@@ -4,9 +4,9 @@
 
 #include <array>
 
-#include "common/digest.h"
-#include "common/fd.h"
-#include "common/system_paths.h"
+#include "base/digest.h"
+#include "base/os/fd.h"
+#include "base/system_paths.h"
 #include "gateway/tls/openssl.h"
 
 namespace stockade {

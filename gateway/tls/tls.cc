@@ -2,7 +2,7 @@
 
 #include <openssl/x509v3.h>
 
-#include "common/digest.h"
+#include "base/digest.h"
 #include "gateway/refusal.h"
 #include "gateway/tls/authority.h"
 #include "gateway/tls/roots.h"

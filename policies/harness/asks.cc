@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "common/format.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "base/format.h"
+#include "base/json.h"
+#include "base/text.h"
 #include "policies/document.h"
 #include "policies/harness/harness.h"
 #include "policies/keys.h"

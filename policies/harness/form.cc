@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include <cmath>
-#include "common/error.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
 #include "policies/bindings.h"
 #include "policies/keys.h"
 #include "policies/units.h"

@@ -2,14 +2,13 @@
 
 #include <algorithm>
 
-#include "common/digest.h"
-#include "common/error.h"
-#include "common/glob.h"
-#include "common/harness_protocol.h"
-#include "common/json.h"
-#include "common/path.h"
-#include "common/text.h"
-#include "common/url.h"
+#include "base/digest.h"
+#include "base/error.h"
+#include "base/glob.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/url.h"
 #include "policies/document.h"
 #include "policies/harness/files.h"
 #include "policies/harness/schema.h"
@@ -17,6 +16,7 @@
 #include "policies/loader.h"
 #include "policies/secret_shapes.h"
 #include "policies/syntax.h"
+#include "protocol/harness.h"
 
 namespace stockade {
 namespace {

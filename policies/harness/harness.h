@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "common/folder.h"
+#include "base/folder.h"
 #include "policies/config.h"
 #include "policies/policy.h"
 

@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "common/digest.h"
-#include "common/json.h"
-#include "common/value.h"
+#include "base/digest.h"
+#include "base/json.h"
+#include "base/value.h"
 #include "policies/harness/form.h"
 
 namespace stockade {

@@ -2,12 +2,12 @@
 
 #include <re2/re2.h>
 
-#include "common/error.h"
-#include "common/fd.h"
-#include "common/glob.h"
-#include "common/links.h"
-#include "common/path.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/glob.h"
+#include "base/os/fd.h"
+#include "base/os/links.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "policies/secret_shapes.h"
 
 namespace stockade {

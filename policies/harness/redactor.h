@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/value.h"
+#include "base/value.h"
 
 namespace re2 {
 class RE2;

@@ -10,9 +10,9 @@
 #include <valijson/validator.hpp>
 
 #include <span>
-#include "common/error.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
 #include "policies/harness/form.h"
 
 namespace stockade {

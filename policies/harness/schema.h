@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "common/value.h"
+#include "base/value.h"
 
 namespace stockade {
 

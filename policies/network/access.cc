@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <span>
 
-#include "common/error.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace stockade {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "policies/network/wiring.h"
+#include "policies/network/connections.h"
 #include "policies/policy.h"
 
 namespace stockade {

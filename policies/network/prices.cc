@@ -6,7 +6,7 @@
 #include <array>
 #include <span>
 
-#include "common/text.h"
+#include "base/text.h"
 
 namespace stockade {
 namespace {

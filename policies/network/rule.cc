@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "common/error.h"
-#include "common/text.h"
-#include "common/url.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "base/url.h"
 #include "policies/table.h"
 
 namespace stockade {

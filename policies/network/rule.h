@@ -5,7 +5,7 @@
 #include <tuple>
 #include <vector>
 
-#include "common/value.h"
+#include "base/value.h"
 #include "policies/network/target.h"
 
 namespace stockade {

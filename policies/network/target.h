@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/address.h"
+#include "base/address.h"
 
 namespace stockade {
 

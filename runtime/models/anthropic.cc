@@ -1,9 +1,9 @@
 // Anthropic's messages.
 
-#include "common/caller.h"
-#include "common/error.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/os/caller.h"
+#include "base/text.h"
 #include "runtime/models/adapter.h"
 #include "runtime/sources.h"
 

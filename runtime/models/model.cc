@@ -3,9 +3,9 @@
 #include <thread>
 
 #include <algorithm>
-#include "common/digest.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "base/digest.h"
+#include "base/json.h"
+#include "base/text.h"
 #include "runtime/event_stream.h"
 #include "runtime/progress.h"
 

@@ -1,8 +1,8 @@
 // OpenAI's chat completions, which most local servers speak too.
 
-#include "common/caller.h"
-#include "common/error.h"
-#include "common/json.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/os/caller.h"
 #include "runtime/models/adapter.h"
 #include "runtime/sources.h"
 

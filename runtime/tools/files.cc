@@ -7,11 +7,11 @@
 
 #include <algorithm>
 
-#include "common/digest.h"
-#include "common/links.h"
-#include "common/path.h"
-#include "common/text.h"
-#include "common/tree.h"
+#include "base/digest.h"
+#include "base/os/links.h"
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "runtime/tools/tool.h"
 
 namespace stockade {

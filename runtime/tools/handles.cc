@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "common/text.h"
+#include "base/text.h"
 
 namespace stockade {
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "common/fd.h"
+#include "base/os/fd.h"
 #include "runtime/tools/tool.h"
 
 namespace stockade {

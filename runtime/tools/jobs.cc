@@ -5,7 +5,7 @@
 #include <array>
 
 #include <algorithm>
-#include "common/text.h"
+#include "base/text.h"
 #include "runtime/services.h"
 #include "runtime/tools/tool.h"
 

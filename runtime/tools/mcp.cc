@@ -7,9 +7,9 @@
 #include <array>
 
 #include <sys/socket.h>
-#include "common/caller.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "base/json.h"
+#include "base/os/caller.h"
+#include "base/text.h"
 #include "runtime/event_stream.h"
 #include "runtime/http.h"
 #include "runtime/models/adapter.h"

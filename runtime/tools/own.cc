@@ -1,7 +1,7 @@
 // What a harness defines itself: typed tools and skills.
 
-#include "common/json.h"
-#include "common/text.h"
+#include "base/json.h"
+#include "base/text.h"
 #include "runtime/models/adapter.h"
 #include "runtime/tools/tool.h"
 

@@ -3,8 +3,8 @@
 #include <memory>
 #include <mutex>
 
-#include "common/error.h"
-#include "common/value.h"
+#include "base/error.h"
+#include "base/value.h"
 #include "policies/harness/recall.h"
 #include "runtime/tools/tool.h"
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/text.h"
+#include "base/text.h"
 #include "policies/harness/words.h"
 #include "runtime/tools/tool.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/json.h"
+#include "base/json.h"
 
 namespace stockade {
 

@@ -7,7 +7,7 @@
 
 #include "runtime/conversation.h"
 #include "runtime/guards.h"
-#include "runtime/program.h"
+#include "runtime/subprocess.h"
 
 namespace stockade {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <thread>
 
-#include "common/digest.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "base/digest.h"
+#include "base/json.h"
+#include "base/text.h"
 #include "policies/harness/form.h"
 #include "policies/harness/recall.h"
 #include "runtime/progress.h"

@@ -1,7 +1,7 @@
 // http_get.
 
-#include "common/path.h"
-#include "common/url.h"
+#include "base/path.h"
+#include "base/url.h"
 #include "runtime/http.h"
 #include "runtime/tools/tool.h"
 

@@ -6,9 +6,9 @@
 #include <array>
 #include <thread>
 
-#include "common/error.h"
-#include "common/path.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "sandbox/cgroup/directory.h"
 #include "sandbox/cgroup/versions.h"
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "common/error.h"
-#include "common/fd.h"
+#include "base/error.h"
+#include "base/os/fd.h"
 #include "sandbox/cgroup/directory.h"
 #include "sandbox/mount_table.h"
 

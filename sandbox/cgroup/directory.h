@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/fd.h"
+#include "base/os/fd.h"
 
 namespace stockade {
 

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "common/error.h"
-#include "common/path.h"
+#include "base/error.h"
+#include "base/path.h"
 #include "sandbox/cgroup/directory.h"
 #include "sandbox/cgroup/versions.h"
 

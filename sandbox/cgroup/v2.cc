@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "common/error.h"
-#include "common/path.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "sandbox/cgroup/directory.h"
 #include "sandbox/cgroup/versions.h"
 

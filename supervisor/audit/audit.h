@@ -3,7 +3,7 @@
 #include <map>
 #include <memory>
 
-#include "policies/orders.h"
+#include "protocol/launch_spec.h"
 #include "supervisor/audit/file_collector.h"
 #include "supervisor/audit/observer.h"
 

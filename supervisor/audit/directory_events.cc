@@ -9,7 +9,7 @@
 #include <array>
 #include <cstring>
 
-#include "common/error.h"
+#include "base/error.h"
 
 namespace stockade {
 namespace {

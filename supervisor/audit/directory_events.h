@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/fd.h"
+#include "base/os/fd.h"
 #include "supervisor/audit/processes.h"
 
 namespace stockade {

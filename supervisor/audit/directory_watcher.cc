@@ -9,10 +9,10 @@
 #include <array>
 #include <climits>
 
-#include "common/error.h"
-#include "common/path.h"
-#include "common/text.h"
-#include "common/tree.h"
+#include "base/error.h"
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "supervisor/audit/overlay_layers.h"
 
 namespace stockade {

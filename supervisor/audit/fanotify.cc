@@ -7,8 +7,8 @@
 #include <array>
 #include <climits>
 
-#include "common/error.h"
-#include "common/path.h"
+#include "base/error.h"
+#include "base/path.h"
 #include "sandbox/mount_table.h"
 #include "supervisor/audit/lookup.h"
 

@@ -2,7 +2,7 @@
 
 #include <sys/fanotify.h>
 
-#include "common/fd.h"
+#include "base/os/fd.h"
 #include "supervisor/audit/processes.h"
 
 namespace stockade {

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "common/error.h"
-#include "common/path.h"
+#include "base/error.h"
+#include "base/path.h"
 #include "supervisor/audit/lookup.h"
 #include "supervisor/audit/task_proc.h"
 

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "common/digest.h"
+#include "base/digest.h"
 
 namespace stockade {
 namespace {

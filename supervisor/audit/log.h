@@ -5,9 +5,9 @@
 #include <optional>
 #include <unordered_map>
 
-#include "common/event_loop.h"
-#include "records/file_use.h"
-#include "records/result.h"
+#include "base/os/event_loop.h"
+#include "store/file_use.h"
+#include "store/result.h"
 
 namespace stockade {
 

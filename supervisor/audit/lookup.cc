@@ -10,9 +10,9 @@
 #include <deque>
 
 #include <algorithm>
-#include "common/error.h"
-#include "common/path.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/path.h"
+#include "base/text.h"
 
 namespace stockade {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/fd.h"
+#include "base/os/fd.h"
 
 // Paths as a task's own calls would resolve them, from outside it.
 namespace stockade {

@@ -13,8 +13,8 @@
 #include <sys/un.h>
 #include <array>
 #include <cstdio>
-#include "common/path.h"
-#include "common/tree.h"
+#include "base/os/tree.h"
+#include "base/path.h"
 
 namespace stockade {
 namespace {

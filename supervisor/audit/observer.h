@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/sockets.h"
+#include "base/os/sockets.h"
 #include "policies/watched_calls.h"
 #include "sandbox/filter.h"
 #include "sandbox/identity.h"

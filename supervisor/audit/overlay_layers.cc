@@ -7,10 +7,10 @@
 
 #include <set>
 
-#include "common/clock.h"
-#include "common/error.h"
-#include "common/path.h"
-#include "common/tree.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/os/tree.h"
+#include "base/path.h"
 
 namespace stockade::overlay {
 namespace {

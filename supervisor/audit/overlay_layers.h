@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "common/fd.h"
+#include "base/os/fd.h"
 #include "supervisor/audit/area.h"
 
 // What an overlay's layers tell of changes that no watch was there to see. Paths are relative to

@@ -6,9 +6,9 @@
 
 #include <array>
 
-#include "common/path.h"
-#include "common/process.h"
-#include "common/tree.h"
+#include "base/os/process.h"
+#include "base/os/tree.h"
+#include "base/path.h"
 #include "supervisor/audit/lookup.h"
 
 namespace stockade {

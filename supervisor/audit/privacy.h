@@ -4,7 +4,7 @@
 #include <memory>
 #include <set>
 
-#include "common/fd.h"
+#include "base/os/fd.h"
 #include "supervisor/audit/log.h"
 #include "supervisor/files/private.h"
 

@@ -4,8 +4,8 @@
 
 #include <cstring>
 
-#include "common/fd.h"
-#include "common/text.h"
+#include "base/os/fd.h"
+#include "base/text.h"
 
 namespace stockade {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "supervisor/audit/log.h"
 #include "supervisor/budgets.h"
-#include "supervisor/tripwire.h"
+#include "supervisor/cpu_activity_watch.h"
 
 namespace stockade {
 

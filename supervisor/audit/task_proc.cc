@@ -6,10 +6,10 @@
 #include <cstring>
 #include <set>
 
-#include "common/error.h"
-#include "common/sockets.h"
-#include "common/text.h"
-#include "common/tree.h"
+#include "base/error.h"
+#include "base/os/sockets.h"
+#include "base/os/tree.h"
+#include "base/text.h"
 
 namespace stockade {
 namespace {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "common/fd.h"
+#include "base/os/fd.h"
 #include "supervisor/audit/log.h"
 
 // Facts about a task's live processes. `proc` is the task's own /proc, which lists no others.

@@ -5,11 +5,11 @@
 
 #include <cstdio>
 
-#include "common/error.h"
-#include "common/process.h"
-#include "records/files/root.h"
-#include "records/files/snapshot.h"
+#include "base/error.h"
+#include "base/os/process.h"
 #include "sandbox/loop_device.h"
+#include "store/files/root.h"
+#include "store/files/snapshot.h"
 
 namespace stockade {
 namespace {

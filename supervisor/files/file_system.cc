@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include <sys/file.h>
-#include "common/links.h"
-#include "common/path.h"
-#include "common/text.h"
+#include "base/os/links.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "supervisor/files/layers.h"
 #include "supervisor/files/packages.h"
 

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "records/result.h"
-#include "records/store.h"
 #include "sandbox/sandbox.h"
+#include "store/result.h"
+#include "store/store.h"
 #include "supervisor/audit/area.h"
 #include "supervisor/files/grants.h"
 #include "supervisor/files/hidden.h"

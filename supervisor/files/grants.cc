@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "common/error.h"
-#include "common/links.h"
-#include "common/path.h"
+#include "base/error.h"
+#include "base/os/links.h"
+#include "base/path.h"
 #include "policies/untrusted.h"
-#include "records/files/worktree.h"
+#include "store/files/worktree.h"
 
 namespace stockade {
 namespace {

@@ -3,10 +3,10 @@
 #include <string>
 #include <vector>
 
-#include "common/fd.h"
-#include "common/home_links.h"
-#include "common/requests.h"
-#include "policies/orders.h"
+#include "base/os/fd.h"
+#include "base/os/home_links.h"
+#include "protocol/control.h"
+#include "protocol/launch_spec.h"
 #include "sandbox/mount_table.h"
 
 namespace stockade {

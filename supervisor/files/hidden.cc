@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <span>
 
-#include "common/error.h"
-#include "common/glob.h"
-#include "common/links.h"
-#include "common/path.h"
-#include "common/plain.h"
-#include "common/process.h"
-#include "common/system_paths.h"
-#include "common/text.h"
-#include "common/tree.h"
+#include "base/error.h"
+#include "base/glob.h"
+#include "base/os/links.h"
+#include "base/os/process.h"
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "base/plain.h"
+#include "base/system_paths.h"
+#include "base/text.h"
 
 namespace stockade {
 namespace {

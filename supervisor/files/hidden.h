@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "common/caller.h"
-#include "common/hidden_paths.h"
+#include "base/hidden_paths.h"
+#include "base/os/caller.h"
 #include "supervisor/files/grants.h"
 
 namespace stockade {

@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "common/error.h"
-#include "common/path.h"
+#include "base/error.h"
+#include "base/path.h"
 
 namespace stockade {
 namespace {

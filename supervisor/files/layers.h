@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "common/tree.h"
+#include "base/os/tree.h"
 #include "supervisor/files/hidden.h"
 
 // Directories that Stockade makes to stand for a granted one.

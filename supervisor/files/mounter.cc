@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include "common/digest.h"
-#include "common/path.h"
-#include "common/process.h"
+#include "base/digest.h"
+#include "base/os/process.h"
+#include "base/path.h"
 #include "supervisor/files/layers.h"
 #include "supervisor/files/relay.h"
 

@@ -3,10 +3,10 @@
 #include <map>
 #include <vector>
 
-#include "common/image.h"
-#include "records/files/root.h"
+#include "base/image.h"
 #include "sandbox/identity.h"
 #include "sandbox/mount.h"
+#include "store/files/root.h"
 #include "supervisor/files/grants.h"
 #include "supervisor/files/hidden.h"
 

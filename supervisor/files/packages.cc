@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "common/error.h"
-#include "common/links.h"
-#include "common/path.h"
-#include "common/public_config.h"
-#include "common/tree.h"
+#include "base/error.h"
+#include "base/os/links.h"
+#include "base/os/public_config.h"
+#include "base/os/tree.h"
+#include "base/path.h"
 
 namespace stockade {
 namespace {

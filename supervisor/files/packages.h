@@ -3,7 +3,7 @@
 #include <set>
 #include <string>
 
-#include "common/hidden_paths.h"
+#include "base/hidden_paths.h"
 #include "supervisor/files/grants.h"
 
 namespace stockade {

@@ -1,11 +1,11 @@
 #include "supervisor/files/private.h"
 
-#include "common/error.h"
-#include "common/links.h"
-#include "common/path.h"
-#include "common/process.h"
-#include "common/system_paths.h"
-#include "common/tree.h"
+#include "base/error.h"
+#include "base/os/links.h"
+#include "base/os/process.h"
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "base/system_paths.h"
 #include "supervisor/files/hidden.h"
 
 namespace stockade {

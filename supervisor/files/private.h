@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/hidden_paths.h"
+#include "base/hidden_paths.h"
 #include "supervisor/files/grants.h"
 
 namespace stockade {

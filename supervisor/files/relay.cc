@@ -9,9 +9,9 @@
 #include <algorithm>
 #include <list>
 
-#include "common/own_filter.h"
-#include "common/path.h"
-#include "common/program.h"
+#include "base/os/self_filter.h"
+#include "base/os/sibling_program.h"
+#include "base/path.h"
 #include "supervisor/files/relayed_connection.h"
 
 namespace stockade {

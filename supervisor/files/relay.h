@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 
-#include "common/caller.h"
-#include "common/channel.h"
-#include "common/process.h"
+#include "base/os/caller.h"
+#include "base/os/channel.h"
+#include "base/os/process.h"
 
 namespace stockade {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "common/fd.h"
+#include "base/os/fd.h"
 
 namespace stockade {
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "common/harness_protocol.h"
-#include "common/path.h"
-#include "common/text.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "protocol/harness.h"
 #include "supervisor/audit/lookup.h"
 
 namespace stockade {

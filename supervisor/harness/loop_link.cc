@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include "common/digest.h"
-#include "common/harness_protocol.h"
-#include "common/json.h"
+#include "base/digest.h"
+#include "base/json.h"
+#include "protocol/harness.h"
 
 namespace stockade {
 namespace {

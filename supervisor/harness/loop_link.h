@@ -3,7 +3,7 @@
 #include <deque>
 #include <memory>
 
-#include "common/channel.h"
+#include "base/os/channel.h"
 #include "supervisor/questions.h"
 
 namespace stockade {

@@ -2,13 +2,13 @@
 
 #include <unistd.h>
 
-#include "common/digest.h"
-#include "common/error.h"
-#include "common/glob.h"
-#include "common/path.h"
-#include "common/strangers.h"
-#include "common/text.h"
-#include "common/tree.h"
+#include "base/digest.h"
+#include "base/error.h"
+#include "base/glob.h"
+#include "base/os/tree.h"
+#include "base/os/unmapped_ids.h"
+#include "base/path.h"
+#include "base/text.h"
 
 namespace stockade {
 namespace {

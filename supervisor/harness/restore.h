@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "common/caller.h"
+#include "base/os/caller.h"
 
 namespace stockade {
 

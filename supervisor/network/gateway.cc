@@ -3,7 +3,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "common/gateway_protocol.h"
+#include "protocol/gateway.h"
 
 namespace stockade {
 

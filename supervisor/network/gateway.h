@@ -6,10 +6,10 @@
 #include <optional>
 #include <vector>
 
-#include "common/channel.h"
-#include "common/event_loop.h"
-#include "common/process.h"
-#include "common/program.h"
+#include "base/os/channel.h"
+#include "base/os/event_loop.h"
+#include "base/os/process.h"
+#include "base/os/sibling_program.h"
 
 namespace stockade {
 

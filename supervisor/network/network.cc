@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "common/gateway_protocol.h"
-#include "common/links.h"
-#include "common/path.h"
-#include "common/system_paths.h"
-#include "common/text.h"
+#include "base/os/links.h"
+#include "base/path.h"
+#include "base/system_paths.h"
+#include "base/text.h"
+#include "protocol/gateway.h"
 
 namespace stockade {
 namespace {

@@ -3,8 +3,8 @@
 #include <deque>
 #include <memory>
 
-#include "common/requests.h"
-#include "policies/orders.h"
+#include "protocol/control.h"
+#include "protocol/launch_spec.h"
 #include "sandbox/sandbox.h"
 #include "supervisor/budgets.h"
 #include "supervisor/network/gateway.h"

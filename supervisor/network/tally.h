@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "records/result.h"
+#include "store/result.h"
 
 namespace stockade {
 

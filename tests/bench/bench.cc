@@ -9,10 +9,10 @@
 #include <algorithm>
 #include <thread>
 
-#include "common/digest.h"
-#include "common/sockets.h"
-#include "records/control_socket.h"
+#include "base/digest.h"
+#include "base/os/sockets.h"
 #include "sandbox/network.h"
+#include "store/control_socket.h"
 
 namespace stockade::test {
 

@@ -2,10 +2,10 @@
 
 #include <chrono>
 
-#include "common/error.h"
-#include "common/path.h"
-#include "common/text.h"
-#include "common/tree.h"
+#include "base/error.h"
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "tests/support/child.h"
 
 namespace stockade::test {

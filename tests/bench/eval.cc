@@ -5,9 +5,9 @@
 #include <chrono>
 #include <thread>
 
-#include "common/error.h"
-#include "common/fd.h"
-#include "common/format.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "base/os/fd.h"
 #include "tests/bench/bench.h"
 
 namespace stockade::test {

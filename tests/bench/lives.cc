@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 #include <thread>
-#include "common/tree.h"
+#include "base/os/tree.h"
 #include "tests/bench/bench.h"
 
 namespace stockade::test {

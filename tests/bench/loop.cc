@@ -4,7 +4,7 @@
 #include <unistd.h>
 #include <algorithm>
 #include <mutex>
-#include "common/sockets.h"
+#include "base/os/sockets.h"
 #include "tests/bench/bench.h"
 
 namespace stockade::test {

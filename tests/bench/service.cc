@@ -7,8 +7,8 @@
 #include <csignal>
 #include <future>
 #include <thread>
-#include "common/json.h"
-#include "common/text.h"
+#include "base/json.h"
+#include "base/text.h"
 #include "tests/bench/bench.h"
 
 namespace stockade::test {

@@ -6,9 +6,9 @@
 
 #include <set>
 
-#include "common/channel.h"
-#include "common/requests.h"
-#include "records/control_socket.h"
+#include "base/os/channel.h"
+#include "protocol/control.h"
+#include "store/control_socket.h"
 #include "tests/bench/bench.h"
 
 namespace stockade::test {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "common/caller.h"
+#include "base/os/caller.h"
 #include "tests/fuzz/targets.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)

@@ -7,8 +7,8 @@
 #include <iostream>
 #include <random>
 
-#include "common/fd.h"
-#include "common/tree.h"
+#include "base/os/fd.h"
+#include "base/os/tree.h"
 #include "tests/fuzz/targets.h"
 
 namespace stockade::test {

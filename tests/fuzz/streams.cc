@@ -6,11 +6,9 @@
 #include <array>
 #include <deque>
 
-#include "client/front/api.h"
-#include "common/channel.h"
-#include "common/json.h"
-#include "common/requests.h"
-#include "common/text.h"
+#include "base/json.h"
+#include "base/os/channel.h"
+#include "base/text.h"
 #include "gateway/dns/message.h"
 #include "gateway/greeting.h"
 #include "gateway/http/http2.h"
@@ -18,10 +16,12 @@
 #include "gateway/models/reply.h"
 #include "gateway/models/request.h"
 #include "gateway/secrets/scrubber.h"
-#include "policies/orders.h"
-#include "records/result.h"
+#include "protocol/control.h"
+#include "protocol/launch_spec.h"
 #include "runtime/event_stream.h"
 #include "runtime/models/adapter.h"
+#include "service/front/api.h"
+#include "store/result.h"
 #include "tests/fuzz/targets.h"
 
 namespace stockade::test {

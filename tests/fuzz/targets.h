@@ -4,7 +4,7 @@
 #include <map>
 #include <string_view>
 
-#include "common/error.h"
+#include "base/error.h"
 
 namespace stockade::test {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/text.h"
+#include "base/text.h"
 #include "tests/support/fixture.h"
 
 namespace stockade::test {

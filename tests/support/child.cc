@@ -7,9 +7,9 @@
 #include <ostream>
 #include <thread>
 
-#include "common/error.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
 
 namespace stockade::test {
 namespace {

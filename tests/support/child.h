@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "common/fd.h"
-#include "common/process.h"
-#include "common/value.h"
+#include "base/os/fd.h"
+#include "base/os/process.h"
+#include "base/value.h"
 
 namespace stockade::test {
 

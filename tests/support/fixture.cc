@@ -5,13 +5,13 @@
 
 #include <algorithm>
 
-#include "common/digest.h"
-#include "common/error.h"
-#include "common/json.h"
-#include "common/path.h"
-#include "common/text.h"
-#include "common/tree.h"
-#include "records/task_record.h"
+#include "base/digest.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "store/task_record.h"
 
 namespace stockade::test {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "common/format.h"
+#include "base/format.h"
 #include "tests/support/child.h"
 #include "tests/support/world.h"
 

@@ -1,8 +1,8 @@
 #include "tests/support/origin.h"
 
-#include "common/json.h"
-#include "common/sockets.h"
-#include "common/text.h"
+#include "base/json.h"
+#include "base/os/sockets.h"
+#include "base/text.h"
 
 namespace stockade::test {
 namespace {

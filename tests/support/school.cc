@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "common/format.h"
-#include "common/json.h"
-#include "common/text.h"
-#include "common/value.h"
+#include "base/format.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "base/value.h"
 
 namespace stockade::test {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <csignal>
-#include "common/error.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
 
 namespace stockade::test {
 

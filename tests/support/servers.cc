@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "common/error.h"
+#include "base/error.h"
 
 namespace stockade::test {
 namespace {

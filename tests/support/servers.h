@@ -5,7 +5,7 @@
 #include <string>
 #include <thread>
 
-#include "common/fd.h"
+#include "base/os/fd.h"
 
 namespace stockade::test {
 

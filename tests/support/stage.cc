@@ -1,8 +1,8 @@
 #include "tests/support/stage.h"
 
 #include <algorithm>
-#include "common/json.h"
-#include "common/text.h"
+#include "base/json.h"
+#include "base/text.h"
 
 namespace stockade::test {
 namespace {

@@ -10,8 +10,8 @@
 
 #include <map>
 
-#include "common/error.h"
-#include "common/syscalls.h"
+#include "base/error.h"
+#include "base/os/syscalls.h"
 
 namespace stockade::test {
 namespace {

@@ -1,0 +1,143 @@
+#include "base/glob.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/look_alikes.h"
+#include "base/os/tree.h"
+#include "base/os/unmapped_ids.h"
+#include "base/path.h"
+#include "base/text.h"
+
+namespace stockade {
+namespace {
+
+constexpr size_t kMostMatches = 100'000;
+
+bool may_match_within(std::string_view pattern, const std::string& directory) {
+  for (std::string start = parent_path(pattern); !start.empty(); start = parent_path(start)) {
+    if (matches(start, directory)) return true;
+  }
+  return false;
+}
+
+void add_matches(int directory, const std::string& path, const std::vector<std::string>& patterns,
+                 bool takes_all, std::map<std::string, struct stat>& found) {
+  check_depth(static_cast<int>(std::ranges::count(path, '/')), path);
+  for (const std::string& name : list_directory(directory)) {
+    const std::string inner = join_path(path, name);
+    const bool is_taken = takes_all || std::ranges::any_of(patterns, [&](const std::string& p) {
+                            return matches(p, inner);
+                          });
+    if (!is_taken && std::ranges::none_of(patterns, [&](const std::string& p) {
+          return may_match_within(p, inner);
+        }))
+      continue;
+    if (const std::optional<struct stat> status = status_at(directory, name); status && is_taken)
+      found[inner] = *status;
+    if (found.size() > kMostMatches)
+      throw Error(format("more than {} paths match", kMostMatches), "match fewer");
+    if (const Fd child = descend(directory, name); child && !is_withheld(child.get()))
+      add_matches(child.get(), inner, patterns, is_taken, found);
+  }
+}
+
+}  // namespace
+
+bool matches_name(std::string_view pattern, std::string_view name) {
+  std::string bytewise;
+  while (!pattern.empty()) {
+    const size_t inner = pattern[0] == '[' ? first_character_size(pattern.substr(1)) : 0;
+    // fnmatch would take such brackets to match any one of the character's bytes.
+    if (inner > 1 && pattern.substr(1 + inner).starts_with(']')) {
+      bytewise += pattern.substr(1, inner);
+      pattern.remove_prefix(inner + 2);
+    } else {
+      const std::string_view plain = pattern.substr(0, pattern[0] == '\\' ? 2 : 1);
+      bytewise += plain;
+      pattern.remove_prefix(plain.size());
+    }
+  }
+  return fnmatch(bytewise.c_str(), std::string(name).c_str(), 0) == 0;
+}
+
+// Tracks every count of names that the pattern so far can have taken, so no pattern is slow.
+bool matches(std::string_view pattern, std::string_view path) {
+  const std::vector<std::string_view> parts = split(pattern, '/');
+  const std::vector<std::string_view> names = split(path, '/');
+  std::vector<bool> taken(names.size() + 1);
+  taken[0] = true;
+  for (const std::string_view& part : parts) {
+    std::vector<bool> next(taken.size());
+    bool any_fewer = false;
+    for (size_t count = 0; count <= names.size(); ++count) {
+      if (part == "**") {
+        next[count] = any_fewer || (taken[count] && &part != &parts.back());
+        any_fewer = any_fewer || taken[count];
+      } else if (count > 0 && taken[count - 1]) {
+        next[count] = matches_name(part, names[count - 1]);
+      }
+    }
+    taken = std::move(next);
+  }
+  return taken.back();
+}
+
+void refuse_look_alikes(std::string_view pattern) {
+  for (const std::string_view name : split(pattern, '/')) {
+    const std::optional<LookAlike> first = leading_look_alike(name);
+    const std::optional<LookAlike> found = first ? first : trailing_look_alike(name);
+    if (!found) continue;
+    throw Error(format("\"{}\": a name in it {} with {}", pattern, first ? "begins" : "ends",
+                       found->description),
+                "type the pattern again without it; to mean the character itself, put it in [ ]");
+  }
+}
+
+void refuse_foreign_syntax(std::string_view pattern) {
+  const auto refuse = [&](const char* cause, const char* cure) {
+    throw Error(format("\"{}\": {}", pattern, cause),
+                format("{}; to mean the character itself, put it in [ ]", cure));
+  };
+  refuse_look_alikes(pattern);
+  if (trim(pattern) != pattern) refuse("a space at its edge is part of the name", "take it off");
+  for (size_t at = 0; at < pattern.size(); ++at) {
+    const char c = pattern[at];
+    if (c == ',') refuse("a pattern is not a list", "give each as a pattern of its own");
+    if (c == '$') refuse("variables are not expanded", "write the path out, or begin it with ~/");
+    if (c == '[') at = std::min(pattern.find(']', at + 2), pattern.size());
+    if (c != '\\') continue;
+    ++at;
+    if (std::string_view("?[]\\,$! ").find(pattern.substr(at, 1)) == std::string_view::npos)
+      refuse("a backslash does not part names", "write /");
+  }
+}
+
+std::string as_pattern(const std::string& path) {
+  std::string pattern;
+  for (size_t at = 0; at < path.size();) {
+    const std::string_view rest = std::string_view(path).substr(at);
+    const std::string_view character = rest.substr(0, first_character_size(rest));
+    const bool begins_name = at == 0 || path[at - 1] == '/';
+    at += character.size();
+    const bool is_at_edge = begins_name || at == path.size() || path[at] == '/';
+    if (std::string_view("?[\\,$").find(character) != std::string_view::npos) pattern += '\\';
+    if (character == "*" || (is_at_edge && leading_look_alike(character))) {
+      pattern += format("[{}]", character);
+    } else {
+      pattern += character;
+    }
+  }
+  return pattern;
+}
+
+std::map<std::string, struct stat> find_matches(int directory,
+                                                const std::vector<std::string>& patterns) {
+  std::map<std::string, struct stat> found;
+  add_matches(directory, "", patterns, false, found);
+  return found;
+}
+
+}  // namespace stockade

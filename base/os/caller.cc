@@ -1,0 +1,137 @@
+#include "base/os/caller.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+
+#include "base/error.h"
+#include "base/path.h"
+#include "base/text.h"
+
+namespace stockade {
+namespace {
+
+// The account files are read directly, because a static program cannot load NSS modules.
+auto open_accounts(const char* path) {
+  return std::unique_ptr<FILE, int (*)(FILE*)>(std::fopen(path, "re"), std::fclose);
+}
+
+void read_account(Caller& caller) {
+  const auto file = open_accounts("/etc/passwd");
+  while (const passwd* entry = file ? fgetpwent(file.get()) : nullptr) {
+    if (entry->pw_uid != caller.uid) continue;
+    caller.name = entry->pw_name;
+    if (!caller.home.starts_with('/')) caller.home = entry->pw_dir;
+    return;
+  }
+}
+
+std::vector<gid_t> groups_of(const std::string& user) {
+  std::vector<gid_t> groups;
+  const auto file = open_accounts("/etc/group");
+  while (const group* entry = file ? fgetgrent(file.get()) : nullptr) {
+    for (char* const* member = entry->gr_mem; *member; ++member) {
+      if (*member == user) groups.push_back(entry->gr_gid);
+    }
+  }
+  return groups;
+}
+
+bool set_file_ids(uid_t uid, gid_t gid, const std::vector<gid_t>& groups) {
+  if (setgroups(groups.size(), groups.data()) < 0) return false;
+  int death_signal = 0;  // A change of ids clears it.
+  if (prctl(PR_GET_PDEATHSIG, &death_signal) < 0) return false;
+  setfsgid(gid);
+  setfsuid(uid);
+  if (prctl(PR_SET_PDEATHSIG, death_signal) < 0) return false;
+  // These two report no errors, only the previous value.
+  return static_cast<gid_t>(setfsgid(-1)) == gid && static_cast<uid_t>(setfsuid(-1)) == uid;
+}
+
+}  // namespace
+
+Caller Caller::of_this_process() {
+  Caller caller{.uid = getuid(), .gid = getgid(), .home = environment_variable("HOME")};
+  const auto sudo_uid = parse_number<uid_t>(environment_variable("SUDO_UID"));
+  const auto sudo_gid = parse_number<gid_t>(environment_variable("SUDO_GID"));
+  const bool behind_sudo = caller.uid == 0 && sudo_uid && sudo_gid && *sudo_uid != 0;
+  if (behind_sudo) {
+    caller = {.uid = *sudo_uid, .gid = *sudo_gid, .home = environment_variable("SUDO_HOME")};
+  }
+  read_account(caller);
+  if (behind_sudo) caller.groups = groups_of(caller.name);
+  caller.home = normal_path(caller.home);
+  if (!caller.home.starts_with('/') || caller.home == "/") caller.home = "/home/user";
+
+  std::array<char, PATH_MAX> directory;
+  if (!getcwd(directory.data(), directory.size())) {
+    throw Error::from_errno(errno, "find the working directory").with_cure("cd to one that exists");
+  }
+  caller.directory = directory.data();
+  return caller;
+}
+
+Caller Caller::named(const std::string& user) {
+  const std::optional<uid_t> uid = parse_number<uid_t>(user);
+  const auto file = open_accounts("/etc/passwd");
+  while (const passwd* entry = file ? fgetpwent(file.get()) : nullptr) {
+    if (uid ? entry->pw_uid != *uid : entry->pw_name != user) continue;
+    const std::string home = normal_path(entry->pw_dir);
+    return {entry->pw_uid,
+            entry->pw_gid,
+            groups_of(entry->pw_name),
+            entry->pw_name,
+            home.size() > 1 && home[0] == '/' ? home : "/home/user",
+            "/"};
+  }
+  if (!uid) throw Error(format("/etc/passwd has no user {}", user), "give its uid");
+  return {.uid = *uid, .gid = *uid, .home = "/home/user", .directory = "/"};
+}
+
+Caller Caller::from(const Value& value) {
+  Caller caller{.uid = value["uid"].as<uid_t>(),
+                .gid = value["gid"].as<gid_t>(),
+                .name = value["name"].text(),
+                .home = value["home"].text(),
+                .directory = value["directory"].text()};
+  for (const Value& group : value["groups"].items()) caller.groups.push_back(group.as<gid_t>());
+  return caller;
+}
+
+Value Caller::to_value() const {
+  return Object{{"uid", uid},   {"gid", gid},   {"groups", Value::list(groups)},
+                {"name", name}, {"home", home}, {"directory", directory}};
+}
+
+std::string Caller::expand(std::string_view path) const {
+  if (path == "~" || path.starts_with("~/")) return normal_path(home + std::string(path.substr(1)));
+  return normal_path(join_path(directory, path));
+}
+
+AsCaller::AsCaller(const Caller& caller) : switched_(geteuid() == 0 && caller.uid != 0) {
+  if (!switched_) return;
+  own_groups_.resize(check(getgroups(0, nullptr), "count groups"));
+  check(getgroups(static_cast<int>(own_groups_.size()), own_groups_.data()), "read groups");
+  if (!set_file_ids(caller.uid, caller.gid, caller.groups)) {
+    throw Error(format("cannot take on the ids of user {}", caller.uid));
+  }
+}
+
+AsCaller::~AsCaller() {
+  if (switched_ && !set_file_ids(geteuid(), getegid(), own_groups_)) std::abort();
+}
+
+std::string environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+}  // namespace stockade

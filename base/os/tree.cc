@@ -1,0 +1,176 @@
+#include "base/os/tree.h"
+
+#include <dirent.h>
+#include <linux/fs.h>
+#include <linux/openat2.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/digest.h"
+#include "base/error.h"
+#include "base/os/broker_client.h"
+#include "base/path.h"
+#include "base/text.h"
+
+namespace stockade {
+namespace {
+
+long try_beneath(int directory, const std::string& path, int flags) {
+  const open_how how{.flags = static_cast<uint64_t>(flags | O_CLOEXEC),
+                     .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
+  return or_by_deputy(syscall(SYS_openat2, directory, path.c_str(), &how, sizeof how), directory,
+                      path, flags);
+}
+
+// Removes a file or an empty directory. False for a directory that holds something.
+bool remove_entry(int parent, const std::string& name) {
+  if (unlinkat(parent, name.c_str(), 0) == 0 || errno == ENOENT) return true;
+  if (deputy() && errno == EACCES) {
+    deputy()->remove(parent, name);
+    return true;
+  }
+  const int result = errno == EISDIR ? unlinkat(parent, name.c_str(), AT_REMOVEDIR) : -1;
+  if (result < 0 && errno == ENOTEMPTY) return false;
+  check(result, "remove {}", name);
+  return true;
+}
+
+// A task may have taken the permissions off its own directories.
+Fd open_to_empty(int parent, const std::string& name) {
+  const Fd handle = open_beneath(parent, name, O_PATH | O_DIRECTORY);
+  if ((status_of(handle.get()).st_mode & S_IRWXU) != S_IRWXU) {
+    check(chmod(proc_path(handle.get()).c_str(), S_IRWXU), "unlock {}", name);
+  }
+  return open_at(handle.get(), ".", O_RDONLY);
+}
+
+// What lies too deep is moved up to `top` for a later pass, so no depth runs out of stack or
+// descriptors.
+void empty_directory(int directory, int top, int depth) {
+  constexpr int kDeepest = 32;
+  for (const std::string& name : list_directory(directory)) {
+    if (remove_entry(directory, name)) continue;
+    const Fd child = open_to_empty(directory, name);
+    if (depth < kDeepest) {
+      empty_directory(child.get(), top, depth + 1);
+      remove_entry(directory, name);
+    } else {
+      check(renameat(directory, name.c_str(), top, hex(random_bytes(16)).c_str()), "remove {}",
+            name);
+    }
+  }
+}
+
+void walk(int directory, const std::string& path, int depth,
+          const std::function<void(const Entry&)>& visit, bool must_be_whole) {
+  if (depth > kMaxTreeDepth && !must_be_whole) return;
+  check_depth(depth, path);
+  for (const std::string& name : list_directory(directory)) {
+    const std::optional<struct stat> status = status_at(directory, name);
+    if (!status) continue;
+    const std::string child_path = join_path(path, name);
+    visit({directory, name, child_path, *status});
+    const Fd child = S_ISDIR(status->st_mode) ? descend(directory, name) : Fd();
+    if (child) walk(child.get(), child_path, depth + 1, visit, must_be_whole);
+  }
+}
+
+}  // namespace
+
+void check_depth(int depth, const std::string& path) {
+  if (depth <= kMaxTreeDepth) return;
+  throw Error(format("{}... lies more than {} directories deep", path.substr(0, 80), kMaxTreeDepth),
+              "remove or hide it");
+}
+
+std::vector<std::string> list_directory(int directory) {
+  const Fd stream = open_at(directory, ".", O_RDONLY | O_DIRECTORY);
+  std::vector<std::string> names;
+  alignas(dirent64) std::array<char, 8192> batch;
+  while (const ssize_t size =
+             check(getdents64(stream.get(), batch.data(), batch.size()), "list a directory")) {
+    for (ssize_t offset = 0; offset < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(batch.data() + offset);
+      const std::string_view name = entry->d_name;
+      if (name != "." && name != "..") names.emplace_back(name);
+      offset += entry->d_reclen;
+    }
+  }
+  return names;
+}
+
+bool is_empty_directory(int directory) {
+  const Fd stream(openat(directory, ".", O_RDONLY | O_CLOEXEC));
+  constexpr ssize_t kDots = 48;  // The entries "." and "..".
+  alignas(dirent64) std::array<char, 512> entries;
+  return stream && getdents64(stream.get(), entries.data(), entries.size()) == kDots;
+}
+
+Fd open_beneath(int directory, const std::string& path, int flags) {
+  const std::string name = path.empty() ? "." : path;
+  return Fd(check(try_beneath(directory, name, flags), "open {}", name));
+}
+
+Fd make_directory(int parent, const std::string& name, mode_t mode) {
+  check(mkdirat(parent, name.c_str(), mode), "make the directory {}", name);
+  return open_at(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+}
+
+void make_directories(const std::string& path, mode_t mode) {
+  int result = mkdir(path.c_str(), mode);
+  if (result < 0 && errno == ENOENT && !parent_path(path).empty()) {
+    make_directories(parent_path(path), mode);
+    result = mkdir(path.c_str(), mode);
+  }
+  if (result < 0 && errno != EEXIST) check(result, "make the directory {}", path);
+}
+
+void remove_tree(int parent, const std::string& name) {
+  while (!remove_entry(parent, name)) {
+    const Fd top = open_to_empty(parent, name);
+    empty_directory(top.get(), top.get(), 0);
+  }
+}
+
+Fd descend(int root, std::string_view path) {
+  Fd directory = duplicate(root);
+  for (const std::string_view name : split(path, '/')) {
+    const long next = try_beneath(directory.get(), std::string(name), O_PATH | O_DIRECTORY);
+    if (next < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EXDEV))
+      return {};
+    directory = Fd(check(next, "open {}", name));
+  }
+  return directory;
+}
+
+void walk_tree(int directory, const std::function<void(const Entry&)>& visit) {
+  walk(directory, "", 0, visit, true);
+}
+
+uint64_t tree_size(int directory) {
+  uint64_t bytes = 0;
+  walk(
+      directory, "", 0, [&](const Entry& entry) { bytes += entry.status.st_blocks * S_BLKSIZE; },
+      false);
+  return bytes;
+}
+
+void copy_bytes(int from, int to) {
+  if (ioctl(to, FICLONE, from) == 0) return;
+  const off_t size = status_of(from).st_size;
+  check(ftruncate(to, size), "size a copy");
+  for (off_t offset = 0; (offset = lseek(from, offset, SEEK_DATA)) >= 0 || errno != ENXIO;) {
+    const off_t end =
+        check(lseek(from, check(offset, "seek in a file"), SEEK_HOLE), "seek in a file");
+    check(lseek(to, offset, SEEK_SET), "seek in a copy");
+    while (offset < end && check(sendfile(to, from, &offset, end - offset), "copy a file") > 0) {
+    }
+    if (offset < end || offset >= size) return;  // It is being changed, or this was the last.
+  }
+}
+
+}  // namespace stockade

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/context.h"
+#include "policies/keys.h"
+
+namespace stockade {
+
+// The policy that a command line describes: files in order, then flags over them.
+struct PolicyChoice {
+  struct Flag {
+    const Key* key;
+    std::string text;
+  };
+  std::vector<std::string> files;
+  std::vector<Flag> flags;
+};
+
+struct Invocation;
+
+// One of the program's commands.
+struct Verb {
+  struct Option {
+    std::string_view flag;
+    std::string_view placeholder;  // Empty for a switch.
+    std::string_view help;
+  };
+  static constexpr size_t kMany = SIZE_MAX;
+
+  std::string_view name;
+  std::string_view usage;
+  std::string_view help;
+  int (*act)(const Invocation&, const Context&);  // Returns the exit code.
+  size_t least_operands = 0;
+  size_t most_operands = 0;
+  std::vector<Option> options;
+  bool takes_policy = false;
+  bool takes_command = false;  // After "--".
+  bool takes_text = false;     // As its operands after the first, which are then no paths.
+};
+
+std::span<const Verb> verbs();
+
+struct Invocation {
+  const Verb* verb = nullptr;
+  std::vector<std::string> words;  // As they came.
+  std::string text_to_show;        // Help or the version, if there is no verb.
+  std::map<std::string, std::vector<std::string>> options;  // Those given, by long flag.
+  PolicyChoice policy;
+  std::vector<std::string> operands;
+  std::vector<std::string> command;
+  bool json = false;
+  bool quiet = false;
+
+  bool has(const std::string& flag) const { return options.contains(flag); }
+  std::vector<std::string> values(const std::string& flag) const;
+  std::optional<std::string> value(const std::string& flag) const;  // The last.
+  // Spells out "~/" in the names of files, where the shell has not: in quotes, or after "=".
+  void expand_home(const Caller& caller);
+};
+
+// `words` are without the program's name. Throws on misuse.
+Invocation parse_command_line(std::vector<std::string> words);
+
+// The --result of a command line that could not be parsed.
+std::optional<std::string> find_result_file(const std::vector<std::string>& words);
+
+}  // namespace stockade

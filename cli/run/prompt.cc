@@ -1,0 +1,53 @@
+#include "cli/run/prompt.h"
+
+#include <unistd.h>
+
+#include <array>
+
+#include "base/console.h"
+#include "base/text.h"
+
+namespace stockade {
+
+std::string operator_name(const Caller& caller) {
+  return format("{}{}uid {}{}", caller.name, caller.name.empty() ? "" : " (", caller.uid,
+                caller.name.empty() ? "" : ")");
+}
+
+void Prompt::say(const std::string& text) const {
+  write_all(terminal_.screen(), text);
+}
+
+void Prompt::show(const Value& question) {
+  if (std::exchange(number_, std::nullopt)) say("(no longer asked)\n");
+  if (question.is_null()) return;
+  const std::string& kind = question["kind"].text();
+  const std::string news =
+      (kind == "private" ? "the task has opened a private file, and asks to send to "
+                         : "the task asks for ") +
+      question["target"].text();
+  if (!terminal_.stdio().is_terminal[0] || !terminal_.is_in_foreground())
+    return tell(news, format("stockade grant {0}, or stockade deny {0}", question["id"].text()));
+
+  number_ = question["question"].integer();
+  terminal_.restore();
+  // The task may have left a sequence half sent, or text invisible. This ends the one, and resets
+  // the other, the character set, wrapping, and the rest of the screen.
+  say(format("\x18\x1b[0m\x0f\x1b(B\x1b[?7h\r\n\x1b[Jstockade: {}\r\nAllow it{}? ", printable(news),
+             kind == "request" || kind == "tool" ? " once" : " until the task ends"));
+  tcflush(STDIN_FILENO, TCIFLUSH);  // What was typed ahead was not meant as an answer.
+  say("[y/N] ");
+}
+
+void Prompt::read_answer() {
+  std::array<char, 256> line;
+  const ssize_t size = read(STDIN_FILENO, line.data(), line.size());
+  const std::string answer =
+      lower_case(trim({line.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))}));
+  supervisor_.send(request::kAnswer,
+                   {{"question", std::exchange(number_, std::nullopt)},
+                    {"granted", answer == "y" || answer == "yes"},
+                    {"by", operator_name(Caller::of_this_process()) + ", at the terminal"}});
+}
+
+}  // namespace stockade

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/error.h"
+
+namespace stockade {
+
+// Reports a command line that could not be parsed. Returns the exit code.
+int refuse_run(const Error& error, const std::optional<std::string>& result_file);
+
+}  // namespace stockade

@@ -1,0 +1,251 @@
+// Narrows each grant of a path to what was used of it.
+
+#include <algorithm>
+#include "base/os/home_links.h"
+#include "base/os/links.h"
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "engine/audit/learn/lesson.h"
+
+namespace stockade {
+namespace {
+
+constexpr size_t kMostPaths = 24;  // Of one grant. Each is a mount, and a line to review.
+
+// Paths beneath a grant; "" is the grant itself.
+struct Used {
+  std::set<std::string> read;
+  std::set<std::string> changed;
+  bool has_programs = false;
+
+  bool is_empty() const { return read.empty() && changed.empty(); }
+};
+
+std::string common_parent(const std::set<std::string>& paths) {
+  std::string top = *paths.begin();
+  for (const std::string& path : paths) {
+    while (!top.empty() && !path_within(path, top)) top = parent_path(top);
+  }
+  return top;
+}
+
+bool lies_within(const std::string& path, const std::string& top) {
+  return top.empty() || path_within(path, top);
+}
+
+class Narrower {
+ public:
+  explicit Narrower(Lesson& lesson)
+      : caller_(lesson.caller), files_(lesson.policy.files), volumes_(lesson.volumes) {
+    for (const auto* grants :
+         {&files_.read, &files_.read_if_present, &files_.copy, &files_.write, &files_.volumes}) {
+      for (const PathGrant& grant : *grants) used_[target_of(grant)];
+    }
+    workspace_ = lesson.trails.front().definition().workspace_target;
+    if (!workspace_.empty()) used_[workspace_];
+    const Caller inside{.home = caller_.home,
+                        .directory = workspace_.empty() ? caller_.home : workspace_};
+    add({.kind = Finding::Kind::kFile,
+         .access = use::kRead,
+         .subject = inside.expand(lesson.policy.process.cwd)},
+        workspace_);
+    for (const Trail& trail : lesson.trails) {
+      unwatched_.merge(trail.unwatched());
+      for (const Trail::Run& run : trail.runs()) saw_sockets_ = saw_sockets_ && run.holds_calls;
+      for (const Finding& finding : trail.findings()) {
+        if (finding.kind == Finding::Kind::kFile) add(finding, trail.definition().workspace_target);
+      }
+    }
+  }
+
+  void narrow() {
+    const FilePolicy had = files_;
+    files_.read = files_.read_if_present = files_.write = {};
+    for (const auto grants :
+         {&FilePolicy::read, &FilePolicy::read_if_present, &FilePolicy::write}) {
+      for (const PathGrant& grant : had.*grants) {
+        if (!was_observed(grant) || is_special(grant)) {
+          (files_.*grants).insert(grant);
+        } else if (grants == &FilePolicy::write) {
+          keep_writes(grant);
+        } else {
+          keep_reads(grant, use_of(grant).read, files_.*grants);
+        }
+      }
+    }
+    std::erase_if(files_.volumes, [&](const PathGrant& grant) {
+      return was_observed(grant) && use_of(grant).is_empty() &&
+             sockets_in(join_path(volumes_, grant.path)).empty();
+    });
+    std::erase_if(files_.copy, [&](const PathGrant& grant) {
+      return was_observed(grant) && use_of(grant).is_empty();
+    });
+  }
+
+  bool has_unobserved_grants() const { return unwatched_.size() > unwatched_.count("/"); }
+
+  bool has_changed_workspace() const {
+    return !workspace_.empty() && !used_.at(workspace_).changed.empty();
+  }
+
+ private:
+  std::string target_of(const PathGrant& grant) const {
+    return HomeLinks(caller_.home)
+        .resolve(caller_.expand(grant.inside.empty() ? grant.path : grant.inside));
+  }
+  const Used& use_of(const PathGrant& grant) const { return used_.at(target_of(grant)); }
+
+  // "/" is an image, on which the grants are mounts of their own.
+  bool was_observed(const PathGrant& grant) const {
+    return std::ranges::none_of(unwatched_, [&](const std::string& path) {
+      return path != "/" && path_within(path, target_of(grant));
+    });
+  }
+
+  // The use of a device, a pipe or a socket leaves no trace.
+  bool is_special(const PathGrant& grant) const {
+    struct stat status{};
+    return stat(caller_.expand(grant.path).c_str(), &status) == 0 && !S_ISDIR(status.st_mode) &&
+           !S_ISREG(status.st_mode);
+  }
+
+  // Unless calls were held, nothing tells whether the task connected to one of these.
+  std::set<std::string> sockets_in(const std::string& source) const {
+    if (saw_sockets_) return {};
+    std::set<std::string> sockets;
+    try {
+      const Fd top = open_if_present(AT_FDCWD, source, O_PATH);
+      if (!top || !S_ISDIR(status_of(top.get()).st_mode)) return {};
+      walk_tree(top.get(), [&](const Entry& entry) {
+        if (S_ISSOCK(entry.status.st_mode)) sockets.insert(entry.path);
+      });
+    } catch (const Error&) {
+      return {""};
+    }
+    return sockets;
+  }
+
+  void add(const Finding& file, const std::string& its_workspace) {
+    auto holder = std::find_if(used_.rbegin(), used_.rend(), [&](const auto& top) {
+      return path_within(file.subject, top.first).has_value();
+    });
+    const bool is_change = (file.access & (use::kWrite | use::kDelete)) != 0;
+    if (holder == used_.rend()) {
+      if (is_change && !its_workspace.empty() && path_within(file.subject, its_workspace))
+        used_[workspace_].changed.emplace();
+      return;
+    }
+    Used& used = holder->second;
+    (is_change ? used.changed : used.read).insert(*path_within(file.subject, holder->first));
+    used.has_programs = used.has_programs || (file.access & use::kExec);
+  }
+
+  // The nearest that a policy can name, and that is there to be granted.
+  std::string grantable(const PathGrant& grant, std::string path) const {
+    const auto is_fit = [&] {
+      return as_utf8(path) == path && path.find(':') == std::string::npos &&
+             !real_path(join_path(caller_.expand(grant.path), path)).empty();
+    };
+    while (!path.empty() && !is_fit()) path = parent_path(path);
+    return path;
+  }
+
+  static PathGrant part_of(const PathGrant& grant, const std::string& path) {
+    return {join_path(grant.path, path), grant.inside.empty() ? "" : join_path(grant.inside, path)};
+  }
+
+  // The audit has paths with their links resolved, and a link can be granted only with its
+  // directory.
+  std::set<std::string> with_links(const PathGrant& grant, std::set<std::string> paths) const {
+    const std::string source = real_path(caller_.expand(grant.path));
+    std::set<std::string> holders;
+    try {
+      walk_tree(open_at(AT_FDCWD, source, O_PATH | O_DIRECTORY).get(), [&](const Entry& entry) {
+        if (!S_ISLNK(entry.status.st_mode)) return;
+        const std::optional<std::string> target =
+            path_within(real_path(join_path(source, entry.path)), source);
+        if (target && std::ranges::any_of(paths, [&](const std::string& path) {
+              return lies_within(path, *target);
+            }))
+          holders.insert(parent_path(entry.path));
+      });
+    } catch (const Error&) {
+      return {""};
+    }
+    paths.merge(holders);
+    return paths;
+  }
+
+  // A program finds the rest of itself by looking, which opens nothing.
+  void keep_reads(const PathGrant& grant, const std::set<std::string>& read,
+                  std::set<PathGrant>& kept) const {
+    if (read.empty()) return;
+    if (use_of(grant).has_programs || read.contains("")) return void(kept.insert(grant));
+    std::set<std::string> tops;
+    for (const std::string& path :
+         with_links(grant, read.size() > 100 * kMostPaths ? std::set{common_parent(read)} : read)) {
+      const std::string top = grantable(grant, path);
+      std::erase_if(tops, [&](const std::string& other) { return lies_within(other, top); });
+      if (std::ranges::none_of(tops,
+                               [&](const std::string& other) { return lies_within(top, other); }))
+        tops.insert(top);
+    }
+    for (const std::string& top : tops.size() > kMostPaths ? std::set{common_parent(tops)} : tops)
+      kept.insert(part_of(grant, top));
+  }
+
+  void keep_writes(const PathGrant& grant) {
+    Used used = use_of(grant);
+    used.changed.merge(sockets_in(caller_.expand(grant.path)));
+    if (!used.changed.empty()) {
+      std::set<std::string> parents;
+      for (const std::string& path : used.changed) parents.insert(parent_path(path));
+      const std::string top =
+          grantable(grant, common_parent(with_links(grant, {common_parent(parents)})));
+      files_.write.insert(part_of(grant, top));
+      std::erase_if(used.read, [&](const std::string& path) { return lies_within(path, top); });
+    }
+    keep_reads(grant, used.read, files_.read);
+  }
+
+  const Caller& caller_;
+  FilePolicy& files_;
+  std::string volumes_;
+  std::string workspace_;
+  std::map<std::string, Used> used_;  // By each grant's path inside.
+  std::set<std::string> unwatched_;
+  bool saw_sockets_ = true;
+};
+
+}  // namespace
+
+void narrow_files(Lesson& lesson) {
+  const bool is_known = std::ranges::all_of(lesson.trails, [](const Trail& trail) {
+    return trail.has_files() && trail.losses().empty();
+  });
+  for (const char* key :
+       {"files.read", "files.read_if_present", "files.write", "files.copy", "files.volumes"})
+    lesson.reasons[key] =
+        is_known
+            ? "What was used. A path that was only looked at, and never opened, is not among them."
+            : "As granted, since the audit does not have every file.";
+  if (!is_known) return;
+  const AsCaller as_caller(lesson.caller);
+  Narrower narrower(lesson);
+  narrower.narrow();
+  for (const char* key : {"files.read", "files.read_if_present", "files.copy"}) {
+    if (narrower.has_unobserved_grants())
+      lesson.reasons[key] += " A grant whose reads the audit lacks is as granted.";
+  }
+  const bool has_changes = std::ranges::any_of(lesson.trails, [](const Trail& trail) {
+    return trail.changes() > 0 || !trail.definition().checks.empty();
+  });
+  WorkspaceMode& mode = lesson.policy.files.mode;
+  // In place there is no change list, which alone would show a change of mode.
+  if (mode != WorkspaceMode::kCopy || has_changes || narrower.has_changed_workspace()) return;
+  mode = WorkspaceMode::kReadOnly;
+  lesson.reasons["files.mode"] = "Nothing in the workspace was written.";
+}
+
+}  // namespace stockade

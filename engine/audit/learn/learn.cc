@@ -1,0 +1,152 @@
+// stockade learn.
+
+#include <algorithm>
+#include "base/console.h"
+#include "base/json.h"
+#include "base/os/links.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "engine/audit/learn/lesson.h"
+#include "engine/audit/overview.h"
+#include "engine/tasks/tasks.h"
+#include "policies/document.h"
+#include "policies/syntax.h"
+
+namespace stockade {
+namespace {
+
+using Kind = Finding::Kind;
+
+constexpr size_t kMostSuggestions = 40;
+
+Limits wider(Limits one, const Limits& other) {
+  const auto widen = [&](auto... fields) {
+    ((one.*fields =
+          one.*fields && other.*fields ? std::max(one.*fields, other.*fields) : std::nullopt),
+     ...);
+  };
+  widen(&Limits::time, &Limits::cpu_time, &Limits::cpus, &Limits::memory, &Limits::processes,
+        &Limits::output, &Limits::disk, &Limits::upload, &Limits::tokens, &Limits::cost);
+  one.on_memory = std::max(one.on_memory, other.on_memory);
+  return one;
+}
+
+// Its relative paths meant the directory that its task was started in.
+Policy policy_of(const std::deque<Trail>& trails, const Caller& caller) {
+  Policy all;
+  for (const Trail& trail : trails) {
+    Policy policy;
+    merge_document(policy, trail.definition().policy, "the task's policy");
+    FilePolicy& files = policy.files;
+    for (auto* grants : {&files.read, &files.read_if_present, &files.write, &files.copy}) {
+      for (PathGrant grant : std::exchange(*grants, {})) {
+        if (trail.definition().caller.directory != caller.directory)
+          grant.path = trail.definition().caller.expand(grant.path);
+        grants->insert(grant);
+      }
+    }
+    // Of two modes, the one in which the workspace can be written serves both.
+    const WorkspaceMode mode =
+        &trail == &trails.front() ? files.mode : std::min(all.files.mode, files.mode);
+    const Limits limits =
+        &trail == &trails.front() ? policy.limits : wider(all.limits, policy.limits);
+    merge_document(all, canonical_document(policy), "the task's policy");
+    all.files.mode = mode;
+    all.limits = limits;
+  }
+  return all;
+}
+
+// The task chose these names, so each stays within its comment.
+std::vector<std::string> suggestions_of(const Lesson& lesson) {
+  std::vector<std::string> lines;
+  const auto add = [&](const std::string& line) {
+    if (std::ranges::count(lines, line) == 0 && lines.size() <= kMostSuggestions)
+      lines.push_back(line);
+  };
+  for (const Finding* denial : lesson.findings(Kind::kDenied)) {
+    const Value& details = denial->details;
+    const std::string& cure = details["cure"].text();
+    if (!details["routine"].flag())
+      add(printable(format("{} {}: {}{}", details["kind"].text(), denial->subject,
+                           details["rule"].text(), cure.empty() ? "" : format(" ({})", cure))));
+  }
+  const AsCaller as_caller(lesson.caller);
+  for (const Finding* failure : lesson.findings(Kind::kFailed)) {
+    const std::string& path = failure->subject;
+    if (!path.starts_with("/proc") && !path.starts_with("/sys") && !real_path(path).empty())
+      add(printable(format("path {}: {}, though the host has it (--read {})", path,
+                           failure->details["error"].text(), shell_quoted(path))));
+  }
+  if (lines.size() > kMostSuggestions) lines.back() = "and more, which stockade audit lists";
+  return lines;
+}
+
+std::string as_text(const Lesson& lesson, const std::vector<std::string>& suggestions) {
+  std::string text =
+      "# The least that these runs needed. Review it: what they reached, the tasks chose.\n";
+  for (const Trail& trail : lesson.trails)
+    text +=
+        format("#   {}: {}\n", trail.result().id, printable(trail.result().command.substr(0, 200)));
+  const auto add_key = [&](const std::string& section, const Value::Member& member) {
+    const auto reason = lesson.reasons.find(section + member.key);
+    if (reason != lesson.reasons.end()) text += format("# {}\n", reason->second);
+    text += format("{} = {}\n", member.key, to_toml(member.value));
+  };
+  const Value document = canonical_document(lesson.policy);
+  for (const Value::Member& member : document.members()) {
+    if (!member.value.is<Object>()) {
+      add_key("", member);
+      continue;
+    }
+    text += format("\n[{}]\n", member.key);
+    for (const Value::Member& inner : member.value.members()) add_key(member.key + ".", inner);
+  }
+  if (!suggestions.empty()) text += "\n# These were refused, and are not granted above:\n";
+  for (const std::string& line : suggestions) text += format("#   {}\n", line);
+  return text;
+}
+
+}  // namespace
+
+std::vector<const Finding*> Lesson::findings(Finding::Kind kind) const {
+  std::vector<const Finding*> all;
+  for (const Trail& trail : trails) {
+    for (const Finding& finding : trail.findings()) {
+      if (finding.kind == kind) all.push_back(&finding);
+    }
+  }
+  return all;
+}
+
+int command::learn(const Invocation& invocation, const Context& context) {
+  const Tasks tasks(context);
+  std::deque<Trail> trails;
+  for (const std::string& id : tasks.chosen_ids(invocation)) {
+    const TaskRecord record = tasks.find(id);
+    const Fd held = tasks.hold_ended(record, LOCK_SH);
+    const Trail& trail = trails.emplace_back(record);
+    if (!trail.runs().back().has_run)
+      throw Error(format("{} never ran", id), "name a task, not a checkpoint");
+    if (!trail.losses().empty() && !invocation.quiet)
+      tell(format("warning: the audit of task {} is {}", id, completeness_of(trail)));
+  }
+  if (trails.empty()) throw Error("no task has those labels", "see stockade ps -a");
+  const Caller& caller = trails.front().definition().caller;
+  Lesson lesson{trails, caller, policy_of(trails, caller), context.home.state + "/volumes"};
+  for (const char* key :
+       {"process.allow_syscalls", "process.nested", "process.user", "files.programs"})
+    lesson.reasons[key] = "As given: the audit cannot tell whether it was needed.";
+  narrow_files(lesson);
+  narrow_network(lesson);
+  narrow_limits(lesson);
+  const std::vector<std::string> suggestions = suggestions_of(lesson);
+  const Value all = Object{{"policy", canonical_document(lesson.policy)},
+                           {"digest", policy_digest(lesson.policy)},
+                           {"suggestions", Value::list(suggestions)},
+                           {"text", as_text(lesson, suggestions)}};
+  print(invocation.json ? to_indented_json(all) : all["text"].text());
+  return 0;
+}
+
+}  // namespace stockade

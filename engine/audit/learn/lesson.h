@@ -1,0 +1,29 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "engine/audit/trail.h"
+#include "policies/policy.h"
+
+namespace stockade {
+
+// A policy in the making. It begins as all that some runs had, and each step takes away from it.
+struct Lesson {
+  const std::deque<Trail>& trails;
+  const Caller& caller;
+  Policy policy;
+  std::string volumes;                         // The directory that holds them.
+  std::map<std::string, std::string> reasons;  // By the key's name.
+
+  // Those of every run.
+  std::vector<const Finding*> findings(Finding::Kind kind) const;
+};
+
+void narrow_files(Lesson& lesson);
+void narrow_network(Lesson& lesson);
+void narrow_limits(Lesson& lesson);
+
+}  // namespace stockade

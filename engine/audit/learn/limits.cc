@@ -1,0 +1,107 @@
+// Sets each budget from the most that any run used, with room to spare.
+
+#include <bit>
+#include <cmath>
+
+#include <algorithm>
+#include "engine/audit/finding_text.h"
+#include "engine/audit/learn/lesson.h"
+
+namespace stockade {
+namespace {
+
+class Budgeter {
+ public:
+  explicit Budgeter(Lesson& lesson) : lesson_(lesson) {}
+
+  // A run that met a limit shows only that it wanted more, so that one is kept.
+  template <typename Amount, typename Use, typename Allow, typename Spell>
+  void set(const std::string& name, std::optional<Amount>& limit, Use use, Allow allow,
+           Spell spell) {
+    uint64_t most = 0;
+    for (const Trail& trail : lesson_.trails) {
+      for (const Trail::Run& run : trail.runs()) {
+        const std::optional<uint64_t> used = use(run);
+        if (!used) return;
+        most = std::max(most, *used);
+      }
+    }
+    const bool was_met =
+        std::ranges::any_of(lesson_.findings(Finding::Kind::kDenied), [&](const Finding* denial) {
+          return denial->subject == name && denial->details["kind"].text() == "budget";
+        });
+    if (!was_met) limit = std::min(limit.value_or(allow(most)), Amount(allow(most)));
+    lesson_.reasons["limits." + name] =
+        was_met ? "As it was: a run met this limit." : format("The most used was {}.", spell(most));
+  }
+
+ private:
+  Lesson& lesson_;
+};
+
+}  // namespace
+
+void narrow_limits(Lesson& lesson) {
+  Limits& limits = lesson.policy.limits;
+  Budgeter budgeter(lesson);
+  const auto thrice = [](uint64_t ms) { return Duration((ms * 3 / 10'000 + 1) * 10'000); };
+  const auto twice = [](uint64_t least) {
+    return [=](uint64_t most) { return std::bit_ceil(std::max(least, 2 * most)); };
+  };
+  const auto as_time = [](uint64_t ms) {
+    return seconds_text(static_cast<int64_t>(ms) * 1'000'000);
+  };
+  const auto as_count = [](uint64_t count) { return count; };
+  // A check has the same limits as its task.
+  const auto of = [](auto field) {
+    return [field](const Trail::Run& run) {
+      std::optional<uint64_t> most = run.result.usage.*field;
+      for (const Usage& usage : run.of_checks)
+        most = std::max(most, std::optional<uint64_t>(usage.*field));
+      return most;
+    };
+  };
+  const auto cpu = [&](const Trail::Run& run) {
+    return run.result.usage.peak_memory_bytes ? of(&Usage::cpu_ms)(run) : std::nullopt;
+  };
+
+  budgeter.set("time", limits.time, of(&Usage::wall_ms), thrice, as_time);
+  budgeter.set("cpu_time", limits.cpu_time, cpu, thrice, as_time);
+  budgeter.set("memory", limits.memory, of(&Usage::peak_memory_bytes), twice(64 << 20), size_text);
+  budgeter.set("processes", limits.processes, of(&Usage::peak_processes), twice(32), as_count);
+  budgeter.set("output", limits.output, of(&Usage::output_bytes), twice(1 << 20), size_text);
+  if (lesson.policy.has_network())
+    budgeter.set(
+        "upload", limits.upload, [](const Trail::Run& run) { return run.result.usage.sent_bytes; },
+        twice(64 << 10), size_text);
+  if (lesson.policy.providers.empty()) {
+    limits.tokens.reset();
+    limits.cost.reset();
+    return;
+  }
+  // A new ceiling would refuse requests that it cannot bound, so only one that was there is
+  // lowered.
+  constexpr double kMillion = 1e6;
+  if (limits.tokens || limits.cost)
+    budgeter.set(
+        "tokens", limits.tokens,
+        [](const Trail::Run& run) { return run.result.usage.tokens + run.largest_reserved_tokens; },
+        twice(1024),
+        [](uint64_t tokens) { return format("{}, with the largest reservation", tokens); });
+  if (limits.cost)
+    budgeter.set(
+        "cost", limits.cost,
+        [](const Trail::Run& run) {
+          return static_cast<uint64_t>((run.result.usage.cost + run.largest_reserved_cost) *
+                                       kMillion);
+        },
+        [](uint64_t most) {
+          return std::ceil(static_cast<double>(most + 1) * 200 / kMillion) / 100;
+        },
+        [](uint64_t most) {
+          return format("${:.4f}, with the largest reservation",
+                        static_cast<double>(most) / kMillion);
+        });
+}
+
+}  // namespace stockade

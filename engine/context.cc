@@ -1,0 +1,33 @@
+#include "engine/context.h"
+
+#include <unistd.h>
+
+#include "base/path.h"
+
+namespace stockade {
+namespace {
+
+Home find_home(const Caller& caller) {
+  if (const std::string chosen = environment_variable("STOCKADE_HOME"); !chosen.empty()) {
+    const std::string path = caller.expand(chosen);
+    return {path, path};
+  }
+  // Behind sudo the variables may be the caller's, whose directories root must not fill.
+  if (caller.uid != geteuid()) return Home::under("/root");
+  const auto xdg = [](const char* variable, const std::string& otherwise) {
+    const std::string base = environment_variable(variable);
+    return base.starts_with('/') ? normal_path(join_path(base, "stockade")) : otherwise;
+  };
+  const Home usual = Home::under(caller.home);
+  return {xdg("XDG_STATE_HOME", usual.state), xdg("XDG_CONFIG_HOME", usual.config)};
+}
+
+}  // namespace
+
+Context Context::of_this_process() {
+  Caller caller = Caller::of_this_process();
+  Home home = find_home(caller);
+  return {std::move(caller), std::move(home)};
+}
+
+}  // namespace stockade

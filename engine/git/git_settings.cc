@@ -1,0 +1,133 @@
+#include "engine/git/git_settings.h"
+
+#include <algorithm>
+
+#include "base/os/links.h"
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "base/text.h"
+
+namespace stockade {
+namespace {
+
+constexpr size_t kMostFilesOfSettings = 200;
+
+// As SECTION.KEY. A subsection between the two does not matter.
+constexpr std::string_view kCommandSettings =
+    "core.fsmonitor core.editor core.pager core.sshcommand core.askpass core.gitproxy "
+    "core.alternaterefscommand credential.helper diff.external diff.command diff.textconv "
+    "filter.clean filter.smudge filter.process gpg.program gpg.defaultkeycommand hook.command "
+    "interactive.difffilter merge.driver remote.uploadpack remote.receivepack sequence.editor "
+    "submodule.update trailer.cmd trailer.command";
+
+// A FIFO would keep git waiting.
+bool is_regular_file(const std::string& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+}
+
+std::string first_line(const std::string& output) {
+  return output.substr(0, output.rfind('\n'));
+}
+
+}  // namespace
+
+GitSettings::GitSettings(const HostGit& git, const std::string& directory)
+    : git_(git), top_(directory), home_(git.home_for(directory)) {
+  // The repository's owner runs its hooks, whoever applies.
+  const auto ask = [&](std::vector<std::string> arguments) {
+    arguments.insert(arguments.begin(), {"-c", "safe.directory=*"});
+    return git.ask_repository(top_, arguments);
+  };
+  const std::optional<std::string> top = ask({"rev-parse", "--show-toplevel"});
+  if (top) top_ = first_line(*top);
+  take(ask({"config", "--list", "--null", "--show-origin"}).value_or(""), true);
+  if (!top) return;
+  const std::string common =
+      resolved(first_line(ask({"rev-parse", "--git-common-dir"}).value_or("")), top_);
+  hook_directories_.insert(join_path(common, "hooks"));
+  const std::string worktrees = join_path(common, "worktrees");
+  const Fd listed(open(worktrees.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  for (const std::string& name : listed ? list_directory(listed.get()) : std::vector<std::string>())
+    read_file_of_settings(format("{}/{}/config.worktree", worktrees, name));
+  read_file_of_settings(join_path(common, "config.worktree"));
+}
+
+std::string GitSettings::resolved(std::string_view path, const std::string& base) const {
+  if (!path.starts_with('~')) return normal_path(join_path(base, path));
+  const size_t slash = std::min(path.find('/'), path.size());
+  try {
+    const std::string home =
+        slash == 1 ? home_ : Caller::named(std::string(path.substr(1, slash - 1))).home;
+    return normal_path(home + std::string(path.substr(slash)));
+  } catch (const Error&) {
+    return normal_path(join_path(base, path));  // There is no such user.
+  }
+}
+
+void GitSettings::read_file_of_settings(const std::string& path) {
+  files_that_run_.insert(path);
+  if (!is_regular_file(path) || !files_read_.insert(real_path(path)).second) return;
+  if (files_read_.size() > kMostFilesOfSettings) {
+    throw Error(
+        format("git's settings at {} are in more than {} files", top_, kMostFilesOfSettings),
+        "include fewer");
+  }
+  // If git cannot read the file, it runs nothing from it.
+  take(git_.ask(top_, {"config", "--list", "--null", "--show-origin", "--file", path}).output,
+       false);
+}
+
+// Each setting is its origin, a NUL, its key, a line break and its value, and a NUL.
+void GitSettings::take(const std::string& listing, bool is_in_force) {
+  constexpr std::string_view kFileOrigin = "file:";
+  const std::vector<std::string_view> fields = split(listing, '\0');
+  for (size_t index = 0; index + 1 < fields.size(); index += 2) {
+    if (!fields[index].starts_with(kFileOrigin)) continue;
+    const std::string origin =
+        normal_path(join_path(top_, fields[index].substr(kFileOrigin.size())));
+    files_that_run_.insert(origin);
+    const std::string_view setting = fields[index + 1];
+    const size_t end = setting.find('\n');
+    if (end == std::string_view::npos || end + 1 == setting.size()) continue;
+    const std::string_view key = setting.substr(0, end);
+    const std::string_view value = setting.substr(end + 1);
+    const std::string name =
+        format("{}{}", key.substr(0, key.find('.')), key.substr(key.rfind('.')));
+    if (name == "core.hookspath") hook_directories_.insert(resolved(value, top_));
+    if (name == "init.templatedir") files_that_run_.insert(resolved(value, top_));
+    if (name == "core.excludesfile" && is_in_force) ignore_file_ = resolved(value, top_);
+    if (is_among(name, "include.path includeif.path"))
+      read_file_of_settings(resolved(value, parent_path(origin)));
+    if (is_among(name, kCommandSettings) || name.starts_with("pager.")) take_command(value);
+  }
+}
+
+// Any word of a shell command may be the script, as in "python3 tools/filter.py".
+void GitSettings::take_command(std::string_view command) {
+  const auto add = [&](std::string_view word) {
+    const std::string path = resolved(word, top_);
+    struct stat status{};
+    const bool exists = stat(path.c_str(), &status) == 0;
+    if (exists ? !S_ISDIR(status.st_mode) : word.find('/') != std::string_view::npos)
+      files_that_run_.insert(path);
+  };
+  add(command);
+  for (const char quote : {'"', '\''}) {
+    for (const std::string_view quoted : split(command, quote)) add(quoted);
+  }
+  std::string words(command);
+  std::ranges::replace_if(
+      words,
+      [](char c) { return std::string_view("\t\n\"'!;|&<>()=").find(c) != std::string_view::npos; },
+      ' ');
+  for (const std::string_view word : split(words, ' ')) {
+    add(word);
+    // As in "$(git rev-parse --show-toplevel)/tools/filter" and "$PWD/tools/filter".
+    if (const size_t slash = word.find('/');
+        slash != std::string_view::npos && (slash == 0 || word[0] == '$'))
+      add(word.substr(slash + 1));
+  }
+}
+
+}  // namespace stockade

@@ -1,0 +1,195 @@
+#include "engine/git/host_git.h"
+
+#include <linux/landlock.h>
+#include <seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <memory>
+
+#include "base/console.h"
+#include "base/digest.h"
+#include "base/os/host_program.h"
+#include "base/os/links.h"
+#include "base/os/process.h"
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "policies/untrusted.h"
+
+namespace stockade {
+namespace {
+
+constexpr int kGitNotFound = 127;
+// A repository's settings can include a named pipe, on which git would wait for ever.
+constexpr unsigned kLongestQuerySeconds = 60;
+
+void limit_writes_to(const std::vector<std::string>& directories) {
+  constexpr uint64_t kWrites =
+      ((LANDLOCK_ACCESS_FS_REFER << 1) - 1) &
+      ~(LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR);
+  const landlock_ruleset_attr handled{.handled_access_fs = kWrites};
+  const long result = syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
+  if (result < 0 && (errno == ENOSYS || errno == EOPNOTSUPP)) return;
+  const Fd ruleset(check(result, "make a Landlock ruleset"));
+  const auto allow = [&](const std::string& path, uint64_t rights) {
+    const Fd top(check(open(path.c_str(), O_PATH | O_CLOEXEC), "open {}", path));
+    const landlock_path_beneath_attr rule{.allowed_access = rights, .parent_fd = top.get()};
+    check(syscall(SYS_landlock_add_rule, ruleset.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0),
+          "add a Landlock rule");
+  };
+  allow("/dev/null", LANDLOCK_ACCESS_FS_WRITE_FILE);
+  for (const std::string& directory : directories) allow(directory, kWrites);
+  check(syscall(SYS_landlock_restrict_self, ruleset.get(), 0), "enforce Landlock");
+}
+
+void forbid_sockets() {
+  const std::unique_ptr<void, void (*)(void*)> filter(seccomp_init(SCMP_ACT_ALLOW),
+                                                      seccomp_release);
+  for (const int call : {SCMP_SYS(socket), SCMP_SYS(io_uring_setup)}) {
+    if (seccomp_rule_add(filter.get(), SCMP_ACT_ERRNO(EACCES), call, 0) < 0)
+      throw Error("cannot make a filter for git");
+  }
+  if (seccomp_load(filter.get()) < 0) throw Error("cannot load a filter for git");
+}
+
+std::string trusted_search_path(const std::vector<std::string>& untrusted) {
+  const auto is_untrusted = [&](const std::string& path) {
+    return std::ranges::any_of(untrusted, [&](const std::string& directory) {
+      return !directory.empty() && path_within(path, directory);
+    });
+  };
+  std::string search;
+  const std::string given = environment_variable("PATH");
+  for (const std::string_view entry : split(given, ':')) {
+    const std::string program = entry.starts_with('/') ? real_path(join_path(entry, "git")) : "";
+    if (!program.empty() && !is_untrusted(program) && !is_untrusted(real_path(std::string(entry))))
+      search += format("{}:", entry);
+  }
+  return search + "/usr/local/bin:/usr/bin:/bin";
+}
+
+// Git trusts only a repository of its own user's, so root runs it as the owner.
+Caller git_user(const Caller& caller, const std::string& directory) {
+  struct stat owner{};
+  if (caller.uid != 0 || stat(directory.c_str(), &owner) < 0 || owner.st_uid == 0) return caller;
+  Caller user = Caller::named(std::to_string(owner.st_uid));
+  user.gid = owner.st_gid;
+  return user;
+}
+
+std::vector<std::string> settings_variables(const Caller& user) {
+  std::vector<std::string> variables = {"HOME=" + user.home};
+  for (const char* name :
+       {"XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"}) {
+    if (const std::string value = environment_variable(name); !value.empty())
+      variables.push_back(format("{}={}", name, value));
+  }
+  return variables;
+}
+
+}  // namespace
+
+Error HostGit::Outcome::failure(std::string_view action) const {
+  if (code == kGitNotFound) return Error(format("git could not {}", action), "install git");
+  return Error(format("git could not {}: {}", action,
+                      trim(message).empty() ? "it did not finish" : trim(message)),
+               "mend the repository, so that git status works there");
+}
+
+HostGit::HostGit(const Caller& caller, const FilePolicy& files) : caller_(caller) {
+  const AsCaller as_caller(caller);
+  search_path_ = trusted_search_path(untrusted_directories(files, caller));
+}
+
+HostGit::Outcome HostGit::ask(const std::string& directory,
+                              const std::vector<std::string>& arguments) const {
+  return start(directory, arguments, {true, {}});
+}
+
+HostGit::Outcome HostGit::run(const std::string& directory,
+                              const std::vector<std::string>& arguments,
+                              const std::vector<std::string>& writable) const {
+  return start(directory, arguments, {false, writable});
+}
+
+HostGit::Outcome HostGit::start(const std::string& directory,
+                                const std::vector<std::string>& arguments,
+                                const Access& access) const {
+  std::vector<std::string> words = {"git", "--no-pager",
+                                    "-c",  "core.fsmonitor=false",
+                                    "-c",  "core.hooksPath=/dev/null",
+                                    "-c",  "core.alternateRefsCommand=true",
+                                    "-c",  "gc.auto=0",
+                                    "-c",  "maintenance.auto=false"};
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  const Caller user = git_user(caller_, directory);
+  std::vector<std::string> environment =
+      access.is_query
+          ? settings_variables(user)
+          : std::vector<std::string>{"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null"};
+  environment.insert(environment.end(),
+                     {"PATH=" + search_path_, "GIT_CEILING_DIRECTORIES=/var/tmp",
+                      "GIT_OPTIONAL_LOCKS=0", "GIT_NO_LAZY_FETCH=1",
+                      access.is_query ? "GIT_ALLOW_PROTOCOL=none" : "GIT_ALLOW_PROTOCOL=file"});
+  const Fd messages(check(memfd_create("git", MFD_CLOEXEC), "make a file for git's messages"));
+  const auto confine = [&] {
+    check(dup2(messages.get(), STDERR_FILENO), "connect stderr");
+    check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+    limit_writes_to(access.writable);
+    forbid_sockets();
+    mask_signals(SIG_SETMASK, {});
+    std::signal(SIGALRM, SIG_DFL);
+    if (access.is_query) alarm(kLongestQuerySeconds);
+  };
+  ProgramOutcome outcome =
+      HostProgram{words, environment, directory, user.uid, user.gid, user.groups, false, confine}
+          .run();
+  check(lseek(messages.get(), 0, SEEK_SET), "read git's messages");
+  return {outcome.code, std::move(outcome.output), read_all(messages.get())};
+}
+
+std::optional<std::string> HostGit::ask_repository(
+    const std::string& directory, const std::vector<std::string>& arguments) const {
+  Outcome outcome = ask(directory, arguments);
+  if (outcome.code == 0) return std::move(outcome.output);
+  const auto says = [&](const char* text) {
+    return outcome.message.find(text) != std::string::npos;
+  };
+  if (outcome.code == kGitNotFound || says("not a git repository") || says("gitfile") ||
+      says("dubious ownership") || says("must be run in a work tree"))
+    return std::nullopt;
+  throw outcome.failure("read the repository at " + directory);
+}
+
+std::string HostGit::home_for(const std::string& directory) const {
+  return git_user(caller_, directory).home;
+}
+
+std::set<std::string> HostGit::tracked_files(const std::string& directory) const {
+  const std::string listing = ask_repository(directory, {"ls-files", "-z"}).value_or("");
+  std::set<std::string> files;
+  for (const std::string_view name : split(listing, '\0')) files.emplace_hint(files.end(), name);
+  return files;
+}
+
+ScratchDirectory::ScratchDirectory(const Caller& caller)
+    : caller_(caller), path_("/var/tmp/stockade-" + hex(random_bytes(8))) {
+  const AsCaller as_caller(caller_);
+  make_directory(AT_FDCWD, path_, S_IRWXU);
+}
+
+ScratchDirectory::~ScratchDirectory() {
+  try {
+    const AsCaller as_caller(caller_);
+    remove_tree(open_at(AT_FDCWD, parent_path(path_), O_PATH).get(), base_name(path_));
+  } catch (const Error& error) {
+    tell(error);
+  }
+}
+
+}  // namespace stockade

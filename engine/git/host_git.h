@@ -1,0 +1,72 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/os/caller.h"
+#include "policies/policy.h"
+
+namespace stockade {
+
+// The host's git, for use on a workspace that may be hostile. Git has the caller's ids and cannot
+// open a socket. It runs no hook, monitor or pager, and Landlock limits where it can write. The
+// program is the first on the caller's PATH that lies in no workspace or write grant.
+class HostGit {
+ public:
+  struct Outcome {
+    int code;
+    std::string output;
+    std::string message;  // Its stderr.
+
+    // "git could not ACTION", with git's own message.
+    Error failure(std::string_view action) const;
+  };
+
+  HostGit(const Caller& caller, const FilePolicy& files);
+
+  // Runs a command that only reads, with the user's settings. It is killed after a minute.
+  Outcome ask(const std::string& directory, const std::vector<std::string>& arguments) const;
+  // Runs a command without the user's settings. It may write beneath `writable` only.
+  Outcome run(const std::string& directory, const std::vector<std::string>& arguments,
+              const std::vector<std::string>& writable = {}) const;
+
+  // The output of ask(). Empty if git is not installed, or `directory` is in no repository that git
+  // would use. Any other failure throws.
+  std::optional<std::string> ask_repository(const std::string& directory,
+                                            const std::vector<std::string>& arguments) const;
+  // What "~" means in the settings that apply in `directory`.
+  std::string home_for(const std::string& directory) const;
+  // The files beneath `directory` that are in git's index, relative to it.
+  std::set<std::string> tracked_files(const std::string& directory) const;
+
+ private:
+  struct Access {
+    bool is_query;
+    std::vector<std::string> writable;
+  };
+  Outcome start(const std::string& directory, const std::vector<std::string>& arguments,
+                const Access& access) const;
+
+  Caller caller_;
+  std::string search_path_;
+};
+
+// A directory of the caller's under /var/tmp, removed with this object.
+class ScratchDirectory {
+ public:
+  explicit ScratchDirectory(const Caller& caller);
+  ScratchDirectory(const ScratchDirectory&) = delete;
+  ScratchDirectory& operator=(const ScratchDirectory&) = delete;
+  ~ScratchDirectory();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  const Caller& caller_;
+  std::string path_;
+};
+
+}  // namespace stockade

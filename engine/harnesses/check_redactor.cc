@@ -1,0 +1,36 @@
+#include "engine/harnesses/check_redactor.h"
+
+namespace stockade {
+
+CheckResult Veil::over_check(CheckResult check) const {
+  const std::string name = check.name;
+  for (const Value& settings : checks_.items()) {
+    if (settings["name"].text() != name) continue;
+    check.name = settings["title"].text();
+    if (!settings["feedback"].flag() || check.passed) check.feedback.clear();
+  }
+  return check;
+}
+
+Result Veil::over_result(Result result) const {
+  for (CheckResult& check : result.checks) check = over_check(check);
+  return result;
+}
+
+Value Veil::over_event(Value event) const {
+  const std::string type = event["type"].text();
+  if (type == "harness") event.set("acceptance", {});
+  if (type == "check") event.set("command", over_check({.name = event["command"].text()}).name);
+  if (type == "transition")
+    event.set("result", over_result(Result::from(event["result"])).to_value());
+  if (type == "check_ended") {
+    Value members = Object{};  // Also without the sibling that has the feedback's exact bytes.
+    for (const auto& [key, value] : event.members()) {
+      if (!key.starts_with("feedback")) members.add(key, value);
+    }
+    return members;
+  }
+  return event;
+}
+
+}  // namespace stockade

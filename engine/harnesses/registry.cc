@@ -1,0 +1,125 @@
+#include "engine/harnesses/registry.h"
+
+#include <sys/file.h>
+#include <algorithm>
+#include "base/clock.h"
+#include "base/digest.h"
+#include "base/json.h"
+#include "base/os/tree.h"
+#include "store/bounded_wait.h"
+
+namespace stockade {
+namespace {
+
+constexpr int kRegistryFormat = 1;
+
+bool has_mark(const Value& approval, const char* mark) {
+  return !approval[mark].is_null() && approval[mark].flag();
+}
+
+}  // namespace
+
+Value Registry::entry(const char* kind, const std::string& digest) const {
+  const std::optional<std::string> text =
+      from_hex(digest) ? read_if_present(store_.directory(kind).get(), digest + ".json")
+                       : std::nullopt;
+  return text ? parse_json(*text, digest) : Value();
+}
+
+Value::Array Registry::listed(const char* kind) const {
+  const Fd directory = store_.directory(kind);
+  Value::Array all;
+  for (const std::string& name : list_directory(directory.get())) {
+    if (const auto text =
+            name.ends_with(".json") ? read_if_present(directory.get(), name) : std::nullopt)
+      all.push_back(parse_json(*text, name));
+  }
+  std::ranges::sort(all, {}, [](const Value& one) { return one["time"].text(); });
+  return all;
+}
+
+Value Registry::save(const Harness& harness, const std::string& by) const {
+  const Fd directory = open_at(store_.directory("revisions").get(), ".", O_RDONLY);
+  lock_or_give_up(directory.get(), LOCK_EX, "another change of harnesses");
+  if (Value earlier = revision(harness.digest); !earlier.is_null()) return earlier;
+  Value made = Object{{"format", kRegistryFormat},
+                      {"digest", harness.digest},
+                      {"name", harness.agent["name"]},
+                      {"by", by},
+                      {"time", utc_text(now_nanoseconds())}};
+  replace_file_durably(directory.get(), harness.digest + ".jsonl", harness.folder.to_text());
+  replace_file_durably(directory.get(), harness.digest + ".json", to_json(made));
+  return made;
+}
+
+Harness Registry::open(const std::string& digest) const {
+  const std::string name = revision(digest)["name"].text();
+  Harness harness =
+      Harness::from(Folder::from_text(read_file(store_.directory("revisions").get(),
+                                                digest + ".jsonl", 2 * Folder::kMostBytes)),
+                    name);
+  if (harness.digest != digest)
+    throw Error(format("the stored revision {} no longer has that digest", digest),
+                "save and approve it again");
+  return harness;
+}
+
+bool Registry::is_stored_as_it_is(const Harness& harness) const {
+  return revision(harness.digest).is_null() ||
+         open(harness.digest).policy_digest == harness.policy_digest;
+}
+
+Value Registry::approve(const Harness& harness, const std::vector<std::string>& grants,
+                        const std::string& path, const std::string& by) const {
+  save(harness, by);
+  if (!is_stored_as_it_is(harness))
+    replace_file_durably(store_.directory("revisions").get(), harness.digest + ".jsonl",
+                         harness.folder.to_text());
+  Value made = Object{{"format", kRegistryFormat},     {"digest", harness.digest},
+                      {"name", harness.agent["name"]}, {"path", path},
+                      {"grants", Value::list(grants)}, {"by", by},
+                      {"bounded", is_bounded_},        {"time", utc_text(now_nanoseconds())}};
+  const Fd directory = open_at(store_.directory("approvals").get(), ".", O_RDONLY);
+  lock_or_give_up(directory.get(), LOCK_EX, "another change of harnesses");
+  replace_file_durably(directory.get(), harness.digest + ".json", to_json(made));
+  // Or withdrawing this one would bring an older one back.
+  for (Value older : approvals()) {
+    if (older["name"].text() != made["name"].text() || older["digest"].text() == harness.digest ||
+        has_mark(older, "superseded"))
+      continue;
+    older.set("superseded", true);
+    replace_file_durably(directory.get(), older["digest"].text() + ".json", to_json(older));
+  }
+  return made;
+}
+
+Value Registry::approval(const std::string& digest) const {
+  Value found = anybodys_approval(digest);
+  if (found.is_null() || (has_mark(found, "bounded") && !is_bounded_)) return {};
+  return found;
+}
+
+bool Registry::is_the_operators(const std::string& name) const {
+  return is_bounded_ && std::ranges::any_of(approvals(), [&](const Value& one) {
+           return one["name"].text() == name && !has_mark(one, "bounded");
+         });
+}
+
+void Registry::withdraw(const std::string& digest) const {
+  const Fd directory = open_at(store_.directory("approvals").get(), ".", O_RDONLY);
+  lock_or_give_up(directory.get(), LOCK_EX, "another change of harnesses");
+  remove_tree(directory.get(), digest + ".json");
+  sync_directory(directory.get());
+}
+
+std::map<std::string, std::string> Registry::current() const {
+  std::map<std::string, std::string> digests;
+  for (const Value& one : approvals()) {
+    if (!has_mark(one, "superseded") && (is_bounded_ || !has_mark(one, "bounded")) &&
+        !revision(one["digest"].text()).is_null())
+      digests[one["name"].text()] = one["digest"].text();
+  }
+  return digests;
+}
+
+}  // namespace stockade

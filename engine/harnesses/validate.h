@@ -1,0 +1,10 @@
+#pragma once
+
+#include "cli/invocation.h"
+
+namespace stockade {
+
+// validate or digest, of the harness that is the one operand. Returns the exit code.
+int examine_harness(const Invocation& invocation, const Context& context, bool only_digest);
+
+}  // namespace stockade

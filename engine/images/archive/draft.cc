@@ -1,0 +1,114 @@
+#include "engine/images/archive/draft.h"
+
+#include <sys/xattr.h>
+#include <unistd.h>
+#include "base/console.h"
+#include "base/json.h"
+#include "base/os/process.h"
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "engine/images/archive/unpacker.h"
+#include "engine/run/image_choice.h"
+#include "engine/run/launch.h"
+
+namespace stockade {
+namespace {
+
+void mark_opaque(int directory) {
+  check(setxattr(proc_path(directory).c_str(), Stacked::kOpaqueMark, "y", 1, 0),
+        "mark a directory of the image");
+}
+
+// From a tar's whiteouts to an overlay's, which the sandbox may not make.
+void convert_whiteouts(int layer) {
+  walk_tree(layer, [](const Entry& entry) {
+    if (!entry.name.starts_with(kWhiteoutPrefix)) return;
+    if (entry.path == kOpaqueName)
+      throw Error("a layer hides the whole of those below it", "flatten the image");
+    remove_tree(entry.parent, entry.name);
+    const std::string gone = entry.name.substr(kWhiteoutPrefix.size());
+    if (entry.name == kOpaqueName) return mark_opaque(entry.parent);
+    if (gone.empty() || gone == "." || gone == "..")
+      throw Error(format("the whiteout {} leaves the image's root", entry.path),
+                  "do not trust the archive");
+    if (const Fd again = descend(entry.parent, gone)) return mark_opaque(again.get());
+    if (!gone.starts_with(kWhiteoutPrefix) && !status_at(entry.parent, gone))
+      check(mknodat(entry.parent, gone.c_str(), S_IFCHR, 0), "make a whiteout");
+  });
+}
+
+std::string read_plain_file(int directory, const char* name) {
+  return read_all(open_beneath(directory, name, O_RDONLY | O_NONBLOCK).get());
+}
+
+}  // namespace
+
+Draft::Draft(const Context& context, const Shelf& shelf, uint64_t most_bytes)
+    : context_(context),
+      shelf_(shelf),
+      most_bytes_(most_bytes),
+      held_(shelf.hold()),
+      volumes_(shelf.store().directory("volumes")) {
+  remove_tree(volumes_.get(), Shelf::kDraftVolume);
+  directory_ = make_directory(volumes_.get(), Shelf::kDraftVolume, 0755);
+}
+
+Draft::~Draft() {
+  try {
+    remove_tree(volumes_.get(), Shelf::kDraftVolume);
+  } catch (const Error& error) {
+    tell(error);
+  }
+}
+
+Fd Draft::make_source() const {
+  return open_at(directory_.get(), "source", O_WRONLY | O_CREAT | O_EXCL, 0600);
+}
+
+void Draft::unpack(const std::string& path, const std::string& wanted) {
+  Policy policy{.confinement = Confinement::kAuto,
+                .limits = {.time = {}},
+                .process = {.user = "root"},
+                .audit = AuditLevel::kBasic};
+  policy.files = {.mode = WorkspaceMode::kNone,
+                  .read = {{sibling_program("stockade-image"), "/unpacker"}},
+                  .volumes = {{Shelf::kDraftVolume, unpacker::kDraft}}};
+  if (!path.empty()) policy.files.read.insert({path, "/source"});
+  // As itself, even behind sudo: the layers keep the image's own ids.
+  const Context own{{.uid = geteuid(), .gid = getegid(), .home = "/root", .directory = "/"},
+                    context_.home};
+  const Result result =
+      run_trial(own, policy,
+                {"/unpacker", unpacker::kFlag,
+                 path.empty() ? join_path(unpacker::kDraft, "source") : "/source",
+                 std::to_string(most_bytes_), wanted, geteuid() == 0 ? "0" : "1"});
+  if (result.run_exit_code() != 0)
+    throw Error("it could not be unpacked: " + result.reason, result.cure);
+  const Value outcome = parse_json(read_plain_file(directory_.get(), "outcome"), "the outcome");
+  if (outcome["name"].is_null()) throw Error(outcome["reason"].text(), outcome["cure"].text());
+  own_name_ = outcome["name"].text();
+}
+
+std::string Draft::config() const {
+  return read_plain_file(directory_.get(), "config");
+}
+
+std::string Draft::keep(const std::string& config, const std::string& name) const {
+  const Value settings = parse_json(config, "the image's configuration");
+  for (const char* key : {"User", "WorkingDir"}) text_in(settings, key);
+  for (const char* key : {"Env", "Entrypoint", "Cmd"}) texts_in(settings, key);
+
+  const Fd kept = shelf_.store().directory(Image::kLayers);
+  const Fd made = open_beneath(directory_.get(), "layers", O_RDONLY | O_DIRECTORY);
+  std::set<std::string> fresh;
+  for (const std::string& layer : Shelf::layers_in(settings)) {
+    if (!status_at(kept.get(), layer) && fresh.insert(layer).second)
+      convert_whiteouts(open_beneath(made.get(), layer, O_PATH | O_DIRECTORY).get());
+  }
+  check(syncfs(made.get()), "sync the image");
+  for (const std::string& layer : fresh)
+    check(renameat(made.get(), layer.c_str(), kept.get(), layer.c_str()), "keep a layer");
+  return shelf_.add(config, name);
+}
+
+}  // namespace stockade

@@ -1,0 +1,149 @@
+#include "engine/images/image_store.h"
+
+#include <sys/file.h>
+#include <unistd.h>
+#include <algorithm>
+#include "base/digest.h"
+#include "base/error.h"
+#include "base/image.h"
+#include "base/json.h"
+#include "base/os/tree.h"
+#include "base/system_paths.h"
+#include "base/text.h"
+#include "store/bounded_wait.h"
+
+namespace stockade {
+namespace {
+
+constexpr const char* kNames = "images/names";
+constexpr std::string_view kAlgorithm = "sha256:";
+
+// A name has slashes, and never a plus.
+std::string swapped(std::string text, char from, char to) {
+  std::ranges::replace(text, from, to);
+  return text;
+}
+
+}  // namespace
+
+std::string Shelf::full_name(const std::string& name) {
+  const auto is_allowed = [](unsigned char c) {
+    return std::isalnum(c) || std::string_view("._-:/@").find(c) != std::string_view::npos;
+  };
+  if (name.empty() || name.size() > 220 || !std::isalnum(static_cast<unsigned char>(name[0])) ||
+      !std::ranges::all_of(name, is_allowed) || name == "none" || name.starts_with(kAlgorithm))
+    throw Error(format("\"{}\" is not a name for an image", name),
+                "write it as debian:12, in letters, digits and . _ - : /");
+  return name.find(':', name.rfind('/') + 1) == std::string::npos ? name + ":latest" : name;
+}
+
+Fd Shelf::hold() const {
+  Fd directory = open_at(store_.directory("images").get(), ".", O_RDONLY);
+  lock_or_give_up(directory.get(), LOCK_EX, "another command that changes images",
+                  kImageWaitLimits);
+  return directory;
+}
+
+std::string Shelf::find(const std::string& name) const {
+  const bool is_digest = name.starts_with(kAlgorithm);
+  if (auto digest = is_digest ? std::nullopt
+                              : read_if_present(store_.directory(kNames).get(),
+                                                swapped(full_name(name), '/', '+')))
+    return *digest;
+  const std::string digits = name.substr(is_digest ? kAlgorithm.size() : 0);
+  std::vector<std::string> found = digests();
+  std::erase_if(found, [&](const std::string& digest) {
+    return digits.size() < 12 || !digest.starts_with(digits);
+  });
+  if (found.empty() && !is_digest) {  // Docker stores a name with a registry that nobody writes.
+    const std::string rest =
+        (name.find('/') == std::string::npos ? "library/" : "") + full_name(name);
+    for (const auto& [whole, digest] : digests_by_name()) {
+      if (whole.substr(whole.find('/') + 1) == rest) found.push_back(digest);
+    }
+  }
+  if (found.size() == 1) return found[0];
+  throw Error(format("there is no image {}", name),
+              "see stockade image ls; or stockade image import or pull it", ENOENT);
+}
+
+Value Shelf::config(const std::string& digest) const {
+  return parse_json(read_file(store_.directory(Image::kConfigs).get(), digest),
+                    "the image's configuration");
+}
+
+std::vector<std::string> Shelf::layers_in(const Value& config) {
+  std::vector<std::string> layers = config["rootfs"]["diff_ids"].texts();
+  if (layers.empty() || layers.size() > Image::kMostLayers)
+    throw Error(format("the image has {} layers", layers.size()),
+                format("give it from 1 to {}", Image::kMostLayers));
+  for (std::string& layer : layers) {
+    if (!layer.starts_with(kAlgorithm) || layer.size() != kAlgorithm.size() + 64 ||
+        !from_hex(layer.substr(kAlgorithm.size())))
+      throw Error(format("\"{}\" is no SHA-256", layer), "build the image again");
+    layer.erase(0, kAlgorithm.size());
+  }
+  return layers;
+}
+
+std::map<std::string, std::string> Shelf::digests_by_name() const {
+  const Fd names = store_.directory(kNames);
+  std::map<std::string, std::string> all;
+  for (const std::string& name : list_directory(names.get())) {
+    if (auto digest = name.starts_with('.') ? std::nullopt : read_if_present(names.get(), name))
+      all[swapped(name, '+', '/')] = *digest;
+  }
+  return all;
+}
+
+std::vector<std::string> Shelf::digests() const {
+  std::vector<std::string> all = list_directory(store_.directory(Image::kConfigs).get());
+  std::erase_if(all, [](const std::string& name) { return !from_hex(name); });
+  return all;
+}
+
+Stacked Shelf::open(const std::vector<std::string>& layers) const {
+  const Fd all = store_.directory(Image::kLayers);
+  std::vector<Fd> parts;
+  parts.reserve(layers.size());
+  for (const std::string& layer : layers)
+    parts.push_back(open_beneath(all.get(), layer, O_PATH | O_DIRECTORY));
+  return Stacked(std::move(parts));
+}
+
+void Shelf::make_frame() const {
+  const Fd layers = store_.directory(Image::kLayers);
+  if (status_at(layers.get(), kFrame)) return;
+  const mode_t usual = umask(0);
+  remove_tree(layers.get(), ".new");
+  const Fd frame = make_directory(layers.get(), ".new", 0755);
+  for (const char* name : {"dev", "etc", "proc", "run", "run/stockade", "sys"})
+    make_directory(frame.get(), name, 0755);
+  make_directory(frame.get(), "tmp", 01777);
+  for (const auto& [path, text] : kNetworkFiles)
+    create_file(frame.get(), format("etc/{}", path), text, 0644);
+  umask(usual);
+  check(renameat(layers.get(), ".new", layers.get(), kFrame), "keep a layer");
+}
+
+std::string Shelf::add(const std::string& config, const std::string& name) const {
+  make_frame();
+  const Fd configs = open_at(store_.directory(Image::kConfigs).get(), ".", O_RDONLY);
+  check(syncfs(configs.get()), "sync the image");
+  std::string digest = sha256_hex(config);
+  if (!status_at(configs.get(), digest)) replace_file_durably(configs.get(), digest, config);
+  replace_file_durably(store_.directory(kNames).get(), swapped(full_name(name), '/', '+'), digest);
+  return digest;
+}
+
+void Shelf::drop_abandoned_draft() const {
+  const Fd images = open_if_present(AT_FDCWD, store_.path() + "/images", O_RDONLY);
+  if (images && lock(images.get(), LOCK_EX | LOCK_NB))
+    remove_tree(store_.directory("volumes").get(), kDraftVolume);
+}
+
+void Shelf::forget(const std::string& name) const {
+  remove_tree(store_.directory(kNames).get(), swapped(name, '/', '+'));
+}
+
+}  // namespace stockade

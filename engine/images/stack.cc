@@ -1,0 +1,47 @@
+#include "engine/images/stack.h"
+
+#include "base/error.h"
+#include "base/os/tree.h"
+#include "base/text.h"
+#include "store/files/view.h"
+
+namespace stockade {
+
+std::optional<Stacked> Stacked::child(const std::string& name) const {
+  std::vector<Fd> found;
+  for (const Fd& directory : parts_) {
+    Fd entry = open_if_present(directory.get(), name, O_PATH | O_NOFOLLOW);
+    if (!entry) continue;
+    const mode_t mode = status_of(entry.get()).st_mode;
+    if (S_ISCHR(mode) || (!S_ISDIR(mode) && !found.empty())) break;
+    found.push_back(std::move(entry));
+    if (!S_ISDIR(mode) || read_mark(found.back().get(), kOpaqueMark)) break;
+  }
+  return found.empty() ? std::nullopt : std::optional(Stacked(std::move(found)));
+}
+
+std::optional<Stacked> Stacked::find(std::string_view path) const {
+  std::optional<Stacked> found;
+  for (const std::string_view name : split(path, '/')) {
+    const Stacked& parent = found ? *found : *this;
+    if (!S_ISDIR(parent.status_.st_mode) || name == "..") return std::nullopt;
+    found = parent.child(std::string(name));
+    if (!found) break;
+  }
+  return found;
+}
+
+std::set<std::string> Stacked::names() const {
+  std::set<std::string> all;
+  for (const Fd& directory : parts_) {
+    for (std::string& name : list_directory(directory.get())) all.insert(std::move(name));
+  }
+  return all;
+}
+
+Fd Stacked::open() const {
+  if (!S_ISREG(status_.st_mode)) throw Error("it is not a regular file");
+  return open_at(AT_FDCWD, proc_path(fd()), O_RDONLY);
+}
+
+}  // namespace stockade

@@ -1,0 +1,129 @@
+#include <algorithm>
+
+#include "base/console.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "engine/policy/explanation.h"
+#include "engine/policy/resolve.h"
+#include "engine/run/network_setup.h"
+#include "policies/syscall_policy.h"
+#include "store/result.h"
+
+namespace stockade {
+namespace {
+
+Explanation explain_syscall(const Policy& policy, const std::string& name) {
+  const SyscallPolicy syscalls(policy.process, policy.files);
+  const std::vector<SyscallRule> rules = syscalls.rules();
+  const auto rule = std::ranges::find(rules, name, &SyscallRule::name);
+  const SyscallRefusal refusal = syscalls.explain(name);
+  if (rule == rules.end() || rule->quiet_error != 0)
+    return {"syscall", {Decision::Verdict::kDeny, refusal.rule, refusal.cure}};
+  return {"syscall",
+          {Decision::Verdict::kAllow, policy.process.allow_syscalls.contains(name)
+                                          ? "process.allow_syscalls lists it"
+                                          : "it is on the allow-list"},
+          rule->tests.empty() ? "" : refusal.rule};
+}
+
+Explanation explain_endpoint(const Access& access, const Endpoint& endpoint) {
+  Explanation explanation{"host", access.for_connection(endpoint)};
+  if (!explanation.decision.allows()) return explanation;
+  const std::optional<Address> address = endpoint.host == kLocalhost ? kLoopback4
+                                         : endpoint.address()        ? endpoint.address()
+                                                              : access.mapping_of(endpoint.host);
+  if (const Decision at = address ? access.for_address(endpoint, *address) : explanation.decision;
+      !at.allows())
+    return {"host", at};
+  std::vector<std::string> notes;
+  if (access.has_rules(endpoint)) notes.emplace_back("only requests that its rules list");
+  if (access.is_inspected(endpoint)) notes.emplace_back("inspected");
+  if (!address) notes.emplace_back("if it resolves to a public or granted address");
+  explanation.note = join(notes, "; ");
+  return explanation;
+}
+
+Explanation explain_network(const Policy& policy, const Context& context, const std::string& target,
+                            const std::string& method) {
+  Policy running = policy;
+  running.setup = {};
+  const Wiring wiring = wire(policy, Config::load(context.home.config));
+  const Access access(running, wiring);
+  const std::optional<Url> url =
+      target.find("://") == std::string::npos ? std::nullopt : std::optional(Url::parse(target));
+  const Target written =
+      Target::parse(url ? host_and_port(url->host, std::to_string(url->port)) : target);
+  const std::optional<std::string> host = normal_host(written.host_text());
+  if (!host || (written.first_port != written.last_port && !written.has_every_port()))
+    throw Error(format("\"{}\" is more than one place", target), "name one host and port");
+  const Endpoint endpoint{*host, written.has_every_port() ? uint16_t{443} : written.first_port};
+
+  Explanation explanation = explain_endpoint(access, endpoint);
+  if (!explanation.decision.allows() && Access(policy, wiring).for_connection(endpoint).allows())
+    explanation.note = "setup.allow grants it while the set-up runs";
+  if (!url) return explanation;
+  explanation.kind = "url";
+  if (explanation.decision.denies()) return explanation;
+  const std::string path = url->target.starts_with('/') ? url->target : "/" + url->target;
+  const auto provider = std::ranges::find(wiring.providers, endpoint, &Provider::endpoint);
+  const auto serves = [&](const Provider& p) {
+    return p.endpoint() == endpoint && p.operation_at(method, path);
+  };
+  if (provider != wiring.providers.end() && std::ranges::none_of(wiring.providers, serves))
+    return {"url", for_model_calls_only(*provider)};
+  if (!access.has_rules(endpoint)) return explanation;
+  const Decision request = access.for_request(endpoint, method, path);
+  return request.allows() && explanation.decision.asks() ? explanation
+                                                         : Explanation{"url", request};
+}
+
+// A word with no slash is a call if it is one, a path if the caller has it, and else a host.
+Explanation explain(const Policy& policy, const Context& context, const std::string& target,
+                    const std::string& method) {
+  if (is_syscall_name(target)) return explain_syscall(policy, target);
+  const bool is_url = target.find("://") != std::string::npos;
+  const std::string first = target.substr(0, target.find('/'));
+  const bool is_own = target.find_first_of("./~") == 0 || status_at(AT_FDCWD, first);
+  if (!is_url && !is_own && first != target && first.find_first_of(".:") != std::string::npos)
+    throw Error(format("\"{}\" may be a path, a URL or a range", target),
+                "begin it with ./ or https://, or name one address");
+  const bool is_path = is_own || first != target;
+  return is_path && !is_url ? explain_path(policy, context, target)
+                            : explain_network(policy, context, target, method);
+}
+
+}  // namespace
+
+int command::why(const Invocation& invocation, const Context& context) {
+  const std::string& target = invocation.operands.back();
+  std::string method = invocation.operands.size() > 1
+                           ? invocation.operands[0]
+                           : invocation.value("--method").value_or("GET");
+  for (char& letter : method)
+    letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  const auto [kind, decision, note] =
+      explain(resolve_policy(invocation.policy, context.caller), context, target, method);
+  const char* verdict = decision.allows() ? "allow" : decision.asks() ? "ask" : "deny";
+  if (invocation.json) {
+    print(to_indented_json(Object{{"target", target},
+                                  {"kind", kind},
+                                  {"decision", verdict},
+                                  {"allowed", decision.allows()},
+                                  {"rule", decision.rule},
+                                  {"note", note},
+                                  {"cure", decision.cure}}));
+  } else if (!invocation.quiet) {
+    print(format("{} {} {}: {}\n",
+                 decision.allows() ? "allowed"
+                 : decision.asks() ? "asks about"
+                                   : "denied",
+                 kind, printable(target), printable(decision.rule)));
+    if (!note.empty()) print(format("  note: {}\n", printable(note)));
+    if (!decision.cure.empty()) print(format("  cure: {}\n", printable(decision.cure)));
+  }
+  return decision.allows() ? 0 : kExitNo;
+}
+
+}  // namespace stockade

@@ -1,0 +1,52 @@
+#include "engine/policy/host_warnings.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "base/os/fd.h"
+#include "base/text.h"
+
+namespace stockade {
+namespace {
+
+struct Setting {
+  const char* name;  // As sysctl has it.
+  const char* weak;  // How a value that is weak begins.
+  const char* effect;
+  const char* cure;
+};
+
+constexpr auto kSettings = std::to_array<Setting>({
+    {"kernel.core_pattern", "|",
+     "a task that crashes feeds its memory to a program of the host's, which runs as root",
+     "set it to a file's name, such as core"},
+    {"kernel.core_pattern", "@", "a task that crashes feeds its memory to a server of the host's",
+     "set it to a file's name, such as core"},
+    {"fs.protected_hardlinks", "0",
+     "a task can link to, and so keep, files of a write grant that it cannot read", "set it to 1"},
+    {"vm.mmap_min_addr", "0",
+     "a task can map address zero, which makes faults of the kernel easier to exploit",
+     "set it to 65536"},
+    {"kernel.randomize_va_space", "0",
+     "the supervisor and the gateway are at addresses that a task can know", "set it to 2"},
+});
+
+}  // namespace
+
+std::vector<Error> host_warnings() {
+  std::vector<Error> warnings;
+  for (const Setting& setting : kSettings) {
+    std::string path = format("/proc/sys/{}", setting.name);
+    std::ranges::replace(path, '.', '/');
+    const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));  // Some are for root's eyes only.
+    const std::string value(trim(file ? read_all(file.get()) : ""));
+    if (value.starts_with(setting.weak))
+      warnings.emplace_back(format("{} is {}, so {}", setting.name, value, setting.effect),
+                            format("with sysctl, {}", setting.cure));
+  }
+  return warnings;
+}
+
+}  // namespace stockade

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "base/error.h"
+
+namespace stockade {
+
+// The settings of this host that weaken a promise, each with its cure.
+std::vector<Error> host_warnings();
+
+}  // namespace stockade

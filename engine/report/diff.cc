@@ -1,0 +1,102 @@
+#include "engine/report/diff.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/os/links.h"
+#include "base/text.h"
+#include "engine/workspace/diff.h"
+#include "engine/workspace/protection.h"
+
+namespace stockade {
+namespace {
+
+constexpr uint64_t kMostTextOnPage = 16 << 20;
+constexpr size_t kUnfoldedLines = 200;
+
+// How common images, archives, fonts and compiled programs begin.
+constexpr auto kBinaryMarks =
+    std::to_array<std::string_view>({"\x89PNG", "\xff\xd8\xff", "\x1f\x8b",
+                                     "\xfd"
+                                     "7zXZ",
+                                     "\x28\xb5\x2f\xfd", "PK\x03\x04",
+                                     "\x7f"
+                                     "ELF",
+                                     "\xca\xfe\xba\xbe", std::string_view("\0", 1),
+                                     "SQLite format 3", "wOF", "GIF8", "RIFF", "%PDF-"});
+
+// Git takes any file with a NUL for binary, but interpreters run such files.
+bool is_binary_data(const View& view, const std::optional<Node>& node) {
+  if (!node || !node->is_file()) return false;
+  std::string start(8000, '\0');
+  start.resize(check(read(view.open_file(*node).get(), start.data(), start.size()), "read a file"));
+  return start.find('\0') != std::string::npos &&
+         std::ranges::any_of(kBinaryMarks,
+                             [&](std::string_view mark) { return start.starts_with(mark); });
+}
+
+// The smallest files get the room first, so that a large one cannot push the others off the page.
+std::string patch_for_page(const Review& review) {
+  const Definition& definition = review.definition();
+  std::vector<std::pair<uint64_t, const Review::Item*>> texts;
+  std::string left_out;
+  for (const Review::Item& item : review.items()) {
+    if (!item.is_chosen || !Protection::repository_of_data(item.path).empty()) continue;
+    const View host({}, open_real_directory(definition.roots.at(item.change.root).source), {},
+                    definition.caller, false);
+    const std::optional<Node> old = host.find(item.change.path);
+    const View& task = review.view(item.change);
+    if (item.change.wanted.exists() ? is_binary_data(task, task.find(item.change.path))
+                                    : is_binary_data(host, old)) {
+      left_out += format("Not shown, since it is not text: {}\n", printable(item.path));
+    } else {
+      texts.emplace_back(item.change.size + (old && old->is_file() ? old->status.st_size : 0),
+                         &item);
+    }
+  }
+  std::ranges::sort(texts);
+  std::set<const Review::Item*> shown;
+  uint64_t total = 0;
+  for (const auto& [size, item] : texts) {
+    total += size;
+    if (total <= kMostTextOnPage) {
+      shown.insert(item);
+    } else {
+      left_out +=
+          format("Not shown, since it is too large for a page; see stockade diff --patch: {}\n",
+                 printable(item->path));
+    }
+  }
+  if (shown.empty()) return left_out;
+  return left_out + " \n" +
+         as_patch(review, {[&](const Review::Item& item) { return shown.contains(&item); }, true});
+}
+
+}  // namespace
+
+Html diff_of(const Tasks& tasks, const TaskRecord& record) {
+  std::string text;
+  try {
+    const Review review(tasks, record, {});
+    text = as_summary(review);
+    text += patch_for_page(review);
+  } catch (const Error& error) {
+    text += format("There is no patch: {}\n", error.what());
+  }
+  std::vector<Html> rows;
+  for (const std::string_view line : split(text, '\n')) {
+    std::string plain;
+    for (const char c : line) plain.append(c == '\t' ? 4 : 1, c == '\t' ? ' ' : c);
+    const char* tint = line[0] == '+'                     ? "good"
+                       : line[0] == '-'                   ? "bad"
+                       : line[0] == '@' || line[0] == 'N' ? "warn"
+                                                          : "";
+    rows.push_back(line.starts_with("diff --git ") ? Html::of("<p><b>{}</b></p>", plain)
+                                                   : Html::of("<p class='{}'>{}</p>", tint, plain));
+  }
+  return folded(rows, kUnfoldedLines);
+}
+
+}  // namespace stockade

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "engine/report/html.h"
+#include "engine/tasks/tasks.h"
+
+namespace stockade {
+
+// The summary of a task's changes, and every line that an apply would write, uncut. A file that is
+// not text, or that would take the page past its limit, is named with the reason.
+Html diff_of(const Tasks& tasks, const TaskRecord& record);
+
+}  // namespace stockade

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "engine/context.h"
+#include "policies/policy.h"
+
+namespace stockade {
+
+// The credentials in a workspace that git does not track: .env and its variants, private keys,
+// package managers' tokens, and passwords in git's settings. A task that has a provider is not
+// shown them, since it would send what it reads to the model. All paths are the host's real paths.
+struct CredentialFiles {
+  std::string workspace;
+  std::set<std::string> hidden;
+  std::set<std::string> exposed;  // By files.expose, or because an earlier run has its own version.
+  // For those of `hidden` that hold git's settings: their text without the credentials.
+  std::map<std::string, std::string> substitutes;
+
+  // Walks the workspace. `origin_id` is the task that is forked or resumed, if any.
+  static CredentialFiles find(const Context& context, const FilePolicy& files,
+                              const std::string& origin_id);
+
+  // For the result's warnings.
+  std::vector<std::string> notices() const;
+};
+
+}  // namespace stockade

@@ -1,0 +1,286 @@
+#include "engine/run/harness_plan.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/console.h"
+#include "base/glob.h"
+#include "base/json.h"
+#include "base/os/links.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "engine/harnesses/approvals.h"
+#include "engine/policy/resolve.h"
+#include "engine/run/network_setup.h"
+#include "policies/harness/redactor.h"
+#include "policies/harness/schema.h"
+#include "policies/syntax.h"
+#include "protocol/harness.h"
+
+namespace stockade {
+namespace {
+
+using Judged = Harness::Judged;
+
+Provider provider_of(const Value& agent, const Policy& policy, const Config& config) {
+  const Wiring wiring = wire(policy, config);
+  const auto named = std::ranges::find(wiring.providers, agent["provider"].text(), &Provider::name);
+  if (named == wiring.providers.end())
+    throw Error(format("the harness needs the provider {}", agent["provider"].text()),
+                "grant it with --provider");
+  if (wiring.behind(named->door()) != &*named)
+    throw Error(format("the provider {} would be served in place of {}",
+                       wiring.behind(named->door())->name, named->name),
+                "have one provider of each API");
+  return *named;
+}
+
+std::optional<std::string> input_in(const Invocation& invocation, const Value& agent,
+                                    const Caller& caller) {
+  if (invocation.has("--input") && invocation.has("--input-file"))
+    throw Error("there are two inputs", "give --input or --input-file");
+  std::optional<std::string> input = invocation.value("--input");
+  if (const std::optional<std::string> path = invocation.value("--input-file")) {
+    try {
+      const AsCaller as_caller(caller);
+      input = path == "-" ? read_all(STDIN_FILENO, kLongestHarnessText)
+                          : read_file(AT_FDCWD, *path, kLongestHarnessText);
+    } catch (const Error& error) {
+      throw error.at("--input-file").with_cure("name a file of at most 1MiB");
+    }
+  }
+  if (!input) return input;
+  if (agent["command"].items().empty() || !agent["input_schema"].is_null())
+    input = std::string(plain_text(*input, "the input"));
+  return input;
+}
+
+void add_run_settings(RunPlan& plan, const Invocation& invocation, const Caller& caller,
+                      const std::optional<std::string>& input) {
+  Value& harness = plan.request.harness;
+  Value agent = harness["agent"];
+  agent.set("quiet", invocation.quiet);
+  harness.set("agent", agent);
+  if (input)
+    harness.set("input", redacted(*input, agent,
+                                  plan.policy.files.mode == WorkspaceMode::kNone
+                                      ? ""
+                                      : caller.expand(plan.policy.files.workspace.path),
+                                  caller));
+  harness.set("is_new_input", input.has_value());
+  harness.set("prints_output", !invocation.json || invocation.has("--detach"));
+  harness.set("replays", invocation.has("--replay"));
+}
+
+// The task must not see the checks, nor change the folder.
+void hide_folder(Policy& policy, const std::string& path, const Caller& caller, bool quiet) {
+  const AsCaller as_caller(caller);
+  const std::string folder = real_path(path);
+  if (folder.empty()) return;  // What the caller cannot reach, it cannot grant.
+  if (policy.files.mode != WorkspaceMode::kNone &&
+      path_within(real_path(caller.expand(policy.files.workspace.path)), folder))
+    throw Error("the workspace would be within the harness's own folder",
+                "run it from the project, or give --workspace DIRECTORY or --mode none");
+  policy.files.hide.insert(as_pattern(folder));
+  const std::string workspace = real_path(caller.expand(policy.files.workspace.path));
+  if (!quiet && policy.files.mode != WorkspaceMode::kNone && path_within(folder, workspace) &&
+      status_at(AT_FDCWD, workspace + "/.git") && status_at(AT_FDCWD, folder + "/checks"))
+    tell("warning: if the harness is committed, the agent can read its checks in git's history",
+         "keep it outside the repository, or --hide .git");
+}
+
+void add_variables(Policy& policy, const Value& agent) {
+  std::map<std::string, std::string>& variables = policy.process.env;
+  variables["STOCKADE_INPUT"] = inside::kInput;
+  if (agent["command"].items().empty()) return;
+  variables["STOCKADE_OUTPUT"] = inside::kOutput;
+  if (!agent["max_turns"].is_null())
+    variables["STOCKADE_MAX_TURNS"] = std::to_string(agent["max_turns"].integer());
+  if (!agent["model"].is_null()) variables["STOCKADE_MODEL"] = agent["model"].text();
+  if (!agent["instructions"].text().empty())
+    variables["STOCKADE_INSTRUCTIONS"] = agent["instructions"].text();
+}
+
+Value described(const Harness& harness, const Policy& policy, const Config& config,
+                bool is_approved_run) {
+  Value agent = harness.agent;
+  if (!harness.has_own_command()) {
+    const Provider provider = provider_of(agent, policy, config);
+    const std::optional<Price> price = provider.price_of(agent["model"].text());
+    agent.set("api", provider.api == Api::kOpenAi ? "openai" : "anthropic");
+    agent.set("is_openai_itself", provider.base_url.host == "api.openai.com");
+    agent.set("longest_reply",
+              std::min<uint64_t>(price.value_or(Price()).max_output, Price().max_output));
+  }
+  Value parts = Value::Array{};
+  for (const Harness::Part& part : harness.parts)
+    parts.push(
+        Object{{"path", part.path}, {"inside", part.inside}, {"writable", part.is_writable}});
+  return Object{{"name", agent["name"]},
+                {"digest", harness.digest},
+                {"agent", agent},
+                {"acceptance", harness.acceptance},
+                {"parts", parts},
+                {"input", ""},
+                {"needs_approval", is_approved_run}};
+}
+
+void take_away_asks(Harness& harness, const Config& config, Judged judged) {
+  harness.policy = harness.unapproved_policy(config, judged);
+  if (judged == Judged::kByCallerToo) harness.parts.clear();
+  Value checks = Value::Array{};
+  for (Value check : harness.acceptance["checks"].items()) {
+    check.set("allow", Value::Array{});
+    checks.push(check);
+  }
+  harness.acceptance.set("checks", checks);
+}
+
+// The providers that the caller adds must be cleared for the data as the caller would class it.
+void check_callers_data_class(Policy policy, const Invocation& invocation, const Caller& caller,
+                              const Config& config) {
+  policy.data_class = resolve_policy(invocation.policy, caller, Policy()).data_class;
+  wire(policy, config);
+}
+
+// Nothing outside is touched again: what reached out is answered from the record.
+void cut_off(Policy& policy) {
+  cut_off_tools(policy);
+  policy.providers = policy.providers_if_present = {};
+  policy.limits.tokens.reset();
+  policy.limits.cost.reset();
+}
+
+}  // namespace
+
+// A text that is no JSON may be meant as a string.
+void check_input(const Value& agent, const std::string& input) {
+  if (agent["input_schema"].is_null()) return;
+  const Schema schema(agent["input_schema"]);
+  const std::string objection = schema.objection_to_text(input);
+  if (!objection.empty() && !schema.objection_to(input).empty())
+    throw Error("the input does not fit the harness's input_schema: " + objection,
+                "correct the input");
+}
+
+void cut_off_tools(Policy& policy) {
+  policy.credentials = {};
+  policy.network = {.deny = policy.network.deny, .hosts = policy.network.hosts};
+  if (policy.files.mode == WorkspaceMode::kInPlace) policy.files.mode = WorkspaceMode::kCopy;
+  policy.files.volumes.clear();
+  for (const PathGrant& grant : std::exchange(policy.files.write, {})) {
+    const std::optional<struct stat> status = status_at(AT_FDCWD, real_path(grant.path));
+    if (status && (S_ISDIR(status->st_mode) || S_ISREG(status->st_mode)))
+      policy.files.copy.insert(grant);
+  }
+}
+
+std::string redacted(const std::string& text, const Value& agent, const std::string& workspace,
+                     const Caller& caller) {
+  Redactor redactor(agent["redact"]);
+  if (!workspace.empty()) {
+    const AsCaller as_caller(caller);
+    redactor.learn_files(workspace);
+  }
+  if (redactor.text(text) == text) return text;
+  try {
+    return to_json(redactor.value(parse_json(text, "the text")));  // So that it stays JSON.
+  } catch (const Error&) {
+    return redactor.text(text);
+  }
+}
+
+void rehearse(const Harness& harness, Policy& policy, const Config& config, bool has_checks) {
+  if (!has_checks && harness.acceptance["checks"].items().empty() &&
+      harness.acceptance["require_verification"].flag())
+    throw Error("the harness has no check, so nothing could show that it succeeded",
+                "add [[checks]] to acceptance.toml, or set require_verification = false there");
+  const bool has_default_ceiling = policy.limits.cost == kDefaultHarnessCost;
+  if (wire(policy, config).providers.empty() && has_default_ceiling) policy.limits.cost.reset();
+  if (harness.agent["provider"].is_null() || harness.agent["model"].is_null()) return;
+  const Provider provider = provider_of(harness.agent, policy, config);
+  const std::string& model = harness.agent["model"].text();
+  if (!policy.limits.cost || provider.price_of(model)) return;
+  // With no key, there is nobody to bill.
+  if (has_default_ceiling && provider.key_env.empty() && provider.credential.empty())
+    return policy.limits.cost.reset();
+  throw Error(format("the model \"{}\" has no price, and there is a limit on cost", model),
+              format("add it to [providers.{}.models] in {}, or give --cost none", provider.name,
+                     config.path));
+}
+
+void plan_harness(RunPlan& plan, Harness harness, const std::string& path,
+                  const Invocation& invocation, const Context& context,
+                  const std::string& vouched_by) {
+  if (!invocation.command.empty())
+    throw Error("there is both a harness and a command", "put all of a command after --");
+  const Config config = Config::load(context.home.config);
+  const Judged judged = invocation.has("--check") ? Judged::kByCallerToo : Judged::kByItself;
+  const std::vector<std::string> asks = harness.asks(config, judged);
+  const bool is_distrusted = invocation.has("--unapproved");
+  if (is_distrusted) {
+    take_away_asks(harness, config, judged);
+    for (const std::string& line : invocation.quiet ? std::vector<std::string>() : asks)
+      tell("the harness asks in vain for " + line);
+  }
+  plan.policy = resolve_policy(invocation.policy, context.caller, harness.policy);
+  rehearse(harness, plan.policy, config, invocation.has("--check"));
+  const bool is_trusted = !is_distrusted && (vouched_by.empty() ? is_approved(context, harness)
+                                                                : is_approved(context, vouched_by));
+  const bool needs_approval = !asks.empty() && !is_distrusted;
+  if (needs_approval && !is_trusted) {
+    throw Error(format("the harness {} is not approved as it now is, and asks for {}",
+                       harness.digest.substr(0, 12), join(asks, "; ")),
+                format("stockade approve {}; or watch it with --unapproved", shell_quoted(path)));
+  }
+  if (!is_trusted) check_callers_data_class(plan.policy, invocation, context.caller, config);
+  const std::string input = input_in(invocation, harness.agent, context.caller).value_or("");
+  check_input(harness.agent, input);
+  if (!path.empty()) hide_folder(plan.policy, path, context.caller, invocation.quiet);
+  add_variables(plan.policy, harness.agent);
+
+  RunRequest& request = plan.request;
+  request.harness = described(harness, plan.policy, config, needs_approval);
+  request.harness.set("asked_in_vain",
+                      Value::list(is_distrusted ? asks : std::vector<std::string>()));
+  request.harness.set("sets_data_class", harness.policy.data_class != Policy().data_class);
+  request.harness.set("sets_scenery", !harness.asks(config, Judged::kByCallerToo).empty());
+  const bool needs_agent =
+      !harness.has_own_command() || !harness.agent["services"].members().empty();
+  request.command = needs_agent ? std::vector<std::string>{kAgentProgram, "--harness",
+                                                           harness.agent["name"].text()}
+                                : harness.agent["command"].texts();
+  plan.files.push_back(sealed_file("harness", harness.folder.to_text()));
+  add_run_settings(plan, invocation, context.caller, input);
+}
+
+void plan_later_run(RunPlan& plan, const TaskRecord& earlier, const Invocation& invocation,
+                    const Context& context) {
+  Value& harness = plan.request.harness = earlier.definition().harness;
+  const bool is_trusted = is_approved(context, harness["digest"].text());
+  if (harness["needs_approval"].flag() && !is_trusted)
+    throw Error("the approval of the task's harness has been withdrawn", "approve it again");
+  if (invocation.has("--check") && harness["sets_scenery"].flag() && !is_trusted)
+    throw Error("--check: the task's harness changes what a check would see", "approve it first");
+  if (!is_trusted && harness["sets_data_class"].flag())
+    check_callers_data_class(plan.policy, invocation, context.caller,
+                             Config::load(context.home.config));
+  plan.files.push_back(open_at(earlier.fd(), kHarnessSnapshot, O_RDONLY));
+  const bool has_loop = harness["agent"]["command"].items().empty();
+  std::optional<std::string> input = input_in(invocation, harness["agent"], context.caller);
+  if (input) check_input(harness["agent"], *input);
+  if (invocation.has("--replay")) {
+    if (!has_loop || input)
+      throw Error("--replay is for the built-in loop, with the input that it had", "leave it off");
+    unlock_task_files();
+    plan.files.push_back(open_at(earlier.layers().get(), kConversationFile, O_RDONLY));
+    cut_off(plan.policy);
+    plan.request.origin = Origin::kNew;
+    plan.request.labels.push_back("replay=" + earlier.id());
+    plan.request.name.clear();
+  }
+  add_run_settings(plan, invocation, context.caller, input);
+}
+
+}  // namespace stockade

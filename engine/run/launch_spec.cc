@@ -1,0 +1,86 @@
+#include "engine/run/launch_spec.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "policies/document.h"
+#include "policies/keys.h"
+#include "policies/network/access.h"
+#include "protocol/gateway.h"
+
+namespace stockade {
+namespace {
+
+Egress egress_for(const Policy& policy, const Wiring& wiring) {
+  const Access access(policy, wiring);
+  Egress egress{.policy = canonical_document(policy),
+                .placeholders = wiring.variables(),
+                .doubts = access.doubts(policy),
+                .ask_time = policy.network.ask_time,
+                .has_providers = !wiring.providers.empty()};
+  for (const auto& [port, inner] : policy.network.publish) egress.published.push_back(port);
+  if (!policy.has_network()) return egress;
+  egress.wiring = wiring.to_value();
+  egress.doors = access.doors();
+  if (std::ranges::count(egress.doors, inside::kNameServer) == 0)
+    egress.doors.push_back(inside::kNameServer);  // For DNS over TCP.
+  if (access.reaches_beyond_loopback(false)) egress.traps.push_back(inside::kTrap4);
+  if (access.reaches_beyond_loopback(true)) egress.traps.push_back(inside::kTrap6);
+  egress.changes_trust = access.changes_trust();
+  return egress;
+}
+
+// A check has its own hosts, and of the task's network only what narrows or routes it.
+Egress egress_of_check(const Policy& task, Wiring wiring, const std::vector<std::string>& hosts) {
+  Policy check{.limits = task.limits,
+               .files = {.private_paths = task.files.private_paths},
+               .network = {.deny = task.network.deny, .hosts = task.network.hosts}};
+  for (const std::string& host : hosts) {
+    for (const Target& target : Target::parse_grant(host)) check.network.allow.insert(target);
+  }
+  wiring.credentials.clear();
+  wiring.providers.clear();
+  return egress_for(check, wiring);
+}
+
+}  // namespace
+
+Orders orders_for(Policy policy, const Wiring& wiring, const RunRequest& request,
+                  const std::vector<std::string>& revoked) {
+  check_consistency(policy);
+  merge_document(policy, request.found, "what was found on this host");
+  Orders orders{policy.confinement,
+                policy.limits,
+                policy.files,
+                policy.process,
+                policy.audit,
+                policy.setup.command,
+                egress_for(policy, wiring)};
+  for (const Value& check : request.harness.is_null()
+                                ? Value::Array()
+                                : request.harness["acceptance"]["checks"].items()) {
+    if (const std::vector<std::string> hosts = check["allow"].texts(); !hosts.empty())
+      orders.egress_of_checks[join(hosts, " ")] = egress_of_check(policy, wiring, hosts);
+  }
+  orders.egress.revoked = revoked;
+  return orders;
+}
+
+ExecRequest checked_exec(ExecRequest request, const std::string& time) {
+  Policy policy;
+  const auto set = [&](const char* key, const Value& value, const char* flag) {
+    set_key(policy, *find_key(key), value, flag);
+  };
+  if (!time.empty()) set("limits.time", time, "--time");
+  if (!time.empty()) request.time = policy.limits.time;
+  if (!request.user.empty()) set("process.user", request.user, "--user");
+  if (!request.cwd.empty()) set("process.cwd", request.cwd, "--cwd");
+  if (!request.cwd.empty()) request.cwd = policy.process.cwd;
+  for (const std::string& entry : request.environment) {
+    const size_t equals = entry.find('=');
+    set("process.env", Object{{entry.substr(0, equals), entry.substr(equals + 1)}}, "--env");
+  }
+  return request;
+}
+
+}  // namespace stockade

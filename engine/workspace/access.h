@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+
+#include "base/os/caller.h"
+#include "base/os/channel.h"
+#include "base/os/process.h"
+
+namespace stockade {
+
+// Gives a new file the owner, group, ACL and user attributes of the file that it stands in for, so
+// that the same people can use it. Where the caller may not give it that owner or group, an ACL
+// entry keeps their rights.
+//
+// A child process does the work. Make the copier before a Review: that puts an ordinary user's
+// process into a user namespace, where no other user or group can be named.
+class AccessCopier {
+ public:
+  explicit AccessCopier(const Caller& caller);
+
+  // The descriptors may be O_PATH. `mode` then changes the target as chmod would.
+  void copy(int model, int target, mode_t mode);
+
+ private:
+  std::unique_ptr<Channel> channel_;
+  std::unique_ptr<Process> child_;
+};
+
+}  // namespace stockade

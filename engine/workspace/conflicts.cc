@@ -1,0 +1,161 @@
+#include "engine/workspace/conflicts.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/os/links.h"
+#include "base/path.h"
+#include "store/files/baseline.h"
+#include "store/files/git_head.h"
+
+namespace stockade {
+namespace {
+
+using Item = Review::Item;
+
+class Checker {
+ public:
+  Checker(const Review& review, Purpose purpose)
+      : review_(review),
+        purpose_(purpose),
+        caller_(review.definition().caller),
+        baseline_(review.layers()) {
+    for (const CopiedRoot& root : review.definition().roots) {
+      hosts_.emplace_back(Fd(), open_real_directory(root.source), HiddenPaths(), caller_, false);
+    }
+    for (const Item& item : review.items()) {
+      listed_.insert(item.path);
+      if (item.is_chosen) chosen_[item.path] = &item;
+    }
+  }
+
+  Comparison run() {
+    for (const Item& item : review_.items()) {
+      if (!item.is_chosen) continue;
+      const View& host = hosts_.at(item.change.root);
+      const std::optional<Node> present = host.find(item.change.path);
+      if (is_already_so(item.change, host, present)) continue;
+      const std::string reason = objection(item, host, present);
+      if (reason.empty())
+        comparison_.pending.push_back(
+            {&item, present ? std::optional(present->status) : std::nullopt});
+      if (!reason.empty() && !is_mere_refresh(item))
+        comparison_.conflicts.push_back({item.path, reason});
+    }
+    return std::move(comparison_);
+  }
+
+ private:
+  static bool is_untouched(const Change& change, const std::optional<Node>& present) {
+    if (change.is_stale || present.has_value() != change.found.exists()) return false;
+    if (!present) return true;
+    // A directory's ctime moves with whatever it holds.
+    if (present->is_directory())
+      return change.found.is_directory() && (present->status.st_mode & 0777) == change.found.mode;
+    return present->status.st_ino == change.inode &&
+           nanoseconds_of(present->status.st_ctim) == change.ctime;
+  }
+
+  // An apply that was cut short or undone has changed times, so only content can tell.
+  bool is_replaceable(const Change& change, const View& host,
+                      const std::optional<Node>& present) const {
+    const Baseline::Entry* known = baseline_.find(review_.host_path_of(change));
+    return known && !known->replaceable.empty() &&
+           std::ranges::count(known->replaceable, Content::of(host, present)) > 0;
+  }
+
+  bool is_already_so(const Change& change, const View& host,
+                     const std::optional<Node>& present) const {
+    if (is_untouched(change, present)) return false;
+    if (present && present->is_directory() && change.wanted.is_directory() &&
+        !change.found.is_directory() && !is_replaceable(change, host, present))
+      return true;
+    return Content::of(host, present) == change.wanted;
+  }
+
+  std::string objection(const Item& item, const View& host,
+                        const std::optional<Node>& present) const {
+    const Change& change = item.change;
+    if (!is_untouched(change, present) && !is_replaceable(change, host, present) &&
+        !holds_no_work(item))
+      return present ? "changed on the host since the task began"
+                     : "deleted on the host since the task began";
+    if (present && present->is_directory() && change.wanted.exists() &&
+        !change.wanted.is_directory() && !will_be_empty(item, host, *present)) {
+      return "is a directory that holds what is not being removed";
+    }
+    if (present && present->is_directory() && !change.wanted.exists() &&
+        holds_a_newcomer(item, host, *present)) {
+      return "has gained files on the host since the task began";
+    }
+    const std::optional<Node> parent = host.find(parent_path(change.path));
+    if (!parent || !parent->is_directory()) {
+      return chosen_.contains(parent_path(item.path)) ? "" : "its directory is gone from the host";
+    }
+    if (purpose_ == Purpose::kPatch) return {};
+    const AsCaller as_caller(caller_);
+    return faccessat(parent->lower.get(), "", W_OK, AT_EACCESS | AT_EMPTY_PATH) == 0
+               ? ""
+               : "its directory is not writable";
+  }
+
+  bool holds_a_newcomer(const Item& item, const View& host, const Node& directory) const {
+    const HiddenPaths& hidden = review_.definition().roots.at(item.change.root).hidden;
+    return std::ranges::any_of(host.names(directory), [&](const std::string& name) {
+      const std::string path = join_path(item.change.path, name);
+      return !listed_.contains(join_path(item.path, name)) && hidden_within(hidden, path).empty() &&
+             !is_hidden(hidden, path);
+    });
+  }
+
+  bool will_be_empty(const Item& item, const View& host, const Node& directory) const {
+    return std::ranges::all_of(host.names(directory), [&](const std::string& name) {
+      const auto inner = chosen_.find(join_path(item.path, name));
+      const std::optional<Node> child = host.child(directory, name);
+      return inner != chosen_.end() &&
+             (!child || !child->is_directory() || will_be_empty(*inner->second, host, *child));
+    });
+  }
+
+  // An index with nothing staged, under a HEAD that has not moved, has only been refreshed.
+  bool holds_no_work(const Item& item) const {
+    const Definition& definition = review_.definition();
+    const std::string index = review_.host_path_of(item.change);
+    if (base_name(index) != "index" || item.group.empty()) return false;
+    const std::string own = find_git_directories(definition.workspace_source).own;
+    const auto has_moved = [&](const char* name) {
+      const std::optional<struct stat> status = status_at(AT_FDCWD, join_path(own, name));
+      return !status || nanoseconds_of(status->st_ctim) > definition.began;
+    };
+    return parent_path(index) == own && !has_moved("HEAD") && !has_moved("logs/HEAD") &&
+           review_.git()
+                   .ask(definition.workspace_source,
+                        {"diff-index", "--cached", "--quiet", "--no-ext-diff", "HEAD"})
+                   .code == 0;
+  }
+
+  // `git status` rewrites the index, on either side. Alone, that is nobody's work.
+  bool is_mere_refresh(const Item& item) const {
+    return base_name(item.path) == "index" && !item.group.empty() &&
+           std::ranges::count(review_.items(), item.group, &Item::group) == 1;
+  }
+
+  const Review& review_;
+  Purpose purpose_;
+  const Caller& caller_;
+  Baseline baseline_;
+  std::vector<View> hosts_;
+  std::map<std::string, const Item*> chosen_;
+  std::set<std::string> listed_;
+  Comparison comparison_;
+};
+
+}  // namespace
+
+Comparison compare_with_host(const Review& review, Purpose purpose) {
+  return Checker(review, purpose).run();
+}
+
+}  // namespace stockade

@@ -1,0 +1,152 @@
+#include "engine/workspace/protection.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "base/error.h"
+#include "base/glob.h"
+#include "base/os/links.h"
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "engine/git/git_settings.h"
+#include "engine/workspace/workspace_writer.h"
+
+namespace stockade {
+namespace {
+
+// At any depth, and in any letter case.
+constexpr auto kProtectedNames = std::to_array<std::string_view>({
+    ".gitconfig",    ".githooks",   ".gitmodules",
+    ".hg",           ".husky",      ".pre-commit-config.yaml",
+    "lefthook.yml",  // Version control.
+    ".devcontainer", ".idea",       ".vscode",
+    ".exrc",         ".nvim.lua",   ".dir-locals.el",  // Editors.
+    ".claude",       ".codex",      ".cursor",
+    ".gemini",       ".mcp.json",   ".opencode",
+    "opencode.json",  // Agents.
+    ".envrc",        ".bash_login", ".bash_logout",
+    ".bash_profile", ".bashrc",     ".profile",
+    ".zprofile",     ".zshenv",     ".zshrc",
+    ".ssh",  // Shells.
+});
+
+// What may be written in a repository: its data. All else there is settings, hooks, or unknown.
+constexpr auto kDataDirectories = std::to_array<std::string_view>({"objects", "refs", "logs"});
+constexpr auto kDataFiles = std::to_array<std::string_view>(
+    {"HEAD", "index", "packed-refs", "shallow", "ORIG_HEAD", "FETCH_HEAD", "MERGE_HEAD",
+     "MERGE_MODE", "MERGE_MSG", "AUTO_MERGE", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD",
+     "COMMIT_EDITMSG"});
+
+// For a hooks directory that is the workspace itself, which cannot be held back whole.
+constexpr std::string_view kHookNames =
+    "applypatch-msg commit-msg post-applypatch post-checkout post-commit post-index-change "
+    "post-merge post-receive post-rewrite post-update pre-applypatch pre-auto-gc pre-commit "
+    "pre-merge-commit pre-push pre-rebase pre-receive prepare-commit-msg proc-receive "
+    "push-to-checkout reference-transaction sendemail-validate update";
+
+using Names = std::span<const std::string_view>;
+
+bool is_git_data(Names names, bool is_directory) {
+  if (names.empty()) return is_directory;
+  if (names[0] == "worktrees" || names[0] == "modules") {
+    return names.size() <= 2 ? is_directory : is_git_data(names.subspan(2), is_directory);
+  }
+  if (names.size() == 1 && !is_directory) return std::ranges::count(kDataFiles, names[0]) > 0;
+  return std::ranges::count(kDataDirectories, names[0]) > 0 &&
+         !names.back().ends_with("alternates");
+}
+
+bool is_link_on_host(const std::string& path) {
+  struct stat status{};
+  return lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode);
+}
+
+}  // namespace
+
+Protection::Protection(std::string workspace, const std::set<std::string>& patterns,
+                       const std::set<std::string>& changed, const HostGit* git)
+    : workspace_(std::move(workspace)), patterns_(patterns), changed_(changed), git_(git) {
+  look_for_aliases("");
+}
+
+std::string Protection::repository_of_data(const std::string& path) {
+  const size_t found = ("/" + path + "/").find("/.git/");
+  return found == std::string::npos ? "" : path.substr(0, found + 4);
+}
+
+bool Protection::covers(const std::string& path, bool is_directory) {
+  const std::string name = lower_case(base_name(path));
+  if (std::ranges::count(kProtectedNames, name) > 0 || aliases_.contains(path) ||
+      name.starts_with(kStagingPrefix))
+    return true;
+  if (std::ranges::any_of(patterns_,
+                          [&](const std::string& pattern) { return matches(pattern, path); }))
+    return true;
+  if (const std::string repository = repository_of_data(path); !repository.empty()) {
+    return !is_git_data(split(std::string_view(path).substr(repository.size()), '/'), is_directory);
+  }
+  if (name == ".git") return true;  // In another letter case.
+  if (is_directory) look_for_aliases(path);
+  // A link in place of a directory on the way would lead git to another path.
+  if (is_directory ? aliases_.contains(path) : on_way_to_aliases_.contains(path)) return true;
+  // Git takes any directory with a HEAD for a bare repository.
+  const std::string head = join_path(parent_path(path), "HEAD");
+  return (name == "config" || name == "hooks" || name == "commondir") &&
+         (changed_.contains(head) || status_at(AT_FDCWD, join_path(workspace_, head)));
+}
+
+void Protection::look_for_aliases(const std::string& directory) {
+  const std::string host = join_path(workspace_, directory);
+  if (!searched_.insert(directory).second ||
+      !open_if_present(AT_FDCWD, host, O_PATH | O_DIRECTORY | O_NOFOLLOW))
+    return;
+  const auto add_links_in = [&](const std::string& path) {
+    add_alias(path, 0);
+    const Fd hooks(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    for (const std::string& hook : hooks ? list_directory(hooks.get()) : std::vector<std::string>())
+      add_alias(join_path(path, hook), 0);
+  };
+  for (const std::string_view name : kProtectedNames) {
+    if (is_link_on_host(join_path(host, name))) add_alias(join_path(host, name), 0);
+  }
+  const bool has_repository = status_at(AT_FDCWD, join_path(host, ".git")).has_value();
+  if (has_repository) {
+    add_links_in(join_path(host, ".git/hooks"));
+    add_alias(join_path(host, ".git/config"), 0);
+  }
+  if (!git_ || !(directory.empty() || has_repository)) return;
+  try {
+    const GitSettings settings(*git_, host);
+    for (const std::string& path : settings.files_that_run()) add_alias(path, 0);
+    for (const std::string& hooks : settings.hook_directories()) {
+      add_links_in(hooks);
+      for (const std::string_view hook : split(kHookNames, ' '))
+        add_alias(join_path(hooks, hook), 0);
+    }
+  } catch (const Error&) {
+    if (directory.empty()) throw;
+    aliases_.insert(directory);  // Git cannot say what runs in this inner repository.
+  }
+}
+
+// By reading each link, since one that dangles today leads somewhere after the apply.
+void Protection::add_alias(const std::string& path, int hops) {
+  constexpr int kMostHops = 40;
+  if (hops > kMostHops) return;
+  if (const auto within = path_within(path, workspace_); within && !within->empty())
+    aliases_.insert(*within);
+  std::string directory = "/";
+  for (const std::string_view name : split(path, '/')) {
+    const std::string step = join_path(directory, name);
+    if (const auto within = path_within(step, workspace_)) on_way_to_aliases_.insert(*within);
+    if (is_link_on_host(step)) {
+      const std::string target = join_path(directory, read_link(AT_FDCWD, step));
+      return add_alias(normal_path(join_path(target, *path_within(path, step))), hops + 1);
+    }
+    directory = step;
+  }
+}
+
+}  // namespace stockade

@@ -1,0 +1,329 @@
+#include "engine/workspace/review.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/os/links.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "engine/git/git_settings.h"
+#include "engine/git/ignore_rules.h"
+#include "engine/workspace/held_content.h"
+#include "engine/workspace/protection.h"
+#include "policies/document.h"
+#include "store/files/git_head.h"
+
+namespace stockade {
+namespace {
+
+// Git's verdict on paths of a workspace, by the ignore files as the task left them.
+class Ignores {
+ public:
+  explicit Ignores(const Review& review)
+      : review_(review), workspace_(review.definition().workspace_source) {
+    const Caller& caller = review.definition().caller;
+    std::string users_file = join_path(caller.home, ".config/git/ignore");
+    if (!review.definition().has_image_folder())
+      users_file = GitSettings(review.git(), workspace_).ignore_file().value_or(users_file);
+    const AsCaller as_caller(caller);
+    // The workspace may be a part of a repository.
+    top_ = workspace_;
+    while (top_ != "/" && !review.definition().has_image_folder() &&
+           find_git_directories(top_).own.empty())
+      top_ = parent_path(top_);
+    // A folder of an image is in the state directory, where the caller may not be able to look.
+    const std::string common = real_path(top_).empty() ? "" : find_git_directories(top_).common;
+    if (common.empty()) top_ = workspace_;
+    outermost_ =
+        IgnoreRules(read_small_file(real_path(users_file)) + "\n" +
+                    (common.empty() ? "" : read_small_file(join_path(common, "info/exclude"))));
+  }
+
+  bool covers(const std::string& relative, bool is_directory) {
+    const std::string path = join_path(workspace_, relative);
+    for (std::string directory = parent_path(path);; directory = parent_path(directory)) {
+      auto rules = rules_.find(directory);
+      if (rules == rules_.end())
+        rules = rules_.emplace(directory, review_.read_as_left(join_path(directory, ".gitignore")))
+                    .first;
+      const std::string rest = path_within(path, directory).value();
+      if (const std::optional<bool> verdict = rules->second.ignores(rest, is_directory))
+        return *verdict;
+      if (directory == top_) return outermost_.ignores(rest, is_directory).value_or(false);
+    }
+  }
+
+ private:
+  const Review& review_;
+  std::string workspace_;
+  std::string top_;
+  IgnoreRules outermost_;
+  std::map<std::string, IgnoreRules> rules_;
+};
+
+// The topmost directory or file on `path` of which `test` holds; empty if none.
+class Topmost {
+ public:
+  explicit Topmost(std::function<bool(const std::string&, bool)> test) : test_(std::move(test)) {}
+
+  std::string of(const std::string& path, bool is_directory) {
+    if (path.empty()) return {};
+    if (const auto known = directories_.find(path); is_directory && known != directories_.end())
+      return known->second;
+    std::string found = of(parent_path(path), true);
+    if (found.empty() && test_(path, is_directory)) found = path;
+    if (is_directory) directories_[path] = found;
+    return found;
+  }
+
+ private:
+  std::function<bool(const std::string&, bool)> test_;
+  std::map<std::string, std::string> directories_;
+};
+
+FilePolicy file_policy_of(const Definition& definition) {
+  Policy policy;
+  merge_document(policy, definition.policy, "the task's policy");
+  return policy.files;
+}
+
+std::set<std::string> protect_patterns(const FilePolicy& files, const Definition& definition) {
+  std::set<std::string> patterns;
+  for (const std::string& pattern : files.protect) {
+    const bool is_absolute = pattern.starts_with('/') || pattern.starts_with('~');
+    patterns.insert(
+        is_absolute ? path_within(definition.caller.expand(pattern), definition.workspace_source)
+                          .value_or(pattern)
+                    : pattern);
+  }
+  return patterns;
+}
+
+}  // namespace
+
+std::string_view hold_name(Hold hold) {
+  return std::array{"", "kept", "ignored", "protected", "hidden", "oversized"}.at(
+      static_cast<size_t>(hold));
+}
+
+std::string digest_if_readable(const View& host, const std::optional<Node>& node) {
+  try {
+    return Content::of(host, node).digest;
+  } catch (const Error& error) {
+    if (error.code() != EACCES) throw;
+    return {};
+  }
+}
+
+Selection Selection::from(const Invocation& invocation) {
+  return {{invocation.operands.begin() + 1, invocation.operands.end()},
+          invocation.has("--ignored"),
+          invocation.has("--protected")};
+}
+
+Review::Review(const Tasks& tasks, const TaskRecord& record, const Selection& selection)
+    : still_(tasks.hold_still(record)),
+      definition_(record.definition()),
+      selection_(selection),
+      files_(file_policy_of(definition_)),
+      git_(definition_.caller, files_) {
+  unlock_task_files();
+  const int layers = still_.layers.get();
+  for (const CopiedRoot& root : definition_.roots)
+    views_.push_back(view_of(definition_, root, layers));
+  for (Change& change : still_.is_live ? list_changes(definition_, layers) : record.changes()) {
+    const CopiedRoot& root = definition_.roots.at(change.root);
+    std::string path = join_path(
+        root.is_repository ? ".git"
+                           : path_within(root.source, definition_.workspace_source).value(),
+        change.path);
+    items_.push_back({std::move(change), std::move(path)});
+  }
+  if (!items_.empty()) classify();
+  find_named_paths(selection);
+  choose(selection);
+  choose_backups();
+  keep_sources_of_held_content();
+}
+
+void Review::classify() {
+  std::set<std::string> changed;
+  for (const Item& item : items_) changed.insert(item.path);
+  const std::set<std::string> patterns = protect_patterns(files_, definition_);
+  Protection protection(definition_.workspace_source, patterns, changed,
+                        definition_.has_image_folder() ? nullptr : &git_);
+  Ignores ignores(*this);
+  Topmost protected_top([&](const std::string& path, bool is_directory) {
+    return protection.covers(path, is_directory);
+  });
+  Topmost ignored_top([&](const std::string& path, bool is_directory) {
+    return Protection::repository_of_data(path).empty() && ignores.covers(path, is_directory);
+  });
+  for (Item& item : items_) {
+    const Change& change = item.change;
+    const bool is_directory =
+        (change.wanted.exists() ? change.wanted : change.found).is_directory();
+    const std::string repository = Protection::repository_of_data(item.path);
+    std::string guarded = protected_top.of(item.path, is_directory);
+    // A link among a repository's data could lead git to write anywhere.
+    if (guarded.empty() && !repository.empty() && change.wanted.type == Content::Type::kLink)
+      guarded = item.path;
+    item.ignored_under = ignored_top.of(item.path, is_directory);
+    item.is_protected = !guarded.empty();
+    item.hold = guarded.empty() ? Hold::kNone : Hold::kProtected;
+    item.group = guarded.empty() ? repository : guarded;
+    if (change.is_hidden || change.is_oversized) {
+      item.hold = change.is_hidden ? Hold::kHidden : Hold::kOversized;
+      item.group = item.path;
+    }
+  }
+  spare_tracked_files();
+}
+
+// Git does not ignore a file that it tracks, whatever the patterns say.
+void Review::spare_tracked_files() {
+  const auto is_in_doubt = [](const Item& item) {
+    return !item.ignored_under.empty() && item.change.found.exists();
+  };
+  if (std::ranges::none_of(items_, is_in_doubt)) return;
+  if (definition_.has_image_folder()) {  // Its repository is not for the host's git to open.
+    for (Item& item : items_) {
+      if (is_in_doubt(item) && !item.path.ends_with(".pyc")) item.ignored_under.clear();
+    }
+    return;
+  }
+  const std::set<std::string> tracked = git_.tracked_files(definition_.workspace_source);
+  for (Item& item : items_) {
+    if (tracked.contains(item.path)) item.ignored_under.clear();
+  }
+}
+
+void Review::find_named_paths(const Selection& selection) {
+  for (const std::string& given : selection.paths) {
+    const std::string normal = normal_path(given);
+    const std::string path =
+        normal == "." ? "" : path_within(normal, definition_.workspace_source).value_or(normal);
+    bool is_found = false;
+    for (Item& item : items_) {
+      if (path.empty() || path_within(item.path, path)) is_found = item.is_asked_for = true;
+      if (item.path == path) item.is_named = true;
+    }
+    if (!is_found)
+      throw Error(format("the task changed nothing at {}", given),
+                  "name a path as stockade diff prints it");
+  }
+}
+
+void Review::choose(const Selection& selection) {
+  std::map<std::string, Item*> new_directories;
+  for (Item& item : items_) {
+    item.is_asked_for = item.is_asked_for || selection.paths.empty();
+    if (item.hold == Hold::kProtected && selection.with_protected) {
+      item.hold = Hold::kNone;
+      item.group.clear();
+    }
+    // What is protected is said to be, unless it is lost among the ignored anyway.
+    const bool is_flagged =
+        item.hold != Hold::kNone && item.group.size() <= item.ignored_under.size();
+    if (!item.ignored_under.empty() && !selection.with_ignored && item.hold < Hold::kHidden &&
+        !is_flagged) {
+      item.hold = Hold::kIgnored;
+      item.group = item.ignored_under;
+    }
+    const bool is_new_directory =
+        item.change.wanted.is_directory() && !item.change.found.is_directory();
+    if (is_new_directory) new_directories[item.path] = &item;
+    item.is_chosen = item.is_asked_for && item.hold == Hold::kNone &&
+                     !(is_new_directory && item.change.is_implied);
+    for (std::string above = parent_path(item.path);
+         item.is_chosen && item.change.wanted.exists() && new_directories.contains(above);
+         above = parent_path(above)) {
+      new_directories.at(above)->is_chosen = true;
+    }
+  }
+}
+
+void Review::choose_backups() {
+  std::set<std::string> needed;
+  for (const size_t index : find_ignored_backups(*this)) {
+    for (std::string path = items_[index].path; !path.empty(); path = parent_path(path))
+      needed.insert(path);
+  }
+  for (Item& item : items_) {
+    if (!needed.contains(item.path) || item.change.found.exists() || item.is_chosen) continue;
+    item.hold = Hold::kNone;
+    item.group.clear();
+    item.is_chosen = item.is_asked_for = true;
+  }
+}
+
+// While a file stays, nothing can be put beneath its name, nor in place of a directory above it.
+void Review::keep_sources_of_held_content() {
+  std::map<std::string, std::string> kept;  // The path that may have the content, by each path.
+  std::map<std::string, std::string> holding_kept;
+  for (const auto& [index, holder] : find_deletions_of_held_content(*this)) {
+    kept[items_[index].path] = holder;
+    for (std::string above = parent_path(items_[index].path); !above.empty();
+         above = parent_path(above))
+      holding_kept[above] = holder;
+  }
+  if (kept.empty()) return;
+  for (Item& item : items_) {
+    const Content& wanted = item.change.wanted;
+    std::string top = item.path;
+    if (wanted.exists() && !wanted.is_directory() && holding_kept.contains(top))
+      kept[top] = holding_kept[top];
+    while (wanted.exists() && !top.empty() && !kept.contains(top)) top = parent_path(top);
+    if (item.hold != Hold::kNone || !kept.contains(top)) continue;
+    item.hold = Hold::kKept;
+    item.group = top;
+    item.held_in = kept[top];
+    item.is_chosen = false;
+  }
+}
+
+std::vector<Review::Group> Review::held_back() const {
+  std::map<std::pair<std::string, Hold>, Group> found;
+  for (const Item& item : items_) {
+    if (item.is_asked_for && item.hold != Hold::kNone && !item.change.is_implied) {
+      const std::string& path = item.hold == Hold::kProtected ? item.path : item.group;
+      ++found.try_emplace({path, item.hold}, Group{path, item.hold, 0, item.held_in})
+            .first->second.count;
+    }
+  }
+  std::vector<Group> groups;
+  groups.reserve(found.size());
+  for (auto& [key, group] : found) groups.push_back(std::move(group));
+  return groups;
+}
+
+bool Review::leaves_nothing() const {
+  return std::ranges::all_of(
+      items_, [](const Item& item) { return item.is_chosen || item.change.is_implied; });
+}
+
+std::string Review::host_path_of(const Change& change) const {
+  return join_path(definition_.roots.at(change.root).source, change.path);
+}
+
+Node Review::content_of(const Item& item) const {
+  std::optional<Node> node = view(item.change).find(item.change.path);
+  if (node && Content::type_of(node->status.st_mode) == item.change.wanted.type)
+    return std::move(*node);
+  throw Error(format("{} is no longer what the task left", item.path), "see stockade verify");
+}
+
+std::string Review::read_as_left(const std::string& host_path) const {
+  for (size_t index = views_.size(); index-- > 0;) {
+    const std::optional<std::string> rest = path_within(host_path, definition_.roots[index].source);
+    if (!rest) continue;
+    const std::optional<Node> node = views_[index].find(*rest);
+    const bool is_readable =
+        node && node->is_file() && node->status.st_size <= static_cast<off_t>(kDefaultReadLimit);
+    return is_readable ? read_all(views_[index].open_file(*node).get()) : "";
+  }
+  const AsCaller as_caller(definition_.caller);
+  return read_small_file(host_path);
+}
+
+}  // namespace stockade

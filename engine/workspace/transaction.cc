@@ -1,0 +1,211 @@
+#include "engine/workspace/transaction.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/clock.h"
+#include "base/console.h"
+#include "base/json.h"
+#include "base/os/broker_client.h"
+#include "base/os/links.h"
+#include "engine/workspace/unfinished_apply.h"
+#include "engine/workspace/workspace_writer.h"
+#include "protocol/broker.h"
+#include "store/bounded_wait.h"
+#include "store/files/baseline.h"
+#include "store/files/copy_up.h"
+
+namespace stockade {
+namespace {
+
+// Holds back the signals that would end the process. They arrive when this object goes.
+class DeferredSignals {
+ public:
+  DeferredSignals() {
+    sigemptyset(&deferred_);
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
+      struct sigaction action{};
+      if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
+        sigaddset(&deferred_, signal);
+    }
+    check(sigprocmask(SIG_BLOCK, &deferred_, &before_), "mask signals");
+  }
+  DeferredSignals(const DeferredSignals&) = delete;
+  DeferredSignals& operator=(const DeferredSignals&) = delete;
+  ~DeferredSignals() { sigprocmask(SIG_SETMASK, &before_, nullptr); }
+
+  bool has_arrived() const {
+    sigset_t pending;
+    sigpending(&pending);
+    sigandset(&pending, &pending, &deferred_);
+    return sigisemptyset(&pending) == 0;
+  }
+
+ private:
+  sigset_t deferred_{};
+  sigset_t before_{};
+};
+
+// The lock is on the workspace itself, so other projects go on, and other state directories wait.
+Fd lock_workspace(const Definition& definition) {
+  if (definition.roots.empty()) return {};
+  const AsCaller as_caller(definition.caller);
+  Fd workspace = open_real_directory(definition.workspace_source, O_RDONLY);
+  lock_or_give_up(workspace.get(), LOCK_EX, "another apply to " + definition.workspace_source);
+  return workspace;
+}
+
+class Transaction {
+ public:
+  Transaction(const Review& review, const Comparison& comparison, const Store& store,
+              const TaskRecord& record, AccessCopier& copier)
+      : review_(review),
+        store_(store),
+        record_(record),
+        marker_(store, record.id()),
+        baseline_(review.layers()),
+        writer_(review, comparison, record.id(), copier, [this] {
+          if (signals_.has_arrived()) throw Error("the apply was interrupted", "run it again");
+        }) {}
+
+  std::vector<Conflict> run() {
+    try {
+      if (!writer_.steps().empty()) write();
+    } catch (const ChangedDuringApply& changed) {
+      undo();
+      return {{changed.path, "changed on the host during the apply"}};
+    } catch (...) {
+      const Error cause = current_error();
+      undo();
+      if (signals_.has_arrived()) tell("the apply was interrupted, and nothing was written");
+      throw cause.at("nothing was written");
+    }
+    try {
+      finish();
+    } catch (const Error& error) {
+      throw unfinished(error);
+    }
+    if (signals_.has_arrived()) tell("the apply had finished before it was interrupted");
+    return {};
+  }
+
+ private:
+  void write() {
+    keep_bytes_in_task();
+    if (!marker_.was_set()) marker_.set(review_);
+    writer_.stage();
+    for (const WorkspaceWriter::Step& step : writer_.steps()) {
+      if (step.original) note_replaceable(baseline_, step, *step.original);
+    }
+    // What a path may hold if the process is killed: also after `git clean`, or in a resumed task.
+    Baseline meanwhile = baseline_;
+    for (const WorkspaceWriter::Step& step : writer_.steps()) {
+      Content written = step.change().wanted;
+      if (written.is_directory()) written.mode |= S_IRWXU;
+      note_replaceable(meanwhile, step, written);
+      note_replaceable(meanwhile, step, Content());
+    }
+    meanwhile.save(review_.layers());
+    has_begun_ = true;
+    check(syncfs(review_.layers()), "sync the task's files");
+    writer_.commit();
+  }
+
+  void keep_bytes_in_task() const {
+    if (deputy()) {
+      deputy()->ask(to_monitor::kCopyUp, {{"id", record_.id()}}, {});
+    } else {
+      copy_up_renamed_directories(review_.definition(), review_.layers());
+    }
+  }
+
+  void note_replaceable(Baseline& baseline, const WorkspaceWriter::Step& step,
+                        const Content& content) const {
+    baseline.note_replaceable(review_.host_path_of(step.change()), step.change(), content);
+  }
+
+  void undo() {
+    try {
+      writer_.undo();
+      if (marker_.was_set()) return;
+      writer_.remove_staging();
+      marker_.clear();
+      if (has_begun_) baseline_.save(review_.layers());
+    } catch (const Error& error) {
+      throw unfinished(error.at("it could not be undone"));
+    }
+  }
+
+  // The paths that an earlier apply wrote before it was cut short are recorded with this one's.
+  void finish() {
+    writer_.finish();
+    const bool is_settled = !marker_.was_set() || !leaves_part_of_earlier_apply();
+    if (is_settled) writer_.remove_staging();
+    std::set<const Review::Item*> written;
+    for (const WorkspaceWriter::Step& step : writer_.steps()) written.insert(step.item);
+    Value paths = Value::Array{};
+    for (const Review::Item& item : review_.items()) {
+      const std::string path = review_.host_path_of(item.change);
+      const Baseline::Entry* known = baseline_.find(path);
+      if (!written.contains(&item) && !(item.is_chosen && known && !known->replaceable.empty()))
+        continue;
+      baseline_.note_applied(path, item.change.wanted, writer_.status_on_host(item.change));
+      paths.push(path);
+    }
+    if (!paths.items().empty()) {
+      record_paths(paths);
+      baseline_.save(review_.layers());
+    }
+    if (review_.leaves_nothing() && (!paths.items().empty() || !record_.applied_at()))
+      record_.set_applied(now_nanoseconds());
+    if (is_settled) marker_.clear();
+  }
+
+  bool leaves_part_of_earlier_apply() const {
+    return std::ranges::any_of(review_.items(), [&](const Review::Item& item) {
+      const Baseline::Entry* known = baseline_.find(review_.host_path_of(item.change));
+      return !item.is_chosen && !item.change.is_implied &&
+             ((known && !known->replaceable.empty()) || writer_.has_leftover(item));
+    });
+  }
+
+  void record_paths(const Value& paths) const {
+    if (deputy()) {
+      deputy()->ask(to_monitor::kApplied, {{"id", record_.id()}},
+                    {sealed_file("paths", to_byte_json(paths)).get()});
+    } else {
+      record_.record_act(SigningKey(store_.path()), "apply",
+                         {{"caller", review_.definition().caller.uid}, {"paths", paths}});
+    }
+  }
+
+  Error unfinished(const Error& error) const {
+    Error placed = error.at(format("the apply of task {} is unfinished", record_.id()))
+                       .with_cure("mend that, and apply again");
+    if (signals_.has_arrived()) tell(placed);
+    return placed;
+  }
+
+  const Review& review_;
+  const Store& store_;
+  const TaskRecord& record_;
+  const DeferredSignals signals_;
+  const ApplyMarker marker_;
+  Baseline baseline_;
+  WorkspaceWriter writer_;
+  bool has_begun_ = false;
+};
+
+}  // namespace
+
+std::vector<Conflict> apply_to_host(const Review& review, const Store& store,
+                                    const TaskRecord& record, AccessCopier& copier) {
+  const Fd held = lock_workspace(review.definition());
+  const Comparison comparison = compare_with_host(review);
+  if (!comparison.conflicts.empty()) return comparison.conflicts;
+  return Transaction(review, comparison, store, record, copier).run();
+}
+
+}  // namespace stockade

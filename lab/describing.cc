@@ -1,0 +1,146 @@
+// init --describe.
+
+#include <optional>
+
+#include "base/console.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "base/json.h"
+#include "base/os/process.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/value.h"
+#include "cli/invocation.h"
+#include "engine/context.h"
+#include "engine/git/host_git.h"
+#include "engine/harnesses/approvals.h"
+#include "engine/harnesses/starter.h"
+#include "engine/policy/resolve.h"
+#include "engine/run/harness_plan.h"
+#include "engine/run/run_plan.h"
+#include "engine/workspace/apply.h"
+#include "lab/commands.h"
+#include "lab/draft.h"
+#include "lab/model_job.h"
+#include "lab/schemas.h"
+#include "lab/trial.h"
+#include "policies/config.h"
+#include "policies/harness/harness.h"
+#include "policies/syntax.h"
+#include "store/result.h"
+
+namespace stockade {
+namespace {
+
+constexpr const char* kEditor = "/opt/stockade-lab";
+
+constexpr const char* kAuthorInstructions =
+    "You build a harness for Stockade, which runs an AI agent in a sandbox and then checks its "
+    "work. The input has "
+    "a description of the harness, and a catalog of what this host offers. A harness is one "
+    "document with the keys "
+    "agent (the work), policy (what it may reach) and acceptance (the evidence of success). One "
+    "has been begun. "
+    "Read the schema, then change it with set, add and remove, whose paths look like "
+    "agent.instructions; an edit that "
+    "would make it invalid is refused, with the reason. Write clear instructions, give it only the "
+    "tools and grants "
+    "that it needs, keep its provider, and add to acceptance.checks at least one check that a "
+    "wrong result would fail.";
+
+Value tool(const char* description, const Value::Array& words, const Value& properties) {
+  Value::Array command = {kEditor};
+  command.insert(command.end(), words.begin(), words.end());
+  Value required = Value::Array{};
+  for (const Value::Member& property : properties.members()) required.push(property.key);
+  return Object{
+      {"description", description},
+      {"command", command},
+      {"schema", Object{{"type", "object"}, {"properties", properties}, {"required", required}}}};
+}
+
+Errand builder(const Starter& starter, const std::string& description, const Config& config) {
+  const Value::Member path{"path", Object{{"type", "string"}}};
+  const Value::Member value{"value", Object{{"description", "Any JSON value."}}};
+  const Value tools = Object{
+      {"schema",
+       tool("Gives the JSON Schema of a part.", {"schema", "--", "{part}"},
+            Object{{"part", Object{{"enum", Value::Array{"agent", "policy", "acceptance"}}}}})},
+      {"set",
+       tool("Sets a value.", {"set", "-q", ".", "--", "{path}", "{value}"}, Object{path, value})},
+      {"add", tool("Adds to a list, or adds a named table.",
+                   {"add", "-q", ".", "--", "{path}", "{value}"}, Object{path, value})},
+      {"remove", tool("Removes a key, or an item of a list by its index.",
+                      {"remove", "-q", ".", "--", "{path}"}, Object{path})}};
+  const Value check = Object{{"name", "the harness has a check"},
+                             {"path", "acceptance.toml"},
+                             {"matches", R"((?m)^\[\[checks\]\])"}};
+  return {Object{{"instructions", kAuthorInstructions},
+                 {"provider", starter.provider},
+                 {"model", starter.model},
+                 {"typed_tools", tools},
+                 {"max_turns", 40},
+                 {"max_result", "64KiB"}},
+          Object{{"retries", 2}, {"checks", Value::Array{check}}}, "builder",
+          to_indented_json(Object{{"description", description},
+                                  {"catalog", stockade::catalog(config)},
+                                  {"harness", document_of(starter.folder, ".")}})};
+}
+
+}  // namespace
+
+int lab::describe(const Invocation& invocation, const Context& context) {
+  const std::string description(
+      plain_text(invocation.value("--describe").value_or(""), "--describe"));
+  if (trim(description).empty())
+    throw Error("--describe is empty", "say what the harness is to do");
+  const Config config = Config::load(context.home.config);
+  Starter starter = Starter::of(invocation, context);
+  starter.folder.files["acceptance.toml"].bytes =
+      "# The evidence of success. The agent sees neither this file nor checks/.\n";
+  const ScratchDirectory scratch(context.caller);
+  const std::string draft = join_path(scratch.path(), "harness");
+  Starter{draft, starter.folder}.write(context.caller);
+
+  Errand errand = builder(starter, description, config);
+  errand.grant("providers", starter.provider);
+  errand.grant("files.workspace", draft);
+
+  errand.grant("files.read", format("{}:{}", sibling_program("stockade-lab"), kEditor));
+
+  const RunPlan plan = errand.plan(invocation, context);
+  if (!invocation.quiet) tell(format("{} is building it, in a sandbox", starter.model));
+  const Result result = run_to_end(context, plan);
+  if (result.status == Status::kRefused) throw Error(result.reason, result.cure);
+
+  std::optional<Harness> built;
+  try {
+    if (result.status != Status::kSuccess) throw Error(result.reason);
+    apply_after_run(context, result.id, true);
+    built = read_harness(draft, context.caller);
+    Policy policy = built->policy;
+    rehearse(*built, policy, config, false);
+  } catch (const Error& error) {
+    report_invalid(
+        error.at("the model built no working harness").with_cure("see stockade logs " + result.id),
+        invocation.json);
+    return kExitNo;
+  }
+  starter.folder = built->folder;
+  starter.write(context.caller);
+  const std::vector<std::string> asks = built->asks(config, Harness::Judged::kByItself);
+  if (invocation.json)
+    print(to_indented_json(Object{{"path", starter.path},
+                                  {"digest", built->digest},
+                                  {"asks", Value::list(asks)},
+                                  {"task", result.id}}));
+  if (invocation.quiet) return 0;
+  tell(format("made {}; a model wrote its checks, so read them before you trust a success",
+              shell_quoted(starter.path)));
+  if (!asks.empty())
+    tell("it needs approval for " + join(asks, "; "),
+         "stockade approve " + shell_quoted(starter.path));
+  return 0;
+}
+
+}  // namespace stockade

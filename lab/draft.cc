@@ -1,0 +1,169 @@
+#include "lab/draft.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <optional>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "engine/run/harness_plan.h"
+#include "lab/patch.h"
+#include "lab/toml_editor.h"
+#include "policies/config.h"
+#include "policies/harness/form.h"
+#include "policies/syntax.h"
+#include "store/bounded_wait.h"
+
+namespace stockade {
+namespace {
+
+constexpr std::array kParts = {"agent", "policy", "acceptance"};
+
+std::string file_text(const Folder& folder, const std::string& path) {
+  const auto file = folder.files.find(path);
+  return file == folder.files.end() ? "" : file->second.bytes;
+}
+
+// Empty unless the folder has it.
+std::string instructions_file(const Folder& folder, const Value& agent) {
+  if (!agent.is<Object>() || !agent["instructions_file"].is<std::string>()) return {};
+  const std::string path = normal_path(agent["instructions_file"].text());
+  return folder.files.contains(path) ? path : "";
+}
+
+Value without(const Value& table, std::string_view key) {
+  Object members = table.members();
+  std::erase_if(members, [&](const Value::Member& member) { return member.key == key; });
+  return members;
+}
+
+// New instructions go to the file that had the old, unless that file could also be code or a
+// check's data. Then they take its place in agent.toml.
+Value settled_instructions(Folder& folder, const Value& was, const Value& agent) {
+  const std::string file = instructions_file(folder, agent);
+  if (file.empty() || !agent.find("instructions")) return agent;
+  if (is_same(was["instructions"], agent["instructions"])) return without(agent, "instructions");
+  if (file != prompt_file_of(folder) || !agent["instructions"].is<std::string>())
+    return without(agent, "instructions_file");
+  folder.files[file].bytes = agent["instructions"].text();
+  return without(agent, "instructions");
+}
+
+std::map<std::string, Error> refusals(const Harness& harness, const Config& config) {
+  std::map<std::string, Error> found;
+  for (const bool has_checks : {false, true}) {
+    try {
+      Policy policy = harness.policy;
+      rehearse(harness, policy, config, has_checks);
+    } catch (const Error& error) {
+      found.emplace(error.what(), error);
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+Value document_of(const Folder& folder, const std::string& name) {
+  Value document = Object{};
+  for (const char* part : kParts) {
+    const std::string file = format("{}.toml", part);
+    Value table = parse_definition(file_text(folder, file), join_path(name, file));
+    if (const std::string prose = instructions_file(folder, table); !prose.empty())
+      table.set("instructions", plain_text(file_text(folder, prose), join_path(name, prose)));
+    document.add(part, std::move(table));
+  }
+  return document;
+}
+
+Harness redrafted(const Folder& folder, const Value& patch, const std::string& name) {
+  const Value was = document_of(folder, name);
+  Value now = patched(was, patch);
+  for (const Value::Member& member : now.members()) {
+    if (std::ranges::count(kParts, member.key) == 0)
+      throw Error(format("a harness has no \"{}\"", member.key),
+                  "begin the path with agent, policy or acceptance");
+  }
+  Folder changed = folder;
+  now.set("agent", settled_instructions(changed, was["agent"], now["agent"]));
+  for (const char* part : kParts) {
+    const std::string file = format("{}.toml", part);
+    const std::string text =
+        rewritten_toml(file_text(folder, file), now[part].is_null() ? Value(Object{}) : now[part],
+                       join_path(name, file));
+    if (text != file_text(folder, file)) changed.files[file].bytes = text;
+  }
+  return Harness::from(std::move(changed), name);
+}
+
+std::string prompt_file_of(const Folder& folder) {
+  const std::string path =
+      instructions_file(folder, parse_definition(file_text(folder, "agent.toml"), "agent.toml"));
+  if (!(path.ends_with(".md") || path.ends_with(".txt")) || folder.files.at(path).is_executable)
+    return {};
+  size_t mentions = 0;
+  for (const auto& [other, file] : folder.files) {
+    for (size_t at = 0;
+         other != path && (at = file.bytes.find(base_name(path), at)) != std::string::npos; ++at)
+      ++mentions;
+  }
+  return mentions == 1 ? path : "";
+}
+
+void check_still_runs(const Folder& before, const Harness& after, const Context& context) {
+  const Config config = Config::load(context.home.config);
+  std::map<std::string, Error> known;
+  try {
+    known = refusals(Harness::from(before, "."), config);
+  } catch (const Error&) {
+    return;  // To be valid at all is a gain.
+  }
+  for (const auto& [cause, error] : refusals(after, config)) {
+    if (!known.contains(cause)) throw Error(error);
+  }
+}
+
+HeldFolder::HeldFolder(const std::string& path, const Caller& caller) : caller_(caller) {
+  const AsCaller as_caller(caller);
+  try {
+    directory_ = open_at(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
+  } catch (const Error& error) {
+    throw error.with_cure("name a harness's folder; stockade init makes one");
+  }
+  lock_or_give_up(directory_.get(), LOCK_EX, "another edit of " + path);
+  folder_ = Folder::read(proc_path(directory_.get()));
+}
+
+void HeldFolder::write(const Folder& changed) const {
+  const AsCaller as_caller(caller_);
+  std::vector<std::string> written;
+  try {
+    for (const auto& [path, file] : changed.files) {
+      if (file.bytes == file_text(folder_, path)) continue;
+      write_file(path, file.bytes);
+      written.push_back(path);
+    }
+  } catch (const Error&) {
+    for (const std::string& path : written) write_file(path, file_text(folder_, path));
+    throw;
+  }
+}
+
+void HeldFolder::write_file(const std::string& path, const std::string& bytes) const {
+  const Fd parent = open_beneath(directory_.get(), parent_path("./" + path), O_PATH);
+  const std::string name = base_name(path);
+  const std::optional<struct stat> was = status_at(parent.get(), name);
+  replace_file(parent.get(), name, bytes, was ? was->st_mode & 0777 : 0666);
+  if (was && geteuid() == 0)
+    std::ignore =
+        fchownat(parent.get(), name.c_str(), was->st_uid, was->st_gid, AT_SYMLINK_NOFOLLOW);
+}
+
+}  // namespace stockade

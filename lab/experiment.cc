@@ -1,0 +1,155 @@
+#include "lab/experiment.h"
+
+#include <optional>
+
+#include "base/console.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "base/glob.h"
+#include "base/os/links.h"
+#include "engine/policy/resolve.h"
+#include "engine/run/harness_plan.h"
+#include "lab/answer_files.h"
+#include "lab/figure_text.h"
+#include "lab/progress.h"
+#include "policies/document.h"
+#include "policies/keys.h"
+
+namespace stockade {
+
+Value Arm::described() const {
+  return Object{{"harness", harness.agent["name"]},
+                {"digest", harness.digest},
+                {"model", harness.agent["model"]}};
+}
+
+Experiment::Experiment(const Invocation& invocation, const Context& context,
+                       const std::vector<std::string>& folders, ToolMode tools)
+    : invocation_(invocation), context_(context), tools_(tools) {
+  const AnswerFiles files(context);
+  for (const char* kind : {AnswerFiles::kDatasets, AnswerFiles::kTables}) {
+    for (const std::string& path : files.of(kind)) hidden_.push_back(as_pattern(path));
+  }
+  const AsCaller as_caller(context.caller);
+  for (const std::string& folder : folders)
+    hidden_.push_back(as_pattern(real_path(context.caller.expand(folder))));
+}
+
+Value Experiment::conditions() const {
+  return Value::Array{policy_digest(resolve_policy(invocation_.policy, context_.caller, Policy())),
+                      context_.caller.directory, Value::list(invocation_.values("--check")),
+                      invocation_.has("--unapproved")};
+}
+
+RunPlan Experiment::plan(const Arm& arm, const Case& one, bool quiet) const {
+  Invocation run = invocation_;
+  run.quiet = quiet;
+  run.json = true;  // So that the answer is in the result, and not printed too.
+  run.options["--input"] = {one.input};
+  run.options["--label"].push_back("case=" + one.id);
+  if (!one.workspace.empty())
+    run.policy.flags.push_back({find_key("files.workspace"), one.workspace});
+  RunPlan made = plan_run_of(arm.harness, arm.path, run, context_, arm.vouched_by);
+  made.policy.files.hide.insert(hidden_.begin(), hidden_.end());
+  if (tools_ == ToolMode::kLive) return made;
+  cut_off_tools(made.policy);
+  made.request.labels.emplace_back(tools_ == ToolMode::kReplayed ? "tools=replayed"
+                                                                 : "tools=sandboxed");
+  if (recordings_) {
+    Value agent = made.request.harness["agent"];
+    agent.set("recalled", recordings_->for_input(made.request.harness["input"].text()));
+    made.request.harness.set("agent", agent);
+  }
+  return made;
+}
+
+Policy Experiment::try_out(const Arm& arm, const Dataset& cases, const Budget& budget) {
+  const Value& agent = arm.harness.agent;
+  std::optional<Case> first;
+  cases.for_each([&](const Case& one) {
+    check_input(agent, one.input);
+    if (!first) first = one;
+  });
+  for (const auto& [name, server] : agent["mcp"].members()) {
+    if (tools_ != ToolMode::kLive && !server["url"].is_null())
+      throw Error(format("the MCP server {} cannot be reached without a network", name),
+                  "let the tools be live");
+  }
+  if (tools_ == ToolMode::kReplayed && !recordings_) {
+    if (arm.harness.has_own_command())
+      throw Error("only the built-in loop's tools can be replayed",
+                  "let them be sandboxed or live");
+    recordings_ = std::make_unique<Recordings>(context_, agent["name"].text());
+    if (recordings_->is_empty())
+      throw Error(
+          format("no task of {} is stored, so there is nothing to replay", agent["name"].text()),
+          "run stockade eval first");
+  }
+  const Policy policy = plan(arm, first.value(), invocation_.quiet).policy;
+  for (const Error& missing : missing_paths(policy, context_.caller)) throw Error(missing);
+  if (policy.files.mode == WorkspaceMode::kInPlace)
+    throw Error("cases that change one workspace in place would disturb each other",
+                "give --mode copy");
+  if (budget.cost) check_budget(arm, policy, budget);
+  return policy;
+}
+
+void Experiment::check_judged(const Arm& arm, const Dataset& cases) const {
+  if (!arm.harness.acceptance["checks"].items().empty() || invocation_.has("--check")) return;
+  cases.for_each([](const Case& one) {
+    if (!one.expected)
+      throw Error("the harness has no check and the case expects nothing, so any answer would pass",
+                  "give it one or the other");
+  });
+}
+
+void Experiment::check_budget(const Arm& arm, const Policy& policy, const Budget& budget) const {
+  const bool has_providers = !policy.providers.empty() || !policy.providers_if_present.empty();
+  if (has_providers &&
+      !resolve_policy(invocation_.policy, context_.caller, arm.harness.policy).limits.cost)
+    throw Error("a budget cannot hold unless each case has a ceiling on cost",
+                "give --cost DOLLARS");
+  const double ceiling = ceiling_of(policy);
+  if (!invocation_.quiet && ceiling * static_cast<double>(budget.jobs) > *budget.cost &&
+      budget.jobs > 1)
+    tell(format("each running case sets aside its ceiling of {}, so fewer than {} run at once",
+                dollars(ceiling), budget.jobs),
+         "begin with a lower --cost to let more run");
+}
+
+std::vector<Tally> Experiment::measure(Runner& runner, const Ledger& ledger,
+                                       const std::string& phase,
+                                       const std::vector<const Arm*>& arms,
+                                       const Dataset& cases) const {
+  std::vector<Tally> tallies = tallies_of(ledger, phase, arms.size());
+  const ProgressBar bar(phase, cases.size() * arms.size(), invocation_.quiet);
+  const auto show = [&] {
+    bar.show(tallies[0].cases() + (arms.size() > 1 ? tallies[1].cases() : 0),
+             tallies[0].passed() + (arms.size() > 1 ? tallies[1].passed() : 0), runner.spent());
+  };
+  show();
+  runner.on_end = [&](const Value& ended) {
+    tallies.at(ended["trial"]["arm"].as<size_t>()).add(ended);
+    show();
+  };
+  cases.for_each([&](const Case& one) {
+    for (size_t turn = 0; turn < arms.size() && !runner.is_spent(); ++turn) {
+      const size_t arm = (one.index + turn) % arms.size();  // Neither always meets a warm cache.
+      if (tallies[arm].outcome_of(one.index).has_value()) continue;
+      RunPlan made = plan(*arms[arm], one, true);
+      const std::string input = excerpt(made.request.harness["input"].text());
+      runner.submit(std::move(made), {{"phase", phase},
+                                      {"arm", arm},
+                                      {"case", one.index},
+                                      {"id", one.id},
+                                      {"fingerprint", one.fingerprint()},
+                                      {"input", input},
+                                      {"expected", one.expected}});
+    }
+  });
+  runner.drain();
+  runner.on_end = {};
+  return tallies;
+}
+
+}  // namespace stockade

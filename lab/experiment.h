@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/value.h"
+#include "cli/invocation.h"
+#include "engine/context.h"
+#include "engine/run/run_plan.h"
+#include "lab/dataset.h"
+#include "lab/ledger.h"
+#include "lab/recordings.h"
+#include "lab/runner.h"
+#include "lab/tally.h"
+#include "policies/harness/harness.h"
+
+namespace stockade {
+
+// One version of a harness under trial.
+struct Arm {
+  Harness harness;
+  std::string path;        // Of its folder, or of the one that it is a changed copy of.
+  std::string vouched_by;  // For a copy that has passed the gate, the digest of the original.
+
+  Value described() const;
+};
+
+// What tools that reach outside may do.
+enum class ToolMode : uint8_t { kReplayed, kSandboxed, kLive };
+
+// The conditions under which cases are run.
+class Experiment {
+ public:
+  // No task sees these harnesses' folders, or any file that is known to hold answers.
+  Experiment(const Invocation& invocation, const Context& context,
+             const std::vector<std::string>& folders, ToolMode tools = ToolMode::kLive);
+
+  // Throws whatever would stop a case from starting. Returns the policy of the first.
+  Policy try_out(const Arm& arm, const Dataset& cases, const Budget& budget);
+
+  // What the caller has chosen that bears on an outcome, to tell one experiment from another.
+  Value conditions() const;
+
+  // Throws if a case would pass with any answer.
+  void check_judged(const Arm& arm, const Dataset& cases) const;
+
+  // Runs each case on each arm, but for those that this phase of the ledger has. If the budget
+  // is spent first, or a task is cancelled, some are missing from the tallies.
+  std::vector<Tally> measure(Runner& runner, const Ledger& ledger, const std::string& phase,
+                             const std::vector<const Arm*>& arms, const Dataset& cases) const;
+
+ private:
+  RunPlan plan(const Arm& arm, const Case& one, bool quiet) const;
+  void check_budget(const Arm& arm, const Policy& policy, const Budget& budget) const;
+
+  const Invocation& invocation_;
+  const Context& context_;
+  std::vector<std::string> hidden_;
+  ToolMode tools_;
+  std::unique_ptr<Recordings> recordings_;
+};
+
+}  // namespace stockade

@@ -1,0 +1,90 @@
+#include "lab/figure_text.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/format.h"
+#include "base/path.h"
+#include "base/text.h"
+
+namespace stockade {
+namespace {
+
+std::string counted(const Value& counts) {
+  constexpr size_t kMostListed = 5;
+  std::vector<std::string> pieces;
+  for (const auto& [name, count] : counts.members()) {
+    if (pieces.size() < kMostListed)
+      pieces.push_back(format("{} {}", count.integer(), printable(name.substr(0, 60))));
+  }
+  return join(pieces, ", ") + (counts.members().size() > kMostListed ? ", ..." : "");
+}
+
+}  // namespace
+
+std::string percent(double rate) {
+  return format("{:.1f}%", 100 * rate);
+}
+
+std::string points(double difference) {
+  return format("{:+.1f}", 100 * difference);
+}
+
+std::string dollars(double cost) {
+  return cost > 0 && cost < 0.1
+             ? format("${:.{}f}", cost, 1 - static_cast<int>(std::floor(std::log10(cost))))
+             : format("${:.2f}", cost);
+}
+
+std::string seconds(double milliseconds) {
+  return milliseconds < 1000 ? format("{:.0f} ms", milliseconds)
+                             : format("{:.1f} s", milliseconds / 1000);
+}
+
+std::string label_of(const Value& version) {
+  std::string label =
+      format("{} {}", version["harness"].text(), version["digest"].text().substr(0, 12));
+  if (!version["model"].is_null()) label += format(" ({})", version["model"].text());
+  if (version.find("role")) label = format("{}: {}", version["role"].text(), label);
+  if (!version.find("dataset")) return label;
+  const Value& dataset = version["dataset"];
+  return label + (dataset.is_null() ? ", in plain runs"
+                                    : format(", on {} {}", base_name(dataset["path"].text()),
+                                             dataset["digest"].text().substr(0, 12)));
+}
+
+std::string version_text(const Value& version) {
+  const Value::Array& interval = version["interval"].items();
+  std::string text = format(
+      "{}\n  passed    {} of {}: {} (95% interval {} to {})\n  cost      {}, {} a case; {} tokens\n"
+      "  time      {} at the median, {} at the 95th percentile\n",
+      printable(label_of(version)), version["passed"].integer(), version["cases"].integer(),
+      percent(version["success_rate"].number()), percent(interval[0].number()),
+      percent(interval[1].number()), dollars(version["cost"].number()),
+      dollars(version["mean_cost"].number()), version["tokens"].integer(),
+      seconds(version["median_ms"].number()), seconds(version["p95_ms"].number()));
+  if (!version["failures"].members().empty())
+    text += format("  failures  {}\n", counted(version["failures"]));
+  if (!version["failed_checks"].members().empty())
+    text += format("  checks    {}\n", counted(version["failed_checks"]));
+  return text;
+}
+
+std::string comparison_text(const Value& comparison) {
+  const Value::Array& interval = comparison["interval"].items();
+  const double p = comparison["p_value"].number();
+  const std::string verdict =
+      p > 0.05 ? format("No difference is shown; B may be up to {:.1f} points worse.",
+                        std::max(0.0, -100 * interval[0].number()))
+      : comparison["difference"].number() > 0 ? "B is better."
+                                              : "B is worse.";
+  return format(
+      "B less A: {} points (95% interval {} to {}); exact p = {:.2g}\n"
+      "Of {} pairs, both passed {}, only A {}, only B {}, and neither {}.\n{}\n",
+      points(comparison["difference"].number()), points(interval[0].number()),
+      points(interval[1].number()), p, comparison["pairs"].integer(), comparison["both"].integer(),
+      comparison["only_a"].integer(), comparison["only_b"].integer(),
+      comparison["neither"].integer(), verdict);
+}
+
+}  // namespace stockade

@@ -1,0 +1,136 @@
+#include "lab/ledger.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <algorithm>
+
+#include "base/console.h"
+#include "base/digest.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "base/json.h"
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "store/bounded_wait.h"
+#include "store/store.h"
+
+namespace stockade {
+namespace {
+
+constexpr std::string_view kEnding = ".jsonl";
+
+}  // namespace
+
+Ledger::Ledger(std::shared_ptr<const SigningKey> key, const std::string& directory, std::string id)
+    : key_(std::move(key)), id_(std::move(id)), path_(format("{}/{}{}", directory, id_, kEnding)) {}
+
+Ledger Ledger::take(const Context& context, const char* kind, const std::string& key, Reuse reuse,
+                    Object opening) {
+  const Fd directory = Store(context.home.state).directory(kind);
+  const std::string path = join_path(context.home.state, kind);
+  const auto signer = std::make_shared<const SigningKey>(context.home.state);
+  const std::string pointer = "key-" + sha256_hex(key);
+  const Fd turn = open_at(directory.get(), ".", O_RDONLY);
+  lock_or_give_up(turn.get(), LOCK_EX, "another command to open its journal");
+
+  Ledger last(signer, path, read_if_present(directory.get(), pointer).value_or("none"));
+  if (reuse != Reuse::kNever) last.lock_ = open_if_present(AT_FDCWD, last.path_, O_RDONLY);
+  if (last.lock_) {
+    if (!lock(last.lock_.get(), LOCK_EX | LOCK_NB))
+      throw Error(format("the same is under way already, as {}", last.id_),
+                  "wait for it, or give --fresh");
+    last.verify();
+    if (!last.is_sealed_)
+      last.journal_ = std::make_unique<Journal>(Journal::reopen(AT_FDCWD, last.path_, last.id_));
+    if (!last.is_sealed_ || reuse == Reuse::kAlways) return last;
+  }
+
+  Ledger made(signer, path, hex(random_bytes(6)));
+  made.journal_ = std::make_unique<Journal>(Journal::create(AT_FDCWD, made.path_, made.id_));
+  made.lock_ = open_at(AT_FDCWD, made.path_, O_RDONLY);
+  lock(made.lock_.get(), LOCK_EX);
+  opening.insert(opening.begin(), {{"format", kJournalFormat}, {"id", made.id_}});
+  made.append("created", std::move(opening));
+  made.journal_->sync();
+  made.verify();
+  replace_file(directory.get(), pointer, made.id_);
+  return made;
+}
+
+std::vector<Ledger> Ledger::all(const Context& context, const char* kind) {
+  const Fd directory = Store(context.home.state).directory(kind);
+  const auto signer = std::make_shared<const SigningKey>(context.home.state);
+  std::vector<Ledger> found;
+  for (const std::string& name : list_directory(directory.get())) {
+    if (!name.ends_with(kEnding)) continue;
+    try {
+      Ledger ledger(signer, join_path(context.home.state, kind),
+                    name.substr(0, name.size() - kEnding.size()));
+      ledger.verify();
+      found.push_back(std::move(ledger));
+    } catch (const Error& error) {
+      tell(format("warning: {}", error.what()));
+    }
+  }
+  std::ranges::sort(found, std::greater(),
+                    [](const Ledger& one) { return one.opening_["time"].text(); });
+  return found;
+}
+
+// The last signature vouches, through the chain, for every line before it.
+void Ledger::verify() {
+  std::string last;
+  std::string hash = no_previous_hash();
+  try {
+    for_each_line(open_at(AT_FDCWD, path_, O_RDONLY).get(), [&](const std::string& line) {
+      const Value event = parse_json(line, "an event");
+      if (event["prev"].text() != hash) throw Error("its chain is broken");
+      if (last.empty()) opening_ = event;
+      hash = sha256_hex(last = line);
+    });
+    if (!is_signed_by(last, key_->public_key()) || opening_["id"].text() != id_)
+      throw Error("its signature is wrong");
+  } catch (const Error& error) {
+    throw Error(format("the journal {} is not as it was written: {}", path_, error.what()),
+                "restore it, or begin anew with --fresh");
+  }
+  if (opening_["format"].integer() > kJournalFormat)
+    throw Error("a newer Stockade wrote " + path_, "use that one");
+  is_sealed_ = is_event(last, "seal");
+}
+
+void Ledger::each(std::string_view type, const std::function<void(const Value&)>& take) const {
+  for_each_line(open_at(AT_FDCWD, path_, O_RDONLY).get(), [&](const std::string& line) {
+    if (is_event(line, type)) take(parse_json(line, path_));
+  });
+}
+
+void Ledger::append(std::string_view type, Object fields) {
+  if (!journal_) throw Error(format("the journal {} is sealed", path_), "begin anew with --fresh");
+  journal_->append_signed(*key_, type, std::move(fields));
+}
+
+Value Ledger::once(std::string_view type, const std::string& name,
+                   const std::function<Object()>& make) {
+  Value found;
+  each(type, [&](const Value& event) {
+    if (event["name"].text() == name) found = event;
+  });
+  if (!found.is_null()) return found;
+  Object fields = make();
+  fields.insert(fields.begin(), {"name", name});
+  append(type, fields);
+  journal_->sync();
+  return fields;
+}
+
+void Ledger::seal() {
+  if (!journal_) return;
+  journal_->seal(*key_, true, {});
+  journal_->sync();
+  journal_.reset();
+  is_sealed_ = true;
+}
+
+}  // namespace stockade

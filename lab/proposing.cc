@@ -1,0 +1,157 @@
+// propose and proposals.
+
+#include <algorithm>
+#include <optional>
+
+#include "base/console.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/value.h"
+#include "cli/invocation.h"
+#include "engine/context.h"
+#include "engine/harnesses/approvals.h"
+#include "engine/policy/resolve.h"
+#include "lab/commands.h"
+#include "lab/draft.h"
+#include "lab/figure_text.h"
+#include "lab/gate.h"
+#include "lab/ledger.h"
+#include "lab/patch.h"
+#include "lab/proposal.h"
+#include "lab/proposer.h"
+#include "lab/tally.h"
+#include "lab/trial.h"
+#include "policies/harness/harness.h"
+#include "store/result.h"
+
+namespace stockade {
+namespace {
+
+// From the failures of the harness's last evaluation that has any to show.
+Object models_idea(const Harness& harness, const Invocation& invocation, const Context& context) {
+  const Gate gate(harness);
+
+  for (const Ledger& ledger : Ledger::all(context, Ledger::kEvaluations)) {
+    const Value::Array& arms = ledger.opening()["arms"].items();
+    const auto arm = std::ranges::find(arms, harness.digest,
+                                       [](const Value& one) { return one["digest"].text(); });
+    if (arm == arms.end()) continue;
+    const Proposer proposer(context, harness, invocation.value("--provider"),
+                            invocation.value("--model"), (*arm)["data_class"].text());
+    const Value failures = proposer.failures_in(ledger, "cases", arm - arms.begin());
+    if (failures.items().empty()) continue;
+    if (!invocation.quiet)
+      tell(format("asking for a patch, from {} failures of evaluation {}", failures.items().size(),
+                  ledger.id()));
+    const Result result = run_to_end(
+        context, proposer.plan(gate, {{"goal", invocation.value("--goal")}, {"failures", failures}},
+                               invocation));
+    if (!failure_of(result).empty())
+      throw Error(format("the proposer gave no patch: {}", result.reason),
+                  result.id.empty() ? result.cure : "see stockade logs " + result.id);
+    const Proposer::Idea idea = Proposer::idea_in(result.output.value_or(""));
+    return {{"patch", idea.patch},
+            {"reason", idea.reason},
+            {"evaluation", ledger.id()},
+            {"task", result.id}};
+  }
+  throw Error("no failure of the harness as it now is has been measured, but on sealed cases",
+              "run stockade eval first, or give --patch FILE");
+}
+
+int list(const std::vector<std::string>& names, const Invocation& invocation,
+         const Context& context) {
+  std::string name = names.empty() ? "" : names[0];
+  if (!name.empty() && is_harness(name, context.caller))
+    name = read_harness(name, context.caller).agent["name"].text();
+  Value all = Value::Array{};
+  std::string table;
+  for (const Value& proposal : Proposals(context).all()) {
+    if (!name.empty() && proposal["harness"].text() != name) continue;
+    all.push(shown(proposal));
+    std::vector<std::string> fields;
+    for (const Value& change : proposal["changes"].items())
+      fields.push_back(change["field"].text());
+    table += format("{}  {}  {:<8}  {}  {}\n", proposal["id"].text(),
+                    proposal["time"].text().substr(0, 10), proposal["status"].text(),
+                    proposal["harness"].text(), printable(join(fields, ", ")));
+  }
+  print(invocation.json ? to_indented_json(Object{{"proposals", all}}) : table);
+  return 0;
+}
+
+std::string proposal_text(const Value& proposal) {
+  std::string text = format("proposal {}, {}, for {}\nfrom {}\nto   {}\n", proposal["id"].text(),
+                            proposal["status"].text(), printable(proposal["path"].text()),
+                            proposal["base"].text(), proposal["digest"].text());
+  if (!proposal["reason"].text().empty())
+    text += format("reason: {}\n", printable(proposal["reason"].text()));
+  text += changes_text(proposal);
+  if (proposal.find("evidence"))
+    text += "On the sealed set, with this as B:\n" + comparison_text(proposal["evidence"]);
+  return text;
+}
+
+}  // namespace
+
+int lab::propose(const Invocation& invocation, const Context& context) {
+  const std::string path = normal_path(invocation.operands[0]);
+  const Harness baseline = read_harness(path, context.caller);
+  const std::optional<std::string> file = invocation.value("--patch");
+  for (const char* flag : {"--provider", "--model", "--goal", "--cost", "--confinement"}) {
+    if (file && invocation.has(flag))
+      throw Error(format("{} is for a model's patch", flag), "leave off that, or --patch");
+  }
+  Value idea = file ? Object() : models_idea(baseline, invocation, context);
+  Value proposal;
+  try {
+    if (file) idea = Object{{"patch", read_patch(*file, context.caller)}, {"reason", ""}};
+    if (!file) Proposer::check_blind(idea["patch"]);
+    if (invocation.has("--reason")) idea.set("reason", *invocation.value("--reason"));
+    const Harness candidate = redrafted(baseline.folder, idea["patch"], path);
+    Gate(baseline).admit(candidate);
+    check_still_runs(baseline.folder, candidate, context);
+    proposal = Proposals(context).add(baseline, candidate, path, idea.members());
+  } catch (const Error& error) {
+    report_invalid(error, invocation.json);
+    return kExitNo;
+  }
+  const std::string& id = proposal["id"].text();
+  print(invocation.json ? to_indented_json(shown(proposal)) : id + "\n");
+  if (!invocation.quiet)
+    tell(
+        format("nothing has changed yet; see stockade proposals show {0}, and then apply {0}", id));
+  return 0;
+}
+
+int lab::proposals(const Invocation& invocation, const Context& context) {
+  std::vector<std::string> words = invocation.operands;
+  const std::string act =
+      !words.empty() && is_among(words[0], "list show apply revert") ? words[0] : "";
+  if (!act.empty()) words.erase(words.begin());
+  const bool lists = act.empty() || act == "list";
+  if (lists ? words.size() > 1 : words.empty() || (act == "show" && words.size() > 1))
+    throw Error("the operands do not fit", format("stockade proposals {}", invocation.verb->usage));
+  if (lists) return list(words, invocation, context);
+  const Proposals proposals(context);
+  Value proposal = proposals.find(words[0], act == "show");
+  if (act == "show") {
+    print(invocation.json ? to_indented_json(shown(proposal)) : proposal_text(proposal));
+    return 0;
+  }
+  try {
+    proposal = proposals.carry_out(proposal, act == "revert",
+                                   words.size() > 1 ? std::optional(words[1]) : std::nullopt);
+  } catch (const Error& error) {
+    report_invalid(error, invocation.json);
+    return kExitNo;
+  }
+  print(invocation.json ? to_indented_json(shown(proposal))
+                        : proposal[act == "revert" ? "base" : "digest"].text() + "\n");
+  return 0;
+}
+
+}  // namespace stockade

@@ -1,0 +1,91 @@
+// research.
+
+#include <algorithm>
+#include <optional>
+
+#include "base/console.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "base/json.h"
+#include "base/value.h"
+#include "cli/invocation.h"
+#include "engine/context.h"
+#include "lab/charter.h"
+#include "lab/commands.h"
+#include "lab/exports.h"
+#include "lab/figure_text.h"
+#include "lab/proposal.h"
+#include "lab/research_program.h"
+#include "store/result.h"
+
+namespace stockade {
+namespace {
+
+std::string report_text(const Value& report) {
+  std::string text;
+  for (const Value& candidate : report["candidates"].items()) {
+    const Value& sealed = candidate["confirmation"];
+    if (sealed.is_null()) continue;
+    for (const Value& version : sealed["versions"].items()) text += version_text(version);
+    const Value& comparison = sealed["comparison"];
+    text += format(
+        "{} {} the charter's evidence: a gain of {} points, with a one-sided p of {:.2g} against "
+        "{:.2g}.\n",
+        candidate["name"].text(), sealed["met"].flag() ? "meets" : "does not meet",
+        points(comparison["difference"].number()), comparison["p_value_of_gain"].number(),
+        sealed["threshold"].number());
+  }
+  if (text.empty() && report["complete"].flag())
+    text = "No candidate did better on the development set.\n";
+  text += format("Spent: {}. Uses of the sealed set, by all programs: {}.\n",
+                 dollars(report["cost"].number()), report["sealed_uses"].integer());
+  if (report["proposal"].is_null()) return text;
+  return text + format("Proposal {} is {}.\n", report["proposal"].text(),
+                       report["proposal_status"].text());
+}
+
+// The confirmations stand beside the search.
+Value for_plots(Value report) {
+  Value::Array versions = report["versions"].items();
+  for (const Value& candidate : Value::Array(report["candidates"].items())) {
+    const Value& sealed = candidate["confirmation"];
+    if (sealed.is_null()) continue;
+    std::ranges::copy(sealed["versions"].items(), std::back_inserter(versions));
+    report.set("comparison", sealed["comparison"]);
+    report.set("compared",
+               format("on the sealed set: the baseline, and {} as B", candidate["name"].text()));
+  }
+  report.set("versions", versions);
+  return report;
+}
+
+}  // namespace
+
+int lab::research(const Invocation& invocation, const Context& context) {
+  const Charter charter = Charter::read(invocation.operands[1], context.caller);
+  Program program(charter, invocation, context);
+  const Exports exports(invocation, context);
+  Value report = program.run();
+  const bool is_met = report["evidence_met"].flag();
+  std::optional<Error> failure;
+  try {
+    const Proposals proposals(context);
+    if (is_met && invocation.has("--yes"))
+      proposals.carry_out(proposals.find(report["proposal"].text()), false, {});
+  } catch (const Error& error) {
+    failure = error.at("it was not promoted");
+  }
+  report.set("promoted", is_met && invocation.has("--yes") && !failure);
+  if (is_met)
+    report.set("proposal_status", Proposals(context).find(report["proposal"].text())["status"]);
+  print(invocation.json ? to_indented_json(report) : report_text(report));
+  exports.write("Research " + report["id"].text(), for_plots(report), nullptr);
+  if (!report["complete"].flag()) failure = program.runner().why_unfinished();
+  if (failure) tell(*failure);
+  if (is_met && !invocation.has("--yes") && !invocation.quiet)
+    tell(format("nothing has changed yet; see stockade proposals show {0}, and then apply {0}",
+                report["proposal"].text()));
+  return is_met && !failure ? 0 : kExitNo;
+}
+
+}  // namespace stockade

@@ -1,0 +1,330 @@
+#include "lab/research_program.h"
+
+#include <algorithm>
+#include <map>
+#include <span>
+
+#include "base/console.h"
+#include "base/digest.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "engine/harnesses/approvals.h"
+#include "lab/draft.h"
+#include "lab/figure_text.h"
+#include "lab/proposal.h"
+#include "lab/sealed_sets.h"
+#include "lab/statistics.h"
+
+namespace stockade {
+namespace {
+
+constexpr const char* kBaseline = "baseline";
+
+Value description_of(const Arm& arm, const std::string& role, const Dataset& cases,
+                     const Tally& tally) {
+  Value version = arm.described();
+  version.add("role", role);
+  version.add("dataset", cases.described());
+  return tally.described(version);
+}
+
+void check_apart(const Dataset& development, const Dataset& sealed) {
+  std::map<std::string, int> seen;
+  development.for_each([&](const Case& one) { seen.emplace(one.fingerprint(), one.line); });
+  sealed.for_each([&](const Case& one) {
+    const auto [earlier, is_new] = seen.emplace(one.fingerprint(), 0);
+    if (is_new) return;
+    throw earlier->second > 0
+        ? Error(format("the development set has this case too, on line {}", earlier->second),
+                "keep the two apart")
+        : Error("the sealed set has this case twice, which would overstate the evidence",
+                "take one out");
+  });
+}
+
+}  // namespace
+
+Program::Program(const Charter& charter, const Invocation& invocation, const Context& context)
+    : invocation_(invocation),
+      context_(context),
+      charter_(charter),
+      baseline_{read_harness(invocation.operands[0], context.caller),
+                normal_path(invocation.operands[0])},
+      gate_(baseline_.harness, charter_.levers),
+      budget_(charter_.budget.under(invocation)),
+      development_(charter_.development, context, invocation.quiet),
+      sealed_(charter_.confirmation, context, invocation.quiet),
+      experiment_(invocation, context, {}, charter_.tools),
+      proposer_(context, baseline_.harness, charter_.provider, charter_.model, try_out()),
+      ledger_(take_ledger()),
+      runner_(context, ledger_, budget_, Runner::Outages::kTryOnceMore) {}
+
+// Returns the class of what the proposer will see.
+std::string Program::try_out() {
+  check_apart(development_, sealed_);
+  SealedSets(context_).check_unsealed(development_);
+  if (Pairs{.only_second = sealed_.size()}.p_of_gain() >
+      charter_.error_rate / static_cast<double>(charter_.finalists))
+    throw Error(
+        format("no outcome of {} sealed cases could meet the charter's error rate", sealed_.size()),
+        "seal more");
+  for (const Dataset* cases : {&development_, &sealed_})
+    experiment_.check_judged(baseline_, *cases);
+  experiment_.try_out(baseline_, sealed_, {});
+  return class_of_results(experiment_.try_out(baseline_, development_, budget_));
+}
+
+Ledger Program::take_ledger() const {
+  // What would refuse the proposer does so before anything is spent.
+  proposer_.plan(gate_, {}, invocation_);
+  const Value key = Value::Array{baseline_.harness.digest, context_.caller.expand(baseline_.path),
+                                 charter_.terms,           development_.digest(),
+                                 sealed_.digest(),         experiment_.conditions()};
+  return Ledger::take(context_, Ledger::kResearch, to_byte_json(key),
+                      invocation_.has("--fresh") ? Ledger::Reuse::kNever : Ledger::Reuse::kAlways,
+                      {{"baseline", baseline_.described()},
+                       {"charter", charter_.terms},
+                       {"development", development_.described()},
+                       {"confirmation", sealed_.described()}});
+}
+
+Value Program::run() {
+  SealedSets sets(context_);
+  sets.seal(sealed_);
+  std::vector<std::string> shown;
+  development_.for_each([&](const Case& one) { shown.push_back(one.fingerprint()); });
+  sets.note_shown(shown);
+  say(ledger_.is_sealed()
+          ? format("program {} has ended already; --fresh begins another", ledger_.id())
+          : format("program {}; if it is interrupted, the same command resumes it", ledger_.id()));
+  ledger_.once("admitted", "sealed set", [&] {
+    sets.check_unspent(sealed_, charter_.most_uses);
+    return Object();
+  });
+  try {
+    search();
+    confirm();
+    ledger_.seal();
+  } catch (const Unfinished&) {
+    winner_ = nullptr;
+  }
+  return report();
+}
+
+std::vector<Tally> Program::measure(const std::string& phase, const std::vector<const Arm*>& arms,
+                                    const Dataset& cases) {
+  std::vector<Tally> tallies = experiment_.measure(runner_, ledger_, phase, arms, cases);
+  if (std::ranges::any_of(tallies, [&](const Tally& one) { return one.cases() < cases.size(); }))
+    throw Unfinished();
+  return tallies;
+}
+
+void Program::search() {
+  baseline_tally_ = measure(kBaseline, {&baseline_}, development_)[0];
+  say(format("the baseline passes {} of {} development cases", baseline_tally_.passed(),
+             development_.size()));
+  for (;;) {
+    const std::string name = format("candidate {}", candidates_.size() + 1);
+    stopped_by_ =
+        ledger_.once("round", name, [&] { return Object{{"stop", reason_to_stop()}}; })["stop"]
+            .text();
+    if (!stopped_by_.empty()) return say("the search ends: " + stopped_by_);
+    try_candidate(name);
+  }
+}
+
+std::string Program::reason_to_stop() const {
+  uint64_t best = baseline_tally_.passed();
+  double dearest = baseline_tally_.cost();
+  size_t idle = 0;
+  for (const Candidate& candidate : candidates_) {
+    idle = candidate.tally.passed() > best ? 0 : idle + 1;
+    best = std::max(best, candidate.tally.passed());
+    dearest = std::max(dearest, candidate.tally.cost());
+  }
+  const auto cases = static_cast<double>(development_.size());
+  const double to_confirm =
+      dearest / cases * static_cast<double>(2 * sealed_.size() * charter_.finalists);
+  if (static_cast<double>(best) / cases >= charter_.enough) return "the success rate is enough";
+  if (candidates_.size() == charter_.candidates) return "every candidate has been tried";
+  if (idle >= charter_.patience) return format("{} candidates in a row brought no gain", idle);
+  if (!candidates_.empty() && budget_.cost &&
+      runner_.spent() + dearest + to_confirm > *budget_.cost)
+    return "the rest of the budget is needed for the sealed set";
+  return {};
+}
+
+// The brief is made of the development set alone, and no round follows a use of the sealed one.
+Value Program::ask_for(const std::string& name) {
+  const std::string phase = "proposer of " + name;
+  Value answer;
+  const auto look = [&] {
+    ledger_.each("ended", [&](const Value& ended) {
+      if (ended["trial"]["phase"].text() == phase && ended["status"].text() != "error")
+        answer = ended;
+    });
+    return !answer.is_null();
+  };
+  if (look()) return answer;
+  Value earlier = Value::Array{};
+  for (const Candidate& candidate : candidates_)
+    earlier.push(
+        Object{{"patch", candidate.patch},
+               {candidate.arm ? "passed" : "refused",
+                candidate.arm ? Value(candidate.tally.passed()) : Value(candidate.refusal)}});
+  const std::vector<Candidate*> best = ranked();
+  Object brief = {
+      {"goal", charter_.goal},
+      {"cases", development_.size()},
+      {"passed", baseline_tally_.passed()},
+      {"earlier_patches", earlier},
+      {"failures_are_of", best.empty() ? "the present values" : "the best of the earlier patches"},
+      {"failures", proposer_.failures_in(ledger_, best.empty() ? kBaseline : best[0]->name, 0)}};
+  std::optional<Error> fault;
+  runner_.on_end = [&](const Value& ended) {
+    if (ended["status"].text() == "error")
+      fault =
+          Error("the proposer failed: " + ended["reason"].text(), "the same command tries again");
+  };
+  runner_.submit(proposer_.plan(gate_, std::move(brief), invocation_),
+                 {{"phase", phase}, {"is_errand", true}});
+  runner_.drain();
+  runner_.on_end = {};
+  if (fault) throw Error(*fault);
+  if (!look()) throw Unfinished();
+  return answer;
+}
+
+void Program::try_candidate(const std::string& name) {
+  const Value answer = ask_for(name);
+  Candidate candidate{name};
+  try {
+    if (!answer["failure"].text().empty())
+      throw Error("the proposer gave no patch: " + answer["reason"].text());
+    const Proposer::Idea idea = Proposer::idea_in(answer["output"].text());
+    candidate = {name, idea.patch, idea.reason};
+    Proposer::check_blind(idea.patch);
+    Arm arm{redrafted(baseline_.harness.folder, idea.patch, baseline_.path), baseline_.path,
+            baseline_.harness.digest};
+    gate_.admit(arm.harness);
+    check_still_runs(baseline_.harness.folder, arm.harness, context_);
+    experiment_.try_out(arm, development_, {});
+    for (const Candidate& other : candidates_) {
+      if (other.arm && other.arm->harness.digest == arm.harness.digest)
+        throw Error("it is the same as " + other.name);
+    }
+    candidate.arm = std::move(arm);
+  } catch (const Error& error) {
+    candidate.refusal = error.what();
+  }
+  const Value recorded = ledger_.once("candidate", name, [&] {
+    return Object{{"patch", candidate.patch},
+                  {"refusal", candidate.refusal},
+                  {"digest", candidate.arm ? candidate.arm->harness.digest : ""}};
+  });
+  // The operator's settings may have changed since an earlier sitting, but its decision stands.
+  if (recorded["refusal"].text().empty() && !candidate.arm) throw Error(candidate.refusal).at(name);
+  candidate.refusal = recorded["refusal"].text();
+  if (!candidate.refusal.empty()) candidate.arm.reset();
+  if (candidate.arm) {
+    candidate.tally = measure(name, {&*candidate.arm}, development_)[0];
+    candidate.gain = baseline_tally_.paired_with(candidate.tally).gain();
+  }
+  say(candidate.arm ? format("{} passes {} ({} points)", name, candidate.tally.passed(),
+                             points(candidate.gain))
+                    : format("{} is refused: {}", name, candidate.refusal));
+  candidates_.push_back(std::move(candidate));
+}
+
+std::vector<Program::Candidate*> Program::ranked() {
+  std::vector<Candidate*> gainers;
+  for (Candidate& candidate : candidates_) {
+    if (candidate.gain > 0) gainers.push_back(&candidate);
+  }
+  std::ranges::stable_sort(gainers, std::greater(), &Candidate::gain);
+  return gainers;
+}
+
+// Each finalist has an equal share of the error rate, and meets a baseline that is run anew.
+void Program::confirm() {
+  const double threshold = charter_.error_rate / static_cast<double>(charter_.finalists);
+  const std::vector<Candidate*> gainers = ranked();
+  for (Candidate* finalist :
+       std::span(gainers).first(std::min(gainers.size(), charter_.finalists))) {
+    const std::string phase = "confirming " + finalist->name;
+    const Value use = ledger_.once("sealed_use", phase, [&] {
+      return Object{
+          {"use", SealedSets(context_).count_use(sealed_, format("{} {}", ledger_.id(), phase),
+                                                 charter_.most_uses)}};
+    });
+    say(format("{} goes to the sealed set, in its use number {}", finalist->name,
+               use["use"].integer()));
+    const std::vector<Tally> tallies = measure(phase, {&baseline_, &*finalist->arm}, sealed_);
+    const Pairs pairs = tallies[0].paired_with(tallies[1]);
+    const bool is_met = pairs.p_of_gain() <= threshold && pairs.gain() >= charter_.least_gain;
+    finalist->confirmation = Object{
+        {"versions",
+         Value::Array{description_of(baseline_, "A, the baseline", sealed_, tallies[0]),
+                      description_of(*finalist->arm, "B, " + finalist->name, sealed_, tallies[1])}},
+        {"comparison", comparison_of(pairs)},
+        {"threshold", threshold},
+        {"met", is_met}};
+    ledger_.once("evidence", phase, [&] { return finalist->confirmation.members(); });
+    if (!is_met) continue;
+    winner_ = finalist;
+    proposal_ = ledger_
+                    .once("proposal", finalist->name,
+                          [&] {
+                            const Value proposal = Proposals(context_).add(
+                                baseline_.harness, finalist->arm->harness, baseline_.path,
+                                {{"patch", finalist->patch},
+                                 {"reason", finalist->reason},
+                                 {"program", ledger_.id()},
+                                 {"evidence", comparison_of(pairs)}});
+                            return Object{{"id", proposal["id"]}};
+                          })["id"]
+                    .text();
+    return;
+  }
+}
+
+Value Program::report() const {
+  Value candidates = Value::Array{};
+  Value versions =
+      Value::Array{description_of(baseline_, kBaseline, development_, baseline_tally_)};
+  for (const Candidate& candidate : candidates_) {
+    Value entry = Object{{"name", candidate.name},
+                         {"patch", candidate.patch},
+                         {"reason", candidate.reason},
+                         {"refusal", candidate.refusal},
+                         {"confirmation", candidate.confirmation}};
+    if (candidate.arm) {
+      entry.add("digest", candidate.arm->harness.digest);
+      entry.add("development", comparison_of(baseline_tally_.paired_with(candidate.tally)));
+      versions.push(description_of(*candidate.arm, candidate.name, development_, candidate.tally));
+    }
+    candidates.push(entry);
+  }
+  return Object{{"id", ledger_.id()},
+                {"complete", ledger_.is_sealed()},
+                {"journal", ledger_.path()},
+                {"baseline", baseline_.harness.digest},
+                {"cost", runner_.spent()},
+                {"stopped_by", stopped_by_},
+                {"error_rate", charter_.error_rate},
+                {"sealed_uses", SealedSets(context_).uses_of(sealed_)},
+                {"evidence_met", winner_ != nullptr},
+                {"winner", winner_ ? Value(winner_->name) : Value()},
+                {"proposal", proposal_},
+                {"candidates", candidates},
+                {"versions", versions}};
+}
+
+void Program::say(const std::string& news) const {
+  if (!invocation_.quiet) tell(news);
+}
+
+}  // namespace stockade

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <list>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/value.h"
+#include "cli/invocation.h"
+#include "engine/context.h"
+#include "lab/charter.h"
+#include "lab/dataset.h"
+#include "lab/experiment.h"
+#include "lab/gate.h"
+#include "lab/ledger.h"
+#include "lab/proposer.h"
+#include "lab/runner.h"
+#include "lab/tally.h"
+
+namespace stockade {
+
+// A research program: a search on the development set, and then a test on the sealed one. Each
+// step is kept in the ledger, so running it again repeats none, and comes to the same place.
+class Program {
+ public:
+  // Checks all that it can, and runs nothing.
+  Program(const Charter& charter, const Invocation& invocation, const Context& context);
+
+  // Its report; `complete` is false if the budget ran out first, or a task was cancelled.
+  Value run();
+
+  const Runner& runner() const { return runner_; }
+
+ private:
+  struct Candidate {
+    std::string name;
+    Value patch;
+    std::string reason;
+    std::string refusal;  // Empty if it passed the gate.
+    std::optional<Arm> arm;
+    Tally tally;
+    double gain = 0;
+    Value confirmation;
+  };
+  struct Unfinished {};
+
+  std::string try_out();
+  Ledger take_ledger() const;
+  std::vector<Tally> measure(const std::string& phase, const std::vector<const Arm*>& arms,
+                             const Dataset& cases);
+
+  void search();
+  std::string reason_to_stop() const;
+  Value ask_for(const std::string& name);
+  void try_candidate(const std::string& name);
+  std::vector<Candidate*> ranked();  // Those with a gain, the best first.
+
+  void confirm();
+  Value report() const;
+  void say(const std::string& news) const;
+
+  const Invocation& invocation_;
+  const Context& context_;
+  const Charter& charter_;
+  const Arm baseline_;
+  const Gate gate_;
+  const Budget budget_;
+  const Dataset development_;
+  const Dataset sealed_;
+  Experiment experiment_;
+  const Proposer proposer_;
+  Ledger ledger_;
+  Runner runner_;
+
+  Tally baseline_tally_;
+  std::list<Candidate> candidates_;
+  std::string stopped_by_;
+  const Candidate* winner_ = nullptr;
+  std::optional<std::string> proposal_;
+};
+
+}  // namespace stockade

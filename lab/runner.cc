@@ -1,0 +1,207 @@
+#include "lab/runner.h"
+
+#include <algorithm>
+#include <limits>
+
+#include <cmath>
+#include "base/digest.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "engine/tasks/tasks.h"
+#include "lab/figure_text.h"
+#include "lab/tally.h"
+#include "policies/harness/form.h"
+
+namespace stockade {
+namespace {
+
+constexpr size_t kMostJobs = 256;
+constexpr double kLeastCeiling = 1e-6;
+
+// Spreadsheets write 3.0 for 3. Past 2^53, two different numbers may be read as one.
+bool is_alike(const Value& one, const Value& other) {
+  const auto is_number = [](const Value& value) {
+    return value.is<int64_t>() || value.is<double>();
+  };
+  if (is_number(one) && is_number(other) && !(one.is<int64_t>() && other.is<int64_t>()))
+    return one.number() == other.number() && std::abs(one.number()) < 0x1p53;
+  if (one.is<Value::Array>() && other.is<Value::Array>())
+    return std::ranges::equal(one.items(), other.items(), is_alike);
+  if (!one.is<Object>() || !other.is<Object>()) return is_same(one, other);
+  return one.members().size() == other.members().size() &&
+         std::ranges::all_of(one.members(), [&](const Value::Member& member) {
+           return other.find(member.key) && is_alike(member.value, other[member.key]);
+         });
+}
+
+std::string case_in(const Value& tag) {
+  return to_json(Value::Array{tag["phase"], tag["arm"], tag["case"]});
+}
+
+// As text, less the space round it, or else as JSON.
+bool is_expected(const std::string& output, const std::string& expected) {
+  if (trim(output) == expected) return true;
+  if (is_among(lower_case(expected), "true false"))
+    return lower_case(trim(output)) == lower_case(expected);
+  try {
+    return is_alike(parse_json(output, "the answer"), parse_json(expected, "what is expected"));
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+Object outcome_of(const Value& tag, const Result& result) {
+  const std::string output = result.output.value_or("");
+  std::string failure = failure_of(result);
+  if (failure.empty() && !tag["expected"].is_null() && !is_expected(output, tag["expected"].text()))
+    failure = "wrong_answer";
+  Value checks = Value::Array{};
+  for (const CheckResult& check : result.checks) {
+    const size_t hidden = check.feedback.size() - std::min<size_t>(check.feedback.size(), 1000);
+    if (!check.passed)
+      checks.push(
+          Object{{"name", check.name}, {"feedback", as_utf8(check.feedback.substr(hidden))}});
+  }
+  return {{"status", status_name(result.status)},
+          {"failure", failure},
+          {"reason", excerpt(result.reason)},
+          {"failed_checks", checks},
+          {"output", tag.find("is_errand") ? as_utf8(output) : excerpt(output)},
+          {"cost", result.usage.cost},
+          {"tokens", result.usage.tokens},
+          {"wall_ms", result.usage.wall_ms}};
+}
+
+}  // namespace
+
+Budget Budget::under(const Invocation& invocation) const {
+  Budget made = *this;
+  const auto take = [&](const char* flag, const std::function<void(const Value&)>& read) {
+    try {
+      if (invocation.has(flag)) read(*invocation.value(flag));
+    } catch (const Error& error) {
+      throw error.at(flag);
+    }
+  };
+  take("--budget", [&](const Value& given) { made.cost = parse_dollars(given); });
+  take("--budget-time", [&](const Value& given) { made.time = parse_duration(given); });
+  take("--jobs", [&](const Value& given) {
+    made.jobs = parse_number<size_t>(given.text()).value_or(0);
+    if (made.jobs == 0 || made.jobs > kMostJobs)
+      throw Error("it is out of range", format("write 1 to {}", kMostJobs));
+  });
+  return made;
+}
+
+Runner::Runner(const Context& context, Ledger& ledger, const Budget& budget, Outages outages)
+    : context_(context), ledger_(ledger), budget_(budget), outages_(outages) {
+  std::vector<uint64_t> settled;
+  for (const char* type : {"ended", "dropped"}) {
+    ledger.each(type, [&](const Value& event) {
+      spent_ += event["cost"].number();
+      if (event["status"].text() == "error") cut_off_.insert(case_in(event["trial"]));
+      settled.push_back(std::hash<std::string>()(event["trial"]["task"].text()));
+    });
+  }
+  std::ranges::sort(settled);
+  std::vector<Value> left_running;
+  ledger.each("started", [&](const Value& event) {
+    if (!std::ranges::binary_search(settled,
+                                    std::hash<std::string>()(event["trial"]["task"].text())))
+      left_running.push_back(event["trial"]);
+  });
+  const Tasks tasks(context);
+  for (const Value& tag : left_running) {
+    tasks.store().await_claim(tag["task"].text());
+    const std::optional<TaskRecord> task = tasks.store().open_task(tag["task"].text());
+    record(tag, task && task->is_whole() ? tasks.await_end(*task) : Result());
+  }
+  is_spent_ = false;
+}
+
+double Runner::left() const {
+  double left = budget_.cost.value_or(std::numeric_limits<double>::infinity()) - spent_;
+  for (const Running& one : running_) left -= one.tag["ceiling"].number();
+  return left;
+}
+
+void Runner::submit(RunPlan plan, Object tag) {
+  double ceiling = ceiling_of(plan.policy);
+  while (running_.size() >= budget_.jobs || (!running_.empty() && ceiling > left())) await_one();
+  is_spent_ = is_spent_ || (ceiling > 0 && left() < kLeastCeiling) ||
+              (budget_.time && std::chrono::steady_clock::now() - began_ > *budget_.time);
+  if (is_spent_) return;
+  const bool is_lowered = ceiling > 0 && ceiling > left();
+  if (is_lowered) plan.policy.limits.cost = ceiling = left();
+  plan.request.id = hex(random_bytes(6));
+  plan.request.is_disposable = true;
+  plan.request.labels.push_back("evaluation=" + ledger_.id());
+  tag.insert(tag.end(),
+             {{"task", plan.request.id}, {"ceiling", ceiling}, {"is_lowered", is_lowered}});
+  ledger_.append("started", {{"trial", tag}});
+  running_.push_back({Trial(context_, plan), std::move(tag)});
+}
+
+Error Runner::why_unfinished() const {
+  if (!is_spent_)
+    return Error("a task was cancelled, lost or cut off from its provider, so not all have run",
+                 "the same command goes on");
+  return Error(format("the budget ran out, at {}, before all had run", dollars(spent_)),
+               "the same command goes on, with a larger --budget if it was the money");
+}
+
+void Runner::drain() {
+  while (!running_.empty()) await_one();
+}
+
+void Runner::await_one() {
+  const auto has_ended = [](const Running& one) { return one.trial.has_ended(); };
+  std::vector<Trial*> trials;
+  for (Running& one : running_) trials.push_back(&one.trial);
+  while (std::ranges::none_of(running_, has_ended)) Trial::advance(trials);
+  const auto ended = std::ranges::find_if(running_, has_ended);
+  const Result result = ended->trial.result();
+  record(ended->tag, result);
+  running_.erase(ended);
+  if (result.status == Status::kRefused)
+    throw Error("a task was refused: " + result.reason, result.cure);
+}
+
+// What ended for a reason that is not the harness's is paid for, and is still to be run.
+void Runner::record(const Value& tag, const Result& result) {
+  const bool ran_dry = tag["is_lowered"].flag() && result.limit == "cost";
+  is_spent_ = is_spent_ || ran_dry;
+  Value shortened = tag;
+  if (!tag["expected"].is_null()) shortened.set("expected", excerpt(tag["expected"].text()));
+  const bool is_outage = result.status == Status::kError &&
+                         (result.usage.tokens == 0 || result.cure == "try again later");
+  const bool is_excused = is_outage && outages_ == Outages::kTryOnceMore && tag.find("case") &&
+                          cut_off_.insert(case_in(tag)).second;
+  if (ran_dry || is_excused || is_among(status_name(result.status), "cancelled lost refused")) {
+    const double cost =
+        result.status == Status::kLost ? tag["ceiling"].number() : result.usage.cost;
+    spent_ += cost;
+    return ledger_.append(
+        "dropped", {{"trial", shortened}, {"status", status_name(result.status)}, {"cost", cost}});
+  }
+  Object ended = outcome_of(tag, result);
+  ended.insert(ended.begin(), {"trial", shortened});
+  spent_ += result.usage.cost;
+  ledger_.append("ended", ended);
+  if (on_end) on_end(ended);
+}
+
+double ceiling_of(const Policy& policy) {
+  return policy.providers.empty() && policy.providers_if_present.empty()
+             ? 0
+             : policy.limits.cost.value_or(0);
+}
+
+std::string excerpt(const std::string& text) {
+  constexpr size_t kLongest = 2000;
+  return as_utf8(text.substr(0, kLongest)) + (text.size() > kLongest ? "..." : "");
+}
+
+}  // namespace stockade

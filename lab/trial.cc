@@ -1,0 +1,54 @@
+#include "lab/trial.h"
+
+#include <poll.h>
+
+#include <array>
+#include <optional>
+
+#include "base/error.h"
+#include "cli/run/foreground.h"
+#include "engine/run/launch.h"
+
+namespace stockade {
+
+Trial::Trial(const Context& context, const RunPlan& plan)
+    : link_(launch(context, plan.policy, plan.request, borrow(plan.files))),
+      result_(result_in({})) {}
+
+void Trial::advance(const std::vector<Trial*>& trials) {
+  std::vector<pollfd> ready;
+  for (const Trial* trial : trials) {
+    for (const Fd& output : trial->outputs_) ready.push_back({output.get(), POLLIN, 0});
+    ready.push_back({trial->link_.channel.fd(), POLLIN, 0});
+  }
+  check(retry([&] { return poll(ready.data(), ready.size(), -1); }), "wait for the tasks");
+  std::array<char, 64 << 10> dropped;
+  auto next = ready.begin();
+  for (Trial* trial : trials) {
+    for (Fd& output : trial->outputs_) {
+      if (next++->revents && read(output.get(), dropped.data(), dropped.size()) == 0)
+        output.close();
+    }
+    if (next++->revents) trial->hear();
+  }
+}
+
+void Trial::hear() {
+  std::optional<Message> message = link_.channel.receive();
+  if (!message) return link_.wait_until_gone();
+  if (message->type == reply::kEnded || message->type == kFailedMessage)
+    result_ = result_in(message);
+  if (message->type != reply::kStreams) return;
+  for (const char* name : {stream::kOutput, stream::kError}) {
+    if (!message->body[name].is_null())
+      outputs_.push_back(message->take_fd(message->body[name].as<size_t>()));
+  }
+}
+
+Result run_to_end(const Context& context, const RunPlan& plan) {
+  Trial trial(context, plan);
+  while (!trial.has_ended()) Trial::advance({&trial});
+  return trial.result();
+}
+
+}  // namespace stockade

@@ -1,0 +1,182 @@
+#include "launcher/caller_view.h"
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include <unistd.h>
+
+#include "base/digest.h"
+#include "base/glob.h"
+#include "base/json.h"
+#include "base/os/links.h"
+#include "base/os/unmapped_ids.h"
+#include "base/path.h"
+#include "base/text.h"
+
+namespace stockade::service {
+namespace {
+
+// What the names in an area stand for.
+enum class Names : uint8_t { kShared, kCallers, kTasks };
+
+struct Area {
+  std::string_view path;
+  Names names;
+};
+
+// Nothing else is in sight: not the signing key, the tokens, the volumes or the desk's salt.
+constexpr auto kAreas = std::to_array<Area>({
+    {"tasks", Names::kTasks},
+    {"live", Names::kTasks},
+    {"applying", Names::kTasks},
+    {"service/queue", Names::kTasks},
+    {"service/unstarted", Names::kTasks},
+    {"service/tickets", Names::kCallers},
+    {"drafts", Names::kShared},
+    {"revisions", Names::kShared},
+    {"approvals", Names::kShared},
+    {"images/names", Names::kShared},
+    {"images/configs", Names::kShared},
+    {"images/layers", Names::kShared},
+    {"images/folders", Names::kShared},
+});
+constexpr std::string_view kReplaceable =
+    "tasks/*/applied tasks/*/files/baseline applying/* service/unstarted/* drafts/* revisions/* "
+    "approvals/*";
+constexpr std::string_view kRemovable =
+    "applying/* service/unstarted/* service/queue/* approvals/*";
+
+uint64_t mount_of(int fd) {
+  struct statx status{};
+  check(statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &status), "find a file's mount");
+  return status.stx_mnt_id;
+}
+
+// From the root of its mount. Empty if that is too long to tell, as it is only deep in a layer.
+std::optional<std::string> path_on_mount(int fd) try {
+  const std::string path = read_link(AT_FDCWD, proc_path(fd));
+  return path.substr(1, status_of(fd).st_nlink == 0 ? path.rfind(" (deleted)") - 1 : path.size());
+} catch (const Error& error) {
+  if (error.code() != ENAMETOOLONG) throw;
+  return std::nullopt;
+}
+
+bool is_a_callers(const Value& approval) {
+  return approval["bounded"].is<bool>() && approval["bounded"].flag();
+}
+
+// Root takes an approval's digest for the name of its file. The last one of a harness's name
+// counts.
+bool may_be_a_callers(const Value& approval, int approvals, const std::string& file) {
+  const std::string& digest = approval["digest"].text();
+  const auto is_the_operators_for_that_name = [&](const std::string& other_file) {
+    const Value other = other_file.starts_with('.')
+                            ? approval
+                            : parse_json(read_file(approvals, other_file), other_file);
+    return !is_a_callers(other) && other["name"].text() == approval["name"].text();
+  };
+  return is_a_callers(approval) && from_hex(digest) && file == digest + ".json" &&
+         std::ranges::none_of(list_directory(approvals), is_the_operators_for_that_name);
+}
+
+}  // namespace
+
+Error not_for_a_worker(std::string_view what) {
+  return Error::from_errno(EACCES, format("use {} for this caller", what));
+}
+
+bool Window::owns(const std::string& task) {
+  if (Desk::is_id(task) && !owned_.contains(task) &&
+      (seat_.sees_all || office_.desk.has(seat_.name, task)))
+    owned_.insert(task);
+  return owned_.contains(task);
+}
+
+// Another caller's task is not found.
+std::string_view Window::area_of(const std::string& place) {
+  for (const auto& [area, names] : kAreas) {
+    const std::optional<std::string> rest = path_within(place, area);
+    if (!rest || place != normal_path(place.c_str())) continue;
+    const std::string name = rest->substr(0, rest->find('/'));
+    if (name.empty() || names == Names::kShared ||
+        (names == Names::kTasks ? owns(name) : seat_.sees_all || name == seat_.name))
+      return area;
+    throw Error::from_errno(ENOENT, "open " + place);
+  }
+  throw not_for_a_worker(place);
+}
+
+std::string Window::place_of(int directory, const std::string& path) {
+  const uint64_t mount = mount_of(directory);
+  if (frozen_ && mount == mount_of(frozen_.get())) return {};
+  for (const auto& [area, top] : mounts_) {
+    if (mount != mount_of(top.fd())) continue;
+    const std::optional<std::string> way = path_on_mount(directory);
+    std::string place = way ? join_path(join_path(area, *way), path) : "";
+    if (way) area_of(place);
+    return place;
+  }
+  throw not_for_a_worker(path);
+}
+
+Fd Window::open(int directory, const std::string& path, int flags) {
+  if (directory < 0) {
+    const std::string_view area = area_of(path);
+    if (path == "service/tickets/" + seat_.name) office_.store.directory(path.c_str());
+    if (!mounts_.contains(area))
+      mounts_.emplace(area, Mount::bind(office_.store.directory(std::string(area).c_str()).get(),
+                                        "", kReadOnlyMount));
+    return open(mounts_.at(area).fd(), *path_within(path, area), flags);
+  }
+  place_of(directory, path);
+  Fd handle = path.empty()
+                  ? duplicate(directory)
+                  : open_beneath(directory, path, O_PATH | (flags & (O_DIRECTORY | O_NOFOLLOW)));
+  if (flags & O_PATH) return handle;
+  const struct stat status = status_of(handle.get());
+  if (!S_ISDIR(status.st_mode) && (!S_ISREG(status.st_mode) || is_withheld(handle.get())))
+    throw not_for_a_worker(path);
+  return open_at(AT_FDCWD, proc_path(handle.get()), O_RDONLY);
+}
+
+// A caller that approves may do so for callers, and must leave the operator's approvals alone.
+Fd Window::parent_to_change(const std::string& place, std::string_view patterns) const {
+  if (std::ranges::none_of(split(patterns, ' '), [&](auto one) { return matches(one, place); }))
+    throw not_for_a_worker(place);
+  Fd parent = office_.store.directory(parent_path(place).c_str());
+  if (place.starts_with("approvals/")) {
+    const std::optional<std::string> old = read_if_present(parent.get(), base_name(place));
+    if (!seat_.approves || (old && !is_a_callers(parse_json(*old, place))))
+      throw not_for_a_worker(place);
+  }
+  return parent;
+}
+
+void Window::replace(int directory, const std::string& name, const std::string& bytes) {
+  const std::string place = place_of(directory, name);
+  const std::string leaf = base_name(place);
+  const Fd parent = parent_to_change(place, kReplaceable);
+  if ((place.starts_with("approvals/") &&
+       !may_be_a_callers(parse_json(bytes, place), parent.get(), leaf)) ||
+      (place.starts_with("revisions/") &&
+       status_at(parent.get(), leaf.substr(0, leaf.find('.')) + ".json")))
+    throw not_for_a_worker(place);
+  replace_file_durably(parent.get(), leaf, bytes);
+}
+
+void Window::remove(int directory, const std::string& name) {
+  const std::string place = place_of(directory, name);
+  remove_tree(parent_to_change(place, kRemovable).get(), base_name(place));
+}
+
+void Window::show_frozen(const std::string& task, int layers) {
+  frozen_task_ = task;
+  frozen_ = duplicate(layers);
+}
+
+Fd Window::take_frozen(const std::string& task) {
+  return task == frozen_task_ ? std::move(frozen_) : Fd();
+}
+
+}  // namespace stockade::service

@@ -1,0 +1,259 @@
+#include "policies/network/connections.h"
+
+#include <algorithm>
+
+#include "base/digest.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "policies/network/rule.h"
+#include "policies/units.h"
+#include "protocol/gateway.h"
+
+namespace stockade {
+namespace {
+
+// A field of letters, digits and `marks`.
+Field word_field(std::string key, std::string& text, std::string_view marks) {
+  return {std::move(key), [&text, marks](const Value& value) {
+            text = value.text();
+            const auto is_allowed = [&](char c) {
+              return std::isalnum(static_cast<unsigned char>(c)) ||
+                     marks.find(c) != std::string_view::npos;
+            };
+            if (!std::ranges::all_of(text, is_allowed))
+              throw Error("it has a character that is not allowed",
+                          format("use letters, digits and {}", marks));
+          }};
+}
+
+std::string one_of(const Value& value, std::string_view words) {
+  if (is_among(value.text(), words)) return value.text();
+  throw Error(format("\"{}\" is not a choice here", value.text()),
+              format("write one of: {}", join(split(words, ' '), ", ")));
+}
+
+double parse_rate(const Value& value) {
+  if (value.number() >= 0 && value.number() <= 1e9) return value.number();
+  throw Error("not a price", "write dollars per million tokens");
+}
+
+Price read_price(const Value& table, const Place& place) {
+  Price price;
+  const auto count = [](const Value& value) { return parse_tokens(value).value_or(UINT32_MAX); };
+  read_table(table, place,
+             {{"input", [&](const Value& v) { price.input = parse_rate(v); }},
+              {"output", [&](const Value& v) { price.output = parse_rate(v); }},
+              {"cached_input", [&](const Value& v) { price.cached_input = parse_rate(v); }},
+              {"cache_write", [&](const Value& v) { price.cache_write = parse_rate(v); }},
+              {"max_output", [&](const Value& v) { price.max_output = count(v); }},
+              {"long_context", [&](const Value& v) { price.long_context = count(v); }}});
+  if (!table.find("input") || !table.find("output"))
+    throw Error("a price needs both input and output", "write 0 for what is free")
+        .at(place.of(table));
+  return price;
+}
+
+Value price_to_value(const Price& price) {
+  Value table =
+      Object{{"input", price.input}, {"output", price.output}, {"max_output", price.max_output}};
+  if (price.cached_input) table.add("cached_input", price.cached_input);
+  if (price.cache_write) table.add("cache_write", price.cache_write);
+  if (price.long_context != UINT64_MAX) table.add("long_context", price.long_context);
+  return table;
+}
+
+Url parse_base_url(const Value& value) {
+  Url url = Url::parse(value.text());
+  if (!url.user_info.empty() || !normal_host(url.host) || url.target.find('?') != std::string::npos)
+    throw Error("a base URL has a host, and no password or query", "give the key with key_env");
+  while (url.target.ends_with('/')) url.target.pop_back();
+  return url;
+}
+
+}  // namespace
+
+Credential Credential::from(const std::string& name, const Value& table, const Place& place) {
+  Credential made{name};
+  const auto read_hosts = [&](const Value& hosts) {
+    made.hosts = hosts.texts();
+    for (const std::string& host : made.hosts) {
+      const Target target = Target::parse(host);
+      if (target.name == "*" || (target.name.empty() && target.range.text().ends_with("/0")))
+        throw Error("a secret cannot be bound to every host", "name its hosts");
+    }
+  };
+  read_table(table, place,
+             {word_field("from_env", made.from_env, "_"),
+              text_field("from_file", made.from_file),
+              text_field("from_command", made.from_command),
+              {"hosts", read_hosts},
+              word_field("env", made.env, "_"),
+              word_field("prefix", made.prefix, "-_."),
+              word_field("header", made.header, "-_"),
+              {"send", [&](const Value& v) { made.send = one_of(v, "bearer basic raw"); }},
+              word_field("user", made.user, "-_.@")});
+  if (made.from_env.empty() + made.from_file.empty() + made.from_command.empty() != 2)
+    throw Error("a credential has one source", "give one of from_env, from_file and from_command")
+        .at(place.of(table));
+  if (made.hosts.empty())
+    throw Error("it is bound to no host", "add hosts = [\"NAME\"]").at(place.of(table));
+  if (made.env.empty()) made.env = made.from_env;
+  return made;
+}
+
+Value Credential::to_value() const {
+  Value table = Object{{"from_file", "-"}, {"hosts", Value::list(hosts)},
+                       {"env", env},       {"prefix", prefix},
+                       {"header", header}, {"user", user}};
+  if (!send.empty()) table.add("send", send);
+  return table;
+}
+
+// A bound port is inspected, which would break git over ssh to the same forge.
+bool Credential::is_bound_to(const Endpoint& endpoint) const {
+  constexpr uint16_t kSsh = 22;
+  return std::ranges::any_of(hosts, [&](const std::string& host) {
+    const Target target = Target::parse(host);
+    return target.covers(endpoint) && !(endpoint.port == kSsh && target.has_every_port());
+  });
+}
+
+std::optional<Provider> Provider::built_in(const std::string& name) {
+  if (name == "openai")
+    return Provider{name, Api::kOpenAi, {true, "", "api.openai.com", 443, "/v1"}, "OPENAI_API_KEY"};
+  if (name == "anthropic")
+    return Provider{
+        name, Api::kAnthropic, {true, "", "api.anthropic.com", 443}, "ANTHROPIC_API_KEY"};
+  return std::nullopt;
+}
+
+Provider Provider::from(const std::string& name, const Value& table, const Place& place) {
+  Provider made = built_in(name).value_or(Provider{name});
+  const auto read_models = [&](const Value& models) {
+    for (const auto& [model, price] : members_at(models, place / "models"))
+      made.models[model] = read_price(price, place / "models" / model);
+  };
+  read_table(table, place,
+             {{"api",
+               [&](const Value& v) {
+                 made.api =
+                     one_of(v, "openai anthropic") == "openai" ? Api::kOpenAi : Api::kAnthropic;
+               }},
+              {"base_url", [&](const Value& v) { made.base_url = parse_base_url(v); }},
+              word_field("key_env", made.key_env, "_"),
+              text_field("credential", made.credential),
+              {"data_classes",
+               [&](const Value& v) {
+                 const std::vector<std::string> classes = v.texts();
+                 made.data_classes = {classes.begin(), classes.end()};
+               }},
+              {"screen", [&](const Value& v) { made.screen = v.flag(); }},
+              {"models", read_models, true}});
+  if (!built_in(name) && (!table.find("api") || !table.find("base_url")))
+    throw Error("a provider needs api and base_url", "add both").at(place.of(table));
+  if (table.find("key_env") && table.find("credential"))
+    throw Error("a provider has one key", "give key_env or credential").at(place.of(table));
+  if (!made.credential.empty()) made.key_env.clear();
+  return made;
+}
+
+Value Provider::to_value() const {
+  Value prices = Object{};
+  for (const auto& [model, price] : models) prices.add(model, price_to_value(price));
+  return Object{{"api", api == Api::kOpenAi ? "openai" : "anthropic"},
+                {"base_url", base_url.text()},
+                {"data_classes", Value::list(data_classes)},
+                {"screen", screen},
+                {"models", std::move(prices)}};
+}
+
+// Anthropic's clients add the version themselves, so its base URLs are written both ways.
+std::string Provider::api_path() const {
+  return api == Api::kOpenAi || base_url.target.ends_with("/v1") ? base_url.target
+                                                                 : base_url.target + "/v1";
+}
+
+std::optional<Operation> Provider::operation_at(const std::string& method,
+                                                const std::string& target) const {
+  const std::string base = api_path();
+  const std::string path =
+      target.starts_with(base) ? target.substr(base.size(), target.find('?') - base.size()) : "";
+  if (method == "GET" && path.starts_with("/models") &&
+      RequestPath(path).surely_matches("/models/**") && !RequestPath(path).is_ambiguous())
+    return Operation::kFree;
+  if (method == "POST" && api == Api::kOpenAi) {
+    if (path == "/chat/completions") return Operation::kChat;
+    if (path == "/responses") return Operation::kResponses;
+    if (path == "/responses/compact") return Operation::kCompaction;
+    if (path == "/responses/input_tokens") return Operation::kFree;
+    if (path == "/embeddings") return Operation::kEmbeddings;
+  } else if (method == "POST") {
+    if (path == "/messages") return Operation::kMessages;
+    if (path == "/messages/count_tokens") return Operation::kFree;
+  }
+  return std::nullopt;
+}
+
+std::optional<Price> Provider::price_of(const std::string& model) const {
+  for (const std::string& key : {model, without_date(model)}) {
+    if (const auto found = models.find(key); found != models.end()) return found->second;
+  }
+  const bool is_listed =
+      built_in(name) || is_among(base_url.host, "api.openai.com api.anthropic.com");
+  return is_listed ? listed_price(api, model) : std::nullopt;
+}
+
+SocketAddress Provider::door() const {
+  return api == Api::kOpenAi ? inside::kOpenAiDoor : inside::kAnthropicDoor;
+}
+
+Wiring Wiring::from(const Value& value) {
+  if (value.is_null()) return {};
+  Wiring wiring{
+      {}, {}, value["mark"].text(), value["added_roots"].text(), value["no_proxy"].text()};
+  for (const auto& [name, table] : value["credentials"].members())
+    wiring.credentials.push_back(Credential::from(name, table, {"", name}));
+  for (const auto& [name, table] : value["providers"].members())
+    wiring.providers.push_back(Provider::from(name, table, {"", name}));
+  return wiring;
+}
+
+Value Wiring::to_value() const {
+  Value named_credentials = Object{};
+  Value named_providers = Object{};
+  for (const Credential& credential : credentials)
+    named_credentials.add(credential.name, credential.to_value());
+  for (const Provider& provider : providers)
+    named_providers.add(provider.name, provider.to_value());
+  return Object{{"credentials", std::move(named_credentials)},
+                {"providers", std::move(named_providers)},
+                {"mark", mark},
+                {"added_roots", added_roots},
+                {"no_proxy", no_proxy}};
+}
+
+std::string Wiring::placeholder(const Credential& credential) const {
+  return credential.prefix + "stockade" + sha256_hex(credential.name).substr(0, 8) + mark;
+}
+
+const Provider* Wiring::behind(const SocketAddress& door) const {
+  const auto found = std::ranges::find(providers, door, &Provider::door);
+  return found == providers.end() ? nullptr : &*found;
+}
+
+std::map<std::string, std::string> Wiring::variables() const {
+  std::map<std::string, std::string> made;
+  for (const Provider& provider : providers) {
+    const bool is_openai = provider.api == Api::kOpenAi;
+    made[provider.url_variable()] =
+        format("http://{}{}", provider.door().address.text(), is_openai ? "/v1" : "");
+    made[provider.key_variable()] =
+        is_openai ? "sk-stockade-placeholder" : "sk-ant-stockade-placeholder";
+  }
+  for (const Credential& credential : credentials) {
+    if (!credential.env.empty()) made[credential.env] = placeholder(credential);
+  }
+  return made;
+}
+
+}  // namespace stockade

@@ -1,0 +1,192 @@
+#include "service/front/site.h"
+
+#include <poll.h>
+#include <unistd.h>
+#include <algorithm>
+#include "base/digest.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/url.h"
+#include "engine/report/style.h"
+#include "policies/network/target.h"
+#include "service/front/assets.h"
+
+namespace stockade::service {
+namespace {
+
+constexpr size_t kLongestJson = 4 << 20;
+constexpr size_t kLongestFile = 16 << 20;
+constexpr const char* kJson = "application/json";
+
+constexpr std::string_view kConsoleStyle = R"css(
+table { width: 100%; border-collapse: collapse } td, th { padding: .25rem .8rem .25rem 0; text-align: left; vertical-align: top }
+th { color: var(--dim); font-weight: normal } tr + tr { border-top: 1px solid var(--line) } td:first-child { white-space: nowrap }
+button, input { font: inherit; color: inherit; background: var(--page); border: 1px solid var(--line); border-radius: .4rem; padding: .1rem .7rem; margin-right: .4rem }
+button { cursor: pointer } pre { margin: 0; max-height: 24rem; overflow: auto; white-space: pre-wrap } main { margin-top: .5rem }
+iframe { grid-column: 1 / -1; width: calc(100% + 3rem); margin: 0 -1.5rem; height: 90vh; border: 0 }
+)css";
+
+// Nothing that is served may run, or be framed, but the console's own script.
+Connection::Headers guarded(Connection::Headers headers, const std::string& media) {
+  headers.insert({{"Content-Type", media},
+                  {"X-Content-Type-Options", "nosniff"},
+                  {"Cache-Control", "no-store"},
+                  {"Content-Security-Policy",
+                   "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"}});
+  return headers;
+}
+
+std::string token_in(const Connection::Head& head) {
+  std::string given = head["authorization"];
+  if (given.empty()) return given;
+  if (!lower_case(given).starts_with("bearer "))
+    throw Rejection(401, "the Authorization is not a bearer's", "send Bearer and a token");
+  return std::string(trim(std::string_view(given).substr(given.find(' '))));
+}
+
+std::string failure_text(const Error& error) {
+  return to_json(Object{{"error", Object{{"reason", as_utf8(error.what())},
+                                         {"cure", as_utf8(error.cure())}}}}) +
+         "\n";
+}
+
+}  // namespace
+
+Site::Site(Hatch& hatch, const std::vector<std::string>& hosts)
+    : hatch_(hatch),
+      console_(format("<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n<meta name=viewport "
+                      "content='width=device-width'>\n<title>Stockade</title>\n"
+                      "<style>{}{}</style>\n<header></header><main></main>\n<script>{}</script>\n",
+                      kReportStyle, kConsoleStyle, kConsoleScript)),
+      console_policy_(
+          format("default-src 'none'; script-src 'sha256-{}'; style-src 'unsafe-inline'; "
+                 "connect-src 'self'; frame-ancestors 'none'; form-action 'none'",
+                 base64(from_hex(sha256_hex(kConsoleScript)).value()))) {
+  for (const std::string& host : hosts) hosts_.insert(normal_host(host).value_or("localhost"));
+}
+
+// A page elsewhere must not reach the service through a browser, by its own name or by ours.
+void Site::check_origin(const Connection::Head& head, bool is_unix) const {
+  const std::string host = lower_case(head["host"]);
+  const std::string origin = lower_case(head["origin"]);
+  if (!origin.empty() && (is_unix || (origin != "http://" + host && origin != "https://" + host)))
+    throw Rejection(403, "the Origin is foreign", "call from the service's own pages");
+  try {
+    if (const Url url = Url::parse("http://" + host);
+        is_unix || (url.user_info.empty() && hosts_.contains(normal_host(url.host).value_or(""))))
+      return;
+  } catch (const Error&) {
+    if (is_unix) return;
+  }
+  throw Rejection(403, "the Host is foreign", "add the name to service.hosts in config.toml");
+}
+
+bool Site::answer_next(Connection& connection, bool is_unix, const OnKnown& on_known) {
+  std::optional<Connection::Head> head;
+  try {
+    head = connection.read_head();
+    if (!head) return false;
+    check_origin(*head, is_unix);
+    answer(connection, *head, {token_in(*head), is_unix ? connection.fd() : -1}, on_known);
+  } catch (const Rejection& rejection) {
+    if (connection.has_responded()) return false;
+    Connection::Headers headers;
+    if (rejection.status == 401) headers["WWW-Authenticate"] = "Bearer";
+    if (rejection.status == 429 || rejection.status == 503) headers["Retry-After"] = "1";
+    // A browser cannot send a token for a page. This one holds nothing, and asks for it.
+    const bool wants_console =
+        rejection.status == 401 && head && head->method == "GET" && path_of(*head) == "/";
+    if (wants_console) headers["Content-Security-Policy"] = console_policy_;
+    respond(connection, rejection.status, wants_console ? "text/html" : kJson,
+            wants_console ? console_ : failure_text(rejection), headers);
+  }
+  return connection.carries_on();
+}
+
+void Site::answer(Connection& connection, const Connection::Head& head, const Papers& papers,
+                  const OnKnown& on_known) {
+  const std::string path = path_of(head);
+  const std::vector<const Api::Route*> routes = api_.routes_for(path);
+  const auto found = std::ranges::find(routes, head.method, &Api::Route::method);
+  const Api::Route* route = found == routes.end() ? nullptr : *found;
+  if (path == "/healthz" && is_among(head.method, "GET HEAD"))
+    return respond(connection, 200, kJson, "{\"status\":\"ok\"}\n");
+
+  const bool is_own = !route || route->operation == "openapi";
+  const std::string task = path_within(path, "/v1/tasks").value_or("");
+  auto errand = std::make_unique<Errand>(hatch_, papers, is_own ? "show_caller" : route->operation,
+                                         task.substr(0, task.find('/')));
+  on_known(errand->caller());
+  if (!is_own) {
+    const Value parameters = api_.parameters_of(*route, head);
+    const std::string body = connection.read_body(route->takes_bytes ? kLongestFile : kLongestJson);
+    const Fd upload = route->takes_bytes ? sealed_file("upload", body) : Fd();
+    return relay(connection,
+                 errand->finish(parameters, api_.body_of(*route, body), upload.get(),
+                                connection.fd(), POLLRDHUP),
+                 route->operation == "show_metrics" ? own_metrics() : "");
+  }
+  const std::string caller = std::exchange(errand, nullptr)->caller();
+  if (route) return respond(connection, 200, kJson, api_.document());
+  if (path == "/mcp") return mcp_.serve(connection, head, papers, caller);
+  if (path == "/" && head.method == "GET")
+    return respond(connection, 200, "text/html", console_,
+                   {{"Content-Security-Policy", console_policy_}});
+  if (routes.empty()) throw Rejection(404, "there is no such route", "see /v1/openapi.json");
+  std::vector<std::string> methods(routes.size());
+  std::ranges::transform(routes, methods.begin(), &Api::Route::method);
+  respond(connection, 405, kJson,
+          failure_text(Error("the route has no such method", "use " + join(methods, " or "))),
+          {{"Allow", join(methods, ", ")}});
+}
+
+// A file is sent as long as it was at first, however its task goes on writing.
+void Site::relay(Connection& connection, const Errand::Answer& answer, const std::string& more) {
+  constexpr size_t kPiece = 1 << 16;
+  const struct stat status = status_of(answer.body.get());
+  size_t left = S_ISREG(status.st_mode) ? status.st_size : SIZE_MAX;
+  std::string piece(std::min(left, kPiece), '\0');
+  const auto read_piece = [&] {
+    return std::string_view(
+        piece.data(),
+        check(read(answer.body.get(), piece.data(), std::min(left, kPiece)), "read an answer"));
+  };
+  if (left <= kPiece)
+    return respond(connection, answer.status, answer.media, std::string(read_piece()) + more);
+  count(answer.status);
+  connection.begin_response(answer.status, guarded({}, answer.media));
+  for (size_t size = 1; size > 0; left -= size) {
+    std::array<pollfd, 2> ready = {
+        {{answer.body.get(), POLLIN, 0}, {connection.fd(), POLLRDHUP, 0}}};
+    if (poll(ready.data(), ready.size(), -1) < 0 || !ready[0].revents)
+      throw Error("the client has gone");
+    const std::string_view next = read_piece();
+    size = next.size();
+    if (size == 0 && !more.empty()) connection.send_piece(more);
+    connection.send_piece(next);
+  }
+}
+
+void Site::respond(Connection& connection, unsigned status, const std::string& media,
+                   std::string_view body, Connection::Headers headers) {
+  count(status);
+  connection.respond(status, guarded(std::move(headers), media), body);
+}
+
+void Site::count(unsigned status) {
+  const std::scoped_lock lock(turn_);
+  ++responses_[status];
+}
+
+std::string Site::own_metrics() {
+  const std::scoped_lock lock(turn_);
+  std::string text =
+      "# HELP stockade_http_responses_total Responses since the service started.\n# TYPE "
+      "stockade_http_responses_total counter\n";
+  for (const auto& [status, total] : responses_)
+    text += format("stockade_http_responses_total{{status=\"{}\"}} {}\n", status, total);
+  return text;
+}
+
+}  // namespace stockade::service

@@ -1,0 +1,57 @@
+#include "store/definition.h"
+
+#include "base/error.h"
+
+namespace stockade {
+namespace {
+
+constexpr int kDefinitionFormat = 1;
+
+}  // namespace
+
+Definition Definition::from(const Value& value) {
+  if (value["format"].integer() > kDefinitionFormat)
+    throw Error("a newer Stockade stored this task", "use that one");
+  Definition definition{
+      .policy = value["policy"],
+      .command = value["command"].texts(),
+      .checks = value["checks"].texts(),
+      .caller = Caller::from(value["caller"]),
+      .workspace_source = value["workspace_source"].text(),
+      .workspace_target = value["workspace_target"].text(),
+      .began = value["began"].integer(),
+      .privileged = value["privileged"].flag(),
+      .on_host = {value["host_uid"].as<uid_t>(), value["host_gid"].as<gid_t>()},
+      .request_digest = value["request_digest"].text(),
+      .harness = value["harness"],
+      .image = Image::from(value["image"]),
+      .is_disposable = !value["disposable"].is_null() && value["disposable"].flag(),
+      .asked = value["asked"]};
+  for (const Value& root : value["roots"].items())
+    definition.roots.push_back(CopiedRoot::from(root));
+  return definition;
+}
+
+Value Definition::to_value() const {
+  Value copied = Value::Array{};
+  for (const CopiedRoot& root : roots) copied.push(root.to_value());
+  return Object{{"format", kDefinitionFormat},
+                {"policy", policy},
+                {"command", Value::list(command)},
+                {"checks", Value::list(checks)},
+                {"asked", asked},
+                {"caller", caller.to_value()},
+                {"workspace_source", workspace_source},
+                {"workspace_target", workspace_target},
+                {"roots", std::move(copied)},
+                {"began", began},
+                {"privileged", privileged},
+                {"host_uid", on_host.uid},
+                {"host_gid", on_host.gid},
+                {"request_digest", request_digest},
+                {"harness", harness},
+                {"image", Image::to_value(image)},
+                {"disposable", is_disposable}};
+}
+
+}  // namespace stockade

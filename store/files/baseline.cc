@@ -1,0 +1,73 @@
+#include "store/files/baseline.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/text.h"
+
+namespace stockade {
+namespace {
+
+constexpr const char* kFile = "baseline";
+
+}  // namespace
+
+Baseline::Baseline(int layers) {
+  const std::string text = read_if_present(layers, kFile, SIZE_MAX).value_or("");
+  for (const std::string_view line : split(text, '\n')) {
+    const Value entry = parse_byte_json(line);
+    Entry& known = entries_[entry["path"].text()] = {
+        Content::from(entry["found"]), entry["inode"].as<uint64_t>(), entry["ctime"].integer(),
+        entry["stale"].flag(),
+        entry["applied"].is_null() ? std::nullopt : std::optional(Content::from(entry["applied"]))};
+    if (const Value* contents = entry.find("replaceable")) {
+      for (const Value& content : contents->items())
+        known.replaceable.push_back(Content::from(content));
+    }
+  }
+}
+
+const Baseline::Entry* Baseline::find(const std::string& host_path) const {
+  const auto entry = entries_.find(host_path);
+  return entry == entries_.end() ? nullptr : &entry->second;
+}
+
+void Baseline::note_listed(const std::string& host_path, const Change& change) {
+  entries_.try_emplace(host_path, Entry{change.found, change.inode, change.ctime, change.is_stale});
+}
+
+void Baseline::note_replaceable(const std::string& host_path, const Change& change,
+                                const Content& content) {
+  note_listed(host_path, change);
+  std::vector<Content>& contents = entries_.at(host_path).replaceable;
+  if (std::ranges::count(contents, content) == 0) contents.push_back(content);
+}
+
+void Baseline::note_applied(const std::string& host_path, const Content& content,
+                            const std::optional<struct stat>& now) {
+  entries_[host_path] = {{content.type, content.mode},
+                         now ? now->st_ino : 0,
+                         now ? nanoseconds_of(now->st_ctim) : 0,
+                         false,
+                         content};
+}
+
+void Baseline::save(int layers) const {
+  std::string text;
+  for (const auto& [path, entry] : entries_) {
+    Value replaceable = Value::Array{};
+    for (const Content& content : entry.replaceable) replaceable.push(content.to_value());
+    text += to_byte_json(Object{{"path", path},
+                                {"found", entry.found.to_value()},
+                                {"inode", entry.inode},
+                                {"ctime", entry.ctime},
+                                {"stale", entry.is_stale},
+                                {"applied", entry.applied ? entry.applied->to_value() : Value()},
+                                {"replaceable", std::move(replaceable)}}) +
+            "\n";
+  }
+  if (!text.empty()) replace_file(layers, kFile, text);
+}
+
+}  // namespace stockade

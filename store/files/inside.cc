@@ -1,0 +1,64 @@
+#include "store/files/inside.h"
+
+#include "base/json.h"
+#include "base/path.h"
+#include "protocol/control.h"
+
+namespace stockade {
+namespace {
+
+const char* kind_of(const Node& node) {
+  if (node.is_link()) return "link";
+  return node.is_file() ? "file" : node.is_directory() ? "directory" : "special";
+}
+
+}  // namespace
+
+Inside enter(Channel& supervisor, const std::string& path, bool inward) {
+  supervisor.send(request::kEnter, {{"path", path}, {"inward", inward}});
+  Message entered = supervisor.expect(reply::kEntered);
+  const Caller user{.uid = entered.body["uid"].as<uid_t>(), .gid = entered.body["gid"].as<gid_t>()};
+  return {View(entered.take_fd(0), user), user};
+}
+
+Node must_find(const View& view, const std::string& path, const std::string& shown) {
+  if (std::optional<Node> node = view.find(path)) return std::move(*node);
+  throw Error(format("there is no {}, or a link is on the way to it", shown), "check the path",
+              ENOENT);
+}
+
+Fetched fetch(const View& view, const std::string& path, const std::string& shown) {
+  const Node node = must_find(view, path, shown);
+  try {
+    if (node.is_file()) return {view.open_file(node), false};
+  } catch (const Error& error) {
+    throw Error::from_errno(error.code(), "read " + shown)
+        .with_cure("name a file that the task may read");
+  }
+  if (!node.is_directory())
+    throw Error("it is a link or a special file", "name a file or a directory");
+  Value entries = Value::Array{};
+  for (const std::string& name : view.names(node)) {
+    if (const std::optional<Node> child = view.child(node, name))
+      entries.push(
+          Object{{"name", name}, {"type", kind_of(*child)}, {"size", child->status.st_size}});
+  }
+  return {sealed_file("entries", to_json(Object{{"entries", std::move(entries)}}) + "\n"), true};
+}
+
+void put_inside(Channel& supervisor, const std::string& path, std::string_view bytes) {
+  const Inside inside = enter(supervisor, path, true);
+  const Node parent = must_find(inside.view, parent_path(path), parent_path(path));
+  const std::optional<Node> old =
+      parent.is_directory() ? inside.view.child(parent, base_name(path)) : std::nullopt;
+  try {
+    const AsCaller as_task(inside.user);
+    replace_file(parent.upper.get(), base_name(path), bytes,
+                 old && old->is_file() ? old->status.st_mode & 0777 : 0644);
+  } catch (const Error& error) {
+    throw Error::from_errno(error.code(), "write " + path)
+        .with_cure("name a file that the task may write");
+  }
+}
+
+}  // namespace stockade

@@ -1,0 +1,313 @@
+#include "store/retention.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "base/clock.h"
+#include "base/digest.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "store/bounded_wait.h"
+#include "store/temporary_files.h"
+#include "store/unapplied.h"
+
+namespace stockade {
+namespace {
+
+constexpr const char* kNotices = "notices";
+constexpr const char* kKeptMark = "kept";
+constexpr int64_t kIntervalSeconds = 600;
+
+// Until the task is applied or resumed, each of which adds a journal, this stays the same.
+std::string stamp_of_journals(const TaskRecord& record) {
+  const std::optional<struct stat> status = status_at(record.fd(), kOtherJournals);
+  return std::to_string(status ? nanoseconds_of(status->st_mtim) : 0);
+}
+
+// One enforcement of the limits.
+class RetentionPass {
+ public:
+  struct Options {
+    bool even_unapplied = false;
+    bool is_automatic = false;
+    std::optional<uid_t> caller;  // Of the supervisor that makes an automatic pass.
+  };
+
+  RetentionPass(const Store& store, const Retention& retention, Options options)
+      : store_(store), retention_(retention), options_(options) {}
+
+  RetentionReport run() {
+    // Two passes at once would each remove enough for both.
+    const Fd turn = open_at(store_.directory("tasks").get(), ".", O_RDONLY);
+    lock_or_give_up(turn.get(), LOCK_EX, "another clean-up of stored tasks");
+    list_ended_tasks();
+    enforce_age();
+    if (is_too_large()) enforce_size();
+    for (const Stored& task : tasks_) {
+      if (task.is_gone) continue;
+      if (task.freed_bytes > 0) report_.freed.push_back({task.id, task.freed_bytes});
+      if (task.must_stay && (task.is_old || is_too_large()))
+        report_.kept.push_back({task.id, task.bytes});
+    }
+    std::ranges::stable_sort(report_.kept, std::greater(), &RetentionReport::Share::bytes);
+    store_.prune_index();
+    return std::move(report_);
+  }
+
+ private:
+  struct Stored {
+    std::string id;
+    uint64_t bytes = 0;
+    int64_t ended = 0;
+    uint64_t freed_bytes = 0;
+    bool is_old = false;
+    bool is_gone = false;
+    bool must_stay = false;
+  };
+
+  // Oldest first. What is not a whole task any more goes at once.
+  void list_ended_tasks() {
+    for (const std::string& id : store_.task_ids()) {
+      try {
+        const std::optional<TaskRecord> record = store_.open_task(id);
+        if (!record || store_.is_claimed(id)) continue;
+        const Result result = record->is_whole() ? record->result() : Result();
+        if (!record->is_whole()) remove_ended_task(store_, *record);
+        if (result.ended.empty()) continue;
+        tasks_.push_back({id, result.stored_bytes, from_utc_text(result.ended)});
+        total_ += result.stored_bytes;
+      } catch (const Error&) {
+        continue;  // Damaged, or a newer Stockade's: only `rm` may judge it.
+      }
+    }
+    std::ranges::sort(tasks_, {}, &Stored::ended);
+  }
+
+  bool is_too_large() const { return retention_.bytes && total_ > *retention_.bytes; }
+
+  // A failure with one task must not keep the others.
+  void with_record(Stored& task, const std::function<void(const TaskRecord&)>& act) {
+    try {
+      const std::optional<TaskRecord> record =
+          task.is_gone ? std::nullopt : store_.open_task(task.id);
+      if (record && record->is_whole()) act(*record);
+    } catch (const Error& error) {
+      report_.failures.push_back(error.at("task " + task.id));
+    }
+  }
+
+  void enforce_age() {
+    const int64_t now = now_nanoseconds();
+    for (Stored& task : tasks_) {
+      task.is_old = retention_.age_ms && (now - task.ended) / 1'000'000 >= *retention_.age_ms;
+      if (!task.is_old) continue;
+      remove(task, options_.even_unapplied);
+      free_temporary(task, 1);
+    }
+  }
+
+  void enforce_size() {
+    if (options_.is_automatic) let_callers_read();
+    // Where one task's /tmp is the cause, the others keep theirs.
+    const uint64_t large = std::max<uint64_t>(1, retention_.bytes.value_or(0) / 10);
+    for (Stored& task : tasks_) {
+      if (is_too_large()) free_temporary(task, large);
+    }
+    const std::span<Stored> older = std::span(tasks_).first(tasks_.size() - 1);
+    for (Stored& task : older) {
+      if (is_too_large()) free_temporary(task, 1);
+    }
+    for (Stored& task : older) {
+      if (is_too_large()) remove(task, false);
+    }
+    for (Stored& task : older) {
+      if (is_too_large() && options_.even_unapplied) remove(task, true);
+    }
+  }
+
+  // Once kept tasks fill the limit, a pass reaches tasks that have only just ended, whose callers
+  // are about to read their logs or export them.
+  void let_callers_read() const {
+    constexpr std::chrono::nanoseconds kGrace = std::chrono::seconds(2);
+    if (tasks_.size() < 2) return;
+    const std::chrono::nanoseconds age(now_nanoseconds() - tasks_[tasks_.size() - 2].ended);
+    std::this_thread::sleep_for(std::min(kGrace, kGrace - age));
+  }
+
+  void free_temporary(Stored& task, uint64_t least_bytes) {
+    if (task.bytes < least_bytes) return;
+    with_record(task, [&](const TaskRecord& record) {
+      if (temporary_bytes(record) < least_bytes) return;
+      const uint64_t freed = std::min(task.bytes, free_temporary_files(store_, record));
+      task.freed_bytes += freed;
+      task.bytes -= freed;
+      total_ -= freed;
+    });
+  }
+
+  void remove(Stored& task, bool even_unapplied) {
+    if (task.must_stay && !even_unapplied) return;
+    with_record(task, [&](const TaskRecord& record) {
+      const Definition definition = record.definition();
+      const bool may_lose_work = even_unapplied || definition.is_disposable;
+      const bool has_work = holds_work(record, definition, may_lose_work);
+      task.must_stay = (has_work && !may_lose_work) || has_unfinished_apply(store_, task.id);
+      if (task.must_stay || !lock(record.fd(), LOCK_EX | LOCK_NB)) return;
+      // It may have been resumed, and have ended with new work, since it was listed.
+      if (store_.is_claimed(task.id) || !record.is_whole()) return;
+      if (const std::string ended = record.result().ended;
+          ended.empty() || from_utc_text(ended) != task.ended || !remove_ended_task(store_, record))
+        return;
+      report_.removed.push_back({task.id, task.bytes, has_work});
+      total_ -= task.bytes;
+      task.is_gone = true;
+    });
+  }
+
+  // True when in doubt.
+  bool holds_work(const TaskRecord& record, const Definition& definition, bool goes_anyway) const {
+    const Result result = record.result();
+    if (goes_anyway) return result.changes != 0 && !record.applied_at();
+    // Kept tasks add up, and every pass would read all their change lists again.
+    const std::string stamp = stamp_of_journals(record);
+    if (options_.is_automatic && !record.applied_at() &&
+        read_if_present(record.fd(), kKeptMark) == stamp)
+      return true;
+    const bool may_run_diff = !options_.is_automatic || options_.caller == definition.caller.uid;
+    const Unapplied unapplied = find_unapplied(store_, record, result, may_run_diff);
+    if (unapplied == Unapplied::kWork) {
+      const Fd mark(openat(record.fd(), kKeptMark, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+      std::ignore = write(mark.get(), stamp.data(), stamp.size());  // The disk may be full.
+    }
+    return unapplied != Unapplied::kNothing;
+  }
+
+  const Store& store_;
+  const Retention& retention_;
+  Options options_;
+  std::vector<Stored> tasks_;
+  uint64_t total_ = 0;
+  RetentionReport report_;
+};
+
+// Adds to the tally of what has been stored since the last pass, which it clears if one is due.
+bool is_pass_due(const Store& store, const Retention& retention, uint64_t added_bytes) {
+  // It holds the time of the last pass, and the bytes stored since.
+  const Fd tally = open_at(AT_FDCWD, join_path(store.path(), "retention"), O_RDWR | O_CREAT, 0600);
+  lock_or_give_up(tally.get(), LOCK_EX, "the tally of stored tasks");
+  const std::string text = read_all(tally.get());
+  const auto fields = split(text, ' ');
+  const int64_t last_pass = fields.size() == 2 ? parse_number<int64_t>(fields[0]).value_or(0) : 0;
+  const uint64_t added =
+      added_bytes + (fields.size() == 2 ? parse_number<uint64_t>(fields[1]).value_or(0) : 0);
+
+  const int64_t now = now_nanoseconds() / kNanosecondsPerSecond;
+  const int64_t interval = std::min(kIntervalSeconds, retention.age_ms.value_or(INT64_MAX) / 1000);
+  const bool is_due =
+      std::abs(now - last_pass) >= interval || added >= retention.bytes.value_or(UINT64_MAX) / 10;
+  const std::string updated = format("{:20} {:20}", is_due ? now : last_pass, is_due ? 0 : added);
+  // On a full disk this fails, and a pass is needed most.
+  return pwrite(tally.get(), updated.data(), updated.size(), 0) < 0 || is_due;
+}
+
+uint64_t bytes_of(const std::vector<RetentionReport::Share>& shares) {
+  uint64_t bytes = 0;
+  for (const RetentionReport::Share& share : shares) bytes += share.bytes;
+  return bytes;
+}
+
+// The user is told once. They are told again when the kept tasks have doubled in size, or when
+// they are other tasks and a day has passed.
+void tell_of_kept_tasks(const Store& store, const std::vector<RetentionReport::Share>& kept) {
+  constexpr int64_t kDay = kNanosecondsPerSecond * 24 * 3600;
+  constexpr const char* kTold = "retention-told";  // Their bytes, the time, a digest of their ids.
+  const Fd state = open_at(AT_FDCWD, store.path(), O_PATH | O_DIRECTORY);
+  if (kept.empty()) return remove_tree(state.get(), kTold);
+  std::string ids;
+  for (const RetentionReport::Share& task : kept) ids += task.id;
+  const std::string digest = sha256_hex(ids);
+  const int64_t now = now_nanoseconds();
+
+  const std::string told = read_if_present(state.get(), kTold).value_or("");
+  if (const auto fields = split(told, ' '); fields.size() == 3) {
+    const bool has_doubled = bytes_of(kept) / 2 > parse_number<uint64_t>(fields[0]).value_or(0);
+    const bool is_long_ago = now - parse_number<int64_t>(fields[1]).value_or(0) > kDay;
+    if (!has_doubled && (!is_long_ago || fields[2] == digest)) return;
+  }
+  leave_notice(store.path(), kept_notice(kept));
+  replace_file(state.get(), kTold, format("{} {} {}", bytes_of(kept), now, digest));
+}
+
+std::string first_ids(std::vector<std::string> ids) {
+  constexpr size_t kMostNamed = 20;
+  const size_t count = ids.size();
+  ids.resize(std::min(count, kMostNamed));
+  return join(ids, ", ") +
+         (count > kMostNamed ? format(" and {} more tasks", count - kMostNamed) : "");
+}
+
+}  // namespace
+
+std::optional<Removed> remove_ended_task(const Store& store, const TaskRecord& record,
+                                         bool gives_up_apply) {
+  if (!lock(record.fd(), LOCK_EX | LOCK_NB) || store.is_claimed(record.id())) return std::nullopt;
+  Removed removed{record.id(), 0, false};
+  if (record.is_whole()) {
+    if (!gives_up_apply && has_unfinished_apply(store, record.id())) return std::nullopt;
+    try {
+      const Result result = record.result();
+      removed.bytes = result.stored_bytes;
+      removed.had_unapplied_changes = result.changes != 0 && !record.applied_at();
+    } catch (const Error&) {
+      removed.had_unapplied_changes = true;  // For all that can be known.
+    }
+  }
+  store.remove_task(record.id());
+  return removed;
+}
+
+RetentionReport enforce(const Store& store, const Retention& retention, bool even_unapplied) {
+  return RetentionPass(store, retention, {.even_unapplied = even_unapplied}).run();
+}
+
+void enforce_when_due(const Store& store, const Retention& retention, uint64_t added_bytes,
+                      std::optional<uid_t> caller) {
+  if (!is_pass_due(store, retention, added_bytes)) return;
+  tell_of_kept_tasks(
+      store, RetentionPass(store, retention, {.is_automatic = true, .caller = caller}).run().kept);
+}
+
+std::string loss_notice(const std::vector<Removed>& removed) {
+  std::vector<std::string> ids;
+  for (const Removed& task : removed) {
+    if (task.had_unapplied_changes) ids.push_back(task.id);
+  }
+  return ids.empty() ? "" : "removed with unapplied changes: " + first_ids(std::move(ids));
+}
+
+std::string kept_notice(const std::vector<RetentionReport::Share>& kept) {
+  if (kept.empty()) return {};
+  std::vector<std::string> ids;
+  ids.reserve(kept.size());
+  for (const RetentionReport::Share& task : kept) ids.push_back(task.id);
+  return format(
+      "kept past the retention limit, with unapplied changes ({:.1f} MiB): {}; take them with "
+      "stockade apply ID, or drop them with stockade rm ID",
+      static_cast<double>(bytes_of(kept)) / (1 << 20), first_ids(std::move(ids)));
+}
+
+void leave_notice(const std::string& state, const std::string& notice) {
+  const Fd file =
+      open_at(AT_FDCWD, join_path(state, kNotices), O_WRONLY | O_CREAT | O_APPEND, 0600);
+  write_all(file.get(), notice + "\n");
+}
+
+std::string take_notices(const std::string& state) {
+  const std::string path = join_path(state, kNotices);
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return file && unlink(path.c_str()) == 0 ? read_all(file.get()) : "";
+}
+
+}  // namespace stockade

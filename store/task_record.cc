@@ -1,0 +1,115 @@
+#include "store/task_record.h"
+
+#include <unistd.h>
+
+#include "base/json.h"
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "base/text.h"
+
+namespace stockade {
+namespace {
+
+constexpr const char* kResultFile = "result.json";
+constexpr const char* kAppliedFile = "applied";
+
+}  // namespace
+
+bool TaskRecord::is_whole() const {
+  return status_at(fd(), kDefinitionFile).has_value();
+}
+
+Definition TaskRecord::definition() const {
+  return Definition::from(parse_byte_json(read_file(fd(), kDefinitionFile, SIZE_MAX)));
+}
+
+void TaskRecord::save(const Definition& definition) const {
+  replace_file(fd(), kDefinitionFile, to_byte_json(definition.to_value()));
+}
+
+void TaskRecord::disown() const {
+  remove_tree(fd(), kDefinitionFile);
+}
+
+Result TaskRecord::journalled_result() const {
+  std::optional<Result> result;
+  for_each_line(open_at(fd(), kJournalFile, O_RDONLY).get(), [&](const std::string& line) {
+    if (!is_event(line, "transition")) return;
+    result = Result::from(parse_json(line, kJournalFile)["result"]);
+  });
+  if (!result) throw Error("its journal holds no result");
+  return *result;
+}
+
+Result TaskRecord::result() const {
+  try {
+    return Result::from(parse_byte_json(read_file(fd(), kResultFile)));
+  } catch (const Error&) {
+    return journalled_result();
+  }
+}
+
+// On a full disk the journal's will do.
+void TaskRecord::save(const Result& result) const {
+  try {
+    replace_file(fd(), kResultFile, to_byte_json(result.to_value()));
+  } catch (const Error& error) {
+    if (error.code() != ENOSPC && error.code() != EDQUOT) throw;
+    forget_result();
+  }
+}
+
+void TaskRecord::forget_result() const {
+  remove_tree(fd(), kResultFile);
+}
+
+Fd TaskRecord::layers() const {
+  return open_at(fd(), kFilesDirectory, O_RDONLY | O_DIRECTORY);
+}
+
+bool TaskRecord::has_disk_image() const {
+  return status_at(fd(), "disk.img").has_value();
+}
+
+Changes TaskRecord::changes() const {
+  const std::optional<std::string> text = read_if_present(fd(), kChangeList, SIZE_MAX);
+  return text ? changes_from(*text) : list_changes(definition(), layers().get());
+}
+
+std::optional<int64_t> TaskRecord::applied_at() const {
+  return parse_number<int64_t>(read_if_present(fd(), kAppliedFile).value_or(""));
+}
+
+void TaskRecord::set_applied(std::optional<int64_t> time) const {
+  time ? replace_file(fd(), kAppliedFile, std::to_string(*time)) : remove_tree(fd(), kAppliedFile);
+}
+
+std::string TaskRecord::next_journal_name() const {
+  if (!status_at(fd(), kOtherJournals)) make_directory(fd(), kOtherJournals, S_IRWXU);
+  for (int number = 1;; ++number) {
+    std::string name = format("{}/{:06}.jsonl", kOtherJournals, number);
+    if (!status_at(fd(), name)) return name;
+  }
+}
+
+std::string TaskRecord::retire_journal() const {
+  std::string seal = Journal::reopen(fd(), kJournalFile, id_).last_hash();
+  check(renameat(fd(), kJournalFile, fd(), next_journal_name().c_str()), "put the journal aside");
+  return seal;
+}
+
+// It is written under another name, so that one cut short is never seen.
+void TaskRecord::record_act(const SigningKey& key, std::string_view type, Object fields) const {
+  constexpr const char* kDraft = "act.new";
+  remove_tree(fd(), kDraft);
+  Journal journal = Journal::create(fd(), kDraft, id_);
+  journal.append("created", {{"format", kJournalFormat},
+                             {"task", id_},
+                             {"cites", Journal::reopen(fd(), kJournalFile, id_).last_hash()}});
+  journal.append(type, std::move(fields));
+  journal.seal(key, true, {});
+  journal.sync();
+  check(renameat(fd(), kDraft, fd(), next_journal_name().c_str()), "keep the journal");
+}
+
+}  // namespace stockade

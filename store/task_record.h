@@ -1,0 +1,67 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+
+#include "base/os/fd.h"
+#include "store/definition.h"
+#include "store/files/changes.h"
+#include "store/journal/journal.h"
+#include "store/result.h"
+
+namespace stockade {
+
+inline constexpr const char* kDefinitionFile = "task.json";
+inline constexpr const char* kStdoutLog = "stdout.log";
+inline constexpr const char* kStderrLog = "stderr.log";
+inline constexpr const char* kChangeList = "changes.jsonl";
+inline constexpr const char* kHarnessSnapshot = "harness.jsonl";
+inline constexpr const char* kControlSocket = "control";
+// What a seal vouches for, beside the events.
+inline constexpr std::array kAttachments = {kChangeList, kStdoutLog, kStderrLog, kHarnessSnapshot};
+
+// A task's directory.
+class TaskRecord {
+ public:
+  TaskRecord(std::string id, Fd directory) : id_(std::move(id)), directory_(std::move(directory)) {}
+
+  const std::string& id() const { return id_; }
+  int fd() const { return directory_.get(); }
+
+  // A directory without a definition is one whose making or removal was cut short.
+  bool is_whole() const;
+  Definition definition() const;
+  void save(const Definition& definition) const;
+  // Makes it not whole, which needs no free space.
+  void disown() const;
+
+  // From result.json, which a sealed task has so that listing is quick; else from the journal.
+  Result result() const;
+  Result journalled_result() const;
+  void save(const Result& result) const;
+  void forget_result() const;
+
+  Fd layers() const;
+  // The image of a --disk is still there, with newer files than layers() has.
+  bool has_disk_image() const;
+  // The sealed list; or a new one, if none could be stored.
+  Changes changes() const;
+
+  // When all of its changes were applied, if they were.
+  std::optional<int64_t> applied_at() const;
+  void set_applied(std::optional<int64_t> time) const;
+
+  // Moves the sealed journal aside for a new run's, and returns the hash of its seal.
+  std::string retire_journal() const;
+  // Writes a sealed journal of one later act, which cites the task's seal.
+  void record_act(const SigningKey& key, std::string_view type, Object fields) const;
+
+ private:
+  std::string next_journal_name() const;
+
+  std::string id_;
+  Fd directory_;
+};
+
+}  // namespace stockade

@@ -1,0 +1,121 @@
+#include "store/unapplied.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/json.h"
+#include "base/os/process.h"
+#include "base/path.h"
+#include "store/bounded_wait.h"
+#include "store/files/baseline.h"
+
+namespace stockade {
+namespace {
+
+// `git status` rewrites the index. Content that was staged would be a new object as well.
+bool is_refreshed_index(const CopiedRoot& root, const Change& change) {
+  if (change.wanted.type != Content::Type::kFile || change.found.type != Content::Type::kFile ||
+      base_name(change.path) != "index")
+    return false;
+  const std::string path = (root.is_repository ? "/.git/" : "/") + change.path;
+  const size_t repository = path.find("/.git/");
+  if (repository == std::string::npos) return false;
+  const std::string rest = path.substr(repository + std::string_view("/.git/").size());
+  // Beneath refs/ or logs/, it would be a branch that is called "index".
+  const bool is_nested = rest.starts_with("worktrees/") || rest.starts_with("modules/");
+  return rest == "index" || (is_nested && rest.find("/refs/") == std::string::npos);
+}
+
+// The changes that no apply has written, less those that are no work in themselves.
+Changes remaining_changes(Changes changes, const TaskRecord& record, const Definition& definition) {
+  const Baseline baseline(record.layers().get());
+  std::erase_if(changes, [&](const Change& change) {
+    const CopiedRoot& root = definition.roots.at(change.root);
+    const Baseline::Entry* known = baseline.find(join_path(root.source, change.path));
+    return change.is_implied || (known && known->applied == change.wanted) ||
+           is_refreshed_index(root, change);
+  });
+  return changes;
+}
+
+Value run_diff(const Store& store, const TaskRecord& record) {
+  const Fd output(check(memfd_create("diff", MFD_CLOEXEC), "make a file in memory"));
+  const std::vector<std::string> words = {sibling_program("stockade"), "diff", "--json", "--quiet",
+                                          record.id()};
+  const std::vector<std::string> environment = {"PATH=/usr/local/bin:/usr/bin:/bin",
+                                                "STOCKADE_HOME=" + store.path()};
+  Process diff = Process::start([&] {
+    const Fd nothing = open_at(AT_FDCWD, "/dev/null", O_RDWR);
+    for (const int fd : {STDIN_FILENO, STDERR_FILENO}) check(dup2(nothing.get(), fd), "redirect");
+    check(dup2(output.get(), STDOUT_FILENO), "redirect");
+    check(chdir("/"), "leave the working directory");
+    mask_signals(SIG_SETMASK, {});
+    return execve(words[0].c_str(), exec_array(words).data(), exec_array(environment).data());
+  });
+  BoundedWait("the diff of task " + record.id(), [&] {
+    return std::vector{diff.pid()};
+  }).until_readable(diff.fd());
+  if (diff.wait().code != 0) throw Error("the diff of task " + record.id() + " failed");
+  check(lseek(output.get(), 0, SEEK_SET), "rewind a diff");
+  return parse_json(read_all(output.get(), SIZE_MAX), "a diff");
+}
+
+bool are_all_ignored(const Changes& additions, const Definition& definition, const Value& diff) {
+  std::set<std::string> listed;
+  for (const Value& change : diff["changes"].items()) listed.insert(change["path"].text());
+  std::set<std::string> ignored;
+  for (const Value& group : diff["held_back"].items()) {
+    std::set<std::string>& paths = group["reason"].text() == "ignored" ? ignored : listed;
+    paths.insert(group["path"].text());
+  }
+  return std::ranges::all_of(additions, [&](const Change& change) {
+    const CopiedRoot& root = definition.roots.at(change.root);
+    std::string path =
+        join_path(path_within(root.source, definition.workspace_source).value_or(""), change.path);
+    if (root.is_repository || listed.contains(path)) return false;
+    while (!path.empty() && !ignored.contains(path)) path = parent_path(path);
+    return !path.empty();
+  });
+}
+
+}  // namespace
+
+bool has_unfinished_apply(const Store& store, const std::string& id) {
+  const std::string directory = join_path(store.path(), "applying");
+  if (status_at(AT_FDCWD, join_path(directory, id))) return true;
+  // An intent that is not named for its task has the id inside.
+  const std::optional<std::string> intent =
+      read_if_present(AT_FDCWD, join_path(directory, "intent"), SIZE_MAX);
+  return intent && intent->find(id) != std::string::npos;
+}
+
+Unapplied find_unapplied(const Store& store, const TaskRecord& record, const Result& result,
+                         bool may_run_diff) try {
+  // The change list does not cover files that are still inside the image of a --disk.
+  if (record.has_disk_image()) return Unapplied::kUnknown;
+  if (result.changes == 0 || record.applied_at()) return Unapplied::kNothing;
+  const Definition definition = record.definition();
+  Changes changes = changes_from(read_file(record.fd(), kChangeList, SIZE_MAX));
+  // After `gzip data` has been applied, an ignored data.gz is the only copy of the host's file.
+  const bool deletes_a_file = std::ranges::any_of(changes, [](const Change& change) {
+    return change.discards_content() && change.found.type == Content::Type::kFile;
+  });
+  changes = remaining_changes(std::move(changes), record, definition);
+  if (changes.empty()) return Unapplied::kNothing;
+  const bool only_adds = std::ranges::none_of(changes, [](const Change& change) {
+    // A repository in an ignored directory may have the only copy of its commits.
+    return change.found.exists() || change.is_hidden || change.is_oversized ||
+           change.path.find(".git/objects/") != std::string::npos;
+  });
+  if (!only_adds || deletes_a_file) return Unapplied::kWork;
+  if (!may_run_diff) return Unapplied::kUnknown;
+  return are_all_ignored(changes, definition, run_diff(store, record)) ? Unapplied::kNothing
+                                                                       : Unapplied::kWork;
+} catch (const std::exception&) {
+  return Unapplied::kUnknown;
+}
+
+}  // namespace stockade

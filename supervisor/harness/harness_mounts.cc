@@ -1,0 +1,49 @@
+#include "supervisor/harness/harness_mounts.h"
+
+#include "base/digest.h"
+#include "base/json.h"
+#include "protocol/harness.h"
+#include "store/files/root.h"
+
+namespace stockade {
+namespace {
+
+// A layer that is there already is an earlier run's, which the task may have written.
+void show(Sandbox& sandbox, const Folder& folder, int layers, const std::string& name,
+          const std::string& target, Owner owner, bool is_writable) {
+  const std::string layer = (is_writable ? "" : kTransientPrefix) + name;
+  if (!status_at(layers, layer)) folder.write(layers, layer, owner);
+  sandbox.attach(Mount::bind(layers, layer, is_writable ? kWritableMount : kReadOnlyMount), target);
+}
+
+}  // namespace
+
+Furniture::Furniture(const RunRequest& request, int snapshot)
+    : request_(request), snapshot_(read_all(snapshot, 2 * Folder::kMostBytes)) {
+  for (auto& [path, file] : Folder::from_text(snapshot_).files)
+    (is_for_checks(path) ? for_checks_ : for_task_).files[path] = std::move(file);
+}
+
+void Furniture::bring_what_both_have(Sandbox& sandbox, int layers, Owner task) const {
+  show(sandbox, for_task_, layers, "harness", inside::kHarness, task, false);
+  for (const Value& part : request_.harness["parts"].items()) {
+    show(sandbox, for_task_.part(part["path"].text()), layers,
+         "part-" + sha256_hex(to_byte_json(part)).substr(0, 16),
+         request_.caller.expand(part["inside"].text()), task, part["writable"].flag());
+  }
+  sandbox.place(sealed_file("input", request_.harness["input"].text()), {inside::kInput});
+}
+
+void Furniture::bring_to_task(Sandbox& sandbox, int layers, Owner task) const {
+  bring_what_both_have(sandbox, layers, task);
+  if (request_.command.at(0) == kAgentProgram)
+    sandbox.place(sealed_file("agent", to_byte_json(request_.harness["agent"])),
+                  {inside::kAgentSettings});
+}
+
+void Furniture::bring_to_check(Sandbox& sandbox, int layers, Owner task) const {
+  bring_what_both_have(sandbox, layers, task);
+  show(sandbox, for_checks_.part("checks"), layers, "checks", inside::kChecks, task, false);
+}
+
+}  // namespace stockade

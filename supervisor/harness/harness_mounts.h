@@ -1,0 +1,28 @@
+#pragma once
+
+#include "base/folder.h"
+#include "protocol/control.h"
+#include "sandbox/sandbox.h"
+
+namespace stockade {
+
+// What a harness brings into a sandbox: its folder, and the run's input.
+class Furniture {
+ public:
+  Furniture(const RunRequest& request, int snapshot);
+
+  const std::string& snapshot() const { return snapshot_; }
+  // `task` is who the sandbox's user is on the host.
+  void bring_to_task(Sandbox& sandbox, int layers, Owner task) const;
+  void bring_to_check(Sandbox& sandbox, int layers, Owner task) const;
+
+ private:
+  void bring_what_both_have(Sandbox& sandbox, int layers, Owner task) const;
+
+  const RunRequest& request_;
+  std::string snapshot_;
+  Folder for_task_;
+  Folder for_checks_;
+};
+
+}  // namespace stockade

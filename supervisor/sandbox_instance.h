@@ -1,0 +1,135 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+
+#include "base/os/system_links.h"
+#include "sandbox/sandbox.h"
+#include "store/store.h"
+#include "supervisor/audit/privacy.h"
+#include "supervisor/audit/sampler.h"
+#include "supervisor/budgets.h"
+#include "supervisor/disk_guard.h"
+#include "supervisor/files/disk.h"
+#include "supervisor/files/file_system.h"
+#include "supervisor/job.h"
+#include "supervisor/network/network.h"
+
+namespace stockade {
+
+inline constexpr const char* kCgroupRemains = "a cgroup of the task could not be removed";
+
+// What all the sandboxes of one supervisor share.
+struct Surroundings {
+  EventLoop& loop;
+  const Store& store;
+  Claim& claim;
+  const IdLease* lease;  // Null without privilege.
+  MountTable mounts;
+  mode_t umask;
+};
+
+// A sandbox with its budgets, files and gateway, and the one command that it exists for: the
+// task's, or a check's. Its steps are called in order; it stops the loop when its processes are
+// gone.
+class Enclosure {
+ public:
+  struct Hooks {
+    std::function<void(const Value&)> on_question;
+    EventLoop::Callback on_set_up;
+    Note note = [](std::string_view, const Object&) {};
+    std::function<void(Sandbox&, int layers)> furnish = [](Sandbox&, int) {};
+    std::function<void(int root)> on_confined = [](int) {};
+    bool is_check = false;
+  };
+
+  // Starts init, which builds its half while the next step is taken.
+  Enclosure(const Surroundings& surroundings, Orders orders, RunRequest request, Fd secrets,
+            Hooks hooks);
+  // `inherit` may fill the new layers' directory before anything is mounted from it.
+  void furnish(int directory, const std::function<void(int layers)>& inherit);
+  // Returns once every layer is confirmed. `client` may be null.
+  void start(int log_directory, Channel* client, int loop_link = -1,
+             const std::vector<std::string>& variables = {});
+  // Runs the loop until its processes have gone, or a harness's command rests.
+  void run();
+  bool is_resting() const { return is_resting_ && !has_exited_ && !is_decided_; }
+  void run_again(const std::vector<std::string>& variables);
+  // For when the loop has stopped, or failed. Returns when the processes have gone.
+  void await_end();
+  // Removes the cgroups.
+  Result conclude();
+  // In place of those two, if a step has failed.
+  void abort();
+  // Undoes the mounts, and leaves what the task keeps in files/.
+  void dismantle();
+
+  // The first of these to be called decides the result.
+  void fail(Status status, const Error& error, std::optional<std::string> limit = {});
+  void cancel(const std::string& reason, Duration grace);
+
+  // `on_frozen` is called once no process can run. Calls to freeze and thaw come in pairs.
+  void freeze(EventLoop::Callback on_frozen);
+  void thaw();
+
+  const Orders& orders() const { return orders_; }
+  const RunRequest& request() const { return request_; }
+  const Plan& plan() const { return plan_; }
+  const FileSystem& files() const { return *files_; }
+  int layers() const { return disk_->layers(); }
+
+  Network& network() { return *network_; }
+  Audit& audit() { return *audit_; }
+  bool has_opened_private_files() { return privacy_ && privacy_->was_opened(); }
+  void close_gate(const char* why) { privacy_->take("", why); }
+  Job* job() { return job_.get(); }
+  Command command_for(Orders orders, const RunRequest& request, const Plan& plan) const;
+  Enforced enforced() const;
+  bool is_furnished() const { return files_ != nullptr; }
+  bool is_ending() const;
+  // Starts a shepherd on `socket` whose commands have the identity in `plan`.
+  std::unique_ptr<Process> admit(const Plan& plan, Fd socket);
+
+ private:
+  void begin_watching(int root);
+  void exhaust(Budget budget);
+  void end_setup();
+  void rest();
+  void await_freezer();
+  void announce_frozen();
+  void explain_exit();
+
+  const Surroundings& surroundings_;
+  Orders orders_;
+  RunRequest request_;
+  Hooks hooks_;
+  SystemLinks system_links_;
+  Plan plan_;
+  Result result_;
+  bool is_decided_ = false;
+  bool is_resting_ = false;
+  bool has_exited_ = false;
+  std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
+  int freezes_ = 0;
+  bool is_frozen_ = false;
+  std::vector<EventLoop::Callback> awaiting_freeze_;
+
+  // In the order that they are made; each may depend on those above it.
+  std::unique_ptr<Audit> audit_;
+  std::unique_ptr<Budgets> budgets_;
+  std::unique_ptr<Disk> disk_;
+  std::unique_ptr<FileSystem> files_;
+  std::unique_ptr<Sandbox> sandbox_;
+  std::vector<Fd> cgroup_tasks_;
+  std::unique_ptr<Privacy> privacy_;
+  std::unique_ptr<Sampler> sampler_;
+  std::unique_ptr<Job> job_;
+  std::unique_ptr<Network> network_;
+  std::unique_ptr<DiskGuard> disk_guard_;
+  std::unique_ptr<Timer> grace_timer_;
+  std::unique_ptr<Timer> freeze_timer_;
+  std::unique_ptr<Watch> exit_watch_;
+};
+
+}  // namespace stockade

@@ -1,0 +1,220 @@
+// What a worker that had been taken over could get from its monitor. Each test stops a real one,
+// and speaks on its line.
+
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <csignal>
+
+#include "base/json.h"
+#include "base/os/channel.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "protocol/broker.h"
+#include "protocol/control.h"
+#include "protocol/launch_spec.h"
+#include "store/result.h"
+#include "tests/support/confined.h"
+
+namespace stockade::test {
+namespace {
+
+class RootMonitor : public Confined {
+ protected:
+  void SetUp() override {
+    Confined::SetUp();
+    bobs_ = create("{'command': ['true']}", bob_);
+    await(bobs_);
+    own_ = started();
+    take_over(new_worker());
+  }
+
+  void TearDown() override {
+    line_.reset();
+    Confined::TearDown();
+  }
+
+  // Not in the middle of a request of its own.
+  void take_over(pid_t worker) {
+    const auto is_waiting = [&] {
+      const int call =
+          std::stoi(read_file(AT_FDCWD, format("/proc/{}/syscall", worker)).insert(0, "0"));
+      return call == SYS_flock;
+    };
+    ASSERT_TRUE(eventually(is_waiting));
+    kill(worker, SIGSTOP);
+    const Fd process(syscall(SYS_pidfd_open, worker, 0));
+    line_.emplace(Fd(check(syscall(SYS_pidfd_getfd, process.get(), kChannelFd, 0), "take a line")));
+  }
+
+  std::optional<Message> ask(std::string_view request, Object body,
+                             const std::vector<int>& fds = {}) {
+    line_->send(request, std::move(body), fds);
+    std::optional<Message> answer = line_->receive();
+    EXPECT_TRUE(answer.has_value()) << "the monitor has died";
+    return answer && answer->type == to_monitor::kDone ? std::move(answer) : std::nullopt;
+  }
+
+  Fd opened(const std::string& path, int directory = -1, int flags = O_RDONLY) {
+    std::optional<Message> answer =
+        ask(to_monitor::kOpen, {{"path", path}, {"flags", flags}},
+            directory < 0 ? std::vector<int>() : std::vector{directory});
+    return answer ? answer->take_fd(0) : Fd();
+  }
+
+  bool replaces(const std::string& place, const std::string& bytes) {
+    const Fd parent = opened(parent_path(place));
+    return parent && ask(to_monitor::kReplace, {{"name", base_name(place)}},
+                         {parent.get(), sealed_file("bytes", bytes).get()});
+  }
+
+  bool removes(const std::string& place) {
+    const Fd parent = opened(parent_path(place));
+    return parent && ask(to_monitor::kRemove, {{"name", base_name(place)}}, {parent.get()});
+  }
+
+  // Why the worker's task did not start with that change to a plain request; empty if it did.
+  std::string refusal_of(const std::function<void(RunRequest&, Orders&)>& change) {
+    stockade({"rm", "--force", own_});
+    RunRequest request{.policy = Object{}, .command = {"true"}, .workspace_is_named = true};
+    Orders orders{.files = {.workspace = {workspace_}}};
+    change(request, orders);
+    request.orders = orders.plain();
+    std::optional<Message> answer =
+        ask(to_monitor::kStart, request.to_object(), {sealed_file("none", "{}").get()});
+    if (!answer) return "the monitor";
+    const Message first = Channel(answer->take_fd(0)).receive().value();
+    return first.type == reply::kStarted ? "" : Result::from(first.body["result"]).reason;
+  }
+
+  std::string own_;
+  std::string bobs_;
+  std::optional<Channel> line_;
+};
+
+TEST_F(RootMonitor, ItOpensOnlyTheCallersPartOfTheStateDirectoryAndOnlyToRead) {
+  const Fd task = opened("tasks/" + own_);
+  const Fd tasks = opened("tasks");
+  for (const std::string& name : Words{"tasks/{}/task.json", "service/tickets/{1}/{0}"}) {
+    EXPECT_TRUE(opened(fmt::format(fmt::runtime(name), own_, "ann"))) << name;
+    EXPECT_FALSE(opened(fmt::format(fmt::runtime(name), bobs_, "bob"))) << name;
+  }
+  for (const std::string& path :
+       Words{"", ".", "signing-key", "key", "tokens", "service", "service/salt", "/etc/passwd",
+             format("tasks/{}/../{}", own_, bobs_), "drafts/../signing-key"})
+    EXPECT_FALSE(opened(path)) << path;
+  EXPECT_TRUE(opened(own_, tasks.get()));
+  for (const std::string& path : Words{bobs_, "./" + bobs_, "..", bobs_ + '\0', state_ + "/key"})
+    EXPECT_FALSE(opened(path, tasks.get())) << path;
+  EXPECT_FALSE(opened("../" + bobs_, task.get()));
+  EXPECT_FALSE(opened("control.sock", task.get()));
+
+  const Fd foreign = open_at(AT_FDCWD, format("{}/tasks/{}", state_, own_), O_PATH);
+  EXPECT_FALSE(opened("task.json", foreign.get()));
+  EXPECT_FALSE(ask(to_monitor::kMark, {{"name", "user.a"}}, {foreign.get()}));
+  EXPECT_TRUE(ask(to_monitor::kMark, {{"name", "user.a"}}, {task.get()}));
+  const Fd journal = opened("journal.jsonl", task.get(), O_RDWR | O_TRUNC);
+  EXPECT_LT(::write(journal.get(), "x", 1), 0);
+  EXPECT_GT(status_of(journal.get()).st_size, 0);
+
+  on(own_, "POST exec",
+     format("{{'command': ['sh', '-c', 'ln -s {} /tmp/l; touch /tmp/key']}}", state_));
+  EXPECT_TRUE(opened("files/tmp/key", task.get()));
+  EXPECT_FALSE(opened("files/tmp/l/key", task.get()));
+}
+
+TEST_F(RootMonitor, ItChangesNothingThatRootBelieves) {
+  const std::string before = listing(format("{}/tasks/{}", state_, bobs_));
+  EXPECT_TRUE(replaces(format("tasks/{}/applied", own_), "1"));
+  for (const std::string& place :
+       Words{format("tasks/{}/task.json", own_), format("tasks/{}/applied", bobs_), "live/" + own_,
+             "service/queue/" + own_, "service/tickets/ann/" + bobs_, "applying/intent",
+             "images/names/base:latest", format("tasks/{}/files/tmp/applied", own_)})
+    EXPECT_FALSE(replaces(place, "{}")) << place;
+  for (const std::string& place : Words{"tasks/" + bobs_, "tasks/" + own_, "live/" + own_})
+    EXPECT_FALSE(removes(place)) << place;
+  for (const std::string_view request :
+       {to_monitor::kRemoveTask, to_monitor::kSweep, to_monitor::kWithdrawn, to_monitor::kFreeze,
+        to_monitor::kConnect}) {
+    EXPECT_FALSE(ask(request, {{"id", bobs_}})) << request;
+    EXPECT_TRUE(ask(request, {{"id", own_}})) << request;
+  }
+  EXPECT_EQ(listing(format("{}/tasks/{}", state_, bobs_)), before);
+  EXPECT_FALSE(ask(to_monitor::kAccept,
+                   {{"key", "k"}, {"created", "2026-01-01T00:00:00.000000000Z"}, {"digest", ""}},
+                   {sealed_file("request", "{}").get()}));
+
+  const std::string digest = save("");
+  EXPECT_FALSE(replaces(format("revisions/{}.jsonl", digest), ""));
+  EXPECT_TRUE(replaces("revisions/00.jsonl", ""));
+  const std::string approval = format("approvals/{}.json", digest);
+  const auto approving = [](const std::string& which, const char* name, bool is_bounded = true) {
+    return to_json(
+        Object{{"digest", which}, {"name", name}, {"bounded", is_bounded}, {"time", ""}});
+  };
+  EXPECT_FALSE(replaces(approval, approving(digest, "trial", false)));
+  EXPECT_FALSE(replaces(approval, approving(format("../tasks/{}/task", own_), "trial")));
+  EXPECT_TRUE(replaces(approval, approving(digest, "trial")));
+  EXPECT_TRUE(removes(approval));
+  call(format("PUT /v1/revisions/{}/approval", digest));
+  EXPECT_TRUE(replaces("approvals/00.json", approving("00", "other")));
+  EXPECT_FALSE(replaces("approvals/00.json", approving("00", "trial")));
+  EXPECT_FALSE(replaces(approval, approving(digest, "other")));
+  EXPECT_FALSE(removes(approval));
+}
+
+TEST_F(RootMonitor, RootWritesNothingOnTheWordOfItsUnfinishedApply) {
+  const Value directory = Value::Array{0, "made", "", 3, 0755, false, 0, 0, ""};
+  EXPECT_TRUE(replaces("applying/" + own_, to_json(Object{{"task", bobs_},
+                                                          {"commits", true},
+                                                          {"caller", Caller().to_value()},
+                                                          {"roots", Value::Array{outside_}},
+                                                          {"steps", Value::Array(1, directory)}})));
+  EXPECT_TRUE(contains(stockade({"ps"}).err, format("an apply of task {} was cut short", own_)));
+  EXPECT_EQ(host("find ../outside -name made"), "");
+  EXPECT_TRUE(removes("applying/" + own_));
+}
+
+TEST_F(RootMonitor, ItGivesOnlyTheSecretsThatTheCallerMayUse) {
+  EXPECT_TRUE(ask(to_monitor::kSetting, {{"path", state_ + "/key"}}));
+  EXPECT_FALSE(ask(to_monitor::kSetting, {{"path", state_ + "/signing-key"}}));
+  EXPECT_TRUE(ask(to_monitor::kSecret, {{"command", "rev key"}}));
+  EXPECT_FALSE(ask(to_monitor::kSecret, {{"command", "tac key"}}));
+}
+
+TEST_F(RootMonitor, ItStartsATaskOnlyAsTheCallerAndWithinItsPaths) {
+  EXPECT_EQ(refusal_of([](RunRequest& request, Orders& orders) {
+              orders.files.volumes.insert({"ann.v", "/v"});
+              request.id = "000000000000";
+              request.name = "claimed";
+            }),
+            "");
+  EXPECT_EQ(await(own_)["status"].text(), "exited");
+  EXPECT_EQ(stockade({"show", "claimed"}).code, kExitRefused);
+  EXPECT_EQ(host(format("jq .caller.uid ../state/tasks/{}/task.json", own_)),
+            format("{}\n", kTestUser));
+
+  EXPECT_TRUE(contains(refusal_of([&](RunRequest& request, Orders& orders) {
+                         request.reach = Reach{.writable = {"/"}};
+                         orders.files.read.insert({outside_});
+                       }),
+                       "beyond the paths"));
+  for (const char* volume : {"bob.v", "ann.v/../bob.v"}) {
+    EXPECT_EQ(refusal_of([&](RunRequest&, Orders& orders) {
+                orders.files.volumes.insert({volume, "/v"});
+              }),
+              "the monitor");
+  }
+  EXPECT_EQ(refusal_of([](RunRequest&, Orders& orders) { orders.egress.published = {81}; }),
+            "the monitor");
+  EXPECT_EQ(refusal_of([&](RunRequest& request, Orders&) {
+              request.image = {.digest = "00", .folder = outside_};
+            }),
+            "the monitor");
+  EXPECT_EQ(refusal_of([](RunRequest&, Orders& orders) { orders.files.image_folder = "/app"; }),
+            "the monitor");
+  EXPECT_EQ(refusal_of([&](RunRequest& request, Orders&) { request.origin_id = bobs_; }),
+            "the monitor");
+}
+
+}  // namespace
+}  // namespace stockade::test
