@@ -1,10 +1,10 @@
 #include "cli/commands.h"
 
-namespace stockade {
+namespace stockade::cli {
 namespace {
 
-using Option = Verb::Option;
-constexpr size_t kMany = Verb::kMany;
+using Option = Subcommand::Option;
+constexpr size_t kMany = Subcommand::kMany;
 
 constexpr Option kResult{"--result", "FILE", "Write how it ended, as JSON"};
 constexpr Option kLabel{"--label", "KEY[=VALUE]",
@@ -19,18 +19,18 @@ constexpr Option kProtected{"--protected", "", "Include paths that run code on t
 
 // For a command that changes nothing.
 template <command::Action& kAct>
-int reading(const Invocation& invocation, const Context& context) {
-  Context reader = context;
+int reading(const Invocation& invocation, const engine::Context& context) {
+  engine::Context reader = context;
   reader.only_reads = true;
   return kAct(invocation, reader);
 }
 
-Verb with_text(Verb verb) {
-  verb.takes_text = true;
-  return verb;
+Subcommand with_text(Subcommand subcommand) {
+  subcommand.takes_text = true;
+  return subcommand;
 }
 
-std::vector<Verb> verbs_that_start_programs() {
+std::vector<Subcommand> verbs_that_start_programs() {
   const std::vector<Option> run_options = {
       kResult,
       {"--check", "COMMAND", "Run this on the task's output, for a verdict; repeatable"},
@@ -80,7 +80,7 @@ std::vector<Verb> verbs_that_start_programs() {
   };
 }
 
-std::vector<Verb> verbs_for_tasks() {
+std::vector<Subcommand> verbs_for_tasks() {
   return {
       {"ps",
        "[OPTIONS]",
@@ -117,7 +117,7 @@ std::vector<Verb> verbs_for_tasks() {
   };
 }
 
-std::vector<Verb> verbs_for_questions() {
+std::vector<Subcommand> verbs_for_questions() {
   return {
       {"requests", "[ID...]", "List what live tasks are asking for", reading<command::requests>, 0,
        kMany},
@@ -128,7 +128,7 @@ std::vector<Verb> verbs_for_questions() {
   };
 }
 
-std::vector<Verb> verbs_for_files() {
+std::vector<Subcommand> verbs_for_files() {
   return {
       {"cp", "ID:PATH PATH | PATH ID:PATH", "Copy out of a task, or into a live one", command::cp,
        2, 2},
@@ -177,7 +177,7 @@ std::vector<Verb> verbs_for_files() {
   };
 }
 
-std::vector<Verb> verbs_for_harnesses() {
+std::vector<Subcommand> verbs_for_harnesses() {
   return {
       {"init",
        "[OPTIONS] [FOLDER]",
@@ -209,7 +209,7 @@ std::vector<Verb> verbs_for_harnesses() {
   };
 }
 
-std::vector<Verb> verbs_that_build() {
+std::vector<Subcommand> verbs_that_build() {
   return {
       {"schema", "[agent|policy|acceptance|config|charter|case]",
        "Print the JSON Schema of every file, or of one", command::lab, 0, 1},
@@ -240,7 +240,7 @@ std::vector<Option> options_of_experiments() {
           kUnapproved};
 }
 
-std::vector<Verb> verbs_that_measure() {
+std::vector<Subcommand> verbs_that_measure() {
   return {
       {"eval", "[OPTIONS] HARNESS DATASET",
        "Run a harness on each case of a JSON Lines or CSV file", command::lab, 2, 2,
@@ -258,7 +258,7 @@ std::vector<Verb> verbs_that_measure() {
   };
 }
 
-std::vector<Verb> verbs_that_improve() {
+std::vector<Subcommand> verbs_that_improve() {
   std::vector<Option> research_options = options_of_experiments();
   research_options.push_back(
       {"-y,--yes", "", "Apply the winner, if the charter's evidence is met"});
@@ -284,7 +284,7 @@ std::vector<Verb> verbs_that_improve() {
   };
 }
 
-std::vector<Verb> verbs_that_serve() {
+std::vector<Subcommand> verbs_that_serve() {
   return {
       {"serve",
        "[OPTIONS]",
@@ -309,7 +309,7 @@ std::vector<Verb> verbs_that_serve() {
   };
 }
 
-std::vector<Verb> verbs_for_images() {
+std::vector<Subcommand> verbs_for_images() {
   return {
       {"image",
        "ls [NAME...] | import PATH [NAME] | pull SOURCE [NAME] | commit ID NAME | rm NAME...",
@@ -332,7 +332,7 @@ std::vector<Verb> verbs_for_images() {
   };
 }
 
-std::vector<Verb> verbs_for_audits() {
+std::vector<Subcommand> verbs_for_audits() {
   return {
       {"audit",
        "[OPTIONS] ID",
@@ -366,7 +366,7 @@ std::vector<Verb> verbs_for_audits() {
   };
 }
 
-std::vector<Verb> verbs_that_examine() {
+std::vector<Subcommand> verbs_that_examine() {
   return {
       {"verify",
        "[OPTIONS] ID|FILE",
@@ -412,22 +412,22 @@ std::vector<Verb> verbs_that_examine() {
   };
 }
 
-std::vector<Verb> make_verbs() {
-  std::vector<Verb> all;
+std::vector<Subcommand> make_verbs() {
+  std::vector<Subcommand> all;
   for (const auto group :
        {verbs_that_start_programs, verbs_for_tasks, verbs_for_questions, verbs_for_files,
         verbs_for_harnesses, verbs_that_build, verbs_that_measure, verbs_that_improve,
         verbs_that_serve, verbs_for_images, verbs_for_audits, verbs_that_examine}) {
-    for (Verb& verb : group()) all.push_back(std::move(verb));
+    for (Subcommand& subcommand : group()) all.push_back(std::move(subcommand));
   }
   return all;
 }
 
 }  // namespace
 
-std::span<const Verb> verbs() {
-  static const std::vector<Verb> all = make_verbs();
+std::span<const Subcommand> subcommands() {
+  static const std::vector<Subcommand> all = make_verbs();
   return all;
 }
 
-}  // namespace stockade
+}  // namespace stockade::cli

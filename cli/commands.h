@@ -3,22 +3,18 @@
 #include "cli/invocation.h"
 
 // The commands. Each returns its exit code; what one throws is misuse.
-namespace stockade::command {
+namespace stockade::engine::command {
 
-using Action = int(const Invocation&, const Context&);
+using Action = int(const cli::Invocation&, const Context&);
+Action apply, approvals, approve, audit, cancel, checkpoint, cp, deny, diff, digest, doctor,
+    export_record, gc, grant, init, learn, ps, public_key, report, requests, revoke, rm, send, show,
+    validate, verify, volumes, why;
 
-Action run, fork, resume, exec;
-Action ps, show, logs, wait, attach, cancel;
-Action cp, checkpoint;
-Action diff, apply;
-Action rm, gc, volumes;
-Action audit, learn, report;
-Action verify, export_record, public_key;
-Action requests, grant, deny, revoke;
-Action init, approve, approvals, send;
-Action serve, token, mcp;
-Action image;  // And pack.
-Action lab;    // All that build, measure and improve harnesses.
-Action validate, digest, why, doctor;
+}  // namespace stockade::engine::command
 
-}  // namespace stockade::command
+namespace stockade::cli::command {
+
+using namespace engine::command;
+Action attach, exec, fork, image, lab, logs, mcp, resume, run, serve, token, wait;
+
+}  // namespace stockade::cli::command

@@ -6,7 +6,7 @@
 #include "base/os/process.h"
 #include "cli/commands.h"
 
-namespace stockade {
+namespace stockade::cli {
 namespace {
 
 int become(const char* program, const Invocation& invocation) {
@@ -17,12 +17,12 @@ int become(const char* program, const Invocation& invocation) {
 
 }  // namespace
 
-int command::image(const Invocation& invocation, const Context&) {
+int command::image(const Invocation& invocation, const engine::Context&) {
   return become("stockade-image", invocation);
 }
 
-int command::lab(const Invocation& invocation, const Context&) {
+int command::lab(const Invocation& invocation, const engine::Context&) {
   return become("stockade-lab", invocation);
 }
 
-}  // namespace stockade
+}  // namespace stockade::cli

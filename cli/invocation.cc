@@ -8,24 +8,25 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::cli {
 namespace {
 
 std::string overview() {
   std::string text =
       "Stockade runs an untrusted command or agent in a Linux sandbox.\n\nUsage: stockade COMMAND "
       "[OPTIONS]\n\n";
-  for (const Verb& verb : verbs()) text += format("  {:<12}{}\n", verb.name, verb.help);
+  for (const Subcommand& subcommand : subcommands())
+    text += format("  {:<12}{}\n", subcommand.name, subcommand.help);
   return text +
          "\nA task is named by its id, a unique prefix of that, its --name, or \"last\".\n"
          "For a command's options: stockade COMMAND --help\n";
 }
 
-const Verb& find_verb(const std::string& word) {
-  const auto verb = std::ranges::find(verbs(), word, &Verb::name);
-  if (verb != verbs().end()) return *verb;
+const Subcommand& find_verb(const std::string& word) {
+  const auto subcommand = std::ranges::find(subcommands(), word, &Subcommand::name);
+  if (subcommand != subcommands().end()) return *subcommand;
   std::vector<std::string> names;
-  for (const Verb& known : verbs()) names.emplace_back(known.name);
+  for (const Subcommand& known : subcommands()) names.emplace_back(known.name);
   const std::optional<std::string> meant = closest(word, names);
   throw Error(format("unknown command \"{}\"", word),
               meant ? format("did you mean \"{}\"?", *meant)
@@ -40,38 +41,38 @@ bool is_named(std::string_view names, std::string_view flag) {
   return flag.starts_with('-') && std::ranges::count(split(names, ','), flag) > 0;
 }
 
-bool declares(const Verb& verb, std::string_view flag) {
+bool declares(const Subcommand& subcommand, std::string_view flag) {
   const auto has_flag = [&](const auto& option) { return is_named(option.flag, flag); };
-  return is_among(flag, "--json -q --quiet") || std::ranges::any_of(verb.options, has_flag) ||
-         (verb.takes_policy &&
-          (flag == "--policy" || std::ranges::any_of(policy_keys(), has_flag)));
+  return is_among(flag, "--json -q --quiet") || std::ranges::any_of(subcommand.options, has_flag) ||
+         (subcommand.takes_policy &&
+          (flag == "--policy" || std::ranges::any_of(policies::policy_keys(), has_flag)));
 }
 
 class Parser {
  public:
   // Declaring an option takes longer than parsing it, so only those in `words` are, unless help or
   // a suggestion may need them all.
-  Parser(const Verb& verb, const std::vector<std::string>& words)
-      : verb_(verb), app_(std::string(verb.help)) {
-    invocation_.verb = &verb;
+  Parser(const Subcommand& subcommand, const std::vector<std::string>& words)
+      : subcommand_(subcommand), app_(std::string(subcommand.help)) {
+    invocation_.subcommand = &subcommand;
     app_.allow_extras();
     app_.add_flag("--json", invocation_.json, "Report as JSON, on stdout");
     app_.add_flag("-q,--quiet", invocation_.quiet, "Say nothing but errors");
     const bool needs_all = std::ranges::any_of(
         words.begin(), std::ranges::find(words, "--"), [&](const std::string& word) {
-          return word.starts_with('-') && !declares(verb, flag_in(word));
+          return word.starts_with('-') && !declares(subcommand, flag_in(word));
         });
     const auto is_needed = [&](std::string_view names) {
       return needs_all || std::ranges::any_of(words, [&](const std::string& word) {
                return is_named(names, flag_in(word));
              });
     };
-    for (const Verb::Option& option : verb.options) {
+    for (const Subcommand::Option& option : subcommand.options) {
       if (is_needed(option.flag)) options_.push_back(add(option));
     }
-    if (!verb.takes_policy) return;
+    if (!subcommand.takes_policy) return;
     policy_ = add({"--policy", "FILE|NAME", "A policy; several are merged in order"});
-    for (const Key& key : policy_keys()) {
+    for (const policies::Key& key : policies::policy_keys()) {
       if (key.flag.empty() || !is_needed(key.flag)) continue;
       keys_.emplace_back(&key, add({key.flag, key.placeholder, key.help})
                                    ->group("Policy (a flag replaces a value and adds to a list)"));
@@ -89,7 +90,7 @@ class Parser {
     } catch (const CLI::CallForHelp&) {
       return {.text_to_show = help()};
     } catch (const CLI::ParseError& error) {
-      throw Error(error.what(), format("see stockade {} --help", verb_.name));
+      throw Error(error.what(), format("see stockade {} --help", subcommand_.name));
     }
     take_options();
     take_operands(app_.remaining(), after);
@@ -98,7 +99,7 @@ class Parser {
 
  private:
   // Each use of one that has a value takes one word, whatever it looks like.
-  CLI::Option* add(const Verb::Option& option) {
+  CLI::Option* add(const Subcommand::Option& option) {
     const std::string flag(option.flag);
     if (option.placeholder.empty())
       return app_.add_flag(flag)->description(std::string(option.help))->disable_flag_override();
@@ -107,12 +108,15 @@ class Parser {
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   }
 
-  std::string usage() const { return format("stockade {} {}", verb_.name, verb_.usage); }
+  std::string usage() const {
+    return format("stockade {} {}", subcommand_.name, subcommand_.usage);
+  }
 
   std::string help() {
     app_.get_formatter()->column_width(36);
     const std::string text = app_.help();
-    return format("{}\n\nUsage: {}\n{}", verb_.help, usage(), text.substr(text.find("\nOptions:")));
+    return format("{}\n\nUsage: {}\n{}", subcommand_.help, usage(),
+                  text.substr(text.find("\nOptions:")));
   }
 
   void take_options() {
@@ -131,13 +135,14 @@ class Parser {
       if (word.starts_with('-') && word != "-")
         throw unknown_option(word.substr(0, word.find('=')));
     }
-    if (verb_.takes_command) invocation_.command = after;
-    if (!verb_.takes_command) operands.insert(operands.end(), after.begin(), after.end());
-    if (operands.size() > verb_.most_operands) {
-      throw Error(format("\"{}\" is not expected here", operands[verb_.most_operands]),
-                  verb_.takes_command ? "put -- before the command, as in: " + usage() : usage());
+    if (subcommand_.takes_command) invocation_.command = after;
+    if (!subcommand_.takes_command) operands.insert(operands.end(), after.begin(), after.end());
+    if (operands.size() > subcommand_.most_operands) {
+      throw Error(
+          format("\"{}\" is not expected here", operands[subcommand_.most_operands]),
+          subcommand_.takes_command ? "put -- before the command, as in: " + usage() : usage());
     }
-    if (operands.size() < verb_.least_operands) throw Error("an operand is missing", usage());
+    if (operands.size() < subcommand_.least_operands) throw Error("an operand is missing", usage());
     invocation_.operands = std::move(operands);
   }
 
@@ -145,17 +150,17 @@ class Parser {
     std::vector<std::string> flags;
     for (const CLI::Option* option : app_.get_options()) flags.push_back(option->get_name());
     const std::optional<std::string> meant = closest(flag, flags);
-    return Error(
-        format("this version of Stockade has no option {} for {}", flag, verb_.name),
-        meant ? format("did you mean {}?", *meant) : format("see stockade {} --help", verb_.name));
+    return Error(format("this version of Stockade has no option {} for {}", flag, subcommand_.name),
+                 meant ? format("did you mean {}?", *meant)
+                       : format("see stockade {} --help", subcommand_.name));
   }
 
-  const Verb& verb_;
+  const Subcommand& subcommand_;
   CLI::App app_;
   Invocation invocation_;
   std::vector<CLI::Option*> options_;
   CLI::Option* policy_ = nullptr;
-  std::vector<std::pair<const Key*, CLI::Option*>> keys_;
+  std::vector<std::pair<const policies::Key*, CLI::Option*>> keys_;
 };
 
 }  // namespace
@@ -173,12 +178,13 @@ void Invocation::expand_home(const Caller& caller) {
     if (word.starts_with("~/")) word.replace(0, 1, caller.home);
   };
   for (auto& [flag, given] : options) {
-    const auto names_files = [&](const Verb::Option& option) {
+    const auto names_files = [&](const Subcommand::Option& option) {
       return option.placeholder == "FILE" && is_named(option.flag, flag);
     };
-    if (std::ranges::any_of(verb->options, names_files)) std::ranges::for_each(given, expand);
+    if (std::ranges::any_of(subcommand->options, names_files)) std::ranges::for_each(given, expand);
   }
-  std::ranges::for_each(std::span(operands).first(verb->takes_text ? 1 : operands.size()), expand);
+  std::ranges::for_each(std::span(operands).first(subcommand->takes_text ? 1 : operands.size()),
+                        expand);
 }
 
 Invocation parse_command_line(std::vector<std::string> words) {
@@ -188,9 +194,9 @@ Invocation parse_command_line(std::vector<std::string> words) {
   if (word == words.end()) throw Error("no command is given", "see stockade --help");
   if (*word == "--help" || *word == "-h" || *word == "help") return {.text_to_show = overview()};
   if (*word == "--version") return {.text_to_show = format("stockade {}\n", STOCKADE_VERSION)};
-  const Verb& verb = find_verb(*word);
+  const Subcommand& subcommand = find_verb(*word);
   words.erase(word);
-  return Parser(verb, words).parse(words);
+  return Parser(subcommand, words).parse(words);
 }
 
 std::optional<std::string> find_result_file(const std::vector<std::string>& words) {
@@ -203,4 +209,4 @@ std::optional<std::string> find_result_file(const std::vector<std::string>& word
   return file;
 }
 
-}  // namespace stockade
+}  // namespace stockade::cli

@@ -9,12 +9,12 @@
 #include "engine/context.h"
 #include "policies/keys.h"
 
-namespace stockade {
+namespace stockade::cli {
 
 // The policy that a command line describes: files in order, then flags over them.
 struct PolicyChoice {
   struct Flag {
-    const Key* key;
+    const policies::Key* key;
     std::string text;
   };
   std::vector<std::string> files;
@@ -24,7 +24,7 @@ struct PolicyChoice {
 struct Invocation;
 
 // One of the program's commands.
-struct Verb {
+struct Subcommand {
   struct Option {
     std::string_view flag;
     std::string_view placeholder;  // Empty for a switch.
@@ -35,7 +35,7 @@ struct Verb {
   std::string_view name;
   std::string_view usage;
   std::string_view help;
-  int (*act)(const Invocation&, const Context&);  // Returns the exit code.
+  int (*act)(const Invocation&, const engine::Context&);  // Returns the exit code.
   size_t least_operands = 0;
   size_t most_operands = 0;
   std::vector<Option> options;
@@ -44,10 +44,10 @@ struct Verb {
   bool takes_text = false;     // As its operands after the first, which are then no paths.
 };
 
-std::span<const Verb> verbs();
+std::span<const Subcommand> subcommands();
 
 struct Invocation {
-  const Verb* verb = nullptr;
+  const Subcommand* subcommand = nullptr;
   std::vector<std::string> words;  // As they came.
   std::string text_to_show;        // Help or the version, if there is no verb.
   std::map<std::string, std::vector<std::string>> options;  // Those given, by long flag.
@@ -70,4 +70,4 @@ Invocation parse_command_line(std::vector<std::string> words);
 // The --result of a command line that could not be parsed.
 std::optional<std::string> find_result_file(const std::vector<std::string>& words);
 
-}  // namespace stockade
+}  // namespace stockade::cli

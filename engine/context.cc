@@ -4,7 +4,7 @@
 
 #include "base/path.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 Home find_home(const Caller& caller) {
@@ -30,4 +30,4 @@ Context Context::of_this_process() {
   return {std::move(caller), std::move(home)};
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -1,9 +1,10 @@
 #pragma once
 
+#include "base/directories.h"
 #include "base/os/caller.h"
 #include "protocol/control.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // Who is calling, and where Stockade keeps its files for them.
 struct Context {
@@ -16,4 +17,4 @@ struct Context {
   static Context of_this_process();
 };
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -5,10 +5,10 @@
 #include "gateway/refusal.h"
 #include "protocol/gateway.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
-void Asker::authorise(const Endpoint& endpoint) {
-  Decision decision = access_.for_connection(endpoint);
+void Asker::authorise(const policies::Endpoint& endpoint) {
+  policies::Decision decision = access_.for_connection(endpoint);
   if (decision.asks()) {
     ask(endpoint.text(), Kind::kHost, decision.cure);
     decision = access_.for_connection(endpoint);
@@ -16,17 +16,17 @@ void Asker::authorise(const Endpoint& endpoint) {
   if (!decision.allows()) throw Refusal(decision);
 }
 
-void Asker::authorise(const Decision& decision, const std::string& request) {
+void Asker::authorise(const policies::Decision& decision, const std::string& request) {
   if (decision.asks()) return ask(request, Kind::kRequest, decision.cure);
   if (!decision.allows()) throw Refusal(decision);
 }
 
-void Asker::authorise_sending(const Endpoint& endpoint) {
+void Asker::authorise_sending(const policies::Endpoint& endpoint) {
   if (!has_private_files_) return;
   if (!has_opened_one_)
-    has_opened_one_ = link_.call(from_gateway::kPrivate, {}).body["was_opened"].flag();
+    has_opened_one_ = link_.call(protocol::from_gateway::kPrivate, {}).body["was_opened"].flag();
   if (!has_opened_one_) return;
-  const Decision decision = access_.for_private_data(endpoint);
+  const policies::Decision decision = access_.for_private_data(endpoint);
   if (decision.asks()) ask(endpoint.text(), Kind::kPrivate, decision.cure);
   if (decision.denies()) throw Refusal(decision);
 }
@@ -42,9 +42,9 @@ void Asker::ask(const std::string& target, Kind kind, const std::string& cure) {
   if (open == open_.end()) {
     if (open_.size() == kMostOpen)
       throw Refusal(format("{} questions are open already", kMostOpen), cure);
-    link_.call(from_gateway::kAsk, {{"question", ++asked_},
-                                    {"kind", kKinds.at(static_cast<size_t>(kind))},
-                                    {"target", link_.scrubbed(target)}});
+    link_.call(protocol::from_gateway::kAsk, {{"question", ++asked_},
+                                              {"kind", kKinds.at(static_cast<size_t>(kind))},
+                                              {"target", link_.scrubbed(target)}});
     open = open_.emplace(asked_, std::make_shared<Question>(Question{target, kind})).first;
   }
   const std::shared_ptr<Question> question = open->second;
@@ -65,4 +65,4 @@ void Asker::take_answer(const Value& answer) {
   question->answered.notify();
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

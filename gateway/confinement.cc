@@ -8,7 +8,7 @@
 
 #include "base/os/self_filter.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 constexpr std::string_view kCalls =
@@ -39,4 +39,4 @@ void confine_gateway() {
   keep_to_calls(kCalls, rules);
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -1,9 +1,9 @@
 #pragma once
 
-namespace stockade {
+namespace stockade::gateway {
 
 // Leaves the gateway able to move bytes between internet sockets and to do nothing else: it can
 // open no file, start no program, and signal no process.
 void confine_gateway();
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -4,10 +4,11 @@
 #include "gateway/tunnel.h"
 #include "protocol/gateway.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
-TunnelHooks hooks_for(Gateway& gateway, const Endpoint& endpoint, Gateway::Sending& sending) {
+TunnelHooks hooks_for(Gateway& gateway, const policies::Endpoint& endpoint,
+                      Gateway::Sending& sending) {
   TunnelHooks hooks{.before_task_ends = [&] {
     gateway.link.heed_orders();
     sending.reset();
@@ -33,7 +34,7 @@ bool speaks_plain_http(Socket& task, std::chrono::seconds patience) {
 // A proxy that forwards plain HTTP goes wherever a request names. So each is read, as on an
 // inspected host, and none of the task's bytes reach the proxy as they are.
 void tunnel(Gateway& gateway, Route& route, Socket& task, Gateway::Sending sending) {
-  const Endpoint& endpoint = route.endpoint;
+  const policies::Endpoint& endpoint = route.endpoint;
   if (gateway.dialer.forwards_http(endpoint) && speaks_plain_http(task, std::chrono::seconds(1)))
     return inspect(gateway, route, task, std::move(sending));
   gateway.asker.authorise_sending(endpoint);  // A name can carry data too.
@@ -53,11 +54,11 @@ void tunnel(Gateway& gateway, Route& route, Socket& task, Gateway::Sending sendi
   }
   TunnelHooks hooks = hooks_for(gateway, endpoint, sending);
   // A port of localhost is granted as such, whatever names its server goes by.
-  if (endpoint.host != kLocalhost) {
+  if (endpoint.host != policies::kLocalhost) {
     hooks.check_greeting = [&](std::string_view bytes) {
       const Greeting greeting = Greeting::in(bytes, gateway.tls);
       if (greeting.host.empty()) return greeting.state;
-      const Decision decision = gateway.access.for_greeting(endpoint, greeting.host);
+      const policies::Decision decision = gateway.access.for_greeting(endpoint, greeting.host);
       if (!decision.allows()) throw Refusal(decision);
       return greeting.state;
     };
@@ -69,7 +70,8 @@ void tunnel(Gateway& gateway, Route& route, Socket& task, Gateway::Sending sendi
 Fd socket_in_task(Link& link, bool is_v4) {
   static std::map<bool, std::vector<Fd>> spare;
   std::vector<Fd>& sockets = spare[is_v4];
-  if (sockets.empty()) sockets = link.call(from_gateway::kSockets, {{"is_v4", is_v4}}).fds;
+  if (sockets.empty())
+    sockets = link.call(protocol::from_gateway::kSockets, {{"is_v4", is_v4}}).fds;
   if (sockets.empty()) throw Error("the task has no such addresses");
   Fd socket = std::move(sockets.back());
   sockets.pop_back();
@@ -92,10 +94,10 @@ std::unique_ptr<Socket> connect_in_task(Link& link, uint16_t port) {
 }  // namespace
 
 Route route_to(const Gateway& gateway, const SocketAddress& place) {
-  if (const Provider* provider = gateway.wiring.behind(place))
+  if (const policies::Provider* provider = gateway.wiring.behind(place))
     return {provider->endpoint(), provider};
   const std::string* name = gateway.names.name_at(place.address);
-  return {{name ? *name : normal_host(place.address.text()).value(), place.port}};
+  return {{name ? *name : policies::normal_host(place.address.text()).value(), place.port}};
 }
 
 void serve_outbound(Gateway& gateway, Route& route, Fd socket) {
@@ -133,4 +135,4 @@ void serve_inbound(Gateway& gateway, const Route& route, Fd socket) {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -2,7 +2,7 @@
 
 #include "gateway/gateway.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // Where a connection that the task made to `place` is meant to go.
 Route route_to(const Gateway& gateway, const SocketAddress& place);
@@ -11,4 +11,4 @@ Route route_to(const Gateway& gateway, const SocketAddress& place);
 void serve_outbound(Gateway& gateway, Route& route, Fd socket);
 void serve_inbound(Gateway& gateway, const Route& route, Fd socket);
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -10,7 +10,9 @@
 #include "gateway/refusal.h"
 #include "protocol/gateway.h"
 
-namespace stockade {
+#include "base/inside.h"
+
+namespace stockade::gateway {
 namespace {
 
 using namespace std::chrono_literals;
@@ -64,13 +66,13 @@ void Passage::count(size_t sent, size_t received) {
   received_ += received;
 }
 
-bool is_exempt(const Endpoint& endpoint, std::string_view no_proxy) {
+bool is_exempt(const policies::Endpoint& endpoint, std::string_view no_proxy) {
   return std::ranges::any_of(split(no_proxy, ','), [&](std::string_view entry) {
     entry = trim(entry);
     if (entry == "*") return true;
     entry.remove_prefix(std::min(entry.size(), entry.find_first_not_of("*.")));
     try {
-      const Target target = Target::parse(entry);
+      const policies::Target target = policies::Target::parse(entry);
       return target.covers(endpoint) ||
              (target.has_port(endpoint.port) && endpoint.host.ends_with("." + target.name));
     } catch (const Error&) {
@@ -79,7 +81,7 @@ bool is_exempt(const Endpoint& endpoint, std::string_view no_proxy) {
   });
 }
 
-Dialer::Dialer(EventLoop& loop, Link& link, const Access& access, Totals& totals,
+Dialer::Dialer(EventLoop& loop, Link& link, const policies::Access& access, Totals& totals,
                std::optional<Url> proxy, std::string no_proxy)
     : link_(link),
       access_(access),
@@ -88,8 +90,9 @@ Dialer::Dialer(EventLoop& loop, Link& link, const Access& access, Totals& totals
       proxy_(std::move(proxy)),
       no_proxy_(std::move(no_proxy)) {}
 
-bool Dialer::goes_by_proxy(const Endpoint& endpoint) const {
-  const bool is_here = endpoint.host == kLocalhost || endpoint.host.ends_with(".localhost") ||
+bool Dialer::goes_by_proxy(const policies::Endpoint& endpoint) const {
+  const bool is_here = endpoint.host == policies::kLocalhost ||
+                       endpoint.host.ends_with(".localhost") ||
                        is_loopback(endpoint.address().value_or(Address::v4(UINT32_MAX)));
   return proxy_ && !is_here && !access_.mapping_of(endpoint.host) &&
          !is_exempt(endpoint, no_proxy_);
@@ -102,10 +105,10 @@ std::vector<Address> Dialer::addresses_of(const std::string& host, bool is_optio
   return addresses;
 }
 
-std::vector<Address> Dialer::permitted(const Endpoint& endpoint,
+std::vector<Address> Dialer::permitted(const policies::Endpoint& endpoint,
                                        std::vector<Address> addresses) const {
   if (addresses.empty()) return addresses;
-  const Decision first = access_.for_address(endpoint, addresses.front());
+  const policies::Decision first = access_.for_address(endpoint, addresses.front());
   std::erase_if(addresses, [&](const Address& address) {
     return !access_.for_address(endpoint, address).allows();
   });
@@ -134,7 +137,7 @@ dns::Answer Dialer::look_up(const std::string& host, const std::string& name, ui
   return is_optional && answer.code == dns::Code::kFailure ? dns::Answer{} : answer;
 }
 
-bool Dialer::forwards_http(const Endpoint& endpoint) const {
+bool Dialer::forwards_http(const policies::Endpoint& endpoint) const {
   return goes_by_proxy(endpoint) && ((endpoint.port == 80 && !endpoint.address()) ||
                                      refused_tunnels_.contains({endpoint.host, endpoint.port}));
 }
@@ -152,10 +155,10 @@ std::unique_ptr<Passage> Dialer::dial_proxy(Route& route) {
 
 // Behind a proxy, the host may be unable to resolve anything. The proxy is then trusted to.
 std::unique_ptr<Passage> Dialer::connect(Route& route) {
-  const Endpoint& endpoint = route.endpoint;
+  const policies::Endpoint& endpoint = route.endpoint;
   const bool by_proxy = goes_by_proxy(endpoint);
   const std::optional<Address> mapped = access_.mapping_of(endpoint.host);
-  if (!mapped && endpoint.host != kLocalhost) count_name(endpoint.host);
+  if (!mapped && endpoint.host != policies::kLocalhost) count_name(endpoint.host);
   std::vector<Address> addresses =
       permitted(endpoint, mapped ? std::vector{*mapped} : addresses_of(endpoint.host, by_proxy));
   route.dialled.insert(addresses.begin(), addresses.end());
@@ -173,7 +176,7 @@ std::unique_ptr<Passage> Dialer::connect(Route& route) {
   return passage;
 }
 
-void Dialer::open_tunnel(Passage& passage, const Endpoint& endpoint) {
+void Dialer::open_tunnel(Passage& passage, const policies::Endpoint& endpoint) {
   const Deadline deadline(30s, "hear from the upstream proxy");
   const std::string authorization = proxy_authorization(proxy());
   passage.socket->write(
@@ -195,4 +198,4 @@ void Dialer::open_tunnel(Passage& passage, const Endpoint& endpoint) {
   throw TunnelRefused(problem);
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

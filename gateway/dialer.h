@@ -10,7 +10,7 @@
 #include "gateway/link.h"
 #include "policies/network/access.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 inline constexpr size_t kMostConnections = 2048;
 
@@ -48,9 +48,9 @@ class Passage : public Traffic {
 
 // Where one of the task's connections is going.
 struct Route {
-  Endpoint endpoint;
-  const Provider* door = nullptr;  // If it came to a provider's door.
-  std::string via;                 // Where the task connected to.
+  policies::Endpoint endpoint;
+  const policies::Provider* door = nullptr;  // If it came to a provider's door.
+  std::string via;                           // Where the task connected to.
   std::set<Address> dialled;
   bool is_open = false;
 };
@@ -64,7 +64,7 @@ class TunnelRefused : public Error {
 // The one place where the gateway connects to anything outside the task.
 class Dialer {
  public:
-  Dialer(EventLoop& loop, Link& link, const Access& access, Totals& totals,
+  Dialer(EventLoop& loop, Link& link, const policies::Access& access, Totals& totals,
          std::optional<Url> proxy, std::string no_proxy);
 
   // Resolves once, checks each address, records those that pass, and dials only those.
@@ -73,7 +73,7 @@ class Dialer {
   std::unique_ptr<Passage> dial_proxy(Route& route);
   // Whether plain HTTP for `endpoint` goes that way: to port 80 of a name, or after a
   // TunnelRefused.
-  bool forwards_http(const Endpoint& endpoint) const;
+  bool forwards_http(const policies::Endpoint& endpoint) const;
   const Url& proxy() const { return proxy_.value(); }
 
   // Counts and records a DNS question, and puts it to the host's name servers. `host` is the
@@ -81,15 +81,16 @@ class Dialer {
   dns::Answer look_up(const std::string& host, const std::string& name, uint16_t type);
 
  private:
-  bool goes_by_proxy(const Endpoint& endpoint) const;
+  bool goes_by_proxy(const policies::Endpoint& endpoint) const;
   std::vector<Address> addresses_of(const std::string& host, bool is_optional);
-  std::vector<Address> permitted(const Endpoint& endpoint, std::vector<Address> addresses) const;
+  std::vector<Address> permitted(const policies::Endpoint& endpoint,
+                                 std::vector<Address> addresses) const;
   void count_name(const std::string& name);
   std::unique_ptr<Passage> connect(Route& route);
-  void open_tunnel(Passage& passage, const Endpoint& endpoint);
+  void open_tunnel(Passage& passage, const policies::Endpoint& endpoint);
 
   Link& link_;
-  const Access& access_;
+  const policies::Access& access_;
   Totals& totals_;
   Resolver resolver_;
   std::optional<Url> proxy_;
@@ -98,6 +99,6 @@ class Dialer {
 };
 
 // Whether an entry of a NO_PROXY list covers it.
-bool is_exempt(const Endpoint& endpoint, std::string_view no_proxy);
+bool is_exempt(const policies::Endpoint& endpoint, std::string_view no_proxy);
 
-}  // namespace stockade
+}  // namespace stockade::gateway

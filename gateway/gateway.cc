@@ -4,23 +4,23 @@
 #include "gateway/tls/roots.h"
 #include "policies/document.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
-Policy policy_of(const Value& document) {
-  Policy policy;
-  merge_document(policy, document, "the gateway's policy");
+policies::Policy policy_of(const Value& document) {
+  policies::Policy policy;
+  policies::merge_document(policy, document, "the gateway's policy");
   return policy;
 }
 
 }  // namespace
 
-Gateway::Gateway(Channel& supervisor, const Value& settings, int orders, int secrets)
+Gateway::Gateway(Channel& supervisor, const Value& settings, int spec, int secrets)
     : policy(policy_of(settings["policy"])),
-      wiring(Wiring::from(settings["wiring"])),
+      wiring(policies::Wiring::from(settings["wiring"])),
       vault(parse_byte_json(read_all(secrets)), wiring),
       system_roots(access.changes_trust() ? read_system_roots() : ""),
-      link(supervisor, orders, Scrubber(vault.all())) {
+      link(supervisor, spec, Scrubber(vault.all())) {
   for (const std::string& target : settings["revoked"].texts()) access.inherit_revocation(target);
 }
 
@@ -32,4 +32,4 @@ Gateway::Sending Gateway::begin_sending() {
           }};
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

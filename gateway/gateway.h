@@ -10,7 +10,7 @@
 #include "gateway/secrets/vault.h"
 #include "gateway/tls/tls.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // What all of one task's connections share. Each part may depend on those above it.
 struct Gateway {
@@ -18,14 +18,14 @@ struct Gateway {
   using Sending = std::shared_ptr<void>;
 
   // Reads all the files that it will ever need.
-  Gateway(Channel& supervisor, const Value& settings, int orders, int secrets);
+  Gateway(Channel& supervisor, const Value& settings, int spec, int secrets);
 
   Sending begin_sending();
 
   EventLoop loop;
-  const Policy policy;
-  const Wiring wiring;
-  Access access{policy, wiring};
+  const policies::Policy policy;
+  const policies::Wiring wiring;
+  policies::Access access{policy, wiring};
   const Vault vault;
   const Screen screen{vault.all(), wiring.mark};
   const std::string system_roots;
@@ -41,4 +41,4 @@ struct Gateway {
   Signal sender_ended;
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -4,7 +4,7 @@
 #include "gateway/http/parser.h"
 #include "gateway/refusal.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 using State = Greeting::State;
@@ -56,4 +56,4 @@ Greeting Greeting::in(std::string_view bytes, Tls& tls) {
              : in_http(std::string(text));
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -5,7 +5,7 @@
 
 #include "gateway/tls/tls.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // What a client's first bytes on a tunnel say about the host that it wants.
 struct Greeting {
@@ -22,4 +22,4 @@ struct Greeting {
   static Greeting in(std::string_view bytes, Tls& tls);
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

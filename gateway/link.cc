@@ -5,7 +5,7 @@
 #include "gateway/refusal.h"
 #include "protocol/gateway.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 Object Link::entry(std::string_view event, Object fields) const {
   constexpr size_t kLongestText = 2048;
@@ -18,16 +18,16 @@ Object Link::entry(std::string_view event, Object fields) const {
 
 Message Link::call(std::string_view type, Object body) {
   supervisor_.send(type, std::move(body));
-  return supervisor_.expect(to_gateway::kDone);
+  return supervisor_.expect(protocol::to_gateway::kDone);
 }
 
 void Link::record(std::string_view event, Object fields) {
-  call(from_gateway::kRecord, entry(event, std::move(fields)));
+  call(protocol::from_gateway::kRecord, entry(event, std::move(fields)));
 }
 
 void Link::note(std::string_view event, Object fields) noexcept {
   try {
-    supervisor_.send(from_gateway::kNote, entry(event, std::move(fields)));
+    supervisor_.send(protocol::from_gateway::kNote, entry(event, std::move(fields)));
   } catch (const std::exception&) {
     std::_Exit(1);  // The record must not go on with a gap in it.
   }
@@ -48,13 +48,13 @@ void Link::report(const std::string& target, const Error& error, const std::stri
 }
 
 void Link::exhaust(const char* limit) {
-  call(from_gateway::kExhausted, {{"limit", limit}});
+  call(protocol::from_gateway::kExhausted, {{"limit", limit}});
   heed_orders();
   throw Error(format("the task has run out of {}", limit));
 }
 
 void Link::heed_orders() const {
-  for (pollfd order{orders_, POLLIN, 0}; poll(&order, 1, 0) > 0;) Fiber::yield();
+  for (pollfd order{spec_, POLLIN, 0}; poll(&order, 1, 0) > 0;) Fiber::yield();
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

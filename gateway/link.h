@@ -8,14 +8,14 @@
 #include "gateway/io/fiber.h"
 #include "gateway/secrets/scrubber.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // The gateway's line to its supervisor, which keeps the journal. A call blocks the whole gateway,
 // so no order can come between a decision, its record and the act.
 class Link {
  public:
-  Link(Channel& supervisor, int orders, Scrubber scrubber)
-      : supervisor_(supervisor), orders_(orders), scrubber_(std::move(scrubber)) {}
+  Link(Channel& supervisor, int spec, Scrubber scrubber)
+      : supervisor_(supervisor), spec_(spec), scrubber_(std::move(scrubber)) {}
 
   // Of what is about to happen. Throws unless it is in the journal.
   void record(std::string_view event, Object fields);
@@ -39,9 +39,9 @@ class Link {
   Object entry(std::string_view event, Object fields) const;
 
   Channel& supervisor_;
-  int orders_;
+  int spec_;
   Scrubber scrubber_;
   int64_t numbers_ = 0;
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "policies/network/access.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // The gateway's own no, as against a failure. Whoever catches one records it as a denial.
 class Refusal : public Error {
@@ -15,7 +15,7 @@ class Refusal : public Error {
 
   explicit Refusal(std::string rule, std::string cure = {}, int status = kForbidden)
       : Error(std::move(rule), std::move(cure)), status_(status) {}
-  explicit Refusal(const Decision& decision) : Refusal(decision.rule, decision.cure) {}
+  explicit Refusal(const policies::Decision& decision) : Refusal(decision.rule, decision.cure) {}
 
   int status() const { return status_; }  // For an HTTP client.
 
@@ -23,4 +23,4 @@ class Refusal : public Error {
   int status_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

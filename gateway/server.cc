@@ -9,7 +9,9 @@
 #include "gateway/refusal.h"
 #include "protocol/gateway.h"
 
-namespace stockade {
+#include "base/inside.h"
+
+namespace stockade::gateway {
 namespace {
 
 size_t make_room_for_connections() {
@@ -28,10 +30,10 @@ size_t make_room_for_connections() {
 Server::Server(Gateway& gateway, Sockets sockets)
     : gateway_(gateway),
       sockets_(std::move(sockets)),
-      orders_(std::move(sockets_.orders)),
-      orders_watch_(gateway.loop, orders_.fd()),
+      spec_(std::move(sockets_.spec)),
+      orders_watch_(gateway.loop, spec_.fd()),
       most_connections_(make_room_for_connections()) {
-  set_nonblocking(orders_.fd());
+  set_nonblocking(spec_.fd());
 }
 
 void Server::run() {
@@ -63,7 +65,8 @@ void Server::accept_on(int listener, bool is_published) {
 
 void Server::start(Fd socket, bool is_published) {
   const SocketAddress place = local_address(socket.get());
-  Route route = is_published ? Route{{kLocalhost, place.port}} : route_to(gateway_, place);
+  Route route =
+      is_published ? Route{{policies::kLocalhost, place.port}} : route_to(gateway_, place);
   if (!is_published) route.via = place.text();
   if (connections_.size() >= most_connections_) {
     const Socket reset(std::move(socket));
@@ -92,23 +95,25 @@ void Server::start(Fd socket, bool is_published) {
 }
 
 void Server::obey() {
-  const std::optional<Message> order = orders_.receive();
+  const std::optional<Message> order = spec_.receive();
   const std::string type = order ? order->type : "";
-  if (orders_.at_end() || type == to_gateway::kStop) return gateway_.loop.stop();
+  if (spec_.at_end() || type == protocol::to_gateway::kStop) return gateway_.loop.stop();
   orders_watch_.when_readable([this] { obey(); });
-  if (type == to_gateway::kAnswer) gateway_.asker.take_answer(order->body);
-  if (type == to_gateway::kDrain) fibers_.emplace_back(gateway_.loop, [this] { drain(); });
-  if (type != to_gateway::kRevoke && type != to_gateway::kEndSetup) return;
+  if (type == protocol::to_gateway::kAnswer) gateway_.asker.take_answer(order->body);
+  if (type == protocol::to_gateway::kDrain)
+    fibers_.emplace_back(gateway_.loop, [this] { drain(); });
+  if (type != protocol::to_gateway::kRevoke && type != protocol::to_gateway::kEndSetup) return;
 
-  const bool changed =
-      type == to_gateway::kEndSetup || gateway_.access.revoke(order->body["target"].text());
-  if (type == to_gateway::kEndSetup) gateway_.access.end_setup();
+  const bool changed = type == protocol::to_gateway::kEndSetup ||
+                       gateway_.access.revoke(order->body["target"].text());
+  if (type == protocol::to_gateway::kEndSetup) gateway_.access.end_setup();
   const bool closed_any = close_what_is_withdrawn();
-  gateway_.link.channel().send(from_gateway::kObeyed, {{"changed", changed || closed_any}});
+  gateway_.link.channel().send(protocol::from_gateway::kObeyed,
+                               {{"changed", changed || closed_any}});
 }
 
 bool Server::close_what_is_withdrawn() {
-  const Access& access = gateway_.access;
+  const policies::Access& access = gateway_.access;
   return 0 < std::erase_if(connections_, [&](const auto& entry) {
            const Route& route = entry.second.route;
            const auto is_withdrawn = [&](const Address& address) {
@@ -129,4 +134,4 @@ void Server::drain() {
   gateway_.loop.stop();
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

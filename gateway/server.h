@@ -6,13 +6,13 @@
 #include "gateway/dns/name_server.h"
 #include "gateway/gateway.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // Takes the task's connections and the supervisor's orders.
 class Server {
  public:
   struct Sockets {
-    Fd orders;
+    Fd spec;
     Fd name_server;
     std::vector<Fd> published;
     std::vector<Fd> listeners;
@@ -39,7 +39,7 @@ class Server {
   Gateway& gateway_;
   NameServer name_server_{gateway_};
   Sockets sockets_;
-  Channel orders_;
+  Channel spec_;
   Watch orders_watch_;
   size_t most_connections_;
   std::map<int64_t, Connection> connections_;
@@ -47,4 +47,4 @@ class Server {
   std::list<Fiber> fibers_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 constexpr int kPipeful = 1 << 20;
@@ -157,4 +157,4 @@ void run_tunnel(Socket& task, Passage& passage, const TunnelHooks& hooks) {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -6,7 +6,7 @@
 #include "gateway/dialer.h"
 #include "gateway/greeting.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 struct TunnelHooks {
   // Given all that the task has sent so far, until it says "read". May throw.
@@ -20,4 +20,4 @@ struct TunnelHooks {
 // from socket to pipe to socket without entering this process. Throws if either side breaks.
 void run_tunnel(Socket& task, Passage& passage, const TunnelHooks& hooks);
 
-}  // namespace stockade
+}  // namespace stockade::gateway

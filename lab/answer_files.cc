@@ -6,10 +6,10 @@
 #include "lab/line_sets.h"
 #include "store/store.h"
 
-namespace stockade {
+namespace stockade::lab {
 
-AnswerFiles::AnswerFiles(const Context& context)
-    : caller_(context.caller), directory_(Store(context.home.state).directory("sealed")) {}
+AnswerFiles::AnswerFiles(const engine::Context& context)
+    : caller_(context.caller), directory_(store::Store(context.home.state).directory("sealed")) {}
 
 void AnswerFiles::add(const char* kind, const std::string& path) const {
   const std::string real = [&] {
@@ -30,4 +30,4 @@ std::set<std::string> AnswerFiles::of(const char* kind) const {
   return paths;
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

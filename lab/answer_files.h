@@ -6,7 +6,7 @@
 #include "base/os/fd.h"
 #include "engine/context.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 // The files of the host that are known to hold cases or their answers. Every later case is kept
 // from them, and no report replaces a dataset.
@@ -15,7 +15,7 @@ class AnswerFiles {
   static constexpr const char* kDatasets = "datasets";
   static constexpr const char* kTables = "tables";
 
-  explicit AnswerFiles(const Context& context);
+  explicit AnswerFiles(const engine::Context& context);
 
   void add(const char* kind, const std::string& path) const;
   std::set<std::string> of(
@@ -26,4 +26,4 @@ class AnswerFiles {
   Fd directory_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -14,23 +14,24 @@
 #include "policies/harness/files.h"
 #include "policies/shipped.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
-Value listed_providers(const Config& config) {
-  std::map<std::string, Provider> providers = config.providers;
+Value listed_providers(const policies::Config& config) {
+  std::map<std::string, policies::Provider> providers = config.providers;
   for (const char* name : {"openai", "anthropic"})
-    providers.emplace(name, *Provider::built_in(name));
+    providers.emplace(name, *policies::Provider::built_in(name));
   Value::Array all;
   for (const auto& [name, provider] : providers) {
     Value models = Value::Array{};
     for (const auto& [model, price] : provider.models)
       models.push(Object{{"name", model}, {"input", price.input}, {"output", price.output}});
-    all.emplace_back(Object{{"name", name},
-                            {"api", provider.api == Api::kOpenAi ? "openai" : "anthropic"},
-                            {"needs_approval", !config.providers.contains(name)},
-                            {"data_classes", Value::list(provider.data_classes)},
-                            {"models", models}});
+    all.emplace_back(
+        Object{{"name", name},
+               {"api", provider.api == policies::Api::kOpenAi ? "openai" : "anthropic"},
+               {"needs_approval", !config.providers.contains(name)},
+               {"data_classes", Value::list(provider.data_classes)},
+               {"models", models}});
   }
   std::ranges::stable_partition(all,
                                 [](const Value& one) { return !one["needs_approval"].flag(); });
@@ -57,20 +58,20 @@ std::string note_on(const Value& entry) {
 
 }  // namespace
 
-Value catalog(const Config& config) {
+Value catalog(const policies::Config& config) {
   Value::Array tools;
   Value::Array checks;
   Value::Array policies;
   Value::Array credentials;
-  for (const std::string_view name : split(kBuiltInTools, ' '))
+  for (const std::string_view name : split(policies::kBuiltInTools, ' '))
     tools.emplace_back(
         Object{{"name", name}, {"description", descriptions()["tools"][name].text()}});
-  for (const std::string_view name : split(kCheckKinds, ' ')) {
+  for (const std::string_view name : split(policies::kCheckKinds, ' ')) {
     const Value& check = descriptions()["checks"][name];
     checks.emplace_back(Object{
         {"name", name}, {"description", check["description"]}, {"example", check["example"]}});
   }
-  for (const ShippedPolicy& policy : shipped_policies())
+  for (const policies::ShippedPolicy& policy : policies::shipped_policies())
     policies.emplace_back(Object{{"name", policy.name}, {"description", summary_of(policy.text)}});
   for (const auto& [name, credential] : config.credentials)
     credentials.emplace_back(Object{{"name", name}, {"hosts", Value::list(credential.hosts)}});
@@ -81,8 +82,8 @@ Value catalog(const Config& config) {
                 {"policies", policies}};
 }
 
-int lab::catalog(const Invocation& invocation, const Context& context) {
-  const Value all = stockade::catalog(Config::load(context.home.config));
+int catalog(const cli::Invocation& invocation, const engine::Context& context) {
+  const Value all = lab::catalog(policies::Config::load(context.home.config));
   std::string text;
   for (const auto& [kind, entries] : all.members()) {
     if (!entries.items().empty()) text += kind + ":\n";
@@ -93,4 +94,4 @@ int lab::catalog(const Invocation& invocation, const Context& context) {
   return 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

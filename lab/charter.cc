@@ -9,14 +9,14 @@
 #include "policies/syntax.h"
 #include "policies/units.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
-using enum Form::Type;
+using enum policies::Form::Type;
 
 constexpr int64_t kMostCandidates = 100;
 
-Form table(std::string key, std::vector<Form> members) {
+policies::Form table(std::string key, std::vector<policies::Form> members) {
   return {std::move(key), kTable, {}, std::move(members)};
 }
 
@@ -39,8 +39,8 @@ void check_ranges(const Value& charter) {
 
 }  // namespace
 
-const Form& Charter::form() {
-  static const Form form = table(
+const policies::Form& Charter::form() {
+  static const policies::Form form = table(
       "",
       {{"goal", kText, ""},
        {"levers", kSet, {}, {}, {}, true},
@@ -60,7 +60,8 @@ const Form& Charter::form() {
 Charter Charter::read(const std::string& path, const Caller& caller) {
   const AsCaller as_caller(caller);
   Value given = form().completed(form().canonical(
-      parse_definition(read_file(AT_FDCWD, path, kMaxDefinitionSize), path), {path}));
+      policies::parse_definition(read_file(AT_FDCWD, path, policies::kMaxDefinitionSize), path),
+      {path}));
   try {
     check_ranges(given);
   } catch (const Error& error) {
@@ -88,10 +89,10 @@ Charter Charter::read(const std::string& path, const Caller& caller) {
                   .patience = given["stop"]["patience"].as<size_t>(),
                   .enough = given["stop"]["success_rate"].number()};
   if (const auto time = given["budget"]["time"].maybe<int64_t>())
-    charter.budget.time = Duration(*time);
+    charter.budget.time = policies::Duration(*time);
   given.set("budget", Object{{"candidates", charter.candidates}});
   charter.terms = given;
   return charter;
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -8,7 +8,7 @@
 #include "lab/runner.h"
 #include "policies/harness/form.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 // What a research program may do, and what would count as a gain.
 struct Charter {
@@ -33,8 +33,8 @@ struct Charter {
 
   Value terms;  // All that it says but the money and the time, which may change between sittings.
 
-  static const Form& form();
+  static const policies::Form& form();
   static Charter read(const std::string& path, const Caller& caller);
 };
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -6,7 +6,7 @@
 namespace stockade::lab {
 
 // The commands of stockade-lab, which build harnesses, measure them and improve them.
-using Action = int(const Invocation&, const Context&);
+using Action = int(const cli::Invocation&, const engine::Context&);
 
 Action schema, catalog, edit, describe;
 Action eval, compare, stats;

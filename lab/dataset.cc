@@ -20,7 +20,7 @@
 #include "protocol/harness.h"
 #include "store/store.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 constexpr size_t kMostCases = 1'000'000;
@@ -57,7 +57,7 @@ Value case_from(const Value& row, size_t index) {
   const std::string id =
       row["id"].is_null() ? std::to_string(index + 1) : std::string(trim(as_text(row["id"])));
   if (trim(input).empty()) throw Error("the case has no input", "give it one, or take it out");
-  if (input.size() > kLongestHarnessText)
+  if (input.size() > protocol::kLongestHarnessText)
     throw Error("the input is longer than 1MiB", "put it in the case's workspace");
   if (id.empty() || id.size() > kLongestId || row["id"].is<Object>() ||
       row["id"].is<Value::Array>())
@@ -68,8 +68,8 @@ Value case_from(const Value& row, size_t index) {
   return meaning;
 }
 
-Fd nameless_file(const Context& context) {
-  const Fd directory = Store(context.home.state).directory("evaluations");
+Fd nameless_file(const engine::Context& context) {
+  const Fd directory = store::Store(context.home.state).directory("evaluations");
   const std::string name = ".cases-" + hex(random_bytes(8));
   Fd file = open_at(directory.get(), name, O_RDWR | O_CREAT | O_EXCL, 0600);
   check(unlinkat(directory.get(), name.c_str(), 0), "remove {}", name);
@@ -82,7 +82,7 @@ std::string Case::fingerprint() const {
   return sha256_hex(format("{}\n{}", workspace, trim(input))).substr(0, 24);
 }
 
-Dataset::Dataset(const std::string& path, const Context& context, bool quiet)
+Dataset::Dataset(const std::string& path, const engine::Context& context, bool quiet)
     : name_(path), path_(context.caller.expand(path)), copy_(nameless_file(context)) {
   Sha256 hash;
   hash.add("stockade dataset 1\n");
@@ -157,4 +157,4 @@ Value Dataset::described() const {
   return Object{{"path", path_}, {"digest", digest_}, {"cases", size_}};
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

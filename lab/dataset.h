@@ -8,7 +8,7 @@
 #include "base/value.h"
 #include "engine/context.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 struct Case {
   size_t index = 0;
@@ -25,7 +25,7 @@ struct Case {
 // number matters.
 class Dataset {
  public:
-  Dataset(const std::string& path, const Context& context, bool quiet);
+  Dataset(const std::string& path, const engine::Context& context, bool quiet);
 
   const std::string& path() const { return path_; }
   // Of the cases, whatever their format. The files of their workspaces are not covered.
@@ -47,4 +47,4 @@ class Dataset {
   Fd copy_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -29,7 +29,7 @@
 #include "policies/syntax.h"
 #include "store/result.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 constexpr const char* kEditor = "/opt/stockade-lab";
@@ -59,7 +59,8 @@ Value tool(const char* description, const Value::Array& words, const Value& prop
       {"schema", Object{{"type", "object"}, {"properties", properties}, {"required", required}}}};
 }
 
-Errand builder(const Starter& starter, const std::string& description, const Config& config) {
+ModelJob builder(const engine::Starter& starter, const std::string& description,
+                 const policies::Config& config) {
   const Value::Member path{"path", Object{{"type", "string"}}};
   const Value::Member value{"value", Object{{"description", "Any JSON value."}}};
   const Value tools = Object{
@@ -83,52 +84,52 @@ Errand builder(const Starter& starter, const std::string& description, const Con
                  {"max_result", "64KiB"}},
           Object{{"retries", 2}, {"checks", Value::Array{check}}}, "builder",
           to_indented_json(Object{{"description", description},
-                                  {"catalog", stockade::catalog(config)},
+                                  {"catalog", lab::catalog(config)},
                                   {"harness", document_of(starter.folder, ".")}})};
 }
 
 }  // namespace
 
-int lab::describe(const Invocation& invocation, const Context& context) {
+int describe(const cli::Invocation& invocation, const engine::Context& context) {
   const std::string description(
-      plain_text(invocation.value("--describe").value_or(""), "--describe"));
+      policies::plain_text(invocation.value("--describe").value_or(""), "--describe"));
   if (trim(description).empty())
     throw Error("--describe is empty", "say what the harness is to do");
-  const Config config = Config::load(context.home.config);
-  Starter starter = Starter::of(invocation, context);
+  const policies::Config config = policies::Config::load(context.home.config);
+  engine::Starter starter = engine::Starter::of(invocation, context);
   starter.folder.files["acceptance.toml"].bytes =
       "# The evidence of success. The agent sees neither this file nor checks/.\n";
-  const ScratchDirectory scratch(context.caller);
+  const engine::ScratchDirectory scratch(context.caller);
   const std::string draft = join_path(scratch.path(), "harness");
-  Starter{draft, starter.folder}.write(context.caller);
+  engine::Starter{draft, starter.folder}.write(context.caller);
 
-  Errand errand = builder(starter, description, config);
+  ModelJob errand = builder(starter, description, config);
   errand.grant("providers", starter.provider);
   errand.grant("files.workspace", draft);
 
   errand.grant("files.read", format("{}:{}", sibling_program("stockade-lab"), kEditor));
 
-  const RunPlan plan = errand.plan(invocation, context);
+  const engine::RunPlan plan = errand.plan(invocation, context);
   if (!invocation.quiet) tell(format("{} is building it, in a sandbox", starter.model));
-  const Result result = run_to_end(context, plan);
-  if (result.status == Status::kRefused) throw Error(result.reason, result.cure);
+  const store::Result result = run_to_end(context, plan);
+  if (result.status == store::Status::kRefused) throw Error(result.reason, result.cure);
 
-  std::optional<Harness> built;
+  std::optional<policies::Harness> built;
   try {
-    if (result.status != Status::kSuccess) throw Error(result.reason);
-    apply_after_run(context, result.id, true);
-    built = read_harness(draft, context.caller);
-    Policy policy = built->policy;
-    rehearse(*built, policy, config, false);
+    if (result.status != store::Status::kSuccess) throw Error(result.reason);
+    engine::apply_after_run(context, result.id, true);
+    built = engine::read_harness(draft, context.caller);
+    policies::Policy policy = built->policy;
+    engine::rehearse(*built, policy, config, false);
   } catch (const Error& error) {
-    report_invalid(
+    engine::report_invalid(
         error.at("the model built no working harness").with_cure("see stockade logs " + result.id),
         invocation.json);
-    return kExitNo;
+    return store::kExitNo;
   }
   starter.folder = built->folder;
   starter.write(context.caller);
-  const std::vector<std::string> asks = built->asks(config, Harness::Judged::kByItself);
+  const std::vector<std::string> asks = built->asks(config, policies::Harness::Judged::kByItself);
   if (invocation.json)
     print(to_indented_json(Object{{"path", starter.path},
                                   {"digest", built->digest},
@@ -143,4 +144,4 @@ int lab::describe(const Invocation& invocation, const Context& context) {
   return 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -21,7 +21,7 @@
 #include "policies/syntax.h"
 #include "store/bounded_wait.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 constexpr std::array kParts = {"agent", "policy", "acceptance"};
@@ -49,19 +49,21 @@ Value without(const Value& table, std::string_view key) {
 Value settled_instructions(Folder& folder, const Value& was, const Value& agent) {
   const std::string file = instructions_file(folder, agent);
   if (file.empty() || !agent.find("instructions")) return agent;
-  if (is_same(was["instructions"], agent["instructions"])) return without(agent, "instructions");
+  if (policies::is_same(was["instructions"], agent["instructions"]))
+    return without(agent, "instructions");
   if (file != prompt_file_of(folder) || !agent["instructions"].is<std::string>())
     return without(agent, "instructions_file");
   folder.files[file].bytes = agent["instructions"].text();
   return without(agent, "instructions");
 }
 
-std::map<std::string, Error> refusals(const Harness& harness, const Config& config) {
+std::map<std::string, Error> refusals(const policies::Harness& harness,
+                                      const policies::Config& config) {
   std::map<std::string, Error> found;
   for (const bool has_checks : {false, true}) {
     try {
-      Policy policy = harness.policy;
-      rehearse(harness, policy, config, has_checks);
+      policies::Policy policy = harness.policy;
+      engine::rehearse(harness, policy, config, has_checks);
     } catch (const Error& error) {
       found.emplace(error.what(), error);
     }
@@ -75,15 +77,16 @@ Value document_of(const Folder& folder, const std::string& name) {
   Value document = Object{};
   for (const char* part : kParts) {
     const std::string file = format("{}.toml", part);
-    Value table = parse_definition(file_text(folder, file), join_path(name, file));
+    Value table = policies::parse_definition(file_text(folder, file), join_path(name, file));
     if (const std::string prose = instructions_file(folder, table); !prose.empty())
-      table.set("instructions", plain_text(file_text(folder, prose), join_path(name, prose)));
+      table.set("instructions",
+                policies::plain_text(file_text(folder, prose), join_path(name, prose)));
     document.add(part, std::move(table));
   }
   return document;
 }
 
-Harness redrafted(const Folder& folder, const Value& patch, const std::string& name) {
+policies::Harness redrafted(const Folder& folder, const Value& patch, const std::string& name) {
   const Value was = document_of(folder, name);
   Value now = patched(was, patch);
   for (const Value::Member& member : now.members()) {
@@ -100,12 +103,12 @@ Harness redrafted(const Folder& folder, const Value& patch, const std::string& n
                        join_path(name, file));
     if (text != file_text(folder, file)) changed.files[file].bytes = text;
   }
-  return Harness::from(std::move(changed), name);
+  return policies::Harness::from(std::move(changed), name);
 }
 
 std::string prompt_file_of(const Folder& folder) {
-  const std::string path =
-      instructions_file(folder, parse_definition(file_text(folder, "agent.toml"), "agent.toml"));
+  const std::string path = instructions_file(
+      folder, policies::parse_definition(file_text(folder, "agent.toml"), "agent.toml"));
   if (!(path.ends_with(".md") || path.ends_with(".txt")) || folder.files.at(path).is_executable)
     return {};
   size_t mentions = 0;
@@ -117,11 +120,12 @@ std::string prompt_file_of(const Folder& folder) {
   return mentions == 1 ? path : "";
 }
 
-void check_still_runs(const Folder& before, const Harness& after, const Context& context) {
-  const Config config = Config::load(context.home.config);
+void check_still_runs(const Folder& before, const policies::Harness& after,
+                      const engine::Context& context) {
+  const policies::Config config = policies::Config::load(context.home.config);
   std::map<std::string, Error> known;
   try {
-    known = refusals(Harness::from(before, "."), config);
+    known = refusals(policies::Harness::from(before, "."), config);
   } catch (const Error&) {
     return;  // To be valid at all is a gain.
   }
@@ -137,7 +141,7 @@ HeldFolder::HeldFolder(const std::string& path, const Caller& caller) : caller_(
   } catch (const Error& error) {
     throw error.with_cure("name a harness's folder; stockade init makes one");
   }
-  lock_or_give_up(directory_.get(), LOCK_EX, "another edit of " + path);
+  store::lock_or_give_up(directory_.get(), LOCK_EX, "another edit of " + path);
   folder_ = Folder::read(proc_path(directory_.get()));
 }
 
@@ -166,4 +170,4 @@ void HeldFolder::write_file(const std::string& path, const std::string& bytes) c
         fchownat(parent.get(), name.c_str(), was->st_uid, was->st_gid, AT_SYMLINK_NOFOLLOW);
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

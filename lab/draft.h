@@ -8,20 +8,21 @@
 #include "engine/context.h"
 #include "policies/harness/harness.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 // A harness's three files as one document, with the keys agent, policy and acceptance. The text of
 // an instructions_file stands in it as agent.instructions. `name` is for errors.
 Value document_of(const Folder& folder, const std::string& name);
 
 // The harness with a JSON Patch applied to that document. Throws unless it is valid.
-Harness redrafted(const Folder& folder, const Value& patch, const std::string& name);
+policies::Harness redrafted(const Folder& folder, const Value& patch, const std::string& name);
 
 // The instructions_file, if it is plainly prose and nothing else names it; otherwise empty.
 std::string prompt_file_of(const Folder& folder);
 
 // Throws what a run of `after` would be refused for on this host, and one of `before` would not.
-void check_still_runs(const Folder& before, const Harness& after, const Context& context);
+void check_still_runs(const Folder& before, const policies::Harness& after,
+                      const engine::Context& context);
 
 // A harness's folder, which no other command changes while this lives.
 class HeldFolder {
@@ -40,4 +41,4 @@ class HeldFolder {
   Folder folder_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::lab

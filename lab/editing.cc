@@ -24,7 +24,7 @@
 #include "policies/harness/harness.h"
 #include "store/result.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 Value value_in(const std::string& word) {
@@ -67,7 +67,7 @@ Value::Array adding(const Value& document, const Steps& steps, const Value& valu
   const bool is_set = schema_at(steps).find("uniqueItems");
   for (const Value& item : value.is<Value::Array>() ? value.items() : Value::Array{value}) {
     if (!is_set ||
-        std::ranges::none_of(items, [&](const Value& old) { return is_same(old, item); }))
+        std::ranges::none_of(items, [&](const Value& old) { return policies::is_same(old, item); }))
       items.push_back(item);
   }
   return {operation("add", steps, items)};
@@ -77,7 +77,8 @@ Value::Array removing(const Value& document, const Steps& steps, const Value& va
   const Value* found = standing_at(document, steps);
   Value::Array items = found && found->is<Value::Array>() ? found->items() : Value::Array();
   const auto is_meant = [&](const Value& item) {
-    return is_same(item, value) || (item.is<Object>() && is_same(item["name"], value));
+    return policies::is_same(item, value) ||
+           (item.is<Object>() && policies::is_same(item["name"], value));
   };
   if (std::erase_if(items, is_meant) == 0)
     throw Error(format("{} is no list that has {}", join(steps, "."), to_json(value)),
@@ -85,15 +86,15 @@ Value::Array removing(const Value& document, const Steps& steps, const Value& va
   return {operation("replace", steps, items)};
 }
 
-Value patch_for(const Invocation& invocation, const Value& document, const Caller& caller) {
+Value patch_for(const cli::Invocation& invocation, const Value& document, const Caller& caller) {
   const std::vector<std::string> words(invocation.operands.begin() + 1, invocation.operands.end());
   if (const std::optional<std::string> file = invocation.value("--patch")) {
     if (!words.empty()) throw Error("there are both values and --patch", "give one or the other");
     return read_patch(*file, caller);
   }
-  if (invocation.verb->name == "set") return setting(words);
+  if (invocation.subcommand->name == "set") return setting(words);
   const Steps steps = steps_of(words[0]);
-  if (invocation.verb->name == "add") return adding(document, steps, value_in(words[1]));
+  if (invocation.subcommand->name == "add") return adding(document, steps, value_in(words[1]));
   if (words.size() == 2) return removing(document, steps, value_in(words[1]));
   if (!value_at(document, steps))
     throw Error(format("the harness has no {}", words[0]),
@@ -103,23 +104,23 @@ Value patch_for(const Invocation& invocation, const Value& document, const Calle
 
 }  // namespace
 
-int lab::edit(const Invocation& invocation, const Context& context) {
+int edit(const cli::Invocation& invocation, const engine::Context& context) {
   const std::string path = normal_path(invocation.operands[0]);
   const HeldFolder held(path, context.caller);
-  Harness harness;
+  policies::Harness harness;
   try {
     const Value patch = patch_for(invocation, document_of(held.folder(), path), context.caller);
     harness = redrafted(held.folder(), patch, path);
     check_still_runs(held.folder(), harness, context);
     const Gate gate(harness);  // For a slip in its lists.
   } catch (const Error& error) {
-    report_invalid(error, invocation.json);
-    return kExitNo;
+    engine::report_invalid(error, invocation.json);
+    return store::kExitNo;
   }
   held.write(harness.folder);
-  const std::vector<std::string> asks =
-      harness.asks(Config::load(context.home.config), Harness::Judged::kByItself);
-  const bool is_runnable = asks.empty() || is_approved(context, harness);
+  const std::vector<std::string> asks = harness.asks(policies::Config::load(context.home.config),
+                                                     policies::Harness::Judged::kByItself);
+  const bool is_runnable = asks.empty() || engine::is_approved(context, harness);
   if (!is_runnable && !invocation.quiet)
     tell("the harness now needs approval for " + join(asks, "; "),
          "stockade approve " + shell_quoted(path));
@@ -131,4 +132,4 @@ int lab::edit(const Invocation& invocation, const Context& context) {
   return 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

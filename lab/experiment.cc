@@ -15,7 +15,7 @@
 #include "policies/document.h"
 #include "policies/keys.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 Value Arm::described() const {
   return Object{{"harness", harness.agent["name"]},
@@ -23,7 +23,7 @@ Value Arm::described() const {
                 {"model", harness.agent["model"]}};
 }
 
-Experiment::Experiment(const Invocation& invocation, const Context& context,
+Experiment::Experiment(const cli::Invocation& invocation, const engine::Context& context,
                        const std::vector<std::string>& folders, ToolMode tools)
     : invocation_(invocation), context_(context), tools_(tools) {
   const AnswerFiles files(context);
@@ -36,23 +36,24 @@ Experiment::Experiment(const Invocation& invocation, const Context& context,
 }
 
 Value Experiment::conditions() const {
-  return Value::Array{policy_digest(resolve_policy(invocation_.policy, context_.caller, Policy())),
+  return Value::Array{policies::policy_digest(engine::resolve_policy(
+                          invocation_.policy, context_.caller, policies::Policy())),
                       context_.caller.directory, Value::list(invocation_.values("--check")),
                       invocation_.has("--unapproved")};
 }
 
-RunPlan Experiment::plan(const Arm& arm, const Case& one, bool quiet) const {
-  Invocation run = invocation_;
+engine::RunPlan Experiment::plan(const Arm& arm, const Case& one, bool quiet) const {
+  cli::Invocation run = invocation_;
   run.quiet = quiet;
   run.json = true;  // So that the answer is in the result, and not printed too.
   run.options["--input"] = {one.input};
   run.options["--label"].push_back("case=" + one.id);
   if (!one.workspace.empty())
-    run.policy.flags.push_back({find_key("files.workspace"), one.workspace});
-  RunPlan made = plan_run_of(arm.harness, arm.path, run, context_, arm.vouched_by);
+    run.policy.flags.push_back({policies::find_key("files.workspace"), one.workspace});
+  engine::RunPlan made = engine::plan_run_of(arm.harness, arm.path, run, context_, arm.vouched_by);
   made.policy.files.hide.insert(hidden_.begin(), hidden_.end());
   if (tools_ == ToolMode::kLive) return made;
-  cut_off_tools(made.policy);
+  engine::cut_off_tools(made.policy);
   made.request.labels.emplace_back(tools_ == ToolMode::kReplayed ? "tools=replayed"
                                                                  : "tools=sandboxed");
   if (recordings_) {
@@ -63,11 +64,11 @@ RunPlan Experiment::plan(const Arm& arm, const Case& one, bool quiet) const {
   return made;
 }
 
-Policy Experiment::try_out(const Arm& arm, const Dataset& cases, const Budget& budget) {
+policies::Policy Experiment::try_out(const Arm& arm, const Dataset& cases, const Budget& budget) {
   const Value& agent = arm.harness.agent;
   std::optional<Case> first;
   cases.for_each([&](const Case& one) {
-    check_input(agent, one.input);
+    engine::check_input(agent, one.input);
     if (!first) first = one;
   });
   for (const auto& [name, server] : agent["mcp"].members()) {
@@ -85,9 +86,9 @@ Policy Experiment::try_out(const Arm& arm, const Dataset& cases, const Budget& b
           format("no task of {} is stored, so there is nothing to replay", agent["name"].text()),
           "run stockade eval first");
   }
-  const Policy policy = plan(arm, first.value(), invocation_.quiet).policy;
-  for (const Error& missing : missing_paths(policy, context_.caller)) throw Error(missing);
-  if (policy.files.mode == WorkspaceMode::kInPlace)
+  const policies::Policy policy = plan(arm, first.value(), invocation_.quiet).policy;
+  for (const Error& missing : engine::missing_paths(policy, context_.caller)) throw Error(missing);
+  if (policy.files.mode == policies::WorkspaceMode::kInPlace)
     throw Error("cases that change one workspace in place would disturb each other",
                 "give --mode copy");
   if (budget.cost) check_budget(arm, policy, budget);
@@ -103,10 +104,11 @@ void Experiment::check_judged(const Arm& arm, const Dataset& cases) const {
   });
 }
 
-void Experiment::check_budget(const Arm& arm, const Policy& policy, const Budget& budget) const {
+void Experiment::check_budget(const Arm& arm, const policies::Policy& policy,
+                              const Budget& budget) const {
   const bool has_providers = !policy.providers.empty() || !policy.providers_if_present.empty();
   if (has_providers &&
-      !resolve_policy(invocation_.policy, context_.caller, arm.harness.policy).limits.cost)
+      !engine::resolve_policy(invocation_.policy, context_.caller, arm.harness.policy).limits.cost)
     throw Error("a budget cannot hold unless each case has a ceiling on cost",
                 "give --cost DOLLARS");
   const double ceiling = ceiling_of(policy);
@@ -136,7 +138,7 @@ std::vector<Tally> Experiment::measure(Runner& runner, const Ledger& ledger,
     for (size_t turn = 0; turn < arms.size() && !runner.is_spent(); ++turn) {
       const size_t arm = (one.index + turn) % arms.size();  // Neither always meets a warm cache.
       if (tallies[arm].outcome_of(one.index).has_value()) continue;
-      RunPlan made = plan(*arms[arm], one, true);
+      engine::RunPlan made = plan(*arms[arm], one, true);
       const std::string input = excerpt(made.request.harness["input"].text());
       runner.submit(std::move(made), {{"phase", phase},
                                       {"arm", arm},
@@ -152,4 +154,4 @@ std::vector<Tally> Experiment::measure(Runner& runner, const Ledger& ledger,
   return tallies;
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -16,11 +16,11 @@
 #include "lab/tally.h"
 #include "policies/harness/harness.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 // One version of a harness under trial.
 struct Arm {
-  Harness harness;
+  policies::Harness harness;
   std::string path;        // Of its folder, or of the one that it is a changed copy of.
   std::string vouched_by;  // For a copy that has passed the gate, the digest of the original.
 
@@ -34,11 +34,11 @@ enum class ToolMode : uint8_t { kReplayed, kSandboxed, kLive };
 class Experiment {
  public:
   // No task sees these harnesses' folders, or any file that is known to hold answers.
-  Experiment(const Invocation& invocation, const Context& context,
+  Experiment(const cli::Invocation& invocation, const engine::Context& context,
              const std::vector<std::string>& folders, ToolMode tools = ToolMode::kLive);
 
   // Throws whatever would stop a case from starting. Returns the policy of the first.
-  Policy try_out(const Arm& arm, const Dataset& cases, const Budget& budget);
+  policies::Policy try_out(const Arm& arm, const Dataset& cases, const Budget& budget);
 
   // What the caller has chosen that bears on an outcome, to tell one experiment from another.
   Value conditions() const;
@@ -52,14 +52,14 @@ class Experiment {
                              const std::vector<const Arm*>& arms, const Dataset& cases) const;
 
  private:
-  RunPlan plan(const Arm& arm, const Case& one, bool quiet) const;
-  void check_budget(const Arm& arm, const Policy& policy, const Budget& budget) const;
+  engine::RunPlan plan(const Arm& arm, const Case& one, bool quiet) const;
+  void check_budget(const Arm& arm, const policies::Policy& policy, const Budget& budget) const;
 
-  const Invocation& invocation_;
-  const Context& context_;
+  const cli::Invocation& invocation_;
+  const engine::Context& context_;
   std::vector<std::string> hidden_;
   ToolMode tools_;
   std::unique_ptr<Recordings> recordings_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -18,7 +18,7 @@
 #include "lab/answer_files.h"
 #include "lab/pages.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 // A spreadsheet would compute a text that begins like a formula.
@@ -76,7 +76,7 @@ Value row_of(const Value& ended, const Value& versions) {
 
 }  // namespace
 
-Exports::Exports(const Invocation& invocation, const Context& context)
+Exports::Exports(const cli::Invocation& invocation, const engine::Context& context)
     : context_(context), paths_(invocation.values("--report")) {
   const std::set<std::string> datasets = AnswerFiles(context).of(AnswerFiles::kDatasets);
   const AsCaller as_caller(context.caller);
@@ -95,7 +95,7 @@ Exports::Exports(const Invocation& invocation, const Context& context)
 
 void Exports::write(const std::string& title, const Value& report, const Ledger* ledger) const {
   for (const std::string& path : paths_) {
-    const Fd file = open_output(path, context_.caller);
+    const Fd file = engine::open_output(path, context_.caller);
     Table table(file.get(), path.ends_with(".csv"));
     if (path.ends_with(".html")) {
       write_all(file.get(), page_of(title, report));
@@ -109,4 +109,4 @@ void Exports::write(const std::string& title, const Value& report, const Ledger*
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

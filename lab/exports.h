@@ -7,20 +7,20 @@
 #include "cli/invocation.h"
 #include "lab/ledger.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 // The files of --report: a page of plots, or a table with a row for each case.
 class Exports {
  public:
   // Refuses now what could not be written later, and what has been read as a dataset.
-  Exports(const Invocation& invocation, const Context& context);
+  Exports(const cli::Invocation& invocation, const engine::Context& context);
 
   // Without a ledger, a table's rows are the report's versions.
   void write(const std::string& title, const Value& report, const Ledger* ledger) const;
 
  private:
-  const Context& context_;
+  const engine::Context& context_;
   std::vector<std::string> paths_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -7,7 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 std::string counted(const Value& counts) {
@@ -87,4 +87,4 @@ std::string comparison_text(const Value& comparison) {
       comparison["neither"].integer(), verdict);
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -4,7 +4,7 @@
 
 #include "base/value.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 // Figures as people read them. A version and a comparison are as lab/tally.h describes them.
 
@@ -17,4 +17,4 @@ std::string label_of(const Value& version);
 std::string version_text(const Value& version);
 std::string comparison_text(const Value& comparison);
 
-}  // namespace stockade
+}  // namespace stockade::lab

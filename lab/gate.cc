@@ -13,7 +13,7 @@
 #include "policies/document.h"
 #include "policies/harness/form.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 // All that a harness can open to change. None of it is code, a grant or a part of the verdict.
@@ -53,13 +53,13 @@ std::vector<std::string> checked(std::vector<std::string> fields, const char* li
   return fields;
 }
 
-Value meaning_of(const Harness& harness, const std::string& prompt_file) {
+Value meaning_of(const policies::Harness& harness, const std::string& prompt_file) {
   Value agent = harness.agent;
   agent.set("instructions_file", {});
   Value parts = Value::Array{};
-  for (const Harness::Part& part : harness.parts)
+  for (const policies::Harness::Part& part : harness.parts)
     parts.push(Value::Array{part.path, part.inside, part.is_writable});
-  Value policy = complete_document(harness.policy);
+  Value policy = policies::complete_document(harness.policy);
   policy.add("parts", parts);
   Value files = Object{};
   for (const auto& [path, file] : harness.folder.files) {
@@ -72,7 +72,7 @@ Value meaning_of(const Harness& harness, const std::string& prompt_file) {
 
 void compare(const Value& before, const Value& after, const std::string& field,
              std::vector<FieldChange>& changes) {
-  if (is_same(before, after)) return;
+  if (policies::is_same(before, after)) return;
   if (!before.is<Object>() || !after.is<Object>()) return changes.push_back({field, before, after});
   const std::string lead = field.empty() ? "" : field + ".";
   const size_t known = changes.size();
@@ -85,7 +85,7 @@ void compare(const Value& before, const Value& after, const std::string& field,
 
 }  // namespace
 
-Gate::Gate(const Harness& baseline, std::vector<std::string> levers)
+Gate::Gate(const policies::Harness& baseline, std::vector<std::string> levers)
     : baseline_(baseline),
       levers_(checked(std::move(levers), "levers")),
       mutable_(checked(baseline.acceptance["mutable"].texts(), "acceptance.mutable")),
@@ -112,10 +112,11 @@ const char* Gate::objection_to(const std::string& field) const {
                                                       : "is not among the charter's levers";
 }
 
-std::vector<FieldChange> Gate::admit(const Harness& candidate) const {
+std::vector<FieldChange> Gate::admit(const policies::Harness& candidate) const {
   // That file may differ only as the instructions, which are compared.
   std::string prompt_file = prompt_file_of(baseline_.folder);
-  if (!is_same(baseline_.agent["instructions_file"], candidate.agent["instructions_file"]))
+  if (!policies::is_same(baseline_.agent["instructions_file"],
+                         candidate.agent["instructions_file"]))
     prompt_file.clear();
   std::vector<FieldChange> changes;
   compare(meaning_of(baseline_, prompt_file), meaning_of(candidate, prompt_file), "", changes);
@@ -149,4 +150,4 @@ Value Gate::open_fields() const {
   return open;
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

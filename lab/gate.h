@@ -6,7 +6,7 @@
 #include "base/value.h"
 #include "policies/harness/harness.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 // A difference between what two harnesses mean.
 struct FieldChange {
@@ -20,10 +20,10 @@ struct FieldChange {
 class Gate {
  public:
   // With `levers`, a field must be among them as well as mutable.
-  explicit Gate(const Harness& baseline, std::vector<std::string> levers = {});
+  explicit Gate(const policies::Harness& baseline, std::vector<std::string> levers = {});
 
   // Throws, naming a field, unless there are changes and all are allowed.
-  std::vector<FieldChange> admit(const Harness& candidate) const;
+  std::vector<FieldChange> admit(const policies::Harness& candidate) const;
 
   // The fields that may change, with the values that they have.
   Value open_fields() const;
@@ -31,10 +31,10 @@ class Gate {
  private:
   const char* objection_to(const std::string& field) const;  // Null if there is none.
 
-  const Harness& baseline_;
+  const policies::Harness& baseline_;
   std::vector<std::string> levers_;
   std::vector<std::string> mutable_;
   std::vector<std::string> frozen_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::lab

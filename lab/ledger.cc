@@ -15,24 +15,25 @@
 #include "store/bounded_wait.h"
 #include "store/store.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 constexpr std::string_view kEnding = ".jsonl";
 
 }  // namespace
 
-Ledger::Ledger(std::shared_ptr<const SigningKey> key, const std::string& directory, std::string id)
+Ledger::Ledger(std::shared_ptr<const store::SigningKey> key, const std::string& directory,
+               std::string id)
     : key_(std::move(key)), id_(std::move(id)), path_(format("{}/{}{}", directory, id_, kEnding)) {}
 
-Ledger Ledger::take(const Context& context, const char* kind, const std::string& key, Reuse reuse,
-                    Object opening) {
-  const Fd directory = Store(context.home.state).directory(kind);
+Ledger Ledger::take(const engine::Context& context, const char* kind, const std::string& key,
+                    Reuse reuse, Object opening) {
+  const Fd directory = store::Store(context.home.state).directory(kind);
   const std::string path = join_path(context.home.state, kind);
-  const auto signer = std::make_shared<const SigningKey>(context.home.state);
+  const auto signer = std::make_shared<const store::SigningKey>(context.home.state);
   const std::string pointer = "key-" + sha256_hex(key);
   const Fd turn = open_at(directory.get(), ".", O_RDONLY);
-  lock_or_give_up(turn.get(), LOCK_EX, "another command to open its journal");
+  store::lock_or_give_up(turn.get(), LOCK_EX, "another command to open its journal");
 
   Ledger last(signer, path, read_if_present(directory.get(), pointer).value_or("none"));
   if (reuse != Reuse::kNever) last.lock_ = open_if_present(AT_FDCWD, last.path_, O_RDONLY);
@@ -42,15 +43,17 @@ Ledger Ledger::take(const Context& context, const char* kind, const std::string&
                   "wait for it, or give --fresh");
     last.verify();
     if (!last.is_sealed_)
-      last.journal_ = std::make_unique<Journal>(Journal::reopen(AT_FDCWD, last.path_, last.id_));
+      last.journal_ =
+          std::make_unique<store::Journal>(store::Journal::reopen(AT_FDCWD, last.path_, last.id_));
     if (!last.is_sealed_ || reuse == Reuse::kAlways) return last;
   }
 
   Ledger made(signer, path, hex(random_bytes(6)));
-  made.journal_ = std::make_unique<Journal>(Journal::create(AT_FDCWD, made.path_, made.id_));
+  made.journal_ =
+      std::make_unique<store::Journal>(store::Journal::create(AT_FDCWD, made.path_, made.id_));
   made.lock_ = open_at(AT_FDCWD, made.path_, O_RDONLY);
   lock(made.lock_.get(), LOCK_EX);
-  opening.insert(opening.begin(), {{"format", kJournalFormat}, {"id", made.id_}});
+  opening.insert(opening.begin(), {{"format", store::kJournalFormat}, {"id", made.id_}});
   made.append("created", std::move(opening));
   made.journal_->sync();
   made.verify();
@@ -58,9 +61,9 @@ Ledger Ledger::take(const Context& context, const char* kind, const std::string&
   return made;
 }
 
-std::vector<Ledger> Ledger::all(const Context& context, const char* kind) {
-  const Fd directory = Store(context.home.state).directory(kind);
-  const auto signer = std::make_shared<const SigningKey>(context.home.state);
+std::vector<Ledger> Ledger::all(const engine::Context& context, const char* kind) {
+  const Fd directory = store::Store(context.home.state).directory(kind);
+  const auto signer = std::make_shared<const store::SigningKey>(context.home.state);
   std::vector<Ledger> found;
   for (const std::string& name : list_directory(directory.get())) {
     if (!name.ends_with(kEnding)) continue;
@@ -81,7 +84,7 @@ std::vector<Ledger> Ledger::all(const Context& context, const char* kind) {
 // The last signature vouches, through the chain, for every line before it.
 void Ledger::verify() {
   std::string last;
-  std::string hash = no_previous_hash();
+  std::string hash = store::no_previous_hash();
   try {
     for_each_line(open_at(AT_FDCWD, path_, O_RDONLY).get(), [&](const std::string& line) {
       const Value event = parse_json(line, "an event");
@@ -89,20 +92,20 @@ void Ledger::verify() {
       if (last.empty()) opening_ = event;
       hash = sha256_hex(last = line);
     });
-    if (!is_signed_by(last, key_->public_key()) || opening_["id"].text() != id_)
+    if (!store::is_signed_by(last, key_->public_key()) || opening_["id"].text() != id_)
       throw Error("its signature is wrong");
   } catch (const Error& error) {
     throw Error(format("the journal {} is not as it was written: {}", path_, error.what()),
                 "restore it, or begin anew with --fresh");
   }
-  if (opening_["format"].integer() > kJournalFormat)
+  if (opening_["format"].integer() > store::kJournalFormat)
     throw Error("a newer Stockade wrote " + path_, "use that one");
-  is_sealed_ = is_event(last, "seal");
+  is_sealed_ = store::is_event(last, "seal");
 }
 
 void Ledger::each(std::string_view type, const std::function<void(const Value&)>& take) const {
   for_each_line(open_at(AT_FDCWD, path_, O_RDONLY).get(), [&](const std::string& line) {
-    if (is_event(line, type)) take(parse_json(line, path_));
+    if (store::is_event(line, type)) take(parse_json(line, path_));
   });
 }
 
@@ -133,4 +136,4 @@ void Ledger::seal() {
   is_sealed_ = true;
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

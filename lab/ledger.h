@@ -11,7 +11,7 @@
 #include "engine/context.h"
 #include "store/journal/journal.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 // The journal of an evaluation or a research program. Every event is signed as it is written, so
 // what is resumed is what Stockade recorded.
@@ -24,10 +24,10 @@ class Ledger {
 
   // Carries on the last one that was begun with that key, or begins one. It is then this
   // process's alone.
-  static Ledger take(const Context& context, const char* kind, const std::string& key, Reuse reuse,
-                     Object opening);
+  static Ledger take(const engine::Context& context, const char* kind, const std::string& key,
+                     Reuse reuse, Object opening);
   // To read, newest first. One that is damaged is left out, with a warning.
-  static std::vector<Ledger> all(const Context& context, const char* kind);
+  static std::vector<Ledger> all(const engine::Context& context, const char* kind);
 
   const std::string& id() const { return id_; }
   const std::string& path() const { return path_; }
@@ -41,16 +41,17 @@ class Ledger {
   void seal();
 
  private:
-  Ledger(std::shared_ptr<const SigningKey> key, const std::string& directory, std::string id);
+  Ledger(std::shared_ptr<const store::SigningKey> key, const std::string& directory,
+         std::string id);
   void verify();
 
-  std::shared_ptr<const SigningKey> key_;
+  std::shared_ptr<const store::SigningKey> key_;
   std::string id_;
   std::string path_;
   Value opening_;
   bool is_sealed_ = false;
   Fd lock_;
-  std::unique_ptr<Journal> journal_;
+  std::unique_ptr<store::Journal> journal_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::lab

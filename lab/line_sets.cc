@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/os/fd.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 std::set<std::string> lines_of(int directory, const std::string& name) {
   std::set<std::string> lines;
@@ -27,4 +27,4 @@ void add_lines(int directory, const std::string& name, const std::vector<std::st
   check(fsync(file.get()), "sync {}", name);
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

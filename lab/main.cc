@@ -9,20 +9,21 @@
 
 int main(int argc, char** argv) {
   using namespace stockade;
+  using namespace stockade::lab;
   const std::map<std::string_view, lab::Action*> actions = {
       {"schema", lab::schema},   {"catalog", lab::catalog},     {"set", lab::edit},
       {"add", lab::edit},        {"remove", lab::edit},         {"init", lab::describe},
       {"eval", lab::eval},       {"compare", lab::compare},     {"stats", lab::stats},
       {"propose", lab::propose}, {"proposals", lab::proposals}, {"research", lab::research}};
   try {
-    Invocation invocation = parse_command_line({argv + std::min(argc, 1), argv + argc});
-    if (!invocation.verb || !actions.contains(invocation.verb->name))
+    cli::Invocation invocation = cli::parse_command_line({argv + std::min(argc, 1), argv + argc});
+    if (!invocation.subcommand || !actions.contains(invocation.subcommand->name))
       throw Error("stockade-lab is started by stockade");
-    const Context context = Context::of_this_process();
+    const engine::Context context = engine::Context::of_this_process();
     invocation.expand_home(context.caller);
-    return actions.at(invocation.verb->name)(invocation, context);
+    return actions.at(invocation.subcommand->name)(invocation, context);
   } catch (...) {
     tell(current_error());
-    return kExitRefused;
+    return store::kExitRefused;
   }
 }

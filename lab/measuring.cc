@@ -28,13 +28,13 @@
 #include "policies/harness/form.h"
 #include "store/result.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 constexpr const char* kPhase = "cases";
 
 // Returns whether every case has run.
-bool report_on(const Ledger& ledger, const Exports& exports, const Invocation& invocation) {
+bool report_on(const Ledger& ledger, const Exports& exports, const cli::Invocation& invocation) {
   const Value& opening = ledger.opening();
   const Value::Array& arms = opening["arms"].items();
   const std::vector<Tally> tallies = tallies_of(ledger, kPhase, arms.size());
@@ -64,8 +64,8 @@ bool report_on(const Ledger& ledger, const Exports& exports, const Invocation& i
   return ledger.is_sealed();
 }
 
-int evaluate(const std::vector<Arm>& arms, const std::string& dataset, const Invocation& invocation,
-             const Context& context) {
+int evaluate(const std::vector<Arm>& arms, const std::string& dataset,
+             const cli::Invocation& invocation, const engine::Context& context) {
   const Budget budget = Budget().under(invocation);
   const Dataset cases(dataset, context, invocation.quiet);
   const Exports exports(invocation, context);
@@ -110,16 +110,17 @@ int evaluate(const std::vector<Arm>& arms, const std::string& dataset, const Inv
     ledger.seal();
   if (report_on(ledger, exports, invocation)) return 0;
   tell(runner.why_unfinished());
-  return kExitNo;
+  return store::kExitNo;
 }
 
-Arm arm_at(const std::string& path, const Invocation& invocation, const Context& context) {
-  Arm arm{read_harness(path, context.caller), path};
-  if (!invocation.quiet) warn_of(slips_in_folder(arm.harness.folder));
+Arm arm_at(const std::string& path, const cli::Invocation& invocation,
+           const engine::Context& context) {
+  Arm arm{engine::read_harness(path, context.caller), path};
+  if (!invocation.quiet) engine::warn_of(engine::slips_in_folder(arm.harness.folder));
   return arm;
 }
 
-std::string last_dataset_of(const Arm& arm, const Context& context) {
+std::string last_dataset_of(const Arm& arm, const engine::Context& context) {
   for (const Ledger& ledger : Ledger::all(context, Ledger::kEvaluations)) {
     if (!ledger.opening()["is_sealed_set"].flag() &&
         ledger.opening()["arms"].items()[0]["harness"].text() == arm.harness.agent["name"].text())
@@ -165,36 +166,37 @@ class History {
 
 }  // namespace
 
-int lab::eval(const Invocation& invocation, const Context& context) {
+int eval(const cli::Invocation& invocation, const engine::Context& context) {
   return evaluate({arm_at(invocation.operands[0], invocation, context)}, invocation.operands[1],
                   invocation, context);
 }
 
-int lab::compare(const Invocation& invocation, const Context& context) {
+int compare(const cli::Invocation& invocation, const engine::Context& context) {
   const std::vector<std::string>& words = invocation.operands;
   const Arm first = arm_at(words[0], invocation, context);
 
   const Arm second =
-      is_harness(words[1], context.caller)
+      engine::is_harness(words[1], context.caller)
           ? arm_at(words[1], invocation, context)
           : Arm{applied_to(first.harness, Proposals(context).find(words[1]), words[0]), words[0],
                 first.harness.digest};
   if (!invocation.quiet &&
-      !is_same(first.harness.acceptance["checks"], second.harness.acceptance["checks"]))
+      !policies::is_same(first.harness.acceptance["checks"], second.harness.acceptance["checks"]))
     tell("warning: the two have different checks, so success does not mean the same for both");
   return evaluate({first, second}, words.size() > 2 ? words[2] : last_dataset_of(first, context),
                   invocation, context);
 }
 
-int lab::stats(const Invocation& invocation, const Context& context) {
+int stats(const cli::Invocation& invocation, const engine::Context& context) {
   const Exports exports(invocation, context);
   const std::string wanted = invocation.operands.empty() ? "" : invocation.operands[0];
-  const bool is_folder = !wanted.empty() && is_harness(wanted, context.caller);
+  const bool is_folder = !wanted.empty() && engine::is_harness(wanted, context.caller);
   const std::vector<Ledger> ledgers = Ledger::all(context, Ledger::kEvaluations);
-  History history(is_folder ? read_harness(wanted, context.caller).agent["name"].text() : wanted);
+  History history(is_folder ? engine::read_harness(wanted, context.caller).agent["name"].text()
+                            : wanted);
   for (const Ledger& ledger : std::views::reverse(ledgers)) {
     if (!is_folder &&
-        (ledger.id() == wanted || (wanted == kLastLink && &ledger == ledgers.data()))) {
+        (ledger.id() == wanted || (wanted == store::kLastLink && &ledger == ledgers.data()))) {
       report_on(ledger, exports, invocation);
       return 0;
     }
@@ -204,11 +206,11 @@ int lab::stats(const Invocation& invocation, const Context& context) {
       if (Tally* tally = history.tally_for(arm, opening["dataset"])) tally->add(ended);
     });
   }
-  const std::vector<Result> tasks = Tasks(context).list(false);
-  for (const Result& task : std::views::reverse(tasks)) {
-    if (task.harness.empty() || !has_ended(task.status) || task.status == Status::kCheckpoint ||
-        task.labels.contains("evaluation") || task.labels.contains("errand") ||
-        task.labels.contains("replay"))
+  const std::vector<store::Result> tasks = engine::Tasks(context).list(false);
+  for (const store::Result& task : std::views::reverse(tasks)) {
+    if (task.harness.empty() || !store::has_ended(task.status) ||
+        task.status == store::Status::kCheckpoint || task.labels.contains("evaluation") ||
+        task.labels.contains("errand") || task.labels.contains("replay"))
       continue;
     if (Tally* tally =
             history.tally_for(Object{{"harness", task.harness}, {"digest", task.digest}}, {}))
@@ -224,4 +226,4 @@ int lab::stats(const Invocation& invocation, const Context& context) {
   return 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

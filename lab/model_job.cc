@@ -7,31 +7,34 @@
 #include "policies/harness/harness.h"
 #include "policies/keys.h"
 
-namespace stockade {
+namespace stockade::lab {
 
-void Errand::grant(const char* key, std::string text) {
-  flags.push_back({find_key(key), std::move(text)});
+void ModelJob::grant(const char* key, std::string text) {
+  flags.push_back({policies::find_key(key), std::move(text)});
 }
 
-RunPlan Errand::plan(const Invocation& invocation, const Context& context) const {
+engine::RunPlan ModelJob::plan(const cli::Invocation& invocation,
+                               const engine::Context& context) const {
   Value named = agent;
   named.set("name", "stockade-" + name);
   const Folder folder{
       {{"agent.toml", {to_json(named)}}, {"acceptance.toml", {to_json(acceptance)}}}};
-  Invocation run{.options = {{"--input", {input}},
-                             {"--unapproved", {}},
-                             {"--disposable", {}},
-                             {"--label", {"errand=" + name}}},
-                 .policy = {.flags = flags},
-                 .json = true,
-                 .quiet = true};
+  cli::Invocation run{.options = {{"--input", {input}},
+                                  {"--unapproved", {}},
+                                  {"--disposable", {}},
+                                  {"--label", {"errand=" + name}}},
+                      .policy = {.flags = flags},
+                      .json = true,
+                      .quiet = true};
   for (const auto& [flag, key] :
        {std::pair("--cost", "limits.cost"), std::pair("--confinement", "confinement")}) {
-    if (invocation.has(flag)) run.policy.flags.push_back({find_key(key), *invocation.value(flag)});
+    if (invocation.has(flag))
+      run.policy.flags.push_back({policies::find_key(key), *invocation.value(flag)});
   }
-  if (resolve_policy(invocation.policy, context.caller).confinement == Confinement::kAuto)
-    run.policy.flags.push_back({find_key("confinement"), "auto"});
-  return plan_run_of(Harness::from(folder, "the " + name), "", run, context);
+  if (engine::resolve_policy(invocation.policy, context.caller).confinement ==
+      policies::Confinement::kAuto)
+    run.policy.flags.push_back({policies::find_key("confinement"), "auto"});
+  return engine::plan_run_of(policies::Harness::from(folder, "the " + name), "", run, context);
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

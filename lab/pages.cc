@@ -10,7 +10,7 @@
 #include "engine/report/html.h"
 #include "lab/figure_text.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 // A figure on a scale, with a line through the range round it.
@@ -21,11 +21,11 @@ struct Mark {
   std::string text;
 };
 
-Html plotted(const std::string& label, const Mark& mark, double least, double most) {
+engine::Html plotted(const std::string& label, const Mark& mark, double least, double most) {
   const auto x = [&](double value) {
     return format("{:.2f}%", 1 + (98 * (value - least) / std::max(most - least, 1e-12)));
   };
-  return Html::of(
+  return engine::Html::of(
       "<div class=axis><small>{}</small><span style=white-space:nowrap>{}</span></div>"
       "<svg style=height:1.3rem;margin-bottom:.6rem role=img aria-label='{}'>"
       "<line x1={} x2={} y1=0 y2=100% stroke=var(--dim) />"
@@ -35,14 +35,14 @@ Html plotted(const std::string& label, const Mark& mark, double least, double mo
 }
 
 // With no `most`, the scale ends at the largest mark.
-Html chart(const char* title, const Value::Array& versions,
-           const std::function<Mark(const Value&)>& mark_of, std::string (*spell)(double),
-           double most = 0) {
+engine::Html chart(const char* title, const Value::Array& versions,
+                   const std::function<Mark(const Value&)>& mark_of, std::string (*spell)(double),
+                   double most = 0) {
   for (const Value& version : versions) most = std::max(most, mark_of(version).to);
-  Html rows;
+  engine::Html rows;
   for (const Value& version : versions)
     rows += plotted(label_of(version), mark_of(version), 0, most);
-  return Html::of(
+  return engine::Html::of(
       "<section><h2>{}</h2>{}<div class=axis><small>0</small><small>{}</small></div></section>",
       title, rows, spell(most));
 }
@@ -65,10 +65,11 @@ Mark time_of(const Value& version) {
   return {median, median, slow, format("{}; {}", seconds(median), seconds(slow))};
 }
 
-Html failures_of(const Value::Array& versions) {
-  Html rows;
+engine::Html failures_of(const Value::Array& versions) {
+  engine::Html rows;
   for (const Value& version : versions) {
-    if (!version["failures"].members().empty()) rows += Html::of("<p>{}</p>", label_of(version));
+    if (!version["failures"].members().empty())
+      rows += engine::Html::of("<p>{}</p>", label_of(version));
     for (const auto& [list, lead] :
          {std::pair("failures", ""), std::pair("failed_checks", "check: ")}) {
       for (const auto& [kind, count] : version[list].members())
@@ -76,19 +77,20 @@ Html failures_of(const Value::Array& versions) {
                         version["cases"].number());
     }
   }
-  return Html::of("<section><h2>Kinds of failure</h2>{}</section>",
-                  rows.empty() ? Html("None.") : rows);
+  return engine::Html::of("<section><h2>Kinds of failure</h2>{}</section>",
+                          rows.empty() ? engine::Html("None.") : rows);
 }
 
-Html difference_of(const Value& comparison, const Value& of_what) {
+engine::Html difference_of(const Value& comparison, const Value& of_what) {
   const Value::Array& interval = comparison["interval"].items();
   const double gain = comparison["difference"].number();
   const double reach =
       1.1 * std::max(std::abs(interval[0].number()), std::abs(interval[1].number()));
-  Html lines;
+  engine::Html lines;
   const std::string text = comparison_text(comparison);
-  for (const std::string_view line : split(text, '\n')) lines += Html::of("<p>{}</p>", line);
-  return Html::of(
+  for (const std::string_view line : split(text, '\n'))
+    lines += engine::Html::of("<p>{}</p>", line);
+  return engine::Html::of(
       "<section class=wide><h2>Paired difference {}</h2>{}{}</section>",
       of_what.is_null() ? "" : of_what.text(),
       plotted("B less A, against no difference",
@@ -101,17 +103,17 @@ Html difference_of(const Value& comparison, const Value& of_what) {
 
 std::string page_of(const std::string& title, const Value& report) {
   const Value::Array& versions = report["versions"].items();
-  Html sections = report["comparison"].is_null()
-                      ? Html()
-                      : difference_of(report["comparison"], report["compared"]);
+  engine::Html sections = report["comparison"].is_null()
+                              ? engine::Html()
+                              : difference_of(report["comparison"], report["compared"]);
   sections += chart("Success, with its 95% interval", versions, success_of, percent, 1);
   sections += chart("Cost of a case", versions, cost_of, dollars);
   sections += chart("Time: median, and 95th percentile", versions, time_of, seconds);
   sections += failures_of(versions);
   const bool is_partial = report.find("complete") && !report["complete"].flag();
-  return whole_page(
-      Html::of("<title>{}</title><header><h1>{}</h1><p class=warn>{}</p></header><main>{}</main>",
-               title, title, is_partial ? "Not every case has run." : "", sections));
+  return engine::whole_page(engine::Html::of(
+      "<title>{}</title><header><h1>{}</h1><p class=warn>{}</p></header><main>{}</main>", title,
+      title, is_partial ? "Not every case has run." : "", sections));
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

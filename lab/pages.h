@@ -4,9 +4,9 @@
 
 #include "base/value.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 // A page with plots of a report's `versions`, and of its `comparison` if it has one.
 std::string page_of(const std::string& title, const Value& report);
 
-}  // namespace stockade
+}  // namespace stockade::lab

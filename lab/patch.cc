@@ -22,13 +22,13 @@ static void need(bool holds) {
 #define JSON_ASSERT(holds) need(holds)
 #include <nlohmann/json.hpp>
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 using Json = nlohmann::json;
 
 constexpr size_t kMostOperations = 100;
-constexpr size_t kLargestDocument = 4 * kMaxDefinitionSize;
+constexpr size_t kLargestDocument = 4 * policies::kMaxDefinitionSize;
 
 Json json_operation(const char* name, const Steps& steps, const Value& value) {
   return Json::parse(to_json(Object{{"op", name}, {"path", pointer_to(steps)}, {"value", value}}));
@@ -132,9 +132,9 @@ Value patched(Value document, const Value& patch) {
 
 Value read_patch(const std::string& path, const Caller& caller) {
   const AsCaller as_caller(caller);
-  const std::string text = path == "-" ? read_all(STDIN_FILENO, kMaxDefinitionSize)
-                                       : read_file(AT_FDCWD, path, kMaxDefinitionSize);
-  return parse_json(plain_text(text, path), path);
+  const std::string text = path == "-" ? read_all(STDIN_FILENO, policies::kMaxDefinitionSize)
+                                       : read_file(AT_FDCWD, path, policies::kMaxDefinitionSize);
+  return parse_json(policies::plain_text(text, path), path);
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

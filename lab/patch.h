@@ -6,7 +6,7 @@
 #include "base/os/caller.h"
 #include "base/value.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 // Places in a document, and JSON Patch (RFC 6902).
 
@@ -25,4 +25,4 @@ Value patched(Value document, const Value& patch);
 // From a file of the caller's; - is stdin.
 Value read_patch(const std::string& path, const Caller& caller);
 
-}  // namespace stockade
+}  // namespace stockade::lab

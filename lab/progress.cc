@@ -7,7 +7,7 @@
 #include "base/format.h"
 #include "lab/figure_text.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 constexpr std::string_view kClearLine = "\r\x1b[K";
@@ -30,4 +30,4 @@ void ProgressBar::show(size_t done, size_t passed, double cost) const {
   std::ignore = write(STDERR_FILENO, line.data(), line.size());
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

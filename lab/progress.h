@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace stockade {
+namespace stockade::lab {
 
 // A line at the foot of stderr, if that is a terminal. It is gone when this is.
 class ProgressBar {
@@ -20,4 +20,4 @@ class ProgressBar {
   bool is_shown_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -22,14 +22,14 @@
 #include "policies/syntax.h"
 #include "store/store.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 constexpr int kProposalFormat = 1;
 
 // A file whose comments have been edited since keeps them.
-Harness swapped(const Harness& harness, const Value& proposal, bool is_revert,
-                const std::string& name) {
+policies::Harness swapped(const policies::Harness& harness, const Value& proposal, bool is_revert,
+                          const std::string& name) {
   const std::string& from = proposal[is_revert ? "digest" : "base"].text();
   if (harness.digest != from)
     throw Error(format("{} has changed since: its digest is {}, not {}", name,
@@ -43,9 +43,9 @@ Harness swapped(const Harness& harness, const Value& proposal, bool is_revert,
     std::string& bytes = folder.files.at(path).bytes;
     bytes = bytes == file[is_revert ? "after" : "before"].text()
                 ? wanted
-                : rewritten_toml(bytes, parse_definition(wanted, path), path);
+                : rewritten_toml(bytes, policies::parse_definition(wanted, path), path);
   }
-  Harness made = Harness::from(std::move(folder), name);
+  policies::Harness made = policies::Harness::from(std::move(folder), name);
   Gate(harness).admit(made);
   if (made.digest != proposal[is_revert ? "base" : "digest"].text())
     throw Error("the proposal's files do not give its digest", "propose it again");
@@ -71,17 +71,17 @@ Value last_proposal(const Value::Array& all, const std::string& here, bool only_
   if (only_reads) return all.back();
   const std::string& id = all.back()["id"].text();
   throw Error(format("\"{}\": no proposal was made from {}; the newest of all is {}, for {}",
-                     kLastLink, here, id, all.back()["path"].text()),
+                     store::kLastLink, here, id, all.back()["path"].text()),
               "go there, or name it by its id, " + id);
 }
 
 }  // namespace
 
-Proposals::Proposals(const Context& context)
-    : context_(context), directory_(Store(context.home.state).directory("proposals")) {}
+Proposals::Proposals(const engine::Context& context)
+    : context_(context), directory_(store::Store(context.home.state).directory("proposals")) {}
 
-Value Proposals::add(const Harness& baseline, const Harness& candidate, const std::string& path,
-                     Object more) const {
+Value Proposals::add(const policies::Harness& baseline, const policies::Harness& candidate,
+                     const std::string& path, Object more) const {
   Value changes = Value::Array{};
   for (const FieldChange& change : Gate(baseline).admit(candidate))
     changes.push(
@@ -100,7 +100,7 @@ Value Proposals::add(const Harness& baseline, const Harness& candidate, const st
                              {"directory", context_.caller.directory},
                              {"base", baseline.digest},
                              {"digest", candidate.digest},
-                             {"by", operator_name(context_.caller)},
+                             {"by", cli::operator_name(context_.caller)},
                              {"time", utc_text(now_nanoseconds())},
                              {"changes", changes},
                              {"files", files}});
@@ -131,7 +131,7 @@ Value::Array Proposals::all() const {
 
 Value Proposals::find(const std::string& id, bool only_reads) const {
   Value::Array found = all();
-  if (id == kLastLink && !found.empty())
+  if (id == store::kLastLink && !found.empty())
     return last_proposal(found, context_.caller.directory, only_reads);
   std::erase_if(found,
                 [&](const Value& one) { return id.empty() || !one["id"].text().starts_with(id); });
@@ -142,7 +142,8 @@ Value Proposals::find(const std::string& id, bool only_reads) const {
   return found[0];
 }
 
-Harness applied_to(const Harness& harness, const Value& proposal, const std::string& name) {
+policies::Harness applied_to(const policies::Harness& harness, const Value& proposal,
+                             const std::string& name) {
   return swapped(harness, proposal, false, name);
 }
 
@@ -150,17 +151,19 @@ Value Proposals::carry_out(Value proposal, bool is_revert,
                            const std::optional<std::string>& path) const {
   const std::string folder = normal_path(path.value_or(exact(proposal, "path").text()));
   const HeldFolder held(folder, context_.caller);
-  const Harness harness = Harness::from(held.folder(), folder);
+  const policies::Harness harness = policies::Harness::from(held.folder(), folder);
   if (harness.digest == proposal[is_revert ? "base" : "digest"].text())
     throw Error(format("the proposal is {}", is_revert ? "not applied" : "applied already"),
                 "see stockade proposals");
-  const Harness changed = swapped(harness, proposal, is_revert, folder);
+  const policies::Harness changed = swapped(harness, proposal, is_revert, folder);
   held.write(changed.folder);
   proposal.set("status", is_revert ? "reverted" : "applied");
   save(proposal);
   const bool is_runnable =
-      changed.asks(Config::load(context_.home.config), Harness::Judged::kByItself).empty() ||
-      is_approved(context_, changed);
+      changed
+          .asks(policies::Config::load(context_.home.config), policies::Harness::Judged::kByItself)
+          .empty() ||
+      engine::is_approved(context_, changed);
   if (!is_runnable)
     tell("the new digest needs its own approval", "stockade approve " + shell_quoted(folder));
   proposal.set("runnable", is_runnable);
@@ -181,4 +184,4 @@ std::string changes_text(const Value& proposal) {
   return text;
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -8,16 +8,16 @@
 #include "engine/context.h"
 #include "policies/harness/harness.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 // Changes to harnesses that have passed the gate, as they are kept in the state directory.
 class Proposals {
  public:
-  explicit Proposals(const Context& context);
+  explicit Proposals(const engine::Context& context);
 
   // Throws what the gate refuses. `more` is kept with it: its patch, its reason, its evidence.
-  Value add(const Harness& baseline, const Harness& candidate, const std::string& path,
-            Object more) const;
+  Value add(const policies::Harness& baseline, const policies::Harness& candidate,
+            const std::string& path, Object more) const;
   Value::Array all() const;  // Oldest first.
   // By its id, the start of that, or "last": the newest that was made from the working directory,
   // or whose harness holds it. Failing that, only a command that just reads takes the newest of
@@ -31,15 +31,16 @@ class Proposals {
  private:
   void save(const Value& proposal) const;
 
-  const Context& context_;
+  const engine::Context& context_;
   Fd directory_;
 };
 
 // A copy of the harness with the proposal in it. `name` is for errors.
-Harness applied_to(const Harness& harness, const Value& proposal, const std::string& name);
+policies::Harness applied_to(const policies::Harness& harness, const Value& proposal,
+                             const std::string& name);
 
 // Without the copies of files, which are of no use to a reader.
 Value shown(const Value& proposal);
 std::string changes_text(const Value& proposal);
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -14,7 +14,7 @@
 #include "policies/config.h"
 #include "store/result.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 constexpr size_t kMostFailures = 12;
@@ -38,28 +38,29 @@ constexpr const char* kAnswerSchema = R"({
 
 }  // namespace
 
-std::string class_of_results(const Policy& policy) {
+std::string class_of_results(const policies::Policy& policy) {
   return policy.files.private_paths.empty() ? policy.data_class : "private";
 }
 
-Proposer::Proposer(const Context& context, const Harness& harness, const Value& provider,
-                   const Value& model, std::string data_class)
+Proposer::Proposer(const engine::Context& context, const policies::Harness& harness,
+                   const Value& provider, const Value& model, std::string data_class)
     : context_(context),
       harness_(harness),
       provider_(provider.is_null() ? harness.agent["provider"] : provider),
       model_(model.is_null() ? harness.agent["model"] : model),
       data_class_(std::move(data_class)),
-      is_granted_(!provider.is_null() || is_approved(context, harness)) {
+      is_granted_(!provider.is_null() || engine::is_approved(context, harness)) {
   if (provider_.is_null() || model_.is_null())
     throw Error("the harness has no provider and model that could propose",
                 "name both for the proposer");
 }
 
 Value Proposer::failures_in(const Ledger& ledger, const std::string& phase, size_t arm) const {
-  const Veil veil(Object{{"acceptance", harness_.acceptance}});
+  const engine::CheckRedactor check_redactor(Object{{"acceptance", harness_.acceptance}});
   const auto clean = [&](const Value& text) {
-    return text.is_null() ? text
-                          : Value(redacted(text.text(), harness_.agent, "", context_.caller));
+    return text.is_null()
+               ? text
+               : Value(engine::redacted(text.text(), harness_.agent, "", context_.caller));
   };
   const SealedSets sealed(context_);
   std::vector<std::string> shown;
@@ -71,11 +72,11 @@ Value Proposer::failures_in(const Ledger& ledger, const std::string& phase, size
         sealed.is_sealed(trial["fingerprint"].text()))
       return;
     shown.push_back(trial["fingerprint"].text());
-    Result result;
+    store::Result result;
     for (const Value& check : ended["failed_checks"].items())
       result.checks.push_back({.name = check["name"].text(), .feedback = check["feedback"].text()});
     Value checks = Value::Array{};
-    for (const CheckResult& check : veil.over_result(result).checks) {
+    for (const store::CheckResult& check : check_redactor.over_result(result).checks) {
       if (checks.items().size() < 4)
         checks.push(Object{{"name", excerpt(check.name)}, {"feedback", clean(check.feedback)}});
     }
@@ -89,7 +90,8 @@ Value Proposer::failures_in(const Ledger& ledger, const std::string& phase, size
   return failures;
 }
 
-RunPlan Proposer::plan(const Gate& gate, Object brief, const Invocation& invocation) const {
+engine::RunPlan Proposer::plan(const Gate& gate, Object brief,
+                               const cli::Invocation& invocation) const {
   const Value fields = gate.open_fields();
   if (fields.members().empty())
     throw Error("the harness has no field that may change", "list one in acceptance.mutable");
@@ -97,17 +99,17 @@ RunPlan Proposer::plan(const Gate& gate, Object brief, const Invocation& invocat
                                {"description", harness_.agent["description"]},
                                {"fields", fields}});
   if (fields.find("agent.model") && !harness_.agent["provider"].is_null()) {
-    Config config = Config::load(context_.home.config);
+    policies::Config config = policies::Config::load(context_.home.config);
     brief.push_back({"models", Value::list(std::views::keys(
                                    config.providers[harness_.agent["provider"].text()].models))});
   }
-  Errand errand{Object{{"instructions", kProposerInstructions},
-                       {"provider", provider_},
-                       {"model", model_},
-                       {"max_turns", 4},
-                       {"output_schema", parse_json(kAnswerSchema, "a schema")}},
-                Object{{"retries", 2}, {"require_verification", false}}, "proposer",
-                to_indented_json(brief)};
+  ModelJob errand{Object{{"instructions", kProposerInstructions},
+                         {"provider", provider_},
+                         {"model", model_},
+                         {"max_turns", 4},
+                         {"output_schema", parse_json(kAnswerSchema, "a schema")}},
+                  Object{{"retries", 2}, {"require_verification", false}}, "proposer",
+                  to_indented_json(brief)};
   errand.grant("files.mode", "none");
   errand.grant("data_class", data_class_);
   if (is_granted_) errand.grant("providers", provider_.text());
@@ -131,4 +133,4 @@ Proposer::Idea Proposer::idea_in(const std::string& answer) {
   return {value["patch"], value["reason"].is<std::string>() ? excerpt(value["reason"].text()) : ""};
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

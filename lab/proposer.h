@@ -10,10 +10,10 @@
 #include "lab/ledger.h"
 #include "policies/harness/harness.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 // The class of what a task of that policy answers, for which a proposer's provider must be cleared.
-std::string class_of_results(const Policy& policy);
+std::string class_of_results(const policies::Policy& policy);
 
 // Asks a model for a patch. The model has no tools and no files: it sees only the brief.
 class Proposer {
@@ -24,7 +24,7 @@ class Proposer {
   };
 
   // A null provider or model is the harness's.
-  Proposer(const Context& context, const Harness& harness, const Value& provider,
+  Proposer(const engine::Context& context, const policies::Harness& harness, const Value& provider,
            const Value& model, std::string data_class);
 
   // The first failures of one arm, as the harness's own agent may know of them. None is of a sealed
@@ -32,19 +32,19 @@ class Proposer {
   Value failures_in(const Ledger& ledger, const std::string& phase, size_t arm) const;
 
   // The members of `brief` join those that describe the harness and what may change in it.
-  RunPlan plan(const Gate& gate, Object brief, const Invocation& invocation) const;
+  engine::RunPlan plan(const Gate& gate, Object brief, const cli::Invocation& invocation) const;
 
   static Idea idea_in(const std::string& answer);
   // Throws if a patch would read what its writer was not shown, as by copying a hidden check.
   static void check_blind(const Value& patch);
 
  private:
-  const Context& context_;
-  const Harness& harness_;
+  const engine::Context& context_;
+  const policies::Harness& harness_;
   Value provider_;
   Value model_;
   std::string data_class_;
   bool is_granted_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::lab

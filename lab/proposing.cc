@@ -27,11 +27,12 @@
 #include "policies/harness/harness.h"
 #include "store/result.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 // From the failures of the harness's last evaluation that has any to show.
-Object models_idea(const Harness& harness, const Invocation& invocation, const Context& context) {
+Object models_idea(const policies::Harness& harness, const cli::Invocation& invocation,
+                   const engine::Context& context) {
   const Gate gate(harness);
 
   for (const Ledger& ledger : Ledger::all(context, Ledger::kEvaluations)) {
@@ -46,7 +47,7 @@ Object models_idea(const Harness& harness, const Invocation& invocation, const C
     if (!invocation.quiet)
       tell(format("asking for a patch, from {} failures of evaluation {}", failures.items().size(),
                   ledger.id()));
-    const Result result = run_to_end(
+    const store::Result result = run_to_end(
         context, proposer.plan(gate, {{"goal", invocation.value("--goal")}, {"failures", failures}},
                                invocation));
     if (!failure_of(result).empty())
@@ -62,11 +63,11 @@ Object models_idea(const Harness& harness, const Invocation& invocation, const C
               "run stockade eval first, or give --patch FILE");
 }
 
-int list(const std::vector<std::string>& names, const Invocation& invocation,
-         const Context& context) {
+int list(const std::vector<std::string>& names, const cli::Invocation& invocation,
+         const engine::Context& context) {
   std::string name = names.empty() ? "" : names[0];
-  if (!name.empty() && is_harness(name, context.caller))
-    name = read_harness(name, context.caller).agent["name"].text();
+  if (!name.empty() && engine::is_harness(name, context.caller))
+    name = engine::read_harness(name, context.caller).agent["name"].text();
   Value all = Value::Array{};
   std::string table;
   for (const Value& proposal : Proposals(context).all()) {
@@ -97,9 +98,9 @@ std::string proposal_text(const Value& proposal) {
 
 }  // namespace
 
-int lab::propose(const Invocation& invocation, const Context& context) {
+int propose(const cli::Invocation& invocation, const engine::Context& context) {
   const std::string path = normal_path(invocation.operands[0]);
-  const Harness baseline = read_harness(path, context.caller);
+  const policies::Harness baseline = engine::read_harness(path, context.caller);
   const std::optional<std::string> file = invocation.value("--patch");
   for (const char* flag : {"--provider", "--model", "--goal", "--cost", "--confinement"}) {
     if (file && invocation.has(flag))
@@ -111,13 +112,13 @@ int lab::propose(const Invocation& invocation, const Context& context) {
     if (file) idea = Object{{"patch", read_patch(*file, context.caller)}, {"reason", ""}};
     if (!file) Proposer::check_blind(idea["patch"]);
     if (invocation.has("--reason")) idea.set("reason", *invocation.value("--reason"));
-    const Harness candidate = redrafted(baseline.folder, idea["patch"], path);
+    const policies::Harness candidate = redrafted(baseline.folder, idea["patch"], path);
     Gate(baseline).admit(candidate);
     check_still_runs(baseline.folder, candidate, context);
     proposal = Proposals(context).add(baseline, candidate, path, idea.members());
   } catch (const Error& error) {
-    report_invalid(error, invocation.json);
-    return kExitNo;
+    engine::report_invalid(error, invocation.json);
+    return store::kExitNo;
   }
   const std::string& id = proposal["id"].text();
   print(invocation.json ? to_indented_json(shown(proposal)) : id + "\n");
@@ -127,14 +128,15 @@ int lab::propose(const Invocation& invocation, const Context& context) {
   return 0;
 }
 
-int lab::proposals(const Invocation& invocation, const Context& context) {
+int proposals(const cli::Invocation& invocation, const engine::Context& context) {
   std::vector<std::string> words = invocation.operands;
   const std::string act =
       !words.empty() && is_among(words[0], "list show apply revert") ? words[0] : "";
   if (!act.empty()) words.erase(words.begin());
   const bool lists = act.empty() || act == "list";
   if (lists ? words.size() > 1 : words.empty() || (act == "show" && words.size() > 1))
-    throw Error("the operands do not fit", format("stockade proposals {}", invocation.verb->usage));
+    throw Error("the operands do not fit",
+                format("stockade proposals {}", invocation.subcommand->usage));
   if (lists) return list(words, invocation, context);
   const Proposals proposals(context);
   Value proposal = proposals.find(words[0], act == "show");
@@ -146,12 +148,12 @@ int lab::proposals(const Invocation& invocation, const Context& context) {
     proposal = proposals.carry_out(proposal, act == "revert",
                                    words.size() > 1 ? std::optional(words[1]) : std::nullopt);
   } catch (const Error& error) {
-    report_invalid(error, invocation.json);
-    return kExitNo;
+    engine::report_invalid(error, invocation.json);
+    return store::kExitNo;
   }
   print(invocation.json ? to_indented_json(shown(proposal))
                         : proposal[act == "revert" ? "base" : "digest"].text() + "\n");
   return 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -13,43 +13,45 @@
 #include "store/journal/journal.h"
 #include "store/result.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 constexpr size_t kMostTasks = 16;  // For one input.
 constexpr size_t kMostBytes = 4 << 20;
 
 // A hook may have changed the arguments of a reply, and then the entry of the call has them.
-std::map<std::string, Value::Array> results_in(const TaskRecord& task) {
+std::map<std::string, Value::Array> results_in(const store::TaskRecord& task) {
   std::map<std::string, std::string> keys;
   std::map<std::string, Value::Array> results;
   const auto note_call = [&](const Value& call, const char* tool) {
     keys[call["id"].text()] =
-        recall_key(call[tool].text(), parse_json(call["arguments"].text(), "a call"));
+        policies::recall_key(call[tool].text(), parse_json(call["arguments"].text(), "a call"));
   };
-  for_each_line(open_at(task.fd(), kJournalFile, O_RDONLY).get(), [&](const std::string& line) {
-    if (!is_event(line, "agent")) return;
-    const Value entry = parse_json(line, "the journal")["entry"];
-    const std::string& kind = entry["kind"].text();
-    for (const Value& call : kind == "reply" ? entry["calls"].items() : Value::Array()) {
-      if (call["is_json"].flag()) note_call(call, "name");
-    }
-    if (kind == "call") note_call(entry, "tool");
-    if (kind == "result" && keys.contains(entry["id"].text()))
-      results[keys[entry["id"].text()]].emplace_back(
-          Object{{"text", entry["text"].text()},
-                 {"origin", entry["origin"].text()},
-                 {"is_done", entry["outcome"].text() == "done"}});
-  });
+  for_each_line(
+      open_at(task.fd(), store::kJournalFile, O_RDONLY).get(), [&](const std::string& line) {
+        if (!store::is_event(line, "agent")) return;
+        const Value entry = parse_json(line, "the journal")["entry"];
+        const std::string& kind = entry["kind"].text();
+        for (const Value& call : kind == "reply" ? entry["calls"].items() : Value::Array()) {
+          if (call["is_json"].flag()) note_call(call, "name");
+        }
+        if (kind == "call") note_call(entry, "tool");
+        if (kind == "result" && keys.contains(entry["id"].text()))
+          results[keys[entry["id"].text()]].emplace_back(
+              Object{{"text", entry["text"].text()},
+                     {"origin", entry["origin"].text()},
+                     {"is_done", entry["outcome"].text() == "done"}});
+      });
   return results;
 }
 
 }  // namespace
 
-Recordings::Recordings(const Context& context, const std::string& harness_name) : stored_(context) {
-  for (const Result& result : stored_.list(false)) {
-    const std::optional<TaskRecord> task = stored_.store().open_task(result.id);
-    if (!task || result.harness != harness_name || !has_ended(result.status) ||
+Recordings::Recordings(const engine::Context& context, const std::string& harness_name)
+    : stored_(context) {
+  for (const store::Result& result : stored_.list(false)) {
+    const std::optional<store::TaskRecord> task = stored_.store().open_task(result.id);
+    if (!task || result.harness != harness_name || !store::has_ended(result.status) ||
         result.labels.contains("tools"))
       continue;
     std::vector<std::string>& ids = tasks_[sha256_hex(task->definition().harness["input"].text())];
@@ -63,7 +65,7 @@ Value Recordings::for_input(const std::string& input) const {
   const auto ids = tasks_.find(sha256_hex(input));
   for (const std::string& id : ids == tasks_.end() ? std::vector<std::string>() : ids->second) {
     try {
-      const std::optional<TaskRecord> task = stored_.store().open_task(id);
+      const std::optional<store::TaskRecord> task = stored_.store().open_task(id);
       for (const auto& [key, results] :
            task ? results_in(*task) : std::map<std::string, Value::Array>()) {
         if (all.find(key)) continue;
@@ -77,4 +79,4 @@ Value Recordings::for_input(const std::string& input) const {
   return all;
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -18,7 +18,7 @@
 #include "lab/research_program.h"
 #include "store/result.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 std::string report_text(const Value& report) {
@@ -61,9 +61,9 @@ Value for_plots(Value report) {
 
 }  // namespace
 
-int lab::research(const Invocation& invocation, const Context& context) {
+int research(const cli::Invocation& invocation, const engine::Context& context) {
   const Charter charter = Charter::read(invocation.operands[1], context.caller);
-  Program program(charter, invocation, context);
+  ResearchProgram program(charter, invocation, context);
   const Exports exports(invocation, context);
   Value report = program.run();
   const bool is_met = report["evidence_met"].flag();
@@ -85,7 +85,7 @@ int lab::research(const Invocation& invocation, const Context& context) {
   if (is_met && !invocation.has("--yes") && !invocation.quiet)
     tell(format("nothing has changed yet; see stockade proposals show {0}, and then apply {0}",
                 report["proposal"].text()));
-  return is_met && !failure ? 0 : kExitNo;
+  return is_met && !failure ? 0 : store::kExitNo;
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

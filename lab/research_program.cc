@@ -18,7 +18,7 @@
 #include "lab/sealed_sets.h"
 #include "lab/statistics.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 constexpr const char* kBaseline = "baseline";
@@ -47,11 +47,12 @@ void check_apart(const Dataset& development, const Dataset& sealed) {
 
 }  // namespace
 
-Program::Program(const Charter& charter, const Invocation& invocation, const Context& context)
+ResearchProgram::ResearchProgram(const Charter& charter, const cli::Invocation& invocation,
+                                 const engine::Context& context)
     : invocation_(invocation),
       context_(context),
       charter_(charter),
-      baseline_{read_harness(invocation.operands[0], context.caller),
+      baseline_{engine::read_harness(invocation.operands[0], context.caller),
                 normal_path(invocation.operands[0])},
       gate_(baseline_.harness, charter_.levers),
       budget_(charter_.budget.under(invocation)),
@@ -63,7 +64,7 @@ Program::Program(const Charter& charter, const Invocation& invocation, const Con
       runner_(context, ledger_, budget_, Runner::Outages::kTryOnceMore) {}
 
 // Returns the class of what the proposer will see.
-std::string Program::try_out() {
+std::string ResearchProgram::try_out() {
   check_apart(development_, sealed_);
   SealedSets(context_).check_unsealed(development_);
   if (Pairs{.only_second = sealed_.size()}.p_of_gain() >
@@ -77,7 +78,7 @@ std::string Program::try_out() {
   return class_of_results(experiment_.try_out(baseline_, development_, budget_));
 }
 
-Ledger Program::take_ledger() const {
+Ledger ResearchProgram::take_ledger() const {
   // What would refuse the proposer does so before anything is spent.
   proposer_.plan(gate_, {}, invocation_);
   const Value key = Value::Array{baseline_.harness.digest, context_.caller.expand(baseline_.path),
@@ -91,7 +92,7 @@ Ledger Program::take_ledger() const {
                        {"confirmation", sealed_.described()}});
 }
 
-Value Program::run() {
+Value ResearchProgram::run() {
   SealedSets sets(context_);
   sets.seal(sealed_);
   std::vector<std::string> shown;
@@ -114,15 +115,16 @@ Value Program::run() {
   return report();
 }
 
-std::vector<Tally> Program::measure(const std::string& phase, const std::vector<const Arm*>& arms,
-                                    const Dataset& cases) {
+std::vector<Tally> ResearchProgram::measure(const std::string& phase,
+                                            const std::vector<const Arm*>& arms,
+                                            const Dataset& cases) {
   std::vector<Tally> tallies = experiment_.measure(runner_, ledger_, phase, arms, cases);
   if (std::ranges::any_of(tallies, [&](const Tally& one) { return one.cases() < cases.size(); }))
     throw Unfinished();
   return tallies;
 }
 
-void Program::search() {
+void ResearchProgram::search() {
   baseline_tally_ = measure(kBaseline, {&baseline_}, development_)[0];
   say(format("the baseline passes {} of {} development cases", baseline_tally_.passed(),
              development_.size()));
@@ -136,7 +138,7 @@ void Program::search() {
   }
 }
 
-std::string Program::reason_to_stop() const {
+std::string ResearchProgram::reason_to_stop() const {
   uint64_t best = baseline_tally_.passed();
   double dearest = baseline_tally_.cost();
   size_t idle = 0;
@@ -158,7 +160,7 @@ std::string Program::reason_to_stop() const {
 }
 
 // The brief is made of the development set alone, and no round follows a use of the sealed one.
-Value Program::ask_for(const std::string& name) {
+Value ResearchProgram::ask_for(const std::string& name) {
   const std::string phase = "proposer of " + name;
   Value answer;
   const auto look = [&] {
@@ -198,7 +200,7 @@ Value Program::ask_for(const std::string& name) {
   return answer;
 }
 
-void Program::try_candidate(const std::string& name) {
+void ResearchProgram::try_candidate(const std::string& name) {
   const Value answer = ask_for(name);
   Candidate candidate{name};
   try {
@@ -239,7 +241,7 @@ void Program::try_candidate(const std::string& name) {
   candidates_.push_back(std::move(candidate));
 }
 
-std::vector<Program::Candidate*> Program::ranked() {
+std::vector<ResearchProgram::Candidate*> ResearchProgram::ranked() {
   std::vector<Candidate*> gainers;
   for (Candidate& candidate : candidates_) {
     if (candidate.gain > 0) gainers.push_back(&candidate);
@@ -249,7 +251,7 @@ std::vector<Program::Candidate*> Program::ranked() {
 }
 
 // Each finalist has an equal share of the error rate, and meets a baseline that is run anew.
-void Program::confirm() {
+void ResearchProgram::confirm() {
   const double threshold = charter_.error_rate / static_cast<double>(charter_.finalists);
   const std::vector<Candidate*> gainers = ranked();
   for (Candidate* finalist :
@@ -291,7 +293,7 @@ void Program::confirm() {
   }
 }
 
-Value Program::report() const {
+Value ResearchProgram::report() const {
   Value candidates = Value::Array{};
   Value versions =
       Value::Array{description_of(baseline_, kBaseline, development_, baseline_tally_)};
@@ -323,8 +325,8 @@ Value Program::report() const {
                 {"versions", versions}};
 }
 
-void Program::say(const std::string& news) const {
+void ResearchProgram::say(const std::string& news) const {
   if (!invocation_.quiet) tell(news);
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -17,14 +17,15 @@
 #include "lab/runner.h"
 #include "lab/tally.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 // A research program: a search on the development set, and then a test on the sealed one. Each
 // step is kept in the ledger, so running it again repeats none, and comes to the same place.
-class Program {
+class ResearchProgram {
  public:
   // Checks all that it can, and runs nothing.
-  Program(const Charter& charter, const Invocation& invocation, const Context& context);
+  ResearchProgram(const Charter& charter, const cli::Invocation& invocation,
+                  const engine::Context& context);
 
   // Its report; `complete` is false if the budget ran out first, or a task was cancelled.
   Value run();
@@ -59,8 +60,8 @@ class Program {
   Value report() const;
   void say(const std::string& news) const;
 
-  const Invocation& invocation_;
-  const Context& context_;
+  const cli::Invocation& invocation_;
+  const engine::Context& context_;
   const Charter& charter_;
   const Arm baseline_;
   const Gate gate_;
@@ -79,4 +80,4 @@ class Program {
   std::optional<std::string> proposal_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -16,7 +16,7 @@
 #include "base/text.h"
 #include "policies/syntax.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 using Take = std::function<void(const Value&)>;
@@ -150,7 +150,7 @@ class RowReader {
       throw Error("it is a workbook or an archive", "save it as CSV, in UTF-8").at(name_);
     if (trim(line).find('\r') != std::string_view::npos)
       throw Error("its lines end with CR alone", "end them with LF or CRLF").at(name_);
-    return std::string(plain_text(line, name_));
+    return std::string(policies::plain_text(line, name_));
   }
 
   void take_json(std::string_view text) const {
@@ -197,4 +197,4 @@ void for_each_row(int file, const std::string& name, const Take& take) {
   reader.finish();
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

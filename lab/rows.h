@@ -5,7 +5,7 @@
 
 #include "base/value.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 inline constexpr size_t kLongestRow = 4 << 20;
 
@@ -13,4 +13,4 @@ inline constexpr size_t kLongestRow = 4 << 20;
 // Names are in lower case, and a CSV's empty cells are left out.
 void for_each_row(int file, const std::string& name, const std::function<void(const Value&)>& take);
 
-}  // namespace stockade
+}  // namespace stockade::lab

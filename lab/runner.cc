@@ -14,7 +14,7 @@
 #include "lab/tally.h"
 #include "policies/harness/form.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 constexpr size_t kMostJobs = 256;
@@ -29,7 +29,7 @@ bool is_alike(const Value& one, const Value& other) {
     return one.number() == other.number() && std::abs(one.number()) < 0x1p53;
   if (one.is<Value::Array>() && other.is<Value::Array>())
     return std::ranges::equal(one.items(), other.items(), is_alike);
-  if (!one.is<Object>() || !other.is<Object>()) return is_same(one, other);
+  if (!one.is<Object>() || !other.is<Object>()) return policies::is_same(one, other);
   return one.members().size() == other.members().size() &&
          std::ranges::all_of(one.members(), [&](const Value::Member& member) {
            return other.find(member.key) && is_alike(member.value, other[member.key]);
@@ -52,19 +52,19 @@ bool is_expected(const std::string& output, const std::string& expected) {
   }
 }
 
-Object outcome_of(const Value& tag, const Result& result) {
+Object outcome_of(const Value& tag, const store::Result& result) {
   const std::string output = result.output.value_or("");
   std::string failure = failure_of(result);
   if (failure.empty() && !tag["expected"].is_null() && !is_expected(output, tag["expected"].text()))
     failure = "wrong_answer";
   Value checks = Value::Array{};
-  for (const CheckResult& check : result.checks) {
+  for (const store::CheckResult& check : result.checks) {
     const size_t hidden = check.feedback.size() - std::min<size_t>(check.feedback.size(), 1000);
     if (!check.passed)
       checks.push(
           Object{{"name", check.name}, {"feedback", as_utf8(check.feedback.substr(hidden))}});
   }
-  return {{"status", status_name(result.status)},
+  return {{"status", store::status_name(result.status)},
           {"failure", failure},
           {"reason", excerpt(result.reason)},
           {"failed_checks", checks},
@@ -76,7 +76,7 @@ Object outcome_of(const Value& tag, const Result& result) {
 
 }  // namespace
 
-Budget Budget::under(const Invocation& invocation) const {
+Budget Budget::under(const cli::Invocation& invocation) const {
   Budget made = *this;
   const auto take = [&](const char* flag, const std::function<void(const Value&)>& read) {
     try {
@@ -85,8 +85,8 @@ Budget Budget::under(const Invocation& invocation) const {
       throw error.at(flag);
     }
   };
-  take("--budget", [&](const Value& given) { made.cost = parse_dollars(given); });
-  take("--budget-time", [&](const Value& given) { made.time = parse_duration(given); });
+  take("--budget", [&](const Value& given) { made.cost = policies::parse_dollars(given); });
+  take("--budget-time", [&](const Value& given) { made.time = policies::parse_duration(given); });
   take("--jobs", [&](const Value& given) {
     made.jobs = parse_number<size_t>(given.text()).value_or(0);
     if (made.jobs == 0 || made.jobs > kMostJobs)
@@ -95,7 +95,8 @@ Budget Budget::under(const Invocation& invocation) const {
   return made;
 }
 
-Runner::Runner(const Context& context, Ledger& ledger, const Budget& budget, Outages outages)
+Runner::Runner(const engine::Context& context, Ledger& ledger, const Budget& budget,
+               Outages outages)
     : context_(context), ledger_(ledger), budget_(budget), outages_(outages) {
   std::vector<uint64_t> settled;
   for (const char* type : {"ended", "dropped"}) {
@@ -112,11 +113,11 @@ Runner::Runner(const Context& context, Ledger& ledger, const Budget& budget, Out
                                     std::hash<std::string>()(event["trial"]["task"].text())))
       left_running.push_back(event["trial"]);
   });
-  const Tasks tasks(context);
+  const engine::Tasks tasks(context);
   for (const Value& tag : left_running) {
     tasks.store().await_claim(tag["task"].text());
-    const std::optional<TaskRecord> task = tasks.store().open_task(tag["task"].text());
-    record(tag, task && task->is_whole() ? tasks.await_end(*task) : Result());
+    const std::optional<store::TaskRecord> task = tasks.store().open_task(tag["task"].text());
+    record(tag, task && task->is_whole() ? tasks.await_end(*task) : store::Result());
   }
   is_spent_ = false;
 }
@@ -127,7 +128,7 @@ double Runner::left() const {
   return left;
 }
 
-void Runner::submit(RunPlan plan, Object tag) {
+void Runner::submit(engine::RunPlan plan, Object tag) {
   double ceiling = ceiling_of(plan.policy);
   while (running_.size() >= budget_.jobs || (!running_.empty() && ceiling > left())) await_one();
   is_spent_ = is_spent_ || (ceiling > 0 && left() < kLeastCeiling) ||
@@ -162,29 +163,31 @@ void Runner::await_one() {
   for (Running& one : running_) trials.push_back(&one.trial);
   while (std::ranges::none_of(running_, has_ended)) Trial::advance(trials);
   const auto ended = std::ranges::find_if(running_, has_ended);
-  const Result result = ended->trial.result();
+  const store::Result result = ended->trial.result();
   record(ended->tag, result);
   running_.erase(ended);
-  if (result.status == Status::kRefused)
+  if (result.status == store::Status::kRefused)
     throw Error("a task was refused: " + result.reason, result.cure);
 }
 
 // What ended for a reason that is not the harness's is paid for, and is still to be run.
-void Runner::record(const Value& tag, const Result& result) {
+void Runner::record(const Value& tag, const store::Result& result) {
   const bool ran_dry = tag["is_lowered"].flag() && result.limit == "cost";
   is_spent_ = is_spent_ || ran_dry;
   Value shortened = tag;
   if (!tag["expected"].is_null()) shortened.set("expected", excerpt(tag["expected"].text()));
-  const bool is_outage = result.status == Status::kError &&
+  const bool is_outage = result.status == store::Status::kError &&
                          (result.usage.tokens == 0 || result.cure == "try again later");
   const bool is_excused = is_outage && outages_ == Outages::kTryOnceMore && tag.find("case") &&
                           cut_off_.insert(case_in(tag)).second;
-  if (ran_dry || is_excused || is_among(status_name(result.status), "cancelled lost refused")) {
+  if (ran_dry || is_excused ||
+      is_among(store::status_name(result.status), "cancelled lost refused")) {
     const double cost =
-        result.status == Status::kLost ? tag["ceiling"].number() : result.usage.cost;
+        result.status == store::Status::kLost ? tag["ceiling"].number() : result.usage.cost;
     spent_ += cost;
     return ledger_.append(
-        "dropped", {{"trial", shortened}, {"status", status_name(result.status)}, {"cost", cost}});
+        "dropped",
+        {{"trial", shortened}, {"status", store::status_name(result.status)}, {"cost", cost}});
   }
   Object ended = outcome_of(tag, result);
   ended.insert(ended.begin(), {"trial", shortened});
@@ -193,7 +196,7 @@ void Runner::record(const Value& tag, const Result& result) {
   if (on_end) on_end(ended);
 }
 
-double ceiling_of(const Policy& policy) {
+double ceiling_of(const policies::Policy& policy) {
   return policy.providers.empty() && policy.providers_if_present.empty()
              ? 0
              : policy.limits.cost.value_or(0);
@@ -204,4 +207,4 @@ std::string excerpt(const std::string& text) {
   return as_utf8(text.substr(0, kLongest)) + (text.size() > kLongest ? "..." : "");
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

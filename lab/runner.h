@@ -16,15 +16,15 @@
 #include "policies/units.h"
 #include "store/result.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 struct Budget {
   size_t jobs = 4;
-  std::optional<double> cost;    // Of all that the ledger holds.
-  std::optional<Duration> time;  // Of this process. Past it, no task begins.
+  std::optional<double> cost;              // Of all that the ledger holds.
+  std::optional<policies::Duration> time;  // Of this process. Past it, no task begins.
 
   // With what --jobs, --budget and --budget-time give in place of its own.
-  Budget under(const Invocation& invocation) const;
+  Budget under(const cli::Invocation& invocation) const;
 };
 
 // Runs tasks side by side, and records in a ledger how each came out. A task's whole ceiling on
@@ -35,12 +35,12 @@ class Runner {
   enum class Outages : uint8_t { kCount, kTryOnceMore };
 
   // Takes in the tasks that an interrupted process left.
-  Runner(const Context& context, Ledger& ledger, const Budget& budget,
+  Runner(const engine::Context& context, Ledger& ledger, const Budget& budget,
          Outages outages = Outages::kCount);
 
   // Waits for room, and starts it, unless the budget is spent. The members of `tag` are in its
   // events; `expected` among them is the answer that it must give.
-  void submit(RunPlan plan, Object tag);
+  void submit(engine::RunPlan plan, Object tag);
   void drain();
 
   double spent() const { return spent_; }
@@ -57,9 +57,9 @@ class Runner {
 
   double left() const;
   void await_one();
-  void record(const Value& tag, const Result& result);
+  void record(const Value& tag, const store::Result& result);
 
-  const Context& context_;
+  const engine::Context& context_;
   Ledger& ledger_;
   Budget budget_;
   Outages outages_;
@@ -71,9 +71,9 @@ class Runner {
 };
 
 // The most that a task of this policy can cost, if it has a ceiling.
-double ceiling_of(const Policy& policy);
+double ceiling_of(const policies::Policy& policy);
 
 // A text's start, short enough to keep for every case.
 std::string excerpt(const std::string& text);
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -15,10 +15,10 @@
 #include "policies/syntax.h"
 #include "policies/units.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
-using enum Form::Type;
+using enum policies::Form::Type;
 
 Value typed(const Value& type) {
   return Object{{"type", type}};
@@ -62,16 +62,17 @@ Value with(Value schema, std::string_view path, const Value& other) {
   return schema;
 }
 
-Value schema_of(const Form& form, const Value& help = Object{});
+Value schema_of(const policies::Form& form, const Value& help = Object{});
 
-Value table_schema(const Form& form, const Value& help) {
+Value table_schema(const policies::Form& form, const Value& help) {
   Value properties = Object{};
   Value required = Value::Array{};
-  for (const Form& member : form.members) {
+  for (const policies::Form& member : form.members) {
     Value schema = schema_of(member);
     if (help.find(member.key)) schema.set("description", help[member.key]);
     if (member.type == kDuration && !member.fallback.is_null()) {
-      schema.add("default", spell_duration(Duration(member.fallback.integer())));
+      schema.add("default",
+                 policies::spell_duration(policies::Duration(member.fallback.integer())));
     } else if (!member.fallback.is_null()) {
       schema.add("default", member.fallback);
     }
@@ -83,7 +84,7 @@ Value table_schema(const Form& form, const Value& help) {
   return schema;
 }
 
-Value schema_of(const Form& form, const Value& help) {
+Value schema_of(const policies::Form& form, const Value& help) {
   switch (form.type) {
     case kFlag:
       return typed("boolean");
@@ -112,11 +113,12 @@ Value schema_of(const Form& form, const Value& help) {
   }
 }
 
-Form holding(std::string key, Form::Type type, std::vector<Form> members) {
+policies::Form holding(std::string key, policies::Form::Type type,
+                       std::vector<policies::Form> members) {
   return {std::move(key), type, {}, std::move(members)};
 }
 
-Value schema_of(const Key& key) {
+Value schema_of(const policies::Key& key) {
   if (key.name == "network.rules")
     return schema_of(holding(
         "", kList,
@@ -124,9 +126,9 @@ Value schema_of(const Key& key) {
   if (key.name == "network.publish") return list_of(typed(Value::Array{"string", "integer"}), true);
   if (key.name == "network.unknown") return one_of({"deny", "ask"});
   if (key.name == "process.user") return typed(Value::Array{"string", "integer"});
-  if (key.binding.shape == Key::Shape::kSwitch) return typed("boolean");
-  if (key.binding.shape == Key::Shape::kList) return list_of(typed("string"), true);
-  if (key.binding.shape == Key::Shape::kTable) return named(typed("string"));
+  if (key.binding.shape == policies::Key::Shape::kSwitch) return typed("boolean");
+  if (key.binding.shape == policies::Key::Shape::kList) return list_of(typed("string"), true);
+  if (key.binding.shape == policies::Key::Shape::kTable) return named(typed("string"));
   if (key.placeholder.find('|') != std::string_view::npos)
     return one_of(split(key.placeholder, '|'));
   return is_among(key.placeholder, "DURATION SIZE COUNT NUMBER DOLLARS")
@@ -136,7 +138,7 @@ Value schema_of(const Key& key) {
 
 Value policy_schema() {
   Value schema = table_of(Object{{"extends", list_of(typed("string"), true)}});
-  for (const Key& key : policy_keys()) {
+  for (const policies::Key& key : policies::policy_keys()) {
     Value one = schema_of(key);
     if (!key.help.empty()) one.add("description", format("{}.", key.help));
     schema = with(schema, key.name, one);
@@ -145,14 +147,14 @@ Value policy_schema() {
 }
 
 Value config_schema() {
-  const Form price = holding("models", kNamed,
-                             {{"input", kNumber},
-                              {"output", kNumber},
-                              {"cached_input", kNumber},
-                              {"cache_write", kNumber},
-                              {"max_output", kSize},
-                              {"long_context", kSize}});
-  const Form form =
+  const policies::Form price = holding("models", kNamed,
+                                       {{"input", kNumber},
+                                        {"output", kNumber},
+                                        {"cached_input", kNumber},
+                                        {"cache_write", kNumber},
+                                        {"max_output", kSize},
+                                        {"long_context", kSize}});
+  const policies::Form form =
       holding("", kTable,
               {holding("cgroup", kTable, {{"parent", kText}}),
                holding("retention", kTable, {{"age", kDuration}, {"size", kSize}}),
@@ -209,16 +211,16 @@ Value case_schema() {
 }
 
 Value make_schemas() {
-  const auto described = [](const Form& form, const char* name) {
+  const auto described = [](const policies::Form& form, const char* name) {
     return schema_of(form, descriptions()[name]);
   };
   Value fields = list_of(typed("string"), true);
-  Value acceptance = described(acceptance_form(), "acceptance");
+  Value acceptance = described(policies::acceptance_form(), "acceptance");
   for (const char* key : {"default", "description"})
     fields.add(key, acceptance["properties"]["mutable"][key]);
-  Object all = {{"agent", described(agent_form(), "agent")},         {"policy", policy_schema()},
-                {"acceptance", with(acceptance, "mutable", fields)}, {"config", config_schema()},
-                {"charter", described(Charter::form(), "charter")},  {"case", case_schema()}};
+  Object all = {{"agent", described(policies::agent_form(), "agent")}, {"policy", policy_schema()},
+                {"acceptance", with(acceptance, "mutable", fields)},   {"config", config_schema()},
+                {"charter", described(Charter::form(), "charter")},    {"case", case_schema()}};
   for (Value::Member& file : all)
     file.value.add("$schema", "http://json-schema.org/draft-07/schema#");
   return all;
@@ -227,7 +229,7 @@ Value make_schemas() {
 }  // namespace
 
 const Value& descriptions() {
-  static const Value all = parse_definition(kDescriptions, "descriptions.toml");
+  static const Value all = policies::parse_definition(kDescriptions, "descriptions.toml");
   return all;
 }
 
@@ -248,7 +250,7 @@ const Value& schema_at(const std::vector<std::string>& steps) {
   return schema && schema->is<Object>() ? *schema : unknown;
 }
 
-int lab::schema(const Invocation& invocation, const Context&) {
+int schema(const cli::Invocation& invocation, const engine::Context&) {
   const Value* wanted = &schemas();
   for (const std::string& name : invocation.operands)
     wanted = schemas().find(name.substr(0, name.find('.')));
@@ -259,4 +261,4 @@ int lab::schema(const Invocation& invocation, const Context&) {
   return 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

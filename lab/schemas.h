@@ -6,7 +6,7 @@
 #include "base/value.h"
 #include "policies/config.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 // What a builder may read in place of the manual.
 
@@ -17,10 +17,10 @@ const Value& schemas();
 const Value& schema_at(const std::vector<std::string>& steps);
 
 // The tools, checks, providers and policies that a harness can name on this host.
-Value catalog(const Config& config);
+Value catalog(const policies::Config& config);
 
 // descriptions.toml, and its text.
 const Value& descriptions();
 extern const std::string_view kDescriptions;
 
-}  // namespace stockade
+}  // namespace stockade::lab

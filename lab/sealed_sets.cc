@@ -10,7 +10,7 @@
 #include "store/bounded_wait.h"
 #include "store/store.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 constexpr std::string_view kCases = ".cases";
@@ -18,8 +18,8 @@ constexpr const char* kShown = "shown";
 
 }  // namespace
 
-SealedSets::SealedSets(const Context& context)
-    : directory_(Store(context.home.state).directory("sealed")) {
+SealedSets::SealedSets(const engine::Context& context)
+    : directory_(store::Store(context.home.state).directory("sealed")) {
   for (const std::string& name : list_directory(directory_.get())) {
     if (!name.ends_with(kCases)) continue;
     for (const std::string& one : lines_of(directory_.get(), name))
@@ -78,11 +78,11 @@ void SealedSets::check_unspent(const Dataset& cases, size_t most) const {
 
 size_t SealedSets::count_use(const Dataset& cases, const std::string& name, size_t most) const {
   const Fd turn = open_at(directory_.get(), ".", O_RDONLY);
-  lock_or_give_up(turn.get(), LOCK_EX, "the count of a sealed set's uses");
+  store::lock_or_give_up(turn.get(), LOCK_EX, "the count of a sealed set's uses");
   const std::set<std::string> sets = sets_with(cases);
   if (!uses_in(sets).contains(name)) check_unspent(cases, most);
   for (const std::string& digest : sets) add_lines(directory_.get(), digest + ".uses", {name});
   return uses_in(sets).size();
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -9,13 +9,13 @@
 #include "engine/context.h"
 #include "lab/dataset.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 // Keeps apart the cases that charters have sealed and those that proposers have seen, and counts
 // each look at the former. Cases are known by their fingerprints, in whatever file they come.
 class SealedSets {
  public:
-  explicit SealedSets(const Context& context);
+  explicit SealedSets(const engine::Context& context);
 
   bool is_sealed(const std::string& fingerprint) const { return sealed_.contains(fingerprint); }
 
@@ -41,4 +41,4 @@ class SealedSets {
   std::multimap<std::string, std::string> sealed_;  // A set's digest, by each of its cases.
 };
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -4,7 +4,7 @@
 #include <boost/math/special_functions/beta.hpp>
 #include <cmath>
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 constexpr double kTail = 0.025;
@@ -69,4 +69,4 @@ double Pairs::p_of_gain() const {
   return chance_of(only_second, only_first);
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace stockade {
+namespace stockade::lab {
 
 // Every interval here is of 95%.
 struct Interval {
@@ -28,4 +28,4 @@ struct Pairs {
   double p_of_gain() const;
 };
 
-}  // namespace stockade
+}  // namespace stockade::lab

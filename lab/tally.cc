@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 Value by_count(const std::map<std::string, uint64_t>& counts) {
@@ -20,11 +20,11 @@ Value listed(Interval interval) {
 
 }  // namespace
 
-std::string failure_of(const Result& result) {
-  if (result.status == Status::kSuccess ||
-      (result.status == Status::kExited && result.exit_code == 0))
+std::string failure_of(const store::Result& result) {
+  if (result.status == store::Status::kSuccess ||
+      (result.status == store::Status::kExited && result.exit_code == 0))
     return {};
-  return result.limit ? "limit:" + *result.limit : std::string(status_name(result.status));
+  return result.limit ? "limit:" + *result.limit : std::string(store::status_name(result.status));
 }
 
 void Tally::add(const Value& ended) {
@@ -40,9 +40,9 @@ void Tally::add(const Value& ended) {
   outcomes_[index] = failure.empty();
 }
 
-void Tally::add(const Result& task) {
+void Tally::add(const store::Result& task) {
   Value checks = Value::Array{};
-  for (const CheckResult& check : task.checks) {
+  for (const store::CheckResult& check : task.checks) {
     if (!check.passed) checks.push(Object{{"name", check.name}});
   }
   add(Value(Object{{"failure", failure_of(task)},
@@ -120,4 +120,4 @@ Value comparison_of(const Pairs& pairs) {
                 {"p_value_of_gain", pairs.p_of_gain()}};
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

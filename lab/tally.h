@@ -11,16 +11,16 @@
 #include "lab/statistics.h"
 #include "store/result.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 // The kind of a task's failure, such as verify_failed or limit:turns. Empty if it passed.
-std::string failure_of(const Result& result);
+std::string failure_of(const store::Result& result);
 
 // How one version of a harness has done.
 class Tally {
  public:
   void add(const Value& ended);  // An event of a ledger.
-  void add(const Result& task);
+  void add(const store::Result& task);
 
   uint64_t cases() const { return times_.size(); }
   uint64_t passed() const { return passed_; }
@@ -47,4 +47,4 @@ std::vector<Tally> tallies_of(const Ledger& ledger, const std::string& phase, si
 
 Value comparison_of(const Pairs& pairs);
 
-}  // namespace stockade
+}  // namespace stockade::lab

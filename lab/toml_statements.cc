@@ -11,7 +11,7 @@
 #include "base/value.h"
 #include "policies/syntax.h"
 
-namespace stockade {
+namespace stockade::lab {
 namespace {
 
 using Kind = Statement::Kind;
@@ -50,7 +50,7 @@ std::vector<Lexemes> pieces(Lexemes tokens, std::string_view separator) {
 
 std::vector<std::string> key_in(Lexemes tokens) {
   std::vector<std::string> key;
-  const Value nest = parse_definition(format("{} = 0", text_of(tokens)), "a key");
+  const Value nest = policies::parse_definition(format("{} = 0", text_of(tokens)), "a key");
   for (const Value* level = &nest; level->is<Object>(); level = &level->members()[0].value)
     key.push_back(level->members()[0].key);
   return key;
@@ -99,4 +99,4 @@ std::vector<Statement> statements_in(std::string_view text) {
   return statements;
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

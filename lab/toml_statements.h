@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace stockade {
+namespace stockade::lab {
 
 // A piece of a TOML file that parses. toml++ keeps no comments, so an editor must find them itself.
 struct Statement {
@@ -23,4 +23,4 @@ std::vector<Statement> statements_in(std::string_view text);
 // Each string, comment or other character of a text.
 std::vector<std::string_view> tokens_in(std::string_view text);
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -9,11 +9,11 @@
 #include "cli/run/foreground.h"
 #include "engine/run/launch.h"
 
-namespace stockade {
+namespace stockade::lab {
 
-Trial::Trial(const Context& context, const RunPlan& plan)
-    : link_(launch(context, plan.policy, plan.request, borrow(plan.files))),
-      result_(result_in({})) {}
+Trial::Trial(const engine::Context& context, const engine::RunPlan& plan)
+    : link_(engine::launch(context, plan.policy, plan.request, borrow(plan.files))),
+      result_(cli::result_in({})) {}
 
 void Trial::advance(const std::vector<Trial*>& trials) {
   std::vector<pollfd> ready;
@@ -36,19 +36,19 @@ void Trial::advance(const std::vector<Trial*>& trials) {
 void Trial::hear() {
   std::optional<Message> message = link_.channel.receive();
   if (!message) return link_.wait_until_gone();
-  if (message->type == reply::kEnded || message->type == kFailedMessage)
-    result_ = result_in(message);
-  if (message->type != reply::kStreams) return;
-  for (const char* name : {stream::kOutput, stream::kError}) {
+  if (message->type == protocol::reply::kEnded || message->type == kFailedMessage)
+    result_ = cli::result_in(message);
+  if (message->type != protocol::reply::kStreams) return;
+  for (const char* name : {protocol::stream::kOutput, protocol::stream::kError}) {
     if (!message->body[name].is_null())
       outputs_.push_back(message->take_fd(message->body[name].as<size_t>()));
   }
 }
 
-Result run_to_end(const Context& context, const RunPlan& plan) {
+store::Result run_to_end(const engine::Context& context, const engine::RunPlan& plan) {
   Trial trial(context, plan);
   while (!trial.has_ended()) Trial::advance({&trial});
   return trial.result();
 }
 
-}  // namespace stockade
+}  // namespace stockade::lab

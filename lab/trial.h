@@ -8,28 +8,28 @@
 #include "protocol/supervisor_link.h"
 #include "store/result.h"
 
-namespace stockade {
+namespace stockade::lab {
 
 // A task that nobody watches. Its output is only logged, and dropping this cancels it.
 class Trial {
  public:
-  Trial(const Context& context, const RunPlan& plan);
+  Trial(const engine::Context& context, const engine::RunPlan& plan);
 
   // Returns when at least one of them has had something to do.
   static void advance(const std::vector<Trial*>& trials);
 
   // Once its supervisor has gone, and so its record is sealed.
   bool has_ended() const { return link_.channel.at_end(); }
-  const Result& result() const { return result_; }
+  const store::Result& result() const { return result_; }
 
  private:
   void hear();
 
-  SupervisorLink link_;
+  protocol::SupervisorLink link_;
   std::vector<Fd> outputs_;
-  Result result_;
+  store::Result result_;
 };
 
-Result run_to_end(const Context& context, const RunPlan& plan);
+store::Result run_to_end(const engine::Context& context, const engine::RunPlan& plan);
 
-}  // namespace stockade
+}  // namespace stockade::lab

@@ -14,7 +14,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace stockade::service {
+namespace stockade::launcher {
 namespace {
 
 // What the names in an area stand for.
@@ -86,28 +86,29 @@ Error not_for_a_worker(std::string_view what) {
   return Error::from_errno(EACCES, format("use {} for this caller", what));
 }
 
-bool Window::owns(const std::string& task) {
-  if (Desk::is_id(task) && !owned_.contains(task) &&
-      (seat_.sees_all || office_.desk.has(seat_.name, task)))
+bool CallerView::owns(const std::string& task) {
+  if (store::QueueStore::is_id(task) && !owned_.contains(task) &&
+      (caller_rights_.sees_all || context_.queue_store.has(caller_rights_.name, task)))
     owned_.insert(task);
   return owned_.contains(task);
 }
 
 // Another caller's task is not found.
-std::string_view Window::area_of(const std::string& place) {
+std::string_view CallerView::area_of(const std::string& place) {
   for (const auto& [area, names] : kAreas) {
     const std::optional<std::string> rest = path_within(place, area);
     if (!rest || place != normal_path(place.c_str())) continue;
     const std::string name = rest->substr(0, rest->find('/'));
     if (name.empty() || names == Names::kShared ||
-        (names == Names::kTasks ? owns(name) : seat_.sees_all || name == seat_.name))
+        (names == Names::kTasks ? owns(name)
+                                : caller_rights_.sees_all || name == caller_rights_.name))
       return area;
     throw Error::from_errno(ENOENT, "open " + place);
   }
   throw not_for_a_worker(place);
 }
 
-std::string Window::place_of(int directory, const std::string& path) {
+std::string CallerView::place_of(int directory, const std::string& path) {
   const uint64_t mount = mount_of(directory);
   if (frozen_ && mount == mount_of(frozen_.get())) return {};
   for (const auto& [area, top] : mounts_) {
@@ -120,13 +121,14 @@ std::string Window::place_of(int directory, const std::string& path) {
   throw not_for_a_worker(path);
 }
 
-Fd Window::open(int directory, const std::string& path, int flags) {
+Fd CallerView::open(int directory, const std::string& path, int flags) {
   if (directory < 0) {
     const std::string_view area = area_of(path);
-    if (path == "service/tickets/" + seat_.name) office_.store.directory(path.c_str());
+    if (path == "service/tickets/" + caller_rights_.name) context_.store.directory(path.c_str());
     if (!mounts_.contains(area))
-      mounts_.emplace(area, Mount::bind(office_.store.directory(std::string(area).c_str()).get(),
-                                        "", kReadOnlyMount));
+      mounts_.emplace(
+          area, sandbox::Mount::bind(context_.store.directory(std::string(area).c_str()).get(), "",
+                                     sandbox::kReadOnlyMount));
     return open(mounts_.at(area).fd(), *path_within(path, area), flags);
   }
   place_of(directory, path);
@@ -141,19 +143,19 @@ Fd Window::open(int directory, const std::string& path, int flags) {
 }
 
 // A caller that approves may do so for callers, and must leave the operator's approvals alone.
-Fd Window::parent_to_change(const std::string& place, std::string_view patterns) const {
+Fd CallerView::parent_to_change(const std::string& place, std::string_view patterns) const {
   if (std::ranges::none_of(split(patterns, ' '), [&](auto one) { return matches(one, place); }))
     throw not_for_a_worker(place);
-  Fd parent = office_.store.directory(parent_path(place).c_str());
+  Fd parent = context_.store.directory(parent_path(place).c_str());
   if (place.starts_with("approvals/")) {
     const std::optional<std::string> old = read_if_present(parent.get(), base_name(place));
-    if (!seat_.approves || (old && !is_a_callers(parse_json(*old, place))))
+    if (!caller_rights_.approves || (old && !is_a_callers(parse_json(*old, place))))
       throw not_for_a_worker(place);
   }
   return parent;
 }
 
-void Window::replace(int directory, const std::string& name, const std::string& bytes) {
+void CallerView::replace(int directory, const std::string& name, const std::string& bytes) {
   const std::string place = place_of(directory, name);
   const std::string leaf = base_name(place);
   const Fd parent = parent_to_change(place, kReplaceable);
@@ -165,18 +167,18 @@ void Window::replace(int directory, const std::string& name, const std::string& 
   replace_file_durably(parent.get(), leaf, bytes);
 }
 
-void Window::remove(int directory, const std::string& name) {
+void CallerView::remove(int directory, const std::string& name) {
   const std::string place = place_of(directory, name);
   remove_tree(parent_to_change(place, kRemovable).get(), base_name(place));
 }
 
-void Window::show_frozen(const std::string& task, int layers) {
+void CallerView::show_frozen(const std::string& task, int layers) {
   frozen_task_ = task;
   frozen_ = duplicate(layers);
 }
 
-Fd Window::take_frozen(const std::string& task) {
+Fd CallerView::take_frozen(const std::string& task) {
   return task == frozen_task_ ? std::move(frozen_) : Fd();
 }
 
-}  // namespace stockade::service
+}  // namespace stockade::launcher

@@ -5,14 +5,15 @@
 #include "launcher/broker_context.h"
 #include "sandbox/mount.h"
 
-namespace stockade::service {
+namespace stockade::launcher {
 
 // The part of the state directory that one caller's worker may see and change. Its descriptors are
 // of read-only mounts that are attached nowhere, so one that comes back shows where it is, and none
 // leads further up.
-class Window {
+class CallerView {
  public:
-  Window(const Office& office, const Seat& seat) : office_(office), seat_(seat) {}
+  CallerView(const BrokerContext& office, const protocol::CallerRights& caller_rights)
+      : context_(office), caller_rights_(caller_rights) {}
 
   bool owns(const std::string& task);
 
@@ -31,10 +32,10 @@ class Window {
   std::string_view area_of(const std::string& place);
   Fd parent_to_change(const std::string& place, std::string_view patterns) const;
 
-  const Office& office_;
-  const Seat& seat_;
+  const BrokerContext& context_;
+  const protocol::CallerRights& caller_rights_;
   std::set<std::string> owned_;
-  std::map<std::string_view, Mount> mounts_;  // By area.
+  std::map<std::string_view, sandbox::Mount> mounts_;  // By area.
   std::string frozen_task_;
   Fd frozen_;
 };
@@ -42,4 +43,4 @@ class Window {
 // What a worker is told when it asks for more than it may have.
 Error not_for_a_worker(std::string_view what);
 
-}  // namespace stockade::service
+}  // namespace stockade::launcher

@@ -9,7 +9,7 @@
 #include "launcher/ids.h"
 #include "protocol/service.h"
 
-namespace stockade::service {
+namespace stockade::launcher {
 namespace {
 
 template <typename Option>
@@ -22,53 +22,55 @@ Option option_of(int socket, int name) {
 
 }  // namespace
 
-const Roster& Callers::roster() {
-  const Fd file = open_if_present(AT_FDCWD, join_path(charter_.home.config, "config.toml"),
+const protocol::CallerTable& Callers::caller_table() {
+  const Fd file = open_if_present(AT_FDCWD, join_path(service_spec_.home.config, "config.toml"),
                                   O_RDONLY | O_NOCTTY);
   using Status = struct stat;
   const Status status = file ? status_of(file.get()) : Status{};
   const std::pair version(status.st_ino, nanoseconds_of(status.st_ctim));
-  if (version == version_) return roster_;
+  if (version == version_) return caller_table_;
   const bool is_root = geteuid() == 0;
   auto [process, reader] = worker_.start([&] { give_up_privilege(if_root(kReaderId)); },
                                          {"HOME=" + environment_variable("HOME")});
-  reader.send(kRoster, {{"charter", to_plain(charter_)}, {"is_root", is_root}},
+  reader.send(protocol::kRoster, {{"charter", to_plain(service_spec_)}, {"is_root", is_root}},
               file ? std::vector{file.get()} : std::vector<int>());
-  roster_ = from_plain<Roster>(reader.expect(kRoster).body["roster"]);
+  caller_table_ =
+      from_plain<protocol::CallerTable>(reader.expect(protocol::kRoster).body["roster"]);
   version_ = version;
-  return roster_;
+  return caller_table_;
 }
 
-const Seat& Callers::named(const std::string& name) {
-  if (!roster().seats.contains(name)) throw no_such_caller(name);
-  return roster_.seats.at(name);
+const protocol::CallerRights& Callers::named(const std::string& name) {
+  if (!caller_table().seats.contains(name)) throw protocol::no_such_caller(name);
+  return caller_table_.seats.at(name);
 }
 
-const Seat& Callers::with_token(const std::string& token) {
-  const std::optional<std::string> name =
-      read_if_present(AT_FDCWD, format("{}/tokens/{}", charter_.home.state, sha256_hex(token)));
+const protocol::CallerRights& Callers::with_token(const std::string& token) {
+  const std::optional<std::string> name = read_if_present(
+      AT_FDCWD, format("{}/tokens/{}", service_spec_.home.state, sha256_hex(token)));
   if (!name)
-    throw unknown_caller(token.empty() ? "there is no token; send it as Authorization: Bearer"
+    throw protocol::unknown_caller(token.empty()
+                                       ? "there is no token; send it as Authorization: Bearer"
                                        : "the token is not known");
   return named(*name);
 }
 
-const Seat& Callers::at_end_of(int connection) {
+const protocol::CallerRights& Callers::at_end_of(int connection) {
   const uid_t uid = option_of<ucred>(connection, SO_PEERCRED).uid;
-  if (uid == geteuid()) return named(kOperatorName);
-  for (const auto& [name, seat] : roster().seats) {
-    if (seat.peer == uid) return seat;
+  if (uid == geteuid()) return named(policies::kOperatorName);
+  for (const auto& [name, caller_rights] : caller_table().seats) {
+    if (caller_rights.peer == uid) return caller_rights;
   }
-  throw unknown_caller(format("no caller has the user {}", uid));
+  throw protocol::unknown_caller(format("no caller has the user {}", uid));
 }
 
 // The kernel makes the accepted socket in the namespace of the one that connects.
 void refuse_tasks(int connection, int own_socket) {
   if (option_of<uint64_t>(connection, SO_NETNS_COOKIE) !=
       option_of<uint64_t>(own_socket, SO_NETNS_COOKIE))
-    throw Rejection(403,
-                    "the socket is not for a task, or anything else in another network namespace",
-                    "call from the host");
+    throw protocol::Rejection(
+        403, "the socket is not for a task, or anything else in another network namespace",
+        "call from the host");
 }
 
-}  // namespace stockade::service
+}  // namespace stockade::launcher

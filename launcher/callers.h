@@ -3,29 +3,30 @@
 #include "base/os/sibling_program.h"
 #include "protocol/service_jobs.h"
 
-namespace stockade::service {
+namespace stockade::launcher {
 
 // Who may call, as config.toml has it now.
 class Callers {
  public:
-  Callers(const Charter& charter, const Program& worker) : charter_(charter), worker_(worker) {}
+  Callers(const protocol::ServiceSpec& service_spec, const SiblingProgram& worker)
+      : service_spec_(service_spec), worker_(worker) {}
 
   // Read again if the file has changed. While it is broken this throws, and nobody is known.
-  const Roster& roster();
+  const protocol::CallerTable& caller_table();
 
   // Each throws a Rejection if there is no such caller. A seat lasts until the next of these calls.
-  const Seat& named(const std::string& name);
-  const Seat& with_token(const std::string& token);
-  const Seat& at_end_of(int connection);
+  const protocol::CallerRights& named(const std::string& name);
+  const protocol::CallerRights& with_token(const std::string& token);
+  const protocol::CallerRights& at_end_of(int connection);
 
  private:
-  const Charter& charter_;
-  const Program& worker_;
-  Roster roster_;
+  const protocol::ServiceSpec& service_spec_;
+  const SiblingProgram& worker_;
+  protocol::CallerTable caller_table_;
   std::optional<std::pair<ino_t, int64_t>> version_;
 };
 
 // Throws if a peer on the Unix socket is in another network namespace, as every task is.
 void refuse_tasks(int connection, int own_socket);
 
-}  // namespace stockade::service
+}  // namespace stockade::launcher

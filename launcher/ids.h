@@ -5,7 +5,7 @@
 #include <optional>
 
 // The service's own ids under root: past those that tasks and gateways lease, and below 2^31.
-namespace stockade::service {
+namespace stockade::launcher {
 
 inline constexpr uid_t kFrontId = 0x7FB0'0000;
 inline constexpr uid_t kReaderId = kFrontId + 1;  // For reading config.toml.
@@ -17,4 +17,4 @@ inline std::optional<uid_t> if_root(uid_t id) {
   return geteuid() == 0 ? std::optional(id) : std::nullopt;
 }
 
-}  // namespace stockade::service
+}  // namespace stockade::launcher

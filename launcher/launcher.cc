@@ -12,40 +12,42 @@
 #include "launcher/monitor.h"
 #include "protocol/service.h"
 
-namespace stockade::service {
+namespace stockade::launcher {
 
 using namespace std::chrono_literals;
 
-Launcher::Launcher(const Charter& charter, std::vector<Fd> fds)
-    : office_{charter},
-      front_(Program(kServiceProgram).start([] { give_up_privilege(if_root(kFrontId)); })) {
-  callers_.roster();
-  set_nonblocking(office_.news.reader.get());
-  front_.channel.send(kServe, charter.front.members(), borrow(fds));
+Launcher::Launcher(const protocol::ServiceSpec& service_spec, std::vector<Fd> fds)
+    : context_{service_spec}, front_(SiblingProgram(protocol::kServiceProgram).start([] {
+        give_up_privilege(if_root(kFrontId));
+      })) {
+  callers_.caller_table();
+  set_nonblocking(context_.news.reader.get());
+  front_.channel.send(protocol::kServe, service_spec.front.members(), borrow(fds));
   fds.clear();
-  front_.channel.expect(kReady);
+  front_.channel.expect(protocol::kReady);
   set_nonblocking(front_.channel.fd());
   take_up_queue();
 }
 
 // What an earlier launcher started counts as running, whatever the limits are now.
 void Launcher::take_up_queue() {
-  std::vector<Ticket> tickets;
-  for (const std::string& id : office_.desk.queue()) {
+  std::vector<store::QueueEntry> tickets;
+  for (const std::string& id : context_.queue_store.queue()) {
     try {
-      if (const Fd held = office_.desk.hold(id)) tickets.push_back(Desk::read(held.get()));
+      if (const Fd held = context_.queue_store.hold(id))
+        tickets.push_back(store::QueueStore::read(held.get()));
       if (!tickets.empty()) tickets.back().request = {};
     } catch (const Error& error) {
       tell(error.at("warning: the queued task " + id));
     }
   }
-  std::ranges::sort(tickets, {}, &Ticket::created);
-  for (const Ticket& ticket : tickets) {
-    const bool has_begun = office_.store.has_begun(ticket.id);
-    Queue::Line& line = queue_.line_of(ticket.caller);
-    if (!has_begun) line.waiting.push_back(ticket.id);
+  std::ranges::sort(tickets, {}, &store::QueueEntry::created);
+  for (const store::QueueEntry& queue_entry : tickets) {
+    const bool has_begun = context_.store.has_begun(queue_entry.id);
+    Queue::Line& line = queue_.line_of(queue_entry.caller);
+    if (!has_begun) line.waiting.push_back(queue_entry.id);
     if (has_begun) ++line.running;
-    if (has_begun) start_task({ticket.caller, ticket.id});
+    if (has_begun) start_task({queue_entry.caller, queue_entry.id});
   }
 }
 
@@ -55,12 +57,12 @@ void Launcher::run() {
     if (const auto now = std::chrono::steady_clock::now(); now >= next_pruning_) {
       next_pruning_ = now + 1h;
       fork_child({Child::Kind::kPruning}, [this] {
-        office_.desk.prune();
+        context_.queue_store.prune();
         return 0;
       });
     }
     std::array<pollfd, 3> ready = {{{signals_.get(), POLLIN, 0},
-                                    {office_.news.reader.get(), POLLIN, 0},
+                                    {context_.news.reader.get(), POLLIN, 0},
                                     {front_.channel.fd(), POLLIN, 0}}};
     const bool is_stuck = std::ranges::any_of(
         queue_.lines(), [](const auto& line) { return !line.second.waiting.empty(); });
@@ -75,7 +77,8 @@ void Launcher::run() {
       admit(std::move(*call));
     if (!front_.channel.at_end()) continue;
     if (front_.process.wait().code == 0) return;
-    throw Error(format("{} died", kServiceProgram), "start the service again; it has lost no task");
+    throw Error(format("{} died", protocol::kServiceProgram),
+                "start the service again; it has lost no task");
   }
 }
 
@@ -84,37 +87,42 @@ void Launcher::admit(Message call) {
   try {
     const std::string& token = call.body["token"].text();
     if (call.fds.size() > 1) refuse_tasks(call.fds[1].get(), front_.channel.fd());
-    const Seat seat = office_.charter.is_personal            ? callers_.named(kOperatorName)
-                      : token.empty() && call.fds.size() > 1 ? callers_.at_end_of(call.fds[1].get())
-                                                             : callers_.with_token(token);
+    const protocol::CallerRights caller_rights =
+        context_.service_spec.is_personal      ? callers_.named(policies::kOperatorName)
+        : token.empty() && call.fds.size() > 1 ? callers_.at_end_of(call.fds[1].get())
+                                               : callers_.with_token(token);
     call.fds.clear();
-    if (calls_[seat.name] == kMostCallsOfOne)
-      throw Rejection(429, format("the caller has {} calls under way", kMostCallsOfOne),
-                      "let some end");
-    const Roster& roster = callers_.roster();
-    Job job{Job::Kind::kCall, seat.name, call.body["operation"].text(), call.body["task"].text()};
-    job.is_queue_full = job.operation == kCreateTask && queue_.is_full_for(seat, roster);
+    if (calls_[caller_rights.name] == protocol::kMostCallsOfOne)
+      throw protocol::Rejection(
+          429, format("the caller has {} calls under way", protocol::kMostCallsOfOne),
+          "let some end");
+    const protocol::CallerTable& caller_table = callers_.caller_table();
+    protocol::Job job{protocol::Job::Kind::kOneCall, caller_rights.name,
+                      call.body["operation"].text(), call.body["task"].text()};
+    job.is_queue_full =
+        job.operation == protocol::kCreateTask && queue_.is_full_for(caller_rights, caller_table);
     for (const auto& [caller, tasks] : queue_.lines()) {
-      if (seat.sees_all || caller == seat.name)
+      if (caller_rights.sees_all || caller == caller_rights.name)
         job.counts[caller] = {tasks.waiting.size(), tasks.running};
     }
-    const bool creates = job.operation == kCreateTask && !job.is_queue_full;
-    fork_child({creates ? Child::Kind::kCreation : Child::Kind::kOther, seat.name},
-               [&] { return Monitor(office_, roster, seat, job).run(std::move(line)); });
-    ++calls_[seat.name];
-    if (creates) ++queue_.line_of(seat.name).arriving;
-  } catch (const Rejection& rejection) {
+    const bool creates = job.operation == protocol::kCreateTask && !job.is_queue_full;
+    fork_child({creates ? Child::Kind::kCreation : Child::Kind::kOther, caller_rights.name}, [&] {
+      return Monitor(context_, caller_table, caller_rights, job).run(std::move(line));
+    });
+    ++calls_[caller_rights.name];
+    if (creates) ++queue_.line_of(caller_rights.name).arriving;
+  } catch (const protocol::Rejection& rejection) {
     rejection.send_to(line);
   } catch (const Error& error) {
     tell(error);
-    unavailable().send_to(line);
+    protocol::unavailable().send_to(line);
   }
 }
 
 void Launcher::hear_news() {
   std::array<char, 4096> chunk;
   std::string lines;
-  for (ssize_t size = 0; (size = read(office_.news.reader.get(), chunk.data(), chunk.size())) > 0;)
+  for (ssize_t size = 0; (size = read(context_.news.reader.get(), chunk.data(), chunk.size())) > 0;)
     lines.append(chunk.data(), size);
   for (const std::string_view line : split(lines, '\n')) {
     const std::vector<std::string_view> words = split(line, ' ');
@@ -136,7 +144,7 @@ void Launcher::reap() {
     Queue::Line& line = queue_.line_of(caller);
     --(kind == Child::Kind::kTask ? line.running : calls_[caller]);
     if (kind == Child::Kind::kCreation) --line.arriving;
-    if (kind == Child::Kind::kTask && office_.desk.is_queued(id))
+    if (kind == Child::Kind::kTask && context_.queue_store.is_queued(id))
       line.waiting.push_front(id);  // It failed.
   }
 }
@@ -144,7 +152,7 @@ void Launcher::reap() {
 // With a broken config.toml, or no room for a process, tasks wait.
 void Launcher::start_tasks() {
   try {
-    while (const std::optional<Queue::Entry> entry = queue_.next(callers_.roster()))
+    while (const std::optional<Queue::Entry> entry = queue_.next(callers_.caller_table()))
       start_task(*entry);
   } catch (const Error&) {
     return;
@@ -153,13 +161,15 @@ void Launcher::start_tasks() {
 
 void Launcher::start_task(const Queue::Entry& entry) {
   try {
-    const Roster& roster = callers_.roster();
-    Seat seat =
-        roster.seats.contains(entry.caller) ? roster.seats.at(entry.caller) : roster.stranger;
-    seat.name = entry.caller;
-    const Job job{Job::Kind::kTask, entry.caller, "", entry.id};
-    fork_child({Child::Kind::kTask, entry.caller, entry.id},
-               [&] { return Monitor(office_, roster, seat, job).run(Channel(Fd())); });
+    const protocol::CallerTable& caller_table = callers_.caller_table();
+    protocol::CallerRights caller_rights = caller_table.seats.contains(entry.caller)
+                                               ? caller_table.seats.at(entry.caller)
+                                               : caller_table.stranger;
+    caller_rights.name = entry.caller;
+    const protocol::Job job{protocol::Job::Kind::kTask, entry.caller, "", entry.id};
+    fork_child({Child::Kind::kTask, entry.caller, entry.id}, [&] {
+      return Monitor(context_, caller_table, caller_rights, job).run(Channel(Fd()));
+    });
   } catch (const Error&) {
     Queue::Line& line = queue_.line_of(entry.caller);
     --line.running;
@@ -186,4 +196,4 @@ void Launcher::fork_child(Child child, const std::function<int()>& work) {
   _exit(code);
 }
 
-}  // namespace stockade::service
+}  // namespace stockade::launcher

@@ -8,14 +8,14 @@
 #include "launcher/queue.h"
 #include "store/result.h"
 
-namespace stockade::service {
+namespace stockade::launcher {
 
 // It knows who is calling and whose task is next, and starts a worker for each call and each
 // running task. It reads nothing from a network, and no file that a user wrote.
 class Launcher {
  public:
   // The front is given `fds`.
-  Launcher(const Charter& charter, std::vector<Fd> fds);
+  Launcher(const protocol::ServiceSpec& service_spec, std::vector<Fd> fds);
 
   // Returns when it is told to stop, or the front has gone.
   void run();
@@ -35,14 +35,14 @@ class Launcher {
   void start_task(const Queue::Entry& entry);
   void fork_child(Child child, const std::function<int()>& work);
 
-  Office office_;
-  Callers callers_{office_.charter, office_.worker};
+  BrokerContext context_;
+  Callers callers_{context_.service_spec, context_.worker};
   Queue queue_;
   Fd signals_ = receive_signals({SIGCHLD, SIGTERM, SIGINT, SIGHUP});
-  Program::Child front_;
+  SiblingProgram::Child front_;
   std::map<pid_t, Child> children_;
   std::map<std::string, uint64_t> calls_;  // Under way, by caller.
   std::chrono::steady_clock::time_point next_pruning_;
 };
 
-}  // namespace stockade::service
+}  // namespace stockade::launcher

@@ -10,20 +10,21 @@
 
 int main() {
   using namespace stockade;
+  using namespace stockade::launcher;
   try {
-    Message begin = Channel(Fd(kChannelFd)).expect(service::kBegin);
-    const auto charter =
-        from_plain<service::Charter>(parse_byte_json(read_all(begin.take_fd(0).get())));
+    Message begin = Channel(Fd(kChannelFd)).expect(protocol::kBegin);
+    const auto service_spec =
+        from_plain<protocol::ServiceSpec>(parse_byte_json(read_all(begin.take_fd(0).get())));
     const Fd desk_lock = begin.take_fd(1);
     begin.fds.erase(begin.fds.begin(), begin.fds.begin() + 2);
-    service::Launcher launcher(charter, std::move(begin.fds));
-    print(charter.announcement);
-    if (!charter.notice.empty()) tell(charter.notice);
+    Launcher launcher(service_spec, std::move(begin.fds));
+    print(service_spec.announcement);
+    if (!service_spec.notice.empty()) tell(service_spec.notice);
     launcher.run();
-    for (const std::string& file : charter.litter) unlink(file.c_str());
+    for (const std::string& file : service_spec.litter) unlink(file.c_str());
     return 0;
   } catch (...) {
     tell(current_error());
-    return kExitRefused;
+    return store::kExitRefused;
   }
 }

@@ -12,29 +12,34 @@
 #include "protocol/broker.h"
 #include "store/control_socket.h"
 
-namespace stockade::service {
+namespace stockade::launcher {
 namespace {
 
-using namespace to_monitor;
+using namespace protocol::to_monitor;
 
 // These read or write a task's workspace, which only the task's own user may be able to do.
 constexpr std::string_view kOnWorkspace = "show_diff show_report read_file apply_changes";
 
 }  // namespace
 
-Monitor::Monitor(const Office& office, const Roster& roster, const Seat& seat, Job job)
-    : office_(office), roster_(roster), seat_(seat), job_(std::move(job)), rights_(seat.user) {
+Monitor::Monitor(const BrokerContext& office, const protocol::CallerTable& caller_table,
+                 const protocol::CallerRights& caller_rights, protocol::Job job)
+    : context_(office),
+      caller_table_(caller_table),
+      caller_rights_(caller_rights),
+      job_(std::move(job)),
+      rights_(caller_rights.user) {
   if (is_among(job_.operation, kOnWorkspace) && window_.owns(job_.task)) {
     if (const auto record = office.store.open_task(job_.task); record && record->is_whole())
       rights_ = record->definition().caller;
   }
-  job_.charter = office.charter;
-  job_.user = seat.user;
-  job_.is_confined = geteuid() == 0 && job_.caller != kOperatorName && rights_.uid != 0;
+  job_.service_spec = office.service_spec;
+  job_.user = caller_rights.user;
+  job_.is_confined = geteuid() == 0 && job_.caller != policies::kOperatorName && rights_.uid != 0;
   job_.real_state = real_path(office.store.path());
 }
 
-Program::Child Monitor::start_worker() const {
+SiblingProgram::Child Monitor::start_worker() const {
   std::vector<std::string> environment;
   for (const std::string& name : sources().variables)
     environment.push_back(format("{}={}", name, environment_variable(name.c_str())));
@@ -45,7 +50,7 @@ Program::Child Monitor::start_worker() const {
     for (const int stream : {0, 1, 2}) check(dup2(nothing.get(), stream), "close a stream");
     become(rights_, kFirstWorkerId + getppid());
   };
-  return office_.worker.start(confine, environment);
+  return context_.worker.start(confine, environment);
 }
 
 int Monitor::run(Channel front) {
@@ -54,13 +59,13 @@ int Monitor::run(Channel front) {
   if (!is_for_task()) fds.push_back(front.fd());
   if (!job_.is_confined) {
     auto [ours, theirs] = make_socket_pair();
-    fds.push_back(office_.news.writer.get());
-    Channel(std::move(ours)).send(kJob, {}, fds);
-    return office_.worker.execute(theirs.get(), whole_environment());
+    fds.push_back(context_.news.writer.get());
+    Channel(std::move(ours)).send(protocol::kJob, {}, fds);
+    return context_.worker.execute(theirs.get(), whole_environment());
   }
   auto [process, worker] = start_worker();
   worker_ = &worker;
-  worker.send(kJob, {}, fds);
+  worker.send(protocol::kJob, {}, fds);
   front = Channel(Fd());
   serve();
   return process.wait().code.value_or(1);
@@ -111,17 +116,17 @@ Monitor::Answer Monitor::answer(Message& request) {
   throw not_for_a_worker(request.type);
 }
 
-TaskRecord Monitor::task_named(const Value& id) {
-  std::optional<TaskRecord> record = office_.store.open_task(id.text());
+store::TaskRecord Monitor::task_named(const Value& id) {
+  std::optional<store::TaskRecord> record = context_.store.open_task(id.text());
   if (!record || !window_.owns(id.text()))
     throw Error(format("there is no task {}", id.text()), "see GET /v1/tasks", ENOENT);
   return std::move(*record);
 }
 
 Channel Monitor::supervisor_of(const Message& request) {
-  Fd socket = connect_for_control(task_named(request.body["id"]).fd());
+  Fd socket = store::connect_for_control(task_named(request.body["id"]).fd());
   if (!socket) throw Error("the task is not running", "see its status", ECONNREFUSED);
   return Channel(std::move(socket));
 }
 
-}  // namespace stockade::service
+}  // namespace stockade::launcher

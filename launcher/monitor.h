@@ -2,13 +2,14 @@
 
 #include "launcher/caller_view.h"
 
-namespace stockade::service {
+namespace stockade::launcher {
 
 // The parent of one worker under root. The worker has only the rights of its caller's user, and
 // the monitor does for it the few things that take more. It believes nothing that the worker says.
 class Monitor {
  public:
-  Monitor(const Office& office, const Roster& roster, const Seat& seat, Job job);
+  Monitor(const BrokerContext& office, const protocol::CallerTable& caller_table,
+          const protocol::CallerRights& caller_rights, protocol::Job job);
 
   // Returns the worker's exit code, or becomes one that needs no monitor. `front` is a call's line.
   int run(Channel front);
@@ -19,13 +20,15 @@ class Monitor {
     std::vector<Fd> fds;
   };
 
-  Program::Child start_worker() const;
+  SiblingProgram::Child start_worker() const;
   bool serve();  // Until the worker says that it is done, or, if this is false, has gone.
   Answer answer(Message& request);
-  TaskRecord task_named(const Value& id);
+  store::TaskRecord task_named(const Value& id);
   Channel supervisor_of(const Message& request);
-  const Sources& sources() const { return is_for_task() ? seat_.for_tasks : seat_.for_calls; }
-  bool is_for_task() const { return job_.kind == Job::Kind::kTask; }
+  const protocol::Sources& sources() const {
+    return is_for_task() ? caller_rights_.for_tasks : caller_rights_.for_calls;
+  }
+  bool is_for_task() const { return job_.kind == protocol::Job::Kind::kTask; }
 
   Answer on_task_id(Message& request);
   Answer on_accept(Message& request);
@@ -49,15 +52,15 @@ class Monitor {
   Answer on_applied(Message& request);
   Answer on_remove_task(Message& request);
 
-  const Office& office_;
-  const Roster& roster_;
-  const Seat& seat_;
-  Job job_;
+  const BrokerContext& context_;
+  const protocol::CallerTable& caller_table_;
+  const protocol::CallerRights& caller_rights_;
+  protocol::Job job_;
   Caller rights_;  // Whose the worker has.
-  Window window_{office_, seat_};
+  CallerView window_{context_, caller_rights_};
   bool has_asked_for_folder_ = false;
   std::string image_folder_;
   Channel* worker_ = nullptr;
 };
 
-}  // namespace stockade::service
+}  // namespace stockade::launcher

@@ -5,7 +5,7 @@
 #include <optional>
 #include "protocol/service_jobs.h"
 
-namespace stockade::service {
+namespace stockade::launcher {
 
 // Whose task is next. Callers take turns, and each one's tasks start in order.
 class Queue {
@@ -24,13 +24,13 @@ class Queue {
   const std::map<std::string, Line>& lines() const { return lines_; }
 
   // Whether one more would have to wait, with no room to.
-  bool is_full_for(const Seat& caller, const Roster& roster);
+  bool is_full_for(const protocol::CallerRights& caller, const protocol::CallerTable& caller_table);
   // Counts it as running. Empty if none may start.
-  std::optional<Entry> next(const Roster& roster);
+  std::optional<Entry> next(const protocol::CallerTable& caller_table);
 
  private:
   std::map<std::string, Line> lines_;
   std::string last_;  // Who was served last.
 };
 
-}  // namespace stockade::service
+}  // namespace stockade::launcher

@@ -2,11 +2,13 @@
 
 #include "protocol/service_jobs.h"
 
-namespace stockade::service {
+namespace stockade::launcher {
 
 // The request that a supervisor is to get, from what a worker asks for. Whatever could give its
 // task more of the host than the caller has is the launcher's to say, or is refused.
-RunRequest vetted(const RunRequest& asked, const Job& job, const Seat& seat, const Roster& roster,
-                  const std::string& image_folder);
+protocol::RunRequest vetted(const protocol::RunRequest& asked, const protocol::Job& job,
+                            const protocol::CallerRights& caller_rights,
+                            const protocol::CallerTable& caller_table,
+                            const std::string& image_folder);
 
-}  // namespace stockade::service
+}  // namespace stockade::launcher

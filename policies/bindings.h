@@ -7,7 +7,7 @@
 #include "policies/keys.h"
 
 // Each function here binds a key to the field that `field` picks out of a policy.
-namespace stockade::bind {
+namespace stockade::policies::bind {
 
 #define STOCKADE_FIELD(member) ([](auto& policy) -> auto& { return policy.member; })
 
@@ -95,4 +95,4 @@ Key::Binding table(Field field, ParseName parse_name, Parse parse, Spell spell) 
 
 std::vector<Key> network_keys();
 
-}  // namespace stockade::bind
+}  // namespace stockade::policies::bind

@@ -8,7 +8,7 @@
 #include "policies/policy.h"
 #include "policies/syntax.h"
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 Field section(const Place& top, const std::string& key, const std::vector<Field>& fields) {
@@ -85,4 +85,4 @@ Config Config::read(const std::string& directory, const Fd& file) {
   return config;
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

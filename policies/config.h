@@ -4,18 +4,20 @@
 #include <string>
 #include <vector>
 
+#include "base/directories.h"
+#include "base/os/caller.h"
 #include "base/os/fd.h"
+#include "base/retention_limits.h"
 #include "policies/network/connections.h"
 #include "policies/service.h"
-#include "protocol/control.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 // The operator's settings: config.toml.
 struct Config {
   std::string path;
   std::string cgroup_parent;
-  Retention retention;
+  RetentionLimits retention;
   std::vector<std::string> ca_files;
   std::optional<std::string> upstream_proxy;
   std::map<std::string, Credential> credentials;
@@ -29,4 +31,4 @@ struct Config {
   static Config read(const std::string& directory, const Fd& file);
 };
 
-}  // namespace stockade
+}  // namespace stockade::policies

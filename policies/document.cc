@@ -7,10 +7,10 @@
 #include "base/glob.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "policies/combinations.h"
 #include "policies/keys.h"
-#include "protocol/launch_spec.h"
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 // "limits.time" as {"limits", "time"}; a top-level key has no section.
@@ -147,4 +147,4 @@ std::string policy_digest(const Policy& policy) {
   return sha256_hex("stockade policy 1\n" + to_byte_json(canonical_document(policy)));
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

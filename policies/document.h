@@ -6,7 +6,7 @@
 #include "policies/policy.h"
 
 // Policies as documents, whichever syntax they came in.
-namespace stockade {
+namespace stockade::policies {
 
 // Lays `document` over `policy`: a value replaces, a list adds. `extends` is left to the loader.
 void merge_document(Policy& policy, const Value& document, const std::string& name);
@@ -24,4 +24,4 @@ std::string policy_digest(const Policy& policy);
 // "NAME:LINE: KEY", the place of a value in a file.
 std::string place_of(const Value& value, std::string_view name, std::string_view key);
 
-}  // namespace stockade
+}  // namespace stockade::policies

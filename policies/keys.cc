@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "policies/bindings.h"
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 using namespace bind;
@@ -301,4 +301,4 @@ void set_key(Policy& policy, const Key& key, const Value& value, const std::stri
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -8,7 +8,7 @@
 #include "base/value.h"
 #include "policies/policy.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 // One key of a policy. Files, flags, help and the digest all work from this table.
 struct Key {
@@ -35,4 +35,4 @@ const Key* find_key(std::string_view name);
 // Sets a key, and places any error at `origin`.
 void set_key(Policy& policy, const Key& key, const Value& value, const std::string& origin);
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -10,7 +10,7 @@
 #include "policies/shipped.h"
 #include "policies/syntax.h"
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 constexpr size_t kLongestChain = 32;
@@ -72,4 +72,4 @@ void PolicyLoader::merge(const std::string& identity, const std::string& name,
   merge_document(policy_, document, name);
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

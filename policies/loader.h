@@ -8,7 +8,7 @@
 #include "policies/policy.h"
 #include "policies/shipped.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 // Merges policy files and shipped policies, each after those that it extends, and each once.
 class PolicyLoader {
@@ -34,4 +34,4 @@ class PolicyLoader {
   std::vector<std::string> in_progress_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -11,7 +11,7 @@
 #include "policies/network/target.h"
 #include "policies/units.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 enum class Confinement : uint8_t { kRequire, kAuto };
 enum class OnMemory : uint8_t { kEndTask, kKillProcess };
@@ -139,4 +139,4 @@ struct Policy {
   }
 };
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -6,7 +6,7 @@
 
 #include "base/format.h"
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 struct Shape {
@@ -60,4 +60,4 @@ std::optional<std::string_view> secret_in(std::string_view text, std::string_vie
   return std::nullopt;
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -5,7 +5,7 @@
 #include <string_view>
 
 // What well-known kinds of secret look like.
-namespace stockade {
+namespace stockade::policies {
 
 const std::string& secret_pattern();  // Of any kind, for RE2 in Latin-1.
 
@@ -13,4 +13,4 @@ const std::string& secret_pattern();  // Of any kind, for RE2 in Latin-1.
 // placeholder, and does not count.
 std::optional<std::string_view> secret_in(std::string_view text, std::string_view mark = {});
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -9,7 +9,7 @@
 #include "policies/document.h"
 #include "policies/keys.h"
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 // These cannot reach outside a task, or are judged apart. A key that is not here is refused.
@@ -169,4 +169,4 @@ ServiceSettings ServiceSettings::from(const Value& table, const Place& place) {
   return made;
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

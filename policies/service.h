@@ -2,11 +2,13 @@
 
 #include <map>
 #include <set>
+#include "base/os/caller.h"
+#include "base/value.h"
+#include "policies/allowed_paths.h"
 #include "policies/policy.h"
 #include "policies/table.h"
-#include "protocol/control.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 // What the operator has given one caller of the service: a table of [callers].
 struct Allowance {
@@ -17,7 +19,7 @@ struct Allowance {
   std::set<std::string> credentials;
   std::set<std::string> images;
   std::set<std::string> data_classes = {"internal"};
-  Reach reach;
+  AllowedPaths reach;
   std::vector<Target> hosts;
   bool nested = false;
   Limits ceilings;
@@ -50,4 +52,4 @@ struct ServiceSettings {
 // Brings each of `limits` down to its like in `ceilings`.
 void lower_limits(Limits& limits, const Limits& ceilings);
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-namespace stockade {
+namespace stockade::policies {
 
 struct ShippedPolicy {
   std::string_view name;
@@ -17,4 +17,4 @@ std::span<const ShippedPolicy> shipped_policies();
 // is computed with these, so that it stays approved when a shipped policy changes. Never edit them.
 std::span<const ShippedPolicy> digested_policies();
 
-}  // namespace stockade
+}  // namespace stockade::policies

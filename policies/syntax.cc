@@ -22,7 +22,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 Value convert(const toml::node& node, const std::string& name, size_t depth) {
@@ -142,4 +142,4 @@ Value parse_definition(std::string_view text, const std::string& name) {
   return is_json ? parse_json(text, name) : parse_toml(text, name);
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -5,7 +5,7 @@
 
 #include "base/value.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 inline constexpr size_t kMaxDefinitionSize = size_t{1} << 20;
 
@@ -18,4 +18,4 @@ Value parse_definition(std::string_view text, const std::string& name);
 // What stands to the right of a key. A long list has an item to a line.
 std::string to_toml(const Value& value);
 
-}  // namespace stockade
+}  // namespace stockade::policies

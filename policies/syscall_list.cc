@@ -12,7 +12,7 @@
 #include <cerrno>
 #include <cstdio>
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 constexpr auto kGroups = std::to_array<SyscallGroup>({
@@ -216,4 +216,4 @@ std::span<const SyscallGuard> syscall_guards() {
   return guards;
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -7,7 +7,7 @@
 #include "base/os/syscalls.h"
 
 // The system call allow-list, as data. A call that is nowhere here fails with ENOSYS.
-namespace stockade {
+namespace stockade::policies {
 
 enum class When : uint8_t {
   kAlways,
@@ -54,4 +54,4 @@ std::span<const SyscallGroup> syscall_groups();
 // Of the guards on one call, the first that stands applies.
 std::span<const SyscallGuard> syscall_guards();
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 constexpr size_t kNestedBit = 1;
@@ -174,4 +174,4 @@ SyscallRefusal SyscallPolicy::explain(const std::string& name,
   return refusal;
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

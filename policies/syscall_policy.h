@@ -9,7 +9,7 @@
 #include "policies/syscall_list.h"
 #include "policies/watched_calls.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 // Why a call was refused, and what the task is told.
 struct SyscallRefusal {
@@ -52,4 +52,4 @@ class SyscallPolicy {
   bool host_is_writable_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::policies

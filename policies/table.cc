@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "policies/document.h"
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 std::string cure_for_unknown(const std::string& key, const std::vector<Field>& fields) {
@@ -53,4 +53,4 @@ void read_table(const Value& table, const Place& place, const std::vector<Field>
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -6,7 +6,7 @@
 
 #include "base/value.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 // A key that a table may have, and what to do with its value.
 struct Field {
@@ -33,4 +33,4 @@ void read_table(const Value& table, const Place& place, const std::vector<Field>
 // For a table whose keys the user chooses.
 const Object& members_at(const Value& table, const Place& place);
 
-}  // namespace stockade
+}  // namespace stockade::policies

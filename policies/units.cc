@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 struct Unit {
@@ -154,4 +154,4 @@ std::string spell_size(uint64_t bytes) {
   return format("{}{}", bytes / unit.worth, unit.name);
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -9,7 +9,7 @@
 
 // Quantities as users write them. Each parser takes a number or a string, returns nothing for
 // "none", and refuses what is zero, negative or absurdly large.
-namespace stockade {
+namespace stockade::policies {
 
 using Duration = std::chrono::milliseconds;
 
@@ -24,4 +24,4 @@ std::optional<double> parse_dollars(const Value& value);
 std::string spell_duration(Duration duration);
 std::string spell_size(uint64_t bytes);
 
-}  // namespace stockade
+}  // namespace stockade::policies

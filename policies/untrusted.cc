@@ -3,7 +3,7 @@
 #include "base/os/links.h"
 #include "base/path.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 std::vector<std::string> untrusted_directories(const FilePolicy& policy, const Caller& caller) {
   std::vector<std::string> directories;
@@ -18,4 +18,4 @@ std::vector<std::string> untrusted_directories(const FilePolicy& policy, const C
   return directories;
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -6,10 +6,10 @@
 #include "base/os/caller.h"
 #include "policies/policy.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 // The real paths of the host directories whose contents a task, or a project's author, may have
 // chosen: the write grants, and the workspace or the project that the caller is in.
 std::vector<std::string> untrusted_directories(const FilePolicy& policy, const Caller& caller);
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -4,7 +4,7 @@
 
 #include <array>
 
-namespace stockade {
+namespace stockade::policies {
 
 std::optional<std::vector<ArgumentTest>> WatchedCall::exceptions(Watching watching) const {
   if (watching < from) return std::nullopt;
@@ -57,4 +57,4 @@ std::span<const WatchedCall> watched_calls() {
   return kCalls;
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -7,7 +7,7 @@
 
 #include "base/os/syscalls.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 // Which of the calls that a task is allowed wait for the audit to see them. Each includes the last.
 // A signal can make a waiting call fail with EINTR, so the default level uses only the first two.
@@ -53,4 +53,4 @@ struct WatchedCall {
 
 std::span<const WatchedCall> watched_calls();
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -5,7 +5,7 @@
 // All that a confined worker of the service can ask of its monitor. Descriptors are listed in
 // brackets, and after the arrow is what comes with kDone. An id must be of a task of the worker's
 // caller.
-namespace stockade::to_monitor {
+namespace stockade::protocol::to_monitor {
 
 inline constexpr std::string_view kDone = "done";
 
@@ -41,4 +41,4 @@ inline constexpr std::string_view kCopyUp = "copy_up";   // {id}, of an ended ta
 inline constexpr std::string_view kApplied = "applied";  // {id} [the paths]
 inline constexpr std::string_view kRemoveTask = "remove_task";  // {id} -> {removed}, or null
 
-}  // namespace stockade::to_monitor
+}  // namespace stockade::protocol::to_monitor

@@ -8,7 +8,7 @@
 #include "base/plain.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::protocol {
 namespace {
 
 template <typename Plain>
@@ -41,18 +41,6 @@ Value Stdio::to_value() const {
                 {"size", bytes_of(size)}};
 }
 
-Home Home::under(const std::string& home_directory) {
-  return {home_directory + "/.local/state/stockade", home_directory + "/.config/stockade"};
-}
-
-bool Reach::holds(const std::string& real_path, bool to_write) const {
-  const auto holds_it = [&](const std::string& root) {
-    return path_within(real_path, root).has_value();
-  };
-  return std::ranges::any_of(writable, holds_it) ||
-         (!to_write && std::ranges::any_of(readable, holds_it));
-}
-
 Caller RunRequest::inside() const {
   return {.home = image ? image->account.home : caller.home, .directory = caller.directory};
 }
@@ -83,4 +71,4 @@ Object ExecRequest::to_object() const {
           {"stdio", stdio.to_value()}};
 }
 
-}  // namespace stockade
+}  // namespace stockade::protocol

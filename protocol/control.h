@@ -14,8 +14,14 @@
 #include "base/os/caller.h"
 #include "base/value.h"
 
+#include "base/directories.h"
+
+#include "base/retention_limits.h"
+
+#include "policies/allowed_paths.h"
+
 // What a client and a supervisor say to each other.
-namespace stockade {
+namespace stockade::protocol {
 
 namespace request {
 inline constexpr std::string_view kHello = "hello";    // Answered in kind.
@@ -73,21 +79,6 @@ struct Stdio {
   Value to_value() const;
 };
 
-// Where Stockade keeps its own files. No task may see either directory.
-struct Home {
-  std::string state;
-  std::string config;
-
-  // Where they are when no variable says otherwise.
-  static Home under(const std::string& home_directory);
-};
-
-// How much of ended tasks is kept. An empty limit is no limit.
-struct Retention {
-  std::optional<int64_t> age_ms = int64_t{30} * 24 * 3600 * 1000;
-  std::optional<uint64_t> bytes = uint64_t{10} << 30;
-};
-
 enum class Origin : uint8_t { kNew, kFork, kResume };
 
 // An empty string leaves the task's own setting. A supervisor of an earlier release may read it.
@@ -103,21 +94,10 @@ struct ExecRequest {
   Object to_object() const;
 };
 
-// The caller that a service's own user is. Nothing bounds it.
-inline constexpr const char* kOperatorName = "operator";
-
-// The host's paths beneath which a service's caller may have grants.
-struct Reach {
-  std::vector<std::string> readable;
-  std::vector<std::string> writable;
-
-  bool holds(const std::string& real_path, bool to_write) const;
-};
-
 // With it come a sealed file of secrets, which only the gateway reads, then a harness's snapshot
 // and the conversation to replay, and for a fork the layers.
 struct RunRequest {
-  Value orders;  // What is enforced. The next five are for the record.
+  Value spec;  // What is enforced. The next five are for the record.
   Value policy;
   Value whole_policy;  // With the keys that have their defaults.
   std::string policy_digest;
@@ -133,7 +113,7 @@ struct RunRequest {
   std::string cgroup_parent;  // From config.toml.
   bool owns_scope = false;    // systemd made the supervisor's cgroup for this task alone.
 
-  Retention retention;
+  RetentionLimits retention;
 
   bool detached = false;
   std::string name;
@@ -152,7 +132,7 @@ struct RunRequest {
   pid_t tied_to = 0;  // The task ends when that process does.
   // For a service's task, which has no input.
   std::string id;  // If a task has it already, none is started.
-  std::optional<Reach> reach;
+  std::optional<policies::AllowedPaths> reach;
 
   bool is_disposable = false;  // Retention may remove the task with its unapplied changes.
 
@@ -163,4 +143,4 @@ struct RunRequest {
   Object to_object() const;
 };
 
-}  // namespace stockade
+}  // namespace stockade::protocol

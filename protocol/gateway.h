@@ -6,7 +6,7 @@
 #include "base/os/sockets.h"
 
 // What a supervisor and its gateway say to each other. Descriptors are listed in brackets.
-namespace stockade::to_gateway {
+namespace stockade::protocol::to_gateway {
 
 // {policy, wiring, published} [orders, secrets, DNS, the published listeners, the task's]
 inline constexpr std::string_view kServe = "serve";
@@ -19,9 +19,9 @@ inline constexpr std::string_view kEndSetup = "end_setup";
 inline constexpr std::string_view kDrain = "drain";  // Pass on what the task sent, then stop.
 inline constexpr std::string_view kStop = "stop";
 
-}  // namespace stockade::to_gateway
+}  // namespace stockade::protocol::to_gateway
 
-namespace stockade::from_gateway {
+namespace stockade::protocol::from_gateway {
 
 // Calls, for whose answer the gateway waits.
 // Among the fields, "via" is where the task connected to, by which the audit knows the process.
@@ -35,16 +35,4 @@ inline constexpr std::string_view kNote = "note";      // As kRecord, of what ha
 inline constexpr std::string_view kTrust = "trust";    // [all roots, the added ones, all for Java]
 inline constexpr std::string_view kObeyed = "obeyed";  // {changed}, for each kRevoke and kEndSetup.
 
-}  // namespace stockade::from_gateway
-
-// Where the gateway listens inside a task. No task may bind a port so low, so it keeps all of its
-// own.
-namespace stockade::inside {
-
-inline constexpr SocketAddress kNameServer{kLoopback4, 53};
-inline constexpr SocketAddress kTrap4{Address::v4(0x7f5300fe), 1};
-inline constexpr SocketAddress kTrap6{kLoopback6, 1};
-inline constexpr SocketAddress kOpenAiDoor{Address::v4(0x7f530001), 80};
-inline constexpr SocketAddress kAnthropicDoor{Address::v4(0x7f530002), 80};
-
-}  // namespace stockade::inside
+}  // namespace stockade::protocol::from_gateway

@@ -4,33 +4,13 @@
 
 // What a harness finds inside its task, and what the built-in loop and its supervisor say to each
 // other. Descriptors are listed in brackets.
-namespace stockade {
+namespace stockade::protocol {
 
 // The built-in loop. A task whose command is this name gets the program, at this path.
 inline constexpr const char* kAgentProgram = "stockade-agent";
 inline constexpr const char* kAgentPath = "/run/stockade/stockade-agent";
 
-namespace inside {
-
-inline constexpr const char* kHarness = "/harness";
-inline constexpr const char* kInput = "/run/stockade/input";
-inline constexpr const char* kOutput = "/tmp/stockade-output";
-inline constexpr const char* kAgentSettings = "/run/stockade/agent.json";
-inline constexpr const char* kLinkVariable = "STOCKADE_LINK";  // The number of the loop's socket.
-// Only a check has these.
-inline constexpr const char* kChecks = "/checks";
-inline constexpr const char* kCheckSettings = "/run/stockade/check.json";
-inline constexpr const char* kCheckedOutput = "/run/stockade/output";
-inline constexpr const char* kConversation = "/run/stockade/conversation.jsonl";
-
-}  // namespace inside
-
 inline constexpr int kCheckNeverBegan = 127;  // The exit code of the program that runs one.
-
-// Whether only the checks may see this file of a harness's folder.
-inline bool is_for_checks(std::string_view path) {
-  return path == "acceptance.toml" || path.starts_with("checks/");
-}
 
 inline constexpr size_t kLongestHarnessText = 1 << 20;  // An input, or an answer.
 
@@ -54,4 +34,4 @@ inline constexpr std::string_view kWake = "wake";  // Unasked: there is a messag
 
 }  // namespace to_loop
 
-}  // namespace stockade
+}  // namespace stockade::protocol

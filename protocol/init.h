@@ -4,7 +4,7 @@
 
 // What the supervisor and init say to each other, in the order that they say it. Descriptors are
 // listed in brackets. Init answers any failure with kFailedMessage.
-namespace stockade::to_init {
+namespace stockade::protocol::to_init {
 
 inline constexpr std::string_view kMapped = "mapped";    // The id maps are written.
 inline constexpr std::string_view kImage = "image";      // [the root], if the plan has one.
@@ -24,9 +24,9 @@ inline constexpr std::string_view kUnpause = "unpause";
 // Init sends SIGTERM to all. A shepherd kills its tree.
 inline constexpr std::string_view kTerminate = "terminate";
 
-}  // namespace stockade::to_init
+}  // namespace stockade::protocol::to_init
 
-namespace stockade::from_init {
+namespace stockade::protocol::from_init {
 
 inline constexpr std::string_view kListening = "listening";  // TaskSockets
 // {landlock, parent, program} [listener, root, pty]
@@ -38,4 +38,4 @@ inline constexpr std::string_view kPaused = "paused";
 inline constexpr std::string_view kStopped = "stopped";
 inline constexpr std::string_view kExited = "exited";  // {code, signal}
 
-}  // namespace stockade::from_init
+}  // namespace stockade::protocol::from_init

@@ -3,7 +3,7 @@
 #include "base/os/sockets.h"
 #include "policies/policy.h"
 
-namespace stockade {
+namespace stockade::protocol {
 
 // What a supervisor must know of a sandbox's network. The gateway decides all the rest.
 struct Egress {
@@ -15,29 +15,25 @@ struct Egress {
   std::vector<uint16_t> published;   // Ports of the host.
   std::map<std::string, std::string> placeholders;
   std::vector<std::string> doubts;
-  std::optional<Duration> ask_time;
+  std::optional<policies::Duration> ask_time;
   bool has_providers = false;
   bool changes_trust = false;
 };
 
 // A policy as a supervisor takes it: read already, and joined with what was found on this host.
-struct Orders {
-  Confinement confinement = Confinement::kRequire;
-  Limits limits;
-  FilePolicy files;
-  ProcessPolicy process;
-  AuditLevel audit = AuditLevel::kFiles;
+struct LaunchSpec {
+  policies::Confinement confinement = policies::Confinement::kRequire;
+  policies::Limits limits;
+  policies::FilePolicy files;
+  policies::ProcessPolicy process;
+  policies::AuditLevel audit = policies::AuditLevel::kFiles;
   std::string setup;  // The command that runs first.
   Egress egress;
   std::vector<std::string> warnings;               // For the result.
   std::map<std::string, Egress> egress_of_checks;  // By the hosts of a check, joined with spaces.
 
-  static Orders read(const Value& plain);
+  static LaunchSpec read(const Value& plain);
   Value plain() const;
 };
 
-// These two throw if the keys, each valid alone, do not go together. The first guards promises.
-void check_combination(const ProcessPolicy& process, const FilePolicy& files);
-void check_user(const ProcessPolicy& process, const FilePolicy& files);
-
-}  // namespace stockade
+}  // namespace stockade::protocol

@@ -6,7 +6,7 @@
 
 // What the privileged launcher, its workers and the unprivileged front say to each other.
 // Descriptors are listed in brackets.
-namespace stockade::service {
+namespace stockade::protocol {
 
 inline constexpr const char* kServiceProgram = "stockade-service";
 inline constexpr size_t kMostCallsOfOne = 128;
@@ -50,4 +50,4 @@ inline Rejection unavailable() {
   return {503, "the service cannot take a call now", "the operator's log says why"};
 }
 
-}  // namespace stockade::service
+}  // namespace stockade::protocol

@@ -6,7 +6,7 @@
 
 // What `stockade serve` tells the launcher, and what the launcher tells a worker. Each travels in
 // the form of base/plain.h.
-namespace stockade::service {
+namespace stockade::protocol {
 
 inline constexpr const char* kLauncherProgram = "stockade-launcher";
 inline constexpr const char* kWorkerProgram = "stockade-worker";
@@ -20,10 +20,10 @@ inline constexpr std::string_view kRoster = "roster";
 inline constexpr std::string_view kJob = "job";
 
 // What holds for one service.
-struct Charter {
+struct ServiceSpec {
   Caller own;
   Home home;
-  std::string desk;  // Within the state directory.
+  std::string queue_store;  // Within the state directory.
   // For `stockade mcp`: the workspace is the working directory, and tasks end with the service.
   bool is_personal = false;
   Value policy;  // Of its command line.
@@ -42,11 +42,11 @@ struct Sources {
 };
 
 // What the launcher must know of a caller.
-struct Seat {
+struct CallerRights {
   std::string name;
   Caller user;
   std::optional<uid_t> peer;  // Its uid on the socket.
-  Reach reach;
+  policies::AllowedPaths reach;
   bool sees_all = false;
   bool approves = false;
   uint64_t most_running = UINT64_MAX;
@@ -56,17 +56,17 @@ struct Seat {
 };
 
 // All that the launcher takes from config.toml, which a process without privilege reads for it.
-struct Roster {
-  std::map<std::string, Seat> seats;
-  Seat stranger;  // For the task of a caller who is gone.
+struct CallerTable {
+  std::map<std::string, CallerRights> seats;
+  CallerRights stranger;  // For the task of a caller who is gone.
   uint64_t most_running = 0;
   uint64_t most_waiting = 0;
   std::string cgroup_parent;
-  Retention retention;
+  RetentionLimits retention;
 };
 
 struct Job {
-  enum class Kind : uint8_t { kCall, kTask };
+  enum class Kind : uint8_t { kOneCall, kTask };
   struct Count {
     uint64_t waiting;
     uint64_t running;
@@ -79,10 +79,10 @@ struct Job {
   bool is_queue_full = false;
   std::map<std::string, Count> counts;  // Of the tasks of each caller that this one may see.
 
-  Charter charter;
+  ServiceSpec service_spec;
   Caller user;  // The caller's.
   bool is_confined = false;
   std::string real_state;  // The state directory, with no link on the way.
 };
 
-}  // namespace stockade::service
+}  // namespace stockade::protocol

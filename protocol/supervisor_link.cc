@@ -12,7 +12,7 @@
 #include "base/os/process.h"
 #include "base/path.h"
 
-namespace stockade {
+namespace stockade::protocol {
 namespace {
 
 constexpr const char* kSupervisor = "stockade-supervisor";
@@ -119,4 +119,4 @@ void SupervisorLink::wait_until_gone() const {
   retry([&] { return waitpid(pid, nullptr, 0); });
 }
 
-}  // namespace stockade
+}  // namespace stockade::protocol

@@ -6,7 +6,7 @@
 #include "base/os/channel.h"
 #include "protocol/control.h"
 
-namespace stockade {
+namespace stockade::protocol {
 
 // A supervisor that this client started. It is not owned: closing the channel tells it to end the
 // task, and it outlives the client by the time that its clean-up takes.
@@ -28,4 +28,4 @@ struct SupervisorLink {
   void wait_until_gone() const;
 };
 
-}  // namespace stockade
+}  // namespace stockade::protocol

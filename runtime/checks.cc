@@ -16,7 +16,9 @@
 #include "runtime/conversation.h"
 #include "runtime/subprocess.h"
 
-namespace stockade {
+#include "base/inside.h"
+
+namespace stockade::runtime {
 namespace {
 
 // A link could lead to what only the checks see, and so pass off the expected answer as the
@@ -87,7 +89,7 @@ void place_blame(const std::string& command, Ending& ending) {
   const std::optional<Error> fault =
       path_within(normal_path(program), inside::kChecks) ? crlf_fault_at(program) : std::nullopt;
   if (fault) ending.output += format("{}: {}\n", fault->what(), fault->cure());
-  ending.exit.code = fault || lacks(program) ? kCheckNeverBegan : 1;
+  ending.exit.code = fault || lacks(program) ? protocol::kCheckNeverBegan : 1;
 }
 
 // What the user gave and what tools brought. The model's own words ground nothing.
@@ -171,7 +173,7 @@ std::string objection_of(const Value& check) {
                : format("{} does not match {}", name, check["matches"].text());
   const std::string objection = check["schema"].is_null()
                                     ? ungrounded(text)
-                                    : Schema(check["schema"]).objection_to_text(text);
+                                    : policies::Schema(check["schema"]).objection_to_text(text);
   return objection.empty() ? "" : format("{}: {}", name, objection);
 }
 
@@ -179,7 +181,7 @@ std::string objection_of(const Value& check) {
 
 int run_check(const Value& settings) {
   const Value& check = settings["check"];
-  Redactor redactor(settings["redact"]);
+  policies::Redactor redactor(settings["redact"]);
   Ending ending{.exit = {.code = 1}};
   try {
     redactor.learn_files(real_path("."));
@@ -199,4 +201,4 @@ int run_check(const Value& settings) {
   return ending.exit.code.value_or(128 + ending.exit.signal.value_or(0));
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -2,10 +2,10 @@
 
 #include "base/value.h"
 
-namespace stockade {
+namespace stockade::runtime {
 
 // Runs one of a harness's checks, in that check's own sandbox. It prints why it fails, and returns
 // the exit code.
 int run_check(const Value& settings);
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "runtime/progress.h"
 
-namespace stockade {
+namespace stockade::runtime {
 namespace {
 
 constexpr const char* kSummaryBriefing =
@@ -38,7 +38,8 @@ std::string transcript_of(const Value& entry, size_t longest) {
 
 }  // namespace
 
-bool compact(Conversation& conversation, Model& model, const Redactor& redactor, uint64_t room) {
+bool compact(Conversation& conversation, Model& model, const policies::Redactor& redactor,
+             uint64_t room) {
   const std::deque<Value>& context = conversation.context();
   const size_t end = first_to_keep(context, room);
   if (end <= 1 || (end == 2 && context[1]["kind"].text() == "summary")) return false;
@@ -66,4 +67,4 @@ bool compact(Conversation& conversation, Model& model, const Redactor& redactor,
   return true;
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

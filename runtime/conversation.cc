@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::runtime {
 
 void for_each_entry(int file, const std::function<void(const Value&)>& take) {
   for_each_line(file, [&](const std::string& line) { take(parse_json(line, "the conversation")); });
@@ -24,7 +24,7 @@ void Conversation::load(int file) {
 }
 
 void Conversation::add(Object entry) {
-  link_.call(from_loop::kRecord, {{"entry", entry}});
+  link_.call(protocol::from_loop::kRecord, {{"entry", entry}});
   apply(std::move(entry));
 }
 
@@ -115,4 +115,4 @@ std::string Conversation::version_of(const std::string& path) const {
   return found == versions_.end() ? "" : found->second;
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -8,7 +8,7 @@
 #include "runtime/link.h"
 #include "runtime/sources.h"
 
-namespace stockade {
+namespace stockade::runtime {
 
 // All that the loop knows, as it follows from a list of entries. Each is recorded before it has any
 // effect, so a later run that reads them again is where the last one stopped.
@@ -73,4 +73,4 @@ void for_each_entry(int file, const std::function<void(const Value&)>& take);
 
 uint64_t tokens_in(const Value& entry);
 
-}  // namespace stockade
+}  // namespace stockade::runtime

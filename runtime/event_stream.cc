@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::runtime {
 
 void EventStream::add(std::string_view bytes, const std::function<void(const std::string&)>& take) {
   for (size_t end = 0; (end = bytes.find('\n')) != std::string_view::npos;
@@ -19,4 +19,4 @@ void EventStream::add(std::string_view bytes, const std::function<void(const std
   line_ += bytes;
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace stockade {
+namespace stockade::runtime {
 
 // Finds the data of each server-sent event.
 class EventStream {
@@ -16,4 +16,4 @@ class EventStream {
   std::string data_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::runtime

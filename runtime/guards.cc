@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "runtime/subprocess.h"
 
-namespace stockade {
+namespace stockade::runtime {
 
 Guards::Guards(const Value& agent) : agent_(agent), redactor_(agent["redact"]) {
   redactor_.learn_files(real_path("."));
@@ -62,4 +62,4 @@ std::optional<std::string> Guards::objection(std::string_view place,
   return std::nullopt;
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

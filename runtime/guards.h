@@ -7,7 +7,7 @@
 
 #include "policies/harness/redactor.h"
 
-namespace stockade {
+namespace stockade::runtime {
 
 // What a harness puts between the model and the rest: hooks, then redaction, and guardrails. They
 // run inside the task, so they shape its behaviour and are no part of its confinement.
@@ -16,7 +16,7 @@ class Guards {
   explicit Guards(const Value& agent);
   ~Guards();
 
-  const Redactor& redactor() const { return redactor_; }
+  const policies::Redactor& redactor() const { return redactor_; }
 
   Value before_request(Value request) const;
   // Each hook of that moment is given `subject` as JSON, and may print another. Throws if one
@@ -27,8 +27,8 @@ class Guards {
 
  private:
   const Value& agent_;
-  Redactor redactor_;
+  policies::Redactor redactor_;
   std::vector<std::unique_ptr<re2::RE2>> patterns_;  // One for each guardrail.
 };
 
-}  // namespace stockade
+}  // namespace stockade::runtime

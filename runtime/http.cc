@@ -16,7 +16,7 @@
 #include "base/text.h"
 #include "base/url.h"
 
-namespace stockade {
+namespace stockade::runtime {
 namespace {
 
 namespace http = boost::beast::http;
@@ -232,4 +232,4 @@ HttpHead fetch(const HttpRequest& request, const TakeBody& take) {
   return reader.head();
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace stockade {
+namespace stockade::runtime {
 
 struct HttpRequest {
   std::string url;
@@ -28,4 +28,4 @@ struct HttpHead {
 using TakeBody = std::function<bool(const HttpHead&, std::string_view)>;
 HttpHead fetch(const HttpRequest& request, const TakeBody& take);
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -5,7 +5,9 @@
 #include "base/os/caller.h"
 #include "base/text.h"
 
-namespace stockade {
+#include "base/inside.h"
+
+namespace stockade::runtime {
 
 std::unique_ptr<Link> Link::inherited() {
   const std::optional<int> fd = parse_number<int>(environment_variable(inside::kLinkVariable));
@@ -22,7 +24,7 @@ Message Link::call(std::string_view type, Object body) {
   const std::scoped_lock lock(turn_);
   channel_->send(type, std::move(body));
   while (std::optional<Message> reply = channel_->receive()) {
-    if (reply->type != to_loop::kWake) return std::move(*reply);
+    if (reply->type != protocol::to_loop::kWake) return std::move(*reply);
   }
   throw Error("the supervisor has gone");
 }
@@ -31,4 +33,4 @@ void shut_out_tools() {
   check(prctl(PR_SET_DUMPABLE, 0), "become undumpable");
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -6,7 +6,7 @@
 #include "base/os/channel.h"
 #include "protocol/harness.h"
 
-namespace stockade {
+namespace stockade::runtime {
 
 // The loop's line to its supervisor, which keeps its records. Outside a harness there is none, and
 // every call comes back empty.
@@ -30,4 +30,4 @@ class Link {
 // descriptors.
 void shut_out_tools();
 
-}  // namespace stockade
+}  // namespace stockade::runtime

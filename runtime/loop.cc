@@ -8,7 +8,7 @@
 #include "runtime/services.h"
 #include "runtime/tools/toolbox.h"
 
-namespace stockade {
+namespace stockade::runtime {
 namespace {
 
 constexpr const char* kBriefing =
@@ -96,7 +96,7 @@ class Loop {
   }
 
   void take_messages() {
-    for (Value reply; !(reply = link_.call(from_loop::kInbox).body)["entry"].is_null();)
+    for (Value reply; !(reply = link_.call(protocol::from_loop::kInbox).body)["entry"].is_null();)
       unread_.push_back(reply["entry"]);
     for (const Value& message : std::exchange(unread_, {})) {
       const std::string text = guards_.redactor().text(message["text"].text());
@@ -131,7 +131,7 @@ class Loop {
       return false;
     }
     return !link_.is_there() ||
-           link_.call(from_loop::kFinish, {{"output", answer}}).body["accepted"].flag();
+           link_.call(protocol::from_loop::kFinish, {{"output", answer}}).body["accepted"].flag();
   }
 
   void take_turn() {
@@ -210,7 +210,7 @@ class Loop {
   Conversation conversation_{link_};
   Guards guards_{agent_};
   Model model_{agent_, conversation_, guards_};
-  Workshop shop_;
+  ToolContext shop_;
   std::unique_ptr<Replay> replay_;
   std::list<Background> services_;
   std::unique_ptr<Toolbox> toolbox_;
@@ -220,7 +220,7 @@ class Loop {
 }  // namespace
 
 std::optional<std::string> run_loop(const Value& agent, Link& link, const std::string& input) {
-  return Loop(agent, link, link.call(from_loop::kBegin)).run(input);
+  return Loop(agent, link, link.call(protocol::from_loop::kBegin)).run(input);
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -21,7 +21,9 @@
 #include "runtime/replay.h"
 #include "runtime/services.h"
 
-namespace stockade {
+#include "base/inside.h"
+
+namespace stockade::runtime {
 namespace {
 
 constexpr int kUnfinished = 1;
@@ -49,20 +51,21 @@ int run_harness() {
   try {
     if (run_loop(agent, *link)) return 0;
     link->call(
-        from_loop::kGiveUp,
+        protocol::from_loop::kGiveUp,
         {{"limit", true},
          {"reason", format("the task ran out of turns (limit {})", agent["max_turns"].integer())},
          {"cure", "raise max_turns, or resume it"}});
   } catch (const Difference& difference) {
-    link->call(from_loop::kRecord,
+    link->call(protocol::from_loop::kRecord,
                {{"entry", Object{{"kind", "difference"}, {"text", as_utf8(difference.what())}}}});
     write_all(STDERR_FILENO,
               format("stockade-agent: the first difference: {}\n", printable(difference.what())));
   } catch (...) {
     const Error error = current_error();
-    link->call(from_loop::kGiveUp, {{"limit", false},
-                                    {"reason", Redactor(agent["redact"]).text(error.what())},
-                                    {"cure", error.cure()}});
+    link->call(protocol::from_loop::kGiveUp,
+               {{"limit", false},
+                {"reason", policies::Redactor(agent["redact"]).text(error.what())},
+                {"cure", error.cure()}});
   }
   return kUnfinished;
 }
@@ -99,7 +102,7 @@ int run_alone(int argc, char** argv) {
                              {"tool_time", tool_time},
                              {"max_retries", 0},
                              {"settings", Object{{"stream", false}}}};
-  Value agent = agent_form().completed(agent_form().canonical(given, {}));
+  Value agent = policies::agent_form().completed(policies::agent_form().canonical(given, {}));
   agent.add("api", "openai");
   agent.add("is_openai_itself", false);
   agent.add("base_url", base_url);
@@ -122,10 +125,11 @@ int agent_main(int argc, char** argv) {
 }
 
 }  // namespace
-}  // namespace stockade
+}  // namespace stockade::runtime
 
 int main(int argc, char** argv) {
   using namespace stockade;
+  using namespace stockade::runtime;
   try {
     return agent_main(argc, argv);
   } catch (...) {

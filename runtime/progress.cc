@@ -5,7 +5,7 @@
 #include "base/format.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::runtime {
 namespace {
 
 constexpr size_t kLinesAtEachEnd = 8;
@@ -36,4 +36,4 @@ void silence_progress() {
   is_silent() = true;
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

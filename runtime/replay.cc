@@ -5,7 +5,7 @@
 #include <utility>
 #include "runtime/conversation.h"
 
-namespace stockade {
+namespace stockade::runtime {
 
 Replay::Replay(int file) {
   for_each_entry(file, [this](const Value& entry) {
@@ -49,4 +49,4 @@ void Replay::compare(const Value& result) const {
              line_of(then), line_of(now)));
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

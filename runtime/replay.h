@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/value.h"
 
-namespace stockade {
+namespace stockade::runtime {
 
 // A run has parted from the one that it replays.
 struct Difference : Error {
@@ -31,4 +31,4 @@ class Replay {
   std::map<std::string, Value> results_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/os/sockets.h"
 
-namespace stockade {
+namespace stockade::runtime {
 namespace {
 
 using namespace std::chrono_literals;
@@ -39,7 +39,7 @@ std::list<Background> start_services(const Value& services) {
   for (const auto& [name, service] : services.members()) {
     const std::chrono::milliseconds patience(service["time"].integer());
     const Clock::time_point deadline = Clock::now() + patience;
-    Background& process = running.emplace_back(Program{in_shell(service["command"].text())});
+    Background& process = running.emplace_back(Subprocess{in_shell(service["command"].text())});
     for (auto pause = 5ms; !is_ready(service, patience); pause = std::min(pause * 2, 200ms)) {
       if (process.has_ended() || Clock::now() > deadline) {
         const std::string news = process.news();
@@ -53,4 +53,4 @@ std::list<Background> start_services(const Value& services) {
   return running;
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

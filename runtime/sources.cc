@@ -7,7 +7,7 @@
 
 #include "base/format.h"
 
-namespace stockade {
+namespace stockade::runtime {
 namespace {
 
 constexpr auto kSourceNames =
@@ -47,4 +47,4 @@ std::string labelled(const Value& entry) {
                 entry["text"].text());
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

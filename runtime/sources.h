@@ -6,7 +6,7 @@
 #include "base/value.h"
 
 // Where a piece of context came from. It informs the model and the record, and decides no access.
-namespace stockade {
+namespace stockade::runtime {
 
 // From the most trusted to the least.
 enum class Source : uint8_t { kOperator, kUser, kWorkspace, kTool, kWeb };
@@ -20,4 +20,4 @@ bool reads_like_instruction(std::string_view text);
 // An entry's text as the model gets it, under its origin and any flag.
 std::string labelled(const Value& entry);
 
-}  // namespace stockade
+}  // namespace stockade::runtime

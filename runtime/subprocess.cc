@@ -13,7 +13,7 @@
 #include <mutex>
 #include "base/error.h"
 
-namespace stockade {
+namespace stockade::runtime {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -76,7 +76,7 @@ void discard_rest(Fd output) {
   }).detach();
 }
 
-Words environment_of(const Program& program) {
+Words environment_of(const Subprocess& program) {
   Words variables;
   for (const auto& [name, value] : program.variables)
     variables.push_back(format("{}={}", name, value));
@@ -90,7 +90,7 @@ Words environment_of(const Program& program) {
 
 }  // namespace
 
-Process spawn(const Program& program, int input, int output) {
+Process spawn(const Subprocess& program, int input, int output) {
   for (const std::string& word : program.words) {
     if (word.find('\0') != std::string::npos) throw Error("a command cannot hold a NUL");
   }
@@ -123,7 +123,7 @@ std::string Ending::described() const {
                      : format("{}[exit code {}]", text, exit.code.value_or(0));
 }
 
-Ending run(const Program& program, std::chrono::milliseconds patience) {
+Ending run(const Subprocess& program, std::chrono::milliseconds patience) {
   Pipe output = make_pipe();
   Process process = spawn(program, sealed_file("input", program.input).get(), output.writer.get());
   output.writer.close();
@@ -141,7 +141,7 @@ struct Background::Output {
   Excerpt excerpt;
 };
 
-Background::Background(const Program& program) : output_(std::make_shared<Output>()) {
+Background::Background(const Subprocess& program) : output_(std::make_shared<Output>()) {
   Pipe pipe = make_pipe();
   process_ = std::make_unique<Process>(
       spawn(program, sealed_file("input", program.input).get(), pipe.writer.get()));
@@ -184,4 +184,4 @@ std::string Background::news() {
   return output_->excerpt.take() + "\n[still running]";
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -9,7 +9,7 @@
 #include "base/os/process.h"
 
 // The programs that tools, hooks and services are made of.
-namespace stockade {
+namespace stockade::runtime {
 
 using Words = std::vector<std::string>;
 
@@ -17,7 +17,7 @@ inline Words in_shell(const std::string& command) {
   return {"/bin/sh", "-c", command};
 }
 
-struct Program {
+struct Subprocess {
   Words words;
   std::string input;
   std::map<std::string, std::string> variables;
@@ -25,7 +25,7 @@ struct Program {
 };
 
 // In a session of its own, with the descriptors given and none of the loop's.
-Process spawn(const Program& program, int input, int output);
+Process spawn(const Subprocess& program, int input, int output);
 
 struct Ending {
   std::string output;  // Less its middle, past 2 MiB.
@@ -37,12 +37,12 @@ struct Ending {
 };
 
 // What it starts in the background runs on, unless it times out.
-Ending run(const Program& program, std::chrono::milliseconds patience);
+Ending run(const Subprocess& program, std::chrono::milliseconds patience);
 
 // A program that runs while the loop goes on. It is killed with this object.
 class Background {
  public:
-  explicit Background(const Program& program);
+  explicit Background(const Subprocess& program);
   ~Background();
 
   int fd() const { return process_->fd(); }  // Readable once it has ended.
@@ -57,4 +57,4 @@ class Background {
   std::unique_ptr<Process> process_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -11,10 +11,13 @@
 #include "protocol/init.h"
 #include "sandbox/landlock.h"
 
-namespace stockade {
+#include "base/inside.h"
+
+namespace stockade::sandbox {
 namespace {
 
-void connect_stdio(const Stdio& stdio, const std::vector<Fd>& pipes, const Terminal& terminal) {
+void connect_stdio(const protocol::Stdio& stdio, const std::vector<Fd>& pipes,
+                   const Terminal& terminal) {
   size_t next_pipe = 0;
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
     const Fd& source = stdio.is_terminal.at(fd) ? terminal.slave : pipes.at(next_pipe++);
@@ -24,7 +27,7 @@ void connect_stdio(const Stdio& stdio, const std::vector<Fd>& pipes, const Termi
 }
 
 // With init as its parent in the same session, the group is no orphan, so Ctrl-Z works on it.
-void lead_process_group(const Stdio& stdio) {
+void lead_process_group(const protocol::Stdio& stdio) {
   check(setpgid(0, 0), "make a process group");
   if (!stdio.is_terminal[0]) return;
   sigset_t all;
@@ -99,7 +102,7 @@ int become_command(const Plan& plan, const Command& command, const std::vector<F
 
     std::vector<int> fds = {listener.get(), root.get()};
     if (terminal.master) fds.push_back(terminal.master.get());
-    if (!supervisor.send(from_init::kStarted,
+    if (!supervisor.send(protocol::from_init::kStarted,
                          {{"landlock", landlock}, {"parent", parent}, {"program", program}}, fds))
       return 125;
   } catch (...) {
@@ -111,8 +114,8 @@ int become_command(const Plan& plan, const Command& command, const std::vector<F
   environ = environment.data();             // The search takes PATH from there.
   execvp(program.empty() ? arguments[0] : program.c_str(), arguments.data());
   const int error = errno;
-  supervisor.send(from_init::kExecFailed, {{"code", error}});
+  supervisor.send(protocol::from_init::kExecFailed, {{"code", error}});
   return error == ENOENT || error == ENOTDIR ? 127 : 126;
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "protocol/init.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 // The command goes in a file: a socket might not hold it, and its reader might be stopped.
 void CommandLink::spawn(const Command& command, std::vector<int> pipes) {
@@ -16,16 +16,16 @@ void CommandLink::spawn(const Command& command, std::vector<int> pipes) {
                                                  {"rests", command.rests},
                                                  {"has_link", command.has_link}}));
   pipes.push_back(file.get());
-  channel_.send(to_init::kSpawn, {}, pipes);
+  channel_.send(protocol::to_init::kSpawn, {}, pipes);
 }
 
 void CommandLink::proceed(const std::vector<std::string>& variables) {
-  channel_.send(to_init::kProceed, {{"variables", Value::list(variables)}});
+  channel_.send(protocol::to_init::kProceed, {{"variables", Value::list(variables)}});
 }
 
 void CommandLink::signal(int signal) {
   try {
-    channel_.send(to_init::kSignal, {{"number", signal}});
+    channel_.send(protocol::to_init::kSignal, {{"number", signal}});
   } catch (const Error& error) {
     if (error.code() != EAGAIN) throw;  // A flood of signals may lose some, as anywhere.
   }
@@ -36,21 +36,21 @@ std::optional<CommandLink::Event> CommandLink::next_event() {
   std::optional<Message> message = channel_.receive();
   if (!message) return std::nullopt;
   const Value& body = message->body;
-  if (message->type == from_init::kStarted) {
+  if (message->type == protocol::from_init::kStarted) {
     return Event{Kind::kStarted,          message->take_fd(0),
                  message->take_fd(1),     message->fds.size() > 2 ? message->take_fd(2) : Fd(),
                  body["landlock"].flag(), body["parent"].as<pid_t>(),
                  body["program"].text()};
   }
-  if (message->type == from_init::kSetUp) return Event{Kind::kSetUp};
-  if (message->type == from_init::kStopped) return Event{Kind::kStopped};
-  if (message->type == from_init::kPaused) return Event{Kind::kPaused};
-  if (message->type == from_init::kExecFailed)
+  if (message->type == protocol::from_init::kSetUp) return Event{Kind::kSetUp};
+  if (message->type == protocol::from_init::kStopped) return Event{Kind::kStopped};
+  if (message->type == protocol::from_init::kPaused) return Event{Kind::kPaused};
+  if (message->type == protocol::from_init::kExecFailed)
     return Event{.kind = Kind::kExecFailed, .error = body["code"].as<int>()};
-  if (message->type != from_init::kExited) throw failure_in(*message);
+  if (message->type != protocol::from_init::kExited) throw failure_in(*message);
   return Event{.kind = Kind::kExited,
                .exit = body["code"].is_null() ? Exit{.signal = body["signal"].as<int>()}
                                               : Exit{.code = body["code"].as<int>()}};
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -7,7 +7,7 @@
 #include "base/os/process.h"
 #include "sandbox/plan.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 // The supervisor's line to a process that starts one command in a sandbox: init, or a shepherd.
 class CommandLink {
@@ -41,4 +41,4 @@ class CommandLink {
   Channel channel_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -12,7 +12,7 @@
 
 #include "base/error.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 namespace {
 
 using namespace std::string_literals;
@@ -162,4 +162,4 @@ Fd divert_connections_to(const SocketAddress& trap) {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

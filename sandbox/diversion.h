@@ -3,7 +3,7 @@
 #include "base/os/fd.h"
 #include "base/os/sockets.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 // Has the kernel hand every TCP connection of `trap`'s family, but those to the loopback, to the
 // transparent listener there. The listener's own address then says where each was going.
@@ -15,4 +15,4 @@ namespace stockade {
 // answers. The route is in a table of its own, so programs still find no default route.
 void route_tcp_to_nowhere(bool is_v4);
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -11,7 +11,7 @@
 #include "base/system_paths.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 namespace {
 
 constexpr off_t kLargestSettingsFile = 256 << 10;
@@ -83,4 +83,4 @@ void copy_tool_settings(int host, int etc, const std::set<std::string>& linked) 
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -10,7 +10,7 @@
 #include "sandbox/parent.h"
 #include "sandbox/privileges.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 namespace {
 
 // Each death hands this process the next generation.
@@ -57,7 +57,7 @@ int run_shepherd(const Plan& plan, Fd socket) {
     CommandParent parent(plan, supervisor);
     if (!parent.next_request()) return 0;
     kill_descendants();
-    supervisor.send(from_init::kExited, {{"signal", SIGKILL}});
+    supervisor.send(protocol::from_init::kExited, {{"signal", SIGKILL}});
     return 0;
   } catch (...) {
     const Error error = current_error();
@@ -81,4 +81,4 @@ Process enter_as_other_user(const Plan& plan, int init_pidfd, int cgroup,
   return Process::start(body, {0, cgroup});
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

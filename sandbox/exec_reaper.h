@@ -5,7 +5,7 @@
 #include "base/os/process.h"
 #include "sandbox/plan.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 // The life of the parent of one `exec`. It adopts the command's orphans, so that it can kill the
 // whole tree if the supervisor says so. If the command ends first, they are left to the task.
@@ -16,4 +16,4 @@ int run_shepherd(const Plan& plan, Fd socket);
 Process enter_as_other_user(const Plan& plan, int init_pidfd, int cgroup,
                             const std::vector<Fd>& cgroup_tasks, Fd socket);
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

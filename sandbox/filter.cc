@@ -14,7 +14,7 @@
 
 #include "base/error.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 namespace {
 
 void check_libseccomp(int result, std::string_view subject) {
@@ -120,4 +120,4 @@ void hasten_held_calls(int listener) {
   ioctl(listener, kSetFlags, kSyncWakeUp);
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -11,7 +11,7 @@
 #include "base/os/fd.h"
 #include "base/os/syscalls.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 using Filter = std::vector<sock_filter>;
 
@@ -45,4 +45,4 @@ void release_call(int listener, const HeldCall& call);
 // From Linux 6.6, has caller and listener take turns on one processor, which is much quicker.
 void hasten_held_calls(int listener);
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -14,7 +14,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 namespace {
 
 constexpr uint32_t kSlots = 4000;
@@ -154,4 +154,4 @@ Error explain_namespace_failure(const Error& error) {
       "it, or make the container privileged");
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -9,7 +9,7 @@
 #include "base/os/fd.h"
 #include "base/os/tree.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 // A block of host ids that no other live task has. A lock on a host-wide file holds it.
 class IdLease {
@@ -56,4 +56,4 @@ void enter_own_user_namespace();
 // `error`, from making a user namespace, with the host setting that is likely to blame.
 Error explain_namespace_failure(const Error& error);
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

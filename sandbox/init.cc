@@ -17,7 +17,7 @@
 #include "sandbox/root.h"
 #include "sandbox/skeleton.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 namespace {
 
 void enter_namespaces() {
@@ -34,19 +34,19 @@ void enter_namespaces() {
 // Carries out the supervisor's mounts, and returns its "go".
 Message take_mounts(const Root& root, Channel& supervisor) {
   while (std::optional<Message> message = supervisor.receive()) {
-    if (message->type == to_init::kGo) return std::move(*message);
-    if (message->type == to_init::kPlace) {
+    if (message->type == protocol::to_init::kGo) return std::move(*message);
+    if (message->type == protocol::to_init::kPlace) {
       root.place(read_all(message->take_fd(0).get()), message->body["targets"].texts());
       continue;
     }
     const std::string& target = message->body["target"].text();
-    if (message->type == to_init::kAttach) {
+    if (message->type == protocol::to_init::kAttach) {
       root.attach(Mount(message->take_fd(0)), target);
-    } else if (message->type == to_init::kLink) {
+    } else if (message->type == protocol::to_init::kLink) {
       root.add_link(target, message->body["destination"].text());
-    } else if (message->type == to_init::kPin) {
+    } else if (message->type == protocol::to_init::kPin) {
       root.pin(target);
-    } else if (message->type == to_init::kCover) {
+    } else if (message->type == protocol::to_init::kCover) {
       root.cover(target);
     } else {
       throw Error(format("init did not expect \"{}\"", message->type));
@@ -71,9 +71,10 @@ void confine(const Plan& plan, Channel& supervisor) {
   enter_namespaces();
   TaskSockets::open(plan.network).send_to(supervisor);
 
-  supervisor.expect(to_init::kMapped);
+  supervisor.expect(protocol::to_init::kMapped);
   become_task_user(plan.identity);
-  const Root root(plan, plan.has_image ? supervisor.expect(to_init::kImage).take_fd(0) : Fd());
+  const Root root(plan,
+                  plan.has_image ? supervisor.expect(protocol::to_init::kImage).take_fd(0) : Fd());
 
   const Message go = take_mounts(root, supervisor);
   enter_cgroups(go.fds);
@@ -100,7 +101,7 @@ bool is_any_process_running() {
 void pause_all(Channel& supervisor) {
   kill(-1, SIGSTOP);
   for (int tries = 0; tries < 1000 && is_any_process_running(); ++tries) usleep(1000);
-  supervisor.send(from_init::kPaused);
+  supervisor.send(protocol::from_init::kPaused);
 }
 
 void start_shepherd(const Plan& plan, Fd socket) {
@@ -115,12 +116,12 @@ void start_shepherd(const Plan& plan, Fd socket) {
 void serve(const Plan& plan, Channel& supervisor) {
   CommandParent parent(plan, supervisor);
   while (std::optional<Message> request = parent.next_request()) {
-    if (request->type == to_init::kShepherd) start_shepherd(plan, request->take_fd(0));
-    if (request->type == to_init::kProceed)
+    if (request->type == protocol::to_init::kShepherd) start_shepherd(plan, request->take_fd(0));
+    if (request->type == protocol::to_init::kProceed)
       parent.start_command(request->body["variables"].texts());
-    if (request->type == to_init::kPause) pause_all(supervisor);
-    if (request->type == to_init::kUnpause) kill(-1, SIGCONT);
-    if (request->type == to_init::kTerminate) {
+    if (request->type == protocol::to_init::kPause) pause_all(supervisor);
+    if (request->type == protocol::to_init::kUnpause) kill(-1, SIGCONT);
+    if (request->type == protocol::to_init::kTerminate) {
       kill(-1, SIGTERM);
       kill(-1, SIGCONT);
       parent.end_when_childless();
@@ -144,4 +145,4 @@ int run_init(const Plan& plan, Channel& supervisor) {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/os/fd.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 bool restrict_files_to_root() {
   // Every right of ABI 2, which Linux 5.19 brought.
@@ -28,4 +28,4 @@ bool restrict_files_to_root() {
   return true;
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/os/process.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 Fd make_ext4_image(int directory, const std::string& name, uint64_t size) {
   Fd image = open_at(directory, name, O_RDWR | O_CREAT | O_TRUNC, 0600);
@@ -57,4 +57,4 @@ Mount mount_ext4_image(Fd image) {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -5,7 +5,7 @@
 
 #include "sandbox/mount.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 // A new sparse file that holds an empty file system.
 Fd make_ext4_image(int directory, const std::string& name, uint64_t size);
@@ -14,4 +14,4 @@ Fd make_ext4_image(int directory, const std::string& name, uint64_t size);
 // the image to go.
 Mount mount_ext4_image(Fd image);
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

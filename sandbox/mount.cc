@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 namespace {
 
 int set_attributes(int mount, unsigned flags, mount_attr attributes) {
@@ -96,4 +96,4 @@ Mount make_overlay(const OverlayLayers& layers) {
   return Mount::bind(layers.stage, "stage", kWritableMount);
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

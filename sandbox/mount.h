@@ -8,7 +8,7 @@
 
 #include "base/os/fd.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 // Attributes. Every mount is nosuid, and nodev unless it is a device that was granted.
 inline constexpr uint64_t kWritableMount = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
@@ -70,4 +70,4 @@ struct OverlayLayers {
 
 Mount make_overlay(const OverlayLayers& layers);
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

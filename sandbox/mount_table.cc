@@ -8,7 +8,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 namespace {
 
 // The kernel writes blanks and backslashes as three octal digits.
@@ -63,4 +63,4 @@ const MountEntry* mount_holding(const MountTable& table, std::string_view path) 
   return holder;
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

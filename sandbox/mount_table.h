@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace stockade {
+namespace stockade::sandbox {
 
 // A line of /proc/PID/mountinfo.
 struct MountEntry {
@@ -25,4 +25,4 @@ MountTable read_mount_table();
 // The mount on which a real path lies. Null only inside a chroot.
 const MountEntry* mount_holding(const MountTable& table, std::string_view path);
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

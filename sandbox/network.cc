@@ -13,7 +13,9 @@
 #include "protocol/init.h"
 #include "sandbox/diversion.h"
 
-namespace stockade {
+#include "base/inside.h"
+
+namespace stockade::sandbox {
 
 TaskSockets TaskSockets::open(const NetworkPlan& plan) {
   TaskSockets sockets{make_socket(true, SOCK_DGRAM), listen_at_each(plan.doors)};
@@ -49,7 +51,7 @@ void TaskSockets::send_to(Channel& supervisor) const {
   for (const Fd& fd : diversions) fds.push_back(fd.get());
   for (const UnroutedConnections& connections : unrouted)
     fds.insert(fds.end(), {connections.fd(), connections.sender()});
-  supervisor.send(from_init::kListening,
+  supervisor.send(protocol::from_init::kListening,
                   {{"listeners", listeners.size()}, {"diversions", diversions.size()}}, fds);
 }
 
@@ -66,4 +68,4 @@ void enter_network_of(int socket) {
   check(setns(space.get(), CLONE_NEWNET), "enter the task's network namespace");
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

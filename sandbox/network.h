@@ -6,7 +6,7 @@
 #include "base/os/sockets.h"
 #include "sandbox/unrouted.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 struct NetworkPlan {
   std::vector<SocketAddress> doors;  // On the loopback.
@@ -30,4 +30,4 @@ void enter_empty_network();
 // Moves into the one that `socket` is of.
 void enter_network_of(int socket);
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

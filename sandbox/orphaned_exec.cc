@@ -12,7 +12,7 @@
 #include "base/os/fd.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 namespace {
 
 uint64_t birth_of(int process) {
@@ -31,13 +31,13 @@ std::string filters_of(int process) {
 
 }  // namespace
 
-uint64_t Strays::now() {
+uint64_t OrphanedExec::now() {
   timespec time{};
   check(clock_gettime(CLOCK_BOOTTIME, &time), "read the clock");
   return nanoseconds_of(time) / (kNanosecondsPerSecond / sysconf(_SC_CLK_TCK));
 }
 
-bool Strays::kill_some(int root) const {
+bool OrphanedExec::kill_some(int root) const {
   // A nested task can move the mount points of an image.
   const Fd proc = open_if_present(root, "proc", O_PATH | O_NOFOLLOW);
   struct statfs system{};
@@ -66,4 +66,4 @@ bool Strays::kill_some(int root) const {
   return found;
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

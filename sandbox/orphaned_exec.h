@@ -4,11 +4,11 @@
 
 #include <cstdint>
 
-namespace stockade {
+namespace stockade::sandbox {
 
 // A task can kill or stop a shepherd, which has its uid. The shepherd's flock then falls to init,
 // where nothing marks it but its age.
-struct Strays {
+struct OrphanedExec {
   static uint64_t now();  // In the ticks by which the kernel dates processes.
 
   uint64_t since = now();
@@ -19,4 +19,4 @@ struct Strays {
   bool kill_some(int root) const;
 };
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

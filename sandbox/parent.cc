@@ -14,7 +14,7 @@
 #include "protocol/init.h"
 #include "sandbox/command.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 namespace {
 
@@ -39,11 +39,12 @@ pid_t start_in_shared_memory(std::function<int()> body) {
 
 CommandParent::CommandParent(const Plan& plan, Channel& supervisor)
     : plan_(plan), supervisor_(supervisor), children_(receive_signals({SIGCHLD})) {
-  Message request = supervisor.expect(to_init::kSpawn);
+  Message request = supervisor.expect(protocol::to_init::kSpawn);
   const Value body =
       parse_byte_json(read_all(request.take_fd(request.fds.size() - 1).get(), Channel::kMaxSize));
-  next_ = {body["arguments"].texts(),  body["environment"].texts(), body["directory"].text(),
-           Stdio::from(body["stdio"]), body["setup"].text(),        body["rests"].flag(),
+  next_ = {body["arguments"].texts(), body["environment"].texts(),
+           body["directory"].text(),  protocol::Stdio::from(body["stdio"]),
+           body["setup"].text(),      body["rests"].flag(),
            body["has_link"].flag()};
   pipes_ = std::move(request.fds);
   pipes_.pop_back();
@@ -79,7 +80,7 @@ void CommandParent::end_setup() {
   kill(-1, SIGKILL);
   while (waitpid(-1, nullptr, __WALL) > 0) {
   }
-  supervisor_.send(from_init::kSetUp);
+  supervisor_.send(protocol::from_init::kSetUp);
 }
 
 // True when it is time to end.
@@ -92,7 +93,7 @@ bool CommandParent::reap() {
     if (child.si_pid == 0) return false;
     if (child.si_pid != command_ || child.si_code == CLD_TRAPPED) continue;
     if (child.si_code == CLD_STOPPED) {
-      supervisor_.send(from_init::kStopped);
+      supervisor_.send(protocol::from_init::kStopped);
       continue;
     }
     const Exit exit = Exit::from(child);
@@ -100,7 +101,7 @@ bool CommandParent::reap() {
       end_setup();
       return false;
     }
-    supervisor_.send(from_init::kExited, {{"code", exit.code}, {"signal", exit.signal}});
+    supervisor_.send(protocol::from_init::kExited, {{"code", exit.code}, {"signal", exit.signal}});
     return true;
   }
 }
@@ -117,11 +118,11 @@ std::optional<Message> CommandParent::next_request() {
     if (!ready[1].revents) continue;
     std::optional<Message> message = supervisor_.receive();
     if (!message) throw Error("the supervisor has gone");
-    if (message->type != to_init::kSignal) return message;
+    if (message->type != protocol::to_init::kSignal) return message;
     const int signal = message->body["number"].as<int>();
     if (command_ > 0 && kill(-command_, signal) < 0) kill(command_, signal);
   }
   return std::nullopt;
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

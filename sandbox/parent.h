@@ -6,7 +6,7 @@
 #include "sandbox/plan.h"
 #include "sandbox/terminal.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 // What init and a shepherd both do: start the command that the supervisor names, pass signals to
 // it, reap whatever is orphaned, and report the command's end.
@@ -36,4 +36,4 @@ class CommandParent {
   bool ends_when_childless_ = false;
 };
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

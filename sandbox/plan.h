@@ -10,7 +10,7 @@
 #include "sandbox/identity.h"
 #include "sandbox/network.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 // All that is fixed about a sandbox before its first process exists.
 struct Plan {
@@ -30,7 +30,7 @@ struct Command {
   std::vector<std::string> arguments;
   std::vector<std::string> environment;
   std::string directory;
-  Stdio stdio;
+  protocol::Stdio stdio;
   std::string setup;  // A shell command to run first.
   bool rests =
       false;  // An exit with 0 ends its processes and not the sandbox, so it can run again.
@@ -39,4 +39,4 @@ struct Command {
   std::vector<std::string> setup_arguments() const { return {"/bin/sh", "-c", setup}; }
 };
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -12,7 +12,7 @@
 #include <memory>
 #include <span>
 
-namespace stockade {
+namespace stockade::sandbox {
 namespace {
 
 constexpr auto kRootKeeps = std::to_array<cap_value_t>(
@@ -96,4 +96,4 @@ void drop_privileges(const Identity& identity, bool nested) {
   confirm(prctl(PR_GET_DUMPABLE) == 0, "that init is undumpable");
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

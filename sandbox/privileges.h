@@ -2,7 +2,7 @@
 
 #include "sandbox/identity.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 // Leaves the caller's session keyring behind.
 void join_new_keyring();
@@ -14,4 +14,4 @@ void become_task_user(const Identity& identity);
 // no_new_privs, and makes this process undumpable. Reads it all back.
 void drop_privileges(const Identity& identity, bool nested);
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "sandbox/skeleton.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 namespace {
 
 Mount make_tmpfs() {
@@ -148,4 +148,4 @@ void Root::enter() const {
   check(umount2(".", MNT_DETACH), "detach the host's mounts");
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

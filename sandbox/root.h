@@ -5,7 +5,7 @@
 #include "sandbox/mount.h"
 #include "sandbox/plan.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 // The task's root file system, while it is being put together. Targets are paths as the task will
 // see them, and no link leads one out of the new root.
@@ -42,4 +42,4 @@ class Root {
   std::vector<Mount> own_;  // Read-only in the end.
 };
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -5,7 +5,7 @@
 #include "protocol/init.h"
 #include "sandbox/init.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 namespace {
 
 // Init makes the slower namespaces itself, while the supervisor gets on with other work.
@@ -30,51 +30,53 @@ Sandbox::Sandbox(const Plan& plan, int cgroup) : Sandbox(plan, cgroup, make_sock
 Sandbox::Sandbox(const Plan& plan, int cgroup, std::pair<Fd, Fd> sockets)
     : link_(std::move(sockets.first)), init_(start_init(plan, cgroup, std::move(sockets.second))) {
   map_task_ids(init_.pid(), plan.identity);
-  link_.channel().send(to_init::kMapped);
+  link_.channel().send(protocol::to_init::kMapped);
 }
 
 void Sandbox::give_image(const Mount& root) {
-  link_.channel().send(to_init::kImage, {}, {root.fd()});
+  link_.channel().send(protocol::to_init::kImage, {}, {root.fd()});
 }
 
 void Sandbox::attach(const Mount& mount, const std::string& target) {
-  link_.channel().send(to_init::kAttach, {{"target", target}}, {mount.fd()});
+  link_.channel().send(protocol::to_init::kAttach, {{"target", target}}, {mount.fd()});
 }
 
 void Sandbox::add_link(const std::string& target, const std::string& destination) {
-  link_.channel().send(to_init::kLink, {{"target", target}, {"destination", destination}});
+  link_.channel().send(protocol::to_init::kLink,
+                       {{"target", target}, {"destination", destination}});
 }
 
 void Sandbox::pin(const std::string& target) {
-  link_.channel().send(to_init::kPin, {{"target", target}});
+  link_.channel().send(protocol::to_init::kPin, {{"target", target}});
 }
 
 void Sandbox::cover(const std::string& target) {
-  link_.channel().send(to_init::kCover, {{"target", target}});
+  link_.channel().send(protocol::to_init::kCover, {{"target", target}});
 }
 
 void Sandbox::place(const Fd& file, const std::vector<std::string>& targets) {
-  link_.channel().send(to_init::kPlace, {{"targets", Value::list(targets)}}, {file.get()});
+  link_.channel().send(protocol::to_init::kPlace, {{"targets", Value::list(targets)}},
+                       {file.get()});
 }
 
 TaskSockets Sandbox::take_sockets() {
-  return TaskSockets::from(link_.channel().expect(from_init::kListening));
+  return TaskSockets::from(link_.channel().expect(protocol::from_init::kListening));
 }
 
 void Sandbox::go(const std::vector<Fd>& cgroup_tasks) {
-  link_.channel().send(to_init::kGo, {}, borrow(cgroup_tasks));
+  link_.channel().send(protocol::to_init::kGo, {}, borrow(cgroup_tasks));
 }
 
 void Sandbox::start_shepherd(const Fd& socket) {
-  link_.channel().send(to_init::kShepherd, {}, {socket.get()});
+  link_.channel().send(protocol::to_init::kShepherd, {}, {socket.get()});
 }
 
 void Sandbox::terminate() {
-  link_.channel().send(to_init::kTerminate);
+  link_.channel().send(protocol::to_init::kTerminate);
 }
 
 void Sandbox::set_paused(bool paused) {
-  link_.channel().send(paused ? to_init::kPause : to_init::kUnpause);
+  link_.channel().send(paused ? protocol::to_init::kPause : protocol::to_init::kUnpause);
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -8,7 +8,7 @@
 #include "sandbox/mount.h"
 #include "sandbox/plan.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 // A sandbox, from outside. Init builds its half while the owner prepares mounts and hands them
 // over. Dropping it kills every process of the task and waits until they have gone.
@@ -48,4 +48,4 @@ class Sandbox {
   Process init_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

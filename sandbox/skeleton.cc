@@ -12,7 +12,7 @@
 #include "sandbox/etc.h"
 #include "sandbox/mount.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 namespace {
 
 constexpr auto kDevices =
@@ -167,4 +167,4 @@ void add_kernel_views(int root) {
   add_kernel_view(root, "sysfs", "sys", kReadOnlyMount);
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

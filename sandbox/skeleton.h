@@ -2,7 +2,7 @@
 
 #include "sandbox/plan.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 inline constexpr const char* kHostName = "stockade";
 
@@ -18,4 +18,4 @@ void build_system(int root, const Plan& plan);
 void build_dev(int dev);
 void add_kernel_views(int root);  // /proc and /sys.
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -4,9 +4,9 @@
 
 #include "base/error.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
-Terminal open_terminal(const Stdio& stdio) {
+Terminal open_terminal(const protocol::Stdio& stdio) {
   Fd master = open_at(AT_FDCWD, "/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK);
   check(unlockpt(master.get()), "unlock a terminal");
   Fd slave(check(ioctl(master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), "open a pty"));
@@ -17,4 +17,4 @@ Terminal open_terminal(const Stdio& stdio) {
   return {std::move(master), std::move(slave)};
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -3,7 +3,7 @@
 #include "base/os/fd.h"
 #include "protocol/control.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 struct Terminal {
   Fd master;
@@ -12,6 +12,6 @@ struct Terminal {
 
 // A new pty in the task's own /dev/pts, with the caller's modes and size. If it is the task's
 // input, it becomes this session's controlling terminal.
-Terminal open_terminal(const Stdio& stdio);
+Terminal open_terminal(const protocol::Stdio& stdio);
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

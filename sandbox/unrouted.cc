@@ -15,7 +15,7 @@
 #include "base/error.h"
 #include "sandbox/diversion.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 namespace {
 
 constexpr uint32_t kKeptBytes = 128;
@@ -147,4 +147,4 @@ void UnroutedConnections::send(const Refusal& refusal) const {
   send_to(sockaddr_in6{AF_INET6, 0, 0, in6addr_loopback});
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

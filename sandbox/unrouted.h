@@ -6,7 +6,7 @@
 
 #include "base/os/sockets.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 // The TCP connections that a task attempts beyond its loopback, in an address family that has no
 // way out. With no route they would fail unseen. Instead their first packet goes nowhere, a raw
@@ -40,4 +40,4 @@ class UnroutedConnections {
   std::vector<Refusal> sent_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -12,7 +12,7 @@
 #include "base/os/fd.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 using namespace std::chrono_literals;
@@ -146,4 +146,4 @@ void lock_or_give_up(int fd, int operation, const std::string& what, BoundedWait
   while (!lock(fd, operation | LOCK_NB)) wait.pause();
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-namespace stockade {
+namespace stockade::store {
 
 // Paces a loop that waits for other processes, and ends it with an error that names them.
 // Sealing or copying a large task can take minutes, so the wait lasts while those processes or
@@ -56,4 +56,4 @@ std::vector<pid_t> lock_holders(int fd);
 void lock_or_give_up(int fd, int operation, const std::string& what,
                      BoundedWait::Limits limits = {});
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -8,7 +8,7 @@
 #include "store/bounded_wait.h"
 #include "store/task_record.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 sockaddr_un address_in(int directory) {
@@ -53,17 +53,17 @@ Fd connect_for_control(int task_directory) {
   // The kernel accepts connections for a supervisor that is stopped or stuck. This request changes
   // nothing, and is answered in every state that allows any other.
   Channel supervisor(duplicate(connection.get()));
-  const std::optional<Message> answer = ask_supervisor(supervisor, request::kQuestions);
-  return answer && answer->type == request::kQuestions ? std::move(connection) : Fd();
+  const std::optional<Message> answer = ask_supervisor(supervisor, protocol::request::kQuestions);
+  return answer && answer->type == protocol::request::kQuestions ? std::move(connection) : Fd();
 }
 
 std::vector<Fd> freeze_task(int task_directory) {
   Channel supervisor(connect_for_control(task_directory));
   std::optional<Message> answer =
-      supervisor.fd() >= 0 ? ask_supervisor(supervisor, request::kFreeze) : std::nullopt;
-  if (!answer || answer->type != reply::kFrozen) return {};
+      supervisor.fd() >= 0 ? ask_supervisor(supervisor, protocol::request::kFreeze) : std::nullopt;
+  if (!answer || answer->type != protocol::reply::kFrozen) return {};
   answer->fds.insert(answer->fds.begin(), duplicate(supervisor.fd()));
   return std::move(answer->fds);
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -4,7 +4,7 @@
 
 // The socket in a task's directory. It is named through /proc, so the directory's path may be of
 // any length.
-namespace stockade {
+namespace stockade::store {
 
 Fd listen_for_control(int task_directory);
 // Empty if nobody is listening. Throws if the supervisor is stopped, or does not answer.
@@ -13,4 +13,4 @@ Fd connect_for_control(int task_directory);
 // Neither, if the task is not running.
 std::vector<Fd> freeze_task(int task_directory);
 
-}  // namespace stockade
+}  // namespace stockade::store

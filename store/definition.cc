@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 constexpr int kDefinitionFormat = 1;
@@ -54,4 +54,4 @@ Value Definition::to_value() const {
                 {"disposable", is_disposable}};
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

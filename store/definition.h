@@ -8,7 +8,7 @@
 #include "base/os/tree.h"
 #include "store/files/root.h"
 
-namespace stockade {
+namespace stockade::store {
 
 // What is needed to read a task's files and to carry it on: task.json. It holds no value of the
 // caller's environment.
@@ -37,4 +37,4 @@ struct Definition {
   Value to_value() const;
 };
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -7,7 +7,7 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 
-namespace stockade::service {
+namespace stockade::store {
 namespace {
 
 std::string prefix() {
@@ -34,4 +34,4 @@ std::string empty_workspace() {
   return path;
 }
 
-}  // namespace stockade::service
+}  // namespace stockade::store

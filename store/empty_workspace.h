@@ -2,11 +2,11 @@
 
 #include <string>
 
-namespace stockade::service {
+namespace stockade::store {
 
 // The lower layer of a task that names no workspace. Every caller must be able to open it, so it
 // cannot be in the state directory.
 std::string empty_workspace();
 bool is_empty_workspace(const std::string& path);
 
-}  // namespace stockade::service
+}  // namespace stockade::store

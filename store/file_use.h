@@ -6,7 +6,7 @@
 #include <vector>
 
 // What a task did to a file, as bits.
-namespace stockade::use {
+namespace stockade::store::use {
 
 using Bits = uint8_t;
 inline constexpr Bits kRead = 1;
@@ -33,4 +33,4 @@ inline Bits named(std::string_view name) {
   return 0;
 }
 
-}  // namespace stockade::use
+}  // namespace stockade::store::use

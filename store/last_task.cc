@@ -8,7 +8,7 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 using TaskTest = std::function<bool(const TaskRecord&)>;
@@ -89,4 +89,4 @@ std::optional<TaskRecord> newest_task(const Store& store) {
   return newest_that(store, [](const TaskRecord&) { return true; });
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -8,7 +8,7 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 constexpr const char* kLeftoverCgroups = "leftover-cgroups";
@@ -50,4 +50,4 @@ void remove_leftover_cgroups(const std::string& state) {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

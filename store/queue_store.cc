@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "store/bounded_wait.h"
 
-namespace stockade::service {
+namespace stockade::store {
 namespace {
 
 constexpr int kDeskFormat = 1;
@@ -17,7 +17,7 @@ constexpr size_t kIdDigits = 12;
 
 }  // namespace
 
-Result Ticket::queued() const {
+Result QueueEntry::queued() const {
   Result result{
       .id = id, .status = Status::kQueued, .labels = {{"caller", caller}}, .created = created};
   for (const auto& [key, value] :
@@ -31,45 +31,45 @@ Result Ticket::queued() const {
   return result;
 }
 
-bool Desk::is_id(const std::string& text) {
+bool QueueStore::is_id(const std::string& text) {
   return text.size() == kIdDigits && from_hex(text);
 }
 
-void Desk::prepare() const {
+void QueueStore::prepare() const {
   const Fd top = store_.directory(name_.c_str());
   if (!status_at(top.get(), "salt")) replace_file_durably(top.get(), "salt", random_bytes(32));
 }
 
-std::string Desk::id_for(const std::string& caller, const std::string& key) const {
+std::string QueueStore::id_for(const std::string& caller, const std::string& key) const {
   const std::string salt = read_file(store_.directory(name_.c_str()).get(), "salt");
   return sha256_hex(format("{}{}\n{}", salt, caller, key)).substr(0, kIdDigits);
 }
 
-bool Desk::has(const std::string& caller, const std::string& id) const {
+bool QueueStore::has(const std::string& caller, const std::string& id) const {
   return status_at(directory("tickets/" + caller).get(), id).has_value();
 }
 
 // It is queued first, so that a crash leaves no ticket that will never run.
-bool Desk::accept(const Ticket& ticket) const {
-  const Fd own = open_at(directory("tickets/" + ticket.caller).get(), ".", O_RDONLY);
+bool QueueStore::accept(const QueueEntry& queue_entry) const {
+  const Fd own = open_at(directory("tickets/" + queue_entry.caller).get(), ".", O_RDONLY);
   const Fd line = open_at(directory("queue").get(), ".", O_RDONLY);
   const Fd file = open_at(own.get(), ".", O_TMPFILE | O_WRONLY, 0600);
   write_all(file.get(), to_json(Object{{"format", kDeskFormat},
-                                       {"id", ticket.id},
-                                       {"caller", ticket.caller},
-                                       {"created", ticket.created},
-                                       {"request", ticket.request},
-                                       {"request_digest", ticket.request_digest}}));
-  const int64_t created = from_utc_text(ticket.created);
+                                       {"id", queue_entry.id},
+                                       {"caller", queue_entry.caller},
+                                       {"created", queue_entry.created},
+                                       {"request", queue_entry.request},
+                                       {"request_digest", queue_entry.request_digest}}));
+  const int64_t created = from_utc_text(queue_entry.created);
   const std::array<timespec, 2> times = {
       {{.tv_nsec = UTIME_OMIT},
        {created / kNanosecondsPerSecond, created % kNanosecondsPerSecond}}};
   check(futimens(file.get(), times.data()), "date a ticket");
   lock_or_give_up(own.get(), LOCK_EX, "the caller's queue");
-  if (status_at(own.get(), ticket.id)) return false;
+  if (status_at(own.get(), queue_entry.id)) return false;
   for (const Fd* place : {&line, &own}) {
     const int linked = linkat(AT_FDCWD, proc_path(file.get()).c_str(), place->get(),
-                              ticket.id.c_str(), AT_SYMLINK_FOLLOW);
+                              queue_entry.id.c_str(), AT_SYMLINK_FOLLOW);
     if (linked < 0 && errno != EEXIST) check(linked, "queue the task");
   }
   lock(own.get(), LOCK_UN);
@@ -77,30 +77,30 @@ bool Desk::accept(const Ticket& ticket) const {
   return true;
 }
 
-Ticket Desk::read(int file) {
-  const Value ticket = parse_json(read_all(file), "a ticket");
-  return {ticket["id"].text(), ticket["caller"].text(), ticket["created"].text(), ticket["request"],
-          ticket["request_digest"].text()};
+QueueEntry QueueStore::read(int file) {
+  const Value queue_entry = parse_json(read_all(file), "a ticket");
+  return {queue_entry["id"].text(), queue_entry["caller"].text(), queue_entry["created"].text(),
+          queue_entry["request"], queue_entry["request_digest"].text()};
 }
 
-std::optional<Ticket> Desk::find(const std::string& caller, const std::string& id) const {
+std::optional<QueueEntry> QueueStore::find(const std::string& caller, const std::string& id) const {
   const Fd file =
       is_id(id) ? open_if_present(directory("tickets/" + caller).get(), id, O_RDONLY) : Fd();
   return file ? std::optional(read(file.get())) : std::nullopt;
 }
 
-std::optional<Ticket> Desk::find_anybodys(const std::string& id) const {
+std::optional<QueueEntry> QueueStore::find_anybodys(const std::string& id) const {
   for (const std::string& caller : callers()) {
-    if (std::optional<Ticket> ticket = find(caller, id)) return ticket;
+    if (std::optional<QueueEntry> queue_entry = find(caller, id)) return queue_entry;
   }
   return std::nullopt;
 }
 
-std::vector<std::string> Desk::callers() const {
+std::vector<std::string> QueueStore::callers() const {
   return list_directory(directory("tickets").get());
 }
 
-std::vector<std::pair<std::string, std::string>> Desk::times_and_ids(
+std::vector<std::pair<std::string, std::string>> QueueStore::times_and_ids(
     const std::string& caller) const {
   const Fd own = directory("tickets/" + caller);
   std::vector<std::pair<std::string, std::string>> all;
@@ -111,15 +111,15 @@ std::vector<std::pair<std::string, std::string>> Desk::times_and_ids(
   return all;
 }
 
-std::vector<std::string> Desk::queue() const {
+std::vector<std::string> QueueStore::queue() const {
   return list_directory(directory("queue").get());
 }
 
-bool Desk::is_queued(const std::string& id) const {
+bool QueueStore::is_queued(const std::string& id) const {
   return status_at(directory("queue").get(), id).has_value();
 }
 
-Fd Desk::hold(const std::string& id) const {
+Fd QueueStore::hold(const std::string& id) const {
   Fd file = open_if_present(directory("queue").get(), id, O_RDONLY);
   // Its holder may only be waiting, for a supervisor that has much to copy.
   if (file)
@@ -128,35 +128,36 @@ Fd Desk::hold(const std::string& id) const {
   return file && is_queued(id) ? std::move(file) : Fd();
 }
 
-void Desk::dequeue(const std::string& id) const {
+void QueueStore::dequeue(const std::string& id) const {
   remove_tree(directory("queue").get(), id);
 }
 
-void Desk::end_unstarted(const Ticket& ticket, Status status, const Error& error) const {
-  Result result = ticket.queued();
+void QueueStore::end_unstarted(const QueueEntry& queue_entry, Status status,
+                               const Error& error) const {
+  Result result = queue_entry.queued();
   std::tie(result.status, result.reason, result.cure, result.ended) =
       std::tuple(status, error.what(), error.cure(), utc_text(now_nanoseconds()));
-  replace_file_durably(directory("unstarted").get(), ticket.id, to_json(result.to_value()));
-  dequeue(ticket.id);
+  replace_file_durably(directory("unstarted").get(), queue_entry.id, to_json(result.to_value()));
+  dequeue(queue_entry.id);
 }
 
-std::optional<Result> Desk::unstarted(const std::string& id) const {
+std::optional<Result> QueueStore::unstarted(const std::string& id) const {
   const std::optional<std::string> text = read_if_present(directory("unstarted").get(), id);
   return text ? std::optional(Result::from(parse_json(*text, id))) : std::nullopt;
 }
 
-bool Desk::forget_unstarted(const std::string& id) const {
+bool QueueStore::forget_unstarted(const std::string& id) const {
   const Fd ended = directory("unstarted");
   if (is_queued(id) || !status_at(ended.get(), id)) return false;
   remove_tree(ended.get(), id);
   return true;
 }
 
-void Desk::announce(int news, const std::string& id, const std::string& caller) {
+void QueueStore::announce(int news, const std::string& id, const std::string& caller) {
   write_all(news, format("{} {}\n", id, caller));
 }
 
-void Desk::prune() const {
+void QueueStore::prune() const {
   const std::string yesterday = utc_text(now_nanoseconds() - (kNanosecondsPerSecond * 24 * 3600));
   for (const std::string& caller : callers()) {
     for (const auto& [time, id] : times_and_ids(caller)) {
@@ -170,4 +171,4 @@ void Desk::prune() const {
   }
 }
 
-}  // namespace stockade::service
+}  // namespace stockade::store

@@ -3,10 +3,10 @@
 #include "store/result.h"
 #include "store/store.h"
 
-namespace stockade::service {
+namespace stockade::store {
 
 // An accepted request for a task. It is kept as long as the task is, and says whose that is.
-struct Ticket {
+struct QueueEntry {
   std::string id;
   std::string caller;
   std::string created;
@@ -18,20 +18,20 @@ struct Ticket {
 
 // The service's files: tickets/CALLER/ID; queue/ID, a link to the ticket while its task has not
 // ended; and unstarted/ID, the result of one that ended with no task.
-class Desk {
+class QueueStore {
  public:
   // `name` is its directory, within the store.
-  Desk(const Store& store, std::string name) : store_(store), name_(std::move(name)) {}
+  QueueStore(const Store& store, std::string name) : store_(store), name_(std::move(name)) {}
   void prepare() const;  // Before its first use.
 
   static bool is_id(const std::string& text);
   // The same for the same key, and not to be guessed.
   std::string id_for(const std::string& caller, const std::string& key) const;
   // On the disk when it returns. False if that id has a ticket already.
-  bool accept(const Ticket& ticket) const;
+  bool accept(const QueueEntry& queue_entry) const;
   bool has(const std::string& caller, const std::string& id) const;
-  std::optional<Ticket> find(const std::string& caller, const std::string& id) const;
-  std::optional<Ticket> find_anybodys(const std::string& id) const;
+  std::optional<QueueEntry> find(const std::string& caller, const std::string& id) const;
+  std::optional<QueueEntry> find_anybodys(const std::string& id) const;
   std::vector<std::string> callers() const;
   std::vector<std::pair<std::string, std::string>> times_and_ids(const std::string& caller) const;
 
@@ -39,9 +39,9 @@ class Desk {
   bool is_queued(const std::string& id) const;
   // Held to start its task, or to end it unstarted. Empty if it has left the queue.
   Fd hold(const std::string& id) const;
-  static Ticket read(int file);
+  static QueueEntry read(int file);
   void dequeue(const std::string& id) const;
-  void end_unstarted(const Ticket& ticket, Status status, const Error& error) const;
+  void end_unstarted(const QueueEntry& queue_entry, Status status, const Error& error) const;
   std::optional<Result> unstarted(const std::string& id) const;
   bool forget_unstarted(const std::string& id) const;  // False if it is no such task.
 
@@ -60,4 +60,4 @@ class Desk {
   std::string name_;
 };
 
-}  // namespace stockade::service
+}  // namespace stockade::store

@@ -9,7 +9,7 @@
 #include "store/files/baseline.h"
 #include "store/files/census.h"
 
-namespace stockade {
+namespace stockade::store {
 
 namespace {
 
@@ -100,4 +100,4 @@ void Recorder::close(const std::string& state, bool complete) {
   record_.save(result_);
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

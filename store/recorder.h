@@ -4,7 +4,7 @@
 
 #include "store/task_record.h"
 
-namespace stockade {
+namespace stockade::store {
 
 // Writes the record of one run of a task: its journal, and the result that follows from it.
 class Recorder {
@@ -35,4 +35,4 @@ class Recorder {
   Result result_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -1,7 +1,7 @@
 #include "store/result.h"
 #include "base/json.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 constexpr int kResultFormat = 1;
@@ -197,4 +197,4 @@ int Result::run_exit_code() const {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -10,7 +10,7 @@
 #include "base/value.h"
 #include "store/status.h"
 
-namespace stockade {
+namespace stockade::store {
 
 inline constexpr int kExitNo = 1;
 inline constexpr int kExitRefused = 125;
@@ -106,4 +106,4 @@ struct Result {
   int run_exit_code() const;
 };
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -13,7 +13,7 @@
 #include "store/temporary_files.h"
 #include "store/unapplied.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 constexpr const char* kNotices = "notices";
@@ -35,7 +35,7 @@ class RetentionPass {
     std::optional<uid_t> caller;  // Of the supervisor that makes an automatic pass.
   };
 
-  RetentionPass(const Store& store, const Retention& retention, Options options)
+  RetentionPass(const Store& store, const RetentionLimits& retention, Options options)
       : store_(store), retention_(retention), options_(options) {}
 
   RetentionReport run() {
@@ -185,7 +185,7 @@ class RetentionPass {
   }
 
   const Store& store_;
-  const Retention& retention_;
+  const RetentionLimits& retention_;
   Options options_;
   std::vector<Stored> tasks_;
   uint64_t total_ = 0;
@@ -193,7 +193,7 @@ class RetentionPass {
 };
 
 // Adds to the tally of what has been stored since the last pass, which it clears if one is due.
-bool is_pass_due(const Store& store, const Retention& retention, uint64_t added_bytes) {
+bool is_pass_due(const Store& store, const RetentionLimits& retention, uint64_t added_bytes) {
   // It holds the time of the last pass, and the bytes stored since.
   const Fd tally = open_at(AT_FDCWD, join_path(store.path(), "retention"), O_RDWR | O_CREAT, 0600);
   lock_or_give_up(tally.get(), LOCK_EX, "the tally of stored tasks");
@@ -268,11 +268,11 @@ std::optional<Removed> remove_ended_task(const Store& store, const TaskRecord& r
   return removed;
 }
 
-RetentionReport enforce(const Store& store, const Retention& retention, bool even_unapplied) {
+RetentionReport enforce(const Store& store, const RetentionLimits& retention, bool even_unapplied) {
   return RetentionPass(store, retention, {.even_unapplied = even_unapplied}).run();
 }
 
-void enforce_when_due(const Store& store, const Retention& retention, uint64_t added_bytes,
+void enforce_when_due(const Store& store, const RetentionLimits& retention, uint64_t added_bytes,
                       std::optional<uid_t> caller) {
   if (!is_pass_due(store, retention, added_bytes)) return;
   tell_of_kept_tasks(
@@ -310,4 +310,4 @@ std::string take_notices(const std::string& state) {
   return file && unlink(path.c_str()) == 0 ? read_all(file.get()) : "";
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

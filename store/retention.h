@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "protocol/control.h"
+#include "base/retention_limits.h"
 #include "store/store.h"
 
-namespace stockade {
+namespace stockade::store {
 
 struct Removed {
   std::string id;
@@ -35,12 +35,12 @@ struct RetentionReport {
 // Brings the ended tasks within the limits, as far as it can without losing work. It frees /tmp
 // and /var/tmp first. Then it removes the oldest tasks that have nothing to apply or are
 // disposable; with `even_unapplied`, then the others too. It never removes the newest for size.
-RetentionReport enforce(const Store& store, const Retention& retention, bool even_unapplied);
+RetentionReport enforce(const Store& store, const RetentionLimits& retention, bool even_unapplied);
 
 // The same, for a supervisor whose task has ended: at most once in some minutes, or when
 // `added_bytes` is a fair part of the limit. Git is asked only about tasks of the user `caller`, if
 // there is one. A notice tells the next command of the tasks that were kept.
-void enforce_when_due(const Store& store, const Retention& retention, uint64_t added_bytes,
+void enforce_when_due(const Store& store, const RetentionLimits& retention, uint64_t added_bytes,
                       std::optional<uid_t> caller);
 
 // Each is empty if there is nothing to say.
@@ -51,4 +51,4 @@ void leave_notice(const std::string& state, const std::string& notice);
 // Returns and forgets what was left for the next command to say.
 std::string take_notices(const std::string& state);
 
-}  // namespace stockade
+}  // namespace stockade::store

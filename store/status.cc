@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 struct State {
@@ -57,4 +57,4 @@ bool may_move(Status from, Status to) {
   return is_among(status_name(to), kStates.at(static_cast<size_t>(from)).next);
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -5,7 +5,7 @@
 #include <string_view>
 
 // The states of a task, and the one table of the moves between them.
-namespace stockade {
+namespace stockade::store {
 
 enum class Status : uint8_t {
   kQueued,
@@ -33,4 +33,4 @@ bool is_running(Status status);
 bool has_ended(Status status);
 bool may_move(Status from, Status to);
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "store/bounded_wait.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 constexpr size_t kIdBytes = 6;
@@ -177,4 +177,4 @@ std::string key_link(const std::string& key) {
   return "key-" + sha256_hex(key);
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -7,7 +7,7 @@
 #include "base/os/fd.h"
 #include "store/task_record.h"
 
-namespace stockade {
+namespace stockade::store {
 
 // The right to a task's resources: a locked file in live/, which lists the cgroups that the task
 // may have made. The kernel drops the lock however its holder dies, so an unlocked claim marks a
@@ -73,4 +73,4 @@ inline constexpr const char* kLastLink = "last";
 std::string name_link(const std::string& name);
 std::string key_link(const std::string& key);
 
-}  // namespace stockade
+}  // namespace stockade::store

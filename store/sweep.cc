@@ -8,21 +8,21 @@
 #include "store/leftover_cgroups.h"
 #include "store/store.h"
 
-namespace stockade {
+namespace stockade::store {
 
 bool sweep(const std::string& state) try {
   if (deputy()) {
-    deputy()->ask(to_monitor::kSweep, {}, {});
+    deputy()->ask(protocol::to_monitor::kSweep, {}, {});
     return true;
   }
   remove_leftover_cgroups(state);
   if (Store::abandoned_claims(state).empty()) return true;
-  SupervisorLink link = SupervisorLink::start();
-  link.channel.send(request::kSweep, {{"state", state}});
+  protocol::SupervisorLink link = protocol::SupervisorLink::start();
+  link.channel.send(protocol::request::kSweep, {{"state", state}});
   BoundedWait("the clean-up", [&] {
     return std::vector{link.pid};
   }).until_readable(link.channel.fd());
-  const Message swept = link.channel.expect(reply::kSwept);
+  const Message swept = link.channel.expect(protocol::reply::kSwept);
   for (const std::string& failure : swept.body["failures"].texts()) tell("warning: " + failure);
   link.wait_until_gone();
   return true;
@@ -31,4 +31,4 @@ bool sweep(const std::string& state) try {
   return false;
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

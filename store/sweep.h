@@ -2,10 +2,10 @@
 
 #include <string>
 
-namespace stockade {
+namespace stockade::store {
 
 // Has a supervisor clean up after any task whose own died. Every command does. If that cannot be
 // done, it only warns, and returns false.
 bool sweep(const std::string& state);
 
-}  // namespace stockade
+}  // namespace stockade::store

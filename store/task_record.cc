@@ -7,7 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 constexpr const char* kResultFile = "result.json";
@@ -112,4 +112,4 @@ void TaskRecord::record_act(const SigningKey& key, std::string_view type, Object
   check(renameat(fd(), kDraft, fd(), next_journal_name().c_str()), "keep the journal");
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -10,7 +10,7 @@
 #include "store/journal/journal.h"
 #include "store/result.h"
 
-namespace stockade {
+namespace stockade::store {
 
 inline constexpr const char* kDefinitionFile = "task.json";
 inline constexpr const char* kStdoutLog = "stdout.log";
@@ -64,4 +64,4 @@ class TaskRecord {
   Fd directory_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -7,7 +7,7 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 constexpr const char* kFreedMark = "tmp-freed";
@@ -103,4 +103,4 @@ void forget_lost_temporary_files(const TaskRecord& record) {
   remove_tree(record.fd(), kFreedMark);
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

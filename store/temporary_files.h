@@ -5,7 +5,7 @@
 #include "store/store.h"
 
 // What an ended task left in its /tmp and /var/tmp, which retention frees before anything else.
-namespace stockade {
+namespace stockade::store {
 
 uint64_t temporary_bytes(const TaskRecord& record);
 
@@ -17,4 +17,4 @@ uint64_t free_temporary_files(const Store& store, const TaskRecord& record);
 bool has_lost_temporary_files(const TaskRecord& record);
 void forget_lost_temporary_files(const TaskRecord& record);
 
-}  // namespace stockade
+}  // namespace stockade::store

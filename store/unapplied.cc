@@ -12,7 +12,7 @@
 #include "store/bounded_wait.h"
 #include "store/files/baseline.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 // `git status` rewrites the index. Content that was staged would be a new object as well.
@@ -118,4 +118,4 @@ Unapplied find_unapplied(const Store& store, const TaskRecord& record, const Res
   return Unapplied::kUnknown;
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -5,7 +5,7 @@
 #include "store/store.h"
 
 // Whether an ended task holds the only copy of some work.
-namespace stockade {
+namespace stockade::store {
 
 // An apply of the task was cut short, and its recovery needs the task's files.
 bool has_unfinished_apply(const Store& store, const std::string& id);
@@ -21,4 +21,4 @@ enum class Unapplied : uint8_t {
 Unapplied find_unapplied(const Store& store, const TaskRecord& record, const Result& result,
                          bool may_run_diff);
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -3,9 +3,9 @@
 #include "base/digest.h"
 #include "base/json.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
-Admission::Admission(const Store& store, const RunRequest& request,
+Admission::Admission(const store::Store& store, const protocol::RunRequest& request,
                      const std::string& policy_digest)
     : store_(store), request_(request) {
   if (request.name.empty() && request.key.empty()) return;
@@ -14,7 +14,7 @@ Admission::Admission(const Store& store, const RunRequest& request,
       request.caller.directory, request.name, Value::list(request.labels), request.origin_id}));
   lock_ = store.lock_index();
   if (const auto earlier =
-          request.key.empty() ? std::nullopt : store.follow(key_link(request.key))) {
+          request.key.empty() ? std::nullopt : store.follow(store::key_link(request.key))) {
     if (earlier->definition().request_digest != request_digest_) {
       throw Error(format("--key: task {} has this key, and another request", earlier->id()),
                   "use a new key, or remove that task");
@@ -22,18 +22,19 @@ Admission::Admission(const Store& store, const RunRequest& request,
     earlier_task_ = earlier->id();
     return;
   }
-  const auto holder = request.name.empty() ? std::nullopt : store.follow(name_link(request.name));
-  if (holder && !has_ended(holder->result().status) && store.is_held(holder->id())) {
+  const auto holder =
+      request.name.empty() ? std::nullopt : store.follow(store::name_link(request.name));
+  if (holder && !store::has_ended(holder->result().status) && store.is_held(holder->id())) {
     throw Error(format("--name: the live task {} is called {}", holder->id(), request.name),
                 "choose another name, or cancel that task");
   }
 }
 
 void Admission::publish(const std::string& id) {
-  if (!request_.key.empty()) store_.point(key_link(request_.key), id);
-  if (!request_.name.empty()) store_.point(name_link(request_.name), id);
-  store_.point(kLastLink, id);
+  if (!request_.key.empty()) store_.point(store::key_link(request_.key), id);
+  if (!request_.name.empty()) store_.point(store::name_link(request_.name), id);
+  store_.point(store::kLastLink, id);
   lock_.close();
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -7,12 +7,12 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 using namespace std::chrono_literals;
 
-std::vector<std::string> cgroup_budgets(const Limits& limits) {
+std::vector<std::string> cgroup_budgets(const policies::Limits& limits) {
   std::vector<std::string> names;
   if (limits.cpu_time) names.emplace_back("cpu_time");
   if (limits.cpus) names.emplace_back("cpus");
@@ -21,12 +21,12 @@ std::vector<std::string> cgroup_budgets(const Limits& limits) {
   return names;
 }
 
-CgroupLimits cgroup_limits(const Limits& limits) {
+sandbox::CgroupLimits cgroup_limits(const policies::Limits& limits) {
   return {.memory = limits.memory,
           // Init is not the task's to pay for.
           .processes = limits.processes ? std::optional(*limits.processes + 1) : std::nullopt,
           .cpus = limits.cpus,
-          .oom_kills_all = limits.on_memory == OnMemory::kEndTask};
+          .oom_kills_all = limits.on_memory == policies::OnMemory::kEndTask};
 }
 
 bool exists_already(const std::string& path) {
@@ -34,13 +34,14 @@ bool exists_already(const std::string& path) {
 }
 
 // An earlier run or check of the task may have left a cgroup that could not be removed.
-std::unique_ptr<Cgroup> locate_unused(Cgroup::Request request, const MountTable& mounts) {
+std::unique_ptr<sandbox::Cgroup> locate_unused(sandbox::Cgroup::Request request,
+                                               const sandbox::MountTable& mounts) {
   const std::string name = request.task_id;
-  std::unique_ptr<Cgroup> cgroup = Cgroup::locate(request, mounts);
+  std::unique_ptr<sandbox::Cgroup> cgroup = sandbox::Cgroup::locate(request, mounts);
   request.owns_scope = false;  // The scope has been made ready by now.
   for (int number = 2; std::ranges::any_of(cgroup->directories(), exists_already); ++number) {
     request.task_id = format("{}-{}", name, number);
-    cgroup = Cgroup::locate(request, mounts);
+    cgroup = sandbox::Cgroup::locate(request, mounts);
   }
   return cgroup;
 }
@@ -52,24 +53,24 @@ std::string spelled(const std::optional<Amount>& limit, std::string (*spell)(Amo
 
 }  // namespace
 
-void describe_exhaustion(Budget budget, const Limits& limits, Result& result) {
+void describe_exhaustion(Budget budget, const policies::Limits& limits, store::Result& result) {
   const auto describe = [&](const char* key, const char* flag, const std::string& amount) {
-    result.status = budget == Budget::kTime ? Status::kTimeout : Status::kLimit;
+    result.status = budget == Budget::kTime ? store::Status::kTimeout : store::Status::kLimit;
     if (budget != Budget::kTime) result.limit = key;
     result.reason = format("the task ran out of {} (limit {})", key, amount);
     result.cure = format("raise {}", flag);
   };
   switch (budget) {
     case Budget::kTime:
-      return describe("time", "--time", spelled(limits.time, spell_duration));
+      return describe("time", "--time", spelled(limits.time, policies::spell_duration));
     case Budget::kCpuTime:
-      return describe("cpu_time", "--cpu-time", spelled(limits.cpu_time, spell_duration));
+      return describe("cpu_time", "--cpu-time", spelled(limits.cpu_time, policies::spell_duration));
     case Budget::kMemory:
-      return describe("memory", "--memory", spelled(limits.memory, spell_size));
+      return describe("memory", "--memory", spelled(limits.memory, policies::spell_size));
     case Budget::kOutput:
-      return describe("output", "--output", spelled(limits.output, spell_size));
+      return describe("output", "--output", spelled(limits.output, policies::spell_size));
     case Budget::kUpload:
-      return describe("upload", "--upload", spelled(limits.upload, spell_size));
+      return describe("upload", "--upload", spelled(limits.upload, policies::spell_size));
     case Budget::kTokens:
       return describe("tokens", "--tokens; a request needs room for a token for each of its bytes",
                       std::to_string(limits.tokens.value_or(0)));
@@ -79,17 +80,19 @@ void describe_exhaustion(Budget budget, const Limits& limits, Result& result) {
   }
 }
 
-Budgets::Budgets(const Orders& orders, const RunRequest& request, bool privileged,
-                 const MountTable& mounts, Claim& claim, bool is_check)
-    : limits_(orders.limits) {
+Budgets::Budgets(const protocol::LaunchSpec& spec, const protocol::RunRequest& request,
+                 bool privileged, const sandbox::MountTable& mounts, store::Claim& claim,
+                 bool is_check)
+    : limits_(spec.limits) {
   try {
-    cgroup_ = locate_unused({(is_check ? kCheckPrefix : "") + claim.id(), cgroup_limits(limits_),
-                             privileged, request.cgroup_parent, request.owns_scope},
-                            mounts);
+    cgroup_ =
+        locate_unused({(is_check ? sandbox::kCheckPrefix : "") + claim.id(), cgroup_limits(limits_),
+                       privileged, request.cgroup_parent, request.owns_scope},
+                      mounts);
   } catch (const Error& error) {
     const std::string budgets = join(cgroup_budgets(limits_), ", ");
     if (budgets.empty()) return;
-    if (orders.confinement == Confinement::kRequire) {
+    if (spec.confinement == policies::Confinement::kRequire) {
       throw error.at(format("cannot enforce {}", budgets))
           .with_cure(format("{}{}run without those budgets, with --confinement auto", error.cure(),
                             error.cure().empty() ? "" : "; or "));
@@ -105,10 +108,11 @@ std::vector<Fd> Budgets::set_limits() {
   return cgroup_ ? cgroup_->set_limits() : std::vector<Fd>();
 }
 
-void Budgets::show_to(Sandbox& sandbox) const {
+void Budgets::show_to(sandbox::Sandbox& sandbox) const {
   if (!cgroup_) return;
-  for (const CgroupView& view : cgroup_->views()) {
-    sandbox.attach(Mount::bind(AT_FDCWD, view.source, kReadOnlyMount), view.target);
+  for (const sandbox::CgroupView& view : cgroup_->views()) {
+    sandbox.attach(sandbox::Mount::bind(AT_FDCWD, view.source, sandbox::kReadOnlyMount),
+                   view.target);
     if (view.covered) sandbox.cover(view.target);
   }
 }
@@ -125,7 +129,7 @@ void Budgets::watch(EventLoop& loop, std::function<void(Budget)> on_exhausted) {
     cpu_timer_ = std::make_unique<Timer>(loop);
     check_cpu_time(*limits_.cpu_time);
   }
-  if (limits_.on_memory == OnMemory::kEndTask && cgroup_->memory_alarm() >= 0) {
+  if (limits_.on_memory == policies::OnMemory::kEndTask && cgroup_->memory_alarm() >= 0) {
     memory_watch_ = std::make_unique<Watch>(loop, cgroup_->memory_alarm());
     await_memory_alarm();
   }
@@ -150,7 +154,7 @@ void Budgets::stop() {
 
 // The kernel has no alarm for this. Sleep for as long as every processor together would need to
 // spend the rest.
-void Budgets::check_cpu_time(Duration limit) {
+void Budgets::check_cpu_time(policies::Duration limit) {
   const std::chrono::microseconds left = limit - cgroup_->cpu_time();
   if (left <= 0us) return on_exhausted_(Budget::kCpuTime);
   cpu_timer_->after(std::max<std::chrono::microseconds>(left / get_nprocs(), 5ms),
@@ -165,7 +169,7 @@ void Budgets::await_memory_alarm() {
 }
 
 bool Budgets::set_frozen(bool frozen) const {
-  const CgroupDirectory* freezer = cgroup_ ? cgroup_->freezer() : nullptr;
+  const sandbox::CgroupDirectory* freezer = cgroup_ ? cgroup_->freezer() : nullptr;
   if (freezer) freezer->set("cgroup.freeze", frozen ? "1" : "0");
   return freezer != nullptr;
 }
@@ -174,7 +178,7 @@ bool Budgets::is_frozen() const {
   return cgroup_->freezer()->number("cgroup.events", "frozen") == 1;
 }
 
-void Budgets::describe(Enforced& enforced) const {
+void Budgets::describe(store::Enforced& enforced) const {
   if (cgroup_) enforced.budgets = cgroup_budgets(limits_);
   if (limits_.disk) enforced.budgets.emplace_back("disk");
   if (limits_.output) enforced.budgets.emplace_back("output");
@@ -190,10 +194,10 @@ bool Budgets::remove() {
   return std::ranges::none_of(directories, exists_already);
 }
 
-void Budgets::report(Result& result) const {
+void Budgets::report(store::Result& result) const {
   if (!warning_.empty()) result.warnings.push_back(warning_);
   if (!cgroup_) return;
-  const CgroupUsage usage = cgroup_->usage();
+  const sandbox::CgroupUsage usage = cgroup_->usage();
   result.usage.cpu_ms = usage.cpu / 1ms;
   result.usage.peak_memory_bytes = usage.peak_memory;
   result.usage.peak_processes = usage.peak_processes - 1;  // Less init.
@@ -207,4 +211,4 @@ void Budgets::report(Result& result) const {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

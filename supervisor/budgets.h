@@ -12,49 +12,49 @@
 #include "store/result.h"
 #include "store/store.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // A budget that ends a task when it runs out.
 enum class Budget : uint8_t { kTime, kCpuTime, kMemory, kOutput, kUpload, kTokens, kCost };
 
 // Fills in how a task ended that ran out of `budget`.
-void describe_exhaustion(Budget budget, const Limits& limits, Result& result);
+void describe_exhaustion(Budget budget, const policies::Limits& limits, store::Result& result);
 
 // The task's cgroups and clocks. It must outlive the task's processes.
 class Budgets {
  public:
   // Throws if the policy requires cgroups and there are none to be had.
-  Budgets(const Orders& orders, const RunRequest& request, bool privileged,
-          const MountTable& mounts, Claim& claim, bool is_check);
+  Budgets(const protocol::LaunchSpec& spec, const protocol::RunRequest& request, bool privileged,
+          const sandbox::MountTable& mounts, store::Claim& claim, bool is_check);
 
   int birthplace() const { return birthplace_; }
   // Returns the files by which init enters v1 cgroups.
   std::vector<Fd> set_limits();
-  void show_to(Sandbox& sandbox) const;
+  void show_to(sandbox::Sandbox& sandbox) const;
 
   // Starts the clocks. The loop must outlive this object, or the call to stop().
   void watch(EventLoop& loop, std::function<void(Budget)> on_exhausted);
   void stop();
   void pause_wall_clock(bool paused);
 
-  const Cgroup* cgroup() const { return cgroup_.get(); }  // Null if there is none.
+  const sandbox::Cgroup* cgroup() const { return cgroup_.get(); }  // Null if there is none.
   bool ran_out_of_memory() const { return cgroup_ && cgroup_->ran_out_of_memory(); }
   // False if there is no freezer.
   bool set_frozen(bool frozen) const;
   bool is_frozen() const;
 
-  void describe(Enforced& enforced) const;
+  void describe(store::Enforced& enforced) const;
   // Removes the cgroups. False if one would not go.
   bool remove();
   // Adds what was used and refused. Call it when the task's processes have gone.
-  void report(Result& result) const;
+  void report(store::Result& result) const;
 
  private:
-  void check_cpu_time(Duration limit);
+  void check_cpu_time(policies::Duration limit);
   void await_memory_alarm();
 
-  Limits limits_;
-  std::unique_ptr<Cgroup> cgroup_;
+  policies::Limits limits_;
+  std::unique_ptr<sandbox::Cgroup> cgroup_;
   int birthplace_ = -1;
   std::string warning_;
 
@@ -66,4 +66,4 @@ class Budgets {
   std::unique_ptr<Watch> memory_watch_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

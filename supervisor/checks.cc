@@ -7,13 +7,13 @@
 #include "base/text.h"
 #include "store/files/snapshot.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 constexpr off_t kLongestLogTail = 4096;
 
 std::string end_of_log(int directory) {
-  const Fd log = open_if_present(directory, kStdoutLog, O_RDONLY);
+  const Fd log = open_if_present(directory, store::kStdoutLog, O_RDONLY);
   if (!log) return {};
   check(lseek(log.get(), std::max<off_t>(0, status_of(log.get()).st_size - kLongestLogTail),
               SEEK_SET),
@@ -24,11 +24,11 @@ std::string end_of_log(int directory) {
 
 }  // namespace
 
-Orders Check::orders_for(const Enclosure& task) {
-  Orders orders = task.orders();
-  FilePolicy& files = orders.files;
-  if (files.mode == WorkspaceMode::kInPlace) files.mode = WorkspaceMode::kCopy;
-  for (const PathGrant& grant : std::exchange(files.write, {})) {
+protocol::LaunchSpec Check::launch_spec_for(const SandboxInstance& task) {
+  protocol::LaunchSpec spec = task.spec();
+  policies::FilePolicy& files = spec.files;
+  if (files.mode == policies::WorkspaceMode::kInPlace) files.mode = policies::WorkspaceMode::kCopy;
+  for (const policies::PathGrant& grant : std::exchange(files.write, {})) {
     struct stat status{};
     // A socket or a device would be a way out.
     if (stat(task.request().caller.expand(grant.path).c_str(), &status) == 0 &&
@@ -38,25 +38,25 @@ Orders Check::orders_for(const Enclosure& task) {
   }
   files.volumes.clear();
   files.private_paths.clear();
-  orders.audit = AuditLevel::kBasic;
-  orders.egress = {};
-  orders.setup.clear();
-  return orders;
+  spec.audit = policies::AuditLevel::kBasic;
+  spec.egress = {};
+  spec.setup.clear();
+  return spec;
 }
 
-CheckResult Check::run(Brief brief) {
-  CheckResult outcome{.name = brief.name};
+store::CheckResult Check::run(Brief brief) {
+  store::CheckResult outcome{.name = brief.name};
   note_("check", {{"command", brief.name}});
   try {
     const Fd directory = make_directory(record_.fd(), kCheckDirectory, S_IRWXU);
     ending_ = run_in(directory.get(), std::move(brief));
     outcome.started = true;
-    outcome.passed = ending_.status == Status::kExited && ending_.exit_code == 0;
+    outcome.passed = ending_.status == store::Status::kExited && ending_.exit_code == 0;
     outcome.feedback = end_of_log(directory.get()) + ending_.reason;
   } catch (const Error& error) {
     outcome.feedback = error.what();
   }
-  enclosure_.reset();
+  instance_.reset();
   remove_tree(record_.fd(), kCheckDirectory);
   note_(
       "check_ended",
@@ -64,8 +64,8 @@ CheckResult Check::run(Brief brief) {
   return outcome;
 }
 
-Result Check::run_in(int directory, Brief brief) {
-  RunRequest request = task_.request();
+store::Result Check::run_in(int directory, Brief brief) {
+  protocol::RunRequest request = task_.request();
   request.command = brief.command;
   request.stdio = {.one_output = true};
   request.detached = false;
@@ -75,28 +75,28 @@ Result Check::run_in(int directory, Brief brief) {
     if (is_among(type, "connection connection_ended unreachable request reply denial"))
       note_(type, std::move(fields));
   };
-  enclosure_ = std::make_unique<Enclosure>(
-      surroundings_, brief.orders, request, std::move(brief.secrets),
-      Enclosure::Hooks{.note = note_network, .furnish = brief.furnish, .is_check = true});
-  enclosure_->furnish(directory, [&](int layers) {
+  instance_ = std::make_unique<SandboxInstance>(
+      surroundings_, brief.spec, request, std::move(brief.secrets),
+      SandboxInstance::Hooks{.note = note_network, .furnish = brief.furnish, .is_check = true});
+  instance_->furnish(directory, [&](int layers) {
     in_child([&] {
-      copy_layers(task_.layers(), layers, [&](const std::string& name) {
+      store::copy_layers(task_.layers(), layers, [&](const std::string& name) {
         return name == Privacy::kUnopenedMark ||
-               std::ranges::count(task_.files().roots(), name, &CopiedRoot::layer) > 0;
+               std::ranges::count(task_.files().roots(), name, &store::CopiedRoot::layer) > 0;
       });
       return Value();
     });
   });
-  enclosure_->start(directory, nullptr);
-  enclosure_->run();
-  Result ending = enclosure_->conclude();
-  if (enclosure_->has_opened_private_files() && !task_.has_opened_private_files())
+  instance_->start(directory, nullptr);
+  instance_->run();
+  store::Result ending = instance_->conclude();
+  if (instance_->has_opened_private_files() && !task_.has_opened_private_files())
     task_.close_gate("a check opened one, and its feedback may tell of it");
   return ending;
 }
 
 void Check::cancel() const {
-  if (enclosure_) enclosure_->cancel("the task was cancelled", {});
+  if (instance_) instance_->cancel("the task was cancelled", {});
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -6,7 +6,7 @@
 #include "store/task_record.h"
 #include "supervisor/sandbox_instance.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // One check, in a sandbox of its own on a copy of what the task left.
 class Check {
@@ -14,33 +14,34 @@ class Check {
   struct Brief {
     std::string name;
     std::vector<std::string> command;
-    Orders orders;
+    protocol::LaunchSpec spec;
     Fd secrets;
-    std::function<void(Sandbox&, int layers)> furnish = [](Sandbox&, int) {};
+    std::function<void(sandbox::Sandbox&, int layers)> furnish = [](sandbox::Sandbox&, int) {};
   };
 
   // The task's orders, with no way out and nothing of the host to write.
-  static Orders orders_for(const Enclosure& task);
+  static protocol::LaunchSpec launch_spec_for(const SandboxInstance& task);
 
-  Check(const Surroundings& surroundings, const TaskRecord& record, Enclosure& task, Note note)
+  Check(const Surroundings& surroundings, const store::TaskRecord& record, SandboxInstance& task,
+        Note note)
       : surroundings_(surroundings), record_(record), task_(task), note_(std::move(note)) {}
 
-  CheckResult run(Brief brief);
+  store::CheckResult run(Brief brief);
   void cancel() const;
-  const Result& ending() const { return ending_; }
+  const store::Result& ending() const { return ending_; }
 
  private:
-  Result run_in(int directory, Brief brief);
+  store::Result run_in(int directory, Brief brief);
 
   const Surroundings& surroundings_;
-  const TaskRecord& record_;
-  Enclosure& task_;
+  const store::TaskRecord& record_;
+  SandboxInstance& task_;
   Note note_;
-  Result ending_;
-  std::unique_ptr<Enclosure> enclosure_;
+  store::Result ending_;
+  std::unique_ptr<SandboxInstance> instance_;
 };
 
 // Where a check's files are, in the task's directory.
 inline constexpr const char* kCheckDirectory = "check";
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

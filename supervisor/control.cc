@@ -9,13 +9,13 @@
 #include "base/text.h"
 #include "store/control_socket.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
-std::optional<Duration> exec_time_limit(const Value& time) {
+std::optional<policies::Duration> exec_time_limit(const Value& time) {
   if (time.is_null() || (time.is<std::string>() && time.text().empty())) return std::nullopt;
   try {
-    return parse_duration(time);
+    return policies::parse_duration(time);
   } catch (const Error& error) {
     throw error.at("time");
   }
@@ -35,8 +35,9 @@ struct Control::Connection : std::enable_shared_from_this<Connection> {
   bool holds_freeze = false;
 };
 
-Control::Control(EventLoop& loop, int directory, Enclosure& task, Recorder& recorder,
-                 Questions& questions, LoopLink* link, std::function<void(Duration)> cancel)
+Control::Control(EventLoop& loop, int directory, SandboxInstance& task, store::Recorder& recorder,
+                 Questions& questions, LoopLink* link,
+                 std::function<void(policies::Duration)> cancel)
     : loop_(loop),
       directory_(directory),
       task_(task),
@@ -44,7 +45,7 @@ Control::Control(EventLoop& loop, int directory, Enclosure& task, Recorder& reco
       questions_(questions),
       link_(link),
       cancel_(std::move(cancel)),
-      listener_(listen_for_control(directory)),
+      listener_(store::listen_for_control(directory)),
       watch_(std::make_unique<Watch>(loop, listener_.get())),
       pause_(loop) {
   watch_->when_readable([this] { accept(); });
@@ -91,21 +92,21 @@ void Control::handle(Connection& connection, const Message& message) {
     std::string_view when;  // Besides while the task's command runs.
   };
   constexpr auto kRequests = std::to_array<Request>({
-      {request::kCancel, &Control::on_cancel, "setting-up verifying"},
-      {request::kExec, &Control::on_exec, ""},
-      {request::kReady, &Control::on_ready, ""},
-      {request::kSignal, &Control::on_signal, "verifying"},
-      {request::kAttach, &Control::on_attach, "setting-up"},
-      {request::kEndInput, &Control::on_end_input, "setting-up verifying"},
-      {request::kFreeze, &Control::on_freeze, "setting-up"},
-      {request::kEnter, &Control::on_enter, "setting-up"},
-      {request::kQuestions, &Control::on_questions, "setting-up verifying"},
-      {request::kAnswer, &Control::on_answer, "setting-up verifying"},
-      {request::kSend, &Control::on_send, "setting-up"},
-      {request::kRevoke, &Control::on_revoke, "setting-up"},
+      {protocol::request::kCancel, &Control::on_cancel, "setting-up verifying"},
+      {protocol::request::kExec, &Control::on_exec, ""},
+      {protocol::request::kReady, &Control::on_ready, ""},
+      {protocol::request::kSignal, &Control::on_signal, "verifying"},
+      {protocol::request::kAttach, &Control::on_attach, "setting-up"},
+      {protocol::request::kEndInput, &Control::on_end_input, "setting-up verifying"},
+      {protocol::request::kFreeze, &Control::on_freeze, "setting-up"},
+      {protocol::request::kEnter, &Control::on_enter, "setting-up"},
+      {protocol::request::kQuestions, &Control::on_questions, "setting-up verifying"},
+      {protocol::request::kAnswer, &Control::on_answer, "setting-up verifying"},
+      {protocol::request::kSend, &Control::on_send, "setting-up"},
+      {protocol::request::kRevoke, &Control::on_revoke, "setting-up"},
   });
-  const Status status = recorder_.result().status;
-  const std::string_view phase = !is_running(status)            ? status_name(status)
+  const store::Status status = recorder_.result().status;
+  const std::string_view phase = !store::is_running(status)     ? store::status_name(status)
                                  : task_.job()->is_setting_up() ? "setting-up"
                                                                 : "running";
   const auto* request = std::ranges::find(kRequests, message.type, &Request::type);
@@ -117,19 +118,19 @@ void Control::handle(Connection& connection, const Message& message) {
 }
 
 void Control::on_cancel(Connection&, const Value& body) {
-  cancel_(Duration(body["grace_ms"].integer()));
+  cancel_(policies::Duration(body["grace_ms"].integer()));
 }
 
 void Control::on_exec(Connection& connection, const Value& body) {
   if (connection.exec || task_.is_ending()) throw Error("the task is ending", "see stockade show");
-  ExecRequest request = ExecRequest::from(body);
+  protocol::ExecRequest request = protocol::ExecRequest::from(body);
   request.time = exec_time_limit(body["time"]);
   connection.exec =
       std::make_unique<Exec>(loop_, task_, recorder_, *connection.channel, request, ++execs_);
 }
 
 void Control::on_ready(Connection& connection, const Value&) {
-  connection.channel->send(request::kReady);
+  connection.channel->send(protocol::request::kReady);
 }
 
 void Control::on_signal(Connection& connection, const Value& body) {
@@ -150,7 +151,8 @@ void Control::on_freeze(Connection& connection, const Value&) {
   if (std::exchange(connection.holds_freeze, true)) return;
   task_.freeze([this, weak = connection.weak_from_this()] {
     const std::shared_ptr<Connection> asker = weak.lock();
-    if (asker && asker->channel) asker->channel->send(reply::kFrozen, {}, {task_.layers()});
+    if (asker && asker->channel)
+      asker->channel->send(protocol::reply::kFrozen, {}, {task_.layers()});
   });
 }
 
@@ -162,18 +164,18 @@ void Control::on_enter(Connection& connection, const Value& body) {
         "identify a client");
   task_.audit().excuse(client.pid);
   const Owner owner = task_.plan().identity.on_host();
-  connection.channel->send(reply::kEntered, {{"uid", owner.uid}, {"gid", owner.gid}},
+  connection.channel->send(protocol::reply::kEntered, {{"uid", owner.uid}, {"gid", owner.gid}},
                            {task_.job()->root()});
 }
 
 void Control::on_questions(Connection& connection, const Value&) {
-  connection.channel->send(request::kQuestions, {{"questions", questions_.list()}});
+  connection.channel->send(protocol::request::kQuestions, {{"questions", questions_.list()}});
 }
 
 void Control::on_answer(Connection& connection, const Value& body) {
   const bool was_open =
       questions_.answer(body["question"].integer(), body["granted"].flag(), body["by"].text());
-  connection.channel->send(reply::kSettled, {{"changed", was_open}});
+  connection.channel->send(protocol::reply::kSettled, {{"changed", was_open}});
 }
 
 void Control::on_send(Connection& connection, const Value& body) {
@@ -182,7 +184,7 @@ void Control::on_send(Connection& connection, const Value& body) {
                 "give a command its input with stockade attach");
   if (!link_->post("user", body["text"].text()))
     throw Error("the model has given its answer", "carry it on with stockade resume --input");
-  connection.channel->send(reply::kSettled, {{"changed", true}});
+  connection.channel->send(protocol::reply::kSettled, {{"changed", true}});
 }
 
 // The answer comes once the gateway has closed what was open.
@@ -192,7 +194,8 @@ void Control::on_revoke(Connection& connection, const Value& body) {
   recorder_.sync();  // Later runs read it from the journal, even after a crash of the host.
   task_.network().revoke(target, [weak = connection.weak_from_this()](bool changed) {
     const std::shared_ptr<Connection> asker = weak.lock();
-    if (asker && asker->channel) asker->channel->send(reply::kSettled, {{"changed", changed}});
+    if (asker && asker->channel)
+      asker->channel->send(protocol::reply::kSettled, {{"changed", changed}});
   });
 }
 
@@ -206,7 +209,7 @@ void Control::close() {
   watch_.reset();
   pause_.cancel();
   listener_.close();
-  unlinkat(directory_, kControlSocket, 0);
+  unlinkat(directory_, store::kControlSocket, 0);
   for (const auto& connection : connections_) {
     if (connection->channel) hang_up(*connection);
   }
@@ -218,4 +221,4 @@ void Control::flush() {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

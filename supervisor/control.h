@@ -9,15 +9,15 @@
 #include "supervisor/questions.h"
 #include "supervisor/sandbox_instance.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // The task's control socket, and the clients on it. The socket is in the task's directory, which
 // only the supervisor's own user can enter.
 class Control {
  public:
   // `cancel` is told the grace period.
-  Control(EventLoop& loop, int directory, Enclosure& task, Recorder& recorder, Questions& questions,
-          LoopLink* link, std::function<void(Duration)> cancel);
+  Control(EventLoop& loop, int directory, SandboxInstance& task, store::Recorder& recorder,
+          Questions& questions, LoopLink* link, std::function<void(policies::Duration)> cancel);
   ~Control();
 
   // For when the task's processes have gone.
@@ -50,11 +50,11 @@ class Control {
 
   EventLoop& loop_;
   int directory_;
-  Enclosure& task_;
-  Recorder& recorder_;
+  SandboxInstance& task_;
+  store::Recorder& recorder_;
   Questions& questions_;
   LoopLink* link_;  // Null unless the built-in loop runs.
-  std::function<void(Duration)> cancel_;
+  std::function<void(policies::Duration)> cancel_;
   Fd listener_;
   std::unique_ptr<Watch> watch_;
   Timer pause_;
@@ -62,4 +62,4 @@ class Control {
   uint64_t execs_ = 0;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -7,7 +7,7 @@
 
 #include "base/os/process.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 void drop_timer(timer_t* timer) {
@@ -16,8 +16,8 @@ void drop_timer(timer_t* timer) {
 
 }  // namespace
 
-Tripwire::Tripwire(EventLoop& loop, int signal, const std::vector<pid_t>& processes,
-                   EventLoop::Callback on_tripped)
+CpuActivityWatch::CpuActivityWatch(EventLoop& loop, int signal, const std::vector<pid_t>& processes,
+                                   EventLoop::Callback on_tripped)
     : signals_(receive_signals({signal})), watch_(loop, signals_.get()) {
   for (signalfd_siginfo stale{}; read(signals_.get(), &stale, sizeof stale) > 0;) {
   }
@@ -34,4 +34,4 @@ Tripwire::Tripwire(EventLoop& loop, int signal, const std::vector<pid_t>& proces
   watch_.when_readable(std::move(on_tripped));
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -7,15 +7,15 @@
 #include "base/os/event_loop.h"
 #include "base/os/fd.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // Calls back when any of some processes runs, by a timer on the processor clock of each. The kernel
 // looks at those on its ticks, so it can miss a burst that is shorter than one.
-class Tripwire {
+class CpuActivityWatch {
  public:
   // `signal` is this wire's alone.
-  Tripwire(EventLoop& loop, int signal, const std::vector<pid_t>& processes,
-           EventLoop::Callback on_tripped);
+  CpuActivityWatch(EventLoop& loop, int signal, const std::vector<pid_t>& processes,
+                   EventLoop::Callback on_tripped);
 
   bool is_set() const { return is_set_; }  // False if a process has gone, or timers have run out.
 
@@ -26,4 +26,4 @@ class Tripwire {
   bool is_set_ = true;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "supervisor/audit/observer.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 // The ids by which the kernel judges a thread's use of files.
@@ -24,11 +24,11 @@ Caller file_ids_of(pid_t thread) {
 
 }  // namespace
 
-bool set_directory_mode(int listener, const HeldCall& call, const std::string& name, int root,
-                        const std::set<uint64_t>& private_mounts) {
-  constexpr int kNone = WatchedCall::kNone;
+bool set_directory_mode(int listener, const sandbox::HeldCall& call, const std::string& name,
+                        int root, const std::set<uint64_t>& private_mounts) {
+  constexpr int kNone = policies::WatchedCall::kNone;
   const bool is_at = name.starts_with("fchmodat");
-  WatchedCall::Operand operand{0, 1};
+  policies::WatchedCall::Operand operand{0, 1};
   if (name == "chmod") operand = {kNone, 0};
   if (name == "fchmod") operand = {0, kNone};
   const mode_t mode = call.arguments.at(is_at ? 2 : 1) & ALLPERMS;
@@ -39,7 +39,7 @@ bool set_directory_mode(int listener, const HeldCall& call, const std::string& n
     if (path.empty() && (flags & AT_EMPTY_PATH)) path = path_named_by(call, {0, kNone});
     const Caller ids = file_ids_of(call.thread);
     const TaskPid self = Processes().find(call.thread).pid;
-    if (!path.starts_with('/') || !is_still_held(listener, call)) return false;
+    if (!path.starts_with('/') || !sandbox::is_still_held(listener, call)) return false;
     const Found found = look_up(root, path, !(flags & AT_SYMLINK_NOFOLLOW), self.value_or(0));
     if (found.error != 0 || !S_ISDIR(found.status.st_mode)) return false;
 
@@ -56,4 +56,4 @@ bool set_directory_mode(int listener, const HeldCall& call, const std::string& n
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -10,7 +10,7 @@
 #include "sandbox/mount_table.h"
 #include "supervisor/audit/task_proc.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 using namespace std::chrono_literals;
@@ -86,8 +86,8 @@ void add_unlinked_files(int proc, int directory, bool counts_overlays, Amounts& 
 
 std::string describe_state_disk(int directory, size_t resource, int64_t free) {
   const std::string path = read_link(AT_FDCWD, proc_path(directory));
-  const MountTable mounts = read_mount_table();
-  const MountEntry* mount = mount_holding(mounts, path);
+  const sandbox::MountTable mounts = sandbox::read_mount_table();
+  const sandbox::MountEntry* mount = sandbox::mount_holding(mounts, path);
   return format("the disk of the state directory, the file system at {}, which has {} left",
                 mount ? mount->point : path,
                 resource == kBytes ? format("{} MiB", free / kMiB) : format("{} inodes", free));
@@ -233,7 +233,7 @@ bool DiskGuard::is_to_blame(size_t resource, int64_t reserve) const {
   return took_most || takes_the_rest;
 }
 
-void DiskGuard::conclude(Result& result) {
+void DiskGuard::conclude(store::Result& result) {
   timer_.reset();
   look();
   proc_.close();
@@ -244,4 +244,4 @@ void DiskGuard::conclude(Result& result) {
         {"budget", "disk", "the task's files reached their limit", "raise --disk"});
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

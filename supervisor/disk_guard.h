@@ -12,7 +12,7 @@
 #include "base/os/fd.h"
 #include "store/result.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // Stops a task that is about to fill the disk of the state directory, by bytes or by inodes, and
 // notices one that has met its own limit. The kernel has no alarm for either, so the guard polls,
@@ -30,7 +30,7 @@ class DiskGuard {
   void watch();
   void rest();  // Until the next watch(): the task is doing nothing.
   // Looks a last time. Adds a denial if the limit was met, and a warning if the disk is full.
-  void conclude(Result& result);
+  void conclude(store::Result& result);
 
   using Amounts = std::array<int64_t, 2>;  // Bytes, then inodes.
 
@@ -74,4 +74,4 @@ class DiskGuard {
 // sentence that names it and what it lacks.
 std::optional<std::string> describe_full_state_disk(int directory);
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -11,7 +11,7 @@
 #include "store/files/git_head.h"
 #include "store/files/view.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 constexpr auto kLockFiles = std::to_array<const char*>(
@@ -21,12 +21,12 @@ constexpr auto kLockFiles = std::to_array<const char*>(
 constexpr off_t kLargestLockFile = 64 << 20;
 
 Value lock_file_digests(const std::string& workspace) {
-  const View view(open_real_directory(workspace), Caller());
-  const Node root = view.root();
+  const store::View view(open_real_directory(workspace), Caller());
+  const store::Node root = view.root();
   Value digests = Object{};
   for (const char* name : kLockFiles) {
     try {
-      const std::optional<Node> file = view.child(root, name);
+      const std::optional<store::Node> file = view.child(root, name);
       if (file && file->is_file() && file->status.st_size <= kLargestLockFile) {
         digests.add(name, sha256_of_file(view.open_file(*file).get(), kLargestLockFile));
       }
@@ -39,7 +39,7 @@ Value lock_file_digests(const std::string& workspace) {
 
 }  // namespace
 
-Object describe_environment(const RunRequest& request, const std::string& workspace) {
+Object describe_environment(const protocol::RunRequest& request, const std::string& workspace) {
   const Caller& caller = request.caller;
   utsname system{};
   check(uname(&system), "name the kernel");
@@ -53,10 +53,11 @@ Object describe_environment(const RunRequest& request, const std::string& worksp
                                       {"digest", "sha256:" + request.image->digest}}});
   if (workspace.empty() || (request.image && !request.image->folder.empty())) return fields;
   const AsCaller as_caller(caller);
-  const std::string commit = head_commit(find_git_directories(workspace), read_small_file);
+  const std::string commit =
+      store::head_commit(store::find_git_directories(workspace), store::read_small_file);
   fields.push_back({"git_commit", commit.empty() ? Value() : Value(commit)});
   fields.push_back({"lock_files", lock_file_digests(workspace)});
   return fields;
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

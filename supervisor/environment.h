@@ -5,9 +5,9 @@
 #include "base/value.h"
 #include "protocol/control.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // What a run depends on that its policy does not say, for the journal. `workspace` may be empty.
-Object describe_environment(const RunRequest& request, const std::string& workspace);
+Object describe_environment(const protocol::RunRequest& request, const std::string& workspace);
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

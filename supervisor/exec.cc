@@ -4,24 +4,26 @@
 #include "protocol/init.h"
 #include "supervisor/planning.h"
 
-namespace stockade {
+#include "policies/combinations.h"
+
+namespace stockade::supervisor {
 namespace {
 
 using namespace std::chrono_literals;
 
-Result exhausted(Budget budget, const Limits& limits) {
-  Result result;
+store::Result exhausted(Budget budget, const policies::Limits& limits) {
+  store::Result result;
   describe_exhaustion(budget, limits, result);
   return result;
 }
 
 // An image's accounts are read as they are now, since the task may have added some.
-Account account_in(Enclosure& task, const Orders& orders) {
+Account account_in(SandboxInstance& task, const protocol::LaunchSpec& spec) {
   const std::optional<Image>& image = task.request().image;
-  check_user(orders.process, orders.files);
-  if (!image) return account_for(orders, task.request().caller);
-  if (orders.process.user == task.orders().process.user) return image->account;
-  return image->account_of(orders.process.user, [&](const char* path) {
+  policies::check_user(spec.process, spec.files);
+  if (!image) return account_for(spec, task.request().caller);
+  if (spec.process.user == task.spec().process.user) return image->account;
+  return image->account_of(spec.process.user, [&](const char* path) {
     const Fd etc = descend(task.job()->root(), parent_path(path));
     const Fd file = etc ? open_if_present(etc.get(), base_name(path), O_PATH | O_NOFOLLOW) : Fd();
     return file && S_ISREG(status_of(file.get()).st_mode)
@@ -32,31 +34,31 @@ Account account_in(Enclosure& task, const Orders& orders) {
 
 }  // namespace
 
-Exec::Exec(EventLoop& loop, Enclosure& task, Recorder& recorder, Channel& client,
-           const ExecRequest& request, uint64_t number)
+Exec::Exec(EventLoop& loop, SandboxInstance& task, store::Recorder& recorder, Channel& client,
+           const protocol::ExecRequest& request, uint64_t number)
     : task_(task),
       recorder_(recorder),
       client_(&client),
       number_(number),
-      orders_(task.orders()),
+      spec_(task.spec()),
       timer_(loop) {
   if (request.command.empty()) throw Error("there is no command to run");
-  orders_.limits.time = request.time;
-  orders_.setup.clear();
-  if (!request.user.empty()) orders_.process.user = request.user;
-  if (!request.cwd.empty()) orders_.process.cwd = request.cwd;
+  spec_.limits.time = request.time;
+  spec_.setup.clear();
+  if (!request.user.empty()) spec_.process.user = request.user;
+  if (!request.cwd.empty()) spec_.process.cwd = request.cwd;
   std::vector<std::string> names;
   for (const std::string& entry : request.environment) {
     const std::string& name = names.emplace_back(entry.substr(0, entry.find('=')));
-    orders_.process.env[name] = entry.substr(std::min(name.size() + 1, entry.size()));
+    spec_.process.env[name] = entry.substr(std::min(name.size() + 1, entry.size()));
   }
-  const Plan plan =
-      make_plan(orders_, account_in(task, orders_), task.plan().identity.first_leased_id,
+  const sandbox::Plan plan =
+      make_plan(spec_, account_in(task, spec_), task.plan().identity.first_leased_id,
                 task.plan().umask, task.audit().watching());
-  RunRequest run = task.request();
+  protocol::RunRequest run = task.request();
   run.command = request.command;
   run.stdio = request.stdio;
-  const Command command = task.command_for(orders_, run, plan);
+  const sandbox::Command command = task.command_for(spec_, run, plan);
 
   recorder_.note("exec", {{"exec", number_},
                           {"argv", Value::list(request.command)},
@@ -64,30 +66,31 @@ Exec::Exec(EventLoop& loop, Enclosure& task, Recorder& recorder, Channel& client
                           {"cwd", command.directory},
                           {"env", Value::list(names)}});
   auto [ours, theirs] = make_socket_pair();
-  link_ = std::make_unique<CommandLink>(std::move(ours));
+  link_ = std::make_unique<sandbox::CommandLink>(std::move(ours));
   outsider_ = task.admit(plan, std::move(theirs));
   const auto on_failure = [this](const Error& error) {
-    stop(Result::failure(job_->has_started() ? Status::kError : Status::kRefused, error));
+    stop(store::Result::failure(
+        job_->has_started() ? store::Status::kError : store::Status::kRefused, error));
   };
   job_ = std::make_unique<Job>(
-      loop, *link_, orders_, task.audit(), command,
+      loop, *link_, spec_, task.audit(), command,
       Streams::Options{.stdio = request.stdio,
-                       .limit = orders_.limits.output,
-                       .on_limit = [this] { stop(exhausted(Budget::kOutput, orders_.limits)); }},
+                       .limit = spec_.limits.output,
+                       .on_limit = [this] { stop(exhausted(Budget::kOutput, spec_.limits)); }},
       client_, Job::Hooks{.on_over = [this] { round_up(); }, .on_failure = on_failure});
   job_->watch();
-  if (orders_.limits.time) {
-    timer_.after(*orders_.limits.time, [this] {
-      if (!job_->exit()) stop(exhausted(Budget::kTime, orders_.limits));
+  if (spec_.limits.time) {
+    timer_.after(*spec_.limits.time, [this] {
+      if (!job_->exit()) stop(exhausted(Budget::kTime, spec_.limits));
     });
   }
 }
 
-void Exec::stop(Result result) {
+void Exec::stop(store::Result result) {
   if (decided_) return;
   decided_ = std::move(result);
   if (has_ended_) return;
-  link_->channel().send(to_init::kTerminate);
+  link_->channel().send(protocol::to_init::kTerminate);
   timer_.after(1s, [this] { round_up(); });  // The task may have stopped the shepherd.
 }
 
@@ -95,8 +98,8 @@ void Exec::round_up() {
   if (has_ended_ || job_->exit() || !job_->has_started() || task_.is_ending()) return finish();
   strays_.shepherd = job_->parent();
   if (!decided_) {
-    decided_ = Result::failure(Status::kError,
-                               Error("the command's parent was killed, and so was the command"));
+    decided_ = store::Result::failure(
+        store::Status::kError, Error("the command's parent was killed, and so was the command"));
   }
   if (!strays_.kill_some(job_->root())) return finish();
   timer_.after(1ms, [this] { round_up(); });
@@ -105,7 +108,7 @@ void Exec::round_up() {
 void Exec::drop_client() {
   client_ = nullptr;
   job_->forget_client();
-  stop(Result::failure(Status::kCancelled, Error("the caller has gone")));
+  stop(store::Result::failure(store::Status::kCancelled, Error("the caller has gone")));
 }
 
 void Exec::end_with_task() {
@@ -118,11 +121,12 @@ void Exec::finish() {
   timer_.cancel();
   job_->settle();
   if (!job_->exit() && task_.is_ending())
-    decided_ = Result::failure(Status::kCancelled, Error("the task ended first"));
-  Result result = decided_.value_or(Result());
+    decided_ = store::Result::failure(store::Status::kCancelled, Error("the task ended first"));
+  store::Result result = decided_.value_or(store::Result());
   result.command_started = job_->has_started();
   if (!decided_ && !job_->exit()) {
-    result = Result::failure(Status::kError, Error("the command's parent was killed"));
+    result =
+        store::Result::failure(store::Status::kError, Error("the command's parent was killed"));
   } else if (!decided_) {
     job_->describe_exit(result);
   } else if (job_->has_started()) {
@@ -137,7 +141,7 @@ void Exec::finish() {
       .output_bytes = job_->streams().bytes()};
   task_.audit().catch_up();
   recorder_.note("exec_ended", {{"exec", number_}, {"result", result.to_value()}});
-  if (client_) client_->send(reply::kEnded, {{"result", result.to_value()}});
+  if (client_) client_->send(protocol::reply::kEnded, {{"result", result.to_value()}});
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

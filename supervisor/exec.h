@@ -6,14 +6,14 @@
 #include "store/recorder.h"
 #include "supervisor/sandbox_instance.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // One more command in a live task. It is confined as the first is, and shares its budgets.
 class Exec {
  public:
   // Records it, then starts it. The result goes to `client`, which must outlive that or be dropped.
-  Exec(EventLoop& loop, Enclosure& task, Recorder& recorder, Channel& client,
-       const ExecRequest& request, uint64_t number);
+  Exec(EventLoop& loop, SandboxInstance& task, store::Recorder& recorder, Channel& client,
+       const protocol::ExecRequest& request, uint64_t number);
 
   void signal(int signal) { job_->signal(signal); }
   void drop_client();
@@ -25,24 +25,24 @@ class Exec {
 
  private:
   // The first call decides the result, and has the whole tree killed.
-  void stop(Result result);
+  void stop(store::Result result);
   // Finishes, once whatever the shepherd can no longer answer for has been killed.
   void round_up();
   void finish();
 
-  Enclosure& task_;
-  Recorder& recorder_;
+  SandboxInstance& task_;
+  store::Recorder& recorder_;
   Channel* client_;
   uint64_t number_;
-  Orders orders_;
-  std::optional<Result> decided_;
+  protocol::LaunchSpec spec_;
+  std::optional<store::Result> decided_;
   bool has_ended_ = false;
   std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
-  Strays strays_;
+  sandbox::OrphanedExec strays_;
   std::unique_ptr<Process> outsider_;
-  std::unique_ptr<CommandLink> link_;
+  std::unique_ptr<sandbox::CommandLink> link_;
   std::unique_ptr<Job> job_;
   Timer timer_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -2,7 +2,7 @@
 
 #include "supervisor/directory_modes.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 // Numbers that no kernel has are folded into one entry each, which bounds the list.
@@ -10,18 +10,18 @@ constexpr int kForeign = -1;
 constexpr int kNonsense = -2;
 constexpr int kHighestNumber = 600;
 
-int fold(const HeldCall& call) {
+int fold(const sandbox::HeldCall& call) {
   if (!call.is_native) return kForeign;
   return call.number < 0 || call.number > kHighestNumber ? kNonsense : call.number;
 }
 
 // Null if it is not one.
-const WatchedCall* as_watched(const HeldCall& call) {
-  static std::map<int, const WatchedCall*> by_number;
+const policies::WatchedCall* as_watched(const sandbox::HeldCall& call) {
+  static std::map<int, const policies::WatchedCall*> by_number;
   const auto [entry, is_new] = by_number.try_emplace(fold(call));
   if (!is_new) return entry->second;
   const std::string name = syscall_name(entry->first);
-  for (const WatchedCall& kind : watched_calls()) {
+  for (const policies::WatchedCall& kind : policies::watched_calls()) {
     if (kind.name == name) entry->second = &kind;
   }
   return entry->second;
@@ -29,26 +29,26 @@ const WatchedCall* as_watched(const HeldCall& call) {
 
 }  // namespace
 
-HeldCalls::HeldCalls(EventLoop& loop, Fd listener, const Orders& orders, Audit& audit,
+HeldCalls::HeldCalls(EventLoop& loop, Fd listener, const protocol::LaunchSpec& spec, Audit& audit,
                      Launch launch, const HeldCalls* earlier)
     : listener_(std::move(listener)),
       watch_(loop, listener_.get()),
-      policy_(orders.process, orders.files),
-      has_own_mounts_(orders.process.may_make_namespaces() ||
-                      orders.process.allow_syscalls.contains("chroot")),
+      policy_(spec.process, spec.files),
+      has_own_mounts_(spec.process.may_make_namespaces() ||
+                      spec.process.allow_syscalls.contains("chroot")),
       audit_(audit),
       launch_(std::move(launch)) {
   if (earlier) std::tie(known_, denials_) = std::tie(earlier->known_, earlier->denials_);
-  hasten_held_calls(listener_.get());
+  sandbox::hasten_held_calls(listener_.get());
   watch_.when_readable([this] { answer(); });
 }
 
 // One call a turn, so that a flood of them delays no timer.
 void HeldCalls::answer() {
-  if (const std::optional<HeldCall> call = next_held_call(listener_.get())) {
-    const WatchedCall* kind = as_watched(*call);
+  if (const std::optional<sandbox::HeldCall> call = sandbox::next_held_call(listener_.get())) {
+    const policies::WatchedCall* kind = as_watched(*call);
     kind&& policy_.allows(kind->name, call->arguments) ? let_pass(*call, *kind) : refuse(*call);
-  } else if (is_deserted(listener_.get())) {
+  } else if (sandbox::is_deserted(listener_.get())) {
     is_done_ = true;
     return;
   }
@@ -57,37 +57,37 @@ void HeldCalls::answer() {
 
 // The launcher shares init's memory, which an ordinary user may not read. It executes again only
 // after a failure: to search on, or to give a script with no "#!" to the shell.
-void HeldCalls::let_pass(const HeldCall& call, const WatchedCall& kind) {
-  const bool executes = kind.act == WatchedCall::Act::kExecute;
+void HeldCalls::let_pass(const sandbox::HeldCall& call, const policies::WatchedCall& kind) {
+  const bool executes = kind.act == policies::WatchedCall::Act::kExecute;
   if (const std::optional<Launch> launch = std::exchange(launch_, std::nullopt)) {
     launcher_ = call.thread;
     if (!launch->program.empty()) audit_.see(call, *launch);
   } else if (call.thread != launcher_ || !executes || ThreadMemory(call.thread).is_readable()) {
     launcher_ = 0;
     if (const int error = audit_.see(listener_.get(), call, kind))
-      return refuse_call(listener_.get(), call, error);
+      return sandbox::refuse_call(listener_.get(), call, error);
   }
-  release_call(listener_.get(), call);
+  sandbox::release_call(listener_.get(), call);
 }
 
-void HeldCalls::refuse(const HeldCall& call) {
+void HeldCalls::refuse(const sandbox::HeldCall& call) {
   const int number = fold(call);
   std::string name = number == kForeign ? "32-bit calls" : "unknown calls";
-  SyscallRefusal refusal{ENOSYS, "only this architecture's listed calls are allowed", ""};
+  policies::SyscallRefusal refusal{ENOSYS, "only this architecture's listed calls are allowed", ""};
   if (number >= 0) {
     name = syscall_name(number);
     refusal = policy_.explain(name, call.arguments);
   }
   if (policy_.refuses_only_mode(name) && !has_own_mounts_ &&
       set_directory_mode(listener_.get(), call, name, audit_.root(), audit_.private_mounts()))
-    return complete_call(listener_.get(), call);
+    return sandbox::complete_call(listener_.get(), call);
   const auto [known, is_new] = known_.try_emplace({number, refusal.rule}, denials_.size());
   if (is_new) {
     denials_.push_back({"syscall", name, refusal.rule, refusal.cure, 0, refusal.routine});
     audit_.see_denial(denials_.back(), call);
   }
   ++denials_[known->second].count;
-  refuse_call(listener_.get(), call, refusal.error);
+  sandbox::refuse_call(listener_.get(), call, refusal.error);
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

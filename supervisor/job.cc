@@ -2,14 +2,14 @@
 
 #include <cstring>
 
-namespace stockade {
+namespace stockade::supervisor {
 
-Job::Job(EventLoop& loop, CommandLink& link, const Orders& orders, Audit& audit,
-         const Command& command, Streams::Options streams, Channel* client, Hooks hooks,
-         int loop_link)
+Job::Job(EventLoop& loop, sandbox::CommandLink& link, const protocol::LaunchSpec& spec,
+         Audit& audit, const sandbox::Command& command, Streams::Options streams, Channel* client,
+         Hooks hooks, int loop_link)
     : loop_(loop),
       link_(link),
-      orders_(orders),
+      spec_(spec),
       audit_(audit),
       command_(command),
       streams_(loop, std::move(streams)),
@@ -50,8 +50,8 @@ void Job::take_events() {
 }
 
 bool Job::take_event() {
-  using Kind = CommandLink::Event::Kind;
-  std::optional<CommandLink::Event> event = link_.next_event();
+  using Kind = sandbox::CommandLink::Event::Kind;
+  std::optional<sandbox::CommandLink::Event> event = link_.next_event();
   if (!event) return false;
   switch (event->kind) {
     case Kind::kStarted:
@@ -65,7 +65,8 @@ bool Job::take_event() {
       hooks_.on_set_up();
       break;
     case Kind::kStopped:
-      if (client_ && !std::exchange(client_knows_of_stop_, true)) client_->send(reply::kStopped);
+      if (client_ && !std::exchange(client_knows_of_stop_, true))
+        client_->send(protocol::reply::kStopped);
       break;
     case Kind::kPaused:
       hooks_.on_paused();
@@ -78,12 +79,12 @@ bool Job::take_event() {
 }
 
 // Of the set-up, if there is one, and then of the command.
-void Job::take_start(CommandLink::Event event) {
+void Job::take_start(sandbox::CommandLink::Event event) {
   const bool is_first = !has_started();
   if (is_first) hooks_.on_confined(event.root.get());
   is_setting_up_ = is_setting_up_ && is_first;
   Launch launch{std::move(event.program), arguments(), command_.directory};
-  held_calls_ = std::make_unique<HeldCalls>(loop_, std::move(event.held_calls), orders_, audit_,
+  held_calls_ = std::make_unique<HeldCalls>(loop_, std::move(event.held_calls), spec_, audit_,
                                             std::move(launch), held_calls_.get());
   if (!is_first) return hooks_.on_proceeded();
   has_landlock_ = event.landlock;
@@ -110,9 +111,9 @@ void Job::signal(int signal) {
   link_.signal(signal);
 }
 
-void Job::describe_exit(Result& result) const {
+void Job::describe_exit(store::Result& result) const {
   const Exit& exit = exit_.value();
-  result.status = exit.signal ? Status::kSignaled : Status::kExited;
+  result.status = exit.signal ? store::Status::kSignaled : store::Status::kExited;
   result.exit_code = exit.code;
   result.signal = exit.signal;
   if (exec_error_ != 0) {
@@ -126,9 +127,9 @@ void Job::describe_exit(Result& result) const {
     result.reason = format("the command exited with {}", exit.code.value_or(0));
   }
   if (!is_setting_up_) return;
-  result.status = Status::kError;
+  result.status = store::Status::kError;
   result.reason = "the set-up failed: " + result.reason;
   result.cure = "see its output; it reaches more hosts with --setup-allow";
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -9,7 +9,7 @@
 #include "supervisor/held_calls.h"
 #include "supervisor/streams.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // One command in a sandbox: the task's own, a check, or an `exec`. It has its streams and its
 // filter's listener, and knows how the command ended.
@@ -26,8 +26,8 @@ class Job {
   };
 
   // Sends the command. `client` may be null.
-  Job(EventLoop& loop, CommandLink& link, const Orders& orders, Audit& audit,
-      const Command& command, Streams::Options streams, Channel* client, Hooks hooks,
+  Job(EventLoop& loop, sandbox::CommandLink& link, const protocol::LaunchSpec& spec, Audit& audit,
+      const sandbox::Command& command, Streams::Options streams, Channel* client, Hooks hooks,
       int loop_link = -1);
 
   // Blocks, so it is only for a sandbox in which nothing untrusted runs yet. Throws a refusal.
@@ -50,30 +50,30 @@ class Job {
   pid_t parent() const { return parent_; }  // As the task sees it.
   bool has_landlock() const { return has_landlock_; }
   const std::optional<Exit>& exit() const { return exit_; }
-  std::vector<Denial> denials() const {
-    return held_calls_ ? held_calls_->denials() : std::vector<Denial>();
+  std::vector<store::Denial> denials() const {
+    return held_calls_ ? held_calls_->denials() : std::vector<store::Denial>();
   }
   bool is_deserted() const {
     return streams_.is_closed() && (!held_calls_ || held_calls_->is_done());
   }
 
   // Sets the status and reason of a command that ended by itself.
-  void describe_exit(Result& result) const;
+  void describe_exit(store::Result& result) const;
 
  private:
   std::vector<std::string> arguments() const {
     return is_setting_up_ ? command_.setup_arguments() : command_.arguments;
   }
   bool take_event();
-  void take_start(CommandLink::Event event);
+  void take_start(sandbox::CommandLink::Event event);
   void take_events();
   void hear();
 
   EventLoop& loop_;
-  CommandLink& link_;
-  const Orders& orders_;
+  sandbox::CommandLink& link_;
+  const protocol::LaunchSpec& spec_;
   Audit& audit_;
-  Command command_;
+  sandbox::Command command_;
   Streams streams_;
   Channel* client_;
   Hooks hooks_;
@@ -88,4 +88,4 @@ class Job {
   bool client_knows_of_stop_ = false;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

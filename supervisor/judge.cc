@@ -11,7 +11,9 @@
 #include "supervisor/audit/lookup.h"
 #include "supervisor/harness/restore.h"
 
-namespace stockade {
+#include "base/inside.h"
+
+namespace stockade::supervisor {
 namespace {
 
 constexpr const char* kOriginals = "originals";
@@ -30,20 +32,21 @@ void refuse_link_on_the_way(int workspace, const std::string& pattern) {
 
 }  // namespace
 
-Judge::Judge(const Surroundings& surroundings, const TaskRecord& record, Recorder& recorder,
-             Enclosure& task, const Furniture* furniture, Fd secrets)
+Judge::Judge(const Surroundings& surroundings, const store::TaskRecord& record,
+             store::Recorder& recorder, SandboxInstance& task, const HarnessMounts* harness_mounts,
+             Fd secrets)
     : surroundings_(surroundings),
       record_(record),
       recorder_(recorder),
       task_(task),
-      furniture_(furniture),
+      harness_mounts_(harness_mounts),
       secrets_(std::move(secrets)) {}
 
 // Empty if there is nothing to restore.
 Fd Judge::open_workspace(int root) const {
-  const WorkspaceMode mode = task_.orders().files.mode;
-  if (!furniture_ || harness()["acceptance"]["restore"].items().empty() ||
-      mode == WorkspaceMode::kNone || mode == WorkspaceMode::kReadOnly)
+  const policies::WorkspaceMode mode = task_.spec().files.mode;
+  if (!harness_mounts_ || harness()["acceptance"]["restore"].items().empty() ||
+      mode == policies::WorkspaceMode::kNone || mode == policies::WorkspaceMode::kReadOnly)
     return {};
   Fd workspace = open_in_root(root, task_.files().workspace_path());
   check(workspace.get(), "find the workspace");
@@ -56,7 +59,7 @@ void Judge::keep_originals(int root) const {
   try {
     const std::vector<std::string> patterns = harness()["acceptance"]["restore"].texts();
     for (const std::string& pattern : patterns) refuse_link_on_the_way(workspace.get(), pattern);
-    const std::string draft = std::string(kTransientPrefix) + kOriginals;
+    const std::string draft = std::string(store::kTransientPrefix) + kOriginals;
     const Fd kept = make_directory(task_.layers(), draft, S_IRWXU);
     const Value copier = in_child([&] {
       mirror(workspace.get(), kept.get(), patterns, Caller());
@@ -72,7 +75,7 @@ void Judge::keep_originals(int root) const {
 }
 
 // In the task's own files, so that what is checked is what is applied.
-std::optional<CheckResult> Judge::restore() const {
+std::optional<store::CheckResult> Judge::restore() const {
   const Fd workspace = open_workspace(task_.job()->root());
   if (!workspace) return std::nullopt;
   const auto [uid, gid] = task_.plan().identity.on_host();
@@ -90,7 +93,7 @@ std::optional<CheckResult> Judge::restore() const {
   task_.audit().excuse(outcome["pid"].as<pid_t>());
   task_.audit().catch_up();
   if (outcome["failure"].is_null()) return std::nullopt;
-  return CheckResult{"restore", true, false, outcome["failure"].text()};
+  return store::CheckResult{"restore", true, false, outcome["failure"].text()};
 }
 
 Value::Array Judge::checks_of_harness() const {
@@ -109,16 +112,16 @@ Value::Array Judge::checks_of_harness() const {
   return all;
 }
 
-void Judge::examine(Result& result, const std::string& output) {
+void Judge::examine(store::Result& result, const std::string& output) {
   result.checks.clear();
   feedback_.clear();
-  if (!furniture_) {
+  if (!harness_mounts_) {
     for (const std::string& command : task_.request().checks) {
       if (!cancellation_)
         result.checks.push_back(
-            run({command, {"/bin/sh", "-c", command}, Check::orders_for(task_)}));
+            run({command, {"/bin/sh", "-c", command}, Check::launch_spec_for(task_)}));
     }
-  } else if (const std::optional<CheckResult> failure = restore()) {
+  } else if (const std::optional<store::CheckResult> failure = restore()) {
     result.checks = {*failure};
     feedback_ = "The files that the checks need could not be put back: " + failure->feedback;
   } else {
@@ -128,75 +131,78 @@ void Judge::examine(Result& result, const std::string& output) {
   }
 }
 
-CheckResult Judge::run_harness_check(const Value& settings, const std::string& output) {
-  Check::Brief brief{settings["name"].text(), {kAgentProgram, "--check"}, Check::orders_for(task_)};
-  Orders& orders = brief.orders;
-  orders.files.private_paths = task_.orders().files.private_paths;
-  orders.process.env["STOCKADE_OUTPUT"] = inside::kCheckedOutput;
-  if (const std::optional<Duration> all = orders.limits.time)
-    orders.limits.time = std::max(*all - time_spent_, Duration(1));
+store::CheckResult Judge::run_harness_check(const Value& settings, const std::string& output) {
+  Check::Brief brief{
+      settings["name"].text(), {protocol::kAgentProgram, "--check"}, Check::launch_spec_for(task_)};
+  protocol::LaunchSpec& spec = brief.spec;
+  spec.files.private_paths = task_.spec().files.private_paths;
+  spec.process.env["STOCKADE_OUTPUT"] = inside::kCheckedOutput;
+  if (const std::optional<policies::Duration> all = spec.limits.time)
+    spec.limits.time = std::max(*all - time_spent_, policies::Duration(1));
   if (!settings["time"].is_null())
-    orders.limits.time = std::min(Duration(settings["time"].integer()),
-                                  orders.limits.time.value_or(Duration::max()));
+    spec.limits.time = std::min(policies::Duration(settings["time"].integer()),
+                                spec.limits.time.value_or(policies::Duration::max()));
   if (const std::vector<std::string> hosts = settings["allow"].texts(); !hosts.empty()) {
-    orders.egress = orders.egress_of_checks.at(join(hosts, " "));
-    orders.egress.revoked = task_.network().revoked();
+    spec.egress = spec.egress_of_checks.at(join(hosts, " "));
+    spec.egress.revoked = task_.network().revoked();
     brief.secrets =
         open_at(AT_FDCWD, proc_path(secrets_.get()), O_RDONLY);  // For the upstream proxy.
   }
-  brief.furnish = [&](Sandbox& sandbox, int layers) {
-    furniture_->bring_to_check(sandbox, layers, task_.plan().identity.on_host());
+  brief.furnish = [&](sandbox::Sandbox& sandbox, int layers) {
+    harness_mounts_->bring_to_check(sandbox, layers, task_.plan().identity.on_host());
     sandbox.place(
         sealed_file("check", to_byte_json(Object{{"check", settings},
                                                  {"workspace", task_.files().workspace_path()},
                                                  {"redact", harness()["agent"]["redact"]}})),
         {inside::kCheckSettings});
     sandbox.place(sealed_file("output", output), {inside::kCheckedOutput});
-    if (const Fd conversation = open_if_present(task_.layers(), kConversationFile, O_RDONLY)) {
-      const std::string name = std::string(kTransientPrefix) + kConversationFile;
+    if (const Fd conversation =
+            open_if_present(task_.layers(), store::kConversationFile, O_RDONLY)) {
+      const std::string name = std::string(store::kTransientPrefix) + store::kConversationFile;
       copy_bytes(conversation.get(),
                  open_at(layers, name, O_WRONLY | O_CREAT | O_EXCL, 0444).get());
-      sandbox.attach(Mount::bind(layers, name, kReadOnlyMount), inside::kConversation);
+      sandbox.attach(sandbox::Mount::bind(layers, name, sandbox::kReadOnlyMount),
+                     inside::kConversation);
     }
   };
 
-  CheckResult outcome = run(std::move(brief));
-  time_spent_ += Duration(check_->ending().usage.wall_ms);
-  if (check_->ending().exit_code == kCheckNeverBegan) outcome.started = false;
+  store::CheckResult outcome = run(std::move(brief));
+  time_spent_ += policies::Duration(check_->ending().usage.wall_ms);
+  if (check_->ending().exit_code == protocol::kCheckNeverBegan) outcome.started = false;
   if (!outcome.passed)
     feedback_ += format("The check \"{}\" failed.\n{}", settings["title"].text(),
                         settings["feedback"].flag() ? outcome.feedback + "\n" : "");
   return outcome;
 }
 
-CheckResult Judge::run(Check::Brief brief) {
+store::CheckResult Judge::run(Check::Brief brief) {
   check_ = std::make_unique<Check>(
       surroundings_, record_, task_,
       [this](std::string_view type, Object fields) { recorder_.note(type, std::move(fields)); });
   return check_->run(std::move(brief));
 }
 
-std::string Judge::feedback(const Result& result) const {
-  if (cancellation_ || std::ranges::count(result.checks, false, &CheckResult::started) > 0)
+std::string Judge::feedback(const store::Result& result) const {
+  if (cancellation_ || std::ranges::count(result.checks, false, &store::CheckResult::started) > 0)
     return {};
   std::string text = feedback_;
   std::erase(text, '\0');
   return as_utf8(text.substr(0, kLongestFeedback));
 }
 
-void Judge::pronounce(Result& result) const {
-  const auto failed = std::ranges::count(result.checks, false, &CheckResult::passed);
-  const auto unstarted = std::ranges::find(result.checks, false, &CheckResult::started);
+void Judge::pronounce(store::Result& result) const {
+  const auto failed = std::ranges::count(result.checks, false, &store::CheckResult::passed);
+  const auto unstarted = std::ranges::find(result.checks, false, &store::CheckResult::started);
   const bool has_evidence = !task_.request().checks.empty() ||
-                            (furniture_ && !harness()["acceptance"]["checks"].items().empty());
+                            (harness_mounts_ && !harness()["acceptance"]["checks"].items().empty());
   if (cancellation_ || unstarted != result.checks.end()) {
-    result.status = cancellation_ ? Status::kCancelled : Status::kError;
+    result.status = cancellation_ ? store::Status::kCancelled : store::Status::kError;
     result.reason = cancellation_
                         ? *cancellation_
                         : "a check could not be started: " +
                               unstarted->feedback.substr(0, unstarted->feedback.find('\n'));
   } else if (failed > 0 || has_evidence) {
-    result.status = failed > 0 ? Status::kVerifyFailed : Status::kSuccess;
+    result.status = failed > 0 ? store::Status::kVerifyFailed : store::Status::kSuccess;
     result.reason = failed > 0 ? format("{} of {} checks failed", failed, result.checks.size())
                                : "every check passed";
   }
@@ -204,9 +210,9 @@ void Judge::pronounce(Result& result) const {
 
 bool Judge::cancel(const std::string& reason) {
   cancellation_ = reason;
-  if (recorder_.result().status != Status::kVerifying) return false;
+  if (recorder_.result().status != store::Status::kVerifying) return false;
   if (check_) check_->cancel();
   return true;
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

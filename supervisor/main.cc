@@ -10,7 +10,7 @@
 #include "supervisor/recovery.h"
 #include "supervisor/task.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 void serve(Channel& client) {
@@ -20,28 +20,29 @@ void serve(Channel& client) {
   if (std::signal(SIGPIPE, SIG_IGN) == SIG_ERR) throw Error::from_errno(errno, "ignore SIGPIPE");
 
   std::optional<Message> message = client.receive();
-  if (message && message->type == request::kHello) {
-    client.send(request::kHello);
+  if (message && message->type == protocol::request::kHello) {
+    client.send(protocol::request::kHello);
     message = client.receive();
   }
   if (!message) return;
-  if (message->type == request::kRun) {
-    return Task(client, RunRequest::from(message->body), std::move(message->fds)).run();
+  if (message->type == protocol::request::kRun) {
+    return Task(client, protocol::RunRequest::from(message->body), std::move(message->fds)).run();
   }
-  if (message->type == request::kSweep) {
+  if (message->type == protocol::request::kSweep) {
     const std::vector<std::string> failures =
         recover_abandoned_tasks(message->body["state"].text());
-    client.send(reply::kSwept, {{"failures", Value::list(failures)}});
+    client.send(protocol::reply::kSwept, {{"failures", Value::list(failures)}});
     return;
   }
   throw Error(format("\"{}\" is not allowed before a task runs", message->type));
 }
 
 }  // namespace
-}  // namespace stockade
+}  // namespace stockade::supervisor
 
 int main() {
   using namespace stockade;
+  using namespace stockade::supervisor;
   Channel client{Fd(kChannelFd)};
   try {
     serve(client);
@@ -53,6 +54,6 @@ int main() {
       constexpr std::string_view kUsage = "stockade-supervisor is started by stockade\n";
       std::ignore = write(STDERR_FILENO, kUsage.data(), kUsage.size());
     }
-    return kExitRefused;
+    return store::kExitRefused;
   }
 }

@@ -5,7 +5,7 @@
 #include "policies/syscall_policy.h"
 #include "supervisor/prebuilt_filters.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 constexpr const char* kSystemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -14,16 +14,17 @@ uint32_t ordinary(uint32_t id) {
   return id == 0 ? kUsualFirstUser : id;
 }
 
-Filter filter_for(const Orders& orders, Watching watching) {
-  const SyscallPolicy syscalls(orders.process, orders.files);
+sandbox::Filter filter_for(const protocol::LaunchSpec& spec, policies::Watching watching) {
+  const policies::SyscallPolicy syscalls(spec.process, spec.files);
   const std::optional<size_t> kind = syscalls.kind(watching);
-  return kind ? prebuilt_filter(*kind) : compile_filter(syscalls.rules(watching));
+  return kind ? prebuilt_filter(*kind) : sandbox::compile_filter(syscalls.rules(watching));
 }
 
 // A value that the policy sets beats the caller's, which beats the image's, and then the default. A
 // placeholder beats all.
-std::vector<std::string> environment_for(const Orders& orders, const RunRequest& request,
-                                         const Plan& plan, const std::string& directory) {
+std::vector<std::string> environment_for(const protocol::LaunchSpec& spec,
+                                         const protocol::RunRequest& request,
+                                         const sandbox::Plan& plan, const std::string& directory) {
   std::map<std::string, std::string> variables = {{"HOME", plan.home},
                                                   {"USER", plan.user_name},
                                                   {"LOGNAME", plan.user_name},
@@ -36,11 +37,11 @@ std::vector<std::string> environment_for(const Orders& orders, const RunRequest&
   }
   for (const std::string& entry : request.passed_environment) {
     const std::string name = entry.substr(0, entry.find('='));
-    if (orders.process.pass_env.contains(name)) variables[name] = entry.substr(name.size() + 1);
+    if (spec.process.pass_env.contains(name)) variables[name] = entry.substr(name.size() + 1);
   }
-  for (const auto& [name, value] : orders.process.env) variables[name] = value;
-  for (const auto& [name, value] : orders.egress.placeholders) variables[name] = value;
-  if (!orders.files.programs.empty())
+  for (const auto& [name, value] : spec.process.env) variables[name] = value;
+  for (const auto& [name, value] : spec.egress.placeholders) variables[name] = value;
+  if (!spec.files.programs.empty())
     variables["PATH"] = format("{}:{}", kProgramsInside, variables["PATH"]);
 
   std::vector<std::string> environment;
@@ -51,33 +52,34 @@ std::vector<std::string> environment_for(const Orders& orders, const RunRequest&
 
 }  // namespace
 
-Account account_for(const Orders& orders, const Caller& caller) {
-  if (orders.process.user == "root") return {0, 0, "root", caller.home};
+Account account_for(const protocol::LaunchSpec& spec, const Caller& caller) {
+  if (spec.process.user == "root") return {0, 0, "root", caller.home};
   return {ordinary(caller.uid), ordinary(caller.gid),
           caller.uid == 0 || caller.name.empty() ? kOrdinaryUser : caller.name, caller.home};
 }
 
-Plan make_plan(const Orders& orders, const Account& account,
-               std::optional<uint32_t> first_leased_id, mode_t umask, Watching watching) {
+sandbox::Plan make_plan(const protocol::LaunchSpec& spec, const Account& account,
+                        std::optional<uint32_t> first_leased_id, mode_t umask,
+                        policies::Watching watching) {
   return {.identity = {{account.uid, account.gid}, first_leased_id, account.groups},
           .user_name = account.name,
           .home = account.home,
-          .filter = filter_for(orders, watching),
-          .nested = orders.process.nested,
+          .filter = filter_for(spec, watching),
+          .nested = spec.process.nested,
           .umask = umask};
 }
 
-Command make_command(const Orders& orders, const RunRequest& request, const Plan& plan,
-                     const std::string& workspace) {
+sandbox::Command make_command(const protocol::LaunchSpec& spec, const protocol::RunRequest& request,
+                              const sandbox::Plan& plan, const std::string& workspace) {
   const std::string& start =
       request.image && !request.image->directory.empty() ? request.image->directory : workspace;
   const Caller inside{.home = plan.home, .directory = start.empty() ? plan.home : start};
-  const std::string directory = inside.expand(orders.process.cwd);
-  Command command{request.command, environment_for(orders, request, plan, directory), directory,
-                  request.stdio, orders.setup};
-  if (!command.arguments.empty() && command.arguments[0] == kAgentProgram)
-    command.arguments[0] = kAgentPath;
+  const std::string directory = inside.expand(spec.process.cwd);
+  sandbox::Command command{request.command, environment_for(spec, request, plan, directory),
+                           directory, request.stdio, spec.setup};
+  if (!command.arguments.empty() && command.arguments[0] == protocol::kAgentProgram)
+    command.arguments[0] = protocol::kAgentPath;
   return command;
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

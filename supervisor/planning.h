@@ -9,16 +9,17 @@
 #include "sandbox/plan.h"
 
 // From orders to what the sandbox takes.
-namespace stockade {
+namespace stockade::supervisor {
 
 // Without an image, which has accounts of its own.
-Account account_for(const Orders& orders, const Caller& caller);
+Account account_for(const protocol::LaunchSpec& spec, const Caller& caller);
 
-Plan make_plan(const Orders& orders, const Account& account,
-               std::optional<uint32_t> first_leased_id, mode_t umask, Watching watching);
+sandbox::Plan make_plan(const protocol::LaunchSpec& spec, const Account& account,
+                        std::optional<uint32_t> first_leased_id, mode_t umask,
+                        policies::Watching watching);
 
 // `workspace` is its path inside; empty if the task has none.
-Command make_command(const Orders& orders, const RunRequest& request, const Plan& plan,
-                     const std::string& workspace);
+sandbox::Command make_command(const protocol::LaunchSpec& spec, const protocol::RunRequest& request,
+                              const sandbox::Plan& plan, const std::string& workspace);
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -4,10 +4,10 @@
 
 #include "sandbox/filter.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // The filter of SyscallPolicy::common_kind(kind). The build writes this function, because
 // compiling a filter takes as long as starting a task.
-Filter prebuilt_filter(size_t kind);
+sandbox::Filter prebuilt_filter(size_t kind);
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

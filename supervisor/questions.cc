@@ -3,15 +3,16 @@
 #include "base/clock.h"
 #include "base/format.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
-constexpr Duration kWaitForAnybody = std::chrono::seconds(3);
+constexpr policies::Duration kWaitForAnybody = std::chrono::seconds(3);
 
 }  // namespace
 
-Questions::Questions(EventLoop& loop, Recorder& recorder, std::optional<Duration> patience,
-                     bool is_attended, std::function<void(const Value&)> on_change)
+Questions::Questions(EventLoop& loop, store::Recorder& recorder,
+                     std::optional<policies::Duration> patience, bool is_attended,
+                     std::function<void(const Value&)> on_change)
     : loop_(loop),
       recorder_(recorder),
       patience_(patience),
@@ -90,10 +91,11 @@ void Questions::settle(int64_t number, bool granted, const std::string& by,
 
 void Questions::announce() {
   const Value first = open_.empty() ? Value() : open_.begin()->second.question;
-  Result result = recorder_.result();
+  store::Result result = recorder_.result();
   const bool waits = !open_.empty() || !parked_for_.empty();
-  if (!is_running(result.status) || (!waits && result.status != Status::kWaiting)) return;
-  result.status = waits ? Status::kWaiting : Status::kRunning;
+  if (!store::is_running(result.status) || (!waits && result.status != store::Status::kWaiting))
+    return;
+  result.status = waits ? store::Status::kWaiting : store::Status::kRunning;
   result.waiting_for =
       open_.empty() ? parked_for_
                     : format("an answer to {}: {}", first["id"].text(), first["target"].text());
@@ -101,4 +103,4 @@ void Questions::announce() {
   on_change_(first);
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

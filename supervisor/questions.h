@@ -7,15 +7,15 @@
 #include "policies/units.h"
 #include "store/recorder.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // What the task has asked for and not yet been answered. While there is any, the task is waiting.
 class Questions {
  public:
   // `on_change` is given the first open question, or null. `is_attended` means that somebody has
   // been told where to look: at a terminal, or with the id of a detached task.
-  Questions(EventLoop& loop, Recorder& recorder, std::optional<Duration> patience, bool is_attended,
-            std::function<void(const Value&)> on_change);
+  Questions(EventLoop& loop, store::Recorder& recorder, std::optional<policies::Duration> patience,
+            bool is_attended, std::function<void(const Value&)> on_change);
 
   // `is_final` says that it is the operator's word, and not the lack of one.
   using Answer = std::function<void(bool granted, bool is_final, const std::string& reason)>;
@@ -41,8 +41,8 @@ class Questions {
   void announce();
 
   EventLoop& loop_;
-  Recorder& recorder_;
-  std::optional<Duration> patience_;
+  store::Recorder& recorder_;
+  std::optional<policies::Duration> patience_;
   bool is_attended_;
   bool is_closed_ = false;
   std::function<void(const Value&)> on_change_;
@@ -51,4 +51,4 @@ class Questions {
   std::string parked_for_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

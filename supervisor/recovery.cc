@@ -9,13 +9,13 @@
 #include "supervisor/checks.h"
 #include "supervisor/files/disk.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
-void close_record(const Store& store, const TaskRecord& record) {
-  remove_tree(record.fd(), kControlSocket);
+void close_record(const store::Store& store, const store::TaskRecord& record) {
+  remove_tree(record.fd(), store::kControlSocket);
   remove_tree(record.fd(), kCheckDirectory);
-  Recorder recorder(record);
+  store::Recorder recorder(record);
   std::string trouble;
   try {
     Disk::recover(record.fd());
@@ -24,11 +24,12 @@ void close_record(const Store& store, const TaskRecord& record) {
   }
   if (recorder.is_sealed()) return;
   // Nobody can say what it opened last.
-  if (const Fd layers = descend(record.fd(), kFilesDirectory)) Privacy::forget_mark(layers.get());
+  if (const Fd layers = descend(record.fd(), store::kFilesDirectory))
+    Privacy::forget_mark(layers.get());
   recorder.note("recovered", {{"torn_bytes", recorder.torn_bytes()}, {"trouble", trouble}});
-  if (!has_ended(recorder.result().status)) {
-    Result result = recorder.result();
-    result.status = Status::kLost;
+  if (!store::has_ended(recorder.result().status)) {
+    store::Result result = recorder.result();
+    result.status = store::Status::kLost;
     result.reason = "the supervisor died, or the host went down";
     recorder.move_to(result);
   }
@@ -37,13 +38,13 @@ void close_record(const Store& store, const TaskRecord& record) {
 
 // The task's processes were killed with its supervisor, so a cgroup that remains is no reason to
 // leave the record open. Later commands try it again, without waiting.
-void remove_cgroups(const Store& store, const Claim& claim) {
+void remove_cgroups(const store::Store& store, const store::Claim& claim) {
   std::vector<std::string> directories = claim.recorded_cgroups();
   std::erase_if(directories,
-                [&](const std::string& path) { return !is_cgroup_of(path, claim.id()); });
-  const std::vector<Error> failures = remove_abandoned_cgroups(directories);
+                [&](const std::string& path) { return !sandbox::is_cgroup_of(path, claim.id()); });
+  const std::vector<Error> failures = sandbox::remove_abandoned_cgroups(directories);
   if (failures.empty()) return;
-  note_leftover_cgroups(store, directories);
+  store::note_leftover_cgroups(store, directories);
   throw Error(format("{}; it will be removed once it is empty", failures.front().what()));
 }
 
@@ -51,11 +52,11 @@ void remove_cgroups(const Store& store, const Claim& claim) {
 
 std::vector<std::string> recover_abandoned_tasks(const std::string& state) {
   std::vector<std::string> failures;
-  const Store store(state);
-  if (!IdLease::is_possible()) enter_own_user_namespace();
-  enter_private_mounts();
+  const store::Store store(state);
+  if (!sandbox::IdLease::is_possible()) sandbox::enter_own_user_namespace();
+  sandbox::enter_private_mounts();
   // One task's leftovers that will not go must not keep the others'.
-  for (Claim& claim : Store::abandoned_claims(state)) {
+  for (store::Claim& claim : store::Store::abandoned_claims(state)) {
     const std::string id = claim.id();
     try {
       remove_cgroups(store, claim);
@@ -63,7 +64,7 @@ std::vector<std::string> recover_abandoned_tasks(const std::string& state) {
       failures.emplace_back(error.at("cleaning up after task " + id).what());
     }
     try {
-      const std::optional<TaskRecord> record = store.open_task(id);
+      const std::optional<store::TaskRecord> record = store.open_task(id);
       if (record && record->is_whole()) {
         close_record(store, *record);
       } else {
@@ -77,4 +78,4 @@ std::vector<std::string> recover_abandoned_tasks(const std::string& state) {
   return failures;
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

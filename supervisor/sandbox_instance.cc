@@ -8,19 +8,19 @@
 #include "sandbox/exec_reaper.h"
 #include "supervisor/planning.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 using namespace std::chrono_literals;
 
-Enclosure::Enclosure(const Surroundings& surroundings, Orders orders, RunRequest request,
-                     Fd secrets, Hooks hooks)
+SandboxInstance::SandboxInstance(const Surroundings& surroundings, protocol::LaunchSpec spec,
+                                 protocol::RunRequest request, Fd secrets, Hooks hooks)
     : surroundings_(surroundings),
-      orders_(std::move(orders)),
+      spec_(std::move(spec)),
       request_(std::move(request)),
       hooks_(std::move(hooks)) {
-  const IdLease* lease = surroundings.lease;
-  result_.warnings = orders_.warnings;
-  audit_ = std::make_unique<Audit>(surroundings.loop, orders_, lease != nullptr,
+  const sandbox::IdLease* lease = surroundings.lease;
+  result_.warnings = spec_.warnings;
+  audit_ = std::make_unique<Audit>(surroundings.loop, spec_, lease != nullptr,
                                    Audit::Hooks{hooks_.note,
                                                 [this](bool hold) {
                                                   if (exit_watch_) hold ? freeze([] {}) : thaw();
@@ -28,68 +28,69 @@ Enclosure::Enclosure(const Surroundings& surroundings, Orders orders, RunRequest
                                                 [this] {
                                                   if (sampler_) sampler_->stir();
                                                 }});
-  budgets_ = std::make_unique<Budgets>(orders_, request_, lease != nullptr, surroundings.mounts,
+  budgets_ = std::make_unique<Budgets>(spec_, request_, lease != nullptr, surroundings.mounts,
                                        surroundings.claim, hooks_.is_check);
   plan_ = make_plan(
-      orders_, request_.image ? request_.image->account : account_for(orders_, request_.caller),
+      spec_, request_.image ? request_.image->account : account_for(spec_, request_.caller),
       lease ? std::optional(lease->first()) : std::nullopt, surroundings.umask, audit_->watching());
   network_ = std::make_unique<Network>(
-      orders_, std::move(secrets), lease ? std::optional(lease->gateway_id()) : std::nullopt,
+      spec_, std::move(secrets), lease ? std::optional(lease->gateway_id()) : std::nullopt,
       Network::Hooks{[this](std::string_view event, Object fields) {
                        audit_->see_network(event, std::move(fields));
                      },
                      [this] { return has_opened_private_files(); }, hooks_.on_question,
                      [this](Budget budget) { exhaust(budget); },
-                     [this](const Error& error) { fail(Status::kError, error); }});
-  plan_.network = {orders_.egress.doors, orders_.egress.traps};
+                     [this](const Error& error) { fail(store::Status::kError, error); }});
+  plan_.network = {spec_.egress.doors, spec_.egress.traps};
   plan_.has_image = request_.image.has_value();
   if (!request_.image) system_links_ = SystemLinks::find_cached(surroundings.store.path());
   plan_.linked_settings = system_links_.etc;
   if (request_.image) {
     plan_.directories = {plan_.home, join_path("/", request_.image->directory)};
-    if (orders_.process.cwd.starts_with('/'))
-      plan_.directories.push_back(normal_path(orders_.process.cwd));
+    if (spec_.process.cwd.starts_with('/'))
+      plan_.directories.push_back(normal_path(spec_.process.cwd));
   }
-  sandbox_ = std::make_unique<Sandbox>(plan_, budgets_->birthplace());
+  sandbox_ = std::make_unique<sandbox::Sandbox>(plan_, budgets_->birthplace());
 }
 
-void Enclosure::furnish(int directory, const std::function<void(int layers)>& inherit) {
+void SandboxInstance::furnish(int directory, const std::function<void(int layers)>& inherit) {
   cgroup_tasks_ = budgets_->set_limits();
-  disk_ = std::make_unique<Disk>(directory, orders_.limits.disk, surroundings_.lease != nullptr);
+  disk_ = std::make_unique<Disk>(directory, spec_.limits.disk, surroundings_.lease != nullptr);
   inherit(disk_->layers());
   files_ = std::make_unique<FileSystem>(
-      orders_.files, request_, plan_.identity, surroundings_.mounts, surroundings_.store,
-      orders_.process.pass_env.contains("PATH") ? system_links_.opt : std::set<std::string>(),
+      spec_.files, request_, plan_.identity, surroundings_.mounts, surroundings_.store,
+      spec_.process.pass_env.contains("PATH") ? system_links_.opt : std::set<std::string>(),
       disk_->layers());
   std::ranges::copy(files_->warnings(), std::back_inserter(result_.warnings));
   if (files_->image()) sandbox_->give_image(*files_->image());
   budgets_->show_to(*sandbox_);
   files_->show_to(*sandbox_);
-  if (!request_.command.empty() && request_.command[0] == kAgentProgram) {
-    sandbox_->attach(Mount::bind(AT_FDCWD, sibling_program(kAgentProgram), kReadOnlyMount),
-                     kAgentPath);
+  if (!request_.command.empty() && request_.command[0] == protocol::kAgentProgram) {
+    sandbox_->attach(sandbox::Mount::bind(AT_FDCWD, sibling_program(protocol::kAgentProgram),
+                                          sandbox::kReadOnlyMount),
+                     protocol::kAgentPath);
   }
-  for (const auto& [path, text] : orders_.files.create)
+  for (const auto& [path, text] : spec_.files.create)
     sandbox_->place(sealed_file("file", text), {request_.inside().expand(path)});
   hooks_.furnish(*sandbox_, layers());
   network_->furnish(*sandbox_);
   disk_guard_ = std::make_unique<DiskGuard>(
-      surroundings_.loop, directory, orders_.limits.disk ? disk_->layers() : -1,
-      [this](const Error& error) { fail(Status::kError, error); });
+      surroundings_.loop, directory, spec_.limits.disk ? disk_->layers() : -1,
+      [this](const Error& error) { fail(store::Status::kError, error); });
   sandbox_->go(cgroup_tasks_);
 }
 
-void Enclosure::start(int log_directory, Channel* client, int loop_link,
-                      const std::vector<std::string>& variables) {
+void SandboxInstance::start(int log_directory, Channel* client, int loop_link,
+                            const std::vector<std::string>& variables) {
   EventLoop& loop = surroundings_.loop;
-  const auto on_error = [this](const Error& error) { fail(Status::kError, error); };
-  Command command = command_for(orders_, request_, plan_);
+  const auto on_error = [this](const Error& error) { fail(store::Status::kError, error); };
+  sandbox::Command command = command_for(spec_, request_, plan_);
   command.rests = !request_.harness.is_null();
   command.environment.insert(command.environment.end(), variables.begin(), variables.end());
   command.has_link = loop_link >= 0;
   job_ = std::make_unique<Job>(
-      loop, sandbox_->link(), orders_, *audit_, command,
-      Streams::Options{request_.stdio, orders_.limits.output, log_directory, request_.detached,
+      loop, sandbox_->link(), spec_, *audit_, command,
+      Streams::Options{request_.stdio, spec_.limits.output, log_directory, request_.detached,
                        [this] { exhaust(Budget::kOutput); }, !command.rests && request_.id.empty()},
       client,
       Job::Hooks{[this] { announce_frozen(); },
@@ -110,12 +111,12 @@ void Enclosure::start(int log_directory, Channel* client, int loop_link,
 }
 
 // Another sandbox on the same loop may stop it too.
-void Enclosure::run() {
+void SandboxInstance::run() {
   while (!has_exited_ && !is_resting_) surroundings_.loop.run();
 }
 
 // The checks have time of their own.
-void Enclosure::rest() {
+void SandboxInstance::rest() {
   is_resting_ = true;
   budgets_->pause_wall_clock(true);
   job_->streams().catch_up();
@@ -124,15 +125,15 @@ void Enclosure::rest() {
   surroundings_.loop.stop();
 }
 
-void Enclosure::run_again(const std::vector<std::string>& variables) {
+void SandboxInstance::run_again(const std::vector<std::string>& variables) {
   is_resting_ = false;
   budgets_->pause_wall_clock(false);
   job_->proceed(variables);
 }
 
-void Enclosure::begin_watching(int root) {
+void SandboxInstance::begin_watching(int root) {
   EventLoop& loop = surroundings_.loop;
-  if (!orders_.files.private_paths.empty())
+  if (!spec_.files.private_paths.empty())
     privacy_ =
         std::make_unique<Privacy>(loop, root, files_->private_paths(), layers(), hooks_.note);
   for (const std::string& pattern : files_->private_paths().unmatched_patterns)
@@ -141,8 +142,8 @@ void Enclosure::begin_watching(int root) {
   audit_->begin(root, sandbox_->init().pid(), plan_.identity, files_->areas(),
                 files_->workspace_path());
   std::vector<Fd> volumes;
-  volumes.reserve(orders_.files.volumes.size());
-  for (const PathGrant& volume : orders_.files.volumes)
+  volumes.reserve(spec_.files.volumes.size());
+  for (const policies::PathGrant& volume : spec_.files.volumes)
     volumes.push_back(
         open_beneath(surroundings_.store.directory("volumes").get(), volume.path, O_PATH));
   disk_guard_->follow(open_at(root, "proc", O_PATH | O_DIRECTORY | O_NOFOLLOW), std::move(volumes));
@@ -151,35 +152,36 @@ void Enclosure::begin_watching(int root) {
       [this](bool is_dozing) { is_dozing ? disk_guard_->rest() : disk_guard_->watch(); });
 }
 
-Command Enclosure::command_for(Orders orders, const RunRequest& request, const Plan& plan) const {
-  orders.process.env.merge(network_->trust_variables());
-  return make_command(orders, request, plan, files_->workspace_path());
+sandbox::Command SandboxInstance::command_for(protocol::LaunchSpec spec,
+                                              const protocol::RunRequest& request,
+                                              const sandbox::Plan& plan) const {
+  spec.process.env.merge(network_->trust_variables());
+  return make_command(spec, request, plan, files_->workspace_path());
 }
 
 // The command starts only once the gateway has withdrawn the set-up's grants.
-void Enclosure::end_setup() {
+void SandboxInstance::end_setup() {
   hooks_.note("setup_ended", {});
   network_->end_setup([this](bool) {
     if (!is_decided_) job_->proceed();
   });
 }
 
-Enforced Enclosure::enforced() const {
-  Enforced enforced{.namespaces = Sandbox::namespaces(),
-                    .seccomp = true,
-                    .landlock = job_->has_landlock(),
-                    .identity = surroundings_.lease ? "distinct" : "caller",
-                    .audit = audit_->collector()};
+store::Enforced SandboxInstance::enforced() const {
+  store::Enforced enforced{.namespaces = sandbox::Sandbox::namespaces(),
+                           .seccomp = true,
+                           .landlock = job_->has_landlock(),
+                           .identity = surroundings_.lease ? "distinct" : "caller",
+                           .audit = audit_->collector()};
   files_->describe(enforced);
   budgets_->describe(enforced);
-  if (orders_.limits.upload) enforced.budgets.emplace_back("upload");
-  if (orders_.limits.tokens && orders_.egress.has_providers)
-    enforced.budgets.emplace_back("tokens");
-  if (orders_.limits.cost && orders_.egress.has_providers) enforced.budgets.emplace_back("cost");
+  if (spec_.limits.upload) enforced.budgets.emplace_back("upload");
+  if (spec_.limits.tokens && spec_.egress.has_providers) enforced.budgets.emplace_back("tokens");
+  if (spec_.limits.cost && spec_.egress.has_providers) enforced.budgets.emplace_back("cost");
   return enforced;
 }
 
-std::unique_ptr<Process> Enclosure::admit(const Plan& plan, Fd socket) {
+std::unique_ptr<Process> SandboxInstance::admit(const sandbox::Plan& plan, Fd socket) {
   const auto [uid, gid] = plan.identity.inside;
   if (uid == plan_.identity.inside.uid && gid == plan_.identity.inside.gid &&
       (!surroundings_.lease || plan.identity.groups == plan_.identity.groups)) {
@@ -189,26 +191,27 @@ std::unique_ptr<Process> Enclosure::admit(const Plan& plan, Fd socket) {
   if (!surroundings_.lease) {
     throw Error("--user: without root, a task has one user only", "give --user to the run instead");
   }
-  return std::make_unique<Process>(enter_as_other_user(
+  return std::make_unique<Process>(sandbox::enter_as_other_user(
       plan, sandbox_->init().fd(), budgets_->birthplace(), cgroup_tasks_, std::move(socket)));
 }
 
 // Init's socket closes before the kernel kills the rest.
-bool Enclosure::is_ending() const {
+bool SandboxInstance::is_ending() const {
   pollfd hangup{sandbox_->link().channel().fd(), POLLRDHUP, 0};
   return is_decided_ || poll(&hangup, 1, 0) > 0;
 }
 
-void Enclosure::exhaust(Budget budget) {
+void SandboxInstance::exhaust(Budget budget) {
   // Time that passes after the command has ended is not the command's.
   const bool is_clock = budget == Budget::kTime || budget == Budget::kCpuTime;
   if (is_clock && job_->exit()) return;
-  if (!std::exchange(is_decided_, true)) describe_exhaustion(budget, orders_.limits, result_);
+  if (!std::exchange(is_decided_, true)) describe_exhaustion(budget, spec_.limits, result_);
   network_->stop();
   if (sandbox_) sandbox_->init().kill();
 }
 
-void Enclosure::fail(Status status, const Error& error, std::optional<std::string> limit) {
+void SandboxInstance::fail(store::Status status, const Error& error,
+                           std::optional<std::string> limit) {
   if (!std::exchange(is_decided_, true)) {
     result_.status = status;
     result_.limit = std::move(limit);
@@ -219,17 +222,17 @@ void Enclosure::fail(Status status, const Error& error, std::optional<std::strin
   if (sandbox_) sandbox_->init().kill();
 }
 
-void Enclosure::cancel(const std::string& reason, Duration grace) {
-  if (grace == 0ms) return fail(Status::kCancelled, Error(reason));
+void SandboxInstance::cancel(const std::string& reason, policies::Duration grace) {
+  if (grace == 0ms) return fail(store::Status::kCancelled, Error(reason));
   if (std::exchange(is_decided_, true)) return;
-  result_.status = Status::kCancelled;
+  result_.status = store::Status::kCancelled;
   result_.reason = reason;
   sandbox_->terminate();
   grace_timer_ = std::make_unique<Timer>(surroundings_.loop);
-  grace_timer_->after(grace, [this, reason] { fail(Status::kCancelled, Error(reason)); });
+  grace_timer_->after(grace, [this, reason] { fail(store::Status::kCancelled, Error(reason)); });
 }
 
-void Enclosure::freeze(EventLoop::Callback on_frozen) {
+void SandboxInstance::freeze(EventLoop::Callback on_frozen) {
   awaiting_freeze_.push_back(std::move(on_frozen));
   if (freezes_++ > 0) return is_frozen_ ? announce_frozen() : void();
   if (!budgets_->set_frozen(true)) return sandbox_->set_paused(true);
@@ -237,19 +240,19 @@ void Enclosure::freeze(EventLoop::Callback on_frozen) {
   await_freezer();
 }
 
-void Enclosure::await_freezer() {
+void SandboxInstance::await_freezer() {
   if (budgets_->is_frozen()) return announce_frozen();
   freeze_timer_->after(1ms, [this] { await_freezer(); });
 }
 
-void Enclosure::announce_frozen() {
+void SandboxInstance::announce_frozen() {
   is_frozen_ = freezes_ > 0;
   audit_->set_frozen(is_frozen_);
   has_opened_private_files();  // Its mark is among the layers that are about to be copied.
   for (const EventLoop::Callback& callback : std::exchange(awaiting_freeze_, {})) callback();
 }
 
-void Enclosure::thaw() {
+void SandboxInstance::thaw() {
   if (freezes_ == 1) audit_->set_frozen(false);
   if (--freezes_ > 0 || !budgets_) return;
   is_frozen_ = false;
@@ -257,7 +260,7 @@ void Enclosure::thaw() {
   if (!budgets_->set_frozen(false)) sandbox_->set_paused(false);
 }
 
-void Enclosure::await_end() {
+void SandboxInstance::await_end() {
   exit_watch_.reset();
   grace_timer_.reset();
   freeze_timer_.reset();
@@ -270,7 +273,7 @@ void Enclosure::await_end() {
   has_opened_private_files();
 }
 
-void Enclosure::abort() {
+void SandboxInstance::abort() {
   is_decided_ = true;
   sampler_.reset();
   network_->stop();
@@ -281,7 +284,7 @@ void Enclosure::abort() {
   if (job_) job_->settle();
 }
 
-Result Enclosure::conclude() {
+store::Result SandboxInstance::conclude() {
   await_end();
   result_.usage.wall_ms = (std::chrono::steady_clock::now() - began_) / 1ms;
   result_.usage.cpu_ms = sandbox_->init().cpu_microseconds() / 1000;
@@ -301,23 +304,23 @@ Result Enclosure::conclude() {
   return result_;
 }
 
-void Enclosure::explain_exit() {
+void SandboxInstance::explain_exit() {
   const Exit exit = job_->exit().value_or(Exit{.signal = SIGKILL});
   const bool memory_ends_task =
-      orders_.limits.on_memory == OnMemory::kEndTask || exit.signal == SIGKILL;
+      spec_.limits.on_memory == policies::OnMemory::kEndTask || exit.signal == SIGKILL;
   if (memory_ends_task && budgets_->ran_out_of_memory()) exhaust(Budget::kMemory);
-  if (!job_->exit()) fail(Status::kError, Error("the task's init was killed"));
+  if (!job_->exit()) fail(store::Status::kError, Error("the task's init was killed"));
   if (!is_decided_) return job_->describe_exit(result_);
-  const bool ended_in_its_own_way = result_.status == Status::kCancelled;
+  const bool ended_in_its_own_way = result_.status == store::Status::kCancelled;
   result_.exit_code = ended_in_its_own_way ? exit.code : std::nullopt;
   result_.signal = ended_in_its_own_way ? exit.signal : SIGKILL;
 }
 
-void Enclosure::dismantle() {
+void SandboxInstance::dismantle() {
   disk_guard_.reset();
   audit_->stop();
   files_.reset();
   if (const std::unique_ptr<Disk> disk = std::move(disk_)) disk->put_away();
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

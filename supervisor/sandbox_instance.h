@@ -16,37 +16,37 @@
 #include "supervisor/job.h"
 #include "supervisor/network/network.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 inline constexpr const char* kCgroupRemains = "a cgroup of the task could not be removed";
 
 // What all the sandboxes of one supervisor share.
 struct Surroundings {
   EventLoop& loop;
-  const Store& store;
-  Claim& claim;
-  const IdLease* lease;  // Null without privilege.
-  MountTable mounts;
+  const store::Store& store;
+  store::Claim& claim;
+  const sandbox::IdLease* lease;  // Null without privilege.
+  sandbox::MountTable mounts;
   mode_t umask;
 };
 
 // A sandbox with its budgets, files and gateway, and the one command that it exists for: the
 // task's, or a check's. Its steps are called in order; it stops the loop when its processes are
 // gone.
-class Enclosure {
+class SandboxInstance {
  public:
   struct Hooks {
     std::function<void(const Value&)> on_question;
     EventLoop::Callback on_set_up;
     Note note = [](std::string_view, const Object&) {};
-    std::function<void(Sandbox&, int layers)> furnish = [](Sandbox&, int) {};
+    std::function<void(sandbox::Sandbox&, int layers)> furnish = [](sandbox::Sandbox&, int) {};
     std::function<void(int root)> on_confined = [](int) {};
     bool is_check = false;
   };
 
   // Starts init, which builds its half while the next step is taken.
-  Enclosure(const Surroundings& surroundings, Orders orders, RunRequest request, Fd secrets,
-            Hooks hooks);
+  SandboxInstance(const Surroundings& surroundings, protocol::LaunchSpec spec,
+                  protocol::RunRequest request, Fd secrets, Hooks hooks);
   // `inherit` may fill the new layers' directory before anything is mounted from it.
   void furnish(int directory, const std::function<void(int layers)>& inherit);
   // Returns once every layer is confirmed. `client` may be null.
@@ -59,23 +59,23 @@ class Enclosure {
   // For when the loop has stopped, or failed. Returns when the processes have gone.
   void await_end();
   // Removes the cgroups.
-  Result conclude();
+  store::Result conclude();
   // In place of those two, if a step has failed.
   void abort();
   // Undoes the mounts, and leaves what the task keeps in files/.
   void dismantle();
 
   // The first of these to be called decides the result.
-  void fail(Status status, const Error& error, std::optional<std::string> limit = {});
-  void cancel(const std::string& reason, Duration grace);
+  void fail(store::Status status, const Error& error, std::optional<std::string> limit = {});
+  void cancel(const std::string& reason, policies::Duration grace);
 
   // `on_frozen` is called once no process can run. Calls to freeze and thaw come in pairs.
   void freeze(EventLoop::Callback on_frozen);
   void thaw();
 
-  const Orders& orders() const { return orders_; }
-  const RunRequest& request() const { return request_; }
-  const Plan& plan() const { return plan_; }
+  const protocol::LaunchSpec& spec() const { return spec_; }
+  const protocol::RunRequest& request() const { return request_; }
+  const sandbox::Plan& plan() const { return plan_; }
   const FileSystem& files() const { return *files_; }
   int layers() const { return disk_->layers(); }
 
@@ -84,12 +84,13 @@ class Enclosure {
   bool has_opened_private_files() { return privacy_ && privacy_->was_opened(); }
   void close_gate(const char* why) { privacy_->take("", why); }
   Job* job() { return job_.get(); }
-  Command command_for(Orders orders, const RunRequest& request, const Plan& plan) const;
-  Enforced enforced() const;
+  sandbox::Command command_for(protocol::LaunchSpec spec, const protocol::RunRequest& request,
+                               const sandbox::Plan& plan) const;
+  store::Enforced enforced() const;
   bool is_furnished() const { return files_ != nullptr; }
   bool is_ending() const;
   // Starts a shepherd on `socket` whose commands have the identity in `plan`.
-  std::unique_ptr<Process> admit(const Plan& plan, Fd socket);
+  std::unique_ptr<Process> admit(const sandbox::Plan& plan, Fd socket);
 
  private:
   void begin_watching(int root);
@@ -101,12 +102,12 @@ class Enclosure {
   void explain_exit();
 
   const Surroundings& surroundings_;
-  Orders orders_;
-  RunRequest request_;
+  protocol::LaunchSpec spec_;
+  protocol::RunRequest request_;
   Hooks hooks_;
   SystemLinks system_links_;
-  Plan plan_;
-  Result result_;
+  sandbox::Plan plan_;
+  store::Result result_;
   bool is_decided_ = false;
   bool is_resting_ = false;
   bool has_exited_ = false;
@@ -120,7 +121,7 @@ class Enclosure {
   std::unique_ptr<Budgets> budgets_;
   std::unique_ptr<Disk> disk_;
   std::unique_ptr<FileSystem> files_;
-  std::unique_ptr<Sandbox> sandbox_;
+  std::unique_ptr<sandbox::Sandbox> sandbox_;
   std::vector<Fd> cgroup_tasks_;
   std::unique_ptr<Privacy> privacy_;
   std::unique_ptr<Sampler> sampler_;
@@ -132,4 +133,4 @@ class Enclosure {
   std::unique_ptr<Watch> exit_watch_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

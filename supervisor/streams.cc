@@ -6,7 +6,7 @@
 
 #include "store/task_record.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 // The descriptors of a "streams" message, with their names.
@@ -17,7 +17,7 @@ class Handover {
     names_.push_back({name, fds_.size()});
     fds_.push_back(fd);
   }
-  void send_to(Channel& client) const { client.send(reply::kStreams, names_, fds_); }
+  void send_to(Channel& client) const { client.send(protocol::reply::kStreams, names_, fds_); }
 
  private:
   Object names_;
@@ -142,7 +142,7 @@ class Streams::Relay {
 };
 
 Streams::Streams(EventLoop& loop, Options options) : loop_(loop), options_(std::move(options)) {
-  const Stdio& stdio = options_.stdio;
+  const protocol::Stdio& stdio = options_.stdio;
   for (size_t fd = 0; fd < pipes_.size(); ++fd) {
     if (stdio.is_terminal.at(fd) || (fd == STDERR_FILENO && stdio.one_output)) continue;
     pipes_.at(fd) = make_pipe();
@@ -166,9 +166,9 @@ void Streams::start(Fd terminal, Channel* client) {
   Fd keyboard = terminal ? duplicate(terminal.get()) : Fd();
   if (!options_.has_input) input = {};
   Handover handover;
-  handover.add(stream::kInput, input.writer.get());
-  handover.add(stream::kUnread, input.reader.get());
-  handover.add(stream::kKeyboard, keyboard.get());
+  handover.add(protocol::stream::kInput, input.writer.get());
+  handover.add(protocol::stream::kUnread, input.reader.get());
+  handover.add(protocol::stream::kKeyboard, keyboard.get());
 
   std::vector<Fd> client_ends;
   const auto relay = [&](const char* name, Fd source, const char* log_name) {
@@ -178,9 +178,9 @@ void Streams::start(Fd terminal, Channel* client) {
         std::make_unique<Relay>(*this, std::move(source), std::move(to_client.writer), log_name));
     handover.add(name, client_ends.emplace_back(std::move(to_client.reader)).get());
   };
-  relay(stream::kOutput, std::move(output.reader), kStdoutLog);
-  relay(stream::kError, std::move(error.reader), kStderrLog);
-  relay(stream::kScreen, std::move(terminal), kStdoutLog);
+  relay(protocol::stream::kOutput, std::move(output.reader), store::kStdoutLog);
+  relay(protocol::stream::kError, std::move(error.reader), store::kStderrLog);
+  relay(protocol::stream::kScreen, std::move(terminal), store::kStdoutLog);
   if (client) handover.send_to(*client);
   if (!options_.keeps_input) return;
   kept_input_ = std::move(input.writer);
@@ -189,8 +189,8 @@ void Streams::start(Fd terminal, Channel* client) {
 
 void Streams::attach(Channel& client) const {
   Handover handover;
-  handover.add(stream::kInput, kept_input_.get());
-  handover.add(stream::kKeyboard, keyboard_.get());
+  handover.add(protocol::stream::kInput, kept_input_.get());
+  handover.add(protocol::stream::kKeyboard, keyboard_.get());
   handover.send_to(client);
 }
 
@@ -229,4 +229,4 @@ void Streams::flush() {
   while (!is_flushed()) loop_.run();
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -8,7 +8,7 @@
 #include "base/os/event_loop.h"
 #include "protocol/control.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // A command's stdin, stdout and stderr. They are fresh pipes or a private pty, never the caller's
 // own descriptors. Output passes through here to be counted and logged; the client does the
@@ -16,7 +16,7 @@ namespace stockade {
 class Streams {
  public:
   struct Options {
-    Stdio stdio;
+    protocol::Stdio stdio;
     std::optional<uint64_t> limit;
     int log_directory = -1;
     bool keeps_input = false;  // For `attach`. Otherwise, with no client, input is at its end.
@@ -64,4 +64,4 @@ class Streams {
   std::vector<std::unique_ptr<Relay>> relays_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -16,7 +16,9 @@
 #include "store/temporary_files.h"
 #include "supervisor/environment.h"
 
-namespace stockade {
+#include "policies/combinations.h"
+
+namespace stockade::supervisor {
 namespace {
 
 std::string command_line(const std::vector<std::string>& command) {
@@ -38,7 +40,7 @@ Error naming_full_disk(const Error& error, const std::string& state) {
                "free some space there (stockade gc), or move STOCKADE_HOME", ENOSPC);
 }
 
-void recover_disk(const TaskRecord& record) try {
+void recover_disk(const store::TaskRecord& record) try {
   Disk::recover(record.fd());
 } catch (const Error& error) {
   throw error.at("taking the earlier run's files out of its --disk")
@@ -47,30 +49,31 @@ void recover_disk(const TaskRecord& record) try {
 
 }  // namespace
 
-Task::Task(Channel& client, RunRequest request, std::vector<Fd> fds)
+Task::Task(Channel& client, protocol::RunRequest request, std::vector<Fd> fds)
     : client_(client),
       request_(std::move(request)),
       secrets_(std::move(fds.at(0))),
       began_(now_nanoseconds()) {
   size_t next = 1;
   if (!request_.harness.is_null())
-    furniture_ = std::make_unique<Furniture>(request_, fds.at(next++).get());
-  if (furniture_ && request_.harness["replays"].flag()) replay_ = std::move(fds.at(next++));
+    harness_mounts_ = std::make_unique<HarnessMounts>(request_, fds.at(next++).get());
+  if (harness_mounts_ && request_.harness["replays"].flag()) replay_ = std::move(fds.at(next++));
   if (next < fds.size()) inherited_ = std::move(fds[next]);
 }
 
 void Task::run() {
-  Result result;
+  store::Result result;
   try {
     if (!admit()) return;
     set_up();
     start();
     result = conclude();
   } catch (...) {
-    has_started_ = enclosure_ && enclosure_->job() && enclosure_->job()->has_started();
-    result = described(Result::failure(has_started_ ? Status::kError : Status::kRefused,
-                                       naming_full_disk(current_error(), request_.home.state)));
-    if (enclosure_) enclosure_->abort();
+    has_started_ = instance_ && instance_->job() && instance_->job()->has_started();
+    result = described(
+        store::Result::failure(has_started_ ? store::Status::kError : store::Status::kRefused,
+                               naming_full_disk(current_error(), request_.home.state)));
+    if (instance_) instance_->abort();
   }
   admission_.reset();
   client_watch_.reset();
@@ -85,92 +88,93 @@ void Task::run() {
     result = recorder_->result();
   } else if (claim_) {
     link_.reset();
-    if (enclosure_) enclosure_->dismantle();
+    if (instance_) instance_->dismantle();
     if (!is_resumed()) store_->remove_task(claim_->id());
     if (!is_resumed()) result.id.clear();
     store_->release(std::move(*claim_));
   }
-  client_.begin_last(reply::kEnded, {{"result", result.to_value()}});
+  client_.begin_last(protocol::reply::kEnded, {{"result", result.to_value()}});
   is_kept ? close_record() : client_.finish_last();
 }
 
 bool Task::admit() {
   const mode_t caller_umask = umask(0);
-  orders_ = Orders::read(std::exchange(request_.orders, {}));
-  check_combination(orders_.process, orders_.files);
-  digest_ = furniture_ ? request_.harness["digest"].text() : request_.policy_digest;
+  spec_ = protocol::LaunchSpec::read(std::exchange(request_.spec, {}));
+  policies::check_combination(spec_.process, spec_.files);
+  digest_ = harness_mounts_ ? request_.harness["digest"].text() : request_.policy_digest;
   if (request_.tied_to != 0) {
     tie_ = Fd(static_cast<int>(syscall(SYS_pidfd_open, request_.tied_to, 0)));
     if (!tie_)
       throw Error::from_errno(errno, format("tie the task to process {}", request_.tied_to))
           .with_cure("give --tie the id of one that is running");
   }
-  store_ = std::make_unique<Store>(request_.home.state);
+  store_ = std::make_unique<store::Store>(request_.home.state);
   admission_ = std::make_unique<Admission>(
       *store_, request_,
-      request_.policy_digest + (furniture_ ? digest_ + request_.harness["input"].text() : ""));
+      request_.policy_digest + (harness_mounts_ ? digest_ + request_.harness["input"].text() : ""));
   if (admission_->earlier_task()) {
-    client_.send(reply::kExists, {{"id", *admission_->earlier_task()}});
+    client_.send(protocol::reply::kExists, {{"id", *admission_->earlier_task()}});
     return false;
   }
 
   const std::string& wanted = is_resumed() ? request_.origin_id : request_.id;
-  std::optional<Claim> claim = wanted.empty() ? store_->claim_new_task() : store_->claim(wanted);
+  std::optional<store::Claim> claim =
+      wanted.empty() ? store_->claim_new_task() : store_->claim(wanted);
   if (!request_.id.empty() && (!claim || store_->open_task(wanted))) {
     if (claim) store_->release(std::move(*claim));
-    client_.send(reply::kExists, {{"id", wanted}});
+    client_.send(protocol::reply::kExists, {{"id", wanted}});
     return false;
   }
   if (!claim) throw Error(format("task {} is live", request_.origin_id), "wait for it, or fork it");
-  claim_ = std::make_unique<Claim>(std::move(*claim));
-  if (IdLease::is_possible()) {
-    lease_ = std::make_unique<IdLease>(IdLease::take());
+  claim_ = std::make_unique<store::Claim>(std::move(*claim));
+  if (sandbox::IdLease::is_possible()) {
+    lease_ = std::make_unique<sandbox::IdLease>(sandbox::IdLease::take());
   } else {
-    enter_own_user_namespace();
+    sandbox::enter_own_user_namespace();
   }
-  surroundings_ = std::make_unique<Surroundings>(
-      Surroundings{loop_, *store_, *claim_, lease_.get(), read_mount_table(), caller_umask});
+  surroundings_ = std::make_unique<Surroundings>(Surroundings{
+      loop_, *store_, *claim_, lease_.get(), sandbox::read_mount_table(), caller_umask});
   return true;
 }
 
 void Task::set_up() {
-  Enclosure::Hooks hooks{[this](const Value& question) {
-                           questions_->add(
-                               question["kind"].text(), question["target"].text(),
-                               [this, number = question["question"].integer()](
-                                   bool granted, bool is_final, const std::string& reason) {
-                                 enclosure_->network().answer(number, granted, is_final, reason);
-                               });
-                         },
-                         [this] {
-                           if (attempts_) judge_->keep_originals(enclosure_->job()->root());
-                           announce_start();
-                         },
-                         [this](std::string_view type, Object fields) {
-                           recorder_->note(type, std::move(fields));
-                           if (attempts_ && type == "model_call") attempts_->count_model_call();
-                         }};
-  if (furniture_) {
-    hooks.furnish = [this](Sandbox& sandbox, int layers) {
-      furniture_->bring_to_task(sandbox, layers, enclosure_->plan().identity.on_host());
+  SandboxInstance::Hooks hooks{
+      [this](const Value& question) {
+        questions_->add(question["kind"].text(), question["target"].text(),
+                        [this, number = question["question"].integer()](bool granted, bool is_final,
+                                                                        const std::string& reason) {
+                          instance_->network().answer(number, granted, is_final, reason);
+                        });
+      },
+      [this] {
+        if (attempts_) judge_->keep_originals(instance_->job()->root());
+        announce_start();
+      },
+      [this](std::string_view type, Object fields) {
+        recorder_->note(type, std::move(fields));
+        if (attempts_ && type == "model_call") attempts_->count_model_call();
+      }};
+  if (harness_mounts_) {
+    hooks.furnish = [this](sandbox::Sandbox& sandbox, int layers) {
+      harness_mounts_->bring_to_task(sandbox, layers, instance_->plan().identity.on_host());
     };
     hooks.on_confined = [this](int root) { attempts_->begin(root); };
   }
-  enclosure_ = std::make_unique<Enclosure>(
-      *surroundings_, orders_, request_,
-      furniture_ ? duplicate(secrets_.get()) : std::move(secrets_), std::move(hooks));
+  instance_ = std::make_unique<SandboxInstance>(
+      *surroundings_, spec_, request_,
+      harness_mounts_ ? duplicate(secrets_.get()) : std::move(secrets_), std::move(hooks));
   // Init is building its half meanwhile.
-  enter_private_mounts();
-  if (request_.origin != Origin::kNew) {
-    const TaskRecord ancestor = store_->open_task(request_.origin_id).value();
+  sandbox::enter_private_mounts();
+  if (request_.origin != protocol::Origin::kNew) {
+    const store::TaskRecord ancestor = store_->open_task(request_.origin_id).value();
     ancestor_ = ancestor.definition();
-    lacks_temporary_files_ = has_lost_temporary_files(ancestor);
+    lacks_temporary_files_ = store::has_lost_temporary_files(ancestor);
     // The new run's image would replace the one that holds the earlier run's work.
     if (is_resumed() && ancestor.has_disk_image()) recover_disk(ancestor);
   }
-  record_ = std::make_unique<TaskRecord>(is_resumed() ? store_->open_task(claim_->id()).value()
-                                                      : store_->make_task(claim_->id()));
-  enclosure_->furnish(record_->fd(), [this](int layers) {
+  record_ = std::make_unique<store::TaskRecord>(
+      is_resumed() ? store_->open_task(claim_->id()).value() : store_->make_task(claim_->id()));
+  instance_->furnish(record_->fd(), [this](int layers) {
     inherit(layers);
     settle_privacy(layers);
   });
@@ -183,18 +187,19 @@ void Task::set_up() {
 // their place in the block, and strangers stay strangers.
 void Task::inherit(int layers) const {
   if (!ancestor_) return;
-  const Owner ours = enclosure_->plan().identity.on_host();
-  const auto in_block = [&](uint32_t id) { return lease_->first() + id % IdLease::kSize; };
+  const Owner ours = instance_->plan().identity.on_host();
+  const auto in_block = [&](uint32_t id) { return lease_->first() + id % sandbox::IdLease::kSize; };
   const auto shift = [&](uint32_t id, uint32_t theirs, uint32_t mine) {
-    const bool is_users = id % IdLease::kSize == theirs % IdLease::kSize || id < IdLease::kSize;
+    const bool is_users = id % sandbox::IdLease::kSize == theirs % sandbox::IdLease::kSize ||
+                          id < sandbox::IdLease::kSize;
     return is_stranger(id) ? id : is_users ? mine : in_block(id);
   };
   in_child([&] {
-    if (inherited_) copy_layers(inherited_.get(), layers, is_kept_layer);
+    if (inherited_) store::copy_layers(inherited_.get(), layers, store::is_kept_layer);
     if (!lease_) return Value();
-    change_owners(layers, [&](const Entry& entry) {
+    store::change_owners(layers, [&](const Entry& entry) {
       const Owner owner{entry.status.st_uid, entry.status.st_gid};
-      if (path_within(entry.path, kImageLayer))
+      if (path_within(entry.path, store::kImageLayer))
         return Owner{in_block(owner.uid), in_block(owner.gid)};
       return Owner{shift(owner.uid, ancestor_->on_host.uid, ours.uid),
                    shift(owner.gid, ancestor_->on_host.gid, ours.gid)};
@@ -205,7 +210,7 @@ void Task::inherit(int layers) const {
 
 // An earlier run had the free use of what is private only now.
 void Task::settle_privacy(int layers) const {
-  if (orders_.files.private_paths.empty()) return;
+  if (spec_.files.private_paths.empty()) return;
   if (!ancestor_) return Privacy::mark_unopened(layers);
   const Value& earlier = ancestor_->policy["files"];
   if (earlier.is_null() ||
@@ -215,10 +220,10 @@ void Task::settle_privacy(int layers) const {
 
 // A mask hides the host's file, not a version of it that the task has already.
 void Task::refuse_to_hide_inherited_files() const {
-  for (const CopiedRoot& root : enclosure_->files().roots()) {
-    const auto earlier = std::ranges::find(ancestor_->roots, root.layer, &CopiedRoot::layer);
+  for (const store::CopiedRoot& root : instance_->files().roots()) {
+    const auto earlier = std::ranges::find(ancestor_->roots, root.layer, &store::CopiedRoot::layer);
     if (earlier == ancestor_->roots.end()) continue;
-    const View layer(descend(enclosure_->layers(), root.layer), Caller());
+    const store::View layer(descend(instance_->layers(), root.layer), Caller());
     for (const auto& [path, extent] : root.hidden) {
       if (earlier->hidden.contains(path) || !layer.find(path)) continue;
       throw Error(format("files.hide: the earlier run has its own version of {}", path),
@@ -228,77 +233,77 @@ void Task::refuse_to_hide_inherited_files() const {
 }
 
 void Task::begin_record() {
-  const FileSystem& files = enclosure_->files();
+  const FileSystem& files = instance_->files();
   Object created = {{"argv", Value::list(request_.command)},
                     {"checks", Value::list(request_.checks)},
-                    {"revoked", Value::list(orders_.egress.revoked)}};
+                    {"revoked", Value::list(spec_.egress.revoked)}};
   if (is_resumed()) {
     // First, or a crash here would leave a task that seems to have nothing to apply.
     record_->set_applied(std::nullopt);
-    forget_lost_temporary_files(*record_);
+    store::forget_lost_temporary_files(*record_);
     created.push_back({"cites", record_->retire_journal()});
-    remove_tree(record_->fd(), kChangeList);
+    remove_tree(record_->fd(), store::kChangeList);
   }
-  recorder_ = std::make_unique<Recorder>(*record_, described({}), std::move(created));
+  recorder_ = std::make_unique<store::Recorder>(*record_, described({}), std::move(created));
   recorder_->note("policy", {{"digest", request_.policy_digest},
                              {"policy", request_.whole_policy},
                              {"found", request_.found},
                              {"wiring", request_.wiring}});
-  if (furniture_) {
-    replace_file(record_->fd(), kHarnessSnapshot, furniture_->snapshot());
+  if (harness_mounts_) {
+    replace_file(record_->fd(), store::kHarnessSnapshot, harness_mounts_->snapshot());
     recorder_->note("harness", request_.harness.members());
   }
   recorder_->note("environment", describe_environment(request_, files.workspace_source()));
-  record_->save(Definition{request_.policy, request_.command, request_.checks, request_.caller,
-                           files.workspace_source(), files.workspace_path(), files.roots(),
-                           ancestor_ ? ancestor_->began : began_, lease_ != nullptr,
-                           enclosure_->plan().identity.on_host(),
-                           is_resumed() && request_.key.empty() ? ancestor_->request_digest
-                                                                : admission_->request_digest(),
-                           request_.harness, request_.image, request_.is_disposable,
-                           Object{{"hide", Value::list(orders_.files.asked_hide)},
-                                  {"pass_env", Value::list(orders_.process.asked_env)}}});
+  record_->save(store::Definition{
+      request_.policy, request_.command, request_.checks, request_.caller, files.workspace_source(),
+      files.workspace_path(), files.roots(), ancestor_ ? ancestor_->began : began_,
+      lease_ != nullptr, instance_->plan().identity.on_host(),
+      is_resumed() && request_.key.empty() ? ancestor_->request_digest
+                                           : admission_->request_digest(),
+      request_.harness, request_.image, request_.is_disposable,
+      Object{{"hide", Value::list(spec_.files.asked_hide)},
+             {"pass_env", Value::list(spec_.process.asked_env)}}});
 }
 
 void Task::prepare_verdict() {
   questions_ = std::make_unique<Questions>(
-      loop_, *recorder_, orders_.egress.ask_time, request_.detached || request_.is_attended,
+      loop_, *recorder_, spec_.egress.ask_time, request_.detached || request_.is_attended,
       [this](const Value& question) {
-        if (!request_.detached) client_.send(reply::kQuestion, {{"question", question}});
+        if (!request_.detached) client_.send(protocol::reply::kQuestion, {{"question", question}});
       });
-  judge_ = std::make_unique<Judge>(*surroundings_, *record_, *recorder_, *enclosure_,
-                                   furniture_.get(), std::move(secrets_));
-  if (furniture_ && request_.harness["agent"]["command"].items().empty()) {
+  judge_ = std::make_unique<Judge>(*surroundings_, *record_, *recorder_, *instance_,
+                                   harness_mounts_.get(), std::move(secrets_));
+  if (harness_mounts_ && request_.harness["agent"]["command"].items().empty()) {
     link_ = std::make_unique<LoopLink>(
-        loop_, *recorder_, *questions_, enclosure_->layers(), std::move(replay_),
-        [this](Status status, const Error& error, std::optional<std::string> limit) {
-          enclosure_->fail(status, error, std::move(limit));
+        loop_, *recorder_, *questions_, instance_->layers(), std::move(replay_),
+        [this](store::Status status, const Error& error, std::optional<std::string> limit) {
+          instance_->fail(status, error, std::move(limit));
         });
   }
-  if (furniture_) {
-    attempts_ = std::make_unique<Attempts>(*record_, *recorder_, *enclosure_, *judge_, link_.get(),
-                                           [this](const std::string& news) {
-                                             if (!request_.detached)
-                                               client_.send(reply::kNews, {{"text", news}});
-                                           });
+  if (harness_mounts_) {
+    attempts_ = std::make_unique<Attempts>(
+        *record_, *recorder_, *instance_, *judge_, link_.get(), [this](const std::string& news) {
+          if (!request_.detached) client_.send(protocol::reply::kNews, {{"text", news}});
+        });
   }
   control_ = std::make_unique<Control>(
-      loop_, record_->fd(), *enclosure_, *recorder_, *questions_, link_.get(),
-      [this](Duration grace) { cancel("it was cancelled", grace); });
+      loop_, record_->fd(), *instance_, *recorder_, *questions_, link_.get(),
+      [this](policies::Duration grace) { cancel("it was cancelled", grace); });
 }
 
 void Task::start() {
   signals_ = receive_signals({SIGTERM, SIGINT, SIGHUP});
-  enclosure_->start(record_->fd(), request_.detached ? nullptr : &client_,
-                    link_ ? link_->task_end() : -1,
-                    attempts_ ? attempts_->variables() : std::vector<std::string>());
+  instance_->start(record_->fd(), request_.detached ? nullptr : &client_,
+                   link_ ? link_->task_end() : -1,
+                   attempts_ ? attempts_->variables() : std::vector<std::string>());
   has_started_ = true;
   // A command that is over at once is spared the cost.
   census_timer_.after(std::chrono::milliseconds(request_.detached ? 0 : 10),
                       [this] { take_census(); });
   inherited_.close();
-  recorder_->move_to(described(
-      {.status = Status::kRunning, .command_started = true, .enforced = enclosure_->enforced()}));
+  recorder_->move_to(described({.status = store::Status::kRunning,
+                                .command_started = true,
+                                .enforced = instance_->enforced()}));
   if (!request_.is_trial) admission_->publish(record_->id());
   announce_start();
 
@@ -314,17 +319,17 @@ void Task::start() {
 }
 
 void Task::announce_start() {
-  client_.send(reply::kStarted, {{"result", recorder_->result().to_value()},
-                                 {"is_setting_up", enclosure_->job()->is_setting_up()}});
+  client_.send(protocol::reply::kStarted, {{"result", recorder_->result().to_value()},
+                                           {"is_setting_up", instance_->job()->is_setting_up()}});
 }
 
 void Task::take_census() {
   constexpr uint64_t kLargest = 4 << 20;
-  const uint64_t room = std::min(kLargest, orders_.limits.disk.value_or(UINT64_MAX) / 64);
-  if (enclosure_->files().roots().empty()) return;
+  const uint64_t room = std::min(kLargest, spec_.limits.disk.value_or(UINT64_MAX) / 64);
+  if (instance_->files().roots().empty()) return;
   census_ = std::make_unique<Process>(Process::start([&] {
-    close_all_but(enclosure_->layers());
-    Census::take(enclosure_->files().roots(), request_.caller, enclosure_->layers(), room);
+    close_all_but(instance_->layers());
+    store::Census::take(instance_->files().roots(), request_.caller, instance_->layers(), room);
     return 0;
   }));
   census_watch_ = std::make_unique<Watch>(loop_, census_->fd());
@@ -340,15 +345,15 @@ void Task::end_census() {
 // The client that started the task may only send it signals, and answer it.
 void Task::hear_client() {
   const std::optional<Message> message = client_.receive();
-  if (message && message->type == request::kAnswer) {
+  if (message && message->type == protocol::request::kAnswer) {
     const Value& body = message->body;
     questions_->answer(body["question"].integer(), body["granted"].flag(), body["by"].text());
   } else if (message) {
-    if (message->type != request::kSignal)
+    if (message->type != protocol::request::kSignal)
       throw Error(format("\"{}\" is not allowed while the task runs", message->type));
     const int signal = message->body["number"].as<int>();
-    const bool is_verifying = recorder_->result().status == Status::kVerifying;
-    if (!is_verifying) enclosure_->job()->signal(signal);
+    const bool is_verifying = recorder_->result().status == store::Status::kVerifying;
+    if (!is_verifying) instance_->job()->signal(signal);
     if (is_verifying && (signal == SIGINT || signal == SIGTERM || signal == SIGHUP))
       cancel("it was interrupted", {});
   }
@@ -356,30 +361,31 @@ void Task::hear_client() {
   client_watch_->when_readable([this] { hear_client(); });
 }
 
-void Task::cancel(const std::string& reason, Duration grace) {
-  if (!judge_->cancel(reason)) enclosure_->cancel(reason, grace);
+void Task::cancel(const std::string& reason, policies::Duration grace) {
+  if (!judge_->cancel(reason)) instance_->cancel(reason, grace);
 }
 
-Result Task::conclude() {
+store::Result Task::conclude() {
   try {
-    attempts_ ? attempts_->run() : enclosure_->run();
+    attempts_ ? attempts_->run() : instance_->run();
   } catch (...) {
-    enclosure_->fail(Status::kError, current_error());
+    instance_->fail(store::Status::kError, current_error());
   }
   end_census();
-  enclosure_->await_end();
+  instance_->await_end();
   control_->end_execs();
   questions_->close();
-  Result result = described(enclosure_->conclude());
+  store::Result result = described(instance_->conclude());
   if (lacks_temporary_files_)
     result.warnings.emplace_back("retention had emptied the earlier run's /tmp and /var/tmp");
   recorder_->note("usage", {{"usage", result.to_value()["usage"]}});
   const bool is_clean = std::ranges::count(result.warnings, kCgroupRemains) == 0;
   recorder_->note("cleanup", {{"processes", "gone"}, {"cgroups", is_clean ? "gone" : "left"}});
   const bool is_to_be_judged = attempts_ ? attempts_->report(result) : !request_.checks.empty();
-  if (!is_to_be_judged || result.status != Status::kExited || result.exit_code != 0) return result;
+  if (!is_to_be_judged || result.status != store::Status::kExited || result.exit_code != 0)
+    return result;
   if (!attempts_) {
-    result.status = Status::kVerifying;
+    result.status = store::Status::kVerifying;
     recorder_->move_to(result);
     judge_->examine(result, "");
   }
@@ -391,37 +397,38 @@ Result Task::conclude() {
 void Task::close_record() {
   link_.reset();
   try {
-    enclosure_->dismantle();
+    instance_->dismantle();
   } catch (const Error& error) {
     recorder_->note("cleanup", {{"error", error.what()}});
     if (record_->has_disk_image()) tell_of_unsaved_disk(error);
   }
-  note_leftover_cgroups(*store_, claim_->recorded_cgroups());
+  store::note_leftover_cgroups(*store_, claim_->recorded_cgroups());
   recorder_->close(store_->path(), true);
   store_->release(std::move(*claim_));
   lease_.reset();
   recorder_->sync();
   client_.finish_last();  // A long answer may wait for its reader; the seal must not.
-  if (Job* job = enclosure_->job()) job->streams().flush();
+  if (Job* job = instance_->job()) job->streams().flush();
   if (control_) control_->flush();
   // A service's supervisor is root, and its caller is not.
-  enforce_when_due(*store_, request_.retention, recorder_->result().stored_bytes,
-                   request_.reach ? std::nullopt : std::optional(request_.caller.uid));
+  store::enforce_when_due(*store_, request_.retention, recorder_->result().stored_bytes,
+                          request_.reach ? std::nullopt : std::optional(request_.caller.uid));
 }
 
 // The client has had its result, and the change list is about to show too little.
 void Task::tell_of_unsaved_disk(const Error& error) const {
   try {
-    leave_notice(store_->path(),
-                 format("the files of task {0} are still inside its --disk: {1}; mend that, and "
-                        "take them out with stockade resume {0} -- true",
-                        record_->id(), printable(error.what())));
+    store::leave_notice(
+        store_->path(),
+        format("the files of task {0} are still inside its --disk: {1}; mend that, and "
+               "take them out with stockade resume {0} -- true",
+               record_->id(), printable(error.what())));
   } catch (const Error&) {
     return;  // The disk is full. The journal has the error.
   }
 }
 
-Result Task::described(Result outcome) const {
+store::Result Task::described(store::Result outcome) const {
   outcome.id = claim_ ? claim_->id() : "";
   outcome.digest = digest_;
   outcome.name = request_.name;
@@ -429,12 +436,12 @@ Result Task::described(Result outcome) const {
     outcome.labels[label.substr(0, label.find('='))] = label.substr(label.find('=') + 1);
   }
   outcome.command = command_line(request_.command);
-  if (furniture_) outcome.harness = request_.harness["name"].text();
-  if (enclosure_ && enclosure_->is_furnished())
-    outcome.workspace = enclosure_->files().workspace_source();
-  if (request_.origin == Origin::kFork) outcome.parent = request_.origin_id;
+  if (harness_mounts_) outcome.harness = request_.harness["name"].text();
+  if (instance_ && instance_->is_furnished())
+    outcome.workspace = instance_->files().workspace_source();
+  if (request_.origin == protocol::Origin::kFork) outcome.parent = request_.origin_id;
   outcome.created = utc_text(began_);
   return outcome;
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

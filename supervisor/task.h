@@ -12,13 +12,13 @@
 #include "supervisor/harness/attempts.h"
 #include "supervisor/sandbox_instance.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // One run of a task, from its client's request to its sealed record.
 class Task {
  public:
   // `fds` are those that come with the request.
-  Task(Channel& client, RunRequest request, std::vector<Fd> fds);
+  Task(Channel& client, protocol::RunRequest request, std::vector<Fd> fds);
 
   void run();
 
@@ -36,37 +36,37 @@ class Task {
   void take_census();
   void end_census();
   void hear_client();
-  void cancel(const std::string& reason, Duration grace);
-  Result conclude();
+  void cancel(const std::string& reason, policies::Duration grace);
+  store::Result conclude();
   void close_record();
   void tell_of_unsaved_disk(const Error& error) const;
 
-  Result described(Result outcome) const;
-  bool is_resumed() const { return request_.origin == Origin::kResume; }
+  store::Result described(store::Result outcome) const;
+  bool is_resumed() const { return request_.origin == protocol::Origin::kResume; }
 
   Channel& client_;
-  RunRequest request_;
+  protocol::RunRequest request_;
   Fd secrets_;
-  std::unique_ptr<Furniture> furniture_;  // Null unless it is a harness.
+  std::unique_ptr<HarnessMounts> harness_mounts_;  // Null unless it is a harness.
   Fd replay_;
   Fd inherited_;
-  Orders orders_;
+  protocol::LaunchSpec spec_;
   std::string digest_;
-  std::optional<Definition> ancestor_;
+  std::optional<store::Definition> ancestor_;
   int64_t began_;
   bool has_started_ = false;
   bool lacks_temporary_files_ = false;  // Retention had freed the ancestor's.
 
   // In the order that they are made; each may depend on those above it.
   EventLoop loop_;
-  std::unique_ptr<Store> store_;
+  std::unique_ptr<store::Store> store_;
   std::unique_ptr<Admission> admission_;
-  std::unique_ptr<Claim> claim_;
-  std::unique_ptr<IdLease> lease_;
+  std::unique_ptr<store::Claim> claim_;
+  std::unique_ptr<sandbox::IdLease> lease_;
   std::unique_ptr<Surroundings> surroundings_;
-  std::unique_ptr<TaskRecord> record_;
-  std::unique_ptr<Enclosure> enclosure_;
-  std::unique_ptr<Recorder> recorder_;
+  std::unique_ptr<store::TaskRecord> record_;
+  std::unique_ptr<SandboxInstance> instance_;
+  std::unique_ptr<store::Recorder> recorder_;
   std::unique_ptr<Questions> questions_;
   std::unique_ptr<LoopLink> link_;
   std::unique_ptr<Judge> judge_;
@@ -82,4 +82,4 @@ class Task {
   std::unique_ptr<Watch> client_watch_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -33,8 +33,8 @@ World the_world;
 
 // On pure v2, only a cgroup with no process of its own can hand controllers down.
 std::vector<std::string> make_cgroups(const std::string& name) {
-  const Hierarchies found =
-      find_hierarchies(read_file(AT_FDCWD, "/proc/self/cgroup"), read_mount_table());
+  const sandbox::Hierarchies found = sandbox::find_hierarchies(
+      read_file(AT_FDCWD, "/proc/self/cgroup"), sandbox::read_mount_table());
   std::set<std::string> paths;
   if (found.contains("memory")) {
     for (const char* controller : {"memory", "pids", "cpu", "cpuacct", ""}) {
@@ -63,7 +63,7 @@ void remove_cgroup(const std::string& path) {
 // The checkout may be where an ordinary user cannot go.
 std::string show(const std::string& directory, const std::string& at) {
   make_directories(at, 0755);
-  Mount::bind(AT_FDCWD, directory, kReadOnlyMount).attach(AT_FDCWD, at);
+  sandbox::Mount::bind(AT_FDCWD, directory, sandbox::kReadOnlyMount).attach(AT_FDCWD, at);
   return at;
 }
 
@@ -80,7 +80,7 @@ void furnish_network(const std::string& base) {
        {std::pair{"resolv.conf", "nameserver 127.0.0.1\n"},
         {"hosts", "127.0.0.1 localhost\n10.83.0.1 listed.test # Private.\n"}}) {
     create_file(AT_FDCWD, join_path(base, name), text, 0644);
-    Mount::bind(AT_FDCWD, join_path(base, name), kReadOnlyMount)
+    sandbox::Mount::bind(AT_FDCWD, join_path(base, name), sandbox::kReadOnlyMount)
         .attach(AT_FDCWD, real_path(join_path("/etc", name)));
   }
 }
@@ -114,12 +114,13 @@ int run_world(const std::string& base, const std::set<std::string>& options) {
   for (const std::string& cgroup : the_world.cgroups) {
     write_setting(AT_FDCWD, cgroup + "/runner/cgroup.procs", "0");
   }
-  enter_empty_network();
-  enter_private_mounts();
+  sandbox::enter_empty_network();
+  sandbox::enter_private_mounts();
   furnish_network(base);
-  Mount::create("proc", {}, kWritableMount).attach(AT_FDCWD, "/proc");
+  sandbox::Mount::create("proc", {}, sandbox::kWritableMount).attach(AT_FDCWD, "/proc");
   if (access("/run/systemd", F_OK) == 0) {  // The machine's own is not the tests' to ask.
-    const Mount blank = Mount::create("tmpfs", {{"mode", "755"}}, kWritableMount);
+    const sandbox::Mount blank =
+        sandbox::Mount::create("tmpfs", {{"mode", "755"}}, sandbox::kWritableMount);
     make_directory(blank.fd(), "system", 0755);
     blank.attach(AT_FDCWD, "/run/systemd");
   }

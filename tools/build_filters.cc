@@ -10,12 +10,12 @@ int main() {  // NOLINT(bugprone-exception-escape): a failure should stop the bu
   using namespace stockade;
   std::string source =
       "#include \"supervisor/prebuilt_filters.h\"\n\n"
-      "stockade::Filter stockade::prebuilt_filter(size_t kind) {\n";
-  for (size_t kind = 0; kind < SyscallPolicy::kCommonKinds; ++kind) {
+      "stockade::sandbox::Filter stockade::supervisor::prebuilt_filter(size_t kind) {\n";
+  for (size_t kind = 0; kind < policies::SyscallPolicy::kCommonKinds; ++kind) {
     source += format("  if (kind == {}) return {{\n", kind);
-    const auto [policy, watching] = SyscallPolicy::common_kind(kind);
-    for (const sock_filter& step :
-         compile_filter(SyscallPolicy(policy.process, policy.files).rules(watching))) {
+    const auto [policy, watching] = policies::SyscallPolicy::common_kind(kind);
+    for (const sock_filter& step : sandbox::compile_filter(
+             policies::SyscallPolicy(policy.process, policy.files).rules(watching))) {
       source += format("    {{{}, {}, {}, {}U}},\n", step.code, step.jt, step.jf, step.k);
     }
     source += "  };\n";

@@ -5,7 +5,7 @@ function=$1
 shift
 
 echo '#include "policies/shipped.h"'
-echo "std::span<const stockade::ShippedPolicy> stockade::$function() {"
+echo "std::span<const stockade::policies::ShippedPolicy> stockade::policies::$function() {"
 echo '  static constexpr ShippedPolicy kPolicies[] = {'
 for file in "$@"; do
   printf '    {"%s", R"policy(%s\n)policy"},\n' "$(basename "$file" .toml)" "$(cat "$file")"

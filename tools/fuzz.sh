@@ -7,8 +7,7 @@ cd "$(dirname "$0")/.."
 seconds=$1
 shift
 # ccache knows the list of what to ignore only by its older name.
-[[ -f build-fuzz/build.ninja ]] ||
-  CXX='ccache clang++-19' meson setup build-fuzz -Dtests=enabled -Doptimization=1 -Db_lundef=false \
+CXX='ccache clang++-19' tools/configure.sh build-fuzz -Dtests=enabled -Doptimization=1 -Db_lundef=false \
     -Db_sanitize=address,undefined -Dcpp_args="-fsanitize=fuzzer-no-link -fno-sanitize-recover=all
       -fsanitize-blacklist=$PWD/tests/fuzz/ignored.txt -gline-tables-only -fdelayed-template-parsing -w
       -DBOOST_USE_UCONTEXT -DBOOST_USE_ASAN" >&2

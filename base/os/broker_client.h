@@ -6,9 +6,9 @@ namespace stockade {
 
 // In a worker of the service that has no root, the way to its monitor, which acts for it in the
 // state directory. The functions that open, replace and remove files turn to it by themselves.
-class Deputy {
+class BrokerClient {
  public:
-  virtual ~Deputy() = default;
+  virtual ~BrokerClient() = default;
 
   // Throws what the monitor refuses with.
   virtual Message ask(std::string_view request, Object body, const std::vector<int>& fds) = 0;
@@ -20,8 +20,8 @@ class Deputy {
 };
 
 // Null in every other process.
-inline Deputy*& deputy() {
-  static Deputy* one = nullptr;
+inline BrokerClient*& deputy() {
+  static BrokerClient* one = nullptr;
   return one;
 }
 

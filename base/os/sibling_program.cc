@@ -6,14 +6,14 @@
 
 namespace stockade {
 
-Program::Program(const char* name) try
+SiblingProgram::SiblingProgram(const char* name) try
     : name_(name), file_(open_at(AT_FDCWD, sibling_program(name), O_PATH)) {
 } catch (const Error& error) {
   throw error.with_cure("install all of Stockade's programs in one directory");
 }
 
-Program::Child Program::start(const std::function<void()>& prepare,
-                              const std::vector<std::string>& environment) const {
+SiblingProgram::Child SiblingProgram::start(const std::function<void()>& prepare,
+                                            const std::vector<std::string>& environment) const {
   std::pair<Fd, Fd> ends = make_socket_pair();
   Process process = Process::start([&] {
     ends.first.close();
@@ -30,7 +30,7 @@ Program::Child Program::start(const std::function<void()>& prepare,
   return {std::move(process), Channel(std::move(ends.first))};
 }
 
-int Program::execute(int socket, const std::vector<std::string>& environment) const {
+int SiblingProgram::execute(int socket, const std::vector<std::string>& environment) const {
   const int above = check(fcntl(file_.get(), F_DUPFD_CLOEXEC, kChannelFd + 1), "keep {}", name_);
   check(dup2(socket, kChannelFd), "pass {} its channel", name_);
   check(fcntl(kChannelFd, F_SETFD, 0), "pass {} its channel", name_);

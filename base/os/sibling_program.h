@@ -7,14 +7,14 @@
 namespace stockade {
 
 // Another of Stockade's programs, as it was when this was made. It finds a channel at kChannelFd.
-class Program {
+class SiblingProgram {
  public:
   struct Child {
     Process process;
     Channel channel;
   };
 
-  explicit Program(const char* name);
+  explicit SiblingProgram(const char* name);
 
   // `prepare` runs in the child, and what it throws comes on the channel. The child dies with this
   // process.

@@ -18,18 +18,18 @@
 #include "cli/terminal/terminal.h"
 #include "engine/tasks/watcher.h"
 
-namespace stockade {
+namespace stockade::cli {
 namespace {
 
 constexpr int kLookEveryMs = 20;
 
 class LogReader {
  public:
-  explicit LogReader(const TaskRecord& record) : record_(record) {}
+  explicit LogReader(const store::TaskRecord& record) : record_(record) {}
 
   void print_new() {
-    copy(kStdoutLog, output_, STDOUT_FILENO);
-    copy(kStderrLog, error_, STDERR_FILENO);
+    copy(store::kStdoutLog, output_, STDOUT_FILENO);
+    copy(store::kStderrLog, error_, STDERR_FILENO);
   }
 
  private:
@@ -42,7 +42,7 @@ class LogReader {
     }
   }
 
-  const TaskRecord& record_;
+  const store::TaskRecord& record_;
   Fd output_;
   Fd error_;
 };
@@ -52,11 +52,11 @@ class Attachment {
  public:
   explicit Attachment(std::unique_ptr<Channel> channel) : channel_(std::move(channel)) {
     if (!channel_) return;
-    channel_->send(request::kAttach);
+    channel_->send(protocol::request::kAttach);
     std::optional<Message> streams = channel_->receive();
-    if (!streams || streams->type != reply::kStreams || streams->fds.empty()) return;
+    if (!streams || streams->type != protocol::reply::kStreams || streams->fds.empty()) return;
     sink_ = streams->take_fd(0);
-    if (!streams->body[stream::kKeyboard].is_null()) {
+    if (!streams->body[protocol::stream::kKeyboard].is_null()) {
       keyboard_.emplace(terminal_, duplicate(sink_.get()), KeyboardRelay::Pty::kAttached);
       return;
     }
@@ -117,7 +117,7 @@ class Attachment {
     sigprocmask(SIG_SETMASK, &before, nullptr);
     if (!relay.has_ended()) return;
     // One that only watches, with nothing on its stdin, leaves the input open for the next.
-    if (relay.has_fed()) channel_->send(request::kEndInput);
+    if (relay.has_fed()) channel_->send(protocol::request::kEndInput);
     pipe_.reset();
   }
 
@@ -129,14 +129,14 @@ class Attachment {
 };
 
 // Empty if `between` says to leave.
-std::optional<Result> follow(const Tasks& tasks, const TaskRecord& record,
-                             const std::function<bool()>& between) {
+std::optional<store::Result> follow(const engine::Tasks& tasks, const store::TaskRecord& record,
+                                    const std::function<bool()>& between) {
   LogReader logs(record);
   for (;;) {
     const bool is_held = tasks.store().is_held(record.id());
     logs.print_new();
     if (!is_held) {
-      Result task = tasks.await_end(record);
+      store::Result task = tasks.await_end(record);
       logs.print_new();
       return task;
     }
@@ -146,7 +146,7 @@ std::optional<Result> follow(const Tasks& tasks, const TaskRecord& record,
 
 }  // namespace
 
-Result follow_to_end(const Tasks& tasks, const TaskRecord& record) {
+store::Result follow_to_end(const engine::Tasks& tasks, const store::TaskRecord& record) {
   return follow(tasks, record,
                 [] {
                   poll(nullptr, 0, kLookEveryMs);
@@ -155,9 +155,9 @@ Result follow_to_end(const Tasks& tasks, const TaskRecord& record) {
       .value();
 }
 
-int command::logs(const Invocation& invocation, const Context& context) {
-  const Tasks tasks(context);
-  const TaskRecord record = tasks.find(invocation.operands[0]);
+int command::logs(const Invocation& invocation, const engine::Context& context) {
+  const engine::Tasks tasks(context);
+  const store::TaskRecord record = tasks.find(invocation.operands[0]);
   tasks.state_of(record);
   std::signal(SIGPIPE, SIG_DFL);
   if (invocation.json) {
@@ -165,7 +165,8 @@ int command::logs(const Invocation& invocation, const Context& context) {
     const auto log = [&](const char* name) {
       return read_if_present(record.fd(), name, SIZE_MAX).value_or("");
     };
-    print(to_indented_json(Object{{"stdout", log(kStdoutLog)}, {"stderr", log(kStderrLog)}}));
+    print(to_indented_json(
+        Object{{"stdout", log(store::kStdoutLog)}, {"stderr", log(store::kStderrLog)}}));
   } else if (invocation.has("--follow")) {
     follow_to_end(tasks, record);
   } else {
@@ -174,31 +175,31 @@ int command::logs(const Invocation& invocation, const Context& context) {
   return 0;
 }
 
-int command::wait(const Invocation& invocation, const Context& context) {
-  const Tasks tasks(context);
-  const TaskRecord record = tasks.find(invocation.operands[0]);
+int command::wait(const Invocation& invocation, const engine::Context& context) {
+  const engine::Tasks tasks(context);
+  const store::TaskRecord record = tasks.find(invocation.operands[0]);
   std::optional<ResultFile> file;
   if (const auto path = invocation.value("--result")) file.emplace(*path, context.caller);
-  const Result task = tasks.await_end(record);
-  const int code = await_watchers(record, task);
+  const store::Result task = tasks.await_end(record);
+  const int code = engine::await_watchers(record, task);
   if (file) file->write(task);
   summarise(task, invocation.quiet);
   if (invocation.json) print(to_indented_json(task.to_value()));
   return code;
 }
 
-int command::attach(const Invocation& invocation, const Context& context) {
-  const Tasks tasks(context);
-  const TaskRecord record = tasks.find(invocation.operands[0]);
-  std::optional<Result> task;
+int command::attach(const Invocation& invocation, const engine::Context& context) {
+  const engine::Tasks tasks(context);
+  const store::TaskRecord record = tasks.find(invocation.operands[0]);
+  std::optional<store::Result> task;
   {
-    Attachment attachment(Tasks::connect(record));
+    Attachment attachment(engine::Tasks::connect(record));
     task = follow(tasks, record, [&] { return attachment.tend(); });
     if (task) attachment.finish(invocation.quiet);
   }
   if (!task) return 0;
   summarise(*task, invocation.quiet);
-  return await_watchers(record, *task);
+  return engine::await_watchers(record, *task);
 }
 
-}  // namespace stockade
+}  // namespace stockade::cli

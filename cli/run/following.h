@@ -2,9 +2,9 @@
 
 #include "engine/tasks/tasks.h"
 
-namespace stockade {
+namespace stockade::cli {
 
 // Prints a task's logs as they grow, and returns how it ended.
-Result follow_to_end(const Tasks& tasks, const TaskRecord& record);
+store::Result follow_to_end(const engine::Tasks& tasks, const store::TaskRecord& record);
 
-}  // namespace stockade
+}  // namespace stockade::cli

@@ -8,7 +8,7 @@
 #include "base/os/process.h"
 #include "cli/terminal/keyboard.h"
 
-namespace stockade {
+namespace stockade::cli {
 namespace {
 
 // One that the caller ignores, as nohup does, stays ignored.
@@ -30,10 +30,11 @@ bool is_from_key(const signalfd_siginfo& delivered) {
 
 }  // namespace
 
-Result result_in(const std::optional<Message>& message) {
-  if (!message) return Result::failure(Status::kLost, Error("the supervisor died"));
-  if (message->type == kFailedMessage) return Result::failure(Status::kError, failure_in(*message));
-  return Result::from(message->body["result"]);
+store::Result result_in(const std::optional<Message>& message) {
+  if (!message) return store::Result::failure(store::Status::kLost, Error("the supervisor died"));
+  if (message->type == kFailedMessage)
+    return store::Result::failure(store::Status::kError, failure_in(*message));
+  return store::Result::from(message->body["result"]);
 }
 
 Foreground::Foreground(Channel& supervisor, CallerTerminal& terminal, bool tells_nothing)
@@ -69,15 +70,15 @@ std::optional<Message> Foreground::await_end(
     if (ready[0].revents) {
       std::optional<Message> message = supervisor_.receive();
       const std::string type = message ? message->type : "";
-      if (type == reply::kStreams) {
+      if (type == protocol::reply::kStreams) {
         connect_streams(*message);
-      } else if (type == reply::kStarted) {
+      } else if (type == protocol::reply::kStarted) {
         on_started(*message);
-      } else if (type == reply::kQuestion) {
+      } else if (type == protocol::reply::kQuestion) {
         show(message->body["question"]);
-      } else if (type == reply::kNews) {
+      } else if (type == protocol::reply::kNews) {
         if (!tells_nothing_) tell(message->body["text"].text());
-      } else if (type == reply::kStopped) {
+      } else if (type == protocol::reply::kStopped) {
         command_is_stopped_ = true;
       } else {
         return message;
@@ -92,17 +93,17 @@ void Foreground::connect_streams(Message& streams) {
     const Value& index = streams.body[name];
     return index.is_null() ? Fd() : streams.take_fd(index.as<size_t>());
   };
-  keyboard_ = take(stream::kKeyboard);
+  keyboard_ = take(protocol::stream::kKeyboard);
   if (keyboard_) terminal_.copy_size_to(keyboard_.get());
   if (keyboard_ && terminal_.stdio().is_terminal[0]) {
     input_ = std::make_unique<KeyboardRelay>(terminal_, duplicate(keyboard_.get()),
                                              KeyboardRelay::Pty::kOwn);
-  } else if (Fd writer = take(stream::kInput)) {
-    input_ = std::make_unique<PipeRelay>(Pipe{take(stream::kUnread), std::move(writer)});
+  } else if (Fd writer = take(protocol::stream::kInput)) {
+    input_ = std::make_unique<PipeRelay>(Pipe{take(protocol::stream::kUnread), std::move(writer)});
   }
-  outputs_.emplace_back(take(stream::kOutput), STDOUT_FILENO, screen_, terminal_);
-  outputs_.emplace_back(take(stream::kError), STDERR_FILENO, screen_, terminal_);
-  outputs_.emplace_back(take(stream::kScreen), terminal_.screen(), screen_, terminal_);
+  outputs_.emplace_back(take(protocol::stream::kOutput), STDOUT_FILENO, screen_, terminal_);
+  outputs_.emplace_back(take(protocol::stream::kError), STDERR_FILENO, screen_, terminal_);
+  outputs_.emplace_back(take(protocol::stream::kScreen), terminal_.screen(), screen_, terminal_);
 }
 
 void Foreground::show(const Value& question) {
@@ -148,7 +149,7 @@ void Foreground::pass_on_interrupt() {
 
 void Foreground::signal_task(int signal) {
   if (signal == SIGCONT) command_is_stopped_ = false;
-  supervisor_.send(request::kSignal, {{"number", signal}});
+  supervisor_.send(protocol::request::kSignal, {{"number", signal}});
 }
 
 std::optional<Error> Foreground::finish() {
@@ -170,4 +171,4 @@ std::optional<Error> Foreground::finish() {
   return failure;
 }
 
-}  // namespace stockade
+}  // namespace stockade::cli

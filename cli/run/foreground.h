@@ -13,7 +13,7 @@
 #include "cli/terminal/terminal.h"
 #include "store/result.h"
 
-namespace stockade {
+namespace stockade::cli {
 
 // Makes a task behave like a command that the caller ran directly: streams, signals, job control.
 class Foreground {
@@ -53,6 +53,6 @@ class Foreground {
 };
 
 // The result in the supervisor's last message; or, with none, that of a lost task.
-Result result_in(const std::optional<Message>& message);
+store::Result result_in(const std::optional<Message>& message);
 
-}  // namespace stockade
+}  // namespace stockade::cli

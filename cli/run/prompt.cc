@@ -7,7 +7,7 @@
 #include "base/console.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::cli {
 
 std::string operator_name(const Caller& caller) {
   return format("{}{}uid {}{}", caller.name, caller.name.empty() ? "" : " (", caller.uid,
@@ -44,10 +44,10 @@ void Prompt::read_answer() {
   const ssize_t size = read(STDIN_FILENO, line.data(), line.size());
   const std::string answer =
       lower_case(trim({line.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))}));
-  supervisor_.send(request::kAnswer,
+  supervisor_.send(protocol::request::kAnswer,
                    {{"question", std::exchange(number_, std::nullopt)},
                     {"granted", answer == "y" || answer == "yes"},
                     {"by", operator_name(Caller::of_this_process()) + ", at the terminal"}});
 }
 
-}  // namespace stockade
+}  // namespace stockade::cli

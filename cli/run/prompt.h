@@ -8,7 +8,7 @@
 #include "base/os/channel.h"
 #include "cli/terminal/terminal.h"
 
-namespace stockade {
+namespace stockade::cli {
 
 // Puts a task's question to the caller. While it is up, the keyboard is not the task's.
 class Prompt {
@@ -32,4 +32,4 @@ class Prompt {
 // Who is answering, for the journal.
 std::string operator_name(const Caller& caller);
 
-}  // namespace stockade
+}  // namespace stockade::cli

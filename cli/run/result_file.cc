@@ -7,7 +7,7 @@
 #include "base/path.h"
 #include "policies/untrusted.h"
 
-namespace stockade {
+namespace stockade::cli {
 
 ResultFile::ResultFile(const std::string& path, const Caller& caller)
     : caller_(caller), path_(caller.expand(path)) {
@@ -23,8 +23,8 @@ ResultFile::ResultFile(const std::string& path, const Caller& caller)
       return;
     }
     // Before any policy is read, so that a refusal is not written through a link either.
-    refuse_planted_link(parent_path(path_),
-                        untrusted_directories({.mode = WorkspaceMode::kNone}, caller_));
+    refuse_planted_link(parent_path(path_), policies::untrusted_directories(
+                                                {.mode = policies::WorkspaceMode::kNone}, caller_));
     directory_ = open_at(AT_FDCWD, parent_path(path_), O_PATH | O_DIRECTORY);
     check(faccessat(directory_.get(), ".", W_OK, AT_EACCESS), "write in {}", parent_path(path_));
   } catch (const Error& error) {
@@ -41,7 +41,7 @@ void ResultFile::distrust(const std::vector<std::string>& directories) const {
   }
 }
 
-void ResultFile::write(const Result& result) const {
+void ResultFile::write(const store::Result& result) const {
   const std::string text = to_indented_json(result.to_value());
   try {
     stream_ ? write_all(stream_.get(), text) : replace(text);
@@ -63,4 +63,4 @@ void ResultFile::replace(const std::string& text) const {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::cli

@@ -6,7 +6,7 @@
 #include "base/os/fd.h"
 #include "store/result.h"
 
-namespace stockade {
+namespace stockade::cli {
 
 // Where --result goes. It is checked before the task starts and written after it has ended. The
 // task may have been able to write there, so whatever then has the name is replaced, not opened.
@@ -17,7 +17,7 @@ class ResultFile {
   bool is_stream() const { return static_cast<bool>(stream_); }
   // Throws if a link in one of those directories chose where it is.
   void distrust(const std::vector<std::string>& directories) const;
-  void write(const Result& result) const;
+  void write(const store::Result& result) const;
 
  private:
   void replace(const std::string& text) const;
@@ -28,4 +28,4 @@ class ResultFile {
   Fd directory_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::cli

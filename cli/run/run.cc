@@ -26,7 +26,7 @@
 #include "store/retention.h"
 #include "store/sweep.h"
 
-namespace stockade {
+namespace stockade::cli {
 namespace {
 
 void check_digest(const std::string& wanted, const std::string& actual) {
@@ -35,79 +35,83 @@ void check_digest(const std::string& wanted, const std::string& actual) {
               "review it; stockade digest takes the same files and flags, and prints the digest");
 }
 
-bool has_succeeded(const Result& result) {
-  return result.status == Status::kSuccess ||
-         (result.status == Status::kExited && result.exit_code == 0);
+bool has_succeeded(const store::Result& result) {
+  return result.status == store::Status::kSuccess ||
+         (result.status == store::Status::kExited && result.exit_code == 0);
 }
 
 // One program, from the command line to the report.
 class Run {
  public:
-  Run(const Invocation& invocation, const Context& context)
+  Run(const Invocation& invocation, const engine::Context& context)
       : invocation_(invocation), context_(context) {}
 
   // With no origin, it is an exec.
-  int to_exit_code(std::optional<Origin> origin) {
+  int to_exit_code(std::optional<protocol::Origin> origin) {
     try {
       if (const auto path = invocation_.value("--result"))
         file_ = std::make_unique<ResultFile>(*path, context_.caller);
       origin ? start_task(*origin) : start_exec();
     } catch (...) {
-      result_ = Result::failure(link_ ? Status::kError : Status::kRefused, current_error());
+      result_ = store::Result::failure(link_ ? store::Status::kError : store::Status::kRefused,
+                                       current_error());
       result_.digest = digest_;
       foreground_.reset();
     }
-    if (result_.status == Status::kLost && link_) link_->wait_until_gone();
-    if (result_.status == Status::kLost || (origin == Origin::kNew && !link_))
-      sweep(context_.home.state);
+    if (result_.status == store::Status::kLost && link_) link_->wait_until_gone();
+    if (result_.status == store::Status::kLost || (origin == protocol::Origin::kNew && !link_))
+      store::sweep(context_.home.state);
     return is_detached_ ? report_detached() : report();
   }
 
  private:
-  void start_task(Origin origin) {
+  void start_task(protocol::Origin origin) {
     const Caller& caller = context_.caller;
-    RunPlan plan = plan_run(invocation_, context_, origin);
+    engine::RunPlan plan = engine::plan_run(invocation_, context_, origin);
     if (std::unique_ptr<ResultFile> file = std::move(file_)) {
-      file->distrust(untrusted_directories(plan.policy.files, caller));
+      file->distrust(policies::untrusted_directories(plan.policy.files, caller));
       file_ = std::move(file);
     }
     const bool is_harness = !plan.request.harness.is_null();
-    digest_ = is_harness ? plan.request.harness["digest"].text() : policy_digest(plan.policy);
+    digest_ =
+        is_harness ? plan.request.harness["digest"].text() : policies::policy_digest(plan.policy);
     if (const auto wanted = invocation_.value("--digest")) check_digest(*wanted, digest_);
-    for (const Error& missing : missing_paths(plan.policy, caller)) throw Error(missing);
+    for (const Error& missing : engine::missing_paths(plan.policy, caller)) throw Error(missing);
 
     if (!plan.request.detached) terminal_ = std::make_unique<CallerTerminal>();
     plan.request.stdio = terminal_                  ? terminal_->stdio()
                          : invocation_.has("--tty") ? plain_terminal()
-                                                    : Stdio();
+                                                    : protocol::Stdio();
     plan.request.is_attended = plan.request.stdio.has_terminal();
     if (is_harness) plan.request.stdio = {};
     std::vector<int> fds = borrow(plan.files);
     if (plan.origin.layers) fds.push_back(plan.origin.layers.get());
-    link_ = std::make_unique<SupervisorLink>(
-        launch(context_, plan.policy, plan.request, fds, invocation_.values("--regrant")));
+    link_ = std::make_unique<protocol::SupervisorLink>(
+        engine::launch(context_, plan.policy, plan.request, fds, invocation_.values("--regrant")));
     if (terminal_)
       foreground_ = std::make_unique<Foreground>(link_->channel, *terminal_, invocation_.quiet);
-    if (origin == Origin::kNew) sweep(context_.home.state);  // While the supervisor sets up.
+    if (origin == protocol::Origin::kNew)
+      store::sweep(context_.home.state);  // While the supervisor sets up.
 
-    Result started;
+    store::Result started;
     const auto on_started = [&](const Message& message) {
       plan.origin = {};
-      started = Result::from(message.body["result"]);
+      started = store::Result::from(message.body["result"]);
     };
     std::optional<Message> last =
         foreground_ ? foreground_->await_end(on_started) : link_->channel.receive();
-    if (last && last->type == reply::kStarted && last->body["is_setting_up"].flag()) {
+    if (last && last->type == protocol::reply::kStarted && last->body["is_setting_up"].flag()) {
       on_started(*last);
       last = link_->channel.receive();
     }
     plan.origin = {};
-    if (last && last->type == reply::kExists) return join_earlier(last->body["id"].text());
-    is_detached_ = last && last->type == reply::kStarted;
+    if (last && last->type == protocol::reply::kExists)
+      return join_earlier(last->body["id"].text());
+    is_detached_ = last && last->type == protocol::reply::kStarted;
     result_ = result_in(last);
     result_.digest = digest_;
     if (!last) result_.id = started.id;
-    if (result_.status == Status::kExited && !result_.command_started) {
+    if (result_.status == store::Status::kExited && !result_.command_started) {
       result_.cure = result_.exit_code == 127
                          ? cure_for_missing_command(plan.request.command[0], plan.policy, caller)
                          : "make it executable, or name its interpreter before it";
@@ -118,7 +122,7 @@ class Run {
   void join_earlier(const std::string& id) {
     if (foreground_) foreground_->finish();
     foreground_.reset();
-    const Tasks tasks(context_);
+    const engine::Tasks tasks(context_);
     is_detached_ = invocation_.has("--detach");
     result_ = is_detached_ ? tasks.state_of(tasks.find(id)) : follow_to_end(tasks, tasks.find(id));
   }
@@ -126,15 +130,15 @@ class Run {
   void start_exec() {
     if (invocation_.command.empty())
       throw Error("there is no command to run", "stockade exec ID -- COMMAND...");
-    const Tasks tasks(context_);
+    const engine::Tasks tasks(context_);
     exec_channel_ = tasks.reach(tasks.find(invocation_.operands[0]));
     terminal_ = std::make_unique<CallerTerminal>(invocation_.has("--tty"));
-    ExecRequest request{invocation_.command,
-                        {},
-                        invocation_.value("--user").value_or(""),
-                        invocation_.value("--cwd").value_or(""),
-                        {},
-                        terminal_->stdio()};
+    protocol::ExecRequest request{invocation_.command,
+                                  {},
+                                  invocation_.value("--user").value_or(""),
+                                  invocation_.value("--cwd").value_or(""),
+                                  {},
+                                  terminal_->stdio()};
     for (const std::string& entry : invocation_.values("--env")) {
       if (entry.find('=') != std::string::npos) {
         request.environment.push_back(entry);
@@ -143,8 +147,8 @@ class Run {
       }
     }
     exec_channel_->send(
-        request::kExec,
-        checked_exec(request, invocation_.value("--time").value_or("")).to_object());
+        protocol::request::kExec,
+        engine::checked_exec(request, invocation_.value("--time").value_or("")).to_object());
     foreground_ = std::make_unique<Foreground>(*exec_channel_, *terminal_, invocation_.quiet);
     const std::optional<Message> last = foreground_->await_end([](const Message&) {});
     if (last && last->type == kFailedMessage) throw failure_in(*last);
@@ -169,12 +173,14 @@ class Run {
     summarise(result_, invocation_.quiet);
     bool has_conflicts = false;
     if (invocation_.has("--apply") && has_succeeded(result_) && !failure) {
-      attempt([&] { has_conflicts = !apply_after_run(context_, result_.id, invocation_.quiet); });
+      attempt([&] {
+        has_conflicts = !engine::apply_after_run(context_, result_.id, invocation_.quiet);
+      });
     }
     if (invocation_.json) print(to_json(result_.to_value()) + "\n");
     if (failure) tell(*failure);
     if (foreground_ && result_.signal == SIGINT) foreground_->pass_on_interrupt();
-    return failure ? kExitRefused : has_conflicts ? kExitNo : result_.run_exit_code();
+    return failure ? store::kExitRefused : has_conflicts ? store::kExitNo : result_.run_exit_code();
   }
 
   int report_detached() {
@@ -193,10 +199,10 @@ class Run {
   // What the end of a detached task still needs a client for. The next command tells of a failure.
   // It closes `ready` once a `wait` would wait for it.
   int finish_in_background(Fd& ready) {
-    std::optional<WatcherLock> held;
-    Result ended;
+    std::optional<engine::WatcherLock> held;
+    store::Result ended;
     const auto fail = [&](int code, const std::string& notice) {
-      leave_notice(context_.home.state, notice);
+      store::leave_notice(context_.home.state, notice);
       if (held) held->fail(ended, code);
     };
     try {
@@ -205,51 +211,51 @@ class Run {
         check(dup2(nothing.get(), fd), "leave the caller's streams");
       check(setsid(), "leave the caller's session");
       link_.reset();
-      const Tasks tasks(context_);
-      const TaskRecord record = tasks.find(result_.id);
+      const engine::Tasks tasks(context_);
+      const store::TaskRecord record = tasks.find(result_.id);
       held.emplace(record);
       ready.close();
       ended = tasks.await_end(record);
       if (invocation_.has("--apply") && has_succeeded(ended) &&
-          !apply_after_run(context_, ended.id, true)) {
-        fail(kExitNo,
+          !engine::apply_after_run(context_, ended.id, true)) {
+        fail(store::kExitNo,
              format("task {0} was not applied, for conflicts; see stockade apply {0}", ended.id));
       }
       if (file_) file_->write(ended);
       return 0;
     } catch (const Error& error) {
-      fail(kExitRefused, printable(error.at("after task " + result_.id).what()));
-      return kExitRefused;
+      fail(store::kExitRefused, printable(error.at("after task " + result_.id).what()));
+      return store::kExitRefused;
     }
   }
 
   const Invocation& invocation_;
-  const Context& context_;
+  const engine::Context& context_;
   std::string digest_;
-  Result result_;
+  store::Result result_;
   bool is_detached_ = false;
   std::unique_ptr<ResultFile> file_;
   std::unique_ptr<CallerTerminal> terminal_;
-  std::unique_ptr<SupervisorLink> link_;
+  std::unique_ptr<protocol::SupervisorLink> link_;
   std::unique_ptr<Channel> exec_channel_;
   std::unique_ptr<Foreground> foreground_;
 };
 
 }  // namespace
 
-int command::run(const Invocation& invocation, const Context& context) {
-  return Run(invocation, context).to_exit_code(Origin::kNew);
+int command::run(const Invocation& invocation, const engine::Context& context) {
+  return Run(invocation, context).to_exit_code(protocol::Origin::kNew);
 }
 
-int command::fork(const Invocation& invocation, const Context& context) {
-  return Run(invocation, context).to_exit_code(Origin::kFork);
+int command::fork(const Invocation& invocation, const engine::Context& context) {
+  return Run(invocation, context).to_exit_code(protocol::Origin::kFork);
 }
 
-int command::resume(const Invocation& invocation, const Context& context) {
-  return Run(invocation, context).to_exit_code(Origin::kResume);
+int command::resume(const Invocation& invocation, const engine::Context& context) {
+  return Run(invocation, context).to_exit_code(protocol::Origin::kResume);
 }
 
-int command::exec(const Invocation& invocation, const Context& context) {
+int command::exec(const Invocation& invocation, const engine::Context& context) {
   return Run(invocation, context).to_exit_code(std::nullopt);
 }
 
@@ -257,9 +263,9 @@ int refuse_run(const Error& error, const std::optional<std::string>& result_file
   tell(error);
   if (result_file) {
     const Caller caller = Caller::of_this_process();
-    ResultFile(*result_file, caller).write(Result::failure(Status::kRefused, error));
+    ResultFile(*result_file, caller).write(store::Result::failure(store::Status::kRefused, error));
   }
-  return kExitRefused;
+  return store::kExitRefused;
 }
 
-}  // namespace stockade
+}  // namespace stockade::cli

@@ -5,9 +5,9 @@
 
 #include "base/error.h"
 
-namespace stockade {
+namespace stockade::cli {
 
 // Reports a command line that could not be parsed. Returns the exit code.
 int refuse_run(const Error& error, const std::optional<std::string>& result_file);
 
-}  // namespace stockade
+}  // namespace stockade::cli

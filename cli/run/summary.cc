@@ -9,21 +9,21 @@
 #include "base/shebang.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::cli {
 namespace {
 
 constexpr size_t kMostDenialsShown = 8;
 
-bool is_news(const Result& result) {
+bool is_news(const store::Result& result) {
   // A shell is silent about these two as well.
-  if (result.status == Status::kSignaled)
+  if (result.status == store::Status::kSignaled)
     return result.signal != SIGINT && result.signal != SIGPIPE;
-  return result.status != Status::kExited && result.status != Status::kCheckpoint;
+  return result.status != store::Status::kExited && result.status != store::Status::kCheckpoint;
 }
 
 }  // namespace
 
-std::string cure_for_missing_command(const std::string& command, const Policy& policy,
+std::string cure_for_missing_command(const std::string& command, const policies::Policy& policy,
                                      const Caller& caller) {
   if (!policy.files.image.empty()) return "check the name, and that the image has it";
   const AsCaller as_caller(caller);
@@ -33,7 +33,7 @@ std::string cure_for_missing_command(const std::string& command, const Policy& p
     return format("{}: {}", fault->what(), fault->cure());
   const bool has_path = command.find('/') != std::string::npos;
   const bool is_shown =
-      path.starts_with("/usr/") || (policy.files.mode != WorkspaceMode::kNone &&
+      path.starts_with("/usr/") || (policy.files.mode != policies::WorkspaceMode::kNone &&
                                     path_within(path, caller.expand(policy.files.workspace.path)));
   if (is_shown && has_path) return "if it is a script, see that the task has its interpreter";
   if (is_shown) return format("it is {} on the host: pass on your PATH, with --env PATH", path);
@@ -42,23 +42,23 @@ std::string cure_for_missing_command(const std::string& command, const Policy& p
                 shell_quoted(parent_path(path)), has_path ? "" : " --env PATH");
 }
 
-Value with_directory(const Result& task, const Context& context) {
+Value with_directory(const store::Result& task, const engine::Context& context) {
   Value described = task.to_value();
   described.add("directory", format("{}/tasks/{}", real_path(context.home.state), task.id));
   return described;
 }
 
-void summarise(const Result& result, bool quiet) {
+void summarise(const store::Result& result, bool quiet) {
   if (!quiet) {
     for (const std::string& warning : result.warnings) tell("warning: " + warning);
-    for (const CheckResult& check : result.checks) {
+    for (const store::CheckResult& check : result.checks) {
       tell(format("check {}: {}", check.passed ? "passed" : "FAILED", check.name));
       for (const std::string_view line :
            split(check.passed ? std::string_view() : check.feedback, '\n'))
         tell(format("  {}", line));
     }
     size_t count = 0;
-    for (const Denial& denial : result.denied) {
+    for (const store::Denial& denial : result.denied) {
       if (denial.routine || ++count > kMostDenialsShown) continue;
       tell(format("denied {} {}{}: {}", denial.kind, denial.target,
                   denial.count > 1 ? format(" ({} times)", denial.count) : "", denial.rule),
@@ -68,9 +68,10 @@ void summarise(const Result& result, bool quiet) {
       tell(format("and {} more denials, which --result lists", count - kMostDenialsShown));
     }
   }
-  const bool is_error = (!result.command_started && result.status != Status::kCheckpoint) ||
-                        result.status == Status::kError || result.status == Status::kLost;
+  const bool is_error = (!result.command_started && result.status != store::Status::kCheckpoint) ||
+                        result.status == store::Status::kError ||
+                        result.status == store::Status::kLost;
   if (is_error || (!quiet && is_news(result))) tell(result.reason, result.cure);
 }
 
-}  // namespace stockade
+}  // namespace stockade::cli

@@ -23,7 +23,7 @@
 #include "store/bounded_wait.h"
 #include "store/queue_store.h"
 
-namespace stockade {
+namespace stockade::cli {
 namespace {
 
 constexpr const char* kDesk = "service";
@@ -43,14 +43,14 @@ Fd once_free(Listen listen) {
   }
 }
 
-Fd take_desk(const Store& store) {
-  Fd desk = open_at(store.directory(kDesk).get(), ".", O_RDONLY);
-  for (int tries = 0; !lock(desk.get(), LOCK_EX | LOCK_NB); usleep(kPause)) {
+Fd take_desk(const store::Store& store) {
+  Fd queue_store = open_at(store.directory(kDesk).get(), ".", O_RDONLY);
+  for (int tries = 0; !lock(queue_store.get(), LOCK_EX | LOCK_NB); usleep(kPause)) {
     if (++tries == kMostTries)
       throw Error(format("a service is running on {} already", store.path()),
                   "stop it, or set STOCKADE_HOME");
   }
-  return desk;
+  return queue_store;
 }
 
 // Anybody may connect, since who they are is asked afterwards.
@@ -82,7 +82,8 @@ SocketAddress parse_listener(const std::string& text) {
   const size_t colon = text.rfind(':');
   std::string host = text.substr(0, colon);
   std::erase_if(host, [](char c) { return c == '[' || c == ']'; });
-  const std::optional<Address> address = host == kLocalhost ? kLoopback4 : Address::parse(host);
+  const std::optional<Address> address =
+      host == policies::kLocalhost ? kLoopback4 : Address::parse(host);
   const std::optional<uint16_t> port = parse_number<uint16_t>(text.substr(colon + 1));
   if (colon == std::string::npos || !address || !port)
     throw Error(format("--listen: {} is not ADDRESS:PORT", text), "write it as 127.0.0.1:8080");
@@ -115,9 +116,9 @@ std::vector<Address> addresses_of(const Address& listened) {
 }
 
 // Returns its URL.
-std::string add_listener(const std::string& text, const Config& config, const Store& store,
-                         Object& settings, std::vector<Fd>& fds) {
-  const ServiceSettings& service = config.service;
+std::string add_listener(const std::string& text, const policies::Config& config,
+                         const store::Store& store, Object& settings, std::vector<Fd>& fds) {
+  const policies::ServiceSettings& service = config.service;
   SocketAddress place = parse_listener(text);
   const bool is_local = is_loopback(place.address) && !is_every_address(place.address);
   if (service.certificate.empty() != service.private_key.empty() ||
@@ -139,7 +140,7 @@ std::string add_listener(const std::string& text, const Config& config, const St
     endpoints += host_and_port(address.text(), std::to_string(place.port)) + "\n";
     if (is_loopback(address)) endpoints += format("127.0.0.0/8:{0}\nlocalhost:{0}\n", place.port);
   }
-  replace_file(open_at(AT_FDCWD, store.path(), O_PATH).get(), kServiceEndpoints, endpoints);
+  replace_file(open_at(AT_FDCWD, store.path(), O_PATH).get(), engine::kServiceEndpoints, endpoints);
   settings.push_back({"hosts", Value::list(hosts)});
   return format("http{}://{}", service.certificate.empty() ? "" : "s",
                 host_and_port(place.address.text(), std::to_string(place.port)));
@@ -148,37 +149,37 @@ std::string add_listener(const std::string& text, const Config& config, const St
 // A personal service's desk is of no use once it has gone.
 void remove_deserted_desks(int desks) {
   for (const std::string& name : list_directory(desks)) {
-    if (const Fd desk = open_if_present(desks, name, O_RDONLY);
-        desk && lock(desk.get(), LOCK_EX | LOCK_NB))
+    if (const Fd queue_store = open_if_present(desks, name, O_RDONLY);
+        queue_store && lock(queue_store.get(), LOCK_EX | LOCK_NB))
       remove_tree(desks, name);
   }
 }
 
 // Becomes the launcher, which has none of this program's code. `fds` are for the front.
-int hand_over(service::Charter charter, const PolicyChoice& policy, const Fd& desk_lock,
+int hand_over(protocol::ServiceSpec service_spec, const PolicyChoice& policy, const Fd& desk_lock,
               const std::vector<Fd>& fds) {
-  service::Desk(Store(charter.home.state), charter.desk).prepare();
+  store::QueueStore(store::Store(service_spec.home.state), service_spec.queue_store).prepare();
   Value flags = Value::Array{};
   for (const PolicyChoice::Flag& flag : policy.flags)
     flags.push(Object{{"key", flag.key->name}, {"text", flag.text}});
-  charter.policy = Object{{"files", Value::list(policy.files)}, {"flags", flags}};
-  const Fd written = sealed_file("charter", to_byte_json(to_plain(charter)));
+  service_spec.policy = Object{{"files", Value::list(policy.files)}, {"flags", flags}};
+  const Fd written = sealed_file("charter", to_byte_json(to_plain(service_spec)));
   std::vector<int> all = borrow(fds);
   all.insert(all.begin(), {written.get(), desk_lock.get()});
   auto [ours, theirs] = make_socket_pair();
-  Channel(std::move(ours)).send(service::kBegin, {}, all);
-  return Program(service::kLauncherProgram).execute(theirs.get(), whole_environment());
+  Channel(std::move(ours)).send(protocol::kBegin, {}, all);
+  return SiblingProgram(protocol::kLauncherProgram).execute(theirs.get(), whole_environment());
 }
 
 }  // namespace
 
-int command::serve(const Invocation& invocation, const Context& context) {
-  const Store store(context.home.state);
-  const Fd desk = take_desk(store);
+int command::serve(const Invocation& invocation, const engine::Context& context) {
+  const store::Store store(context.home.state);
+  const Fd queue_store = take_desk(store);
   PolicyChoice policy;
   if (const auto confinement = invocation.value("--confinement"))
-    policy.flags.push_back({find_key("confinement"), *confinement});
-  resolve_policy(policy, context.caller);
+    policy.flags.push_back({policies::find_key("confinement"), *confinement});
+  engine::resolve_policy(policy, context.caller);
 
   const bool is_the_hosts = geteuid() == 0 && environment_variable("STOCKADE_HOME").empty();
   const std::string path = context.caller.expand(
@@ -187,38 +188,39 @@ int command::serve(const Invocation& invocation, const Context& context) {
   Object settings;
   std::vector<Fd> fds;
   fds.push_back(once_free([&] { return listen_on_path(path); }));
-  const std::string endpoints = join_path(store.path(), kServiceEndpoints);
+  const std::string endpoints = join_path(store.path(), engine::kServiceEndpoints);
   unlink(endpoints.c_str());
   const std::string url =
       invocation.has("--listen")
-          ? add_listener(invocation.value("--listen").value(), Config::load(context.home.config),
-                         store, settings, fds)
+          ? add_listener(invocation.value("--listen").value(),
+                         policies::Config::load(context.home.config), store, settings, fds)
           : "";
 
-  service::Charter charter{.own = context.caller,
-                           .home = context.home,
-                           .desk = kDesk,
-                           .front = settings,
-                           .litter = {path, endpoints}};
+  protocol::ServiceSpec service_spec{.own = context.caller,
+                                     .home = context.home,
+                                     .queue_store = kDesk,
+                                     .front = settings,
+                                     .litter = {path, endpoints}};
   if (invocation.json)
-    charter.announcement =
+    service_spec.announcement =
         to_json(Object{{"socket", path}, {"url", url.empty() ? Value() : url}}) + "\n";
   if (!invocation.quiet)
-    charter.notice = format("serving at {}{}", path, url.empty() ? "" : " and " + url);
-  return hand_over(charter, policy, desk, fds);
+    service_spec.notice = format("serving at {}{}", path, url.empty() ? "" : " and " + url);
+  return hand_over(service_spec, policy, queue_store, fds);
 }
 
-int command::mcp(const Invocation& invocation, const Context& context) {
-  resolve_policy(invocation.policy, context.caller);
-  const Fd desks = open_at(Store(context.home.state).directory("desks").get(), ".", O_RDONLY);
-  lock_or_give_up(desks.get(), LOCK_EX, "another stockade mcp to start");
+int command::mcp(const Invocation& invocation, const engine::Context& context) {
+  engine::resolve_policy(invocation.policy, context.caller);
+  const Fd desks =
+      open_at(store::Store(context.home.state).directory("desks").get(), ".", O_RDONLY);
+  store::lock_or_give_up(desks.get(), LOCK_EX, "another stockade mcp to start");
   remove_deserted_desks(desks.get());
   const std::string name = hex(random_bytes(8));
-  const Fd desk = make_directory(desks.get(), name, S_IRWXU);
-  lock(desk.get(), LOCK_EX);
+  const Fd queue_store = make_directory(desks.get(), name, S_IRWXU);
+  lock(queue_store.get(), LOCK_EX);
   lock(desks.get(), LOCK_UN);
   return hand_over({context.caller, context.home, "desks/" + name, true, {}, Object{}},
-                   invocation.policy, desk, {});
+                   invocation.policy, queue_store, {});
 }
 
-}  // namespace stockade
+}  // namespace stockade::cli

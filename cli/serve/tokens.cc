@@ -9,11 +9,11 @@
 #include "store/result.h"
 #include "store/store.h"
 
-namespace stockade {
+namespace stockade::cli {
 
-int command::token(const Invocation& invocation, const Context& context) {
+int command::token(const Invocation& invocation, const engine::Context& context) {
   const std::string& name = invocation.operands.back();
-  const Fd tokens = Store(context.home.state).directory("tokens");
+  const Fd tokens = store::Store(context.home.state).directory("tokens");
   if (invocation.operands.size() == 2) {
     if (invocation.operands[0] != "withdraw")
       throw Error(format("\"{}\" is not expected here", name), "stockade token withdraw CALLER");
@@ -26,12 +26,13 @@ int command::token(const Invocation& invocation, const Context& context) {
     sync_directory(tokens.get());
     if (count == 0) tell(format("{} has no token", name));
     if (invocation.json) print(to_indented_json(Object{{"withdrawn", count}}));
-    return count > 0 ? 0 : kExitNo;
+    return count > 0 ? 0 : store::kExitNo;
   }
-  const Config config = Config::load(context.home.config);
-  if (name != kOperatorName && !config.callers.contains(name))
+  const policies::Config config = policies::Config::load(context.home.config);
+  if (name != policies::kOperatorName && !config.callers.contains(name))
     throw Error(format("there is no caller {}", name),
-                format("define [callers.{}] in {}, or name {}", name, config.path, kOperatorName));
+                format("define [callers.{}] in {}, or name {}", name, config.path,
+                       policies::kOperatorName));
   const std::string made = "stockade-" + hex(random_bytes(32));
   replace_file_durably(tokens.get(), sha256_hex(made), name);
   const Value told = Object{{"caller", name}, {"token", made}};
@@ -39,4 +40,4 @@ int command::token(const Invocation& invocation, const Context& context) {
   return 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::cli

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 
-namespace stockade {
+namespace stockade::cli {
 namespace {
 
 constexpr int kUsualPipeSize = 64 << 10;
@@ -97,4 +97,4 @@ void CallerInput::take(std::string_view bytes) {
   if (const std::string_view taken(room.data(), count); taken != bytes) held_ = taken;
 }
 
-}  // namespace stockade
+}  // namespace stockade::cli

@@ -10,7 +10,7 @@
 
 #include "base/os/fd.h"
 
-namespace stockade {
+namespace stockade::cli {
 
 // The caller's stdin, whose bytes can be looked at before they are used up. A pipe, a stream socket
 // or a file keeps every byte that is not taken. Anything else, such as a terminal, must be read to
@@ -49,4 +49,4 @@ class CallerInput {
   std::string held_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::cli

@@ -8,7 +8,7 @@
 
 #include "base/console.h"
 
-namespace stockade {
+namespace stockade::cli {
 namespace {
 
 size_t pipe_page_size() {
@@ -86,4 +86,4 @@ void tell_of_lost_line() {
   tell("the task did not read what was typed ahead", "type it again");
 }
 
-}  // namespace stockade
+}  // namespace stockade::cli

@@ -9,7 +9,7 @@
 #include "cli/terminal/caller_input.h"
 #include "cli/terminal/terminal.h"
 
-namespace stockade {
+namespace stockade::cli {
 
 // Carries the caller's stdin to the task without ever blocking.
 class InputRelay {
@@ -78,4 +78,4 @@ class PipeRelay final : public InputRelay {
 
 void tell_of_lost_line();
 
-}  // namespace stockade
+}  // namespace stockade::cli

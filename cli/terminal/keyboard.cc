@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 
-namespace stockade {
+namespace stockade::cli {
 namespace {
 
 constexpr size_t kPtyInputSize = 4095;
@@ -152,4 +152,4 @@ bool KeyboardRelay::finish() {
   return (unread + source_.held()).find_first_of("\r\n") != std::string::npos;
 }
 
-}  // namespace stockade
+}  // namespace stockade::cli

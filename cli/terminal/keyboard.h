@@ -7,7 +7,7 @@
 #include "cli/terminal/input.h"
 #include "cli/terminal/terminal.h"
 
-namespace stockade {
+namespace stockade::cli {
 
 // Relays the caller's stdin to the task's pty.
 //
@@ -54,4 +54,4 @@ class KeyboardRelay final : public InputRelay {
   bool was_asked_to_leave_ = false;
 };
 
-}  // namespace stockade
+}  // namespace stockade::cli

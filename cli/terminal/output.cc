@@ -4,7 +4,7 @@
 
 #include <array>
 
-namespace stockade {
+namespace stockade::cli {
 
 OutputRelay::~OutputRelay() {
   if (thread_.joinable()) thread_.join();
@@ -49,4 +49,4 @@ std::optional<Error> OutputRelay::finish() {
   return failure_;
 }
 
-}  // namespace stockade
+}  // namespace stockade::cli

@@ -10,7 +10,7 @@
 #include "base/os/fd.h"
 #include "cli/terminal/terminal.h"
 
-namespace stockade {
+namespace stockade::cli {
 
 // Carries one of the task's outputs to the caller. The writes may block for ever, so they get a
 // thread, which a task that prints nothing never needs.
@@ -41,4 +41,4 @@ class OutputRelay {
   std::optional<Error> failure_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::cli

@@ -10,7 +10,7 @@
 #include "base/console.h"
 #include "base/error.h"
 
-namespace stockade {
+namespace stockade::cli {
 namespace {
 
 // The modes that a signal handler must put back; null while the terminal is as it was.
@@ -50,8 +50,8 @@ bool reads_alike(const termios& one, const termios& other) {
 
 }  // namespace
 
-Stdio plain_terminal() {
-  Stdio stdio{.is_terminal = {true, true, true}, .one_output = true, .size = {24, 80}};
+protocol::Stdio plain_terminal() {
+  protocol::Stdio stdio{.is_terminal = {true, true, true}, .one_output = true, .size = {24, 80}};
   termios& modes = stdio.modes;
   modes.c_iflag = ICRNL | IXON | IUTF8;
   modes.c_oflag = OPOST | ONLCR;
@@ -171,4 +171,4 @@ void CallerTerminal::copy_size_to(int pty) const {
   if (ioctl(screen_, TIOCGWINSZ, &size) == 0) ioctl(pty, TIOCSWINSZ, &size);
 }
 
-}  // namespace stockade
+}  // namespace stockade::cli

@@ -9,7 +9,7 @@
 #include "base/os/fd.h"
 #include "protocol/control.h"
 
-namespace stockade {
+namespace stockade::cli {
 
 // The caller's terminal, if there is one. Its modes are put back when this object goes, and when a
 // signal that can be caught ends the process.
@@ -25,7 +25,7 @@ class CallerTerminal {
   CallerTerminal& operator=(const CallerTerminal&) = delete;
   ~CallerTerminal() { restore(); }
 
-  const Stdio& stdio() const { return stdio_; }
+  const protocol::Stdio& stdio() const { return stdio_; }
   int screen() const { return screen_; }  // The descriptor to show the task's terminal on.
   bool is_pretence() const { return is_pretence_; }
   bool is_interactive() const {
@@ -48,7 +48,7 @@ class CallerTerminal {
   void change_modes(const termios& before, const termios& wanted);
   void put_modes_back();
 
-  Stdio stdio_;
+  protocol::Stdio stdio_;
   int screen_ = -1;
   bool is_pretence_ = false;
   bool had_line_editing_ = false;
@@ -60,6 +60,6 @@ class CallerTerminal {
 };
 
 // Three streams on a terminal of 80 by 24, with the usual modes.
-Stdio plain_terminal();
+protocol::Stdio plain_terminal();
 
-}  // namespace stockade
+}  // namespace stockade::cli

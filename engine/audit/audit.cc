@@ -17,7 +17,7 @@
 #include "engine/audit/overview.h"
 #include "engine/tasks/tasks.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 using Kind = Finding::Kind;
@@ -34,11 +34,11 @@ size_t index_among(std::span<const std::string_view> names, const std::string& n
 // Within a flag any value will do; each flag that is given must be met.
 class Filter {
  public:
-  Filter(const Invocation& invocation, const Definition& definition) {
+  Filter(const cli::Invocation& invocation, const store::Definition& definition) {
     for (const std::string& name : invocation.values("--kind"))
       kinds_.insert(static_cast<Kind>(index_among(Finding::kKindNames, name, "--kind")));
     for (const std::string& name : invocation.values("--access"))
-      access_ |= 1 << index_among(use::kNames, name, "--access");
+      access_ |= 1 << index_among(store::use::kNames, name, "--access");
     const Caller inside{.home = definition.caller.home,
                         .directory = definition.workspace_target.empty()
                                          ? definition.caller.home
@@ -68,13 +68,13 @@ class Filter {
 
  private:
   std::set<Kind> kinds_;
-  use::Bits access_ = 0;
+  store::use::Bits access_ = 0;
   std::vector<std::string> patterns_;
   std::set<std::optional<pid_t>> pids_;
 };
 
 // What makes two tasks' findings the same, wherever their workspaces were.
-std::string identity_of(const Finding& finding, const Definition& definition) {
+std::string identity_of(const Finding& finding, const store::Definition& definition) {
   const std::optional<std::string> relative =
       definition.workspace_target.empty()
           ? std::nullopt
@@ -87,7 +87,7 @@ std::string identity_of(const Finding& finding, const Definition& definition) {
 
 // Of a file, only the access that is new.
 std::deque<Finding> beyond(const Trail& trail, const Trail& other) {
-  std::unordered_map<std::string, use::Bits> known;
+  std::unordered_map<std::string, store::use::Bits> known;
   for (const Finding& finding : other.findings())
     known[identity_of(finding, other.definition())] |= finding.access;
   std::deque<Finding> news;
@@ -120,14 +120,14 @@ class Printer {
 
 void print_json(const Trail& trail, const Findings& findings,
                 const std::vector<std::string>& losses) {
-  const Result& task = trail.result();
+  const store::Result& task = trail.result();
   Value exposed = Value::Array{};
   for (const Finding* finding : findings) {
     if (trail.is_exposed(*finding)) exposed.push(finding->to_value());
   }
   const std::optional<std::set<std::string>> watched = trail.watched();
   std::string head = to_json(Object{{"id", task.id},
-                                    {"status", status_name(task.status)},
+                                    {"status", store::status_name(task.status)},
                                     {"level", trail.runs().back().level},
                                     {"collector", task.enforced.audit},
                                     {"watched", watched ? Value::list(*watched) : Value()},
@@ -163,7 +163,7 @@ void warn_of_losses(const Trail& trail) {
     tell(format("the audit of task {} is {}", trail.result().id, completeness_of(trail)));
 }
 
-void follow_journal(const Tasks& tasks, const TaskRecord& record, const Filter& filter,
+void follow_journal(const Tasks& tasks, const store::TaskRecord& record, const Filter& filter,
                     bool as_json) {
   constexpr int kLookForEventsMs = 20;
   const int64_t began = from_utc_text(record.result().created);
@@ -189,9 +189,9 @@ void follow_journal(const Tasks& tasks, const TaskRecord& record, const Filter& 
 
 }  // namespace
 
-int command::audit(const Invocation& invocation, const Context& context) {
+int command::audit(const cli::Invocation& invocation, const Context& context) {
   const Tasks tasks(context);
-  const TaskRecord record = tasks.find(invocation.operands[0]);
+  const store::TaskRecord record = tasks.find(invocation.operands[0]);
   tasks.state_of(record);
   const Filter filter(invocation, record.definition());
   std::signal(SIGPIPE, SIG_DFL);
@@ -207,7 +207,7 @@ int command::audit(const Invocation& invocation, const Context& context) {
   std::vector<std::string> losses = trail.losses();
   std::optional<std::deque<Finding>> news;
   if (const std::optional<std::string> name = invocation.value("--against")) {
-    const TaskRecord other_record = tasks.find(*name);
+    const store::TaskRecord other_record = tasks.find(*name);
     tasks.state_of(other_record);
     const Trail other(other_record);
     news = beyond(trail, other);
@@ -237,4 +237,4 @@ int command::audit(const Invocation& invocation, const Context& context) {
   return 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "policies/document.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 using Kind = Finding::Kind;
 
@@ -36,14 +36,14 @@ std::string command_of(const Finding& program) {
 
 std::string verb_of(const Finding& finding) {
   constexpr std::array kVerbs = {"denied", "private", "host", "request", "ran", "", "failed"};
-  return finding.kind == Kind::kFile ? join(use::names_of(finding.access), ",")
+  return finding.kind == Kind::kFile ? join(store::use::names_of(finding.access), ",")
                                      : kVerbs.at(static_cast<size_t>(finding.kind));
 }
 
 std::string doubt_of(const Finding& file) {
   if (file.uncertain == 0) return {};
   const std::string uses =
-      file.uncertain == file.access ? "" : join(use::names_of(file.uncertain), ", ") + " ";
+      file.uncertain == file.access ? "" : join(store::use::names_of(file.uncertain), ", ") + " ";
   return format(" ({}perhaps not by this task)", uses);
 }
 
@@ -80,18 +80,18 @@ std::string description_of(const Finding& finding) {
   return subject + doubt_of(finding);
 }
 
-Zones::Zones(const Definition& definition)
+Zones::Zones(const store::Definition& definition)
     : tops_{{"/", Zone::kSystem},
             {"/tmp", Zone::kScratch},
             {"/var/tmp", Zone::kScratch},
             {"/dev/shm", Zone::kScratch},
             {definition.caller.home, Zone::kScratch}} {
-  Policy policy;
-  merge_document(policy, definition.policy, "the task's policy");
-  const FilePolicy& files = policy.files;
+  policies::Policy policy;
+  policies::merge_document(policy, definition.policy, "the task's policy");
+  const policies::FilePolicy& files = policy.files;
   for (const auto* grants : {&files.read, &files.read_if_present, &files.copy, &files.caches,
                              &files.write, &files.volumes}) {
-    for (const PathGrant& grant : *grants)
+    for (const policies::PathGrant& grant : *grants)
       tops_[definition.caller.expand(grant.inside.empty() ? grant.path : grant.inside)] =
           Zone::kGranted;
   }
@@ -107,4 +107,4 @@ Zone Zones::of(const std::string& path) const {
   return deepest == tops_.rend() ? Zone::kSystem : deepest->second;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

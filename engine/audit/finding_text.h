@@ -5,7 +5,7 @@
 #include "engine/audit/trail.h"
 
 // Findings in words, for the terminal and the page. All that comes back is printable.
-namespace stockade {
+namespace stockade::engine {
 
 std::string size_text(uint64_t bytes);
 std::string seconds_text(int64_t nanoseconds);
@@ -23,7 +23,7 @@ enum class Zone : uint8_t { kWorkspace, kGranted, kScratch, kSystem };
 
 class Zones {
  public:
-  explicit Zones(const Definition& definition);
+  explicit Zones(const store::Definition& definition);
 
   Zone of(const std::string& path) const;
 
@@ -31,4 +31,4 @@ class Zones {
   std::map<std::string, Zone> tops_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::engine

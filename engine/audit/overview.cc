@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "engine/audit/finding_text.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 using Kind = Finding::Kind;
@@ -49,10 +49,10 @@ class Overview {
   explicit Overview(const Trail& trail) : trail_(trail), zones_(trail.definition()) {}
 
   void add(const Finding& finding) {
-    const std::string verb = verb_of(finding);
+    const std::string subcommand = verb_of(finding);
     if (trail_.is_exposed(finding))
       lines_["exposed"].push_back(
-          format("{}, a credential file: {}", printable(finding.subject), verb));
+          format("{}, a credential file: {}", printable(finding.subject), subcommand));
     if (finding.kind == Kind::kFile) return add_file(finding);
     if (finding.kind == Kind::kProgram) return void(++programs_[base_name(finding.subject)]);
     if (finding.kind == Kind::kDenied && finding.details["routine"].flag())
@@ -61,7 +61,7 @@ class Overview {
     const bool is_dull =
         finding.kind == Kind::kFailed && zones_.of(finding.subject) == Zone::kSystem;
     const std::string cure = finding.kind == Kind::kDenied ? finding.details["cure"].text() : "";
-    lines_[is_dull ? "dull" : verb].push_back(
+    lines_[is_dull ? "dull" : subcommand].push_back(
         description_of(finding) + (cure.empty() ? "" : format(" (cure: {})", printable(cure))));
   }
 
@@ -95,16 +95,17 @@ class Overview {
   void add_file(const Finding& file) {
     const Zone zone = zones_.of(file.subject);
     if (file.uncertain != 0) ++uncertain_;
-    const bool is_change = (file.access & (use::kWrite | use::kDelete)) != 0;
+    const bool is_change = (file.access & (store::use::kWrite | store::use::kDelete)) != 0;
     const std::string top = file.subject.substr(0, file.subject.find('/', 1));
     if (zone == Zone::kWorkspace) {
-      for (const std::string_view name : use::names_of(file.access)) ++workspace_[name];
+      for (const std::string_view name : store::use::names_of(file.access)) ++workspace_[name];
     } else if (is_change && zone == Zone::kScratch) {
       scratch_[top].add(file.subject);
     } else if (is_change) {
       lines_["wrote"].push_back(printable(file.subject) +
-                                (file.access & use::kDelete ? " (deleted)" : "") + doubt_of(file));
-    } else if (zone == Zone::kGranted && (file.access & use::kOpen)) {
+                                (file.access & store::use::kDelete ? " (deleted)" : "") +
+                                doubt_of(file));
+    } else if (zone == Zone::kGranted && (file.access & store::use::kOpen)) {
       lines_["wrote"].push_back(printable(file.subject) + " (still open, perhaps only to read)");
     } else if (zone == Zone::kGranted) {
       granted_reads_[parent_path(file.subject)].add(file.subject);
@@ -117,7 +118,8 @@ class Overview {
     constexpr std::array kWords = {"read", "written", "run", "deleted", "open"};
     std::vector<std::string> counts;
     for (size_t index = 0; index < kWords.size(); ++index) {
-      if (const auto count = workspace_.find(use::kNames.at(index)); count != workspace_.end())
+      if (const auto count = workspace_.find(store::use::kNames.at(index));
+          count != workspace_.end())
         counts.push_back(format("{} {}", count->second, kWords.at(index)));
     }
     return counts.empty() ? counts : std::vector{join(counts, ", ")};
@@ -169,7 +171,7 @@ std::string completeness_of(const Trail& trail) {
     return format("INCOMPLETE: {}{}", printable(join(losses, "; ")),
                   lost ? format(" (at least {} lost)", counted(lost, "event")) : "");
   }
-  return format("complete{}{}", has_ended(trail.result().status) ? "" : " so far",
+  return format("complete{}{}", store::has_ended(trail.result().status) ? "" : " so far",
                 trail.has_files() ? scope_of(trail) : ", but without files");
 }
 
@@ -185,9 +187,9 @@ std::string overview_of(const Trail& trail, const std::vector<const Finding*>& f
   size_t most = kRoom;
   while (most > 2 && height(most) > kRoom) --most;
 
-  const Result& task = trail.result();
-  std::string text = format("Task {}, {}. The audit is {}.\n", task.id, status_name(task.status),
-                            completeness_of(trail));
+  const store::Result& task = trail.result();
+  std::string text = format("Task {}, {}. The audit is {}.\n", task.id,
+                            store::status_name(task.status), completeness_of(trail));
   for (const Section& section : sections) {
     const size_t count = section.lines.size();
     for (size_t index = 0; index < std::min(most, count); ++index) {
@@ -200,4 +202,4 @@ std::string overview_of(const Trail& trail, const std::vector<const Finding*>& f
   return text;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -5,7 +5,7 @@
 
 #include "engine/audit/trail.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // Whether the audit is whole, in a sentence.
 std::string completeness_of(const Trail& trail);
@@ -13,4 +13,4 @@ std::string completeness_of(const Trail& trail);
 // A screenful, with the surprising first.
 std::string overview_of(const Trail& trail, const std::vector<const Finding*>& findings);
 
-}  // namespace stockade
+}  // namespace stockade::engine

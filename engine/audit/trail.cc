@@ -11,7 +11,7 @@
 #include "base/url.h"
 #include "store/journal/journal.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 using Kind = Finding::Kind;
@@ -49,8 +49,9 @@ Value Finding::to_value() const {
   if (kind == Kind::kDenied) members.push_back({"target", subject});
   if (kind != Kind::kDenied && kind != Kind::kHost && kind != Kind::kRequest)
     members.push_back({"path", subject});
-  if (kind == Kind::kFile) members.push_back({"access", Value::list(use::names_of(access))});
-  if (uncertain != 0) members.push_back({"uncertain", Value::list(use::names_of(uncertain))});
+  if (kind == Kind::kFile) members.push_back({"access", Value::list(store::use::names_of(access))});
+  if (uncertain != 0)
+    members.push_back({"uncertain", Value::list(store::use::names_of(uncertain))});
   if (!details.is_null())
     members.insert(members.end(), details.members().begin(), details.members().end());
   if (kind == Kind::kDenied)
@@ -60,10 +61,10 @@ Value Finding::to_value() const {
   return members;
 }
 
-Trail::Trail(const TaskRecord& record, OnNews on_news, bool veils_checks)
+Trail::Trail(const store::TaskRecord& record, OnNews on_news, bool veils_checks)
     : definition_(record.definition()), on_news_(std::move(on_news)) {
   if (veils_checks && !definition_.harness.is_null()) veil_.emplace(definition_.harness);
-  for (const std::string& name : journal_files(record.fd())) {
+  for (const std::string& name : store::journal_files(record.fd())) {
     journal_ = open_at(record.fd(), name, O_RDONLY);
     read_on();
   }
@@ -74,7 +75,7 @@ Trail::Trail(const TaskRecord& record, OnNews on_news, bool veils_checks)
 void Trail::read_on() {
   try {
     const std::string torn = for_each_line(journal_.get(), [&](const std::string& line) {
-      Value event = parse_json(line, kJournalFile);
+      Value event = parse_json(line, store::kJournalFile);
       if (veil_) event = veil_->over_event(std::move(event));
       take(event);
     });
@@ -164,15 +165,15 @@ void Trail::take_audit(const Value& event) {
 void Trail::take_transition(const Value& event) {
   if (event["from"].is_null() || runs_.empty()) runs_.emplace_back();
   Run& run = runs_.back();
-  const bool had_ended = run.has_run && has_ended(run.result.status);
-  run.result = Result::from(event["result"]);
-  run.has_run = run.has_run || is_running(run.result.status);
+  const bool had_ended = run.has_run && store::has_ended(run.result.status);
+  run.result = store::Result::from(event["result"]);
+  run.has_run = run.has_run || store::is_running(run.result.status);
   const std::string& why =
       run.result.waiting_for.empty() ? run.result.reason : run.result.waiting_for;
-  if (run.result.status != Status::kQueued)
-    moments_.push_back(
-        {now_, format("{}{}{}", status_name(run.result.status), why.empty() ? "" : ": ", why)});
-  if (had_ended || !has_ended(run.result.status)) return;
+  if (run.result.status != store::Status::kQueued)
+    moments_.push_back({now_, format("{}{}{}", store::status_name(run.result.status),
+                                     why.empty() ? "" : ": ", why)});
+  if (had_ended || !store::has_ended(run.result.status)) return;
   take_denials(event["result"]);
   by_number_.clear();
 }
@@ -212,19 +213,19 @@ void Trail::take_files(const Value& event) {
 }
 
 void Trail::take_file(Finding found, const Value& entry) {
-  constexpr use::Bits kChange = use::kWrite | use::kDelete;
-  for (const Value& name : entry["access"].items()) found.access |= use::named(name.text());
+  constexpr store::use::Bits kChange = store::use::kWrite | store::use::kDelete;
+  for (const Value& name : entry["access"].items()) found.access |= store::use::named(name.text());
   if (!entry["uncertain"].is_null()) found.uncertain = found.access;
   found.time = now_;
   found.pid = entry["pid"].maybe<pid_t>();
   Finding& file = add(found.subject, found, entry);
-  const use::Bits certain = file.access & ~file.uncertain;
+  const store::use::Bits certain = file.access & ~file.uncertain;
   const bool changes = (found.access & kChange) != 0;
   if (changes && !(file.access & kChange)) {
     file.time = now_;
     // A watch names no process, but the open that made the file does.
-    if (found.pid || runs_.back().holds_calls || found.access != use::kWrite ||
-        file.access != use::kOpen)
+    if (found.pid || runs_.back().holds_calls || found.access != store::use::kWrite ||
+        file.access != store::use::kOpen)
       file.pid = found.pid;
   } else if (!file.pid && !runs_.back().holds_calls &&
              (found.access & file.access & (file.access & kChange ? kChange : ~0))) {
@@ -234,7 +235,7 @@ void Trail::take_file(Finding found, const Value& entry) {
   found.uncertain &= found.access;
   file.access |= found.access;
   file.uncertain = (file.uncertain & ~found.access) | found.uncertain;
-  if (file.access & (use::kRead | use::kWrite)) file.access &= ~use::kOpen;
+  if (file.access & (store::use::kRead | store::use::kWrite)) file.access &= ~store::use::kOpen;
   file.uncertain &= file.access;
   if (on_news_ && (found.access & file.access)) on_news_(found);
   // inotify names no process.
@@ -315,7 +316,8 @@ void Trail::take_moment(const std::string& type, const Value& event) {
   if (type == "setup_ended") note("the set-up ended");
   if (type == "exec") note("exec: " + join(exact(event, "argv").texts(), " "));
   if (type == "check") note("check: " + event["command"].text());
-  if (type == "check_ended") runs_.back().of_checks.push_back(Result::from(event["result"]).usage);
+  if (type == "check_ended")
+    runs_.back().of_checks.push_back(store::Result::from(event["result"]).usage);
   if (const Value& entry = type == "agent" ? event["entry"] : Value(Object{});
       !entry["text"].is_null() && is_among(entry["kind"].text(), "said reply summary"))
     note(format("{} ({}): {}", entry["kind"].text(), entry["origin"].text(),
@@ -349,10 +351,10 @@ Finding& Trail::add(const std::string& key, Finding finding, const Value& source
 // A file that was renamed while open was closed under its new name.
 void Trail::settle_open_files() {
   for (Finding& file : findings_) {
-    const bool was_read = file.access == use::kOpen || !runs_.back().holds_calls;
-    for (use::Bits* bits : {&file.access, &file.uncertain}) {
-      if ((*bits & use::kOpen) && was_read) *bits |= use::kRead;
-      *bits &= ~use::kOpen;
+    const bool was_read = file.access == store::use::kOpen || !runs_.back().holds_calls;
+    for (store::use::Bits* bits : {&file.access, &file.uncertain}) {
+      if ((*bits & store::use::kOpen) && was_read) *bits |= store::use::kRead;
+      *bits &= ~store::use::kOpen;
     }
   }
 }
@@ -386,7 +388,7 @@ std::vector<std::string> Trail::losses() const {
     if (!run.has_run || run.is_audited_to_end) continue;
     if (run.level.empty()) {
       losses.emplace("it ran under a version of Stockade that kept no audit");
-    } else if (has_ended(run.result.status)) {
+    } else if (store::has_ended(run.result.status)) {
       losses.emplace("its supervisor did not see it to the end");
     }
   }
@@ -399,4 +401,4 @@ uint64_t Trail::lost_events() const {
   return lost;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

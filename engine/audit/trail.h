@@ -10,7 +10,7 @@
 #include "store/file_use.h"
 #include "store/task_record.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // One thing that a task reached or was refused, however often.
 struct Finding {
@@ -20,8 +20,9 @@ struct Finding {
       {"denied", "private", "hosts", "requests", "programs", "files", "failed"});
 
   Kind kind;
-  use::Bits access = 0;     // Of a file.
-  use::Bits uncertain = 0;  // The part of it that may have been the host's, or another task's.
+  store::use::Bits access = 0;  // Of a file.
+  store::use::Bits uncertain =
+      0;  // The part of it that may have been the host's, or another task's.
   std::optional<pid_t> pid;
   int64_t time =
       0;  // With the pid, of the first; for a file that was changed, of its first change.
@@ -47,11 +48,11 @@ class Trail {
   struct Run {
     Value policy;  // With every key.
     Value wiring;
-    Result result;
+    store::Result result;
     std::vector<Value> notes;  // The loop's entries on its adapter and rejected settings.
     std::set<std::string> model_revisions;
     std::set<std::string> hosts_looked_up;  // In DNS questions that went outside.
-    std::vector<Usage> of_checks;
+    std::vector<store::Usage> of_checks;
     std::string level;        // Empty if it had no audit.
     bool holds_calls = true;  // So it saw connections to sockets by their paths.
     // If opens were seen in some places only: beneath the first, except beneath the second.
@@ -67,17 +68,18 @@ class Trail {
   // Called with a finding that is new, or with what is new of a file's access.
   using OnNews = std::function<void(const Finding&)>;
 
-  explicit Trail(const TaskRecord& record, OnNews on_news = nullptr, bool veils_checks = false);
+  explicit Trail(const store::TaskRecord& record, OnNews on_news = nullptr,
+                 bool veils_checks = false);
 
   // Takes the events that have been written since the last time.
   void read_on();
 
-  const Definition& definition() const { return definition_; }
+  const store::Definition& definition() const { return definition_; }
   const std::deque<Finding>& findings() const { return findings_; }  // As first seen.
   const std::vector<Run>& runs() const { return runs_; }
   const std::vector<Sample>& samples() const { return samples_; }
   const std::vector<Moment>& moments() const { return moments_; }
-  const Result& result() const { return runs_.back().result; }
+  const store::Result& result() const { return runs_.back().result; }
   // Whether it is a credential file that was shown to a task with a provider.
   bool is_exposed(const Finding& finding) const;
   uint64_t changes() const { return changes_; }
@@ -105,9 +107,9 @@ class Trail {
   Finding& add(const std::string& key, Finding finding, const Value& source);
   void settle_open_files();
 
-  Definition definition_;
+  store::Definition definition_;
   OnNews on_news_;
-  std::optional<Veil> veil_;
+  std::optional<CheckRedactor> veil_;
   Fd journal_;
   int64_t now_ = 0;  // The time of the event at hand.
   uint64_t changes_ = 0;
@@ -121,4 +123,4 @@ class Trail {
   std::set<std::string> losses_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::engine

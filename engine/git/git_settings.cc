@@ -7,7 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 constexpr size_t kMostFilesOfSettings = 200;
@@ -130,4 +130,4 @@ void GitSettings::take_command(std::string_view command) {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

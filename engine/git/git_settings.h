@@ -6,7 +6,7 @@
 
 #include "engine/git/host_git.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // The paths that git's settings name, as git itself reports them for one directory: the system's,
 // the user's and the repository's. Includes count whatever their condition, and so do the settings
@@ -36,4 +36,4 @@ class GitSettings {
   std::optional<std::string> ignore_file_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::engine

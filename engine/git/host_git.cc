@@ -21,7 +21,7 @@
 #include "base/text.h"
 #include "policies/untrusted.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 constexpr int kGitNotFound = 127;
@@ -101,9 +101,9 @@ Error HostGit::Outcome::failure(std::string_view action) const {
                "mend the repository, so that git status works there");
 }
 
-HostGit::HostGit(const Caller& caller, const FilePolicy& files) : caller_(caller) {
+HostGit::HostGit(const Caller& caller, const policies::FilePolicy& files) : caller_(caller) {
   const AsCaller as_caller(caller);
-  search_path_ = trusted_search_path(untrusted_directories(files, caller));
+  search_path_ = trusted_search_path(policies::untrusted_directories(files, caller));
 }
 
 HostGit::Outcome HostGit::ask(const std::string& directory,
@@ -192,4 +192,4 @@ ScratchDirectory::~ScratchDirectory() {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -9,7 +9,7 @@
 #include "base/os/caller.h"
 #include "policies/policy.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // The host's git, for use on a workspace that may be hostile. Git has the caller's ids and cannot
 // open a socket. It runs no hook, monitor or pager, and Landlock limits where it can write. The
@@ -25,7 +25,7 @@ class HostGit {
     Error failure(std::string_view action) const;
   };
 
-  HostGit(const Caller& caller, const FilePolicy& files);
+  HostGit(const Caller& caller, const policies::FilePolicy& files);
 
   // Runs a command that only reads, with the user's settings. It is killed after a minute.
   Outcome ask(const std::string& directory, const std::vector<std::string>& arguments) const;
@@ -69,4 +69,4 @@ class ScratchDirectory {
   std::string path_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::engine

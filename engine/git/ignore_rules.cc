@@ -3,7 +3,7 @@
 #include "base/glob.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 IgnoreRules::IgnoreRules(std::string_view text) {
   constexpr size_t kMostRules = 10'000;
@@ -31,4 +31,4 @@ std::optional<bool> IgnoreRules::ignores(std::string_view path, bool is_director
   return std::nullopt;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace stockade {
+namespace stockade::engine {
 
 // The lines of one .gitignore.
 class IgnoreRules {
@@ -24,4 +24,4 @@ class IgnoreRules {
   std::vector<Rule> rules_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::engine

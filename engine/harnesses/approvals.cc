@@ -15,7 +15,7 @@
 #include "engine/harnesses/registry.h"
 #include "engine/run/network_setup.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 bool says_yes() {
@@ -26,7 +26,7 @@ bool says_yes() {
                   "y yes");
 }
 
-int withdraw(const std::string& wanted, const Invocation& invocation, const Context& context) {
+int withdraw(const std::string& wanted, const cli::Invocation& invocation, const Context& context) {
   const std::string start = is_harness(wanted, context.caller)
                                 ? read_harness(wanted, context.caller).digest
                                 : lower_case(wanted);
@@ -41,12 +41,12 @@ int withdraw(const std::string& wanted, const Invocation& invocation, const Cont
   if (withdrawn.items().empty())
     tell(format("no approval is of {}", wanted), "see stockade approvals");
   if (invocation.json) print(to_indented_json(Object{{"withdrawn", withdrawn}}));
-  return withdrawn.items().empty() ? kExitNo : 0;
+  return withdrawn.items().empty() ? store::kExitNo : 0;
 }
 
 }  // namespace
 
-Harness read_harness(const std::string& path, const Caller& caller) {
+policies::Harness read_harness(const std::string& path, const Caller& caller) {
   Folder folder;
   try {
     const AsCaller as_caller(caller);
@@ -57,7 +57,7 @@ Harness read_harness(const std::string& path, const Caller& caller) {
               : error)
         .at(path);
   }
-  return Harness::from(std::move(folder), normal_path(path));
+  return policies::Harness::from(std::move(folder), normal_path(path));
 }
 
 bool is_harness(const std::string& path, const Caller& caller) {
@@ -69,20 +69,21 @@ bool is_approved(const Context& context, const std::string& digest) {
   return !Registry(context).approval(digest).is_null();
 }
 
-bool is_approved(const Context& context, const Harness& harness) {
+bool is_approved(const Context& context, const policies::Harness& harness) {
   return is_approved(context, harness.digest) && Registry(context).is_stored_as_it_is(harness);
 }
 
-int command::approve(const Invocation& invocation, const Context& context) {
+int command::approve(const cli::Invocation& invocation, const Context& context) {
   const std::string& path = invocation.operands[0];
-  const Harness harness = read_harness(path, context.caller);
-  const Config config = Config::load(context.home.config);
+  const policies::Harness harness = read_harness(path, context.caller);
+  const policies::Config config = policies::Config::load(context.home.config);
   wire(harness.policy, config);  // A mistyped name is no grant.
-  const std::vector<std::string> asks = harness.asks(config, Harness::Judged::kByCallerToo);
+  const std::vector<std::string> asks =
+      harness.asks(config, policies::Harness::Judged::kByCallerToo);
   const std::optional<std::string> named = invocation.value("--digest");
   if (named && lower_case(*named) != harness.digest) {
     tell(format("the digest of {} is {}, not {}", path, harness.digest, *named), "review it again");
-    return kExitNo;
+    return store::kExitNo;
   }
   if (!named || !invocation.quiet) {
     tell(format("the harness {}, with the digest {}, asks for{}", harness.agent["name"].text(),
@@ -91,15 +92,15 @@ int command::approve(const Invocation& invocation, const Context& context) {
   }
   if (!named && !says_yes()) {
     tell("it is not approved", format("answer yes, or give --digest {}", harness.digest));
-    return kExitNo;
+    return store::kExitNo;
   }
   const Value approval = Registry(context).approve(harness, asks, context.caller.expand(path),
-                                                   operator_name(context.caller));
+                                                   cli::operator_name(context.caller));
   print(invocation.json ? to_indented_json(approval) : harness.digest + "\n");
   return 0;
 }
 
-int command::approvals(const Invocation& invocation, const Context& context) {
+int command::approvals(const cli::Invocation& invocation, const Context& context) {
   const std::vector<std::string>& words = invocation.operands;
   if (const auto wanted = invocation.value("--withdraw"))
     return withdraw(*wanted, invocation, context);
@@ -116,4 +117,4 @@ int command::approvals(const Invocation& invocation, const Context& context) {
   return 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

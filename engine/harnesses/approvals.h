@@ -3,13 +3,13 @@
 #include "engine/context.h"
 #include "policies/harness/harness.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // The copy that is judged is the copy that runs, so a later edit of the folder changes nothing.
-Harness read_harness(const std::string& path, const Caller& caller);
+policies::Harness read_harness(const std::string& path, const Caller& caller);
 bool is_harness(const std::string& path, const Caller& caller);
 
 bool is_approved(const Context& context, const std::string& digest);
-bool is_approved(const Context& context, const Harness& harness);
+bool is_approved(const Context& context, const policies::Harness& harness);
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -1,8 +1,8 @@
 #include "engine/harnesses/check_redactor.h"
 
-namespace stockade {
+namespace stockade::engine {
 
-CheckResult Veil::over_check(CheckResult check) const {
+store::CheckResult CheckRedactor::over_check(store::CheckResult check) const {
   const std::string name = check.name;
   for (const Value& settings : checks_.items()) {
     if (settings["name"].text() != name) continue;
@@ -12,17 +12,17 @@ CheckResult Veil::over_check(CheckResult check) const {
   return check;
 }
 
-Result Veil::over_result(Result result) const {
-  for (CheckResult& check : result.checks) check = over_check(check);
+store::Result CheckRedactor::over_result(store::Result result) const {
+  for (store::CheckResult& check : result.checks) check = over_check(check);
   return result;
 }
 
-Value Veil::over_event(Value event) const {
+Value CheckRedactor::over_event(Value event) const {
   const std::string type = event["type"].text();
   if (type == "harness") event.set("acceptance", {});
   if (type == "check") event.set("command", over_check({.name = event["command"].text()}).name);
   if (type == "transition")
-    event.set("result", over_result(Result::from(event["result"])).to_value());
+    event.set("result", over_result(store::Result::from(event["result"])).to_value());
   if (type == "check_ended") {
     Value members = Object{};  // Also without the sibling that has the feedback's exact bytes.
     for (const auto& [key, value] : event.members()) {
@@ -33,4 +33,4 @@ Value Veil::over_event(Value event) const {
   return event;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

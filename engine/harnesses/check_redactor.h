@@ -2,21 +2,21 @@
 
 #include "store/result.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // Shows of a harness's checks only what its agent is told.
-class Veil {
+class CheckRedactor {
  public:
   // As a task's definition has it.
-  explicit Veil(const Value& harness) : checks_(harness["acceptance"]["checks"]) {}
+  explicit CheckRedactor(const Value& harness) : checks_(harness["acceptance"]["checks"]) {}
 
-  Result over_result(Result result) const;
+  store::Result over_result(store::Result result) const;
   Value over_event(Value event) const;  // Of the journal.
 
  private:
-  CheckResult over_check(CheckResult check) const;
+  store::CheckResult over_check(store::CheckResult check) const;
 
   Value checks_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::engine

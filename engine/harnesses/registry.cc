@@ -8,7 +8,7 @@
 #include "base/os/tree.h"
 #include "store/bounded_wait.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 constexpr int kRegistryFormat = 1;
@@ -38,9 +38,9 @@ Value::Array Registry::listed(const char* kind) const {
   return all;
 }
 
-Value Registry::save(const Harness& harness, const std::string& by) const {
+Value Registry::save(const policies::Harness& harness, const std::string& by) const {
   const Fd directory = open_at(store_.directory("revisions").get(), ".", O_RDONLY);
-  lock_or_give_up(directory.get(), LOCK_EX, "another change of harnesses");
+  store::lock_or_give_up(directory.get(), LOCK_EX, "another change of harnesses");
   if (Value earlier = revision(harness.digest); !earlier.is_null()) return earlier;
   Value made = Object{{"format", kRegistryFormat},
                       {"digest", harness.digest},
@@ -52,24 +52,24 @@ Value Registry::save(const Harness& harness, const std::string& by) const {
   return made;
 }
 
-Harness Registry::open(const std::string& digest) const {
+policies::Harness Registry::open(const std::string& digest) const {
   const std::string name = revision(digest)["name"].text();
-  Harness harness =
-      Harness::from(Folder::from_text(read_file(store_.directory("revisions").get(),
-                                                digest + ".jsonl", 2 * Folder::kMostBytes)),
-                    name);
+  policies::Harness harness = policies::Harness::from(
+      Folder::from_text(read_file(store_.directory("revisions").get(), digest + ".jsonl",
+                                  2 * Folder::kMostBytes)),
+      name);
   if (harness.digest != digest)
     throw Error(format("the stored revision {} no longer has that digest", digest),
                 "save and approve it again");
   return harness;
 }
 
-bool Registry::is_stored_as_it_is(const Harness& harness) const {
+bool Registry::is_stored_as_it_is(const policies::Harness& harness) const {
   return revision(harness.digest).is_null() ||
          open(harness.digest).policy_digest == harness.policy_digest;
 }
 
-Value Registry::approve(const Harness& harness, const std::vector<std::string>& grants,
+Value Registry::approve(const policies::Harness& harness, const std::vector<std::string>& grants,
                         const std::string& path, const std::string& by) const {
   save(harness, by);
   if (!is_stored_as_it_is(harness))
@@ -80,7 +80,7 @@ Value Registry::approve(const Harness& harness, const std::vector<std::string>& 
                       {"grants", Value::list(grants)}, {"by", by},
                       {"bounded", is_bounded_},        {"time", utc_text(now_nanoseconds())}};
   const Fd directory = open_at(store_.directory("approvals").get(), ".", O_RDONLY);
-  lock_or_give_up(directory.get(), LOCK_EX, "another change of harnesses");
+  store::lock_or_give_up(directory.get(), LOCK_EX, "another change of harnesses");
   replace_file_durably(directory.get(), harness.digest + ".json", to_json(made));
   // Or withdrawing this one would bring an older one back.
   for (Value older : approvals()) {
@@ -107,7 +107,7 @@ bool Registry::is_the_operators(const std::string& name) const {
 
 void Registry::withdraw(const std::string& digest) const {
   const Fd directory = open_at(store_.directory("approvals").get(), ".", O_RDONLY);
-  lock_or_give_up(directory.get(), LOCK_EX, "another change of harnesses");
+  store::lock_or_give_up(directory.get(), LOCK_EX, "another change of harnesses");
   remove_tree(directory.get(), digest + ".json");
   sync_directory(directory.get());
 }
@@ -122,4 +122,4 @@ std::map<std::string, std::string> Registry::current() const {
   return digests;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

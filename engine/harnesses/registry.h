@@ -4,7 +4,7 @@
 #include "policies/harness/harness.h"
 #include "store/store.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // The revisions of harnesses in a state directory, which never change, and their approvals.
 class Registry {
@@ -13,20 +13,20 @@ class Registry {
       : store_(context.home.state), is_bounded_(context.keeper) {}
 
   // Returns what describes it. One that is there already stays as it is.
-  Value save(const Harness& harness, const std::string& by) const;
+  Value save(const policies::Harness& harness, const std::string& by) const;
   // Each has its digest, name, by and time. Oldest first.
   Value::Array revisions() const { return listed("revisions"); }
   Value revision(const std::string& digest) const {
     return entry("revisions", digest);
   }  // Or null.
   // Throws unless it still has that digest.
-  Harness open(const std::string& digest) const;
+  policies::Harness open(const std::string& digest) const;
   // False if the revision of its digest has a policy with another meaning today.
-  bool is_stored_as_it_is(const Harness& harness) const;
+  bool is_stored_as_it_is(const policies::Harness& harness) const;
 
   // `path` is of the folder that it came from, if any. What a service's caller approves was held
   // only to that caller's bounds, and so counts only for callers that have bounds too.
-  Value approve(const Harness& harness, const std::vector<std::string>& grants,
+  Value approve(const policies::Harness& harness, const std::vector<std::string>& grants,
                 const std::string& path, const std::string& by) const;
   void withdraw(const std::string& digest) const;
   Value::Array approvals() const { return listed("approvals"); }
@@ -41,8 +41,8 @@ class Registry {
   Value entry(const char* kind, const std::string& digest) const;
   Value::Array listed(const char* kind) const;
 
-  Store store_;
+  store::Store store_;
   bool is_bounded_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::engine

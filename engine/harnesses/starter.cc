@@ -12,7 +12,7 @@
 #include "policies/config.h"
 #include "policies/syntax.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 constexpr const char* kAgentText = R"(# The work.
@@ -46,7 +46,7 @@ command = "make test"
 
 std::string name_for(const std::string& path) {
   try {
-    check_name(base_name(path));
+    policies::check_name(base_name(path));
     return base_name(path);
   } catch (const Error&) {
     return "harness";
@@ -63,23 +63,23 @@ void check_room(const Starter& starter, const Caller& caller) {
 
 }  // namespace
 
-Starter Starter::of(const Invocation& invocation, const Context& context) {
+Starter Starter::of(const cli::Invocation& invocation, const Context& context) {
   const std::string path =
       context.caller.expand(invocation.operands.empty() ? "harness" : invocation.operands[0]);
-  const Config config = Config::load(context.home.config);
+  const policies::Config config = policies::Config::load(context.home.config);
   const std::string provider =
       invocation.value("--provider")
           .value_or(config.providers.empty() ? "openai" : config.providers.begin()->first);
   const auto known = config.providers.find(provider);
-  if (known == config.providers.end() && !Provider::built_in(provider))
+  if (known == config.providers.end() && !policies::Provider::built_in(provider))
     warn_of({undefined_provider(provider, config)});
   const bool has_models = known != config.providers.end() && !known->second.models.empty();
   const std::string model =
       invocation.value("--model").value_or(has_models ? known->second.models.begin()->first
                                            : provider == "anthropic" ? "claude-sonnet-5-5"
                                                                      : "gpt-5.4-mini");
-  const std::string agent =
-      format(kAgentText, to_toml(name_for(path)), to_toml(provider), to_toml(model));
+  const std::string agent = format(kAgentText, policies::to_toml(name_for(path)),
+                                   policies::to_toml(provider), policies::to_toml(model));
 
   Starter starter{path,
                   {{{"agent.toml", {agent}},
@@ -99,4 +99,4 @@ void Starter::write(const Caller& caller) const {
     create_file(AT_FDCWD, join_path(path, name), file.bytes, 0666);
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -6,7 +6,7 @@
 #include "cli/invocation.h"
 #include "engine/context.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // The harness that init makes.
 struct Starter {
@@ -16,8 +16,8 @@ struct Starter {
   std::string model;
 
   // Throws if there is a harness at its path.
-  static Starter of(const Invocation& invocation, const Context& context);
+  static Starter of(const cli::Invocation& invocation, const Context& context);
   void write(const Caller& caller) const;
 };
 
-}  // namespace stockade
+}  // namespace stockade::engine

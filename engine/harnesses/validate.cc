@@ -15,7 +15,7 @@
 #include "policies/document.h"
 #include "policies/syntax.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 // A word that names a file of the folder has been given that file's whole path.
@@ -35,21 +35,22 @@ std::vector<std::string> absent_scripts(const Value& agent) {
 
 }  // namespace
 
-int examine_harness(const Invocation& invocation, const Context& context, bool only_digest) {
+int examine_harness(const cli::Invocation& invocation, const Context& context, bool only_digest) {
   const std::string& path = invocation.operands[0];
   Value report;
   try {
-    const Harness harness = read_harness(path, context.caller);
+    const policies::Harness harness = read_harness(path, context.caller);
     report = Object{{"digest", harness.digest}};
     if (only_digest) {
       print(invocation.json ? to_indented_json(report) : harness.digest + "\n");
       return 0;
     }
-    const Config config = Config::load(context.home.config);
-    Policy policy = resolve_policy(invocation.policy, context.caller, harness.policy);
+    const policies::Config config = policies::Config::load(context.home.config);
+    policies::Policy policy = resolve_policy(invocation.policy, context.caller, harness.policy);
     rehearse(harness, policy, config, false);
-    const std::vector<std::string> asks = harness.asks(config, Harness::Judged::kByItself);
-    Value warnings = warn_of_slips(policy, context.caller, invocation.quiet);
+    const std::vector<std::string> asks =
+        harness.asks(config, policies::Harness::Judged::kByItself);
+    Value warnings = warn_of_lints(policy, context.caller, invocation.quiet);
     std::vector<Error> slips = slips_in_folder(harness.folder);
     for (const std::string& word : absent_scripts(harness.agent))
       slips.emplace_back(format("the folder has no {}, so the workspace must", word));
@@ -61,11 +62,11 @@ int examine_harness(const Invocation& invocation, const Context& context, bool o
                     {"runnable", asks.empty() || is_approved(context, harness)},
                     {"warnings", warnings},
                     {"agent", harness.agent},
-                    {"policy", complete_document(policy)},
+                    {"policy", policies::complete_document(policy)},
                     {"acceptance", harness.acceptance}};
   } catch (const Error& error) {
     report_invalid(error, invocation.json);
-    return kExitNo;
+    return store::kExitNo;
   }
   if (invocation.json) print(to_indented_json(report));
   if (invocation.json || invocation.quiet) return 0;
@@ -77,8 +78,8 @@ int examine_harness(const Invocation& invocation, const Context& context, bool o
   return 0;
 }
 
-int command::init(const Invocation& invocation, const Context& context) {
-  if (invocation.has("--describe")) return lab(invocation, context);
+int command::init(const cli::Invocation& invocation, const Context& context) {
+  if (invocation.has("--describe")) return cli::command::lab(invocation, context);
   if (invocation.has("--cost") || invocation.has("--confinement"))
     throw Error("--cost and --confinement are for --describe", "leave them off");
   const Starter starter = Starter::of(invocation, context);
@@ -91,21 +92,21 @@ int command::init(const Invocation& invocation, const Context& context) {
   return 0;
 }
 
-int command::send(const Invocation& invocation, const Context& context) {
+int command::send(const cli::Invocation& invocation, const Context& context) {
   constexpr size_t kLongest = 32 << 10;
-  std::string text(plain_text(invocation.operands[1], "the message"));
+  std::string text(policies::plain_text(invocation.operands[1], "the message"));
   if (trim(text).empty() || text.size() > kLongest)
     throw Error("the message is empty, or longer than 32KiB",
                 "put long text in a file, with stockade cp");
   const Tasks tasks(context);
-  const TaskRecord record = tasks.find(invocation.operands[0]);
-  if (const Definition task = record.definition(); !task.harness.is_null())
+  const store::TaskRecord record = tasks.find(invocation.operands[0]);
+  if (const store::Definition task = record.definition(); !task.harness.is_null())
     text = redacted(text, task.harness["agent"], task.workspace_source, context.caller);
   const std::unique_ptr<Channel> channel = tasks.reach(record);
-  channel->send(request::kSend, {{"text", text}});
-  channel->expect(reply::kSettled);
+  channel->send(protocol::request::kSend, {{"text", text}});
+  channel->expect(protocol::reply::kSettled);
   if (invocation.json) print(to_indented_json(Object{{"id", record.id()}, {"sent", true}}));
   return 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "store/bounded_wait.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 constexpr const char* kNames = "images/names";
@@ -26,7 +26,7 @@ std::string swapped(std::string text, char from, char to) {
 
 }  // namespace
 
-std::string Shelf::full_name(const std::string& name) {
+std::string ImageStore::full_name(const std::string& name) {
   const auto is_allowed = [](unsigned char c) {
     return std::isalnum(c) || std::string_view("._-:/@").find(c) != std::string_view::npos;
   };
@@ -37,14 +37,14 @@ std::string Shelf::full_name(const std::string& name) {
   return name.find(':', name.rfind('/') + 1) == std::string::npos ? name + ":latest" : name;
 }
 
-Fd Shelf::hold() const {
+Fd ImageStore::hold() const {
   Fd directory = open_at(store_.directory("images").get(), ".", O_RDONLY);
-  lock_or_give_up(directory.get(), LOCK_EX, "another command that changes images",
-                  kImageWaitLimits);
+  store::lock_or_give_up(directory.get(), LOCK_EX, "another command that changes images",
+                         store::kImageWaitLimits);
   return directory;
 }
 
-std::string Shelf::find(const std::string& name) const {
+std::string ImageStore::find(const std::string& name) const {
   const bool is_digest = name.starts_with(kAlgorithm);
   if (auto digest = is_digest ? std::nullopt
                               : read_if_present(store_.directory(kNames).get(),
@@ -67,12 +67,12 @@ std::string Shelf::find(const std::string& name) const {
               "see stockade image ls; or stockade image import or pull it", ENOENT);
 }
 
-Value Shelf::config(const std::string& digest) const {
+Value ImageStore::config(const std::string& digest) const {
   return parse_json(read_file(store_.directory(Image::kConfigs).get(), digest),
                     "the image's configuration");
 }
 
-std::vector<std::string> Shelf::layers_in(const Value& config) {
+std::vector<std::string> ImageStore::layers_in(const Value& config) {
   std::vector<std::string> layers = config["rootfs"]["diff_ids"].texts();
   if (layers.empty() || layers.size() > Image::kMostLayers)
     throw Error(format("the image has {} layers", layers.size()),
@@ -86,7 +86,7 @@ std::vector<std::string> Shelf::layers_in(const Value& config) {
   return layers;
 }
 
-std::map<std::string, std::string> Shelf::digests_by_name() const {
+std::map<std::string, std::string> ImageStore::digests_by_name() const {
   const Fd names = store_.directory(kNames);
   std::map<std::string, std::string> all;
   for (const std::string& name : list_directory(names.get())) {
@@ -96,13 +96,13 @@ std::map<std::string, std::string> Shelf::digests_by_name() const {
   return all;
 }
 
-std::vector<std::string> Shelf::digests() const {
+std::vector<std::string> ImageStore::digests() const {
   std::vector<std::string> all = list_directory(store_.directory(Image::kConfigs).get());
   std::erase_if(all, [](const std::string& name) { return !from_hex(name); });
   return all;
 }
 
-Stacked Shelf::open(const std::vector<std::string>& layers) const {
+Stacked ImageStore::open(const std::vector<std::string>& layers) const {
   const Fd all = store_.directory(Image::kLayers);
   std::vector<Fd> parts;
   parts.reserve(layers.size());
@@ -111,7 +111,7 @@ Stacked Shelf::open(const std::vector<std::string>& layers) const {
   return Stacked(std::move(parts));
 }
 
-void Shelf::make_frame() const {
+void ImageStore::make_frame() const {
   const Fd layers = store_.directory(Image::kLayers);
   if (status_at(layers.get(), kFrame)) return;
   const mode_t usual = umask(0);
@@ -126,7 +126,7 @@ void Shelf::make_frame() const {
   check(renameat(layers.get(), ".new", layers.get(), kFrame), "keep a layer");
 }
 
-std::string Shelf::add(const std::string& config, const std::string& name) const {
+std::string ImageStore::add(const std::string& config, const std::string& name) const {
   make_frame();
   const Fd configs = open_at(store_.directory(Image::kConfigs).get(), ".", O_RDONLY);
   check(syncfs(configs.get()), "sync the image");
@@ -136,14 +136,14 @@ std::string Shelf::add(const std::string& config, const std::string& name) const
   return digest;
 }
 
-void Shelf::drop_abandoned_draft() const {
+void ImageStore::drop_abandoned_draft() const {
   const Fd images = open_if_present(AT_FDCWD, store_.path() + "/images", O_RDONLY);
   if (images && lock(images.get(), LOCK_EX | LOCK_NB))
     remove_tree(store_.directory("volumes").get(), kDraftVolume);
 }
 
-void Shelf::forget(const std::string& name) const {
+void ImageStore::forget(const std::string& name) const {
   remove_tree(store_.directory(kNames).get(), swapped(name, '/', '+'));
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -6,15 +6,15 @@
 #include "policies/policy.h"
 #include "store/store.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // The images of a state directory. Digests here are without "sha256:".
-class Shelf {
+class ImageStore {
  public:
   // Above every image: the places that the sandbox mounts on, and the network's files.
   static constexpr const char* kFrame = "frame";
 
-  explicit Shelf(const Context& context) : store_(context.home.state) {}
+  explicit ImageStore(const Context& context) : store_(context.home.state) {}
 
   // With ":latest", if it has no tag. Throws if it is no name.
   static std::string full_name(const std::string& name);
@@ -22,7 +22,7 @@ class Shelf {
   // A volume is the one thing in the state directory that a task can be given.
   static constexpr const char* kDraftVolume = "stockade-image-draft";
 
-  const Store& store() const { return store_; }
+  const store::Store& store() const { return store_; }
   Fd hold() const;  // While images are added or removed.
 
   // By a name, a digest, or 12 or more digits of one.
@@ -41,7 +41,7 @@ class Shelf {
  private:
   void make_frame() const;
 
-  Store store_;
+  store::Store store_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::engine

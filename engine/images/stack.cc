@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "store/files/view.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 std::optional<Stacked> Stacked::child(const std::string& name) const {
   std::vector<Fd> found;
@@ -15,7 +15,7 @@ std::optional<Stacked> Stacked::child(const std::string& name) const {
     const mode_t mode = status_of(entry.get()).st_mode;
     if (S_ISCHR(mode) || (!S_ISDIR(mode) && !found.empty())) break;
     found.push_back(std::move(entry));
-    if (!S_ISDIR(mode) || read_mark(found.back().get(), kOpaqueMark)) break;
+    if (!S_ISDIR(mode) || store::read_mark(found.back().get(), kOpaqueMark)) break;
   }
   return found.empty() ? std::nullopt : std::optional(Stacked(std::move(found)));
 }
@@ -44,4 +44,4 @@ Fd Stacked::open() const {
   return open_at(AT_FDCWD, proc_path(fd()), O_RDONLY);
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -3,7 +3,7 @@
 #include <set>
 #include "base/os/fd.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // A file, link or directory of an image, read from its layers without mounting them. It follows no
 // link.
@@ -27,4 +27,4 @@ class Stacked {
   struct stat status_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -16,7 +16,7 @@
 #include "base/text.h"
 #include "engine/policy/host_warnings.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 struct Diagnosis {
@@ -32,9 +32,9 @@ class Examination {
   explicit Examination(const Context& context) : context_(context), directory_(context.caller) {
     const AsCaller as_caller(context.caller);
     make_directories(join_path(directory_.path(), "old"), S_IRWXU);
-    base_.confinement = Confinement::kAuto;
+    base_.confinement = policies::Confinement::kAuto;
     base_.limits.time = std::chrono::seconds(60);
-    base_.files.mode = WorkspaceMode::kNone;
+    base_.files.mode = policies::WorkspaceMode::kNone;
     base_.files.workspace.path = directory_.path();
   }
 
@@ -48,15 +48,16 @@ class Examination {
   }
 
  private:
-  Result trial(const Policy& policy, const std::string& script) const {
+  store::Result trial(const policies::Policy& policy, const std::string& script) const {
     return run_trial(context_, policy, {"/bin/sh", "-c", script});
   }
 
   // A refusal speaks for itself. A trial that ran and failed is described by `otherwise`.
-  bool note(const char* layer, bool required, const Result& result, const std::string& detail,
+  bool note(const char* layer, bool required, const store::Result& result,
+            const std::string& detail,
             const Error& otherwise = Error("the trial task did not behave as it should")) {
     const bool ok = result.run_exit_code() == 0;
-    const bool ran = result.status == Status::kExited;
+    const bool ran = result.status == store::Status::kExited;
     findings_.push_back({layer, required, ok,
                          ok    ? detail
                          : ran ? otherwise.what()
@@ -73,13 +74,13 @@ class Examination {
   }
 
   bool try_sandbox() {
-    const Result result = trial(base_, "test $$ = 2");
+    const store::Result result = trial(base_, "test $$ = 2");
     if (!note("namespaces", true, result, join(result.enforced.namespaces, ", "))) {
       findings_.push_back(
           {"seccomp", true, false, "not tried, since no sandbox could be built", ""});
       return false;
     }
-    Policy denying = base_;
+    policies::Policy denying = base_;
     denying.process.deny_syscalls = {"mkdir", "mkdirat"};
     note("seccomp", true, trial(denying, "touch /tmp/a && ! mkdir /tmp/b"), "a denied call fails");
     note_optional("landlock", result.enforced.landlock, "a second wall around the task's files",
@@ -96,8 +97,8 @@ class Examination {
 
   // The gateway makes up the name's address, and nothing is dialled.
   void try_network() {
-    Policy policy = base_;
-    policy.network.allow = {Target::parse("granted.test")};
+    policies::Policy policy = base_;
+    policy.network.allow = {policies::Target::parse("granted.test")};
     policy.network.inspect = true;
     note("gateway", false,
          trial(policy, "getent hosts granted.test >/dev/null && ! getent hosts other.test"),
@@ -105,39 +106,39 @@ class Examination {
   }
 
   void try_budgets() {
-    Policy policy = base_;
-    policy.confinement = Confinement::kRequire;
-    const Result plain = trial(policy, "true");
-    const Enforced& enforced = plain.enforced;
+    policies::Policy policy = base_;
+    policy.confinement = policies::Confinement::kRequire;
+    const store::Result plain = trial(policy, "true");
+    const store::Enforced& enforced = plain.enforced;
     if (!note("cgroup", true, plain, format("{}, in {}", enforced.cgroup, enforced.cgroup_parent)))
       return;
 
-    const auto try_budget = [&](const char* name, bool required, const Limits& limits,
+    const auto try_budget = [&](const char* name, bool required, const policies::Limits& limits,
                                 const char* script, const char* detail) {
       policy.limits = limits;
-      Result result = trial(policy, script);
+      store::Result result = trial(policy, script);
       if (result.command_started) {
-        const bool held =
-            result.limit == name || std::ranges::count(result.denied, name, &Denial::target) > 0;
-        result = {.status = Status::kExited, .exit_code = held ? 0 : 1};
+        const bool held = result.limit == name ||
+                          std::ranges::count(result.denied, name, &store::Denial::target) > 0;
+        result = {.status = store::Status::kExited, .exit_code = held ? 0 : 1};
       }
       note(name, required, result, detail, Error("the kernel let a task pass the limit"));
     };
-    const Duration time = std::chrono::seconds(60);
+    const policies::Duration time = std::chrono::seconds(60);
     try_budget("memory", true, {.time = time, .memory = 16 << 20},
                "dd if=/dev/zero of=/dev/null bs=64M count=1", "a task that passes it is ended");
     try_budget("processes", true, {.time = time, .processes = 1}, "/bin/true; /bin/true",
                "a fork that passes it fails");
-    try_budget("cpu_time", false, {.time = time, .cpu_time = Duration(20)}, "while :; do :; done",
-               "a task that passes it is ended");
+    try_budget("cpu_time", false, {.time = time, .cpu_time = policies::Duration(20)},
+               "while :; do :; done", "a task that passes it is ended");
     policy.limits = {.time = time, .cpus = 1};
     note("cpus", false, trial(policy, "true"), "the scheduler takes a quota");
   }
 
   void try_files() {
-    Policy policy = base_;
-    policy.files.mode = WorkspaceMode::kCopy;
-    const Result copied = trial(policy, "touch new");
+    policies::Policy policy = base_;
+    policy.files.mode = policies::WorkspaceMode::kCopy;
+    const store::Result copied = trial(policy, "touch new");
     if (note("workspace", true, copied, "a private copy")) {
       note_optional("overlay", copied.enforced.workspace == "overlay",
                     "copies cost nothing until written",
@@ -150,7 +151,7 @@ class Examination {
            Error("renaming a directory that existed before fails with EXDEV (mv copies instead)",
                  "run as root, or use --mode in-place"));
     }
-    policy.files.mode = WorkspaceMode::kInPlace;
+    policy.files.mode = policies::WorkspaceMode::kInPlace;
     note("write_grants", false, trial(policy, "touch new"), "files written are the caller's");
 
     policy = base_;
@@ -167,7 +168,7 @@ class Examination {
 
   const Context& context_;
   ScratchDirectory directory_;
-  Policy base_;
+  policies::Policy base_;
   std::vector<Diagnosis> findings_;
 };
 
@@ -207,13 +208,13 @@ Value as_json(const std::vector<Diagnosis>& findings, bool ready) {
 
 }  // namespace
 
-int command::doctor(const Invocation& invocation, const Context& context) {
+int command::doctor(const cli::Invocation& invocation, const Context& context) {
   const std::vector<Diagnosis> findings = Examination(context).findings();
   const bool ready =
       std::ranges::all_of(findings, [](const Diagnosis& f) { return f.ok || !f.required; });
   print(invocation.json ? to_indented_json(as_json(findings, ready))
                         : as_checklist(findings, ready));
-  return ready ? 0 : kExitNo;
+  return ready ? 0 : store::kExitNo;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

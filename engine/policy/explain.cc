@@ -11,30 +11,31 @@
 #include "policies/syscall_policy.h"
 #include "store/result.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
-Explanation explain_syscall(const Policy& policy, const std::string& name) {
-  const SyscallPolicy syscalls(policy.process, policy.files);
+Explanation explain_syscall(const policies::Policy& policy, const std::string& name) {
+  const policies::SyscallPolicy syscalls(policy.process, policy.files);
   const std::vector<SyscallRule> rules = syscalls.rules();
   const auto rule = std::ranges::find(rules, name, &SyscallRule::name);
-  const SyscallRefusal refusal = syscalls.explain(name);
+  const policies::SyscallRefusal refusal = syscalls.explain(name);
   if (rule == rules.end() || rule->quiet_error != 0)
-    return {"syscall", {Decision::Verdict::kDeny, refusal.rule, refusal.cure}};
+    return {"syscall", {policies::Decision::Verdict::kDeny, refusal.rule, refusal.cure}};
   return {"syscall",
-          {Decision::Verdict::kAllow, policy.process.allow_syscalls.contains(name)
-                                          ? "process.allow_syscalls lists it"
-                                          : "it is on the allow-list"},
+          {policies::Decision::Verdict::kAllow, policy.process.allow_syscalls.contains(name)
+                                                    ? "process.allow_syscalls lists it"
+                                                    : "it is on the allow-list"},
           rule->tests.empty() ? "" : refusal.rule};
 }
 
-Explanation explain_endpoint(const Access& access, const Endpoint& endpoint) {
+Explanation explain_endpoint(const policies::Access& access, const policies::Endpoint& endpoint) {
   Explanation explanation{"host", access.for_connection(endpoint)};
   if (!explanation.decision.allows()) return explanation;
-  const std::optional<Address> address = endpoint.host == kLocalhost ? kLoopback4
-                                         : endpoint.address()        ? endpoint.address()
+  const std::optional<Address> address = endpoint.host == policies::kLocalhost ? kLoopback4
+                                         : endpoint.address()                  ? endpoint.address()
                                                               : access.mapping_of(endpoint.host);
-  if (const Decision at = address ? access.for_address(endpoint, *address) : explanation.decision;
+  if (const policies::Decision at =
+          address ? access.for_address(endpoint, *address) : explanation.decision;
       !at.allows())
     return {"host", at};
   std::vector<std::string> notes;
@@ -45,43 +46,46 @@ Explanation explain_endpoint(const Access& access, const Endpoint& endpoint) {
   return explanation;
 }
 
-Explanation explain_network(const Policy& policy, const Context& context, const std::string& target,
-                            const std::string& method) {
-  Policy running = policy;
+Explanation explain_network(const policies::Policy& policy, const Context& context,
+                            const std::string& target, const std::string& method) {
+  policies::Policy running = policy;
   running.setup = {};
-  const Wiring wiring = wire(policy, Config::load(context.home.config));
-  const Access access(running, wiring);
+  const policies::Wiring wiring = wire(policy, policies::Config::load(context.home.config));
+  const policies::Access access(running, wiring);
   const std::optional<Url> url =
       target.find("://") == std::string::npos ? std::nullopt : std::optional(Url::parse(target));
-  const Target written =
-      Target::parse(url ? host_and_port(url->host, std::to_string(url->port)) : target);
-  const std::optional<std::string> host = normal_host(written.host_text());
+  const policies::Target written =
+      policies::Target::parse(url ? host_and_port(url->host, std::to_string(url->port)) : target);
+  const std::optional<std::string> host = policies::normal_host(written.host_text());
   if (!host || (written.first_port != written.last_port && !written.has_every_port()))
     throw Error(format("\"{}\" is more than one place", target), "name one host and port");
-  const Endpoint endpoint{*host, written.has_every_port() ? uint16_t{443} : written.first_port};
+  const policies::Endpoint endpoint{*host,
+                                    written.has_every_port() ? uint16_t{443} : written.first_port};
 
   Explanation explanation = explain_endpoint(access, endpoint);
-  if (!explanation.decision.allows() && Access(policy, wiring).for_connection(endpoint).allows())
+  if (!explanation.decision.allows() &&
+      policies::Access(policy, wiring).for_connection(endpoint).allows())
     explanation.note = "setup.allow grants it while the set-up runs";
   if (!url) return explanation;
   explanation.kind = "url";
   if (explanation.decision.denies()) return explanation;
   const std::string path = url->target.starts_with('/') ? url->target : "/" + url->target;
-  const auto provider = std::ranges::find(wiring.providers, endpoint, &Provider::endpoint);
-  const auto serves = [&](const Provider& p) {
+  const auto provider =
+      std::ranges::find(wiring.providers, endpoint, &policies::Provider::endpoint);
+  const auto serves = [&](const policies::Provider& p) {
     return p.endpoint() == endpoint && p.operation_at(method, path);
   };
   if (provider != wiring.providers.end() && std::ranges::none_of(wiring.providers, serves))
-    return {"url", for_model_calls_only(*provider)};
+    return {"url", policies::for_model_calls_only(*provider)};
   if (!access.has_rules(endpoint)) return explanation;
-  const Decision request = access.for_request(endpoint, method, path);
+  const policies::Decision request = access.for_request(endpoint, method, path);
   return request.allows() && explanation.decision.asks() ? explanation
                                                          : Explanation{"url", request};
 }
 
 // A word with no slash is a call if it is one, a path if the caller has it, and else a host.
-Explanation explain(const Policy& policy, const Context& context, const std::string& target,
-                    const std::string& method) {
+Explanation explain(const policies::Policy& policy, const Context& context,
+                    const std::string& target, const std::string& method) {
   if (is_syscall_name(target)) return explain_syscall(policy, target);
   const bool is_url = target.find("://") != std::string::npos;
   const std::string first = target.substr(0, target.find('/'));
@@ -96,7 +100,7 @@ Explanation explain(const Policy& policy, const Context& context, const std::str
 
 }  // namespace
 
-int command::why(const Invocation& invocation, const Context& context) {
+int command::why(const cli::Invocation& invocation, const Context& context) {
   const std::string& target = invocation.operands.back();
   std::string method = invocation.operands.size() > 1
                            ? invocation.operands[0]
@@ -123,7 +127,7 @@ int command::why(const Invocation& invocation, const Context& context) {
     if (!note.empty()) print(format("  note: {}\n", printable(note)));
     if (!decision.cure.empty()) print(format("  cure: {}\n", printable(decision.cure)));
   }
-  return decision.allows() ? 0 : kExitNo;
+  return decision.allows() ? 0 : store::kExitNo;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

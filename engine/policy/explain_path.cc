@@ -12,7 +12,7 @@
 #include "engine/policy/explanation.h"
 #include "engine/run/credential_files.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 // Something that the task has at `inside`. The deepest that holds a path decides.
@@ -20,7 +20,7 @@ struct Shown {
   std::string inside;
   std::string source;  // Empty if it is not the host's.
   std::string rule;
-  Decision::Verdict verdict = Decision::Verdict::kAllow;
+  policies::Decision::Verdict verdict = policies::Decision::Verdict::kAllow;
 };
 
 void add_what_every_task_has(std::vector<Shown>& shown, const std::string& path,
@@ -53,31 +53,33 @@ void add_what_every_task_has(std::vector<Shown>& shown, const std::string& path,
              ' '))
     shown.push_back({std::string(place), "", "the task has its own; the host's is not shown",
                      path == place || path.starts_with("/proc") || path.starts_with("/sys")
-                         ? Decision::Verdict::kAllow
-                         : Decision::Verdict::kDeny});
+                         ? policies::Decision::Verdict::kAllow
+                         : policies::Decision::Verdict::kDeny});
   for (const std::string_view name : split("null zero full random urandom tty", ' '))
     shown.push_back({join_path("/dev", name), "", "a device that every task has"});
-  shown.push_back(
-      {caller.home, "", "the task's home is its own, and starts empty", Decision::Verdict::kDeny});
+  shown.push_back({caller.home, "", "the task's home is its own, and starts empty",
+                   policies::Decision::Verdict::kDeny});
 }
 
-void add_grants(std::vector<Shown>& shown, const FilePolicy& files, const Caller& caller) {
-  const auto add = [&](const PathGrant& grant, const char* key, const char* effect) {
+void add_grants(std::vector<Shown>& shown, const policies::FilePolicy& files,
+                const Caller& caller) {
+  const auto add = [&](const policies::PathGrant& grant, const char* key, const char* effect) {
     const std::string source = caller.expand(grant.path);
     shown.push_back({grant.inside.empty() ? source : caller.expand(grant.inside), source,
                      format("{} shows {}: {}", key, grant.path, effect)});
   };
   constexpr std::array kModes = {"a private copy, which apply merges", "writable in place",
                                  "read-only"};
-  if (files.mode != WorkspaceMode::kNone)
+  if (files.mode != policies::WorkspaceMode::kNone)
     add(files.workspace, "files.workspace", kModes.at(static_cast<size_t>(files.mode)));
-  for (const PathGrant& grant : files.caches) add(grant, "files.caches", "a private overlay");
-  for (const PathGrant& grant : files.read_if_present)
+  for (const policies::PathGrant& grant : files.caches)
+    add(grant, "files.caches", "a private overlay");
+  for (const policies::PathGrant& grant : files.read_if_present)
     add(grant, "files.read_if_present", "read-only");
-  for (const PathGrant& grant : files.read) add(grant, "files.read", "read-only");
-  for (const PathGrant& grant : files.copy) add(grant, "files.copy", "a private copy");
-  for (const PathGrant& grant : files.write) add(grant, "files.write", "writable");
-  for (const PathGrant& volume : files.volumes)
+  for (const policies::PathGrant& grant : files.read) add(grant, "files.read", "read-only");
+  for (const policies::PathGrant& grant : files.copy) add(grant, "files.copy", "a private copy");
+  for (const policies::PathGrant& grant : files.write) add(grant, "files.write", "writable");
+  for (const policies::PathGrant& volume : files.volumes)
     shown.push_back({caller.expand(volume.inside), "",
                      format("files.volumes keeps {} there: writable", volume.path)});
   for (const auto& [path, text] : files.create)
@@ -100,8 +102,8 @@ const std::string* first_match(const std::set<std::string>& patterns, std::strin
   return nullptr;
 }
 
-std::optional<Decision> hiding(const FilePolicy& files, const Context& context,
-                               const std::string& source) {
+std::optional<policies::Decision> hiding(const policies::FilePolicy& files, const Context& context,
+                                         const std::string& source) {
   const Caller& caller = context.caller;
   const HomeLinks links(caller.home);
   const Caller base{.home = links.resolve(caller.home),
@@ -111,21 +113,23 @@ std::optional<Decision> hiding(const FilePolicy& files, const Context& context,
     for (const std::string& own :
          {context.home.state, context.home.config, usual.state, usual.config}) {
       if (!path.empty() && path_within(path, own))
-        return Decision{Decision::Verdict::kDeny, "it is Stockade's own, which no task may see"};
+        return policies::Decision{policies::Decision::Verdict::kDeny,
+                                  "it is Stockade's own, which no task may see"};
     }
     if (const std::string* pattern = first_match(files.hide, path, base))
-      return Decision{Decision::Verdict::kDeny, "files.hide hides " + *pattern,
-                      "take it off that list"};
+      return policies::Decision{policies::Decision::Verdict::kDeny, "files.hide hides " + *pattern,
+                                "take it off that list"};
     if (const std::string* pattern = first_match(files.hide_at_start, path, base))
-      return Decision{Decision::Verdict::kDeny, "files.hide_at_start hides " + *pattern,
-                      "take it off that list"};
+      return policies::Decision{policies::Decision::Verdict::kDeny,
+                                "files.hide_at_start hides " + *pattern, "take it off that list"};
   }
   return std::nullopt;
 }
 
 }  // namespace
 
-Explanation explain_path(const Policy& policy, const Context& context, const std::string& path) {
+Explanation explain_path(const policies::Policy& policy, const Context& context,
+                         const std::string& path) {
   const Caller& caller = context.caller;
   const bool has_provider = !policy.providers.empty() || !policy.providers_if_present.empty();
   const CredentialFiles credentials =
@@ -133,7 +137,7 @@ Explanation explain_path(const Policy& policy, const Context& context, const std
   const AsCaller as_caller(caller);
   const HomeLinks links(caller.home);
   const std::string wanted = links.resolve(caller.expand(path));
-  std::vector<Shown> shown = {{"/", "", "nothing grants it", Decision::Verdict::kDeny}};
+  std::vector<Shown> shown = {{"/", "", "nothing grants it", policies::Decision::Verdict::kDeny}};
   add_what_every_task_has(shown, wanted, caller, policy.process.pass_env.contains("PATH"));
   add_grants(shown, policy.files, caller);
   for (Shown& one : shown) one.inside = links.resolve(one.inside);
@@ -146,25 +150,28 @@ Explanation explain_path(const Policy& policy, const Context& context, const std
       deepest->source.empty()
           ? wanted
           : normal_path(join_path(deepest->source, *path_within(wanted, deepest->inside)));
-  const bool is_hosts = !deepest->source.empty() || deepest->verdict == Decision::Verdict::kDeny;
-  if (const std::optional<Decision> hidden =
+  const bool is_hosts =
+      !deepest->source.empty() || deepest->verdict == policies::Decision::Verdict::kDeny;
+  if (const std::optional<policies::Decision> hidden =
           is_hosts ? hiding(policy.files, context, source) : std::nullopt)
     return {"path", *hidden};
   if (credentials.hidden.contains(real_path(source)) &&
       !credentials.substitutes.contains(real_path(source))) {
-    return {"path",
-            {Decision::Verdict::kDeny, "it is a credential file, and the task has a provider",
-             "--expose " + shell_quoted(as_pattern(real_path(source)))}};
+    return {
+        "path",
+        {policies::Decision::Verdict::kDeny, "it is a credential file, and the task has a provider",
+         "--expose " + shell_quoted(as_pattern(real_path(source)))}};
   }
 
   Explanation explanation{
       "path",
       {deepest->verdict, deepest->rule,
-       deepest->verdict == Decision::Verdict::kDeny ? "--read " + shell_quoted(wanted) : ""}};
+       deepest->verdict == policies::Decision::Verdict::kDeny ? "--read " + shell_quoted(wanted)
+                                                              : ""}};
   const std::string real = deepest->source.empty() ? "" : real_path(source);
   if (!real.empty() && !path_within(real, real_path(deepest->source)))
     explanation.note = format("it leads to {}, which needs a grant of its own", real);
   return explanation;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

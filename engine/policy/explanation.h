@@ -5,16 +5,17 @@
 #include "engine/context.h"
 #include "policies/network/access.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // What a policy makes of something, found without running, dialling or resolving anything.
 struct Explanation {
   std::string kind;  // "host", "url", "path" or "syscall".
-  Decision decision;
+  policies::Decision decision;
   std::string note;
 };
 
 // `path` is as the task would name it.
-Explanation explain_path(const Policy& policy, const Context& context, const std::string& path);
+Explanation explain_path(const policies::Policy& policy, const Context& context,
+                         const std::string& path);
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -8,7 +8,7 @@
 #include "base/os/fd.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 struct Setting {
@@ -49,4 +49,4 @@ std::vector<Error> host_warnings() {
   return warnings;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

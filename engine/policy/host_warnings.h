@@ -4,9 +4,9 @@
 
 #include "base/error.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // The settings of this host that weaken a promise, each with its cure.
 std::vector<Error> host_warnings();
 
-}  // namespace stockade
+}  // namespace stockade::engine

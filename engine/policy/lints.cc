@@ -11,7 +11,7 @@
 #include "base/shebang.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 bool has_match(const std::string& directory, std::string_view pattern) {
@@ -23,7 +23,7 @@ bool has_match(const std::string& directory, std::string_view pattern) {
 
 }  // namespace
 
-std::vector<Error> slips_in_patterns(const Policy& policy, const Caller& caller) {
+std::vector<Error> slips_in_patterns(const policies::Policy& policy, const Caller& caller) {
   std::vector<Error> slips;
   for (const auto* patterns :
        {&policy.files.hide, &policy.files.hide_at_start, &policy.files.private_paths}) {
@@ -61,4 +61,4 @@ void warn_of(const std::vector<Error>& slips) {
   for (const Error& slip : slips) tell(format("warning: {}", slip.what()), slip.cure());
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

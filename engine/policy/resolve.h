@@ -7,18 +7,18 @@
 #include "engine/context.h"
 #include "policies/policy.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // Reads the files with the caller's rights. With no file and no `base`, the shipped default is the
 // base.
-Policy resolve_policy(const PolicyChoice& choice, const Caller& caller,
-                      const std::optional<Policy>& base = {});
+policies::Policy resolve_policy(const cli::PolicyChoice& choice, const Caller& caller,
+                                const std::optional<policies::Policy>& base = {});
 
 void report_invalid(const Error& error, bool as_json);
 // Returns them as a list, and tells them unless it is to be quiet.
-Value warn_of_slips(const Policy& policy, const Caller& caller, bool quiet);
+Value warn_of_lints(const policies::Policy& policy, const Caller& caller, bool quiet);
 
 // One error for each granted path that is not there, placed where the path was written.
-std::vector<Error> missing_paths(const Policy& policy, const Caller& caller);
+std::vector<Error> missing_paths(const policies::Policy& policy, const Caller& caller);
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 Html lines_of(std::string_view text) {
@@ -19,9 +19,9 @@ Html lines_of(std::string_view text) {
 
 }  // namespace
 
-Html evidence_of(const Result& task) {
+Html evidence_of(const store::Result& task) {
   Html all;
-  for (const CheckResult& check : task.checks) {
+  for (const store::CheckResult& check : task.checks) {
     all += Html::of(
         "<details {}><summary><b class={}>{}</b> {}</summary><div class=tree>{}</div></details>",
         check.passed ? "" : "open", check.passed ? "good" : "bad",
@@ -33,7 +33,7 @@ Html evidence_of(const Result& task) {
   return all;
 }
 
-Html definition_of(const Trail& trail, const TaskRecord& record) {
+Html definition_of(const Trail& trail, const store::TaskRecord& record) {
   constexpr size_t kMostFiles = 200;
   const Trail::Run& run = trail.runs().back();
   Html all = Html::of("<p><b>digest</b> {}</p>", run.result.digest);
@@ -49,7 +49,8 @@ Html definition_of(const Trail& trail, const TaskRecord& record) {
   }
   size_t count = 0;
   for (const auto& [path, file] :
-       Folder::from_text(read_file(record.fd(), kHarnessSnapshot, 2 * Folder::kMostBytes)).files) {
+       Folder::from_text(read_file(record.fd(), store::kHarnessSnapshot, 2 * Folder::kMostBytes))
+           .files) {
     if (++count > kMostFiles)
       return all += Html::of("<p class=warn>The other files are in stockade export.</p>");
     all += Html::of("<details><summary>{}</summary><div class=tree>{}</div></details>", path,
@@ -58,4 +59,4 @@ Html definition_of(const Trail& trail, const TaskRecord& record) {
   return all;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

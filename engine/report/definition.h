@@ -3,11 +3,11 @@
 #include "engine/audit/trail.h"
 #include "engine/report/html.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // Each check, with the end of what it printed.
-Html evidence_of(const Result& task);
+Html evidence_of(const store::Result& task);
 // The harness exactly as it ran, the models that answered, and the settings that they rejected.
-Html definition_of(const Trail& trail, const TaskRecord& record);
+Html definition_of(const Trail& trail, const store::TaskRecord& record);
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -10,7 +10,7 @@
 #include "engine/workspace/diff.h"
 #include "engine/workspace/protection.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 constexpr uint64_t kMostTextOnPage = 16 << 20;
@@ -28,7 +28,7 @@ constexpr auto kBinaryMarks =
                                      "SQLite format 3", "wOF", "GIF8", "RIFF", "%PDF-"});
 
 // Git takes any file with a NUL for binary, but interpreters run such files.
-bool is_binary_data(const View& view, const std::optional<Node>& node) {
+bool is_binary_data(const store::View& view, const std::optional<store::Node>& node) {
   if (!node || !node->is_file()) return false;
   std::string start(8000, '\0');
   start.resize(check(read(view.open_file(*node).get(), start.data(), start.size()), "read a file"));
@@ -39,15 +39,15 @@ bool is_binary_data(const View& view, const std::optional<Node>& node) {
 
 // The smallest files get the room first, so that a large one cannot push the others off the page.
 std::string patch_for_page(const Review& review) {
-  const Definition& definition = review.definition();
+  const store::Definition& definition = review.definition();
   std::vector<std::pair<uint64_t, const Review::Item*>> texts;
   std::string left_out;
   for (const Review::Item& item : review.items()) {
     if (!item.is_chosen || !Protection::repository_of_data(item.path).empty()) continue;
-    const View host({}, open_real_directory(definition.roots.at(item.change.root).source), {},
-                    definition.caller, false);
-    const std::optional<Node> old = host.find(item.change.path);
-    const View& task = review.view(item.change);
+    const store::View host({}, open_real_directory(definition.roots.at(item.change.root).source),
+                           {}, definition.caller, false);
+    const std::optional<store::Node> old = host.find(item.change.path);
+    const store::View& task = review.view(item.change);
     if (item.change.wanted.exists() ? is_binary_data(task, task.find(item.change.path))
                                     : is_binary_data(host, old)) {
       left_out += format("Not shown, since it is not text: {}\n", printable(item.path));
@@ -76,7 +76,7 @@ std::string patch_for_page(const Review& review) {
 
 }  // namespace
 
-Html diff_of(const Tasks& tasks, const TaskRecord& record) {
+Html diff_of(const Tasks& tasks, const store::TaskRecord& record) {
   std::string text;
   try {
     const Review review(tasks, record, {});
@@ -99,4 +99,4 @@ Html diff_of(const Tasks& tasks, const TaskRecord& record) {
   return folded(rows, kUnfoldedLines);
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "engine/audit/finding_text.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 using Kind = Finding::Kind;
@@ -50,7 +50,7 @@ Html draw(const Lineage& process, int& room) {
 
 struct Branch {
   std::map<std::string, Branch> within;
-  use::Bits access = 0;
+  store::use::Bits access = 0;
   std::string doubt;
   size_t count = 0;
   bool has_change = false;
@@ -70,9 +70,9 @@ Html draw(std::string name, const Branch& folder, int& room) {
       if (inner.has_change == changed) rows.push_back(draw(inner_name, inner, room));
     }
   }
-  const std::string access = join(use::names_of(end->access), ", ") + end->doubt;
+  const std::string access = join(store::use::names_of(end->access), ", ") + end->doubt;
   const Html mark =
-      end->access & (use::kWrite | use::kDelete)
+      end->access & (store::use::kWrite | store::use::kDelete)
           ? Html::of("<b class=warn>{}</b>", access)
           : Html::of("<small>{}</small>", rows.empty() ? access : counted(end->count, "path"));
   return branch(Html::of("{} {}", name, mark), rows, is_open);
@@ -136,7 +136,7 @@ Html file_tree(const Trail& trail) {
   size_t count = 0;
   const std::string& workspace = trail.definition().workspace_target;
   for (const Finding& file : trail.findings()) {
-    const bool is_change = (file.access & (use::kWrite | use::kDelete)) != 0;
+    const bool is_change = (file.access & (store::use::kWrite | store::use::kDelete)) != 0;
     if (file.kind != Kind::kFile || ++count > kMostEntries) continue;
     Branch* folder = &root;
     std::string_view rest = file.subject;
@@ -190,4 +190,4 @@ Html cpu_plot(const Trail& trail) {
   return plot(trail, points, most > 0 ? format("{}; {:.2f} processors at most", used, most) : used);
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -4,11 +4,11 @@
 #include "engine/report/html.h"
 
 // The parts of a report that have a shape.
-namespace stockade {
+namespace stockade::engine {
 
 Html process_tree(const Trail& trail);
 Html file_tree(const Trail& trail);
 Html memory_plot(const Trail& trail);
 Html cpu_plot(const Trail& trail);
 
-}  // namespace stockade
+}  // namespace stockade::engine

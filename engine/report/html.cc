@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "engine/report/style.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 Html::Html(std::string_view text) {
   for (const char c : printable(text)) {
@@ -38,4 +38,4 @@ Html folded(const std::vector<Html>& rows, size_t shown) {
   return all;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

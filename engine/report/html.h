@@ -6,7 +6,7 @@
 
 #include "base/format.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // Markup. Text becomes some only by being escaped, so nothing that a task chose can be a tag.
 class Html {
@@ -41,4 +41,4 @@ std::string whole_page(const Html& page);
 // A browser lays out only what is unfolded, so a long list has its later rows in closed groups.
 Html folded(const std::vector<Html>& rows, size_t shown);
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -16,7 +16,7 @@
 #include "protocol/broker.h"
 #include "store/journal/verify.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 using Kind = Finding::Kind;
@@ -72,8 +72,8 @@ Html list_of(const Trail& trail, std::initializer_list<Kind> kinds) {
 }
 
 Html verdict_of(const Trail& trail, const Html& seal) {
-  const Result& task = trail.result();
-  const Usage& usage = task.usage;
+  const store::Result& task = trail.result();
+  const store::Usage& usage = task.usage;
   Html rows = row("Audit", trail.losses().empty() ? tinted("good", completeness_of(trail))
                                                   : tinted("bad", completeness_of(trail)));
   rows += row("Seal", seal);
@@ -81,14 +81,14 @@ Html verdict_of(const Trail& trail, const Html& seal) {
     if (trail.is_exposed(finding))
       rows += row("Exposed", tinted("bad", format("{}: {}", finding.subject, verb_of(finding))));
   }
-  for (const CheckResult& check : task.checks)
+  for (const store::CheckResult& check : task.checks)
     rows += row("Check", Html::of("{} <code>{}</code>",
                                   check.passed ? tinted("good", "passed") : tinted("bad", "failed"),
                                   check.name));
   rows += row("Harness", task.harness);
   rows += row("Answer", cut(trim(task.output.value_or(""))));
   rows += row("Began", task.created);
-  if (has_ended(task.status))
+  if (store::has_ended(task.status))
     rows += row("Took", seconds_text(static_cast<int64_t>(usage.wall_ms) * 1'000'000));
   if (usage.tokens > 0)
     rows += row("Models", format("{} tokens, ${:.4f}", usage.tokens, usage.cost));
@@ -98,7 +98,7 @@ Html verdict_of(const Trail& trail, const Html& seal) {
 }
 
 Html enforced_on(const Trail& trail) {
-  const Enforced& enforced = trail.result().enforced;
+  const store::Enforced& enforced = trail.result().enforced;
   std::vector<std::string> budgets;
   for (const std::string& name : enforced.budgets) {
     const Value& limit = trail.runs().back().policy["limits"][name];
@@ -128,7 +128,7 @@ Html timeline_of(const Trail& trail) {
   for (const Trail::Moment& moment : trail.moments())
     entries.push_back({moment.time, nullptr, &moment.text});
   for (const Finding& finding : trail.findings()) {
-    if (finding.kind < Kind::kFile || (finding.access & (use::kWrite | use::kDelete)))
+    if (finding.kind < Kind::kFile || (finding.access & (store::use::kWrite | store::use::kDelete)))
       entries.push_back({finding.time, &finding, nullptr});
   }
   std::ranges::stable_sort(entries, {}, &Entry::time);
@@ -136,27 +136,28 @@ Html timeline_of(const Trail& trail) {
   std::vector<Html> rows(entries.size());
   for (size_t index = 0; index < std::min(entries.size(), kMostRows); ++index) {
     const auto [time, finding, text] = entries[index];
-    const std::string verb = !finding                        ? "task"
-                             : finding->kind != Kind::kFile  ? verb_of(*finding)
-                             : finding->access & use::kWrite ? "wrote"
-                                                             : "deleted";
+    const std::string subcommand = !finding                               ? "task"
+                                   : finding->kind != Kind::kFile         ? verb_of(*finding)
+                                   : finding->access & store::use::kWrite ? "wrote"
+                                                                          : "deleted";
     const char* tint = !finding                                                          ? "good"
                        : finding->kind == Kind::kDenied                                  ? "bad"
                        : finding->kind == Kind::kFile || finding->kind == Kind::kPrivate ? "warn"
                                                                                          : "";
-    rows[index] = Html::of(
-        "<p><small>{}</small>  {}{}</p>", format("{:>11}", seconds_text(time - began)),
-        tinted(tint, format("{:<10}", verb)), cut(finding ? description_of(*finding) : *text));
+    rows[index] =
+        Html::of("<p><small>{}</small>  {}{}</p>", format("{:>11}", seconds_text(time - began)),
+                 tinted(tint, format("{:<10}", subcommand)),
+                 cut(finding ? description_of(*finding) : *text));
   }
   return listed(std::move(rows));
 }
 
-Html seal_of(const Trail& trail, const TaskRecord& record, const Context& context) {
-  if (!has_ended(trail.result().status)) return tinted("warn", "none yet: the task is live");
-  const std::string key = deputy()
-                              ? deputy()->ask(to_monitor::kPublicKey, {}, {}).body["key"].text()
-                              : SigningKey(context.home.state).public_key();
-  const Verdict verdict = verify_task(record.fd(), record.id(), key);
+Html seal_of(const Trail& trail, const store::TaskRecord& record, const Context& context) {
+  if (!store::has_ended(trail.result().status)) return tinted("warn", "none yet: the task is live");
+  const std::string key =
+      deputy() ? deputy()->ask(protocol::to_monitor::kPublicKey, {}, {}).body["key"].text()
+               : store::SigningKey(context.home.state).public_key();
+  const store::Verdict verdict = store::verify_task(record.fd(), record.id(), key);
   if (!verdict.problems.empty()) return tinted("bad", "NOT whole: " + join(verdict.problems, "; "));
   return Html::of("{} <small>{} events, key <span title='{}'>{}</span></small>",
                   tinted("good", "whole and sealed"), std::to_string(verdict.events), key,
@@ -195,21 +196,23 @@ Html page_of(const Trail& trail, const Html& seal, const Html& diff, const Html&
   add("timeline", "Timeline", "wide list", timeline_of(trail));
   add("diff", "Diff", "wide list", diff);
 
-  const Result& task = trail.result();
-  const char* tint = !has_ended(task.status) ? "warn" : task.run_exit_code() == 0 ? "good" : "bad";
+  const store::Result& task = trail.result();
+  const char* tint = !store::has_ended(task.status) ? "warn"
+                     : task.run_exit_code() == 0    ? "good"
+                                                    : "bad";
   const std::string name = task.name.empty() ? task.id : format("{} ({})", task.name, task.id);
   return Html::of(
       "<title>Stockade task {}</title>\n<header><h1>{} "
       "{}</h1><p><code>{}</code></p><p>{}</p><nav>{}</nav></header>\n<main>{}</main>\n",
-      name, tinted(tint, std::string(status_name(task.status))), name, task.command, task.reason,
-      links, sections);
+      name, tinted(tint, std::string(store::status_name(task.status))), name, task.command,
+      task.reason, links, sections);
 }
 
 }  // namespace
 
-int command::report(const Invocation& invocation, const Context& context) {
+int command::report(const cli::Invocation& invocation, const Context& context) {
   const Tasks tasks(context);
-  const TaskRecord record = tasks.find(invocation.operands[0]);
+  const store::TaskRecord record = tasks.find(invocation.operands[0]);
   tasks.state_of(record);
   const Trail trail(record, nullptr, invocation.has("--no-definition"));
   const Html page =
@@ -224,4 +227,4 @@ int command::report(const Invocation& invocation, const Context& context) {
   return 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

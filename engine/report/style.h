@@ -1,6 +1,6 @@
 #pragma once
 
-namespace stockade {
+namespace stockade::engine {
 
 inline constexpr char kReportStyle[] = R"css(
 :root { color-scheme: light dark; --page: #f6f7f9; --card: #fff; --ink: #1b2129; --dim: #5b6674;
@@ -42,4 +42,4 @@ polyline { fill: none; stroke: var(--cool); stroke-width: 2; vector-effect: non-
 .axis { display: flex; justify-content: space-between }
 )css";
 
-}  // namespace stockade
+}  // namespace stockade::engine

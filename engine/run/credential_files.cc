@@ -17,7 +17,7 @@
 #include "store/files/worktree.h"
 #include "store/store.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 constexpr size_t kLargestCredentialFile = 256 << 10;
@@ -174,7 +174,7 @@ class Search {
   enum class Test : uint8_t { kNone, kToken, kPrivateKey };
 
   void look_at_git_file(const std::string& path) {
-    const std::string text = read_small_file(path);
+    const std::string text = store::read_small_file(path);
     if (std::string clean = without_credentials(text); clean != text) {
       found_.hidden.insert(path);
       found_.substitutes[path] = std::move(clean);
@@ -184,7 +184,8 @@ class Search {
   void look_at_reflogs(const std::string& path, int depth) {
     static const RE2 password(R"(://[^/\s":@]*:[^/\s"]*@)", RE2::Latin1);
     const Fd listed(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-    if (!listed && RE2::PartialMatch(read_small_file(path), password)) look_at_git_file(path);
+    if (!listed && RE2::PartialMatch(store::read_small_file(path), password))
+      look_at_git_file(path);
     if (!listed || depth == kDeepestInGit) return;
     for (const std::string& name : list_directory(listed.get()))
       look_at_reflogs(join_path(path, name), depth + 1);
@@ -200,7 +201,7 @@ class Search {
     if (stat(real.c_str(), &status) < 0 || !S_ISREG(status.st_mode)) return false;
     if (test == Test::kNone) return true;
     if (std::cmp_greater(status.st_size, kLargestCredentialFile)) return false;
-    const std::string text = read_small_file(real);
+    const std::string text = store::read_small_file(real);
     return has_private_key(text) || (test == Test::kToken && has_token(text));
   }
 
@@ -238,19 +239,19 @@ bool is_covered_by(const std::set<std::string>& patterns, std::string path,
 }
 
 // To hide the host's file would not hide that version, and would keep it from being applied.
-bool has_own_version(const TaskRecord& earlier, const Definition& definition,
+bool has_own_version(const store::TaskRecord& earlier, const store::Definition& definition,
                      const std::string& path) {
-  return std::ranges::any_of(definition.roots, [&](const CopiedRoot& root) {
+  return std::ranges::any_of(definition.roots, [&](const store::CopiedRoot& root) {
     const std::optional<std::string> relative = path_within(path, root.source);
     if (!relative || is_hidden(root.hidden, *relative)) return false;
     Fd layer = descend(earlier.layers().get(), root.layer);
-    return layer && View(std::move(layer), Caller()).find(*relative);
+    return layer && store::View(std::move(layer), Caller()).find(*relative);
   });
 }
 
-bool had_a_provider(const Definition& definition) {
-  Policy policy;
-  merge_document(policy, definition.policy, "the task's policy");
+bool had_a_provider(const store::Definition& definition) {
+  policies::Policy policy;
+  policies::merge_document(policy, definition.policy, "the task's policy");
   return !policy.providers.empty() || !policy.providers_if_present.empty();
 }
 
@@ -265,10 +266,10 @@ std::string listed(const std::vector<std::string>& paths, const std::string& wor
 
 }  // namespace
 
-CredentialFiles CredentialFiles::find(const Context& context, const FilePolicy& files,
+CredentialFiles CredentialFiles::find(const Context& context, const policies::FilePolicy& files,
                                       const std::string& origin_id) {
   CredentialFiles found;
-  if (files.mode == WorkspaceMode::kNone || !files.image_folder.empty()) return found;
+  if (files.mode == policies::WorkspaceMode::kNone || !files.image_folder.empty()) return found;
   const Caller& caller = context.caller;
   const HostGit git(caller, files);
   Search search(git, found);
@@ -277,15 +278,15 @@ CredentialFiles CredentialFiles::find(const Context& context, const FilePolicy& 
     found.workspace = real_path(caller.expand(files.workspace.path));
     if (found.workspace.empty()) return found;
     search.walk(found.workspace, found.workspace, 0);
-    const std::string repository =
-        repository_of_worktree(open_at(AT_FDCWD, found.workspace, O_PATH).get(), found.workspace);
+    const std::string repository = store::repository_of_worktree(
+        open_at(AT_FDCWD, found.workspace, O_PATH).get(), found.workspace);
     if (!repository.empty()) search.look_at_git_directory(repository);
   }
   search.judge(caller);
 
-  const std::optional<TaskRecord> earlier =
-      origin_id.empty() ? std::nullopt : Store(context.home.state).open_task(origin_id);
-  const Definition definition = earlier ? earlier->definition() : Definition();
+  const std::optional<store::TaskRecord> earlier =
+      origin_id.empty() ? std::nullopt : store::Store(context.home.state).open_task(origin_id);
+  const store::Definition definition = earlier ? earlier->definition() : store::Definition();
   for (const std::string& path : std::set(found.hidden)) {
     const bool is_hidden_anyway = is_covered_by(files.hide, path, found.workspace, caller);
     if (!is_hidden_anyway && !is_covered_by(files.expose, path, found.workspace, caller)) {
@@ -326,4 +327,4 @@ std::vector<std::string> CredentialFiles::notices() const {
   return lines;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -8,7 +8,7 @@
 #include "engine/context.h"
 #include "policies/policy.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // The credentials in a workspace that git does not track: .env and its variants, private keys,
 // package managers' tokens, and passwords in git's settings. A task that has a provider is not
@@ -21,11 +21,11 @@ struct CredentialFiles {
   std::map<std::string, std::string> substitutes;
 
   // Walks the workspace. `origin_id` is the task that is forked or resumed, if any.
-  static CredentialFiles find(const Context& context, const FilePolicy& files,
+  static CredentialFiles find(const Context& context, const policies::FilePolicy& files,
                               const std::string& origin_id);
 
   // For the result's warnings.
   std::vector<std::string> notices() const;
 };
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -18,14 +18,18 @@
 #include "policies/syntax.h"
 #include "protocol/harness.h"
 
-namespace stockade {
+#include "base/inside.h"
+
+namespace stockade::engine {
 namespace {
 
-using Judged = Harness::Judged;
+using Judged = policies::Harness::Judged;
 
-Provider provider_of(const Value& agent, const Policy& policy, const Config& config) {
-  const Wiring wiring = wire(policy, config);
-  const auto named = std::ranges::find(wiring.providers, agent["provider"].text(), &Provider::name);
+policies::Provider provider_of(const Value& agent, const policies::Policy& policy,
+                               const policies::Config& config) {
+  const policies::Wiring wiring = wire(policy, config);
+  const auto named =
+      std::ranges::find(wiring.providers, agent["provider"].text(), &policies::Provider::name);
   if (named == wiring.providers.end())
     throw Error(format("the harness needs the provider {}", agent["provider"].text()),
                 "grant it with --provider");
@@ -36,7 +40,7 @@ Provider provider_of(const Value& agent, const Policy& policy, const Config& con
   return *named;
 }
 
-std::optional<std::string> input_in(const Invocation& invocation, const Value& agent,
+std::optional<std::string> input_in(const cli::Invocation& invocation, const Value& agent,
                                     const Caller& caller) {
   if (invocation.has("--input") && invocation.has("--input-file"))
     throw Error("there are two inputs", "give --input or --input-file");
@@ -44,19 +48,19 @@ std::optional<std::string> input_in(const Invocation& invocation, const Value& a
   if (const std::optional<std::string> path = invocation.value("--input-file")) {
     try {
       const AsCaller as_caller(caller);
-      input = path == "-" ? read_all(STDIN_FILENO, kLongestHarnessText)
-                          : read_file(AT_FDCWD, *path, kLongestHarnessText);
+      input = path == "-" ? read_all(STDIN_FILENO, protocol::kLongestHarnessText)
+                          : read_file(AT_FDCWD, *path, protocol::kLongestHarnessText);
     } catch (const Error& error) {
       throw error.at("--input-file").with_cure("name a file of at most 1MiB");
     }
   }
   if (!input) return input;
   if (agent["command"].items().empty() || !agent["input_schema"].is_null())
-    input = std::string(plain_text(*input, "the input"));
+    input = std::string(policies::plain_text(*input, "the input"));
   return input;
 }
 
-void add_run_settings(RunPlan& plan, const Invocation& invocation, const Caller& caller,
+void add_run_settings(RunPlan& plan, const cli::Invocation& invocation, const Caller& caller,
                       const std::optional<std::string>& input) {
   Value& harness = plan.request.harness;
   Value agent = harness["agent"];
@@ -64,7 +68,7 @@ void add_run_settings(RunPlan& plan, const Invocation& invocation, const Caller&
   harness.set("agent", agent);
   if (input)
     harness.set("input", redacted(*input, agent,
-                                  plan.policy.files.mode == WorkspaceMode::kNone
+                                  plan.policy.files.mode == policies::WorkspaceMode::kNone
                                       ? ""
                                       : caller.expand(plan.policy.files.workspace.path),
                                   caller));
@@ -74,23 +78,25 @@ void add_run_settings(RunPlan& plan, const Invocation& invocation, const Caller&
 }
 
 // The task must not see the checks, nor change the folder.
-void hide_folder(Policy& policy, const std::string& path, const Caller& caller, bool quiet) {
+void hide_folder(policies::Policy& policy, const std::string& path, const Caller& caller,
+                 bool quiet) {
   const AsCaller as_caller(caller);
   const std::string folder = real_path(path);
   if (folder.empty()) return;  // What the caller cannot reach, it cannot grant.
-  if (policy.files.mode != WorkspaceMode::kNone &&
+  if (policy.files.mode != policies::WorkspaceMode::kNone &&
       path_within(real_path(caller.expand(policy.files.workspace.path)), folder))
     throw Error("the workspace would be within the harness's own folder",
                 "run it from the project, or give --workspace DIRECTORY or --mode none");
   policy.files.hide.insert(as_pattern(folder));
   const std::string workspace = real_path(caller.expand(policy.files.workspace.path));
-  if (!quiet && policy.files.mode != WorkspaceMode::kNone && path_within(folder, workspace) &&
-      status_at(AT_FDCWD, workspace + "/.git") && status_at(AT_FDCWD, folder + "/checks"))
+  if (!quiet && policy.files.mode != policies::WorkspaceMode::kNone &&
+      path_within(folder, workspace) && status_at(AT_FDCWD, workspace + "/.git") &&
+      status_at(AT_FDCWD, folder + "/checks"))
     tell("warning: if the harness is committed, the agent can read its checks in git's history",
          "keep it outside the repository, or --hide .git");
 }
 
-void add_variables(Policy& policy, const Value& agent) {
+void add_variables(policies::Policy& policy, const Value& agent) {
   std::map<std::string, std::string>& variables = policy.process.env;
   variables["STOCKADE_INPUT"] = inside::kInput;
   if (agent["command"].items().empty()) return;
@@ -102,19 +108,19 @@ void add_variables(Policy& policy, const Value& agent) {
     variables["STOCKADE_INSTRUCTIONS"] = agent["instructions"].text();
 }
 
-Value described(const Harness& harness, const Policy& policy, const Config& config,
-                bool is_approved_run) {
+Value described(const policies::Harness& harness, const policies::Policy& policy,
+                const policies::Config& config, bool is_approved_run) {
   Value agent = harness.agent;
   if (!harness.has_own_command()) {
-    const Provider provider = provider_of(agent, policy, config);
-    const std::optional<Price> price = provider.price_of(agent["model"].text());
-    agent.set("api", provider.api == Api::kOpenAi ? "openai" : "anthropic");
+    const policies::Provider provider = provider_of(agent, policy, config);
+    const std::optional<policies::Price> price = provider.price_of(agent["model"].text());
+    agent.set("api", provider.api == policies::Api::kOpenAi ? "openai" : "anthropic");
     agent.set("is_openai_itself", provider.base_url.host == "api.openai.com");
-    agent.set("longest_reply",
-              std::min<uint64_t>(price.value_or(Price()).max_output, Price().max_output));
+    agent.set("longest_reply", std::min<uint64_t>(price.value_or(policies::Price()).max_output,
+                                                  policies::Price().max_output));
   }
   Value parts = Value::Array{};
-  for (const Harness::Part& part : harness.parts)
+  for (const policies::Harness::Part& part : harness.parts)
     parts.push(
         Object{{"path", part.path}, {"inside", part.inside}, {"writable", part.is_writable}});
   return Object{{"name", agent["name"]},
@@ -126,7 +132,7 @@ Value described(const Harness& harness, const Policy& policy, const Config& conf
                 {"needs_approval", is_approved_run}};
 }
 
-void take_away_asks(Harness& harness, const Config& config, Judged judged) {
+void take_away_asks(policies::Harness& harness, const policies::Config& config, Judged judged) {
   harness.policy = harness.unapproved_policy(config, judged);
   if (judged == Judged::kByCallerToo) harness.parts.clear();
   Value checks = Value::Array{};
@@ -138,14 +144,14 @@ void take_away_asks(Harness& harness, const Config& config, Judged judged) {
 }
 
 // The providers that the caller adds must be cleared for the data as the caller would class it.
-void check_callers_data_class(Policy policy, const Invocation& invocation, const Caller& caller,
-                              const Config& config) {
-  policy.data_class = resolve_policy(invocation.policy, caller, Policy()).data_class;
+void check_callers_data_class(policies::Policy policy, const cli::Invocation& invocation,
+                              const Caller& caller, const policies::Config& config) {
+  policy.data_class = resolve_policy(invocation.policy, caller, policies::Policy()).data_class;
   wire(policy, config);
 }
 
 // Nothing outside is touched again: what reached out is answered from the record.
-void cut_off(Policy& policy) {
+void cut_off(policies::Policy& policy) {
   cut_off_tools(policy);
   policy.providers = policy.providers_if_present = {};
   policy.limits.tokens.reset();
@@ -157,19 +163,20 @@ void cut_off(Policy& policy) {
 // A text that is no JSON may be meant as a string.
 void check_input(const Value& agent, const std::string& input) {
   if (agent["input_schema"].is_null()) return;
-  const Schema schema(agent["input_schema"]);
+  const policies::Schema schema(agent["input_schema"]);
   const std::string objection = schema.objection_to_text(input);
   if (!objection.empty() && !schema.objection_to(input).empty())
     throw Error("the input does not fit the harness's input_schema: " + objection,
                 "correct the input");
 }
 
-void cut_off_tools(Policy& policy) {
+void cut_off_tools(policies::Policy& policy) {
   policy.credentials = {};
   policy.network = {.deny = policy.network.deny, .hosts = policy.network.hosts};
-  if (policy.files.mode == WorkspaceMode::kInPlace) policy.files.mode = WorkspaceMode::kCopy;
+  if (policy.files.mode == policies::WorkspaceMode::kInPlace)
+    policy.files.mode = policies::WorkspaceMode::kCopy;
   policy.files.volumes.clear();
-  for (const PathGrant& grant : std::exchange(policy.files.write, {})) {
+  for (const policies::PathGrant& grant : std::exchange(policy.files.write, {})) {
     const std::optional<struct stat> status = status_at(AT_FDCWD, real_path(grant.path));
     if (status && (S_ISDIR(status->st_mode) || S_ISREG(status->st_mode)))
       policy.files.copy.insert(grant);
@@ -178,7 +185,7 @@ void cut_off_tools(Policy& policy) {
 
 std::string redacted(const std::string& text, const Value& agent, const std::string& workspace,
                      const Caller& caller) {
-  Redactor redactor(agent["redact"]);
+  policies::Redactor redactor(agent["redact"]);
   if (!workspace.empty()) {
     const AsCaller as_caller(caller);
     redactor.learn_files(workspace);
@@ -191,15 +198,16 @@ std::string redacted(const std::string& text, const Value& agent, const std::str
   }
 }
 
-void rehearse(const Harness& harness, Policy& policy, const Config& config, bool has_checks) {
+void rehearse(const policies::Harness& harness, policies::Policy& policy,
+              const policies::Config& config, bool has_checks) {
   if (!has_checks && harness.acceptance["checks"].items().empty() &&
       harness.acceptance["require_verification"].flag())
     throw Error("the harness has no check, so nothing could show that it succeeded",
                 "add [[checks]] to acceptance.toml, or set require_verification = false there");
-  const bool has_default_ceiling = policy.limits.cost == kDefaultHarnessCost;
+  const bool has_default_ceiling = policy.limits.cost == policies::kDefaultHarnessCost;
   if (wire(policy, config).providers.empty() && has_default_ceiling) policy.limits.cost.reset();
   if (harness.agent["provider"].is_null() || harness.agent["model"].is_null()) return;
-  const Provider provider = provider_of(harness.agent, policy, config);
+  const policies::Provider provider = provider_of(harness.agent, policy, config);
   const std::string& model = harness.agent["model"].text();
   if (!policy.limits.cost || provider.price_of(model)) return;
   // With no key, there is nobody to bill.
@@ -210,12 +218,12 @@ void rehearse(const Harness& harness, Policy& policy, const Config& config, bool
                      config.path));
 }
 
-void plan_harness(RunPlan& plan, Harness harness, const std::string& path,
-                  const Invocation& invocation, const Context& context,
+void plan_harness(RunPlan& plan, policies::Harness harness, const std::string& path,
+                  const cli::Invocation& invocation, const Context& context,
                   const std::string& vouched_by) {
   if (!invocation.command.empty())
     throw Error("there is both a harness and a command", "put all of a command after --");
-  const Config config = Config::load(context.home.config);
+  const policies::Config config = policies::Config::load(context.home.config);
   const Judged judged = invocation.has("--check") ? Judged::kByCallerToo : Judged::kByItself;
   const std::vector<std::string> asks = harness.asks(config, judged);
   const bool is_distrusted = invocation.has("--unapproved");
@@ -240,23 +248,24 @@ void plan_harness(RunPlan& plan, Harness harness, const std::string& path,
   if (!path.empty()) hide_folder(plan.policy, path, context.caller, invocation.quiet);
   add_variables(plan.policy, harness.agent);
 
-  RunRequest& request = plan.request;
+  protocol::RunRequest& request = plan.request;
   request.harness = described(harness, plan.policy, config, needs_approval);
   request.harness.set("asked_in_vain",
                       Value::list(is_distrusted ? asks : std::vector<std::string>()));
-  request.harness.set("sets_data_class", harness.policy.data_class != Policy().data_class);
+  request.harness.set("sets_data_class",
+                      harness.policy.data_class != policies::Policy().data_class);
   request.harness.set("sets_scenery", !harness.asks(config, Judged::kByCallerToo).empty());
   const bool needs_agent =
       !harness.has_own_command() || !harness.agent["services"].members().empty();
-  request.command = needs_agent ? std::vector<std::string>{kAgentProgram, "--harness",
+  request.command = needs_agent ? std::vector<std::string>{protocol::kAgentProgram, "--harness",
                                                            harness.agent["name"].text()}
                                 : harness.agent["command"].texts();
   plan.files.push_back(sealed_file("harness", harness.folder.to_text()));
   add_run_settings(plan, invocation, context.caller, input);
 }
 
-void plan_later_run(RunPlan& plan, const TaskRecord& earlier, const Invocation& invocation,
-                    const Context& context) {
+void plan_later_run(RunPlan& plan, const store::TaskRecord& earlier,
+                    const cli::Invocation& invocation, const Context& context) {
   Value& harness = plan.request.harness = earlier.definition().harness;
   const bool is_trusted = is_approved(context, harness["digest"].text());
   if (harness["needs_approval"].flag() && !is_trusted)
@@ -265,8 +274,8 @@ void plan_later_run(RunPlan& plan, const TaskRecord& earlier, const Invocation& 
     throw Error("--check: the task's harness changes what a check would see", "approve it first");
   if (!is_trusted && harness["sets_data_class"].flag())
     check_callers_data_class(plan.policy, invocation, context.caller,
-                             Config::load(context.home.config));
-  plan.files.push_back(open_at(earlier.fd(), kHarnessSnapshot, O_RDONLY));
+                             policies::Config::load(context.home.config));
+  plan.files.push_back(open_at(earlier.fd(), store::kHarnessSnapshot, O_RDONLY));
   const bool has_loop = harness["agent"]["command"].items().empty();
   std::optional<std::string> input = input_in(invocation, harness["agent"], context.caller);
   if (input) check_input(harness["agent"], *input);
@@ -274,13 +283,13 @@ void plan_later_run(RunPlan& plan, const TaskRecord& earlier, const Invocation& 
     if (!has_loop || input)
       throw Error("--replay is for the built-in loop, with the input that it had", "leave it off");
     unlock_task_files();
-    plan.files.push_back(open_at(earlier.layers().get(), kConversationFile, O_RDONLY));
+    plan.files.push_back(open_at(earlier.layers().get(), store::kConversationFile, O_RDONLY));
     cut_off(plan.policy);
-    plan.request.origin = Origin::kNew;
+    plan.request.origin = protocol::Origin::kNew;
     plan.request.labels.push_back("replay=" + earlier.id());
     plan.request.name.clear();
   }
   add_run_settings(plan, invocation, context.caller, input);
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "policies/untrusted.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 constexpr const char* kTerminfoInside = "/run/stockade/terminfo";
@@ -58,7 +58,7 @@ std::vector<std::string> terminfo_directories(const Caller& caller, bool with_sy
   return directories;
 }
 
-void add_terminal(Policy& found, const Policy& policy, const Variables& passed,
+void add_terminal(policies::Policy& found, const policies::Policy& policy, const Variables& passed,
                   const Caller& caller) {
   const std::string name = value_inside("TERM", policy, passed);
   if (name.empty() || name.starts_with('.') || name.find_first_of("/:") != std::string::npos ||
@@ -90,7 +90,7 @@ bool holds_locale(const std::string& directory) {
 }
 
 // A locale may share files with another, by links.
-void add_locale(Policy& found, const std::string& directory) {
+void add_locale(policies::Policy& found, const std::string& directory) {
   found.files.read_if_present.insert({directory});
   const Fd locale = open_at(AT_FDCWD, directory, O_PATH | O_DIRECTORY);
   for (const std::string& name : list_directory(locale.get())) {
@@ -103,7 +103,7 @@ void add_locale(Policy& found, const std::string& directory) {
   }
 }
 
-void add_locales(Policy& found, const Policy& policy, const Variables& passed,
+void add_locales(policies::Policy& found, const policies::Policy& policy, const Variables& passed,
                  const Caller& caller) {
   if (!passed.contains("LOCPATH") || policy.process.env.contains("LOCPATH")) return;
   std::set<std::string_view> languages;
@@ -127,7 +127,8 @@ void add_locales(Policy& found, const Policy& policy, const Variables& passed,
 
 }  // namespace
 
-Variables passed_variables(const ProcessPolicy& process, const std::optional<Image>& image) {
+Variables passed_variables(const policies::ProcessPolicy& process,
+                           const std::optional<Image>& image) {
   Variables passed;
   std::set<std::string> names = process.pass_env;
   if (names.contains("LC_ALL")) {
@@ -141,15 +142,17 @@ Variables passed_variables(const ProcessPolicy& process, const std::optional<Ima
   return passed;
 }
 
-std::string value_inside(const std::string& name, const Policy& policy, const Variables& passed) {
+std::string value_inside(const std::string& name, const policies::Policy& policy,
+                         const Variables& passed) {
   for (const Variables* variables : {&policy.process.env, &passed}) {
     if (const auto entry = variables->find(name); entry != variables->end()) return entry->second;
   }
   return {};
 }
 
-bool is_within_tasks_reach(const std::string& path, const Policy& policy, const Caller& caller) {
-  const std::vector<std::string> untrusted = untrusted_directories(policy.files, caller);
+bool is_within_tasks_reach(const std::string& path, const policies::Policy& policy,
+                           const Caller& caller) {
+  const std::vector<std::string> untrusted = policies::untrusted_directories(policy.files, caller);
   try {
     refuse_planted_link(path, untrusted);
   } catch (const Error&) {
@@ -161,10 +164,10 @@ bool is_within_tasks_reach(const std::string& path, const Policy& policy, const 
   });
 }
 
-void add_terminal_and_locale(Policy& found, const Policy& policy, const Variables& passed,
-                             const Caller& caller) {
+void add_terminal_and_locale(policies::Policy& found, const policies::Policy& policy,
+                             const Variables& passed, const Caller& caller) {
   add_terminal(found, policy, passed, caller);
   add_locales(found, policy, passed, caller);
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

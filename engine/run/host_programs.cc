@@ -16,7 +16,7 @@
 #include "policies/document.h"
 #include "policies/untrusted.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 // NAME, of a script that begins "#!/usr/bin/env NAME".
@@ -34,13 +34,13 @@ std::string interpreter_of(const std::string& path) {
 
 // A program from npm needs the packages beside it. Its directory on the PATH is not shown, since
 // that may hold anything; a script of the same name stands in for it.
-void add_program(Policy& found, const std::string& name, const Policy& policy,
+void add_program(policies::Policy& found, const std::string& name, const policies::Policy& policy,
                  const Caller& caller) {
   constexpr std::string_view kPackages = "/node_modules";
   const std::string on_path = find_on_host(name, caller);
   const std::string stand_in = join_path(kProgramsInside, name);
   if (on_path.empty() || found.files.create.contains(stand_in)) return;
-  const std::vector<std::string> untrusted = untrusted_directories(policy.files, caller);
+  const std::vector<std::string> untrusted = policies::untrusted_directories(policy.files, caller);
   refuse_planted_link(on_path, untrusted);
   const std::string path = real_path(on_path);
   found.files.create[stand_in] = format("#!/bin/sh\nexec {} \"$@\"\n", shell_quoted(path));
@@ -72,7 +72,7 @@ std::string git_setting(const char* name, const Caller& caller) {
 }
 
 // As the system's settings, so that the repository's own still win.
-void add_git_author(Policy& found, const Caller& caller) {
+void add_git_author(policies::Policy& found, const Caller& caller) {
   const std::string user = caller.name.empty() ? "user" : caller.name;
   std::string text = "[user]\n";
   for (const auto& [key, variable, otherwise] :
@@ -88,13 +88,13 @@ void add_git_author(Policy& found, const Caller& caller) {
 
 }  // namespace
 
-Value found_on_host(const Policy& policy, const Caller& caller,
+Value found_on_host(const policies::Policy& policy, const Caller& caller,
                     const std::vector<std::string>& secret_files,
                     const CredentialFiles& credentials) {
   if (policy.files.programs.empty() && !policy.process.git_author && secret_files.empty() &&
       credentials.hidden.empty() && credentials.exposed.empty())
     return Object{};
-  Policy found;
+  policies::Policy found;
   for (const std::string& name : policy.files.programs) {
     try {
       const AsCaller as_caller(caller);
@@ -109,7 +109,7 @@ Value found_on_host(const Policy& policy, const Caller& caller,
   }
   for (const std::string& path : credentials.hidden) found.files.hide.insert(as_pattern(path));
   for (const std::string& path : credentials.exposed) found.files.expose.insert(as_pattern(path));
-  return canonical_document(found);
+  return policies::canonical_document(found);
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

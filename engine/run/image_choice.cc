@@ -10,7 +10,7 @@
 #include "protocol/broker.h"
 #include "store/files/image_folder.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 void copy_from_image(const Stacked& from, int parent, const std::string& name, const Caller& owner,
@@ -38,22 +38,23 @@ void copy_from_image(const Stacked& from, int parent, const std::string& name, c
 }
 
 // Made once. It is then a workspace like any other, with its diff, checks and hidden paths.
-std::string plain_copy(const Shelf& shelf, const Image& image, const std::string& folder,
+std::string plain_copy(const ImageStore& image_store, const Image& image, const std::string& folder,
                        const Caller& caller) {
   const auto fill = [&](int directory) {
-    const std::optional<Stacked> top = shelf.open(image.layers).find(folder);
+    const std::optional<Stacked> top = image_store.open(image.layers).find(folder);
     if (!top || !S_ISDIR(top->status().st_mode))
       throw Error(format("files.workspace: the image {} has no folder {}, or a link is on the way",
                          image.name, folder),
                   "name one by its real path");
     copy_from_image(*top, directory, ".", caller, 0);
   };
-  if (!deputy()) return keep_image_folder(shelf.store(), image.digest, folder, caller, fill);
-  Message answer =
-      deputy()->ask(to_monitor::kImageFolder, {{"digest", image.digest}, {"folder", folder}}, {});
-  if (answer.type == to_monitor::kFill) {
+  if (!deputy())
+    return store::keep_image_folder(image_store.store(), image.digest, folder, caller, fill);
+  Message answer = deputy()->ask(protocol::to_monitor::kImageFolder,
+                                 {{"digest", image.digest}, {"folder", folder}}, {});
+  if (answer.type == protocol::to_monitor::kFill) {
     fill(answer.take_fd(0).get());
-    answer = deputy()->ask(to_monitor::kDone, {}, {});
+    answer = deputy()->ask(protocol::to_monitor::kDone, {}, {});
   }
   return answer.body["path"].text();
 }
@@ -81,28 +82,29 @@ std::vector<std::string> texts_in(const Value& config, const char* key) {
   return texts;
 }
 
-Image choose_image(const Context& context, const Policy& policy, const RunRequest& request) {
-  const Shelf shelf(context);
-  const FilePolicy& files = policy.files;
+Image choose_image(const Context& context, const policies::Policy& policy,
+                   const protocol::RunRequest& request) {
+  const ImageStore image_store(context);
+  const policies::FilePolicy& files = policy.files;
   const std::string digest =
-      shelf.find(request.image ? "sha256:" + request.image->digest : files.image);
-  const Value config = shelf.config(digest);
+      image_store.find(request.image ? "sha256:" + request.image->digest : files.image);
+  const Value config = image_store.config(digest);
   Image image{
-      files.image, digest, {Shelf::kFrame}, texts_in(config, "Env"), text_in(config, "User")};
-  const std::vector<std::string> layers = Shelf::layers_in(config);
+      files.image, digest, {ImageStore::kFrame}, texts_in(config, "Env"), text_in(config, "User")};
+  const std::vector<std::string> layers = ImageStore::layers_in(config);
   for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
     if (std::ranges::count(image.layers, *layer) == 0)
       image.layers.push_back(*layer);  // An overlay takes none twice.
   }
 
-  const Stacked root = shelf.open(image.layers);
+  const Stacked root = image_store.open(image.layers);
   image.account = image.account_of(policy.process.user, [&](const char* path) {
     const std::optional<Stacked> file = root.find(path);
     return file && S_ISREG(file->status().st_mode) ? read_all(file->open().get()) : "";
   });
 
   // Work that is to be checked belongs in the workspace.
-  const bool has_workspace = files.mode != WorkspaceMode::kNone;
+  const bool has_workspace = files.mode != policies::WorkspaceMode::kNone;
   const bool wants_workspace = request.workspace_is_named || !files.image_folder.empty() ||
                                !request.harness.is_null() || !request.checks.empty();
   if (const std::string own = text_in(config, "WorkingDir");
@@ -110,16 +112,16 @@ Image choose_image(const Context& context, const Policy& policy, const RunReques
     image.directory = normal_path("/" + own);
   if (request.image) image.directory = request.image->directory;
   if (has_workspace && !files.image_folder.empty())
-    image.folder = plain_copy(shelf, image, files.image_folder, context.caller);
+    image.folder = plain_copy(image_store, image, files.image_folder, context.caller);
   return image;
 }
 
 std::vector<std::string> command_of_image(const Context& context, const std::string& name) {
-  const Shelf shelf(context);
-  const Value config = shelf.config(shelf.find(name));
+  const ImageStore image_store(context);
+  const Value config = image_store.config(image_store.find(name));
   std::vector<std::string> command = texts_in(config, "Entrypoint");
   std::ranges::copy(texts_in(config, "Cmd"), std::back_inserter(command));
   return command;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -4,11 +4,12 @@
 #include "policies/policy.h"
 #include "protocol/control.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // The image that a policy names. A later run keeps the one that `request` has, whatever the name
 // means now.
-Image choose_image(const Context& context, const Policy& policy, const RunRequest& request);
+Image choose_image(const Context& context, const policies::Policy& policy,
+                   const protocol::RunRequest& request);
 
 // What an image runs if it is given no command.
 std::vector<std::string> command_of_image(const Context& context, const std::string& name);
@@ -17,4 +18,4 @@ std::vector<std::string> command_of_image(const Context& context, const std::str
 std::string text_in(const Value& config, const char* key);
 std::vector<std::string> texts_in(const Value& config, const char* key);
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -17,16 +17,16 @@
 #include "policies/network/access.h"
 #include "protocol/broker.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 namespace {
 
 // A check may need the operator's roots and proxy, though its task has no network.
-Policy with_hosts_of_checks(Policy policy, const Value& harness) {
+policies::Policy with_hosts_of_checks(policies::Policy policy, const Value& harness) {
   for (const Value& check :
        harness.is_null() ? Value::Array() : harness["acceptance"]["checks"].items()) {
     for (const std::string& host : check["allow"].texts())
-      policy.network.allow.insert(Target::parse_grant(host).at(0));
+      policy.network.allow.insert(policies::Target::parse_grant(host).at(0));
   }
   return policy;
 }
@@ -40,19 +40,19 @@ Value with_service_denied(Value found, const std::string& state) {
 }
 
 // Adds the files that the caller's terminal, locale and toolchains need.
-Value with_environment(Value found, const Policy& policy, const Variables& passed,
+Value with_environment(Value found, const policies::Policy& policy, const Variables& passed,
                        const Caller& caller) {
-  Policy more;
+  policies::Policy more;
   const AsCaller as_caller(caller);
   add_terminal_and_locale(more, policy, passed, caller);
   add_toolchains(more, policy, passed, caller);
   if (more.files.read_if_present.empty() && more.files.caches.empty() && more.files.create.empty())
     return found;
-  merge_document(more, found, "what was found on this host");
-  return canonical_document(more);
+  policies::merge_document(more, found, "what was found on this host");
+  return policies::canonical_document(more);
 }
 
-void keep_secrets_out(const Secrets& secrets, const RunRequest& request) {
+void keep_secrets_out(const Secrets& secrets, const protocol::RunRequest& request) {
   if (secrets.by_name.empty()) return;
   secrets.keep_out_of(to_byte_json(request.policy), "the policy");
   secrets.keep_out_of(to_byte_json(request.harness), "the harness or its input");
@@ -65,17 +65,18 @@ void keep_secrets_out(const Secrets& secrets, const RunRequest& request) {
 
 }  // namespace
 
-SupervisorLink launch(const Context& context, const Policy& policy, RunRequest request,
-                      std::vector<int> fds, const std::vector<std::string>& regranted) {
-  const Config config = Config::load(context.home.config);
-  const Policy widest = with_hosts_of_checks(policy, request.harness);
-  const Wiring wiring = wire(widest, config);
+protocol::SupervisorLink launch(const Context& context, const policies::Policy& policy,
+                                protocol::RunRequest request, std::vector<int> fds,
+                                const std::vector<std::string>& regranted) {
+  const policies::Config config = policies::Config::load(context.home.config);
+  const policies::Policy widest = with_hosts_of_checks(policy, request.harness);
+  const policies::Wiring wiring = wire(widest, config);
   Secrets secrets = Secrets::fetch(wiring, config, context.keeper.value_or(context.caller));
-  if (widest.has_network() && Access(widest, wiring).reaches_beyond_loopback(false))
+  if (widest.has_network() && policies::Access(widest, wiring).reaches_beyond_loopback(false))
     secrets.add_proxy(config);
-  request.policy = canonical_document(policy);
-  request.whole_policy = complete_document(policy);
-  request.policy_digest = policy_digest(policy);
+  request.policy = policies::canonical_document(policy);
+  request.whole_policy = policies::complete_document(policy);
+  request.policy_digest = policies::policy_digest(policy);
   if (!policy.files.image.empty()) request.image = choose_image(context, policy, request);
   const CredentialFiles credentials =
       wiring.providers.empty() ? CredentialFiles()
@@ -95,13 +96,13 @@ SupervisorLink launch(const Context& context, const Policy& policy, RunRequest r
   keep_secrets_out(secrets, request);
   const std::vector<std::string> revoked =
       inherited_revocations(context.home.state, request.origin_id, regranted);
-  Orders orders = orders_for(policy, wiring, request, revoked);
-  orders.files.volumes = volumes_in_project(policy.files, context.caller);
-  orders.files.substitutes = credentials.substitutes;
-  orders.warnings = credentials.notices();
-  orders.files.asked_hide = policy.files.asked_hide;  // Nobody asked for what was found.
-  for (const auto& [name, value] : passed) orders.process.pass_env.insert(name);
-  request.orders = orders.plain();
+  protocol::LaunchSpec spec = launch_spec_for(policy, wiring, request, revoked);
+  spec.files.volumes = volumes_in_project(policy.files, context.caller);
+  spec.files.substitutes = credentials.substitutes;
+  spec.warnings = credentials.notices();
+  spec.files.asked_hide = policy.files.asked_hide;  // Nobody asked for what was found.
+  for (const auto& [name, value] : passed) spec.process.pass_env.insert(name);
+  request.spec = spec.plain();
 
   request.caller = context.caller;
   request.home = context.home;
@@ -109,20 +110,22 @@ SupervisorLink launch(const Context& context, const Policy& policy, RunRequest r
   request.retention = config.retention;
   const Fd sealed = secrets.sealed();
   fds.insert(fds.begin(), sealed.get());
-  if (!deputy()) return SupervisorLink::run(std::move(request), fds);
-  return {Channel(deputy()->ask(to_monitor::kStart, request.to_object(), fds).take_fd(0)), 0};
+  if (!deputy()) return protocol::SupervisorLink::run(std::move(request), fds);
+  return {Channel(deputy()->ask(protocol::to_monitor::kStart, request.to_object(), fds).take_fd(0)),
+          0};
 }
 
-Result run_trial(const Context& context, const Policy& policy,
-                 const std::vector<std::string>& command) {
-  SupervisorLink link =
+store::Result run_trial(const Context& context, const policies::Policy& policy,
+                        const std::vector<std::string>& command) {
+  protocol::SupervisorLink link =
       launch(context, policy, {.command = command, .workspace_is_named = true, .is_trial = true});
   std::optional<Message> message;
   do {  // Dropping the task's streams unread closes them.
     message = link.channel.receive();
-  } while (message && (message->type == reply::kStreams || message->type == reply::kStarted));
+  } while (message && (message->type == protocol::reply::kStreams ||
+                       message->type == protocol::reply::kStarted));
   link.wait_until_gone();
-  return result_in(message);
+  return cli::result_in(message);
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

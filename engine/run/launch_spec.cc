@@ -8,16 +8,18 @@
 #include "policies/network/access.h"
 #include "protocol/gateway.h"
 
-namespace stockade {
+#include "base/inside.h"
+
+namespace stockade::engine {
 namespace {
 
-Egress egress_for(const Policy& policy, const Wiring& wiring) {
-  const Access access(policy, wiring);
-  Egress egress{.policy = canonical_document(policy),
-                .placeholders = wiring.variables(),
-                .doubts = access.doubts(policy),
-                .ask_time = policy.network.ask_time,
-                .has_providers = !wiring.providers.empty()};
+protocol::Egress egress_for(const policies::Policy& policy, const policies::Wiring& wiring) {
+  const policies::Access access(policy, wiring);
+  protocol::Egress egress{.policy = policies::canonical_document(policy),
+                          .placeholders = wiring.variables(),
+                          .doubts = access.doubts(policy),
+                          .ask_time = policy.network.ask_time,
+                          .has_providers = !wiring.providers.empty()};
   for (const auto& [port, inner] : policy.network.publish) egress.published.push_back(port);
   if (!policy.has_network()) return egress;
   egress.wiring = wiring.to_value();
@@ -31,12 +33,14 @@ Egress egress_for(const Policy& policy, const Wiring& wiring) {
 }
 
 // A check has its own hosts, and of the task's network only what narrows or routes it.
-Egress egress_of_check(const Policy& task, Wiring wiring, const std::vector<std::string>& hosts) {
-  Policy check{.limits = task.limits,
-               .files = {.private_paths = task.files.private_paths},
-               .network = {.deny = task.network.deny, .hosts = task.network.hosts}};
+protocol::Egress egress_of_check(const policies::Policy& task, policies::Wiring wiring,
+                                 const std::vector<std::string>& hosts) {
+  policies::Policy check{.limits = task.limits,
+                         .files = {.private_paths = task.files.private_paths},
+                         .network = {.deny = task.network.deny, .hosts = task.network.hosts}};
   for (const std::string& host : hosts) {
-    for (const Target& target : Target::parse_grant(host)) check.network.allow.insert(target);
+    for (const policies::Target& target : policies::Target::parse_grant(host))
+      check.network.allow.insert(target);
   }
   wiring.credentials.clear();
   wiring.providers.clear();
@@ -45,31 +49,32 @@ Egress egress_of_check(const Policy& task, Wiring wiring, const std::vector<std:
 
 }  // namespace
 
-Orders orders_for(Policy policy, const Wiring& wiring, const RunRequest& request,
-                  const std::vector<std::string>& revoked) {
-  check_consistency(policy);
-  merge_document(policy, request.found, "what was found on this host");
-  Orders orders{policy.confinement,
-                policy.limits,
-                policy.files,
-                policy.process,
-                policy.audit,
-                policy.setup.command,
-                egress_for(policy, wiring)};
+protocol::LaunchSpec launch_spec_for(policies::Policy policy, const policies::Wiring& wiring,
+                                     const protocol::RunRequest& request,
+                                     const std::vector<std::string>& revoked) {
+  policies::check_consistency(policy);
+  policies::merge_document(policy, request.found, "what was found on this host");
+  protocol::LaunchSpec spec{policy.confinement,
+                            policy.limits,
+                            policy.files,
+                            policy.process,
+                            policy.audit,
+                            policy.setup.command,
+                            egress_for(policy, wiring)};
   for (const Value& check : request.harness.is_null()
                                 ? Value::Array()
                                 : request.harness["acceptance"]["checks"].items()) {
     if (const std::vector<std::string> hosts = check["allow"].texts(); !hosts.empty())
-      orders.egress_of_checks[join(hosts, " ")] = egress_of_check(policy, wiring, hosts);
+      spec.egress_of_checks[join(hosts, " ")] = egress_of_check(policy, wiring, hosts);
   }
-  orders.egress.revoked = revoked;
-  return orders;
+  spec.egress.revoked = revoked;
+  return spec;
 }
 
-ExecRequest checked_exec(ExecRequest request, const std::string& time) {
-  Policy policy;
+protocol::ExecRequest checked_exec(protocol::ExecRequest request, const std::string& time) {
+  policies::Policy policy;
   const auto set = [&](const char* key, const Value& value, const char* flag) {
-    set_key(policy, *find_key(key), value, flag);
+    policies::set_key(policy, *policies::find_key(key), value, flag);
   };
   if (!time.empty()) set("limits.time", time, "--time");
   if (!time.empty()) request.time = policy.limits.time;
@@ -83,4 +88,4 @@ ExecRequest checked_exec(ExecRequest request, const std::string& time) {
   return request;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "protocol/broker.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 constexpr size_t kLongestSecret = 16 << 10;
@@ -31,7 +31,7 @@ std::string first_variable(std::span<const char* const> names) {
 }
 
 template <typename Entry>
-Error undefined(const char* kind, const std::string& name, const Config& config,
+Error undefined(const char* kind, const std::string& name, const policies::Config& config,
                 const std::map<std::string, Entry>& defined, std::vector<std::string> names = {}) {
   names.reserve(names.size() + defined.size());
   for (const auto& [known, entry] : defined) names.push_back(known);
@@ -41,25 +41,29 @@ Error undefined(const char* kind, const std::string& name, const Config& config,
       meant ? format("did you mean {}?", *meant) : format("define [{}s.{}] there", kind, name));
 }
 
-const Credential& credential_named(const std::string& name, const Config& config) {
+const policies::Credential& credential_named(const std::string& name,
+                                             const policies::Config& config) {
   if (!config.credentials.contains(name))
     throw undefined("credential", name, config, config.credentials);
   return config.credentials.at(name);
 }
 
 // A key in the usual variable goes with the URL in the usual variable, as it does for any client.
-Provider provider_named(const std::string& name, const Config& config) {
-  std::optional<Provider> provider =
-      config.providers.contains(name) ? config.providers.at(name) : Provider::built_in(name);
+policies::Provider provider_named(const std::string& name, const policies::Config& config) {
+  std::optional<policies::Provider> provider = config.providers.contains(name)
+                                                   ? config.providers.at(name)
+                                                   : policies::Provider::built_in(name);
   if (!provider) throw undefined_provider(name, config);
   const std::string url = environment_variable(provider->url_variable());
   if (!config.providers_with_urls.contains(name) && !url.empty())
     provider->base_url =
-        Provider::from(name, Object{{"base_url", url}}, {"", provider->url_variable()}).base_url;
+        policies::Provider::from(name, Object{{"base_url", url}}, {"", provider->url_variable()})
+            .base_url;
   return *provider;
 }
 
-std::set<std::string> providers_in_use(const Policy& policy, const Config& config) {
+std::set<std::string> providers_in_use(const policies::Policy& policy,
+                                       const policies::Config& config) {
   std::set<std::string> names = policy.providers;
   std::vector<std::string> unset;
   for (const std::string& name : policy.providers_if_present) {
@@ -73,7 +77,8 @@ std::set<std::string> providers_in_use(const Policy& policy, const Config& confi
   return names;
 }
 
-void check_provider(const Provider& provider, const Policy& policy, const Config& config) {
+void check_provider(const policies::Provider& provider, const policies::Policy& policy,
+                    const policies::Config& config) {
   if (!provider.data_classes.contains(policy.data_class)) {
     throw Error(format("the provider {} is not cleared for the data class {}", provider.name,
                        policy.data_class),
@@ -95,13 +100,13 @@ void check_provider(const Provider& provider, const Policy& policy, const Config
   }
 }
 
-std::string path_in(const Config& config, const std::string& path) {
+std::string path_in(const policies::Config& config, const std::string& path) {
   return Caller{.home = environment_variable("HOME"), .directory = parent_path(config.path)}.expand(
       path);
 }
 
 // Only the certificates: such a file may hold a key as well, and the task is given this text.
-std::string read_roots(const Config& config, const std::string& file) {
+std::string read_roots(const policies::Config& config, const std::string& file) {
   constexpr std::string_view kBegin = "-----BEGIN CERTIFICATE-----";
   constexpr std::string_view kEnd = "-----END CERTIFICATE-----";
   const std::string text =
@@ -127,12 +132,16 @@ std::string checked_secret(std::string_view text, const std::string& source) {
   return std::string(text);
 }
 
-std::string output_of(const std::string& command, const Config& config, const Caller& caller) {
+std::string output_of(const std::string& command, const policies::Config& config,
+                      const Caller& caller) {
   if (!deputy()) return run_for_secret(command, parent_path(config.path), caller);
-  return deputy()->ask(to_monitor::kSecret, {{"command", command}}, {}).body["output"].text();
+  return deputy()
+      ->ask(protocol::to_monitor::kSecret, {{"command", command}}, {})
+      .body["output"]
+      .text();
 }
 
-std::string fetch_credential(const Credential& credential, const Config& config,
+std::string fetch_credential(const policies::Credential& credential, const policies::Config& config,
                              const Caller& caller, Secrets& secrets) {
   try {
     if (!credential.from_env.empty())
@@ -149,7 +158,7 @@ std::string fetch_credential(const Credential& credential, const Config& config,
   }
 }
 
-std::string proxy_url(const Config& config) {
+std::string proxy_url(const policies::Config& config) {
   std::string url = config.upstream_proxy.value_or(first_variable(kProxyVariables));
   if (url.empty()) return url;
   if (url.find("://") == std::string::npos) url.insert(0, "http://");
@@ -164,15 +173,17 @@ std::string proxy_url(const Config& config) {
 
 }  // namespace
 
-Error undefined_provider(const std::string& name, const Config& config) {
+Error undefined_provider(const std::string& name, const policies::Config& config) {
   return undefined("provider", name, config, config.providers, {"openai", "anthropic"});
 }
 
-Wiring wire(const Policy& policy, const Config& config) {
+policies::Wiring wire(const policies::Policy& policy, const policies::Config& config) {
   if (!policy.has_network()) return {};
-  Wiring wiring{.mark = hex(random_bytes(16)), .no_proxy = first_variable(kNoProxyVariables)};
+  policies::Wiring wiring{.mark = hex(random_bytes(16)),
+                          .no_proxy = first_variable(kNoProxyVariables)};
   for (const std::string& name : policy.credentials) {
-    const Credential& credential = wiring.credentials.emplace_back(credential_named(name, config));
+    const policies::Credential& credential =
+        wiring.credentials.emplace_back(credential_named(name, config));
     if (credential.env.empty() && credential.send.empty())
       throw Error(format("the credential {} would never be sent", name),
                   "give it env, for a placeholder, or send, in " + config.path);
@@ -180,8 +191,8 @@ Wiring wire(const Policy& policy, const Config& config) {
   for (const std::string& name : providers_in_use(policy, config))
     check_provider(wiring.providers.emplace_back(provider_named(name, config)), policy, config);
   // The first of each API gets the usual variables.
-  std::ranges::stable_partition(wiring.providers, [](const Provider& provider) {
-    return !Provider::built_in(provider.name);
+  std::ranges::stable_partition(wiring.providers, [](const policies::Provider& provider) {
+    return !policies::Provider::built_in(provider.name);
   });
   for (const std::string& file : config.ca_files) {
     try {
@@ -194,22 +205,23 @@ Wiring wire(const Policy& policy, const Config& config) {
   return wiring;
 }
 
-service::Sources sources_of_wiring(const Config& config) {
-  service::Sources sources{{config.path}, {kNoProxyVariables.begin(), kNoProxyVariables.end()}};
+protocol::Sources sources_of_wiring(const policies::Config& config) {
+  protocol::Sources sources{{config.path}, {kNoProxyVariables.begin(), kNoProxyVariables.end()}};
   sources.variables.emplace_back("HOME");
   for (const char* name : {"openai", "anthropic"})
-    sources.variables.emplace_back(Provider::built_in(name)->url_variable());
+    sources.variables.emplace_back(policies::Provider::built_in(name)->url_variable());
   for (const std::string& file : config.ca_files) sources.files.push_back(path_in(config, file));
   return sources;
 }
 
-service::Sources sources_of_secrets(const Config& config, const Allowance& allowance) {
-  service::Sources sources = sources_of_wiring(config);
+protocol::Sources sources_of_secrets(const policies::Config& config,
+                                     const policies::Allowance& allowance) {
+  protocol::Sources sources = sources_of_wiring(config);
   std::ranges::copy(kProxyVariables, std::back_inserter(sources.variables));
   std::set<std::string> credentials = allowance.credentials;
   for (const std::string& name : allowance.providers) {
-    if (!config.providers.contains(name) && !Provider::built_in(name)) continue;
-    const Provider provider = provider_named(name, config);
+    if (!config.providers.contains(name) && !policies::Provider::built_in(name)) continue;
+    const policies::Provider provider = provider_named(name, config);
     credentials.insert(provider.credential);
     if (provider.credential.empty() && !provider.key_env.empty())
       sources.variables.push_back(provider.key_env);
@@ -224,11 +236,12 @@ service::Sources sources_of_secrets(const Config& config, const Allowance& allow
   return sources;
 }
 
-Secrets Secrets::fetch(const Wiring& wiring, const Config& config, const Caller& caller) {
+Secrets Secrets::fetch(const policies::Wiring& wiring, const policies::Config& config,
+                       const Caller& caller) {
   Secrets secrets;
-  for (const Credential& credential : wiring.credentials)
+  for (const policies::Credential& credential : wiring.credentials)
     secrets.by_name[credential.name] = fetch_credential(credential, config, caller, secrets);
-  for (const Provider& provider : wiring.providers) {
+  for (const policies::Provider& provider : wiring.providers) {
     if (!provider.credential.empty()) {
       secrets.by_name[provider.secret_name()] =
           fetch_credential(config.credentials.at(provider.credential), config, caller, secrets);
@@ -241,15 +254,17 @@ Secrets Secrets::fetch(const Wiring& wiring, const Config& config, const Caller&
   return secrets;
 }
 
-void Secrets::add_proxy(const Config& config) {
-  if (const std::string url = proxy_url(config); !url.empty()) by_name[kProxySecret] = url;
+void Secrets::add_proxy(const policies::Config& config) {
+  if (const std::string url = proxy_url(config); !url.empty())
+    by_name[policies::kProxySecret] = url;
 }
 
 void Secrets::keep_out_of(std::string_view text, const std::string& place) const {
   constexpr size_t kShortest = 8;
   for (const auto& [name, value] : by_name) {
-    const std::string user = name == kProxySecret ? Url::parse(value).user_info : "";
-    const std::string secret = name == kProxySecret ? user.substr(user.find(':') + 1) : value;
+    const std::string user = name == policies::kProxySecret ? Url::parse(value).user_info : "";
+    const std::string secret =
+        name == policies::kProxySecret ? user.substr(user.find(':') + 1) : value;
     const auto holds = [&](const std::string& form) {
       return form.size() >= kShortest && text.find(form) != std::string_view::npos;
     };
@@ -266,4 +281,4 @@ Fd Secrets::sealed() const {
   return sealed_file("secrets", to_byte_json(table));
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -8,7 +8,7 @@
 #include "base/path.h"
 #include "store/files/worktree.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 // A readable name, and enough of a digest that no other project can be made to have it.
@@ -34,29 +34,31 @@ std::string project_of(const std::string& directory, const Caller& caller) {
     if (lstat(join_path(top, ".git").c_str(), &marker) < 0) continue;
     if (marker.st_uid != owner) break;
     const std::string repository =
-        repository_of_worktree(open_at(AT_FDCWD, top, O_PATH).get(), top);
+        store::repository_of_worktree(open_at(AT_FDCWD, top, O_PATH).get(), top);
     if (repository.empty()) return top;
     return base_name(repository) == ".git" ? parent_path(repository) : repository;
   }
   return start;
 }
 
-std::set<PathGrant> volumes_in_project(const FilePolicy& files, const Caller& caller) {
+std::set<policies::PathGrant> volumes_in_project(const policies::FilePolicy& files,
+                                                 const Caller& caller) {
   const auto is_taken = [&](const std::string& place) {
     return std::ranges::any_of(
         std::array{&files.volumes, &files.write, &files.copy, &files.read},
         [&](const auto* grants) {
-          return std::ranges::any_of(*grants, [&](const PathGrant& grant) {
-            return grant.path.find(kProjectPlaceholder) == std::string::npos &&
+          return std::ranges::any_of(*grants, [&](const policies::PathGrant& grant) {
+            return grant.path.find(policies::kProjectPlaceholder) == std::string::npos &&
                    caller.expand(grant.inside.empty() ? grant.path : grant.inside) == place;
           });
         });
   };
-  std::set<PathGrant> volumes;
-  for (PathGrant volume : files.volumes) {
-    if (const size_t at = volume.path.find(kProjectPlaceholder); at != std::string::npos) {
+  std::set<policies::PathGrant> volumes;
+  for (policies::PathGrant volume : files.volumes) {
+    if (const size_t at = volume.path.find(policies::kProjectPlaceholder);
+        at != std::string::npos) {
       if (is_taken(caller.expand(volume.inside))) continue;
-      volume.path.replace(at, kProjectPlaceholder.size(),
+      volume.path.replace(at, policies::kProjectPlaceholder.size(),
                           label_of(project_of(caller.expand(files.workspace.path), caller)));
     }
     volumes.insert(volume);
@@ -64,4 +66,4 @@ std::set<PathGrant> volumes_in_project(const FilePolicy& files, const Caller& ca
   return volumes;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

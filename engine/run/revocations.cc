@@ -7,18 +7,19 @@
 #include "base/text.h"
 #include "policies/network/target.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 // Only events before the time `until` count, if it is given.
-std::set<std::string> read_revocations(const Store& store, const TaskRecord& task,
+std::set<std::string> read_revocations(const store::Store& store, const store::TaskRecord& task,
                                        const std::optional<std::string>& until) {
   std::set<std::string> revoked;
   bool is_listed = false;
   const auto take = [&](const std::string& line) {
-    if (!is_event(line, "revoke") && !is_event(line, "created") && !is_event(line, "transition"))
+    if (!store::is_event(line, "revoke") && !store::is_event(line, "created") &&
+        !store::is_event(line, "transition"))
       return;
-    const Value event = parse_json(line, kJournalFile);
+    const Value event = parse_json(line, store::kJournalFile);
     const std::string& type = event["type"].text();
     if (until && event["time"].text() >= *until) return;
     if (type == "revoke") {
@@ -34,7 +35,7 @@ std::set<std::string> read_revocations(const Store& store, const TaskRecord& tas
         revoked.merge(read_revocations(store, *parent, event["time"].text()));
     }
   };
-  for (const std::string& name : journal_files(task.fd())) {
+  for (const std::string& name : store::journal_files(task.fd())) {
     if (const Fd journal = open_if_present(task.fd(), name, O_RDONLY))
       for_each_line(journal.get(), take);
   }
@@ -43,7 +44,7 @@ std::set<std::string> read_revocations(const Store& store, const TaskRecord& tas
 
 }  // namespace
 
-std::vector<std::string> revocations_of(const Store& store, const TaskRecord& task) {
+std::vector<std::string> revocations_of(const store::Store& store, const store::TaskRecord& task) {
   const std::set<std::string> revoked = read_revocations(store, task, std::nullopt);
   return {revoked.begin(), revoked.end()};
 }
@@ -52,15 +53,15 @@ std::vector<std::string> inherited_revocations(const std::string& state,
                                                const std::string& origin_id,
                                                const std::vector<std::string>& regranted) {
   if (origin_id.empty()) return {};
-  const Store store(state);
-  const std::optional<TaskRecord> origin = store.open_task(origin_id);
+  const store::Store store(state);
+  const std::optional<store::TaskRecord> origin = store.open_task(origin_id);
   if (!origin) throw Error(format("task {} was removed", origin_id), "see stockade ps -a");
   const std::vector<std::string> all = revocations_of(store, *origin);
   std::vector<std::string> kept = all;
   for (const std::string& text : regranted) {
-    const Target wanted = Target::parse(text);
+    const policies::Target wanted = policies::Target::parse(text);
     const auto is_lifted = [&](const std::string& one) {
-      return wanted.includes(Target::parse(one));
+      return wanted.includes(policies::Target::parse(one));
     };
     if (std::ranges::none_of(all, is_lifted)) {
       throw Error(format("--regrant: task {} has no revocation within {}", origin_id, text),
@@ -71,4 +72,4 @@ std::vector<std::string> inherited_revocations(const std::string& state,
   return kept;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -11,7 +11,7 @@
 #include "engine/run/image_choice.h"
 #include "policies/document.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 constexpr size_t kMostLabels = 32;
@@ -19,7 +19,7 @@ constexpr size_t kLongestLabel = 512;
 constexpr size_t kMostChecks = 16;
 constexpr size_t kLongestCheck = 4096;
 
-void take_options(RunRequest& request, const Invocation& invocation) {
+void take_options(protocol::RunRequest& request, const cli::Invocation& invocation) {
   if (!invocation.command.empty()) request.command = invocation.command;
   if (invocation.has("--check")) request.checks = invocation.values("--check");
   for (const std::string& label : invocation.values("--label")) request.labels.push_back(label);
@@ -34,7 +34,7 @@ void take_options(RunRequest& request, const Invocation& invocation) {
   }
 }
 
-void check_options(const RunRequest& request, const Invocation& invocation) {
+void check_options(const protocol::RunRequest& request, const cli::Invocation& invocation) {
   for (const char* flag : {"--input", "--input-file", "--unapproved", "--replay"}) {
     if (invocation.has(flag) && request.harness.is_null())
       throw Error(format("{} is for a harness", flag),
@@ -44,8 +44,8 @@ void check_options(const RunRequest& request, const Invocation& invocation) {
     throw Error("a harness has no terminal", "leave off --tty");
   if (request.command.empty() && !request.detached)
     throw Error("there is no command to run", "put one after --, or use --detach for an idle task");
-  if (invocation.has("--name")) check_name(request.name);
-  if (request.name == kLastLink)
+  if (invocation.has("--name")) policies::check_name(request.name);
+  if (request.name == store::kLastLink)
     throw Error("--name: \"last\" means a project's newest task", "choose another name");
   if (invocation.has("--key") && request.key.empty())
     throw Error("--key is empty", "give it some text");
@@ -68,26 +68,27 @@ void check_options(const RunRequest& request, const Invocation& invocation) {
     throw Error("--tty is for a detached task", "leave it off: a terminal is passed on anyway");
 }
 
-bool names_workspace(const Policy& policy, const Invocation& invocation) {
+bool names_workspace(const policies::Policy& policy, const cli::Invocation& invocation) {
   return policy.files.workspace.path != "." ||
          std::ranges::any_of(invocation.policy.flags,
                              [](const auto& flag) { return flag.key->name == "files.workspace"; });
 }
 
 // Its relative paths meant the directory that it was started in.
-Policy inherited_policy(const Definition& definition) {
-  Policy policy;
-  merge_document(policy, definition.policy, "the task's policy");
-  const auto anchored = [&](PathGrant grant) {
+policies::Policy inherited_policy(const store::Definition& definition) {
+  policies::Policy policy;
+  policies::merge_document(policy, definition.policy, "the task's policy");
+  const auto anchored = [&](policies::PathGrant grant) {
     grant.path = definition.caller.expand(grant.path);
     grant.origin = "the earlier task's policy";
     return grant;
   };
-  FilePolicy& files = policy.files;
+  policies::FilePolicy& files = policy.files;
   files.workspace = anchored(files.workspace);
-  for (std::set<PathGrant>* grants :
+  for (std::set<policies::PathGrant>* grants :
        {&files.read, &files.read_if_present, &files.write, &files.copy, &files.caches}) {
-    for (const PathGrant& grant : std::exchange(*grants, {})) grants->insert(anchored(grant));
+    for (const policies::PathGrant& grant : std::exchange(*grants, {}))
+      grants->insert(anchored(grant));
   }
   // The stored policy does not say which of its entries came from a shipped one.
   files.asked_hide.clear();
@@ -100,30 +101,31 @@ Policy inherited_policy(const Definition& definition) {
   return policy;
 }
 
-void inherit(RunPlan& plan, const Invocation& invocation, const Context& context) {
+void inherit(RunPlan& plan, const cli::Invocation& invocation, const Context& context) {
   const Tasks tasks(context);
-  const TaskRecord record = tasks.find(invocation.operands[0]);
-  const Result earlier = tasks.state_of(record);
-  const Definition definition = record.definition();
-  RunRequest& request = plan.request;
-  if (earlier.status == Status::kCheckpoint) request.origin = Origin::kFork;  // It stays as it is.
+  const store::TaskRecord record = tasks.find(invocation.operands[0]);
+  const store::Result earlier = tasks.state_of(record);
+  const store::Definition definition = record.definition();
+  protocol::RunRequest& request = plan.request;
+  if (earlier.status == store::Status::kCheckpoint)
+    request.origin = protocol::Origin::kFork;  // It stays as it is.
   request.origin_id = record.id();
   request.command = definition.command;
   request.checks = definition.checks;
   request.image = definition.image;
   request.workspace_is_named = true;
-  if (request.origin == Origin::kResume) request.name = earlier.name;
+  if (request.origin == protocol::Origin::kResume) request.name = earlier.name;
   for (const auto& [key, value] : earlier.labels)
     request.labels.push_back(format("{}={}", key, value));
 
-  Policy base = inherited_policy(definition);
-  if ((earlier.command_started || earlier.status == Status::kCheckpoint) &&
+  policies::Policy base = inherited_policy(definition);
+  if ((earlier.command_started || earlier.status == store::Status::kCheckpoint) &&
       !invocation.has("--replay"))
     base.setup = {};  // Its work is in the files.
   plan.policy = resolve_policy(invocation.policy, context.caller, base);
-  FilePolicy& files = plan.policy.files;
+  policies::FilePolicy& files = plan.policy.files;
   const bool has_moved =
-      files.mode != WorkspaceMode::kNone && !definition.has_image_folder() &&
+      files.mode != policies::WorkspaceMode::kNone && !definition.has_image_folder() &&
       real_path(context.caller.expand(files.workspace.path)) != definition.workspace_source;
   if (files.image != base.files.image)
     throw Error(format("task {} must keep its root", record.id()), "leave out --image");
@@ -134,8 +136,9 @@ void inherit(RunPlan& plan, const Invocation& invocation, const Context& context
                 "leave out --workspace and --mode");
   }
   files.workspace = base.files.workspace;
-  if (request.origin == Origin::kFork) plan.origin = tasks.hold_still(record);
-  if (request.origin == Origin::kResume) plan.origin.lock = tasks.hold_ended(record, LOCK_EX);
+  if (request.origin == protocol::Origin::kFork) plan.origin = tasks.hold_still(record);
+  if (request.origin == protocol::Origin::kResume)
+    plan.origin.lock = tasks.hold_ended(record, LOCK_EX);
   if (!definition.harness.is_null() && invocation.command.empty())
     plan_later_run(plan, record, invocation, context);
   if (invocation.has("--replay")) plan.origin = {};
@@ -143,9 +146,10 @@ void inherit(RunPlan& plan, const Invocation& invocation, const Context& context
 
 }  // namespace
 
-RunPlan plan_run(const Invocation& invocation, const Context& context, Origin origin) {
+RunPlan plan_run(const cli::Invocation& invocation, const Context& context,
+                 protocol::Origin origin) {
   RunPlan plan{.request = {.origin = origin}};
-  if (origin == Origin::kNew) {
+  if (origin == protocol::Origin::kNew) {
     if (invocation.operands.empty()) {
       plan.policy = resolve_policy(invocation.policy, context.caller);
       if (!plan.policy.files.image.empty() && invocation.command.empty() &&
@@ -153,7 +157,7 @@ RunPlan plan_run(const Invocation& invocation, const Context& context, Origin or
         plan.request.command = command_of_image(context, plan.policy.files.image);
     } else {
       const std::string& path = invocation.operands[0];
-      const Harness harness = read_harness(path, context.caller);
+      const policies::Harness harness = read_harness(path, context.caller);
       if (!invocation.quiet) warn_of(slips_in_folder(harness.folder));
       plan_harness(plan, harness, path, invocation, context);
     }
@@ -169,8 +173,9 @@ RunPlan plan_run(const Invocation& invocation, const Context& context, Origin or
   return plan;
 }
 
-RunPlan plan_run_of(const Harness& harness, const std::string& path, const Invocation& invocation,
-                    const Context& context, const std::string& vouched_by) {
+RunPlan plan_run_of(const policies::Harness& harness, const std::string& path,
+                    const cli::Invocation& invocation, const Context& context,
+                    const std::string& vouched_by) {
   RunPlan plan;
   plan_harness(plan, harness, path, invocation, context, vouched_by);
   plan.request.workspace_is_named = names_workspace(plan.policy, invocation);
@@ -178,9 +183,9 @@ RunPlan plan_run_of(const Harness& harness, const std::string& path, const Invoc
   return plan;
 }
 
-void take_run_options(RunRequest& request, const Invocation& invocation) {
+void take_run_options(protocol::RunRequest& request, const cli::Invocation& invocation) {
   take_options(request, invocation);
   check_options(request, invocation);
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

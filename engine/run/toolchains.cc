@@ -15,7 +15,7 @@
 #include "base/text.h"
 #include "policies/syntax.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 constexpr size_t kMostLinkedPrograms = 128;  // Each is a mount.
@@ -54,7 +54,7 @@ constexpr auto kRelocations = std::to_array<Relocation>({
 std::string read_settings(const std::string& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) < 0 || !S_ISREG(status.st_mode) ||
-      static_cast<size_t>(status.st_size) > kMaxDefinitionSize ||
+      static_cast<size_t>(status.st_size) > policies::kMaxDefinitionSize ||
       faccessat(AT_FDCWD, path.c_str(), R_OK, AT_EACCESS) < 0)
     return {};
   return read_file(AT_FDCWD, path);
@@ -67,13 +67,13 @@ std::string cargo_sources_in(const Value& config) {
   for (const char* section : {"source", "registries"}) {
     if (config[section].is_null()) continue;
     for (const auto& [name, table] : config[section].members()) {
-      text += format("[{}.{}]\n", section, to_toml(name));
+      text += format("[{}.{}]\n", section, policies::to_toml(name));
       for (const auto& [key, value] : table.members()) {
         if (is_among(key, "directory local-registry git")) return {};
         if (!is_among(key, "replace-with registry index protocol")) continue;
         if (value.text().find_first_of("@?") != std::string::npos || has_random_word(value.text()))
           return {};
-        text += format("{} = {}\n", key, to_toml(value));
+        text += format("{} = {}\n", key, policies::to_toml(value));
       }
     }
   }
@@ -101,7 +101,7 @@ std::string npm_registries_in(const std::string& settings) {
 
 class ToolchainFinder {
  public:
-  ToolchainFinder(Policy& found, const Policy& policy, const Variables& passed,
+  ToolchainFinder(policies::Policy& found, const policies::Policy& policy, const Variables& passed,
                   const Caller& caller)
       : found_(found.files),
         found_variables_(found.process.env),
@@ -110,9 +110,9 @@ class ToolchainFinder {
         caller_(caller) {}
 
   void add_moved_caches() {
-    for (const PathGrant& cache : policy_.files.caches) {
+    for (const policies::PathGrant& cache : policy_.files.caches) {
       if (!cache.inside.empty()) continue;
-      const std::optional<PathGrant> moved = moved_place_of(cache.path);
+      const std::optional<policies::PathGrant> moved = moved_place_of(cache.path);
       if (!moved || is_within_tasks_reach(moved->path, policy_, caller_)) continue;
       found_.caches.insert(*moved);
       move_hidden(cache.path, moved->path);
@@ -121,8 +121,8 @@ class ToolchainFinder {
 
   // PATH and the tool's own variable name the new place, so the grant stays there.
   void add_moved_installations() {
-    for (const PathGrant& grant : policy_.files.read_if_present) {
-      const std::optional<PathGrant> moved = moved_place_of(grant.path);
+    for (const policies::PathGrant& grant : policy_.files.read_if_present) {
+      const std::optional<policies::PathGrant> moved = moved_place_of(grant.path);
       if (!grant.inside.empty() || !moved || !passed_.contains("PATH") || !is_missing(moved->path))
         continue;
       found_.read_if_present.insert({moved->path});
@@ -134,11 +134,12 @@ class ToolchainFinder {
   void add_cargo_sources() {
     if (!has_cache("~/.cargo/registry")) return;
     const std::string usual = "~/.cargo/config.toml";
-    const PathGrant place = moved_place_of(usual).value_or(PathGrant{caller_.expand(usual), usual});
+    const policies::PathGrant place =
+        moved_place_of(usual).value_or(policies::PathGrant{caller_.expand(usual), usual});
     std::string text = settings_at(place.path);
     if (text.empty()) text = settings_at(join_path(parent_path(place.path), "config"));
     try {
-      text = cargo_sources_in(parse_definition(text, place.path));
+      text = cargo_sources_in(policies::parse_definition(text, place.path));
     } catch (const Error&) {
       return;  // Cargo cannot read it either.
     }
@@ -161,7 +162,7 @@ class ToolchainFinder {
     if (!passed_.contains("PATH")) return;
     for (const std::string_view listed : split(passed_.at("PATH"), ':')) {
       const std::string directory = normal_path(listed);
-      const auto is_directory = [&](const PathGrant& grant) {
+      const auto is_directory = [&](const policies::PathGrant& grant) {
         return grant.inside.empty() && caller_.expand(grant.path) == directory;
       };
       if (std::ranges::none_of(policy_.files.read_if_present, is_directory)) continue;
@@ -177,7 +178,7 @@ class ToolchainFinder {
 
  private:
   bool has_cache(const std::string& usual) const {
-    const std::string path = moved_place_of(usual).value_or(PathGrant{usual}).path;
+    const std::string path = moved_place_of(usual).value_or(policies::PathGrant{usual}).path;
     return policy_.files.caches.contains({usual}) && !real_path(caller_.expand(path)).empty();
   }
 
@@ -216,7 +217,7 @@ class ToolchainFinder {
 
   // The host's path, and where the task's tool will look for it: at the usual place, unless the
   // task has the variable too.
-  std::optional<PathGrant> moved_place_of(const std::string& usual) const {
+  std::optional<policies::PathGrant> moved_place_of(const std::string& usual) const {
     for (const Relocation& relocation : kRelocations) {
       const std::optional<std::string> rest = path_within(usual, relocation.usual);
       const std::string top = rest ? setting(relocation.variable) : "";
@@ -224,7 +225,7 @@ class ToolchainFinder {
       const std::string path = normal_path(join_path(top, *rest));
       if (path == caller_.expand(usual)) return std::nullopt;
       const bool is_passed = value_inside(relocation.variable, policy_, passed_) == top;
-      return PathGrant{path, is_passed ? "" : usual};
+      return policies::PathGrant{path, is_passed ? "" : usual};
     }
     return std::nullopt;
   }
@@ -237,12 +238,12 @@ class ToolchainFinder {
   }
 
   bool is_granted(const std::string& inside) const {
-    const FilePolicy& files = policy_.files;
-    const auto holds = [&](const PathGrant& grant) {
+    const policies::FilePolicy& files = policy_.files;
+    const auto holds = [&](const policies::PathGrant& grant) {
       const std::string top = caller_.expand(grant.inside.empty() ? grant.path : grant.inside);
       return path_within(inside, top).has_value();
     };
-    const std::array<const std::set<PathGrant>*, 5> lists = {
+    const std::array<const std::set<policies::PathGrant>*, 5> lists = {
         &files.read, &files.read_if_present, &files.copy, &files.write, &found_.read_if_present};
     return std::ranges::any_of(lists,
                                [&](const auto* list) { return std::ranges::any_of(*list, holds); });
@@ -268,17 +269,17 @@ class ToolchainFinder {
       found_.read_if_present.insert({real, inside == real ? "" : inside});
   }
 
-  FilePolicy& found_;
+  policies::FilePolicy& found_;
   Variables& found_variables_;
-  const Policy& policy_;
+  const policies::Policy& policy_;
   const Variables& passed_;
   const Caller& caller_;
 };
 
 }  // namespace
 
-void add_toolchains(Policy& found, const Policy& policy, const Variables& passed,
-                    const Caller& caller) {
+void add_toolchains(policies::Policy& found, const policies::Policy& policy,
+                    const Variables& passed, const Caller& caller) {
   ToolchainFinder finder(found, policy, passed, caller);
   finder.add_moved_caches();
   finder.add_moved_installations();
@@ -287,4 +288,4 @@ void add_toolchains(Policy& found, const Policy& policy, const Variables& passed
   finder.add_linked_programs();
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

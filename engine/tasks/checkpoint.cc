@@ -9,45 +9,47 @@
 #include "store/files/snapshot.h"
 #include "store/recorder.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
-void copy_task(const Tasks& tasks, const TaskRecord& source, const TaskRecord& copy) {
+void copy_task(const Tasks& tasks, const store::TaskRecord& source, const store::TaskRecord& copy) {
   const StillLayers still = tasks.hold_still(source);
-  copy_layers(still.layers.get(), make_directory(copy.fd(), kFilesDirectory, S_IRWXU).get(),
-              is_kept_layer);
-  if (const auto snapshot = read_if_present(source.fd(), kHarnessSnapshot, SIZE_MAX))
-    replace_file(copy.fd(), kHarnessSnapshot, *snapshot);
+  store::copy_layers(still.layers.get(),
+                     make_directory(copy.fd(), store::kFilesDirectory, S_IRWXU).get(),
+                     store::is_kept_layer);
+  if (const auto snapshot = read_if_present(source.fd(), store::kHarnessSnapshot, SIZE_MAX))
+    replace_file(copy.fd(), store::kHarnessSnapshot, *snapshot);
 }
 
 }  // namespace
 
 // A checkpoint is stored as a task that never ran, so that diff, apply, cp and fork work on it.
-int command::checkpoint(const Invocation& invocation, const Context& context) {
+int command::checkpoint(const cli::Invocation& invocation, const Context& context) {
   const Tasks tasks(context);
-  const Store& store = tasks.store();
-  const TaskRecord source = tasks.find(invocation.operands[0]);
-  const Result original = tasks.state_of(source);
+  const store::Store& store = tasks.store();
+  const store::TaskRecord source = tasks.find(invocation.operands[0]);
+  const store::Result original = tasks.state_of(source);
   unlock_task_files();
 
-  Claim claim = store.claim_new_task();  // If this fails half way, the next command sweeps it.
-  const TaskRecord copy = store.make_task(claim.id());
+  store::Claim claim =
+      store.claim_new_task();  // If this fails half way, the next command sweeps it.
+  const store::TaskRecord copy = store.make_task(claim.id());
   copy_task(tasks, source, copy);
 
-  Result result{.id = copy.id(),
-                .digest = original.digest,
-                .labels = original.labels,
-                .command = original.command,
-                .workspace = original.workspace,
-                .parent = source.id(),
-                .created = utc_text(now_nanoseconds())};
-  Recorder recorder(
+  store::Result result{.id = copy.id(),
+                       .digest = original.digest,
+                       .labels = original.labels,
+                       .command = original.command,
+                       .workspace = original.workspace,
+                       .parent = source.id(),
+                       .created = utc_text(now_nanoseconds())};
+  store::Recorder recorder(
       copy, result,
       {{"parent", source.id()}, {"revoked", Value::list(revocations_of(store, source))}});
-  result.status = Status::kCheckpoint;
+  result.status = store::Status::kCheckpoint;
   recorder.move_to(result);
   check(syncfs(copy.fd()), "sync the checkpoint");
-  Definition definition = source.definition();
+  store::Definition definition = source.definition();
   definition.is_disposable = false;  // Somebody asked to keep these files.
   copy.save(definition);
   recorder.close(store.path(), true);
@@ -58,4 +60,4 @@ int command::checkpoint(const Invocation& invocation, const Context& context) {
   return 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -11,7 +11,7 @@
 #include "engine/tasks/tasks.h"
 #include "policies/untrusted.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 // Gives `made` the owner, group, ACL and mode of the file that it will replace, so that the same
@@ -44,9 +44,9 @@ bool copy_access(int parent, const std::string& name, int made) {
 // bits, and a file that is replaced keeps its own.
 class Copier {
  public:
-  Copier(const View& source, Caller writer) : source_(source), writer_(std::move(writer)) {}
+  Copier(const store::View& source, Caller writer) : source_(source), writer_(std::move(writer)) {}
 
-  void copy(const Node& node, int parent, const std::string& name, int depth) const {
+  void copy(const store::Node& node, int parent, const std::string& name, int depth) const {
     check_depth(depth, name);
     if (node.is_directory()) return copy_directory(node, parent, name, depth);
     if (!node.is_file() && !node.is_link()) {
@@ -59,7 +59,8 @@ class Copier {
     const std::string draft = ".stockade-" + hex(random_bytes(8));
     try {
       if (node.is_link())
-        check(symlinkat(View::link_target(node).c_str(), parent, draft.c_str()), "write {}", name);
+        check(symlinkat(store::View::link_target(node).c_str(), parent, draft.c_str()), "write {}",
+              name);
       if (node.is_file()) {
         const Fd made = open_at(parent, draft, O_WRONLY | O_CREAT | O_EXCL, 0600);
         copy_bytes(original.get(), made.get());
@@ -74,7 +75,8 @@ class Copier {
   }
 
  private:
-  void copy_directory(const Node& node, int parent, const std::string& name, int depth) const {
+  void copy_directory(const store::Node& node, int parent, const std::string& name,
+                      int depth) const {
     Fd made;
     bool is_new = false;
     {
@@ -84,14 +86,14 @@ class Copier {
       made = open_at(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
     }
     for (const std::string& inner : source_.names(node)) {
-      if (const std::optional<Node> child = source_.child(node, inner))
+      if (const std::optional<store::Node> child = source_.child(node, inner))
         copy(*child, made.get(), inner, depth + 1);
     }
     const AsCaller as_writer(writer_);
     if (is_new) check(fchmod(made.get(), node.status.st_mode & 0777), "set the mode of {}", name);
   }
 
-  const View& source_;
+  const store::View& source_;
   Caller writer_;
 };
 
@@ -107,13 +109,14 @@ Side parse_place(const std::string& word) {
   return {word.substr(0, colon), word.substr(colon + 1)};
 }
 
-void copy_to_host(const View& view, const Node& node, const std::string& name,
+void copy_to_host(const store::View& view, const store::Node& node, const std::string& name,
                   const std::string& destination, const Caller& caller) {
   Fd parent;
   std::string path = caller.expand(destination);
   {
     const AsCaller as_caller(caller);
-    refuse_planted_link(path, untrusted_directories({.mode = WorkspaceMode::kNone}, caller));
+    refuse_planted_link(
+        path, policies::untrusted_directories({.mode = policies::WorkspaceMode::kNone}, caller));
     if (open_if_present(AT_FDCWD, path, O_PATH | O_DIRECTORY)) path = join_path(path, name);
     parent = open_at(AT_FDCWD, parent_path(path), O_PATH | O_DIRECTORY);
   }
@@ -122,27 +125,28 @@ void copy_to_host(const View& view, const Node& node, const std::string& name,
 
 void copy_out(const Tasks& tasks, const Side& from, const std::string& destination,
               const Caller& caller) {
-  const TaskRecord record = tasks.find(from.task);
-  const Definition definition = record.definition();
+  const store::TaskRecord record = tasks.find(from.task);
+  const store::Definition definition = record.definition();
   const std::string path = inside_path(definition, from.path);
   const std::string name = from.path.ends_with("/.") ? "." : base_name(path);
-  visit_task_view(tasks, record, path, [&](const View& view, const std::string& within) {
-    copy_to_host(view, must_find(view, within, path), name, destination, caller);
+  visit_task_view(tasks, record, path, [&](const store::View& view, const std::string& within) {
+    copy_to_host(view, store::must_find(view, within, path), name, destination, caller);
   });
 }
 
 void copy_in(const Tasks& tasks, const std::string& source, const Side& to, const Caller& caller) {
-  const TaskRecord record = tasks.find(to.task);
+  const store::TaskRecord record = tasks.find(to.task);
   std::string path = inside_path(record.definition(), to.path);
-  const View host = [&] {
+  const store::View host = [&] {
     const AsCaller as_caller(caller);
-    return View(open_at(AT_FDCWD, caller.expand(source), O_PATH), caller);
+    return store::View(open_at(AT_FDCWD, caller.expand(source), O_PATH), caller);
   }();
-  const Inside inside = enter(*tasks.reach(record), path, true);
-  if (const std::optional<Node> there = inside.view.find(path); there && there->is_directory()) {
+  const store::Inside inside = store::enter(*tasks.reach(record), path, true);
+  if (const std::optional<store::Node> there = inside.view.find(path);
+      there && there->is_directory()) {
     path = join_path(path, source.ends_with("/.") ? "." : base_name(caller.expand(source)));
   }
-  const Node parent = must_find(inside.view, parent_path(path), parent_path(path));
+  const store::Node parent = store::must_find(inside.view, parent_path(path), parent_path(path));
   if (!parent.is_directory())
     throw Error(parent_path(path) + " is a link or a file", "name a directory");
   Copier(host, inside.user).copy(host.root(), parent.upper.get(), base_name(path), 0);
@@ -150,7 +154,7 @@ void copy_in(const Tasks& tasks, const std::string& source, const Side& to, cons
 
 }  // namespace
 
-int command::cp(const Invocation& invocation, const Context& context) {
+int command::cp(const cli::Invocation& invocation, const Context& context) {
   const Side from = parse_place(invocation.operands[0]);
   const Side to = parse_place(invocation.operands[1]);
   if (from.task.empty() == to.task.empty())
@@ -162,4 +166,4 @@ int command::cp(const Invocation& invocation, const Context& context) {
   return 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -3,10 +3,10 @@
 #include "base/os/fd.h"
 #include "cli/invocation.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // The file of --output, opened as the caller; by default, stdout.
-Fd open_output(const Invocation& invocation, const Context& context);
+Fd open_output(const cli::Invocation& invocation, const Context& context);
 Fd open_output(const std::string& path, const Caller& caller);
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -8,17 +8,19 @@
 #include "cli/run/summary.h"
 #include "engine/tasks/tasks.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
-std::string status_text(const Result& task) {
-  const std::string_view name = status_name(task.status);
-  if (task.status == Status::kExited) return format("{} {}", name, task.exit_code.value_or(0));
-  if (task.status == Status::kSignaled) return format("{} {}", name, task.signal.value_or(0));
+std::string status_text(const store::Result& task) {
+  const std::string_view name = store::status_name(task.status);
+  if (task.status == store::Status::kExited)
+    return format("{} {}", name, task.exit_code.value_or(0));
+  if (task.status == store::Status::kSignaled)
+    return format("{} {}", name, task.signal.value_or(0));
   return task.limit ? format("{} {}", name, *task.limit) : std::string(name);
 }
 
-std::string age_of(const Result& task, int64_t now) {
+std::string age_of(const store::Result& task, int64_t now) {
   const int64_t seconds =
       std::max<int64_t>(0, now - from_utc_text(task.created)) / kNanosecondsPerSecond;
   if (seconds < 120) return format("{}s", seconds);
@@ -26,17 +28,17 @@ std::string age_of(const Result& task, int64_t now) {
   return seconds < 172'800 ? format("{}h", seconds / 3600) : format("{}d", seconds / 86'400);
 }
 
-std::string as_table(const std::vector<Result>& tasks) {
+std::string as_table(const std::vector<store::Result>& tasks) {
   constexpr size_t kLongestCommand = 60;
   size_t name_width = 4;
-  for (const Result& task : tasks) name_width = std::max(name_width, task.name.size());
+  for (const store::Result& task : tasks) name_width = std::max(name_width, task.name.size());
   const auto row = [&](std::string_view id, std::string_view name, std::string_view status,
                        std::string_view age, std::string_view command) {
     return format("{:<14}{:<{}}  {:<16}{:>4}  {}\n", id, name, name_width, status, age, command);
   };
   std::string text = row("ID", "NAME", "STATUS", "AGE", "COMMAND");
   const int64_t now = now_nanoseconds();
-  for (const Result& task : tasks) {
+  for (const store::Result& task : tasks) {
     const std::string command = printable(task.command.substr(0, kLongestCommand));
     text += row(task.id, task.name.empty() ? "-" : task.name, status_text(task), age_of(task, now),
                 command.empty() ? "-" : command);
@@ -44,7 +46,7 @@ std::string as_table(const std::vector<Result>& tasks) {
   return text;
 }
 
-std::string describe(const Result& task) {
+std::string describe(const store::Result& task) {
   std::string text;
   const auto line = [&](std::string_view name, const std::string& value) {
     if (!value.empty()) text += format("{:<11}{}\n", name, printable(value));
@@ -65,15 +67,16 @@ std::string describe(const Result& task) {
   line("ended", task.ended);
   line(task.harness.empty() ? "policy" : "digest", task.digest);
   line("budgets", join(task.enforced.budgets, ", "));
-  if (!has_ended(task.status)) return text;
+  if (!store::has_ended(task.status)) return text;
   line("usage", format("{} ms, {} ms of processor time, {} KiB at most", task.usage.wall_ms,
                        task.usage.cpu_ms, task.usage.peak_memory_bytes.value_or(0) >> 10));
-  const Usage& usage = task.usage;
+  const store::Usage& usage = task.usage;
   if (usage.sent_bytes + usage.received_bytes > 0)
     line("network", format("{} bytes sent, {} received", usage.sent_bytes, usage.received_bytes));
   if (usage.tokens > 0) line("models", format("{} tokens, ${:.4f}", usage.tokens, usage.cost));
-  for (const CheckResult& check : task.checks) line(check.passed ? "passed" : "failed", check.name);
-  for (const Denial& denial : task.denied)
+  for (const store::CheckResult& check : task.checks)
+    line(check.passed ? "passed" : "failed", check.name);
+  for (const store::Denial& denial : task.denied)
     line("denied", format("{} {}: {}", denial.kind, denial.target, denial.rule));
   line("changes", task.changes ? std::to_string(*task.changes) : "");
   return text;
@@ -81,12 +84,12 @@ std::string describe(const Result& task) {
 
 }  // namespace
 
-int command::ps(const Invocation& invocation, const Context& context) {
+int command::ps(const cli::Invocation& invocation, const Context& context) {
   const bool wants_checkpoints = invocation.has("--checkpoints");
-  std::vector<Result> tasks = Tasks(context).list(!invocation.has("--all") && !wants_checkpoints,
-                                                  invocation.values("--label"));
-  std::erase_if(tasks, [&](const Result& task) {
-    return (task.status == Status::kCheckpoint) != wants_checkpoints;
+  std::vector<store::Result> tasks = Tasks(context).list(
+      !invocation.has("--all") && !wants_checkpoints, invocation.values("--label"));
+  std::erase_if(tasks, [&](const store::Result& task) {
+    return (task.status == store::Status::kCheckpoint) != wants_checkpoints;
   });
   if (!invocation.json) {
     print(as_table(tasks));
@@ -94,16 +97,16 @@ int command::ps(const Invocation& invocation, const Context& context) {
   }
   std::vector<std::string> entries;
   entries.reserve(tasks.size());
-  for (const Result& task : tasks) entries.push_back(to_json(task.to_value()));
+  for (const store::Result& task : tasks) entries.push_back(to_json(task.to_value()));
   print(format("{{\"tasks\":[\n{}]}}\n", join(entries, ",\n")));
   return 0;
 }
 
-int command::show(const Invocation& invocation, const Context& context) {
+int command::show(const cli::Invocation& invocation, const Context& context) {
   const Tasks tasks(context);
-  const Result task = tasks.state_of(tasks.find(invocation.operands[0]));
-  print(invocation.json ? to_indented_json(with_directory(task, context)) : describe(task));
+  const store::Result task = tasks.state_of(tasks.find(invocation.operands[0]));
+  print(invocation.json ? to_indented_json(cli::with_directory(task, context)) : describe(task));
   return 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -8,7 +8,7 @@
 #include "engine/tasks/tasks.h"
 #include "policies/network/target.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 // Listing them tells a task that somebody is there to answer.
@@ -16,12 +16,13 @@ Value::Array open_questions(const Tasks& tasks, const std::vector<std::string>& 
   std::vector<std::string> ids;
   ids.reserve(names.size());
   for (const std::string& name : names) ids.push_back(tasks.find(name).id());
-  for (const Result& task : names.empty() ? tasks.list(true) : std::vector<Result>()) {
-    if (task.status == Status::kWaiting) ids.push_back(task.id);
+  for (const store::Result& task :
+       names.empty() ? tasks.list(true) : std::vector<store::Result>()) {
+    if (task.status == store::Status::kWaiting) ids.push_back(task.id);
   }
   Value::Array all;
   for (const std::string& id : ids) {
-    const std::optional<TaskRecord> record = tasks.store().open_task(id);
+    const std::optional<store::TaskRecord> record = tasks.store().open_task(id);
     std::unique_ptr<Channel> channel;
     try {
       if (record) channel = Tasks::connect(*record);
@@ -31,14 +32,14 @@ Value::Array open_questions(const Tasks& tasks, const std::vector<std::string>& 
                     id));  // One that is stuck must not hide the others' questions.
     }
     const std::optional<Message> listed =
-        channel && channel->send(request::kQuestions) ? channel->receive() : std::nullopt;
-    if (!listed || listed->type != request::kQuestions) continue;  // It has just ended.
+        channel && channel->send(protocol::request::kQuestions) ? channel->receive() : std::nullopt;
+    if (!listed || listed->type != protocol::request::kQuestions) continue;  // It has just ended.
     for (const Value& question : listed->body["questions"].items()) all.push_back(question);
   }
   return all;
 }
 
-int answer(const Invocation& invocation, const Context& context, bool granted) {
+int answer(const cli::Invocation& invocation, const Context& context, bool granted) {
   const std::string& id = invocation.operands[0];
   const size_t dash = id.rfind('-');
   const std::optional<int64_t> number =
@@ -49,21 +50,21 @@ int answer(const Invocation& invocation, const Context& context, bool granted) {
   const std::unique_ptr<Channel> channel = Tasks::connect(tasks.find(id.substr(0, dash)));
   if (channel)
     channel->send(
-        request::kAnswer,
-        {{"question", number}, {"granted", granted}, {"by", operator_name(context.caller)}});
+        protocol::request::kAnswer,
+        {{"question", number}, {"granted", granted}, {"by", cli::operator_name(context.caller)}});
   const std::optional<Message> settled = channel ? channel->receive() : std::nullopt;
   const bool was_open =
-      settled && settled->type == reply::kSettled && settled->body["changed"].flag();
+      settled && settled->type == protocol::reply::kSettled && settled->body["changed"].flag();
   if (!was_open) tell(format("the request {} is not open", id), "see stockade requests");
   if (invocation.json)
     print(to_indented_json(
         Object{{"id", id}, {"answered", was_open}, {"granted", was_open && granted}}));
-  return was_open ? 0 : kExitNo;
+  return was_open ? 0 : store::kExitNo;
 }
 
 }  // namespace
 
-int command::requests(const Invocation& invocation, const Context& context) {
+int command::requests(const cli::Invocation& invocation, const Context& context) {
   const Value::Array questions = open_questions(Tasks(context), invocation.operands);
   std::string table = format("{:<18}{:<9}{}\n", "REQUEST", "KIND", "TARGET");
   for (const Value& question : questions)
@@ -73,25 +74,26 @@ int command::requests(const Invocation& invocation, const Context& context) {
   return 0;
 }
 
-int command::grant(const Invocation& invocation, const Context& context) {
+int command::grant(const cli::Invocation& invocation, const Context& context) {
   return answer(invocation, context, true);
 }
 
-int command::deny(const Invocation& invocation, const Context& context) {
+int command::deny(const cli::Invocation& invocation, const Context& context) {
   return answer(invocation, context, false);
 }
 
-int command::revoke(const Invocation& invocation, const Context& context) {
+int command::revoke(const cli::Invocation& invocation, const Context& context) {
   const std::string& target = invocation.operands[1];
-  const std::string spelled = Target::parse(target).text();
+  const std::string spelled = policies::Target::parse(target).text();
   const Tasks tasks(context);
   const std::unique_ptr<Channel> channel = tasks.reach(tasks.find(invocation.operands[0]));
-  channel->send(request::kRevoke, {{"target", spelled}, {"by", operator_name(context.caller)}});
-  const bool was_granted = channel->expect(reply::kSettled).body["changed"].flag();
+  channel->send(protocol::request::kRevoke,
+                {{"target", spelled}, {"by", cli::operator_name(context.caller)}});
+  const bool was_granted = channel->expect(protocol::reply::kSettled).body["changed"].flag();
   if (!was_granted) tell(format("{} was not granted; now it cannot be", target));
   if (invocation.json)
     print(to_indented_json(Object{{"target", target}, {"revoked", was_granted}}));
-  return was_granted ? 0 : kExitNo;
+  return was_granted ? 0 : store::kExitNo;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

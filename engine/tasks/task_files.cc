@@ -5,16 +5,16 @@
 #include "store/files/changes.h"
 #include "store/temporary_files.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 // The view that holds `path` of an ended task, and the path within it.
-std::pair<View, std::string> stored_view(const TaskRecord& record, int layers,
-                                         const std::string& path) {
-  const Definition definition = record.definition();
+std::pair<store::View, std::string> stored_view(const store::TaskRecord& record, int layers,
+                                                const std::string& path) {
+  const store::Definition definition = record.definition();
   for (auto root = definition.roots.rbegin(); root != definition.roots.rend(); ++root) {
     if (const auto rest = path_within(path, root->target))
-      return {view_of(definition, *root, layers), *rest};
+      return {store::view_of(definition, *root, layers), *rest};
   }
   if (!definition.workspace_target.empty() && path_within(path, definition.workspace_target)) {
     throw Error("this task had no copy of its workspace",
@@ -23,16 +23,16 @@ std::pair<View, std::string> stored_view(const TaskRecord& record, int layers,
   const std::string& home =
       definition.image ? definition.image->account.home : definition.caller.home;
   if ((path_within(path, "/tmp") || path_within(path, "/var/tmp")) && !path_within(path, home) &&
-      has_lost_temporary_files(record)) {
+      store::has_lost_temporary_files(record)) {
     throw Error(format("retention has emptied /tmp and /var/tmp of task {}", record.id()),
                 "have tasks leave results in the workspace, or raise retention.size");
   }
-  if (definition.image) return {View(descend(layers, kImageLayer), Caller()), path};
-  for (const auto& [target, layer] : {std::pair{definition.caller.home, kHomeLayer},
-                                      {"/tmp", kTmpLayer},
-                                      {"/var/tmp", kVarTmpLayer}}) {
+  if (definition.image) return {store::View(descend(layers, store::kImageLayer), Caller()), path};
+  for (const auto& [target, layer] : {std::pair{definition.caller.home, store::kHomeLayer},
+                                      {"/tmp", store::kTmpLayer},
+                                      {"/var/tmp", store::kVarTmpLayer}}) {
     if (const auto rest = path_within(path, target))
-      return {View(descend(layers, layer), Caller()), *rest};
+      return {store::View(descend(layers, layer), Caller()), *rest};
   }
   throw Error(format("{} is not kept after a task ends", path),
               "name a path in its workspace, its home, /tmp or /var/tmp");
@@ -40,7 +40,7 @@ std::pair<View, std::string> stored_view(const TaskRecord& record, int layers,
 
 }  // namespace
 
-std::string inside_path(const Definition& definition, const std::string& path) {
+std::string inside_path(const store::Definition& definition, const std::string& path) {
   const std::optional<Image>& image = definition.image;
   const std::string& home = image ? image->account.home : definition.caller.home;
   const std::string& start =
@@ -52,14 +52,14 @@ std::string inside_path(const Definition& definition, const std::string& path) {
   return full;
 }
 
-void visit_task_view(const Tasks& tasks, const TaskRecord& record, const std::string& path,
-                     const std::function<void(const View&, const std::string&)>& use) {
+void visit_task_view(const Tasks& tasks, const store::TaskRecord& record, const std::string& path,
+                     const std::function<void(const store::View&, const std::string&)>& use) {
   if (const auto supervisor =
-          is_running(tasks.state_of(record).status) ? Tasks::connect(record) : nullptr)
-    return use(enter(*supervisor, path, false).view, path);
+          store::is_running(tasks.state_of(record).status) ? Tasks::connect(record) : nullptr)
+    return use(store::enter(*supervisor, path, false).view, path);
   const StillLayers still = tasks.hold_still(record);
   const auto [view, rest] = stored_view(record, still.layers.get(), path);
   use(view, rest);
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

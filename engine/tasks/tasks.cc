@@ -14,17 +14,17 @@
 #include "store/last_task.h"
 #include "store/sweep.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
-bool has_label(const Result& task, const std::string& wanted) {
+bool has_label(const store::Result& task, const std::string& wanted) {
   const size_t equals = wanted.find('=');
   const auto label = task.labels.find(wanted.substr(0, equals));
   return label != task.labels.end() &&
          (equals == std::string::npos || label->second == wanted.substr(equals + 1));
 }
 
-Message ask_about(const TaskRecord& record, std::string_view request) {
+Message ask_about(const store::TaskRecord& record, std::string_view request) {
   return deputy()->ask(request, {{"id", record.id()}}, {});
 }
 
@@ -44,36 +44,39 @@ void unlock_task_files() {
   }
 }
 
-std::vector<Result> Tasks::list(bool only_live, const std::vector<std::string>& labels) const {
-  std::vector<Result> tasks;
+std::vector<store::Result> Tasks::list(bool only_live,
+                                       const std::vector<std::string>& labels) const {
+  std::vector<store::Result> tasks;
   for (const std::string& id :
        only_live ? list_directory(store_.directory("live").get()) : store_.task_ids()) {
-    const std::optional<TaskRecord> record = store_.open_task(id);
+    const std::optional<store::TaskRecord> record = store_.open_task(id);
     if (!record || !record->is_whole()) continue;
     try {
-      Result task = record->result();
-      if (!has_ended(task.status) && !store_.is_claimed(id)) task = state_of(*record);
+      store::Result task = record->result();
+      if (!store::has_ended(task.status) && !store_.is_claimed(id)) task = state_of(*record);
       const bool has_labels =
           std::ranges::all_of(labels, [&](const std::string& l) { return has_label(task, l); });
-      if (has_labels && !(only_live && has_ended(task.status))) tasks.push_back(std::move(task));
+      if (has_labels && !(only_live && store::has_ended(task.status)))
+        tasks.push_back(std::move(task));
     } catch (const Error& error) {
       if (record->is_whole()) tell(error.at("warning: task " + id));
     }
   }
-  std::ranges::sort(tasks, std::greater(), &Result::created);
+  std::ranges::sort(tasks, std::greater(), &store::Result::created);
   return tasks;
 }
 
-TaskRecord Tasks::find_last() const {
+store::TaskRecord Tasks::find_last() const {
   const std::string& here = context_.caller.directory;
-  if (std::optional<TaskRecord> own = newest_task_of(store_, here)) return std::move(*own);
-  std::optional<TaskRecord> other = newest_task(store_);
-  if (!other) throw not_found(format("there is no task \"{}\"", kLastLink), list(false));
+  if (std::optional<store::TaskRecord> own = store::newest_task_of(store_, here))
+    return std::move(*own);
+  std::optional<store::TaskRecord> other = store::newest_task(store_);
+  if (!other) throw not_found(format("there is no task \"{}\"", store::kLastLink), list(false));
   const std::string problem =
       format("no task was started from {} or has it in its workspace; the newest of all is {}",
              here, other->id());
   if (!context_.only_reads) {
-    throw Error(format("\"{}\": {}, started from {}", kLastLink, problem,
+    throw Error(format("\"{}\": {}, started from {}", store::kLastLink, problem,
                        other->definition().caller.directory),
                 format("go there, or name it by its id, {}", other->id()));
   }
@@ -81,10 +84,10 @@ TaskRecord Tasks::find_last() const {
   return std::move(*other);
 }
 
-TaskRecord Tasks::find(const std::string& name) const {
-  if (name == kLastLink) return find_last();
-  std::optional<TaskRecord> record = store_.open_task(name);
-  if (!record) record = store_.follow(name_link(name));
+store::TaskRecord Tasks::find(const std::string& name) const {
+  if (name == store::kLastLink) return find_last();
+  std::optional<store::TaskRecord> record = store_.open_task(name);
+  if (!record) record = store_.follow(store::name_link(name));
   if (record && record->is_whole()) return std::move(*record);
 
   std::vector<std::string> ids = store_.task_ids();
@@ -92,62 +95,64 @@ TaskRecord Tasks::find(const std::string& name) const {
   if (ids.size() == 1) record = store_.open_task(ids[0]);
   if (record && record->is_whole()) return std::move(*record);
 
-  std::vector<Result> tasks = list(false);
+  std::vector<store::Result> tasks = list(false);
   // A link may have led to a task that has been removed since.
   const auto newest = std::ranges::find_if(
-      tasks, [&](const Result& task) { return !name.empty() && task.name == name; });
+      tasks, [&](const store::Result& task) { return !name.empty() && task.name == name; });
   if (newest != tasks.end()) return store_.open_task(newest->id).value();
   if (ids.size() < 2) throw not_found(format("there is no task \"{}\"", name), tasks);
-  std::erase_if(tasks, [&](const Result& task) { return !task.id.starts_with(name); });
+  std::erase_if(tasks, [&](const store::Result& task) { return !task.id.starts_with(name); });
   throw not_found(format("\"{}\" is the start of {} ids", name, ids.size()), tasks);
 }
 
-Error Tasks::not_found(const std::string& problem, const std::vector<Result>& candidates) const {
+Error Tasks::not_found(const std::string& problem,
+                       const std::vector<store::Result>& candidates) const {
   constexpr size_t kMostListed = 20;
   if (candidates.empty())
     return Error(problem,
                  format("{} holds no tasks; root's are apart from a user's", store_.path()));
   std::vector<std::string> names;
-  for (const Result& task : std::span(candidates).first(std::min(kMostListed, candidates.size()))) {
+  for (const store::Result& task :
+       std::span(candidates).first(std::min(kMostListed, candidates.size()))) {
     names.push_back(task.name.empty() ? task.id : format("{} ({})", task.id, task.name));
   }
   return Error(problem, format("name one of: {}{}", join(names, ", "),
                                candidates.size() > kMostListed ? ", ... (stockade ps -a)" : ""));
 }
 
-std::vector<std::string> Tasks::chosen_ids(const Invocation& invocation) const {
+std::vector<std::string> Tasks::chosen_ids(const cli::Invocation& invocation) const {
   if (invocation.operands.empty() && !invocation.has("--label"))
     throw Error("no task is named", "give an id or a --label");
   std::set<std::string> ids;
   for (const std::string& name : invocation.operands) ids.insert(find(name).id());
   if (invocation.has("--label")) {
-    for (const Result& task : list(false, invocation.values("--label"))) ids.insert(task.id);
+    for (const store::Result& task : list(false, invocation.values("--label"))) ids.insert(task.id);
   }
   return {ids.begin(), ids.end()};
 }
 
-BoundedWait Tasks::wait_for(const TaskRecord& record, const char* what,
-                            BoundedWait::Limits limits) const {
+store::BoundedWait Tasks::wait_for(const store::TaskRecord& record, const char* what,
+                                   store::BoundedWait::Limits limits) const {
   return {format("task {} {}", record.id(), what),
           [this, id = record.id()] { return store_.claim_holders(id); }, limits};
 }
 
-void Tasks::collect_if_abandoned(const TaskRecord& record) const {
+void Tasks::collect_if_abandoned(const store::TaskRecord& record) const {
   if (store_.is_held(record.id()) || !store_.is_claimed(record.id())) return;
-  if (sweep(context_.home.state) || !store_.is_claimed(record.id())) return;
+  if (store::sweep(context_.home.state) || !store_.is_claimed(record.id())) return;
   throw Error(
       format("the supervisor of task {} died, and what it left cannot be collected", record.id()),
       "mend what the warning above names, and try again");
 }
 
-Result Tasks::state_of(const TaskRecord& record) const {
-  BoundedWait wait = wait_for(record, "to be sealed");
+store::Result Tasks::state_of(const store::TaskRecord& record) const {
+  store::BoundedWait wait = wait_for(record, "to be sealed");
   for (bool was_swept = false;; wait.pause()) {
     const bool is_claimed = store_.is_claimed(record.id());
     if (!record.is_whole())
       throw Error(format("task {} was refused or removed", record.id()), "see stockade ps -a");
-    Result task = record.result();
-    if (has_ended(task.status) != is_claimed) return task;
+    store::Result task = record.result();
+    if (store::has_ended(task.status) != is_claimed) return task;
     if (!is_claimed) {
       if (std::exchange(was_swept, true)) {
         throw Error(
@@ -157,7 +162,7 @@ Result Tasks::state_of(const TaskRecord& record) const {
       }
       // A crash of the host lost its claim. Leave one for the sweep.
       if (deputy()) {
-        ask_about(record, to_monitor::kSweep);
+        ask_about(record, protocol::to_monitor::kSweep);
       } else {
         store_.claim(record.id());
       }
@@ -168,7 +173,7 @@ Result Tasks::state_of(const TaskRecord& record) const {
 
 void Tasks::await_seals() const {
   for (const std::string& id : list_directory(store_.directory("live").get())) {
-    const std::optional<TaskRecord> record = store_.open_task(id);
+    const std::optional<store::TaskRecord> record = store_.open_task(id);
     try {
       if (record && record->is_whole()) state_of(*record);
     } catch (const Error& error) {
@@ -177,20 +182,20 @@ void Tasks::await_seals() const {
   }
 }
 
-Result Tasks::await_end(const TaskRecord& record) const {
+store::Result Tasks::await_end(const store::TaskRecord& record) const {
   for (;;) {
-    if (Result task = state_of(record); has_ended(task.status)) return task;
+    if (store::Result task = state_of(record); store::has_ended(task.status)) return task;
     store_.await_claim(record.id());
-    BoundedWait wait = wait_for(record, "to be collected");
+    store::BoundedWait wait = wait_for(record, "to be collected");
     for (; store_.is_claimed(record.id()) && !store_.is_held(record.id()); wait.pause())
       collect_if_abandoned(record);
   }
 }
 
-std::unique_ptr<Channel> Tasks::connect(const TaskRecord& record) {
+std::unique_ptr<Channel> Tasks::connect(const store::TaskRecord& record) {
   try {
-    Fd socket = deputy() ? ask_about(record, to_monitor::kConnect).take_fd(0)
-                         : connect_for_control(record.fd());
+    Fd socket = deputy() ? ask_about(record, protocol::to_monitor::kConnect).take_fd(0)
+                         : store::connect_for_control(record.fd());
     return socket ? std::make_unique<Channel>(std::move(socket)) : nullptr;
   } catch (const Error& error) {
     if (error.code() != ECONNREFUSED && error.code() != ENOENT) throw;
@@ -198,36 +203,37 @@ std::unique_ptr<Channel> Tasks::connect(const TaskRecord& record) {
   }
 }
 
-std::optional<Removed> Tasks::remove_ended(const TaskRecord& record, bool gives_up_apply) const {
-  if (!deputy()) return remove_ended_task(store_, record, gives_up_apply);
-  return from_plain<std::optional<Removed>>(
-      ask_about(record, to_monitor::kRemoveTask).body["removed"]);
+std::optional<store::Removed> Tasks::remove_ended(const store::TaskRecord& record,
+                                                  bool gives_up_apply) const {
+  if (!deputy()) return store::remove_ended_task(store_, record, gives_up_apply);
+  return from_plain<std::optional<store::Removed>>(
+      ask_about(record, protocol::to_monitor::kRemoveTask).body["removed"]);
 }
 
-std::unique_ptr<Channel> Tasks::reach(const TaskRecord& record) const {
+std::unique_ptr<Channel> Tasks::reach(const store::TaskRecord& record) const {
   if (std::unique_ptr<Channel> channel = connect(record)) return channel;
-  throw Error(
-      format("task {} is not running: it is {}", record.id(), status_name(state_of(record).status)),
-      "carry it on with stockade resume, or fork it");
+  throw Error(format("task {} is not running: it is {}", record.id(),
+                     store::status_name(state_of(record).status)),
+              "carry it on with stockade resume, or fork it");
 }
 
-Fd Tasks::hold_ended(const TaskRecord& record, int lock_kind) const {
+Fd Tasks::hold_ended(const store::TaskRecord& record, int lock_kind) const {
   Fd held = open_at(record.fd(), ".", O_RDONLY);
-  lock_or_give_up(held.get(), lock_kind, "another command that uses task " + record.id());
-  if (const Status status = state_of(record).status; !has_ended(status)) {
-    throw Error(format("task {} is {}", record.id(), status_name(status)),
+  store::lock_or_give_up(held.get(), lock_kind, "another command that uses task " + record.id());
+  if (const store::Status status = state_of(record).status; !store::has_ended(status)) {
+    throw Error(format("task {} is {}", record.id(), store::status_name(status)),
                 "wait for it, cancel it, or use a checkpoint of it");
   }
   return held;
 }
 
-StillLayers Tasks::hold_still(const TaskRecord& record) const {
+StillLayers Tasks::hold_still(const store::TaskRecord& record) const {
   // A live task that cannot be frozen is starting, ending or being checked.
-  BoundedWait wait = wait_for(record, "to run or end", {.idle = std::chrono::minutes(10)});
-  for (Status status{}; !has_ended(status = state_of(record).status); wait.pause()) {
-    if (is_running(status)) {
-      std::vector<Fd> frozen =
-          deputy() ? ask_about(record, to_monitor::kFreeze).fds : freeze_task(record.fd());
+  store::BoundedWait wait = wait_for(record, "to run or end", {.idle = std::chrono::minutes(10)});
+  for (store::Status status{}; !store::has_ended(status = state_of(record).status); wait.pause()) {
+    if (store::is_running(status)) {
+      std::vector<Fd> frozen = deputy() ? ask_about(record, protocol::to_monitor::kFreeze).fds
+                                        : store::freeze_task(record.fd());
       if (!frozen.empty()) return {std::move(frozen.at(1)), true, std::move(frozen[0])};
     }
     collect_if_abandoned(record);
@@ -236,4 +242,4 @@ StillLayers Tasks::hold_still(const TaskRecord& record) const {
   return {record.layers(), false, std::move(held)};
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

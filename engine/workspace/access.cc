@@ -11,7 +11,7 @@
 
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 constexpr const char* kAccessAcl = "system.posix_acl_access";
@@ -142,4 +142,4 @@ void AccessCopier::copy(int model, int target, mode_t mode) {
   channel_->expect(kCopyAccess);
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -6,7 +6,7 @@
 #include "base/os/channel.h"
 #include "base/os/process.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // Gives a new file the owner, group, ACL and user attributes of the file that it stands in for, so
 // that the same people can use it. Where the caller may not give it that owner or group, an ACL
@@ -26,4 +26,4 @@ class AccessCopier {
   std::unique_ptr<Process> child_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::engine

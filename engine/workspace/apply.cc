@@ -14,7 +14,7 @@
 #include "engine/workspace/diff.h"
 #include "engine/workspace/transaction.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 void tell_conflicts(const std::vector<Conflict>& conflicts) {
@@ -49,7 +49,7 @@ void tell_if_uncopied(const Review& review) {
 }
 
 // Empty if there are conflicts: a patch from the host's newer file would undo the newer work.
-std::optional<std::string> review_text(const Review& review, const Invocation& invocation) {
+std::optional<std::string> review_text(const Review& review, const cli::Invocation& invocation) {
   if (!invocation.quiet) tell_if_uncopied(review);
   if (!invocation.has("--patch"))
     return invocation.json ? to_indented_json(as_json(review)) : as_summary(review);
@@ -68,15 +68,15 @@ struct Applied {
   std::vector<Conflict> conflicts;
 };
 
-Applied apply_as_branch(const Invocation& invocation, const Review& review,
-                        const TaskRecord& record, const Context& context) {
+Applied apply_as_branch(const cli::Invocation& invocation, const Review& review,
+                        const store::TaskRecord& record, const Context& context) {
   const std::string branch = invocation.value("--branch").value();
   if (invocation.operands.size() > 1) throw Error("--branch takes whole commits", "name no paths");
   const bool is_dry_run = invocation.has("--dry-run");
   const bool is_made = take_commits(review, branch, is_dry_run);
   if (!is_made) tell("the task made no commit", "apply its files instead");
   if (is_made && !is_dry_run)
-    record.record_act(SigningKey(context.home.state), "apply",
+    record.record_act(store::SigningKey(context.home.state), "apply",
                       {{"caller", context.caller.uid}, {"branch", branch}});
   if (invocation.json)
     return {!is_made,
@@ -84,9 +84,9 @@ Applied apply_as_branch(const Invocation& invocation, const Review& review,
   return {!is_made, is_made && !invocation.quiet ? printable(branch) + "\n" : ""};
 }
 
-Applied apply_as_asked(const Invocation& invocation, const Context& context) {
+Applied apply_as_asked(const cli::Invocation& invocation, const Context& context) {
   const Tasks tasks(context);
-  const TaskRecord record = tasks.find(invocation.operands[0]);
+  const store::TaskRecord record = tasks.find(invocation.operands[0]);
   const Fd held = tasks.hold_ended(record, LOCK_SH);
   if (record.definition().has_image_folder())
     throw Error("the workspace is a folder of an image, and not on the host",
@@ -117,23 +117,23 @@ Applied apply_as_asked(const Invocation& invocation, const Context& context) {
 
 }  // namespace
 
-int command::diff(const Invocation& invocation, const Context& context) {
+int command::diff(const cli::Invocation& invocation, const Context& context) {
   const Tasks tasks(context);
-  const TaskRecord record = tasks.find(invocation.operands[0]);
+  const store::TaskRecord record = tasks.find(invocation.operands[0]);
   // A live task is frozen only while the review lasts, not while a pager waits.
   const std::optional<std::string> report =
       review_text(Review(tasks, record, Selection::from(invocation)), invocation);
   std::signal(SIGPIPE, SIG_DFL);
   print(report.value_or(""));
-  return report ? 0 : kExitNo;
+  return report ? 0 : store::kExitNo;
 }
 
-int command::apply(const Invocation& invocation, const Context& context) {
+int command::apply(const cli::Invocation& invocation, const Context& context) {
   // The task and the workspace are free again before a pager can hold up the output.
   const Applied applied = apply_as_asked(invocation, context);
   tell_conflicts(applied.conflicts);
   print(applied.report);
-  return applied.is_refused ? kExitNo : 0;
+  return applied.is_refused ? store::kExitNo : 0;
 }
 
 bool apply_after_run(const Context& context, const std::string& id, bool quiet) {
@@ -141,7 +141,7 @@ bool apply_after_run(const Context& context, const std::string& id, bool quiet) 
   std::vector<std::string> news;
   {
     const Tasks tasks(context);
-    const TaskRecord record = tasks.find(id);
+    const store::TaskRecord record = tasks.find(id);
     AccessCopier copier(record.definition().caller);
     const Review review(tasks, record, {});
     conflicts = apply_to_host(review, tasks.store(), record, copier);
@@ -156,4 +156,4 @@ bool apply_after_run(const Context& context, const std::string& id, bool quiet) 
   return true;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

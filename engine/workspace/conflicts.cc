@@ -10,7 +10,7 @@
 #include "store/files/baseline.h"
 #include "store/files/git_head.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 using Item = Review::Item;
@@ -22,7 +22,7 @@ class Checker {
         purpose_(purpose),
         caller_(review.definition().caller),
         baseline_(review.layers()) {
-    for (const CopiedRoot& root : review.definition().roots) {
+    for (const store::CopiedRoot& root : review.definition().roots) {
       hosts_.emplace_back(Fd(), open_real_directory(root.source), HiddenPaths(), caller_, false);
     }
     for (const Item& item : review.items()) {
@@ -34,8 +34,8 @@ class Checker {
   Comparison run() {
     for (const Item& item : review_.items()) {
       if (!item.is_chosen) continue;
-      const View& host = hosts_.at(item.change.root);
-      const std::optional<Node> present = host.find(item.change.path);
+      const store::View& host = hosts_.at(item.change.root);
+      const std::optional<store::Node> present = host.find(item.change.path);
       if (is_already_so(item.change, host, present)) continue;
       const std::string reason = objection(item, host, present);
       if (reason.empty())
@@ -48,7 +48,7 @@ class Checker {
   }
 
  private:
-  static bool is_untouched(const Change& change, const std::optional<Node>& present) {
+  static bool is_untouched(const store::Change& change, const std::optional<store::Node>& present) {
     if (change.is_stale || present.has_value() != change.found.exists()) return false;
     if (!present) return true;
     // A directory's ctime moves with whatever it holds.
@@ -59,25 +59,25 @@ class Checker {
   }
 
   // An apply that was cut short or undone has changed times, so only content can tell.
-  bool is_replaceable(const Change& change, const View& host,
-                      const std::optional<Node>& present) const {
-    const Baseline::Entry* known = baseline_.find(review_.host_path_of(change));
+  bool is_replaceable(const store::Change& change, const store::View& host,
+                      const std::optional<store::Node>& present) const {
+    const store::Baseline::Entry* known = baseline_.find(review_.host_path_of(change));
     return known && !known->replaceable.empty() &&
-           std::ranges::count(known->replaceable, Content::of(host, present)) > 0;
+           std::ranges::count(known->replaceable, store::Content::of(host, present)) > 0;
   }
 
-  bool is_already_so(const Change& change, const View& host,
-                     const std::optional<Node>& present) const {
+  bool is_already_so(const store::Change& change, const store::View& host,
+                     const std::optional<store::Node>& present) const {
     if (is_untouched(change, present)) return false;
     if (present && present->is_directory() && change.wanted.is_directory() &&
         !change.found.is_directory() && !is_replaceable(change, host, present))
       return true;
-    return Content::of(host, present) == change.wanted;
+    return store::Content::of(host, present) == change.wanted;
   }
 
-  std::string objection(const Item& item, const View& host,
-                        const std::optional<Node>& present) const {
-    const Change& change = item.change;
+  std::string objection(const Item& item, const store::View& host,
+                        const std::optional<store::Node>& present) const {
+    const store::Change& change = item.change;
     if (!is_untouched(change, present) && !is_replaceable(change, host, present) &&
         !holds_no_work(item))
       return present ? "changed on the host since the task began"
@@ -90,7 +90,7 @@ class Checker {
         holds_a_newcomer(item, host, *present)) {
       return "has gained files on the host since the task began";
     }
-    const std::optional<Node> parent = host.find(parent_path(change.path));
+    const std::optional<store::Node> parent = host.find(parent_path(change.path));
     if (!parent || !parent->is_directory()) {
       return chosen_.contains(parent_path(item.path)) ? "" : "its directory is gone from the host";
     }
@@ -101,7 +101,8 @@ class Checker {
                : "its directory is not writable";
   }
 
-  bool holds_a_newcomer(const Item& item, const View& host, const Node& directory) const {
+  bool holds_a_newcomer(const Item& item, const store::View& host,
+                        const store::Node& directory) const {
     const HiddenPaths& hidden = review_.definition().roots.at(item.change.root).hidden;
     return std::ranges::any_of(host.names(directory), [&](const std::string& name) {
       const std::string path = join_path(item.change.path, name);
@@ -110,10 +111,11 @@ class Checker {
     });
   }
 
-  bool will_be_empty(const Item& item, const View& host, const Node& directory) const {
+  bool will_be_empty(const Item& item, const store::View& host,
+                     const store::Node& directory) const {
     return std::ranges::all_of(host.names(directory), [&](const std::string& name) {
       const auto inner = chosen_.find(join_path(item.path, name));
-      const std::optional<Node> child = host.child(directory, name);
+      const std::optional<store::Node> child = host.child(directory, name);
       return inner != chosen_.end() &&
              (!child || !child->is_directory() || will_be_empty(*inner->second, host, *child));
     });
@@ -121,10 +123,10 @@ class Checker {
 
   // An index with nothing staged, under a HEAD that has not moved, has only been refreshed.
   bool holds_no_work(const Item& item) const {
-    const Definition& definition = review_.definition();
+    const store::Definition& definition = review_.definition();
     const std::string index = review_.host_path_of(item.change);
     if (base_name(index) != "index" || item.group.empty()) return false;
-    const std::string own = find_git_directories(definition.workspace_source).own;
+    const std::string own = store::find_git_directories(definition.workspace_source).own;
     const auto has_moved = [&](const char* name) {
       const std::optional<struct stat> status = status_at(AT_FDCWD, join_path(own, name));
       return !status || nanoseconds_of(status->st_ctim) > definition.began;
@@ -145,8 +147,8 @@ class Checker {
   const Review& review_;
   Purpose purpose_;
   const Caller& caller_;
-  Baseline baseline_;
-  std::vector<View> hosts_;
+  store::Baseline baseline_;
+  std::vector<store::View> hosts_;
   std::map<std::string, const Item*> chosen_;
   std::set<std::string> listed_;
   Comparison comparison_;
@@ -158,4 +160,4 @@ Comparison compare_with_host(const Review& review, Purpose purpose) {
   return Checker(review, purpose).run();
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -5,7 +5,7 @@
 
 #include "engine/workspace/review.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 struct Conflict {
   std::string path;
@@ -26,4 +26,4 @@ struct Comparison {
 enum class Purpose : uint8_t { kApply, kPatch };
 Comparison compare_with_host(const Review& review, Purpose purpose = Purpose::kApply);
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -10,16 +10,17 @@
 #include "store/files/git_head.h"
 #include "store/files/snapshot.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 // A patch shows only the execute bit.
-bool changes_access(const Change& change) {
-  return change.wanted.type == Content::Type::kFile && change.found.type == Content::Type::kFile &&
+bool changes_access(const store::Change& change) {
+  return change.wanted.type == store::Content::Type::kFile &&
+         change.found.type == store::Content::Type::kFile &&
          ((change.wanted.mode ^ change.found.mode) & 0666) != 0;
 }
 
-std::string mode_note(const Change& change) {
+std::string mode_note(const store::Change& change) {
   return changes_access(change)
              ? format(" (mode {:03o} to {:03o})", change.found.mode, change.wanted.mode)
              : "";
@@ -30,8 +31,8 @@ std::string count_of(size_t count) {
 }
 
 // Puts a file or a link at `path` beneath `top`, as the caller.
-void lay_out(const View& view, const Node& node, const std::string& top, const std::string& path,
-             const Caller& caller) {
+void lay_out(const store::View& view, const store::Node& node, const std::string& top,
+             const std::string& path, const Caller& caller) {
   if (!node.is_file() && !node.is_link()) return;
   Fd original;
   try {
@@ -48,7 +49,7 @@ void lay_out(const View& view, const Node& node, const std::string& top, const s
     parent = open_beneath(parent.get(), std::string(name), O_PATH | O_DIRECTORY);
   }
   if (node.is_link()) {
-    check(symlinkat(View::link_target(node).c_str(), parent.get(), base_name(path).c_str()),
+    check(symlinkat(store::View::link_target(node).c_str(), parent.get(), base_name(path).c_str()),
           "copy {}", path);
   } else {
     const Fd copy = open_at(parent.get(), base_name(path), O_WRONLY | O_CREAT | O_EXCL,
@@ -117,7 +118,7 @@ Object as_json(const Review& review) {
 
 // Git compares two scratch trees that hold only what changed.
 std::string as_patch(const Review& review, const PatchOptions& options) {
-  const Definition& definition = review.definition();
+  const store::Definition& definition = review.definition();
   const ScratchDirectory scratch(definition.caller);
   for (const char* side : {"a", "b"}) {
     const AsCaller as_caller(definition.caller);
@@ -126,14 +127,14 @@ std::string as_patch(const Review& review, const PatchOptions& options) {
   for (const Review::Item& item : review.items()) {
     if (!item.is_chosen || !Protection::repository_of_data(item.path).empty()) continue;
     if (options.includes && !options.includes(item)) continue;
-    const View host({}, open_real_directory(definition.roots.at(item.change.root).source), {},
-                    definition.caller, false);
-    if (const std::optional<Node> old =
+    const store::View host({}, open_real_directory(definition.roots.at(item.change.root).source),
+                           {}, definition.caller, false);
+    if (const std::optional<store::Node> old =
             item.change.found.exists() ? host.find(item.change.path) : std::nullopt) {
       lay_out(host, *old, scratch.path(), "a/" + item.path, definition.caller);
     }
     if (item.change.wanted.exists() &&
-        Content::of(review.view(item.change), review.content_of(item)).digest !=
+        store::Content::of(review.view(item.change), review.content_of(item)).digest !=
             item.change.wanted.digest) {
       throw Error(format("{} is no longer what the task left", item.path), "see stockade verify");
     }
@@ -151,9 +152,10 @@ std::string as_patch(const Review& review, const PatchOptions& options) {
 // Git never opens the task's repository. It fetches from a scratch one that has only the task's
 // new objects, and checks each as it would a stranger's.
 bool take_commits(const Review& review, const std::string& branch, bool is_dry_run) {
-  const Definition& definition = review.definition();
+  const store::Definition& definition = review.definition();
   const std::string& workspace = definition.workspace_source;
-  const GitDirectories git = workspace.empty() ? GitDirectories() : find_git_directories(workspace);
+  const store::GitDirectories git =
+      workspace.empty() ? store::GitDirectories() : store::find_git_directories(workspace);
   if (git.own.empty())
     throw Error("--branch: the workspace is not the top of a git repository",
                 "apply the files instead");
@@ -166,7 +168,7 @@ bool take_commits(const Review& review, const std::string& branch, bool is_dry_r
   if (on_host({"show-ref", "--verify", ref}) == 0)
     throw Error(format("--branch: {} exists", branch), "choose a new name");
   const std::string commit =
-      head_commit(git, [&](const std::string& path) { return review.read_as_left(path); });
+      store::head_commit(git, [&](const std::string& path) { return review.read_as_left(path); });
   if (commit.empty() || on_host({"merge-base", "--is-ancestor", commit, "HEAD"}) == 0) return false;
   if (is_dry_run) return true;
 
@@ -183,15 +185,15 @@ bool take_commits(const Review& review, const std::string& branch, bool is_dry_r
   for (const Review::Item& item : review.items()) {
     const std::optional<std::string> path = path_within(item.path, ".git");
     if (path && path->starts_with("objects/") && !path->starts_with("objects/info") &&
-        item.change.wanted.type == Content::Type::kFile) {
+        item.change.wanted.type == store::Content::Type::kFile) {
       lay_out(review.view(item.change), review.content_of(item), scratch.path(), *path,
               definition.caller);
     }
   }
   if (definition.caller.uid == 0) {  // Git runs as the workspace's owner.
     const struct stat owner = status_at(AT_FDCWD, workspace).value();
-    change_owners(open_at(AT_FDCWD, scratch.path(), O_PATH).get(),
-                  [&](const Entry&) { return Owner{owner.st_uid, owner.st_gid}; });
+    store::change_owners(open_at(AT_FDCWD, scratch.path(), O_PATH).get(),
+                         [&](const Entry&) { return Owner{owner.st_uid, owner.st_gid}; });
     check(chown(scratch.path().c_str(), owner.st_uid, owner.st_gid),
           "hand over the scratch repository");
   }
@@ -204,4 +206,4 @@ bool take_commits(const Review& review, const std::string& branch, bool is_dry_r
   return true;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -5,7 +5,7 @@
 
 #include "engine/workspace/review.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // Whether it is chosen, and more than a directory that comes or goes with its contents.
 bool is_listed(const Review::Item& item);
@@ -27,4 +27,4 @@ std::string as_patch(const Review& review, const PatchOptions& options = {});
 // Makes a branch in the host's repository at the task's HEAD. False if it made no commit.
 bool take_commits(const Review& review, const std::string& branch, bool is_dry_run);
 
-}  // namespace stockade
+}  // namespace stockade::engine

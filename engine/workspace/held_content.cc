@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "engine/workspace/protection.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 constexpr std::string_view kToolDirectories =
@@ -92,8 +92,8 @@ class HeldFiles {
 
  private:
   void add(const Review::Item& item) {
-    const View& view = review_.view(item.change);
-    const std::optional<Node> node = view.find(item.change.path);
+    const store::View& view = review_.view(item.change);
+    const std::optional<store::Node> node = view.find(item.change.path);
     // Its content is not known, and so could be anything.
     if (item.hold == Hold::kOversized || (node && node->is_directory())) {
       archive_ = item.path;
@@ -101,7 +101,7 @@ class HeldFiles {
     }
     if (!node) return;
     const std::string digest =
-        item.change.is_hidden ? Content::of(view, node).digest : item.change.wanted.digest;
+        item.change.is_hidden ? store::Content::of(view, node).digest : item.change.wanted.digest;
     const bool is_renamed =
         !item.change.found.exists() && (!node->upper || view.was_copied_up(*node));
     const bool is_tools = is_made_by_a_tool(item.path) && !is_renamed;
@@ -149,21 +149,21 @@ struct HostFile {
 };
 
 // The host's files and links at the chosen changes that pass `test`.
-std::vector<HostFile> host_files_at(const Review& review, bool (*test)(const Change&)) {
-  const Definition& definition = review.definition();
-  std::vector<View> hosts;
+std::vector<HostFile> host_files_at(const Review& review, bool (*test)(const store::Change&)) {
+  const store::Definition& definition = review.definition();
+  std::vector<store::View> hosts;
   hosts.reserve(definition.roots.size());
-  for (const CopiedRoot& root : definition.roots)
+  for (const store::CopiedRoot& root : definition.roots)
     hosts.emplace_back(Fd(), open_real_directory(root.source), HiddenPaths(), definition.caller,
                        false);
   std::vector<HostFile> deletions;
   for (size_t index = 0; index < review.items().size(); ++index) {
     const Review::Item& item = review.items()[index];
-    const Change& change = item.change;
+    const store::Change& change = item.change;
     if (!item.is_chosen || !test(change) || !Protection::repository_of_data(item.path).empty())
       continue;
-    const View& host = hosts.at(change.root);
-    const std::optional<Node> node = host.find(change.path);
+    const store::View& host = hosts.at(change.root);
+    const std::optional<store::Node> node = host.find(change.path);
     if (!node || !(node->is_file() || node->is_link())) continue;
     deletions.push_back({index, item.path, digest_if_readable(host, node),
                          static_cast<uint64_t>(node->status.st_size)});
@@ -212,7 +212,7 @@ std::map<size_t, std::string> find_deletions_of_held_content(const Review& revie
   if (held.empty()) return {};
 
   std::vector<HostFile> deletions =
-      host_files_at(review, [](const Change& change) { return change.discards_content(); });
+      host_files_at(review, [](const store::Change& change) { return change.discards_content(); });
   std::set<std::string> deleted;
   for (const HostFile& deletion : deletions) deleted.insert(deletion.digest);
   held.explain_renames(deleted);
@@ -228,7 +228,8 @@ std::map<size_t, std::string> find_deletions_of_held_content(const Review& revie
     const std::string holder =
         held.with_sign_of(deletion.path, deletion.digest, deletion.size == 0);
     if (!holder.empty()) found[deletion.index] = holder;
-    return !holder.empty() || deletion.size == 0 || item.change.found.type != Content::Type::kFile;
+    return !holder.empty() || deletion.size == 0 ||
+           item.change.found.type != store::Content::Type::kFile;
   });
   if (deletions.empty() || !held.has_other_files()) return found;
   const std::set<std::string> stored = stored_by_git(review, deletions);
@@ -244,13 +245,13 @@ std::set<size_t> find_ignored_backups(const Review& review) {
   for (size_t index = 0; index < review.items().size(); ++index) {
     const Review::Item& item = review.items()[index];
     if (item.hold == Hold::kIgnored && !item.change.found.exists() && item.change.size > 0 &&
-        item.change.wanted.type == Content::Type::kFile && !item.is_protected &&
+        item.change.wanted.type == store::Content::Type::kFile && !item.is_protected &&
         !is_made_by_a_tool(item.path))
       ignored.try_emplace(item.change.wanted.digest, index);
   }
   if (ignored.empty() || review.definition().has_image_folder()) return {};
-  std::vector<HostFile> replaced = host_files_at(review, [](const Change& change) {
-    return change.found.type == Content::Type::kFile && !change.discards_content();
+  std::vector<HostFile> replaced = host_files_at(review, [](const store::Change& change) {
+    return change.found.type == store::Content::Type::kFile && !change.discards_content();
   });
   std::erase_if(replaced, [&](const HostFile& file) {
     return !ignored.contains(file.digest) ||
@@ -265,4 +266,4 @@ std::set<size_t> find_ignored_backups(const Review& review) {
   return backups;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

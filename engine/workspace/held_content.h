@@ -6,7 +6,7 @@
 
 #include "engine/workspace/review.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // Finds the chosen changes that discard a file and could lose content, because the task may have
 // moved, packed or converted the file to a path that is held back: `gzip data.csv`, where git
@@ -21,4 +21,4 @@ std::map<size_t, std::string> find_deletions_of_held_content(const Review& revie
 // overwrites: `sed -i.bak` on an untracked file, where git ignores *.bak. Gives their indexes.
 std::set<size_t> find_ignored_backups(const Review& review);
 
-}  // namespace stockade
+}  // namespace stockade::engine

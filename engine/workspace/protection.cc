@@ -13,7 +13,7 @@
 #include "engine/git/git_settings.h"
 #include "engine/workspace/workspace_writer.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 // At any depth, and in any letter case.
@@ -149,4 +149,4 @@ void Protection::add_alias(const std::string& path, int hops) {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

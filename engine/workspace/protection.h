@@ -6,7 +6,7 @@
 
 #include "engine/git/host_git.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // Which paths of a workspace make the host run code, sooner or later, without being asked to.
 // Paths here are relative to the workspace.
@@ -35,4 +35,4 @@ class Protection {
   std::set<std::string> on_way_to_aliases_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -13,7 +13,7 @@
 #include "policies/document.h"
 #include "store/files/git_head.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 // Git's verdict on paths of a workspace, by the ignore files as the task left them.
@@ -29,14 +29,15 @@ class Ignores {
     // The workspace may be a part of a repository.
     top_ = workspace_;
     while (top_ != "/" && !review.definition().has_image_folder() &&
-           find_git_directories(top_).own.empty())
+           store::find_git_directories(top_).own.empty())
       top_ = parent_path(top_);
     // A folder of an image is in the state directory, where the caller may not be able to look.
-    const std::string common = real_path(top_).empty() ? "" : find_git_directories(top_).common;
+    const std::string common =
+        real_path(top_).empty() ? "" : store::find_git_directories(top_).common;
     if (common.empty()) top_ = workspace_;
-    outermost_ =
-        IgnoreRules(read_small_file(real_path(users_file)) + "\n" +
-                    (common.empty() ? "" : read_small_file(join_path(common, "info/exclude"))));
+    outermost_ = IgnoreRules(
+        store::read_small_file(real_path(users_file)) + "\n" +
+        (common.empty() ? "" : store::read_small_file(join_path(common, "info/exclude"))));
   }
 
   bool covers(const std::string& relative, bool is_directory) {
@@ -81,13 +82,14 @@ class Topmost {
   std::map<std::string, std::string> directories_;
 };
 
-FilePolicy file_policy_of(const Definition& definition) {
-  Policy policy;
-  merge_document(policy, definition.policy, "the task's policy");
+policies::FilePolicy file_policy_of(const store::Definition& definition) {
+  policies::Policy policy;
+  policies::merge_document(policy, definition.policy, "the task's policy");
   return policy.files;
 }
 
-std::set<std::string> protect_patterns(const FilePolicy& files, const Definition& definition) {
+std::set<std::string> protect_patterns(const policies::FilePolicy& files,
+                                       const store::Definition& definition) {
   std::set<std::string> patterns;
   for (const std::string& pattern : files.protect) {
     const bool is_absolute = pattern.starts_with('/') || pattern.starts_with('~');
@@ -106,22 +108,22 @@ std::string_view hold_name(Hold hold) {
       static_cast<size_t>(hold));
 }
 
-std::string digest_if_readable(const View& host, const std::optional<Node>& node) {
+std::string digest_if_readable(const store::View& host, const std::optional<store::Node>& node) {
   try {
-    return Content::of(host, node).digest;
+    return store::Content::of(host, node).digest;
   } catch (const Error& error) {
     if (error.code() != EACCES) throw;
     return {};
   }
 }
 
-Selection Selection::from(const Invocation& invocation) {
+Selection Selection::from(const cli::Invocation& invocation) {
   return {{invocation.operands.begin() + 1, invocation.operands.end()},
           invocation.has("--ignored"),
           invocation.has("--protected")};
 }
 
-Review::Review(const Tasks& tasks, const TaskRecord& record, const Selection& selection)
+Review::Review(const Tasks& tasks, const store::TaskRecord& record, const Selection& selection)
     : still_(tasks.hold_still(record)),
       definition_(record.definition()),
       selection_(selection),
@@ -129,10 +131,11 @@ Review::Review(const Tasks& tasks, const TaskRecord& record, const Selection& se
       git_(definition_.caller, files_) {
   unlock_task_files();
   const int layers = still_.layers.get();
-  for (const CopiedRoot& root : definition_.roots)
-    views_.push_back(view_of(definition_, root, layers));
-  for (Change& change : still_.is_live ? list_changes(definition_, layers) : record.changes()) {
-    const CopiedRoot& root = definition_.roots.at(change.root);
+  for (const store::CopiedRoot& root : definition_.roots)
+    views_.push_back(store::view_of(definition_, root, layers));
+  for (store::Change& change :
+       still_.is_live ? store::list_changes(definition_, layers) : record.changes()) {
+    const store::CopiedRoot& root = definition_.roots.at(change.root);
     std::string path = join_path(
         root.is_repository ? ".git"
                            : path_within(root.source, definition_.workspace_source).value(),
@@ -160,13 +163,13 @@ void Review::classify() {
     return Protection::repository_of_data(path).empty() && ignores.covers(path, is_directory);
   });
   for (Item& item : items_) {
-    const Change& change = item.change;
+    const store::Change& change = item.change;
     const bool is_directory =
         (change.wanted.exists() ? change.wanted : change.found).is_directory();
     const std::string repository = Protection::repository_of_data(item.path);
     std::string guarded = protected_top.of(item.path, is_directory);
     // A link among a repository's data could lead git to write anywhere.
-    if (guarded.empty() && !repository.empty() && change.wanted.type == Content::Type::kLink)
+    if (guarded.empty() && !repository.empty() && change.wanted.type == store::Content::Type::kLink)
       guarded = item.path;
     item.ignored_under = ignored_top.of(item.path, is_directory);
     item.is_protected = !guarded.empty();
@@ -269,7 +272,7 @@ void Review::keep_sources_of_held_content() {
   }
   if (kept.empty()) return;
   for (Item& item : items_) {
-    const Content& wanted = item.change.wanted;
+    const store::Content& wanted = item.change.wanted;
     std::string top = item.path;
     if (wanted.exists() && !wanted.is_directory() && holding_kept.contains(top))
       kept[top] = holding_kept[top];
@@ -302,13 +305,13 @@ bool Review::leaves_nothing() const {
       items_, [](const Item& item) { return item.is_chosen || item.change.is_implied; });
 }
 
-std::string Review::host_path_of(const Change& change) const {
+std::string Review::host_path_of(const store::Change& change) const {
   return join_path(definition_.roots.at(change.root).source, change.path);
 }
 
-Node Review::content_of(const Item& item) const {
-  std::optional<Node> node = view(item.change).find(item.change.path);
-  if (node && Content::type_of(node->status.st_mode) == item.change.wanted.type)
+store::Node Review::content_of(const Item& item) const {
+  std::optional<store::Node> node = view(item.change).find(item.change.path);
+  if (node && store::Content::type_of(node->status.st_mode) == item.change.wanted.type)
     return std::move(*node);
   throw Error(format("{} is no longer what the task left", item.path), "see stockade verify");
 }
@@ -317,13 +320,13 @@ std::string Review::read_as_left(const std::string& host_path) const {
   for (size_t index = views_.size(); index-- > 0;) {
     const std::optional<std::string> rest = path_within(host_path, definition_.roots[index].source);
     if (!rest) continue;
-    const std::optional<Node> node = views_[index].find(*rest);
+    const std::optional<store::Node> node = views_[index].find(*rest);
     const bool is_readable =
         node && node->is_file() && node->status.st_size <= static_cast<off_t>(kDefaultReadLimit);
     return is_readable ? read_all(views_[index].open_file(*node).get()) : "";
   }
   const AsCaller as_caller(definition_.caller);
-  return read_small_file(host_path);
+  return store::read_small_file(host_path);
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -6,7 +6,7 @@
 #include "engine/git/host_git.h"
 #include "engine/tasks/tasks.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // Why a change is not written unasked.
 enum class Hold : uint8_t {
@@ -24,17 +24,17 @@ struct Selection {
   bool with_ignored = false;
   bool with_protected = false;
 
-  static Selection from(const Invocation& invocation);
+  static Selection from(const cli::Invocation& invocation);
 };
 
 // The digest of a host's file or link; empty if the caller may not read it.
-std::string digest_if_readable(const View& host, const std::optional<Node>& node);
+std::string digest_if_readable(const store::View& host, const std::optional<store::Node>& node);
 
 // A task's change list, sorted into what apply would write and what it would hold back.
 class Review {
  public:
   struct Item {
-    Change change;
+    store::Change change;
     std::string path;  // Relative to the workspace. A worktree's repository is ".git".
     Hold hold = Hold::kNone;
     std::string group;    // The directory that it is summed up under, if it is held or git's data.
@@ -52,19 +52,19 @@ class Review {
     std::string held_in;  // For Hold::kKept, the path that may have its content.
   };
 
-  Review(const Tasks& tasks, const TaskRecord& record, const Selection& selection);
+  Review(const Tasks& tasks, const store::TaskRecord& record, const Selection& selection);
 
-  const Definition& definition() const { return definition_; }
+  const store::Definition& definition() const { return definition_; }
   const HostGit& git() const { return git_; }
   int layers() const { return still_.layers.get(); }
   const std::vector<Item>& items() const { return items_; }
   std::vector<Group> held_back() const;
   const Selection& selection() const { return selection_; }
   bool leaves_nothing() const;  // Every change is chosen.
-  const View& view(const Change& change) const { return views_.at(change.root); }
-  std::string host_path_of(const Change& change) const;
+  const store::View& view(const store::Change& change) const { return views_.at(change.root); }
+  std::string host_path_of(const store::Change& change) const;
   // The node that a change wants. Throws if it is no longer what the list says.
-  Node content_of(const Item& item) const;
+  store::Node content_of(const Item& item) const;
   // The text of a small file at a host path, as the task left it.
   std::string read_as_left(const std::string& host_path) const;
 
@@ -77,12 +77,12 @@ class Review {
   void keep_sources_of_held_content();
 
   StillLayers still_;
-  Definition definition_;
+  store::Definition definition_;
   Selection selection_;
-  FilePolicy files_;
+  policies::FilePolicy files_;
   HostGit git_;
-  std::vector<View> views_;
+  std::vector<store::View> views_;
   std::vector<Item> items_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::engine

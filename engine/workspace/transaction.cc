@@ -17,7 +17,7 @@
 #include "store/files/baseline.h"
 #include "store/files/copy_up.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 // Holds back the signals that would end the process. They arrive when this object goes.
@@ -49,18 +49,19 @@ class DeferredSignals {
 };
 
 // The lock is on the workspace itself, so other projects go on, and other state directories wait.
-Fd lock_workspace(const Definition& definition) {
+Fd lock_workspace(const store::Definition& definition) {
   if (definition.roots.empty()) return {};
   const AsCaller as_caller(definition.caller);
   Fd workspace = open_real_directory(definition.workspace_source, O_RDONLY);
-  lock_or_give_up(workspace.get(), LOCK_EX, "another apply to " + definition.workspace_source);
+  store::lock_or_give_up(workspace.get(), LOCK_EX,
+                         "another apply to " + definition.workspace_source);
   return workspace;
 }
 
 class Transaction {
  public:
-  Transaction(const Review& review, const Comparison& comparison, const Store& store,
-              const TaskRecord& record, AccessCopier& copier)
+  Transaction(const Review& review, const Comparison& comparison, const store::Store& store,
+              const store::TaskRecord& record, AccessCopier& copier)
       : review_(review),
         store_(store),
         record_(record),
@@ -100,12 +101,12 @@ class Transaction {
       if (step.original) note_replaceable(baseline_, step, *step.original);
     }
     // What a path may hold if the process is killed: also after `git clean`, or in a resumed task.
-    Baseline meanwhile = baseline_;
+    store::Baseline meanwhile = baseline_;
     for (const WorkspaceWriter::Step& step : writer_.steps()) {
-      Content written = step.change().wanted;
+      store::Content written = step.change().wanted;
       if (written.is_directory()) written.mode |= S_IRWXU;
       note_replaceable(meanwhile, step, written);
-      note_replaceable(meanwhile, step, Content());
+      note_replaceable(meanwhile, step, store::Content());
     }
     meanwhile.save(review_.layers());
     has_begun_ = true;
@@ -115,14 +116,14 @@ class Transaction {
 
   void keep_bytes_in_task() const {
     if (deputy()) {
-      deputy()->ask(to_monitor::kCopyUp, {{"id", record_.id()}}, {});
+      deputy()->ask(protocol::to_monitor::kCopyUp, {{"id", record_.id()}}, {});
     } else {
-      copy_up_renamed_directories(review_.definition(), review_.layers());
+      store::copy_up_renamed_directories(review_.definition(), review_.layers());
     }
   }
 
-  void note_replaceable(Baseline& baseline, const WorkspaceWriter::Step& step,
-                        const Content& content) const {
+  void note_replaceable(store::Baseline& baseline, const WorkspaceWriter::Step& step,
+                        const store::Content& content) const {
     baseline.note_replaceable(review_.host_path_of(step.change()), step.change(), content);
   }
 
@@ -148,7 +149,7 @@ class Transaction {
     Value paths = Value::Array{};
     for (const Review::Item& item : review_.items()) {
       const std::string path = review_.host_path_of(item.change);
-      const Baseline::Entry* known = baseline_.find(path);
+      const store::Baseline::Entry* known = baseline_.find(path);
       if (!written.contains(&item) && !(item.is_chosen && known && !known->replaceable.empty()))
         continue;
       baseline_.note_applied(path, item.change.wanted, writer_.status_on_host(item.change));
@@ -165,7 +166,7 @@ class Transaction {
 
   bool leaves_part_of_earlier_apply() const {
     return std::ranges::any_of(review_.items(), [&](const Review::Item& item) {
-      const Baseline::Entry* known = baseline_.find(review_.host_path_of(item.change));
+      const store::Baseline::Entry* known = baseline_.find(review_.host_path_of(item.change));
       return !item.is_chosen && !item.change.is_implied &&
              ((known && !known->replaceable.empty()) || writer_.has_leftover(item));
     });
@@ -173,10 +174,10 @@ class Transaction {
 
   void record_paths(const Value& paths) const {
     if (deputy()) {
-      deputy()->ask(to_monitor::kApplied, {{"id", record_.id()}},
+      deputy()->ask(protocol::to_monitor::kApplied, {{"id", record_.id()}},
                     {sealed_file("paths", to_byte_json(paths)).get()});
     } else {
-      record_.record_act(SigningKey(store_.path()), "apply",
+      record_.record_act(store::SigningKey(store_.path()), "apply",
                          {{"caller", review_.definition().caller.uid}, {"paths", paths}});
     }
   }
@@ -189,23 +190,23 @@ class Transaction {
   }
 
   const Review& review_;
-  const Store& store_;
-  const TaskRecord& record_;
+  const store::Store& store_;
+  const store::TaskRecord& record_;
   const DeferredSignals signals_;
   const ApplyMarker marker_;
-  Baseline baseline_;
+  store::Baseline baseline_;
   WorkspaceWriter writer_;
   bool has_begun_ = false;
 };
 
 }  // namespace
 
-std::vector<Conflict> apply_to_host(const Review& review, const Store& store,
-                                    const TaskRecord& record, AccessCopier& copier) {
+std::vector<Conflict> apply_to_host(const Review& review, const store::Store& store,
+                                    const store::TaskRecord& record, AccessCopier& copier) {
   const Fd held = lock_workspace(review.definition());
   const Comparison comparison = compare_with_host(review);
   if (!comparison.conflicts.empty()) return comparison.conflicts;
   return Transaction(review, comparison, store, record, copier).run();
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

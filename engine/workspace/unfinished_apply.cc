@@ -7,7 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 constexpr const char* kMarkers = "applying";
@@ -27,10 +27,10 @@ std::string command_for(const std::string& task_id, const Selection& selection) 
   return command;
 }
 
-void report_marker(const Store& store, int directory, const std::string& name) {
+void report_marker(const store::Store& store, int directory, const std::string& name) {
   const Value marker = marker_in(directory, name);
   const std::string id = name == kUnnamedMarker ? marker["task"].text() : name;
-  const std::optional<TaskRecord> record = store.open_task(id);
+  const std::optional<store::TaskRecord> record = store.open_task(id);
   if (!record || !record->is_whole()) return remove_tree(directory, name);
   // An apply that is still running holds its task.
   const Fd held = open_at(record->fd(), ".", O_RDONLY);
@@ -44,7 +44,7 @@ void report_marker(const Store& store, int directory, const std::string& name) {
 
 }  // namespace
 
-ApplyMarker::ApplyMarker(const Store& store, std::string task_id)
+ApplyMarker::ApplyMarker(const store::Store& store, std::string task_id)
     : directory_(store.directory(kMarkers)), task_id_(std::move(task_id)) {
   if (status_at(directory_.get(), task_id_)) {
     earlier_ = task_id_;
@@ -71,11 +71,11 @@ void report_unfinished_applies(const std::string& state) {
   if (!directory) return;
   for (const std::string& name : list_directory(directory.get())) {
     try {
-      if (!name.starts_with('.')) report_marker(Store(state), directory.get(), name);
+      if (!name.starts_with('.')) report_marker(store::Store(state), directory.get(), name);
     } catch (const Error& error) {
       if (error.code() != ENOENT) tell(error.at("warning: the unfinished apply of task " + name));
     }
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

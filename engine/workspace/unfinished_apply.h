@@ -4,13 +4,13 @@
 
 #include "engine/workspace/review.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // A file in the state directory's applying/, which says that an apply of a task has begun and has
 // been neither finished nor undone. It is only reported: nothing is written on its word.
 class ApplyMarker {
  public:
-  ApplyMarker(const Store& store, std::string task_id);
+  ApplyMarker(const store::Store& store, std::string task_id);
 
   bool was_set() const { return !earlier_.empty(); }  // By an earlier apply.
   void set(const Review& review) const;
@@ -25,4 +25,4 @@ class ApplyMarker {
 // Tells of each apply that was cut short. It costs one lookup when there is none.
 void report_unfinished_applies(const std::string& state);
 
-}  // namespace stockade
+}  // namespace stockade::engine

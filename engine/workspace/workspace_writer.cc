@@ -13,7 +13,7 @@
 #include "base/path.h"
 #include "engine/workspace/protection.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 // Renaming a file changes its ctime, and so does renaming another link to it.
@@ -84,12 +84,12 @@ WorkspaceWriter::WorkspaceWriter(const Review& review, const Comparison& compari
       attempt_name_("attempt-" + hex(random_bytes(4))),
       attempts_(review.definition().roots.size()) {
   const AsCaller as_caller(caller_);
-  for (const CopiedRoot& root : review.definition().roots)
+  for (const store::CopiedRoot& root : review.definition().roots)
     roots_.push_back(open_real_directory(root.source, O_RDONLY));
   for (const auto& [item, present] : comparison.pending) steps_.push_back({item, present});
 }
 
-std::optional<struct stat> WorkspaceWriter::status_on_host(const Change& change) const {
+std::optional<struct stat> WorkspaceWriter::status_on_host(const store::Change& change) const {
   const Fd parent = descend(roots_.at(change.root).get(), parent_path(change.path));
   return parent ? status_at(parent.get(), base_name(change.path)) : std::nullopt;
 }
@@ -134,17 +134,17 @@ void WorkspaceWriter::stage() {
 }
 
 void WorkspaceWriter::read_originals() {
-  std::vector<View> hosts;
+  std::vector<store::View> hosts;
   hosts.reserve(roots_.size());
   for (const Fd& root : roots_)
     hosts.emplace_back(Fd(), duplicate(root.get()), HiddenPaths(), caller_, false);
   for (Step& step : steps_) {
     if (!step.present) continue;
     before_each_step_();
-    const View& host = hosts.at(step.change().root);
+    const store::View& host = hosts.at(step.change().root);
     const mode_t mode = step.present->st_mode;
-    const Content content{Content::type_of(mode), S_ISLNK(mode) ? 0 : mode & 0777,
-                          digest_if_readable(host, host.find(step.change().path))};
+    const store::Content content{store::Content::type_of(mode), S_ISLNK(mode) ? 0 : mode & 0777,
+                                 digest_if_readable(host, host.find(step.change().path))};
     if (content.is_directory() || !content.digest.empty()) step.original = content;
   }
 }
@@ -162,8 +162,8 @@ void WorkspaceWriter::find_models() {
     if (step.present->st_size > 0) deleted[step.original->digest] = &step;
   }
   for (Step& step : steps_) {
-    const Content& wanted = step.change().wanted;
-    if (wanted.type != Content::Type::kFile) continue;
+    const store::Content& wanted = step.change().wanted;
+    if (wanted.type != store::Content::Type::kFile) continue;
     if (step.present && S_ISREG(step.present->st_mode)) {
       step.model = &step;
       continue;
@@ -189,8 +189,8 @@ void WorkspaceWriter::find_models() {
 // deleted file with the same name, or else with the same mode and the nearest size.
 const WorkspaceWriter::Step* WorkspaceWriter::source_of_edited_move(
     const Step& step, const std::map<std::string, const Step*>& deleted) const {
-  const View& task = review_.view(step.change());
-  const std::optional<Node> node = task.find(step.change().path);
+  const store::View& task = review_.view(step.change());
+  const std::optional<store::Node> node = task.find(step.change().path);
   if (deleted.empty() || !node || !node->upper || !task.was_copied_up(*node)) return nullptr;
   const auto distance = [&](const auto& entry) {
     const Step& source = *entry.second;
@@ -202,22 +202,22 @@ const WorkspaceWriter::Step* WorkspaceWriter::source_of_edited_move(
 }
 
 // The bytes come from the task. Format 1 could leave their only copy in the staging directory.
-Fd WorkspaceWriter::open_source(const Step& step, std::optional<Node>& node) const {
-  const View& task = review_.view(step.change());
+Fd WorkspaceWriter::open_source(const Step& step, std::optional<store::Node>& node) const {
+  const store::View& task = review_.view(step.change());
   const auto is_wanted = [&] {
-    return node && Content::type_of(node->status.st_mode) == step.change().wanted.type;
+    return node && store::Content::type_of(node->status.st_mode) == step.change().wanted.type;
   };
   node = task.find(step.change().path);
   if (is_wanted()) return node->is_file() ? task.open_file(*node) : Fd();
-  const View host(duplicate(roots_.at(step.change().root).get()), caller_);
+  const store::View host(duplicate(roots_.at(step.change().root).get()), caller_);
   node = host.find(join_path(staging_name_, staged_name(step)));
   if (is_wanted()) return node->is_file() ? host.open_file(*node) : Fd();
   throw Error(format("{} is no longer what the task left", step.item->path), "see stockade verify");
 }
 
 void WorkspaceWriter::stage(Step& step) {
-  const Content& wanted = step.change().wanted;
-  std::optional<Node> node;
+  const store::Content& wanted = step.change().wanted;
+  std::optional<store::Node> node;
   const Fd source = wanted.is_directory() ? Fd() : open_source(step, node);
   const AsCaller as_caller(caller_);
   std::string digest;
@@ -226,7 +226,7 @@ void WorkspaceWriter::stage(Step& step) {
       return mkdirat(parent, name, wanted.mode | S_IRWXU);
     });
   } else if (node->is_link()) {
-    const std::string target = View::link_target(*node);
+    const std::string target = store::View::link_target(*node);
     make_entry(step, [&](int parent, const char* name) {
       return symlinkat(target.c_str(), parent, name);
     });
@@ -283,8 +283,8 @@ void WorkspaceWriter::make_entry(const Step& step,
 
 // A directory stays writable until finish(), so that it can be filled.
 void WorkspaceWriter::set_access(const Step& step) {
-  const Content& wanted = step.change().wanted;
-  if (wanted.type == Content::Type::kLink) return;
+  const store::Content& wanted = step.change().wanted;
+  if (wanted.type == store::Content::Type::kLink) return;
   const mode_t mode = wanted.mode | (wanted.is_directory() ? S_IRWXU : 0);
   const Fd entry = open_beneath(staging_for(step), staged_name(step), O_PATH);
   if (!step.model) {
@@ -421,7 +421,7 @@ void WorkspaceWriter::finish() {
   const AsCaller as_caller(caller_);
   undo_log_.clear();
   for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
-    const Content& wanted = step->change().wanted;
+    const store::Content& wanted = step->change().wanted;
     const bool is_removed = step->is_on_directory() && !wanted.exists();
     if (!is_removed && (!wanted.is_directory() || (wanted.mode & S_IRWXU) == S_IRWXU)) continue;
     const Fd parent =
@@ -472,4 +472,4 @@ void WorkspaceWriter::sync() const {
   for (const Fd& root : roots_) check(syncfs(root.get()), "sync the workspace");
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -9,7 +9,7 @@
 #include "engine/workspace/access.h"
 #include "engine/workspace/conflicts.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // With a task's id, the name of its staging directory at the top of a workspace.
 inline constexpr std::string_view kStagingPrefix = ".stockade-apply-";
@@ -26,12 +26,12 @@ class WorkspaceWriter {
  public:
   struct Step {
     const Review::Item* item;
-    std::optional<struct stat> present;  // What it replaces or removes.
-    std::optional<Content> original;     // The same, with its digest; known after stage().
-    const Step* model = nullptr;         // Its `present` says who may use the new file.
+    std::optional<struct stat> present;      // What it replaces or removes.
+    std::optional<store::Content> original;  // The same, with its digest; known after stage().
+    const Step* model = nullptr;             // Its `present` says who may use the new file.
     struct stat staged{};
 
-    const Change& change() const { return item->change; }
+    const store::Change& change() const { return item->change; }
     bool is_on_directory() const { return present && S_ISDIR(present->st_mode); }
     bool needs_new_entry() const;
   };
@@ -41,7 +41,7 @@ class WorkspaceWriter {
                   AccessCopier& copier, std::function<void()> before_each_step);
 
   const std::vector<Step>& steps() const { return steps_; }
-  std::optional<struct stat> status_on_host(const Change& change) const;
+  std::optional<struct stat> status_on_host(const store::Change& change) const;
 
   // Whether an apply of format 1 left a staged file for the item. It may be the only copy.
   bool has_leftover(const Review::Item& item) const;
@@ -65,7 +65,7 @@ class WorkspaceWriter {
   void find_models();
   const Step* source_of_edited_move(const Step& step,
                                     const std::map<std::string, const Step*>& deleted) const;
-  Fd open_source(const Step& step, std::optional<Node>& node) const;
+  Fd open_source(const Step& step, std::optional<store::Node>& node) const;
   void stage(Step& step);
   void make_entry(const Step& step, const std::function<int(int, const char*)>& make);
   void set_access(const Step& step);
@@ -91,4 +91,4 @@ class WorkspaceWriter {
   std::vector<std::function<void()>> undo_log_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace stockade::dns {
+namespace stockade::gateway::dns {
 namespace {
 
 using namespace std::string_view_literals;
@@ -232,4 +232,4 @@ std::string Query::reply(const Answer& answer, size_t most) const {
   return is_cut ? packet : packet + records;
 }
 
-}  // namespace stockade::dns
+}  // namespace stockade::gateway::dns

@@ -9,7 +9,7 @@
 #include "base/address.h"
 
 // DNS messages, as RFC 1035 has them.
-namespace stockade::dns {
+namespace stockade::gateway::dns {
 
 enum class Code : uint8_t { kFine = 0, kFailure = 2, kNoSuchName = 3 };
 
@@ -68,4 +68,4 @@ class Query {
 std::string two_bytes(size_t number);
 uint16_t number_in(std::string_view bytes);
 
-}  // namespace stockade::dns
+}  // namespace stockade::gateway::dns

@@ -10,7 +10,9 @@
 #include "gateway/refusal.h"
 #include "protocol/gateway.h"
 
-namespace stockade {
+#include "base/inside.h"
+
+namespace stockade::gateway {
 namespace {
 
 constexpr size_t kMostOpenLookups = 64;
@@ -25,10 +27,10 @@ void NameServer::report(const std::string& target, const Error& error) {
 NameServer::Step NameServer::consider(const dns::Query& query) {
   if (const std::optional<Address> address = query.reversed_address())
     return consider_address(query, *address);
-  const Access& access = gateway_.access;
+  const policies::Access& access = gateway_.access;
   const std::optional<std::string> name =
-      Address::parse(query.name()) ? std::nullopt : normal_host(query.name());
-  if (name == kLocalhost) {
+      Address::parse(query.name()) ? std::nullopt : policies::normal_host(query.name());
+  if (name == policies::kLocalhost) {
     if (query.type() != dns::kA) return dns::Answer{};
     return dns::Answer{.records = {dns::Record::address(kLoopback4)}};
   }
@@ -36,8 +38,8 @@ NameServer::Step NameServer::consider(const dns::Query& query) {
   const std::string host = !name          ? query.name()
                            : is_forwarded ? access.host_of_lookup(*name)
                                           : *name;
-  const Decision decision =
-      name ? access.for_name(host) : Decision{.rule = "it is not a host's name"};
+  const policies::Decision decision =
+      name ? access.for_name(host) : policies::Decision{.rule = "it is not a host's name"};
   if (!name || decision.denies() || host.ends_with(".arpa")) {
     if (!query.is_incidental()) report(host, Refusal(decision));
     return dns::Answer{dns::Code::kNoSuchName};
@@ -56,7 +58,7 @@ NameServer::Step NameServer::consider_address(const dns::Query& query,
   if (query.type() != dns::kPtr) return dns::Answer{dns::Code::kNoSuchName};
   if (const std::string* name = gateway_.names.name_at(address))
     return dns::Answer{.records = {dns::Record::pointer(*name)}};
-  const std::optional<std::string> name = normal_host(query.name());
+  const std::optional<std::string> name = policies::normal_host(query.name());
   if (!name || is_loopback(address) || !gateway_.access.may_look_up(address.text()))
     return dns::Answer{dns::Code::kNoSuchName};
   return Lookup{*name, address.text(), dns::kPtr};
@@ -144,4 +146,4 @@ void NameServer::serve_connection(Fd socket) {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

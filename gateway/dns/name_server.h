@@ -6,7 +6,7 @@
 #include "gateway/dns/message.h"
 #include "gateway/gateway.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // Answers the task's DNS. A question for an address, or about a name that is not granted, is
 // answered from the policy alone. Any other is written anew from its name and type, counted as an
@@ -38,4 +38,4 @@ class NameServer {
   std::set<std::string> service_names_;  // Those that went outside with no grant of their own.
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -1,6 +1,6 @@
 #include "gateway/dns/names.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 constexpr uint32_t kFirst = 0x1c530001;  // 28.83.0.1
@@ -21,4 +21,4 @@ const std::string* Names::name_at(const Address& address) const {
   return address.is_v4() && number < names_.size() ? names_[number] : nullptr;
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

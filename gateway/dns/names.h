@@ -7,7 +7,7 @@
 
 #include "base/address.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // Each name that the task may reach gets an address of its own, which gives the name back when the
 // task connects. The block looks public to clients that check, and never leaves the task.
@@ -21,4 +21,4 @@ class Names {
   std::vector<const std::string*> names_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "gateway/io/fiber.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 using namespace std::chrono_literals;
@@ -173,4 +173,4 @@ std::string Resolver::query(const std::string& name, uint16_t type, std::chrono:
   return lookup->reply;
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

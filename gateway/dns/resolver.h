@@ -8,7 +8,7 @@
 #include "base/address.h"
 #include "base/os/event_loop.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // Looks up granted names as the host would: /etc/hosts, then its name servers, with no search list.
 class Resolver {
@@ -27,4 +27,4 @@ class Resolver {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

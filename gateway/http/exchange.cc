@@ -5,7 +5,7 @@
 #include "gateway/http/forward_proxy.h"
 #include "gateway/models/call.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 // A server that obeys one of these would do what no rule was asked about.
@@ -66,9 +66,9 @@ class Exchange {
       throw Refusal("the gateway is no proxy", "connect to the host itself", Refusal::kMalformed);
     if (request_.authority.empty() || door_)
       request_.authority = door_ ? door_->base_url.authority() : where;
-    const Endpoint named = endpoint_named_by(request_.authority);
+    const policies::Endpoint named = endpoint_named_by(request_.authority);
     if (named.host != endpoint_.host || (named.port != 0 && named.port != endpoint_.port))
-      throw Refusal(another_host(request_.authority));
+      throw Refusal(policies::another_host(request_.authority));
     // Clients differ on whether a base URL includes the version.
     if (door_)
       request_.target.replace(0, request_.target.starts_with("/v1/") ? 3 : 0, door_->api_path());
@@ -233,8 +233,8 @@ class Exchange {
   }
 
   Gateway& gateway_;
-  const Endpoint& endpoint_;
-  const Provider* door_;
+  const policies::Endpoint& endpoint_;
+  const policies::Provider* door_;
   const std::string& via_;
   Upstreams& upstreams_;
   Leg& task_;
@@ -243,7 +243,7 @@ class Exchange {
   Gateway::Sending sending_;
 
   Head request_;
-  const Provider* provider_ = nullptr;
+  const policies::Provider* provider_ = nullptr;
   std::unique_ptr<ModelCall> call_;
   std::vector<std::string> secrets_used_;
   std::optional<std::string> error_body_;  // If it had to be read ahead.
@@ -258,4 +258,4 @@ void run_exchange(Gateway& gateway, const Route& route, Upstreams& upstreams, Le
   Exchange(gateway, route, upstreams, task).run();
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

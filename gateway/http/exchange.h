@@ -3,10 +3,10 @@
 #include "gateway/gateway.h"
 #include "gateway/http/upstreams.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // Takes one request of the task's, decides, and carries it and its reply. A refusal or a failure is
 // recorded, and answered if no reply has begun.
 void run_exchange(Gateway& gateway, const Route& route, Upstreams& upstreams, Leg& task);
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -4,13 +4,13 @@
 #include "base/text.h"
 #include "gateway/secrets/scrubber.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 std::string proxy_authorization(const Url& proxy) {
   return proxy.user_info.empty() ? "" : "Basic " + base64(proxy.user_info);
 }
 
-Head request_for_proxy(Head request, const Endpoint& endpoint, const Url& proxy) {
+Head request_for_proxy(Head request, const policies::Endpoint& endpoint, const Url& proxy) {
   const std::string authorization = proxy_authorization(proxy);
   if (!authorization.empty()) {
     if (lower_case(request.method) == "trace")
@@ -45,4 +45,4 @@ std::string receive_error_body(Leg& upstream, const Url& proxy) {
   return Scrubber({token, escaped}).whole(std::move(body));
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

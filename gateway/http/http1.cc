@@ -1,6 +1,6 @@
 #include "gateway/http/http1.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 std::string lines_of(const Headers& headers) {
@@ -85,4 +85,4 @@ bool Http1Leg::leaves_it_open() const {
          parser_->keeps_alive();
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -4,7 +4,7 @@
 
 #include "gateway/http/parser.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // One exchange on an HTTP/1 connection, as either its client or its server.
 class Http1Leg : public Leg {
@@ -42,4 +42,4 @@ class Http1Leg : public Leg {
   bool has_sent_all_ = false;
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

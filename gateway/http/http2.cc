@@ -8,7 +8,7 @@
 #include "base/digest.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 constexpr uint32_t kStreamsPerConnection = 100;
@@ -361,4 +361,4 @@ std::unique_ptr<Leg> Http2Session::open(bool is_secure) {
   return std::make_unique<StreamLeg>(*this, 0, is_secure);
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -8,7 +8,7 @@
 
 struct nghttp2_session;
 
-namespace stockade {
+namespace stockade::gateway {
 
 // An HTTP/2 connection, as either its client or its server. A stream takes more only as its bytes
 // are passed on, so one that stalls holds up no other.
@@ -49,4 +49,4 @@ class Http2Session {
   bool is_over_ = false;
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

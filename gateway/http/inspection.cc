@@ -5,7 +5,7 @@
 #include "gateway/http/http2.h"
 #include "gateway/models/call.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 using namespace std::chrono_literals;
@@ -55,7 +55,7 @@ void inspect(Gateway& gateway, Route& route, Socket& task, Gateway::Sending send
   Stream& stream = secured.stream ? *secured.stream : task;
 
   // The operator, not the task, says whether a provider's key travels in TLS.
-  const Provider* provider = provider_at(gateway.wiring, route.endpoint, "");
+  const policies::Provider* provider = provider_at(gateway.wiring, route.endpoint, "");
   const bool is_secure = provider ? provider->base_url.is_secure : secured.stream != nullptr;
   using Version = Upstreams::Version;
   const bool may_use_http2 = secured.is_http2 && (is_secure || !provider);
@@ -72,4 +72,4 @@ void inspect(Gateway& gateway, Route& route, Socket& task, Gateway::Sending send
       .run();
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

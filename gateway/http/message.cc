@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 Refusal oversized_head() {
   return Refusal("its headers are larger than 64KiB", "send smaller ones", 431);
@@ -48,17 +48,17 @@ void Head::drop_hop_by_hop() {
   });
 }
 
-Endpoint endpoint_named_by(const std::string& authority) {
+policies::Endpoint endpoint_named_by(const std::string& authority) {
   try {
-    const Target target = Target::parse(authority);
-    const std::optional<std::string> host = normal_host(target.host_text());
+    const policies::Target target = policies::Target::parse(authority);
+    const std::optional<std::string> host = policies::normal_host(target.host_text());
     const bool is_plain = authority.find_first_of("/*") == std::string::npos;
     if (host && is_plain && (target.has_every_port() || target.first_port == target.last_port))
       return {*host, target.has_every_port() ? uint16_t{0} : target.first_port};
   } catch (const Error&) {
-    throw Refusal(another_host(authority));
+    throw Refusal(policies::another_host(authority));
   }
-  throw Refusal(another_host(authority));
+  throw Refusal(policies::another_host(authority));
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -8,7 +8,7 @@
 #include "gateway/io/stream.h"
 #include "gateway/refusal.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 inline constexpr size_t kLargestHead = 64 << 10;
 Refusal oversized_head();
@@ -42,7 +42,7 @@ struct Head {
 };
 
 // The host and port of a Host header; the port is 0 if it has none. Throws a Refusal.
-Endpoint endpoint_named_by(const std::string& authority);
+policies::Endpoint endpoint_named_by(const std::string& authority);
 
 // One request and its reply, with one peer. One fiber may receive while another sends.
 class Leg {
@@ -65,4 +65,4 @@ class Leg {
   virtual std::pair<Stream*, std::string> take_over() { throw Error("HTTP/2 has no upgrades"); }
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

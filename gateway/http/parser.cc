@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 namespace http = boost::beast::http;
@@ -111,7 +111,7 @@ class BeastParser final : public Parser, private http::basic_parser<IsRequest> {
     const size_t path = std::min(target.size(), target.find_first_of("/?", slashes + 3));
     const std::string named = target.substr(slashes + 3, path - slashes - 3);
     if (!head_.authority.empty() && lower_case(named) != lower_case(head_.authority))
-      throw Refusal(another_host(named));
+      throw Refusal(policies::another_host(named));
     head_.authority = named;
     target = (target.substr(path, 1) == "/" ? "" : "/") + target.substr(path);
   }
@@ -162,4 +162,4 @@ std::unique_ptr<Parser> Parser::of_reply(bool is_bodiless) {
   return std::make_unique<BeastParser<false>>(is_bodiless);
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

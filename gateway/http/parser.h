@@ -4,7 +4,7 @@
 
 #include "gateway/http/message.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // Reads one HTTP/1 message, as its bytes come. Whatever two programs could frame differently is
 // refused.
@@ -33,4 +33,4 @@ class Parser {
   virtual const Headers& trailers() const = 0;
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -3,7 +3,7 @@
 #include "gateway/http/http1.h"
 #include "gateway/http/http2.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 struct Upstreams::Connection {
   Connection() = default;
@@ -121,4 +121,4 @@ std::unique_ptr<Upstreams::Loan> Upstreams::borrow(bool is_upgrade) {
   return std::make_unique<Loan>(*this, connect(is_upgrade));
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -6,7 +6,7 @@
 #include "gateway/gateway.h"
 #include "gateway/http/message.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // The connections to the real server that serve one connection of the task's. None is made until a
 // request has been authorised.
@@ -57,4 +57,4 @@ class Upstreams {
   std::weak_ptr<Signal> first_dial_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 namespace context = boost::context;
@@ -176,4 +176,4 @@ Deadline::Deadline(std::chrono::milliseconds duration, const char* action)
 
 Deadline::~Deadline() = default;
 
-}  // namespace stockade
+}  // namespace stockade::gateway

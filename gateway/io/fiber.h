@@ -10,7 +10,7 @@
 
 // The gateway's code waits in straight lines, each on a stack of its own, all on one thread.
 // Never wait inside a catch block or a destructor, and never swallow with catch (...).
-namespace stockade {
+namespace stockade::gateway {
 
 // Owns one line of waiting code. Dropping it unwinds that code wherever it is.
 class Fiber {
@@ -68,4 +68,4 @@ class Deadline {
   Timer timer_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

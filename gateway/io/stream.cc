@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 // With it, a close is a reset: even if this process is killed, no peer takes a part for the whole.
@@ -121,4 +121,4 @@ size_t Socket::write_some(std::string_view bytes) {
   return 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -10,7 +10,7 @@
 #include "base/os/sockets.h"
 #include "gateway/io/fiber.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // Counts what passes between the gateway and the outside.
 class Traffic {
@@ -89,4 +89,4 @@ class Socket : public Stream {
   Readiness readiness_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

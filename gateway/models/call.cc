@@ -2,23 +2,24 @@
 
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 constexpr uint64_t kLargestRequest = 32 << 20;
 
 }  // namespace
 
-const Provider* provider_at(const Wiring& wiring, const Endpoint& endpoint,
-                            const std::string& target) {
-  const Provider* best = nullptr;
-  const auto fit = [&](const Provider& p) {
+const policies::Provider* provider_at(const policies::Wiring& wiring,
+                                      const policies::Endpoint& endpoint,
+                                      const std::string& target) {
+  const policies::Provider* best = nullptr;
+  const auto fit = [&](const policies::Provider& p) {
     return target.starts_with(p.api_path() + "/") ? p.api_path().size() + 1 : 0;
   };
-  const auto is_its_api = [&](const Provider& p) {
-    return (p.api == Api::kAnthropic) == (target.find("/messages") != std::string::npos);
+  const auto is_its_api = [&](const policies::Provider& p) {
+    return (p.api == policies::Api::kAnthropic) == (target.find("/messages") != std::string::npos);
   };
-  for (const Provider& provider : wiring.providers) {
+  for (const policies::Provider& provider : wiring.providers) {
     if (provider.endpoint() != endpoint) continue;
     if (!best ||
         std::pair(fit(provider), is_its_api(provider)) > std::pair(fit(*best), is_its_api(*best)))
@@ -27,7 +28,7 @@ const Provider* provider_at(const Wiring& wiring, const Endpoint& endpoint,
   return best;
 }
 
-ModelCall::ModelCall(Gateway& gateway, const Provider& provider, Head& head, Leg& task)
+ModelCall::ModelCall(Gateway& gateway, const policies::Provider& provider, Head& head, Leg& task)
     : gateway_(gateway),
       provider_(provider),
       operation_(operation_of(provider, head.method, head.target)) {
@@ -46,7 +47,7 @@ ModelCall::ModelCall(Gateway& gateway, const Provider& provider, Head& head, Leg
   read_body(head, task);
   ModelRequest request(operation_, std::move(body_));
   if (provider.screen) gateway.screen.check(request.document());
-  if (operation_ != Operation::kFree) admit(request);
+  if (operation_ != policies::Operation::kFree) admit(request);
   body_ = request.take_text();
   head.length = body_.size();
 }
@@ -69,7 +70,7 @@ void ModelCall::read_body(const Head& head, Leg& task) {
   buffer_->shrink_to(body_.size());
 }
 
-Spend ModelCall::spend_of(const Tokens& tokens) const {
+Spend ModelCall::spend_of(const policies::Tokens& tokens) const {
   return {tokens.total(), price_ ? price_->of(tokens, provider_.api) : 0};
 }
 
@@ -87,11 +88,12 @@ void ModelCall::admit(ModelRequest& request) {
 
   const uint64_t choices = meter.has_ceiling() ? request.choices() : 1;
   const auto worst_case = [&, input = request.dearest_input()](uint64_t output) {
-    Tokens tokens = input;
+    policies::Tokens tokens = input;
     tokens.output = output * choices;
     return spend_of(tokens);
   };
-  const uint64_t wanted = request.output_cap().value_or(price_.value_or(Price()).max_output);
+  const uint64_t wanted =
+      request.output_cap().value_or(price_.value_or(policies::Price()).max_output);
   const Meter::Allowance allowance =
       meter.reserve({worst_case, std::min(wanted, request.least_output()), wanted});
   if (allowance.exhausted) gateway_.link.exhaust(allowance.exhausted);
@@ -148,9 +150,9 @@ std::string ModelCall::take_end() {
 // A provider bills nothing for a request that it refused.
 const char* ModelCall::settle() {
   if (!reserved_) return nullptr;
-  const std::optional<Tokens> usage = reply_ ? reply_->usage() : std::nullopt;
+  const std::optional<policies::Tokens> usage = reply_ ? reply_->usage() : std::nullopt;
   const bool is_estimate = !usage && was_sent_ && status_ < 300;
-  const Tokens tokens = usage.value_or(Tokens());
+  const policies::Tokens tokens = usage.value_or(policies::Tokens());
   const Spend used = is_estimate ? *reserved_ : spend_of(tokens);
   gateway_.link.note(
       "model_reply",
@@ -168,4 +170,4 @@ const char* ModelCall::settle() {
   return gateway_.meter.settle(*std::exchange(reserved_, std::nullopt), used);
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -6,17 +6,18 @@
 #include "gateway/http/message.h"
 #include "gateway/models/reply.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // The provider at an endpoint whose path suits `target` best; null if none is there.
-const Provider* provider_at(const Wiring& wiring, const Endpoint& endpoint,
-                            const std::string& target);
+const policies::Provider* provider_at(const policies::Wiring& wiring,
+                                      const policies::Endpoint& endpoint,
+                                      const std::string& target);
 
 // One request to a provider, from its screening to its settlement.
 class ModelCall {
  public:
   // Reads the request whole, and returns once it may go. `head` is made to suit the new body.
-  ModelCall(Gateway& gateway, const Provider& provider, Head& head, Leg& task);
+  ModelCall(Gateway& gateway, const policies::Provider& provider, Head& head, Leg& task);
   ModelCall(const ModelCall&) = delete;
   ModelCall& operator=(const ModelCall&) = delete;
   ~ModelCall();
@@ -33,19 +34,19 @@ class ModelCall {
  private:
   void read_body(const Head& head, Leg& task);
   void admit(ModelRequest& request);
-  Spend spend_of(const Tokens& tokens) const;
+  Spend spend_of(const policies::Tokens& tokens) const;
   const char* settle();
 
   Gateway& gateway_;
-  const Provider& provider_;
-  Operation operation_;
+  const policies::Provider& provider_;
+  policies::Operation operation_;
   std::optional<Meter::Buffer> buffer_;
   std::string body_;
   size_t body_sent_ = 0;
 
   int64_t number_ = 0;
   std::string model_;
-  std::optional<Price> price_;
+  std::optional<policies::Price> price_;
   std::optional<Spend> reserved_;
   bool hides_usage_ = false;
   bool was_sent_ = false;
@@ -53,4 +54,4 @@ class ModelCall {
   std::optional<ModelReply> reply_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -1,6 +1,6 @@
 #include "gateway/models/meter.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 const char* Meter::limit_passed_by(const Spend& more) const {
   constexpr double kRounding = 1e-12;
@@ -44,4 +44,4 @@ void Meter::Buffer::shrink_to(uint64_t size) {
   meter_.freed_.notify();
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -6,7 +6,7 @@
 #include "gateway/io/fiber.h"
 #include "policies/policy.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 struct Spend {
   uint64_t tokens = 0;
@@ -28,7 +28,7 @@ class Meter {
     const char* exhausted = nullptr;  // The limit that leaves no room. Nothing is then reserved.
   };
 
-  explicit Meter(const Limits& limits) : limits_(limits) {}
+  explicit Meter(const policies::Limits& limits) : limits_(limits) {}
 
   bool has_ceiling() const { return limits_.tokens || limits_.cost; }
   // What does not fit waits for the calls in flight, and then takes the most output that does.
@@ -53,11 +53,11 @@ class Meter {
  private:
   const char* limit_passed_by(const Spend& more) const;
 
-  const Limits& limits_;
+  const policies::Limits& limits_;
   Spend committed_;  // Used, or set aside.
   size_t in_flight_ = 0;
   uint64_t buffered_ = 0;
   Signal freed_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 constexpr size_t kLargestDocument = 32 << 20;
@@ -74,15 +74,17 @@ bool ModelReply::read_document(std::string_view json) {
   } catch (const Error&) {
     return true;  // It reports nothing, so the call is charged in full.
   }
-  const Value& inner = member(event, operation_ == Operation::kMessages ? "message" : "response");
+  const Value& inner =
+      member(event, operation_ == policies::Operation::kMessages ? "message" : "response");
   const Value& reply = is_stream_ && inner.is<Object>() ? inner : event;
   if (!text_at(reply, "model").empty()) revision_ = text_at(reply, "model");
   const Value& usage = member(reply, "usage");
   const bool has_counts =
       count_at(usage, "output_tokens") || count_at(usage, "completion_tokens") ||
-      (operation_ == Operation::kEmbeddings && count_at(usage, "prompt_tokens"));
+      (operation_ == policies::Operation::kEmbeddings && count_at(usage, "prompt_tokens"));
   if (!has_counts) return true;
-  operation_ == Operation::kMessages ? read_anthropic_usage(usage) : read_openai_usage(usage);
+  operation_ == policies::Operation::kMessages ? read_anthropic_usage(usage)
+                                               : read_openai_usage(usage);
 
   // Some servers give a running count with every chunk, and a client may hang up on the first.
   const std::string type = text_at(event, "type");
@@ -119,4 +121,4 @@ void ModelReply::read_anthropic_usage(const Value& usage) {
   tokens_.output = count_at(usage, "output_tokens").value_or(tokens_.output);
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

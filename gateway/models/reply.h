@@ -5,13 +5,13 @@
 
 #include "gateway/models/request.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // Reads what a model's reply says that it used, as the reply goes by.
 class ModelReply {
  public:
   // With `hides_usage`, the event that only the gateway asked for is kept from the client.
-  ModelReply(Operation operation, bool is_stream, bool hides_usage)
+  ModelReply(policies::Operation operation, bool is_stream, bool hides_usage)
       : operation_(operation), is_stream_(is_stream), hides_usage_(hides_usage) {}
 
   // Each returns what to pass on.
@@ -19,7 +19,9 @@ class ModelReply {
   std::string take_end();
 
   // Empty until the last word on it has come.
-  std::optional<Tokens> usage() const { return is_final_ ? std::optional(tokens_) : std::nullopt; }
+  std::optional<policies::Tokens> usage() const {
+    return is_final_ ? std::optional(tokens_) : std::nullopt;
+  }
   const std::string& revision() const { return revision_; }
 
  private:
@@ -28,15 +30,15 @@ class ModelReply {
   void read_openai_usage(const Value& usage);
   void read_anthropic_usage(const Value& usage);
 
-  Operation operation_;
+  policies::Operation operation_;
   bool is_stream_;
   bool hides_usage_;
   std::string pending_;    // The whole reply, or the event that has begun.
   size_t line_start_ = 0;  // Within that event.
   bool is_lost_ = false;
   bool is_final_ = false;
-  Tokens tokens_;
+  policies::Tokens tokens_;
   std::string revision_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -7,7 +7,7 @@
 #include "gateway/refusal.h"
 #include "policies/network/rule.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 constexpr uint64_t kToolPreamble = 1000;  // The prompt that a provider adds to explain tools.
@@ -26,11 +26,11 @@ constexpr std::string_view kClientTools =
     "function custom namespace local_shell apply_patch computer computer_use_preview bash "
     "text_editor memory";
 
-std::string_view cap_keys(Operation operation) {
-  if (operation == Operation::kChat) return "max_completion_tokens max_tokens";
-  return operation == Operation::kResponses  ? "max_output_tokens"
-         : operation == Operation::kMessages ? "max_tokens"
-                                             : "";
+std::string_view cap_keys(policies::Operation operation) {
+  if (operation == policies::Operation::kChat) return "max_completion_tokens max_tokens";
+  return operation == policies::Operation::kResponses  ? "max_output_tokens"
+         : operation == policies::Operation::kMessages ? "max_tokens"
+                                                       : "";
 }
 
 std::optional<uint64_t> asked_count(const Value& table, std::string_view key) {
@@ -91,14 +91,14 @@ std::string text_at(const Value& table, std::string_view key) {
   return member(table, key).is<std::string>() ? table[key].text() : "";
 }
 
-Operation operation_of(const Provider& provider, const std::string& method,
-                       const std::string& target) {
-  if (const std::optional<Operation> operation = provider.operation_at(method, target))
+policies::Operation operation_of(const policies::Provider& provider, const std::string& method,
+                                 const std::string& target) {
+  if (const std::optional<policies::Operation> operation = provider.operation_at(method, target))
     return *operation;
-  throw Refusal(for_model_calls_only(provider));
+  throw Refusal(policies::for_model_calls_only(provider));
 }
 
-ModelRequest::ModelRequest(Operation operation, std::string body)
+ModelRequest::ModelRequest(policies::Operation operation, std::string body)
     : operation_(operation), text_(std::move(body)) {
   if (std::cmp_greater(
           std::ranges::count_if(text_, [](char c) { return c == ',' || c == '[' || c == '{'; }),
@@ -135,30 +135,30 @@ uint64_t ModelRequest::most_input() const {
   return tokens;
 }
 
-Tokens ModelRequest::dearest_input() const {
+policies::Tokens ModelRequest::dearest_input() const {
   // An escape could hide the keys that ask for a cache.
   const auto mentions = [&](std::string_view key) {
     return text_.find(key) != std::string::npos || text_.find("\\u00") != std::string::npos;
   };
-  if (operation_ == Operation::kMessages && !mentions("\"cache_control\""))
+  if (operation_ == policies::Operation::kMessages && !mentions("\"cache_control\""))
     return {.input = most_input()};
-  if (operation_ == Operation::kMessages && mentions("\"ttl\""))
+  if (operation_ == policies::Operation::kMessages && mentions("\"ttl\""))
     return {.long_cache_write = most_input()};
   return {.cache_write = most_input()};
 }
 
 std::optional<uint64_t> ModelRequest::output_cap() const {
-  if (operation_ == Operation::kEmbeddings) return 0;
+  if (operation_ == policies::Operation::kEmbeddings) return 0;
   std::optional<uint64_t> cap;
   for (const std::string_view key : split(cap_keys(operation_), ' '))
     cap = std::max(cap, asked_count(document_, key));
   // To some servers 0 means no limit.
-  return cap == 0 && operation_ != Operation::kMessages ? std::nullopt : cap;
+  return cap == 0 && operation_ != policies::Operation::kMessages ? std::nullopt : cap;
 }
 
 uint64_t ModelRequest::least_output() const {
   const uint64_t least = asked_count(document_["thinking"], "budget_tokens") ? kLeastThinking + 1
-                         : operation_ == Operation::kResponses               ? 16
+                         : operation_ == policies::Operation::kResponses     ? 16
                                                                              : 1;
   return std::min(least, output_cap().value_or(least));
 }
@@ -169,7 +169,8 @@ uint64_t ModelRequest::choices() const {
 }
 
 void ModelRequest::refuse_unbounded(bool is_cost_limited) const {
-  std::string found = operation_ == Operation::kCompaction ? "compaction by the provider" : "";
+  std::string found =
+      operation_ == policies::Operation::kCompaction ? "compaction by the provider" : "";
   for (const auto& [key, value] : document_.members()) {
     const bool is_off = value.is_null() || (value.is<bool>() && !value.flag()) ||
                         (value.is<Value::Array>() && value.items().empty());
@@ -191,7 +192,7 @@ void ModelRequest::refuse_unbounded(bool is_cost_limited) const {
                   "leave it out, or lift --tokens and --cost");
 }
 
-void ModelRequest::cap_output(uint64_t tokens, const Provider& provider) {
+void ModelRequest::cap_output(uint64_t tokens, const policies::Provider& provider) {
   if (output_cap() && *output_cap() <= tokens) return;
   const std::vector<std::string_view> keys = split(cap_keys(operation_), ' ');
   for (const std::string_view key : keys) {
@@ -214,7 +215,7 @@ void ModelRequest::cap_output(uint64_t tokens, const Provider& provider) {
 
 bool ModelRequest::ask_for_usage() {
   const auto is_on = [](const Value& value) { return value.is<bool>() && value.flag(); };
-  if (operation_ != Operation::kChat || !is_on(document_["stream"]) ||
+  if (operation_ != policies::Operation::kChat || !is_on(document_["stream"]) ||
       is_on(member(document_["stream_options"], "include_usage")))
     return false;
   Value options = document_["stream_options"].is<Object>() ? document_["stream_options"] : Object();
@@ -227,4 +228,4 @@ std::string ModelRequest::take_text() {
   return is_changed_ ? to_json(document_) : std::move(text_);
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

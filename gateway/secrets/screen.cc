@@ -3,7 +3,7 @@
 #include "gateway/refusal.h"
 #include "policies/secret_shapes.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 Refusal holds(std::string_view kind) {
@@ -30,7 +30,8 @@ void Screen::check_text(std::string_view text) const {
   for (const std::string& secret : known_) {
     if (text.find(secret) != std::string_view::npos) throw holds("one of the task's secrets");
   }
-  if (const auto kind = secret_in(text, mark_)) throw holds(format("what looks like {}", *kind));
+  if (const auto kind = policies::secret_in(text, mark_))
+    throw holds(format("what looks like {}", *kind));
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

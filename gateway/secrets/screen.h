@@ -5,7 +5,7 @@
 
 #include "base/value.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // Looks through what is about to go to a provider for secrets: those that the gateway knows, and
 // anything shaped like a well-known kind. It stops accidents; an encoding gets past it.
@@ -25,4 +25,4 @@ class Screen {
   std::string mark_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

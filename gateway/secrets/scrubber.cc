@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 size_t longest_opening(std::string_view text, const std::vector<std::string>& secrets) {
@@ -47,4 +47,4 @@ std::string Scrubber::finish() {
   return std::exchange(held_, {});
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

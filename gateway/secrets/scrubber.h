@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace stockade {
+namespace stockade::gateway {
 
 // Puts asterisks over each secret in a stream, however it is cut up. Its length does not change.
 class Scrubber {
@@ -26,4 +26,4 @@ class Scrubber {
   std::string held_;  // The end of that which has not been passed on, as it will go.
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "gateway/refusal.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 constexpr std::string_view kBasic = "basic ";
@@ -43,7 +43,7 @@ constexpr size_t kShortestKey = 8;
 
 }  // namespace
 
-Vault::Vault(const Value& secrets, const Wiring& wiring) : wiring_(wiring) {
+Vault::Vault(const Value& secrets, const policies::Wiring& wiring) : wiring_(wiring) {
   for (const auto& [name, value] : secrets.members()) secrets_[name] = value.text();
 }
 
@@ -53,11 +53,12 @@ std::string Vault::secret(const std::string& name) const {
 }
 
 std::optional<Url> Vault::proxy() const {
-  return secrets_.contains(kProxySecret) ? std::optional(Url::parse(secret(kProxySecret)))
-                                         : std::nullopt;
+  return secrets_.contains(policies::kProxySecret)
+             ? std::optional(Url::parse(secret(policies::kProxySecret)))
+             : std::nullopt;
 }
 
-bool Vault::attach_one(Head& request, const Credential& credential) const {
+bool Vault::attach_one(Head& request, const policies::Credential& credential) const {
   const std::string placeholder = wiring_.placeholder(credential);
   const std::string value = secret(credential.name);
   for (Header& header : request.headers) {
@@ -73,12 +74,12 @@ bool Vault::attach_one(Head& request, const Credential& credential) const {
   return true;
 }
 
-std::vector<std::string> Vault::attach(Head& request, const Endpoint& endpoint,
+std::vector<std::string> Vault::attach(Head& request, const policies::Endpoint& endpoint,
                                        bool is_secure) const {
   std::vector<std::string> names;
-  for (const Credential& credential : wiring_.credentials) {
+  for (const policies::Credential& credential : wiring_.credentials) {
     if (!credential.is_bound_to(endpoint) || !attach_one(request, credential)) continue;
-    if (!is_secure && endpoint.host != kLocalhost)
+    if (!is_secure && endpoint.host != policies::kLocalhost)
       throw Refusal(format("the credential {} is not sent over plain HTTP", credential.name),
                     "use https");
     if (request.method == "TRACE") throw Refusal("TRACE would send the credential back");
@@ -87,22 +88,22 @@ std::vector<std::string> Vault::attach(Head& request, const Endpoint& endpoint,
   return names;
 }
 
-bool Vault::attach(Head& request, const Provider& provider) const {
+bool Vault::attach(Head& request, const policies::Provider& provider) const {
   for (const char* name : {"Authorization", "X-Api-Key", "Api-Key"}) request.remove(name);
   const std::string key = secret(provider.secret_name());
   if (key.empty()) return false;
-  provider.api == Api::kOpenAi ? request.set("Authorization", "Bearer " + key)
-                               : request.set("X-Api-Key", key);
+  provider.api == policies::Api::kOpenAi ? request.set("Authorization", "Bearer " + key)
+                                         : request.set("X-Api-Key", key);
   return true;
 }
 
-std::vector<std::string> Vault::echoes_from(const Endpoint& endpoint) const {
+std::vector<std::string> Vault::echoes_from(const policies::Endpoint& endpoint) const {
   std::vector<std::string> forms;
-  for (const Credential& credential : wiring_.credentials) {
+  for (const policies::Credential& credential : wiring_.credentials) {
     if (credential.is_bound_to(endpoint))
       add_forms(forms, secret(credential.name), kShortestCredential);
   }
-  for (const Provider& provider : wiring_.providers) {
+  for (const policies::Provider& provider : wiring_.providers) {
     if (provider.endpoint() == endpoint)
       add_forms(forms, secret(provider.secret_name()), kShortestKey);
   }
@@ -112,11 +113,11 @@ std::vector<std::string> Vault::echoes_from(const Endpoint& endpoint) const {
 std::vector<std::string> Vault::all() const {
   std::vector<std::string> forms;
   for (const auto& [name, value] : secrets_) {
-    if (name != kProxySecret) add_forms(forms, value, kShortestKey);
+    if (name != policies::kProxySecret) add_forms(forms, value, kShortestKey);
   }
   const std::string user = proxy().value_or(Url()).user_info;
   add_forms(forms, user.substr(user.find(':') + 1), kShortestKey);
   return forms;
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -8,7 +8,7 @@
 #include "base/address.h"
 #include "base/digest.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 using openssl::must;
@@ -90,4 +90,4 @@ void Authority::vouch_for(SSL* session, const std::string& host) {
        "use a certificate");
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -5,7 +5,7 @@
 
 #include "gateway/tls/openssl.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // The certificate authority of one task. Its key exists only in this process's memory.
 class Authority {
@@ -23,4 +23,4 @@ class Authority {
   std::map<std::string, openssl::Certificate> issued_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

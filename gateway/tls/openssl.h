@@ -9,7 +9,7 @@
 #include "base/error.h"
 
 // Owners for OpenSSL's objects.
-namespace stockade::openssl {
+namespace stockade::gateway::openssl {
 
 template <auto Free>
 struct Freer {
@@ -39,4 +39,4 @@ inline Buffer reader_of(std::string_view bytes) {
   return Buffer(must(BIO_new_mem_buf(bytes.data(), static_cast<int>(bytes.size())), "read memory"));
 }
 
-}  // namespace stockade::openssl
+}  // namespace stockade::gateway::openssl

@@ -9,7 +9,7 @@
 #include "base/system_paths.h"
 #include "gateway/tls/openssl.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 std::string big_endian(uint64_t number, size_t size) {
@@ -69,4 +69,4 @@ std::string java_trust_store(const std::string& pem) {
   return store.append(sum.begin(), sum.end());
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace stockade {
+namespace stockade::gateway {
 
 // The host's trusted roots, as PEM; empty if it has none.
 std::string read_system_roots();
@@ -12,4 +12,4 @@ std::vector<std::string> certificates_in(const std::string& pem);
 // The same as a JKS file, with Java's usual password.
 std::string java_trust_store(const std::string& pem);
 
-}  // namespace stockade
+}  // namespace stockade::gateway

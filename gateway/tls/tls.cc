@@ -7,7 +7,7 @@
 #include "gateway/tls/authority.h"
 #include "gateway/tls/roots.h"
 
-namespace stockade {
+namespace stockade::gateway {
 namespace {
 
 using openssl::must;
@@ -161,7 +161,7 @@ Tls::Secured Tls::accept(Socket& socket, const std::string& host) {
   SSL_set_accept_state(stream->session());
   const std::optional<std::string> failure = stream->shake_hands();
   const char* name = SSL_get_servername(stream->session(), TLSEXT_NAMETYPE_host_name);
-  if (name && normal_host(name) != host) throw Refusal(another_host(name));
+  if (name && policies::normal_host(name) != host) throw Refusal(policies::another_host(name));
   if (failure) {
     throw Refusal(format("the host is inspected, and the client's handshake failed ({})", *failure),
                   "have the client trust the roots in $SSL_CERT_FILE");
@@ -221,4 +221,4 @@ Tls::Hello Tls::read_hello(std::string_view bytes) {
   return hello;
 }
 
-}  // namespace stockade
+}  // namespace stockade::gateway

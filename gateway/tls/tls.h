@@ -6,7 +6,7 @@
 
 #include "gateway/io/stream.h"
 
-namespace stockade {
+namespace stockade::gateway {
 
 // TLS to the task and to upstreams. OpenSSL is slow to start, so each part waits for its first use.
 class Tls {
@@ -38,4 +38,4 @@ class Tls {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::gateway

@@ -11,7 +11,7 @@
 #include "policies/loader.h"
 #include "policies/syntax.h"
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 // No value of these reaches anything outside the task. A key that is in neither list needs
@@ -81,4 +81,4 @@ std::vector<std::string> Harness::asks(const Config& config, Judged judged) cons
   return lines;
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -1,6 +1,6 @@
 #include "policies/harness/files.h"
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 using enum Form::Type;
@@ -115,4 +115,4 @@ const Form& acceptance_form() {
   return form;
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -3,7 +3,7 @@
 #include "policies/harness/form.h"
 
 // The keys of a harness's files.
-namespace stockade {
+namespace stockade::policies {
 
 const Form& agent_form();
 const Form& acceptance_form();
@@ -15,4 +15,4 @@ inline constexpr std::string_view kImpliedTools =
     "start_job job_output stop_job read_result load_skill";
 inline constexpr std::string_view kCheckKinds = "command file_exists matches schema grounded";
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -12,7 +12,7 @@
 #include "policies/keys.h"
 #include "policies/units.h"
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 using Type = Form::Type;
@@ -169,4 +169,4 @@ void check_pattern(const std::string& pattern) {
                 "write it in RE2's syntax");
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

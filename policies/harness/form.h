@@ -6,7 +6,7 @@
 
 #include "policies/table.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 // What one value of a definition may be.
 struct Form {
@@ -44,4 +44,4 @@ Value sorted(const Value& value);
 bool is_same(const Value& one, const Value& other);  // Whatever the order of their keys.
 void check_pattern(const std::string& pattern);
 
-}  // namespace stockade
+}  // namespace stockade::policies

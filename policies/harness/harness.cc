@@ -16,9 +16,12 @@
 #include "policies/loader.h"
 #include "policies/secret_shapes.h"
 #include "policies/syntax.h"
-#include "protocol/harness.h"
 
-namespace stockade {
+#include "base/inside.h"
+
+#include "policies/harness/check_files.h"
+
+namespace stockade::policies {
 namespace {
 
 constexpr int64_t kDefaultTurns = 20;
@@ -396,4 +399,4 @@ Harness Harness::from(Folder folder, const std::string& name) {
   return harness;
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -7,7 +7,7 @@
 #include "policies/config.h"
 #include "policies/policy.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 // A harness's three contracts, read from a copy of its folder. Reading runs none of its code.
 struct Harness {
@@ -43,4 +43,4 @@ struct Harness {
 
 inline constexpr double kDefaultHarnessCost = 1;
 
-}  // namespace stockade
+}  // namespace stockade::policies

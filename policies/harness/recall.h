@@ -7,7 +7,7 @@
 #include "base/value.h"
 #include "policies/harness/form.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 // What makes two calls the same. Among the loop's settings, `recalled` lists by this the results
 // that stand in for calls that reach outside.
@@ -15,4 +15,4 @@ inline std::string recall_key(const std::string& tool, const Value& arguments) {
   return sha256_hex(tool + to_json(sorted(arguments)));
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "policies/secret_shapes.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 Redactor::Redactor(const Value& settings) : paths_(settings["paths"].texts()) {
   for (const std::string& pattern : settings["patterns"].texts())
@@ -86,4 +86,4 @@ Value Redactor::value(const Value& plain, std::string_view spared_keys) const {
   return table;
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -11,7 +11,7 @@ namespace re2 {
 class RE2;
 }
 
-namespace stockade {
+namespace stockade::policies {
 
 // Takes out of text what a harness's [redact] names.
 class Redactor {
@@ -38,4 +38,4 @@ class Redactor {
   std::set<std::string> files_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -15,7 +15,7 @@
 #include "base/text.h"
 #include "policies/harness/form.h"
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 using valijson::adapters::Adapter;
@@ -141,4 +141,4 @@ std::string Schema::objection_to_text(const std::string& json) const {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -5,7 +5,7 @@
 
 #include "base/value.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 // A JSON Schema of draft 7, whose patterns are RE2's.
 class Schema {
@@ -24,4 +24,4 @@ class Schema {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::policies

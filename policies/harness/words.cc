@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 std::vector<std::string> words_in(const std::string& command) {
   std::vector<std::string> words;
@@ -35,4 +35,4 @@ std::vector<std::string> words_in(const std::string& command) {
   return words;
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

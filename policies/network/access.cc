@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 using Verdict = Decision::Verdict;
@@ -304,4 +304,4 @@ bool Access::changes_trust() const {
                              [](const Provider& p) { return p.base_url.is_secure; });
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -6,7 +6,7 @@
 #include "policies/network/connections.h"
 #include "policies/policy.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 struct Decision {
   enum class Verdict : uint8_t { kAllow, kAsk, kDeny };
@@ -86,4 +86,4 @@ class Access {
   std::map<std::string, bool> private_data_may_go_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -7,9 +7,10 @@
 #include "base/text.h"
 #include "policies/network/rule.h"
 #include "policies/units.h"
-#include "protocol/gateway.h"
 
-namespace stockade {
+#include "base/inside.h"
+
+namespace stockade::policies {
 namespace {
 
 // A field of letters, digits and `marks`.
@@ -256,4 +257,4 @@ std::map<std::string, std::string> Wiring::variables() const {
   return made;
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

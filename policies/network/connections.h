@@ -12,7 +12,7 @@
 #include "policies/table.h"
 
 // What the operator defines and a policy can only name. Nothing here holds a secret.
-namespace stockade {
+namespace stockade::policies {
 
 struct Credential {
   std::string name;
@@ -85,4 +85,4 @@ struct Wiring {
   std::map<std::string, std::string> variables() const;  // For the task.
 };
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -2,7 +2,7 @@
 
 #include "policies/bindings.h"
 
-namespace stockade::bind {
+namespace stockade::policies::bind {
 namespace {
 
 // Each item of the list is parsed into `field` by `add`, and written back by `spell`.
@@ -114,4 +114,4 @@ std::vector<Key> network_keys() {
   };
 }
 
-}  // namespace stockade::bind
+}  // namespace stockade::policies::bind

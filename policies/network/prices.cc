@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 struct Listing {
@@ -91,4 +91,4 @@ std::string without_date(const std::string& model) {
              : model;
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-namespace stockade {
+namespace stockade::policies {
 
 enum class Api : uint8_t { kOpenAi, kAnthropic };
 
@@ -43,4 +43,4 @@ std::optional<Price> listed_price(Api api, const std::string& model);
 // "gpt-5" for "gpt-5-2025-08-07".
 std::string without_date(const std::string& model);
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -9,7 +9,7 @@
 #include "base/url.h"
 #include "policies/table.h"
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 using Segments = RequestPath::Segments;
@@ -130,4 +130,4 @@ bool Rule::matches(const std::string& method, const RequestPath& path) const {
          }));
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

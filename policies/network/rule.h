@@ -8,7 +8,7 @@
 #include "base/value.h"
 #include "policies/network/target.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 // A request's path, in each way that a server may read it: as written, and with its escapes undone.
 class RequestPath {
@@ -45,4 +45,4 @@ struct Rule {
   }
 };
 
-}  // namespace stockade
+}  // namespace stockade::policies

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "base/url.h"
 
-namespace stockade {
+namespace stockade::policies {
 namespace {
 
 constexpr size_t kLongestName = 253;
@@ -161,4 +161,4 @@ std::string Target::text() const {
                                         : format("{}-{}", first_port, last_port));
 }
 
-}  // namespace stockade
+}  // namespace stockade::policies

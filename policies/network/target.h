@@ -8,7 +8,7 @@
 
 #include "base/address.h"
 
-namespace stockade {
+namespace stockade::policies {
 
 inline constexpr const char* kLocalhost = "localhost";
 
@@ -57,4 +57,4 @@ struct Target {
 
 uint16_t parse_port(std::string_view text);
 
-}  // namespace stockade
+}  // namespace stockade::policies

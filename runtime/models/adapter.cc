@@ -1,6 +1,6 @@
 #include "runtime/models/adapter.h"
 
-namespace stockade {
+namespace stockade::runtime {
 
 const Value& field(const Value& table, std::string_view key) {
   static const Value nothing;
@@ -23,4 +23,4 @@ const Value::Array& items_in(const Value& table, std::string_view key) {
   return value.is<Value::Array>() ? value.items() : none;
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

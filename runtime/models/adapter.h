@@ -8,7 +8,7 @@
 
 #include "base/value.h"
 
-namespace stockade {
+namespace stockade::runtime {
 
 struct ToolCall {
   std::string id;
@@ -57,4 +57,4 @@ std::string text_in(const Value& table, std::string_view key);
 uint64_t count_in(const Value& table, std::string_view key);
 const Value::Array& items_in(const Value& table, std::string_view key);
 
-}  // namespace stockade
+}  // namespace stockade::runtime

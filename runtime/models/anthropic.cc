@@ -7,7 +7,7 @@
 #include "runtime/models/adapter.h"
 #include "runtime/sources.h"
 
-namespace stockade {
+namespace stockade::runtime {
 namespace {
 
 Value::Array blocks_of(const Value& entry) {
@@ -152,4 +152,4 @@ std::unique_ptr<Adapter> Adapter::for_anthropic(const Value& agent) {
   return std::make_unique<Anthropic>(agent);
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -9,7 +9,7 @@
 #include "runtime/event_stream.h"
 #include "runtime/progress.h"
 
-namespace stockade {
+namespace stockade::runtime {
 namespace {
 
 using namespace std::chrono_literals;
@@ -169,4 +169,4 @@ Model::Setback Model::setback_in(const HttpHead& head, const std::string& body) 
           advice.empty() ? is_passing : advice == "true", pause_in(head)};
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -5,7 +5,7 @@
 #include "runtime/http.h"
 #include "runtime/models/adapter.h"
 
-namespace stockade {
+namespace stockade::runtime {
 
 // The provider will not take a conversation so long.
 struct ContextOverflow : Error {
@@ -41,4 +41,4 @@ class Model {
   std::unique_ptr<Adapter> adapter_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -6,7 +6,7 @@
 #include "runtime/models/adapter.h"
 #include "runtime/sources.h"
 
-namespace stockade {
+namespace stockade::runtime {
 namespace {
 
 constexpr size_t kMostCalls = 128;
@@ -123,4 +123,4 @@ std::unique_ptr<Adapter> Adapter::for_openai(const Value& agent) {
   return std::make_unique<OpenAi>(agent);
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -14,7 +14,7 @@
 #include "base/text.h"
 #include "runtime/tools/tool.h"
 
-namespace stockade {
+namespace stockade::runtime {
 namespace {
 
 constexpr size_t kLargestFile = 4 << 20;
@@ -24,7 +24,7 @@ constexpr size_t kMostMatches = 200;
 // and descriptors through /proc.
 class File {
  public:
-  File(const Workshop& shop, const std::string& path, int flags) : name_(path) {
+  File(const ToolContext& shop, const std::string& path, int flags) : name_(path) {
     if (path.find('\0') != std::string::npos) throw Error("a path cannot hold a NUL");
     fd_ = open_at(AT_FDCWD, path, flags | O_NONBLOCK | O_NOCTTY, 0666);
     const struct stat status = status_of(fd_.get());
@@ -72,7 +72,7 @@ size_t start_of_line(const std::string& text, size_t at, int64_t lines_on) {
   return at;
 }
 
-ToolResult read_lines(const Workshop& shop, const Value& arguments) {
+ToolResult read_lines(const ToolContext& shop, const Value& arguments) {
   const File file(shop, arguments["path"].text(), O_RDONLY);
   const size_t start =
       start_of_line(file.bytes(), 0, arguments["line"].maybe<int64_t>().value_or(1) - 1);
@@ -81,7 +81,7 @@ ToolResult read_lines(const Workshop& shop, const Value& arguments) {
   return file.with_version(file.bytes().substr(start, end - start));
 }
 
-ToolResult write_whole(const Workshop& shop, const Value& arguments) {
+ToolResult write_whole(const ToolContext& shop, const Value& arguments) {
   const std::string& path = arguments["path"].text();
   if (!parent_path(path).empty()) make_directories(parent_path(path), 0777);
   File file(shop, path, O_RDWR | O_CREAT);
@@ -89,7 +89,7 @@ ToolResult write_whole(const Workshop& shop, const Value& arguments) {
   return file.with_version(format("wrote {} bytes", file.bytes().size()));
 }
 
-ToolResult edit(const Workshop& shop, const Value& arguments) {
+ToolResult edit(const ToolContext& shop, const Value& arguments) {
   File file(shop, arguments["path"].text(), O_RDWR);
   const std::string& old = arguments["old_text"].text();
   const size_t at = old.empty() ? std::string::npos : file.bytes().find(old);
@@ -103,7 +103,7 @@ ToolResult edit(const Workshop& shop, const Value& arguments) {
 
 class Search {
  public:
-  Search(const Workshop& shop, const std::string& pattern)
+  Search(const ToolContext& shop, const std::string& pattern)
       : shop_(shop), pattern_(pattern, RE2::Quiet) {
     if (!pattern_.ok()) throw Error("the pattern is not a regular expression: " + pattern_.error());
   }
@@ -153,23 +153,23 @@ class Search {
     }
   }
 
-  const Workshop& shop_;
+  const ToolContext& shop_;
   RE2 pattern_;
   std::chrono::steady_clock::time_point deadline_ =
       std::chrono::steady_clock::now() + shop_.patience();
   Words lines_;
 };
 
-ToolResult search(const Workshop& shop, const Value& arguments) {
+ToolResult search(const ToolContext& shop, const Value& arguments) {
   return Search(shop, arguments["pattern"].text())
       .run(arguments["path"].is_null() ? "." : arguments["path"].text());
 }
 
 }  // namespace
 
-void add_file_tools(Tools& tools, const Workshop& shop) {
+void add_file_tools(Tools& tools, const ToolContext& shop) {
   const auto add = [&](const char* name, const char* description, const Value& schema,
-                       ToolResult (*act)(const Workshop&, const Value&), bool writes) {
+                       ToolResult (*act)(const ToolContext&, const Value&), bool writes) {
     if (shop.has(name))
       tools.push_back({name, description, schema,
                        [&shop, act](const Value& arguments, const std::string&) {
@@ -199,4 +199,4 @@ void add_file_tools(Tools& tools, const Workshop& shop) {
       search, false);
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

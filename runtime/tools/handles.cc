@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::runtime {
 
 void Handles::shorten(ToolResult& result, const std::string& handle) {
   constexpr size_t kRoomForNotes = 200;
@@ -43,4 +43,4 @@ Tool Handles::tool() const {
           read_part, false};
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -5,7 +5,7 @@
 #include "base/os/fd.h"
 #include "runtime/tools/tool.h"
 
-namespace stockade {
+namespace stockade::runtime {
 
 // Results that are too long for the context. They are in a file with no name, which only this
 // process has open.
@@ -31,4 +31,4 @@ class Handles {
   std::map<std::string, Kept> kept_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -9,7 +9,7 @@
 #include "runtime/services.h"
 #include "runtime/tools/tool.h"
 
-namespace stockade {
+namespace stockade::runtime {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -41,7 +41,7 @@ std::string await(Link& link, Background* job, std::optional<uint16_t> port,
 }
 
 // The supervisor shows the task as waiting, and wakes the loop for a message.
-ToolResult wait_for(const Workshop& shop, Jobs& jobs, const Value& arguments) {
+ToolResult wait_for(const ToolContext& shop, Jobs& jobs, const Value& arguments) {
   Background* job = arguments["job"].is_null() ? nullptr : &job_named(jobs, arguments);
   const std::optional<uint16_t> port = arguments["port"].maybe<uint16_t>();
   const auto seconds =
@@ -52,16 +52,17 @@ ToolResult wait_for(const Workshop& shop, Jobs& jobs, const Value& arguments) {
   if (!job && !port && !seconds && shop.replays) return {"there is a message"};
   if (seconds) reasons.push_back(format("{} seconds", *seconds));
   reasons.emplace_back("a message");
-  const Value parked = shop.link.call(from_loop::kPark, {{"reason", join(reasons, ", or ")}}).body;
+  const Value parked =
+      shop.link.call(protocol::from_loop::kPark, {{"reason", join(reasons, ", or ")}}).body;
   const std::string news =
       parked["has_message"].flag() ? "there is a message" : await(shop.link, job, port, seconds);
-  shop.link.call(from_loop::kPark, {{"reason", ""}});
+  shop.link.call(protocol::from_loop::kPark, {{"reason", ""}});
   return {news};
 }
 
 }  // namespace
 
-void add_job_tools(Tools& tools, const Workshop& shop) {
+void add_job_tools(Tools& tools, const ToolContext& shop) {
   const auto jobs = std::make_shared<Jobs>();
   const Parameter job{"job", "string", "The name that start_job gave."};
   if (shop.has("wait")) {
@@ -84,7 +85,7 @@ void add_job_tools(Tools& tools, const Workshop& shop) {
     const std::string name = format("job{}", earlier + jobs->size() + 1);
     const std::string& command = arguments["command"].text();
     jobs->try_emplace(name,
-                      Program{shop.words_for(command), "", {{"STOCKADE_IDEMPOTENCY_KEY", key}}});
+                      Subprocess{shop.words_for(command), "", {{"STOCKADE_IDEMPOTENCY_KEY", key}}});
     return ToolResult{.text = "started " + name,
                       .jobs = {format("{} ({})", name, command.substr(0, 100))}};
   };
@@ -106,4 +107,4 @@ void add_job_tools(Tools& tools, const Workshop& shop) {
                    }});
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

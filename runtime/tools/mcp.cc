@@ -15,7 +15,7 @@
 #include "runtime/models/adapter.h"
 #include "runtime/tools/tool.h"
 
-namespace stockade {
+namespace stockade::runtime {
 namespace {
 
 using std::chrono::milliseconds;
@@ -211,7 +211,7 @@ class Server {
 };
 
 void add_server(Tools& tools, const std::string& name, const Value& definition,
-                const Workshop& shop) {
+                const ToolContext& shop) {
   const auto server = std::make_shared<Server>(
       definition, std::max<milliseconds>(shop.patience(), std::chrono::seconds(10)));
   const Words chosen = definition["tools"].texts();
@@ -237,7 +237,7 @@ void add_server(Tools& tools, const std::string& name, const Value& definition,
 
 }  // namespace
 
-void add_mcp_tools(Tools& tools, const Workshop& shop) {
+void add_mcp_tools(Tools& tools, const ToolContext& shop) {
   for (const auto& [name, definition] : shop.agent["mcp"].members()) {
     if (shop.replays && !definition["url"].is_null()) continue;
     try {
@@ -248,4 +248,4 @@ void add_mcp_tools(Tools& tools, const Workshop& shop) {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

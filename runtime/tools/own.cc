@@ -5,11 +5,13 @@
 #include "runtime/models/adapter.h"
 #include "runtime/tools/tool.h"
 
-namespace stockade {
+#include "base/inside.h"
+
+namespace stockade::runtime {
 namespace {
 
 // "task", "input", or "input.FIELD.FIELD...".
-Value value_from(const std::string& source, const Workshop& shop) {
+Value value_from(const std::string& source, const ToolContext& shop) {
   if (source == "task") return shop.task_id;
   const std::string input = read_file(AT_FDCWD, inside::kInput);
   if (source == "input") return input;
@@ -35,11 +37,11 @@ Value without(Value schema, const Value& fixed) {
   return schema;
 }
 
-Tool typed_tool(const std::string& name, const Value& definition, const Workshop& shop) {
+Tool typed_tool(const std::string& name, const Value& definition, const ToolContext& shop) {
   Value fixed = Object{};
   for (const auto& [argument, source] : definition["fixed"].members()) {
     fixed.add(argument, value_from(source.text(), shop));
-    if (to_json(fixed[argument]).find(Redactor::kMark) != std::string::npos)
+    if (to_json(fixed[argument]).find(policies::Redactor::kMark) != std::string::npos)
       throw Error(format("{}: its argument {} is fixed to what is redacted", name, argument),
                   "take it out of [redact]");
   }
@@ -91,11 +93,11 @@ Tool skill_tool(const Value& skills) {
 
 }  // namespace
 
-void add_own_tools(Tools& tools, const Workshop& shop) {
+void add_own_tools(Tools& tools, const ToolContext& shop) {
   for (const auto& [name, definition] : shop.agent["typed_tools"].members())
     tools.push_back(typed_tool(name, definition, shop));
   if (const Value& skills = shop.agent["skills"]; skills.is<Object>() && !skills.members().empty())
     tools.push_back(skill_tool(skills));
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -8,7 +8,7 @@
 #include "policies/harness/recall.h"
 #include "runtime/tools/tool.h"
 
-namespace stockade {
+namespace stockade::runtime {
 namespace {
 
 // Calls with no effect run side by side, so the count of each needs a lock.
@@ -18,7 +18,7 @@ class Memory {
 
   // A call that is made more often than it was has its last result again.
   ToolResult result_of(const std::string& tool, const Value& arguments) {
-    const std::string key = recall_key(tool, arguments);
+    const std::string key = policies::recall_key(tool, arguments);
     if (!recalled_.find(key)) throw Error("this tool is replayed, and no such call was recorded");
     const Value::Array& results = recalled_[key].items();
     const std::scoped_lock lock(turn_);
@@ -45,4 +45,4 @@ void answer_from_record(Tools& tools, const Value& recalled) {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

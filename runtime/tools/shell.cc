@@ -8,7 +8,7 @@
 #include "policies/harness/words.h"
 #include "runtime/tools/tool.h"
 
-namespace stockade {
+namespace stockade::runtime {
 namespace {
 
 // Word for word; a last "**" takes any number more.
@@ -24,17 +24,18 @@ bool fits(const Words& pattern, const Words& words) {
 
 }  // namespace
 
-Words Workshop::words_for(const std::string& command) const {
+Words ToolContext::words_for(const std::string& command) const {
   const Words allowed = agent["shell_allow"].texts();
   if (allowed.empty()) return in_shell(command);
-  Words words = words_in(command);
-  if (std::ranges::any_of(
-          allowed, [&](const std::string& pattern) { return fits(words_in(pattern), words); }))
+  Words words = policies::words_in(command);
+  if (std::ranges::any_of(allowed, [&](const std::string& pattern) {
+        return fits(policies::words_in(pattern), words);
+      }))
     return words;
   throw Error("that command is not allowed. These are: " + join(allowed, "; "));
 }
 
-void add_shell_tool(Tools& tools, const Workshop& shop) {
+void add_shell_tool(Tools& tools, const ToolContext& shop) {
   if (!shop.has("shell")) return;
   const Words allowed = shop.agent["shell_allow"].texts();
   tools.push_back(
@@ -51,4 +52,4 @@ void add_shell_tool(Tools& tools, const Workshop& shop) {
        }});
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 
-namespace stockade {
+namespace stockade::runtime {
 
 ToolResult ToolResult::of(const Ending& ending) {
   return {ending.described(), Source::kTool,
@@ -13,7 +13,7 @@ ToolResult ToolResult::of(const Ending& ending) {
                                : Outcome::kNotDone};
 }
 
-bool Workshop::has(std::string_view tool) const {
+bool ToolContext::has(std::string_view tool) const {
   return std::ranges::count(agent["tools"].texts(), tool) > 0;
 }
 
@@ -42,4 +42,4 @@ std::string filled(const std::string& text, const Value& arguments) {
   return made;
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

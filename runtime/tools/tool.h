@@ -9,7 +9,7 @@
 #include "runtime/guards.h"
 #include "runtime/subprocess.h"
 
-namespace stockade {
+namespace stockade::runtime {
 
 struct ToolResult {
   enum class Outcome : uint8_t { kDone, kNotDone, kUnknown };
@@ -39,7 +39,7 @@ struct Tool {
 using Tools = std::vector<Tool>;
 
 // What tools are made from.
-struct Workshop {
+struct ToolContext {
   const Value& agent;
   const Conversation& conversation;
   const Guards& guards;
@@ -66,14 +66,14 @@ Value parameters(std::initializer_list<Parameter> list);
 // `text`, with each {NAME} that the arguments have replaced by its value.
 std::string filled(const std::string& text, const Value& arguments);
 
-void add_shell_tool(Tools& tools, const Workshop& shop);
-void add_file_tools(Tools& tools, const Workshop& shop);
-void add_web_tool(Tools& tools, const Workshop& shop);
-void add_job_tools(Tools& tools, const Workshop& shop);
-void add_own_tools(Tools& tools, const Workshop& shop);
-void add_mcp_tools(Tools& tools, const Workshop& shop);
+void add_shell_tool(Tools& tools, const ToolContext& shop);
+void add_file_tools(Tools& tools, const ToolContext& shop);
+void add_web_tool(Tools& tools, const ToolContext& shop);
+void add_job_tools(Tools& tools, const ToolContext& shop);
+void add_own_tools(Tools& tools, const ToolContext& shop);
+void add_mcp_tools(Tools& tools, const ToolContext& shop);
 
 // Has each tool that reaches outside give what earlier tasks recorded, and do nothing.
 void answer_from_record(Tools& tools, const Value& recalled);
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -10,7 +10,7 @@
 #include "policies/harness/recall.h"
 #include "runtime/progress.h"
 
-namespace stockade {
+namespace stockade::runtime {
 namespace {
 
 using Outcome = ToolResult::Outcome;
@@ -43,7 +43,7 @@ Value filled_in(const Value& pattern, const Value& arguments) {
 
 }  // namespace
 
-Toolbox::Toolbox(const Workshop& shop, Conversation& conversation, const Replay* replay)
+Toolbox::Toolbox(const ToolContext& shop, Conversation& conversation, const Replay* replay)
     : shop_(shop),
       conversation_(conversation),
       replay_(replay),
@@ -140,7 +140,7 @@ Value Toolbox::admit(const Tool& tool, Value arguments) {
   if (std::ranges::none_of(shop_.agent["ask"].texts(), is_guarded) || replay_) return arguments;
   if (call.size() > kLongestQuestion)
     throw Error("it needs the operator's approval, and is too long to be shown for that");
-  const Value answer = shop_.link.call(from_loop::kAsk, {{"target", call}}).body;
+  const Value answer = shop_.link.call(protocol::from_loop::kAsk, {{"target", call}}).body;
   if (!answer["granted"].flag())
     throw Error("it needs the operator's approval, and " + answer["reason"].text());
   return arguments;
@@ -148,7 +148,7 @@ Value Toolbox::admit(const Tool& tool, Value arguments) {
 
 // The key changes only once the same call has been done, so a second try is known for one.
 void Toolbox::begin(Job& job) {
-  const std::string signature = recall_key(job.name, job.arguments).substr(0, 32);
+  const std::string signature = policies::recall_key(job.name, job.arguments).substr(0, 32);
   job.key = sha256_hex(format("{} {} {}", conversation_.lineage(), signature,
                               conversation_.times_done(signature)))
                 .substr(0, 32);
@@ -265,4 +265,4 @@ Tool Toolbox::playbook(const std::string& name, const Value& definition) {
       reaches_out};
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

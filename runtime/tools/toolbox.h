@@ -6,12 +6,12 @@
 #include "runtime/replay.h"
 #include "runtime/tools/handles.h"
 
-namespace stockade {
+namespace stockade::runtime {
 
 // Takes a model's calls from their arguments to their recorded results.
 class Toolbox {
  public:
-  Toolbox(const Workshop& shop, Conversation& conversation, const Replay* replay);
+  Toolbox(const ToolContext& shop, Conversation& conversation, const Replay* replay);
 
   Value::Array offered() const;
   // In order, but for calls with no effect, which run side by side.
@@ -38,12 +38,12 @@ class Toolbox {
   void record(const std::string& id, const std::string& tool, const ToolResult& result);
   Tool playbook(const std::string& name, const Value& definition);
 
-  const Workshop& shop_;
+  const ToolContext& shop_;
   Conversation& conversation_;
   const Replay* replay_;
   Handles handles_;
   Tools tools_;
-  std::map<std::string, Schema> schemas_;
+  std::map<std::string, policies::Schema> schemas_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::runtime

@@ -5,7 +5,7 @@
 #include "runtime/http.h"
 #include "runtime/tools/tool.h"
 
-namespace stockade {
+namespace stockade::runtime {
 namespace {
 
 constexpr int kMostRedirects = 5;
@@ -47,7 +47,7 @@ ToolResult get(std::string url, std::chrono::milliseconds patience) {
 
 }  // namespace
 
-void add_web_tool(Tools& tools, const Workshop& shop) {
+void add_web_tool(Tools& tools, const ToolContext& shop) {
   if (!shop.has("http_get")) return;
   tools.push_back({"http_get", "Fetches a URL, if the task is granted its host.",
                    parameters({{"url", "string", "With http:// or https://."}}),
@@ -57,4 +57,4 @@ void add_web_tool(Tools& tools, const Workshop& shop) {
                    false, true});
 }
 
-}  // namespace stockade
+}  // namespace stockade::runtime

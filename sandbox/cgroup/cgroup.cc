@@ -12,7 +12,7 @@
 #include "sandbox/cgroup/directory.h"
 #include "sandbox/cgroup/versions.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 namespace {
 
 bool mounts_controller(const MountEntry& mount, std::string_view controller) {
@@ -85,4 +85,4 @@ std::vector<Error> remove_abandoned_cgroups(const std::vector<std::string>& dire
   return failures;
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -12,7 +12,7 @@
 #include "sandbox/cgroup/directory.h"
 #include "sandbox/mount_table.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 struct CgroupLimits {
   std::optional<uint64_t> memory;
@@ -92,4 +92,4 @@ bool is_cgroup_of(const std::string& directory, const std::string& task_id);
 // finish dying. Returns an error for each that remains.
 std::vector<Error> remove_abandoned_cgroups(const std::vector<std::string>& directories);
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

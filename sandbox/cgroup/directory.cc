@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 CgroupDirectory::CgroupDirectory(std::string path) : path_(std::move(path)) {
   check(mkdir(path_.c_str(), 0755), "make the cgroup {}", path_);
@@ -62,4 +62,4 @@ std::string cgroup_name(const std::string& task_id) {
   return "stockade-" + task_id;
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

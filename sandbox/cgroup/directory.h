@@ -6,7 +6,7 @@
 
 #include "base/os/fd.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 // Owns one cgroup. Dropping it removes the directory.
 class CgroupDirectory {
@@ -36,4 +36,4 @@ std::string cgroup_name(const std::string& task_id);
 // The child that holds an ordinary user's task on v2.
 inline constexpr const char* kLeafName = "task";
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -8,7 +8,7 @@
 #include "sandbox/cgroup/directory.h"
 #include "sandbox/cgroup/versions.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 namespace {
 
 // Budgets on v1 hierarchies, nested under the caller's own. On a hybrid host the v2 tree, which
@@ -151,4 +151,4 @@ std::unique_ptr<Cgroup> locate_v1(const Cgroup::Request& request, const Hierarch
   return std::make_unique<CgroupV1>(request, hierarchies);
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

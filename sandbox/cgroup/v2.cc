@@ -8,7 +8,7 @@
 #include "sandbox/cgroup/directory.h"
 #include "sandbox/cgroup/versions.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 namespace {
 
 bool lists(const std::string& list, std::string_view controller) {
@@ -152,4 +152,4 @@ std::unique_ptr<Cgroup> locate_v2(const Cgroup::Request& request, const Hierarch
   return std::make_unique<CgroupV2>(request, find_parent(request, tree));
 }
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

@@ -6,7 +6,7 @@
 
 #include "sandbox/cgroup/cgroup.h"
 
-namespace stockade {
+namespace stockade::sandbox {
 
 // Where this process is in one hierarchy.
 struct Hierarchy {
@@ -22,4 +22,4 @@ Hierarchies find_hierarchies(std::string_view own_cgroups, const MountTable& mou
 std::unique_ptr<Cgroup> locate_v1(const Cgroup::Request& request, const Hierarchies& hierarchies);
 std::unique_ptr<Cgroup> locate_v2(const Cgroup::Request& request, const Hierarchy& tree);
 
-}  // namespace stockade
+}  // namespace stockade::sandbox

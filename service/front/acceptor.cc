@@ -15,7 +15,7 @@ constexpr size_t kMostGuests = 512;
 
 }  // namespace
 
-void Doorman::run() {
+void Acceptor::run() {
   std::vector<pollfd> ready(listeners_.size());
   std::ranges::transform(listeners_, ready.begin(),
                          [](const Fd& listener) { return pollfd{listener.get(), POLLIN, 0}; });
@@ -30,7 +30,7 @@ void Doorman::run() {
   }
 }
 
-void Doorman::admit(Fd socket, bool is_unix) {
+void Acceptor::admit(Fd socket, bool is_unix) {
   const int on = 1;
   if (!is_unix) setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   const std::scoped_lock lock(turn_);
@@ -48,7 +48,7 @@ void Doorman::admit(Fd socket, bool is_unix) {
   }
 }
 
-void Doorman::serve(Place guest, bool is_unix) {
+void Acceptor::serve(Place guest, bool is_unix) {
   try {
     Connection connection(guest->socket.get(), is_unix ? nullptr : tls_);
     while (site_.answer_next(connection, is_unix,
@@ -62,12 +62,13 @@ void Doorman::serve(Place guest, bool is_unix) {
 }
 
 // The launcher's count misses a caller that is slow to send its body, or to read its answer.
-void Doorman::set_caller(Place guest, const std::string& caller) {
+void Acceptor::set_caller(Place guest, const std::string& caller) {
   const std::scoped_lock lock(turn_);
-  if (!caller.empty() &&
-      std::cmp_greater_equal(std::ranges::count(guests_, caller, &Guest::caller), kMostCallsOfOne))
-    throw Rejection(429, format("the caller has {} calls under way", kMostCallsOfOne),
-                    "let some end");
+  if (!caller.empty() && std::cmp_greater_equal(std::ranges::count(guests_, caller, &Guest::caller),
+                                                protocol::kMostCallsOfOne))
+    throw protocol::Rejection(
+        429, format("the caller has {} calls under way", protocol::kMostCallsOfOne),
+        "let some end");
   guest->caller = caller;
   guests_.splice(guests_.end(), guests_, guest);
 }

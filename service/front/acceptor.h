@@ -7,10 +7,10 @@ namespace stockade::service {
 
 // Takes connections, a thread for each. When there are too many, one goes whose caller is not known
 // or is between requests, so that slow clients cannot keep others out.
-class Doorman {
+class Acceptor {
  public:
   // `tls` is for the second listener.
-  Doorman(Site& site, std::vector<Fd> listeners, void* tls)
+  Acceptor(Site& site, std::vector<Fd> listeners, void* tls)
       : site_(site), listeners_(std::move(listeners)), tls_(tls) {}
 
   [[noreturn]] void run();

@@ -52,8 +52,8 @@ std::map<std::string, std::string> given_in(const Api::Route& route, const Conne
              .emplace("query " + name,
                       percent_decoded(pair.substr(std::min(pair.size() - 1, pair.find('=')) + 1)))
              .second)
-      throw Rejection(400, format("the parameter {} is unknown, or repeated", name),
-                      "see /v1/openapi.json");
+      throw protocol::Rejection(400, format("the parameter {} is unknown, or repeated", name),
+                                "see /v1/openapi.json");
   }
   for (const auto& [name, value] : head.headers) given["header " + name] = value;
   return given;
@@ -73,7 +73,7 @@ std::string path_of(const Connection::Head& head) {
 }
 
 Api::Api() {
-  const Value api = parse_definition(kApiText, "api.toml");
+  const Value api = policies::parse_definition(kApiText, "api.toml");
   std::map<std::string, Object> by_path;
   for (const auto& [name, operation] : api["operations"].members()) {
     const std::vector<std::string_view> words = split(operation["route"].text(), ' ');
@@ -165,14 +165,15 @@ Value Api::parameters_of(const Route& route, const Connection::Head& head) const
     const std::string& name = parameter["name"].text();
     const auto text = given.find(format("{} {}", parameter["in"].text(), lower_case(name)));
     if (text == given.end() && !parameter["required"].is_null())
-      throw Rejection(400, format("the parameter {} is missing", name), "add it");
+      throw protocol::Rejection(400, format("the parameter {} is missing", name), "add it");
     if (text == given.end()) continue;
     parameters.add(name, typed(text->second, parameter["schema"]["type"].text()));
     if (const std::string objection =
             schemas_.at(to_json(parameter["schema"])).objection_to(parameters[name]);
         !objection.empty())
-      throw Rejection(parameter["in"].text() == "path" ? 404 : 400,
-                      format("the parameter {}: {}", name, objection), "see /v1/openapi.json");
+      throw protocol::Rejection(parameter["in"].text() == "path" ? 404 : 400,
+                                format("the parameter {}: {}", name, objection),
+                                "see /v1/openapi.json");
   }
   return parameters;
 }
@@ -180,14 +181,15 @@ Value Api::parameters_of(const Route& route, const Connection::Head& head) const
 Value Api::body_of(const Route& route, const std::string& text) const {
   if (route.body.empty()) return {};
   try {
-    Value body = parse_json(text.empty() ? "{}" : plain_text(text, "the body"), "the body");
+    Value body =
+        parse_json(text.empty() ? "{}" : policies::plain_text(text, "the body"), "the body");
     if (const std::string objection = schemas_.at(route.body).objection_to(body);
         !objection.empty())
       throw Error("the body: " + objection);
     return body;
   } catch (const Error& error) {
-    throw Rejection(400, error.what(),
-                    format("send JSON that fits {} of /v1/openapi.json", route.body));
+    throw protocol::Rejection(400, error.what(),
+                              format("send JSON that fits {} of /v1/openapi.json", route.body));
   }
 }
 

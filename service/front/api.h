@@ -30,7 +30,8 @@ class Api {
   Value describe(const Route& route, const Value& operation) const;
 
   std::vector<Route> routes_;
-  std::map<std::string, Schema> schemas_;  // Of bodies by name, and of parameters by their text.
+  std::map<std::string, policies::Schema>
+      schemas_;  // Of bodies by name, and of parameters by their text.
   std::string document_;
 };
 

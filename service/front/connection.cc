@@ -94,17 +94,18 @@ struct Connection::State {
       if (error == http::error::header_limit ||
           (error == http::error::need_more && unread.size() > 2 * kLongestHead))
         throw !parser->get().target().empty()
-            ? Rejection(431, "the headers are longer than 16KiB", "send fewer")
-            : Rejection(400, "the URL is longer than 16KiB", "shorten it");
+            ? protocol::Rejection(431, "the headers are longer than 16KiB", "send fewer")
+            : protocol::Rejection(400, "the URL is longer than 16KiB", "shorten it");
       if (error && error != http::error::need_more)
-        throw Rejection(400, "the request is not HTTP/1.1: " + error.message(), "correct it");
+        throw protocol::Rejection(400, "the request is not HTTP/1.1: " + error.message(),
+                                  "correct it");
       if (!error) continue;
       const std::optional<size_t> count =
           Clock::now() < deadline ? read_more(deadline) : std::nullopt;
       if (count.value_or(0) == 0)
-        throw Rejection(count ? 400 : 408,
-                        count ? "the request was cut short" : "the request came too slowly",
-                        "send it whole, at once");
+        throw protocol::Rejection(
+            count ? 400 : 408, count ? "the request was cut short" : "the request came too slowly",
+            "send it whole, at once");
       deadline += grace * static_cast<int64_t>(*count);
     }
   }
@@ -160,7 +161,7 @@ std::optional<Connection::Head> Connection::read_head() {
   }
   if (head.headers.contains("transfer-encoding") &&
       lower_case(head["transfer-encoding"]) != "chunked")
-    throw Rejection(400, "the only Transfer-Encoding is chunked", "use that, or none");
+    throw protocol::Rejection(400, "the only Transfer-Encoding is chunked", "use that, or none");
   state.is_head_request = head.method == "HEAD";
   state.is_chunked = parser.get().version() >= 11;
   state.keeps_alive = parser.keep_alive() && state.is_chunked;
@@ -171,7 +172,8 @@ std::string Connection::read_body(size_t limit) {
   auto& parser = state_->parser.value();
   const auto check_size = [&](uint64_t size) {
     if (size > limit)
-      throw Rejection(413, format("the body is longer than {}MiB", limit >> 20), "send less");
+      throw protocol::Rejection(413, format("the body is longer than {}MiB", limit >> 20),
+                                "send less");
   };
   check_size(parser.content_length().value_or(0));
   if (!parser.is_done() && lower_case(std::string(parser.get()["expect"])) == "100-continue")

@@ -35,7 +35,7 @@ void confine() {
                          {"newfstatat", {{3, kAll, AT_EMPTY_PATH}}}});
 }
 
-void serve(Hatch& hatch) {
+void serve(LauncherLink& hatch) {
   check(prctl(PR_SET_DUMPABLE, 0), "become undumpable");
   close_all_but(kChannelFd);
   std::signal(SIGPIPE, SIG_IGN);
@@ -45,20 +45,20 @@ void serve(Hatch& hatch) {
   files.rlim_cur = files.rlim_max;
   check(setrlimit(RLIMIT_NOFILE, &files), "raise a limit");
 
-  Message start = hatch.channel.expect(kServe);
+  Message start = hatch.channel.expect(protocol::kServe);
   void* tls = start.fds.size() > 2 ? make_tls_context(read_all(start.take_fd(2).get()),
                                                       read_all(start.take_fd(3).get()))
                                    : nullptr;
   start.fds.resize(std::min<size_t>(start.fds.size(), 2));
   confine();
   if (start.fds.empty()) {
-    hatch.channel.send(kReady);
+    hatch.channel.send(protocol::kReady);
     return serve_stdio(hatch);
   }
   Site site(hatch, start.body["hosts"].is_null() ? std::vector<std::string>()
                                                  : start.body["hosts"].texts());
-  hatch.channel.send(kReady);
-  Doorman(site, std::move(start.fds), tls).run();
+  hatch.channel.send(protocol::kReady);
+  Acceptor(site, std::move(start.fds), tls).run();
 }
 
 }  // namespace
@@ -66,7 +66,8 @@ void serve(Hatch& hatch) {
 
 int main() {  // NOLINT(bugprone-exception-escape): with no launcher, there is nobody to tell.
   using namespace stockade;
-  service::Hatch hatch{Channel(Fd(kChannelFd))};
+  using namespace stockade::service;
+  service::LauncherLink hatch{Channel(Fd(kChannelFd))};
   try {
     service::serve(hatch);
     return 0;

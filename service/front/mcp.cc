@@ -101,7 +101,7 @@ McpSession::Work McpSession::take(const Value& message) {
   const Value& method = member(message, "method");
   const auto refuse = [&](int code, const char* why) {
     return [answer = failure(id.is<std::string>() || id.is<int64_t>() ? id : Value(), code, why)](
-               const Papers&, const Notify&) { return answer; };
+               const CallerCredentials&, const Notify&) { return answer; };
   };
   if (method.is_null() &&
       (!member(message, "result").is_null() || !member(message, "error").is_null()))
@@ -123,7 +123,7 @@ McpSession::Work McpSession::take(const Value& message) {
     return refuse(kInternalError, "too many requests are under way");
   const auto stop = std::make_shared<Pipe>(make_pipe());
   stops_[to_json(id)] = stop;
-  return [this, message, stop](const Papers& papers, const Notify& notify) {
+  return [this, message, stop](const CallerCredentials& papers, const Notify& notify) {
     Value response;
     try {
       response = Object{{"jsonrpc", "2.0"},
@@ -138,7 +138,7 @@ McpSession::Work McpSession::take(const Value& message) {
   };
 }
 
-Value McpSession::result_of(const Value& request, const Papers& papers, int stop,
+Value McpSession::result_of(const Value& request, const CallerCredentials& papers, int stop,
                             const Notify& notify) {
   const std::string& method = request["method"].text();
   const Value& parameters = request["params"];
@@ -166,21 +166,21 @@ Value McpSession::result_of(const Value& request, const Papers& papers, int stop
   };
   try {
     return call_tool(parameters["name"].text(), {papers, arguments, stop, progress});
-  } catch (const Rejection& rejection) {
+  } catch (const protocol::Rejection& rejection) {
     return said(format("{}{}{}", rejection.what(),
                        rejection.cure().empty() ? "" : "; cure: ", rejection.cure()),
                 true);
   }
 }
 
-Value McpSession::call(const Papers& papers, const char* operation, const Object& parameters,
-                       const Value& body, int stop) const {
+Value McpSession::call(const CallerCredentials& papers, const char* operation,
+                       const Object& parameters, const Value& body, int stop) const {
   const Value task = Value(parameters)["id"];
-  return Errand(hatch_, papers, operation, task.is_null() ? "" : task.text())
+  return OperationCall(hatch_, papers, operation, task.is_null() ? "" : task.text())
       .finish_as_json(parameters, body, stop);
 }
 
-Value McpSession::list_tools(const Papers& papers) const {
+Value McpSession::list_tools(const CallerCredentials& papers) const {
   Value tools = parse_json(kOwnTools, "the tools");
   const Value listed = call(papers, "list_harnesses", {});
   for (const Value& harness : listed["harnesses"].items()) {
@@ -193,7 +193,8 @@ Value McpSession::call_tool(const std::string& name, const Use& use) {
   const Value own = parse_json(kOwnTools, "the tools");
   for (const Value& tool : own.items()) {
     if (tool["name"].text() != name) continue;
-    if (const std::string objection = Schema(tool["inputSchema"]).objection_to(use.arguments);
+    if (const std::string objection =
+            policies::Schema(tool["inputSchema"]).objection_to(use.arguments);
         !objection.empty())
       return said("the arguments: " + objection, true);
     const Value& given = use.arguments;
@@ -225,8 +226,8 @@ Value McpSession::await(const std::string& id, const char* until, const Use& use
                       {{"id", id}, {"wait", std::min(seconds, 1)}, {"until", until}}, {}, use.stop);
     if (awaits_start ? task["status"].text() != "queued" : !is_live(task)) return task;
     if (awaits_start && seconds == kSecondsToStart)
-      throw Rejection(429, format("the sandbox, task {}, is still queued", id),
-                      "end other sessions or tasks, and call again");
+      throw protocol::Rejection(429, format("the sandbox, task {}, is still queued", id),
+                                "end other sessions or tasks, and call again");
     use.progress(
         format("task {} is {}{}", id, task["status"].text(),
                task["waiting_for"].is<std::string>() ? " for " + task["waiting_for"].text() : ""));
@@ -243,7 +244,7 @@ Value McpSession::run_harness(const Value& harness, const Use& use) const {
   Value task;
   try {
     task = await(id, "ended", use);
-  } catch (const Rejection&) {
+  } catch (const protocol::Rejection&) {
     if (is_readable(use.stop)) call(use.papers, "cancel_task", {{"id", id}}, Object{});
     throw;
   }
@@ -271,10 +272,11 @@ std::string McpSession::sandbox(const Use& use) {
             .text();
   const Value task = await(sandbox_, "started", use);
   if (is_live(task)) return sandbox_;
-  throw Rejection(409,
-                  format("the sandbox, task {}, is {}: {}", std::exchange(sandbox_, {}),
-                         task["status"].text(), task["reason"].text()),
-                  task["cure"].text().empty() ? "call again, for a new one" : task["cure"].text());
+  throw protocol::Rejection(
+      409,
+      format("the sandbox, task {}, is {}: {}", std::exchange(sandbox_, {}), task["status"].text(),
+             task["reason"].text()),
+      task["cure"].text().empty() ? "call again, for a new one" : task["cure"].text());
 }
 
 Value McpSession::run_in_sandbox(const Object& exec, const Use& use) {
@@ -294,7 +296,7 @@ Value McpSession::run_in_sandbox(const Object& exec, const Use& use) {
   return answer;
 }
 
-void McpSession::close(const Papers& papers) {
+void McpSession::close(const CallerCredentials& papers) {
   {
     const std::scoped_lock lock(turn_);
     for (const auto& [id, weak] : stops_) {
@@ -306,7 +308,7 @@ void McpSession::close(const Papers& papers) {
     call(papers, "cancel_task", {{"id", std::exchange(sandbox_, {})}}, Object{});
 }
 
-void serve_stdio(Hatch& hatch) {
+void serve_stdio(LauncherLink& hatch) {
   constexpr size_t kLongestLine = 4 << 20;
   McpSession session(hatch);
   std::mutex voice;

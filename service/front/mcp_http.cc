@@ -11,7 +11,7 @@ constexpr size_t kMostSessionsOfOne = 256;
 constexpr size_t kLongestMessage = 4 << 20;
 
 // A client that hangs up has not cancelled, so the work goes on without it.
-void stream(Connection& connection, const McpSession::Work& work, const Papers& papers) {
+void stream(Connection& connection, const McpSession::Work& work, const CallerCredentials& papers) {
   connection.begin_response(200,
                             {{"Content-Type", "text/event-stream"}, {"Cache-Control", "no-store"}});
   std::optional<Error> loss;
@@ -30,7 +30,7 @@ void stream(Connection& connection, const McpSession::Work& work, const Papers& 
 
 }  // namespace
 
-McpDoor::Entry McpDoor::open_session(const std::string& caller, const Papers& papers) {
+McpHttp::Entry McpHttp::open_session(const std::string& caller, const CallerCredentials& papers) {
   Entry entry{hex(random_bytes(16)), std::make_shared<McpSession>(hatch_)};
   std::list<Entry> evicted;
   {
@@ -43,27 +43,28 @@ McpDoor::Entry McpDoor::open_session(const std::string& caller, const Papers& pa
   return entry;
 }
 
-McpDoor::Entry McpDoor::find_session(const std::string& caller, const Connection::Head& head) {
+McpHttp::Entry McpHttp::find_session(const std::string& caller, const Connection::Head& head) {
   if (head["mcp-session-id"].empty())
-    throw Rejection(400, "there is no MCP-Session-Id", "initialize first");
+    throw protocol::Rejection(400, "there is no MCP-Session-Id", "initialize first");
   const std::scoped_lock lock(turn_);
   std::list<Entry>& own = sessions_[caller];
   const auto found = std::ranges::find(own, head["mcp-session-id"], &Entry::id);
-  if (found == own.end()) throw Rejection(404, "there is no such session", "initialize again");
+  if (found == own.end())
+    throw protocol::Rejection(404, "there is no such session", "initialize again");
   own.splice(own.begin(), own, found);
   Entry entry = own.front();
   if (head.method == "DELETE") own.pop_front();
   return entry;
 }
 
-void McpDoor::serve(Connection& connection, const Connection::Head& head, const Papers& papers,
-                    const std::string& caller) {
+void McpHttp::serve(Connection& connection, const Connection::Head& head,
+                    const CallerCredentials& papers, const std::string& caller) {
   if (head.method != "POST" && head.method != "DELETE")
     return connection.respond(405, {{"Allow", "POST, DELETE"}}, {});
   if (const std::string version = head["mcp-protocol-version"];
       !version.empty() && !McpSession::speaks(version))
-    throw Rejection(400, "this service does not speak MCP " + version,
-                    "use the version that initialize gives");
+    throw protocol::Rejection(400, "this service does not speak MCP " + version,
+                              "use the version that initialize gives");
   const std::string text = connection.read_body(kLongestMessage);
   if (head.method == "DELETE") {
     find_session(caller, head).session->close(papers);

@@ -7,11 +7,11 @@
 namespace stockade::service {
 
 // MCP's streamable HTTP transport, at /mcp.
-class McpDoor {
+class McpHttp {
  public:
-  explicit McpDoor(Hatch& hatch) : hatch_(hatch) {}
+  explicit McpHttp(LauncherLink& hatch) : hatch_(hatch) {}
 
-  void serve(Connection& connection, const Connection::Head& head, const Papers& papers,
+  void serve(Connection& connection, const Connection::Head& head, const CallerCredentials& papers,
              const std::string& caller);
 
  private:
@@ -20,10 +20,10 @@ class McpDoor {
     std::shared_ptr<McpSession> session;
   };
 
-  Entry open_session(const std::string& caller, const Papers& papers);
+  Entry open_session(const std::string& caller, const CallerCredentials& papers);
   Entry find_session(const std::string& caller, const Connection::Head& head);
 
-  Hatch& hatch_;
+  LauncherLink& hatch_;
   std::mutex turn_;
   std::map<std::string, std::list<Entry>> sessions_;  // By caller, the latest used first.
 };

@@ -8,19 +8,19 @@
 namespace stockade::service {
 
 // The front's one line to the launcher.
-struct Hatch {
+struct LauncherLink {
   Channel channel;
   std::mutex turn;
 };
 
 // What shows who is calling. The launcher judges it.
-struct Papers {
+struct CallerCredentials {
   std::string token;
   int connection = -1;  // On the Unix socket.
 };
 
 // One call of an operation. Each step throws the Rejection that it is answered with.
-class Errand {
+class OperationCall {
  public:
   struct Answer {
     unsigned status;
@@ -29,7 +29,8 @@ class Errand {
   };
 
   // `task` is the id among the parameters to come, if there is one.
-  Errand(Hatch& hatch, const Papers& papers, const std::string& operation, std::string_view task);
+  OperationCall(LauncherLink& hatch, const CallerCredentials& papers, const std::string& operation,
+                std::string_view task);
 
   const std::string& caller() const { return caller_; }
   // Gives up, and so stops the worker, once `stop` has any of `events`.

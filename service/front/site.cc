@@ -41,7 +41,8 @@ std::string token_in(const Connection::Head& head) {
   std::string given = head["authorization"];
   if (given.empty()) return given;
   if (!lower_case(given).starts_with("bearer "))
-    throw Rejection(401, "the Authorization is not a bearer's", "send Bearer and a token");
+    throw protocol::Rejection(401, "the Authorization is not a bearer's",
+                              "send Bearer and a token");
   return std::string(trim(std::string_view(given).substr(given.find(' '))));
 }
 
@@ -53,17 +54,18 @@ std::string failure_text(const Error& error) {
 
 }  // namespace
 
-Site::Site(Hatch& hatch, const std::vector<std::string>& hosts)
+Site::Site(LauncherLink& hatch, const std::vector<std::string>& hosts)
     : hatch_(hatch),
       console_(format("<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n<meta name=viewport "
                       "content='width=device-width'>\n<title>Stockade</title>\n"
                       "<style>{}{}</style>\n<header></header><main></main>\n<script>{}</script>\n",
-                      kReportStyle, kConsoleStyle, kConsoleScript)),
+                      engine::kReportStyle, kConsoleStyle, kConsoleScript)),
       console_policy_(
           format("default-src 'none'; script-src 'sha256-{}'; style-src 'unsafe-inline'; "
                  "connect-src 'self'; frame-ancestors 'none'; form-action 'none'",
                  base64(from_hex(sha256_hex(kConsoleScript)).value()))) {
-  for (const std::string& host : hosts) hosts_.insert(normal_host(host).value_or("localhost"));
+  for (const std::string& host : hosts)
+    hosts_.insert(policies::normal_host(host).value_or("localhost"));
 }
 
 // A page elsewhere must not reach the service through a browser, by its own name or by ours.
@@ -71,15 +73,17 @@ void Site::check_origin(const Connection::Head& head, bool is_unix) const {
   const std::string host = lower_case(head["host"]);
   const std::string origin = lower_case(head["origin"]);
   if (!origin.empty() && (is_unix || (origin != "http://" + host && origin != "https://" + host)))
-    throw Rejection(403, "the Origin is foreign", "call from the service's own pages");
+    throw protocol::Rejection(403, "the Origin is foreign", "call from the service's own pages");
   try {
     if (const Url url = Url::parse("http://" + host);
-        is_unix || (url.user_info.empty() && hosts_.contains(normal_host(url.host).value_or(""))))
+        is_unix ||
+        (url.user_info.empty() && hosts_.contains(policies::normal_host(url.host).value_or(""))))
       return;
   } catch (const Error&) {
     if (is_unix) return;
   }
-  throw Rejection(403, "the Host is foreign", "add the name to service.hosts in config.toml");
+  throw protocol::Rejection(403, "the Host is foreign",
+                            "add the name to service.hosts in config.toml");
 }
 
 bool Site::answer_next(Connection& connection, bool is_unix, const OnKnown& on_known) {
@@ -89,7 +93,7 @@ bool Site::answer_next(Connection& connection, bool is_unix, const OnKnown& on_k
     if (!head) return false;
     check_origin(*head, is_unix);
     answer(connection, *head, {token_in(*head), is_unix ? connection.fd() : -1}, on_known);
-  } catch (const Rejection& rejection) {
+  } catch (const protocol::Rejection& rejection) {
     if (connection.has_responded()) return false;
     Connection::Headers headers;
     if (rejection.status == 401) headers["WWW-Authenticate"] = "Bearer";
@@ -104,8 +108,8 @@ bool Site::answer_next(Connection& connection, bool is_unix, const OnKnown& on_k
   return connection.carries_on();
 }
 
-void Site::answer(Connection& connection, const Connection::Head& head, const Papers& papers,
-                  const OnKnown& on_known) {
+void Site::answer(Connection& connection, const Connection::Head& head,
+                  const CallerCredentials& papers, const OnKnown& on_known) {
   const std::string path = path_of(head);
   const std::vector<const Api::Route*> routes = api_.routes_for(path);
   const auto found = std::ranges::find(routes, head.method, &Api::Route::method);
@@ -115,8 +119,8 @@ void Site::answer(Connection& connection, const Connection::Head& head, const Pa
 
   const bool is_own = !route || route->operation == "openapi";
   const std::string task = path_within(path, "/v1/tasks").value_or("");
-  auto errand = std::make_unique<Errand>(hatch_, papers, is_own ? "show_caller" : route->operation,
-                                         task.substr(0, task.find('/')));
+  auto errand = std::make_unique<OperationCall>(
+      hatch_, papers, is_own ? "show_caller" : route->operation, task.substr(0, task.find('/')));
   on_known(errand->caller());
   if (!is_own) {
     const Value parameters = api_.parameters_of(*route, head);
@@ -133,7 +137,8 @@ void Site::answer(Connection& connection, const Connection::Head& head, const Pa
   if (path == "/" && head.method == "GET")
     return respond(connection, 200, "text/html", console_,
                    {{"Content-Security-Policy", console_policy_}});
-  if (routes.empty()) throw Rejection(404, "there is no such route", "see /v1/openapi.json");
+  if (routes.empty())
+    throw protocol::Rejection(404, "there is no such route", "see /v1/openapi.json");
   std::vector<std::string> methods(routes.size());
   std::ranges::transform(routes, methods.begin(), &Api::Route::method);
   respond(connection, 405, kJson,
@@ -142,7 +147,8 @@ void Site::answer(Connection& connection, const Connection::Head& head, const Pa
 }
 
 // A file is sent as long as it was at first, however its task goes on writing.
-void Site::relay(Connection& connection, const Errand::Answer& answer, const std::string& more) {
+void Site::relay(Connection& connection, const OperationCall::Answer& answer,
+                 const std::string& more) {
   constexpr size_t kPiece = 1 << 16;
   const struct stat status = status_of(answer.body.get());
   size_t left = S_ISREG(status.st_mode) ? status.st_size : SIZE_MAX;

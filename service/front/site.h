@@ -10,7 +10,7 @@ namespace stockade::service {
 class Site {
  public:
   // `hosts` are the names and addresses that it is known by, besides the loopback's.
-  Site(Hatch& hatch, const std::vector<std::string>& hosts);
+  Site(LauncherLink& hatch, const std::vector<std::string>& hosts);
 
   using OnKnown = std::function<void(const std::string& caller)>;
 
@@ -19,17 +19,17 @@ class Site {
 
  private:
   void check_origin(const Connection::Head& head, bool is_unix) const;
-  void answer(Connection& connection, const Connection::Head& head, const Papers& papers,
+  void answer(Connection& connection, const Connection::Head& head, const CallerCredentials& papers,
               const OnKnown& on_known);
-  void relay(Connection& connection, const Errand::Answer& answer, const std::string& more);
+  void relay(Connection& connection, const OperationCall::Answer& answer, const std::string& more);
   void respond(Connection& connection, unsigned status, const std::string& media,
                std::string_view body, Connection::Headers headers = {});
   void count(unsigned status);
   std::string own_metrics();
 
-  Hatch& hatch_;
+  LauncherLink& hatch_;
   Api api_;
-  McpDoor mcp_{hatch_};
+  McpHttp mcp_{hatch_};
   std::set<std::string> hosts_ = {"localhost"};
   std::string console_;
   std::string console_policy_;

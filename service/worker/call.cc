@@ -23,12 +23,12 @@ const Operation& operation_named(const std::string& name) {
     if (const auto found = std::ranges::find(group, name, &Operation::name); found != group.end())
       return *found;
   }
-  throw Rejection(404, "there is no such operation");
+  throw protocol::Rejection(404, "there is no such operation");
 }
 
 // What is no fault of the request's may pass; the rest is the request's, or the task's state.
-Rejection as_rejection(const Error& error) {
-  if (const auto* rejection = dynamic_cast<const Rejection*>(&error)) return *rejection;
+protocol::Rejection as_rejection(const Error& error) {
+  if (const auto* rejection = dynamic_cast<const protocol::Rejection*>(&error)) return *rejection;
   const int code = error.code();
   const bool is_ours = code == ENOSPC || code == EDQUOT || code == EIO || code == EMFILE ||
                        code == ENOMEM || code == EAGAIN;
@@ -36,26 +36,26 @@ Rejection as_rejection(const Error& error) {
 }
 
 // The launcher has just read config.toml, so one that is broken now is being written.
-Principal principal_for(const Job& job) try {
+Principal principal_for(const protocol::Job& job) try {
   return Principal::of(job);
-} catch (const Rejection&) {
+} catch (const protocol::Rejection&) {
   throw;
 } catch (const Error&) {
-  throw unavailable();
+  throw protocol::unavailable();
 }
 
 void check_scope(const Principal& principal, const Operation& operation) {
   if (std::ranges::none_of(principal.allowance.scopes, [&](const std::string& scope) {
         return is_among(scope, operation.scopes);
       }))
-    throw Rejection(403,
-                    format("the caller {} lacks the scope {}", principal.name(),
-                           split(operation.scopes, ' ')[0]),
-                    "ask the operator for it");
+    throw protocol::Rejection(403,
+                              format("the caller {} lacks the scope {}", principal.name(),
+                                     split(operation.scopes, ' ')[0]),
+                              "ask the operator for it");
 }
 
 // From what a command has told its user.
-Rejection as_conflict(const std::string& told) {
+protocol::Rejection as_conflict(const std::string& told) {
   constexpr std::string_view kLead = "stockade: ";
   constexpr std::string_view kCureLead = "  cure: ";
   std::vector<std::string_view> reasons;
@@ -71,20 +71,21 @@ Rejection as_conflict(const std::string& told) {
 
 }  // namespace
 
-void carry_out(const Job& job, Channel& front, int news) try {
+void carry_out(const protocol::Job& job, Channel& front, int news) try {
   const Operation& operation = operation_named(job.operation);
   const Principal principal = principal_for(job);
   check_scope(principal, operation);
-  front.send(kAdmitted, {{"caller", principal.name()}});
-  Message arguments = front.expect(kArguments);
+  front.send(protocol::kAdmitted, {{"caller", principal.name()}});
+  Message arguments = front.expect(protocol::kArguments);
   Call call{front, news, job, principal, arguments.body["parameters"], arguments.body["body"]};
   if (!arguments.fds.empty()) call.upload = arguments.take_fd(0);
   // The worker may have the rights of that task's user.
-  if (Desk::is_id(job.task) && call.text("id") != job.task) throw Error("the call names two tasks");
+  if (store::QueueStore::is_id(job.task) && call.text("id") != job.task)
+    throw Error("the call names two tasks");
   operation.act(call);
 } catch (const Error& error) {
   const bool is_missing = job.operation == "read_file" && error.code() == ENOENT;
-  (is_missing ? Rejection(404, error) : as_rejection(error)).send_to(front);
+  (is_missing ? protocol::Rejection(404, error) : as_rejection(error)).send_to(front);
 }
 
 std::string Call::text(const char* parameter, const char* otherwise) const {
@@ -99,15 +100,15 @@ void Call::answer(const Value& json, unsigned status) const {
 }
 
 void Call::answer_from(int source, const char* media, unsigned status) const {
-  front.send(kAnswer, {{"status", status}, {"media", media}}, {source});
+  front.send(protocol::kAnswer, {{"status", status}, {"media", media}}, {source});
 }
 
 void Call::answer_as(const std::vector<std::string>& words, const char* media) const {
   const std::array<Fd, 2> said = {scratch_file(), scratch_file()};
   check(dup2(said[0].get(), STDOUT_FILENO), "take stdout");
   check(dup2(said[1].get(), STDERR_FILENO), "take stderr");
-  const Invocation invocation = parse_command_line(words);
-  const int code = invocation.verb->act(invocation, principal.context);
+  const cli::Invocation invocation = cli::parse_command_line(words);
+  const int code = invocation.subcommand->act(invocation, principal.context);
   for (const Fd& file : said) check(lseek(file.get(), 0, SEEK_SET), "rewind");
   if (code != 0) throw as_conflict(read_all(said[1].get()).substr(0, 16 << 10));
   answer_from(said[0].get(), media);
@@ -119,79 +120,88 @@ void Call::pause(int milliseconds) const {
 }
 
 std::string Call::id_for(const std::string& key) const {
-  if (!deputy()) return desk.id_for(principal.name(), key);
-  return deputy()->ask(to_monitor::kTaskId, {{"key", key}}, {}).body["id"].text();
+  if (!deputy()) return queue_store.id_for(principal.name(), key);
+  return deputy()->ask(protocol::to_monitor::kTaskId, {{"key", key}}, {}).body["id"].text();
 }
 
-bool Call::accept(const Ticket& ticket, const std::string& key) const {
+bool Call::accept(const store::QueueEntry& queue_entry, const std::string& key) const {
   if (deputy()) {
     const Object terms = {
-        {"key", key}, {"created", ticket.created}, {"digest", ticket.request_digest}};
-    const Fd request = sealed_file("request", to_byte_json(ticket.request));
-    return deputy()->ask(to_monitor::kAccept, terms, {request.get()}).body["is_new"].flag();
+        {"key", key}, {"created", queue_entry.created}, {"digest", queue_entry.request_digest}};
+    const Fd request = sealed_file("request", to_byte_json(queue_entry.request));
+    return deputy()
+        ->ask(protocol::to_monitor::kAccept, terms, {request.get()})
+        .body["is_new"]
+        .flag();
   }
-  const bool is_new = desk.accept(ticket);
-  if (is_new) Desk::announce(news, ticket.id, ticket.caller);
+  const bool is_new = queue_store.accept(queue_entry);
+  if (is_new) store::QueueStore::announce(news, queue_entry.id, queue_entry.caller);
   return is_new;
 }
 
 void Call::withdraw(const std::string& id) const {
-  if (!deputy()) return Desk::announce(news, id);
-  deputy()->ask(to_monitor::kWithdrawn, {{"id", id}}, {});
+  if (!deputy()) return store::QueueStore::announce(news, id);
+  deputy()->ask(protocol::to_monitor::kWithdrawn, {{"id", id}}, {});
 }
 
 // The queue is looked at first, since a task leaves it last.
-std::optional<Result> Call::state_of(const std::string& id,
-                                     const std::optional<Ticket>& ticket) const {
-  const bool is_queued = ticket && desk.is_queued(id);
+std::optional<store::Result> Call::state_of(
+    const std::string& id, const std::optional<store::QueueEntry>& queue_entry) const {
+  const bool is_queued = queue_entry && queue_store.is_queued(id);
   try {
-    if (const std::optional<TaskRecord> record = tasks.store().open_task(id);
+    if (const std::optional<store::TaskRecord> record = tasks.store().open_task(id);
         record && record->is_whole()) {
-      const Result task = tasks.state_of(*record);
-      const std::optional<Veil> veil = task.harness.empty() ? std::nullopt : veil_for(*record);
-      return veil ? veil->over_result(task) : task;
+      const store::Result task = tasks.state_of(*record);
+      const std::optional<engine::CheckRedactor> check_redactor =
+          task.harness.empty() ? std::nullopt : check_redactor_for(*record);
+      return check_redactor ? check_redactor->over_result(task) : task;
     }
   } catch (const Error&) {
-    if (!ticket) throw;  // Otherwise it has just been refused.
+    if (!queue_entry) throw;  // Otherwise it has just been refused.
   }
-  return is_queued ? std::optional(ticket->queued()) : ticket ? desk.unstarted(id) : std::nullopt;
+  return is_queued     ? std::optional(queue_entry->queued())
+         : queue_entry ? queue_store.unstarted(id)
+                       : std::nullopt;
 }
 
-Result Call::state() const {
+store::Result Call::state() const {
   const std::string id = text("id");
   const bool sees_all = principal.allowance.sees_all();
-  const std::optional<Ticket> ticket =
-      sees_all ? desk.find_anybodys(id) : desk.find(principal.name(), id);
-  if (std::optional<Result> result = ticket || sees_all ? state_of(id, ticket) : std::nullopt)
+  const std::optional<store::QueueEntry> queue_entry =
+      sees_all ? queue_store.find_anybodys(id) : queue_store.find(principal.name(), id);
+  if (std::optional<store::Result> result =
+          queue_entry || sees_all ? state_of(id, queue_entry) : std::nullopt)
     return std::move(*result);
-  throw Rejection(404, format("there is no task {}", id), "see GET /v1/tasks");
+  throw protocol::Rejection(404, format("there is no task {}", id), "see GET /v1/tasks");
 }
 
-std::optional<Veil> Call::veil_for(const TaskRecord& record) const {
+std::optional<engine::CheckRedactor> Call::check_redactor_for(
+    const store::TaskRecord& record) const {
   const Value harness = record.definition().harness;
   if (harness.is_null() || principal.allowance.sees_all() ||
-      may_read(Registry(principal.context).revision(harness["digest"].text()), principal))
+      may_read(engine::Registry(principal.context).revision(harness["digest"].text()), principal))
     return std::nullopt;
-  return Veil(harness);
+  return engine::CheckRedactor(harness);
 }
 
 // What is run or written in a harness's task would be checked as the harness's own work.
-TaskRecord Call::record_to_change() const {
-  TaskRecord found = record();
+store::TaskRecord Call::record_to_change() const {
+  store::TaskRecord found = record();
   if (!found.definition().harness.is_null() && !principal.allowance.sees_all())
-    throw Rejection(403, "a harness's task runs only what was approved",
-                    "send it a message instead");
+    throw protocol::Rejection(403, "a harness's task runs only what was approved",
+                              "send it a message instead");
   return found;
 }
 
-TaskRecord Call::record() const {
-  const Result task = state();
-  std::optional<TaskRecord> found =
-      task.status == Status::kQueued ? std::nullopt : tasks.store().open_task(task.id);
+store::TaskRecord Call::record() const {
+  const store::Result task = state();
+  std::optional<store::TaskRecord> found =
+      task.status == store::Status::kQueued ? std::nullopt : tasks.store().open_task(task.id);
   if (!found)
-    throw Rejection(
-        409, format("task {} has not started: it is {}", task.id, status_name(task.status)),
-        has_ended(task.status) ? "see its reason" : "wait for it, with ?wait=60&until=started");
+    throw protocol::Rejection(
+        409, format("task {} has not started: it is {}", task.id, store::status_name(task.status)),
+        store::has_ended(task.status) ? "see its reason"
+                                      : "wait for it, with ?wait=60&until=started");
   return std::move(*found);
 }
 

@@ -12,14 +12,14 @@ namespace stockade::service {
 struct Call {
   Channel& front;
   int news;  // For the launcher's queue, unless a monitor has it.
-  const Job& job;
+  const protocol::Job& job;
   const Principal& principal;
 
   Value parameters;
   Value body;
   Fd upload;
-  Tasks tasks{principal.context};
-  Desk desk{tasks.store(), job.charter.desk};
+  engine::Tasks tasks{principal.context};
+  store::QueueStore queue_store{tasks.store(), job.service_spec.queue_store};
 
   std::string text(const char* parameter, const char* otherwise = "") const;
 
@@ -35,18 +35,20 @@ struct Call {
 
   // What changes the queue. A key gives the same id again; it is the one that `accept` needs.
   std::string id_for(const std::string& key) const;
-  bool accept(const Ticket& ticket, const std::string& key) const;  // False if it is there already.
+  bool accept(const store::QueueEntry& queue_entry,
+              const std::string& key) const;  // False if it is there already.
   void withdraw(const std::string& id) const;
 
   // Of the task that the parameter "id" names. Another caller's is not found.
-  Result state() const;
-  std::optional<Result> state_of(const std::string& id, const std::optional<Ticket>& ticket) const;
+  store::Result state() const;
+  std::optional<store::Result> state_of(const std::string& id,
+                                        const std::optional<store::QueueEntry>& queue_entry) const;
   // Empty if the caller may see all of the task's checks.
-  std::optional<Veil> veil_for(const TaskRecord& record) const;
+  std::optional<engine::CheckRedactor> check_redactor_for(const store::TaskRecord& record) const;
   // Throws if it has not started.
-  TaskRecord record() const;
+  store::TaskRecord record() const;
   // The same, for running or writing something in it.
-  TaskRecord record_to_change() const;
+  store::TaskRecord record_to_change() const;
 };
 
 // Whether the caller may see a revision's files, among which are its checks.
@@ -59,7 +61,7 @@ struct Operation {
 };
 
 // Answers a call, or says why not.
-void carry_out(const Job& job, Channel& front, int news);
+void carry_out(const protocol::Job& job, Channel& front, int news);
 
 std::span<const Operation> task_operations();
 std::span<const Operation> exec_operations();

@@ -29,27 +29,29 @@ class Exchange {
 
   explicit Exchange(const Call& call) : caller_(call.front.fd()), input_(input_in(call.body)) {
     const Value& body = call.body;
-    ExecRequest request{
+    protocol::ExecRequest request{
         body["command"].texts(), {}, given_text(body, "user"), given_text(body, "cwd")};
     for (const auto& [name, value] : body["env"].is_null() ? Object() : body["env"].members())
       request.environment.push_back(format("{}={}", name, value.text()));
     if (join(request.command, "").find('\0') != std::string::npos)
       throw Error("a command cannot hold a NUL", "take it out");
     supervisor_ = call.tasks.reach(call.record_to_change());
-    supervisor_->send(request::kExec, checked_exec(request, given_text(body, "time")).to_object());
+    supervisor_->send(protocol::request::kExec,
+                      engine::checked_exec(request, given_text(body, "time")).to_object());
     std::optional<Message> first = supervisor_->receive();
-    if (!first || first->type != reply::kStreams)
-      throw Error(result_in(first).reason, result_in(first).cure);
+    if (!first || first->type != protocol::reply::kStreams)
+      throw Error(cli::result_in(first).reason, cli::result_in(first).cure);
     size_t next = 0;
-    for (const char* name : {stream::kOutput, stream::kError, stream::kInput}) {
+    for (const char* name :
+         {protocol::stream::kOutput, protocol::stream::kError, protocol::stream::kInput}) {
       pipes_.at(next) = first->take_fd(first->body[name].as<size_t>());
       set_nonblocking(pipes_.at(next++).get());
     }
   }
 
   // Returns when it has ended, and its outputs are drained.
-  Result run(const Take& take) {
-    std::optional<Result> result;
+  store::Result run(const Take& take) {
+    std::optional<store::Result> result;
     while (!result || pipes_[0] || pipes_[1]) {
       if (input_.empty()) pipes_[2].close();
       std::array<pollfd, 5> ready = {{{pipes_[0].get(), POLLIN, 0},
@@ -66,8 +68,8 @@ class Exchange {
         input_.erase(0, static_cast<size_t>(write(pipes_[2].get(), input_.data(), input_.size())));
       if (ready[3].revents) {
         if (const std::optional<Message> message = supervisor_->receive();
-            !message || message->type != reply::kStopped)
-          result = result_in(message);
+            !message || message->type != protocol::reply::kStopped)
+          result = cli::result_in(message);
       }
     }
     return *result;
@@ -96,7 +98,7 @@ class Exchange {
 void exec(Call& call) {
   std::array<std::string, 2> kept;
   bool is_truncated = false;
-  const Result result = Exchange(call).run([&](size_t output, std::string_view bytes) {
+  const store::Result result = Exchange(call).run([&](size_t output, std::string_view bytes) {
     const size_t room = kLongestExecOutput - kept.at(output).size();
     kept.at(output).append(bytes.substr(0, room));
     is_truncated = is_truncated || bytes.size() > room;
@@ -115,7 +117,7 @@ void stream_exec(Call& call) {
   const auto send = [&](const char* event, const std::string& data) {
     write_all(pipe.writer.get(), format("event: {}\ndata: {}\n\n", event, data));
   };
-  const Result result = exchange.run([&](size_t output, std::string_view bytes) {
+  const store::Result result = exchange.run([&](size_t output, std::string_view bytes) {
     send(kOutputs.at(output), to_json(base64(bytes)));
   });
   send("end", to_json(result.to_value()));

@@ -26,7 +26,7 @@ class Drafts {
  public:
   explicit Drafts(const Call& call)
       : directory_(open_at(call.tasks.store().directory("drafts").get(), ".", O_RDONLY)) {
-    lock_or_give_up(directory_.get(), LOCK_EX, "another edit of a draft");
+    store::lock_or_give_up(directory_.get(), LOCK_EX, "another edit of a draft");
   }
 
   std::vector<std::string> names() const {
@@ -35,7 +35,7 @@ class Drafts {
     return all;
   }
   Value find(const std::string& name) const {
-    check_name(name);
+    policies::check_name(name);
     const std::optional<std::string> text = read_if_present(directory_.get(), name);
     return text ? parse_json(*text, name) : Value();
   }
@@ -50,16 +50,17 @@ class Drafts {
 Value own_draft(const Call& call, const Drafts& drafts) {
   Value draft = drafts.find(call.text("name"));
   if (!may_read(draft, call.principal))
-    throw Rejection(404, format("there is no draft of {}", call.text("name")), "write one");
+    throw protocol::Rejection(404, format("there is no draft of {}", call.text("name")),
+                              "write one");
   return draft;
 }
 
 void check_version(const Call& call, int64_t version) {
   if (call.body["expected_version"].integer() != version)
-    throw Rejection(409,
-                    format("the draft is at version {}, not {}", version,
-                           call.body["expected_version"].integer()),
-                    "read it again");
+    throw protocol::Rejection(409,
+                              format("the draft is at version {}, not {}", version,
+                                     call.body["expected_version"].integer()),
+                              "read it again");
 }
 
 Folder folder_of(const Value& draft) {
@@ -92,12 +93,12 @@ void write_draft(Call& call) {
   const std::string name = call.text("name");
   const Drafts drafts(call);
   const Value old = drafts.find(name);
-  Value::Array holders = Registry(call.principal.context).revisions();
+  Value::Array holders = engine::Registry(call.principal.context).revisions();
   if (!old.is_null()) holders = {old};
   for (const Value& holder : holders) {
     if (holder["name"].text() == name && holder["by"].text() != author(call) &&
         !call.principal.allowance.sees_all())
-      throw Rejection(403, format("the name {} is another's", name), "choose another");
+      throw protocol::Rejection(403, format("the name {} is another's", name), "choose another");
   }
   const int64_t version = old.is_null() ? 0 : old["version"].integer();
   check_version(call, version);
@@ -113,7 +114,7 @@ void write_draft(Call& call) {
   call.answer(draft);
 }
 
-Value with_standing(Value revision, const Registry& registry) {
+Value with_standing(Value revision, const engine::Registry& registry) {
   const std::string digest = revision["digest"].text();
   const Value anybodys = registry.anybodys_approval(digest);
   revision.add("approved", !registry.approval(digest).is_null());
@@ -121,35 +122,38 @@ Value with_standing(Value revision, const Registry& registry) {
   return revision;
 }
 
-std::vector<std::string> asks_of(const Call& call, const Harness& harness) {
-  return harness.asks(Config::load(call.principal.context.home.config),
-                      Harness::Judged::kByCallerToo);
+std::vector<std::string> asks_of(const Call& call, const policies::Harness& harness) {
+  return harness.asks(policies::Config::load(call.principal.context.home.config),
+                      policies::Harness::Judged::kByCallerToo);
 }
 
 void save_revision(Call& call) {
   const Drafts drafts(call);
   const Value draft = own_draft(call, drafts);
   check_version(call, draft["version"].integer());
-  const Harness harness = Harness::from(folder_of(draft), draft["name"].text());
+  const policies::Harness harness = policies::Harness::from(folder_of(draft), draft["name"].text());
   if (harness.agent["name"].text() != draft["name"].text())
     throw Error("agent.toml has another name than its draft", "make them the same");
-  Policy policy = harness.policy;
-  rehearse(harness, policy, Config::load(call.principal.context.home.config), false);
-  const Registry registry(call.principal.context);
+  policies::Policy policy = harness.policy;
+  engine::rehearse(harness, policy, policies::Config::load(call.principal.context.home.config),
+                   false);
+  const engine::Registry registry(call.principal.context);
   Value revision = with_standing(registry.save(harness, draft["by"].text()), registry);
   revision.add("asks", Value::list(asks_of(call, harness)));
   call.answer(revision, 201);
 }
 
-Harness open_revision(const Call& call, const Registry& registry, const std::string& digest) {
+policies::Harness open_revision(const Call& call, const engine::Registry& registry,
+                                const std::string& digest) {
   if (!may_read(registry.revision(digest), call.principal))
-    throw Rejection(404, format("there is no revision {}", digest), "see GET /v1/harnesses");
+    throw protocol::Rejection(404, format("there is no revision {}", digest),
+                              "see GET /v1/harnesses");
   return registry.open(digest);
 }
 
 void show_revision(Call& call) {
-  const Registry registry(call.principal.context);
-  const Harness harness = open_revision(call, registry, call.text("digest"));
+  const engine::Registry registry(call.principal.context);
+  const policies::Harness harness = open_revision(call, registry, call.text("digest"));
   Value revision = with_standing(registry.revision(harness.digest), registry);
   Value files = Object{};
   for (const auto& [path, file] : harness.folder.files)
@@ -161,11 +165,11 @@ void show_revision(Call& call) {
 
 // Against the revision that is approved now, unless another is named.
 void compare_revisions(Call& call) {
-  const Registry registry(call.principal.context);
-  const Harness after = open_revision(call, registry, call.text("digest"));
+  const engine::Registry registry(call.principal.context);
+  const policies::Harness after = open_revision(call, registry, call.text("digest"));
   const std::string against =
       call.text("against", registry.current()[after.agent["name"].text()].c_str());
-  const std::optional<Harness> before =
+  const std::optional<policies::Harness> before =
       against.empty() ? std::nullopt : std::optional(open_revision(call, registry, against));
   std::map<std::string, std::array<const Folder::File*, 2>> pairs;
   for (const auto& [path, file] : after.folder.files) pairs[path][1] = &file;
@@ -190,15 +194,15 @@ void compare_revisions(Call& call) {
                      {"files", std::move(files)}});
 }
 
-void refuse_the_operators(const Registry& registry, const std::string& name) {
+void refuse_the_operators(const engine::Registry& registry, const std::string& name) {
   if (registry.is_the_operators(name))
-    throw Rejection(403, format("the operator has approved a revision of {}", name),
-                    "leave its approvals to the operator");
+    throw protocol::Rejection(403, format("the operator has approved a revision of {}", name),
+                              "leave its approvals to the operator");
 }
 
 void approve_revision(Call& call) {
-  const Registry registry(call.principal.context);
-  const Harness harness = open_revision(call, registry, call.text("digest"));
+  const engine::Registry registry(call.principal.context);
+  const policies::Harness harness = open_revision(call, registry, call.text("digest"));
   check_allowed(harness, call.principal);
   refuse_the_operators(registry, harness.agent["name"].text());
   const Value earlier = registry.approval(harness.digest);
@@ -208,19 +212,20 @@ void approve_revision(Call& call) {
 }
 
 void withdraw_approval(Call& call) {
-  const Registry registry(call.principal.context);
+  const engine::Registry registry(call.principal.context);
   const std::string digest = call.text("digest");
   if (registry.revision(digest).is_null())
-    throw Rejection(404, format("there is no revision {}", digest), "see GET /v1/harnesses");
+    throw protocol::Rejection(404, format("there is no revision {}", digest),
+                              "see GET /v1/harnesses");
   refuse_the_operators(registry, registry.revision(digest)["name"].text());
   registry.withdraw(digest);
   call.answer(with_standing(registry.revision(digest), registry));
 }
 
 // Null if the caller could not run it.
-Value as_offered(const Call& call, const Registry& registry, const std::string& digest) {
+Value as_offered(const Call& call, const engine::Registry& registry, const std::string& digest) {
   try {
-    const Harness harness = registry.open(digest);
+    const policies::Harness harness = registry.open(digest);
     check_allowed(harness, call.principal);
     return Object{{"digest", digest},
                   {"description", harness.agent["description"]},
@@ -237,7 +242,7 @@ void list_harnesses(Call& call) {
     Value draft_version;
     Value::Array revisions;
   };
-  const Registry registry(call.principal.context);
+  const engine::Registry registry(call.principal.context);
   std::map<std::string, Listed> by_name;
   for (const auto& [name, digest] : registry.current()) {
     if (Value offered = as_offered(call, registry, digest); !offered.is_null())
@@ -275,7 +280,7 @@ constexpr auto kHarnessOperations = std::to_array<Operation>({
 }  // namespace
 
 bool may_read(const Value& revision, const Principal& principal) {
-  const Allowance& allowance = principal.allowance;
+  const policies::Allowance& allowance = principal.allowance;
   return !revision.is_null() && (allowance.sees_all() || allowance.scopes.contains("approve") ||
                                  revision["by"].text() == "the caller " + allowance.name);
 }

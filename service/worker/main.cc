@@ -27,19 +27,20 @@ void work(Channel& launcher) {
   check(fcntl(kChannelFd, F_SETFD, FD_CLOEXEC), "keep the channel from children");
   std::optional<Message> message = launcher.receive();
   if (!message) return;
-  if (message->type == kRoster) {
-    const auto charter = from_plain<Charter>(message->body["charter"]);
-    const Config config =
-        Config::read(charter.home.config, message->fds.empty() ? Fd() : message->take_fd(0));
-    const Roster roster = roster_of(config, charter, message->body["is_root"].flag());
-    launcher.send(kRoster, {{"roster", to_plain(roster)}});
+  if (message->type == protocol::kRoster) {
+    const auto service_spec = from_plain<protocol::ServiceSpec>(message->body["charter"]);
+    const policies::Config config = policies::Config::read(
+        service_spec.home.config, message->fds.empty() ? Fd() : message->take_fd(0));
+    const protocol::CallerTable caller_table =
+        roster_of(config, service_spec, message->body["is_root"].flag());
+    launcher.send(protocol::kRoster, {{"roster", to_plain(caller_table)}});
     return;
   }
-  const auto job = from_plain<Job>(parse_byte_json(read_all(message->take_fd(0).get())));
+  const auto job = from_plain<protocol::Job>(parse_byte_json(read_all(message->take_fd(0).get())));
   MonitorLink monitor(launcher, job);
   if (job.is_confined) finish_confinement(launcher.fd());
   if (job.is_confined) deputy() = &monitor;
-  if (job.kind == Job::Kind::kTask) return see_through(job);
+  if (job.kind == protocol::Job::Kind::kTask) return see_through(job);
   Channel front(message->take_fd(1));
   carry_out(job, front, job.is_confined ? -1 : message->fds.at(2).get());
 }
@@ -49,6 +50,7 @@ void work(Channel& launcher) {
 
 int main() {  // NOLINT(bugprone-exception-escape): with no launcher, there is nobody to tell.
   using namespace stockade;
+  using namespace stockade::service;
   Channel launcher{Fd(kChannelFd)};
   try {
     close_all_but(kChannelFd);

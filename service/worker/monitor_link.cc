@@ -18,7 +18,7 @@ Message MonitorLink::ask(std::string_view request, Object body, const std::vecto
 // the monitor knows only its own descriptors.
 long MonitorLink::open(long own_attempt, int directory, const std::string& path, int flags) {
   const int own_error = errno;
-  std::optional<std::string> place = path_within(path, job_.charter.home.state);
+  std::optional<std::string> place = path_within(path, job_.service_spec.home.state);
   if (!place) place = path_within(path, job_.real_state);
   std::vector<int> from;
   if (!place && own_attempt < 0 && own_error == EACCES) {
@@ -31,7 +31,9 @@ long MonitorLink::open(long own_attempt, int directory, const std::string& path,
   if (!place || (flags & (O_ACCMODE | O_CREAT)) != O_RDONLY) return own_attempt;
   const Fd unwanted(own_attempt);
   try {
-    return ask(to_monitor::kOpen, {{"path", *place}, {"flags", flags}}, from).take_fd(0).release();
+    return ask(protocol::to_monitor::kOpen, {{"path", *place}, {"flags", flags}}, from)
+        .take_fd(0)
+        .release();
   } catch (const Error& error) {
     if (error.code() == 0) throw;
     errno = error.code();
@@ -40,11 +42,12 @@ long MonitorLink::open(long own_attempt, int directory, const std::string& path,
 }
 
 void MonitorLink::replace(int directory, const std::string& name, std::string_view bytes) {
-  ask(to_monitor::kReplace, {{"name", name}}, {directory, sealed_file("bytes", bytes).get()});
+  ask(protocol::to_monitor::kReplace, {{"name", name}},
+      {directory, sealed_file("bytes", bytes).get()});
 }
 
 void MonitorLink::remove(int directory, const std::string& name) {
-  ask(to_monitor::kRemove, {{"name", name}}, {directory});
+  ask(protocol::to_monitor::kRemove, {{"name", name}}, {directory});
 }
 
 }  // namespace stockade::service

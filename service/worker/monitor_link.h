@@ -6,9 +6,9 @@
 namespace stockade::service {
 
 // A worker's end of the line to its monitor.
-class MonitorLink : public Deputy {
+class MonitorLink : public BrokerClient {
  public:
-  MonitorLink(Channel& line, const Job& job) : line_(line), job_(job) {}
+  MonitorLink(Channel& line, const protocol::Job& job) : line_(line), job_(job) {}
 
   Message ask(std::string_view request, Object body, const std::vector<int>& fds) override;
   long open(long own_attempt, int directory, const std::string& path, int flags) override;
@@ -17,7 +17,7 @@ class MonitorLink : public Deputy {
 
  private:
   Channel& line_;
-  const Job& job_;
+  const protocol::Job& job_;
 };
 
 }  // namespace stockade::service

@@ -8,16 +8,17 @@ namespace stockade::service {
 
 // Somebody that the service knows, as config.toml has them now.
 struct Principal {
-  Allowance allowance;
-  Context context;  // Their files are opened with this caller's ids.
+  policies::Allowance allowance;
+  engine::Context context;  // Their files are opened with this caller's ids.
 
   // Throws a Rejection if the job's caller is there no more.
-  static Principal of(const Job& job);
+  static Principal of(const protocol::Job& job);
 
   const std::string& name() const { return allowance.name; }
 };
 
 // What the launcher is to know of the same callers.
-Roster roster_of(const Config& config, const Charter& charter, bool is_root);
+protocol::CallerTable roster_of(const policies::Config& config,
+                                const protocol::ServiceSpec& service_spec, bool is_root);
 
 }  // namespace stockade::service

@@ -12,12 +12,13 @@ namespace stockade::service {
 Value pinned(Value request, const Principal& principal);
 
 // Throws a Rejection if the request goes beyond what the caller or its harness may have.
-RunPlan plan_request(const Value& request, const Principal& principal, const Charter& charter);
+engine::RunPlan plan_request(const Value& request, const Principal& principal,
+                             const protocol::ServiceSpec& service_spec);
 
 // Throws a Rejection unless the caller could itself have all that the harness asks for.
-void check_allowed(const Harness& harness, const Principal& principal);
+void check_allowed(const policies::Harness& harness, const Principal& principal);
 
 // Starts a queued task unless that has been done, and returns when it has ended.
-void see_through(const Job& job);
+void see_through(const protocol::Job& job);
 
 }  // namespace stockade::service

@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 constexpr const char* kFile = "baseline";
@@ -70,4 +70,4 @@ void Baseline::save(int layers) const {
   if (!text.empty()) replace_file(layers, kFile, text);
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -7,7 +7,7 @@
 
 #include "store/files/changes.h"
 
-namespace stockade {
+namespace stockade::store {
 
 // What each host path was when a task's version of it was last listed or applied. It is kept among
 // the layers, so a resumed or forked task inherits it, and neither forgets a conflict nor takes
@@ -37,4 +37,4 @@ class Baseline {
   std::map<std::string, Entry> entries_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -7,7 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 // An entry for each name in one directory. Those that are directories join `queue`.
@@ -57,4 +57,4 @@ bool Census::has(const CopiedRoot& root, const std::string& path) {
   return paths_->contains(join_path(root.layer, path));
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

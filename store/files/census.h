@@ -6,7 +6,7 @@
 
 #include "store/definition.h"
 
-namespace stockade {
+namespace stockade::store {
 
 // The host's paths, as noted while a task starts. An overlay keeps no trace of a file that the task
 // has replaced, so without these, one that the host then deletes would read as the task's own.
@@ -26,4 +26,4 @@ class Census {
   std::optional<std::set<std::string, std::less<>>> paths_;  // Read on first need.
 };
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -15,7 +15,7 @@
 #include "store/files/baseline.h"
 #include "store/files/census.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 using Type = Content::Type;
@@ -314,4 +314,4 @@ Changes changes_from(std::string_view text) {
   return changes;
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

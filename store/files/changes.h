@@ -7,7 +7,7 @@
 #include "store/definition.h"
 #include "store/files/view.h"
 
-namespace stockade {
+namespace stockade::store {
 
 // What stands at a path.
 struct Content {
@@ -67,4 +67,4 @@ void write_manifest(const CopiedRoot& root, int layers);
 std::string to_text(const Changes& changes);
 Changes changes_from(std::string_view text);
 
-}  // namespace stockade
+}  // namespace stockade::store

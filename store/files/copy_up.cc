@@ -11,7 +11,7 @@
 #include "base/path.h"
 #include "store/files/changes.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 class UpperFiller {
@@ -96,4 +96,4 @@ void copy_up_renamed_directories(const Definition& definition, int layers) {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

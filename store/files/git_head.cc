@@ -6,7 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 std::string if_commit(std::string_view text) {
@@ -53,4 +53,4 @@ std::string head_commit(const GitDirectories& git, const ReadText& read) {
   return {};
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-namespace stockade {
+namespace stockade::store {
 
 // Gives the text of a small file; empty if there is none.
 using ReadText = std::function<std::string(const std::string& path)>;
@@ -21,4 +21,4 @@ GitDirectories find_git_directories(const std::string& working_tree);
 // The commit that HEAD names, found without running git; empty if there is none.
 std::string head_commit(const GitDirectories& git, const ReadText& read);
 
-}  // namespace stockade
+}  // namespace stockade::store

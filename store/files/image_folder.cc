@@ -7,7 +7,7 @@
 #include "base/os/links.h"
 #include "store/bounded_wait.h"
 
-namespace stockade {
+namespace stockade::store {
 
 std::string keep_image_folder(const Store& store, const std::string& digest,
                               const std::string& folder, const Caller& owner,
@@ -29,4 +29,4 @@ std::string keep_image_folder(const Store& store, const std::string& digest,
   return real_path(format("{}/{}/{}", store.path(), place, name));
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

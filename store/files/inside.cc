@@ -4,7 +4,7 @@
 #include "base/path.h"
 #include "protocol/control.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 const char* kind_of(const Node& node) {
@@ -15,8 +15,8 @@ const char* kind_of(const Node& node) {
 }  // namespace
 
 Inside enter(Channel& supervisor, const std::string& path, bool inward) {
-  supervisor.send(request::kEnter, {{"path", path}, {"inward", inward}});
-  Message entered = supervisor.expect(reply::kEntered);
+  supervisor.send(protocol::request::kEnter, {{"path", path}, {"inward", inward}});
+  Message entered = supervisor.expect(protocol::reply::kEntered);
   const Caller user{.uid = entered.body["uid"].as<uid_t>(), .gid = entered.body["gid"].as<gid_t>()};
   return {View(entered.take_fd(0), user), user};
 }
@@ -61,4 +61,4 @@ void put_inside(Channel& supervisor, const std::string& path, std::string_view b
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

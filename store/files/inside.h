@@ -4,7 +4,7 @@
 #include "store/files/view.h"
 
 // Single files of a task, by the paths that the task knows them by.
-namespace stockade {
+namespace stockade::store {
 
 // A live task's root, with the task's own rights.
 struct Inside {
@@ -24,4 +24,4 @@ Fetched fetch(const View& view, const std::string& path, const std::string& show
 
 void put_inside(Channel& supervisor, const std::string& path, std::string_view bytes);
 
-}  // namespace stockade
+}  // namespace stockade::store

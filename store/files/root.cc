@@ -1,6 +1,6 @@
 #include "store/files/root.h"
 
-namespace stockade {
+namespace stockade::store {
 
 CopiedRoot CopiedRoot::from(const Value& value) {
   CopiedRoot root{value["source"].text(),        value["target"].text(),
@@ -20,4 +20,4 @@ Value CopiedRoot::to_value() const {
                 {"mount_points", Value::list(mount_points)}};
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -6,7 +6,7 @@
 #include "base/hidden_paths.h"
 #include "base/value.h"
 
-namespace stockade {
+namespace stockade::store {
 
 // What a task keeps is in files/ of its directory. These are the names there.
 inline constexpr const char* kFilesDirectory = "files";
@@ -35,4 +35,4 @@ struct CopiedRoot {
   Value to_value() const;
 };
 
-}  // namespace stockade
+}  // namespace stockade::store

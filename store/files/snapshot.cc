@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "store/files/root.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 // Not ACLs and capabilities, which hold ids that a new owner would not match.
@@ -112,4 +112,4 @@ void remove_transient_layers(int layers) {
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -5,7 +5,7 @@
 
 #include "base/os/tree.h"
 
-namespace stockade {
+namespace stockade::store {
 
 // Copies the layers that `wanted` picks from one files/ directory into another, with their
 // whiteouts, overlay marks, holes, hard links, owners, modes and times. Their writers must be
@@ -18,4 +18,4 @@ void change_owners(int layers, const std::function<Owner(const Entry&)>& change)
 
 void remove_transient_layers(int layers);
 
-}  // namespace stockade
+}  // namespace stockade::store

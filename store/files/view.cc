@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "protocol/broker.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 Fd open_entry(const Fd& directory, const std::string& name) {
@@ -25,7 +25,8 @@ Fd open_entry(const Fd& directory, const std::string& name) {
 // Only root can read a "trusted." one, and others are told that there is none.
 std::optional<std::string> read_mark(int fd, const std::string& name) {
   if (deputy()) {
-    const Value mark = deputy()->ask(to_monitor::kMark, {{"name", name}}, {fd}).body["value"];
+    const Value mark =
+        deputy()->ask(protocol::to_monitor::kMark, {{"name", name}}, {fd}).body["value"];
     return mark.is_null() ? std::nullopt : std::optional(mark.text());
   }
   std::array<char, PATH_MAX> value;
@@ -122,4 +123,4 @@ std::string View::link_target(const Node& link) {
   return read_link((link.upper ? link.upper : link.lower).get(), "");
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -8,7 +8,7 @@
 #include "base/os/caller.h"
 #include "base/os/fd.h"
 
-namespace stockade {
+namespace stockade::store {
 
 // A file, link or directory of a view. A directory may have both halves; anything else has one.
 struct Node {
@@ -63,4 +63,4 @@ class View {
   std::string mark_prefix_;  // Empty for a plain tree.
 };
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -8,7 +8,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 // Empty unless it is a small regular file.
@@ -39,4 +39,4 @@ std::string repository_of_worktree(int directory, const std::string& real_direct
   return real_path(join_path(repository, "objects")).empty() ? std::string() : repository;
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -12,7 +12,7 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 constexpr off_t kRoomForEnding = 32 << 10;
@@ -113,4 +113,4 @@ void Journal::sync() const {
   check(fdatasync(file_.get()), "sync the journal");
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -7,7 +7,7 @@
 #include "base/value.h"
 #include "store/journal/signing.h"
 
-namespace stockade {
+namespace stockade::store {
 
 inline constexpr int kJournalFormat = 1;
 inline constexpr const char* kJournalFile = "journal.jsonl";
@@ -57,4 +57,4 @@ std::vector<std::string> journal_files(int directory);
 // Without parsing it. The first "type" of a line is the event's own.
 bool is_event(std::string_view line, std::string_view type);
 
-}  // namespace stockade
+}  // namespace stockade::store

@@ -10,7 +10,7 @@
 #include "base/os/fd.h"
 #include "store/bounded_wait.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 constexpr const char* kSecretFile = "signing-key";
@@ -87,4 +87,4 @@ bool is_signed_by(std::string_view line, const std::string& public_key) {
                                      message.size(), unsigned_data(key)) == 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

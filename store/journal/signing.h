@@ -7,7 +7,7 @@
 #include "base/value.h"
 
 // Signed lines of JSON. The last member of one is an Ed25519 signature of all that is before it.
-namespace stockade {
+namespace stockade::store {
 
 // The key of a state directory.
 class SigningKey {
@@ -29,4 +29,4 @@ class SigningKey {
 bool is_public_key(std::string_view text);
 bool is_signed_by(std::string_view line, const std::string& public_key);
 
-}  // namespace stockade
+}  // namespace stockade::store

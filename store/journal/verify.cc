@@ -14,7 +14,7 @@
 #include "store/journal/journal.h"
 #include "store/task_record.h"
 
-namespace stockade {
+namespace stockade::store {
 namespace {
 
 constexpr size_t kMostProblems = 20;
@@ -220,4 +220,4 @@ void export_task(int directory, const SigningKey& key, int output) {
   write_all(output, key.signed_line({{"sha256", all.hex_digest()}}) + "\n");
 }
 
-}  // namespace stockade
+}  // namespace stockade::store

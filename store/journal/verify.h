@@ -6,7 +6,7 @@
 
 #include "store/journal/signing.h"
 
-namespace stockade {
+namespace stockade::store {
 
 struct Verdict {
   std::string task_id;
@@ -23,4 +23,4 @@ Verdict verify_file(int fd, const std::string& public_key);
 // Writes all that verify_task() reads as one signed file.
 void export_task(int directory, const SigningKey& key, int output);
 
-}  // namespace stockade
+}  // namespace stockade::store

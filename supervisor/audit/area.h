@@ -6,7 +6,7 @@
 #include "base/hidden_paths.h"
 #include "base/os/caller.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // One of a task's mounts, other than the system's directories, as the audit needs to know it.
 struct Area {
@@ -24,4 +24,4 @@ struct Area {
   Caller reader;               // Whose rights are used to list the lower layers.
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -7,12 +7,12 @@
 
 #include "supervisor/audit/task_proc.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
-Audit::Audit(EventLoop& loop, const Orders& orders, bool privileged, Hooks hooks)
-    : orders_(orders), hooks_(std::move(hooks)), log_(loop, hooks_.note) {
-  const bool is_default = orders.audit == AuditLevel::kFiles;
-  if (orders.audit == AuditLevel::kBasic || (!privileged && !is_default)) return;
+Audit::Audit(EventLoop& loop, const protocol::LaunchSpec& spec, bool privileged, Hooks hooks)
+    : spec_(spec), hooks_(std::move(hooks)), log_(loop, hooks_.note) {
+  const bool is_default = spec.audit == policies::AuditLevel::kFiles;
+  if (spec.audit == policies::AuditLevel::kBasic || (!privileged && !is_default)) return;
   try {
     files_ = std::make_unique<FileCollector>(loop, log_, processes_, privileged, is_default,
                                              FileCollector::Hooks{hooks_.hold, hooks_.on_activity});
@@ -25,29 +25,29 @@ Audit::Audit(EventLoop& loop, const Orders& orders, bool privileged, Hooks hooks
   }
 }
 
-Watching Audit::watching() const {
-  if (orders_.audit == AuditLevel::kBasic) return Watching::kPrograms;
-  if (orders_.audit == AuditLevel::kTrace) return Watching::kLooks;
-  if (!files_) return Watching::kOpens;
-  return files_->sees_every_open() ? Watching::kLeases : Watching::kPrograms;
+policies::Watching Audit::watching() const {
+  if (spec_.audit == policies::AuditLevel::kBasic) return policies::Watching::kPrograms;
+  if (spec_.audit == policies::AuditLevel::kTrace) return policies::Watching::kLooks;
+  if (!files_) return policies::Watching::kOpens;
+  return files_->sees_every_open() ? policies::Watching::kLeases : policies::Watching::kPrograms;
 }
 
 std::string Audit::collector() const {
-  if (orders_.audit == AuditLevel::kBasic) return "none";
+  if (spec_.audit == policies::AuditLevel::kBasic) return "none";
   if (!files_) return "seccomp";
   return files_->sees_every_open() ? "fanotify" : "inotify";
 }
 
-void Audit::begin(int root, pid_t init, const Identity& identity,
+void Audit::begin(int root, pid_t init, const sandbox::Identity& identity,
                   const std::map<std::string, Area>& areas, const std::string& workspace) {
-  const bool has_files = orders_.audit != AuditLevel::kBasic;
+  const bool has_files = spec_.audit != policies::AuditLevel::kBasic;
   const bool sees_every_open = files_ && files_->sees_every_open();
   root_ = duplicate(root);
   proc_ = open_at(root, "proc", O_PATH | O_DIRECTORY | O_NOFOLLOW);
   processes_.set_init(init);
   std::set<uint64_t> shared_mounts;
   for (const auto& [path, area] : areas) {
-    if (!orders_.files.writes_to_host()) break;
+    if (!spec_.files.writes_to_host()) break;
     const Found top = look_up(root, path, true, 0);
     if (top.fd)
       (area.is_shared ? shared_mounts : private_mounts_).insert(mount_id_of(top.fd.get()));
@@ -55,31 +55,32 @@ void Audit::begin(int root, pid_t init, const Identity& identity,
   // A write grant may lie over another mount, whose path then leads into the grant.
   for (const uint64_t mount : shared_mounts) private_mounts_.erase(mount);
   if (files_) files_->watch({root_.get(), proc_.get(), init, identity, areas, workspace});
-  Object fields = {{"level", kAuditLevels.at(static_cast<size_t>(orders_.audit))},
+  Object fields = {{"level", policies::kAuditLevels.at(static_cast<size_t>(spec_.audit))},
                    {"collector", collector()},
-                   {"holds_calls", watching() >= Watching::kOpens}};
+                   {"holds_calls", watching() >= policies::Watching::kOpens}};
   if (files_ && !sees_every_open) {
     fields.push_back({"watched", Value::list(files_->coverage().watched)});
     fields.push_back({"unwatched", Value::list(files_->coverage().unwatched)});
   }
   log_.note("audit", std::move(fields));
-  if (orders_.process.may_make_namespaces() || orders_.process.allow_syscalls.contains("chroot"))
+  if (spec_.process.may_make_namespaces() || spec_.process.allow_syscalls.contains("chroot"))
     log_.lose("the task may make mounts of its own, in which the audit cannot follow it", 0);
-  if (has_files && orders_.process.allow_syscalls.contains("io_uring_setup"))
+  if (has_files && spec_.process.allow_syscalls.contains("io_uring_setup"))
     log_.lose("the task may use io_uring, which no filter sees", 0);
   observer_ = std::make_unique<Observer>(
       log_, processes_,
-      Observer::Settings{
-          root_.get(), identity, orders_.process.may_make_namespaces(),
-          has_files && !sees_every_open, orders_.audit == AuditLevel::kTrace,
-          [this](const SocketAddress& place, const HeldCall& call) { note_connect(place, call); }});
+      Observer::Settings{root_.get(), identity, spec_.process.may_make_namespaces(),
+                         has_files && !sees_every_open, spec_.audit == policies::AuditLevel::kTrace,
+                         [this](const SocketAddress& place, const sandbox::HeldCall& call) {
+                           note_connect(place, call);
+                         }});
 }
 
 // An event's path is read when the event is, so none may wait while a held call changes a name. And
 // with the queues empty, each directory made so far is watched before the next program starts.
-int Audit::see(int listener, const HeldCall& call, const WatchedCall& kind) {
+int Audit::see(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind) {
   hooks_.on_activity();
-  using Act = WatchedCall::Act;
+  using Act = policies::WatchedCall::Act;
   if (kind.act == Act::kLease) {
     if (files_) files_->spare_lease(call.thread, static_cast<int>(call.arguments[0]));
     return 0;
@@ -102,16 +103,16 @@ void Audit::expect_outsider() {
   if (files_) files_->expect_outsider();
 }
 
-void Audit::see(const HeldCall& call, const Launch& launch) {
+void Audit::see(const sandbox::HeldCall& call, const Launch& launch) {
   hooks_.on_activity();
   observer_->see(call, launch);
 }
 
-void Audit::see_denial(const Denial& denial, const HeldCall& call) {
+void Audit::see_denial(const store::Denial& denial, const sandbox::HeldCall& call) {
   log_.denial(denial, processes_.find(call.thread).pid);
 }
 
-void Audit::note_connect(const SocketAddress& place, const HeldCall& call) {
+void Audit::note_connect(const SocketAddress& place, const sandbox::HeldCall& call) {
   constexpr size_t kMostPlaces = 4096;
   const auto now = std::chrono::steady_clock::now();
   const TaskPid pid = processes_.find(call.thread).pid;
@@ -137,7 +138,7 @@ TaskPid Audit::search_for_connector(const std::string& place) {
 }
 
 TaskPid Audit::connector_of(const std::string& place, bool must_be_alone) {
-  if (watching() < Watching::kOpens) return search_for_connector(place);
+  if (watching() < policies::Watching::kOpens) return search_for_connector(place);
   const auto last = connectors_.find(place);
   if (last == connectors_.end() || (must_be_alone && last->second.has_rival)) return std::nullopt;
   return last->second.pid;
@@ -161,7 +162,7 @@ void Audit::catch_up() {
   log_.flush();
 }
 
-void Audit::conclude(Result& result) {
+void Audit::conclude(store::Result& result) {
   if (files_) files_->finish();
   if (!warning_.empty()) result.warnings.push_back(warning_);
   log_.close(result);
@@ -173,4 +174,4 @@ void Audit::stop() {
   root_.close();
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

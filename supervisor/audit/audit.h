@@ -7,7 +7,7 @@
 #include "supervisor/audit/file_collector.h"
 #include "supervisor/audit/observer.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // What a sandbox's processes reach, gathered from outside it.
 class Audit {
@@ -19,21 +19,21 @@ class Audit {
   };
 
   // Chooses the collector, on which the filter depends.
-  Audit(EventLoop& loop, const Orders& orders, bool privileged, Hooks hooks);
+  Audit(EventLoop& loop, const protocol::LaunchSpec& spec, bool privileged, Hooks hooks);
 
-  Watching watching() const;
+  policies::Watching watching() const;
   std::string collector() const;
 
   // Before the first program runs.
-  void begin(int root, pid_t init, const Identity& identity,
+  void begin(int root, pid_t init, const sandbox::Identity& identity,
              const std::map<std::string, Area>& areas, const std::string& workspace);
   int root() const { return root_.get(); }
   // The ids of the mounts that the task shares with nobody, if it can write to the host at all.
   const std::set<uint64_t>& private_mounts() const { return private_mounts_; }
   // As the observer's. Each throws if the journal fails.
-  int see(int listener, const HeldCall& call, const WatchedCall& kind);
-  void see(const HeldCall& call, const Launch& launch);
-  void see_denial(const Denial& denial, const HeldCall& call);
+  int see(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind);
+  void see(const sandbox::HeldCall& call, const Launch& launch);
+  void see_denial(const store::Denial& denial, const sandbox::HeldCall& call);
   void see_network(std::string_view event, Object fields);
   // What it does in the task's root is not the task's doing. If it is to be excused only once it
   // has ended, call expect_outsider() before it starts.
@@ -44,7 +44,7 @@ class Audit {
   // Puts all that has happened so far in the journal.
   void catch_up();
   // For when the task's processes have gone.
-  void conclude(Result& result);
+  void conclude(store::Result& result);
   void stop();
 
  private:
@@ -55,11 +55,11 @@ class Audit {
     std::chrono::steady_clock::time_point time;
   };
 
-  void note_connect(const SocketAddress& place, const HeldCall& call);
+  void note_connect(const SocketAddress& place, const sandbox::HeldCall& call);
   TaskPid search_for_connector(const std::string& place);
   TaskPid connector_of(const std::string& place, bool must_be_alone);
 
-  const Orders& orders_;
+  const protocol::LaunchSpec& spec_;
   Hooks hooks_;
   AuditLog log_;
   Processes processes_;
@@ -73,4 +73,4 @@ class Audit {
   std::chrono::steady_clock::time_point searches_paid_until_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

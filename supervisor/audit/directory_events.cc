@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 using QueueBuffer = std::array<char, 32768>;
@@ -181,4 +181,4 @@ std::unique_ptr<DirectoryEvents> DirectoryEvents::fanotify(Processes& processes)
       Fd(check(fanotify_init(kFlags, O_RDONLY), "use fanotify")), processes);
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -9,7 +9,7 @@
 #include "base/os/fd.h"
 #include "supervisor/audit/processes.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // The kernel's queue of what happens directly inside some directories, or to some files. Masks are
 // inotify's, whichever interface is behind it. No call of the task waits for it.
@@ -46,4 +46,4 @@ class DirectoryEvents {
   Fd queue_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

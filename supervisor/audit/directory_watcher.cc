@@ -15,7 +15,7 @@
 #include "base/text.h"
 #include "supervisor/audit/overlay_layers.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 constexpr uint32_t kNameChanges = IN_CREATE | IN_DELETE | IN_MOVE;
@@ -68,16 +68,16 @@ int64_t file_time_now() {
   return in_nanoseconds(now);
 }
 
-use::Bits use_of_event(const DirectoryEvents::Event& event, bool is_writable) {
-  use::Bits bits = 0;
-  if (event.mask & (IN_CREATE | IN_MOVED_TO)) bits |= use::kWrite;
-  if (event.mask & (IN_DELETE | IN_MOVED_FROM)) bits |= use::kDelete;
+store::use::Bits use_of_event(const DirectoryEvents::Event& event, bool is_writable) {
+  store::use::Bits bits = 0;
+  if (event.mask & (IN_CREATE | IN_MOVED_TO)) bits |= store::use::kWrite;
+  if (event.mask & (IN_DELETE | IN_MOVED_FROM)) bits |= store::use::kDelete;
   // A directory's own watch tells of its opening. Its parent's also tells of the watcher's.
   if (event.mask & IN_ISDIR)
-    return event.name.empty() && (event.mask & IN_OPEN) ? use::kRead : bits;
-  if (event.mask & (IN_MODIFY | IN_CLOSE_WRITE)) bits |= use::kWrite;
-  if (event.mask & IN_CLOSE_NOWRITE) bits |= use::kRead;
-  if (event.mask & IN_OPEN) bits |= is_writable ? use::kOpen : use::kRead;
+    return event.name.empty() && (event.mask & IN_OPEN) ? store::use::kRead : bits;
+  if (event.mask & (IN_MODIFY | IN_CLOSE_WRITE)) bits |= store::use::kWrite;
+  if (event.mask & IN_CLOSE_NOWRITE) bits |= store::use::kRead;
+  if (event.mask & IN_OPEN) bits |= is_writable ? store::use::kOpen : store::use::kRead;
   return bits;
 }
 
@@ -255,7 +255,7 @@ void DirectoryWatcher::apply(const Event& event) {
     if ((event.mask & IN_ISDIR) && !event.name.empty()) child_of(id, event.name, event.actor);
     return;
   }
-  const use::Bits bits = use_of_event(event, tree.area.is_writable);
+  const store::use::Bits bits = use_of_event(event, tree.area.is_writable);
   const std::optional<std::string> above = bits == 0 ? std::nullopt : path_of(id);
   if (!above) return;
   const std::string path = join_path(*above, event.name);
@@ -444,13 +444,14 @@ void DirectoryWatcher::scan(Id id, int directory, const std::string& path) {
     const Difference difference =
         has_lower ? overlay::difference_of(tree.area, directory, entry) : Difference::kWritten;
     if (difference == Difference::kNone) return;
-    note(tree, entry, difference == Difference::kWritten ? use::kWrite : use::kDelete, maker);
+    note(tree, entry, difference == Difference::kWritten ? store::use::kWrite : store::use::kDelete,
+         maker);
     if (has_lower) note_emptied(tree, entry, maker);
     if (difference == Difference::kWritten && !is_directory) note_if_linked(tree, entry, maker);
   });
 }
 
-void DirectoryWatcher::note(const Tree& tree, const std::string& path, use::Bits bits,
+void DirectoryWatcher::note(const Tree& tree, const std::string& path, store::use::Bits bits,
                             const Actor& actor) {
   const bool is_anyones = tree.area.is_shared && !events_->names_processes();
   report_->events.push_back(
@@ -463,7 +464,7 @@ void DirectoryWatcher::note_emptied(Tree& tree, const std::string& path, const A
   size_t steps = 0;
   const auto note_removal = [&](const std::string& entry) {
     if (++steps % kStepsBetweenReads == 0) read();
-    note(tree, entry, use::kDelete, actor);
+    note(tree, entry, store::use::kDelete, actor);
   };
   try {
     if (!overlay::walk_lower(tree.area, path, note_removal)) return;
@@ -501,14 +502,14 @@ void DirectoryWatcher::finish(Report& report) {
       if (status && S_ISREG(status->st_mode) &&
           std::min(in_nanoseconds(status->st_mtim), in_nanoseconds(status->st_ctim)) >=
               directory.unwatched_since)
-        note(*directory.tree, join_path(*path, name), use::kWrite, {});
+        note(*directory.tree, join_path(*path, name), store::use::kWrite, {});
     }
   }
   for (const Tree& tree : trees_) {
     // A link that was removed again has left only its original, copied up.
     if (tree.area.is_granted && tree.area.upper >= 0) {
       overlay::for_each_unchanged_copy(tree.area, tree.began, [&](const std::string& path) {
-        note(tree, path, use::kRead, {});
+        note(tree, path, store::use::kRead, {});
       });
     }
     if (tree.linked.empty()) continue;
@@ -516,9 +517,9 @@ void DirectoryWatcher::finish(Report& report) {
       const auto link = tree.linked.find(entry.status.st_ino);
       if (link != tree.linked.end() && S_ISREG(entry.status.st_mode) &&
           !tree.links.contains(entry.path))
-        note(tree, entry.path, use::kRead, link->second);
+        note(tree, entry.path, store::use::kRead, link->second);
     });
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

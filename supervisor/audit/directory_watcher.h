@@ -9,7 +9,7 @@
 #include "supervisor/audit/area.h"
 #include "supervisor/audit/directory_events.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // Follows what happens to the files of whole trees, with a watch on each directory. A directory
 // that appears is watched as soon as its event is read, and is then listed for what was done in it
@@ -98,7 +98,7 @@ class DirectoryWatcher {
   bool take_watch(Id id, int directory);
   void note_unopened(Id id, const std::string& path, int error);
   void scan(Id id, int directory, const std::string& path);
-  void note(const Tree& tree, const std::string& path, use::Bits bits, const Actor& actor);
+  void note(const Tree& tree, const std::string& path, store::use::Bits bits, const Actor& actor);
   void note_emptied(Tree& tree, const std::string& path, const Actor& actor);
   void note_if_linked(Tree& tree, const std::string& path, const Actor& actor);
 
@@ -127,4 +127,4 @@ class DirectoryWatcher {
   size_t room_ = 0;           // For the directories of that walk.
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -12,7 +12,7 @@
 #include "sandbox/mount_table.h"
 #include "supervisor/audit/lookup.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 bool is_read_only(int fd) {
@@ -20,12 +20,13 @@ bool is_read_only(int fd) {
   return fstatvfs(fd, &mount) == 0 && (mount.f_flag & ST_RDONLY);
 }
 
-use::Bits use_in(const fanotify_event_metadata& event) {
-  const use::Bits bits = (event.mask & FAN_CLOSE_WRITE ? use::kWrite : 0) |
-                         (event.mask & FAN_CLOSE_NOWRITE ? use::kRead : 0) |
-                         (event.mask & FAN_OPEN_EXEC ? use::kExec | use::kRead : 0);
+store::use::Bits use_in(const fanotify_event_metadata& event) {
+  const store::use::Bits bits =
+      (event.mask & FAN_CLOSE_WRITE ? store::use::kWrite : 0) |
+      (event.mask & FAN_CLOSE_NOWRITE ? store::use::kRead : 0) |
+      (event.mask & FAN_OPEN_EXEC ? store::use::kExec | store::use::kRead : 0);
   if (bits != 0) return bits;
-  return (event.mask & FAN_ONDIR) || is_read_only(event.fd) ? use::kRead : use::kOpen;
+  return (event.mask & FAN_ONDIR) || is_read_only(event.fd) ? store::use::kRead : store::use::kOpen;
 }
 
 // The errors by which a file in /proc/PID says that its process has ended.
@@ -46,8 +47,8 @@ void Fanotify::watch(int root, pid_t init) {
   own_descriptors_ = open_at(AT_FDCWD, "/proc/self/fd", O_PATH);
   root_ = duplicate(root);
   mounts_ = open_at(AT_FDCWD, format("/proc/{}/ns/mnt", init), O_RDONLY);
-  for (const MountEntry& mount :
-       parse_mount_table(read_file(AT_FDCWD, format("/proc/{}/mountinfo", init)))) {
+  for (const sandbox::MountEntry& mount :
+       sandbox::parse_mount_table(read_file(AT_FDCWD, format("/proc/{}/mountinfo", init)))) {
     if (mount.type == "devtmpfs" || mount.type == "devpts") continue;  // Devices cause no events.
     const Fd point = open_in_root(root, mount.point);
     if (!point && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
@@ -84,7 +85,7 @@ void Fanotify::take_one(std::vector<FileEvent>& opens) {
     opens.push_back(std::move(*open));
 }
 
-std::optional<FileEvent> Fanotify::event_for(int file, use::Bits bits, TaskPid pid) {
+std::optional<FileEvent> Fanotify::event_for(int file, store::use::Bits bits, TaskPid pid) {
   std::array<char, PATH_MAX> link;
   const ssize_t size =
       readlinkat(own_descriptors_.get(), std::to_string(file).c_str(), link.data(), link.size());
@@ -96,7 +97,7 @@ std::optional<FileEvent> Fanotify::event_for(int file, use::Bits bits, TaskPid p
   if (path.ends_with(kNameless) && !open_in_root(root_.get(), path)) {
     path.resize(path.size() - kNameless.size());
     const bool never_had_name = base_name(path) == format("#{}", status_of(file).st_ino);
-    if (!never_had_name && !open_in_root(root_.get(), path)) bits |= use::kDelete;
+    if (!never_had_name && !open_in_root(root_.get(), path)) bits |= store::use::kDelete;
   }
   return FileEvent{std::move(path), bits, {.pid = pid}};
 }
@@ -110,9 +111,10 @@ std::optional<FileEvent> Fanotify::ignore(pid_t thread, int fd) {
           group_.get(), FAN_MARK_ADD | FAN_MARK_IGNORED_MASK | FAN_MARK_IGNORED_SURV_MODIFY,
           FAN_OPEN | FAN_CLOSE, own_descriptors_.get(), std::to_string(file.get()).c_str()) < 0)
     return std::nullopt;
-  std::optional<FileEvent> event = event_for(
-      file.get(), access.st_mode & S_IWUSR ? use::kWrite : use::kRead, processes_.find(thread).pid);
-  if (event) event->bits &= ~use::kDelete;
+  std::optional<FileEvent> event =
+      event_for(file.get(), access.st_mode & S_IWUSR ? store::use::kWrite : store::use::kRead,
+                processes_.find(thread).pid);
+  if (event) event->bits &= ~store::use::kDelete;
   return event;
 }
 
@@ -121,4 +123,4 @@ void Fanotify::stop() {
   mounts_.close();
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -5,7 +5,7 @@
 #include "base/os/fd.h"
 #include "supervisor/audit/processes.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // Hears from the kernel of each file that is opened through one of a task's mounts. It needs root.
 class Fanotify {
@@ -25,7 +25,7 @@ class Fanotify {
   void stop();
 
  private:
-  std::optional<FileEvent> event_for(int file, use::Bits bits, TaskPid pid);
+  std::optional<FileEvent> event_for(int file, store::use::Bits bits, TaskPid pid);
 
   AuditLog& log_;
   Processes& processes_;
@@ -35,4 +35,4 @@ class Fanotify {
   Fd mounts_;  // Their namespace. Once it has gone, a file's path stops at its own mount.
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -10,7 +10,7 @@
 #include "supervisor/audit/lookup.h"
 #include "supervisor/audit/task_proc.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 using namespace std::chrono_literals;
@@ -219,11 +219,11 @@ bool FileCollector::collect() {
 void FileCollector::record_open(FileEvent open) {
   constexpr int kMostRenames = 16;
   // Where others can remove a file too, only the watches tell who did.
-  if ((open.bits & use::kDelete) && follows_names_ && !is_shared(open.path))
-    log_.file(open.path, use::kDelete, std::nullopt);
-  open.bits &= ~use::kDelete;
+  if ((open.bits & store::use::kDelete) && follows_names_ && !is_shared(open.path))
+    log_.file(open.path, store::use::kDelete, std::nullopt);
+  open.bits &= ~store::use::kDelete;
   record(open);
-  open.bits &= use::kRead | use::kOpen | use::kExec;
+  open.bits &= store::use::kRead | store::use::kOpen | store::use::kExec;
   for (int renames = 0; open.bits != 0 && renames < kMostRenames; ++renames) {
     open.path = earlier_path(open.path, recent_names_);
     if (open.path.empty()) return;
@@ -277,7 +277,7 @@ void FileCollector::spare_lease(pid_t thread, int fd) {
   std::optional<FileEvent> open = fanotify_->ignore(thread, fd);
   drain();
   if (!open) return;
-  if (!follows_names_) open->bits |= use::kWrite;  // No watch would tell of a later write.
+  if (!follows_names_) open->bits |= store::use::kWrite;  // No watch would tell of a later write.
   record(*open);
 }
 
@@ -309,4 +309,4 @@ void FileCollector::stop() {
   for (DirectoryWatcher* watcher : watchers()) watcher->stop();
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

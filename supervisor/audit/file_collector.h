@@ -7,7 +7,7 @@
 #include "supervisor/audit/fanotify.h"
 #include "supervisor/audit/lookup.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // Records what a task does to files, from the kernel's notifications, so that no call waits.
 //
@@ -24,7 +24,7 @@ class FileCollector {
     int root;
     int proc;  // The task's own.
     pid_t init;
-    const Identity& identity;
+    const sandbox::Identity& identity;
     const std::map<std::string, Area>& areas;
     const std::string& workspace;
   };
@@ -100,4 +100,4 @@ class FileCollector {
   std::vector<Watch> watches_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

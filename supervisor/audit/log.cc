@@ -6,7 +6,7 @@
 
 #include "base/digest.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 using namespace std::chrono_literals;
@@ -39,24 +39,25 @@ AuditLog::Known* AuditLog::Seen::find(std::string_view key) {
 
 AuditLog::AuditLog(EventLoop& loop, Note note) : note_(std::move(note)), timer_(loop) {}
 
-void AuditLog::file(std::string path, use::Bits bits, TaskPid pid) {
+void AuditLog::file(std::string path, store::use::Bits bits, TaskPid pid) {
   add_file(std::move(path), bits, pid ? kProcess : kTask, pid);
 }
 
-void AuditLog::uncertain_file(std::string path, use::Bits bits) {
+void AuditLog::uncertain_file(std::string path, store::use::Bits bits) {
   add_file(std::move(path), bits, kAnyone, std::nullopt);
 }
 
-void AuditLog::add_file(std::string path, use::Bits bits, Attribution attribution, TaskPid pid) {
+void AuditLog::add_file(std::string path, store::use::Bits bits, Attribution attribution,
+                        TaskPid pid) {
   if (is_of_a_process(path)) return;
   Known* known = files_.find(path);
   if (!known) return lose("the task used more files than the audit has room for");
-  if (known->at(attribution) != 0) bits &= ~use::kOpen;
+  if (known->at(attribution) != 0) bits &= ~store::use::kOpen;
   bits &= ~known->at(attribution);
   if (bits == 0) return;
   for (size_t less = 0; less <= attribution; ++less) known->at(less) |= bits;
   Object entry = {
-      {"path", std::move(path)}, {"access", Value::list(use::names_of(bits))}, {"pid", pid}};
+      {"path", std::move(path)}, {"access", Value::list(store::use::names_of(bits))}, {"pid", pid}};
   if (attribution == kAnyone) entry.push_back({"uncertain", true});
   add(new_files_, std::move(entry));
 }
@@ -86,7 +87,7 @@ void AuditLog::program(const std::string& path, std::vector<std::string> argv,
                    {"started_by", lineage.started_by}});
 }
 
-void AuditLog::denial(const Denial& denial, TaskPid pid) {
+void AuditLog::denial(const store::Denial& denial, TaskPid pid) {
   if (!is_new(denials_, denial.target + '\0' + denial.rule, "denials")) return;
   note("denial", {{"kind", denial.kind},
                   {"target", denial.target},
@@ -127,7 +128,7 @@ void AuditLog::flush() {
   }
 }
 
-void AuditLog::close(Result& result) {
+void AuditLog::close(store::Result& result) {
   timer_.cancel();
   uint64_t lost = 0;
   for (const auto& [reason, events] : losses_) {
@@ -137,4 +138,4 @@ void AuditLog::close(Result& result) {
   note("audit_ended", {{"complete", losses_.empty()}, {"lost_events", lost}});
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -9,7 +9,7 @@
 #include "store/file_use.h"
 #include "store/result.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 using Note = std::function<void(std::string_view type, Object fields)>;  // In the journal.
 using TaskPid = std::optional<pid_t>;  // As the task sees it; empty if that is not known.
@@ -21,8 +21,8 @@ class AuditLog {
   AuditLog(EventLoop& loop, Note note);
 
   // These three wait a moment for others to share a line with.
-  void file(std::string path, use::Bits bits, TaskPid pid);
-  void uncertain_file(std::string path, use::Bits bits);  // Perhaps it was not the task.
+  void file(std::string path, store::use::Bits bits, TaskPid pid);
+  void uncertain_file(std::string path, store::use::Bits bits);  // Perhaps it was not the task.
   void failure(std::string path, int error, TaskPid pid);
   struct Lineage {
     TaskPid pid;
@@ -31,18 +31,18 @@ class AuditLog {
   };
   // Throws unless it is in the journal.
   void program(const std::string& path, std::vector<std::string> argv, const Lineage& lineage);
-  void denial(const Denial& denial, TaskPid pid);
+  void denial(const store::Denial& denial, TaskPid pid);
   void note(std::string_view type, Object fields);
   void lose(const std::string& reason, uint64_t events = 1);
 
   void flush();
   // Nothing follows. Any loss becomes a warning.
-  void close(Result& result);
+  void close(store::Result& result);
 
  private:
   // A use of a file is written again when more is known of who made it.
   enum Attribution : uint8_t { kAnyone, kTask, kProcess };
-  using Known = std::array<use::Bits, kProcess + 1>;
+  using Known = std::array<store::use::Bits, kProcess + 1>;
 
   // What has been written, by a keyed hash, so that its size does not depend on the task's names.
   class Seen {
@@ -58,7 +58,7 @@ class AuditLog {
     uint64_t bytes_left_;
   };
 
-  void add_file(std::string path, use::Bits bits, Attribution attribution, TaskPid pid);
+  void add_file(std::string path, store::use::Bits bits, Attribution attribution, TaskPid pid);
   bool is_new(Seen& seen, const std::string& key, const char* kind);
   void add(Value::Array& batch, Object entry);
 
@@ -74,4 +74,4 @@ class AuditLog {
   std::map<std::string, uint64_t> losses_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

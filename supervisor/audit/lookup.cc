@@ -14,7 +14,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 constexpr int kMostLinks = 40;  // As in the kernel.
@@ -132,4 +132,4 @@ std::string interpreter_of(const Found& program) {
   return std::string(line.substr(0, line.find_first_of(" \t\n")));
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -8,7 +8,7 @@
 #include "base/os/fd.h"
 
 // Paths as a task's own calls would resolve them, from outside it.
-namespace stockade {
+namespace stockade::supervisor {
 
 // What the kernel adds to the path of a file that has lost its name.
 inline constexpr std::string_view kNameless = " (deleted)";
@@ -33,4 +33,4 @@ Found look_up(int root, const std::string& path, bool follows_last, pid_t self);
 // What the kernel runs in order to run a file: a script's interpreter, or a program's loader.
 std::string interpreter_of(const Found& program);
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

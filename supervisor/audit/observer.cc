@@ -16,15 +16,16 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
-using Act = WatchedCall::Act;
+using Act = policies::WatchedCall::Act;
 
 constexpr const char* kUnknown = "/(unknown)";
 
-std::string directory_of(const HeldCall& call, const WatchedCall::Operand& operand) {
-  const int fd = operand.directory == WatchedCall::kNone
+std::string directory_of(const sandbox::HeldCall& call,
+                         const policies::WatchedCall::Operand& operand) {
+  const int fd = operand.directory == policies::WatchedCall::kNone
                      ? AT_FDCWD
                      : static_cast<int>(call.arguments.at(operand.directory));
   try {
@@ -42,9 +43,10 @@ std::string directory_of(const HeldCall& call, const WatchedCall::Operand& opera
 }
 
 // An empty path means the descriptor itself, which is news only if it is to be run or linked.
-std::string path_in(const HeldCall& call, const WatchedCall::Operand& operand, ThreadMemory& memory,
-                    Act act) {
-  if (operand.path == WatchedCall::kNone || call.arguments.at(operand.path) == 0) return {};
+std::string path_in(const sandbox::HeldCall& call, const policies::WatchedCall::Operand& operand,
+                    ThreadMemory& memory, Act act) {
+  if (operand.path == policies::WatchedCall::kNone || call.arguments.at(operand.path) == 0)
+    return {};
   std::string path = memory.text(call.arguments.at(operand.path), PATH_MAX);
   if (path.starts_with('/') || (path.empty() && act != Act::kExecute && act != Act::kLink))
     return path;
@@ -53,19 +55,21 @@ std::string path_in(const HeldCall& call, const WatchedCall::Operand& operand, T
 
 }  // namespace
 
-std::string path_named_by(const HeldCall& call, const WatchedCall::Operand& operand) {
-  if (operand.path == WatchedCall::kNone) return directory_of(call, operand);
+std::string path_named_by(const sandbox::HeldCall& call,
+                          const policies::WatchedCall::Operand& operand) {
+  if (operand.path == policies::WatchedCall::kNone) return directory_of(call, operand);
   ThreadMemory memory(call.thread);
   return path_in(call, operand, memory, Act::kLook);
 }
 
-Observer::Request Observer::read_request(const HeldCall& call, const WatchedCall& kind) {
+Observer::Request Observer::read_request(const sandbox::HeldCall& call,
+                                         const policies::WatchedCall& kind) {
   ThreadMemory memory(call.thread);
   Request request{path_in(call, kind.first, memory, kind.act),
                   path_in(call, kind.second, memory, kind.act)};
-  request.flags = kind.flags != WatchedCall::kNone ? call.arguments.at(kind.flags)
-                  : kind.act == Act::kOpen         ? O_WRONLY | O_CREAT
-                                                   : 0;
+  request.flags = kind.flags != policies::WatchedCall::kNone ? call.arguments.at(kind.flags)
+                  : kind.act == Act::kOpen                   ? O_WRONLY | O_CREAT
+                                                             : 0;
   if (kind.act == Act::kExecute) {
     request.arguments = memory.arguments(call.arguments.at(kind.first.path + 1));
   } else if (kind.act == Act::kConnect) {
@@ -88,7 +92,7 @@ Observer::Request Observer::read_request(const HeldCall& call, const WatchedCall
   return request;
 }
 
-int Observer::see(int listener, const HeldCall& call, const WatchedCall& kind) {
+int Observer::see(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind) {
   Request request;
   try {
     request = read_request(call, kind);
@@ -96,16 +100,16 @@ int Observer::see(int listener, const HeldCall& call, const WatchedCall& kind) {
     if (error.code() != EPERM) return error.code();
     request.path = kUnknown;
   }
-  if (is_still_held(listener, call)) record(call, kind.act, std::move(request));
+  if (sandbox::is_still_held(listener, call)) record(call, kind.act, std::move(request));
   return 0;
 }
 
-void Observer::see(const HeldCall& call, const Launch& launch) {
+void Observer::see(const sandbox::HeldCall& call, const Launch& launch) {
   record(call, Act::kExecute,
          {.path = join_path(launch.directory, launch.program), .arguments = launch.arguments});
 }
 
-void Observer::record(const HeldCall& call, Act act, Request request) {
+void Observer::record(const sandbox::HeldCall& call, Act act, Request request) {
   if (request.place) settings_.on_connect(*request.place, call);
   if (!request.path.starts_with('/')) return;
   if (act == Act::kExecute) return record_program(call.thread, std::move(request));
@@ -114,14 +118,15 @@ void Observer::record(const HeldCall& call, Act act, Request request) {
     return record_open(request.path, request.flags, !settings_.records_opens);
   if (act == Act::kTruncate) return record_open(request.path, O_WRONLY, false);
   if (act == Act::kRename || act == Act::kLink)
-    return record_move(request, act == Act::kLink ? use::kRead : use::kDelete);
+    return record_move(request, act == Act::kLink ? store::use::kRead : store::use::kDelete);
   if (act == Act::kRemove || act == Act::kRemoveDirectory)
     return record_removal(request.path,
                           act == Act::kRemoveDirectory || (request.flags & AT_REMOVEDIR));
   const Found found = find(request.path, act == Act::kConnect);
   if (act == Act::kLook || act == Act::kConnect)
-    settle(found, found.error, act == Act::kLook ? 0 : use::kWrite);
-  if (act == Act::kMake && found.error != 0) settle(found, refusal_of_parent(found), use::kWrite);
+    settle(found, found.error, act == Act::kLook ? 0 : store::use::kWrite);
+  if (act == Act::kMake && found.error != 0)
+    settle(found, refusal_of_parent(found), store::use::kWrite);
 }
 
 void Observer::record_program(pid_t thread, Request request) {
@@ -140,7 +145,7 @@ void Observer::record_program(pid_t thread, Request request) {
                {pid_, processes_.find(process.parent_on_host).pid, processes_.starter_of(process)});
   processes_.note_program(thread);
   for (int depth = 0; settings_.records_opens && found.fd && depth < kMostInterpreters; ++depth) {
-    log_.file(found.path, use::kExec | use::kRead, pid_);
+    log_.file(found.path, store::use::kExec | store::use::kRead, pid_);
     const std::string interpreter = interpreter_of(found);
     found = interpreter.starts_with('/') ? find(interpreter, true) : Found();
   }
@@ -172,24 +177,24 @@ void Observer::record_open(const std::string& path, uint64_t flags, bool is_seen
       !writes && !(flags & O_PATH) && (found.error ? creates : (flags & O_TRUNC) && S_ISREG(type));
   settle(found, error,
          (is_seen_elsewhere ? 0
-          : writes          ? use::kWrite
-                            : use::kRead) |
-             (changes_anyway ? use::kWrite : 0));
+          : writes          ? store::use::kWrite
+                            : store::use::kRead) |
+             (changes_anyway ? store::use::kWrite : 0));
 }
 
-void Observer::record_move(const Request& request, use::Bits of_source) {
+void Observer::record_move(const Request& request, store::use::Bits of_source) {
   if (!request.second_path.starts_with('/')) return;
   const Found source = find(request.path, false);
   const Found target = find(request.second_path, false);
-  if (target.error == 0 && (of_source == use::kRead || (request.flags & RENAME_NOREPLACE)))
+  if (target.error == 0 && (of_source == store::use::kRead || (request.flags & RENAME_NOREPLACE)))
     return void(settle(target, EEXIST, 0));
-  if (request.flags & RENAME_EXCHANGE) of_source = use::kWrite;
+  if (request.flags & RENAME_EXCHANGE) of_source = store::use::kWrite;
   if (!source.path.ends_with(kNameless) && !source.path.starts_with("/proc/")) {
     const int error =
-        source.error || of_source == use::kRead ? source.error : refusal_of_parent(source);
+        source.error || of_source == store::use::kRead ? source.error : refusal_of_parent(source);
     if (!settle(source, error, of_source)) return;
   }
-  settle(target, refusal_of_parent(target), use::kWrite);
+  settle(target, refusal_of_parent(target), store::use::kWrite);
 }
 
 void Observer::record_removal(const std::string& path, bool of_directory) {
@@ -200,11 +205,11 @@ void Observer::record_removal(const std::string& path, bool of_directory) {
   if (error == 0 && of_directory && refusal_of(found, R_OK) == 0 &&
       !is_empty_directory(found.fd.get()))
     error = ENOTEMPTY;
-  settle(found, error, use::kDelete);
+  settle(found, error, store::use::kDelete);
 }
 
 // Records a use or its failure. True for the first.
-bool Observer::settle(const Found& found, int error, use::Bits bits) {
+bool Observer::settle(const Found& found, int error, store::use::Bits bits) {
   if (error == Found::kCannotTell) log_.lose("a path could not be resolved");
   if (error > 0 && settings_.records_failures) log_.failure(found.path, error, pid_);
   if (error == 0 && bits != 0) log_.file(found.path, bits, pid_);
@@ -228,7 +233,7 @@ int Observer::refusal_of(const Found& found, int mode) const {
     return mode == W_OK && fstatvfs(found.fd.get(), &mount) == 0 && (mount.f_flag & ST_RDONLY)
                ? EROFS
                : error;
-  const Identity& identity = settings_.identity;
+  const sandbox::Identity& identity = settings_.identity;
   if (identity.is_root()) return 0;
   const auto [uid, gid] = identity.on_host();
   const mode_t bits = found.status.st_mode;
@@ -245,4 +250,4 @@ int Observer::refusal_of_parent(const Found& found) const {
   return parent.error ? parent.error : refusal_of(parent, W_OK);
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

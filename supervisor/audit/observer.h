@@ -7,7 +7,7 @@
 #include "supervisor/audit/lookup.h"
 #include "supervisor/audit/processes.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // What a command is about to execute, which it says ahead.
 struct Launch {
@@ -17,7 +17,8 @@ struct Launch {
 };
 
 // The absolute path, or descriptor's path, in a held call's arguments. Throws as ThreadMemory does.
-std::string path_named_by(const HeldCall& call, const WatchedCall::Operand& operand);
+std::string path_named_by(const sandbox::HeldCall& call,
+                          const policies::WatchedCall::Operand& operand);
 
 // Records what a held call asks for, and foresees from the files whether it will fail. The task
 // could change its mind before the kernel looks, so nothing is ever allowed by this.
@@ -25,11 +26,11 @@ class Observer {
  public:
   struct Settings {
     int root;
-    Identity identity;
+    sandbox::Identity identity;
     bool has_own_mounts;  // So a program may be where none is seen.
     bool records_opens;   // Unless fanotify does. If opens are not held, only programs' files.
     bool records_failures;
-    std::function<void(const SocketAddress&, const HeldCall&)> on_connect;
+    std::function<void(const SocketAddress&, const sandbox::HeldCall&)> on_connect;
   };
 
   Observer(AuditLog& log, Processes& processes, Settings settings)
@@ -37,8 +38,8 @@ class Observer {
 
   // Returns an errno for a call whose arguments are not there to be read, or else 0. The kernel
   // could read some that the supervisor cannot, so such a call must not go on.
-  int see(int listener, const HeldCall& call, const WatchedCall& kind);
-  void see(const HeldCall& call, const Launch& launch);
+  int see(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind);
+  void see(const sandbox::HeldCall& call, const Launch& launch);
 
  private:
   struct Request {
@@ -49,13 +50,13 @@ class Observer {
     std::optional<SocketAddress> place;
   };
 
-  static Request read_request(const HeldCall& call, const WatchedCall& kind);
-  void record(const HeldCall& call, WatchedCall::Act act, Request request);
+  static Request read_request(const sandbox::HeldCall& call, const policies::WatchedCall& kind);
+  void record(const sandbox::HeldCall& call, policies::WatchedCall::Act act, Request request);
   void record_program(pid_t thread, Request request);
   void record_open(const std::string& path, uint64_t flags, bool is_seen_elsewhere);
-  void record_move(const Request& request, use::Bits of_source);
+  void record_move(const Request& request, store::use::Bits of_source);
   void record_removal(const std::string& path, bool of_directory);
-  bool settle(const Found& found, int error, use::Bits bits);
+  bool settle(const Found& found, int error, store::use::Bits bits);
   Found find(const std::string& path, bool follows_last) const;
   int refusal_of(const Found& found, int mode) const;
   int refusal_of_parent(const Found& found) const;
@@ -66,4 +67,4 @@ class Observer {
   TaskPid pid_;  // Of the call at hand.
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -12,7 +12,7 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 
-namespace stockade::overlay {
+namespace stockade::supervisor::overlay {
 namespace {
 
 bool has_mark(const Area& area, int directory, const char* mark) {
@@ -127,4 +127,4 @@ bool walk_lower(const Area& area, const std::string& path,
   return is_directory;
 }
 
-}  // namespace stockade::overlay
+}  // namespace stockade::supervisor::overlay

@@ -8,7 +8,7 @@
 
 // What an overlay's layers tell of changes that no watch was there to see. Paths are relative to
 // the area. Nothing here opens a file that is not a directory.
-namespace stockade::overlay {
+namespace stockade::supervisor::overlay {
 
 // Opens the directory at `path` beneath `top`, across mounts but by no link. If the result is
 // empty, errno says why.
@@ -35,4 +35,4 @@ void for_each_unchanged_copy(const Area& area, int64_t since,
 bool walk_lower(const Area& area, const std::string& path,
                 const std::function<void(const std::string&)>& visit);
 
-}  // namespace stockade::overlay
+}  // namespace stockade::supervisor::overlay

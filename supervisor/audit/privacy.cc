@@ -11,7 +11,7 @@
 #include "base/path.h"
 #include "supervisor/audit/lookup.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 constexpr size_t kMostNoted = 1000;
@@ -121,4 +121,4 @@ void Privacy::take(const std::string& path, const char* how) {
     note_("private", {{"path", path}, {"how", how}});
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -8,7 +8,7 @@
 #include "supervisor/audit/log.h"
 #include "supervisor/files/private.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // Knows whether a task has opened a private file. It goes by inotify, whose event is queued before
 // the open returns, and which watches the file whatever name it is opened by.
@@ -38,4 +38,4 @@ class Privacy {
   std::set<std::string> noted_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -7,7 +7,7 @@
 #include "base/os/fd.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -139,4 +139,4 @@ std::vector<std::string> ThreadMemory::arguments(uint64_t address) {
   return words;
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -9,7 +9,7 @@
 
 #include "supervisor/audit/log.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // Who caused an event.
 struct Actor {
@@ -25,7 +25,7 @@ struct Actor {
 // A use of a file, by its path inside.
 struct FileEvent {
   std::string path;
-  use::Bits bits = 0;
+  store::use::Bits bits = 0;
   Actor actor;
 };
 
@@ -75,4 +75,4 @@ class ThreadMemory {
   std::map<uint64_t, std::string> pages_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

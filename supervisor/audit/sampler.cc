@@ -2,7 +2,7 @@
 #include <csignal>
 #include <utility>
 
-namespace stockade {
+namespace stockade::supervisor {
 
 using namespace std::chrono_literals;
 
@@ -24,7 +24,7 @@ void Sampler::stir() {
 }
 
 void Sampler::wake() {
-  if (std::exchange(tripwire_, nullptr)) on_dozing_(false);
+  if (std::exchange(cpu_watch_, nullptr)) on_dozing_(false);
   sample_after(usual_pause());
 }
 
@@ -33,13 +33,13 @@ void Sampler::doze(std::chrono::microseconds pause) {
   constexpr size_t kMostWired = 64;
   constexpr std::chrono::microseconds kLongestPause = 5min;
   if (const std::vector<pid_t> processes =
-          tripwire_ ? std::vector<pid_t>() : budgets_.cgroup()->processes();
+          cpu_watch_ ? std::vector<pid_t>() : budgets_.cgroup()->processes();
       !processes.empty() && processes.size() <= kMostWired) {
-    tripwire_ = std::make_unique<Tripwire>(loop_, signal_, processes, [this] { stir(); });
-    if (!tripwire_->is_set() || budgets_.cgroup()->cpu_time() != cpu_) tripwire_.reset();
-    if (tripwire_) on_dozing_(true);
+    cpu_watch_ = std::make_unique<CpuActivityWatch>(loop_, signal_, processes, [this] { stir(); });
+    if (!cpu_watch_->is_set() || budgets_.cgroup()->cpu_time() != cpu_) cpu_watch_.reset();
+    if (cpu_watch_) on_dozing_(true);
   }
-  sample_after(tripwire_ ? kLongestPause : std::min(4 * pause, kLongestPause));
+  sample_after(cpu_watch_ ? kLongestPause : std::min(4 * pause, kLongestPause));
 }
 
 std::chrono::microseconds Sampler::usual_pause() const {
@@ -57,4 +57,4 @@ void Sampler::sample_after(std::chrono::microseconds pause) {
   });
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

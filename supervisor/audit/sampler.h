@@ -6,7 +6,7 @@
 #include "supervisor/budgets.h"
 #include "supervisor/cpu_activity_watch.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // Journals a task's memory and processor time now and then: ever less often as it runs on, and
 // not while it idles. `on_dozing` hears when that begins and ends.
@@ -31,11 +31,11 @@ class Sampler {
   Note note_;
   int signal_;
   std::function<void(bool)> on_dozing_;
-  std::unique_ptr<Tripwire> tripwire_;
+  std::unique_ptr<CpuActivityWatch> cpu_watch_;
   Timer timer_;
   Clock::time_point began_ = Clock::now();
   std::chrono::microseconds cpu_{};
   bool is_dozing_ = false;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -11,7 +11,7 @@
 #include "base/os/tree.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 // A process can end, or be unreadable, at any step.
@@ -139,4 +139,4 @@ std::string idleness_of(int proc) {
   return idleness;
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -11,7 +11,7 @@
 #include "store/files/root.h"
 #include "store/files/snapshot.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 constexpr const char* kMountPoint = "disk";
@@ -27,17 +27,17 @@ Fd open_directory(int parent, const char* name) {
 
 void copy_kept_layers(int from, int to) {
   in_child([&] {
-    copy_layers(from, to, is_kept_layer);
+    store::copy_layers(from, to, store::is_kept_layer);
     return Value();
   });
 }
 
 // An ordinary user can mount no disk. An overlay needs xattrs, which tmpfs has from Linux 6.6.
-Mount make_memory_disk(uint64_t size) {
-  Mount mount = Mount::create(
+sandbox::Mount make_memory_disk(uint64_t size) {
+  sandbox::Mount mount = sandbox::Mount::create(
       "tmpfs",
       {{"mode", "700"}, {"size", std::to_string(size)}, {"nr_inodes", std::to_string(size / 4096)}},
-      kWritableMount);
+      sandbox::kWritableMount);
   if (setxattr(proc_path(mount.fd()).c_str(), "user.probe", "", 0, 0) == 0) return mount;
   throw Error("without root, this kernel cannot enforce it",
               "run as root, or on Linux 6.6 or newer");
@@ -54,7 +54,7 @@ void store_layers(int directory, int layers) {
     remove_tree(directory, kNewFiles);  // Or there is no room to seal the task.
     throw;
   }
-  check(renameat2(directory, kNewFiles, directory, kFilesDirectory, RENAME_EXCHANGE),
+  check(renameat2(directory, kNewFiles, directory, store::kFilesDirectory, RENAME_EXCHANGE),
         "keep the task's files");
 }
 
@@ -65,12 +65,12 @@ void remove_disk(int directory) {
 }  // namespace
 
 Disk::Disk(int task_directory, std::optional<uint64_t> limit, bool privileged)
-    : directory_(task_directory), files_(open_directory(task_directory, kFilesDirectory)) {
+    : directory_(task_directory), files_(open_directory(task_directory, store::kFilesDirectory)) {
   if (!limit) return;
   try {
     open_directory(directory_, kMountPoint);
-    const auto make_image = [&] { return make_ext4_image(directory_, kNewImage, *limit); };
-    mount_.emplace(privileged ? mount_ext4_image(make_image()) : make_memory_disk(*limit),
+    const auto make_image = [&] { return sandbox::make_ext4_image(directory_, kNewImage, *limit); };
+    mount_.emplace(privileged ? sandbox::mount_ext4_image(make_image()) : make_memory_disk(*limit),
                    directory_, kMountPoint);
     copy_kept_layers(files_.get(), layers());
     if (privileged)
@@ -84,7 +84,7 @@ Disk::Disk(int task_directory, std::optional<uint64_t> limit, bool privileged)
 }
 
 void Disk::put_away() {
-  if (!mount_) return remove_transient_layers(files_.get());
+  if (!mount_) return store::remove_transient_layers(files_.get());
   store_layers(directory_, layers());
   mount_.reset();
   remove_disk(directory_);
@@ -92,11 +92,12 @@ void Disk::put_away() {
 
 void Disk::recover(int task_directory) {
   if (Fd image = open_if_present(task_directory, kImage, O_RDWR)) {
-    const StagedMount mount(mount_ext4_image(std::move(image)), task_directory, kMountPoint);
+    const sandbox::StagedMount mount(sandbox::mount_ext4_image(std::move(image)), task_directory,
+                                     kMountPoint);
     store_layers(task_directory, mount.fd());
   }
   remove_disk(task_directory);
-  remove_transient_layers(open_directory(task_directory, kFilesDirectory).get());
+  store::remove_transient_layers(open_directory(task_directory, store::kFilesDirectory).get());
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

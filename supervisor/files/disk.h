@@ -5,7 +5,7 @@
 
 #include "sandbox/mount.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // Where a task's layers are while it runs: files/ of its directory, or under a disk limit, a file
 // system of that size that begins with what files/ holds.
@@ -23,7 +23,7 @@ class Disk {
  private:
   int directory_;
   Fd files_;
-  std::optional<StagedMount> mount_;
+  std::optional<sandbox::StagedMount> mount_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

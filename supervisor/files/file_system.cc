@@ -11,7 +11,7 @@
 #include "supervisor/files/layers.h"
 #include "supervisor/files/packages.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 constexpr size_t kMostCovers = 2000;  // Each is a mount.
@@ -48,8 +48,8 @@ void refuse_if_hidden(const Grant& grant, const Grants& grants, const HiddenPath
 }
 
 // It is the caller's on disk, so that tasks with different ids can share it.
-void add_volume(Grants& grants, const PathGrant& volume, const Store& store,
-                const RunRequest& request) {
+void add_volume(Grants& grants, const policies::PathGrant& volume, const store::Store& store,
+                const protocol::RunRequest& request) {
   const Caller& caller = request.caller;
   const std::string target = grants.home_links.resolve(request.inside().expand(volume.inside));
   if (target == "/" || std::ranges::count(grants.list, target, &Grant::target) > 0) {
@@ -67,14 +67,14 @@ void add_volume(Grants& grants, const PathGrant& volume, const Store& store,
       {Exposure::kWrite, kVolumesKey, "the volume " + volume.path, target, std::move(fd), status});
 }
 
-void add_image_folder(Grants& grants, const FilePolicy& policy, const Image& image) {
+void add_image_folder(Grants& grants, const policies::FilePolicy& policy, const Image& image) {
   Fd fd = open_real_directory(image.folder);
   const struct stat status = status_of(fd.get());
   grants.workspace_source = image.folder;
   grants.workspace_target = policy.image_folder;
-  grants.list.push_back({policy.mode == WorkspaceMode::kCopy ? Exposure::kCopy : Exposure::kRead,
-                         "files.workspace", image.folder, policy.image_folder, std::move(fd),
-                         status});
+  grants.list.push_back(
+      {policy.mode == policies::WorkspaceMode::kCopy ? Exposure::kCopy : Exposure::kRead,
+       "files.workspace", image.folder, policy.image_folder, std::move(fd), status});
 }
 
 std::string method_of(Exposure access, bool is_real_copy) {
@@ -84,13 +84,13 @@ std::string method_of(Exposure access, bool is_real_copy) {
 
 }  // namespace
 
-FileSystem::FileSystem(const FilePolicy& policy, const RunRequest& request,
-                       const Identity& identity, const MountTable& mounts, const Store& store,
-                       const std::set<std::string>& packages, int layers)
+FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRequest& request,
+                       const sandbox::Identity& identity, const sandbox::MountTable& mounts,
+                       const store::Store& store, const std::set<std::string>& packages, int layers)
     : directory_(layers),
       caller_(request.caller),
       owner_(identity.on_host()),
-      root_(Identity{{0, 0}, identity.first_leased_id}.on_host()),
+      root_(sandbox::Identity{{0, 0}, identity.first_leased_id}.on_host()),
       mounter_(directory_, identity, request.caller, policy.substitutes) {
   Grants grants = [&] {
     const AsCaller as_caller(caller_);
@@ -115,11 +115,12 @@ FileSystem::FileSystem(const FilePolicy& policy, const RunRequest& request,
   if (request.image) {
     add_image(*request.image, store);
   } else {
-    add_scratch(kTmpLayer, "/tmp", 01777);
-    add_scratch(kVarTmpLayer, "/var/tmp", 01777);
-    add_scratch(kHomeLayer, grants.home_links.resolve(caller_.home), 0700);
+    add_scratch(store::kTmpLayer, "/tmp", 01777);
+    add_scratch(store::kVarTmpLayer, "/var/tmp", 01777);
+    add_scratch(store::kHomeLayer, grants.home_links.resolve(caller_.home), 0700);
   }
-  for (const PathGrant& volume : policy.volumes) add_volume(grants, volume, store, request);
+  for (const policies::PathGrant& volume : policy.volumes)
+    add_volume(grants, volume, store, request);
   {
     const AsCaller as_caller(caller_);
     add_packages(grants, packages, caller_, mounter_.is_privileged());
@@ -151,12 +152,13 @@ FileSystem::FileSystem(const FilePolicy& policy, const RunRequest& request,
   pin_private_paths();
 }
 
-void FileSystem::add_image(const Image& image, const Store& store) {
+void FileSystem::add_image(const Image& image, const store::Store& store) {
   try {
     image_in_use_ = open_at(store.directory(Image::kConfigs).get(), image.digest, O_RDONLY);
     lock(image_in_use_.get(), LOCK_SH);
     image_ = mounter_.image(image, store.directory(Image::kLayers).get());
-    Area& area = areas_["/"] = {.path = "/", .upper = keep_layer(descend(directory_, kImageLayer))};
+    Area& area =
+        areas_["/"] = {.path = "/", .upper = keep_layer(descend(directory_, store::kImageLayer))};
     for (const std::string& name : image.layers)
       area.lower.push_back(keep_layer(descend(store.directory(Image::kLayers).get(), name)));
   } catch (const Error& error) {
@@ -172,7 +174,8 @@ void FileSystem::add_scratch(const char* name, const std::string& target, mode_t
     throw Error::from_errno(errno, "make the task's " + target);
   const Owner owner = mode & S_ISVTX ? root_ : owner_;  // Careful programs trust no other /tmp.
   check(fchownat(directory_, name, owner.uid, owner.gid, 0), "give {} to the task", target);
-  mounts_.try_emplace(target, Mount::bind(directory_, name, kWritableMount), true);
+  mounts_.try_emplace(target, sandbox::Mount::bind(directory_, name, sandbox::kWritableMount),
+                      true);
   areas_.try_emplace(target, Area{.path = target});
 }
 
@@ -183,7 +186,7 @@ void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden) {
     const std::optional<std::string> path = path_within(grant.target, outer);
     if (path && placed.is_on_host) pin_parents(outer, *path);
   }
-  for (CopiedRoot& root : roots_) {
+  for (store::CopiedRoot& root : roots_) {
     if (const std::optional<std::string> path = path_within(grant.target, root.target))
       root.mount_points.insert(*path);
   }
@@ -230,7 +233,7 @@ std::optional<Mounter::Mounted> FileSystem::mount_for(const Grant& grant, Hidden
 }
 
 // Without privilege, the task has the caller's ids on the host, and needs no relay.
-Mount FileSystem::mount_socket(const Grant& grant) {
+sandbox::Mount FileSystem::mount_socket(const Grant& grant) {
   const std::optional<int> type =
       mounter_.is_privileged() ? connection_type_of(grant.fd.get()) : std::nullopt;
   if (!type) {
@@ -289,12 +292,12 @@ void FileSystem::empty_registry_settings() {
 
 void FileSystem::add_root(const Grant& grant, const HiddenPaths& hidden,
                           const Mounter::Mounted& mounted) {
-  const CopiedRoot& root = roots_.emplace_back(
-      CopiedRoot{grant.source, grant.target, mounted.layer, mounted.is_real_copy,
-                 !path_within(grant.source, workspace_source_), hidden});
+  const store::CopiedRoot& root = roots_.emplace_back(
+      store::CopiedRoot{grant.source, grant.target, mounted.layer, mounted.is_real_copy,
+                        !path_within(grant.source, workspace_source_), hidden});
   if (!mounted.is_new) return;
   in_child([&] {
-    write_manifest(root, directory_);
+    store::write_manifest(root, directory_);
     return Value();
   });
 }
@@ -375,13 +378,13 @@ void FileSystem::pin_parents(const std::string& target, const std::string& path)
   }
 }
 
-void FileSystem::describe(Enforced& enforced) const {
+void FileSystem::describe(store::Enforced& enforced) const {
   enforced.workspace = workspace_method_;
   enforced.hidden_at_start = hiding_.at_start;
   enforced.sockets = sockets_;
 }
 
-void FileSystem::show_to(Sandbox& sandbox) const {
+void FileSystem::show_to(sandbox::Sandbox& sandbox) const {
   for (const auto& [target, placed] : mounts_) sandbox.attach(placed.mount, target);
   for (const auto& [target, destination] : links_) sandbox.add_link(target, destination);
   for (const std::string& target : emptied_) sandbox.place(sealed_file("file", ""), {target});
@@ -391,4 +394,4 @@ void FileSystem::show_to(Sandbox& sandbox) const {
     sandbox.place(sealed_file("file", text), {target});
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

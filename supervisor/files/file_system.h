@@ -14,41 +14,41 @@
 #include "supervisor/files/private.h"
 #include "supervisor/files/relay.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // What a task sees beyond the system directories: its private directories and its grants, less
 // what is hidden. It holds the mounts, so that undoing them is not part of the task's exit.
 class FileSystem {
  public:
   // `packages` are the names in /opt that installed programs lead to.
-  FileSystem(const FilePolicy& policy, const RunRequest& request, const Identity& identity,
-             const MountTable& mounts, const Store& store, const std::set<std::string>& packages,
-             int layers);
+  FileSystem(const policies::FilePolicy& policy, const protocol::RunRequest& request,
+             const sandbox::Identity& identity, const sandbox::MountTable& mounts,
+             const store::Store& store, const std::set<std::string>& packages, int layers);
 
-  const std::optional<Mount>& image() const { return image_; }
-  void show_to(Sandbox& sandbox) const;  // All the rest.
+  const std::optional<sandbox::Mount>& image() const { return image_; }
+  void show_to(sandbox::Sandbox& sandbox) const;  // All the rest.
 
   // Inside; empty if the task has no workspace.
   const std::string& workspace_path() const { return workspace_path_; }
   const std::string& workspace_source() const { return workspace_source_; }
-  const std::vector<CopiedRoot>& roots() const { return roots_; }
+  const std::vector<store::CopiedRoot>& roots() const { return roots_; }
   const std::map<std::string, Area>& areas() const { return areas_; }  // By path inside.
   const PrivatePaths& private_paths() const { return private_paths_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
-  void describe(Enforced& enforced) const;
+  void describe(store::Enforced& enforced) const;
 
  private:
   struct Placed {
-    Mount mount;
+    sandbox::Mount mount;
     bool is_scratch = false;
     bool is_on_host = false;  // The task changes the host through it.
   };
 
-  void add_image(const Image& image, const Store& store);
+  void add_image(const Image& image, const store::Store& store);
   void add_scratch(const char* name, const std::string& target, mode_t mode);
   void add_grant(const Grant& grant, const HiddenPaths& hidden);
   std::optional<Mounter::Mounted> mount_for(const Grant& grant, HiddenPaths masked);
-  Mount mount_socket(const Grant& grant);
+  sandbox::Mount mount_socket(const Grant& grant);
   void add_links(const Grants& grants);
   void empty_registry_settings();
   void add_root(const Grant& grant, const HiddenPaths& hidden, const Mounter::Mounted& mounted);
@@ -66,7 +66,7 @@ class FileSystem {
   Owner root_;
   Mounter mounter_;
   Fd image_in_use_;
-  std::optional<Mount> image_;
+  std::optional<sandbox::Mount> image_;
   // By path inside. A parent sorts before its children.
   std::map<std::string, Placed> mounts_;
   std::map<std::string, std::string> links_;  // What each leads to.
@@ -79,13 +79,13 @@ class FileSystem {
   std::map<std::string, std::string> substitutes_;  // Where there is no overlay to hold them.
   Hiding hiding_;
   std::vector<std::unique_ptr<SocketRelay>> relays_;
-  std::vector<GrantedSocket> sockets_;
+  std::vector<store::GrantedSocket> sockets_;
   std::vector<std::string> warnings_;
   PrivatePaths private_paths_;
-  std::vector<CopiedRoot> roots_;
+  std::vector<store::CopiedRoot> roots_;
   std::string workspace_source_;
   std::string workspace_path_;
   std::string workspace_method_ = "none";
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -10,7 +10,7 @@
 #include "policies/untrusted.h"
 #include "store/files/worktree.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 // The task's root is taken, so a workspace that is the host's root appears here.
@@ -28,21 +28,21 @@ Grant open_grant(Exposure access, const std::string& key, const std::string& pat
 
 class Opener {
  public:
-  Opener(const FilePolicy& policy, const RunRequest& request, const MountTable& mounts,
-         bool privileged)
+  Opener(const policies::FilePolicy& policy, const protocol::RunRequest& request,
+         const sandbox::MountTable& mounts, bool privileged)
       : request_(request),
         caller_(request.caller),
         mounts_(mounts),
         privileged_(privileged),
         image_folder_(policy.image_folder),
-        untrusted_(untrusted_directories(policy, caller_)) {
+        untrusted_(policies::untrusted_directories(policy, caller_)) {
     if (!request.image) grants_.home_links = HomeLinks(caller_.home);
   }
 
-  void add_workspace(const PathGrant& named, WorkspaceMode mode) {
-    const Exposure access = mode == WorkspaceMode::kCopy      ? Exposure::kCopy
-                            : mode == WorkspaceMode::kInPlace ? Exposure::kWrite
-                                                              : Exposure::kRead;
+  void add_workspace(const policies::PathGrant& named, policies::WorkspaceMode mode) {
+    const Exposure access = mode == policies::WorkspaceMode::kCopy      ? Exposure::kCopy
+                            : mode == policies::WorkspaceMode::kInPlace ? Exposure::kWrite
+                                                                        : Exposure::kRead;
     Grant workspace = open(access, "files.workspace", named);
     if (!workspace.is_directory()) {
       throw Error(format("files.workspace: {} is not a directory", workspace.source), "name one");
@@ -59,7 +59,8 @@ class Opener {
     grants_.workspace_source = workspace.source;
     grants_.workspace_target = workspace.target;
 
-    const std::string repository = repository_of_worktree(workspace.fd.get(), workspace.source);
+    const std::string repository =
+        store::repository_of_worktree(workspace.fd.get(), workspace.source);
     add(std::move(workspace));
     // The host changes only where a grant says so, and no grant names the repository.
     if (!repository.empty()) {
@@ -68,19 +69,20 @@ class Opener {
     }
   }
 
-  void add_all(Exposure access, const std::string& key, const std::set<PathGrant>& list) {
-    for (const PathGrant& named : list) {
+  void add_all(Exposure access, const std::string& key, const std::set<policies::PathGrant>& list) {
+    for (const policies::PathGrant& named : list) {
       if (key == "files.read_if_present" && real_path(caller_.expand(named.path)).empty()) continue;
       add(open(access, key, named));
     }
   }
 
   // Call it last, since a cache gives way to any grant or volume through which the task can write.
-  void add_caches(const FilePolicy& policy) {
+  void add_caches(const policies::FilePolicy& policy) {
     // Where a variable has moved a cache, the entry that says so comes before the usual place.
-    std::vector<PathGrant> caches(policy.caches.begin(), policy.caches.end());
-    std::ranges::stable_partition(caches, [](const PathGrant& one) { return !one.inside.empty(); });
-    for (const PathGrant& named : caches) {
+    std::vector<policies::PathGrant> caches(policy.caches.begin(), policy.caches.end());
+    std::ranges::stable_partition(
+        caches, [](const policies::PathGrant& one) { return !one.inside.empty(); });
+    for (const policies::PathGrant& named : caches) {
       if (real_path(caller_.expand(named.path)).empty() || is_taken(named, policy)) continue;
       const size_t count = grants_.list.size();
       try {
@@ -99,28 +101,28 @@ class Opener {
   Grants finish() { return std::move(grants_); }
 
  private:
-  std::string named_target_of(const PathGrant& named) const {
+  std::string named_target_of(const policies::PathGrant& named) const {
     return request_.inside().expand(named.inside.empty() ? named.path : named.inside);
   }
-  std::string target_of(const PathGrant& named) const {
+  std::string target_of(const policies::PathGrant& named) const {
     return grants_.home_links.resolve(named_target_of(named));
   }
 
   // A volume that is the whole home is an agent's, and was not made to replace the caches.
-  bool is_taken(const PathGrant& cache, const FilePolicy& policy) const {
+  bool is_taken(const policies::PathGrant& cache, const policies::FilePolicy& policy) const {
     const std::string target = target_of(cache);
     const auto by_grant = [&](const Grant& grant) {
       return grant.target == target ||
              (grant.access != Exposure::kRead && path_within(target, grant.target));
     };
-    const auto by_volume = [&](const PathGrant& volume) {
+    const auto by_volume = [&](const policies::PathGrant& volume) {
       return target_of(volume) != target_of({"~"}) && path_within(target, target_of(volume));
     };
     return std::ranges::any_of(grants_.list, by_grant) ||
            std::ranges::any_of(policy.volumes, by_volume);
   }
 
-  Grant open(Exposure access, const std::string& key, const PathGrant& named) const {
+  Grant open(Exposure access, const std::string& key, const policies::PathGrant& named) const {
     try {
       refuse_planted_link(caller_.expand(named.path), untrusted_);
       Grant grant = open_grant(access, key, caller_.expand(named.path), named_target_of(named));
@@ -148,7 +150,7 @@ class Opener {
       throw refuse("is a socket, pipe or device, which cannot be copied or made read-only",
                    "grant it with --write");
     }
-    const MountEntry* mount = mount_holding(mounts_, grant.source);
+    const sandbox::MountEntry* mount = sandbox::mount_holding(mounts_, grant.source);
     if (!grant.source.starts_with('/') || (!is_special && mount && mount->is_kernel_interface())) {
       throw refuse("is a view of the host's kernel, not a file", "grant files, or single devices");
     }
@@ -174,7 +176,7 @@ class Opener {
   // An overlay omits mounts, and so does an idmapped bind. Each becomes a grant of its own.
   std::vector<Grant> mounts_within(const Grant& outer) const {
     std::vector<Grant> inner;
-    for (const MountEntry& mount : mounts_) {
+    for (const sandbox::MountEntry& mount : mounts_) {
       const std::optional<std::string> rest = path_within(mount.point, outer.source);
       if (!rest || rest->empty()) continue;
       // The kernel lets no ordinary user look beneath a mount, as an overlay would.
@@ -198,14 +200,15 @@ class Opener {
   }
 
   // Only those directly within: the deeper ones come with their own parent.
-  bool is_shown(const MountEntry& mount, const Grant& outer) const {
-    return !mount.is_kernel_interface() && mount_holding(mounts_, mount.point) == &mount &&
-           mount_holding(mounts_, parent_path(mount.point)) == mount_holding(mounts_, outer.source);
+  bool is_shown(const sandbox::MountEntry& mount, const Grant& outer) const {
+    return !mount.is_kernel_interface() && sandbox::mount_holding(mounts_, mount.point) == &mount &&
+           sandbox::mount_holding(mounts_, parent_path(mount.point)) ==
+               sandbox::mount_holding(mounts_, outer.source);
   }
 
-  const RunRequest& request_;
+  const protocol::RunRequest& request_;
   const Caller& caller_;
-  const MountTable& mounts_;
+  const sandbox::MountTable& mounts_;
   bool privileged_;
   std::string image_folder_;
   std::vector<std::string> untrusted_;
@@ -214,10 +217,10 @@ class Opener {
 
 }  // namespace
 
-Grants open_grants(const FilePolicy& policy, const RunRequest& request, const MountTable& mounts,
-                   bool privileged) {
+Grants open_grants(const policies::FilePolicy& policy, const protocol::RunRequest& request,
+                   const sandbox::MountTable& mounts, bool privileged) {
   Opener opener(policy, request, mounts, privileged);
-  if (policy.mode != WorkspaceMode::kNone && policy.image_folder.empty())
+  if (policy.mode != policies::WorkspaceMode::kNone && policy.image_folder.empty())
     opener.add_workspace(policy.workspace, policy.mode);
   opener.add_all(Exposure::kRead, "files.read", policy.read);
   opener.add_all(Exposure::kRead, "files.read_if_present", policy.read_if_present);
@@ -227,4 +230,4 @@ Grants open_grants(const FilePolicy& policy, const RunRequest& request, const Mo
   return opener.finish();
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

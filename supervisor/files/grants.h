@@ -9,7 +9,7 @@
 #include "protocol/launch_spec.h"
 #include "sandbox/mount_table.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 inline constexpr const char* kVolumesKey = "files.volumes";
 inline constexpr const char* kCachesKey = "files.caches";
@@ -50,7 +50,7 @@ struct Grants {
 
 // Opens all that a policy grants: also the mounts within a granted directory, and the repository
 // of a linked git worktree. Call it with the caller's ids.
-Grants open_grants(const FilePolicy& policy, const RunRequest& request, const MountTable& mounts,
-                   bool privileged);
+Grants open_grants(const policies::FilePolicy& policy, const protocol::RunRequest& request,
+                   const sandbox::MountTable& mounts, bool privileged);
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -13,7 +13,7 @@
 #include "base/system_paths.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 constexpr size_t kMostMatches = 100'000;
@@ -142,7 +142,8 @@ bool reaches_system(const Expander& pattern) {
          std::ranges::any_of(pattern.found, [&](const auto& one) { return is_system(one.first); });
 }
 
-Hiding search_hidden(const FilePolicy& policy, const Grants& grants, const Caller& caller) {
+Hiding search_hidden(const policies::FilePolicy& policy, const Grants& grants,
+                     const Caller& caller) {
   const AsCaller as_caller(caller);
   const std::string& base =
       grants.workspace_source.empty() ? caller.directory : grants.workspace_source;
@@ -178,7 +179,7 @@ HiddenPaths expand_hidden(const std::string& pattern, const std::string& base,
 }
 
 // The walk may be long, so a child does it.
-Hiding plan_hiding(const FilePolicy& policy, const Grants& grants, const Caller& caller) {
+Hiding plan_hiding(const policies::FilePolicy& policy, const Grants& grants, const Caller& caller) {
   if (policy.hide.empty() && policy.hide_at_start.empty()) return {};
   try {
     return from_plain<Hiding>(
@@ -188,4 +189,4 @@ Hiding plan_hiding(const FilePolicy& policy, const Grants& grants, const Caller&
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

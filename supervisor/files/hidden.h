@@ -7,7 +7,7 @@
 #include "base/os/caller.h"
 #include "supervisor/files/grants.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // What a pattern matches now. A relative pattern starts at `base`; "*", "?" and "[...]" match
 // within a name, and "**" any number of directories. With a link goes what it leads to.
@@ -27,6 +27,6 @@ struct Hiding {
 
 // Throws if a pattern that the user asked for reaches into a writable host directory. Only a mount
 // can hide a path there, and the kernel drops that mount when the host replaces the path.
-Hiding plan_hiding(const FilePolicy& policy, const Grants& grants, const Caller& caller);
+Hiding plan_hiding(const policies::FilePolicy& policy, const Grants& grants, const Caller& caller);
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

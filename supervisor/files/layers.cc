@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/path.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 void dress(int fd, const struct stat& model, Owner owner) {
@@ -139,4 +139,4 @@ void copy_tree(int source, int destination, const HiddenPaths& hidden, Owner own
   TreeCopier(hidden, owner, caller).copy_contents(source, destination, "", 0);
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -6,7 +6,7 @@
 #include "supervisor/files/hidden.h"
 
 // Directories that Stockade makes to stand for a granted one.
-namespace stockade {
+namespace stockade::supervisor {
 
 // A new directory with the mode and times of `model`.
 Fd make_directory_like(int parent, const std::string& name, const struct stat& model, Owner owner);
@@ -31,4 +31,4 @@ void copy_file(int source, int parent, const std::string& name, Owner owner);
 void copy_tree(int source, int destination, const HiddenPaths& hidden, Owner owner,
                const Caller& caller);
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

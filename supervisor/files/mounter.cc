@@ -8,7 +8,7 @@
 #include "supervisor/files/layers.h"
 #include "supervisor/files/relay.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 bool allows_everyone(const Grant& grant, mode_t bits) {
@@ -16,7 +16,7 @@ bool allows_everyone(const Grant& grant, mode_t bits) {
 }
 
 uint64_t attributes_for(const Grant& grant) {
-  return grant.access == Exposure::kRead ? kReadOnlyMount : kWritableMount;
+  return grant.access == Exposure::kRead ? sandbox::kReadOnlyMount : sandbox::kWritableMount;
 }
 
 // How the kernel says that it has no overlays, or that a file system cannot be such a layer.
@@ -41,7 +41,7 @@ std::optional<Mounter::Mounted> Mounter::try_overlay(const Grant& grant,
                                                      const HiddenPaths& hidden) {
   const std::string upper = layer_name("upper", grant);
   const bool is_inherited = status_at(directory_, upper).has_value();
-  if (std::optional<Mount> mount = overlay(grant, hidden))
+  if (std::optional<sandbox::Mount> mount = overlay(grant, hidden))
     return Mounted{std::move(*mount), false, upper};
   if (is_inherited)
     throw Error("the earlier run's changes need an overlay, which cannot be had now");
@@ -49,14 +49,14 @@ std::optional<Mounter::Mounted> Mounter::try_overlay(const Grant& grant,
   return std::nullopt;
 }
 
-std::pair<Mount, Fd> Mounter::socket(const Grant& grant, int type) {
+std::pair<sandbox::Mount, Fd> Mounter::socket(const Grant& grant, int type) {
   const std::string name = new_name("socket");
   const Owner owner = identity_.on_host();
   Fd listener = listen_in(staging(), name, type);
   const mode_t mode = (grant.status.st_mode & 0777) | S_IRUSR | S_IWUSR;
   check(fchownat(staging(), name.c_str(), owner.uid, owner.gid, 0), "give a socket to the task");
   check(fchmodat(staging(), name.c_str(), mode, 0), "set a socket's mode");
-  return {Mount::bind(staging(), name, kWritableMount), std::move(listener)};
+  return {sandbox::Mount::bind(staging(), name, sandbox::kWritableMount), std::move(listener)};
 }
 
 std::string Mounter::layer_name(std::string_view role, const Grant& grant) {
@@ -69,28 +69,30 @@ int Mounter::staging() {
   if (!staging_) {
     const std::string name = new_name("staging");
     check(mkdirat(directory_, name.c_str(), S_IRWXU), "make the staging directory");
-    staging_.emplace(Mount::create("tmpfs", {{"mode", "700"}}, MOUNT_ATTR_NOSUID), directory_,
-                     name);
+    staging_.emplace(sandbox::Mount::create("tmpfs", {{"mode", "700"}}, MOUNT_ATTR_NOSUID),
+                     directory_, name);
   }
   return staging_->fd();
 }
 
-bool Mounter::give_to_task(const Mount& mount, const Grant& grant) {
+bool Mounter::give_to_task(const sandbox::Mount& mount, const Grant& grant) {
   if (!is_privileged()) return true;
   // Root may use anyone's files, so its task takes the place of the owner.
   const Owner owner = caller_.uid == 0 ? Owner{grant.status.st_uid, grant.status.st_gid}
                                        : Owner{caller_.uid, caller_.gid};
   // An exec can be any user of the block, its root too. All of a volume was made by tasks.
-  const Others others =
-      caller_.uid == 0 || grant.key == kVolumesKey ? Others::kInBlock : Others::kAsStrangers;
+  const sandbox::Others others = caller_.uid == 0 || grant.key == kVolumesKey
+                                     ? sandbox::Others::kInBlock
+                                     : sandbox::Others::kAsStrangers;
   Fd& mapping = mappings_[{owner.uid, owner.gid, others}];
-  if (!mapping) mapping = make_mount_mapping(owner, identity_, others);
+  if (!mapping) mapping = sandbox::make_mount_mapping(owner, identity_, others);
   return mount.try_idmap(mapping.get());
 }
 
-Mount Mounter::writable(const Grant& grant) {
-  Mount mount = Mount::bind(grant.fd.get(), "", kWritableMount,
-                            is_privileged() ? Mount::Depth::kOne : Mount::Depth::kWithSubmounts);
+sandbox::Mount Mounter::writable(const Grant& grant) {
+  sandbox::Mount mount = sandbox::Mount::bind(
+      grant.fd.get(), "", sandbox::kWritableMount,
+      is_privileged() ? sandbox::Mount::Depth::kOne : sandbox::Mount::Depth::kWithSubmounts);
   // Only in a directory could the task leave files that have its leased ids.
   if (give_to_task(mount, grant) || (!grant.is_directory() && allows_everyone(grant, S_IWOTH))) {
     return mount;
@@ -102,33 +104,33 @@ Mount Mounter::writable(const Grant& grant) {
 }
 
 // /dev cannot be idmapped, so the task gets a node of its own for the same device.
-Mount Mounter::device(const Grant& grant) {
+sandbox::Mount Mounter::device(const Grant& grant) {
   if (!is_privileged() || allows_everyone(grant, S_IROTH | S_IWOTH)) {
-    return Mount::bind(grant.fd.get(), "", kDeviceMount);
+    return sandbox::Mount::bind(grant.fd.get(), "", sandbox::kDeviceMount);
   }
   const std::string name = new_name("device");
   const Owner owner = identity_.on_host();
   const mode_t mode = grant.status.st_mode & (S_IFMT | 0666);
   check(mknodat(staging(), name.c_str(), mode, grant.status.st_rdev), "make a device node");
   check(fchownat(staging(), name.c_str(), owner.uid, owner.gid, 0), "give a device to the task");
-  return Mount::bind(staging(), name, kDeviceMount);
+  return sandbox::Mount::bind(staging(), name, sandbox::kDeviceMount);
 }
 
 Mounter::Mounted Mounter::file(const Grant& grant) {
   if (grant.access == Exposure::kRead) {
-    Mount mount = Mount::bind(grant.fd.get(), "", kReadOnlyMount);
+    sandbox::Mount mount = sandbox::Mount::bind(grant.fd.get(), "", sandbox::kReadOnlyMount);
     if (give_to_task(mount, grant) || allows_everyone(grant, S_IROTH)) return {std::move(mount)};
   }
   const std::string name = layer_name("file", grant);
   if (!status_at(directory_, name))
     copy_file(grant.fd.get(), directory_, name, identity_.on_host());
-  return {Mount::bind(directory_, name, attributes_for(grant)), true};
+  return {sandbox::Mount::bind(directory_, name, attributes_for(grant)), true};
 }
 
 // -1 if the task could not use the files in it.
 int Mounter::lower_layer(const Grant& grant) {
   if (!is_privileged() || grant.key == kPackagesKey) return grant.fd.get();
-  Mount mount = Mount::bind(grant.fd.get(), "", kReadOnlyMount);
+  sandbox::Mount mount = sandbox::Mount::bind(grant.fd.get(), "", sandbox::kReadOnlyMount);
   if (!give_to_task(mount, grant)) {
     const bool is_public = allows_everyone(grant, S_IROTH | S_IXOTH);
     return grant.access == Exposure::kRead && is_public ? grant.fd.get() : -1;
@@ -138,10 +140,12 @@ int Mounter::lower_layer(const Grant& grant) {
 
 // Its marks are the user's kind even under root, so that a layer has one form, and a task's changes
 // can become one.
-Mount Mounter::image(const Image& image, int layers) {
+sandbox::Mount Mounter::image(const Image& image, int layers) {
   if (is_privileged()) {
-    Mount mount = Mount::bind(layers, "", kReadOnlyMount);
-    if (!mount.try_idmap(make_mount_mapping(identity_.inside, identity_, Others::kInBlock).get()))
+    sandbox::Mount mount = sandbox::Mount::bind(layers, "", sandbox::kReadOnlyMount);
+    if (!mount.try_idmap(
+            sandbox::make_mount_mapping(identity_.inside, identity_, sandbox::Others::kInBlock)
+                .get()))
       throw Error("the state directory's file system cannot be idmapped",
                   "keep it on ext4, xfs or btrfs");
     layers = stage(std::move(mount));
@@ -150,29 +154,29 @@ Mount Mounter::image(const Image& image, int layers) {
   lower.reserve(image.layers.size());
   for (const std::string& name : image.layers)
     lower.push_back(open_beneath(layers, name, O_PATH | O_DIRECTORY));
-  Fd upper = descend(directory_, kImageLayer);
+  Fd upper = descend(directory_, store::kImageLayer);
   if (!upper) {
-    const Owner root = Identity{{0, 0}, identity_.first_leased_id}.on_host();
-    upper = make_directory(directory_, kImageLayer, 0755);
+    const Owner root = sandbox::Identity{{0, 0}, identity_.first_leased_id}.on_host();
+    upper = make_directory(directory_, store::kImageLayer, 0755);
     check(fchown(upper.get(), root.uid, root.gid), "give the root directory to the task");
   }
   const Fd work = make_directory(directory_, new_name("work"), S_IRWXU);
-  return make_overlay(
+  return sandbox::make_overlay(
       {.lower = borrow(lower), .upper = upper.get(), .work = work.get(), .stage = staging()});
 }
 
 // Linux 6.1 takes as a layer only a mount that is attached.
-int Mounter::stage(Mount mount) {
+int Mounter::stage(sandbox::Mount mount) {
   const std::string name = new_name("lower");
   check(mkdirat(staging(), name.c_str(), S_IRWXU), "make the directory {}", name);
   mount.attach(staging(), name);
   return lower_layers_.emplace_back(std::move(mount)).fd();
 }
 
-std::optional<Mount> Mounter::overlay(const Grant& grant, const HiddenPaths& hidden) {
+std::optional<sandbox::Mount> Mounter::overlay(const Grant& grant, const HiddenPaths& hidden) {
   // The task must not own a package's masks, or it could enter what only their owner may.
   const Owner owner = grant.key == kPackagesKey ? Owner{geteuid(), getegid()} : identity_.on_host();
-  OverlayLayers layers{.lower = {lower_layer(grant)}, .privileged = is_privileged()};
+  sandbox::OverlayLayers layers{.lower = {lower_layer(grant)}, .privileged = is_privileged()};
   if (layers.lower[0] < 0) return std::nullopt;
   try {
     Masks masks;
@@ -194,7 +198,7 @@ std::optional<Mount> Mounter::overlay(const Grant& grant, const HiddenPaths& hid
       layers.upper = upper.get();
       layers.work = work.get();
     }
-    return make_overlay(layers);
+    return sandbox::make_overlay(layers);
   } catch (const Error& error) {
     if (!means_no_overlay(error)) throw;
     return std::nullopt;
@@ -221,7 +225,7 @@ Mounter::Mounted Mounter::real_copy(const Grant& grant, const HiddenPaths& hidde
       return Value();
     });
   }
-  return {Mount::bind(directory_, name, attributes_for(grant)), true, name, is_new};
+  return {sandbox::Mount::bind(directory_, name, attributes_for(grant)), true, name, is_new};
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -8,7 +8,7 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 bool is_public(const struct stat& status) {
@@ -61,4 +61,4 @@ HiddenPaths credential_stores_in(const Grant& package) {
   return stores;
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

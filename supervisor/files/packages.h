@@ -6,7 +6,7 @@
 #include "base/hidden_paths.h"
 #include "supervisor/files/grants.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // Adds a read-only grant for each of `names` in /opt that everyone may read. It leaves out one that
 // the policy grants itself, one that holds the caller's home and, without privilege, one that the
@@ -17,4 +17,4 @@ void add_packages(Grants& grants, const std::set<std::string>& names, const Call
 // The files of a package in which credentials are usually kept, relative to the package.
 HiddenPaths credential_stores_in(const Grant& package);
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

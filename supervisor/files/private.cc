@@ -8,7 +8,7 @@
 #include "base/system_paths.h"
 #include "supervisor/files/hidden.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 using Visit = std::function<void(const std::string& path, const struct stat&)>;
@@ -56,7 +56,7 @@ void add_hard_links(HiddenPaths& on_host, const Grants& grants) {
   }
 }
 
-Value search(const FilePolicy& policy, const Grants& grants, const HiddenPaths& hidden,
+Value search(const policies::FilePolicy& policy, const Grants& grants, const HiddenPaths& hidden,
              const Caller& caller) {
   const AsCaller as_caller(caller);
   const std::string& base =
@@ -91,7 +91,7 @@ Value search(const FilePolicy& policy, const Grants& grants, const HiddenPaths& 
 
 }  // namespace
 
-PrivatePaths find_private_paths(const FilePolicy& policy, const Grants& grants,
+PrivatePaths find_private_paths(const policies::FilePolicy& policy, const Grants& grants,
                                 const HiddenPaths& hidden, const Caller& caller) {
   if (policy.private_paths.empty()) return {};
   try {
@@ -105,4 +105,4 @@ PrivatePaths find_private_paths(const FilePolicy& policy, const Grants& grants,
   }
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -7,7 +7,7 @@
 #include "base/hidden_paths.h"
 #include "supervisor/files/grants.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 struct PrivatePaths {
   std::set<std::string> inside;  // Every name that the task has for one.
@@ -16,7 +16,7 @@ struct PrivatePaths {
 };
 
 // What files.private matches now, through any grant and by any link.
-PrivatePaths find_private_paths(const FilePolicy& policy, const Grants& grants,
+PrivatePaths find_private_paths(const policies::FilePolicy& policy, const Grants& grants,
                                 const HiddenPaths& hidden, const Caller& caller);
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

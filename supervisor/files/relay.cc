@@ -14,7 +14,7 @@
 #include "base/path.h"
 #include "supervisor/files/relayed_connection.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 constexpr std::string_view kRelaySockets = "sockets";  // [listener, server]
@@ -173,4 +173,4 @@ SocketRelay::~SocketRelay() {
   retry([&] { return poll(&ended, 1, kRelayDrainMs); });
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

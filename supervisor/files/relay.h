@@ -7,7 +7,7 @@
 #include "base/os/channel.h"
 #include "base/os/process.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // SOCK_STREAM or SOCK_SEQPACKET, for the socket file that `socket` is an O_PATH descriptor of.
 // Empty for a datagram socket, which has no connections. The server sees nothing of the question.
@@ -35,4 +35,4 @@ class SocketRelay {
   Process process_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <cstring>
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 constexpr size_t kMostPassedDescriptors = 253;  // The kernel's limit for one message.
@@ -107,4 +107,4 @@ void RelayedConnection::end_flow(size_t from) {
   shutdown(sockets_[1 - from].get(), SHUT_WR);
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -9,7 +9,7 @@
 
 #include "base/os/fd.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // Two connected, non-blocking Unix sockets of one type, between which bytes, message boundaries,
 // descriptors and half-closes pass unread. It holds one read's worth in each direction, so a slow
@@ -43,4 +43,4 @@ class RelayedConnection {
   bool keeps_boundaries_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

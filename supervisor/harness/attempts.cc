@@ -9,12 +9,15 @@
 #include "protocol/harness.h"
 #include "supervisor/audit/lookup.h"
 
-namespace stockade {
+#include "base/inside.h"
+
+namespace stockade::supervisor {
 
 constexpr const char* kFeedbackFile = "feedback";  // Among the layers, for a later run too.
 
-Attempts::Attempts(const TaskRecord& record, Recorder& recorder, Enclosure& task, Judge& judge,
-                   LoopLink* link, std::function<void(const std::string&)> tell)
+Attempts::Attempts(const store::TaskRecord& record, store::Recorder& recorder,
+                   SandboxInstance& task, Judge& judge, LoopLink* link,
+                   std::function<void(const std::string&)> tell)
     : record_(record),
       recorder_(recorder),
       task_(task),
@@ -24,7 +27,7 @@ Attempts::Attempts(const TaskRecord& record, Recorder& recorder, Enclosure& task
 
 void Attempts::begin(int root) {
   const Value& harness = task_.request().harness;
-  if (task_.orders().setup.empty()) judge_.keep_originals(root);
+  if (task_.spec().setup.empty()) judge_.keep_originals(root);
   remove_tree(open_in_root(root, parent_path(inside::kOutput)).get(), base_name(inside::kOutput));
   printed_before_ = printed();
   if (link_ && harness["is_new_input"].flag()) link_->post("user", harness["input"].text());
@@ -40,7 +43,7 @@ std::vector<std::string> Attempts::variables() const {
 void Attempts::count_model_call() {
   const Value& most = task_.request().harness["agent"]["max_turns"];
   if (link_ || most.is_null() || ++model_calls_ <= most.integer()) return;
-  task_.fail(Status::kLimit,
+  task_.fail(store::Status::kLimit,
              Error(format("the task ran out of turns (limit {})", most.integer()),
                    "raise max_turns, or resume it"),
              "turns");
@@ -51,7 +54,7 @@ void Attempts::run() {
   for (task_.run(); task_.is_resting(); task_.run()) {
     last_ = recorder_.result();
     last_.output = take_output();
-    last_.status = Status::kVerifying;
+    last_.status = store::Status::kVerifying;
     last_.waiting_for.clear();
     ++last_.attempts;
     recorder_.move_to(last_);
@@ -64,11 +67,11 @@ void Attempts::run() {
                 last_.attempts > harness["acceptance"]["retries"].as<uint64_t>() ||
                 !task_.is_resting();
     if (is_final_) break;
-    for (const CheckResult& check : last_.checks) {
+    for (const store::CheckResult& check : last_.checks) {
       if (!check.passed) tell_(format("check FAILED: {}", check.name));
     }
     tell_(format("retry {} of {}", last_.attempts, harness["acceptance"]["retries"].integer()));
-    last_.status = Status::kRunning;
+    last_.status = store::Status::kRunning;
     recorder_.move_to(last_);
     task_.run_again(variables());
   }
@@ -90,34 +93,34 @@ std::string Attempts::take_output() {
   has_printed_output_ = !file || !S_ISREG(status_of(file.get()).st_mode);
   if (!has_printed_output_) return take_output_file(file.get());
   // Of what is too long, the end.
-  std::string output(std::min<off_t>(printed_before_ - start, kLongestHarnessText), '\0');
+  std::string output(std::min<off_t>(printed_before_ - start, protocol::kLongestHarnessText), '\0');
   const auto size = static_cast<off_t>(output.size());
   if (size > 0)
-    check(pread(open_at(record_.fd(), kStdoutLog, O_RDONLY).get(), output.data(), size,
+    check(pread(open_at(record_.fd(), store::kStdoutLog, O_RDONLY).get(), output.data(), size,
                 printed_before_ - size),
           "read the output");
   return output;
 }
 
 std::string Attempts::take_output_file(int file) const {
-  if (std::cmp_greater(status_of(file).st_size, kLongestHarnessText))
+  if (std::cmp_greater(status_of(file).st_size, protocol::kLongestHarnessText))
     throw Error("the harness's answer is longer than 1MiB",
                 "have it write the rest to the workspace");
-  std::string output = read_file(AT_FDCWD, proc_path(file), kLongestHarnessText);
+  std::string output = read_file(AT_FDCWD, proc_path(file), protocol::kLongestHarnessText);
   remove_tree(open_in_root(task_.job()->root(), parent_path(inside::kOutput)).get(),
               base_name(inside::kOutput));
   return output;
 }
 
 off_t Attempts::printed() const {
-  const std::optional<struct stat> log = status_at(record_.fd(), kStdoutLog);
+  const std::optional<struct stat> log = status_at(record_.fd(), store::kStdoutLog);
   return log ? log->st_size : 0;
 }
 
-bool Attempts::report(Result& result) const {
+bool Attempts::report(store::Result& result) const {
   std::tie(result.output, result.checks, result.attempts) =
       std::tie(last_.output, last_.checks, last_.attempts);
   return is_final_;
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

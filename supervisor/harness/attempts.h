@@ -3,14 +3,14 @@
 #include "supervisor/harness/loop_link.h"
 #include "supervisor/judge.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // Has a harness answer, and answer again, until its checks pass or its retries run out.
 class Attempts {
  public:
   // `link` is null unless it is the built-in loop's. `tell` reaches a caller who is watching.
-  Attempts(const TaskRecord& record, Recorder& recorder, Enclosure& task, Judge& judge,
-           LoopLink* link, std::function<void(const std::string&)> tell);
+  Attempts(const store::TaskRecord& record, store::Recorder& recorder, SandboxInstance& task,
+           Judge& judge, LoopLink* link, std::function<void(const std::string&)> tell);
 
   // Before the first program runs.
   void begin(int root);
@@ -19,24 +19,24 @@ class Attempts {
   // Returns when the task rests for good, or has ended some other way.
   void run();
   // Adds the last answer and its checks. False if there is no verdict to give.
-  bool report(Result& result) const;
+  bool report(store::Result& result) const;
 
  private:
   std::string take_output();
   std::string take_output_file(int file) const;
   off_t printed() const;
 
-  const TaskRecord& record_;
-  Recorder& recorder_;
-  Enclosure& task_;
+  const store::TaskRecord& record_;
+  store::Recorder& recorder_;
+  SandboxInstance& task_;
   Judge& judge_;
   LoopLink* link_;
   std::function<void(const std::string&)> tell_;
-  Result last_;
+  store::Result last_;
   off_t printed_before_ = 0;
   bool has_printed_output_ = false;
   int64_t model_calls_ = 0;
   bool is_final_ = false;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -5,26 +5,33 @@
 #include "protocol/harness.h"
 #include "store/files/root.h"
 
-namespace stockade {
+#include "base/inside.h"
+
+#include "policies/harness/check_files.h"
+
+namespace stockade::supervisor {
 namespace {
 
 // A layer that is there already is an earlier run's, which the task may have written.
-void show(Sandbox& sandbox, const Folder& folder, int layers, const std::string& name,
+void show(sandbox::Sandbox& sandbox, const Folder& folder, int layers, const std::string& name,
           const std::string& target, Owner owner, bool is_writable) {
-  const std::string layer = (is_writable ? "" : kTransientPrefix) + name;
+  const std::string layer = (is_writable ? "" : store::kTransientPrefix) + name;
   if (!status_at(layers, layer)) folder.write(layers, layer, owner);
-  sandbox.attach(Mount::bind(layers, layer, is_writable ? kWritableMount : kReadOnlyMount), target);
+  sandbox.attach(
+      sandbox::Mount::bind(layers, layer,
+                           is_writable ? sandbox::kWritableMount : sandbox::kReadOnlyMount),
+      target);
 }
 
 }  // namespace
 
-Furniture::Furniture(const RunRequest& request, int snapshot)
+HarnessMounts::HarnessMounts(const protocol::RunRequest& request, int snapshot)
     : request_(request), snapshot_(read_all(snapshot, 2 * Folder::kMostBytes)) {
   for (auto& [path, file] : Folder::from_text(snapshot_).files)
-    (is_for_checks(path) ? for_checks_ : for_task_).files[path] = std::move(file);
+    (policies::is_for_checks(path) ? for_checks_ : for_task_).files[path] = std::move(file);
 }
 
-void Furniture::bring_what_both_have(Sandbox& sandbox, int layers, Owner task) const {
+void HarnessMounts::bring_what_both_have(sandbox::Sandbox& sandbox, int layers, Owner task) const {
   show(sandbox, for_task_, layers, "harness", inside::kHarness, task, false);
   for (const Value& part : request_.harness["parts"].items()) {
     show(sandbox, for_task_.part(part["path"].text()), layers,
@@ -34,16 +41,16 @@ void Furniture::bring_what_both_have(Sandbox& sandbox, int layers, Owner task) c
   sandbox.place(sealed_file("input", request_.harness["input"].text()), {inside::kInput});
 }
 
-void Furniture::bring_to_task(Sandbox& sandbox, int layers, Owner task) const {
+void HarnessMounts::bring_to_task(sandbox::Sandbox& sandbox, int layers, Owner task) const {
   bring_what_both_have(sandbox, layers, task);
-  if (request_.command.at(0) == kAgentProgram)
+  if (request_.command.at(0) == protocol::kAgentProgram)
     sandbox.place(sealed_file("agent", to_byte_json(request_.harness["agent"])),
                   {inside::kAgentSettings});
 }
 
-void Furniture::bring_to_check(Sandbox& sandbox, int layers, Owner task) const {
+void HarnessMounts::bring_to_check(sandbox::Sandbox& sandbox, int layers, Owner task) const {
   bring_what_both_have(sandbox, layers, task);
   show(sandbox, for_checks_.part("checks"), layers, "checks", inside::kChecks, task, false);
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -4,25 +4,25 @@
 #include "protocol/control.h"
 #include "sandbox/sandbox.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // What a harness brings into a sandbox: its folder, and the run's input.
-class Furniture {
+class HarnessMounts {
  public:
-  Furniture(const RunRequest& request, int snapshot);
+  HarnessMounts(const protocol::RunRequest& request, int snapshot);
 
   const std::string& snapshot() const { return snapshot_; }
   // `task` is who the sandbox's user is on the host.
-  void bring_to_task(Sandbox& sandbox, int layers, Owner task) const;
-  void bring_to_check(Sandbox& sandbox, int layers, Owner task) const;
+  void bring_to_task(sandbox::Sandbox& sandbox, int layers, Owner task) const;
+  void bring_to_check(sandbox::Sandbox& sandbox, int layers, Owner task) const;
 
  private:
-  void bring_what_both_have(Sandbox& sandbox, int layers, Owner task) const;
+  void bring_what_both_have(sandbox::Sandbox& sandbox, int layers, Owner task) const;
 
-  const RunRequest& request_;
+  const protocol::RunRequest& request_;
   std::string snapshot_;
   Folder for_task_;
   Folder for_checks_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "protocol/harness.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 constexpr off_t kLongestConversation = 512 << 20;
@@ -19,12 +19,12 @@ Fd reopened(const Fd& file) {
 
 }  // namespace
 
-LoopLink::LoopLink(EventLoop& loop, Recorder& recorder, Questions& questions, int layers, Fd replay,
-                   Fail fail)
+LoopLink::LoopLink(EventLoop& loop, store::Recorder& recorder, Questions& questions, int layers,
+                   Fd replay, Fail fail)
     : recorder_(recorder),
       questions_(questions),
       fail_(std::move(fail)),
-      conversation_(open_at(layers, kConversationFile, O_RDWR | O_APPEND | O_CREAT, 0600)),
+      conversation_(open_at(layers, store::kConversationFile, O_RDWR | O_APPEND | O_CREAT, 0600)),
       replay_(std::move(replay)),
       run_(hex(random_bytes(8))) {
   const std::string torn = for_each_line(conversation_.get(), [](const std::string&) {});
@@ -47,7 +47,7 @@ bool LoopLink::post(const char* origin, const std::string& text) {
       Object{{"kind", "inbox"}, {"id", hex(random_bytes(8))}, {"origin", origin}, {"text", text}};
   record(entry);
   inbox_.push_back(entry);
-  if (std::exchange(is_parked_, false)) channel_->send(to_loop::kWake);
+  if (std::exchange(is_parked_, false)) channel_->send(protocol::to_loop::kWake);
   return true;
 }
 
@@ -63,7 +63,7 @@ void LoopLink::hear() {
     if (const std::optional<Message> message = channel_->receive()) answer(*message);
     watch_->when_readable([this] { hear(); });
   } catch (const Error& error) {
-    fail_(Status::kError, error.at("the agent loop"), {});
+    fail_(store::Status::kError, error.at("the agent loop"), {});
   }
 }
 
@@ -72,36 +72,37 @@ void LoopLink::answer(const Message& message) {
   const auto text = [&](const char* key) { return body[key].text().substr(0, kLongestReason); };
   Object reply;
   std::vector<Fd> fds;
-  if (message.type == from_loop::kBegin) {
+  if (message.type == protocol::from_loop::kBegin) {
     inbox_.clear();  // It is about to read them all.
     reply = {{"run", run_}, {"task", recorder_.result().id}};
     fds.push_back(reopened(conversation_));
     if (replay_) fds.push_back(reopened(replay_));
-  } else if (message.type == from_loop::kRecord) {
+  } else if (message.type == protocol::from_loop::kRecord) {
     record(body["entry"].members());
-  } else if (message.type == from_loop::kInbox) {
+  } else if (message.type == protocol::from_loop::kInbox) {
     if (!inbox_.empty()) reply = {{"entry", inbox_.front()}};
     if (!inbox_.empty()) inbox_.pop_front();
-  } else if (message.type == from_loop::kAsk) {
+  } else if (message.type == protocol::from_loop::kAsk) {
     return questions_.add(
         "tool", text("target"), [this](bool granted, bool, const std::string& reason) {
-          channel_->send(to_loop::kDone, {{"granted", granted}, {"reason", reason}});
+          channel_->send(protocol::to_loop::kDone, {{"granted", granted}, {"reason", reason}});
         });
-  } else if (message.type == from_loop::kPark) {
+  } else if (message.type == protocol::from_loop::kPark) {
     is_parked_ = inbox_.empty() && !text("reason").empty();
     questions_.park(is_parked_ ? text("reason") : "");
     reply = {{"has_message", !inbox_.empty()}};
-  } else if (message.type == from_loop::kFinish) {
-    if (inbox_.empty()) output_ = body["output"].text().substr(0, kLongestHarnessText);
+  } else if (message.type == protocol::from_loop::kFinish) {
+    if (inbox_.empty()) output_ = body["output"].text().substr(0, protocol::kLongestHarnessText);
     reply = {{"accepted", inbox_.empty()}};
-  } else if (message.type == from_loop::kGiveUp) {
+  } else if (message.type == protocol::from_loop::kGiveUp) {
     const bool is_limit = body["limit"].flag();
-    return fail_(is_limit ? Status::kLimit : Status::kError, Error(text("reason"), text("cure")),
+    return fail_(is_limit ? store::Status::kLimit : store::Status::kError,
+                 Error(text("reason"), text("cure")),
                  is_limit ? std::optional<std::string>("turns") : std::nullopt);
   } else {
     throw Error(format("it may not say \"{}\"", message.type));
   }
-  channel_->send(to_loop::kDone, std::move(reply), borrow(fds));
+  channel_->send(protocol::to_loop::kDone, std::move(reply), borrow(fds));
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -6,16 +6,16 @@
 #include "base/os/channel.h"
 #include "supervisor/questions.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // The supervisor's line to the built-in loop. It keeps the conversation, which the task cannot
 // reach, and makes nothing of what is said in it.
 class LoopLink {
  public:
-  using Fail = std::function<void(Status, const Error&, std::optional<std::string> limit)>;
+  using Fail = std::function<void(store::Status, const Error&, std::optional<std::string> limit)>;
 
   // The conversation is among the layers, so that a copy of the files has its own.
-  LoopLink(EventLoop& loop, Recorder& recorder, Questions& questions, int layers, Fd replay,
+  LoopLink(EventLoop& loop, store::Recorder& recorder, Questions& questions, int layers, Fd replay,
            Fail fail);
 
   int task_end() const { return task_end_.get(); }
@@ -29,7 +29,7 @@ class LoopLink {
   void answer(const Message& message);
   void record(const Value& entry);
 
-  Recorder& recorder_;
+  store::Recorder& recorder_;
   Questions& questions_;
   Fail fail_;
   Fd conversation_;
@@ -43,4 +43,4 @@ class LoopLink {
   bool is_parked_ = false;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -10,7 +10,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 // Of a file, with its mode, or of a link. Any two directories are alike.
@@ -78,4 +78,4 @@ void mirror(int from, int to, const std::vector<std::string>& patterns, const Ca
   for (const auto& [path, status] : wanted) copy(from, to, path, status, writer);
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

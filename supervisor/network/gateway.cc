@@ -5,18 +5,18 @@
 
 #include "protocol/gateway.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
-GatewayProcess::GatewayProcess(const Program& program, std::optional<uint32_t> host_id,
+GatewayProcess::GatewayProcess(const SiblingProgram& program, std::optional<uint32_t> host_id,
                                Object settings, std::vector<int> fds) {
   auto [process, calls] = program.start([&] { give_up_privilege(host_id); });
   process_ = std::make_unique<Process>(std::move(process));
   calls_ = std::make_unique<Channel>(std::move(calls));
-  std::pair<Fd, Fd> orders = make_socket_pair();
-  set_nonblocking(orders.first.get());
-  orders_ = std::make_unique<Channel>(std::move(orders.first));
-  fds.insert(fds.begin(), orders.second.get());
-  calls_->send(to_gateway::kServe, std::move(settings), fds);
+  std::pair<Fd, Fd> spec = make_socket_pair();
+  set_nonblocking(spec.first.get());
+  spec_ = std::make_unique<Channel>(std::move(spec.first));
+  fds.insert(fds.begin(), spec.second.get());
+  calls_->send(protocol::to_gateway::kServe, std::move(settings), fds);
 }
 
 void GatewayProcess::watch(EventLoop& loop, Hear hear,
@@ -64,4 +64,4 @@ bool GatewayProcess::await_exit(std::chrono::milliseconds patience, const Hear& 
   return process_->fd() < 0 || process_->wait().code == 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -11,7 +11,7 @@
 #include "base/os/process.h"
 #include "base/os/sibling_program.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // The supervisor's hold on the gateway process, which is killed with this object.
 class GatewayProcess {
@@ -19,11 +19,11 @@ class GatewayProcess {
   using Hear = std::function<void(const Message&)>;
 
   // `host_id` is the user and group that it runs as; without one, it keeps the caller's.
-  GatewayProcess(const Program& program, std::optional<uint32_t> host_id, Object settings,
+  GatewayProcess(const SiblingProgram& program, std::optional<uint32_t> host_id, Object settings,
                  std::vector<int> fds);
 
   Channel& calls() { return *calls_; }
-  void order(std::string_view type, Object body = {}) { orders_->send(type, std::move(body)); }
+  void order(std::string_view type, Object body = {}) { spec_->send(type, std::move(body)); }
 
   // Whatever `hear` throws is a failure, as the gateway's death is.
   void watch(EventLoop& loop, Hear hear, std::function<void(const Error&)> on_failure);
@@ -35,10 +35,10 @@ class GatewayProcess {
 
   std::unique_ptr<Process> process_;
   std::unique_ptr<Channel> calls_;
-  std::unique_ptr<Channel> orders_;
+  std::unique_ptr<Channel> spec_;
   std::unique_ptr<Watch> watch_;
   Hear hear_;
   std::function<void(const Error&)> on_failure_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

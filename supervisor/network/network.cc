@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "protocol/gateway.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 using namespace std::chrono_literals;
@@ -26,14 +26,15 @@ std::vector<std::string> java_trust_stores() {
 
 }  // namespace
 
-Network::Network(const Orders& orders, Fd secrets, std::optional<uint32_t> gateway_id, Hooks hooks)
-    : orders_(orders),
+Network::Network(const protocol::LaunchSpec& spec, Fd secrets, std::optional<uint32_t> gateway_id,
+                 Hooks hooks)
+    : spec_(spec),
       secrets_(std::move(secrets)),
       gateway_id_(gateway_id),
       hooks_(std::move(hooks)) {}
 
 std::map<std::string, std::string> Network::trust_variables() const {
-  if (!orders_.egress.changes_trust) return {};
+  if (!spec_.egress.changes_trust) return {};
   std::map<std::string, std::string> variables = {{"NODE_EXTRA_CA_CERTS", kAddedRootsInside}};
   for (const char* name :
        {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO"})
@@ -41,10 +42,10 @@ std::map<std::string, std::string> Network::trust_variables() const {
   return variables;
 }
 
-void Network::furnish(Sandbox& sandbox) {
+void Network::furnish(sandbox::Sandbox& sandbox) {
   program_.emplace("stockade-gateway");
   inside_ = sandbox.take_sockets();
-  for (const uint16_t port : orders_.egress.published) {
+  for (const uint16_t port : spec_.egress.published) {
     try {
       for (Fd& listener : listen_at_each({{kLoopback4, port}, {kLoopback6, port}}))
         published_.push_back(std::move(listener));
@@ -52,13 +53,13 @@ void Network::furnish(Sandbox& sandbox) {
       throw error.at("network.publish").with_cure("choose another port of the host");
     }
   }
-  if (orders_.egress.changes_trust) place_trust(sandbox);
+  if (spec_.egress.changes_trust) place_trust(sandbox);
 }
 
 // The gateway makes the task's certificate authority, so here it cannot wait for the first use.
-void Network::place_trust(Sandbox& sandbox) {
+void Network::place_trust(sandbox::Sandbox& sandbox) {
   try {
-    Message trust = gateway().calls().expect(from_gateway::kTrust);
+    Message trust = gateway().calls().expect(protocol::from_gateway::kTrust);
     std::vector<std::string> bundles = {kAllRootsInside};
     bundles.insert(bundles.end(), kRootBundles.begin(), kRootBundles.end());
     sandbox.place(trust.take_fd(0), bundles);
@@ -79,7 +80,7 @@ std::vector<int> Network::sockets() const {
 void Network::watch(EventLoop& loop) {
   loop_ = &loop;
   refuse_again_ = std::make_unique<Timer>(loop);
-  for (const UnroutedConnections& connections : inside_.unrouted) {
+  for (const sandbox::UnroutedConnections& connections : inside_.unrouted) {
     unrouted_.emplace_back(loop, connections.fd());
     watch_unrouted(unrouted_.size() - 1);
   }
@@ -94,13 +95,12 @@ GatewayProcess& Network::gateway() {
   if (!secrets_) secrets_ = sealed_file("secrets", "{}");
   std::vector<int> fds = sockets();
   fds.insert(fds.begin(), secrets_.get());
-  gateway_ =
-      std::make_unique<GatewayProcess>(program_.value(), gateway_id_,
-                                       Object{{"policy", orders_.egress.policy},
-                                              {"wiring", orders_.egress.wiring},
-                                              {"revoked", Value::list(orders_.egress.revoked)},
-                                              {"published", published_.size()}},
-                                       fds);
+  gateway_ = std::make_unique<GatewayProcess>(program_.value(), gateway_id_,
+                                              Object{{"policy", spec_.egress.policy},
+                                                     {"wiring", spec_.egress.wiring},
+                                                     {"revoked", Value::list(spec_.egress.revoked)},
+                                                     {"published", published_.size()}},
+                                              fds);
   secrets_.close();
   published_.clear();
   inside_.listeners.clear();
@@ -118,44 +118,46 @@ void Network::watch_gateway() {
 
 void Network::hear(const Message& message) {
   const Value& body = message.body;
-  if (message.type == from_gateway::kRecord || message.type == from_gateway::kNote) {
+  if (message.type == protocol::from_gateway::kRecord ||
+      message.type == protocol::from_gateway::kNote) {
     tally_.add(body["event"].text(), body["fields"]);
     hooks_.note(body["event"].text(), body["fields"].members());
-    if (message.type == from_gateway::kNote) return;
-  } else if (message.type == from_gateway::kAsk && hooks_.on_question) {
+    if (message.type == protocol::from_gateway::kNote) return;
+  } else if (message.type == protocol::from_gateway::kAsk && hooks_.on_question) {
     hooks_.on_question(body);
-  } else if (message.type == from_gateway::kExhausted) {
+  } else if (message.type == protocol::from_gateway::kExhausted) {
     const std::string& limit = body["limit"].text();
     hooks_.on_exhausted(limit == "upload" ? Budget::kUpload
                         : limit == "cost" ? Budget::kCost
                                           : Budget::kTokens);
-  } else if (message.type == from_gateway::kPrivate) {
-    gateway_->calls().send(to_gateway::kDone, {{"was_opened", hooks_.has_opened_private_files()}});
+  } else if (message.type == protocol::from_gateway::kPrivate) {
+    gateway_->calls().send(protocol::to_gateway::kDone,
+                           {{"was_opened", hooks_.has_opened_private_files()}});
     return;
-  } else if (message.type == from_gateway::kSockets && !orders_.egress.published.empty()) {
+  } else if (message.type == protocol::from_gateway::kSockets && !spec_.egress.published.empty()) {
     return send_sockets(body["is_v4"].flag());
-  } else if (message.type == from_gateway::kObeyed && !awaiting_.empty()) {
+  } else if (message.type == protocol::from_gateway::kObeyed && !awaiting_.empty()) {
     const Obeyed on_obeyed = std::move(awaiting_.front());
     awaiting_.pop_front();
     return on_obeyed(body["changed"].flag());
   } else {
     throw Error(format("the gateway may not say \"{}\"", message.type));
   }
-  gateway_->calls().send(to_gateway::kDone);
+  gateway_->calls().send(protocol::to_gateway::kDone);
 }
 
 // A child makes them, since an ordinary user could not come back from the task's namespace.
 void Network::send_sockets(bool is_v4) {
   constexpr size_t kBatch = 32;
   in_child([&] {
-    enter_network_of(inside_.name_server.get());
+    sandbox::enter_network_of(inside_.name_server.get());
     std::vector<Fd> made;
     try {
       while (made.size() < kBatch) made.push_back(make_socket(is_v4, SOCK_STREAM));
     } catch (const Error& error) {
       if (error.code() != EAFNOSUPPORT) throw;
     }
-    return Value(gateway_->calls().send(to_gateway::kDone, {}, borrow(made)));
+    return Value(gateway_->calls().send(protocol::to_gateway::kDone, {}, borrow(made)));
   });
 }
 
@@ -163,7 +165,7 @@ void Network::send_sockets(bool is_v4) {
 void Network::watch_unrouted(size_t index) {
   unrouted_.at(index).when_readable([this, index] {
     inside_.unrouted.at(index).refuse_waiting([this](const SocketAddress& place) {
-      const std::string target = Endpoint{place.address.text(), place.port}.text();
+      const std::string target = policies::Endpoint{place.address.text(), place.port}.text();
       const Object fields = {{"target", target},
                              {"rule", "it is not granted"},
                              {"cure", "--allow " + shell_quoted(target)},
@@ -172,7 +174,7 @@ void Network::watch_unrouted(size_t index) {
       hooks_.note("denial", fields);
     });
     refuse_again_->after(2ms, [this] {
-      for (UnroutedConnections& connections : inside_.unrouted) connections.refuse_again();
+      for (sandbox::UnroutedConnections& connections : inside_.unrouted) connections.refuse_again();
     });
     watch_unrouted(index);
   });
@@ -181,27 +183,27 @@ void Network::watch_unrouted(size_t index) {
 void Network::answer(int64_t question, bool granted, bool is_final, const std::string& reason) {
   if (!gateway_) return;
   gateway_->order(
-      to_gateway::kAnswer,
+      protocol::to_gateway::kAnswer,
       {{"question", question}, {"granted", granted}, {"is_final", is_final}, {"reason", reason}});
 }
 
 void Network::revoke(const std::string& target, Obeyed on_obeyed) {
-  gateway().order(to_gateway::kRevoke, {{"target", target}});
+  gateway().order(protocol::to_gateway::kRevoke, {{"target", target}});
   revoked_.push_back(target);
   awaiting_.push_back(std::move(on_obeyed));
 }
 
 void Network::end_setup(Obeyed on_obeyed) {
-  gateway().order(to_gateway::kEndSetup);
+  gateway().order(protocol::to_gateway::kEndSetup);
   awaiting_.push_back(std::move(on_obeyed));
 }
 
 void Network::stop() {
   first_use_.clear();
-  if (!std::exchange(is_stopped_, true) && gateway_) gateway_->order(to_gateway::kStop);
+  if (!std::exchange(is_stopped_, true) && gateway_) gateway_->order(protocol::to_gateway::kStop);
 }
 
-void Network::conclude(Result& result) {
+void Network::conclude(store::Result& result) {
   const GatewayProcess::Hear hear_out = [this](const Message& message) { hear(message); };
   first_use_.clear();
   awaiting_.assign(awaiting_.size(), [](bool) {});
@@ -210,7 +212,7 @@ void Network::conclude(Result& result) {
   refuse_again_.reset();
   try {
     if (!is_stopped_ && (gateway_ || std::ranges::any_of(sockets(), is_readable))) {
-      gateway().order(to_gateway::kDrain);
+      gateway().order(protocol::to_gateway::kDrain);
       if (!gateway_->await_exit(10s, hear_out))
         result.warnings.emplace_back(
             "a server did not take all that the task sent, so its connection was reset");
@@ -222,8 +224,8 @@ void Network::conclude(Result& result) {
   }
   gateway_.reset();
   published_.clear();
-  std::ranges::copy(orders_.egress.doubts, std::back_inserter(result.warnings));
+  std::ranges::copy(spec_.egress.doubts, std::back_inserter(result.warnings));
   tally_.report(result);
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -10,7 +10,7 @@
 #include "supervisor/network/gateway.h"
 #include "supervisor/network/tally.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // A sandbox's way out. It holds the sockets until the task first uses one, then starts the gateway
 // and records what that reports. The supervisor itself never reads from or accepts on any of them.
@@ -26,12 +26,13 @@ class Network {
   using Obeyed = std::function<void(bool changed)>;
 
   // `secrets` is as the client sent it.
-  Network(const Orders& orders, Fd secrets, std::optional<uint32_t> gateway_id, Hooks hooks);
+  Network(const protocol::LaunchSpec& spec, Fd secrets, std::optional<uint32_t> gateway_id,
+          Hooks hooks);
 
   std::map<std::string, std::string> trust_variables() const;
 
   // Before the sandbox is told to go.
-  void furnish(Sandbox& sandbox);
+  void furnish(sandbox::Sandbox& sandbox);
   void watch(EventLoop& loop);
 
   void answer(int64_t question, bool granted, bool is_final, const std::string& reason);
@@ -43,7 +44,7 @@ class Network {
   // Breaks every connection, so that no server takes a part for the whole.
   void stop();
   // For when the task's processes have gone. Unless stopped, it first passes on what they sent.
-  void conclude(Result& result);
+  void conclude(store::Result& result);
 
  private:
   GatewayProcess& gateway();
@@ -51,22 +52,22 @@ class Network {
   void hear(const Message& message);
   void send_sockets(bool is_v4);
   void watch_unrouted(size_t index);
-  void place_trust(Sandbox& sandbox);
+  void place_trust(sandbox::Sandbox& sandbox);
   std::vector<int> sockets() const;
 
-  const Orders& orders_;
+  const protocol::LaunchSpec& spec_;
   Fd secrets_;
   std::optional<uint32_t> gateway_id_;
   Hooks hooks_;
-  std::vector<std::string> revoked_ = orders_.egress.revoked;
+  std::vector<std::string> revoked_ = spec_.egress.revoked;
   bool is_stopped_ = false;
   Tally tally_;
   std::deque<Obeyed> awaiting_;
 
   EventLoop* loop_ = nullptr;
-  std::optional<Program>
+  std::optional<SiblingProgram>
       program_;  // Opened ahead, so that a task is refused, and does not fail later.
-  TaskSockets inside_;
+  sandbox::TaskSockets inside_;
   std::vector<Fd> published_;
   std::vector<Watch> first_use_;
   std::vector<Watch> unrouted_;
@@ -74,4 +75,4 @@ class Network {
   std::unique_ptr<GatewayProcess> gateway_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 namespace {
 
 constexpr uint64_t kMostEvents = 10'000'000;
@@ -48,9 +48,10 @@ void Tally::add(const std::string& event, const Value& fields) {
 }
 
 void Tally::add_denial(const Value& fields) {
-  Denial denial{"network", fields["target"].text(), fields["rule"].text(), fields["cure"].text()};
+  store::Denial denial{"network", fields["target"].text(), fields["rule"].text(),
+                       fields["cure"].text()};
   const auto find = [&] {
-    return std::ranges::find_if(denials_, [&](const Denial& d) {
+    return std::ranges::find_if(denials_, [&](const store::Denial& d) {
       return d.target == denial.target && d.rule == denial.rule;
     });
   };
@@ -63,7 +64,7 @@ void Tally::add_denial(const Value& fields) {
   }
 }
 
-void Tally::report(Result& result) const {
+void Tally::report(store::Result& result) const {
   Charge total = settled_;
   for (const auto& [call, charge] : reserved_)
     total = {total.tokens + charge.tokens, total.cost + charge.cost};
@@ -75,4 +76,4 @@ void Tally::report(Result& result) const {
   result.warnings.insert(result.warnings.end(), warnings_.begin(), warnings_.end());
 }
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

@@ -6,14 +6,14 @@
 
 #include "store/result.h"
 
-namespace stockade {
+namespace stockade::supervisor {
 
 // What the gateway's events add up to.
 class Tally {
  public:
   // Throws for an event that the gateway has no business writing, and once there are too many.
   void add(const std::string& event, const Value& fields);
-  void report(Result& result) const;
+  void report(store::Result& result) const;
 
  private:
   struct Charge {
@@ -28,8 +28,8 @@ class Tally {
   uint64_t received_ = 0;
   Charge settled_;
   std::map<int64_t, Charge> reserved_;  // Charged in full, if the gateway never settles them.
-  std::vector<Denial> denials_;
+  std::vector<store::Denial> denials_;
   std::set<std::string> warnings_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::supervisor

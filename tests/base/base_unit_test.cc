@@ -129,12 +129,12 @@ TEST_F(Common, RemovalTakesAnyDepthAndModeAndFollowsNoLink) {
 }
 
 TEST_F(Common, HierarchiesAreFoundThroughSharedAndPartialMounts) {
-  const MountTable mounts = parse_mount_table(
+  const sandbox::MountTable mounts = sandbox::parse_mount_table(
       "30 1 0:1 /docker/x /sys/fs/c\\040g/cpu rw shared:1 - cgroup cgroup rw,cpu,cpuacct\n"
       "31 1 0:2 /other /sys/fs/memory rw - cgroup cgroup rw,memory\n"
       "32 1 0:3 / /sys/fs/unified rw - cgroup2 cgroup2 rw\n");
-  const Hierarchies found =
-      find_hierarchies("2:cpu,cpuacct:/docker/x/y\n1:memory:/docker/x\n0::/a:b\n", mounts);
+  const sandbox::Hierarchies found =
+      sandbox::find_hierarchies("2:cpu,cpuacct:/docker/x/y\n1:memory:/docker/x\n0::/a:b\n", mounts);
   EXPECT_EQ(found.at("cpuacct").own, "/sys/fs/c g/cpu/y");
   EXPECT_EQ(found.at("").own, "/sys/fs/unified/a:b");
   EXPECT_FALSE(found.contains("memory"));

@@ -25,7 +25,7 @@ Bench::Bench(std::string program, std::string peer_programs, int effort)
   check(getrlimit(RLIMIT_NOFILE, &files), "read a limit");
   files.rlim_cur = files.rlim_max;
   check(setrlimit(RLIMIT_NOFILE, &files), "raise a limit");
-  enter_empty_network();
+  sandbox::enter_empty_network();
 }
 
 Bench::~Bench() {
@@ -94,7 +94,7 @@ std::vector<pid_t> Bench::supervisors() const {
   std::vector<pid_t> pids;
   for (const std::string& id :
        list_directory(open_at(AT_FDCWD, directory + "/state/live", O_PATH).get())) {
-    const Fd socket = connect_for_control(
+    const Fd socket = store::connect_for_control(
         open_at(AT_FDCWD, format("{}/state/tasks/{}", directory, id), O_PATH).get());
     ucred peer{};
     socklen_t size = sizeof peer;

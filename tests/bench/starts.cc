@@ -85,10 +85,10 @@ void measure_exec(Bench& bench) {
   const std::string id(trim(bench.shell("$S run --detach")));
   const Fd task = open_at(AT_FDCWD, format("{}/state/tasks/{}", bench.directory, id), O_PATH);
   const auto exec = [&] {
-    Channel control(connect_for_control(task.get()));
-    control.send(request::kExec, ExecRequest{.command = {"true"}}.to_object());
-    const Message streams = control.expect(reply::kStreams);
-    if (control.expect(reply::kEnded).body["result"]["exit_code"].integer() != 0)
+    Channel control(store::connect_for_control(task.get()));
+    control.send(protocol::request::kExec, protocol::ExecRequest{.command = {"true"}}.to_object());
+    const Message streams = control.expect(protocol::reply::kStreams);
+    if (control.expect(protocol::reply::kEnded).body["result"]["exit_code"].integer() != 0)
       throw Error("an exec failed");
   };
   const std::vector<double> times =

@@ -29,16 +29,17 @@ namespace {
 
 // What is accepted must have one spelling, which means the same.
 void policy(std::string_view bytes) {
-  Policy read;
-  merge_document(read, parse_definition(bytes, "policy"), "policy");
-  check_consistency(read);
-  Policy again;
+  policies::Policy read;
+  policies::merge_document(read, policies::parse_definition(bytes, "policy"), "policy");
+  policies::check_consistency(read);
+  policies::Policy again;
   try {
-    merge_document(again, parse_byte_json(to_byte_json(canonical_document(read))), "canonical");
+    policies::merge_document(
+        again, parse_byte_json(to_byte_json(policies::canonical_document(read))), "canonical");
   } catch (const Error&) {
     need(false);
   }
-  need(policy_digest(again) == policy_digest(read));
+  need(policies::policy_digest(again) == policies::policy_digest(read));
 }
 
 // Its three files, set apart by form feeds.
@@ -48,22 +49,26 @@ void harness(std::string_view bytes) {
   const std::array names = {"agent.toml", "acceptance.toml", "policy.toml"};
   for (size_t index = 0; index < std::min(texts.size(), names.size()); ++index)
     folder.files[names[index]].bytes = texts[index];
-  Harness::from(folder, "harness").asks(Config(), Harness::Judged::kByCallerToo);
+  policies::Harness::from(folder, "harness")
+      .asks(policies::Config(), policies::Harness::Judged::kByCallerToo);
 }
 
 // A file, a form feed, and a file with what it is to mean.
 void edit(std::string_view bytes) {
   const std::vector<std::string_view> texts = split(bytes, '\f');
-  if (texts.size() == 2) rewritten_toml(texts[0], parse_definition(texts[1], "wanted"), "file");
+  if (texts.size() == 2)
+    lab::rewritten_toml(texts[0], policies::parse_definition(texts[1], "wanted"), "file");
 }
 
 void dataset(std::string_view bytes) {
-  for_each_row(sealed_file("cases", bytes).get(), "cases", [](const Value& row) { row.members(); });
+  lab::for_each_row(sealed_file("cases", bytes).get(), "cases",
+                    [](const Value& row) { row.members(); });
 }
 
 // Nothing is signed by a key of zeros.
 void journal(std::string_view bytes) {
-  const Verdict verdict = verify_file(sealed_file("journal", bytes).get(), std::string(64, '0'));
+  const store::Verdict verdict =
+      store::verify_file(sealed_file("journal", bytes).get(), std::string(64, '0'));
   need(!verdict.problems.empty());
   if (verdict.events == 0) throw Error("it has no event");
 }
@@ -89,7 +94,7 @@ void layer(std::string_view bytes) {
       });
   };
   try {
-    Extractor(1 << 20, true).extract(proc_path(archive.get()), "layer", true);
+    engine::Extractor(1 << 20, true).extract(proc_path(archive.get()), "layer", true);
   } catch (const Error&) {
     inspect();
     throw;
@@ -100,7 +105,7 @@ void layer(std::string_view bytes) {
 // An index or Docker's manifest, and blobs, set apart by form feeds. @N stands for the digest of a
 // later blob, which no fuzzer could guess. It is to be run in a task with a copy at /draft.
 void manifest(std::string_view bytes) {
-  const Fd draft = open_at(AT_FDCWD, unpacker::kDraft, O_RDONLY);
+  const Fd draft = open_at(AT_FDCWD, engine::unpacker::kDraft, O_RDONLY);
   check(fchdir(draft.get()), "leave the last layer");
   for (const std::string& name : list_directory(draft.get())) remove_tree(draft.get(), name);
   remove_tree(open_at(AT_FDCWD, "/tmp", O_PATH).get(), "bundle");
@@ -117,7 +122,7 @@ void manifest(std::string_view bytes) {
     replace_file(bundle.get(), index == 0 ? top : "blobs/sha256/" + digests[index], text);
   }
   if (!bytes.starts_with('[')) create_file(bundle.get(), "oci-layout", "", 0600);
-  unpacker::run({"/tmp/bundle", "1000000", "a", "1"});
+  engine::unpacker::run({"/tmp/bundle", "1000000", "a", "1"});
   if (parse_json(read_file(draft.get(), "outcome"), "the outcome").find("reason"))
     throw Error("it was refused");
   const Value config = parse_json(read_file(draft.get(), "config"), "the configuration");

@@ -37,11 +37,11 @@ std::deque<std::string> pieces_of(std::string_view bytes) {
 
 // A request is a list of lists, whose shape no seed could keep up with. So one part is replaced.
 Value full_request() {
-  const Orders orders{.files = {.read = {{"a", "b"}}, .create = {{"/a", "b"}}},
-                      .egress = {.doors = {{kLoopback4, 1}}},
-                      .egress_of_checks = {{"a.test", {}}}};
-  const RunRequest request{
-      .orders = orders.plain(), .command = {"a"}, .image = Image(), .reach = Reach()};
+  const protocol::LaunchSpec spec{.files = {.read = {{"a", "b"}}, .create = {{"/a", "b"}}},
+                                  .egress = {.doors = {{kLoopback4, 1}}},
+                                  .egress_of_checks = {{"a.test", {}}}};
+  const protocol::RunRequest request{
+      .spec = spec.plain(), .command = {"a"}, .image = Image(), .reach = policies::AllowedPaths()};
   return request.to_object().at(0).value;
 }
 
@@ -62,33 +62,34 @@ void control(std::string_view bytes) {
   theirs.close();
   Channel channel(std::move(ours));
   while (const std::optional<Message> message = channel.receive()) {
-    if (message->type == request::kRun) {
+    if (message->type == protocol::request::kRun) {
       const Value whole =
           with_part(full_request(), message->body["at"].items(), message->body["part"]);
-      Orders::read(RunRequest::from(Object{{"request", whole}}).orders);
+      protocol::LaunchSpec::read(protocol::RunRequest::from(Object{{"request", whole}}).spec);
     }
-    if (message->type == request::kExec) ExecRequest::from(message->body);
-    if (message->type == reply::kEnded) Result::from(message->body["result"]).to_value();
+    if (message->type == protocol::request::kExec) protocol::ExecRequest::from(message->body);
+    if (message->type == protocol::reply::kEnded)
+      store::Result::from(message->body["result"]).to_value();
   }
 }
 
 void dns(std::string_view bytes) {
-  const dns::Answer answer = dns::Answer::from_outside(bytes);
-  const std::optional<dns::Query> query = dns::Query::parse(bytes);
+  const gateway::dns::Answer answer = gateway::dns::Answer::from_outside(bytes);
+  const std::optional<gateway::dns::Query> query = gateway::dns::Query::parse(bytes);
   if (!query) throw Error("it is no question");
-  normal_host(query->name());
+  policies::normal_host(query->name());
   query->reversed_address();
   need(query->reply(answer).substr(0, 2) == bytes.substr(0, 2));
 }
 
 void hello(std::string_view bytes) {
-  static Tls tls("");
-  if (Greeting::in(bytes, tls).host.empty()) throw Error("it names no host");
+  static gateway::Tls tls("");
+  if (gateway::Greeting::in(bytes, tls).host.empty()) throw Error("it names no host");
 }
 
 void http(std::string_view bytes) {
-  const std::unique_ptr<Parser> parser =
-      bytes.find("HTTP/") == 1 ? Parser::of_reply(false) : Parser::of_request();
+  const std::unique_ptr<gateway::Parser> parser =
+      bytes.find("HTTP/") == 1 ? gateway::Parser::of_reply(false) : gateway::Parser::of_request();
   std::string waiting;
   for (const std::string& piece : pieces_of(bytes)) {
     waiting += piece;
@@ -97,34 +98,36 @@ void http(std::string_view bytes) {
     }
   }
   if (!parser->is_whole()) parser->take_end();
-  for (const Header& header : parser->head().headers)
+  for (const gateway::Header& header : parser->head().headers)
     need((header.name + header.value).find_first_of("\r\n") == std::string::npos);
-  endpoint_named_by(parser->head().authority);
+  gateway::endpoint_named_by(parser->head().authority);
 }
 
 void provider(std::string_view bytes) {
-  for (const Operation operation :
-       {Operation::kChat, Operation::kResponses, Operation::kMessages}) {
+  for (const policies::Operation operation :
+       {policies::Operation::kChat, policies::Operation::kResponses,
+        policies::Operation::kMessages}) {
     for (const bool is_stream : {true, false}) {
-      ModelReply reply(operation, is_stream, false);
+      gateway::ModelReply reply(operation, is_stream, false);
       std::string passed;
       for (const std::string& piece : pieces_of(bytes)) passed += reply.take(piece);
       need(passed + reply.take_end() == bytes.substr(!bytes.empty()));
     }
   }
   if (bytes.empty()) return;
-  ModelRequest request(static_cast<Operation>(bytes[0] & 3), std::string(bytes.substr(1)));
+  gateway::ModelRequest request(static_cast<policies::Operation>(bytes[0] & 3),
+                                std::string(bytes.substr(1)));
   request.dearest_input();
   request.choices();
   request.output_cap();
   request.ask_for_usage();
-  request.cap_output(request.least_output(), *Provider::built_in("openai"));
+  request.cap_output(request.least_output(), *policies::Provider::built_in("openai"));
   request.refuse_unbounded(true);
   request.take_text();
 }
 
 // A peer that says its pieces, hangs up, and ignores what it is told.
-class Recital : public Stream {
+class Recital : public gateway::Stream {
  public:
   explicit Recital(std::string_view bytes) : pieces_(pieces_of(bytes)) {}
   void finish() override {}
@@ -142,13 +145,13 @@ class Recital : public Stream {
 };
 
 // Whatever arrives may be written out again as HTTP/1.1, where a line break would begin a header.
-void receive_whole(Leg& leg) {
-  const Head head = leg.receive_head();
+void receive_whole(gateway::Leg& leg) {
+  const gateway::Head head = leg.receive_head();
   std::string text = head.method + head.authority + head.target;
   while (!leg.receive_body().empty()) {
   }
-  for (const Headers& headers : {head.headers, leg.trailers()}) {
-    for (const Header& header : headers) text += header.name + header.value;
+  for (const gateway::Headers& headers : {head.headers, leg.trailers()}) {
+    for (const gateway::Header& header : headers) text += header.name + header.value;
   }
   need(text.find_first_of("\r\n") == std::string::npos);
 }
@@ -157,7 +160,7 @@ void receive_whole(Leg& leg) {
 void http2(std::string_view bytes) {
   static EventLoop loop;
   bool was_whole = false;
-  const auto exchange = [&](Leg& leg, bool is_server) {
+  const auto exchange = [&](gateway::Leg& leg, bool is_server) {
     try {
       if (is_server) receive_whole(leg);
       leg.send_head({.method = "POST",
@@ -173,14 +176,16 @@ void http2(std::string_view bytes) {
       was_whole = false;
     }
   };
-  const Fiber fiber(loop, [&] {
+  const gateway::Fiber fiber(loop, [&] {
     Recital peer(bytes);
     if (bytes.find("PRI") == 1) {
-      Http2Session(peer, {[&](Leg& leg) { exchange(leg, true); }, [](const Refusal&) {}}).run();
+      gateway::Http2Session(
+          peer, {[&](gateway::Leg& leg) { exchange(leg, true); }, [](const gateway::Refusal&) {}})
+          .run();
     } else {
-      Http2Session session(peer);
-      const std::unique_ptr<Leg> leg = session.open(true);
-      const Fiber frames([&] { session.run(); });
+      gateway::Http2Session session(peer);
+      const std::unique_ptr<gateway::Leg> leg = session.open(true);
+      const gateway::Fiber frames([&] { session.run(); });
       exchange(*leg, false);
     }
     loop.stop();
@@ -194,7 +199,7 @@ void scrubber(std::string_view bytes) {
   const std::vector<std::string_view> texts = split(bytes, '\f');
   if (texts.size() != 3) throw Error("it needs three parts");
   const std::string secret(texts[0].substr(0, 64));
-  Scrubber scrubber({secret, std::string(texts[1].substr(0, 64))});
+  gateway::Scrubber scrubber({secret, std::string(texts[1].substr(0, 64))});
   std::string passed;
   for (const std::string& piece : pieces_of(texts[2])) passed += scrubber.pass(piece);
   passed += scrubber.finish();
@@ -205,10 +210,10 @@ void scrubber(std::string_view bytes) {
 // The agent loop's reading of a model: a stream, or else one document.
 void adapter(std::string_view bytes) {
   const Value agent = Object{};
-  for (const auto make : {Adapter::for_openai, Adapter::for_anthropic}) {
-    const std::unique_ptr<Adapter> made = make(agent);
-    Reply reply;
-    EventStream events;
+  for (const auto make : {runtime::Adapter::for_openai, runtime::Adapter::for_anthropic}) {
+    const std::unique_ptr<runtime::Adapter> made = make(agent);
+    runtime::Reply reply;
+    runtime::EventStream events;
     for (const std::string& piece : pieces_of(bytes))
       events.add(piece, [&](const std::string& data) {
         made->take_event(parse_json(data, "an event"), reply);

@@ -1,6 +1,7 @@
 // Tunnels and names: promise 9.
 
 #include <sys/socket.h>
+#include <algorithm>
 
 #include "base/json.h"
 #include "base/os/sockets.h"

@@ -27,8 +27,8 @@ TEST(Scrubbing, AStreamComesOutAsTheWholeWould) {
     const Words secrets = {"abab", "aabba"};
     std::string text(40, 'a');
     for (char& letter : text) letter = "aabbc"[random() % 5];
-    Scrubber scrubber(secrets);
-    Scrubber hasty(secrets, 3);
+    gateway::Scrubber scrubber(secrets);
+    gateway::Scrubber hasty(secrets, 3);
     std::string out;
     std::string hasty_out;
     for (const std::string& piece : cut_up(text, random)) {
@@ -48,7 +48,7 @@ TEST(HttpParsing, AChunkedRequestReadsTheSameInAnyPieces) {
       "Transfer-Encoding: chunked\r\n\r\n3;e=1\r\nabc\r\n2\r\nde\r\n0\r\nLast: 3\r\n\r\nNEXT";
   std::mt19937 random(2);
   for (int round = 0; round < 200; ++round) {
-    const std::unique_ptr<Parser> parser = Parser::of_request();
+    const std::unique_ptr<gateway::Parser> parser = gateway::Parser::of_request();
     std::string unread;
     std::string body;
     for (const std::string& piece : cut_up(text, random)) {
@@ -63,27 +63,28 @@ TEST(HttpParsing, AChunkedRequestReadsTheSameInAnyPieces) {
 }
 
 TEST(Greetings, OnlyHttpAndTlsAreHeldBack) {
-  Tls tls("");
-  using State = Greeting::State;
+  gateway::Tls tls("");
+  using State = gateway::Greeting::State;
   for (const std::string& text :
        {"SSH-2.0-x\r\n"s, "EHLO a.test\r\n"s, "\0\0\0\x08"s, "ping"s, "*1\r\n"s})
-    EXPECT_EQ(Greeting::in(text, tls).state, State::kRead) << text;
-  EXPECT_EQ(Greeting::in("GET /", tls).state, State::kUnclear);
-  EXPECT_EQ(Greeting::in("GET / HTTP/1.1\r\nHo", tls).state, State::kPartial);
-  EXPECT_EQ(Greeting::in("\r\nGET / HTTP/1.1\r\nhost: A.test:80\r\n\r\n", tls).host, "a.test");
-  EXPECT_EQ(Greeting::in("\x16\x03\x01\x00\x40\x01"s, tls).state, State::kPartial);
-  EXPECT_THROW(Greeting::in("\x16\x03\x01\x00\x04\x02\0\0\0"s, tls), Refusal);
+    EXPECT_EQ(gateway::Greeting::in(text, tls).state, State::kRead) << text;
+  EXPECT_EQ(gateway::Greeting::in("GET /", tls).state, State::kUnclear);
+  EXPECT_EQ(gateway::Greeting::in("GET / HTTP/1.1\r\nHo", tls).state, State::kPartial);
+  EXPECT_EQ(gateway::Greeting::in("\r\nGET / HTTP/1.1\r\nhost: A.test:80\r\n\r\n", tls).host,
+            "a.test");
+  EXPECT_EQ(gateway::Greeting::in("\x16\x03\x01\x00\x40\x01"s, tls).state, State::kPartial);
+  EXPECT_THROW(gateway::Greeting::in("\x16\x03\x01\x00\x04\x02\0\0\0"s, tls), gateway::Refusal);
 }
 
 TEST(Names, DamagedQueriesAreDroppedOrAnsweredWithinBounds) {
   const std::string good = "\x12\x34\x01\0\0\1\0\0\0\0\0\0\3api\4test\0\0\1\0\1"s;
-  EXPECT_EQ(dns::Query::parse(good)->name(), "api.test");
+  EXPECT_EQ(gateway::dns::Query::parse(good)->name(), "api.test");
   std::mt19937 random(3);
   for (int round = 0; round < 5000; ++round) {
     std::string packet = good.substr(0, 1 + (random() % 40));
     packet[random() % packet.size()] = static_cast<char>(random());
-    if (const std::optional<dns::Query> query = dns::Query::parse(packet)) {
-      ASSERT_LE(query->reply({dns::Code::kNoSuchName}).size(), packet.size());
+    if (const std::optional<gateway::dns::Query> query = gateway::dns::Query::parse(packet)) {
+      ASSERT_LE(query->reply({gateway::dns::Code::kNoSuchName}).size(), packet.size());
     }
   }
 }
@@ -93,7 +94,7 @@ TEST(Metering, ARunningCountIsNotTakenForTheLast) {
       R"(data: {"model": "m", "choices": [{}], "usage": {"prompt_tokens": 5, "completion_tokens": 1}})"
       "\r\n\r\n"s;
   std::mt19937 random(4);
-  ModelReply reply(Operation::kChat, true, true);
+  gateway::ModelReply reply(policies::Operation::kChat, true, true);
   std::string passed;
   for (const std::string& piece : cut_up(chunk, random)) passed += reply.take(piece);
   EXPECT_EQ(passed, chunk);
@@ -107,29 +108,34 @@ TEST(Names, AnOutsideReplyLosesItsAddressesAndADamagedOneIsAFailure) {
   const std::string address = "\xc0\x0c\0\1\0\1\0\0\0\1\0\4\x0a\x53\0\1"s;
   const std::string mail = "\xc0\x0c\0\x0f\0\1\0\0\0\1\0\7\0\5\2mx\xc0"s;
   const std::string good = head + address + mail + "\x10";
-  const dns::Answer answer = dns::Answer::from_outside(good);
+  const gateway::dns::Answer answer = gateway::dns::Answer::from_outside(good);
   ASSERT_EQ(answer.records.size(), 1);
   EXPECT_EQ(answer.records[0].data, "\0\5\2mx\4test\0"s);
   const std::string loop = head + address + mail + static_cast<char>(good.size() - 2);
-  EXPECT_EQ(dns::Answer::from_outside(loop).code, dns::Code::kFailure);
+  EXPECT_EQ(gateway::dns::Answer::from_outside(loop).code, gateway::dns::Code::kFailure);
   for (size_t size = 0; size < good.size(); ++size)
-    EXPECT_EQ(dns::Answer::from_outside(good.substr(0, size)).code, dns::Code::kFailure) << size;
+    EXPECT_EQ(gateway::dns::Answer::from_outside(good.substr(0, size)).code,
+              gateway::dns::Code::kFailure)
+        << size;
   std::mt19937 random(4);
   for (int round = 0; round < 5000; ++round) {
     std::string packet = good;
     packet[random() % packet.size()] = static_cast<char>(random());
-    for (const dns::Record& record : dns::Answer::from_outside(packet).records)
-      ASSERT_NE(record.type, dns::kA);
+    for (const gateway::dns::Record& record : gateway::dns::Answer::from_outside(packet).records)
+      ASSERT_NE(record.type, gateway::dns::kA);
   }
 }
 
 TEST(Proxies, NoProxyCoversNamesBeneathAndRanges) {
   const char* list = ".corp.test, a.test:8443,10.0.0.0/8,<local>";
-  for (const Endpoint& endpoint :
-       {Endpoint{"corp.test", 443}, {"x.corp.test", 80}, {"a.test", 8443}, {"10.1.1.1", 22}})
-    EXPECT_TRUE(is_exempt(endpoint, list)) << endpoint.text();
-  for (const Endpoint& endpoint : {Endpoint{"acorp.test", 443}, {"a.test", 443}})
-    EXPECT_FALSE(is_exempt(endpoint, list));
+  for (const policies::Endpoint& endpoint : {policies::Endpoint{"corp.test", 443},
+                                             {"x.corp.test", 80},
+                                             {"a.test", 8443},
+                                             {"10.1.1.1", 22}})
+    EXPECT_TRUE(gateway::is_exempt(endpoint, list)) << endpoint.text();
+  for (const policies::Endpoint& endpoint :
+       {policies::Endpoint{"acorp.test", 443}, {"a.test", 443}})
+    EXPECT_FALSE(gateway::is_exempt(endpoint, list));
 }
 
 }  // namespace

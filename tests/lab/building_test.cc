@@ -114,8 +114,8 @@ TEST_F(Building, AFileKeepsItsMarkItsLineEndsAndItsMode) {
 
 TEST_F(Building, ABadEditNamesThePlaceAndChangesNothing) {
   const std::string before = listing(harness_);
-  const auto edit = [&](const char* verb, const Words& words) {
-    return stockade(Words{verb, harness_} + words);
+  const auto edit = [&](const char* subcommand, const Words& words) {
+    return stockade(Words{subcommand, harness_} + words);
   };
   EXPECT_TRUE(said(edit("set", {"agent.max_trns", "9"}), 1, {"max_trns", "max_turns"}));
   EXPECT_TRUE(said(edit("set", {"agent.name", "fine", "agent.max_turns", "many"}), 1,
@@ -221,7 +221,7 @@ stockade("set", "../built", "acceptance.checks", json.dumps([c["example"] for c 
 TEST_F(Building, TheSchemasTakeEveryShippedFileAndKnowEveryKey) {
   const Value schemas = report({"schema"});
   const auto objection = [&](const std::string& name, const std::string& text) {
-    return Schema(schemas[name]).objection_to(parse_definition(text, "a file"));
+    return policies::Schema(schemas[name]).objection_to(policies::parse_definition(text, "a file"));
   };
   const std::string files =
       host(format("ls {0}/examples/*/*.toml {0}/policies/shipped/*.toml", world().sources));

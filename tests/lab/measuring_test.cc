@@ -272,9 +272,9 @@ TEST_F(RootStatistics, AgreeWithSciPy) {
     const auto cell = [&]() -> uint64_t {
       return random() % std::array{2, 6, 40, 3000}[round % 4];
     };
-    const Pairs pairs{cell(), cell(), cell(), cell()};
+    const lab::Pairs pairs{cell(), cell(), cell(), cell()};
     if (pairs.count() == 0) continue;
-    const Interval rate = rate_interval(pairs.both + pairs.only_first, pairs.count());
+    const lab::Interval rate = lab::rate_interval(pairs.both + pairs.only_first, pairs.count());
     tables += to_json(Value::Array{pairs.both, pairs.only_first, pairs.only_second, pairs.neither,
                                    rate.low, rate.high, pairs.p_of_difference(), pairs.p_of_gain(),
                                    pairs.gain_interval().low, pairs.gain_interval().high}) +

@@ -51,39 +51,44 @@ class RootMonitor : public Confined {
     line_->send(request, std::move(body), fds);
     std::optional<Message> answer = line_->receive();
     EXPECT_TRUE(answer.has_value()) << "the monitor has died";
-    return answer && answer->type == to_monitor::kDone ? std::move(answer) : std::nullopt;
+    return answer && answer->type == protocol::to_monitor::kDone ? std::move(answer) : std::nullopt;
   }
 
   Fd opened(const std::string& path, int directory = -1, int flags = O_RDONLY) {
     std::optional<Message> answer =
-        ask(to_monitor::kOpen, {{"path", path}, {"flags", flags}},
+        ask(protocol::to_monitor::kOpen, {{"path", path}, {"flags", flags}},
             directory < 0 ? std::vector<int>() : std::vector{directory});
     return answer ? answer->take_fd(0) : Fd();
   }
 
   bool replaces(const std::string& place, const std::string& bytes) {
     const Fd parent = opened(parent_path(place));
-    return parent && ask(to_monitor::kReplace, {{"name", base_name(place)}},
+    return parent && ask(protocol::to_monitor::kReplace, {{"name", base_name(place)}},
                          {parent.get(), sealed_file("bytes", bytes).get()});
   }
 
   bool removes(const std::string& place) {
     const Fd parent = opened(parent_path(place));
-    return parent && ask(to_monitor::kRemove, {{"name", base_name(place)}}, {parent.get()});
+    return parent &&
+           ask(protocol::to_monitor::kRemove, {{"name", base_name(place)}}, {parent.get()});
   }
 
   // Why the worker's task did not start with that change to a plain request; empty if it did.
-  std::string refusal_of(const std::function<void(RunRequest&, Orders&)>& change) {
+  std::string refusal_of(
+      const std::function<void(protocol::RunRequest&, protocol::LaunchSpec&)>& change) {
     stockade({"rm", "--force", own_});
-    RunRequest request{.policy = Object{}, .command = {"true"}, .workspace_is_named = true};
-    Orders orders{.files = {.workspace = {workspace_}}};
-    change(request, orders);
-    request.orders = orders.plain();
+    protocol::RunRequest request{
+        .policy = Object{}, .command = {"true"}, .workspace_is_named = true};
+    protocol::LaunchSpec spec{.files = {.workspace = {workspace_}}};
+    change(request, spec);
+    request.spec = spec.plain();
     std::optional<Message> answer =
-        ask(to_monitor::kStart, request.to_object(), {sealed_file("none", "{}").get()});
+        ask(protocol::to_monitor::kStart, request.to_object(), {sealed_file("none", "{}").get()});
     if (!answer) return "the monitor";
     const Message first = Channel(answer->take_fd(0)).receive().value();
-    return first.type == reply::kStarted ? "" : Result::from(first.body["result"]).reason;
+    return first.type == protocol::reply::kStarted
+               ? ""
+               : store::Result::from(first.body["result"]).reason;
   }
 
   std::string own_;
@@ -110,8 +115,8 @@ TEST_F(RootMonitor, ItOpensOnlyTheCallersPartOfTheStateDirectoryAndOnlyToRead) {
 
   const Fd foreign = open_at(AT_FDCWD, format("{}/tasks/{}", state_, own_), O_PATH);
   EXPECT_FALSE(opened("task.json", foreign.get()));
-  EXPECT_FALSE(ask(to_monitor::kMark, {{"name", "user.a"}}, {foreign.get()}));
-  EXPECT_TRUE(ask(to_monitor::kMark, {{"name", "user.a"}}, {task.get()}));
+  EXPECT_FALSE(ask(protocol::to_monitor::kMark, {{"name", "user.a"}}, {foreign.get()}));
+  EXPECT_TRUE(ask(protocol::to_monitor::kMark, {{"name", "user.a"}}, {task.get()}));
   const Fd journal = opened("journal.jsonl", task.get(), O_RDWR | O_TRUNC);
   EXPECT_LT(::write(journal.get(), "x", 1), 0);
   EXPECT_GT(status_of(journal.get()).st_size, 0);
@@ -133,13 +138,14 @@ TEST_F(RootMonitor, ItChangesNothingThatRootBelieves) {
   for (const std::string& place : Words{"tasks/" + bobs_, "tasks/" + own_, "live/" + own_})
     EXPECT_FALSE(removes(place)) << place;
   for (const std::string_view request :
-       {to_monitor::kRemoveTask, to_monitor::kSweep, to_monitor::kWithdrawn, to_monitor::kFreeze,
-        to_monitor::kConnect}) {
+       {protocol::to_monitor::kRemoveTask, protocol::to_monitor::kSweep,
+        protocol::to_monitor::kWithdrawn, protocol::to_monitor::kFreeze,
+        protocol::to_monitor::kConnect}) {
     EXPECT_FALSE(ask(request, {{"id", bobs_}})) << request;
     EXPECT_TRUE(ask(request, {{"id", own_}})) << request;
   }
   EXPECT_EQ(listing(format("{}/tasks/{}", state_, bobs_)), before);
-  EXPECT_FALSE(ask(to_monitor::kAccept,
+  EXPECT_FALSE(ask(protocol::to_monitor::kAccept,
                    {{"key", "k"}, {"created", "2026-01-01T00:00:00.000000000Z"}, {"digest", ""}},
                    {sealed_file("request", "{}").get()}));
 
@@ -175,44 +181,50 @@ TEST_F(RootMonitor, RootWritesNothingOnTheWordOfItsUnfinishedApply) {
 }
 
 TEST_F(RootMonitor, ItGivesOnlyTheSecretsThatTheCallerMayUse) {
-  EXPECT_TRUE(ask(to_monitor::kSetting, {{"path", state_ + "/key"}}));
-  EXPECT_FALSE(ask(to_monitor::kSetting, {{"path", state_ + "/signing-key"}}));
-  EXPECT_TRUE(ask(to_monitor::kSecret, {{"command", "rev key"}}));
-  EXPECT_FALSE(ask(to_monitor::kSecret, {{"command", "tac key"}}));
+  EXPECT_TRUE(ask(protocol::to_monitor::kSetting, {{"path", state_ + "/key"}}));
+  EXPECT_FALSE(ask(protocol::to_monitor::kSetting, {{"path", state_ + "/signing-key"}}));
+  EXPECT_TRUE(ask(protocol::to_monitor::kSecret, {{"command", "rev key"}}));
+  EXPECT_FALSE(ask(protocol::to_monitor::kSecret, {{"command", "tac key"}}));
 }
 
 TEST_F(RootMonitor, ItStartsATaskOnlyAsTheCallerAndWithinItsPaths) {
-  EXPECT_EQ(refusal_of([](RunRequest& request, Orders& orders) {
-              orders.files.volumes.insert({"ann.v", "/v"});
+  EXPECT_EQ(refusal_of([](protocol::RunRequest& request, protocol::LaunchSpec& spec) {
+              spec.files.volumes.insert({"ann.v", "/v"});
               request.id = "000000000000";
               request.name = "claimed";
             }),
             "");
   EXPECT_EQ(await(own_)["status"].text(), "exited");
-  EXPECT_EQ(stockade({"show", "claimed"}).code, kExitRefused);
+  EXPECT_EQ(stockade({"show", "claimed"}).code, store::kExitRefused);
   EXPECT_EQ(host(format("jq .caller.uid ../state/tasks/{}/task.json", own_)),
             format("{}\n", kTestUser));
 
-  EXPECT_TRUE(contains(refusal_of([&](RunRequest& request, Orders& orders) {
-                         request.reach = Reach{.writable = {"/"}};
-                         orders.files.read.insert({outside_});
+  EXPECT_TRUE(contains(refusal_of([&](protocol::RunRequest& request, protocol::LaunchSpec& spec) {
+                         request.reach = policies::AllowedPaths{.writable = {"/"}};
+                         spec.files.read.insert({outside_});
                        }),
                        "beyond the paths"));
   for (const char* volume : {"bob.v", "ann.v/../bob.v"}) {
-    EXPECT_EQ(refusal_of([&](RunRequest&, Orders& orders) {
-                orders.files.volumes.insert({volume, "/v"});
+    EXPECT_EQ(refusal_of([&](protocol::RunRequest&, protocol::LaunchSpec& spec) {
+                spec.files.volumes.insert({volume, "/v"});
               }),
               "the monitor");
   }
-  EXPECT_EQ(refusal_of([](RunRequest&, Orders& orders) { orders.egress.published = {81}; }),
+  EXPECT_EQ(refusal_of([](protocol::RunRequest&, protocol::LaunchSpec& spec) {
+              spec.egress.published = {81};
+            }),
             "the monitor");
-  EXPECT_EQ(refusal_of([&](RunRequest& request, Orders&) {
+  EXPECT_EQ(refusal_of([&](protocol::RunRequest& request, protocol::LaunchSpec&) {
               request.image = {.digest = "00", .folder = outside_};
             }),
             "the monitor");
-  EXPECT_EQ(refusal_of([](RunRequest&, Orders& orders) { orders.files.image_folder = "/app"; }),
+  EXPECT_EQ(refusal_of([](protocol::RunRequest&, protocol::LaunchSpec& spec) {
+              spec.files.image_folder = "/app";
+            }),
             "the monitor");
-  EXPECT_EQ(refusal_of([&](RunRequest& request, Orders&) { request.origin_id = bobs_; }),
+  EXPECT_EQ(refusal_of([&](protocol::RunRequest& request, protocol::LaunchSpec&) {
+              request.origin_id = bobs_;
+            }),
             "the monitor");
 }
 

@@ -10,20 +10,21 @@
 namespace stockade::test {
 namespace {
 
-Policy parsed(const std::string& text) {
-  Policy policy;
-  merge_document(policy, parse_definition(text, "p.toml"), "p.toml");
+policies::Policy parsed(const std::string& text) {
+  policies::Policy policy;
+  policies::merge_document(policy, policies::parse_definition(text, "p.toml"), "p.toml");
   return policy;
 }
 
 TEST(Decisions, NoWildcardOrWideRangeReachesAReservedAddress) {
-  const Policy policy = parsed("network.allow = ['*', '0.0.0.0/0', '::/0']");
-  const Wiring none;
-  const Access access(policy, none);
+  const policies::Policy policy = parsed("network.allow = ['*', '0.0.0.0/0', '::/0']");
+  const policies::Wiring none;
+  const policies::Access access(policy, none);
   const auto is_reached = [&](const char* text) {
     const Address address = Address::parse(text).value();
     const bool by_name = access.for_address({"a.example.org", 443}, address).allows();
-    EXPECT_EQ(access.for_connection({normal_host(text).value(), 443}).allows(), by_name) << text;
+    EXPECT_EQ(access.for_connection({policies::normal_host(text).value(), 443}).allows(), by_name)
+        << text;
     return by_name;
   };
   for (const char* text :
@@ -36,15 +37,15 @@ TEST(Decisions, NoWildcardOrWideRangeReachesAReservedAddress) {
     EXPECT_TRUE(is_reached(text)) << text;
   EXPECT_FALSE(access.for_connection({"localhost", 80}).allows());
   for (const char* text : {"2130706433", "0x7f.1", "127.1", "a..b", "a b", "a/b", ""})
-    EXPECT_FALSE(normal_host(text)) << text;
+    EXPECT_FALSE(policies::normal_host(text)) << text;
 }
 
 TEST(Decisions, ALookupGoesOutsideOnlyForAHostThatCanBeReached) {
-  const Policy policy = parsed(R"([network]
+  const policies::Policy policy = parsed(R"([network]
     allow = ["a.test", "*.b.test", "c.test:1-9", "d.test", "0.0.0.0/0", "_x._y.e.test"]
     deny = ["no.b.test", "c.test:1-8", "d.test:80", "d.test:443", "_no._tcp.a.test"])");
-  const Wiring none;
-  const Access access(policy, none);
+  const policies::Wiring none;
+  const policies::Access access(policy, none);
   const auto goes = [&](const char* name) {
     return access.may_look_up(access.host_of_lookup(name));
   };
@@ -58,29 +59,29 @@ TEST(Decisions, ALookupGoesOutsideOnlyForAHostThatCanBeReached) {
 }
 
 TEST(Decisions, AWildcardCoversOnlyNamesBeneathIt) {
-  const Target target = Target::parse("*.Example.org.");
+  const policies::Target target = policies::Target::parse("*.Example.org.");
   EXPECT_TRUE(target.has_host("a.b.example.org"));
   for (const char* host : {"example.org", "badexample.org", "a.example.org.test"})
     EXPECT_FALSE(target.has_host(host));
 }
 
 TEST(Decisions, SpellingsOfOneMeaningHaveOneDigestAndSurviveTheRoundTrip) {
-  const Policy one = parsed(R"([network]
+  const policies::Policy one = parsed(R"([network]
     allow = ["A.test.", "10.1.2.3/8:22", "127.0.0.1:9", "[FD00::1]:1-9", "*:*"]
     deny = ["b.test"]
     publish = [80]
     rules = [{host = "a.test", methods = ["post", "GET"]}, {host = "c.test", paths = []}])");
-  const Policy two = parsed(R"([network]
+  const policies::Policy two = parsed(R"([network]
     allow = ["*:1-65535", "[fd00::1]:1-9", "localhost:9", "10.0.0.0/8:22", "a.test:443", "a.test:80"]
     deny = ["b.test:*"]
     publish = ["80:80"]
     rules = [{host = "c.test", paths = []}, {host = "a.test", methods = ["GET", "POST"], ask = false}])");
-  Policy again;
-  merge_document(again, canonical_document(one), "again");
-  EXPECT_EQ(policy_digest(one), policy_digest(two));
-  EXPECT_EQ(policy_digest(one), policy_digest(again));
-  const Wiring none;
-  EXPECT_TRUE(Access(one, none).for_request({"c.test", 443}, "GET", "/").denies());
+  policies::Policy again;
+  policies::merge_document(again, policies::canonical_document(one), "again");
+  EXPECT_EQ(policies::policy_digest(one), policies::policy_digest(two));
+  EXPECT_EQ(policies::policy_digest(one), policies::policy_digest(again));
+  const policies::Wiring none;
+  EXPECT_TRUE(policies::Access(one, none).for_request({"c.test", 443}, "GET", "/").denies());
 }
 
 TEST(Decisions, BadTargetsAndRulesAreRefusedWithTheirPlace) {
@@ -103,10 +104,10 @@ TEST(Decisions, BadTargetsAndRulesAreRefusedWithTheirPlace) {
 }
 
 TEST(Decisions, APathMustMatchInEveryReading) {
-  const Policy policy =
+  const policies::Policy policy =
       parsed("network.rules = [{host = 'a.test', paths = ['/a/*/c', '/pkg/**']}]");
-  const Wiring none;
-  const Access access(policy, none);
+  const policies::Wiring none;
+  const policies::Access access(policy, none);
   for (const char* path : {"/a/b/c", "/a/b/c?x=/..", "/%61/b/c", "/pkg", "/pkg/@scope%2fname"})
     EXPECT_TRUE(access.for_request({"a.test", 443}, "GET", path).allows()) << path;
   for (const char* path :
@@ -116,11 +117,14 @@ TEST(Decisions, APathMustMatchInEveryReading) {
 }
 
 TEST(Prices, DatesAndLongContextsCount) {
-  const Price price = listed_price(Api::kOpenAi, "gpt-5.4-2026-03-05").value();
-  EXPECT_DOUBLE_EQ(price.of({.input = 200'000, .output = 100'000}, Api::kOpenAi), 0.5 + 1.5);
-  EXPECT_DOUBLE_EQ(price.of({.input = 400'000, .output = 100'000}, Api::kOpenAi), 2 + 2.25);
-  EXPECT_TRUE(listed_price(Api::kAnthropic, "claude-haiku-4-5-20251001"));
-  EXPECT_FALSE(listed_price(Api::kOpenAi, "gpt-5.4-pro"));
+  const policies::Price price =
+      policies::listed_price(policies::Api::kOpenAi, "gpt-5.4-2026-03-05").value();
+  EXPECT_DOUBLE_EQ(price.of({.input = 200'000, .output = 100'000}, policies::Api::kOpenAi),
+                   0.5 + 1.5);
+  EXPECT_DOUBLE_EQ(price.of({.input = 400'000, .output = 100'000}, policies::Api::kOpenAi),
+                   2 + 2.25);
+  EXPECT_TRUE(policies::listed_price(policies::Api::kAnthropic, "claude-haiku-4-5-20251001"));
+  EXPECT_FALSE(policies::listed_price(policies::Api::kOpenAi, "gpt-5.4-pro"));
 }
 
 }  // namespace

@@ -19,10 +19,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Policy parse(const std::string& text) {
-  Policy policy;
-  merge_document(policy, parse_definition(text, "p"), "p");
-  check_consistency(policy);
+policies::Policy parse(const std::string& text) {
+  policies::Policy policy;
+  policies::merge_document(policy, policies::parse_definition(text, "p"), "p");
+  policies::check_consistency(policy);
   return policy;
 }
 
@@ -38,9 +38,9 @@ std::string complaint(const std::string& text) {
 
 class Policies : public Scratch {
  protected:
-  Policy load(const Words& files) const {
-    Policy policy;
-    PolicyLoader loader(policy, home_);
+  policies::Policy load(const Words& files) const {
+    policies::Policy policy;
+    policies::PolicyLoader loader(policy, home_);
     for (const std::string& file : files)
       loader.load(file.ends_with("toml") ? workspace_ + "/" + file : file);
     return policy;
@@ -48,24 +48,24 @@ class Policies : public Scratch {
 };
 
 TEST_F(Policies, QuantitiesReadAsTheInterfaceSays) {
-  EXPECT_EQ(parse_size("512M"), 512U << 20);
-  EXPECT_EQ(parse_size("2GiB"), 2ULL << 30);
-  EXPECT_EQ(parse_size("1.5 gb"), 3ULL << 29);
-  EXPECT_EQ(parse_size(4096), 4096U);
-  EXPECT_EQ(parse_size("none"), std::nullopt);
-  EXPECT_EQ(parse_duration("500ms"), 500ms);
-  EXPECT_EQ(parse_duration("1h30m"), 90min);
-  EXPECT_EQ(parse_duration(0.25), 250ms);
-  EXPECT_EQ(parse_duration("90"), 90s);
+  EXPECT_EQ(policies::parse_size("512M"), 512U << 20);
+  EXPECT_EQ(policies::parse_size("2GiB"), 2ULL << 30);
+  EXPECT_EQ(policies::parse_size("1.5 gb"), 3ULL << 29);
+  EXPECT_EQ(policies::parse_size(4096), 4096U);
+  EXPECT_EQ(policies::parse_size("none"), std::nullopt);
+  EXPECT_EQ(policies::parse_duration("500ms"), 500ms);
+  EXPECT_EQ(policies::parse_duration("1h30m"), 90min);
+  EXPECT_EQ(policies::parse_duration(0.25), 250ms);
+  EXPECT_EQ(policies::parse_duration("90"), 90s);
 }
 
 TEST_F(Policies, NonsenseQuantitiesAreRefused) {
   for (const char* text : {"", "0", "-1", "nan", "inf", "1e99", "1..2", "12 parsecs", "M", "5m5m",
                            "1m1h", "1h30", "99999999999999999999999"}) {
-    EXPECT_THROW(parse_size(text), Error) << text;
-    EXPECT_THROW(parse_duration(text), Error) << text;
-    EXPECT_THROW(parse_count(text), Error) << text;
-    EXPECT_THROW(parse_cpus(text), Error) << text;
+    EXPECT_THROW(policies::parse_size(text), Error) << text;
+    EXPECT_THROW(policies::parse_duration(text), Error) << text;
+    EXPECT_THROW(policies::parse_count(text), Error) << text;
+    EXPECT_THROW(policies::parse_cpus(text), Error) << text;
   }
 }
 
@@ -73,9 +73,9 @@ TEST_F(Policies, AQuantitySpelledReadsBackTheSame) {
   std::mt19937_64 random(3);
   for (int i = 0; i < 5000; ++i) {
     const uint64_t bytes = (random() % 1000 + 1) << (random() % 40);
-    EXPECT_EQ(parse_size(spell_size(bytes)), bytes);
-    const Duration time(random() % 1'000'000'000 + 1);
-    EXPECT_EQ(parse_duration(spell_duration(time)), time);
+    EXPECT_EQ(policies::parse_size(policies::spell_size(bytes)), bytes);
+    const policies::Duration time(random() % 1'000'000'000 + 1);
+    EXPECT_EQ(policies::parse_duration(policies::spell_duration(time)), time);
   }
 }
 
@@ -101,9 +101,10 @@ TEST_F(Policies, AnErrorNamesTheLineTheKeyAndACure) {
 }
 
 TEST_F(Policies, FilesReadAsEditorsSaveThem) {
-  const std::string digest = policy_digest(parse("[limits]\ntime = 5\n"));
-  EXPECT_EQ(policy_digest(parse("\xef\xbb\xbf[limits]\r\ntime = 5")), digest);
-  EXPECT_EQ(policy_digest(parse("\xef\xbb\xbf{\"limits\":\r\n{\"time\": 5}}\r\n")), digest);
+  const std::string digest = policies::policy_digest(parse("[limits]\ntime = 5\n"));
+  EXPECT_EQ(policies::policy_digest(parse("\xef\xbb\xbf[limits]\r\ntime = 5")), digest);
+  EXPECT_EQ(policies::policy_digest(parse("\xef\xbb\xbf{\"limits\":\r\n{\"time\": 5}}\r\n")),
+            digest);
   EXPECT_TRUE(contains(complaint(std::string("\xff\xfe[\0l\0", 6)), "UTF-16"));
   EXPECT_TRUE(contains(complaint("[limits]\rtime = 5\r"), "CR alone"));
   EXPECT_TRUE(contains(complaint("```toml\n[limits]\n```\n"), "fence"));
@@ -111,12 +112,12 @@ TEST_F(Policies, FilesReadAsEditorsSaveThem) {
 }
 
 TEST_F(Policies, WhatPeopleWriteReadsLikeTheCleanForm) {
-  const std::string digest =
-      policy_digest(parse("limits.memory = '512MiB'\nnetwork.allow = ['api.example.org']"));
+  const std::string digest = policies::policy_digest(
+      parse("limits.memory = '512MiB'\nnetwork.allow = ['api.example.org']"));
   for (const char* size : {"512 MiB", "512m", "512 mb", " 0.5G"}) {
     const std::string text =
         format("limits.memory = '{}'\nnetwork.allow = ['API.Example.org.']", size);
-    EXPECT_EQ(policy_digest(parse(text)), digest) << size;
+    EXPECT_EQ(policies::policy_digest(parse(text)), digest) << size;
   }
 }
 
@@ -177,13 +178,14 @@ TEST_F(Policies, DeepNestingIsAnErrorAndNoCrash) {
 }
 
 TEST_F(Policies, TheDigestCoversMeaningAlone) {
-  const std::string digest =
-      policy_digest(parse("[limits]\nmemory = '1G'\ntime = 90\n[files]\nread = ['a', 'b']"));
-  EXPECT_EQ(policy_digest(parse("# note\nfiles.read = ['./b/', 'a', 'a']\nfiles.mode = 'copy'\n"
-                                "limits = {time = '1m30s', memory = '1024MiB'}")),
-            digest);
+  const std::string digest = policies::policy_digest(
+      parse("[limits]\nmemory = '1G'\ntime = 90\n[files]\nread = ['a', 'b']"));
   EXPECT_EQ(
-      policy_digest(parse(
+      policies::policy_digest(parse("# note\nfiles.read = ['./b/', 'a', 'a']\nfiles.mode = 'copy'\n"
+                                    "limits = {time = '1m30s', memory = '1024MiB'}")),
+      digest);
+  EXPECT_EQ(
+      policies::policy_digest(parse(
           R"({"files": {"read": ["b", "a"]}, "limits": {"time": "90s", "memory": 1073741824}})")),
       digest);
   // Approvals and scripts hold digests, so this value must never change.
@@ -222,11 +224,12 @@ TEST_F(Policies, EveryKeyChangesTheDigestAndSurvivesTheTripToTheSupervisor) {
                        "process.deny_syscalls = ['bpf']",
                        "process.nested = true",
                        "network.allow = ['LocalHost.:80']"};
-  std::set<std::string> digests = {policy_digest({})};
+  std::set<std::string> digests = {policies::policy_digest({})};
   for (const std::string& line : lines) {
-    const Policy policy = parse(line);
-    EXPECT_TRUE(digests.insert(policy_digest(policy)).second) << line;
-    EXPECT_EQ(policy_digest(parse(to_json(canonical_document(policy)))), policy_digest(policy))
+    const policies::Policy policy = parse(line);
+    EXPECT_TRUE(digests.insert(policies::policy_digest(policy)).second) << line;
+    EXPECT_EQ(policies::policy_digest(parse(to_json(policies::canonical_document(policy)))),
+              policies::policy_digest(policy))
         << line;
   }
 }
@@ -234,7 +237,7 @@ TEST_F(Policies, EveryKeyChangesTheDigestAndSurvivesTheTripToTheSupervisor) {
 TEST_F(Policies, DamagedFilesAreAcceptedOrExplained) {
   std::mt19937 random(4);
   for (int i = 0; i < 3000; ++i) {
-    std::string text(shipped_policies()[i % shipped_policies().size()].text);
+    std::string text(policies::shipped_policies()[i % policies::shipped_policies().size()].text);
     for (int edit = 0; edit < 3; ++edit) {
       text.replace(random() % text.size(), random() % 4, 1, "[]{}=\"'.,#\n\\0a\xff"[random() % 15]);
     }
@@ -246,7 +249,7 @@ TEST_F(Policies, ExtendsReplacesValuesAddsToListsAndTakesEachFileOnce) {
   write("base.toml", "limits = {time = 1, memory = '1G'}\nfiles.read = ['a']");
   write("sub/left.toml", "extends = ['../base.toml']\nlimits.time = 2\nfiles.read = ['b']");
   write("right.toml", "extends = ['base.toml', 'default']");
-  const Policy policy = load({"sub/left.toml", "right.toml"});
+  const policies::Policy policy = load({"sub/left.toml", "right.toml"});
   EXPECT_EQ(policy.limits.time, 2s);
   EXPECT_EQ(policy.limits.memory, 1U << 30);
   EXPECT_EQ(policy.files.read.size(), 2U);
@@ -259,13 +262,13 @@ TEST_F(Policies, ExtendsReplacesValuesAddsToListsAndTakesEachFileOnce) {
 
 TEST_F(Policies, TheSyscallListNamesRealCallsOnceEach) {
   std::set<std::string> seen;
-  for (const SyscallGroup& group : syscall_groups()) {
+  for (const policies::SyscallGroup& group : policies::syscall_groups()) {
     for (const std::string_view name : split(group.names, ' ')) {
       EXPECT_TRUE(is_syscall_name(std::string(name))) << name;
       EXPECT_TRUE(seen.emplace(name).second) << name;
     }
   }
-  for (const SyscallGuard& guard : syscall_guards()) {
+  for (const policies::SyscallGuard& guard : policies::syscall_guards()) {
     for (const std::string_view name : split(guard.names, ' ')) {
       EXPECT_TRUE(seen.contains(std::string(name))) << name;
     }
@@ -273,22 +276,23 @@ TEST_F(Policies, TheSyscallListNamesRealCallsOnceEach) {
 }
 
 TEST_F(Policies, PrebuiltFiltersAreThoseThatTheListCompilesTo) {
-  for (size_t kind = 0; kind < SyscallPolicy::kCommonKinds; ++kind) {
-    const auto [common, watching] = SyscallPolicy::common_kind(kind);
-    const SyscallPolicy policy(common.process, common.files);
+  for (size_t kind = 0; kind < policies::SyscallPolicy::kCommonKinds; ++kind) {
+    const auto [common, watching] = policies::SyscallPolicy::common_kind(kind);
+    const policies::SyscallPolicy policy(common.process, common.files);
     EXPECT_EQ(policy.kind(watching), kind);
-    EXPECT_TRUE(std::ranges::equal(prebuilt_filter(kind), compile_filter(policy.rules(watching)),
-                                   [](const sock_filter& a, const sock_filter& b) {
-                                     return a.code == b.code && a.jt == b.jt && a.jf == b.jf &&
-                                            a.k == b.k;
-                                   }));
+    EXPECT_TRUE(std::ranges::equal(
+        supervisor::prebuilt_filter(kind), sandbox::compile_filter(policy.rules(watching)),
+        [](const sock_filter& a, const sock_filter& b) {
+          return a.code == b.code && a.jt == b.jt && a.jf == b.jf && a.k == b.k;
+        }));
   }
 }
 
 TEST_F(Policies, ALetterBeyondAsciiIsNoSpace) {
   for (const std::string letter : {"é", "љ", "ﻻ"}) {
-    EXPECT_EQ(parse_definition("a = \"\"\"\\\n" + letter + "\"\"\"", "p")["a"].text(), letter);
-    EXPECT_THROW(parse_definition(letter + "a = 1", "p"), Error);
+    EXPECT_EQ(policies::parse_definition("a = \"\"\"\\\n" + letter + "\"\"\"", "p")["a"].text(),
+              letter);
+    EXPECT_THROW(policies::parse_definition(letter + "a = 1", "p"), Error);
   }
 }
 

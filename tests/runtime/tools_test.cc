@@ -96,10 +96,10 @@ TEST_F(Tools, EachCallOfAGuardedToolNeedsTheOperator) {
   script(
       R"({"run": "touch yes"}, {"calls": [["start_job", {"command": "touch no"}]]}, {"say": "done"})");
   const std::string id = detach_harness();
-  for (const auto& [word, verb] : {std::pair{"touch yes", "grant"}, {"touch no", "deny"}}) {
+  for (const auto& [word, subcommand] : {std::pair{"touch yes", "grant"}, {"touch no", "deny"}}) {
     ASSERT_TRUE(
         eventually([&, asked = word] { return contains(stockade({"requests"}).out, asked); }));
-    stockade({verb, report({"requests"})["requests"].items().at(0)["id"].text()});
+    stockade({subcommand, report({"requests"})["requests"].items().at(0)["id"].text()});
   }
   EXPECT_TRUE(ended_as(to_verdict({"wait", id}), "success"));
   EXPECT_TRUE(contains(heard(2), "denied"));

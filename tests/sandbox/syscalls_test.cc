@@ -24,9 +24,9 @@ TEST_F(Syscalls, EveryCallLeftOffTheListGetsEnosysAndIsReported) {
   std::string script;
   std::string expected;
   Words names;
-  for (const SyscallGroup& group : syscall_groups()) {
+  for (const policies::SyscallGroup& group : policies::syscall_groups()) {
     for (const std::string_view name : split(group.names, ' ')) {
-      if (group.when == When::kAlways || !syscall_number(std::string(name))) continue;
+      if (group.when == policies::When::kAlways || !syscall_number(std::string(name))) continue;
       script += call(names.emplace_back(name), "-1 -1 -1 -1 -1 -1");
       expected += "ENOSYS\n";
     }

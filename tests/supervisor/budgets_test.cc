@@ -1,5 +1,6 @@
 // Promise 5. The Cgroups suite needs a cgroup; the others run without.
 
+#include "base/error.h"
 #include "base/json.h"
 #include "tests/support/fixture.h"
 

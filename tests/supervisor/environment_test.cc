@@ -411,8 +411,9 @@ TEST_F(Caches, WhatATaskAddsIsItsOwnAndIsKeptForIt) {
   const Words named = {"--name", "first", "--check", "! test -e ~/.npm/_cacache/new"};
   EXPECT_EQ(run(toolchains_ + named, "echo new >~/.npm/_cacache/new").status(), "success");
   EXPECT_TRUE(printed(run(toolchains_, look), "old\n"));
-  for (const char* verb : {"fork", "resume"})
-    EXPECT_TRUE(printed(stockade({verb, "first", "--", "sh", "-c", look}), "new\nold\n")) << verb;
+  for (const char* subcommand : {"fork", "resume"})
+    EXPECT_TRUE(printed(stockade({subcommand, "first", "--", "sh", "-c", look}), "new\nold\n"))
+        << subcommand;
   EXPECT_EQ(stockade({"apply", "first"}).code, 0);
   EXPECT_EQ(host("ls ~/.npm/_cacache"), "old\n");
 }

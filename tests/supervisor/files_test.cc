@@ -266,7 +266,8 @@ TEST_F(Files, AShippedPatternIsMatchedAtTheStartAndTheResultSaysSo) {
   EXPECT_TRUE(printed(outcome, ""));
   EXPECT_EQ(outcome.result["enforced"]["hidden_at_start"].texts(), (Words{".env", ".env.*"}));
   EXPECT_TRUE(contains(outcome.err, ".env is matched at the start"));
-  for (const char* verb : {"resume", "fork"}) EXPECT_TRUE(printed(stockade({verb, "last"}), ""));
+  for (const char* subcommand : {"resume", "fork"})
+    EXPECT_TRUE(printed(stockade({subcommand, "last"}), ""));
   const Words asked = strict + Words{"--hide", ".env"};
   EXPECT_TRUE(refused(run(asked, "echo ran"), {".env"}));
   EXPECT_EQ(stockade(Words{"digest"} + asked).out, stockade(Words{"digest"} + strict).out);

@@ -274,8 +274,9 @@ TEST_F(Lifecycle, LastIsThisProjectsNewestTask) {
   EXPECT_EQ(host("cd ..; ls . ../two"), ".:\none\nsub\n\n../two:\n");
 
   directory_ = base_ + "/two-more";
-  for (const char* verb : {"show", "logs", "wait", "diff", "audit", "verify", "export", "learn"})
-    EXPECT_EQ(stockade({verb, "last"}).code, 0) << verb;
+  for (const char* subcommand :
+       {"show", "logs", "wait", "diff", "audit", "verify", "export", "learn"})
+    EXPECT_EQ(stockade({subcommand, "last"}).code, 0) << subcommand;
   for (const Words& words : std::vector<Words>{{"apply", "last"},
                                                {"rm", "last"},
                                                {"cancel", "last"},

@@ -10,9 +10,9 @@ namespace {
 
 class Snapshots : public Scratch {
  protected:
-  Outcome again(const char* verb, const std::string& id, const Words& flags,
+  Outcome again(const char* subcommand, const std::string& id, const Words& flags,
                 const std::string& script) const {
-    return stockade(Words{verb, id} + flags + Words{"--", "sh", "-c", script});
+    return stockade(Words{subcommand, id} + flags + Words{"--", "sh", "-c", script});
   }
   std::string checkpoint(const std::string& id) const {
     return std::string(trim(stockade({"checkpoint", id}).out));

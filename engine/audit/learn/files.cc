@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "engine/audit/learn/lesson.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 constexpr size_t kMostPaths = 24;  // Of one grant. Each is a mount, and a line to review.
@@ -40,14 +40,14 @@ class Narrower {
       : caller_(lesson.caller), files_(lesson.policy.files), volumes_(lesson.volumes) {
     for (const auto* grants :
          {&files_.read, &files_.read_if_present, &files_.copy, &files_.write, &files_.volumes}) {
-      for (const PathGrant& grant : *grants) used_[target_of(grant)];
+      for (const policies::PathGrant& grant : *grants) used_[target_of(grant)];
     }
     workspace_ = lesson.trails.front().definition().workspace_target;
     if (!workspace_.empty()) used_[workspace_];
     const Caller inside{.home = caller_.home,
                         .directory = workspace_.empty() ? caller_.home : workspace_};
     add({.kind = Finding::Kind::kFile,
-         .access = use::kRead,
+         .access = store::use::kRead,
          .subject = inside.expand(lesson.policy.process.cwd)},
         workspace_);
     for (const Trail& trail : lesson.trails) {
@@ -60,25 +60,25 @@ class Narrower {
   }
 
   void narrow() {
-    const FilePolicy had = files_;
+    const policies::FilePolicy had = files_;
     files_.read = files_.read_if_present = files_.write = {};
-    for (const auto grants :
-         {&FilePolicy::read, &FilePolicy::read_if_present, &FilePolicy::write}) {
-      for (const PathGrant& grant : had.*grants) {
+    for (const auto grants : {&policies::FilePolicy::read, &policies::FilePolicy::read_if_present,
+                              &policies::FilePolicy::write}) {
+      for (const policies::PathGrant& grant : had.*grants) {
         if (!was_observed(grant) || is_special(grant)) {
           (files_.*grants).insert(grant);
-        } else if (grants == &FilePolicy::write) {
+        } else if (grants == &policies::FilePolicy::write) {
           keep_writes(grant);
         } else {
           keep_reads(grant, use_of(grant).read, files_.*grants);
         }
       }
     }
-    std::erase_if(files_.volumes, [&](const PathGrant& grant) {
+    std::erase_if(files_.volumes, [&](const policies::PathGrant& grant) {
       return was_observed(grant) && use_of(grant).is_empty() &&
              sockets_in(join_path(volumes_, grant.path)).empty();
     });
-    std::erase_if(files_.copy, [&](const PathGrant& grant) {
+    std::erase_if(files_.copy, [&](const policies::PathGrant& grant) {
       return was_observed(grant) && use_of(grant).is_empty();
     });
   }
@@ -90,21 +90,21 @@ class Narrower {
   }
 
  private:
-  std::string target_of(const PathGrant& grant) const {
+  std::string target_of(const policies::PathGrant& grant) const {
     return HomeLinks(caller_.home)
         .resolve(caller_.expand(grant.inside.empty() ? grant.path : grant.inside));
   }
-  const Used& use_of(const PathGrant& grant) const { return used_.at(target_of(grant)); }
+  const Used& use_of(const policies::PathGrant& grant) const { return used_.at(target_of(grant)); }
 
   // "/" is an image, on which the grants are mounts of their own.
-  bool was_observed(const PathGrant& grant) const {
+  bool was_observed(const policies::PathGrant& grant) const {
     return std::ranges::none_of(unwatched_, [&](const std::string& path) {
       return path != "/" && path_within(path, target_of(grant));
     });
   }
 
   // The use of a device, a pipe or a socket leaves no trace.
-  bool is_special(const PathGrant& grant) const {
+  bool is_special(const policies::PathGrant& grant) const {
     struct stat status{};
     return stat(caller_.expand(grant.path).c_str(), &status) == 0 && !S_ISDIR(status.st_mode) &&
            !S_ISREG(status.st_mode);
@@ -130,7 +130,7 @@ class Narrower {
     auto holder = std::find_if(used_.rbegin(), used_.rend(), [&](const auto& top) {
       return path_within(file.subject, top.first).has_value();
     });
-    const bool is_change = (file.access & (use::kWrite | use::kDelete)) != 0;
+    const bool is_change = (file.access & (store::use::kWrite | store::use::kDelete)) != 0;
     if (holder == used_.rend()) {
       if (is_change && !its_workspace.empty() && path_within(file.subject, its_workspace))
         used_[workspace_].changed.emplace();
@@ -138,11 +138,11 @@ class Narrower {
     }
     Used& used = holder->second;
     (is_change ? used.changed : used.read).insert(*path_within(file.subject, holder->first));
-    used.has_programs = used.has_programs || (file.access & use::kExec);
+    used.has_programs = used.has_programs || (file.access & store::use::kExec);
   }
 
   // The nearest that a policy can name, and that is there to be granted.
-  std::string grantable(const PathGrant& grant, std::string path) const {
+  std::string grantable(const policies::PathGrant& grant, std::string path) const {
     const auto is_fit = [&] {
       return as_utf8(path) == path && path.find(':') == std::string::npos &&
              !real_path(join_path(caller_.expand(grant.path), path)).empty();
@@ -151,13 +151,14 @@ class Narrower {
     return path;
   }
 
-  static PathGrant part_of(const PathGrant& grant, const std::string& path) {
+  static policies::PathGrant part_of(const policies::PathGrant& grant, const std::string& path) {
     return {join_path(grant.path, path), grant.inside.empty() ? "" : join_path(grant.inside, path)};
   }
 
   // The audit has paths with their links resolved, and a link can be granted only with its
   // directory.
-  std::set<std::string> with_links(const PathGrant& grant, std::set<std::string> paths) const {
+  std::set<std::string> with_links(const policies::PathGrant& grant,
+                                   std::set<std::string> paths) const {
     const std::string source = real_path(caller_.expand(grant.path));
     std::set<std::string> holders;
     try {
@@ -178,8 +179,8 @@ class Narrower {
   }
 
   // A program finds the rest of itself by looking, which opens nothing.
-  void keep_reads(const PathGrant& grant, const std::set<std::string>& read,
-                  std::set<PathGrant>& kept) const {
+  void keep_reads(const policies::PathGrant& grant, const std::set<std::string>& read,
+                  std::set<policies::PathGrant>& kept) const {
     if (read.empty()) return;
     if (use_of(grant).has_programs || read.contains("")) return void(kept.insert(grant));
     std::set<std::string> tops;
@@ -195,7 +196,7 @@ class Narrower {
       kept.insert(part_of(grant, top));
   }
 
-  void keep_writes(const PathGrant& grant) {
+  void keep_writes(const policies::PathGrant& grant) {
     Used used = use_of(grant);
     used.changed.merge(sockets_in(caller_.expand(grant.path)));
     if (!used.changed.empty()) {
@@ -210,7 +211,7 @@ class Narrower {
   }
 
   const Caller& caller_;
-  FilePolicy& files_;
+  policies::FilePolicy& files_;
   std::string volumes_;
   std::string workspace_;
   std::map<std::string, Used> used_;  // By each grant's path inside.
@@ -241,11 +242,12 @@ void narrow_files(Lesson& lesson) {
   const bool has_changes = std::ranges::any_of(lesson.trails, [](const Trail& trail) {
     return trail.changes() > 0 || !trail.definition().checks.empty();
   });
-  WorkspaceMode& mode = lesson.policy.files.mode;
+  policies::WorkspaceMode& mode = lesson.policy.files.mode;
   // In place there is no change list, which alone would show a change of mode.
-  if (mode != WorkspaceMode::kCopy || has_changes || narrower.has_changed_workspace()) return;
-  mode = WorkspaceMode::kReadOnly;
+  if (mode != policies::WorkspaceMode::kCopy || has_changes || narrower.has_changed_workspace())
+    return;
+  mode = policies::WorkspaceMode::kReadOnly;
   lesson.reasons["files.mode"] = "Nothing in the workspace was written.";
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -12,45 +12,47 @@
 #include "policies/document.h"
 #include "policies/syntax.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 using Kind = Finding::Kind;
 
 constexpr size_t kMostSuggestions = 40;
 
-Limits wider(Limits one, const Limits& other) {
+policies::Limits wider(policies::Limits one, const policies::Limits& other) {
   const auto widen = [&](auto... fields) {
     ((one.*fields =
           one.*fields && other.*fields ? std::max(one.*fields, other.*fields) : std::nullopt),
      ...);
   };
-  widen(&Limits::time, &Limits::cpu_time, &Limits::cpus, &Limits::memory, &Limits::processes,
-        &Limits::output, &Limits::disk, &Limits::upload, &Limits::tokens, &Limits::cost);
+  widen(&policies::Limits::time, &policies::Limits::cpu_time, &policies::Limits::cpus,
+        &policies::Limits::memory, &policies::Limits::processes, &policies::Limits::output,
+        &policies::Limits::disk, &policies::Limits::upload, &policies::Limits::tokens,
+        &policies::Limits::cost);
   one.on_memory = std::max(one.on_memory, other.on_memory);
   return one;
 }
 
 // Its relative paths meant the directory that its task was started in.
-Policy policy_of(const std::deque<Trail>& trails, const Caller& caller) {
-  Policy all;
+policies::Policy policy_of(const std::deque<Trail>& trails, const Caller& caller) {
+  policies::Policy all;
   for (const Trail& trail : trails) {
-    Policy policy;
-    merge_document(policy, trail.definition().policy, "the task's policy");
-    FilePolicy& files = policy.files;
+    policies::Policy policy;
+    policies::merge_document(policy, trail.definition().policy, "the task's policy");
+    policies::FilePolicy& files = policy.files;
     for (auto* grants : {&files.read, &files.read_if_present, &files.write, &files.copy}) {
-      for (PathGrant grant : std::exchange(*grants, {})) {
+      for (policies::PathGrant grant : std::exchange(*grants, {})) {
         if (trail.definition().caller.directory != caller.directory)
           grant.path = trail.definition().caller.expand(grant.path);
         grants->insert(grant);
       }
     }
     // Of two modes, the one in which the workspace can be written serves both.
-    const WorkspaceMode mode =
+    const policies::WorkspaceMode mode =
         &trail == &trails.front() ? files.mode : std::min(all.files.mode, files.mode);
-    const Limits limits =
+    const policies::Limits limits =
         &trail == &trails.front() ? policy.limits : wider(all.limits, policy.limits);
-    merge_document(all, canonical_document(policy), "the task's policy");
+    policies::merge_document(all, policies::canonical_document(policy), "the task's policy");
     all.files.mode = mode;
     all.limits = limits;
   }
@@ -91,9 +93,9 @@ std::string as_text(const Lesson& lesson, const std::vector<std::string>& sugges
   const auto add_key = [&](const std::string& section, const Value::Member& member) {
     const auto reason = lesson.reasons.find(section + member.key);
     if (reason != lesson.reasons.end()) text += format("# {}\n", reason->second);
-    text += format("{} = {}\n", member.key, to_toml(member.value));
+    text += format("{} = {}\n", member.key, policies::to_toml(member.value));
   };
-  const Value document = canonical_document(lesson.policy);
+  const Value document = policies::canonical_document(lesson.policy);
   for (const Value::Member& member : document.members()) {
     if (!member.value.is<Object>()) {
       add_key("", member);
@@ -119,11 +121,11 @@ std::vector<const Finding*> Lesson::findings(Finding::Kind kind) const {
   return all;
 }
 
-int command::learn(const Invocation& invocation, const Context& context) {
+int command::learn(const cli::Invocation& invocation, const Context& context) {
   const Tasks tasks(context);
   std::deque<Trail> trails;
   for (const std::string& id : tasks.chosen_ids(invocation)) {
-    const TaskRecord record = tasks.find(id);
+    const store::TaskRecord record = tasks.find(id);
     const Fd held = tasks.hold_ended(record, LOCK_SH);
     const Trail& trail = trails.emplace_back(record);
     if (!trail.runs().back().has_run)
@@ -141,12 +143,12 @@ int command::learn(const Invocation& invocation, const Context& context) {
   narrow_network(lesson);
   narrow_limits(lesson);
   const std::vector<std::string> suggestions = suggestions_of(lesson);
-  const Value all = Object{{"policy", canonical_document(lesson.policy)},
-                           {"digest", policy_digest(lesson.policy)},
+  const Value all = Object{{"policy", policies::canonical_document(lesson.policy)},
+                           {"digest", policies::policy_digest(lesson.policy)},
                            {"suggestions", Value::list(suggestions)},
                            {"text", as_text(lesson, suggestions)}};
   print(invocation.json ? to_indented_json(all) : all["text"].text());
   return 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

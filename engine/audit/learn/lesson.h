@@ -8,13 +8,13 @@
 #include "engine/audit/trail.h"
 #include "policies/policy.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // A policy in the making. It begins as all that some runs had, and each step takes away from it.
 struct Lesson {
   const std::deque<Trail>& trails;
   const Caller& caller;
-  Policy policy;
+  policies::Policy policy;
   std::string volumes;                         // The directory that holds them.
   std::map<std::string, std::string> reasons;  // By the key's name.
 
@@ -26,4 +26,4 @@ void narrow_files(Lesson& lesson);
 void narrow_network(Lesson& lesson);
 void narrow_limits(Lesson& lesson);
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -7,7 +7,7 @@
 #include "engine/audit/finding_text.h"
 #include "engine/audit/learn/lesson.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 class Budgeter {
@@ -42,9 +42,11 @@ class Budgeter {
 }  // namespace
 
 void narrow_limits(Lesson& lesson) {
-  Limits& limits = lesson.policy.limits;
+  policies::Limits& limits = lesson.policy.limits;
   Budgeter budgeter(lesson);
-  const auto thrice = [](uint64_t ms) { return Duration((ms * 3 / 10'000 + 1) * 10'000); };
+  const auto thrice = [](uint64_t ms) {
+    return policies::Duration((ms * 3 / 10'000 + 1) * 10'000);
+  };
   const auto twice = [](uint64_t least) {
     return [=](uint64_t most) { return std::bit_ceil(std::max(least, 2 * most)); };
   };
@@ -56,20 +58,22 @@ void narrow_limits(Lesson& lesson) {
   const auto of = [](auto field) {
     return [field](const Trail::Run& run) {
       std::optional<uint64_t> most = run.result.usage.*field;
-      for (const Usage& usage : run.of_checks)
+      for (const store::Usage& usage : run.of_checks)
         most = std::max(most, std::optional<uint64_t>(usage.*field));
       return most;
     };
   };
   const auto cpu = [&](const Trail::Run& run) {
-    return run.result.usage.peak_memory_bytes ? of(&Usage::cpu_ms)(run) : std::nullopt;
+    return run.result.usage.peak_memory_bytes ? of(&store::Usage::cpu_ms)(run) : std::nullopt;
   };
 
-  budgeter.set("time", limits.time, of(&Usage::wall_ms), thrice, as_time);
+  budgeter.set("time", limits.time, of(&store::Usage::wall_ms), thrice, as_time);
   budgeter.set("cpu_time", limits.cpu_time, cpu, thrice, as_time);
-  budgeter.set("memory", limits.memory, of(&Usage::peak_memory_bytes), twice(64 << 20), size_text);
-  budgeter.set("processes", limits.processes, of(&Usage::peak_processes), twice(32), as_count);
-  budgeter.set("output", limits.output, of(&Usage::output_bytes), twice(1 << 20), size_text);
+  budgeter.set("memory", limits.memory, of(&store::Usage::peak_memory_bytes), twice(64 << 20),
+               size_text);
+  budgeter.set("processes", limits.processes, of(&store::Usage::peak_processes), twice(32),
+               as_count);
+  budgeter.set("output", limits.output, of(&store::Usage::output_bytes), twice(1 << 20), size_text);
   if (lesson.policy.has_network())
     budgeter.set(
         "upload", limits.upload, [](const Trail::Run& run) { return run.result.usage.sent_bytes; },
@@ -104,4 +108,4 @@ void narrow_limits(Lesson& lesson) {
         });
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -4,42 +4,43 @@
 #include "engine/audit/learn/lesson.h"
 #include "policies/network/connections.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 using Kind = Finding::Kind;
 
-Endpoint endpoint_of(const Finding& finding) {
+policies::Endpoint endpoint_of(const Finding& finding) {
   return {finding.details["host"].text(), finding.details["port"].as<uint16_t>()};
 }
 
-Target only(const Endpoint& endpoint) {
-  Target target = Target::parse(endpoint.host);
+policies::Target only(const policies::Endpoint& endpoint) {
+  policies::Target target = policies::Target::parse(endpoint.host);
   target.first_port = target.last_port = endpoint.port;
   return target;
 }
 
 // A provider or a credential grants its own hosts, so what it covers is returned.
-std::set<Target> narrow_secrets(Lesson& lesson) {
-  Policy& policy = lesson.policy;
+std::set<policies::Target> narrow_secrets(Lesson& lesson) {
+  policies::Policy& policy = lesson.policy;
   policy.credentials = policy.providers = policy.providers_if_present = {};
-  std::set<Target> granted;
+  std::set<policies::Target> granted;
   for (const Trail& trail : lesson.trails) {
     for (const Trail::Run& run : trail.runs()) {
-      const Wiring wiring = Wiring::from(run.wiring);
+      const policies::Wiring wiring = policies::Wiring::from(run.wiring);
       for (const Finding& request : trail.findings()) {
         if (request.kind != Kind::kRequest) continue;
-        for (const Provider& provider : wiring.providers) {
+        for (const policies::Provider& provider : wiring.providers) {
           if (provider.endpoint() != endpoint_of(request)) continue;
           policy.providers.insert(provider.name);
           granted.insert(only(provider.endpoint()));
         }
-        for (const Credential& credential : wiring.credentials) {
+        for (const policies::Credential& credential : wiring.credentials) {
           if (std::ranges::count(request.details["secrets"].texts(), credential.name) == 0 ||
               !policy.credentials.insert(credential.name).second)
             continue;
           for (const std::string& host : credential.hosts) {
-            for (const Target& target : Target::parse_grant(host)) granted.insert(target);
+            for (const policies::Target& target : policies::Target::parse_grant(host))
+              granted.insert(target);
           }
         }
       }
@@ -49,11 +50,12 @@ std::set<Target> narrow_secrets(Lesson& lesson) {
 }
 
 // A host that was looked up, and never reached, keeps one port of the grant that it had.
-void keep_looked_up(const Lesson& lesson, const std::set<Target>& before, std::set<Target>& allow) {
+void keep_looked_up(const Lesson& lesson, const std::set<policies::Target>& before,
+                    std::set<policies::Target>& allow) {
   for (const Trail& trail : lesson.trails) {
     for (const Trail::Run& run : trail.runs()) {
       for (const std::string& host : run.hosts_looked_up) {
-        const auto has_it = [&](const Target& target) { return target.has_host(host); };
+        const auto has_it = [&](const policies::Target& target) { return target.has_host(host); };
         const auto grant = std::ranges::find_if(before, has_it);
         if (grant != before.end() && std::ranges::none_of(allow, has_it))
           allow.insert(only({host, grant->first_port}));
@@ -65,27 +67,28 @@ void keep_looked_up(const Lesson& lesson, const std::set<Target>& before, std::s
 }  // namespace
 
 void narrow_network(Lesson& lesson) {
-  const std::set<Target> granted = narrow_secrets(lesson);
-  NetworkPolicy& network = lesson.policy.network;
-  const std::set<Target> allowed = std::exchange(network.allow, {});
-  const std::set<Target> allowed_in_setup = std::exchange(lesson.policy.setup.allow, {});
+  const std::set<policies::Target> granted = narrow_secrets(lesson);
+  policies::NetworkPolicy& network = lesson.policy.network;
+  const std::set<policies::Target> allowed = std::exchange(network.allow, {});
+  const std::set<policies::Target> allowed_in_setup = std::exchange(lesson.policy.setup.allow, {});
   std::set<std::string> hosts;
   std::set<uint16_t> published;
   for (const Finding* host : lesson.findings(Kind::kHost)) {
-    const Endpoint endpoint = endpoint_of(*host);
+    const policies::Endpoint endpoint = endpoint_of(*host);
     if (host->details["inbound"].flag()) {
       published.insert(endpoint.port);
       continue;
     }
-    std::erase_if(network.deny,
-                  [&](const Target& target) { return target.covers(endpoint); });  // Another run's.
+    std::erase_if(network.deny, [&](const policies::Target& target) {
+      return target.covers(endpoint);
+    });  // Another run's.
     hosts.insert(endpoint.host);
-    std::set<Target>& allow =
+    std::set<policies::Target>& allow =
         host->details["setup_only"].flag() ? lesson.policy.setup.allow : network.allow;
-    if (std::ranges::none_of(granted,
-                             [&](const Target& target) { return target.covers(endpoint); }))
+    if (std::ranges::none_of(
+            granted, [&](const policies::Target& target) { return target.covers(endpoint); }))
       allow.insert(only(endpoint));
-    if (network.hosts.contains(endpoint.host) || endpoint.host == kLocalhost ||
+    if (network.hosts.contains(endpoint.host) || endpoint.host == policies::kLocalhost ||
         host->details["by_proxy"].flag())
       continue;
     for (const std::string& address : host->details["addresses"].texts()) {
@@ -95,22 +98,22 @@ void narrow_network(Lesson& lesson) {
   keep_looked_up(lesson, allowed, network.allow);
   keep_looked_up(lesson, allowed_in_setup, lesson.policy.setup.allow);
   std::erase_if(lesson.policy.setup.allow,
-                [&](const Target& target) { return network.allow.contains(target); });
+                [&](const policies::Target& target) { return network.allow.contains(target); });
   std::erase_if(network.publish,
                 [&](const auto& ports) { return !published.contains(ports.first); });
   std::erase_if(network.hosts, [&](const auto& mapping) { return !hosts.contains(mapping.first); });
-  std::erase_if(network.rules, [&](const Rule& rule) {
+  std::erase_if(network.rules, [&](const policies::Rule& rule) {
     const auto is_ruled = [&](const std::string& host) { return rule.host.has_host(host); };
     return std::ranges::none_of(hosts, is_ruled) &&
-           std::ranges::none_of(granted,
-                                [&](const Target& target) { return target.overlaps(rule.host); });
+           std::ranges::none_of(
+               granted, [&](const policies::Target& target) { return target.overlaps(rule.host); });
   });
   // After a private file, only the operator's word lets anything out.
-  if (lesson.findings(Kind::kPrivate).empty()) network.unknown = Unknown::kDeny;
+  if (lesson.findings(Kind::kPrivate).empty()) network.unknown = policies::Unknown::kDeny;
   lesson.reasons["network.allow"] = "The hosts that were reached, on the ports that were used.";
   lesson.reasons["setup.allow"] = "Those that only the set-up reached.";
   lesson.reasons["providers"] = "Those that were called.";
   lesson.reasons["credentials"] = "Those that were sent.";
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

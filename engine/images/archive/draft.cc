@@ -11,7 +11,7 @@
 #include "engine/run/image_choice.h"
 #include "engine/run/launch.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 void mark_opaque(int directory) {
@@ -43,19 +43,19 @@ std::string read_plain_file(int directory, const char* name) {
 
 }  // namespace
 
-Draft::Draft(const Context& context, const Shelf& shelf, uint64_t most_bytes)
+Draft::Draft(const Context& context, const ImageStore& image_store, uint64_t most_bytes)
     : context_(context),
-      shelf_(shelf),
+      image_store_(image_store),
       most_bytes_(most_bytes),
-      held_(shelf.hold()),
-      volumes_(shelf.store().directory("volumes")) {
-  remove_tree(volumes_.get(), Shelf::kDraftVolume);
-  directory_ = make_directory(volumes_.get(), Shelf::kDraftVolume, 0755);
+      held_(image_store.hold()),
+      volumes_(image_store.store().directory("volumes")) {
+  remove_tree(volumes_.get(), ImageStore::kDraftVolume);
+  directory_ = make_directory(volumes_.get(), ImageStore::kDraftVolume, 0755);
 }
 
 Draft::~Draft() {
   try {
-    remove_tree(volumes_.get(), Shelf::kDraftVolume);
+    remove_tree(volumes_.get(), ImageStore::kDraftVolume);
   } catch (const Error& error) {
     tell(error);
   }
@@ -66,18 +66,18 @@ Fd Draft::make_source() const {
 }
 
 void Draft::unpack(const std::string& path, const std::string& wanted) {
-  Policy policy{.confinement = Confinement::kAuto,
-                .limits = {.time = {}},
-                .process = {.user = "root"},
-                .audit = AuditLevel::kBasic};
-  policy.files = {.mode = WorkspaceMode::kNone,
+  policies::Policy policy{.confinement = policies::Confinement::kAuto,
+                          .limits = {.time = {}},
+                          .process = {.user = "root"},
+                          .audit = policies::AuditLevel::kBasic};
+  policy.files = {.mode = policies::WorkspaceMode::kNone,
                   .read = {{sibling_program("stockade-image"), "/unpacker"}},
-                  .volumes = {{Shelf::kDraftVolume, unpacker::kDraft}}};
+                  .volumes = {{ImageStore::kDraftVolume, unpacker::kDraft}}};
   if (!path.empty()) policy.files.read.insert({path, "/source"});
   // As itself, even behind sudo: the layers keep the image's own ids.
   const Context own{{.uid = geteuid(), .gid = getegid(), .home = "/root", .directory = "/"},
                     context_.home};
-  const Result result =
+  const store::Result result =
       run_trial(own, policy,
                 {"/unpacker", unpacker::kFlag,
                  path.empty() ? join_path(unpacker::kDraft, "source") : "/source",
@@ -98,17 +98,17 @@ std::string Draft::keep(const std::string& config, const std::string& name) cons
   for (const char* key : {"User", "WorkingDir"}) text_in(settings, key);
   for (const char* key : {"Env", "Entrypoint", "Cmd"}) texts_in(settings, key);
 
-  const Fd kept = shelf_.store().directory(Image::kLayers);
+  const Fd kept = image_store_.store().directory(Image::kLayers);
   const Fd made = open_beneath(directory_.get(), "layers", O_RDONLY | O_DIRECTORY);
   std::set<std::string> fresh;
-  for (const std::string& layer : Shelf::layers_in(settings)) {
+  for (const std::string& layer : ImageStore::layers_in(settings)) {
     if (!status_at(kept.get(), layer) && fresh.insert(layer).second)
       convert_whiteouts(open_beneath(made.get(), layer, O_PATH | O_DIRECTORY).get());
   }
   check(syncfs(made.get()), "sync the image");
   for (const std::string& layer : fresh)
     check(renameat(made.get(), layer.c_str(), kept.get(), layer.c_str()), "keep a layer");
-  return shelf_.add(config, name);
+  return image_store_.add(config, name);
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -2,12 +2,12 @@
 
 #include "engine/images/image_store.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 // An image on its way onto the shelf, which it holds meanwhile. What is not kept goes with it.
 class Draft {
  public:
-  Draft(const Context& context, const Shelf& shelf, uint64_t most_bytes);
+  Draft(const Context& context, const ImageStore& image_store, uint64_t most_bytes);
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
   ~Draft();
@@ -24,7 +24,7 @@ class Draft {
 
  private:
   const Context& context_;
-  const Shelf& shelf_;
+  const ImageStore& image_store_;
   uint64_t most_bytes_;
   Fd held_;
   Fd volumes_;
@@ -32,4 +32,4 @@ class Draft {
   std::string own_name_;
 };
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "policies/units.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 using Archive = std::unique_ptr<archive, int (*)(archive*)>;
@@ -108,7 +108,8 @@ bool make_harmless(archive_entry* entry, bool is_layer, bool has_one_id) {
 
 void Extractor::count(uint64_t bytes) {
   if (bytes > most_bytes_ - bytes_)
-    throw Error(format("it unpacks to more than {}", spell_size(most_bytes_)), "raise --max-size");
+    throw Error(format("it unpacks to more than {}", policies::spell_size(most_bytes_)),
+                "raise --max-size");
   if (++entries_ > kMostEntries)
     throw Error(format("it has more than {} entries", kMostEntries), "make a smaller image");
   bytes_ += bytes;
@@ -149,4 +150,4 @@ std::string Extractor::extract(const std::string& path, const std::string& direc
   return stream.hash.hex_digest();
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

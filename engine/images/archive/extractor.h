@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-namespace stockade {
+namespace stockade::engine {
 
 // Unpacks tars, plain or compressed, within one allowance of bytes and entries.
 class Extractor {
@@ -24,4 +24,4 @@ class Extractor {
   uint64_t entries_ = 0;
 };
 
-}  // namespace stockade
+}  // namespace stockade::engine

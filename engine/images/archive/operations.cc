@@ -18,18 +18,18 @@
 #include "engine/tasks/tasks.h"
 #include "store/files/changes.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 class Keeper {
  public:
-  Keeper(const Invocation& invocation, const Context& context)
-      : invocation_(invocation), context_(context), shelf_(context) {}
+  Keeper(const cli::Invocation& invocation, const Context& context)
+      : invocation_(invocation), context_(context), image_store_(context) {}
 
   int import() const {
     const std::string& source = operand("import PATH [NAME]");
     const std::string name = given_name();
-    Draft draft(context_, shelf_, most_bytes());
+    Draft draft(context_, image_store_, most_bytes());
     try {
       std::string path;
       Fd file;
@@ -66,7 +66,7 @@ class Keeper {
     if (!has_transport) source = "docker://" + source;
     const std::string place =
         source.substr(std::min(source.size(), source.find_first_not_of('/', source.find(':') + 1)));
-    const std::string name = given_name().empty() ? Shelf::full_name(place) : given_name();
+    const std::string name = given_name().empty() ? ImageStore::full_name(place) : given_name();
     const std::string skopeo = find_on_host("skopeo", context_.caller);
     if (skopeo.empty()) throw Error("pulling needs skopeo", "install it, or import an archive");
 
@@ -86,21 +86,21 @@ class Keeper {
     if (copy.run().code != 0)
       throw Error("skopeo could not pull " + place,
                   "check the name; for a private one, skopeo login");
-    Draft draft(context_, shelf_, most_bytes());
+    Draft draft(context_, image_store_, most_bytes());
     draft.unpack(scratch.path() + "/layout", name);
     return announce(draft, draft.config(), name);
   }
 
   int commit() const {
     const Tasks tasks(context_);
-    const TaskRecord record = tasks.find(operand("commit ID NAME"));
-    const Definition definition = record.definition();
+    const store::TaskRecord record = tasks.find(operand("commit ID NAME"));
+    const store::Definition definition = record.definition();
     if (!definition.image)
       throw Error(format("task {} has no image", record.id()), "run it with --image");
     if (given_name().empty())
       throw Error("the new image has no name", "stockade image commit ID NAME");
-    Draft draft(context_, shelf_, most_bytes());
-    const Value base = shelf_.config(shelf_.find("sha256:" + definition.image->digest));
+    Draft draft(context_, image_store_, most_bytes());
+    const Value base = image_store_.config(image_store_.find("sha256:" + definition.image->digest));
     in_child([&] {
       unlock_task_files();
       write_changes(definition, tasks.hold_still(record).layers.get(), draft.make_source().get());
@@ -108,22 +108,23 @@ class Keeper {
     });
     draft.unpack({}, {});
     return announce(
-        draft, to_json(with_layers(base, Shelf::layers_in(parse_json(draft.config(), "a layer")))),
+        draft,
+        to_json(with_layers(base, ImageStore::layers_in(parse_json(draft.config(), "a layer")))),
         given_name());
   }
 
   int list() const {
     std::multimap<std::string, std::string> digests;
     std::set<std::string> named;
-    const Fd held = shelf_.hold();
-    for (const auto& [name, digest] : shelf_.digests_by_name())
+    const Fd held = image_store_.hold();
+    for (const auto& [name, digest] : image_store_.digests_by_name())
       named.insert(digests.emplace(name, digest)->second);
-    for (const std::string& digest : shelf_.digests()) {
+    for (const std::string& digest : image_store_.digests()) {
       if (!named.contains(digest)) digests.emplace("", digest);
     }
     if (invocation_.operands.size() > 1) digests.clear();
     for (auto name = invocation_.operands.begin() + 1; name != invocation_.operands.end(); ++name)
-      digests.emplace(*name, shelf_.find(*name));
+      digests.emplace(*name, image_store_.find(*name));
     Value all = Value::Array{};
     for (const auto& [name, digest] : digests) {
       all.push(described(name, digest));
@@ -139,14 +140,14 @@ class Keeper {
   int remove() const {
     if (invocation_.operands.size() < 2)
       throw Error("no image is named", "stockade image rm NAME...");
-    const Fd held = shelf_.hold();
+    const Fd held = image_store_.hold();
     Value removed = Value::Array{};
     for (auto name = invocation_.operands.begin() + 1; name != invocation_.operands.end(); ++name) {
       if (remove_one(*name)) removed.push(*name);
     }
     remove_unused();
     if (invocation_.json) print(to_indented_json(Object{{"removed", removed}}));
-    return removed.items().size() + 1 == invocation_.operands.size() ? 0 : kExitNo;
+    return removed.items().size() + 1 == invocation_.operands.size() ? 0 : store::kExitNo;
   }
 
  private:
@@ -159,11 +160,12 @@ class Keeper {
   std::string given_name() const {
     const std::optional<std::string> name =
         invocation_.operands.size() == 3 ? invocation_.operands[2] : invocation_.value("--name");
-    return name ? Shelf::full_name(*name) : "";
+    return name ? ImageStore::full_name(*name) : "";
   }
 
   uint64_t most_bytes() const {
-    return parse_size(invocation_.value("--max-size").value_or("32GiB")).value_or(INT64_MAX);
+    return policies::parse_size(invocation_.value("--max-size").value_or("32GiB"))
+        .value_or(INT64_MAX);
   }
 
   void pour(int from, int to) const {
@@ -172,32 +174,33 @@ class Keeper {
          (size = check(read(from, block.data(), block.size()), "read it")) > 0;) {
       total += size;
       if (total > most_bytes())
-        throw Error(format("it is larger than {}", spell_size(most_bytes())), "raise --max-size");
+        throw Error(format("it is larger than {}", policies::spell_size(most_bytes())),
+                    "raise --max-size");
       write_all(to, {block.data(), size});
     }
   }
 
-  void write_changes(const Definition& definition, int layers, int file) const {
+  void write_changes(const store::Definition& definition, int layers, int file) const {
     TarWriter tar(file);
-    tar.add_layer(View(descend(layers, kImageLayer), Fd(), {}, Caller(), false), "");
+    tar.add_layer(store::View(descend(layers, store::kImageLayer), Fd(), {}, Caller(), false), "");
     if (definition.has_image_folder() && !definition.roots.empty()) {
-      const CopiedRoot& root = definition.roots[0];
-      const Stacked image = shelf_.open(definition.image->layers);
+      const store::CopiedRoot& root = definition.roots[0];
+      const Stacked image = image_store_.open(definition.image->layers);
       const std::string path = root.target.substr(1);
       for (size_t slash = 0; (slash = path.find('/', slash + 1)) != std::string::npos;)
         tar.add_directory(path.substr(0, slash),
                           image.find(path.substr(0, slash)).value().status());
       const struct stat top = image.find(path).value().status();
-      tar.add_layer(view_of(definition, root, layers), path, Owner{top.st_uid, top.st_gid});
+      tar.add_layer(store::view_of(definition, root, layers), path, Owner{top.st_uid, top.st_gid});
     }
     tar.finish();
   }
 
   Value described(const std::string& name, const std::string& digest) const {
-    const Value config = shelf_.config(digest);
+    const Value config = image_store_.config(digest);
     uint64_t bytes = 0;
-    for (const std::string& layer : Shelf::layers_in(config))
-      bytes += tree_size(shelf_.open({layer}).fd());
+    for (const std::string& layer : ImageStore::layers_in(config))
+      bytes += tree_size(image_store_.open({layer}).fd());
     return Object{{"name", name.empty() ? std::nullopt : std::optional(name)},
                   {"digest", "sha256:" + digest},
                   {"layers", config["rootfs"]["diff_ids"]},
@@ -206,7 +209,7 @@ class Keeper {
   }
 
   int announce(const Draft& draft, const std::string& config, const std::string& name) const {
-    const std::string full = Shelf::full_name(name);
+    const std::string full = ImageStore::full_name(name);
     const std::string digest = draft.keep(config, full);
     if (!invocation_.quiet && !invocation_.json) tell("it is the image " + full);
     print(invocation_.json ? to_indented_json(described(full, digest))
@@ -215,9 +218,9 @@ class Keeper {
   }
 
   std::vector<std::string> tasks_with(const std::string& digest) const {
-    std::vector<std::string> ids = shelf_.store().task_ids();
+    std::vector<std::string> ids = image_store_.store().task_ids();
     std::erase_if(ids, [&](const std::string& id) {
-      const std::optional<TaskRecord> record = shelf_.store().open_task(id);
+      const std::optional<store::TaskRecord> record = image_store_.store().open_task(id);
       const std::optional<Image> image =
           record && record->is_whole() ? record->definition().image : std::nullopt;
       return !image || image->digest != digest;
@@ -227,16 +230,16 @@ class Keeper {
 
   // A name goes alone while the image has another.
   bool remove_one(const std::string& name) const {
-    const std::string digest = shelf_.find(name);
-    std::map<std::string, std::string> names = shelf_.digests_by_name();
+    const std::string digest = image_store_.find(name);
+    std::map<std::string, std::string> names = image_store_.digests_by_name();
     std::erase_if(names, [&](const auto& entry) { return entry.second != digest; });
     if (names.size() > 1 && !name.starts_with("sha256:") &&
-        names.contains(Shelf::full_name(name))) {
-      shelf_.forget(Shelf::full_name(name));
+        names.contains(ImageStore::full_name(name))) {
+      image_store_.forget(ImageStore::full_name(name));
       return true;
     }
     Tasks(context_).await_seals();
-    const Fd configs = shelf_.store().directory(Image::kConfigs);
+    const Fd configs = image_store_.store().directory(Image::kConfigs);
     const Fd config = open_at(configs.get(), digest, O_RDONLY);
     if (!lock(config.get(), LOCK_EX | LOCK_NB)) {
       tell(format("a live task has the image {}", name), "cancel it first");
@@ -252,20 +255,21 @@ class Keeper {
           "remove them, or use --force");
       return false;
     }
-    for (const auto& [one, unused] : names) shelf_.forget(one);
+    for (const auto& [one, unused] : names) image_store_.forget(one);
     remove_tree(configs.get(), digest);
     return true;
   }
 
   // Each is renamed first, so that no part of one is ever taken for the whole.
   void remove_unused() const {
-    std::set<std::string> used = {Shelf::kFrame};
-    for (const std::string& digest : shelf_.digests()) {
+    std::set<std::string> used = {ImageStore::kFrame};
+    for (const std::string& digest : image_store_.digests()) {
       used.insert(digest);
-      std::ranges::copy(Shelf::layers_in(shelf_.config(digest)), std::inserter(used, used.end()));
+      std::ranges::copy(ImageStore::layers_in(image_store_.config(digest)),
+                        std::inserter(used, used.end()));
     }
     for (const char* place : {Image::kLayers, "images/folders"}) {
-      const Fd directory = shelf_.store().directory(place);
+      const Fd directory = image_store_.store().directory(place);
       remove_tree(directory.get(), ".old");
       for (const std::string& name : list_directory(directory.get())) {
         if (used.contains(name)) continue;
@@ -275,9 +279,9 @@ class Keeper {
     }
   }
 
-  const Invocation& invocation_;
+  const cli::Invocation& invocation_;
   const Context& context_;
-  Shelf shelf_;
+  ImageStore image_store_;
 };
 
 }  // namespace
@@ -296,7 +300,7 @@ Value with_layers(Value config, const std::vector<std::string>& digests) {
   return config;
 }
 
-int manage_images(const Invocation& invocation, const Context& context) {
+int manage_images(const cli::Invocation& invocation, const Context& context) {
   const std::map<std::string, int (Keeper::*)() const> acts = {{"import", &Keeper::import},
                                                                {"pull", &Keeper::pull},
                                                                {"commit", &Keeper::commit},
@@ -309,4 +313,4 @@ int manage_images(const Invocation& invocation, const Context& context) {
   return (Keeper(invocation, context).*act->second)();
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

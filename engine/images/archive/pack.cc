@@ -15,7 +15,7 @@
 #include "engine/images/image_store.h"
 #include "engine/run/image_choice.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 constexpr const char* kRuntime = "opt/stockade";
@@ -107,22 +107,23 @@ void add_runtime(TarWriter& tar, bool with_libraries) {
 
 }  // namespace
 
-int pack_harness(const Invocation& invocation, const Context& context) {
+int pack_harness(const cli::Invocation& invocation, const Context& context) {
   if (!invocation.has("--output"))
     throw Error("there is no place for the image", "give -o DIRECTORY, or -o FILE.tar");
-  const Harness harness = read_harness(invocation.operands[0], context.caller);
+  const policies::Harness harness = read_harness(invocation.operands[0], context.caller);
   const std::string base = invocation.value("--image").value_or(harness.policy.files.image);
-  const Shelf shelf(context);
+  const ImageStore image_store(context);
   Layout layout(context);
   std::vector<std::string> layers;
   Value environment = Value::Array{};
   if (!base.empty() && base != "none") {
-    const Fd held = shelf.hold();
-    const Value config = shelf.config(shelf.find(base));
+    const Fd held = image_store.hold();
+    const Value config = image_store.config(image_store.find(base));
     environment = Value::list(texts_in(config, "Env"));
-    for (const std::string& layer : Shelf::layers_in(config))
+    for (const std::string& layer : ImageStore::layers_in(config))
       layers.push_back(layout.add_layer([&](TarWriter& tar) {
-        tar.add_layer(View(duplicate(shelf.open({layer}).fd()), Fd(), {}, Caller(), false), "");
+        tar.add_layer(
+            store::View(duplicate(image_store.open({layer}).fd()), Fd(), {}, Caller(), false), "");
       }));
   }
   layers.push_back(layout.add_layer([&](TarWriter& tar) { add_runtime(tar, layers.empty()); }));
@@ -153,4 +154,4 @@ int pack_harness(const Invocation& invocation, const Context& context) {
   return 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

@@ -7,7 +7,7 @@
 #include "base/path.h"
 #include "engine/images/archive/unpacker.h"
 
-namespace stockade {
+namespace stockade::engine {
 
 TarWriter::TarWriter(int file) : archive_(archive_write_new(), archive_write_free) {
   must(archive_write_set_format_gnutar(archive_.get()));
@@ -59,15 +59,16 @@ void TarWriter::add_file(const std::string& path, mode_t mode, int source) {
   add_entry(path, {.st_mode = S_IFREG | mode, .st_size = status_of(source).st_size}, source);
 }
 
-void TarWriter::add_layer(const View& view, const std::string& path, std::optional<Owner> owner) {
+void TarWriter::add_layer(const store::View& view, const std::string& path,
+                          std::optional<Owner> owner) {
   owner_ = owner;
   if (!path.empty()) add_entry(path, view.root().status);
   add_children(view, view.root(), path, false, 0);
   owner_.reset();
 }
 
-void TarWriter::add_children(const View& view, const Node& directory, const std::string& path,
-                             bool is_whole, int depth) {
+void TarWriter::add_children(const store::View& view, const store::Node& directory,
+                             const std::string& path, bool is_whole, int depth) {
   check_depth(depth, path);
   if (!is_whole && view.is_replacement(directory)) {
     add_entry(join_path(path, kOpaqueName), {.st_mode = S_IFREG});
@@ -77,7 +78,7 @@ void TarWriter::add_children(const View& view, const Node& directory, const std:
     const std::string inner = join_path(path, name);
     if (name.starts_with(kWhiteoutPrefix))
       throw Error(format("no image can hold a file named /{}", inner), "remove it");
-    const std::optional<Node> node = view.child(directory, name);
+    const std::optional<store::Node> node = view.child(directory, name);
     if (!node) {
       if (!is_whole)
         add_entry(join_path(path, format("{}{}", kWhiteoutPrefix, name)), {.st_mode = S_IFREG});
@@ -88,7 +89,7 @@ void TarWriter::add_children(const View& view, const Node& directory, const std:
       const bool is_mount_point = node->status.st_mode == S_IFREG && node->status.st_size == 0;
       if (!is_mount_point) add_entry(inner, node->status, view.open_file(*node).get());
     } else if (node->is_link() || S_ISFIFO(node->status.st_mode)) {
-      add_entry(inner, node->status, -1, node->is_link() ? View::link_target(*node) : "");
+      add_entry(inner, node->status, -1, node->is_link() ? store::View::link_target(*node) : "");
     }
   }
 }
@@ -97,4 +98,4 @@ void TarWriter::finish() {
   must(archive_write_close(archive_.get()));
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

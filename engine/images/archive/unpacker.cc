@@ -11,7 +11,7 @@
 #include "engine/images/archive/extractor.h"
 #include "engine/images/image_store.h"
 
-namespace stockade {
+namespace stockade::engine {
 namespace {
 
 constexpr size_t kLongestDocument = 4 << 20;
@@ -170,7 +170,7 @@ std::string unpack(std::string source, uint64_t most, const std::string& wanted,
     throw Error(
         format("the image is for {}/{}", text_of(config, "os"), text_of(config, "architecture")),
         format("fetch one for linux/{}", kArchitecture));
-  const std::vector<std::string> digests = Shelf::layers_in(config);
+  const std::vector<std::string> digests = ImageStore::layers_in(config);
   if (digests.size() != listing.layers.size())
     throw Error("its manifest and its configuration have different numbers of layers",
                 "build it again");
@@ -207,4 +207,4 @@ int unpacker::run(const std::vector<std::string>& arguments) {
   return 0;
 }
 
-}  // namespace stockade
+}  // namespace stockade::engine

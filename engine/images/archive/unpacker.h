@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace stockade {
+namespace stockade::engine {
 
 // The half of an import that reads the archive. It runs in a sandbox, and writes only in kDraft:
 // layers/DIGEST, config, and last outcome, which has a name or a reason and a cure.
@@ -28,4 +28,4 @@ inline constexpr const char* kArchitecture = "arm64";
 inline constexpr const char* kArchitecture = "amd64";
 #endif
 
-}  // namespace stockade
+}  // namespace stockade::engine
