@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 
 namespace stockade {
@@ -20,18 +22,36 @@ const char* usual_cure(int code) {
   }
 }
 
+constexpr auto kKindNames =
+    std::to_array<std::string_view>({"invalid", "not_found", "conflict", "unauthenticated",
+                                     "forbidden", "too_large", "busy", "unavailable"});
+
 }  // namespace
+
+std::string_view kind_name(ErrorKind kind) {
+  return kKindNames.at(static_cast<size_t>(kind));
+}
+
+ErrorKind kind_named(std::string_view name) {
+  const auto found = std::ranges::find(kKindNames, name);
+  if (found == kKindNames.end()) return ErrorKind::kInvalid;
+  return static_cast<ErrorKind>(found - kKindNames.begin());
+}
 
 Error Error::from_errno(int code, std::string_view action) {
   return Error(format("cannot {}: {}", action, strerrordesc_np(code)), usual_cure(code), code);
 }
 
 Error Error::at(std::string_view place) const {
-  return Error(format("{}: {}", place, cause_), cure_, code_);
+  return Error(kind_, format("{}: {}", place, cause_), cure_, code_);
 }
 
 Error Error::with_cure(std::string cure) const {
-  return Error(cause_, std::move(cure), code_);
+  return Error(kind_, cause_, std::move(cure), code_);
+}
+
+Error Error::with_kind(ErrorKind kind) const {
+  return Error(kind, cause_, cure_, code_);
 }
 
 Error current_error() {

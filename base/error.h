@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cerrno>
+#include <cstdint>
 #include <exception>
 #include <string>
 #include <string_view>
@@ -9,18 +10,41 @@
 
 namespace stockade {
 
-// A failure as the user should read it: what went wrong, where, and what to do about it.
+// The sort of a failure. Programs act on the kind and never on an error's text. The kind gives the
+// HTTP status, the Python exception and the "kind" of an error in JSON.
+enum class ErrorKind : uint8_t {
+  kInvalid,          // The request is wrong, or cannot be carried out on this host.
+  kNotFound,         // No task, file, image or revision has that name.
+  kConflict,         // The state of a task or a workspace rules the request out for now.
+  kUnauthenticated,  // The service does not know the caller.
+  kForbidden,        // The caller may not do this.
+  kTooLarge,         // An input is over its limit.
+  kBusy,             // A queue is full. The same request may work later.
+  kUnavailable,      // A program of Stockade's cannot be reached.
+};
+
+// The name in JSON, such as "not_found", and back. An unknown name is kInvalid.
+std::string_view kind_name(ErrorKind kind);
+ErrorKind kind_named(std::string_view name);
+
+// A failure as the user should read it: its kind, what went wrong, and what to do about it.
 class Error : public std::exception {
  public:
+  // Of kind kInvalid.
   explicit Error(std::string cause, std::string cure = {}, int code = 0)
       : cause_(std::move(cause)), cure_(std::move(cure)), code_(code) {}
+  Error(ErrorKind kind, std::string cause, std::string cure = {}, int code = 0)
+      : cause_(std::move(cause)), cure_(std::move(cure)), code_(code), kind_(kind) {}
 
   // "cannot ACTION: what `code` means".
   static Error from_errno(int code, std::string_view action);
 
+  // Each returns a copy. at() puts "PLACE: " before the cause.
   [[nodiscard]] Error at(std::string_view place) const;
   [[nodiscard]] Error with_cure(std::string cure) const;
+  [[nodiscard]] Error with_kind(ErrorKind kind) const;
 
+  ErrorKind kind() const { return kind_; }
   const char* what() const noexcept override { return cause_.c_str(); }
   const std::string& cure() const { return cure_; }
   int code() const { return code_; }  // An errno, or 0.
@@ -29,6 +53,7 @@ class Error : public std::exception {
   std::string cause_;
   std::string cure_;
   int code_;
+  ErrorKind kind_ = ErrorKind::kInvalid;
 };
 
 // Passes a system call's result through, or throws "cannot ACTION: ..." if it is negative.

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/os/process.h"
-#include "cli/commands.h"
+#include "cli/handover.h"
 
 namespace stockade::cli {
 namespace {

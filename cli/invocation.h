@@ -30,6 +30,17 @@ struct Subcommand {
     std::string_view placeholder;  // Empty for a switch.
     std::string_view help;
   };
+  // The headings of `stockade --help`, in order. Each has a dozen commands at most.
+  enum class Group : uint8_t {
+    kDaily,
+    kTasks,
+    kNetwork,
+    kEvidence,
+    kPolicies,
+    kHarnesses,
+    kMeasuring,
+    kHosting
+  };
   static constexpr size_t kMany = SIZE_MAX;
 
   std::string_view name;
@@ -42,6 +53,8 @@ struct Subcommand {
   bool takes_policy = false;
   bool takes_command = false;  // After "--".
   bool takes_text = false;     // As its operands after the first, which are then no paths.
+  Group group = Group::kDaily;
+  std::string_view example;  // One command line, or several with line feeds between.
 };
 
 std::span<const Subcommand> subcommands();

@@ -6,7 +6,7 @@
 
 #include "base/console.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/handover.h"
 #include "cli/run/run.h"
 #include "engine/workspace/unfinished_apply.h"
 #include "protocol/supervisor_link.h"
@@ -27,14 +27,14 @@ void open_standard_descriptors() {
 // Whatever was cut short, or went unsaid, since the last command.
 void catch_up(const Invocation& invocation, const engine::Context& context) {
   try {
-    if (!invocation.quiet && invocation.subcommand->act != command::apply)
+    if (!invocation.quiet && invocation.subcommand->name != "apply")
       engine::report_unfinished_applies(context.home.state);
   } catch (const Error& error) {
     tell(error.at("warning"));
   }
   const std::string notices = invocation.quiet ? "" : store::take_notices(context.home.state);
   for (const std::string_view notice : split(notices, '\n')) tell(notice);
-  if (invocation.subcommand->act != command::run)
+  if (invocation.subcommand->name != "run")
     store::sweep(context.home.state);  // A run sweeps while it sets up.
 }
 

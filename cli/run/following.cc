@@ -11,7 +11,7 @@
 #include "base/console.h"
 #include "base/json.h"
 #include "base/os/process.h"
-#include "cli/commands.h"
+#include "cli/commands/task_actions.h"
 #include "cli/run/result_file.h"
 #include "cli/run/summary.h"
 #include "cli/terminal/keyboard.h"

@@ -10,7 +10,7 @@
 #include "base/json.h"
 #include "base/os/process.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/commands/run_actions.h"
 #include "cli/run/following.h"
 #include "cli/run/foreground.h"
 #include "cli/run/result_file.h"

@@ -15,7 +15,7 @@
 #include "base/plain.h"
 #include "base/text.h"
 #include "base/url.h"
-#include "cli/commands.h"
+#include "cli/commands/serve_actions.h"
 #include "engine/policy/resolve.h"
 #include "engine/run/launch.h"
 #include "policies/config.h"

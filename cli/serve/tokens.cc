@@ -4,7 +4,7 @@
 #include "base/digest.h"
 #include "base/json.h"
 #include "base/os/tree.h"
-#include "cli/commands.h"
+#include "cli/commands/serve_actions.h"
 #include "policies/config.h"
 #include "store/result.h"
 #include "store/store.h"

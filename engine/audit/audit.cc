@@ -12,7 +12,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/commands/review_actions.h"
 #include "engine/audit/finding_text.h"
 #include "engine/audit/overview.h"
 #include "engine/tasks/tasks.h"

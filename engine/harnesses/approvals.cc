@@ -10,7 +10,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/commands/harness_actions.h"
 #include "cli/run/prompt.h"
 #include "engine/harnesses/registry.h"
 #include "engine/run/network_setup.h"

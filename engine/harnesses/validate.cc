@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/commands/harness_actions.h"
 #include "engine/harnesses/approvals.h"
 #include "engine/harnesses/starter.h"
 #include "engine/policy/lints.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/console.h"
-#include "cli/commands.h"
+#include "cli/commands/policy_actions.h"
 #include "cli/run/foreground.h"
 #include "engine/git/host_git.h"
 #include "engine/run/launch.h"

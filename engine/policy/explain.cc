@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/commands/policy_actions.h"
 #include "engine/policy/explanation.h"
 #include "engine/policy/resolve.h"
 #include "engine/run/network_setup.h"

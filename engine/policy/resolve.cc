@@ -7,7 +7,7 @@
 #include "base/console.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/commands/policy_actions.h"
 #include "engine/harnesses/approvals.h"
 #include "engine/harnesses/validate.h"
 #include "engine/policy/lints.h"

@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/os/broker_client.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/commands/review_actions.h"
 #include "engine/audit/finding_text.h"
 #include "engine/audit/overview.h"
 #include "engine/report/definition.h"

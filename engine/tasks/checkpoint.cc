@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/console.h"
 #include "base/json.h"
-#include "cli/commands.h"
+#include "cli/commands/task_actions.h"
 #include "engine/run/revocations.h"
 #include "engine/tasks/tasks.h"
 #include "store/files/snapshot.h"

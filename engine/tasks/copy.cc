@@ -6,7 +6,7 @@
 #include "base/digest.h"
 #include "base/os/links.h"
 #include "base/path.h"
-#include "cli/commands.h"
+#include "cli/commands/task_actions.h"
 #include "engine/tasks/task_files.h"
 #include "engine/tasks/tasks.h"
 #include "policies/untrusted.h"

@@ -9,7 +9,7 @@
 #include "base/os/links.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/commands/task_actions.h"
 #include "engine/tasks/tasks.h"
 #include "policies/untrusted.h"
 #include "store/journal/verify.h"

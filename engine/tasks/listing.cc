@@ -4,7 +4,7 @@
 #include "base/console.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/commands/task_actions.h"
 #include "cli/run/summary.h"
 #include "engine/tasks/tasks.h"
 

@@ -3,7 +3,7 @@
 #include "base/console.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/commands/task_actions.h"
 #include "cli/run/prompt.h"
 #include "engine/tasks/tasks.h"
 #include "policies/network/target.h"

@@ -7,7 +7,7 @@
 #include "base/console.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/commands/task_actions.h"
 #include "engine/images/image_store.h"
 #include "engine/run/project.h"
 #include "engine/tasks/tasks.h"

@@ -10,7 +10,7 @@
 #include "base/console.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/commands/review_actions.h"
 #include "engine/workspace/diff.h"
 #include "engine/workspace/transaction.h"
 

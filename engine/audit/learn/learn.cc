@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "base/os/links.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/commands/review_actions.h"
 #include "engine/audit/learn/lesson.h"
 #include "engine/audit/overview.h"
 #include "engine/tasks/tasks.h"

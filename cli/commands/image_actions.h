@@ -1,0 +1,4 @@
+#pragma once
+
+#include "cli/commands/tables.h"
+#include "cli/handover.h"

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <vector>
+
+#include "cli/invocation.h"
+
+namespace stockade::cli {
+
+// A command returns its exit code.
+using Action = int(const Invocation&, const engine::Context&);
+using Option = Subcommand::Option;
+inline constexpr size_t kMany = Subcommand::kMany;
+
+inline constexpr Option kResult{"--result", "FILE", "Write how it ended, as JSON"};
+inline constexpr Option kLabel{"--label", "KEY[=VALUE]",
+                               "Take the tasks that have this label; repeatable"};
+inline constexpr Option kOutput{"-o,--output", "FILE", "By default, stdout"};
+inline constexpr Option kReport{"-o,--report", "FILE",
+                                "Write plots (.html) or a table (.csv, .jsonl); repeatable"};
+inline constexpr Option kUnapproved{
+    "--unapproved", "", "Give a harness only what needs no approval, and your own grants"};
+inline constexpr Option kIgnored{"--ignored", "", "Include paths that git ignores"};
+inline constexpr Option kProtected{"--protected", "", "Include paths that run code on the host"};
+
+// For a command that changes nothing.
+template <Action& kAct>
+int reading(const Invocation& invocation, const engine::Context& context) {
+  engine::Context reader = context;
+  reader.only_reads = true;
+  return kAct(invocation, reader);
+}
+
+inline Subcommand with_text(Subcommand subcommand) {
+  subcommand.takes_text = true;
+  return subcommand;
+}
+
+std::vector<Subcommand> joined(std::initializer_list<std::vector<Subcommand>> lists);
+
+// Each file of this folder defines some commands: their options, their help and their functions.
+std::vector<Subcommand> run_commands();
+std::vector<Subcommand> policy_commands();
+std::vector<Subcommand> task_commands();
+std::vector<Subcommand> image_commands();
+std::vector<Subcommand> review_commands();
+std::vector<Subcommand> harness_commands();
+std::vector<Subcommand> serve_commands();
+std::vector<Subcommand> lab_commands();
+
+}  // namespace stockade::cli
