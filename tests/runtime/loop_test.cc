@@ -130,12 +130,14 @@ TEST_P(Loop, RedactionCoversRequestsAfterHooksArgumentsAndRecords) {
       R"({"run": "cat keys.env; echo pass''word=canary-$((1+1)); echo ID-123 >f"}, {"calls": [["read_file", {"path": "keys.env"}]]})";
   const Words canaries = {"canary-in-file", "canary-2", "ID-123", "ID-999"};
   define(rest);
-  play(steps);
+  const Words exposed = {"--expose", "keys.env"};
+  play(steps, exposed);
   for (const std::string& canary : canaries) EXPECT_TRUE(contains(to_json(asked()), canary));
 
   define(rest + "[redact]\nkeys = ['password']\npaths = ['*.env']\npatterns = ['ID-\\d+']");
-  EXPECT_TRUE(
-      ended_as(play(steps, {"--input", R"({"job": "canary-in-file", "password": 1})"}), "success"));
+  EXPECT_TRUE(ended_as(
+      play(steps, exposed + Words{"--input", R"({"job": "canary-in-file", "password": 1})"}),
+      "success"));
   EXPECT_NO_THROW(parse_json(entries("said").at(0)["text"].text(), "the input"));
   const std::string all = to_json(asked()) + record_file("journal.jsonl") +
                           record_file("stderr.log") + stockade({"diff", "--patch", "last"}).out;

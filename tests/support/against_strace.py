@@ -25,6 +25,12 @@ def is_audited(path):
     return is_watched and not is_special and not re.match(r"/proc/\d", path)
 
 
+def is_brand_new(path):
+    """Without root, a read in a directory that has no watch yet is listed only as a write."""
+    made = (path, str(Path(path).parent))
+    return bool(audit["watched"]) and all("write" in files.get(name, ()) for name in made)
+
+
 for log in Path(sys.argv[1]).iterdir():
     for line in log.read_text().splitlines():
         if opened := re.match(r"(open\w*|creat)\(.* = \d+<([\\x0-9a-f]+)>", line):
@@ -33,7 +39,7 @@ for log in Path(sys.argv[1]).iterdir():
             if is_audited(path) and "O_PATH" not in line:
                 seen_files.add(path)
                 # A file that is renamed while open is closed under its new name.
-                if not {access, "delete"} & files.get(path, set()):
+                if not {access, "delete"} & files.get(path, set()) and not is_brand_new(path):
                     print("lacks", access, path)
         elif started := re.match(r"execve\(.*?\[(.*?)\], .* = 0$", line):
             argv = [text(word) for word in re.findall(r'"(.*?)"', started[1])]

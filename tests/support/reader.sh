@@ -26,7 +26,7 @@ furnish() {
   printf '{"input": "one", "expected": "done"}\n{"input": "two", "expected": "other"}\n' >cases.jsonl
   printf '[providers.local]\napi = "openai"\nbase_url = "http://localhost:11434/v1"\n%s\n' \
     'models.small = { input = 0.1, output = 0.1 }' >"$STOCKADE_HOME/config.toml"
-  export PATH=$PATH:~/bin:~/.cargo/bin OPENAI_API_KEY=dummy-key-0123456789 ANTHROPIC_API_KEY=dummy-key-9876543210
+  export PATH=~/.cargo/bin:$PATH:~/bin OPENAI_API_KEY=dummy-key-0123456789 ANTHROPIC_API_KEY=dummy-key-9876543210
 }
 
 with_harnesses() { for path in "$@"; do stockade init --quiet "$path"; done; }
