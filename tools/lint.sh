@@ -11,19 +11,23 @@ step() {
 }
 files() { git ls-files --cached --others --exclude-standard "$@"; }
 
-# A folder is a level of trust. It may include from itself and from those listed here.
+# A folder may include from itself and from the folders listed here.
 # shellcheck disable=SC2317 # Called through step.
 check_layering() {
   local -A may_include=(
-    [common]=''
-    [policies]='common'
-    [records]='common'
-    [sandbox]='common'
-    [supervisor]='common|policies|records|sandbox'
-    [launcher]='common|policies|records|sandbox'
-    [gateway]='common|policies'
-    [runtime]='common|policies'
-    [client]='common|policies|records'
+    [base]=''
+    [policies]='base'
+    [store]='base'
+    [protocol]='base|policies'
+    [sandbox]='base|protocol'
+    [gateway]='base|protocol|policies'
+    [runtime]='base|protocol|policies'
+    [supervisor]='base|protocol|policies|store|sandbox'
+    [launcher]='base|protocol|policies|store|sandbox'
+    [engine]='base|protocol|policies|store'
+    [cli]='base|protocol|policies|store|engine'
+    [service]='base|protocol|policies|store|engine'
+    [lab]='base|protocol|policies|store|engine'
   )
   local folder clean=0 folders
   folders=$(IFS='|' && echo "${!may_include[*]}|tests")
@@ -32,7 +36,16 @@ check_layering() {
       grep -vE "include \"($folder|${may_include[$folder]})/[a-z0-9_/]+\.h\""; then
       clean=1
     fi
+    # base/ has the namespace stockade, and each other folder the one of its name within that.
+    if [[ $folder != base ]] && grep -rnP "^namespace stockade(?!::$folder\b)" "$folder"; then
+      clean=1
+    fi
   done
+  # The engine prints nothing and knows no command line.
+  if grep -rnE '#include "(base/console|protocol/command_line)\.h"|STD(IN|OUT|ERR)_FILENO' engine |
+    grep -v '^engine/images/archive/unpacker'; then
+    clean=1
+  fi
   return "$clean"
 }
 
