@@ -2,11 +2,9 @@
 
 #include <cstring>
 
-#include <algorithm>
 #include "base/error.h"
-#include "base/path.h"
 #include "base/plain.h"
-#include "base/text.h"
+#include "policies/units.h"
 
 namespace stockade::protocol {
 namespace {
@@ -23,6 +21,20 @@ Plain from_bytes(const Value& value) {
   std::memcpy(&plain, value.text().data(), sizeof plain);
   return plain;
 }
+
+std::optional<policies::Duration> exec_time_limit(const Value& time) {
+  if (time.is_null() || (time.is<std::string>() && time.text().empty())) return std::nullopt;
+  try {
+    return policies::parse_duration(time);
+  } catch (const Error& error) {
+    throw error.at("time");
+  }
+}
+
+constexpr std::pair<const char*, AttachedFd reply::Streams::*> kStreamNames[] = {
+    {"input", &reply::Streams::input},       {"unread", &reply::Streams::unread},
+    {"keyboard", &reply::Streams::keyboard}, {"output", &reply::Streams::output},
+    {"error", &reply::Streams::error},       {"screen", &reply::Streams::screen}};
 
 }  // namespace
 
@@ -46,19 +58,39 @@ Caller RunRequest::inside() const {
 }
 
 RunRequest RunRequest::from(const Value& value) {
-  return from_plain<RunRequest>(value["request"]);
+  auto r = from_plain<RunRequest>(value["request"]);
+  r.mirror_policy_record();
+  return r;
+}
+
+void RunRequest::mirror_policy_record() {
+  PolicyRecord& record = policy_record;
+  if (record.digest.empty()) record = {policy_digest, policy, whole_policy, found, wiring};
+  policy_digest = record.digest;
+  policy = record.as_written;
+  whole_policy = record.with_defaults;
+  found = record.found;
+  wiring = record.wiring;
 }
 
 Object RunRequest::to_object() const {
   return {{"request", to_plain(*this)}};
 }
 
-// The supervisor fills in `time`, with the parser that reads a policy's durations.
+Encoded ExecRequest::encode() const {
+  return {.body = to_object()};
+}
+
+ExecRequest ExecRequest::decode(Message& message) {
+  return from(message.body);
+}
+
 ExecRequest ExecRequest::from(const Value& value) {
   return {.command = value["command"].texts(),
           .environment = value["environment"].texts(),
           .user = value["user"].text(),
           .cwd = value["cwd"].text(),
+          .time = exec_time_limit(value["time"]),
           .stdio = value["stdio"].is_null() ? Stdio() : Stdio::from(value["stdio"])};
 }
 
@@ -69,6 +101,25 @@ Object ExecRequest::to_object() const {
           {"cwd", cwd},
           {"time", time ? format("{}ms", time->count()) : ""},
           {"stdio", stdio.to_value()}};
+}
+
+Encoded reply::Streams::encode() const {
+  Encoded encoded;
+  for (const auto& [name, stream] : kStreamNames) {
+    if ((this->*stream).get() < 0) continue;
+    encoded.body.push_back({name, encoded.fds.size()});
+    encoded.fds.push_back((this->*stream).get());
+  }
+  return encoded;
+}
+
+reply::Streams reply::Streams::decode(Message& message) {
+  Streams streams;
+  for (const auto& [name, stream] : kStreamNames) {
+    if (const auto index = message.body[name].maybe<size_t>())
+      streams.*stream = message.take_fd(*index);
+  }
+  return streams;
 }
 
 }  // namespace stockade::protocol

@@ -10,17 +10,19 @@
 #include <string_view>
 #include <vector>
 
+#include "base/directories.h"
 #include "base/image.h"
 #include "base/os/caller.h"
-#include "base/value.h"
-
-#include "base/directories.h"
-
 #include "base/retention_limits.h"
-
+#include "base/value.h"
 #include "policies/allowed_paths.h"
+#include "protocol/launch_spec.h"
+#include "protocol/message.h"
 
-// What a client and a supervisor say to each other.
+// The messages between a client and a supervisor. The client that starts a supervisor talks to it
+// over an inherited socket, and any later client over the task's control socket. The Python SDK and
+// supervisors of earlier releases speak the control socket too, so its names must never change.
+// A supervisor may answer any request with a failure (Channel::send_failure).
 namespace stockade::protocol {
 
 namespace request {
@@ -81,8 +83,10 @@ struct Stdio {
 
 enum class Origin : uint8_t { kNew, kFork, kResume };
 
-// An empty string leaves the task's own setting. A supervisor of an earlier release may read it.
+// Control socket: runs one more command in a live task. An empty string keeps the task's own
+// setting. Answered with reply::Streams, and at the command's end with reply::Ended.
 struct ExecRequest {
+  static constexpr std::string_view kType = "exec";
   std::vector<std::string> command;
   std::vector<std::string> environment;  // NAME=VALUE
   std::string user;
@@ -90,20 +94,30 @@ struct ExecRequest {
   std::optional<std::chrono::milliseconds> time;
   Stdio stdio;
 
+  Encoded encode() const;
+  static ExecRequest decode(Message& message);
   static ExecRequest from(const Value& value);
   Object to_object() const;
 };
 
-// With it come a sealed file of secrets, which only the gateway reads, then a harness's snapshot
-// and the conversation to replay, and for a fork the layers.
+// The policy as the task's record shows it. The supervisor stores this, and enforces LaunchSpec.
+struct PolicyRecord {
+  std::string digest;
+  Value as_written;
+  Value with_defaults;
+  Value found;   // What the policy's programs, git_author and secrets come to on this host.
+  Value wiring;  // The parts of config.toml that the policy names, without the secrets.
+};
+
+// Everything that a supervisor needs to run one task.
 struct RunRequest {
-  Value spec;  // What is enforced. The next five are for the record.
+  LaunchSpec spec;
+  PolicyRecord policy_record;
   Value policy;
-  Value whole_policy;  // With the keys that have their defaults.
+  Value whole_policy;
   std::string policy_digest;
-  Value found;   // More policy: what the first's programs, git_author and secrets come to on this
-                 // host.
-  Value wiring;  // What the policy names of config.toml, less the secrets.
+  Value found;
+  Value wiring;
   std::vector<std::string> command;
   std::vector<std::string> passed_environment;  // NAME=VALUE, for the names in pass_env.
   bool workspace_is_named = false;
@@ -118,29 +132,227 @@ struct RunRequest {
   bool detached = false;
   std::string name;
   std::vector<std::string> labels;  // KEY=VALUE
-  std::string key;
+  std::string key;                  // A second request with this key gets the first one's task.
   std::vector<std::string> checks;
   Origin origin = Origin::kNew;
-  std::string origin_id;
-  bool is_trial = false;     // It leaves no record.
+  std::string origin_id;     // The task to fork or resume.
+  bool is_trial = false;     // The task leaves no record.
   bool is_attended = false;  // Somebody is at a terminal, to answer questions.
-  // Null for a plain command. What is kept with the task: name, digest, agent, acceptance, input,
-  // parts and needs_approval; and for this run: is_new_input, prints_output and replays.
+  // Null for a plain command. Stored with the task: name, digest, agent, acceptance, input, parts
+  // and needs_approval. For this run only: is_new_input, prints_output and replays.
   Value harness;
 
   std::optional<Image> image;
   pid_t tied_to = 0;  // The task ends when that process does.
-  // For a service's task, which has no input.
-  std::string id;  // If a task has it already, none is started.
+  // The next two are set only by the service.
+  std::string id;  // If a task has this id already, no task is started.
   std::optional<policies::AllowedPaths> reach;
 
   bool is_disposable = false;  // Retention may remove the task with its unapplied changes.
 
-  // The caller, for paths inside: in an image, ~ is the home of its user.
+  // Returns the caller as paths inside the task see them: in an image, ~ is its user's home.
   Caller inside() const;
 
+  void mirror_policy_record();
   static RunRequest from(const Value& value);
   Object to_object() const;
 };
 
+// From a client to a supervisor.
+namespace request {
+
+// To a new supervisor: asks whether it started. Answered with reply::Hello.
+struct Hello {
+  static constexpr std::string_view kType = "hello";
+};
+
+// To a new supervisor: runs a task.
+struct Run {
+  static constexpr std::string_view kType = "run";
+  static constexpr std::string_view kFields = "request";
+  RunRequest request;
+  // A sealed file of secrets, which only the gateway reads. Then, where they apply, a harness's
+  // snapshot, the conversation to replay, and the layers of the task to fork.
+  AttachedFds files;
+};
+
+// To a new supervisor: cleans up after supervisors that died. Answered with reply::Swept.
+struct Sweep {
+  static constexpr std::string_view kType = "sweep";
+  static constexpr std::string_view kFields = "state";
+  std::string state;  // The state directory.
+};
+
+// Signals the command that this connection started.
+struct Signal {
+  static constexpr std::string_view kType = "signal";
+  static constexpr std::string_view kFields = "number";
+  int number;
+};
+
+// Ends the task: SIGTERM at once, and SIGKILL after `grace`. Not answered.
+struct Cancel {
+  static constexpr std::string_view kType = "cancel";
+  static constexpr std::string_view kFields = "grace_ms";
+  std::chrono::milliseconds grace;
+};
+
+// Asks for the input of a detached task. Answered with reply::Streams.
+struct Attach {
+  static constexpr std::string_view kType = "attach";
+};
+
+// Answered with reply::Ready if an exec would work now.
+struct Ready {
+  static constexpr std::string_view kType = "ready";
+};
+
+// Closes a detached task's stdin. Not answered.
+struct EndInput {
+  static constexpr std::string_view kType = "end_input";
+};
+
+// Freezes the task until this connection closes. Answered with reply::Frozen.
+struct Freeze {
+  static constexpr std::string_view kType = "freeze";
+};
+
+// Asks for the task's root, to copy files. Answered with reply::Entered.
+struct Enter {
+  static constexpr std::string_view kType = "enter";
+  static constexpr std::string_view kFields = "path inward";
+  std::string path;  // For the journal only, as is `inward`.
+  bool inward;
+};
+
+// Answered with reply::Questions.
+struct Questions {
+  static constexpr std::string_view kType = "questions";
+};
+
+// Grants or denies a question. Answered with reply::Settled on the control socket only.
+struct Answer {
+  static constexpr std::string_view kType = "answer";
+  static constexpr std::string_view kFields = "question granted by";
+  int64_t question;
+  bool granted;
+  std::string by;
+};
+
+// Gives a user's message to the built-in loop. Answered with reply::Settled.
+struct Send {
+  static constexpr std::string_view kType = "send";
+  static constexpr std::string_view kFields = "text";
+  std::string text;
+};
+
+// Takes back a network grant. Answered with reply::Settled once its connections are closed.
+struct Revoke {
+  static constexpr std::string_view kType = "revoke";
+  static constexpr std::string_view kFields = "target by";
+  std::string target;
+  std::string by;
+};
+
+}  // namespace request
+
+// From a supervisor to a client.
+namespace reply {
+
+struct Hello {
+  static constexpr std::string_view kType = "hello";
+};
+
+struct Ready {
+  static constexpr std::string_view kType = "ready";
+};
+
+// The client's ends of a command's streams. A stream that the command lacks has no descriptor.
+struct Streams {
+  static constexpr std::string_view kType = "streams";
+  AttachedFd input;
+  AttachedFd unread;  // The reading end of `input`, to take back what the command left.
+  AttachedFd output;
+  AttachedFd error;
+  AttachedFd keyboard;  // The pty's master, to type and resize.
+  AttachedFd screen;    // What the command wrote to the pty.
+
+  // On the wire, each name maps to the index of its descriptor.
+  Encoded encode() const;
+  static Streams decode(Message& message);
+};
+
+// The command is running. Sent a second time when a set-up command has finished.
+struct Started {
+  static constexpr std::string_view kType = "started";
+  static constexpr std::string_view kFields = "result is_setting_up";
+  Value result;  // A store::Result.
+  bool is_setting_up;
+};
+
+// No task was started, because the request's key or id has one already.
+struct Exists {
+  static constexpr std::string_view kType = "exists";
+  static constexpr std::string_view kFields = "id";
+  std::string id;
+};
+
+// Job control stopped the command.
+struct Stopped {
+  static constexpr std::string_view kType = "stopped";
+};
+
+// The last message about a task or an exec.
+struct Ended {
+  static constexpr std::string_view kType = "ended";
+  static constexpr std::string_view kFields = "result";
+  Value result;  // A store::Result.
+};
+
+// Progress of a harness, for a caller who is watching.
+struct News {
+  static constexpr std::string_view kType = "news";
+  static constexpr std::string_view kFields = "text";
+  std::string text;
+};
+
+struct Swept {
+  static constexpr std::string_view kType = "swept";
+  static constexpr std::string_view kFields = "failures";
+  std::vector<std::string> failures;
+};
+
+struct Frozen {
+  static constexpr std::string_view kType = "frozen";
+  AttachedFd layers;  // The directory of the task's layers.
+};
+
+struct Entered {
+  static constexpr std::string_view kType = "entered";
+  static constexpr std::string_view kFields = "uid gid";
+  uid_t uid;  // The task's user, as the host sees it.
+  gid_t gid;
+  AttachedFd root;
+};
+
+// Tells the client that started the task that the first open question has changed.
+struct Question {
+  static constexpr std::string_view kType = "question";
+  static constexpr std::string_view kFields = "question";
+  Value question;  // Null if none is open.
+};
+
+struct Questions {
+  static constexpr std::string_view kType = "questions";
+  static constexpr std::string_view kFields = "questions";
+  std::vector<Value> questions;  // Each has id, question, kind, target, task and asked.
+};
+
+struct Settled {
+  static constexpr std::string_view kType = "settled";
+  static constexpr std::string_view kFields = "changed";
+  bool changed;  // False if the question was not open, or the target was not granted.
+};
+
+}  // namespace reply
 }  // namespace stockade::protocol

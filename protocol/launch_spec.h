@@ -32,8 +32,8 @@ struct LaunchSpec {
   std::vector<std::string> warnings;               // For the result.
   std::map<std::string, Egress> egress_of_checks;  // By the hosts of a check, joined with spaces.
 
-  static LaunchSpec read(const Value& plain);
-  Value plain() const;
+  static LaunchSpec read(LaunchSpec spec) { return spec; }
+  LaunchSpec plain() const { return *this; }
 };
 
 }  // namespace stockade::protocol

@@ -10,18 +10,6 @@
 #include "store/control_socket.h"
 
 namespace stockade::supervisor {
-namespace {
-
-std::optional<policies::Duration> exec_time_limit(const Value& time) {
-  if (time.is_null() || (time.is<std::string>() && time.text().empty())) return std::nullopt;
-  try {
-    return policies::parse_duration(time);
-  } catch (const Error& error) {
-    throw error.at("time");
-  }
-}
-
-}  // namespace
 
 struct Control::Connection : std::enable_shared_from_this<Connection> {
   Connection(EventLoop& loop, Fd socket)
@@ -124,7 +112,6 @@ void Control::on_cancel(Connection&, const Value& body) {
 void Control::on_exec(Connection& connection, const Value& body) {
   if (connection.exec || task_.is_ending()) throw Error("the task is ending", "see stockade show");
   protocol::ExecRequest request = protocol::ExecRequest::from(body);
-  request.time = exec_time_limit(body["time"]);
   connection.exec =
       std::make_unique<Exec>(loop_, task_, recorder_, *connection.channel, request, ++execs_);
 }

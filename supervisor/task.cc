@@ -99,7 +99,8 @@ void Task::run() {
 
 bool Task::admit() {
   const mode_t caller_umask = umask(0);
-  spec_ = protocol::LaunchSpec::read(std::exchange(request_.spec, {}));
+  request_.mirror_policy_record();
+  spec_ = std::exchange(request_.spec, {});
   policies::check_combination(spec_.process, spec_.files);
   digest_ = harness_mounts_ ? request_.harness["digest"].text() : request_.policy_digest;
   if (request_.tied_to != 0) {
