@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/console.h"
 #include "base/path.h"
 
 namespace stockade::engine {
@@ -23,6 +24,11 @@ Home find_home(const Caller& caller) {
 }
 
 }  // namespace
+
+void tell_notice(const Notice& notice) {
+  if (notice.show != Notice::Show::kOnTerminal || isatty(STDERR_FILENO) == 1)
+    tell(notice.text, notice.cure);
+}
 
 Context Context::of_this_process() {
   Caller caller = Caller::of_this_process();

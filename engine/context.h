@@ -1,18 +1,41 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
 #include "base/directories.h"
+#include "base/error.h"
 #include "base/os/caller.h"
 #include "protocol/control.h"
 
 namespace stockade::engine {
 
-// Who is calling, and where Stockade keeps its files for them.
+// A warning or a line of progress, which an operation gives while it carries on.
+struct Notice {
+  // When a command line should show the notice.
+  enum class Show : uint8_t { kAlways, kUnlessQuiet, kOnTerminal };
+
+  std::string text;
+  std::string cure;  // What the user can do about it. May be empty.
+  Show show = Show::kAlways;
+};
+
+void tell_notice(const Notice& notice);
+
+// What every operation is given: who is calling, where Stockade keeps their files, and where
+// notices go.
 struct Context {
   Caller caller;
   Home home;
   std::optional<Caller> keeper;  // Who fetches secrets, if not the caller: a service's own user.
   // The command changes nothing, so "last" may stand for another project's task.
   bool only_reads = false;
+  std::function<void(const Notice&)> notify = tell_notice;  // Never null.
+
+  // Reports a failure that the operation survives.
+  void warn(const Error& error) const { notify({error.what(), error.cure()}); }
 
   static Context of_this_process();
 };
