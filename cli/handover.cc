@@ -1,10 +1,10 @@
-// Commands that need large libraries are programs of their own, so that a run does not load them.
+#include "cli/handover.h"
 
 #include <unistd.h>
 
+#include "base/console.h"
 #include "base/error.h"
 #include "base/os/process.h"
-#include "cli/handover.h"
 
 namespace stockade::cli {
 namespace {
@@ -17,12 +17,33 @@ int become(const char* program, const Invocation& invocation) {
 
 }  // namespace
 
-int command::image(const Invocation& invocation, const engine::Context&) {
+int hand_over_to_image(const Invocation& invocation, const engine::Context&) {
   return become("stockade-image", invocation);
 }
 
-int command::lab(const Invocation& invocation, const engine::Context&) {
+int hand_over_to_lab(const Invocation& invocation, const engine::Context&) {
   return become("stockade-lab", invocation);
+}
+
+int command::image(const Invocation& invocation, const engine::Context& context) {
+  return hand_over_to_image(invocation, context);
+}
+
+int command::lab(const Invocation& invocation, const engine::Context& context) {
+  return hand_over_to_lab(invocation, context);
+}
+
+int run_handed_over(const std::vector<std::string>& arguments, Action& action) {
+  Invocation invocation;
+  try {
+    if (!arguments.empty()) invocation = parse_command_line(arguments);
+    if (!invocation.subcommand) throw Error("stockade-image is started by stockade");
+    const engine::Context context = context_for(invocation);
+    invocation.expand_home(context.caller);
+    return action(invocation, context);
+  } catch (...) {
+    return report_failure(current_error(), invocation.json);
+  }
 }
 
 }  // namespace stockade::cli

@@ -1,28 +1,45 @@
 #include "cli/invocation.h"
 
+#include <unistd.h>
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 
+#include "base/console.h"
 #include "base/error.h"
 #include "base/text.h"
 
 namespace stockade::cli {
 namespace {
 
+// tools/manual_page.sh and the bash completion take each indented line here for a command.
 std::string overview() {
+  using enum Subcommand::Group;
   std::string text =
-      "Stockade runs an untrusted command or agent in a Linux sandbox.\n\nUsage: stockade COMMAND "
-      "[OPTIONS]\n\n";
-  for (const Subcommand& subcommand : subcommands())
-    text += format("  {:<12}{}\n", subcommand.name, subcommand.help);
+      "Stockade runs an untrusted command or agent in a Linux sandbox.\n\n"
+      "Usage: stockade COMMAND [OPTIONS]\n";
+  for (const auto& [group, heading] : {std::pair{kDaily, "Run a task and review its work"},
+                                       {kTasks, "Work with live and stored tasks"},
+                                       {kNetwork, "Answer a task's requests for the network"},
+                                       {kEvidence, "Share and verify a task's record"},
+                                       {kPolicies, "Write policies"},
+                                       {kHarnesses, "Build harnesses"},
+                                       {kMeasuring, "Measure and improve harnesses"},
+                                       {kHosting, "Serve tasks and keep images"}}) {
+    text += format("\n{}:\n", heading);
+    for (const Subcommand& subcommand : subcommands()) {
+      if (subcommand.group == group)
+        text += format("  {:<12}{}\n", subcommand.name, subcommand.help);
+    }
+  }
   return text +
          "\nA task is named by its id, a unique prefix of that, its --name, or \"last\".\n"
-         "For a command's options: stockade COMMAND --help\n";
+         "For a command's options and an example: stockade COMMAND --help\n";
 }
 
-const Subcommand& find_verb(const std::string& word) {
+const Subcommand& find_subcommand(const std::string& word) {
   const auto subcommand = std::ranges::find(subcommands(), word, &Subcommand::name);
   if (subcommand != subcommands().end()) return *subcommand;
   std::vector<std::string> names;
@@ -37,21 +54,23 @@ std::string_view flag_in(std::string_view word) {
   return word.substr(0, word.find('='));
 }
 
-bool is_named(std::string_view names, std::string_view flag) {
+// `names` is an option's spellings, such as "-o,--output".
+bool is_one_of_names(std::string_view names, std::string_view flag) {
   return flag.starts_with('-') && std::ranges::count(split(names, ','), flag) > 0;
 }
 
 bool declares(const Subcommand& subcommand, std::string_view flag) {
-  const auto has_flag = [&](const auto& option) { return is_named(option.flag, flag); };
+  const auto has_flag = [&](const auto& option) { return is_one_of_names(option.flag, flag); };
   return is_among(flag, "--json -q --quiet") || std::ranges::any_of(subcommand.options, has_flag) ||
          (subcommand.takes_policy &&
           (flag == "--policy" || std::ranges::any_of(policies::policy_keys(), has_flag)));
 }
 
+// Parses the words that follow one command's name.
 class Parser {
  public:
-  // Declaring an option takes longer than parsing it, so only those in `words` are, unless help or
-  // a suggestion may need them all.
+  // Declaring an option to CLI11 takes longer than parsing it, and delays every task's start. So
+  // only the options in `words` are declared, unless help or a spelling suggestion needs them all.
   Parser(const Subcommand& subcommand, const std::vector<std::string>& words)
       : subcommand_(subcommand), app_(std::string(subcommand.help)) {
     invocation_.subcommand = &subcommand;
@@ -64,7 +83,7 @@ class Parser {
         });
     const auto is_needed = [&](std::string_view names) {
       return needs_all || std::ranges::any_of(words, [&](const std::string& word) {
-               return is_named(names, flag_in(word));
+               return is_one_of_names(names, flag_in(word));
              });
     };
     for (const Subcommand::Option& option : subcommand.options) {
@@ -98,7 +117,7 @@ class Parser {
   }
 
  private:
-  // Each use of one that has a value takes one word, whatever it looks like.
+  // An option with a value takes exactly one word each time, even a word that starts with a dash.
   CLI::Option* add(const Subcommand::Option& option) {
     const std::string flag(option.flag);
     if (option.placeholder.empty())
@@ -115,7 +134,9 @@ class Parser {
   std::string help() {
     app_.get_formatter()->column_width(36);
     const std::string text = app_.help();
-    return format("{}\n\nUsage: {}\n{}", subcommand_.help, usage(),
+    const std::vector<std::string_view> examples = split(subcommand_.example, '\n');
+    return format("{}\n\nUsage: {}\n\nExample{}:\n  {}\n{}", subcommand_.help, usage(),
+                  examples.size() > 1 ? "s" : "", join(examples, "\n  "),
                   text.substr(text.find("\nOptions:")));
   }
 
@@ -135,8 +156,11 @@ class Parser {
       if (word.starts_with('-') && word != "-")
         throw unknown_option(word.substr(0, word.find('=')));
     }
-    if (subcommand_.takes_command) invocation_.command = after;
-    if (!subcommand_.takes_command) operands.insert(operands.end(), after.begin(), after.end());
+    if (subcommand_.takes_command) {
+      invocation_.command = after;
+    } else {
+      operands.insert(operands.end(), after.begin(), after.end());
+    }
     if (operands.size() > subcommand_.most_operands) {
       throw Error(
           format("\"{}\" is not expected here", operands[subcommand_.most_operands]),
@@ -179,7 +203,7 @@ void Invocation::expand_home(const Caller& caller) {
   };
   for (auto& [flag, given] : options) {
     const auto names_files = [&](const Subcommand::Option& option) {
-      return option.placeholder == "FILE" && is_named(option.flag, flag);
+      return option.placeholder == "FILE" && is_one_of_names(option.flag, flag);
     };
     if (std::ranges::any_of(subcommand->options, names_files)) std::ranges::for_each(given, expand);
   }
@@ -188,15 +212,30 @@ void Invocation::expand_home(const Caller& caller) {
 }
 
 Invocation parse_command_line(std::vector<std::string> words) {
-  // These may come before the verb too.
+  // These three flags may come before the command's name too.
   const auto word = std::ranges::find_if(
       words, [](const std::string& w) { return w != "--quiet" && w != "-q" && w != "--json"; });
   if (word == words.end()) throw Error("no command is given", "see stockade --help");
   if (*word == "--help" || *word == "-h" || *word == "help") return {.text_to_show = overview()};
   if (*word == "--version") return {.text_to_show = format("stockade {}\n", STOCKADE_VERSION)};
-  const Subcommand& subcommand = find_verb(*word);
+  const Subcommand& subcommand = find_subcommand(*word);
   words.erase(word);
   return Parser(subcommand, words).parse(words);
+}
+
+engine::Context context_for(const Invocation& invocation) {
+  engine::Context context = engine::Context::of_this_process();
+  context.notify = [quiet = invocation.quiet](const engine::Notice& notice) {
+    if (notice.show == engine::Notice::Show::kUnlessQuiet && quiet) return;
+    if (notice.show == engine::Notice::Show::kOnTerminal && isatty(STDERR_FILENO) != 1) return;
+    tell(notice.text, notice.cure);
+  };
+  return context;
+}
+
+bool asks_for_json(const std::vector<std::string>& words) {
+  const auto end = std::ranges::find(words, "--");
+  return std::find(words.begin(), end, "--json") != end;
 }
 
 std::optional<std::string> find_result_file(const std::vector<std::string>& words) {

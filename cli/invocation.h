@@ -80,7 +80,11 @@ struct Invocation {
 // `words` are without the program's name. Throws on misuse.
 Invocation parse_command_line(std::vector<std::string> words);
 
-// The --result of a command line that could not be parsed.
+// The context of this process. Its notices go to stderr, as far as --quiet lets them.
+engine::Context context_for(const Invocation& invocation);
+
+// For a command line that could not be parsed: whether it has --json, and the file of its --result.
+bool asks_for_json(const std::vector<std::string>& words);
 std::optional<std::string> find_result_file(const std::vector<std::string>& words);
 
 }  // namespace stockade::cli

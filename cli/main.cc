@@ -1,13 +1,20 @@
 // stockade: the command line.
 
+#include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "base/console.h"
+#include "base/error.h"
+#include "base/os/fd.h"
 #include "base/text.h"
-#include "cli/handover.h"
-#include "cli/run/run.h"
+#include "cli/invocation.h"
+#include "cli/run/result_file.h"
 #include "engine/workspace/unfinished_apply.h"
 #include "protocol/supervisor_link.h"
 #include "store/result.h"
@@ -17,14 +24,15 @@
 namespace stockade::cli {
 namespace {
 
-// Were one of the three closed, the next file opened would be taken for it.
+// If stdin, stdout or stderr were closed, the next file opened would get its number.
 void open_standard_descriptors() {
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(fd, F_GETFD) < 0) open_at(AT_FDCWD, "/dev/null", O_RDWR).release();
   }
 }
 
-// Whatever was cut short, or went unsaid, since the last command.
+// Reports what went wrong in the background since the last command, and cleans up after tasks
+// whose supervisors died.
 void catch_up(const Invocation& invocation, const engine::Context& context) {
   try {
     if (!invocation.quiet && invocation.subcommand->name != "apply")
@@ -38,23 +46,38 @@ void catch_up(const Invocation& invocation, const engine::Context& context) {
     store::sweep(context.home.state);  // A run sweeps while it sets up.
 }
 
+// A script that reads the file of --result must find a refusal there, not an earlier run's result.
+int refuse_command_line(const std::vector<std::string>& words, const Error& error) {
+  const int code = report_failure(error, asks_for_json(words));
+  if (const std::optional<std::string> path = find_result_file(words)) {
+    const Caller caller = Caller::of_this_process();
+    ResultFile(*path, caller).write(store::Result::failure(store::Status::kRefused, error));
+  }
+  return code;
+}
+
 int dispatch(const std::vector<std::string>& words) {
+  // The supervisor's program loads while the command line is parsed.
   if (!words.empty() && words[0] == "run") protocol::SupervisorLink::start_spare();
   Invocation invocation;
   try {
     invocation = parse_command_line(words);
   } catch (const Error& error) {
-    return refuse_run(error, find_result_file(words));
+    return refuse_command_line(words, error);
   }
   if (!invocation.subcommand) {
     print(invocation.text_to_show);
     return 0;
   }
   invocation.words = words;
-  const engine::Context context = engine::Context::of_this_process();
-  invocation.expand_home(context.caller);
-  catch_up(invocation, context);
-  return invocation.subcommand->act(invocation, context);
+  try {
+    const engine::Context context = context_for(invocation);
+    invocation.expand_home(context.caller);
+    catch_up(invocation, context);
+    return invocation.subcommand->act(invocation, context);
+  } catch (...) {
+    return report_failure(current_error(), invocation.json);
+  }
 }
 
 }  // namespace
@@ -63,12 +86,12 @@ int dispatch(const std::vector<std::string>& words) {
 int main(int argc, char** argv) {
   using namespace stockade;
   using namespace stockade::cli;
+  const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
   try {
     std::signal(SIGPIPE, SIG_IGN);
     open_standard_descriptors();
-    return dispatch({argv + std::min(argc, 1), argv + argc});
+    return dispatch(words);
   } catch (...) {
-    tell(current_error());
-    return store::kExitRefused;
+    return report_failure(current_error(), asks_for_json(words));
   }
 }
