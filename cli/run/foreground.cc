@@ -30,13 +30,6 @@ bool is_from_key(const signalfd_siginfo& delivered) {
 
 }  // namespace
 
-store::Result result_in(const std::optional<Message>& message) {
-  if (!message) return store::Result::failure(store::Status::kLost, Error("the supervisor died"));
-  if (message->type == kFailedMessage)
-    return store::Result::failure(store::Status::kError, failure_in(*message));
-  return store::Result::from(message->body["result"]);
-}
-
 Foreground::Foreground(Channel& supervisor, CallerTerminal& terminal, bool tells_nothing)
     : supervisor_(supervisor),
       terminal_(terminal),

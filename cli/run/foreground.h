@@ -11,7 +11,7 @@
 #include "cli/terminal/input.h"
 #include "cli/terminal/output.h"
 #include "cli/terminal/terminal.h"
-#include "store/result.h"
+#include "engine/run/launch.h"
 
 namespace stockade::cli {
 
@@ -52,7 +52,8 @@ class Foreground {
   std::list<OutputRelay> outputs_;
 };
 
-// The result in the supervisor's last message; or, with none, that of a lost task.
-store::Result result_in(const std::optional<Message>& message);
+// OLD BEGIN
+using engine::result_in;
+// OLD END
 
 }  // namespace stockade::cli

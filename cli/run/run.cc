@@ -16,23 +16,60 @@
 #include "cli/run/result_file.h"
 #include "cli/run/summary.h"
 #include "engine/policy/resolve.h"
+#include "engine/run/exec.h"
 #include "engine/run/launch.h"
-#include "engine/run/launch_spec.h"
 #include "engine/run/run_plan.h"
 #include "engine/tasks/watcher.h"
 #include "engine/workspace/apply.h"
-#include "policies/document.h"
 #include "policies/untrusted.h"
+#include "protocol/harness.h"
 #include "store/retention.h"
 #include "store/sweep.h"
 
 namespace stockade::cli {
 namespace {
 
-void check_digest(const std::string& wanted, const std::string& actual) {
-  if (lower_case(wanted) == actual) return;
-  throw Error(format("--digest: the digest is {}, not {}", actual, wanted),
-              "review it; stockade digest takes the same files and flags, and prints the digest");
+std::string read_input_file(const std::string& path, const Caller& caller) {
+  try {
+    const AsCaller as_caller(caller);
+    return path == "-" ? read_all(STDIN_FILENO, protocol::kLongestHarnessText)
+                       : read_file(AT_FDCWD, path, protocol::kLongestHarnessText);
+  } catch (const Error& error) {
+    throw error.at("--input-file").with_cure("name a file of at most 1MiB");
+  }
+}
+
+engine::StartRequest start_request_of(const Invocation& invocation, const Caller& caller,
+                                      protocol::Origin origin) {
+  engine::StartRequest request{.origin = origin,
+                               .policy = engine::old_choice(invocation.policy),
+                               .command = invocation.command,
+                               .input = invocation.value("--input"),
+                               .name = invocation.value("--name"),
+                               .labels = invocation.values("--label"),
+                               .key = invocation.value("--key"),
+                               .regranted = invocation.values("--regrant"),
+                               .detached = invocation.has("--detach"),
+                               .wants_terminal = invocation.has("--tty"),
+                               .is_disposable = invocation.has("--disposable"),
+                               .is_unapproved = invocation.has("--unapproved"),
+                               .replays = invocation.has("--replay"),
+                               .prints_answer = !invocation.json || invocation.has("--detach"),
+                               .quiet = invocation.quiet};
+  if (origin != protocol::Origin::kNew) {
+    request.origin_task = invocation.operands[0];
+  } else if (!invocation.operands.empty()) {
+    request.harness_path = invocation.operands[0];
+  }
+  if (const std::optional<std::string> path = invocation.value("--input-file"))
+    request.read_input = [path = *path, caller] { return read_input_file(path, caller); };
+  if (invocation.has("--check")) request.checks = invocation.values("--check");
+  if (const std::optional<std::string> pid = invocation.value("--tie")) {
+    request.tied_to = parse_number<pid_t>(*pid).value_or(0);
+    if (request.tied_to <= 0)
+      throw Error(format("--tie: {} is no process id", *pid), "give one, such as $$");
+  }
+  return request;
 }
 
 bool has_succeeded(const store::Result& result) {
@@ -67,27 +104,26 @@ class Run {
  private:
   void start_task(protocol::Origin origin) {
     const Caller& caller = context_.caller;
-    engine::RunPlan plan = engine::plan_run(invocation_, context_, origin);
+    engine::RunPlan plan =
+        engine::plan_task(context_, start_request_of(invocation_, caller, origin));
+    if (invocation_.has("--apply") && !plan.policy.files.image_folder.empty())
+      throw Error("--apply: a folder of an image is not on the host",
+                  "use stockade diff --patch, or stockade image commit");
     if (std::unique_ptr<ResultFile> file = std::move(file_)) {
       file->distrust(policies::untrusted_directories(plan.policy.files, caller));
       file_ = std::move(file);
     }
-    const bool is_harness = !plan.request.harness.is_null();
-    digest_ =
-        is_harness ? plan.request.harness["digest"].text() : policies::policy_digest(plan.policy);
-    if (const auto wanted = invocation_.value("--digest")) check_digest(*wanted, digest_);
-    for (const Error& missing : engine::missing_paths(plan.policy, caller)) throw Error(missing);
+    digest_ = plan.digest();
+    engine::check_plan(context_, plan, invocation_.value("--digest"));
 
-    if (!plan.request.detached) terminal_ = std::make_unique<CallerTerminal>();
-    plan.request.stdio = terminal_                  ? terminal_->stdio()
-                         : invocation_.has("--tty") ? plain_terminal()
-                                                    : protocol::Stdio();
-    plan.request.is_attended = plan.request.stdio.has_terminal();
-    if (is_harness) plan.request.stdio = {};
-    std::vector<int> fds = borrow(plan.files);
-    if (plan.origin.layers) fds.push_back(plan.origin.layers.get());
-    link_ = std::make_unique<protocol::SupervisorLink>(
-        engine::launch(context_, plan.policy, plan.request, fds, invocation_.values("--regrant")));
+    protocol::Stdio stdio;
+    if (!plan.request.detached) {
+      terminal_ = std::make_unique<CallerTerminal>();
+      stdio = terminal_->stdio();
+    } else if (invocation_.has("--tty")) {
+      stdio = plain_terminal();
+    }
+    link_ = std::make_unique<protocol::SupervisorLink>(engine::start_task(context_, plan, stdio));
     if (terminal_)
       foreground_ = std::make_unique<Foreground>(link_->channel, *terminal_, invocation_.quiet);
     if (origin == protocol::Origin::kNew)
@@ -130,15 +166,13 @@ class Run {
   void start_exec() {
     if (invocation_.command.empty())
       throw Error("there is no command to run", "stockade exec ID -- COMMAND...");
-    const engine::Tasks tasks(context_);
-    exec_channel_ = tasks.reach(tasks.find(invocation_.operands[0]));
     terminal_ = std::make_unique<CallerTerminal>(invocation_.has("--tty"));
-    protocol::ExecRequest request{invocation_.command,
-                                  {},
-                                  invocation_.value("--user").value_or(""),
-                                  invocation_.value("--cwd").value_or(""),
-                                  {},
-                                  terminal_->stdio()};
+    engine::ExecRequest request{.task = invocation_.operands[0],
+                                .command = invocation_.command,
+                                .user = invocation_.value("--user").value_or(""),
+                                .cwd = invocation_.value("--cwd").value_or(""),
+                                .time = invocation_.value("--time").value_or(""),
+                                .stdio = terminal_->stdio()};
     for (const std::string& entry : invocation_.values("--env")) {
       if (entry.find('=') != std::string::npos) {
         request.environment.push_back(entry);
@@ -146,9 +180,7 @@ class Run {
         request.environment.push_back(format("{}={}", entry, value));
       }
     }
-    exec_channel_->send(
-        protocol::request::kExec,
-        engine::checked_exec(request, invocation_.value("--time").value_or("")).to_object());
+    exec_channel_ = engine::start_exec(context_, request);
     foreground_ = std::make_unique<Foreground>(*exec_channel_, *terminal_, invocation_.quiet);
     const std::optional<Message> last = foreground_->await_end([](const Message&) {});
     if (last && last->type == kFailedMessage) throw failure_in(*last);

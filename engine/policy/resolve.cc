@@ -20,9 +20,11 @@
 namespace stockade::engine {
 namespace {
 
-void apply_flag(policies::Policy& policy, const cli::PolicyChoice::Flag& flag) {
-  const policies::Key& key = *flag.key;
-  const std::string& text = flag.text;
+void apply_setting(policies::Policy& policy, const policies::PolicyChoice::Setting& setting) {
+  const policies::Key* known = policies::find_key(setting.key);
+  if (!known) throw Error(format("a policy has no key {}", setting.key));
+  const policies::Key& key = *known;
+  const std::string& text = setting.text;
   const std::string origin(key.flag);
   if (!key.flag_means.empty()) return policies::set_key(policy, key, key.flag_means, origin);
   if (key.binding.shape == policies::Key::Shape::kSwitch) {
@@ -54,7 +56,7 @@ bool names_harness(const cli::Invocation& invocation, const Caller& caller) {
 // Empty, and said so, if the policy is invalid.
 std::optional<policies::Policy> resolve_or_report(const cli::Invocation& invocation,
                                                   const Caller& caller) {
-  cli::PolicyChoice choice = invocation.policy;
+  policies::PolicyChoice choice = old_choice(invocation.policy);
   choice.files.insert(choice.files.begin(), invocation.operands.begin(), invocation.operands.end());
   if (choice.files.empty())
     throw Error("no policy is named", format("stockade {} PATH", invocation.subcommand->name));
@@ -68,14 +70,14 @@ std::optional<policies::Policy> resolve_or_report(const cli::Invocation& invocat
 
 }  // namespace
 
-policies::Policy resolve_policy(const cli::PolicyChoice& choice, const Caller& caller,
+policies::Policy resolve_policy(const policies::PolicyChoice& choice, const Caller& caller,
                                 const std::optional<policies::Policy>& base) {
   const AsCaller as_caller(caller);
   policies::Policy policy = base.value_or(policies::Policy());
   policies::PolicyLoader loader(policy, caller.home);
   if (choice.files.empty() && !base) loader.load("default");
   for (const std::string& file : choice.files) loader.load(file);
-  for (const cli::PolicyChoice::Flag& flag : choice.flags) apply_flag(policy, flag);
+  for (const auto& setting : choice.settings) apply_setting(policy, setting);
   policies::check_consistency(policy);
   return policy;
 }

@@ -1,11 +1,12 @@
 #include "engine/run/harness_plan.h"
 
-#include <unistd.h>
+#include <fcntl.h>
 
 #include <algorithm>
 
 #include "base/console.h"
 #include "base/glob.h"
+#include "base/inside.h"
 #include "base/json.h"
 #include "base/os/links.h"
 #include "base/path.h"
@@ -17,8 +18,6 @@
 #include "policies/harness/schema.h"
 #include "policies/syntax.h"
 #include "protocol/harness.h"
-
-#include "base/inside.h"
 
 namespace stockade::engine {
 namespace {
@@ -40,31 +39,21 @@ policies::Provider provider_of(const Value& agent, const policies::Policy& polic
   return *named;
 }
 
-std::optional<std::string> input_in(const cli::Invocation& invocation, const Value& agent,
-                                    const Caller& caller) {
-  if (invocation.has("--input") && invocation.has("--input-file"))
+std::optional<std::string> input_in(const StartRequest& request, const Value& agent) {
+  if (request.input && request.read_input)
     throw Error("there are two inputs", "give --input or --input-file");
-  std::optional<std::string> input = invocation.value("--input");
-  if (const std::optional<std::string> path = invocation.value("--input-file")) {
-    try {
-      const AsCaller as_caller(caller);
-      input = path == "-" ? read_all(STDIN_FILENO, protocol::kLongestHarnessText)
-                          : read_file(AT_FDCWD, *path, protocol::kLongestHarnessText);
-    } catch (const Error& error) {
-      throw error.at("--input-file").with_cure("name a file of at most 1MiB");
-    }
-  }
+  std::optional<std::string> input = request.read_input ? request.read_input() : request.input;
   if (!input) return input;
   if (agent["command"].items().empty() || !agent["input_schema"].is_null())
     input = std::string(policies::plain_text(*input, "the input"));
   return input;
 }
 
-void add_run_settings(RunPlan& plan, const cli::Invocation& invocation, const Caller& caller,
+void add_run_settings(RunPlan& plan, const StartRequest& request, const Caller& caller,
                       const std::optional<std::string>& input) {
   Value& harness = plan.request.harness;
   Value agent = harness["agent"];
-  agent.set("quiet", invocation.quiet);
+  agent.set("quiet", request.quiet);
   harness.set("agent", agent);
   if (input)
     harness.set("input", redacted(*input, agent,
@@ -73,8 +62,8 @@ void add_run_settings(RunPlan& plan, const cli::Invocation& invocation, const Ca
                                       : caller.expand(plan.policy.files.workspace.path),
                                   caller));
   harness.set("is_new_input", input.has_value());
-  harness.set("prints_output", !invocation.json || invocation.has("--detach"));
-  harness.set("replays", invocation.has("--replay"));
+  harness.set("prints_output", request.prints_answer);
+  harness.set("replays", request.replays);
 }
 
 // The task must not see the checks, nor change the folder.
@@ -144,9 +133,9 @@ void take_away_asks(policies::Harness& harness, const policies::Config& config, 
 }
 
 // The providers that the caller adds must be cleared for the data as the caller would class it.
-void check_callers_data_class(policies::Policy policy, const cli::Invocation& invocation,
+void check_callers_data_class(policies::Policy policy, const StartRequest& request,
                               const Caller& caller, const policies::Config& config) {
-  policy.data_class = resolve_policy(invocation.policy, caller, policies::Policy()).data_class;
+  policy.data_class = resolve_policy(request.policy, caller, policies::Policy()).data_class;
   wire(policy, config);
 }
 
@@ -218,68 +207,67 @@ void rehearse(const policies::Harness& harness, policies::Policy& policy,
                      config.path));
 }
 
-void plan_harness(RunPlan& plan, policies::Harness harness, const std::string& path,
-                  const cli::Invocation& invocation, const Context& context,
-                  const std::string& vouched_by) {
-  if (!invocation.command.empty())
+void plan_harness_run(const Context& context, const StartRequest& request,
+                      policies::Harness harness, RunPlan& plan) {
+  const std::string path = request.harness_path.value_or("");
+  if (!request.command.empty())
     throw Error("there is both a harness and a command", "put all of a command after --");
   const policies::Config config = policies::Config::load(context.home.config);
-  const Judged judged = invocation.has("--check") ? Judged::kByCallerToo : Judged::kByItself;
+  const Judged judged = request.checks ? Judged::kByCallerToo : Judged::kByItself;
   const std::vector<std::string> asks = harness.asks(config, judged);
-  const bool is_distrusted = invocation.has("--unapproved");
+  const bool is_distrusted = request.is_unapproved;
   if (is_distrusted) {
     take_away_asks(harness, config, judged);
-    for (const std::string& line : invocation.quiet ? std::vector<std::string>() : asks)
+    for (const std::string& line : request.quiet ? std::vector<std::string>() : asks)
       tell("the harness asks in vain for " + line);
   }
-  plan.policy = resolve_policy(invocation.policy, context.caller, harness.policy);
-  rehearse(harness, plan.policy, config, invocation.has("--check"));
-  const bool is_trusted = !is_distrusted && (vouched_by.empty() ? is_approved(context, harness)
-                                                                : is_approved(context, vouched_by));
+  plan.policy = resolve_policy(request.policy, context.caller, harness.policy);
+  rehearse(harness, plan.policy, config, request.checks.has_value());
+  const bool is_trusted =
+      !is_distrusted && (request.vouched_by.empty() ? is_approved(context, harness)
+                                                    : is_approved(context, request.vouched_by));
   const bool needs_approval = !asks.empty() && !is_distrusted;
   if (needs_approval && !is_trusted) {
     throw Error(format("the harness {} is not approved as it now is, and asks for {}",
                        harness.digest.substr(0, 12), join(asks, "; ")),
                 format("stockade approve {}; or watch it with --unapproved", shell_quoted(path)));
   }
-  if (!is_trusted) check_callers_data_class(plan.policy, invocation, context.caller, config);
-  const std::string input = input_in(invocation, harness.agent, context.caller).value_or("");
+  if (!is_trusted) check_callers_data_class(plan.policy, request, context.caller, config);
+  const std::string input = input_in(request, harness.agent).value_or("");
   check_input(harness.agent, input);
-  if (!path.empty()) hide_folder(plan.policy, path, context.caller, invocation.quiet);
+  if (!path.empty()) hide_folder(plan.policy, path, context.caller, request.quiet);
   add_variables(plan.policy, harness.agent);
 
-  protocol::RunRequest& request = plan.request;
-  request.harness = described(harness, plan.policy, config, needs_approval);
-  request.harness.set("asked_in_vain",
-                      Value::list(is_distrusted ? asks : std::vector<std::string>()));
-  request.harness.set("sets_data_class",
-                      harness.policy.data_class != policies::Policy().data_class);
-  request.harness.set("sets_scenery", !harness.asks(config, Judged::kByCallerToo).empty());
-  const bool needs_agent =
-      !harness.has_own_command() || !harness.agent["services"].members().empty();
-  request.command = needs_agent ? std::vector<std::string>{protocol::kAgentProgram, "--harness",
-                                                           harness.agent["name"].text()}
-                                : harness.agent["command"].texts();
+  protocol::RunRequest& run = plan.request;
+  run.harness = described(harness, plan.policy, config, needs_approval);
+  run.harness.set("asked_in_vain", Value::list(is_distrusted ? asks : std::vector<std::string>()));
+  run.harness.set("sets_data_class", harness.policy.data_class != policies::Policy().data_class);
+  run.harness.set("sets_scenery", !harness.asks(config, Judged::kByCallerToo).empty());
+  if (!harness.has_own_command() || !harness.agent["services"].members().empty()) {
+    run.command = {protocol::kAgentProgram, "--harness", harness.agent["name"].text()};
+  } else {
+    run.command = harness.agent["command"].texts();
+  }
   plan.files.push_back(sealed_file("harness", harness.folder.to_text()));
-  add_run_settings(plan, invocation, context.caller, input);
+  add_run_settings(plan, request, context.caller, input);
 }
 
-void plan_later_run(RunPlan& plan, const store::TaskRecord& earlier,
-                    const cli::Invocation& invocation, const Context& context) {
+void plan_later_harness_run(const Context& context, const StartRequest& request,
+                            const store::TaskRecord& earlier, RunPlan& plan) {
   Value& harness = plan.request.harness = earlier.definition().harness;
   const bool is_trusted = is_approved(context, harness["digest"].text());
   if (harness["needs_approval"].flag() && !is_trusted)
     throw Error("the approval of the task's harness has been withdrawn", "approve it again");
-  if (invocation.has("--check") && harness["sets_scenery"].flag() && !is_trusted)
+  if (request.checks && harness["sets_scenery"].flag() && !is_trusted)
     throw Error("--check: the task's harness changes what a check would see", "approve it first");
   if (!is_trusted && harness["sets_data_class"].flag())
-    check_callers_data_class(plan.policy, invocation, context.caller,
+    check_callers_data_class(plan.policy, request, context.caller,
                              policies::Config::load(context.home.config));
   plan.files.push_back(open_at(earlier.fd(), store::kHarnessSnapshot, O_RDONLY));
   const bool has_loop = harness["agent"]["command"].items().empty();
-  std::optional<std::string> input = input_in(invocation, harness["agent"], context.caller);
+  std::optional<std::string> input = input_in(request, harness["agent"]);
   if (input) check_input(harness["agent"], *input);
-  if (invocation.has("--replay")) {
+  if (request.replays) {
     if (!has_loop || input)
       throw Error("--replay is for the built-in loop, with the input that it had", "leave it off");
     unlock_task_files();
@@ -289,7 +277,7 @@ void plan_later_run(RunPlan& plan, const store::TaskRecord& earlier,
     plan.request.labels.push_back("replay=" + earlier.id());
     plan.request.name.clear();
   }
-  add_run_settings(plan, invocation, context.caller, input);
+  add_run_settings(plan, request, context.caller, input);
 }
 
 }  // namespace stockade::engine

@@ -1,32 +1,37 @@
 #pragma once
 
+#include <string>
+
 #include "engine/run/run_plan.h"
+#include "policies/config.h"
 #include "policies/harness/harness.h"
 
+// What planning a task involves when the task is a harness.
 namespace stockade::engine {
 
-// A user's text as the harness's [redact] leaves it, for the record and the model.
+// Returns a user's text without what the harness's [redact] table keeps from the record and the
+// model. `workspace` may be empty; otherwise secrets in its files are redacted too.
 std::string redacted(const std::string& text, const Value& agent, const std::string& workspace,
                      const Caller& caller);
 
-// Throws unless it fits the agent's input_schema.
+// Throws unless `input` fits the agent's input_schema, either as JSON or as a plain string.
 void check_input(const Value& agent, const std::string& input);
 
-// Leaves a task its providers and its set-up, and nothing else by which it could act outside.
+// Removes every means by which a task could act outside its sandbox, except its providers and its
+// set-up. Write grants become copies.
 void cut_off_tools(policies::Policy& policy);
 
-// Refuses what would otherwise fail at the first request to a model. It reads no key.
+// Refuses a harness that would fail at its first request to a model, or could never succeed. Lifts
+// the default limit on cost from `policy` if nothing could be billed. It reads no key.
 void rehearse(const policies::Harness& harness, policies::Policy& policy,
               const policies::Config& config, bool has_checks);
 
-// Fills in the plan of a new run. `path` is the harness's folder, if it has one. A copy that has
-// passed the gate may run on the approval of its original, whose digest is `vouched_by`.
-void plan_harness(RunPlan& plan, policies::Harness harness, const std::string& path,
-                  const cli::Invocation& invocation, const Context& context,
-                  const std::string& vouched_by = {});
+// The part of plan_task() for a new run of a harness. It sets the plan's policy and command.
+void plan_harness_run(const Context& context, const StartRequest& request,
+                      policies::Harness harness, RunPlan& plan);
 
-// The same for one that carries on a task, or replays it. The plan has its policy already.
-void plan_later_run(RunPlan& plan, const store::TaskRecord& earlier,
-                    const cli::Invocation& invocation, const Context& context);
+// The part of plan_task() that carries on or replays a harness's task. The plan has its policy.
+void plan_later_harness_run(const Context& context, const StartRequest& request,
+                            const store::TaskRecord& earlier, RunPlan& plan);
 
 }  // namespace stockade::engine

@@ -4,7 +4,6 @@
 #include "base/os/broker_client.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "cli/run/foreground.h"
 #include "engine/run/host_environment.h"
 #include "engine/run/host_programs.h"
 #include "engine/run/image_choice.h"
@@ -115,6 +114,23 @@ protocol::SupervisorLink launch(const Context& context, const policies::Policy& 
           0};
 }
 
+protocol::SupervisorLink start_task(const Context& context, const RunPlan& plan,
+                                    const protocol::Stdio& stdio) {
+  protocol::RunRequest request = plan.request;
+  request.is_attended = stdio.has_terminal();
+  if (!plan.runs_harness()) request.stdio = stdio;
+  std::vector<int> fds = borrow(plan.files);
+  if (plan.origin.layers) fds.push_back(plan.origin.layers.get());
+  return launch(context, plan.policy, std::move(request), fds, plan.regranted);
+}
+
+store::Result result_in(const std::optional<Message>& message) {
+  if (!message) return store::Result::failure(store::Status::kLost, Error("the supervisor died"));
+  if (message->type == kFailedMessage)
+    return store::Result::failure(store::Status::kError, failure_in(*message));
+  return store::Result::from(message->body["result"]);
+}
+
 store::Result run_trial(const Context& context, const policies::Policy& policy,
                         const std::vector<std::string>& command) {
   protocol::SupervisorLink link =
@@ -125,7 +141,7 @@ store::Result run_trial(const Context& context, const policies::Policy& policy,
   } while (message && (message->type == protocol::reply::kStreams ||
                        message->type == protocol::reply::kStarted));
   link.wait_until_gone();
-  return cli::result_in(message);
+  return result_in(message);
 }
 
 }  // namespace stockade::engine

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "engine/context.h"
+#include "engine/run/run_plan.h"
 #include "policies/policy.h"
 #include "protocol/supervisor_link.h"
 #include "store/result.h"
@@ -13,12 +15,19 @@ namespace stockade::engine {
 // In the state directory: where a service listens, a line each. No task may connect there.
 inline constexpr const char* kServiceEndpoints = "endpoints";
 
-// Starts a supervisor and gives it a task. This fills in what `request` takes from the policy, the
-// caller and the operator's settings. The supervisor's messages follow on the link. A run that
-// starts from another task inherits that task's revocations, except those in `regranted`.
+// Fetches the plan's secrets, fits its policy to this host, and gives the task to a new supervisor,
+// whose messages follow on the link. `stdio` is the shape that the task's streams are to have.
+protocol::SupervisorLink start_task(const Context& context, const RunPlan& plan,
+                                    const protocol::Stdio& stdio = {});
+
+// Returns the result that a supervisor's last message holds, or with no message a lost task's.
+store::Result result_in(const std::optional<Message>& message);
+
+// OLD BEGIN
 protocol::SupervisorLink launch(const Context& context, const policies::Policy& policy,
                                 protocol::RunRequest request, std::vector<int> fds = {},
                                 const std::vector<std::string>& regranted = {});
+// OLD END
 
 // Runs a task of Stockade's own, which leaves no record, and whose output is dropped.
 store::Result run_trial(const Context& context, const policies::Policy& policy,

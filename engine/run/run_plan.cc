@@ -1,6 +1,9 @@
 #include "engine/run/run_plan.h"
 
+#include <sys/file.h>
+
 #include <algorithm>
+#include <utility>
 
 #include "base/os/links.h"
 #include "base/text.h"
@@ -19,62 +22,61 @@ constexpr size_t kLongestLabel = 512;
 constexpr size_t kMostChecks = 16;
 constexpr size_t kLongestCheck = 4096;
 
-void take_options(protocol::RunRequest& request, const cli::Invocation& invocation) {
-  if (!invocation.command.empty()) request.command = invocation.command;
-  if (invocation.has("--check")) request.checks = invocation.values("--check");
-  for (const std::string& label : invocation.values("--label")) request.labels.push_back(label);
-  request.name = invocation.value("--name").value_or(request.name);
-  request.key = invocation.value("--key").value_or("");
-  request.detached = invocation.has("--detach");
-  request.is_disposable = invocation.has("--disposable");
-  if (const std::optional<std::string> pid = invocation.value("--tie")) {
-    request.tied_to = parse_number<pid_t>(*pid).value_or(0);
-    if (request.tied_to <= 0)
-      throw Error(format("--tie: {} is no process id", *pid), "give one, such as $$");
-  }
+void take_options(protocol::RunRequest& run, const StartRequest& request) {
+  if (!request.command.empty()) run.command = request.command;
+  run.checks = request.checks.value_or(run.checks);
+  run.labels.insert(run.labels.end(), request.labels.begin(), request.labels.end());
+  run.name = request.name.value_or(run.name);
+  run.key = request.key.value_or("");
+  run.detached = request.detached;
+  run.is_disposable = request.is_disposable;
+  run.tied_to = request.tied_to;
 }
 
-void check_options(const protocol::RunRequest& request, const cli::Invocation& invocation) {
-  for (const char* flag : {"--input", "--input-file", "--unapproved", "--replay"}) {
-    if (invocation.has(flag) && request.harness.is_null())
+// `run` has what the request and the earlier task come to together.
+void check_options(const protocol::RunRequest& run, const StartRequest& request) {
+  for (const auto& [flag, is_given] : {std::pair("--input", request.input.has_value()),
+                                       {"--input-file", request.read_input != nullptr},
+                                       {"--unapproved", request.is_unapproved},
+                                       {"--replay", request.replays}}) {
+    if (is_given && run.harness.is_null())
       throw Error(format("{} is for a harness", flag),
                   "leave it off, or name a harness's folder in place of the command");
   }
-  if (invocation.has("--tty") && !request.harness.is_null())
+  if (request.wants_terminal && !run.harness.is_null())
     throw Error("a harness has no terminal", "leave off --tty");
-  if (request.command.empty() && !request.detached)
+  if (run.command.empty() && !run.detached)
     throw Error("there is no command to run", "put one after --, or use --detach for an idle task");
-  if (invocation.has("--name")) policies::check_name(request.name);
-  if (request.name == store::kLastLink)
+  if (request.name) policies::check_name(run.name);
+  if (run.name == store::kLastLink)
     throw Error("--name: \"last\" means a project's newest task", "choose another name");
-  if (invocation.has("--key") && request.key.empty())
-    throw Error("--key is empty", "give it some text");
+  if (request.key && run.key.empty()) throw Error("--key is empty", "give it some text");
   const auto is_bad_label = [](const std::string& label) {
     return label.find('=') == std::string::npos || label.starts_with('=') ||
            label.size() > kLongestLabel || as_utf8(label) != label;
   };
-  if (request.labels.size() > kMostLabels || std::ranges::any_of(request.labels, is_bad_label)) {
+  if (run.labels.size() > kMostLabels || std::ranges::any_of(run.labels, is_bad_label)) {
     throw Error("--label: not KEY=VALUE, or too many",
                 format("give up to {} labels of {} bytes of UTF-8", kMostLabels, kLongestLabel));
   }
   const auto is_bad_check = [](const std::string& check) {
     return trim(check).empty() || check.size() > kLongestCheck;
   };
-  if (request.checks.size() > kMostChecks || std::ranges::any_of(request.checks, is_bad_check)) {
+  if (run.checks.size() > kMostChecks || std::ranges::any_of(run.checks, is_bad_check)) {
     throw Error("--check: empty, too long, or too many",
                 format("give up to {} commands of {} bytes", kMostChecks, kLongestCheck));
   }
-  if (invocation.has("--tty") && !request.detached)
+  if (request.wants_terminal && !run.detached)
     throw Error("--tty is for a detached task", "leave it off: a terminal is passed on anyway");
 }
 
-bool names_workspace(const policies::Policy& policy, const cli::Invocation& invocation) {
+bool names_workspace(const policies::Policy& policy, const policies::PolicyChoice& choice) {
   return policy.files.workspace.path != "." ||
-         std::ranges::any_of(invocation.policy.flags,
-                             [](const auto& flag) { return flag.key->name == "files.workspace"; });
+         std::ranges::count(choice.settings, "files.workspace",
+                            &policies::PolicyChoice::Setting::key) > 0;
 }
 
-// Its relative paths meant the directory that it was started in.
+// Returns an earlier task's policy, with its relative paths anchored where that task was started.
 policies::Policy inherited_policy(const store::Definition& definition) {
   policies::Policy policy;
   policies::merge_document(policy, definition.policy, "the task's policy");
@@ -101,28 +103,26 @@ policies::Policy inherited_policy(const store::Definition& definition) {
   return policy;
 }
 
-void inherit(RunPlan& plan, const cli::Invocation& invocation, const Context& context) {
+void plan_from_earlier_task(const Context& context, const StartRequest& request, RunPlan& plan) {
   const Tasks tasks(context);
-  const store::TaskRecord record = tasks.find(invocation.operands[0]);
+  const store::TaskRecord record = tasks.find(request.origin_task);
   const store::Result earlier = tasks.state_of(record);
   const store::Definition definition = record.definition();
-  protocol::RunRequest& request = plan.request;
-  if (earlier.status == store::Status::kCheckpoint)
-    request.origin = protocol::Origin::kFork;  // It stays as it is.
-  request.origin_id = record.id();
-  request.command = definition.command;
-  request.checks = definition.checks;
-  request.image = definition.image;
-  request.workspace_is_named = true;
-  if (request.origin == protocol::Origin::kResume) request.name = earlier.name;
-  for (const auto& [key, value] : earlier.labels)
-    request.labels.push_back(format("{}={}", key, value));
+  protocol::RunRequest& run = plan.request;
+  // A checkpoint never changes, so to resume one is to fork it.
+  if (earlier.status == store::Status::kCheckpoint) run.origin = protocol::Origin::kFork;
+  run.origin_id = record.id();
+  run.command = definition.command;
+  run.checks = definition.checks;
+  run.image = definition.image;
+  run.workspace_is_named = true;
+  if (run.origin == protocol::Origin::kResume) run.name = earlier.name;
+  for (const auto& [key, value] : earlier.labels) run.labels.push_back(format("{}={}", key, value));
 
   policies::Policy base = inherited_policy(definition);
-  if ((earlier.command_started || earlier.status == store::Status::kCheckpoint) &&
-      !invocation.has("--replay"))
-    base.setup = {};  // Its work is in the files.
-  plan.policy = resolve_policy(invocation.policy, context.caller, base);
+  if ((earlier.command_started || earlier.status == store::Status::kCheckpoint) && !request.replays)
+    base.setup = {};  // The set-up has run, and what it made is in the task's files.
+  plan.policy = resolve_policy(request.policy, context.caller, base);
   policies::FilePolicy& files = plan.policy.files;
   const bool has_moved =
       files.mode != policies::WorkspaceMode::kNone && !definition.has_image_folder() &&
@@ -136,56 +136,102 @@ void inherit(RunPlan& plan, const cli::Invocation& invocation, const Context& co
                 "leave out --workspace and --mode");
   }
   files.workspace = base.files.workspace;
-  if (request.origin == protocol::Origin::kFork) plan.origin = tasks.hold_still(record);
-  if (request.origin == protocol::Origin::kResume)
-    plan.origin.lock = tasks.hold_ended(record, LOCK_EX);
-  if (!definition.harness.is_null() && invocation.command.empty())
-    plan_later_run(plan, record, invocation, context);
-  if (invocation.has("--replay")) plan.origin = {};
+  if (run.origin == protocol::Origin::kFork) plan.origin = tasks.hold_still(record);
+  if (run.origin == protocol::Origin::kResume) plan.origin.lock = tasks.hold_ended(record, LOCK_EX);
+  if (!definition.harness.is_null() && request.command.empty())
+    plan_later_harness_run(context, request, record, plan);
+  if (request.replays) plan.origin = {};
+}
+
+void plan_new_task(const Context& context, const StartRequest& request, RunPlan& plan) {
+  if (request.harness) {
+    plan_harness_run(context, request, *request.harness, plan);
+  } else if (request.harness_path) {
+    policies::Harness harness = read_harness(*request.harness_path, context.caller);
+    if (!request.quiet) warn_of(slips_in_folder(harness.folder));
+    plan_harness_run(context, request, std::move(harness), plan);
+  } else {
+    plan.policy = resolve_policy(request.policy, context.caller, request.base_policy);
+    if (!plan.policy.files.image.empty() && request.command.empty() && !request.detached)
+      plan.request.command = command_of_image(context, plan.policy.files.image);
+  }
+  // A pattern that hides nothing would expose what it was meant for. A caller that brings a
+  // harness or a policy ready made has judged its patterns.
+  if (!request.harness && !request.base_policy) {
+    for (const Error& lint : slips_in_patterns(plan.policy, context.caller)) throw Error(lint);
+  }
+  plan.request.workspace_is_named = names_workspace(plan.policy, request.policy);
 }
 
 }  // namespace
 
-RunPlan plan_run(const cli::Invocation& invocation, const Context& context,
-                 protocol::Origin origin) {
-  RunPlan plan{.request = {.origin = origin}};
-  if (origin == protocol::Origin::kNew) {
-    if (invocation.operands.empty()) {
-      plan.policy = resolve_policy(invocation.policy, context.caller);
-      if (!plan.policy.files.image.empty() && invocation.command.empty() &&
-          !invocation.has("--detach"))
-        plan.request.command = command_of_image(context, plan.policy.files.image);
-    } else {
-      const std::string& path = invocation.operands[0];
-      const policies::Harness harness = read_harness(path, context.caller);
-      if (!invocation.quiet) warn_of(slips_in_folder(harness.folder));
-      plan_harness(plan, harness, path, invocation, context);
-    }
-    for (const Error& slip : slips_in_patterns(plan.policy, context.caller)) throw Error(slip);
-    plan.request.workspace_is_named = names_workspace(plan.policy, invocation);
+std::string RunPlan::digest() const {
+  return runs_harness() ? request.harness["digest"].text() : policies::policy_digest(policy);
+}
+
+RunPlan plan_task(const Context& context, const StartRequest& request) {
+  RunPlan plan{.request = {.origin = request.origin}, .regranted = request.regranted};
+  if (request.origin == protocol::Origin::kNew) {
+    plan_new_task(context, request, plan);
   } else {
-    inherit(plan, invocation, context);
+    plan_from_earlier_task(context, request, plan);
   }
-  if (invocation.has("--apply") && !plan.policy.files.image_folder.empty())
-    throw Error("--apply: a folder of an image is not on the host",
-                "use stockade diff --patch, or stockade image commit");
-  take_run_options(plan.request, invocation);
+  take_options(plan.request, request);
+  check_options(plan.request, request);
   return plan;
 }
 
+void check_plan(const Context& context, const RunPlan& plan,
+                const std::optional<std::string>& wanted_digest) {
+  if (wanted_digest && lower_case(*wanted_digest) != plan.digest()) {
+    throw Error(format("--digest: the digest is {}, not {}", plan.digest(), *wanted_digest),
+                "review it; stockade digest takes the same files and flags, and prints the digest");
+  }
+  for (const Error& missing : missing_paths(plan.policy, context.caller)) throw Error(missing);
+}
+
+// OLD BEGIN
+static StartRequest old_request(const cli::Invocation& i) {
+  StartRequest r{.policy = old_choice(i.policy),
+                 .command = i.command,
+                 .input = i.value("--input"),
+                 .name = i.value("--name"),
+                 .labels = i.values("--label"),
+                 .key = i.value("--key"),
+                 .detached = i.has("--detach"),
+                 .is_disposable = i.has("--disposable"),
+                 .is_unapproved = i.has("--unapproved"),
+                 .prints_answer = !i.json || i.has("--detach"),
+                 .quiet = i.quiet};
+  if (i.has("--check")) r.checks = i.values("--check");
+  return r;
+}
+RunPlan plan_run(const cli::Invocation& invocation, const Context& context,
+                 protocol::Origin origin) {
+  StartRequest r = old_request(invocation);
+  r.origin = origin;
+  r.origin_task = invocation.operands.at(0);
+  return plan_task(context, r);
+}
 RunPlan plan_run_of(const policies::Harness& harness, const std::string& path,
                     const cli::Invocation& invocation, const Context& context,
                     const std::string& vouched_by) {
-  RunPlan plan;
-  plan_harness(plan, harness, path, invocation, context, vouched_by);
-  plan.request.workspace_is_named = names_workspace(plan.policy, invocation);
-  take_run_options(plan.request, invocation);
-  return plan;
+  StartRequest r = old_request(invocation);
+  r.harness = harness;
+  r.harness_path = path;
+  r.vouched_by = vouched_by;
+  return plan_task(context, r);
 }
-
 void take_run_options(protocol::RunRequest& request, const cli::Invocation& invocation) {
-  take_options(request, invocation);
-  check_options(request, invocation);
+  take_options(request, old_request(invocation));
+  check_options(request, old_request(invocation));
 }
+void plan_harness(RunPlan& plan, policies::Harness harness, const std::string& path,
+                  const cli::Invocation& invocation, const Context& context) {
+  StartRequest r = old_request(invocation);
+  r.harness_path = path;
+  plan_harness_run(context, r, std::move(harness), plan);
+}
+// OLD END
 
 }  // namespace stockade::engine

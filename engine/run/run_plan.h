@@ -1,28 +1,93 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "cli/invocation.h"
+#include "engine/context.h"
 #include "engine/tasks/tasks.h"
+#include "policies/choice.h"
 #include "policies/harness/harness.h"
 #include "policies/policy.h"
+#include "protocol/control.h"
 
+// Running, forking and resuming take two steps. plan_task() decides what is to run and under which
+// policy, and start_task() in launch.h starts it. In between, a caller may check or narrow the
+// plan.
 namespace stockade::engine {
 
-// What a command line of run, fork or resume asks for.
-struct RunPlan {
-  policies::Policy policy;
-  protocol::RunRequest request;
-  std::vector<Fd> files;  // A harness's, which go with the request.
-  StillLayers origin;     // Of a fork or a resumed task, held until the new run has started.
+// What to run: a command, a harness, or the continuation of an earlier task.
+struct StartRequest {
+  protocol::Origin origin = protocol::Origin::kNew;
+  std::string origin_task;  // The task to fork or resume, in any form that Tasks::find() takes.
+
+  // A harness's folder, which is hidden from the task. It is read unless `harness` is given too.
+  std::optional<std::string> harness_path;
+  std::optional<policies::Harness> harness;
+  // The digest of an approved harness, whose approval then counts for `harness`, a vetted copy.
+  std::string vouched_by;
+
+  // Laid over the policy of the harness or of the earlier task. For a new command it is laid over
+  // `base_policy`, if the caller has resolved one.
+  policies::PolicyChoice policy;
+  std::optional<policies::Policy> base_policy;
+
+  std::vector<std::string> command;  // If empty, the earlier task's or the image's command runs.
+  std::optional<std::string> input;  // What a harness is to work on.
+  // In place of `input`. It may block, so it is called only once the harness has been accepted.
+  std::function<std::string()> read_input;
+  std::optional<std::vector<std::string>> checks;  // If unset, an earlier task's checks are kept.
+
+  std::optional<std::string> name;
+  std::vector<std::string> labels;     // KEY=VALUE
+  std::optional<std::string> key;      // The same key and request give the same task.
+  std::vector<std::string> regranted;  // Targets whose revocation in the earlier task is lifted.
+  pid_t tied_to = 0;                   // The task ends when that process does.
+
+  bool detached = false;        // The task outlives its link to the caller.
+  bool wants_terminal = false;  // A detached task gets a terminal to attach to.
+  bool is_disposable = false;   // Retention may remove the task with its unapplied changes.
+  bool is_unapproved = false;   // A harness gets only what needs no approval.
+  bool replays = false;         // The earlier task's recorded replies are run anew.
+  bool prints_answer = true;    // A harness writes its answer to stdout, as well as to its result.
+  bool quiet = false;           // Neither planning nor the harness's loop gives any notice.
 };
 
+// A task that is ready to start.
+struct RunPlan {
+  policies::Policy policy;
+  protocol::RunRequest request;  // Less what start_task() takes from the policy and the host.
+  std::vector<Fd> files;         // A harness's snapshot, and the conversation to replay.
+  StillLayers origin;  // The earlier task's files. Reset it once the new task has started.
+  std::vector<std::string> regranted;
+
+  bool runs_harness() const { return !request.harness.is_null(); }
+  // The harness's digest, or for a command the policy's.
+  std::string digest() const;
+};
+
+// Throws if the request contradicts itself, the policy is invalid, or a harness lacks approval. It
+// reads no secret and starts nothing, but a live task that is forked stays frozen while the plan
+// holds its files.
+RunPlan plan_task(const Context& context, const StartRequest& request);
+
+// Throws if a path that the plan grants is missing, or the plan's digest is not `wanted_digest`.
+void check_plan(const Context& context, const RunPlan& plan,
+                const std::optional<std::string>& wanted_digest);
+
+// OLD BEGIN
 RunPlan plan_run(const cli::Invocation& invocation, const Context& context,
                  protocol::Origin origin);
-// The same for a harness that is in hand; see plan_harness().
 RunPlan plan_run_of(const policies::Harness& harness, const std::string& path,
                     const cli::Invocation& invocation, const Context& context,
                     const std::string& vouched_by = {});
-
-// Its command, checks, name, labels and key.
 void take_run_options(protocol::RunRequest& request, const cli::Invocation& invocation);
+void plan_harness(RunPlan& plan, policies::Harness harness, const std::string& path,
+                  const cli::Invocation& invocation, const Context& context);
+// OLD END
 
 }  // namespace stockade::engine

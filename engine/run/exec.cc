@@ -1,0 +1,40 @@
+#include "engine/run/exec.h"
+
+#include "engine/tasks/tasks.h"
+#include "policies/keys.h"
+
+namespace stockade::engine {
+
+protocol::ExecRequest exec_message_for(const ExecRequest& request) {
+  protocol::ExecRequest message{.command = request.command,
+                                .environment = request.environment,
+                                .user = request.user,
+                                .stdio = request.stdio};
+  policies::Policy parsed;
+  const auto parse = [&](const char* key, const Value& value, const char* place) {
+    policies::set_key(parsed, *policies::find_key(key), value, place);
+  };
+  if (!request.time.empty()) {
+    parse("limits.time", request.time, "--time");
+    message.time = parsed.limits.time;
+  }
+  if (!request.user.empty()) parse("process.user", request.user, "--user");
+  if (!request.cwd.empty()) {
+    parse("process.cwd", request.cwd, "--cwd");
+    message.cwd = parsed.process.cwd;
+  }
+  for (const std::string& entry : request.environment) {
+    const size_t equals = entry.find('=');
+    parse("process.env", Object{{entry.substr(0, equals), entry.substr(equals + 1)}}, "--env");
+  }
+  return message;
+}
+
+std::unique_ptr<Channel> start_exec(const Context& context, const ExecRequest& request) {
+  const Tasks tasks(context);
+  std::unique_ptr<Channel> supervisor = tasks.reach(tasks.find(request.task));
+  supervisor->send(protocol::request::kExec, exec_message_for(request).to_object());
+  return supervisor;
+}
+
+}  // namespace stockade::engine

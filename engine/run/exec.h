@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/os/channel.h"
+#include "engine/context.h"
+#include "protocol/control.h"
+
+namespace stockade::engine {
+
+// Another command to run in a live task. An empty string leaves the task's own setting.
+struct ExecRequest {
+  std::string task;  // In any form that Tasks::find() takes.
+  std::vector<std::string> command;
+  std::vector<std::string> environment;  // NAME=VALUE
+  std::string user;
+  std::string cwd;
+  std::string time;  // A duration as a policy spells it, after which the command is killed.
+  protocol::Stdio stdio;
+};
+
+// Returns the request as a supervisor takes it. Throws if a policy would refuse one of its
+// settings.
+protocol::ExecRequest exec_message_for(const ExecRequest& request);
+
+// Starts the command. The supervisor answers on the channel with the command's streams and later
+// with its result. Closing the channel ends the command.
+std::unique_ptr<Channel> start_exec(const Context& context, const ExecRequest& request);
+
+}  // namespace stockade::engine
