@@ -1,7 +1,6 @@
 #include "policies/config.h"
 
 #include "base/error.h"
-#include "base/os/broker_client.h"
 #include "base/os/fd.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -50,8 +49,8 @@ std::optional<int64_t> parse_milliseconds(const Value& value) {
 
 }  // namespace
 
-Config Config::load(const std::string& directory) {
-  return read(directory, open_setting_if_present(join_path(directory, "config.toml")));
+Config Config::load(const std::string& directory, const FileAccess& access) {
+  return read(directory, access.open_setting_if_present(join_path(directory, "config.toml")));
 }
 
 Config Config::read(const std::string& directory, const Fd& file) {

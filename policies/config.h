@@ -7,6 +7,7 @@
 #include "base/directories.h"
 #include "base/os/caller.h"
 #include "base/os/fd.h"
+#include "base/os/file_access.h"
 #include "base/retention_limits.h"
 #include "policies/network/connections.h"
 #include "policies/service.h"
@@ -27,7 +28,7 @@ struct Config {
   std::map<std::string, Allowance> callers;
 
   // The defaults, if there is no such file.
-  static Config load(const std::string& directory);
+  static Config load(const std::string& directory, const FileAccess& access = FileAccess::direct());
   static Config read(const std::string& directory, const Fd& file);
 };
 

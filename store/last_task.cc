@@ -17,7 +17,7 @@ using TaskTest = std::function<bool(const TaskRecord&)>;
 std::vector<std::pair<int64_t, std::string>> ids_newest_first(const Store& store) {
   const Fd tasks = store.directory("tasks");
   std::vector<std::pair<int64_t, std::string>> ids;
-  for (std::string& id : list_directory(tasks.get())) {
+  for (std::string& id : store.access().list_directory(tasks.get())) {
     struct stat status{};
     if (fstatat(tasks.get(), join_path(id, kDefinitionFile).c_str(), &status, 0) == 0)
       ids.emplace_back(nanoseconds_of(status.st_mtim), std::move(id));
@@ -73,7 +73,7 @@ std::optional<TaskRecord> newest_task_of(const Store& store, const std::string& 
     if (above.size() <= 1) break;
   }
   return newest_that(store, [&](const TaskRecord& record) {
-    const std::string text = read_file(record.fd(), kDefinitionFile, SIZE_MAX);
+    const std::string text = record.read(kDefinitionFile);
     const auto is_there = [&](const std::string& clue) {
       return text.find(clue) != std::string::npos;
     };

@@ -37,16 +37,17 @@ bool QueueStore::is_id(const std::string& text) {
 
 void QueueStore::prepare() const {
   const Fd top = store_.directory(name_.c_str());
-  if (!status_at(top.get(), "salt")) replace_file_durably(top.get(), "salt", random_bytes(32));
+  if (!access().status_at(top.get(), "salt"))
+    access().replace_file_durably(top.get(), "salt", random_bytes(32));
 }
 
 std::string QueueStore::id_for(const std::string& caller, const std::string& key) const {
-  const std::string salt = read_file(store_.directory(name_.c_str()).get(), "salt");
+  const std::string salt = access().read_file(store_.directory(name_.c_str()).get(), "salt");
   return sha256_hex(format("{}{}\n{}", salt, caller, key)).substr(0, kIdDigits);
 }
 
 bool QueueStore::has(const std::string& caller, const std::string& id) const {
-  return status_at(directory("tickets/" + caller).get(), id).has_value();
+  return access().status_at(directory("tickets/" + caller).get(), id).has_value();
 }
 
 // It is queued first, so that a crash leaves no ticket that will never run.
@@ -84,8 +85,9 @@ QueueEntry QueueStore::read(int file) {
 }
 
 std::optional<QueueEntry> QueueStore::find(const std::string& caller, const std::string& id) const {
-  const Fd file =
-      is_id(id) ? open_if_present(directory("tickets/" + caller).get(), id, O_RDONLY) : Fd();
+  const Fd file = is_id(id)
+                      ? access().open_if_present(directory("tickets/" + caller).get(), id, O_RDONLY)
+                      : Fd();
   return file ? std::optional(read(file.get())) : std::nullopt;
 }
 
@@ -97,30 +99,30 @@ std::optional<QueueEntry> QueueStore::find_anybodys(const std::string& id) const
 }
 
 std::vector<std::string> QueueStore::callers() const {
-  return list_directory(directory("tickets").get());
+  return access().list_directory(directory("tickets").get());
 }
 
 std::vector<std::pair<std::string, std::string>> QueueStore::times_and_ids(
     const std::string& caller) const {
   const Fd own = directory("tickets/" + caller);
   std::vector<std::pair<std::string, std::string>> all;
-  for (const std::string& id : list_directory(own.get())) {
-    if (const auto status = status_at(own.get(), id))
+  for (const std::string& id : access().list_directory(own.get())) {
+    if (const auto status = access().status_at(own.get(), id))
       all.emplace_back(utc_text(nanoseconds_of(status->st_mtim)), id);
   }
   return all;
 }
 
 std::vector<std::string> QueueStore::queue() const {
-  return list_directory(directory("queue").get());
+  return access().list_directory(directory("queue").get());
 }
 
 bool QueueStore::is_queued(const std::string& id) const {
-  return status_at(directory("queue").get(), id).has_value();
+  return access().status_at(directory("queue").get(), id).has_value();
 }
 
 Fd QueueStore::hold(const std::string& id) const {
-  Fd file = open_if_present(directory("queue").get(), id, O_RDONLY);
+  Fd file = access().open_if_present(directory("queue").get(), id, O_RDONLY);
   // Its holder may only be waiting, for a supervisor that has much to copy.
   if (file)
     lock_or_give_up(file.get(), LOCK_EX, "the start of task " + id,
@@ -129,7 +131,7 @@ Fd QueueStore::hold(const std::string& id) const {
 }
 
 void QueueStore::dequeue(const std::string& id) const {
-  remove_tree(directory("queue").get(), id);
+  access().remove_tree(directory("queue").get(), id);
 }
 
 void QueueStore::end_unstarted(const QueueEntry& queue_entry, Status status,
@@ -137,19 +139,21 @@ void QueueStore::end_unstarted(const QueueEntry& queue_entry, Status status,
   Result result = queue_entry.queued();
   std::tie(result.status, result.reason, result.cure, result.ended) =
       std::tuple(status, error.what(), error.cure(), utc_text(now_nanoseconds()));
-  replace_file_durably(directory("unstarted").get(), queue_entry.id, to_json(result.to_value()));
+  access().replace_file_durably(directory("unstarted").get(), queue_entry.id,
+                                to_json(result.to_value()));
   dequeue(queue_entry.id);
 }
 
 std::optional<Result> QueueStore::unstarted(const std::string& id) const {
-  const std::optional<std::string> text = read_if_present(directory("unstarted").get(), id);
+  const std::optional<std::string> text =
+      access().read_if_present(directory("unstarted").get(), id);
   return text ? std::optional(Result::from(parse_json(*text, id))) : std::nullopt;
 }
 
 bool QueueStore::forget_unstarted(const std::string& id) const {
   const Fd ended = directory("unstarted");
-  if (is_queued(id) || !status_at(ended.get(), id)) return false;
-  remove_tree(ended.get(), id);
+  if (is_queued(id) || !access().status_at(ended.get(), id)) return false;
+  access().remove_tree(ended.get(), id);
   return true;
 }
 
@@ -166,7 +170,7 @@ void QueueStore::prune() const {
           (ended && ended->ended >= yesterday))
         continue;
       for (const std::string& place : std::vector<std::string>{"tickets/" + caller, "unstarted"})
-        remove_tree(directory(place).get(), id);
+        access().remove_tree(directory(place).get(), id);
     }
   }
 }

@@ -52,6 +52,7 @@ class QueueStore {
   void prune() const;
 
  private:
+  const FileAccess& access() const { return store_.access(); }
   Fd directory(const std::string& path) const {
     return store_.directory((name_ + "/" + path).c_str());
   }

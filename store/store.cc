@@ -6,7 +6,6 @@
 
 #include "base/digest.h"
 #include "base/error.h"
-#include "base/os/broker_client.h"
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -23,18 +22,18 @@ bool take_lock(const Fd& file) {
 }
 
 // Whoever can write there could steer what the supervisor mounts and removes.
-bool is_ours_alone(const Fd& directory) {
+bool is_ours_alone(const Fd& directory, const FileAccess& access) {
   const struct stat status = status_of(directory.get());
-  return status.st_uid == owner_of_state() && (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
+  return status.st_uid == access.state_owner() && (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
 }
 
-Fd open_private_directory(const std::string& path) try {
-  Fd directory = open_if_present(AT_FDCWD, path, O_PATH | O_DIRECTORY | O_NOFOLLOW);
+Fd open_private_directory(const std::string& path, const FileAccess& access) try {
+  Fd directory = access.open_if_present(AT_FDCWD, path, O_PATH | O_DIRECTORY | O_NOFOLLOW);
   if (!directory) {
     make_directories(path, S_IRWXU);
-    directory = open_at(AT_FDCWD, path, O_PATH | O_DIRECTORY | O_NOFOLLOW);
+    directory = access.open_at(AT_FDCWD, path, O_PATH | O_DIRECTORY | O_NOFOLLOW);
   }
-  if (!is_ours_alone(directory)) throw Error(format("{} is not this user's alone", path));
+  if (!is_ours_alone(directory, access)) throw Error(format("{} is not this user's alone", path));
   return directory;
 } catch (const Error& error) {
   throw error.with_cure("set STOCKADE_HOME to a directory of your own");
@@ -53,13 +52,15 @@ std::vector<std::string> Claim::recorded_cgroups() const {
   return {lines.begin(), lines.end()};
 }
 
-Store::Store(const std::string& path)
-    : path_(path), live_(open_private_directory(join_path(path, "live"))) {}
+Store::Store(const std::string& path, const FileAccess& access)
+    : path_(path),
+      access_(&access),
+      live_(open_private_directory(join_path(path, "live"), access)) {}
 
 std::vector<Claim> Store::abandoned_claims(const std::string& path) {
   std::vector<Claim> claims;
   const Fd live(open(join_path(path, "live").c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-  if (!live || !is_ours_alone(live)) return claims;
+  if (!live || !is_ours_alone(live, FileAccess::direct())) return claims;
   constexpr size_t kMostAtOnce = 256;  // Each holds a descriptor.
   for (std::string& id : list_directory(live.get())) {
     const std::optional<struct stat> status = status_at(live.get(), id);
@@ -73,7 +74,7 @@ std::vector<Claim> Store::abandoned_claims(const std::string& path) {
 }
 
 Fd Store::directory(const char* name) const {
-  return open_private_directory(join_path(path_, name));
+  return open_private_directory(join_path(path_, name), access());
 }
 
 Claim Store::claim_new_task() const {
@@ -97,37 +98,37 @@ void Store::release(Claim claim) const {
 }
 
 bool Store::is_claimed(const std::string& id) const {
-  return status_at(live_.get(), id).has_value();
+  return access().status_at(live_.get(), id).has_value();
 }
 
 bool Store::is_held(const std::string& id) const {
-  const Fd file = open_if_present(live_.get(), id, O_RDONLY | O_NONBLOCK);
+  const Fd file = access().open_if_present(live_.get(), id, O_RDONLY | O_NONBLOCK);
   return file && !lock(file.get(), LOCK_SH | LOCK_NB);
 }
 
 std::vector<pid_t> Store::claim_holders(const std::string& id) const {
-  const Fd file = open_if_present(live_.get(), id, O_RDONLY | O_NONBLOCK);
+  const Fd file = access().open_if_present(live_.get(), id, O_RDONLY | O_NONBLOCK);
   return file ? lock_holders(file.get()) : std::vector<pid_t>();
 }
 
 void Store::await_claim(const std::string& id) const {
-  if (const Fd file = open_if_present(live_.get(), id, O_RDONLY | O_NONBLOCK))
+  if (const Fd file = access().open_if_present(live_.get(), id, O_RDONLY | O_NONBLOCK))
     lock(file.get(), LOCK_SH);
 }
 
 TaskRecord Store::make_task(const std::string& id) const {
-  return {id, make_directory(directory("tasks").get(), id, S_IRWXU)};
+  return {id, make_directory(directory("tasks").get(), id, S_IRWXU), access()};
 }
 
 std::optional<TaskRecord> Store::open_task(const std::string& id) const {
   if (id.size() != 2 * kIdBytes || !from_hex(id)) return std::nullopt;
-  Fd task = open_if_present(AT_FDCWD, format("{}/tasks/{}", path_, id),
-                            O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-  return task ? std::optional(TaskRecord(id, std::move(task))) : std::nullopt;
+  Fd task = access().open_if_present(AT_FDCWD, format("{}/tasks/{}", path_, id),
+                                     O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  return task ? std::optional(TaskRecord(id, std::move(task), access())) : std::nullopt;
 }
 
 std::vector<std::string> Store::task_ids() const {
-  return list_directory(directory("tasks").get());
+  return access().list_directory(directory("tasks").get());
 }
 
 void Store::remove_task(const std::string& id) const {
@@ -147,7 +148,8 @@ void Store::point(const std::string& link, const std::string& id) const {
 
 std::optional<TaskRecord> Store::follow(const std::string& link) const {
   const std::string path = format("{}/index/{}", path_, link);
-  if (link.find('/') != std::string::npos || link.size() > NAME_MAX || !status_at(AT_FDCWD, path))
+  if (link.find('/') != std::string::npos || link.size() > NAME_MAX ||
+      !access().status_at(AT_FDCWD, path))
     return std::nullopt;
   std::optional<TaskRecord> record = open_task(read_link(AT_FDCWD, path));
   return record && record->is_whole() ? std::move(record) : std::nullopt;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/os/fd.h"
+#include "base/os/file_access.h"
 #include "store/task_record.h"
 
 namespace stockade::store {
@@ -30,9 +31,10 @@ class Claim {
 class Store {
  public:
   // Makes it if need be. Refuses one that another user could write to.
-  explicit Store(const std::string& path);
+  explicit Store(const std::string& path, const FileAccess& access = FileAccess::direct());
 
   const std::string& path() const { return path_; }
+  const FileAccess& access() const { return *access_; }
   // A directory within it, made if need be. It is opened by path, and so in the mount namespace
   // of the moment.
   Fd directory(const char* name) const;
@@ -66,6 +68,7 @@ class Store {
 
  private:
   std::string path_;
+  const FileAccess* access_;
   Fd live_;
 };
 

@@ -15,12 +15,28 @@ constexpr const char* kAppliedFile = "applied";
 
 }  // namespace
 
+Fd TaskRecord::open(const std::string& name) const {
+  return access().open_at(fd(), name, O_RDONLY);
+}
+
+Fd TaskRecord::open_if_present(const std::string& name) const {
+  return access().open_if_present(fd(), name, O_RDONLY);
+}
+
+std::string TaskRecord::read(const std::string& name, size_t limit) const {
+  return access().read_file(fd(), name, limit);
+}
+
+std::optional<std::string> TaskRecord::read_if_present(const std::string& name) const {
+  return access().read_if_present(fd(), name, SIZE_MAX);
+}
+
 bool TaskRecord::is_whole() const {
-  return status_at(fd(), kDefinitionFile).has_value();
+  return access().status_at(fd(), kDefinitionFile).has_value();
 }
 
 Definition TaskRecord::definition() const {
-  return Definition::from(parse_byte_json(read_file(fd(), kDefinitionFile, SIZE_MAX)));
+  return Definition::from(parse_byte_json(read(kDefinitionFile)));
 }
 
 void TaskRecord::save(const Definition& definition) const {
@@ -33,7 +49,7 @@ void TaskRecord::disown() const {
 
 Result TaskRecord::journalled_result() const {
   std::optional<Result> result;
-  for_each_line(open_at(fd(), kJournalFile, O_RDONLY).get(), [&](const std::string& line) {
+  for_each_line(open(kJournalFile).get(), [&](const std::string& line) {
     if (!is_event(line, "transition")) return;
     result = Result::from(parse_json(line, kJournalFile)["result"]);
   });
@@ -43,7 +59,7 @@ Result TaskRecord::journalled_result() const {
 
 Result TaskRecord::result() const {
   try {
-    return Result::from(parse_byte_json(read_file(fd(), kResultFile)));
+    return Result::from(parse_byte_json(read(kResultFile, kDefaultReadLimit)));
   } catch (const Error&) {
     return journalled_result();
   }
@@ -64,24 +80,28 @@ void TaskRecord::forget_result() const {
 }
 
 Fd TaskRecord::layers() const {
-  return open_at(fd(), kFilesDirectory, O_RDONLY | O_DIRECTORY);
+  return access().open_at(fd(), kFilesDirectory, O_RDONLY | O_DIRECTORY);
 }
 
 bool TaskRecord::has_disk_image() const {
-  return status_at(fd(), "disk.img").has_value();
+  return access().status_at(fd(), "disk.img").has_value();
 }
 
 Changes TaskRecord::changes() const {
-  const std::optional<std::string> text = read_if_present(fd(), kChangeList, SIZE_MAX);
-  return text ? changes_from(*text) : list_changes(definition(), layers().get());
+  const std::optional<std::string> text = read_if_present(kChangeList);
+  return text ? changes_from(*text) : list_changes(definition(), layers().get(), access());
 }
 
 std::optional<int64_t> TaskRecord::applied_at() const {
-  return parse_number<int64_t>(read_if_present(fd(), kAppliedFile).value_or(""));
+  return parse_number<int64_t>(read_if_present(kAppliedFile).value_or(""));
 }
 
 void TaskRecord::set_applied(std::optional<int64_t> time) const {
-  time ? replace_file(fd(), kAppliedFile, std::to_string(*time)) : remove_tree(fd(), kAppliedFile);
+  if (time) {
+    access().replace_file(fd(), kAppliedFile, std::to_string(*time));
+  } else {
+    access().remove_tree(fd(), kAppliedFile);
+  }
 }
 
 std::string TaskRecord::next_journal_name() const {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/os/fd.h"
+#include "base/os/file_access.h"
 #include "store/definition.h"
 #include "store/files/changes.h"
 #include "store/journal/journal.h"
@@ -24,10 +25,18 @@ inline constexpr std::array kAttachments = {kChangeList, kStdoutLog, kStderrLog,
 // A task's directory.
 class TaskRecord {
  public:
-  TaskRecord(std::string id, Fd directory) : id_(std::move(id)), directory_(std::move(directory)) {}
+  TaskRecord(std::string id, Fd directory, const FileAccess& access = FileAccess::direct())
+      : id_(std::move(id)), directory_(std::move(directory)), access_(&access) {}
 
   const std::string& id() const { return id_; }
   int fd() const { return directory_.get(); }
+  const FileAccess& access() const { return *access_; }
+
+  // Each reads a file of the task's directory, such as kStdoutLog.
+  Fd open(const std::string& name) const;
+  Fd open_if_present(const std::string& name) const;
+  std::string read(const std::string& name, size_t limit = SIZE_MAX) const;
+  std::optional<std::string> read_if_present(const std::string& name) const;
 
   // A directory without a definition is one whose making or removal was cut short.
   bool is_whole() const;
@@ -62,6 +71,7 @@ class TaskRecord {
 
   std::string id_;
   Fd directory_;
+  const FileAccess* access_;
 };
 
 }  // namespace stockade::store

@@ -85,10 +85,10 @@ bool are_all_ignored(const Changes& additions, const Definition& definition, con
 
 bool has_unfinished_apply(const Store& store, const std::string& id) {
   const std::string directory = join_path(store.path(), "applying");
-  if (status_at(AT_FDCWD, join_path(directory, id))) return true;
+  if (store.access().status_at(AT_FDCWD, join_path(directory, id))) return true;
   // An intent that is not named for its task has the id inside.
   const std::optional<std::string> intent =
-      read_if_present(AT_FDCWD, join_path(directory, "intent"), SIZE_MAX);
+      store.access().read_if_present(AT_FDCWD, join_path(directory, "intent"), SIZE_MAX);
   return intent && intent->find(id) != std::string::npos;
 }
 

@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include "protocol/broker.h"
-
 namespace stockade {
 
 uid_t owner_of_state() {
@@ -11,7 +9,7 @@ uid_t owner_of_state() {
 }
 
 Fd open_setting(const std::string& path) {
-  return deputy() ? deputy()->ask(protocol::to_monitor::kSetting, {{"path", path}}, {}).take_fd(0)
+  return deputy() ? deputy()->ask("setting", {{"path", path}}, {}).take_fd(0)
                   : open_at(AT_FDCWD, path, O_RDONLY | O_NOCTTY);
 }
 

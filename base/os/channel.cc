@@ -86,13 +86,18 @@ void Channel::finish_last() {
 }
 
 bool Channel::send_failure(const Error& error) {
-  return send(kFailedMessage,
-              {{"cause", error.what()}, {"cure", error.cure()}, {"code", error.code()}});
+  return send(kFailedMessage, {{"cause", error.what()},
+                               {"cure", error.cure()},
+                               {"code", error.code()},
+                               {"kind", kind_name(error.kind())}});
 }
 
 Error failure_in(const Message& message) {
   const Value& body = message.body;
-  return Error(body["cause"].text(), body["cure"].text(), body["code"].as<int>());
+  // A supervisor of release 0.1 sends no kind.
+  const ErrorKind kind =
+      body["kind"].is_null() ? ErrorKind::kInvalid : kind_named(body["kind"].text());
+  return Error(kind, body["cause"].text(), body["cure"].text(), body["code"].as<int>());
 }
 
 // Never reads past `size`, so descriptors stay with their own message.

@@ -12,16 +12,9 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/os/broker_client.h"
+#include "base/os/file_access.h"
 
 namespace stockade {
-namespace {
-
-long try_open(int directory, const std::string& path, int flags, mode_t mode) {
-  return or_by_deputy(openat(directory, path.c_str(), flags | O_CLOEXEC, mode), directory, path,
-                      flags);
-}
-
-}  // namespace
 
 Fd& Fd::operator=(Fd&& other) noexcept {
   if (this != &other) {
@@ -75,13 +68,11 @@ void close_all_but(int kept) {
 }
 
 Fd open_at(int directory, const std::string& path, int flags, mode_t mode) {
-  return Fd(check(try_open(directory, path, flags, mode), "open {}", path));
+  return FileAccess::direct().open_at(directory, path, flags, mode);
 }
 
 Fd open_if_present(int directory, const std::string& path, int flags) {
-  const long fd = try_open(directory, path, flags, 0);
-  if (fd < 0 && (errno == ENOENT || errno == ENOTDIR)) return {};
-  return Fd(check(fd, "open {}", path));
+  return FileAccess::direct().open_if_present(directory, path, flags);
 }
 
 struct stat status_of(int fd) {
@@ -135,7 +126,7 @@ std::string read_named(int fd, const std::string& name, size_t limit) try {
 }
 
 std::string read_file(int directory, const std::string& path, size_t limit) {
-  return read_named(open_at(directory, path, O_RDONLY | O_NOCTTY).get(), path, limit);
+  return FileAccess::direct().read_file(directory, path, limit);
 }
 
 void write_all(int fd, std::string_view bytes) {
@@ -201,20 +192,11 @@ void sync_directory(int directory) {
 }
 
 std::optional<std::string> read_if_present(int directory, const std::string& path, size_t limit) {
-  const Fd file = open_if_present(directory, path, O_RDONLY | O_NOCTTY);
-  return file ? std::optional(read_all(file.get(), limit)) : std::nullopt;
+  return FileAccess::direct().read_if_present(directory, path, limit);
 }
 
 std::optional<struct stat> status_at(int directory, const std::string& path) {
-  struct stat status{};
-  const int result = fstatat(directory, path.c_str(), &status, AT_SYMLINK_NOFOLLOW);
-  if (result < 0 && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
-  if (result < 0 && errno == EACCES && deputy()) {
-    const Fd handle = open_if_present(directory, path, O_PATH | O_NOFOLLOW);
-    return handle ? std::optional(status_of(handle.get())) : std::nullopt;
-  }
-  check(result, "look at {}", path);
-  return status;
+  return FileAccess::direct().status_at(directory, path);
 }
 
 bool lock(int fd, int operation) {

@@ -1,11 +1,10 @@
 #include "base/os/links.h"
 
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 #include <unistd.h>
+
 #include "base/error.h"
-#include "base/os/broker_client.h"
 #include "base/os/fd.h"
+#include "base/os/file_access.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -39,13 +38,7 @@ std::string real_path(const std::string& path) {
 }
 
 Fd open_real_directory(const std::string& path, int flags) {
-  const open_how how{.flags = static_cast<uint64_t>(flags | O_DIRECTORY | O_CLOEXEC),
-                     .resolve = RESOLVE_NO_SYMLINKS};
-  const long fd = or_by_deputy(syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how),
-                               AT_FDCWD, path, flags | O_DIRECTORY);
-  if (fd < 0 && errno == ELOOP)
-    throw Error(format("{} has become a link", path), "put the directory back");
-  return Fd(check(fd, "open {}", path));
+  return FileAccess::direct().open_real_directory(path, flags);
 }
 
 void refuse_planted_link(const std::string& path, const std::vector<std::string>& untrusted) {

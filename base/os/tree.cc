@@ -2,10 +2,8 @@
 
 #include <dirent.h>
 #include <linux/fs.h>
-#include <linux/openat2.h>
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -13,18 +11,11 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/os/broker_client.h"
+#include "base/os/file_access.h"
 #include "base/path.h"
-#include "base/text.h"
 
 namespace stockade {
 namespace {
-
-long try_beneath(int directory, const std::string& path, int flags) {
-  const open_how how{.flags = static_cast<uint64_t>(flags | O_CLOEXEC),
-                     .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
-  return or_by_deputy(syscall(SYS_openat2, directory, path.c_str(), &how, sizeof how), directory,
-                      path, flags);
-}
 
 // Removes a file or an empty directory. False for a directory that holds something.
 bool remove_entry(int parent, const std::string& name) {
@@ -88,19 +79,7 @@ void check_depth(int depth, const std::string& path) {
 }
 
 std::vector<std::string> list_directory(int directory) {
-  const Fd stream = open_at(directory, ".", O_RDONLY | O_DIRECTORY);
-  std::vector<std::string> names;
-  alignas(dirent64) std::array<char, 8192> batch;
-  while (const ssize_t size =
-             check(getdents64(stream.get(), batch.data(), batch.size()), "list a directory")) {
-    for (ssize_t offset = 0; offset < size;) {
-      const auto* entry = reinterpret_cast<const dirent64*>(batch.data() + offset);
-      const std::string_view name = entry->d_name;
-      if (name != "." && name != "..") names.emplace_back(name);
-      offset += entry->d_reclen;
-    }
-  }
-  return names;
+  return FileAccess::direct().list_directory(directory);
 }
 
 bool is_empty_directory(int directory) {
@@ -111,8 +90,7 @@ bool is_empty_directory(int directory) {
 }
 
 Fd open_beneath(int directory, const std::string& path, int flags) {
-  const std::string name = path.empty() ? "." : path;
-  return Fd(check(try_beneath(directory, name, flags), "open {}", name));
+  return FileAccess::direct().open_beneath(directory, path, flags);
 }
 
 Fd make_directory(int parent, const std::string& name, mode_t mode) {
@@ -137,14 +115,7 @@ void remove_tree(int parent, const std::string& name) {
 }
 
 Fd descend(int root, std::string_view path) {
-  Fd directory = duplicate(root);
-  for (const std::string_view name : split(path, '/')) {
-    const long next = try_beneath(directory.get(), std::string(name), O_PATH | O_DIRECTORY);
-    if (next < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EXDEV))
-      return {};
-    directory = Fd(check(next, "open {}", name));
-  }
-  return directory;
+  return FileAccess::direct().descend(root, path);
 }
 
 void walk_tree(int directory, const std::function<void(const Entry&)>& visit) {

@@ -13,8 +13,8 @@ constexpr const char* kFile = "baseline";
 
 }  // namespace
 
-Baseline::Baseline(int layers) {
-  const std::string text = read_if_present(layers, kFile, SIZE_MAX).value_or("");
+Baseline::Baseline(int layers, const FileAccess& access) : access_(&access) {
+  const std::string text = access.read_if_present(layers, kFile, SIZE_MAX).value_or("");
   for (const std::string_view line : split(text, '\n')) {
     const Value entry = parse_byte_json(line);
     Entry& known = entries_[entry["path"].text()] = {
@@ -67,7 +67,7 @@ void Baseline::save(int layers) const {
                                 {"replaceable", std::move(replaceable)}}) +
             "\n";
   }
-  if (!text.empty()) replace_file(layers, kFile, text);
+  if (!text.empty()) access_->replace_file(layers, kFile, text);
 }
 
 }  // namespace stockade::store

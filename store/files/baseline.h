@@ -24,7 +24,7 @@ class Baseline {
     std::vector<Content> replaceable;
   };
 
-  explicit Baseline(int layers);
+  explicit Baseline(int layers, const FileAccess& access = FileAccess::direct());
 
   const Entry* find(const std::string& host_path) const;
   void note_listed(const std::string& host_path, const Change& change);
@@ -34,6 +34,7 @@ class Baseline {
   void save(int layers) const;
 
  private:
+  const FileAccess* access_;
   std::map<std::string, Entry> entries_;
 };
 

@@ -50,7 +50,7 @@ void Census::take(const std::vector<CopiedRoot>& roots, const Caller& caller, in
 
 bool Census::has(const CopiedRoot& root, const std::string& path) {
   if (!paths_) {
-    const std::string text = read_if_present(layers_, kFile).value_or("");
+    const std::string text = access_.read_if_present(layers_, kFile).value_or("");
     const std::vector<std::string_view> entries = split(text, '\0');
     paths_.emplace(entries.begin(), entries.end());
   }

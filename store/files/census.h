@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 
+#include "base/os/file_access.h"
 #include "store/definition.h"
 
 namespace stockade::store {
@@ -18,11 +19,12 @@ class Census {
   static void take(const std::vector<CopiedRoot>& roots, const Caller& caller, int layers,
                    uint64_t most_bytes);
 
-  explicit Census(int layers) : layers_(layers) {}
+  Census(int layers, const FileAccess& access) : layers_(layers), access_(access) {}
   bool has(const CopiedRoot& root, const std::string& path);
 
  private:
   int layers_;
+  const FileAccess& access_;
   std::optional<std::set<std::string, std::less<>>> paths_;  // Read on first need.
 };
 

@@ -8,7 +8,6 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/json.h"
-#include "base/os/links.h"
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -35,17 +34,18 @@ using Manifest = std::map<std::string, std::map<std::string, Content>>;
 // Walks the task's tree and the host's side by side.
 class Comparer {
  public:
-  Comparer(const Definition& definition, size_t index, int layers, Changes& changes)
+  Comparer(const Definition& definition, size_t index, int layers, const FileAccess& access,
+           Changes& changes)
       : index_(index),
         root_(definition.roots.at(index)),
         began_(definition.began),
-        task_(view_of(definition, root_, layers)),
-        host_({}, open_real_directory(root_.source), {}, definition.caller, false),
-        baseline_(layers),
-        census_(layers),
+        task_(view_of(definition, root_, layers, access)),
+        host_(host_view_of(definition, root_, access)),
+        baseline_(layers, access),
+        census_(layers, access),
         changes_(changes) {
     if (!root_.is_real_copy) return;
-    const std::string text = read_file(layers, root_.manifest(), SIZE_MAX);
+    const std::string text = access.read_file(layers, root_.manifest(), SIZE_MAX);
     for (const std::string_view line : split(text, '\n')) {
       const Value entry = parse_byte_json(line);
       const std::string& path = entry["path"].text();
@@ -251,17 +251,23 @@ std::string_view Change::verb() const {
   return !wanted.exists() ? "deleted" : found.exists() ? "modified" : "added";
 }
 
-View view_of(const Definition& definition, const CopiedRoot& root, int layers) {
-  Fd layer = open_beneath(layers, root.layer, O_PATH | O_DIRECTORY);
-  if (root.is_real_copy) return {std::move(layer), Caller()};
-  return {std::move(layer), open_real_directory(root.source), root.hidden, definition.caller,
-          definition.privileged};
+View view_of(const Definition& definition, const CopiedRoot& root, int layers,
+             const FileAccess& access) {
+  Fd layer = access.open_beneath(layers, root.layer, O_PATH | O_DIRECTORY);
+  if (root.is_real_copy) return {std::move(layer), Caller(), access};
+  return {std::move(layer),      access.open_real_directory(root.source),
+          root.hidden,           definition.caller,
+          definition.privileged, access};
 }
 
-Changes list_changes(const Definition& definition, int layers) {
+View host_view_of(const Definition& definition, const CopiedRoot& root, const FileAccess& access) {
+  return {Fd(), access.open_real_directory(root.source), {}, definition.caller, false, access};
+}
+
+Changes list_changes(const Definition& definition, int layers, const FileAccess& access) {
   Changes changes;
   for (size_t index = 0; index < definition.roots.size(); ++index) {
-    Comparer(definition, index, layers, changes).run();
+    Comparer(definition, index, layers, access, changes).run();
   }
   return changes;
 }

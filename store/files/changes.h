@@ -57,9 +57,12 @@ inline constexpr size_t kMostChanges = 2'000'000;
 // A sparse file costs its maker nothing, and its reader every byte.
 inline constexpr off_t kLargestChangedFile = off_t{16} << 30;
 
-View view_of(const Definition& definition, const CopiedRoot& root, int layers);
+View view_of(const Definition& definition, const CopiedRoot& root, int layers,
+             const FileAccess& access = FileAccess::direct());
+View host_view_of(const Definition& definition, const CopiedRoot& root, const FileAccess& access);
 // The work is in proportion to the changes, unless a root is a real copy.
-Changes list_changes(const Definition& definition, int layers);
+Changes list_changes(const Definition& definition, int layers,
+                     const FileAccess& access = FileAccess::direct());
 // Notes what a real copy holds before the task starts.
 void write_manifest(const CopiedRoot& root, int layers);
 

@@ -1,44 +1,23 @@
 #include "store/files/view.h"
 
-#include <sys/xattr.h>
-
-#include <array>
-#include <climits>
-
 #include "base/error.h"
-#include "base/os/broker_client.h"
-#include "base/os/tree.h"
 #include "base/os/unmapped_ids.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "protocol/broker.h"
 
 namespace stockade::store {
-namespace {
 
-Fd open_entry(const Fd& directory, const std::string& name) {
-  return directory ? open_if_present(directory.get(), name, O_PATH | O_NOFOLLOW) : Fd();
-}
-
-}  // namespace
-
-// Only root can read a "trusted." one, and others are told that there is none.
 std::optional<std::string> read_mark(int fd, const std::string& name) {
-  if (deputy()) {
-    const Value mark =
-        deputy()->ask(protocol::to_monitor::kMark, {{"name", name}}, {fd}).body["value"];
-    return mark.is_null() ? std::nullopt : std::optional(mark.text());
-  }
-  std::array<char, PATH_MAX> value;
-  const ssize_t size = getxattr(proc_path(fd).c_str(), name.c_str(), value.data(), value.size());
-  if (size < 0 && (errno == ENODATA || errno == EOPNOTSUPP)) return std::nullopt;
-  return std::string(value.data(), check(size, "read an overlay's mark"));
+  return FileAccess::direct().read_xattr(fd, name);
 }
 
-View::View(Fd tree, Caller reader) : upper_(std::move(tree)), upper_reader_(std::move(reader)) {}
+View::View(Fd tree, Caller reader, const FileAccess& access)
+    : access_(&access), upper_(std::move(tree)), upper_reader_(std::move(reader)) {}
 
-View::View(Fd upper, Fd lower, HiddenPaths hidden, Caller caller, bool privileged)
-    : upper_(std::move(upper)),
+View::View(Fd upper, Fd lower, HiddenPaths hidden, Caller caller, bool privileged,
+           const FileAccess& access)
+    : access_(&access),
+      upper_(std::move(upper)),
       lower_(std::move(lower)),
       hidden_(std::move(hidden)),
       lower_reader_(std::move(caller)),
@@ -52,7 +31,11 @@ Node View::root() const {
 std::optional<std::string> View::mark(const Node& node, const char* name) const {
   if (mark_prefix_.empty() || !node.upper || !(node.is_directory() || node.is_file()))
     return std::nullopt;
-  return read_mark(node.upper.get(), mark_prefix_ + name);
+  return access_->read_xattr(node.upper.get(), mark_prefix_ + name);
+}
+
+Fd View::open_entry(const Fd& directory, const std::string& name) const {
+  return directory ? access_->open_if_present(directory.get(), name, O_PATH | O_NOFOLLOW) : Fd();
 }
 
 void View::find_lower(Node& node, const Node& directory, const std::string& name) const {
@@ -63,7 +46,7 @@ void View::find_lower(Node& node, const Node& directory, const std::string& name
   node.lower_path = is_absolute ? redirect.substr(1) : join_path(directory.lower_path, redirect);
   if (is_hidden(hidden_, node.lower_path)) return;
   if (node.upper) {
-    node.lower = descend((is_absolute ? lower_ : directory.lower).get(), redirect);
+    node.lower = access_->descend((is_absolute ? lower_ : directory.lower).get(), redirect);
     return;
   }
   node.lower = open_entry(directory.lower, name);
@@ -98,7 +81,7 @@ std::optional<Node> View::find(std::string_view path) const {
 std::set<std::string> View::upper_names(const Node& directory) const {
   if (!directory.upper) return {};
   const AsCaller as_reader(upper_reader_);
-  const std::vector<std::string> names = list_directory(directory.upper.get());
+  const std::vector<std::string> names = access_->list_directory(directory.upper.get());
   return {names.begin(), names.end()};
 }
 
@@ -106,7 +89,8 @@ std::set<std::string> View::names(const Node& directory) const {
   std::set<std::string> all = upper_names(directory);
   if (!directory.lower) return all;
   const AsCaller as_reader(lower_reader_);
-  for (std::string& name : list_directory(directory.lower.get())) all.insert(std::move(name));
+  for (std::string& name : access_->list_directory(directory.lower.get()))
+    all.insert(std::move(name));
   return all;
 }
 
@@ -116,7 +100,8 @@ Fd View::open_file(const Node& file) const {
     throw Error("the task's changes hold a file of another user's that the task may not read",
                 "have the task leave it where it is", EACCES);
   const AsCaller as_reader(file.upper ? upper_reader_ : lower_reader_);
-  return open_at(AT_FDCWD, proc_path((file.upper ? file.upper : file.lower).get()), O_RDONLY);
+  return access_->open_at(AT_FDCWD, proc_path((file.upper ? file.upper : file.lower).get()),
+                          O_RDONLY);
 }
 
 std::string View::link_target(const Node& link) {

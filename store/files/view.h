@@ -7,6 +7,7 @@
 #include "base/hidden_paths.h"
 #include "base/os/caller.h"
 #include "base/os/fd.h"
+#include "base/os/file_access.h"
 
 namespace stockade::store {
 
@@ -30,9 +31,10 @@ std::optional<std::string> read_mark(int fd, const std::string& name);
 class View {
  public:
   // One tree, read with the rights of `reader`.
-  View(Fd tree, Caller reader);
+  View(Fd tree, Caller reader, const FileAccess& access = FileAccess::direct());
   // `privileged` tells which xattrs the kernel wrote; the task could have forged the others.
-  View(Fd upper, Fd lower, HiddenPaths hidden, Caller caller, bool privileged);
+  View(Fd upper, Fd lower, HiddenPaths hidden, Caller caller, bool privileged,
+       const FileAccess& access = FileAccess::direct());
 
   Node root() const;
   std::optional<Node> child(const Node& directory, const std::string& name) const;
@@ -53,8 +55,10 @@ class View {
 
  private:
   std::optional<std::string> mark(const Node& node, const char* name) const;
+  Fd open_entry(const Fd& directory, const std::string& name) const;
   void find_lower(Node& node, const Node& directory, const std::string& name) const;
 
+  const FileAccess* access_;
   Fd upper_;
   Fd lower_;
   HiddenPaths hidden_;

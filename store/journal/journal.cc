@@ -9,7 +9,6 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/json.h"
-#include "base/os/tree.h"
 #include "base/path.h"
 
 namespace stockade::store {
@@ -23,10 +22,10 @@ std::string no_previous_hash() {
   return hex(std::string(crypto_hash_sha256_BYTES, '\0'));
 }
 
-std::vector<std::string> journal_files(int directory) {
+std::vector<std::string> journal_files(int directory, const FileAccess& access) {
   std::vector<std::string> files;
-  if (const Fd others = descend(directory, kOtherJournals)) {
-    for (const std::string& name : list_directory(others.get())) {
+  if (const Fd others = access.descend(directory, kOtherJournals)) {
+    for (const std::string& name : access.list_directory(others.get())) {
       if (!name.starts_with('.')) files.push_back(join_path(kOtherJournals, name));
     }
   }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/os/fd.h"
+#include "base/os/file_access.h"
 #include "base/value.h"
 #include "store/journal/signing.h"
 
@@ -52,7 +53,8 @@ class Journal {
 std::string no_previous_hash();
 
 // Those of a task's directory, the current one last.
-std::vector<std::string> journal_files(int directory);
+std::vector<std::string> journal_files(int directory,
+                                       const FileAccess& access = FileAccess::direct());
 
 // Without parsing it. The first "type" of a line is the event's own.
 bool is_event(std::string_view line, std::string_view type);

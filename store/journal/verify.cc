@@ -165,16 +165,20 @@ class ExportReader {
 }  // namespace
 
 Verdict verify_task(int directory, const std::string& task_id, const std::string& public_key) {
-  Verifier verifier(task_id, public_key);
-  for (const std::string& name : journal_files(directory)) {
+  return verify_task(TaskRecord(task_id, duplicate(directory)), public_key);
+}
+
+Verdict verify_task(const TaskRecord& record, const std::string& public_key) {
+  Verifier verifier(record.id(), public_key);
+  for (const std::string& name : journal_files(record.fd(), record.access())) {
     verifier.begin_journal(name);
-    const Fd file = open_if_present(directory, name, O_RDONLY);
+    const Fd file = record.open_if_present(name);
     verifier.end_journal(
         file ? for_each_line(file.get(), [&](const auto& line) { verifier.take(line); }) : "");
   }
   verifier.check_citations();
   verifier.check_attachments([&](const std::string& name) {
-    const Fd file = open_if_present(directory, name, O_RDONLY);
+    const Fd file = record.open_if_present(name);
     return file ? sha256_of_file(file.get()) : "";
   });
   return verifier.verdict();
@@ -187,7 +191,11 @@ Verdict verify_file(int fd, const std::string& public_key) {
   std::optional<bool> is_export;
   const std::string torn = for_each_line(fd, [&](const std::string& line) {
     if (!is_export) is_export = line.starts_with(kExportLead);
-    *is_export ? exported.take(line) : bare.take(line);
+    if (*is_export) {
+      exported.take(line);
+    } else {
+      bare.take(line);
+    }
   });
   if (is_export == true) return exported.finish(torn);
   bare.end_journal(torn);

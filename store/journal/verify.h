@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "store/journal/signing.h"
+#include "store/task_record.h"
 
 namespace stockade::store {
 
@@ -17,6 +18,7 @@ struct Verdict {
 
 // A task's journals, change list and logs.
 Verdict verify_task(int directory, const std::string& task_id, const std::string& public_key);
+Verdict verify_task(const TaskRecord& record, const std::string& public_key);
 // What export_task() wrote, or a journal by itself.
 Verdict verify_file(int fd, const std::string& public_key);
 

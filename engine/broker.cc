@@ -1,0 +1,89 @@
+#include "engine/broker.h"
+
+#include <unistd.h>
+
+#include "base/os/host_program.h"
+#include "base/os/user_namespace.h"
+#include "store/control_socket.h"
+#include "store/files/copy_up.h"
+#include "store/files/image_folder.h"
+#include "store/journal/signing.h"
+#include "store/sweep.h"
+
+namespace stockade::engine {
+
+const Broker& Broker::direct() {
+  static const Broker broker;
+  return broker;
+}
+
+protocol::SupervisorLink Broker::start_task(protocol::RunRequest request,
+                                            const std::vector<int>& files) const {
+  return protocol::SupervisorLink::run(std::move(request), files);
+}
+
+Fd Broker::connect(const store::TaskRecord& record) const {
+  return store::connect_for_control(record.fd());
+}
+
+std::optional<Broker::Frozen> Broker::freeze(const store::TaskRecord& record) const {
+  std::vector<Fd> frozen = store::freeze_task(record.fd());
+  if (frozen.empty()) return std::nullopt;
+  return Frozen{std::move(frozen[0]), std::move(frozen.at(1))};
+}
+
+std::vector<std::string> Broker::sweep(const std::string& state) const {
+  return store::sweep_quietly(state);
+}
+
+void Broker::restore_claim(const store::Store& store, const store::TaskRecord& record) const {
+  store.claim(record.id());
+}
+
+std::optional<store::Removed> Broker::remove_ended_task(const store::Store& store,
+                                                        const store::TaskRecord& record,
+                                                        bool gives_up_apply) const {
+  return store::remove_ended_task(store, record, gives_up_apply);
+}
+
+void Broker::unlock_task_files() const {
+  static bool is_done = geteuid() == 0;
+  for (int tries = 0; !is_done && tries < 100; ++tries) {
+    try {
+      take_charge_of_own_files();
+      is_done = true;
+    } catch (const Error& error) {
+      // EINVAL means that a joined thread has not quite gone. After any other failure, carry on:
+      // most files can still be read.
+      is_done = error.code() != EINVAL;
+      usleep(1000);
+    }
+  }
+}
+
+void Broker::copy_up_renamed_directories(const store::TaskRecord& record) const {
+  store::copy_up_renamed_directories(record.definition(), record.layers().get());
+}
+
+void Broker::record_apply(const store::Store& store, const store::TaskRecord& record,
+                          const Value& paths) const {
+  record.record_act(store::SigningKey(store.path()), "apply",
+                    {{"caller", record.definition().caller.uid}, {"paths", paths}});
+}
+
+std::string Broker::public_key(const std::string& state) const {
+  return store::SigningKey(state).public_key();
+}
+
+std::string Broker::keep_image_folder(const store::Store& store, const std::string& digest,
+                                      const std::string& folder, const Caller& owner,
+                                      const std::function<void(int directory)>& fill) const {
+  return store::keep_image_folder(store, digest, folder, owner, fill);
+}
+
+std::string Broker::run_for_secret(const std::string& command, const std::string& directory,
+                                   const Caller& user) const {
+  return stockade::run_for_secret(command, directory, user);
+}
+
+}  // namespace stockade::engine

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/os/caller.h"
+#include "base/os/file_access.h"
+#include "base/value.h"
+#include "protocol/control.h"
+#include "protocol/supervisor_link.h"
+#include "store/retention.h"
+#include "store/store.h"
+
+namespace stockade::engine {
+
+// Every step of an operation that needs the rights of the state directory's owner. This class
+// takes the steps itself, as the command line does. A confined worker of the service uses a
+// subclass that asks its monitor, which checks each request against the caller's rights.
+class Broker : public FileAccess {
+ public:
+  static const Broker& direct();
+
+  // Starts a supervisor and gives it the task. `files` are those of protocol::request::Run.
+  virtual protocol::SupervisorLink start_task(protocol::RunRequest request,
+                                              const std::vector<int>& files) const;
+  // Connects to the task's control socket. The result is empty if no supervisor listens there.
+  virtual Fd connect(const store::TaskRecord& record) const;
+
+  // A running task stays frozen until `connection` is closed.
+  struct Frozen {
+    Fd connection;
+    Fd layers;
+  };
+  // Returns nothing if the task is not running.
+  virtual std::optional<Frozen> freeze(const store::TaskRecord& record) const;
+
+  // Cleans up after every task whose supervisor died. Returns a text for each task that could not
+  // be cleaned up after, and throws if the sweep could not be made at all.
+  virtual std::vector<std::string> sweep(const std::string& state) const;
+  // Leaves an unlocked claim for a task that lost its claim in a crash of the host, so that the
+  // next sweep closes the task's record.
+  virtual void restore_claim(const store::Store& store, const store::TaskRecord& record) const;
+  // See store::remove_ended_task. A caller of the service cannot give up an unfinished apply.
+  virtual std::optional<store::Removed> remove_ended_task(const store::Store& store,
+                                                          const store::TaskRecord& record,
+                                                          bool gives_up_apply) const;
+
+  // Lets this process read files of its own user whatever modes a task has given them. An
+  // ordinary user's process must have only one thread.
+  virtual void unlock_task_files() const;
+  // See store::copy_up_renamed_directories. The task must have ended.
+  virtual void copy_up_renamed_directories(const store::TaskRecord& record) const;
+  // Adds a signed journal to the task, which says that `paths` were applied.
+  virtual void record_apply(const store::Store& store, const store::TaskRecord& record,
+                            const Value& paths) const;
+  // Returns the key that verifies the state directory's journals, in hex.
+  virtual std::string public_key(const std::string& state) const;
+
+  // See store::keep_image_folder.
+  virtual std::string keep_image_folder(const store::Store& store, const std::string& digest,
+                                        const std::string& folder, const Caller& owner,
+                                        const std::function<void(int directory)>& fill) const;
+  // Runs a credential's from_command as `user` in `directory`, and returns its output.
+  virtual std::string run_for_secret(const std::string& command, const std::string& directory,
+                                     const Caller& user) const;
+};
+
+}  // namespace stockade::engine
