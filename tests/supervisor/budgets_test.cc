@@ -1,5 +1,7 @@
 // Promise 5. The Cgroups suite needs a cgroup; the others run without.
 
+#include <fstream>
+
 #include "base/error.h"
 #include "base/json.h"
 #include "tests/support/fixture.h"
@@ -132,8 +134,13 @@ TEST_F(NoCgroups, RequireRefusesAndAutoSaysWhatIsMissing) {
 
 // A cgroup with another inside it cannot be removed.
 std::string pin_cgroup(const Value& task) {
-  std::string pin =
-      format("{}/stockade-{}/pin", task["enforced"]["cgroup_parent"].text(), task["id"].text());
+  const std::string cgroup =
+      format("{}/stockade-{}", task["enforced"]["cgroup_parent"].text(), task["id"].text());
+  if (task["enforced"]["cgroup"].text() == "v2") {
+    for (const char* limit : {"/cgroup.max.descendants", "/cgroup.max.depth"})
+      std::ofstream(cgroup + limit) << "max";
+  }
+  std::string pin = cgroup + "/pin";
   check(mkdir(pin.c_str(), 0755), "make {}", pin);
   return pin;
 }

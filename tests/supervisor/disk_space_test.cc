@@ -70,7 +70,7 @@ TEST_F(Retaining, OnlyTasksWithoutWorkGoByAgeOrBySize) {
     const std::string disposable = store("echo d >>a", {"--disposable"});
     const std::string resumed = store("echo r >>a", {"--disposable"});
     EXPECT_EQ(stockade({"resume", resumed, "--", "true"}).code, 0);
-    const std::string refreshed = store("touch a; git status");
+    const std::string refreshed = store("touch -d 2001-01-01 a; git status");
     EXPECT_TRUE(contains(stockade({"diff", refreshed}).out, "the index"));
 
     const Words expendable = {
