@@ -2,13 +2,13 @@
 
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/os/host_program.h"
 #include "base/os/user_namespace.h"
-#include "store/control_socket.h"
 #include "store/files/copy_up.h"
 #include "store/files/image_folder.h"
 #include "store/journal/signing.h"
-#include "store/sweep.h"
+#include "store/leftover_cgroups.h"
 
 namespace stockade::engine {
 
@@ -22,18 +22,18 @@ protocol::SupervisorLink Broker::start_task(protocol::RunRequest request,
   return protocol::SupervisorLink::run(std::move(request), files);
 }
 
-Fd Broker::connect(const store::TaskRecord& record) const {
-  return store::connect_for_control(record.fd());
+Fd Broker::connect(const store::TaskRecord& record, const WaitNotice& notice) const {
+  return protocol::connect_for_control(record.fd(), notice);
 }
 
-std::optional<Broker::Frozen> Broker::freeze(const store::TaskRecord& record) const {
-  std::vector<Fd> frozen = store::freeze_task(record.fd());
-  if (frozen.empty()) return std::nullopt;
-  return Frozen{std::move(frozen[0]), std::move(frozen.at(1))};
+std::optional<protocol::FrozenTask> Broker::freeze(const store::TaskRecord& record,
+                                                   const WaitNotice& notice) const {
+  return protocol::freeze_task(record.fd(), notice);
 }
 
-std::vector<std::string> Broker::sweep(const std::string& state) const {
-  return store::sweep_quietly(state);
+std::vector<std::string> Broker::sweep(const std::string& state, const WaitNotice& notice) const {
+  if (!store::needs_sweep(state)) return {};
+  return protocol::run_sweep(state, notice);
 }
 
 void Broker::restore_claim(const store::Store& store, const store::TaskRecord& record) const {

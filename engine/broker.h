@@ -5,11 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "base/error.h"
+#include "base/os/bounded_wait.h"
 #include "base/os/caller.h"
 #include "base/os/file_access.h"
 #include "base/value.h"
 #include "protocol/control.h"
+#include "protocol/control_socket.h"
 #include "protocol/supervisor_link.h"
 #include "store/retention.h"
 #include "store/store.h"
@@ -27,19 +28,14 @@ class Broker : public FileAccess {
   virtual protocol::SupervisorLink start_task(protocol::RunRequest request,
                                               const std::vector<int>& files) const;
   // Connects to the task's control socket. The result is empty if no supervisor listens there.
-  virtual Fd connect(const store::TaskRecord& record) const;
-
-  // A running task stays frozen until `connection` is closed.
-  struct Frozen {
-    Fd connection;
-    Fd layers;
-  };
+  virtual Fd connect(const store::TaskRecord& record, const WaitNotice& notice) const;
   // Returns nothing if the task is not running.
-  virtual std::optional<Frozen> freeze(const store::TaskRecord& record) const;
+  virtual std::optional<protocol::FrozenTask> freeze(const store::TaskRecord& record,
+                                                     const WaitNotice& notice) const;
 
   // Cleans up after every task whose supervisor died. Returns a text for each task that could not
   // be cleaned up after, and throws if the sweep could not be made at all.
-  virtual std::vector<std::string> sweep(const std::string& state) const;
+  virtual std::vector<std::string> sweep(const std::string& state, const WaitNotice& notice) const;
   // Leaves an unlocked claim for a task that lost its claim in a crash of the host, so that the
   // next sweep closes the task's record.
   virtual void restore_claim(const store::Store& store, const store::TaskRecord& record) const;

@@ -1,16 +1,18 @@
 #pragma once
 
-#include "base/os/fd.h"
+#include "protocol/control_socket.h"
 
-// The socket in a task's directory. It is named through /proc, so the directory's path may be of
-// any length.
 namespace stockade::store {
 
-Fd listen_for_control(int task_directory);
-// Empty if nobody is listening. Throws if the supervisor is stopped, or does not answer.
-Fd connect_for_control(int task_directory);
-// A connection, which holds the task frozen for as long as it lasts, and the task's layers.
-// Neither, if the task is not running.
-std::vector<Fd> freeze_task(int task_directory);
+using protocol::connect_for_control;
+using protocol::listen_for_control;
+inline std::vector<Fd> freeze_task(int task_directory) {
+  std::vector<Fd> fds;
+  if (auto frozen = protocol::freeze_task(task_directory)) {
+    fds.push_back(std::move(frozen->connection));
+    fds.push_back(std::move(frozen->layers));
+  }
+  return fds;
+}
 
 }  // namespace stockade::store

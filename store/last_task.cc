@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/clock.h"
-#include "base/console.h"
 #include "base/json.h"
 #include "base/os/tree.h"
 #include "base/path.h"
@@ -26,12 +25,13 @@ std::vector<std::pair<int64_t, std::string>> ids_newest_first(const Store& store
   return ids;
 }
 
-std::optional<TaskRecord> newest_that(const Store& store, const TaskTest& is_wanted) {
+std::optional<TaskRecord> newest_that(const Store& store, const WarnOfTask& warn,
+                                      const TaskTest& is_wanted) {
   const auto passes = [&](const std::optional<TaskRecord>& record) {
     try {
       return record && is_wanted(*record);
     } catch (const Error& error) {
-      if (record->is_whole()) tell(error.at("warning: task " + record->id()));
+      if (record->is_whole() && warn) warn(error.at("warning: task " + record->id()));
       return false;
     }
   };
@@ -65,14 +65,15 @@ std::optional<TaskRecord> newest_that(const Store& store, const TaskTest& is_wan
 
 }  // namespace
 
-std::optional<TaskRecord> newest_task_of(const Store& store, const std::string& directory) {
+std::optional<TaskRecord> newest_task_of(const Store& store, const std::string& directory,
+                                         const WarnOfTask& warn) {
   // Parsing thousands of other projects' definitions would take most of the time.
   std::vector<std::string> clues = {"\"directory\":" + to_byte_json(directory)};
   for (std::string above = directory;; above = parent_path(above)) {
     clues.push_back("\"workspace_source\":" + to_byte_json(above));
     if (above.size() <= 1) break;
   }
-  return newest_that(store, [&](const TaskRecord& record) {
+  return newest_that(store, warn, [&](const TaskRecord& record) {
     const std::string text = record.read(kDefinitionFile);
     const auto is_there = [&](const std::string& clue) {
       return text.find(clue) != std::string::npos;
@@ -85,8 +86,8 @@ std::optional<TaskRecord> newest_task_of(const Store& store, const std::string& 
   });
 }
 
-std::optional<TaskRecord> newest_task(const Store& store) {
-  return newest_that(store, [](const TaskRecord&) { return true; });
+std::optional<TaskRecord> newest_task(const Store& store, const WarnOfTask& warn) {
+  return newest_that(store, warn, [](const TaskRecord&) { return true; });
 }
 
 }  // namespace stockade::store

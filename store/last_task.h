@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -9,8 +10,12 @@
 // checkpoint never counts.
 namespace stockade::store {
 
+// Receives a warning about each damaged task that the search passes over.
+using WarnOfTask = std::function<void(const Error&)>;
+
 // The newest task that was started from `directory`, or whose workspace holds it.
-std::optional<TaskRecord> newest_task_of(const Store& store, const std::string& directory);
-std::optional<TaskRecord> newest_task(const Store& store);
+std::optional<TaskRecord> newest_task_of(const Store& store, const std::string& directory,
+                                         const WarnOfTask& warn = {});
+std::optional<TaskRecord> newest_task(const Store& store, const WarnOfTask& warn = {});
 
 }  // namespace stockade::store

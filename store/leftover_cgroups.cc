@@ -24,6 +24,18 @@ bool try_removing_cgroup(const std::string& path) {
   return rmdir(path.c_str()) == 0;
 }
 
+void remove_leftover_cgroups(const std::string& state) {
+  if (access(join_path(state, kLeftoverCgroups).c_str(), F_OK) < 0) return;
+  const Fd list = Store(state).directory(kLeftoverCgroups);
+  for (const std::string& name : list_directory(list.get())) {
+    try {
+      if (try_removing_cgroup(read_link(list.get(), name))) remove_tree(list.get(), name);
+    } catch (const Error&) {
+      continue;  // Another command has just removed it.
+    }
+  }
+}
+
 }  // namespace
 
 void note_leftover_cgroups(const Store& store, const std::vector<std::string>& directories) {
@@ -38,16 +50,9 @@ void note_leftover_cgroups(const Store& store, const std::vector<std::string>& d
   }
 }
 
-void remove_leftover_cgroups(const std::string& state) {
-  if (access(join_path(state, kLeftoverCgroups).c_str(), F_OK) < 0) return;
-  const Fd list = Store(state).directory(kLeftoverCgroups);
-  for (const std::string& name : list_directory(list.get())) {
-    try {
-      if (try_removing_cgroup(read_link(list.get(), name))) remove_tree(list.get(), name);
-    } catch (const Error&) {
-      continue;  // Another command has just removed it.
-    }
-  }
+bool needs_sweep(const std::string& state) {
+  remove_leftover_cgroups(state);
+  return !Store::abandoned_claims(state).empty();
 }
 
 }  // namespace stockade::store

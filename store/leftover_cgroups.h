@@ -13,7 +13,8 @@ namespace stockade::store {
 // Lists those of `directories` that exist. If the list cannot be written, they are left for good.
 void note_leftover_cgroups(const Store& store, const std::vector<std::string>& directories);
 
-// Removes those that will go now, and waits for none. It costs one lookup if none is listed.
-void remove_leftover_cgroups(const std::string& state);
+// The part of a sweep that needs no supervisor: removes the listed cgroups that have become empty.
+// Returns whether a task's supervisor has died, so that protocol::run_sweep has work to do.
+bool needs_sweep(const std::string& state);
 
 }  // namespace stockade::store

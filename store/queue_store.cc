@@ -7,7 +7,6 @@
 #include "base/json.h"
 #include "base/os/tree.h"
 #include "base/text.h"
-#include "store/bounded_wait.h"
 
 namespace stockade::store {
 namespace {
@@ -66,7 +65,7 @@ bool QueueStore::accept(const QueueEntry& queue_entry) const {
       {{.tv_nsec = UTIME_OMIT},
        {created / kNanosecondsPerSecond, created % kNanosecondsPerSecond}}};
   check(futimens(file.get(), times.data()), "date a ticket");
-  lock_or_give_up(own.get(), LOCK_EX, "the caller's queue");
+  store_.lock_exclusively(own.get(), "the caller's queue");
   if (status_at(own.get(), queue_entry.id)) return false;
   for (const Fd* place : {&line, &own}) {
     const int linked = linkat(AT_FDCWD, proc_path(file.get()).c_str(), place->get(),
@@ -125,8 +124,8 @@ Fd QueueStore::hold(const std::string& id) const {
   Fd file = access().open_if_present(directory("queue").get(), id, O_RDONLY);
   // Its holder may only be waiting, for a supervisor that has much to copy.
   if (file)
-    lock_or_give_up(file.get(), LOCK_EX, "the start of task " + id,
-                    {.idle = std::chrono::minutes(10)});
+    store_.lock_exclusively(file.get(), "the start of task " + id,
+                            {.idle = std::chrono::minutes(10)});
   return file && is_queued(id) ? std::move(file) : Fd();
 }
 

@@ -9,7 +9,6 @@
 #include "base/digest.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "store/bounded_wait.h"
 #include "store/temporary_files.h"
 #include "store/unapplied.h"
 
@@ -41,7 +40,7 @@ class RetentionPass {
   RetentionReport run() {
     // Two passes at once would each remove enough for both.
     const Fd turn = open_at(store_.directory("tasks").get(), ".", O_RDONLY);
-    lock_or_give_up(turn.get(), LOCK_EX, "another clean-up of stored tasks");
+    store_.lock_exclusively(turn.get(), "another clean-up of stored tasks");
     list_ended_tasks();
     enforce_age();
     if (is_too_large()) enforce_size();
@@ -196,7 +195,7 @@ class RetentionPass {
 bool is_pass_due(const Store& store, const RetentionLimits& retention, uint64_t added_bytes) {
   // It holds the time of the last pass, and the bytes stored since.
   const Fd tally = open_at(AT_FDCWD, join_path(store.path(), "retention"), O_RDWR | O_CREAT, 0600);
-  lock_or_give_up(tally.get(), LOCK_EX, "the tally of stored tasks");
+  store.lock_exclusively(tally.get(), "the tally of stored tasks");
   const std::string text = read_all(tally.get());
   const auto fields = split(text, ' ');
   const int64_t last_pass = fields.size() == 2 ? parse_number<int64_t>(fields[0]).value_or(0) : 0;

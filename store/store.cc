@@ -9,7 +9,6 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "store/bounded_wait.h"
 
 namespace stockade::store {
 namespace {
@@ -52,9 +51,10 @@ std::vector<std::string> Claim::recorded_cgroups() const {
   return {lines.begin(), lines.end()};
 }
 
-Store::Store(const std::string& path, const FileAccess& access)
+Store::Store(const std::string& path, const FileAccess& access, WaitNotice wait_notice)
     : path_(path),
       access_(&access),
+      wait_notice_(std::move(wait_notice)),
       live_(open_private_directory(join_path(path, "live"), access)) {}
 
 std::vector<Claim> Store::abandoned_claims(const std::string& path) {
@@ -73,6 +73,10 @@ std::vector<Claim> Store::abandoned_claims(const std::string& path) {
   return claims;
 }
 
+void Store::lock_exclusively(int fd, const std::string& what, WaitLimits limits) const {
+  stockade::lock_or_give_up(fd, LOCK_EX, what, wait_notice_, limits);
+}
+
 Fd Store::directory(const char* name) const {
   return open_private_directory(join_path(path_, name), access());
 }
@@ -87,7 +91,7 @@ std::optional<Claim> Store::claim(const std::string& id) const {
   Fd file(openat(live_.get(), id.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file && errno == EEXIST) return std::nullopt;
   // Another command may look at it before it is locked. If that sweeps it, it is gone.
-  lock_or_give_up(check(file.get(), "claim task {}", id), LOCK_EX, "the claim of task " + id);
+  lock_exclusively(check(file.get(), "claim task {}", id), "the claim of task " + id);
   if (status_of(file.get()).st_nlink == 0) return claim(id);
   return Claim(id, std::move(file));
 }
@@ -157,7 +161,7 @@ std::optional<TaskRecord> Store::follow(const std::string& link) const {
 
 Fd Store::lock_index() const {
   Fd index = open_at(directory("index").get(), ".", O_RDONLY);
-  lock_or_give_up(index.get(), LOCK_EX, "the start of another task that has a name or a key");
+  lock_exclusively(index.get(), "the start of another task that has a name or a key");
   return index;
 }
 

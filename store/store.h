@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/os/bounded_wait.h"
 #include "base/os/fd.h"
 #include "base/os/file_access.h"
 #include "store/task_record.h"
@@ -31,10 +32,14 @@ class Claim {
 class Store {
  public:
   // Makes it if need be. Refuses one that another user could write to.
-  explicit Store(const std::string& path, const FileAccess& access = FileAccess::direct());
+  explicit Store(const std::string& path, const FileAccess& access = FileAccess::direct(),
+                 WaitNotice wait_notice = {});
 
   const std::string& path() const { return path_; }
   const FileAccess& access() const { return *access_; }
+  const WaitNotice& wait_notice() const { return wait_notice_; }
+  // Takes an exclusive flock on `fd`, as lock_or_give_up does.
+  void lock_exclusively(int fd, const std::string& what, WaitLimits limits = {}) const;
   // A directory within it, made if need be. It is opened by path, and so in the mount namespace
   // of the moment.
   Fd directory(const char* name) const;
@@ -69,6 +74,7 @@ class Store {
  private:
   std::string path_;
   const FileAccess* access_;
+  WaitNotice wait_notice_;
   Fd live_;
 };
 

@@ -1,13 +1,11 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 namespace stockade::store {
 
 // Has a supervisor clean up after any task whose own died. Every command does. If that cannot be
 // done, it only warns, and returns false.
 bool sweep(const std::string& state);
-std::vector<std::string> sweep_quietly(const std::string& state);
 
 }  // namespace stockade::store

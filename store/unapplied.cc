@@ -7,9 +7,9 @@
 #include <set>
 
 #include "base/json.h"
+#include "base/os/bounded_wait.h"
 #include "base/os/process.h"
 #include "base/path.h"
-#include "store/bounded_wait.h"
 #include "store/files/baseline.h"
 
 namespace stockade::store {
@@ -55,9 +55,10 @@ Value run_diff(const Store& store, const TaskRecord& record) {
     mask_signals(SIG_SETMASK, {});
     return execve(words[0].c_str(), exec_array(words).data(), exec_array(environment).data());
   });
-  BoundedWait("the diff of task " + record.id(), [&] {
-    return std::vector{diff.pid()};
-  }).until_readable(diff.fd());
+  stockade::BoundedWait(
+      "the diff of task " + record.id(), [&] { return std::vector{diff.pid()}; },
+      store.wait_notice())
+      .until_readable(diff.fd());
   if (diff.wait().code != 0) throw Error("the diff of task " + record.id() + " failed");
   check(lseek(output.get(), 0, SEEK_SET), "rewind a diff");
   return parse_json(read_all(output.get(), SIZE_MAX), "a diff");

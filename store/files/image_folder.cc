@@ -4,8 +4,8 @@
 
 #include "base/digest.h"
 #include "base/error.h"
+#include "base/os/bounded_wait.h"
 #include "base/os/links.h"
-#include "store/bounded_wait.h"
 
 namespace stockade::store {
 
@@ -17,7 +17,7 @@ std::string keep_image_folder(const Store& store, const std::string& digest,
   const std::string name = sha256_hex(format("{} {} {}", owner.uid, owner.gid, folder));
   const Fd copies = open_at(store.directory(place.c_str()).get(), ".", O_RDONLY);
   if (!status_at(copies.get(), name))
-    lock_or_give_up(copies.get(), LOCK_EX, "a copy of the image's folder", kImageWaitLimits);
+    store.lock_exclusively(copies.get(), "a copy of the image's folder", kImageWaitLimits);
   if (!status_at(copies.get(), name)) {
     remove_tree(copies.get(), "new");
     const Fd draft = make_directory(copies.get(), "new", S_IRWXU);

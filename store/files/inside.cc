@@ -15,10 +15,10 @@ const char* kind_of(const Node& node) {
 }  // namespace
 
 Inside enter(Channel& supervisor, const std::string& path, bool inward) {
-  supervisor.send(protocol::request::kEnter, {{"path", path}, {"inward", inward}});
-  Message entered = supervisor.expect(protocol::reply::kEntered);
-  const Caller user{.uid = entered.body["uid"].as<uid_t>(), .gid = entered.body["gid"].as<gid_t>()};
-  return {View(entered.take_fd(0), user), user};
+  protocol::send(supervisor, protocol::request::Enter{path, inward});
+  auto entered = protocol::expect<protocol::reply::Entered>(supervisor);
+  const Caller user{.uid = entered.uid, .gid = entered.gid};
+  return {View(entered.root.take(), user), user};
 }
 
 Node must_find(const View& view, const std::string& path, const std::string& shown) {
@@ -48,11 +48,16 @@ Fetched fetch(const View& view, const std::string& path, const std::string& show
 
 void put_inside(Channel& supervisor, const std::string& path, std::string_view bytes) {
   const Inside inside = enter(supervisor, path, true);
-  const Node parent = must_find(inside.view, parent_path(path), parent_path(path));
+  put_file(inside.view, inside.user, path, bytes);
+}
+
+void put_file(const View& root, const Caller& user, const std::string& path,
+              std::string_view bytes) {
+  const Node parent = must_find(root, parent_path(path), parent_path(path));
   const std::optional<Node> old =
-      parent.is_directory() ? inside.view.child(parent, base_name(path)) : std::nullopt;
+      parent.is_directory() ? root.child(parent, base_name(path)) : std::nullopt;
   try {
-    const AsCaller as_task(inside.user);
+    const AsCaller as_task(user);
     replace_file(parent.upper.get(), base_name(path), bytes,
                  old && old->is_file() ? old->status.st_mode & 0777 : 0644);
   } catch (const Error& error) {

@@ -22,6 +22,11 @@ struct Fetched {
 };
 Fetched fetch(const View& view, const std::string& path, const std::string& shown);
 
+// Replaces the file at `path` with the rights of `user`, the task's user. `root` shows a running
+// task's root. An existing file keeps its mode.
+void put_file(const View& root, const Caller& user, const std::string& path,
+              std::string_view bytes);
+
 void put_inside(Channel& supervisor, const std::string& path, std::string_view bytes);
 
 }  // namespace stockade::store

@@ -7,8 +7,8 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/json.h"
+#include "base/os/bounded_wait.h"
 #include "base/os/fd.h"
-#include "store/bounded_wait.h"
 
 namespace stockade::store {
 namespace {
@@ -20,7 +20,7 @@ constexpr std::string_view kTail = "\"}";
 
 // Under a lock, so that of several first tasks only one makes it.
 std::string make_key(int state) {
-  lock_or_give_up(state, LOCK_EX, "the making of the signing key");
+  stockade::lock_or_give_up(state, LOCK_EX, "the making of the signing key", nullptr);
   if (std::optional<std::string> made = read_if_present(state, kSecretFile)) return *made;
   std::string secret(crypto_sign_SECRETKEYBYTES, '\0');
   std::string open(crypto_sign_PUBLICKEYBYTES, '\0');

@@ -1,4 +1,4 @@
-#include "store/bounded_wait.h"
+#include "base/os/bounded_wait.h"
 
 #include <poll.h>
 #include <sys/sysmacros.h>
@@ -7,12 +7,11 @@
 #include <algorithm>
 #include <thread>
 
-#include "base/console.h"
 #include "base/error.h"
 #include "base/os/fd.h"
 #include "base/text.h"
 
-namespace stockade::store {
+namespace stockade {
 namespace {
 
 using namespace std::chrono_literals;
@@ -64,11 +63,11 @@ std::string process_label(pid_t pid) {
 
 }  // namespace
 
-BoundedWait::BoundedWait(std::string what, Processes awaited, Limits limits)
-    : what_(std::move(what)), awaited_(std::move(awaited)), limits_(limits) {}
-
-BoundedWait::BoundedWait(std::string what, Processes awaited)
-    : BoundedWait(std::move(what), std::move(awaited), Limits()) {}
+BoundedWait::BoundedWait(std::string what, Processes awaited, WaitNotice notice, WaitLimits limits)
+    : what_(std::move(what)),
+      awaited_(std::move(awaited)),
+      notice_(std::move(notice)),
+      limits_(limits) {}
 
 void BoundedWait::pause() {
   std::this_thread::sleep_for(
@@ -109,8 +108,8 @@ void BoundedWait::check_progress() {
   const Clock::duration idle_limit = is_visible ? limits_.idle : limits_.idle + 1min;
   const bool is_idle = now - last_progress_ > idle_limit;
   if (!is_idle && now - began_ < limits_.total) {
-    if (now - began_ > limits_.idle + 5s && !std::exchange(has_told_, true))
-      tell("still waiting for " + what_);
+    if (now - began_ > limits_.idle + 5s && notice_)
+      std::exchange(notice_, nullptr)("still waiting for " + what_);
     return;
   }
   const auto seconds = (now - began_) / 1s;
@@ -141,9 +140,10 @@ std::vector<pid_t> lock_holders(int fd) {
   return holders;
 }
 
-void lock_or_give_up(int fd, int operation, const std::string& what, BoundedWait::Limits limits) {
-  BoundedWait wait(what, [fd] { return lock_holders(fd); }, limits);
+void lock_or_give_up(int fd, int operation, const std::string& what, const WaitNotice& notice,
+                     WaitLimits limits) {
+  BoundedWait wait(what, [fd] { return lock_holders(fd); }, notice, limits);
   while (!lock(fd, operation | LOCK_NB)) wait.pause();
 }
 
-}  // namespace stockade::store
+}  // namespace stockade

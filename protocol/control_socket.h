@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/os/bounded_wait.h"
+#include "base/os/fd.h"
+
+// Exchanges with a supervisor that both the engine and the launcher need. A running task's
+// supervisor listens on a socket in the task's directory.
+namespace stockade::protocol {
+
+inline constexpr const char* kControlSocket = "control";
+
+// Returns the listening socket, which is non-blocking.
+Fd listen_for_control(int task_directory);
+// Returns a connection, or an empty Fd if no supervisor listens. Throws if the supervisor is
+// stopped or does not answer.
+Fd connect_for_control(int task_directory, const WaitNotice& notice = {});
+
+// The task stays frozen until `connection` is closed.
+struct FrozenTask {
+  Fd connection;
+  Fd layers;
+};
+// Returns nothing if the task is not running.
+std::optional<FrozenTask> freeze_task(int task_directory, const WaitNotice& notice = {});
+
+// Starts a supervisor that cleans up after the tasks whose own supervisors died, and waits for it.
+// Returns a text for each task that it could not clean up after.
+std::vector<std::string> run_sweep(const std::string& state, const WaitNotice& notice = {});
+
+}  // namespace stockade::protocol
