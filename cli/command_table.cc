@@ -10,7 +10,8 @@ std::vector<Subcommand> joined(std::initializer_list<std::vector<Subcommand>> li
 
 std::span<const Subcommand> subcommands() {
   static const std::vector<Subcommand> all =
-      joined({run_commands(), task_commands(), review_commands(), policy_commands(),
+      joined({run_commands(), task_commands(), task_file_commands(), review_commands(),
+              cleanup_commands(), request_commands(), evidence_commands(), policy_commands(),
               harness_commands(), lab_commands(), serve_commands(), image_commands()});
   return all;
 }

@@ -13,7 +13,7 @@ Home find_home(const Caller& caller) {
     const std::string path = caller.expand(chosen);
     return {path, path};
   }
-  // Behind sudo the variables may be the caller's, whose directories root must not fill.
+  // Under sudo, HOME and XDG_* may be the caller's. Root must not put its files there.
   if (caller.uid != geteuid()) return Home::under("/root");
   const auto xdg = [](const char* variable, const std::string& otherwise) {
     const std::string base = environment_variable(variable);
@@ -28,6 +28,10 @@ Home find_home(const Caller& caller) {
 void tell_notice(const Notice& notice) {
   if (notice.show != Notice::Show::kOnTerminal || isatty(STDERR_FILENO) == 1)
     tell(notice.text, notice.cure);
+}
+
+WaitNotice Context::wait_notice() const {
+  return [sink = notify](const std::string& text) { sink({text}); };
 }
 
 Context Context::of_this_process() {

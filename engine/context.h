@@ -7,8 +7,10 @@
 
 #include "base/directories.h"
 #include "base/error.h"
+#include "base/os/bounded_wait.h"
 #include "base/os/caller.h"
-#include "protocol/control.h"
+#include "engine/broker.h"
+#include "store/store.h"
 
 namespace stockade::engine {
 
@@ -24,8 +26,8 @@ struct Notice {
 
 void tell_notice(const Notice& notice);
 
-// What every operation is given: who is calling, where Stockade keeps their files, and where
-// notices go.
+// What every operation is given: who is calling, where Stockade keeps their files, how to reach
+// those files, and where notices go.
 struct Context {
   Caller caller;
   Home home;
@@ -33,10 +35,16 @@ struct Context {
   // The command changes nothing, so "last" may stand for another project's task.
   bool only_reads = false;
   std::function<void(const Notice&)> notify = tell_notice;  // Never null.
+  const Broker* broker = &Broker::direct();                 // Never null.
 
+  // Opens the state directory, and makes it if need be.
+  store::Store store() const { return store::Store(home.state, *broker, wait_notice()); }
+  // Sends the news that a wait has become long to `notify`.
+  WaitNotice wait_notice() const;
   // Reports a failure that the operation survives.
   void warn(const Error& error) const { notify({error.what(), error.cure()}); }
 
+  // For the user who started this process, with the directories that the environment names.
   static Context of_this_process();
 };
 

@@ -41,6 +41,10 @@ std::vector<Subcommand> joined(std::initializer_list<std::vector<Subcommand>> li
 std::vector<Subcommand> run_commands();
 std::vector<Subcommand> policy_commands();
 std::vector<Subcommand> task_commands();
+std::vector<Subcommand> task_file_commands();
+std::vector<Subcommand> cleanup_commands();
+std::vector<Subcommand> request_commands();
+std::vector<Subcommand> evidence_commands();
 std::vector<Subcommand> image_commands();
 std::vector<Subcommand> review_commands();
 std::vector<Subcommand> harness_commands();

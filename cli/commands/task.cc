@@ -1,114 +1,135 @@
-#include "cli/commands/task_actions.h"
+// The commands that list, describe and follow tasks.
+
+#include <csignal>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/console.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/commands/tables.h"
+#include "cli/run/following.h"
+#include "cli/run/result_file.h"
+#include "cli/run/summary.h"
+#include "cli/task_text.h"
+#include "engine/tasks/following.h"
+#include "engine/tasks/listing.h"
+#include "engine/tasks/watcher.h"
 
 namespace stockade::cli {
 namespace {
 
-std::vector<Subcommand> verbs_for_tasks() {
-  return {
-      {"ps",
-       "[OPTIONS]",
-       "List live tasks",
-       command::ps,
-       0,
-       0,
-       {{"-a,--all", "", "Ended ones too"},
-        {"--checkpoints", "", "List checkpoints instead"},
-        kLabel}},
-      {"show", "ID", "Describe a task", reading<command::show>, 1, 1},
-      {"logs",
-       "[-f] ID",
-       "Print a task's output",
-       reading<command::logs>,
-       1,
-       1,
-       {{"-f,--follow", "", "Go on until it ends"}}},
-      {"wait",
-       "ID",
-       "Wait for a task, and exit as run would have",
-       reading<command::wait>,
-       1,
-       1,
-       {kResult}},
-      {"attach", "ID", "Follow a task, and give it input", command::attach, 1, 1},
-      {"cancel",
-       "[OPTIONS] ID...",
-       "Stop tasks",
-       command::cancel,
-       0,
-       kMany,
-       {{"--grace", "DURATION", "Between SIGTERM and SIGKILL (default 5s); may be 0"}, kLabel}},
-  };
+int ps_command(const Invocation& invocation, const engine::Context& context) {
+  const std::vector<store::Result> tasks =
+      engine::list_tasks(context, {.includes_ended = invocation.has("--all"),
+                                   .only_checkpoints = invocation.has("--checkpoints"),
+                                   .labels = invocation.values("--label")});
+  if (!invocation.json) {
+    print(task_table(tasks, now_nanoseconds()));
+    return 0;
+  }
+  std::vector<std::string> lines;
+  lines.reserve(tasks.size());
+  for (const store::Result& task : tasks) lines.push_back(to_json(task.to_value()));
+  print(format("{{\"tasks\":[\n{}]}}\n", join(lines, ",\n")));
+  return 0;
 }
 
-std::vector<Subcommand> verbs_for_questions() {
-  return {
-      {"requests", "[ID...]", "List what live tasks are asking for", reading<command::requests>, 0,
-       kMany},
-      {"grant", "REQUEST", "Say yes to one", command::grant, 1, 1},
-      {"deny", "REQUEST", "Say no to one", command::deny, 1, 1},
-      {"revoke", "ID HOST[:PORT]", "Withdraw a host from a live task, and close its connections",
-       command::revoke, 2, 2},
-  };
+int show_command(const Invocation& invocation, const engine::Context& context) {
+  const engine::TaskDescription shown = engine::show_task(context, invocation.operands[0]);
+  print(invocation.json ? to_indented_json(shown.to_value()) : task_details(shown.task));
+  return 0;
 }
 
-std::vector<Subcommand> verbs_for_files() {
-  return {
-      {"cp", "ID:PATH PATH | PATH ID:PATH", "Copy out of a task, or into a live one", command::cp,
-       2, 2},
-      {"checkpoint", "ID", "Keep a snapshot of a task's files, and print its id",
-       command::checkpoint, 1, 1},
-      {"rm",
-       "[OPTIONS] ID...",
-       "Remove ended tasks",
-       command::rm,
-       0,
-       kMany,
-       {{"-f,--force", "", "Kill live ones first, and give up an unfinished apply"}, kLabel}},
-      {"gc",
-       "[OPTIONS]",
-       "Remove what is past the retention limits",
-       command::gc,
-       0,
-       0,
-       {{"--age", "DURATION", "In place of retention.age; may be 0"},
-        {"--size", "SIZE", "In place of retention.size"},
-        {"-f,--force", "", "Remove tasks with unapplied changes too"}}},
-      {"volumes",
-       "[--rm NAME]",
-       "List volumes",
-       command::volumes,
-       0,
-       0,
-       {{"--rm", "NAME", "Remove one; repeatable"}}},
-  };
+int logs_command(const Invocation& invocation, const engine::Context& context) {
+  const engine::LogsRequest request{invocation.operands[0], invocation.has("--follow")};
+  std::signal(SIGPIPE, SIG_DFL);  // `logs | head` ends without a message, as cat would.
+  if (!invocation.json) {
+    engine::read_logs(context, request, print_log);
+    return 0;
+  }
+  std::string output;
+  std::string error;
+  engine::read_logs(context, request, [&](engine::LogStream stream, std::string_view bytes) {
+    std::string& log = stream == engine::LogStream::kStdout ? output : error;
+    log += bytes;
+  });
+  print(to_indented_json(Object{{"stdout", output}, {"stderr", error}}));
+  return 0;
 }
 
-std::vector<Subcommand> verbs_for_evidence() {
-  return {
-      {"verify",
-       "[OPTIONS] ID|FILE",
-       "Check a task's record, or an exported one",
-       reading<command::verify>,
-       1,
-       1,
-       {{"--public-key", "KEY", "In hex, or a file; by default this state directory's"}}},
-      {"export",
-       "ID -o FILE",
-       "Write a task's record as one file",
-       reading<command::export_record>,
-       1,
-       1,
-       {kOutput}},
-      {"public-key", "", "Print the key that verifies this state directory's records",
-       command::public_key},
-  };
+int wait_command(const Invocation& invocation, const engine::Context& context) {
+  const engine::Tasks tasks(context);
+  const store::TaskRecord record = tasks.find(invocation.operands[0], engine::Intent::kRead);
+  std::optional<ResultFile> file;  // Opened first, so that a bad path does not cost a long wait.
+  if (const auto path = invocation.value("--result")) file.emplace(*path, context.caller);
+  const engine::WaitResult result = engine::wait_for_task(tasks, record);
+  if (file) file->write(result.task);
+  summarise(result.task, invocation.quiet);
+  if (invocation.json) print(to_indented_json(result.task.to_value()));
+  return result.run_exit_code;
+}
+
+int attach_command(const Invocation& invocation, const engine::Context& context) {
+  const engine::Tasks tasks(context);
+  const store::TaskRecord record = tasks.find(invocation.operands[0]);
+  const std::optional<store::Result> task = follow_with_input(tasks, record, invocation.quiet);
+  if (!task) return 0;
+  summarise(*task, invocation.quiet);
+  return engine::await_watchers(context, record, *task);
 }
 
 }  // namespace
 
 std::vector<Subcommand> task_commands() {
-  return joined(
-      {verbs_for_tasks(), verbs_for_questions(), verbs_for_files(), verbs_for_evidence()});
+  return {
+      {.name = "ps",
+       .usage = "[OPTIONS]",
+       .help = "List live tasks",
+       .act = ps_command,
+       .options = {{"-a,--all", "", "Ended ones too"},
+                   {"--checkpoints", "", "List checkpoints instead"},
+                   kLabel},
+       .group = Subcommand::Group::kDaily,
+       .example = "stockade ps\n"
+                  "stockade ps --all --label team=web"},
+      {.name = "show",
+       .usage = "ID",
+       .help = "Describe a task",
+       .act = show_command,
+       .least_operands = 1,
+       .most_operands = 1,
+       .group = Subcommand::Group::kDaily,
+       .example = "stockade show last"},
+      {.name = "logs",
+       .usage = "[-f] ID",
+       .help = "Print a task's output",
+       .act = logs_command,
+       .least_operands = 1,
+       .most_operands = 1,
+       .options = {{"-f,--follow", "", "Go on until it ends"}},
+       .group = Subcommand::Group::kDaily,
+       .example = "stockade logs --follow last"},
+      {.name = "wait",
+       .usage = "ID",
+       .help = "Wait for a task, and exit as run would have",
+       .act = wait_command,
+       .least_operands = 1,
+       .most_operands = 1,
+       .options = {kResult},
+       .group = Subcommand::Group::kTasks,
+       .example = "stockade wait last --result result.json"},
+      {.name = "attach",
+       .usage = "ID",
+       .help = "Follow a task, and give it input",
+       .act = attach_command,
+       .least_operands = 1,
+       .most_operands = 1,
+       .group = Subcommand::Group::kTasks,
+       .example = "stockade attach last"},
+  };
 }
 
 }  // namespace stockade::cli

@@ -10,7 +10,6 @@
 #include "base/os/tree.h"
 #include "base/system_paths.h"
 #include "base/text.h"
-#include "store/bounded_wait.h"
 
 namespace stockade::engine {
 namespace {
@@ -39,8 +38,7 @@ std::string ImageStore::full_name(const std::string& name) {
 
 Fd ImageStore::hold() const {
   Fd directory = open_at(store_.directory("images").get(), ".", O_RDONLY);
-  store::lock_or_give_up(directory.get(), LOCK_EX, "another command that changes images",
-                         store::kImageWaitLimits);
+  store_.lock_exclusively(directory.get(), "another command that changes images", kImageWaitLimits);
   return directory;
 }
 

@@ -14,7 +14,7 @@ class ImageStore {
   // Above every image: the places that the sandbox mounts on, and the network's files.
   static constexpr const char* kFrame = "frame";
 
-  explicit ImageStore(const Context& context) : store_(context.home.state) {}
+  explicit ImageStore(const Context& context) : store_(context.store()) {}
 
   // With ":latest", if it has no tag. Throws if it is no name.
   static std::string full_name(const std::string& name);

@@ -1,9 +1,10 @@
+#include "engine/tasks/checkpoint.h"
+
 #include <unistd.h>
 
+#include <utility>
+
 #include "base/clock.h"
-#include "base/console.h"
-#include "base/json.h"
-#include "cli/commands/task_actions.h"
 #include "engine/run/revocations.h"
 #include "engine/tasks/tasks.h"
 #include "store/files/snapshot.h"
@@ -17,22 +18,21 @@ void copy_task(const Tasks& tasks, const store::TaskRecord& source, const store:
   store::copy_layers(still.layers.get(),
                      make_directory(copy.fd(), store::kFilesDirectory, S_IRWXU).get(),
                      store::is_kept_layer);
-  if (const auto snapshot = read_if_present(source.fd(), store::kHarnessSnapshot, SIZE_MAX))
+  if (const auto snapshot = source.read_if_present(store::kHarnessSnapshot))
     replace_file(copy.fd(), store::kHarnessSnapshot, *snapshot);
 }
 
 }  // namespace
 
-// A checkpoint is stored as a task that never ran, so that diff, apply, cp and fork work on it.
-int command::checkpoint(const cli::Invocation& invocation, const Context& context) {
+store::Result checkpoint_task(const Context& context, const std::string& name) {
   const Tasks tasks(context);
   const store::Store& store = tasks.store();
-  const store::TaskRecord source = tasks.find(invocation.operands[0]);
+  const store::TaskRecord source = tasks.find(name);
   const store::Result original = tasks.state_of(source);
-  unlock_task_files();
+  context.broker->unlock_task_files();
 
-  store::Claim claim =
-      store.claim_new_task();  // If this fails half way, the next command sweeps it.
+  // With a claim, a sweep removes the checkpoint if this process fails half way.
+  store::Claim claim = store.claim_new_task();
   const store::TaskRecord copy = store.make_task(claim.id());
   copy_task(tasks, source, copy);
 
@@ -48,6 +48,7 @@ int command::checkpoint(const cli::Invocation& invocation, const Context& contex
       {{"parent", source.id()}, {"revoked", Value::list(revocations_of(store, source))}});
   result.status = store::Status::kCheckpoint;
   recorder.move_to(result);
+  // Saving the definition makes the checkpoint count, so its files must be on disk first.
   check(syncfs(copy.fd()), "sync the checkpoint");
   store::Definition definition = source.definition();
   definition.is_disposable = false;  // Somebody asked to keep these files.
@@ -55,9 +56,7 @@ int command::checkpoint(const cli::Invocation& invocation, const Context& contex
   recorder.close(store.path(), true);
   check(syncfs(copy.fd()), "sync the checkpoint");
   store.release(std::move(claim));
-
-  print(invocation.json ? to_indented_json(recorder.result().to_value()) : copy.id() + "\n");
-  return 0;
+  return recorder.result();
 }
 
 }  // namespace stockade::engine

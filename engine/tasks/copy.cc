@@ -1,12 +1,16 @@
+#include "engine/tasks/copy.h"
+
 #include <linux/limits.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "base/console.h"
+#include <optional>
+#include <utility>
+
 #include "base/digest.h"
 #include "base/os/links.h"
+#include "base/os/tree.h"
 #include "base/path.h"
-#include "cli/commands/task_actions.h"
 #include "engine/tasks/task_files.h"
 #include "engine/tasks/tasks.h"
 #include "policies/untrusted.h"
@@ -34,7 +38,7 @@ bool copy_access(int parent, const std::string& name, int made) {
   if (size > 0) {
     check(fsetxattr(made, kAcl, acl.data(), size, 0), "keep the ACL of {}", name);
   } else {
-    fremovexattr(made, kAcl);  // One that it has just inherited from the directory.
+    fremovexattr(made, kAcl);  // The new file may have inherited an ACL from its directory.
   }
   check(fchmod(made, mode), "keep the mode of {}", name);
   return true;
@@ -44,7 +48,8 @@ bool copy_access(int parent, const std::string& name, int made) {
 // bits, and a file that is replaced keeps its own.
 class Copier {
  public:
-  Copier(const store::View& source, Caller writer) : source_(source), writer_(std::move(writer)) {}
+  Copier(const Context& context, const store::View& source, Caller writer)
+      : context_(context), source_(source), writer_(std::move(writer)) {}
 
   void copy(const store::Node& node, int parent, const std::string& name, int depth) const {
     check_depth(depth, name);
@@ -52,7 +57,8 @@ class Copier {
     if (!node.is_file() && !node.is_link()) {
       if (depth == 0)
         throw Error(format("{} is a socket, pipe or device", name), "name a file or a directory");
-      return tell(format("warning: {} is a socket, pipe or device, and is left out", name));
+      return context_.notify(
+          {format("warning: {} is a socket, pipe or device, and is left out", name)});
     }
     const Fd original = node.is_file() ? source_.open_file(node) : Fd();
     const AsCaller as_writer(writer_);
@@ -93,24 +99,14 @@ class Copier {
     if (is_new) check(fchmod(made.get(), node.status.st_mode & 0777), "set the mode of {}", name);
   }
 
+  const Context& context_;
   const store::View& source_;
   Caller writer_;
 };
 
-struct Side {
-  std::string task;  // Empty for the host.
-  std::string path;
-};
-
-// As for scp, a slash before the colon makes it a path.
-Side parse_place(const std::string& word) {
-  const size_t colon = word.find(':');
-  if (colon == std::string::npos || colon == 0 || word.find('/') < colon) return {"", word};
-  return {word.substr(0, colon), word.substr(colon + 1)};
-}
-
-void copy_to_host(const store::View& view, const store::Node& node, const std::string& name,
-                  const std::string& destination, const Caller& caller) {
+void copy_to_host(const Context& context, const store::View& view, const store::Node& node,
+                  const std::string& name, const std::string& destination) {
+  const Caller& caller = context.caller;
   Fd parent;
   std::string path = caller.expand(destination);
   {
@@ -120,28 +116,34 @@ void copy_to_host(const store::View& view, const store::Node& node, const std::s
     if (open_if_present(AT_FDCWD, path, O_PATH | O_DIRECTORY)) path = join_path(path, name);
     parent = open_at(AT_FDCWD, parent_path(path), O_PATH | O_DIRECTORY);
   }
-  Copier(view, caller).copy(node, parent.get(), base_name(path), 0);
+  Copier(context, view, caller).copy(node, parent.get(), base_name(path), 0);
 }
 
-void copy_out(const Tasks& tasks, const Side& from, const std::string& destination,
-              const Caller& caller) {
-  const store::TaskRecord record = tasks.find(from.task);
-  const store::Definition definition = record.definition();
-  const std::string path = inside_path(definition, from.path);
-  const std::string name = from.path.ends_with("/.") ? "." : base_name(path);
+}  // namespace
+
+void copy_from_task(const Context& context, const CopyRequest& request) {
+  const Tasks tasks(context);
+  context.broker->unlock_task_files();
+  const store::TaskRecord record = tasks.find(request.task);
+  const std::string path = inside_path(record.definition(), request.task_path);
+  const std::string name = request.task_path.ends_with("/.") ? "." : base_name(path);
   visit_task_view(tasks, record, path, [&](const store::View& view, const std::string& within) {
-    copy_to_host(view, store::must_find(view, within, path), name, destination, caller);
+    copy_to_host(context, view, store::must_find(view, within, path), name, request.host_path);
   });
 }
 
-void copy_in(const Tasks& tasks, const std::string& source, const Side& to, const Caller& caller) {
-  const store::TaskRecord record = tasks.find(to.task);
-  std::string path = inside_path(record.definition(), to.path);
+void copy_to_task(const Context& context, const CopyRequest& request) {
+  const Caller& caller = context.caller;
+  const std::string& source = request.host_path;
+  const Tasks tasks(context);
+  context.broker->unlock_task_files();
+  const store::TaskRecord record = tasks.find(request.task);
+  std::string path = inside_path(record.definition(), request.task_path);
   const store::View host = [&] {
     const AsCaller as_caller(caller);
     return store::View(open_at(AT_FDCWD, caller.expand(source), O_PATH), caller);
   }();
-  const store::Inside inside = store::enter(*tasks.reach(record), path, true);
+  const LiveRoot inside = enter_task(*tasks.reach(record), path, true);
   if (const std::optional<store::Node> there = inside.view.find(path);
       there && there->is_directory()) {
     path = join_path(path, source.ends_with("/.") ? "." : base_name(caller.expand(source)));
@@ -149,21 +151,7 @@ void copy_in(const Tasks& tasks, const std::string& source, const Side& to, cons
   const store::Node parent = store::must_find(inside.view, parent_path(path), parent_path(path));
   if (!parent.is_directory())
     throw Error(parent_path(path) + " is a link or a file", "name a directory");
-  Copier(host, inside.user).copy(host.root(), parent.upper.get(), base_name(path), 0);
-}
-
-}  // namespace
-
-int command::cp(const cli::Invocation& invocation, const Context& context) {
-  const Side from = parse_place(invocation.operands[0]);
-  const Side to = parse_place(invocation.operands[1]);
-  if (from.task.empty() == to.task.empty())
-    throw Error("one side must be a task's, and one the host's", "write ID:PATH for the task's");
-  const Tasks tasks(context);
-  unlock_task_files();
-  to.task.empty() ? copy_out(tasks, from, to.path, context.caller)
-                  : copy_in(tasks, from.path, to, context.caller);
-  return 0;
+  Copier(context, host, inside.user).copy(host.root(), parent.upper.get(), base_name(path), 0);
 }
 
 }  // namespace stockade::engine

@@ -1,24 +1,19 @@
-// verify, export and public-key.
-
-#include <unistd.h>
-
 #include "engine/tasks/evidence.h"
 
-#include "base/console.h"
-#include "base/json.h"
+#include <sys/file.h>
+#include <unistd.h>
+
 #include "base/os/links.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "cli/commands/task_actions.h"
 #include "engine/tasks/tasks.h"
 #include "policies/untrusted.h"
-#include "store/journal/verify.h"
+#include "store/journal/signing.h"
 
 namespace stockade::engine {
 namespace {
 
-std::string key_to_trust(const cli::Invocation& invocation, const Context& context) {
-  const std::optional<std::string> given = invocation.value("--public-key");
+std::string key_to_trust(const Context& context, const std::optional<std::string>& given) {
   if (given && store::is_public_key(*given)) return lower_case(*given);
   const std::string path = given.value_or(join_path(context.home.state, "public-key"));
   std::optional<AsCaller> as_caller;
@@ -29,16 +24,17 @@ std::string key_to_trust(const cli::Invocation& invocation, const Context& conte
               "give --public-key what \"stockade public-key\" prints where the task ran");
 }
 
-store::Verdict examine(const std::string& subject, const std::string& key, const Context& context) {
+store::Verdict verify_subject(const Context& context, const std::string& subject,
+                              const std::string& key) {
   const Fd file = [&] {
     const AsCaller as_caller(context.caller);
     return open_if_present(AT_FDCWD, subject, O_RDONLY | O_NOCTTY);
   }();
   if (file && !S_ISDIR(status_of(file.get()).st_mode)) return store::verify_file(file.get(), key);
   const Tasks tasks(context);
-  const store::TaskRecord record = tasks.find(subject);
-  if (tasks.store().is_claimed(record.id())) tasks.state_of(record);
-  return store::verify_task(record.fd(), record.id(), key);
+  const store::TaskRecord record = tasks.find(subject, Intent::kRead);
+  if (tasks.store().is_claimed(record.id())) tasks.state_of(record);  // Waits for a seal.
+  return store::verify_task(record, key);
 }
 
 }  // namespace
@@ -55,40 +51,30 @@ Fd open_output(const std::string& path, const Caller& caller) {
   return open_at(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY, 0666);
 }
 
-int command::verify(const cli::Invocation& invocation, const Context& context) {
-  // The first task of a state directory makes the key as it is sealed.
-  if (!invocation.has("--public-key")) Tasks(context).await_seals();
-  const store::Verdict verdict =
-      examine(invocation.operands[0], key_to_trust(invocation, context), context);
-  const bool is_whole = verdict.problems.empty();
-  for (const std::string& problem : verdict.problems) tell(problem);
-  if (invocation.json) {
-    print(to_indented_json(Object{{"ok", is_whole},
-                                  {"id", verdict.task_id},
-                                  {"journals", verdict.journals},
-                                  {"events", verdict.events},
-                                  {"problems", Value::list(verdict.problems)}}));
-  } else if (!invocation.quiet) {
-    print(format("{}: {} events, {}\n",
-                 printable(verdict.task_id.empty() ? invocation.operands[0] : verdict.task_id),
-                 verdict.events, is_whole ? "whole and sealed" : "NOT whole"));
-  }
-  return is_whole ? 0 : store::kExitNo;
+Value VerifyResult::to_value() const {
+  return Object{{"ok", is_whole()},
+                {"id", verdict.task_id},
+                {"journals", verdict.journals},
+                {"events", verdict.events},
+                {"problems", Value::list(verdict.problems)}};
 }
 
-int command::export_record(const cli::Invocation& invocation, const Context& context) {
+VerifyResult verify_record(const Context& context, const VerifyRequest& request) {
+  // A state directory has no key until its first task is sealed.
+  if (!request.public_key) Tasks(context).await_seals();
+  return {verify_subject(context, request.subject, key_to_trust(context, request.public_key))};
+}
+
+void export_record(const Context& context, const std::string& name,
+                   const std::function<Fd()>& open_destination) {
   const Tasks tasks(context);
-  const store::TaskRecord record = tasks.find(invocation.operands[0]);
+  const store::TaskRecord record = tasks.find(name, Intent::kRead);
   const Fd held = tasks.hold_ended(record, LOCK_SH);
-  store::export_task(record.fd(), store::SigningKey(context.home.state),
-                     open_output(invocation, context).get());
-  return 0;
+  store::export_task(record.fd(), store::SigningKey(context.home.state), open_destination().get());
 }
 
-int command::public_key(const cli::Invocation& invocation, const Context& context) {
-  const std::string key = store::SigningKey(store::Store(context.home.state).path()).public_key();
-  print(invocation.json ? to_indented_json(Object{{"public_key", key}}) : key + "\n");
-  return 0;
+std::string public_key(const Context& context) {
+  return context.broker->public_key(context.store().path());
 }
 
 }  // namespace stockade::engine

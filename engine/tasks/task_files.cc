@@ -1,20 +1,24 @@
 #include "engine/tasks/task_files.h"
 
-#include "base/os/tree.h"
+#include <memory>
+#include <utility>
+
 #include "base/path.h"
+#include "protocol/control.h"
 #include "store/files/changes.h"
 #include "store/temporary_files.h"
 
 namespace stockade::engine {
 namespace {
 
-// The view that holds `path` of an ended task, and the path within it.
+// Returns the view that holds `path` of an ended task, and the path within it.
 std::pair<store::View, std::string> stored_view(const store::TaskRecord& record, int layers,
                                                 const std::string& path) {
+  const FileAccess& access = record.access();
   const store::Definition definition = record.definition();
   for (auto root = definition.roots.rbegin(); root != definition.roots.rend(); ++root) {
     if (const auto rest = path_within(path, root->target))
-      return {store::view_of(definition, *root, layers), *rest};
+      return {store::view_of(definition, *root, layers, access), *rest};
   }
   if (!definition.workspace_target.empty() && path_within(path, definition.workspace_target)) {
     throw Error("this task had no copy of its workspace",
@@ -27,12 +31,13 @@ std::pair<store::View, std::string> stored_view(const store::TaskRecord& record,
     throw Error(format("retention has emptied /tmp and /var/tmp of task {}", record.id()),
                 "have tasks leave results in the workspace, or raise retention.size");
   }
-  if (definition.image) return {store::View(descend(layers, store::kImageLayer), Caller()), path};
+  if (definition.image)
+    return {store::View(access.descend(layers, store::kImageLayer), Caller(), access), path};
   for (const auto& [target, layer] : {std::pair{definition.caller.home, store::kHomeLayer},
                                       {"/tmp", store::kTmpLayer},
                                       {"/var/tmp", store::kVarTmpLayer}}) {
     if (const auto rest = path_within(path, target))
-      return {store::View(descend(layers, layer), Caller()), *rest};
+      return {store::View(access.descend(layers, layer), Caller(), access), *rest};
   }
   throw Error(format("{} is not kept after a task ends", path),
               "name a path in its workspace, its home, /tmp or /var/tmp");
@@ -52,14 +57,40 @@ std::string inside_path(const store::Definition& definition, const std::string& 
   return full;
 }
 
+LiveRoot enter_task(Channel& supervisor, const std::string& path, bool inward) {
+  protocol::send(supervisor, protocol::request::Enter{path, inward});
+  const auto entered = protocol::expect<protocol::reply::Entered>(supervisor);
+  const Caller user{.uid = entered.uid, .gid = entered.gid};
+  return {store::View(entered.root.take(), user), user};
+}
+
 void visit_task_view(const Tasks& tasks, const store::TaskRecord& record, const std::string& path,
                      const std::function<void(const store::View&, const std::string&)>& use) {
   if (const auto supervisor =
-          store::is_running(tasks.state_of(record).status) ? Tasks::connect(record) : nullptr)
-    return use(store::enter(*supervisor, path, false).view, path);
+          store::is_running(tasks.state_of(record).status) ? tasks.try_connect(record) : nullptr)
+    return use(enter_task(*supervisor, path, false).view, path);
   const StillLayers still = tasks.hold_still(record);
   const auto [view, rest] = stored_view(record, still.layers.get(), path);
   use(view, rest);
+}
+
+store::Fetched read_task_file(const Tasks& tasks, const store::TaskRecord& record,
+                              const std::string& path) {
+  tasks.context().broker->unlock_task_files();
+  store::Fetched fetched{};
+  visit_task_view(tasks, record, path, [&](const store::View& view, const std::string& within) {
+    fetched = store::fetch(view, within, path);
+  });
+  return fetched;
+}
+
+void write_task_file(const Tasks& tasks, const store::TaskRecord& record, const std::string& path,
+                     int source) {
+  const std::unique_ptr<Channel> supervisor = tasks.reach(record);
+  tasks.context().broker->unlock_task_files();
+  const std::string bytes = read_all(source);
+  const LiveRoot root = enter_task(*supervisor, path, true);
+  store::put_file(root.view, root.user, path, bytes);
 }
 
 }  // namespace stockade::engine

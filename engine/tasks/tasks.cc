@@ -1,18 +1,18 @@
 #include "engine/tasks/tasks.h"
 
-#include <unistd.h>
+#include <sys/file.h>
 
 #include <algorithm>
+#include <set>
+#include <span>
+#include <utility>
 
-#include "base/console.h"
 #include "base/os/broker_client.h"
-#include "base/os/user_namespace.h"
-#include "base/plain.h"
 #include "base/text.h"
 #include "protocol/broker.h"
+#include "protocol/control.h"
 #include "store/control_socket.h"
 #include "store/last_task.h"
-#include "store/sweep.h"
 
 namespace stockade::engine {
 namespace {
@@ -31,24 +31,27 @@ Message ask_about(const store::TaskRecord& record, std::string_view request) {
 }  // namespace
 
 void unlock_task_files() {
-  static bool is_done = geteuid() == 0 || deputy();
-  // EINVAL: a thread that has been joined is not quite gone.
-  for (int tries = 0; !is_done && tries < 100; ++tries) {
-    try {
-      take_charge_of_own_files();
-      is_done = true;
-    } catch (const Error& error) {
-      is_done = error.code() != EINVAL;  // Without it, most files can still be read.
-      usleep(1000);
-    }
-  }
+  if (!deputy()) Broker::direct().unlock_task_files();
+}
+
+bool sweep(const Context& context) try {
+  for (const std::string& failure :
+       context.broker->sweep(context.home.state, context.wait_notice()))
+    context.notify({"warning: " + failure});
+  return true;
+} catch (const Error& error) {
+  context.warn(error.at("warning: cleaning up after earlier tasks"));
+  return false;
+}
+
+std::vector<std::string> Tasks::claimed_ids() const {
+  return store_.access().list_directory(store_.directory("live").get());
 }
 
 std::vector<store::Result> Tasks::list(bool only_live,
                                        const std::vector<std::string>& labels) const {
   std::vector<store::Result> tasks;
-  for (const std::string& id :
-       only_live ? list_directory(store_.directory("live").get()) : store_.task_ids()) {
+  for (const std::string& id : only_live ? claimed_ids() : store_.task_ids()) {
     const std::optional<store::TaskRecord> record = store_.open_task(id);
     if (!record || !record->is_whole()) continue;
     try {
@@ -59,33 +62,38 @@ std::vector<store::Result> Tasks::list(bool only_live,
       if (has_labels && !(only_live && store::has_ended(task.status)))
         tasks.push_back(std::move(task));
     } catch (const Error& error) {
-      if (record->is_whole()) tell(error.at("warning: task " + id));
+      if (record->is_whole()) context_.warn(error.at("warning: task " + id));
     }
   }
   std::ranges::sort(tasks, std::greater(), &store::Result::created);
   return tasks;
 }
 
-store::TaskRecord Tasks::find_last() const {
+store::TaskRecord Tasks::find_last(Intent intent) const {
+  const auto warn = [&](const Error& error) { context_.warn(error); };
   const std::string& here = context_.caller.directory;
-  if (std::optional<store::TaskRecord> own = store::newest_task_of(store_, here))
+  if (std::optional<store::TaskRecord> own = store::newest_task_of(store_, here, warn))
     return std::move(*own);
-  std::optional<store::TaskRecord> other = store::newest_task(store_);
-  if (!other) throw not_found(format("there is no task \"{}\"", store::kLastLink), list(false));
+  std::optional<store::TaskRecord> other = store::newest_task(store_, warn);
+  if (!other) {
+    throw Error(ErrorKind::kNotFound, format("there is no task \"{}\"", store::kLastLink),
+                suggest(list(false)));
+  }
   const std::string problem =
       format("no task was started from {} or has it in its workspace; the newest of all is {}",
              here, other->id());
-  if (!context_.only_reads) {
-    throw Error(format("\"{}\": {}, started from {}", store::kLastLink, problem,
+  if (intent == Intent::kChange && !context_.only_reads) {
+    throw Error(ErrorKind::kNotFound,
+                format("\"{}\": {}, started from {}", store::kLastLink, problem,
                        other->definition().caller.directory),
                 format("go there, or name it by its id, {}", other->id()));
   }
-  if (isatty(STDERR_FILENO) == 1) tell(problem);
+  context_.notify({.text = problem, .show = Notice::Show::kOnTerminal});
   return std::move(*other);
 }
 
-store::TaskRecord Tasks::find(const std::string& name) const {
-  if (name == store::kLastLink) return find_last();
+store::TaskRecord Tasks::find(const std::string& name, Intent intent) const {
+  if (name == store::kLastLink) return find_last(intent);
   std::optional<store::TaskRecord> record = store_.open_task(name);
   if (!record) record = store_.follow(store::name_link(name));
   if (record && record->is_whole()) return std::move(*record);
@@ -96,62 +104,65 @@ store::TaskRecord Tasks::find(const std::string& name) const {
   if (record && record->is_whole()) return std::move(*record);
 
   std::vector<store::Result> tasks = list(false);
-  // A link may have led to a task that has been removed since.
+  // The name's link may lead to a removed task, while an older task has the same name.
   const auto newest = std::ranges::find_if(
       tasks, [&](const store::Result& task) { return !name.empty() && task.name == name; });
   if (newest != tasks.end()) return store_.open_task(newest->id).value();
-  if (ids.size() < 2) throw not_found(format("there is no task \"{}\"", name), tasks);
+  if (ids.size() < 2)
+    throw Error(ErrorKind::kNotFound, format("there is no task \"{}\"", name), suggest(tasks));
   std::erase_if(tasks, [&](const store::Result& task) { return !task.id.starts_with(name); });
-  throw not_found(format("\"{}\" is the start of {} ids", name, ids.size()), tasks);
+  throw Error(format("\"{}\" is the start of {} ids", name, ids.size()), suggest(tasks));
 }
 
-Error Tasks::not_found(const std::string& problem,
-                       const std::vector<store::Result>& candidates) const {
+// Returns the cure for a name that matches no task, or several.
+std::string Tasks::suggest(const std::vector<store::Result>& candidates) const {
   constexpr size_t kMostListed = 20;
   if (candidates.empty())
-    return Error(problem,
-                 format("{} holds no tasks; root's are apart from a user's", store_.path()));
+    return format("{} holds no tasks; root's are apart from a user's", store_.path());
   std::vector<std::string> names;
   for (const store::Result& task :
        std::span(candidates).first(std::min(kMostListed, candidates.size()))) {
     names.push_back(task.name.empty() ? task.id : format("{} ({})", task.id, task.name));
   }
-  return Error(problem, format("name one of: {}{}", join(names, ", "),
-                               candidates.size() > kMostListed ? ", ... (stockade ps -a)" : ""));
+  return format("name one of: {}{}", join(names, ", "),
+                candidates.size() > kMostListed ? ", ... (stockade ps -a)" : "");
 }
 
-std::vector<std::string> Tasks::chosen_ids(const cli::Invocation& invocation) const {
-  if (invocation.operands.empty() && !invocation.has("--label"))
+std::vector<std::string> Tasks::select(const TaskSelection& selection, Intent intent) const {
+  if (selection.names.empty() && selection.labels.empty())
     throw Error("no task is named", "give an id or a --label");
   std::set<std::string> ids;
-  for (const std::string& name : invocation.operands) ids.insert(find(name).id());
-  if (invocation.has("--label")) {
-    for (const store::Result& task : list(false, invocation.values("--label"))) ids.insert(task.id);
+  for (const std::string& name : selection.names) ids.insert(find(name, intent).id());
+  if (!selection.labels.empty()) {
+    for (const store::Result& task : list(false, selection.labels)) ids.insert(task.id);
   }
   return {ids.begin(), ids.end()};
 }
 
-store::BoundedWait Tasks::wait_for(const store::TaskRecord& record, const char* what,
-                                   store::BoundedWait::Limits limits) const {
+BoundedWait Tasks::wait_for(const store::TaskRecord& record, const char* what,
+                            WaitLimits limits) const {
   return {format("task {} {}", record.id(), what),
-          [this, id = record.id()] { return store_.claim_holders(id); }, limits};
+          [this, id = record.id()] { return store_.claim_holders(id); }, store_.wait_notice(),
+          limits};
 }
 
 void Tasks::collect_if_abandoned(const store::TaskRecord& record) const {
   if (store_.is_held(record.id()) || !store_.is_claimed(record.id())) return;
-  if (store::sweep(context_.home.state) || !store_.is_claimed(record.id())) return;
+  if (sweep(context_) || !store_.is_claimed(record.id())) return;
   throw Error(
       format("the supervisor of task {} died, and what it left cannot be collected", record.id()),
       "mend what the warning above names, and try again");
 }
 
 store::Result Tasks::state_of(const store::TaskRecord& record) const {
-  store::BoundedWait wait = wait_for(record, "to be sealed");
+  BoundedWait wait = wait_for(record, "to be sealed");
   for (bool was_swept = false;; wait.pause()) {
     const bool is_claimed = store_.is_claimed(record.id());
     if (!record.is_whole())
-      throw Error(format("task {} was refused or removed", record.id()), "see stockade ps -a");
+      throw Error(ErrorKind::kNotFound, format("task {} was refused or removed", record.id()),
+                  "see stockade ps -a");
     store::Result task = record.result();
+    // The record is settled if it is live and claimed, or ended and released.
     if (store::has_ended(task.status) != is_claimed) return task;
     if (!is_claimed) {
       if (std::exchange(was_swept, true)) {
@@ -160,24 +171,20 @@ store::Result Tasks::state_of(const store::TaskRecord& record) const {
                    record.id()),
             "free some space, or remove the task");
       }
-      // A crash of the host lost its claim. Leave one for the sweep.
-      if (deputy()) {
-        ask_about(record, protocol::to_monitor::kSweep);
-      } else {
-        store_.claim(record.id());
-      }
+      // A crash of the host lost the task's claim, and a sweep only visits tasks that have one.
+      context_.broker->restore_claim(store_, record);
     }
     collect_if_abandoned(record);
   }
 }
 
 void Tasks::await_seals() const {
-  for (const std::string& id : list_directory(store_.directory("live").get())) {
+  for (const std::string& id : claimed_ids()) {
     const std::optional<store::TaskRecord> record = store_.open_task(id);
     try {
       if (record && record->is_whole()) state_of(*record);
     } catch (const Error& error) {
-      if (record->is_whole()) tell(error.at("warning"));
+      if (record->is_whole()) context_.warn(error.at("warning"));
     }
   }
 }
@@ -186,7 +193,7 @@ store::Result Tasks::await_end(const store::TaskRecord& record) const {
   for (;;) {
     if (store::Result task = state_of(record); store::has_ended(task.status)) return task;
     store_.await_claim(record.id());
-    store::BoundedWait wait = wait_for(record, "to be collected");
+    BoundedWait wait = wait_for(record, "to be collected");
     for (; store_.is_claimed(record.id()) && !store_.is_held(record.id()); wait.pause())
       collect_if_abandoned(record);
   }
@@ -203,25 +210,35 @@ std::unique_ptr<Channel> Tasks::connect(const store::TaskRecord& record) {
   }
 }
 
-std::optional<store::Removed> Tasks::remove_ended(const store::TaskRecord& record,
-                                                  bool gives_up_apply) const {
-  if (!deputy()) return store::remove_ended_task(store_, record, gives_up_apply);
-  return from_plain<std::optional<store::Removed>>(
-      ask_about(record, protocol::to_monitor::kRemoveTask).body["removed"]);
+std::unique_ptr<Channel> Tasks::try_connect(const store::TaskRecord& record) const try {
+  Fd socket = context_.broker->connect(record, store_.wait_notice());
+  return socket ? std::make_unique<Channel>(std::move(socket)) : nullptr;
+} catch (const Error& error) {
+  if (error.code() != ECONNREFUSED && error.code() != ENOENT) throw;
+  return nullptr;
+}
+
+bool Tasks::is_ready(const store::TaskRecord& record) const {
+  const std::unique_ptr<Channel> channel = try_connect(record);
+  return channel && protocol::send(*channel, protocol::request::Ready{}) &&
+         protocol::receive<protocol::reply::Ready>(*channel);
 }
 
 std::unique_ptr<Channel> Tasks::reach(const store::TaskRecord& record) const {
-  if (std::unique_ptr<Channel> channel = connect(record)) return channel;
-  throw Error(format("task {} is not running: it is {}", record.id(),
+  if (std::unique_ptr<Channel> channel = try_connect(record)) return channel;
+  throw Error(ErrorKind::kConflict,
+              format("task {} is not running: it is {}", record.id(),
                      store::status_name(state_of(record).status)),
               "carry it on with stockade resume, or fork it");
 }
 
 Fd Tasks::hold_ended(const store::TaskRecord& record, int lock_kind) const {
-  Fd held = open_at(record.fd(), ".", O_RDONLY);
-  store::lock_or_give_up(held.get(), lock_kind, "another command that uses task " + record.id());
+  Fd held = record.open(".");
+  lock_or_give_up(held.get(), lock_kind, "another command that uses task " + record.id(),
+                  store_.wait_notice());
   if (const store::Status status = state_of(record).status; !store::has_ended(status)) {
-    throw Error(format("task {} is {}", record.id(), store::status_name(status)),
+    throw Error(ErrorKind::kConflict,
+                format("task {} is {}", record.id(), store::status_name(status)),
                 "wait for it, cancel it, or use a checkpoint of it");
   }
   return held;
@@ -229,12 +246,11 @@ Fd Tasks::hold_ended(const store::TaskRecord& record, int lock_kind) const {
 
 StillLayers Tasks::hold_still(const store::TaskRecord& record) const {
   // A live task that cannot be frozen is starting, ending or being checked.
-  store::BoundedWait wait = wait_for(record, "to run or end", {.idle = std::chrono::minutes(10)});
+  BoundedWait wait = wait_for(record, "to run or end", {.idle = std::chrono::minutes(10)});
   for (store::Status status{}; !store::has_ended(status = state_of(record).status); wait.pause()) {
     if (store::is_running(status)) {
-      std::vector<Fd> frozen = deputy() ? ask_about(record, protocol::to_monitor::kFreeze).fds
-                                        : store::freeze_task(record.fd());
-      if (!frozen.empty()) return {std::move(frozen.at(1)), true, std::move(frozen[0])};
+      if (auto frozen = context_.broker->freeze(record, store_.wait_notice()))
+        return {std::move(frozen->layers), true, std::move(frozen->connection)};
     }
     collect_if_abandoned(record);
   }

@@ -1,73 +1,105 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/os/bounded_wait.h"
 #include "base/os/channel.h"
+#include "base/os/fd.h"
 #include "cli/invocation.h"
-#include "store/bounded_wait.h"
-#include "store/retention.h"
+#include "engine/context.h"
 #include "store/store.h"
 
 namespace stockade::engine {
 
-// A task's layers, which nothing changes while this lives: the task is frozen, or has ended and
-// cannot be resumed or removed.
+// What the caller will do with a task. It decides how far the name "last" reaches: to change a
+// task, it must belong to the working directory; to read one, the newest of any project will do.
+enum class Intent : uint8_t { kChange, kRead };
+
+// The tasks that `names` name, and those that have all of `labels`.
+struct TaskSelection {
+  std::vector<std::string> names;
+  std::vector<std::string> labels;  // KEY or KEY=VALUE
+};
+
+// A task's layers, which nothing changes while this object lives. A live task is frozen, and an
+// ended task cannot be resumed or removed.
 struct StillLayers {
   Fd layers;
   bool is_live = false;
-  Fd lock;  // Or the connection that holds it frozen.
+  Fd lock;  // For a live task, the connection that keeps it frozen.
 };
 
-// The stored tasks, as a client finds and follows them.
+// Finds stored tasks, reads their state and reaches their supervisors. Every operation on a task
+// starts here. The context must outlive this object.
 class Tasks {
  public:
-  explicit Tasks(const Context& context) : context_(context), store_(context.home.state) {}
+  explicit Tasks(const Context& context) : context_(context), store_(context.store()) {}
 
+  const Context& context() const { return context_; }
   const store::Store& store() const { return store_; }
-  // By id, unique prefix, name, or "last". Otherwise the error lists the candidates. "last" is the
-  // working directory's newest task; only if the command just reads may it be another project's.
-  store::TaskRecord find(const std::string& name) const;
-  // Those that the operands name, and those that have every --label.
-  std::vector<std::string> chosen_ids(const cli::Invocation& invocation) const;
-  // Newest first, checkpoints included.
+
+  // Takes an id, a unique prefix of an id, a task's name, or "last". Throws kNotFound if no task
+  // matches, with the candidates in the cure.
+  store::TaskRecord find(const std::string& name, Intent intent = Intent::kChange) const;
+  // Returns the selected ids in order, each once. Throws if the selection has no name or label.
+  std::vector<std::string> select(const TaskSelection& selection,
+                                  Intent intent = Intent::kChange) const;
+  std::vector<std::string> chosen_ids(const cli::Invocation& invocation) const {
+    return select({invocation.operands, invocation.values("--label")});
+  }
+  // Newest first, checkpoints included. A task that cannot be read is left out, with a warning.
   std::vector<store::Result> list(bool only_live,
                                   const std::vector<std::string>& labels = {}) const;
 
-  // If the task is ending, this waits for its seal. It throws if the supervisor is stopped or
-  // stuck.
+  // Returns the task's current state. If the task is ending, this waits until its record is sealed.
+  // Throws if the supervisor is stopped or stuck.
   store::Result state_of(const store::TaskRecord& record) const;
-  store::Result await_end(const store::TaskRecord& record) const;  // For as long as the task runs.
-  void await_seals() const;  // Of every task that is ending. It only warns of a failure.
-  // A wait for the holder of the task's claim. `what` completes "waiting for task ID".
-  store::BoundedWait wait_for(const store::TaskRecord& record, const char* what,
-                              store::BoundedWait::Limits limits = {}) const;
-  // Sweeps if the task's supervisor has died. Throws if the sweep fails.
+  // Waits for as long as the task runs.
+  store::Result await_end(const store::TaskRecord& record) const;
+  // Waits until every task that is ending has been sealed. A failure is only a warning.
+  void await_seals() const;
+  // Paces a wait for the task's supervisor. `what` completes "waiting for task ID".
+  BoundedWait wait_for(const store::TaskRecord& record, const char* what,
+                       WaitLimits limits = {}) const;
+  // Cleans up after the task if its supervisor has died. Throws if that fails.
   void collect_if_abandoned(const store::TaskRecord& record) const;
-  // Null if no supervisor is listening.
+
+  // Connects to the task's control socket. Returns null if no supervisor is listening.
+  std::unique_ptr<Channel> try_connect(const store::TaskRecord& record) const;
   static std::unique_ptr<Channel> connect(const store::TaskRecord& record);
-  // The same, but then it throws.
+  // Like try_connect(), but throws kConflict if no supervisor is listening.
   std::unique_ptr<Channel> reach(const store::TaskRecord& record) const;
+  // Whether the task's command has begun, so that an exec would work. Only the supervisor knows:
+  // the journal records the end of the set-up a moment earlier.
+  bool is_ready(const store::TaskRecord& record) const;
 
-  // As remove_ended_task. A caller of the service cannot give up an unfinished apply.
-  std::optional<store::Removed> remove_ended(const store::TaskRecord& record,
-                                             bool gives_up_apply = false) const;
+  std::optional<store::Removed> remove_ended(const store::TaskRecord& record) const {
+    return context_.broker->remove_ended_task(store_, record, false);
+  }
 
+  // Freezes a live task, or locks an ended one, so that its files can be read.
   StillLayers hold_still(const store::TaskRecord& record) const;
-  // Keeps an ended task from being resumed or removed; with LOCK_EX, from being read too.
+  // Keeps an ended task from being resumed or removed until the result is closed. LOCK_EX keeps out
+  // readers too. Throws kConflict if the task is live.
   Fd hold_ended(const store::TaskRecord& record, int lock_kind) const;
 
  private:
-  store::TaskRecord find_last() const;
-  Error not_found(const std::string& problem, const std::vector<store::Result>& candidates) const;
+  store::TaskRecord find_last(Intent intent) const;
+  std::string suggest(const std::vector<store::Result>& candidates) const;
+  std::vector<std::string> claimed_ids() const;
 
   const Context& context_;
   store::Store store_;
 };
 
-// Lets an ordinary user's process past the modes that a task has put on its files.
+// Cleans up after every task whose supervisor has died. If that cannot be done, this warns and
+// returns false.
+bool sweep(const Context& context);
+
 void unlock_task_files();
 
 }  // namespace stockade::engine

@@ -1,25 +1,28 @@
 #pragma once
 
-#include <optional>
-
+#include "base/os/fd.h"
+#include "engine/context.h"
+#include "store/result.h"
 #include "store/task_record.h"
 
 namespace stockade::engine {
 
-// The client that stays behind a detached task, to apply its changes or write its result. While
-// this object lives, `wait` and `attach` do not return.
+// Held by a watcher: the client that stays behind a detached task, to apply its changes or write
+// its result. While this object lives, `wait` and `attach` do not return.
 class WatcherLock {
  public:
   explicit WatcherLock(const store::TaskRecord& record);
 
-  // Has them exit with `code`, in place of the code of the run that gave `ended`.
+  // Makes `wait` and `attach` exit with `code`, for the run that ended as `ended`.
   void fail(const store::Result& ended, int code) const;
 
  private:
   Fd file_;
 };
 
-// Waits for the task's watchers, and returns what `run` would have exited with.
-int await_watchers(const store::TaskRecord& record, const store::Result& ended);
+// Waits for the watchers of a task that has ended. Returns the code that a foreground `run` of the
+// task would have exited with.
+int await_watchers(const Context& context, const store::TaskRecord& record,
+                   const store::Result& ended);
 
 }  // namespace stockade::engine

@@ -1,4 +1,0 @@
-#pragma once
-
-#include "cli/commands/tables.h"
-#include "cli/handover.h"

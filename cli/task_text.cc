@@ -1,0 +1,85 @@
+#include "cli/task_text.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "base/clock.h"
+#include "base/format.h"
+#include "base/text.h"
+
+namespace stockade::cli {
+namespace {
+
+std::string status_text(const store::Result& task) {
+  const std::string_view name = store::status_name(task.status);
+  if (task.status == store::Status::kExited)
+    return format("{} {}", name, task.exit_code.value_or(0));
+  if (task.status == store::Status::kSignaled)
+    return format("{} {}", name, task.signal.value_or(0));
+  return task.limit ? format("{} {}", name, *task.limit) : std::string(name);
+}
+
+std::string age_of(const store::Result& task, int64_t now) {
+  const int64_t seconds =
+      std::max<int64_t>(0, now - from_utc_text(task.created)) / kNanosecondsPerSecond;
+  if (seconds < 120) return format("{}s", seconds);
+  if (seconds < 7200) return format("{}m", seconds / 60);
+  return seconds < 172'800 ? format("{}h", seconds / 3600) : format("{}d", seconds / 86'400);
+}
+
+}  // namespace
+
+std::string task_table(const std::vector<store::Result>& tasks, int64_t now) {
+  constexpr size_t kLongestCommand = 60;
+  size_t name_width = 4;
+  for (const store::Result& task : tasks) name_width = std::max(name_width, task.name.size());
+  const auto row = [&](std::string_view id, std::string_view name, std::string_view status,
+                       std::string_view age, std::string_view command) {
+    return format("{:<14}{:<{}}  {:<16}{:>4}  {}\n", id, name, name_width, status, age, command);
+  };
+  std::string text = row("ID", "NAME", "STATUS", "AGE", "COMMAND");
+  for (const store::Result& task : tasks) {
+    const std::string command = printable(task.command.substr(0, kLongestCommand));
+    text += row(task.id, task.name.empty() ? "-" : task.name, status_text(task), age_of(task, now),
+                command.empty() ? "-" : command);
+  }
+  return text;
+}
+
+std::string task_details(const store::Result& task) {
+  std::string text;
+  const auto line = [&](std::string_view name, const std::string& value) {
+    if (!value.empty()) text += format("{:<11}{}\n", name, printable(value));
+  };
+  line("id", task.id);
+  line("name", task.name);
+  for (const auto& [key, value] : task.labels) line("label", format("{}={}", key, value));
+  line("status", status_text(task));
+  line("waiting", task.waiting_for);
+  line("reason", task.reason);
+  line("cure", task.cure);
+  line("harness", task.harness);
+  line("command", task.command);
+  line("output", task.output.value_or("").substr(0, 1000));
+  line("workspace", task.workspace);
+  line("parent", task.parent);
+  line("created", task.created);
+  line("ended", task.ended);
+  line(task.harness.empty() ? "policy" : "digest", task.digest);
+  line("budgets", join(task.enforced.budgets, ", "));
+  if (!store::has_ended(task.status)) return text;
+  line("usage", format("{} ms, {} ms of processor time, {} KiB at most", task.usage.wall_ms,
+                       task.usage.cpu_ms, task.usage.peak_memory_bytes.value_or(0) >> 10));
+  const store::Usage& usage = task.usage;
+  if (usage.sent_bytes + usage.received_bytes > 0)
+    line("network", format("{} bytes sent, {} received", usage.sent_bytes, usage.received_bytes));
+  if (usage.tokens > 0) line("models", format("{} tokens, ${:.4f}", usage.tokens, usage.cost));
+  for (const store::CheckResult& check : task.checks)
+    line(check.passed ? "passed" : "failed", check.name);
+  for (const store::Denial& denial : task.denied)
+    line("denied", format("{} {}: {}", denial.kind, denial.target, denial.rule));
+  line("changes", task.changes ? std::to_string(*task.changes) : "");
+  return text;
+}
+
+}  // namespace stockade::cli

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/os/caller.h"
+#include "base/value.h"
+#include "engine/tasks/tasks.h"
+
+namespace stockade::engine {
+
+// A live task's request for something that its policy leaves to a person, such as a host.
+struct Question {
+  std::string id;      // TASK-NUMBER
+  int64_t number = 0;  // Counts from 1 within the task.
+  std::string kind;    // Such as "host" or "tool".
+  std::string target;
+  Value as_listed;  // All the fields, as the supervisor gave them.
+
+  const Value& to_value() const { return as_listed; }
+};
+
+// Returns {"requests": [...]}.
+Value to_value(const std::vector<Question>& questions);
+
+// Returns the task's open questions, and none if it has ended. Being asked tells the task that
+// somebody is there to answer.
+std::vector<Question> questions_of(const Tasks& tasks, const store::TaskRecord& record);
+// The same for the named tasks, or with no names for every task that is waiting.
+std::vector<Question> list_questions(const Context& context, const std::vector<std::string>& names);
+
+struct AnswerRequest {
+  std::string id;  // Question::id. Any name of the task may stand before the dash.
+  bool granted = false;
+  std::string by;  // Who answers, for the journal.
+};
+
+struct AnswerResult {
+  std::string id;
+  bool was_open = false;  // If not, the answer changed nothing.
+  bool granted = false;
+
+  Value to_value() const;
+};
+
+AnswerResult answer_question(const Context& context, const AnswerRequest& request);
+
+struct RevokeRequest {
+  std::string task;
+  std::string target;  // HOST or HOST:PORT
+  std::string by;      // Who revokes, for the journal.
+};
+
+struct RevokeResult {
+  std::string target;
+  bool was_granted = false;
+
+  Value to_value() const;
+};
+
+// Withdraws a host from a live task, and returns once its connections are closed. The host cannot
+// be granted afterwards, whether or not it was before.
+RevokeResult revoke_host(const Context& context, const RevokeRequest& request);
+
+// Names a person in a journal or an approval, as "alice (uid 1000)".
+std::string operator_name(const Caller& caller);
+
+}  // namespace stockade::engine
