@@ -2,7 +2,12 @@
 
 #include <sys/file.h>
 #include <unistd.h>
+
 #include <algorithm>
+#include <cctype>
+#include <optional>
+#include <utility>
+
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/image.h"
@@ -17,7 +22,7 @@ namespace {
 constexpr const char* kNames = "images/names";
 constexpr std::string_view kAlgorithm = "sha256:";
 
-// A name has slashes, and never a plus.
+// A name is stored as a file, with a plus for each slash. No valid name has a plus.
 std::string swapped(std::string text, char from, char to) {
   std::ranges::replace(text, from, to);
   return text;
@@ -45,15 +50,16 @@ Fd ImageStore::hold() const {
 std::string ImageStore::find(const std::string& name) const {
   const bool is_digest = name.starts_with(kAlgorithm);
   if (auto digest = is_digest ? std::nullopt
-                              : read_if_present(store_.directory(kNames).get(),
-                                                swapped(full_name(name), '/', '+')))
+                              : access().read_if_present(store_.directory(kNames).get(),
+                                                         swapped(full_name(name), '/', '+')))
     return *digest;
   const std::string digits = name.substr(is_digest ? kAlgorithm.size() : 0);
   std::vector<std::string> found = digests();
   std::erase_if(found, [&](const std::string& digest) {
     return digits.size() < 12 || !digest.starts_with(digits);
   });
-  if (found.empty() && !is_digest) {  // Docker stores a name with a registry that nobody writes.
+  if (found.empty() && !is_digest) {
+    // Docker saves "debian" as "docker.io/library/debian", and users write the short form.
     const std::string rest =
         (name.find('/') == std::string::npos ? "library/" : "") + full_name(name);
     for (const auto& [whole, digest] : digests_by_name()) {
@@ -61,12 +67,12 @@ std::string ImageStore::find(const std::string& name) const {
     }
   }
   if (found.size() == 1) return found[0];
-  throw Error(format("there is no image {}", name),
+  throw Error(ErrorKind::kNotFound, format("there is no image {}", name),
               "see stockade image ls; or stockade image import or pull it", ENOENT);
 }
 
 Value ImageStore::config(const std::string& digest) const {
-  return parse_json(read_file(store_.directory(Image::kConfigs).get(), digest),
+  return parse_json(access().read_file(store_.directory(Image::kConfigs).get(), digest),
                     "the image's configuration");
 }
 
@@ -84,18 +90,33 @@ std::vector<std::string> ImageStore::layers_in(const Value& config) {
   return layers;
 }
 
+Value ImageStore::with_layers(Value config, const std::vector<std::string>& digests) {
+  Value layers = config["rootfs"];
+  Value all = layers["diff_ids"];
+  Value history = config["history"];
+  for (const std::string& digest : digests) {
+    all.push("sha256:" + digest);
+    if (!history.is_null()) history.push(Object{{"created_by", "stockade"}});
+  }
+  layers.set("diff_ids", all);
+  config.set("rootfs", layers);
+  if (!history.is_null()) config.set("history", history);
+  return config;
+}
+
 std::map<std::string, std::string> ImageStore::digests_by_name() const {
   const Fd names = store_.directory(kNames);
   std::map<std::string, std::string> all;
-  for (const std::string& name : list_directory(names.get())) {
-    if (auto digest = name.starts_with('.') ? std::nullopt : read_if_present(names.get(), name))
+  for (const std::string& name : access().list_directory(names.get())) {
+    if (auto digest =
+            name.starts_with('.') ? std::nullopt : access().read_if_present(names.get(), name))
       all[swapped(name, '+', '/')] = *digest;
   }
   return all;
 }
 
 std::vector<std::string> ImageStore::digests() const {
-  std::vector<std::string> all = list_directory(store_.directory(Image::kConfigs).get());
+  std::vector<std::string> all = access().list_directory(store_.directory(Image::kConfigs).get());
   std::erase_if(all, [](const std::string& name) { return !from_hex(name); });
   return all;
 }
@@ -105,8 +126,8 @@ Stacked ImageStore::open(const std::vector<std::string>& layers) const {
   std::vector<Fd> parts;
   parts.reserve(layers.size());
   for (const std::string& layer : layers)
-    parts.push_back(open_beneath(all.get(), layer, O_PATH | O_DIRECTORY));
-  return Stacked(std::move(parts));
+    parts.push_back(access().open_beneath(all.get(), layer, O_PATH | O_DIRECTORY));
+  return Stacked(std::move(parts), access());
 }
 
 void ImageStore::make_frame() const {

@@ -1,45 +1,58 @@
 #pragma once
 
 #include <map>
+#include <string>
+#include <vector>
+
+#include "base/os/fd.h"
+#include "base/value.h"
 #include "engine/context.h"
 #include "engine/images/stack.h"
-#include "policies/policy.h"
 #include "store/store.h"
 
 namespace stockade::engine {
 
-// The images of a state directory. Digests here are without "sha256:".
+// The images of a state directory: their names, their configurations, and the unpacked layers that
+// they share. An image's digest is the SHA-256 of its configuration. Digests here lack "sha256:".
 class ImageStore {
  public:
-  // Above every image: the places that the sandbox mounts on, and the network's files.
+  // The layer above every image. It holds the sandbox's mount points and the network's files.
   static constexpr const char* kFrame = "frame";
+  // An import unpacks into this volume, since a volume is the only part of the state directory that
+  // a sandbox can be given.
+  static constexpr const char* kDraftVolume = "stockade-image-draft";
 
   explicit ImageStore(const Context& context) : store_(context.store()) {}
 
-  // With ":latest", if it has no tag. Throws if it is no name.
+  // Adds ":latest" to a name that has no tag. Throws if `name` is not a valid name.
   static std::string full_name(const std::string& name);
-
-  // A volume is the one thing in the state directory that a task can be given.
-  static constexpr const char* kDraftVolume = "stockade-image-draft";
+  // Returns the digests of a configuration's layers, the lowest first. Throws if one is malformed.
+  static std::vector<std::string> layers_in(const Value& config);
+  // Returns a configuration with more layers on top.
+  static Value with_layers(Value config, const std::vector<std::string>& digests);
 
   const store::Store& store() const { return store_; }
-  Fd hold() const;  // While images are added or removed.
+  // Keeps other commands from adding or removing images until the result is closed.
+  Fd hold() const;
 
-  // By a name, a digest, or 12 or more digits of one.
+  // Takes a name, a digest, or 12 or more digits of a digest, and returns the digest. Throws
+  // kNotFound unless exactly one image matches.
   std::string find(const std::string& name) const;
   Value config(const std::string& digest) const;
-  static std::vector<std::string> layers_in(const Value& config);  // The lowest first.
   std::map<std::string, std::string> digests_by_name() const;
-  std::vector<std::string> digests() const;
-  Stacked open(const std::vector<std::string>& layers) const;  // The topmost first.
+  std::vector<std::string> digests() const;  // Of every image, named or not.
+  // Returns the root directory that the layers make together. The topmost comes first.
+  Stacked open(const std::vector<std::string>& layers) const;
 
-  // Its layers must be there. Returns its digest.
+  // Stores a configuration under a name, and returns its digest. Its layers must be stored already.
   std::string add(const std::string& config, const std::string& name) const;
-  void forget(const std::string& name) const;
+  void forget(const std::string& name) const;  // Removes only the name.
+  // Removes what an interrupted import left. Does nothing while an import is running.
   void drop_abandoned_draft() const;
 
  private:
   void make_frame() const;
+  const FileAccess& access() const { return store_.access(); }
 
   store::Store store_;
 };

@@ -3,21 +3,21 @@
 #include "base/error.h"
 #include "base/os/tree.h"
 #include "base/text.h"
-#include "store/files/view.h"
 
 namespace stockade::engine {
 
 std::optional<Stacked> Stacked::child(const std::string& name) const {
   std::vector<Fd> found;
   for (const Fd& directory : parts_) {
-    Fd entry = open_if_present(directory.get(), name, O_PATH | O_NOFOLLOW);
+    Fd entry = access_->open_if_present(directory.get(), name, O_PATH | O_NOFOLLOW);
     if (!entry) continue;
     const mode_t mode = status_of(entry.get()).st_mode;
+    // A whiteout, or a file beneath a directory, hides the lower layers.
     if (S_ISCHR(mode) || (!S_ISDIR(mode) && !found.empty())) break;
     found.push_back(std::move(entry));
-    if (!S_ISDIR(mode) || store::read_mark(found.back().get(), kOpaqueMark)) break;
+    if (!S_ISDIR(mode) || access_->read_xattr(found.back().get(), kOpaqueMark)) break;
   }
-  return found.empty() ? std::nullopt : std::optional(Stacked(std::move(found)));
+  return found.empty() ? std::nullopt : std::optional(Stacked(std::move(found), *access_));
 }
 
 std::optional<Stacked> Stacked::find(std::string_view path) const {
@@ -34,14 +34,14 @@ std::optional<Stacked> Stacked::find(std::string_view path) const {
 std::set<std::string> Stacked::names() const {
   std::set<std::string> all;
   for (const Fd& directory : parts_) {
-    for (std::string& name : list_directory(directory.get())) all.insert(std::move(name));
+    for (std::string& name : access_->list_directory(directory.get())) all.insert(std::move(name));
   }
   return all;
 }
 
 Fd Stacked::open() const {
   if (!S_ISREG(status_.st_mode)) throw Error("it is not a regular file");
-  return open_at(AT_FDCWD, proc_path(fd()), O_RDONLY);
+  return access_->open_at(AT_FDCWD, proc_path(fd()), O_RDONLY);
 }
 
 }  // namespace stockade::engine

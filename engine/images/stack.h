@@ -1,30 +1,43 @@
 #pragma once
 
+#include <sys/stat.h>
+
+#include <optional>
 #include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
 #include "base/os/fd.h"
+#include "base/os/file_access.h"
 
 namespace stockade::engine {
 
-// A file, link or directory of an image, read from its layers without mounting them. It follows no
-// link.
+// A file, link or directory of an image, read from its layers without mounting them. Layers combine
+// as in overlayfs, with whiteouts and opaque directories. No link is ever followed.
 class Stacked {
  public:
   static constexpr const char* kOpaqueMark = "user.overlay.opaque";
 
-  // Of a directory, its part in each layer, the topmost first.
-  explicit Stacked(std::vector<Fd> parts) : parts_(std::move(parts)), status_(status_of(fd())) {}
+  // `parts` holds a directory's counterpart in each layer, the topmost first, or else one file.
+  Stacked(std::vector<Fd> parts, const FileAccess& access)
+      : parts_(std::move(parts)), status_(status_of(fd())), access_(&access) {}
 
   int fd() const { return parts_.at(0).get(); }
   const struct stat& status() const { return status_; }
+  // Returns nothing if `path` is missing or deleted, or leads through a link or "..".
   std::optional<Stacked> find(std::string_view path) const;
-  std::set<std::string> names() const;  // Some may turn out to be whiteouts.
-  Fd open() const;                      // Throws unless it is a file.
+  // A directory's names. They include deleted files, which find() does not return.
+  std::set<std::string> names() const;
+  Fd open() const;  // For reading. Throws unless this is a regular file.
 
  private:
   std::optional<Stacked> child(const std::string& name) const;
 
   std::vector<Fd> parts_;
   struct stat status_;
+  const FileAccess* access_;
 };
 
 }  // namespace stockade::engine

@@ -2,7 +2,9 @@
 
 #include <sys/xattr.h>
 #include <unistd.h>
-#include "base/console.h"
+
+#include <set>
+
 #include "base/json.h"
 #include "base/os/process.h"
 #include "base/os/tree.h"
@@ -19,7 +21,7 @@ void mark_opaque(int directory) {
         "mark a directory of the image");
 }
 
-// From a tar's whiteouts to an overlay's, which the sandbox may not make.
+// Turns a tar's whiteout files into overlayfs's devices and marks, which the sandbox may not make.
 void convert_whiteouts(int layer) {
   walk_tree(layer, [](const Entry& entry) {
     if (!entry.name.starts_with(kWhiteoutPrefix)) return;
@@ -43,7 +45,7 @@ std::string read_plain_file(int directory, const char* name) {
 
 }  // namespace
 
-Draft::Draft(const Context& context, const ImageStore& image_store, uint64_t most_bytes)
+ImageDraft::ImageDraft(const Context& context, const ImageStore& image_store, uint64_t most_bytes)
     : context_(context),
       image_store_(image_store),
       most_bytes_(most_bytes),
@@ -53,19 +55,19 @@ Draft::Draft(const Context& context, const ImageStore& image_store, uint64_t mos
   directory_ = make_directory(volumes_.get(), ImageStore::kDraftVolume, 0755);
 }
 
-Draft::~Draft() {
+ImageDraft::~ImageDraft() {
   try {
     remove_tree(volumes_.get(), ImageStore::kDraftVolume);
   } catch (const Error& error) {
-    tell(error);
+    context_.warn(error);
   }
 }
 
-Fd Draft::make_source() const {
+Fd ImageDraft::make_source() const {
   return open_at(directory_.get(), "source", O_WRONLY | O_CREAT | O_EXCL, 0600);
 }
 
-void Draft::unpack(const std::string& path, const std::string& wanted) {
+void ImageDraft::unpack(const std::string& path, const std::string& wanted) {
   policies::Policy policy{.confinement = policies::Confinement::kAuto,
                           .limits = {.time = {}},
                           .process = {.user = "root"},
@@ -74,9 +76,9 @@ void Draft::unpack(const std::string& path, const std::string& wanted) {
                   .read = {{sibling_program("stockade-image"), "/unpacker"}},
                   .volumes = {{ImageStore::kDraftVolume, unpacker::kDraft}}};
   if (!path.empty()) policy.files.read.insert({path, "/source"});
-  // As itself, even behind sudo: the layers keep the image's own ids.
-  const Context own{{.uid = geteuid(), .gid = getegid(), .home = "/root", .directory = "/"},
-                    context_.home};
+  // The unpacker runs as this process's user even under sudo, so that layers keep the image's ids.
+  Context own = context_;
+  own.caller = {.uid = geteuid(), .gid = getegid(), .home = "/root", .directory = "/"};
   const store::Result result =
       run_trial(own, policy,
                 {"/unpacker", unpacker::kFlag,
@@ -86,15 +88,16 @@ void Draft::unpack(const std::string& path, const std::string& wanted) {
     throw Error("it could not be unpacked: " + result.reason, result.cure);
   const Value outcome = parse_json(read_plain_file(directory_.get(), "outcome"), "the outcome");
   if (outcome["name"].is_null()) throw Error(outcome["reason"].text(), outcome["cure"].text());
-  own_name_ = outcome["name"].text();
+  name_in_archive_ = outcome["name"].text();
 }
 
-std::string Draft::config() const {
+std::string ImageDraft::config() const {
   return read_plain_file(directory_.get(), "config");
 }
 
-std::string Draft::keep(const std::string& config, const std::string& name) const {
+std::string ImageDraft::keep(const std::string& config, const std::string& name) const {
   const Value settings = parse_json(config, "the image's configuration");
+  // A setting of the wrong type is refused now, and not at every later run.
   for (const char* key : {"User", "WorkingDir"}) text_in(settings, key);
   for (const char* key : {"Env", "Entrypoint", "Cmd"}) texts_in(settings, key);
 
@@ -105,6 +108,7 @@ std::string Draft::keep(const std::string& config, const std::string& name) cons
     if (!status_at(kept.get(), layer) && fresh.insert(layer).second)
       convert_whiteouts(open_beneath(made.get(), layer, O_PATH | O_DIRECTORY).get());
   }
+  // After a crash, a layer that is stored under its digest must be whole.
   check(syncfs(made.get()), "sync the image");
   for (const std::string& layer : fresh)
     check(renameat(made.get(), layer.c_str(), kept.get(), layer.c_str()), "keep a layer");

@@ -1,25 +1,33 @@
 #pragma once
 
+#include <cstdint>
+#include <string>
+
+#include "base/os/fd.h"
+#include "engine/context.h"
 #include "engine/images/image_store.h"
 
 namespace stockade::engine {
 
-// An image on its way onto the shelf, which it holds meanwhile. What is not kept goes with it.
-class Draft {
+// An image that is being unpacked. It holds the image store's lock while it lives, and the
+// destructor removes whatever keep() has not stored.
+class ImageDraft {
  public:
-  Draft(const Context& context, const ImageStore& image_store, uint64_t most_bytes);
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-  ~Draft();
+  ImageDraft(const Context& context, const ImageStore& image_store, uint64_t most_bytes);
+  ImageDraft(const ImageDraft&) = delete;
+  ImageDraft& operator=(const ImageDraft&) = delete;
+  ~ImageDraft();
 
-  // A file for an archive that has no path of its own.
+  // Creates a file to be filled with an archive that has no path, such as one from a pipe.
   Fd make_source() const;
-  // Unpacks that, or else `path`, in a sandbox. `wanted` picks among several images.
+  // Unpacks `path` in a sandbox, or if it is empty, the file of make_source(). If the archive holds
+  // several images, `wanted` names the one to take.
   void unpack(const std::string& path, const std::string& wanted);
 
-  const std::string& own_name() const { return own_name_; }
+  // The rest are for after unpack().
+  const std::string& name_in_archive() const { return name_in_archive_; }  // May be empty.
   std::string config() const;
-  // Puts its layers on the shelf, and `config` under that name. Returns the digest.
+  // Moves the new layers into the store, and adds `config` under `name`. Returns the digest.
   std::string keep(const std::string& config, const std::string& name) const;
 
  private:
@@ -29,7 +37,7 @@ class Draft {
   Fd held_;
   Fd volumes_;
   Fd directory_;
-  std::string own_name_;
+  std::string name_in_archive_;
 };
 
 }  // namespace stockade::engine

@@ -3,8 +3,12 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <unistd.h>
+
 #include <algorithm>
 #include <memory>
+#include <utility>
+#include <vector>
+
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/os/fd.h"
@@ -37,7 +41,9 @@ struct TarInput {
   Archive raw{archive_read_new(), archive_read_free};
   Sha256 hash;
   uint64_t room;
-  bool pads = false;  // Some tools leave out a layer's last zeros. Its digest shows if it is whole.
+  // Adds zeros at the end, which some tools leave out. The digest still shows a layer that is cut
+  // short.
+  bool pads = false;
   std::string block = std::string(kBlock, '\0');
 
   TarInput(const std::string& path, uint64_t most) : room(most) {
@@ -85,7 +91,8 @@ std::string within_root(const char* written, bool is_layer) {
   return normal_path(format("./{}", path));
 }
 
-// The host gains no setuid bit, capability or device. False if the entry is to be left out.
+// Keeps an entry from leaving the root, and from putting a setuid bit, a capability or a device on
+// the host. Returns false if the entry is to be left out.
 bool make_harmless(archive_entry* entry, bool is_layer, bool has_one_id) {
   const std::string path = within_root(archive_entry_pathname(entry), is_layer);
   archive_entry_copy_pathname(entry, path.c_str());
@@ -131,7 +138,7 @@ std::string Extractor::extract(const std::string& path, const std::string& direc
       writer.get(), ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_TIME | ARCHIVE_EXTRACT_SECURE_SYMLINKS |
                         ARCHIVE_EXTRACT_SECURE_NODOTDOT | ARCHIVE_EXTRACT_SECURE_NOABSOLUTEPATHS |
                         (has_one_id_ ? 0 : ARCHIVE_EXTRACT_OWNER));
-  // A warning here is of a name that is not ASCII, which is kept as it is.
+  // libarchive warns about a name that is not ASCII. Such a name is kept as it is.
   for (archive_entry* entry = nullptr;
        must<int>(reader, archive_read_next_header(reader.get(), &entry), ARCHIVE_WARN) !=
        ARCHIVE_EOF;) {
@@ -144,6 +151,7 @@ std::string Extractor::extract(const std::string& path, const std::string& direc
     }
   }
   must(writer, archive_write_close(writer.get()));
+  // The digest covers the padding after the last entry too.
   const void* unused = nullptr;
   while (must(reader, TarInput::next(reader.get(), &stream, &unused)) > 0) {
   }

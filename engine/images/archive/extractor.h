@@ -5,14 +5,17 @@
 
 namespace stockade::engine {
 
-// Unpacks tars, plain or compressed, within one allowance of bytes and entries.
+// Unpacks untrusted tars, plain or compressed. It refuses a path or link that leaves the root, and
+// drops devices and setuid bits. All the tars of one Extractor share its limits of bytes and
+// entries.
 class Extractor {
  public:
+  // With `has_one_id`, this process cannot change owners, so every file stays readable to it.
   Extractor(uint64_t most_bytes, bool has_one_id)
       : most_bytes_(most_bytes), has_one_id_(has_one_id) {}
 
-  // Makes `directory`. Returns the SHA-256 of the plain tar. Some builders begin a layer's paths
-  // with a slash.
+  // Makes `directory`, and makes it the working directory. Returns the SHA-256 of the uncompressed
+  // tar. If `is_layer`, paths may begin with a slash, as some builders write them.
   std::string extract(const std::string& archive, const std::string& directory, bool is_layer);
 
  private:

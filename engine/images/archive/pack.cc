@@ -1,7 +1,12 @@
-// stockade pack.
+#include "engine/images/archive/pack.h"
 
 #include <unistd.h>
-#include "base/console.h"
+
+#include <functional>
+#include <map>
+#include <utility>
+#include <vector>
+
 #include "base/digest.h"
 #include "base/json.h"
 #include "base/os/host_program.h"
@@ -9,7 +14,6 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "engine/harnesses/approvals.h"
-#include "engine/images/archive/operations.h"
 #include "engine/images/archive/tar_writer.h"
 #include "engine/images/archive/unpacker.h"
 #include "engine/images/image_store.h"
@@ -21,7 +25,7 @@ namespace {
 constexpr const char* kRuntime = "opt/stockade";
 constexpr const char* kHarness = "opt/stockade/harness";
 
-// The files of an OCI layout, before they have a place.
+// Collects the files of an OCI layout as open descriptors, and writes them out at the end.
 class Layout {
  public:
   explicit Layout(const Context& context) : context_(context) {}
@@ -30,7 +34,7 @@ class Layout {
     return add_blob(format("{}.v1+json", kind), sealed_file("blob", to_json(document)));
   }
 
-  // Returns its digest.
+  // Returns the layer's digest.
   std::string add_layer(const std::function<void(TarWriter&)>& fill) {
     Fd file = open_at(AT_FDCWD, context_.home.state, O_TMPFILE | O_RDWR, 0600);
     TarWriter tar(file.get());
@@ -86,7 +90,8 @@ class Layout {
   Value layers_ = Value::Array{};
 };
 
-// Only the gateway has shared libraries. An image beneath is to bring its own.
+// Only the gateway needs shared libraries. They are left out if there is an image beneath, whose
+// own libraries they would replace.
 void add_runtime(TarWriter& tar, bool with_libraries) {
   for (const char* name : {"stockade", "stockade-agent", "stockade-gateway", "stockade-supervisor"})
     tar.add_file(join_path(kRuntime, name), 0755,
@@ -107,11 +112,13 @@ void add_runtime(TarWriter& tar, bool with_libraries) {
 
 }  // namespace
 
-int pack_harness(const cli::Invocation& invocation, const Context& context) {
-  if (!invocation.has("--output"))
-    throw Error("there is no place for the image", "give -o DIRECTORY, or -o FILE.tar");
-  const policies::Harness harness = read_harness(invocation.operands[0], context.caller);
-  const std::string base = invocation.value("--image").value_or(harness.policy.files.image);
+Value PackResult::to_value() const {
+  return Object{{"digest", digest}, {"harness", harness_digest}};
+}
+
+PackResult pack_harness(const Context& context, const PackRequest& request) {
+  const policies::Harness harness = read_harness(request.harness, context.caller);
+  const std::string base = request.image.value_or(harness.policy.files.image);
   const ImageStore image_store(context);
   Layout layout(context);
   std::vector<std::string> layers;
@@ -133,7 +140,7 @@ int pack_harness(const cli::Invocation& invocation, const Context& context) {
                    sealed_file("file", file.bytes).get());
   }));
 
-  // Within the container, the image's directories are the system's.
+  // In the container the image is the system already, so the task needs no image of its own.
   const Value settings = Object{
       {"Entrypoint", Value::Array{format("/{}/stockade", kRuntime), "run", format("/{}", kHarness),
                                   "--image", "none", "--workspace", "/workspace"}},
@@ -142,16 +149,14 @@ int pack_harness(const cli::Invocation& invocation, const Context& context) {
       {"Labels", Object{{"stockade.harness", harness.agent["name"]},
                         {"stockade.digest", harness.digest},
                         {"stockade.version", STOCKADE_VERSION}}}};
-  const std::string digest = layout.finish(
-      with_layers(Object{{"architecture", kArchitecture},
-                         {"os", "linux"},
-                         {"config", settings},
-                         {"rootfs", Object{{"type", "layers"}, {"diff_ids", Value::Array{}}}}},
-                  layers));
-  layout.write(context.caller.expand(invocation.value("--output").value()));
-  const Value told = Object{{"digest", digest}, {"harness", harness.digest}};
-  print(invocation.json ? to_indented_json(told) : digest + "\n");
-  return 0;
+  const std::string digest = layout.finish(ImageStore::with_layers(
+      Object{{"architecture", kArchitecture},
+             {"os", "linux"},
+             {"config", settings},
+             {"rootfs", Object{{"type", "layers"}, {"diff_ids", Value::Array{}}}}},
+      layers));
+  layout.write(context.caller.expand(request.output));
+  return {digest, harness.digest};
 }
 
 }  // namespace stockade::engine

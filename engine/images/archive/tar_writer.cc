@@ -3,6 +3,10 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
 #include "base/error.h"
 #include "base/path.h"
 #include "engine/images/archive/unpacker.h"
@@ -20,7 +24,8 @@ void TarWriter::must(int64_t status) const {
 
 void TarWriter::add_entry(const std::string& path, const struct stat& status, int source,
                           const std::string& target) {
-  constexpr uint32_t kIds = 65536;  // A task's ids are the image's, within a block of the host's.
+  // On the host, a task's id is the image's id plus a multiple of this.
+  constexpr uint32_t kIds = 65536;
   const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
                                                                        archive_entry_free);
   const Owner owner = geteuid() != 0

@@ -1,7 +1,14 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <map>
 #include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+
 #include "base/os/tree.h"
 #include "store/files/view.h"
 
@@ -14,10 +21,11 @@ class TarWriter {
  public:
   explicit TarWriter(int file);
 
-  // Root's, and of no date. Its parents are added too.
+  // Adds a file that belongs to root and has the time 0, and the directories above it.
   void add_file(const std::string& path, mode_t mode, int source);
   void add_directory(const std::string& path, const struct stat& status);
-  // What the upper half of `view` changes, at `path`. With `owner`, all is that one's.
+  // Adds what the upper layer of `view` changes, beneath `path`, with whiteouts for deletions. If
+  // `owner` is set, every entry gets that owner.
   void add_layer(const store::View& view, const std::string& path, std::optional<Owner> owner = {});
   void finish();
 
@@ -31,7 +39,7 @@ class TarWriter {
   std::unique_ptr<archive, int (*)(archive*)> archive_;
   std::optional<Owner> owner_;
   std::set<std::string> directories_;
-  std::map<std::pair<dev_t, ino_t>, std::string> linked_;
+  std::map<std::pair<dev_t, ino_t>, std::string> linked_;  // The first path of each hard link.
 };
 
 }  // namespace stockade::engine

@@ -1,6 +1,10 @@
 #include "engine/images/archive/unpacker.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <utility>
+
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/json.h"
@@ -20,19 +24,20 @@ std::string text_of(const Value& table, const char* key) {
   return table.is_null() || table[key].is_null() ? "" : table[key].text();
 }
 
-void compare(const std::string& what, const std::string& actual, const std::string& claimed) {
+void check_digest(const std::string& what, const std::string& actual, const std::string& claimed) {
   if (actual != claimed)
     throw Error(format("{} has the digest {}, not {}", what, actual, claimed),
                 "fetch or save the image again");
 }
 
-// What an archive says of the one image that is wanted of it.
-struct Listing {
+// Where an archive keeps the parts of one image.
+struct ImageParts {
   std::string name;
-  std::string config;               // Each is a path.
+  std::string config;               // A path, as is each layer.
   std::vector<std::string> layers;  // The lowest first.
 };
 
+// Returns the only image, or else the one whose name or tag is `wanted`.
 template <typename Name>
 const Value& choose(const Value::Array& images, const std::string& wanted, Name name_of) {
   std::vector<std::string> names;
@@ -46,6 +51,7 @@ const Value& choose(const Value::Array& images, const std::string& wanted, Name 
               images.empty() ? "fetch one that is" : "name one of: " + join(names, ", "));
 }
 
+// A directory that holds an OCI layout, the output of `docker save`, or a plain root file system.
 class Bundle {
  public:
   explicit Bundle(std::string directory) : directory_(std::move(directory)) {}
@@ -56,7 +62,7 @@ class Bundle {
   }
   bool is_layout() const { return has("oci-layout"); }
 
-  Listing list_docker(const std::string& wanted) const {
+  ImageParts list_docker(const std::string& wanted) const {
     const auto name_of = [&](const Value& image) {
       const std::vector<std::string> tags =
           image["RepoTags"].is_null() ? std::vector<std::string>() : image["RepoTags"].texts();
@@ -64,31 +70,31 @@ class Bundle {
     };
     const Value manifest = document(path("manifest.json"));
     const Value& image = choose(manifest.items(), wanted, name_of);
-    Listing listing{name_of(image), verified(image["Config"].text())};
-    for (const std::string& layer : image["Layers"].texts()) listing.layers.push_back(path(layer));
-    return listing;
+    ImageParts parts{name_of(image), verified(image["Config"].text())};
+    for (const std::string& layer : image["Layers"].texts()) parts.layers.push_back(path(layer));
+    return parts;
   }
 
-  Listing list_layout(const std::string& wanted) const {
+  ImageParts list_layout(const std::string& wanted) const {
     const auto name_of = [](const Value& entry) {
       const std::string whole = text_of(entry["annotations"], "io.containerd.image.name");
       return whole.empty() ? text_of(entry["annotations"], "org.opencontainers.image.ref.name")
                            : whole;
     };
-    Listing listing;
+    ImageParts parts;
     Value manifest = document(path("index.json"));
-    while (!manifest["manifests"].is_null()) {  // Digests allow no circle.
+    while (!manifest["manifests"].is_null()) {  // No index can list its own digest, so this ends.
       Value::Array entries = manifest["manifests"].items();
       std::erase_if(entries, [](const Value& entry) {
         return !entry["platform"].is_null() && !is_for_this_machine(entry["platform"]);
       });
       const Value& entry = choose(entries, wanted, name_of);
-      if (listing.name.empty()) listing.name = name_of(entry);
+      if (parts.name.empty()) parts.name = name_of(entry);
       manifest = document(blob(entry));
     }
-    listing.config = blob(manifest["config"]);
-    for (const Value& layer : manifest["layers"].items()) listing.layers.push_back(blob(layer));
-    return listing;
+    parts.config = blob(manifest["config"]);
+    for (const Value& layer : manifest["layers"].items()) parts.layers.push_back(blob(layer));
+    return parts;
   }
 
   static Value document(const std::string& file) {
@@ -113,11 +119,11 @@ class Bundle {
     return whole;
   }
 
-  // A file that is named for its digest.
+  // Like path(), and if the file is named for a digest, checks that it has that digest.
   std::string verified(const std::string& name) const {
     const std::string claimed = base_name(name.substr(name.find(':') + 1)).substr(0, 64);
     if (claimed.size() == 64 && from_hex(claimed))
-      compare(name, sha256_of_file(open_at(AT_FDCWD, path(name), O_RDONLY).get()), claimed);
+      check_digest(name, sha256_of_file(open_at(AT_FDCWD, path(name), O_RDONLY).get()), claimed);
     return path(name);
   }
 
@@ -135,13 +141,14 @@ std::string in_draft(const std::string& name) {
   return join_path(unpacker::kDraft, name);
 }
 
-// A repeat is left, to go with the draft: a task that has a volume cannot use remove_tree.
+// A second copy of a layer is left to be removed with the draft, because a task that has a volume
+// cannot use remove_tree.
 void keep_layer(const std::string& directory, const std::string& digest) {
   if (status_at(AT_FDCWD, in_draft("layers/" + digest))) return;
   check(rename(directory.c_str(), in_draft("layers/" + digest).c_str()), "keep a layer");
 }
 
-// Returns the image's own name, if it has one.
+// Returns the name that the archive gives the image, or "".
 std::string unpack(std::string source, uint64_t most, const std::string& wanted, bool has_one_id) {
   make_directory(AT_FDCWD, in_draft("layers"), 0755);
   std::string digest;
@@ -163,30 +170,30 @@ std::string unpack(std::string source, uint64_t most, const std::string& wanted,
     return {};
   }
 
-  const Listing listing =
+  const ImageParts parts =
       bundle.is_layout() ? bundle.list_layout(wanted) : bundle.list_docker(wanted);
-  const Value config = Bundle::document(listing.config);
+  const Value config = Bundle::document(parts.config);
   if (!Bundle::is_for_this_machine(config))
     throw Error(
         format("the image is for {}/{}", text_of(config, "os"), text_of(config, "architecture")),
         format("fetch one for linux/{}", kArchitecture));
   const std::vector<std::string> digests = ImageStore::layers_in(config);
-  if (digests.size() != listing.layers.size())
+  if (digests.size() != parts.layers.size())
     throw Error("its manifest and its configuration have different numbers of layers",
                 "build it again");
   Extractor extractor(most, has_one_id);
   for (size_t index = 0; index < digests.size(); ++index) {
     const std::string name = format("layer {}", index + 1);
     try {
-      digest = extractor.extract(listing.layers[index], in_draft(name), true);
+      digest = extractor.extract(parts.layers[index], in_draft(name), true);
     } catch (const Error& error) {
       throw error.at(name);
     }
-    compare(name, digest, digests[index]);
+    check_digest(name, digest, digests[index]);
     keep_layer(in_draft(name), digests[index]);
   }
-  create_file(AT_FDCWD, in_draft("config"), read_file(AT_FDCWD, listing.config), 0644);
-  return listing.name;
+  create_file(AT_FDCWD, in_draft("config"), read_file(AT_FDCWD, parts.config), 0644);
+  return parts.name;
 }
 
 }  // namespace

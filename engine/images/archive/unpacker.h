@@ -1,18 +1,21 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace stockade::engine {
 
-// The half of an import that reads the archive. It runs in a sandbox, and writes only in kDraft:
-// layers/DIGEST, config, and last outcome, which has a name or a reason and a cure.
+// The half of an import that reads the archive. It runs in a sandbox, as `stockade-image --unpack`.
+// It writes only in kDraft: layers/DIGEST for each layer, then "config", and last "outcome". The
+// outcome is JSON, with the image's name or else a reason and a cure.
 namespace unpacker {
 
 inline constexpr const char* kFlag = "--unpack";
 inline constexpr const char* kDraft = "/draft";
 
-// `arguments` are the source, the most bytes, the wanted name, and "1" if there is one id only.
+// `arguments` are the path of the source, the limit in bytes, the name of the wanted image, and "1"
+// if the sandbox has only one user id.
 int run(const std::vector<std::string>& arguments);
 
 }  // namespace unpacker
@@ -21,7 +24,7 @@ int run(const std::vector<std::string>& arguments);
 inline constexpr std::string_view kWhiteoutPrefix = ".wh.";
 inline constexpr const char* kOpaqueName = ".wh..wh..opq";
 
-// This machine's, as images name it.
+// This machine's architecture, as images name it.
 #ifdef __aarch64__
 inline constexpr const char* kArchitecture = "arm64";
 #else

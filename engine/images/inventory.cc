@@ -1,0 +1,154 @@
+#include "engine/images/inventory.h"
+
+#include <sys/file.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <iterator>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "base/format.h"
+#include "base/image.h"
+#include "base/os/tree.h"
+#include "engine/images/image_store.h"
+#include "engine/tasks/tasks.h"
+
+namespace stockade::engine {
+namespace {
+
+std::vector<std::string> tasks_using(const ImageStore& images, const std::string& digest) {
+  std::vector<std::string> ids = images.store().task_ids();
+  std::erase_if(ids, [&](const std::string& id) {
+    const std::optional<store::TaskRecord> record = images.store().open_task(id);
+    const std::optional<Image> image =
+        record && record->is_whole() ? record->definition().image : std::nullopt;
+    return !image || image->digest != digest;
+  });
+  return ids;
+}
+
+// Returns the reason if the image is in use.
+std::optional<Error> remove_image(const Context& context, const ImageStore& images,
+                                  const std::string& name, bool is_forced) {
+  const std::string digest = images.find(name);
+  std::map<std::string, std::string> names = images.digests_by_name();
+  std::erase_if(names, [&](const auto& entry) { return entry.second != digest; });
+  if (names.size() > 1 && !name.starts_with("sha256:") &&
+      names.contains(ImageStore::full_name(name))) {
+    images.forget(ImageStore::full_name(name));
+    return std::nullopt;
+  }
+  Tasks(context).await_seals();
+  const Fd configs = images.store().directory(Image::kConfigs);
+  const Fd config = open_at(configs.get(), digest, O_RDONLY);
+  // The supervisor of each live task holds a shared lock on its image's configuration.
+  if (!lock(config.get(), LOCK_EX | LOCK_NB))
+    return Error(ErrorKind::kConflict, format("a live task has the image {}", name),
+                 "cancel it first");
+  if (const auto ids = is_forced ? std::vector<std::string>() : tasks_using(images, digest);
+      !ids.empty()) {
+    return Error(
+        ErrorKind::kConflict,
+        format(
+            "{} stored tasks, such as {}, could not be resumed or committed without the image {}",
+            ids.size(), ids[0], name),
+        "remove them, or use --force");
+  }
+  for (const auto& [one, unused] : names) images.forget(one);
+  remove_tree(configs.get(), digest);
+  return std::nullopt;
+}
+
+// A layer is renamed before it is removed, so that a crash cannot leave half of it under its
+// digest.
+void remove_unused_layers(const ImageStore& images) {
+  std::set<std::string> used = {ImageStore::kFrame};
+  for (const std::string& digest : images.digests()) {
+    used.insert(digest);
+    std::ranges::copy(ImageStore::layers_in(images.config(digest)),
+                      std::inserter(used, used.end()));
+  }
+  for (const char* place : {Image::kLayers, "images/folders"}) {
+    const Fd directory = images.store().directory(place);
+    remove_tree(directory.get(), ".old");
+    for (const std::string& name : list_directory(directory.get())) {
+      if (used.contains(name)) continue;
+      check(renameat(directory.get(), name.c_str(), directory.get(), ".old"), "remove a layer");
+      remove_tree(directory.get(), ".old");
+    }
+  }
+}
+
+}  // namespace
+
+Value ImageDescription::to_value() const {
+  Value diff_ids = Value::Array{};
+  for (const std::string& layer : layers) diff_ids.push("sha256:" + layer);
+  return Object{{"name", name},
+                {"digest", "sha256:" + digest},
+                {"layers", std::move(diff_ids)},
+                {"bytes", bytes},
+                {"config", settings}};
+}
+
+ImageDescription describe_image(const Context& context, std::optional<std::string> name,
+                                const std::string& digest) {
+  const ImageStore images(context);
+  const Value config = images.config(digest);
+  ImageDescription image{.name = std::move(name),
+                         .digest = digest,
+                         .layers = ImageStore::layers_in(config),
+                         .settings = config["config"]};
+  for (const std::string& layer : image.layers) image.bytes += tree_size(images.open({layer}).fd());
+  return image;
+}
+
+Value ImageList::to_value() const {
+  Value entries = Value::Array{};
+  for (const ImageDescription& image : images) entries.push(image.to_value());
+  return Object{{"images", std::move(entries)}};
+}
+
+ImageList list_images(const Context& context, const std::vector<std::string>& names) {
+  const ImageStore images(context);
+  const Fd held = images.hold();
+  std::multimap<std::optional<std::string>, std::string> digests;
+  for (const std::string& name : names) digests.emplace(name, images.find(name));
+  if (names.empty()) {
+    std::set<std::string> named;
+    for (const auto& [name, digest] : images.digests_by_name()) {
+      digests.emplace(name, digest);
+      named.insert(digest);
+    }
+    for (const std::string& digest : images.digests()) {
+      if (!named.contains(digest)) digests.emplace(std::nullopt, digest);
+    }
+  }
+  ImageList list;
+  for (const auto& [name, digest] : digests)
+    list.images.push_back(describe_image(context, name, digest));
+  return list;
+}
+
+Value RemoveImagesResult::to_value() const {
+  return Object{{"removed", Value::list(removed)}};
+}
+
+RemoveImagesResult remove_images(const Context& context, const RemoveImagesRequest& request) {
+  const ImageStore images(context);
+  const Fd held = images.hold();
+  RemoveImagesResult result;
+  for (const std::string& name : request.names) {
+    if (std::optional<Error> failure = remove_image(context, images, name, request.is_forced)) {
+      result.failures.push_back(std::move(*failure));
+    } else {
+      result.removed.push_back(name);
+    }
+  }
+  remove_unused_layers(images);
+  return result;
+}
+
+}  // namespace stockade::engine
