@@ -2,7 +2,7 @@
 
 #include "base/os/caller.h"
 #include "base/text.h"
-#include "supervisor/audit/observer.h"
+#include "supervisor/audit/call_recorder.h"
 
 namespace stockade::supervisor {
 namespace {

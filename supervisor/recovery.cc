@@ -5,7 +5,7 @@
 #include "store/leftover_cgroups.h"
 #include "store/recorder.h"
 #include "store/store.h"
-#include "supervisor/audit/privacy.h"
+#include "supervisor/audit/private_file_watch.h"
 #include "supervisor/checks.h"
 #include "supervisor/files/disk.h"
 

@@ -7,13 +7,13 @@
 #include "base/os/system_links.h"
 #include "sandbox/sandbox.h"
 #include "store/store.h"
-#include "supervisor/audit/privacy.h"
+#include "supervisor/audit/private_file_watch.h"
 #include "supervisor/audit/sampler.h"
 #include "supervisor/budgets.h"
 #include "supervisor/disk_guard.h"
 #include "supervisor/files/disk.h"
 #include "supervisor/files/file_system.h"
-#include "supervisor/job.h"
+#include "supervisor/supervised_command.h"
 #include "supervisor/network/network.h"
 
 namespace stockade::supervisor {

@@ -8,7 +8,7 @@
 #include "store/recorder.h"
 #include "store/store.h"
 #include "supervisor/admission.h"
-#include "supervisor/control.h"
+#include "supervisor/control_server.h"
 #include "supervisor/harness/attempts.h"
 #include "supervisor/sandbox_instance.h"
 

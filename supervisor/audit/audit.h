@@ -5,7 +5,7 @@
 
 #include "protocol/launch_spec.h"
 #include "supervisor/audit/file_collector.h"
-#include "supervisor/audit/observer.h"
+#include "supervisor/audit/call_recorder.h"
 
 namespace stockade::supervisor {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/os/fd.h"
-#include "supervisor/audit/processes.h"
+#include "supervisor/audit/process_table.h"
 
 namespace stockade::supervisor {
 

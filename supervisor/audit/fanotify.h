@@ -3,7 +3,7 @@
 #include <sys/fanotify.h>
 
 #include "base/os/fd.h"
-#include "supervisor/audit/processes.h"
+#include "supervisor/audit/process_table.h"
 
 namespace stockade::supervisor {
 

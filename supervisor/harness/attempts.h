@@ -1,7 +1,7 @@
 #pragma once
 
 #include "supervisor/harness/loop_link.h"
-#include "supervisor/judge.h"
+#include "supervisor/verifier.h"
 
 namespace stockade::supervisor {
 

@@ -8,7 +8,7 @@
 #include "sandbox/sandbox.h"
 #include "supervisor/budgets.h"
 #include "supervisor/network/gateway.h"
-#include "supervisor/network/tally.h"
+#include "supervisor/network/totals.h"
 
 namespace stockade::supervisor {
 

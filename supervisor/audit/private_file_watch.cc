@@ -1,4 +1,4 @@
-#include "supervisor/audit/privacy.h"
+#include "supervisor/audit/private_file_watch.h"
 
 #include <sys/inotify.h>
 #include <sys/ioctl.h>

@@ -1,4 +1,4 @@
-#include "supervisor/network/tally.h"
+#include "supervisor/network/totals.h"
 
 #include <algorithm>
 #include <cmath>

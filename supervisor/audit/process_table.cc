@@ -1,4 +1,4 @@
-#include "supervisor/audit/processes.h"
+#include "supervisor/audit/process_table.h"
 
 #include <sys/uio.h>
 

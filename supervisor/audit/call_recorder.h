@@ -5,7 +5,7 @@
 #include "sandbox/filter.h"
 #include "sandbox/identity.h"
 #include "supervisor/audit/lookup.h"
-#include "supervisor/audit/processes.h"
+#include "supervisor/audit/process_table.h"
 
 namespace stockade::supervisor {
 

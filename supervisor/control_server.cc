@@ -1,4 +1,4 @@
-#include "supervisor/control.h"
+#include "supervisor/control_server.h"
 
 #include <sys/socket.h>
 #include <unistd.h>

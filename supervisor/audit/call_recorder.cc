@@ -1,4 +1,4 @@
-#include "supervisor/audit/observer.h"
+#include "supervisor/audit/call_recorder.h"
 
 #include <linux/openat2.h>
 #include <unistd.h>

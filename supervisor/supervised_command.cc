@@ -1,4 +1,4 @@
-#include "supervisor/job.h"
+#include "supervisor/supervised_command.h"
 
 #include <cstring>
 

@@ -1,4 +1,4 @@
-#include "supervisor/judge.h"
+#include "supervisor/verifier.h"
 
 #include <unistd.h>
 
