@@ -96,7 +96,7 @@ std::optional<SupervisorLink> SupervisorLink::start_in_scope() {
     if (has_oom_policy) arguments.emplace_back("--property=OOMPolicy=continue");
     arguments.push_back(sibling_program(kSupervisor));
     SupervisorLink link = spawn(arguments, {"XDG_RUNTIME_DIR=" + runtime});
-    link.channel.send(request::kHello);
+    send(link.channel, request::Hello{});
     if (link.channel.receive()) {
       spare().reset();
       return link;
@@ -111,7 +111,7 @@ SupervisorLink SupervisorLink::run(RunRequest request, const std::vector<int>& f
       request.cgroup_parent.empty() ? start_in_scope() : std::nullopt;
   request.owns_scope = scoped.has_value();
   SupervisorLink link = scoped ? std::move(*scoped) : start();
-  link.channel.send(request::kRun, request.to_object(), fds);
+  send(link.channel, request::Run{std::move(request), fds});
   return link;
 }
 

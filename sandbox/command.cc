@@ -57,7 +57,7 @@ void enter_directory(const std::string& directory) {
 }
 
 // As execvp would, but ahead: the supervisor cannot read it from this process's memory.
-std::string find_program(const Command& command) {
+std::string find_program(const protocol::Command& command) {
   if (command.arguments.empty()) return {};
   const std::string& name = command.arguments[0];
   if (name.find('/') != std::string::npos) return name;
@@ -78,7 +78,7 @@ std::string find_program(const Command& command) {
 
 }  // namespace
 
-int become_command(const Plan& plan, const Command& command, const std::vector<Fd>& pipes,
+int become_command(const Plan& plan, const protocol::Command& command, const std::vector<Fd>& pipes,
                    const Terminal& terminal, Channel& supervisor) {
   const std::vector<char*> arguments = exec_array(command.arguments);
   std::vector<std::string> variables = command.environment;
@@ -100,11 +100,9 @@ int become_command(const Plan& plan, const Command& command, const std::vector<F
     const pid_t parent = check(getppid(), "find the parent");
     const Fd listener = load_filter(plan.filter);
 
-    std::vector<int> fds = {listener.get(), root.get()};
-    if (terminal.master) fds.push_back(terminal.master.get());
-    if (!supervisor.send(protocol::from_init::kStarted,
-                         {{"landlock", landlock}, {"parent", parent}, {"program", program}}, fds))
-      return 125;
+    const protocol::from_init::Started started{landlock,       parent,     program,
+                                               listener.get(), root.get(), terminal.master.get()};
+    if (!protocol::send(supervisor, started)) return 125;
   } catch (...) {
     supervisor.send_failure(current_error());
     return 125;
@@ -114,7 +112,7 @@ int become_command(const Plan& plan, const Command& command, const std::vector<F
   environ = environment.data();             // The search takes PATH from there.
   execvp(program.empty() ? arguments[0] : program.c_str(), arguments.data());
   const int error = errno;
-  supervisor.send(protocol::from_init::kExecFailed, {{"code", error}});
+  protocol::send(supervisor, protocol::from_init::ExecFailed{error});
   return error == ENOENT || error == ENOTDIR ? 127 : 126;
 }
 

@@ -8,7 +8,7 @@ namespace stockade::sandbox {
 
 // Turns a child of init into the command, or tells the supervisor why not and returns the exit
 // code. `pipes` are for those of stdin, stdout and stderr that are not the terminal.
-int become_command(const Plan& plan, const Command& command, const std::vector<Fd>& pipes,
+int become_command(const Plan& plan, const protocol::Command& command, const std::vector<Fd>& pipes,
                    const Terminal& terminal, Channel& supervisor);
 
 }  // namespace stockade::sandbox

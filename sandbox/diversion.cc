@@ -92,7 +92,7 @@ std::string load(uint32_t into, const std::string& bytes) {
 
 // In nft's words: ip daddr != 127.0.0.0/8 tproxy to TRAP. No UDP socket is there, so UDP is
 // refused.
-std::string rule(uint8_t family, const SocketAddress& trap) {
+std::string rule(uint8_t family, const SocketAddress& listener) {
   const bool is_v4 = family == AF_INET;
   const std::string loopback = is_v4 ? "\x7f" : bytes_of(kLoopback6);
   return expression("payload", number(NFTA_PAYLOAD_DREG, NFT_REG_1) +
@@ -101,13 +101,14 @@ std::string rule(uint8_t family, const SocketAddress& trap) {
                                    number(NFTA_PAYLOAD_LEN, loopback.size())) +
          expression("cmp", number(NFTA_CMP_SREG, NFT_REG_1) + number(NFTA_CMP_OP, NFT_CMP_NEQ) +
                                nested(NFTA_CMP_DATA, attribute(NFTA_DATA_VALUE, loopback))) +
-         load(NFT_REG_1, bytes_of(trap.address)) + load(NFT_REG_2, bytes_of(htons(trap.port))) +
+         load(NFT_REG_1, bytes_of(listener.address)) +
+         load(NFT_REG_2, bytes_of(htons(listener.port))) +
          expression("tproxy", number(NFTA_TPROXY_FAMILY, family) +
                                   number(NFTA_TPROXY_REG_ADDR, NFT_REG_1) +
                                   number(NFTA_TPROXY_REG_PORT, NFT_REG_2));
 }
 
-std::string filtering(uint8_t family, const SocketAddress& trap) {
+std::string filtering(uint8_t family, const SocketAddress& listener) {
   const std::string name = "stockade\0"s;
   const std::string batch =
       bytes_of(nfgenmsg{AF_UNSPEC, NFNETLINK_V0, htons(NFNL_SUBSYS_NFTABLES)});
@@ -122,7 +123,7 @@ std::string filtering(uint8_t family, const SocketAddress& trap) {
                                    attribute(NFTA_CHAIN_NAME, name) +
                                    nested(NFTA_CHAIN_HOOK, hook)) +
          add(NFT_MSG_NEWRULE, attribute(NFTA_RULE_TABLE, name) + attribute(NFTA_RULE_CHAIN, name) +
-                                  nested(NFTA_RULE_EXPRESSIONS, rule(family, trap))) +
+                                  nested(NFTA_RULE_EXPRESSIONS, rule(family, listener))) +
          message(NFNL_MSG_BATCH_END, batch);
 }
 
@@ -150,11 +151,11 @@ void route_tcp_to_nowhere(bool is_v4) {
       "route the task's connections");
 }
 
-Fd divert_connections_to(const SocketAddress& trap) {
-  const uint8_t family = trap.address.is_v4() ? AF_INET : AF_INET6;
+Fd divert_connections_to(const SocketAddress& listener) {
+  const uint8_t family = listener.address.is_v4() ? AF_INET : AF_INET6;
   send_to_kernel(NETLINK_ROUTE, routing(family), "route the task's connections");
   try {
-    return send_to_kernel(NETLINK_NETFILTER, filtering(family, trap),
+    return send_to_kernel(NETLINK_NETFILTER, filtering(family, listener),
                           "divert the task's connections to the gateway");
   } catch (const Error& error) {
     throw error.with_cure(

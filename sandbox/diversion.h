@@ -9,7 +9,7 @@ namespace stockade::sandbox {
 // transparent listener there. The listener's own address then says where each was going.
 //
 // Keep the result for as long as may be: closing it waits for an RCU grace period.
-[[nodiscard]] Fd divert_connections_to(const SocketAddress& trap);
+[[nodiscard]] Fd divert_connections_to(const SocketAddress& listener);
 
 // Gives TCP, and no other protocol, a route to every address of one family, on which nothing
 // answers. The route is in a table of its own, so programs still find no default route.

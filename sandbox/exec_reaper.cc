@@ -37,14 +37,14 @@ int enter(const Plan& plan, int init_pidfd, const std::vector<Fd>& cgroup_tasks,
 
   // Only a child is in the PID namespace, and so dies with it.
   if (check(fork(), "start the command") == 0)
-    _exit(run_shepherd(plan, duplicate(supervisor.fd())));
+    _exit(run_exec_reaper(plan, duplicate(supervisor.fd())));
   close(supervisor.fd());
   return wait(nullptr) < 0 ? 1 : 0;
 }
 
 }  // namespace
 
-int run_shepherd(const Plan& plan, Fd socket) {
+int run_exec_reaper(const Plan& plan, Fd socket) {
   Channel supervisor(std::move(socket));
   try {
     close_all_but(supervisor.fd());
@@ -52,12 +52,12 @@ int run_shepherd(const Plan& plan, Fd socket) {
     sigfillset(&all);
     check(sigprocmask(SIG_BLOCK, &all, nullptr), "block signals");
     check(setsid(), "make a session");
-    check(prctl(PR_SET_NAME, "stockade-exec"), "name the shepherd");
+    check(prctl(PR_SET_NAME, "stockade-exec"), "name the exec reaper");
     check(prctl(PR_SET_CHILD_SUBREAPER, 1), "become a reaper");
     CommandParent parent(plan, supervisor);
     if (!parent.next_request()) return 0;
     kill_descendants();
-    supervisor.send(protocol::from_init::kExited, {{"signal", SIGKILL}});
+    protocol::send(supervisor, protocol::from_init::Exited{.signal = SIGKILL});
     return 0;
   } catch (...) {
     const Error error = current_error();

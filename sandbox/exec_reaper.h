@@ -9,7 +9,7 @@ namespace stockade::sandbox {
 
 // The life of the parent of one `exec`. It adopts the command's orphans, so that it can kill the
 // whole tree if the supervisor says so. If the command ends first, they are left to the task.
-int run_shepherd(const Plan& plan, Fd socket);
+int run_exec_reaper(const Plan& plan, Fd socket);
 
 // Init has no privilege left to start a command as another user. This joins the task's cgroups
 // and namespaces from outside, drops privileges as init did, and starts a shepherd.

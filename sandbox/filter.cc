@@ -94,7 +94,7 @@ std::optional<HeldCall> next_held_call(int listener) {
   return held;
 }
 
-bool is_deserted(int listener) {
+bool has_no_processes(int listener) {
   return (events_on(listener) & POLLHUP) != 0;
 }
 
@@ -114,7 +114,7 @@ void release_call(int listener, const HeldCall& call) {
   respond(listener, {.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
 }
 
-void hasten_held_calls(int listener) {
+void speed_up_held_calls(int listener) {
   constexpr auto kSetFlags = SECCOMP_IOW(4, __u64);
   constexpr uint64_t kSyncWakeUp = 1;
   ioctl(listener, kSetFlags, kSyncWakeUp);

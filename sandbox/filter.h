@@ -34,7 +34,7 @@ struct HeldCall {
 // Empty if no call is waiting. Never blocks.
 std::optional<HeldCall> next_held_call(int listener);
 // Whether every process under the filter has gone.
-bool is_deserted(int listener);
+bool has_no_processes(int listener);
 // If so, its thread's id has meant the same thread all along.
 bool is_still_held(int listener, const HeldCall& call);
 void refuse_call(int listener, const HeldCall& call, int error);
@@ -43,6 +43,6 @@ void complete_call(int listener, const HeldCall& call);
 // Never decide on this by the task's memory, which it can change meanwhile.
 void release_call(int listener, const HeldCall& call);
 // From Linux 6.6, has caller and listener take turns on one processor, which is much quicker.
-void hasten_held_calls(int listener);
+void speed_up_held_calls(int listener);
 
 }  // namespace stockade::sandbox

@@ -31,7 +31,7 @@ uint32_t offset_of(uint32_t id) {
 // the one that was displaced takes the place that was left.
 std::string id_map(uint32_t id, uint32_t offset, uint32_t first, Others others) {
   std::string map = format("{} {} 1\n", id, first + offset);
-  if (others == Others::kAsStrangers) first = kFirstStranger;
+  if (others == Others::kUnmapped) first = kFirstStranger;
   const auto add = [&](uint32_t from, uint32_t to, uint32_t count) {
     if (count > 0) map += format("{} {} {}\n", from, first + to, count);
   };

@@ -44,7 +44,7 @@ struct Identity {
 void map_task_ids(pid_t pid, const Identity& identity);
 
 // Who the owners of a mount's other files become: other users of the task's block, or strangers.
-enum class Others : uint8_t { kInBlock, kAsStrangers };
+enum class Others : uint8_t { kInBlock, kUnmapped };
 
 // A user namespace for an idmapped mount, on which the files of `owner` are the task's.
 Fd make_mount_mapping(Owner owner, const Identity& identity, Others others);

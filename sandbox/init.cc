@@ -20,6 +20,8 @@
 namespace stockade::sandbox {
 namespace {
 
+namespace to_init = protocol::to_init;
+
 void enter_namespaces() {
   try {
     enter_empty_network();
@@ -31,26 +33,22 @@ void enter_namespaces() {
   }
 }
 
-// Carries out the supervisor's mounts, and returns its "go".
-Message take_mounts(const Root& root, Channel& supervisor) {
+// Carries out the supervisor's mounts until it says Go, and returns that message.
+to_init::Go take_mounts(const Root& root, Channel& supervisor) {
   while (std::optional<Message> message = supervisor.receive()) {
-    if (message->type == protocol::to_init::kGo) return std::move(*message);
-    if (message->type == protocol::to_init::kPlace) {
-      root.place(read_all(message->take_fd(0).get()), message->body["targets"].texts());
-      continue;
-    }
-    const std::string& target = message->body["target"].text();
-    if (message->type == protocol::to_init::kAttach) {
-      root.attach(Mount(message->take_fd(0)), target);
-    } else if (message->type == protocol::to_init::kLink) {
-      root.add_link(target, message->body["destination"].text());
-    } else if (message->type == protocol::to_init::kPin) {
-      root.pin(target);
-    } else if (message->type == protocol::to_init::kCover) {
-      root.cover(target);
-    } else {
-      throw Error(format("init did not expect \"{}\"", message->type));
-    }
+    if (protocol::is<to_init::Go>(message)) return protocol::decode<to_init::Go>(*message);
+    const bool is_known = protocol::dispatch(
+        *message,
+        [&](const to_init::Attach& attach) {
+          root.attach(Mount(attach.mount.take()), attach.target);
+        },
+        [&](const to_init::AddLink& link) { root.add_link(link.target, link.destination); },
+        [&](const to_init::Pin& pin) { root.pin(pin.target); },
+        [&](const to_init::Cover& cover) { root.cover(cover.target); },
+        [&](const to_init::Place& place) {
+          root.place(read_all(place.file.get()), place.targets);
+        });
+    if (!is_known) throw Error(format("init did not expect \"{}\"", message->type));
   }
   throw Error("the supervisor has gone");
 }
@@ -71,13 +69,12 @@ void confine(const Plan& plan, Channel& supervisor) {
   enter_namespaces();
   TaskSockets::open(plan.network).send_to(supervisor);
 
-  supervisor.expect(protocol::to_init::kMapped);
+  protocol::expect<to_init::Mapped>(supervisor);
   become_task_user(plan.identity);
-  const Root root(plan,
-                  plan.has_image ? supervisor.expect(protocol::to_init::kImage).take_fd(0) : Fd());
+  const Root root(
+      plan, plan.has_image ? protocol::expect<to_init::ImageRoot>(supervisor).mount.take() : Fd());
 
-  const Message go = take_mounts(root, supervisor);
-  enter_cgroups(go.fds);
+  enter_cgroups(take_mounts(root, supervisor).cgroup_tasks.take());
   root.enter();
   drop_privileges(plan.identity, plan.nested);
   die_with_parent(supervisor.fd());
@@ -101,12 +98,12 @@ bool is_any_process_running() {
 void pause_all(Channel& supervisor) {
   kill(-1, SIGSTOP);
   for (int tries = 0; tries < 1000 && is_any_process_running(); ++tries) usleep(1000);
-  supervisor.send(protocol::from_init::kPaused);
+  protocol::send(supervisor, protocol::from_init::Paused{});
 }
 
-void start_shepherd(const Plan& plan, Fd socket) {
+void start_exec_reaper(const Plan& plan, Fd socket) {
   const pid_t pid = fork();
-  if (pid == 0) _exit(run_shepherd(plan, std::move(socket)));
+  if (pid == 0) _exit(run_exec_reaper(plan, std::move(socket)));
   if (pid < 0) {
     Channel(std::move(socket))
         .send_failure(Error::from_errno(errno, "start the command").with_cure("raise --processes"));
@@ -116,16 +113,18 @@ void start_shepherd(const Plan& plan, Fd socket) {
 void serve(const Plan& plan, Channel& supervisor) {
   CommandParent parent(plan, supervisor);
   while (std::optional<Message> request = parent.next_request()) {
-    if (request->type == protocol::to_init::kShepherd) start_shepherd(plan, request->take_fd(0));
-    if (request->type == protocol::to_init::kProceed)
-      parent.start_command(request->body["variables"].texts());
-    if (request->type == protocol::to_init::kPause) pause_all(supervisor);
-    if (request->type == protocol::to_init::kUnpause) kill(-1, SIGCONT);
-    if (request->type == protocol::to_init::kTerminate) {
-      kill(-1, SIGTERM);
-      kill(-1, SIGCONT);
-      parent.end_when_childless();
-    }
+    protocol::dispatch(
+        *request,
+        [&](const to_init::StartExecReaper& start) {
+          start_exec_reaper(plan, start.socket.take());
+        },
+        [&](const to_init::Proceed& proceed) { parent.start_command(proceed.variables); },
+        [&](to_init::Pause) { pause_all(supervisor); }, [](to_init::Unpause) { kill(-1, SIGCONT); },
+        [&](to_init::Terminate) {
+          kill(-1, SIGTERM);
+          kill(-1, SIGCONT);
+          parent.end_when_childless();
+        });
   }
 }
 

@@ -9,7 +9,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "protocol/gateway.h"
+
 #include "protocol/init.h"
 #include "sandbox/diversion.h"
 
@@ -18,41 +18,42 @@
 namespace stockade::sandbox {
 
 TaskSockets TaskSockets::open(const NetworkPlan& plan) {
-  TaskSockets sockets{make_socket(true, SOCK_DGRAM), listen_at_each(plan.doors)};
+  TaskSockets sockets{make_socket(true, SOCK_DGRAM), listen_at_each(plan.loopback_listeners)};
   bind_to(sockets.name_server.get(), inside::kNameServer);
-  for (const SocketAddress& trap : plan.traps) {
-    sockets.listeners.push_back(listen_at(trap, true));
-    sockets.diversions.push_back(divert_connections_to(trap));
+  for (const SocketAddress& listener : plan.transparent_listeners) {
+    sockets.listeners.push_back(listen_at(listener, true));
+    sockets.diversions.push_back(divert_connections_to(listener));
   }
   for (const bool is_v4 : {true, false}) {
-    const auto diverts = [&](const SocketAddress& trap) { return trap.address.is_v4() == is_v4; };
-    if (std::ranges::any_of(plan.traps, diverts)) continue;
+    const auto diverts = [&](const SocketAddress& listener) {
+      return listener.address.is_v4() == is_v4;
+    };
+    if (std::ranges::any_of(plan.transparent_listeners, diverts)) continue;
     if (std::optional<UnroutedConnections> unrouted = UnroutedConnections::open(is_v4))
       sockets.unrouted.push_back(std::move(*unrouted));
   }
   return sockets;
 }
 
-TaskSockets TaskSockets::from(Message message) {
-  TaskSockets sockets{message.take_fd(0)};
-  const size_t listeners = message.body["listeners"].as<size_t>();
-  const size_t diversions = message.body["diversions"].as<size_t>();
-  size_t index = 1;
-  for (; index <= listeners + diversions; ++index)
-    (index <= listeners ? sockets.listeners : sockets.diversions).push_back(message.take_fd(index));
-  for (; index < message.fds.size(); index += 2)
-    sockets.unrouted.emplace_back(message.take_fd(index), message.take_fd(index + 1));
+TaskSockets TaskSockets::receive_from(Channel& init) {
+  const auto listening = protocol::expect<protocol::from_init::Listening>(init);
+  TaskSockets sockets{listening.name_server.take()};
+  std::vector<Fd> others = listening.others.take();
+  size_t next = 0;
+  const auto take = [&] { return std::move(others.at(next++)); };
+  while (sockets.listeners.size() < listening.listeners) sockets.listeners.push_back(take());
+  while (sockets.diversions.size() < listening.diversions) sockets.diversions.push_back(take());
+  while (next < others.size()) sockets.unrouted.push_back({take(), take()});
   return sockets;
 }
 
 void TaskSockets::send_to(Channel& supervisor) const {
-  std::vector<int> fds = {name_server.get()};
-  for (const Fd& fd : listeners) fds.push_back(fd.get());
+  std::vector<int> fds = borrow(listeners);
   for (const Fd& fd : diversions) fds.push_back(fd.get());
   for (const UnroutedConnections& connections : unrouted)
     fds.insert(fds.end(), {connections.fd(), connections.sender()});
-  supervisor.send(protocol::from_init::kListening,
-                  {{"listeners", listeners.size()}, {"diversions", diversions.size()}}, fds);
+  protocol::send(supervisor, protocol::from_init::Listening{listeners.size(), diversions.size(),
+                                                            name_server.get(), fds});
 }
 
 void enter_empty_network() {

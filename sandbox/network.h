@@ -9,8 +9,8 @@
 namespace stockade::sandbox {
 
 struct NetworkPlan {
-  std::vector<SocketAddress> doors;  // On the loopback.
-  std::vector<SocketAddress> traps;  // For every other address of their families.
+  std::vector<SocketAddress> loopback_listeners;     // On the loopback.
+  std::vector<SocketAddress> transparent_listeners;  // For every other address of their families.
 };
 
 // The sockets in a task's namespace that the gateway and the supervisor serve.
@@ -21,7 +21,7 @@ struct TaskSockets {
   std::vector<UnroutedConnections> unrouted;  // For each family that has no trap.
 
   static TaskSockets open(const NetworkPlan& plan);
-  static TaskSockets from(Message message);
+  static TaskSockets receive_from(Channel& init);
   void send_to(Channel& supervisor) const;
 };
 

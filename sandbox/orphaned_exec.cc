@@ -15,7 +15,7 @@
 namespace stockade::sandbox {
 namespace {
 
-uint64_t birth_of(int process) {
+uint64_t start_time_of(int process) {
   constexpr size_t kStartTime = 19;  // Counted from the field after the name.
   const std::string stat = read_file(process, "stat");
   const std::string fields = stat.substr(stat.rfind(')') + 1);
@@ -45,17 +45,17 @@ bool OrphanedExec::kill_some(int root) const {
   const Fd init = open_if_present(proc.get(), "1", O_RDONLY | O_DIRECTORY);
   if (!init) return false;
   // In this order, since its children are init's only once it has gone.
-  const bool has_shepherd = status_at(proc.get(), std::to_string(shepherd)).has_value();
+  const bool has_reaper = status_at(proc.get(), std::to_string(reaper)).has_value();
   const std::string children =
-      read_file(init.get(), "task/1/children") + (has_shepherd ? std::to_string(shepherd) : "");
+      read_file(init.get(), "task/1/children") + (has_reaper ? std::to_string(reaper) : "");
   bool found = false;
   for (const std::string_view name : split(children, ' ')) {
     try {
       const Fd process = open_at(proc.get(), std::string(name), O_RDONLY | O_DIRECTORY);
       const pid_t pid = parse_number<pid_t>(name).value();
-      const bool is_shepherd = filters_of(process.get()) == filters_of(init.get());
-      if (is_shepherd ? pid != shepherd
-                      : std::pair(birth_of(process.get()), pid) < std::pair(since, shepherd))
+      const bool is_reaper = filters_of(process.get()) == filters_of(init.get());
+      if (is_reaper ? pid != reaper
+                    : std::pair(start_time_of(process.get()), pid) < std::pair(since, reaper))
         continue;
       found = true;
       syscall(SYS_pidfd_send_signal, process.get(), SIGKILL, nullptr, 0);

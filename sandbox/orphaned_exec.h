@@ -12,7 +12,7 @@ struct OrphanedExec {
   static uint64_t now();  // In the ticks by which the kernel dates processes.
 
   uint64_t since = now();
-  pid_t shepherd = 0;  // As the task sees it.
+  pid_t reaper = 0;  // As the task sees it.
 
   // Kills the shepherd, and each confined child of init that is younger. Their children are the
   // next call's. False once there is none. `root` is the task's.

@@ -11,6 +11,7 @@
 
 #include "base/json.h"
 #include "base/os/process.h"
+#include "base/plain.h"
 #include "protocol/init.h"
 #include "sandbox/command.h"
 
@@ -39,15 +40,10 @@ pid_t start_in_shared_memory(std::function<int()> body) {
 
 CommandParent::CommandParent(const Plan& plan, Channel& supervisor)
     : plan_(plan), supervisor_(supervisor), children_(receive_signals({SIGCHLD})) {
-  Message request = supervisor.expect(protocol::to_init::kSpawn);
-  const Value body =
-      parse_byte_json(read_all(request.take_fd(request.fds.size() - 1).get(), Channel::kMaxSize));
-  next_ = {body["arguments"].texts(), body["environment"].texts(),
-           body["directory"].text(),  protocol::Stdio::from(body["stdio"]),
-           body["setup"].text(),      body["rests"].flag(),
-           body["has_link"].flag()};
-  pipes_ = std::move(request.fds);
-  pipes_.pop_back();
+  const auto spawn = protocol::expect<protocol::to_init::Spawn>(supervisor);
+  next_ = from_plain<protocol::Command>(
+      parse_byte_json(read_all(spawn.command.get(), Channel::kMaxSize)));
+  pipes_ = spawn.streams.take();
   if (next_.stdio.has_terminal()) terminal_ = open_terminal(next_.stdio);
   if (next_.setup.empty()) {
     start_command({});
@@ -58,7 +54,7 @@ CommandParent::CommandParent(const Plan& plan, Channel& supervisor)
 
 void CommandParent::start_command(const std::vector<std::string>& variables) {
   next_.setup.clear();
-  Command command = next_.rests ? next_ : std::exchange(next_, {});
+  protocol::Command command = next_.is_repeatable ? next_ : std::exchange(next_, {});
   for (const std::string& variable : variables) {
     std::erase_if(command.environment, [&](const std::string& old) {
       return old.starts_with(variable.substr(0, variable.find('=') + 1));
@@ -66,21 +62,21 @@ void CommandParent::start_command(const std::vector<std::string>& variables) {
     command.environment.push_back(variable);
   }
   start(command);
-  if (!next_.rests) pipes_.clear();
+  if (!next_.is_repeatable) pipes_.clear();
 }
 
-void CommandParent::start(const Command& command) {
+void CommandParent::start(const protocol::Command& command) {
   const pid_t pid = start_in_shared_memory(
       [&] { return become_command(plan_, command, pipes_, terminal_, supervisor_); });
   if (!command.arguments.empty()) command_ = pid;
 }
 
-void CommandParent::end_setup() {
+void CommandParent::clear_processes() {
   command_ = 0;
   kill(-1, SIGKILL);
   while (waitpid(-1, nullptr, __WALL) > 0) {
   }
-  supervisor_.send(protocol::from_init::kSetUp);
+  protocol::send(supervisor_, protocol::from_init::Cleared{});
 }
 
 // True when it is time to end.
@@ -93,15 +89,15 @@ bool CommandParent::reap() {
     if (child.si_pid == 0) return false;
     if (child.si_pid != command_ || child.si_code == CLD_TRAPPED) continue;
     if (child.si_code == CLD_STOPPED) {
-      supervisor_.send(protocol::from_init::kStopped);
+      protocol::send(supervisor_, protocol::from_init::Stopped{});
       continue;
     }
     const Exit exit = Exit::from(child);
-    if ((!next_.setup.empty() || next_.rests) && exit.code == 0 && !ends_when_childless_) {
-      end_setup();
+    if ((!next_.setup.empty() || next_.is_repeatable) && exit.code == 0 && !ends_when_childless_) {
+      clear_processes();
       return false;
     }
-    supervisor_.send(protocol::from_init::kExited, {{"code", exit.code}, {"signal", exit.signal}});
+    protocol::send(supervisor_, protocol::from_init::Exited{exit.code, exit.signal});
     return true;
   }
 }
@@ -118,8 +114,8 @@ std::optional<Message> CommandParent::next_request() {
     if (!ready[1].revents) continue;
     std::optional<Message> message = supervisor_.receive();
     if (!message) throw Error("the supervisor has gone");
-    if (message->type != protocol::to_init::kSignal) return message;
-    const int signal = message->body["number"].as<int>();
+    if (!protocol::is<protocol::to_init::Signal>(message)) return message;
+    const int signal = protocol::decode<protocol::to_init::Signal>(*message).number;
     if (command_ > 0 && kill(-command_, signal) < 0) kill(command_, signal);
   }
   return std::nullopt;

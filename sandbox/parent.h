@@ -22,13 +22,13 @@ class CommandParent {
   void end_when_childless() { ends_when_childless_ = true; }
 
  private:
-  void start(const Command& command);
-  void end_setup();
+  void start(const protocol::Command& command);
+  void clear_processes();
   bool reap();
 
   const Plan& plan_;
   Channel& supervisor_;
-  Command next_;  // Kept while its set-up runs, or if it rests.
+  protocol::Command next_;  // Kept while its set-up runs, or if it rests.
   std::vector<Fd> pipes_;
   Fd children_;
   Terminal terminal_;  // Kept open, so that it outlives a command that closes it.

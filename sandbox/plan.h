@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "protocol/control.h"
+#include "protocol/init.h"
 #include "sandbox/filter.h"
 #include "sandbox/identity.h"
 #include "sandbox/network.h"
@@ -24,19 +24,6 @@ struct Plan {
   bool has_image = false;
   std::vector<std::string> directories;   // Made for the task, where its image lacks them.
   std::set<std::string> linked_settings;  // Paths in /etc that the system's links lead to.
-};
-
-struct Command {
-  std::vector<std::string> arguments;
-  std::vector<std::string> environment;
-  std::string directory;
-  protocol::Stdio stdio;
-  std::string setup;  // A shell command to run first.
-  bool rests =
-      false;  // An exit with 0 ends its processes and not the sandbox, so it can run again.
-  bool has_link = false;  // The last of its descriptors is a socket, which it keeps.
-
-  std::vector<std::string> setup_arguments() const { return {"/bin/sh", "-c", setup}; }
 };
 
 }  // namespace stockade::sandbox

@@ -30,53 +30,52 @@ Sandbox::Sandbox(const Plan& plan, int cgroup) : Sandbox(plan, cgroup, make_sock
 Sandbox::Sandbox(const Plan& plan, int cgroup, std::pair<Fd, Fd> sockets)
     : link_(std::move(sockets.first)), init_(start_init(plan, cgroup, std::move(sockets.second))) {
   map_task_ids(init_.pid(), plan.identity);
-  link_.channel().send(protocol::to_init::kMapped);
+  link_.send(protocol::to_init::Mapped{});
 }
 
 void Sandbox::give_image(const Mount& root) {
-  link_.channel().send(protocol::to_init::kImage, {}, {root.fd()});
+  link_.send(protocol::to_init::ImageRoot{root.fd()});
 }
 
 void Sandbox::attach(const Mount& mount, const std::string& target) {
-  link_.channel().send(protocol::to_init::kAttach, {{"target", target}}, {mount.fd()});
+  link_.send(protocol::to_init::Attach{target, mount.fd()});
 }
 
 void Sandbox::add_link(const std::string& target, const std::string& destination) {
-  link_.channel().send(protocol::to_init::kLink,
-                       {{"target", target}, {"destination", destination}});
+  link_.send(protocol::to_init::AddLink{target, destination});
 }
 
 void Sandbox::pin(const std::string& target) {
-  link_.channel().send(protocol::to_init::kPin, {{"target", target}});
+  link_.send(protocol::to_init::Pin{target});
 }
 
 void Sandbox::cover(const std::string& target) {
-  link_.channel().send(protocol::to_init::kCover, {{"target", target}});
+  link_.send(protocol::to_init::Cover{target});
 }
 
 void Sandbox::place(const Fd& file, const std::vector<std::string>& targets) {
-  link_.channel().send(protocol::to_init::kPlace, {{"targets", Value::list(targets)}},
-                       {file.get()});
+  link_.send(protocol::to_init::Place{targets, file.get()});
 }
 
 TaskSockets Sandbox::take_sockets() {
-  return TaskSockets::from(link_.channel().expect(protocol::from_init::kListening));
+  return TaskSockets::receive_from(link_.channel());
 }
 
 void Sandbox::go(const std::vector<Fd>& cgroup_tasks) {
-  link_.channel().send(protocol::to_init::kGo, {}, borrow(cgroup_tasks));
+  link_.send(protocol::to_init::Go{borrow(cgroup_tasks)});
 }
 
-void Sandbox::start_shepherd(const Fd& socket) {
-  link_.channel().send(protocol::to_init::kShepherd, {}, {socket.get()});
+void Sandbox::start_exec_reaper(const Fd& socket) {
+  link_.send(protocol::to_init::StartExecReaper{socket.get()});
 }
 
 void Sandbox::terminate() {
-  link_.channel().send(protocol::to_init::kTerminate);
+  link_.send(protocol::to_init::Terminate{});
 }
 
 void Sandbox::set_paused(bool paused) {
-  link_.channel().send(paused ? protocol::to_init::kPause : protocol::to_init::kUnpause);
+  if (paused) return link_.send(protocol::to_init::Pause{});
+  link_.send(protocol::to_init::Unpause{});
 }
 
 }  // namespace stockade::sandbox

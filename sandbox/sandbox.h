@@ -32,7 +32,7 @@ class Sandbox {
 
   CommandLink& link() { return link_; }  // For the task's own command.
   // Has init start a shepherd that talks on `socket`.
-  void start_shepherd(const Fd& socket);
+  void start_exec_reaper(const Fd& socket);
   // Sends SIGTERM to every process.
   void terminate();
   // Stops or continues every process, where there is no freezer. A kPaused event follows the stop.

@@ -101,7 +101,7 @@ Budgets::Budgets(const protocol::LaunchSpec& spec, const protocol::RunRequest& r
     return;
   }
   claim.record_cgroups(cgroup_->directories());
-  birthplace_ = cgroup_->make_birthplace();
+  clone_target_ = cgroup_->make_clone_target();
 }
 
 std::vector<Fd> Budgets::set_limits() {

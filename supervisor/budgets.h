@@ -27,7 +27,7 @@ class Budgets {
   Budgets(const protocol::LaunchSpec& spec, const protocol::RunRequest& request, bool privileged,
           const sandbox::MountTable& mounts, store::Claim& claim, bool is_check);
 
-  int birthplace() const { return birthplace_; }
+  int clone_target() const { return clone_target_; }
   // Returns the files by which init enters v1 cgroups.
   std::vector<Fd> set_limits();
   void show_to(sandbox::Sandbox& sandbox) const;
@@ -55,7 +55,7 @@ class Budgets {
 
   policies::Limits limits_;
   std::unique_ptr<sandbox::Cgroup> cgroup_;
-  int birthplace_ = -1;
+  int clone_target_ = -1;
   std::string warning_;
 
   std::function<void(Budget)> on_exhausted_;

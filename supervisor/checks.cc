@@ -44,12 +44,12 @@ protocol::LaunchSpec Check::launch_spec_for(const SandboxInstance& task) {
   return spec;
 }
 
-store::CheckResult Check::run(Brief brief) {
-  store::CheckResult outcome{.name = brief.name};
-  note_("check", {{"command", brief.name}});
+store::CheckResult Check::run(Request wanted) {
+  store::CheckResult outcome{.name = wanted.name};
+  note_("check", {{"command", wanted.name}});
   try {
     const Fd directory = make_directory(record_.fd(), kCheckDirectory, S_IRWXU);
-    ending_ = run_in(directory.get(), std::move(brief));
+    ending_ = run_in(directory.get(), std::move(wanted));
     outcome.started = true;
     outcome.passed = ending_.status == store::Status::kExited && ending_.exit_code == 0;
     outcome.feedback = end_of_log(directory.get()) + ending_.reason;
@@ -64,9 +64,9 @@ store::CheckResult Check::run(Brief brief) {
   return outcome;
 }
 
-store::Result Check::run_in(int directory, Brief brief) {
+store::Result Check::run_in(int directory, Request wanted) {
   protocol::RunRequest request = task_.request();
-  request.command = brief.command;
+  request.command = wanted.command;
   request.stdio = {.one_output = true};
   request.detached = false;
   request.harness = {};
@@ -76,12 +76,12 @@ store::Result Check::run_in(int directory, Brief brief) {
       note_(type, std::move(fields));
   };
   instance_ = std::make_unique<SandboxInstance>(
-      surroundings_, brief.spec, request, std::move(brief.secrets),
-      SandboxInstance::Hooks{.note = note_network, .furnish = brief.furnish, .is_check = true});
-  instance_->furnish(directory, [&](int layers) {
+      context_, wanted.spec, request, std::move(wanted.secrets),
+      SandboxInstance::Hooks{.note = note_network, .populate = wanted.populate, .is_check = true});
+  instance_->populate(directory, [&](int layers) {
     in_child([&] {
       store::copy_layers(task_.layers(), layers, [&](const std::string& name) {
-        return name == Privacy::kUnopenedMark ||
+        return name == PrivateFileWatch::kUnopenedMark ||
                std::ranges::count(task_.files().roots(), name, &store::CopiedRoot::layer) > 0;
       });
       return Value();
@@ -91,7 +91,7 @@ store::Result Check::run_in(int directory, Brief brief) {
   instance_->run();
   store::Result ending = instance_->conclude();
   if (instance_->has_opened_private_files() && !task_.has_opened_private_files())
-    task_.close_gate("a check opened one, and its feedback may tell of it");
+    task_.mark_private_files_opened("a check opened one, and its feedback may tell of it");
   return ending;
 }
 

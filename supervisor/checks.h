@@ -11,29 +11,29 @@ namespace stockade::supervisor {
 // One check, in a sandbox of its own on a copy of what the task left.
 class Check {
  public:
-  struct Brief {
+  struct Request {
     std::string name;
     std::vector<std::string> command;
     protocol::LaunchSpec spec;
     Fd secrets;
-    std::function<void(sandbox::Sandbox&, int layers)> furnish = [](sandbox::Sandbox&, int) {};
+    std::function<void(sandbox::Sandbox&, int layers)> populate = [](sandbox::Sandbox&, int) {};
   };
 
   // The task's orders, with no way out and nothing of the host to write.
   static protocol::LaunchSpec launch_spec_for(const SandboxInstance& task);
 
-  Check(const Surroundings& surroundings, const store::TaskRecord& record, SandboxInstance& task,
+  Check(const SupervisorContext& context, const store::TaskRecord& record, SandboxInstance& task,
         Note note)
-      : surroundings_(surroundings), record_(record), task_(task), note_(std::move(note)) {}
+      : context_(context), record_(record), task_(task), note_(std::move(note)) {}
 
-  store::CheckResult run(Brief brief);
+  store::CheckResult run(Request wanted);
   void cancel() const;
   const store::Result& ending() const { return ending_; }
 
  private:
-  store::Result run_in(int directory, Brief brief);
+  store::Result run_in(int directory, Request wanted);
 
-  const Surroundings& surroundings_;
+  const SupervisorContext& context_;
   const store::TaskRecord& record_;
   SandboxInstance& task_;
   Note note_;

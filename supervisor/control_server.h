@@ -3,22 +3,23 @@
 #include <list>
 #include <memory>
 
-#include "store/recorder.h"
 #include "supervisor/exec.h"
 #include "supervisor/harness/loop_link.h"
 #include "supervisor/questions.h"
 #include "supervisor/sandbox_instance.h"
+#include "supervisor/task_state.h"
 
 namespace stockade::supervisor {
 
 // The task's control socket, and the clients on it. The socket is in the task's directory, which
 // only the supervisor's own user can enter.
-class Control {
+class ControlServer {
  public:
   // `cancel` is told the grace period.
-  Control(EventLoop& loop, int directory, SandboxInstance& task, store::Recorder& recorder,
-          Questions& questions, LoopLink* link, std::function<void(policies::Duration)> cancel);
-  ~Control();
+  ControlServer(EventLoop& loop, int directory, SandboxInstance& task, TaskState& state,
+                Questions& questions, LoopLink* link,
+                std::function<void(policies::Duration)> cancel);
+  ~ControlServer();
 
   // For when the task's processes have gone.
   void end_execs();
@@ -31,27 +32,21 @@ class Control {
   struct Connection;
 
   void accept();
-  void hear(Connection& connection);
-  void handle(Connection& connection, const Message& message);
+  void receive(Connection& connection);
+  void check_phase(std::string_view type) const;
+  void handle(Connection& connection, Message& message);
   void hang_up(Connection& connection);
 
-  void on_cancel(Connection& connection, const Value& body);
-  void on_exec(Connection& connection, const Value& body);
-  void on_ready(Connection& connection, const Value& body);
-  void on_signal(Connection& connection, const Value& body);
-  void on_attach(Connection& connection, const Value& body);
-  void on_end_input(Connection& connection, const Value& body);
-  void on_freeze(Connection& connection, const Value& body);
-  void on_enter(Connection& connection, const Value& body);
-  void on_questions(Connection& connection, const Value& body);
-  void on_answer(Connection& connection, const Value& body);
-  void on_send(Connection& connection, const Value& body);
-  void on_revoke(Connection& connection, const Value& body);
+  void on_exec(Connection& connection, const protocol::ExecRequest& exec);
+  void on_freeze(Connection& connection);
+  void on_enter(Connection& connection, const protocol::request::Enter& enter);
+  void on_send(Connection& connection, const protocol::request::Send& send);
+  void on_revoke(Connection& connection, const protocol::request::Revoke& revoke);
 
   EventLoop& loop_;
   int directory_;
   SandboxInstance& task_;
-  store::Recorder& recorder_;
+  TaskState& state_;
   Questions& questions_;
   LoopLink* link_;  // Null unless the built-in loop runs.
   std::function<void(policies::Duration)> cancel_;

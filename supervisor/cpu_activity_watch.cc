@@ -17,7 +17,7 @@ void drop_timer(timer_t* timer) {
 }  // namespace
 
 CpuActivityWatch::CpuActivityWatch(EventLoop& loop, int signal, const std::vector<pid_t>& processes,
-                                   EventLoop::Callback on_tripped)
+                                   EventLoop::Callback on_activity)
     : signals_(receive_signals({signal})), watch_(loop, signals_.get()) {
   for (signalfd_siginfo stale{}; read(signals_.get(), &stale, sizeof stale) > 0;) {
   }
@@ -31,7 +31,7 @@ CpuActivityWatch::CpuActivityWatch(EventLoop& loop, int signal, const std::vecto
     is_set_ = is_set_ && timer_settime(timer, 0, &soon, nullptr) == 0;
     if (!is_set_) return;
   }
-  watch_.when_readable(std::move(on_tripped));
+  watch_.when_readable(std::move(on_activity));
 }
 
 }  // namespace stockade::supervisor

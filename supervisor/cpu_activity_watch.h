@@ -15,7 +15,7 @@ class CpuActivityWatch {
  public:
   // `signal` is this wire's alone.
   CpuActivityWatch(EventLoop& loop, int signal, const std::vector<pid_t>& processes,
-                   EventLoop::Callback on_tripped);
+                   EventLoop::Callback on_activity);
 
   bool is_set() const { return is_set_; }  // False if a process has gone, or timers have run out.
 

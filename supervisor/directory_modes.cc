@@ -38,9 +38,10 @@ bool set_directory_mode(int listener, const sandbox::HeldCall& call, const std::
     std::string path = path_named_by(call, operand);
     if (path.empty() && (flags & AT_EMPTY_PATH)) path = path_named_by(call, {0, kNone});
     const Caller ids = file_ids_of(call.thread);
-    const TaskPid self = Processes().find(call.thread).pid;
+    const TaskPid self = ProcessTable().find(call.thread).pid;
     if (!path.starts_with('/') || !sandbox::is_still_held(listener, call)) return false;
-    const Found found = look_up(root, path, !(flags & AT_SYMLINK_NOFOLLOW), self.value_or(0));
+    const ResolvedPath found =
+        look_up(root, path, !(flags & AT_SYMLINK_NOFOLLOW), self.value_or(0));
     if (found.error != 0 || !S_ISDIR(found.status.st_mode)) return false;
 
     const AsCaller as_task(ids);

@@ -15,6 +15,7 @@ namespace {
 
 using namespace std::chrono_literals;
 using Amounts = DiskGuard::Amounts;
+using Room = DiskGuard::Room;
 
 constexpr int64_t kMiB = 1 << 20;
 constexpr size_t kBytes = 0;
@@ -23,15 +24,6 @@ constexpr Amounts kLargestReserve = {256 * kMiB, 32768};
 constexpr Amounts kFastestPerMs = {4 * kMiB, 500};
 // Less than this is no sign of anything: a journal and a few logs take as much.
 constexpr Amounts kNegligible = {kMiB, 32};
-
-struct Room {
-  Amounts total;
-  Amounts free;
-
-  int64_t reserve(size_t resource) const {
-    return std::min(kLargestReserve.at(resource), total.at(resource) / 4);
-  }
-};
 
 Room room_in(int directory) {
   struct statfs status{};
@@ -95,6 +87,10 @@ std::string describe_state_disk(int directory, size_t resource, int64_t free) {
 
 }  // namespace
 
+int64_t DiskGuard::Room::reserve(size_t resource) const {
+  return std::min(kLargestReserve.at(resource), total.at(resource) / 4);
+}
+
 std::optional<std::string> describe_full_state_disk(int directory) {
   const Room room = room_in(directory);
   for (const size_t resource : {kBytes, kInodes}) {
@@ -107,7 +103,8 @@ std::optional<std::string> describe_full_state_disk(int directory) {
 
 DiskGuard::DiskGuard(EventLoop& loop, int task_directory, int limited,
                      std::function<void(const Error&)> on_filling)
-    : directory_(task_directory),
+    : loop_(loop),
+      directory_(task_directory),
       limited_(limited),
       on_filling_(std::move(on_filling)),
       timer_(loop),
@@ -118,27 +115,28 @@ void DiskGuard::follow(Fd proc, std::vector<Fd> volumes) {
   volumes_ = std::move(volumes);
 }
 
-// Other tasks may write to the same volumes, so this one answers for their growth only as far as
-// it has written bytes, or spent the kernel's time. They are not walked at the start.
-Amounts DiskGuard::measure() {
+// Runs in a child process. Returns the task's own usage, and that of its volumes.
+Value DiskGuard::walk() const {
+  Amounts own = usage_of(directory_);
+  if (proc_) add_unlinked_files(proc_.get(), directory_, limited_ < 0, own);
+  Amounts shared{};
+  for (const Fd& volume : volumes_) add_usage(volume.get(), 0, shared);
+  return Value::Array{Value::list(own), Value::list(shared)};
+}
+
+// Other tasks may write to the same volumes, so this task answers for their growth only as far as
+// it has written bytes, or spent the kernel's time. Volumes are not walked at the start.
+Amounts DiskGuard::usage_from(const Value& walked) {
   constexpr int64_t kLeastMicrosecondsPerInode = 2;
-  // A child takes with it the memory that a huge directory needs.
-  const Value found = in_child([&] {
-    Amounts own = usage_of(directory_);
-    if (proc_) add_unlinked_files(proc_.get(), directory_, limited_ < 0, own);
-    Amounts shared{};
-    for (const Fd& volume : volumes_) add_usage(volume.get(), 0, shared);
-    return Value::Array{Value::list(own), Value::list(shared)};
-  });
   const auto amounts = [&](size_t index) {
-    const Value::Array& pair = found.items().at(index).items();
+    const Value::Array& pair = walked.items().at(index).items();
     return Amounts{pair.at(kBytes).integer(), pair.at(kInodes).integer()};
   };
   Amounts used = amounts(0);
   const Amounts in_volumes = amounts(1);
-  const Effort effort = volumes_.empty() ? Effort() : effort_of(proc_.get());
-  const Amounts most_written = {effort.written_bytes,
-                                effort.kernel_microseconds / kLeastMicrosecondsPerInode};
+  const WorkDone work = volumes_.empty() ? WorkDone() : work_done_by(proc_.get());
+  const Amounts most_written = {work.written_bytes,
+                                work.kernel_microseconds / kLeastMicrosecondsPerInode};
   for (const size_t resource : {kBytes, kInodes}) {
     share_of_volumes_.at(resource) +=
         std::min(in_volumes.at(resource) - in_volumes_.at(resource),
@@ -151,58 +149,76 @@ Amounts DiskGuard::measure() {
 }
 
 void DiskGuard::watch() {
-  auto delay = std::max(2ms, look());
-  if (limited_ >= 0 && !met_limit_) delay = std::min(delay, 100ms);
-  timer_->after(delay, [this] { watch(); });
+  is_paused_ = false;
+  poll();
 }
 
-void DiskGuard::rest() {
+void DiskGuard::pause() {
+  is_paused_ = true;
+  poll();
+}
+
+void DiskGuard::poll() {
   timer_->cancel();
-  look();
-}
-
-std::chrono::milliseconds DiskGuard::look() {
-  constexpr std::chrono::milliseconds kLongestDelay = 5min;
-  if (limited_ >= 0) {
-    const Room own = room_in(limited_);
-    met_limit_ = met_limit_ || own.free[kBytes] < std::min(own.total[kBytes] / 16, 4 * kMiB) ||
-                 own.free[kInodes] < std::min<int64_t>(own.total[kInodes] / 16, 64);
+  check_own_limit();
+  if (walk_) return;  // Its end polls again.
+  const Room room = room_in(directory_);
+  if (needs_sample(room)) {
+    walk_ = std::make_unique<BackgroundJob>(
+        loop_, [this] { return walk(); },
+        [this](const Value& walked) {
+          walk_.reset();
+          add_sample(walked);
+          poll();
+        });
+    return;
   }
-  if (has_blamed_) return kLongestDelay;
-  Room room = room_in(directory_);
-  const auto is_due = [&](size_t resource) {
-    return needs_sample(resource, room.free.at(resource), room.reserve(resource));
-  };
-  if (is_due(kBytes) || is_due(kInodes)) {
-    const Amounts used = measure();
-    room = room_in(directory_);
-    constexpr size_t kMostSamples = 256;
-    if (samples_.size() == kMostSamples) samples_.erase(samples_.begin());
-    samples_.push_back({room.free, used});
-    for (const size_t resource : {kBytes, kInodes}) {
-      if (!is_to_blame(resource, room.reserve(resource))) continue;
-      has_blamed_ = true;
-      on_filling_(Error(
-          "the task was stopped: it was filling " +
-              describe_state_disk(directory_, resource, room.free.at(resource)),
-          "free some space (stockade gc), move STOCKADE_HOME, or bound the task with --disk"));
-      return kLongestDelay;
-    }
-  }
-  // Until a quarter of the rest could have gone, which is when the next sample is due.
-  const auto delay = [&](size_t resource) {
+  if (is_paused_) return;
+  // Until a quarter of the free space could have gone, which is when the next sample is due.
+  const auto delay_for = [&](size_t resource) {
     return std::chrono::milliseconds(room.free.at(resource) / 4 / kFastestPerMs.at(resource));
   };
-  return std::min({delay(kBytes), delay(kInodes), kLongestDelay});
+  std::chrono::milliseconds delay = 5min;
+  if (!has_blamed_) delay = std::min({delay, delay_for(kBytes), delay_for(kInodes)});
+  if (limited_ >= 0 && !met_limit_) delay = std::min(delay, 100ms);
+  timer_->after(std::max(delay, 2ms), [this] { poll(); });
+}
+
+void DiskGuard::check_own_limit() {
+  if (limited_ < 0) return;
+  const Room own = room_in(limited_);
+  met_limit_ = met_limit_ || own.free[kBytes] < std::min(own.total[kBytes] / 16, 4 * kMiB) ||
+               own.free[kInodes] < std::min<int64_t>(own.total[kInodes] / 16, 64);
+}
+
+void DiskGuard::add_sample(const Value& walked) {
+  constexpr size_t kMostSamples = 256;
+  const Amounts used = usage_from(walked);
+  const Room room = room_in(directory_);
+  if (samples_.size() == kMostSamples) samples_.erase(samples_.begin());
+  samples_.push_back({room.free, used});
+  for (const size_t resource : {kBytes, kInodes}) {
+    if (!is_to_blame(resource, room.reserve(resource))) continue;
+    has_blamed_ = true;
+    return on_filling_(
+        Error("the task was stopped: it was filling " +
+                  describe_state_disk(directory_, resource, room.free.at(resource)),
+              "free some space (stockade gc), move STOCKADE_HOME, or bound the task with --disk"));
+  }
 }
 
 // A sample walks the task's files, so there is one only for each quarter of the free space that
 // goes, on reaching the reserve, and when much has been freed.
-bool DiskGuard::needs_sample(size_t resource, int64_t free, int64_t reserve) const {
-  const int64_t earlier = samples_.back().free.at(resource);
-  if (free > earlier) return free - earlier > std::max(earlier / 2, reserve / 2);
-  return (earlier > reserve && free <= reserve) ||
-         earlier - free > std::max(earlier / 4, kNegligible.at(resource) / 2);
+bool DiskGuard::needs_sample(const Room& room) const {
+  const auto is_due = [&](size_t resource) {
+    const int64_t free = room.free.at(resource);
+    const int64_t reserve = room.reserve(resource);
+    const int64_t earlier = samples_.back().free.at(resource);
+    if (free > earlier) return free - earlier > std::max(earlier / 2, reserve / 2);
+    return (earlier > reserve && free <= reserve) ||
+           earlier - free > std::max(earlier / 4, kNegligible.at(resource) / 2);
+  };
+  return !has_blamed_ && (is_due(kBytes) || is_due(kInodes));
 }
 
 DiskGuard::Loss DiskGuard::latest_loss(size_t resource, int64_t least) const {
@@ -235,7 +251,9 @@ bool DiskGuard::is_to_blame(size_t resource, int64_t reserve) const {
 
 void DiskGuard::conclude(store::Result& result) {
   timer_.reset();
-  look();
+  walk_.reset();
+  check_own_limit();
+  if (needs_sample(room_in(directory_))) add_sample(in_child([this] { return walk(); }));
   proc_.close();
   if (const auto full = has_blamed_ ? std::nullopt : describe_full_state_disk(directory_))
     result.warnings.push_back(*full);

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "base/os/event_loop.h"
 #include "base/os/fd.h"
 #include "store/result.h"
+#include "supervisor/background_job.h"
 
 namespace stockade::supervisor {
 
@@ -28,11 +30,18 @@ class DiskGuard {
   // Before the command starts. `proc` is the task's own /proc.
   void follow(Fd proc, std::vector<Fd> volumes);
   void watch();
-  void rest();  // Until the next watch(): the task is doing nothing.
+  void pause();  // Until the next watch(): the task is doing nothing.
   // Looks a last time. Adds a denial if the limit was met, and a warning if the disk is full.
   void conclude(store::Result& result);
 
   using Amounts = std::array<int64_t, 2>;  // Bytes, then inodes.
+  // The size and the free space of a file system.
+  struct Room {
+    Amounts total;
+    Amounts free;
+
+    int64_t reserve(size_t resource) const;  // What no task may use up.
+  };
 
  private:
   struct Sample {
@@ -46,14 +55,17 @@ class DiskGuard {
     int64_t by_task = 0;
   };
 
-  Amounts measure();
-  // Returns how long it is safe not to look again.
-  std::chrono::milliseconds look();
-  bool needs_sample(size_t resource, int64_t free, int64_t reserve) const;
+  void poll();
+  void check_own_limit();
+  bool needs_sample(const Room& room) const;
+  Value walk() const;
+  Amounts usage_from(const Value& walked);
+  void add_sample(const Value& walked);
   // Since the latest sample with at least `least` more free; failing that, the one with the most.
   Loss latest_loss(size_t resource, int64_t least) const;
   bool is_to_blame(size_t resource, int64_t reserve) const;
 
+  EventLoop& loop_;
   int directory_;
   int limited_;
   Fd proc_;
@@ -65,7 +77,9 @@ class DiskGuard {
   Amounts share_of_volumes_{};
   std::function<void(const Error&)> on_filling_;
   std::optional<Timer> timer_;
-  std::vector<Sample> samples_;  // Oldest first.
+  std::vector<Sample> samples_;          // Oldest first.
+  std::unique_ptr<BackgroundJob> walk_;  // While a sample is being taken.
+  bool is_paused_ = false;
   bool has_blamed_ = false;
   bool met_limit_ = false;
 };

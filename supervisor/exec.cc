@@ -24,7 +24,7 @@ Account account_in(SandboxInstance& task, const protocol::LaunchSpec& spec) {
   if (!image) return account_for(spec, task.request().caller);
   if (spec.process.user == task.spec().process.user) return image->account;
   return image->account_of(spec.process.user, [&](const char* path) {
-    const Fd etc = descend(task.job()->root(), parent_path(path));
+    const Fd etc = descend(task.command()->root(), parent_path(path));
     const Fd file = etc ? open_if_present(etc.get(), base_name(path), O_PATH | O_NOFOLLOW) : Fd();
     return file && S_ISREG(status_of(file.get()).st_mode)
                ? read_all(open_at(AT_FDCWD, proc_path(file.get()), O_RDONLY | O_NONBLOCK).get())
@@ -34,10 +34,10 @@ Account account_in(SandboxInstance& task, const protocol::LaunchSpec& spec) {
 
 }  // namespace
 
-Exec::Exec(EventLoop& loop, SandboxInstance& task, store::Recorder& recorder, Channel& client,
+Exec::Exec(EventLoop& loop, SandboxInstance& task, TaskState& state, Channel& client,
            const protocol::ExecRequest& request, uint64_t number)
     : task_(task),
-      recorder_(recorder),
+      state_(state),
       client_(&client),
       number_(number),
       spec_(task.spec()),
@@ -58,30 +58,32 @@ Exec::Exec(EventLoop& loop, SandboxInstance& task, store::Recorder& recorder, Ch
   protocol::RunRequest run = task.request();
   run.command = request.command;
   run.stdio = request.stdio;
-  const sandbox::Command command = task.command_for(spec_, run, plan);
+  const protocol::Command command = task.command_for(spec_, run, plan);
 
-  recorder_.note("exec", {{"exec", number_},
-                          {"argv", Value::list(request.command)},
-                          {"user", plan.user_name},
-                          {"cwd", command.directory},
-                          {"env", Value::list(names)}});
+  state_.note("exec", {{"exec", number_},
+                       {"argv", Value::list(request.command)},
+                       {"user", plan.user_name},
+                       {"cwd", command.directory},
+                       {"env", Value::list(names)}});
   auto [ours, theirs] = make_socket_pair();
   link_ = std::make_unique<sandbox::CommandLink>(std::move(ours));
-  outsider_ = task.admit(plan, std::move(theirs));
+  entering_process_ = task.start_exec_reaper(plan, std::move(theirs));
   const auto on_failure = [this](const Error& error) {
     stop(store::Result::failure(
-        job_->has_started() ? store::Status::kError : store::Status::kRefused, error));
+        command_->has_started() ? store::Status::kError : store::Status::kRefused, error));
   };
-  job_ = std::make_unique<Job>(
+  command_ = std::make_unique<SupervisedCommand>(
       loop, *link_, spec_, task.audit(), command,
       Streams::Options{.stdio = request.stdio,
                        .limit = spec_.limits.output,
                        .on_limit = [this] { stop(exhausted(Budget::kOutput, spec_.limits)); }},
-      client_, Job::Hooks{.on_over = [this] { round_up(); }, .on_failure = on_failure});
-  job_->watch();
+      client_,
+      SupervisedCommand::Hooks{.on_over = [this] { kill_orphans_and_finish(); },
+                               .on_failure = on_failure});
+  command_->watch();
   if (spec_.limits.time) {
     timer_.after(*spec_.limits.time, [this] {
-      if (!job_->exit()) stop(exhausted(Budget::kTime, spec_.limits));
+      if (!command_->exit()) stop(exhausted(Budget::kTime, spec_.limits));
     });
   }
 }
@@ -90,58 +92,60 @@ void Exec::stop(store::Result result) {
   if (decided_) return;
   decided_ = std::move(result);
   if (has_ended_) return;
-  link_->channel().send(protocol::to_init::kTerminate);
-  timer_.after(1s, [this] { round_up(); });  // The task may have stopped the shepherd.
+  link_->send(protocol::to_init::Terminate{});
+  timer_.after(1s,
+               [this] { kill_orphans_and_finish(); });  // The task may have stopped the shepherd.
 }
 
-void Exec::round_up() {
-  if (has_ended_ || job_->exit() || !job_->has_started() || task_.is_ending()) return finish();
-  strays_.shepherd = job_->parent();
+void Exec::kill_orphans_and_finish() {
+  if (has_ended_ || command_->exit() || !command_->has_started() || task_.is_ending())
+    return finish();
+  orphans_.reaper = command_->parent();
   if (!decided_) {
     decided_ = store::Result::failure(
         store::Status::kError, Error("the command's parent was killed, and so was the command"));
   }
-  if (!strays_.kill_some(job_->root())) return finish();
-  timer_.after(1ms, [this] { round_up(); });
+  if (!orphans_.kill_some(command_->root())) return finish();
+  timer_.after(1ms, [this] { kill_orphans_and_finish(); });
 }
 
 void Exec::drop_client() {
   client_ = nullptr;
-  job_->forget_client();
+  command_->forget_client();
   stop(store::Result::failure(store::Status::kCancelled, Error("the caller has gone")));
 }
 
 void Exec::end_with_task() {
   finish();
-  outsider_.reset();
+  entering_process_.reset();
 }
 
 void Exec::finish() {
   if (std::exchange(has_ended_, true)) return;
   timer_.cancel();
-  job_->settle();
-  if (!job_->exit() && task_.is_ending())
+  command_->settle();
+  if (!command_->exit() && task_.is_ending())
     decided_ = store::Result::failure(store::Status::kCancelled, Error("the task ended first"));
   store::Result result = decided_.value_or(store::Result());
-  result.command_started = job_->has_started();
-  if (!decided_ && !job_->exit()) {
+  result.command_started = command_->has_started();
+  if (!decided_ && !command_->exit()) {
     result =
         store::Result::failure(store::Status::kError, Error("the command's parent was killed"));
   } else if (!decided_) {
-    job_->describe_exit(result);
-  } else if (job_->has_started()) {
+    command_->describe_exit(result);
+  } else if (command_->has_started()) {
     result.signal = SIGKILL;
   }
-  result.id = recorder_.result().id;
-  result.digest = recorder_.result().digest;
-  result.enforced = recorder_.result().enforced;
-  result.denied = job_->denials();
+  result.id = state_.result().id;
+  result.digest = state_.result().digest;
+  result.enforced = state_.result().enforced;
+  result.denied = command_->denials();
   result.usage = {
       .wall_ms = static_cast<uint64_t>((std::chrono::steady_clock::now() - began_) / 1ms),
-      .output_bytes = job_->streams().bytes()};
+      .output_bytes = command_->streams().bytes()};
   task_.audit().catch_up();
-  recorder_.note("exec_ended", {{"exec", number_}, {"result", result.to_value()}});
-  if (client_) client_->send(protocol::reply::kEnded, {{"result", result.to_value()}});
+  state_.note("exec_ended", {{"exec", number_}, {"result", result.to_value()}});
+  if (client_) protocol::send(*client_, protocol::reply::Ended{result.to_value()});
 }
 
 }  // namespace stockade::supervisor

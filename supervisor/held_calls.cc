@@ -30,16 +30,16 @@ const policies::WatchedCall* as_watched(const sandbox::HeldCall& call) {
 }  // namespace
 
 HeldCalls::HeldCalls(EventLoop& loop, Fd listener, const protocol::LaunchSpec& spec, Audit& audit,
-                     Launch launch, const HeldCalls* earlier)
+                     FirstExec first_exec, const HeldCalls* earlier)
     : listener_(std::move(listener)),
       watch_(loop, listener_.get()),
       policy_(spec.process, spec.files),
       has_own_mounts_(spec.process.may_make_namespaces() ||
                       spec.process.allow_syscalls.contains("chroot")),
       audit_(audit),
-      launch_(std::move(launch)) {
+      first_exec_(std::move(first_exec)) {
   if (earlier) std::tie(known_, denials_) = std::tie(earlier->known_, earlier->denials_);
-  sandbox::hasten_held_calls(listener_.get());
+  sandbox::speed_up_held_calls(listener_.get());
   watch_.when_readable([this] { answer(); });
 }
 
@@ -47,8 +47,12 @@ HeldCalls::HeldCalls(EventLoop& loop, Fd listener, const protocol::LaunchSpec& s
 void HeldCalls::answer() {
   if (const std::optional<sandbox::HeldCall> call = sandbox::next_held_call(listener_.get())) {
     const policies::WatchedCall* kind = as_watched(*call);
-    kind&& policy_.allows(kind->name, call->arguments) ? let_pass(*call, *kind) : refuse(*call);
-  } else if (sandbox::is_deserted(listener_.get())) {
+    if (kind && policy_.allows(kind->name, call->arguments)) {
+      let_pass(*call, *kind);
+    } else {
+      refuse(*call);
+    }
+  } else if (sandbox::has_no_processes(listener_.get())) {
     is_done_ = true;
     return;
   }
@@ -59,11 +63,12 @@ void HeldCalls::answer() {
 // after a failure: to search on, or to give a script with no "#!" to the shell.
 void HeldCalls::let_pass(const sandbox::HeldCall& call, const policies::WatchedCall& kind) {
   const bool executes = kind.act == policies::WatchedCall::Act::kExecute;
-  if (const std::optional<Launch> launch = std::exchange(launch_, std::nullopt)) {
-    launcher_ = call.thread;
-    if (!launch->program.empty()) audit_.see(call, *launch);
-  } else if (call.thread != launcher_ || !executes || ThreadMemory(call.thread).is_readable()) {
-    launcher_ = 0;
+  if (const std::optional<FirstExec> first_exec = std::exchange(first_exec_, std::nullopt)) {
+    starting_thread_ = call.thread;
+    if (!first_exec->program.empty()) audit_.see(call, *first_exec);
+  } else if (call.thread != starting_thread_ || !executes ||
+             ThreadMemory(call.thread).is_readable()) {
+    starting_thread_ = 0;
     if (const int error = audit_.see(listener_.get(), call, kind))
       return sandbox::refuse_call(listener_.get(), call, error);
   }

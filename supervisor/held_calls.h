@@ -16,7 +16,7 @@ class HeldCalls {
  public:
   // It counts on from `earlier`.
   HeldCalls(EventLoop& loop, Fd listener, const protocol::LaunchSpec& spec, Audit& audit,
-            Launch launch, const HeldCalls* earlier);
+            FirstExec first_exec, const HeldCalls* earlier);
 
   // In the order first seen.
   const std::vector<store::Denial>& denials() const { return denials_; }
@@ -33,8 +33,8 @@ class HeldCalls {
   policies::SyscallPolicy policy_;
   bool has_own_mounts_;
   Audit& audit_;
-  std::optional<Launch> launch_;  // Until the first call, which is its exec.
-  pid_t launcher_ = 0;            // Until it has been replaced by its program.
+  std::optional<FirstExec> first_exec_;  // Until the first call, which is its exec.
+  pid_t starting_thread_ = 0;            // Until it has been replaced by its program.
   std::map<std::pair<int, std::string>, size_t> known_;  // Each denial's index, by call and rule.
   std::vector<store::Denial> denials_;
   bool is_done_ = false;

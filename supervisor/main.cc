@@ -20,21 +20,20 @@ void serve(Channel& client) {
   if (std::signal(SIGPIPE, SIG_IGN) == SIG_ERR) throw Error::from_errno(errno, "ignore SIGPIPE");
 
   std::optional<Message> message = client.receive();
-  if (message && message->type == protocol::request::kHello) {
-    client.send(protocol::request::kHello);
+  if (protocol::is<protocol::request::Hello>(message)) {
+    protocol::send(client, protocol::reply::Hello{});
     message = client.receive();
   }
   if (!message) return;
-  if (message->type == protocol::request::kRun) {
-    return Task(client, protocol::RunRequest::from(message->body), std::move(message->fds)).run();
-  }
-  if (message->type == protocol::request::kSweep) {
-    const std::vector<std::string> failures =
-        recover_abandoned_tasks(message->body["state"].text());
-    client.send(protocol::reply::kSwept, {{"failures", Value::list(failures)}});
-    return;
-  }
-  throw Error(format("\"{}\" is not allowed before a task runs", message->type));
+  const bool is_known = protocol::dispatch(
+      *message,
+      [&](protocol::request::Run run) {
+        Task(client, std::move(run.request), run.files.take()).run();
+      },
+      [&](const protocol::request::Sweep& sweep) {
+        protocol::send(client, protocol::reply::Swept{recover_abandoned_tasks(sweep.state)});
+      });
+  if (!is_known) throw Error(format("\"{}\" is not allowed before a task runs", message->type));
 }
 
 }  // namespace

@@ -69,14 +69,15 @@ sandbox::Plan make_plan(const protocol::LaunchSpec& spec, const Account& account
           .umask = umask};
 }
 
-sandbox::Command make_command(const protocol::LaunchSpec& spec, const protocol::RunRequest& request,
-                              const sandbox::Plan& plan, const std::string& workspace) {
+protocol::Command make_command(const protocol::LaunchSpec& spec,
+                               const protocol::RunRequest& request, const sandbox::Plan& plan,
+                               const std::string& workspace) {
   const std::string& start =
       request.image && !request.image->directory.empty() ? request.image->directory : workspace;
   const Caller inside{.home = plan.home, .directory = start.empty() ? plan.home : start};
   const std::string directory = inside.expand(spec.process.cwd);
-  sandbox::Command command{request.command, environment_for(spec, request, plan, directory),
-                           directory, request.stdio, spec.setup};
+  protocol::Command command{request.command, environment_for(spec, request, plan, directory),
+                            directory, request.stdio, spec.setup};
   if (!command.arguments.empty() && command.arguments[0] == protocol::kAgentProgram)
     command.arguments[0] = protocol::kAgentPath;
   return command;

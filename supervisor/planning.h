@@ -19,7 +19,8 @@ sandbox::Plan make_plan(const protocol::LaunchSpec& spec, const Account& account
                         policies::Watching watching);
 
 // `workspace` is its path inside; empty if the task has none.
-sandbox::Command make_command(const protocol::LaunchSpec& spec, const protocol::RunRequest& request,
-                              const sandbox::Plan& plan, const std::string& workspace);
+protocol::Command make_command(const protocol::LaunchSpec& spec,
+                               const protocol::RunRequest& request, const sandbox::Plan& plan,
+                               const std::string& workspace);
 
 }  // namespace stockade::supervisor

@@ -10,12 +10,11 @@ constexpr policies::Duration kWaitForAnybody = std::chrono::seconds(3);
 
 }  // namespace
 
-Questions::Questions(EventLoop& loop, store::Recorder& recorder,
-                     std::optional<policies::Duration> patience, bool is_attended,
-                     std::function<void(const Value&)> on_change)
+Questions::Questions(EventLoop& loop, TaskState& state, std::optional<policies::Duration> timeout,
+                     bool is_attended, std::function<void(const Value&)> on_change)
     : loop_(loop),
-      recorder_(recorder),
-      patience_(patience),
+      state_(state),
+      timeout_(timeout),
       is_attended_(is_attended),
       on_change_(std::move(on_change)) {}
 
@@ -26,12 +25,12 @@ void Questions::park(std::string reason) {
 
 void Questions::add(const std::string& kind, const std::string& target, Answer on_answer) {
   const int64_t number = ++asked_;
-  const std::string& task = recorder_.result().id;
+  const std::string& task = state_.result().id;
   Object fields = {{"id", format("{}-{}", task, number)},
                    {"question", number},
                    {"kind", kind},
                    {"target", target}};
-  recorder_.note("question", fields);
+  state_.note("question", fields);
   fields.insert(fields.end(), {{"task", task}, {"asked", utc_text(now_nanoseconds())}});
   Open& open =
       open_[number] = {std::move(fields), std::make_unique<Timer>(loop_), std::move(on_answer)};
@@ -43,20 +42,20 @@ void Questions::add(const std::string& kind, const std::string& target, Answer o
 void Questions::start_clock(int64_t number, Open& open) {
   open.timer->cancel();
   if (!is_attended_) {
-    open.timer->after(std::min(kWaitForAnybody, patience_.value_or(kWaitForAnybody)),
+    open.timer->after(std::min(kWaitForAnybody, timeout_.value_or(kWaitForAnybody)),
                       [this, number] { settle(number, false, "", "there was nobody to ask"); });
-  } else if (patience_) {
-    open.timer->after(*patience_,
+  } else if (timeout_) {
+    open.timer->after(*timeout_,
                       [this, number] { settle(number, false, "", "there was no answer in time"); });
   }
 }
 
-Value Questions::list() {
+Value::Array Questions::list() {
   const bool was_attended = std::exchange(is_attended_, true);
-  Value all = Value::Array{};
+  Value::Array all;
   for (auto& [number, open] : open_) {
     if (!was_attended) start_clock(number, open);
-    all.push(open.question);
+    all.push_back(open.question);
   }
   return all;
 }
@@ -79,10 +78,10 @@ void Questions::settle(int64_t number, bool granted, const std::string& by,
   const auto open = open_.find(number);
   if (open == open_.end()) return;
   const Value& question = open->second.question;
-  recorder_.note(granted ? "grant" : "refusal", {{"id", question["id"]},
-                                                 {"target", question["target"]},
-                                                 {"by", by.empty() ? Value() : by},
-                                                 {"reason", reason}});
+  state_.note(granted ? "grant" : "refusal", {{"id", question["id"]},
+                                              {"target", question["target"]},
+                                              {"by", by.empty() ? Value() : by},
+                                              {"reason", reason}});
   open->second.on_answer(granted, !by.empty(), reason);
   const bool was_first = open == open_.begin();
   open_.erase(open);
@@ -91,16 +90,10 @@ void Questions::settle(int64_t number, bool granted, const std::string& by,
 
 void Questions::announce() {
   const Value first = open_.empty() ? Value() : open_.begin()->second.question;
-  store::Result result = recorder_.result();
-  const bool waits = !open_.empty() || !parked_for_.empty();
-  if (!store::is_running(result.status) || (!waits && result.status != store::Status::kWaiting))
-    return;
-  result.status = waits ? store::Status::kWaiting : store::Status::kRunning;
-  result.waiting_for =
+  std::string reason =
       open_.empty() ? parked_for_
                     : format("an answer to {}: {}", first["id"].text(), first["target"].text());
-  recorder_.move_to(std::move(result));
-  on_change_(first);
+  if (state_.wait_for(std::move(reason))) on_change_(first);
 }
 
 }  // namespace stockade::supervisor

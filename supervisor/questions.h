@@ -5,7 +5,7 @@
 
 #include "base/os/event_loop.h"
 #include "policies/units.h"
-#include "store/recorder.h"
+#include "supervisor/task_state.h"
 
 namespace stockade::supervisor {
 
@@ -14,7 +14,7 @@ class Questions {
  public:
   // `on_change` is given the first open question, or null. `is_attended` means that somebody has
   // been told where to look: at a terminal, or with the id of a detached task.
-  Questions(EventLoop& loop, store::Recorder& recorder, std::optional<policies::Duration> patience,
+  Questions(EventLoop& loop, TaskState& state, std::optional<policies::Duration> timeout,
             bool is_attended, std::function<void(const Value&)> on_change);
 
   // `is_final` says that it is the operator's word, and not the lack of one.
@@ -23,7 +23,7 @@ class Questions {
   // The task is waiting for something other than an answer; or, with no reason, is so no longer.
   void park(std::string reason);
   // Whoever lists them may answer, so from here on the task is attended.
-  Value list();
+  Value::Array list();
   // False if that question is not open.
   bool answer(int64_t number, bool granted, const std::string& by);
   // Denies what is open, and whatever comes later.
@@ -41,8 +41,8 @@ class Questions {
   void announce();
 
   EventLoop& loop_;
-  store::Recorder& recorder_;
-  std::optional<policies::Duration> patience_;
+  TaskState& state_;
+  std::optional<policies::Duration> timeout_;
   bool is_attended_;
   bool is_closed_ = false;
   std::function<void(const Value&)> on_change_;

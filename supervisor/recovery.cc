@@ -3,11 +3,11 @@
 #include "sandbox/cgroup/cgroup.h"
 #include "sandbox/identity.h"
 #include "store/leftover_cgroups.h"
-#include "store/recorder.h"
 #include "store/store.h"
 #include "supervisor/audit/private_file_watch.h"
 #include "supervisor/checks.h"
 #include "supervisor/files/disk.h"
+#include "supervisor/task_state.h"
 
 namespace stockade::supervisor {
 namespace {
@@ -15,25 +15,20 @@ namespace {
 void close_record(const store::Store& store, const store::TaskRecord& record) {
   remove_tree(record.fd(), store::kControlSocket);
   remove_tree(record.fd(), kCheckDirectory);
-  store::Recorder recorder(record);
+  TaskState state(record);
   std::string trouble;
   try {
     Disk::recover(record.fd());
   } catch (const Error& error) {
     trouble = error.what();
   }
-  if (recorder.is_sealed()) return;
+  if (state.is_sealed()) return;
   // Nobody can say what it opened last.
   if (const Fd layers = descend(record.fd(), store::kFilesDirectory))
-    Privacy::forget_mark(layers.get());
-  recorder.note("recovered", {{"torn_bytes", recorder.torn_bytes()}, {"trouble", trouble}});
-  if (!store::has_ended(recorder.result().status)) {
-    store::Result result = recorder.result();
-    result.status = store::Status::kLost;
-    result.reason = "the supervisor died, or the host went down";
-    recorder.move_to(result);
-  }
-  recorder.close(store.path(), false);
+    PrivateFileWatch::forget_mark(layers.get());
+  state.note("recovered", {{"torn_bytes", state.torn_bytes()}, {"trouble", trouble}});
+  state.end_as_lost();
+  state.close(store.path(), false);
 }
 
 // The task's processes were killed with its supervisor, so a cgroup that remains is no reason to

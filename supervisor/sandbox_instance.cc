@@ -12,27 +12,29 @@ namespace stockade::supervisor {
 
 using namespace std::chrono_literals;
 
-SandboxInstance::SandboxInstance(const Surroundings& surroundings, protocol::LaunchSpec spec,
+SandboxInstance::SandboxInstance(const SupervisorContext& context, protocol::LaunchSpec spec,
                                  protocol::RunRequest request, Fd secrets, Hooks hooks)
-    : surroundings_(surroundings),
+    : context_(context),
       spec_(std::move(spec)),
       request_(std::move(request)),
       hooks_(std::move(hooks)) {
-  const sandbox::IdLease* lease = surroundings.lease;
+  const sandbox::IdLease* lease = context.lease;
   result_.warnings = spec_.warnings;
-  audit_ = std::make_unique<Audit>(surroundings.loop, spec_, lease != nullptr,
+  audit_ = std::make_unique<Audit>(context.loop, spec_, lease != nullptr,
                                    Audit::Hooks{hooks_.note,
                                                 [this](bool hold) {
-                                                  if (exit_watch_) hold ? freeze([] {}) : thaw();
+                                                  if (!exit_watch_) return;
+                                                  if (hold) return freeze([] {});
+                                                  thaw();
                                                 },
                                                 [this] {
-                                                  if (sampler_) sampler_->stir();
+                                                  if (sampler_) sampler_->note_activity();
                                                 }});
-  budgets_ = std::make_unique<Budgets>(spec_, request_, lease != nullptr, surroundings.mounts,
-                                       surroundings.claim, hooks_.is_check);
+  budgets_ = std::make_unique<Budgets>(spec_, request_, lease != nullptr, context.mounts,
+                                       context.claim, hooks_.is_check);
   plan_ = make_plan(
       spec_, request_.image ? request_.image->account : account_for(spec_, request_.caller),
-      lease ? std::optional(lease->first()) : std::nullopt, surroundings.umask, audit_->watching());
+      lease ? std::optional(lease->first()) : std::nullopt, context.umask, audit_->watching());
   network_ = std::make_unique<Network>(
       spec_, std::move(secrets), lease ? std::optional(lease->gateway_id()) : std::nullopt,
       Network::Hooks{[this](std::string_view event, Object fields) {
@@ -43,22 +45,22 @@ SandboxInstance::SandboxInstance(const Surroundings& surroundings, protocol::Lau
                      [this](const Error& error) { fail(store::Status::kError, error); }});
   plan_.network = {spec_.egress.doors, spec_.egress.traps};
   plan_.has_image = request_.image.has_value();
-  if (!request_.image) system_links_ = SystemLinks::find_cached(surroundings.store.path());
+  if (!request_.image) system_links_ = SystemLinks::find_cached(context.store.path());
   plan_.linked_settings = system_links_.etc;
   if (request_.image) {
     plan_.directories = {plan_.home, join_path("/", request_.image->directory)};
     if (spec_.process.cwd.starts_with('/'))
       plan_.directories.push_back(normal_path(spec_.process.cwd));
   }
-  sandbox_ = std::make_unique<sandbox::Sandbox>(plan_, budgets_->birthplace());
+  sandbox_ = std::make_unique<sandbox::Sandbox>(plan_, budgets_->clone_target());
 }
 
-void SandboxInstance::furnish(int directory, const std::function<void(int layers)>& inherit) {
+void SandboxInstance::populate(int directory, const std::function<void(int layers)>& inherit) {
   cgroup_tasks_ = budgets_->set_limits();
-  disk_ = std::make_unique<Disk>(directory, spec_.limits.disk, surroundings_.lease != nullptr);
+  disk_ = std::make_unique<Disk>(directory, spec_.limits.disk, context_.lease != nullptr);
   inherit(disk_->layers());
   files_ = std::make_unique<FileSystem>(
-      spec_.files, request_, plan_.identity, surroundings_.mounts, surroundings_.store,
+      spec_.files, request_, plan_.identity, context_.mounts, context_.store,
       spec_.process.pass_env.contains("PATH") ? system_links_.opt : std::set<std::string>(),
       disk_->layers());
   std::ranges::copy(files_->warnings(), std::back_inserter(result_.warnings));
@@ -72,34 +74,41 @@ void SandboxInstance::furnish(int directory, const std::function<void(int layers
   }
   for (const auto& [path, text] : spec_.files.create)
     sandbox_->place(sealed_file("file", text), {request_.inside().expand(path)});
-  hooks_.furnish(*sandbox_, layers());
-  network_->furnish(*sandbox_);
+  hooks_.populate(*sandbox_, layers());
+  network_->populate(*sandbox_);
   disk_guard_ = std::make_unique<DiskGuard>(
-      surroundings_.loop, directory, spec_.limits.disk ? disk_->layers() : -1,
+      context_.loop, directory, spec_.limits.disk ? disk_->layers() : -1,
       [this](const Error& error) { fail(store::Status::kError, error); });
   sandbox_->go(cgroup_tasks_);
 }
 
 void SandboxInstance::start(int log_directory, Channel* client, int loop_link,
                             const std::vector<std::string>& variables) {
-  EventLoop& loop = surroundings_.loop;
+  EventLoop& loop = context_.loop;
   const auto on_error = [this](const Error& error) { fail(store::Status::kError, error); };
-  sandbox::Command command = command_for(spec_, request_, plan_);
-  command.rests = !request_.harness.is_null();
+  protocol::Command command = command_for(spec_, request_, plan_);
+  command.is_repeatable = !request_.harness.is_null();
   command.environment.insert(command.environment.end(), variables.begin(), variables.end());
   command.has_link = loop_link >= 0;
-  job_ = std::make_unique<Job>(
+  command_ = std::make_unique<SupervisedCommand>(
       loop, sandbox_->link(), spec_, *audit_, command,
       Streams::Options{request_.stdio, spec_.limits.output, log_directory, request_.detached,
-                       [this] { exhaust(Budget::kOutput); }, !command.rests && request_.id.empty()},
+                       [this] { exhaust(Budget::kOutput); },
+                       !command.is_repeatable && request_.id.empty()},
       client,
-      Job::Hooks{[this] { announce_frozen(); },
-                 [this] { job_->is_setting_up() ? end_setup() : rest(); }, hooks_.on_set_up, [] {},
-                 on_error, [this](int root) { begin_watching(root); }},
+      SupervisedCommand::Hooks{.on_paused = [this] { announce_frozen(); },
+                               .on_cleared =
+                                   [this] {
+                                     if (command_->is_setting_up()) return end_setup();
+                                     end_attempt();
+                                   },
+                               .on_proceeded = hooks_.on_set_up,
+                               .on_failure = on_error,
+                               .on_confined = [this](int root) { begin_watching(root); }},
       loop_link);
-  job_->await_start();
+  command_->await_start();
 
-  job_->watch();
+  command_->watch();
   budgets_->watch(loop, [this](Budget budget) { exhaust(budget); });
   disk_guard_->watch();
   network_->watch(loop);
@@ -112,30 +121,30 @@ void SandboxInstance::start(int log_directory, Channel* client, int loop_link,
 
 // Another sandbox on the same loop may stop it too.
 void SandboxInstance::run() {
-  while (!has_exited_ && !is_resting_) surroundings_.loop.run();
+  while (!has_exited_ && !is_between_attempts_) context_.loop.run();
 }
 
 // The checks have time of their own.
-void SandboxInstance::rest() {
-  is_resting_ = true;
+void SandboxInstance::end_attempt() {
+  is_between_attempts_ = true;
   budgets_->pause_wall_clock(true);
-  job_->streams().catch_up();
+  command_->streams().catch_up();
   audit_->catch_up();
   has_opened_private_files();
-  surroundings_.loop.stop();
+  context_.loop.stop();
 }
 
 void SandboxInstance::run_again(const std::vector<std::string>& variables) {
-  is_resting_ = false;
+  is_between_attempts_ = false;
   budgets_->pause_wall_clock(false);
-  job_->proceed(variables);
+  command_->proceed(variables);
 }
 
 void SandboxInstance::begin_watching(int root) {
-  EventLoop& loop = surroundings_.loop;
+  EventLoop& loop = context_.loop;
   if (!spec_.files.private_paths.empty())
-    privacy_ =
-        std::make_unique<Privacy>(loop, root, files_->private_paths(), layers(), hooks_.note);
+    private_files_ = std::make_unique<PrivateFileWatch>(loop, root, files_->private_paths(),
+                                                        layers(), hooks_.note);
   for (const std::string& pattern : files_->private_paths().unmatched_patterns)
     result_.warnings.push_back(format("files.private: nothing matches {}", pattern));
   hooks_.on_confined(root);
@@ -144,17 +153,18 @@ void SandboxInstance::begin_watching(int root) {
   std::vector<Fd> volumes;
   volumes.reserve(spec_.files.volumes.size());
   for (const policies::PathGrant& volume : spec_.files.volumes)
-    volumes.push_back(
-        open_beneath(surroundings_.store.directory("volumes").get(), volume.path, O_PATH));
+    volumes.push_back(open_beneath(context_.store.directory("volumes").get(), volume.path, O_PATH));
   disk_guard_->follow(open_at(root, "proc", O_PATH | O_DIRECTORY | O_NOFOLLOW), std::move(volumes));
-  sampler_ = std::make_unique<Sampler>(
-      loop, *budgets_, hooks_.note, hooks_.is_check,
-      [this](bool is_dozing) { is_dozing ? disk_guard_->rest() : disk_guard_->watch(); });
+  sampler_ = std::make_unique<Sampler>(loop, *budgets_, hooks_.note, hooks_.is_check,
+                                       [this](bool is_idle) {
+                                         if (is_idle) return disk_guard_->pause();
+                                         disk_guard_->watch();
+                                       });
 }
 
-sandbox::Command SandboxInstance::command_for(protocol::LaunchSpec spec,
-                                              const protocol::RunRequest& request,
-                                              const sandbox::Plan& plan) const {
+protocol::Command SandboxInstance::command_for(protocol::LaunchSpec spec,
+                                               const protocol::RunRequest& request,
+                                               const sandbox::Plan& plan) const {
   spec.process.env.merge(network_->trust_variables());
   return make_command(spec, request, plan, files_->workspace_path());
 }
@@ -163,15 +173,15 @@ sandbox::Command SandboxInstance::command_for(protocol::LaunchSpec spec,
 void SandboxInstance::end_setup() {
   hooks_.note("setup_ended", {});
   network_->end_setup([this](bool) {
-    if (!is_decided_) job_->proceed();
+    if (!is_decided_) command_->proceed();
   });
 }
 
 store::Enforced SandboxInstance::enforced() const {
   store::Enforced enforced{.namespaces = sandbox::Sandbox::namespaces(),
                            .seccomp = true,
-                           .landlock = job_->has_landlock(),
-                           .identity = surroundings_.lease ? "distinct" : "caller",
+                           .landlock = command_->has_landlock(),
+                           .identity = context_.lease ? "distinct" : "caller",
                            .audit = audit_->collector()};
   files_->describe(enforced);
   budgets_->describe(enforced);
@@ -181,18 +191,18 @@ store::Enforced SandboxInstance::enforced() const {
   return enforced;
 }
 
-std::unique_ptr<Process> SandboxInstance::admit(const sandbox::Plan& plan, Fd socket) {
+std::unique_ptr<Process> SandboxInstance::start_exec_reaper(const sandbox::Plan& plan, Fd socket) {
   const auto [uid, gid] = plan.identity.inside;
   if (uid == plan_.identity.inside.uid && gid == plan_.identity.inside.gid &&
-      (!surroundings_.lease || plan.identity.groups == plan_.identity.groups)) {
-    sandbox_->start_shepherd(socket);
+      (!context_.lease || plan.identity.groups == plan_.identity.groups)) {
+    sandbox_->start_exec_reaper(socket);
     return nullptr;
   }
-  if (!surroundings_.lease) {
+  if (!context_.lease) {
     throw Error("--user: without root, a task has one user only", "give --user to the run instead");
   }
   return std::make_unique<Process>(sandbox::enter_as_other_user(
-      plan, sandbox_->init().fd(), budgets_->birthplace(), cgroup_tasks_, std::move(socket)));
+      plan, sandbox_->init().fd(), budgets_->clone_target(), cgroup_tasks_, std::move(socket)));
 }
 
 // Init's socket closes before the kernel kills the rest.
@@ -204,7 +214,7 @@ bool SandboxInstance::is_ending() const {
 void SandboxInstance::exhaust(Budget budget) {
   // Time that passes after the command has ended is not the command's.
   const bool is_clock = budget == Budget::kTime || budget == Budget::kCpuTime;
-  if (is_clock && job_->exit()) return;
+  if (is_clock && command_->exit()) return;
   if (!std::exchange(is_decided_, true)) describe_exhaustion(budget, spec_.limits, result_);
   network_->stop();
   if (sandbox_) sandbox_->init().kill();
@@ -228,15 +238,18 @@ void SandboxInstance::cancel(const std::string& reason, policies::Duration grace
   result_.status = store::Status::kCancelled;
   result_.reason = reason;
   sandbox_->terminate();
-  grace_timer_ = std::make_unique<Timer>(surroundings_.loop);
+  grace_timer_ = std::make_unique<Timer>(context_.loop);
   grace_timer_->after(grace, [this, reason] { fail(store::Status::kCancelled, Error(reason)); });
 }
 
 void SandboxInstance::freeze(EventLoop::Callback on_frozen) {
   awaiting_freeze_.push_back(std::move(on_frozen));
-  if (freezes_++ > 0) return is_frozen_ ? announce_frozen() : void();
+  if (freezes_++ > 0) {
+    if (is_frozen_) announce_frozen();
+    return;
+  }
   if (!budgets_->set_frozen(true)) return sandbox_->set_paused(true);
-  freeze_timer_ = std::make_unique<Timer>(surroundings_.loop);
+  freeze_timer_ = std::make_unique<Timer>(context_.loop);
   await_freezer();
 }
 
@@ -281,17 +294,17 @@ void SandboxInstance::abort() {
   await_end();
   network_->conclude(result_);
   budgets_.reset();
-  if (job_) job_->settle();
+  if (command_) command_->settle();
 }
 
 store::Result SandboxInstance::conclude() {
   await_end();
   result_.usage.wall_ms = (std::chrono::steady_clock::now() - began_) / 1ms;
   result_.usage.cpu_ms = sandbox_->init().cpu_microseconds() / 1000;
-  job_->settle();
-  result_.command_started = !job_->is_setting_up();
-  result_.usage.output_bytes = job_->streams().bytes();
-  result_.denied = job_->denials();
+  command_->settle();
+  result_.command_started = !command_->is_setting_up();
+  result_.usage.output_bytes = command_->streams().bytes();
+  result_.denied = command_->denials();
   disk_guard_->conclude(result_);
   explain_exit();
   network_->conclude(result_);
@@ -305,12 +318,12 @@ store::Result SandboxInstance::conclude() {
 }
 
 void SandboxInstance::explain_exit() {
-  const Exit exit = job_->exit().value_or(Exit{.signal = SIGKILL});
+  const Exit exit = command_->exit().value_or(Exit{.signal = SIGKILL});
   const bool memory_ends_task =
       spec_.limits.on_memory == policies::OnMemory::kEndTask || exit.signal == SIGKILL;
   if (memory_ends_task && budgets_->ran_out_of_memory()) exhaust(Budget::kMemory);
-  if (!job_->exit()) fail(store::Status::kError, Error("the task's init was killed"));
-  if (!is_decided_) return job_->describe_exit(result_);
+  if (!command_->exit()) fail(store::Status::kError, Error("the task's init was killed"));
+  if (!is_decided_) return command_->describe_exit(result_);
   const bool ended_in_its_own_way = result_.status == store::Status::kCancelled;
   result_.exit_code = ended_in_its_own_way ? exit.code : std::nullopt;
   result_.signal = ended_in_its_own_way ? exit.signal : SIGKILL;
@@ -320,7 +333,7 @@ void SandboxInstance::dismantle() {
   disk_guard_.reset();
   audit_->stop();
   files_.reset();
-  if (const std::unique_ptr<Disk> disk = std::move(disk_)) disk->put_away();
+  if (const std::unique_ptr<Disk> disk = std::move(disk_)) disk->save_layers();
 }
 
 }  // namespace stockade::supervisor

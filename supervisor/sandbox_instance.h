@@ -13,15 +13,15 @@
 #include "supervisor/disk_guard.h"
 #include "supervisor/files/disk.h"
 #include "supervisor/files/file_system.h"
-#include "supervisor/supervised_command.h"
 #include "supervisor/network/network.h"
+#include "supervisor/supervised_command.h"
 
 namespace stockade::supervisor {
 
 inline constexpr const char* kCgroupRemains = "a cgroup of the task could not be removed";
 
 // What all the sandboxes of one supervisor share.
-struct Surroundings {
+struct SupervisorContext {
   EventLoop& loop;
   const store::Store& store;
   store::Claim& claim;
@@ -39,22 +39,22 @@ class SandboxInstance {
     std::function<void(const Value&)> on_question;
     EventLoop::Callback on_set_up;
     Note note = [](std::string_view, const Object&) {};
-    std::function<void(sandbox::Sandbox&, int layers)> furnish = [](sandbox::Sandbox&, int) {};
+    std::function<void(sandbox::Sandbox&, int layers)> populate = [](sandbox::Sandbox&, int) {};
     std::function<void(int root)> on_confined = [](int) {};
     bool is_check = false;
   };
 
   // Starts init, which builds its half while the next step is taken.
-  SandboxInstance(const Surroundings& surroundings, protocol::LaunchSpec spec,
+  SandboxInstance(const SupervisorContext& context, protocol::LaunchSpec spec,
                   protocol::RunRequest request, Fd secrets, Hooks hooks);
   // `inherit` may fill the new layers' directory before anything is mounted from it.
-  void furnish(int directory, const std::function<void(int layers)>& inherit);
+  void populate(int directory, const std::function<void(int layers)>& inherit);
   // Returns once every layer is confirmed. `client` may be null.
   void start(int log_directory, Channel* client, int loop_link = -1,
              const std::vector<std::string>& variables = {});
   // Runs the loop until its processes have gone, or a harness's command rests.
   void run();
-  bool is_resting() const { return is_resting_ && !has_exited_ && !is_decided_; }
+  bool is_between_attempts() const { return is_between_attempts_ && !has_exited_ && !is_decided_; }
   void run_again(const std::vector<std::string>& variables);
   // For when the loop has stopped, or failed. Returns when the processes have gone.
   void await_end();
@@ -81,27 +81,27 @@ class SandboxInstance {
 
   Network& network() { return *network_; }
   Audit& audit() { return *audit_; }
-  bool has_opened_private_files() { return privacy_ && privacy_->was_opened(); }
-  void close_gate(const char* why) { privacy_->take("", why); }
-  Job* job() { return job_.get(); }
-  sandbox::Command command_for(protocol::LaunchSpec spec, const protocol::RunRequest& request,
-                               const sandbox::Plan& plan) const;
+  bool has_opened_private_files() { return private_files_ && private_files_->was_opened(); }
+  void mark_private_files_opened(const char* why) { private_files_->note_opened("", why); }
+  SupervisedCommand* command() { return command_.get(); }
+  protocol::Command command_for(protocol::LaunchSpec spec, const protocol::RunRequest& request,
+                                const sandbox::Plan& plan) const;
   store::Enforced enforced() const;
-  bool is_furnished() const { return files_ != nullptr; }
+  bool has_files() const { return files_ != nullptr; }
   bool is_ending() const;
   // Starts a shepherd on `socket` whose commands have the identity in `plan`.
-  std::unique_ptr<Process> admit(const sandbox::Plan& plan, Fd socket);
+  std::unique_ptr<Process> start_exec_reaper(const sandbox::Plan& plan, Fd socket);
 
  private:
   void begin_watching(int root);
   void exhaust(Budget budget);
   void end_setup();
-  void rest();
+  void end_attempt();
   void await_freezer();
   void announce_frozen();
   void explain_exit();
 
-  const Surroundings& surroundings_;
+  const SupervisorContext& context_;
   protocol::LaunchSpec spec_;
   protocol::RunRequest request_;
   Hooks hooks_;
@@ -109,7 +109,7 @@ class SandboxInstance {
   sandbox::Plan plan_;
   store::Result result_;
   bool is_decided_ = false;
-  bool is_resting_ = false;
+  bool is_between_attempts_ = false;
   bool has_exited_ = false;
   std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
   int freezes_ = 0;
@@ -123,9 +123,9 @@ class SandboxInstance {
   std::unique_ptr<FileSystem> files_;
   std::unique_ptr<sandbox::Sandbox> sandbox_;
   std::vector<Fd> cgroup_tasks_;
-  std::unique_ptr<Privacy> privacy_;
+  std::unique_ptr<PrivateFileWatch> private_files_;
   std::unique_ptr<Sampler> sampler_;
-  std::unique_ptr<Job> job_;
+  std::unique_ptr<SupervisedCommand> command_;
   std::unique_ptr<Network> network_;
   std::unique_ptr<DiskGuard> disk_guard_;
   std::unique_ptr<Timer> grace_timer_;

@@ -7,24 +7,6 @@
 #include "store/task_record.h"
 
 namespace stockade::supervisor {
-namespace {
-
-// The descriptors of a "streams" message, with their names.
-class Handover {
- public:
-  void add(const char* name, int fd) {
-    if (fd < 0) return;
-    names_.push_back({name, fds_.size()});
-    fds_.push_back(fd);
-  }
-  void send_to(Channel& client) const { client.send(protocol::reply::kStreams, names_, fds_); }
-
- private:
-  Object names_;
-  std::vector<int> fds_;
-};
-
-}  // namespace
 
 // Carries one stream to its log and its client. It reads only when the last bytes have been taken,
 // so a slow reader slows the task and costs no memory.
@@ -165,33 +147,28 @@ void Streams::start(Fd terminal, Channel* client) {
   auto [input, output, error] = std::move(pipes_);
   Fd keyboard = terminal ? duplicate(terminal.get()) : Fd();
   if (!options_.has_input) input = {};
-  Handover handover;
-  handover.add(protocol::stream::kInput, input.writer.get());
-  handover.add(protocol::stream::kUnread, input.reader.get());
-  handover.add(protocol::stream::kKeyboard, keyboard.get());
+  protocol::reply::Streams ends{
+      .input = input.writer.get(), .unread = input.reader.get(), .keyboard = keyboard.get()};
 
-  std::vector<Fd> client_ends;
-  const auto relay = [&](const char* name, Fd source, const char* log_name) {
-    if (!source) return;
+  const auto relay = [&](Fd source, const char* log_name) {
+    if (!source) return Fd();
     Pipe to_client = client ? make_pipe() : Pipe();
     relays_.push_back(
         std::make_unique<Relay>(*this, std::move(source), std::move(to_client.writer), log_name));
-    handover.add(name, client_ends.emplace_back(std::move(to_client.reader)).get());
+    return std::move(to_client.reader);
   };
-  relay(protocol::stream::kOutput, std::move(output.reader), store::kStdoutLog);
-  relay(protocol::stream::kError, std::move(error.reader), store::kStderrLog);
-  relay(protocol::stream::kScreen, std::move(terminal), store::kStdoutLog);
-  if (client) handover.send_to(*client);
+  ends.output = relay(std::move(output.reader), store::kStdoutLog);
+  ends.error = relay(std::move(error.reader), store::kStderrLog);
+  ends.screen = relay(std::move(terminal), store::kStdoutLog);
+  if (client) protocol::send(*client, ends);
   if (!options_.keeps_input) return;
   kept_input_ = std::move(input.writer);
   keyboard_ = std::move(keyboard);
 }
 
 void Streams::attach(Channel& client) const {
-  Handover handover;
-  handover.add(protocol::stream::kInput, kept_input_.get());
-  handover.add(protocol::stream::kKeyboard, keyboard_.get());
-  handover.send_to(client);
+  protocol::send(client,
+                 protocol::reply::Streams{.input = kept_input_.get(), .keyboard = keyboard_.get()});
 }
 
 size_t Streams::admit(size_t count) {

@@ -4,9 +4,10 @@
 
 namespace stockade::supervisor {
 
-Job::Job(EventLoop& loop, sandbox::CommandLink& link, const protocol::LaunchSpec& spec,
-         Audit& audit, const sandbox::Command& command, Streams::Options streams, Channel* client,
-         Hooks hooks, int loop_link)
+SupervisedCommand::SupervisedCommand(EventLoop& loop, sandbox::CommandLink& link,
+                                     const protocol::LaunchSpec& spec, Audit& audit,
+                                     const protocol::Command& command, Streams::Options streams,
+                                     Channel* client, Hooks hooks, int loop_link)
     : loop_(loop),
       link_(link),
       spec_(spec),
@@ -21,25 +22,25 @@ Job::Job(EventLoop& loop, sandbox::CommandLink& link, const protocol::LaunchSpec
   link_.spawn(command, fds);
 }
 
-void Job::await_start() {
+void SupervisedCommand::await_start() {
   if (!take_event() || !has_started())
     throw Error("the task's init ended before its command started");
 }
 
-void Job::watch() {
+void SupervisedCommand::watch() {
   set_nonblocking(link_.channel().fd());
   watch_ = std::make_unique<Watch>(loop_, link_.channel().fd());
-  watch_->when_readable([this] { hear(); });
+  watch_->when_readable([this] { receive(); });
 }
 
-void Job::hear() {
+void SupervisedCommand::receive() {
   take_events();
-  if (link_.channel().at_end() || (exit_ && !command_.rests)) return hooks_.on_over();
-  watch_->when_readable([this] { hear(); });
+  if (link_.channel().at_end() || (exit_ && !command_.is_repeatable)) return hooks_.on_over();
+  watch_->when_readable([this] { receive(); });
 }
 
 // A command that is stopped over and over must not keep the loop from its timers.
-void Job::take_events() {
+void SupervisedCommand::take_events() {
   constexpr int kMostAtOnce = 1000;
   try {
     for (int taken = 0; taken < kMostAtOnce && take_event(); ++taken) {
@@ -49,51 +50,43 @@ void Job::take_events() {
   }
 }
 
-bool Job::take_event() {
-  using Kind = sandbox::CommandLink::Event::Kind;
-  std::optional<sandbox::CommandLink::Event> event = link_.next_event();
-  if (!event) return false;
-  switch (event->kind) {
-    case Kind::kStarted:
-      take_start(std::move(*event));
-      break;
-    case Kind::kExecFailed:
-      exec_error_ = event->error;
-      break;
-    case Kind::kSetUp:
-      if (!is_setting_up_) exit_ = {.code = 0};
-      hooks_.on_set_up();
-      break;
-    case Kind::kStopped:
-      if (client_ && !std::exchange(client_knows_of_stop_, true))
-        client_->send(protocol::reply::kStopped);
-      break;
-    case Kind::kPaused:
-      hooks_.on_paused();
-      break;
-    case Kind::kExited:
-      exit_ = event->exit;
-      break;
-  }
+bool SupervisedCommand::take_event() {
+  namespace from_init = protocol::from_init;
+  std::optional<Message> message = link_.channel().receive();
+  if (!message) return false;
+  const bool is_known = protocol::dispatch(
+      *message, [this](const from_init::Started& started) { take_start(started); },
+      [this](from_init::ExecFailed failed) { exec_error_ = failed.code; },
+      [this](from_init::Cleared) {
+        if (!is_setting_up_) exit_ = {.code = 0};
+        hooks_.on_cleared();
+      },
+      [this](from_init::Stopped) {
+        if (client_ && !std::exchange(client_knows_of_stop_, true))
+          protocol::send(*client_, protocol::reply::Stopped{});
+      },
+      [this](from_init::Paused) { hooks_.on_paused(); },
+      [this](const from_init::Exited& exited) { exit_ = {exited.code, exited.signal}; });
+  if (!is_known) throw failure_in(*message);
   return true;
 }
 
 // Of the set-up, if there is one, and then of the command.
-void Job::take_start(sandbox::CommandLink::Event event) {
+void SupervisedCommand::take_start(const protocol::from_init::Started& started) {
   const bool is_first = !has_started();
-  if (is_first) hooks_.on_confined(event.root.get());
+  if (is_first) hooks_.on_confined(started.root.get());
   is_setting_up_ = is_setting_up_ && is_first;
-  Launch launch{std::move(event.program), arguments(), command_.directory};
-  held_calls_ = std::make_unique<HeldCalls>(loop_, std::move(event.held_calls), spec_, audit_,
-                                            std::move(launch), held_calls_.get());
+  FirstExec first_exec{started.program, arguments(), command_.directory};
+  held_calls_ = std::make_unique<HeldCalls>(loop_, started.held_calls.take(), spec_, audit_,
+                                            std::move(first_exec), held_calls_.get());
   if (!is_first) return hooks_.on_proceeded();
-  has_landlock_ = event.landlock;
-  parent_ = event.parent;
-  root_ = std::move(event.root);
-  streams_.start(std::move(event.terminal), client_);
+  has_landlock_ = started.has_landlock;
+  parent_ = started.parent;
+  root_ = started.root.take();
+  streams_.start(started.terminal ? started.terminal->take() : Fd(), client_);
 }
 
-void Job::settle() {
+void SupervisedCommand::settle() {
   root_.close();
   watch_.reset();
   set_nonblocking(link_.channel().fd());
@@ -106,12 +99,12 @@ void Job::settle() {
   }
 }
 
-void Job::signal(int signal) {
+void SupervisedCommand::signal(int signal) {
   if (signal == SIGCONT) client_knows_of_stop_ = false;
   link_.signal(signal);
 }
 
-void Job::describe_exit(store::Result& result) const {
+void SupervisedCommand::describe_exit(store::Result& result) const {
   const Exit& exit = exit_.value();
   result.status = exit.signal ? store::Status::kSignaled : store::Status::kExited;
   result.exit_code = exit.code;

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "base/os/process.h"
 #include "protocol/launch_spec.h"
 #include "sandbox/command_link.h"
 #include "store/result.h"
@@ -13,11 +14,11 @@ namespace stockade::supervisor {
 
 // One command in a sandbox: the task's own, a check, or an `exec`. It has its streams and its
 // filter's listener, and knows how the command ended.
-class Job {
+class SupervisedCommand {
  public:
   struct Hooks {
     EventLoop::Callback on_paused = [] {};
-    EventLoop::Callback on_set_up = [] {};  // Or it rests. The command waits for proceed().
+    EventLoop::Callback on_cleared = [] {};  // Or it rests. The command waits for proceed().
     EventLoop::Callback on_proceeded = [] {};
     EventLoop::Callback on_over = [] {};  // The command has ended, or its parent has.
     std::function<void(const Error&)> on_failure;
@@ -26,9 +27,9 @@ class Job {
   };
 
   // Sends the command. `client` may be null.
-  Job(EventLoop& loop, sandbox::CommandLink& link, const protocol::LaunchSpec& spec, Audit& audit,
-      const sandbox::Command& command, Streams::Options streams, Channel* client, Hooks hooks,
-      int loop_link = -1);
+  SupervisedCommand(EventLoop& loop, sandbox::CommandLink& link, const protocol::LaunchSpec& spec,
+                    Audit& audit, const protocol::Command& command, Streams::Options streams,
+                    Channel* client, Hooks hooks, int loop_link = -1);
 
   // Blocks, so it is only for a sandbox in which nothing untrusted runs yet. Throws a refusal.
   void await_start();
@@ -40,7 +41,7 @@ class Job {
 
   void proceed(const std::vector<std::string>& variables = {}) {
     exit_.reset();
-    link_.proceed(variables);
+    link_.send(protocol::to_init::Proceed{variables});
   }
   bool is_setting_up() const { return is_setting_up_; }
   void signal(int signal);
@@ -53,7 +54,7 @@ class Job {
   std::vector<store::Denial> denials() const {
     return held_calls_ ? held_calls_->denials() : std::vector<store::Denial>();
   }
-  bool is_deserted() const {
+  bool has_no_processes() const {
     return streams_.is_closed() && (!held_calls_ || held_calls_->is_done());
   }
 
@@ -65,15 +66,15 @@ class Job {
     return is_setting_up_ ? command_.setup_arguments() : command_.arguments;
   }
   bool take_event();
-  void take_start(sandbox::CommandLink::Event event);
+  void take_start(const protocol::from_init::Started& started);
   void take_events();
-  void hear();
+  void receive();
 
   EventLoop& loop_;
   sandbox::CommandLink& link_;
   const protocol::LaunchSpec& spec_;
   Audit& audit_;
-  sandbox::Command command_;
+  protocol::Command command_;
   Streams streams_;
   Channel* client_;
   Hooks hooks_;

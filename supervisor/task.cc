@@ -63,15 +63,16 @@ Task::Task(Channel& client, protocol::RunRequest request, std::vector<Fd> fds)
 
 void Task::run() {
   store::Result result;
+  bool has_started = true;
   try {
     if (!admit()) return;
     set_up();
     start();
     result = conclude();
   } catch (...) {
-    has_started_ = instance_ && instance_->job() && instance_->job()->has_started();
+    has_started = instance_ && instance_->command() && instance_->command()->has_started();
     result = described(
-        store::Result::failure(has_started_ ? store::Status::kError : store::Status::kRefused,
+        store::Result::failure(has_started ? store::Status::kError : store::Status::kRefused,
                                naming_full_disk(current_error(), request_.home.state)));
     if (instance_) instance_->abort();
   }
@@ -82,10 +83,10 @@ void Task::run() {
   if (control_) control_->close();
 
   // A new task that was refused never was. One that was being resumed keeps its files.
-  const bool is_kept = recorder_ && (has_started_ || is_resumed()) && !request_.is_trial;
+  const bool is_kept = state_ && (has_started || is_resumed()) && !request_.is_trial;
   if (is_kept) {
-    recorder_->move_to(result);
-    result = recorder_->result();
+    state_->end(result);
+    result = state_->result();
   } else if (claim_) {
     link_.reset();
     if (instance_) instance_->dismantle();
@@ -93,16 +94,18 @@ void Task::run() {
     if (!is_resumed()) result.id.clear();
     store_->release(std::move(*claim_));
   }
-  client_.begin_last(protocol::reply::kEnded, {{"result", result.to_value()}});
-  is_kept ? close_record() : client_.finish_last();
+  client_.begin_last(protocol::reply::Ended::kType,
+                     protocol::encode(protocol::reply::Ended{result.to_value()}).body);
+  if (is_kept) return close_record();
+  client_.finish_last();
 }
 
 bool Task::admit() {
   const mode_t caller_umask = umask(0);
   request_.mirror_policy_record();
-  spec_ = std::exchange(request_.spec, {});
+  spec_ = std::exchange(request_.spec, {});  // The request is copied for each exec and check.
   policies::check_combination(spec_.process, spec_.files);
-  digest_ = harness_mounts_ ? request_.harness["digest"].text() : request_.policy_digest;
+  digest_ = harness_mounts_ ? request_.harness["digest"].text() : request_.policy_record.digest;
   if (request_.tied_to != 0) {
     tie_ = Fd(static_cast<int>(syscall(SYS_pidfd_open, request_.tied_to, 0)));
     if (!tie_)
@@ -112,9 +115,10 @@ bool Task::admit() {
   store_ = std::make_unique<store::Store>(request_.home.state);
   admission_ = std::make_unique<Admission>(
       *store_, request_,
-      request_.policy_digest + (harness_mounts_ ? digest_ + request_.harness["input"].text() : ""));
+      request_.policy_record.digest +
+          (harness_mounts_ ? digest_ + request_.harness["input"].text() : ""));
   if (admission_->earlier_task()) {
-    client_.send(protocol::reply::kExists, {{"id", *admission_->earlier_task()}});
+    protocol::send(client_, protocol::reply::Exists{*admission_->earlier_task()});
     return false;
   }
 
@@ -123,7 +127,7 @@ bool Task::admit() {
       wanted.empty() ? store_->claim_new_task() : store_->claim(wanted);
   if (!request_.id.empty() && (!claim || store_->open_task(wanted))) {
     if (claim) store_->release(std::move(*claim));
-    client_.send(protocol::reply::kExists, {{"id", wanted}});
+    protocol::send(client_, protocol::reply::Exists{wanted});
     return false;
   }
   if (!claim) throw Error(format("task {} is live", request_.origin_id), "wait for it, or fork it");
@@ -133,7 +137,7 @@ bool Task::admit() {
   } else {
     sandbox::enter_own_user_namespace();
   }
-  surroundings_ = std::make_unique<Surroundings>(Surroundings{
+  context_ = std::make_unique<SupervisorContext>(SupervisorContext{
       loop_, *store_, *claim_, lease_.get(), sandbox::read_mount_table(), caller_umask});
   return true;
 }
@@ -148,22 +152,23 @@ void Task::set_up() {
                         });
       },
       [this] {
-        if (attempts_) judge_->keep_originals(instance_->job()->root());
+        state_->end_setup();
+        if (attempts_) verifier_->keep_originals(instance_->command()->root());
         announce_start();
       },
       [this](std::string_view type, Object fields) {
-        recorder_->note(type, std::move(fields));
+        state_->note(type, std::move(fields));
         if (attempts_ && type == "model_call") attempts_->count_model_call();
       }};
   if (harness_mounts_) {
-    hooks.furnish = [this](sandbox::Sandbox& sandbox, int layers) {
-      harness_mounts_->bring_to_task(sandbox, layers, instance_->plan().identity.on_host());
+    hooks.populate = [this](sandbox::Sandbox& sandbox, int layers) {
+      harness_mounts_->add_to_task(sandbox, layers, instance_->plan().identity.on_host());
     };
     hooks.on_confined = [this](int root) { attempts_->begin(root); };
   }
   instance_ = std::make_unique<SandboxInstance>(
-      *surroundings_, spec_, request_,
-      harness_mounts_ ? duplicate(secrets_.get()) : std::move(secrets_), std::move(hooks));
+      *context_, spec_, request_, harness_mounts_ ? duplicate(secrets_.get()) : std::move(secrets_),
+      std::move(hooks));
   // Init is building its half meanwhile.
   sandbox::enter_private_mounts();
   if (request_.origin != protocol::Origin::kNew) {
@@ -175,13 +180,13 @@ void Task::set_up() {
   }
   record_ = std::make_unique<store::TaskRecord>(
       is_resumed() ? store_->open_task(claim_->id()).value() : store_->make_task(claim_->id()));
-  instance_->furnish(record_->fd(), [this](int layers) {
+  instance_->populate(record_->fd(), [this](int layers) {
     inherit(layers);
-    settle_privacy(layers);
+    update_private_mark(layers);
   });
   if (ancestor_) refuse_to_hide_inherited_files();
   begin_record();
-  prepare_verdict();
+  create_services();
 }
 
 // Files of the ancestor's user become this task's user's; any others, and all of an image's, keep
@@ -210,13 +215,13 @@ void Task::inherit(int layers) const {
 }
 
 // An earlier run had the free use of what is private only now.
-void Task::settle_privacy(int layers) const {
+void Task::update_private_mark(int layers) const {
   if (spec_.files.private_paths.empty()) return;
-  if (!ancestor_) return Privacy::mark_unopened(layers);
+  if (!ancestor_) return PrivateFileWatch::mark_unopened(layers);
   const Value& earlier = ancestor_->policy["files"];
-  if (earlier.is_null() ||
-      to_byte_json(earlier["private"]) != to_byte_json(request_.policy["files"]["private"]))
-    Privacy::forget_mark(layers);
+  if (earlier.is_null() || to_byte_json(earlier["private"]) !=
+                               to_byte_json(request_.policy_record.as_written["files"]["private"]))
+    PrivateFileWatch::forget_mark(layers);
 }
 
 // A mask hides the host's file, not a version of it that the task has already.
@@ -245,50 +250,52 @@ void Task::begin_record() {
     created.push_back({"cites", record_->retire_journal()});
     remove_tree(record_->fd(), store::kChangeList);
   }
-  recorder_ = std::make_unique<store::Recorder>(*record_, described({}), std::move(created));
-  recorder_->note("policy", {{"digest", request_.policy_digest},
-                             {"policy", request_.whole_policy},
-                             {"found", request_.found},
-                             {"wiring", request_.wiring}});
+  state_ = std::make_unique<TaskState>(*record_, described({}), std::move(created));
+  state_->note("policy", {{"digest", request_.policy_record.digest},
+                          {"policy", request_.policy_record.with_defaults},
+                          {"found", request_.policy_record.found},
+                          {"wiring", request_.policy_record.wiring}});
   if (harness_mounts_) {
     replace_file(record_->fd(), store::kHarnessSnapshot, harness_mounts_->snapshot());
-    recorder_->note("harness", request_.harness.members());
+    state_->note("harness", request_.harness.members());
   }
-  recorder_->note("environment", describe_environment(request_, files.workspace_source()));
-  record_->save(store::Definition{
-      request_.policy, request_.command, request_.checks, request_.caller, files.workspace_source(),
-      files.workspace_path(), files.roots(), ancestor_ ? ancestor_->began : began_,
-      lease_ != nullptr, instance_->plan().identity.on_host(),
-      is_resumed() && request_.key.empty() ? ancestor_->request_digest
-                                           : admission_->request_digest(),
-      request_.harness, request_.image, request_.is_disposable,
-      Object{{"hide", Value::list(spec_.files.asked_hide)},
-             {"pass_env", Value::list(spec_.process.asked_env)}}});
+  state_->note("environment", describe_environment(request_, files.workspace_source()));
+  record_->save(
+      store::Definition{request_.policy_record.as_written, request_.command, request_.checks,
+                        request_.caller, files.workspace_source(), files.workspace_path(),
+                        files.roots(), ancestor_ ? ancestor_->began : began_, lease_ != nullptr,
+                        instance_->plan().identity.on_host(),
+                        is_resumed() && request_.key.empty() ? ancestor_->request_digest
+                                                             : admission_->request_digest(),
+                        request_.harness, request_.image, request_.is_disposable,
+                        Object{{"hide", Value::list(spec_.files.asked_hide)},
+                               {"pass_env", Value::list(spec_.process.asked_env)}}});
 }
 
-void Task::prepare_verdict() {
+void Task::create_services() {
   questions_ = std::make_unique<Questions>(
-      loop_, *recorder_, spec_.egress.ask_time, request_.detached || request_.is_attended,
+      loop_, *state_, spec_.egress.ask_time, request_.detached || request_.is_attended,
       [this](const Value& question) {
-        if (!request_.detached) client_.send(protocol::reply::kQuestion, {{"question", question}});
+        if (!request_.detached) protocol::send(client_, protocol::reply::Question{question});
       });
-  judge_ = std::make_unique<Judge>(*surroundings_, *record_, *recorder_, *instance_,
-                                   harness_mounts_.get(), std::move(secrets_));
+  verifier_ = std::make_unique<Verifier>(*context_, *record_, *state_, *instance_,
+                                         harness_mounts_.get(), std::move(secrets_));
   if (harness_mounts_ && request_.harness["agent"]["command"].items().empty()) {
     link_ = std::make_unique<LoopLink>(
-        loop_, *recorder_, *questions_, instance_->layers(), std::move(replay_),
+        loop_, *state_, *questions_, instance_->layers(), std::move(replay_),
         [this](store::Status status, const Error& error, std::optional<std::string> limit) {
           instance_->fail(status, error, std::move(limit));
         });
   }
   if (harness_mounts_) {
-    attempts_ = std::make_unique<Attempts>(
-        *record_, *recorder_, *instance_, *judge_, link_.get(), [this](const std::string& news) {
-          if (!request_.detached) client_.send(protocol::reply::kNews, {{"text", news}});
-        });
+    attempts_ = std::make_unique<Attempts>(*record_, *state_, *instance_, *verifier_, link_.get(),
+                                           [this](const std::string& news) {
+                                             if (!request_.detached)
+                                               protocol::send(client_, protocol::reply::News{news});
+                                           });
   }
-  control_ = std::make_unique<Control>(
-      loop_, record_->fd(), *instance_, *recorder_, *questions_, link_.get(),
+  control_ = std::make_unique<ControlServer>(
+      loop_, record_->fd(), *instance_, *state_, *questions_, link_.get(),
       [this](policies::Duration grace) { cancel("it was cancelled", grace); });
 }
 
@@ -297,14 +304,13 @@ void Task::start() {
   instance_->start(record_->fd(), request_.detached ? nullptr : &client_,
                    link_ ? link_->task_end() : -1,
                    attempts_ ? attempts_->variables() : std::vector<std::string>());
-  has_started_ = true;
+
   // A command that is over at once is spared the cost.
   census_timer_.after(std::chrono::milliseconds(request_.detached ? 0 : 10),
                       [this] { take_census(); });
   inherited_.close();
-  recorder_->move_to(described({.status = store::Status::kRunning,
-                                .command_started = true,
-                                .enforced = instance_->enforced()}));
+  state_->start(described({.enforced = instance_->enforced()}),
+                instance_->command()->is_setting_up());
   if (!request_.is_trial) admission_->publish(record_->id());
   announce_start();
 
@@ -316,12 +322,13 @@ void Task::start() {
   }
   if (request_.detached) return;
   client_watch_ = std::make_unique<Watch>(loop_, client_.fd());
-  client_watch_->when_readable([this] { hear_client(); });
+  client_watch_->when_readable([this] { receive_from_client(); });
 }
 
 void Task::announce_start() {
-  client_.send(protocol::reply::kStarted, {{"result", recorder_->result().to_value()},
-                                           {"is_setting_up", instance_->job()->is_setting_up()}});
+  protocol::send(client_,
+                 protocol::reply::Started{state_->result().to_value(),
+                                          state_->phase() == TaskState::Phase::kSettingUp});
 }
 
 void Task::take_census() {
@@ -344,31 +351,38 @@ void Task::end_census() {
 }
 
 // The client that started the task may only send it signals, and answer it.
-void Task::hear_client() {
-  const std::optional<Message> message = client_.receive();
-  if (message && message->type == protocol::request::kAnswer) {
-    const Value& body = message->body;
-    questions_->answer(body["question"].integer(), body["granted"].flag(), body["by"].text());
-  } else if (message) {
-    if (message->type != protocol::request::kSignal)
-      throw Error(format("\"{}\" is not allowed while the task runs", message->type));
-    const int signal = message->body["number"].as<int>();
-    const bool is_verifying = recorder_->result().status == store::Status::kVerifying;
-    if (!is_verifying) instance_->job()->signal(signal);
-    if (is_verifying && (signal == SIGINT || signal == SIGTERM || signal == SIGHUP))
-      cancel("it was interrupted", {});
+void Task::receive_from_client() {
+  if (std::optional<Message> message = client_.receive()) {
+    const bool is_known = protocol::dispatch(
+        *message,
+        [this](const protocol::request::Answer& answer) {
+          questions_->answer(answer.question, answer.granted, answer.by);
+        },
+        [this](protocol::request::Signal signal) { pass_signal(signal.number); });
+    if (!is_known) throw Error(format("\"{}\" is not allowed while the task runs", message->type));
   }
   if (client_.at_end()) return cancel("the caller has gone", {});
-  client_watch_->when_readable([this] { hear_client(); });
+  client_watch_->when_readable([this] { receive_from_client(); });
+}
+
+void Task::pass_signal(int signal) {
+  if (state_->phase() != TaskState::Phase::kVerifying) return instance_->command()->signal(signal);
+  if (signal == SIGINT || signal == SIGTERM || signal == SIGHUP) cancel("it was interrupted", {});
 }
 
 void Task::cancel(const std::string& reason, policies::Duration grace) {
-  if (!judge_->cancel(reason)) instance_->cancel(reason, grace);
+  state_->request_cancel(reason);
+  if (state_->phase() == TaskState::Phase::kVerifying) return verifier_->cancel_check();
+  instance_->cancel(reason, grace);
 }
 
 store::Result Task::conclude() {
   try {
-    attempts_ ? attempts_->run() : instance_->run();
+    if (attempts_) {
+      attempts_->run();
+    } else {
+      instance_->run();
+    }
   } catch (...) {
     instance_->fail(store::Status::kError, current_error());
   }
@@ -379,18 +393,17 @@ store::Result Task::conclude() {
   store::Result result = described(instance_->conclude());
   if (lacks_temporary_files_)
     result.warnings.emplace_back("retention had emptied the earlier run's /tmp and /var/tmp");
-  recorder_->note("usage", {{"usage", result.to_value()["usage"]}});
+  state_->note("usage", {{"usage", result.to_value()["usage"]}});
   const bool is_clean = std::ranges::count(result.warnings, kCgroupRemains) == 0;
-  recorder_->note("cleanup", {{"processes", "gone"}, {"cgroups", is_clean ? "gone" : "left"}});
-  const bool is_to_be_judged = attempts_ ? attempts_->report(result) : !request_.checks.empty();
-  if (!is_to_be_judged || result.status != store::Status::kExited || result.exit_code != 0)
+  state_->note("cleanup", {{"processes", "gone"}, {"cgroups", is_clean ? "gone" : "left"}});
+  const bool needs_verdict = attempts_ ? attempts_->report(result) : !request_.checks.empty();
+  if (!needs_verdict || result.status != store::Status::kExited || result.exit_code != 0)
     return result;
   if (!attempts_) {
-    result.status = store::Status::kVerifying;
-    recorder_->move_to(result);
-    judge_->examine(result, "");
+    state_->begin_checks(result);
+    verifier_->run_checks(result, "");
   }
-  judge_->pronounce(result);
+  verifier_->give_verdict(result);
   return result;
 }
 
@@ -400,19 +413,19 @@ void Task::close_record() {
   try {
     instance_->dismantle();
   } catch (const Error& error) {
-    recorder_->note("cleanup", {{"error", error.what()}});
+    state_->note("cleanup", {{"error", error.what()}});
     if (record_->has_disk_image()) tell_of_unsaved_disk(error);
   }
   store::note_leftover_cgroups(*store_, claim_->recorded_cgroups());
-  recorder_->close(store_->path(), true);
+  state_->close(store_->path(), true);
   store_->release(std::move(*claim_));
   lease_.reset();
-  recorder_->sync();
+  state_->sync();
   client_.finish_last();  // A long answer may wait for its reader; the seal must not.
-  if (Job* job = instance_->job()) job->streams().flush();
+  if (SupervisedCommand* command = instance_->command()) command->streams().flush();
   if (control_) control_->flush();
   // A service's supervisor is root, and its caller is not.
-  store::enforce_when_due(*store_, request_.retention, recorder_->result().stored_bytes,
+  store::enforce_when_due(*store_, request_.retention, state_->result().stored_bytes,
                           request_.reach ? std::nullopt : std::optional(request_.caller.uid));
 }
 
@@ -438,7 +451,7 @@ store::Result Task::described(store::Result outcome) const {
   }
   outcome.command = command_line(request_.command);
   if (harness_mounts_) outcome.harness = request_.harness["name"].text();
-  if (instance_ && instance_->is_furnished())
+  if (instance_ && instance_->has_files())
     outcome.workspace = instance_->files().workspace_source();
   if (request_.origin == protocol::Origin::kFork) outcome.parent = request_.origin_id;
   outcome.created = utc_text(began_);

@@ -5,12 +5,12 @@
 
 #include "base/os/channel.h"
 #include "protocol/control.h"
-#include "store/recorder.h"
 #include "store/store.h"
 #include "supervisor/admission.h"
 #include "supervisor/control_server.h"
 #include "supervisor/harness/attempts.h"
 #include "supervisor/sandbox_instance.h"
+#include "supervisor/task_state.h"
 
 namespace stockade::supervisor {
 
@@ -27,15 +27,16 @@ class Task {
   bool admit();
   void set_up();
   void inherit(int layers) const;
-  void settle_privacy(int layers) const;
+  void update_private_mark(int layers) const;
   void refuse_to_hide_inherited_files() const;
   void begin_record();
-  void prepare_verdict();
+  void create_services();
   void start();
   void announce_start();
   void take_census();
   void end_census();
-  void hear_client();
+  void receive_from_client();
+  void pass_signal(int signal);
   void cancel(const std::string& reason, policies::Duration grace);
   store::Result conclude();
   void close_record();
@@ -54,7 +55,7 @@ class Task {
   std::string digest_;
   std::optional<store::Definition> ancestor_;
   int64_t began_;
-  bool has_started_ = false;
+
   bool lacks_temporary_files_ = false;  // Retention had freed the ancestor's.
 
   // In the order that they are made; each may depend on those above it.
@@ -63,15 +64,15 @@ class Task {
   std::unique_ptr<Admission> admission_;
   std::unique_ptr<store::Claim> claim_;
   std::unique_ptr<sandbox::IdLease> lease_;
-  std::unique_ptr<Surroundings> surroundings_;
+  std::unique_ptr<SupervisorContext> context_;
   std::unique_ptr<store::TaskRecord> record_;
   std::unique_ptr<SandboxInstance> instance_;
-  std::unique_ptr<store::Recorder> recorder_;
+  std::unique_ptr<TaskState> state_;
   std::unique_ptr<Questions> questions_;
   std::unique_ptr<LoopLink> link_;
-  std::unique_ptr<Judge> judge_;
+  std::unique_ptr<Verifier> verifier_;
   std::unique_ptr<Attempts> attempts_;
-  std::unique_ptr<Control> control_;
+  std::unique_ptr<ControlServer> control_;
   Timer census_timer_{loop_};
   std::unique_ptr<Process> census_;
   std::unique_ptr<Watch> census_watch_;

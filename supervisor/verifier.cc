@@ -32,18 +32,18 @@ void refuse_link_on_the_way(int workspace, const std::string& pattern) {
 
 }  // namespace
 
-Judge::Judge(const Surroundings& surroundings, const store::TaskRecord& record,
-             store::Recorder& recorder, SandboxInstance& task, const HarnessMounts* harness_mounts,
-             Fd secrets)
-    : surroundings_(surroundings),
+Verifier::Verifier(const SupervisorContext& context, const store::TaskRecord& record,
+                   TaskState& state, SandboxInstance& task, const HarnessMounts* harness_mounts,
+                   Fd secrets)
+    : context_(context),
       record_(record),
-      recorder_(recorder),
+      state_(state),
       task_(task),
       harness_mounts_(harness_mounts),
       secrets_(std::move(secrets)) {}
 
 // Empty if there is nothing to restore.
-Fd Judge::open_workspace(int root) const {
+Fd Verifier::open_workspace(int root) const {
   const policies::WorkspaceMode mode = task_.spec().files.mode;
   if (!harness_mounts_ || harness()["acceptance"]["restore"].items().empty() ||
       mode == policies::WorkspaceMode::kNone || mode == policies::WorkspaceMode::kReadOnly)
@@ -53,7 +53,7 @@ Fd Judge::open_workspace(int root) const {
   return workspace;
 }
 
-void Judge::keep_originals(int root) const {
+void Verifier::keep_originals(int root) const {
   const Fd workspace = open_workspace(root);
   if (!workspace || status_at(task_.layers(), kOriginals)) return;
   try {
@@ -65,7 +65,7 @@ void Judge::keep_originals(int root) const {
       mirror(workspace.get(), kept.get(), patterns, Caller());
       return Value(getpid());
     });
-    task_.audit().excuse(copier.as<pid_t>());
+    task_.audit().ignore_outsider(copier.as<pid_t>());
     task_.audit().catch_up();
     check(renameat(task_.layers(), draft.c_str(), task_.layers(), kOriginals),
           "keep the originals");
@@ -75,8 +75,8 @@ void Judge::keep_originals(int root) const {
 }
 
 // In the task's own files, so that what is checked is what is applied.
-std::optional<store::CheckResult> Judge::restore() const {
-  const Fd workspace = open_workspace(task_.job()->root());
+std::optional<store::CheckResult> Verifier::restore() const {
+  const Fd workspace = open_workspace(task_.command()->root());
   if (!workspace) return std::nullopt;
   const auto [uid, gid] = task_.plan().identity.on_host();
   task_.audit().expect_outsider();
@@ -90,13 +90,13 @@ std::optional<store::CheckResult> Judge::restore() const {
     }
     return said;
   });
-  task_.audit().excuse(outcome["pid"].as<pid_t>());
+  task_.audit().ignore_outsider(outcome["pid"].as<pid_t>());
   task_.audit().catch_up();
   if (outcome["failure"].is_null()) return std::nullopt;
   return store::CheckResult{"restore", true, false, outcome["failure"].text()};
 }
 
-Value::Array Judge::checks_of_harness() const {
+Value::Array Verifier::checks_of_harness() const {
   const auto plain = [](const std::string& name, const char* kind, const Value& value) {
     return Object{{"name", name},
                   {"title", name},
@@ -112,12 +112,12 @@ Value::Array Judge::checks_of_harness() const {
   return all;
 }
 
-void Judge::examine(store::Result& result, const std::string& output) {
+void Verifier::run_checks(store::Result& result, const std::string& output) {
   result.checks.clear();
   feedback_.clear();
   if (!harness_mounts_) {
     for (const std::string& command : task_.request().checks) {
-      if (!cancellation_)
+      if (!state_.cancellation())
         result.checks.push_back(
             run({command, {"/bin/sh", "-c", command}, Check::launch_spec_for(task_)}));
     }
@@ -126,15 +126,15 @@ void Judge::examine(store::Result& result, const std::string& output) {
     feedback_ = "The files that the checks need could not be put back: " + failure->feedback;
   } else {
     for (const Value& settings : checks_of_harness()) {
-      if (!cancellation_) result.checks.push_back(run_harness_check(settings, output));
+      if (!state_.cancellation()) result.checks.push_back(run_harness_check(settings, output));
     }
   }
 }
 
-store::CheckResult Judge::run_harness_check(const Value& settings, const std::string& output) {
-  Check::Brief brief{
+store::CheckResult Verifier::run_harness_check(const Value& settings, const std::string& output) {
+  Check::Request wanted{
       settings["name"].text(), {protocol::kAgentProgram, "--check"}, Check::launch_spec_for(task_)};
-  protocol::LaunchSpec& spec = brief.spec;
+  protocol::LaunchSpec& spec = wanted.spec;
   spec.files.private_paths = task_.spec().files.private_paths;
   spec.process.env["STOCKADE_OUTPUT"] = inside::kCheckedOutput;
   if (const std::optional<policies::Duration> all = spec.limits.time)
@@ -145,11 +145,11 @@ store::CheckResult Judge::run_harness_check(const Value& settings, const std::st
   if (const std::vector<std::string> hosts = settings["allow"].texts(); !hosts.empty()) {
     spec.egress = spec.egress_of_checks.at(join(hosts, " "));
     spec.egress.revoked = task_.network().revoked();
-    brief.secrets =
+    wanted.secrets =
         open_at(AT_FDCWD, proc_path(secrets_.get()), O_RDONLY);  // For the upstream proxy.
   }
-  brief.furnish = [&](sandbox::Sandbox& sandbox, int layers) {
-    harness_mounts_->bring_to_check(sandbox, layers, task_.plan().identity.on_host());
+  wanted.populate = [&](sandbox::Sandbox& sandbox, int layers) {
+    harness_mounts_->add_to_check(sandbox, layers, task_.plan().identity.on_host());
     sandbox.place(
         sealed_file("check", to_byte_json(Object{{"check", settings},
                                                  {"workspace", task_.files().workspace_path()},
@@ -166,7 +166,7 @@ store::CheckResult Judge::run_harness_check(const Value& settings, const std::st
     }
   };
 
-  store::CheckResult outcome = run(std::move(brief));
+  store::CheckResult outcome = run(std::move(wanted));
   time_spent_ += policies::Duration(check_->ending().usage.wall_ms);
   if (check_->ending().exit_code == protocol::kCheckNeverBegan) outcome.started = false;
   if (!outcome.passed)
@@ -175,32 +175,34 @@ store::CheckResult Judge::run_harness_check(const Value& settings, const std::st
   return outcome;
 }
 
-store::CheckResult Judge::run(Check::Brief brief) {
+store::CheckResult Verifier::run(Check::Request wanted) {
   check_ = std::make_unique<Check>(
-      surroundings_, record_, task_,
-      [this](std::string_view type, Object fields) { recorder_.note(type, std::move(fields)); });
-  return check_->run(std::move(brief));
+      context_, record_, task_,
+      [this](std::string_view type, Object fields) { state_.note(type, std::move(fields)); });
+  return check_->run(std::move(wanted));
 }
 
-std::string Judge::feedback(const store::Result& result) const {
-  if (cancellation_ || std::ranges::count(result.checks, false, &store::CheckResult::started) > 0)
+std::string Verifier::feedback(const store::Result& result) const {
+  if (state_.cancellation() ||
+      std::ranges::count(result.checks, false, &store::CheckResult::started) > 0)
     return {};
   std::string text = feedback_;
   std::erase(text, '\0');
   return as_utf8(text.substr(0, kLongestFeedback));
 }
 
-void Judge::pronounce(store::Result& result) const {
+void Verifier::give_verdict(store::Result& result) const {
   const auto failed = std::ranges::count(result.checks, false, &store::CheckResult::passed);
   const auto unstarted = std::ranges::find(result.checks, false, &store::CheckResult::started);
   const bool has_evidence = !task_.request().checks.empty() ||
                             (harness_mounts_ && !harness()["acceptance"]["checks"].items().empty());
-  if (cancellation_ || unstarted != result.checks.end()) {
-    result.status = cancellation_ ? store::Status::kCancelled : store::Status::kError;
-    result.reason = cancellation_
-                        ? *cancellation_
-                        : "a check could not be started: " +
-                              unstarted->feedback.substr(0, unstarted->feedback.find('\n'));
+  if (state_.cancellation()) {
+    result.status = store::Status::kCancelled;
+    result.reason = *state_.cancellation();
+  } else if (unstarted != result.checks.end()) {
+    result.status = store::Status::kError;
+    result.reason = "a check could not be started: " +
+                    unstarted->feedback.substr(0, unstarted->feedback.find('\n'));
   } else if (failed > 0 || has_evidence) {
     result.status = failed > 0 ? store::Status::kVerifyFailed : store::Status::kSuccess;
     result.reason = failed > 0 ? format("{} of {} checks failed", failed, result.checks.size())
@@ -208,11 +210,8 @@ void Judge::pronounce(store::Result& result) const {
   }
 }
 
-bool Judge::cancel(const std::string& reason) {
-  cancellation_ = reason;
-  if (recorder_.result().status != store::Status::kVerifying) return false;
+void Verifier::cancel_check() const {
   if (check_) check_->cancel();
-  return true;
 }
 
 }  // namespace stockade::supervisor

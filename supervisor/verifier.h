@@ -2,31 +2,30 @@
 
 #include <memory>
 
-#include "store/recorder.h"
 #include "supervisor/checks.h"
 #include "supervisor/harness/harness_mounts.h"
+#include "supervisor/task_state.h"
 
 namespace stockade::supervisor {
 
 // Gives the verdict on what a task left, when none of its processes is running.
-class Judge {
+class Verifier {
  public:
   // The last two are for a harness.
-  Judge(const Surroundings& surroundings, const store::TaskRecord& record,
-        store::Recorder& recorder, SandboxInstance& task, const HarnessMounts* harness_mounts,
-        Fd secrets);
+  Verifier(const SupervisorContext& context, const store::TaskRecord& record, TaskState& state,
+           SandboxInstance& task, const HarnessMounts* harness_mounts, Fd secrets);
 
   // Before the first program runs: keeps what `restore` names, as it is.
   void keep_originals(int root) const;
 
   // Runs the checks, and puts their results in `result`.
-  void examine(store::Result& result, const std::string& output);
+  void run_checks(store::Result& result, const std::string& output);
   // What the agent is told of those that failed; empty if none did, or trying again cannot help.
   std::string feedback(const store::Result& result) const;
   // Sets the status and the reason.
-  void pronounce(store::Result& result) const;
-  // False if no check is running.
-  bool cancel(const std::string& reason);
+  void give_verdict(store::Result& result) const;
+  // Kills the check that is running, if there is one.
+  void cancel_check() const;
 
  private:
   const Value& harness() const { return task_.request().harness; }
@@ -34,18 +33,17 @@ class Judge {
   std::optional<store::CheckResult> restore() const;
   Value::Array checks_of_harness() const;
   store::CheckResult run_harness_check(const Value& settings, const std::string& output);
-  store::CheckResult run(Check::Brief brief);
+  store::CheckResult run(Check::Request wanted);
 
-  const Surroundings& surroundings_;
+  const SupervisorContext& context_;
   const store::TaskRecord& record_;
-  store::Recorder& recorder_;
+  TaskState& state_;
   SandboxInstance& task_;
   const HarnessMounts* harness_mounts_;
   Fd secrets_;
   std::unique_ptr<Check> check_;
   std::string feedback_;
   policies::Duration time_spent_{};  // A harness's checks share one more of the task's time limit.
-  std::optional<std::string> cancellation_;
 };
 
 }  // namespace stockade::supervisor

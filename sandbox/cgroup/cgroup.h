@@ -64,7 +64,7 @@ class Cgroup {
   virtual std::vector<std::string> directories() const = 0;
 
   // Makes the v2 directory for init to be born in; -1 if there is none.
-  virtual int make_birthplace() = 0;
+  virtual int make_clone_target() = 0;
   // Makes the rest and sets the limits. Returns the files to which init must write "0".
   virtual std::vector<Fd> set_limits() = 0;
   virtual std::vector<CgroupView> views() const = 0;

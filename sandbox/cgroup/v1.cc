@@ -39,7 +39,7 @@ class CgroupV1 final : public Cgroup {
     return paths;
   }
 
-  int make_birthplace() override { return is_hybrid() ? make("").fd() : -1; }
+  int make_clone_target() override { return is_hybrid() ? make("").fd() : -1; }
 
   std::vector<Fd> set_limits() override {
     std::vector<Fd> tasks_files;

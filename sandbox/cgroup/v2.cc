@@ -80,7 +80,7 @@ class CgroupV2 final : public Cgroup {
   std::string_view version() const override { return "v2"; }
   std::vector<std::string> directories() const override { return {path_}; }
 
-  int make_birthplace() override {
+  int make_clone_target() override {
     outer_ = std::make_unique<CgroupDirectory>(path_);
     if (!request_.privileged) {
       outer_->set("cgroup.max.descendants", "1");

@@ -48,7 +48,7 @@ void Audit::begin(int root, pid_t init, const sandbox::Identity& identity,
   std::set<uint64_t> shared_mounts;
   for (const auto& [path, area] : areas) {
     if (!spec_.files.writes_to_host()) break;
-    const Found top = look_up(root, path, true, 0);
+    const ResolvedPath top = look_up(root, path, true, 0);
     if (top.fd)
       (area.is_shared ? shared_mounts : private_mounts_).insert(mount_id_of(top.fd.get()));
   }
@@ -67,13 +67,14 @@ void Audit::begin(int root, pid_t init, const sandbox::Identity& identity,
     log_.lose("the task may make mounts of its own, in which the audit cannot follow it", 0);
   if (has_files && spec_.process.allow_syscalls.contains("io_uring_setup"))
     log_.lose("the task may use io_uring, which no filter sees", 0);
-  observer_ = std::make_unique<Observer>(
+  call_recorder_ = std::make_unique<CallRecorder>(
       log_, processes_,
-      Observer::Settings{root_.get(), identity, spec_.process.may_make_namespaces(),
-                         has_files && !sees_every_open, spec_.audit == policies::AuditLevel::kTrace,
-                         [this](const SocketAddress& place, const sandbox::HeldCall& call) {
-                           note_connect(place, call);
-                         }});
+      CallRecorder::Settings{root_.get(), identity, spec_.process.may_make_namespaces(),
+                             has_files && !sees_every_open,
+                             spec_.audit == policies::AuditLevel::kTrace,
+                             [this](const SocketAddress& place, const sandbox::HeldCall& call) {
+                               note_connect(place, call);
+                             }});
 }
 
 // An event's path is read when the event is, so none may wait while a held call changes a name. And
@@ -82,15 +83,15 @@ int Audit::see(int listener, const sandbox::HeldCall& call, const policies::Watc
   hooks_.on_activity();
   using Act = policies::WatchedCall::Act;
   if (kind.act == Act::kLease) {
-    if (files_) files_->spare_lease(call.thread, static_cast<int>(call.arguments[0]));
+    if (files_) files_->allow_lease(call.thread, static_cast<int>(call.arguments[0]));
     return 0;
   }
   if (files_ && kind.act != Act::kConnect && kind.act != Act::kOpen && kind.act != Act::kLook)
     files_->drain();
-  return observer_->see(listener, call, kind);
+  return call_recorder_->see(listener, call, kind);
 }
 
-void Audit::excuse(pid_t outsider) {
+void Audit::ignore_outsider(pid_t outsider) {
   processes_.note_outsider(outsider);
   if (files_) files_->await_outsider(outsider);
 }
@@ -103,9 +104,9 @@ void Audit::expect_outsider() {
   if (files_) files_->expect_outsider();
 }
 
-void Audit::see(const sandbox::HeldCall& call, const Launch& launch) {
+void Audit::see(const sandbox::HeldCall& call, const FirstExec& first_exec) {
   hooks_.on_activity();
-  observer_->see(call, launch);
+  call_recorder_->see(call, first_exec);
 }
 
 void Audit::see_denial(const store::Denial& denial, const sandbox::HeldCall& call) {

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "protocol/launch_spec.h"
-#include "supervisor/audit/file_collector.h"
 #include "supervisor/audit/call_recorder.h"
+#include "supervisor/audit/file_collector.h"
 
 namespace stockade::supervisor {
 
@@ -32,12 +32,12 @@ class Audit {
   const std::set<uint64_t>& private_mounts() const { return private_mounts_; }
   // As the observer's. Each throws if the journal fails.
   int see(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind);
-  void see(const sandbox::HeldCall& call, const Launch& launch);
+  void see(const sandbox::HeldCall& call, const FirstExec& first_exec);
   void see_denial(const store::Denial& denial, const sandbox::HeldCall& call);
   void see_network(std::string_view event, Object fields);
   // What it does in the task's root is not the task's doing. If it is to be excused only once it
   // has ended, call expect_outsider() before it starts.
-  void excuse(pid_t outsider);
+  void ignore_outsider(pid_t outsider);
   void expect_outsider();
   // Call it once no process can run, and again before any can.
   void set_frozen(bool is_frozen);
@@ -62,13 +62,13 @@ class Audit {
   const protocol::LaunchSpec& spec_;
   Hooks hooks_;
   AuditLog log_;
-  Processes processes_;
+  ProcessTable processes_;
   std::string warning_;
   Fd root_;
   Fd proc_;
   std::set<uint64_t> private_mounts_;
   std::unique_ptr<FileCollector> files_;
-  std::unique_ptr<Observer> observer_;
+  std::unique_ptr<CallRecorder> call_recorder_;
   std::map<std::string, Connector> connectors_;  // The last to connect to each place, if held.
   std::chrono::steady_clock::time_point searches_paid_until_;
 };

@@ -35,7 +35,7 @@ std::string directory_of(const sandbox::HeldCall& call,
     if (error.code() == ENOENT) throw Error::from_errno(EBADF, "use a descriptor");
   }
   // Of a process that is not dumpable, an ordinary user may take a descriptor but not list it.
-  const Fd process(syscall(SYS_pidfd_open, Processes().find(call.thread).on_host, 0));
+  const Fd process(syscall(SYS_pidfd_open, ProcessTable().find(call.thread).on_host, 0));
   const Fd copy(syscall(SYS_pidfd_getfd, process.get(), fd, 0));
   std::array<char, PATH_MAX> path;
   const ssize_t size = readlink(proc_path(copy.get()).c_str(), path.data(), path.size());
@@ -62,8 +62,8 @@ std::string path_named_by(const sandbox::HeldCall& call,
   return path_in(call, operand, memory, Act::kLook);
 }
 
-Observer::Request Observer::read_request(const sandbox::HeldCall& call,
-                                         const policies::WatchedCall& kind) {
+CallRecorder::Request CallRecorder::read_request(const sandbox::HeldCall& call,
+                                                 const policies::WatchedCall& kind) {
   ThreadMemory memory(call.thread);
   Request request{path_in(call, kind.first, memory, kind.act),
                   path_in(call, kind.second, memory, kind.act)};
@@ -92,7 +92,8 @@ Observer::Request Observer::read_request(const sandbox::HeldCall& call,
   return request;
 }
 
-int Observer::see(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind) {
+int CallRecorder::see(int listener, const sandbox::HeldCall& call,
+                      const policies::WatchedCall& kind) {
   Request request;
   try {
     request = read_request(call, kind);
@@ -104,12 +105,13 @@ int Observer::see(int listener, const sandbox::HeldCall& call, const policies::W
   return 0;
 }
 
-void Observer::see(const sandbox::HeldCall& call, const Launch& launch) {
+void CallRecorder::see(const sandbox::HeldCall& call, const FirstExec& first_exec) {
   record(call, Act::kExecute,
-         {.path = join_path(launch.directory, launch.program), .arguments = launch.arguments});
+         {.path = join_path(first_exec.directory, first_exec.program),
+          .arguments = first_exec.arguments});
 }
 
-void Observer::record(const sandbox::HeldCall& call, Act act, Request request) {
+void CallRecorder::record(const sandbox::HeldCall& call, Act act, Request request) {
   if (request.place) settings_.on_connect(*request.place, call);
   if (!request.path.starts_with('/')) return;
   if (act == Act::kExecute) return record_program(call.thread, std::move(request));
@@ -122,24 +124,24 @@ void Observer::record(const sandbox::HeldCall& call, Act act, Request request) {
   if (act == Act::kRemove || act == Act::kRemoveDirectory)
     return record_removal(request.path,
                           act == Act::kRemoveDirectory || (request.flags & AT_REMOVEDIR));
-  const Found found = find(request.path, act == Act::kConnect);
+  const ResolvedPath found = find(request.path, act == Act::kConnect);
   if (act == Act::kLook || act == Act::kConnect)
     settle(found, found.error, act == Act::kLook ? 0 : store::use::kWrite);
   if (act == Act::kMake && found.error != 0)
     settle(found, refusal_of_parent(found), store::use::kWrite);
 }
 
-void Observer::record_program(pid_t thread, Request request) {
+void CallRecorder::record_program(pid_t thread, Request request) {
   constexpr int kMostInterpreters = 6;
-  const Processes::Known process = processes_.find_afresh(thread);
+  const ProcessTable::Known process = processes_.find_afresh(thread);
   pid_ = process.pid;
-  Found found = find(request.path, true);
-  const bool is_in_memory = found.error == ENOENT && found.path.ends_with(kNameless);
+  ResolvedPath found = find(request.path, true);
+  const bool is_in_memory = found.error == ENOENT && found.path.ends_with(kDeletedSuffix);
   if (!is_in_memory && !(found.error && settings_.has_own_mounts)) {
     const int error = found.error                     ? found.error
                       : S_ISREG(found.status.st_mode) ? refusal_of(found, X_OK)
                                                       : EACCES;
-    if (!settle(found, error, 0) && error != Found::kCannotTell) return;
+    if (!settle(found, error, 0) && error != ResolvedPath::kCannotTell) return;
   }
   log_.program(found.path, std::move(request.arguments),
                {pid_, processes_.find(process.parent_on_host).pid, processes_.starter_of(process)});
@@ -147,15 +149,15 @@ void Observer::record_program(pid_t thread, Request request) {
   for (int depth = 0; settings_.records_opens && found.fd && depth < kMostInterpreters; ++depth) {
     log_.file(found.path, store::use::kExec | store::use::kRead, pid_);
     const std::string interpreter = interpreter_of(found);
-    found = interpreter.starts_with('/') ? find(interpreter, true) : Found();
+    found = interpreter.starts_with('/') ? find(interpreter, true) : ResolvedPath();
   }
 }
 
-void Observer::record_open(const std::string& path, uint64_t flags, bool is_seen_elsewhere) {
+void CallRecorder::record_open(const std::string& path, uint64_t flags, bool is_seen_elsewhere) {
   const bool creates = (flags & O_CREAT) != 0;
   const bool must_be_new = creates && (flags & O_EXCL);
   const bool writes = (flags & O_ACCMODE) != O_RDONLY;
-  const Found found = find(path, !(flags & O_NOFOLLOW) && !must_be_new);
+  const ResolvedPath found = find(path, !(flags & O_NOFOLLOW) && !must_be_new);
   const mode_t type = found.status.st_mode;
   int error = found.error;
   if (flags & O_PATH) {
@@ -182,14 +184,14 @@ void Observer::record_open(const std::string& path, uint64_t flags, bool is_seen
              (changes_anyway ? store::use::kWrite : 0));
 }
 
-void Observer::record_move(const Request& request, store::use::Bits of_source) {
+void CallRecorder::record_move(const Request& request, store::use::Bits of_source) {
   if (!request.second_path.starts_with('/')) return;
-  const Found source = find(request.path, false);
-  const Found target = find(request.second_path, false);
+  const ResolvedPath source = find(request.path, false);
+  const ResolvedPath target = find(request.second_path, false);
   if (target.error == 0 && (of_source == store::use::kRead || (request.flags & RENAME_NOREPLACE)))
     return void(settle(target, EEXIST, 0));
   if (request.flags & RENAME_EXCHANGE) of_source = store::use::kWrite;
-  if (!source.path.ends_with(kNameless) && !source.path.starts_with("/proc/")) {
+  if (!source.path.ends_with(kDeletedSuffix) && !source.path.starts_with("/proc/")) {
     const int error =
         source.error || of_source == store::use::kRead ? source.error : refusal_of_parent(source);
     if (!settle(source, error, of_source)) return;
@@ -197,8 +199,8 @@ void Observer::record_move(const Request& request, store::use::Bits of_source) {
   settle(target, refusal_of_parent(target), store::use::kWrite);
 }
 
-void Observer::record_removal(const std::string& path, bool of_directory) {
-  const Found found = find(path, false);
+void CallRecorder::record_removal(const std::string& path, bool of_directory) {
+  const ResolvedPath found = find(path, false);
   int error = found.error ? found.error : refusal_of_parent(found);
   if (error == 0 && of_directory != S_ISDIR(found.status.st_mode))
     error = of_directory ? ENOTDIR : EISDIR;
@@ -209,24 +211,24 @@ void Observer::record_removal(const std::string& path, bool of_directory) {
 }
 
 // Records a use or its failure. True for the first.
-bool Observer::settle(const Found& found, int error, store::use::Bits bits) {
-  if (error == Found::kCannotTell) log_.lose("a path could not be resolved");
+bool CallRecorder::settle(const ResolvedPath& found, int error, store::use::Bits bits) {
+  if (error == ResolvedPath::kCannotTell) log_.lose("a path could not be resolved");
   if (error > 0 && settings_.records_failures) log_.failure(found.path, error, pid_);
   if (error == 0 && bits != 0) log_.file(found.path, bits, pid_);
   return error == 0;
 }
 
-Found Observer::find(const std::string& path, bool follows_last) const {
+ResolvedPath CallRecorder::find(const std::string& path, bool follows_last) const {
   try {
-    if (path.starts_with(kUnknown)) return {path, Found::kCannotTell};
+    if (path.starts_with(kUnknown)) return {path, ResolvedPath::kCannotTell};
     return look_up(settings_.root, path, follows_last, pid_.value_or(0));
   } catch (const Error&) {
-    return {path, Found::kCannotTell};
+    return {path, ResolvedPath::kCannotTell};
   }
 }
 
 // The supervisor has more rights than the task, so the mode is read as well. In doubt it says 0.
-int Observer::refusal_of(const Found& found, int mode) const {
+int CallRecorder::refusal_of(const ResolvedPath& found, int mode) const {
   struct statvfs mount{};
   const bool is_refused = faccessat(found.fd.get(), "", mode, AT_EMPTY_PATH | AT_EACCESS) < 0;
   if (const int error = errno; is_refused)
@@ -244,9 +246,9 @@ int Observer::refusal_of(const Found& found, int mode) const {
 }
 
 // Whether the task may add or remove a name there.
-int Observer::refusal_of_parent(const Found& found) const {
+int CallRecorder::refusal_of_parent(const ResolvedPath& found) const {
   if (found.error != 0 && found.error != ENOENT) return found.error;
-  const Found parent = find(parent_path(found.path), true);
+  const ResolvedPath parent = find(parent_path(found.path), true);
   return parent.error ? parent.error : refusal_of(parent, W_OK);
 }
 

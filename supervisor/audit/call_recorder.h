@@ -10,7 +10,7 @@
 namespace stockade::supervisor {
 
 // What a command is about to execute, which it says ahead.
-struct Launch {
+struct FirstExec {
   std::string program;
   std::vector<std::string> arguments;
   std::string directory;
@@ -22,7 +22,7 @@ std::string path_named_by(const sandbox::HeldCall& call,
 
 // Records what a held call asks for, and foresees from the files whether it will fail. The task
 // could change its mind before the kernel looks, so nothing is ever allowed by this.
-class Observer {
+class CallRecorder {
  public:
   struct Settings {
     int root;
@@ -33,13 +33,13 @@ class Observer {
     std::function<void(const SocketAddress&, const sandbox::HeldCall&)> on_connect;
   };
 
-  Observer(AuditLog& log, Processes& processes, Settings settings)
+  CallRecorder(AuditLog& log, ProcessTable& processes, Settings settings)
       : log_(log), processes_(processes), settings_(std::move(settings)) {}
 
   // Returns an errno for a call whose arguments are not there to be read, or else 0. The kernel
   // could read some that the supervisor cannot, so such a call must not go on.
   int see(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind);
-  void see(const sandbox::HeldCall& call, const Launch& launch);
+  void see(const sandbox::HeldCall& call, const FirstExec& first_exec);
 
  private:
   struct Request {
@@ -56,13 +56,13 @@ class Observer {
   void record_open(const std::string& path, uint64_t flags, bool is_seen_elsewhere);
   void record_move(const Request& request, store::use::Bits of_source);
   void record_removal(const std::string& path, bool of_directory);
-  bool settle(const Found& found, int error, store::use::Bits bits);
-  Found find(const std::string& path, bool follows_last) const;
-  int refusal_of(const Found& found, int mode) const;
-  int refusal_of_parent(const Found& found) const;
+  bool settle(const ResolvedPath& found, int error, store::use::Bits bits);
+  ResolvedPath find(const std::string& path, bool follows_last) const;
+  int refusal_of(const ResolvedPath& found, int mode) const;
+  int refusal_of_parent(const ResolvedPath& found) const;
 
   AuditLog& log_;
-  Processes& processes_;
+  ProcessTable& processes_;
   Settings settings_;
   TaskPid pid_;  // Of the call at hand.
 };

@@ -88,7 +88,7 @@ class InotifyEvents : public DirectoryEvents {
 
 class FanotifyEvents : public DirectoryEvents {
  public:
-  FanotifyEvents(Fd queue, Processes& processes)
+  FanotifyEvents(Fd queue, ProcessTable& processes)
       : DirectoryEvents(std::move(queue)), processes_(processes) {}
 
   bool names_processes() const override { return true; }
@@ -161,7 +161,7 @@ class FanotifyEvents : public DirectoryEvents {
     }
   }
 
-  Processes& processes_;
+  ProcessTable& processes_;
   std::unordered_map<std::string, int> watches_;
   std::unordered_map<int, std::string> identifiers_;
   int next_watch_ = 1;
@@ -174,7 +174,7 @@ std::unique_ptr<DirectoryEvents> DirectoryEvents::inotify(std::optional<uid_t> p
   return std::make_unique<InotifyEvents>(open_inotify(payer));
 }
 
-std::unique_ptr<DirectoryEvents> DirectoryEvents::fanotify(Processes& processes) {
+std::unique_ptr<DirectoryEvents> DirectoryEvents::fanotify(ProcessTable& processes) {
   constexpr unsigned kFlags = FAN_CLASS_NOTIF | FAN_REPORT_DFID_NAME | FAN_REPORT_FID |
                               FAN_UNLIMITED_MARKS | FAN_CLOEXEC | FAN_NONBLOCK;
   return std::make_unique<FanotifyEvents>(

@@ -28,7 +28,7 @@ class DirectoryEvents {
   // daemons.
   static std::unique_ptr<DirectoryEvents> inotify(std::optional<uid_t> payer);
   // It names the process, but needs root and a file system with file handles, which no overlay is.
-  static std::unique_ptr<DirectoryEvents> fanotify(Processes& processes);
+  static std::unique_ptr<DirectoryEvents> fanotify(ProcessTable& processes);
 
   explicit DirectoryEvents(Fd queue) : queue_(std::move(queue)) {}
   virtual ~DirectoryEvents() = default;

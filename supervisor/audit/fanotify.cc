@@ -36,7 +36,7 @@ bool is_of_ended_process(int error) {
 
 }  // namespace
 
-Fanotify::Fanotify(AuditLog& log, Processes& processes)
+Fanotify::Fanotify(AuditLog& log, ProcessTable& processes)
     : log_(log),
       processes_(processes),
       group_(check(fanotify_init(FAN_CLASS_NOTIF | FAN_UNLIMITED_MARKS | FAN_CLOEXEC | FAN_NONBLOCK,
@@ -79,7 +79,7 @@ void Fanotify::take_one(std::vector<FileEvent>& opens) {
   const Fd file(event.fd);
   if (event.mask & FAN_Q_OVERFLOW)
     return log_.lose("the kernel's queue of opened files overflowed");
-  const Processes::Known process = processes_.find(event.pid);
+  const ProcessTable::Known process = processes_.find(event.pid);
   if (process.is_outsider) return;
   if (std::optional<FileEvent> open = event_for(event.fd, use_in(event), process.pid))
     opens.push_back(std::move(*open));
@@ -94,8 +94,8 @@ std::optional<FileEvent> Fanotify::event_for(int file, store::use::Bits bits, Ta
     return std::nullopt;
   }
   std::string path(link.data(), size);
-  if (path.ends_with(kNameless) && !open_in_root(root_.get(), path)) {
-    path.resize(path.size() - kNameless.size());
+  if (path.ends_with(kDeletedSuffix) && !open_in_root(root_.get(), path)) {
+    path.resize(path.size() - kDeletedSuffix.size());
     const bool never_had_name = base_name(path) == format("#{}", status_of(file).st_ino);
     if (!never_had_name && !open_in_root(root_.get(), path)) bits |= store::use::kDelete;
   }

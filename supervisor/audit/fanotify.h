@@ -10,7 +10,7 @@ namespace stockade::supervisor {
 // Hears from the kernel of each file that is opened through one of a task's mounts. It needs root.
 class Fanotify {
  public:
-  Fanotify(AuditLog& log, Processes& processes);
+  Fanotify(AuditLog& log, ProcessTable& processes);
 
   int fd() const { return group_.get(); }
   // Before the task's first program runs.
@@ -28,7 +28,7 @@ class Fanotify {
   std::optional<FileEvent> event_for(int file, store::use::Bits bits, TaskPid pid);
 
   AuditLog& log_;
-  Processes& processes_;
+  ProcessTable& processes_;
   Fd group_;
   Fd own_descriptors_;
   Fd root_;

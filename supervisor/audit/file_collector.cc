@@ -36,8 +36,8 @@ std::string earlier_path(const std::string& path,
 
 }  // namespace
 
-FileCollector::FileCollector(EventLoop& loop, AuditLog& log, Processes& processes, bool privileged,
-                             bool follows_names, Hooks hooks)
+FileCollector::FileCollector(EventLoop& loop, AuditLog& log, ProcessTable& processes,
+                             bool privileged, bool follows_names, Hooks hooks)
     : loop_(loop),
       log_(log),
       processes_(processes),
@@ -56,7 +56,7 @@ void FileCollector::watch(const View& view) {
   if (follows_names_) watch_areas(view);
   if (fanotify_) fanotify_->watch(view.root, view.init);
   is_watching_ = true;
-  timer_.after(0ms, [this] { tend(); });
+  timer_.after(0ms, [this] { collect_or_wait(); });
 }
 
 void FileCollector::watch_areas(const View& view) {
@@ -64,11 +64,11 @@ void FileCollector::watch_areas(const View& view) {
     by_inotify_ = std::make_unique<DirectoryWatcher>(
         DirectoryEvents::inotify(view.identity.first_leased_id), log_);
   }
-  std::vector<std::pair<Area, Found>> areas;
+  std::vector<std::pair<Area, ResolvedPath>> areas;
   std::map<std::string, Area> all = view.areas;
   all.try_emplace(kSharedMemory, Area{.path = kSharedMemory});
   for (auto& [path, area] : all) {
-    Found top = look_up(view.root, path, true, 0);
+    ResolvedPath top = look_up(view.root, path, true, 0);
     if (top.error == ENOENT || top.error == ENOTDIR) continue;  // Another mount lies over it.
     if (top.error != 0) throw Error::from_errno(top.error, format("find {} for the audit", path));
     area.has_user_marks = area.has_user_marks || !fanotify_;
@@ -110,7 +110,7 @@ void FileCollector::lose_area(const Area& area) {
 }
 
 // Without it inotify serves, and its events there are marked as uncertain.
-void FileCollector::open_shared_queue(const std::vector<std::pair<Area, Found>>& areas) {
+void FileCollector::open_shared_queue(const std::vector<std::pair<Area, ResolvedPath>>& areas) {
   try {
     by_fanotify_ = std::make_unique<DirectoryWatcher>(DirectoryEvents::fanotify(processes_), log_);
   } catch (const Error& error) {
@@ -140,7 +140,7 @@ std::vector<DirectoryWatcher*> FileCollector::watchers() const {
 
 // Waking the supervisor for each event would cost the task more than its calls do, so a busy task
 // is read by the clock. The loop is woken by any descriptor that it knows of.
-void FileCollector::tend() {
+void FileCollector::collect_or_wait() {
   watches_.clear();
   if (drain()) return;
   if (fanotify_) watches_.emplace_back(loop_, fanotify_->fd());
@@ -148,7 +148,7 @@ void FileCollector::tend() {
   for (Watch& watch : watches_) {
     watch.when_readable([this] {
       hooks_.on_activity();
-      tend();
+      collect_or_wait();
     });
   }
 }
@@ -162,7 +162,7 @@ size_t FileCollector::read_names() {
 bool FileCollector::drain() {
   if (!is_watching_ || !collect()) return false;
   watches_.clear();
-  timer_.after(5ms, [this] { tend(); });
+  timer_.after(5ms, [this] { collect_or_wait(); });
   return true;
 }
 
@@ -272,7 +272,7 @@ void FileCollector::set_frozen(bool is_frozen) {
   is_frozen_ = is_frozen;
 }
 
-void FileCollector::spare_lease(pid_t thread, int fd) {
+void FileCollector::allow_lease(pid_t thread, int fd) {
   if (!fanotify_) return;
   std::optional<FileEvent> open = fanotify_->ignore(thread, fd);
   drain();

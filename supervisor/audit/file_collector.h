@@ -35,7 +35,7 @@ class FileCollector {
   };
 
   // Throws if the kernel has no queue to give. Without `follows_names`, held calls tell of those.
-  FileCollector(EventLoop& loop, AuditLog& log, Processes& processes, bool privileged,
+  FileCollector(EventLoop& loop, AuditLog& log, ProcessTable& processes, bool privileged,
                 bool follows_names, Hooks hooks);
 
   bool sees_every_open() const { return fanotify_ != nullptr; }
@@ -53,7 +53,7 @@ class FileCollector {
   // What happens while the task is frozen, such as a checkpoint's reading, is not its doing.
   void set_frozen(bool is_frozen);
   // The thread is about to take a write lease on its descriptor.
-  void spare_lease(pid_t thread, int fd);
+  void allow_lease(pid_t thread, int fd);
   // For when the task's processes have gone.
   void finish();
   // Lets go of the task's mounts. Closing the queues takes milliseconds, and is left for last.
@@ -66,12 +66,12 @@ class FileCollector {
   };
 
   void watch_areas(const View& view);
-  void open_shared_queue(const std::vector<std::pair<Area, Found>>& areas);
+  void open_shared_queue(const std::vector<std::pair<Area, ResolvedPath>>& areas);
   void lose_area(const Area& area);
   void add_area(const Area& area, const std::string& path, int top, const View& view);
   bool add_shared_area(const Area& area, const std::string& path, int top);
   std::vector<DirectoryWatcher*> watchers() const;
-  void tend();
+  void collect_or_wait();
   bool collect();
   void stop_listening();
   size_t read_names();
@@ -81,7 +81,7 @@ class FileCollector {
 
   EventLoop& loop_;
   AuditLog& log_;
-  Processes& processes_;
+  ProcessTable& processes_;
   bool follows_names_;
   Hooks hooks_;
   std::unique_ptr<Fanotify> fanotify_;

@@ -26,9 +26,9 @@ class Walk {
  public:
   Walk(int root, const std::string& path, pid_t self) : root_(root), self_(self) { push(path); }
 
-  Found run(bool follows_last) {
+  ResolvedPath run(bool follows_last) {
     for (int steps = 0, links = 0; !rest_.empty(); ++steps) {
-      if (steps == kMostSteps) return stop(Found::kCannotTell);
+      if (steps == kMostSteps) return stop(ResolvedPath::kCannotTell);
       std::string name = std::move(rest_.front());
       rest_.pop_front();
       if (done_ == "/proc" && (name == "self" || name == "thread-self"))
@@ -56,14 +56,14 @@ class Walk {
 
   // The task has ways to some places that no path from the root has.
   int failure_at(const std::string& name, int error) const {
-    const bool has_way = (name.ends_with(kNameless) && std::ranges::count(rest_, "..") > 0) ||
+    const bool has_way = (name.ends_with(kDeletedSuffix) && std::ranges::count(rest_, "..") > 0) ||
                          (error == ENAMETOOLONG && name.size() <= NAME_MAX) ||
                          (error == EACCES && done_.starts_with("/proc/")) || error == EMFILE ||
                          error == ENOMEM;
-    return has_way ? Found::kCannotTell : error;
+    return has_way ? ResolvedPath::kCannotTell : error;
   }
 
-  Found stop(int error) const { return {join_path(done_, join(rest_, "/")), error}; }
+  ResolvedPath stop(int error) const { return {join_path(done_, join(rest_, "/")), error}; }
 
   int root_;
   pid_t self_;
@@ -104,13 +104,13 @@ uint64_t mount_id_of(int fd) {
   return status.stx_mnt_id;
 }
 
-Found look_up(int root, const std::string& path, bool follows_last, pid_t self) {
-  Found found{.fd = open_in_root(root, path)};
+ResolvedPath look_up(int root, const std::string& path, bool follows_last, pid_t self) {
+  ResolvedPath found{.fd = open_in_root(root, path)};
   found.error = found.fd ? 0 : errno;
   if (found.fd) found.status = status_of(found.fd.get());
-  const bool has_no_link = found.fd
-                               ? !(follows_last && S_ISLNK(found.status.st_mode))
-                               : found.error == ENOENT && path.find(kNameless) == std::string::npos;
+  const bool has_no_link =
+      found.fd ? !(follows_last && S_ISLNK(found.status.st_mode))
+               : found.error == ENOENT && path.find(kDeletedSuffix) == std::string::npos;
   if (has_no_link) {
     found.path = normal_path(path);
     return found;
@@ -120,7 +120,7 @@ Found look_up(int root, const std::string& path, bool follows_last, pid_t self) 
   return found;
 }
 
-std::string interpreter_of(const Found& program) {
+std::string interpreter_of(const ResolvedPath& program) {
   if (!S_ISREG(program.status.st_mode)) return {};
   const Fd file(open(proc_path(program.fd.get()).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   std::array<char, 256> start{};

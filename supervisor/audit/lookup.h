@@ -11,9 +11,9 @@
 namespace stockade::supervisor {
 
 // What the kernel adds to the path of a file that has lost its name.
-inline constexpr std::string_view kNameless = " (deleted)";
+inline constexpr std::string_view kDeletedSuffix = " (deleted)";
 
-struct Found {
+struct ResolvedPath {
   static constexpr int kCannotTell = -1;
 
   std::string path;  // Without links, as far as it exists.
@@ -28,9 +28,9 @@ Fd open_in_root(int root, const std::string& path);
 uint64_t mount_id_of(int fd);
 
 // `path` is absolute. `self` is the process that /proc/self means.
-Found look_up(int root, const std::string& path, bool follows_last, pid_t self);
+ResolvedPath look_up(int root, const std::string& path, bool follows_last, pid_t self);
 
 // What the kernel runs in order to run a file: a script's interpreter, or a program's loader.
-std::string interpreter_of(const Found& program);
+std::string interpreter_of(const ResolvedPath& program);
 
 }  // namespace stockade::supervisor

@@ -56,15 +56,16 @@ Value add_watches(int events, int root, const PrivatePaths& paths) {
 
 }  // namespace
 
-void Privacy::mark_unopened(int layers) {
+void PrivateFileWatch::mark_unopened(int layers) {
   replace_file(layers, kUnopenedMark, "");
 }
 
-void Privacy::forget_mark(int layers) {
+void PrivateFileWatch::forget_mark(int layers) {
   remove_tree(layers, kUnopenedMark);
 }
 
-Privacy::Privacy(EventLoop& loop, int root, const PrivatePaths& paths, int layers, Note note)
+PrivateFileWatch::PrivateFileWatch(EventLoop& loop, int root, const PrivatePaths& paths, int layers,
+                                   Note note)
     : layers_(layers), note_(std::move(note)) {
   try {
     events_ = Fd(check(inotify_init1(IN_NONBLOCK | IN_CLOEXEC), "use inotify"));
@@ -81,19 +82,20 @@ Privacy::Privacy(EventLoop& loop, int root, const PrivatePaths& paths, int layer
   }
   for (Buffer own; read(events_.get(), own.data(), own.size()) > 0;) {
   }
-  if (!status_at(layers, kUnopenedMark)) take("", "an earlier run may have opened one");
+  if (!status_at(layers, kUnopenedMark)) note_opened("", "an earlier run may have opened one");
   watch_ = std::make_unique<Watch>(loop, events_.get());
   await_events();
 }
 
-void Privacy::await_events() {
+void PrivateFileWatch::await_events() {
   watch_->when_readable([this] {
     was_opened();
-    noted_.size() < kMostNoted ? await_events() : watch_.reset();
+    if (noted_.size() < kMostNoted) return await_events();
+    watch_.reset();
   });
 }
 
-bool Privacy::was_opened() {
+bool PrivateFileWatch::was_opened() {
   int queued = 0;  // No more than these, or a busy task could keep the supervisor here.
   check(ioctl(events_.get(), FIONREAD, &queued), "look at inotify's queue");
   for (alignas(inotify_event) Buffer buffer; queued > 0;) {
@@ -105,17 +107,17 @@ bool Privacy::was_opened() {
       offset += static_cast<ssize_t>(sizeof *event + event->len);
       const std::string path = join_path(watched_[event->wd], event->len > 0 ? event->name : "");
       const bool is_directory = (event->mask & IN_ISDIR) != 0;
-      if (event->mask & IN_Q_OVERFLOW) take("", "too much happened at once to tell");
-      if ((event->mask & IN_OPEN) && !is_directory) take(path, "opened");
-      if ((event->mask & kGrowth) && is_directory) take(path, "made among private files");
+      if (event->mask & IN_Q_OVERFLOW) note_opened("", "too much happened at once to tell");
+      if ((event->mask & IN_OPEN) && !is_directory) note_opened(path, "opened");
+      if ((event->mask & kGrowth) && is_directory) note_opened(path, "made among private files");
       if ((event->mask & kReplacement) && event->len == 0)
-        take(path, "changed, and perhaps replaced");
+        note_opened(path, "changed, and perhaps replaced");
     }
   }
   return !noted_.empty();
 }
 
-void Privacy::take(const std::string& path, const char* how) {
+void PrivateFileWatch::note_opened(const std::string& path, const char* how) {
   if (noted_.empty()) forget_mark(layers_);
   if (noted_.size() < kMostNoted && noted_.insert(path).second)
     note_("private", {{"path", path}, {"how", how}});

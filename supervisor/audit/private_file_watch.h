@@ -12,7 +12,7 @@ namespace stockade::supervisor {
 
 // Knows whether a task has opened a private file. It goes by inotify, whose event is queued before
 // the open returns, and which watches the file whatever name it is opened by.
-class Privacy {
+class PrivateFileWatch {
  public:
   // Layers pass to a fork or a later run, and with them this mark. It is the lack of one that
   // closes the gate, so that doing so needs no free space.
@@ -21,11 +21,11 @@ class Privacy {
   static void forget_mark(int layers);
 
   // Before the task's first program runs.
-  Privacy(EventLoop& loop, int root, const PrivatePaths& paths, int layers, Note note);
+  PrivateFileWatch(EventLoop& loop, int root, const PrivatePaths& paths, int layers, Note note);
 
   // Up to this instant.
   bool was_opened();
-  void take(const std::string& path, const char* how);
+  void note_opened(const std::string& path, const char* how);
 
  private:
   void await_events();

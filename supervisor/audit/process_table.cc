@@ -30,13 +30,13 @@ std::vector<pid_t> numbers_of(std::string_view status, std::string_view lead) {
 
 }  // namespace
 
-Processes::Known Processes::find(pid_t thread) {
+ProcessTable::Known ProcessTable::find(pid_t thread) {
   const auto known = known_.find(thread);
   const bool is_fresh = known != known_.end() && Clock::now() - known->second.seen < kTrustedFor;
   return is_fresh ? known->second : find_afresh(thread);
 }
 
-Actor Processes::identify(pid_t process) {
+Actor ProcessTable::identify(pid_t process) {
   using Kind = Actor::Kind;
   if (process == 0) return {Kind::kOutsider};  // It is in no namespace that the supervisor sees.
   const auto namespace_of = [](pid_t pid) {
@@ -53,15 +53,15 @@ Actor Processes::identify(pid_t process) {
   return known->second.is_outsider ? Actor{Kind::kOutsider} : Actor{Kind::kTask, known->second.pid};
 }
 
-void Processes::note_outsider(pid_t pid) {
+void ProcessTable::note_outsider(pid_t pid) {
   known_[pid] = {.is_outsider = true, .seen = Clock::now()};
 }
 
-void Processes::note_program(pid_t thread) {
+void ProcessTable::note_program(pid_t thread) {
   known_[thread].has_program = true;
 }
 
-TaskPid Processes::starter_of(const Known& process) {
+TaskPid ProcessTable::starter_of(const Known& process) {
   constexpr int kMostForks = 16;
   Known above = find(process.parent_on_host);
   for (int forks = 0; !above.has_program && above.pid > 1 && forks < kMostForks; ++forks)
@@ -69,7 +69,7 @@ TaskPid Processes::starter_of(const Known& process) {
   return above.pid;
 }
 
-Processes::Known Processes::find_afresh(pid_t thread) {
+ProcessTable::Known ProcessTable::find_afresh(pid_t thread) {
   if (known_.size() == kMostKnown) known_.clear();
   Known& known = known_[thread];
   known.seen = Clock::now();

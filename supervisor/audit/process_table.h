@@ -30,7 +30,7 @@ struct FileEvent {
 };
 
 // Turns the host's ids of threads into the ids of processes that the task sees.
-class Processes {
+class ProcessTable {
  public:
   struct Known {
     TaskPid pid;

@@ -9,13 +9,13 @@
 namespace stockade::supervisor {
 
 // Journals a task's memory and processor time now and then: ever less often as it runs on, and
-// not while it idles. `on_dozing` hears when that begins and ends.
+// not while it idles. `on_idle` hears when that begins and ends.
 class Sampler {
  public:
   Sampler(EventLoop& loop, const Budgets& budgets, Note note, bool is_check,
-          std::function<void(bool)> on_dozing);
+          std::function<void(bool)> on_idle);
 
-  void stir();  // The task has done something.
+  void note_activity();  // The task has done something.
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -23,19 +23,19 @@ class Sampler {
   std::chrono::microseconds usual_pause() const;
   void sample_after(std::chrono::microseconds pause);
 
-  void doze(std::chrono::microseconds pause);
+  void wait_while_idle(std::chrono::microseconds pause);
   void wake();
 
   EventLoop& loop_;
   const Budgets& budgets_;
   Note note_;
   int signal_;
-  std::function<void(bool)> on_dozing_;
+  std::function<void(bool)> on_idle_;
   std::unique_ptr<CpuActivityWatch> cpu_watch_;
   Timer timer_;
   Clock::time_point began_ = Clock::now();
   std::chrono::microseconds cpu_{};
-  bool is_dozing_ = false;
+  bool is_idle_ = false;
 };
 
 }  // namespace stockade::supervisor

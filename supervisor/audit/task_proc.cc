@@ -92,24 +92,24 @@ TaskPid process_connected_to(int proc, const std::string& place) {
   return found == sockets ? owner : std::nullopt;
 }
 
-Effort effort_of(int proc) {
+WorkDone work_done_by(int proc) {
   constexpr size_t kWritten = 1;    // The line "wchar: N".
   constexpr size_t kOwnTicks = 12;  // Counted from the field after the name.
   constexpr size_t kChildrensTicks = 14;
   const int64_t tick = 1'000'000 / sysconf(_SC_CLK_TCK);
   const auto number = [](std::string_view text) { return parse_number<int64_t>(text).value_or(0); };
-  Effort effort;
+  WorkDone work;
   for (const std::string& process : numbers_in(proc, ".")) {
     const std::string io = text_of_proc(proc, process + "/io");
     if (const auto lines = split(io, '\n'); lines.size() > kWritten)
-      effort.written_bytes += number(split(lines[kWritten], ' ').back());
+      work.written_bytes += number(split(lines[kWritten], ' ').back());
     const std::string status = text_of_proc(proc, process + "/stat");
     const auto fields = split(std::string_view(status).substr(status.rfind(')') + 1), ' ');
     if (fields.size() > kChildrensTicks)
-      effort.kernel_microseconds +=
+      work.kernel_microseconds +=
           tick * (number(fields[kOwnTicks]) + number(fields[kChildrensTicks]));
   }
-  return effort;
+  return work;
 }
 
 void for_each_unlinked_file(int proc, const std::function<void(int file)>& take) {

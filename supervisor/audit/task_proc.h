@@ -14,11 +14,11 @@ namespace stockade::supervisor {
 TaskPid process_connected_to(int proc, const std::string& place);
 
 // What the task's processes have done so far, those that were reaped included.
-struct Effort {
+struct WorkDone {
   int64_t written_bytes = 0;  // To any descriptor.
   int64_t kernel_microseconds = 0;
 };
-Effort effort_of(int proc);
+WorkDone work_done_by(int proc);
 
 // Calls `take` with an O_PATH descriptor of each regular file that is open but has no name.
 void for_each_unlinked_file(int proc, const std::function<void(int file)>& take);

@@ -83,7 +83,7 @@ Disk::Disk(int task_directory, std::optional<uint64_t> limit, bool privileged)
   }
 }
 
-void Disk::put_away() {
+void Disk::save_layers() {
   if (!mount_) return store::remove_transient_layers(files_.get());
   store_layers(directory_, layers());
   mount_.reset();

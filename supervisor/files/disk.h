@@ -15,7 +15,7 @@ class Disk {
 
   int layers() const { return mount_ ? mount_->fd() : files_.get(); }
   // Leaves in files/ all that the task keeps, and nothing else. Its mounts must have gone.
-  void put_away();
+  void save_layers();
 
   // The same, for a task whose supervisor died.
   static void recover(int task_directory);

@@ -26,10 +26,10 @@ Grant open_grant(Exposure access, const std::string& key, const std::string& pat
   return {access, key, std::move(source), target, std::move(fd), status};
 }
 
-class Opener {
+class GrantOpener {
  public:
-  Opener(const policies::FilePolicy& policy, const protocol::RunRequest& request,
-         const sandbox::MountTable& mounts, bool privileged)
+  GrantOpener(const policies::FilePolicy& policy, const protocol::RunRequest& request,
+              const sandbox::MountTable& mounts, bool privileged)
       : request_(request),
         caller_(request.caller),
         mounts_(mounts),
@@ -219,7 +219,7 @@ class Opener {
 
 Grants open_grants(const policies::FilePolicy& policy, const protocol::RunRequest& request,
                    const sandbox::MountTable& mounts, bool privileged) {
-  Opener opener(policy, request, mounts, privileged);
+  GrantOpener opener(policy, request, mounts, privileged);
   if (policy.mode != policies::WorkspaceMode::kNone && policy.image_folder.empty())
     opener.add_workspace(policy.workspace, policy.mode);
   opener.add_all(Exposure::kRead, "files.read", policy.read);

@@ -29,9 +29,9 @@ void add_match(HiddenPaths& paths, const std::string& path, Hide extent) {
 }
 
 // Matches one pattern.
-class Expander {
+class PatternMatcher {
  public:
-  Expander(const std::string& pattern, const std::string& base, const Caller& caller) {
+  PatternMatcher(const std::string& pattern, const std::string& base, const Caller& caller) {
     const std::vector<std::string_view> parts = split(pattern, '/');
     if (pattern.starts_with('/')) {
       match("/", parts);
@@ -102,13 +102,13 @@ class Expander {
   void add(const std::string& path, Hide extent) { add_match(found, path, extent); }
 };
 
-void add_matches_of(HiddenPaths& paths, const Expander& pattern) {
+void add_matches_of(HiddenPaths& paths, const PatternMatcher& pattern) {
   for (const auto& [path, extent] : pattern.found) add_match(paths, path, extent);
 }
 
 // The writable host directory in which the pattern has a match, or null. With `or_could`, also one
 // in which the pattern begins to look.
-const Grant* writable_holder(const Expander& pattern, bool or_could, const Grants& grants,
+const Grant* writable_holder(const PatternMatcher& pattern, bool or_could, const Grants& grants,
                              const HiddenPaths& hidden) {
   for (const Grant& grant : grants.list) {
     if (grant.access != Exposure::kWrite || is_hidden(hidden, grant.source)) continue;
@@ -133,7 +133,7 @@ Error cannot_hold(const std::string& pattern, const Grant& grant) {
 }
 
 // These are mounts of the host's own directories, in which only another mount can hide a path.
-bool reaches_system(const Expander& pattern) {
+bool reaches_system(const PatternMatcher& pattern) {
   const auto is_system = [](const std::string& path) {
     const std::string top = path.empty() ? "" : path.substr(1, path.find('/', 1) - 1);
     return top == "etc" || std::ranges::count(kSystemDirectories, top) > 0;
@@ -147,7 +147,7 @@ Hiding search_hidden(const policies::FilePolicy& policy, const Grants& grants,
   const AsCaller as_caller(caller);
   const std::string& base =
       grants.workspace_source.empty() ? caller.directory : grants.workspace_source;
-  std::map<std::string, Expander> patterns;
+  std::map<std::string, PatternMatcher> patterns;
   Hiding hiding;
   for (const auto* list : {&policy.hide, &policy.hide_at_start}) {
     for (const std::string& text : *list)
@@ -175,7 +175,7 @@ Hiding search_hidden(const policies::FilePolicy& policy, const Grants& grants,
 
 HiddenPaths expand_hidden(const std::string& pattern, const std::string& base,
                           const Caller& caller) {
-  return Expander(pattern, base, caller).found;
+  return PatternMatcher(pattern, base, caller).found;
 }
 
 // The walk may be long, so a child does it.

@@ -10,7 +10,7 @@
 namespace stockade::supervisor {
 namespace {
 
-void dress(int fd, const struct stat& model, Owner owner) {
+void copy_attributes(int fd, const struct stat& model, Owner owner) {
   const std::array<timespec, 2> times = {model.st_atim, model.st_mtim};
   const mode_t bits = S_ISDIR(model.st_mode) ? 01777 : 0777;
   check(fchown(fd, owner.uid, owner.gid), "give a file to the task");
@@ -54,7 +54,7 @@ class TreeCopier {
       } else if (S_ISDIR(status.st_mode)) {
         const Fd copy = make_directory(destination, name, S_IRWXU);
         copy_contents(entry.get(), copy.get(), child, depth + 1);
-        dress(copy.get(), status, owner_);
+        copy_attributes(copy.get(), status, owner_);
       }
     }
   }
@@ -94,7 +94,7 @@ class TreeCopier {
 
 Fd make_directory_like(int parent, const std::string& name, const struct stat& model, Owner owner) {
   Fd directory = make_directory(parent, name, S_IRWXU);
-  dress(directory.get(), model, owner);
+  copy_attributes(directory.get(), model, owner);
   return directory;
 }
 
@@ -131,7 +131,7 @@ void copy_file(int source, int parent, const std::string& name, Owner owner) {
   const Fd original = open_at(AT_FDCWD, proc_path(source), O_RDONLY);
   const Fd copy = open_at(parent, name, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
   copy_bytes(original.get(), copy.get());
-  dress(copy.get(), status_of(source), owner);
+  copy_attributes(copy.get(), status_of(source), owner);
 }
 
 void copy_tree(int source, int destination, const HiddenPaths& hidden, Owner owner,

@@ -83,7 +83,7 @@ bool Mounter::give_to_task(const sandbox::Mount& mount, const Grant& grant) {
   // An exec can be any user of the block, its root too. All of a volume was made by tasks.
   const sandbox::Others others = caller_.uid == 0 || grant.key == kVolumesKey
                                      ? sandbox::Others::kInBlock
-                                     : sandbox::Others::kAsStrangers;
+                                     : sandbox::Others::kUnmapped;
   Fd& mapping = mappings_[{owner.uid, owner.gid, others}];
   if (!mapping) mapping = sandbox::make_mount_mapping(owner, identity_, others);
   return mount.try_idmap(mapping.get());

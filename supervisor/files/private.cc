@@ -5,6 +5,7 @@
 #include "base/os/process.h"
 #include "base/os/tree.h"
 #include "base/path.h"
+#include "base/plain.h"
 #include "base/system_paths.h"
 #include "supervisor/files/hidden.h"
 
@@ -56,16 +57,16 @@ void add_hard_links(HiddenPaths& on_host, const Grants& grants) {
   }
 }
 
-Value search(const policies::FilePolicy& policy, const Grants& grants, const HiddenPaths& hidden,
-             const Caller& caller) {
+PrivatePaths search(const policies::FilePolicy& policy, const Grants& grants,
+                    const HiddenPaths& hidden, const Caller& caller) {
   const AsCaller as_caller(caller);
   const std::string& base =
       grants.workspace_source.empty() ? caller.directory : grants.workspace_source;
   HiddenPaths on_host;
-  Value unmatched = Value::Array{};
+  std::vector<std::string> unmatched;
   for (const std::string& pattern : policy.private_paths) {
     const HiddenPaths matches = expand_hidden(pattern, base, caller);
-    if (matches.empty()) unmatched.push(pattern);
+    if (matches.empty()) unmatched.push_back(pattern);
     for (const auto& [path, extent] : matches) {
       if (!S_ISLNK(status_at(AT_FDCWD, path).value().st_mode)) on_host[path] = Hide::kWhole;
     }
@@ -84,9 +85,7 @@ Value search(const policies::FilePolicy& policy, const Grants& grants, const Hid
   for (const char* name : kSystemDirectories)
     add_within(join_path("/", name), join_path("/", name));
   add_within("/etc", "/etc");
-  return Object{{"inside", Value::list(inside)},
-                {"unmatched", std::move(unmatched)},
-                {"on_host", to_value(on_host)}};
+  return {std::move(inside), std::move(on_host), std::move(unmatched)};
 }
 
 }  // namespace
@@ -95,11 +94,8 @@ PrivatePaths find_private_paths(const policies::FilePolicy& policy, const Grants
                                 const HiddenPaths& hidden, const Caller& caller) {
   if (policy.private_paths.empty()) return {};
   try {
-    const Value found = in_child([&] { return search(policy, grants, hidden, caller); });
-    const std::vector<std::string> inside = found["inside"].texts();
-    return {{inside.begin(), inside.end()},
-            hidden_paths_from(found["on_host"]),
-            found["unmatched"].texts()};
+    return from_plain<PrivatePaths>(
+        in_child([&] { return to_plain(search(policy, grants, hidden, caller)); }));
   } catch (const Error& error) {
     throw error.at("files.private");
   }

@@ -12,13 +12,12 @@
 #include "base/os/self_filter.h"
 #include "base/os/sibling_program.h"
 #include "base/path.h"
+#include "protocol/socket_relay.h"
 #include "supervisor/files/relayed_connection.h"
 
 namespace stockade::supervisor {
 namespace {
 
-constexpr std::string_view kRelaySockets = "sockets";  // [listener, server]
-constexpr std::string_view kRelayReady = "ready";
 constexpr size_t kMostRelayedConnections = 512;  // More wait in the listener's backlog.
 constexpr int kRelayRetryMs = 10;
 constexpr int kRelayDrainMs = 1000;
@@ -117,9 +116,9 @@ int run_relay(Fd socket, int type, const Caller& caller) {
   try {
     close_all_but(supervisor.fd());
     confine_relay(caller, supervisor.fd());
-    Message sockets = supervisor.expect(kRelaySockets);
-    RelayLoop loop(supervisor.fd(), sockets.take_fd(0), sockets.take_fd(1), type);
-    supervisor.send(kRelayReady);
+    const auto sockets = protocol::expect<protocol::socket_relay::Sockets>(supervisor);
+    RelayLoop loop(supervisor.fd(), sockets.listener.take(), sockets.server.take(), type);
+    protocol::send(supervisor, protocol::socket_relay::Ready{});
     loop.run();
     return 0;
   } catch (const Error& error) {
@@ -163,8 +162,8 @@ SocketRelay::SocketRelay(std::pair<Fd, Fd> ends, int type, const Caller& caller)
 
 SocketRelay::SocketRelay(int listener, int server, int type, const Caller& caller)
     : SocketRelay(make_socket_pair(), type, caller) {
-  channel_.send(kRelaySockets, {}, {listener, server});
-  channel_.expect(kRelayReady);
+  protocol::send(channel_, protocol::socket_relay::Sockets{listener, server});
+  protocol::expect<protocol::socket_relay::Ready>(channel_);
 }
 
 SocketRelay::~SocketRelay() {

@@ -15,19 +15,18 @@ namespace stockade::supervisor {
 
 constexpr const char* kFeedbackFile = "feedback";  // Among the layers, for a later run too.
 
-Attempts::Attempts(const store::TaskRecord& record, store::Recorder& recorder,
-                   SandboxInstance& task, Judge& judge, LoopLink* link,
-                   std::function<void(const std::string&)> tell)
+Attempts::Attempts(const store::TaskRecord& record, TaskState& state, SandboxInstance& task,
+                   Verifier& verifier, LoopLink* link, std::function<void(const std::string&)> tell)
     : record_(record),
-      recorder_(recorder),
+      state_(state),
       task_(task),
-      judge_(judge),
+      verifier_(verifier),
       link_(link),
       tell_(std::move(tell)) {}
 
 void Attempts::begin(int root) {
   const Value& harness = task_.request().harness;
-  if (task_.spec().setup.empty()) judge_.keep_originals(root);
+  if (task_.spec().setup.empty()) verifier_.keep_originals(root);
   remove_tree(open_in_root(root, parent_path(inside::kOutput)).get(), base_name(inside::kOutput));
   printed_before_ = printed();
   if (link_ && harness["is_new_input"].flag()) link_->post("user", harness["input"].text());
@@ -51,34 +50,34 @@ void Attempts::count_model_call() {
 
 void Attempts::run() {
   const Value& harness = task_.request().harness;
-  for (task_.run(); task_.is_resting(); task_.run()) {
-    last_ = recorder_.result();
+  for (task_.run(); task_.is_between_attempts(); task_.run()) {
+    last_ = state_.result();
     last_.output = take_output();
-    last_.status = store::Status::kVerifying;
+
     last_.waiting_for.clear();
     ++last_.attempts;
-    recorder_.move_to(last_);
-    judge_.examine(last_, *last_.output);
-    const std::string feedback = judge_.feedback(last_);
+    state_.begin_checks(last_);
+    verifier_.run_checks(last_, *last_.output);
+    const std::string feedback = verifier_.feedback(last_);
     if (!link_) replace_file(task_.layers(), kFeedbackFile, feedback);
     if (link_ && !feedback.empty())
       link_->post("tool", feedback);  // If not for now, for a later run.
     is_final_ = feedback.empty() ||
                 last_.attempts > harness["acceptance"]["retries"].as<uint64_t>() ||
-                !task_.is_resting();
+                !task_.is_between_attempts();
     if (is_final_) break;
     for (const store::CheckResult& check : last_.checks) {
       if (!check.passed) tell_(format("check FAILED: {}", check.name));
     }
     tell_(format("retry {} of {}", last_.attempts, harness["acceptance"]["retries"].integer()));
-    last_.status = store::Status::kRunning;
-    recorder_.move_to(last_);
+    state_.retry(last_);
     task_.run_again(variables());
   }
   if (!is_final_ || has_printed_output_ || last_.output->empty() ||
       !harness["prints_output"].flag())
     return;
-  task_.job()->streams().add_to_output(*last_.output + (last_.output->ends_with('\n') ? "" : "\n"));
+  task_.command()->streams().add_to_output(*last_.output +
+                                           (last_.output->ends_with('\n') ? "" : "\n"));
 }
 
 std::string Attempts::take_output() {
@@ -87,7 +86,7 @@ std::string Attempts::take_output() {
     if (!output) throw Error("the agent loop ended without an answer");
     return *output;
   }
-  const int root = task_.job()->root();
+  const int root = task_.command()->root();
   const off_t start = std::exchange(printed_before_, printed());
   const Fd file = open_in_root(root, inside::kOutput);
   has_printed_output_ = !file || !S_ISREG(status_of(file.get()).st_mode);
@@ -107,7 +106,7 @@ std::string Attempts::take_output_file(int file) const {
     throw Error("the harness's answer is longer than 1MiB",
                 "have it write the rest to the workspace");
   std::string output = read_file(AT_FDCWD, proc_path(file), protocol::kLongestHarnessText);
-  remove_tree(open_in_root(task_.job()->root(), parent_path(inside::kOutput)).get(),
+  remove_tree(open_in_root(task_.command()->root(), parent_path(inside::kOutput)).get(),
               base_name(inside::kOutput));
   return output;
 }

@@ -9,8 +9,8 @@ namespace stockade::supervisor {
 class Attempts {
  public:
   // `link` is null unless it is the built-in loop's. `tell` reaches a caller who is watching.
-  Attempts(const store::TaskRecord& record, store::Recorder& recorder, SandboxInstance& task,
-           Judge& judge, LoopLink* link, std::function<void(const std::string&)> tell);
+  Attempts(const store::TaskRecord& record, TaskState& state, SandboxInstance& task,
+           Verifier& verifier, LoopLink* link, std::function<void(const std::string&)> tell);
 
   // Before the first program runs.
   void begin(int root);
@@ -27,9 +27,9 @@ class Attempts {
   off_t printed() const;
 
   const store::TaskRecord& record_;
-  store::Recorder& recorder_;
+  TaskState& state_;
   SandboxInstance& task_;
-  Judge& judge_;
+  Verifier& verifier_;
   LoopLink* link_;
   std::function<void(const std::string&)> tell_;
   store::Result last_;

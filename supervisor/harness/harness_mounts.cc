@@ -31,7 +31,7 @@ HarnessMounts::HarnessMounts(const protocol::RunRequest& request, int snapshot)
     (policies::is_for_checks(path) ? for_checks_ : for_task_).files[path] = std::move(file);
 }
 
-void HarnessMounts::bring_what_both_have(sandbox::Sandbox& sandbox, int layers, Owner task) const {
+void HarnessMounts::add_common_mounts(sandbox::Sandbox& sandbox, int layers, Owner task) const {
   show(sandbox, for_task_, layers, "harness", inside::kHarness, task, false);
   for (const Value& part : request_.harness["parts"].items()) {
     show(sandbox, for_task_.part(part["path"].text()), layers,
@@ -41,15 +41,15 @@ void HarnessMounts::bring_what_both_have(sandbox::Sandbox& sandbox, int layers, 
   sandbox.place(sealed_file("input", request_.harness["input"].text()), {inside::kInput});
 }
 
-void HarnessMounts::bring_to_task(sandbox::Sandbox& sandbox, int layers, Owner task) const {
-  bring_what_both_have(sandbox, layers, task);
+void HarnessMounts::add_to_task(sandbox::Sandbox& sandbox, int layers, Owner task) const {
+  add_common_mounts(sandbox, layers, task);
   if (request_.command.at(0) == protocol::kAgentProgram)
     sandbox.place(sealed_file("agent", to_byte_json(request_.harness["agent"])),
                   {inside::kAgentSettings});
 }
 
-void HarnessMounts::bring_to_check(sandbox::Sandbox& sandbox, int layers, Owner task) const {
-  bring_what_both_have(sandbox, layers, task);
+void HarnessMounts::add_to_check(sandbox::Sandbox& sandbox, int layers, Owner task) const {
+  add_common_mounts(sandbox, layers, task);
   show(sandbox, for_checks_.part("checks"), layers, "checks", inside::kChecks, task, false);
 }
 

@@ -13,11 +13,11 @@ class HarnessMounts {
 
   const std::string& snapshot() const { return snapshot_; }
   // `task` is who the sandbox's user is on the host.
-  void bring_to_task(sandbox::Sandbox& sandbox, int layers, Owner task) const;
-  void bring_to_check(sandbox::Sandbox& sandbox, int layers, Owner task) const;
+  void add_to_task(sandbox::Sandbox& sandbox, int layers, Owner task) const;
+  void add_to_check(sandbox::Sandbox& sandbox, int layers, Owner task) const;
 
  private:
-  void bring_what_both_have(sandbox::Sandbox& sandbox, int layers, Owner task) const;
+  void add_common_mounts(sandbox::Sandbox& sandbox, int layers, Owner task) const;
 
   const protocol::RunRequest& request_;
   std::string snapshot_;

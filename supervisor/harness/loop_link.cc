@@ -19,9 +19,9 @@ Fd reopened(const Fd& file) {
 
 }  // namespace
 
-LoopLink::LoopLink(EventLoop& loop, store::Recorder& recorder, Questions& questions, int layers,
-                   Fd replay, Fail fail)
-    : recorder_(recorder),
+LoopLink::LoopLink(EventLoop& loop, TaskState& state, Questions& questions, int layers, Fd replay,
+                   Fail fail)
+    : state_(state),
       questions_(questions),
       fail_(std::move(fail)),
       conversation_(open_at(layers, store::kConversationFile, O_RDWR | O_APPEND | O_CREAT, 0600)),
@@ -36,7 +36,7 @@ LoopLink::LoopLink(EventLoop& loop, store::Recorder& recorder, Questions& questi
   task_end_ = std::move(theirs);
   channel_ = std::make_unique<Channel>(std::move(ours));
   watch_ = std::make_unique<Watch>(loop, channel_->fd());
-  watch_->when_readable([this] { hear(); });
+  watch_->when_readable([this] { receive(); });
 }
 
 bool LoopLink::post(const char* origin, const std::string& text) {
@@ -54,14 +54,14 @@ bool LoopLink::post(const char* origin, const std::string& text) {
 void LoopLink::record(const Value& entry) {
   if (status_of(conversation_.get()).st_size > kLongestConversation)
     throw Error("the conversation is longer than 512MiB", "start a new task");
-  recorder_.note("agent", {{"entry", entry}});
+  state_.note("agent", {{"entry", entry}});
   write_all(conversation_.get(), to_json(entry) + "\n");
 }
 
-void LoopLink::hear() {
+void LoopLink::receive() {
   try {
     if (const std::optional<Message> message = channel_->receive()) answer(*message);
-    watch_->when_readable([this] { hear(); });
+    watch_->when_readable([this] { receive(); });
   } catch (const Error& error) {
     fail_(store::Status::kError, error.at("the agent loop"), {});
   }
@@ -74,7 +74,7 @@ void LoopLink::answer(const Message& message) {
   std::vector<Fd> fds;
   if (message.type == protocol::from_loop::kBegin) {
     inbox_.clear();  // It is about to read them all.
-    reply = {{"run", run_}, {"task", recorder_.result().id}};
+    reply = {{"run", run_}, {"task", state_.result().id}};
     fds.push_back(reopened(conversation_));
     if (replay_) fds.push_back(reopened(replay_));
   } else if (message.type == protocol::from_loop::kRecord) {

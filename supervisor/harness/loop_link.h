@@ -15,7 +15,7 @@ class LoopLink {
   using Fail = std::function<void(store::Status, const Error&, std::optional<std::string> limit)>;
 
   // The conversation is among the layers, so that a copy of the files has its own.
-  LoopLink(EventLoop& loop, store::Recorder& recorder, Questions& questions, int layers, Fd replay,
+  LoopLink(EventLoop& loop, TaskState& state, Questions& questions, int layers, Fd replay,
            Fail fail);
 
   int task_end() const { return task_end_.get(); }
@@ -25,11 +25,11 @@ class LoopLink {
   std::optional<std::string> take_output() { return std::exchange(output_, std::nullopt); }
 
  private:
-  void hear();
+  void receive();
   void answer(const Message& message);
   void record(const Value& entry);
 
-  store::Recorder& recorder_;
+  TaskState& state_;
   Questions& questions_;
   Fail fail_;
   Fd conversation_;

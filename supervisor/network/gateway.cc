@@ -12,16 +12,16 @@ GatewayProcess::GatewayProcess(const SiblingProgram& program, std::optional<uint
   auto [process, calls] = program.start([&] { give_up_privilege(host_id); });
   process_ = std::make_unique<Process>(std::move(process));
   calls_ = std::make_unique<Channel>(std::move(calls));
-  std::pair<Fd, Fd> spec = make_socket_pair();
-  set_nonblocking(spec.first.get());
-  spec_ = std::make_unique<Channel>(std::move(spec.first));
-  fds.insert(fds.begin(), spec.second.get());
+  std::pair<Fd, Fd> orders = make_socket_pair();
+  set_nonblocking(orders.first.get());
+  orders_ = std::make_unique<Channel>(std::move(orders.first));
+  fds.insert(fds.begin(), orders.second.get());
   calls_->send(protocol::to_gateway::kServe, std::move(settings), fds);
 }
 
-void GatewayProcess::watch(EventLoop& loop, Hear hear,
+void GatewayProcess::watch(EventLoop& loop, OnMessage on_message,
                            std::function<void(const Error&)> on_failure) {
-  hear_ = std::move(hear);
+  on_message_ = std::move(on_message);
   on_failure_ = std::move(on_failure);
   set_nonblocking(calls_->fd());
   watch_ = std::make_unique<Watch>(loop, calls_->fd());
@@ -36,7 +36,7 @@ void GatewayProcess::take_calls() {
       const std::optional<Message> message = calls_->receive();
       if (!message) break;
       if (message->type == kFailedMessage) throw failure_in(*message).at("the gateway failed");
-      hear_(*message);
+      on_message_(*message);
     }
     if (calls_->at_end()) throw Error("the gateway died");
     watch_->when_readable([this] { take_calls(); });
@@ -46,9 +46,9 @@ void GatewayProcess::take_calls() {
   }
 }
 
-bool GatewayProcess::await_exit(std::chrono::milliseconds patience, const Hear& hear) {
+bool GatewayProcess::await_exit(std::chrono::milliseconds timeout, const OnMessage& on_message) {
   using Clock = std::chrono::steady_clock;
-  const Clock::time_point deadline = Clock::now() + patience;
+  const Clock::time_point deadline = Clock::now() + timeout;
   watch_.reset();
   set_nonblocking(calls_->fd());
   while (!calls_->at_end()) {
@@ -59,7 +59,7 @@ bool GatewayProcess::await_exit(std::chrono::milliseconds patience, const Hear& 
     const std::optional<Message> message = calls_->receive();
     if (message && message->type == kFailedMessage)
       throw failure_in(*message).at("the gateway failed");
-    if (message) hear(*message);
+    if (message) on_message(*message);
   }
   return process_->fd() < 0 || process_->wait().code == 0;
 }

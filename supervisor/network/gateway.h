@@ -16,28 +16,28 @@ namespace stockade::supervisor {
 // The supervisor's hold on the gateway process, which is killed with this object.
 class GatewayProcess {
  public:
-  using Hear = std::function<void(const Message&)>;
+  using OnMessage = std::function<void(const Message&)>;
 
   // `host_id` is the user and group that it runs as; without one, it keeps the caller's.
   GatewayProcess(const SiblingProgram& program, std::optional<uint32_t> host_id, Object settings,
                  std::vector<int> fds);
 
   Channel& calls() { return *calls_; }
-  void order(std::string_view type, Object body = {}) { spec_->send(type, std::move(body)); }
+  void order(std::string_view type, Object body = {}) { orders_->send(type, std::move(body)); }
 
   // Whatever `hear` throws is a failure, as the gateway's death is.
-  void watch(EventLoop& loop, Hear hear, std::function<void(const Error&)> on_failure);
+  void watch(EventLoop& loop, OnMessage on_message, std::function<void(const Error&)> on_failure);
   // Hears it out, without the loop. False unless it has exited with 0 in time.
-  bool await_exit(std::chrono::milliseconds patience, const Hear& hear);
+  bool await_exit(std::chrono::milliseconds timeout, const OnMessage& on_message);
 
  private:
   void take_calls();
 
   std::unique_ptr<Process> process_;
   std::unique_ptr<Channel> calls_;
-  std::unique_ptr<Channel> spec_;
+  std::unique_ptr<Channel> orders_;
   std::unique_ptr<Watch> watch_;
-  Hear hear_;
+  OnMessage on_message_;
   std::function<void(const Error&)> on_failure_;
 };
 

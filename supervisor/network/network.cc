@@ -42,7 +42,7 @@ std::map<std::string, std::string> Network::trust_variables() const {
   return variables;
 }
 
-void Network::furnish(sandbox::Sandbox& sandbox) {
+void Network::populate(sandbox::Sandbox& sandbox) {
   program_.emplace("stockade-gateway");
   inside_ = sandbox.take_sockets();
   for (const uint16_t port : spec_.egress.published) {
@@ -110,17 +110,17 @@ GatewayProcess& Network::gateway() {
 
 void Network::watch_gateway() {
   gateway_->watch(
-      *loop_, [this](const Message& message) { hear(message); },
+      *loop_, [this](const Message& message) { receive(message); },
       [this](const Error& error) {
         if (!std::exchange(is_stopped_, true)) hooks_.on_failure(error);
       });
 }
 
-void Network::hear(const Message& message) {
+void Network::receive(const Message& message) {
   const Value& body = message.body;
   if (message.type == protocol::from_gateway::kRecord ||
       message.type == protocol::from_gateway::kNote) {
-    tally_.add(body["event"].text(), body["fields"]);
+    totals_.add(body["event"].text(), body["fields"]);
     hooks_.note(body["event"].text(), body["fields"].members());
     if (message.type == protocol::from_gateway::kNote) return;
   } else if (message.type == protocol::from_gateway::kAsk && hooks_.on_question) {
@@ -137,9 +137,9 @@ void Network::hear(const Message& message) {
   } else if (message.type == protocol::from_gateway::kSockets && !spec_.egress.published.empty()) {
     return send_sockets(body["is_v4"].flag());
   } else if (message.type == protocol::from_gateway::kObeyed && !awaiting_.empty()) {
-    const Obeyed on_obeyed = std::move(awaiting_.front());
+    const OnApplied on_applied = std::move(awaiting_.front());
     awaiting_.pop_front();
-    return on_obeyed(body["changed"].flag());
+    return on_applied(body["changed"].flag());
   } else {
     throw Error(format("the gateway may not say \"{}\"", message.type));
   }
@@ -170,7 +170,7 @@ void Network::watch_unrouted(size_t index) {
                              {"rule", "it is not granted"},
                              {"cure", "--allow " + shell_quoted(target)},
                              {"via", place.text()}};
-      tally_.add("denial", fields);
+      totals_.add("denial", fields);
       hooks_.note("denial", fields);
     });
     refuse_again_->after(2ms, [this] {
@@ -187,15 +187,15 @@ void Network::answer(int64_t question, bool granted, bool is_final, const std::s
       {{"question", question}, {"granted", granted}, {"is_final", is_final}, {"reason", reason}});
 }
 
-void Network::revoke(const std::string& target, Obeyed on_obeyed) {
+void Network::revoke(const std::string& target, OnApplied on_applied) {
   gateway().order(protocol::to_gateway::kRevoke, {{"target", target}});
   revoked_.push_back(target);
-  awaiting_.push_back(std::move(on_obeyed));
+  awaiting_.push_back(std::move(on_applied));
 }
 
-void Network::end_setup(Obeyed on_obeyed) {
+void Network::end_setup(OnApplied on_applied) {
   gateway().order(protocol::to_gateway::kEndSetup);
-  awaiting_.push_back(std::move(on_obeyed));
+  awaiting_.push_back(std::move(on_applied));
 }
 
 void Network::stop() {
@@ -204,7 +204,7 @@ void Network::stop() {
 }
 
 void Network::conclude(store::Result& result) {
-  const GatewayProcess::Hear hear_out = [this](const Message& message) { hear(message); };
+  const GatewayProcess::OnMessage on_message = [this](const Message& message) { receive(message); };
   first_use_.clear();
   awaiting_.assign(awaiting_.size(), [](bool) {});
   loop_ = nullptr;
@@ -213,19 +213,19 @@ void Network::conclude(store::Result& result) {
   try {
     if (!is_stopped_ && (gateway_ || std::ranges::any_of(sockets(), is_readable))) {
       gateway().order(protocol::to_gateway::kDrain);
-      if (!gateway_->await_exit(10s, hear_out))
+      if (!gateway_->await_exit(10s, on_message))
         result.warnings.emplace_back(
             "a server did not take all that the task sent, so its connection was reset");
     }
     stop();
-    if (gateway_) gateway_->await_exit(5s, hear_out);
+    if (gateway_) gateway_->await_exit(5s, on_message);
   } catch (const Error& error) {
     hooks_.on_failure(error);
   }
   gateway_.reset();
   published_.clear();
   std::ranges::copy(spec_.egress.doubts, std::back_inserter(result.warnings));
-  tally_.report(result);
+  totals_.report(result);
 }
 
 }  // namespace stockade::supervisor

@@ -23,7 +23,7 @@ class Network {
     std::function<void(Budget)> on_exhausted;
     std::function<void(const Error&)> on_failure;
   };
-  using Obeyed = std::function<void(bool changed)>;
+  using OnApplied = std::function<void(bool changed)>;
 
   // `secrets` is as the client sent it.
   Network(const protocol::LaunchSpec& spec, Fd secrets, std::optional<uint32_t> gateway_id,
@@ -32,14 +32,14 @@ class Network {
   std::map<std::string, std::string> trust_variables() const;
 
   // Before the sandbox is told to go.
-  void furnish(sandbox::Sandbox& sandbox);
+  void populate(sandbox::Sandbox& sandbox);
   void watch(EventLoop& loop);
 
   void answer(int64_t question, bool granted, bool is_final, const std::string& reason);
-  void revoke(const std::string& target, Obeyed on_obeyed);
+  void revoke(const std::string& target, OnApplied on_applied);
   // The targets that were revoked, in this run or an earlier one.
   const std::vector<std::string>& revoked() const { return revoked_; }
-  void end_setup(Obeyed on_obeyed);
+  void end_setup(OnApplied on_applied);
 
   // Breaks every connection, so that no server takes a part for the whole.
   void stop();
@@ -49,7 +49,7 @@ class Network {
  private:
   GatewayProcess& gateway();
   void watch_gateway();
-  void hear(const Message& message);
+  void receive(const Message& message);
   void send_sockets(bool is_v4);
   void watch_unrouted(size_t index);
   void place_trust(sandbox::Sandbox& sandbox);
@@ -61,8 +61,8 @@ class Network {
   Hooks hooks_;
   std::vector<std::string> revoked_ = spec_.egress.revoked;
   bool is_stopped_ = false;
-  Tally tally_;
-  std::deque<Obeyed> awaiting_;
+  NetworkTotals totals_;
+  std::deque<OnApplied> awaiting_;
 
   EventLoop* loop_ = nullptr;
   std::optional<SiblingProgram>

@@ -17,7 +17,7 @@ constexpr std::string_view kEvents =
 
 }  // namespace
 
-void Tally::add(const std::string& event, const Value& fields) {
+void NetworkTotals::add(const std::string& event, const Value& fields) {
   const auto is_forged = [](const Value::Member& field) {
     return is_among(field.key, "seq time type prev") || field.value.is<Object>();
   };
@@ -47,7 +47,7 @@ void Tally::add(const std::string& event, const Value& fields) {
   }
 }
 
-void Tally::add_denial(const Value& fields) {
+void NetworkTotals::add_denial(const Value& fields) {
   store::Denial denial{"network", fields["target"].text(), fields["rule"].text(),
                        fields["cure"].text()};
   const auto find = [&] {
@@ -64,7 +64,7 @@ void Tally::add_denial(const Value& fields) {
   }
 }
 
-void Tally::report(store::Result& result) const {
+void NetworkTotals::report(store::Result& result) const {
   Charge total = settled_;
   for (const auto& [call, charge] : reserved_)
     total = {total.tokens + charge.tokens, total.cost + charge.cost};

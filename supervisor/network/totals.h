@@ -9,7 +9,7 @@
 namespace stockade::supervisor {
 
 // What the gateway's events add up to.
-class Tally {
+class NetworkTotals {
  public:
   // Throws for an event that the gateway has no business writing, and once there are too many.
   void add(const std::string& event, const Value& fields);

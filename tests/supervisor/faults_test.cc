@@ -1,9 +1,11 @@
 // Promises 1 and 6, under failures and kills.
 
+#include <linux/fs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <random>
 #include <thread>
 
@@ -60,6 +62,58 @@ std::vector<Step> set_up_steps(const std::vector<Step>& all) {
     }
   }
   return steps;
+}
+
+// A set-up call whose failure need not refuse the run.
+struct HarmlessFailure {
+  std::string_view process;
+  std::string_view calls;
+  std::string_view reason;
+  std::string_view warning;  // What the user must then be told.
+  std::optional<uint64_t> second_argument;
+};
+
+constexpr auto kHarmlessFailures = std::to_array<HarmlessFailure>({
+    {kSupervisor, "ioctl", "a reflink becomes a plain copy", "", FICLONE},
+    {kSupervisor, "eventfd2", "Asio makes a pipe instead"},
+    {kSupervisor, "epoll_ctl", "Asio adds its eventfd, which only other threads would use"},
+    {kSupervisor, "fanotify_init inotify_init1", "seccomp takes over the audit of files",
+     "audited through seccomp"},
+    {kInit, "capget", "libcap asks for the kernel's version, and has a default"},
+    {kCommand, "newfstatat access", "the search of PATH goes on to the next directory"},
+});
+
+bool is_harmless(const Step& fault, const Outcome& outcome) {
+  // On a host with no cgroups to give, "auto" does without them whatever the reason, and says so.
+  if (!world().has_budgets && fault.process == kSupervisor &&
+      contains(outcome.err, "not enforcing cpu_time") &&
+      contains(outcome.err, "Input/output error"))
+    return true;
+  return std::ranges::any_of(kHarmlessFailures, [&](const HarmlessFailure& harmless) {
+    return harmless.process == fault.process && is_one_of(fault.call, harmless.calls) &&
+           contains(outcome.err, std::string(harmless.warning)) &&
+           harmless.second_argument.value_or(fault.second_argument) == fault.second_argument;
+  });
+}
+
+// A script that writes what confines it to out/ran. It touches only the test's own files.
+std::string confinement_report(const std::string& read_only) {
+  std::string script =
+      "exec >out/ran 2>/dev/null; grep -E '^(Uid|Gid|Groups|Cap|NoNewPrivs|Seccomp)' "
+      "/proc/self/status; "
+      "cut -d' ' -f5,6 /proc/self/mountinfo; ls /sys/class/net; cat ~/.profile; "
+      "cat .env || echo hidden; touch " +
+      read_only + "/f || echo read-only; ";
+  for (const char* kind : {"user", "mnt", "pid", "net", "ipc", "uts", "cgroup"}) {
+    script += format("test $(readlink /proc/self/ns/{0}) = '{1}' && echo shared {0}; ", kind,
+                     read_link(AT_FDCWD, format("/proc/self/ns/{}", kind)));
+  }
+  return script + "true";
+}
+
+size_t messages_of_supervisor(const std::vector<Step>& steps) {
+  return std::ranges::count_if(
+      steps, [](const Step& s) { return s.process == kSupervisor && s.call == "sendmsg"; });
 }
 
 class Faults : public Scratch {
@@ -126,47 +180,57 @@ class Faults : public Scratch {
 using Kills = Faults;
 
 TEST_F(Faults, WhicheverSetUpStepFailsNothingRunsAndNothingRemains) {
-  host("mkdir out; echo dummy >.env; touch ../outside/f ~/.profile");
+  host("mkdir out; echo dummy >.env; touch ../outside/f; echo profile >~/.profile");
   const Launch task =
       launch(run_line({"--write", "out", "--read", outside_, "--copy", "~/.profile", "--hide",
                        ".env", "--allow", "localhost:9", "--cpu-time", "60"}) +
-             Words{"--", "touch", "out/ran"});
-  const auto ran = [&] { return unlink((workspace_ + "/out/ran").c_str()) == 0; };
+             Words{"--", "sh", "-c", confinement_report(outside_)});
+  const auto take_report = [&] {
+    std::optional<std::string> text = read_if_present(AT_FDCWD, workspace_ + "/out/ran");
+    unlink((workspace_ + "/out/ran").c_str());
+    return text;
+  };
   ASSERT_EQ(trace(task).outcome.code, 0);  // It makes the state directory, which later runs find.
   const std::vector<Step> steps = set_up_steps(trace(task).steps);
-  ASSERT_TRUE(ran());
   ASSERT_GT(steps.size(), 400U);
+  const std::string confined = take_report().value_or("");
+  for (const char* fact : {"CapBnd:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2",
+                           "profile\nhidden\nread-only\n"})
+    ASSERT_TRUE(contains(confined, fact)) << confined;
+  ASSERT_FALSE(contains(confined, "shared ")) << confined;
 
-  size_t missed = 0;
   for (const Step& step : steps) {
-    const std::string name = format("{} #{} {}", step.process, step.index, step.call);
-    const auto spoiled = trace(task, step);
-    const Outcome& outcome = spoiled.outcome;
-    // On a busy machine, a run may make a call more or less than the first did.
-    const bool has_missed = std::ranges::none_of(spoiled.steps, [&](const Step& made) {
-      return made.process == step.process && made.index == step.index && made.call == step.call;
-    });
-    if (has_missed) {
-      ran();
-      ++missed;
-    } else if (ran()) {
-      // A reflink that fails becomes a plain copy; Asio does without its eventfd; libcap asks for a
-      // version that it can do without; the search for the program goes on; and "auto" does without
-      // a cgroup, and the audit without fanotify, and each says so.
-      const bool is_allowed =
-          (step.process == kSupervisor && is_one_of(step.call, "ioctl eventfd2 epoll_ctl")) ||
-          step.call == "capget" || contains(outcome.err, "audited through seccomp") ||
-          contains(outcome.err, "audit is incomplete") ||
-          (step.process == "0.1.1.1" && is_one_of(step.call, "newfstatat access")) ||
-          (!world().has_budgets && contains(outcome.err, "Input/output error"));
-      EXPECT_TRUE(is_allowed) << name << ": " << outcome;
-    } else {
-      EXPECT_EQ(outcome.code, 125) << name << ": " << outcome;
-      EXPECT_TRUE(contains(outcome.err, "stockade: ")) << name;
+    const std::string name = format("{} {} #{}", step.process, step.call, step.index);
+    // A run may make a call once more or once less than the first did. It is tried again if it
+    // never makes this one, or only after the supervisor has sent the last message of the set-up.
+    bool has_hit = false;
+    for (int tries = 0; !has_hit && tries < 5; ++tries) {
+      const auto spoiled = trace(task, step);
+      const Outcome& outcome = spoiled.outcome;
+      const std::optional<std::string> report = take_report();
+      ASSERT_NO_FATAL_FAILURE(expect_nothing_remains(name));
+      has_hit = spoiled.has_injected &&
+                (step.call == "sendmsg" ||
+                 messages_of_supervisor(spoiled.steps) < messages_of_supervisor(steps));
+      if (report) {
+        EXPECT_EQ(*report, confined) << name;
+      }
+      if (!has_hit) continue;
+      if (report) {
+        const Step& fault =
+            *std::find_if(spoiled.steps.rbegin(), spoiled.steps.rend(),
+                          [&](const Step& made) { return made.process == step.process; });
+        EXPECT_TRUE(is_harmless(fault, outcome))
+            << name << ", with " << fault.second_argument << ": " << outcome;
+        EXPECT_EQ(outcome.code, 0) << name << ": " << outcome;
+      } else {
+        EXPECT_EQ(outcome.code, 125) << name << ": " << outcome;
+        EXPECT_TRUE(contains(outcome.err, "stockade: ")) << name;
+      }
     }
-    ASSERT_NO_FATAL_FAILURE(expect_nothing_remains(name));
+    EXPECT_TRUE(has_hit) << name << " was never injected";
   }
-  EXPECT_LT(missed, steps.size() / 2);
+  RecordProperty("faults", static_cast<int>(steps.size()));
 }
 
 TEST_F(Kills, TheClientAtAnyInstant) {

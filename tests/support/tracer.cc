@@ -74,11 +74,12 @@ class Tracer {
   }
 
   std::vector<Step> steps;
+  bool has_injected = false;
 
  private:
   struct Tracee {
     std::string name;
-    size_t calls = 0;
+    std::map<std::string, size_t> calls;  // How many of each name it has made.
     int children = 0;
     bool awaits_name = false;
     bool is_spoiled = false;
@@ -100,8 +101,8 @@ class Tracer {
       signal = WSTOPSIG(status);
     }
     // Stopping at calls is slow, so with a fault to make, only those that lead up to it stop.
-    const bool stops = !fault_ || tracee.is_spoiled ||
-                       (tracee.name == fault_->process && tracee.calls <= fault_->index);
+    const bool stops =
+        !fault_ || tracee.is_spoiled || (tracee.name == fault_->process && !has_injected);
     ptrace(stops ? PTRACE_SYSCALL : PTRACE_CONT, pid, 0, signal);
   }
 
@@ -127,9 +128,12 @@ class Tracer {
       if (std::exchange(tracee.is_spoiled, false)) spoil(pid, false);
       return;
     }
-    const Step step{tracee.name, tracee.calls++, syscall_name(static_cast<int>(info.entry.nr))};
+    const std::string call = syscall_name(static_cast<int>(info.entry.nr));
+    const Step step{tracee.name, tracee.calls[call]++, call, false, info.entry.args[1]};
     steps.push_back(step);
-    tracee.is_spoiled = fault_ && fault_->process == step.process && fault_->index == step.index;
+    tracee.is_spoiled = fault_ && fault_->process == step.process && fault_->call == call &&
+                        fault_->index == step.index;
+    has_injected = has_injected || tracee.is_spoiled;
     if (tracee.is_spoiled) spoil(pid, true);
     if (tracee.is_spoiled && fault_->kills) kill(pid, SIGKILL);
   }
@@ -148,7 +152,7 @@ Trace trace(Launch launch, const std::optional<Step>& fault) {
   const int code = tracer.follow(child.pid());
   Outcome outcome = child.read_to_end();
   outcome.code = code;
-  return {std::move(tracer.steps), std::move(outcome)};
+  return {std::move(tracer.steps), std::move(outcome), tracer.has_injected};
 }
 
 }  // namespace stockade::test

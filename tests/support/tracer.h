@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,14 +13,16 @@ namespace stockade::test {
 // "0.1" its first child, "0.1.2" that child's second.
 struct Step {
   std::string process;
-  size_t index;  // Among that process's calls.
+  size_t index;  // Among that process's calls of this name, so that other calls cannot shift it.
   std::string call;
-  bool kills = false;  // As a fault: SIGKILL, in place of an error.
+  bool kills = false;            // As a fault: SIGKILL, in place of an error.
+  uint64_t second_argument = 0;  // Only reported, to tell an ioctl or fcntl from another.
 };
 
 struct Trace {
   std::vector<Step> steps;  // In the order that they began.
   Outcome outcome;
+  bool has_injected = false;  // The fault was reached. It is then the last step of its process.
 };
 
 // Runs a program and all that it starts under ptrace. If `fault` is given, that call is not made,

@@ -1,0 +1,57 @@
+#include "supervisor/background_job.h"
+
+#include <unistd.h>
+
+#include <optional>
+#include <utility>
+
+#include "protocol/message.h"
+
+namespace stockade::supervisor {
+namespace {
+
+// From the child to its parent.
+struct JobResult {
+  static constexpr std::string_view kType = "job_result";
+  Value value;
+};
+
+Process start_job(const std::function<Value()>& job, Fd socket, int parents_end) {
+  Channel parent(std::move(socket));
+  return Process::start([&] {
+    close(parents_end);  // Or the child could not tell that its parent has died.
+    try {
+      die_with_parent(parent.fd());
+      protocol::send(parent, JobResult{job()});
+    } catch (...) {
+      parent.send_failure(current_error());
+    }
+    return 0;
+  });
+}
+
+}  // namespace
+
+BackgroundJob::BackgroundJob(EventLoop& loop, const std::function<Value()>& job,
+                             std::function<void(const Value&)> on_done)
+    : BackgroundJob(loop, job, make_socket_pair()) {
+  on_done_ = std::move(on_done);
+  set_nonblocking(channel_.fd());
+  watch_.when_readable([this] { receive(); });
+}
+
+BackgroundJob::BackgroundJob(EventLoop& loop, const std::function<Value()>& job,
+                             std::pair<Fd, Fd> sockets)
+    : channel_(std::move(sockets.first)),
+      child_(start_job(job, std::move(sockets.second), channel_.fd())),
+      watch_(loop, channel_.fd()) {}
+
+void BackgroundJob::receive() {
+  std::optional<Message> message = channel_.receive();
+  if (channel_.at_end()) throw Error("a child process ended before it gave its result");
+  if (!message) return watch_.when_readable([this] { receive(); });
+  if (!protocol::is<JobResult>(message)) throw failure_in(*message);
+  std::exchange(on_done_, nullptr)(protocol::decode<JobResult>(*message).value);
+}
+
+}  // namespace stockade::supervisor
