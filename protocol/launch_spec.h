@@ -5,29 +5,37 @@
 
 namespace stockade::protocol {
 
-// What a supervisor must know of a sandbox's network. The gateway decides all the rest.
+// The part of a sandbox's network policy that the supervisor acts on. The gateway makes every
+// decision about a connection.
 struct Egress {
-  Value policy = Object{};  // These two are passed to the gateway unread.
+  Value policy = Object{};  // This and `wiring` are passed to the gateway unread.
   Value wiring;
   std::vector<std::string> revoked;  // Targets that were revoked in an earlier run.
-  std::vector<SocketAddress> doors;  // Loopback ports that the gateway serves.
-  std::vector<SocketAddress> traps;  // For every other address of their families.
-  std::vector<uint16_t> published;   // Ports of the host.
+  std::vector<SocketAddress> doors;  // Loopback addresses in the task at which the gateway listens.
+  // Transparent listeners, at most one for each address family. Every TCP connection of that family
+  // that leaves the loopback is diverted to it.
+  std::vector<SocketAddress> traps;
+  std::vector<uint16_t> published;  // Ports of the host that lead into the task.
+  // Variables that stand in for secrets inside the task.
   std::map<std::string, std::string> placeholders;
+  // Warnings about the network policy, for the result.
   std::vector<std::string> doubts;
+  // How long a question waits for its answer.
   std::optional<policies::Duration> ask_time;
   bool has_providers = false;
+  // The task is given certificate authorities beyond the host's.
   bool changes_trust = false;
 };
 
-// A policy as a supervisor takes it: read already, and joined with what was found on this host.
+// A policy in the form that a supervisor enforces: parsed once by the client, and resolved against
+// this host. The supervisor parses no policy.
 struct LaunchSpec {
   policies::Confinement confinement = policies::Confinement::kRequire;
   policies::Limits limits;
   policies::FilePolicy files;
   policies::ProcessPolicy process;
   policies::AuditLevel audit = policies::AuditLevel::kFiles;
-  std::string setup;  // The command that runs first.
+  std::string setup;  // A shell command that runs before the task's own.
   Egress egress;
   std::vector<std::string> warnings;               // For the result.
   std::map<std::string, Egress> egress_of_checks;  // By the hosts of a check, joined with spaces.

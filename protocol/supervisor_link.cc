@@ -17,7 +17,8 @@ namespace {
 
 constexpr const char* kSupervisor = "stockade-supervisor";
 
-// With nothing of the caller's: no descriptor, variable, signal setting or session.
+// The supervisor inherits nothing from the caller: no descriptor, variable, signal setting or
+// session.
 SupervisorLink spawn(const std::vector<std::string>& arguments,
                      const std::vector<std::string>& environment) {
   auto [ours, theirs] = make_socket_pair();

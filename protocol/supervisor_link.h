@@ -8,21 +8,23 @@
 
 namespace stockade::protocol {
 
-// A supervisor that this client started. It is not owned: closing the channel tells it to end the
-// task, and it outlives the client by the time that its clean-up takes.
+// A client's connection to a supervisor that it started. The process is not owned. Closing the
+// channel tells the supervisor to end an attached task, and the supervisor then outlives the client
+// for as long as its clean-up takes.
 struct SupervisorLink {
   Channel channel;
   pid_t pid;
 
-  // Starts one, in a scope unless the request names a cgroup, and gives it the task.
+  // Starts a supervisor and sends it the task. Unless the request names a cgroup, the supervisor
+  // gets a systemd scope where that is possible. `fds` are request::Run::files.
   static SupervisorLink run(RunRequest request, const std::vector<int>& fds);
-  // Takes the spare, if there is one.
+  // Starts a supervisor, or takes the spare one.
   static SupervisorLink start();
-  // Starts one ahead of need, so that it loads while the command line is parsed. If it is never
-  // used, it ends when this process does.
+  // Starts a spare supervisor, so that it loads while the command line is parsed. If the spare is
+  // never used, it ends when this process does.
   static void start_spare();
-  // In a cgroup that systemd delegates to it. Empty where there is no systemd to ask, or it
-  // declines.
+  // Starts a supervisor in a cgroup that systemd delegates to it. Returns nothing if there is no
+  // systemd to ask, or if systemd declines.
   static std::optional<SupervisorLink> start_in_scope();
 
   void wait_until_gone() const;

@@ -6,12 +6,11 @@
 #include <csignal>
 #include <ranges>
 
+#include "base/inside.h"
 #include "base/os/process.h"
 #include "protocol/harness.h"
 #include "protocol/init.h"
 #include "sandbox/landlock.h"
-
-#include "base/inside.h"
 
 namespace stockade::sandbox {
 namespace {
@@ -36,7 +35,7 @@ void lead_process_group(const protocol::Stdio& stdio) {
   check(tcsetpgrp(STDIN_FILENO, getpid()), "move to the foreground");
 }
 
-// The task's input and output are its command's alone.
+// The set-up must not consume the task's input, or write to its output.
 void keep_to_stderr() {
   check(dup2(open_at(AT_FDCWD, "/dev/null", O_RDONLY).get(), STDIN_FILENO),
         "close the set-up's input");
@@ -56,7 +55,8 @@ void enter_directory(const std::string& directory) {
       .with_cure("name a directory that the task can see, with --cwd");
 }
 
-// As execvp would, but ahead: the supervisor cannot read it from this process's memory.
+// Searches PATH as execvp would, but beforehand: the supervisor records the program, and cannot
+// read its name from this process's memory.
 std::string find_program(const protocol::Command& command) {
   if (command.arguments.empty()) return {};
   const std::string& name = command.arguments[0];
@@ -108,7 +108,7 @@ int become_command(const Plan& plan, const protocol::Command& command, const std
     return 125;
   }
 
-  if (command.arguments.empty()) return 0;  // An idle task: this has only proved the layers.
+  if (command.arguments.empty()) return 0;  // An idle task: this only proved the confinement.
   environ = environment.data();             // The search takes PATH from there.
   execvp(program.empty() ? arguments[0] : program.c_str(), arguments.data());
   const int error = errno;

@@ -6,8 +6,9 @@
 
 namespace stockade::sandbox {
 
-// Turns a child of init into the command, or tells the supervisor why not and returns the exit
-// code. `pipes` are for those of stdin, stdout and stderr that are not the terminal.
+// Runs in a child of init or of an exec reaper. Applies Landlock and the seccomp filter, sends
+// from_init::Started, and executes the command. On failure it tells the supervisor why, and returns
+// an exit code. `pipes` are for those of stdin, stdout and stderr that are not the terminal.
 int become_command(const Plan& plan, const protocol::Command& command, const std::vector<Fd>& pipes,
                    const Terminal& terminal, Channel& supervisor);
 

@@ -90,7 +90,7 @@ std::string load(uint32_t into, const std::string& bytes) {
                         nested(NFTA_IMMEDIATE_DATA, attribute(NFTA_DATA_VALUE, bytes)));
 }
 
-// In nft's words: ip daddr != 127.0.0.0/8 tproxy to TRAP. No UDP socket is there, so UDP is
+// In nft's words: ip daddr != 127.0.0.0/8 tproxy to LISTENER. No UDP socket is there, so UDP is
 // refused.
 std::string rule(uint8_t family, const SocketAddress& listener) {
   const bool is_v4 = family == AF_INET;

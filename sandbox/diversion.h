@@ -5,10 +5,12 @@
 
 namespace stockade::sandbox {
 
-// Has the kernel hand every TCP connection of `trap`'s family, but those to the loopback, to the
-// transparent listener there. The listener's own address then says where each was going.
+// Has the kernel hand every TCP connection of `listener`'s family, except those to the loopback, to
+// the transparent listener at that address. An accepted socket's own address then says where the
+// connection was going.
 //
-// Keep the result for as long as may be: closing it waits for an RCU grace period.
+// Returns a netlink socket. Keep it open as long as possible: closing it waits for an RCU grace
+// period.
 [[nodiscard]] Fd divert_connections_to(const SocketAddress& listener);
 
 // Gives TCP, and no other protocol, a route to every address of one family, on which nothing

@@ -13,7 +13,7 @@
 namespace stockade::sandbox {
 namespace {
 
-// Each death hands this process the next generation.
+// This process is a subreaper, so the children of each child that dies become its own.
 void kill_descendants() {
   do {
     const std::string children = read_file(AT_FDCWD, "/proc/thread-self/children");

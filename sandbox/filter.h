@@ -13,6 +13,7 @@
 
 namespace stockade::sandbox {
 
+// A compiled seccomp program.
 using Filter = std::vector<sock_filter>;
 
 // A seccomp program that checks the architecture, allows what `rules` allow, and holds every
@@ -31,16 +32,19 @@ struct HeldCall {
   std::array<uint64_t, 6> arguments;
 };
 
-// Empty if no call is waiting. Never blocks.
+// Returns the next held call, or nothing if none is waiting. Never blocks.
 std::optional<HeldCall> next_held_call(int listener);
 // Whether every process under the filter has gone.
 bool has_no_processes(int listener);
-// If so, its thread's id has meant the same thread all along.
+// Whether the call still waits. If it does, its thread id has not been reused since the call was
+// received, so what was read from /proc was the caller's.
 bool is_still_held(int listener, const HeldCall& call);
+// Makes the call fail with the errno `error`.
 void refuse_call(int listener, const HeldCall& call, int error);
 // The call returns 0 without being made, since the listener has done its work.
 void complete_call(int listener, const HeldCall& call);
-// Never decide on this by the task's memory, which it can change meanwhile.
+// Lets the kernel carry out the call. Never base that decision on the task's memory, which the task
+// can change before the kernel reads it.
 void release_call(int listener, const HeldCall& call);
 // From Linux 6.6, has caller and listener take turns on one processor, which is much quicker.
 void speed_up_held_calls(int listener);

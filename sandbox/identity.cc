@@ -22,13 +22,14 @@ constexpr uint32_t kFirstGatewayId = kFirstLeasedId + kSlots * IdLease::kSize;
 static_assert(kFirstGatewayId + kSlots <= kFirstStranger && kStrangers == IdLease::kSize);
 constexpr const char* kLockDirectory = "/run/stockade";
 
-// Where an id stands in the block. One too large for it takes the usual first user's place.
+// Returns an id's offset in the block. An id that is too large gets the usual first user's.
 uint32_t offset_of(uint32_t id) {
   return id < IdLease::kSize ? id : 1000;
 }
 
-// Maps `id` to the block's `offset`. The other ids map in order, to the block or to strangers, and
-// the one that was displaced takes the place that was left.
+// Returns a uid_map or gid_map that maps `id` to the block's `offset`. The other ids map in order,
+// into the block or into the range of unmapped ids. The id that `id` displaced takes the place that
+// `id` left.
 std::string id_map(uint32_t id, uint32_t offset, uint32_t first, Others others) {
   std::string map = format("{} {} 1\n", id, first + offset);
   if (others == Others::kUnmapped) first = kFirstStranger;

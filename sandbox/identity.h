@@ -21,7 +21,7 @@ class IdLease {
   static IdLease take();
 
   uint32_t first() const;
-  uint32_t gateway_id() const;  // Outside every block.
+  uint32_t gateway_id() const;  // The gateway's uid and gid, which is in no task's block.
 
  private:
   IdLease(Fd lock, uint32_t slot) : lock_(std::move(lock)), slot_(slot) {}
@@ -30,11 +30,12 @@ class IdLease {
   uint32_t slot_;
 };
 
-// Who the task is.
+// The user and groups of a task, inside its user namespace and on the host.
 struct Identity {
   Owner inside;
-  std::optional<uint32_t> first_leased_id;  // Without a lease, its one host id is the caller's.
-  std::vector<gid_t> groups;                // Supplementary, inside. They need a lease.
+  // Without a lease, the task's only host id is the caller's.
+  std::optional<uint32_t> first_leased_id;
+  std::vector<gid_t> groups;  // Supplementary, inside. They need a lease.
 
   bool is_root() const { return inside.uid == 0; }
   Owner on_host() const;
@@ -43,7 +44,8 @@ struct Identity {
 // Writes the id maps of the task's user namespace, in which `pid` is.
 void map_task_ids(pid_t pid, const Identity& identity);
 
-// Who the owners of a mount's other files become: other users of the task's block, or strangers.
+// What an idmapped mount makes of files that belong to somebody other than its `owner`: files of
+// other users in the task's block, or files with unmapped ids, which no user of the task can take.
 enum class Others : uint8_t { kInBlock, kUnmapped };
 
 // A user namespace for an idmapped mount, on which the files of `owner` are the task's.
@@ -53,7 +55,8 @@ Fd make_mount_mapping(Owner owner, const Identity& identity, Others others);
 // unchanged. Refuses to lend the host's uid 0 to a task.
 void enter_own_user_namespace();
 
-// `error`, from making a user namespace, with the host setting that is likely to blame.
+// Returns `error`, which came from making a namespace, with a cure that names the host setting that
+// is likely to blame.
 Error explain_namespace_failure(const Error& error);
 
 }  // namespace stockade::sandbox

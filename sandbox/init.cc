@@ -2,7 +2,6 @@
 
 #include <sched.h>
 #include <sys/prctl.h>
-
 #include <unistd.h>
 
 #include <cstring>

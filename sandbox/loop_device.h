@@ -7,11 +7,11 @@
 
 namespace stockade::sandbox {
 
-// A new sparse file that holds an empty file system.
+// Makes a sparse file of `size` bytes that holds an empty ext4 file system.
 Fd make_ext4_image(int directory, const std::string& name, uint64_t size);
 
-// Mounts it through a loop device, which goes when the mount does. Waits for any earlier mount of
-// the image to go.
+// Mounts such an image through a loop device, which is released with the mount. First waits for any
+// earlier mount of the image to go.
 Mount mount_ext4_image(Fd image);
 
 }  // namespace stockade::sandbox

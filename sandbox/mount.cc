@@ -1,8 +1,8 @@
 #include "sandbox/mount.h"
 
 #include <sched.h>
-
 #include <sys/stat.h>
+
 #include "base/error.h"
 #include "base/text.h"
 

@@ -33,7 +33,7 @@ class Mount {
                     Depth depth = Depth::kOne);
 
   int fd() const { return fd_.get(); }
-  // False if the file system cannot be idmapped.
+  // Idmaps the mount. Returns false if its file system does not support that.
   bool try_idmap(int user_namespace) const;
   void make_read_only() const;  // This mount alone, not those beneath it.
   // Mounts on `path`, or on `directory` itself if the path is empty. Follows no final link.
@@ -60,14 +60,17 @@ class StagedMount {
 // Moves into a copy of the mount namespace, from which nothing propagates.
 void enter_private_mounts();
 
+// The directories of an overlay, as descriptors.
 struct OverlayLayers {
   std::vector<int> lower;  // The topmost first. They must be in this mount namespace.
   int upper = -1;          // Without one the overlay is read-only, and needs two below.
   int work = -1;
   bool privileged = false;
-  int stage = -1;  // A directory to mount it in first. More than a dozen layers need one.
+  // A directory in which to mount the overlay first. More than a dozen layers need one.
+  int stage = -1;
 };
 
+// Returns an overlay that is not attached anywhere.
 Mount make_overlay(const OverlayLayers& layers);
 
 }  // namespace stockade::sandbox

@@ -11,7 +11,7 @@ struct MountEntry {
   std::string root;  // The directory of the file system that is mounted.
   std::string point;
   std::string type;
-  std::string options;  // The file system's own.
+  std::string options;  // The file system's options, not the mount's.
 
   // Whether it shows the kernel's state rather than files.
   bool is_kernel_interface() const;
@@ -22,7 +22,7 @@ using MountTable = std::vector<MountEntry>;
 MountTable parse_mount_table(std::string_view mountinfo);
 MountTable read_mount_table();
 
-// The mount on which a real path lies. Null only inside a chroot.
+// Returns the mount on which `path`, which has no links, lies. Null only inside a chroot.
 const MountEntry* mount_holding(const MountTable& table, std::string_view path);
 
 }  // namespace stockade::sandbox

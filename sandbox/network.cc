@@ -9,11 +9,9 @@
 #include <algorithm>
 
 #include "base/error.h"
-
+#include "base/inside.h"
 #include "protocol/init.h"
 #include "sandbox/diversion.h"
-
-#include "base/inside.h"
 
 namespace stockade::sandbox {
 

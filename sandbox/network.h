@@ -8,18 +8,22 @@
 
 namespace stockade::sandbox {
 
+// Where the gateway listens inside a task's network namespace.
 struct NetworkPlan {
-  std::vector<SocketAddress> loopback_listeners;     // On the loopback.
-  std::vector<SocketAddress> transparent_listeners;  // For every other address of their families.
+  std::vector<SocketAddress> loopback_listeners;  // Each is reached at its own address.
+  // Each gets all TCP connections of its family that leave the loopback.
+  std::vector<SocketAddress> transparent_listeners;
 };
 
 // The sockets in a task's namespace that the gateway and the supervisor serve.
 struct TaskSockets {
   Fd name_server;
   std::vector<Fd> listeners;
+  // See divert_connections_to().
   std::vector<Fd> diversions;
-  std::vector<UnroutedConnections> unrouted;  // For each family that has no trap.
+  std::vector<UnroutedConnections> unrouted;  // For each family with no transparent listener.
 
+  // Init opens the sockets, in the task's network namespace, and sends them to the supervisor.
   static TaskSockets open(const NetworkPlan& plan);
   static TaskSockets receive_from(Channel& init);
   void send_to(Channel& supervisor) const;
@@ -27,7 +31,7 @@ struct TaskSockets {
 
 // Moves into a network namespace that has a loopback device and no link.
 void enter_empty_network();
-// Moves into the one that `socket` is of.
+// Moves into the network namespace to which `socket` belongs.
 void enter_network_of(int socket);
 
 }  // namespace stockade::sandbox

@@ -1,12 +1,12 @@
 #include "sandbox/orphaned_exec.h"
 
+#include <linux/magic.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <csignal>
 
-#include <linux/magic.h>
-#include <sys/vfs.h>
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/os/fd.h"
@@ -22,7 +22,8 @@ uint64_t start_time_of(int process) {
   return parse_number<uint64_t>(split(fields, ' ').at(kStartTime)).value();
 }
 
-// A shepherd has as many as init, and whatever it starts has more.
+// Returns the process's count of seccomp filters. Commands have one more than init and the exec
+// reapers, which tells the two apart after reparenting.
 std::string filters_of(int process) {
   const std::string status = read_file(process, "status");
   const size_t line = status.rfind("\nSeccomp_filters:");
@@ -44,7 +45,7 @@ bool OrphanedExec::kill_some(int root) const {
   if (fstatfs(proc.get(), &system) < 0 || system.f_type != PROC_SUPER_MAGIC) return false;
   const Fd init = open_if_present(proc.get(), "1", O_RDONLY | O_DIRECTORY);
   if (!init) return false;
-  // In this order, since its children are init's only once it has gone.
+  // Look for the reaper first: its children become init's only once it has gone.
   const bool has_reaper = status_at(proc.get(), std::to_string(reaper)).has_value();
   const std::string children =
       read_file(init.get(), "task/1/children") + (has_reaper ? std::to_string(reaper) : "");

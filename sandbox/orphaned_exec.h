@@ -6,16 +6,18 @@
 
 namespace stockade::sandbox {
 
-// A task can kill or stop a shepherd, which has its uid. The shepherd's flock then falls to init,
-// where nothing marks it but its age.
+// Finds and kills the processes of an `exec` whose reaper the task has killed or stopped, as it
+// can, having the same uid. The reaper's descendants then become init's children, and only their
+// start time tells them from the task's own.
 struct OrphanedExec {
   static uint64_t now();  // In the ticks by which the kernel dates processes.
 
+  // When the exec began.
   uint64_t since = now();
   pid_t reaper = 0;  // As the task sees it.
 
-  // Kills the shepherd, and each confined child of init that is younger. Their children are the
-  // next call's. False once there is none. `root` is the task's.
+  // Kills the reaper, and each confined child of init that started after it. Their children become
+  // init's in turn, so call this until it returns false. `root` is the task's root directory.
   bool kill_some(int root) const;
 };
 

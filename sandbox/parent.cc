@@ -79,7 +79,7 @@ void CommandParent::clear_processes() {
   protocol::send(supervisor_, protocol::from_init::Cleared{});
 }
 
-// True when it is time to end.
+// Reaps every child that has ended. Returns true if this process should now end.
 bool CommandParent::reap() {
   for (;;) {
     siginfo_t child{};

@@ -8,17 +8,20 @@
 
 namespace stockade::sandbox {
 
-// What init and a shepherd both do: start the command that the supervisor names, pass signals to
-// it, reap whatever is orphaned, and report the command's end.
+// The work that init and an exec reaper share: it starts the command that the supervisor names,
+// passes signals to it, reaps orphans, and reports the command's end.
 class CommandParent {
  public:
+  // Waits for to_init::Spawn, and starts the command or its set-up.
   CommandParent(const Plan& plan, Channel& supervisor);
-  // For init, once the set-up or a rest is over.
+  // Starts the command after its set-up, or starts a repeatable command again.
   void start_command(const std::vector<std::string>& variables);
 
-  // Waits for a message that is not a signal for the command. Empty once the command has ended.
+  // Returns the next message that is not a signal for the command, or nothing once the command has
+  // ended.
   std::optional<Message> next_request();
-  // With no command, there is nothing to wait for but the last process.
+  // Makes next_request() also end when the last process has gone. An idle task has no command whose
+  // end could be awaited.
   void end_when_childless() { ends_when_childless_ = true; }
 
  private:
@@ -28,7 +31,7 @@ class CommandParent {
 
   const Plan& plan_;
   Channel& supervisor_;
-  protocol::Command next_;  // Kept while its set-up runs, or if it rests.
+  protocol::Command next_;  // Kept while its set-up runs, or if it is repeatable.
   std::vector<Fd> pipes_;
   Fd children_;
   Terminal terminal_;  // Kept open, so that it outlives a command that closes it.

@@ -18,6 +18,7 @@ struct Plan {
   std::string user_name;
   std::string home;
   Filter filter;
+  // The task may make sandboxes of its own.
   bool nested = false;
   mode_t umask = 022;
   NetworkPlan network;

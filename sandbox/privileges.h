@@ -4,7 +4,7 @@
 
 namespace stockade::sandbox {
 
-// Leaves the caller's session keyring behind.
+// Joins a new session keyring, so that the task cannot use the caller's keys.
 void join_new_keyring();
 
 // Takes the task's ids. Capabilities in the new user namespace stay, for the set-up to use.

@@ -62,7 +62,7 @@ void Root::add_account(const char* table, uint32_t id, const std::string& line) 
             text.empty() || text.ends_with('\n') ? line : "\n" + line);
 }
 
-// Empty if there is no such path.
+// Opens a path inside the new root. Returns an empty Fd if there is no such path.
 Fd Root::resolve(const std::string& target, int flags) const {
   const open_how how{.flags = static_cast<uint64_t>(flags | O_PATH | O_CLOEXEC),
                      .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};

@@ -11,14 +11,14 @@ namespace stockade::sandbox {
 // see them, and no link leads one out of the new root.
 class Root {
  public:
-  // Starts with /dev, /proc and /sys, in `image`; or, if that is empty, among the host's system
-  // directories.
+  // Starts with /dev, /proc and /sys. The rest comes from the mount `image`, or without one from
+  // the host's system directories.
   Root(const Plan& plan, Fd image);
 
-  // Makes the mount point if there is none.
+  // Mounts at `target`, making the mount point if there is none.
   void attach(const Mount& mount, const std::string& target) const;
-  // Shows a read-only file at the first target, and over any other that exists. One that begins
-  // with "#!" can be executed.
+  // Shows `bytes` as a read-only file at the first target, and over each other target that exists.
+  // The file is executable if it begins with "#!".
   void place(const std::string& bytes, const std::vector<std::string>& targets) const;
   // Makes a symbolic link at the target, unless something other than an empty directory is there.
   void add_link(const std::string& target, const std::string& destination) const;
@@ -39,7 +39,7 @@ class Root {
 
   bool is_image_;
   Mount root_;
-  std::vector<Mount> own_;  // Read-only in the end.
+  std::vector<Mount> own_;  // Mounts that enter() makes read-only.
 };
 
 }  // namespace stockade::sandbox

@@ -10,16 +10,18 @@
 
 namespace stockade::sandbox {
 
-// A sandbox, from outside. Init builds its half while the owner prepares mounts and hands them
-// over. Dropping it kills every process of the task and waits until they have gone.
+// The supervisor's handle on a sandbox. Init makes the namespaces and the system directories, while
+// the supervisor prepares the other mounts and sends them through this object. Dropping it kills
+// every process in the sandbox, and waits until they have gone.
 class Sandbox {
  public:
+  // The kinds of namespace that every sandbox has to itself.
   static std::vector<std::string> namespaces();
 
-  // Init is born in `cgroup`, a v2 directory, unless that is -1.
+  // Starts init, in the v2 directory `cgroup` unless that is -1.
   Sandbox(const Plan& plan, int cgroup);
 
-  void give_image(const Mount& root);  // First, if the plan has one.
+  void give_image(const Mount& root);  // Call this first, if the plan has an image.
   // As Root's functions of the same names. A parent must come before what lies within it.
   void attach(const Mount& mount, const std::string& target);
   void add_link(const std::string& target, const std::string& destination);
@@ -27,15 +29,16 @@ class Sandbox {
   void cover(const std::string& target);
   void place(const Fd& file, const std::vector<std::string>& targets);
   TaskSockets take_sockets();
-  // Has init finish the sandbox.
+  // Has init enter the new root and drop its privileges. No mount can be added afterwards.
   void go(const std::vector<Fd>& cgroup_tasks);
 
   CommandLink& link() { return link_; }  // For the task's own command.
-  // Has init start a shepherd that talks on `socket`.
+  // Has init start an exec reaper that talks on `socket`.
   void start_exec_reaper(const Fd& socket);
   // Sends SIGTERM to every process.
   void terminate();
-  // Stops or continues every process, where there is no freezer. A kPaused event follows the stop.
+  // Stops or continues every process, for a host with no freezer. Init answers a stop with
+  // from_init::Paused.
   void set_paused(bool paused);
 
   // Init ends only after every other process of the task.

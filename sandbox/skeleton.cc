@@ -39,7 +39,7 @@ void add_mount_point(int parent, const std::string& name, mode_t type) {
   check(result, "make the mount point {}", name);
 }
 
-// False if there is nothing that this process may look at.
+// Fills in `status`. Returns false if the path is missing, or out of this process's reach.
 bool look_at(int directory, const std::string& name, int flags, struct stat& status) {
   const int result = fstatat(directory, name.c_str(), &status, flags);
   if (result < 0 && (errno == ENOENT || errno == ENOTDIR || errno == EACCES)) return false;
@@ -102,8 +102,8 @@ void build_etc(int root, const Plan& plan) {
   copy_tool_settings(host.get(), etc.get(), plan.linked_settings);
 }
 
-// The kernel grants a fresh one only to who can already see all of another. The host's own would
-// show its processes and devices, so there is nothing to fall back on.
+// Mounts a fresh /proc or /sys. The kernel allows that only to a process that can see all of an
+// existing one. The host's own would show its processes and devices, so there is no fallback.
 void add_kernel_view(int root, const char* type, const char* name, uint64_t attributes) {
   try {
     Mount::create(type, {}, attributes | MOUNT_ATTR_NOEXEC).attach(root, name);

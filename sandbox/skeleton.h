@@ -2,16 +2,17 @@
 
 #include "sandbox/plan.h"
 
+// The files and mounts that every sandbox's root has, whatever its policy grants.
 namespace stockade::sandbox {
 
 inline constexpr const char* kHostName = "stockade";
 
-// The task's own account.
+// The task's user, as a line of /etc/passwd and of /etc/group.
 std::string passwd_line(const Plan& plan);
 std::string group_line(const Plan& plan);
 
-// For each of these the host's root must still be in view, and this process must have the task's
-// ids: it then shows nothing that those ids could not reach.
+// Call the next three while the host's root is still in view, and with the task's ids, so that they
+// show nothing that those ids could not reach.
 
 // Fills an empty root with the host's system directories, and an /etc.
 void build_system(int root, const Plan& plan);

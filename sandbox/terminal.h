@@ -5,6 +5,7 @@
 
 namespace stockade::sandbox {
 
+// Both ends of a pty.
 struct Terminal {
   Fd master;
   Fd slave;

@@ -13,9 +13,9 @@ namespace stockade::sandbox {
 // socket hears of it, and an ICMP error makes the attempt fail with ENETUNREACH all the same.
 class UnroutedConnections {
  public:
-  // Call it in the task's network namespace. Empty if the kernel has no IPv6 routing.
+  // Call this in the task's network namespace. Returns nothing if the kernel has no IPv6 routing.
   static std::optional<UnroutedConnections> open(bool is_v4);
-  // From the two descriptors of one that another process opened.
+  // Rebuilds the object from the fd() and sender() of one that another process opened.
   UnroutedConnections(Fd listener, Fd sender);
 
   int fd() const { return listener_.get(); }  // Readable while an attempt waits.

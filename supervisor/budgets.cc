@@ -23,7 +23,7 @@ std::vector<std::string> cgroup_budgets(const policies::Limits& limits) {
 
 sandbox::CgroupLimits cgroup_limits(const policies::Limits& limits) {
   return {.memory = limits.memory,
-          // Init is not the task's to pay for.
+          // Init does not count against the task's limit.
           .processes = limits.processes ? std::optional(*limits.processes + 1) : std::nullopt,
           .cpus = limits.cpus,
           .oom_kills_all = limits.on_memory == policies::OnMemory::kEndTask};
@@ -152,8 +152,8 @@ void Budgets::stop() {
   memory_watch_.reset();
 }
 
-// The kernel has no alarm for this. Sleep for as long as every processor together would need to
-// spend the rest.
+// The kernel has no alarm for processor time. Sleep for as long as all processors together would
+// need to spend the rest of it.
 void Budgets::check_cpu_time(policies::Duration limit) {
   const std::chrono::microseconds left = limit - cgroup_->cpu_time();
   if (left <= 0us) return on_exhausted_(Budget::kCpuTime);

@@ -17,19 +17,22 @@ namespace stockade::supervisor {
 // A budget that ends a task when it runs out.
 enum class Budget : uint8_t { kTime, kCpuTime, kMemory, kOutput, kUpload, kTokens, kCost };
 
-// Fills in how a task ended that ran out of `budget`.
+// Sets the status, reason and cure of a task that ran out of `budget`.
 void describe_exhaustion(Budget budget, const policies::Limits& limits, store::Result& result);
 
-// The task's cgroups and clocks. It must outlive the task's processes.
+// Enforces a sandbox's limits on time, processor, memory and processes, with cgroups and timers. It
+// must outlive the sandbox's processes.
 class Budgets {
  public:
   // Throws if the policy requires cgroups and there are none to be had.
   Budgets(const protocol::LaunchSpec& spec, const protocol::RunRequest& request, bool privileged,
           const sandbox::MountTable& mounts, store::Claim& claim, bool is_check);
 
+  // The v2 cgroup in which init is to start, or -1.
   int clone_target() const { return clone_target_; }
-  // Returns the files by which init enters v1 cgroups.
+  // Sets the limits. Returns the files by which init enters v1 cgroups.
   std::vector<Fd> set_limits();
+  // Mounts the cgroups read-only in the sandbox, where runtimes read their limits.
   void show_to(sandbox::Sandbox& sandbox) const;
 
   // Starts the clocks. The loop must outlive this object, or the call to stop().
@@ -37,14 +40,14 @@ class Budgets {
   void stop();
   void pause_wall_clock(bool paused);
 
-  const sandbox::Cgroup* cgroup() const { return cgroup_.get(); }  // Null if there is none.
+  const sandbox::Cgroup* cgroup() const { return cgroup_.get(); }  // Null if the host gave none.
   bool ran_out_of_memory() const { return cgroup_ && cgroup_->ran_out_of_memory(); }
-  // False if there is no freezer.
+  // Starts to freeze or thaw the cgroup. Returns false if there is no freezer.
   bool set_frozen(bool frozen) const;
   bool is_frozen() const;
 
   void describe(store::Enforced& enforced) const;
-  // Removes the cgroups. False if one would not go.
+  // Removes the cgroups. Returns false if one remains.
   bool remove();
   // Adds what was used and refused. Call it when the task's processes have gone.
   void report(store::Result& result) const;

@@ -78,6 +78,8 @@ store::Result Check::run_in(int directory, Request wanted) {
   instance_ = std::make_unique<SandboxInstance>(
       context_, wanted.spec, request, std::move(wanted.secrets),
       SandboxInstance::Hooks{.note = note_network, .populate = wanted.populate, .is_check = true});
+  // A child copies the layers, before the loop runs for this sandbox. The task has no process left
+  // that could need the loop meanwhile.
   instance_->populate(directory, [&](int layers) {
     in_child([&] {
       store::copy_layers(task_.layers(), layers, [&](const std::string& name) {

@@ -8,7 +8,7 @@
 
 namespace stockade::supervisor {
 
-// One check, in a sandbox of its own on a copy of what the task left.
+// Runs one check, in a sandbox of its own, on a copy of the files that the task left.
 class Check {
  public:
   struct Request {
@@ -16,18 +16,22 @@ class Check {
     std::vector<std::string> command;
     protocol::LaunchSpec spec;
     Fd secrets;
+    // Adds mounts beyond those of `spec`.
     std::function<void(sandbox::Sandbox&, int layers)> populate = [](sandbox::Sandbox&, int) {};
   };
 
-  // The task's orders, with no way out and nothing of the host to write.
+  // Returns the task's launch spec with no network, and with nothing of the host writable.
   static protocol::LaunchSpec launch_spec_for(const SandboxInstance& task);
 
   Check(const SupervisorContext& context, const store::TaskRecord& record, SandboxInstance& task,
         Note note)
       : context_(context), record_(record), task_(task), note_(std::move(note)) {}
 
+  // Returns when the check has ended and its files are removed. A check that cannot start is
+  // reported in the result.
   store::CheckResult run(Request wanted);
   void cancel() const;
+  // How the check's sandbox ended, after run().
   const store::Result& ending() const { return ending_; }
 
  private:

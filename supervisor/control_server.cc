@@ -7,7 +7,7 @@
 #include <array>
 
 #include "base/text.h"
-#include "store/control_socket.h"
+#include "protocol/control_socket.h"
 
 namespace stockade::supervisor {
 
@@ -30,7 +30,8 @@ struct ControlServer::Connection : std::enable_shared_from_this<Connection> {
     if (channel) protocol::send(*channel, message);
   }
 
-  // Both null once the client has gone. What an exec left running may keep the rest alive.
+  // `channel` and `watch` are null once the client has gone. The connection stays for as long as
+  // its exec has processes.
   std::unique_ptr<Channel> channel;
   std::unique_ptr<Watch> watch;
   std::unique_ptr<Exec> exec;
@@ -47,7 +48,7 @@ ControlServer::ControlServer(EventLoop& loop, int directory, SandboxInstance& ta
       questions_(questions),
       link_(link),
       cancel_(std::move(cancel)),
-      listener_(store::listen_for_control(directory)),
+      listener_(protocol::listen_for_control(directory)),
       watch_(std::make_unique<Watch>(loop, listener_.get())),
       pause_(loop) {
   watch_->when_readable([this] { accept(); });
@@ -187,7 +188,7 @@ void ControlServer::close() {
   watch_.reset();
   pause_.cancel();
   listener_.close();
-  unlinkat(directory_, store::kControlSocket, 0);
+  unlinkat(directory_, protocol::kControlSocket, 0);
   for (const auto& connection : connections_) {
     if (connection->channel) hang_up(*connection);
   }

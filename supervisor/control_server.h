@@ -11,17 +11,18 @@
 
 namespace stockade::supervisor {
 
-// The task's control socket, and the clients on it. The socket is in the task's directory, which
-// only the supervisor's own user can enter.
+// Serves the task's control socket, answering the requests of protocol/control.h. The socket is in
+// the task's directory, which only the supervisor's own user can enter. A client's error ends that
+// client's connection, and never the task.
 class ControlServer {
  public:
-  // `cancel` is told the grace period.
+  // `cancel` is called with the grace period of a request::Cancel.
   ControlServer(EventLoop& loop, int directory, SandboxInstance& task, TaskState& state,
                 Questions& questions, LoopLink* link,
                 std::function<void(policies::Duration)> cancel);
   ~ControlServer();
 
-  // For when the task's processes have gone.
+  // Gives each exec its result. Call it when the task's processes have gone.
   void end_execs();
   // Takes no more requests.
   void close();

@@ -9,11 +9,11 @@
 
 namespace stockade::supervisor {
 
-// Calls back when any of some processes runs, by a timer on the processor clock of each. The kernel
-// looks at those on its ticks, so it can miss a burst that is shorter than one.
+// Calls back once when any of the given processes runs, using a timer on each one's processor
+// clock. The kernel checks those timers on its ticks, so a burst shorter than a tick can be missed.
 class CpuActivityWatch {
  public:
-  // `signal` is this wire's alone.
+  // Nothing else in the process may use `signal`.
   CpuActivityWatch(EventLoop& loop, int signal, const std::vector<pid_t>& processes,
                    EventLoop::Callback on_activity);
 

@@ -231,8 +231,9 @@ DiskGuard::Loss DiskGuard::latest_loss(size_t resource, int64_t least) const {
   return loss;
 }
 
-// A task that grew earlier, or that grows slowly while another fills the disk, has little part in
-// the very latest loss. One that only logs has little part in a longer stretch.
+// Two stretches are compared, so that the wrong task is not stopped. A task that grew earlier, or
+// grows slowly while another fills the disk, has little part in the latest loss. A task that only
+// logs has little part in a longer stretch.
 bool DiskGuard::is_to_blame(size_t resource, int64_t reserve) const {
   constexpr int64_t kMostAtOnce = 6;  // Tasks that are told apart when they fill it together.
   const int64_t free = samples_.back().free.at(resource);
@@ -242,7 +243,7 @@ bool DiskGuard::is_to_blame(size_t resource, int64_t reserve) const {
   if (recent.by_task <= recent.total / kMostAtOnce || longer.by_task < kNegligible.at(resource))
     return false;
   const bool took_most = longer.by_task > reserve && longer.by_task > longer.total / 2;
-  // One of several, or one that began when the disk was low already.
+  // The task is one of several that fill the disk, or it began when the disk was low already.
   const bool takes_the_rest =
       longer.by_task > 3 * free &&
       (longer.by_task > longer.total / kMostAtOnce || recent.by_task > recent.total / 2);

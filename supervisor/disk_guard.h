@@ -17,9 +17,10 @@
 namespace stockade::supervisor {
 
 // Stops a task that is about to fill the disk of the state directory, by bytes or by inodes, and
-// notices one that has met its own limit. The kernel has no alarm for either, so the guard polls,
-// as seldom as is safe. Other tasks and the host use the same disk, so it compares the growth of
-// the task's directory, volumes and unlinked files with what the disk has lost.
+// notices a task that has met its own --disk limit. The kernel has no alarm for either, so the
+// guard polls, as seldom as is safe. Other tasks and the host use the same disk, so the guard
+// compares the growth of the task's directory, volumes and unlinked files with what the disk has
+// lost. While the loop runs, those files are walked by a BackgroundJob.
 class DiskGuard {
  public:
   // `limited` is the directory of the layers if they have a limit, else -1. The task must not have
@@ -29,8 +30,9 @@ class DiskGuard {
 
   // Before the command starts. `proc` is the task's own /proc.
   void follow(Fd proc, std::vector<Fd> volumes);
+  // Starts to poll, or starts again after pause().
   void watch();
-  void pause();  // Until the next watch(): the task is doing nothing.
+  void pause();  // Looks once more, then stops polling while the task is idle.
   // Looks a last time. Adds a denial if the limit was met, and a warning if the disk is full.
   void conclude(store::Result& result);
 
@@ -49,7 +51,7 @@ class DiskGuard {
     Amounts used;  // By the task.
   };
 
-  // Of free space.
+  // How much free space the disk lost between two samples, and how much of that the task took.
   struct Loss {
     int64_t total = 0;
     int64_t by_task = 0;
@@ -61,7 +63,8 @@ class DiskGuard {
   Value walk() const;
   Amounts usage_from(const Value& walked);
   void add_sample(const Value& walked);
-  // Since the latest sample with at least `least` more free; failing that, the one with the most.
+  // Returns the loss since the latest sample that had at least `least` more free; failing that,
+  // since the sample that had the most free.
   Loss latest_loss(size_t resource, int64_t least) const;
   bool is_to_blame(size_t resource, int64_t reserve) const;
 
@@ -84,8 +87,8 @@ class DiskGuard {
   bool met_limit_ = false;
 };
 
-// If the file system of `directory`, which is in the state directory, is as good as full: a
-// sentence that names it and what it lacks.
+// Returns a sentence that names the file system of `directory` and what it lacks, if it is as good
+// as full. `directory` is in the state directory.
 std::optional<std::string> describe_full_state_disk(int directory);
 
 }  // namespace stockade::supervisor

@@ -1,10 +1,9 @@
 #include "supervisor/exec.h"
 
 #include "base/path.h"
+#include "policies/combinations.h"
 #include "protocol/init.h"
 #include "supervisor/planning.h"
-
-#include "policies/combinations.h"
 
 namespace stockade::supervisor {
 namespace {
@@ -94,7 +93,7 @@ void Exec::stop(store::Result result) {
   if (has_ended_) return;
   link_->send(protocol::to_init::Terminate{});
   timer_.after(1s,
-               [this] { kill_orphans_and_finish(); });  // The task may have stopped the shepherd.
+               [this] { kill_orphans_and_finish(); });  // In case the task has stopped the reaper.
 }
 
 void Exec::kill_orphans_and_finish() {
@@ -123,7 +122,7 @@ void Exec::end_with_task() {
 void Exec::finish() {
   if (std::exchange(has_ended_, true)) return;
   timer_.cancel();
-  command_->settle();
+  command_->finish_reading();
   if (!command_->exit() && task_.is_ending())
     decided_ = store::Result::failure(store::Status::kCancelled, Error("the task ended first"));
   store::Result result = decided_.value_or(store::Result());

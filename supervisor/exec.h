@@ -8,25 +8,28 @@
 
 namespace stockade::supervisor {
 
-// One more command in a live task. It is confined as the first is, and shares its budgets.
+// One `exec`: a further command in a live task. It is confined as the task's own command is, and
+// shares the task's budgets.
 class Exec {
  public:
-  // Records it, then starts it. The result goes to `client`, which must outlive that or be dropped.
+  // Journals the command, then starts it. The result goes to `client`, which must stay alive until
+  // then, or until drop_client().
   Exec(EventLoop& loop, SandboxInstance& task, TaskState& state, Channel& client,
        const protocol::ExecRequest& request, uint64_t number);
 
   void signal(int signal) { command_->signal(signal); }
+  // The client has gone, so the command is killed.
   void drop_client();
-  // For when the task's processes have gone.
+  // Sends the result. Call it when the task's processes have gone.
   void end_with_task();
   void flush() { command_->streams().flush(); }
-  // It has ended, and so has all that it left behind.
+  // Whether the command has ended, and so has every process that it left behind.
   bool is_over() const { return has_ended_ && command_->has_no_processes(); }
 
  private:
-  // The first call decides the result, and has the whole tree killed.
+  // Has the reaper kill the command and its descendants. The first call decides the result.
   void stop(store::Result result);
-  // Finishes, once whatever the shepherd can no longer answer for has been killed.
+  // If the reaper has died or is stopped, first kills the processes that it should have killed.
   void kill_orphans_and_finish();
   void finish();
 
@@ -39,6 +42,7 @@ class Exec {
   bool has_ended_ = false;
   std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
   sandbox::OrphanedExec orphans_;
+  // Null unless the command runs as another user.
   std::unique_ptr<Process> entering_process_;
   std::unique_ptr<sandbox::CommandLink> link_;
   std::unique_ptr<SupervisedCommand> command_;

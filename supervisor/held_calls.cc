@@ -15,7 +15,7 @@ int fold(const sandbox::HeldCall& call) {
   return call.number < 0 || call.number > kHighestNumber ? kNonsense : call.number;
 }
 
-// Null if it is not one.
+// Returns null unless the audit watches this call.
 const policies::WatchedCall* as_watched(const sandbox::HeldCall& call) {
   static std::map<int, const policies::WatchedCall*> by_number;
   const auto [entry, is_new] = by_number.try_emplace(fold(call));
@@ -59,8 +59,9 @@ void HeldCalls::answer() {
   watch_.when_readable([this] { answer(); });
 }
 
-// The launcher shares init's memory, which an ordinary user may not read. It executes again only
-// after a failure: to search on, or to give a script with no "#!" to the shell.
+// The starting thread shares init's memory, which an ordinary user may not read, so its exec is
+// recorded from FirstExec. It executes again only after a failure: to search on, or to give a
+// script with no "#!" to the shell.
 void HeldCalls::let_pass(const sandbox::HeldCall& call, const policies::WatchedCall& kind) {
   const bool executes = kind.act == policies::WatchedCall::Act::kExecute;
   if (const std::optional<FirstExec> first_exec = std::exchange(first_exec_, std::nullopt)) {

@@ -9,12 +9,13 @@
 
 namespace stockade::supervisor {
 
-// Answers the calls that one filter holds. It lets those go on that were held only for the audit,
-// and refuses and counts the rest. What goes on depends on their registers alone, which cannot
-// change.
+// Answers the system calls that one seccomp filter holds. A call that was held only for the audit
+// is recorded and released. Any other is refused and counted. The decision depends only on the
+// call's registers, which the task cannot change meanwhile.
 class HeldCalls {
  public:
-  // It counts on from `earlier`.
+  // `earlier`, which may be null, served the set-up or the last attempt. Its denials are carried
+  // over.
   HeldCalls(EventLoop& loop, Fd listener, const protocol::LaunchSpec& spec, Audit& audit,
             FirstExec first_exec, const HeldCalls* earlier);
 
@@ -33,8 +34,8 @@ class HeldCalls {
   policies::SyscallPolicy policy_;
   bool has_own_mounts_;
   Audit& audit_;
-  std::optional<FirstExec> first_exec_;  // Until the first call, which is its exec.
-  pid_t starting_thread_ = 0;            // Until it has been replaced by its program.
+  std::optional<FirstExec> first_exec_;  // Until the first held call, which is that exec.
+  pid_t starting_thread_ = 0;            // The thread that is to become the command, until it has.
   std::map<std::pair<int, std::string>, size_t> known_;  // Each denial's index, by call and rule.
   std::vector<store::Denial> denials_;
   bool is_done_ = false;

@@ -9,7 +9,9 @@
 
 namespace stockade::supervisor {
 
-// What the task has asked for and not yet been answered. While there is any, the task is waiting.
+// The questions that a task has put to the operator, such as whether it may reach a host. The
+// task's status is "waiting" while one is open. Every question is answered exactly once: by the
+// operator, or with a refusal when its time is up or the task ends.
 class Questions {
  public:
   // `on_change` is given the first open question, or null. `is_attended` means that somebody has
@@ -17,16 +19,16 @@ class Questions {
   Questions(EventLoop& loop, TaskState& state, std::optional<policies::Duration> timeout,
             bool is_attended, std::function<void(const Value&)> on_change);
 
-  // `is_final` says that it is the operator's word, and not the lack of one.
+  // `is_final` is true if the operator answered, and false if nobody did.
   using Answer = std::function<void(bool granted, bool is_final, const std::string& reason)>;
   void add(const std::string& kind, const std::string& target, Answer on_answer);
-  // The task is waiting for something other than an answer; or, with no reason, is so no longer.
+  // Marks the task as waiting for something other than an answer. An empty reason ends that wait.
   void park(std::string reason);
-  // Whoever lists them may answer, so from here on the task is attended.
+  // Returns the open questions. Whoever lists them may answer, so from now on the task is attended.
   Value::Array list();
-  // False if that question is not open.
+  // Returns false if that question is not open.
   bool answer(int64_t number, bool granted, const std::string& by);
-  // Denies what is open, and whatever comes later.
+  // Denies the open questions, and any that are asked later.
   void close();
 
  private:

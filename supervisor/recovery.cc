@@ -1,5 +1,6 @@
 #include "supervisor/recovery.h"
 
+#include "protocol/control_socket.h"
 #include "sandbox/cgroup/cgroup.h"
 #include "sandbox/identity.h"
 #include "store/leftover_cgroups.h"
@@ -13,7 +14,7 @@ namespace stockade::supervisor {
 namespace {
 
 void close_record(const store::Store& store, const store::TaskRecord& record) {
-  remove_tree(record.fd(), store::kControlSocket);
+  remove_tree(record.fd(), protocol::kControlSocket);
   remove_tree(record.fd(), kCheckDirectory);
   TaskState state(record);
   std::string trouble;

@@ -124,7 +124,7 @@ void SandboxInstance::run() {
   while (!has_exited_ && !is_between_attempts_) context_.loop.run();
 }
 
-// The checks have time of their own.
+// The wall clock is paused, since the checks have a time limit of their own.
 void SandboxInstance::end_attempt() {
   is_between_attempts_ = true;
   budgets_->pause_wall_clock(true);
@@ -261,7 +261,7 @@ void SandboxInstance::await_freezer() {
 void SandboxInstance::announce_frozen() {
   is_frozen_ = freezes_ > 0;
   audit_->set_frozen(is_frozen_);
-  has_opened_private_files();  // Its mark is among the layers that are about to be copied.
+  has_opened_private_files();  // Updates the mark among the layers, which are about to be copied.
   for (const EventLoop::Callback& callback : std::exchange(awaiting_freeze_, {})) callback();
 }
 
@@ -294,14 +294,14 @@ void SandboxInstance::abort() {
   await_end();
   network_->conclude(result_);
   budgets_.reset();
-  if (command_) command_->settle();
+  if (command_) command_->finish_reading();
 }
 
 store::Result SandboxInstance::conclude() {
   await_end();
   result_.usage.wall_ms = (std::chrono::steady_clock::now() - began_) / 1ms;
   result_.usage.cpu_ms = sandbox_->init().cpu_microseconds() / 1000;
-  command_->settle();
+  command_->finish_reading();
   result_.command_started = !command_->is_setting_up();
   result_.usage.output_bytes = command_->streams().bytes();
   result_.denied = command_->denials();

@@ -20,7 +20,7 @@ namespace stockade::supervisor {
 
 inline constexpr const char* kCgroupRemains = "a cgroup of the task could not be removed";
 
-// What all the sandboxes of one supervisor share.
+// What the sandboxes of one supervisor share: the task's own, and those of its checks.
 struct SupervisorContext {
   EventLoop& loop;
   const store::Store& store;
@@ -30,42 +30,52 @@ struct SupervisorContext {
   mode_t umask;
 };
 
-// A sandbox with its budgets, files and gateway, and the one command that it exists for: the
-// task's, or a check's. Its steps are called in order; it stops the loop when its processes are
-// gone.
+// One sandbox with its budgets, files, gateway and audit, and the command that it exists for: the
+// task's, or a check's. It decides how that command ended. Call the steps in order: populate(),
+// start(), run(), conclude(), dismantle().
+//
+// Only run() runs the event loop. Work that walks or copies a tree belongs in the steps before or
+// after it, or in a BackgroundJob.
 class SandboxInstance {
  public:
   struct Hooks {
-    std::function<void(const Value&)> on_question;
+    std::function<void(const protocol::from_gateway::Ask&)> on_question;
+    // The command has started after its set-up, or for another attempt.
     EventLoop::Callback on_set_up;
     Note note = [](std::string_view, const Object&) {};
+    // Adds mounts beyond those of the launch spec.
     std::function<void(sandbox::Sandbox&, int layers)> populate = [](sandbox::Sandbox&, int) {};
+    // Is given the sandbox's root directory, before its first program runs.
     std::function<void(int root)> on_confined = [](int) {};
     bool is_check = false;
   };
 
-  // Starts init, which builds its half while the next step is taken.
+  // Starts init, which makes the namespaces and system directories while populate() works.
   SandboxInstance(const SupervisorContext& context, protocol::LaunchSpec spec,
                   protocol::RunRequest request, Fd secrets, Hooks hooks);
-  // `inherit` may fill the new layers' directory before anything is mounted from it.
+  // Sets the limits, and mounts the task's files. `inherit` may fill the new directory of layers
+  // before anything is mounted from it.
   void populate(int directory, const std::function<void(int layers)>& inherit);
-  // Returns once every layer is confirmed. `client` may be null.
+  // Starts the command, and returns once its confinement is confirmed. `client` may be null.
   void start(int log_directory, Channel* client, int loop_link = -1,
              const std::vector<std::string>& variables = {});
-  // Runs the loop until its processes have gone, or a harness's command rests.
+  // Runs the loop until the sandbox's processes have gone, or a harness's command has exited with 0
+  // and so ended an attempt.
   void run();
   bool is_between_attempts() const { return is_between_attempts_ && !has_exited_ && !is_decided_; }
+  // Starts a harness's command for its next attempt. Call run() afterwards.
   void run_again(const std::vector<std::string>& variables);
-  // For when the loop has stopped, or failed. Returns when the processes have gone.
+  // Kills what is left, and returns when the processes have gone. conclude() does this too.
   void await_end();
-  // Removes the cgroups.
+  // Removes the cgroups, and returns how the command ended and what it used.
   store::Result conclude();
-  // In place of those two, if a step has failed.
+  // Takes the place of await_end() and conclude() after a step has failed.
   void abort();
   // Undoes the mounts, and leaves what the task keeps in files/.
   void dismantle();
 
-  // The first of these to be called decides the result.
+  // Each ends the sandbox. The first call of either, or the first budget to run out, decides the
+  // result.
   void fail(store::Status status, const Error& error, std::optional<std::string> limit = {});
   void cancel(const std::string& reason, policies::Duration grace);
 
@@ -88,8 +98,10 @@ class SandboxInstance {
                                 const sandbox::Plan& plan) const;
   store::Enforced enforced() const;
   bool has_files() const { return files_ != nullptr; }
+  // Whether the result is decided, or init has gone.
   bool is_ending() const;
-  // Starts a shepherd on `socket` whose commands have the identity in `plan`.
+  // Starts an exec reaper on `socket`, whose command has the identity in `plan`. For a user other
+  // than the task's, returns the outside process that must be kept alive; otherwise null.
   std::unique_ptr<Process> start_exec_reaper(const sandbox::Plan& plan, Fd socket);
 
  private:

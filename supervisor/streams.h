@@ -19,7 +19,8 @@ class Streams {
     protocol::Stdio stdio;
     std::optional<uint64_t> limit;
     int log_directory = -1;
-    bool keeps_input = false;  // For `attach`. Otherwise, with no client, input is at its end.
+    // Keeps stdin open for `attach`. Otherwise a command with no client reads end-of-file.
+    bool keeps_input = false;
     EventLoop::Callback on_limit;
     bool has_input = true;
   };
@@ -27,11 +28,13 @@ class Streams {
   Streams(EventLoop& loop, Options options);
   ~Streams();
 
-  // For those of descriptors 0, 1 and 2 that are not the terminal.
+  // Returns the command's ends of those of descriptors 0, 1 and 2 that are not the terminal.
   std::vector<int> task_ends() const;
-  // Lets go of the task's ends, hands the client its own if there is one, and begins to relay.
+  // Closes the command's ends, sends the client its own (if there is a client), and begins to
+  // relay.
   void start(Fd terminal, Channel* client);
 
+  // Sends a later client the command's input.
   void attach(Channel& client) const;
   // Takes in what waits in the pipes.
   void catch_up();
@@ -42,7 +45,7 @@ class Streams {
   // left behind writes later is thrown away.
   void drain();
   bool is_flushed() const;
-  bool is_closed() const;  // Nobody writes, and nothing is owed.
+  bool is_closed() const;  // No process writes, and the client has everything.
   // Waits until the client has taken everything, or has gone.
   void flush();
 
@@ -51,7 +54,7 @@ class Streams {
  private:
   class Relay;
 
-  // How many of `count` more bytes the limit lets through.
+  // Counts `count` more bytes, and returns how many of them the limit lets through.
   size_t admit(size_t count);
 
   EventLoop& loop_;

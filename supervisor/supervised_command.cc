@@ -71,7 +71,7 @@ bool SupervisedCommand::take_event() {
   return true;
 }
 
-// Of the set-up, if there is one, and then of the command.
+// Comes first for the set-up, if there is one, and then for each start of the command.
 void SupervisedCommand::take_start(const protocol::from_init::Started& started) {
   const bool is_first = !has_started();
   if (is_first) hooks_.on_confined(started.root.get());
@@ -86,7 +86,7 @@ void SupervisedCommand::take_start(const protocol::from_init::Started& started) 
   streams_.start(started.terminal ? started.terminal->take() : Fd(), client_);
 }
 
-void SupervisedCommand::settle() {
+void SupervisedCommand::finish_reading() {
   root_.close();
   watch_.reset();
   set_nonblocking(link_.channel().fd());

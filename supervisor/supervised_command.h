@@ -12,31 +12,34 @@
 
 namespace stockade::supervisor {
 
-// One command in a sandbox: the task's own, a check, or an `exec`. It has its streams and its
-// filter's listener, and knows how the command ended.
+// The supervisor's side of one command in a sandbox: the task's own, a check, or an `exec`. It
+// relays the command's streams, answers its held system calls, and learns how it ended.
 class SupervisedCommand {
  public:
   struct Hooks {
     EventLoop::Callback on_paused = [] {};
-    EventLoop::Callback on_cleared = [] {};  // Or it rests. The command waits for proceed().
+    // The set-up, or a repeatable command, exited with 0. Nothing runs until proceed().
+    EventLoop::Callback on_cleared = [] {};
+    // The command has started after proceed().
     EventLoop::Callback on_proceeded = [] {};
     EventLoop::Callback on_over = [] {};  // The command has ended, or its parent has.
     std::function<void(const Error&)> on_failure;
-    // Given the sandbox's root, before anything runs. What it throws is a refusal.
+    // Is given the sandbox's root, before anything runs. An exception from it refuses the task.
     std::function<void(int)> on_confined = [](int) {};
   };
 
-  // Sends the command. `client` may be null.
+  // Asks init or the exec reaper to start the command. `client` may be null.
   SupervisedCommand(EventLoop& loop, sandbox::CommandLink& link, const protocol::LaunchSpec& spec,
                     Audit& audit, const protocol::Command& command, Streams::Options streams,
                     Channel* client, Hooks hooks, int loop_link = -1);
 
-  // Blocks, so it is only for a sandbox in which nothing untrusted runs yet. Throws a refusal.
+  // Waits until the command is confined, or throws the reason that it cannot be. This blocks, so
+  // use it only while nothing untrusted runs in the sandbox.
   void await_start();
-  // From here on the loop takes the link's events.
+  // Has the event loop read the link's messages from now on.
   void watch();
-  // Takes what the link still holds, and the last output.
-  void settle();
+  // Reads the link's last messages, and the command's last output.
+  void finish_reading();
   void forget_client() { client_ = nullptr; }
 
   void proceed(const std::vector<std::string>& variables = {}) {

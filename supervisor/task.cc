@@ -1,22 +1,22 @@
 #include "supervisor/task.h"
 
-#include <algorithm>
-
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include <algorithm>
+
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/os/unmapped_ids.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "policies/combinations.h"
 #include "store/files/census.h"
 #include "store/files/snapshot.h"
 #include "store/leftover_cgroups.h"
 #include "store/retention.h"
 #include "store/temporary_files.h"
 #include "supervisor/environment.h"
-
-#include "policies/combinations.h"
 
 namespace stockade::supervisor {
 namespace {
@@ -82,7 +82,7 @@ void Task::run() {
   tie_watch_.reset();
   if (control_) control_->close();
 
-  // A new task that was refused never was. One that was being resumed keeps its files.
+  // A new task that was refused leaves no record. A resumed task keeps its files.
   const bool is_kept = state_ && (has_started || is_resumed()) && !request_.is_trial;
   if (is_kept) {
     state_->end(result);
@@ -144,12 +144,12 @@ bool Task::admit() {
 
 void Task::set_up() {
   SandboxInstance::Hooks hooks{
-      [this](const Value& question) {
-        questions_->add(question["kind"].text(), question["target"].text(),
-                        [this, number = question["question"].integer()](bool granted, bool is_final,
-                                                                        const std::string& reason) {
-                          instance_->network().answer(number, granted, is_final, reason);
-                        });
+      [this](const protocol::from_gateway::Ask& ask) {
+        questions_->add(
+            ask.kind, ask.target,
+            [this, number = ask.question](bool granted, bool is_final, const std::string& reason) {
+              instance_->network().answer(number, granted, is_final, reason);
+            });
       },
       [this] {
         state_->end_setup();
@@ -169,7 +169,7 @@ void Task::set_up() {
   instance_ = std::make_unique<SandboxInstance>(
       *context_, spec_, request_, harness_mounts_ ? duplicate(secrets_.get()) : std::move(secrets_),
       std::move(hooks));
-  // Init is building its half meanwhile.
+  // Init is making its own namespaces meanwhile.
   sandbox::enter_private_mounts();
   if (request_.origin != protocol::Origin::kNew) {
     const store::TaskRecord ancestor = store_->open_task(request_.origin_id).value();
@@ -189,8 +189,9 @@ void Task::set_up() {
   create_services();
 }
 
-// Files of the ancestor's user become this task's user's; any others, and all of an image's, keep
-// their place in the block, and strangers stay strangers.
+// Copies a forked task's layers, and gives their files to this run's block of ids. Files of the
+// ancestor's user become this task's user's. Any others, and all of an image's, keep their offset
+// in the block. Unmapped ids stay as they are.
 void Task::inherit(int layers) const {
   if (!ancestor_) return;
   const Owner ours = instance_->plan().identity.on_host();
@@ -214,7 +215,7 @@ void Task::inherit(int layers) const {
   });
 }
 
-// An earlier run had the free use of what is private only now.
+// If files.private has changed, an earlier run may have read what is private only now.
 void Task::update_private_mark(int layers) const {
   if (spec_.files.private_paths.empty()) return;
   if (!ancestor_) return PrivateFileWatch::mark_unopened(layers);
@@ -305,7 +306,7 @@ void Task::start() {
                    link_ ? link_->task_end() : -1,
                    attempts_ ? attempts_->variables() : std::vector<std::string>());
 
-  // A command that is over at once is spared the cost.
+  // The delay spares a command that ends at once the cost of a census.
   census_timer_.after(std::chrono::milliseconds(request_.detached ? 0 : 10),
                       [this] { take_census(); });
   inherited_.close();
@@ -331,6 +332,7 @@ void Task::announce_start() {
                                           state_->phase() == TaskState::Phase::kSettingUp});
 }
 
+// The census walks the workspace, so a child takes it while the loop runs.
 void Task::take_census() {
   constexpr uint64_t kLargest = 4 << 20;
   const uint64_t room = std::min(kLargest, spec_.limits.disk.value_or(UINT64_MAX) / 64);

@@ -14,16 +14,18 @@
 
 namespace stockade::supervisor {
 
-// One run of a task, from its client's request to its sealed record.
+// One run of a task, from its client's request to its sealed record. It makes the parts in order
+// and connects them. TaskState holds the task's state, and SandboxInstance its processes.
 class Task {
  public:
-  // `fds` are those that come with the request.
+  // `fds` are the files of request::Run.
   Task(Channel& client, protocol::RunRequest request, std::vector<Fd> fds);
 
+  // Returns when the client has its answer and the task's record is closed.
   void run();
 
  private:
-  // False if the request's key has a task already.
+  // Claims the task's id and user ids. Returns false if the request has a task already.
   bool admit();
   void set_up();
   void inherit(int layers) const;
@@ -48,15 +50,16 @@ class Task {
   Channel& client_;
   protocol::RunRequest request_;
   Fd secrets_;
-  std::unique_ptr<HarnessMounts> harness_mounts_;  // Null unless it is a harness.
+  std::unique_ptr<HarnessMounts> harness_mounts_;  // Null unless the task runs a harness.
   Fd replay_;
   Fd inherited_;
   protocol::LaunchSpec spec_;
   std::string digest_;
+  // The task that this one forks or resumes.
   std::optional<store::Definition> ancestor_;
   int64_t began_;
 
-  bool lacks_temporary_files_ = false;  // Retention had freed the ancestor's.
+  bool lacks_temporary_files_ = false;  // Retention had emptied the ancestor's /tmp.
 
   // In the order that they are made; each may depend on those above it.
   EventLoop loop_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/inside.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -11,15 +12,13 @@
 #include "supervisor/audit/lookup.h"
 #include "supervisor/harness/restore.h"
 
-#include "base/inside.h"
-
 namespace stockade::supervisor {
 namespace {
 
 constexpr const char* kOriginals = "originals";
 constexpr size_t kLongestFeedback = 32 << 10;
 
-// The pattern would match nothing beyond it, and so guard nothing.
+// A pattern matches nothing beyond a link, and so would restore nothing there.
 void refuse_link_on_the_way(int workspace, const std::string& pattern) {
   for (std::string start = pattern; !start.empty(); start = parent_path(start)) {
     const Fd parent = descend(workspace, parent_path(start));
@@ -42,7 +41,7 @@ Verifier::Verifier(const SupervisorContext& context, const store::TaskRecord& re
       harness_mounts_(harness_mounts),
       secrets_(std::move(secrets)) {}
 
-// Empty if there is nothing to restore.
+// Returns an empty Fd if there is nothing to restore.
 Fd Verifier::open_workspace(int root) const {
   const policies::WorkspaceMode mode = task_.spec().files.mode;
   if (!harness_mounts_ || harness()["acceptance"]["restore"].items().empty() ||
@@ -62,7 +61,7 @@ void Verifier::keep_originals(int root) const {
     const std::string draft = std::string(store::kTransientPrefix) + kOriginals;
     const Fd kept = make_directory(task_.layers(), draft, S_IRWXU);
     const Value copier = in_child([&] {
-      mirror(workspace.get(), kept.get(), patterns, Caller());
+      sync_matching_files(workspace.get(), kept.get(), patterns, Caller());
       return Value(getpid());
     });
     task_.audit().ignore_outsider(copier.as<pid_t>());
@@ -74,7 +73,8 @@ void Verifier::keep_originals(int root) const {
   }
 }
 
-// In the task's own files, so that what is checked is what is applied.
+// Restores the originals in the task's own files, so that what is checked is what is applied.
+// Returns a failed check if that cannot be done.
 std::optional<store::CheckResult> Verifier::restore() const {
   const Fd workspace = open_workspace(task_.command()->root());
   if (!workspace) return std::nullopt;
@@ -83,8 +83,8 @@ std::optional<store::CheckResult> Verifier::restore() const {
   const Value outcome = in_child([&] {
     Value said = Object{{"pid", getpid()}};
     try {
-      mirror(descend(task_.layers(), kOriginals).get(), workspace.get(),
-             harness()["acceptance"]["restore"].texts(), {.uid = uid, .gid = gid});
+      sync_matching_files(descend(task_.layers(), kOriginals).get(), workspace.get(),
+                          harness()["acceptance"]["restore"].texts(), {.uid = uid, .gid = gid});
     } catch (const Error& error) {
       said.add("failure", error.what());
     }

@@ -8,21 +8,26 @@
 
 namespace stockade::supervisor {
 
-// Gives the verdict on what a task left, when none of its processes is running.
+// Runs a task's checks, and gives the verdict on them. Use it only while none of the task's
+// processes runs. It walks and copies trees in child processes and waits for them, which holds up
+// no process of the task.
 class Verifier {
  public:
-  // The last two are for a harness.
+  // `harness_mounts` and `secrets` are needed only for a harness.
   Verifier(const SupervisorContext& context, const store::TaskRecord& record, TaskState& state,
            SandboxInstance& task, const HarnessMounts* harness_mounts, Fd secrets);
 
-  // Before the first program runs: keeps what `restore` names, as it is.
+  // Keeps a copy of the files that acceptance.restore names. Call it before the command's first
+  // program runs. After a set-up this is called from the loop, and blocks it on purpose: the
+  // command's exec must stay held until the copy is made.
   void keep_originals(int root) const;
 
   // Runs the checks, and puts their results in `result`.
   void run_checks(store::Result& result, const std::string& output);
-  // What the agent is told of those that failed; empty if none did, or trying again cannot help.
+  // Returns what the agent is told about the checks that failed. It is empty if none failed, or if
+  // trying again cannot help.
   std::string feedback(const store::Result& result) const;
-  // Sets the status and the reason.
+  // Sets the status and the reason of `result` from its checks.
   void give_verdict(store::Result& result) const;
   // Kills the check that is running, if there is one.
   void cancel_check() const;
@@ -43,7 +48,8 @@ class Verifier {
   Fd secrets_;
   std::unique_ptr<Check> check_;
   std::string feedback_;
-  policies::Duration time_spent_{};  // A harness's checks share one more of the task's time limit.
+  // A harness's checks together get the task's time limit once more.
+  policies::Duration time_spent_{};
 };
 
 }  // namespace stockade::supervisor

@@ -14,6 +14,7 @@
 
 namespace stockade::sandbox {
 
+// The limits that a task's cgroups enforce. An empty one is no limit.
 struct CgroupLimits {
   std::optional<uint64_t> memory;
   std::optional<uint64_t> processes;
@@ -25,6 +26,7 @@ struct CgroupLimits {
   static uint64_t quota(double cpus) { return static_cast<uint64_t>(cpus * kPeriodMicroseconds); }
 };
 
+// What the kernel has counted for a task's cgroups.
 struct CgroupUsage {
   std::chrono::microseconds cpu{};
   uint64_t peak_memory = 0;
@@ -51,7 +53,8 @@ class Cgroup {
     bool owns_scope = false;
   };
 
-  // Chooses where they will be, or throws the reason that they cannot be had.
+  // Chooses where the cgroups will be, without making them. Throws the reason if there is no place
+  // for them.
   static std::unique_ptr<Cgroup> locate(const Request& request, const MountTable& mounts);
 
   Cgroup() = default;
@@ -60,16 +63,19 @@ class Cgroup {
   virtual ~Cgroup() = default;
 
   virtual std::string_view version() const = 0;
-  // All that will be made, the one with the memory controller first.
+  // Every directory that will be made, the memory controller's first.
   virtual std::vector<std::string> directories() const = 0;
 
-  // Makes the v2 directory for init to be born in; -1 if there is none.
+  // Makes the v2 directory for CLONE_INTO_CGROUP, and returns its descriptor; -1 if the host has no
+  // v2 tree.
   virtual int make_clone_target() = 0;
-  // Makes the rest and sets the limits. Returns the files to which init must write "0".
+  // Makes the other directories and sets the limits. Returns the files to which init must write
+  // "0".
   virtual std::vector<Fd> set_limits() = 0;
   virtual std::vector<CgroupView> views() const = 0;
 
-  // Always in the v2 tree, since SIGKILL cannot reach what v1 has frozen. Null if there is none.
+  // The cgroup that can freeze the task, or null. It is always in the v2 tree, since SIGKILL cannot
+  // reach what v1 has frozen.
   virtual const CgroupDirectory* freezer() const = 0;
 
   virtual std::chrono::microseconds cpu_time() const = 0;
@@ -82,10 +88,11 @@ class Cgroup {
   virtual bool ran_out_of_memory() = 0;
 };
 
-// Before the task's id, for a check, whose task may still have its own.
+// Goes before the task's id in the name of a check's cgroup, since the task's own may still exist.
 inline constexpr const char* kCheckPrefix = "check-";
 
-// False for a line of a claim that was cut short, or damaged.
+// Whether `directory` is named as a cgroup of that task. Recovery asks this, so that a damaged
+// claim cannot make it remove another cgroup.
 bool is_cgroup_of(const std::string& directory, const std::string& task_id);
 
 // Removes cgroups that a dead supervisor left, waiting some seconds in all for their processes to

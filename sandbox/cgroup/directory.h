@@ -20,11 +20,12 @@ class CgroupDirectory {
   const std::string& path() const { return path_; }
 
   void set(const std::string& file, std::string_view value) const;
-  // For what a kernel may be built without. False if there is no such file.
+  // As set(), for a file that a kernel may be built without. Returns false if there is no such
+  // file.
   bool set_if_present(const std::string& file, std::string_view value) const;
   uint64_t number(const std::string& file) const;
   std::vector<pid_t> processes() const;
-  // From a file of "KEY NUMBER" lines.
+  // Reads one number from a file of "KEY NUMBER" lines.
   uint64_t number(const std::string& file, std::string_view key) const;
 
  private:

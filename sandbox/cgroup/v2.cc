@@ -15,8 +15,9 @@ bool lists(const std::string& list, std::string_view controller) {
   return std::ranges::count(split(trim(list), ' '), controller) > 0;
 }
 
-// Has `parent` give a controller to its children. It cannot while it holds a process.
-bool offer(const std::string& parent, const std::string& controller) {
+// Enables a controller for the children of `parent`. Returns false if the kernel refuses, as it
+// does while `parent` holds a process.
+bool enable_controller(const std::string& parent, const std::string& controller) {
   const std::string control = join_path(parent, "cgroup.subtree_control");
   if (lists(read_file(AT_FDCWD, control), controller)) return true;
   try {
@@ -37,11 +38,12 @@ bool can_be_parent(const std::string& directory) {
     if (errno == EACCES || errno == EROFS || errno == ENOENT) return false;
     throw Error::from_errno(errno, format("look at {}", path));
   }
-  return offer(directory, "memory") && offer(directory, "pids");
+  return enable_controller(directory, "memory") && enable_controller(directory, "pids");
 }
 
-// systemd removes the scope, with this child in it, when the supervisor has gone.
-void step_aside(const std::string& scope) {
+// A cgroup that holds a process cannot give controllers to its children. systemd removes the scope,
+// with this child in it, when the supervisor has gone.
+void move_self_to_child_cgroup(const std::string& scope) {
   const std::string aside = join_path(scope, "supervisor");
   check(mkdir(aside.c_str(), 0755), "make the cgroup {}", aside);
   write_setting(AT_FDCWD, join_path(aside, "cgroup.procs"), "0");
@@ -53,7 +55,7 @@ std::string find_parent(const Cgroup::Request& request, const Hierarchy& tree) {
     throw Error(format("config.toml: cgroup.parent: {} cannot hold tasks", parent),
                 "name a writable cgroup that holds no process and has memory and pids");
   }
-  if (request.owns_scope) step_aside(tree.own);
+  if (request.owns_scope) move_self_to_child_cgroup(tree.own);
   for (std::string parent = tree.own; path_within(parent, tree.mount_point);
        parent = parent_path(parent)) {
     if (can_be_parent(parent)) return parent;
@@ -70,7 +72,7 @@ class CgroupV2 final : public Cgroup {
   CgroupV2(Request request, const std::string& parent)
       : request_(std::move(request)),
         path_(join_path(parent, cgroup_name(request_.task_id))),
-        has_cpu_(offer(parent, "cpu")) {
+        has_cpu_(enable_controller(parent, "cpu")) {
     if (request_.limits.cpus && !has_cpu_) {
       throw Error(format("limits.cpus: {} does not have the cpu controller", parent),
                   "delegate it (in systemd, Delegate=cpu memory pids), or run as root");

@@ -6,6 +6,7 @@
 
 #include "sandbox/cgroup/cgroup.h"
 
+// The two implementations of Cgroup, between which Cgroup::locate() chooses.
 namespace stockade::sandbox {
 
 // Where this process is in one hierarchy.
@@ -17,6 +18,7 @@ struct Hierarchy {
 // By controller; the v2 tree is under "".
 using Hierarchies = std::map<std::string, Hierarchy>;
 
+// `own_cgroups` is the text of /proc/self/cgroup.
 Hierarchies find_hierarchies(std::string_view own_cgroups, const MountTable& mounts);
 
 std::unique_ptr<Cgroup> locate_v1(const Cgroup::Request& request, const Hierarchies& hierarchies);

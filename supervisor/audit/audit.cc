@@ -1,8 +1,7 @@
 #include "supervisor/audit/audit.h"
 
-#include <csignal>
-
 #include <algorithm>
+#include <csignal>
 #include <ctime>
 
 #include "supervisor/audit/task_proc.h"
@@ -121,7 +120,7 @@ void Audit::note_connect(const SocketAddress& place, const sandbox::HeldCall& ca
   Connector& last = connectors_[place.text()];
   const bool is_recent = now - last.time < std::chrono::seconds(1);
   last = {call.thread, pid,
-          is_recent && (last.pid == pid ? last.has_rival : kill(last.thread, 0) == 0), now};
+          is_recent && (last.pid == pid ? last.is_ambiguous : kill(last.thread, 0) == 0), now};
 }
 
 // A search reads every descriptor of the task. After a first allowance, searches take a fiftieth of
@@ -141,11 +140,13 @@ TaskPid Audit::search_for_connector(const std::string& place) {
 TaskPid Audit::connector_of(const std::string& place, bool must_be_alone) {
   if (watching() < policies::Watching::kOpens) return search_for_connector(place);
   const auto last = connectors_.find(place);
-  if (last == connectors_.end() || (must_be_alone && last->second.has_rival)) return std::nullopt;
+  if (last == connectors_.end() || (must_be_alone && last->second.is_ambiguous))
+    return std::nullopt;
   return last->second.pid;
 }
 
-// Whoever last connected to a host has reached it. A name or a request is one process's alone.
+// A connection is put down to the last process that connected to its address. Any other event names
+// a process only if no second process can have caused it.
 void Audit::see_network(std::string_view event, Object fields) {
   TaskPid pid;
   if (const auto via = std::ranges::find(fields, "via", &Value::Member::key); via != fields.end()) {

@@ -9,7 +9,8 @@
 
 namespace stockade::supervisor {
 
-// What a sandbox's processes reach, gathered from outside it.
+// Journals the programs, files and connections that a sandbox's processes use. It works from
+// outside the sandbox, from held system calls and from the kernel's file notifications.
 class Audit {
  public:
   struct Hooks {
@@ -18,40 +19,45 @@ class Audit {
     EventLoop::Callback on_activity;
   };
 
-  // Chooses the collector, on which the filter depends.
+  // Chooses how files will be watched, on which the seccomp filter depends.
   Audit(EventLoop& loop, const protocol::LaunchSpec& spec, bool privileged, Hooks hooks);
 
+  // Which calls the filter must hold for the audit.
   policies::Watching watching() const;
+  // What sees files opened: "fanotify", "inotify", "seccomp" or "none".
   std::string collector() const;
 
-  // Before the first program runs.
+  // Starts to watch. Call it before the first program runs.
   void begin(int root, pid_t init, const sandbox::Identity& identity,
              const std::map<std::string, Area>& areas, const std::string& workspace);
   int root() const { return root_.get(); }
   // The ids of the mounts that the task shares with nobody, if it can write to the host at all.
   const std::set<uint64_t>& private_mounts() const { return private_mounts_; }
-  // As the observer's. Each throws if the journal fails.
+  // Each journals one event, and throws if the journal fails. The first two are as
+  // CallRecorder::see().
   int see(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind);
   void see(const sandbox::HeldCall& call, const FirstExec& first_exec);
   void see_denial(const store::Denial& denial, const sandbox::HeldCall& call);
   void see_network(std::string_view event, Object fields);
-  // What it does in the task's root is not the task's doing. If it is to be excused only once it
-  // has ended, call expect_outsider() before it starts.
+  // Keeps what a process outside the task does in the task's root out of the audit. If its pid will
+  // be known only once it has ended, call expect_outsider() before it starts.
   void ignore_outsider(pid_t outsider);
   void expect_outsider();
-  // Call it once no process can run, and again before any can.
+  // Call this with true once no process can run, and with false before any can again.
   void set_frozen(bool is_frozen);
   // Puts all that has happened so far in the journal.
   void catch_up();
-  // For when the task's processes have gone.
+  // Journals the last events, and adds any warning to `result`. Call it when the task's processes
+  // have gone.
   void conclude(store::Result& result);
+  // Releases the task's mounts.
   void stop();
 
  private:
   struct Connector {
     pid_t thread;
     TaskPid pid;
-    bool has_rival = false;  // Another process may be talking to the same place.
+    bool is_ambiguous = false;  // Another process may be talking to the same place.
     std::chrono::steady_clock::time_point time;
   };
 

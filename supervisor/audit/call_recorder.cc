@@ -1,18 +1,18 @@
 #include "supervisor/audit/call_recorder.h"
 
-#include <linux/openat2.h>
-#include <unistd.h>
-
-#include <climits>
-#include <cstring>
-
 #include <dirent.h>
+#include <linux/openat2.h>
 #include <sys/socket.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
+#include <unistd.h>
+
 #include <array>
+#include <climits>
 #include <cstdio>
+#include <cstring>
+
 #include "base/os/tree.h"
 #include "base/path.h"
 
@@ -126,9 +126,9 @@ void CallRecorder::record(const sandbox::HeldCall& call, Act act, Request reques
                           act == Act::kRemoveDirectory || (request.flags & AT_REMOVEDIR));
   const ResolvedPath found = find(request.path, act == Act::kConnect);
   if (act == Act::kLook || act == Act::kConnect)
-    settle(found, found.error, act == Act::kLook ? 0 : store::use::kWrite);
+    record_outcome(found, found.error, act == Act::kLook ? 0 : store::use::kWrite);
   if (act == Act::kMake && found.error != 0)
-    settle(found, refusal_of_parent(found), store::use::kWrite);
+    record_outcome(found, refusal_of_parent(found), store::use::kWrite);
 }
 
 void CallRecorder::record_program(pid_t thread, Request request) {
@@ -141,7 +141,7 @@ void CallRecorder::record_program(pid_t thread, Request request) {
     const int error = found.error                     ? found.error
                       : S_ISREG(found.status.st_mode) ? refusal_of(found, X_OK)
                                                       : EACCES;
-    if (!settle(found, error, 0) && error != ResolvedPath::kCannotTell) return;
+    if (!record_outcome(found, error, 0) && error != ResolvedPath::kCannotTell) return;
   }
   log_.program(found.path, std::move(request.arguments),
                {pid_, processes_.find(process.parent_on_host).pid, processes_.starter_of(process)});
@@ -177,11 +177,11 @@ void CallRecorder::record_open(const std::string& path, uint64_t flags, bool is_
   }
   const bool changes_anyway =
       !writes && !(flags & O_PATH) && (found.error ? creates : (flags & O_TRUNC) && S_ISREG(type));
-  settle(found, error,
-         (is_seen_elsewhere ? 0
-          : writes          ? store::use::kWrite
-                            : store::use::kRead) |
-             (changes_anyway ? store::use::kWrite : 0));
+  record_outcome(found, error,
+                 (is_seen_elsewhere ? 0
+                  : writes          ? store::use::kWrite
+                                    : store::use::kRead) |
+                     (changes_anyway ? store::use::kWrite : 0));
 }
 
 void CallRecorder::record_move(const Request& request, store::use::Bits of_source) {
@@ -189,14 +189,14 @@ void CallRecorder::record_move(const Request& request, store::use::Bits of_sourc
   const ResolvedPath source = find(request.path, false);
   const ResolvedPath target = find(request.second_path, false);
   if (target.error == 0 && (of_source == store::use::kRead || (request.flags & RENAME_NOREPLACE)))
-    return void(settle(target, EEXIST, 0));
+    return void(record_outcome(target, EEXIST, 0));
   if (request.flags & RENAME_EXCHANGE) of_source = store::use::kWrite;
   if (!source.path.ends_with(kDeletedSuffix) && !source.path.starts_with("/proc/")) {
     const int error =
         source.error || of_source == store::use::kRead ? source.error : refusal_of_parent(source);
-    if (!settle(source, error, of_source)) return;
+    if (!record_outcome(source, error, of_source)) return;
   }
-  settle(target, refusal_of_parent(target), store::use::kWrite);
+  record_outcome(target, refusal_of_parent(target), store::use::kWrite);
 }
 
 void CallRecorder::record_removal(const std::string& path, bool of_directory) {
@@ -207,11 +207,11 @@ void CallRecorder::record_removal(const std::string& path, bool of_directory) {
   if (error == 0 && of_directory && refusal_of(found, R_OK) == 0 &&
       !is_empty_directory(found.fd.get()))
     error = ENOTEMPTY;
-  settle(found, error, store::use::kDelete);
+  record_outcome(found, error, store::use::kDelete);
 }
 
-// Records a use or its failure. True for the first.
-bool CallRecorder::settle(const ResolvedPath& found, int error, store::use::Bits bits) {
+// Journals a use of a file, or its failure. Returns true for a use.
+bool CallRecorder::record_outcome(const ResolvedPath& found, int error, store::use::Bits bits) {
   if (error == ResolvedPath::kCannotTell) log_.lose("a path could not be resolved");
   if (error > 0 && settings_.records_failures) log_.failure(found.path, error, pid_);
   if (error == 0 && bits != 0) log_.file(found.path, bits, pid_);
@@ -227,7 +227,8 @@ ResolvedPath CallRecorder::find(const std::string& path, bool follows_last) cons
   }
 }
 
-// The supervisor has more rights than the task, so the mode is read as well. In doubt it says 0.
+// Returns the errno with which the task's access would fail, or 0 if in doubt. The supervisor has
+// more rights than the task, so the file's mode is read as well.
 int CallRecorder::refusal_of(const ResolvedPath& found, int mode) const {
   struct statvfs mount{};
   const bool is_refused = faccessat(found.fd.get(), "", mode, AT_EMPTY_PATH | AT_EACCESS) < 0;
@@ -245,7 +246,7 @@ int CallRecorder::refusal_of(const ResolvedPath& found, int mode) const {
   return granted & mode ? 0 : EACCES;
 }
 
-// Whether the task may add or remove a name there.
+// Returns the errno with which adding or removing that name would fail, or 0.
 int CallRecorder::refusal_of_parent(const ResolvedPath& found) const {
   if (found.error != 0 && found.error != ENOENT) return found.error;
   const ResolvedPath parent = find(parent_path(found.path), true);

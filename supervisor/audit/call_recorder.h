@@ -9,7 +9,8 @@
 
 namespace stockade::supervisor {
 
-// What a command is about to execute, which it says ahead.
+// The program that a command is about to execute. Init reports it beforehand, since the supervisor
+// may be unable to read it from the held call.
 struct FirstExec {
   std::string program;
   std::vector<std::string> arguments;
@@ -20,15 +21,18 @@ struct FirstExec {
 std::string path_named_by(const sandbox::HeldCall& call,
                           const policies::WatchedCall::Operand& operand);
 
-// Records what a held call asks for, and foresees from the files whether it will fail. The task
-// could change its mind before the kernel looks, so nothing is ever allowed by this.
+// Journals what a held call asks for, and predicts from the files whether the call will fail. The
+// task could change the arguments before the kernel reads them, so no permission ever depends on
+// this.
 class CallRecorder {
  public:
   struct Settings {
     int root;
     sandbox::Identity identity;
-    bool has_own_mounts;  // So a program may be where none is seen.
-    bool records_opens;   // Unless fanotify does. If opens are not held, only programs' files.
+    bool has_own_mounts;  // A program may then exist where the supervisor sees none.
+    // False if fanotify records them. If opens are not held, this covers only the files of
+    // programs.
+    bool records_opens;
     bool records_failures;
     std::function<void(const SocketAddress&, const sandbox::HeldCall&)> on_connect;
   };
@@ -36,8 +40,8 @@ class CallRecorder {
   CallRecorder(AuditLog& log, ProcessTable& processes, Settings settings)
       : log_(log), processes_(processes), settings_(std::move(settings)) {}
 
-  // Returns an errno for a call whose arguments are not there to be read, or else 0. The kernel
-  // could read some that the supervisor cannot, so such a call must not go on.
+  // Journals the call. Returns 0, or an errno if its arguments cannot be read. The kernel can read
+  // some memory that the supervisor cannot, so such a call must be refused.
   int see(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind);
   void see(const sandbox::HeldCall& call, const FirstExec& first_exec);
 
@@ -56,7 +60,7 @@ class CallRecorder {
   void record_open(const std::string& path, uint64_t flags, bool is_seen_elsewhere);
   void record_move(const Request& request, store::use::Bits of_source);
   void record_removal(const std::string& path, bool of_directory);
-  bool settle(const ResolvedPath& found, int error, store::use::Bits bits);
+  bool record_outcome(const ResolvedPath& found, int error, store::use::Bits bits);
   ResolvedPath find(const std::string& path, bool follows_last) const;
   int refusal_of(const ResolvedPath& found, int mode) const;
   int refusal_of_parent(const ResolvedPath& found) const;

@@ -39,16 +39,16 @@ std::string up_to_nul(std::string_view bytes) {
   return std::string(bytes.substr(0, bytes.find('\0')));
 }
 
-Fd open_inotify(std::optional<uid_t> payer) {
+Fd open_inotify(std::optional<uid_t> charged_user) {
   int death_signal = 0;  // A change of ids clears it.
-  if (payer) {
+  if (charged_user) {
     check(prctl(PR_GET_PDEATHSIG, &death_signal), "read the parent's death signal");
-    check(seteuid(*payer), "take on the task's id");
+    check(seteuid(*charged_user), "take on the task's id");
   }
   const int queue = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
   const int error = errno;
   Fd owned(queue);
-  if (payer) {
+  if (charged_user) {
     check(seteuid(0), "become root again");
     check(prctl(PR_SET_PDEATHSIG, death_signal), "restore the parent's death signal");
   }
@@ -170,8 +170,8 @@ class FanotifyEvents : public DirectoryEvents {
 
 }  // namespace
 
-std::unique_ptr<DirectoryEvents> DirectoryEvents::inotify(std::optional<uid_t> payer) {
-  return std::make_unique<InotifyEvents>(open_inotify(payer));
+std::unique_ptr<DirectoryEvents> DirectoryEvents::inotify(std::optional<uid_t> charged_user) {
+  return std::make_unique<InotifyEvents>(open_inotify(charged_user));
 }
 
 std::unique_ptr<DirectoryEvents> DirectoryEvents::fanotify(ProcessTable& processes) {

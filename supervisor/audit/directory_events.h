@@ -23,11 +23,12 @@ class DirectoryEvents {
     Actor actor;
   };
 
-  // It works on any file system and for any user, but names no process. With `payer`, which needs
-  // root, it counts against that user's limits, so that tasks cannot use up those of root's
-  // daemons.
-  static std::unique_ptr<DirectoryEvents> inotify(std::optional<uid_t> payer);
-  // It names the process, but needs root and a file system with file handles, which no overlay is.
+  // Inotify works on any file system and for any user, but names no process. With `charged_user`,
+  // which needs root, the queue counts against that user's limits, so that tasks cannot use up
+  // those of root's daemons.
+  static std::unique_ptr<DirectoryEvents> inotify(std::optional<uid_t> charged_user);
+  // Fanotify names the process, but needs root and a file system with file handles, which an
+  // overlay lacks.
   static std::unique_ptr<DirectoryEvents> fanotify(ProcessTable& processes);
 
   explicit DirectoryEvents(Fd queue) : queue_(std::move(queue)) {}
@@ -35,8 +36,8 @@ class DirectoryEvents {
 
   int fd() const { return queue_.get(); }
   virtual bool names_processes() const = 0;
-  // Adds to the mask of what `file` is, and returns its watch, which is the same for each of its
-  // paths. Only inotify obeys `replaces`. Throws on failure.
+  // Watches `file` for `mask` too, and returns its watch, which is the same for each of its paths.
+  // Only inotify obeys `replaces`, which drops the earlier mask. Throws on failure.
   virtual int add(int file, uint32_t mask, bool replaces) = 0;
   virtual void remove(int watch) = 0;
   // Appends what is queued now, and no more, so that a busy task cannot keep the caller here.

@@ -162,7 +162,7 @@ void DirectoryWatcher::forget(Id id) {
   directories_.erase(id);
 }
 
-// Relative to its tree. Empty if it, or one above it, has been forgotten.
+// Returns a directory's path within its tree, or nothing if it or an ancestor has been forgotten.
 std::optional<std::string> DirectoryWatcher::path_of(Id id) const {
   std::string path;
   for (auto at = directories_.find(id); at != directories_.end();
@@ -176,8 +176,8 @@ std::optional<std::string> DirectoryWatcher::path_of(Id id) const {
   return std::nullopt;
 }
 
-// False between the two halves of its rename, or of a rename above it. Its path is then out of
-// date.
+// Returns false between the two halves of a rename of the directory or of an ancestor. Its path is
+// then out of date.
 bool DirectoryWatcher::is_attached(Id id) const {
   for (auto at = directories_.find(id); at != directories_.end();) {
     if (at->second.parent == 0) return true;
@@ -201,7 +201,8 @@ uint32_t DirectoryWatcher::mask_for(const Directory& directory) const {
          (tree.scope == Scope::kOpensToo ? IN_OPEN | IN_CLOSE : 0);
 }
 
-// The other half is left for the user's own programs, inside the task and outside.
+// The audit uses at most half of the user's watches. The rest are for the user's own programs,
+// inside the task and outside.
 bool DirectoryWatcher::has_room() {
   constexpr size_t kAlwaysFine = 4096;
   if (!report_ && room_-- == 0) return false;

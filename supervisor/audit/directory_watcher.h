@@ -13,7 +13,12 @@ namespace stockade::supervisor {
 
 // Follows what happens to the files of whole trees, with a watch on each directory. A directory
 // that appears is watched as soon as its event is read, and is then listed for what was done in it
-// meanwhile. What came and went within that moment is not seen.
+// meanwhile. A file that came and went within that moment is not seen.
+//
+// The full walks, add() and finish(), come before and after the event loop. take() does list
+// directories on the loop, and must: each has to be watched before a held call is released. It
+// lists only directories that have just appeared, up to the limit on watches, and lower directories
+// that the task has just removed, once each. So its work is bounded by what was done to the tree.
 class DirectoryWatcher {
  public:
   enum class Scope : uint8_t {
@@ -32,16 +37,16 @@ class DirectoryWatcher {
   // with links resolved. It gives up, and returns false, at more than `most` directories, or at
   // more than half of the user's limit on watches.
   bool add(const Area& area, const std::string& path, int top, Scope scope, size_t most);
-  // Another mount, which no walk of a tree above it enters.
+  // Marks `top` as another mount, which no walk of a tree above it enters.
   void avoid(int top);
   // Directories that were there at the start, and that the task can enter but not list.
   const std::vector<std::string>& unlisted() const { return unlisted_; }
 
   // Empties the kernel's queue into memory, and returns how many events wait there.
   size_t read();
-  // Adds all that was read to `report`. False if there was nothing to do.
+  // Adds all that was read to `report`. Returns false if there was nothing to do.
   bool take(Report& report);
-  // For when the task's processes have gone. Adds what only a search can find.
+  // Adds what only a walk can find. Call it when the task's processes have gone.
   void finish(Report& report);
   // Lets go of the mounts. Only the destructor may follow.
   void stop() { trees_.clear(); }
@@ -57,7 +62,7 @@ class DirectoryWatcher {
     Id root = 0;
     uint64_t mount = 0;
     int64_t began = 0;
-    bool counts_subdirectories = false;  // In each directory's count of links.
+    bool counts_subdirectories = false;  // A directory's link count gives its subdirectories.
     std::set<std::string> emptied;       // Lower directories whose removal has been reported.
     std::map<uint64_t, Actor> linked;    // Inodes that have gained a name.
     std::set<std::string> links;         // Those names.

@@ -68,8 +68,8 @@ size_t Fanotify::backlog() const {
   return bytes / sizeof(fanotify_event_metadata);
 }
 
-// One to a read: the kernel drops an event whose file it cannot open, and says so only of the
-// first.
+// Reads one event at a time: the kernel drops an event whose file it cannot open, and reports that
+// only for the first event of a read.
 void Fanotify::take_one(std::vector<FileEvent>& opens) {
   fanotify_event_metadata event{};
   if (read(group_.get(), &event, sizeof event) < 0) {

@@ -13,7 +13,7 @@ class Fanotify {
   Fanotify(AuditLog& log, ProcessTable& processes);
 
   int fd() const { return group_.get(); }
-  // Before the task's first program runs.
+  // Marks each mount of the task. Call it before the task's first program runs.
   void watch(int root, pid_t init);
   size_t backlog() const;
   // Appends the oldest event, if it is the task's. A file that has lost its name has kDelete too.
@@ -32,7 +32,8 @@ class Fanotify {
   Fd group_;
   Fd own_descriptors_;
   Fd root_;
-  Fd mounts_;  // Their namespace. Once it has gone, a file's path stops at its own mount.
+  // Keeps the task's mount namespace. Without it, a file's path would stop at its own mount.
+  Fd mounts_;
 };
 
 }  // namespace stockade::supervisor

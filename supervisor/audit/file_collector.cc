@@ -109,7 +109,8 @@ void FileCollector::lose_area(const Area& area) {
       0);
 }
 
-// Without it inotify serves, and its events there are marked as uncertain.
+// If this queue cannot be had, inotify serves, and its events in shared areas are marked as
+// uncertain.
 void FileCollector::open_shared_queue(const std::vector<std::pair<Area, ResolvedPath>>& areas) {
   try {
     by_fanotify_ = std::make_unique<DirectoryWatcher>(DirectoryEvents::fanotify(processes_), log_);

@@ -16,8 +16,8 @@ namespace stockade::supervisor {
 class FileCollector {
  public:
   struct Hooks {
-    std::function<void(bool)>
-        hold;  // Freezes the task while it outruns the collector, or thaws it.
+    // Freezes the task while it outruns the collector, or thaws it.
+    std::function<void(bool)> hold;
     EventLoop::Callback on_activity;
   };
   struct View {
@@ -28,13 +28,14 @@ class FileCollector {
     const std::map<std::string, Area>& areas;
     const std::string& workspace;
   };
-  // Paths inside. Opens are recorded beneath the first, except beneath the second.
+  // Paths inside the task. Opens are recorded beneath `watched`, except beneath `unwatched`.
   struct Coverage {
     std::vector<std::string> watched;
     std::vector<std::string> unwatched;
   };
 
-  // Throws if the kernel has no queue to give. Without `follows_names`, held calls tell of those.
+  // Throws if the kernel has no queue to give. Without `follows_names`, renames and removals are
+  // left to the audit of held calls.
   FileCollector(EventLoop& loop, AuditLog& log, ProcessTable& processes, bool privileged,
                 bool follows_names, Hooks hooks);
 
@@ -42,9 +43,9 @@ class FileCollector {
 
   // Before the task's first program runs.
   void watch(const View& view);
-  // Not for one that sees every open.
+  // Meaningless if sees_every_open().
   const Coverage& coverage() const { return coverage_; }
-  // Records all that has happened so far. False if nothing has.
+  // Records all that has happened so far. Returns false if nothing has.
   bool drain();
   // A process outside the task is about to use the task's mounts. Inotify cannot tell the two
   // apart, so until it ends, events are dropped if the task is idle, and otherwise uncertain.
@@ -52,9 +53,9 @@ class FileCollector {
   void await_outsider(pid_t pid);
   // What happens while the task is frozen, such as a checkpoint's reading, is not its doing.
   void set_frozen(bool is_frozen);
-  // The thread is about to take a write lease on its descriptor.
+  // Call this before a thread takes a write lease on `fd`, which fanotify would otherwise break.
   void allow_lease(pid_t thread, int fd);
-  // For when the task's processes have gone.
+  // Records the last events. Call it when the task's processes have gone.
   void finish();
   // Lets go of the task's mounts. Closing the queues takes milliseconds, and is left for last.
   void stop();
@@ -92,7 +93,7 @@ class FileCollector {
   int proc_ = -1;
   bool is_watching_ = false;
   bool is_holding_ = false;
-  bool is_frozen_ = false;                                     // By another than this collector.
+  bool is_frozen_ = false;  // By something other than this collector.
   std::unordered_map<std::string, std::string> recent_names_;  // Renames that opens may precede.
   std::optional<std::string> idleness_;                        // While an outsider is at work.
   std::map<pid_t, Outsider> outsiders_;

@@ -11,7 +11,8 @@
 
 namespace stockade::supervisor {
 
-using Note = std::function<void(std::string_view type, Object fields)>;  // In the journal.
+// Writes an event to the journal.
+using Note = std::function<void(std::string_view type, Object fields)>;
 using TaskPid = std::optional<pid_t>;  // As the task sees it; empty if that is not known.
 
 // The audit's part of the journal. It writes each thing once, within bounds on memory and disk that
@@ -20,7 +21,7 @@ class AuditLog {
  public:
   AuditLog(EventLoop& loop, Note note);
 
-  // These three wait a moment for others to share a line with.
+  // These three are batched for a few milliseconds, so that several share a line of the journal.
   void file(std::string path, store::use::Bits bits, TaskPid pid);
   void uncertain_file(std::string path, store::use::Bits bits);  // Perhaps it was not the task.
   void failure(std::string path, int error, TaskPid pid);
@@ -29,14 +30,15 @@ class AuditLog {
     TaskPid parent;
     TaskPid started_by;
   };
-  // Throws unless it is in the journal.
+  // Written at once. Throws if that fails, so that no program runs unrecorded.
   void program(const std::string& path, std::vector<std::string> argv, const Lineage& lineage);
   void denial(const store::Denial& denial, TaskPid pid);
   void note(std::string_view type, Object fields);
+  // Records that the audit has missed events, or with 0 that it may.
   void lose(const std::string& reason, uint64_t events = 1);
 
   void flush();
-  // Nothing follows. Any loss becomes a warning.
+  // Writes the audit's last event. Each loss becomes a warning in `result`.
   void close(store::Result& result);
 
  private:
@@ -48,7 +50,7 @@ class AuditLog {
   class Seen {
    public:
     Seen(size_t most_entries, uint64_t most_bytes);
-    // Null if it is new, and there is no room.
+    // Returns the entry of `key`, or null if the key is new and there is no room.
     Known* find(std::string_view key);
 
    private:

@@ -5,11 +5,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <deque>
 
-#include <algorithm>
 #include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -56,11 +56,11 @@ class Walk {
 
   // The task has ways to some places that no path from the root has.
   int failure_at(const std::string& name, int error) const {
-    const bool has_way = (name.ends_with(kDeletedSuffix) && std::ranges::count(rest_, "..") > 0) ||
-                         (error == ENAMETOOLONG && name.size() <= NAME_MAX) ||
-                         (error == EACCES && done_.starts_with("/proc/")) || error == EMFILE ||
-                         error == ENOMEM;
-    return has_way ? ResolvedPath::kCannotTell : error;
+    const bool may_be_reachable =
+        (name.ends_with(kDeletedSuffix) && std::ranges::count(rest_, "..") > 0) ||
+        (error == ENAMETOOLONG && name.size() <= NAME_MAX) ||
+        (error == EACCES && done_.starts_with("/proc/")) || error == EMFILE || error == ENOMEM;
+    return may_be_reachable ? ResolvedPath::kCannotTell : error;
   }
 
   ResolvedPath stop(int error) const { return {join_path(done_, join(rest_, "/")), error}; }

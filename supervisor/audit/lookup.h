@@ -13,16 +13,19 @@ namespace stockade::supervisor {
 // What the kernel adds to the path of a file that has lost its name.
 inline constexpr std::string_view kDeletedSuffix = " (deleted)";
 
+// Where a path leads, or how resolving it fails.
 struct ResolvedPath {
   static constexpr int kCannotTell = -1;
 
   std::string path;  // Without links, as far as it exists.
+  // An errno, or kCannotTell if the task might reach what the supervisor cannot.
   int error = 0;
   Fd fd;  // O_PATH, if there is no error.
   struct stat status{};
 };
 
-// An O_PATH descriptor of a path with no link on the way; or an empty one, and errno says why.
+// Opens a path beneath `root` with O_PATH, following no link. On failure the Fd is empty, and errno
+// says why.
 Fd open_in_root(int root, const std::string& path);
 
 uint64_t mount_id_of(int fd);

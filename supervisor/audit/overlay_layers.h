@@ -22,7 +22,7 @@ enum class Difference : uint8_t {
   kWritten,
   kRemoved,
 };
-// Of the entry at `path`, which lies in `upper_directory`.
+// Says how the entry at `path`, which lies in `upper_directory`, differs from the lower layers.
 Difference difference_of(const Area& area, int upper_directory, const std::string& path);
 
 // Calls `visit` for each file that was copied up after `since`, in nanoseconds, and is as it was

@@ -14,17 +14,18 @@ namespace stockade::supervisor {
 // the open returns, and which watches the file whatever name it is opened by.
 class PrivateFileWatch {
  public:
-  // Layers pass to a fork or a later run, and with them this mark. It is the lack of one that
-  // closes the gate, so that doing so needs no free space.
+  // A file among the layers that says that no private file has been opened. A fork or a later run
+  // inherits it. An open removes the mark, so recording one needs no free space.
   static constexpr const char* kUnopenedMark = "private-unopened";
   static void mark_unopened(int layers);
   static void forget_mark(int layers);
 
-  // Before the task's first program runs.
+  // Sets the watches, in a child. Call it before the task's first program runs.
   PrivateFileWatch(EventLoop& loop, int root, const PrivatePaths& paths, int layers, Note note);
 
-  // Up to this instant.
+  // Reads the queued events first, so the answer holds up to this instant.
   bool was_opened();
+  // Counts a private file as opened, for the reason `how`. `path` may be empty.
   void note_opened(const std::string& path, const char* how);
 
  private:

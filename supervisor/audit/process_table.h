@@ -37,19 +37,20 @@ class ProcessTable {
     pid_t on_host = 0;
     pid_t parent_on_host = 0;
     bool is_outsider = false;
-    bool has_program = false;  // Of its own, as a subshell has not.
+    bool has_program = false;  // It has executed a program, as a subshell has not.
     std::chrono::steady_clock::time_point seen;
   };
 
-  // What was last known of it, if it has gone.
+  // Returns what is known of a thread's process; for one that has gone, what was last known. find()
+  // may answer from a cache.
   Known find(pid_t thread);
   Known find_afresh(pid_t thread);
-  // For a process that may be anyone's. Call set_init() first.
+  // Says whether a process of the host is the task's. Call set_init() first.
   Actor identify(pid_t process);
   void set_init(pid_t init) { init_ = init; }
   void note_outsider(pid_t pid);
   void note_program(pid_t thread);
-  TaskPid starter_of(const Known& process);  // Its nearest ancestor that has a program.
+  TaskPid starter_of(const Known& process);  // The nearest ancestor that has executed a program.
 
  private:
   std::unordered_map<pid_t, Known> known_;

@@ -1,4 +1,5 @@
 #include "supervisor/audit/sampler.h"
+
 #include <csignal>
 #include <utility>
 
@@ -28,7 +29,8 @@ void Sampler::wake() {
   sample_after(usual_pause());
 }
 
-// For what the wire can miss, there is still a look as often as Asio wakes anyway.
+// The activity watch can miss a short burst, so a sample is still taken as often as Asio wakes
+// anyway.
 void Sampler::wait_while_idle(std::chrono::microseconds pause) {
   constexpr size_t kMostWatched = 64;
   constexpr std::chrono::microseconds kLongestPause = 5min;

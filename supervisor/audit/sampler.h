@@ -8,8 +8,8 @@
 
 namespace stockade::supervisor {
 
-// Journals a task's memory and processor time now and then: ever less often as it runs on, and
-// not while it idles. `on_idle` hears when that begins and ends.
+// Journals a task's memory and processor time now and then: ever less often as the task runs on,
+// and not while it is idle. `on_idle` is told when idleness begins and ends.
 class Sampler {
  public:
   Sampler(EventLoop& loop, const Budgets& budgets, Note note, bool is_check,

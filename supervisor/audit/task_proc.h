@@ -6,7 +6,8 @@
 #include "base/os/fd.h"
 #include "supervisor/audit/log.h"
 
-// Facts about a task's live processes. `proc` is the task's own /proc, which lists no others.
+// Facts about a task's live processes. `proc` is the task's own /proc, which lists no others. Each
+// function reads a few files for each process or descriptor, and walks no tree of the task's.
 namespace stockade::supervisor {
 
 // The process that has a TCP or UDP socket connected to `place`, which is SocketAddress::text().

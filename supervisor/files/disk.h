@@ -14,7 +14,7 @@ class Disk {
   Disk(int task_directory, std::optional<uint64_t> limit, bool privileged);
 
   int layers() const { return mount_ ? mount_->fd() : files_.get(); }
-  // Leaves in files/ all that the task keeps, and nothing else. Its mounts must have gone.
+  // Leaves in files/ all that the task keeps, and nothing else. The task's mounts must have gone.
   void save_layers();
 
   // The same, for a task whose supervisor died.

@@ -1,10 +1,10 @@
 #include "supervisor/files/file_system.h"
 
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
 
-#include <sys/file.h>
 #include "base/os/links.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -47,7 +47,7 @@ void refuse_if_hidden(const Grant& grant, const Grants& grants, const HiddenPath
   }
 }
 
-// It is the caller's on disk, so that tasks with different ids can share it.
+// A volume belongs to the caller on disk, so that tasks with different ids can share it.
 void add_volume(Grants& grants, const policies::PathGrant& volume, const store::Store& store,
                 const protocol::RunRequest& request) {
   const Caller& caller = request.caller;
@@ -211,7 +211,7 @@ void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden) {
   }
 }
 
-// Empty if the task is to do without the grant.
+// Returns nothing if the task is to do without the grant.
 std::optional<Mounter::Mounted> FileSystem::mount_for(const Grant& grant, HiddenPaths masked) {
   if (S_ISSOCK(grant.status.st_mode)) return Mounter::Mounted{mount_socket(grant)};
   for (const auto& [path, extent] : hidden_within(hiding_.missing, grant.source)) {
@@ -343,8 +343,9 @@ bool FileSystem::copy_into_scratch(const Grant& grant) {
   return true;
 }
 
-// Where there is no overlay to put a whiteout in. If the task could rename a parent of a hidden
-// path, it could put files of its own at that path, and the next task would see the real ones.
+// Hides paths with mounts, where there is no overlay to put a whiteout in. If the task could rename
+// a parent of a hidden path, it could put files of its own at that path, and the next task would
+// see the real ones.
 void FileSystem::add_covers(const std::string& target, const HiddenPaths& hidden,
                             bool is_writable) {
   for (const auto& [path, extent] : hidden) {

@@ -26,11 +26,13 @@ class FileSystem {
              const store::Store& store, const std::set<std::string>& packages, int layers);
 
   const std::optional<sandbox::Mount>& image() const { return image_; }
-  void show_to(sandbox::Sandbox& sandbox) const;  // All the rest.
+  void show_to(sandbox::Sandbox& sandbox) const;  // Sends init every mount but the image.
 
-  // Inside; empty if the task has no workspace.
+  // The workspace's path inside, and its path on the host. Both are empty if the task has no
+  // workspace.
   const std::string& workspace_path() const { return workspace_path_; }
   const std::string& workspace_source() const { return workspace_source_; }
+  // The directories whose changes can be applied to the host.
   const std::vector<store::CopiedRoot>& roots() const { return roots_; }
   const std::map<std::string, Area>& areas() const { return areas_; }  // By path inside.
   const PrivatePaths& private_paths() const { return private_paths_; }
@@ -69,15 +71,15 @@ class FileSystem {
   std::optional<sandbox::Mount> image_;
   // By path inside. A parent sorts before its children.
   std::map<std::string, Placed> mounts_;
-  std::map<std::string, std::string> links_;  // What each leads to.
+  std::map<std::string, std::string> links_;  // Each link's destination, by its path.
   std::set<std::string> emptied_;
   std::map<std::string, Area> areas_;
-  std::vector<Fd> layers_;  // Those that the areas name.
+  std::vector<Fd> layers_;  // Owns the descriptors that the areas borrow.
   Caller reader_;           // Who may read the grants.
   std::set<std::string> pins_;
   std::set<std::string> covers_;
   std::map<std::string, std::string> substitutes_;  // Where there is no overlay to hold them.
-  Hiding hiding_;
+  HidingPlan hiding_;
   std::vector<std::unique_ptr<SocketRelay>> relays_;
   std::vector<store::GrantedSocket> sockets_;
   std::vector<std::string> warnings_;

@@ -199,7 +199,7 @@ class GrantOpener {
     return inner;
   }
 
-  // Only those directly within: the deeper ones come with their own parent.
+  // True only for mounts directly within `outer`. Deeper ones are added with their own parent.
   bool is_shown(const sandbox::MountEntry& mount, const Grant& outer) const {
     return !mount.is_kernel_interface() && sandbox::mount_holding(mounts_, mount.point) == &mount &&
            sandbox::mount_holding(mounts_, parent_path(mount.point)) ==

@@ -15,7 +15,7 @@ inline constexpr const char* kVolumesKey = "files.volumes";
 inline constexpr const char* kCachesKey = "files.caches";
 inline constexpr const char* kPackagesKey = "an installed program";  // No policy asks for these.
 
-// From the narrowest to the widest.
+// How much a task may do with a granted path, from the least to the most.
 enum class Exposure : uint8_t { kRead, kCopy, kWrite };
 
 // A host path that the task is to see. It was opened once, with the caller's rights, and all that
@@ -39,12 +39,13 @@ struct Grant {
   bool is_file() const { return S_ISREG(status.st_mode); }
 };
 
+// Every host path that one sandbox is to see.
 struct Grants {
   std::vector<Grant> list;
-  // Empty if the task has no workspace.
+  // The workspace on the host, and inside. Both are empty if the task has no workspace.
   std::string workspace_source;
   std::string workspace_target;
-  HomeLinks home_links;  // No target goes through one.
+  HomeLinks home_links;  // No grant's target goes through one of these links.
   std::vector<std::string> warnings;
 };
 

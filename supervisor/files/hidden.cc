@@ -142,13 +142,13 @@ bool reaches_system(const PatternMatcher& pattern) {
          std::ranges::any_of(pattern.found, [&](const auto& one) { return is_system(one.first); });
 }
 
-Hiding search_hidden(const policies::FilePolicy& policy, const Grants& grants,
-                     const Caller& caller) {
+HidingPlan search_hidden(const policies::FilePolicy& policy, const Grants& grants,
+                         const Caller& caller) {
   const AsCaller as_caller(caller);
   const std::string& base =
       grants.workspace_source.empty() ? caller.directory : grants.workspace_source;
   std::map<std::string, PatternMatcher> patterns;
-  Hiding hiding;
+  HidingPlan hiding;
   for (const auto* list : {&policy.hide, &policy.hide_at_start}) {
     for (const std::string& text : *list)
       add_matches_of(hiding.paths, patterns.try_emplace(text, text, base, caller).first->second);
@@ -179,10 +179,11 @@ HiddenPaths expand_hidden(const std::string& pattern, const std::string& base,
 }
 
 // The walk may be long, so a child does it.
-Hiding plan_hiding(const policies::FilePolicy& policy, const Grants& grants, const Caller& caller) {
+HidingPlan plan_hiding(const policies::FilePolicy& policy, const Grants& grants,
+                       const Caller& caller) {
   if (policy.hide.empty() && policy.hide_at_start.empty()) return {};
   try {
-    return from_plain<Hiding>(
+    return from_plain<HidingPlan>(
         in_child([&] { return to_plain(search_hidden(policy, grants, caller)); }));
   } catch (const Error& error) {
     throw error.at("files.hide");

@@ -9,14 +9,14 @@
 
 namespace stockade::supervisor {
 
-// What a pattern matches now. A relative pattern starts at `base`; "*", "?" and "[...]" match
-// within a name, and "**" any number of directories. With a link goes what it leads to.
-// Call it with the caller's ids.
+// Returns the host paths that a pattern matches now. A relative pattern starts at `base`. "*", "?"
+// and "[...]" match within a name, and "**" matches any number of directories. A link's target
+// matches along with the link. Call it with the caller's ids.
 HiddenPaths expand_hidden(const std::string& pattern, const std::string& base,
                           const Caller& caller);
 
 // What files.hide and files.hide_at_start come to on the host.
-struct Hiding {
+struct HidingPlan {
   HiddenPaths paths;
   // For each pattern that the user asked for and that names something missing, the first missing
   // path. An overlay masks these too, in case the host makes them.
@@ -27,6 +27,7 @@ struct Hiding {
 
 // Throws if a pattern that the user asked for reaches into a writable host directory. Only a mount
 // can hide a path there, and the kernel drops that mount when the host replaces the path.
-Hiding plan_hiding(const policies::FilePolicy& policy, const Grants& grants, const Caller& caller);
+HidingPlan plan_hiding(const policies::FilePolicy& policy, const Grants& grants,
+                       const Caller& caller);
 
 }  // namespace stockade::supervisor

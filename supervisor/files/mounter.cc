@@ -127,7 +127,7 @@ Mounter::Mounted Mounter::file(const Grant& grant) {
   return {sandbox::Mount::bind(directory_, name, attributes_for(grant)), true};
 }
 
-// -1 if the task could not use the files in it.
+// Returns the grant as a lower layer, or -1 if the task could not use the files in it.
 int Mounter::lower_layer(const Grant& grant) {
   if (!is_privileged() || grant.key == kPackagesKey) return grant.fd.get();
   sandbox::Mount mount = sandbox::Mount::bind(grant.fd.get(), "", sandbox::kReadOnlyMount);
@@ -138,8 +138,8 @@ int Mounter::lower_layer(const Grant& grant) {
   return stage(std::move(mount));
 }
 
-// Its marks are the user's kind even under root, so that a layer has one form, and a task's changes
-// can become one.
+// The overlay uses user.* xattrs even under root, so that a layer has one form, and a task's
+// changes can become a layer.
 sandbox::Mount Mounter::image(const Image& image, int layers) {
   if (is_privileged()) {
     sandbox::Mount mount = sandbox::Mount::bind(layers, "", sandbox::kReadOnlyMount);

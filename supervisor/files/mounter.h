@@ -26,11 +26,13 @@ class Mounter {
   struct Mounted {
     sandbox::Mount mount;
     bool is_real_copy = false;
-    std::string layer;  // Of a directory that is copied.
+    std::string layer;  // The name of the layer, for a directory that is copied.
+    // The real copy was made for this run, and not inherited.
     bool is_new = false;
   };
 
-  // `hidden` is relative to the grant. A write grant's is left for the caller to cover.
+  // `hidden` is relative to the grant. In a write grant nothing is hidden: the caller must cover
+  // those paths.
   Mounted mount(const Grant& grant, const HiddenPaths& hidden);
   // The same for a directory that is not writable on the host, if that takes no real copy.
   std::optional<Mounted> try_overlay(const Grant& grant, const HiddenPaths& hidden);
@@ -40,7 +42,7 @@ class Mounter {
   // overlay has them already, as files that the task can replace.
   std::map<std::string, std::string> substitutes_for(const Grant& grant,
                                                      const HiddenPaths& hidden) const;
-  // A writable copy of it. `layers` is the store's directory of them.
+  // Returns a writable overlay of the image. `layers` is the store's directory of image layers.
   sandbox::Mount image(const Image& image, int layers);
   bool is_privileged() const { return identity_.first_leased_id.has_value(); }
 
@@ -53,7 +55,8 @@ class Mounter {
 
   // Where masks, lower layers and device nodes are put, out of the task's sight.
   int staging();
-  // Whether the task's files on `mount` are now those that are the caller's on the host.
+  // Idmaps `mount`, so that the caller's files on it are the task's. Returns false if that cannot
+  // be done.
   bool give_to_task(const sandbox::Mount& mount, const Grant& grant);
   sandbox::Mount writable(const Grant& grant);
   sandbox::Mount device(const Grant& grant);

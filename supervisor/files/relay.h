@@ -9,11 +9,12 @@
 
 namespace stockade::supervisor {
 
-// SOCK_STREAM or SOCK_SEQPACKET, for the socket file that `socket` is an O_PATH descriptor of.
-// Empty for a datagram socket, which has no connections. The server sees nothing of the question.
+// Returns SOCK_STREAM or SOCK_SEQPACKET, the type of the socket file of which `socket` is an O_PATH
+// descriptor. Returns nothing for a datagram socket, which has no connections. The server does not
+// notice the probe.
 std::optional<int> connection_type_of(int socket);
 
-// A socket of that type, listening at `name` in `directory`.
+// Returns a socket of `type` that listens at `name` in `directory`.
 Fd listen_in(int directory, const std::string& name, int type);
 
 // A process with the caller's ids that joins each connection of a listener to a new one of a

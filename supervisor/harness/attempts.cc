@@ -4,25 +4,25 @@
 
 #include <algorithm>
 
+#include "base/inside.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "protocol/harness.h"
 #include "supervisor/audit/lookup.h"
-
-#include "base/inside.h"
 
 namespace stockade::supervisor {
 
 constexpr const char* kFeedbackFile = "feedback";  // Among the layers, for a later run too.
 
 Attempts::Attempts(const store::TaskRecord& record, TaskState& state, SandboxInstance& task,
-                   Verifier& verifier, LoopLink* link, std::function<void(const std::string&)> tell)
+                   Verifier& verifier, LoopLink* link,
+                   std::function<void(const std::string&)> report_news)
     : record_(record),
       state_(state),
       task_(task),
       verifier_(verifier),
       link_(link),
-      tell_(std::move(tell)) {}
+      report_news_(std::move(report_news)) {}
 
 void Attempts::begin(int root) {
   const Value& harness = task_.request().harness;
@@ -61,15 +61,16 @@ void Attempts::run() {
     const std::string feedback = verifier_.feedback(last_);
     if (!link_) replace_file(task_.layers(), kFeedbackFile, feedback);
     if (link_ && !feedback.empty())
-      link_->post("tool", feedback);  // If not for now, for a later run.
+      link_->post("tool", feedback);  // If no retry is left, a resumed run reads it.
     is_final_ = feedback.empty() ||
                 last_.attempts > harness["acceptance"]["retries"].as<uint64_t>() ||
                 !task_.is_between_attempts();
     if (is_final_) break;
     for (const store::CheckResult& check : last_.checks) {
-      if (!check.passed) tell_(format("check FAILED: {}", check.name));
+      if (!check.passed) report_news_(format("check FAILED: {}", check.name));
     }
-    tell_(format("retry {} of {}", last_.attempts, harness["acceptance"]["retries"].integer()));
+    report_news_(
+        format("retry {} of {}", last_.attempts, harness["acceptance"]["retries"].integer()));
     state_.retry(last_);
     task_.run_again(variables());
   }
@@ -91,7 +92,7 @@ std::string Attempts::take_output() {
   const Fd file = open_in_root(root, inside::kOutput);
   has_printed_output_ = !file || !S_ISREG(status_of(file.get()).st_mode);
   if (!has_printed_output_) return take_output_file(file.get());
-  // Of what is too long, the end.
+  // If the command printed too much, its answer is the end of that.
   std::string output(std::min<off_t>(printed_before_ - start, protocol::kLongestHarnessText), '\0');
   const auto size = static_cast<off_t>(output.size());
   if (size > 0)

@@ -5,20 +5,24 @@
 
 namespace stockade::supervisor {
 
-// Has a harness answer, and answer again, until its checks pass or its retries run out.
+// Runs a harness's command, checks its answer, and runs it again with the feedback, until the
+// checks pass or the retries run out.
 class Attempts {
  public:
-  // `link` is null unless it is the built-in loop's. `tell` reaches a caller who is watching.
+  // `link` is null unless the harness uses the built-in loop. `report_news` reaches a caller who is
+  // watching.
   Attempts(const store::TaskRecord& record, TaskState& state, SandboxInstance& task,
-           Verifier& verifier, LoopLink* link, std::function<void(const std::string&)> tell);
+           Verifier& verifier, LoopLink* link, std::function<void(const std::string&)> report_news);
 
-  // Before the first program runs.
+  // Call this before the first program runs. `root` is the sandbox's root directory.
   void begin(int root);
-  std::vector<std::string> variables() const;  // That a command gets for this attempt.
+  // What the command's environment gains for this attempt.
+  std::vector<std::string> variables() const;
+  // Fails the task once it has made more than max_turns model calls.
   void count_model_call();
-  // Returns when the task rests for good, or has ended some other way.
+  // Returns after the last attempt, or when the task has ended some other way.
   void run();
-  // Adds the last answer and its checks. False if there is no verdict to give.
+  // Adds the last answer and its checks to `result`. Returns false if there is no verdict to give.
   bool report(store::Result& result) const;
 
  private:
@@ -31,7 +35,7 @@ class Attempts {
   SandboxInstance& task_;
   Verifier& verifier_;
   LoopLink* link_;
-  std::function<void(const std::string&)> tell_;
+  std::function<void(const std::string&)> report_news_;
   store::Result last_;
   off_t printed_before_ = 0;
   bool has_printed_output_ = false;

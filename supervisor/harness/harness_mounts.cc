@@ -1,13 +1,11 @@
 #include "supervisor/harness/harness_mounts.h"
 
 #include "base/digest.h"
+#include "base/inside.h"
 #include "base/json.h"
+#include "policies/harness/check_files.h"
 #include "protocol/harness.h"
 #include "store/files/root.h"
-
-#include "base/inside.h"
-
-#include "policies/harness/check_files.h"
 
 namespace stockade::supervisor {
 namespace {

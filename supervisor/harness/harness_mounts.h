@@ -6,13 +6,14 @@
 
 namespace stockade::supervisor {
 
-// What a harness brings into a sandbox: its folder, and the run's input.
+// Mounts a harness's folder and the run's input in a sandbox. The files of the checks go only into
+// a check's sandbox, so the agent never sees them.
 class HarnessMounts {
  public:
   HarnessMounts(const protocol::RunRequest& request, int snapshot);
 
   const std::string& snapshot() const { return snapshot_; }
-  // `task` is who the sandbox's user is on the host.
+  // `task` is the sandbox's user, as the host sees it.
   void add_to_task(sandbox::Sandbox& sandbox, int layers, Owner task) const;
   void add_to_check(sandbox::Sandbox& sandbox, int layers, Owner task) const;
 

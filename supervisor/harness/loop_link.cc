@@ -47,7 +47,7 @@ bool LoopLink::post(const char* origin, const std::string& text) {
       Object{{"kind", "inbox"}, {"id", hex(random_bytes(8))}, {"origin", origin}, {"text", text}};
   record(entry);
   inbox_.push_back(entry);
-  if (std::exchange(is_parked_, false)) channel_->send(protocol::to_loop::kWake);
+  if (std::exchange(is_parked_, false)) protocol::send(*channel_, protocol::to_loop::Wake{});
   return true;
 }
 
@@ -60,49 +60,55 @@ void LoopLink::record(const Value& entry) {
 
 void LoopLink::receive() {
   try {
-    if (const std::optional<Message> message = channel_->receive()) answer(*message);
+    if (std::optional<Message> message = channel_->receive()) answer(*message);
     watch_->when_readable([this] { receive(); });
   } catch (const Error& error) {
     fail_(store::Status::kError, error.at("the agent loop"), {});
   }
 }
 
-void LoopLink::answer(const Message& message) {
-  const Value& body = message.body;
-  const auto text = [&](const char* key) { return body[key].text().substr(0, kLongestReason); };
-  Object reply;
-  std::vector<Fd> fds;
-  if (message.type == protocol::from_loop::kBegin) {
-    inbox_.clear();  // It is about to read them all.
-    reply = {{"run", run_}, {"task", state_.result().id}};
-    fds.push_back(reopened(conversation_));
-    if (replay_) fds.push_back(reopened(replay_));
-  } else if (message.type == protocol::from_loop::kRecord) {
-    record(body["entry"].members());
-  } else if (message.type == protocol::from_loop::kInbox) {
-    if (!inbox_.empty()) reply = {{"entry", inbox_.front()}};
-    if (!inbox_.empty()) inbox_.pop_front();
-  } else if (message.type == protocol::from_loop::kAsk) {
-    return questions_.add(
-        "tool", text("target"), [this](bool granted, bool, const std::string& reason) {
-          channel_->send(protocol::to_loop::kDone, {{"granted", granted}, {"reason", reason}});
-        });
-  } else if (message.type == protocol::from_loop::kPark) {
-    is_parked_ = inbox_.empty() && !text("reason").empty();
-    questions_.park(is_parked_ ? text("reason") : "");
-    reply = {{"has_message", !inbox_.empty()}};
-  } else if (message.type == protocol::from_loop::kFinish) {
-    if (inbox_.empty()) output_ = body["output"].text().substr(0, protocol::kLongestHarnessText);
-    reply = {{"accepted", inbox_.empty()}};
-  } else if (message.type == protocol::from_loop::kGiveUp) {
-    const bool is_limit = body["limit"].flag();
-    return fail_(is_limit ? store::Status::kLimit : store::Status::kError,
-                 Error(text("reason"), text("cure")),
-                 is_limit ? std::optional<std::string>("turns") : std::nullopt);
-  } else {
-    throw Error(format("it may not say \"{}\"", message.type));
-  }
-  channel_->send(protocol::to_loop::kDone, std::move(reply), borrow(fds));
+void LoopLink::answer(Message& message) {
+  namespace from_loop = protocol::from_loop;
+  namespace to_loop = protocol::to_loop;
+  const auto reply = [this](const auto& answer) { protocol::send(*channel_, answer); };
+  const auto cut = [](const std::string& text) { return text.substr(0, kLongestReason); };
+  const bool is_known = protocol::dispatch(
+      message,
+      [&](from_loop::Begin) {
+        inbox_.clear();  // The loop is about to read them all from the conversation.
+        reply(to_loop::Begun{run_, state_.result().id, reopened(conversation_),
+                             replay_ ? reopened(replay_) : Fd()});
+      },
+      [&](const from_loop::Record& recorded) {
+        record(recorded.entry.members());
+        reply(to_loop::Done{});
+      },
+      [&](from_loop::ReadInbox) {
+        if (inbox_.empty()) return reply(to_loop::InboxEntry{});
+        reply(to_loop::InboxEntry{inbox_.front()});
+        inbox_.pop_front();
+      },
+      [&](const from_loop::Ask& ask) {
+        questions_.add("tool", cut(ask.target),
+                       [reply](bool granted, bool, const std::string& reason) {
+                         reply(to_loop::Answer{granted, reason});
+                       });
+      },
+      [&](const from_loop::Park& park) {
+        is_parked_ = inbox_.empty() && !park.reason.empty();
+        questions_.park(is_parked_ ? cut(park.reason) : "");
+        reply(to_loop::Parked{!inbox_.empty()});
+      },
+      [&](const from_loop::Finish& finish) {
+        if (inbox_.empty()) output_ = finish.output.substr(0, protocol::kLongestHarnessText);
+        reply(to_loop::Finished{inbox_.empty()});
+      },
+      [&](const from_loop::GiveUp& give_up) {
+        const Error error(cut(give_up.reason), cut(give_up.cure));
+        if (give_up.is_out_of_turns) return fail_(store::Status::kLimit, error, "turns");
+        fail_(store::Status::kError, error, {});
+      });
+  if (!is_known) throw Error(format("it may not say \"{}\"", message.type));
 }
 
 }  // namespace stockade::supervisor

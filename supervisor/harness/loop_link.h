@@ -8,25 +8,28 @@
 
 namespace stockade::supervisor {
 
-// The supervisor's line to the built-in loop. It keeps the conversation, which the task cannot
-// reach, and makes nothing of what is said in it.
+// The supervisor's channel to the built-in agent loop. It stores the conversation out of the task's
+// reach, and does not interpret it.
 class LoopLink {
  public:
   using Fail = std::function<void(store::Status, const Error&, std::optional<std::string> limit)>;
 
-  // The conversation is among the layers, so that a copy of the files has its own.
+  // The conversation is stored among the task's layers, so that a fork or a checkpoint has its own
+  // copy.
   LoopLink(EventLoop& loop, TaskState& state, Questions& questions, int layers, Fd replay,
            Fail fail);
 
+  // The socket that the loop inherits.
   int task_end() const { return task_end_.get(); }
-  // For the model, at its next turn. False if it has given its answer already.
+  // Queues a message for the model's next turn. Returns false if the model has given its answer
+  // already.
   bool post(const char* origin, const std::string& text);
-  // Empty unless the loop has answered since the last call.
+  // Returns the loop's answer, if it has given one since the last call.
   std::optional<std::string> take_output() { return std::exchange(output_, std::nullopt); }
 
  private:
   void receive();
-  void answer(const Message& message);
+  void answer(Message& message);
   void record(const Value& entry);
 
   TaskState& state_;

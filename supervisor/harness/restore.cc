@@ -13,7 +13,8 @@
 namespace stockade::supervisor {
 namespace {
 
-// Of a file, with its mode, or of a link. Any two directories are alike.
+// Returns a text that is equal for equal files (mode included) or links. Any two directories are
+// equal.
 std::string content_of(int root, const std::string& path, const struct stat& status) {
   const Fd parent = descend(root, parent_path(path));
   if (S_ISLNK(status.st_mode)) return "link " + read_link(parent.get(), base_name(path));
@@ -22,8 +23,8 @@ std::string content_of(int root, const std::string& path, const struct stat& sta
                 sha256_of_file(open_beneath(parent.get(), base_name(path), O_RDONLY).get()));
 }
 
-// Whatever else stands in a directory's place goes.
-Fd make_way(int root, const std::string& path) {
+// Makes each directory of `path`, removing anything else that stands in its place.
+Fd make_directory_path(int root, const std::string& path) {
   Fd directory = duplicate(root);
   for (const std::string_view step : split(path, '/')) {
     const std::string name(step);
@@ -49,7 +50,7 @@ void copy(int from, int to, const std::string& path, const struct stat& status,
   const Fd source = S_ISREG(status.st_mode) ? open_beneath(parent.get(), name, O_RDONLY) : Fd();
   const std::string target = S_ISLNK(status.st_mode) ? read_link(parent.get(), name) : "";
   const AsCaller as_writer(writer);
-  const Fd directory = make_way(to, S_ISDIR(status.st_mode) ? path : parent_path(path));
+  const Fd directory = make_directory_path(to, S_ISDIR(status.st_mode) ? path : parent_path(path));
   if (source)
     copy_bytes(
         source.get(),
@@ -60,7 +61,8 @@ void copy(int from, int to, const std::string& path, const struct stat& status,
 
 }  // namespace
 
-void mirror(int from, int to, const std::vector<std::string>& patterns, const Caller& writer) {
+void sync_matching_files(int from, int to, const std::vector<std::string>& patterns,
+                         const Caller& writer) {
   auto wanted = find_matches(from, patterns);
   const auto found = find_matches(to, patterns);
   for (auto entry = found.rbegin(); entry != found.rend(); ++entry) {
@@ -73,7 +75,7 @@ void mirror(int from, int to, const std::vector<std::string>& patterns, const Ca
       continue;
     }
     const AsCaller as_writer(writer);
-    remove_tree(make_way(to, parent_path(path)).get(), base_name(path));
+    remove_tree(make_directory_path(to, parent_path(path)).get(), base_name(path));
   }
   for (const auto& [path, status] : wanted) copy(from, to, path, status, writer);
 }

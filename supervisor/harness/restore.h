@@ -7,8 +7,9 @@
 
 namespace stockade::supervisor {
 
-// Makes what the patterns match in `to` the same as in `from`, and touches nothing that is so
-// already. It follows no link. `writer` is whose ids it writes with.
-void mirror(int from, int to, const std::vector<std::string>& patterns, const Caller& writer);
+// Makes the files that match `patterns` in the directory `to` the same as in `from`, and leaves
+// alone those that are the same already. It follows no link, and writes with the ids of `writer`.
+void sync_matching_files(int from, int to, const std::vector<std::string>& patterns,
+                         const Caller& writer);
 
 }  // namespace stockade::supervisor

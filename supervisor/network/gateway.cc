@@ -3,20 +3,18 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "protocol/gateway.h"
-
 namespace stockade::supervisor {
 
 GatewayProcess::GatewayProcess(const SiblingProgram& program, std::optional<uint32_t> host_id,
-                               Object settings, std::vector<int> fds) {
+                               protocol::to_gateway::Serve serve) {
   auto [process, calls] = program.start([&] { give_up_privilege(host_id); });
   process_ = std::make_unique<Process>(std::move(process));
   calls_ = std::make_unique<Channel>(std::move(calls));
   std::pair<Fd, Fd> orders = make_socket_pair();
   set_nonblocking(orders.first.get());
   orders_ = std::make_unique<Channel>(std::move(orders.first));
-  fds.insert(fds.begin(), orders.second.get());
-  calls_->send(protocol::to_gateway::kServe, std::move(settings), fds);
+  serve.orders = std::move(orders.second);
+  protocol::send(*calls_, serve);
 }
 
 void GatewayProcess::watch(EventLoop& loop, OnMessage on_message,
@@ -28,12 +26,12 @@ void GatewayProcess::watch(EventLoop& loop, OnMessage on_message,
   watch_->when_readable([this] { take_calls(); });
 }
 
-// A few a turn, so that a flood of them delays no timer.
+// Takes only a few calls in each turn of the loop, so that a flood of them delays no timer.
 void GatewayProcess::take_calls() {
   constexpr int kMostAtOnce = 16;
   try {
     for (int taken = 0; taken < kMostAtOnce; ++taken) {
-      const std::optional<Message> message = calls_->receive();
+      std::optional<Message> message = calls_->receive();
       if (!message) break;
       if (message->type == kFailedMessage) throw failure_in(*message).at("the gateway failed");
       on_message_(*message);
@@ -56,7 +54,7 @@ bool GatewayProcess::await_exit(std::chrono::milliseconds timeout, const OnMessa
     pollfd ready{calls_->fd(), POLLIN, 0};
     if (left <= 0 || retry([&] { return poll(&ready, 1, static_cast<int>(left)); }) <= 0)
       return false;
-    const std::optional<Message> message = calls_->receive();
+    std::optional<Message> message = calls_->receive();
     if (message && message->type == kFailedMessage)
       throw failure_in(*message).at("the gateway failed");
     if (message) on_message(*message);

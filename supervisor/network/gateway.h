@@ -10,24 +10,28 @@
 #include "base/os/event_loop.h"
 #include "base/os/process.h"
 #include "base/os/sibling_program.h"
+#include "protocol/gateway.h"
 
 namespace stockade::supervisor {
 
-// The supervisor's hold on the gateway process, which is killed with this object.
+// Owns a task's gateway process and the two channels to it. Dropping it kills the gateway.
 class GatewayProcess {
  public:
-  using OnMessage = std::function<void(const Message&)>;
+  using OnMessage = std::function<void(Message&)>;
 
-  // `host_id` is the user and group that it runs as; without one, it keeps the caller's.
-  GatewayProcess(const SiblingProgram& program, std::optional<uint32_t> host_id, Object settings,
-                 std::vector<int> fds);
+  // Starts the gateway, and sends it `serve` with the socket for orders filled in. The gateway runs
+  // with `host_id` as its user and group, or without one with the caller's.
+  GatewayProcess(const SiblingProgram& program, std::optional<uint32_t> host_id,
+                 protocol::to_gateway::Serve serve);
 
   Channel& calls() { return *calls_; }
-  void order(std::string_view type, Object body = {}) { orders_->send(type, std::move(body)); }
+  void order(const protocol::MessageStruct auto& message) { protocol::send(*orders_, message); }
 
-  // Whatever `hear` throws is a failure, as the gateway's death is.
+  // Has the loop pass each of the gateway's messages to `on_message`. `on_failure` is called if
+  // that throws, or if the gateway fails or dies.
   void watch(EventLoop& loop, OnMessage on_message, std::function<void(const Error&)> on_failure);
-  // Hears it out, without the loop. False unless it has exited with 0 in time.
+  // Takes the gateway's last messages, without the loop. Returns false unless it exits with 0 in
+  // time.
   bool await_exit(std::chrono::milliseconds timeout, const OnMessage& on_message);
 
  private:

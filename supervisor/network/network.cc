@@ -59,21 +59,26 @@ void Network::populate(sandbox::Sandbox& sandbox) {
 // The gateway makes the task's certificate authority, so here it cannot wait for the first use.
 void Network::place_trust(sandbox::Sandbox& sandbox) {
   try {
-    Message trust = gateway().calls().expect(protocol::from_gateway::kTrust);
+    const auto trust = protocol::expect<protocol::from_gateway::Trust>(gateway().calls());
     std::vector<std::string> bundles = {kAllRootsInside};
     bundles.insert(bundles.end(), kRootBundles.begin(), kRootBundles.end());
-    sandbox.place(trust.take_fd(0), bundles);
-    sandbox.place(trust.take_fd(1), {kAddedRootsInside});
-    sandbox.place(trust.take_fd(2), java_trust_stores());
+    sandbox.place(trust.all_roots.take(), bundles);
+    sandbox.place(trust.added_roots.take(), {kAddedRootsInside});
+    sandbox.place(trust.java_store.take(), java_trust_stores());
   } catch (const Error& error) {
     throw error.at("the gateway");
   }
 }
 
-std::vector<int> Network::sockets() const {
-  std::vector<int> fds = {inside_.name_server.get()};
-  for (const Fd& fd : published_) fds.push_back(fd.get());
+std::vector<int> Network::listeners() const {
+  std::vector<int> fds = borrow(published_);
   for (const Fd& fd : inside_.listeners) fds.push_back(fd.get());
+  return fds;
+}
+
+std::vector<int> Network::sockets() const {
+  std::vector<int> fds = listeners();
+  fds.insert(fds.begin(), inside_.name_server.get());
   return fds;
 }
 
@@ -93,15 +98,15 @@ GatewayProcess& Network::gateway() {
   if (gateway_) return *gateway_;
   first_use_.clear();
   if (!secrets_) secrets_ = sealed_file("secrets", "{}");
-  std::vector<int> fds = sockets();
-  fds.insert(fds.begin(), secrets_.get());
-  gateway_ = std::make_unique<GatewayProcess>(program_.value(), gateway_id_,
-                                              Object{{"policy", spec_.egress.policy},
-                                                     {"wiring", spec_.egress.wiring},
-                                                     {"revoked", Value::list(spec_.egress.revoked)},
-                                                     {"published", published_.size()}},
-                                              fds);
-  secrets_.close();
+  gateway_ = std::make_unique<GatewayProcess>(
+      program_.value(), gateway_id_,
+      protocol::to_gateway::Serve{.policy = spec_.egress.policy,
+                                  .wiring = spec_.egress.wiring,
+                                  .revoked = spec_.egress.revoked,
+                                  .published = published_.size(),
+                                  .secrets = std::move(secrets_),
+                                  .name_server = inside_.name_server.get(),
+                                  .listeners = listeners()});
   published_.clear();
   inside_.listeners.clear();
   if (loop_) watch_gateway();
@@ -110,40 +115,57 @@ GatewayProcess& Network::gateway() {
 
 void Network::watch_gateway() {
   gateway_->watch(
-      *loop_, [this](const Message& message) { receive(message); },
+      *loop_, [this](Message& message) { receive(message); },
       [this](const Error& error) {
         if (!std::exchange(is_stopped_, true)) hooks_.on_failure(error);
       });
 }
 
-void Network::receive(const Message& message) {
-  const Value& body = message.body;
-  if (message.type == protocol::from_gateway::kRecord ||
-      message.type == protocol::from_gateway::kNote) {
-    totals_.add(body["event"].text(), body["fields"]);
-    hooks_.note(body["event"].text(), body["fields"].members());
-    if (message.type == protocol::from_gateway::kNote) return;
-  } else if (message.type == protocol::from_gateway::kAsk && hooks_.on_question) {
-    hooks_.on_question(body);
-  } else if (message.type == protocol::from_gateway::kExhausted) {
-    const std::string& limit = body["limit"].text();
-    hooks_.on_exhausted(limit == "upload" ? Budget::kUpload
-                        : limit == "cost" ? Budget::kCost
-                                          : Budget::kTokens);
-  } else if (message.type == protocol::from_gateway::kPrivate) {
-    gateway_->calls().send(protocol::to_gateway::kDone,
-                           {{"was_opened", hooks_.has_opened_private_files()}});
-    return;
-  } else if (message.type == protocol::from_gateway::kSockets && !spec_.egress.published.empty()) {
-    return send_sockets(body["is_v4"].flag());
-  } else if (message.type == protocol::from_gateway::kObeyed && !awaiting_.empty()) {
-    const OnApplied on_applied = std::move(awaiting_.front());
-    awaiting_.pop_front();
-    return on_applied(body["changed"].flag());
-  } else {
-    throw Error(format("the gateway may not say \"{}\"", message.type));
-  }
-  gateway_->calls().send(protocol::to_gateway::kDone);
+// The gateway parses what the task sends, so it is not trusted to say more than the task's policy
+// needs.
+void Network::receive(Message& message) {
+  namespace from_gateway = protocol::from_gateway;
+  const auto forbidden = [&] {
+    return Error(format("the gateway may not say \"{}\"", message.type));
+  };
+  const auto reply = [this](const auto& answer) { protocol::send(gateway_->calls(), answer); };
+  const bool is_known = protocol::dispatch(
+      message,
+      [&](const from_gateway::Record& record) {
+        note(record.event, record.fields);
+        reply(protocol::to_gateway::Done{});
+      },
+      [&](const from_gateway::Note& noted) { note(noted.event, noted.fields); },
+      [&](const from_gateway::Ask& ask) {
+        if (!hooks_.on_question) throw forbidden();
+        hooks_.on_question(ask);
+        reply(protocol::to_gateway::Done{});
+      },
+      [&](const from_gateway::Exhausted& exhausted) {
+        hooks_.on_exhausted(exhausted.limit == "upload" ? Budget::kUpload
+                            : exhausted.limit == "cost" ? Budget::kCost
+                                                        : Budget::kTokens);
+        reply(protocol::to_gateway::Done{});
+      },
+      [&](from_gateway::CheckPrivateFiles) {
+        reply(protocol::to_gateway::PrivateFileUse{hooks_.has_opened_private_files()});
+      },
+      [&](from_gateway::MakeSockets wanted) {
+        if (spec_.egress.published.empty()) throw forbidden();
+        send_sockets(wanted.is_v4);
+      },
+      [&](from_gateway::Obeyed obeyed) {
+        if (awaiting_.empty()) throw forbidden();
+        const OnApplied on_applied = std::move(awaiting_.front());
+        awaiting_.pop_front();
+        on_applied(obeyed.changed);
+      });
+  if (!is_known) throw forbidden();
+}
+
+void Network::note(const std::string& event, const Value& fields) {
+  totals_.add(event, fields);
+  hooks_.note(event, fields.members());
 }
 
 // A child makes them, since an ordinary user could not come back from the task's namespace.
@@ -157,7 +179,7 @@ void Network::send_sockets(bool is_v4) {
     } catch (const Error& error) {
       if (error.code() != EAFNOSUPPORT) throw;
     }
-    return Value(gateway_->calls().send(protocol::to_gateway::kDone, {}, borrow(made)));
+    return Value(protocol::send(gateway_->calls(), protocol::to_gateway::Sockets{std::move(made)}));
   });
 }
 
@@ -170,8 +192,7 @@ void Network::watch_unrouted(size_t index) {
                              {"rule", "it is not granted"},
                              {"cure", "--allow " + shell_quoted(target)},
                              {"via", place.text()}};
-      totals_.add("denial", fields);
-      hooks_.note("denial", fields);
+      note("denial", fields);
     });
     refuse_again_->after(2ms, [this] {
       for (sandbox::UnroutedConnections& connections : inside_.unrouted) connections.refuse_again();
@@ -181,30 +202,27 @@ void Network::watch_unrouted(size_t index) {
 }
 
 void Network::answer(int64_t question, bool granted, bool is_final, const std::string& reason) {
-  if (!gateway_) return;
-  gateway_->order(
-      protocol::to_gateway::kAnswer,
-      {{"question", question}, {"granted", granted}, {"is_final", is_final}, {"reason", reason}});
+  if (gateway_) gateway_->order(protocol::to_gateway::Answer{question, granted, is_final, reason});
 }
 
 void Network::revoke(const std::string& target, OnApplied on_applied) {
-  gateway().order(protocol::to_gateway::kRevoke, {{"target", target}});
+  gateway().order(protocol::to_gateway::Revoke{target});
   revoked_.push_back(target);
   awaiting_.push_back(std::move(on_applied));
 }
 
 void Network::end_setup(OnApplied on_applied) {
-  gateway().order(protocol::to_gateway::kEndSetup);
+  gateway().order(protocol::to_gateway::EndSetup{});
   awaiting_.push_back(std::move(on_applied));
 }
 
 void Network::stop() {
   first_use_.clear();
-  if (!std::exchange(is_stopped_, true) && gateway_) gateway_->order(protocol::to_gateway::kStop);
+  if (!std::exchange(is_stopped_, true) && gateway_) gateway_->order(protocol::to_gateway::Stop{});
 }
 
 void Network::conclude(store::Result& result) {
-  const GatewayProcess::OnMessage on_message = [this](const Message& message) { receive(message); };
+  const GatewayProcess::OnMessage on_message = [this](Message& message) { receive(message); };
   first_use_.clear();
   awaiting_.assign(awaiting_.size(), [](bool) {});
   loop_ = nullptr;
@@ -212,7 +230,7 @@ void Network::conclude(store::Result& result) {
   refuse_again_.reset();
   try {
     if (!is_stopped_ && (gateway_ || std::ranges::any_of(sockets(), is_readable))) {
-      gateway().order(protocol::to_gateway::kDrain);
+      gateway().order(protocol::to_gateway::Drain{});
       if (!gateway_->await_exit(10s, on_message))
         result.warnings.emplace_back(
             "a server did not take all that the task sent, so its connection was reset");

@@ -12,26 +12,31 @@
 
 namespace stockade::supervisor {
 
-// A sandbox's way out. It holds the sockets until the task first uses one, then starts the gateway
-// and records what that reports. The supervisor itself never reads from or accepts on any of them.
+// A sandbox's network. It holds the listening sockets until the task first uses one, then starts
+// the gateway and journals what the gateway reports. The supervisor itself never reads from or
+// accepts on any of those sockets.
 class Network {
  public:
   struct Hooks {
     std::function<void(std::string_view type, Object fields)> note;
     std::function<bool()> has_opened_private_files;
-    std::function<void(const Value& question)> on_question;
+    std::function<void(const protocol::from_gateway::Ask&)> on_question;
     std::function<void(Budget)> on_exhausted;
     std::function<void(const Error&)> on_failure;
   };
+  // Called once the gateway has carried out an order. `changed` is false if there was nothing to
+  // withdraw.
   using OnApplied = std::function<void(bool changed)>;
 
-  // `secrets` is as the client sent it.
+  // `secrets` is the client's sealed file, which is passed to the gateway unread.
   Network(const protocol::LaunchSpec& spec, Fd secrets, std::optional<uint32_t> gateway_id,
           Hooks hooks);
 
+  // The variables that point programs at the task's certificate authorities.
   std::map<std::string, std::string> trust_variables() const;
 
-  // Before the sandbox is told to go.
+  // Takes the task's sockets, opens the published ports, and places the certificates. Call it
+  // before Sandbox::go().
   void populate(sandbox::Sandbox& sandbox);
   void watch(EventLoop& loop);
 
@@ -43,17 +48,20 @@ class Network {
 
   // Breaks every connection, so that no server takes a part for the whole.
   void stop();
-  // For when the task's processes have gone. Unless stopped, it first passes on what they sent.
+  // Ends the gateway, and adds its totals to `result`. Call it when the task's processes have gone.
+  // Unless stop() was called, the gateway first passes on what they sent.
   void conclude(store::Result& result);
 
  private:
   GatewayProcess& gateway();
   void watch_gateway();
-  void receive(const Message& message);
+  void receive(Message& message);
+  void note(const std::string& event, const Value& fields);
   void send_sockets(bool is_v4);
   void watch_unrouted(size_t index);
   void place_trust(sandbox::Sandbox& sandbox);
-  std::vector<int> sockets() const;
+  std::vector<int> listeners() const;
+  std::vector<int> sockets() const;  // The listeners and the name server.
 
   const protocol::LaunchSpec& spec_;
   Fd secrets_;
@@ -65,8 +73,8 @@ class Network {
   std::deque<OnApplied> awaiting_;
 
   EventLoop* loop_ = nullptr;
-  std::optional<SiblingProgram>
-      program_;  // Opened ahead, so that a task is refused, and does not fail later.
+  // Opened ahead, so that a missing program refuses the task and does not fail it later.
+  std::optional<SiblingProgram> program_;
   sandbox::TaskSockets inside_;
   std::vector<Fd> published_;
   std::vector<Watch> first_use_;

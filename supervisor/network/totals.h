@@ -8,10 +8,10 @@
 
 namespace stockade::supervisor {
 
-// What the gateway's events add up to.
+// Validates the gateway's events, and adds up their bytes, tokens, cost and denials for the result.
 class NetworkTotals {
  public:
-  // Throws for an event that the gateway has no business writing, and once there are too many.
+  // Throws for an event that the gateway may not write, and once there are too many events.
   void add(const std::string& event, const Value& fields);
   void report(store::Result& result) const;
 

@@ -11,8 +11,8 @@
 
 #include "base/digest.h"
 #include "base/os/sockets.h"
+#include "protocol/control_socket.h"
 #include "sandbox/network.h"
-#include "store/control_socket.h"
 
 namespace stockade::test {
 
@@ -94,7 +94,7 @@ std::vector<pid_t> Bench::supervisors() const {
   std::vector<pid_t> pids;
   for (const std::string& id :
        list_directory(open_at(AT_FDCWD, directory + "/state/live", O_PATH).get())) {
-    const Fd socket = store::connect_for_control(
+    const Fd socket = protocol::connect_for_control(
         open_at(AT_FDCWD, format("{}/state/tasks/{}", directory, id), O_PATH).get());
     ucred peer{};
     socklen_t size = sizeof peer;

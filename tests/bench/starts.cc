@@ -8,7 +8,7 @@
 
 #include "base/os/channel.h"
 #include "protocol/control.h"
-#include "store/control_socket.h"
+#include "protocol/control_socket.h"
 #include "tests/bench/bench.h"
 
 namespace stockade::test {
@@ -85,10 +85,10 @@ void measure_exec(Bench& bench) {
   const std::string id(trim(bench.shell("$S run --detach")));
   const Fd task = open_at(AT_FDCWD, format("{}/state/tasks/{}", bench.directory, id), O_PATH);
   const auto exec = [&] {
-    Channel control(store::connect_for_control(task.get()));
-    control.send(protocol::request::kExec, protocol::ExecRequest{.command = {"true"}}.to_object());
-    const Message streams = control.expect(protocol::reply::kStreams);
-    if (control.expect(protocol::reply::kEnded).body["result"]["exit_code"].integer() != 0)
+    Channel control(protocol::connect_for_control(task.get()));
+    protocol::send(control, protocol::ExecRequest{.command = {"true"}});
+    const auto streams = protocol::expect<protocol::reply::Streams>(control);
+    if (protocol::expect<protocol::reply::Ended>(control).result["exit_code"].integer() != 0)
       throw Error("an exec failed");
   };
   const std::vector<double> times =
