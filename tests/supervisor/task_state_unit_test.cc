@@ -13,7 +13,7 @@ using supervisor::TaskState;
 class TaskStates : public Scratch {
  protected:
   store::TaskRecord new_record() {
-    const store::Store store(state_);
+    const store::Store store(base_ + "/records");
     store::Claim claim = store.claim_new_task();
     store::TaskRecord record = store.make_task(claim.id());
     store.release(std::move(claim));
