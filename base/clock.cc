@@ -8,7 +8,7 @@
 
 namespace stockade {
 
-// By <chrono>'s calendar: libc's would first read the time zone from disk.
+// Dates use <chrono>'s calendar, because libc's would first read the time zone from disk.
 using namespace std::chrono;
 
 int64_t nanoseconds_of(const timespec& time) {

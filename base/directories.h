@@ -4,12 +4,12 @@
 
 namespace stockade {
 
-// Where Stockade keeps its own files. No task may see either directory.
+// The directories in which Stockade keeps its own files. No task may see either.
 struct Home {
-  std::string state;
-  std::string config;
+  std::string state;   // Tasks, images, volumes and the signing key.
+  std::string config;  // Holds config.toml.
 
-  // Where they are when no variable says otherwise.
+  // Returns the default directories of a user, which environment variables may override.
   static Home under(const std::string& home_directory) {
     return {home_directory + "/.local/state/stockade", home_directory + "/.config/stockade"};
   }

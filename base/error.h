@@ -10,8 +10,8 @@
 
 namespace stockade {
 
-// The sort of a failure. Programs act on the kind and never on an error's text. The kind gives the
-// HTTP status, the Python exception and the "kind" of an error in JSON.
+// The category of a failure. Programs act on the kind and never on an error's text. The kind gives
+// the HTTP status, the Python exception and the "kind" of an error in JSON.
 enum class ErrorKind : uint8_t {
   kInvalid,          // The request is wrong, or cannot be carried out on this host.
   kNotFound,         // No task, file, image or revision has that name.
@@ -23,23 +23,23 @@ enum class ErrorKind : uint8_t {
   kUnavailable,      // A program of Stockade's cannot be reached.
 };
 
-// The name in JSON, such as "not_found", and back. An unknown name is kInvalid.
+// Convert a kind to its name in JSON, such as "not_found", and back. An unknown name is kInvalid.
 std::string_view kind_name(ErrorKind kind);
 ErrorKind kind_named(std::string_view name);
 
 // A failure as the user should read it: its kind, what went wrong, and what to do about it.
 class Error : public std::exception {
  public:
-  // Of kind kInvalid.
+  // `cause` says what went wrong, and `cure` what the user can do about it. The kind is kInvalid.
   explicit Error(std::string cause, std::string cure = {}, int code = 0)
       : cause_(std::move(cause)), cure_(std::move(cure)), code_(code) {}
   Error(ErrorKind kind, std::string cause, std::string cure = {}, int code = 0)
       : cause_(std::move(cause)), cure_(std::move(cure)), code_(code), kind_(kind) {}
 
-  // "cannot ACTION: what `code` means".
+  // Returns the error "cannot ACTION: DESCRIPTION OF THE ERRNO".
   static Error from_errno(int code, std::string_view action);
 
-  // Each returns a copy. at() puts "PLACE: " before the cause.
+  // Each of these returns a changed copy. at() puts "PLACE: " before the cause.
   [[nodiscard]] Error at(std::string_view place) const;
   [[nodiscard]] Error with_cure(std::string cure) const;
   [[nodiscard]] Error with_kind(ErrorKind kind) const;
@@ -75,7 +75,7 @@ auto retry(Call call) {
   }
 }
 
-// The exception being handled, as an Error. Call it only inside a catch block.
+// Returns the exception being handled, as an Error. Call it only inside a catch block.
 Error current_error();
 
 }  // namespace stockade

@@ -8,22 +8,24 @@
 
 namespace stockade {
 
+// How much of a path is hidden from a task.
 enum class Hide : uint8_t {
-  kContents,  // A directory shows as empty.
+  kContents,  // The directory is there, but shows as empty.
   kWhole,
 };
 
-// Host paths that the task must not see. No parent of one is a link.
+// Host paths that a task must not see. No directory on the way to any of them is a link.
 using HiddenPaths = std::map<std::string, Hide>;
 
+// Convert to the stored form, and back.
 Value to_value(const HiddenPaths& hidden);
 HiddenPaths hidden_paths_from(const Value& value);
 
-// Those strictly beneath `directory`, relative to it, less any that another one hides already.
-// The key is "" if all of the directory's contents are hidden.
+// Returns the hidden paths beneath `directory`, relative to `directory`. A path beneath another
+// hidden path is left out. The key "" means that all of the directory's contents are hidden.
 HiddenPaths hidden_within(const HiddenPaths& hidden, const std::string& directory);
 
-// Whether `path` itself is hidden.
+// Returns whether `path` is hidden whole, or lies beneath a hidden path.
 bool is_hidden(const HiddenPaths& hidden, const std::string& path);
 
 }  // namespace stockade

@@ -21,7 +21,8 @@ Fields fields_in(std::string_view line) {
   return fields;
 }
 
-// The line of /etc/passwd or /etc/group with that name or number; empty if there is none.
+// Returns the fields of the line of /etc/passwd or /etc/group that has that name or number, or no
+// fields if there is no such line.
 Fields entry_for(const std::string& wanted, const std::string& table) {
   for (const std::string_view line : split(table, '\n')) {
     Fields fields = fields_in(line);

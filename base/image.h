@@ -6,39 +6,42 @@
 
 namespace stockade {
 
-// Who a command is, inside.
+// The user that a command runs as, inside the sandbox.
 struct Account {
   uint32_t uid;
   uint32_t gid;
   std::string name;
   std::string home;
-  std::vector<uint32_t> groups;  // Supplementary. Only a user of an image has any.
+  std::vector<uint32_t> groups;  // Supplementary groups. Only an image's users have any.
 };
 
-// What process.user means by default: the image's own user, if it names one.
+// The default of process.user. In an image that names a user, it stands for that user.
 inline constexpr const char* kOrdinaryUser = "user";
-inline constexpr uint32_t kUsualFirstUser = 1000;
+inline constexpr uint32_t kUsualFirstUser = 1000;  // The uid for kOrdinaryUser otherwise.
 
-// The image that a task has for its root.
+// The container image that is a task's root file system.
 struct Image {
   static constexpr size_t kMostLayers = 128;
-  // In the state directory.
+  // These two paths are relative to the state directory.
   static constexpr const char* kLayers = "images/layers";
-  static constexpr const char* kConfigs = "images/configs";  // Each is locked while it is in use.
+  // A config is locked while its image is in use.
+  static constexpr const char* kConfigs = "images/configs";
 
   std::string name;
-  std::string digest;               // Of its configuration, which has its layers' digests.
-  std::vector<std::string> layers;  // Within kLayers, the topmost first.
-  std::vector<std::string> environment;
-  std::string user;       // As its configuration has it.
-  std::string directory;  // Where commands start; empty for the workspace.
-  std::string folder;     // On the host, a copy of the folder that is the workspace; or empty.
+  std::string digest;               // The digest of the image's config, which lists its layers.
+  std::vector<std::string> layers;  // Names within kLayers, the topmost first.
+  std::vector<std::string> environment;  // NAME=VALUE entries from the config.
+  std::string user;                      // The config's USER[:GROUP]. May be empty.
+  std::string directory;  // Where commands start. If empty, they start in the workspace.
+  std::string folder;     // If the workspace is a folder of the image, the host path of its copy.
   Account account;
 
-  // `wanted` is USER[:GROUP], by name or number. `read` gives the text of a file, by its path.
+  // Looks up `wanted`, which is USER[:GROUP] by name or number, in the image's /etc/passwd and
+  // /etc/group. `read` returns the text of a file of the image. Throws if a name is unknown.
   Account account_of(const std::string& wanted,
                      const std::function<std::string(const char*)>& read) const;
 
+  // Convert from the stored form, and back. A null value means that the task has no image.
   static std::optional<Image> from(const Value& value);
   static Value to_value(const std::optional<Image>& image);
 };

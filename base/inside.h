@@ -5,23 +5,26 @@
 // The paths and addresses at which a sandboxed process finds Stockade's files and services.
 namespace stockade::inside {
 
-inline constexpr const char* kHarness = "/harness";
-inline constexpr const char* kInput = "/run/stockade/input";
-inline constexpr const char* kOutput = "/tmp/stockade-output";
+inline constexpr const char* kHarness = "/harness";             // The harness's folder.
+inline constexpr const char* kInput = "/run/stockade/input";    // A file with the harness's input.
+inline constexpr const char* kOutput = "/tmp/stockade-output";  // Where an agent writes its answer.
 inline constexpr const char* kAgentSettings = "/run/stockade/agent.json";
-inline constexpr const char* kLinkVariable = "STOCKADE_LINK";  // The number of the loop's socket.
-// Only a check has these.
+// This variable holds the number of the built-in loop's socket to the supervisor.
+inline constexpr const char* kLinkVariable = "STOCKADE_LINK";
+// Only the sandbox of a check has these four paths.
 inline constexpr const char* kChecks = "/checks";
 inline constexpr const char* kCheckSettings = "/run/stockade/check.json";
 inline constexpr const char* kCheckedOutput = "/run/stockade/output";
 inline constexpr const char* kConversation = "/run/stockade/conversation.jsonl";
 
-// Where the gateway listens inside a task. No task may bind a port so low, so it keeps all of its
-// own.
+// Where the gateway listens inside a task. A task cannot bind ports this low, so the gateway takes
+// no port that the task could use.
 
 inline constexpr SocketAddress kNameServer{kLoopback4, 53};
+// The kernel diverts the task's outgoing connections to these two listeners.
 inline constexpr SocketAddress kTrap4{Address::v4(0x7f5300fe), 1};
 inline constexpr SocketAddress kTrap6{kLoopback6, 1};
+// At these two, the task reaches its model providers in plain HTTP.
 inline constexpr SocketAddress kOpenAiDoor{Address::v4(0x7f530001), 80};
 inline constexpr SocketAddress kAnthropicDoor{Address::v4(0x7f530002), 80};
 

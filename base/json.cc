@@ -18,8 +18,7 @@
 namespace stockade {
 namespace {
 
-// Receives RapidJSON's events, under the names that it calls.
-// NOLINTBEGIN(readability-identifier-naming)
+// Builds a Value from RapidJSON's events. RapidJSON dictates the names of the methods.
 class Builder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Builder> {
  public:
   Builder(const rapidjson::MemoryStream& stream, bool keeps_digits)

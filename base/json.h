@@ -5,23 +5,28 @@
 
 #include "base/value.h"
 
+// Reads and writes JSON as Values.
 namespace stockade {
 
 inline constexpr size_t kMaxDocumentDepth = 64;
 
-// Strict JSON: UTF-8, no repeated key, bounded depth. Errors are placed at "NAME:LINE".
+// Parses strict JSON: UTF-8, no repeated key, and at most kMaxDocumentDepth levels. An error begins
+// with "NAME:LINE".
 Value parse_json(std::string_view text, std::string_view name);
-// The same, but a whole number that is too long for 64 bits comes as its digits, and not rounded.
+// Like parse_json(), but an integer that does not fit 64 bits becomes a string of its digits
+// instead of being rounded.
 Value parse_json_keeping_digits(std::string_view text, std::string_view name);
 
-// Always valid JSON. A member whose text is not UTF-8 gets replacement characters, and its exact
-// bytes in a sibling named KEY_base64.
+// Both always return valid JSON. If a member's text is not UTF-8, it is written with replacement
+// characters, and its exact bytes go in another member named KEY_base64.
 std::string to_json(const Value& value);
 std::string to_indented_json(const Value& value);
-// The member as it was before to_json(): text, or a list of it.
+// Returns a member of parsed JSON with the exact bytes that to_json() was given. The member is a
+// string or a list of strings.
 Value exact(const Value& table, const std::string& key);
 
-// JSON whose strings hold any bytes, as arguments and paths do. For Stockade's own processes.
+// Read and write a JSON dialect whose strings may hold any bytes, as arguments and paths do. Only
+// Stockade's own programs can read it.
 Value parse_byte_json(std::string_view text);
 std::string to_byte_json(const Value& value);
 

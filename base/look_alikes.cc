@@ -80,7 +80,7 @@ struct Decoded {
   size_t size;
 };
 
-// A stray byte is read as Latin-1, in which a no-break space is one byte.
+// A byte that is not UTF-8 is read as Latin-1, so that a Latin-1 no-break space is found too.
 Decoded decode_first(std::string_view text) {
   rapidjson::MemoryStream stream(text.data(), text.size());
   unsigned code = 0;

@@ -8,16 +8,17 @@
 // others: no-break and zero-width spaces, a byte order mark, a carriage return, curly quotes.
 namespace stockade {
 
+// One such character.
 struct LookAlike {
   size_t size;              // In bytes.
-  std::string description;  // As "U+00A0 (a no-break space)".
+  std::string description;  // For example "U+00A0 (a no-break space)".
 };
 
-// The first or the last character of `text`, if it is such a character.
+// Return the first or the last character of `text`, if that character is a look-alike.
 std::optional<LookAlike> leading_look_alike(std::string_view text);
 std::optional<LookAlike> trailing_look_alike(std::string_view text);
 
-// The size in bytes of the UTF-8 character that `text` begins with. A stray byte counts as one.
+// Returns the size in bytes of the first UTF-8 character of `text`. An invalid byte has size 1.
 size_t first_character_size(std::string_view text);
 
 }  // namespace stockade

@@ -7,13 +7,17 @@
 // Paths as text. Nothing here touches a file system.
 namespace stockade {
 
-// Without ".", "..", doubled slashes or a final slash.
+// Removes ".", doubled slashes and a final slash, and resolves ".." without regard to links.
 std::string normal_path(std::string_view path);
-// `path` if it is absolute, `base` if it is empty, else `path` under `base`.
+// Returns `path` beneath `base`. An absolute `path` is returned as it is, and an empty one gives
+// `base`.
 std::string join_path(std::string_view base, std::string_view path);
+// Return the text before and after the last slash. The parent of "a" is "", and that of "/a" is
+// "/".
 std::string parent_path(std::string_view path);
 std::string base_name(std::string_view path);
-// What leads from `root` down to `path`: "" if they are equal, nothing if `path` is elsewhere.
+// Returns `path` relative to `root`: "" if the two are equal, and nothing if `path` is not beneath
+// `root`. Both must be normal paths.
 std::optional<std::string> path_within(std::string_view path, std::string_view root);
 
 }  // namespace stockade

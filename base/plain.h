@@ -7,8 +7,12 @@
 #include "base/error.h"
 #include "base/value.h"
 
-// A struct as a list of its fields, so that none can be forgotten. The form changes with the
-// struct, so it is for messages between the programs of one build, and is never stored.
+// to_plain() and from_plain() convert a struct to a list of all its fields and back, so that no
+// field can be forgotten. The list changes whenever the struct does. Use it for messages between
+// the programs of one build, and never store it.
+//
+// A field may be a number, an enum, a string, a Value, an optional, a container, another such
+// struct, or a type with its own to_value() and from().
 namespace stockade {
 namespace plain {
 
@@ -21,7 +25,7 @@ concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
 template <typename T>
 concept Table = std::same_as<T, std::map<std::string, typename T::mapped_type>>;
 
-// The items of a container, or the fields of a struct.
+// Visits the items of a container, or the fields of a struct.
 void for_each(auto& whole, const auto& visit) {
   if constexpr (std::ranges::range<decltype(whole)>) {
     for (auto& item : whole) visit(item);
@@ -61,7 +65,7 @@ Value to_plain(const T& thing) {
   }
 }
 
-// Throws if `value` has another shape.
+// Throws if `value` does not have the shape of T.
 template <typename T>
 T from_plain(const Value& value) {
   T made{};

@@ -5,7 +5,8 @@
 
 namespace stockade {
 
-// How much of ended tasks is kept. An empty limit is no limit.
+// How long ended tasks are kept, and how much room they may take in all. A limit without a value
+// does not apply.
 struct RetentionLimits {
   std::optional<int64_t> age_ms = int64_t{30} * 24 * 3600 * 1000;
   std::optional<uint64_t> bytes = uint64_t{10} << 30;

@@ -8,10 +8,11 @@
 
 namespace stockade {
 
-// The kernel takes the CR of a "#!" line for part of a name, and all that is reported is "not
-// found". `start` is a file's first bytes.
+// Returns an error that explains the fault if a script's "#!" line ends in CRLF. The kernel takes
+// the CR for part of the interpreter's name, and reports only "not found". `start` holds the first
+// bytes of the file.
 std::optional<Error> crlf_fault(const std::string& name, std::string_view start);
-// Empty also if the file cannot be read.
+// Does the same for the file at `path`. Returns nothing if the file cannot be read.
 std::optional<Error> crlf_fault_at(const std::string& path);
 
 }  // namespace stockade

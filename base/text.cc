@@ -14,7 +14,7 @@ namespace {
 
 struct Character {
   std::string_view bytes;
-  std::optional<unsigned> code;  // Empty for a stray byte.
+  std::optional<unsigned> code;  // Has no value if the byte is not valid UTF-8.
 };
 
 Character take_character(std::string_view& text) {

@@ -6,13 +6,16 @@
 #include <string_view>
 #include <vector>
 
+// Small operations on strings. None of them depends on the locale.
 namespace stockade {
 
-// The non-empty pieces of `text`. They point into it.
+// Returns the pieces of `text` between separators, without the empty ones. The pieces point into
+// `text`.
 std::vector<std::string_view> split(std::string_view text, char separator);
+// Removes spaces, tabs and line breaks from both ends.
 std::string_view trim(std::string_view text);
-std::string lower_case(std::string_view text);
-// Whether `word` is one of `words`, which are set apart by spaces.
+std::string lower_case(std::string_view text);  // Changes only ASCII letters.
+// Returns whether `word` is in `words`, a list that is separated by spaces.
 bool is_among(std::string_view word, std::string_view words);
 
 template <typename Range>
@@ -26,7 +29,7 @@ std::string join(const Range& pieces, std::string_view separator) {
   return text;
 }
 
-// Empty unless the whole of `text` is a number that fits.
+// Returns nothing unless the whole of `text` is a number that fits the type.
 template <typename Number>
 std::optional<Number> parse_number(std::string_view text) {
   Number number{};
@@ -35,13 +38,14 @@ std::optional<Number> parse_number(std::string_view text) {
   return number;
 }
 
-// `bytes` with U+FFFD in place of whatever is not UTF-8.
+// Replaces each byte that is not valid UTF-8 with U+FFFD.
 std::string as_utf8(std::string_view bytes);
-// `bytes` with escapes in place of whatever a terminal would obey, or could not show.
+// Replaces control characters, invisible characters and invalid bytes with \xNN, so that the text
+// cannot steer a terminal.
 std::string printable(std::string_view bytes);
-// `word` as a shell reads it back, safe to print and to paste.
+// Quotes `word` for a shell, if it needs quotes. The result is safe to print and to paste.
 std::string shell_quoted(std::string_view word);
-// The candidate that `word` is most likely a slip for, if any is close.
+// Returns the candidate that `word` is most likely a typo for: the nearest within two edits.
 std::optional<std::string> closest(std::string_view word,
                                    const std::vector<std::string>& candidates);
 

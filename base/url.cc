@@ -38,7 +38,7 @@ std::string host_and_port(std::string_view host, std::string_view port) {
   return port.empty() ? bare : format("{}:{}", bare, port);
 }
 
-// A "%" that begins no escape stays, as it does on lenient servers.
+// Boost.URL is not used here, because it refuses malformed escapes.
 std::string percent_decoded(std::string_view text) {
   std::string decoded;
   for (size_t i = 0; i < text.size(); ++i) {

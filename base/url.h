@@ -14,14 +14,15 @@ struct Url {
   uint16_t port = 0;
   std::string target;  // The path and query, as written.
 
-  // Its errors never quote `text`, which may hold a password.
+  // Throws if `text` is no HTTP URL. The error never quotes `text`, which may hold a password.
   static Url parse(std::string_view text);
-  std::string authority() const;  // Without a port that goes without saying.
-  std::string text() const;       // Without the user.
+  std::string authority() const;  // HOST[:PORT], without the scheme's default port.
+  std::string text() const;       // The whole URL, without user_info.
 };
 
-// HOST:PORT, with brackets round an IPv6 address.
+// Returns HOST:PORT, with brackets round an IPv6 address. An empty `port` gives only the host.
 std::string host_and_port(std::string_view host, std::string_view port);
+// Decodes %NN escapes. A "%" that begins no escape is kept, as lenient servers do.
 std::string percent_decoded(std::string_view text);
 
 }  // namespace stockade

@@ -6,7 +6,7 @@
 
 namespace stockade {
 
-// All out of line: inlined, these would be most of every file's code.
+// These are out of line because, inlined, they would be most of every file's code.
 Value::Value() = default;
 Value::Value(bool flag) : data_(flag) {}
 Value::Value(int64_t number) : data_(number) {}

@@ -39,6 +39,7 @@ class Value {
   Value& operator=(Value&&) noexcept;
   ~Value();
 
+  // Makes an array from any container.
   template <typename Range>
   static Value list(const Range& items) {
     return Array(items.begin(), items.end());
@@ -51,31 +52,34 @@ class Value {
   bool is_null() const { return is<std::monostate>(); }
   const Data& data() const { return data_; }
 
+  // Each of these throws if the value has another type.
   bool flag() const;
   int64_t integer() const;
-  double number() const;  // An integer will do.
+  double number() const;  // Accepts an integer too.
   const std::string& text() const;
   const Array& items() const;
   const Object& members() const;
   std::vector<std::string> texts() const;
 
+  // Returns the integer, cast to T without a check of its range.
   template <std::integral T>
   T as() const {
     return static_cast<T>(integer());
   }
 
+  // Like as(), but returns nothing for null.
   template <std::integral T>
   std::optional<T> maybe() const {
     return is_null() ? std::nullopt : std::optional(as<T>());
   }
 
-  const Value* find(std::string_view key) const;
-  const Value& operator[](std::string_view key) const;  // Null if there is no such member.
-  void add(std::string key, Value value);
+  const Value* find(std::string_view key) const;  // Returns nullptr if there is no such member.
+  const Value& operator[](std::string_view key) const;  // Returns a null Value in that case.
+  void add(std::string key, Value value);         // Appends a member, even if the key is in use.
   void set(const std::string& key, Value value);  // Replaces the member, or adds it.
-  void push(Value item);
+  void push(Value item);                          // Appends an item to an array.
 
-  int line() const { return line_; }  // In the file it was read from; 0 if unknown.
+  int line() const { return line_; }  // The line of the file that held the value, or 0.
   void set_line(int line) { line_ = line; }
 
  private:

@@ -5,14 +5,15 @@
 
 namespace stockade::policies {
 
-// The caller that a service's own user is. Nothing bounds it.
+// The caller name of the user who runs the service. No allowance limits this caller.
 inline constexpr const char* kOperatorName = "operator";
 
-// The host's paths beneath which a service's caller may have grants.
+// The host directories within which a caller of the service may be granted paths.
 struct AllowedPaths {
   std::vector<std::string> readable;
   std::vector<std::string> writable;
 
+  // Returns whether a path without links may be granted. A writable path is readable too.
   bool holds(const std::string& real_path, bool to_write) const;
 };
 

@@ -6,14 +6,16 @@
 #include "base/text.h"
 #include "policies/keys.h"
 
-// Each function here binds a key to the field that `field` picks out of a policy.
+// Makes the Key::Binding of each common kind of key. `field` is a STOCKADE_FIELD, which picks the
+// key's member out of a Policy. `parse` checks a written value and converts it, and `spell`
+// converts it back.
 namespace stockade::policies::bind {
 
 #define STOCKADE_FIELD(member) ([](auto& policy) -> auto& { return policy.member; })
 
 using Shape = Key::Shape;
 
-// A NUL would cut the text short wherever the kernel reads it.
+// Returns the text. Throws if it has a NUL, at which the kernel would cut the text short.
 inline std::string c_string(const Value& value) {
   if (value.text().find('\0') != std::string::npos) throw Error("holds a NUL byte", "remove it");
   return value.text();
@@ -24,6 +26,7 @@ inline std::string valid_name(const Value& value) {
   return value.text();
 }
 
+// For an optional quantity, where "none" means no limit.
 template <typename Field, typename Parse, typename Spell>
 Key::Binding limit(Field field, Parse parse, Spell spell) {
   return {Shape::kValue,
@@ -34,7 +37,7 @@ Key::Binding limit(Field field, Parse parse, Spell spell) {
           }};
 }
 
-// `words` are in the order of the enumeration.
+// For an enum. `words` are the enumerators' names, in order.
 template <typename Field>
 Key::Binding choice(Field field, const std::vector<std::string_view>& words) {
   return {Shape::kValue,
@@ -63,6 +66,7 @@ Key::Binding flag(Field field) {
           [=](const Policy& p) { return Value(field(p)); }};
 }
 
+// For a set of strings.
 template <typename Field>
 Key::Binding names(Field field, std::string (*parse)(const Value&)) {
   return {Shape::kList,
@@ -70,6 +74,7 @@ Key::Binding names(Field field, std::string (*parse)(const Value&)) {
           [=](const Policy& p) { return Value::list(field(p)); }};
 }
 
+// For a map from names to values that are written as strings.
 template <typename Field, typename ParseName, typename Parse, typename Spell>
 Key::Binding table(Field field, ParseName parse_name, Parse parse, Spell spell) {
   return {
@@ -93,6 +98,7 @@ Key::Binding table(Field field, ParseName parse_name, Parse parse, Spell spell) 
       }};
 }
 
+// Returns the keys that concern the gateway. network/keys.cc defines them.
 std::vector<Key> network_keys();
 
 }  // namespace stockade::policies::bind

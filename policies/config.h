@@ -14,21 +14,23 @@
 
 namespace stockade::policies {
 
-// The operator's settings: config.toml.
+// The operator's settings, from config.toml. A policy can name what is defined here, but cannot
+// define it.
 struct Config {
-  std::string path;
+  std::string path;  // Of config.toml, whether or not the file exists.
   std::string cgroup_parent;
   RetentionLimits retention;
   std::vector<std::string> ca_files;
   std::optional<std::string> upstream_proxy;
   std::map<std::string, Credential> credentials;
   std::map<std::string, Provider> providers;
-  std::set<std::string> providers_with_urls;
+  std::set<std::string> providers_with_urls;  // The providers whose table sets base_url.
   ServiceSettings service;
   std::map<std::string, Allowance> callers;
 
-  // The defaults, if there is no such file.
+  // Reads config.toml in `directory`. Returns the defaults if there is no such file.
   static Config load(const std::string& directory, const FileAccess& access = FileAccess::direct());
+  // Does the same with the file already open. An empty `file` gives the defaults.
   static Config read(const std::string& directory, const Fd& file);
 };
 

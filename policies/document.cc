@@ -13,7 +13,7 @@
 namespace stockade::policies {
 namespace {
 
-// "limits.time" as {"limits", "time"}; a top-level key has no section.
+// Splits "limits.time" into "limits" and "time". A top-level key has the section "".
 std::pair<std::string, std::string> section_and_leaf(std::string_view name) {
   const size_t dot = name.find('.');
   if (dot == std::string_view::npos) return {"", std::string(name)};
@@ -119,7 +119,7 @@ void check_consistency(const Policy& policy) {
   }
   check_user(policy.process, policy.files);
   try {
-    // Not with the key's own parsing, which must still read what a stored task has.
+    // This check is not in the key's parser, which must still read the policies of stored tasks.
     for (const std::string& pattern : policy.files.protect) refuse_look_alikes(pattern);
   } catch (const Error& error) {
     throw error.at("files.protect");

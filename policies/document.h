@@ -5,23 +5,26 @@
 #include "base/value.h"
 #include "policies/policy.h"
 
-// Policies as documents, whichever syntax they came in.
+// Converts between a Policy and a document, which is a Value from TOML or JSON.
 namespace stockade::policies {
 
-// Lays `document` over `policy`: a value replaces, a list adds. `extends` is left to the loader.
+// Lays `document` over `policy`: a single value replaces the old one, and a list adds to it.
+// `extends` is left to PolicyLoader. `name` is the file's name, for errors.
 void merge_document(Policy& policy, const Value& document, const std::string& name);
 
-// Refuses keys that are each valid but cannot hold together.
+// Throws if the policy has keys that are each valid but cannot hold together.
 void check_consistency(const Policy& policy);
 
-// One document per meaning. It leaves out defaults, so a key added later changes no digest.
+// Returns the same document for any two policies that mean the same. Keys at their defaults are
+// left out, so that adding a key to Stockade changes no digest.
 Value canonical_document(const Policy& policy);
-// Every key, with defaults.
+// Returns a document with every key, including those at their defaults.
 Value complete_document(const Policy& policy);
 
+// Returns the SHA-256 that identifies the canonical document.
 std::string policy_digest(const Policy& policy);
 
-// "NAME:LINE: KEY", the place of a value in a file.
+// Returns "NAME:LINE: KEY", which begins an error about a value in a file.
 std::string place_of(const Value& value, std::string_view name, std::string_view key);
 
 }  // namespace stockade::policies

@@ -28,7 +28,7 @@ std::string parse_path(std::string_view text) {
   return path.starts_with('~') ? "./" + path : path;
 }
 
-// A colon ends the path only if an absolute one follows, so most names with colons just work.
+// A colon ends the path only if "/" or "~" follows it, so most names with colons need no escape.
 PathGrant parse_grant(const Value& value, const std::string& origin) {
   const std::string text = c_string(value);
   const size_t colon = std::min(text.find(":/"), text.find(":~"));
@@ -102,7 +102,8 @@ Key::Binding grants(std::set<PathGrant> FilePolicy::* field) {
           }};
 }
 
-// A list of names that also notes each as asked for. The loader takes that back for shipped ones.
+// Like names(), but also adds each name to the set `asked`. PolicyLoader undoes that for a shipped
+// policy.
 template <typename Field, typename Asked>
 Key::Binding asked_names(Field field, Asked asked, std::string (*parse)(const Value&)) {
   Key::Binding binding = names(field, parse);

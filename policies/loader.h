@@ -10,16 +10,19 @@
 
 namespace stockade::policies {
 
-// Merges policy files and shipped policies, each after those that it extends, and each once.
+// Merges policy files and shipped policies into one Policy. Each is merged after the policies that
+// it extends, and only once.
 class PolicyLoader {
  public:
+  // Reads files from the host. `home` is what a leading "~/" stands for.
   PolicyLoader(Policy& policy, std::string home) : policy_(policy), home_(std::move(home)) {}
-  // For files that are not the host's.
+  // Reads files through `read`, as for the files of a harness's folder.
   PolicyLoader(Policy& policy, std::function<std::string(const std::string& path)> read,
                std::span<const ShippedPolicy> shipped = shipped_policies())
       : policy_(policy), read_(std::move(read)), shipped_(shipped) {}
 
-  // A shipped name always means the shipped policy, never a file that happens to be so named.
+  // Merges one policy. A shipped policy's name always means that policy, and never a file of the
+  // same name.
   void load(const std::string& name_or_path) { load(name_or_path, ""); }
 
  private:

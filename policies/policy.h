@@ -11,30 +11,33 @@
 #include "policies/network/target.h"
 #include "policies/units.h"
 
+// A policy after parsing. Most members are the keys of the same names: see keys.cc for their help,
+// and the manual for their meanings.
 namespace stockade::policies {
 
 enum class Confinement : uint8_t { kRequire, kAuto };
 enum class OnMemory : uint8_t { kEndTask, kKillProcess };
 enum class WorkspaceMode : uint8_t { kCopy, kInPlace, kReadOnly, kNone };
+// What happens to a connection that no grant covers.
 enum class Unknown : uint8_t { kDeny, kAsk };
 enum class AuditLevel : uint8_t { kBasic, kFiles, kTrace };
 inline constexpr std::array<std::string_view, 3> kAuditLevels = {"basic", "files", "trace"};
 
-// PATH[:INSIDE], as written: either may still be relative or begin with "~".
+// A grant of PATH[:INSIDE], as it was written. Either path may still be relative or begin with "~".
 struct PathGrant {
   std::string path;
-  std::string inside;  // Empty for the same path.
-  std::string origin;  // Where it was written, for messages. No part of its meaning.
+  std::string inside;  // Empty if the task sees the path at the same place.
+  std::string origin;  // Where the grant was written. It is used only in messages.
 
   bool operator<(const PathGrant& other) const {
     return std::tie(path, inside) < std::tie(other.path, other.inside);
   }
 };
 
-// In a volume's name, it stands for the workspace's project.
+// At the end of a volume's name, this stands for the workspace's project.
 inline constexpr std::string_view kProjectPlaceholder = "{project}";
 
-// An empty limit is no limit.
+// A task's budgets. A limit without a value does not apply.
 struct Limits {
   std::optional<Duration> time = std::chrono::hours(1);
   std::optional<Duration> cpu_time;
@@ -49,9 +52,10 @@ struct Limits {
   OnMemory on_memory = OnMemory::kEndTask;
 };
 
+// The [files] section: which files the task sees, and which it may change.
 struct FilePolicy {
   std::string image;
-  std::string image_folder;  // If it is set, that is the workspace.
+  std::string image_folder;  // If set, this folder of the image is the workspace.
   PathGrant workspace{.path = "."};
   WorkspaceMode mode = WorkspaceMode::kCopy;
   std::set<PathGrant> read;
@@ -61,8 +65,8 @@ struct FilePolicy {
   std::set<PathGrant> caches;
   std::set<PathGrant> volumes;  // Each path is a volume's name.
   std::set<std::string> hide;
-  // Those of `hide` that the user wrote, rather than a shipped policy or Stockade itself. A run is
-  // refused where one could not hold. This set is no part of the digest.
+  // The patterns of `hide` that the user wrote, and not a shipped policy or Stockade itself. A run
+  // is refused if one of these could not be enforced. This set is not part of the digest.
   std::set<std::string> asked_hide;
   std::set<std::string> hide_at_start;
   std::set<std::string> protect;
@@ -78,13 +82,14 @@ struct FilePolicy {
   }
 };
 
+// The [process] section: the command's user, environment and system calls.
 struct ProcessPolicy {
   std::string user = "user";  // Or "root"; in an image, any USER[:GROUP].
   std::string cwd = ".";
   std::map<std::string, std::string> env;
   std::set<std::string> pass_env;
-  // Those of `pass_env` that the user wrote, rather than a shipped policy. They replace an image's
-  // values. This set is no part of the digest.
+  // The names of `pass_env` that the user wrote, and not a shipped policy. Their values replace an
+  // image's. This set is not part of the digest.
   std::set<std::string> asked_env;
   std::set<std::string> allow_syscalls;
   std::set<std::string> deny_syscalls;
@@ -97,23 +102,26 @@ struct ProcessPolicy {
   }
 };
 
+// The [network] section. Access makes decisions from it.
 struct NetworkPolicy {
   std::set<Target> allow;
   std::set<Target> deny;
   std::map<std::string, Address> hosts;
-  std::map<uint16_t, uint16_t> publish;  // The task's port, by the host's.
+  std::map<uint16_t, uint16_t> publish;  // Maps a port of the host to a port of the task.
   Unknown unknown = Unknown::kDeny;
   std::optional<Duration> ask_time = std::chrono::minutes(2);
   bool inspect = false;
   std::set<Rule> rules;
 };
 
+// The [setup] section: a command that runs first, and hosts that only it may reach.
 struct SetupPolicy {
   std::string command;
   std::set<Target> allow;
 };
 
-// Of a task or a volume: letters, digits, "_", "." and "-", beginning with one of the first two.
+// Throws unless `name` is fit for a task, a volume or the like: up to 64 letters, digits, "_", "."
+// and "-", beginning with a letter or a digit.
 void check_name(const std::string& name);
 
 inline constexpr size_t kMaxLoopbackPorts = 64;

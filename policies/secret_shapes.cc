@@ -14,7 +14,8 @@ struct Shape {
   const char* pattern;
 };
 
-// Each is narrow, since a false alarm stops an agent. A key's heading alone is common in source.
+// Each pattern is narrow, since a false alarm stops an agent. A private key needs some of its body,
+// because the heading alone is common in source code.
 constexpr auto kShapes = std::to_array<Shape>({
     {"a private key",
      R"(-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\+[nr]|\d+[\t:|])*[A-Za-z0-9+/]{16})"},
@@ -49,7 +50,7 @@ std::optional<std::string_view> secret_in(std::string_view text, std::string_vie
   for (size_t from = 0; any.Match(all, from, all.size(), RE2::UNANCHORED, &found, 1);
        from = found.end() - all.begin()) {
     const std::string_view candidate(found.data(), found.size());
-    // The second is the key in AWS's manuals.
+    // The keys in AWS's manuals end in EXAMPLE.
     if ((!mark.empty() && candidate.find(mark) != std::string_view::npos) ||
         candidate.ends_with("EXAMPLE"))
       continue;

@@ -4,13 +4,14 @@
 #include <string>
 #include <string_view>
 
-// What well-known kinds of secret look like.
+// Recognises well-known kinds of secret by their form.
 namespace stockade::policies {
 
-const std::string& secret_pattern();  // Of any kind, for RE2 in Latin-1.
+// Returns an RE2 pattern that matches a secret of any kind. Compile it as Latin-1.
+const std::string& secret_pattern();
 
-// The kind of the first in `text`, such as "a private key". One that has `mark` in it is a
-// placeholder, and does not count.
+// Returns the kind of the first secret in `text`, such as "a private key". A match that contains
+// `mark` is one of Stockade's placeholders, and does not count.
 std::optional<std::string_view> secret_in(std::string_view text, std::string_view mark = {});
 
 }  // namespace stockade::policies

@@ -12,7 +12,8 @@
 namespace stockade::policies {
 namespace {
 
-// These cannot reach outside a task, or are judged apart. A key that is not here is refused.
+// Any caller may set these keys: they cannot reach outside a task, or objection_to() checks them
+// separately. Any other key must have its default, or for a limit, be within the ceiling.
 constexpr std::string_view kOpenToAll =
     "files.image files.workspace files.mode files.read files.read_if_present files.write "
     "files.copy files.hide_at_start "

@@ -5,12 +5,13 @@
 
 namespace stockade::policies {
 
+// A policy file that is built into Stockade, and that users select by name.
 struct ShippedPolicy {
   std::string_view name;
   std::string_view text;
 };
 
-// The files of policies/shipped/, which the build puts into the program.
+// Returns the files of policies/shipped/.
 std::span<const ShippedPolicy> shipped_policies();
 
 // The files of policies/digested/: each shipped policy as it was first released. A harness's digest

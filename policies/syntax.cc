@@ -6,7 +6,7 @@
 // Version 3.3 asserts on some bad input, such as "[=", that it then goes on to report properly.
 #define TOML_ASSERT(expression) static_assert(true)
 #include <toml++/impl/preprocessor.h>
-// Its test for a space takes many letters beyond ASCII to be unreachable.
+// toml++'s test for a space wrongly marks many letters beyond ASCII as unreachable.
 #pragma push_macro("TOML_UNREACHABLE")
 #undef TOML_UNREACHABLE
 #define TOML_UNREACHABLE return false
@@ -56,8 +56,9 @@ Value convert(const toml::node& node, const std::string& name, size_t depth) {
   return value;
 }
 
-// toml++ recurses once for each part of a dotted key, with no limit of its own. The keys that lead
-// to one value lie on a header's line, and on at most one more for each value that holds it.
+// toml++ recurses once for each part of a dotted key, with no limit, so many dots would overflow
+// the stack. The keys that lead to one value are on a header's line and on at most one line for
+// each enclosing value. So it is enough to bound the dots on that many lines.
 void check_dots(std::string_view text, const std::string& name) {
   constexpr int kMostOnALine = 2000;
   constexpr int kMostOnAPath = 10'000;
@@ -78,7 +79,7 @@ void check_dots(std::string_view text, const std::string& name) {
                 "break its longest lines");
 }
 
-// What comes with text that was pasted or converted is hard to see.
+// Pasting or converting text leaves faults that are hard to see, so the cure names them.
 const char* cure_for_toml(std::string_view text) {
   if (text.find('\r') != std::string_view::npos && text.find('\n') == std::string_view::npos)
     return "end its lines with LF or CRLF, not CR alone";
@@ -101,8 +102,8 @@ Value parse_toml(std::string_view text, const std::string& name) {
 
 }  // namespace
 
-// By way of JSON's strings and numbers, which TOML shares. toml++'s own writer needs iostreams,
-// whose set-up every start would pay for.
+// TOML shares JSON's strings and numbers, so to_json() writes those. toml++'s own writer needs
+// iostreams, whose set-up would slow every start.
 std::string to_toml(const Value& value) {
   constexpr size_t kLongestLine = 80;
   std::vector<std::string> items;

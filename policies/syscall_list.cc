@@ -165,7 +165,7 @@ std::vector<SyscallGuard> make_guards() {
        "new namespaces",
        EPERM,
        {{lacks(0, kNamespaces | CLONE_NEWTIME)}}},
-      // Its flags are behind a pointer. On ENOSYS, libc falls back to clone.
+      // clone3's flags are behind a pointer. On ENOSYS, libc falls back to clone.
       {kUnlessNested, "clone3", "flags that cannot be read", ENOSYS, {}},
 
       {kByDefault, "socket", "unusual families and protocols", EAFNOSUPPORT, ordinary_sockets()},
@@ -195,10 +195,10 @@ std::vector<SyscallGuard> make_guards() {
 
 std::span<const SyscallProbe> syscall_probes() {
   static const std::vector<SyscallProbe> probes = {
-      // Go tries it for each listener, and before its first dial.
+      // Go tries this for each listener, and before its first connection.
       {"socket", "Multipath TCP", EPROTONOSUPPORT, {is(0, AF_INET), is(2, IPPROTO_MPTCP)}},
       {"socket", "Multipath TCP", EPROTONOSUPPORT, {is(0, AF_INET6), is(2, IPPROTO_MPTCP)}},
-      // PAM and the tools for accounts try it, as when a package adds a user.
+      // PAM and the account tools try this, as when a package adds a user.
       {"socket",
        "the kernel's audit log",
        EPROTONOSUPPORT,

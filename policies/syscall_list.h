@@ -9,39 +9,42 @@
 // The system call allow-list, as data. A call that is nowhere here fails with ENOSYS.
 namespace stockade::policies {
 
+// When the calls of a group are allowed.
 enum class When : uint8_t {
   kAlways,
   kNested,  // Only with process.nested.
   kNever,   // Left out on purpose; allow_syscalls can add it.
-  kProbed,  // The same, but programs try it and carry on, so its denial is not news.
+  kProbed,  // Like kNever, but programs try the call and carry on, so a denial is routine.
 };
 
+// System calls that are allowed or refused for one reason.
 struct SyscallGroup {
   When when;
   std::string_view reason;
   std::string_view names;  // Separated by spaces.
 };
 
-// When a guard stands.
+// When a guard applies.
 enum class Danger : uint8_t {
-  kAlways,          // No policy lifts it.
-  kByDefault,       // Naming the call in allow_syscalls lifts it.
-  kUnlessNested,    // So does process.nested.
-  kHostIsWritable,  // While the task can write to a host path; nothing lifts it.
-  kHostIsWritableFromUserNamespace,
+  kAlways,                           // No policy lifts it.
+  kByDefault,                        // Naming the call in allow_syscalls lifts it.
+  kUnlessNested,                     // Either allow_syscalls or process.nested lifts it.
+  kHostIsWritable,                   // While the task can write to a host path. Nothing lifts it.
+  kHostIsWritableFromUserNamespace,  // The same, if the task may also make namespaces.
 };
 
-// Narrows a listed call to some of its arguments.
+// Restricts allowed calls to some values of their arguments.
 struct SyscallGuard {
   Danger danger;
   std::string_view names;
-  std::string_view refuses;
-  int error;
-  std::vector<std::vector<ArgumentTest>> allowed;  // Any one set of tests will do.
+  std::string_view refuses;  // Completes "the filter refuses".
+  int error;                 // The errno of a refused call.
+  // The call is allowed if any one set of tests holds.
+  std::vector<std::vector<ArgumentTest>> allowed;
 };
 
 // A use of a guarded call that programs try in order to learn whether the kernel has a feature. It
-// fails as it would on a kernel without the feature, and its denial is not news.
+// fails as it would on a kernel without the feature, and its denial is routine.
 struct SyscallProbe {
   std::string_view name;
   std::string_view feature;
@@ -51,7 +54,7 @@ struct SyscallProbe {
 
 std::span<const SyscallProbe> syscall_probes();
 std::span<const SyscallGroup> syscall_groups();
-// Of the guards on one call, the first that stands applies.
+// If several guards name one call, only the first that applies is used.
 std::span<const SyscallGuard> syscall_guards();
 
 }  // namespace stockade::policies

@@ -12,7 +12,7 @@ constexpr size_t kNestedBit = 1;
 constexpr size_t kWritableBit = 2;
 constexpr size_t kWatchingShift = 2;
 
-// A filter takes one test for each argument. These never contradict each other.
+// libseccomp takes one test for each argument, so two are merged. They never contradict each other.
 SyscallRule narrowed(SyscallRule rule, const ArgumentTest& test) {
   const auto same = std::ranges::find(rule.tests, test.index, &ArgumentTest::index);
   if (same == rule.tests.end()) {
@@ -109,7 +109,7 @@ std::vector<SyscallRule> SyscallPolicy::rules() const {
     if (!guard) {
       rules.push_back({name});
     } else if (guard->allowed.empty() && guard->error == ENOSYS) {
-      // Only a libc looking for an older call to use. Asking the supervisor would slow each fork.
+      // libc falls back to an older call on ENOSYS. Reporting the refusal would slow each fork.
       rules.push_back({.name = name, .quiet_error = ENOSYS});
     } else {
       for (const std::vector<ArgumentTest>& tests : guard->allowed) rules.push_back({name, tests});

@@ -11,34 +11,41 @@
 
 namespace stockade::policies {
 
-// Why a call was refused, and what the task is told.
+// Why a system call was refused, and the errno that the task gets.
 struct SyscallRefusal {
   int error;
   std::string rule;
   std::string cure;
-  bool routine = false;  // Programs try it and carry on.
+  bool routine = false;  // Programs try this as a matter of course, and carry on.
 };
 
-// What one policy makes of the allow-list.
+// Applies one policy to the allow-list of syscall_list.h. It gives the rules for the task's seccomp
+// filter, and explains that filter's refusals.
 class SyscallPolicy {
  public:
   SyscallPolicy(const ProcessPolicy& process, const FilePolicy& files);
 
-  // Throws if the policy denies a call that starting needs, or allows one that voids a promise.
+  // Throws if the policy denies a call that no command can start without, or allows a call that
+  // could make a host file privileged.
   void check() const;
+  // Returns the rules for every call that the policy allows.
   std::vector<SyscallRule> rules() const;
-  // The same less what is watched, which the filter then holds as it holds what is refused.
+  // Returns those rules without the watched calls. The filter then passes a watched call to the
+  // supervisor, as it does a refused call.
   std::vector<SyscallRule> rules(Watching watching) const;
-  // What rules() say of a watched call.
+  // Returns whether the policy allows a watched call with these arguments.
   bool allows(const std::string& name, std::span<const uint64_t> arguments) const;
-  // For a call that the rules did not allow.
+  // Explains a call that the rules did not allow.
   SyscallRefusal explain(const std::string& name, std::span<const uint64_t> arguments = {}) const;
-  // Whether the only thing against a call is that its mode has a setuid or setgid bit.
+  // Returns whether a refusal of this call can only mean that its mode has a setuid or setgid bit.
   bool refuses_only_mode(const std::string& name) const;
 
-  // Policies that name no calls differ in few ways, so their filters are built ahead.
+  // Policies that name no system calls give only a few different filters, which are compiled when
+  // Stockade is built. Each is numbered by its kind.
   static constexpr size_t kCommonKinds = 16;
+  // Returns a policy of the given kind.
   static std::pair<Policy, Watching> common_kind(size_t kind);
+  // Returns this policy's kind, or nothing if the policy needs a filter of its own.
   std::optional<size_t> kind(Watching watching) const;
 
  private:

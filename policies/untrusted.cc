@@ -11,7 +11,7 @@ std::vector<std::string> untrusted_directories(const FilePolicy& policy, const C
   for (const PathGrant& grant : policy.write)
     directories.push_back(real_path(caller.expand(grant.path)));
   const std::string workspace = real_path(caller.expand(policy.workspace.path));
-  // A home directory that is merely where the caller stands is no project.
+  // With no workspace, a working directory that is the home, or above it, is not a project.
   if (policy.mode != WorkspaceMode::kNone || !path_within(real_path(caller.home), workspace)) {
     directories.push_back(workspace);
   }

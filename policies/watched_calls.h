@@ -9,20 +9,22 @@
 
 namespace stockade::policies {
 
-// Which of the calls that a task is allowed wait for the audit to see them. Each includes the last.
-// A signal can make a waiting call fail with EINTR, so the default level uses only the first two.
+// Which allowed system calls are held until the supervisor has recorded them. Each level includes
+// the levels before it. A signal can make a held call fail with EINTR, so the default audit level
+// uses only the first two.
 enum class Watching : uint8_t {
-  kPrograms,
-  kLeases,  // Taking a write lease, which fanotify would break by opening the file.
-  kOpens,   // Also changes to names, and connections.
-  kLooks,
+  kPrograms,  // Executing a program.
+  kLeases,    // Taking a write lease, which fanotify would break by opening the file.
+  kOpens,     // Opening a file, changing a name, or connecting.
+  kLooks,     // stat and access.
 };
 
+// A system call that can be watched, and how to read its arguments.
 struct WatchedCall {
   enum class Act : uint8_t {
     kExecute,
     kOpen,
-    kOpenHow,  // Its flags are behind a pointer.
+    kOpenHow,  // openat2, whose flags are behind a pointer.
     kTruncate,
     kMake,
     kRemove,
@@ -34,20 +36,21 @@ struct WatchedCall {
     kLease,
   };
   static constexpr int kNone = -1;
-  // Which arguments name a file.
+  // The indexes of the arguments that name a file.
   struct Operand {
     int directory = kNone;
     int path = kNone;
   };
 
   const char* name;
-  Watching from;
+  Watching from;  // The lowest level that watches the call.
   Act act;
   Operand first;
-  Operand second;
-  int flags = kNone;
+  Operand second;     // The new name of a rename or a link.
+  int flags = kNone;  // The index of the argument with the flags.
 
-  // It need not wait if any one of these holds. Null if it need not wait at all.
+  // Returns the tests under which the call is not held; any one of them suffices. Returns nothing
+  // if the level does not watch the call at all.
   std::optional<std::vector<ArgumentTest>> exceptions(Watching watching) const;
 };
 

@@ -10,29 +10,33 @@
 
 namespace stockade::store {
 
-// What is needed to read a task's files and to carry it on: task.json. It holds no value of the
-// caller's environment.
+// A task's task.json: everything that is needed to read the task's files, and to resume or fork it.
+// It holds no value from the caller's environment.
 struct Definition {
-  Value policy;
+  Value policy;  // The policy, with what it came to on this host.
   std::vector<std::string> command;
   std::vector<std::string> checks;
   Caller caller;
-  std::string workspace_source;  // Empty if there is none.
-  std::string workspace_target;
+  std::string workspace_source;  // The host path. Empty if the task has no workspace.
+  std::string workspace_target;  // The path inside the task.
   std::vector<CopiedRoot> roots;
-  // Host changes after this are not in the copy. A fork or a resumed task inherits it.
+  // When the task's copy of the workspace was taken. The copy lacks the host's later changes. A
+  // fork or a resumed task inherits this time.
   int64_t began = 0;
-  bool privileged = false;
-  Owner on_host{};  // Whose the task's files are.
-  std::string request_digest;
-  Value harness;  // As in the request.
+  bool privileged = false;     // Root ran the task, so its overlays use "trusted." xattrs.
+  Owner on_host{};             // The owner of the task's files, as the host sees it.
+  std::string request_digest;  // Tells whether a second request with the same key is the same.
+  Value harness;               // See protocol::RunRequest::harness.
   std::optional<Image> image;
-  bool is_disposable = false;  // As in the request of its latest run.
-  // {hide, pass_env}: the policy's asked_hide and asked_env. Null in a task of format 1.
+  bool is_disposable = false;  // Retention may remove the task with unapplied changes.
+  // {hide, pass_env}: the policy's asked_hide and asked_env. Null in a task that was stored before
+  // this member existed.
   Value asked;
 
+  // Returns whether the workspace is a copy of a folder of the image.
   bool has_image_folder() const { return image && !image->folder.empty(); }
 
+  // Throws if a newer Stockade wrote the value.
   static Definition from(const Value& value);
   Value to_value() const;
 };

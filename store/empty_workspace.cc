@@ -17,7 +17,7 @@ std::string prefix(uid_t owner) {
 
 }  // namespace
 
-// Anybody can make a directory with such a name, but not one that is ours.
+// Any user can make a directory with such a name, so the owner and the mode are checked too.
 bool is_empty_workspace(const std::string& path, const FileAccess& access) {
   const uid_t owner = access.state_owner();
   const std::optional<struct stat> status =

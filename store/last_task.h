@@ -6,16 +6,17 @@
 
 #include "store/store.h"
 
-// What the name "last" stands for. A task is as new as the start of its latest run, and a
-// checkpoint never counts.
+// Finds the task that the name "last" stands for. Tasks are ordered by the start of their latest
+// run. A checkpoint never counts.
 namespace stockade::store {
 
 // Receives a warning about each damaged task that the search passes over.
 using WarnOfTask = std::function<void(const Error&)>;
 
-// The newest task that was started from `directory`, or whose workspace holds it.
+// Returns the newest task that was started from `directory`, or whose workspace holds `directory`.
 std::optional<TaskRecord> newest_task_of(const Store& store, const std::string& directory,
                                          const WarnOfTask& warn = {});
+// Returns the newest task of all.
 std::optional<TaskRecord> newest_task(const Store& store, const WarnOfTask& warn = {});
 
 }  // namespace stockade::store

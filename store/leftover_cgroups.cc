@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* kLeftoverCgroups = "leftover-cgroups";
 
-// True if it has gone, or is no cgroup.
+// Returns true if the cgroup has gone, or if `path` is not a cgroup.
 bool try_removing_cgroup(const std::string& path) {
   const Fd directory = open_if_present(AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
   if (!directory) return true;
@@ -31,7 +31,7 @@ void remove_leftover_cgroups(const std::string& state) {
     try {
       if (try_removing_cgroup(read_link(list.get(), name))) remove_tree(list.get(), name);
     } catch (const Error&) {
-      continue;  // Another command has just removed it.
+      continue;  // Another command has just removed the entry.
     }
   }
 }

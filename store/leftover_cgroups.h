@@ -5,12 +5,13 @@
 
 #include "store/store.h"
 
-// Cgroups that could not be removed when their task ended, because something else had put a
-// process or a cgroup in them. They are listed apart from the task, whose record can then be
-// closed.
+// A list of the cgroups that could not be removed when their task ended, because something else had
+// put a process or a cgroup in them. The list is kept apart from the tasks, so that a task's record
+// can be closed regardless.
 namespace stockade::store {
 
-// Lists those of `directories` that exist. If the list cannot be written, they are left for good.
+// Adds to the list each of `directories` that still exists. If the list cannot be written, those
+// cgroups are never removed.
 void note_leftover_cgroups(const Store& store, const std::vector<std::string>& directories);
 
 // The part of a sweep that needs no supervisor: removes the listed cgroups that have become empty.

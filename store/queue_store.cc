@@ -49,7 +49,7 @@ bool QueueStore::has(const std::string& caller, const std::string& id) const {
   return access().status_at(directory("tickets/" + caller).get(), id).has_value();
 }
 
-// It is queued first, so that a crash leaves no ticket that will never run.
+// The link in queue/ is made first, so that a crash cannot leave an entry that will never run.
 bool QueueStore::accept(const QueueEntry& queue_entry) const {
   const Fd own = open_at(directory("tickets/" + queue_entry.caller).get(), ".", O_RDONLY);
   const Fd line = open_at(directory("queue").get(), ".", O_RDONLY);
@@ -122,7 +122,7 @@ bool QueueStore::is_queued(const std::string& id) const {
 
 Fd QueueStore::hold(const std::string& id) const {
   Fd file = access().open_if_present(directory("queue").get(), id, O_RDONLY);
-  // Its holder may only be waiting, for a supervisor that has much to copy.
+  // The holder may look idle while it waits for a supervisor that has much to copy.
   if (file)
     store_.lock_exclusively(file.get(), "the start of task " + id,
                             {.idle = std::chrono::minutes(10)});

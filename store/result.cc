@@ -18,7 +18,7 @@ Value as_value(const Usage& usage) {
                 {"peak_processes", usage.peak_processes}};
 }
 
-// A stored result may lack the later figures.
+// A result that an earlier version stored may lack some of the figures.
 Usage usage_from(const Value& value) {
   const auto count = [&](const char* key) { return value[key].maybe<uint64_t>().value_or(0); };
   return {value["wall_ms"].as<uint64_t>(),

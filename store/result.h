@@ -12,18 +12,19 @@
 
 namespace stockade::store {
 
-inline constexpr int kExitNo = 1;
-inline constexpr int kExitRefused = 125;
+inline constexpr int kExitNo = 1;         // The command worked, and the answer is no.
+inline constexpr int kExitRefused = 125;  // Stockade refused, or failed.
 
+// The resources that a task has used.
 struct Usage {
   uint64_t wall_ms = 0;
   uint64_t cpu_ms = 0;
-  std::optional<uint64_t> peak_memory_bytes;  // Only a cgroup knows.
+  std::optional<uint64_t> peak_memory_bytes;  // Known only if the task had a cgroup.
   uint64_t output_bytes = 0;
   uint64_t sent_bytes = 0;
   uint64_t received_bytes = 0;
   uint64_t tokens = 0;
-  double cost = 0;
+  double cost = 0;  // Of model calls, in dollars.
   std::optional<uint64_t> peak_processes;
 };
 
@@ -35,7 +36,7 @@ struct GrantedSocket {
   bool is_relayed = false;
 };
 
-// What held the task. All empty if it never started.
+// The mechanisms that confined the task. The defaults describe a task that never started.
 struct Enforced {
   std::vector<std::string> namespaces;
   bool seccomp = false;
@@ -45,64 +46,67 @@ struct Enforced {
   std::vector<std::string> budgets;
   std::string identity = "none";   // Or "distinct", "caller".
   std::string workspace = "none";  // Or "overlay", "copied", "in-place", "read-only".
-  std::string audit = "none";      // What sees files opened: or "fanotify", "seccomp".
+  std::string audit = "none";      // What saw files being opened, such as "fanotify".
   // Patterns that hide what they matched at the start, and may miss what the host makes later.
   std::vector<std::string> hidden_at_start;
   std::vector<GrantedSocket> sockets;
 };
 
+// Something that the task tried and was refused, `count` times.
 struct Denial {
   std::string kind;  // "syscall", "budget" or "network".
   std::string target;
   std::string rule;
   std::string cure;
   uint64_t count = 1;
-  bool routine = false;  // Programs try it and carry on.
+  bool routine = false;  // Programs try this as a matter of course, and carry on.
 };
 
+// The outcome of one acceptance check.
 struct CheckResult {
   std::string name;
   bool started = false;
   bool passed = false;
-  std::string feedback;  // The end of its output, and how it ended.
+  std::string feedback;  // The end of the check's output, and how the check ended.
 };
 
-// How a task stands or ended: what --result writes, and `show` prints.
+// A task's current or final state. `run --result` writes it, and `show` prints it.
 struct Result {
   std::string id;
   Status status = Status::kRefused;
-  std::optional<std::string> limit;
+  std::optional<std::string> limit;  // The budget that ended the task.
   std::string waiting_for;
   std::optional<int> exit_code;
   std::optional<int> signal;
-  std::string reason;
+  std::string reason;  // Why the task ended, if the status does not say it all.
   std::string cure;
   bool command_started = false;
-  std::string digest;
+  std::string digest;  // Of the policy, or of the harness.
   Usage usage;
   Enforced enforced;
   std::vector<Denial> denied;
   std::vector<std::string> warnings;
   std::vector<CheckResult> checks;
-  std::string harness;                // Its name.
-  std::optional<std::string> output;  // Its last answer.
-  uint64_t attempts = 0;              // Answers that were checked.
+  std::string harness;                // The harness's name. Empty for a plain command.
+  std::optional<std::string> output;  // The harness's last answer.
+  uint64_t attempts = 0;              // How many answers were checked.
 
   std::string name;
   std::map<std::string, std::string> labels;
-  std::string command;  // As a shell would take it, and cut short if long.
+  std::string command;  // Quoted for a shell, and cut short if long.
   std::string workspace;
-  std::string parent;  // The task that it is a fork or checkpoint of.
-  std::string created;
+  std::string parent;   // The id of the task that this is a fork or checkpoint of.
+  std::string created;  // This time and the next are as utc_text() writes them.
   std::string ended;
-  std::optional<uint64_t> changes;  // These two are known once it is sealed.
+  std::optional<uint64_t> changes;  // This count and stored_bytes are set by the seal.
   uint64_t stored_bytes = 0;
 
   static Result failure(Status status, const Error& error);
+  // Convert from the documented JSON form, and back.
   static Result from(const Value& value);
   Value to_value() const;
 
-  // What `stockade run` exits with.
+  // Returns the exit code that `stockade run` has for this result.
   int run_exit_code() const;
 };
 

@@ -19,7 +19,7 @@ constexpr const char* kNotices = "notices";
 constexpr const char* kKeptMark = "kept";
 constexpr int64_t kIntervalSeconds = 600;
 
-// Until the task is applied or resumed, each of which adds a journal, this stays the same.
+// Returns a text that changes when the task is applied or resumed, since each adds a journal.
 std::string stamp_of_journals(const TaskRecord& record) {
   const std::optional<struct stat> status = status_at(record.fd(), kOtherJournals);
   return std::to_string(status ? nanoseconds_of(status->st_mtim) : 0);
@@ -31,7 +31,7 @@ class RetentionPass {
   struct Options {
     bool even_unapplied = false;
     bool is_automatic = false;
-    std::optional<uid_t> caller;  // Of the supervisor that makes an automatic pass.
+    std::optional<uid_t> caller;  // The user whose supervisor makes an automatic pass.
   };
 
   RetentionPass(const Store& store, const RetentionLimits& retention, Options options)
@@ -66,7 +66,7 @@ class RetentionPass {
     bool must_stay = false;
   };
 
-  // Oldest first. What is not a whole task any more goes at once.
+  // Lists the tasks oldest first, and removes any that were only partly made or partly removed.
   void list_ended_tasks() {
     for (const std::string& id : store_.task_ids()) {
       try {
@@ -86,7 +86,7 @@ class RetentionPass {
 
   bool is_too_large() const { return retention_.bytes && total_ > *retention_.bytes; }
 
-  // A failure with one task must not keep the others.
+  // A failure with one task must not stop the pass.
   void with_record(Stored& task, const std::function<void(const TaskRecord&)>& act) {
     try {
       const std::optional<TaskRecord> record =
@@ -109,7 +109,7 @@ class RetentionPass {
 
   void enforce_size() {
     if (options_.is_automatic) let_callers_read();
-    // Where one task's /tmp is the cause, the others keep theirs.
+    // Free the large directories first, so that the other tasks can keep theirs.
     const uint64_t large = std::max<uint64_t>(1, retention_.bytes.value_or(0) / 10);
     for (Stored& task : tasks_) {
       if (is_too_large()) free_temporary(task, large);
@@ -154,7 +154,7 @@ class RetentionPass {
       const bool has_work = holds_work(record, definition, may_lose_work);
       task.must_stay = (has_work && !may_lose_work) || has_unfinished_apply(store_, task.id);
       if (task.must_stay || !lock(record.fd(), LOCK_EX | LOCK_NB)) return;
-      // It may have been resumed, and have ended with new work, since it was listed.
+      // The task may have been resumed, and have ended with new work, since it was listed.
       if (store_.is_claimed(task.id) || !record.is_whole()) return;
       if (const std::string ended = record.result().ended;
           ended.empty() || from_utc_text(ended) != task.ended || !remove_ended_task(store_, record))
@@ -165,11 +165,11 @@ class RetentionPass {
     });
   }
 
-  // True when in doubt.
+  // Returns whether the task has unapplied work. When in doubt, returns true.
   bool holds_work(const TaskRecord& record, const Definition& definition, bool goes_anyway) const {
     const Result result = record.result();
     if (goes_anyway) return result.changes != 0 && !record.applied_at();
-    // Kept tasks add up, and every pass would read all their change lists again.
+    // Without the mark, every pass would read the change list of every kept task again.
     const std::string stamp = stamp_of_journals(record);
     if (options_.is_automatic && !record.applied_at() &&
         read_if_present(record.fd(), kKeptMark) == stamp)
@@ -191,9 +191,9 @@ class RetentionPass {
   RetentionReport report_;
 };
 
-// Adds to the tally of what has been stored since the last pass, which it clears if one is due.
+// Adds to the tally of bytes stored since the last pass, and clears the tally if a pass is due.
 bool is_pass_due(const Store& store, const RetentionLimits& retention, uint64_t added_bytes) {
-  // It holds the time of the last pass, and the bytes stored since.
+  // The file holds the time of the last pass, and the bytes stored since.
   const Fd tally = open_at(AT_FDCWD, join_path(store.path(), "retention"), O_RDWR | O_CREAT, 0600);
   store.lock_exclusively(tally.get(), "the tally of stored tasks");
   const std::string text = read_all(tally.get());
@@ -207,7 +207,7 @@ bool is_pass_due(const Store& store, const RetentionLimits& retention, uint64_t 
   const bool is_due =
       std::abs(now - last_pass) >= interval || added >= retention.bytes.value_or(UINT64_MAX) / 10;
   const std::string updated = format("{:20} {:20}", is_due ? now : last_pass, is_due ? 0 : added);
-  // On a full disk this fails, and a pass is needed most.
+  // The write fails on a full disk, which is when a pass is needed most.
   return pwrite(tally.get(), updated.data(), updated.size(), 0) < 0 || is_due;
 }
 
@@ -217,11 +217,12 @@ uint64_t bytes_of(const std::vector<RetentionReport::Share>& shares) {
   return bytes;
 }
 
-// The user is told once. They are told again when the kept tasks have doubled in size, or when
-// they are other tasks and a day has passed.
+// Leaves a notice once. Leaves another when the kept tasks have doubled in size, or when they are
+// different tasks and a day has passed.
 void tell_of_kept_tasks(const Store& store, const std::vector<RetentionReport::Share>& kept) {
   constexpr int64_t kDay = kNanosecondsPerSecond * 24 * 3600;
-  constexpr const char* kTold = "retention-told";  // Their bytes, the time, a digest of their ids.
+  // Holds their size, the time, a digest of their ids.
+  constexpr const char* kTold = "retention-told";
   const Fd state = open_at(AT_FDCWD, store.path(), O_PATH | O_DIRECTORY);
   if (kept.empty()) return remove_tree(state.get(), kTold);
   std::string ids;
@@ -260,7 +261,7 @@ std::optional<Removed> remove_ended_task(const Store& store, const TaskRecord& r
       removed.bytes = result.stored_bytes;
       removed.had_unapplied_changes = result.changes != 0 && !record.applied_at();
     } catch (const Error&) {
-      removed.had_unapplied_changes = true;  // For all that can be known.
+      removed.had_unapplied_changes = true;  // A damaged task may have had some.
     }
   }
   store.remove_task(record.id());

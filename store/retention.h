@@ -8,15 +8,18 @@
 #include "base/retention_limits.h"
 #include "store/store.h"
 
+// Removes ended tasks, on request or to stay within the operator's retention limits.
 namespace stockade::store {
 
+// A task that has been removed.
 struct Removed {
   std::string id;
   uint64_t bytes;
   bool had_unapplied_changes;
 };
 
-// Empty if the task is live or in use, or, unless `gives_up_apply`, an apply of it is unfinished.
+// Removes the task. Returns nothing, and keeps the task, if it is live or another command is using
+// it. Unless `gives_up_apply` is set, it also keeps a task whose apply was cut short.
 std::optional<Removed> remove_ended_task(const Store& store, const TaskRecord& record,
                                          bool gives_up_apply = false);
 
@@ -32,23 +35,26 @@ struct RetentionReport {
   std::vector<Error> failures;
 };
 
-// Brings the ended tasks within the limits, as far as it can without losing work. It frees /tmp
-// and /var/tmp first. Then it removes the oldest tasks that have nothing to apply or are
-// disposable; with `even_unapplied`, then the others too. It never removes the newest for size.
+// Brings the ended tasks within the limits, as far as that is possible without losing work. It
+// first frees the tasks' /tmp and /var/tmp. Then it removes the oldest tasks that have nothing to
+// apply or are disposable. With `even_unapplied`, it then removes other tasks too. The size limit
+// never removes the newest task.
 RetentionReport enforce(const Store& store, const RetentionLimits& retention, bool even_unapplied);
 
-// The same, for a supervisor whose task has ended: at most once in some minutes, or when
-// `added_bytes` is a fair part of the limit. Git is asked only about tasks of the user `caller`, if
-// there is one. A notice tells the next command of the tasks that were kept.
+// Like enforce(), for a supervisor whose task has just stored `added_bytes`. It does nothing unless
+// ten minutes have passed, or a tenth of the size limit has been added, since the last pass. It
+// asks git what is ignored only for tasks of the user `caller`. If tasks are kept past a limit, it
+// leaves a notice.
 void enforce_when_due(const Store& store, const RetentionLimits& retention, uint64_t added_bytes,
                       std::optional<uid_t> caller);
 
-// Each is empty if there is nothing to say.
+// Each returns a line for the user, or "" if there is nothing to say.
 std::string loss_notice(const std::vector<Removed>& removed);
 std::string kept_notice(const std::vector<RetentionReport::Share>& kept);
 
+// Stores a line for the next command to show, when no user is there to see it now.
 void leave_notice(const std::string& state, const std::string& notice);
-// Returns and forgets what was left for the next command to say.
+// Returns the stored lines, and removes them.
 std::string take_notices(const std::string& state);
 
 }  // namespace stockade::store

@@ -11,7 +11,7 @@ namespace {
 
 struct State {
   std::string_view name;
-  std::string_view next;  // "queued" after an ending is `resume`.
+  std::string_view next;  // The statuses that may follow. `resume` leads back to "queued".
 };
 
 // In the order of Status.

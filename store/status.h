@@ -25,12 +25,14 @@ enum class Status : uint8_t {
   kCheckpoint,  // A snapshot of a task's files. It never runs.
 };
 
+// Convert a status to its name in JSON, such as "verify_failed", and back. An unknown name throws.
 std::string_view status_name(Status status);
 Status status_named(const std::string& name);
 
-// Its command is under way, whether or not it waits for an answer.
+// Returns whether the task's command is under way, which includes waiting for an answer.
 bool is_running(Status status);
 bool has_ended(Status status);
+// Returns whether a task may go directly from one status to the other.
 bool may_move(Status from, Status to);
 
 }  // namespace stockade::store

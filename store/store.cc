@@ -15,12 +15,12 @@ namespace {
 
 constexpr size_t kIdBytes = 6;
 
-// False if another holds the lock, or held it and removed the file.
+// Returns false if another process holds the lock, or held it and removed the file.
 bool take_lock(const Fd& file) {
   return lock(file.get(), LOCK_EX | LOCK_NB) && status_of(file.get()).st_nlink > 0;
 }
 
-// Whoever can write there could steer what the supervisor mounts and removes.
+// Anyone who can write to the directory could steer what the supervisor mounts and removes.
 bool is_ours_alone(const Fd& directory, const FileAccess& access) {
   const struct stat status = status_of(directory.get());
   return status.st_uid == access.state_owner() && (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
@@ -65,7 +65,7 @@ std::vector<Claim> Store::abandoned_claims(const std::string& path) {
   for (std::string& id : list_directory(live.get())) {
     const std::optional<struct stat> status = status_at(live.get(), id);
     if (status && !S_ISREG(status->st_mode)) remove_tree(live.get(), id);
-    // One that cannot be opened must not keep the others from being swept.
+    // A claim that cannot be opened must not keep the others from being swept.
     Fd file(openat(live.get(), id.c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC));
     if (file && take_lock(file)) claims.emplace_back(std::move(id), std::move(file));
     if (claims.size() == kMostAtOnce) break;
@@ -90,7 +90,7 @@ Claim Store::claim_new_task() const {
 std::optional<Claim> Store::claim(const std::string& id) const {
   Fd file(openat(live_.get(), id.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file && errno == EEXIST) return std::nullopt;
-  // Another command may look at it before it is locked. If that sweeps it, it is gone.
+  // Before the new file is locked, a sweep may take it for an abandoned claim and remove it.
   lock_exclusively(check(file.get(), "claim task {}", id), "the claim of task " + id);
   if (status_of(file.get()).st_nlink == 0) return claim(id);
   return Claim(id, std::move(file));

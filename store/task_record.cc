@@ -65,7 +65,6 @@ Result TaskRecord::result() const {
   }
 }
 
-// On a full disk the journal's will do.
 void TaskRecord::save(const Result& result) const {
   try {
     replace_file(fd(), kResultFile, to_byte_json(result.to_value()));
@@ -118,7 +117,7 @@ std::string TaskRecord::retire_journal() const {
   return seal;
 }
 
-// It is written under another name, so that one cut short is never seen.
+// The journal is written under another name, so that a reader never sees half of it.
 void TaskRecord::record_act(const SigningKey& key, std::string_view type, Object fields) const {
   constexpr const char* kDraft = "act.new";
   remove_tree(fd(), kDraft);

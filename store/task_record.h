@@ -13,16 +13,18 @@
 
 namespace stockade::store {
 
+// The files in a task's directory.
 inline constexpr const char* kDefinitionFile = "task.json";
 inline constexpr const char* kStdoutLog = "stdout.log";
 inline constexpr const char* kStderrLog = "stderr.log";
 inline constexpr const char* kChangeList = "changes.jsonl";
 inline constexpr const char* kHarnessSnapshot = "harness.jsonl";
 inline constexpr const char* kControlSocket = "control";
-// What a seal vouches for, beside the events.
+// The files whose digests a journal's seal holds.
 inline constexpr std::array kAttachments = {kChangeList, kStdoutLog, kStderrLog, kHarnessSnapshot};
 
-// A task's directory.
+// An open handle on one task's directory, with its definition, result, journals and layers. Store
+// makes and finds these.
 class TaskRecord {
  public:
   TaskRecord(std::string id, Fd directory, const FileAccess& access = FileAccess::direct())
@@ -38,32 +40,40 @@ class TaskRecord {
   std::string read(const std::string& name, size_t limit = SIZE_MAX) const;
   std::optional<std::string> read_if_present(const std::string& name) const;
 
-  // A directory without a definition is one whose making or removal was cut short.
+  // Returns whether the task has a definition. A directory without one is left over from a creation
+  // or a removal that was cut short.
   bool is_whole() const;
   Definition definition() const;
   void save(const Definition& definition) const;
-  // Makes it not whole, which needs no free space.
+  // Removes the definition, which is the first step of removing the task. This works on a full
+  // disk.
   void disown() const;
 
-  // From result.json, which a sealed task has so that listing is quick; else from the journal.
+  // Reads result.json, which a sealed task has so that listing is quick. Without that file, it
+  // returns journalled_result().
   Result result() const;
+  // Returns the result in the journal's last transition.
   Result journalled_result() const;
+  // Writes result.json. On a full disk it removes the file instead.
   void save(const Result& result) const;
   void forget_result() const;
 
+  // Opens the directory that holds the task's layers.
   Fd layers() const;
-  // The image of a --disk is still there, with newer files than layers() has.
+  // Returns whether the disk image of a --disk task still exists. If so, the image has newer files
+  // than layers() has.
   bool has_disk_image() const;
-  // The sealed list; or a new one, if none could be stored.
+  // Returns the sealed change list, or compares the files anew if no list could be stored.
   Changes changes() const;
 
-  // When all of its changes were applied, if they were.
+  // Returns the time at which the last of the task's changes was applied, if all have been.
   std::optional<int64_t> applied_at() const;
   void set_applied(std::optional<int64_t> time) const;
 
-  // Moves the sealed journal aside for a new run's, and returns the hash of its seal.
+  // Moves the sealed journal aside to make room for a new run's. Returns the hash of its seal.
   std::string retire_journal() const;
-  // Writes a sealed journal of one later act, which cites the task's seal.
+  // Records something done to an ended task, such as an apply. The event goes in a new sealed
+  // journal, which cites the task's seal.
   void record_act(const SigningKey& key, std::string_view type, Object fields) const;
 
  private:

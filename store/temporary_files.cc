@@ -14,7 +14,7 @@ constexpr const char* kFreedMark = "tmp-freed";
 
 struct TemporaryDirectory {
   std::string path;       // Within the layers.
-  std::string set_aside;  // Its name while it is being removed, which no fork copies.
+  std::string set_aside;  // The name during removal. A fork does not copy this name.
 };
 
 // In an image, /tmp is part of the root's layer, and may hold the home or the working directory.
@@ -37,7 +37,7 @@ uint64_t bytes_beneath(int layers, const std::string& path) {
   return directory ? tree_size(directory.get()) : 0;
 }
 
-// Directories alone are mostly places where grants were mounted.
+// A tree of empty directories is mostly mount points of grants, and is not worth freeing.
 bool holds_a_file(int layers, const std::string& path) {
   const Fd directory = descend(layers, path);
   if (!directory) return false;
@@ -84,11 +84,11 @@ uint64_t free_temporary_files(const Store& store, const TaskRecord& record) {
   };
   leave_mark();
 
-  // The lock is dropped for an instant here. A resume that takes it removes the rest itself.
+  // Downgrading the lock drops it for an instant. A resume that takes it then removes the rest.
   if (!lock(held.get(), LOCK_SH | LOCK_NB) || store.is_claimed(record.id())) return bytes;
   for (const TemporaryDirectory& directory : directories)
     remove_tree(layers.get(), directory.set_aside);
-  leave_mark();  // There may have been no inode for it before.
+  leave_mark();  // The first try may have failed for want of an inode.
   Result result = record.result();
   result.stored_bytes -= std::min(bytes, result.stored_bytes);
   record.save(result);

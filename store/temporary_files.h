@@ -7,14 +7,15 @@
 // What an ended task left in its /tmp and /var/tmp, which retention frees before anything else.
 namespace stockade::store {
 
+// Returns how many bytes free_temporary_files() would free.
 uint64_t temporary_bytes(const TaskRecord& record);
 
-// Empties both, and lowers the result's `stored_bytes`. Returns the bytes that were freed: none if
-// the task is live or in use. Commands that read the task need not wait for the removal.
+// Empties both directories, and lowers the result's `stored_bytes`. Returns the bytes freed, which
+// is 0 if the task is live or in use. Commands that read the task need not wait for the removal.
 uint64_t free_temporary_files(const Store& store, const TaskRecord& record);
 
-// Whether that has happened since the task's latest run began.
+// Returns whether the directories have been emptied since the task's latest run began.
 bool has_lost_temporary_files(const TaskRecord& record);
-void forget_lost_temporary_files(const TaskRecord& record);
+void forget_lost_temporary_files(const TaskRecord& record);  // Call this when a new run begins.
 
 }  // namespace stockade::store

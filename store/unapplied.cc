@@ -29,7 +29,7 @@ bool is_refreshed_index(const CopiedRoot& root, const Change& change) {
   return rest == "index" || (is_nested && rest.find("/refs/") == std::string::npos);
 }
 
-// The changes that no apply has written, less those that are no work in themselves.
+// Returns the changes that no apply has written, except those that hold no work of their own.
 Changes remaining_changes(Changes changes, const TaskRecord& record, const Definition& definition) {
   const Baseline baseline(record.layers().get());
   std::erase_if(changes, [&](const Change& change) {
@@ -87,7 +87,7 @@ bool are_all_ignored(const Changes& additions, const Definition& definition, con
 bool has_unfinished_apply(const Store& store, const std::string& id) {
   const std::string directory = join_path(store.path(), "applying");
   if (store.access().status_at(AT_FDCWD, join_path(directory, id))) return true;
-  // An intent that is not named for its task has the id inside.
+  // A marker with the fixed name "intent" has its task's id inside.
   const std::optional<std::string> intent =
       store.access().read_if_present(AT_FDCWD, join_path(directory, "intent"), SIZE_MAX);
   return intent && intent->find(id) != std::string::npos;

@@ -16,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Empty if the process has gone, or is not this user's to see.
+// Returns "" if the process has gone, or this user may not see it.
 std::string read_proc(const std::string& path) try {
   const Fd file(open(("/proc/" + path).c_str(), O_RDONLY | O_CLOEXEC));
   return file ? read_all(file.get()) : "";
@@ -24,7 +24,7 @@ std::string read_proc(const std::string& path) try {
   return {};
 }
 
-// The letter that ps shows; 0 if it cannot be read.
+// Returns the state letter that ps shows, or 0 if the state cannot be read.
 char process_state(pid_t pid) {
   const std::string status = read_proc(format("{}/stat", pid));
   const size_t name_end = status.rfind(") ");
@@ -32,8 +32,8 @@ char process_state(pid_t pid) {
 }
 
 struct Activity {
-  std::string counters;  // They change whenever one of the processes runs.
-  bool is_busy = false;  // One waits for a processor or a disk.
+  std::string counters;  // This text changes whenever one of the processes runs.
+  bool is_busy = false;  // One of the processes is waiting for a processor or a disk.
 };
 
 Activity activity_of(std::vector<pid_t> processes) {
@@ -54,7 +54,7 @@ Activity activity_of(std::vector<pid_t> processes) {
 std::string process_label(pid_t pid) {
   constexpr size_t kLongest = 200;
   std::string words = read_proc(format("{}/cmdline", pid));
-  // The rest of a command line may be another caller's business.
+  // Only two words are shown, because the rest may be private to another caller.
   const std::vector<std::string_view> parts = split(words, '\0');
   std::string name(parts.empty() ? "" : parts[0].substr(parts[0].rfind('/') + 1));
   if (parts.size() > 1) name += format(" {}", parts[1]);

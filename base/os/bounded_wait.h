@@ -20,20 +20,22 @@ struct WaitLimits {
   std::chrono::steady_clock::duration total = std::chrono::minutes(10);
 };
 
-// Paces a loop that waits for other processes, and ends it with an error that names them.
-// Sealing or copying a large task can take minutes, so the wait lasts while those processes or
-// their descendants work. It ends soon if they are stopped or idle, and at the latest at a limit.
+// Paces a loop that waits for other processes, and throws an error that names them if they are
+// stuck. Sealing or copying a large task can take minutes, so the wait lasts while those processes
+// or their descendants do work. The wait ends soon if they are stopped or idle, and in any case at
+// the total limit.
 class BoundedWait {
  public:
   using Clock = std::chrono::steady_clock;
   using Processes = std::function<std::vector<pid_t>()>;
 
-  // `what` completes "waiting for". `awaited` is called about once a second.
+  // `what` completes the phrase "waiting for". `awaited` returns the processes that are being
+  // waited for, and is called about once a second.
   BoundedWait(std::string what, Processes awaited, WaitNotice notice, WaitLimits limits = {});
 
-  // Sleeps for a moment. Throws if the wait is over.
+  // Sleeps for up to 10ms. Throws if it is time to give up.
   void pause();
-  // Returns once `fd` can be read. Throws if the wait is over first.
+  // Returns once `fd` is readable. Throws if it is time to give up first.
   void until_readable(int fd);
 
  private:
@@ -50,13 +52,13 @@ class BoundedWait {
   int checks_while_stopped_ = 0;
 };
 
-// For work on an image, which may take long and pause on the network.
+// The limits for work on an image, which may take long and may pause on the network.
 inline constexpr WaitLimits kImageWaitLimits{std::chrono::minutes(2), std::chrono::hours(2)};
 
-// The other processes that hold a flock on the file. One that /proc does not show is left out.
+// Returns the other processes that hold a flock on the file, as far as /proc/locks shows them.
 std::vector<pid_t> lock_holders(int fd);
 
-// flock, with a BoundedWait for the holders. `what` completes "waiting for".
+// Takes a flock, waiting for its holders with a BoundedWait. `what` completes "waiting for".
 void lock_or_give_up(int fd, int operation, const std::string& what, const WaitNotice& notice,
                      WaitLimits limits = {});
 

@@ -47,12 +47,12 @@ std::vector<gid_t> groups_of(const std::string& user) {
 
 bool set_file_ids(uid_t uid, gid_t gid, const std::vector<gid_t>& groups) {
   if (setgroups(groups.size(), groups.data()) < 0) return false;
-  int death_signal = 0;  // A change of ids clears it.
+  int death_signal = 0;  // A change of ids clears the parent-death signal.
   if (prctl(PR_GET_PDEATHSIG, &death_signal) < 0) return false;
   setfsgid(gid);
   setfsuid(uid);
   if (prctl(PR_SET_PDEATHSIG, death_signal) < 0) return false;
-  // These two report no errors, only the previous value.
+  // setfsuid and setfsgid report no errors, so read the ids back.
   return static_cast<gid_t>(setfsgid(-1)) == gid && static_cast<uid_t>(setfsuid(-1)) == uid;
 }
 

@@ -9,26 +9,28 @@
 
 namespace stockade {
 
-// The person on whose behalf Stockade runs: the real user, or the one behind sudo.
+// The user on whose behalf Stockade runs: the real user, or the user who ran sudo.
 struct Caller {
   uid_t uid = 0;
   gid_t gid = 0;
   std::vector<gid_t> groups;
-  std::string name;  // Empty without an entry in /etc/passwd.
+  std::string name;  // Empty if /etc/passwd has no entry for the uid.
   std::string home;
   std::string directory;  // The working directory.
 
   static Caller of_this_process();
-  // By a name of /etc/passwd, or any uid. Its working directory is "/".
+  // Looks up a name of /etc/passwd, or accepts any uid in digits. The working directory is "/".
   static Caller named(const std::string& user);
+  // Convert from the stored form, and back.
   static Caller from(const Value& value);
   Value to_value() const;
 
-  // `path` made absolute and normal, with a leading "~" standing for the home directory.
+  // Makes `path` absolute and normal. A leading "~" stands for the caller's home directory.
   std::string expand(std::string_view path) const;
 };
 
-// While one lives, this thread opens files with the caller's rights instead of root's.
+// While an AsCaller exists, a root process opens files with the caller's rights. In a process that
+// is not root, it does nothing.
 class AsCaller {
  public:
   explicit AsCaller(const Caller& caller);
@@ -41,7 +43,7 @@ class AsCaller {
   std::vector<gid_t> own_groups_;
 };
 
-// A variable of this process's environment; empty if it is not set.
+// Returns a variable of this process's environment, or "" if the variable is not set.
 std::string environment_variable(const char* name);
 
 }  // namespace stockade

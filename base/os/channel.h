@@ -10,17 +10,18 @@
 
 namespace stockade {
 
+// A message as it was received. protocol/message.h converts it to a struct.
 struct Message {
   std::string type;
   Value body;
   std::vector<Fd> fds;
 
-  // Throws if the sender attached too few.
+  // Moves a descriptor out of the message. Throws if the sender attached too few.
   Fd take_fd(size_t index);
 };
 
-// Carries messages between Stockade's processes over a Unix stream socket. Each is a header
-// (version, size), then JSON, with any descriptors attached to the header.
+// Carries messages between Stockade's processes over a Unix stream socket. A message is a header
+// (version, size) and then JSON. Any descriptors are attached to the header.
 class Channel {
  public:
   static constexpr uint32_t kVersion = 1;
@@ -30,18 +31,22 @@ class Channel {
   explicit Channel(Fd socket) : socket_(std::move(socket)) {}
 
   int fd() const { return socket_.get(); }
-  bool at_end() const { return at_end_; }
+  bool at_end() const { return at_end_; }  // Whether the peer has closed its end.
 
-  // False if the peer has gone. On a non-blocking socket, a peer with no room is an error.
+  // Both return false if the peer has gone. On a non-blocking socket, both throw if the peer has
+  // left no room.
   bool send(std::string_view type, Object body = {}, const std::vector<int>& fds = {});
   bool send_failure(const Error& error);
-  // For a last message of any size: what fits now, and then the rest, however long that takes.
+  // Send a final message of any size in two steps. begin_last() sends what fits without waiting.
+  // finish_last() sends the rest, however long that takes.
   void begin_last(std::string_view type, Object body);
   void finish_last();
 
-  // Empty at the end, and on a non-blocking socket also until a whole message has come.
+  // Returns nothing once the peer has gone. On a non-blocking socket, it also returns nothing until
+  // a whole message has arrived; at_end() tells the two cases apart.
   std::optional<Message> receive();
-  // Waits for a message of one type. Throws what the peer reports as a failure.
+  // Waits for a message of the given type. Throws the peer's error if the peer sends a failure, and
+  // throws too if another message or none comes.
   Message expect(std::string_view type);
 
  private:
@@ -54,11 +59,12 @@ class Channel {
   bool at_end_ = false;
 };
 
-// What send_failure() sends, and the Error that it carries.
+// The type of the message that send_failure() sends. failure_in() returns the Error in such a
+// message, with its kind.
 inline constexpr std::string_view kFailedMessage = "failed";
 Error failure_in(const Message& message);
 
-// Where a program of Stockade's finds its channel to the one that started it.
+// The descriptor at which a program of Stockade's finds the channel to its parent.
 inline constexpr int kChannelFd = 3;
 
 }  // namespace stockade

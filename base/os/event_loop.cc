@@ -80,7 +80,8 @@ struct Timer::State {
 Timer::Timer(EventLoop& loop) : state_(new State{asio::steady_timer(loop.state_->context)}) {}
 Timer::~Timer() = default;
 
-// Asio cannot cancel a wait whose time has come, and the loop may stop before it has been served.
+// Asio cannot cancel a wait that has already expired, so the handler checks that its callback is
+// still wanted.
 void Timer::after(std::chrono::microseconds delay, EventLoop::Callback callback) {
   state_->awaited = std::make_shared<EventLoop::Callback>(std::move(callback));
   state_->timer.expires_after(delay);

@@ -6,7 +6,8 @@
 
 namespace stockade {
 
-// A process's one Asio loop, behind an interface that keeps Asio's headers in one file.
+// A process's single-threaded event loop. It wraps Asio, so that only one file compiles Asio's
+// headers.
 class EventLoop {
  public:
   using Callback = std::function<void()>;
@@ -14,9 +15,11 @@ class EventLoop {
   EventLoop();
   ~EventLoop();
 
-  // Runs callbacks until stop() is called. What one of them throws comes out here.
+  // Runs callbacks until stop() is called or nothing is awaited. An exception from a callback
+  // propagates out of run().
   void run();
   void stop();
+  // Runs `callback` on a later turn of the loop.
   void post(Callback callback);
 
  private:
@@ -26,8 +29,8 @@ class EventLoop {
   std::unique_ptr<State> state_;
 };
 
-// Waits on a descriptor that another object owns and that must outlive the watch. Each wait calls
-// back once, and never after the watch has gone. The descriptor becomes non-blocking.
+// Waits for events on a descriptor, which must outlive the Watch and becomes non-blocking. Each
+// when_ method calls back once, and never after the Watch is destroyed.
 class Watch {
  public:
   Watch(EventLoop& loop, int fd);
@@ -37,15 +40,15 @@ class Watch {
 
   void when_readable(EventLoop::Callback callback);
   void when_writable(EventLoop::Callback callback);
-  void when_broken(EventLoop::Callback callback);
+  void when_broken(EventLoop::Callback callback);  // On an error or a hang-up.
 
  private:
   struct State;
   std::shared_ptr<State> state_;
 };
 
-// On a clock that never jumps. It never calls back once it has been cancelled, set again or
-// dropped.
+// Calls back once after a delay, measured on the steady clock. A callback never runs after the
+// Timer has been cancelled, set again or destroyed.
 class Timer {
  public:
   explicit Timer(EventLoop& loop);

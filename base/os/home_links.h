@@ -9,21 +9,21 @@ namespace stockade {
 // its home at the real path and has these links too, so that both spellings of a path work.
 class HomeLinks {
  public:
-  HomeLinks() = default;  // None, as in an image.
-  // Finds none if a link stands where a task has a directory of its own, such as /tmp.
+  HomeLinks() = default;  // No links, as in an image.
+  // Finds the links on the way to `home`. Keeps none if any of them is at a reserved path.
   explicit HomeLinks(const std::string& home);
 
-  // Where an absolute, normal `path` leads by these links alone.
+  // Follows these links, and no others, in an absolute, normal `path`.
   std::string resolve(std::string path) const;
-  // What each link leads to, by the link's own path. Neither path goes through a link.
+  // Maps each link's path to its destination. Neither path goes through another link.
   const std::map<std::string, std::string>& all() const { return links_; }
 
  private:
   std::map<std::string, std::string> links_;
 };
 
-// Whether a task has something of its own at `path`, or the path lies in a system directory.
-// No link can be put there.
+// Returns whether a task has its own directory at `path`, such as /tmp, or `path` lies in a system
+// directory. No link can be made at such a path.
 bool is_reserved_inside(const std::string& path);
 
 }  // namespace stockade

@@ -8,31 +8,34 @@
 
 namespace stockade {
 
+// How a HostProgram ended.
 struct ProgramOutcome {
-  int code;
-  std::string output;  // Its stdout; its stderr is the caller's unless it is to be quiet.
+  int code;            // 127 if the program could not be executed, and 128 if a signal ended it.
+  std::string output;  // All of its stdout.
 };
 
 // A program of the host's that is run for the caller, outside any sandbox.
 struct HostProgram {
-  std::vector<std::string> words;
+  std::vector<std::string> words;  // The program, looked up in its own PATH, and the arguments.
   std::vector<std::string> environment;
   std::string directory;
   uid_t uid;
   gid_t gid;
   std::vector<gid_t> groups;
-  bool quiet = false;
-  std::function<void()> prepare;  // Runs in the child, last before the exec.
+  bool quiet = false;             // Discard stderr, which is otherwise this process's.
+  std::function<void()> prepare;  // Runs in the child, just before the exec.
 
+  // Runs the program with /dev/null for stdin, and waits for it.
   ProgramOutcome run() const;
 };
 
-// A credential's from_command. `directory` is that of config.toml: in the workspace, a task may
-// have planted what the command would run.
+// Runs a credential's from_command in a shell, and returns its output. Throws if the command fails.
+// Pass the directory of config.toml: in the workspace, a task may have planted a program that the
+// command would run.
 std::string run_for_secret(const std::string& command, const std::string& directory,
                            const Caller& user);
 
-// Where the caller's shell would find it; empty if nowhere.
+// Returns the path at which the caller's shell would find `command`, or "" if it would not.
 std::string find_on_host(const std::string& command, const Caller& caller);
 
 }  // namespace stockade

@@ -11,7 +11,7 @@
 namespace stockade {
 namespace {
 
-// The real path of each link that a lookup follows, those within links included.
+// Appends the real path of each link that a lookup of `path` follows, at any depth.
 void collect_links(const std::string& path, std::vector<std::string>& links) {
   constexpr size_t kMostLinks = 40;  // As in the kernel.
   std::string directory = "/";

@@ -4,13 +4,15 @@
 #include <vector>
 #include "base/os/fd.h"
 
+// Resolves symbolic links on the host, and guards against links that a task may have made.
 namespace stockade {
 
-// The path without links; empty if the caller can reach no such thing.
+// Returns the absolute path with every link resolved, or "" if the path does not exist or cannot be
+// reached.
 std::string real_path(const std::string& path);
 
-// A directory by what was its real path. A link put there since could lead anywhere, so is an
-// error.
+// Opens a directory by a path that real_path() returned earlier. Throws if a link has been put on
+// the way since, because that link could lead anywhere.
 Fd open_real_directory(const std::string& path, int flags = O_PATH);
 
 // Throws if `path` goes through a link in one of the `untrusted` directories, given by their real

@@ -21,7 +21,7 @@ constexpr int kChildFailed = 125;
 long wait_for(int pidfd, siginfo_t& info, rusage& usage) {
   const auto wait = [&] { return syscall(SYS_waitid, P_PIDFD, pidfd, &info, WEXITED, &usage); };
   const long result = retry(wait);
-  // An event loop may have made it non-blocking.
+  // An event loop may have made the pidfd non-blocking.
   return result < 0 && errno == EAGAIN && fcntl(pidfd, F_SETFL, 0) == 0 ? retry(wait) : result;
 }
 

@@ -12,9 +12,10 @@
 #include "base/os/fd.h"
 #include "base/value.h"
 
+// Child processes and signals.
 namespace stockade {
 
-// How a process ended: exactly one of the two is set.
+// How a process ended. Exactly one of the two members has a value.
 struct Exit {
   std::optional<int> code;
   std::optional<int> signal;
@@ -22,16 +23,17 @@ struct Exit {
   static Exit from(const siginfo_t& info);
 };
 
-// Owns a child process through its pidfd. Dropping it kills and reaps the child.
+// Owns a child process through its pidfd. The destructor kills and reaps the child, unless wait()
+// has reaped it.
 class Process {
  public:
   struct Options {
     uint64_t namespaces = 0;  // CLONE_NEW* flags.
-    int cgroup = -1;          // A v2 cgroup to be born in.
+    int cgroup = -1;          // A descriptor of the v2 cgroup in which the child starts.
   };
 
-  // Runs `body` in a copy of this process, which must have one thread. The child exits with
-  // what `body` returns, or with 125 if it throws.
+  // Forks and runs `body` in the child. This process must have only one thread. The child exits
+  // with the code that `body` returns, or with 125 if `body` throws.
   static Process start(const std::function<int()>& body, Options options);
   static Process start(const std::function<int()>& body) { return start(body, {}); }
 
@@ -52,22 +54,23 @@ class Process {
   uint64_t cpu_microseconds_ = 0;
 };
 
-// Runs `job` in a short-lived child, which takes its memory with it. Its errors are thrown here.
+// Runs `job` in a child process and returns its result, so that the memory it used is given back.
+// An error that `job` throws is thrown again here.
 Value in_child(const std::function<Value()>& job);
 
-// Has the kernel kill this process when its parent dies. A change of ids undoes that, and the
-// parent may be dead already, which the socket to it would show.
+// Has the kernel kill this process when its parent dies. Throws if the socket shows that the parent
+// has died already. A change of ids cancels the effect, so call this afterwards.
 void die_with_parent(int socket_to_parent);
 
-// `how` is as for sigprocmask. Returns the set.
+// Calls sigprocmask with `how` and the set of `signals`, and returns that set.
 sigset_t mask_signals(int how, const std::vector<int>& signals);
 // Blocks `signals` and returns a non-blocking signalfd that delivers them.
 Fd receive_signals(const std::vector<int>& signals);
 
-// The null-terminated array that exec takes. It points into `words`.
+// Returns the null-terminated array that exec takes. The array points into `words`.
 std::vector<char*> exec_array(const std::vector<std::string>& words);
 
-// The path of another of Stockade's programs; they are installed side by side.
+// Returns the path of another of Stockade's programs. All are installed in one directory.
 std::string sibling_program(std::string_view name);
 
 }  // namespace stockade

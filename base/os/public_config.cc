@@ -50,7 +50,7 @@ Piece next_xml_piece(std::string_view text) {
   return {end + 3, true};
 }
 
-// Vim's comments begin with a quote, but so does a member of JSON.
+// A Vim comment begins with a quote. The space after the quote tells it from a member of JSON.
 Piece next_line(std::string_view text) {
   const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
   const std::string_view start = trim(line);

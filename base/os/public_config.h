@@ -8,15 +8,17 @@
 // since administrators leave tokens in such files.
 namespace stockade {
 
-// Whether it has a long run of both letters and digits, as a token does.
+// Returns whether `text` has a long word of both letters and digits, as a token does.
 bool has_random_word(std::string_view text);
 
-// Whether a file or directory of this name is where a package manager or a shell usually keeps
-// credentials. Those may be part of a URL's path, where no search could tell them from a name.
+// Returns whether a package manager or a shell usually keeps credentials in a file or directory of
+// this name. Such a file is never shown: its credential may be part of a URL's path, where no
+// search could find it.
 bool is_credential_store(std::string_view name);
 
-// The text of a settings file, less any comment that seems to hold a credential. Empty if the file
-// is binary, or if a setting seems to be a credential or a proxy, which a task could not reach.
+// Returns the text of a settings file without any comment that seems to hold a credential. Returns
+// nothing if the file is binary, or if a setting seems to be a credential or a proxy, which a task
+// could not reach.
 std::optional<std::string> public_text(std::string_view text);
 
 }  // namespace stockade

@@ -5,8 +5,9 @@
 
 namespace stockade {
 
-// Leaves this process only `calls`, which spaces set apart, and what `rules` allow. Any other
-// fails.
+// Installs a seccomp filter on this process for the rest of its life. The filter allows the system
+// calls in `calls`, a list that is separated by spaces, and whatever `rules` allow. Any other call
+// fails with EPERM.
 void keep_to_calls(std::string_view calls, const std::vector<SyscallRule>& rules);
 
 }  // namespace stockade

@@ -6,7 +6,8 @@
 
 namespace stockade {
 
-// Another of Stockade's programs, as it was when this was made. It finds a channel at kChannelFd.
+// Starts another of Stockade's programs, with a channel at kChannelFd. The constructor opens the
+// program's file, so a later upgrade does not change which version is started.
 class SiblingProgram {
  public:
   struct Child {
@@ -16,11 +17,11 @@ class SiblingProgram {
 
   explicit SiblingProgram(const char* name);
 
-  // `prepare` runs in the child, and what it throws comes on the channel. The child dies with this
-  // process.
+  // Starts the program as a child that dies with this process. `prepare` runs in the child before
+  // the exec. If it throws, the error arrives on the channel.
   Child start(const std::function<void()>& prepare,
               const std::vector<std::string>& environment = {}) const;
-  // In place of this process.
+  // Replaces this process with the program, and gives it `socket` for its channel.
   int execute(int socket, const std::vector<std::string>& environment) const;
 
  private:
@@ -28,11 +29,14 @@ class SiblingProgram {
   Fd file_;
 };
 
-// Leaving uid 0 drops every capability. `real` may be the user's own uid.
+// Takes on the ids and groups of `user`, but sets the real and saved uids to `real`, which may be
+// the user's own. A process that leaves uid 0 loses every capability.
 void become(const Caller& user, uid_t real);
-// For a program that needs nobody's files. Without an id, it keeps the one that it has.
+// Sets no_new_privs, and first changes to the uid and gid `own_id` if one is given. It is for a
+// program that needs no user's files.
 void give_up_privilege(std::optional<uid_t> own_id);
 
+// Returns this process's environment, as NAME=VALUE entries.
 std::vector<std::string> whole_environment();
 
 }  // namespace stockade

@@ -6,14 +6,15 @@
 #include "base/address.h"
 #include "base/os/fd.h"
 
-// Internet sockets. Each is non-blocking and close-on-exec.
+// Internet sockets. Every socket that is made here is non-blocking and close-on-exec.
 namespace stockade {
 
+// An IP address with a port.
 struct SocketAddress {
   Address address;
   uint16_t port = 0;
 
-  // From the bytes of a sockaddr. Empty if it is of another family.
+  // Reads the bytes of a sockaddr. Returns nothing unless its family is AF_INET or AF_INET6.
   static std::optional<SocketAddress> from_kernel(std::string_view bytes);
 
   std::string text() const;
@@ -22,13 +23,14 @@ struct SocketAddress {
 
 Fd make_socket(bool is_v4, int type);
 void bind_to(int socket, const SocketAddress& place);
-// Returns an errno; EINPROGRESS if it has begun.
+// Returns 0 or an errno. EINPROGRESS means that the connection has been started.
 int connect_to(int socket, const SocketAddress& place);
 SocketAddress local_address(int socket);
 
-// A transparent one accepts what the kernel diverts to it.
+// Returns a listening TCP socket. With `is_transparent`, the socket also accepts connections that
+// the kernel diverts to it (IP_TRANSPARENT).
 Fd listen_at(const SocketAddress& place, bool is_transparent = false);
-// On each that can be had: a host without IPv6 has no "::1".
+// Listens at each address, but skips an IPv6 address that the host does not have.
 std::vector<Fd> listen_at_each(const std::vector<SocketAddress>& places);
 
 }  // namespace stockade

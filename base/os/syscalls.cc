@@ -19,7 +19,7 @@ constexpr auto kRecent = std::to_array<std::string_view>(
      "mseal", "setxattrat", "getxattrat", "listxattrat", "removexattrat", "open_tree_attr",
      "file_getattr", "file_setattr"});
 
-// Negative for a call of other architectures only.
+// Returns a negative number for a call that this architecture lacks.
 int resolve(const std::string& name) {
   const auto* recent = std::ranges::find(kRecent, name);
   if (recent != kRecent.end()) return kFirstRecent + static_cast<int>(recent - kRecent.begin());

@@ -95,7 +95,7 @@ class LinkSearch {
     }
   }
 
-  // Each link of a chain must be there inside, and so must the directories that it goes through.
+  // Notes every link of a chain, since the chain breaks inside a task if any part is missing.
   void follow(const std::string& first) {
     constexpr int kMostLinks = 40;  // As in the kernel.
     std::optional<std::string> path = first;
@@ -149,7 +149,7 @@ SystemLinks SystemLinks::find_cached(const std::string& state) {
                                      {"etc", Value::list(search.found.etc)},
                                      {"opt", Value::list(search.found.opt)}}));
   } catch (const Error& error) {
-    if (error.code() != ENOSPC && error.code() != EDQUOT) throw;  // The disk guard tells of that.
+    if (error.code() != ENOSPC && error.code() != EDQUOT) throw;  // A full disk is reported later.
   }
   return search.found;
 }

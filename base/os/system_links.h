@@ -14,7 +14,8 @@ struct SystemLinks {
 
   // Reads every such link, which takes a few milliseconds.
   static SystemLinks find();
-  // The same, from a file in the state directory while none of those directories has changed.
+  // Like find(), but uses a cache in the state directory while none of the searched directories has
+  // changed.
   static SystemLinks find_cached(const std::string& state);
 };
 

@@ -17,7 +17,7 @@
 namespace stockade {
 namespace {
 
-// Removes a file or an empty directory. False for a directory that holds something.
+// Removes a file or an empty directory. Returns false for a directory that is not empty.
 bool remove_entry(int parent, const std::string& name) {
   if (unlinkat(parent, name.c_str(), 0) == 0 || errno == ENOENT) return true;
   if (deputy() && errno == EACCES) {
@@ -39,8 +39,8 @@ Fd open_to_empty(int parent, const std::string& name) {
   return open_at(handle.get(), ".", O_RDONLY);
 }
 
-// What lies too deep is moved up to `top` for a later pass, so no depth runs out of stack or
-// descriptors.
+// A directory that lies too deep is moved up to `top` for a later pass, so that no tree can exhaust
+// the stack or the descriptors.
 void empty_directory(int directory, int top, int depth) {
   constexpr int kDeepest = 32;
   for (const std::string& name : list_directory(directory)) {
@@ -140,7 +140,7 @@ void copy_bytes(int from, int to) {
     check(lseek(to, offset, SEEK_SET), "seek in a copy");
     while (offset < end && check(sendfile(to, from, &offset, end - offset), "copy a file") > 0) {
     }
-    if (offset < end || offset >= size) return;  // It is being changed, or this was the last.
+    if (offset < end || offset >= size) return;  // The file shrank, or has no more data.
   }
 }
 

@@ -8,11 +8,12 @@
 
 #include "base/os/fd.h"
 
-// Work on directory trees that a task may have shaped. Nothing here follows a link in a tree,
-// opens a special file, or crosses into another mount.
+// Operations on directory trees that a task may have shaped. Nothing here follows a link within a
+// tree, opens a special file, or crosses into another mount.
 namespace stockade {
 
 inline constexpr int kMaxTreeDepth = 256;
+// Throws an error that names `path` if `depth` is beyond kMaxTreeDepth.
 void check_depth(int depth, const std::string& path);
 
 struct Owner {
@@ -20,36 +21,42 @@ struct Owner {
   gid_t gid;
 };
 
-// The names in a directory, without "." and "..".
+// Returns the names in a directory, in no order and without "." and "..". `directory` may be an
+// O_PATH descriptor.
 std::vector<std::string> list_directory(int directory);
-bool is_empty_directory(int directory);  // False too if it cannot be read.
+bool is_empty_directory(int directory);  // Returns false if the directory cannot be read.
 
-// Opens a path beneath `directory`. Any link or mount on the way is an error.
+// Opens a path beneath `directory`. Throws if a link or a mount is on the way. The path "" is the
+// directory itself.
 Fd open_beneath(int directory, const std::string& path, int flags);
-// Makes a directory that must be new, and opens it.
+// Makes a directory and opens it. Throws if the name exists already.
 Fd make_directory(int parent, const std::string& name, mode_t mode);
-// Makes whatever is missing of `path`.
+// Makes `path` and any missing parents, like mkdir -p.
 void make_directories(const std::string& path, mode_t mode);
 
-// Removes `name` and all beneath it, whatever its depth and modes. It need not exist.
+// Removes `name` and everything beneath it, whatever the depth and the modes. `name` need not
+// exist.
 void remove_tree(int parent, const std::string& name);
 
-// The directory at `path` beneath `root`, however long the path. Empty if a name on the way is
-// missing, or is no directory, a link or a mount.
+// Opens the directory at `path` beneath `root` with O_PATH, however long the path is. Returns an
+// empty Fd if a name on the way is missing, is not a directory, or is a link or a mount.
 Fd descend(int root, std::string_view path);
 
-// Calls `visit` for everything beneath a directory, each directory before what it holds.
+// One name that walk_tree() has found. `path` is relative to the top of the walk.
 struct Entry {
   int parent;
   const std::string& name;
   const std::string& path;
   const struct stat& status;
 };
+// Calls `visit` for everything beneath a directory, and for a directory before its contents. Throws
+// if the tree is deeper than kMaxTreeDepth.
 void walk_tree(int directory, const std::function<void(const Entry&)>& visit);
-// The room on disk of all that is beneath a directory, as far down as a walk may go.
+// Returns the disk space in bytes of everything beneath a directory, down to kMaxTreeDepth.
 uint64_t tree_size(int directory);
 
-// Copies bytes, by sharing blocks where the file system can, and keeping holes.
+// Copies a file's contents to an empty file. It shares blocks where the file system can, and keeps
+// holes.
 void copy_bytes(int from, int to);
 
 }  // namespace stockade

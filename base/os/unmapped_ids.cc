@@ -17,12 +17,13 @@ struct AccessList {
     uint32_t id;
   };
   uint32_t version;
-  std::array<Entry, 512> entries;  // Those of users come first.
+  std::array<Entry, 512> entries;  // The entries for users come first.
 };
 
 }  // namespace
 
-// The kernel cannot be asked, since a later run of the task has other ids. Any leased one is its.
+// The kernel cannot make this check, because each run of a task has other ids. Any leased id is
+// taken to be the task's.
 bool is_withheld(int fd) {
   const struct stat file = status_of(fd);
   if (!is_stranger(file.st_uid)) return false;

@@ -2,21 +2,24 @@
 
 #include <cstdint>
 
-// In a grant of a caller who is not root, the files of other owners have ids that no process has.
-// So no user of the task, its root included, gets more of them than their permissions give.
+// When root runs a task for another user, a grant may hold files of still other owners. The grant's
+// id mapping gives those files "unmapped" ids, which no process has. So every user in the task, its
+// root included, has only the access that the files' permissions give to others.
 namespace stockade {
 
-// Above the ranges that useradd and systemd hand out, and below 2^31, which upsets some programs.
+// The first of the host ids that tasks and gateways run under. It is above the ranges that useradd
+// and systemd hand out, and below 2^31, which upsets some programs.
 inline constexpr uint32_t kFirstLeasedId = 0x7000'0000;
-inline constexpr uint32_t kFirstStranger = 0x7FA1'0000;  // Past the ids of tasks and gateways.
+inline constexpr uint32_t kFirstStranger = 0x7FA1'0000;  // Just past the leased ids.
 inline constexpr uint32_t kStrangers = 65536;
 
 inline bool is_stranger(uint32_t id) {
   return id - kFirstStranger < kStrangers;
 }
 
-// Whether it is a stranger's that the task cannot read, or look into. Root must not do that for it
-// either: to rename such a file is to have the kernel copy it into the task's layer.
+// Returns whether the file has an unmapped owner and the task may not read it, or for a directory,
+// search it. Root must not read such a file for the task either: a task can get one into its own
+// layer just by renaming it, because the kernel then copies it up.
 bool is_withheld(int fd);
 
 }  // namespace stockade

@@ -6,11 +6,13 @@
 
 namespace stockade {
 
-// Writes the id maps of an ordinary user's namespace. `process` is its directory in /proc.
+// Maps one uid and one gid in a new user namespace, which is all that an ordinary user may map.
+// `process` is the /proc directory of a process in that namespace.
 void map_one_id(const std::string& process, Owner inside, Owner outside);
 
-// Moves an ordinary user's process into a user namespace where its ids are unchanged. There it
-// may mount, and may open its own files whatever modes a task has given them.
+// Moves an ordinary user's process into a new user namespace, where its ids are unchanged. There
+// the process may mount, and may open its own files whatever modes a task has given them. The
+// process must have only one thread.
 void take_charge_of_own_files();
 
 }  // namespace stockade

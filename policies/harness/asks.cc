@@ -14,12 +14,13 @@
 namespace stockade::policies {
 namespace {
 
-// No value of these reaches anything outside the task. A key that is in neither list needs
-// approval. Rules are not here: they add up, and so would widen the caller's.
+// No value of these keys reaches anything outside the task. A key that is in neither list needs
+// approval. network.rules is not here, because a harness's rules would widen the caller's.
 constexpr std::string_view kHarmless =
     "files.workspace files.protect files.private network.deny network.inspect network.ask_time "
     "limits.on_memory setup.command";
-// These could change what a caller's check sees or runs.
+// These keys need no approval either, unless the caller has checks: they could change what such a
+// check sees or runs.
 constexpr std::string_view kScenery =
     "files.hide files.hide_at_start files.create process.cwd process.env process.deny_syscalls";
 
@@ -52,8 +53,8 @@ Policy Harness::unapproved_policy(const Config& config, Judged judged) const {
     is_cleared_anyway =
         is_cleared_anyway && provider->second.data_classes.contains(free.data_class);
   }
-  if (is_cleared_anyway)
-    free.data_class = policy.data_class;  // Or it could call the caller's data public.
+  // Otherwise a harness could label the caller's data as public, and send it to any provider.
+  if (is_cleared_anyway) free.data_class = policy.data_class;
   return free;
 }
 

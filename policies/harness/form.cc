@@ -23,7 +23,7 @@ Value default_of(const Form& form) {
   return form.type == Type::kTable || form.type == Type::kNamed ? Value(Object{}) : form.fallback;
 }
 
-// Tools are named after these, and providers take no other characters.
+// Tools are named after these tables, and providers refuse a dot in a tool's name.
 void check_table_name(const std::string& name) {
   check_name(name);
   if (name.find('.') != std::string::npos)

@@ -8,7 +8,8 @@
 
 namespace stockade::policies {
 
-// What one value of a definition may be.
+// Describes what one value in a harness's file may be. The Form of a table holds a Form for each of
+// the table's keys.
 struct Form {
   enum class Type : uint8_t {
     kText,
@@ -17,31 +18,35 @@ struct Form {
     kFlag,
     kCount,
     kNumber,
-    kDuration,  // Comes out in milliseconds.
+    kDuration,  // Becomes a number of milliseconds.
     kSize,
-    kWords,
-    kSet,  // Words whose order means nothing.
+    kWords,  // A list of strings.
+    kSet,    // A list of strings whose order means nothing.
     kAny,
     kTable,
-    kList,   // Of tables.
-    kNamed,  // Tables, under names of the user's choosing.
+    kList,   // A list of tables.
+    kNamed,  // A table of tables, under names that the user chooses.
   };
 
   std::string key;
   Type type;
-  Value fallback;  // Null: it may be absent.
+  Value fallback;  // The default. If it is null, an absent key stays null.
   std::vector<Form> members;
-  std::string_view choices;
+  std::string_view choices;  // The allowed words, separated by spaces. Empty allows any.
   bool is_required = false;
 
-  // Checks it, and spells it in the one way: sorted, and with no default.
+  // Checks `value`, and returns its canonical spelling: keys sorted, and defaults left out. An
+  // error begins with `place`.
   Value canonical(const Value& value, const Place& place) const;
-  // A canonical one, with the defaults put back.
+  // Returns a canonical value with the defaults put back.
   Value completed(const Value& value) const;
 };
 
+// Returns `value` with the keys of every table in order.
 Value sorted(const Value& value);
-bool is_same(const Value& one, const Value& other);  // Whatever the order of their keys.
+// Returns whether two values are equal, whatever the order of their keys.
+bool is_same(const Value& one, const Value& other);
+// Throws unless `pattern` is a regular expression that RE2 accepts.
 void check_pattern(const std::string& pattern);
 
 }  // namespace stockade::policies

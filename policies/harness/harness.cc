@@ -37,7 +37,7 @@ void within(const std::string& place, Step step) {
   }
 }
 
-// Replaces each table of a list, or of a table of them.
+// Calls `change` on each table in holder[key], which is a list of tables or a table of tables.
 template <typename Change>
 void change_each(Value& holder, const std::string& key, Change change) {
   const Value tables = holder[key];
@@ -102,7 +102,7 @@ void refuse_keys_in(const std::map<std::string, std::string>& variables) {
   }
 }
 
-// Only the built-in loop has a default, so the form cannot hold it.
+// max_turns has a default only for the built-in loop, so the Form cannot remove that default.
 Value without_default_turns(const Value& agent) {
   Object members = agent.members();
   std::erase_if(members, [&](const Value::Member& member) {
@@ -147,7 +147,7 @@ class Reader {
   bool has(const std::string& path) const { return harness_.folder.files.contains(path); }
   std::string path_of(const std::string& path) const { return join_path(name_, path); }
 
-  // The file may be left out, so its restrictions would be lost with no word.
+  // The file is optional, so a misspelt name would silently drop its restrictions.
   void refuse_misnamed(const std::string& stem) const {
     if (has(stem + ".toml")) return;
     for (const auto& [path, file] : harness_.folder.files) {
@@ -375,7 +375,7 @@ class Reader {
           check[kind].is<std::string>()
               ? (kind == "command" ? "" : format("{} ", kind)) + check[kind].text()
               : std::string(kind);
-      // What the agent is told must not give away a check that it cannot see.
+      // The agent is told the title, which must not give away the text of a hidden check.
       check.set("title", check["name"].is_null() ? format("check {}", number + 1) : check["name"]);
       ++number;
       if (check["name"].is_null()) check.set("name", name);

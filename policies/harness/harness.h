@@ -9,9 +9,10 @@
 
 namespace stockade::policies {
 
-// A harness's three contracts, read from a copy of its folder. Reading runs none of its code.
+// A harness: its agent.toml, policy.toml and acceptance.toml, checked and read from a copy of its
+// folder. Reading a harness runs none of its code.
 struct Harness {
-  // A part of the folder that its policy shows somewhere else too.
+  // A file or directory of the folder that the harness's policy also shows at another path.
   struct Part {
     std::string path;
     std::string inside;
@@ -19,28 +20,32 @@ struct Harness {
   };
 
   Folder folder;
-  // These two have every default, and the text of each file that they name.
+  // These two documents have every default filled in, and the text of each file that they name.
   Value agent;
   Value acceptance;
-  Policy policy;  // What it asks for, over the default one.
+  Policy policy;  // The harness's policy, laid over the default policy.
   std::vector<Part> parts;
-  std::string digest;
-  // Of its policy with today's shipped policies. Two folders can share `digest` and differ in this:
-  // one extends a shipped policy, and the other spells out what that policy used to say.
+  std::string digest;  // Identifies the harness, for approval.
+  // The digest of `policy`, under today's shipped policies. Two folders can share `digest` and
+  // differ here, if one extends a shipped policy and the other spells out what that policy used to
+  // say.
   std::string policy_digest;
 
-  // `name` is for errors.
+  // Throws if the harness is not valid. `name` is the folder's path, for errors.
   static Harness from(Folder folder, const std::string& name);
 
+  // Returns false if the harness runs Stockade's built-in agent loop.
   bool has_own_command() const { return !agent["command"].items().empty(); }
-  enum class Judged : uint8_t { kByItself, kByCallerToo };  // With --check.
+  // Whether the caller adds checks of their own with --check. If so, the harness needs approval for
+  // anything that could change what those checks see.
+  enum class Judged : uint8_t { kByItself, kByCallerToo };
 
-  // The policy that it may have with no approval.
+  // Returns as much of the harness's policy as it may have without approval.
   Policy unapproved_policy(const Config& config, Judged judged) const;
-  // What it asks for beyond that, a line each.
+  // Returns a line for each thing that the harness asks for beyond that policy.
   std::vector<std::string> asks(const Config& config, Judged judged) const;
 };
 
-inline constexpr double kDefaultHarnessCost = 1;
+inline constexpr double kDefaultHarnessCost = 1;  // The default of limits.cost, in dollars.
 
 }  // namespace stockade::policies

@@ -9,8 +9,8 @@
 
 namespace stockade::policies {
 
-// What makes two calls the same. Among the loop's settings, `recalled` lists by this the results
-// that stand in for calls that reach outside.
+// Returns a key that is equal for two calls of one tool with the same arguments. In a replay, the
+// loop's setting `recalled` maps these keys to recorded results.
 inline std::string recall_key(const std::string& tool, const Value& arguments) {
   return sha256_hex(tool + to_json(sorted(arguments)));
 }

@@ -13,7 +13,8 @@ class RE2;
 
 namespace stockade::policies {
 
-// Takes out of text what a harness's [redact] names.
+// Replaces with kMark whatever a harness's [redact] table names: patterns, secrets, the values of
+// certain keys, and the lines of certain files.
 class Redactor {
  public:
   static constexpr const char* kMark = "[REDACTED]";
@@ -21,12 +22,17 @@ class Redactor {
   explicit Redactor(const Value& settings);
   ~Redactor();
 
-  // Reads the files of `paths`, whose lines are from then on redacted wherever they turn up.
+  // Reads the files beneath `directory` that redact.paths matches. From then on, their lines are
+  // redacted wherever they appear.
   void learn_files(const std::string& directory);
+  // Returns whether learn_files() read this file.
   bool covers_file(const std::string& real_path) const { return files_.contains(real_path); }
 
+  // Returns true if there is nothing to redact.
   bool is_idle() const { return patterns_.empty() && !keyed_ && literals_.empty(); }
   std::string text(std::string plain) const;
+  // Redacts every string in a value. Members whose keys are in `spared_keys`, a list that is
+  // separated by spaces, are left alone.
   Value value(const Value& plain, std::string_view spared_keys = {}) const;
 
  private:
@@ -34,7 +40,7 @@ class Redactor {
   std::set<std::string> keys_;
   std::unique_ptr<re2::RE2> keyed_;
   std::vector<std::unique_ptr<re2::RE2>> patterns_;
-  std::set<std::string, std::greater<>> literals_;  // One comes before any that it begins with.
+  std::set<std::string, std::greater<>> literals_;  // Sorted so that a text precedes its prefixes.
   std::set<std::string> files_;
 };
 

@@ -27,7 +27,7 @@ constexpr std::string_view kUnsupported =
     "patternProperties prefixItems dependentRequired dependentSchemas unevaluatedItems "
     "unevaluatedProperties minContains maxContains $dynamicRef $recursiveRef";
 
-// In place of the library's own, whose std::regex overflows the stack on a long text.
+// Replaces the library's pattern constraint, whose std::regex overflows the stack on a long text.
 class Pattern : public valijson::constraints::PolyConstraint {
  public:
   explicit Pattern(const std::string& pattern)
@@ -51,8 +51,8 @@ struct PatternBuilder : valijson::ConstraintBuilder {
   Constraint* make(const Adapter& text) const override { return new Pattern(text.asString()); }
 };
 
-// `is_for_parts` says that on the way here, the schema has gone into a part of the value. A
-// reference that leads back without that would never end.
+// Rewrites a schema for the library. `is_for_parts` says that this subschema applies to a part of
+// the value. Where that is false, a $ref to the root would recurse for ever.
 Value prepared(const Value& schema, bool is_for_parts) {
   if (schema.is<Value::Array>()) {
     Value items = Value::Array{};
@@ -126,7 +126,7 @@ std::string Schema::objection_to(const Value& value) const {
   for (valijson::ValidationResults::Error error;
        results.popError(error) && lines.size() < kMostSaid;) {
     if (!lines.empty() && error.description.starts_with("Failed to validate"))
-      continue;  // It only leads to the last.
+      continue;  // This error only repeats the one before it.
     lines.push_back(
         format("at ${}: {}", join(std::span(error.context).subspan(1), ""), error.description));
   }

@@ -7,15 +7,15 @@
 
 namespace stockade::policies {
 
-// A JSON Schema of draft 7, whose patterns are RE2's.
+// Validates values against a JSON Schema of draft 7. Patterns have RE2's syntax.
 class Schema {
  public:
-  // Throws if it is none, or has a keyword that would be passed over.
+  // Throws if `document` is not a schema, or has a keyword that would not be enforced.
   explicit Schema(const Value& document);
   Schema(Schema&&) noexcept;
   ~Schema();
 
-  // What is wrong with the value; empty if nothing is.
+  // Both return what is wrong with the value, or "" if the value is valid.
   std::string objection_to(const Value& value) const;
   std::string objection_to_text(const std::string& json) const;
 

@@ -5,7 +5,8 @@
 
 namespace stockade::policies {
 
-// As a shell would part them, but with nothing expanded, redirected or joined on.
+// Splits a command into words as a shell would, but expands nothing. Throws if the command has an
+// unquoted shell operator such as "|", is empty, or has an open quote.
 std::vector<std::string> words_in(const std::string& command);
 
 }  // namespace stockade::policies

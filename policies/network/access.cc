@@ -108,7 +108,7 @@ std::string Access::host_of_lookup(const std::string& name) const {
 }
 
 bool Access::may_look_up(const std::string& host) const {
-  // A port that is open, if any is, begins a grant's range or follows a denial's.
+  // If any port is open, then so is the first port of a grant, or the port just after a denial.
   std::set<uint16_t> ports;
   for (const Entry& grant : grants_) ports.insert(grant.target.first_port);
   for (const Entry& denial : denials_) ports.insert(denial.target.last_port + 1);
@@ -171,7 +171,7 @@ Decision Access::for_request(const Endpoint& endpoint, const std::string& method
                     "add its method and path to network.rules"};
   for (const Rule& rule : policy_.rules) {
     if (!rule.host.covers(endpoint)) continue;
-    // With any rule about paths, one that cannot be read might be the one that must be asked about.
+    // An ambiguous path could be one that a rule says to ask about, so no rule may allow it.
     if (rule.paths && path.is_ambiguous())
       return {Verdict::kDeny, "servers differ on what its path means",
               "send it without . or .. in the path"};
@@ -186,7 +186,7 @@ Decision Access::for_request(const Endpoint& endpoint, const std::string& method
 Decision Access::for_greeting(const Endpoint& endpoint, const std::string& name) const {
   const std::optional<std::string> host = normal_host(name);
   if (host == endpoint.host) return {Verdict::kAllow};
-  // An address is granted with all the sites on it, but is no way round what is said of a name.
+  // Granting an address grants every site on it, except a name that is denied or inspected.
   if (host && endpoint.address() && !denial_of({*host, endpoint.port}) &&
       !is_inspected({*host, endpoint.port}))
     return {Verdict::kAllow};

@@ -8,64 +8,79 @@
 
 namespace stockade::policies {
 
+// An answer from Access.
 struct Decision {
   enum class Verdict : uint8_t { kAllow, kAsk, kDeny };
 
   Verdict verdict = Verdict::kDeny;
-  std::string rule;  // What decided it.
-  std::string cure;
+  std::string rule;  // The rule or the reason that decided it.
+  std::string cure;  // What would allow it, such as a flag. May be empty.
 
   bool allows() const { return verdict == Verdict::kAllow; }
   bool asks() const { return verdict == Verdict::kAsk; }
   bool denies() const { return verdict == Verdict::kDeny; }
 };
 
-// For a client that gives one name, having connected to another.
+// Returns the denial for a client that connected to one host and then named another.
 Decision another_host(std::string_view name);
+// Returns the denial for a request to a provider that is not a model call.
 Decision for_model_calls_only(const Provider& provider);
 
-// Every decision about a task's network. The gateway and `stockade why` both ask here. It dials and
-// resolves nothing. The policy and the wiring must outlive it.
+// Makes every decision about a task's network. The gateway and `stockade why` both ask here, so
+// they cannot disagree. It opens no connection and resolves no name. Both arguments of the
+// constructor must outlive it.
 class Access {
  public:
   Access(const Policy& policy, const Wiring& wiring);
 
-  // On any port.
+  // Decides whether the host may be reached on at least one port.
   Decision for_name(const std::string& name) const;
   Decision for_connection(const Endpoint& endpoint) const;
-  // For an address that a granted endpoint has come to.
+  // Decides whether a granted endpoint may be reached at an address that its name resolved to.
   Decision for_address(const Endpoint& endpoint, const Address& address) const;
+  // Decides an HTTP request to a granted endpoint, by network.rules.
   Decision for_request(const Endpoint& endpoint, const std::string& method,
                        const std::string& target) const;
-  // For the name that a client gives in a tunnel's first bytes.
+  // Decides the server name that a client gives in the first bytes of a tunnel, as in TLS's SNI.
   Decision for_greeting(const Endpoint& endpoint, const std::string& name) const;
 
-  // The host that a DNS question is about: example.org for _sip._tcp.example.org, unless a grant or
-  // a denial has that longer name itself.
+  // Returns the host that a DNS question is about. For _sip._tcp.example.org that is example.org,
+  // unless a grant or a denial covers the longer name itself.
   std::string host_of_lookup(const std::string& name) const;
-  // Whether a question about a name or an address may go outside: some port of it can be reached.
+  // Returns whether a DNS question about the host may be sent out, which needs some port of the
+  // host to be granted.
   bool may_look_up(const std::string& host) const;
 
-  // For sending, once the task has opened a private file.
+  // Decides whether the task may still send to the endpoint after it has opened a private file.
   Decision for_private_data(const Endpoint& endpoint) const;
 
+  // Returns whether the gateway must read the endpoint's HTTP, and so decrypt its TLS.
   bool is_inspected(const Endpoint& endpoint) const;
   bool has_rules(const Endpoint& endpoint) const;
+  // Returns the address that network.hosts gives the host, if any.
   std::optional<Address> mapping_of(const std::string& host) const;
 
+  // These three record the operator's answers to questions while the task runs.
   void grant(const std::string& target);
   void refuse(const std::string& target);
   void settle_private_data(const std::string& target, bool may_go);
-  bool revoke(const std::string& target);  // False if none of it was granted.
+  // Denies the target from now on. Returns false if no part of the target was granted.
+  bool revoke(const std::string& target);
+  // Denies a target that was revoked in an earlier run of the task, or in its parent.
   void inherit_revocation(const std::string& target);
+  // Withdraws the grants of setup.allow.
   void end_setup();
 
-  // What the policy says to no effect, which is most likely a slip.
+  // Returns a warning for each part of the policy that has no effect, and so is probably a mistake.
   std::vector<std::string> doubts(const Policy& policy) const;
 
-  // What the task's network namespace needs.
-  std::vector<SocketAddress> doors() const;  // Loopback ports that the gateway serves.
+  // Returns the loopback addresses at which the gateway must listen inside the task: one for each
+  // provider's API and each granted port of localhost. Throws if there are too many.
+  std::vector<SocketAddress> doors() const;
+  // Returns whether the task may connect to any address beyond loopback. With `by_ipv6`, only
+  // grants of IPv6 addresses count.
   bool reaches_beyond_loopback(bool by_ipv6) const;
+  // Returns whether the task needs CA certificates beyond the system's.
   bool changes_trust() const;
 
  private:

@@ -110,7 +110,8 @@ Value Credential::to_value() const {
   return table;
 }
 
-// A bound port is inspected, which would break git over ssh to the same forge.
+// Binding a port makes the gateway inspect it. For port 22, that would break git over SSH to the
+// same host.
 bool Credential::is_bound_to(const Endpoint& endpoint) const {
   constexpr uint16_t kSsh = 22;
   return std::ranges::any_of(hosts, [&](const std::string& host) {

@@ -53,7 +53,7 @@ std::string spell_ports(const std::pair<const uint16_t, uint16_t>& ports) {
 }
 
 std::string parse_mapped_name(const std::string& text) {
-  if (text.find('/') != std::string::npos) Target::parse(text);  // It says how to spell the host.
+  if (text.find('/') != std::string::npos) Target::parse(text);  // Throws a better error.
   const std::string name = normal_host(text).value_or(kLocalhost);
   if (name == kLocalhost || Address::parse(name))
     throw Error(format("\"{}\" is not a name that can be mapped", text),

@@ -6,9 +6,10 @@
 
 namespace stockade::policies {
 
+// The wire format that a model provider speaks.
 enum class Api : uint8_t { kOpenAi, kAnthropic };
 
-// What a model call used. The kinds do not overlap.
+// The tokens that a model call used. No token is counted in two members.
 struct Tokens {
   uint64_t input = 0;
   uint64_t cached_input = 0;
@@ -20,27 +21,28 @@ struct Tokens {
   uint64_t total() const { return all_input() + output; }
 };
 
-// Dollars per million tokens.
+// A model's prices, in dollars per million tokens.
 struct Price {
   double input = 0;
   double output = 0;
-  std::optional<double> cached_input;  // By default, by the API's own rule.
+  std::optional<double> cached_input;  // If unset, of() derives this and cache_write from `input`.
   std::optional<double> cache_write;
-  uint64_t max_output = 16'384;  // The cap for a request that has none.
+  uint64_t max_output = 16'384;  // The cap on output tokens for a request that sets none.
 
-  // A request with more input than this costs so many times more, throughout.
+  // A request with more input tokens than this has all its prices multiplied by the two factors.
   uint64_t long_context = UINT64_MAX;
   double long_input_factor = 2;
   double long_output_factor = 1.5;
 
-  double of(const Tokens& tokens, Api api) const;
+  double of(const Tokens& tokens, Api api) const;  // Returns the cost in dollars.
 };
 
+// The month in which the list prices were last checked.
 inline constexpr const char* kPricesDate = "2026-12";
 
-// The list price of one of OpenAI's or Anthropic's models.
+// Returns the list price of one of OpenAI's or Anthropic's models, if the model is known.
 std::optional<Price> listed_price(Api api, const std::string& model);
-// "gpt-5" for "gpt-5-2025-08-07".
+// Removes the date from a model's name: "gpt-5-2025-08-07" gives "gpt-5".
 std::string without_date(const std::string& model);
 
 }  // namespace stockade::policies

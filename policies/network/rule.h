@@ -10,16 +10,19 @@
 
 namespace stockade::policies {
 
-// A request's path, in each way that a server may read it: as written, and with its escapes undone.
+// A request's path in each of the ways that a server might read it. Servers differ in how often
+// they decode escapes, and in what they make of backslashes and ";" parameters.
 class RequestPath {
  public:
   using Segments = std::vector<std::string>;
 
   explicit RequestPath(std::string_view target);
 
-  // It has "." or "..", or a control character, in some reading.
+  // Returns whether some reading has "." or ".." or a control character, or the path is malformed.
   bool is_ambiguous() const { return is_ambiguous_; }
+  // Returns whether every reading matches the pattern.
   bool surely_matches(const std::string& pattern) const;
+  // Returns whether any reading matches the pattern, ignoring case.
   bool may_match(const std::string& pattern) const;
 
  private:
@@ -27,7 +30,8 @@ class RequestPath {
   bool is_ambiguous_ = false;
 };
 
-// Some requests to some hosts. A list that is left out stands for all; an empty one for none.
+// An entry of network.rules: some requests to some hosts. A list without a value stands for all
+// methods or paths, and an empty list for none.
 struct Rule {
   Target host;
   std::optional<std::set<std::string>> methods;
@@ -37,7 +41,8 @@ struct Rule {
   static Rule from(const Value& value);
   Value to_value() const;
 
-  // A rule that asks is slow to let a request by, and one that grants is slow to take it.
+  // Returns whether the rule covers the request. When in doubt, a rule that asks covers the
+  // request, and a rule that allows does not.
   bool matches(const std::string& method, const RequestPath& path) const;
   bool operator<(const Rule& other) const {
     return std::tie(host, methods, paths, ask) <

@@ -58,7 +58,8 @@ Target parse_hosts(std::string_view text) {
               "write a name in ASCII, *.NAME, *, an address or ADDRESS/BITS, and no path");
 }
 
-// Never with its password. A host alone would grant only the ports of the web.
+// Returns the grant that a URL needs, for an error's cure. The result never has the URL's password,
+// and has a port unless the URL is for the web.
 std::string grant_for(std::string_view scheme, std::string_view rest) {
   try {
     const Url url = Url::parse(format("http://{}", rest));

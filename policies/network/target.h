@@ -12,31 +12,31 @@ namespace stockade::policies {
 
 inline constexpr const char* kLocalhost = "localhost";
 
-// A name in lower case and without a final dot, or an address in its one spelling. The two
-// loopback addresses are "localhost". Empty if it is neither.
+// Returns a host's canonical spelling: a name in lower case without a final dot, or an address.
+// 127.0.0.1 and ::1 become "localhost". Returns nothing if `text` is neither a name nor an address.
 std::optional<std::string> normal_host(std::string_view text);
 
-// Where a task wants to go.
+// A host and port that a task wants to reach.
 struct Endpoint {
   std::string host;  // As normal_host() gives it.
   uint16_t port = 0;
 
   std::optional<Address> address() const { return Address::parse(host); }
-  // As --allow would take it, so without a port that is granted by default.
+  // Returns the endpoint as --allow would take it, and so without port 80 or 443.
   std::string text() const;
   bool operator==(const Endpoint&) const = default;
 };
 
-// What allow and deny list: some hosts, on some ports.
+// An entry of network.allow or network.deny: a set of hosts, and a range of ports.
 struct Target {
-  std::string name;  // A name, "*.SUFFIX" or "*"; empty for a range.
+  std::string name;  // A name, "*.SUFFIX" or "*". If empty, `range` gives the hosts.
   Range range;
   uint16_t first_port = 1;
   uint16_t last_port = UINT16_MAX;
 
-  // HOST[:PORT], HOST:FIRST-LAST or HOST:*. With no port, it has every one.
+  // Reads HOST[:PORT], HOST:FIRST-LAST or HOST:*. Without a port, the target has every port.
   static Target parse(std::string_view text);
-  // The same, but with no port it is two: 80 and 443.
+  // Like parse(), but a host without a port gives two targets, for ports 80 and 443.
   static std::vector<Target> parse_grant(std::string_view text);
 
   bool has_host(const std::string& host) const;
@@ -44,17 +44,19 @@ struct Target {
   bool covers(const Endpoint& endpoint) const {
     return has_port(endpoint.port) && has_host(endpoint.host);
   }
-  // Whether it is an address, a range or localhost, and holds this address.
+  // Returns whether the target is an address, a range or localhost, and holds `address`.
   bool has_address(const Address& address) const;
+  // Returns whether granting this target grants all of `other`.
   bool includes(const Target& other) const;
   bool overlaps(const Target& other) const;
   bool has_every_port() const { return first_port == 1 && last_port == UINT16_MAX; }
 
   std::string host_text() const;
-  std::string text() const;  // It parses back to the same, either way.
+  std::string text() const;  // Both parse() and parse_grant() read this back unchanged.
   auto operator<=>(const Target&) const = default;
 };
 
+// Throws unless `text` is a number from 1 to 65535.
 uint16_t parse_port(std::string_view text);
 
 }  // namespace stockade::policies

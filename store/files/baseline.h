@@ -9,29 +9,33 @@
 
 namespace stockade::store {
 
-// What each host path was when a task's version of it was last listed or applied. It is kept among
-// the layers, so a resumed or forked task inherits it, and neither forgets a conflict nor takes
-// its own applied work for one.
+// Remembers what each host path was when the task's version of it was last listed or applied. The
+// baseline is stored among the layers, so a resumed or forked task inherits it. That task then
+// neither forgets a conflict, nor takes its own applied work for a conflict.
 class Baseline {
  public:
   struct Entry {
-    Content found;  // Only the type and mode.
+    Content found;  // What the host had. Only the type and mode are set.
     uint64_t inode = 0;
     int64_t ctime = 0;
-    bool is_stale = false;
-    std::optional<Content> applied;
-    // What an apply that did not finish may have left at the path. None of it is newer work.
+    bool is_stale = false;           // The host had changed the path since the task began.
+    std::optional<Content> applied;  // What an apply wrote there.
+    // What an unfinished apply may have left at the path. Finding one of these is not a conflict.
     std::vector<Content> replaceable;
   };
 
+  // Reads the stored baseline, which is empty for a new task.
   explicit Baseline(int layers, const FileAccess& access = FileAccess::direct());
 
+  // Returns nullptr if nothing is known of the path.
   const Entry* find(const std::string& host_path) const;
+  // Records the host's side of `change`, unless the path has an entry already.
   void note_listed(const std::string& host_path, const Change& change);
   void note_replaceable(const std::string& host_path, const Change& change, const Content& content);
+  // Records that an apply wrote `content`. `now` is the path's status on the host afterwards.
   void note_applied(const std::string& host_path, const Content& content,
                     const std::optional<struct stat>& now);
-  void save(int layers) const;
+  void save(int layers) const;  // The note_ methods change only this object.
 
  private:
   const FileAccess* access_;

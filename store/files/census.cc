@@ -10,7 +10,7 @@
 namespace stockade::store {
 namespace {
 
-// An entry for each name in one directory. Those that are directories join `queue`.
+// Returns an entry for each name in one directory, and adds the subdirectories to `queue`.
 std::string note_directory(const CopiedRoot& root, int top, const std::string& path,
                            std::deque<std::string>& queue) {
   std::string entries;
@@ -24,7 +24,7 @@ std::string note_directory(const CopiedRoot& root, int top, const std::string& p
       if (status && S_ISDIR(status->st_mode) && name != ".git") queue.push_back(child);
     }
   } catch (const Error&) {
-    return entries;  // It is closed to the caller, another mount, or gone.
+    return entries;  // The directory is unreadable, a mount point, or gone.
   }
   return entries;
 }

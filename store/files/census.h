@@ -9,17 +9,20 @@
 
 namespace stockade::store {
 
-// The host's paths, as noted while a task starts. An overlay keeps no trace of a file that the task
-// has replaced, so without these, one that the host then deletes would read as the task's own.
+// A list of the host's paths in a task's copied roots, taken while the task starts. An overlay
+// keeps no trace of a file that the task has replaced. Without this list, a file that the task
+// replaced and the host then deleted would look like a new file, and not like a conflict.
 class Census {
  public:
-  static constexpr const char* kFile = "census";  // Among the layers, until the task is sealed.
+  static constexpr const char* kFile = "census";  // Kept among the layers until the task is sealed.
 
-  // Notes paths, the shallowest first, in up to `most_bytes`. It may be killed at any instant.
+  // Writes the list, shallowest paths first, up to `most_bytes`. The process may be killed at any
+  // instant, and a partial list is still valid.
   static void take(const std::vector<CopiedRoot>& roots, const Caller& caller, int layers,
                    uint64_t most_bytes);
 
   Census(int layers, const FileAccess& access) : layers_(layers), access_(access) {}
+  // Returns whether the list has `path`, which is relative to `root`.
   bool has(const CopiedRoot& root, const std::string& path);
 
  private:

@@ -28,7 +28,7 @@ Content outline_of(const std::optional<Node>& node) {
           node->is_link() ? 0 : node->status.st_mode & 0777};
 }
 
-// What a real copy began as: by directory, then by name.
+// What a real copy held at the start: by directory, then by name.
 using Manifest = std::map<std::string, std::map<std::string, Content>>;
 
 // Walks the task's tree and the host's side by side.
@@ -56,8 +56,8 @@ class Comparer {
   void run() {
     const size_t first = changes_.size();
     compare_directory(task_.root(), host_.root(), {});
-    // A file that was copied up and is not on the host was renamed by the task, which leaves a
-    // deletion, or else it was deleted there.
+    // A copied-up file that the host lacks was either renamed by the task, which also leaves a
+    // deletion, or deleted on the host, which is a conflict.
     const auto deletions = std::count_if(
         changes_.begin() + static_cast<ptrdiff_t>(first), changes_.end(),
         [](const Change& c) { return !c.wanted.exists() && !c.found.is_directory(); });
@@ -85,11 +85,11 @@ class Comparer {
   struct Place {
     std::string path;
     int depth = 0;
-    bool parent_changed = false;  // The host has added or removed names beside it.
-    bool was_moved = false;       // The host has renamed a directory above it, or changed its mode.
+    bool parent_changed = false;  // The host has added or removed names in the parent directory.
+    bool was_moved = false;       // The host has renamed a directory above, or changed its mode.
   };
 
-  // Either may be missing.
+  // `ours` is the task's directory and `theirs` is the host's. Either may be missing.
   void compare_directory(const MaybeNode& ours, const MaybeNode& theirs, const Place& place) {
     const bool has_changed = theirs && nanoseconds_of(theirs->status.st_ctim) > began_;
     for (const std::string& name : names_to_compare(ours, theirs, place.path)) {
@@ -132,7 +132,7 @@ class Comparer {
                         (known->ctime != change.ctime && !change.found.is_directory());
     } else {
       change.is_stale = theirs ? change.ctime > began_ || place.was_moved : was_on_host(place);
-      // A change of its entries sets both of a directory's times; a rename, only this one.
+      // A change of a directory's entries sets both ctime and mtime. A rename sets only ctime.
       place.was_moved = place.was_moved || (change.is_stale && theirs &&
                                             change.ctime > nanoseconds_of(theirs->status.st_mtim));
     }
@@ -153,8 +153,9 @@ class Comparer {
     if (!changes_[position].is_implied && holds_what_is_not_the_tasks(path)) changes_.pop_back();
   }
 
-  // A program that saves by a rename leaves the umask's mode, which must not open up a private file
-  // or shut a team out. The kernel does not mark its copy of a file that has other links.
+  // An editor that saves by rename leaves the umask's mode on the file. Applying that mode would
+  // open up a private file or shut a team out, so the host's mode is kept. A file with other hard
+  // links is excluded, because the kernel does not mark its copy.
   bool is_saved_anew(const Node& ours, const Node& theirs) const {
     const mode_t mode = ours.status.st_mode & 0777;
     return ours.is_file() && theirs.is_file() && (mode == 0644 || mode == 0664) &&

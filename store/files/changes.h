@@ -7,16 +7,18 @@
 #include "store/definition.h"
 #include "store/files/view.h"
 
+// Compares a task's copies with the host's directories.
 namespace stockade::store {
 
-// What stands at a path.
+// What is at a path: enough to tell whether two versions of the path are the same.
 struct Content {
   enum class Type : uint8_t { kNothing, kFile, kLink, kDirectory, kSpecial };
 
   Type type = Type::kNothing;
-  mode_t mode = 0;     // The 0777 bits, of a file or a directory.
-  std::string digest;  // Of a file's bytes or a link's target.
+  mode_t mode = 0;     // The 0777 bits of a file or a directory.
+  std::string digest;  // The SHA-256 of a file's bytes or of a link's target.
 
+  // Reads and hashes a node. Without a node, the type is kNothing.
   static Content of(const View& view, const std::optional<Node>& node);
   static Type type_of(mode_t mode);
   static Content from(const Value& value);
@@ -28,45 +30,49 @@ struct Content {
 
 // One path that differs between the task's copy and the host.
 struct Change {
-  size_t root;  // Among the definition's.
-  std::string path;
-  Content wanted;
-  uint64_t size = 0;
+  size_t root;        // An index into Definition::roots.
+  std::string path;   // Relative to that root.
+  Content wanted;     // What the task has at the path.
+  uint64_t size = 0;  // The size of the task's file.
 
-  // The host's path when the list was made. Of its content, only the type and mode are known.
+  // What the host had at the path when the list was made. `found` has no digest.
   Content found;
   uint64_t inode = 0;
   int64_t ctime = 0;
 
-  bool is_stale = false;    // The host had changed it since the task began.
-  bool is_implied = false;  // A directory that comes or goes with what it holds.
-  bool is_hidden = false;   // The task put it where a hidden path is.
+  bool is_stale = false;    // The host had changed the path since the task began.
+  bool is_implied = false;  // A directory that is added or deleted along with its contents.
+  bool is_hidden = false;   // The task wrote to a path that was hidden from it.
 
-  bool is_oversized = false;  // Too large or too deep to be read.
+  bool is_oversized = false;  // The file is too large or too deep to be read.
 
-  // Whether the host's file or link goes and leaves no content behind: it is deleted, emptied, or
-  // replaced by something of another type.
+  // Returns whether the change destroys the host's file or link: deletes it, empties it, or
+  // replaces it with something of another type.
   bool discards_content() const;
   std::string_view verb() const;  // "added", "modified" or "deleted".
 };
 
-// A directory comes before what it holds.
+// In a list of changes, a directory comes before its contents.
 using Changes = std::vector<Change>;
 
 inline constexpr size_t kMostChanges = 2'000'000;
-// A sparse file costs its maker nothing, and its reader every byte.
+// Larger files are not read, because a sparse file costs the task nothing and its reader every
+// byte.
 inline constexpr off_t kLargestChangedFile = off_t{16} << 30;
 
+// Returns a root as the task saw it. `layers` is the task's directory of layers.
 View view_of(const Definition& definition, const CopiedRoot& root, int layers,
              const FileAccess& access = FileAccess::direct());
+// Returns a root as it is on the host now, read with the caller's rights.
 View host_view_of(const Definition& definition, const CopiedRoot& root, const FileAccess& access);
-// The work is in proportion to the changes, unless a root is a real copy.
+// Compares every root with the host. The time depends on the number of changes, and not on the size
+// of the roots, unless a root is a real copy.
 Changes list_changes(const Definition& definition, int layers,
                      const FileAccess& access = FileAccess::direct());
-// Notes what a real copy holds before the task starts.
+// Records what a real copy holds. Call it before the task starts.
 void write_manifest(const CopiedRoot& root, int layers);
 
-// An entry a line.
+// Convert to the stored form, which is a line of JSON for each change, and back.
 std::string to_text(const Changes& changes);
 Changes changes_from(std::string_view text);
 

@@ -19,7 +19,8 @@ class UpperFiller {
   UpperFiller(const View& view, int layers, Owner owner)
       : view_(view), layers_(layers), owner_(owner) {}
 
-  // False if something beneath it is too large or too deep, and so still comes from the host.
+  // Returns false if something beneath the directory is too large or too deep to copy, and so still
+  // comes from the host.
   bool fill(const Node& directory, const std::string& path, int depth) const {
     if (depth > kMaxTreeDepth) return false;
     const bool is_renamed = directory.lower && directory.lower_path != path;
@@ -41,7 +42,7 @@ class UpperFiller {
   }
 
  private:
-  // It is made under another name, so that one cut short is never seen.
+  // The copy is made under another name, so that a reader never sees half of it.
   void copy_up(const Node& node, int parent, const std::string& name) const {
     const std::string draft = kTransientPrefix + hex(random_bytes(8));
     try {
@@ -69,12 +70,12 @@ class UpperFiller {
     }
   }
 
-  // Otherwise whatever the host later puts under the old name would show here.
+  // Without this, whatever the host later puts under the old name would show in the directory.
   void detach_from_host(const Node& directory) const {
     const std::string path = proc_path(directory.upper.get());
     check(setxattr(path.c_str(), "trusted.overlay.opaque", "y", 1, 0), "mark a directory opaque");
     removexattr(path.c_str(), "trusted.overlay.redirect");
-    // An overlay lists the whiteouts of a directory that has no lower half.
+    // An overlay would list the whiteouts of a directory that has no lower half as files.
     for (const std::string& name : view_.upper_names(directory)) {
       if (!view_.child(directory, name)) remove_tree(directory.upper.get(), name);
     }

@@ -4,8 +4,8 @@
 
 namespace stockade::store {
 
-// The real path of the plain copy of an image's folder that is `owner`'s. It is made once: `fill`
-// is then given an empty directory of that user's.
+// Returns the real path of `owner`'s plain copy of a folder of an image, for use as a workspace. If
+// the copy does not exist yet, `fill` is called to fill an empty directory that `owner` owns.
 std::string keep_image_folder(const Store& store, const std::string& digest,
                               const std::string& folder, const Caller& owner,
                               const std::function<void(int directory)>& fill);

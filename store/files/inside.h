@@ -3,7 +3,7 @@
 #include "base/os/channel.h"
 #include "store/files/view.h"
 
-// Single files of a task, by the paths that the task knows them by.
+// Reads and writes single files of a task, by the paths that they have inside the task.
 namespace stockade::store {
 
 // A live task's root, with the task's own rights.
@@ -13,13 +13,15 @@ struct Inside {
 };
 Inside enter(Channel& supervisor, const std::string& path, bool inward);
 
+// Like View::find, but throws an error with the code ENOENT. `shown` is the path for that error.
 Node must_find(const View& view, const std::string& path, const std::string& shown);
 
-// A file's bytes, or a directory's entries as JSON.
+// A file's bytes, or if `is_listing`, a directory's entries as JSON.
 struct Fetched {
   Fd bytes;
   bool is_listing;
 };
+// Throws if the path is missing or unreadable, or is a link or a special file.
 Fetched fetch(const View& view, const std::string& path, const std::string& shown);
 
 // Replaces the file at `path` with the rights of `user`, the task's user. `root` shows a running

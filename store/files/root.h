@@ -8,27 +8,29 @@
 
 namespace stockade::store {
 
-// What a task keeps is in files/ of its directory. These are the names there.
+// A task's layers are in this subdirectory of its directory. The names below are entries of it.
 inline constexpr const char* kFilesDirectory = "files";
 inline constexpr const char* kHomeLayer = "home";
 inline constexpr const char* kTmpLayer = "tmp";
 inline constexpr const char* kVarTmpLayer = "var-tmp";
-inline constexpr const char* kImageLayer = "image";  // In place of those three.
+// With an image, this replaces the three above.
+inline constexpr const char* kImageLayer = "image";
 inline constexpr const char* kConversationFile = "conversation.jsonl";
-inline constexpr const char* kTransientPrefix = "work-";  // Of use only while the task runs.
+// Entries needed only while the task runs.
+inline constexpr const char* kTransientPrefix = "work-";
 
 // A host directory of which a task has a writable copy that can be applied: the workspace, a mount
 // within it, or the repository of a linked worktree.
 struct CopiedRoot {
-  std::string source;  // On the host.
-  std::string target;  // Inside.
-  std::string layer;   // An overlay's upper layer, or the whole copy.
-  bool is_real_copy = false;
-  bool is_repository = false;
-  HiddenPaths hidden;                  // Relative, as all paths within a root are.
-  std::set<std::string> mount_points;  // Made for other grants, and so no work of the task's.
+  std::string source;          // On the host.
+  std::string target;          // Inside.
+  std::string layer;           // The name of an overlay's upper layer, or of the whole copy.
+  bool is_real_copy = false;   // The files were copied, because no overlay could be mounted.
+  bool is_repository = false;  // The root is the repository of a linked worktree.
+  HiddenPaths hidden;          // Relative to the root, as are the mount points.
+  std::set<std::string> mount_points;  // Made for other grants, so not the task's changes.
 
-  // Of a real copy: what each path was when it was copied.
+  // Returns the name of the file that lists what a real copy held at the start.
   std::string manifest() const { return layer + ".manifest"; }
 
   static CopiedRoot from(const Value& value);

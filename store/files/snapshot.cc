@@ -15,7 +15,7 @@
 namespace stockade::store {
 namespace {
 
-// Not ACLs and capabilities, which hold ids that a new owner would not match.
+// Capabilities and most ACLs are left out, because they hold ids that a new owner would not match.
 void copy_xattrs(int from, int to) {
   static std::array<char, 65536> names;
   static std::array<char, 65536> value;

@@ -11,11 +11,12 @@
 
 namespace stockade::store {
 
-// A file, link or directory of a view. A directory may have both halves; anything else has one.
+// A file, link or directory of a View, held by O_PATH descriptors. A directory may have both an
+// upper and a lower half. Anything else has exactly one.
 struct Node {
   Fd upper;
   Fd lower;
-  std::string lower_path;  // Where `lower` is on the host. It differs after a rename.
+  std::string lower_path;  // The path of `lower` within the host's tree. A rename keeps it.
   struct stat status{};
 
   bool is_directory() const { return S_ISDIR(status.st_mode); }
@@ -30,27 +31,33 @@ std::optional<std::string> read_mark(int fd, const std::string& name);
 // directory, or one plain tree. It follows no link and opens no special file.
 class View {
  public:
-  // One tree, read with the rights of `reader`.
+  // A view of one plain tree, read with the rights of `reader`.
   View(Fd tree, Caller reader, const FileAccess& access = FileAccess::direct());
-  // `privileged` tells which xattrs the kernel wrote; the task could have forged the others.
+  // A view of an overlay, whose lower tree is read with the rights of `caller`. Either tree may be
+  // an empty Fd. If `privileged`, the kernel wrote "trusted." xattrs, and otherwise "user." ones.
+  // Only that kind is believed, because the task could have forged the other.
   View(Fd upper, Fd lower, HiddenPaths hidden, Caller caller, bool privileged,
        const FileAccess& access = FileAccess::direct());
 
   Node root() const;
+  // Both return nothing for a path that is missing, deleted or hidden. find() also returns nothing
+  // if the path has "..", or goes through a link.
   std::optional<Node> child(const Node& directory, const std::string& name) const;
   std::optional<Node> find(std::string_view path) const;
 
-  // Some may turn out to be whiteouts, or hidden.
+  // Return the names in both halves of a directory, or in the upper half alone. child() may find
+  // that a name is a whiteout or hidden.
   std::set<std::string> names(const Node& directory) const;
   std::set<std::string> upper_names(const Node& directory) const;
 
+  // Opens a regular file for reading. Throws for any other node, and for a file that is_withheld().
   Fd open_file(const Node& file) const;
   static std::string link_target(const Node& link);
-  // Whether a directory shows nothing of what was at its path below.
+  // Returns whether a directory hides everything that the lower tree has at the same path.
   bool is_replacement(const Node& node) const {
     return mark(node, "opaque") == "y" || mark(node, "redirect");
   }
-  // Whether the kernel copied it up from a host file, rather than the task creating it.
+  // Returns whether the kernel copied the node up from a host file. If not, the task created it.
   bool was_copied_up(const Node& node) const { return mark(node, "origin").has_value(); }
 
  private:

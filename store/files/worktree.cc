@@ -11,7 +11,7 @@
 namespace stockade::store {
 namespace {
 
-// Empty unless it is a small regular file.
+// Returns "" unless the path is a small regular file.
 std::string read_pointer(int directory, const std::string& path) {
   const Fd handle(openat(directory, path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
   if (!handle && (errno == ENOENT || errno == EACCES)) return {};
@@ -28,7 +28,7 @@ std::string repository_of_worktree(int directory, const std::string& real_direct
   const std::string pointer = read_pointer(directory, ".git");
   if (!pointer.starts_with(kLead)) return {};
 
-  // REPOSITORY/worktrees/NAME
+  // A genuine pointer leads to REPOSITORY/worktrees/NAME.
   const std::string entry = real_path(join_path(real_directory, pointer.substr(kLead.size())));
   if (base_name(parent_path(entry)) != "worktrees" || path_within(entry, real_directory)) return {};
   const std::string back = read_pointer(AT_FDCWD, join_path(entry, "gitdir"));

@@ -89,7 +89,7 @@ void Journal::write_line(const std::string& line) {
 
 void Journal::append(std::string_view type, Object fields) {
   write_line(to_json(event(type, std::move(fields))));
-  // Keep the room ahead of the events. If the disk is full, what is left of it will have to do.
+  // Keep space reserved ahead of the events. If that fails, the earlier reserve must suffice.
   if (size_ < reserved_at_ + (kRoomForEnding / 4)) return;
   fallocate(file_.get(), FALLOC_FL_KEEP_SIZE, size_, 2 * kRoomForEnding);
   reserved_at_ = size_;

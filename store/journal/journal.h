@@ -12,27 +12,30 @@ namespace stockade::store {
 
 inline constexpr int kJournalFormat = 1;
 inline constexpr const char* kJournalFile = "journal.jsonl";
-// Earlier runs of a resumed task, and later acts such as apply.
+// The subdirectory for the journals of a task's earlier runs, and of later acts such as an apply.
 inline constexpr const char* kOtherJournals = "journals";
 
-// Appends hash-chained events. Each is one write, so SIGKILL loses none that was acknowledged.
+// Appends events to a file of JSON lines. Each event holds the hash of the line before it, and a
+// signed seal ends the file. An event is one write, so SIGKILL cannot lose an event once append()
+// has returned.
 class Journal {
  public:
-  // Begins a new file, with room set aside for its ending.
+  // Begins a new file. Disk space is reserved, so that the journal can be sealed on a full disk.
   static Journal create(int directory, const std::string& name, const std::string& task_id);
-  // Carries on one whose writer died. A torn last line is cut off, and counted.
+  // Opens a journal that another process wrote. A half-written last line is cut off.
   static Journal reopen(int directory, const std::string& name, const std::string& task_id);
 
   void append(std::string_view type, Object fields = {});
-  // For a journal that must be trusted before it has a seal.
+  // Appends a signed event, for a journal that must be trusted before it has a seal.
   void append_signed(const SigningKey& key, std::string_view type, Object fields);
-  // `digests` are of what else the seal vouches for.
+  // Appends the final event. `complete` is false if events may be missing. `digests` names the
+  // other files that the seal vouches for.
   void seal(const SigningKey& key, bool complete, Object digests);
   void sync() const;
 
   bool is_sealed() const { return is_sealed_; }
   const std::string& last_hash() const { return last_hash_; }
-  size_t torn_bytes() const { return torn_bytes_; }
+  size_t torn_bytes() const { return torn_bytes_; }  // The size of the line that reopen() cut off.
 
  private:
   Journal(Fd file, std::string task_id);
@@ -49,14 +52,15 @@ class Journal {
   bool is_sealed_ = false;
 };
 
-// What the first event has as "prev".
+// Returns the "prev" of a journal's first event.
 std::string no_previous_hash();
 
-// Those of a task's directory, the current one last.
+// Returns the paths of all the journals within a task's directory. The current journal is last.
 std::vector<std::string> journal_files(int directory,
                                        const FileAccess& access = FileAccess::direct());
 
-// Without parsing it. The first "type" of a line is the event's own.
+// Returns whether a journal's line is an event of that type, without parsing the line. This relies
+// on the event's own "type" being the first in the line.
 bool is_event(std::string_view line, std::string_view type);
 
 }  // namespace stockade::store

@@ -18,7 +18,7 @@ constexpr std::string_view kDomain = "stockade signature 1\n";
 constexpr std::string_view kLead = ",\"signature\":\"";
 constexpr std::string_view kTail = "\"}";
 
-// Under a lock, so that of several first tasks only one makes it.
+// The lock keeps two tasks that start together from making different keys.
 std::string make_key(int state) {
   stockade::lock_or_give_up(state, LOCK_EX, "the making of the signing key", nullptr);
   if (std::optional<std::string> made = read_if_present(state, kSecretFile)) return *made;
@@ -76,7 +76,7 @@ bool is_signed_by(std::string_view line, const std::string& public_key) {
   if (lead == std::string_view::npos || !is_public_key(public_key)) return false;
   const std::string signature =
       from_hex(line.substr(lead + kLead.size(), size_t{2} * crypto_sign_BYTES)).value_or("");
-  // Spelled again, so that no other spelling of the same signature passes.
+  // Compare with the one spelling that signed_line() makes, so that upper-case hex does not pass.
   if (signature.size() != crypto_sign_BYTES ||
       line.substr(lead) != format("{}{}{}", kLead, hex(signature), kTail)) {
     return false;

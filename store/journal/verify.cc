@@ -51,7 +51,7 @@ class Verifier {
     if (seal_.is_null()) note(format("{}: there is no seal after its {} events", name_, count_));
   }
 
-  // `digest_of` gives that of an attachment, or "" if there is none.
+  // `digest_of` returns the digest of an attachment, or "" if the file is missing.
   void check_attachments(const std::function<std::string(const std::string&)>& digest_of) {
     if (seal_.is_null()) return;
     for (const char* name : kAttachments) {
