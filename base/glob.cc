@@ -44,13 +44,11 @@ void add_matches(int directory, const std::string& path, const std::vector<std::
   }
 }
 
-}  // namespace
-
-bool matches_name(std::string_view pattern, std::string_view name) {
+// Rewrites "[é]" as "é", because fnmatch would match any one of that character's bytes.
+std::string for_fnmatch(std::string_view pattern) {
   std::string bytewise;
   while (!pattern.empty()) {
     const size_t inner = pattern[0] == '[' ? first_character_size(pattern.substr(1)) : 0;
-    // fnmatch would take such brackets to match any one of the character's bytes.
     if (inner > 1 && pattern.substr(1 + inner).starts_with(']')) {
       bytewise += pattern.substr(1, inner);
       pattern.remove_prefix(inner + 2);
@@ -60,29 +58,40 @@ bool matches_name(std::string_view pattern, std::string_view name) {
       pattern.remove_prefix(plain.size());
     }
   }
-  return fnmatch(bytewise.c_str(), std::string(name).c_str(), 0) == 0;
+  return bytewise;
 }
 
-// Tracks every count of names that the pattern so far can have taken, so no pattern is slow.
-bool matches(std::string_view pattern, std::string_view path) {
-  const std::vector<std::string_view> parts = split(pattern, '/');
-  const std::vector<std::string_view> names = split(path, '/');
-  std::vector<bool> taken(names.size() + 1);
-  taken[0] = true;
-  for (const std::string_view& part : parts) {
-    std::vector<bool> next(taken.size());
-    bool any_fewer = false;
-    for (size_t count = 0; count <= names.size(); ++count) {
-      if (part == "**") {
-        next[count] = any_fewer || (taken[count] && &part != &parts.back());
-        any_fewer = any_fewer || taken[count];
-      } else if (count > 0 && taken[count - 1]) {
-        next[count] = matches_name(part, names[count - 1]);
-      }
+}  // namespace
+
+// There is no backtracking, so no pattern is slow.
+bool matches_names(const std::vector<std::string>& parts, const std::vector<std::string>& names,
+                   int fnmatch_flags) {
+  // reached[n] says whether the parts so far can match exactly the first n names.
+  std::vector<bool> reached(names.size() + 1);
+  reached[0] = true;
+  for (const std::string& part : parts) {
+    if (part == "**") {
+      std::fill(std::ranges::find(reached, true), reached.end(), true);
+      continue;
     }
-    taken = std::move(next);
+    for (size_t n = names.size(); n > 0; --n)
+      reached[n] =
+          reached[n - 1] && fnmatch(part.c_str(), names[n - 1].c_str(), fnmatch_flags) == 0;
+    reached[0] = false;
   }
-  return taken.back();
+  return reached.back();
+}
+
+bool matches(std::string_view pattern, std::string_view path) {
+  std::vector<std::string> parts;
+  for (const std::string_view part : split(pattern, '/')) parts.push_back(for_fnmatch(part));
+  if (!parts.empty() && parts.back() == "**") parts.emplace_back("*");
+  const std::vector<std::string_view> names = split(path, '/');
+  return matches_names(parts, {names.begin(), names.end()});
+}
+
+bool matches_name(std::string_view pattern, std::string_view name) {
+  return fnmatch(for_fnmatch(pattern).c_str(), std::string(name).c_str(), 0) == 0;
 }
 
 void refuse_look_alikes(std::string_view pattern) {

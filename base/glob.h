@@ -7,25 +7,32 @@
 #include <string_view>
 #include <vector>
 
+// Stockade's one glob engine, for paths on disk and for the paths of URLs.
 namespace stockade {
 
-// Whether a pattern matches the whole of a path. "*", "?" and "[...]" match within a name, and
-// "**" any number of directories; at the end, one name or more.
+// Returns whether `parts` match all of `names`, in order. The part "**" matches any number of
+// names, including none. Any other part matches one name, by fnmatch with `fnmatch_flags`.
+bool matches_names(const std::vector<std::string>& parts, const std::vector<std::string>& names,
+                   int fnmatch_flags = 0);
+
+// Returns whether a pattern matches the whole of a file's path. "*", "?" and "[...]" match within a
+// name. "**" matches any number of directories, but at the end it needs at least one name.
 bool matches(std::string_view pattern, std::string_view path);
 
-// The same for one name. "[é]" matches that character, though all else is compared by the byte.
+// Does the same for one name. Names are compared byte by byte, except that "[é]" matches "é".
 bool matches_name(std::string_view pattern, std::string_view name);
 
 // Throws if a name in the pattern begins or ends with an invisible or look-alike character.
 void refuse_look_alikes(std::string_view pattern);
-// The same, and also for what a shell, Windows or another program would read otherwise: "a,b",
+// Also throws for syntax that means something in a shell or on Windows, but not here: "a,b",
 // "{a,b}", "$A", "a\b".
 void refuse_foreign_syntax(std::string_view pattern);
 
-// A pattern that matches only this path.
+// Returns a pattern that matches only this path.
 std::string as_pattern(const std::string& path);
 
-// What the patterns match beneath a directory, with all that is in it. It follows no link.
+// Returns the status of each path beneath `directory` that a pattern matches, and of everything
+// within a matched directory. It follows no link.
 std::map<std::string, struct stat> find_matches(int directory,
                                                 const std::vector<std::string>& patterns);
 

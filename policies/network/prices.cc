@@ -1,11 +1,10 @@
 #include "policies/network/prices.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <array>
 #include <span>
 
+#include "base/glob.h"
 #include "base/text.h"
 
 namespace stockade::policies {
@@ -82,9 +81,7 @@ std::optional<Price> listed_price(Api api, const std::string& model) {
 std::string without_date(const std::string& model) {
   const size_t dash = model.rfind("-20", model.size() - std::min<size_t>(model.size(), 9));
   if (dash == std::string::npos) return model;
-  const auto is_shaped = [&](const char* shape) {
-    return fnmatch(shape, model.substr(dash).c_str(), 0) == 0;
-  };
+  const auto is_shaped = [&](const char* shape) { return matches_name(shape, model.substr(dash)); };
   return is_shaped("-20[0-9][0-9][01][0-9][0-3][0-9]") ||
                  is_shaped("-20[0-9][0-9]-[01][0-9]-[0-3][0-9]")
              ? model.substr(0, dash)

@@ -3,8 +3,10 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <cctype>
 
 #include "base/error.h"
+#include "base/glob.h"
 #include "base/text.h"
 #include "base/url.h"
 #include "policies/table.h"
@@ -16,19 +18,13 @@ using Segments = RequestPath::Segments;
 
 // A pattern's own escapes are undone too, so "a%20b" and "a b" are one pattern.
 bool matches_pattern(std::string_view pattern, const Segments& path, int flags) {
-  std::vector<bool> reached(path.size() + 1);  // How many segments the pattern so far can take.
-  reached[0] = true;
+  Segments parts;
   for (const std::string_view written : split(pattern, '/')) {
-    const std::string part = percent_decoded(written);
-    if (written == "**") {
-      std::fill(std::ranges::find(reached, true), reached.end(), true);
-      continue;
-    }
-    for (size_t i = path.size(); i > 0; --i)
-      reached[i] = reached[i - 1] && fnmatch(part.c_str(), path[i - 1].c_str(), flags) == 0;
-    reached[0] = false;
+    std::string part = percent_decoded(written);
+    // Escaped stars must not reach across segments.
+    parts.push_back(part == "**" && written != "**" ? "*" : std::move(part));
   }
-  return reached.back();
+  return matches_names(parts, path, flags);
 }
 
 Segments segments_of(std::string_view path) {
