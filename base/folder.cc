@@ -25,7 +25,8 @@ void add_files(Folder& folder, int directory, const std::string& path, size_t& r
     if (!S_ISREG(status.st_mode))
       throw Error(format("{} is a link or a special file", inner), "put a plain file there");
     if (folder.files.size() == Folder::kMostFiles || std::cmp_greater(status.st_size, room))
-      throw Error(format("it holds more than {} files or 64MiB", Folder::kMostFiles),
+      throw Error(ErrorKind::kTooLarge,
+                  format("it holds more than {} files or 64MiB", Folder::kMostFiles),
                   "keep large things outside, and grant them in policy.toml");
     Folder::File& file = folder.files[inner] = {read_file(AT_FDCWD, proc_path(handle.get()), room),
                                                 (status.st_mode & S_IXUSR) != 0};

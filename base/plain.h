@@ -3,6 +3,8 @@
 #include <boost/pfr/core.hpp>
 #include <chrono>
 #include <map>
+#include <optional>
+#include <string>
 
 #include "base/error.h"
 #include "base/value.h"
@@ -58,6 +60,11 @@ Value to_plain(const T& thing) {
     Object members;
     for (const auto& [name, item] : thing) members.push_back({name, to_plain(item)});
     return members;
+  } else if constexpr (requires { typename T::mapped_type; }) {
+    Value::Array pairs;
+    for (const auto& [key, item] : thing)
+      pairs.emplace_back(Value::Array{to_plain(key), to_plain(item)});
+    return pairs;
   } else {
     Value::Array items;
     plain::for_each(thing, [&](const auto& part) { items.push_back(to_plain(part)); });
@@ -86,6 +93,10 @@ T from_plain(const Value& value) {
   } else if constexpr (plain::Table<T>) {
     for (const auto& [name, item] : value.members())
       made[name] = from_plain<typename T::mapped_type>(item);
+  } else if constexpr (requires { typename T::mapped_type; }) {
+    for (const Value& pair : value.items())
+      made.emplace(from_plain<typename T::key_type>(pair.items().at(0)),
+                   from_plain<typename T::mapped_type>(pair.items().at(1)));
   } else if constexpr (requires { made.clear(); }) {
     for (const Value& item : value.items())
       made.insert(made.end(), from_plain<typename T::value_type>(item));

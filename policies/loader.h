@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <set>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include <functional>
 #include "policies/policy.h"
 #include "policies/shipped.h"
 

@@ -1,6 +1,7 @@
 #include "policies/service.h"
 
 #include <algorithm>
+
 #include "base/error.h"
 #include "base/json.h"
 #include "base/path.h"

@@ -1,7 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
+#include <string>
+#include <vector>
+
 #include "base/os/caller.h"
 #include "base/value.h"
 #include "policies/allowed_paths.h"

@@ -153,7 +153,7 @@ std::vector<Tests> plain_nodes(unsigned mode) {
 }
 
 std::vector<SyscallGuard> make_guards() {
-  using enum Danger;
+  using enum GuardScope;
   constexpr uint32_t kNamespaces = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET |
                                    CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
   constexpr std::string_view kSetIdBits = "setuid and setgid bits";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -25,7 +26,7 @@ struct SyscallGroup {
 };
 
 // When a guard applies.
-enum class Danger : uint8_t {
+enum class GuardScope : uint8_t {
   kAlways,                           // No policy lifts it.
   kByDefault,                        // Naming the call in allow_syscalls lifts it.
   kUnlessNested,                     // Either allow_syscalls or process.nested lifts it.
@@ -35,7 +36,7 @@ enum class Danger : uint8_t {
 
 // Restricts allowed calls to some values of their arguments.
 struct SyscallGuard {
-  Danger danger;
+  GuardScope scope;
   std::string_view names;
   std::string_view refuses;  // Completes "the filter refuses".
   int error;                 // The errno of a refused call.

@@ -30,8 +30,8 @@ bool all_hold(const std::vector<ArgumentTest>& tests, std::span<const uint64_t> 
 }
 
 bool protects_host(const SyscallGuard& guard) {
-  return guard.danger == Danger::kHostIsWritable ||
-         guard.danger == Danger::kHostIsWritableFromUserNamespace;
+  return guard.scope == GuardScope::kHostIsWritable ||
+         guard.scope == GuardScope::kHostIsWritableFromUserNamespace;
 }
 
 }  // namespace
@@ -57,16 +57,16 @@ std::optional<size_t> SyscallPolicy::kind(Watching watching) const {
 }
 
 bool SyscallPolicy::stands(const SyscallGuard& guard, const std::string& name) const {
-  switch (guard.danger) {
-    case Danger::kAlways:
+  switch (guard.scope) {
+    case GuardScope::kAlways:
       return true;
-    case Danger::kByDefault:
+    case GuardScope::kByDefault:
       return !allowed_.contains(name);
-    case Danger::kUnlessNested:
+    case GuardScope::kUnlessNested:
       return !allowed_.contains(name) && !nested_;
-    case Danger::kHostIsWritable:
+    case GuardScope::kHostIsWritable:
       return host_is_writable_;
-    case Danger::kHostIsWritableFromUserNamespace:
+    case GuardScope::kHostIsWritableFromUserNamespace:
       return host_is_writable_ && makes_namespaces_;
   }
   return true;
@@ -169,8 +169,8 @@ SyscallRefusal SyscallPolicy::explain(const std::string& name,
     refusal.rule += " while a host path is writable";
     refusal.cure = "do without the bit, or without write grants and volumes";
   }
-  if (guard->danger == Danger::kByDefault) refusal.cure = allow;
-  if (guard->danger == Danger::kUnlessNested) refusal.cure = "--nested";
+  if (guard->scope == GuardScope::kByDefault) refusal.cure = allow;
+  if (guard->scope == GuardScope::kUnlessNested) refusal.cure = "--nested";
   return refusal;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/json.h"
 #include "base/os/tree.h"
 #include "base/path.h"

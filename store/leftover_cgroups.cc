@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/digest.h"
+#include "base/error.h"
 #include "base/os/tree.h"
 #include "base/path.h"
 

@@ -2,8 +2,10 @@
 
 #include <sys/file.h>
 #include <unistd.h>
+
 #include "base/clock.h"
 #include "base/digest.h"
+#include "base/error.h"
 #include "base/json.h"
 #include "base/os/tree.h"
 #include "base/text.h"
@@ -11,7 +13,7 @@
 namespace stockade::store {
 namespace {
 
-constexpr int kDeskFormat = 1;
+constexpr int kQueueFormat = 1;
 constexpr size_t kIdDigits = 12;
 
 }  // namespace
@@ -52,9 +54,9 @@ bool QueueStore::has(const std::string& caller, const std::string& id) const {
 // The link in queue/ is made first, so that a crash cannot leave an entry that will never run.
 bool QueueStore::accept(const QueueEntry& queue_entry) const {
   const Fd own = open_at(directory("tickets/" + queue_entry.caller).get(), ".", O_RDONLY);
-  const Fd line = open_at(directory("queue").get(), ".", O_RDONLY);
+  const Fd queued = open_at(directory("queue").get(), ".", O_RDONLY);
   const Fd file = open_at(own.get(), ".", O_TMPFILE | O_WRONLY, 0600);
-  write_all(file.get(), to_json(Object{{"format", kDeskFormat},
+  write_all(file.get(), to_json(Object{{"format", kQueueFormat},
                                        {"id", queue_entry.id},
                                        {"caller", queue_entry.caller},
                                        {"created", queue_entry.created},
@@ -67,13 +69,13 @@ bool QueueStore::accept(const QueueEntry& queue_entry) const {
   check(futimens(file.get(), times.data()), "date a ticket");
   store_.lock_exclusively(own.get(), "the caller's queue");
   if (status_at(own.get(), queue_entry.id)) return false;
-  for (const Fd* place : {&line, &own}) {
+  for (const Fd* place : {&queued, &own}) {
     const int linked = linkat(AT_FDCWD, proc_path(file.get()).c_str(), place->get(),
                               queue_entry.id.c_str(), AT_SYMLINK_FOLLOW);
     if (linked < 0 && errno != EEXIST) check(linked, "queue the task");
   }
   lock(own.get(), LOCK_UN);
-  for (const Fd* written : {&file, &line, &own}) check(fsync(written->get()), "sync the queue");
+  for (const Fd* written : {&file, &queued, &own}) check(fsync(written->get()), "sync the queue");
   return true;
 }
 

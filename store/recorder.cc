@@ -1,8 +1,10 @@
 #include "store/recorder.h"
 
 #include <algorithm>
+
 #include "base/clock.h"
 #include "base/digest.h"
+#include "base/error.h"
 #include "base/os/process.h"
 #include "base/os/tree.h"
 #include "base/path.h"
@@ -54,7 +56,7 @@ void Recorder::move_to(Result result) {
   const std::string_view from = status_name(result_.status);
   const std::string_view to = status_name(result.status);
   if (!may_move(result_.status, result.status))
-    throw Error(format("a task cannot go from {} to {}", from, to));
+    throw Error(ErrorKind::kConflict, format("a task cannot go from {} to {}", from, to));
   if (has_ended(result.status)) result.ended = utc_text(now_nanoseconds());
   note("transition", {{"from", from}, {"to", to}, {"result", result.to_value()}});
   result_ = std::move(result);

@@ -1,4 +1,5 @@
 #include "store/result.h"
+
 #include "base/json.h"
 
 namespace stockade::store {

@@ -7,6 +7,8 @@
 
 #include "base/clock.h"
 #include "base/digest.h"
+#include "base/error.h"
+#include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "store/temporary_files.h"

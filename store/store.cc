@@ -138,7 +138,7 @@ std::vector<std::string> Store::task_ids() const {
 void Store::remove_task(const std::string& id) const {
   const std::optional<TaskRecord> record = open_task(id);
   if (!record) return;
-  record->disown();
+  record->remove_definition();
   remove_tree(directory("tasks").get(), id);
 }
 

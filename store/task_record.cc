@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/json.h"
 #include "base/os/tree.h"
 #include "base/path.h"
@@ -43,7 +44,7 @@ void TaskRecord::save(const Definition& definition) const {
   replace_file(fd(), kDefinitionFile, to_byte_json(definition.to_value()));
 }
 
-void TaskRecord::disown() const {
+void TaskRecord::remove_definition() const {
   remove_tree(fd(), kDefinitionFile);
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "base/os/fd.h"
 #include "base/os/file_access.h"
@@ -47,7 +49,7 @@ class TaskRecord {
   void save(const Definition& definition) const;
   // Removes the definition, which is the first step of removing the task. This works on a full
   // disk.
-  void disown() const;
+  void remove_definition() const;
 
   // Reads result.json, which a sealed task has so that listing is quick. Without that file, it
   // returns journalled_result().

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/error.h"
 #include "base/json.h"
 #include "base/os/bounded_wait.h"
 #include "base/os/process.h"

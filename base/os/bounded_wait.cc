@@ -88,7 +88,8 @@ void BoundedWait::check_progress() {
   last_check_ = now;
   const std::vector<pid_t> awaited = awaited_();
   const auto give_up = [&](const std::string& why, const std::string& cure) {
-    return Error(format("gave up waiting for {}: {}", what_, why), cure, ETIMEDOUT);
+    return Error(ErrorKind::kConflict, format("gave up waiting for {}: {}", what_, why), cure,
+                 ETIMEDOUT);
   };
 
   const auto stopped =

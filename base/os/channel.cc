@@ -44,7 +44,8 @@ std::string frame_of(std::string_view type, Object body, size_t fds) {
   body.push_back({"type", type});
   const std::string json = to_byte_json(std::move(body));
   if (json.size() > Channel::kMaxSize || fds > Channel::kMaxFds) {
-    throw Error(format("the message \"{}\" is too large", type), "shorten the command or policy");
+    throw Error(ErrorKind::kTooLarge, format("the message \"{}\" is too large", type),
+                "shorten the command or policy");
   }
   const Header header{Channel::kVersion, static_cast<uint32_t>(json.size())};
   return std::string(reinterpret_cast<const char*>(&header), sizeof header) + json;
@@ -138,7 +139,9 @@ std::optional<Message> Channel::receive() {
 
 Message Channel::expect(std::string_view type) {
   std::optional<Message> message = receive();
-  if (!message) throw Error(format("the other process ended before it sent \"{}\"", type));
+  if (!message)
+    throw Error(ErrorKind::kUnavailable,
+                format("the other process ended before it sent \"{}\"", type));
   if (message->type == kFailedMessage) throw failure_in(*message);
   if (message->type != type) throw Error(format("got \"{}\", not \"{}\"", message->type, type));
   return std::move(*message);

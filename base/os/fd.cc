@@ -99,7 +99,8 @@ std::string read_all(int fd, size_t limit) {
     const ssize_t size = check(retry([&] { return read(fd, chunk.data(), chunk.size()); }), "read");
     if (size == 0) return bytes;
     bytes.append(chunk.data(), size);
-    if (bytes.size() > limit) throw Error(format("larger than {} bytes", limit), {}, EFBIG);
+    if (bytes.size() > limit)
+      throw Error(ErrorKind::kTooLarge, format("larger than {} bytes", limit), {}, EFBIG);
   }
 }
 

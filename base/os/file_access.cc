@@ -55,7 +55,8 @@ Fd FileAccess::open_beneath(int directory, const std::string& path, int flags) c
 Fd FileAccess::open_real_directory(const std::string& path, int flags) const {
   const long fd = try_open(AT_FDCWD, path, flags | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
   if (fd < 0 && errno == ELOOP)
-    throw Error(format("{} has become a link", path), "put the directory back");
+    throw Error(ErrorKind::kConflict, format("{} has become a link", path),
+                "put the directory back");
   return Fd(check(fd, "open {}", path));
 }
 

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <vector>
+
 #include "base/os/fd.h"
 
 // Resolves symbolic links on the host, and guards against links that a task may have made.

@@ -1,7 +1,9 @@
 #include "base/os/self_filter.h"
 
 #include <seccomp.h>
+
 #include <memory>
+
 #include "base/error.h"
 #include "base/text.h"
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
+
 #include "base/os/syscalls.h"
 
 namespace stockade {

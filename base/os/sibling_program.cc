@@ -4,6 +4,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/error.h"
+
 namespace stockade {
 
 SiblingProgram::SiblingProgram(const char* name) try

@@ -1,5 +1,10 @@
 #pragma once
 
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "base/os/caller.h"
 #include "base/os/channel.h"
 #include "base/os/process.h"

@@ -21,7 +21,7 @@ constexpr std::string_view kHarmless =
     "limits.on_memory setup.command";
 // These keys need no approval either, unless the caller has checks: they could change what such a
 // check sees or runs.
-constexpr std::string_view kScenery =
+constexpr std::string_view kHarmlessUnlessChecked =
     "files.hide files.hide_at_start files.create process.cwd process.env process.deny_syscalls";
 
 void copy_key(const Key& key, const Policy& from, Policy& to) {
@@ -33,36 +33,36 @@ void copy_key(const Key& key, const Policy& from, Policy& to) {
 }  // namespace
 
 Policy Harness::unapproved_policy(const Config& config, Judged judged) const {
-  Policy free;
-  free.limits.cost = kDefaultHarnessCost;
-  PolicyLoader(free, "").load("default");
+  Policy allowed;
+  allowed.limits.cost = kDefaultHarnessCost;
+  PolicyLoader(allowed, "").load("default");
   for (const Key& key : policy_keys()) {
     if (is_among(key.name, kHarmless) ||
-        (judged == Judged::kByItself && is_among(key.name, kScenery)))
-      copy_key(key, policy, free);
+        (judged == Judged::kByItself && is_among(key.name, kHarmlessUnlessChecked)))
+      copy_key(key, policy, allowed);
   }
-  free.files.image_folder.clear();
-  lower_limits(free.limits, policy.limits);
-  if (policy.files.mode != WorkspaceMode::kInPlace) free.files.mode = policy.files.mode;
-  free.audit = std::max(free.audit, policy.audit);
+  allowed.files.image_folder.clear();
+  lower_limits(allowed.limits, policy.limits);
+  if (policy.files.mode != WorkspaceMode::kInPlace) allowed.files.mode = policy.files.mode;
+  allowed.audit = std::max(allowed.audit, policy.audit);
   bool is_cleared_anyway = true;
   for (const std::string& name : policy.providers) {
     const auto provider = config.providers.find(name);
     if (provider == config.providers.end()) continue;
-    free.providers.insert(name);
+    allowed.providers.insert(name);
     is_cleared_anyway =
-        is_cleared_anyway && provider->second.data_classes.contains(free.data_class);
+        is_cleared_anyway && provider->second.data_classes.contains(allowed.data_class);
   }
   // Otherwise a harness could label the caller's data as public, and send it to any provider.
-  if (is_cleared_anyway) free.data_class = policy.data_class;
-  return free;
+  if (is_cleared_anyway) allowed.data_class = policy.data_class;
+  return allowed;
 }
 
 std::vector<std::string> Harness::asks(const Config& config, Judged judged) const {
-  const Policy free = unapproved_policy(config, judged);
+  const Policy allowed = unapproved_policy(config, judged);
   std::vector<std::string> lines;
   for (const Key& key : policy_keys()) {
-    const Value had = key.binding.get(free);
+    const Value had = key.binding.get(allowed);
     const Value wanted = key.binding.get(policy);
     const bool is_list = key.binding.shape == Key::Shape::kList;
     for (const Value& item : is_list ? wanted.items() : Value::Array{wanted}) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include "policies/harness/form.h"
 
 // The keys that a harness's agent.toml and acceptance.toml may have.

@@ -3,8 +3,8 @@
 #include <re2/re2.h>
 
 #include <algorithm>
-
 #include <cmath>
+
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"

@@ -5,21 +5,19 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/glob.h"
+#include "base/inside.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/url.h"
 #include "policies/document.h"
+#include "policies/harness/check_files.h"
 #include "policies/harness/files.h"
 #include "policies/harness/schema.h"
 #include "policies/harness/words.h"
 #include "policies/loader.h"
 #include "policies/secret_shapes.h"
 #include "policies/syntax.h"
-
-#include "base/inside.h"
-
-#include "policies/harness/check_files.h"
 
 namespace stockade::policies {
 namespace {

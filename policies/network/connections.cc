@@ -4,11 +4,10 @@
 
 #include "base/digest.h"
 #include "base/error.h"
+#include "base/inside.h"
 #include "base/text.h"
 #include "policies/network/rule.h"
 #include "policies/units.h"
-
-#include "base/inside.h"
 
 namespace stockade::policies {
 namespace {

@@ -1,5 +1,6 @@
 // The keys of a policy that concern the gateway.
 
+#include "base/error.h"
 #include "policies/bindings.h"
 
 namespace stockade::policies::bind {

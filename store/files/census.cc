@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/os/links.h"
+#include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
 

@@ -196,7 +196,7 @@ class Comparer {
 
   void add(Change change) {
     if (changes_.size() == kMostChanges)
-      throw Error(format("there are more than {} changes", kMostChanges));
+      throw Error(ErrorKind::kTooLarge, format("there are more than {} changes", kMostChanges));
     changes_.push_back(std::move(change));
   }
 

@@ -8,6 +8,7 @@
 
 #include "base/digest.h"
 #include "base/error.h"
+#include "base/os/tree.h"
 #include "base/path.h"
 #include "store/files/changes.h"
 

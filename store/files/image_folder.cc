@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/os/bounded_wait.h"
 #include "base/os/links.h"
+#include "base/os/tree.h"
 
 namespace stockade::store {
 

@@ -1,5 +1,6 @@
 #include "store/files/inside.h"
 
+#include "base/error.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "protocol/control.h"
@@ -23,8 +24,8 @@ Inside enter(Channel& supervisor, const std::string& path, bool inward) {
 
 Node must_find(const View& view, const std::string& path, const std::string& shown) {
   if (std::optional<Node> node = view.find(path)) return std::move(*node);
-  throw Error(format("there is no {}, or a link is on the way to it", shown), "check the path",
-              ENOENT);
+  throw Error(ErrorKind::kNotFound, format("there is no {}, or a link is on the way to it", shown),
+              "check the path", ENOENT);
 }
 
 Fetched fetch(const View& view, const std::string& path, const std::string& shown) {

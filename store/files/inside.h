@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <string_view>
+
 #include "base/os/channel.h"
 #include "store/files/view.h"
 
@@ -13,7 +16,7 @@ struct Inside {
 };
 Inside enter(Channel& supervisor, const std::string& path, bool inward);
 
-// Like View::find, but throws an error with the code ENOENT. `shown` is the path for that error.
+// Like View::find, but throws kNotFound with the code ENOENT. `shown` is the path for that error.
 Node must_find(const View& view, const std::string& path, const std::string& shown);
 
 // A file's bytes, or if `is_listing`, a directory's entries as JSON.

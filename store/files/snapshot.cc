@@ -45,7 +45,7 @@ class LayerCopier {
     if (S_ISDIR(mode) || S_ISREG(mode)) {
       const Fd handle = open_beneath(from, name, O_PATH | O_NOFOLLOW);
       if ((status_of(handle.get()).st_mode & S_IFMT) != (mode & S_IFMT))
-        throw Error(path + " is being changed");
+        throw Error(ErrorKind::kConflict, path + " is being changed");
       const Fd source = open_at(AT_FDCWD, proc_path(handle.get()), O_RDONLY);
       const Fd made = S_ISDIR(mode)
                           ? make_directory(to, name, S_IRWXU)

@@ -97,7 +97,8 @@ std::set<std::string> View::names(const Node& directory) const {
 Fd View::open_file(const Node& file) const {
   if (!file.is_file()) throw Error("it is not a regular file");
   if (file.upper && is_withheld(file.upper.get()))
-    throw Error("the task's changes hold a file of another user's that the task may not read",
+    throw Error(ErrorKind::kForbidden,
+                "the task's changes hold a file of another user's that the task may not read",
                 "have the task leave it where it is", EACCES);
   const AsCaller as_reader(file.upper ? upper_reader_ : lower_reader_);
   return access_->open_at(AT_FDCWD, proc_path((file.upper ? file.upper : file.lower).get()),

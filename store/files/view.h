@@ -3,6 +3,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 
 #include "base/hidden_paths.h"
 #include "base/os/caller.h"

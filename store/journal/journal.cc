@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
-#include <algorithm>
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/error.h"
