@@ -14,7 +14,7 @@
 #include "base/text.h"
 #include "cli/commands/review_actions.h"
 #include "engine/audit/finding_text.h"
-#include "engine/audit/overview.h"
+#include "cli/review/audit_overview.h"
 #include "engine/tasks/tasks.h"
 
 namespace stockade::engine {

@@ -11,7 +11,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/commands/review_actions.h"
-#include "engine/workspace/diff.h"
+#include "engine/workspace/patch.h"
 #include "engine/workspace/transaction.h"
 
 namespace stockade::engine {

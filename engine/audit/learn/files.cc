@@ -6,7 +6,7 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "engine/audit/learn/lesson.h"
+#include "engine/audit/learn/draft.h"
 
 namespace stockade::engine {
 namespace {

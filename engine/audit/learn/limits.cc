@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include "engine/audit/finding_text.h"
-#include "engine/audit/learn/lesson.h"
+#include "engine/audit/learn/draft.h"
 
 namespace stockade::engine {
 namespace {

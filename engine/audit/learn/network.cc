@@ -1,7 +1,7 @@
 // Narrows the network to the hosts that were reached.
 
 #include <algorithm>
-#include "engine/audit/learn/lesson.h"
+#include "engine/audit/learn/draft.h"
 #include "policies/network/connections.h"
 
 namespace stockade::engine {

@@ -1,4 +1,4 @@
-#include "engine/report/diff.h"
+#include "engine/report/diff_section.h"
 
 #include <unistd.h>
 
@@ -7,7 +7,7 @@
 
 #include "base/os/links.h"
 #include "base/text.h"
-#include "engine/workspace/diff.h"
+#include "engine/workspace/patch.h"
 #include "engine/workspace/protection.h"
 
 namespace stockade::engine {

@@ -1,4 +1,4 @@
-#include "engine/audit/overview.h"
+#include "cli/review/audit_overview.h"
 
 #include <algorithm>
 #include "base/path.h"

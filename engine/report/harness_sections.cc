@@ -1,4 +1,4 @@
-#include "engine/report/definition.h"
+#include "engine/report/harness_sections.h"
 
 #include "base/folder.h"
 #include "base/json.h"

@@ -1,4 +1,4 @@
-#include "engine/workspace/diff.h"
+#include "engine/workspace/patch.h"
 
 #include <unistd.h>
 
