@@ -1,68 +1,205 @@
-#include "cli/commands/review_actions.h"
+// The commands that review a task: diff, apply, audit, learn and report.
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <span>
+
+#include "base/console.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/commands/tables.h"
+#include "cli/review/audit_output.h"
+#include "cli/review/audit_overview.h"
+#include "cli/review/changes_output.h"
+#include "engine/audit/audit.h"
+#include "engine/audit/learn/learn.h"
+#include "engine/report/report.h"
+#include "engine/tasks/evidence.h"
+#include "engine/tasks/tasks.h"
+#include "engine/workspace/apply.h"
+#include "engine/workspace/diff.h"
 
 namespace stockade::cli {
 namespace {
 
-std::vector<Subcommand> verbs_for_changes() {
-  return {
-      {"diff",
-       "[OPTIONS] ID [PATH...]",
-       "Show what a task changed",
-       reading<command::diff>,
-       1,
-       kMany,
-       {{"--patch", "", "As a patch for git apply"}, kIgnored, kProtected}},
-      {"apply",
-       "[OPTIONS] ID [PATH...]",
-       "Write a task's changes to the host",
-       command::apply,
-       1,
-       kMany,
-       {{"--dry-run", "", "Write nothing"},
-        {"--branch", "NAME", "Take its commits as a new branch instead"},
-        kIgnored,
-        kProtected}},
-  };
+engine::Selection selected_changes(const Invocation& invocation) {
+  return {.paths = {invocation.operands.begin() + 1, invocation.operands.end()},
+          .with_ignored = invocation.has("--ignored"),
+          .with_protected = invocation.has("--protected")};
 }
 
-std::vector<Subcommand> verbs_for_audits() {
-  return {
-      {"audit",
-       "[OPTIONS] ID",
-       "Show what a task read, wrote, ran and reached, and what it was refused",
-       reading<command::audit>,
-       1,
-       1,
-       {{"-a,--all", "", "List every entry, in order of time"},
-        {"--kind", "KIND", "List denied, private, hosts, requests, programs, files or failed"},
-        {"--access", "ACCESS", "List files with read, write, exec or delete"},
-        {"--path", "PATTERN", "List what matches, or lies beneath"},
-        {"--pid", "PID", "List what that process was the first to do"},
-        {"-f,--follow", "", "List entries as they come, until it ends"},
-        {"--against", "ID", "List what that task did not reach"}}},
-      {"learn",
-       "[OPTIONS] ID...",
-       "Print the smallest policy under which those runs work",
-       reading<command::learn>,
-       0,
-       kMany,
-       {kLabel}},
-      {"report",
-       "ID -o FILE.html",
-       "Write all that is known of a task as one page",
-       reading<command::report>,
-       1,
-       1,
-       {kOutput,
-        {"--no-definition", "",
-         "Leave out a harness's files, and what its checks keep from its agent"}}},
-  };
+int diff_command(const Invocation& invocation, const engine::Context& context) {
+  const engine::DiffRequest request{invocation.operands[0], selected_changes(invocation)};
+  if (!invocation.has("--patch")) {
+    const engine::ChangeList list = engine::list_changes(context, request);
+    std::signal(SIGPIPE, SIG_DFL);
+    print(invocation.json ? to_indented_json(list.to_value()) : summary_of(list));
+    return 0;
+  }
+  const engine::PatchResult result = engine::make_patch(context, request);
+  tell_conflicts(result.conflicts);
+  if (!result.conflicts.empty()) return store::kExitNo;
+  if (!invocation.quiet) tell_held_back(result.held_back);
+  std::signal(SIGPIPE, SIG_DFL);
+  if (invocation.json) {
+    print(to_indented_json(result.to_value()));
+  } else {
+    print_patch(result.patch);
+  }
+  return 0;
+}
+
+int apply_branch_command(const Invocation& invocation, const engine::Context& context) {
+  if (invocation.operands.size() > 1) throw Error("--branch takes whole commits", "name no paths");
+  const engine::BranchResult result = engine::apply_as_branch(
+      context, {invocation.operands[0], invocation.value("--branch").value(), invocation.has("--dry-run")});
+  if (!result.has_commits) tell("the task made no commit", "apply its files instead");
+  if (invocation.json) {
+    print(to_indented_json(result.to_value()));
+  } else if (result.has_commits && !invocation.quiet) {
+    print(printable(result.branch) + "\n");
+  }
+  return result.has_commits ? 0 : store::kExitNo;
+}
+
+int apply_command(const Invocation& invocation, const engine::Context& context) {
+  if (invocation.has("--branch")) return apply_branch_command(invocation, context);
+  const engine::ApplyResult result = engine::apply_changes(
+      context, {invocation.operands[0], selected_changes(invocation), invocation.has("--dry-run")});
+  tell_conflicts(result.conflicts);
+  if (invocation.json) {
+    print(to_indented_json(result.to_value()));
+  } else if (result.conflicts.empty() && !invocation.quiet) {
+    print(summary_of(result.changes));
+  }
+  return result.conflicts.empty() ? 0 : store::kExitNo;
+}
+
+size_t index_among(std::span<const std::string_view> names, const std::string& name, const char* flag) {
+  const auto found = std::ranges::find(names, name);
+  if (found != names.end()) return found - names.begin();
+  throw Error(format("{}: \"{}\" is not a choice here", flag, name),
+              "write one of: " + join(names, ", "));
+}
+
+engine::FindingFilter finding_filter(const Invocation& invocation) {
+  using engine::Finding;
+  engine::FindingFilter filter{.paths = invocation.values("--path")};
+  for (const std::string& name : invocation.values("--kind"))
+    filter.kinds.insert(static_cast<Finding::Kind>(index_among(Finding::kKindNames, name, "--kind")));
+  for (const std::string& name : invocation.values("--access"))
+    filter.access |= 1 << index_among(store::use::kNames, name, "--access");
+  for (const std::string& text : invocation.values("--pid")) {
+    const std::optional<pid_t> pid = parse_number<pid_t>(text);
+    if (!pid) throw Error(format("--pid: \"{}\" is no number", text), "see --kind programs");
+    filter.pids.insert(*pid);
+  }
+  return filter;
+}
+
+int audit_command(const Invocation& invocation, const engine::Context& context) {
+  const engine::AuditRequest request{invocation.operands[0], finding_filter(invocation), invocation.value("--against")};
+  if (invocation.has("--follow")) {
+    if (request.against)
+      throw Error("--follow and --against do not go together", "compare the tasks once they have ended");
+    std::signal(SIGPIPE, SIG_DFL);
+    print_findings_as_they_come(context, request.task, request.filter, invocation.json);
+    return 0;
+  }
+  const engine::AuditResult result = engine::audit_task(context, request);
+  std::signal(SIGPIPE, SIG_DFL);
+  if (invocation.json) {
+    claim_stdout();
+    result.write_json(STDOUT_FILENO);
+  } else if (request.filter.is_empty() && !request.against && !invocation.has("--all")) {
+    print(overview_of(result.trail, result.findings));
+  } else {
+    print_findings(result, request.against.has_value());
+    engine::warn_of_losses(context, result.trail);
+  }
+  return 0;
+}
+
+int learn_command(const Invocation& invocation, const engine::Context& context) {
+  const engine::LearnResult result = engine::learn_policy(context, {engine::Tasks(context).chosen_ids(invocation)});
+  print(invocation.json ? to_indented_json(result.to_value()) : result.text);
+  return 0;
+}
+
+int report_command(const Invocation& invocation, const engine::Context& context) {
+  const engine::ReportResult result = engine::report_task(context, {invocation.operands[0], invocation.has("--no-definition")});
+  const std::string output = invocation.value("--output").value_or("-");
+  if (output == "-") {
+    print(result.page);
+    return 0;
+  }
+  write_all(engine::open_output(output, context.caller).get(), result.page);
+  if (invocation.json) print(to_indented_json(Object{{"id", result.id}, {"output", output}}));
+  return 0;
 }
 
 }  // namespace
 
 std::vector<Subcommand> review_commands() {
-  return joined({verbs_for_changes(), verbs_for_audits()});
+  return {
+      {.name = "diff",
+       .usage = "[OPTIONS] ID [PATH...]",
+       .help = "Show what a task changed",
+       .act = reading<diff_command>,
+       .least_operands = 1,
+       .most_operands = kMany,
+       .options = {{"--patch", "", "As a patch for git apply"}, kIgnored, kProtected},
+       .group = Subcommand::Group::kDaily,
+       .example = "stockade diff last\nstockade diff --patch last src"},
+      {.name = "apply",
+       .usage = "[OPTIONS] ID [PATH...]",
+       .help = "Write a task's changes to the host",
+       .act = apply_command,
+       .least_operands = 1,
+       .most_operands = kMany,
+       .options = {{"--dry-run", "", "Write nothing"},
+        {"--branch", "NAME", "Take its commits as a new branch instead"},
+        kIgnored,
+        kProtected},
+       .group = Subcommand::Group::kDaily,
+       .example = "stockade apply last\nstockade apply --branch fix-tests last"},
+      {.name = "audit",
+       .usage = "[OPTIONS] ID",
+       .help = "Show what a task read, wrote, ran and reached, and what it was refused",
+       .act = reading<audit_command>,
+       .least_operands = 1,
+       .most_operands = 1,
+       .options = {{"-a,--all", "", "List every entry, in order of time"},
+        {"--kind", "KIND", "List denied, private, hosts, requests, programs, files or failed"},
+        {"--access", "ACCESS", "List files with read, write, exec or delete"},
+        {"--path", "PATTERN", "List what matches, or lies beneath"},
+        {"--pid", "PID", "List what that process was the first to do"},
+        {"-f,--follow", "", "List entries as they come, until it ends"},
+        {"--against", "ID", "List what that task did not reach"}},
+       .group = Subcommand::Group::kDaily,
+       .example = "stockade audit last\nstockade audit --kind denied --kind hosts last"},
+      {.name = "learn",
+       .usage = "[OPTIONS] ID...",
+       .help = "Print the smallest policy under which those runs work",
+       .act = reading<learn_command>,
+       .most_operands = kMany,
+       .options = {kLabel},
+       .group = Subcommand::Group::kPolicies,
+       .example = "stockade learn last"},
+      {.name = "report",
+       .usage = "ID -o FILE.html",
+       .help = "Write all that is known of a task as one page",
+       .act = reading<report_command>,
+       .least_operands = 1,
+       .most_operands = 1,
+       .options = {kOutput,
+        {"--no-definition", "",
+         "Leave out a harness's files, and what its checks keep from its agent"}},
+       .group = Subcommand::Group::kEvidence,
+       .example = "stockade report last -o report.html"},
+  };
 }
 
 }  // namespace stockade::cli

@@ -1,14 +1,19 @@
 #include "cli/review/audit_overview.h"
 
 #include <algorithm>
+#include <array>
+#include <map>
 #include "base/path.h"
 #include "base/text.h"
 #include "engine/audit/finding_text.h"
 
-namespace stockade::engine {
+namespace stockade::cli {
 namespace {
 
-using Kind = Finding::Kind;
+using engine::counted;
+using engine::Finding;
+using engine::Trail;
+using engine::Zone;
 
 constexpr size_t kRoom = 22;  // Lines beneath the heading.
 constexpr size_t kLongestLine = 160;
@@ -49,19 +54,19 @@ class Overview {
   explicit Overview(const Trail& trail) : trail_(trail), zones_(trail.definition()) {}
 
   void add(const Finding& finding) {
-    const std::string subcommand = verb_of(finding);
+    const std::string verb = verb_of(finding);
     if (trail_.is_exposed(finding))
       lines_["exposed"].push_back(
-          format("{}, a credential file: {}", printable(finding.subject), subcommand));
-    if (finding.kind == Kind::kFile) return add_file(finding);
-    if (finding.kind == Kind::kProgram) return void(++programs_[base_name(finding.subject)]);
-    if (finding.kind == Kind::kDenied && finding.details["routine"].flag())
+          format("{}, a credential file: {}", printable(finding.subject), verb));
+    if (finding.kind == Finding::Kind::kFile) return add_file(finding);
+    if (finding.kind == Finding::Kind::kProgram) return void(++programs_[base_name(finding.subject)]);
+    if (finding.kind == Finding::Kind::kDenied && finding.details["routine"].flag())
       return routine_.push_back(printable(finding.subject));
     // Programs search the system's directories all the time.
     const bool is_dull =
-        finding.kind == Kind::kFailed && zones_.of(finding.subject) == Zone::kSystem;
-    const std::string cure = finding.kind == Kind::kDenied ? finding.details["cure"].text() : "";
-    lines_[is_dull ? "dull" : subcommand].push_back(
+        finding.kind == Finding::Kind::kFailed && zones_.of(finding.subject) == Zone::kSystem;
+    const std::string cure = finding.kind == Finding::Kind::kDenied ? finding.details["cure"].text() : "";
+    lines_[is_dull ? "dull" : verb].push_back(
         description_of(finding) + (cure.empty() ? "" : format(" (cure: {})", printable(cure))));
   }
 
@@ -142,7 +147,7 @@ class Overview {
   }
 
   const Trail& trail_;
-  Zones zones_;
+  engine::Zones zones_;
   std::map<std::string, std::vector<std::string>> lines_;
   std::vector<std::string> routine_;
   std::map<std::string, Heap> scratch_;
@@ -153,27 +158,7 @@ class Overview {
   size_t uncertain_ = 0;
 };
 
-std::string scope_of(const Trail& trail) {
-  if (!trail.watched()) return {};
-  std::set<std::string> unwatched = trail.unwatched();
-  unwatched.erase("/");  // An image, which is the system's directories.
-  return format(
-      " for the workspace and grants{}; without root, it lacks reads of the system's files",
-      unwatched.empty() ? "" : ", but for reads in " + printable(join(unwatched, ", ")));
-}
-
 }  // namespace
-
-std::string completeness_of(const Trail& trail) {
-  const std::vector<std::string> losses = trail.losses();
-  if (!losses.empty()) {
-    const uint64_t lost = trail.lost_events();
-    return format("INCOMPLETE: {}{}", printable(join(losses, "; ")),
-                  lost ? format(" (at least {} lost)", counted(lost, "event")) : "");
-  }
-  return format("complete{}{}", store::has_ended(trail.result().status) ? "" : " so far",
-                trail.has_files() ? scope_of(trail) : ", but without files");
-}
 
 std::string overview_of(const Trail& trail, const std::vector<const Finding*>& findings) {
   Overview overview(trail);
@@ -202,4 +187,4 @@ std::string overview_of(const Trail& trail, const std::vector<const Finding*>& f
   return text;
 }
 
-}  // namespace stockade::engine
+}  // namespace stockade::cli

@@ -5,12 +5,10 @@
 
 #include "engine/audit/trail.h"
 
-namespace stockade::engine {
+namespace stockade::cli {
 
-// Whether the audit is whole, in a sentence.
-std::string completeness_of(const Trail& trail);
+// Sums the findings up in one screenful, with the most surprising first. A section that is cut short
+// names the flags that list the rest.
+std::string overview_of(const engine::Trail& trail, const std::vector<const engine::Finding*>& findings);
 
-// A screenful, with the surprising first.
-std::string overview_of(const Trail& trail, const std::vector<const Finding*>& findings);
-
-}  // namespace stockade::engine
+}  // namespace stockade::cli

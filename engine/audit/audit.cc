@@ -1,79 +1,40 @@
-// stockade audit.
+#include "engine/audit/audit.h"
 
 #include <poll.h>
 
-#include <csignal>
-#include <unordered_map>
-
 #include <algorithm>
+#include <unordered_map>
+#include <utility>
+
 #include "base/clock.h"
-#include "base/console.h"
 #include "base/glob.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "cli/commands/review_actions.h"
 #include "engine/audit/finding_text.h"
-#include "cli/review/audit_overview.h"
 #include "engine/tasks/tasks.h"
 
 namespace stockade::engine {
 namespace {
 
 using Kind = Finding::Kind;
-using Findings = std::vector<const Finding*>;
 
-size_t index_among(std::span<const std::string_view> names, const std::string& name,
-                   const char* flag) {
-  const auto found = std::ranges::find(names, name);
-  if (found != names.end()) return found - names.begin();
-  throw Error(format("{}: \"{}\" is not a choice here", flag, name),
-              "write one of: " + join(names, ", "));
+FindingFilter with_absolute_paths(FindingFilter filter, const store::Definition& definition) {
+  const std::string& home = definition.caller.home;
+  const std::string& workspace = definition.workspace_target;
+  const Caller inside{.home = home, .directory = workspace.empty() ? home : workspace};
+  for (std::string& pattern : filter.paths) pattern = inside.expand(pattern);
+  return filter;
 }
 
-// Within a flag any value will do; each flag that is given must be met.
-class Filter {
- public:
-  Filter(const cli::Invocation& invocation, const store::Definition& definition) {
-    for (const std::string& name : invocation.values("--kind"))
-      kinds_.insert(static_cast<Kind>(index_among(Finding::kKindNames, name, "--kind")));
-    for (const std::string& name : invocation.values("--access"))
-      access_ |= 1 << index_among(store::use::kNames, name, "--access");
-    const Caller inside{.home = definition.caller.home,
-                        .directory = definition.workspace_target.empty()
-                                         ? definition.caller.home
-                                         : definition.workspace_target};
-    for (const std::string& pattern : invocation.values("--path"))
-      patterns_.push_back(inside.expand(pattern));
-    for (const std::string& text : invocation.values("--pid")) {
-      const std::optional<pid_t> pid = parse_number<pid_t>(text);
-      if (!pid) throw Error(format("--pid: \"{}\" is no number", text), "see --kind programs");
-      pids_.insert(pid);
-    }
-  }
+// Also waits for the seal of a task that is ending, so that its journal is whole.
+store::TaskRecord find_settled(const Tasks& tasks, const std::string& name) {
+  store::TaskRecord record = tasks.find(name);
+  tasks.state_of(record);
+  return record;
+}
 
-  bool is_empty() const {
-    return kinds_.empty() && access_ == 0 && patterns_.empty() && pids_.empty();
-  }
-
-  bool takes(const Finding& finding) const {
-    const auto covers = [&](const std::string& pattern) {
-      return path_within(finding.subject, pattern) || matches(pattern, finding.subject);
-    };
-    return (kinds_.empty() || kinds_.contains(finding.kind)) &&
-           (access_ == 0 || (finding.access & access_)) &&
-           (pids_.empty() || pids_.contains(finding.pid)) &&
-           (patterns_.empty() || std::ranges::any_of(patterns_, covers));
-  }
-
- private:
-  std::set<Kind> kinds_;
-  store::use::Bits access_ = 0;
-  std::vector<std::string> patterns_;
-  std::set<std::optional<pid_t>> pids_;
-};
-
-// What makes two tasks' findings the same, wherever their workspaces were.
+// Returns a key that is equal for the same finding in two tasks, wherever their workspaces were.
 std::string identity_of(const Finding& finding, const store::Definition& definition) {
   const std::optional<std::string> relative =
       definition.workspace_target.empty()
@@ -85,8 +46,8 @@ std::string identity_of(const Finding& finding, const store::Definition& definit
                                         : identity;
 }
 
-// Of a file, only the access that is new.
-std::deque<Finding> beyond(const Trail& trail, const Trail& other) {
+// Returns the findings that `other` lacks. A file keeps only the access that `other` lacks.
+std::deque<Finding> differences(const Trail& trail, const Trail& other) {
   std::unordered_map<std::string, store::use::Bits> known;
   for (const Finding& finding : other.findings())
     known[identity_of(finding, other.definition())] |= finding.access;
@@ -100,33 +61,40 @@ std::deque<Finding> beyond(const Trail& trail, const Trail& other) {
   return news;
 }
 
-std::string line_of(const Finding& finding, int64_t began) {
-  return format("{:>10} {:>6}  {:<10} {}\n", seconds_text(finding.time - began),
-                finding.pid ? std::to_string(*finding.pid) : "-", verb_of(finding),
-                description_of(finding));
+void compare_audits(const Context& context, const store::TaskRecord& other_record, AuditResult& result) {
+  const std::string& id = other_record.id();
+  const Trail other(other_record);
+  result.differences = differences(result.trail, other);
+  for (const std::string& loss : other.losses())
+    result.losses.push_back(format("of task {}: {}", id, loss));
+  if (result.trail.has_files() && !other.has_files())
+    context.notify({format("task {} recorded no files, so all of these seem new", id)});
+  if (other.watched() && !result.trail.watched())
+    context.notify({format("task {} ran without root, so reads of the system's files seem new", id)});
+  warn_of_losses(context, other);
 }
 
-// Prints in pieces, since there may be millions.
-class Printer {
- public:
-  void add(const std::string& text) {
-    if (pending_.append(text).size() > 1 << 16) flush();
-  }
-  void flush() { print(std::exchange(pending_, {})); }
+}  // namespace
 
- private:
-  std::string pending_;
-};
+bool FindingFilter::accepts(const Finding& finding) const {
+  const auto covers = [&](const std::string& pattern) {
+    return path_within(finding.subject, pattern) || matches(pattern, finding.subject);
+  };
+  return (kinds.empty() || kinds.contains(finding.kind)) &&
+         (access == 0 || (finding.access & access)) &&
+         (pids.empty() || (finding.pid && pids.contains(*finding.pid))) &&
+         (paths.empty() || std::ranges::any_of(paths, covers));
+}
 
-void print_json(const Trail& trail, const Findings& findings,
-                const std::vector<std::string>& losses) {
+void AuditResult::write_json(int fd) const {
+  constexpr size_t kPieceSize = 64 << 10;
   const store::Result& task = trail.result();
   Value exposed = Value::Array{};
   for (const Finding* finding : findings) {
     if (trail.is_exposed(*finding)) exposed.push(finding->to_value());
   }
   const std::optional<std::set<std::string>> watched = trail.watched();
-  std::string head = to_json(Object{{"id", task.id},
+  std::string text = to_json(Object{{"id", task.id},
                                     {"status", store::status_name(task.status)},
                                     {"level", trail.runs().back().level},
                                     {"collector", task.enforced.audit},
@@ -136,105 +104,64 @@ void print_json(const Trail& trail, const Findings& findings,
                                     {"lost_events", trail.lost_events()},
                                     {"losses", Value::list(losses)},
                                     {"exposed", std::move(exposed)}});
-  head.pop_back();
-  Printer printer;
-  printer.add(head);
+  text.pop_back();  // Reopens the object, for a list of each kind of finding.
   for (size_t kind = 0; kind < Finding::kKindNames.size(); ++kind) {
-    printer.add(format(",\n\"{}\":[", Finding::kKindNames.at(kind)));
+    text += format(",\n\"{}\":[", Finding::kKindNames.at(kind));
     const char* lead = "\n";
     for (const Finding* finding : findings) {
-      if (finding->kind == static_cast<Kind>(kind))
-        printer.add(std::exchange(lead, ",\n") + to_json(finding->to_value()));
+      if (finding->kind != static_cast<Kind>(kind)) continue;
+      text += std::exchange(lead, ",\n") + to_json(finding->to_value());
+      if (text.size() > kPieceSize) write_all(fd, std::exchange(text, {}));
     }
-    printer.add("]");
+    text += "]";
   }
-  printer.add("}\n");
-  printer.flush();
+  write_all(fd, text + "}\n");
 }
 
-void print_list(const Findings& findings, int64_t began) {
-  Printer printer;
-  for (const Finding* finding : findings) printer.add(line_of(*finding, began));
-  printer.flush();
+AuditResult audit_task(const Context& context, const AuditRequest& request) {
+  const Tasks tasks(context);
+  AuditResult result{Trail(find_settled(tasks, request.task))};
+  result.losses = result.trail.losses();
+  if (request.against) compare_audits(context, find_settled(tasks, *request.against), result);
+  const FindingFilter filter = with_absolute_paths(request.filter, result.trail.definition());
+  const std::deque<Finding>& all = request.against ? std::as_const(result.differences) : result.trail.findings();
+  for (const Finding& finding : all) {
+    if (filter.accepts(finding)) result.findings.push_back(&finding);
+  }
+  return result;
 }
 
-void warn_of_losses(const Trail& trail) {
-  if (!trail.losses().empty())
-    tell(format("the audit of task {} is {}", trail.result().id, completeness_of(trail)));
-}
-
-void follow_journal(const Tasks& tasks, const store::TaskRecord& record, const Filter& filter,
-                    bool as_json) {
+void follow_audit(const Context& context, const FollowAuditRequest& request) {
   constexpr int kLookForEventsMs = 20;
+  const Tasks tasks(context);
+  const store::TaskRecord record = find_settled(tasks, request.task);
+  const FindingFilter filter = with_absolute_paths(request.filter, record.definition());
   const int64_t began = from_utc_text(record.result().created);
-  Printer printer;
   Trail trail(record, [&](const Finding& finding) {
-    if (!filter.takes(finding)) return;
-    Object entry = finding.to_value().members();
-    std::erase_if(entry, [](const Value::Member& total) {
-      return is_among(total.key, "sent received count failed addresses status secrets");
-    });
-    entry.push_back({"type", Finding::kKindNames.at(static_cast<size_t>(finding.kind))});
-    printer.add(as_json ? to_json(entry) + "\n" : line_of(finding, began));
+    if (filter.accepts(finding)) request.on_finding(finding, began);
   });
-  for (; tasks.store().is_held(record.id()); trail.read_on()) {
-    printer.flush();
+  for (; tasks.store().is_held(record.id()); trail.read_new_events()) {
+    request.on_caught_up();
     poll(nullptr, 0, kLookForEventsMs);
   }
   tasks.await_end(record);
-  trail.read_on();
-  printer.flush();
-  warn_of_losses(trail);
+  trail.read_new_events();
+  request.on_caught_up();
+  warn_of_losses(context, trail);
 }
 
-}  // namespace
+Value followed_value(const Finding& finding) {
+  Object entry = finding.to_value().members();
+  std::erase_if(entry, [](const Value::Member& total) {
+    return is_among(total.key, "sent received count failed addresses status secrets");
+  });
+  entry.push_back({"type", Finding::kKindNames.at(static_cast<size_t>(finding.kind))});
+  return entry;
+}
 
-int command::audit(const cli::Invocation& invocation, const Context& context) {
-  const Tasks tasks(context);
-  const store::TaskRecord record = tasks.find(invocation.operands[0]);
-  tasks.state_of(record);
-  const Filter filter(invocation, record.definition());
-  std::signal(SIGPIPE, SIG_DFL);
-  if (invocation.has("--follow")) {
-    if (invocation.has("--against"))
-      throw Error("--follow and --against do not go together",
-                  "compare the tasks once they have ended");
-    follow_journal(tasks, record, filter, invocation.json);
-    return 0;
-  }
-
-  const Trail trail(record);
-  std::vector<std::string> losses = trail.losses();
-  std::optional<std::deque<Finding>> news;
-  if (const std::optional<std::string> name = invocation.value("--against")) {
-    const store::TaskRecord other_record = tasks.find(*name);
-    tasks.state_of(other_record);
-    const Trail other(other_record);
-    news = beyond(trail, other);
-    for (const std::string& loss : other.losses())
-      losses.push_back(format("of task {}: {}", other_record.id(), loss));
-    if (trail.has_files() && !other.has_files())
-      tell(format("task {} recorded no files, so all of these seem new", other_record.id()));
-    if (other.watched() && !trail.watched())
-      tell(format("task {} ran without root, so reads of the system's files seem new",
-                  other_record.id()));
-    warn_of_losses(other);
-  }
-  Findings findings;
-  for (const Finding& finding : news ? *news : trail.findings()) {
-    if (filter.takes(finding)) findings.push_back(&finding);
-  }
-  if (invocation.json) {
-    print_json(trail, findings, losses);
-  } else if (filter.is_empty() && !news && !invocation.has("--all")) {
-    print(overview_of(trail, findings));
-  } else {
-    std::ranges::stable_sort(findings, {}, &Finding::time);
-    if (news) std::ranges::stable_sort(findings, {}, &Finding::kind);
-    print_list(findings, from_utc_text(trail.runs().front().result.created));
-    warn_of_losses(trail);
-  }
-  return 0;
+void warn_of_losses(const Context& context, const Trail& trail) {
+  if (trail.losses().empty()) return;
+  context.notify({format("the audit of task {} is {}", trail.result().id, completeness_of(trail))});
 }
 
 }  // namespace stockade::engine

@@ -1,5 +1,9 @@
 #include "engine/audit/finding_text.h"
 
+#include <algorithm>
+#include <array>
+#include <set>
+
 #include "base/os/home_links.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -7,7 +11,20 @@
 
 namespace stockade::engine {
 
+namespace {
+
 using Kind = Finding::Kind;
+
+std::string scope_of(const Trail& trail) {
+  if (!trail.watched()) return {};
+  std::set<std::string> unwatched = trail.unwatched();
+  unwatched.erase("/");  // An image, which is the system's directories.
+  return format(
+      " for the workspace and grants{}; without root, it lacks reads of the system's files",
+      unwatched.empty() ? "" : ", but for reads in " + printable(join(unwatched, ", ")));
+}
+
+}  // namespace
 
 std::string size_text(uint64_t bytes) {
   constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};
@@ -78,6 +95,17 @@ std::string description_of(const Finding& finding) {
       break;
   }
   return subject + doubt_of(finding);
+}
+
+std::string completeness_of(const Trail& trail) {
+  const std::vector<std::string> losses = trail.losses();
+  if (!losses.empty()) {
+    const uint64_t lost = trail.lost_events();
+    return format("INCOMPLETE: {}{}", printable(join(losses, "; ")),
+                  lost ? format(" (at least {} lost)", counted(lost, "event")) : "");
+  }
+  return format("complete{}{}", store::has_ended(trail.result().status) ? "" : " so far",
+                trail.has_files() ? scope_of(trail) : ", but without files");
 }
 
 Zones::Zones(const store::Definition& definition)

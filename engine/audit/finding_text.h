@@ -18,6 +18,9 @@ std::string verb_of(const Finding& finding);
 std::string doubt_of(const Finding& file);
 std::string description_of(const Finding& finding);
 
+// Says whether the audit is complete, and what it lacks. Completes "the audit is".
+std::string completeness_of(const Trail& trail);
+
 // Where in the task a path lies.
 enum class Zone : uint8_t { kWorkspace, kGranted, kScratch, kSystem };
 

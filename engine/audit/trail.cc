@@ -61,22 +61,22 @@ Value Finding::to_value() const {
   return members;
 }
 
-Trail::Trail(const store::TaskRecord& record, OnNews on_news, bool veils_checks)
+Trail::Trail(const store::TaskRecord& record, OnNews on_news, bool redacts_checks)
     : definition_(record.definition()), on_news_(std::move(on_news)) {
-  if (veils_checks && !definition_.harness.is_null()) veil_.emplace(definition_.harness);
-  for (const std::string& name : store::journal_files(record.fd())) {
-    journal_ = open_at(record.fd(), name, O_RDONLY);
-    read_on();
+  if (redacts_checks && !definition_.harness.is_null()) redactor_.emplace(definition_.harness);
+  for (const std::string& name : store::journal_files(record.fd(), record.access())) {
+    journal_ = record.open(name);
+    read_new_events();
   }
   if (runs_.empty())
     throw Error(format("the journal of task {} holds no run", record.id()), "see stockade verify");
 }
 
-void Trail::read_on() {
+void Trail::read_new_events() {
   try {
     const std::string torn = for_each_line(journal_.get(), [&](const std::string& line) {
       Value event = parse_json(line, store::kJournalFile);
-      if (veil_) event = veil_->over_event(std::move(event));
+      if (redactor_) event = redactor_->over_event(std::move(event));
       take(event);
     });
     check(lseek(journal_.get(), -static_cast<off_t>(torn.size()), SEEK_CUR), "seek in the journal");

@@ -69,10 +69,10 @@ class Trail {
   using OnNews = std::function<void(const Finding&)>;
 
   explicit Trail(const store::TaskRecord& record, OnNews on_news = nullptr,
-                 bool veils_checks = false);
+                 bool redacts_checks = false);
 
   // Takes the events that have been written since the last time.
-  void read_on();
+  void read_new_events();
 
   const store::Definition& definition() const { return definition_; }
   const std::deque<Finding>& findings() const { return findings_; }  // As first seen.
@@ -109,7 +109,7 @@ class Trail {
 
   store::Definition definition_;
   OnNews on_news_;
-  std::optional<CheckRedactor> veil_;
+  std::optional<CheckRedactor> redactor_;
   Fd journal_;
   int64_t now_ = 0;  // The time of the event at hand.
   uint64_t changes_ = 0;

@@ -11,12 +11,9 @@
 #include <csignal>
 #include <memory>
 
-#include "base/console.h"
-#include "base/digest.h"
 #include "base/os/host_program.h"
 #include "base/os/links.h"
 #include "base/os/process.h"
-#include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "policies/untrusted.h"
@@ -175,21 +172,6 @@ std::set<std::string> HostGit::tracked_files(const std::string& directory) const
   std::set<std::string> files;
   for (const std::string_view name : split(listing, '\0')) files.emplace_hint(files.end(), name);
   return files;
-}
-
-ScratchDirectory::ScratchDirectory(const Caller& caller)
-    : caller_(caller), path_("/var/tmp/stockade-" + hex(random_bytes(8))) {
-  const AsCaller as_caller(caller_);
-  make_directory(AT_FDCWD, path_, S_IRWXU);
-}
-
-ScratchDirectory::~ScratchDirectory() {
-  try {
-    const AsCaller as_caller(caller_);
-    remove_tree(open_at(AT_FDCWD, parent_path(path_), O_PATH).get(), base_name(path_));
-  } catch (const Error& error) {
-    tell(error);
-  }
 }
 
 }  // namespace stockade::engine

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/os/caller.h"
 #include "policies/policy.h"
+#include "engine/scratch_directory.h"
 
 namespace stockade::engine {
 
@@ -52,21 +53,6 @@ class HostGit {
 
   Caller caller_;
   std::string search_path_;
-};
-
-// A directory of the caller's under /var/tmp, removed with this object.
-class ScratchDirectory {
- public:
-  explicit ScratchDirectory(const Caller& caller);
-  ScratchDirectory(const ScratchDirectory&) = delete;
-  ScratchDirectory& operator=(const ScratchDirectory&) = delete;
-  ~ScratchDirectory();
-
-  const std::string& path() const { return path_; }
-
- private:
-  const Caller& caller_;
-  std::string path_;
 };
 
 }  // namespace stockade::engine

@@ -1,12 +1,12 @@
 #include "engine/harnesses/registry.h"
 
-#include <sys/file.h>
+#include <unistd.h>
+
 #include <algorithm>
+
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/json.h"
-#include "base/os/tree.h"
-#include "store/bounded_wait.h"
 
 namespace stockade::engine {
 namespace {
@@ -19,9 +19,15 @@ bool has_mark(const Value& approval, const char* mark) {
 
 }  // namespace
 
+Fd Registry::lock_directory(const char* kind) const {
+  Fd directory = store_.access().open_at(store_.directory(kind).get(), ".", O_RDONLY);
+  store_.lock_exclusively(directory.get(), "another change of harnesses");
+  return directory;
+}
+
 Value Registry::entry(const char* kind, const std::string& digest) const {
   const std::optional<std::string> text =
-      from_hex(digest) ? read_if_present(store_.directory(kind).get(), digest + ".json")
+      from_hex(digest) ? store_.access().read_if_present(store_.directory(kind).get(), digest + ".json")
                        : std::nullopt;
   return text ? parse_json(*text, digest) : Value();
 }
@@ -29,9 +35,9 @@ Value Registry::entry(const char* kind, const std::string& digest) const {
 Value::Array Registry::listed(const char* kind) const {
   const Fd directory = store_.directory(kind);
   Value::Array all;
-  for (const std::string& name : list_directory(directory.get())) {
+  for (const std::string& name : store_.access().list_directory(directory.get())) {
     if (const auto text =
-            name.ends_with(".json") ? read_if_present(directory.get(), name) : std::nullopt)
+            name.ends_with(".json") ? store_.access().read_if_present(directory.get(), name) : std::nullopt)
       all.push_back(parse_json(*text, name));
   }
   std::ranges::sort(all, {}, [](const Value& one) { return one["time"].text(); });
@@ -39,23 +45,22 @@ Value::Array Registry::listed(const char* kind) const {
 }
 
 Value Registry::save(const policies::Harness& harness, const std::string& by) const {
-  const Fd directory = open_at(store_.directory("revisions").get(), ".", O_RDONLY);
-  store::lock_or_give_up(directory.get(), LOCK_EX, "another change of harnesses");
+  const Fd directory = lock_directory("revisions");
   if (Value earlier = revision(harness.digest); !earlier.is_null()) return earlier;
   Value made = Object{{"format", kRegistryFormat},
                       {"digest", harness.digest},
                       {"name", harness.agent["name"]},
                       {"by", by},
                       {"time", utc_text(now_nanoseconds())}};
-  replace_file_durably(directory.get(), harness.digest + ".jsonl", harness.folder.to_text());
-  replace_file_durably(directory.get(), harness.digest + ".json", to_json(made));
+  store_.access().replace_file_durably(directory.get(), harness.digest + ".jsonl", harness.folder.to_text());
+  store_.access().replace_file_durably(directory.get(), harness.digest + ".json", to_json(made));
   return made;
 }
 
 policies::Harness Registry::open(const std::string& digest) const {
   const std::string name = revision(digest)["name"].text();
   policies::Harness harness = policies::Harness::from(
-      Folder::from_text(read_file(store_.directory("revisions").get(), digest + ".jsonl",
+      Folder::from_text(store_.access().read_file(store_.directory("revisions").get(), digest + ".jsonl",
                                   2 * Folder::kMostBytes)),
       name);
   if (harness.digest != digest)
@@ -73,22 +78,21 @@ Value Registry::approve(const policies::Harness& harness, const std::vector<std:
                         const std::string& path, const std::string& by) const {
   save(harness, by);
   if (!is_stored_as_it_is(harness))
-    replace_file_durably(store_.directory("revisions").get(), harness.digest + ".jsonl",
+    store_.access().replace_file_durably(store_.directory("revisions").get(), harness.digest + ".jsonl",
                          harness.folder.to_text());
   Value made = Object{{"format", kRegistryFormat},     {"digest", harness.digest},
                       {"name", harness.agent["name"]}, {"path", path},
                       {"grants", Value::list(grants)}, {"by", by},
                       {"bounded", is_bounded_},        {"time", utc_text(now_nanoseconds())}};
-  const Fd directory = open_at(store_.directory("approvals").get(), ".", O_RDONLY);
-  store::lock_or_give_up(directory.get(), LOCK_EX, "another change of harnesses");
-  replace_file_durably(directory.get(), harness.digest + ".json", to_json(made));
+  const Fd directory = lock_directory("approvals");
+  store_.access().replace_file_durably(directory.get(), harness.digest + ".json", to_json(made));
   // Or withdrawing this one would bring an older one back.
   for (Value older : approvals()) {
     if (older["name"].text() != made["name"].text() || older["digest"].text() == harness.digest ||
         has_mark(older, "superseded"))
       continue;
     older.set("superseded", true);
-    replace_file_durably(directory.get(), older["digest"].text() + ".json", to_json(older));
+    store_.access().replace_file_durably(directory.get(), older["digest"].text() + ".json", to_json(older));
   }
   return made;
 }
@@ -106,10 +110,9 @@ bool Registry::is_the_operators(const std::string& name) const {
 }
 
 void Registry::withdraw(const std::string& digest) const {
-  const Fd directory = open_at(store_.directory("approvals").get(), ".", O_RDONLY);
-  store::lock_or_give_up(directory.get(), LOCK_EX, "another change of harnesses");
-  remove_tree(directory.get(), digest + ".json");
-  sync_directory(directory.get());
+  const Fd directory = lock_directory("approvals");
+  store_.access().remove_tree(directory.get(), digest + ".json");
+  check(fsync(directory.get()), "sync the approvals");
 }
 
 std::map<std::string, std::string> Registry::current() const {

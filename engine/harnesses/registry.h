@@ -10,7 +10,7 @@ namespace stockade::engine {
 class Registry {
  public:
   explicit Registry(const Context& context)
-      : store_(context.home.state), is_bounded_(context.keeper) {}
+      : store_(context.store()), is_bounded_(context.keeper) {}
 
   // Returns what describes it. One that is there already stays as it is.
   Value save(const policies::Harness& harness, const std::string& by) const;
@@ -38,7 +38,8 @@ class Registry {
   std::map<std::string, std::string> current() const;
 
  private:
-  Value entry(const char* kind, const std::string& digest) const;
+  Fd lock_directory(const char* kind) const;
+ Value entry(const char* kind, const std::string& digest) const;
   Value::Array listed(const char* kind) const;
 
   store::Store store_;

@@ -7,7 +7,6 @@
 #include "base/os/fd.h"
 #include "base/os/tree.h"
 #include "base/path.h"
-#include "engine/policy/lints.h"
 #include "engine/run/network_setup.h"
 #include "policies/config.h"
 #include "policies/syntax.h"
@@ -53,7 +52,7 @@ std::string name_for(const std::string& path) {
   }
 }
 
-void check_room(const Starter& starter, const Caller& caller) {
+void refuse_existing_files(const Starter& starter, const Caller& caller) {
   const AsCaller as_caller(caller);
   for (const auto& [name, file] : starter.folder.files) {
     if (status_at(AT_FDCWD, join_path(starter.path, name)))
@@ -64,18 +63,21 @@ void check_room(const Starter& starter, const Caller& caller) {
 }  // namespace
 
 Starter Starter::of(const cli::Invocation& invocation, const Context& context) {
+  return plan_starter(context, {invocation.operands.empty() ? "harness" : invocation.operands[0], invocation.value("--provider"), invocation.value("--model")});
+}
+
+Starter plan_starter(const Context& context, const InitRequest& request) {
   const std::string path =
-      context.caller.expand(invocation.operands.empty() ? "harness" : invocation.operands[0]);
-  const policies::Config config = policies::Config::load(context.home.config);
+      context.caller.expand(request.folder.value_or("harness"));
+  const policies::Config config = policies::Config::load(context.home.config, *context.broker);
   const std::string provider =
-      invocation.value("--provider")
-          .value_or(config.providers.empty() ? "openai" : config.providers.begin()->first);
+      request.provider.value_or(config.providers.empty() ? "openai" : config.providers.begin()->first);
   const auto known = config.providers.find(provider);
   if (known == config.providers.end() && !policies::Provider::built_in(provider))
-    warn_of({undefined_provider(provider, config)});
+    context.warn(undefined_provider(provider, config).at("warning"));
   const bool has_models = known != config.providers.end() && !known->second.models.empty();
   const std::string model =
-      invocation.value("--model").value_or(has_models ? known->second.models.begin()->first
+      request.model.value_or(has_models ? known->second.models.begin()->first
                                            : provider == "anthropic" ? "claude-sonnet-5-5"
                                                                      : "gpt-5.4-mini");
   const std::string agent = format(kAgentText, policies::to_toml(name_for(path)),
@@ -87,12 +89,18 @@ Starter Starter::of(const cli::Invocation& invocation, const Context& context) {
                     {"acceptance.toml", {kAcceptanceText}}}},
                   provider,
                   model};
-  check_room(starter, context.caller);
+  refuse_existing_files(starter, context.caller);
+  return starter;
+}
+
+Starter init_harness(const Context& context, const InitRequest& request) {
+  Starter starter = plan_starter(context, request);
+  starter.write(context.caller);
   return starter;
 }
 
 void Starter::write(const Caller& caller) const {
-  check_room(*this, caller);
+  refuse_existing_files(*this, caller);
   const AsCaller as_caller(caller);
   make_directories(path, 0777);
   for (const auto& [name, file] : folder.files)

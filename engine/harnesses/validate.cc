@@ -6,9 +6,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "cli/commands/harness_actions.h"
 #include "engine/harnesses/approvals.h"
-#include "engine/harnesses/starter.h"
 #include "engine/policy/lints.h"
 #include "engine/policy/resolve.h"
 #include "engine/run/harness_plan.h"
@@ -75,37 +73,6 @@ int examine_harness(const cli::Invocation& invocation, const Context& context, b
   for (const std::string& line :
        report["runnable"].flag() ? std::vector<std::string>() : report["asks"].texts())
     print(format("  {}\n", printable(line)));
-  return 0;
-}
-
-int command::init(const cli::Invocation& invocation, const Context& context) {
-  if (invocation.has("--describe")) return cli::command::lab(invocation, context);
-  if (invocation.has("--cost") || invocation.has("--confinement"))
-    throw Error("--cost and --confinement are for --describe", "leave them off");
-  const Starter starter = Starter::of(invocation, context);
-  starter.write(context.caller);
-  const std::string& path = starter.path;
-  if (invocation.json) print(to_indented_json(Object{{"path", path}}));
-  if (!invocation.quiet)
-    tell(format("made {0}; edit it, then from a project: stockade run {0} --input TEXT",
-                shell_quoted(path)));
-  return 0;
-}
-
-int command::send(const cli::Invocation& invocation, const Context& context) {
-  constexpr size_t kLongest = 32 << 10;
-  std::string text(policies::plain_text(invocation.operands[1], "the message"));
-  if (trim(text).empty() || text.size() > kLongest)
-    throw Error("the message is empty, or longer than 32KiB",
-                "put long text in a file, with stockade cp");
-  const Tasks tasks(context);
-  const store::TaskRecord record = tasks.find(invocation.operands[0]);
-  if (const store::Definition task = record.definition(); !task.harness.is_null())
-    text = redacted(text, task.harness["agent"], task.workspace_source, context.caller);
-  const std::unique_ptr<Channel> channel = tasks.reach(record);
-  channel->send(protocol::request::kSend, {{"text", text}});
-  channel->expect(protocol::reply::kSettled);
-  if (invocation.json) print(to_indented_json(Object{{"id", record.id()}, {"sent", true}}));
   return 0;
 }
 

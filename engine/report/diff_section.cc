@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
-#include "base/os/links.h"
 #include "base/text.h"
 #include "engine/workspace/patch.h"
 #include "engine/workspace/protection.h"
+#include "engine/workspace/change_list.h"
 
 namespace stockade::engine {
 namespace {
@@ -39,13 +40,12 @@ bool is_binary_data(const store::View& view, const std::optional<store::Node>& n
 
 // The smallest files get the room first, so that a large one cannot push the others off the page.
 std::string patch_for_page(const Review& review) {
-  const store::Definition& definition = review.definition();
+  
   std::vector<std::pair<uint64_t, const Review::Item*>> texts;
   std::string left_out;
   for (const Review::Item& item : review.items()) {
     if (!item.is_chosen || !Protection::repository_of_data(item.path).empty()) continue;
-    const store::View host({}, open_real_directory(definition.roots.at(item.change.root).source),
-                           {}, definition.caller, false);
+    const store::View& host = review.host_view(item.change);
     const std::optional<store::Node> old = host.find(item.change.path);
     const store::View& task = review.view(item.change);
     if (item.change.wanted.exists() ? is_binary_data(task, task.find(item.change.path))
@@ -71,16 +71,16 @@ std::string patch_for_page(const Review& review) {
   }
   if (shown.empty()) return left_out;
   return left_out + " \n" +
-         as_patch(review, {[&](const Review::Item& item) { return shown.contains(&item); }, true});
+         patch_of(review, {[&](const Review::Item& item) { return shown.contains(&item); }, true});
 }
 
 }  // namespace
 
-Html diff_of(const Tasks& tasks, const store::TaskRecord& record) {
+Html diff_of(const Context& context, const store::TaskRecord& record) {
   std::string text;
   try {
-    const Review review(tasks, record, {});
-    text = as_summary(review);
+    const Review review(context, record, {});
+    text = summary_of(ChangeList::of(review));
     text += patch_for_page(review);
   } catch (const Error& error) {
     text += format("There is no patch: {}\n", error.what());

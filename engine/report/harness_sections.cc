@@ -49,7 +49,7 @@ Html definition_of(const Trail& trail, const store::TaskRecord& record) {
   }
   size_t count = 0;
   for (const auto& [path, file] :
-       Folder::from_text(read_file(record.fd(), store::kHarnessSnapshot, 2 * Folder::kMostBytes))
+       Folder::from_text(record.read( store::kHarnessSnapshot, 2 * Folder::kMostBytes))
            .files) {
     if (++count > kMostFiles)
       return all += Html::of("<p class=warn>The other files are in stockade export.</p>");

@@ -1,20 +1,15 @@
-// stockade report: one page, with no script and nothing to fetch.
+#include "engine/report/report.h"
 
 #include <algorithm>
 #include "base/clock.h"
-#include "base/console.h"
 #include "base/json.h"
-#include "base/os/broker_client.h"
 #include "base/text.h"
-#include "cli/commands/review_actions.h"
 #include "engine/audit/finding_text.h"
-#include "cli/review/audit_overview.h"
 #include "engine/report/harness_sections.h"
 #include "engine/report/diff_section.h"
 #include "engine/report/figures.h"
-#include "engine/tasks/evidence.h"
-#include "protocol/broker.h"
 #include "store/journal/verify.h"
+#include "engine/tasks/tasks.h"
 
 namespace stockade::engine {
 namespace {
@@ -136,7 +131,7 @@ Html timeline_of(const Trail& trail) {
   std::vector<Html> rows(entries.size());
   for (size_t index = 0; index < std::min(entries.size(), kMostRows); ++index) {
     const auto [time, finding, text] = entries[index];
-    const std::string subcommand = !finding                               ? "task"
+    const std::string verb = !finding                               ? "task"
                                    : finding->kind != Kind::kFile         ? verb_of(*finding)
                                    : finding->access & store::use::kWrite ? "wrote"
                                                                           : "deleted";
@@ -146,7 +141,7 @@ Html timeline_of(const Trail& trail) {
                                                                                          : "";
     rows[index] =
         Html::of("<p><small>{}</small>  {}{}</p>", format("{:>11}", seconds_text(time - began)),
-                 tinted(tint, format("{:<10}", subcommand)),
+                 tinted(tint, format("{:<10}", verb)),
                  cut(finding ? description_of(*finding) : *text));
   }
   return listed(std::move(rows));
@@ -154,10 +149,8 @@ Html timeline_of(const Trail& trail) {
 
 Html seal_of(const Trail& trail, const store::TaskRecord& record, const Context& context) {
   if (!store::has_ended(trail.result().status)) return tinted("warn", "none yet: the task is live");
-  const std::string key =
-      deputy() ? deputy()->ask(protocol::to_monitor::kPublicKey, {}, {}).body["key"].text()
-               : store::SigningKey(context.home.state).public_key();
-  const store::Verdict verdict = store::verify_task(record.fd(), record.id(), key);
+  const std::string key = context.broker->public_key(context.home.state);
+  const store::Verdict verdict = store::verify_task(record, key);
   if (!verdict.problems.empty()) return tinted("bad", "NOT whole: " + join(verdict.problems, "; "));
   return Html::of("{} <small>{} events, key <span title='{}'>{}</span></small>",
                   tinted("good", "whole and sealed"), std::to_string(verdict.events), key,
@@ -210,21 +203,14 @@ Html page_of(const Trail& trail, const Html& seal, const Html& diff, const Html&
 
 }  // namespace
 
-int command::report(const cli::Invocation& invocation, const Context& context) {
+ReportResult report_task(const Context& context, const ReportRequest& request) {
   const Tasks tasks(context);
-  const store::TaskRecord record = tasks.find(invocation.operands[0]);
+  const store::TaskRecord record = tasks.find(request.task);
   tasks.state_of(record);
-  const Trail trail(record, nullptr, invocation.has("--no-definition"));
-  const Html page =
-      page_of(trail, seal_of(trail, record, context), diff_of(tasks, record),
-              trail.definition().harness.is_null() || invocation.has("--no-definition")
-                  ? Html()
-                  : definition_of(trail, record));
-  const Fd file = open_output(invocation, context);
-  write_all(file.get(), whole_page(page));
-  if (invocation.json && invocation.value("--output").value_or("-") != "-")
-    print(to_indented_json(Object{{"id", record.id()}, {"output", invocation.value("--output")}}));
-  return 0;
+  const Trail trail(record, nullptr, request.omits_definition);
+  const bool has_definition = !trail.definition().harness.is_null() && !request.omits_definition;
+  return {record.id(), whole_page(page_of(trail, seal_of(trail, record, context), diff_of(context, record),
+                                          has_definition ? definition_of(trail, record) : Html()))};
 }
 
 }  // namespace stockade::engine

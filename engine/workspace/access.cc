@@ -8,15 +8,27 @@
 
 #include <cstring>
 #include <map>
+#include <csignal>
 
 #include "base/text.h"
+#include "protocol/message.h"
 
 namespace stockade::engine {
 namespace {
 
 constexpr const char* kAccessAcl = "system.posix_acl_access";
 constexpr const char* kDefaultAcl = "system.posix_acl_default";
-constexpr std::string_view kCopyAccess = "copy_access";
+
+// The request to the copier's child process, and its reply.
+struct CopyAccess {
+  static constexpr std::string_view kType = "copy_access";
+  protocol::AttachedFd model;
+  protocol::AttachedFd target;
+  mode_t mode;
+};
+struct AccessCopied {
+  static constexpr std::string_view kType = "access_copied";
+};
 
 std::optional<std::string> attribute_of(const std::string& path, const char* name) {
   static std::string value(XATTR_SIZE_MAX, '\0');
@@ -123,11 +135,10 @@ AccessCopier::AccessCopier(const Caller& caller) {
     close_all_but(ends.second.get());
     Channel parent(std::move(ends.second));
     const AsCaller as_caller(caller);
-    while (const std::optional<Message> request = parent.receive()) {
+    while (const auto request = protocol::receive<CopyAccess>(parent)) {
       try {
-        copy_access(request->fds.at(0).get(), request->fds.at(1).get(),
-                    request->body["mode"].as<mode_t>());
-        parent.send(kCopyAccess);
+        copy_access(request->model.get(), request->target.get(), request->mode);
+        protocol::send(parent, AccessCopied{});
       } catch (const Error& error) {
         parent.send_failure(error);
       }
@@ -138,8 +149,8 @@ AccessCopier::AccessCopier(const Caller& caller) {
 }
 
 void AccessCopier::copy(int model, int target, mode_t mode) {
-  channel_->send(kCopyAccess, {{"mode", mode}}, {model, target});
-  channel_->expect(kCopyAccess);
+  protocol::send(*channel_, CopyAccess{model, target, mode});
+protocol::expect<AccessCopied>(*channel_);
 }
 
 }  // namespace stockade::engine

@@ -1,11 +1,51 @@
 #pragma once
 
-#include "engine/workspace/review.h"
+#include <string>
+#include <vector>
 
+#include "base/value.h"
+#include "engine/context.h"
+#include "engine/workspace/change_list.h"
+#include "engine/workspace/conflicts.h"
+
+// The operations that bring an ended task's work to the host. Both throw if the task has not ended,
+// or if its workspace was a folder of an image.
 namespace stockade::engine {
 
-// Applies all that an ended task changed, less what is held back, and says so on stderr. False if
-// there were conflicts.
+struct ApplyRequest {
+  std::string task;
+  Selection selection;
+  bool is_dry_run = false;  // Look for conflicts, and write nothing.
+};
+
+struct ApplyResult {
+  bool is_applied = false;  // False after a dry run, or if there are conflicts.
+  std::vector<Conflict> conflicts;
+  ChangeList changes;
+
+  Value to_value() const;
+};
+
+// Writes the selected changes to the host: all of them or, if any has a conflict, none.
+ApplyResult apply_changes(const Context& context, const ApplyRequest& request);
+
+struct BranchRequest {
+  std::string task;
+  std::string branch;
+  bool is_dry_run = false;
+};
+
+struct BranchResult {
+  std::string branch;
+  bool has_commits = false;  // If the task made no commit, no branch is made.
+  bool is_applied = false;
+
+  Value to_value() const { return Object{{"applied", is_applied}, {"branch", branch}}; }
+};
+
+// Takes the task's commits as a new branch of the host's repository. The working tree is untouched.
+BranchResult apply_as_branch(const Context& context, const BranchRequest& request);
+
 bool apply_after_run(const Context& context, const std::string& id, bool quiet);
 
 }  // namespace stockade::engine

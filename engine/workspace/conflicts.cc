@@ -3,12 +3,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "base/clock.h"
-#include "base/os/links.h"
 #include "base/path.h"
 #include "store/files/baseline.h"
 #include "store/files/git_head.h"
+#include "base/text.h"
 
 namespace stockade::engine {
 namespace {
@@ -21,10 +23,7 @@ class Checker {
       : review_(review),
         purpose_(purpose),
         caller_(review.definition().caller),
-        baseline_(review.layers()) {
-    for (const store::CopiedRoot& root : review.definition().roots) {
-      hosts_.emplace_back(Fd(), open_real_directory(root.source), HiddenPaths(), caller_, false);
-    }
+        baseline_(review.layers(), *review.context().broker) {
     for (const Item& item : review.items()) {
       listed_.insert(item.path);
       if (item.is_chosen) chosen_[item.path] = &item;
@@ -34,7 +33,7 @@ class Checker {
   Comparison run() {
     for (const Item& item : review_.items()) {
       if (!item.is_chosen) continue;
-      const store::View& host = hosts_.at(item.change.root);
+      const store::View& host = review_.host_view(item.change);
       const std::optional<store::Node> present = host.find(item.change.path);
       if (is_already_so(item.change, host, present)) continue;
       const std::string reason = objection(item, host, present);
@@ -128,7 +127,7 @@ class Checker {
     if (base_name(index) != "index" || item.group.empty()) return false;
     const std::string own = store::find_git_directories(definition.workspace_source).own;
     const auto has_moved = [&](const char* name) {
-      const std::optional<struct stat> status = status_at(AT_FDCWD, join_path(own, name));
+      const std::optional<struct stat> status = review_.context().broker->status_at(AT_FDCWD, join_path(own, name));
       return !status || nanoseconds_of(status->st_ctim) > definition.began;
     };
     return parent_path(index) == own && !has_moved("HEAD") && !has_moved("logs/HEAD") &&
@@ -148,13 +147,22 @@ class Checker {
   Purpose purpose_;
   const Caller& caller_;
   store::Baseline baseline_;
-  std::vector<store::View> hosts_;
+  
   std::map<std::string, const Item*> chosen_;
   std::set<std::string> listed_;
   Comparison comparison_;
 };
 
 }  // namespace
+
+Error conflict_error(const std::vector<Conflict>& conflicts) {
+  constexpr size_t kLongest = 16 << 10;
+  std::string cause;
+  for (const Conflict& conflict : conflicts) {
+    if (cause.size() < kLongest) cause += printable(conflict.text()) + "; ";
+  }
+  return {ErrorKind::kConflict, cause + "nothing was written", std::string(kConflictCure)};
+}
 
 Comparison compare_with_host(const Review& review, Purpose purpose) {
   return Checker(review, purpose).run();

@@ -1,28 +1,42 @@
 #pragma once
 
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "base/error.h"
 #include "engine/workspace/review.h"
 
 namespace stockade::engine {
 
+// A change that cannot be written, most often because that would lose work done on the host.
 struct Conflict {
   std::string path;
   std::string reason;
+
+  std::string text() const { return format("conflict: {}: {}", path, reason); }
 };
 
-// The chosen changes, held against the host as it is now.
+inline constexpr std::string_view kConflictCure =
+    "name the other paths, and take these with stockade cp to merge by hand";
+// Returns one error of kind kConflict that names every conflict.
+Error conflict_error(const std::vector<Conflict>& conflicts);
+
+// A review's chosen changes, compared with the host as it is now.
 struct Comparison {
   struct Pending {
     const Review::Item* item;
-    std::optional<struct stat> present;  // What it will replace or remove.
+    std::optional<struct stat> present;  // The host's file that the change will replace or remove.
   };
-  std::vector<Pending> pending;  // Less those that the host has already.
+  std::vector<Pending> pending;  // Leaves out the changes that the host has already.
   std::vector<Conflict> conflicts;
 };
 
-// A patch writes nothing, so it needs no writable directory.
+// A patch writes nothing, so for a patch a directory that is not writable is no conflict.
 enum class Purpose : uint8_t { kApply, kPatch };
 Comparison compare_with_host(const Review& review, Purpose purpose = Purpose::kApply);
 

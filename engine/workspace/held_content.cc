@@ -6,7 +6,6 @@
 #include <array>
 #include <span>
 
-#include "base/os/links.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "engine/workspace/protection.h"
@@ -150,19 +149,13 @@ struct HostFile {
 
 // The host's files and links at the chosen changes that pass `test`.
 std::vector<HostFile> host_files_at(const Review& review, bool (*test)(const store::Change&)) {
-  const store::Definition& definition = review.definition();
-  std::vector<store::View> hosts;
-  hosts.reserve(definition.roots.size());
-  for (const store::CopiedRoot& root : definition.roots)
-    hosts.emplace_back(Fd(), open_real_directory(root.source), HiddenPaths(), definition.caller,
-                       false);
   std::vector<HostFile> deletions;
   for (size_t index = 0; index < review.items().size(); ++index) {
     const Review::Item& item = review.items()[index];
     const store::Change& change = item.change;
     if (!item.is_chosen || !test(change) || !Protection::repository_of_data(item.path).empty())
       continue;
-    const store::View& host = hosts.at(change.root);
+    const store::View& host = review.host_view(change);
     const std::optional<store::Node> node = host.find(change.path);
     if (!node || !(node->is_file() || node->is_link())) continue;
     deletions.push_back({index, item.path, digest_if_readable(host, node),

@@ -7,24 +7,18 @@
 
 namespace stockade::engine {
 
-// Whether it is chosen, and more than a directory that comes or goes with its contents.
-bool is_listed(const Review::Item& item);
-// The chosen changes, a line each, with git's own data as one; then what is held back.
-std::string as_summary(const Review& review);
-// The members "changes" and "held_back".
-Object as_json(const Review& review);
-std::string held_back_line(const Review::Group& group);
-
 struct PatchOptions {
-  std::function<bool(const Review::Item&)> includes;  // Empty for every chosen change.
-  bool is_all_text = false;                           // For reading: no file is encoded as binary.
+  std::function<bool(const Review::Item&)> includes;  // If null, every chosen change is included.
+  bool is_all_text = false;  // The patch is for reading, so no file is encoded as binary.
 };
 
-// For `git apply`. It is without git's own data, and without empty directories, which a patch
-// cannot hold.
-std::string as_patch(const Review& review, const PatchOptions& options = {});
+// Returns the chosen changes as a patch for `git apply`, against the host's files as they are now.
+// The patch leaves out git's own data, and empty directories, which a patch cannot hold.
+std::string patch_of(const Review& review, const PatchOptions& options = {});
 
-// Makes a branch in the host's repository at the task's HEAD. False if it made no commit.
-bool take_commits(const Review& review, const std::string& branch, bool is_dry_run);
+// Copies a file or a link to `path` beneath the directory `top`, with the caller's rights, and makes
+// the directories on the way. Does nothing for any other kind of node.
+void copy_out(const store::View& view, const store::Node& node, const std::string& top,
+              const std::string& path, const Caller& caller);
 
 }  // namespace stockade::engine

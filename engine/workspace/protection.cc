@@ -66,8 +66,8 @@ bool is_link_on_host(const std::string& path) {
 }  // namespace
 
 Protection::Protection(std::string workspace, const std::set<std::string>& patterns,
-                       const std::set<std::string>& changed, const HostGit* git)
-    : workspace_(std::move(workspace)), patterns_(patterns), changed_(changed), git_(git) {
+                       const std::set<std::string>& changed, const HostGit* git, const FileAccess& access)
+    : workspace_(std::move(workspace)), patterns_(patterns), changed_(changed), git_(git), access_(access) {
   look_for_aliases("");
 }
 
@@ -94,13 +94,13 @@ bool Protection::covers(const std::string& path, bool is_directory) {
   // Git takes any directory with a HEAD for a bare repository.
   const std::string head = join_path(parent_path(path), "HEAD");
   return (name == "config" || name == "hooks" || name == "commondir") &&
-         (changed_.contains(head) || status_at(AT_FDCWD, join_path(workspace_, head)));
+         (changed_.contains(head) || access_.status_at(AT_FDCWD, join_path(workspace_, head)));
 }
 
 void Protection::look_for_aliases(const std::string& directory) {
   const std::string host = join_path(workspace_, directory);
   if (!searched_.insert(directory).second ||
-      !open_if_present(AT_FDCWD, host, O_PATH | O_DIRECTORY | O_NOFOLLOW))
+      !access_.open_if_present(AT_FDCWD, host, O_PATH | O_DIRECTORY | O_NOFOLLOW))
     return;
   const auto add_links_in = [&](const std::string& path) {
     add_alias(path, 0);
@@ -111,7 +111,7 @@ void Protection::look_for_aliases(const std::string& directory) {
   for (const std::string_view name : kProtectedNames) {
     if (is_link_on_host(join_path(host, name))) add_alias(join_path(host, name), 0);
   }
-  const bool has_repository = status_at(AT_FDCWD, join_path(host, ".git")).has_value();
+  const bool has_repository = access_.status_at(AT_FDCWD, join_path(host, ".git")).has_value();
   if (has_repository) {
     add_links_in(join_path(host, ".git/hooks"));
     add_alias(join_path(host, ".git/config"), 0);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/git/host_git.h"
+#include "base/os/file_access.h"
 
 namespace stockade::engine {
 
@@ -14,7 +15,7 @@ class Protection {
  public:
   // `git` is null for a workspace that is not on the host.
   Protection(std::string workspace, const std::set<std::string>& patterns,
-             const std::set<std::string>& changed, const HostGit* git);
+             const std::set<std::string>& changed, const HostGit* git, const FileAccess& access);
 
   // Whether a directory or file is protected, and with it all that it holds.
   bool covers(const std::string& path, bool is_directory);
@@ -30,6 +31,7 @@ class Protection {
   const std::set<std::string>& patterns_;
   const std::set<std::string>& changed_;
   const HostGit* git_;
+ const FileAccess& access_;
   std::set<std::string> searched_;
   std::set<std::string> aliases_;  // Where links and git's settings lead from protected paths.
   std::set<std::string> on_way_to_aliases_;

@@ -117,24 +117,23 @@ std::string digest_if_readable(const store::View& host, const std::optional<stor
   }
 }
 
-Selection Selection::from(const cli::Invocation& invocation) {
-  return {{invocation.operands.begin() + 1, invocation.operands.end()},
-          invocation.has("--ignored"),
-          invocation.has("--protected")};
+Error tampering_error(const Review::Item& item) {
+  return Error(format("{} is no longer what the task left", item.path), "see stockade verify");
 }
 
-Review::Review(const Tasks& tasks, const store::TaskRecord& record, const Selection& selection)
-    : still_(tasks.hold_still(record)),
+Review::Review(const Context& context, const store::TaskRecord& record, const Selection& selection)
+    : context_(context), still_(Tasks(context).hold_still(record)),
       definition_(record.definition()),
       selection_(selection),
       files_(file_policy_of(definition_)),
       git_(definition_.caller, files_) {
-  unlock_task_files();
+  const Broker& broker = *context.broker;
+ broker.unlock_task_files();
   const int layers = still_.layers.get();
   for (const store::CopiedRoot& root : definition_.roots)
-    views_.push_back(store::view_of(definition_, root, layers));
+    views_.push_back(store::view_of(definition_, root, layers, broker));
   for (store::Change& change :
-       still_.is_live ? store::list_changes(definition_, layers) : record.changes()) {
+       still_.is_live ? store::list_changes(definition_, layers, broker) : record.changes()) {
     const store::CopiedRoot& root = definition_.roots.at(change.root);
     std::string path = join_path(
         root.is_repository ? ".git"
@@ -143,8 +142,8 @@ Review::Review(const Tasks& tasks, const store::TaskRecord& record, const Select
     items_.push_back({std::move(change), std::move(path)});
   }
   if (!items_.empty()) classify();
-  find_named_paths(selection);
-  choose(selection);
+  find_named_paths();
+choose();
   choose_backups();
   keep_sources_of_held_content();
 }
@@ -154,7 +153,7 @@ void Review::classify() {
   for (const Item& item : items_) changed.insert(item.path);
   const std::set<std::string> patterns = protect_patterns(files_, definition_);
   Protection protection(definition_.workspace_source, patterns, changed,
-                        definition_.has_image_folder() ? nullptr : &git_);
+                        definition_.has_image_folder() ? nullptr : &git_, *context_.broker);
   Ignores ignores(*this);
   Topmost protected_top([&](const std::string& path, bool is_directory) {
     return protection.covers(path, is_directory);
@@ -180,11 +179,11 @@ void Review::classify() {
       item.group = item.path;
     }
   }
-  spare_tracked_files();
+  unignore_tracked_files();
 }
 
 // Git does not ignore a file that it tracks, whatever the patterns say.
-void Review::spare_tracked_files() {
+void Review::unignore_tracked_files() {
   const auto is_in_doubt = [](const Item& item) {
     return !item.ignored_under.empty() && item.change.found.exists();
   };
@@ -201,8 +200,8 @@ void Review::spare_tracked_files() {
   }
 }
 
-void Review::find_named_paths(const Selection& selection) {
-  for (const std::string& given : selection.paths) {
+void Review::find_named_paths() {
+  for (const std::string& given : selection_.paths) {
     const std::string normal = normal_path(given);
     const std::string path =
         normal == "." ? "" : path_within(normal, definition_.workspace_source).value_or(normal);
@@ -217,18 +216,18 @@ void Review::find_named_paths(const Selection& selection) {
   }
 }
 
-void Review::choose(const Selection& selection) {
+void Review::choose() {
   std::map<std::string, Item*> new_directories;
   for (Item& item : items_) {
-    item.is_asked_for = item.is_asked_for || selection.paths.empty();
-    if (item.hold == Hold::kProtected && selection.with_protected) {
+    item.is_asked_for = item.is_asked_for || selection_.paths.empty();
+    if (item.hold == Hold::kProtected && selection_.with_protected) {
       item.hold = Hold::kNone;
       item.group.clear();
     }
     // What is protected is said to be, unless it is lost among the ignored anyway.
     const bool is_flagged =
         item.hold != Hold::kNone && item.group.size() <= item.ignored_under.size();
-    if (!item.ignored_under.empty() && !selection.with_ignored && item.hold < Hold::kHidden &&
+    if (!item.ignored_under.empty() && !selection_.with_ignored && item.hold < Hold::kHidden &&
         !is_flagged) {
       item.hold = Hold::kIgnored;
       item.group = item.ignored_under;
@@ -285,16 +284,16 @@ void Review::keep_sources_of_held_content() {
   }
 }
 
-std::vector<Review::Group> Review::held_back() const {
-  std::map<std::pair<std::string, Hold>, Group> found;
+std::vector<HeldGroup> Review::held_back() const {
+  std::map<std::pair<std::string, Hold>, HeldGroup> found;
   for (const Item& item : items_) {
     if (item.is_asked_for && item.hold != Hold::kNone && !item.change.is_implied) {
       const std::string& path = item.hold == Hold::kProtected ? item.path : item.group;
-      ++found.try_emplace({path, item.hold}, Group{path, item.hold, 0, item.held_in})
+      ++found.try_emplace({path, item.hold}, HeldGroup{path, item.hold, 0, item.held_in})
             .first->second.count;
     }
   }
-  std::vector<Group> groups;
+  std::vector<HeldGroup> groups;
   groups.reserve(found.size());
   for (auto& [key, group] : found) groups.push_back(std::move(group));
   return groups;
@@ -305,6 +304,12 @@ bool Review::leaves_nothing() const {
       items_, [](const Item& item) { return item.is_chosen || item.change.is_implied; });
 }
 
+const store::View& Review::host_view(const store::Change& change) const {
+  if (const auto open = host_views_.find(change.root); open != host_views_.end()) return open->second;
+  const store::CopiedRoot& root = definition_.roots.at(change.root);
+  return host_views_.emplace(change.root, store::host_view_of(definition_, root, *context_.broker)).first->second;
+}
+
 std::string Review::host_path_of(const store::Change& change) const {
   return join_path(definition_.roots.at(change.root).source, change.path);
 }
@@ -313,7 +318,7 @@ store::Node Review::content_of(const Item& item) const {
   std::optional<store::Node> node = view(item.change).find(item.change.path);
   if (node && store::Content::type_of(node->status.st_mode) == item.change.wanted.type)
     return std::move(*node);
-  throw Error(format("{} is no longer what the task left", item.path), "see stockade verify");
+ throw tampering_error(item);
 }
 
 std::string Review::read_as_left(const std::string& host_path) const {

@@ -1,88 +1,110 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
+#include <map>
 
+#include "engine/context.h"
 #include "engine/git/host_git.h"
 #include "engine/tasks/tasks.h"
+#include "store/files/changes.h"
+#include "store/files/view.h"
 
 namespace stockade::engine {
 
-// Why a change is not written unasked.
+// Why an apply holds a change back. No request releases kHidden or the reasons after it.
 enum class Hold : uint8_t {
   kNone,
-  kKept,  // A deletion of a file whose content may be in a path that is held back.
-  kIgnored,
-  kProtected,
-  kHidden,
-  kOversized,
+  kKept,       // The change deletes a file whose content may be in a path that is held back.
+  kIgnored,    // Git ignores the path.
+  kProtected,  // The path makes the host run code. See Protection.
+  kHidden,     // The policy hid the host's file at this path from the task.
+  kOversized,  // The path is too large or too deep to be read.
 };
 std::string_view hold_name(Hold hold);
 
+// Which of a task's changes the user asks for.
 struct Selection {
-  std::vector<std::string> paths;  // None means all.
+  std::vector<std::string> paths;  // With no paths, every change is asked for.
   bool with_ignored = false;
   bool with_protected = false;
-
-  static Selection from(const cli::Invocation& invocation);
 };
 
-// The digest of a host's file or link; empty if the caller may not read it.
+// The changes at or beneath one path that are held back for one reason.
+struct HeldGroup {
+  std::string path;
+  Hold hold;
+  size_t count;
+  std::string held_in;  // For Hold::kKept, the held path that may have the deleted file's content.
+};
+
+// Returns the digest of a host's file or link, or "" if the caller may not read it.
 std::string digest_if_readable(const store::View& host, const std::optional<store::Node>& node);
 
-// A task's change list, sorted into what apply would write and what it would hold back.
+// A task's changes, sorted into those that an apply would write and those that it would hold back.
+// The task's files cannot change while a Review lives: a running task is frozen, and an ended task
+// cannot be resumed or removed.
 class Review {
  public:
   struct Item {
     store::Change change;
     std::string path;  // Relative to the workspace. A worktree's repository is ".git".
     Hold hold = Hold::kNone;
-    std::string group;    // The directory that it is summed up under, if it is held or git's data.
-    std::string held_in;  // As in Group.
-    std::string ignored_under;  // The topmost path above it, or itself, that git ignores.
-    bool is_protected = false;  // Even if it is held as ignored.
-    bool is_chosen = false;
-    bool is_asked_for = false;  // By the selection's paths.
-    bool is_named = false;      // One of those paths is exactly its own.
-  };
-  struct Group {
-    std::string path;
-    Hold hold;
-    size_t count;
-    std::string held_in;  // For Hold::kKept, the path that may have its content.
+    std::string group;    // The path under which a held change, or git's own data, is counted.
+    std::string held_in;  // As in HeldGroup.
+    std::string ignored_under;  // The topmost ignored directory above `path`, or `path` itself.
+    bool is_protected = false;  // True even if `hold` is kIgnored.
+    bool is_chosen = false;     // An apply writes this change.
+    bool is_asked_for = false;  // The selection's paths cover `path`.
+    bool is_named = false;      // One of the selection's paths is exactly `path`.
   };
 
-  Review(const Tasks& tasks, const store::TaskRecord& record, const Selection& selection);
+  // Throws if the selection names a path at which the task changed nothing.
+  Review(const Context& context, const store::TaskRecord& record, const Selection& selection);
 
+  const Context& context() const { return context_; }
   const store::Definition& definition() const { return definition_; }
+  const Selection& selection() const { return selection_; }
   const HostGit& git() const { return git_; }
   int layers() const { return still_.layers.get(); }
+
   const std::vector<Item>& items() const { return items_; }
-  std::vector<Group> held_back() const;
-  const Selection& selection() const { return selection_; }
-  bool leaves_nothing() const;  // Every change is chosen.
+  std::vector<HeldGroup> held_back() const;
+  bool leaves_nothing() const;  // Whether every change is chosen.
+
+  // The copied directory that holds `change`, as the task left it.
   const store::View& view(const store::Change& change) const { return views_.at(change.root); }
+  // The same directory as it is on the host now, read with the caller's rights.
+  const store::View& host_view(const store::Change& change) const;
   std::string host_path_of(const store::Change& change) const;
-  // The node that a change wants. Throws if it is no longer what the list says.
+  // Returns the task's file for a change. Throws if the file's type differs from the change list.
   store::Node content_of(const Item& item) const;
-  // The text of a small file at a host path, as the task left it.
+  // Returns the text of a small file as the task left it, or "" if there is no such file.
   std::string read_as_left(const std::string& host_path) const;
 
  private:
   void classify();
-  void spare_tracked_files();
-  void find_named_paths(const Selection& selection);
-  void choose(const Selection& selection);
+  void unignore_tracked_files();
+  void find_named_paths();
+  void choose();
   void choose_backups();
   void keep_sources_of_held_content();
 
+  const Context& context_;
   StillLayers still_;
   store::Definition definition_;
   Selection selection_;
   policies::FilePolicy files_;
   HostGit git_;
   std::vector<store::View> views_;
+  mutable std::map<size_t, store::View> host_views_;  // By root. Each is opened on first use.
   std::vector<Item> items_;
 };
+
+// The error for a task's file that differs from what the change list recorded.
+Error tampering_error(const Review::Item& item);
 
 }  // namespace stockade::engine

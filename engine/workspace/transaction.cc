@@ -4,18 +4,12 @@
 
 #include <algorithm>
 #include <csignal>
+#include <set>
 
 #include "base/clock.h"
-#include "base/console.h"
-#include "base/json.h"
-#include "base/os/broker_client.h"
-#include "base/os/links.h"
 #include "engine/workspace/unfinished_apply.h"
 #include "engine/workspace/workspace_writer.h"
-#include "protocol/broker.h"
-#include "store/bounded_wait.h"
 #include "store/files/baseline.h"
-#include "store/files/copy_up.h"
 
 namespace stockade::engine {
 namespace {
@@ -49,24 +43,24 @@ class DeferredSignals {
 };
 
 // The lock is on the workspace itself, so other projects go on, and other state directories wait.
-Fd lock_workspace(const store::Definition& definition) {
+Fd lock_workspace(const store::Store& store, const store::Definition& definition) {
   if (definition.roots.empty()) return {};
   const AsCaller as_caller(definition.caller);
-  Fd workspace = open_real_directory(definition.workspace_source, O_RDONLY);
-  store::lock_or_give_up(workspace.get(), LOCK_EX,
+  Fd workspace = store.access().open_real_directory(definition.workspace_source, O_RDONLY);
+  store.lock_exclusively(workspace.get(),
                          "another apply to " + definition.workspace_source);
   return workspace;
 }
 
 class Transaction {
  public:
-  Transaction(const Review& review, const Comparison& comparison, const store::Store& store,
+  Transaction(const Review& review, const Comparison& comparison, 
               const store::TaskRecord& record, AccessCopier& copier)
       : review_(review),
-        store_(store),
+        context_(review.context()), store_(context_.store()),
         record_(record),
-        marker_(store, record.id()),
-        baseline_(review.layers()),
+        marker_(store_, record.id()),
+        baseline_(review.layers(), *context_.broker),
         writer_(review, comparison, record.id(), copier, [this] {
           if (signals_.has_arrived()) throw Error("the apply was interrupted", "run it again");
         }) {}
@@ -80,7 +74,7 @@ class Transaction {
     } catch (...) {
       const Error cause = current_error();
       undo();
-      if (signals_.has_arrived()) tell("the apply was interrupted, and nothing was written");
+      if (signals_.has_arrived()) context_.notify({"the apply was interrupted, and nothing was written"});
       throw cause.at("nothing was written");
     }
     try {
@@ -88,13 +82,14 @@ class Transaction {
     } catch (const Error& error) {
       throw unfinished(error);
     }
-    if (signals_.has_arrived()) tell("the apply had finished before it was interrupted");
+    if (signals_.has_arrived()) context_.notify({"the apply had finished before it was interrupted"});
     return {};
   }
 
  private:
   void write() {
-    keep_bytes_in_task();
+    // A directory that the task renamed still has its files on the host, which this apply deletes.
+context_.broker->copy_up_renamed_directories(record_);
     if (!marker_.was_set()) marker_.set(review_);
     writer_.stage();
     for (const WorkspaceWriter::Step& step : writer_.steps()) {
@@ -112,14 +107,6 @@ class Transaction {
     has_begun_ = true;
     check(syncfs(review_.layers()), "sync the task's files");
     writer_.commit();
-  }
-
-  void keep_bytes_in_task() const {
-    if (deputy()) {
-      deputy()->ask(protocol::to_monitor::kCopyUp, {{"id", record_.id()}}, {});
-    } else {
-      store::copy_up_renamed_directories(review_.definition(), review_.layers());
-    }
   }
 
   void note_replaceable(store::Baseline& baseline, const WorkspaceWriter::Step& step,
@@ -156,7 +143,7 @@ class Transaction {
       paths.push(path);
     }
     if (!paths.items().empty()) {
-      record_paths(paths);
+      context_.broker->record_apply(store_, record_, paths);
       baseline_.save(review_.layers());
     }
     if (review_.leaves_nothing() && (!paths.items().empty() || !record_.applied_at()))
@@ -172,25 +159,16 @@ class Transaction {
     });
   }
 
-  void record_paths(const Value& paths) const {
-    if (deputy()) {
-      deputy()->ask(protocol::to_monitor::kApplied, {{"id", record_.id()}},
-                    {sealed_file("paths", to_byte_json(paths)).get()});
-    } else {
-      record_.record_act(store::SigningKey(store_.path()), "apply",
-                         {{"caller", review_.definition().caller.uid}, {"paths", paths}});
-    }
-  }
-
   Error unfinished(const Error& error) const {
     Error placed = error.at(format("the apply of task {} is unfinished", record_.id()))
                        .with_cure("mend that, and apply again");
-    if (signals_.has_arrived()) tell(placed);
+    if (signals_.has_arrived()) context_.warn(placed);
     return placed;
   }
 
   const Review& review_;
-  const store::Store& store_;
+  const Context& context_;
+ const store::Store store_;
   const store::TaskRecord& record_;
   const DeferredSignals signals_;
   const ApplyMarker marker_;
@@ -201,12 +179,12 @@ class Transaction {
 
 }  // namespace
 
-std::vector<Conflict> apply_to_host(const Review& review, const store::Store& store,
+std::vector<Conflict> apply_to_host(const Review& review, 
                                     const store::TaskRecord& record, AccessCopier& copier) {
-  const Fd held = lock_workspace(review.definition());
+  const Fd held = lock_workspace(review.context().store(), review.definition());
   const Comparison comparison = compare_with_host(review);
   if (!comparison.conflicts.empty()) return comparison.conflicts;
-  return Transaction(review, comparison, store, record, copier).run();
+  return Transaction(review, comparison, record, copier).run();
 }
 
 }  // namespace stockade::engine

@@ -12,7 +12,7 @@ namespace stockade::engine {
 // task has all the bytes, and knows by digest what each path may hold.
 //
 // Returns the conflicts, if there are any; then nothing is written.
-std::vector<Conflict> apply_to_host(const Review& review, const store::Store& store,
+std::vector<Conflict> apply_to_host(const Review& review, 
                                     const store::TaskRecord& record, AccessCopier& copier);
 
 }  // namespace stockade::engine

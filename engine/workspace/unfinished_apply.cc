@@ -2,20 +2,18 @@
 
 #include <unistd.h>
 
-#include "base/console.h"
+#include <sys/file.h>
+
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "base/os/tree.h"
 
 namespace stockade::engine {
 namespace {
 
 constexpr const char* kMarkers = "applying";
 constexpr const char* kUnnamedMarker = "intent";  // Format 1 has this name too.
-
-Value marker_in(int directory, const std::string& name) {
-  return parse_byte_json(read_file(directory, name, SIZE_MAX));
-}
 
 // The command that chooses the same changes again.
 std::string command_for(const std::string& task_id, const Selection& selection) {
@@ -27,35 +25,37 @@ std::string command_for(const std::string& task_id, const Selection& selection) 
   return command;
 }
 
-void report_marker(const store::Store& store, int directory, const std::string& name) {
-  const Value marker = marker_in(directory, name);
+void report_marker(const Context& context, int directory, const std::string& name) {
+ const store::Store store = context.store();
+ const FileAccess& access = store.access();
+ const Value marker = parse_byte_json(access.read_file(directory, name, SIZE_MAX));
   const std::string id = name == kUnnamedMarker ? marker["task"].text() : name;
   const std::optional<store::TaskRecord> record = store.open_task(id);
-  if (!record || !record->is_whole()) return remove_tree(directory, name);
+  if (!record || !record->is_whole()) return access.remove_tree(directory, name);
   // An apply that is still running holds its task.
-  const Fd held = open_at(record->fd(), ".", O_RDONLY);
-  if (!lock(held.get(), LOCK_EX | LOCK_NB) || !status_at(directory, name)) return;
+  const Fd held = access.open_at(record->fd(), ".", O_RDONLY);
+  if (!lock(held.get(), LOCK_EX | LOCK_NB) || !access.status_at(directory, name)) return;
   lock(held.get(), LOCK_UN);
-  tell(format("an apply of task {} was cut short, and {} may have only some of its changes", id,
+  context.notify({format("an apply of task {} was cut short, and {} may have only some of its changes", id,
               record->definition().workspace_source),
        format("finish it with {}, or give it up with stockade rm --force {}",
-              marker["command"].is_null() ? command_for(id, {}) : marker["command"].text(), id));
+              marker["command"].is_null() ? command_for(id, {}) : marker["command"].text(), id)});
 }
 
 }  // namespace
 
 ApplyMarker::ApplyMarker(const store::Store& store, std::string task_id)
-    : directory_(store.directory(kMarkers)), task_id_(std::move(task_id)) {
-  if (status_at(directory_.get(), task_id_)) {
+    : access_(store.access()), directory_(store.directory(kMarkers)), task_id_(std::move(task_id)) {
+  if (access_.status_at(directory_.get(), task_id_)) {
     earlier_ = task_id_;
-  } else if (const auto text = read_if_present(directory_.get(), kUnnamedMarker, SIZE_MAX);
+  } else if (const auto text = access_.read_if_present(directory_.get(), kUnnamedMarker, SIZE_MAX);
              text && parse_byte_json(*text)["task"].text() == task_id_) {
     earlier_ = kUnnamedMarker;
   }
 }
 
 void ApplyMarker::set(const Review& review) const {
-  replace_file_durably(
+  access_.replace_file_durably(
       directory_.get(), task_id_,
       to_byte_json(
           Object{{"task", task_id_}, {"command", command_for(task_id_, review.selection())}}));
@@ -63,17 +63,17 @@ void ApplyMarker::set(const Review& review) const {
 
 void ApplyMarker::clear() const {
   const std::string& name = was_set() ? earlier_ : task_id_;
-  if (status_at(directory_.get(), name)) remove_tree(directory_.get(), name);
+  if (access_.status_at(directory_.get(), name)) access_.remove_tree(directory_.get(), name);
 }
 
-void report_unfinished_applies(const std::string& state) {
-  const Fd directory(open(join_path(state, kMarkers).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+void report_unfinished_applies(const Context& context) {
+  const Fd directory(open(join_path(context.home.state, kMarkers).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   if (!directory) return;
   for (const std::string& name : list_directory(directory.get())) {
     try {
-      if (!name.starts_with('.')) report_marker(store::Store(state), directory.get(), name);
+      if (!name.starts_with('.')) report_marker(context, directory.get(), name);
     } catch (const Error& error) {
-      if (error.code() != ENOENT) tell(error.at("warning: the unfinished apply of task " + name));
+      if (error.code() != ENOENT) context.warn(error.at("warning: the unfinished apply of task " + name));
     }
   }
 }

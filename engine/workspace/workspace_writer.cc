@@ -85,7 +85,7 @@ WorkspaceWriter::WorkspaceWriter(const Review& review, const Comparison& compari
       attempts_(review.definition().roots.size()) {
   const AsCaller as_caller(caller_);
   for (const store::CopiedRoot& root : review.definition().roots)
-    roots_.push_back(open_real_directory(root.source, O_RDONLY));
+    roots_.push_back(review.context().broker->open_real_directory(root.source, O_RDONLY));
   for (const auto& [item, present] : comparison.pending) steps_.push_back({item, present});
 }
 
@@ -134,14 +134,10 @@ void WorkspaceWriter::stage() {
 }
 
 void WorkspaceWriter::read_originals() {
-  std::vector<store::View> hosts;
-  hosts.reserve(roots_.size());
-  for (const Fd& root : roots_)
-    hosts.emplace_back(Fd(), duplicate(root.get()), HiddenPaths(), caller_, false);
   for (Step& step : steps_) {
     if (!step.present) continue;
     before_each_step_();
-    const store::View& host = hosts.at(step.change().root);
+    const store::View& host = review_.host_view(step.change());
     const mode_t mode = step.present->st_mode;
     const store::Content content{store::Content::type_of(mode), S_ISLNK(mode) ? 0 : mode & 0777,
                                  digest_if_readable(host, host.find(step.change().path))};
@@ -209,10 +205,10 @@ Fd WorkspaceWriter::open_source(const Step& step, std::optional<store::Node>& no
   };
   node = task.find(step.change().path);
   if (is_wanted()) return node->is_file() ? task.open_file(*node) : Fd();
-  const store::View host(duplicate(roots_.at(step.change().root).get()), caller_);
+  const store::View host(duplicate(roots_.at(step.change().root).get()), caller_, *review_.context().broker);
   node = host.find(join_path(staging_name_, staged_name(step)));
   if (is_wanted()) return node->is_file() ? host.open_file(*node) : Fd();
-  throw Error(format("{} is no longer what the task left", step.item->path), "see stockade verify");
+  throw tampering_error(*step.item);
 }
 
 void WorkspaceWriter::stage(Step& step) {
@@ -244,8 +240,7 @@ void WorkspaceWriter::stage(Step& step) {
     check(futimens(file.get(), times.data()), "date {}", step.item->path);
   }
   if (digest != wanted.digest)
-    throw Error(format("{} is no longer what the task left", step.item->path),
-                "see stockade verify");
+    throw tampering_error(*step.item);
   try {
     set_access(step);
   } catch (const Error& error) {

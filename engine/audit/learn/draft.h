@@ -11,7 +11,7 @@
 namespace stockade::engine {
 
 // A policy in the making. It begins as all that some runs had, and each step takes away from it.
-struct Lesson {
+struct PolicyDraft {
   const std::deque<Trail>& trails;
   const Caller& caller;
   policies::Policy policy;
@@ -22,8 +22,8 @@ struct Lesson {
   std::vector<const Finding*> findings(Finding::Kind kind) const;
 };
 
-void narrow_files(Lesson& lesson);
-void narrow_network(Lesson& lesson);
-void narrow_limits(Lesson& lesson);
+void narrow_files(PolicyDraft& draft);
+void narrow_network(PolicyDraft& draft);
+void narrow_limits(PolicyDraft& draft);
 
 }  // namespace stockade::engine

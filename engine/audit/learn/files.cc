@@ -36,21 +36,21 @@ bool lies_within(const std::string& path, const std::string& top) {
 
 class Narrower {
  public:
-  explicit Narrower(Lesson& lesson)
-      : caller_(lesson.caller), files_(lesson.policy.files), volumes_(lesson.volumes) {
+  explicit Narrower(PolicyDraft& draft)
+      : caller_(draft.caller), files_(draft.policy.files), volumes_(draft.volumes) {
     for (const auto* grants :
          {&files_.read, &files_.read_if_present, &files_.copy, &files_.write, &files_.volumes}) {
       for (const policies::PathGrant& grant : *grants) used_[target_of(grant)];
     }
-    workspace_ = lesson.trails.front().definition().workspace_target;
+    workspace_ = draft.trails.front().definition().workspace_target;
     if (!workspace_.empty()) used_[workspace_];
     const Caller inside{.home = caller_.home,
                         .directory = workspace_.empty() ? caller_.home : workspace_};
     add({.kind = Finding::Kind::kFile,
          .access = store::use::kRead,
-         .subject = inside.expand(lesson.policy.process.cwd)},
+         .subject = inside.expand(draft.policy.process.cwd)},
         workspace_);
-    for (const Trail& trail : lesson.trails) {
+    for (const Trail& trail : draft.trails) {
       unwatched_.merge(trail.unwatched());
       for (const Trail::Run& run : trail.runs()) saw_sockets_ = saw_sockets_ && run.holds_calls;
       for (const Finding& finding : trail.findings()) {
@@ -221,33 +221,33 @@ class Narrower {
 
 }  // namespace
 
-void narrow_files(Lesson& lesson) {
-  const bool is_known = std::ranges::all_of(lesson.trails, [](const Trail& trail) {
+void narrow_files(PolicyDraft& draft) {
+  const bool is_known = std::ranges::all_of(draft.trails, [](const Trail& trail) {
     return trail.has_files() && trail.losses().empty();
   });
   for (const char* key :
        {"files.read", "files.read_if_present", "files.write", "files.copy", "files.volumes"})
-    lesson.reasons[key] =
+    draft.reasons[key] =
         is_known
             ? "What was used. A path that was only looked at, and never opened, is not among them."
             : "As granted, since the audit does not have every file.";
   if (!is_known) return;
-  const AsCaller as_caller(lesson.caller);
-  Narrower narrower(lesson);
+  const AsCaller as_caller(draft.caller);
+  Narrower narrower(draft);
   narrower.narrow();
   for (const char* key : {"files.read", "files.read_if_present", "files.copy"}) {
     if (narrower.has_unobserved_grants())
-      lesson.reasons[key] += " A grant whose reads the audit lacks is as granted.";
+      draft.reasons[key] += " A grant whose reads the audit lacks is as granted.";
   }
-  const bool has_changes = std::ranges::any_of(lesson.trails, [](const Trail& trail) {
+  const bool has_changes = std::ranges::any_of(draft.trails, [](const Trail& trail) {
     return trail.changes() > 0 || !trail.definition().checks.empty();
   });
-  policies::WorkspaceMode& mode = lesson.policy.files.mode;
+  policies::WorkspaceMode& mode = draft.policy.files.mode;
   // In place there is no change list, which alone would show a change of mode.
   if (mode != policies::WorkspaceMode::kCopy || has_changes || narrower.has_changed_workspace())
     return;
   mode = policies::WorkspaceMode::kReadOnly;
-  lesson.reasons["files.mode"] = "Nothing in the workspace was written.";
+  draft.reasons["files.mode"] = "Nothing in the workspace was written.";
 }
 
 }  // namespace stockade::engine

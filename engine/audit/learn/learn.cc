@@ -1,16 +1,15 @@
-// stockade learn.
+#include "engine/audit/learn/learn.h"
+
+#include <sys/file.h>
 
 #include <algorithm>
-#include "base/console.h"
-#include "base/json.h"
 #include "base/os/links.h"
 #include "base/text.h"
-#include "cli/commands/review_actions.h"
 #include "engine/audit/learn/draft.h"
-#include "cli/review/audit_overview.h"
 #include "engine/tasks/tasks.h"
 #include "policies/document.h"
 #include "policies/syntax.h"
+#include "engine/audit/finding_text.h"
 
 namespace stockade::engine {
 namespace {
@@ -60,21 +59,21 @@ policies::Policy policy_of(const std::deque<Trail>& trails, const Caller& caller
 }
 
 // The task chose these names, so each stays within its comment.
-std::vector<std::string> suggestions_of(const Lesson& lesson) {
+std::vector<std::string> suggestions_of(const PolicyDraft& draft) {
   std::vector<std::string> lines;
   const auto add = [&](const std::string& line) {
     if (std::ranges::count(lines, line) == 0 && lines.size() <= kMostSuggestions)
       lines.push_back(line);
   };
-  for (const Finding* denial : lesson.findings(Kind::kDenied)) {
+  for (const Finding* denial : draft.findings(Kind::kDenied)) {
     const Value& details = denial->details;
     const std::string& cure = details["cure"].text();
     if (!details["routine"].flag())
       add(printable(format("{} {}: {}{}", details["kind"].text(), denial->subject,
                            details["rule"].text(), cure.empty() ? "" : format(" ({})", cure))));
   }
-  const AsCaller as_caller(lesson.caller);
-  for (const Finding* failure : lesson.findings(Kind::kFailed)) {
+  const AsCaller as_caller(draft.caller);
+  for (const Finding* failure : draft.findings(Kind::kFailed)) {
     const std::string& path = failure->subject;
     if (!path.starts_with("/proc") && !path.starts_with("/sys") && !real_path(path).empty())
       add(printable(format("path {}: {}, though the host has it (--read {})", path,
@@ -84,18 +83,18 @@ std::vector<std::string> suggestions_of(const Lesson& lesson) {
   return lines;
 }
 
-std::string as_text(const Lesson& lesson, const std::vector<std::string>& suggestions) {
+std::string as_text(const PolicyDraft& draft, const std::vector<std::string>& suggestions) {
   std::string text =
       "# The least that these runs needed. Review it: what they reached, the tasks chose.\n";
-  for (const Trail& trail : lesson.trails)
+  for (const Trail& trail : draft.trails)
     text +=
         format("#   {}: {}\n", trail.result().id, printable(trail.result().command.substr(0, 200)));
   const auto add_key = [&](const std::string& section, const Value::Member& member) {
-    const auto reason = lesson.reasons.find(section + member.key);
-    if (reason != lesson.reasons.end()) text += format("# {}\n", reason->second);
+    const auto reason = draft.reasons.find(section + member.key);
+    if (reason != draft.reasons.end()) text += format("# {}\n", reason->second);
     text += format("{} = {}\n", member.key, policies::to_toml(member.value));
   };
-  const Value document = policies::canonical_document(lesson.policy);
+  const Value document = policies::canonical_document(draft.policy);
   for (const Value::Member& member : document.members()) {
     if (!member.value.is<Object>()) {
       add_key("", member);
@@ -111,7 +110,7 @@ std::string as_text(const Lesson& lesson, const std::vector<std::string>& sugges
 
 }  // namespace
 
-std::vector<const Finding*> Lesson::findings(Finding::Kind kind) const {
+std::vector<const Finding*> PolicyDraft::findings(Finding::Kind kind) const {
   std::vector<const Finding*> all;
   for (const Trail& trail : trails) {
     for (const Finding& finding : trail.findings()) {
@@ -121,34 +120,35 @@ std::vector<const Finding*> Lesson::findings(Finding::Kind kind) const {
   return all;
 }
 
-int command::learn(const cli::Invocation& invocation, const Context& context) {
+Value LearnResult::to_value() const {
+  return Object{{"policy", policies::canonical_document(policy)},
+                {"digest", policies::policy_digest(policy)},
+                {"suggestions", Value::list(suggestions)},
+                {"text", text}};
+}
+
+LearnResult learn_policy(const Context& context, const LearnRequest& request) {
   const Tasks tasks(context);
   std::deque<Trail> trails;
-  for (const std::string& id : tasks.chosen_ids(invocation)) {
+  for (const std::string& id : request.tasks) {
     const store::TaskRecord record = tasks.find(id);
     const Fd held = tasks.hold_ended(record, LOCK_SH);
     const Trail& trail = trails.emplace_back(record);
     if (!trail.runs().back().has_run)
       throw Error(format("{} never ran", id), "name a task, not a checkpoint");
-    if (!trail.losses().empty() && !invocation.quiet)
-      tell(format("warning: the audit of task {} is {}", id, completeness_of(trail)));
+    if (!trail.losses().empty() ) context.notify({.text = format("warning: the audit of task {} is {}", id, completeness_of(trail)), .show = Notice::Show::kUnlessQuiet});
   }
   if (trails.empty()) throw Error("no task has those labels", "see stockade ps -a");
   const Caller& caller = trails.front().definition().caller;
-  Lesson lesson{trails, caller, policy_of(trails, caller), context.home.state + "/volumes"};
+  PolicyDraft draft{trails, caller, policy_of(trails, caller), context.home.state + "/volumes"};
   for (const char* key :
        {"process.allow_syscalls", "process.nested", "process.user", "files.programs"})
-    lesson.reasons[key] = "As given: the audit cannot tell whether it was needed.";
-  narrow_files(lesson);
-  narrow_network(lesson);
-  narrow_limits(lesson);
-  const std::vector<std::string> suggestions = suggestions_of(lesson);
-  const Value all = Object{{"policy", policies::canonical_document(lesson.policy)},
-                           {"digest", policies::policy_digest(lesson.policy)},
-                           {"suggestions", Value::list(suggestions)},
-                           {"text", as_text(lesson, suggestions)}};
-  print(invocation.json ? to_indented_json(all) : all["text"].text());
-  return 0;
+    draft.reasons[key] = "As given: the audit cannot tell whether it was needed.";
+  narrow_files(draft);
+  narrow_network(draft);
+  narrow_limits(draft);
+  const std::vector<std::string> suggestions = suggestions_of(draft);
+  return {draft.policy, suggestions, as_text(draft, suggestions)};
 }
 
 }  // namespace stockade::engine

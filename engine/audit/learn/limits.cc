@@ -12,14 +12,14 @@ namespace {
 
 class Budgeter {
  public:
-  explicit Budgeter(Lesson& lesson) : lesson_(lesson) {}
+  explicit Budgeter(PolicyDraft& draft) : draft_(draft) {}
 
   // A run that met a limit shows only that it wanted more, so that one is kept.
   template <typename Amount, typename Use, typename Allow, typename Spell>
   void set(const std::string& name, std::optional<Amount>& limit, Use use, Allow allow,
            Spell spell) {
     uint64_t most = 0;
-    for (const Trail& trail : lesson_.trails) {
+    for (const Trail& trail : draft_.trails) {
       for (const Trail::Run& run : trail.runs()) {
         const std::optional<uint64_t> used = use(run);
         if (!used) return;
@@ -27,23 +27,23 @@ class Budgeter {
       }
     }
     const bool was_met =
-        std::ranges::any_of(lesson_.findings(Finding::Kind::kDenied), [&](const Finding* denial) {
+        std::ranges::any_of(draft_.findings(Finding::Kind::kDenied), [&](const Finding* denial) {
           return denial->subject == name && denial->details["kind"].text() == "budget";
         });
     if (!was_met) limit = std::min(limit.value_or(allow(most)), Amount(allow(most)));
-    lesson_.reasons["limits." + name] =
+    draft_.reasons["limits." + name] =
         was_met ? "As it was: a run met this limit." : format("The most used was {}.", spell(most));
   }
 
  private:
-  Lesson& lesson_;
+  PolicyDraft& draft_;
 };
 
 }  // namespace
 
-void narrow_limits(Lesson& lesson) {
-  policies::Limits& limits = lesson.policy.limits;
-  Budgeter budgeter(lesson);
+void narrow_limits(PolicyDraft& draft) {
+  policies::Limits& limits = draft.policy.limits;
+  Budgeter budgeter(draft);
   const auto thrice = [](uint64_t ms) {
     return policies::Duration((ms * 3 / 10'000 + 1) * 10'000);
   };
@@ -74,11 +74,11 @@ void narrow_limits(Lesson& lesson) {
   budgeter.set("processes", limits.processes, of(&store::Usage::peak_processes), twice(32),
                as_count);
   budgeter.set("output", limits.output, of(&store::Usage::output_bytes), twice(1 << 20), size_text);
-  if (lesson.policy.has_network())
+  if (draft.policy.has_network())
     budgeter.set(
         "upload", limits.upload, [](const Trail::Run& run) { return run.result.usage.sent_bytes; },
         twice(64 << 10), size_text);
-  if (lesson.policy.providers.empty()) {
+  if (draft.policy.providers.empty()) {
     limits.tokens.reset();
     limits.cost.reset();
     return;

@@ -20,11 +20,11 @@ policies::Target only(const policies::Endpoint& endpoint) {
 }
 
 // A provider or a credential grants its own hosts, so what it covers is returned.
-std::set<policies::Target> narrow_secrets(Lesson& lesson) {
-  policies::Policy& policy = lesson.policy;
+std::set<policies::Target> narrow_secrets(PolicyDraft& draft) {
+  policies::Policy& policy = draft.policy;
   policy.credentials = policy.providers = policy.providers_if_present = {};
   std::set<policies::Target> granted;
-  for (const Trail& trail : lesson.trails) {
+  for (const Trail& trail : draft.trails) {
     for (const Trail::Run& run : trail.runs()) {
       const policies::Wiring wiring = policies::Wiring::from(run.wiring);
       for (const Finding& request : trail.findings()) {
@@ -50,9 +50,9 @@ std::set<policies::Target> narrow_secrets(Lesson& lesson) {
 }
 
 // A host that was looked up, and never reached, keeps one port of the grant that it had.
-void keep_looked_up(const Lesson& lesson, const std::set<policies::Target>& before,
+void keep_looked_up(const PolicyDraft& draft, const std::set<policies::Target>& before,
                     std::set<policies::Target>& allow) {
-  for (const Trail& trail : lesson.trails) {
+  for (const Trail& trail : draft.trails) {
     for (const Trail::Run& run : trail.runs()) {
       for (const std::string& host : run.hosts_looked_up) {
         const auto has_it = [&](const policies::Target& target) { return target.has_host(host); };
@@ -66,14 +66,14 @@ void keep_looked_up(const Lesson& lesson, const std::set<policies::Target>& befo
 
 }  // namespace
 
-void narrow_network(Lesson& lesson) {
-  const std::set<policies::Target> granted = narrow_secrets(lesson);
-  policies::NetworkPolicy& network = lesson.policy.network;
+void narrow_network(PolicyDraft& draft) {
+  const std::set<policies::Target> granted = narrow_secrets(draft);
+  policies::NetworkPolicy& network = draft.policy.network;
   const std::set<policies::Target> allowed = std::exchange(network.allow, {});
-  const std::set<policies::Target> allowed_in_setup = std::exchange(lesson.policy.setup.allow, {});
+  const std::set<policies::Target> allowed_in_setup = std::exchange(draft.policy.setup.allow, {});
   std::set<std::string> hosts;
   std::set<uint16_t> published;
-  for (const Finding* host : lesson.findings(Kind::kHost)) {
+  for (const Finding* host : draft.findings(Kind::kHost)) {
     const policies::Endpoint endpoint = endpoint_of(*host);
     if (host->details["inbound"].flag()) {
       published.insert(endpoint.port);
@@ -84,7 +84,7 @@ void narrow_network(Lesson& lesson) {
     });  // Another run's.
     hosts.insert(endpoint.host);
     std::set<policies::Target>& allow =
-        host->details["setup_only"].flag() ? lesson.policy.setup.allow : network.allow;
+        host->details["setup_only"].flag() ? draft.policy.setup.allow : network.allow;
     if (std::ranges::none_of(
             granted, [&](const policies::Target& target) { return target.covers(endpoint); }))
       allow.insert(only(endpoint));
@@ -95,9 +95,9 @@ void narrow_network(Lesson& lesson) {
       if (!is_public(Address::parse(address).value())) allow.insert(only({address, endpoint.port}));
     }
   }
-  keep_looked_up(lesson, allowed, network.allow);
-  keep_looked_up(lesson, allowed_in_setup, lesson.policy.setup.allow);
-  std::erase_if(lesson.policy.setup.allow,
+  keep_looked_up(draft, allowed, network.allow);
+  keep_looked_up(draft, allowed_in_setup, draft.policy.setup.allow);
+  std::erase_if(draft.policy.setup.allow,
                 [&](const policies::Target& target) { return network.allow.contains(target); });
   std::erase_if(network.publish,
                 [&](const auto& ports) { return !published.contains(ports.first); });
@@ -109,11 +109,11 @@ void narrow_network(Lesson& lesson) {
                granted, [&](const policies::Target& target) { return target.overlaps(rule.host); });
   });
   // After a private file, only the operator's word lets anything out.
-  if (lesson.findings(Kind::kPrivate).empty()) network.unknown = policies::Unknown::kDeny;
-  lesson.reasons["network.allow"] = "The hosts that were reached, on the ports that were used.";
-  lesson.reasons["setup.allow"] = "Those that only the set-up reached.";
-  lesson.reasons["providers"] = "Those that were called.";
-  lesson.reasons["credentials"] = "Those that were sent.";
+  if (draft.findings(Kind::kPrivate).empty()) network.unknown = policies::Unknown::kDeny;
+  draft.reasons["network.allow"] = "The hosts that were reached, on the ports that were used.";
+  draft.reasons["setup.allow"] = "Those that only the set-up reached.";
+  draft.reasons["providers"] = "Those that were called.";
+  draft.reasons["credentials"] = "Those that were sent.";
 }
 
 }  // namespace stockade::engine

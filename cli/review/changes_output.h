@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/context.h"
+#include "engine/workspace/conflicts.h"
+
+// How the command line shows the results of diff and apply.
+namespace stockade::cli {
+
+void tell_conflicts(const std::vector<engine::Conflict>& conflicts);
+void tell_held_back(const std::vector<engine::HeldGroup>& groups);
+
+// Prints a patch. On a terminal its control characters are escaped, so that the patch cannot paint
+// over its own lines.
+void print_patch(const std::string& patch);
+
+// For `run --apply`: applies the ended task's changes, and reports on stderr. Returns false if there
+// were conflicts.
+bool apply_after_run(const engine::Context& context, const std::string& id, bool quiet);
+
+}  // namespace stockade::cli

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/value.h"
+#include "engine/workspace/review.h"
+
+namespace stockade::engine {
+
+// What an apply would write, and what it would hold back. Unlike a Review, this is plain data, and
+// keeps no task frozen.
+struct ChangeList {
+  struct ModeChange {
+    mode_t from;
+    mode_t to;
+  };
+  struct Entry {
+    std::string path;
+    std::string verb;        // See store::Change::verb.
+    std::string repository;  // The ".git" directory, if the path is part of git's own data.
+    bool is_directory = false;
+    std::optional<ModeChange> mode;  // Set if read or write bits change, which no patch shows.
+  };
+
+  // Leaves out each directory that only comes or goes with its contents.
+  std::vector<Entry> changes;
+  std::vector<HeldGroup> held_back;
+
+  static ChangeList of(const Review& review);
+  Value to_value() const;
+};
+
+// The list in words, for `stockade diff` and the report's page: a line for each change, one for each
+// repository's data, and one for each held group. Both results are printable.
+std::string summary_of(const ChangeList& list);
+std::string held_back_line(const HeldGroup& group);
+
+}  // namespace stockade::engine
