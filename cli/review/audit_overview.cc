@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+
 #include "base/path.h"
 #include "base/text.h"
 #include "engine/audit/finding_text.h"
@@ -15,24 +16,24 @@ using engine::Finding;
 using engine::Trail;
 using engine::Zone;
 
-constexpr size_t kRoom = 22;  // Lines beneath the heading.
+constexpr size_t kMostLines = 22;  // Lines beneath the heading.
 constexpr size_t kLongestLine = 160;
 
 struct Section {
   const char* label;
-  const char* filter;
+  const char* filter;  // The flags that list the whole section.
   std::vector<std::string> lines;
 };
 
-std::string one_line_of(const std::string& line) {
+std::string shortened(const std::string& line) {
   if (line.size() <= kLongestLine) return line;
   size_t size = kLongestLine;
   while ((line[size] & 0xc0) == 0x80) --size;
   return line.substr(0, size) + "...";
 }
 
-// One path stands for itself, and more for the directory that holds them all.
-class Heap {
+// Sums up paths: a single path by its name, and several by the directory that holds them all.
+class PathSummary {
  public:
   void add(const std::string& path) {
     if (count_++ == 0) top_ = path;
@@ -59,26 +60,29 @@ class Overview {
       lines_["exposed"].push_back(
           format("{}, a credential file: {}", printable(finding.subject), verb));
     if (finding.kind == Finding::Kind::kFile) return add_file(finding);
-    if (finding.kind == Finding::Kind::kProgram) return void(++programs_[base_name(finding.subject)]);
+    if (finding.kind == Finding::Kind::kProgram) {
+++programs_[base_name(finding.subject)];
+return;
+}
     if (finding.kind == Finding::Kind::kDenied && finding.details["routine"].flag())
       return routine_.push_back(printable(finding.subject));
-    // Programs search the system's directories all the time.
-    const bool is_dull =
+    // Programs search the system's directories all the time, so those failures are listed last.
+    const bool is_system_miss =
         finding.kind == Finding::Kind::kFailed && zones_.of(finding.subject) == Zone::kSystem;
     const std::string cure = finding.kind == Finding::Kind::kDenied ? finding.details["cure"].text() : "";
-    lines_[is_dull ? "dull" : verb].push_back(
+    lines_[is_system_miss ? "system misses" : verb].push_back(
         description_of(finding) + (cure.empty() ? "" : format(" (cure: {})", printable(cure))));
   }
 
   std::vector<Section> sections() {
-    std::ranges::move(lines_["dull"], std::back_inserter(lines_["failed"]));
+    std::ranges::move(lines_["system misses"], std::back_inserter(lines_["failed"]));
     if (!routine_.empty())
       lines_["denied"].push_back("calls that programs try and do without: " + join(routine_, ", "));
-    for (const auto& [zone, heap] : scratch_)
-      lines_["wrote"].push_back(heap.text() + ", which the task has to itself");
+    for (const auto& [zone, paths] : scratch_)
+      lines_["wrote"].push_back(paths.text() + ", which the task has to itself");
     std::vector<std::string> reads;
     reads.reserve(granted_reads_.size());
-    for (const auto& [top, heap] : granted_reads_) reads.push_back(heap.text());
+    for (const auto& [top, paths] : granted_reads_) reads.push_back(paths.text());
     return {{"exposed", "--json", lines_["exposed"]},
             {"denied", "--kind denied", lines_["denied"]},
             {"private", "--kind private", lines_["private"]},
@@ -150,8 +154,8 @@ class Overview {
   engine::Zones zones_;
   std::map<std::string, std::vector<std::string>> lines_;
   std::vector<std::string> routine_;
-  std::map<std::string, Heap> scratch_;
-  std::map<std::string, Heap> granted_reads_;
+  std::map<std::string, PathSummary> scratch_;
+  std::map<std::string, PathSummary> granted_reads_;
   std::map<std::string_view, size_t> workspace_;
   std::map<std::string, size_t> programs_;
   size_t system_reads_ = 0;
@@ -169,8 +173,8 @@ std::string overview_of(const Trail& trail, const std::vector<const Finding*>& f
     for (const Section& section : sections) lines += std::min(most, section.lines.size());
     return lines;
   };
-  size_t most = kRoom;
-  while (most > 2 && height(most) > kRoom) --most;
+  size_t most = kMostLines;
+  while (most > 2 && height(most) > kMostLines) --most;
 
   const store::Result& task = trail.result();
   std::string text = format("Task {}, {}. The audit is {}.\n", task.id,
@@ -181,7 +185,7 @@ std::string overview_of(const Trail& trail, const std::vector<const Finding*>& f
       const bool is_rest = index + 1 == most && count > most;
       text += format("{:<11}{}\n", index == 0 ? section.label : "",
                      is_rest ? format("and {} more: {}", count - index, section.filter)
-                             : one_line_of(section.lines[index]));
+                             : shortened(section.lines[index]));
     }
   }
   return text;

@@ -18,7 +18,7 @@ using Kind = Finding::Kind;
 std::string scope_of(const Trail& trail) {
   if (!trail.watched()) return {};
   std::set<std::string> unwatched = trail.unwatched();
-  unwatched.erase("/");  // An image, which is the system's directories.
+  unwatched.erase("/");  // "/" stands for an image, which holds the system's files.
   return format(
       " for the workspace and grants{}; without root, it lacks reads of the system's files",
       unwatched.empty() ? "" : ", but for reads in " + printable(join(unwatched, ", ")));

@@ -1,29 +1,34 @@
 #pragma once
 
 #include <string>
+#include <cstdint>
+#include <map>
+#include <string_view>
 
 #include "engine/audit/trail.h"
 
-// Findings in words, for the terminal and the page. All that comes back is printable.
+// Findings in words, shared by the command line and the report's page. Every result is printable.
 namespace stockade::engine {
 
-std::string size_text(uint64_t bytes);
-std::string seconds_text(int64_t nanoseconds);
-std::string counted(uint64_t count, std::string_view noun);
-std::string command_of(const Finding& program);
+std::string size_text(uint64_t bytes);  // "1.5 MiB"
+std::string seconds_text(int64_t nanoseconds);  // "0.250 s"
+std::string counted(uint64_t count, std::string_view noun);  // "1 path", "2 paths"
+std::string command_of(const Finding& program);  // Quoted for a shell.
 
-// A word for what happened, and the rest.
+// Returns one word for what happened, such as "denied" or "read".
 std::string verb_of(const Finding& finding);
-// What to add to a file's path if some of its use may have been another's; else nothing.
+// Returns a remark to follow a file's path if another process may have used the file, or "".
 std::string doubt_of(const Finding& file);
+// Returns the subject and the details, to follow the verb.
 std::string description_of(const Finding& finding);
 
 // Says whether the audit is complete, and what it lacks. Completes "the audit is".
 std::string completeness_of(const Trail& trail);
 
-// Where in the task a path lies.
+// The part of the sandbox's file system that a path lies in.
 enum class Zone : uint8_t { kWorkspace, kGranted, kScratch, kSystem };
 
+// Finds the zone of a path in one task's sandbox. The deepest mount that holds the path decides.
 class Zones {
  public:
   explicit Zones(const store::Definition& definition);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+
 #include "base/clock.h"
 #include "base/glob.h"
 #include "base/json.h"
@@ -61,8 +62,8 @@ Value Finding::to_value() const {
   return members;
 }
 
-Trail::Trail(const store::TaskRecord& record, OnNews on_news, bool redacts_checks)
-    : definition_(record.definition()), on_news_(std::move(on_news)) {
+Trail::Trail(const store::TaskRecord& record, OnFinding on_finding, bool redacts_checks)
+    : definition_(record.definition()), on_finding_(std::move(on_finding)) {
   if (redacts_checks && !definition_.harness.is_null()) redactor_.emplace(definition_.harness);
   for (const std::string& name : store::journal_files(record.fd(), record.access())) {
     journal_ = record.open(name);
@@ -74,12 +75,13 @@ Trail::Trail(const store::TaskRecord& record, OnNews on_news, bool redacts_check
 
 void Trail::read_new_events() {
   try {
-    const std::string torn = for_each_line(journal_.get(), [&](const std::string& line) {
+    const std::string partial_line = for_each_line(journal_.get(), [&](const std::string& line) {
       Value event = parse_json(line, store::kJournalFile);
       if (redactor_) event = redactor_->over_event(std::move(event));
       take(event);
     });
-    check(lseek(journal_.get(), -static_cast<off_t>(torn.size()), SEEK_CUR), "seek in the journal");
+    // A line that is still being written is read again next time.
+check(lseek(journal_.get(), -static_cast<off_t>(partial_line.size()), SEEK_CUR), "seek in the journal");
   } catch (const Error& error) {
     throw error.at("the journal is damaged").with_cure("see stockade verify");
   }
@@ -138,7 +140,7 @@ void Trail::take(const Value& event) {
   }
 }
 
-// The record has a pattern for each one's path on the host.
+// The journal has a pattern for each exposed file's path on the host.
 void Trail::take_exposed(const Value& found) {
   if (found.is_null() || found["files"].is_null() || found["files"]["expose"].is_null()) return;
   for (const std::string& pattern : found["files"]["expose"].texts()) {
@@ -178,7 +180,7 @@ void Trail::take_transition(const Value& event) {
   by_number_.clear();
 }
 
-// Counts are known only at the end, and so is what a budget refused.
+// Only a result has the counts of denials, and the budget that ended the task.
 void Trail::take_denials(const Value& result) {
   Value::Array denials = result["denied"].items();
   if (const std::string& status = result["status"].text();
@@ -223,7 +225,7 @@ void Trail::take_file(Finding found, const Value& entry) {
   const bool changes = (found.access & kChange) != 0;
   if (changes && !(file.access & kChange)) {
     file.time = now_;
-    // A watch names no process, but the open that made the file does.
+    // An inotify event names no process, so keep that of the open that made the file.
     if (found.pid || runs_.back().holds_calls || found.access != store::use::kWrite ||
         file.access != store::use::kOpen)
       file.pid = found.pid;
@@ -237,8 +239,8 @@ void Trail::take_file(Finding found, const Value& entry) {
   file.uncertain = (file.uncertain & ~found.access) | found.uncertain;
   if (file.access & (store::use::kRead | store::use::kWrite)) file.access &= ~store::use::kOpen;
   file.uncertain &= file.access;
-  if (on_news_ && (found.access & file.access)) on_news_(found);
-  // inotify names no process.
+  if (on_finding_ && (found.access & file.access)) on_finding_(found);
+  // A private file that inotify reported has no process yet.
   if (const auto opened = by_key_.find("p" + file.subject);
       opened != by_key_.end() && !opened->second->pid)
     opened->second->pid = found.pid;
@@ -312,12 +314,14 @@ void Trail::take_network(const std::string& type, const Value& event) {
 void Trail::take_moment(const std::string& type, const Value& event) {
   const auto note = [&](std::string text) { moments_.push_back({now_, std::move(text)}); };
   if (type == "exec_ended") take_denials(event["result"]);
-  if (type == "setup_ended") runs_.back().is_setting_up = false;
-  if (type == "setup_ended") note("the set-up ended");
+  if (type == "setup_ended") {
+runs_.back().is_setting_up = false;
+note("the set-up ended");
+}
   if (type == "exec") note("exec: " + join(exact(event, "argv").texts(), " "));
   if (type == "check") note("check: " + event["command"].text());
   if (type == "check_ended")
-    runs_.back().of_checks.push_back(store::Result::from(event["result"]).usage);
+    runs_.back().check_usages.push_back(store::Result::from(event["result"]).usage);
   if (const Value& entry = type == "agent" ? event["entry"] : Value(Object{});
       !entry["text"].is_null() && is_among(entry["kind"].text(), "said reply summary"))
     note(format("{} ({}): {}", entry["kind"].text(), entry["origin"].text(),
@@ -344,11 +348,12 @@ Finding& Trail::add(const std::string& key, Finding finding, const Value& source
     finding.pid = file->second->pid;
   Finding& added = findings_.emplace_back(std::move(finding));
   if (!key.empty()) by_key_[key] = &added;
-  if (on_news_) on_news_(added);
+  if (on_finding_) on_finding_(added);
   return added;
 }
 
-// A file that was renamed while open was closed under its new name.
+// At the end of a run no file is open. A file still seems open if it was renamed meanwhile, since
+// its close was reported under the new name.
 void Trail::settle_open_files() {
   for (Finding& file : findings_) {
     const bool was_read = file.access == store::use::kOpen || !runs_.back().holds_calls;

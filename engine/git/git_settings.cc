@@ -10,9 +10,9 @@
 namespace stockade::engine {
 namespace {
 
-constexpr size_t kMostFilesOfSettings = 200;
+constexpr size_t kMostSettingsFiles = 200;
 
-// As SECTION.KEY. A subsection between the two does not matter.
+// The settings whose value is a command, as SECTION.KEY. A subsection between the two is ignored.
 constexpr std::string_view kCommandSettings =
     "core.fsmonitor core.editor core.pager core.sshcommand core.askpass core.gitproxy "
     "core.alternaterefscommand credential.helper diff.external diff.command diff.textconv "
@@ -34,14 +34,14 @@ std::string first_line(const std::string& output) {
 
 GitSettings::GitSettings(const HostGit& git, const std::string& directory)
     : git_(git), top_(directory), home_(git.home_for(directory)) {
-  // The repository's owner runs its hooks, whoever applies.
+  // Git would refuse another user's repository, whose hooks will still run for that user.
   const auto ask = [&](std::vector<std::string> arguments) {
     arguments.insert(arguments.begin(), {"-c", "safe.directory=*"});
     return git.ask_repository(top_, arguments);
   };
   const std::optional<std::string> top = ask({"rev-parse", "--show-toplevel"});
   if (top) top_ = first_line(*top);
-  take(ask({"config", "--list", "--null", "--show-origin"}).value_or(""), true);
+  read_listing(ask({"config", "--list", "--null", "--show-origin"}).value_or(""), true);
   if (!top) return;
   const std::string common =
       resolved(first_line(ask({"rev-parse", "--git-common-dir"}).value_or("")), top_);
@@ -49,8 +49,8 @@ GitSettings::GitSettings(const HostGit& git, const std::string& directory)
   const std::string worktrees = join_path(common, "worktrees");
   const Fd listed(open(worktrees.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   for (const std::string& name : listed ? list_directory(listed.get()) : std::vector<std::string>())
-    read_file_of_settings(format("{}/{}/config.worktree", worktrees, name));
-  read_file_of_settings(join_path(common, "config.worktree"));
+    read_settings_file(format("{}/{}/config.worktree", worktrees, name));
+  read_settings_file(join_path(common, "config.worktree"));
 }
 
 std::string GitSettings::resolved(std::string_view path, const std::string& base) const {
@@ -65,21 +65,21 @@ std::string GitSettings::resolved(std::string_view path, const std::string& base
   }
 }
 
-void GitSettings::read_file_of_settings(const std::string& path) {
+void GitSettings::read_settings_file(const std::string& path) {
   files_that_run_.insert(path);
   if (!is_regular_file(path) || !files_read_.insert(real_path(path)).second) return;
-  if (files_read_.size() > kMostFilesOfSettings) {
+  if (files_read_.size() > kMostSettingsFiles) {
     throw Error(
-        format("git's settings at {} are in more than {} files", top_, kMostFilesOfSettings),
+        format("git's settings at {} are in more than {} files", top_, kMostSettingsFiles),
         "include fewer");
   }
   // If git cannot read the file, it runs nothing from it.
-  take(git_.ask(top_, {"config", "--list", "--null", "--show-origin", "--file", path}).output,
+  read_listing(git_.ask(top_, {"config", "--list", "--null", "--show-origin", "--file", path}).output,
        false);
 }
 
 // Each setting is its origin, a NUL, its key, a line break and its value, and a NUL.
-void GitSettings::take(const std::string& listing, bool is_in_force) {
+void GitSettings::read_listing(const std::string& listing, bool is_in_force) {
   constexpr std::string_view kFileOrigin = "file:";
   const std::vector<std::string_view> fields = split(listing, '\0');
   for (size_t index = 0; index + 1 < fields.size(); index += 2) {
@@ -98,13 +98,13 @@ void GitSettings::take(const std::string& listing, bool is_in_force) {
     if (name == "init.templatedir") files_that_run_.insert(resolved(value, top_));
     if (name == "core.excludesfile" && is_in_force) ignore_file_ = resolved(value, top_);
     if (is_among(name, "include.path includeif.path"))
-      read_file_of_settings(resolved(value, parent_path(origin)));
-    if (is_among(name, kCommandSettings) || name.starts_with("pager.")) take_command(value);
+      read_settings_file(resolved(value, parent_path(origin)));
+    if (is_among(name, kCommandSettings) || name.starts_with("pager.")) add_scripts_of(value);
   }
 }
 
 // Any word of a shell command may be the script, as in "python3 tools/filter.py".
-void GitSettings::take_command(std::string_view command) {
+void GitSettings::add_scripts_of(std::string_view command) {
   const auto add = [&](std::string_view word) {
     const std::string path = resolved(word, top_);
     struct stat status{};

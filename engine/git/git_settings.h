@@ -8,9 +8,9 @@
 
 namespace stockade::engine {
 
-// The paths that git's settings name, as git itself reports them for one directory: the system's,
-// the user's and the repository's. Includes count whatever their condition, and so do the settings
-// of every worktree, since a task can change the branch. All paths are absolute.
+// The paths that git's settings name, as git itself reports them for one directory. The system's,
+// the user's and the repository's settings all count. So do every worktree's, and every included
+// file whatever its condition, since a task can change the branch. All paths are absolute.
 class GitSettings {
  public:
   // Throws if there is a repository whose settings git cannot read.
@@ -19,21 +19,20 @@ class GitSettings {
   const std::set<std::string>& hook_directories() const { return hook_directories_; }
   // Files of settings, and the scripts of filters, drivers, helpers and editors.
   const std::set<std::string>& files_that_run() const { return files_that_run_; }
-  const std::optional<std::string>& ignore_file() const { return ignore_file_; }
+  const std::optional<std::string>& ignore_file() const { return ignore_file_; }  // core.excludesFile
 
  private:
-  void read_file_of_settings(const std::string& path);
-  void take(const std::string& listing, bool is_in_force);
-  void take_command(std::string_view command);
+  void read_settings_file(const std::string& path);
+  void read_listing(const std::string& listing, bool is_in_force);
+  void add_scripts_of(std::string_view command);
   std::string resolved(std::string_view path, const std::string& base) const;
 
   const HostGit& git_;
-  std::string top_;  // Of the working tree. Git runs hooks and commands there.
+  std::string top_;  // The top of the working tree, where git runs hooks and commands.
   std::string home_;
   std::set<std::string> files_read_;
   std::set<std::string> hook_directories_;
   std::set<std::string> files_that_run_;
-  std::optional<std::string> ignore_file_;
-};
+  std::optional<std::string> ignore_file_; }  // core.excludesFile;
 
 }  // namespace stockade::engine

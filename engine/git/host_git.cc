@@ -54,6 +54,7 @@ void forbid_sockets() {
   if (seccomp_load(filter.get()) < 0) throw Error("cannot load a filter for git");
 }
 
+// Returns the caller's PATH, less each entry whose git a task could have written.
 std::string trusted_search_path(const std::vector<std::string>& untrusted) {
   const auto is_untrusted = [&](const std::string& path) {
     return std::ranges::any_of(untrusted, [&](const std::string& directory) {

@@ -20,9 +20,9 @@ class HostGit {
   struct Outcome {
     int code;
     std::string output;
-    std::string message;  // Its stderr.
+    std::string message;  // What git wrote on stderr.
 
-    // "git could not ACTION", with git's own message.
+    // Returns the error "git could not ACTION", with git's own message.
     Error failure(std::string_view action) const;
   };
 
@@ -34,13 +34,13 @@ class HostGit {
   Outcome run(const std::string& directory, const std::vector<std::string>& arguments,
               const std::vector<std::string>& writable = {}) const;
 
-  // The output of ask(). Empty if git is not installed, or `directory` is in no repository that git
-  // would use. Any other failure throws.
+  // Returns the output of ask(), or nothing if git is not installed or `directory` is in no
+  // repository that git would use. Any other failure throws.
   std::optional<std::string> ask_repository(const std::string& directory,
                                             const std::vector<std::string>& arguments) const;
-  // What "~" means in the settings that apply in `directory`.
+  // Returns what "~" means in the settings that apply in `directory`.
   std::string home_for(const std::string& directory) const;
-  // The files beneath `directory` that are in git's index, relative to it.
+  // Returns the files beneath `directory` that are in git's index, relative to `directory`.
   std::set<std::string> tracked_files(const std::string& directory) const;
 
  private:

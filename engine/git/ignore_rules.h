@@ -7,12 +7,13 @@
 
 namespace stockade::engine {
 
-// The lines of one .gitignore.
+// The rules of one .gitignore file. Patterns are matched by base/glob.h.
 class IgnoreRules {
  public:
   explicit IgnoreRules(std::string_view text = {});
 
-  // What the last rule that matches says; empty if none does. `path` is relative to the file.
+  // Returns whether the last rule that matches ignores the path, or nothing if no rule matches.
+  // `path` is relative to the directory of the .gitignore.
   std::optional<bool> ignores(std::string_view path, bool is_directory) const;
 
  private:

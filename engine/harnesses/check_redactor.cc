@@ -2,7 +2,7 @@
 
 namespace stockade::engine {
 
-store::CheckResult CheckRedactor::over_check(store::CheckResult check) const {
+store::CheckResult CheckRedactor::redact_check(store::CheckResult check) const {
   const std::string name = check.name;
   for (const Value& settings : checks_.items()) {
     if (settings["name"].text() != name) continue;
@@ -13,18 +13,18 @@ store::CheckResult CheckRedactor::over_check(store::CheckResult check) const {
 }
 
 store::Result CheckRedactor::over_result(store::Result result) const {
-  for (store::CheckResult& check : result.checks) check = over_check(check);
+  for (store::CheckResult& check : result.checks) check = redact_check(check);
   return result;
 }
 
 Value CheckRedactor::over_event(Value event) const {
   const std::string type = event["type"].text();
   if (type == "harness") event.set("acceptance", {});
-  if (type == "check") event.set("command", over_check({.name = event["command"].text()}).name);
+  if (type == "check") event.set("command", redact_check({.name = event["command"].text()}).name);
   if (type == "transition")
     event.set("result", over_result(store::Result::from(event["result"])).to_value());
   if (type == "check_ended") {
-    Value members = Object{};  // Also without the sibling that has the feedback's exact bytes.
+    Value members = Object{};  // The prefix also drops feedback_base64.
     for (const auto& [key, value] : event.members()) {
       if (!key.starts_with("feedback")) members.add(key, value);
     }

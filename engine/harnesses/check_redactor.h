@@ -1,20 +1,22 @@
 #pragma once
 
 #include "store/result.h"
+#include "base/value.h"
 
 namespace stockade::engine {
 
-// Shows of a harness's checks only what its agent is told.
+// Reduces a harness's checks to what its agent is told: each check's title, and its output only if
+// it failed and gives feedback. This is for readers who must not learn the checks.
 class CheckRedactor {
  public:
-  // As a task's definition has it.
+  // `harness` is the member of that name in a task's definition.
   explicit CheckRedactor(const Value& harness) : checks_(harness["acceptance"]["checks"]) {}
 
   store::Result over_result(store::Result result) const;
-  Value over_event(Value event) const;  // Of the journal.
+  Value over_event(Value event) const;  // Takes an event of the journal.
 
  private:
-  store::CheckResult over_check(store::CheckResult check) const;
+  store::CheckResult redact_check(store::CheckResult check) const;
 
   Value checks_;
 };

@@ -86,7 +86,7 @@ Value Registry::approve(const policies::Harness& harness, const std::vector<std:
                       {"bounded", is_bounded_},        {"time", utc_text(now_nanoseconds())}};
   const Fd directory = lock_directory("approvals");
   store_.access().replace_file_durably(directory.get(), harness.digest + ".json", to_json(made));
-  // Or withdrawing this one would bring an older one back.
+  // Without the mark, withdrawing this approval would make an older one current again.
   for (Value older : approvals()) {
     if (older["name"].text() != made["name"].text() || older["digest"].text() == harness.digest ||
         has_mark(older, "superseded"))

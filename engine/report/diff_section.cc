@@ -28,7 +28,8 @@ constexpr auto kBinaryMarks =
                                      "\xca\xfe\xba\xbe", std::string_view("\0", 1),
                                      "SQLite format 3", "wOF", "GIF8", "RIFF", "%PDF-"});
 
-// Git takes any file with a NUL for binary, but interpreters run such files.
+// Git takes any file with a NUL for binary, but an interpreter would still run such a file. So a
+// file is left out only if it also begins like a known binary format.
 bool is_binary_data(const store::View& view, const std::optional<store::Node>& node) {
   if (!node || !node->is_file()) return false;
   std::string start(8000, '\0');

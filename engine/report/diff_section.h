@@ -6,8 +6,8 @@
 
 namespace stockade::engine {
 
-// The summary of a task's changes, and every line that an apply would write, uncut. A file that is
-// not text, or that would take the page past its limit, is named with the reason.
+// Shows the summary of a task's changes, and every line that an apply would write, uncut. A file
+// that is not text, or that would take the page past its limit, is named with the reason.
 Html diff_of(const Context& context, const store::TaskRecord& record);
 
 }  // namespace stockade::engine

@@ -1,6 +1,7 @@
 #include "engine/report/figures.h"
 
 #include <algorithm>
+
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -16,7 +17,7 @@ constexpr size_t kShownInFigure = 40;
 constexpr size_t kMostEntries = 200'000;
 constexpr size_t kLongestCommand = 2000;
 
-Html branch(const Html& label, const std::vector<Html>& rows, bool is_open) {
+Html tree_node(const Html& label, const std::vector<Html>& rows, bool is_open) {
   if (rows.empty()) return Html::of("<p>{}</p>", label);
   return Html::of("<details{}><summary>{}</summary><div class=tree>{}</div></details>",
                   is_open ? " open" : "", label, folded(rows, kShownInFigure));
@@ -28,46 +29,46 @@ Html left_out(size_t count) {
                   format("and {} more, which stockade audit lists", count - kMostEntries));
 }
 
-struct Lineage {
+struct ProcessNode {
   const Finding* program;
   int depth;
-  std::vector<const Lineage*> children;  // What it started, and what it became.
+  std::vector<const ProcessNode*> children;  // The programs that it started or executed.
 };
 
-Html draw(const Lineage& process, int& room) {
+Html draw(const ProcessNode& process, int& open_rows_left) {
   const bool is_open =
-      (room -= static_cast<int>(std::min(kShownInFigure, process.children.size()))) >= 0;
+      (open_rows_left -= static_cast<int>(std::min(kShownInFigure, process.children.size()))) >= 0;
   std::vector<Html> rows;
   rows.reserve(process.children.size());
-  for (const Lineage* child : process.children) rows.push_back(draw(*child, room));
+  for (const ProcessNode* child : process.children) rows.push_back(draw(*child, open_rows_left));
   std::string command = command_of(*process.program);
   if (command.size() > kLongestCommand) command = command.substr(0, kLongestCommand) + "...";
   const std::optional<pid_t> pid = process.program->pid;
-  return branch(Html::of("<small>{}</small> <span title='{}'>{}</span>",
+  return tree_node(Html::of("<small>{}</small> <span title='{}'>{}</span>",
                          pid ? std::to_string(*pid) : "?", command, command.substr(0, 200)),
                 rows, is_open);
 }
 
-struct Branch {
-  std::map<std::string, Branch> within;
+struct PathNode {
+  std::map<std::string, PathNode> children;
   store::use::Bits access = 0;
   std::string doubt;
   size_t count = 0;
   bool has_change = false;
-  bool is_on_way = false;  // To the workspace.
+  bool leads_to_workspace = false;
 };
 
-Html draw(std::string name, const Branch& folder, int& room) {
-  const Branch* end = &folder;
-  for (; end->access == 0 && end->within.size() == 1; end = &end->within.begin()->second)
-    name = join_path(name, end->within.begin()->first);
+Html draw(std::string name, const PathNode& folder, int& open_rows_left) {
+  const PathNode* end = &folder;
+  for (; end->access == 0 && end->children.size() == 1; end = &end->children.begin()->second)
+    name = join_path(name, end->children.begin()->first);
   const bool is_open =
-      (end->has_change || end->is_on_way) &&
-      (room -= static_cast<int>(std::min(kShownInFigure, end->within.size()))) >= 0;
+      (end->has_change || end->leads_to_workspace) &&
+      (open_rows_left -= static_cast<int>(std::min(kShownInFigure, end->children.size()))) >= 0;
   std::vector<Html> rows;
   for (const bool changed : {true, false}) {
-    for (const auto& [inner_name, inner] : end->within) {
-      if (inner.has_change == changed) rows.push_back(draw(inner_name, inner, room));
+    for (const auto& [inner_name, inner] : end->children) {
+      if (inner.has_change == changed) rows.push_back(draw(inner_name, inner, open_rows_left));
     }
   }
   const std::string access = join(store::use::names_of(end->access), ", ") + end->doubt;
@@ -75,7 +76,7 @@ Html draw(std::string name, const Branch& folder, int& room) {
       end->access & (store::use::kWrite | store::use::kDelete)
           ? Html::of("<b class=warn>{}</b>", access)
           : Html::of("<small>{}</small>", rows.empty() ? access : counted(end->count, "path"));
-  return branch(Html::of("{} {}", name, mark), rows, is_open);
+  return tree_node(Html::of("{} {}", name, mark), rows, is_open);
 }
 
 struct Point {
@@ -106,9 +107,9 @@ Html plot(const Trail& trail, const std::vector<Point>& points, const std::strin
 }  // namespace
 
 Html process_tree(const Trail& trail) {
-  std::deque<Lineage> processes;
-  std::map<std::optional<pid_t>, Lineage*> latest;
-  std::vector<const Lineage*> tops;
+  std::deque<ProcessNode> processes;
+  std::map<std::optional<pid_t>, ProcessNode*> latest;
+  std::vector<const ProcessNode*> tops;
   size_t count = 0;
   for (const Finding& program : trail.findings()) {
     if (program.kind != Kind::kProgram || ++count > kMostEntries) continue;
@@ -118,44 +119,45 @@ Html process_tree(const Trail& trail) {
         above->second->program->details["parent"].maybe<pid_t>() != parent_pid.maybe<pid_t>() ||
         parent_pid.maybe<pid_t>() == 1)
       above = latest.find(program.details["started_by"].maybe<pid_t>());
-    Lineage* parent =
+    ProcessNode* parent =
         above == latest.end() || above->second->depth == kDeepest ? nullptr : above->second;
-    Lineage& process = processes.emplace_back(Lineage{&program, parent ? parent->depth + 1 : 0});
-    (parent ? parent->children : tops).push_back(&process);
+    ProcessNode& process = processes.emplace_back(ProcessNode{&program, parent ? parent->depth + 1 : 0});
+    std::vector<const ProcessNode*>& siblings = parent ? parent->children : tops;
+siblings.push_back(&process);
     if (program.pid) latest[program.pid] = &process;
   }
-  int room = 200;
+  int open_rows_left = 200;
   std::vector<Html> rows;
   rows.reserve(tops.size());
-  for (const Lineage* top : tops) rows.push_back(draw(*top, room));
+  for (const ProcessNode* top : tops) rows.push_back(draw(*top, open_rows_left));
   return folded(rows, kShownInFigure) += left_out(count);
 }
 
 Html file_tree(const Trail& trail) {
-  Branch root;
+  PathNode root;
   size_t count = 0;
   const std::string& workspace = trail.definition().workspace_target;
   for (const Finding& file : trail.findings()) {
     const bool is_change = (file.access & (store::use::kWrite | store::use::kDelete)) != 0;
     if (file.kind != Kind::kFile || ++count > kMostEntries) continue;
-    Branch* folder = &root;
+    PathNode* folder = &root;
     std::string_view rest = file.subject;
     for (int depth = 0;; ++depth) {
       ++folder->count;
       folder->has_change = folder->has_change || is_change;
-      folder->is_on_way =
+      folder->leads_to_workspace =
           depth == 0 ||
           path_within(workspace, file.subject.substr(0, file.subject.size() - rest.size()));
       if (rest.size() <= 1) break;
       const size_t end = depth == kDeepest ? rest.size() : std::min(rest.size(), rest.find('/', 1));
-      folder = &folder->within[std::string(rest.substr(1, end - 1))];
+      folder = &folder->children[std::string(rest.substr(1, end - 1))];
       rest.remove_prefix(end);
     }
     folder->access = file.access;
     folder->doubt = doubt_of(file);
   }
-  int room = 200;
-  return count == 0 ? Html() : draw("/", root, room) += left_out(count);
+  int open_rows_left = 200;
+  return count == 0 ? Html() : draw("/", root, open_rows_left) += left_out(count);
 }
 
 Html memory_plot(const Trail& trail) {
@@ -174,9 +176,8 @@ Html cpu_plot(const Trail& trail) {
   double most = 0;
   Trail::Sample last{from_utc_text(trail.runs().front().result.created), 0, 0};
   for (const Trail::Sample& sample : trail.samples()) {
-    const uint64_t used =
-        sample.cpu_ms -
-        (sample.cpu_ms >= last.cpu_ms ? last.cpu_ms : 0);  // Each run counts from 0.
+    // Each run counts its CPU time from 0.
+const uint64_t used = sample.cpu_ms - (sample.cpu_ms >= last.cpu_ms ? last.cpu_ms : 0);
     points.push_back(
         {sample.time, static_cast<double>(used) * 1e6 /
                           static_cast<double>(std::max<int64_t>(1, sample.time - last.time))});

@@ -3,7 +3,7 @@
 #include "engine/audit/trail.h"
 #include "engine/report/html.h"
 
-// The parts of a report that have a shape.
+// The trees and plots of a report.
 namespace stockade::engine {
 
 Html process_tree(const Trail& trail);

@@ -1,5 +1,7 @@
 #include "engine/report/harness_sections.h"
 
+#include <set>
+
 #include "base/folder.h"
 #include "base/json.h"
 #include "base/text.h"

@@ -5,9 +5,10 @@
 
 namespace stockade::engine {
 
-// Each check, with the end of what it printed.
+// Shows each check, with the end of what it printed.
 Html evidence_of(const store::Result& task);
-// The harness exactly as it ran, the models that answered, and the settings that they rejected.
+// Shows the harness exactly as it ran, the models that answered, and the settings that they
+// rejected.
 Html definition_of(const Trail& trail, const store::TaskRecord& record);
 
 }  // namespace stockade::engine

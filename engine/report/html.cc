@@ -1,5 +1,7 @@
 #include "engine/report/html.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "engine/report/style.h"
 

@@ -8,7 +8,8 @@
 
 namespace stockade::engine {
 
-// Markup. Text becomes some only by being escaped, so nothing that a task chose can be a tag.
+// A piece of HTML. Text is always escaped on the way in, so nothing that a task chose can become a
+// tag.
 class Html {
  public:
   Html() = default;
@@ -16,7 +17,7 @@ class Html {
   Html(const std::string& text) : Html(std::string_view(text)) {}
   Html(const char* text) : Html(std::string_view(text)) {}
 
-  // `pattern` is a literal, with {} for each part.
+  // `pattern` is literal markup, with {} for each part. A part is Html, or text to be escaped.
   template <size_t N, typename... Parts>
   static Html of(const char (&pattern)[N], const Parts&... parts) {
     Html made;
@@ -35,10 +36,12 @@ class Html {
   std::string markup_;
 };
 
-// With the style, and a policy under which no script runs and nothing is fetched.
+// Adds the style sheet, and a content security policy under which no script runs and nothing is
+// fetched.
 std::string whole_page(const Html& page);
 
-// A browser lays out only what is unfolded, so a long list has its later rows in closed groups.
+// Shows the first `shown` rows, and puts the rest in closed groups. A browser lays out only what is
+// unfolded, so a long list stays fast.
 Html folded(const std::vector<Html>& rows, size_t shown);
 
 }  // namespace stockade::engine

@@ -1,6 +1,7 @@
 #include "engine/report/report.h"
 
 #include <algorithm>
+
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -17,7 +18,7 @@ namespace {
 using Kind = Finding::Kind;
 
 constexpr size_t kShown = 20;
-constexpr size_t kMostRows = 20'000;  // Of any one list.
+constexpr size_t kMostRows = 20'000;  // In each list.
 constexpr size_t kLongestRow = 400;
 
 Html row(const char* name, const Html& value) {
@@ -28,7 +29,7 @@ Html tinted(const char* tint, const std::string& text) {
   return Html::of("<b class='{}'>{}</b>", tint, text);
 }
 
-std::string cut(std::string_view text) {
+std::string shortened(std::string_view text) {
   return text.size() > kLongestRow ? format("{}...", text.substr(0, kLongestRow))
                                    : std::string(text);
 }
@@ -45,7 +46,7 @@ Html listed(std::vector<Html> rows, size_t shown = kShown) {
 
 Html list_of(const Trail& trail, std::initializer_list<Kind> kinds) {
   std::vector<Html> rows;
-  std::vector<Html> dull;
+  std::vector<Html> system_misses;
   const Zones zones(trail.definition());
   for (const Kind kind : kinds) {
     for (const Finding& finding : trail.findings()) {
@@ -55,14 +56,14 @@ Html list_of(const Trail& trail, std::initializer_list<Kind> kinds) {
                          : is_denial && !finding.details["routine"].flag() ? "bad"
                                                                            : "";
       const std::string cure = is_denial ? finding.details["cure"].text() : "";
-      const bool is_dull = kind == Kind::kFailed && zones.of(finding.subject) == Zone::kSystem;
-      (is_dull ? dull : rows)
-          .push_back(Html::of("<p>{} {} <small>{}</small></p>", tinted(tint, verb_of(finding)),
-                              cut(description_of(finding)),
-                              cure.empty() ? "" : "cure: " + cut(cure)));
+      const bool is_system_miss = kind == Kind::kFailed && zones.of(finding.subject) == Zone::kSystem;
+      std::vector<Html>& list = is_system_miss ? system_misses : rows;
+list.push_back(Html::of("<p>{} {} <small>{}</small></p>", tinted(tint, verb_of(finding)),
+                              shortened(description_of(finding)),
+                              cure.empty() ? "" : "cure: " + shortened(cure)));
     }
   }
-  rows.insert(rows.end(), dull.begin(), dull.end());
+  rows.insert(rows.end(), system_misses.begin(), system_misses.end());
   return listed(std::move(rows));
 }
 
@@ -81,7 +82,7 @@ Html verdict_of(const Trail& trail, const Html& seal) {
                                   check.passed ? tinted("good", "passed") : tinted("bad", "failed"),
                                   check.name));
   rows += row("Harness", task.harness);
-  rows += row("Answer", cut(trim(task.output.value_or(""))));
+  rows += row("Answer", shortened(trim(task.output.value_or(""))));
   rows += row("Began", task.created);
   if (store::has_ended(task.status))
     rows += row("Took", seconds_text(static_cast<int64_t>(usage.wall_ms) * 1'000'000));
@@ -112,7 +113,7 @@ Html enforced_on(const Trail& trail) {
       Html(trail.result().digest) += " " + to_json(trail.definition().policy));
 }
 
-// Reads are left to the file tree.
+// The timeline has no reads of files. The file tree shows those.
 Html timeline_of(const Trail& trail) {
   struct Entry {
     int64_t time;
@@ -142,7 +143,7 @@ Html timeline_of(const Trail& trail) {
     rows[index] =
         Html::of("<p><small>{}</small>  {}{}</p>", format("{:>11}", seconds_text(time - began)),
                  tinted(tint, format("{:<10}", verb)),
-                 cut(finding ? description_of(*finding) : *text));
+                 shortened(finding ? description_of(*finding) : *text));
   }
   return listed(std::move(rows));
 }

@@ -2,6 +2,7 @@
 
 namespace stockade::engine {
 
+// The style sheet of reports, the lab's pages and the service's console.
 inline constexpr char kReportStyle[] = R"css(
 :root { color-scheme: light dark; --page: #f6f7f9; --card: #fff; --ink: #1b2129; --dim: #5b6674;
   --line: #e0e4ea; --good: #17753a; --bad: #bd2330; --warn: #8f5c00; --cool: #215fc4 }

@@ -9,6 +9,9 @@
 #include <cstring>
 #include <map>
 #include <csignal>
+#include <algorithm>
+#include <optional>
+#include <string>
 
 #include "base/text.h"
 #include "protocol/message.h"
@@ -50,16 +53,16 @@ void copy_attributes(const std::string& model, const std::string& target) {
   static std::string names(XATTR_LIST_MAX, '\0');
   const ssize_t size = std::max<ssize_t>(0, listxattr(model.c_str(), names.data(), names.size()));
   for (const std::string_view name : split(std::string_view(names).substr(0, size), '\0')) {
-    const bool is_users = name.starts_with("user.") && !name.starts_with("user.overlay.") &&
+    const bool is_user_attribute = name.starts_with("user.") && !name.starts_with("user.overlay.") &&
                           faccessat(AT_FDCWD, model.c_str(), R_OK, AT_EACCESS) == 0;
-    if (is_users || is_among(name, "security.selinux system.nfs4_acl"))
+    if (is_user_attribute || is_among(name, "security.selinux system.nfs4_acl"))
       copy_attribute(model, target, std::string(name).c_str());
   }
   copy_attribute(model, target, kAccessAcl);
   copy_attribute(model, target, kDefaultAcl);
 }
 
-// Rights by tag and id, which is the order that the kernel asks for.
+// Rights by tag and id. The kernel requires an ACL's entries in that order.
 using Acl = std::map<std::pair<uint16_t, uint32_t>, mode_t>;
 constexpr auto kNoId = static_cast<uint32_t>(ACL_UNDEFINED_ID);
 
@@ -67,7 +70,7 @@ bool is_masked(uint16_t tag) {
   return tag == ACL_USER || tag == ACL_GROUP_OBJ || tag == ACL_GROUP;
 }
 
-// With the mask applied to each entry, and then left out.
+// Returns the file's ACL with the mask applied to each entry, and without the mask's own entry.
 Acl effective_acl(const std::string& path, mode_t mode) {
   Acl acl = {{{ACL_USER_OBJ, kNoId}, mode >> 6 & 7},
              {{ACL_GROUP_OBJ, kNoId}, mode >> 3 & 7},
@@ -81,6 +84,7 @@ Acl effective_acl(const std::string& path, mode_t mode) {
   return acl;
 }
 
+// Adds ACL entries for the owner and the group that the file had `before`, and could not be given.
 void keep_rights_by_acl(const std::string& target, mode_t mode, const struct stat& before,
                         const struct stat& now) {
   Acl acl = effective_acl(target, mode);
@@ -130,7 +134,7 @@ void copy_access(int model, int target, mode_t mode) {
 AccessCopier::AccessCopier(const Caller& caller) {
   std::pair<Fd, Fd> ends = make_socket_pair();
   child_ = std::make_unique<Process>(Process::start([&] {
-    // An apply that is interrupted still needs it, to undo its work.
+    // An interrupted apply still needs this process, to undo its work.
     mask_signals(SIG_BLOCK, {SIGINT, SIGTERM, SIGHUP, SIGQUIT});
     close_all_but(ends.second.get());
     Channel parent(std::move(ends.second));

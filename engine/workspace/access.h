@@ -8,17 +8,18 @@
 
 namespace stockade::engine {
 
-// Gives a new file the owner, group, ACL and user attributes of the file that it stands in for, so
-// that the same people can use it. Where the caller may not give it that owner or group, an ACL
-// entry keeps their rights.
+// Gives a new file the owner, group, ACL and user attributes of the file that it replaces, so that
+// the same people can use it. If the caller may not give it that owner or group, an ACL entry keeps
+// their rights.
 //
-// A child process does the work. Make the copier before a Review: that puts an ordinary user's
-// process into a user namespace, where no other user or group can be named.
+// A child process does the work. Make the copier before a Review, because a Review puts an ordinary
+// user's process into a user namespace, where no other user or group can be named.
 class AccessCopier {
  public:
   explicit AccessCopier(const Caller& caller);
 
-  // The descriptors may be O_PATH. `mode` then changes the target as chmod would.
+  // Copies access from `model` to `target`, and then sets `mode` as chmod would. Either descriptor
+  // may be O_PATH.
   void copy(int model, int target, mode_t mode);
 
  private:

@@ -17,9 +17,9 @@ namespace {
 
 using Item = Review::Item;
 
-class Checker {
+class ConflictFinder {
  public:
-  Checker(const Review& review, Purpose purpose)
+  ConflictFinder(const Review& review, Purpose purpose)
       : review_(review),
         purpose_(purpose),
         caller_(review.definition().caller),
@@ -35,29 +35,32 @@ class Checker {
       if (!item.is_chosen) continue;
       const store::View& host = review_.host_view(item.change);
       const std::optional<store::Node> present = host.find(item.change.path);
-      if (is_already_so(item.change, host, present)) continue;
-      const std::string reason = objection(item, host, present);
-      if (reason.empty())
-        comparison_.pending.push_back(
+      if (is_already_applied(item.change, host, present)) continue;
+      const std::string reason = conflict_reason(item, host, present);
+      if (reason.empty()) {
+ comparison_.pending.push_back(
             {&item, present ? std::optional(present->status) : std::nullopt});
-      if (!reason.empty() && !is_mere_refresh(item))
-        comparison_.conflicts.push_back({item.path, reason});
+} else if (!is_only_index_refresh(item)) {
+ comparison_.conflicts.push_back({item.path, reason});
+}
     }
     return std::move(comparison_);
   }
 
  private:
+  // Whether the host's file is still the one that the task started from.
   static bool is_untouched(const store::Change& change, const std::optional<store::Node>& present) {
     if (change.is_stale || present.has_value() != change.found.exists()) return false;
     if (!present) return true;
-    // A directory's ctime moves with whatever it holds.
+    // A directory's ctime changes with its entries, so it says nothing of the directory itself.
     if (present->is_directory())
       return change.found.is_directory() && (present->status.st_mode & 0777) == change.found.mode;
     return present->status.st_ino == change.inode &&
            nanoseconds_of(present->status.st_ctim) == change.ctime;
   }
 
-  // An apply that was cut short or undone has changed times, so only content can tell.
+  // An apply that was cut short or undone has changed the file's times. The baseline lists the
+  // contents that such an apply may have left.
   bool is_replaceable(const store::Change& change, const store::View& host,
                       const std::optional<store::Node>& present) const {
     const store::Baseline::Entry* known = baseline_.find(review_.host_path_of(change));
@@ -65,7 +68,7 @@ class Checker {
            std::ranges::count(known->replaceable, store::Content::of(host, present)) > 0;
   }
 
-  bool is_already_so(const store::Change& change, const store::View& host,
+  bool is_already_applied(const store::Change& change, const store::View& host,
                      const std::optional<store::Node>& present) const {
     if (is_untouched(change, present)) return false;
     if (present && present->is_directory() && change.wanted.is_directory() &&
@@ -74,11 +77,12 @@ class Checker {
     return store::Content::of(host, present) == change.wanted;
   }
 
-  std::string objection(const Item& item, const store::View& host,
+  // Returns why the change cannot be written, or "" if it can.
+  std::string conflict_reason(const Item& item, const store::View& host,
                         const std::optional<store::Node>& present) const {
     const store::Change& change = item.change;
     if (!is_untouched(change, present) && !is_replaceable(change, host, present) &&
-        !holds_no_work(item))
+        !is_index_without_work(item))
       return present ? "changed on the host since the task began"
                      : "deleted on the host since the task began";
     if (present && present->is_directory() && change.wanted.exists() &&
@@ -86,7 +90,7 @@ class Checker {
       return "is a directory that holds what is not being removed";
     }
     if (present && present->is_directory() && !change.wanted.exists() &&
-        holds_a_newcomer(item, host, *present)) {
+        has_gained_files(item, host, *present)) {
       return "has gained files on the host since the task began";
     }
     const std::optional<store::Node> parent = host.find(parent_path(change.path));
@@ -100,7 +104,7 @@ class Checker {
                : "its directory is not writable";
   }
 
-  bool holds_a_newcomer(const Item& item, const store::View& host,
+  bool has_gained_files(const Item& item, const store::View& host,
                         const store::Node& directory) const {
     const HiddenPaths& hidden = review_.definition().roots.at(item.change.root).hidden;
     return std::ranges::any_of(host.names(directory), [&](const std::string& name) {
@@ -120,8 +124,9 @@ class Checker {
     });
   }
 
-  // An index with nothing staged, under a HEAD that has not moved, has only been refreshed.
-  bool holds_no_work(const Item& item) const {
+  // Whether the item is git's index, and the host's index has nothing staged under a HEAD that has
+  // not moved. Replacing that index loses nothing.
+  bool is_index_without_work(const Item& item) const {
     const store::Definition& definition = review_.definition();
     const std::string index = review_.host_path_of(item.change);
     if (base_name(index) != "index" || item.group.empty()) return false;
@@ -137,8 +142,9 @@ class Checker {
                    .code == 0;
   }
 
-  // `git status` rewrites the index, on either side. Alone, that is nobody's work.
-  bool is_mere_refresh(const Item& item) const {
+  // `git status` rewrites the index, in the task and on the host. If the task changed nothing else
+  // in the repository, the change is skipped and is no conflict.
+  bool is_only_index_refresh(const Item& item) const {
     return base_name(item.path) == "index" && !item.group.empty() &&
            std::ranges::count(review_.items(), item.group, &Item::group) == 1;
   }
@@ -165,7 +171,7 @@ Error conflict_error(const std::vector<Conflict>& conflicts) {
 }
 
 Comparison compare_with_host(const Review& review, Purpose purpose) {
-  return Checker(review, purpose).run();
+  return ConflictFinder(review, purpose).run();
 }
 
 }  // namespace stockade::engine

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "base/path.h"
 #include "base/text.h"
@@ -21,7 +23,7 @@ constexpr std::string_view kToolExtensions =
     "pyc pyo o obj a so lo la d gcda gcno class jar war whl egg rlib rmeta beam elc hi map "
     "tsbuildinfo coverage eslintcache DS_Store";
 
-// How compressed, packed and encrypted files begin. A tar's mark comes later.
+// How compressed, packed and encrypted files begin. A tar file has its mark further in.
 constexpr auto kArchiveMarks = std::to_array<std::string_view>(
     {"\x1f\x8b", "\x1f\x9d", "BZh",
      "\xfd"
@@ -57,7 +59,7 @@ class HeldFiles {
   bool empty() const { return by_digest_.empty() && archive_.empty(); }
   bool has_other_files() const { return !largest_.empty(); }
 
-  // The held path that shows a sign of having a deleted file's content; empty if none does.
+  // Returns a held path that shows a sign of having a deleted file's content, or "".
   std::string with_sign_of(const std::string& path, const std::string& digest,
                            bool is_empty) const {
     const std::string name = base_name(path);
@@ -76,14 +78,16 @@ class HeldFiles {
     return renamed_.empty() ? archive_ : renamed_;
   }
 
-  // The held path that is large enough to have the content in a form that shows no sign.
-  std::string with_room_for(uint64_t size) const {
+  // Returns a held path that could have `size` bytes of content in a form that shows no sign, or
+  // "".
+  std::string large_enough_for(uint64_t size) const {
     if (!binary_.empty()) return binary_;
     return largest_size_ >= size / 2 ? largest_ : "";
   }
 
-  // A renamed file that is unchanged explains one deletion, and no others.
-  void explain_renames(const std::set<std::string>& deleted_digests) {
+  // A renamed file with a deleted file's digest accounts for that deletion alone. Any other renamed
+  // file was edited too, and could have come from any deleted file.
+  void match_renames(const std::set<std::string>& deleted_digests) {
     for (const auto& [digest, path] : renames_) {
       if (!deleted_digests.contains(digest)) renamed_ = path;
     }
@@ -93,7 +97,7 @@ class HeldFiles {
   void add(const Review::Item& item) {
     const store::View& view = review_.view(item.change);
     const std::optional<store::Node> node = view.find(item.change.path);
-    // Its content is not known, and so could be anything.
+    // The path's content is unknown, so it is treated as an archive.
     if (item.hold == Hold::kOversized || (node && node->is_directory())) {
       archive_ = item.path;
       return;
@@ -103,11 +107,11 @@ class HeldFiles {
         item.change.is_hidden ? store::Content::of(view, node).digest : item.change.wanted.digest;
     const bool is_renamed =
         !item.change.found.exists() && (!node->upper || view.was_copied_up(*node));
-    const bool is_tools = is_made_by_a_tool(item.path) && !is_renamed;
+    const bool is_tool_output = is_made_by_a_tool(item.path) && !is_renamed;
     by_digest_.try_emplace(digest, item.path);
     if (!node->is_file() || node->status.st_size == 0) return;
     if (is_renamed) renames_.try_emplace(digest, item.path);
-    if (is_tools || !Protection::repository_of_data(item.path).empty()) return;
+    if (is_tool_output || !Protection::repository_of_data(item.path).empty()) return;
 
     const std::string name = base_name(item.path);
     by_name_.try_emplace(name, item.path);
@@ -131,9 +135,9 @@ class HeldFiles {
   const Review& review_;
   std::map<std::string, std::string> by_digest_;
   std::map<std::string, std::string> by_name_;
-  std::map<std::string, std::string> by_stem_;  // With its directory.
+  std::map<std::string, std::string> by_stem_;  // By directory and stem.
   std::map<std::string, std::string> renames_;  // By digest.
-  std::string renamed_;                         // One that was edited too.
+  std::string renamed_;                         // A file that was renamed and edited.
   std::string archive_;
   std::string binary_;
   std::string largest_;
@@ -147,7 +151,7 @@ struct HostFile {
   uint64_t size;
 };
 
-// The host's files and links at the chosen changes that pass `test`.
+// Returns the host's files and links at the chosen changes that pass `test`.
 std::vector<HostFile> host_files_at(const Review& review, bool (*test)(const store::Change&)) {
   std::vector<HostFile> deletions;
   for (size_t index = 0; index < review.items().size(); ++index) {
@@ -164,7 +168,7 @@ std::vector<HostFile> host_files_at(const Review& review, bool (*test)(const sto
   return deletions;
 }
 
-// Those of `deletions` whose present content is in git's index.
+// Returns the paths of those files whose present content is in git's index.
 std::set<std::string> stored_by_git(const Review& review, const std::vector<HostFile>& deletions) {
   constexpr size_t kBatch = 200;
   const std::string& workspace = review.definition().workspace_source;
@@ -208,7 +212,7 @@ std::map<size_t, std::string> find_deletions_of_held_content(const Review& revie
       host_files_at(review, [](const store::Change& change) { return change.discards_content(); });
   std::set<std::string> deleted;
   for (const HostFile& deletion : deletions) deleted.insert(deletion.digest);
-  held.explain_renames(deleted);
+  held.match_renames(deleted);
   std::set<std::string> written;
   for (const Review::Item& item : review.items()) {
     if (item.is_chosen && !item.change.wanted.digest.empty())
@@ -227,7 +231,7 @@ std::map<size_t, std::string> find_deletions_of_held_content(const Review& revie
   if (deletions.empty() || !held.has_other_files()) return found;
   const std::set<std::string> stored = stored_by_git(review, deletions);
   for (const HostFile& deletion : deletions) {
-    const std::string holder = held.with_room_for(deletion.size);
+    const std::string holder = held.large_enough_for(deletion.size);
     if (!holder.empty() && !stored.contains(deletion.path)) found[deletion.index] = holder;
   }
   return found;

@@ -16,30 +16,26 @@
 namespace stockade::engine {
 namespace {
 
-// At any depth, and in any letter case.
-constexpr auto kProtectedNames = std::to_array<std::string_view>({
-    ".gitconfig",    ".githooks",   ".gitmodules",
-    ".hg",           ".husky",      ".pre-commit-config.yaml",
-    "lefthook.yml",  // Version control.
-    ".devcontainer", ".idea",       ".vscode",
-    ".exrc",         ".nvim.lua",   ".dir-locals.el",  // Editors.
-    ".claude",       ".codex",      ".cursor",
-    ".gemini",       ".mcp.json",   ".opencode",
-    "opencode.json",  // Agents.
-    ".envrc",        ".bash_login", ".bash_logout",
-    ".bash_profile", ".bashrc",     ".profile",
-    ".zprofile",     ".zshenv",     ".zshrc",
-    ".ssh",  // Shells.
-});
+// Protected at any depth, and in any letter case.
+constexpr auto kProtectedNames = std::to_array<std::string_view>(
+    {// Version control.
+     ".gitconfig", ".githooks", ".gitmodules", ".hg", ".husky", ".pre-commit-config.yaml", "lefthook.yml",
+     // Editors.
+     ".devcontainer", ".idea", ".vscode", ".exrc", ".nvim.lua", ".dir-locals.el",
+     // Agents.
+     ".claude", ".codex", ".cursor", ".gemini", ".mcp.json", ".opencode", "opencode.json",
+     // Shells.
+     ".envrc", ".bash_login", ".bash_logout", ".bash_profile", ".bashrc", ".profile", ".zprofile", ".zshenv", ".zshrc", ".ssh"});
 
-// What may be written in a repository: its data. All else there is settings, hooks, or unknown.
+// A repository's data, which an apply may write. Everything else under .git is a setting, a hook,
+// or unknown.
 constexpr auto kDataDirectories = std::to_array<std::string_view>({"objects", "refs", "logs"});
 constexpr auto kDataFiles = std::to_array<std::string_view>(
     {"HEAD", "index", "packed-refs", "shallow", "ORIG_HEAD", "FETCH_HEAD", "MERGE_HEAD",
      "MERGE_MODE", "MERGE_MSG", "AUTO_MERGE", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD",
      "COMMIT_EDITMSG"});
 
-// For a hooks directory that is the workspace itself, which cannot be held back whole.
+// If the hooks directory is the workspace itself, it cannot be held back whole, so these names are.
 constexpr std::string_view kHookNames =
     "applypatch-msg commit-msg post-applypatch post-checkout post-commit post-index-change "
     "post-merge post-receive post-rewrite post-update pre-applypatch pre-auto-gc pre-commit "
@@ -131,7 +127,8 @@ void Protection::look_for_aliases(const std::string& directory) {
   }
 }
 
-// By reading each link, since one that dangles today leads somewhere after the apply.
+// Protects `path` and wherever its links lead. Each link is read rather than resolved, since a link
+// that dangles today may lead somewhere after the apply.
 void Protection::add_alias(const std::string& path, int hops) {
   constexpr int kMostHops = 40;
   if (hops > kMostHops) return;

@@ -9,18 +9,21 @@
 
 namespace stockade::engine {
 
-// Which paths of a workspace make the host run code, sooner or later, without being asked to.
-// Paths here are relative to the workspace.
+// Decides which paths of a workspace make the host run code without being asked to: git's hooks and
+// settings, and the settings of editors, agents and shells. An apply holds those paths back. All
+// paths here are relative to the workspace.
 class Protection {
  public:
-  // `git` is null for a workspace that is not on the host.
+  // `patterns` are the policy's files.protect, and `changed` has every path that the task changed.
+  // Both must outlive this object. `git` is null for a workspace that is not on the host.
   Protection(std::string workspace, const std::set<std::string>& patterns,
              const std::set<std::string>& changed, const HostGit* git, const FileAccess& access);
 
-  // Whether a directory or file is protected, and with it all that it holds.
+  // Whether the path itself is protected. Ask about each directory on a path first, from the top:
+  // that finds the links in it, and a protected directory protects all that it holds.
   bool covers(const std::string& path, bool is_directory);
 
-  // The ".git" directory whose objects, refs or index `path` is part of; empty if none.
+  // Returns the ".git" directory that is or holds `path`, or "" if there is none.
   static std::string repository_of_data(const std::string& path);
 
  private:
@@ -32,9 +35,9 @@ class Protection {
   const std::set<std::string>& changed_;
   const HostGit* git_;
  const FileAccess& access_;
-  std::set<std::string> searched_;
-  std::set<std::string> aliases_;  // Where links and git's settings lead from protected paths.
-  std::set<std::string> on_way_to_aliases_;
+  std::set<std::string> searched_;  // Directories that were searched for aliases.
+  std::set<std::string> aliases_;  // Targets of protected links, and paths that git's settings run.
+  std::set<std::string> on_way_to_aliases_;  // Each alias, and every path that leads to it.
 };
 
 }  // namespace stockade::engine

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <set>
 
 #include "base/os/links.h"
 #include "base/path.h"
@@ -16,10 +18,10 @@
 namespace stockade::engine {
 namespace {
 
-// Git's verdict on paths of a workspace, by the ignore files as the task left them.
-class Ignores {
+// Decides which paths of a workspace git ignores, by the ignore files as the task left them.
+class IgnoredPaths {
  public:
-  explicit Ignores(const Review& review)
+  explicit IgnoredPaths(const Review& review)
       : review_(review), workspace_(review.definition().workspace_source) {
     const Caller& caller = review.definition().caller;
     std::string users_file = join_path(caller.home, ".config/git/ignore");
@@ -62,10 +64,11 @@ class Ignores {
   std::map<std::string, IgnoreRules> rules_;
 };
 
-// The topmost directory or file on `path` of which `test` holds; empty if none.
-class Topmost {
+// Finds the topmost directory or file on a path that passes a test, or "" if none does. Each
+// directory is tested once.
+class TopmostMatch {
  public:
-  explicit Topmost(std::function<bool(const std::string&, bool)> test) : test_(std::move(test)) {}
+  explicit TopmostMatch(std::function<bool(const std::string&, bool)> test) : test_(std::move(test)) {}
 
   std::string of(const std::string& path, bool is_directory) {
     if (path.empty()) return {};
@@ -88,6 +91,7 @@ policies::FilePolicy file_policy_of(const store::Definition& definition) {
   return policy.files;
 }
 
+// Returns files.protect, with each absolute pattern made relative to the workspace.
 std::set<std::string> protect_patterns(const policies::FilePolicy& files,
                                        const store::Definition& definition) {
   std::set<std::string> patterns;
@@ -154,11 +158,11 @@ void Review::classify() {
   const std::set<std::string> patterns = protect_patterns(files_, definition_);
   Protection protection(definition_.workspace_source, patterns, changed,
                         definition_.has_image_folder() ? nullptr : &git_, *context_.broker);
-  Ignores ignores(*this);
-  Topmost protected_top([&](const std::string& path, bool is_directory) {
+  IgnoredPaths ignores(*this);
+  TopmostMatch protected_top([&](const std::string& path, bool is_directory) {
     return protection.covers(path, is_directory);
   });
-  Topmost ignored_top([&](const std::string& path, bool is_directory) {
+  TopmostMatch ignored_top([&](const std::string& path, bool is_directory) {
     return Protection::repository_of_data(path).empty() && ignores.covers(path, is_directory);
   });
   for (Item& item : items_) {
@@ -166,14 +170,14 @@ void Review::classify() {
     const bool is_directory =
         (change.wanted.exists() ? change.wanted : change.found).is_directory();
     const std::string repository = Protection::repository_of_data(item.path);
-    std::string guarded = protected_top.of(item.path, is_directory);
+    std::string protected_under = protected_top.of(item.path, is_directory);
     // A link among a repository's data could lead git to write anywhere.
-    if (guarded.empty() && !repository.empty() && change.wanted.type == store::Content::Type::kLink)
-      guarded = item.path;
+    if (protected_under.empty() && !repository.empty() && change.wanted.type == store::Content::Type::kLink)
+      protected_under = item.path;
     item.ignored_under = ignored_top.of(item.path, is_directory);
-    item.is_protected = !guarded.empty();
-    item.hold = guarded.empty() ? Hold::kNone : Hold::kProtected;
-    item.group = guarded.empty() ? repository : guarded;
+    item.is_protected = !protected_under.empty();
+    item.hold = protected_under.empty() ? Hold::kNone : Hold::kProtected;
+    item.group = protected_under.empty() ? repository : protected_under;
     if (change.is_hidden || change.is_oversized) {
       item.hold = change.is_hidden ? Hold::kHidden : Hold::kOversized;
       item.group = item.path;
@@ -184,13 +188,13 @@ void Review::classify() {
 
 // Git does not ignore a file that it tracks, whatever the patterns say.
 void Review::unignore_tracked_files() {
-  const auto is_in_doubt = [](const Item& item) {
+  const auto may_be_tracked = [](const Item& item) {
     return !item.ignored_under.empty() && item.change.found.exists();
   };
-  if (std::ranges::none_of(items_, is_in_doubt)) return;
-  if (definition_.has_image_folder()) {  // Its repository is not for the host's git to open.
+  if (std::ranges::none_of(items_, may_be_tracked)) return;
+  if (definition_.has_image_folder()) {  // The host's git must not open an image's repository.
     for (Item& item : items_) {
-      if (is_in_doubt(item) && !item.path.ends_with(".pyc")) item.ignored_under.clear();
+      if (may_be_tracked(item) && !item.path.ends_with(".pyc")) item.ignored_under.clear();
     }
     return;
   }
@@ -224,7 +228,7 @@ void Review::choose() {
       item.hold = Hold::kNone;
       item.group.clear();
     }
-    // What is protected is said to be, unless it is lost among the ignored anyway.
+    // A protected path is reported as protected, unless it lies inside an ignored directory.
     const bool is_flagged =
         item.hold != Hold::kNone && item.group.size() <= item.ignored_under.size();
     if (!item.ignored_under.empty() && !selection_.with_ignored && item.hold < Hold::kHidden &&
@@ -245,6 +249,8 @@ void Review::choose() {
   }
 }
 
+// Chooses the ignored backups that hold the only other copy of an overwritten file, with their new
+// directories.
 void Review::choose_backups() {
   std::set<std::string> needed;
   for (const size_t index : find_ignored_backups(*this)) {
@@ -259,9 +265,10 @@ void Review::choose_backups() {
   }
 }
 
-// While a file stays, nothing can be put beneath its name, nor in place of a directory above it.
+// Holds back the deletions that could lose content. While such a file stays, nothing can be put
+// beneath its name or in place of a directory above it, so those changes are held back too.
 void Review::keep_sources_of_held_content() {
-  std::map<std::string, std::string> kept;  // The path that may have the content, by each path.
+  std::map<std::string, std::string> kept;  // Maps each kept path to the holder of its content.
   std::map<std::string, std::string> holding_kept;
   for (const auto& [index, holder] : find_deletions_of_held_content(*this)) {
     kept[items_[index].path] = holder;

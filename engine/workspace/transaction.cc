@@ -14,7 +14,7 @@
 namespace stockade::engine {
 namespace {
 
-// Holds back the signals that would end the process. They arrive when this object goes.
+// Blocks the signals that would end the process. They are delivered when this object is destroyed.
 class DeferredSignals {
  public:
   DeferredSignals() {
@@ -42,7 +42,8 @@ class DeferredSignals {
   sigset_t before_{};
 };
 
-// The lock is on the workspace itself, so other projects go on, and other state directories wait.
+// The lock is on the workspace itself. So applies to other workspaces carry on, and an apply from
+// another state directory waits too.
 Fd lock_workspace(const store::Store& store, const store::Definition& definition) {
   if (definition.roots.empty()) return {};
   const AsCaller as_caller(definition.caller);
@@ -52,6 +53,7 @@ Fd lock_workspace(const store::Store& store, const store::Definition& definition
   return workspace;
 }
 
+// One apply: it keeps the marker and the baseline in step with what a WorkspaceWriter does.
 class Transaction {
  public:
   Transaction(const Review& review, const Comparison& comparison, 
@@ -95,7 +97,8 @@ context_.broker->copy_up_renamed_directories(record_);
     for (const WorkspaceWriter::Step& step : writer_.steps()) {
       if (step.original) note_replaceable(baseline_, step, *step.original);
     }
-    // What a path may hold if the process is killed: also after `git clean`, or in a resumed task.
+    // Record what each path may hold if this process is killed, so that a later apply sees no
+    // conflict. The path may also be absent, after `git clean`.
     store::Baseline meanwhile = baseline_;
     for (const WorkspaceWriter::Step& step : writer_.steps()) {
       store::Content written = step.change().wanted;
@@ -126,7 +129,7 @@ context_.broker->copy_up_renamed_directories(record_);
     }
   }
 
-  // The paths that an earlier apply wrote before it was cut short are recorded with this one's.
+  // Records the written paths, with those that an earlier apply wrote before it was cut short.
   void finish() {
     writer_.finish();
     const bool is_settled = !marker_.was_set() || !leaves_part_of_earlier_apply();

@@ -7,11 +7,12 @@
 
 namespace stockade::engine {
 
-// Writes a review's chosen changes to the host, whole or not at all. An error, Ctrl-C or an edit on
-// the host meanwhile undoes what was written. An apply that is killed can be run again: by then the
-// task has all the bytes, and knows by digest what each path may hold.
+// Writes a review's chosen changes to the host, whole or not at all. An error, Ctrl-C or a
+// concurrent edit on the host undoes what was written. An apply that is killed can be run again:
+// before the first write, the task holds all the bytes and records by digest what each path may
+// contain.
 //
-// Returns the conflicts, if there are any; then nothing is written.
+// Returns the conflicts. If there are any, nothing is written.
 std::vector<Conflict> apply_to_host(const Review& review, 
                                     const store::TaskRecord& record, AccessCopier& copier);
 

@@ -13,9 +13,9 @@ namespace stockade::engine {
 namespace {
 
 constexpr const char* kMarkers = "applying";
-constexpr const char* kUnnamedMarker = "intent";  // Format 1 has this name too.
+constexpr const char* kUnnamedMarker = "intent";  // Format 1 of the state had one marker, so named.
 
-// The command that chooses the same changes again.
+// Returns the command that chooses the same changes again.
 std::string command_for(const std::string& task_id, const Selection& selection) {
   std::string command = "stockade apply";
   if (selection.with_ignored) command += " --ignored";
@@ -32,7 +32,7 @@ void report_marker(const Context& context, int directory, const std::string& nam
   const std::string id = name == kUnnamedMarker ? marker["task"].text() : name;
   const std::optional<store::TaskRecord> record = store.open_task(id);
   if (!record || !record->is_whole()) return access.remove_tree(directory, name);
-  // An apply that is still running holds its task.
+  // An apply that is still running holds a lock on its task.
   const Fd held = access.open_at(record->fd(), ".", O_RDONLY);
   if (!lock(held.get(), LOCK_EX | LOCK_NB) || !access.status_at(directory, name)) return;
   lock(held.get(), LOCK_UN);

@@ -16,7 +16,7 @@
 namespace stockade::engine {
 namespace {
 
-// Renaming a file changes its ctime, and so does renaming another link to it.
+// Ignores ctime, which changes when the file or another link to it is renamed.
 bool is_same_version(const std::optional<struct stat>& now, const struct stat& before) {
   return now && now->st_ino == before.st_ino && now->st_mode == before.st_mode &&
          (S_ISDIR(before.st_mode) ||
@@ -145,8 +145,8 @@ void WorkspaceWriter::read_originals() {
   }
 }
 
-// A file keeps the access of the one that it replaces. One that was moved keeps its own, and so do
-// the directories that were moved with it.
+// Finds the host's file whose access each new file gets. That is the file that it replaces or, for
+// a moved file, the file at its old path. Directories that moved with a file keep their access too.
 void WorkspaceWriter::find_models() {
   std::map<std::string, Step*> by_path;
   std::map<std::string, const Step*> deleted;  // By digest, and by digest and name.
@@ -181,8 +181,8 @@ void WorkspaceWriter::find_models() {
   }
 }
 
-// The overlay marks a file that was moved, but does not say from where. It is taken to be the
-// deleted file with the same name, or else with the same mode and the nearest size.
+// The overlay marks a file that was moved, but does not say from where. The source is taken to be
+// the deleted file with the same name, or else with the same mode and the nearest size.
 const WorkspaceWriter::Step* WorkspaceWriter::source_of_edited_move(
     const Step& step, const std::map<std::string, const Step*>& deleted) const {
   const store::View& task = review_.view(step.change());
@@ -197,7 +197,8 @@ const WorkspaceWriter::Step* WorkspaceWriter::source_of_edited_move(
   return std::ranges::min_element(deleted, {}, distance)->second;
 }
 
-// The bytes come from the task. Format 1 could leave their only copy in the staging directory.
+// Opens the task's file. An apply under format 1 of the state could leave the only copy in the
+// staging directory, so that is tried next.
 Fd WorkspaceWriter::open_source(const Step& step, std::optional<store::Node>& node) const {
   const store::View& task = review_.view(step.change());
   const auto is_wanted = [&] {
@@ -249,8 +250,8 @@ void WorkspaceWriter::stage(Step& step) {
   step.staged = status_at(staging_for(step), staged_name(step)).value();
 }
 
-// It is made in the nearest directory above its place, so that it inherits the group and the
-// default ACL that apply there, and is then moved to the staging directory.
+// The entry is made in the nearest existing directory above its place, so that it inherits that
+// directory's group and default ACL. It is then moved to the staging directory.
 void WorkspaceWriter::make_entry(const Step& step,
                                  const std::function<int(int, const char*)>& make) {
   const DirectoryEntry staged{staging_for(step), staged_name(step)};
@@ -268,7 +269,7 @@ void WorkspaceWriter::make_entry(const Step& step,
     throw;
   }
   if (caller_.uid != 0) return;
-  // Root's task stood in for the workspace's owner.
+  // A task that root started acted as the workspace's owner.
   const struct stat owner = status_of(root);
   const bool inherits_group = (status_of(parent.get()).st_mode & S_ISGID) != 0;
   check(fchownat(staged.directory, staged.name.c_str(), owner.st_uid,
@@ -324,7 +325,7 @@ void WorkspaceWriter::commit() {
     for_those([&](const Step& s) { return is_due(s) && s.needs_new_entry(); },
               &WorkspaceWriter::put);
     for_those([&](const Step& s) { return is_due(s) && !s.needs_new_entry(); },
-              &WorkspaceWriter::take_away);
+              &WorkspaceWriter::remove_file);
   }
   for_those([](const Step& s) { return s.is_on_directory() && s.needs_new_entry(); },
             &WorkspaceWriter::replace_directory);
@@ -334,7 +335,8 @@ void WorkspaceWriter::commit() {
   before_each_step_();
 }
 
-// What it displaces is looked at afterwards, since an editor may save at any instant before.
+// The displaced file is checked after the rename, since an editor may save it at any instant
+// before.
 void WorkspaceWriter::put(const Step& step) {
   const Fd parent = parent_of(step);
   const DirectoryEntry staged{staging_for(step), staged_name(step)};
@@ -362,7 +364,7 @@ void WorkspaceWriter::put(const Step& step) {
     throw ChangedDuringApply{step.item->path};
 }
 
-void WorkspaceWriter::take_away(const Step& step) {
+void WorkspaceWriter::remove_file(const Step& step) {
   const Fd parent = parent_of(step);
   const DirectoryEntry kept{staging_for(step), staged_name(step)};
   const int result = rename_entry({parent.get(), base_name(step.change().path)}, kept, 0);
@@ -382,14 +384,14 @@ void WorkspaceWriter::replace_directory(const Step& step) {
   const Step* inner = &step;
   while (inner != last && path_within(inner[1].item->path, step.item->path)) ++inner;
   for (; inner != &step; --inner) {
-    if (inner->is_on_directory()) remove_directory_for_now(*inner);
+    if (inner->is_on_directory()) remove_directory_undoably(*inner);
   }
-  remove_directory_for_now(step);
+  remove_directory_undoably(step);
   put(step);
 }
 
 // The directory is kept open, so that undo() can still read its owner and ACL.
-void WorkspaceWriter::remove_directory_for_now(const Step& step) {
+void WorkspaceWriter::remove_directory_undoably(const Step& step) {
   const Fd parent = parent_of(step);
   const std::string name = base_name(step.change().path);
   const auto old = std::make_shared<Fd>(descend(parent.get(), name));
@@ -411,7 +413,7 @@ void WorkspaceWriter::change_mode(const Step& step) {
   });
 }
 
-// A directory that still holds something, hidden or held back, stays.
+// A directory that still holds a hidden or held-back file is left in place.
 void WorkspaceWriter::finish() {
   const AsCaller as_caller(caller_);
   undo_log_.clear();

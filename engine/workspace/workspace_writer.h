@@ -11,7 +11,7 @@
 
 namespace stockade::engine {
 
-// With a task's id, the name of its staging directory at the top of a workspace.
+// This and a task's id make the name of the staging directory, at the top of a workspace.
 inline constexpr std::string_view kStagingPrefix = ".stockade-apply-";
 
 // Thrown when a path has changed on the host since it was compared.
@@ -26,9 +26,9 @@ class WorkspaceWriter {
  public:
   struct Step {
     const Review::Item* item;
-    std::optional<struct stat> present;      // What it replaces or removes.
-    std::optional<store::Content> original;  // The same, with its digest; known after stage().
-    const Step* model = nullptr;             // Its `present` says who may use the new file.
+    std::optional<struct stat> present;      // The host's file that the step replaces or removes.
+    std::optional<store::Content> original;  // That file's content. Known after stage().
+    const Step* model = nullptr;             // The new file gets the access of `model->present`.
     struct stat staged{};
 
     const store::Change& change() const { return item->change; }
@@ -43,17 +43,21 @@ class WorkspaceWriter {
   const std::vector<Step>& steps() const { return steps_; }
   std::optional<struct stat> status_on_host(const store::Change& change) const;
 
-  // Whether an apply of format 1 left a staged file for the item. It may be the only copy.
+  // Whether an apply under format 1 of the state left a staged file for the item. That file may be
+  // the only copy.
   bool has_leftover(const Review::Item& item) const;
 
-  // Makes every new file and directory, and holds each against its digest. No path changes yet.
+  // Makes every new file and directory in the staging directory, and checks each against its
+  // digest. No path of the workspace changes yet.
   void stage();
+  // Renames the staged entries into place. Throws ChangedDuringApply if the host changed meanwhile.
   void commit();
+  // Removes emptied directories, sets final modes and discards what undo() would need.
   void finish();
   // Throws if a path cannot be put back, or has been edited since. The staging directory then
   // stays.
   void undo();
-  // With all that earlier applies of the task left in it.
+  // Removes the staging directory, with all that earlier applies of the task left in it.
   void remove_staging() const;
 
  private:
@@ -72,9 +76,9 @@ class WorkspaceWriter {
 
   void expect_unchanged(const Step& step) const;
   void put(const Step& step);
-  void take_away(const Step& step);
+  void remove_file(const Step& step);
   void replace_directory(const Step& step);
-  void remove_directory_for_now(const Step& step);
+  void remove_directory_undoably(const Step& step);
   void change_mode(const Step& step);
   void remove_attempt() const;
   void sync() const;
@@ -84,9 +88,9 @@ class WorkspaceWriter {
   AccessCopier& copier_;
   std::function<void()> before_each_step_;
   std::string staging_name_;
-  std::string attempt_name_;  // This apply's own directory within that one.
+  std::string attempt_name_;  // This apply's directory within the staging directory.
   std::vector<Fd> roots_;
-  std::vector<Fd> attempts_;  // For each root; made on first use.
+  std::vector<Fd> attempts_;  // That directory in each root, made on first use.
   std::vector<Step> steps_;
   std::vector<std::function<void()>> undo_log_;
 };

@@ -1,6 +1,7 @@
 // Narrows each grant of a path to what was used of it.
 
 #include <algorithm>
+
 #include "base/os/home_links.h"
 #include "base/os/links.h"
 #include "base/os/tree.h"
@@ -11,9 +12,9 @@
 namespace stockade::engine {
 namespace {
 
-constexpr size_t kMostPaths = 24;  // Of one grant. Each is a mount, and a line to review.
+constexpr size_t kMostPaths = 24;  // For each grant. Each path is a mount, and a line to review.
 
-// Paths beneath a grant; "" is the grant itself.
+// The used paths, relative to a grant. "" is the grant itself.
 struct Used {
   std::set<std::string> read;
   std::set<std::string> changed;
@@ -34,9 +35,9 @@ bool lies_within(const std::string& path, const std::string& top) {
   return top.empty() || path_within(path, top);
 }
 
-class Narrower {
+class GrantNarrower {
  public:
-  explicit Narrower(PolicyDraft& draft)
+  explicit GrantNarrower(PolicyDraft& draft)
       : caller_(draft.caller), files_(draft.policy.files), volumes_(draft.volumes) {
     for (const auto* grants :
          {&files_.read, &files_.read_if_present, &files_.copy, &files_.write, &files_.volumes}) {
@@ -96,7 +97,7 @@ class Narrower {
   }
   const Used& use_of(const policies::PathGrant& grant) const { return used_.at(target_of(grant)); }
 
-  // "/" is an image, on which the grants are mounts of their own.
+  // An unwatched "/" stands for an image. Grants are mounted on top of it, and are still watched.
   bool was_observed(const policies::PathGrant& grant) const {
     return std::ranges::none_of(unwatched_, [&](const std::string& path) {
       return path != "/" && path_within(path, target_of(grant));
@@ -110,7 +111,8 @@ class Narrower {
            !S_ISREG(status.st_mode);
   }
 
-  // Unless calls were held, nothing tells whether the task connected to one of these.
+  // Returns the sockets that the task may have used unseen. Only a run whose system calls were
+  // intercepted shows a connection to a socket.
   std::set<std::string> sockets_in(const std::string& source) const {
     if (saw_sockets_) return {};
     std::set<std::string> sockets;
@@ -126,22 +128,23 @@ class Narrower {
     return sockets;
   }
 
-  void add(const Finding& file, const std::string& its_workspace) {
+  void add(const Finding& file, const std::string& task_workspace) {
     auto holder = std::find_if(used_.rbegin(), used_.rend(), [&](const auto& top) {
       return path_within(file.subject, top.first).has_value();
     });
     const bool is_change = (file.access & (store::use::kWrite | store::use::kDelete)) != 0;
     if (holder == used_.rend()) {
-      if (is_change && !its_workspace.empty() && path_within(file.subject, its_workspace))
+      if (is_change && !task_workspace.empty() && path_within(file.subject, task_workspace))
         used_[workspace_].changed.emplace();
       return;
     }
     Used& used = holder->second;
-    (is_change ? used.changed : used.read).insert(*path_within(file.subject, holder->first));
+    std::set<std::string>& paths = is_change ? used.changed : used.read;
+paths.insert(*path_within(file.subject, holder->first));
     used.has_programs = used.has_programs || (file.access & store::use::kExec);
   }
 
-  // The nearest that a policy can name, and that is there to be granted.
+  // Returns `path`, or the nearest directory above it, that exists and that a policy can name.
   std::string grantable(const policies::PathGrant& grant, std::string path) const {
     const auto is_fit = [&] {
       return as_utf8(path) == path && path.find(':') == std::string::npos &&
@@ -155,8 +158,8 @@ class Narrower {
     return {join_path(grant.path, path), grant.inside.empty() ? "" : join_path(grant.inside, path)};
   }
 
-  // The audit has paths with their links resolved, and a link can be granted only with its
-  // directory.
+  // Adds the directory of each link that leads to one of `paths`. The audit has paths with their
+  // links resolved, and a link can be granted only with its directory.
   std::set<std::string> with_links(const policies::PathGrant& grant,
                                    std::set<std::string> paths) const {
     const std::string source = real_path(caller_.expand(grant.path));
@@ -178,11 +181,15 @@ class Narrower {
     return paths;
   }
 
-  // A program finds the rest of itself by looking, which opens nothing.
+  // A grant from which a program ran is kept whole. A program finds its other files with stat,
+  // which the audit does not see.
   void keep_reads(const policies::PathGrant& grant, const std::set<std::string>& read,
                   std::set<policies::PathGrant>& kept) const {
     if (read.empty()) return;
-    if (use_of(grant).has_programs || read.contains("")) return void(kept.insert(grant));
+    if (use_of(grant).has_programs || read.contains("")) {
+kept.insert(grant);
+return;
+}
     std::set<std::string> tops;
     for (const std::string& path :
          with_links(grant, read.size() > 100 * kMostPaths ? std::set{common_parent(read)} : read)) {
@@ -214,7 +221,7 @@ class Narrower {
   policies::FilePolicy& files_;
   std::string volumes_;
   std::string workspace_;
-  std::map<std::string, Used> used_;  // By each grant's path inside.
+  std::map<std::string, Used> used_;  // By each grant's path in the sandbox.
   std::set<std::string> unwatched_;
   bool saw_sockets_ = true;
 };
@@ -233,7 +240,7 @@ void narrow_files(PolicyDraft& draft) {
             : "As granted, since the audit does not have every file.";
   if (!is_known) return;
   const AsCaller as_caller(draft.caller);
-  Narrower narrower(draft);
+  GrantNarrower narrower(draft);
   narrower.narrow();
   for (const char* key : {"files.read", "files.read_if_present", "files.copy"}) {
     if (narrower.has_unobserved_grants())
@@ -243,7 +250,7 @@ void narrow_files(PolicyDraft& draft) {
     return trail.changes() > 0 || !trail.definition().checks.empty();
   });
   policies::WorkspaceMode& mode = draft.policy.files.mode;
-  // In place there is no change list, which alone would show a change of mode.
+  // Only copy mode has a change list, and only a change list shows a chmod.
   if (mode != policies::WorkspaceMode::kCopy || has_changes || narrower.has_changed_workspace())
     return;
   mode = policies::WorkspaceMode::kReadOnly;

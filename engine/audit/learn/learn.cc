@@ -3,6 +3,7 @@
 #include <sys/file.h>
 
 #include <algorithm>
+
 #include "base/os/links.h"
 #include "base/text.h"
 #include "engine/audit/learn/draft.h"
@@ -32,8 +33,9 @@ policies::Limits wider(policies::Limits one, const policies::Limits& other) {
   return one;
 }
 
-// Its relative paths meant the directory that its task was started in.
-policies::Policy policy_of(const std::deque<Trail>& trails, const Caller& caller) {
+// Returns the union of the tasks' policies. A relative path is made absolute if its task was
+// started in another directory than `caller`'s.
+policies::Policy union_of_policies(const std::deque<Trail>& trails, const Caller& caller) {
   policies::Policy all;
   for (const Trail& trail : trails) {
     policies::Policy policy;
@@ -58,7 +60,8 @@ policies::Policy policy_of(const std::deque<Trail>& trails, const Caller& caller
   return all;
 }
 
-// The task chose these names, so each stays within its comment.
+// A task chose these names. They are made printable, so that none can break out of its TOML
+// comment.
 std::vector<std::string> suggestions_of(const PolicyDraft& draft) {
   std::vector<std::string> lines;
   const auto add = [&](const std::string& line) {
@@ -140,7 +143,7 @@ LearnResult learn_policy(const Context& context, const LearnRequest& request) {
   }
   if (trails.empty()) throw Error("no task has those labels", "see stockade ps -a");
   const Caller& caller = trails.front().definition().caller;
-  PolicyDraft draft{trails, caller, policy_of(trails, caller), context.home.state + "/volumes"};
+  PolicyDraft draft{trails, caller, union_of_policies(trails, caller), context.home.state + "/volumes"};
   for (const char* key :
        {"process.allow_syscalls", "process.nested", "process.user", "files.programs"})
     draft.reasons[key] = "As given: the audit cannot tell whether it was needed.";

@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cmath>
-
 #include <algorithm>
 #include "engine/audit/finding_text.h"
 #include "engine/audit/learn/draft.h"
@@ -10,14 +9,16 @@
 namespace stockade::engine {
 namespace {
 
-class Budgeter {
+class LimitSetter {
  public:
-  explicit Budgeter(PolicyDraft& draft) : draft_(draft) {}
+  explicit LimitSetter(PolicyDraft& draft) : draft_(draft) {}
 
-  // A run that met a limit shows only that it wanted more, so that one is kept.
-  template <typename Amount, typename Use, typename Allow, typename Spell>
+  // `use` gives a run's use, `allow` turns the most used into a limit, and `describe` puts an
+  // amount into words. A limit that a run met is kept, since that run shows only that it wanted
+  // more.
+  template <typename Amount, typename Use, typename Allow, typename Describe>
   void set(const std::string& name, std::optional<Amount>& limit, Use use, Allow allow,
-           Spell spell) {
+           Describe describe) {
     uint64_t most = 0;
     for (const Trail& trail : draft_.trails) {
       for (const Trail::Run& run : trail.runs()) {
@@ -32,7 +33,7 @@ class Budgeter {
         });
     if (!was_met) limit = std::min(limit.value_or(allow(most)), Amount(allow(most)));
     draft_.reasons["limits." + name] =
-        was_met ? "As it was: a run met this limit." : format("The most used was {}.", spell(most));
+        was_met ? "As it was: a run met this limit." : format("The most used was {}.", describe(most));
   }
 
  private:
@@ -43,7 +44,7 @@ class Budgeter {
 
 void narrow_limits(PolicyDraft& draft) {
   policies::Limits& limits = draft.policy.limits;
-  Budgeter budgeter(draft);
+  LimitSetter setter(draft);
   const auto thrice = [](uint64_t ms) {
     return policies::Duration((ms * 3 / 10'000 + 1) * 10'000);
   };
@@ -58,7 +59,7 @@ void narrow_limits(PolicyDraft& draft) {
   const auto of = [](auto field) {
     return [field](const Trail::Run& run) {
       std::optional<uint64_t> most = run.result.usage.*field;
-      for (const store::Usage& usage : run.of_checks)
+      for (const store::Usage& usage : run.check_usages)
         most = std::max(most, std::optional<uint64_t>(usage.*field));
       return most;
     };
@@ -67,15 +68,15 @@ void narrow_limits(PolicyDraft& draft) {
     return run.result.usage.peak_memory_bytes ? of(&store::Usage::cpu_ms)(run) : std::nullopt;
   };
 
-  budgeter.set("time", limits.time, of(&store::Usage::wall_ms), thrice, as_time);
-  budgeter.set("cpu_time", limits.cpu_time, cpu, thrice, as_time);
-  budgeter.set("memory", limits.memory, of(&store::Usage::peak_memory_bytes), twice(64 << 20),
+  setter.set("time", limits.time, of(&store::Usage::wall_ms), thrice, as_time);
+  setter.set("cpu_time", limits.cpu_time, cpu, thrice, as_time);
+  setter.set("memory", limits.memory, of(&store::Usage::peak_memory_bytes), twice(64 << 20),
                size_text);
-  budgeter.set("processes", limits.processes, of(&store::Usage::peak_processes), twice(32),
+  setter.set("processes", limits.processes, of(&store::Usage::peak_processes), twice(32),
                as_count);
-  budgeter.set("output", limits.output, of(&store::Usage::output_bytes), twice(1 << 20), size_text);
+  setter.set("output", limits.output, of(&store::Usage::output_bytes), twice(1 << 20), size_text);
   if (draft.policy.has_network())
-    budgeter.set(
+    setter.set(
         "upload", limits.upload, [](const Trail::Run& run) { return run.result.usage.sent_bytes; },
         twice(64 << 10), size_text);
   if (draft.policy.providers.empty()) {
@@ -83,17 +84,17 @@ void narrow_limits(PolicyDraft& draft) {
     limits.cost.reset();
     return;
   }
-  // A new ceiling would refuse requests that it cannot bound, so only one that was there is
-  // lowered.
+  // A limit on tokens or cost refuses requests whose size it cannot bound. So an existing limit is
+  // lowered, and none is added.
   constexpr double kMillion = 1e6;
   if (limits.tokens || limits.cost)
-    budgeter.set(
+    setter.set(
         "tokens", limits.tokens,
         [](const Trail::Run& run) { return run.result.usage.tokens + run.largest_reserved_tokens; },
         twice(1024),
         [](uint64_t tokens) { return format("{}, with the largest reservation", tokens); });
   if (limits.cost)
-    budgeter.set(
+    setter.set(
         "cost", limits.cost,
         [](const Trail::Run& run) {
           return static_cast<uint64_t>((run.result.usage.cost + run.largest_reserved_cost) *

@@ -1,6 +1,7 @@
 // Narrows the network to the hosts that were reached.
 
 #include <algorithm>
+
 #include "engine/audit/learn/draft.h"
 #include "policies/network/connections.h"
 
@@ -19,7 +20,8 @@ policies::Target only(const policies::Endpoint& endpoint) {
   return target;
 }
 
-// A provider or a credential grants its own hosts, so what it covers is returned.
+// Keeps the providers and credentials that were used. Returns the hosts that those grant by
+// themselves.
 std::set<policies::Target> narrow_secrets(PolicyDraft& draft) {
   policies::Policy& policy = draft.policy;
   policy.credentials = policy.providers = policy.providers_if_present = {};
@@ -79,9 +81,10 @@ void narrow_network(PolicyDraft& draft) {
       published.insert(endpoint.port);
       continue;
     }
-    std::erase_if(network.deny, [&](const policies::Target& target) {
+    // Another run may have denied the host that this run needed.
+std::erase_if(network.deny, [&](const policies::Target& target) {
       return target.covers(endpoint);
-    });  // Another run's.
+    });  
     hosts.insert(endpoint.host);
     std::set<policies::Target>& allow =
         host->details["setup_only"].flag() ? draft.policy.setup.allow : network.allow;
@@ -108,7 +111,8 @@ void narrow_network(PolicyDraft& draft) {
            std::ranges::none_of(
                granted, [&](const policies::Target& target) { return target.overlaps(rule.host); });
   });
-  // After a private file, only the operator's word lets anything out.
+  // After a private file is read, only the operator's answer lets anything out, so asking must
+  // stay.
   if (draft.findings(Kind::kPrivate).empty()) network.unknown = policies::Unknown::kDeny;
   draft.reasons["network.allow"] = "The hosts that were reached, on the ports that were used.";
   draft.reasons["setup.allow"] = "Those that only the set-up reached.";
