@@ -8,7 +8,9 @@
 namespace stockade::engine {
 
 ScratchDirectory::ScratchDirectory(const Context& context, Caller owner)
-    : notify_(context.notify), owner_(std::move(owner)), path_("/var/tmp/stockade-" + hex(random_bytes(8))) {
+    : notify_(context.notify),
+      owner_(std::move(owner)),
+      path_("/var/tmp/stockade-" + hex(random_bytes(8))) {
   const AsCaller as_owner(owner_);
   make_directory(AT_FDCWD, path_, S_IRWXU);
 }

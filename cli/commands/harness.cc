@@ -10,10 +10,10 @@
 #include "base/text.h"
 #include "cli/commands/tables.h"
 #include "cli/handover.h"
-#include "cli/run/prompt.h"
 #include "engine/harnesses/approvals.h"
 #include "engine/harnesses/send.h"
 #include "engine/harnesses/starter.h"
+#include "engine/tasks/questions.h"
 #include "store/result.h"
 
 namespace stockade::cli {
@@ -23,7 +23,8 @@ int init_command(const Invocation& invocation, const engine::Context& context) {
   if (invocation.has("--describe")) return hand_over_to_lab(invocation, context);
   if (invocation.has("--cost") || invocation.has("--confinement"))
     throw Error("--cost and --confinement are for --describe", "leave them off");
-  engine::InitRequest request{.provider = invocation.value("--provider"), .model = invocation.value("--model")};
+  engine::InitRequest request{.provider = invocation.value("--provider"),
+                              .model = invocation.value("--model")};
   if (!invocation.operands.empty()) request.folder = invocation.operands[0];
   const engine::Starter starter = engine::init_harness(context, request);
   if (invocation.json) print(to_indented_json(starter.to_value()));
@@ -51,43 +52,51 @@ int approve_command(const Invocation& invocation, const engine::Context& context
     return store::kExitNo;
   }
   if (!expected || !invocation.quiet) {
-    tell(format("the harness {}, with the digest {}, asks for{}", candidate.harness.agent["name"].text(),
-                digest, candidate.asks.empty() ? " nothing beyond the default" : ":"));
+    tell(format("the harness {}, with the digest {}, asks for{}",
+                candidate.harness.agent["name"].text(), digest,
+                candidate.asks.empty() ? " nothing beyond the default" : ":"));
     for (const std::string& line : candidate.asks) tell("  " + line);
   }
   if (!expected && !user_approves()) {
     tell("it is not approved", format("answer yes, or give --digest {}", digest));
     return store::kExitNo;
   }
-  const Value approval = engine::approve_harness(context, candidate, operator_name(context.caller));
+  const Value approval =
+      engine::approve_harness(context, candidate, engine::operator_name(context.caller));
   print(invocation.json ? to_indented_json(approval) : digest + "\n");
   return 0;
 }
 
-int withdraw_command(const Invocation& invocation, const engine::Context& context, const std::string& wanted) {
+int withdraw_command(const Invocation& invocation, const engine::Context& context,
+                     const std::string& wanted) {
   const engine::WithdrawResult result = engine::withdraw_approvals(context, wanted);
-  if (result.digests.empty()) tell(format("no approval is of {}", wanted), "see stockade approvals");
+  if (result.digests.empty())
+    tell(format("no approval is of {}", wanted), "see stockade approvals");
   if (invocation.json) print(to_indented_json(result.to_value()));
   return result.digests.empty() ? store::kExitNo : 0;
 }
 
 int approvals_command(const Invocation& invocation, const engine::Context& context) {
   const std::vector<std::string>& words = invocation.operands;
-  if (const auto wanted = invocation.value("--withdraw")) return withdraw_command(invocation, context, *wanted);
-  if (words.size() == 2 && words[0] == "withdraw") return withdraw_command(invocation, context, words[1]);
+  if (const auto wanted = invocation.value("--withdraw"))
+    return withdraw_command(invocation, context, *wanted);
+  if (words.size() == 2 && words[0] == "withdraw")
+    return withdraw_command(invocation, context, words[1]);
   if (!words.empty() && words != std::vector<std::string>{"list"})
     throw Error(format("\"{}\" is not expected here", words[0]), "write list, or withdraw DIGEST");
   const engine::ApprovalList list = engine::list_approvals(context);
   std::string table;
   for (const Value& approval : list.approvals)
-    table += format("{}  {}  {}  {}\n", approval["digest"].text(), approval["time"].text().substr(0, 10),
+    table +=
+        format("{}  {}  {}  {}\n", approval["digest"].text(), approval["time"].text().substr(0, 10),
                approval["name"].text(), printable(approval["path"].text()));
   print(invocation.json ? to_indented_json(list.to_value()) : table);
   return 0;
 }
 
 int send_command(const Invocation& invocation, const engine::Context& context) {
-  const engine::SendResult result = engine::send_message(context, {invocation.operands[0], invocation.operands[1]});
+  const engine::SendResult result =
+      engine::send_message(context, {invocation.operands[0], invocation.operands[1]});
   if (invocation.json) print(to_indented_json(result.to_value()));
   return 0;
 }
@@ -102,10 +111,11 @@ std::vector<Subcommand> harness_commands() {
        .act = init_command,
        .most_operands = 1,
        .options = {{"--provider", "NAME", "By default, the first of config.toml"},
-        {"--model", "NAME", "By default, its first"},
-        {"--describe", "TEXT", "Have that model build one that does this, from inside a sandbox"},
-        {"--cost", "DOLLARS", "The most that it may spend on that (default 1)"},
-        {"--confinement", "require|auto", "For its task"}},
+                   {"--model", "NAME", "By default, its first"},
+                   {"--describe", "TEXT",
+                    "Have that model build one that does this, from inside a sandbox"},
+                   {"--cost", "DOLLARS", "The most that it may spend on that (default 1)"},
+                   {"--confinement", "require|auto", "For its task"}},
        .group = Subcommand::Group::kHarnesses,
        .example = "stockade init --provider anthropic fixer"},
       {.name = "approve",

@@ -17,7 +17,6 @@
 #include "engine/audit/learn/learn.h"
 #include "engine/report/report.h"
 #include "engine/tasks/evidence.h"
-#include "engine/tasks/tasks.h"
 #include "engine/workspace/apply.h"
 #include "engine/workspace/diff.h"
 
@@ -54,7 +53,8 @@ int diff_command(const Invocation& invocation, const engine::Context& context) {
 int apply_branch_command(const Invocation& invocation, const engine::Context& context) {
   if (invocation.operands.size() > 1) throw Error("--branch takes whole commits", "name no paths");
   const engine::BranchResult result = engine::apply_as_branch(
-      context, {invocation.operands[0], invocation.value("--branch").value(), invocation.has("--dry-run")});
+      context,
+      {invocation.operands[0], invocation.value("--branch").value(), invocation.has("--dry-run")});
   if (!result.has_commits) tell("the task made no commit", "apply its files instead");
   if (invocation.json) {
     print(to_indented_json(result.to_value()));
@@ -77,7 +77,8 @@ int apply_command(const Invocation& invocation, const engine::Context& context) 
   return result.conflicts.empty() ? 0 : store::kExitNo;
 }
 
-size_t index_among(std::span<const std::string_view> names, const std::string& name, const char* flag) {
+size_t index_among(std::span<const std::string_view> names, const std::string& name,
+                   const char* flag) {
   const auto found = std::ranges::find(names, name);
   if (found != names.end()) return found - names.begin();
   throw Error(format("{}: \"{}\" is not a choice here", flag, name),
@@ -88,7 +89,8 @@ engine::FindingFilter finding_filter(const Invocation& invocation) {
   using engine::Finding;
   engine::FindingFilter filter{.paths = invocation.values("--path")};
   for (const std::string& name : invocation.values("--kind"))
-    filter.kinds.insert(static_cast<Finding::Kind>(index_among(Finding::kKindNames, name, "--kind")));
+    filter.kinds.insert(
+        static_cast<Finding::Kind>(index_among(Finding::kKindNames, name, "--kind")));
   for (const std::string& name : invocation.values("--access"))
     filter.access |= 1 << index_among(store::use::kNames, name, "--access");
   for (const std::string& text : invocation.values("--pid")) {
@@ -100,10 +102,12 @@ engine::FindingFilter finding_filter(const Invocation& invocation) {
 }
 
 int audit_command(const Invocation& invocation, const engine::Context& context) {
-  const engine::AuditRequest request{invocation.operands[0], finding_filter(invocation), invocation.value("--against")};
+  const engine::AuditRequest request{invocation.operands[0], finding_filter(invocation),
+                                     invocation.value("--against")};
   if (invocation.has("--follow")) {
     if (request.against)
-      throw Error("--follow and --against do not go together", "compare the tasks once they have ended");
+      throw Error("--follow and --against do not go together",
+                  "compare the tasks once they have ended");
     std::signal(SIGPIPE, SIG_DFL);
     print_findings_as_they_come(context, request.task, request.filter, invocation.json);
     return 0;
@@ -123,13 +127,15 @@ int audit_command(const Invocation& invocation, const engine::Context& context) 
 }
 
 int learn_command(const Invocation& invocation, const engine::Context& context) {
-  const engine::LearnResult result = engine::learn_policy(context, {engine::Tasks(context).chosen_ids(invocation)});
+  const engine::LearnResult result =
+      engine::learn_policy(context, {invocation.operands, invocation.values("--label")});
   print(invocation.json ? to_indented_json(result.to_value()) : result.text);
   return 0;
 }
 
 int report_command(const Invocation& invocation, const engine::Context& context) {
-  const engine::ReportResult result = engine::report_task(context, {invocation.operands[0], invocation.has("--no-definition")});
+  const engine::ReportResult result =
+      engine::report_task(context, {invocation.operands[0], invocation.has("--no-definition")});
   const std::string output = invocation.value("--output").value_or("-");
   if (output == "-") {
     print(result.page);
@@ -147,7 +153,7 @@ std::vector<Subcommand> review_commands() {
       {.name = "diff",
        .usage = "[OPTIONS] ID [PATH...]",
        .help = "Show what a task changed",
-       .act = reading<diff_command>,
+       .act = diff_command,
        .least_operands = 1,
        .most_operands = kMany,
        .options = {{"--patch", "", "As a patch for git apply"}, kIgnored, kProtected},
@@ -160,30 +166,31 @@ std::vector<Subcommand> review_commands() {
        .least_operands = 1,
        .most_operands = kMany,
        .options = {{"--dry-run", "", "Write nothing"},
-        {"--branch", "NAME", "Take its commits as a new branch instead"},
-        kIgnored,
-        kProtected},
+                   {"--branch", "NAME", "Take its commits as a new branch instead"},
+                   kIgnored,
+                   kProtected},
        .group = Subcommand::Group::kDaily,
        .example = "stockade apply last\nstockade apply --branch fix-tests last"},
       {.name = "audit",
        .usage = "[OPTIONS] ID",
        .help = "Show what a task read, wrote, ran and reached, and what it was refused",
-       .act = reading<audit_command>,
+       .act = audit_command,
        .least_operands = 1,
        .most_operands = 1,
        .options = {{"-a,--all", "", "List every entry, in order of time"},
-        {"--kind", "KIND", "List denied, private, hosts, requests, programs, files or failed"},
-        {"--access", "ACCESS", "List files with read, write, exec or delete"},
-        {"--path", "PATTERN", "List what matches, or lies beneath"},
-        {"--pid", "PID", "List what that process was the first to do"},
-        {"-f,--follow", "", "List entries as they come, until it ends"},
-        {"--against", "ID", "List what that task did not reach"}},
+                   {"--kind", "KIND",
+                    "List denied, private, hosts, requests, programs, files or failed"},
+                   {"--access", "ACCESS", "List files with read, write, exec or delete"},
+                   {"--path", "PATTERN", "List what matches, or lies beneath"},
+                   {"--pid", "PID", "List what that process was the first to do"},
+                   {"-f,--follow", "", "List entries as they come, until it ends"},
+                   {"--against", "ID", "List what that task did not reach"}},
        .group = Subcommand::Group::kDaily,
        .example = "stockade audit last\nstockade audit --kind denied --kind hosts last"},
       {.name = "learn",
        .usage = "[OPTIONS] ID...",
        .help = "Print the smallest policy under which those runs work",
-       .act = reading<learn_command>,
+       .act = learn_command,
        .most_operands = kMany,
        .options = {kLabel},
        .group = Subcommand::Group::kPolicies,
@@ -191,12 +198,12 @@ std::vector<Subcommand> review_commands() {
       {.name = "report",
        .usage = "ID -o FILE.html",
        .help = "Write all that is known of a task as one page",
-       .act = reading<report_command>,
+       .act = report_command,
        .least_operands = 1,
        .most_operands = 1,
        .options = {kOutput,
-        {"--no-definition", "",
-         "Leave out a harness's files, and what its checks keep from its agent"}},
+                   {"--no-definition", "",
+                    "Leave out a harness's files, and what its checks keep from its agent"}},
        .group = Subcommand::Group::kEvidence,
        .example = "stockade report last -o report.html"},
   };

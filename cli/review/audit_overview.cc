@@ -61,15 +61,16 @@ class Overview {
           format("{}, a credential file: {}", printable(finding.subject), verb));
     if (finding.kind == Finding::Kind::kFile) return add_file(finding);
     if (finding.kind == Finding::Kind::kProgram) {
-++programs_[base_name(finding.subject)];
-return;
-}
+      ++programs_[base_name(finding.subject)];
+      return;
+    }
     if (finding.kind == Finding::Kind::kDenied && finding.details["routine"].flag())
       return routine_.push_back(printable(finding.subject));
     // Programs search the system's directories all the time, so those failures are listed last.
     const bool is_system_miss =
         finding.kind == Finding::Kind::kFailed && zones_.of(finding.subject) == Zone::kSystem;
-    const std::string cure = finding.kind == Finding::Kind::kDenied ? finding.details["cure"].text() : "";
+    const std::string cure =
+        finding.kind == Finding::Kind::kDenied ? finding.details["cure"].text() : "";
     lines_[is_system_miss ? "system misses" : verb].push_back(
         description_of(finding) + (cure.empty() ? "" : format(" (cure: {})", printable(cure))));
   }

@@ -16,8 +16,8 @@ void tell_held_back(const std::vector<engine::HeldGroup>& groups);
 // over its own lines.
 void print_patch(const std::string& patch);
 
-// For `run --apply`: applies the ended task's changes, and reports on stderr. Returns false if there
-// were conflicts.
+// For `run --apply`: applies the ended task's changes, and reports on stderr. Returns false if
+// there were conflicts.
 bool apply_after_run(const engine::Context& context, const std::string& id, bool quiet);
 
 }  // namespace stockade::cli

@@ -29,7 +29,7 @@ FindingFilter with_absolute_paths(FindingFilter filter, const store::Definition&
 
 // Also waits for the seal of a task that is ending, so that its journal is whole.
 store::TaskRecord find_settled(const Tasks& tasks, const std::string& name) {
-  store::TaskRecord record = tasks.find(name);
+  store::TaskRecord record = tasks.find(name, Intent::kRead);
   tasks.state_of(record);
   return record;
 }
@@ -61,7 +61,8 @@ std::deque<Finding> differences(const Trail& trail, const Trail& other) {
   return news;
 }
 
-void compare_audits(const Context& context, const store::TaskRecord& other_record, AuditResult& result) {
+void compare_audits(const Context& context, const store::TaskRecord& other_record,
+                    AuditResult& result) {
   const std::string& id = other_record.id();
   const Trail other(other_record);
   result.differences = differences(result.trail, other);
@@ -70,7 +71,8 @@ void compare_audits(const Context& context, const store::TaskRecord& other_recor
   if (result.trail.has_files() && !other.has_files())
     context.notify({format("task {} recorded no files, so all of these seem new", id)});
   if (other.watched() && !result.trail.watched())
-    context.notify({format("task {} ran without root, so reads of the system's files seem new", id)});
+    context.notify(
+        {format("task {} ran without root, so reads of the system's files seem new", id)});
   warn_of_losses(context, other);
 }
 
@@ -124,7 +126,8 @@ AuditResult audit_task(const Context& context, const AuditRequest& request) {
   result.losses = result.trail.losses();
   if (request.against) compare_audits(context, find_settled(tasks, *request.against), result);
   const FindingFilter filter = with_absolute_paths(request.filter, result.trail.definition());
-  const std::deque<Finding>& all = request.against ? std::as_const(result.differences) : result.trail.findings();
+  const std::deque<Finding>& all =
+      request.against ? std::as_const(result.differences) : result.trail.findings();
   for (const Finding& finding : all) {
     if (filter.accepts(finding)) result.findings.push_back(&finding);
   }

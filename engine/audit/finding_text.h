@@ -1,8 +1,8 @@
 #pragma once
 
-#include <string>
 #include <cstdint>
 #include <map>
+#include <string>
 #include <string_view>
 
 #include "engine/audit/trail.h"
@@ -10,10 +10,10 @@
 // Findings in words, shared by the command line and the report's page. Every result is printable.
 namespace stockade::engine {
 
-std::string size_text(uint64_t bytes);  // "1.5 MiB"
-std::string seconds_text(int64_t nanoseconds);  // "0.250 s"
+std::string size_text(uint64_t bytes);                       // "1.5 MiB"
+std::string seconds_text(int64_t nanoseconds);               // "0.250 s"
 std::string counted(uint64_t count, std::string_view noun);  // "1 path", "2 paths"
-std::string command_of(const Finding& program);  // Quoted for a shell.
+std::string command_of(const Finding& program);              // Quoted for a shell.
 
 // Returns one word for what happened, such as "denied" or "read".
 std::string verb_of(const Finding& finding);

@@ -81,7 +81,8 @@ void Trail::read_new_events() {
       take(event);
     });
     // A line that is still being written is read again next time.
-check(lseek(journal_.get(), -static_cast<off_t>(partial_line.size()), SEEK_CUR), "seek in the journal");
+    check(lseek(journal_.get(), -static_cast<off_t>(partial_line.size()), SEEK_CUR),
+          "seek in the journal");
   } catch (const Error& error) {
     throw error.at("the journal is damaged").with_cure("see stockade verify");
   }
@@ -315,9 +316,9 @@ void Trail::take_moment(const std::string& type, const Value& event) {
   const auto note = [&](std::string text) { moments_.push_back({now_, std::move(text)}); };
   if (type == "exec_ended") take_denials(event["result"]);
   if (type == "setup_ended") {
-runs_.back().is_setting_up = false;
-note("the set-up ended");
-}
+    runs_.back().is_setting_up = false;
+    note("the set-up ended");
+  }
   if (type == "exec") note("exec: " + join(exact(event, "argv").texts(), " "));
   if (type == "check") note("check: " + event["command"].text());
   if (type == "check_ended")

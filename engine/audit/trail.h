@@ -1,21 +1,21 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <map>
-#include <set>
-#include <unordered_map>
-#include <array>
-#include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
+#include "base/os/fd.h"
+#include "base/value.h"
 #include "engine/harnesses/check_redactor.h"
 #include "store/file_use.h"
 #include "store/task_record.h"
-#include "base/os/fd.h"
-#include "base/value.h"
 
 namespace stockade::engine {
 
@@ -27,8 +27,9 @@ struct Finding {
       {"denied", "private", "hosts", "requests", "programs", "files", "failed"});
 
   Kind kind;
-  store::use::Bits access = 0;     // How a file was used.
-  store::use::Bits uncertain = 0;  // The part of `access` that the host or another task may have done.
+  store::use::Bits access = 0;  // How a file was used.
+  store::use::Bits uncertain =
+      0;  // The part of `access` that the host or another task may have done.
   // The process and time of the first use. For a file that was changed, of the first change.
   std::optional<pid_t> pid;
   int64_t time = 0;
@@ -93,7 +94,7 @@ class Trail {
   // Whether the finding is a credential file that was shown to a task with a provider.
   bool is_exposed(const Finding& finding) const;
   uint64_t changes() const { return changes_; }  // The length of the change list.
-  bool has_files() const;  // Whether every run's audit level included files.
+  bool has_files() const;                        // Whether every run's audit level included files.
   // The paths beneath which every run saw opens, or nothing if opens were seen everywhere.
   std::optional<std::set<std::string>> watched() const;
   std::set<std::string> unwatched() const;  // Granted paths where some run did not see opens.

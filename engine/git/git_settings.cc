@@ -69,13 +69,13 @@ void GitSettings::read_settings_file(const std::string& path) {
   files_that_run_.insert(path);
   if (!is_regular_file(path) || !files_read_.insert(real_path(path)).second) return;
   if (files_read_.size() > kMostSettingsFiles) {
-    throw Error(
-        format("git's settings at {} are in more than {} files", top_, kMostSettingsFiles),
-        "include fewer");
+    throw Error(format("git's settings at {} are in more than {} files", top_, kMostSettingsFiles),
+                "include fewer");
   }
   // If git cannot read the file, it runs nothing from it.
-  read_listing(git_.ask(top_, {"config", "--list", "--null", "--show-origin", "--file", path}).output,
-       false);
+  read_listing(
+      git_.ask(top_, {"config", "--list", "--null", "--show-origin", "--file", path}).output,
+      false);
 }
 
 // Each setting is its origin, a NUL, its key, a line break and its value, and a NUL.

@@ -19,7 +19,9 @@ class GitSettings {
   const std::set<std::string>& hook_directories() const { return hook_directories_; }
   // Files of settings, and the scripts of filters, drivers, helpers and editors.
   const std::set<std::string>& files_that_run() const { return files_that_run_; }
-  const std::optional<std::string>& ignore_file() const { return ignore_file_; }  // core.excludesFile
+  const std::optional<std::string>& ignore_file() const {
+    return ignore_file_;
+  }  // core.excludesFile
 
  private:
   void read_settings_file(const std::string& path);
@@ -33,6 +35,7 @@ class GitSettings {
   std::set<std::string> files_read_;
   std::set<std::string> hook_directories_;
   std::set<std::string> files_that_run_;
-  std::optional<std::string> ignore_file_; }  // core.excludesFile;
+  std::optional<std::string> ignore_file_;
+};
 
 }  // namespace stockade::engine

@@ -7,8 +7,8 @@
 
 #include "base/error.h"
 #include "base/os/caller.h"
-#include "policies/policy.h"
 #include "engine/scratch_directory.h"
+#include "policies/policy.h"
 
 namespace stockade::engine {
 

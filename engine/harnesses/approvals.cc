@@ -45,7 +45,8 @@ ApprovalCandidate prepare_approval(const Context& context, const std::string& pa
   return {std::move(harness), context.caller.expand(path), std::move(asks)};
 }
 
-Value approve_harness(const Context& context, const ApprovalCandidate& candidate, const std::string& by) {
+Value approve_harness(const Context& context, const ApprovalCandidate& candidate,
+                      const std::string& by) {
   return Registry(context).approve(candidate.harness, candidate.asks, candidate.path, by);
 }
 
@@ -56,8 +57,8 @@ ApprovalList list_approvals(const Context& context) {
 WithdrawResult withdraw_approvals(const Context& context, const std::string& wanted) {
   constexpr size_t kShortestPrefix = 4;
   const std::string prefix = is_harness(wanted, context.caller)
-                                ? read_harness(wanted, context.caller).digest
-                                : lower_case(wanted);
+                                 ? read_harness(wanted, context.caller).digest
+                                 : lower_case(wanted);
   const Registry registry(context);
   WithdrawResult result;
   for (const Value& approval : registry.approvals()) {

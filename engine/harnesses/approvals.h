@@ -12,8 +12,8 @@
 // digest have what it asks for beyond the default policy.
 namespace stockade::engine {
 
-// Reads the folder into memory with the caller's rights. That copy is both judged and run, so a later
-// edit of the folder changes nothing.
+// Reads the folder into memory with the caller's rights. That copy is both judged and run, so a
+// later edit of the folder changes nothing.
 policies::Harness read_harness(const std::string& path, const Caller& caller);
 // Whether `path` is a directory, and so stands for a harness rather than a policy or a command.
 bool is_harness(const std::string& path, const Caller& caller);
@@ -32,7 +32,8 @@ struct ApprovalCandidate {
 // Reads the harness at `path`. Throws if it names a provider or a credential that is not defined.
 ApprovalCandidate prepare_approval(const Context& context, const std::string& path);
 // Stores the harness, and records that `by` approved it. Returns the approval, as in Registry.
-Value approve_harness(const Context& context, const ApprovalCandidate& candidate, const std::string& by);
+Value approve_harness(const Context& context, const ApprovalCandidate& candidate,
+                      const std::string& by);
 
 struct ApprovalList {
   Value::Array approvals;  // As in Registry, oldest first.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "store/result.h"
 #include "base/value.h"
+#include "store/result.h"
 
 namespace stockade::engine {
 

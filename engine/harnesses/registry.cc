@@ -27,8 +27,9 @@ Fd Registry::lock_directory(const char* kind) const {
 
 Value Registry::entry(const char* kind, const std::string& digest) const {
   const std::optional<std::string> text =
-      from_hex(digest) ? store_.access().read_if_present(store_.directory(kind).get(), digest + ".json")
-                       : std::nullopt;
+      from_hex(digest)
+          ? store_.access().read_if_present(store_.directory(kind).get(), digest + ".json")
+          : std::nullopt;
   return text ? parse_json(*text, digest) : Value();
 }
 
@@ -36,8 +37,9 @@ Value::Array Registry::listed(const char* kind) const {
   const Fd directory = store_.directory(kind);
   Value::Array all;
   for (const std::string& name : store_.access().list_directory(directory.get())) {
-    if (const auto text =
-            name.ends_with(".json") ? store_.access().read_if_present(directory.get(), name) : std::nullopt)
+    if (const auto text = name.ends_with(".json")
+                              ? store_.access().read_if_present(directory.get(), name)
+                              : std::nullopt)
       all.push_back(parse_json(*text, name));
   }
   std::ranges::sort(all, {}, [](const Value& one) { return one["time"].text(); });
@@ -52,7 +54,8 @@ Value Registry::save(const policies::Harness& harness, const std::string& by) co
                       {"name", harness.agent["name"]},
                       {"by", by},
                       {"time", utc_text(now_nanoseconds())}};
-  store_.access().replace_file_durably(directory.get(), harness.digest + ".jsonl", harness.folder.to_text());
+  store_.access().replace_file_durably(directory.get(), harness.digest + ".jsonl",
+                                       harness.folder.to_text());
   store_.access().replace_file_durably(directory.get(), harness.digest + ".json", to_json(made));
   return made;
 }
@@ -60,8 +63,8 @@ Value Registry::save(const policies::Harness& harness, const std::string& by) co
 policies::Harness Registry::open(const std::string& digest) const {
   const std::string name = revision(digest)["name"].text();
   policies::Harness harness = policies::Harness::from(
-      Folder::from_text(store_.access().read_file(store_.directory("revisions").get(), digest + ".jsonl",
-                                  2 * Folder::kMostBytes)),
+      Folder::from_text(store_.access().read_file(store_.directory("revisions").get(),
+                                                  digest + ".jsonl", 2 * Folder::kMostBytes)),
       name);
   if (harness.digest != digest)
     throw Error(format("the stored revision {} no longer has that digest", digest),
@@ -78,8 +81,8 @@ Value Registry::approve(const policies::Harness& harness, const std::vector<std:
                         const std::string& path, const std::string& by) const {
   save(harness, by);
   if (!is_stored_as_it_is(harness))
-    store_.access().replace_file_durably(store_.directory("revisions").get(), harness.digest + ".jsonl",
-                         harness.folder.to_text());
+    store_.access().replace_file_durably(store_.directory("revisions").get(),
+                                         harness.digest + ".jsonl", harness.folder.to_text());
   Value made = Object{{"format", kRegistryFormat},     {"digest", harness.digest},
                       {"name", harness.agent["name"]}, {"path", path},
                       {"grants", Value::list(grants)}, {"by", by},
@@ -92,7 +95,8 @@ Value Registry::approve(const policies::Harness& harness, const std::vector<std:
         has_mark(older, "superseded"))
       continue;
     older.set("superseded", true);
-    store_.access().replace_file_durably(directory.get(), older["digest"].text() + ".json", to_json(older));
+    store_.access().replace_file_durably(directory.get(), older["digest"].text() + ".json",
+                                         to_json(older));
   }
   return made;
 }

@@ -4,25 +4,26 @@
 #include <string>
 #include <vector>
 
+#include "base/value.h"
 #include "engine/context.h"
 #include "policies/harness/harness.h"
 #include "store/store.h"
-#include "base/value.h"
 
 namespace stockade::engine {
 
 // The saved revisions of harnesses in a state directory, and their approvals. A revision is named
 // by its digest.
 //
-// Records are returned as the JSON objects that are stored. A revision's record has "digest", "name",
-// "by" and "time". An approval's record also has "path", "grants" and "bounded", and "superseded"
-// once a later revision of that name is approved.
+// Records are returned as the JSON objects that are stored. A revision's record has "digest",
+// "name", "by" and "time". An approval's record also has "path", "grants" and "bounded", and
+// "superseded" once a later revision of that name is approved.
 //
 // A caller of the service is bounded: it can approve only what its own rights allow, and its tasks
 // are held to those rights. Its approval therefore counts only for other bounded callers.
 class Registry {
  public:
-  explicit Registry(const Context& context) : store_(context.store()), is_bounded_(context.keeper) {}
+  explicit Registry(const Context& context)
+      : store_(context.store()), is_bounded_(context.keeper) {}
 
   // Saves a revision and returns its record. If the revision exists, its record is kept.
   Value save(const policies::Harness& harness, const std::string& by) const;
@@ -47,13 +48,13 @@ class Registry {
   // Whether this caller is bounded and the operator has approved a harness of that name. The caller
   // must then leave that name's approvals alone.
   bool is_the_operators(const std::string& name) const;
-  // Maps each name to the digest that was approved last, if that approval stands and counts for this
-  // caller.
+  // Maps each name to the digest that was approved last, if that approval stands and counts for
+  // this caller.
   std::map<std::string, std::string> current() const;
 
  private:
   Fd lock_directory(const char* kind) const;
- Value entry(const char* kind, const std::string& digest) const;
+  Value entry(const char* kind, const std::string& digest) const;
   Value::Array listed(const char* kind) const;
 
   store::Store store_;

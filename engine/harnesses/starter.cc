@@ -63,23 +63,22 @@ void refuse_existing_files(const Starter& starter, const Caller& caller) {
 }  // namespace
 
 Starter Starter::of(const cli::Invocation& invocation, const Context& context) {
-  return plan_starter(context, {invocation.operands.empty() ? "harness" : invocation.operands[0], invocation.value("--provider"), invocation.value("--model")});
+  return plan_starter(context, {invocation.operands.empty() ? "harness" : invocation.operands[0],
+                                invocation.value("--provider"), invocation.value("--model")});
 }
 
 Starter plan_starter(const Context& context, const InitRequest& request) {
-  const std::string path =
-      context.caller.expand(request.folder.value_or("harness"));
+  const std::string path = context.caller.expand(request.folder.value_or("harness"));
   const policies::Config config = policies::Config::load(context.home.config, *context.broker);
-  const std::string provider =
-      request.provider.value_or(config.providers.empty() ? "openai" : config.providers.begin()->first);
+  const std::string provider = request.provider.value_or(
+      config.providers.empty() ? "openai" : config.providers.begin()->first);
   const auto known = config.providers.find(provider);
   if (known == config.providers.end() && !policies::Provider::built_in(provider))
     context.warn(undefined_provider(provider, config).at("warning"));
   const bool has_models = known != config.providers.end() && !known->second.models.empty();
-  const std::string model =
-      request.model.value_or(has_models ? known->second.models.begin()->first
-                                           : provider == "anthropic" ? "claude-sonnet-5-5"
-                                                                     : "gpt-5.4-mini");
+  const std::string model = request.model.value_or(has_models ? known->second.models.begin()->first
+                                                   : provider == "anthropic" ? "claude-sonnet-5-5"
+                                                                             : "gpt-5.4-mini");
   const std::string agent = format(kAgentText, policies::to_toml(name_for(path)),
                                    policies::to_toml(provider), policies::to_toml(model));
 

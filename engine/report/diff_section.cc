@@ -7,9 +7,9 @@
 #include <set>
 
 #include "base/text.h"
+#include "engine/workspace/change_list.h"
 #include "engine/workspace/patch.h"
 #include "engine/workspace/protection.h"
-#include "engine/workspace/change_list.h"
 
 namespace stockade::engine {
 namespace {
@@ -41,7 +41,6 @@ bool is_binary_data(const store::View& view, const std::optional<store::Node>& n
 
 // The smallest files get the room first, so that a large one cannot push the others off the page.
 std::string patch_for_page(const Review& review) {
-  
   std::vector<std::pair<uint64_t, const Review::Item*>> texts;
   std::string left_out;
   for (const Review::Item& item : review.items()) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/report/html.h"
 #include "engine/context.h"
+#include "engine/report/html.h"
 #include "store/task_record.h"
 
 namespace stockade::engine {

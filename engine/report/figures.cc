@@ -45,8 +45,8 @@ Html draw(const ProcessNode& process, int& open_rows_left) {
   if (command.size() > kLongestCommand) command = command.substr(0, kLongestCommand) + "...";
   const std::optional<pid_t> pid = process.program->pid;
   return tree_node(Html::of("<small>{}</small> <span title='{}'>{}</span>",
-                         pid ? std::to_string(*pid) : "?", command, command.substr(0, 200)),
-                rows, is_open);
+                            pid ? std::to_string(*pid) : "?", command, command.substr(0, 200)),
+                   rows, is_open);
 }
 
 struct PathNode {
@@ -121,9 +121,10 @@ Html process_tree(const Trail& trail) {
       above = latest.find(program.details["started_by"].maybe<pid_t>());
     ProcessNode* parent =
         above == latest.end() || above->second->depth == kDeepest ? nullptr : above->second;
-    ProcessNode& process = processes.emplace_back(ProcessNode{&program, parent ? parent->depth + 1 : 0});
+    ProcessNode& process =
+        processes.emplace_back(ProcessNode{&program, parent ? parent->depth + 1 : 0});
     std::vector<const ProcessNode*>& siblings = parent ? parent->children : tops;
-siblings.push_back(&process);
+    siblings.push_back(&process);
     if (program.pid) latest[program.pid] = &process;
   }
   int open_rows_left = 200;
@@ -177,7 +178,7 @@ Html cpu_plot(const Trail& trail) {
   Trail::Sample last{from_utc_text(trail.runs().front().result.created), 0, 0};
   for (const Trail::Sample& sample : trail.samples()) {
     // Each run counts its CPU time from 0.
-const uint64_t used = sample.cpu_ms - (sample.cpu_ms >= last.cpu_ms ? last.cpu_ms : 0);
+    const uint64_t used = sample.cpu_ms - (sample.cpu_ms >= last.cpu_ms ? last.cpu_ms : 0);
     points.push_back(
         {sample.time, static_cast<double>(used) * 1e6 /
                           static_cast<double>(std::max<int64_t>(1, sample.time - last.time))});

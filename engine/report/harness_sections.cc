@@ -51,8 +51,7 @@ Html definition_of(const Trail& trail, const store::TaskRecord& record) {
   }
   size_t count = 0;
   for (const auto& [path, file] :
-       Folder::from_text(record.read( store::kHarnessSnapshot, 2 * Folder::kMostBytes))
-           .files) {
+       Folder::from_text(record.read(store::kHarnessSnapshot, 2 * Folder::kMostBytes)).files) {
     if (++count > kMostFiles)
       return all += Html::of("<p class=warn>The other files are in stockade export.</p>");
     all += Html::of("<details><summary>{}</summary><div class=tree>{}</div></details>", path,

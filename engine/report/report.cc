@@ -6,11 +6,11 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "engine/audit/finding_text.h"
-#include "engine/report/harness_sections.h"
 #include "engine/report/diff_section.h"
 #include "engine/report/figures.h"
-#include "store/journal/verify.h"
+#include "engine/report/harness_sections.h"
 #include "engine/tasks/tasks.h"
+#include "store/journal/verify.h"
 
 namespace stockade::engine {
 namespace {
@@ -56,9 +56,10 @@ Html list_of(const Trail& trail, std::initializer_list<Kind> kinds) {
                          : is_denial && !finding.details["routine"].flag() ? "bad"
                                                                            : "";
       const std::string cure = is_denial ? finding.details["cure"].text() : "";
-      const bool is_system_miss = kind == Kind::kFailed && zones.of(finding.subject) == Zone::kSystem;
+      const bool is_system_miss =
+          kind == Kind::kFailed && zones.of(finding.subject) == Zone::kSystem;
       std::vector<Html>& list = is_system_miss ? system_misses : rows;
-list.push_back(Html::of("<p>{} {} <small>{}</small></p>", tinted(tint, verb_of(finding)),
+      list.push_back(Html::of("<p>{} {} <small>{}</small></p>", tinted(tint, verb_of(finding)),
                               shortened(description_of(finding)),
                               cure.empty() ? "" : "cure: " + shortened(cure)));
     }
@@ -133,9 +134,9 @@ Html timeline_of(const Trail& trail) {
   for (size_t index = 0; index < std::min(entries.size(), kMostRows); ++index) {
     const auto [time, finding, text] = entries[index];
     const std::string verb = !finding                               ? "task"
-                                   : finding->kind != Kind::kFile         ? verb_of(*finding)
-                                   : finding->access & store::use::kWrite ? "wrote"
-                                                                          : "deleted";
+                             : finding->kind != Kind::kFile         ? verb_of(*finding)
+                             : finding->access & store::use::kWrite ? "wrote"
+                                                                    : "deleted";
     const char* tint = !finding                                                          ? "good"
                        : finding->kind == Kind::kDenied                                  ? "bad"
                        : finding->kind == Kind::kFile || finding->kind == Kind::kPrivate ? "warn"
@@ -206,12 +207,13 @@ Html page_of(const Trail& trail, const Html& seal, const Html& diff, const Html&
 
 ReportResult report_task(const Context& context, const ReportRequest& request) {
   const Tasks tasks(context);
-  const store::TaskRecord record = tasks.find(request.task);
+  const store::TaskRecord record = tasks.find(request.task, Intent::kRead);
   tasks.state_of(record);
   const Trail trail(record, nullptr, request.omits_definition);
   const bool has_definition = !trail.definition().harness.is_null() && !request.omits_definition;
-  return {record.id(), whole_page(page_of(trail, seal_of(trail, record, context), diff_of(context, record),
-                                          has_definition ? definition_of(trail, record) : Html()))};
+  return {record.id(),
+          whole_page(page_of(trail, seal_of(trail, record, context), diff_of(context, record),
+                             has_definition ? definition_of(trail, record) : Html()))};
 }
 
 }  // namespace stockade::engine

@@ -6,10 +6,10 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <csignal>
 #include <cstring>
 #include <map>
-#include <csignal>
-#include <algorithm>
 #include <optional>
 #include <string>
 
@@ -53,8 +53,9 @@ void copy_attributes(const std::string& model, const std::string& target) {
   static std::string names(XATTR_LIST_MAX, '\0');
   const ssize_t size = std::max<ssize_t>(0, listxattr(model.c_str(), names.data(), names.size()));
   for (const std::string_view name : split(std::string_view(names).substr(0, size), '\0')) {
-    const bool is_user_attribute = name.starts_with("user.") && !name.starts_with("user.overlay.") &&
-                          faccessat(AT_FDCWD, model.c_str(), R_OK, AT_EACCESS) == 0;
+    const bool is_user_attribute = name.starts_with("user.") &&
+                                   !name.starts_with("user.overlay.") &&
+                                   faccessat(AT_FDCWD, model.c_str(), R_OK, AT_EACCESS) == 0;
     if (is_user_attribute || is_among(name, "security.selinux system.nfs4_acl"))
       copy_attribute(model, target, std::string(name).c_str());
   }
@@ -154,7 +155,7 @@ AccessCopier::AccessCopier(const Caller& caller) {
 
 void AccessCopier::copy(int model, int target, mode_t mode) {
   protocol::send(*channel_, CopyAccess{model, target, mode});
-protocol::expect<AccessCopied>(*channel_);
+  protocol::expect<AccessCopied>(*channel_);
 }
 
 }  // namespace stockade::engine

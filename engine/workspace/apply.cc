@@ -37,8 +37,9 @@ ApplyResult apply_changes(const Context& context, const ApplyRequest& request) {
   AccessCopier copier(record.definition().caller);
   const Review review(context, record, request.selection);
   notify_if_uncopied(review);
-  const std::vector<Conflict> conflicts = request.is_dry_run ? compare_with_host(review).conflicts
-                                                             : apply_to_host(review, record, copier);
+  const std::vector<Conflict> conflicts = request.is_dry_run
+                                              ? compare_with_host(review).conflicts
+                                              : apply_to_host(review, record, copier);
   return {conflicts.empty() && !request.is_dry_run, conflicts, ChangeList::of(review)};
 }
 

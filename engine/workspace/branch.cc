@@ -47,7 +47,7 @@ bool take_commits(const Review& review, const std::string& branch, bool is_dry_r
     if (path && path->starts_with("objects/") && !path->starts_with("objects/info") &&
         item.change.wanted.type == store::Content::Type::kFile) {
       copy_out(review.view(item.change), review.content_of(item), scratch.path(), *path,
-              definition.caller);
+               definition.caller);
     }
   }
   if (definition.caller.uid == 0) {  // Git runs as the workspace's owner.

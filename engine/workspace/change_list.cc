@@ -33,7 +33,8 @@ Value ChangeList::to_value() const {
   }
   Value held = Value::Array{};
   for (const HeldGroup& group : held_back) {
-    Object entry = {{"path", group.path}, {"reason", hold_name(group.hold)}, {"count", group.count}};
+    Object entry = {
+        {"path", group.path}, {"reason", hold_name(group.hold)}, {"count", group.count}};
     if (group.hold == Hold::kKept) entry.push_back({"held_in", group.held_in});
     held.push(std::move(entry));
   }
@@ -60,7 +61,8 @@ std::string summary_of(const ChangeList& list) {
       ++git_data[change.repository];
       continue;
     }
-    text += format("{:<10}{}{}", change.verb, printable(change.path), change.is_directory ? "/" : "");
+    text +=
+        format("{:<10}{}{}", change.verb, printable(change.path), change.is_directory ? "/" : "");
     if (change.mode) text += format(" (mode {:03o} to {:03o})", change.mode->from, change.mode->to);
     text += '\n';
   }

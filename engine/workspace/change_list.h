@@ -34,8 +34,8 @@ struct ChangeList {
   Value to_value() const;
 };
 
-// The list in words, for `stockade diff` and the report's page: a line for each change, one for each
-// repository's data, and one for each held group. Both results are printable.
+// The list in words, for `stockade diff` and the report's page: a line for each change, one for
+// each repository's data, and one for each held group. Both results are printable.
 std::string summary_of(const ChangeList& list);
 std::string held_back_line(const HeldGroup& group);
 

@@ -8,9 +8,9 @@
 
 #include "base/clock.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "store/files/baseline.h"
 #include "store/files/git_head.h"
-#include "base/text.h"
 
 namespace stockade::engine {
 namespace {
@@ -38,11 +38,11 @@ class ConflictFinder {
       if (is_already_applied(item.change, host, present)) continue;
       const std::string reason = conflict_reason(item, host, present);
       if (reason.empty()) {
- comparison_.pending.push_back(
+        comparison_.pending.push_back(
             {&item, present ? std::optional(present->status) : std::nullopt});
-} else if (!is_only_index_refresh(item)) {
- comparison_.conflicts.push_back({item.path, reason});
-}
+      } else if (!is_only_index_refresh(item)) {
+        comparison_.conflicts.push_back({item.path, reason});
+      }
     }
     return std::move(comparison_);
   }
@@ -69,7 +69,7 @@ class ConflictFinder {
   }
 
   bool is_already_applied(const store::Change& change, const store::View& host,
-                     const std::optional<store::Node>& present) const {
+                          const std::optional<store::Node>& present) const {
     if (is_untouched(change, present)) return false;
     if (present && present->is_directory() && change.wanted.is_directory() &&
         !change.found.is_directory() && !is_replaceable(change, host, present))
@@ -79,7 +79,7 @@ class ConflictFinder {
 
   // Returns why the change cannot be written, or "" if it can.
   std::string conflict_reason(const Item& item, const store::View& host,
-                        const std::optional<store::Node>& present) const {
+                              const std::optional<store::Node>& present) const {
     const store::Change& change = item.change;
     if (!is_untouched(change, present) && !is_replaceable(change, host, present) &&
         !is_index_without_work(item))
@@ -132,7 +132,8 @@ class ConflictFinder {
     if (base_name(index) != "index" || item.group.empty()) return false;
     const std::string own = store::find_git_directories(definition.workspace_source).own;
     const auto has_moved = [&](const char* name) {
-      const std::optional<struct stat> status = review_.context().broker->status_at(AT_FDCWD, join_path(own, name));
+      const std::optional<struct stat> status =
+          review_.context().broker->status_at(AT_FDCWD, join_path(own, name));
       return !status || nanoseconds_of(status->st_ctim) > definition.began;
     };
     return parent_path(index) == own && !has_moved("HEAD") && !has_moved("logs/HEAD") &&
@@ -153,7 +154,7 @@ class ConflictFinder {
   Purpose purpose_;
   const Caller& caller_;
   store::Baseline baseline_;
-  
+
   std::map<std::string, const Item*> chosen_;
   std::set<std::string> listed_;
   Comparison comparison_;

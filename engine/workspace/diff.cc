@@ -7,18 +7,19 @@ namespace stockade::engine {
 
 void notify_if_uncopied(const Review& review) {
   if (!review.definition().roots.empty()) return;
-  review.context().notify({.text = "this task had no copy of a workspace, so it has no changes to list",
-                           .show = Notice::Show::kUnlessQuiet});
+  review.context().notify(
+      {.text = "this task had no copy of a workspace, so it has no changes to list",
+       .show = Notice::Show::kUnlessQuiet});
 }
 
 ChangeList list_changes(const Context& context, const DiffRequest& request) {
-  const Review review(context, Tasks(context).find(request.task), request.selection);
+  const Review review(context, Tasks(context).find(request.task, Intent::kRead), request.selection);
   notify_if_uncopied(review);
   return ChangeList::of(review);
 }
 
 PatchResult make_patch(const Context& context, const DiffRequest& request) {
-  const Review review(context, Tasks(context).find(request.task), request.selection);
+  const Review review(context, Tasks(context).find(request.task, Intent::kRead), request.selection);
   notify_if_uncopied(review);
   PatchResult result{.conflicts = compare_with_host(review, Purpose::kPatch).conflicts,
                      .held_back = review.held_back()};

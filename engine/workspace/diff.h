@@ -19,7 +19,8 @@ struct DiffRequest {
 ChangeList list_changes(const Context& context, const DiffRequest& request);
 
 struct PatchResult {
-  // Empty if there are conflicts, since a patch against the host's newer file would undo newer work.
+  // Empty if there are conflicts, since a patch against the host's newer file would undo newer
+  // work.
   std::string patch;
   std::vector<Conflict> conflicts;
   std::vector<HeldGroup> held_back;

@@ -3,17 +3,17 @@
 #include <unistd.h>
 
 #include "base/os/links.h"
+#include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "engine/git/host_git.h"
-#include "engine/workspace/protection.h"
 #include "engine/scratch_directory.h"
-#include "base/os/tree.h"
+#include "engine/workspace/protection.h"
 
 namespace stockade::engine {
 
 void copy_out(const store::View& view, const store::Node& node, const std::string& top,
-             const std::string& path, const Caller& caller) {
+              const std::string& path, const Caller& caller) {
   if (!node.is_file() && !node.is_link()) return;
   Fd original;
   try {
@@ -57,9 +57,10 @@ std::string patch_of(const Review& review, const PatchOptions& options) {
     }
     if (!item.change.wanted.exists()) continue;
     const store::View& task = review.view(item.change);
-    const store::Node node = review.content_of(item);
-    if (store::Content::of(task, node).digest != item.change.wanted.digest) throw tampering_error(item);
-    copy_out(task, node, scratch.path(), "b/" + item.path, definition.caller);
+    const std::optional<store::Node> node = review.content_of(item);
+    if (store::Content::of(task, node).digest != item.change.wanted.digest)
+      throw tampering_error(item);
+    copy_out(task, *node, scratch.path(), "b/" + item.path, definition.caller);
   }
   HostGit::Outcome git = review.git().run(
       scratch.path(), {"diff", "--no-index", options.is_all_text ? "--text" : "--binary",

@@ -19,13 +19,15 @@ namespace {
 // Protected at any depth, and in any letter case.
 constexpr auto kProtectedNames = std::to_array<std::string_view>(
     {// Version control.
-     ".gitconfig", ".githooks", ".gitmodules", ".hg", ".husky", ".pre-commit-config.yaml", "lefthook.yml",
+     ".gitconfig", ".githooks", ".gitmodules", ".hg", ".husky", ".pre-commit-config.yaml",
+     "lefthook.yml",
      // Editors.
      ".devcontainer", ".idea", ".vscode", ".exrc", ".nvim.lua", ".dir-locals.el",
      // Agents.
      ".claude", ".codex", ".cursor", ".gemini", ".mcp.json", ".opencode", "opencode.json",
      // Shells.
-     ".envrc", ".bash_login", ".bash_logout", ".bash_profile", ".bashrc", ".profile", ".zprofile", ".zshenv", ".zshrc", ".ssh"});
+     ".envrc", ".bash_login", ".bash_logout", ".bash_profile", ".bashrc", ".profile", ".zprofile",
+     ".zshenv", ".zshrc", ".ssh"});
 
 // A repository's data, which an apply may write. Everything else under .git is a setting, a hook,
 // or unknown.
@@ -62,8 +64,13 @@ bool is_link_on_host(const std::string& path) {
 }  // namespace
 
 Protection::Protection(std::string workspace, const std::set<std::string>& patterns,
-                       const std::set<std::string>& changed, const HostGit* git, const FileAccess& access)
-    : workspace_(std::move(workspace)), patterns_(patterns), changed_(changed), git_(git), access_(access) {
+                       const std::set<std::string>& changed, const HostGit* git,
+                       const FileAccess& access)
+    : workspace_(std::move(workspace)),
+      patterns_(patterns),
+      changed_(changed),
+      git_(git),
+      access_(access) {
   look_for_aliases("");
 }
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/git/host_git.h"
 #include "base/os/file_access.h"
+#include "engine/git/host_git.h"
 
 namespace stockade::engine {
 
@@ -34,7 +34,7 @@ class Protection {
   const std::set<std::string>& patterns_;
   const std::set<std::string>& changed_;
   const HostGit* git_;
- const FileAccess& access_;
+  const FileAccess& access_;
   std::set<std::string> searched_;  // Directories that were searched for aliases.
   std::set<std::string> aliases_;  // Targets of protected links, and paths that git's settings run.
   std::set<std::string> on_way_to_aliases_;  // Each alias, and every path that leads to it.

@@ -68,7 +68,8 @@ class IgnoredPaths {
 // directory is tested once.
 class TopmostMatch {
  public:
-  explicit TopmostMatch(std::function<bool(const std::string&, bool)> test) : test_(std::move(test)) {}
+  explicit TopmostMatch(std::function<bool(const std::string&, bool)> test)
+      : test_(std::move(test)) {}
 
   std::string of(const std::string& path, bool is_directory) {
     if (path.empty()) return {};
@@ -126,13 +127,14 @@ Error tampering_error(const Review::Item& item) {
 }
 
 Review::Review(const Context& context, const store::TaskRecord& record, const Selection& selection)
-    : context_(context), still_(Tasks(context).hold_still(record)),
+    : context_(context),
+      still_(Tasks(context).hold_still(record)),
       definition_(record.definition()),
       selection_(selection),
       files_(file_policy_of(definition_)),
       git_(definition_.caller, files_) {
   const Broker& broker = *context.broker;
- broker.unlock_task_files();
+  broker.unlock_task_files();
   const int layers = still_.layers.get();
   for (const store::CopiedRoot& root : definition_.roots)
     views_.push_back(store::view_of(definition_, root, layers, broker));
@@ -147,7 +149,7 @@ Review::Review(const Context& context, const store::TaskRecord& record, const Se
   }
   if (!items_.empty()) classify();
   find_named_paths();
-choose();
+  choose();
   choose_backups();
   keep_sources_of_held_content();
 }
@@ -172,7 +174,8 @@ void Review::classify() {
     const std::string repository = Protection::repository_of_data(item.path);
     std::string protected_under = protected_top.of(item.path, is_directory);
     // A link among a repository's data could lead git to write anywhere.
-    if (protected_under.empty() && !repository.empty() && change.wanted.type == store::Content::Type::kLink)
+    if (protected_under.empty() && !repository.empty() &&
+        change.wanted.type == store::Content::Type::kLink)
       protected_under = item.path;
     item.ignored_under = ignored_top.of(item.path, is_directory);
     item.is_protected = !protected_under.empty();
@@ -312,9 +315,11 @@ bool Review::leaves_nothing() const {
 }
 
 const store::View& Review::host_view(const store::Change& change) const {
-  if (const auto open = host_views_.find(change.root); open != host_views_.end()) return open->second;
+  if (const auto open = host_views_.find(change.root); open != host_views_.end())
+    return open->second;
   const store::CopiedRoot& root = definition_.roots.at(change.root);
-  return host_views_.emplace(change.root, store::host_view_of(definition_, root, *context_.broker)).first->second;
+  return host_views_.emplace(change.root, store::host_view_of(definition_, root, *context_.broker))
+      .first->second;
 }
 
 std::string Review::host_path_of(const store::Change& change) const {
@@ -325,7 +330,7 @@ store::Node Review::content_of(const Item& item) const {
   std::optional<store::Node> node = view(item.change).find(item.change.path);
   if (node && store::Content::type_of(node->status.st_mode) == item.change.wanted.type)
     return std::move(*node);
- throw tampering_error(item);
+  throw tampering_error(item);
 }
 
 std::string Review::read_as_left(const std::string& host_path) const {

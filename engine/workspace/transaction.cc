@@ -48,18 +48,18 @@ Fd lock_workspace(const store::Store& store, const store::Definition& definition
   if (definition.roots.empty()) return {};
   const AsCaller as_caller(definition.caller);
   Fd workspace = store.access().open_real_directory(definition.workspace_source, O_RDONLY);
-  store.lock_exclusively(workspace.get(),
-                         "another apply to " + definition.workspace_source);
+  store.lock_exclusively(workspace.get(), "another apply to " + definition.workspace_source);
   return workspace;
 }
 
 // One apply: it keeps the marker and the baseline in step with what a WorkspaceWriter does.
 class Transaction {
  public:
-  Transaction(const Review& review, const Comparison& comparison, 
-              const store::TaskRecord& record, AccessCopier& copier)
+  Transaction(const Review& review, const Comparison& comparison, const store::TaskRecord& record,
+              AccessCopier& copier)
       : review_(review),
-        context_(review.context()), store_(context_.store()),
+        context_(review.context()),
+        store_(context_.store()),
         record_(record),
         marker_(store_, record.id()),
         baseline_(review.layers(), *context_.broker),
@@ -76,7 +76,8 @@ class Transaction {
     } catch (...) {
       const Error cause = current_error();
       undo();
-      if (signals_.has_arrived()) context_.notify({"the apply was interrupted, and nothing was written"});
+      if (signals_.has_arrived())
+        context_.notify({"the apply was interrupted, and nothing was written"});
       throw cause.at("nothing was written");
     }
     try {
@@ -84,14 +85,15 @@ class Transaction {
     } catch (const Error& error) {
       throw unfinished(error);
     }
-    if (signals_.has_arrived()) context_.notify({"the apply had finished before it was interrupted"});
+    if (signals_.has_arrived())
+      context_.notify({"the apply had finished before it was interrupted"});
     return {};
   }
 
  private:
   void write() {
     // A directory that the task renamed still has its files on the host, which this apply deletes.
-context_.broker->copy_up_renamed_directories(record_);
+    context_.broker->copy_up_renamed_directories(record_);
     if (!marker_.was_set()) marker_.set(review_);
     writer_.stage();
     for (const WorkspaceWriter::Step& step : writer_.steps()) {
@@ -171,7 +173,7 @@ context_.broker->copy_up_renamed_directories(record_);
 
   const Review& review_;
   const Context& context_;
- const store::Store store_;
+  const store::Store store_;
   const store::TaskRecord& record_;
   const DeferredSignals signals_;
   const ApplyMarker marker_;
@@ -182,8 +184,8 @@ context_.broker->copy_up_renamed_directories(record_);
 
 }  // namespace
 
-std::vector<Conflict> apply_to_host(const Review& review, 
-                                    const store::TaskRecord& record, AccessCopier& copier) {
+std::vector<Conflict> apply_to_host(const Review& review, const store::TaskRecord& record,
+                                    AccessCopier& copier) {
   const Fd held = lock_workspace(review.context().store(), review.definition());
   const Comparison comparison = compare_with_host(review);
   if (!comparison.conflicts.empty()) return comparison.conflicts;

@@ -13,7 +13,7 @@ namespace stockade::engine {
 // contain.
 //
 // Returns the conflicts. If there are any, nothing is written.
-std::vector<Conflict> apply_to_host(const Review& review, 
-                                    const store::TaskRecord& record, AccessCopier& copier);
+std::vector<Conflict> apply_to_host(const Review& review, const store::TaskRecord& record,
+                                    AccessCopier& copier);
 
 }  // namespace stockade::engine

@@ -5,9 +5,9 @@
 #include <sys/file.h>
 
 #include "base/json.h"
+#include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "base/os/tree.h"
 
 namespace stockade::engine {
 namespace {
@@ -26,9 +26,9 @@ std::string command_for(const std::string& task_id, const Selection& selection) 
 }
 
 void report_marker(const Context& context, int directory, const std::string& name) {
- const store::Store store = context.store();
- const FileAccess& access = store.access();
- const Value marker = parse_byte_json(access.read_file(directory, name, SIZE_MAX));
+  const store::Store store = context.store();
+  const FileAccess& access = store.access();
+  const Value marker = parse_byte_json(access.read_file(directory, name, SIZE_MAX));
   const std::string id = name == kUnnamedMarker ? marker["task"].text() : name;
   const std::optional<store::TaskRecord> record = store.open_task(id);
   if (!record || !record->is_whole()) return access.remove_tree(directory, name);
@@ -36,7 +36,8 @@ void report_marker(const Context& context, int directory, const std::string& nam
   const Fd held = access.open_at(record->fd(), ".", O_RDONLY);
   if (!lock(held.get(), LOCK_EX | LOCK_NB) || !access.status_at(directory, name)) return;
   lock(held.get(), LOCK_UN);
-  context.notify({format("an apply of task {} was cut short, and {} may have only some of its changes", id,
+  context.notify(
+      {format("an apply of task {} was cut short, and {} may have only some of its changes", id,
               record->definition().workspace_source),
        format("finish it with {}, or give it up with stockade rm --force {}",
               marker["command"].is_null() ? command_for(id, {}) : marker["command"].text(), id)});
@@ -67,13 +68,15 @@ void ApplyMarker::clear() const {
 }
 
 void report_unfinished_applies(const Context& context) {
-  const Fd directory(open(join_path(context.home.state, kMarkers).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  const Fd directory(
+      open(join_path(context.home.state, kMarkers).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   if (!directory) return;
   for (const std::string& name : list_directory(directory.get())) {
     try {
       if (!name.starts_with('.')) report_marker(context, directory.get(), name);
     } catch (const Error& error) {
-      if (error.code() != ENOENT) context.warn(error.at("warning: the unfinished apply of task " + name));
+      if (error.code() != ENOENT)
+        context.warn(error.at("warning: the unfinished apply of task " + name));
     }
   }
 }

@@ -206,7 +206,8 @@ Fd WorkspaceWriter::open_source(const Step& step, std::optional<store::Node>& no
   };
   node = task.find(step.change().path);
   if (is_wanted()) return node->is_file() ? task.open_file(*node) : Fd();
-  const store::View host(duplicate(roots_.at(step.change().root).get()), caller_, *review_.context().broker);
+  const store::View host(duplicate(roots_.at(step.change().root).get()), caller_,
+                         *review_.context().broker);
   node = host.find(join_path(staging_name_, staged_name(step)));
   if (is_wanted()) return node->is_file() ? host.open_file(*node) : Fd();
   throw tampering_error(*step.item);
@@ -240,8 +241,7 @@ void WorkspaceWriter::stage(Step& step) {
     const std::array<timespec, 2> times = {node->status.st_atim, node->status.st_mtim};
     check(futimens(file.get(), times.data()), "date {}", step.item->path);
   }
-  if (digest != wanted.digest)
-    throw tampering_error(*step.item);
+  if (digest != wanted.digest) throw tampering_error(*step.item);
   try {
     set_access(step);
   } catch (const Error& error) {

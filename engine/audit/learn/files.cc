@@ -140,7 +140,7 @@ class GrantNarrower {
     }
     Used& used = holder->second;
     std::set<std::string>& paths = is_change ? used.changed : used.read;
-paths.insert(*path_within(file.subject, holder->first));
+    paths.insert(*path_within(file.subject, holder->first));
     used.has_programs = used.has_programs || (file.access & store::use::kExec);
   }
 
@@ -187,9 +187,9 @@ paths.insert(*path_within(file.subject, holder->first));
                   std::set<policies::PathGrant>& kept) const {
     if (read.empty()) return;
     if (use_of(grant).has_programs || read.contains("")) {
-kept.insert(grant);
-return;
-}
+      kept.insert(grant);
+      return;
+    }
     std::set<std::string> tops;
     for (const std::string& path :
          with_links(grant, read.size() > 100 * kMostPaths ? std::set{common_parent(read)} : read)) {
@@ -229,9 +229,8 @@ return;
 }  // namespace
 
 void narrow_files(PolicyDraft& draft) {
-  const bool is_known = std::ranges::all_of(draft.trails, [](const Trail& trail) {
-    return trail.has_files() && trail.losses().empty();
-  });
+  const bool is_known = std::ranges::all_of(
+      draft.trails, [](const Trail& trail) { return trail.has_files() && trail.losses().empty(); });
   for (const char* key :
        {"files.read", "files.read_if_present", "files.write", "files.copy", "files.volumes"})
     draft.reasons[key] =

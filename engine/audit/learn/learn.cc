@@ -6,11 +6,11 @@
 
 #include "base/os/links.h"
 #include "base/text.h"
+#include "engine/audit/finding_text.h"
 #include "engine/audit/learn/draft.h"
 #include "engine/tasks/tasks.h"
 #include "policies/document.h"
 #include "policies/syntax.h"
-#include "engine/audit/finding_text.h"
 
 namespace stockade::engine {
 namespace {
@@ -130,20 +130,24 @@ Value LearnResult::to_value() const {
                 {"text", text}};
 }
 
-LearnResult learn_policy(const Context& context, const LearnRequest& request) {
+LearnResult learn_policy(const Context& context, const TaskSelection& selection) {
   const Tasks tasks(context);
   std::deque<Trail> trails;
-  for (const std::string& id : request.tasks) {
+  for (const std::string& id : tasks.select(selection, Intent::kRead)) {
     const store::TaskRecord record = tasks.find(id);
     const Fd held = tasks.hold_ended(record, LOCK_SH);
     const Trail& trail = trails.emplace_back(record);
     if (!trail.runs().back().has_run)
       throw Error(format("{} never ran", id), "name a task, not a checkpoint");
-    if (!trail.losses().empty() ) context.notify({.text = format("warning: the audit of task {} is {}", id, completeness_of(trail)), .show = Notice::Show::kUnlessQuiet});
+    if (!trail.losses().empty())
+      context.notify(
+          {.text = format("warning: the audit of task {} is {}", id, completeness_of(trail)),
+           .show = Notice::Show::kUnlessQuiet});
   }
   if (trails.empty()) throw Error("no task has those labels", "see stockade ps -a");
   const Caller& caller = trails.front().definition().caller;
-  PolicyDraft draft{trails, caller, union_of_policies(trails, caller), context.home.state + "/volumes"};
+  PolicyDraft draft{trails, caller, union_of_policies(trails, caller),
+                    context.home.state + "/volumes"};
   for (const char* key :
        {"process.allow_syscalls", "process.nested", "process.user", "files.programs"})
     draft.reasons[key] = "As given: the audit cannot tell whether it was needed.";

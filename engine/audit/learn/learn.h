@@ -5,13 +5,10 @@
 
 #include "base/value.h"
 #include "engine/context.h"
+#include "engine/tasks/tasks.h"
 #include "policies/policy.h"
 
 namespace stockade::engine {
-
-struct LearnRequest {
-  std::vector<std::string> tasks;  // Each must have run and ended.
-};
 
 struct LearnResult {
   policies::Policy policy;
@@ -21,7 +18,8 @@ struct LearnResult {
   Value to_value() const;
 };
 
-// Works out the smallest policy under which the tasks' runs would have worked.
-LearnResult learn_policy(const Context& context, const LearnRequest& request);
+// Works out the smallest policy under which the tasks' runs would have worked. Each task must
+// have run and ended.
+LearnResult learn_policy(const Context& context, const TaskSelection& selection);
 
 }  // namespace stockade::engine

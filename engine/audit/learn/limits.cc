@@ -1,8 +1,8 @@
 // Sets each budget from the most that any run used, with room to spare.
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
-#include <algorithm>
 #include "engine/audit/finding_text.h"
 #include "engine/audit/learn/draft.h"
 
@@ -32,8 +32,8 @@ class LimitSetter {
           return denial->subject == name && denial->details["kind"].text() == "budget";
         });
     if (!was_met) limit = std::min(limit.value_or(allow(most)), Amount(allow(most)));
-    draft_.reasons["limits." + name] =
-        was_met ? "As it was: a run met this limit." : format("The most used was {}.", describe(most));
+    draft_.reasons["limits." + name] = was_met ? "As it was: a run met this limit."
+                                               : format("The most used was {}.", describe(most));
   }
 
  private:
@@ -71,9 +71,8 @@ void narrow_limits(PolicyDraft& draft) {
   setter.set("time", limits.time, of(&store::Usage::wall_ms), thrice, as_time);
   setter.set("cpu_time", limits.cpu_time, cpu, thrice, as_time);
   setter.set("memory", limits.memory, of(&store::Usage::peak_memory_bytes), twice(64 << 20),
-               size_text);
-  setter.set("processes", limits.processes, of(&store::Usage::peak_processes), twice(32),
-               as_count);
+             size_text);
+  setter.set("processes", limits.processes, of(&store::Usage::peak_processes), twice(32), as_count);
   setter.set("output", limits.output, of(&store::Usage::output_bytes), twice(1 << 20), size_text);
   if (draft.policy.has_network())
     setter.set(

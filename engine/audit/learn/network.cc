@@ -82,9 +82,8 @@ void narrow_network(PolicyDraft& draft) {
       continue;
     }
     // Another run may have denied the host that this run needed.
-std::erase_if(network.deny, [&](const policies::Target& target) {
-      return target.covers(endpoint);
-    });  
+    std::erase_if(network.deny,
+                  [&](const policies::Target& target) { return target.covers(endpoint); });
     hosts.insert(endpoint.host);
     std::set<policies::Target>& allow =
         host->details["setup_only"].flag() ? draft.policy.setup.allow : network.allow;

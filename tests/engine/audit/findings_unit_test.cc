@@ -33,7 +33,8 @@ class Findings : public testing::Test {
     add_event(Object{{"type", "transition"}, {"from", from}, {"result", result_.to_value()}});
   }
   void add_use(const std::string& path, const std::string& access) {
-    add(format(R"({{"type": "files", "entries": [{{"path": "{}", "access": ["{}"], "pid": 7}}]}})", path, access));
+    add(format(R"({{"type": "files", "entries": [{{"path": "{}", "access": ["{}"], "pid": 7}}]}})",
+               path, access));
   }
 
   const engine::Trail& read_trail() {
