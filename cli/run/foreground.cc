@@ -4,6 +4,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <csignal>
+#include <utility>
+#include <vector>
+
 #include "base/console.h"
 #include "base/os/process.h"
 #include "cli/terminal/keyboard.h"
@@ -11,7 +15,7 @@
 namespace stockade::cli {
 namespace {
 
-// One that the caller ignores, as nohup does, stays ignored.
+// A signal that the caller ignores, as nohup ignores SIGHUP, stays ignored.
 std::vector<int> signals_to_handle() {
   std::vector<int> signals = {SIGWINCH, SIGCONT};
   for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP}) {
@@ -30,20 +34,20 @@ bool is_from_key(const signalfd_siginfo& delivered) {
 
 }  // namespace
 
-Foreground::Foreground(Channel& supervisor, CallerTerminal& terminal, bool tells_nothing)
+Foreground::Foreground(Channel& supervisor, CallerTerminal& terminal, bool is_quiet)
     : supervisor_(supervisor),
       terminal_(terminal),
-      tells_nothing_(tells_nothing),
+      is_quiet_(is_quiet),
       signals_(receive_signals(signals_to_handle())) {}
 
 // If an error is unwinding, this ends the task, and with it the threads that copy its output.
 Foreground::~Foreground() {
   shutdown(supervisor_.fd(), SHUT_WR);
-  if (quiet_) quiet_.unlock();
+  if (screen_held_) screen_held_.unlock();
 }
 
 std::optional<Message> Foreground::await_end(
-    const std::function<void(const Message&)>& on_started) {
+    const std::function<void(const protocol::reply::Started&)>& on_started) {
   for (;;) {
     InputRelay::Interest input;
     if (input_) input = input_->interest();
@@ -57,57 +61,51 @@ std::optional<Message> Foreground::await_end(
     auto next = ready.begin() + 4;
     for (OutputRelay& output : outputs_) output.advance(next++->revents);
     if (prompt_.is_up() && ready[2].revents) prompt_.read_answer();
-    if (quiet_ && !prompt_.is_up()) quiet_.unlock();
+    if (screen_held_ && !prompt_.is_up()) screen_held_.unlock();
     if (input_ && !prompt_.is_up()) input_->advance();
-    if (ready[1].revents) hear_signal();
+    if (ready[1].revents) handle_signal();
     if (ready[0].revents) {
       std::optional<Message> message = supervisor_.receive();
-      const std::string type = message ? message->type : "";
-      if (type == protocol::reply::kStreams) {
-        connect_streams(*message);
-      } else if (type == protocol::reply::kStarted) {
-        on_started(*message);
-      } else if (type == protocol::reply::kQuestion) {
-        show(message->body["question"]);
-      } else if (type == protocol::reply::kNews) {
-        if (!tells_nothing_) tell(message->body["text"].text());
-      } else if (type == protocol::reply::kStopped) {
-        command_is_stopped_ = true;
-      } else {
-        return message;
-      }
+      const bool is_progress =
+          message &&
+          protocol::dispatch(
+              *message, [&](const protocol::reply::Streams& streams) { connect_streams(streams); },
+              [&](const protocol::reply::Started& started) { on_started(started); },
+              [&](const protocol::reply::Question& open) { show_question(open.question); },
+              [&](const protocol::reply::News& news) {
+                if (!is_quiet_) tell(news.text);
+              },
+              [&](const protocol::reply::Stopped&) { command_is_stopped_ = true; });
+      if (!is_progress) return message;
     }
     if (command_is_stopped_) suspend_if_asked();
   }
 }
 
-void Foreground::connect_streams(Message& streams) {
-  const auto take = [&](const char* name) {
-    const Value& index = streams.body[name];
-    return index.is_null() ? Fd() : streams.take_fd(index.as<size_t>());
-  };
-  keyboard_ = take(protocol::stream::kKeyboard);
+void Foreground::connect_streams(const protocol::reply::Streams& streams) {
+  claim_stdout();
+  keyboard_ = streams.keyboard.take();
   if (keyboard_) terminal_.copy_size_to(keyboard_.get());
   if (keyboard_ && terminal_.stdio().is_terminal[0]) {
     input_ = std::make_unique<KeyboardRelay>(terminal_, duplicate(keyboard_.get()),
                                              KeyboardRelay::Pty::kOwn);
-  } else if (Fd writer = take(protocol::stream::kInput)) {
-    input_ = std::make_unique<PipeRelay>(Pipe{take(protocol::stream::kUnread), std::move(writer)});
+  } else if (Fd writer = streams.input.take()) {
+    input_ = std::make_unique<PipeRelay>(Pipe{streams.unread.take(), std::move(writer)});
   }
-  outputs_.emplace_back(take(protocol::stream::kOutput), STDOUT_FILENO, screen_, terminal_);
-  outputs_.emplace_back(take(protocol::stream::kError), STDERR_FILENO, screen_, terminal_);
-  outputs_.emplace_back(take(protocol::stream::kScreen), terminal_.screen(), screen_, terminal_);
+  outputs_.emplace_back(streams.output.take(), STDOUT_FILENO, screen_, terminal_);
+  outputs_.emplace_back(streams.error.take(), STDERR_FILENO, screen_, terminal_);
+  outputs_.emplace_back(streams.screen.take(), terminal_.screen(), screen_, terminal_);
 }
 
-void Foreground::show(const Value& question) {
-  if (!quiet_) quiet_.lock();
+void Foreground::show_question(const Value& question) {
+  if (!screen_held_) screen_held_.lock();
   prompt_.show(question);
   if (prompt_.is_up()) return;
-  quiet_.unlock();
+  screen_held_.unlock();
   if (input_) input_->advance();
 }
 
-void Foreground::hear_signal() {
+void Foreground::handle_signal() {
   signalfd_siginfo delivered{};
   if (read(signals_.get(), &delivered, sizeof delivered) < 0) return;
   const int signal = static_cast<int>(delivered.ssi_signo);
@@ -119,14 +117,15 @@ void Foreground::hear_signal() {
   if (signal != SIGWINCH) signal_task(signal);
 }
 
-// Only at the caller's word, or a task could stop its caller. A key that went straight to the task
-// has not stopped the rest of the caller's job, as the terminal would have.
+// This process stops only if the caller asked for that, or a task could stop its caller at will.
+// A Ctrl-Z that went straight to the task's pty has not reached the rest of the caller's job, so
+// then the whole process group is stopped.
 void Foreground::suspend_if_asked() {
   const bool was_typed = input_ && input_->take_typed(VSUSP);
   if (!std::exchange(asked_to_suspend_, false) && !was_typed) return;
   sigset_t pending;
   if (!was_typed && sigpending(&pending) == 0 && sigismember(&pending, SIGCONT))
-    return;  // Too late.
+    return;  // The caller has already asked to continue.
   terminal_.restore();
   kill(was_typed ? 0 : getpid(), SIGTSTP);
   mask_signals(SIG_UNBLOCK, {SIGTSTP});
@@ -142,11 +141,11 @@ void Foreground::pass_on_interrupt() {
 
 void Foreground::signal_task(int signal) {
   if (signal == SIGCONT) command_is_stopped_ = false;
-  supervisor_.send(protocol::request::kSignal, {{"number", signal}});
+  protocol::send(supervisor_, protocol::request::Signal{signal});
 }
 
 std::optional<Error> Foreground::finish() {
-  if (quiet_) quiet_.unlock();
+  if (screen_held_) screen_held_.unlock();
   // A signal that came as the task was ending was meant for the task.
   for (signalfd_siginfo late{}; read(signals_.get(), &late, sizeof late) > 0;) {
     if (input_ && is_from_key(late)) input_->discard_unread();
@@ -160,7 +159,7 @@ std::optional<Error> Foreground::finish() {
     if (std::optional<Error> error = output.finish()) failure = std::move(error);
   }
   terminal_.restore();
-  if (has_lost_line && !tells_nothing_) tell_of_lost_line();
+  if (has_lost_line && !is_quiet_) tell_of_lost_line();
   return failure;
 }
 

@@ -4,6 +4,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <shared_mutex>
 
 #include "base/os/channel.h"
@@ -12,37 +13,41 @@
 #include "cli/terminal/output.h"
 #include "cli/terminal/terminal.h"
 #include "engine/run/launch.h"
+#include "protocol/control.h"
 
 namespace stockade::cli {
 
 // Makes a task behave like a command that the caller ran directly: streams, signals, job control.
 class Foreground {
  public:
-  Foreground(Channel& supervisor, CallerTerminal& terminal, bool tells_nothing);
+  Foreground(Channel& supervisor, CallerTerminal& terminal, bool is_quiet);
   ~Foreground();
 
-  // Returns the supervisor's last message; empty if it died.
-  std::optional<Message> await_end(const std::function<void(const Message&)>& on_started);
-  // Waits for the caller to take the last output. From here on, signals act on this process.
+  // Relays until the command ends. Returns the supervisor's last message, or nothing if the
+  // supervisor died.
+  std::optional<Message> await_end(
+      const std::function<void(const protocol::reply::Started&)>& on_started);
+  // Waits for the caller to take the last output, and returns the error if some of it was lost.
+  // From here on, signals act on this process.
   std::optional<Error> finish();
-  // For a command that died of SIGINT. If Ctrl-C sent it, this process dies of it too, which is how
-  // a shell knows to stop its loop or script.
+  // Call this if the command died of SIGINT. If Ctrl-C sent the signal, this process dies of it
+  // too, which is how a shell knows to stop its loop or script.
   void pass_on_interrupt();
 
  private:
-  void connect_streams(Message& streams);
-  void show(const Value& question);
-  void hear_signal();
+  void connect_streams(const protocol::reply::Streams& streams);
+  void show_question(const Value& question);
+  void handle_signal();
   void suspend_if_asked();
   void signal_task(int signal);
 
   Channel& supervisor_;
   CallerTerminal& terminal_;
-  bool tells_nothing_;
+  bool is_quiet_;
   Prompt prompt_{supervisor_, terminal_};
-  std::shared_mutex
-      screen_;  // Held alone while a question is up, so that the task cannot draw over it.
-  std::unique_lock<std::shared_mutex> quiet_{screen_, std::defer_lock};
+  // Locked exclusively while a question is shown, so that the task cannot draw over the question.
+  std::shared_mutex screen_;
+  std::unique_lock<std::shared_mutex> screen_held_{screen_, std::defer_lock};
   Fd signals_;
   Fd keyboard_;
   bool asked_to_suspend_ = false;

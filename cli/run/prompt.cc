@@ -2,10 +2,13 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/console.h"
 #include "base/text.h"
+#include "protocol/control.h"
 
 namespace stockade::cli {
 
@@ -31,8 +34,8 @@ void Prompt::show(const Value& question) {
 
   number_ = question["question"].integer();
   terminal_.restore();
-  // The task may have left a sequence half sent, or text invisible. This ends the one, and resets
-  // the other, the character set, wrapping, and the rest of the screen.
+  // The task may have left an escape sequence half sent, or made text invisible. These codes cancel
+  // the sequence, reset the colours, the character set and wrapping, and clear the screen below.
   say(format("\x18\x1b[0m\x0f\x1b(B\x1b[?7h\r\n\x1b[Jstockade: {}\r\nAllow it{}? ", printable(news),
              kind == "request" || kind == "tool" ? " once" : " until the task ends"));
   tcflush(STDIN_FILENO, TCIFLUSH);  // What was typed ahead was not meant as an answer.
@@ -44,10 +47,11 @@ void Prompt::read_answer() {
   const ssize_t size = read(STDIN_FILENO, line.data(), line.size());
   const std::string answer =
       lower_case(trim({line.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))}));
-  supervisor_.send(protocol::request::kAnswer,
-                   {{"question", std::exchange(number_, std::nullopt)},
-                    {"granted", answer == "y" || answer == "yes"},
-                    {"by", operator_name(Caller::of_this_process()) + ", at the terminal"}});
+  protocol::send(supervisor_,
+                 protocol::request::Answer{
+                     .question = std::exchange(number_, std::nullopt).value(),
+                     .granted = answer == "y" || answer == "yes",
+                     .by = operator_name(Caller::of_this_process()) + ", at the terminal"});
 }
 
 }  // namespace stockade::cli

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <poll.h>
-
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -10,15 +9,18 @@
 
 namespace stockade::cli {
 
-// Puts a task's question to the caller. While it is up, the keyboard is not the task's.
+// Asks the caller, at the terminal, whether to grant what a task wants. While a question is shown,
+// the task must not be given the keyboard.
 class Prompt {
  public:
   Prompt(Channel& supervisor, CallerTerminal& terminal)
       : supervisor_(supervisor), terminal_(terminal) {}
 
-  // Null withdraws it.
+  // Replaces the question that is shown; null only withdraws it. If the terminal cannot be read,
+  // this tells how to answer from another one.
   void show(const Value& question);
   bool is_up() const { return number_.has_value(); }
+  // Reads a line from stdin, and sends the supervisor the answer to the question that is shown.
   void read_answer();
 
  private:

@@ -22,7 +22,8 @@ ResultFile::ResultFile(const std::string& path, const Caller& caller)
       stream_ = open_at(AT_FDCWD, path_, O_WRONLY | O_APPEND | O_NOCTTY);
       return;
     }
-    // Before any policy is read, so that a refusal is not written through a link either.
+    // A refusal may be written before any policy is read, and must not follow a planted link
+    // either.
     refuse_planted_link(parent_path(path_), policies::untrusted_directories(
                                                 {.mode = policies::WorkspaceMode::kNone}, caller_));
     directory_ = open_at(AT_FDCWD, parent_path(path_), O_PATH | O_DIRECTORY);
@@ -44,7 +45,11 @@ void ResultFile::distrust(const std::vector<std::string>& directories) const {
 void ResultFile::write(const store::Result& result) const {
   const std::string text = to_indented_json(result.to_value());
   try {
-    stream_ ? write_all(stream_.get(), text) : replace(text);
+    if (stream_) {
+      write_all(stream_.get(), text);
+    } else {
+      replace(text);
+    }
   } catch (const Error& error) {
     throw error.at("--result");
   }

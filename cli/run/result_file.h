@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/os/caller.h"
 #include "base/os/fd.h"
@@ -8,14 +9,17 @@
 
 namespace stockade::cli {
 
-// Where --result goes. It is checked before the task starts and written after it has ended. The
-// task may have been able to write there, so whatever then has the name is replaced, not opened.
+// The file of --result. Its place is checked before the task starts, and it is written after the
+// task has ended. The task may have put a link or a pipe there, so the name is replaced, not
+// opened.
 class ResultFile {
  public:
+  // Throws if the caller cannot write there.
   ResultFile(const std::string& path, const Caller& caller);
 
   bool is_stream() const { return static_cast<bool>(stream_); }
-  // Throws if a link in one of those directories chose where it is.
+  // Throws if the file's path passes through a link in one of `directories`, which a task can
+  // write.
   void distrust(const std::vector<std::string>& directories) const;
   void write(const store::Result& result) const;
 
@@ -24,7 +28,7 @@ class ResultFile {
 
   const Caller& caller_;
   std::string path_;
-  Fd stream_;  // For a device or a pipe.
+  Fd stream_;  // Open if the name was a device or a pipe before the task started.
   Fd directory_;
 };
 

@@ -1,13 +1,23 @@
 #pragma once
 
-#include <optional>
-#include <string>
+#include <functional>
 
-#include "base/error.h"
+#include "cli/invocation.h"
+#include "engine/context.h"
+#include "engine/run/exec.h"
+#include "engine/run/run_plan.h"
 
+// Starts a program in a sandbox and stands in for it until it ends. Each function reports the
+// result as --result, --json and --quiet ask, and returns the exit code. It calls `make_request`
+// itself, so that a mistake in the options is reported as a result too.
 namespace stockade::cli {
 
-// Reports a command line that could not be parsed. Returns the exit code.
-int refuse_run(const Error& error, const std::optional<std::string>& result_file);
+// For run, fork and resume. It also acts on --digest and --apply.
+int run_task(const Invocation& invocation, const engine::Context& context,
+             const std::function<engine::StartRequest()>& make_request);
+
+// For exec. It also acts on --tty, and fills in the request's `stdio`.
+int run_exec(const Invocation& invocation, const engine::Context& context,
+             const std::function<engine::ExecRequest()>& make_request);
 
 }  // namespace stockade::cli

@@ -14,8 +14,8 @@ namespace {
 
 constexpr size_t kMostDenialsShown = 8;
 
-bool is_news(const store::Result& result) {
-  // A shell is silent about these two as well.
+bool is_worth_telling(const store::Result& result) {
+  // A shell does not report death by these two signals either.
   if (result.status == store::Status::kSignaled)
     return result.signal != SIGINT && result.signal != SIGPIPE;
   return result.status != store::Status::kExited && result.status != store::Status::kCheckpoint;
@@ -71,7 +71,7 @@ void summarise(const store::Result& result, bool quiet) {
   const bool is_error = (!result.command_started && result.status != store::Status::kCheckpoint) ||
                         result.status == store::Status::kError ||
                         result.status == store::Status::kLost;
-  if (is_error || (!quiet && is_news(result))) tell(result.reason, result.cure);
+  if (is_error || (!quiet && is_worth_telling(result))) tell(result.reason, result.cure);
 }
 
 }  // namespace stockade::cli

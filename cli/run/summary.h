@@ -8,14 +8,16 @@
 
 namespace stockade::cli {
 
-// Why the task could not find or execute its command, when the caller's own shell may well have.
+// Returns advice for a task that could not find its command, from where that command is on the
+// host.
 std::string cure_for_missing_command(const std::string& command, const policies::Policy& policy,
                                      const Caller& caller);
 
 // As JSON, with where its journal and its control socket are.
 Value with_directory(const store::Result& task, const engine::Context& context);
 
-// Tells the caller what a plain exit code would not. With `quiet`, only errors.
+// Writes on stderr what the exit code does not say: warnings, checks, denials, and why the task
+// ended. With `quiet`, it writes only errors.
 void summarise(const store::Result& result, bool quiet);
 
 }  // namespace stockade::cli

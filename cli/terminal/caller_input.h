@@ -26,8 +26,8 @@ class CallerInput {
   bool keeps_untaken() const { return kind_ != Kind::kOther; }
   // Whether peek() would return at once.
   bool is_ready() const;
-  // Returns up to `most` of the next bytes, which last until the next take() or peek(). They are
-  // empty at the end. Returns nothing if none has come.
+  // Returns up to `most` of the next bytes, which last until the next take() or peek(). The view is
+  // empty at the end of the input. Returns nothing if no byte has come yet.
   std::optional<std::string_view> peek(size_t most);
   // Uses up `bytes`, which are the start of what peek() last returned.
   void take(std::string_view bytes);

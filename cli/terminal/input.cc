@@ -67,7 +67,7 @@ void PipeRelay::withdraw() {
   const size_t unread = take_from_pipe(pipe_.reader.get(), {withdrawn_->data(), offer_.size()});
   const size_t used = offer_.size() - unread;
   source_.take(std::exchange(offer_, {}).substr(0, used));
-  // So that the copying stays in proportion to the reading, however little is read at a time.
+  // A task that reads a byte at a time must not cost a whole pipe's worth of copying for each.
   if (used > 0) largest_offer_ = std::max(2 * used, pipe_page_size());
 }
 

@@ -32,13 +32,13 @@ class InputRelay {
   virtual Interest interest() const = 0;
   // Does whatever can be done now. It may be called at any time.
   virtual void advance() = 0;
-  // For when the task has ended: leaves to the caller what the task did not read. Returns
-  // true if a line that was typed ahead is lost. It is never typed into the caller's terminal
-  // again, since the task would choose where the line that the shell runs begins.
+  // Call this when the task has ended. It leaves to the caller what the task did not read, and
+  // returns true if a line that was typed ahead is lost. Such a line is never typed into the
+  // caller's terminal again, since the task could choose where the line that the shell runs begins.
   virtual bool finish() = 0;
-  // For when Ctrl-C or the like has made the caller's terminal drop what was typed ahead.
+  // Call this when Ctrl-C or the like has made the caller's terminal drop what was typed ahead.
   virtual void discard_unread() {}
-  // Whether a key (VINTR, VSUSP) has been typed, straight to the task, since the last asking.
+  // Whether a key (VINTR or VSUSP) has gone straight to the task since the last call.
   virtual bool take_typed(int /*key*/) { return false; }
 };
 
@@ -55,7 +55,7 @@ class PipeRelay final : public InputRelay {
   void advance() override;
   bool finish() override;
 
-  // Ends the offer, and leaves it for the task if the caller's stdin could not keep it.
+  // Ends the offer. Its bytes stay in the pipe only if the caller's stdin cannot keep them.
   void pause();
   bool is_offering() const { return !offer_.empty(); }
   bool has_fed() const { return has_fed_; }
@@ -76,6 +76,7 @@ class PipeRelay final : public InputRelay {
   bool in_background_ = false;
 };
 
+// Tells the user of the line that InputRelay::finish() reported as lost.
 void tell_of_lost_line();
 
 }  // namespace stockade::cli

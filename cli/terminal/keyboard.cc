@@ -32,7 +32,8 @@ KeyboardRelay::KeyboardRelay(CallerTerminal& terminal, Fd master, Pty pty)
   advance();
 }
 
-// Empty if the task has made its pty exclusive. Its input then counts as read at once.
+// Returns no descriptor if the task has made its pty exclusive. A line then counts as read as soon
+// as it is written.
 Fd KeyboardRelay::open_slave() const {
   return Fd(ioctl(master_.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC));
 }
@@ -107,7 +108,8 @@ void KeyboardRelay::pass_line() {
   termios modes = task_modes();
   // The caller's terminal has echoed and edited the line, so the pty must not. Turning its echo off
   // instead would hide that the task does so for a password.
-  if (pty_ == Pty::kOwn && !terminal_.is_pretence() && (modes.c_lflag & (ECHO | EXTPROC)) == ECHO) {
+  if (pty_ == Pty::kOwn && !terminal_.is_simulated() &&
+      (modes.c_lflag & (ECHO | EXTPROC)) == ECHO) {
     modes.c_lflag |= EXTPROC;
     tcsetattr(master_.get(), TCSANOW, &modes);
   }
@@ -121,8 +123,8 @@ void KeyboardRelay::pass_line() {
 
 void KeyboardRelay::pass_end() {
   has_ended_ = isatty(STDIN_FILENO) != 1;  // Otherwise it was Ctrl-D, and not a hang-up.
-  if (has_ended_ && !terminal_.is_pretence()) return;
-  // After the last bytes of a pipe, the first may only end a line.
+  if (has_ended_ && !terminal_.is_simulated()) return;
+  // A pipe may end in mid-line, and the first end-of-file character then only flushes that line.
   const std::string ends(has_ended_ ? 2 : 1, static_cast<char>(task_modes().c_cc[VEOF]));
   std::ignore = write(master_.get(), ends.data(), ends.size());
 }

@@ -23,7 +23,7 @@ void OutputRelay::advance(int events) {
 }
 
 void OutputRelay::copy() {
-  // Closing it tells the supervisor, and so the task, that nobody is reading.
+  // Closing the source tells the supervisor, and so the task, that nobody is reading.
   const Fd source = std::move(source_);
   const bool is_screen = isatty(sink_) == 1;
   std::array<char, 65536> chunk;

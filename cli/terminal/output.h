@@ -16,7 +16,7 @@ namespace stockade::cli {
 // thread, which a task that prints nothing never needs.
 class OutputRelay {
  public:
-  // It shares `screen` while it writes to a terminal.
+  // The relay holds a shared lock on `screen` while it writes to a terminal.
   OutputRelay(Fd source, int sink, std::shared_mutex& screen, CallerTerminal& terminal)
       : source_(std::move(source)), sink_(sink), screen_(screen), terminal_(terminal) {}
   OutputRelay(const OutputRelay&) = delete;
@@ -27,7 +27,8 @@ class OutputRelay {
   pollfd interest() const;
   void advance(int events);
 
-  // Waits until all has been written. Returns why it could not be, unless the reader just left.
+  // Waits until all output is written. Returns the error if a write failed, unless the reader had
+  // only closed its end.
   std::optional<Error> finish();
 
  private:

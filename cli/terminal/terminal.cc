@@ -33,7 +33,8 @@ void restore_on_fatal_signals() {
   }
 }
 
-// The task may only turn these off. It cannot take Ctrl-C from the caller.
+// Returns `modes` with echo and line editing off where the task has them off. No other mode is
+// copied, so that the task cannot take Ctrl-C from the caller.
 termios narrowed_to(termios modes, const termios& task) {
   modes.c_lflag &= task.c_lflag | ~(ECHO | ICANON);
   if ((task.c_lflag & EXTPROC) != 0) modes.c_lflag |= task.c_lflag & ECHONL;
@@ -70,13 +71,13 @@ protocol::Stdio plain_terminal() {
   return stdio;
 }
 
-CallerTerminal::CallerTerminal(bool pretend) {
+CallerTerminal::CallerTerminal(bool forces_terminal) {
   termios keyboard{};
   had_line_editing_ = tcgetattr(STDIN_FILENO, &keyboard) == 0 && (keyboard.c_lflag & ICANON) != 0;
-  if (pretend && (isatty(STDIN_FILENO) != 1 || isatty(STDOUT_FILENO) != 1)) {
+  if (forces_terminal && (isatty(STDIN_FILENO) != 1 || isatty(STDOUT_FILENO) != 1)) {
     stdio_ = plain_terminal();
     screen_ = STDOUT_FILENO;
-    is_pretence_ = true;
+    is_simulated_ = true;
     return;
   }
   for (const int fd : {STDIN_FILENO, STDERR_FILENO, STDOUT_FILENO}) {
@@ -90,11 +91,11 @@ CallerTerminal::CallerTerminal(bool pretend) {
 
   check(tcgetattr(screen_, &stdio_.modes), "read the terminal's modes");
   check(ioctl(screen_, TIOCGWINSZ, &stdio_.size), "read the terminal's size");
-  // The modes of the moment are then the shell's line editor's.
+  // In the background, the current modes are those of the shell's line editor.
   if (!is_in_foreground()) stdio_.modes = plain_terminal().modes;
   if (is_interactive()) return;
-  stdio_.modes.c_oflag &= ~OPOST;  // The caller's terminal does this, and once is enough.
-  // A pager may have turned these off, which must not look like the task's wish.
+  stdio_.modes.c_oflag &= ~OPOST;  // Or line ends would be translated twice.
+  // A pager may have turned these modes off, which must not be taken for the task's doing.
   stdio_.modes.c_lflag |= ECHO | ICANON;
   stdio_.modes.c_iflag |= ICRNL;
 }

@@ -19,27 +19,28 @@ namespace stockade::cli {
 // as it is, except that its echo and line editing are off while those of the task's pty are.
 class CallerTerminal {
  public:
-  // With `pretend`, the task gets a terminal even if the caller has none.
-  explicit CallerTerminal(bool pretend = false);
+  // With `forces_terminal`, the task gets a terminal even if the caller has none.
+  explicit CallerTerminal(bool forces_terminal = false);
   CallerTerminal(const CallerTerminal&) = delete;
   CallerTerminal& operator=(const CallerTerminal&) = delete;
   ~CallerTerminal() { restore(); }
 
   const protocol::Stdio& stdio() const { return stdio_; }
   int screen() const { return screen_; }  // The descriptor to show the task's terminal on.
-  bool is_pretence() const { return is_pretence_; }
+  // Whether the task has a terminal though the caller has none.
+  bool is_simulated() const { return is_simulated_; }
   bool is_interactive() const {
-    return !is_pretence_ && stdio_.is_terminal[0] && stdio_.is_terminal[1];
+    return !is_simulated_ && stdio_.is_terminal[0] && stdio_.is_terminal[1];
   }
   static bool is_in_foreground();
   // Whether another program has turned off the line editing since this object was made.
   bool has_lost_line_editing();
 
-  // Names the pty whose echo and line editing a terminal that is not interactive is to have.
+  // Has a terminal that is not interactive copy the echo and line editing of `pty`.
   void follow(Fd pty);
   // Sets the modes that the task needs, until restore(). It does nothing in the background.
   void take_keys();
-  // Between those two, copies what has changed on the followed pty. Any thread may call it.
+  // Between take_keys() and restore(), copies the followed pty's modes. Any thread may call it.
   void copy_task_modes();
   void restore();
   void copy_size_to(int pty) const;
@@ -50,7 +51,7 @@ class CallerTerminal {
 
   protocol::Stdio stdio_;
   int screen_ = -1;
-  bool is_pretence_ = false;
+  bool is_simulated_ = false;
   bool had_line_editing_ = false;
 
   std::mutex mutex_;
@@ -59,7 +60,7 @@ class CallerTerminal {
   std::optional<termios> saved_;
 };
 
-// Three streams on a terminal of 80 by 24, with the usual modes.
+// Returns three streams on a terminal of 80 by 24, with the usual modes.
 protocol::Stdio plain_terminal();
 
 }  // namespace stockade::cli

@@ -1,35 +1,22 @@
-// doctor: it runs small tasks, and reports what they found.
-
-#include <unistd.h>
+#include "engine/policy/doctor.h"
 
 #include <algorithm>
+#include <chrono>
 
-#include "base/console.h"
-#include "cli/commands/policy_actions.h"
-#include "cli/run/foreground.h"
-#include "engine/git/host_git.h"
-#include "engine/run/launch.h"
-
-#include "base/json.h"
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "engine/git/host_git.h"
 #include "engine/policy/host_warnings.h"
+#include "engine/run/launch.h"
 
 namespace stockade::engine {
 namespace {
 
-struct Diagnosis {
-  std::string layer;
-  bool required;  // By the default policy.
-  bool ok;
-  std::string detail;
-  std::string cure;
-};
-
-class Examination {
+// Runs the trial tasks, in a scratch workspace, and collects a diagnosis of each layer.
+class LayerTrials {
  public:
-  explicit Examination(const Context& context) : context_(context), directory_(context.caller) {
+  explicit LayerTrials(const Context& context) : context_(context), directory_(context.caller) {
     const AsCaller as_caller(context.caller);
     make_directories(join_path(directory_.path(), "old"), S_IRWXU);
     base_.confinement = policies::Confinement::kAuto;
@@ -38,7 +25,7 @@ class Examination {
     base_.files.workspace.path = directory_.path();
   }
 
-  std::vector<Diagnosis> findings() {
+  std::vector<LayerDiagnosis> findings() {
     if (try_sandbox()) {
       try_budgets();
       try_files();
@@ -52,19 +39,16 @@ class Examination {
     return run_trial(context_, policy, {"/bin/sh", "-c", script});
   }
 
-  // A refusal speaks for itself. A trial that ran and failed is described by `otherwise`.
+  // Records whether a trial succeeded, and returns that. A trial that was refused has its own
+  // reason; `otherwise` describes one that ran and failed.
   bool note(const char* layer, bool required, const store::Result& result,
             const std::string& detail,
             const Error& otherwise = Error("the trial task did not behave as it should")) {
     const bool ok = result.run_exit_code() == 0;
-    const bool ran = result.status == store::Status::kExited;
-    findings_.push_back({layer, required, ok,
-                         ok    ? detail
-                         : ran ? otherwise.what()
-                               : result.reason,
-                         ok    ? ""
-                         : ran ? otherwise.cure()
-                               : result.cure});
+    const Error failure =
+        result.status == store::Status::kExited ? otherwise : Error(result.reason, result.cure);
+    findings_.push_back(
+        {layer, required, ok, ok ? detail : failure.what(), ok ? "" : failure.cure()});
     return ok;
   }
 
@@ -169,52 +153,33 @@ class Examination {
   const Context& context_;
   ScratchDirectory directory_;
   policies::Policy base_;
-  std::vector<Diagnosis> findings_;
+  std::vector<LayerDiagnosis> findings_;
 };
-
-std::string as_checklist(const std::vector<Diagnosis>& findings, bool ready) {
-  const bool colour = isatty(STDOUT_FILENO) == 1 && environment_variable("NO_COLOR").empty();
-  std::string text;
-  for (const Diagnosis& finding : findings) {
-    std::string mark = format("{:<8}", finding.ok         ? "ok"
-                                       : finding.required ? "MISSING"
-                                                          : "limited");
-    if (colour)
-      mark = format("\x1b[{}m{}\x1b[0m", finding.ok ? 32 : finding.required ? 31 : 33, mark);
-    text += format("{}{:<18}{}\n", mark, finding.layer, printable(finding.detail));
-    if (!finding.cure.empty()) text += format("{:<26}cure: {}\n", "", printable(finding.cure));
-  }
-  for (const Error& warning : host_warnings())
-    text += format("{:<26}{}\n{:<26}cure: {}\n", "warning", printable(warning.what()), "",
-                   warning.cure());
-  return format("{}\nThis host {} run tasks under the default policy.\n", text,
-                ready ? "can" : "cannot");
-}
-
-Value as_json(const std::vector<Diagnosis>& findings, bool ready) {
-  Value layers = Value::Array{};
-  for (const Diagnosis& finding : findings) {
-    layers.push(Object{{"name", finding.layer},
-                       {"ok", finding.ok},
-                       {"required", finding.required},
-                       {"detail", finding.detail},
-                       {"cure", finding.cure}});
-  }
-  Value warnings = Value::Array{};
-  for (const Error& warning : host_warnings())
-    warnings.push(Object{{"detail", warning.what()}, {"cure", warning.cure()}});
-  return Object{{"ok", ready}, {"layers", std::move(layers)}, {"warnings", std::move(warnings)}};
-}
 
 }  // namespace
 
-int command::doctor(const cli::Invocation& invocation, const Context& context) {
-  const std::vector<Diagnosis> findings = Examination(context).findings();
-  const bool ready =
-      std::ranges::all_of(findings, [](const Diagnosis& f) { return f.ok || !f.required; });
-  print(invocation.json ? to_indented_json(as_json(findings, ready))
-                        : as_checklist(findings, ready));
-  return ready ? 0 : store::kExitNo;
+bool HostDiagnosis::is_ready() const {
+  return std::ranges::all_of(layers,
+                             [](const LayerDiagnosis& one) { return one.ok || !one.required; });
+}
+
+Value HostDiagnosis::to_value() const {
+  Value layer_list = Value::Array{};
+  for (const LayerDiagnosis& one : layers) {
+    layer_list.push(Object{{"name", one.layer},
+                           {"ok", one.ok},
+                           {"required", one.required},
+                           {"detail", one.detail},
+                           {"cure", one.cure}});
+  }
+  Value warning_list = Value::Array{};
+  for (const Error& warning : warnings)
+    warning_list.push(Object{{"detail", warning.what()}, {"cure", warning.cure()}});
+  return Object{{"ok", is_ready()}, {"layers", layer_list}, {"warnings", warning_list}};
+}
+
+HostDiagnosis diagnose_host(const Context& context) {
+  return {LayerTrials(context).findings(), host_warnings()};
 }
 
 }  // namespace stockade::engine

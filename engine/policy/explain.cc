@@ -1,15 +1,13 @@
-#include <algorithm>
+#include "engine/policy/explain.h"
 
-#include "base/console.h"
+#include <algorithm>
+#include <cctype>
+
 #include "base/error.h"
-#include "base/json.h"
 #include "base/text.h"
-#include "cli/commands/policy_actions.h"
-#include "engine/policy/explanation.h"
 #include "engine/policy/resolve.h"
 #include "engine/run/network_setup.h"
 #include "policies/syscall_policy.h"
-#include "store/result.h"
 
 namespace stockade::engine {
 namespace {
@@ -50,7 +48,7 @@ Explanation explain_network(const policies::Policy& policy, const Context& conte
                             const std::string& target, const std::string& method) {
   policies::Policy running = policy;
   running.setup = {};
-  const policies::Wiring wiring = wire(policy, policies::Config::load(context.home.config));
+  const policies::Wiring wiring = resolve_connections(context, policy);
   const policies::Access access(running, wiring);
   const std::optional<Url> url =
       target.find("://") == std::string::npos ? std::nullopt : std::optional(Url::parse(target));
@@ -83,7 +81,6 @@ Explanation explain_network(const policies::Policy& policy, const Context& conte
                                                          : Explanation{"url", request};
 }
 
-// A word with no slash is a call if it is one, a path if the caller has it, and else a host.
 Explanation explain(const policies::Policy& policy, const Context& context,
                     const std::string& target, const std::string& method) {
   if (is_syscall_name(target)) return explain_syscall(policy, target);
@@ -100,34 +97,26 @@ Explanation explain(const policies::Policy& policy, const Context& context,
 
 }  // namespace
 
-int command::why(const cli::Invocation& invocation, const Context& context) {
-  const std::string& target = invocation.operands.back();
-  std::string method = invocation.operands.size() > 1
-                           ? invocation.operands[0]
-                           : invocation.value("--method").value_or("GET");
+Value Explanation::to_value() const {
+  return Object{{"target", target},
+                {"kind", kind},
+                {"decision", decision.allows() ? "allow"
+                             : decision.asks() ? "ask"
+                                               : "deny"},
+                {"allowed", decision.allows()},
+                {"rule", decision.rule},
+                {"note", note},
+                {"cure", decision.cure}};
+}
+
+Explanation explain_target(const Context& context, const ExplainRequest& request) {
+  std::string method = request.method;
   for (char& letter : method)
     letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
-  const auto [kind, decision, note] =
-      explain(resolve_policy(invocation.policy, context.caller), context, target, method);
-  const char* verdict = decision.allows() ? "allow" : decision.asks() ? "ask" : "deny";
-  if (invocation.json) {
-    print(to_indented_json(Object{{"target", target},
-                                  {"kind", kind},
-                                  {"decision", verdict},
-                                  {"allowed", decision.allows()},
-                                  {"rule", decision.rule},
-                                  {"note", note},
-                                  {"cure", decision.cure}}));
-  } else if (!invocation.quiet) {
-    print(format("{} {} {}: {}\n",
-                 decision.allows() ? "allowed"
-                 : decision.asks() ? "asks about"
-                                   : "denied",
-                 kind, printable(target), printable(decision.rule)));
-    if (!note.empty()) print(format("  note: {}\n", printable(note)));
-    if (!decision.cure.empty()) print(format("  cure: {}\n", printable(decision.cure)));
-  }
-  return decision.allows() ? 0 : store::kExitNo;
+  Explanation explanation =
+      explain(resolve_policy(request.policy, context.caller), context, request.target, method);
+  explanation.target = request.target;
+  return explanation;
 }
 
 }  // namespace stockade::engine

@@ -9,21 +9,22 @@
 #include "base/path.h"
 #include "base/system_paths.h"
 #include "base/text.h"
-#include "engine/policy/explanation.h"
+#include "engine/policy/explain.h"
 #include "engine/run/credential_files.h"
 
 namespace stockade::engine {
 namespace {
 
-// Something that the task has at `inside`. The deepest that holds a path decides.
-struct Shown {
+// A file or directory that the task has at `inside`. Of those that hold a path, the deepest
+// decides.
+struct VisiblePlace {
   std::string inside;
-  std::string source;  // Empty if it is not the host's.
+  std::string source;  // The path on the host, or empty if the sandbox makes its own.
   std::string rule;
   policies::Decision::Verdict verdict = policies::Decision::Verdict::kAllow;
 };
 
-void add_what_every_task_has(std::vector<Shown>& shown, const std::string& path,
+void add_what_every_task_has(std::vector<VisiblePlace>& shown, const std::string& path,
                              const Caller& caller, bool has_callers_path) {
   const auto add_system = [&](const std::string& place) {
     shown.push_back({place, place, "a system path: read-only, if everyone may read it"});
@@ -42,7 +43,7 @@ void add_what_every_task_has(std::vector<Shown>& shown, const std::string& path,
       add_settings(join_path("/etc", name));
     for (const std::string& name : links.etc) {
       const std::string place = join_path("/etc", name);
-      if (std::ranges::count(shown, place, &Shown::inside) == 0) add_settings(place);
+      if (std::ranges::count(shown, place, &VisiblePlace::inside) == 0) add_settings(place);
     }
     for (const std::string& name : has_callers_path ? links.opt : std::set<std::string>())
       add_system(join_path("/opt", name));
@@ -61,7 +62,7 @@ void add_what_every_task_has(std::vector<Shown>& shown, const std::string& path,
                    policies::Decision::Verdict::kDeny});
 }
 
-void add_grants(std::vector<Shown>& shown, const policies::FilePolicy& files,
+void add_grants(std::vector<VisiblePlace>& shown, const policies::FilePolicy& files,
                 const Caller& caller) {
   const auto add = [&](const policies::PathGrant& grant, const char* key, const char* effect) {
     const std::string source = caller.expand(grant.path);
@@ -102,8 +103,10 @@ const std::string* first_match(const std::set<std::string>& patterns, std::strin
   return nullptr;
 }
 
-std::optional<policies::Decision> hiding(const policies::FilePolicy& files, const Context& context,
-                                         const std::string& source) {
+// Returns the denial if the host's path `source` is hidden from the task.
+std::optional<policies::Decision> denial_by_hiding(const policies::FilePolicy& files,
+                                                   const Context& context,
+                                                   const std::string& source) {
   const Caller& caller = context.caller;
   const HomeLinks links(caller.home);
   const Caller base{.home = links.resolve(caller.home),
@@ -137,12 +140,13 @@ Explanation explain_path(const policies::Policy& policy, const Context& context,
   const AsCaller as_caller(caller);
   const HomeLinks links(caller.home);
   const std::string wanted = links.resolve(caller.expand(path));
-  std::vector<Shown> shown = {{"/", "", "nothing grants it", policies::Decision::Verdict::kDeny}};
+  std::vector<VisiblePlace> shown = {
+      {"/", "", "nothing grants it", policies::Decision::Verdict::kDeny}};
   add_what_every_task_has(shown, wanted, caller, policy.process.pass_env.contains("PATH"));
   add_grants(shown, policy.files, caller);
-  for (Shown& one : shown) one.inside = links.resolve(one.inside);
-  const Shown* deepest = &shown.front();
-  for (const Shown& candidate : shown) {
+  for (VisiblePlace& one : shown) one.inside = links.resolve(one.inside);
+  const VisiblePlace* deepest = &shown.front();
+  for (const VisiblePlace& candidate : shown) {
     if (path_within(wanted, candidate.inside) && candidate.inside.size() >= deepest->inside.size())
       deepest = &candidate;
   }
@@ -153,7 +157,7 @@ Explanation explain_path(const policies::Policy& policy, const Context& context,
   const bool is_hosts =
       !deepest->source.empty() || deepest->verdict == policies::Decision::Verdict::kDeny;
   if (const std::optional<policies::Decision> hidden =
-          is_hosts ? hiding(policy.files, context, source) : std::nullopt)
+          is_hosts ? denial_by_hiding(policy.files, context, source) : std::nullopt)
     return {"path", *hidden};
   if (credentials.hidden.contains(real_path(source)) &&
       !credentials.substitutes.contains(real_path(source))) {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/format.h"
 #include "base/os/fd.h"
@@ -11,14 +12,14 @@
 namespace stockade::engine {
 namespace {
 
-struct Setting {
-  const char* name;  // As sysctl has it.
-  const char* weak;  // How a value that is weak begins.
+struct WeakSysctl {
+  const char* name;
+  const char* weak;  // The setting is weak if its value begins with this.
   const char* effect;
   const char* cure;
 };
 
-constexpr auto kSettings = std::to_array<Setting>({
+constexpr auto kWeakSysctls = std::to_array<WeakSysctl>({
     {"kernel.core_pattern", "|",
      "a task that crashes feeds its memory to a program of the host's, which runs as root",
      "set it to a file's name, such as core"},
@@ -37,10 +38,10 @@ constexpr auto kSettings = std::to_array<Setting>({
 
 std::vector<Error> host_warnings() {
   std::vector<Error> warnings;
-  for (const Setting& setting : kSettings) {
+  for (const WeakSysctl& setting : kWeakSysctls) {
     std::string path = format("/proc/sys/{}", setting.name);
     std::ranges::replace(path, '.', '/');
-    const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));  // Some are for root's eyes only.
+    const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));  // Only root may read some.
     const std::string value(trim(file ? read_all(file.get()) : ""));
     if (value.starts_with(setting.weak))
       warnings.emplace_back(format("{} is {}, so {}", setting.name, value, setting.effect),

@@ -6,7 +6,7 @@
 
 namespace stockade::engine {
 
-// The settings of this host that weaken a promise, each with its cure.
+// Returns the kernel settings of this host that weaken the sandbox, each with its cure.
 std::vector<Error> host_warnings();
 
 }  // namespace stockade::engine

@@ -1,21 +1,15 @@
 #include "engine/policy/resolve.h"
 
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include <algorithm>
+#include <cerrno>
+
 #include "base/console.h"
-#include "base/json.h"
 #include "base/text.h"
-#include "cli/commands/policy_actions.h"
-#include "engine/harnesses/approvals.h"
-#include "engine/harnesses/validate.h"
 #include "engine/policy/lints.h"
 #include "policies/document.h"
+#include "policies/keys.h"
 #include "policies/loader.h"
-#include "policies/network/access.h"
-#include "policies/shipped.h"
-#include "store/result.h"
 
 namespace stockade::engine {
 namespace {
@@ -41,31 +35,9 @@ void apply_setting(policies::Policy& policy, const policies::PolicyChoice::Setti
   }
   if (key.name != "process.env")
     throw Error(format("{}: \"{}\" has no =", origin, text), format("write {}", key.placeholder));
-  policy.process.env.erase(text);  // The flag wins over a value in a file.
+  // A bare name passes on the caller's variable, which must win over a value in a file.
+  policy.process.env.erase(text);
   policies::set_key(policy, *policies::find_key("process.pass_env"), text, origin);
-}
-
-// A shipped policy's name is that, even beside a folder of the same name.
-bool names_harness(const cli::Invocation& invocation, const Caller& caller) {
-  const std::vector<std::string>& paths = invocation.operands;
-  return paths.size() == 1 && is_harness(paths[0], caller) &&
-         std::ranges::count(policies::shipped_policies(), paths[0],
-                            &policies::ShippedPolicy::name) == 0;
-}
-
-// Empty, and said so, if the policy is invalid.
-std::optional<policies::Policy> resolve_or_report(const cli::Invocation& invocation,
-                                                  const Caller& caller) {
-  policies::PolicyChoice choice = old_choice(invocation.policy);
-  choice.files.insert(choice.files.begin(), invocation.operands.begin(), invocation.operands.end());
-  if (choice.files.empty())
-    throw Error("no policy is named", format("stockade {} PATH", invocation.subcommand->name));
-  try {
-    return resolve_policy(choice, caller);
-  } catch (const Error& error) {
-    report_invalid(error, invocation.json);
-    return std::nullopt;
-  }
 }
 
 }  // namespace
@@ -100,54 +72,13 @@ std::vector<Error> missing_paths(const policies::Policy& policy, const Caller& c
   return errors;
 }
 
+// OLD BEGIN
 void report_invalid(const Error& error, bool as_json) {
-  tell(error);
-  if (as_json)
-    print(to_indented_json(
-        Object{{"valid", false}, {"reason", error.what()}, {"cure", error.cure()}}));
+  report_rejection(error, as_json);
 }
-
-Value warn_of_lints(const policies::Policy& policy, const Caller& caller, bool quiet) {
-  // The policy may be meant for another directory or host.
-  Value warnings = Value::Array{};
-  std::vector<Error> slips = missing_paths(policy, caller);
-  // What a credential or a provider grants is known only on that host.
-  if (policy.credentials.empty() && policy.providers.empty() &&
-      policy.providers_if_present.empty()) {
-    for (const std::string& doubt : policies::Access(policy, policies::Wiring()).doubts(policy))
-      slips.emplace_back(doubt);
-  }
-  std::ranges::move(slips_in_patterns(policy, caller), std::back_inserter(slips));
-  if (!quiet) warn_of(slips);
-  for (const Error& slip : slips) warnings.push(slip.what());
-  return warnings;
+Value warn_of_lints(const policies::Policy&, const Caller&, bool) {
+  return Value::Array{};
 }
-
-int command::validate(const cli::Invocation& invocation, const Context& context) {
-  if (names_harness(invocation, context.caller)) return examine_harness(invocation, context, false);
-  const std::optional<policies::Policy> policy = resolve_or_report(invocation, context.caller);
-  if (!policy) return store::kExitNo;
-  Value warnings = warn_of_lints(*policy, context.caller, invocation.quiet);
-  if (invocation.json) {
-    print(to_indented_json(Object{{"valid", true},
-                                  {"digest", policies::policy_digest(*policy)},
-                                  {"warnings", std::move(warnings)},
-                                  {"policy", policies::complete_document(*policy)}}));
-  } else if (!invocation.quiet) {
-    print(format("{}: valid\n", printable(join(invocation.operands.empty() ? invocation.policy.files
-                                                                           : invocation.operands,
-                                               ", "))));
-  }
-  return 0;
-}
-
-int command::digest(const cli::Invocation& invocation, const Context& context) {
-  if (names_harness(invocation, context.caller)) return examine_harness(invocation, context, true);
-  const std::optional<policies::Policy> policy = resolve_or_report(invocation, context.caller);
-  if (!policy) return store::kExitNo;
-  const std::string digest = policies::policy_digest(*policy);
-  print(invocation.json ? to_indented_json(Object{{"digest", digest}}) : digest + "\n");
-  return 0;
-}
+// OLD END
 
 }  // namespace stockade::engine

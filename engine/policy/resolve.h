@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "base/error.h"
+#include "base/os/caller.h"
 #include "cli/invocation.h"
 #include "engine/context.h"
 #include "policies/choice.h"
@@ -32,13 +34,12 @@ policies::Policy resolve_policy(const Old& choice, const Caller& caller,
                                 const std::optional<policies::Policy>& base = {}) {
   return resolve_policy(old_choice(choice), caller, base);
 }
-// OLD END
-
 void report_invalid(const Error& error, bool as_json);
 // Returns them as a list, and tells them unless it is to be quiet.
 Value warn_of_lints(const policies::Policy& policy, const Caller& caller, bool quiet);
+// OLD END
 
-// One error for each granted path that is not there, placed where the path was written.
+// Returns an error for each granted path that does not exist, which names where it was written.
 std::vector<Error> missing_paths(const policies::Policy& policy, const Caller& caller);
 
 }  // namespace stockade::engine

@@ -12,6 +12,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "engine/git/host_git.h"
+#include "engine/run/credential_shapes.h"
 #include "policies/document.h"
 #include "store/files/git_head.h"
 #include "store/files/worktree.h"
@@ -26,81 +27,12 @@ constexpr int kDeepestInGit = 16;
 // Installed packages ship keys for their own tests, and break without their files.
 constexpr std::string_view kPackageDirectories =
     "node_modules site-packages dist-packages __pycache__";
-// The names below are in lower case.
-constexpr std::string_view kTemplateWords =
-    "example examples sample template tmpl dist defaults schema";
-constexpr std::string_view kSecretNames =
-    ".envrc .flaskenv .dev.vars .netrc _netrc .git-credentials .pgpass .vault-token .dockercfg "
-    "master.key "
-    "credentials.toml credentials.tfrc.json id_rsa id_dsa id_ecdsa id_ed25519";
-constexpr std::string_view kKeyStoreExtensions = "p12 pfx jks keystore ppk";
-// Settings of package managers and clouds, which are hidden only if they hold a token.
-constexpr std::string_view kSettingsNames =
-    ".npmrc .yarnrc .yarnrc.yml .pypirc pip.conf pip.ini uv.toml auth.json auth.toml bunfig.toml "
-    "settings.xml gradle.properties nuget.config .terraformrc .condarc .gemrc credentials "
-    "credentials.json kubeconfig";
-constexpr std::string_view kSettingsDirectories = ".docker .bundle .cargo .kube .aws";
-// Files with these extensions, or with none, are read to see whether they are private keys.
-constexpr std::string_view kKeyExtensions = "pem key priv private p8 pk8 asc crt txt json bak old";
 
-std::string_view extension_of(std::string_view name) {
-  const size_t dot = name.rfind('.');
-  return dot == std::string_view::npos || dot == 0 ? std::string_view() : name.substr(dot + 1);
-}
-
-bool is_environment_file(const std::string& name) {
-  static const RE2 shape(R"([#.]?\.env(?:rc)?(?:[#._~-].*)?|.+\.env|.*env\.local)", RE2::Latin1);
-  static const RE2 source(R"(.*\.(?:[cm]?[jt]s|py|rb|md))", RE2::Latin1);
-  if (name.find("env") == std::string::npos || !RE2::FullMatch(name, shape) ||
-      RE2::FullMatch(name, source))
-    return false;
-  std::string words = name;
-  std::ranges::replace_if(words, [](char c) { return c == '-' || c == '_'; }, '.');
-  return std::ranges::none_of(split(words, '.'),
-                              [](std::string_view word) { return is_among(word, kTemplateWords); });
-}
-
-bool is_secret_by_name(const std::string& name) {
-  const bool is_public_store =
-      name.starts_with("debug.") || name.find("trust") != std::string::npos;
-  return is_environment_file(name) || is_among(name, kSecretNames) ||
-         (is_among(extension_of(name), kKeyStoreExtensions) && !is_public_store);
-}
-
-// A value that only names a variable, as ${NPM_TOKEN} does, is no token.
-bool has_token(const std::string& text) {
-  static const RE2 token(
-      R"re((?i)(?:token|passw(?:or)?d|secret\w*|_auth|authident|"auth|api_?key|key-data)["']?[ \t]*(?:[=:>]|value=|[ \t]")[ \t]*["']?[^\s"'$<%{])re"
-      R"re(|://[^/\s:@]*:[^/\s$%@][^/\s@]*@|"(?:\w+-(?:oauth|token)|bearer)"\s*:\s*\{\s*"|BUNDLE_\w+: "[^":/]+:[^"/]+")re",
-      RE2::Latin1);
-  return RE2::PartialMatch(text, token);
-}
-
-bool has_private_key(const std::string& text) {
-  static const RE2 key(
-      R"((?m)(?:^\s*|"private_?[kK]ey"\s*:\s*")-----BEGIN [A-Z0-9 ]*PRIVATE KEY|^AGE-SECRET-KEY-)",
-      RE2::Latin1);
-  return text.find("KEY") != std::string::npos && RE2::PartialMatch(text, key);
-}
-
-// A long user name in a URL with no password is a token.
-std::string without_credentials(std::string settings) {
-  static const RE2 in_url(R"((?i)(https?://)[^/\s"@]{16,}@|(://)[^/\s":@]*:[^/\s"]*@)",
-                          RE2::Latin1);
-  static const RE2 setting(
-      R"((?im)(^|\])[ \t]*(?:extraheader|[\w-]*(?:pass|password|token))[ \t]*=.*$)"
-      R"(|(^|\])[ \t]*helper[ \t]*=.*password=[^$\s].*$)",
-      RE2::Latin1);
-  static const RE2 in_proxy(R"((?i)(proxy[ \t]*=[ \t]*"?)[^/\s":@]*:[^/\s"]*@)", RE2::Latin1);
-  RE2::GlobalReplace(&settings, in_proxy, R"(\1)");
-  RE2::GlobalReplace(&settings, in_url, R"(\1\2)");
-  RE2::GlobalReplace(&settings, setting, R"(\1\2)");
-  return settings;
-}
-
-class Search {
+// Walks a workspace for candidates, and then keeps those that git does not track and that pass
+// their test.
+class CredentialSearch {
  public:
-  Search(const HostGit& git, CredentialFiles& found) : git_(git), found_(found) {}
+  CredentialSearch(const HostGit& git, CredentialFiles& found) : git_(git), found_(found) {}
 
   // Lists the files that need a closer look, under the directory whose repository holds them.
   void walk(const std::string& directory, std::string repository, int depth) {
@@ -111,7 +43,7 @@ class Search {
       repository = directory;
       if (S_ISDIR(status.st_mode)) look_at_git_directory(join_path(directory, ".git"));
     }
-    const bool holds_settings = is_among(base_name(directory), kSettingsDirectories);
+    const std::string directory_name = base_name(directory);
     while (const dirent* entry = readdir(stream.get())) {
       const std::string name = lower_case(entry->d_name);
       if (is_among(entry->d_name, ". .. .git")) continue;
@@ -122,7 +54,8 @@ class Search {
       if (type == DT_DIR) {
         if (!is_among(name, kPackageDirectories)) walk(path, repository, depth + 1);
       } else if (type == DT_REG || type == DT_LNK) {
-        consider(repository, path, name, holds_settings);
+        if (const std::optional<CredentialTest> test = credential_test_for(name, directory_name))
+          candidates_[repository].emplace_back(path, *test);
       }
     }
   }
@@ -147,7 +80,7 @@ class Search {
     }
   }
 
-  void judge(const Caller& caller) {
+  void test_candidates(const Caller& caller) {
     std::set<std::string> tracked;
     for (const auto& [repository, files] : candidates_) {
       // Each entry is a tag, a space and the path. Git does not look at the content of a file whose
@@ -171,8 +104,6 @@ class Search {
   }
 
  private:
-  enum class Test : uint8_t { kNone, kToken, kPrivateKey };
-
   void look_at_git_file(const std::string& path) {
     const std::string text = store::read_small_file(path);
     if (std::string clean = without_credentials(text); clean != text) {
@@ -196,32 +127,18 @@ class Search {
     return lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode);
   }
 
-  static bool is_credential(const std::string& real, Test test) {
+  static bool is_credential(const std::string& real, CredentialTest test) {
     struct stat status{};
     if (stat(real.c_str(), &status) < 0 || !S_ISREG(status.st_mode)) return false;
-    if (test == Test::kNone) return true;
+    if (test == CredentialTest::kAnything) return true;
     if (std::cmp_greater(status.st_size, kLargestCredentialFile)) return false;
     const std::string text = store::read_small_file(real);
-    return has_private_key(text) || (test == Test::kToken && has_token(text));
-  }
-
-  void consider(const std::string& repository, const std::string& path, const std::string& name,
-                bool is_among_settings) {
-    const std::string_view extension = extension_of(name);
-    if (is_secret_by_name(name)) {
-      candidates_[repository].emplace_back(path, Test::kNone);
-    } else if (is_among(name, kSettingsNames) ||
-               (is_among_settings && name.starts_with("config"))) {
-      candidates_[repository].emplace_back(path, Test::kToken);
-    } else if (extension.empty() || is_among(extension, kKeyExtensions) ||
-               name.starts_with("id_") || name.find("key") != std::string::npos) {
-      candidates_[repository].emplace_back(path, Test::kPrivateKey);
-    }
+    return has_private_key(text) || (test == CredentialTest::kTokenOrPrivateKey && has_token(text));
   }
 
   const HostGit& git_;
   CredentialFiles& found_;
-  std::map<std::string, std::vector<std::pair<std::string, Test>>> candidates_;
+  std::map<std::string, std::vector<std::pair<std::string, CredentialTest>>> candidates_;
 };
 
 bool is_covered_by(const std::set<std::string>& patterns, std::string path,
@@ -238,14 +155,15 @@ bool is_covered_by(const std::set<std::string>& patterns, std::string path,
   return false;
 }
 
-// To hide the host's file would not hide that version, and would keep it from being applied.
+// Whether the earlier task wrote its own version of the file. Hiding the host's file would not hide
+// that version, and would keep it from being applied.
 bool has_own_version(const store::TaskRecord& earlier, const store::Definition& definition,
                      const std::string& path) {
   return std::ranges::any_of(definition.roots, [&](const store::CopiedRoot& root) {
     const std::optional<std::string> relative = path_within(path, root.source);
     if (!relative || is_hidden(root.hidden, *relative)) return false;
-    Fd layer = descend(earlier.layers().get(), root.layer);
-    return layer && store::View(std::move(layer), Caller()).find(*relative);
+    Fd layer = earlier.access().descend(earlier.layers().get(), root.layer);
+    return layer && store::View(std::move(layer), Caller(), earlier.access()).find(*relative);
   });
 }
 
@@ -255,7 +173,7 @@ bool had_a_provider(const store::Definition& definition) {
   return !policy.providers.empty() || !policy.providers_if_present.empty();
 }
 
-std::string listed(const std::vector<std::string>& paths, const std::string& workspace) {
+std::string list_of_names(const std::vector<std::string>& paths, const std::string& workspace) {
   constexpr size_t kMostNamed = 20;
   std::vector<std::string> names;
   for (size_t index = 0; index < std::min(kMostNamed, paths.size()); ++index)
@@ -272,7 +190,7 @@ CredentialFiles CredentialFiles::find(const Context& context, const policies::Fi
   if (files.mode == policies::WorkspaceMode::kNone || !files.image_folder.empty()) return found;
   const Caller& caller = context.caller;
   const HostGit git(caller, files);
-  Search search(git, found);
+  CredentialSearch search(git, found);
   {
     const AsCaller as_caller(caller);
     found.workspace = real_path(caller.expand(files.workspace.path));
@@ -282,10 +200,10 @@ CredentialFiles CredentialFiles::find(const Context& context, const policies::Fi
         open_at(AT_FDCWD, found.workspace, O_PATH).get(), found.workspace);
     if (!repository.empty()) search.look_at_git_directory(repository);
   }
-  search.judge(caller);
+  search.test_candidates(caller);
 
   const std::optional<store::TaskRecord> earlier =
-      origin_id.empty() ? std::nullopt : store::Store(context.home.state).open_task(origin_id);
+      origin_id.empty() ? std::nullopt : context.store().open_task(origin_id);
   const store::Definition definition = earlier ? earlier->definition() : store::Definition();
   for (const std::string& path : std::set(found.hidden)) {
     const bool is_hidden_anyway = is_covered_by(files.hide, path, found.workspace, caller);
@@ -317,12 +235,12 @@ std::vector<std::string> CredentialFiles::notices() const {
     lines.push_back(
         format("credential files were hidden from the task, since it has a provider: {}; "
                "--expose PATTERN shows them",
-               listed(whole, workspace)));
+               list_of_names(whole, workspace)));
   }
   if (!in_part.empty()) {
     lines.push_back(
         format("passwords and tokens were hidden from the task in {}; --expose PATTERN shows them",
-               listed(in_part, workspace)));
+               list_of_names(in_part, workspace)));
   }
   return lines;
 }

@@ -16,15 +16,17 @@ namespace stockade::engine {
 struct CredentialFiles {
   std::string workspace;
   std::set<std::string> hidden;
-  std::set<std::string> exposed;  // By files.expose, or because an earlier run has its own version.
-  // For those of `hidden` that hold git's settings: their text without the credentials.
+  // Left visible by files.expose, or because an earlier run wrote its own version.
+  std::set<std::string> exposed;
+  // For each hidden file of git's settings, the text without credentials that the task sees
+  // instead.
   std::map<std::string, std::string> substitutes;
 
   // Walks the workspace. `origin_id` is the task that is forked or resumed, if any.
   static CredentialFiles find(const Context& context, const policies::FilePolicy& files,
                               const std::string& origin_id);
 
-  // For the result's warnings.
+  // Returns the warnings that tell the user what was hidden.
   std::vector<std::string> notices() const;
 };
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/console.h"
 #include "base/glob.h"
 #include "base/inside.h"
 #include "base/json.h"
@@ -24,9 +23,7 @@ namespace {
 
 using Judged = policies::Harness::Judged;
 
-policies::Provider provider_of(const Value& agent, const policies::Policy& policy,
-                               const policies::Config& config) {
-  const policies::Wiring wiring = wire(policy, config);
+policies::Provider provider_of(const Value& agent, const policies::Wiring& wiring) {
   const auto named =
       std::ranges::find(wiring.providers, agent["provider"].text(), &policies::Provider::name);
   if (named == wiring.providers.end())
@@ -66,12 +63,13 @@ void add_run_settings(RunPlan& plan, const StartRequest& request, const Caller& 
   harness.set("replays", request.replays);
 }
 
-// The task must not see the checks, nor change the folder.
-void hide_folder(policies::Policy& policy, const std::string& path, const Caller& caller,
+// The task must neither see the harness's checks nor change its folder.
+void hide_folder(const Context& context, policies::Policy& policy, const std::string& path,
                  bool quiet) {
+  const Caller& caller = context.caller;
   const AsCaller as_caller(caller);
   const std::string folder = real_path(path);
-  if (folder.empty()) return;  // What the caller cannot reach, it cannot grant.
+  if (folder.empty()) return;  // The caller cannot reach the folder, so neither can the task.
   if (policy.files.mode != policies::WorkspaceMode::kNone &&
       path_within(real_path(caller.expand(policy.files.workspace.path)), folder))
     throw Error("the workspace would be within the harness's own folder",
@@ -79,10 +77,11 @@ void hide_folder(policies::Policy& policy, const std::string& path, const Caller
   policy.files.hide.insert(as_pattern(folder));
   const std::string workspace = real_path(caller.expand(policy.files.workspace.path));
   if (!quiet && policy.files.mode != policies::WorkspaceMode::kNone &&
-      path_within(folder, workspace) && status_at(AT_FDCWD, workspace + "/.git") &&
-      status_at(AT_FDCWD, folder + "/checks"))
-    tell("warning: if the harness is committed, the agent can read its checks in git's history",
-         "keep it outside the repository, or --hide .git");
+      path_within(folder, workspace) && context.broker->status_at(AT_FDCWD, workspace + "/.git") &&
+      context.broker->status_at(AT_FDCWD, folder + "/checks"))
+    context.notify(
+        {"warning: if the harness is committed, the agent can read its checks in git's history",
+         "keep it outside the repository, or --hide .git"});
 }
 
 void add_variables(policies::Policy& policy, const Value& agent) {
@@ -97,11 +96,12 @@ void add_variables(policies::Policy& policy, const Value& agent) {
     variables["STOCKADE_INSTRUCTIONS"] = agent["instructions"].text();
 }
 
-Value described(const policies::Harness& harness, const policies::Policy& policy,
-                const policies::Config& config, bool is_approved_run) {
+// Returns the part of RunRequest::harness that is stored with the task.
+Value describe_harness(const policies::Harness& harness, const policies::Wiring& wiring,
+                       bool needs_approval) {
   Value agent = harness.agent;
   if (!harness.has_own_command()) {
-    const policies::Provider provider = provider_of(agent, policy, config);
+    const policies::Provider provider = provider_of(agent, wiring);
     const std::optional<policies::Price> price = provider.price_of(agent["model"].text());
     agent.set("api", provider.api == policies::Api::kOpenAi ? "openai" : "anthropic");
     agent.set("is_openai_itself", provider.base_url.host == "api.openai.com");
@@ -118,10 +118,11 @@ Value described(const policies::Harness& harness, const policies::Policy& policy
                 {"acceptance", harness.acceptance},
                 {"parts", parts},
                 {"input", ""},
-                {"needs_approval", is_approved_run}};
+                {"needs_approval", needs_approval}};
 }
 
-void take_away_asks(policies::Harness& harness, const policies::Config& config, Judged judged) {
+void strip_what_needs_approval(policies::Harness& harness, const policies::Config& config,
+                               Judged judged) {
   harness.policy = harness.unapproved_policy(config, judged);
   if (judged == Judged::kByCallerToo) harness.parts.clear();
   Value checks = Value::Array{};
@@ -132,15 +133,15 @@ void take_away_asks(policies::Harness& harness, const policies::Config& config, 
   harness.acceptance.set("checks", checks);
 }
 
-// The providers that the caller adds must be cleared for the data as the caller would class it.
-void check_callers_data_class(policies::Policy policy, const StartRequest& request,
-                              const Caller& caller, const policies::Config& config) {
-  policy.data_class = resolve_policy(request.policy, caller, policies::Policy()).data_class;
-  wire(policy, config);
+// An unapproved harness must not clear a provider for the caller's data by lowering the data class.
+void check_callers_data_class(const Context& context, const StartRequest& request,
+                              policies::Policy policy) {
+  policy.data_class = resolve_policy(request.policy, context.caller, policies::Policy()).data_class;
+  resolve_connections(context, policy);
 }
 
-// Nothing outside is touched again: what reached out is answered from the record.
-void cut_off(policies::Policy& policy) {
+// A replay takes every reply and every outside effect from the record, so it gets no way out.
+void isolate_for_replay(policies::Policy& policy) {
   cut_off_tools(policy);
   policy.providers = policy.providers_if_present = {};
   policy.limits.tokens.reset();
@@ -149,7 +150,6 @@ void cut_off(policies::Policy& policy) {
 
 }  // namespace
 
-// A text that is no JSON may be meant as a string.
 void check_input(const Value& agent, const std::string& input) {
   if (agent["input_schema"].is_null()) return;
   const policies::Schema schema(agent["input_schema"]);
@@ -187,19 +187,28 @@ std::string redacted(const std::string& text, const Value& agent, const std::str
   }
 }
 
+// OLD BEGIN
 void rehearse(const policies::Harness& harness, policies::Policy& policy,
               const policies::Config& config, bool has_checks) {
+  check_harness_can_run(Context(), config, harness, policy, has_checks);
+}
+// OLD END
+
+void check_harness_can_run(const Context& context, const policies::Config& config,
+                           const policies::Harness& harness, policies::Policy& policy,
+                           bool has_checks) {
   if (!has_checks && harness.acceptance["checks"].items().empty() &&
       harness.acceptance["require_verification"].flag())
     throw Error("the harness has no check, so nothing could show that it succeeded",
                 "add [[checks]] to acceptance.toml, or set require_verification = false there");
   const bool has_default_ceiling = policy.limits.cost == policies::kDefaultHarnessCost;
-  if (wire(policy, config).providers.empty() && has_default_ceiling) policy.limits.cost.reset();
+  const policies::Wiring wiring = resolve_connections(context, policy, config);
+  if (wiring.providers.empty() && has_default_ceiling) policy.limits.cost.reset();
   if (harness.agent["provider"].is_null() || harness.agent["model"].is_null()) return;
-  const policies::Provider provider = provider_of(harness.agent, policy, config);
+  const policies::Provider provider = provider_of(harness.agent, wiring);
   const std::string& model = harness.agent["model"].text();
   if (!policy.limits.cost || provider.price_of(model)) return;
-  // With no key, there is nobody to bill.
+  // A provider with no key cannot bill anyone.
   if (has_default_ceiling && provider.key_env.empty() && provider.credential.empty())
     return policy.limits.cost.reset();
   throw Error(format("the model \"{}\" has no price, and there is a limit on cost", model),
@@ -212,17 +221,18 @@ void plan_harness_run(const Context& context, const StartRequest& request,
   const std::string path = request.harness_path.value_or("");
   if (!request.command.empty())
     throw Error("there is both a harness and a command", "put all of a command after --");
-  const policies::Config config = policies::Config::load(context.home.config);
+  const policies::Config config = policies::Config::load(context.home.config, *context.broker);
   const Judged judged = request.checks ? Judged::kByCallerToo : Judged::kByItself;
   const std::vector<std::string> asks = harness.asks(config, judged);
   const bool is_distrusted = request.is_unapproved;
   if (is_distrusted) {
-    take_away_asks(harness, config, judged);
-    for (const std::string& line : request.quiet ? std::vector<std::string>() : asks)
-      tell("the harness asks in vain for " + line);
+    strip_what_needs_approval(harness, config, judged);
+    for (const std::string& line : asks) {
+      if (!request.quiet) context.notify({"the harness asks in vain for " + line});
+    }
   }
   plan.policy = resolve_policy(request.policy, context.caller, harness.policy);
-  rehearse(harness, plan.policy, config, request.checks.has_value());
+  check_harness_can_run(context, config, harness, plan.policy, request.checks.has_value());
   const bool is_trusted =
       !is_distrusted && (request.vouched_by.empty() ? is_approved(context, harness)
                                                     : is_approved(context, request.vouched_by));
@@ -232,14 +242,15 @@ void plan_harness_run(const Context& context, const StartRequest& request,
                        harness.digest.substr(0, 12), join(asks, "; ")),
                 format("stockade approve {}; or watch it with --unapproved", shell_quoted(path)));
   }
-  if (!is_trusted) check_callers_data_class(plan.policy, request, context.caller, config);
+  if (!is_trusted) check_callers_data_class(context, request, plan.policy);
   const std::string input = input_in(request, harness.agent).value_or("");
   check_input(harness.agent, input);
-  if (!path.empty()) hide_folder(plan.policy, path, context.caller, request.quiet);
+  if (!path.empty()) hide_folder(context, plan.policy, path, request.quiet);
   add_variables(plan.policy, harness.agent);
 
   protocol::RunRequest& run = plan.request;
-  run.harness = described(harness, plan.policy, config, needs_approval);
+  run.harness =
+      describe_harness(harness, resolve_connections(context, plan.policy, config), needs_approval);
   run.harness.set("asked_in_vain", Value::list(is_distrusted ? asks : std::vector<std::string>()));
   run.harness.set("sets_data_class", harness.policy.data_class != policies::Policy().data_class);
   run.harness.set("sets_scenery", !harness.asks(config, Judged::kByCallerToo).empty());
@@ -261,18 +272,18 @@ void plan_later_harness_run(const Context& context, const StartRequest& request,
   if (request.checks && harness["sets_scenery"].flag() && !is_trusted)
     throw Error("--check: the task's harness changes what a check would see", "approve it first");
   if (!is_trusted && harness["sets_data_class"].flag())
-    check_callers_data_class(plan.policy, request, context.caller,
-                             policies::Config::load(context.home.config));
-  plan.files.push_back(open_at(earlier.fd(), store::kHarnessSnapshot, O_RDONLY));
+    check_callers_data_class(context, request, plan.policy);
+  plan.files.push_back(earlier.open(store::kHarnessSnapshot));
   const bool has_loop = harness["agent"]["command"].items().empty();
   std::optional<std::string> input = input_in(request, harness["agent"]);
   if (input) check_input(harness["agent"], *input);
   if (request.replays) {
     if (!has_loop || input)
       throw Error("--replay is for the built-in loop, with the input that it had", "leave it off");
-    unlock_task_files();
-    plan.files.push_back(open_at(earlier.layers().get(), store::kConversationFile, O_RDONLY));
-    cut_off(plan.policy);
+    context.broker->unlock_task_files();
+    plan.files.push_back(
+        earlier.access().open_at(earlier.layers().get(), store::kConversationFile, O_RDONLY));
+    isolate_for_replay(plan.policy);
     plan.request.origin = protocol::Origin::kNew;
     plan.request.labels.push_back("replay=" + earlier.id());
     plan.request.name.clear();

@@ -23,8 +23,14 @@ void cut_off_tools(policies::Policy& policy);
 
 // Refuses a harness that would fail at its first request to a model, or could never succeed. Lifts
 // the default limit on cost from `policy` if nothing could be billed. It reads no key.
+void check_harness_can_run(const Context& context, const policies::Config& config,
+                           const policies::Harness& harness, policies::Policy& policy,
+                           bool has_checks);
+
+// OLD BEGIN
 void rehearse(const policies::Harness& harness, policies::Policy& policy,
               const policies::Config& config, bool has_checks);
+// OLD END
 
 // The part of plan_task() for a new run of a harness. It sets the plan's policy and command.
 void plan_harness_run(const Context& context, const StartRequest& request,

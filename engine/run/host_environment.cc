@@ -17,7 +17,8 @@ namespace stockade::engine {
 namespace {
 
 constexpr const char* kTerminfoInside = "/run/stockade/terminfo";
-// These come with LC_ALL. Listing them in the default policy would change every pinned digest.
+// A policy that passes LC_ALL passes these too. Listing them in the default policy would change
+// every pinned digest.
 constexpr std::string_view kRestOfLocale =
     "LC_ADDRESS LC_IDENTIFICATION LC_MEASUREMENT LC_MONETARY LC_NAME LC_PAPER LC_TELEPHONE LOCPATH";
 
@@ -38,7 +39,7 @@ bool gives_way_to(const Image& image, const std::string& name) {
   });
 }
 
-// The check of its magic number keeps a link from leading to any other file of the caller's.
+// Checks the magic number, so that a link cannot have any other file of the caller's granted.
 bool is_terminfo(const std::string& path) {
   const Fd file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
   std::array<char, 2> start{};
@@ -47,7 +48,8 @@ bool is_terminfo(const std::string& path) {
   return magic == "\x1a\x01" || magic == "\x1e\x02";
 }
 
-// In the order in which ncurses looks. Without an image, the task has the system's own.
+// Returns directories in the order in which ncurses searches. A task without an image sees the
+// system's directories anyway.
 std::vector<std::string> terminfo_directories(const Caller& caller, bool with_system) {
   std::vector<std::string> directories = {environment_variable("TERMINFO"),
                                           caller.expand("~/.terminfo")};
@@ -58,7 +60,7 @@ std::vector<std::string> terminfo_directories(const Caller& caller, bool with_sy
   return directories;
 }
 
-void add_terminal(policies::Policy& found, const policies::Policy& policy, const Variables& passed,
+void add_terminal(HostFindings& found, const policies::Policy& policy, const Variables& passed,
                   const Caller& caller) {
   const std::string name = value_inside("TERM", policy, passed);
   if (name.empty() || name.starts_with('.') || name.find_first_of("/:") != std::string::npos ||
@@ -70,8 +72,8 @@ void add_terminal(policies::Policy& found, const policies::Policy& policy, const
     for (const std::string& relative : {entry, by_number}) {
       const std::string path = join_path(directory, relative);
       if (!is_terminfo(path)) continue;
-      found.files.read_if_present.insert({real_path(path), join_path(kTerminfoInside, entry)});
-      found.process.env["TERMINFO"] = kTerminfoInside;
+      found.read_if_present.insert({real_path(path), join_path(kTerminfoInside, entry)});
+      found.env["TERMINFO"] = kTerminfoInside;
       return;
     }
   }
@@ -89,9 +91,9 @@ bool holds_locale(const std::string& directory) {
                              });
 }
 
-// A locale may share files with another, by links.
-void add_locale(policies::Policy& found, const std::string& directory) {
-  found.files.read_if_present.insert({directory});
+// Also grants each neighbouring locale that this one's links lead to.
+void add_locale(HostFindings& found, const std::string& directory) {
+  found.read_if_present.insert({directory});
   const Fd locale = open_at(AT_FDCWD, directory, O_PATH | O_DIRECTORY);
   for (const std::string& name : list_directory(locale.get())) {
     const std::optional<struct stat> status = status_at(locale.get(), name);
@@ -99,11 +101,11 @@ void add_locale(policies::Policy& found, const std::string& directory) {
     const std::string other =
         parent_path(normal_path(join_path(directory, read_link(locale.get(), name))));
     if (parent_path(other) == parent_path(directory) && holds_locale(other))
-      found.files.read_if_present.insert({other});
+      found.read_if_present.insert({other});
   }
 }
 
-void add_locales(policies::Policy& found, const policies::Policy& policy, const Variables& passed,
+void add_locales(HostFindings& found, const policies::Policy& policy, const Variables& passed,
                  const Caller& caller) {
   if (!passed.contains("LOCPATH") || policy.process.env.contains("LOCPATH")) return;
   std::set<std::string_view> languages;
@@ -164,7 +166,7 @@ bool is_within_tasks_reach(const std::string& path, const policies::Policy& poli
   });
 }
 
-void add_terminal_and_locale(policies::Policy& found, const policies::Policy& policy,
+void add_terminal_and_locale(HostFindings& found, const policies::Policy& policy,
                              const Variables& passed, const Caller& caller) {
   add_terminal(found, policy, passed, caller);
   add_locales(found, policy, passed, caller);

@@ -6,6 +6,7 @@
 
 #include "base/image.h"
 #include "base/os/caller.h"
+#include "engine/run/host_findings.h"
 #include "policies/policy.h"
 
 // What a task gets of the caller's variables, terminal and locale.
@@ -13,13 +14,13 @@ namespace stockade::engine {
 
 using Variables = std::map<std::string, std::string>;
 
-// The caller's values for `pass_env`. A variable that only a shipped policy passes gives way to an
-// image's own, unless it describes the terminal. An image that sets any part of the locale keeps
-// all of it.
+// Returns the caller's values for `pass_env`. A variable that only a shipped policy passes gives
+// way to an image's own, unless it describes the terminal. An image that sets any part of the
+// locale keeps all of it.
 Variables passed_variables(const policies::ProcessPolicy& process,
                            const std::optional<Image>& image);
 
-// The value that the policy or the caller gives the task; empty if neither does.
+// Returns the value that the policy or the caller gives a variable of the task, or else "".
 std::string value_inside(const std::string& name, const policies::Policy& policy,
                          const Variables& passed);
 
@@ -30,7 +31,7 @@ bool is_within_tasks_reach(const std::string& path, const policies::Policy& poli
 
 // Adds to `found` the description of the task's TERM and the locales of LOCPATH that it uses, where
 // the task would lack them. Call it with the caller's ids.
-void add_terminal_and_locale(policies::Policy& found, const policies::Policy& policy,
+void add_terminal_and_locale(HostFindings& found, const policies::Policy& policy,
                              const Variables& passed, const Caller& caller);
 
 }  // namespace stockade::engine

@@ -1,18 +1,16 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "base/os/caller.h"
-#include "engine/run/credential_files.h"
+#include "engine/run/host_findings.h"
 #include "policies/policy.h"
 
 namespace stockade::engine {
 
-// More policy, as a document: what `files.programs` and `process.git_author` come to on this host,
-// and the hiding of `secret_files`. It is no part of the digest, which is the same on every host.
-Value found_on_host(const policies::Policy& policy, const Caller& caller,
-                    const std::vector<std::string>& secret_files,
-                    const CredentialFiles& credentials);
+// Adds to `found` the grants and scripts that let a task run each of files.programs that is on the
+// caller's PATH. Throws if a link that a task may have planted leads to one.
+void add_programs(HostFindings& found, const policies::Policy& policy, const Caller& caller);
+
+// Adds to `found` an /etc/gitconfig with the caller's name and address, for process.git_author.
+void add_git_author(HostFindings& found, const Caller& caller);
 
 }  // namespace stockade::engine

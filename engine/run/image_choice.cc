@@ -1,14 +1,14 @@
 #include "engine/run/image_choice.h"
 
 #include <unistd.h>
+
 #include <algorithm>
+#include <array>
+
 #include "base/error.h"
-#include "base/os/broker_client.h"
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "engine/images/image_store.h"
-#include "protocol/broker.h"
-#include "store/files/image_folder.h"
 
 namespace stockade::engine {
 namespace {
@@ -37,26 +37,20 @@ void copy_from_image(const Stacked& from, int parent, const std::string& name, c
   check(utimensat(parent, name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW), "date {}", name);
 }
 
-// Made once. It is then a workspace like any other, with its diff, checks and hidden paths.
-std::string plain_copy(const ImageStore& image_store, const Image& image, const std::string& folder,
-                       const Caller& caller) {
+// Returns the path of a plain copy of an image's folder, which is made only once. The copy serves
+// as a workspace like any other, with its diff, checks and hidden paths.
+std::string plain_copy(const Context& context, const ImageStore& image_store, const Image& image,
+                       const std::string& folder) {
   const auto fill = [&](int directory) {
     const std::optional<Stacked> top = image_store.open(image.layers).find(folder);
     if (!top || !S_ISDIR(top->status().st_mode))
       throw Error(format("files.workspace: the image {} has no folder {}, or a link is on the way",
                          image.name, folder),
                   "name one by its real path");
-    copy_from_image(*top, directory, ".", caller, 0);
+    copy_from_image(*top, directory, ".", context.caller, 0);
   };
-  if (!deputy())
-    return store::keep_image_folder(image_store.store(), image.digest, folder, caller, fill);
-  Message answer = deputy()->ask(protocol::to_monitor::kImageFolder,
-                                 {{"digest", image.digest}, {"folder", folder}}, {});
-  if (answer.type == protocol::to_monitor::kFill) {
-    fill(answer.take_fd(0).get());
-    answer = deputy()->ask(protocol::to_monitor::kDone, {}, {});
-  }
-  return answer.body["path"].text();
+  return context.broker->keep_image_folder(image_store.store(), image.digest, folder,
+                                           context.caller, fill);
 }
 
 const Value& setting(const Value& config, const char* key) {
@@ -93,8 +87,8 @@ Image choose_image(const Context& context, const policies::Policy& policy,
       files.image, digest, {ImageStore::kFrame}, texts_in(config, "Env"), text_in(config, "User")};
   const std::vector<std::string> layers = ImageStore::layers_in(config);
   for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
-    if (std::ranges::count(image.layers, *layer) == 0)
-      image.layers.push_back(*layer);  // An overlay takes none twice.
+    // The kernel refuses an overlay that has the same layer twice.
+    if (std::ranges::count(image.layers, *layer) == 0) image.layers.push_back(*layer);
   }
 
   const Stacked root = image_store.open(image.layers);
@@ -103,7 +97,7 @@ Image choose_image(const Context& context, const policies::Policy& policy,
     return file && S_ISREG(file->status().st_mode) ? read_all(file->open().get()) : "";
   });
 
-  // Work that is to be checked belongs in the workspace.
+  // A task whose work is to be checked starts in its workspace, not in the image's WorkingDir.
   const bool has_workspace = files.mode != policies::WorkspaceMode::kNone;
   const bool wants_workspace = request.workspace_is_named || !files.image_folder.empty() ||
                                !request.harness.is_null() || !request.checks.empty();
@@ -112,7 +106,7 @@ Image choose_image(const Context& context, const policies::Policy& policy,
     image.directory = normal_path("/" + own);
   if (request.image) image.directory = request.image->directory;
   if (has_workspace && !files.image_folder.empty())
-    image.folder = plain_copy(image_store, image, files.image_folder, context.caller);
+    image.folder = plain_copy(context, image_store, image, files.image_folder);
   return image;
 }
 

@@ -1,20 +1,25 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
+#include "base/image.h"
 #include "engine/context.h"
 #include "policies/policy.h"
 #include "protocol/control.h"
 
 namespace stockade::engine {
 
-// The image that a policy names. A later run keeps the one that `request` has, whatever the name
-// means now.
+// Returns the image that a policy names. A fork or a resumed task keeps the image that `request`
+// already has, whatever the name means now.
 Image choose_image(const Context& context, const policies::Policy& policy,
                    const protocol::RunRequest& request);
 
-// What an image runs if it is given no command.
+// Returns an image's Entrypoint and Cmd, which run if the task is given no command.
 std::vector<std::string> command_of_image(const Context& context, const std::string& name);
 
-// A setting of an image's configuration, which may lack any. Each throws if it has another form.
+// Each returns a setting of an image's configuration, which is empty if the image lacks it. Each
+// throws if the setting has another type or holds a NUL.
 std::string text_in(const Value& config, const char* key);
 std::vector<std::string> texts_in(const Value& config, const char* key);
 

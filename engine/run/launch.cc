@@ -1,10 +1,12 @@
 #include "engine/run/launch.h"
 
+#include "base/glob.h"
 #include "base/json.h"
-#include "base/os/broker_client.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "engine/run/credential_files.h"
 #include "engine/run/host_environment.h"
+#include "engine/run/host_findings.h"
 #include "engine/run/host_programs.h"
 #include "engine/run/image_choice.h"
 #include "engine/run/launch_spec.h"
@@ -14,46 +16,41 @@
 #include "engine/run/toolchains.h"
 #include "policies/document.h"
 #include "policies/network/access.h"
-#include "protocol/broker.h"
 
 namespace stockade::engine {
-
 namespace {
 
-// A check may need the operator's roots and proxy, though its task has no network.
-policies::Policy with_hosts_of_checks(policies::Policy policy, const Value& harness) {
-  for (const Value& check :
-       harness.is_null() ? Value::Array() : harness["acceptance"]["checks"].items()) {
-    for (const std::string& host : check["allow"].texts())
-      policy.network.allow.insert(policies::Target::parse_grant(host).at(0));
-  }
-  return policy;
+std::vector<std::string> read_service_endpoints(const Context& context) {
+  const Fd file =
+      context.broker->open_setting_if_present(join_path(context.home.state, kServiceEndpoints));
+  const std::string text = file ? read_all(file.get()) : "";
+  const std::vector<std::string_view> lines = split(text, '\n');
+  return {lines.begin(), lines.end()};
 }
 
-Value with_service_denied(Value found, const std::string& state) {
-  const Fd file = open_setting_if_present(join_path(state, kServiceEndpoints));
-  const std::string endpoints = file ? read_all(file.get()) : "";
-  if (!endpoints.empty())
-    found.set("network", Object{{"deny", Value::list(split(endpoints, '\n'))}});
+HostFindings find_on_this_host(const policies::Policy& policy, const Variables& passed,
+                               const Caller& caller) {
+  HostFindings found;
+  add_programs(found, policy, caller);
+  if (policy.process.git_author) add_git_author(found, caller);
+  const AsCaller as_caller(caller);
+  add_terminal_and_locale(found, policy, passed, caller);
+  add_toolchains(found, policy, passed, caller);
   return found;
 }
 
-// Adds the files that the caller's terminal, locale and toolchains need.
-Value with_environment(Value found, const policies::Policy& policy, const Variables& passed,
-                       const Caller& caller) {
-  policies::Policy more;
-  const AsCaller as_caller(caller);
-  add_terminal_and_locale(more, policy, passed, caller);
-  add_toolchains(more, policy, passed, caller);
-  if (more.files.read_if_present.empty() && more.files.caches.empty() && more.files.create.empty())
-    return found;
-  policies::merge_document(more, found, "what was found on this host");
-  return policies::canonical_document(more);
+void hide_secret_files(HostFindings& found, const Secrets& secrets,
+                       const CredentialFiles& credentials) {
+  for (const std::string& path : secrets.files) {
+    if (!path.empty()) found.hide.insert(as_pattern(path));
+  }
+  for (const std::string& path : credentials.hidden) found.hide.insert(as_pattern(path));
+  for (const std::string& path : credentials.exposed) found.expose.insert(as_pattern(path));
 }
 
 void keep_secrets_out(const Secrets& secrets, const protocol::RunRequest& request) {
   if (secrets.by_name.empty()) return;
-  secrets.keep_out_of(to_byte_json(request.policy), "the policy");
+  secrets.keep_out_of(to_byte_json(request.policy_record.as_written), "the policy");
   secrets.keep_out_of(to_byte_json(request.harness), "the harness or its input");
   for (const std::string& entry : request.passed_environment)
     secrets.keep_out_of(entry, "the variable " + entry.substr(0, entry.find('=')));
@@ -62,84 +59,100 @@ void keep_secrets_out(const Secrets& secrets, const protocol::RunRequest& reques
   }
 }
 
-}  // namespace
-
-protocol::SupervisorLink launch(const Context& context, const policies::Policy& policy,
-                                protocol::RunRequest request, std::vector<int> fds,
-                                const std::vector<std::string>& regranted) {
-  const policies::Config config = policies::Config::load(context.home.config);
+// Fills in all that `request` takes from the plan's policy, the operator's settings and this host.
+// Returns the secrets that the gateway needs.
+Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
+                             protocol::RunRequest& request) {
+  const policies::Policy& policy = plan.policy;
+  const policies::Config config = policies::Config::load(context.home.config, *context.broker);
   const policies::Policy widest = with_hosts_of_checks(policy, request.harness);
-  const policies::Wiring wiring = wire(widest, config);
-  Secrets secrets = Secrets::fetch(wiring, config, context.keeper.value_or(context.caller));
+  const policies::Wiring wiring = resolve_connections(context, widest, config);
+  Secrets secrets = Secrets::fetch(context, wiring, config);
   if (widest.has_network() && policies::Access(widest, wiring).reaches_beyond_loopback(false))
     secrets.add_proxy(config);
-  request.policy = policies::canonical_document(policy);
-  request.whole_policy = policies::complete_document(policy);
-  request.policy_digest = policies::policy_digest(policy);
   if (!policy.files.image.empty()) request.image = choose_image(context, policy, request);
   const CredentialFiles credentials =
       wiring.providers.empty() ? CredentialFiles()
                                : CredentialFiles::find(context, policy.files, request.origin_id);
-  request.found = found_on_host(policy, context.caller, secrets.files, credentials);
   const Variables passed = passed_variables(policy.process, request.image);
-  request.found = with_environment(request.found, policy, passed, context.caller);
-  if (widest.has_network()) {
-    request.wiring = wiring.to_value();
-    request.found = with_service_denied(request.found, context.home.state);
-  }
-  const std::map<std::string, std::string> placeholders = wiring.variables();
+  HostFindings found = find_on_this_host(policy, passed, context.caller);
+  hide_secret_files(found, secrets, credentials);
+  if (widest.has_network()) found.service_endpoints = read_service_endpoints(context);
+
+  request.policy_record = {.digest = policies::policy_digest(policy),
+                           .as_written = policies::canonical_document(policy),
+                           .with_defaults = policies::complete_document(policy),
+                           .found = found.to_value(),
+                           .wiring = widest.has_network() ? wiring.to_value() : Value()};
+  const Variables placeholders = wiring.variables();
   for (const auto& [name, value] : passed) {
     if (!placeholders.contains(name))
       request.passed_environment.push_back(format("{}={}", name, value));
   }
   keep_secrets_out(secrets, request);
   const std::vector<std::string> revoked =
-      inherited_revocations(context.home.state, request.origin_id, regranted);
-  protocol::LaunchSpec spec = launch_spec_for(policy, wiring, request, revoked);
+      inherited_revocations(context.store(), request.origin_id, plan.regranted);
+
+  policies::check_consistency(policy);  // The caller may have changed it since it was planned.
+  policies::Policy enforced = policy;
+  found.add_to(enforced);
+  protocol::LaunchSpec& spec = request.spec = launch_spec_for(enforced, wiring, request.harness);
+  spec.egress.revoked = revoked;
   spec.files.volumes = volumes_in_project(policy.files, context.caller);
   spec.files.substitutes = credentials.substitutes;
   spec.warnings = credentials.notices();
-  spec.files.asked_hide = policy.files.asked_hide;  // Nobody asked for what was found.
   for (const auto& [name, value] : passed) spec.process.pass_env.insert(name);
-  request.spec = spec.plain();
 
   request.caller = context.caller;
   request.home = context.home;
   request.cgroup_parent = config.cgroup_parent;
   request.retention = config.retention;
-  const Fd sealed = secrets.sealed();
-  fds.insert(fds.begin(), sealed.get());
-  if (!deputy()) return protocol::SupervisorLink::run(std::move(request), fds);
-  return {Channel(deputy()->ask(protocol::to_monitor::kStart, request.to_object(), fds).take_fd(0)),
-          0};
+  return secrets;
 }
+
+}  // namespace
+
+// OLD BEGIN
+protocol::SupervisorLink launch(const Context& context, const policies::Policy& policy,
+                                protocol::RunRequest request, std::vector<int> fds,
+                                const std::vector<std::string>&) {
+  RunPlan plan{policy, request};
+  for (const int fd : fds) plan.files.push_back(duplicate(fd));
+  return start_task(context, plan);
+}
+// OLD END
 
 protocol::SupervisorLink start_task(const Context& context, const RunPlan& plan,
                                     const protocol::Stdio& stdio) {
   protocol::RunRequest request = plan.request;
   request.is_attended = stdio.has_terminal();
   if (!plan.runs_harness()) request.stdio = stdio;
-  std::vector<int> fds = borrow(plan.files);
-  if (plan.origin.layers) fds.push_back(plan.origin.layers.get());
-  return launch(context, plan.policy, std::move(request), fds, plan.regranted);
+  const Fd secrets = resolve_on_this_host(context, plan, request).sealed();
+  std::vector<int> files = borrow(plan.files);
+  files.insert(files.begin(), secrets.get());
+  if (plan.origin.layers) files.push_back(plan.origin.layers.get());
+  return context.broker->start_task(std::move(request), files);
 }
 
 store::Result result_in(const std::optional<Message>& message) {
   if (!message) return store::Result::failure(store::Status::kLost, Error("the supervisor died"));
   if (message->type == kFailedMessage)
     return store::Result::failure(store::Status::kError, failure_in(*message));
-  return store::Result::from(message->body["result"]);
+  Message copy{.type = message->type, .body = message->body};
+  if (protocol::is<protocol::reply::Started>(copy))
+    return store::Result::from(protocol::decode<protocol::reply::Started>(copy).result);
+  return store::Result::from(protocol::decode<protocol::reply::Ended>(copy).result);
 }
 
 store::Result run_trial(const Context& context, const policies::Policy& policy,
                         const std::vector<std::string>& command) {
-  protocol::SupervisorLink link =
-      launch(context, policy, {.command = command, .workspace_is_named = true, .is_trial = true});
+  protocol::SupervisorLink link = start_task(
+      context, {policy, {.command = command, .workspace_is_named = true, .is_trial = true}});
   std::optional<Message> message;
   do {  // Dropping the task's streams unread closes them.
     message = link.channel.receive();
-  } while (message && (message->type == protocol::reply::kStreams ||
-                       message->type == protocol::reply::kStarted));
+  } while (protocol::is<protocol::reply::Streams>(message) ||
+           protocol::is<protocol::reply::Started>(message));
   link.wait_until_gone();
   return result_in(message);
 }

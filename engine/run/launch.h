@@ -12,7 +12,8 @@
 
 namespace stockade::engine {
 
-// In the state directory: where a service listens, a line each. No task may connect there.
+// A file in the state directory that lists where a service listens, an endpoint to a line. Every
+// task is denied those endpoints.
 inline constexpr const char* kServiceEndpoints = "endpoints";
 
 // Fetches the plan's secrets, fits its policy to this host, and gives the task to a new supervisor,
@@ -29,7 +30,8 @@ protocol::SupervisorLink launch(const Context& context, const policies::Policy& 
                                 const std::vector<std::string>& regranted = {});
 // OLD END
 
-// Runs a task of Stockade's own, which leaves no record, and whose output is dropped.
+// Runs a task for Stockade's own purposes and waits for it. The task leaves no record, and its
+// output is dropped.
 store::Result run_trial(const Context& context, const policies::Policy& policy,
                         const std::vector<std::string>& command);
 

@@ -2,13 +2,11 @@
 
 #include <algorithm>
 
+#include "base/inside.h"
 #include "base/text.h"
 #include "policies/document.h"
 #include "policies/keys.h"
 #include "policies/network/access.h"
-#include "protocol/gateway.h"
-
-#include "base/inside.h"
 
 namespace stockade::engine {
 namespace {
@@ -47,13 +45,28 @@ protocol::Egress egress_of_check(const policies::Policy& task, policies::Wiring 
   return egress_for(check, wiring);
 }
 
+// Returns the hosts of each check that has any.
+std::vector<std::vector<std::string>> hosts_of_checks(const Value& harness) {
+  std::vector<std::vector<std::string>> lists;
+  if (harness.is_null()) return lists;
+  for (const Value& check : harness["acceptance"]["checks"].items()) {
+    if (!check["allow"].items().empty()) lists.push_back(check["allow"].texts());
+  }
+  return lists;
+}
+
 }  // namespace
 
-protocol::LaunchSpec launch_spec_for(policies::Policy policy, const policies::Wiring& wiring,
-                                     const protocol::RunRequest& request,
-                                     const std::vector<std::string>& revoked) {
-  policies::check_consistency(policy);
-  policies::merge_document(policy, request.found, "what was found on this host");
+policies::Policy with_hosts_of_checks(policies::Policy policy, const Value& harness) {
+  for (const std::vector<std::string>& hosts : hosts_of_checks(harness)) {
+    for (const std::string& host : hosts)
+      policy.network.allow.insert(policies::Target::parse_grant(host).at(0));
+  }
+  return policy;
+}
+
+protocol::LaunchSpec launch_spec_for(const policies::Policy& policy, const policies::Wiring& wiring,
+                                     const Value& harness) {
   protocol::LaunchSpec spec{policy.confinement,
                             policy.limits,
                             policy.files,
@@ -61,16 +74,12 @@ protocol::LaunchSpec launch_spec_for(policies::Policy policy, const policies::Wi
                             policy.audit,
                             policy.setup.command,
                             egress_for(policy, wiring)};
-  for (const Value& check : request.harness.is_null()
-                                ? Value::Array()
-                                : request.harness["acceptance"]["checks"].items()) {
-    if (const std::vector<std::string> hosts = check["allow"].texts(); !hosts.empty())
-      spec.egress_of_checks[join(hosts, " ")] = egress_of_check(policy, wiring, hosts);
-  }
-  spec.egress.revoked = revoked;
+  for (const std::vector<std::string>& hosts : hosts_of_checks(harness))
+    spec.egress_of_checks[join(hosts, " ")] = egress_of_check(policy, wiring, hosts);
   return spec;
 }
 
+// OLD BEGIN
 protocol::ExecRequest checked_exec(protocol::ExecRequest request, const std::string& time) {
   policies::Policy policy;
   const auto set = [&](const char* key, const Value& value, const char* flag) {
@@ -87,5 +96,6 @@ protocol::ExecRequest checked_exec(protocol::ExecRequest request, const std::str
   }
   return request;
 }
+// OLD END
 
 }  // namespace stockade::engine

@@ -1,19 +1,26 @@
 #pragma once
 
+#include <string>
+
+#include "base/value.h"
 #include "policies/network/connections.h"
+#include "policies/policy.h"
 #include "protocol/control.h"
 #include "protocol/launch_spec.h"
 
-// From what a user wrote to what a supervisor takes, so that it need parse none of it.
 namespace stockade::engine {
 
-// `request` has what was found on this host, and the harness whose checks may have hosts.
-// `revoked` has the targets that were revoked in earlier runs.
-protocol::LaunchSpec launch_spec_for(policies::Policy policy, const policies::Wiring& wiring,
-                                     const protocol::RunRequest& request,
-                                     const std::vector<std::string>& revoked);
+// Returns what a supervisor must enforce for `policy`, in a form that needs no parsing. `harness`
+// is RunRequest::harness, whose checks may each have hosts of their own.
+protocol::LaunchSpec launch_spec_for(const policies::Policy& policy, const policies::Wiring& wiring,
+                                     const Value& harness);
 
-// Throws if a setting of an exec is not as a policy would have it. `time` may be empty.
+// Returns `policy` with the hosts of the harness's checks allowed too. A check may need the
+// operator's certificates and proxy even though its task has no network.
+policies::Policy with_hosts_of_checks(policies::Policy policy, const Value& harness);
+
+// OLD BEGIN
 protocol::ExecRequest checked_exec(protocol::ExecRequest request, const std::string& time);
+// OLD END
 
 }  // namespace stockade::engine

@@ -7,11 +7,8 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/json.h"
-#include "base/os/broker_client.h"
-#include "base/os/host_program.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "protocol/broker.h"
 
 namespace stockade::engine {
 namespace {
@@ -48,7 +45,8 @@ const policies::Credential& credential_named(const std::string& name,
   return config.credentials.at(name);
 }
 
-// A key in the usual variable goes with the URL in the usual variable, as it does for any client.
+// Unless config.toml sets the URL, a variable such as OPENAI_BASE_URL does, as for any client. The
+// key in the caller's environment is meant for that URL.
 policies::Provider provider_named(const std::string& name, const policies::Config& config) {
   std::optional<policies::Provider> provider = config.providers.contains(name)
                                                    ? config.providers.at(name)
@@ -105,12 +103,13 @@ std::string path_in(const policies::Config& config, const std::string& path) {
       path);
 }
 
-// Only the certificates: such a file may hold a key as well, and the task is given this text.
-std::string read_roots(const policies::Config& config, const std::string& file) {
+// Returns only the file's certificates. It may hold a private key too, and the task gets this text.
+std::string read_roots(const policies::Config& config, const std::string& file,
+                       const FileAccess& access) {
   constexpr std::string_view kBegin = "-----BEGIN CERTIFICATE-----";
   constexpr std::string_view kEnd = "-----END CERTIFICATE-----";
-  const std::string text =
-      read_named(open_setting(path_in(config, file)).get(), path_in(config, file), kLargestCaFile);
+  const std::string text = read_named(access.open_setting(path_in(config, file)).get(),
+                                      path_in(config, file), kLargestCaFile);
   std::string roots;
   for (size_t begin = 0; (begin = text.find(kBegin, begin)) != std::string::npos; ++begin)
     roots += format("{}{}\n", text.substr(begin, text.find("-----", begin + kBegin.size()) - begin),
@@ -119,7 +118,7 @@ std::string read_roots(const policies::Config& config, const std::string& file) 
   return roots;
 }
 
-// It goes in a header, where a line break would begin another.
+// A secret is sent in an HTTP header, where a line break would begin another header.
 std::string checked_secret(std::string_view text, const std::string& source) {
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
   text = trim(text);
@@ -132,24 +131,19 @@ std::string checked_secret(std::string_view text, const std::string& source) {
   return std::string(text);
 }
 
-std::string output_of(const std::string& command, const policies::Config& config,
-                      const Caller& caller) {
-  if (!deputy()) return run_for_secret(command, parent_path(config.path), caller);
-  return deputy()
-      ->ask(protocol::to_monitor::kSecret, {{"command", command}}, {})
-      .body["output"]
-      .text();
-}
-
 std::string fetch_credential(const policies::Credential& credential, const policies::Config& config,
-                             const Caller& caller, Secrets& secrets) {
+                             const Context& context, Secrets& secrets) {
   try {
     if (!credential.from_env.empty())
       return checked_secret(environment_variable(credential.from_env.c_str()), credential.from_env);
-    if (!credential.from_command.empty())
-      return checked_secret(output_of(credential.from_command, config, caller), "its output");
+    if (!credential.from_command.empty()) {
+      return checked_secret(
+          context.broker->run_for_secret(credential.from_command, parent_path(config.path),
+                                         context.keeper.value_or(context.caller)),
+          "its output");
+    }
     const std::string path = path_in(config, credential.from_file);
-    const Fd file = open_setting(path);
+    const Fd file = context.broker->open_setting(path);
     secrets.files.push_back(read_link(AT_FDCWD, proc_path(file.get())));
     return checked_secret(read_named(file.get(), path, 2 * kLongestSecret), path);
   } catch (const Error& error) {
@@ -177,7 +171,19 @@ Error undefined_provider(const std::string& name, const policies::Config& config
   return undefined("provider", name, config, config.providers, {"openai", "anthropic"});
 }
 
+// OLD BEGIN
 policies::Wiring wire(const policies::Policy& policy, const policies::Config& config) {
+  return resolve_connections(Context(), policy, config);
+}
+// OLD END
+
+policies::Wiring resolve_connections(const Context& context, const policies::Policy& policy) {
+  return resolve_connections(context, policy,
+                             policies::Config::load(context.home.config, *context.broker));
+}
+
+policies::Wiring resolve_connections(const Context& context, const policies::Policy& policy,
+                                     const policies::Config& config) {
   if (!policy.has_network()) return {};
   policies::Wiring wiring{.mark = hex(random_bytes(16)),
                           .no_proxy = first_variable(kNoProxyVariables)};
@@ -190,13 +196,14 @@ policies::Wiring wire(const policies::Policy& policy, const policies::Config& co
   }
   for (const std::string& name : providers_in_use(policy, config))
     check_provider(wiring.providers.emplace_back(provider_named(name, config)), policy, config);
-  // The first of each API gets the usual variables.
+  // The first provider of each API gets that API's usual variables, so the operator's own come
+  // first.
   std::ranges::stable_partition(wiring.providers, [](const policies::Provider& provider) {
     return !policies::Provider::built_in(provider.name);
   });
   for (const std::string& file : config.ca_files) {
     try {
-      wiring.added_roots += read_roots(config, file);
+      wiring.added_roots += read_roots(config, file, *context.broker);
     } catch (const Error& error) {
       throw error.at(config.path + ": network.ca_files")
           .with_cure("name PEM files of at most 1MiB");
@@ -236,15 +243,15 @@ protocol::Sources sources_of_secrets(const policies::Config& config,
   return sources;
 }
 
-Secrets Secrets::fetch(const policies::Wiring& wiring, const policies::Config& config,
-                       const Caller& caller) {
+Secrets Secrets::fetch(const Context& context, const policies::Wiring& wiring,
+                       const policies::Config& config) {
   Secrets secrets;
   for (const policies::Credential& credential : wiring.credentials)
-    secrets.by_name[credential.name] = fetch_credential(credential, config, caller, secrets);
+    secrets.by_name[credential.name] = fetch_credential(credential, config, context, secrets);
   for (const policies::Provider& provider : wiring.providers) {
     if (!provider.credential.empty()) {
       secrets.by_name[provider.secret_name()] =
-          fetch_credential(config.credentials.at(provider.credential), config, caller, secrets);
+          fetch_credential(config.credentials.at(provider.credential), config, context, secrets);
     } else if (!provider.key_env.empty()) {
       secrets.by_name[provider.secret_name()] =
           checked_secret(environment_variable(provider.key_env.c_str()),

@@ -2,36 +2,54 @@
 
 #include <map>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "base/error.h"
-#include "base/os/caller.h"
+#include "base/os/fd.h"
+#include "engine/context.h"
 #include "policies/config.h"
 #include "policies/policy.h"
 #include "protocol/service_jobs.h"
 
+// A policy only names its credentials and providers. These functions look the names up in the
+// operator's config.toml, and fetch the secrets.
 namespace stockade::engine {
 
-// It names the provider that may have been meant.
+// Returns the error for a provider that is not defined, which suggests the closest name that is.
 Error undefined_provider(const std::string& name, const policies::Config& config);
 
-// Looks up what the policy names, and refuses what is not defined or not cleared. It reads no
-// secret.
-policies::Wiring wire(const policies::Policy& policy, const policies::Config& config);
+// Returns the credentials, providers and certificates that a task with this policy uses. Throws if
+// one is not defined, or is not cleared for the policy's data class. It reads no secret.
+policies::Wiring resolve_connections(const Context& context, const policies::Policy& policy,
+                                     const policies::Config& config);
+// The same, with the context's config.toml.
+policies::Wiring resolve_connections(const Context& context, const policies::Policy& policy);
 
-// All that wire() reads; and with that, all that Secrets may read for one caller of the service.
+// OLD BEGIN
+policies::Wiring wire(const policies::Policy& policy, const policies::Config& config);
+// OLD END
+
+// Lists the files and variables that resolve_connections() may read.
 protocol::Sources sources_of_wiring(const policies::Config& config);
+// Lists those, and every source that Secrets may read for a caller of the service with `allowance`.
 protocol::Sources sources_of_secrets(const policies::Config& config,
                                      const policies::Allowance& allowance);
 
+// The keys and passwords of one task. Only its gateway may be given them.
 struct Secrets {
   std::map<std::string, std::string> by_name;
-  std::vector<std::string> files;  // That they were read from.
+  std::vector<std::string> files;  // The files that secrets came from, which the task must not see.
 
-  static Secrets fetch(const policies::Wiring& wiring, const policies::Config& config,
-                       const Caller& caller);
+  // Reads the variable, file or command of each credential and provider.
+  static Secrets fetch(const Context& context, const policies::Wiring& wiring,
+                       const policies::Config& config);
+  // Adds the upstream proxy's URL, if there is one, since it may hold a password.
   void add_proxy(const policies::Config& config);
-  // Throws if `text`, which the task or its record would get, holds one.
+  // Throws if `text`, which the task or its record would get, holds a secret. `place` names the
+  // text.
   void keep_out_of(std::string_view text, const std::string& place) const;
+  // Returns a sealed memory file of the secrets, for the gateway.
   Fd sealed() const;
 };
 

@@ -11,7 +11,8 @@
 namespace stockade::engine {
 namespace {
 
-// A readable name, and enough of a digest that no other project can be made to have it.
+// Returns a readable name, with enough of a digest that no other project can be given the same
+// label.
 std::string label_of(const std::string& project) {
   constexpr size_t kLongestName = 12;
   constexpr size_t kDigits = 24;

@@ -8,12 +8,13 @@
 
 namespace stockade::engine {
 
-// The real path that stands for the project of a directory: the top of its repository's main
-// working tree, or outside git the directory itself. A workspace cannot claim to be part of another
-// project, since a pointer counts only if the repository points back.
+// Returns the real path that stands for the project of a directory: the top of its repository's
+// main working tree, or outside git the directory itself. A workspace cannot claim to be part of
+// another project, since a pointer counts only if the repository points back.
 std::string project_of(const std::string& directory, const Caller& caller);
 
-// The policy's volumes under their names in the state directory, with the project in place of
+// Returns the policy's volumes under their names in the state directory, with the project in place
+// of
 // "{project}". Such a volume gives way to any other grant at the same place.
 std::set<policies::PathGrant> volumes_in_project(const policies::FilePolicy& files,
                                                  const Caller& caller);

@@ -35,9 +35,8 @@ std::set<std::string> read_revocations(const store::Store& store, const store::T
         revoked.merge(read_revocations(store, *parent, event["time"].text()));
     }
   };
-  for (const std::string& name : store::journal_files(task.fd())) {
-    if (const Fd journal = open_if_present(task.fd(), name, O_RDONLY))
-      for_each_line(journal.get(), take);
+  for (const std::string& name : store::journal_files(task.fd(), task.access())) {
+    if (const Fd journal = task.open_if_present(name)) for_each_line(journal.get(), take);
   }
   return revoked;
 }
@@ -49,11 +48,10 @@ std::vector<std::string> revocations_of(const store::Store& store, const store::
   return {revoked.begin(), revoked.end()};
 }
 
-std::vector<std::string> inherited_revocations(const std::string& state,
+std::vector<std::string> inherited_revocations(const store::Store& store,
                                                const std::string& origin_id,
                                                const std::vector<std::string>& regranted) {
   if (origin_id.empty()) return {};
-  const store::Store store(state);
   const std::optional<store::TaskRecord> origin = store.open_task(origin_id);
   if (!origin) throw Error(format("task {} was removed", origin_id), "see stockade ps -a");
   const std::vector<std::string> all = revocations_of(store, *origin);

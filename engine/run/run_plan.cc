@@ -148,7 +148,7 @@ void plan_new_task(const Context& context, const StartRequest& request, RunPlan&
     plan_harness_run(context, request, *request.harness, plan);
   } else if (request.harness_path) {
     policies::Harness harness = read_harness(*request.harness_path, context.caller);
-    if (!request.quiet) warn_of(slips_in_folder(harness.folder));
+    if (!request.quiet) report_lints(context, slips_in_folder(harness.folder));
     plan_harness_run(context, request, std::move(harness), plan);
   } else {
     plan.policy = resolve_policy(request.policy, context.caller, request.base_policy);

@@ -20,8 +20,8 @@ namespace {
 
 constexpr size_t kMostLinkedPrograms = 128;  // Each is a mount.
 
-// Not in the home, where they would cover the task's own settings. Cargo looks in every directory
-// above the one that it works in.
+// These files are outside the home, where they would cover the task's own settings. Cargo looks in
+// every directory above the one that it works in.
 constexpr const char* kCargoSettingsInside = "/.cargo/config.toml";
 constexpr const char* kNpmSettingsInside = "/run/stockade/npmrc";
 
@@ -33,7 +33,7 @@ struct Relocation {
   const char* variable;
 };
 
-// The first that holds a path, and whose variable is set, moves it.
+// A path is moved by the first entry that holds it and whose variable is set.
 constexpr auto kRelocations = std::to_array<Relocation>({
     {"~/go/pkg/mod", "GOMODCACHE"},
     {"~/go", "GOPATH"},
@@ -60,8 +60,9 @@ std::string read_settings(const std::string& path) {
   return read_file(AT_FDCWD, path);
 }
 
-// Only where sources are, as TOML. Empty if an address has a user, a query or a random word, since
-// each may be a token, or if a source is a directory that the task would lack.
+// Returns the addresses of cargo's sources, as TOML. Returns nothing if an address has a user, a
+// query or a random word, since each may be a token, or if a source is a directory that the task
+// would lack.
 std::string cargo_sources_in(const Value& config) {
   std::string text;
   for (const char* section : {"source", "registries"}) {
@@ -80,8 +81,8 @@ std::string cargo_sources_in(const Value& config) {
   return text;
 }
 
-// The lines "registry=URL" and "@SCOPE:registry=URL", less any whose address has a user, a query,
-// a random word or a variable. A later line replaces an earlier one.
+// Returns the lines "registry=URL" and "@SCOPE:registry=URL", less any whose address has a user, a
+// query, a random word or a variable. A later line replaces an earlier one.
 std::string npm_registries_in(const std::string& settings) {
   std::map<std::string_view, std::string_view> registries;
   for (const std::string_view line : split(settings, '\n')) {
@@ -101,13 +102,9 @@ std::string npm_registries_in(const std::string& settings) {
 
 class ToolchainFinder {
  public:
-  ToolchainFinder(policies::Policy& found, const policies::Policy& policy, const Variables& passed,
+  ToolchainFinder(HostFindings& found, const policies::Policy& policy, const Variables& passed,
                   const Caller& caller)
-      : found_(found.files),
-        found_variables_(found.process.env),
-        policy_(policy),
-        passed_(passed),
-        caller_(caller) {}
+      : found_(found), policy_(policy), passed_(passed), caller_(caller) {}
 
   void add_moved_caches() {
     for (const policies::PathGrant& cache : policy_.files.caches) {
@@ -155,7 +152,7 @@ class ToolchainFinder {
       text += format("\nregistry={}", environment_variable(variable));
     if (value_inside("NPM_CONFIG_GLOBALCONFIG", policy_, passed_).empty() &&
         create(kNpmSettingsInside, npm_registries_in(text)))
-      found_variables_["NPM_CONFIG_GLOBALCONFIG"] = kNpmSettingsInside;
+      found_.env["NPM_CONFIG_GLOBALCONFIG"] = kNpmSettingsInside;
   }
 
   void add_linked_programs() {
@@ -182,7 +179,8 @@ class ToolchainFinder {
     return policy_.files.caches.contains({usual}) && !real_path(caller_.expand(path)).empty();
   }
 
-  // A file that a task may have written has no say in what the next one gets, nor has a hidden one.
+  // Returns a settings file's text. A hidden file counts as empty, and so does a file that a task
+  // may have written, which must not choose the next task's grants.
   std::string settings_at(const std::string& path) const {
     const auto hides = [&](const std::string& pattern) {
       return matches(caller_.expand(pattern), path) ||
@@ -199,7 +197,7 @@ class ToolchainFinder {
     return true;
   }
 
-  // From the environment, or for Go from the file that "go env -w" writes.
+  // Returns a variable from the environment, or for Go from the file that "go env -w" writes.
   std::string setting(const char* variable) const {
     std::string value = environment_variable(variable);
     if (value.empty() && std::string_view(variable).starts_with("GO")) {
@@ -211,12 +209,12 @@ class ToolchainFinder {
         if (line.starts_with(lead)) value = line.substr(lead.size());
       }
     }
-    return value.substr(0,
-                        value.find(':'));  // GOPATH is a list, and its first entry has the cache.
+    // GOPATH is a list, and its first entry has the cache.
+    return value.substr(0, value.find(':'));
   }
 
-  // The host's path, and where the task's tool will look for it: at the usual place, unless the
-  // task has the variable too.
+  // If a variable has moved `usual`, returns the host's path and where the task's tool will look
+  // for it. That is the usual place, unless the task has the variable too.
   std::optional<policies::PathGrant> moved_place_of(const std::string& usual) const {
     for (const Relocation& relocation : kRelocations) {
       const std::optional<std::string> rest = path_within(usual, relocation.usual);
@@ -254,8 +252,8 @@ class ToolchainFinder {
            !is_within_tasks_reach(path, policy_, caller_);
   }
 
-  // It is shown where the link leads inside, which may differ if the link's directory is itself
-  // reached through one.
+  // The program is granted at the place that the link leads to inside the task. That differs from
+  // its real path if the link's directory is itself reached through a link.
   void add_linked_program(const std::string& link, const std::string& destination) {
     const std::string inside = normal_path(join_path(parent_path(link), destination));
     if (found_.read_if_present.size() >= kMostLinkedPrograms || !is_missing(inside) ||
@@ -269,8 +267,7 @@ class ToolchainFinder {
       found_.read_if_present.insert({real, inside == real ? "" : inside});
   }
 
-  policies::FilePolicy& found_;
-  Variables& found_variables_;
+  HostFindings& found_;
   const policies::Policy& policy_;
   const Variables& passed_;
   const Caller& caller_;
@@ -278,8 +275,8 @@ class ToolchainFinder {
 
 }  // namespace
 
-void add_toolchains(policies::Policy& found, const policies::Policy& policy,
-                    const Variables& passed, const Caller& caller) {
+void add_toolchains(HostFindings& found, const policies::Policy& policy, const Variables& passed,
+                    const Caller& caller) {
   ToolchainFinder finder(found, policy, passed, caller);
   finder.add_moved_caches();
   finder.add_moved_installations();

@@ -9,7 +9,7 @@ namespace stockade::engine {
 //  - A cache or an installation that a variable such as GOMODCACHE or CARGO_HOME has moved.
 //  - The addresses of cargo's and npm's registries, without which they would not use their caches.
 //  - The programs that links in a granted directory of the PATH lead to.
-void add_toolchains(policies::Policy& found, const policies::Policy& policy,
-                    const Variables& passed, const Caller& caller);
+void add_toolchains(HostFindings& found, const policies::Policy& policy, const Variables& passed,
+                    const Caller& caller);
 
 }  // namespace stockade::engine
