@@ -8,14 +8,10 @@
 
 #include "base/console.h"
 #include "base/text.h"
+#include "engine/tasks/questions.h"
 #include "protocol/control.h"
 
 namespace stockade::cli {
-
-std::string operator_name(const Caller& caller) {
-  return format("{}{}uid {}{}", caller.name, caller.name.empty() ? "" : " (", caller.uid,
-                caller.name.empty() ? "" : ")");
-}
 
 void Prompt::say(const std::string& text) const {
   write_all(terminal_.screen(), text);
@@ -51,7 +47,7 @@ void Prompt::read_answer() {
                  protocol::request::Answer{
                      .question = std::exchange(number_, std::nullopt).value(),
                      .granted = answer == "y" || answer == "yes",
-                     .by = operator_name(Caller::of_this_process()) + ", at the terminal"});
+                     .by = engine::operator_name(Caller::of_this_process()) + ", at the terminal"});
 }
 
 }  // namespace stockade::cli

@@ -6,6 +6,7 @@
 
 #include "base/os/channel.h"
 #include "cli/terminal/terminal.h"
+#include "engine/tasks/questions.h"
 
 namespace stockade::cli {
 
@@ -31,7 +32,8 @@ class Prompt {
   std::optional<int64_t> number_;
 };
 
-// Who is answering, for the journal.
-std::string operator_name(const Caller& caller);
+// OLD BEGIN
+using engine::operator_name;
+// OLD END
 
 }  // namespace stockade::cli

@@ -17,11 +17,12 @@
 #include "cli/run/result_file.h"
 #include "cli/run/summary.h"
 #include "engine/run/launch.h"
+#include "engine/tasks/listing.h"
+#include "engine/tasks/tasks.h"
 #include "engine/tasks/watcher.h"
 #include "engine/workspace/apply.h"
 #include "policies/untrusted.h"
 #include "store/retention.h"
-#include "store/sweep.h"
 
 namespace stockade::cli {
 namespace {
@@ -51,7 +52,7 @@ class Run {
     }
     const bool is_lost = result_.status == store::Status::kLost;
     if (is_lost && link_) link_->wait_until_gone();
-    if (is_lost || (sweeps_for_itself() && !link_)) store::sweep(context_.home.state);
+    if (is_lost || (sweeps_for_itself() && !link_)) engine::sweep(context_);
     return is_detached_ ? report_detached() : report();
   }
 
@@ -78,7 +79,7 @@ class Run {
     link_ = std::make_unique<protocol::SupervisorLink>(engine::start_task(context_, plan, stdio));
     if (terminal_)
       foreground_ = std::make_unique<Foreground>(link_->channel, *terminal_, invocation_.quiet);
-    if (sweeps_for_itself()) store::sweep(context_.home.state);
+    if (sweeps_for_itself()) engine::sweep(context_);
     follow_task(plan);
   }
 
@@ -174,7 +175,9 @@ class Run {
       ready.writer.close();
       read_all(ready.reader.get());
     }
-    print((invocation_.json ? to_json(with_directory(result_, context_)) : result_.id) + "\n");
+    print((invocation_.json ? to_json(engine::describe_task(context_, result_).to_value())
+                            : result_.id) +
+          "\n");
     return 0;
   }
 

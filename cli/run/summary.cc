@@ -4,7 +4,6 @@
 
 #include "base/console.h"
 #include "base/os/host_program.h"
-#include "base/os/links.h"
 #include "base/path.h"
 #include "base/shebang.h"
 #include "base/text.h"
@@ -40,12 +39,6 @@ std::string cure_for_missing_command(const std::string& command, const policies:
   return format("it is {} on the host: use {}--read {}{}", path,
                 path_within(path, caller.home) ? "--policy toolchains, or " : "",
                 shell_quoted(parent_path(path)), has_path ? "" : " --env PATH");
-}
-
-Value with_directory(const store::Result& task, const engine::Context& context) {
-  Value described = task.to_value();
-  described.add("directory", format("{}/tasks/{}", real_path(context.home.state), task.id));
-  return described;
 }
 
 void summarise(const store::Result& result, bool quiet) {

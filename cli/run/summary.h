@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "engine/context.h"
+#include "base/os/caller.h"
 #include "policies/policy.h"
 #include "store/result.h"
 
@@ -12,9 +12,6 @@ namespace stockade::cli {
 // host.
 std::string cure_for_missing_command(const std::string& command, const policies::Policy& policy,
                                      const Caller& caller);
-
-// As JSON, with where its journal and its control socket are.
-Value with_directory(const store::Result& task, const engine::Context& context);
 
 // Writes on stderr what the exit code does not say: warnings, checks, denials, and why the task
 // ended. With `quiet`, it writes only errors.
