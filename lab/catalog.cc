@@ -8,7 +8,7 @@
 #include "base/value.h"
 #include "cli/invocation.h"
 #include "engine/context.h"
-#include "lab/commands.h"
+#include "lab/commands/commands.h"
 #include "lab/schemas.h"
 #include "policies/config.h"
 #include "policies/harness/files.h"

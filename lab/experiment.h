@@ -10,10 +10,10 @@
 #include "engine/context.h"
 #include "engine/run/run_plan.h"
 #include "lab/dataset.h"
-#include "lab/ledger.h"
+#include "lab/experiment_journal.h"
 #include "lab/recordings.h"
 #include "lab/runner.h"
-#include "lab/tally.h"
+#include "lab/version_stats.h"
 #include "policies/harness/harness.h"
 
 namespace stockade::lab {

@@ -6,7 +6,7 @@
 
 namespace stockade::lab {
 
-// Figures as people read them. A version and a comparison are as lab/tally.h describes them.
+// Figures as people read them. A version and a comparison are as lab/version_stats.h describes them.
 
 std::string percent(double rate);
 std::string points(double difference);

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/text.h"
-#include "lab/draft.h"
+#include "lab/harness_editor.h"
 #include "lab/patch.h"
 #include "lab/schemas.h"
 #include "policies/document.h"

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "base/console.h"
-#include "lab/commands.h"
+#include "lab/commands/commands.h"
 #include "store/result.h"
 
 int main(int argc, char** argv) {

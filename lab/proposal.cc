@@ -15,7 +15,7 @@
 #include "base/text.h"
 #include "cli/run/prompt.h"
 #include "engine/harnesses/approvals.h"
-#include "lab/draft.h"
+#include "lab/harness_editor.h"
 #include "lab/gate.h"
 #include "lab/toml_editor.h"
 #include "policies/config.h"

@@ -7,7 +7,7 @@
 #include "engine/context.h"
 #include "engine/run/run_plan.h"
 #include "lab/gate.h"
-#include "lab/ledger.h"
+#include "lab/experiment_journal.h"
 #include "policies/harness/harness.h"
 
 namespace stockade::lab {

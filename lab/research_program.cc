@@ -12,7 +12,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "engine/harnesses/approvals.h"
-#include "lab/draft.h"
+#include "lab/harness_editor.h"
 #include "lab/figure_text.h"
 #include "lab/proposal.h"
 #include "lab/sealed_sets.h"

@@ -12,10 +12,10 @@
 #include "lab/dataset.h"
 #include "lab/experiment.h"
 #include "lab/gate.h"
-#include "lab/ledger.h"
+#include "lab/experiment_journal.h"
 #include "lab/proposer.h"
 #include "lab/runner.h"
-#include "lab/tally.h"
+#include "lab/version_stats.h"
 
 namespace stockade::lab {
 

@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "engine/tasks/tasks.h"
 #include "lab/figure_text.h"
-#include "lab/tally.h"
+#include "lab/version_stats.h"
 #include "policies/harness/form.h"
 
 namespace stockade::lab {

@@ -11,8 +11,8 @@
 #include "cli/invocation.h"
 #include "engine/context.h"
 #include "engine/run/run_plan.h"
-#include "lab/ledger.h"
-#include "lab/trial.h"
+#include "lab/experiment_journal.h"
+#include "lab/unattended_task.h"
 #include "policies/units.h"
 #include "store/result.h"
 

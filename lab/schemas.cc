@@ -8,7 +8,7 @@
 #include "cli/invocation.h"
 #include "engine/context.h"
 #include "lab/charter.h"
-#include "lab/commands.h"
+#include "lab/commands/commands.h"
 #include "policies/harness/files.h"
 #include "policies/harness/form.h"
 #include "policies/keys.h"

@@ -1,4 +1,4 @@
-#include "lab/exports.h"
+#include "lab/report_files.h"
 
 #include <csv.h>
 #include <fcntl.h>
@@ -16,7 +16,7 @@
 #include "base/text.h"
 #include "engine/tasks/evidence.h"
 #include "lab/answer_files.h"
-#include "lab/pages.h"
+#include "lab/plots.h"
 
 namespace stockade::lab {
 namespace {

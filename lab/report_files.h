@@ -5,7 +5,7 @@
 
 #include "base/value.h"
 #include "cli/invocation.h"
-#include "lab/ledger.h"
+#include "lab/experiment_journal.h"
 
 namespace stockade::lab {
 

@@ -1,4 +1,4 @@
-#include "lab/pages.h"
+#include "lab/plots.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "lab/trial.h"
+#include "lab/unattended_task.h"
 
 #include <poll.h>
 

@@ -1,4 +1,4 @@
-#include "lab/tally.h"
+#include "lab/version_stats.h"
 
 #include <algorithm>
 #include <cmath>

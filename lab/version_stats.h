@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/value.h"
-#include "lab/ledger.h"
+#include "lab/experiment_journal.h"
 #include "lab/statistics.h"
 #include "store/result.h"
 

@@ -1,4 +1,4 @@
-#include "lab/draft.h"
+#include "lab/harness_editor.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

@@ -1,4 +1,4 @@
-#include "lab/ledger.h"
+#include "lab/experiment_journal.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
