@@ -87,7 +87,7 @@ Charter Charter::read(const std::string& path, const Caller& caller) {
                   .finalists = evidence["finalists"].as<size_t>(),
                   .most_uses = evidence["most_uses"].maybe<size_t>().value_or(SIZE_MAX),
                   .patience = given["stop"]["patience"].as<size_t>(),
-                  .enough = given["stop"]["success_rate"].number()};
+                  .enough_success_rate = given["stop"]["success_rate"].number()};
   if (const auto time = given["budget"]["time"].maybe<int64_t>())
     charter.budget.time = policies::Duration(*time);
   given.set("budget", Object{{"candidates", charter.candidates}});

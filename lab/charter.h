@@ -29,7 +29,7 @@ struct Charter {
   size_t most_uses = 0;
 
   size_t patience = 0;
-  double enough = 0;  // A success rate.
+  double enough_success_rate = 0;  // A success rate.
 
   Value terms;  // All that it says but the money and the time, which may change between sittings.
 

@@ -68,7 +68,7 @@ Value case_from(const Value& row, size_t index) {
   return meaning;
 }
 
-Fd nameless_file(const engine::Context& context) {
+Fd unlinked_file(const engine::Context& context) {
   const Fd directory = store::Store(context.home.state).directory("evaluations");
   const std::string name = ".cases-" + hex(random_bytes(8));
   Fd file = open_at(directory.get(), name, O_RDWR | O_CREAT | O_EXCL, 0600);
@@ -83,7 +83,7 @@ std::string Case::fingerprint() const {
 }
 
 Dataset::Dataset(const std::string& path, const engine::Context& context, bool quiet)
-    : name_(path), path_(context.caller.expand(path)), copy_(nameless_file(context)) {
+    : name_(path), path_(context.caller.expand(path)), copy_(unlinked_file(context)) {
   Sha256 hash;
   hash.add("stockade dataset 1\n");
   std::set<std::string> unused;
@@ -128,10 +128,10 @@ void Dataset::check_ids() const {
   std::vector<size_t> hashes;
   for_each([&](const Case& one) { hashes.push_back(hash(one.id)); });
   std::ranges::sort(hashes);
-  std::map<std::string, int> suspects;
+  std::map<std::string, int> first_lines;
   for_each([&](const Case& one) {
     if (std::ranges::equal_range(hashes, hash(one.id)).size() == 1) return;
-    if (const auto [earlier, is_new] = suspects.emplace(one.id, one.line); !is_new)
+    if (const auto [earlier, is_new] = first_lines.emplace(one.id, one.line); !is_new)
       throw Error(format("line {} has the id \"{}\" too", earlier->second, one.id),
                   "give each case its own");
   });

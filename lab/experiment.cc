@@ -17,7 +17,7 @@
 
 namespace stockade::lab {
 
-Value Arm::described() const {
+Value HarnessVersion::described() const {
   return Object{{"harness", harness.agent["name"]},
                 {"digest", harness.digest},
                 {"model", harness.agent["model"]}};
@@ -42,7 +42,7 @@ Value Experiment::conditions() const {
                       invocation_.has("--unapproved")};
 }
 
-engine::RunPlan Experiment::plan(const Arm& arm, const Case& one, bool quiet) const {
+engine::RunPlan Experiment::plan(const HarnessVersion& arm, const Case& one, bool quiet) const {
   cli::Invocation run = invocation_;
   run.quiet = quiet;
   run.json = true;  // So that the answer is in the result, and not printed too.
@@ -64,7 +64,7 @@ engine::RunPlan Experiment::plan(const Arm& arm, const Case& one, bool quiet) co
   return made;
 }
 
-policies::Policy Experiment::try_out(const Arm& arm, const Dataset& cases, const Budget& budget) {
+policies::Policy Experiment::check_can_start(const HarnessVersion& arm, const Dataset& cases, const Budget& budget) {
   const Value& agent = arm.harness.agent;
   std::optional<Case> first;
   cases.for_each([&](const Case& one) {
@@ -95,7 +95,7 @@ policies::Policy Experiment::try_out(const Arm& arm, const Dataset& cases, const
   return policy;
 }
 
-void Experiment::check_judged(const Arm& arm, const Dataset& cases) const {
+void Experiment::check_judged(const HarnessVersion& arm, const Dataset& cases) const {
   if (!arm.harness.acceptance["checks"].items().empty() || invocation_.has("--check")) return;
   cases.for_each([](const Case& one) {
     if (!one.expected)
@@ -104,7 +104,7 @@ void Experiment::check_judged(const Arm& arm, const Dataset& cases) const {
   });
 }
 
-void Experiment::check_budget(const Arm& arm, const policies::Policy& policy,
+void Experiment::check_budget(const HarnessVersion& arm, const policies::Policy& policy,
                               const Budget& budget) const {
   const bool has_providers = !policy.providers.empty() || !policy.providers_if_present.empty();
   if (has_providers &&
@@ -119,25 +119,25 @@ void Experiment::check_budget(const Arm& arm, const policies::Policy& policy,
          "begin with a lower --cost to let more run");
 }
 
-std::vector<Tally> Experiment::measure(Runner& runner, const Ledger& ledger,
+std::vector<VersionStats> Experiment::measure(Runner& runner, const ExperimentJournal& journal,
                                        const std::string& phase,
-                                       const std::vector<const Arm*>& arms,
+                                       const std::vector<const HarnessVersion*>& arms,
                                        const Dataset& cases) const {
-  std::vector<Tally> tallies = tallies_of(ledger, phase, arms.size());
+  std::vector<VersionStats> all_stats = stats_in(journal, phase, arms.size());
   const ProgressBar bar(phase, cases.size() * arms.size(), invocation_.quiet);
   const auto show = [&] {
-    bar.show(tallies[0].cases() + (arms.size() > 1 ? tallies[1].cases() : 0),
-             tallies[0].passed() + (arms.size() > 1 ? tallies[1].passed() : 0), runner.spent());
+    bar.show(all_stats[0].cases() + (arms.size() > 1 ? all_stats[1].cases() : 0),
+             all_stats[0].passed() + (arms.size() > 1 ? all_stats[1].passed() : 0), runner.spent());
   };
   show();
   runner.on_end = [&](const Value& ended) {
-    tallies.at(ended["trial"]["arm"].as<size_t>()).add(ended);
+    all_stats.at(ended["trial"]["arm"].as<size_t>()).add(ended);
     show();
   };
   cases.for_each([&](const Case& one) {
     for (size_t turn = 0; turn < arms.size() && !runner.is_spent(); ++turn) {
       const size_t arm = (one.index + turn) % arms.size();  // Neither always meets a warm cache.
-      if (tallies[arm].outcome_of(one.index).has_value()) continue;
+      if (all_stats[arm].outcome_of(one.index).has_value()) continue;
       engine::RunPlan made = plan(*arms[arm], one, true);
       const std::string input = excerpt(made.request.harness["input"].text());
       runner.submit(std::move(made), {{"phase", phase},
@@ -151,7 +151,7 @@ std::vector<Tally> Experiment::measure(Runner& runner, const Ledger& ledger,
   });
   runner.drain();
   runner.on_end = {};
-  return tallies;
+  return all_stats;
 }
 
 }  // namespace stockade::lab

@@ -19,7 +19,7 @@
 namespace stockade::lab {
 
 // One version of a harness under trial.
-struct Arm {
+struct HarnessVersion {
   policies::Harness harness;
   std::string path;        // Of its folder, or of the one that it is a changed copy of.
   std::string vouched_by;  // For a copy that has passed the gate, the digest of the original.
@@ -38,22 +38,22 @@ class Experiment {
              const std::vector<std::string>& folders, ToolMode tools = ToolMode::kLive);
 
   // Throws whatever would stop a case from starting. Returns the policy of the first.
-  policies::Policy try_out(const Arm& arm, const Dataset& cases, const Budget& budget);
+  policies::Policy check_can_start(const HarnessVersion& arm, const Dataset& cases, const Budget& budget);
 
   // What the caller has chosen that bears on an outcome, to tell one experiment from another.
   Value conditions() const;
 
   // Throws if a case would pass with any answer.
-  void check_judged(const Arm& arm, const Dataset& cases) const;
+  void check_judged(const HarnessVersion& arm, const Dataset& cases) const;
 
   // Runs each case on each arm, but for those that this phase of the ledger has. If the budget
   // is spent first, or a task is cancelled, some are missing from the tallies.
-  std::vector<Tally> measure(Runner& runner, const Ledger& ledger, const std::string& phase,
-                             const std::vector<const Arm*>& arms, const Dataset& cases) const;
+  std::vector<VersionStats> measure(Runner& runner, const ExperimentJournal& journal, const std::string& phase,
+                             const std::vector<const HarnessVersion*>& arms, const Dataset& cases) const;
 
  private:
-  engine::RunPlan plan(const Arm& arm, const Case& one, bool quiet) const;
-  void check_budget(const Arm& arm, const policies::Policy& policy, const Budget& budget) const;
+  engine::RunPlan plan(const HarnessVersion& arm, const Case& one, bool quiet) const;
+  void check_budget(const HarnessVersion& arm, const policies::Policy& policy, const Budget& budget) const;
 
   const cli::Invocation& invocation_;
   const engine::Context& context_;

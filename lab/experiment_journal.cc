@@ -18,24 +18,24 @@
 namespace stockade::lab {
 namespace {
 
-constexpr std::string_view kEnding = ".jsonl";
+constexpr std::string_view kJournalSuffix = ".jsonl";
 
 }  // namespace
 
-Ledger::Ledger(std::shared_ptr<const store::SigningKey> key, const std::string& directory,
+ExperimentJournal::ExperimentJournal(std::shared_ptr<const store::SigningKey> key, const std::string& directory,
                std::string id)
-    : key_(std::move(key)), id_(std::move(id)), path_(format("{}/{}{}", directory, id_, kEnding)) {}
+    : key_(std::move(key)), id_(std::move(id)), path_(format("{}/{}{}", directory, id_, kJournalSuffix)) {}
 
-Ledger Ledger::take(const engine::Context& context, const char* kind, const std::string& key,
+ExperimentJournal ExperimentJournal::take(const engine::Context& context, const char* kind, const std::string& key,
                     Reuse reuse, Object opening) {
   const Fd directory = store::Store(context.home.state).directory(kind);
   const std::string path = join_path(context.home.state, kind);
   const auto signer = std::make_shared<const store::SigningKey>(context.home.state);
   const std::string pointer = "key-" + sha256_hex(key);
-  const Fd turn = open_at(directory.get(), ".", O_RDONLY);
-  store::lock_or_give_up(turn.get(), LOCK_EX, "another command to open its journal");
+  const Fd directory_lock = open_at(directory.get(), ".", O_RDONLY);
+  store::lock_or_give_up(directory_lock.get(), LOCK_EX, "another command to open its journal");
 
-  Ledger last(signer, path, read_if_present(directory.get(), pointer).value_or("none"));
+  ExperimentJournal last(signer, path, read_if_present(directory.get(), pointer).value_or("none"));
   if (reuse != Reuse::kNever) last.lock_ = open_if_present(AT_FDCWD, last.path_, O_RDONLY);
   if (last.lock_) {
     if (!lock(last.lock_.get(), LOCK_EX | LOCK_NB))
@@ -43,46 +43,46 @@ Ledger Ledger::take(const engine::Context& context, const char* kind, const std:
                   "wait for it, or give --fresh");
     last.verify();
     if (!last.is_sealed_)
-      last.journal_ =
+      last.writer_ =
           std::make_unique<store::Journal>(store::Journal::reopen(AT_FDCWD, last.path_, last.id_));
     if (!last.is_sealed_ || reuse == Reuse::kAlways) return last;
   }
 
-  Ledger made(signer, path, hex(random_bytes(6)));
-  made.journal_ =
+  ExperimentJournal made(signer, path, hex(random_bytes(6)));
+  made.writer_ =
       std::make_unique<store::Journal>(store::Journal::create(AT_FDCWD, made.path_, made.id_));
   made.lock_ = open_at(AT_FDCWD, made.path_, O_RDONLY);
   lock(made.lock_.get(), LOCK_EX);
   opening.insert(opening.begin(), {{"format", store::kJournalFormat}, {"id", made.id_}});
   made.append("created", std::move(opening));
-  made.journal_->sync();
+  made.writer_->sync();
   made.verify();
   replace_file(directory.get(), pointer, made.id_);
   return made;
 }
 
-std::vector<Ledger> Ledger::all(const engine::Context& context, const char* kind) {
+std::vector<ExperimentJournal> ExperimentJournal::all(const engine::Context& context, const char* kind) {
   const Fd directory = store::Store(context.home.state).directory(kind);
   const auto signer = std::make_shared<const store::SigningKey>(context.home.state);
-  std::vector<Ledger> found;
+  std::vector<ExperimentJournal> found;
   for (const std::string& name : list_directory(directory.get())) {
-    if (!name.ends_with(kEnding)) continue;
+    if (!name.ends_with(kJournalSuffix)) continue;
     try {
-      Ledger ledger(signer, join_path(context.home.state, kind),
-                    name.substr(0, name.size() - kEnding.size()));
-      ledger.verify();
-      found.push_back(std::move(ledger));
+      ExperimentJournal journal(signer, join_path(context.home.state, kind),
+                    name.substr(0, name.size() - kJournalSuffix.size()));
+      journal.verify();
+      found.push_back(std::move(journal));
     } catch (const Error& error) {
       tell(format("warning: {}", error.what()));
     }
   }
   std::ranges::sort(found, std::greater(),
-                    [](const Ledger& one) { return one.opening_["time"].text(); });
+                    [](const ExperimentJournal& one) { return one.opening_["time"].text(); });
   return found;
 }
 
 // The last signature vouches, through the chain, for every line before it.
-void Ledger::verify() {
+void ExperimentJournal::verify() {
   std::string last;
   std::string hash = store::no_previous_hash();
   try {
@@ -103,18 +103,18 @@ void Ledger::verify() {
   is_sealed_ = store::is_event(last, "seal");
 }
 
-void Ledger::each(std::string_view type, const std::function<void(const Value&)>& take) const {
+void ExperimentJournal::each(std::string_view type, const std::function<void(const Value&)>& take) const {
   for_each_line(open_at(AT_FDCWD, path_, O_RDONLY).get(), [&](const std::string& line) {
     if (store::is_event(line, type)) take(parse_json(line, path_));
   });
 }
 
-void Ledger::append(std::string_view type, Object fields) {
-  if (!journal_) throw Error(format("the journal {} is sealed", path_), "begin anew with --fresh");
-  journal_->append_signed(*key_, type, std::move(fields));
+void ExperimentJournal::append(std::string_view type, Object fields) {
+  if (!writer_) throw Error(format("the journal {} is sealed", path_), "begin anew with --fresh");
+  writer_->append_signed(*key_, type, std::move(fields));
 }
 
-Value Ledger::once(std::string_view type, const std::string& name,
+Value ExperimentJournal::once(std::string_view type, const std::string& name,
                    const std::function<Object()>& make) {
   Value found;
   each(type, [&](const Value& event) {
@@ -124,15 +124,15 @@ Value Ledger::once(std::string_view type, const std::string& name,
   Object fields = make();
   fields.insert(fields.begin(), {"name", name});
   append(type, fields);
-  journal_->sync();
+  writer_->sync();
   return fields;
 }
 
-void Ledger::seal() {
-  if (!journal_) return;
-  journal_->seal(*key_, true, {});
-  journal_->sync();
-  journal_.reset();
+void ExperimentJournal::seal() {
+  if (!writer_) return;
+  writer_->seal(*key_, true, {});
+  writer_->sync();
+  writer_.reset();
   is_sealed_ = true;
 }
 

@@ -15,7 +15,7 @@ namespace stockade::lab {
 
 // The journal of an evaluation or a research program. Every event is signed as it is written, so
 // what is resumed is what Stockade recorded.
-class Ledger {
+class ExperimentJournal {
  public:
   static constexpr const char* kEvaluations = "evaluations";
   static constexpr const char* kResearch = "research";
@@ -24,10 +24,10 @@ class Ledger {
 
   // Carries on the last one that was begun with that key, or begins one. It is then this
   // process's alone.
-  static Ledger take(const engine::Context& context, const char* kind, const std::string& key,
+  static ExperimentJournal take(const engine::Context& context, const char* kind, const std::string& key,
                      Reuse reuse, Object opening);
   // To read, newest first. One that is damaged is left out, with a warning.
-  static std::vector<Ledger> all(const engine::Context& context, const char* kind);
+  static std::vector<ExperimentJournal> all(const engine::Context& context, const char* kind);
 
   const std::string& id() const { return id_; }
   const std::string& path() const { return path_; }
@@ -41,7 +41,7 @@ class Ledger {
   void seal();
 
  private:
-  Ledger(std::shared_ptr<const store::SigningKey> key, const std::string& directory,
+  ExperimentJournal(std::shared_ptr<const store::SigningKey> key, const std::string& directory,
          std::string id);
   void verify();
 
@@ -51,7 +51,7 @@ class Ledger {
   Value opening_;
   bool is_sealed_ = false;
   Fd lock_;
-  std::unique_ptr<store::Journal> journal_;
+  std::unique_ptr<store::Journal> writer_;
 };
 
 }  // namespace stockade::lab

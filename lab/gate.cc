@@ -24,7 +24,7 @@ constexpr std::string_view kTunable =
     "acceptance.retries";
 
 // Whether a field is the one that a list names, or lies within it. A * is any one name.
-bool is_within(std::string_view field, std::string_view listed) {
+bool field_is_within(std::string_view field, std::string_view listed) {
   const std::vector<std::string_view> steps = split(field, '.');
   std::vector<std::string_view> wanted = split(listed, '.');
   if (wanted.back() == "*") wanted.pop_back();
@@ -36,7 +36,7 @@ bool is_within(std::string_view field, std::string_view listed) {
 
 bool is_listed(std::string_view field, const auto& list) {
   return std::ranges::any_of(list,
-                             [&](std::string_view listed) { return is_within(field, listed); });
+                             [&](std::string_view listed) { return field_is_within(field, listed); });
 }
 
 // A slip in a list of what is frozen would leave the field open.
@@ -53,7 +53,7 @@ std::vector<std::string> checked(std::vector<std::string> fields, const char* li
   return fields;
 }
 
-Value meaning_of(const policies::Harness& harness, const std::string& prompt_file) {
+Value effective_definition(const policies::Harness& harness, const std::string& prompt_file) {
   Value agent = harness.agent;
   agent.set("instructions_file", {});
   Value parts = Value::Array{};
@@ -93,18 +93,18 @@ Gate::Gate(const policies::Harness& baseline, std::vector<std::string> levers)
   const Value open = open_fields();
   for (const std::string& lever : levers_) {
     if (std::ranges::none_of(open.members(), [&](const Value::Member& field) {
-          return is_within(field.key, lever) || is_within(lever, field.key);
+          return field_is_within(field.key, lever) || field_is_within(lever, field.key);
         }))
       throw Error(format("levers: {} {}", lever,
-                         objection_to(lever) ? objection_to(lever) : "is not in the harness"),
+                         refusal_of(lever) ? refusal_of(lever) : "is not in the harness"),
                   "choose among the harness's mutable fields");
   }
 }
 
-const char* Gate::objection_to(const std::string& field) const {
+const char* Gate::refusal_of(const std::string& field) const {
   if (!is_listed(field, split(kTunable, ' '))) return "is always frozen";
   const auto overlaps = [&](const std::string& frozen) {
-    return is_within(field, frozen) || is_within(frozen, field);
+    return field_is_within(field, frozen) || field_is_within(frozen, field);
   };
   if (std::ranges::any_of(frozen_, overlaps)) return "is frozen by acceptance.frozen";
   if (!is_listed(field, mutable_)) return "is frozen: acceptance.mutable does not list it";
@@ -119,10 +119,10 @@ std::vector<FieldChange> Gate::admit(const policies::Harness& candidate) const {
                          candidate.agent["instructions_file"]))
     prompt_file.clear();
   std::vector<FieldChange> changes;
-  compare(meaning_of(baseline_, prompt_file), meaning_of(candidate, prompt_file), "", changes);
+  compare(effective_definition(baseline_, prompt_file), effective_definition(candidate, prompt_file), "", changes);
   for (const FieldChange& change : changes) {
-    if (const char* objection = objection_to(change.field))
-      throw Error(format("{} {}", change.field, objection),
+    if (const char* refusal = refusal_of(change.field))
+      throw Error(format("{} {}", change.field, refusal),
                   "leave it as it is; its owner can change it with stockade set");
   }
   if (changes.empty()) throw Error("the patch changes nothing", "give a field another value");
@@ -134,7 +134,7 @@ Value Gate::open_fields() const {
   const std::function<void(const Value&, const std::string&)> visit = [&](const Value& table,
                                                                           const std::string& lead) {
     for (const auto& [key, value] : table.members()) {
-      if (!objection_to(lead + key)) {
+      if (!refusal_of(lead + key)) {
         open.add(lead + key, value);
       } else if (value.is<Object>()) {
         visit(value, lead + key + ".");

@@ -29,7 +29,7 @@ class Gate {
   Value open_fields() const;
 
  private:
-  const char* objection_to(const std::string& field) const;  // Null if there is none.
+  const char* refusal_of(const std::string& field) const;  // Null if there is none.
 
   const policies::Harness& baseline_;
   std::vector<std::string> levers_;

@@ -46,7 +46,7 @@ Value without(const Value& table, std::string_view key) {
 
 // New instructions go to the file that had the old, unless that file could also be code or a
 // check's data. Then they take its place in agent.toml.
-Value settled_instructions(Folder& folder, const Value& was, const Value& agent) {
+Value place_instructions(Folder& folder, const Value& was, const Value& agent) {
   const std::string file = instructions_file(folder, agent);
   if (file.empty() || !agent.find("instructions")) return agent;
   if (policies::is_same(was["instructions"], agent["instructions"]))
@@ -86,7 +86,7 @@ Value document_of(const Folder& folder, const std::string& name) {
   return document;
 }
 
-policies::Harness redrafted(const Folder& folder, const Value& patch, const std::string& name) {
+policies::Harness patched_harness(const Folder& folder, const Value& patch, const std::string& name) {
   const Value was = document_of(folder, name);
   Value now = patched(was, patch);
   for (const Value::Member& member : now.members()) {
@@ -95,7 +95,7 @@ policies::Harness redrafted(const Folder& folder, const Value& patch, const std:
                   "begin the path with agent, policy or acceptance");
   }
   Folder changed = folder;
-  now.set("agent", settled_instructions(changed, was["agent"], now["agent"]));
+  now.set("agent", place_instructions(changed, was["agent"], now["agent"]));
   for (const char* part : kParts) {
     const std::string file = format("{}.toml", part);
     const std::string text =
@@ -134,7 +134,7 @@ void check_still_runs(const Folder& before, const policies::Harness& after,
   }
 }
 
-HeldFolder::HeldFolder(const std::string& path, const Caller& caller) : caller_(caller) {
+LockedFolder::LockedFolder(const std::string& path, const Caller& caller) : caller_(caller) {
   const AsCaller as_caller(caller);
   try {
     directory_ = open_at(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
@@ -145,7 +145,7 @@ HeldFolder::HeldFolder(const std::string& path, const Caller& caller) : caller_(
   folder_ = Folder::read(proc_path(directory_.get()));
 }
 
-void HeldFolder::write(const Folder& changed) const {
+void LockedFolder::write(const Folder& changed) const {
   const AsCaller as_caller(caller_);
   std::vector<std::string> written;
   try {
@@ -160,7 +160,7 @@ void HeldFolder::write(const Folder& changed) const {
   }
 }
 
-void HeldFolder::write_file(const std::string& path, const std::string& bytes) const {
+void LockedFolder::write_file(const std::string& path, const std::string& bytes) const {
   const Fd parent = open_beneath(directory_.get(), parent_path("./" + path), O_PATH);
   const std::string name = base_name(path);
   const std::optional<struct stat> was = status_at(parent.get(), name);

@@ -15,7 +15,7 @@ namespace stockade::lab {
 Value document_of(const Folder& folder, const std::string& name);
 
 // The harness with a JSON Patch applied to that document. Throws unless it is valid.
-policies::Harness redrafted(const Folder& folder, const Value& patch, const std::string& name);
+policies::Harness patched_harness(const Folder& folder, const Value& patch, const std::string& name);
 
 // The instructions_file, if it is plainly prose and nothing else names it; otherwise empty.
 std::string prompt_file_of(const Folder& folder);
@@ -25,9 +25,9 @@ void check_still_runs(const Folder& before, const policies::Harness& after,
                       const engine::Context& context);
 
 // A harness's folder, which no other command changes while this lives.
-class HeldFolder {
+class LockedFolder {
  public:
-  HeldFolder(const std::string& path, const Caller& caller);
+  LockedFolder(const std::string& path, const Caller& caller);
 
   const Folder& folder() const { return folder_; }
   // Replaces the files that differ. If one cannot be written, it puts back the others.

@@ -14,14 +14,14 @@ namespace stockade::lab {
 namespace {
 
 // A figure on a scale, with a line through the range round it.
-struct Mark {
+struct PlotMark {
   double at;
   double from;
   double to;
   std::string text;
 };
 
-engine::Html plotted(const std::string& label, const Mark& mark, double least, double most) {
+engine::Html plotted(const std::string& label, const PlotMark& mark, double least, double most) {
   const auto x = [&](double value) {
     return format("{:.2f}%", 1 + (98 * (value - least) / std::max(most - least, 1e-12)));
   };
@@ -36,7 +36,7 @@ engine::Html plotted(const std::string& label, const Mark& mark, double least, d
 
 // With no `most`, the scale ends at the largest mark.
 engine::Html chart(const char* title, const Value::Array& versions,
-                   const std::function<Mark(const Value&)>& mark_of, std::string (*spell)(double),
+                   const std::function<PlotMark(const Value&)>& mark_of, std::string (*spell)(double),
                    double most = 0) {
   for (const Value& version : versions) most = std::max(most, mark_of(version).to);
   engine::Html rows;
@@ -47,19 +47,19 @@ engine::Html chart(const char* title, const Value::Array& versions,
       title, rows, spell(most));
 }
 
-Mark success_of(const Value& version) {
+PlotMark success_of(const Value& version) {
   const double rate = version["success_rate"].number();
   const Value::Array& interval = version["interval"].items();
   return {rate, interval[0].number(), interval[1].number(),
           format("{} of {}", percent(rate), version["cases"].integer())};
 }
 
-Mark cost_of(const Value& version) {
+PlotMark cost_of(const Value& version) {
   const double cost = version["mean_cost"].number();
   return {cost, 0, cost, dollars(cost)};
 }
 
-Mark time_of(const Value& version) {
+PlotMark time_of(const Value& version) {
   const double median = version["median_ms"].number();
   const double slow = version["p95_ms"].number();
   return {median, median, slow, format("{}; {}", seconds(median), seconds(slow))};
@@ -101,7 +101,7 @@ engine::Html difference_of(const Value& comparison, const Value& of_what) {
 
 }  // namespace
 
-std::string page_of(const std::string& title, const Value& report) {
+std::string plot_page(const std::string& title, const Value& report) {
   const Value::Array& versions = report["versions"].items();
   engine::Html sections = report["comparison"].is_null()
                               ? engine::Html()

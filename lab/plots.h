@@ -7,6 +7,6 @@
 namespace stockade::lab {
 
 // A page with plots of a report's `versions`, and of its `comparison` if it has one.
-std::string page_of(const std::string& title, const Value& report);
+std::string plot_page(const std::string& title, const Value& report);
 
 }  // namespace stockade::lab

@@ -28,7 +28,7 @@ namespace {
 constexpr int kProposalFormat = 1;
 
 // A file whose comments have been edited since keeps them.
-policies::Harness swapped(const policies::Harness& harness, const Value& proposal, bool is_revert,
+policies::Harness with_proposal_files(const policies::Harness& harness, const Value& proposal, bool is_revert,
                           const std::string& name) {
   const std::string& from = proposal[is_revert ? "digest" : "base"].text();
   if (harness.digest != from)
@@ -144,19 +144,19 @@ Value Proposals::find(const std::string& id, bool only_reads) const {
 
 policies::Harness applied_to(const policies::Harness& harness, const Value& proposal,
                              const std::string& name) {
-  return swapped(harness, proposal, false, name);
+  return with_proposal_files(harness, proposal, false, name);
 }
 
-Value Proposals::carry_out(Value proposal, bool is_revert,
+Value Proposals::apply_or_revert(Value proposal, bool is_revert,
                            const std::optional<std::string>& path) const {
   const std::string folder = normal_path(path.value_or(exact(proposal, "path").text()));
-  const HeldFolder held(folder, context_.caller);
-  const policies::Harness harness = policies::Harness::from(held.folder(), folder);
+  const LockedFolder locked(folder, context_.caller);
+  const policies::Harness harness = policies::Harness::from(locked.folder(), folder);
   if (harness.digest == proposal[is_revert ? "base" : "digest"].text())
     throw Error(format("the proposal is {}", is_revert ? "not applied" : "applied already"),
                 "see stockade proposals");
-  const policies::Harness changed = swapped(harness, proposal, is_revert, folder);
-  held.write(changed.folder);
+  const policies::Harness changed = with_proposal_files(harness, proposal, is_revert, folder);
+  locked.write(changed.folder);
   proposal.set("status", is_revert ? "reverted" : "applied");
   save(proposal);
   const bool is_runnable =

@@ -26,7 +26,7 @@ class Proposals {
 
   // With no `path`, in the folder that it was made for. Returns it with its new status. Throws
   // if the harness has changed since.
-  Value carry_out(Value proposal, bool is_revert, const std::optional<std::string>& path) const;
+  Value apply_or_revert(Value proposal, bool is_revert, const std::optional<std::string>& path) const;
 
  private:
   void save(const Value& proposal) const;

@@ -55,7 +55,7 @@ Proposer::Proposer(const engine::Context& context, const policies::Harness& harn
                 "name both for the proposer");
 }
 
-Value Proposer::failures_in(const Ledger& ledger, const std::string& phase, size_t arm) const {
+Value Proposer::failures_in(const ExperimentJournal& journal, const std::string& phase, size_t arm) const {
   const engine::CheckRedactor check_redactor(Object{{"acceptance", harness_.acceptance}});
   const auto clean = [&](const Value& text) {
     return text.is_null()
@@ -65,7 +65,7 @@ Value Proposer::failures_in(const Ledger& ledger, const std::string& phase, size
   const SealedSets sealed(context_);
   std::vector<std::string> shown;
   Value failures = Value::Array{};
-  ledger.each("ended", [&](const Value& ended) {
+  journal.each("ended", [&](const Value& ended) {
     const Value& trial = ended["trial"];
     if (trial["phase"].text() != phase || trial["arm"].as<size_t>() != arm ||
         ended["failure"].text().empty() || shown.size() == kMostFailures ||
@@ -103,21 +103,21 @@ engine::RunPlan Proposer::plan(const Gate& gate, Object brief,
     brief.push_back({"models", Value::list(std::views::keys(
                                    config.providers[harness_.agent["provider"].text()].models))});
   }
-  ModelJob errand{Object{{"instructions", kProposerInstructions},
+  ModelJob job{Object{{"instructions", kProposerInstructions},
                          {"provider", provider_},
                          {"model", model_},
                          {"max_turns", 4},
                          {"output_schema", parse_json(kAnswerSchema, "a schema")}},
                   Object{{"retries", 2}, {"require_verification", false}}, "proposer",
                   to_indented_json(brief)};
-  errand.grant("files.mode", "none");
-  errand.grant("data_class", data_class_);
-  if (is_granted_) errand.grant("providers", provider_.text());
+  job.grant("files.mode", "none");
+  job.grant("data_class", data_class_);
+  if (is_granted_) job.grant("providers", provider_.text());
 
-  return errand.plan(invocation, context_);
+  return job.plan(invocation, context_);
 }
 
-void Proposer::check_blind(const Value& patch) {
+void Proposer::check_reads_nothing(const Value& patch) {
   for (const Value& operation : patch.items()) {
     const std::string& path = operation["path"].text();
     if (!is_among(operation["op"].text(), "add replace remove"))
@@ -127,7 +127,7 @@ void Proposer::check_blind(const Value& patch) {
   }
 }
 
-Proposer::Idea Proposer::idea_in(const std::string& answer) {
+Proposer::Suggestion Proposer::suggestion_in(const std::string& answer) {
   const Value value = parse_json(answer, "the proposer's answer");
   if (!value.is<Object>()) return {value};
   return {value["patch"], value["reason"].is<std::string>() ? excerpt(value["reason"].text()) : ""};

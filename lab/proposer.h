@@ -18,7 +18,7 @@ std::string class_of_results(const policies::Policy& policy);
 // Asks a model for a patch. The model has no tools and no files: it sees only the brief.
 class Proposer {
  public:
-  struct Idea {
+  struct Suggestion {
     Value patch;
     std::string reason;
   };
@@ -29,14 +29,14 @@ class Proposer {
 
   // The first failures of one arm, as the harness's own agent may know of them. None is of a sealed
   // case, and none can be sealed afterwards.
-  Value failures_in(const Ledger& ledger, const std::string& phase, size_t arm) const;
+  Value failures_in(const ExperimentJournal& journal, const std::string& phase, size_t arm) const;
 
   // The members of `brief` join those that describe the harness and what may change in it.
   engine::RunPlan plan(const Gate& gate, Object brief, const cli::Invocation& invocation) const;
 
-  static Idea idea_in(const std::string& answer);
+  static Suggestion suggestion_in(const std::string& answer);
   // Throws if a patch would read what its writer was not shown, as by copying a hidden check.
-  static void check_blind(const Value& patch);
+  static void check_reads_nothing(const Value& patch);
 
  private:
   const engine::Context& context_;

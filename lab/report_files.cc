@@ -36,9 +36,9 @@ std::string cell_of(const Value& value) {
   return cell;
 }
 
-class Table {
+class TableWriter {
  public:
-  Table(int file, bool is_csv) : file_(file), is_csv_(is_csv) {}
+  TableWriter(int file, bool is_csv) : file_(file), is_csv_(is_csv) {}
 
   void add(const Value& row) {
     if (!is_csv_) return write_all(file_, to_json(row) + "\n");
@@ -76,7 +76,7 @@ Value row_of(const Value& ended, const Value& versions) {
 
 }  // namespace
 
-Exports::Exports(const cli::Invocation& invocation, const engine::Context& context)
+ReportFiles::ReportFiles(const cli::Invocation& invocation, const engine::Context& context)
     : context_(context), paths_(invocation.values("--report")) {
   const std::set<std::string> datasets = AnswerFiles(context).of(AnswerFiles::kDatasets);
   const AsCaller as_caller(context.caller);
@@ -93,15 +93,15 @@ Exports::Exports(const cli::Invocation& invocation, const engine::Context& conte
   }
 }
 
-void Exports::write(const std::string& title, const Value& report, const Ledger* ledger) const {
+void ReportFiles::write(const std::string& title, const Value& report, const ExperimentJournal* journal) const {
   for (const std::string& path : paths_) {
     const Fd file = engine::open_output(path, context_.caller);
-    Table table(file.get(), path.ends_with(".csv"));
+    TableWriter table(file.get(), path.ends_with(".csv"));
     if (path.ends_with(".html")) {
-      write_all(file.get(), page_of(title, report));
-    } else if (ledger) {
+      write_all(file.get(), plot_page(title, report));
+    } else if (journal) {
       AnswerFiles(context_).add(AnswerFiles::kTables, path);
-      ledger->each("ended",
+      journal->each("ended",
                    [&](const Value& ended) { table.add(row_of(ended, report["versions"])); });
     } else {
       for (const Value& version : report["versions"].items()) table.add(version);

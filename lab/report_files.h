@@ -10,13 +10,13 @@
 namespace stockade::lab {
 
 // The files of --report: a page of plots, or a table with a row for each case.
-class Exports {
+class ReportFiles {
  public:
   // Refuses now what could not be written later, and what has been read as a dataset.
-  Exports(const cli::Invocation& invocation, const engine::Context& context);
+  ReportFiles(const cli::Invocation& invocation, const engine::Context& context);
 
   // Without a ledger, a table's rows are the report's versions.
-  void write(const std::string& title, const Value& report, const Ledger* ledger) const;
+  void write(const std::string& title, const Value& report, const ExperimentJournal* journal) const;
 
  private:
   const engine::Context& context_;

@@ -23,12 +23,12 @@ namespace {
 
 constexpr const char* kBaseline = "baseline";
 
-Value description_of(const Arm& arm, const std::string& role, const Dataset& cases,
-                     const Tally& tally) {
+Value description_of(const HarnessVersion& arm, const std::string& role, const Dataset& cases,
+                     const VersionStats& stats) {
   Value version = arm.described();
   version.add("role", role);
   version.add("dataset", cases.described());
-  return tally.described(version);
+  return stats.described(version);
 }
 
 void check_apart(const Dataset& development, const Dataset& sealed) {
@@ -59,12 +59,12 @@ ResearchProgram::ResearchProgram(const Charter& charter, const cli::Invocation& 
       development_(charter_.development, context, invocation.quiet),
       sealed_(charter_.confirmation, context, invocation.quiet),
       experiment_(invocation, context, {}, charter_.tools),
-      proposer_(context, baseline_.harness, charter_.provider, charter_.model, try_out()),
-      ledger_(take_ledger()),
-      runner_(context, ledger_, budget_, Runner::Outages::kTryOnceMore) {}
+      proposer_(context, baseline_.harness, charter_.provider, charter_.model, check_can_start()),
+      journal_(open_journal()),
+      runner_(context, journal_, budget_, Runner::Outages::kTryOnceMore) {}
 
 // Returns the class of what the proposer will see.
-std::string ResearchProgram::try_out() {
+std::string ResearchProgram::check_can_start() {
   check_apart(development_, sealed_);
   SealedSets(context_).check_unsealed(development_);
   if (Pairs{.only_second = sealed_.size()}.p_of_gain() >
@@ -74,18 +74,18 @@ std::string ResearchProgram::try_out() {
         "seal more");
   for (const Dataset* cases : {&development_, &sealed_})
     experiment_.check_judged(baseline_, *cases);
-  experiment_.try_out(baseline_, sealed_, {});
-  return class_of_results(experiment_.try_out(baseline_, development_, budget_));
+  experiment_.check_can_start(baseline_, sealed_, {});
+  return class_of_results(experiment_.check_can_start(baseline_, development_, budget_));
 }
 
-Ledger ResearchProgram::take_ledger() const {
+ExperimentJournal ResearchProgram::open_journal() const {
   // What would refuse the proposer does so before anything is spent.
   proposer_.plan(gate_, {}, invocation_);
   const Value key = Value::Array{baseline_.harness.digest, context_.caller.expand(baseline_.path),
                                  charter_.terms,           development_.digest(),
                                  sealed_.digest(),         experiment_.conditions()};
-  return Ledger::take(context_, Ledger::kResearch, to_byte_json(key),
-                      invocation_.has("--fresh") ? Ledger::Reuse::kNever : Ledger::Reuse::kAlways,
+  return ExperimentJournal::take(context_, ExperimentJournal::kResearch, to_byte_json(key),
+                      invocation_.has("--fresh") ? ExperimentJournal::Reuse::kNever : ExperimentJournal::Reuse::kAlways,
                       {{"baseline", baseline_.described()},
                        {"charter", charter_.terms},
                        {"development", development_.described()},
@@ -98,40 +98,40 @@ Value ResearchProgram::run() {
   std::vector<std::string> shown;
   development_.for_each([&](const Case& one) { shown.push_back(one.fingerprint()); });
   sets.note_shown(shown);
-  say(ledger_.is_sealed()
-          ? format("program {} has ended already; --fresh begins another", ledger_.id())
-          : format("program {}; if it is interrupted, the same command resumes it", ledger_.id()));
-  ledger_.once("admitted", "sealed set", [&] {
+  say(journal_.is_sealed()
+          ? format("program {} has ended already; --fresh begins another", journal_.id())
+          : format("program {}; if it is interrupted, the same command resumes it", journal_.id()));
+  journal_.once("admitted", "sealed set", [&] {
     sets.check_unspent(sealed_, charter_.most_uses);
     return Object();
   });
   try {
     search();
     confirm();
-    ledger_.seal();
+    journal_.seal();
   } catch (const Unfinished&) {
     winner_ = nullptr;
   }
   return report();
 }
 
-std::vector<Tally> ResearchProgram::measure(const std::string& phase,
-                                            const std::vector<const Arm*>& arms,
+std::vector<VersionStats> ResearchProgram::measure(const std::string& phase,
+                                            const std::vector<const HarnessVersion*>& arms,
                                             const Dataset& cases) {
-  std::vector<Tally> tallies = experiment_.measure(runner_, ledger_, phase, arms, cases);
-  if (std::ranges::any_of(tallies, [&](const Tally& one) { return one.cases() < cases.size(); }))
+  std::vector<VersionStats> all_stats = experiment_.measure(runner_, journal_, phase, arms, cases);
+  if (std::ranges::any_of(all_stats, [&](const VersionStats& one) { return one.cases() < cases.size(); }))
     throw Unfinished();
-  return tallies;
+  return all_stats;
 }
 
 void ResearchProgram::search() {
-  baseline_tally_ = measure(kBaseline, {&baseline_}, development_)[0];
-  say(format("the baseline passes {} of {} development cases", baseline_tally_.passed(),
+  baseline_stats_ = measure(kBaseline, {&baseline_}, development_)[0];
+  say(format("the baseline passes {} of {} development cases", baseline_stats_.passed(),
              development_.size()));
   for (;;) {
     const std::string name = format("candidate {}", candidates_.size() + 1);
     stopped_by_ =
-        ledger_.once("round", name, [&] { return Object{{"stop", reason_to_stop()}}; })["stop"]
+        journal_.once("round", name, [&] { return Object{{"stop", reason_to_stop()}}; })["stop"]
             .text();
     if (!stopped_by_.empty()) return say("the search ends: " + stopped_by_);
     try_candidate(name);
@@ -139,22 +139,22 @@ void ResearchProgram::search() {
 }
 
 std::string ResearchProgram::reason_to_stop() const {
-  uint64_t best = baseline_tally_.passed();
-  double dearest = baseline_tally_.cost();
+  uint64_t best = baseline_stats_.passed();
+  double highest_cost = baseline_stats_.cost();
   size_t idle = 0;
   for (const Candidate& candidate : candidates_) {
-    idle = candidate.tally.passed() > best ? 0 : idle + 1;
-    best = std::max(best, candidate.tally.passed());
-    dearest = std::max(dearest, candidate.tally.cost());
+    idle = candidate.stats.passed() > best ? 0 : idle + 1;
+    best = std::max(best, candidate.stats.passed());
+    highest_cost = std::max(highest_cost, candidate.stats.cost());
   }
   const auto cases = static_cast<double>(development_.size());
   const double to_confirm =
-      dearest / cases * static_cast<double>(2 * sealed_.size() * charter_.finalists);
-  if (static_cast<double>(best) / cases >= charter_.enough) return "the success rate is enough";
+      highest_cost / cases * static_cast<double>(2 * sealed_.size() * charter_.finalists);
+  if (static_cast<double>(best) / cases >= charter_.enough_success_rate) return "the success rate is enough";
   if (candidates_.size() == charter_.candidates) return "every candidate has been tried";
   if (idle >= charter_.patience) return format("{} candidates in a row brought no gain", idle);
   if (!candidates_.empty() && budget_.cost &&
-      runner_.spent() + dearest + to_confirm > *budget_.cost)
+      runner_.spent() + highest_cost + to_confirm > *budget_.cost)
     return "the rest of the budget is needed for the sealed set";
   return {};
 }
@@ -164,7 +164,7 @@ Value ResearchProgram::ask_for(const std::string& name) {
   const std::string phase = "proposer of " + name;
   Value answer;
   const auto look = [&] {
-    ledger_.each("ended", [&](const Value& ended) {
+    journal_.each("ended", [&](const Value& ended) {
       if (ended["trial"]["phase"].text() == phase && ended["status"].text() != "error")
         answer = ended;
     });
@@ -176,15 +176,15 @@ Value ResearchProgram::ask_for(const std::string& name) {
     earlier.push(
         Object{{"patch", candidate.patch},
                {candidate.arm ? "passed" : "refused",
-                candidate.arm ? Value(candidate.tally.passed()) : Value(candidate.refusal)}});
+                candidate.arm ? Value(candidate.stats.passed()) : Value(candidate.refusal)}});
   const std::vector<Candidate*> best = ranked();
   Object brief = {
       {"goal", charter_.goal},
       {"cases", development_.size()},
-      {"passed", baseline_tally_.passed()},
+      {"passed", baseline_stats_.passed()},
       {"earlier_patches", earlier},
       {"failures_are_of", best.empty() ? "the present values" : "the best of the earlier patches"},
-      {"failures", proposer_.failures_in(ledger_, best.empty() ? kBaseline : best[0]->name, 0)}};
+      {"failures", proposer_.failures_in(journal_, best.empty() ? kBaseline : best[0]->name, 0)}};
   std::optional<Error> fault;
   runner_.on_end = [&](const Value& ended) {
     if (ended["status"].text() == "error")
@@ -206,14 +206,14 @@ void ResearchProgram::try_candidate(const std::string& name) {
   try {
     if (!answer["failure"].text().empty())
       throw Error("the proposer gave no patch: " + answer["reason"].text());
-    const Proposer::Idea idea = Proposer::idea_in(answer["output"].text());
-    candidate = {name, idea.patch, idea.reason};
-    Proposer::check_blind(idea.patch);
-    Arm arm{redrafted(baseline_.harness.folder, idea.patch, baseline_.path), baseline_.path,
+    const Proposer::Suggestion suggestion = Proposer::suggestion_in(answer["output"].text());
+    candidate = {name, suggestion.patch, suggestion.reason};
+    Proposer::check_reads_nothing(suggestion.patch);
+    HarnessVersion arm{patched_harness(baseline_.harness.folder, suggestion.patch, baseline_.path), baseline_.path,
             baseline_.harness.digest};
     gate_.admit(arm.harness);
     check_still_runs(baseline_.harness.folder, arm.harness, context_);
-    experiment_.try_out(arm, development_, {});
+    experiment_.check_can_start(arm, development_, {});
     for (const Candidate& other : candidates_) {
       if (other.arm && other.arm->harness.digest == arm.harness.digest)
         throw Error("it is the same as " + other.name);
@@ -222,7 +222,7 @@ void ResearchProgram::try_candidate(const std::string& name) {
   } catch (const Error& error) {
     candidate.refusal = error.what();
   }
-  const Value recorded = ledger_.once("candidate", name, [&] {
+  const Value recorded = journal_.once("candidate", name, [&] {
     return Object{{"patch", candidate.patch},
                   {"refusal", candidate.refusal},
                   {"digest", candidate.arm ? candidate.arm->harness.digest : ""}};
@@ -232,59 +232,59 @@ void ResearchProgram::try_candidate(const std::string& name) {
   candidate.refusal = recorded["refusal"].text();
   if (!candidate.refusal.empty()) candidate.arm.reset();
   if (candidate.arm) {
-    candidate.tally = measure(name, {&*candidate.arm}, development_)[0];
-    candidate.gain = baseline_tally_.paired_with(candidate.tally).gain();
+    candidate.stats = measure(name, {&*candidate.arm}, development_)[0];
+    candidate.gain = baseline_stats_.paired_with(candidate.stats).gain();
   }
-  say(candidate.arm ? format("{} passes {} ({} points)", name, candidate.tally.passed(),
+  say(candidate.arm ? format("{} passes {} ({} points)", name, candidate.stats.passed(),
                              points(candidate.gain))
                     : format("{} is refused: {}", name, candidate.refusal));
   candidates_.push_back(std::move(candidate));
 }
 
 std::vector<ResearchProgram::Candidate*> ResearchProgram::ranked() {
-  std::vector<Candidate*> gainers;
+  std::vector<Candidate*> improvements;
   for (Candidate& candidate : candidates_) {
-    if (candidate.gain > 0) gainers.push_back(&candidate);
+    if (candidate.gain > 0) improvements.push_back(&candidate);
   }
-  std::ranges::stable_sort(gainers, std::greater(), &Candidate::gain);
-  return gainers;
+  std::ranges::stable_sort(improvements, std::greater(), &Candidate::gain);
+  return improvements;
 }
 
 // Each finalist has an equal share of the error rate, and meets a baseline that is run anew.
 void ResearchProgram::confirm() {
   const double threshold = charter_.error_rate / static_cast<double>(charter_.finalists);
-  const std::vector<Candidate*> gainers = ranked();
+  const std::vector<Candidate*> improvements = ranked();
   for (Candidate* finalist :
-       std::span(gainers).first(std::min(gainers.size(), charter_.finalists))) {
+       std::span(improvements).first(std::min(improvements.size(), charter_.finalists))) {
     const std::string phase = "confirming " + finalist->name;
-    const Value use = ledger_.once("sealed_use", phase, [&] {
+    const Value use = journal_.once("sealed_use", phase, [&] {
       return Object{
-          {"use", SealedSets(context_).count_use(sealed_, format("{} {}", ledger_.id(), phase),
+          {"use", SealedSets(context_).count_use(sealed_, format("{} {}", journal_.id(), phase),
                                                  charter_.most_uses)}};
     });
     say(format("{} goes to the sealed set, in its use number {}", finalist->name,
                use["use"].integer()));
-    const std::vector<Tally> tallies = measure(phase, {&baseline_, &*finalist->arm}, sealed_);
-    const Pairs pairs = tallies[0].paired_with(tallies[1]);
+    const std::vector<VersionStats> all_stats = measure(phase, {&baseline_, &*finalist->arm}, sealed_);
+    const Pairs pairs = all_stats[0].paired_with(all_stats[1]);
     const bool is_met = pairs.p_of_gain() <= threshold && pairs.gain() >= charter_.least_gain;
     finalist->confirmation = Object{
         {"versions",
-         Value::Array{description_of(baseline_, "A, the baseline", sealed_, tallies[0]),
-                      description_of(*finalist->arm, "B, " + finalist->name, sealed_, tallies[1])}},
+         Value::Array{description_of(baseline_, "A, the baseline", sealed_, all_stats[0]),
+                      description_of(*finalist->arm, "B, " + finalist->name, sealed_, all_stats[1])}},
         {"comparison", comparison_of(pairs)},
         {"threshold", threshold},
         {"met", is_met}};
-    ledger_.once("evidence", phase, [&] { return finalist->confirmation.members(); });
+    journal_.once("evidence", phase, [&] { return finalist->confirmation.members(); });
     if (!is_met) continue;
     winner_ = finalist;
-    proposal_ = ledger_
+    proposal_ = journal_
                     .once("proposal", finalist->name,
                           [&] {
                             const Value proposal = Proposals(context_).add(
                                 baseline_.harness, finalist->arm->harness, baseline_.path,
                                 {{"patch", finalist->patch},
                                  {"reason", finalist->reason},
-                                 {"program", ledger_.id()},
+                                 {"program", journal_.id()},
                                  {"evidence", comparison_of(pairs)}});
                             return Object{{"id", proposal["id"]}};
                           })["id"]
@@ -296,7 +296,7 @@ void ResearchProgram::confirm() {
 Value ResearchProgram::report() const {
   Value candidates = Value::Array{};
   Value versions =
-      Value::Array{description_of(baseline_, kBaseline, development_, baseline_tally_)};
+      Value::Array{description_of(baseline_, kBaseline, development_, baseline_stats_)};
   for (const Candidate& candidate : candidates_) {
     Value entry = Object{{"name", candidate.name},
                          {"patch", candidate.patch},
@@ -305,14 +305,14 @@ Value ResearchProgram::report() const {
                          {"confirmation", candidate.confirmation}};
     if (candidate.arm) {
       entry.add("digest", candidate.arm->harness.digest);
-      entry.add("development", comparison_of(baseline_tally_.paired_with(candidate.tally)));
-      versions.push(description_of(*candidate.arm, candidate.name, development_, candidate.tally));
+      entry.add("development", comparison_of(baseline_stats_.paired_with(candidate.stats)));
+      versions.push(description_of(*candidate.arm, candidate.name, development_, candidate.stats));
     }
     candidates.push(entry);
   }
-  return Object{{"id", ledger_.id()},
-                {"complete", ledger_.is_sealed()},
-                {"journal", ledger_.path()},
+  return Object{{"id", journal_.id()},
+                {"complete", journal_.is_sealed()},
+                {"journal", journal_.path()},
                 {"baseline", baseline_.harness.digest},
                 {"cost", runner_.spent()},
                 {"stopped_by", stopped_by_},

@@ -38,16 +38,16 @@ class ResearchProgram {
     Value patch;
     std::string reason;
     std::string refusal;  // Empty if it passed the gate.
-    std::optional<Arm> arm;
-    Tally tally;
+    std::optional<HarnessVersion> arm;
+    VersionStats stats;
     double gain = 0;
     Value confirmation;
   };
   struct Unfinished {};
 
-  std::string try_out();
-  Ledger take_ledger() const;
-  std::vector<Tally> measure(const std::string& phase, const std::vector<const Arm*>& arms,
+  std::string check_can_start();
+  ExperimentJournal open_journal() const;
+  std::vector<VersionStats> measure(const std::string& phase, const std::vector<const HarnessVersion*>& arms,
                              const Dataset& cases);
 
   void search();
@@ -63,17 +63,17 @@ class ResearchProgram {
   const cli::Invocation& invocation_;
   const engine::Context& context_;
   const Charter& charter_;
-  const Arm baseline_;
+  const HarnessVersion baseline_;
   const Gate gate_;
   const Budget budget_;
   const Dataset development_;
   const Dataset sealed_;
   Experiment experiment_;
   const Proposer proposer_;
-  Ledger ledger_;
+  ExperimentJournal journal_;
   Runner runner_;
 
-  Tally baseline_tally_;
+  VersionStats baseline_stats_;
   std::list<Candidate> candidates_;
   std::string stopped_by_;
   const Candidate* winner_ = nullptr;

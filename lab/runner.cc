@@ -95,20 +95,20 @@ Budget Budget::under(const cli::Invocation& invocation) const {
   return made;
 }
 
-Runner::Runner(const engine::Context& context, Ledger& ledger, const Budget& budget,
+Runner::Runner(const engine::Context& context, ExperimentJournal& journal, const Budget& budget,
                Outages outages)
-    : context_(context), ledger_(ledger), budget_(budget), outages_(outages) {
+    : context_(context), journal_(journal), budget_(budget), outages_(outages) {
   std::vector<uint64_t> settled;
   for (const char* type : {"ended", "dropped"}) {
-    ledger.each(type, [&](const Value& event) {
+    journal.each(type, [&](const Value& event) {
       spent_ += event["cost"].number();
-      if (event["status"].text() == "error") cut_off_.insert(case_in(event["trial"]));
+      if (event["status"].text() == "error") retried_cases_.insert(case_in(event["trial"]));
       settled.push_back(std::hash<std::string>()(event["trial"]["task"].text()));
     });
   }
   std::ranges::sort(settled);
   std::vector<Value> left_running;
-  ledger.each("started", [&](const Value& event) {
+  journal.each("started", [&](const Value& event) {
     if (!std::ranges::binary_search(settled,
                                     std::hash<std::string>()(event["trial"]["task"].text())))
       left_running.push_back(event["trial"]);
@@ -138,11 +138,11 @@ void Runner::submit(engine::RunPlan plan, Object tag) {
   if (is_lowered) plan.policy.limits.cost = ceiling = left();
   plan.request.id = hex(random_bytes(6));
   plan.request.is_disposable = true;
-  plan.request.labels.push_back("evaluation=" + ledger_.id());
+  plan.request.labels.push_back("evaluation=" + journal_.id());
   tag.insert(tag.end(),
              {{"task", plan.request.id}, {"ceiling", ceiling}, {"is_lowered", is_lowered}});
-  ledger_.append("started", {{"trial", tag}});
-  running_.push_back({Trial(context_, plan), std::move(tag)});
+  journal_.append("started", {{"trial", tag}});
+  running_.push_back({UnattendedTask(context_, plan), std::move(tag)});
 }
 
 Error Runner::why_unfinished() const {
@@ -159,9 +159,9 @@ void Runner::drain() {
 
 void Runner::await_one() {
   const auto has_ended = [](const Running& one) { return one.trial.has_ended(); };
-  std::vector<Trial*> trials;
-  for (Running& one : running_) trials.push_back(&one.trial);
-  while (std::ranges::none_of(running_, has_ended)) Trial::advance(trials);
+  std::vector<UnattendedTask*> tasks;
+  for (Running& one : running_) tasks.push_back(&one.trial);
+  while (std::ranges::none_of(running_, has_ended)) UnattendedTask::advance(tasks);
   const auto ended = std::ranges::find_if(running_, has_ended);
   const store::Result result = ended->trial.result();
   record(ended->tag, result);
@@ -172,27 +172,27 @@ void Runner::await_one() {
 
 // What ended for a reason that is not the harness's is paid for, and is still to be run.
 void Runner::record(const Value& tag, const store::Result& result) {
-  const bool ran_dry = tag["is_lowered"].flag() && result.limit == "cost";
-  is_spent_ = is_spent_ || ran_dry;
+  const bool hit_lowered_ceiling = tag["is_lowered"].flag() && result.limit == "cost";
+  is_spent_ = is_spent_ || hit_lowered_ceiling;
   Value shortened = tag;
   if (!tag["expected"].is_null()) shortened.set("expected", excerpt(tag["expected"].text()));
   const bool is_outage = result.status == store::Status::kError &&
                          (result.usage.tokens == 0 || result.cure == "try again later");
   const bool is_excused = is_outage && outages_ == Outages::kTryOnceMore && tag.find("case") &&
-                          cut_off_.insert(case_in(tag)).second;
-  if (ran_dry || is_excused ||
+                          retried_cases_.insert(case_in(tag)).second;
+  if (hit_lowered_ceiling || is_excused ||
       is_among(store::status_name(result.status), "cancelled lost refused")) {
     const double cost =
         result.status == store::Status::kLost ? tag["ceiling"].number() : result.usage.cost;
     spent_ += cost;
-    return ledger_.append(
+    return journal_.append(
         "dropped",
         {{"trial", shortened}, {"status", store::status_name(result.status)}, {"cost", cost}});
   }
   Object ended = outcome_of(tag, result);
   ended.insert(ended.begin(), {"trial", shortened});
   spent_ += result.usage.cost;
-  ledger_.append("ended", ended);
+  journal_.append("ended", ended);
   if (on_end) on_end(ended);
 }
 

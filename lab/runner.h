@@ -35,7 +35,7 @@ class Runner {
   enum class Outages : uint8_t { kCount, kTryOnceMore };
 
   // Takes in the tasks that an interrupted process left.
-  Runner(const engine::Context& context, Ledger& ledger, const Budget& budget,
+  Runner(const engine::Context& context, ExperimentJournal& journal, const Budget& budget,
          Outages outages = Outages::kCount);
 
   // Waits for room, and starts it, unless the budget is spent. The members of `tag` are in its
@@ -51,7 +51,7 @@ class Runner {
 
  private:
   struct Running {
-    Trial trial;
+    UnattendedTask trial;
     Value tag;
   };
 
@@ -60,10 +60,10 @@ class Runner {
   void record(const Value& tag, const store::Result& result);
 
   const engine::Context& context_;
-  Ledger& ledger_;
+  ExperimentJournal& journal_;
   Budget budget_;
   Outages outages_;
-  std::set<std::string> cut_off_;  // The cases that an outage has hit.
+  std::set<std::string> retried_cases_;  // The cases that an outage has hit.
   std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
   std::list<Running> running_;
   double spent_ = 0;

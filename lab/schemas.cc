@@ -113,14 +113,14 @@ Value schema_of(const policies::Form& form, const Value& help) {
   }
 }
 
-policies::Form holding(std::string key, policies::Form::Type type,
+policies::Form form_with(std::string key, policies::Form::Type type,
                        std::vector<policies::Form> members) {
   return {std::move(key), type, {}, std::move(members)};
 }
 
 Value schema_of(const policies::Key& key) {
   if (key.name == "network.rules")
-    return schema_of(holding(
+    return schema_of(form_with(
         "", kList,
         {{"host", kText, {}, {}, {}, true}, {"methods", kSet}, {"paths", kSet}, {"ask", kFlag}}));
   if (key.name == "network.publish") return list_of(typed(Value::Array{"string", "integer"}), true);
@@ -147,7 +147,7 @@ Value policy_schema() {
 }
 
 Value config_schema() {
-  const policies::Form price = holding("models", kNamed,
+  const policies::Form price = form_with("models", kNamed,
                                        {{"input", kNumber},
                                         {"output", kNumber},
                                         {"cached_input", kNumber},
@@ -155,13 +155,13 @@ Value config_schema() {
                                         {"max_output", kSize},
                                         {"long_context", kSize}});
   const policies::Form form =
-      holding("", kTable,
-              {holding("cgroup", kTable, {{"parent", kText}}),
-               holding("retention", kTable, {{"age", kDuration}, {"size", kSize}}),
-               holding("network", kTable, {{"ca_files", kSet}, {"upstream_proxy", kText}}),
-               holding("service", kTable,
+      form_with("", kTable,
+              {form_with("cgroup", kTable, {{"parent", kText}}),
+               form_with("retention", kTable, {{"age", kDuration}, {"size", kSize}}),
+               form_with("network", kTable, {{"ca_files", kSet}, {"upstream_proxy", kText}}),
+               form_with("service", kTable,
                        {{"certificate", kText}, {"private_key", kText}, {"hosts", kSet}}),
-               holding("callers", kNamed,
+               form_with("callers", kNamed,
                        {{"scopes", kSet, {}, {}, "run read approve operate"},
                         {"providers", kSet},
                         {"credentials", kSet},
@@ -171,7 +171,7 @@ Value config_schema() {
                         {"writable", kSet},
                         {"allow", kSet},
                         {"nested", kFlag}}),
-               holding("credentials", kNamed,
+               form_with("credentials", kNamed,
                        {{"from_env", kText},
                         {"from_file", kText},
                         {"from_command", kText},
@@ -181,7 +181,7 @@ Value config_schema() {
                         {"header", kText},
                         {"send", kChoice, {}, {}, "bearer basic raw"},
                         {"user", kText}}),
-               holding("providers", kNamed,
+               form_with("providers", kNamed,
                        {{"api", kChoice, {}, {}, "openai anthropic"},
                         {"base_url", kText},
                         {"key_env", kText},

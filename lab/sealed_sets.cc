@@ -77,8 +77,8 @@ void SealedSets::check_unspent(const Dataset& cases, size_t most) const {
 }
 
 size_t SealedSets::count_use(const Dataset& cases, const std::string& name, size_t most) const {
-  const Fd turn = open_at(directory_.get(), ".", O_RDONLY);
-  store::lock_or_give_up(turn.get(), LOCK_EX, "the count of a sealed set's uses");
+  const Fd directory_lock = open_at(directory_.get(), ".", O_RDONLY);
+  store::lock_or_give_up(directory_lock.get(), LOCK_EX, "the count of a sealed set's uses");
   const std::set<std::string> sets = sets_with(cases);
   if (!uses_in(sets).contains(name)) check_unspent(cases, most);
   for (const std::string& digest : sets) add_lines(directory_.get(), digest + ".uses", {name});

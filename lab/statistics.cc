@@ -18,7 +18,7 @@ Interval wilson(double rate, double cases) {
 }
 
 // Of at least that many heads, beside that many tails, from a fair coin.
-double chance_of(uint64_t heads, uint64_t tails) {
+double binomial_tail(uint64_t heads, uint64_t tails) {
   return heads == 0
              ? 1
              : boost::math::ibeta(static_cast<double>(heads), static_cast<double>(tails + 1), 0.5);
@@ -62,11 +62,11 @@ Interval Pairs::gain_interval() const {
 
 double Pairs::p_of_difference() const {
   return std::min(
-      1.0, 2 * chance_of(std::max(only_first, only_second), std::min(only_first, only_second)));
+      1.0, 2 * binomial_tail(std::max(only_first, only_second), std::min(only_first, only_second)));
 }
 
 double Pairs::p_of_gain() const {
-  return chance_of(only_second, only_first);
+  return binomial_tail(only_second, only_first);
 }
 
 }  // namespace stockade::lab

@@ -91,11 +91,11 @@ std::string rewritten_list(const Statement& old, const Value& was, const Value& 
   return text + "\n]";
 }
 
-class Editor {
+class TomlEditor {
  public:
-  Editor(std::string_view text, const Value& was, const Value& wanted)
+  TomlEditor(std::string_view text, const Value& was, const Value& wanted)
       : old_(statements_in(text)), root_{&was, &wanted} {
-    homes_[&wanted] = {start_of_block(first_header()), ""};
+    insertion_points_[&wanted] = {start_of_block(first_header()), ""};
     Node section = root_;
     for (size_t index = 0; index < old_.size(); ++index) {
       const Statement& statement = old_[index];
@@ -125,7 +125,7 @@ class Editor {
     const Value* now;  // Null if it is gone.
   };
   // Where a table's new keys go: before that statement, and after that start of a dotted key.
-  struct Home {
+  struct InsertionPoint {
     size_t before;
     std::string lead;
   };
@@ -169,7 +169,7 @@ class Editor {
     }
     if (!node.now || !node.now->is<Object>()) return {node.was, nullptr};
     begun_.insert(way.begin(), way.end());
-    homes_[node.now] = {index + 1, ""};
+    insertion_points_[node.now] = {index + 1, ""};
     starts_[node.now] = start_of_block(index);
     return node;
   }
@@ -187,7 +187,7 @@ class Editor {
 
   std::string assignment(size_t index, Node node) {
     const Statement& old = old_[index];
-    std::map<const Value*, Home> way;
+    std::map<const Value*, InsertionPoint> way;
     std::string lead;
     for (const std::string& key : old.key) {
       way[node.now] = {index + 1, lead};
@@ -195,9 +195,9 @@ class Editor {
       lead += spelled_key(key) + ".";
     }
     if (!node.now) return lost_comments(old.text, "");
-    for (const auto& [table, home] : way) {
+    for (const auto& [table, point] : way) {
       begun_.insert(table);
-      homes_[table] = home;
+      insertion_points_[table] = point;
     }
     whole_.insert(node.now);
     if (policies::is_same(*node.was, *node.now)) return std::string(old.text);
@@ -222,13 +222,13 @@ class Editor {
         add_new_items(value.items(), path);
       } else if (value.is<Object>() && !is_in_list && std::ranges::count(lead, '.') < 2) {
         add_what_is_new(value, path + ".", false);
-      } else if (const auto home = homes_.find(&table); home != homes_.end()) {
-        new_keys_[home->second.before] += home->second.lead + line_for(key, value);
+      } else if (const auto point = insertion_points_.find(&table); point != insertion_points_.end()) {
+        new_keys_[point->second.before] += point->second.lead + line_for(key, value);
       } else {
         keys += line_for(key, value);
       }
     }
-    if (!keys.empty() || (table.members().empty() && !homes_.contains(&table)))
+    if (!keys.empty() || (table.members().empty() && !insertion_points_.contains(&table)))
       ending_ += format("\n[{}]\n{}", lead.substr(0, lead.size() - 1), keys);
   }
 
@@ -257,7 +257,7 @@ class Editor {
   // These four are by parts of the new document.
   std::set<const Value*> whole_;  // Written by an old assignment.
   std::set<const Value*> begun_;  // An old statement lies within it.
-  std::map<const Value*, Home> homes_;
+  std::map<const Value*, InsertionPoint> insertion_points_;
   std::map<const Value*, size_t> starts_;
 
   std::vector<std::string> lines_;  // One for each old statement.
@@ -287,7 +287,7 @@ std::string rewritten_toml(std::string_view text, const Value& wanted, const std
   const std::string_view mark = text.substr(0, text.size() - body.size());
   const bool has_crlf = RE2::GlobalReplace(&body, "\r\n", "\n") > 0;
   if (!body.empty() && !body.ends_with('\n')) body += '\n';
-  std::string made = Editor(body, was, wanted).text();
+  std::string made = TomlEditor(body, was, wanted).text();
   if (has_crlf) RE2::GlobalReplace(&made, "\n", "\r\n");
   if (!policies::is_same(policies::parse_definition(made, name), wanted))
     throw Error(name + ": that change does not fit the way in which the file is written",

@@ -15,32 +15,32 @@ namespace stockade::lab {
 namespace {
 
 using Kind = Statement::Kind;
-using Lexemes = std::span<const std::string_view>;
+using Tokens = std::span<const std::string_view>;
 
 bool is_filler(std::string_view token) {
   return token[0] == '#' || trim(token).empty();
 }
 
-int deepening(std::string_view token) {
+int depth_change(std::string_view token) {
   return token == "[" || token == "{" ? 1 : token == "]" || token == "}" ? -1 : 0;
 }
 
-Lexemes trimmed(Lexemes tokens) {
+Tokens trimmed(Tokens tokens) {
   while (!tokens.empty() && is_filler(tokens.front())) tokens = tokens.subspan(1);
   while (!tokens.empty() && is_filler(tokens.back())) tokens = tokens.first(tokens.size() - 1);
   return tokens;
 }
 
-std::string_view text_of(Lexemes tokens) {
+std::string_view text_of(Tokens tokens) {
   return {tokens.front().begin(), tokens.back().end()};
 }
 
 // The pieces between separators that stand outside all brackets. Each keeps its separator.
-std::vector<Lexemes> pieces(Lexemes tokens, std::string_view separator) {
-  std::vector<Lexemes> all;
+std::vector<Tokens> pieces(Tokens tokens, std::string_view separator) {
+  std::vector<Tokens> all;
   int depth = 0;
   for (size_t start = 0, at = 0; at < tokens.size(); ++at) {
-    depth += deepening(tokens[at]);
+    depth += depth_change(tokens[at]);
     if (at + 1 < tokens.size() && (depth > 0 || tokens[at] != separator)) continue;
     all.push_back(tokens.subspan(start, at + 1 - start));
     start = at + 1;
@@ -48,7 +48,7 @@ std::vector<Lexemes> pieces(Lexemes tokens, std::string_view separator) {
   return all;
 }
 
-std::vector<std::string> key_in(Lexemes tokens) {
+std::vector<std::string> key_in(Tokens tokens) {
   std::vector<std::string> key;
   const Value nest = policies::parse_definition(format("{} = 0", text_of(tokens)), "a key");
   for (const Value* level = &nest; level->is<Object>(); level = &level->members()[0].value)
@@ -56,9 +56,9 @@ std::vector<std::string> key_in(Lexemes tokens) {
   return key;
 }
 
-Statement statement_in(Lexemes line) {
+Statement statement_in(Tokens line) {
   Statement made{.text = text_of(line)};
-  const Lexemes tokens = trimmed(line);
+  const Tokens tokens = trimmed(line);
   if (tokens.empty()) {
     made.kind = trim(made.text).empty() ? Kind::kBlank : Kind::kComment;
   } else if (tokens[0] == "[") {
@@ -67,11 +67,11 @@ Statement statement_in(Lexemes line) {
     made.key = key_in(tokens.subspan(brackets, tokens.size() - (2 * brackets)));
   } else {
     const size_t equals = std::ranges::find(tokens, "=") - tokens.begin();
-    const Lexemes value = trimmed(tokens.subspan(equals + 1));
+    const Tokens value = trimmed(tokens.subspan(equals + 1));
     made = {Kind::kAssignment, made.text, key_in(tokens.first(equals)), text_of(value)};
     if (value[0] != "[") return made;
-    for (const Lexemes piece : pieces(value.subspan(1, value.size() - 2), ",")) {
-      const Lexemes item = trimmed(piece.first(piece.size() - (piece.back() == "," ? 1 : 0)));
+    for (const Tokens piece : pieces(value.subspan(1, value.size() - 2), ",")) {
+      const Tokens item = trimmed(piece.first(piece.size() - (piece.back() == "," ? 1 : 0)));
       if (!item.empty()) made.items.push_back(text_of(item));
     }
   }
@@ -95,7 +95,7 @@ std::vector<std::string_view> tokens_in(std::string_view text) {
 std::vector<Statement> statements_in(std::string_view text) {
   const std::vector<std::string_view> tokens = tokens_in(text);
   std::vector<Statement> statements;
-  for (const Lexemes line : pieces(tokens, "\n")) statements.push_back(statement_in(line));
+  for (const Tokens line : pieces(tokens, "\n")) statements.push_back(statement_in(line));
   return statements;
 }
 

@@ -11,29 +11,29 @@
 
 namespace stockade::lab {
 
-Trial::Trial(const engine::Context& context, const engine::RunPlan& plan)
+UnattendedTask::UnattendedTask(const engine::Context& context, const engine::RunPlan& plan)
     : link_(engine::launch(context, plan.policy, plan.request, borrow(plan.files))),
       result_(cli::result_in({})) {}
 
-void Trial::advance(const std::vector<Trial*>& trials) {
+void UnattendedTask::advance(const std::vector<UnattendedTask*>& tasks) {
   std::vector<pollfd> ready;
-  for (const Trial* trial : trials) {
-    for (const Fd& output : trial->outputs_) ready.push_back({output.get(), POLLIN, 0});
-    ready.push_back({trial->link_.channel.fd(), POLLIN, 0});
+  for (const UnattendedTask* task : tasks) {
+    for (const Fd& output : task->outputs_) ready.push_back({output.get(), POLLIN, 0});
+    ready.push_back({task->link_.channel.fd(), POLLIN, 0});
   }
   check(retry([&] { return poll(ready.data(), ready.size(), -1); }), "wait for the tasks");
   std::array<char, 64 << 10> dropped;
   auto next = ready.begin();
-  for (Trial* trial : trials) {
-    for (Fd& output : trial->outputs_) {
+  for (UnattendedTask* task : tasks) {
+    for (Fd& output : task->outputs_) {
       if (next++->revents && read(output.get(), dropped.data(), dropped.size()) == 0)
         output.close();
     }
-    if (next++->revents) trial->hear();
+    if (next++->revents) task->receive_message();
   }
 }
 
-void Trial::hear() {
+void UnattendedTask::receive_message() {
   std::optional<Message> message = link_.channel.receive();
   if (!message) return link_.wait_until_gone();
   if (message->type == protocol::reply::kEnded || message->type == kFailedMessage)
@@ -46,9 +46,9 @@ void Trial::hear() {
 }
 
 store::Result run_to_end(const engine::Context& context, const engine::RunPlan& plan) {
-  Trial trial(context, plan);
-  while (!trial.has_ended()) Trial::advance({&trial});
-  return trial.result();
+  UnattendedTask task(context, plan);
+  while (!task.has_ended()) UnattendedTask::advance({&task});
+  return task.result();
 }
 
 }  // namespace stockade::lab

@@ -11,19 +11,19 @@
 namespace stockade::lab {
 
 // A task that nobody watches. Its output is only logged, and dropping this cancels it.
-class Trial {
+class UnattendedTask {
  public:
-  Trial(const engine::Context& context, const engine::RunPlan& plan);
+  UnattendedTask(const engine::Context& context, const engine::RunPlan& plan);
 
   // Returns when at least one of them has had something to do.
-  static void advance(const std::vector<Trial*>& trials);
+  static void advance(const std::vector<UnattendedTask*>& tasks);
 
   // Once its supervisor has gone, and so its record is sealed.
   bool has_ended() const { return link_.channel.at_end(); }
   const store::Result& result() const { return result_; }
 
  private:
-  void hear();
+  void receive_message();
 
   protocol::SupervisorLink link_;
   std::vector<Fd> outputs_;

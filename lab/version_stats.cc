@@ -27,7 +27,7 @@ std::string failure_of(const store::Result& result) {
   return result.limit ? "limit:" + *result.limit : std::string(store::status_name(result.status));
 }
 
-void Tally::add(const Value& ended) {
+void VersionStats::add(const Value& ended) {
   const std::string& failure = ended["failure"].text();
   ++(failure.empty() ? passed_ : failures_[failure]);
   for (const Value& check : ended["failed_checks"].items()) ++failed_checks_[check["name"].text()];
@@ -40,7 +40,7 @@ void Tally::add(const Value& ended) {
   outcomes_[index] = failure.empty();
 }
 
-void Tally::add(const store::Result& task) {
+void VersionStats::add(const store::Result& task) {
   Value checks = Value::Array{};
   for (const store::CheckResult& check : task.checks) {
     if (!check.passed) checks.push(Object{{"name", check.name}});
@@ -52,11 +52,11 @@ void Tally::add(const store::Result& task) {
                    {"wall_ms", task.usage.wall_ms}}));
 }
 
-std::optional<bool> Tally::outcome_of(size_t index) const {
+std::optional<bool> VersionStats::outcome_of(size_t index) const {
   return index < outcomes_.size() ? outcomes_[index] : std::nullopt;
 }
 
-Value Tally::described(Value version) const {
+Value VersionStats::described(Value version) const {
   std::vector<uint32_t> times = times_;
   std::ranges::sort(times);
   const auto percentile = [&](size_t rank) {
@@ -86,16 +86,16 @@ Value Tally::described(Value version) const {
   return version;
 }
 
-std::vector<Tally> tallies_of(const Ledger& ledger, const std::string& phase, size_t arms) {
-  std::vector<Tally> tallies(arms);
-  ledger.each("ended", [&](const Value& event) {
+std::vector<VersionStats> stats_in(const ExperimentJournal& journal, const std::string& phase, size_t arms) {
+  std::vector<VersionStats> all_stats(arms);
+  journal.each("ended", [&](const Value& event) {
     if (event["trial"]["phase"].text() == phase)
-      tallies.at(event["trial"]["arm"].as<size_t>()).add(event);
+      all_stats.at(event["trial"]["arm"].as<size_t>()).add(event);
   });
-  return tallies;
+  return all_stats;
 }
 
-Pairs Tally::paired_with(const Tally& second) const {
+Pairs VersionStats::paired_with(const VersionStats& second) const {
   Pairs pairs;
   for (size_t index = 0; index < outcomes_.size(); ++index) {
     const std::optional<bool> one = outcomes_[index];

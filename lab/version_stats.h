@@ -17,7 +17,7 @@ namespace stockade::lab {
 std::string failure_of(const store::Result& result);
 
 // How one version of a harness has done.
-class Tally {
+class VersionStats {
  public:
   void add(const Value& ended);  // An event of a ledger.
   void add(const store::Result& task);
@@ -27,7 +27,7 @@ class Tally {
   double cost() const { return cost_; }
   // Whether that case passed; empty if it has not run.
   std::optional<bool> outcome_of(size_t index) const;
-  Pairs paired_with(const Tally& second) const;  // Over the cases that both have run.
+  Pairs paired_with(const VersionStats& second) const;  // Over the cases that both have run.
 
   // The members of `version`, and the figures.
   Value described(Value version) const;
@@ -43,7 +43,7 @@ class Tally {
 };
 
 // One for each arm of that phase of a ledger.
-std::vector<Tally> tallies_of(const Ledger& ledger, const std::string& phase, size_t arms);
+std::vector<VersionStats> stats_in(const ExperimentJournal& journal, const std::string& phase, size_t arms);
 
 Value comparison_of(const Pairs& pairs);
 

@@ -103,13 +103,13 @@ int describe(const cli::Invocation& invocation, const engine::Context& context) 
   const std::string draft = join_path(scratch.path(), "harness");
   engine::Starter{draft, starter.folder}.write(context.caller);
 
-  ModelJob errand = builder(starter, description, config);
-  errand.grant("providers", starter.provider);
-  errand.grant("files.workspace", draft);
+  ModelJob job = builder(starter, description, config);
+  job.grant("providers", starter.provider);
+  job.grant("files.workspace", draft);
 
-  errand.grant("files.read", format("{}:{}", sibling_program("stockade-lab"), kEditor));
+  job.grant("files.read", format("{}:{}", sibling_program("stockade-lab"), kEditor));
 
-  const engine::RunPlan plan = errand.plan(invocation, context);
+  const engine::RunPlan plan = job.plan(invocation, context);
   if (!invocation.quiet) tell(format("{} is building it, in a sandbox", starter.model));
   const store::Result result = run_to_end(context, plan);
   if (result.status == store::Status::kRefused) throw Error(result.reason, result.cure);

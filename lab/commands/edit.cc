@@ -50,13 +50,13 @@ Value::Array setting(const std::vector<std::string>& words) {
 }
 
 // What is there, or else its default.
-const Value* standing_at(const Value& document, const Steps& steps) {
+const Value* value_or_default(const Value& document, const Steps& steps) {
   const Value* found = value_at(document, steps);
   return found ? found : schema_at(steps).find("default");
 }
 
 Value::Array adding(const Value& document, const Steps& steps, const Value& value) {
-  const Value* found = standing_at(document, steps);
+  const Value* found = value_or_default(document, steps);
   if (found ? !found->is<Value::Array>() : to_json(schema_at(steps)["type"]) != "\"array\"") {
     if (value_at(document, steps))
       throw Error(format("{} is there already, and is no list", join(steps, ".")),
@@ -74,7 +74,7 @@ Value::Array adding(const Value& document, const Steps& steps, const Value& valu
 }
 
 Value::Array removing(const Value& document, const Steps& steps, const Value& value) {
-  const Value* found = standing_at(document, steps);
+  const Value* found = value_or_default(document, steps);
   Value::Array items = found && found->is<Value::Array>() ? found->items() : Value::Array();
   const auto is_meant = [&](const Value& item) {
     return policies::is_same(item, value) ||
@@ -106,18 +106,18 @@ Value patch_for(const cli::Invocation& invocation, const Value& document, const 
 
 int edit(const cli::Invocation& invocation, const engine::Context& context) {
   const std::string path = normal_path(invocation.operands[0]);
-  const HeldFolder held(path, context.caller);
+  const LockedFolder locked(path, context.caller);
   policies::Harness harness;
   try {
-    const Value patch = patch_for(invocation, document_of(held.folder(), path), context.caller);
-    harness = redrafted(held.folder(), patch, path);
-    check_still_runs(held.folder(), harness, context);
+    const Value patch = patch_for(invocation, document_of(locked.folder(), path), context.caller);
+    harness = patched_harness(locked.folder(), patch, path);
+    check_still_runs(locked.folder(), harness, context);
     const Gate gate(harness);  // For a slip in its lists.
   } catch (const Error& error) {
     engine::report_invalid(error, invocation.json);
     return store::kExitNo;
   }
-  held.write(harness.folder);
+  locked.write(harness.folder);
   const std::vector<std::string> asks = harness.asks(policies::Config::load(context.home.config),
                                                      policies::Harness::Judged::kByItself);
   const bool is_runnable = asks.empty() || engine::is_approved(context, harness);

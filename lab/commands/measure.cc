@@ -34,49 +34,49 @@ namespace {
 constexpr const char* kPhase = "cases";
 
 // Returns whether every case has run.
-bool report_on(const Ledger& ledger, const Exports& exports, const cli::Invocation& invocation) {
-  const Value& opening = ledger.opening();
+bool report_on(const ExperimentJournal& journal, const ReportFiles& report_files, const cli::Invocation& invocation) {
+  const Value& opening = journal.opening();
   const Value::Array& arms = opening["arms"].items();
-  const std::vector<Tally> tallies = tallies_of(ledger, kPhase, arms.size());
+  const std::vector<VersionStats> all_stats = stats_in(journal, kPhase, arms.size());
   Value versions = Value::Array{};
   std::string text;
   for (size_t arm = 0; arm < arms.size(); ++arm) {
     Value version = arms[arm];
     if (arms.size() == 2) version.add("role", arm == 0 ? "A" : "B");
     version.add("dataset", opening["dataset"]);
-    versions.push(tallies[arm].described(version));
+    versions.push(all_stats[arm].described(version));
     text += version_text(versions.items().back());
   }
   // An evaluation of one harness has that one's figures at the top too.
   Value report =
       arms.size() == 1 ? versions.items()[0] : Value(Object{{"dataset", opening["dataset"]}});
-  report.set("id", ledger.id());
-  report.set("complete", ledger.is_sealed());
-  report.set("journal", ledger.path());
+  report.set("id", journal.id());
+  report.set("complete", journal.is_sealed());
+  report.set("journal", journal.path());
   report.set("versions", versions);
   if (arms.size() == 2) {
-    report.set("comparison", comparison_of(tallies[0].paired_with(tallies[1])));
+    report.set("comparison", comparison_of(all_stats[0].paired_with(all_stats[1])));
     text += comparison_text(report["comparison"]);
   }
   print(invocation.json ? to_indented_json(report) : text);
-  exports.write(format("{} {}", arms.size() == 1 ? "Evaluation" : "Comparison", ledger.id()),
-                report, &ledger);
-  return ledger.is_sealed();
+  report_files.write(format("{} {}", arms.size() == 1 ? "Evaluation" : "Comparison", journal.id()),
+                report, &journal);
+  return journal.is_sealed();
 }
 
-int evaluate(const std::vector<Arm>& arms, const std::string& dataset,
+int evaluate(const std::vector<HarnessVersion>& arms, const std::string& dataset,
              const cli::Invocation& invocation, const engine::Context& context) {
   const Budget budget = Budget().under(invocation);
   const Dataset cases(dataset, context, invocation.quiet);
-  const Exports exports(invocation, context);
+  const ReportFiles report_files(invocation, context);
   Experiment experiment(invocation, context, {arms.front().path, arms.back().path});
 
   Value described = Value::Array{};
-  std::vector<const Arm*> chosen;
+  std::vector<const HarnessVersion*> chosen;
   Value key = Value::Array{cases.digest(), experiment.conditions()};
-  for (const Arm& arm : arms) {
+  for (const HarnessVersion& arm : arms) {
     Value version = arm.described();
-    version.add("data_class", class_of_results(experiment.try_out(arm, cases, budget)));
+    version.add("data_class", class_of_results(experiment.check_can_start(arm, cases, budget)));
     try {
       experiment.check_judged(arm, cases);
     } catch (const Error& error) {
@@ -87,44 +87,44 @@ int evaluate(const std::vector<Arm>& arms, const std::string& dataset,
     key.push(arm.harness.digest);
   }
   const SealedSets sealed(context);
-  Ledger ledger =
-      Ledger::take(context, Ledger::kEvaluations, to_byte_json(key),
-                   invocation.has("--fresh") ? Ledger::Reuse::kNever : Ledger::Reuse::kUnlessSealed,
+  ExperimentJournal journal =
+      ExperimentJournal::take(context, ExperimentJournal::kEvaluations, to_byte_json(key),
+                   invocation.has("--fresh") ? ExperimentJournal::Reuse::kNever : ExperimentJournal::Reuse::kUnlessSealed,
                    {{"arms", described},
                     {"dataset", cases.described()},
                     {"is_sealed_set", sealed.has_any_of(cases)}});
-  if (const size_t use = sealed.count_use(cases, ledger.id()); use > 0)
+  if (const size_t use = sealed.count_use(cases, journal.id()); use > 0)
     tell(format(
         "warning: a charter has sealed some of these cases, and this is their use number {}", use));
-  Runner runner(context, ledger, budget);
-  const size_t done = tallies_of(ledger, kPhase, arms.size())[0].cases();
+  Runner runner(context, journal, budget);
+  const size_t done = stats_in(journal, kPhase, arms.size())[0].cases();
   if (!invocation.quiet)
     tell(done > 0
-             ? format("resuming evaluation {}, after {} of {} cases", ledger.id(), done,
+             ? format("resuming evaluation {}, after {} of {} cases", journal.id(), done,
                       cases.size())
              : format(
                    "evaluation {}, of {} cases; if it is interrupted, the same command resumes it",
-                   ledger.id(), cases.size()));
-  const std::vector<Tally> tallies = experiment.measure(runner, ledger, kPhase, chosen, cases);
-  if (std::ranges::all_of(tallies, [&](const Tally& one) { return one.cases() == cases.size(); }))
-    ledger.seal();
-  if (report_on(ledger, exports, invocation)) return 0;
+                   journal.id(), cases.size()));
+  const std::vector<VersionStats> all_stats = experiment.measure(runner, journal, kPhase, chosen, cases);
+  if (std::ranges::all_of(all_stats, [&](const VersionStats& one) { return one.cases() == cases.size(); }))
+    journal.seal();
+  if (report_on(journal, report_files, invocation)) return 0;
   tell(runner.why_unfinished());
   return store::kExitNo;
 }
 
-Arm arm_at(const std::string& path, const cli::Invocation& invocation,
+HarnessVersion version_at(const std::string& path, const cli::Invocation& invocation,
            const engine::Context& context) {
-  Arm arm{engine::read_harness(path, context.caller), path};
+  HarnessVersion arm{engine::read_harness(path, context.caller), path};
   if (!invocation.quiet) engine::warn_of(engine::slips_in_folder(arm.harness.folder));
   return arm;
 }
 
-std::string last_dataset_of(const Arm& arm, const engine::Context& context) {
-  for (const Ledger& ledger : Ledger::all(context, Ledger::kEvaluations)) {
-    if (!ledger.opening()["is_sealed_set"].flag() &&
-        ledger.opening()["arms"].items()[0]["harness"].text() == arm.harness.agent["name"].text())
-      return ledger.opening()["dataset"]["path"].text();
+std::string last_dataset_of(const HarnessVersion& arm, const engine::Context& context) {
+  for (const ExperimentJournal& journal : ExperimentJournal::all(context, ExperimentJournal::kEvaluations)) {
+    if (!journal.opening()["is_sealed_set"].flag() &&
+        journal.opening()["arms"].items()[0]["harness"].text() == arm.harness.agent["name"].text())
+      return journal.opening()["dataset"]["path"].text();
   }
   throw Error("no dataset is named, and the first harness has had none",
               "stockade compare A B DATASET");
@@ -136,11 +136,11 @@ class History {
   explicit History(std::string name) : name_(std::move(name)) {}
 
   // Null if it is of another harness.
-  Tally* tally_for(const Value& arm, const Value& dataset) {
+  VersionStats* stats_for(const Value& arm, const Value& dataset) {
     if (!name_.empty() && arm["harness"].text() != name_) return nullptr;
     const std::string key =
         arm["digest"].text() + (dataset.is_null() ? "" : dataset["digest"].text());
-    const auto [entry, is_new] = tallies_.try_emplace(key);
+    const auto [entry, is_new] = stats_.try_emplace(key);
     if (is_new)
       order_.emplace_back(Object{{"harness", arm["harness"]},
                                  {"digest", arm["digest"]},
@@ -152,33 +152,33 @@ class History {
 
   Value versions() const {
     Value all = Value::Array{};
-    for (const auto& [version, tally] : order_) {
-      if (tally->cases() > 0) all.push(tally->described(version));
+    for (const auto& [version, stats] : order_) {
+      if (stats->cases() > 0) all.push(stats->described(version));
     }
     return all;
   }
 
  private:
   std::string name_;
-  std::map<std::string, Tally> tallies_;
-  std::vector<std::pair<Value, const Tally*>> order_;
+  std::map<std::string, VersionStats> stats_;
+  std::vector<std::pair<Value, const VersionStats*>> order_;
 };
 
 }  // namespace
 
 int eval(const cli::Invocation& invocation, const engine::Context& context) {
-  return evaluate({arm_at(invocation.operands[0], invocation, context)}, invocation.operands[1],
+  return evaluate({version_at(invocation.operands[0], invocation, context)}, invocation.operands[1],
                   invocation, context);
 }
 
 int compare(const cli::Invocation& invocation, const engine::Context& context) {
   const std::vector<std::string>& words = invocation.operands;
-  const Arm first = arm_at(words[0], invocation, context);
+  const HarnessVersion first = version_at(words[0], invocation, context);
 
-  const Arm second =
+  const HarnessVersion second =
       engine::is_harness(words[1], context.caller)
-          ? arm_at(words[1], invocation, context)
-          : Arm{applied_to(first.harness, Proposals(context).find(words[1]), words[0]), words[0],
+          ? version_at(words[1], invocation, context)
+          : HarnessVersion{applied_to(first.harness, Proposals(context).find(words[1]), words[0]), words[0],
                 first.harness.digest};
   if (!invocation.quiet &&
       !policies::is_same(first.harness.acceptance["checks"], second.harness.acceptance["checks"]))
@@ -188,22 +188,22 @@ int compare(const cli::Invocation& invocation, const engine::Context& context) {
 }
 
 int stats(const cli::Invocation& invocation, const engine::Context& context) {
-  const Exports exports(invocation, context);
+  const ReportFiles report_files(invocation, context);
   const std::string wanted = invocation.operands.empty() ? "" : invocation.operands[0];
   const bool is_folder = !wanted.empty() && engine::is_harness(wanted, context.caller);
-  const std::vector<Ledger> ledgers = Ledger::all(context, Ledger::kEvaluations);
+  const std::vector<ExperimentJournal> journals = ExperimentJournal::all(context, ExperimentJournal::kEvaluations);
   History history(is_folder ? engine::read_harness(wanted, context.caller).agent["name"].text()
                             : wanted);
-  for (const Ledger& ledger : std::views::reverse(ledgers)) {
+  for (const ExperimentJournal& journal : std::views::reverse(journals)) {
     if (!is_folder &&
-        (ledger.id() == wanted || (wanted == store::kLastLink && &ledger == ledgers.data()))) {
-      report_on(ledger, exports, invocation);
+        (journal.id() == wanted || (wanted == store::kLastLink && &journal == journals.data()))) {
+      report_on(journal, report_files, invocation);
       return 0;
     }
-    const Value& opening = ledger.opening();
-    ledger.each("ended", [&](const Value& ended) {
+    const Value& opening = journal.opening();
+    journal.each("ended", [&](const Value& ended) {
       const Value& arm = opening["arms"].items().at(ended["trial"]["arm"].as<size_t>());
-      if (Tally* tally = history.tally_for(arm, opening["dataset"])) tally->add(ended);
+      if (VersionStats* stats = history.stats_for(arm, opening["dataset"])) stats->add(ended);
     });
   }
   const std::vector<store::Result> tasks = engine::Tasks(context).list(false);
@@ -212,9 +212,9 @@ int stats(const cli::Invocation& invocation, const engine::Context& context) {
         task.status == store::Status::kCheckpoint || task.labels.contains("evaluation") ||
         task.labels.contains("errand") || task.labels.contains("replay"))
       continue;
-    if (Tally* tally =
-            history.tally_for(Object{{"harness", task.harness}, {"digest", task.digest}}, {}))
-      tally->add(task);
+    if (VersionStats* stats =
+            history.stats_for(Object{{"harness", task.harness}, {"digest", task.digest}}, {}))
+      stats->add(task);
   }
   const Value report = Object{{"versions", history.versions()}};
   std::string text;
@@ -222,7 +222,7 @@ int stats(const cli::Invocation& invocation, const engine::Context& context) {
   print(invocation.json ? to_indented_json(report) : text);
   if (text.empty() && !invocation.quiet)
     tell(wanted.empty() ? "no harness has run" : format("nothing is recorded of {}", wanted));
-  exports.write("Versions", report, nullptr);
+  report_files.write("Versions", report, nullptr);
   return 0;
 }
 

@@ -31,32 +31,32 @@ namespace stockade::lab {
 namespace {
 
 // From the failures of the harness's last evaluation that has any to show.
-Object models_idea(const policies::Harness& harness, const cli::Invocation& invocation,
+Object ask_model(const policies::Harness& harness, const cli::Invocation& invocation,
                    const engine::Context& context) {
   const Gate gate(harness);
 
-  for (const Ledger& ledger : Ledger::all(context, Ledger::kEvaluations)) {
-    const Value::Array& arms = ledger.opening()["arms"].items();
+  for (const ExperimentJournal& journal : ExperimentJournal::all(context, ExperimentJournal::kEvaluations)) {
+    const Value::Array& arms = journal.opening()["arms"].items();
     const auto arm = std::ranges::find(arms, harness.digest,
                                        [](const Value& one) { return one["digest"].text(); });
     if (arm == arms.end()) continue;
     const Proposer proposer(context, harness, invocation.value("--provider"),
                             invocation.value("--model"), (*arm)["data_class"].text());
-    const Value failures = proposer.failures_in(ledger, "cases", arm - arms.begin());
+    const Value failures = proposer.failures_in(journal, "cases", arm - arms.begin());
     if (failures.items().empty()) continue;
     if (!invocation.quiet)
       tell(format("asking for a patch, from {} failures of evaluation {}", failures.items().size(),
-                  ledger.id()));
+                  journal.id()));
     const store::Result result = run_to_end(
         context, proposer.plan(gate, {{"goal", invocation.value("--goal")}, {"failures", failures}},
                                invocation));
     if (!failure_of(result).empty())
       throw Error(format("the proposer gave no patch: {}", result.reason),
                   result.id.empty() ? result.cure : "see stockade logs " + result.id);
-    const Proposer::Idea idea = Proposer::idea_in(result.output.value_or(""));
-    return {{"patch", idea.patch},
-            {"reason", idea.reason},
-            {"evaluation", ledger.id()},
+    const Proposer::Suggestion suggestion = Proposer::suggestion_in(result.output.value_or(""));
+    return {{"patch", suggestion.patch},
+            {"reason", suggestion.reason},
+            {"evaluation", journal.id()},
             {"task", result.id}};
   }
   throw Error("no failure of the harness as it now is has been measured, but on sealed cases",
@@ -106,16 +106,16 @@ int propose(const cli::Invocation& invocation, const engine::Context& context) {
     if (file && invocation.has(flag))
       throw Error(format("{} is for a model's patch", flag), "leave off that, or --patch");
   }
-  Value idea = file ? Object() : models_idea(baseline, invocation, context);
+  Value suggestion = file ? Object() : ask_model(baseline, invocation, context);
   Value proposal;
   try {
-    if (file) idea = Object{{"patch", read_patch(*file, context.caller)}, {"reason", ""}};
-    if (!file) Proposer::check_blind(idea["patch"]);
-    if (invocation.has("--reason")) idea.set("reason", *invocation.value("--reason"));
-    const policies::Harness candidate = redrafted(baseline.folder, idea["patch"], path);
+    if (file) suggestion = Object{{"patch", read_patch(*file, context.caller)}, {"reason", ""}};
+    if (!file) Proposer::check_reads_nothing(suggestion["patch"]);
+    if (invocation.has("--reason")) suggestion.set("reason", *invocation.value("--reason"));
+    const policies::Harness candidate = patched_harness(baseline.folder, suggestion["patch"], path);
     Gate(baseline).admit(candidate);
     check_still_runs(baseline.folder, candidate, context);
-    proposal = Proposals(context).add(baseline, candidate, path, idea.members());
+    proposal = Proposals(context).add(baseline, candidate, path, suggestion.members());
   } catch (const Error& error) {
     engine::report_invalid(error, invocation.json);
     return store::kExitNo;
@@ -145,7 +145,7 @@ int proposals(const cli::Invocation& invocation, const engine::Context& context)
     return 0;
   }
   try {
-    proposal = proposals.carry_out(proposal, act == "revert",
+    proposal = proposals.apply_or_revert(proposal, act == "revert",
                                    words.size() > 1 ? std::optional(words[1]) : std::nullopt);
   } catch (const Error& error) {
     engine::report_invalid(error, invocation.json);

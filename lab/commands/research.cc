@@ -64,14 +64,14 @@ Value for_plots(Value report) {
 int research(const cli::Invocation& invocation, const engine::Context& context) {
   const Charter charter = Charter::read(invocation.operands[1], context.caller);
   ResearchProgram program(charter, invocation, context);
-  const Exports exports(invocation, context);
+  const ReportFiles report_files(invocation, context);
   Value report = program.run();
   const bool is_met = report["evidence_met"].flag();
   std::optional<Error> failure;
   try {
     const Proposals proposals(context);
     if (is_met && invocation.has("--yes"))
-      proposals.carry_out(proposals.find(report["proposal"].text()), false, {});
+      proposals.apply_or_revert(proposals.find(report["proposal"].text()), false, {});
   } catch (const Error& error) {
     failure = error.at("it was not promoted");
   }
@@ -79,7 +79,7 @@ int research(const cli::Invocation& invocation, const engine::Context& context) 
   if (is_met)
     report.set("proposal_status", Proposals(context).find(report["proposal"].text())["status"]);
   print(invocation.json ? to_indented_json(report) : report_text(report));
-  exports.write("Research " + report["id"].text(), for_plots(report), nullptr);
+  report_files.write("Research " + report["id"].text(), for_plots(report), nullptr);
   if (!report["complete"].flag()) failure = program.runner().why_unfinished();
   if (failure) tell(*failure);
   if (is_met && !invocation.has("--yes") && !invocation.quiet)
