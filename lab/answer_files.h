@@ -3,23 +3,25 @@
 #include <set>
 #include <string>
 
+#include "base/os/caller.h"
 #include "base/os/fd.h"
 #include "engine/context.h"
 
 namespace stockade::lab {
 
-// The files of the host that are known to hold cases or their answers. Every later case is kept
-// from them, and no report replaces a dataset.
+// The list, kept in the state directory, of the host's files that hold cases or their answers.
+// Experiments hide those files from their tasks, and no report may overwrite a dataset.
 class AnswerFiles {
  public:
+  // The two kinds of file: datasets that have been read, and tables that --report has written.
   static constexpr const char* kDatasets = "datasets";
   static constexpr const char* kTables = "tables";
 
   explicit AnswerFiles(const engine::Context& context);
 
   void add(const char* kind, const std::string& path) const;
-  std::set<std::string> of(
-      const char* kind) const;  // The real paths of those that are still there.
+  // Returns the real paths of the listed files that still exist.
+  std::set<std::string> of(const char* kind) const;
 
  private:
   const Caller& caller_;

@@ -1,14 +1,10 @@
+#include "lab/catalog.h"
+
 #include <algorithm>
 #include <map>
 
-#include "base/console.h"
-#include "base/format.h"
-#include "base/json.h"
 #include "base/text.h"
 #include "base/value.h"
-#include "cli/invocation.h"
-#include "engine/context.h"
-#include "lab/commands/commands.h"
 #include "lab/schemas.h"
 #include "policies/config.h"
 #include "policies/harness/files.h"
@@ -38,7 +34,7 @@ Value listed_providers(const policies::Config& config) {
   return all;
 }
 
-// The comment that begins it, up to any example.
+// Returns the comment that begins a policy's file, less its indented examples.
 std::string summary_of(std::string_view policy) {
   std::vector<std::string_view> lines = split(policy.substr(0, policy.find("\n\n")), '\n');
   std::erase_if(lines, [](std::string_view line) { return line.starts_with("#  "); });
@@ -46,14 +42,6 @@ std::string summary_of(std::string_view policy) {
   std::string summary = join(lines, " ");
   if (summary.ends_with(':')) summary.back() = '.';
   return summary;
-}
-
-std::string note_on(const Value& entry) {
-  if (entry.find("description")) return entry["description"].text();
-  if (entry.find("hosts")) return "for " + join(entry["hosts"].texts(), ", ");
-  std::vector<std::string> models;
-  for (const Value& model : entry["models"].items()) models.push_back(model["name"].text());
-  return entry["needs_approval"].flag() ? "built in; needs approval" : join(models, ", ");
 }
 
 }  // namespace
@@ -80,18 +68,6 @@ Value catalog(const policies::Config& config) {
                 {"providers", listed_providers(config)},
                 {"credentials", credentials},
                 {"policies", policies}};
-}
-
-int catalog(const cli::Invocation& invocation, const engine::Context& context) {
-  const Value all = lab::catalog(policies::Config::load(context.home.config));
-  std::string text;
-  for (const auto& [kind, entries] : all.members()) {
-    if (!entries.items().empty()) text += kind + ":\n";
-    for (const Value& entry : entries.items())
-      text += format("  {:<12} {}\n", entry["name"].text(), printable(note_on(entry)));
-  }
-  print(invocation.json ? to_indented_json(all) : text);
-  return 0;
 }
 
 }  // namespace stockade::lab

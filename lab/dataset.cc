@@ -7,7 +7,6 @@
 #include <map>
 #include <set>
 
-#include "base/console.h"
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/format.h"
@@ -30,7 +29,7 @@ std::string as_text(const Value& value) {
   return value.is<std::string>() ? value.text() : to_json(value);
 }
 
-// A dataset may come from anywhere, and so cannot show a task the rest of the host.
+// A dataset may come from anyone, so it must not give a task a folder elsewhere on the host.
 std::string workspace_in(const std::string& directory, const std::string& written) {
   const std::string found = real_path(join_path(directory, written));
   const std::optional<struct stat> status =
@@ -41,7 +40,7 @@ std::string workspace_in(const std::string& directory, const std::string& writte
   return found;
 }
 
-// A case with no expected answer would pass with any.
+// A misspelt "expected" would be ignored, and the case would then pass with any answer.
 void refuse_misspelt(const Value& row) {
   for (const auto& [key, value] : row.members()) {
     const std::optional<std::string> meant = closest(key, {"expected", "workspace"});
@@ -69,7 +68,7 @@ Value case_from(const Value& row, size_t index) {
 }
 
 Fd unlinked_file(const engine::Context& context) {
-  const Fd directory = store::Store(context.home.state).directory("evaluations");
+  const Fd directory = context.store().directory("evaluations");
   const std::string name = ".cases-" + hex(random_bytes(8));
   Fd file = open_at(directory.get(), name, O_RDWR | O_CREAT | O_EXCL, 0600);
   check(unlinkat(directory.get(), name.c_str(), 0), "remove {}", name);
@@ -82,7 +81,7 @@ std::string Case::fingerprint() const {
   return sha256_hex(format("{}\n{}", workspace, trim(input))).substr(0, 24);
 }
 
-Dataset::Dataset(const std::string& path, const engine::Context& context, bool quiet)
+Dataset::Dataset(const std::string& path, const engine::Context& context)
     : name_(path), path_(context.caller.expand(path)), copy_(unlinked_file(context)) {
   Sha256 hash;
   hash.add("stockade dataset 1\n");
@@ -92,7 +91,7 @@ Dataset::Dataset(const std::string& path, const engine::Context& context, bool q
     const std::string directory = real_path(parent_path(path_));
     const Fd file = open_if_present(AT_FDCWD, path_, O_RDONLY | O_NOCTTY);
     if (!file)
-      throw Error(format("there is no dataset {}", path), "name a file of JSON Lines or CSV");
+      throw Error(ErrorKind::kNotFound, format("there is no dataset {}", path), "name a file of JSON Lines or CSV");
     for_each_row(file.get(), name_, [&](const Value& row) {
       try {
         if (size_ == kMostCases)
@@ -117,12 +116,11 @@ Dataset::Dataset(const std::string& path, const engine::Context& context, bool q
   digest_ = hash.hex_digest();
   check_ids();
   AnswerFiles(context).add(AnswerFiles::kDatasets, path_);
-  if (!quiet && !unused.empty())
-    tell(format("{}: only id, input, expected and workspace are read, and not: {}", name_,
-                join(unused, ", ")));
+  if (unused.empty()) return;
+context.notify({.text = format("{}: only id, input, expected and workspace are read, and not: {}", name_, join(unused, ", ")), .show = engine::Notice::Show::kUnlessQuiet});
 }
 
-// By hashes first, so that only those that clash need be held.
+// Compares hashes first, so that only the ids whose hashes clash are held in memory.
 void Dataset::check_ids() const {
   const std::hash<std::string> hash;
   std::vector<size_t> hashes;

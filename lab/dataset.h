@@ -10,37 +10,40 @@
 
 namespace stockade::lab {
 
+// One row of a dataset.
 struct Case {
   size_t index = 0;
   int line = 0;
   std::string id;
   std::string input;
   std::optional<std::string> expected;
-  std::string workspace;  // Its real path; empty for the caller's.
+  std::string workspace;  // A real path, or empty for the caller's workspace.
 
-  std::string fingerprint() const;  // Of what its task is given.
+  // A digest of the input and the workspace, which identifies the case in any dataset.
+  std::string fingerprint() const;
 };
 
-// Cases, checked and copied to a file that has no name, so that neither a later edit nor their
-// number matters.
+// The cases of a JSON Lines or CSV file. They are checked and copied to an unlinked file, so a later
+// edit of the dataset changes nothing, and a large dataset takes no memory.
 class Dataset {
  public:
-  Dataset(const std::string& path, const engine::Context& context, bool quiet);
+  // Reads the file with the caller's ids, and lists it in AnswerFiles. Throws at the first bad row.
+  Dataset(const std::string& path, const engine::Context& context);
 
   const std::string& path() const { return path_; }
-  // Of the cases, whatever their format. The files of their workspaces are not covered.
+  // The same cases give the same digest in either format. Their workspaces' files are not covered.
   const std::string& digest() const { return digest_; }
   size_t size() const { return size_; }
 
-  // An error that `take` throws is placed at the case.
+  // Calls `take` with each case in order. An Error from `take` gets the case's file and line.
   void for_each(const std::function<void(const Case&)>& take) const;
 
-  Value described() const;
+  Value described() const;  // The path, the digest and the count of cases.
 
  private:
   void check_ids() const;
 
-  std::string name_;
+  std::string name_;  // As the user wrote it, for errors.
   std::string path_;
   std::string digest_;
   size_t size_ = 0;

@@ -13,7 +13,6 @@
 #include "lab/figure_text.h"
 #include "lab/progress.h"
 #include "policies/document.h"
-#include "policies/keys.h"
 
 namespace stockade::lab {
 
@@ -23,9 +22,9 @@ Value HarnessVersion::described() const {
                 {"model", harness.agent["model"]}};
 }
 
-Experiment::Experiment(const cli::Invocation& invocation, const engine::Context& context,
+Experiment::Experiment(ExperimentOptions options, const engine::Context& context,
                        const std::vector<std::string>& folders, ToolMode tools)
-    : invocation_(invocation), context_(context), tools_(tools) {
+    : options_(std::move(options)), context_(context), tools_(tools) {
   const AnswerFiles files(context);
   for (const char* kind : {AnswerFiles::kDatasets, AnswerFiles::kTables}) {
     for (const std::string& path : files.of(kind)) hidden_.push_back(as_pattern(path));
@@ -37,20 +36,25 @@ Experiment::Experiment(const cli::Invocation& invocation, const engine::Context&
 
 Value Experiment::conditions() const {
   return Value::Array{policies::policy_digest(engine::resolve_policy(
-                          invocation_.policy, context_.caller, policies::Policy())),
-                      context_.caller.directory, Value::list(invocation_.values("--check")),
-                      invocation_.has("--unapproved")};
+                          options_.policy, context_.caller, policies::Policy())),
+                      context_.caller.directory, Value::list(options_.checks),
+                      options_.is_unapproved};
 }
 
-engine::RunPlan Experiment::plan(const HarnessVersion& arm, const Case& one, bool quiet) const {
-  cli::Invocation run = invocation_;
-  run.quiet = quiet;
-  run.json = true;  // So that the answer is in the result, and not printed too.
-  run.options["--input"] = {one.input};
-  run.options["--label"].push_back("case=" + one.id);
-  if (!one.workspace.empty())
-    run.policy.flags.push_back({policies::find_key("files.workspace"), one.workspace});
-  engine::RunPlan made = engine::plan_run_of(arm.harness, arm.path, run, context_, arm.vouched_by);
+engine::RunPlan Experiment::plan(const HarnessVersion& version, const Case& one, bool quiet) const {
+  engine::StartRequest request{.harness_path = version.path,
+                               .harness = version.harness,
+                               .vouched_by = version.vouched_by,
+                               .policy = options_.policy,
+                               .input = one.input,
+                               .labels = options_.labels,
+                               .is_unapproved = options_.is_unapproved,
+                               .prints_answer = false,
+                               .quiet = quiet};
+  if (!options_.checks.empty()) request.checks = options_.checks;
+  request.labels.push_back("case=" + one.id);
+  if (!one.workspace.empty()) request.policy.set("files.workspace", one.workspace);
+  engine::RunPlan made = engine::plan_task(context_, request);
   made.policy.files.hide.insert(hidden_.begin(), hidden_.end());
   if (tools_ == ToolMode::kLive) return made;
   engine::cut_off_tools(made.policy);
@@ -64,8 +68,8 @@ engine::RunPlan Experiment::plan(const HarnessVersion& arm, const Case& one, boo
   return made;
 }
 
-policies::Policy Experiment::check_can_start(const HarnessVersion& arm, const Dataset& cases, const Budget& budget) {
-  const Value& agent = arm.harness.agent;
+policies::Policy Experiment::check_can_start(const HarnessVersion& version, const Dataset& cases, const Budget& budget) {
+  const Value& agent = version.harness.agent;
   std::optional<Case> first;
   cases.for_each([&](const Case& one) {
     engine::check_input(agent, one.input);
@@ -77,7 +81,7 @@ policies::Policy Experiment::check_can_start(const HarnessVersion& arm, const Da
                   "let the tools be live");
   }
   if (tools_ == ToolMode::kReplayed && !recordings_) {
-    if (arm.harness.has_own_command())
+    if (version.harness.has_own_command())
       throw Error("only the built-in loop's tools can be replayed",
                   "let them be sandboxed or live");
     recordings_ = std::make_unique<Recordings>(context_, agent["name"].text());
@@ -86,17 +90,17 @@ policies::Policy Experiment::check_can_start(const HarnessVersion& arm, const Da
           format("no task of {} is stored, so there is nothing to replay", agent["name"].text()),
           "run stockade eval first");
   }
-  const policies::Policy policy = plan(arm, first.value(), invocation_.quiet).policy;
+  const policies::Policy policy = plan(version, first.value(), options_.quiet).policy;
   for (const Error& missing : engine::missing_paths(policy, context_.caller)) throw Error(missing);
   if (policy.files.mode == policies::WorkspaceMode::kInPlace)
     throw Error("cases that change one workspace in place would disturb each other",
                 "give --mode copy");
-  if (budget.cost) check_budget(arm, policy, budget);
+  if (budget.cost) check_budget(version, policy, budget);
   return policy;
 }
 
-void Experiment::check_judged(const HarnessVersion& arm, const Dataset& cases) const {
-  if (!arm.harness.acceptance["checks"].items().empty() || invocation_.has("--check")) return;
+void Experiment::check_judged(const HarnessVersion& version, const Dataset& cases) const {
+  if (!version.harness.acceptance["checks"].items().empty() || !options_.checks.empty()) return;
   cases.for_each([](const Case& one) {
     if (!one.expected)
       throw Error("the harness has no check and the case expects nothing, so any answer would pass",
@@ -104,15 +108,15 @@ void Experiment::check_judged(const HarnessVersion& arm, const Dataset& cases) c
   });
 }
 
-void Experiment::check_budget(const HarnessVersion& arm, const policies::Policy& policy,
+void Experiment::check_budget(const HarnessVersion& version, const policies::Policy& policy,
                               const Budget& budget) const {
   const bool has_providers = !policy.providers.empty() || !policy.providers_if_present.empty();
   if (has_providers &&
-      !engine::resolve_policy(invocation_.policy, context_.caller, arm.harness.policy).limits.cost)
+      !engine::resolve_policy(options_.policy, context_.caller, version.harness.policy).limits.cost)
     throw Error("a budget cannot hold unless each case has a ceiling on cost",
                 "give --cost DOLLARS");
   const double ceiling = ceiling_of(policy);
-  if (!invocation_.quiet && ceiling * static_cast<double>(budget.jobs) > *budget.cost &&
+  if (!options_.quiet && ceiling * static_cast<double>(budget.jobs) > *budget.cost &&
       budget.jobs > 1)
     tell(format("each running case sets aside its ceiling of {}, so fewer than {} run at once",
                 dollars(ceiling), budget.jobs),
@@ -121,13 +125,13 @@ void Experiment::check_budget(const HarnessVersion& arm, const policies::Policy&
 
 std::vector<VersionStats> Experiment::measure(Runner& runner, const ExperimentJournal& journal,
                                        const std::string& phase,
-                                       const std::vector<const HarnessVersion*>& arms,
+                                       const std::vector<const HarnessVersion*>& versions,
                                        const Dataset& cases) const {
-  std::vector<VersionStats> all_stats = stats_in(journal, phase, arms.size());
-  const ProgressBar bar(phase, cases.size() * arms.size(), invocation_.quiet);
+  std::vector<VersionStats> all_stats = stats_in(journal, phase, versions.size());
+  const ProgressBar bar(phase, cases.size() * versions.size(), options_.quiet);
   const auto show = [&] {
-    bar.show(all_stats[0].cases() + (arms.size() > 1 ? all_stats[1].cases() : 0),
-             all_stats[0].passed() + (arms.size() > 1 ? all_stats[1].passed() : 0), runner.spent());
+    bar.show(all_stats[0].cases() + (versions.size() > 1 ? all_stats[1].cases() : 0),
+             all_stats[0].passed() + (versions.size() > 1 ? all_stats[1].passed() : 0), runner.spent());
   };
   show();
   runner.on_end = [&](const Value& ended) {
@@ -135,13 +139,14 @@ std::vector<VersionStats> Experiment::measure(Runner& runner, const ExperimentJo
     show();
   };
   cases.for_each([&](const Case& one) {
-    for (size_t turn = 0; turn < arms.size() && !runner.is_spent(); ++turn) {
-      const size_t arm = (one.index + turn) % arms.size();  // Neither always meets a warm cache.
-      if (all_stats[arm].outcome_of(one.index).has_value()) continue;
-      engine::RunPlan made = plan(*arms[arm], one, true);
+    for (size_t turn = 0; turn < versions.size() && !runner.is_spent(); ++turn) {
+      // The order alternates, so that neither version always finds the caches warm.
+const size_t index = (one.index + turn) % versions.size();  
+      if (all_stats[index].outcome_of(one.index).has_value()) continue;
+      engine::RunPlan made = plan(*versions[index], one, true);
       const std::string input = excerpt(made.request.harness["input"].text());
       runner.submit(std::move(made), {{"phase", phase},
-                                      {"arm", arm},
+                                      {"arm", index},
                                       {"case", one.index},
                                       {"id", one.id},
                                       {"fingerprint", one.fingerprint()},

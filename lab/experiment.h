@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/value.h"
-#include "cli/invocation.h"
 #include "engine/context.h"
 #include "engine/run/run_plan.h"
 #include "lab/dataset.h"
@@ -14,50 +13,74 @@
 #include "lab/recordings.h"
 #include "lab/runner.h"
 #include "lab/version_stats.h"
+#include "policies/choice.h"
 #include "policies/harness/harness.h"
+#include "policies/policy.h"
 
 namespace stockade::lab {
 
-// One version of a harness under trial.
+// One version of a harness in an experiment. Journals call it an "arm".
 struct HarnessVersion {
   policies::Harness harness;
-  std::string path;        // Of its folder, or of the one that it is a changed copy of.
+  std::string path;        // The harness's folder. For a changed copy, the original's folder.
   std::string vouched_by;  // For a copy that has passed the gate, the digest of the original.
 
-  Value described() const;
+  Value described() const;  // The name, the digest and the model.
 };
 
-// What tools that reach outside may do.
-enum class ToolMode : uint8_t { kReplayed, kSandboxed, kLive };
+// How tools that reach outside the sandbox are treated.
+enum class ToolMode : uint8_t {
+  kReplayed,   // They are cut off, and answer from the records of earlier tasks.
+  kSandboxed,  // They are cut off.
+  kLive,
+};
 
-// The conditions under which cases are run.
+// What the caller has chosen for every task of an experiment.
+struct ExperimentOptions {
+  policies::PolicyChoice policy;    // Laid over the harness's policy.
+  std::vector<std::string> checks;  // Commands that judge each case, beside the harness's checks.
+  std::vector<std::string> labels;
+  bool is_unapproved = false;  // A harness gets only what needs no approval.
+  bool starts_fresh = false;   // An earlier run of the same experiment is not resumed.
+  bool quiet = false;
+};
+
+// Runs the cases of a dataset on versions of a harness, all under the same conditions.
 class Experiment {
  public:
-  // No task sees these harnesses' folders, or any file that is known to hold answers.
-  Experiment(const cli::Invocation& invocation, const engine::Context& context,
+  // No task will see `folders`, or any file that AnswerFiles lists now.
+  Experiment(ExperimentOptions options, const engine::Context& context,
              const std::vector<std::string>& folders, ToolMode tools = ToolMode::kLive);
 
-  // Throws whatever would stop a case from starting. Returns the policy of the first.
-  policies::Policy check_can_start(const HarnessVersion& arm, const Dataset& cases, const Budget& budget);
+  const ExperimentOptions& options() const { return options_; }
 
-  // What the caller has chosen that bears on an outcome, to tell one experiment from another.
+  // Throws whatever would stop a case from starting, and runs nothing. Returns the policy that the
+  // first case would have.
+  policies::Policy check_can_start(const HarnessVersion& version, const Dataset& cases,
+                                   const Budget& budget);
+
+  // Returns the caller's choices that bear on an outcome. An experiment is resumed only under the
+  // same conditions.
   Value conditions() const;
 
   // Throws if a case would pass with any answer.
-  void check_judged(const HarnessVersion& arm, const Dataset& cases) const;
+  void check_judged(const HarnessVersion& version, const Dataset& cases) const;
 
-  // Runs each case on each arm, but for those that this phase of the ledger has. If the budget
-  // is spent first, or a task is cancelled, some are missing from the tallies.
-  std::vector<VersionStats> measure(Runner& runner, const ExperimentJournal& journal, const std::string& phase,
-                             const std::vector<const HarnessVersion*>& arms, const Dataset& cases) const;
+  // Runs each case on each version, skipping those that the journal has for this phase. Returns
+  // each version's figures, which lack some cases if the budget ran out or a task was cancelled.
+  std::vector<VersionStats> measure(Runner& runner, const ExperimentJournal& journal,
+                                    const std::string& phase,
+                                    const std::vector<const HarnessVersion*>& versions,
+                                    const Dataset& cases) const;
 
  private:
-  engine::RunPlan plan(const HarnessVersion& arm, const Case& one, bool quiet) const;
-  void check_budget(const HarnessVersion& arm, const policies::Policy& policy, const Budget& budget) const;
+  engine::RunPlan plan(const HarnessVersion& version, const Case& one, bool quiet) const;
+  void check_budget(const HarnessVersion& version, const policies::Policy& policy,
+                    const Budget& budget) const;
 
-  const cli::Invocation& invocation_;
+  const ExperimentOptions options_;
   const engine::Context& context_;
-  std::vector<std::string> hidden_;
+  std::vector<std::string> hidden_;  // Patterns.
   ToolMode tools_;
   std::unique_ptr<Recordings> recordings_;
 };

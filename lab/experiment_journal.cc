@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "base/console.h"
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/format.h"
@@ -28,7 +27,7 @@ ExperimentJournal::ExperimentJournal(std::shared_ptr<const store::SigningKey> ke
 
 ExperimentJournal ExperimentJournal::take(const engine::Context& context, const char* kind, const std::string& key,
                     Reuse reuse, Object opening) {
-  const Fd directory = store::Store(context.home.state).directory(kind);
+  const Fd directory = context.store().directory(kind);
   const std::string path = join_path(context.home.state, kind);
   const auto signer = std::make_shared<const store::SigningKey>(context.home.state);
   const std::string pointer = "key-" + sha256_hex(key);
@@ -39,7 +38,7 @@ ExperimentJournal ExperimentJournal::take(const engine::Context& context, const 
   if (reuse != Reuse::kNever) last.lock_ = open_if_present(AT_FDCWD, last.path_, O_RDONLY);
   if (last.lock_) {
     if (!lock(last.lock_.get(), LOCK_EX | LOCK_NB))
-      throw Error(format("the same is under way already, as {}", last.id_),
+      throw Error(ErrorKind::kConflict, format("the same is under way already, as {}", last.id_),
                   "wait for it, or give --fresh");
     last.verify();
     if (!last.is_sealed_)
@@ -62,7 +61,7 @@ ExperimentJournal ExperimentJournal::take(const engine::Context& context, const 
 }
 
 std::vector<ExperimentJournal> ExperimentJournal::all(const engine::Context& context, const char* kind) {
-  const Fd directory = store::Store(context.home.state).directory(kind);
+  const Fd directory = context.store().directory(kind);
   const auto signer = std::make_shared<const store::SigningKey>(context.home.state);
   std::vector<ExperimentJournal> found;
   for (const std::string& name : list_directory(directory.get())) {
@@ -73,7 +72,7 @@ std::vector<ExperimentJournal> ExperimentJournal::all(const engine::Context& con
       journal.verify();
       found.push_back(std::move(journal));
     } catch (const Error& error) {
-      tell(format("warning: {}", error.what()));
+      context.notify({format("warning: {}", error.what())});
     }
   }
   std::ranges::sort(found, std::greater(),
@@ -81,7 +80,7 @@ std::vector<ExperimentJournal> ExperimentJournal::all(const engine::Context& con
   return found;
 }
 
-// The last signature vouches, through the chain, for every line before it.
+// Only the last line's signature is checked: through the chain of hashes it covers the others.
 void ExperimentJournal::verify() {
   std::string last;
   std::string hash = store::no_previous_hash();

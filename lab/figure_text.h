@@ -6,13 +6,14 @@
 
 namespace stockade::lab {
 
-// Figures as people read them. A version and a comparison are as lab/version_stats.h describes them.
+// Figures as text for people.
 
 std::string percent(double rate);
-std::string points(double difference);
+std::string points(double difference);  // Percentage points, with a sign.
 std::string dollars(double cost);
 std::string seconds(double milliseconds);
 
+// A `version` comes from VersionStats::described(), and a `comparison` from comparison_of().
 std::string label_of(const Value& version);
 std::string version_text(const Value& version);
 std::string comparison_text(const Value& comparison);

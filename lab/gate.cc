@@ -16,14 +16,14 @@
 namespace stockade::lab {
 namespace {
 
-// All that a harness can open to change. None of it is code, a grant or a part of the verdict.
+// The only fields that acceptance.mutable can open. None is code, a grant or part of the verdict.
 constexpr std::string_view kTunable =
     "agent.description agent.instructions agent.model agent.settings agent.tools agent.skills "
     "agent.max_turns agent.max_context agent.max_result agent.max_retries agent.tool_time "
     "agent.request_time agent.typed_tools.*.description agent.playbooks.*.description "
     "acceptance.retries";
 
-// Whether a field is the one that a list names, or lies within it. A * is any one name.
+// Whether `field` is `listed`, or lies within it. A * in `listed` stands for any one name.
 bool field_is_within(std::string_view field, std::string_view listed) {
   const std::vector<std::string_view> steps = split(field, '.');
   std::vector<std::string_view> wanted = split(listed, '.');
@@ -39,7 +39,7 @@ bool is_listed(std::string_view field, const auto& list) {
                              [&](std::string_view listed) { return field_is_within(field, listed); });
 }
 
-// A slip in a list of what is frozen would leave the field open.
+// Refuses unknown names, since a typo in acceptance.frozen would leave the field open.
 std::vector<std::string> checked(std::vector<std::string> fields, const char* list) {
   for (std::string& field : fields) {
     if (field == "agent.instructions_file") field = "agent.instructions";
@@ -80,7 +80,7 @@ void compare(const Value& before, const Value& after, const std::string& field,
   for (const auto& [key, value] : after.members()) {
     if (!before.find(key)) compare({}, value, lead + key, changes);
   }
-  if (changes.size() == known) changes.push_back({field, before, after});  // A null came or went.
+  if (changes.size() == known) changes.push_back({field, before, after});  // Only a null differs.
 }
 
 }  // namespace
@@ -113,7 +113,7 @@ const char* Gate::refusal_of(const std::string& field) const {
 }
 
 std::vector<FieldChange> Gate::admit(const policies::Harness& candidate) const {
-  // That file may differ only as the instructions, which are compared.
+  // The prompt's file is compared as agent.instructions, and so is left out of the other files.
   std::string prompt_file = prompt_file_of(baseline_.folder);
   if (!policies::is_same(baseline_.agent["instructions_file"],
                          candidate.agent["instructions_file"]))
@@ -141,7 +141,7 @@ Value Gate::open_fields() const {
       }
     }
   };
-  // In the spelling of the files, which is what a patch must use.
+  // These keys are shown as the files spell them, since a patch must use that spelling.
   Value agent = baseline_.agent;
   const Value written = document_of(baseline_.folder, ".")["agent"];
   for (const char* key : {"skills", "tool_time", "request_time"})

@@ -8,28 +8,31 @@
 
 namespace stockade::lab {
 
-// A difference between what two harnesses mean.
+// One difference between the definitions of two harnesses.
 struct FieldChange {
-  std::string field;  // As agent.settings.temperature; or files.PATH, for any other file.
+  std::string field;  // Such as agent.settings.temperature, or files.PATH for any other file.
   Value before;
   Value after;
 };
 
-// Decides what a proposal may make of a harness. It compares the two definitions as a run would
-// read them, so no wording of a patch matters, and a key that it does not know of is frozen.
+// Decides which changes a proposal may make to a harness. The gate compares the two definitions as
+// a run would read them, so the wording of a patch does not matter. A key that it does not know is
+// frozen.
 class Gate {
  public:
-  // With `levers`, a field must be among them as well as mutable.
+  // If `levers` are given, a field may change only if it is among them as well as mutable. Throws if
+  // `levers` or the harness's own lists name an unknown field. `baseline` must outlive the gate.
   explicit Gate(const policies::Harness& baseline, std::vector<std::string> levers = {});
 
-  // Throws, naming a field, unless there are changes and all are allowed.
+  // Returns the candidate's changes. Throws if there are none, or if one is not allowed.
   std::vector<FieldChange> admit(const policies::Harness& candidate) const;
 
-  // The fields that may change, with the values that they have.
+  // Returns the fields that may change, with their present values.
   Value open_fields() const;
 
  private:
-  const char* refusal_of(const std::string& field) const;  // Null if there is none.
+  // Returns why the field may not change, or null if it may.
+  const char* refusal_of(const std::string& field) const;
 
   const policies::Harness& baseline_;
   std::vector<std::string> levers_;

@@ -31,7 +31,7 @@ std::string file_text(const Folder& folder, const std::string& path) {
   return file == folder.files.end() ? "" : file->second.bytes;
 }
 
-// Empty unless the folder has it.
+// Returns the path of the agent's instructions_file, or "" if the folder has no such file.
 std::string instructions_file(const Folder& folder, const Value& agent) {
   if (!agent.is<Object>() || !agent["instructions_file"].is<std::string>()) return {};
   const std::string path = normal_path(agent["instructions_file"].text());
@@ -44,8 +44,8 @@ Value without(const Value& table, std::string_view key) {
   return members;
 }
 
-// New instructions go to the file that had the old, unless that file could also be code or a
-// check's data. Then they take its place in agent.toml.
+// Puts new instructions in the instructions_file, unless that file could also be code or a check's
+// data. In that case they replace the key in agent.toml. Returns the table to write there.
 Value place_instructions(Folder& folder, const Value& was, const Value& agent) {
   const std::string file = instructions_file(folder, agent);
   if (file.empty() || !agent.find("instructions")) return agent;
@@ -127,7 +127,7 @@ void check_still_runs(const Folder& before, const policies::Harness& after,
   try {
     known = refusals(policies::Harness::from(before, "."), config);
   } catch (const Error&) {
-    return;  // To be valid at all is a gain.
+    return;  // An edit that mends an invalid harness must not be refused.
   }
   for (const auto& [cause, error] : refusals(after, config)) {
     if (!known.contains(cause)) throw Error(error);

@@ -1,29 +1,36 @@
-// stockade-lab: what the commands that build, measure and improve harnesses become.
+// stockade-lab: carries out the commands that build, measure and improve harnesses.
+
+#include <unistd.h>
 
 #include <algorithm>
 #include <map>
+#include <string_view>
 
 #include "base/console.h"
+#include "base/error.h"
+#include "engine/context.h"
 #include "lab/commands/commands.h"
-#include "store/result.h"
+#include "protocol/command_line.h"
 
 int main(int argc, char** argv) {
   using namespace stockade;
   using namespace stockade::lab;
-  const std::map<std::string_view, lab::Action*> actions = {
-      {"schema", lab::schema},   {"catalog", lab::catalog},     {"set", lab::edit},
-      {"add", lab::edit},        {"remove", lab::edit},         {"init", lab::describe},
-      {"eval", lab::eval},       {"compare", lab::compare},     {"stats", lab::stats},
-      {"propose", lab::propose}, {"proposals", lab::proposals}, {"research", lab::research}};
+  const std::map<std::string_view, Command*> commands = {
+      {"schema", schema_command},   {"catalog", catalog_command},     {"set", set_command},
+      {"add", add_command},        {"remove", remove_command},         {"init", describe_command},
+      {"eval", eval_command},       {"compare", compare_command},     {"stats", stats_command},
+      {"propose", propose_command}, {"proposals", proposals_command}, {"research", research_command}};
+  protocol::CommandLine line;
   try {
-    cli::Invocation invocation = cli::parse_command_line({argv + std::min(argc, 1), argv + argc});
-    if (!invocation.subcommand || !actions.contains(invocation.subcommand->name))
-      throw Error("stockade-lab is started by stockade");
-    const engine::Context context = engine::Context::of_this_process();
-    invocation.expand_home(context.caller);
-    return actions.at(invocation.subcommand->name)(invocation, context);
+    line = protocol::take_over({argv + std::min(argc, 1), argv + argc}, "stockade-lab");
+    engine::Context context = engine::Context::of_this_process();
+    context.notify = [&](const engine::Notice& notice) {
+      if (notice.show == engine::Notice::Show::kUnlessQuiet && line.quiet) return;
+      if (notice.show == engine::Notice::Show::kOnTerminal && isatty(STDERR_FILENO) != 1) return;
+      tell(notice.text, notice.cure);
+    };
+    return commands.at(line.name)(line, context);
   } catch (...) {
-    tell(current_error());
-    return store::kExitRefused;
+    return report_failure(current_error(), line.json);
   }
 }

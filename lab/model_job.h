@@ -1,26 +1,33 @@
 #pragma once
 
+#include <optional>
 #include <string>
-#include <vector>
 
 #include "base/value.h"
 #include "engine/context.h"
 #include "engine/run/run_plan.h"
+#include "policies/choice.h"
 
 namespace stockade::lab {
 
-// A job that Stockade gives a model for itself. It runs as any harness does, in a sandbox, with a
-// ceiling on its cost and a record, and its answer is not trusted.
+// What the caller may choose about a ModelJob. The texts are as in a policy.
+struct ModelJobOptions {
+  std::optional<std::string> cost;
+  std::optional<std::string> confinement;
+  // The policy that the caller chose for an experiment's cases. A job takes only its confinement.
+  policies::PolicyChoice callers_policy;
+};
+
+// Work that Stockade itself gives to a model, such as proposing a patch. It runs as any harness
+// does, in a sandbox, with a ceiling on its cost and a record. Its answer is not trusted.
 struct ModelJob {
-  Value agent;  // Without a name.
-  Value acceptance;
+  Value agent;       // As agent.toml, less the name.
+  Value acceptance;  // As acceptance.toml.
   std::string name;
   std::string input;
-  std::vector<cli::PolicyChoice::Flag> flags;
+  policies::PolicyChoice grants;
 
-  void grant(const char* key, std::string text);
-  // It takes the caller's choice of confinement, and its own --cost if the command has one.
-  engine::RunPlan plan(const cli::Invocation& invocation, const engine::Context& context) const;
+  engine::RunPlan plan(const ModelJobOptions& options, const engine::Context& context) const;
 };
 
 }  // namespace stockade::lab

@@ -15,7 +15,7 @@
 #include "policies/harness/form.h"
 #include "policies/syntax.h"
 
-// Version 3.11 asserts on some bad patches.
+// nlohmann/json 3.11 asserts on some bad patches, which would abort the program.
 static void need(bool holds) {
   if (!holds) throw stockade::Error("it does not fit the harness");
 }
@@ -34,6 +34,7 @@ Json json_operation(const char* name, const Steps& steps, const Value& value) {
   return Json::parse(to_json(Object{{"op", name}, {"path", pointer_to(steps)}, {"value", value}}));
 }
 
+// Returns the operation, preceded by others that create the tables and lists on its path.
 Json with_preparations(const Value& document, const Value& given) {
   const std::string& name = given["op"].text();
   const std::string& path = given["path"].text();
@@ -62,8 +63,8 @@ Json with_preparations(const Value& document, const Value& given) {
   return all;
 }
 
-// Each result is read anew, which bounds what a patch that copies itself can make.
-Value after(const Value& document, const Value& given) {
+// The size and depth are checked after each operation, or repeated copies could exhaust memory.
+Value after_operation(const Value& document, const Value& given) {
   try {
     const std::string text =
         Json::parse(to_json(document)).patch(with_preparations(document, given)).dump();
@@ -120,7 +121,7 @@ Value patched(Value document, const Value& patch) {
     if (!given.is<Object>() || !given["op"].is<std::string>() || !given["path"].is<std::string>())
       throw Error(format("operation {} needs an op and a path", index), cure);
     try {
-      document = after(document, given);
+      document = after_operation(document, given);
     } catch (const Error& error) {
       throw(error.cure().empty() ? error.with_cure("see what is there: stockade validate --json")
                                  : error)

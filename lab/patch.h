@@ -8,21 +8,24 @@
 
 namespace stockade::lab {
 
-// Places in a document, and JSON Patch (RFC 6902).
+// Paths within a document, and JSON Patch (RFC 6902).
 
+// The keys and list indices that lead to a value.
 using Steps = std::vector<std::string>;
 
-// Of a JSON Pointer, or of a path such as acceptance.checks.0.name or checks[0].name.
+// Splits a JSON Pointer, or a path such as acceptance.checks.0.name or checks[0].name.
 Steps steps_of(const std::string& path);
 std::string pointer_to(const Steps& steps);
 
-const Value* value_at(const Value& document, const Steps& steps);  // Null if there is none.
+// Returns null if the document has no such value.
+const Value* value_at(const Value& document, const Steps& steps);
 
-// The files leave out what has its default, so a table or a list on the way to a new value is
-// made, and a key that is absent may be replaced.
+// Returns a harness's document with the patch applied, or throws naming the operation that failed.
+// A harness's files omit defaults, so this is more lenient than the RFC: a missing table or list on
+// the way to a new value is created, and an absent key may be replaced.
 Value patched(Value document, const Value& patch);
 
-// From a file of the caller's; - is stdin.
+// Reads a patch with the caller's ids. The path "-" is stdin.
 Value read_patch(const std::string& path, const Caller& caller);
 
 }  // namespace stockade::lab

@@ -13,7 +13,7 @@
 namespace stockade::lab {
 namespace {
 
-// A figure on a scale, with a line through the range round it.
+// A dot on a scale, with a bar over the range from `from` to `to`.
 struct PlotMark {
   double at;
   double from;

@@ -6,7 +6,7 @@
 
 namespace stockade::lab {
 
-// A page with plots of a report's `versions`, and of its `comparison` if it has one.
+// Returns an HTML page that plots the report's `versions`, and its `comparison` if there is one.
 std::string plot_page(const std::string& title, const Value& report);
 
 }  // namespace stockade::lab

@@ -4,7 +4,7 @@
 
 namespace stockade::lab {
 
-// A line at the foot of stderr, if that is a terminal. It is gone when this is.
+// A line of progress on stderr, shown only if stderr is a terminal. The destructor erases the line.
 class ProgressBar {
  public:
   ProgressBar(std::string title, size_t total, bool quiet);

@@ -4,7 +4,6 @@
 #include <ranges>
 
 #include "base/clock.h"
-#include "base/console.h"
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/folder.h"
@@ -13,8 +12,8 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "cli/run/prompt.h"
 #include "engine/harnesses/approvals.h"
+#include "engine/tasks/questions.h"
 #include "lab/harness_editor.h"
 #include "lab/gate.h"
 #include "lab/toml_editor.h"
@@ -27,12 +26,13 @@ namespace {
 
 constexpr int kProposalFormat = 1;
 
-// A file whose comments have been edited since keeps them.
+// Returns the harness with the proposal applied or reverted. A file whose comments have been edited
+// since the proposal was made keeps those comments.
 policies::Harness with_proposal_files(const policies::Harness& harness, const Value& proposal, bool is_revert,
                           const std::string& name) {
   const std::string& from = proposal[is_revert ? "digest" : "base"].text();
   if (harness.digest != from)
-    throw Error(format("{} has changed since: its digest is {}, not {}", name,
+    throw Error(ErrorKind::kConflict, format("{} has changed since: its digest is {}, not {}", name,
                        harness.digest.substr(0, 12), from.substr(0, 12)),
                 is_revert ? "revert later proposals first, or use stockade set"
                           : "propose it again, on the harness as it is");
@@ -52,7 +52,7 @@ policies::Harness with_proposal_files(const policies::Harness& harness, const Va
   return made;
 }
 
-std::string lines_of(const Value& value, char mark) {
+std::string marked_lines(const Value& value, char mark) {
   if (value.is_null()) return {};
   const std::string text = value.is<std::string>() ? value.text() : to_json(value);
   std::string lines;
@@ -78,7 +78,7 @@ Value last_proposal(const Value::Array& all, const std::string& here, bool only_
 }  // namespace
 
 Proposals::Proposals(const engine::Context& context)
-    : context_(context), directory_(store::Store(context.home.state).directory("proposals")) {}
+    : context_(context), directory_(context.store().directory("proposals")) {}
 
 Value Proposals::add(const policies::Harness& baseline, const policies::Harness& candidate,
                      const std::string& path, Object more) const {
@@ -100,7 +100,7 @@ Value Proposals::add(const policies::Harness& baseline, const policies::Harness&
                              {"directory", context_.caller.directory},
                              {"base", baseline.digest},
                              {"digest", candidate.digest},
-                             {"by", cli::operator_name(context_.caller)},
+                             {"by", engine::operator_name(context_.caller)},
                              {"time", utc_text(now_nanoseconds())},
                              {"changes", changes},
                              {"files", files}});
@@ -119,10 +119,10 @@ Value::Array Proposals::all() const {
     try {
       Value proposal = parse_json(read_file(directory_.get(), name, Folder::kMostBytes), name);
       if (proposal["format"].integer() > kProposalFormat) throw Error("a newer Stockade stored it");
-      proposal["time"].text();
-      found.push_back(std::move(proposal));
+      proposal["time"].text();  // Throws here, rather than in the sort below.
+found.push_back(std::move(proposal));
     } catch (const Error& error) {
-      tell(error.at("warning: the proposal " + name));
+      context_.warn(error.at("warning: the proposal " + name));
     }
   }
   std::ranges::sort(found, {}, [](const Value& one) { return one["time"].text(); });
@@ -135,10 +135,8 @@ Value Proposals::find(const std::string& id, bool only_reads) const {
     return last_proposal(found, context_.caller.directory, only_reads);
   std::erase_if(found,
                 [&](const Value& one) { return id.empty() || !one["id"].text().starts_with(id); });
-  if (found.size() != 1)
-    throw Error(found.empty() ? format("there is no harness or proposal \"{}\"", id)
-                              : format("\"{}\" is the start of several ids", id),
-                "see stockade proposals");
+  if (found.empty()) throw Error(ErrorKind::kNotFound, format("there is no harness or proposal \"{}\"", id), "see stockade proposals");
+if (found.size() > 1) throw Error(format("\"{}\" is the start of several ids", id), "see stockade proposals");
   return found[0];
 }
 
@@ -153,7 +151,7 @@ Value Proposals::apply_or_revert(Value proposal, bool is_revert,
   const LockedFolder locked(folder, context_.caller);
   const policies::Harness harness = policies::Harness::from(locked.folder(), folder);
   if (harness.digest == proposal[is_revert ? "base" : "digest"].text())
-    throw Error(format("the proposal is {}", is_revert ? "not applied" : "applied already"),
+    throw Error(ErrorKind::kConflict, format("the proposal is {}", is_revert ? "not applied" : "applied already"),
                 "see stockade proposals");
   const policies::Harness changed = with_proposal_files(harness, proposal, is_revert, folder);
   locked.write(changed.folder);
@@ -165,7 +163,7 @@ Value Proposals::apply_or_revert(Value proposal, bool is_revert,
           .empty() ||
       engine::is_approved(context_, changed);
   if (!is_runnable)
-    tell("the new digest needs its own approval", "stockade approve " + shell_quoted(folder));
+    context_.notify({"the new digest needs its own approval", "stockade approve " + shell_quoted(folder)});
   proposal.set("runnable", is_runnable);
   return proposal;
 }
@@ -179,8 +177,8 @@ Value shown(const Value& proposal) {
 std::string changes_text(const Value& proposal) {
   std::string text;
   for (const Value& change : proposal["changes"].items())
-    text += format("{}\n{}{}", printable(change["field"].text()), lines_of(change["before"], '-'),
-                   lines_of(change["after"], '+'));
+    text += format("{}\n{}{}", printable(change["field"].text()), marked_lines(change["before"], '-'),
+                   marked_lines(change["after"], '+'));
   return text;
 }
 

@@ -1,6 +1,8 @@
 #include "lab/proposer.h"
 
 #include <ranges>
+
+#include "base/format.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -43,13 +45,12 @@ std::string class_of_results(const policies::Policy& policy) {
 }
 
 Proposer::Proposer(const engine::Context& context, const policies::Harness& harness,
-                   const Value& provider, const Value& model, std::string data_class)
-    : context_(context),
+                   const Value& provider, const Value& model, std::string data_class, ModelJobOptions options) : context_(context),
       harness_(harness),
       provider_(provider.is_null() ? harness.agent["provider"] : provider),
       model_(model.is_null() ? harness.agent["model"] : model),
       data_class_(std::move(data_class)),
-      is_granted_(!provider.is_null() || engine::is_approved(context, harness)) {
+      options_(std::move(options)), is_granted_(!provider.is_null() || engine::is_approved(context, harness)) {
   if (provider_.is_null() || model_.is_null())
     throw Error("the harness has no provider and model that could propose",
                 "name both for the proposer");
@@ -90,8 +91,7 @@ Value Proposer::failures_in(const ExperimentJournal& journal, const std::string&
   return failures;
 }
 
-engine::RunPlan Proposer::plan(const Gate& gate, Object brief,
-                               const cli::Invocation& invocation) const {
+engine::RunPlan Proposer::plan(const Gate& gate, Object brief) const {
   const Value fields = gate.open_fields();
   if (fields.members().empty())
     throw Error("the harness has no field that may change", "list one in acceptance.mutable");
@@ -110,11 +110,11 @@ engine::RunPlan Proposer::plan(const Gate& gate, Object brief,
                          {"output_schema", parse_json(kAnswerSchema, "a schema")}},
                   Object{{"retries", 2}, {"require_verification", false}}, "proposer",
                   to_indented_json(brief)};
-  job.grant("files.mode", "none");
-  job.grant("data_class", data_class_);
-  if (is_granted_) job.grant("providers", provider_.text());
+  job.grants.set("files.mode", "none");
+  job.grants.set("data_class", data_class_);
+  if (is_granted_) job.grants.set("providers", provider_.text());
 
-  return job.plan(invocation, context_);
+  return job.plan(options_, context_);
 }
 
 void Proposer::check_reads_nothing(const Value& patch) {

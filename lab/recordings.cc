@@ -4,7 +4,6 @@
 
 #include <optional>
 
-#include "base/console.h"
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/json.h"
@@ -19,7 +18,7 @@ namespace {
 constexpr size_t kMostTasks = 16;  // For one input.
 constexpr size_t kMostBytes = 4 << 20;
 
-// A hook may have changed the arguments of a reply, and then the entry of the call has them.
+// A hook may have changed a call's arguments, so a "call" entry overrides the model's "reply".
 std::map<std::string, Value::Array> results_in(const store::TaskRecord& task) {
   std::map<std::string, std::string> keys;
   std::map<std::string, Value::Array> results;
@@ -48,7 +47,7 @@ std::map<std::string, Value::Array> results_in(const store::TaskRecord& task) {
 }  // namespace
 
 Recordings::Recordings(const engine::Context& context, const std::string& harness_name)
-    : stored_(context) {
+    : context_(context), stored_(context) {
   for (const store::Result& result : stored_.list(false)) {
     const std::optional<store::TaskRecord> task = stored_.store().open_task(result.id);
     if (!task || result.harness != harness_name || !store::has_ended(result.status) ||
@@ -73,7 +72,8 @@ Value Recordings::for_input(const std::string& input) const {
         if (size <= kMostBytes) all.add(key, results);
       }
     } catch (const Error& error) {
-      tell(error.at("warning: the record of task " + id));  // Its entries are the task's own word.
+      // The task itself wrote these entries, so they may be malformed.
+context_.warn(error.at("warning: the record of task " + id));
     }
   }
   return all;

@@ -10,18 +10,22 @@
 
 namespace stockade::lab {
 
-// What the tools of a harness answered in its stored tasks, for later runs on the same input.
+// The results that a harness's tools gave in its stored tasks, to be replayed to later tasks that
+// have the same input.
 class Recordings {
  public:
   Recordings(const engine::Context& context, const std::string& harness_name);
 
-  // The results of each call, in order, by its recall_key(). Empty if no task had that input.
+  // Returns the results of each tool call, in order, under the call's recall_key(). The table is
+  // empty if no task had that input.
   Value for_input(const std::string& input) const;
   bool is_empty() const { return tasks_.empty(); }
 
  private:
+  const engine::Context& context_;
   engine::Tasks stored_;
-  std::map<std::string, std::vector<std::string>> tasks_;  // By the input's digest, newest first.
+  // Task ids, newest first, by the digest of the input.
+  std::map<std::string, std::vector<std::string>> tasks_;
 };
 
 }  // namespace stockade::lab

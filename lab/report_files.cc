@@ -21,7 +21,7 @@
 namespace stockade::lab {
 namespace {
 
-// A spreadsheet would compute a text that begins like a formula.
+// A spreadsheet would run a text that begins like a formula, so such a text gets a leading quote.
 std::string cell_of(const Value& value) {
   if (value.is_null()) return {};
   if (value.is<int64_t>() || value.is<double>() || value.is<bool>()) return to_json(value);
@@ -48,7 +48,7 @@ class TableWriter {
       names.push_back(name);
       cells.push_back(cell_of(value));
     }
-    // Without the mark, Excel would not read it as UTF-8.
+    // Without the byte order mark, Excel would not read the file as UTF-8.
     if (!std::exchange(has_header_, true))
       write_all(file_, format("\xef\xbb\xbf{}\r\n", join(names, ",")));
     write_all(file_, join(cells, ",") + "\r\n");
@@ -76,8 +76,8 @@ Value row_of(const Value& ended, const Value& versions) {
 
 }  // namespace
 
-ReportFiles::ReportFiles(const cli::Invocation& invocation, const engine::Context& context)
-    : context_(context), paths_(invocation.values("--report")) {
+ReportFiles::ReportFiles(std::vector<std::string> paths, const engine::Context& context)
+    : context_(context), paths_(std::move(paths)) {
   const std::set<std::string> datasets = AnswerFiles(context).of(AnswerFiles::kDatasets);
   const AsCaller as_caller(context.caller);
   for (const std::string& path : paths_) {

@@ -4,18 +4,18 @@
 #include <vector>
 
 #include "base/value.h"
-#include "cli/invocation.h"
+#include "engine/context.h"
 #include "lab/experiment_journal.h"
 
 namespace stockade::lab {
 
-// The files of --report: a page of plots, or a table with a row for each case.
+// The files that --report names: a page of plots (.html), or a table (.csv or .jsonl).
 class ReportFiles {
  public:
-  // Refuses now what could not be written later, and what has been read as a dataset.
-  ReportFiles(const cli::Invocation& invocation, const engine::Context& context);
+  // Throws, before anything is spent, if a path cannot be written or would overwrite a dataset.
+  ReportFiles(std::vector<std::string> paths, const engine::Context& context);
 
-  // Without a ledger, a table's rows are the report's versions.
+  // A table has a row for each case in `journal`, or with no journal for each version in `report`.
   void write(const std::string& title, const Value& report, const ExperimentJournal* journal) const;
 
  private:

@@ -4,7 +4,6 @@
 #include <map>
 #include <span>
 
-#include "base/console.h"
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/format.h"
@@ -23,12 +22,12 @@ namespace {
 
 constexpr const char* kBaseline = "baseline";
 
-Value description_of(const HarnessVersion& arm, const std::string& role, const Dataset& cases,
+Value description_of(const HarnessVersion& version, const std::string& role, const Dataset& cases,
                      const VersionStats& stats) {
-  Value version = arm.described();
-  version.add("role", role);
-  version.add("dataset", cases.described());
-  return stats.described(version);
+  Value described = version.described();
+  described.add("role", role);
+  described.add("dataset", cases.described());
+  return stats.described(described);
 }
 
 void check_apart(const Dataset& development, const Dataset& sealed) {
@@ -37,33 +36,28 @@ void check_apart(const Dataset& development, const Dataset& sealed) {
   sealed.for_each([&](const Case& one) {
     const auto [earlier, is_new] = seen.emplace(one.fingerprint(), 0);
     if (is_new) return;
-    throw earlier->second > 0
-        ? Error(format("the development set has this case too, on line {}", earlier->second),
-                "keep the two apart")
-        : Error("the sealed set has this case twice, which would overstate the evidence",
+    if (earlier->second > 0) throw Error(format("the development set has this case too, on line {}", earlier->second), "keep the two apart");
+throw Error("the sealed set has this case twice, which would overstate the evidence",
                 "take one out");
   });
 }
 
 }  // namespace
 
-ResearchProgram::ResearchProgram(const Charter& charter, const cli::Invocation& invocation,
-                                 const engine::Context& context)
-    : invocation_(invocation),
-      context_(context),
+ResearchProgram::ResearchProgram(const std::string& path, const Charter& charter, const Budget& budget, const ExperimentOptions& options, const engine::Context& context)
+    : context_(context),
       charter_(charter),
-      baseline_{engine::read_harness(invocation.operands[0], context.caller),
-                normal_path(invocation.operands[0])},
+      baseline_{engine::read_harness(path, context.caller), normal_path(path)},
       gate_(baseline_.harness, charter_.levers),
-      budget_(charter_.budget.under(invocation)),
-      development_(charter_.development, context, invocation.quiet),
-      sealed_(charter_.confirmation, context, invocation.quiet),
-      experiment_(invocation, context, {}, charter_.tools),
-      proposer_(context, baseline_.harness, charter_.provider, charter_.model, check_can_start()),
+      budget_(budget),
+      development_(charter_.development, context),
+      sealed_(charter_.confirmation, context),
+      experiment_(options, context, {}, charter_.tools),
+      proposer_(context, baseline_.harness, charter_.provider, charter_.model, check_can_start(), {.callers_policy = options.policy}),
       journal_(open_journal()),
       runner_(context, journal_, budget_, Runner::Outages::kTryOnceMore) {}
 
-// Returns the class of what the proposer will see.
+// Returns the data class of what the proposer will see.
 std::string ResearchProgram::check_can_start() {
   check_apart(development_, sealed_);
   SealedSets(context_).check_unsealed(development_);
@@ -79,13 +73,13 @@ std::string ResearchProgram::check_can_start() {
 }
 
 ExperimentJournal ResearchProgram::open_journal() const {
-  // What would refuse the proposer does so before anything is spent.
-  proposer_.plan(gate_, {}, invocation_);
+  // If the proposer's task would be refused, refuse it now, before anything is spent.
+  proposer_.plan(gate_, {});
   const Value key = Value::Array{baseline_.harness.digest, context_.caller.expand(baseline_.path),
                                  charter_.terms,           development_.digest(),
                                  sealed_.digest(),         experiment_.conditions()};
   return ExperimentJournal::take(context_, ExperimentJournal::kResearch, to_byte_json(key),
-                      invocation_.has("--fresh") ? ExperimentJournal::Reuse::kNever : ExperimentJournal::Reuse::kAlways,
+                      experiment_.options().starts_fresh ? ExperimentJournal::Reuse::kNever : ExperimentJournal::Reuse::kAlways,
                       {{"baseline", baseline_.described()},
                        {"charter", charter_.terms},
                        {"development", development_.described()},
@@ -116,9 +110,9 @@ Value ResearchProgram::run() {
 }
 
 std::vector<VersionStats> ResearchProgram::measure(const std::string& phase,
-                                            const std::vector<const HarnessVersion*>& arms,
+                                            const std::vector<const HarnessVersion*>& versions,
                                             const Dataset& cases) {
-  std::vector<VersionStats> all_stats = experiment_.measure(runner_, journal_, phase, arms, cases);
+  std::vector<VersionStats> all_stats = experiment_.measure(runner_, journal_, phase, versions, cases);
   if (std::ranges::any_of(all_stats, [&](const VersionStats& one) { return one.cases() < cases.size(); }))
     throw Unfinished();
   return all_stats;
@@ -141,7 +135,7 @@ void ResearchProgram::search() {
 std::string ResearchProgram::reason_to_stop() const {
   uint64_t best = baseline_stats_.passed();
   double highest_cost = baseline_stats_.cost();
-  size_t idle = 0;
+  size_t idle = 0;  // Candidates since the last gain.
   for (const Candidate& candidate : candidates_) {
     idle = candidate.stats.passed() > best ? 0 : idle + 1;
     best = std::max(best, candidate.stats.passed());
@@ -159,7 +153,8 @@ std::string ResearchProgram::reason_to_stop() const {
   return {};
 }
 
-// The brief is made of the development set alone, and no round follows a use of the sealed one.
+// Returns the "ended" event of the proposer's task. The brief is made from the development set alone,
+// and no round follows a use of the sealed set, so nothing sealed can reach the proposer.
 Value ResearchProgram::ask_for(const std::string& name) {
   const std::string phase = "proposer of " + name;
   Value answer;
@@ -175,8 +170,8 @@ Value ResearchProgram::ask_for(const std::string& name) {
   for (const Candidate& candidate : candidates_)
     earlier.push(
         Object{{"patch", candidate.patch},
-               {candidate.arm ? "passed" : "refused",
-                candidate.arm ? Value(candidate.stats.passed()) : Value(candidate.refusal)}});
+               {candidate.version ? "passed" : "refused",
+                candidate.version ? Value(candidate.stats.passed()) : Value(candidate.refusal)}});
   const std::vector<Candidate*> best = ranked();
   Object brief = {
       {"goal", charter_.goal},
@@ -191,7 +186,7 @@ Value ResearchProgram::ask_for(const std::string& name) {
       fault =
           Error("the proposer failed: " + ended["reason"].text(), "the same command tries again");
   };
-  runner_.submit(proposer_.plan(gate_, std::move(brief), invocation_),
+  runner_.submit(proposer_.plan(gate_, std::move(brief)),
                  {{"phase", phase}, {"is_errand", true}});
   runner_.drain();
   runner_.on_end = {};
@@ -209,33 +204,33 @@ void ResearchProgram::try_candidate(const std::string& name) {
     const Proposer::Suggestion suggestion = Proposer::suggestion_in(answer["output"].text());
     candidate = {name, suggestion.patch, suggestion.reason};
     Proposer::check_reads_nothing(suggestion.patch);
-    HarnessVersion arm{patched_harness(baseline_.harness.folder, suggestion.patch, baseline_.path), baseline_.path,
+    HarnessVersion version{patched_harness(baseline_.harness.folder, suggestion.patch, baseline_.path), baseline_.path,
             baseline_.harness.digest};
-    gate_.admit(arm.harness);
-    check_still_runs(baseline_.harness.folder, arm.harness, context_);
-    experiment_.check_can_start(arm, development_, {});
+    gate_.admit(version.harness);
+    check_still_runs(baseline_.harness.folder, version.harness, context_);
+    experiment_.check_can_start(version, development_, {});
     for (const Candidate& other : candidates_) {
-      if (other.arm && other.arm->harness.digest == arm.harness.digest)
+      if (other.version && other.version->harness.digest == version.harness.digest)
         throw Error("it is the same as " + other.name);
     }
-    candidate.arm = std::move(arm);
+    candidate.version = std::move(version);
   } catch (const Error& error) {
     candidate.refusal = error.what();
   }
   const Value recorded = journal_.once("candidate", name, [&] {
     return Object{{"patch", candidate.patch},
                   {"refusal", candidate.refusal},
-                  {"digest", candidate.arm ? candidate.arm->harness.digest : ""}};
+                  {"digest", candidate.version ? candidate.version->harness.digest : ""}};
   });
-  // The operator's settings may have changed since an earlier sitting, but its decision stands.
-  if (recorded["refusal"].text().empty() && !candidate.arm) throw Error(candidate.refusal).at(name);
+  // The operator's settings may have changed since an earlier run, but that run's decision stands.
+  if (recorded["refusal"].text().empty() && !candidate.version) throw Error(candidate.refusal).at(name);
   candidate.refusal = recorded["refusal"].text();
-  if (!candidate.refusal.empty()) candidate.arm.reset();
-  if (candidate.arm) {
-    candidate.stats = measure(name, {&*candidate.arm}, development_)[0];
+  if (!candidate.refusal.empty()) candidate.version.reset();
+  if (candidate.version) {
+    candidate.stats = measure(name, {&*candidate.version}, development_)[0];
     candidate.gain = baseline_stats_.paired_with(candidate.stats).gain();
   }
-  say(candidate.arm ? format("{} passes {} ({} points)", name, candidate.stats.passed(),
+  say(candidate.version ? format("{} passes {} ({} points)", name, candidate.stats.passed(),
                              points(candidate.gain))
                     : format("{} is refused: {}", name, candidate.refusal));
   candidates_.push_back(std::move(candidate));
@@ -250,7 +245,7 @@ std::vector<ResearchProgram::Candidate*> ResearchProgram::ranked() {
   return improvements;
 }
 
-// Each finalist has an equal share of the error rate, and meets a baseline that is run anew.
+// Each finalist has an equal share of the error rate, and is compared with a fresh run of the baseline.
 void ResearchProgram::confirm() {
   const double threshold = charter_.error_rate / static_cast<double>(charter_.finalists);
   const std::vector<Candidate*> improvements = ranked();
@@ -264,13 +259,13 @@ void ResearchProgram::confirm() {
     });
     say(format("{} goes to the sealed set, in its use number {}", finalist->name,
                use["use"].integer()));
-    const std::vector<VersionStats> all_stats = measure(phase, {&baseline_, &*finalist->arm}, sealed_);
+    const std::vector<VersionStats> all_stats = measure(phase, {&baseline_, &*finalist->version}, sealed_);
     const Pairs pairs = all_stats[0].paired_with(all_stats[1]);
     const bool is_met = pairs.p_of_gain() <= threshold && pairs.gain() >= charter_.least_gain;
     finalist->confirmation = Object{
         {"versions",
          Value::Array{description_of(baseline_, "A, the baseline", sealed_, all_stats[0]),
-                      description_of(*finalist->arm, "B, " + finalist->name, sealed_, all_stats[1])}},
+                      description_of(*finalist->version, "B, " + finalist->name, sealed_, all_stats[1])}},
         {"comparison", comparison_of(pairs)},
         {"threshold", threshold},
         {"met", is_met}};
@@ -281,7 +276,7 @@ void ResearchProgram::confirm() {
                     .once("proposal", finalist->name,
                           [&] {
                             const Value proposal = Proposals(context_).add(
-                                baseline_.harness, finalist->arm->harness, baseline_.path,
+                                baseline_.harness, finalist->version->harness, baseline_.path,
                                 {{"patch", finalist->patch},
                                  {"reason", finalist->reason},
                                  {"program", journal_.id()},
@@ -303,10 +298,10 @@ Value ResearchProgram::report() const {
                          {"reason", candidate.reason},
                          {"refusal", candidate.refusal},
                          {"confirmation", candidate.confirmation}};
-    if (candidate.arm) {
-      entry.add("digest", candidate.arm->harness.digest);
+    if (candidate.version) {
+      entry.add("digest", candidate.version->harness.digest);
       entry.add("development", comparison_of(baseline_stats_.paired_with(candidate.stats)));
-      versions.push(description_of(*candidate.arm, candidate.name, development_, candidate.stats));
+      versions.push(description_of(*candidate.version, candidate.name, development_, candidate.stats));
     }
     candidates.push(entry);
   }
@@ -326,7 +321,7 @@ Value ResearchProgram::report() const {
 }
 
 void ResearchProgram::say(const std::string& news) const {
-  if (!invocation_.quiet) tell(news);
+  context_.notify({.text = news, .show = engine::Notice::Show::kUnlessQuiet});
 }
 
 }  // namespace stockade::lab

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/value.h"
-#include "cli/invocation.h"
 #include "engine/context.h"
 #include "lab/charter.h"
 #include "lab/dataset.h"
@@ -19,15 +18,15 @@
 
 namespace stockade::lab {
 
-// A research program: a search on the development set, and then a test on the sealed one. Each
-// step is kept in the ledger, so running it again repeats none, and comes to the same place.
+// Searches for a better harness on the development set, and then tests the best candidates on the
+// sealed set. Each step is kept in a journal, so a program that is run again repeats no step and
+// reaches the same decisions.
 class ResearchProgram {
  public:
-  // Checks all that it can, and runs nothing.
-  ResearchProgram(const Charter& charter, const cli::Invocation& invocation,
-                  const engine::Context& context);
+  // Makes every check that needs no task. `path` is the harness's folder.
+  ResearchProgram(const std::string& path, const Charter& charter, const Budget& budget, const ExperimentOptions& options, const engine::Context& context);
 
-  // Its report; `complete` is false if the budget ran out first, or a task was cancelled.
+  // Returns the report, whose `complete` is false if the budget ran out first, or a task was cancelled.
   Value run();
 
   const Runner& runner() const { return runner_; }
@@ -37,30 +36,29 @@ class ResearchProgram {
     std::string name;
     Value patch;
     std::string reason;
-    std::string refusal;  // Empty if it passed the gate.
-    std::optional<HarnessVersion> arm;
+    std::string refusal;  // Empty if the candidate passed the gate.
+    std::optional<HarnessVersion> version;
     VersionStats stats;
     double gain = 0;
     Value confirmation;
   };
-  struct Unfinished {};
+  struct Unfinished {};  // Thrown when a task that is needed has no outcome.
 
   std::string check_can_start();
   ExperimentJournal open_journal() const;
-  std::vector<VersionStats> measure(const std::string& phase, const std::vector<const HarnessVersion*>& arms,
+  std::vector<VersionStats> measure(const std::string& phase, const std::vector<const HarnessVersion*>& versions,
                              const Dataset& cases);
 
   void search();
   std::string reason_to_stop() const;
   Value ask_for(const std::string& name);
   void try_candidate(const std::string& name);
-  std::vector<Candidate*> ranked();  // Those with a gain, the best first.
+  std::vector<Candidate*> ranked();  // The candidates with a gain, the best first.
 
   void confirm();
   Value report() const;
   void say(const std::string& news) const;
 
-  const cli::Invocation& invocation_;
   const engine::Context& context_;
   const Charter& charter_;
   const HarnessVersion baseline_;

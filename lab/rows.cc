@@ -1,6 +1,7 @@
 #include "lab/rows.h"
 
 #include <csv.h>
+#include <re2/re2.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,7 +10,6 @@
 #include <set>
 #include <utility>
 
-#include <re2/re2.h>
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
@@ -50,7 +50,7 @@ class CsvReader {
   }
 
  private:
-  // Nothing may be thrown through libcsv, so these only collect.
+  // No exception may pass through libcsv, so its two callbacks only collect cells and rows.
   static void on_cell(void* bytes, size_t size, void* self) {
     static_cast<CsvReader*>(self)->cells_.emplace_back(size == 0 ? "" : static_cast<char*>(bytes),
                                                        size);
@@ -111,7 +111,7 @@ class CsvReader {
   size_t size_ = 0;
 };
 
-// Tells the format from the first line that is not blank.
+// Reads either format, and decides which from the first line that is not blank.
 class RowReader {
  public:
   RowReader(const std::string& name, const Take& take) : name_(name), take_(take) {}
@@ -187,7 +187,11 @@ void for_each_row(int file, const std::string& name, const Take& take) {
     total += size;
     if (total > kLargestFile) throw Error("it is larger than 1GiB", "split it").at(name);
     for (const char c : std::string_view(buffer.data(), size)) {
-      c == '\n' ? reader.take_line(std::exchange(line, {})) : line.push_back(c);
+      if (c == '\n') {
+reader.take_line(std::exchange(line, {}));
+} else {
+line.push_back(c);
+}
     }
     if (line.size() > kLongestRow)
       throw Error("the line is longer than 4MiB", "put large things in the case's workspace")

@@ -1,9 +1,9 @@
 #include "lab/runner.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
-#include <cmath>
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/format.h"
@@ -17,10 +17,10 @@
 namespace stockade::lab {
 namespace {
 
-constexpr size_t kMostJobs = 256;
 constexpr double kLeastCeiling = 1e-6;
 
-// Spreadsheets write 3.0 for 3. Past 2^53, two different numbers may be read as one.
+// Takes 3.0 for 3, as spreadsheets write it, but not past 2^53, where different numbers may be
+// read as the same double.
 bool is_alike(const Value& one, const Value& other) {
   const auto is_number = [](const Value& value) {
     return value.is<int64_t>() || value.is<double>();
@@ -40,7 +40,7 @@ std::string case_in(const Value& tag) {
   return to_json(Value::Array{tag["phase"], tag["arm"], tag["case"]});
 }
 
-// As text, less the space round it, or else as JSON.
+// Compares the two as text, less the space round the output, and failing that as JSON.
 bool is_expected(const std::string& output, const std::string& expected) {
   if (trim(output) == expected) return true;
   if (is_among(lower_case(expected), "true false"))
@@ -75,25 +75,6 @@ Object outcome_of(const Value& tag, const store::Result& result) {
 }
 
 }  // namespace
-
-Budget Budget::under(const cli::Invocation& invocation) const {
-  Budget made = *this;
-  const auto take = [&](const char* flag, const std::function<void(const Value&)>& read) {
-    try {
-      if (invocation.has(flag)) read(*invocation.value(flag));
-    } catch (const Error& error) {
-      throw error.at(flag);
-    }
-  };
-  take("--budget", [&](const Value& given) { made.cost = policies::parse_dollars(given); });
-  take("--budget-time", [&](const Value& given) { made.time = policies::parse_duration(given); });
-  take("--jobs", [&](const Value& given) {
-    made.jobs = parse_number<size_t>(given.text()).value_or(0);
-    if (made.jobs == 0 || made.jobs > kMostJobs)
-      throw Error("it is out of range", format("write 1 to {}", kMostJobs));
-  });
-  return made;
-}
 
 Runner::Runner(const engine::Context& context, ExperimentJournal& journal, const Budget& budget,
                Outages outages)
@@ -158,19 +139,20 @@ void Runner::drain() {
 }
 
 void Runner::await_one() {
-  const auto has_ended = [](const Running& one) { return one.trial.has_ended(); };
+  const auto has_ended = [](const Running& one) { return one.task.has_ended(); };
   std::vector<UnattendedTask*> tasks;
-  for (Running& one : running_) tasks.push_back(&one.trial);
+  for (Running& one : running_) tasks.push_back(&one.task);
   while (std::ranges::none_of(running_, has_ended)) UnattendedTask::advance(tasks);
   const auto ended = std::ranges::find_if(running_, has_ended);
-  const store::Result result = ended->trial.result();
+  const store::Result result = ended->task.result();
   record(ended->tag, result);
   running_.erase(ended);
   if (result.status == store::Status::kRefused)
     throw Error("a task was refused: " + result.reason, result.cure);
 }
 
-// What ended for a reason that is not the harness's is paid for, and is still to be run.
+// A task that ended for a reason outside the harness is recorded as "dropped". Its cost counts, but
+// its case is still to be run, so that the harness is not blamed.
 void Runner::record(const Value& tag, const store::Result& result) {
   const bool hit_lowered_ceiling = tag["is_lowered"].flag() && result.limit == "cost";
   is_spent_ = is_spent_ || hit_lowered_ceiling;

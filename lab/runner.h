@@ -1,57 +1,58 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <list>
 #include <optional>
+#include <set>
 #include <string>
 
-#include <set>
+#include "base/error.h"
 #include "base/value.h"
-#include "cli/invocation.h"
 #include "engine/context.h"
 #include "engine/run/run_plan.h"
 #include "lab/experiment_journal.h"
 #include "lab/unattended_task.h"
+#include "policies/policy.h"
 #include "policies/units.h"
 #include "store/result.h"
 
 namespace stockade::lab {
 
+// The limits on an experiment as a whole.
 struct Budget {
-  size_t jobs = 4;
-  std::optional<double> cost;              // Of all that the ledger holds.
-  std::optional<policies::Duration> time;  // Of this process. Past it, no task begins.
-
-  // With what --jobs, --budget and --budget-time give in place of its own.
-  Budget under(const cli::Invocation& invocation) const;
+  size_t jobs = 4;                         // Tasks at once.
+  std::optional<double> cost;              // In dollars, counting what earlier runs spent.
+  std::optional<policies::Duration> time;  // For this run alone. After it, no task starts.
 };
 
-// Runs tasks side by side, and records in a ledger how each came out. A task's whole ceiling on
-// cost is set aside while it runs, so no moment's spending is over the budget.
+// Runs tasks side by side, and records each one's outcome in a journal. A task's whole ceiling on
+// cost is set aside while it runs, so spending is never over the budget.
 class Runner {
  public:
-  // What becomes of a case whose provider was not to be had.
+  // What becomes of a case whose provider could not be reached: it counts as a failure, or it is
+  // left without an outcome once, so that a resumed run tries it again.
   enum class Outages : uint8_t { kCount, kTryOnceMore };
 
-  // Takes in the tasks that an interrupted process left.
+  // Waits for the tasks that an interrupted run left behind, and records them.
   Runner(const engine::Context& context, ExperimentJournal& journal, const Budget& budget,
          Outages outages = Outages::kCount);
 
-  // Waits for room, and starts it, unless the budget is spent. The members of `tag` are in its
-  // events; `expected` among them is the answer that it must give.
+  // Waits until there is room and starts the task, unless the budget is spent. The task's events
+  // hold `tag` as "trial". If the tag has `expected`, any other answer is a failure.
   void submit(engine::RunPlan plan, Object tag);
-  void drain();
+  void drain();  // Waits for every running task.
 
   double spent() const { return spent_; }
   bool is_spent() const { return is_spent_; }
-  Error why_unfinished() const;  // For when a task that was wanted has no outcome.
+  Error why_unfinished() const;  // Explains why a task that was submitted has no outcome.
 
-  std::function<void(const Value& ended)> on_end;
+  std::function<void(const Value& ended)> on_end;  // Is given each "ended" event. May be null.
 
  private:
   struct Running {
-    UnattendedTask trial;
+    UnattendedTask task;
     Value tag;
   };
 
@@ -63,17 +64,17 @@ class Runner {
   ExperimentJournal& journal_;
   Budget budget_;
   Outages outages_;
-  std::set<std::string> retried_cases_;  // The cases that an outage has hit.
+  std::set<std::string> retried_cases_;  // The cases that an outage has hit already.
   std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
   std::list<Running> running_;
   double spent_ = 0;
   bool is_spent_ = false;
 };
 
-// The most that a task of this policy can cost, if it has a ceiling.
+// Returns the most that a task of this policy can cost, or 0 if it has no provider or no ceiling.
 double ceiling_of(const policies::Policy& policy);
 
-// A text's start, short enough to keep for every case.
+// Returns the start of a text, short enough to keep in the journal for every case.
 std::string excerpt(const std::string& text);
 
 }  // namespace stockade::lab

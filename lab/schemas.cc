@@ -1,14 +1,8 @@
 #include "lab/schemas.h"
 
-#include "base/console.h"
-#include "base/error.h"
 #include "base/format.h"
-#include "base/json.h"
 #include "base/text.h"
-#include "cli/invocation.h"
-#include "engine/context.h"
 #include "lab/charter.h"
-#include "lab/commands/commands.h"
 #include "policies/harness/files.h"
 #include "policies/harness/form.h"
 #include "policies/keys.h"
@@ -48,7 +42,7 @@ Value table_of(const Value& properties) {
   return Object{{"type", "object"}, {"properties", properties}, {"additionalProperties", false}};
 }
 
-// `schema`, with another in the place of a property at any depth.
+// Returns `schema` with `other` as the property at a dotted path. A * stands for every name.
 Value with(Value schema, std::string_view path, const Value& other) {
   const std::string key(path.substr(0, path.find('.')));
   if (key == "*") {
@@ -248,17 +242,6 @@ const Value& schema_at(const std::vector<std::string>& steps) {
                                         : schema->find("additionalProperties");
   }
   return schema && schema->is<Object>() ? *schema : unknown;
-}
-
-int schema(const cli::Invocation& invocation, const engine::Context&) {
-  const Value* wanted = &schemas();
-  for (const std::string& name : invocation.operands)
-    wanted = schemas().find(name.substr(0, name.find('.')));
-  if (!wanted)
-    throw Error(format("there is no file \"{}\"", invocation.operands[0]),
-                "name one of: agent, policy, acceptance, config, charter, case");
-  print(to_indented_json(*wanted));
-  return 0;
 }
 
 }  // namespace stockade::lab

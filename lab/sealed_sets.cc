@@ -19,7 +19,7 @@ constexpr const char* kShown = "shown";
 }  // namespace
 
 SealedSets::SealedSets(const engine::Context& context)
-    : directory_(store::Store(context.home.state).directory("sealed")) {
+    : directory_(context.store().directory("sealed")) {
   for (const std::string& name : list_directory(directory_.get())) {
     if (!name.ends_with(kCases)) continue;
     for (const std::string& one : lines_of(directory_.get(), name))

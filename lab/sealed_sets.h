@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <set>
 #include <string>
@@ -11,26 +12,28 @@
 
 namespace stockade::lab {
 
-// Keeps apart the cases that charters have sealed and those that proposers have seen, and counts
-// each look at the former. Cases are known by their fingerprints, in whatever file they come.
+// Keeps the cases that charters have sealed apart from the cases that proposers have seen, and
+// counts each use of a sealed set. A case is known by its fingerprint, whichever file it comes in.
 class SealedSets {
  public:
   explicit SealedSets(const engine::Context& context);
 
   bool is_sealed(const std::string& fingerprint) const { return sealed_.contains(fingerprint); }
-
   bool has_any_of(const Dataset& cases) const { return !sets_with(cases).empty(); }
 
-  // Each throws if one of the cases is on the other side.
+  // Throws if a proposer has seen one of the cases.
   void seal(const Dataset& cases);
+  // Throws if one of the cases is sealed.
   void check_unsealed(const Dataset& cases) const;
-
+  // Records that a proposer has seen these cases.
   void note_shown(const std::vector<std::string>& fingerprints) const;
 
-  // Of the sealed sets that have any of these cases.
+  // Returns the count of uses of the sealed sets that hold any of these cases.
   size_t uses_of(const Dataset& cases) const { return uses_in(sets_with(cases)).size(); }
+  // Throws if that count has reached `most`.
   void check_unspent(const Dataset& cases, size_t most) const;
-  // A name is counted once. Returns how many uses there have been; 0 if no case is sealed.
+  // Records a use, unless one has that name already. Throws if it would be more than `most`. Returns
+  // the count, which is 0 if no case is sealed.
   size_t count_use(const Dataset& cases, const std::string& name, size_t most = SIZE_MAX) const;
 
  private:
@@ -38,7 +41,7 @@ class SealedSets {
   std::set<std::string> uses_in(const std::set<std::string>& sets) const;
 
   Fd directory_;
-  std::multimap<std::string, std::string> sealed_;  // A set's digest, by each of its cases.
+  std::multimap<std::string, std::string> sealed_;  // From a fingerprint to its sets' digests.
 };
 
 }  // namespace stockade::lab

@@ -17,7 +17,7 @@ Interval wilson(double rate, double cases) {
   return {(centre - reach) / (2 * (cases + z2)), (centre + reach) / (2 * (cases + z2))};
 }
 
-// Of at least that many heads, beside that many tails, from a fair coin.
+// Returns the chance of at least `heads` heads in heads + tails tosses of a fair coin.
 double binomial_tail(uint64_t heads, uint64_t tails) {
   return heads == 0
              ? 1

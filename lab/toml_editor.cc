@@ -29,7 +29,7 @@ std::string spelled_key(const std::string& key) {
   return RE2::FullMatch(key, "[A-Za-z0-9_-]+") ? key : policies::to_toml(key);
 }
 
-// Prose keeps its lines.
+// A text with line feeds becomes a multi-line string.
 std::string spelled(const Value& value) {
   if (!value.is<std::string>() || value.text().find('\n') == std::string::npos)
     return policies::to_toml(value);
@@ -41,7 +41,7 @@ std::string spelled(const Value& value) {
   return text + R"(""")";
 }
 
-// The comments that `was` has and `now` lacks, as lines.
+// Returns the comments that `was` has and `now` lacks, a line each.
 std::string lost_comments(std::string_view was, std::string_view now) {
   std::string lines;
   for (const std::string_view token : tokens_in(was)) {
@@ -51,8 +51,8 @@ std::string lost_comments(std::string_view was, std::string_view now) {
   return lines;
 }
 
-// For each old item, the new one that it has become, if any. The two ends that have not changed
-// are paired first, so that a comment stays with its item when another comes or goes.
+// Returns, for each old item, the new item that it has become, or null. Unchanged items at both
+// ends are paired first, so that a comment stays with its item when another comes or goes.
 std::vector<const Value*> successors(const Value::Array& was, const Value::Array& now) {
   const size_t fewer = std::min(was.size(), now.size());
   size_t head = 0;
@@ -65,7 +65,7 @@ std::vector<const Value*> successors(const Value::Array& was, const Value::Array
   return found;
 }
 
-// A list that has comments or several lines comes out an item to a line, each with its comments.
+// Rewrites a list that spans several lines, an item to a line, each with its comments.
 std::string rewritten_list(const Statement& old, const Value& was, const Value& now) {
   const std::vector<const Value*> next = successors(was.items(), now.items());
   std::string text = "[";
@@ -91,6 +91,7 @@ std::string rewritten_list(const Statement& old, const Value& was, const Value& 
   return text + "\n]";
 }
 
+// Walks the old statements, keeps or rewrites each one, and then adds the keys that are new.
 class TomlEditor {
  public:
   TomlEditor(std::string_view text, const Value& was, const Value& wanted)
@@ -122,9 +123,9 @@ class TomlEditor {
   // One place, in the old document and in the new.
   struct Node {
     const Value* was;
-    const Value* now;  // Null if it is gone.
+    const Value* now;  // Null if the new document lacks the place.
   };
-  // Where a table's new keys go: before that statement, and after that start of a dotted key.
+  // A table's new keys go before the statement `before`, with `lead` as the start of a dotted key.
   struct InsertionPoint {
     size_t before;
     std::string lead;
@@ -144,7 +145,7 @@ class TomlEditor {
            old_.begin();
   }
 
-  // The comments just above a header are its own, unless they begin the file.
+  // The comments just above a header belong to that header, unless they begin the file.
   size_t start_of_block(size_t header) const {
     size_t start = header;
     while (header < old_.size() && start > 0 && old_[start - 1].kind == Kind::kComment) --start;
@@ -210,7 +211,8 @@ class TomlEditor {
                   std::string_view(old.value.end(), old.text.end()));
   }
 
-  // A header at the end of the file could not reach into an earlier item of a list.
+  // Within a list, new tables are written inline: a header at the end of the file would belong to
+  // the list's last item.
   void add_what_is_new(const Value& table, const std::string& lead, bool is_in_list) {
     std::string keys;
     for (const auto& [key, value] : table.members()) {
@@ -254,9 +256,9 @@ class TomlEditor {
   std::vector<Statement> old_;
   Node root_;
   std::map<const Value*, List> lists_;
-  // These four are by parts of the new document.
+  // These four are keyed by values of the new document.
   std::set<const Value*> whole_;  // Written by an old assignment.
-  std::set<const Value*> begun_;  // An old statement lies within it.
+  std::set<const Value*> begun_;  // Tables that hold an old statement.
   std::map<const Value*, InsertionPoint> insertion_points_;
   std::map<const Value*, size_t> starts_;
 

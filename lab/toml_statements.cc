@@ -35,7 +35,7 @@ std::string_view text_of(Tokens tokens) {
   return {tokens.front().begin(), tokens.back().end()};
 }
 
-// The pieces between separators that stand outside all brackets. Each keeps its separator.
+// Splits at the separators that stand outside all brackets. Each piece keeps its separator.
 std::vector<Tokens> pieces(Tokens tokens, std::string_view separator) {
   std::vector<Tokens> all;
   int depth = 0;

@@ -7,7 +7,8 @@
 
 namespace stockade::lab {
 
-// A piece of a TOML file that parses. toml++ keeps no comments, so an editor must find them itself.
+// A blank line, a comment, a header or an assignment of a TOML file. toml++ keeps no comments, so
+// the editor has to find them itself.
 struct Statement {
   enum class Kind : uint8_t { kBlank, kComment, kHeader, kListHeader, kAssignment };
 
@@ -18,9 +19,10 @@ struct Statement {
   std::vector<std::string_view> items;  // If the value is a list.
 };
 
+// Splits a text that is valid TOML. The statements point into the text.
 std::vector<Statement> statements_in(std::string_view text);
 
-// Each string, comment or other character of a text.
+// Splits a text into whole strings, whole comments, and single other characters.
 std::vector<std::string_view> tokens_in(std::string_view text);
 
 }  // namespace stockade::lab

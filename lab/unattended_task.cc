@@ -1,19 +1,21 @@
 #include "lab/unattended_task.h"
 
 #include <poll.h>
+#include <unistd.h>
 
 #include <array>
 #include <optional>
 
 #include "base/error.h"
-#include "cli/run/foreground.h"
 #include "engine/run/launch.h"
+#include "protocol/control.h"
+#include "protocol/message.h"
 
 namespace stockade::lab {
 
 UnattendedTask::UnattendedTask(const engine::Context& context, const engine::RunPlan& plan)
-    : link_(engine::launch(context, plan.policy, plan.request, borrow(plan.files))),
-      result_(cli::result_in({})) {}
+    : link_(engine::start_task(context, plan)),
+      result_(engine::result_in({})) {}
 
 void UnattendedTask::advance(const std::vector<UnattendedTask*>& tasks) {
   std::vector<pollfd> ready;
@@ -36,13 +38,14 @@ void UnattendedTask::advance(const std::vector<UnattendedTask*>& tasks) {
 void UnattendedTask::receive_message() {
   std::optional<Message> message = link_.channel.receive();
   if (!message) return link_.wait_until_gone();
-  if (message->type == protocol::reply::kEnded || message->type == kFailedMessage)
-    result_ = cli::result_in(message);
-  if (message->type != protocol::reply::kStreams) return;
-  for (const char* name : {protocol::stream::kOutput, protocol::stream::kError}) {
-    if (!message->body[name].is_null())
-      outputs_.push_back(message->take_fd(message->body[name].as<size_t>()));
-  }
+  if (protocol::is<protocol::reply::Ended>(message) || message->type == kFailedMessage)
+    result_ = engine::result_in(message);
+  protocol::dispatch(*message, [&](const protocol::reply::Streams& streams) {
+    // The task would block once a pipe that nobody reads was full.
+    for (const protocol::AttachedFd& output : {streams.output, streams.error}) {
+      if (output.get() >= 0) outputs_.push_back(output.take());
+    }
+  });
 }
 
 store::Result run_to_end(const engine::Context& context, const engine::RunPlan& plan) {

@@ -10,15 +10,16 @@
 
 namespace stockade::lab {
 
-// A task that nobody watches. Its output is only logged, and dropping this cancels it.
+// A running task with no terminal and no reader. Its output goes only to its logs. Destroying this
+// object cancels the task.
 class UnattendedTask {
  public:
   UnattendedTask(const engine::Context& context, const engine::RunPlan& plan);
 
-  // Returns when at least one of them has had something to do.
+  // Waits until one of the tasks has output or a message, and handles what has come.
   static void advance(const std::vector<UnattendedTask*>& tasks);
 
-  // Once its supervisor has gone, and so its record is sealed.
+  // True once the supervisor has exited, and so has sealed the task's record.
   bool has_ended() const { return link_.channel.at_end(); }
   const store::Result& result() const { return result_; }
 
@@ -30,6 +31,7 @@ class UnattendedTask {
   store::Result result_;
 };
 
+// Starts an unattended task, and waits for its result.
 store::Result run_to_end(const engine::Context& context, const engine::RunPlan& plan);
 
 }  // namespace stockade::lab

@@ -29,7 +29,11 @@ std::string failure_of(const store::Result& result) {
 
 void VersionStats::add(const Value& ended) {
   const std::string& failure = ended["failure"].text();
-  ++(failure.empty() ? passed_ : failures_[failure]);
+  if (failure.empty()) {
+++passed_;
+} else {
+++failures_[failure];
+}
   for (const Value& check : ended["failed_checks"].items()) ++failed_checks_[check["name"].text()];
   tokens_ += ended["tokens"].as<uint64_t>();
   cost_ += ended["cost"].number();
@@ -65,7 +69,7 @@ Value VersionStats::described(Value version) const {
   const auto each = [&](double total) {
     return total / static_cast<double>(std::max<uint64_t>(1, cases()));
   };
-  // A case that has run twice is no more evidence about other cases than it was.
+  // Repeats of a case are not counted, or they would narrow the interval with no new evidence.
   const uint64_t distinct = outcomes_.empty()
                                 ? cases()
                                 : std::ranges::count_if(outcomes_, &std::optional<bool>::has_value);
@@ -100,10 +104,11 @@ Pairs VersionStats::paired_with(const VersionStats& second) const {
   for (size_t index = 0; index < outcomes_.size(); ++index) {
     const std::optional<bool> one = outcomes_[index];
     const std::optional<bool> other = second.outcome_of(index);
-
-    if (one && other)
-      ++(*one ? (*other ? pairs.both : pairs.only_first)
-              : (*other ? pairs.only_second : pairs.neither));
+if (!one || !other) continue;
+if (*one && *other) ++pairs.both;
+if (*one && !*other) ++pairs.only_first;
+if (!*one && *other) ++pairs.only_second;
+if (!*one && !*other) ++pairs.neither;
   }
   return pairs;
 }

@@ -13,23 +13,23 @@
 
 namespace stockade::lab {
 
-// The kind of a task's failure, such as verify_failed or limit:turns. Empty if it passed.
+// Returns the kind of a task's failure, such as verify_failed or limit:turns, or "" if it passed.
 std::string failure_of(const store::Result& result);
 
-// How one version of a harness has done.
+// Adds up the outcomes of one version of a harness: its successes, failures, cost and time.
 class VersionStats {
  public:
-  void add(const Value& ended);  // An event of a ledger.
+  void add(const Value& ended);  // An "ended" event of an ExperimentJournal.
   void add(const store::Result& task);
 
   uint64_t cases() const { return times_.size(); }
   uint64_t passed() const { return passed_; }
   double cost() const { return cost_; }
-  // Whether that case passed; empty if it has not run.
+  // Returns whether the case with that index passed, or nothing if it has not run.
   std::optional<bool> outcome_of(size_t index) const;
-  Pairs paired_with(const VersionStats& second) const;  // Over the cases that both have run.
+  Pairs paired_with(const VersionStats& second) const;
 
-  // The members of `version`, and the figures.
+  // Returns `version` with the figures added as members.
   Value described(Value version) const;
 
  private:
@@ -42,9 +42,10 @@ class VersionStats {
   std::map<std::string, uint64_t> failed_checks_;
 };
 
-// One for each arm of that phase of a ledger.
+// Returns the figures of each of the `arms` versions in that phase of a journal.
 std::vector<VersionStats> stats_in(const ExperimentJournal& journal, const std::string& phase, size_t arms);
 
+// Returns the counts, the difference, its interval and the p-values, as reports hold them.
 Value comparison_of(const Pairs& pairs);
 
 }  // namespace stockade::lab

@@ -1,4 +1,4 @@
-// init --describe.
+// init --describe: a model builds a harness inside a sandbox, with the commands that edit one.
 
 #include <optional>
 
@@ -10,19 +10,18 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/value.h"
-#include "cli/invocation.h"
 #include "engine/context.h"
 #include "engine/git/host_git.h"
 #include "engine/harnesses/approvals.h"
 #include "engine/harnesses/starter.h"
-#include "engine/policy/resolve.h"
 #include "engine/run/harness_plan.h"
 #include "engine/run/run_plan.h"
 #include "engine/workspace/apply.h"
 #include "lab/commands/commands.h"
 #include "lab/harness_editor.h"
 #include "lab/model_job.h"
-#include "lab/schemas.h"
+#include "lab/catalog.h"
+#include "lab/commands/options.h"
 #include "lab/unattended_task.h"
 #include "policies/config.h"
 #include "policies/harness/harness.h"
@@ -32,7 +31,8 @@
 namespace stockade::lab {
 namespace {
 
-constexpr const char* kEditor = "/opt/stockade-lab";
+// Where the model's task finds `stockade`, and beside it stockade-lab.
+constexpr const char* kEditorDirectory = "/opt/stockade-lab";
 
 constexpr const char* kAuthorInstructions =
     "You build a harness for Stockade, which runs an AI agent in a sandbox and then checks its "
@@ -49,7 +49,7 @@ constexpr const char* kAuthorInstructions =
     "wrong result would fail.";
 
 Value tool(const char* description, const Value::Array& words, const Value& properties) {
-  Value::Array command = {kEditor};
+  Value::Array command = {join_path(kEditorDirectory, "stockade")};
   command.insert(command.end(), words.begin(), words.end());
   Value required = Value::Array{};
   for (const Value::Member& property : properties.members()) required.push(property.key);
@@ -84,19 +84,19 @@ ModelJob builder(const engine::Starter& starter, const std::string& description,
                  {"max_result", "64KiB"}},
           Object{{"retries", 2}, {"checks", Value::Array{check}}}, "builder",
           to_indented_json(Object{{"description", description},
-                                  {"catalog", lab::catalog(config)},
+                                  {"catalog", catalog(config)},
                                   {"harness", document_of(starter.folder, ".")}})};
 }
 
 }  // namespace
 
-int describe(const cli::Invocation& invocation, const engine::Context& context) {
+int describe_command(const protocol::CommandLine& line, const engine::Context& context) {
   const std::string description(
-      policies::plain_text(invocation.value("--describe").value_or(""), "--describe"));
+      policies::plain_text(line.value("--describe").value_or(""), "--describe"));
   if (trim(description).empty())
     throw Error("--describe is empty", "say what the harness is to do");
   const policies::Config config = policies::Config::load(context.home.config);
-  engine::Starter starter = engine::Starter::of(invocation, context);
+  engine::Starter starter = engine::Starter::of(line, context);
   starter.folder.files["acceptance.toml"].bytes =
       "# The evidence of success. The agent sees neither this file nor checks/.\n";
   const engine::ScratchDirectory scratch(context.caller);
@@ -104,13 +104,12 @@ int describe(const cli::Invocation& invocation, const engine::Context& context) 
   engine::Starter{draft, starter.folder}.write(context.caller);
 
   ModelJob job = builder(starter, description, config);
-  job.grant("providers", starter.provider);
-  job.grant("files.workspace", draft);
+  job.grants.set("providers", starter.provider);
+  job.grants.set("files.workspace", draft);
+for (const char* program : {"stockade", "stockade-lab"}) job.grants.set("files.read", format("{}:{}", sibling_program(program), join_path(kEditorDirectory, program)));
 
-  job.grant("files.read", format("{}:{}", sibling_program("stockade-lab"), kEditor));
-
-  const engine::RunPlan plan = job.plan(invocation, context);
-  if (!invocation.quiet) tell(format("{} is building it, in a sandbox", starter.model));
+  const engine::RunPlan plan = job.plan(model_job_options(line), context);
+  if (!line.quiet) tell(format("{} is building it, in a sandbox", starter.model));
   const store::Result result = run_to_end(context, plan);
   if (result.status == store::Status::kRefused) throw Error(result.reason, result.cure);
 
@@ -122,20 +121,19 @@ int describe(const cli::Invocation& invocation, const engine::Context& context) 
     policies::Policy policy = built->policy;
     engine::rehearse(*built, policy, config, false);
   } catch (const Error& error) {
-    engine::report_invalid(
+    return report_rejection(
         error.at("the model built no working harness").with_cure("see stockade logs " + result.id),
-        invocation.json);
-    return store::kExitNo;
+        line.json);
   }
   starter.folder = built->folder;
   starter.write(context.caller);
   const std::vector<std::string> asks = built->asks(config, policies::Harness::Judged::kByItself);
-  if (invocation.json)
+  if (line.json)
     print(to_indented_json(Object{{"path", starter.path},
                                   {"digest", built->digest},
                                   {"asks", Value::list(asks)},
                                   {"task", result.id}}));
-  if (invocation.quiet) return 0;
+  if (line.quiet) return 0;
   tell(format("made {}; a model wrote its checks, so read them before you trust a success",
               shell_quoted(starter.path)));
   if (!asks.empty())

@@ -1,6 +1,7 @@
-// set, add and remove.
+// set, add and remove: each makes a JSON Patch from its operands, and applies it to a harness.
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 
 #include "base/console.h"
@@ -10,10 +11,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/value.h"
-#include "cli/invocation.h"
 #include "engine/context.h"
 #include "engine/harnesses/approvals.h"
-#include "engine/policy/resolve.h"
 #include "lab/commands/commands.h"
 #include "lab/harness_editor.h"
 #include "lab/gate.h"
@@ -22,11 +21,11 @@
 #include "policies/config.h"
 #include "policies/harness/form.h"
 #include "policies/harness/harness.h"
-#include "store/result.h"
 
 namespace stockade::lab {
 namespace {
 
+// A word is JSON if it parses as JSON, and text otherwise.
 Value value_in(const std::string& word) {
   if (as_utf8(word) != word) throw Error("the value is not UTF-8", "convert it");
   try {
@@ -49,7 +48,6 @@ Value::Array setting(const std::vector<std::string>& words) {
   return patch;
 }
 
-// What is there, or else its default.
 const Value* value_or_default(const Value& document, const Steps& steps) {
   const Value* found = value_at(document, steps);
   return found ? found : schema_at(steps).find("default");
@@ -86,50 +84,62 @@ Value::Array removing(const Value& document, const Steps& steps, const Value& va
   return {operation("replace", steps, items)};
 }
 
-Value patch_for(const cli::Invocation& invocation, const Value& document, const Caller& caller) {
-  const std::vector<std::string> words(invocation.operands.begin() + 1, invocation.operands.end());
-  if (const std::optional<std::string> file = invocation.value("--patch")) {
-    if (!words.empty()) throw Error("there are both values and --patch", "give one or the other");
-    return read_patch(*file, caller);
-  }
-  if (invocation.subcommand->name == "set") return setting(words);
-  const Steps steps = steps_of(words[0]);
-  if (invocation.subcommand->name == "add") return adding(document, steps, value_in(words[1]));
-  if (words.size() == 2) return removing(document, steps, value_in(words[1]));
-  if (!value_at(document, steps))
-    throw Error(format("the harness has no {}", words[0]),
-                "see what is there: stockade validate --json");
-  return Value::Array{operation("remove", steps)};
-}
-
-}  // namespace
-
-int edit(const cli::Invocation& invocation, const engine::Context& context) {
-  const std::string path = normal_path(invocation.operands[0]);
+// Changes the harness that the command line names, by the patch that `patch_for` makes from its
+// document. An edit that would leave the harness invalid changes nothing.
+int edit(const protocol::CommandLine& line, const engine::Context& context,
+         const std::function<Value(const Value& document)>& patch_for) {
+  const std::string path = normal_path(line.operands[0]);
   const LockedFolder locked(path, context.caller);
   policies::Harness harness;
   try {
-    const Value patch = patch_for(invocation, document_of(locked.folder(), path), context.caller);
-    harness = patched_harness(locked.folder(), patch, path);
+    harness = patched_harness(locked.folder(), patch_for(document_of(locked.folder(), path)), path);
     check_still_runs(locked.folder(), harness, context);
-    const Gate gate(harness);  // For a slip in its lists.
+    const Gate gate(harness);  // Refuses an unknown field in acceptance.mutable or .frozen.
   } catch (const Error& error) {
-    engine::report_invalid(error, invocation.json);
-    return store::kExitNo;
+    return report_rejection(error, line.json);
   }
   locked.write(harness.folder);
   const std::vector<std::string> asks = harness.asks(policies::Config::load(context.home.config),
                                                      policies::Harness::Judged::kByItself);
   const bool is_runnable = asks.empty() || engine::is_approved(context, harness);
-  if (!is_runnable && !invocation.quiet)
+  if (!is_runnable && !line.quiet)
     tell("the harness now needs approval for " + join(asks, "; "),
          "stockade approve " + shell_quoted(path));
   const Value report = Object{{"valid", true},
                               {"digest", harness.digest},
                               {"asks", Value::list(asks)},
                               {"runnable", is_runnable}};
-  print(invocation.json ? to_indented_json(report) : harness.digest + "\n");
+  print(line.json ? to_indented_json(report) : harness.digest + "\n");
   return 0;
+}
+
+}  // namespace
+
+int set_command(const protocol::CommandLine& line, const engine::Context& context) {
+  const std::vector<std::string> words(line.operands.begin() + 1, line.operands.end());
+  const std::optional<std::string> file = line.value("--patch");
+  return edit(line, context, [&](const Value&) -> Value {
+    if (!file) return setting(words);
+    if (!words.empty()) throw Error("there are both values and --patch", "give one or the other");
+    return read_patch(*file, context.caller);
+  });
+}
+
+int add_command(const protocol::CommandLine& line, const engine::Context& context) {
+  return edit(line, context, [&](const Value& document) {
+    return adding(document, steps_of(line.operands[1]), value_in(line.operands[2]));
+  });
+}
+
+int remove_command(const protocol::CommandLine& line, const engine::Context& context) {
+  return edit(line, context, [&](const Value& document) {
+    const Steps steps = steps_of(line.operands[1]);
+    if (line.operands.size() == 3) return removing(document, steps, value_in(line.operands[2]));
+    if (!value_at(document, steps))
+      throw Error(format("the harness has no {}", line.operands[1]),
+                  "see what is there: stockade validate --json");
+    return Value::Array{operation("remove", steps)};
+  });
 }
 
 }  // namespace stockade::lab

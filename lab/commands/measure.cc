@@ -9,12 +9,12 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "base/value.h"
-#include "cli/invocation.h"
 #include "engine/context.h"
 #include "engine/harnesses/approvals.h"
 #include "engine/policy/lints.h"
 #include "engine/tasks/tasks.h"
 #include "lab/commands/commands.h"
+#include "lab/commands/options.h"
 #include "lab/dataset.h"
 #include "lab/experiment.h"
 #include "lab/report_files.h"
@@ -33,8 +33,8 @@ namespace {
 
 constexpr const char* kPhase = "cases";
 
-// Returns whether every case has run.
-bool report_on(const ExperimentJournal& journal, const ReportFiles& report_files, const cli::Invocation& invocation) {
+// Prints an evaluation's figures, and writes its report files.
+void report_on(const ExperimentJournal& journal, const ReportFiles& report_files, bool as_json) {
   const Value& opening = journal.opening();
   const Value::Array& arms = opening["arms"].items();
   const std::vector<VersionStats> all_stats = stats_in(journal, kPhase, arms.size());
@@ -47,7 +47,7 @@ bool report_on(const ExperimentJournal& journal, const ReportFiles& report_files
     versions.push(all_stats[arm].described(version));
     text += version_text(versions.items().back());
   }
-  // An evaluation of one harness has that one's figures at the top too.
+  // An evaluation of one version has that version's figures at the top level too.
   Value report =
       arms.size() == 1 ? versions.items()[0] : Value(Object{{"dataset", opening["dataset"]}});
   report.set("id", journal.id());
@@ -58,18 +58,18 @@ bool report_on(const ExperimentJournal& journal, const ReportFiles& report_files
     report.set("comparison", comparison_of(all_stats[0].paired_with(all_stats[1])));
     text += comparison_text(report["comparison"]);
   }
-  print(invocation.json ? to_indented_json(report) : text);
-  report_files.write(format("{} {}", arms.size() == 1 ? "Evaluation" : "Comparison", journal.id()),
+  print(as_json ? to_indented_json(report) : text);
+report_files.write(format("{} {}", arms.size() == 1 ? "Evaluation" : "Comparison", journal.id()),
                 report, &journal);
-  return journal.is_sealed();
 }
 
 int evaluate(const std::vector<HarnessVersion>& arms, const std::string& dataset,
-             const cli::Invocation& invocation, const engine::Context& context) {
-  const Budget budget = Budget().under(invocation);
-  const Dataset cases(dataset, context, invocation.quiet);
-  const ReportFiles report_files(invocation, context);
-  Experiment experiment(invocation, context, {arms.front().path, arms.back().path});
+             const protocol::CommandLine& line, const engine::Context& context) {
+  const Budget budget = overridden_budget({}, line);
+const ExperimentOptions options = experiment_options(line);
+  const Dataset cases(dataset, context);
+  const ReportFiles report_files(line.values("--report"), context);
+  Experiment experiment(options, context, {arms.front().path, arms.back().path});
 
   Value described = Value::Array{};
   std::vector<const HarnessVersion*> chosen;
@@ -89,7 +89,7 @@ int evaluate(const std::vector<HarnessVersion>& arms, const std::string& dataset
   const SealedSets sealed(context);
   ExperimentJournal journal =
       ExperimentJournal::take(context, ExperimentJournal::kEvaluations, to_byte_json(key),
-                   invocation.has("--fresh") ? ExperimentJournal::Reuse::kNever : ExperimentJournal::Reuse::kUnlessSealed,
+                   options.starts_fresh ? ExperimentJournal::Reuse::kNever : ExperimentJournal::Reuse::kUnlessSealed,
                    {{"arms", described},
                     {"dataset", cases.described()},
                     {"is_sealed_set", sealed.has_any_of(cases)}});
@@ -98,7 +98,7 @@ int evaluate(const std::vector<HarnessVersion>& arms, const std::string& dataset
         "warning: a charter has sealed some of these cases, and this is their use number {}", use));
   Runner runner(context, journal, budget);
   const size_t done = stats_in(journal, kPhase, arms.size())[0].cases();
-  if (!invocation.quiet)
+  if (!line.quiet)
     tell(done > 0
              ? format("resuming evaluation {}, after {} of {} cases", journal.id(), done,
                       cases.size())
@@ -108,15 +108,16 @@ int evaluate(const std::vector<HarnessVersion>& arms, const std::string& dataset
   const std::vector<VersionStats> all_stats = experiment.measure(runner, journal, kPhase, chosen, cases);
   if (std::ranges::all_of(all_stats, [&](const VersionStats& one) { return one.cases() == cases.size(); }))
     journal.seal();
-  if (report_on(journal, report_files, invocation)) return 0;
+  report_on(journal, report_files, line.json);
+if (journal.is_sealed()) return 0;
   tell(runner.why_unfinished());
   return store::kExitNo;
 }
 
-HarnessVersion version_at(const std::string& path, const cli::Invocation& invocation,
+HarnessVersion version_at(const std::string& path,
            const engine::Context& context) {
   HarnessVersion arm{engine::read_harness(path, context.caller), path};
-  if (!invocation.quiet) engine::warn_of(engine::slips_in_folder(arm.harness.folder));
+  for (const Error& lint : engine::slips_in_folder(arm.harness.folder)) context.notify({"warning: " + std::string(lint.what()), lint.cure(), engine::Notice::Show::kUnlessQuiet});
   return arm;
 }
 
@@ -130,12 +131,12 @@ std::string last_dataset_of(const HarnessVersion& arm, const engine::Context& co
               "stockade compare A B DATASET");
 }
 
-// Each version on each dataset, in the order in which they are met.
+// Collects the figures of each version on each dataset, in the order of their first outcomes.
 class History {
  public:
   explicit History(std::string name) : name_(std::move(name)) {}
 
-  // Null if it is of another harness.
+  // Returns null if the version is of another harness than the one that was asked for.
   VersionStats* stats_for(const Value& arm, const Value& dataset) {
     if (!name_.empty() && arm["harness"].text() != name_) return nullptr;
     const std::string key =
@@ -166,30 +167,30 @@ class History {
 
 }  // namespace
 
-int eval(const cli::Invocation& invocation, const engine::Context& context) {
-  return evaluate({version_at(invocation.operands[0], invocation, context)}, invocation.operands[1],
-                  invocation, context);
+int eval_command(const protocol::CommandLine& line, const engine::Context& context) {
+  return evaluate({version_at(line.operands[0], context)}, line.operands[1],
+                  line, context);
 }
 
-int compare(const cli::Invocation& invocation, const engine::Context& context) {
-  const std::vector<std::string>& words = invocation.operands;
-  const HarnessVersion first = version_at(words[0], invocation, context);
+int compare_command(const protocol::CommandLine& line, const engine::Context& context) {
+  const std::vector<std::string>& words = line.operands;
+  const HarnessVersion first = version_at(words[0], context);
 
   const HarnessVersion second =
       engine::is_harness(words[1], context.caller)
-          ? version_at(words[1], invocation, context)
+          ? version_at(words[1], context)
           : HarnessVersion{applied_to(first.harness, Proposals(context).find(words[1]), words[0]), words[0],
                 first.harness.digest};
-  if (!invocation.quiet &&
+  if (!line.quiet &&
       !policies::is_same(first.harness.acceptance["checks"], second.harness.acceptance["checks"]))
     tell("warning: the two have different checks, so success does not mean the same for both");
   return evaluate({first, second}, words.size() > 2 ? words[2] : last_dataset_of(first, context),
-                  invocation, context);
+                  line, context);
 }
 
-int stats(const cli::Invocation& invocation, const engine::Context& context) {
-  const ReportFiles report_files(invocation, context);
-  const std::string wanted = invocation.operands.empty() ? "" : invocation.operands[0];
+int stats_command(const protocol::CommandLine& line, const engine::Context& context) {
+  const ReportFiles report_files(line.values("--report"), context);
+  const std::string wanted = line.operands.empty() ? "" : line.operands[0];
   const bool is_folder = !wanted.empty() && engine::is_harness(wanted, context.caller);
   const std::vector<ExperimentJournal> journals = ExperimentJournal::all(context, ExperimentJournal::kEvaluations);
   History history(is_folder ? engine::read_harness(wanted, context.caller).agent["name"].text()
@@ -197,8 +198,8 @@ int stats(const cli::Invocation& invocation, const engine::Context& context) {
   for (const ExperimentJournal& journal : std::views::reverse(journals)) {
     if (!is_folder &&
         (journal.id() == wanted || (wanted == store::kLastLink && &journal == journals.data()))) {
-      report_on(journal, report_files, invocation);
-      return 0;
+      report_on(journal, report_files, line.json);
+return 0;
     }
     const Value& opening = journal.opening();
     journal.each("ended", [&](const Value& ended) {
@@ -219,8 +220,8 @@ int stats(const cli::Invocation& invocation, const engine::Context& context) {
   const Value report = Object{{"versions", history.versions()}};
   std::string text;
   for (const Value& version : report["versions"].items()) text += version_text(version);
-  print(invocation.json ? to_indented_json(report) : text);
-  if (text.empty() && !invocation.quiet)
+  print(line.json ? to_indented_json(report) : text);
+  if (text.empty() && !line.quiet)
     tell(wanted.empty() ? "no harness has run" : format("nothing is recorded of {}", wanted));
   report_files.write("Versions", report, nullptr);
   return 0;

@@ -10,11 +10,10 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/value.h"
-#include "cli/invocation.h"
 #include "engine/context.h"
 #include "engine/harnesses/approvals.h"
-#include "engine/policy/resolve.h"
 #include "lab/commands/commands.h"
+#include "lab/commands/options.h"
 #include "lab/harness_editor.h"
 #include "lab/figure_text.h"
 #include "lab/gate.h"
@@ -30,8 +29,16 @@
 namespace stockade::lab {
 namespace {
 
-// From the failures of the harness's last evaluation that has any to show.
-Object ask_model(const policies::Harness& harness, const cli::Invocation& invocation,
+// What the caller may choose about a model's patch.
+struct AskOptions {
+std::optional<std::string> provider;
+std::optional<std::string> model;
+std::optional<std::string> goal;
+ModelJobOptions job;
+};
+
+// Asks a model for a patch, from the harness's latest evaluation that has failures to show.
+Object ask_model(const policies::Harness& harness, const AskOptions& options,
                    const engine::Context& context) {
   const Gate gate(harness);
 
@@ -40,16 +47,12 @@ Object ask_model(const policies::Harness& harness, const cli::Invocation& invoca
     const auto arm = std::ranges::find(arms, harness.digest,
                                        [](const Value& one) { return one["digest"].text(); });
     if (arm == arms.end()) continue;
-    const Proposer proposer(context, harness, invocation.value("--provider"),
-                            invocation.value("--model"), (*arm)["data_class"].text());
+    const Proposer proposer(context, harness, options.provider, options.model, (*arm)["data_class"].text(), options.job);
     const Value failures = proposer.failures_in(journal, "cases", arm - arms.begin());
     if (failures.items().empty()) continue;
-    if (!invocation.quiet)
-      tell(format("asking for a patch, from {} failures of evaluation {}", failures.items().size(),
-                  journal.id()));
+    context.notify({.text = format("asking for a patch, from {} failures of evaluation {}", failures.items().size(), journal.id()), .show = engine::Notice::Show::kUnlessQuiet});
     const store::Result result = run_to_end(
-        context, proposer.plan(gate, {{"goal", invocation.value("--goal")}, {"failures", failures}},
-                               invocation));
+        context, proposer.plan(gate, {{"goal", options.goal}, {"failures", failures}}));
     if (!failure_of(result).empty())
       throw Error(format("the proposer gave no patch: {}", result.reason),
                   result.id.empty() ? result.cure : "see stockade logs " + result.id);
@@ -63,7 +66,7 @@ Object ask_model(const policies::Harness& harness, const cli::Invocation& invoca
               "run stockade eval first, or give --patch FILE");
 }
 
-int list(const std::vector<std::string>& names, const cli::Invocation& invocation,
+int list_proposals(const std::vector<std::string>& names, bool as_json,
          const engine::Context& context) {
   std::string name = names.empty() ? "" : names[0];
   if (!name.empty() && engine::is_harness(name, context.caller))
@@ -80,7 +83,7 @@ int list(const std::vector<std::string>& names, const cli::Invocation& invocatio
                     proposal["time"].text().substr(0, 10), proposal["status"].text(),
                     proposal["harness"].text(), printable(join(fields, ", ")));
   }
-  print(invocation.json ? to_indented_json(Object{{"proposals", all}}) : table);
+  print(as_json ? to_indented_json(Object{{"proposals", all}}) : table);
   return 0;
 }
 
@@ -98,60 +101,62 @@ std::string proposal_text(const Value& proposal) {
 
 }  // namespace
 
-int propose(const cli::Invocation& invocation, const engine::Context& context) {
-  const std::string path = normal_path(invocation.operands[0]);
+int propose_command(const protocol::CommandLine& line, const engine::Context& context) {
+  const std::string path = normal_path(line.operands[0]);
   const policies::Harness baseline = engine::read_harness(path, context.caller);
-  const std::optional<std::string> file = invocation.value("--patch");
+  const std::optional<std::string> file = line.value("--patch");
   for (const char* flag : {"--provider", "--model", "--goal", "--cost", "--confinement"}) {
-    if (file && invocation.has(flag))
+    if (file && line.has(flag))
       throw Error(format("{} is for a model's patch", flag), "leave off that, or --patch");
   }
-  Value suggestion = file ? Object() : ask_model(baseline, invocation, context);
+  const AskOptions asked{line.value("--provider"), line.value("--model"), line.value("--goal"), model_job_options(line)};
+Value suggestion = file ? Object() : ask_model(baseline, asked, context);
   Value proposal;
   try {
-    if (file) suggestion = Object{{"patch", read_patch(*file, context.caller)}, {"reason", ""}};
-    if (!file) Proposer::check_reads_nothing(suggestion["patch"]);
-    if (invocation.has("--reason")) suggestion.set("reason", *invocation.value("--reason"));
+    if (file) {
+suggestion = Object{{"patch", read_patch(*file, context.caller)}, {"reason", ""}};
+} else {
+Proposer::check_reads_nothing(suggestion["patch"]);
+}
+    if (line.has("--reason")) suggestion.set("reason", *line.value("--reason"));
     const policies::Harness candidate = patched_harness(baseline.folder, suggestion["patch"], path);
     Gate(baseline).admit(candidate);
     check_still_runs(baseline.folder, candidate, context);
     proposal = Proposals(context).add(baseline, candidate, path, suggestion.members());
   } catch (const Error& error) {
-    engine::report_invalid(error, invocation.json);
-    return store::kExitNo;
+    return report_rejection(error, line.json);
   }
   const std::string& id = proposal["id"].text();
-  print(invocation.json ? to_indented_json(shown(proposal)) : id + "\n");
-  if (!invocation.quiet)
+  print(line.json ? to_indented_json(shown(proposal)) : id + "\n");
+  if (!line.quiet)
     tell(
         format("nothing has changed yet; see stockade proposals show {0}, and then apply {0}", id));
   return 0;
 }
 
-int proposals(const cli::Invocation& invocation, const engine::Context& context) {
-  std::vector<std::string> words = invocation.operands;
+int proposals_command(const protocol::CommandLine& line, const engine::Context& context) {
+  std::vector<std::string> words = line.operands;
   const std::string act =
       !words.empty() && is_among(words[0], "list show apply revert") ? words[0] : "";
   if (!act.empty()) words.erase(words.begin());
   const bool lists = act.empty() || act == "list";
   if (lists ? words.size() > 1 : words.empty() || (act == "show" && words.size() > 1))
     throw Error("the operands do not fit",
-                format("stockade proposals {}", invocation.subcommand->usage));
-  if (lists) return list(words, invocation, context);
+                format("stockade proposals {}", line.usage));
+  if (lists) return list_proposals(words, line.json, context);
   const Proposals proposals(context);
   Value proposal = proposals.find(words[0], act == "show");
   if (act == "show") {
-    print(invocation.json ? to_indented_json(shown(proposal)) : proposal_text(proposal));
+    print(line.json ? to_indented_json(shown(proposal)) : proposal_text(proposal));
     return 0;
   }
   try {
     proposal = proposals.apply_or_revert(proposal, act == "revert",
                                    words.size() > 1 ? std::optional(words[1]) : std::nullopt);
   } catch (const Error& error) {
-    engine::report_invalid(error, invocation.json);
-    return store::kExitNo;
+    return report_rejection(error, line.json);
   }
-  print(invocation.json ? to_indented_json(shown(proposal))
+  print(line.json ? to_indented_json(shown(proposal))
                         : proposal[act == "revert" ? "base" : "digest"].text() + "\n");
   return 0;
 }

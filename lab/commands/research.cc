@@ -1,4 +1,4 @@
-// research.
+// research: runs a ResearchProgram, and reports on it.
 
 #include <algorithm>
 #include <optional>
@@ -8,10 +8,10 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "base/value.h"
-#include "cli/invocation.h"
 #include "engine/context.h"
 #include "lab/charter.h"
 #include "lab/commands/commands.h"
+#include "lab/commands/options.h"
 #include "lab/report_files.h"
 #include "lab/figure_text.h"
 #include "lab/proposal.h"
@@ -21,7 +21,7 @@
 namespace stockade::lab {
 namespace {
 
-std::string report_text(const Value& report) {
+std::string research_text(const Value& report) {
   std::string text;
   for (const Value& candidate : report["candidates"].items()) {
     const Value& sealed = candidate["confirmation"];
@@ -44,7 +44,7 @@ std::string report_text(const Value& report) {
                        report["proposal_status"].text());
 }
 
-// The confirmations stand beside the search.
+// Adds the runs on the sealed set to the report's versions, so that they are plotted too.
 Value for_plots(Value report) {
   Value::Array versions = report["versions"].items();
   for (const Value& candidate : Value::Array(report["candidates"].items())) {
@@ -61,28 +61,29 @@ Value for_plots(Value report) {
 
 }  // namespace
 
-int research(const cli::Invocation& invocation, const engine::Context& context) {
-  const Charter charter = Charter::read(invocation.operands[1], context.caller);
-  ResearchProgram program(charter, invocation, context);
-  const ReportFiles report_files(invocation, context);
+int research_command(const protocol::CommandLine& line, const engine::Context& context) {
+  const Charter charter = Charter::read(line.operands[1], context.caller);
+  const bool applies_winner = line.has("--yes");
+ResearchProgram program(line.operands[0], charter, overridden_budget(charter.budget, line), experiment_options(line), context);
+  const ReportFiles report_files(line.values("--report"), context);
   Value report = program.run();
   const bool is_met = report["evidence_met"].flag();
   std::optional<Error> failure;
   try {
     const Proposals proposals(context);
-    if (is_met && invocation.has("--yes"))
+    if (is_met && applies_winner)
       proposals.apply_or_revert(proposals.find(report["proposal"].text()), false, {});
   } catch (const Error& error) {
     failure = error.at("it was not promoted");
   }
-  report.set("promoted", is_met && invocation.has("--yes") && !failure);
+  report.set("promoted", is_met && applies_winner && !failure);
   if (is_met)
     report.set("proposal_status", Proposals(context).find(report["proposal"].text())["status"]);
-  print(invocation.json ? to_indented_json(report) : report_text(report));
+  print(line.json ? to_indented_json(report) : research_text(report));
   report_files.write("Research " + report["id"].text(), for_plots(report), nullptr);
   if (!report["complete"].flag()) failure = program.runner().why_unfinished();
   if (failure) tell(*failure);
-  if (is_met && !invocation.has("--yes") && !invocation.quiet)
+  if (is_met && !applies_winner && !line.quiet)
     tell(format("nothing has changed yet; see stockade proposals show {0}, and then apply {0}",
                 report["proposal"].text()));
   return is_met && !failure ? 0 : store::kExitNo;
