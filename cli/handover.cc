@@ -5,6 +5,7 @@
 #include "base/console.h"
 #include "base/error.h"
 #include "base/os/process.h"
+#include "protocol/command_line.h"
 
 namespace stockade::cli {
 namespace {
@@ -22,7 +23,7 @@ int hand_over_to_image(const Invocation& invocation, const engine::Context&) {
 }
 
 int hand_over_to_lab(const Invocation& invocation, const engine::Context&) {
-  return become("stockade-lab", invocation);
+  protocol::hand_over({std::string(invocation.subcommand->name), std::string(invocation.subcommand->usage), invocation.options, invocation.policy, invocation.operands, invocation.command, invocation.json, invocation.quiet}, "stockade-lab");
 }
 
 int command::image(const Invocation& invocation, const engine::Context& context) {

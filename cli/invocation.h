@@ -7,17 +7,17 @@
 #include <vector>
 
 #include "engine/context.h"
+#include "policies/choice.h"
 #include "policies/keys.h"
 
 namespace stockade::cli {
 
 // The policy that a command line describes: files in order, then flags over them.
-struct PolicyChoice {
+struct PolicyChoice : policies::PolicyChoice {
   struct Flag {
     const policies::Key* key;
     std::string text;
   };
-  std::vector<std::string> files;
   std::vector<Flag> flags;
 };
 

@@ -11,7 +11,6 @@
 #include "base/json.h"
 #include "base/os/tree.h"
 #include "base/path.h"
-#include "store/bounded_wait.h"
 #include "store/store.h"
 
 namespace stockade::lab {
@@ -32,7 +31,7 @@ ExperimentJournal ExperimentJournal::take(const engine::Context& context, const 
   const auto signer = std::make_shared<const store::SigningKey>(context.home.state);
   const std::string pointer = "key-" + sha256_hex(key);
   const Fd directory_lock = open_at(directory.get(), ".", O_RDONLY);
-  store::lock_or_give_up(directory_lock.get(), LOCK_EX, "another command to open its journal");
+  context.store().lock_exclusively(directory_lock.get(), "another command to open its journal");
 
   ExperimentJournal last(signer, path, read_if_present(directory.get(), pointer).value_or("none"));
   if (reuse != Reuse::kNever) last.lock_ = open_if_present(AT_FDCWD, last.path_, O_RDONLY);

@@ -19,7 +19,7 @@
 #include "policies/config.h"
 #include "policies/harness/form.h"
 #include "policies/syntax.h"
-#include "store/bounded_wait.h"
+#include "base/os/bounded_wait.h"
 
 namespace stockade::lab {
 namespace {
@@ -134,14 +134,14 @@ void check_still_runs(const Folder& before, const policies::Harness& after,
   }
 }
 
-LockedFolder::LockedFolder(const std::string& path, const Caller& caller) : caller_(caller) {
-  const AsCaller as_caller(caller);
+LockedFolder::LockedFolder(const std::string& path, const engine::Context& context) : caller_(context.caller) {
+const AsCaller as_caller(caller_);
   try {
     directory_ = open_at(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
   } catch (const Error& error) {
     throw error.with_cure("name a harness's folder; stockade init makes one");
   }
-  store::lock_or_give_up(directory_.get(), LOCK_EX, "another edit of " + path);
+  lock_or_give_up(directory_.get(), LOCK_EX, "another edit of " + path, [&](const std::string& text) { context.notify({text}); });
   folder_ = Folder::read(proc_path(directory_.get()));
 }
 

@@ -32,7 +32,7 @@ void check_still_runs(const Folder& before, const policies::Harness& after,
 // A harness's folder, read under a lock that keeps other commands from editing it meanwhile.
 class LockedFolder {
  public:
-  LockedFolder(const std::string& path, const Caller& caller);
+  LockedFolder(const std::string& path, const engine::Context& context);
 
   const Folder& folder() const { return folder_; }
   // Replaces the files that differ. If one cannot be written, those already written are restored.

@@ -148,7 +148,7 @@ policies::Harness applied_to(const policies::Harness& harness, const Value& prop
 Value Proposals::apply_or_revert(Value proposal, bool is_revert,
                            const std::optional<std::string>& path) const {
   const std::string folder = normal_path(path.value_or(exact(proposal, "path").text()));
-  const LockedFolder locked(folder, context_.caller);
+  const LockedFolder locked(folder, context_);
   const policies::Harness harness = policies::Harness::from(locked.folder(), folder);
   if (harness.digest == proposal[is_revert ? "base" : "digest"].text())
     throw Error(ErrorKind::kConflict, format("the proposal is {}", is_revert ? "not applied" : "applied already"),

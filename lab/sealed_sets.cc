@@ -1,13 +1,11 @@
 #include "lab/sealed_sets.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 
 #include "base/error.h"
 #include "base/format.h"
 #include "base/os/tree.h"
 #include "lab/line_sets.h"
-#include "store/bounded_wait.h"
 #include "store/store.h"
 
 namespace stockade::lab {
@@ -19,7 +17,7 @@ constexpr const char* kShown = "shown";
 }  // namespace
 
 SealedSets::SealedSets(const engine::Context& context)
-    : directory_(context.store().directory("sealed")) {
+    : store_(context.store()), directory_(store_.directory("sealed")) {
   for (const std::string& name : list_directory(directory_.get())) {
     if (!name.ends_with(kCases)) continue;
     for (const std::string& one : lines_of(directory_.get(), name))
@@ -78,7 +76,7 @@ void SealedSets::check_unspent(const Dataset& cases, size_t most) const {
 
 size_t SealedSets::count_use(const Dataset& cases, const std::string& name, size_t most) const {
   const Fd directory_lock = open_at(directory_.get(), ".", O_RDONLY);
-  store::lock_or_give_up(directory_lock.get(), LOCK_EX, "the count of a sealed set's uses");
+  store_.lock_exclusively(directory_lock.get(), "the count of a sealed set's uses");
   const std::set<std::string> sets = sets_with(cases);
   if (!uses_in(sets).contains(name)) check_unspent(cases, most);
   for (const std::string& digest : sets) add_lines(directory_.get(), digest + ".uses", {name});

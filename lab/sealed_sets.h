@@ -9,6 +9,7 @@
 #include "base/os/fd.h"
 #include "engine/context.h"
 #include "lab/dataset.h"
+#include "store/store.h"
 
 namespace stockade::lab {
 
@@ -40,6 +41,7 @@ class SealedSets {
   std::set<std::string> sets_with(const Dataset& cases) const;
   std::set<std::string> uses_in(const std::set<std::string>& sets) const;
 
+  store::Store store_;
   Fd directory_;
   std::multimap<std::string, std::string> sealed_;  // From a fingerprint to its sets' digests.
 };

@@ -89,7 +89,7 @@ Value::Array removing(const Value& document, const Steps& steps, const Value& va
 int edit(const protocol::CommandLine& line, const engine::Context& context,
          const std::function<Value(const Value& document)>& patch_for) {
   const std::string path = normal_path(line.operands[0]);
-  const LockedFolder locked(path, context.caller);
+  const LockedFolder locked(path, context);
   policies::Harness harness;
   try {
     harness = patched_harness(locked.folder(), patch_for(document_of(locked.folder(), path)), path);

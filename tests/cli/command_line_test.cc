@@ -1,5 +1,8 @@
+#include <set>
+
 #include "base/json.h"
 #include "base/text.h"
+#include "cli/invocation.h"
 #include "tests/support/fixture.h"
 
 namespace stockade::test {
@@ -29,6 +32,72 @@ TEST_F(CommandLine, HelpAndVersionGoToStdout) {
   EXPECT_TRUE(contains(stockade({"--help"}).out, "doctor"));
   EXPECT_TRUE(contains(stockade({"run", "--help"}).out, "--cpu-time"));
   EXPECT_TRUE(stockade({"--version"}).out.starts_with("stockade "));
+}
+
+TEST_F(CommandLine, HelpHasHeadingsAndExamples) {
+  EXPECT_TRUE(contains(stockade({"--help"}).out, "\n\nRun a task and review its work:\n  run "));
+  EXPECT_TRUE(contains(stockade({"eval", "--help"}).out, "\nExample:\n  stockade eval "));
+}
+
+TEST_F(CommandLine, TheManualPageAndCompletionKnowEveryCommand) {
+  std::set<std::string> names;
+  for (const cli::Subcommand& subcommand : cli::subcommands()) names.emplace(subcommand.name);
+  const std::string expected = join(names, "\n") + "\n";
+  EXPECT_EQ(host(format("{}/tools/manual_page.sh {} | sed -n 's/^.SS //p' | LC_ALL=C sort",
+                        world().sources, world().stockade())),
+            expected);
+  write("complete.bash", format(". {}/packaging/stockade.bash\n", world().sources) + R"(
+    COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+    _stockade "$1"
+    printf '%s\n' "${COMPREPLY[@]}" | LC_ALL=C sort)");
+  const std::string complete = "bash complete.bash " + world().stockade();
+  EXPECT_EQ(host(complete + " ''"), expected);
+  EXPECT_EQ(host(complete + " eval --bud"), "--budget\n--budget-time\n");
+}
+
+TEST_F(CommandLine, WithJsonAFailureIsOneDocumentOnStdout) {
+  // The parser's failures, and then those of stockade, stockade-lab and stockade-image.
+  for (const auto& [words, kind] : {std::pair{Words{"rnu"}, "invalid"},
+                                    {{"ps", "--al"}, "invalid"},
+                                    {{"show", "absent"}, "not_found"},
+                                    {{"proposals", "show", "absent"}, "not_found"},
+                                    {{"image", "juggle"}, "invalid"}}) {
+    const Outcome plain = stockade(words);
+    EXPECT_TRUE(refused(plain, {}));
+    const Outcome outcome = stockade(words + Words{"--json"});
+    EXPECT_EQ(outcome.code, 125);
+    EXPECT_EQ(outcome.err, plain.err);
+    const Value error = parse_json(outcome.out, "out")["error"];
+    EXPECT_EQ(error["kind"].text(), kind) << outcome;
+    EXPECT_EQ(format("stockade: {}\n  cure: {}\n", error["reason"].text(), error["cure"].text()),
+              outcome.err);
+  }
+  EXPECT_TRUE(refused(stockade({"run", "--memroy", "1G", "--", "echo", "--json"}), {}));
+}
+
+TEST_F(CommandLine, WithJsonAFailureThatHasAReportGetsNoSecondDocument) {
+  const auto document_of = [&](const Words& words, int code) {
+    const Outcome outcome = stockade(Words{"--json"} + words);
+    EXPECT_EQ(outcome.code, code) << outcome;
+    const Value document = parse_json(outcome.out, "out");  // Throws at a second document.
+    EXPECT_FALSE(document.find("error")) << outcome;
+    return document;
+  };
+  EXPECT_EQ(document_of({"run", "--memory", "lots", "--", "true"}, 125)["status"].text(), "refused");
+  EXPECT_FALSE(document_of({"validate", "absent.toml"}, 1)["valid"].flag());
+  ASSERT_EQ(stockade({"init", "harness"}).code, 0);
+  EXPECT_FALSE(document_of({"set", "harness", "agent.max_turns", "many"}, 1)["valid"].flag());
+  // The report is printed, and then its file cannot be written.
+  host("mkdir page.html");
+  EXPECT_TRUE(document_of({"stats", "--report", "page.html"}, 125).find("versions"));
+}
+
+TEST_F(CommandLine, TheLabGetsEveryByteAndEveryDescriptorOfItsCaller) {
+  ASSERT_EQ(stockade({"init", "caf\xe9"}).code, 0);
+  write("patch.json", R"([{"op": "replace", "path": "/agent/max_turns", "value": 7}])");
+  host(world().stockade() + " set caf* --patch /dev/fd/3 3<patch.json");
+  EXPECT_TRUE(contains(host("cat caf*/agent.toml"), "max_turns = 7"));
+  EXPECT_TRUE(contains(try_host(world().stockade() + "-lab schema").err, "started by stockade"));
 }
 
 TEST_F(CommandLine, AMissingPathIsPlacedInItsFile) {
