@@ -23,11 +23,11 @@ struct PolicyChoice : policies::PolicyChoice {
 
 struct Invocation;
 
-// One of the program's commands.
+// An entry in the table of commands: what a command takes, its help, and its function.
 struct Subcommand {
   struct Option {
-    std::string_view flag;
-    std::string_view placeholder;  // Empty for a switch.
+    std::string_view flag;  // Such as "--fresh", or "-j,--jobs".
+std::string_view placeholder;  // Stands for the value in help. Empty for a switch.
     std::string_view help;
   };
   // The headings of `stockade --help`, in order. Each has a dozen commands at most.
@@ -44,25 +44,26 @@ struct Subcommand {
   static constexpr size_t kMany = SIZE_MAX;
 
   std::string_view name;
-  std::string_view usage;
-  std::string_view help;
+  std::string_view usage;  // What follows the name.
+  std::string_view help;  // One line.
   int (*act)(const Invocation&, const engine::Context&);  // Returns the exit code.
   size_t least_operands = 0;
   size_t most_operands = 0;
   std::vector<Option> options;
-  bool takes_policy = false;
-  bool takes_command = false;  // After "--".
-  bool takes_text = false;     // As its operands after the first, which are then no paths.
+  bool takes_policy = false;  // It takes --policy, and a flag for each policy key.
+  bool takes_command = false;  // The words after "--" are a program to run.
+  bool takes_text = false;     // Operands after the first are text, so "~/" in them is left alone.
   Group group = Group::kDaily;
-  std::string_view example;  // One command line, or several with line feeds between.
+  std::string_view example;  // One command line to a line. A test parses each.
 };
 
+// Returns every command, in the order in which --help lists each group.
 std::span<const Subcommand> subcommands();
 
 struct Invocation {
   const Subcommand* subcommand = nullptr;
   std::vector<std::string> words;  // As they came.
-  std::string text_to_show;        // Help or the version, if there is no verb.
+  std::string text_to_show;        // Help or the version. If it is set, `subcommand` is null.
   std::map<std::string, std::vector<std::string>> options;  // Those given, by long flag.
   PolicyChoice policy;
   std::vector<std::string> operands;
@@ -73,14 +74,14 @@ struct Invocation {
   bool has(const std::string& flag) const { return options.contains(flag); }
   std::vector<std::string> values(const std::string& flag) const;
   std::optional<std::string> value(const std::string& flag) const;  // The last.
-  // Spells out "~/" in the names of files, where the shell has not: in quotes, or after "=".
+  // Expands "~/" in paths where the shell has not: in quotes, or after "=".
   void expand_home(const Caller& caller);
 };
 
-// `words` are without the program's name. Throws on misuse.
+// Parses the words that follow the program's name. Throws at misuse, with a cure.
 Invocation parse_command_line(std::vector<std::string> words);
 
-// The context of this process. Its notices go to stderr, as far as --quiet lets them.
+// Returns the context of this process. Its notices go to stderr, less those that --quiet drops.
 engine::Context context_for(const Invocation& invocation);
 
 // For a command line that could not be parsed: whether it has --json, and the file of its --result.

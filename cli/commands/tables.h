@@ -6,11 +6,12 @@
 
 namespace stockade::cli {
 
-// A command returns its exit code.
+// A command's function. It returns the exit code, or throws an Error for main() to report.
 using Action = int(const Invocation&, const engine::Context&);
 using Option = Subcommand::Option;
 inline constexpr size_t kMany = Subcommand::kMany;
 
+// Options that commands in several files share.
 inline constexpr Option kResult{"--result", "FILE", "Write how it ended, as JSON"};
 inline constexpr Option kLabel{"--label", "KEY[=VALUE]",
                                "Take the tasks that have this label; repeatable"};
@@ -35,6 +36,7 @@ inline Subcommand with_text(Subcommand subcommand) {
   return subcommand;
 }
 
+// Concatenates lists of commands.
 std::vector<Subcommand> joined(std::initializer_list<std::vector<Subcommand>> lists);
 
 // Each file of this folder defines some commands: their options, their help and their functions.

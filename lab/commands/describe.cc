@@ -11,11 +11,11 @@
 #include "base/text.h"
 #include "base/value.h"
 #include "engine/context.h"
-#include "engine/git/host_git.h"
 #include "engine/harnesses/approvals.h"
 #include "engine/harnesses/starter.h"
 #include "engine/run/harness_plan.h"
 #include "engine/run/run_plan.h"
+#include "engine/scratch_directory.h"
 #include "engine/workspace/apply.h"
 #include "lab/commands/commands.h"
 #include "lab/harness_editor.h"
@@ -95,11 +95,13 @@ int describe_command(const protocol::CommandLine& line, const engine::Context& c
       policies::plain_text(line.value("--describe").value_or(""), "--describe"));
   if (trim(description).empty())
     throw Error("--describe is empty", "say what the harness is to do");
-  const policies::Config config = policies::Config::load(context.home.config);
-  engine::Starter starter = engine::Starter::of(line, context);
+  engine::InitRequest request{.provider = line.value("--provider"), .model = line.value("--model")};
+if (!line.operands.empty()) request.folder = line.operands[0];
+const policies::Config config = policies::Config::load(context.home.config);
+  engine::Starter starter = engine::plan_starter(context, request);
   starter.folder.files["acceptance.toml"].bytes =
       "# The evidence of success. The agent sees neither this file nor checks/.\n";
-  const engine::ScratchDirectory scratch(context.caller);
+  const engine::ScratchDirectory scratch(context);
   const std::string draft = join_path(scratch.path(), "harness");
   engine::Starter{draft, starter.folder}.write(context.caller);
 
@@ -116,7 +118,8 @@ for (const char* program : {"stockade", "stockade-lab"}) job.grants.set("files.r
   std::optional<policies::Harness> built;
   try {
     if (result.status != store::Status::kSuccess) throw Error(result.reason);
-    engine::apply_after_run(context, result.id, true);
+    const engine::ApplyResult applied = engine::apply_changes(context, {.task = result.id});
+if (!applied.conflicts.empty()) throw engine::conflict_error(applied.conflicts);
     built = engine::read_harness(draft, context.caller);
     policies::Policy policy = built->policy;
     engine::rehearse(*built, policy, config, false);
