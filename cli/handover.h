@@ -17,8 +17,4 @@ Action hand_over_to_lab;    // stockade-lab
 // `action`, and reports a failure as `stockade` would. Returns the exit code.
 int run_handed_over(const std::vector<std::string>& arguments, Action& action);
 
-namespace command {
-Action image, lab;
-}
-
 }  // namespace stockade::cli

@@ -147,9 +147,9 @@ class Parser {
     if (policy_) invocation_.policy.files = policy_->results();
     for (const auto& [key, option] : keys_) {
       for (const std::string& text : option->results()) {
-invocation_.policy.flags.push_back({key, text});
-invocation_.policy.set(std::string(key->name), text);
-}
+        invocation_.policy.flags.push_back({key, text});
+        invocation_.policy.set(std::string(key->name), text);
+      }
     }
   }
 

@@ -26,8 +26,8 @@ struct Invocation;
 // An entry in the table of commands: what a command takes, its help, and its function.
 struct Subcommand {
   struct Option {
-    std::string_view flag;  // Such as "--fresh", or "-j,--jobs".
-std::string_view placeholder;  // Stands for the value in help. Empty for a switch.
+    std::string_view flag;         // Such as "--fresh", or "-j,--jobs".
+    std::string_view placeholder;  // Stands for the value in help. Empty for a switch.
     std::string_view help;
   };
   // The headings of `stockade --help`, in order. Each has a dozen commands at most.
@@ -44,13 +44,13 @@ std::string_view placeholder;  // Stands for the value in help. Empty for a swit
   static constexpr size_t kMany = SIZE_MAX;
 
   std::string_view name;
-  std::string_view usage;  // What follows the name.
-  std::string_view help;  // One line.
+  std::string_view usage;                                 // What follows the name.
+  std::string_view help;                                  // One line.
   int (*act)(const Invocation&, const engine::Context&);  // Returns the exit code.
   size_t least_operands = 0;
   size_t most_operands = 0;
   std::vector<Option> options;
-  bool takes_policy = false;  // It takes --policy, and a flag for each policy key.
+  bool takes_policy = false;   // It takes --policy, and a flag for each policy key.
   bool takes_command = false;  // The words after "--" are a program to run.
   bool takes_text = false;     // Operands after the first are text, so "~/" in them is left alone.
   Group group = Group::kDaily;
@@ -62,8 +62,7 @@ std::span<const Subcommand> subcommands();
 
 struct Invocation {
   const Subcommand* subcommand = nullptr;
-  std::vector<std::string> words;  // As they came.
-  std::string text_to_show;        // Help or the version. If it is set, `subcommand` is null.
+  std::string text_to_show;  // Help or the version. If it is set, `subcommand` is null.
   std::map<std::string, std::vector<std::string>> options;  // Those given, by long flag.
   PolicyChoice policy;
   std::vector<std::string> operands;

@@ -15,11 +15,11 @@
 #include "base/text.h"
 #include "cli/invocation.h"
 #include "cli/run/result_file.h"
+#include "engine/tasks/tasks.h"
 #include "engine/workspace/unfinished_apply.h"
 #include "protocol/supervisor_link.h"
 #include "store/result.h"
 #include "store/retention.h"
-#include "store/sweep.h"
 
 namespace stockade::cli {
 namespace {
@@ -36,14 +36,14 @@ void open_standard_descriptors() {
 void catch_up(const Invocation& invocation, const engine::Context& context) {
   try {
     if (!invocation.quiet && invocation.subcommand->name != "apply")
-      engine::report_unfinished_applies(context.home.state);
+      engine::report_unfinished_applies(context);
   } catch (const Error& error) {
     tell(error.at("warning"));
   }
   const std::string notices = invocation.quiet ? "" : store::take_notices(context.home.state);
   for (const std::string_view notice : split(notices, '\n')) tell(notice);
   if (invocation.subcommand->name != "run")
-    store::sweep(context.home.state);  // A run sweeps while it sets up.
+    engine::sweep(context);  // A run sweeps while it sets up.
 }
 
 // A script that reads the file of --result must find a refusal there, not an earlier run's result.
@@ -69,7 +69,6 @@ int dispatch(const std::vector<std::string>& words) {
     print(invocation.text_to_show);
     return 0;
   }
-  invocation.words = words;
   try {
     const engine::Context context = context_for(invocation);
     invocation.expand_home(context.caller);

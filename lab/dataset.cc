@@ -91,7 +91,8 @@ Dataset::Dataset(const std::string& path, const engine::Context& context)
     const std::string directory = real_path(parent_path(path_));
     const Fd file = open_if_present(AT_FDCWD, path_, O_RDONLY | O_NOCTTY);
     if (!file)
-      throw Error(ErrorKind::kNotFound, format("there is no dataset {}", path), "name a file of JSON Lines or CSV");
+      throw Error(ErrorKind::kNotFound, format("there is no dataset {}", path),
+                  "name a file of JSON Lines or CSV");
     for_each_row(file.get(), name_, [&](const Value& row) {
       try {
         if (size_ == kMostCases)
@@ -117,7 +118,9 @@ Dataset::Dataset(const std::string& path, const engine::Context& context)
   check_ids();
   AnswerFiles(context).add(AnswerFiles::kDatasets, path_);
   if (unused.empty()) return;
-context.notify({.text = format("{}: only id, input, expected and workspace are read, and not: {}", name_, join(unused, ", ")), .show = engine::Notice::Show::kUnlessQuiet});
+  context.notify({.text = format("{}: only id, input, expected and workspace are read, and not: {}",
+                                 name_, join(unused, ", ")),
+                  .show = engine::Notice::Show::kUnlessQuiet});
 }
 
 // Compares hashes first, so that only the ids whose hashes clash are held in memory.

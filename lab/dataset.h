@@ -23,8 +23,8 @@ struct Case {
   std::string fingerprint() const;
 };
 
-// The cases of a JSON Lines or CSV file. They are checked and copied to an unlinked file, so a later
-// edit of the dataset changes nothing, and a large dataset takes no memory.
+// The cases of a JSON Lines or CSV file. They are checked and copied to an unlinked file, so a
+// later edit of the dataset changes nothing, and a large dataset takes no memory.
 class Dataset {
  public:
   // Reads the file with the caller's ids, and lists it in AnswerFiles. Throws at the first bad row.

@@ -68,7 +68,8 @@ engine::RunPlan Experiment::plan(const HarnessVersion& version, const Case& one,
   return made;
 }
 
-policies::Policy Experiment::check_can_start(const HarnessVersion& version, const Dataset& cases, const Budget& budget) {
+policies::Policy Experiment::check_can_start(const HarnessVersion& version, const Dataset& cases,
+                                             const Budget& budget) {
   const Value& agent = version.harness.agent;
   std::optional<Case> first;
   cases.for_each([&](const Case& one) {
@@ -124,14 +125,15 @@ void Experiment::check_budget(const HarnessVersion& version, const policies::Pol
 }
 
 std::vector<VersionStats> Experiment::measure(Runner& runner, const ExperimentJournal& journal,
-                                       const std::string& phase,
-                                       const std::vector<const HarnessVersion*>& versions,
-                                       const Dataset& cases) const {
+                                              const std::string& phase,
+                                              const std::vector<const HarnessVersion*>& versions,
+                                              const Dataset& cases) const {
   std::vector<VersionStats> all_stats = stats_in(journal, phase, versions.size());
   const ProgressBar bar(phase, cases.size() * versions.size(), options_.quiet);
   const auto show = [&] {
     bar.show(all_stats[0].cases() + (versions.size() > 1 ? all_stats[1].cases() : 0),
-             all_stats[0].passed() + (versions.size() > 1 ? all_stats[1].passed() : 0), runner.spent());
+             all_stats[0].passed() + (versions.size() > 1 ? all_stats[1].passed() : 0),
+             runner.spent());
   };
   show();
   runner.on_end = [&](const Value& ended) {
@@ -141,7 +143,7 @@ std::vector<VersionStats> Experiment::measure(Runner& runner, const ExperimentJo
   cases.for_each([&](const Case& one) {
     for (size_t turn = 0; turn < versions.size() && !runner.is_spent(); ++turn) {
       // The order alternates, so that neither version always finds the caches warm.
-const size_t index = (one.index + turn) % versions.size();  
+      const size_t index = (one.index + turn) % versions.size();
       if (all_stats[index].outcome_of(one.index).has_value()) continue;
       engine::RunPlan made = plan(*versions[index], one, true);
       const std::string input = excerpt(made.request.harness["input"].text());

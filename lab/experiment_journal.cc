@@ -20,12 +20,14 @@ constexpr std::string_view kJournalSuffix = ".jsonl";
 
 }  // namespace
 
-ExperimentJournal::ExperimentJournal(std::shared_ptr<const store::SigningKey> key, const std::string& directory,
-               std::string id)
-    : key_(std::move(key)), id_(std::move(id)), path_(format("{}/{}{}", directory, id_, kJournalSuffix)) {}
+ExperimentJournal::ExperimentJournal(std::shared_ptr<const store::SigningKey> key,
+                                     const std::string& directory, std::string id)
+    : key_(std::move(key)),
+      id_(std::move(id)),
+      path_(format("{}/{}{}", directory, id_, kJournalSuffix)) {}
 
-ExperimentJournal ExperimentJournal::take(const engine::Context& context, const char* kind, const std::string& key,
-                    Reuse reuse, Object opening) {
+ExperimentJournal ExperimentJournal::take(const engine::Context& context, const char* kind,
+                                          const std::string& key, Reuse reuse, Object opening) {
   const Fd directory = context.store().directory(kind);
   const std::string path = join_path(context.home.state, kind);
   const auto signer = std::make_shared<const store::SigningKey>(context.home.state);
@@ -59,7 +61,8 @@ ExperimentJournal ExperimentJournal::take(const engine::Context& context, const 
   return made;
 }
 
-std::vector<ExperimentJournal> ExperimentJournal::all(const engine::Context& context, const char* kind) {
+std::vector<ExperimentJournal> ExperimentJournal::all(const engine::Context& context,
+                                                      const char* kind) {
   const Fd directory = context.store().directory(kind);
   const auto signer = std::make_shared<const store::SigningKey>(context.home.state);
   std::vector<ExperimentJournal> found;
@@ -67,7 +70,7 @@ std::vector<ExperimentJournal> ExperimentJournal::all(const engine::Context& con
     if (!name.ends_with(kJournalSuffix)) continue;
     try {
       ExperimentJournal journal(signer, join_path(context.home.state, kind),
-                    name.substr(0, name.size() - kJournalSuffix.size()));
+                                name.substr(0, name.size() - kJournalSuffix.size()));
       journal.verify();
       found.push_back(std::move(journal));
     } catch (const Error& error) {
@@ -101,7 +104,8 @@ void ExperimentJournal::verify() {
   is_sealed_ = store::is_event(last, "seal");
 }
 
-void ExperimentJournal::each(std::string_view type, const std::function<void(const Value&)>& take) const {
+void ExperimentJournal::each(std::string_view type,
+                             const std::function<void(const Value&)>& take) const {
   for_each_line(open_at(AT_FDCWD, path_, O_RDONLY).get(), [&](const std::string& line) {
     if (store::is_event(line, type)) take(parse_json(line, path_));
   });
@@ -113,7 +117,7 @@ void ExperimentJournal::append(std::string_view type, Object fields) {
 }
 
 Value ExperimentJournal::once(std::string_view type, const std::string& name,
-                   const std::function<Object()>& make) {
+                              const std::function<Object()>& make) {
   Value found;
   each(type, [&](const Value& event) {
     if (event["name"].text() == name) found = event;

@@ -35,8 +35,8 @@ bool field_is_within(std::string_view field, std::string_view listed) {
 }
 
 bool is_listed(std::string_view field, const auto& list) {
-  return std::ranges::any_of(list,
-                             [&](std::string_view listed) { return field_is_within(field, listed); });
+  return std::ranges::any_of(
+      list, [&](std::string_view listed) { return field_is_within(field, listed); });
 }
 
 // Refuses unknown names, since a typo in acceptance.frozen would leave the field open.
@@ -119,7 +119,8 @@ std::vector<FieldChange> Gate::admit(const policies::Harness& candidate) const {
                          candidate.agent["instructions_file"]))
     prompt_file.clear();
   std::vector<FieldChange> changes;
-  compare(effective_definition(baseline_, prompt_file), effective_definition(candidate, prompt_file), "", changes);
+  compare(effective_definition(baseline_, prompt_file),
+          effective_definition(candidate, prompt_file), "", changes);
   for (const FieldChange& change : changes) {
     if (const char* refusal = refusal_of(change.field))
       throw Error(format("{} {}", change.field, refusal),

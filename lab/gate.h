@@ -20,8 +20,8 @@ struct FieldChange {
 // frozen.
 class Gate {
  public:
-  // If `levers` are given, a field may change only if it is among them as well as mutable. Throws if
-  // `levers` or the harness's own lists name an unknown field. `baseline` must outlive the gate.
+  // If `levers` are given, a field may change only if it is among them as well as mutable. Throws
+  // if `levers` or the harness's own lists name an unknown field. `baseline` must outlive the gate.
   explicit Gate(const policies::Harness& baseline, std::vector<std::string> levers = {});
 
   // Returns the candidate's changes. Throws if there are none, or if one is not allowed.

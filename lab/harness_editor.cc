@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/os/bounded_wait.h"
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "engine/run/harness_plan.h"
@@ -19,7 +20,6 @@
 #include "policies/config.h"
 #include "policies/harness/form.h"
 #include "policies/syntax.h"
-#include "base/os/bounded_wait.h"
 
 namespace stockade::lab {
 namespace {
@@ -86,7 +86,8 @@ Value document_of(const Folder& folder, const std::string& name) {
   return document;
 }
 
-policies::Harness patched_harness(const Folder& folder, const Value& patch, const std::string& name) {
+policies::Harness patched_harness(const Folder& folder, const Value& patch,
+                                  const std::string& name) {
   const Value was = document_of(folder, name);
   Value now = patched(was, patch);
   for (const Value::Member& member : now.members()) {
@@ -134,14 +135,16 @@ void check_still_runs(const Folder& before, const policies::Harness& after,
   }
 }
 
-LockedFolder::LockedFolder(const std::string& path, const engine::Context& context) : caller_(context.caller) {
-const AsCaller as_caller(caller_);
+LockedFolder::LockedFolder(const std::string& path, const engine::Context& context)
+    : caller_(context.caller) {
+  const AsCaller as_caller(caller_);
   try {
     directory_ = open_at(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
   } catch (const Error& error) {
     throw error.with_cure("name a harness's folder; stockade init makes one");
   }
-  lock_or_give_up(directory_.get(), LOCK_EX, "another edit of " + path, [&](const std::string& text) { context.notify({text}); });
+  lock_or_give_up(directory_.get(), LOCK_EX, "another edit of " + path,
+                  [&](const std::string& text) { context.notify({text}); });
   folder_ = Folder::read(proc_path(directory_.get()));
 }
 

@@ -15,11 +15,18 @@
 int main(int argc, char** argv) {
   using namespace stockade;
   using namespace stockade::lab;
-  const std::map<std::string_view, Command*> commands = {
-      {"schema", schema_command},   {"catalog", catalog_command},     {"set", set_command},
-      {"add", add_command},        {"remove", remove_command},         {"init", describe_command},
-      {"eval", eval_command},       {"compare", compare_command},     {"stats", stats_command},
-      {"propose", propose_command}, {"proposals", proposals_command}, {"research", research_command}};
+  const std::map<std::string_view, Command*> commands = {{"schema", schema_command},
+                                                         {"catalog", catalog_command},
+                                                         {"set", set_command},
+                                                         {"add", add_command},
+                                                         {"remove", remove_command},
+                                                         {"init", describe_command},
+                                                         {"eval", eval_command},
+                                                         {"compare", compare_command},
+                                                         {"stats", stats_command},
+                                                         {"propose", propose_command},
+                                                         {"proposals", proposals_command},
+                                                         {"research", research_command}};
   protocol::CommandLine line;
   try {
     line = protocol::take_over({argv + std::min(argc, 1), argv + argc}, "stockade-lab");

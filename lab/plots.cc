@@ -36,8 +36,8 @@ engine::Html plotted(const std::string& label, const PlotMark& mark, double leas
 
 // With no `most`, the scale ends at the largest mark.
 engine::Html chart(const char* title, const Value::Array& versions,
-                   const std::function<PlotMark(const Value&)>& mark_of, std::string (*spell)(double),
-                   double most = 0) {
+                   const std::function<PlotMark(const Value&)>& mark_of,
+                   std::string (*spell)(double), double most = 0) {
   for (const Value& version : versions) most = std::max(most, mark_of(version).to);
   engine::Html rows;
   for (const Value& version : versions)

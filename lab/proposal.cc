@@ -14,8 +14,8 @@
 #include "base/text.h"
 #include "engine/harnesses/approvals.h"
 #include "engine/tasks/questions.h"
-#include "lab/harness_editor.h"
 #include "lab/gate.h"
+#include "lab/harness_editor.h"
 #include "lab/toml_editor.h"
 #include "policies/config.h"
 #include "policies/syntax.h"
@@ -28,11 +28,12 @@ constexpr int kProposalFormat = 1;
 
 // Returns the harness with the proposal applied or reverted. A file whose comments have been edited
 // since the proposal was made keeps those comments.
-policies::Harness with_proposal_files(const policies::Harness& harness, const Value& proposal, bool is_revert,
-                          const std::string& name) {
+policies::Harness with_proposal_files(const policies::Harness& harness, const Value& proposal,
+                                      bool is_revert, const std::string& name) {
   const std::string& from = proposal[is_revert ? "digest" : "base"].text();
   if (harness.digest != from)
-    throw Error(ErrorKind::kConflict, format("{} has changed since: its digest is {}, not {}", name,
+    throw Error(ErrorKind::kConflict,
+                format("{} has changed since: its digest is {}, not {}", name,
                        harness.digest.substr(0, 12), from.substr(0, 12)),
                 is_revert ? "revert later proposals first, or use stockade set"
                           : "propose it again, on the harness as it is");
@@ -120,7 +121,7 @@ Value::Array Proposals::all() const {
       Value proposal = parse_json(read_file(directory_.get(), name, Folder::kMostBytes), name);
       if (proposal["format"].integer() > kProposalFormat) throw Error("a newer Stockade stored it");
       proposal["time"].text();  // Throws here, rather than in the sort below.
-found.push_back(std::move(proposal));
+      found.push_back(std::move(proposal));
     } catch (const Error& error) {
       context_.warn(error.at("warning: the proposal " + name));
     }
@@ -135,8 +136,11 @@ Value Proposals::find(const std::string& id, bool only_reads) const {
     return last_proposal(found, context_.caller.directory, only_reads);
   std::erase_if(found,
                 [&](const Value& one) { return id.empty() || !one["id"].text().starts_with(id); });
-  if (found.empty()) throw Error(ErrorKind::kNotFound, format("there is no harness or proposal \"{}\"", id), "see stockade proposals");
-if (found.size() > 1) throw Error(format("\"{}\" is the start of several ids", id), "see stockade proposals");
+  if (found.empty())
+    throw Error(ErrorKind::kNotFound, format("there is no harness or proposal \"{}\"", id),
+                "see stockade proposals");
+  if (found.size() > 1)
+    throw Error(format("\"{}\" is the start of several ids", id), "see stockade proposals");
   return found[0];
 }
 
@@ -146,12 +150,13 @@ policies::Harness applied_to(const policies::Harness& harness, const Value& prop
 }
 
 Value Proposals::apply_or_revert(Value proposal, bool is_revert,
-                           const std::optional<std::string>& path) const {
+                                 const std::optional<std::string>& path) const {
   const std::string folder = normal_path(path.value_or(exact(proposal, "path").text()));
   const LockedFolder locked(folder, context_);
   const policies::Harness harness = policies::Harness::from(locked.folder(), folder);
   if (harness.digest == proposal[is_revert ? "base" : "digest"].text())
-    throw Error(ErrorKind::kConflict, format("the proposal is {}", is_revert ? "not applied" : "applied already"),
+    throw Error(ErrorKind::kConflict,
+                format("the proposal is {}", is_revert ? "not applied" : "applied already"),
                 "see stockade proposals");
   const policies::Harness changed = with_proposal_files(harness, proposal, is_revert, folder);
   locked.write(changed.folder);
@@ -163,7 +168,8 @@ Value Proposals::apply_or_revert(Value proposal, bool is_revert,
           .empty() ||
       engine::is_approved(context_, changed);
   if (!is_runnable)
-    context_.notify({"the new digest needs its own approval", "stockade approve " + shell_quoted(folder)});
+    context_.notify(
+        {"the new digest needs its own approval", "stockade approve " + shell_quoted(folder)});
   proposal.set("runnable", is_runnable);
   return proposal;
 }
@@ -177,8 +183,8 @@ Value shown(const Value& proposal) {
 std::string changes_text(const Value& proposal) {
   std::string text;
   for (const Value& change : proposal["changes"].items())
-    text += format("{}\n{}{}", printable(change["field"].text()), marked_lines(change["before"], '-'),
-                   marked_lines(change["after"], '+'));
+    text += format("{}\n{}{}", printable(change["field"].text()),
+                   marked_lines(change["before"], '-'), marked_lines(change["after"], '+'));
   return text;
 }
 

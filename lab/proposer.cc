@@ -2,8 +2,8 @@
 
 #include <ranges>
 
-#include "base/format.h"
 #include "base/error.h"
+#include "base/format.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "engine/harnesses/approvals.h"
@@ -45,18 +45,22 @@ std::string class_of_results(const policies::Policy& policy) {
 }
 
 Proposer::Proposer(const engine::Context& context, const policies::Harness& harness,
-                   const Value& provider, const Value& model, std::string data_class, ModelJobOptions options) : context_(context),
+                   const Value& provider, const Value& model, std::string data_class,
+                   ModelJobOptions options)
+    : context_(context),
       harness_(harness),
       provider_(provider.is_null() ? harness.agent["provider"] : provider),
       model_(model.is_null() ? harness.agent["model"] : model),
       data_class_(std::move(data_class)),
-      options_(std::move(options)), is_granted_(!provider.is_null() || engine::is_approved(context, harness)) {
+      options_(std::move(options)),
+      is_granted_(!provider.is_null() || engine::is_approved(context, harness)) {
   if (provider_.is_null() || model_.is_null())
     throw Error("the harness has no provider and model that could propose",
                 "name both for the proposer");
 }
 
-Value Proposer::failures_in(const ExperimentJournal& journal, const std::string& phase, size_t arm) const {
+Value Proposer::failures_in(const ExperimentJournal& journal, const std::string& phase,
+                            size_t arm) const {
   const engine::CheckRedactor check_redactor(Object{{"acceptance", harness_.acceptance}});
   const auto clean = [&](const Value& text) {
     return text.is_null()
@@ -104,12 +108,12 @@ engine::RunPlan Proposer::plan(const Gate& gate, Object brief) const {
                                    config.providers[harness_.agent["provider"].text()].models))});
   }
   ModelJob job{Object{{"instructions", kProposerInstructions},
-                         {"provider", provider_},
-                         {"model", model_},
-                         {"max_turns", 4},
-                         {"output_schema", parse_json(kAnswerSchema, "a schema")}},
-                  Object{{"retries", 2}, {"require_verification", false}}, "proposer",
-                  to_indented_json(brief)};
+                      {"provider", provider_},
+                      {"model", model_},
+                      {"max_turns", 4},
+                      {"output_schema", parse_json(kAnswerSchema, "a schema")}},
+               Object{{"retries", 2}, {"require_verification", false}}, "proposer",
+               to_indented_json(brief)};
   job.grants.set("files.mode", "none");
   job.grants.set("data_class", data_class_);
   if (is_granted_) job.grants.set("providers", provider_.text());

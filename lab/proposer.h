@@ -17,7 +17,8 @@ namespace stockade::lab {
 // so its provider must be cleared for the class.
 std::string class_of_results(const policies::Policy& policy);
 
-// Asks a model for a patch to a harness. The model has no tools and no files, and sees only a brief.
+// Asks a model for a patch to a harness. The model has no tools and no files, and sees only a
+// brief.
 class Proposer {
  public:
   struct Suggestion {

@@ -73,7 +73,7 @@ Value Recordings::for_input(const std::string& input) const {
       }
     } catch (const Error& error) {
       // The task itself wrote these entries, so they may be malformed.
-context_.warn(error.at("warning: the record of task " + id));
+      context_.warn(error.at("warning: the record of task " + id));
     }
   }
   return all;

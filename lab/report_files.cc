@@ -93,7 +93,8 @@ ReportFiles::ReportFiles(std::vector<std::string> paths, const engine::Context& 
   }
 }
 
-void ReportFiles::write(const std::string& title, const Value& report, const ExperimentJournal* journal) const {
+void ReportFiles::write(const std::string& title, const Value& report,
+                        const ExperimentJournal* journal) const {
   for (const std::string& path : paths_) {
     const Fd file = engine::open_output(path, context_.caller);
     TableWriter table(file.get(), path.ends_with(".csv"));
@@ -102,7 +103,7 @@ void ReportFiles::write(const std::string& title, const Value& report, const Exp
     } else if (journal) {
       AnswerFiles(context_).add(AnswerFiles::kTables, path);
       journal->each("ended",
-                   [&](const Value& ended) { table.add(row_of(ended, report["versions"])); });
+                    [&](const Value& ended) { table.add(row_of(ended, report["versions"])); });
     } else {
       for (const Value& version : report["versions"].items()) table.add(version);
     }

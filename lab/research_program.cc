@@ -11,8 +11,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "engine/harnesses/approvals.h"
-#include "lab/harness_editor.h"
 #include "lab/figure_text.h"
+#include "lab/harness_editor.h"
 #include "lab/proposal.h"
 #include "lab/sealed_sets.h"
 #include "lab/statistics.h"
@@ -36,15 +36,19 @@ void check_apart(const Dataset& development, const Dataset& sealed) {
   sealed.for_each([&](const Case& one) {
     const auto [earlier, is_new] = seen.emplace(one.fingerprint(), 0);
     if (is_new) return;
-    if (earlier->second > 0) throw Error(format("the development set has this case too, on line {}", earlier->second), "keep the two apart");
-throw Error("the sealed set has this case twice, which would overstate the evidence",
+    if (earlier->second > 0)
+      throw Error(format("the development set has this case too, on line {}", earlier->second),
+                  "keep the two apart");
+    throw Error("the sealed set has this case twice, which would overstate the evidence",
                 "take one out");
   });
 }
 
 }  // namespace
 
-ResearchProgram::ResearchProgram(const std::string& path, const Charter& charter, const Budget& budget, const ExperimentOptions& options, const engine::Context& context)
+ResearchProgram::ResearchProgram(const std::string& path, const Charter& charter,
+                                 const Budget& budget, const ExperimentOptions& options,
+                                 const engine::Context& context)
     : context_(context),
       charter_(charter),
       baseline_{engine::read_harness(path, context.caller), normal_path(path)},
@@ -53,7 +57,8 @@ ResearchProgram::ResearchProgram(const std::string& path, const Charter& charter
       development_(charter_.development, context),
       sealed_(charter_.confirmation, context),
       experiment_(options, context, {}, charter_.tools),
-      proposer_(context, baseline_.harness, charter_.provider, charter_.model, check_can_start(), {.callers_policy = options.policy}),
+      proposer_(context, baseline_.harness, charter_.provider, charter_.model, check_can_start(),
+                {.callers_policy = options.policy}),
       journal_(open_journal()),
       runner_(context, journal_, budget_, Runner::Outages::kTryOnceMore) {}
 
@@ -79,11 +84,13 @@ ExperimentJournal ResearchProgram::open_journal() const {
                                  charter_.terms,           development_.digest(),
                                  sealed_.digest(),         experiment_.conditions()};
   return ExperimentJournal::take(context_, ExperimentJournal::kResearch, to_byte_json(key),
-                      experiment_.options().starts_fresh ? ExperimentJournal::Reuse::kNever : ExperimentJournal::Reuse::kAlways,
-                      {{"baseline", baseline_.described()},
-                       {"charter", charter_.terms},
-                       {"development", development_.described()},
-                       {"confirmation", sealed_.described()}});
+                                 experiment_.options().starts_fresh
+                                     ? ExperimentJournal::Reuse::kNever
+                                     : ExperimentJournal::Reuse::kAlways,
+                                 {{"baseline", baseline_.described()},
+                                  {"charter", charter_.terms},
+                                  {"development", development_.described()},
+                                  {"confirmation", sealed_.described()}});
 }
 
 Value ResearchProgram::run() {
@@ -109,11 +116,13 @@ Value ResearchProgram::run() {
   return report();
 }
 
-std::vector<VersionStats> ResearchProgram::measure(const std::string& phase,
-                                            const std::vector<const HarnessVersion*>& versions,
-                                            const Dataset& cases) {
-  std::vector<VersionStats> all_stats = experiment_.measure(runner_, journal_, phase, versions, cases);
-  if (std::ranges::any_of(all_stats, [&](const VersionStats& one) { return one.cases() < cases.size(); }))
+std::vector<VersionStats> ResearchProgram::measure(
+    const std::string& phase, const std::vector<const HarnessVersion*>& versions,
+    const Dataset& cases) {
+  std::vector<VersionStats> all_stats =
+      experiment_.measure(runner_, journal_, phase, versions, cases);
+  if (std::ranges::any_of(all_stats,
+                          [&](const VersionStats& one) { return one.cases() < cases.size(); }))
     throw Unfinished();
   return all_stats;
 }
@@ -144,7 +153,8 @@ std::string ResearchProgram::reason_to_stop() const {
   const auto cases = static_cast<double>(development_.size());
   const double to_confirm =
       highest_cost / cases * static_cast<double>(2 * sealed_.size() * charter_.finalists);
-  if (static_cast<double>(best) / cases >= charter_.enough_success_rate) return "the success rate is enough";
+  if (static_cast<double>(best) / cases >= charter_.enough_success_rate)
+    return "the success rate is enough";
   if (candidates_.size() == charter_.candidates) return "every candidate has been tried";
   if (idle >= charter_.patience) return format("{} candidates in a row brought no gain", idle);
   if (!candidates_.empty() && budget_.cost &&
@@ -153,8 +163,8 @@ std::string ResearchProgram::reason_to_stop() const {
   return {};
 }
 
-// Returns the "ended" event of the proposer's task. The brief is made from the development set alone,
-// and no round follows a use of the sealed set, so nothing sealed can reach the proposer.
+// Returns the "ended" event of the proposer's task. The brief is made from the development set
+// alone, and no round follows a use of the sealed set, so nothing sealed can reach the proposer.
 Value ResearchProgram::ask_for(const std::string& name) {
   const std::string phase = "proposer of " + name;
   Value answer;
@@ -186,8 +196,7 @@ Value ResearchProgram::ask_for(const std::string& name) {
       fault =
           Error("the proposer failed: " + ended["reason"].text(), "the same command tries again");
   };
-  runner_.submit(proposer_.plan(gate_, std::move(brief)),
-                 {{"phase", phase}, {"is_errand", true}});
+  runner_.submit(proposer_.plan(gate_, std::move(brief)), {{"phase", phase}, {"is_errand", true}});
   runner_.drain();
   runner_.on_end = {};
   if (fault) throw Error(*fault);
@@ -204,8 +213,9 @@ void ResearchProgram::try_candidate(const std::string& name) {
     const Proposer::Suggestion suggestion = Proposer::suggestion_in(answer["output"].text());
     candidate = {name, suggestion.patch, suggestion.reason};
     Proposer::check_reads_nothing(suggestion.patch);
-    HarnessVersion version{patched_harness(baseline_.harness.folder, suggestion.patch, baseline_.path), baseline_.path,
-            baseline_.harness.digest};
+    HarnessVersion version{
+        patched_harness(baseline_.harness.folder, suggestion.patch, baseline_.path), baseline_.path,
+        baseline_.harness.digest};
     gate_.admit(version.harness);
     check_still_runs(baseline_.harness.folder, version.harness, context_);
     experiment_.check_can_start(version, development_, {});
@@ -223,7 +233,8 @@ void ResearchProgram::try_candidate(const std::string& name) {
                   {"digest", candidate.version ? candidate.version->harness.digest : ""}};
   });
   // The operator's settings may have changed since an earlier run, but that run's decision stands.
-  if (recorded["refusal"].text().empty() && !candidate.version) throw Error(candidate.refusal).at(name);
+  if (recorded["refusal"].text().empty() && !candidate.version)
+    throw Error(candidate.refusal).at(name);
   candidate.refusal = recorded["refusal"].text();
   if (!candidate.refusal.empty()) candidate.version.reset();
   if (candidate.version) {
@@ -231,8 +242,8 @@ void ResearchProgram::try_candidate(const std::string& name) {
     candidate.gain = baseline_stats_.paired_with(candidate.stats).gain();
   }
   say(candidate.version ? format("{} passes {} ({} points)", name, candidate.stats.passed(),
-                             points(candidate.gain))
-                    : format("{} is refused: {}", name, candidate.refusal));
+                                 points(candidate.gain))
+                        : format("{} is refused: {}", name, candidate.refusal));
   candidates_.push_back(std::move(candidate));
 }
 
@@ -245,7 +256,8 @@ std::vector<ResearchProgram::Candidate*> ResearchProgram::ranked() {
   return improvements;
 }
 
-// Each finalist has an equal share of the error rate, and is compared with a fresh run of the baseline.
+// Each finalist has an equal share of the error rate, and is compared with a fresh run of the
+// baseline.
 void ResearchProgram::confirm() {
   const double threshold = charter_.error_rate / static_cast<double>(charter_.finalists);
   const std::vector<Candidate*> improvements = ranked();
@@ -259,13 +271,15 @@ void ResearchProgram::confirm() {
     });
     say(format("{} goes to the sealed set, in its use number {}", finalist->name,
                use["use"].integer()));
-    const std::vector<VersionStats> all_stats = measure(phase, {&baseline_, &*finalist->version}, sealed_);
+    const std::vector<VersionStats> all_stats =
+        measure(phase, {&baseline_, &*finalist->version}, sealed_);
     const Pairs pairs = all_stats[0].paired_with(all_stats[1]);
     const bool is_met = pairs.p_of_gain() <= threshold && pairs.gain() >= charter_.least_gain;
     finalist->confirmation = Object{
         {"versions",
-         Value::Array{description_of(baseline_, "A, the baseline", sealed_, all_stats[0]),
-                      description_of(*finalist->version, "B, " + finalist->name, sealed_, all_stats[1])}},
+         Value::Array{
+             description_of(baseline_, "A, the baseline", sealed_, all_stats[0]),
+             description_of(*finalist->version, "B, " + finalist->name, sealed_, all_stats[1])}},
         {"comparison", comparison_of(pairs)},
         {"threshold", threshold},
         {"met", is_met}};
@@ -301,7 +315,8 @@ Value ResearchProgram::report() const {
     if (candidate.version) {
       entry.add("digest", candidate.version->harness.digest);
       entry.add("development", comparison_of(baseline_stats_.paired_with(candidate.stats)));
-      versions.push(description_of(*candidate.version, candidate.name, development_, candidate.stats));
+      versions.push(
+          description_of(*candidate.version, candidate.name, development_, candidate.stats));
     }
     candidates.push(entry);
   }

@@ -10,8 +10,8 @@
 #include "lab/charter.h"
 #include "lab/dataset.h"
 #include "lab/experiment.h"
-#include "lab/gate.h"
 #include "lab/experiment_journal.h"
+#include "lab/gate.h"
 #include "lab/proposer.h"
 #include "lab/runner.h"
 #include "lab/version_stats.h"
@@ -24,9 +24,11 @@ namespace stockade::lab {
 class ResearchProgram {
  public:
   // Makes every check that needs no task. `path` is the harness's folder.
-  ResearchProgram(const std::string& path, const Charter& charter, const Budget& budget, const ExperimentOptions& options, const engine::Context& context);
+  ResearchProgram(const std::string& path, const Charter& charter, const Budget& budget,
+                  const ExperimentOptions& options, const engine::Context& context);
 
-  // Returns the report, whose `complete` is false if the budget ran out first, or a task was cancelled.
+  // Returns the report, whose `complete` is false if the budget ran out first, or a task was
+  // cancelled.
   Value run();
 
   const Runner& runner() const { return runner_; }
@@ -46,8 +48,9 @@ class ResearchProgram {
 
   std::string check_can_start();
   ExperimentJournal open_journal() const;
-  std::vector<VersionStats> measure(const std::string& phase, const std::vector<const HarnessVersion*>& versions,
-                             const Dataset& cases);
+  std::vector<VersionStats> measure(const std::string& phase,
+                                    const std::vector<const HarnessVersion*>& versions,
+                                    const Dataset& cases);
 
   void search();
   std::string reason_to_stop() const;

@@ -188,10 +188,10 @@ void for_each_row(int file, const std::string& name, const Take& take) {
     if (total > kLargestFile) throw Error("it is larger than 1GiB", "split it").at(name);
     for (const char c : std::string_view(buffer.data(), size)) {
       if (c == '\n') {
-reader.take_line(std::exchange(line, {}));
-} else {
-line.push_back(c);
-}
+        reader.take_line(std::exchange(line, {}));
+      } else {
+        line.push_back(c);
+      }
     }
     if (line.size() > kLongestRow)
       throw Error("the line is longer than 4MiB", "put large things in the case's workspace")

@@ -33,8 +33,8 @@ class SealedSets {
   size_t uses_of(const Dataset& cases) const { return uses_in(sets_with(cases)).size(); }
   // Throws if that count has reached `most`.
   void check_unspent(const Dataset& cases, size_t most) const;
-  // Records a use, unless one has that name already. Throws if it would be more than `most`. Returns
-  // the count, which is 0 if no case is sealed.
+  // Records a use, unless one has that name already. Throws if it would be more than `most`.
+  // Returns the count, which is 0 if no case is sealed.
   size_t count_use(const Dataset& cases, const std::string& name, size_t most = SIZE_MAX) const;
 
  private:

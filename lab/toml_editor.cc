@@ -224,7 +224,8 @@ class TomlEditor {
         add_new_items(value.items(), path);
       } else if (value.is<Object>() && !is_in_list && std::ranges::count(lead, '.') < 2) {
         add_what_is_new(value, path + ".", false);
-      } else if (const auto point = insertion_points_.find(&table); point != insertion_points_.end()) {
+      } else if (const auto point = insertion_points_.find(&table);
+                 point != insertion_points_.end()) {
         new_keys_[point->second.before] += point->second.lead + line_for(key, value);
       } else {
         keys += line_for(key, value);

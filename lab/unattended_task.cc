@@ -14,8 +14,7 @@
 namespace stockade::lab {
 
 UnattendedTask::UnattendedTask(const engine::Context& context, const engine::RunPlan& plan)
-    : link_(engine::start_task(context, plan)),
-      result_(engine::result_in({})) {}
+    : link_(engine::start_task(context, plan)), result_(engine::result_in({})) {}
 
 void UnattendedTask::advance(const std::vector<UnattendedTask*>& tasks) {
   std::vector<pollfd> ready;

@@ -30,10 +30,10 @@ std::string failure_of(const store::Result& result) {
 void VersionStats::add(const Value& ended) {
   const std::string& failure = ended["failure"].text();
   if (failure.empty()) {
-++passed_;
-} else {
-++failures_[failure];
-}
+    ++passed_;
+  } else {
+    ++failures_[failure];
+  }
   for (const Value& check : ended["failed_checks"].items()) ++failed_checks_[check["name"].text()];
   tokens_ += ended["tokens"].as<uint64_t>();
   cost_ += ended["cost"].number();
@@ -90,7 +90,8 @@ Value VersionStats::described(Value version) const {
   return version;
 }
 
-std::vector<VersionStats> stats_in(const ExperimentJournal& journal, const std::string& phase, size_t arms) {
+std::vector<VersionStats> stats_in(const ExperimentJournal& journal, const std::string& phase,
+                                   size_t arms) {
   std::vector<VersionStats> all_stats(arms);
   journal.each("ended", [&](const Value& event) {
     if (event["trial"]["phase"].text() == phase)
@@ -104,11 +105,11 @@ Pairs VersionStats::paired_with(const VersionStats& second) const {
   for (size_t index = 0; index < outcomes_.size(); ++index) {
     const std::optional<bool> one = outcomes_[index];
     const std::optional<bool> other = second.outcome_of(index);
-if (!one || !other) continue;
-if (*one && *other) ++pairs.both;
-if (*one && !*other) ++pairs.only_first;
-if (!*one && *other) ++pairs.only_second;
-if (!*one && !*other) ++pairs.neither;
+    if (!one || !other) continue;
+    if (*one && *other) ++pairs.both;
+    if (*one && !*other) ++pairs.only_first;
+    if (!*one && *other) ++pairs.only_second;
+    if (!*one && !*other) ++pairs.neither;
   }
   return pairs;
 }

@@ -43,7 +43,8 @@ class VersionStats {
 };
 
 // Returns the figures of each of the `arms` versions in that phase of a journal.
-std::vector<VersionStats> stats_in(const ExperimentJournal& journal, const std::string& phase, size_t arms);
+std::vector<VersionStats> stats_in(const ExperimentJournal& journal, const std::string& phase,
+                                   size_t arms);
 
 // Returns the counts, the difference, its interval and the p-values, as reports hold them.
 Value comparison_of(const Pairs& pairs);

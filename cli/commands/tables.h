@@ -23,19 +23,6 @@ inline constexpr Option kUnapproved{
 inline constexpr Option kIgnored{"--ignored", "", "Include paths that git ignores"};
 inline constexpr Option kProtected{"--protected", "", "Include paths that run code on the host"};
 
-// For a command that changes nothing.
-template <Action& kAct>
-int reading(const Invocation& invocation, const engine::Context& context) {
-  engine::Context reader = context;
-  reader.only_reads = true;
-  return kAct(invocation, reader);
-}
-
-inline Subcommand with_text(Subcommand subcommand) {
-  subcommand.takes_text = true;
-  return subcommand;
-}
-
 // Concatenates lists of commands.
 std::vector<Subcommand> joined(std::initializer_list<std::vector<Subcommand>> lists);
 

@@ -17,11 +17,11 @@
 #include "engine/run/run_plan.h"
 #include "engine/scratch_directory.h"
 #include "engine/workspace/apply.h"
+#include "lab/catalog.h"
 #include "lab/commands/commands.h"
+#include "lab/commands/options.h"
 #include "lab/harness_editor.h"
 #include "lab/model_job.h"
-#include "lab/catalog.h"
-#include "lab/commands/options.h"
 #include "lab/unattended_task.h"
 #include "policies/config.h"
 #include "policies/harness/harness.h"
@@ -96,8 +96,8 @@ int describe_command(const protocol::CommandLine& line, const engine::Context& c
   if (trim(description).empty())
     throw Error("--describe is empty", "say what the harness is to do");
   engine::InitRequest request{.provider = line.value("--provider"), .model = line.value("--model")};
-if (!line.operands.empty()) request.folder = line.operands[0];
-const policies::Config config = policies::Config::load(context.home.config);
+  if (!line.operands.empty()) request.folder = line.operands[0];
+  const policies::Config config = policies::Config::load(context.home.config);
   engine::Starter starter = engine::plan_starter(context, request);
   starter.folder.files["acceptance.toml"].bytes =
       "# The evidence of success. The agent sees neither this file nor checks/.\n";
@@ -108,7 +108,9 @@ const policies::Config config = policies::Config::load(context.home.config);
   ModelJob job = builder(starter, description, config);
   job.grants.set("providers", starter.provider);
   job.grants.set("files.workspace", draft);
-for (const char* program : {"stockade", "stockade-lab"}) job.grants.set("files.read", format("{}:{}", sibling_program(program), join_path(kEditorDirectory, program)));
+  for (const char* program : {"stockade", "stockade-lab"})
+    job.grants.set("files.read",
+                   format("{}:{}", sibling_program(program), join_path(kEditorDirectory, program)));
 
   const engine::RunPlan plan = job.plan(model_job_options(line), context);
   if (!line.quiet) tell(format("{} is building it, in a sandbox", starter.model));
@@ -119,7 +121,7 @@ for (const char* program : {"stockade", "stockade-lab"}) job.grants.set("files.r
   try {
     if (result.status != store::Status::kSuccess) throw Error(result.reason);
     const engine::ApplyResult applied = engine::apply_changes(context, {.task = result.id});
-if (!applied.conflicts.empty()) throw engine::conflict_error(applied.conflicts);
+    if (!applied.conflicts.empty()) throw engine::conflict_error(applied.conflicts);
     built = engine::read_harness(draft, context.caller);
     policies::Policy policy = built->policy;
     engine::rehearse(*built, policy, config, false);

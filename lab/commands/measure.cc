@@ -17,11 +17,11 @@
 #include "lab/commands/options.h"
 #include "lab/dataset.h"
 #include "lab/experiment.h"
-#include "lab/report_files.h"
-#include "lab/figure_text.h"
 #include "lab/experiment_journal.h"
+#include "lab/figure_text.h"
 #include "lab/proposal.h"
 #include "lab/proposer.h"
+#include "lab/report_files.h"
 #include "lab/runner.h"
 #include "lab/sealed_sets.h"
 #include "lab/version_stats.h"
@@ -59,14 +59,14 @@ void report_on(const ExperimentJournal& journal, const ReportFiles& report_files
     text += comparison_text(report["comparison"]);
   }
   print(as_json ? to_indented_json(report) : text);
-report_files.write(format("{} {}", arms.size() == 1 ? "Evaluation" : "Comparison", journal.id()),
-                report, &journal);
+  report_files.write(format("{} {}", arms.size() == 1 ? "Evaluation" : "Comparison", journal.id()),
+                     report, &journal);
 }
 
 int evaluate(const std::vector<HarnessVersion>& arms, const std::string& dataset,
              const protocol::CommandLine& line, const engine::Context& context) {
   const Budget budget = overridden_budget({}, line);
-const ExperimentOptions options = experiment_options(line);
+  const ExperimentOptions options = experiment_options(line);
   const Dataset cases(dataset, context);
   const ReportFiles report_files(line.values("--report"), context);
   Experiment experiment(options, context, {arms.front().path, arms.back().path});
@@ -89,10 +89,11 @@ const ExperimentOptions options = experiment_options(line);
   const SealedSets sealed(context);
   ExperimentJournal journal =
       ExperimentJournal::take(context, ExperimentJournal::kEvaluations, to_byte_json(key),
-                   options.starts_fresh ? ExperimentJournal::Reuse::kNever : ExperimentJournal::Reuse::kUnlessSealed,
-                   {{"arms", described},
-                    {"dataset", cases.described()},
-                    {"is_sealed_set", sealed.has_any_of(cases)}});
+                              options.starts_fresh ? ExperimentJournal::Reuse::kNever
+                                                   : ExperimentJournal::Reuse::kUnlessSealed,
+                              {{"arms", described},
+                               {"dataset", cases.described()},
+                               {"is_sealed_set", sealed.has_any_of(cases)}});
   if (const size_t use = sealed.count_use(cases, journal.id()); use > 0)
     tell(format(
         "warning: a charter has sealed some of these cases, and this is their use number {}", use));
@@ -105,24 +106,28 @@ const ExperimentOptions options = experiment_options(line);
              : format(
                    "evaluation {}, of {} cases; if it is interrupted, the same command resumes it",
                    journal.id(), cases.size()));
-  const std::vector<VersionStats> all_stats = experiment.measure(runner, journal, kPhase, chosen, cases);
-  if (std::ranges::all_of(all_stats, [&](const VersionStats& one) { return one.cases() == cases.size(); }))
+  const std::vector<VersionStats> all_stats =
+      experiment.measure(runner, journal, kPhase, chosen, cases);
+  if (std::ranges::all_of(all_stats,
+                          [&](const VersionStats& one) { return one.cases() == cases.size(); }))
     journal.seal();
   report_on(journal, report_files, line.json);
-if (journal.is_sealed()) return 0;
+  if (journal.is_sealed()) return 0;
   tell(runner.why_unfinished());
   return store::kExitNo;
 }
 
-HarnessVersion version_at(const std::string& path,
-           const engine::Context& context) {
+HarnessVersion version_at(const std::string& path, const engine::Context& context) {
   HarnessVersion arm{engine::read_harness(path, context.caller), path};
-  for (const Error& lint : engine::slips_in_folder(arm.harness.folder)) context.notify({"warning: " + std::string(lint.what()), lint.cure(), engine::Notice::Show::kUnlessQuiet});
+  for (const Error& lint : engine::slips_in_folder(arm.harness.folder))
+    context.notify(
+        {"warning: " + std::string(lint.what()), lint.cure(), engine::Notice::Show::kUnlessQuiet});
   return arm;
 }
 
 std::string last_dataset_of(const HarnessVersion& arm, const engine::Context& context) {
-  for (const ExperimentJournal& journal : ExperimentJournal::all(context, ExperimentJournal::kEvaluations)) {
+  for (const ExperimentJournal& journal :
+       ExperimentJournal::all(context, ExperimentJournal::kEvaluations)) {
     if (!journal.opening()["is_sealed_set"].flag() &&
         journal.opening()["arms"].items()[0]["harness"].text() == arm.harness.agent["name"].text())
       return journal.opening()["dataset"]["path"].text();
@@ -168,8 +173,7 @@ class History {
 }  // namespace
 
 int eval_command(const protocol::CommandLine& line, const engine::Context& context) {
-  return evaluate({version_at(line.operands[0], context)}, line.operands[1],
-                  line, context);
+  return evaluate({version_at(line.operands[0], context)}, line.operands[1], line, context);
 }
 
 int compare_command(const protocol::CommandLine& line, const engine::Context& context) {
@@ -179,8 +183,8 @@ int compare_command(const protocol::CommandLine& line, const engine::Context& co
   const HarnessVersion second =
       engine::is_harness(words[1], context.caller)
           ? version_at(words[1], context)
-          : HarnessVersion{applied_to(first.harness, Proposals(context).find(words[1]), words[0]), words[0],
-                first.harness.digest};
+          : HarnessVersion{applied_to(first.harness, Proposals(context).find(words[1]), words[0]),
+                           words[0], first.harness.digest};
   if (!line.quiet &&
       !policies::is_same(first.harness.acceptance["checks"], second.harness.acceptance["checks"]))
     tell("warning: the two have different checks, so success does not mean the same for both");
@@ -192,14 +196,15 @@ int stats_command(const protocol::CommandLine& line, const engine::Context& cont
   const ReportFiles report_files(line.values("--report"), context);
   const std::string wanted = line.operands.empty() ? "" : line.operands[0];
   const bool is_folder = !wanted.empty() && engine::is_harness(wanted, context.caller);
-  const std::vector<ExperimentJournal> journals = ExperimentJournal::all(context, ExperimentJournal::kEvaluations);
+  const std::vector<ExperimentJournal> journals =
+      ExperimentJournal::all(context, ExperimentJournal::kEvaluations);
   History history(is_folder ? engine::read_harness(wanted, context.caller).agent["name"].text()
                             : wanted);
   for (const ExperimentJournal& journal : std::views::reverse(journals)) {
     if (!is_folder &&
         (journal.id() == wanted || (wanted == store::kLastLink && &journal == journals.data()))) {
       report_on(journal, report_files, line.json);
-return 0;
+      return 0;
     }
     const Value& opening = journal.opening();
     journal.each("ended", [&](const Value& ended) {

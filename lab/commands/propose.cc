@@ -14,15 +14,15 @@
 #include "engine/harnesses/approvals.h"
 #include "lab/commands/commands.h"
 #include "lab/commands/options.h"
-#include "lab/harness_editor.h"
+#include "lab/experiment_journal.h"
 #include "lab/figure_text.h"
 #include "lab/gate.h"
-#include "lab/experiment_journal.h"
+#include "lab/harness_editor.h"
 #include "lab/patch.h"
 #include "lab/proposal.h"
 #include "lab/proposer.h"
-#include "lab/version_stats.h"
 #include "lab/unattended_task.h"
+#include "lab/version_stats.h"
 #include "policies/harness/harness.h"
 #include "store/result.h"
 
@@ -31,28 +31,32 @@ namespace {
 
 // What the caller may choose about a model's patch.
 struct AskOptions {
-std::optional<std::string> provider;
-std::optional<std::string> model;
-std::optional<std::string> goal;
-ModelJobOptions job;
+  std::optional<std::string> provider;
+  std::optional<std::string> model;
+  std::optional<std::string> goal;
+  ModelJobOptions job;
 };
 
 // Asks a model for a patch, from the harness's latest evaluation that has failures to show.
 Object ask_model(const policies::Harness& harness, const AskOptions& options,
-                   const engine::Context& context) {
+                 const engine::Context& context) {
   const Gate gate(harness);
 
-  for (const ExperimentJournal& journal : ExperimentJournal::all(context, ExperimentJournal::kEvaluations)) {
+  for (const ExperimentJournal& journal :
+       ExperimentJournal::all(context, ExperimentJournal::kEvaluations)) {
     const Value::Array& arms = journal.opening()["arms"].items();
     const auto arm = std::ranges::find(arms, harness.digest,
                                        [](const Value& one) { return one["digest"].text(); });
     if (arm == arms.end()) continue;
-    const Proposer proposer(context, harness, options.provider, options.model, (*arm)["data_class"].text(), options.job);
+    const Proposer proposer(context, harness, options.provider, options.model,
+                            (*arm)["data_class"].text(), options.job);
     const Value failures = proposer.failures_in(journal, "cases", arm - arms.begin());
     if (failures.items().empty()) continue;
-    context.notify({.text = format("asking for a patch, from {} failures of evaluation {}", failures.items().size(), journal.id()), .show = engine::Notice::Show::kUnlessQuiet});
-    const store::Result result = run_to_end(
-        context, proposer.plan(gate, {{"goal", options.goal}, {"failures", failures}}));
+    context.notify({.text = format("asking for a patch, from {} failures of evaluation {}",
+                                   failures.items().size(), journal.id()),
+                    .show = engine::Notice::Show::kUnlessQuiet});
+    const store::Result result =
+        run_to_end(context, proposer.plan(gate, {{"goal", options.goal}, {"failures", failures}}));
     if (!failure_of(result).empty())
       throw Error(format("the proposer gave no patch: {}", result.reason),
                   result.id.empty() ? result.cure : "see stockade logs " + result.id);
@@ -67,7 +71,7 @@ Object ask_model(const policies::Harness& harness, const AskOptions& options,
 }
 
 int list_proposals(const std::vector<std::string>& names, bool as_json,
-         const engine::Context& context) {
+                   const engine::Context& context) {
   std::string name = names.empty() ? "" : names[0];
   if (!name.empty() && engine::is_harness(name, context.caller))
     name = engine::read_harness(name, context.caller).agent["name"].text();
@@ -109,15 +113,16 @@ int propose_command(const protocol::CommandLine& line, const engine::Context& co
     if (file && line.has(flag))
       throw Error(format("{} is for a model's patch", flag), "leave off that, or --patch");
   }
-  const AskOptions asked{line.value("--provider"), line.value("--model"), line.value("--goal"), model_job_options(line)};
-Value suggestion = file ? Object() : ask_model(baseline, asked, context);
+  const AskOptions asked{line.value("--provider"), line.value("--model"), line.value("--goal"),
+                         model_job_options(line)};
+  Value suggestion = file ? Object() : ask_model(baseline, asked, context);
   Value proposal;
   try {
     if (file) {
-suggestion = Object{{"patch", read_patch(*file, context.caller)}, {"reason", ""}};
-} else {
-Proposer::check_reads_nothing(suggestion["patch"]);
-}
+      suggestion = Object{{"patch", read_patch(*file, context.caller)}, {"reason", ""}};
+    } else {
+      Proposer::check_reads_nothing(suggestion["patch"]);
+    }
     if (line.has("--reason")) suggestion.set("reason", *line.value("--reason"));
     const policies::Harness candidate = patched_harness(baseline.folder, suggestion["patch"], path);
     Gate(baseline).admit(candidate);
@@ -141,8 +146,7 @@ int proposals_command(const protocol::CommandLine& line, const engine::Context& 
   if (!act.empty()) words.erase(words.begin());
   const bool lists = act.empty() || act == "list";
   if (lists ? words.size() > 1 : words.empty() || (act == "show" && words.size() > 1))
-    throw Error("the operands do not fit",
-                format("stockade proposals {}", line.usage));
+    throw Error("the operands do not fit", format("stockade proposals {}", line.usage));
   if (lists) return list_proposals(words, line.json, context);
   const Proposals proposals(context);
   Value proposal = proposals.find(words[0], act == "show");
@@ -152,12 +156,12 @@ int proposals_command(const protocol::CommandLine& line, const engine::Context& 
   }
   try {
     proposal = proposals.apply_or_revert(proposal, act == "revert",
-                                   words.size() > 1 ? std::optional(words[1]) : std::nullopt);
+                                         words.size() > 1 ? std::optional(words[1]) : std::nullopt);
   } catch (const Error& error) {
     return report_rejection(error, line.json);
   }
   print(line.json ? to_indented_json(shown(proposal))
-                        : proposal[act == "revert" ? "base" : "digest"].text() + "\n");
+                  : proposal[act == "revert" ? "base" : "digest"].text() + "\n");
   return 0;
 }
 

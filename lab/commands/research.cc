@@ -12,9 +12,9 @@
 #include "lab/charter.h"
 #include "lab/commands/commands.h"
 #include "lab/commands/options.h"
-#include "lab/report_files.h"
 #include "lab/figure_text.h"
 #include "lab/proposal.h"
+#include "lab/report_files.h"
 #include "lab/research_program.h"
 #include "store/result.h"
 
@@ -64,7 +64,8 @@ Value for_plots(Value report) {
 int research_command(const protocol::CommandLine& line, const engine::Context& context) {
   const Charter charter = Charter::read(line.operands[1], context.caller);
   const bool applies_winner = line.has("--yes");
-ResearchProgram program(line.operands[0], charter, overridden_budget(charter.budget, line), experiment_options(line), context);
+  ResearchProgram program(line.operands[0], charter, overridden_budget(charter.budget, line),
+                          experiment_options(line), context);
   const ReportFiles report_files(line.values("--report"), context);
   Value report = program.run();
   const bool is_met = report["evidence_met"].flag();

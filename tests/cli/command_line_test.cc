@@ -83,7 +83,8 @@ TEST_F(CommandLine, WithJsonAFailureThatHasAReportGetsNoSecondDocument) {
     EXPECT_FALSE(document.find("error")) << outcome;
     return document;
   };
-  EXPECT_EQ(document_of({"run", "--memory", "lots", "--", "true"}, 125)["status"].text(), "refused");
+  EXPECT_EQ(document_of({"run", "--memory", "lots", "--", "true"}, 125)["status"].text(),
+            "refused");
   EXPECT_FALSE(document_of({"validate", "absent.toml"}, 1)["valid"].flag());
   ASSERT_EQ(stockade({"init", "harness"}).code, 0);
   EXPECT_FALSE(document_of({"set", "harness", "agent.max_turns", "many"}, 1)["valid"].flag());

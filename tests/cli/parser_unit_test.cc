@@ -23,7 +23,8 @@ Texts shell_words(std::string_view line) {
   char quote = 0;
   bool is_in_word = false;
   for (const char c : line) {
-    if (!quote && !is_in_word && std::string_view("|<>#&;").find(c) != std::string_view::npos) break;
+    if (!quote && !is_in_word && std::string_view("|<>#&;").find(c) != std::string_view::npos)
+      break;
     if (!quote && c == ' ') {
       is_in_word = false;
       continue;
@@ -84,8 +85,8 @@ TEST(CommandTable, DISABLED_EveryCommandHasAnExampleThatParses) {
 }
 
 TEST(CommandParser, OptionsAreKeptInOrderUnderTheirLongFlags) {
-  const Invocation parsed =
-      parse_command_line({"-q", "eval", "-j", "2", "h", "--check=a", "--check", "--fresh", "c.csv"});
+  const Invocation parsed = parse_command_line(
+      {"-q", "eval", "-j", "2", "h", "--check=a", "--check", "--fresh", "c.csv"});
   EXPECT_TRUE(parsed.quiet);
   EXPECT_FALSE(parsed.json);
   EXPECT_EQ(parsed.value("--jobs"), "2");

@@ -41,7 +41,8 @@ TEST(DatasetRows, TheSeparatorComesFromTheFirstLine) {
 }
 
 TEST(DatasetRows, AnErrorNamesItsLine) {
-  EXPECT_EQ(rows_read_from("id,input\n1,a,b\n"), "cases:2: the row has 3 cells, and the first has 2");
+  EXPECT_EQ(rows_read_from("id,input\n1,a,b\n"),
+            "cases:2: the row has 3 cells, and the first has 2");
   EXPECT_EQ(rows_read_from("input\n\xff\n"), "cases:2: the file is not UTF-8 text");
   EXPECT_TRUE(rows_read_from("id,input\n1,\"a\nb\n").starts_with("cases:2: a quotation mark"));
   EXPECT_TRUE(rows_read_from("id,text\n").starts_with("cases:1: no column is named input"));
