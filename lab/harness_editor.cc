@@ -58,12 +58,13 @@ Value place_instructions(Folder& folder, const Value& was, const Value& agent) {
 }
 
 std::map<std::string, Error> refusals(const policies::Harness& harness,
-                                      const policies::Config& config) {
+                                      const policies::Config& config,
+                                      const engine::Context& context) {
   std::map<std::string, Error> found;
   for (const bool has_checks : {false, true}) {
     try {
       policies::Policy policy = harness.policy;
-      engine::rehearse(harness, policy, config, has_checks);
+      engine::check_harness_can_run(context, config, harness, policy, has_checks);
     } catch (const Error& error) {
       found.emplace(error.what(), error);
     }
@@ -126,11 +127,11 @@ void check_still_runs(const Folder& before, const policies::Harness& after,
   const policies::Config config = policies::Config::load(context.home.config);
   std::map<std::string, Error> known;
   try {
-    known = refusals(policies::Harness::from(before, "."), config);
+    known = refusals(policies::Harness::from(before, "."), config, context);
   } catch (const Error&) {
     return;  // An edit that mends an invalid harness must not be refused.
   }
-  for (const auto& [cause, error] : refusals(after, config)) {
+  for (const auto& [cause, error] : refusals(after, config, context)) {
     if (!known.contains(cause)) throw Error(error);
   }
 }

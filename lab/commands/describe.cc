@@ -124,7 +124,7 @@ int describe_command(const protocol::CommandLine& line, const engine::Context& c
     if (!applied.conflicts.empty()) throw engine::conflict_error(applied.conflicts);
     built = engine::read_harness(draft, context.caller);
     policies::Policy policy = built->policy;
-    engine::rehearse(*built, policy, config, false);
+    engine::check_harness_can_run(context, config, *built, policy, false);
   } catch (const Error& error) {
     return report_rejection(
         error.at("the model built no working harness").with_cure("see stockade logs " + result.id),

@@ -239,7 +239,7 @@ TEST_F(CommandLine, EveryProgramIsHardened) {
       EXPECT_TRUE(contains(headers, mark)) << name;
   }
   // A static program has the C library's own checks whatever its flags, so see what ours call.
-  const std::string called = host(format("nm -u {}/common/libcommon.a", world().programs));
+  const std::string called = host(format("nm -u {}/libbase.a", world().programs));
   for (const char* guard : {"__stack_chk_fail", "_chk\n"}) EXPECT_TRUE(contains(called, guard));
 }
 

@@ -122,9 +122,10 @@ TEST(GateRules, AFieldMustBeTunableMutableNotFrozenAndALever) {
   EXPECT_EQ(gate_verdict(open, "/agent/model", "m"), "the patch changes nothing");
 }
 
-TEST(GateRules, AMisspeltFrozenFieldIsRefused) {
-  const policies::Harness harness = small_harness("frozen = ['agent.modle']");
-  EXPECT_TRUE(contains(edit_failure([&] { const Gate gate(harness); }), "agent.modle"));
+TEST(GateRules, AMisspeltLeverIsRefused) {
+  const policies::Harness harness = small_harness("");
+  EXPECT_TRUE(contains(edit_failure([&] { const Gate gate(harness, {"agent.modle"}); }),
+                       "levers: there is no field"));
 }
 
 TEST(GateRules, AModelsPatchMayNotCopyOrTest) {
