@@ -1,6 +1,7 @@
 // Promises 1 and 6, under failures and kills.
 
 #include <linux/fs.h>
+#include <sys/epoll.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -71,12 +72,16 @@ struct HarmlessFailure {
   std::string_view reason;
   std::string_view warning;  // What the user must then be told.
   std::optional<uint64_t> second_argument;
+  std::optional<size_t> index;
 };
 
 constexpr auto kHarmlessFailures = std::to_array<HarmlessFailure>({
     {kSupervisor, "ioctl", "a reflink becomes a plain copy", "", FICLONE},
     {kSupervisor, "eventfd2", "Asio makes a pipe instead"},
-    {kSupervisor, "epoll_ctl", "Asio adds its eventfd, which only other threads would use"},
+    {kSupervisor, "epoll_ctl", "Asio adds its eventfd, which only other threads would use", "",
+     EPOLL_CTL_ADD, 0},
+    {kSupervisor, "epoll_ctl", "Asio re-arms the control socket, which is new and armed already",
+     "", EPOLL_CTL_MOD},
     {kSupervisor, "fanotify_init inotify_init1", "seccomp takes over the audit of files",
      "audited through seccomp"},
     {kInit, "capget", "libcap asks for the kernel's version, and has a default"},
@@ -92,7 +97,8 @@ bool is_harmless(const Step& fault, const Outcome& outcome) {
   return std::ranges::any_of(kHarmlessFailures, [&](const HarmlessFailure& harmless) {
     return harmless.process == fault.process && is_one_of(fault.call, harmless.calls) &&
            contains(outcome.err, std::string(harmless.warning)) &&
-           harmless.second_argument.value_or(fault.second_argument) == fault.second_argument;
+           harmless.second_argument.value_or(fault.second_argument) == fault.second_argument &&
+           harmless.index.value_or(fault.index) == fault.index;
   });
 }
 
@@ -101,7 +107,7 @@ std::string confinement_report(const std::string& read_only) {
   std::string script =
       "exec >out/ran 2>/dev/null; grep -E '^(Uid|Gid|Groups|Cap|NoNewPrivs|Seccomp)' "
       "/proc/self/status; "
-      "cut -d' ' -f5,6 /proc/self/mountinfo; ls /sys/class/net; cat ~/.profile; "
+      "cut -d' ' -f5,6 /proc/self/mountinfo | sort; ls /sys/class/net; cat ~/.profile; "
       "cat .env || echo hidden; touch " +
       read_only + "/f || echo read-only; ";
   for (const char* kind : {"user", "mnt", "pid", "net", "ipc", "uts", "cgroup"}) {
@@ -230,7 +236,6 @@ TEST_F(Faults, WhicheverSetUpStepFailsNothingRunsAndNothingRemains) {
     }
     EXPECT_TRUE(has_hit) << name << " was never injected";
   }
-  RecordProperty("faults", static_cast<int>(steps.size()));
 }
 
 TEST_F(Kills, TheClientAtAnyInstant) {
