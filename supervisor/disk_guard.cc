@@ -7,6 +7,7 @@
 
 #include "base/os/process.h"
 #include "base/os/tree.h"
+#include "base/plain.h"
 #include "sandbox/mount_table.h"
 #include "supervisor/audit/task_proc.h"
 
@@ -115,25 +116,22 @@ void DiskGuard::follow(Fd proc, std::vector<Fd> volumes) {
   volumes_ = std::move(volumes);
 }
 
-// Runs in a child process. Returns the task's own usage, and that of its volumes.
+// Runs in a child process. The free space is read here too: read any later, it would include writes
+// that the walk had missed, and the next sample would hold them against the task.
 Value DiskGuard::walk() const {
-  Amounts own = usage_of(directory_);
-  if (proc_) add_unlinked_files(proc_.get(), directory_, limited_ < 0, own);
-  Amounts shared{};
-  for (const Fd& volume : volumes_) add_usage(volume.get(), 0, shared);
-  return Value::Array{Value::list(own), Value::list(shared)};
+  Walked walked{.own = usage_of(directory_)};
+  if (proc_) add_unlinked_files(proc_.get(), directory_, limited_ < 0, walked.own);
+  for (const Fd& volume : volumes_) add_usage(volume.get(), 0, walked.in_volumes);
+  walked.room = room_in(directory_);
+  return to_plain(walked);
 }
 
 // Other tasks may write to the same volumes, so this task answers for their growth only as far as
 // it has written bytes, or spent the kernel's time. Volumes are not walked at the start.
-Amounts DiskGuard::usage_from(const Value& walked) {
+Amounts DiskGuard::usage_from(const Walked& walked) {
   constexpr int64_t kLeastMicrosecondsPerInode = 2;
-  const auto amounts = [&](size_t index) {
-    const Value::Array& pair = walked.items().at(index).items();
-    return Amounts{pair.at(kBytes).integer(), pair.at(kInodes).integer()};
-  };
-  Amounts used = amounts(0);
-  const Amounts in_volumes = amounts(1);
+  Amounts used = walked.own;
+  const Amounts& in_volumes = walked.in_volumes;
   const WorkDone work = volumes_.empty() ? WorkDone() : work_done_by(proc_.get());
   const Amounts most_written = {work.written_bytes,
                                 work.kernel_microseconds / kLeastMicrosecondsPerInode};
@@ -191,10 +189,11 @@ void DiskGuard::check_own_limit() {
                own.free[kInodes] < std::min<int64_t>(own.total[kInodes] / 16, 64);
 }
 
-void DiskGuard::add_sample(const Value& walked) {
+void DiskGuard::add_sample(const Value& plain) {
   constexpr size_t kMostSamples = 256;
+  const auto walked = from_plain<Walked>(plain);
   const Amounts used = usage_from(walked);
-  const Room room = room_in(directory_);
+  const Room& room = walked.room;
   if (samples_.size() == kMostSamples) samples_.erase(samples_.begin());
   samples_.push_back({room.free, used});
   for (const size_t resource : {kBytes, kInodes}) {

@@ -46,6 +46,12 @@ class DiskGuard {
   };
 
  private:
+  struct Walked {
+    Amounts own{};
+    Amounts in_volumes{};
+    Room room{};
+  };
+
   struct Sample {
     Amounts free;  // On the disk.
     Amounts used;  // By the task.
@@ -60,9 +66,9 @@ class DiskGuard {
   void poll();
   void check_own_limit();
   bool needs_sample(const Room& room) const;
-  Value walk() const;
-  Amounts usage_from(const Value& walked);
-  void add_sample(const Value& walked);
+  Value walk() const;  // Returns a Walked, in the form of base/plain.h.
+  Amounts usage_from(const Walked& walked);
+  void add_sample(const Value& plain);
   // Returns the loss since the latest sample that had at least `least` more free; failing that,
   // since the sample that had the most free.
   Loss latest_loss(size_t resource, int64_t least) const;
