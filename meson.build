@@ -74,12 +74,6 @@ foreach folder : ['shipped', 'digested']
 endforeach
 embed = find_program('tools/embed_assets.sh')
 generated += {
-  'service/front': custom_target(
-    input: ['service/front/api.toml', 'service/front/console.js'],
-    output: 'assets.cc',
-    command: [embed, 'service/front/assets.h', 'service::kApiText', '@INPUT0@', 'service::kConsoleScript', '@INPUT1@'],
-    capture: true,
-  ),
   'lab': custom_target(
     input: 'lab/descriptions.toml',
     output: 'descriptions.cc',
@@ -94,18 +88,18 @@ foreach folder, needs : {
   'base': ['seccomp', 'sodium'],
   'policies': ['base', 're2'],
   'protocol': ['policies'],
-  'store': ['protocol'],
+  'store': ['base'],
   'sandbox': ['protocol', 'libcap'],
   'supervisor': ['store', 'sandbox'],
   'launcher': ['store', 'sandbox'],
   'gateway': ['protocol', 'openssl', 'nghttp2', 'c-ares', 'context'],
   'runtime': ['protocol', 'threads', 'static openssl'],
-  'engine': ['store', 'threads'],
+  'engine': ['store', 'protocol', 'threads'],
   'engine/images/archive': ['engine', 'archive'],
   'cli': ['engine'],
   'lab': ['engine', 'csv'],
-  'service/front': ['protocol', 'threads', 'openssl'],
   'service/worker': ['engine'],
+  'service/front': ['protocol', 'threads', 'openssl'],
 }
   linked = []
   foreach name : needs
@@ -116,6 +110,22 @@ foreach folder, needs : {
     made = custom_target(
       output: 'prebuilt_filters.cc',
       command: executable('build_filters', 'tools/build_filters.cc', dependencies: linked),
+      capture: true,
+    )
+  elif folder == 'service/front'
+    # The front learns of the worker's operations from this document, and so links no engine.
+    openapi = custom_target(
+      output: 'openapi.json',
+      command: executable('build_openapi', 'tools/build_openapi.cc',
+        dependencies: libraries['service/worker'],
+        link_args: '-Wl,--gc-sections',
+      ),
+      capture: true,
+    )
+    made = custom_target(
+      input: [openapi, 'service/front/console.js'],
+      output: 'assets.cc',
+      command: [embed, 'service/front/assets.h', 'service::kOpenApiDocument', '@INPUT0@', 'service::kConsoleScript', '@INPUT1@'],
       capture: true,
     )
   endif
@@ -141,7 +151,7 @@ foreach name, parts : {
   'stockade': ['cli', ['cli'], '-static-pie'],
   'stockade-supervisor': ['supervisor', ['supervisor'], '-static-pie'],
   'stockade-launcher': ['launcher', ['launcher'], '-static-pie'],
-  'stockade-worker': ['service/worker', ['service/worker', 'cli'], '-static-pie'],
+  'stockade-worker': ['service/worker', ['service/worker'], '-static-pie'],
   'stockade-gateway': ['gateway', ['gateway'], dynamic],
   'stockade-service': ['service/front', ['service/front'], dynamic],
   'stockade-image': ['cli/images', ['cli', 'engine/images/archive'], dynamic],

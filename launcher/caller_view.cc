@@ -17,7 +17,7 @@
 namespace stockade::launcher {
 namespace {
 
-// What the names in an area stand for.
+// What the entries of an area are named after, which decides who may see them.
 enum class Names : uint8_t { kShared, kCallers, kTasks };
 
 struct Area {
@@ -25,7 +25,7 @@ struct Area {
   Names names;
 };
 
-// Nothing else is in sight: not the signing key, the tokens, the volumes or the desk's salt.
+// Nothing else is in view: not the signing key, the tokens, the volumes or the queue's salt.
 constexpr auto kAreas = std::to_array<Area>({
     {"tasks", Names::kTasks},
     {"live", Names::kTasks},
@@ -53,7 +53,8 @@ uint64_t mount_of(int fd) {
   return status.stx_mnt_id;
 }
 
-// From the root of its mount. Empty if that is too long to tell, as it is only deep in a layer.
+// Returns the file's path from the root of its mount. Returns nothing if the path is longer than
+// the kernel will tell, which happens only deep in a layer.
 std::optional<std::string> path_on_mount(int fd) try {
   const std::string path = read_link(AT_FDCWD, proc_path(fd));
   return path.substr(1, status_of(fd).st_nlink == 0 ? path.rfind(" (deleted)") - 1 : path.size());
@@ -62,21 +63,21 @@ std::optional<std::string> path_on_mount(int fd) try {
   return std::nullopt;
 }
 
-bool is_a_callers(const Value& approval) {
+bool is_by_a_caller(const Value& approval) {
   return approval["bounded"].is<bool>() && approval["bounded"].flag();
 }
 
-// Root takes an approval's digest for the name of its file. The last one of a harness's name
-// counts.
-bool may_be_a_callers(const Value& approval, int approvals, const std::string& file) {
+// The digest must match the file's name, since root builds paths from it. And the latest approval
+// of a harness's name is the one that runs, so a caller must not outdate the operator's.
+bool caller_may_write(const Value& approval, int approvals, const std::string& file) {
   const std::string& digest = approval["digest"].text();
   const auto is_the_operators_for_that_name = [&](const std::string& other_file) {
     const Value other = other_file.starts_with('.')
                             ? approval
                             : parse_json(read_file(approvals, other_file), other_file);
-    return !is_a_callers(other) && other["name"].text() == approval["name"].text();
+    return !is_by_a_caller(other) && other["name"].text() == approval["name"].text();
   };
-  return is_a_callers(approval) && from_hex(digest) && file == digest + ".json" &&
+  return is_by_a_caller(approval) && from_hex(digest) && file == digest + ".json" &&
          std::ranges::none_of(list_directory(approvals), is_the_operators_for_that_name);
 }
 
@@ -88,20 +89,18 @@ Error not_for_a_worker(std::string_view what) {
 
 bool CallerView::owns(const std::string& task) {
   if (store::QueueStore::is_id(task) && !owned_.contains(task) &&
-      (caller_rights_.sees_all || context_.queue_store.has(caller_rights_.name, task)))
+      (caller_.sees_all || context_.queue_store.has(caller_.name, task)))
     owned_.insert(task);
   return owned_.contains(task);
 }
 
-// Another caller's task is not found.
 std::string_view CallerView::area_of(const std::string& place) {
   for (const auto& [area, names] : kAreas) {
     const std::optional<std::string> rest = path_within(place, area);
     if (!rest || place != normal_path(place.c_str())) continue;
     const std::string name = rest->substr(0, rest->find('/'));
     if (name.empty() || names == Names::kShared ||
-        (names == Names::kTasks ? owns(name)
-                                : caller_rights_.sees_all || name == caller_rights_.name))
+        (names == Names::kTasks ? owns(name) : caller_.sees_all || name == caller_.name))
       return area;
     throw Error::from_errno(ENOENT, "open " + place);
   }
@@ -113,18 +112,18 @@ std::string CallerView::place_of(int directory, const std::string& path) {
   if (frozen_ && mount == mount_of(frozen_.get())) return {};
   for (const auto& [area, top] : mounts_) {
     if (mount != mount_of(top.fd())) continue;
-    const std::optional<std::string> way = path_on_mount(directory);
-    std::string place = way ? join_path(join_path(area, *way), path) : "";
-    if (way) area_of(place);
+    const std::optional<std::string> within = path_on_mount(directory);
+    std::string place = within ? join_path(join_path(area, *within), path) : "";
+    if (within) area_of(place);
     return place;
   }
   throw not_for_a_worker(path);
 }
 
 Fd CallerView::open(int directory, const std::string& path, int flags) {
-  if (directory < 0) {
+  if (directory == kTop) {
     const std::string_view area = area_of(path);
-    if (path == "service/tickets/" + caller_rights_.name) context_.store.directory(path.c_str());
+    if (path == "service/tickets/" + caller_.name) context_.store.directory(path.c_str());
     if (!mounts_.contains(area))
       mounts_.emplace(
           area, sandbox::Mount::bind(context_.store.directory(std::string(area).c_str()).get(), "",
@@ -142,14 +141,15 @@ Fd CallerView::open(int directory, const std::string& path, int flags) {
   return open_at(AT_FDCWD, proc_path(handle.get()), O_RDONLY);
 }
 
-// A caller that approves may do so for callers, and must leave the operator's approvals alone.
+// Returns the directory that holds `place`, if the caller may change that file. A caller with the
+// scope to approve must still leave the operator's approvals alone.
 Fd CallerView::parent_to_change(const std::string& place, std::string_view patterns) const {
   if (std::ranges::none_of(split(patterns, ' '), [&](auto one) { return matches(one, place); }))
     throw not_for_a_worker(place);
   Fd parent = context_.store.directory(parent_path(place).c_str());
   if (place.starts_with("approvals/")) {
     const std::optional<std::string> old = read_if_present(parent.get(), base_name(place));
-    if (!caller_rights_.approves || (old && !is_a_callers(parse_json(*old, place))))
+    if (!caller_.approves || (old && !is_by_a_caller(parse_json(*old, place))))
       throw not_for_a_worker(place);
   }
   return parent;
@@ -160,7 +160,7 @@ void CallerView::replace(int directory, const std::string& name, const std::stri
   const std::string leaf = base_name(place);
   const Fd parent = parent_to_change(place, kReplaceable);
   if ((place.starts_with("approvals/") &&
-       !may_be_a_callers(parse_json(bytes, place), parent.get(), leaf)) ||
+       !caller_may_write(parse_json(bytes, place), parent.get(), leaf)) ||
       (place.starts_with("revisions/") &&
        status_at(parent.get(), leaf.substr(0, leaf.find('.')) + ".json")))
     throw not_for_a_worker(place);

@@ -2,10 +2,10 @@
 
 #include <sys/socket.h>
 #include <unistd.h>
+
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/path.h"
-#include "base/plain.h"
 #include "launcher/ids.h"
 #include "protocol/service.h"
 
@@ -22,32 +22,30 @@ Option option_of(int socket, int name) {
 
 }  // namespace
 
-const protocol::CallerTable& Callers::caller_table() {
-  const Fd file = open_if_present(AT_FDCWD, join_path(service_spec_.home.config, "config.toml"),
+const protocol::CallerTable& Callers::table() {
+  const Fd file = open_if_present(AT_FDCWD, join_path(service_.home.config, "config.toml"),
                                   O_RDONLY | O_NOCTTY);
   using Status = struct stat;
   const Status status = file ? status_of(file.get()) : Status{};
   const std::pair version(status.st_ino, nanoseconds_of(status.st_ctim));
-  if (version == version_) return caller_table_;
+  if (version == version_) return table_;
   const bool is_root = geteuid() == 0;
-  auto [process, reader] = worker_.start([&] { give_up_privilege(if_root(kReaderId)); },
+  auto [process, reader] = worker_.start([&] { give_up_privilege(if_root(kConfigReaderId)); },
                                          {"HOME=" + environment_variable("HOME")});
-  reader.send(protocol::kRoster, {{"charter", to_plain(service_spec_)}, {"is_root", is_root}},
-              file ? std::vector{file.get()} : std::vector<int>());
-  caller_table_ =
-      from_plain<protocol::CallerTable>(reader.expect(protocol::kRoster).body["roster"]);
+  protocol::send(reader, protocol::ReadCallers{service_, is_root, file.get()});
+  table_ = protocol::expect<protocol::CallerTable>(reader);
   version_ = version;
-  return caller_table_;
+  return table_;
 }
 
 const protocol::CallerRights& Callers::named(const std::string& name) {
-  if (!caller_table().seats.contains(name)) throw protocol::no_such_caller(name);
-  return caller_table_.seats.at(name);
+  if (!table().by_name.contains(name)) throw protocol::no_such_caller(name);
+  return table_.by_name.at(name);
 }
 
 const protocol::CallerRights& Callers::with_token(const std::string& token) {
-  const std::optional<std::string> name = read_if_present(
-      AT_FDCWD, format("{}/tokens/{}", service_spec_.home.state, sha256_hex(token)));
+  const std::optional<std::string> name =
+      read_if_present(AT_FDCWD, format("{}/tokens/{}", service_.home.state, sha256_hex(token)));
   if (!name)
     throw protocol::unknown_caller(token.empty()
                                        ? "there is no token; send it as Authorization: Bearer"
@@ -55,22 +53,22 @@ const protocol::CallerRights& Callers::with_token(const std::string& token) {
   return named(*name);
 }
 
-const protocol::CallerRights& Callers::at_end_of(int connection) {
-  const uid_t uid = option_of<ucred>(connection, SO_PEERCRED).uid;
+const protocol::CallerRights& Callers::peer_of(int unix_connection) {
+  const uid_t uid = option_of<ucred>(unix_connection, SO_PEERCRED).uid;
   if (uid == geteuid()) return named(policies::kOperatorName);
-  for (const auto& [name, caller_rights] : caller_table().seats) {
-    if (caller_rights.peer == uid) return caller_rights;
+  for (const auto& [name, caller] : table().by_name) {
+    if (caller.peer == uid) return caller;
   }
   throw protocol::unknown_caller(format("no caller has the user {}", uid));
 }
 
-// The kernel makes the accepted socket in the namespace of the one that connects.
+// The kernel makes the accepted socket in the network namespace of the process that connects.
 void refuse_tasks(int connection, int own_socket) {
   if (option_of<uint64_t>(connection, SO_NETNS_COOKIE) !=
       option_of<uint64_t>(own_socket, SO_NETNS_COOKIE))
-    throw protocol::Rejection(
-        403, "the socket is not for a task, or anything else in another network namespace",
-        "call from the host");
+    throw Error(ErrorKind::kForbidden,
+                "the socket is not for a task, or anything else in another network namespace",
+                "call from the host");
 }
 
 }  // namespace stockade::launcher

@@ -5,49 +5,53 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
 #include <algorithm>
+#include <array>
+
 #include "base/console.h"
 #include "base/text.h"
 #include "launcher/ids.h"
 #include "launcher/monitor.h"
-#include "protocol/service.h"
 
 namespace stockade::launcher {
 
 using namespace std::chrono_literals;
 
-Launcher::Launcher(const protocol::ServiceSpec& service_spec, std::vector<Fd> fds)
-    : context_{service_spec}, front_(SiblingProgram(protocol::kServiceProgram).start([] {
+Launcher::Launcher(const protocol::ServiceSpec& service, std::vector<Fd> for_front)
+    : context_{service}, front_(SiblingProgram(protocol::kServiceProgram).start([] {
         give_up_privilege(if_root(kFrontId));
       })) {
-  callers_.caller_table();
-  set_nonblocking(context_.news.reader.get());
-  front_.channel.send(protocol::kServe, service_spec.front.members(), borrow(fds));
-  fds.clear();
-  front_.channel.expect(protocol::kReady);
+  callers_.table();  // Refuses to start with a broken config.toml.
+  set_nonblocking(context_.queue_events.reader.get());
+  protocol::send(front_.channel, protocol::StartFront{service.hosts, std::move(for_front)});
+  protocol::expect<protocol::FrontReady>(front_.channel);
   set_nonblocking(front_.channel.fd());
   take_up_queue();
 }
 
-// What an earlier launcher started counts as running, whatever the limits are now.
+// A task that an earlier launcher started counts as running, whatever the limits are now.
 void Launcher::take_up_queue() {
-  std::vector<store::QueueEntry> tickets;
+  std::vector<store::QueueEntry> entries;
   for (const std::string& id : context_.queue_store.queue()) {
     try {
-      if (const Fd held = context_.queue_store.hold(id))
-        tickets.push_back(store::QueueStore::read(held.get()));
-      if (!tickets.empty()) tickets.back().request = {};
+      if (const Fd held = context_.queue_store.hold(id)) {
+        entries.push_back(store::QueueStore::read(held.get()));
+        entries.back().request = {};  // A long queue's requests would fill the memory.
+      }
     } catch (const Error& error) {
       tell(error.at("warning: the queued task " + id));
     }
   }
-  std::ranges::sort(tickets, {}, &store::QueueEntry::created);
-  for (const store::QueueEntry& queue_entry : tickets) {
-    const bool has_begun = context_.store.has_begun(queue_entry.id);
-    Queue::Line& line = queue_.line_of(queue_entry.caller);
-    if (!has_begun) line.waiting.push_back(queue_entry.id);
-    if (has_begun) ++line.running;
-    if (has_begun) start_task({queue_entry.caller, queue_entry.id});
+  std::ranges::sort(entries, {}, &store::QueueEntry::created);
+  for (const store::QueueEntry& entry : entries) {
+    Queue::CallerTasks& tasks = queue_.tasks_of(entry.caller);
+    if (context_.store.has_begun(entry.id)) {
+      ++tasks.running;
+      start_task({entry.caller, entry.id});
+    } else {
+      tasks.waiting.push_back(entry.id);
+    }
   }
 }
 
@@ -62,19 +66,20 @@ void Launcher::run() {
       });
     }
     std::array<pollfd, 3> ready = {{{signals_.get(), POLLIN, 0},
-                                    {context_.news.reader.get(), POLLIN, 0},
+                                    {context_.queue_events.reader.get(), POLLIN, 0},
                                     {front_.channel.fd(), POLLIN, 0}}};
-    const bool is_stuck = std::ranges::any_of(
-        queue_.lines(), [](const auto& line) { return !line.second.waiting.empty(); });
-    check(retry([&] { return poll(ready.data(), ready.size(), is_stuck ? 1000 : -1); }), "wait");
+    // A change to config.toml may let a waiting task start, and nothing signals that change.
+    const bool has_waiting = std::ranges::any_of(
+        queue_.by_caller(), [](const auto& entry) { return !entry.second.waiting.empty(); });
+    check(retry([&] { return poll(ready.data(), ready.size(), has_waiting ? 1000 : -1); }), "wait");
     for (signalfd_siginfo delivered{};
          ready[0].revents && read(signals_.get(), &delivered, sizeof delivered) > 0;) {
       if (delivered.ssi_signo != SIGCHLD) return;
     }
-    hear_news();
+    read_queue_events();
     if (ready[0].revents) reap();
     if (auto call = ready[2].revents ? front_.channel.receive() : std::nullopt)
-      admit(std::move(*call));
+      on_call(protocol::decode<protocol::BeginCall>(*call));
     if (!front_.channel.at_end()) continue;
     if (front_.process.wait().code == 0) return;
     throw Error(format("{} died", protocol::kServiceProgram),
@@ -82,57 +87,67 @@ void Launcher::run() {
   }
 }
 
-void Launcher::admit(Message call) {
-  Channel line(call.take_fd(0));
+void Launcher::on_call(const protocol::BeginCall& call) {
+  Channel front(call.channel.take());
   try {
-    const std::string& token = call.body["token"].text();
-    if (call.fds.size() > 1) refuse_tasks(call.fds[1].get(), front_.channel.fd());
-    const protocol::CallerRights caller_rights =
-        context_.service_spec.is_personal      ? callers_.named(policies::kOperatorName)
-        : token.empty() && call.fds.size() > 1 ? callers_.at_end_of(call.fds[1].get())
-                                               : callers_.with_token(token);
-    call.fds.clear();
-    if (calls_[caller_rights.name] == protocol::kMostCallsOfOne)
-      throw protocol::Rejection(
-          429, format("the caller has {} calls under way", protocol::kMostCallsOfOne),
-          "let some end");
-    const protocol::CallerTable& caller_table = callers_.caller_table();
-    protocol::Job job{protocol::Job::Kind::kOneCall, caller_rights.name,
-                      call.body["operation"].text(), call.body["task"].text()};
-    job.is_queue_full =
-        job.operation == protocol::kCreateTask && queue_.is_full_for(caller_rights, caller_table);
-    for (const auto& [caller, tasks] : queue_.lines()) {
-      if (caller_rights.sees_all || caller == caller_rights.name)
-        job.counts[caller] = {tasks.waiting.size(), tasks.running};
-    }
-    const bool creates = job.operation == protocol::kCreateTask && !job.is_queue_full;
-    fork_child({creates ? Child::Kind::kCreation : Child::Kind::kOther, caller_rights.name}, [&] {
-      return Monitor(context_, caller_table, caller_rights, job).run(std::move(line));
-    });
-    ++calls_[caller_rights.name];
-    if (creates) ++queue_.line_of(caller_rights.name).arriving;
-  } catch (const protocol::Rejection& rejection) {
-    rejection.send_to(line);
+    start_call(call, front);
   } catch (const Error& error) {
+    const ErrorKind kind = error.kind();
+    if (kind == ErrorKind::kUnauthenticated || kind == ErrorKind::kForbidden ||
+        kind == ErrorKind::kBusy) {
+      front.send_failure(error);
+      return;
+    }
+    // Any other failure may quote config.toml, which is not for a client to read.
     tell(error);
-    protocol::unavailable().send_to(line);
+    front.send_failure(protocol::unavailable());
   }
 }
 
-void Launcher::hear_news() {
+const protocol::CallerRights& Launcher::identify(const protocol::BeginCall& call) {
+  // Closed on return: a monitor that inherited it would keep the client's connection open.
+  const Fd peer = call.peer ? call.peer->take() : Fd();
+  if (peer) refuse_tasks(peer.get(), front_.channel.fd());
+  if (context_.service.is_personal) return callers_.named(policies::kOperatorName);
+  if (peer && call.token.empty()) return callers_.peer_of(peer.get());
+  return callers_.with_token(call.token);
+}
+
+void Launcher::start_call(const protocol::BeginCall& call, Channel& front) {
+  // A copy, since table() may read config.toml again.
+  const protocol::CallerRights caller = identify(call);
+  if (calls_under_way_[caller.name] == protocol::kMostCallsPerCaller)
+    throw protocol::too_many_calls();
+  const protocol::CallerTable& caller_table = callers_.table();
+  protocol::Job job{protocol::Job::Kind::kCall, caller.name, call.operation, call.task};
+  job.is_queue_full =
+      job.operation == protocol::kCreateTask && queue_.is_full_for(caller, caller_table);
+  for (const auto& [name, tasks] : queue_.by_caller()) {
+    if (caller.sees_all || name == caller.name)
+      job.counts[name] = {tasks.waiting.size(), tasks.running};
+  }
+  const bool creates = job.operation == protocol::kCreateTask && !job.is_queue_full;
+  fork_child({creates ? Child::Kind::kCreation : Child::Kind::kCall, caller.name},
+             [&] { return Monitor(context_, caller_table, caller, job).run(std::move(front)); });
+  ++calls_under_way_[caller.name];
+  if (creates) ++queue_.tasks_of(caller.name).arriving;
+}
+
+// Each line is "ID CALLER" for a task that has joined the queue, or "ID" for one that has left it.
+void Launcher::read_queue_events() {
+  const int events = context_.queue_events.reader.get();
   std::array<char, 4096> chunk;
   std::string lines;
-  for (ssize_t size = 0; (size = read(context_.news.reader.get(), chunk.data(), chunk.size())) > 0;)
+  for (ssize_t size = 0; (size = read(events, chunk.data(), chunk.size())) > 0;)
     lines.append(chunk.data(), size);
   for (const std::string_view line : split(lines, '\n')) {
     const std::vector<std::string_view> words = split(line, ' ');
-    if (words.size() == 2) queue_.line_of(std::string(words[1])).waiting.emplace_back(words[0]);
-    for (const auto& [caller, unused] : queue_.lines()) {
-      if (words.size() == 1) std::erase(queue_.line_of(caller).waiting, words[0]);
-    }
+    if (words.size() == 2) queue_.tasks_of(std::string(words[1])).waiting.emplace_back(words[0]);
+    if (words.size() == 1) queue_.withdraw(std::string(words[0]));
   }
 }
 
+// Leaves the front's exit status for run() to collect.
 void Launcher::reap() {
   for (siginfo_t child{}; waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 &&
                           child.si_pid != 0 && child.si_pid != front_.process.pid();
@@ -141,18 +156,21 @@ void Launcher::reap() {
     const auto ended = children_.extract(child.si_pid);
     if (!ended || ended.mapped().kind == Child::Kind::kPruning) continue;
     const auto& [kind, caller, id] = ended.mapped();
-    Queue::Line& line = queue_.line_of(caller);
-    --(kind == Child::Kind::kTask ? line.running : calls_[caller]);
-    if (kind == Child::Kind::kCreation) --line.arriving;
-    if (kind == Child::Kind::kTask && context_.queue_store.is_queued(id))
-      line.waiting.push_front(id);  // It failed.
+    if (kind != Child::Kind::kTask) {
+      --calls_under_way_[caller];
+      if (kind == Child::Kind::kCreation) --queue_.tasks_of(caller).arriving;
+    } else if (context_.queue_store.is_queued(id)) {
+      queue_.put_back({caller, id});  // Its worker failed.
+    } else {
+      --queue_.tasks_of(caller).running;
+    }
   }
 }
 
 // With a broken config.toml, or no room for a process, tasks wait.
 void Launcher::start_tasks() {
   try {
-    while (const std::optional<Queue::Entry> entry = queue_.next(callers_.caller_table()))
+    while (const std::optional<Queue::Entry> entry = queue_.next(callers_.table()))
       start_task(*entry);
   } catch (const Error&) {
     return;
@@ -161,28 +179,27 @@ void Launcher::start_tasks() {
 
 void Launcher::start_task(const Queue::Entry& entry) {
   try {
-    const protocol::CallerTable& caller_table = callers_.caller_table();
-    protocol::CallerRights caller_rights = caller_table.seats.contains(entry.caller)
-                                               ? caller_table.seats.at(entry.caller)
-                                               : caller_table.stranger;
-    caller_rights.name = entry.caller;
+    const protocol::CallerTable& caller_table = callers_.table();
+    protocol::CallerRights caller = caller_table.by_name.contains(entry.caller)
+                                        ? caller_table.by_name.at(entry.caller)
+                                        : caller_table.removed_caller;
+    caller.name = entry.caller;
     const protocol::Job job{protocol::Job::Kind::kTask, entry.caller, "", entry.id};
-    fork_child({Child::Kind::kTask, entry.caller, entry.id}, [&] {
-      return Monitor(context_, caller_table, caller_rights, job).run(Channel(Fd()));
-    });
+    fork_child({Child::Kind::kTask, entry.caller, entry.id},
+               [&] { return Monitor(context_, caller_table, caller, job).run(Channel(Fd())); });
   } catch (const Error&) {
-    Queue::Line& line = queue_.line_of(entry.caller);
-    --line.running;
-    line.waiting.push_front(entry.id);
+    queue_.put_back(entry);
     throw;
   }
 }
 
-// A child dies with the launcher. The next one picks up from what is on the disk.
+// A child dies with the launcher. The next launcher picks up the queue from the disk.
 void Launcher::fork_child(Child child, const std::function<int()>& work) {
   const pid_t launcher = getpid();
-  if (const pid_t pid = check(fork(), "start a monitor"); pid != 0)
-    return void(children_[pid] = std::move(child));
+  if (const pid_t pid = check(fork(), "start a monitor"); pid != 0) {
+    children_[pid] = std::move(child);
+    return;
+  }
   int code = 1;
   try {
     check(prctl(PR_SET_PDEATHSIG, SIGKILL), "arm the parent-death signal");
@@ -192,7 +209,7 @@ void Launcher::fork_child(Child child, const std::function<int()>& work) {
   } catch (...) {
     tell(current_error());
   }
-  if (code != 0 && child.kind == Child::Kind::kTask) sleep(1);  // It will be tried again.
+  if (code != 0 && child.kind == Child::Kind::kTask) sleep(1);  // Or its retries would spin.
   _exit(code);
 }
 

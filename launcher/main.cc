@@ -1,27 +1,26 @@
-// stockade-launcher: the privileged part of the service. `stockade serve` becomes it, once it has
-// made the listeners.
+// stockade-launcher: the privileged part of the service. `stockade serve` becomes this program once
+// it has opened the listeners.
 
 #include <unistd.h>
 
 #include "base/console.h"
-#include "base/json.h"
-#include "base/plain.h"
 #include "launcher/launcher.h"
+#include "protocol/service_jobs.h"
+#include "store/result.h"
 
 int main() {
   using namespace stockade;
-  using namespace stockade::launcher;
   try {
-    Message begin = Channel(Fd(kChannelFd)).expect(protocol::kBegin);
-    const auto service_spec =
-        from_plain<protocol::ServiceSpec>(parse_byte_json(read_all(begin.take_fd(0).get())));
-    const Fd desk_lock = begin.take_fd(1);
-    begin.fds.erase(begin.fds.begin(), begin.fds.begin() + 2);
-    Launcher launcher(service_spec, std::move(begin.fds));
-    print(service_spec.announcement);
-    if (!service_spec.notice.empty()) tell(service_spec.notice);
+    const protocol::StartService start = [] {
+      Channel channel{Fd(kChannelFd)};
+      return protocol::expect<protocol::StartService>(channel);
+    }();
+    const auto service = protocol::unpack<protocol::ServiceSpec>(start.spec);
+    launcher::Launcher launcher(service, start.for_front.take());
+    print(service.announcement);
+    if (!service.notice.empty()) tell(service.notice);
     launcher.run();
-    for (const std::string& file : service_spec.litter) unlink(file.c_str());
+    for (const std::string& file : service.files_to_remove) unlink(file.c_str());
     return 0;
   } catch (...) {
     tell(current_error());

@@ -1,65 +1,56 @@
 #pragma once
 
+#include <string>
+
+#include "base/os/channel.h"
 #include "launcher/caller_view.h"
+#include "protocol/broker.h"
+#include "protocol/service_jobs.h"
 
 namespace stockade::launcher {
 
-// The parent of one worker under root. The worker has only the rights of its caller's user, and
-// the monitor does for it the few things that take more. It believes nothing that the worker says.
+// The parent of one worker. Under root, a caller's worker has only the rights of the caller's user,
+// and the monitor does the few things for it that take more: the requests of protocol/broker.h.
+// The monitor assumes that the worker has been taken over, and checks every request.
 class Monitor {
  public:
-  Monitor(const BrokerContext& office, const protocol::CallerTable& caller_table,
-          const protocol::CallerRights& caller_rights, protocol::Job job);
+  Monitor(const BrokerContext& context, const protocol::CallerTable& caller_table,
+          const protocol::CallerRights& caller, protocol::Job job);
 
-  // Returns the worker's exit code, or becomes one that needs no monitor. `front` is a call's line.
+  // Returns the worker's exit code. If the worker needs no confinement, this process becomes it.
+  // `front` is the channel of a call, and is empty for a task.
   int run(Channel front);
 
  private:
-  struct Answer {
-    Object body;
-    std::vector<Fd> fds;
-  };
-
   SiblingProgram::Child start_worker() const;
-  bool serve();  // Until the worker says that it is done, or, if this is false, has gone.
-  Answer answer(Message& request);
-  store::TaskRecord task_named(const Value& id);
-  Channel supervisor_of(const Message& request);
   const protocol::Sources& sources() const {
-    return is_for_task() ? caller_rights_.for_tasks : caller_rights_.for_calls;
+    return is_for_task() ? caller_.for_tasks : caller_.for_calls;
   }
   bool is_for_task() const { return job_.kind == protocol::Job::Kind::kTask; }
 
-  Answer on_task_id(Message& request);
-  Answer on_accept(Message& request);
-  Answer on_withdrawn(Message& request);
-  Answer on_workspace(Message& request);
-  Answer on_open(Message& request);
-  Answer on_mark(Message& request);
-  Answer on_replace(Message& request);
-  Answer on_remove(Message& request);
-  Answer on_public_key(Message& request);
-  Answer on_image_folder(Message& request);
-  Answer on_setting(Message& request);
-  Answer on_secret(Message& request);
-  Answer on_start(Message& request);
-  Answer on_sweep(Message& request);
-  Answer on_connect(Message& request);
-  Answer on_freeze(Message& request);
-  Answer on_fetch(Message& request);
-  Answer on_put(Message& request);
-  Answer on_copy_up(Message& request);
-  Answer on_applied(Message& request);
-  Answer on_remove_task(Message& request);
+  // The rest is in requests.cc.
+
+  // Answers requests. Returns true when the worker sends Done, and false when it has gone.
+  bool serve();
+  void dispatch(Message& message);
+  template <typename Request>
+  void decode_and_answer(Message& message);
+  // Each throws ENOENT for a task that the caller may not see.
+  store::TaskRecord task_named(const std::string& id);
+  Channel supervisor_of(const std::string& id);
+
+  // Specialised for each request.
+  template <typename Request>
+  typename Request::Reply answer(const Request& request);
 
   const BrokerContext& context_;
   const protocol::CallerTable& caller_table_;
-  const protocol::CallerRights& caller_rights_;
+  const protocol::CallerRights& caller_;
   protocol::Job job_;
-  Caller rights_;  // Whose the worker has.
-  CallerView window_{context_, caller_rights_};
+  Caller worker_user_;
+  CallerView view_{context_, caller_};
   bool has_asked_for_folder_ = false;
-  std::string image_folder_;
+  std::string image_folder_;  // The answer to broker::ImageFolder.
   Channel* worker_ = nullptr;
 };
 

@@ -1,168 +1,219 @@
-// What a monitor does for each request of its worker's.
+// What a monitor does for each request of protocol/broker.h.
+
+#include <sys/file.h>
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
+#include "base/console.h"
 #include "base/json.h"
 #include "base/os/host_program.h"
 #include "base/plain.h"
 #include "launcher/monitor.h"
 #include "launcher/vetting.h"
 #include "protocol/broker.h"
+#include "protocol/control_socket.h"
 #include "protocol/service.h"
 #include "protocol/supervisor_link.h"
-#include "store/control_socket.h"
 #include "store/empty_workspace.h"
 #include "store/files/copy_up.h"
 #include "store/files/image_folder.h"
 #include "store/files/inside.h"
+#include "store/leftover_cgroups.h"
 #include "store/retention.h"
-#include "store/sweep.h"
 
 namespace stockade::launcher {
 namespace {
 
-constexpr size_t kLargestFile = 1 << 30;
+namespace broker = protocol::broker;
 
-std::vector<Fd> only(Fd fd) {
-  std::vector<Fd> fds;
-  if (fd) fds.push_back(std::move(fd));
-  return fds;
+std::string bytes_of(int file) {
+  constexpr size_t kLargestFile = 1 << 30;
+  return read_all(file, kLargestFile);
 }
 
-std::string bytes_with(Message& request, size_t index = 0) {
-  return read_all(request.take_fd(index).get(), kLargestFile);
+void check_is_listed(const std::vector<std::string>& allowed, const std::string& wanted) {
+  if (std::ranges::count(allowed, wanted) == 0) throw not_for_a_worker(wanted);
 }
 
-const std::string& one_of(const std::vector<std::string>& allowed, const Value& wanted) {
-  if (std::ranges::count(allowed, wanted.text()) == 0) throw not_for_a_worker(wanted.text());
-  return wanted.text();
+// A live task's files, as the task's own user may see them.
+struct TaskRoot {
+  store::View view;
+  Caller user;
+};
+
+TaskRoot enter_task(Channel& supervisor, const protocol::request::Enter& request) {
+  protocol::send(supervisor, request);
+  const auto entered = protocol::expect<protocol::reply::Entered>(supervisor);
+  const Caller user{.uid = entered.uid, .gid = entered.gid};
+  return {store::View(entered.root.take(), user), user};
 }
 
 }  // namespace
 
-Monitor::Answer Monitor::on_task_id(Message& request) {
-  return {{{"id", context_.queue_store.id_for(caller_rights_.name, request.body["key"].text())}}};
+store::TaskRecord Monitor::task_named(const std::string& id) {
+  std::optional<store::TaskRecord> record = context_.store.open_task(id);
+  if (!record || !view_.owns(id))
+    throw Error(format("there is no task {}", id), "see GET /v1/tasks", ENOENT);
+  return std::move(*record);
 }
 
-// One for each call, since the launcher has kept room for no more.
-Monitor::Answer Monitor::on_accept(Message& request) {
+Channel Monitor::supervisor_of(const std::string& id) {
+  Fd socket = protocol::connect_for_control(task_named(id).fd());
+  if (!socket) throw Error("the task is not running", "see its status", ECONNREFUSED);
+  return Channel(std::move(socket));
+}
+
+template <>
+broker::TaskId::Reply Monitor::answer(const broker::TaskId& request) {
+  return {context_.queue_store.id_for(caller_.name, request.key)};
+}
+
+template <>
+broker::Accept::Reply Monitor::answer(const broker::Accept& request) {
+  // The launcher has kept a place in the queue for one task only.
   if (job_.operation != protocol::kCreateTask || std::exchange(job_.is_queue_full, true))
     throw not_for_a_worker("the queue");
-  const Value& body = request.body;
-  const store::QueueEntry queue_entry{
-      context_.queue_store.id_for(caller_rights_.name, body["key"].text()), caller_rights_.name,
-      body["created"].text(), parse_byte_json(bytes_with(request)), body["digest"].text()};
-  const bool is_new = context_.queue_store.accept(queue_entry);
+  const store::QueueEntry entry{
+      context_.queue_store.id_for(caller_.name, request.key), caller_.name, request.created,
+      parse_byte_json(bytes_of(request.request.get())), request.request_digest};
+  const bool is_new = context_.queue_store.accept(entry);
   if (is_new)
-    store::QueueStore::announce(context_.news.writer.get(), queue_entry.id, caller_rights_.name);
-  return {{{"is_new", is_new}}};
+    store::QueueStore::announce(context_.queue_events.writer.get(), entry.id, caller_.name);
+  return {is_new};
 }
 
-Monitor::Answer Monitor::on_withdrawn(Message& request) {
-  const std::string& id = request.body["id"].text();
-  if (!window_.owns(id)) throw not_for_a_worker(id);
-  store::QueueStore::announce(context_.news.writer.get(), id);
+template <>
+broker::Done Monitor::answer(const broker::Withdrawn& request) {
+  if (!view_.owns(request.id)) throw not_for_a_worker(request.id);
+  store::QueueStore::announce(context_.queue_events.writer.get(), request.id);
   return {};
 }
 
-Monitor::Answer Monitor::on_workspace(Message&) {
-  return {{{"path", store::empty_workspace()}}};
+template <>
+broker::EmptyWorkspace::Reply Monitor::answer(const broker::EmptyWorkspace&) {
+  return {store::empty_workspace()};
 }
 
-Monitor::Answer Monitor::on_open(Message& request) {
-  const int directory = request.fds.empty() ? -1 : request.fds[0].get();
-  return {
-      {},
-      only(window_.open(directory, request.body["path"].text(), request.body["flags"].as<int>()))};
+template <>
+broker::Open::Reply Monitor::answer(const broker::Open& request) {
+  const int directory = request.directory ? request.directory->get() : CallerView::kTop;
+  return {view_.open(directory, request.path, request.flags)};
 }
 
-Monitor::Answer Monitor::on_mark(Message& request) {
-  window_.place_of(request.fds.at(0).get(), "");
-  return {{{"value", store::read_mark(request.fds[0].get(), request.body["name"].text())}}};
+template <>
+broker::ReadXattr::Reply Monitor::answer(const broker::ReadXattr& request) {
+  view_.place_of(request.file.get(), "");  // Throws if the file is out of the caller's view.
+  return {FileAccess::direct().read_xattr(request.file.get(), request.name)};
 }
 
-Monitor::Answer Monitor::on_replace(Message& request) {
-  window_.replace(request.fds.at(0).get(), request.body["name"].text(), bytes_with(request, 1));
+template <>
+broker::Done Monitor::answer(const broker::Replace& request) {
+  view_.replace(request.directory.get(), request.name, bytes_of(request.bytes.get()));
   return {};
 }
 
-Monitor::Answer Monitor::on_remove(Message& request) {
-  window_.remove(request.fds.at(0).get(), request.body["name"].text());
+template <>
+broker::Done Monitor::answer(const broker::Remove& request) {
+  view_.remove(request.directory.get(), request.name);
   return {};
 }
 
-Monitor::Answer Monitor::on_public_key(Message&) {
-  return {{{"key", store::SigningKey(context_.store.path()).public_key()}}};
+template <>
+broker::PublicKey::Reply Monitor::answer(const broker::PublicKey&) {
+  return {store::SigningKey(context_.store.path()).public_key()};
 }
 
-Monitor::Answer Monitor::on_image_folder(Message& request) {
+template <>
+broker::ImageFolder::Reply Monitor::answer(const broker::ImageFolder& request) {
   if (std::exchange(has_asked_for_folder_, true)) throw not_for_a_worker("a second folder");
   const auto fill = [&](int directory) {
-    worker_->send(protocol::to_monitor::kFill, {}, {directory});
+    protocol::send(*worker_, broker::FillFolder{directory});
     if (!serve()) throw Error("the worker ended before it had filled the folder");
   };
-  image_folder_ = store::keep_image_folder(context_.store, request.body["digest"].text(),
-                                           request.body["folder"].text(), rights_, fill);
-  return {{{"path", image_folder_}}};
+  image_folder_ =
+      store::keep_image_folder(context_.store, request.digest, request.folder, worker_user_, fill);
+  return {image_folder_};
 }
 
-Monitor::Answer Monitor::on_setting(Message& request) {
-  const std::string& path = one_of(sources().files, request.body["path"]);
-  return {{}, only(open_at(AT_FDCWD, path, O_RDONLY | O_NOCTTY))};
+template <>
+broker::OpenSetting::Reply Monitor::answer(const broker::OpenSetting& request) {
+  check_is_listed(sources().files, request.path);
+  return {open_at(AT_FDCWD, request.path, O_RDONLY | O_NOCTTY)};
 }
 
-Monitor::Answer Monitor::on_secret(Message& request) {
-  const std::string& command = one_of(sources().commands, request.body["command"]);
-  return {
-      {{"output", run_for_secret(command, job_.service_spec.home.config, job_.service_spec.own)}}};
+template <>
+broker::RunForSecret::Reply Monitor::answer(const broker::RunForSecret& request) {
+  check_is_listed(sources().commands, request.command);
+  return {run_for_secret(request.command, job_.service.home.config, job_.service.own)};
 }
 
-// No descriptor of the worker's is passed on, since root could open it again, or look beneath it.
-Monitor::Answer Monitor::on_start(Message& request) {
+// The worker's files are copied, and its descriptors are not passed on: the supervisor could reopen
+// one as root, or look beneath it.
+template <>
+broker::Start::Reply Monitor::answer(const broker::Start& request) {
   if (!is_for_task()) throw not_for_a_worker("a supervisor");
-  const protocol::RunRequest run = vetted(protocol::RunRequest::from(request.body), job_,
-                                          caller_rights_, caller_table_, image_folder_);
-  std::vector<Fd> fds = only(sealed_file("secrets", bytes_with(request)));
-  if (!run.harness.is_null()) fds.push_back(sealed_file("harness", bytes_with(request, 1)));
+  const protocol::RunRequest run =
+      vetted(request.request, job_, caller_, caller_table_, image_folder_);
+  const std::vector<int> given = request.files.get();
+  std::vector<Fd> files;
+  files.push_back(sealed_file("secrets", bytes_of(given.at(0))));
+  if (!run.harness.is_null()) files.push_back(sealed_file("harness", bytes_of(given.at(1))));
   if (run.origin == protocol::Origin::kFork) {
     const store::TaskRecord parent = task_named(run.origin_id);
-    Fd frozen = window_.take_frozen(parent.id());
-    fds.push_back(frozen ? std::move(frozen) : parent.layers());
+    Fd frozen = view_.take_frozen(parent.id());
+    files.push_back(frozen ? std::move(frozen) : parent.layers());
   }
-  return {{}, only(duplicate(protocol::SupervisorLink::run(run, borrow(fds)).channel.fd()))};
+  return {duplicate(protocol::SupervisorLink::run(run, borrow(files)).channel.fd())};
 }
 
-Monitor::Answer Monitor::on_sweep(Message& request) {
-  if (!request.body["id"].is_null()) context_.store.claim(task_named(request.body["id"]).id());
-  store::sweep(context_.store.path());
+template <>
+broker::Done Monitor::answer(const broker::Sweep& request) {
+  if (request.unclaimed_id) context_.store.claim(task_named(*request.unclaimed_id).id());
+  // Failures go to the operator's log, since they may be about other callers' tasks.
+  try {
+    if (!store::needs_sweep(context_.store.path())) return {};
+    for (const std::string& failure : protocol::run_sweep(context_.store.path()))
+      tell("warning: " + failure);
+  } catch (const Error& error) {
+    tell(error.at("warning: cleaning up after earlier tasks"));
+  }
   return {};
 }
 
-Monitor::Answer Monitor::on_connect(Message& request) {
-  return {{}, only(duplicate(supervisor_of(request).fd()))};
+template <>
+broker::Connect::Reply Monitor::answer(const broker::Connect& request) {
+  return {duplicate(supervisor_of(request.id).fd())};
 }
 
-Monitor::Answer Monitor::on_freeze(Message& request) {
-  Answer given{{}, store::freeze_task(task_named(request.body["id"]).fd())};
-  if (!given.fds.empty()) window_.show_frozen(request.body["id"].text(), given.fds[1].get());
-  return given;
+template <>
+broker::Freeze::Reply Monitor::answer(const broker::Freeze& request) {
+  std::optional<protocol::FrozenTask> frozen = protocol::freeze_task(task_named(request.id).fd());
+  if (!frozen) return {};
+  view_.show_frozen(request.id, frozen->layers.get());
+  return {std::move(frozen->connection), std::move(frozen->layers)};
 }
 
-Monitor::Answer Monitor::on_fetch(Message& request) {
-  Channel supervisor = supervisor_of(request);
-  const std::string& path = request.body["path"].text();
-  store::Fetched fetched = store::fetch(store::enter(supervisor, path, false).view, path, path);
-  return {{{"is_listing", fetched.is_listing}}, only(std::move(fetched.bytes))};
+template <>
+broker::Fetch::Reply Monitor::answer(const broker::Fetch& request) {
+  Channel supervisor = supervisor_of(request.id);
+  const TaskRoot root = enter_task(supervisor, {request.path, false});
+  store::Fetched fetched = store::fetch(root.view, request.path, request.path);
+  return {fetched.is_listing, std::move(fetched.bytes)};
 }
 
-Monitor::Answer Monitor::on_put(Message& request) {
-  Channel supervisor = supervisor_of(request);
-  store::put_inside(supervisor, request.body["path"].text(), bytes_with(request));
+template <>
+broker::Done Monitor::answer(const broker::Put& request) {
+  Channel supervisor = supervisor_of(request.id);
+  const TaskRoot root = enter_task(supervisor, {request.path, true});
+  store::put_file(root.view, root.user, request.path, bytes_of(request.bytes.get()));
   return {};
 }
 
-Monitor::Answer Monitor::on_copy_up(Message& request) {
-  const store::TaskRecord record = task_named(request.body["id"]);
+template <>
+broker::Done Monitor::answer(const broker::CopyUp& request) {
+  const store::TaskRecord record = task_named(request.id);
   const Fd held = open_at(record.fd(), ".", O_RDONLY);
   if (!lock(held.get(), LOCK_SH | LOCK_NB) || context_.store.is_claimed(record.id()))
     throw not_for_a_worker("the layers of a live task");
@@ -170,16 +221,50 @@ Monitor::Answer Monitor::on_copy_up(Message& request) {
   return {};
 }
 
-Monitor::Answer Monitor::on_applied(Message& request) {
-  const Object fields = {{"caller", rights_.uid}, {"paths", parse_byte_json(bytes_with(request))}};
-  task_named(request.body["id"])
-      .record_act(store::SigningKey(context_.store.path()), "apply", fields);
+template <>
+broker::Done Monitor::answer(const broker::RecordApply& request) {
+  const Object fields = {{"caller", worker_user_.uid},
+                         {"paths", parse_byte_json(bytes_of(request.paths.get()))}};
+  task_named(request.id).record_act(store::SigningKey(context_.store.path()), "apply", fields);
   return {};
 }
 
-Monitor::Answer Monitor::on_remove_task(Message& request) {
-  return {{{"removed",
-            to_plain(store::remove_ended_task(context_.store, task_named(request.body["id"])))}}};
+template <>
+broker::RemoveTask::Reply Monitor::answer(const broker::RemoveTask& request) {
+  return {to_plain(store::remove_ended_task(context_.store, task_named(request.id)))};
+}
+
+template <typename Request>
+void Monitor::decode_and_answer(Message& message) {
+  protocol::send(*worker_, answer(protocol::decode<Request>(message)));
+}
+
+void Monitor::dispatch(Message& message) {
+  constexpr auto kTableOf = []<typename... Request>() {
+    return std::array{std::pair(Request::kType, &Monitor::decode_and_answer<Request>)...};
+  };
+  using namespace broker;
+  constexpr auto kRequests =
+      kTableOf.operator()<TaskId, Accept, Withdrawn, EmptyWorkspace, Open, ReadXattr, Replace,
+                          Remove, PublicKey, ImageFolder, OpenSetting, RunForSecret, Start, Sweep,
+                          Connect, Freeze, Fetch, Put, CopyUp, RecordApply, RemoveTask>();
+  for (const auto& [type, handler] : kRequests) {
+    if (type == message.type) return (this->*handler)(message);
+  }
+  throw not_for_a_worker(message.type);
+}
+
+bool Monitor::serve() {
+  while (std::optional<Message> message = worker_->receive()) {
+    if (protocol::is<broker::Done>(*message)) return true;
+    if (message->type == kFailedMessage) throw failure_in(*message);
+    try {
+      dispatch(*message);
+    } catch (...) {
+      worker_->send_failure(current_error());
+    }
+  }
+  return false;
 }
 
 }  // namespace stockade::launcher

@@ -9,10 +9,11 @@
 namespace stockade::launcher {
 namespace {
 
-// Hosts and budgets are not here: any process can use the network and the processors.
-void check_orders(const protocol::LaunchSpec& spec, const protocol::CallerRights& caller_rights) {
+// Hosts and budgets are not checked, since the worker could use the network and the processors by
+// itself. Paths are checked by the supervisor, against RunRequest::reach, once it has opened them.
+void check_spec(const protocol::LaunchSpec& spec, const protocol::CallerRights& caller) {
   for (const policies::PathGrant& volume : spec.files.volumes) {
-    if (!volume.path.starts_with(caller_rights.name + ".") || volume.path != base_name(volume.path))
+    if (!volume.path.starts_with(caller.name + ".") || volume.path != base_name(volume.path))
       throw not_for_a_worker("the volume " + volume.path);
   }
   bool publishes = !spec.egress.published.empty();
@@ -23,11 +24,11 @@ void check_orders(const protocol::LaunchSpec& spec, const protocol::CallerRights
 }  // namespace
 
 protocol::RunRequest vetted(const protocol::RunRequest& asked, const protocol::Job& job,
-                            const protocol::CallerRights& caller_rights,
+                            const protocol::CallerRights& caller,
                             const protocol::CallerTable& caller_table,
                             const std::string& image_folder) {
-  const protocol::LaunchSpec spec = protocol::LaunchSpec::read(asked.spec);
-  check_orders(spec, caller_rights);
+  const protocol::LaunchSpec& spec = asked.spec;
+  check_spec(spec, caller);
   const bool needs_folder =
       spec.files.mode != policies::WorkspaceMode::kNone && !spec.files.image_folder.empty();
   if ((asked.image && (!from_hex(asked.image->digest) || asked.image->folder != image_folder)) ||
@@ -35,19 +36,15 @@ protocol::RunRequest vetted(const protocol::RunRequest& asked, const protocol::J
     throw not_for_a_worker("that image");
   if (!asked.harness.is_null() && asked.harness["replays"].flag())
     throw not_for_a_worker("a replay");
-  policies::AllowedPaths reach = caller_rights.reach;
+  policies::AllowedPaths allowed_paths = caller.allowed_paths;
   if (store::is_empty_workspace(spec.files.workspace.path))
-    reach.readable.push_back(spec.files.workspace.path);
+    allowed_paths.readable.push_back(spec.files.workspace.path);
   return {.spec = asked.spec,
-          .policy = asked.policy,
-          .whole_policy = asked.whole_policy,
-          .policy_digest = asked.policy_digest,
-          .found = asked.found,
-          .wiring = asked.wiring,
+          .policy_record = asked.policy_record,
           .command = asked.command,
           .workspace_is_named = asked.workspace_is_named,
-          .caller = caller_rights.user,
-          .home = job.service_spec.home,
+          .caller = caller.user,
+          .home = job.service.home,
           .cgroup_parent = caller_table.cgroup_parent,
           .retention = caller_table.retention,
           .detached = true,
@@ -58,7 +55,7 @@ protocol::RunRequest vetted(const protocol::RunRequest& asked, const protocol::J
           .harness = asked.harness,
           .image = asked.image,
           .id = job.task,
-          .reach = reach,
+          .reach = allowed_paths,
           .is_disposable = asked.is_disposable};
 }
 

@@ -1,13 +1,18 @@
 #pragma once
 
+#include <string>
+
+#include "protocol/control.h"
 #include "protocol/service_jobs.h"
 
 namespace stockade::launcher {
 
-// The request that a supervisor is to get, from what a worker asks for. Whatever could give its
-// task more of the host than the caller has is the launcher's to say, or is refused.
+// Returns the request that a root supervisor may be given, from the one that a worker asks for.
+// Each field that could give the task more of the host than its caller has is either set from the
+// launcher's own knowledge, or checked. Throws not_for_a_worker() if a check fails. `image_folder`
+// is the copy of an image's folder that the monitor made for this worker, or empty.
 protocol::RunRequest vetted(const protocol::RunRequest& asked, const protocol::Job& job,
-                            const protocol::CallerRights& caller_rights,
+                            const protocol::CallerRights& caller,
                             const protocol::CallerTable& caller_table,
                             const std::string& image_folder);
 

@@ -1,10 +1,213 @@
 #pragma once
 
+#include <optional>
+#include <string>
 #include <string_view>
 
-// All that a confined worker of the service can ask of its monitor. Descriptors are listed in
-// brackets, and after the arrow is what comes with kDone. An id must be of a task of the worker's
-// caller.
+#include "base/value.h"
+#include "protocol/control.h"
+#include "protocol/message.h"
+
+// Everything that a confined worker of the service can ask of its monitor, which runs as root. The
+// monitor answers each request with the request's Reply, or with a failure. A task's id must name
+// a task that the worker's caller may see.
+namespace stockade::protocol::broker {
+
+// The replies.
+
+struct Done {
+  static constexpr std::string_view kType = "done";
+};
+
+template <typename Content>
+struct DoneWith {
+  static constexpr std::string_view kType = "done";
+  Content content;
+};
+
+// Requests about the queue.
+
+// Returns the id that an idempotency key gives for this caller.
+struct TaskId {
+  static constexpr std::string_view kType = "task_id";
+  using Reply = DoneWith<std::string>;
+  std::string key;
+};
+
+// Queues a task. Returns false if the key's task had been accepted already.
+struct Accept {
+  static constexpr std::string_view kType = "accept";
+  using Reply = DoneWith<bool>;
+  std::string key;
+  std::string created;
+  std::string request_digest;
+  AttachedFd request;  // JSON.
+};
+
+// Tells the launcher that a task has left the queue without starting.
+struct Withdrawn {
+  static constexpr std::string_view kType = "withdrawn";
+  using Reply = Done;
+  std::string id;
+};
+
+// Returns the path of the empty directory that serves tasks that name no workspace.
+struct EmptyWorkspace {
+  static constexpr std::string_view kType = "workspace";
+  using Reply = DoneWith<std::string>;
+};
+
+// Requests about the state directory. Each descriptor must be one that the monitor opened.
+
+// Opens a file for reading.
+struct Open {
+  static constexpr std::string_view kType = "open";
+  using Reply = DoneWith<AttachedFd>;
+  std::string path;
+  int flags;
+  std::optional<AttachedFd> directory;  // By default, the state directory.
+};
+
+// Returns an extended attribute that only root can read, if the file has it.
+struct ReadXattr {
+  static constexpr std::string_view kType = "read_xattr";
+  using Reply = DoneWith<std::optional<std::string>>;
+  std::string name;
+  AttachedFd file;
+};
+
+struct Replace {
+  static constexpr std::string_view kType = "replace";
+  using Reply = Done;
+  std::string name;
+  AttachedFd directory;
+  AttachedFd bytes;
+};
+
+struct Remove {
+  static constexpr std::string_view kType = "remove";
+  using Reply = Done;
+  std::string name;
+  AttachedFd directory;
+};
+
+// Returns the public half of the key that seals journals.
+struct PublicKey {
+  static constexpr std::string_view kType = "public_key";
+  using Reply = DoneWith<std::string>;
+};
+
+// Returns the path of the stored copy of a folder of an image. If there is no copy yet, the monitor
+// first sends FillFolder.
+struct ImageFolder {
+  static constexpr std::string_view kType = "image_folder";
+  using Reply = DoneWith<std::string>;
+  std::string digest;
+  std::string folder;
+};
+
+// From the monitor: the worker is to copy the folder into this empty directory, and then send Done.
+// It may make other requests meanwhile.
+struct FillFolder {
+  static constexpr std::string_view kType = "fill";
+  AttachedFd directory;
+};
+
+// Requests about the operator's settings. They are limited to the caller's protocol::Sources.
+
+struct OpenSetting {
+  static constexpr std::string_view kType = "setting";
+  using Reply = DoneWith<AttachedFd>;
+  std::string path;
+};
+
+// Runs a command of config.toml's, and returns the secret that it prints.
+struct RunForSecret {
+  static constexpr std::string_view kType = "secret";
+  using Reply = DoneWith<std::string>;
+  std::string command;
+};
+
+// Requests about tasks.
+
+// As request::Run, after vetting. Returns the channel to the new supervisor.
+struct Start {
+  static constexpr std::string_view kType = "start";
+  using Reply = DoneWith<AttachedFd>;
+  RunRequest request;
+  AttachedFds files;
+};
+
+// Cleans up after supervisors that died.
+struct Sweep {
+  static constexpr std::string_view kType = "sweep";
+  using Reply = Done;
+  std::optional<std::string> unclaimed_id;  // A task whose claim was lost in a crash of the host.
+};
+
+// Returns a connection to the task's control socket. Fails with ECONNREFUSED if it is not running.
+struct Connect {
+  static constexpr std::string_view kType = "connect";
+  using Reply = DoneWith<AttachedFd>;
+  std::string id;
+};
+
+// Freezes a task until the reply's connection is closed.
+struct Freeze {
+  static constexpr std::string_view kType = "freeze";
+  struct Reply {  // Empty if the task is not running.
+    static constexpr std::string_view kType = "done";
+    std::optional<AttachedFd> connection;
+    std::optional<AttachedFd> layers;
+  };
+  std::string id;
+};
+
+// Reads a file, or lists a directory, in a live task.
+struct Fetch {
+  static constexpr std::string_view kType = "fetch";
+  struct Reply {
+    static constexpr std::string_view kType = "done";
+    bool is_listing;
+    AttachedFd bytes;
+  };
+  std::string id;
+  std::string path;
+};
+
+// Writes a file in a live task.
+struct Put {
+  static constexpr std::string_view kType = "put";
+  using Reply = Done;
+  std::string id;
+  std::string path;
+  AttachedFd bytes;
+};
+
+// Copies the directories that an ended task renamed into its upper layer, ahead of an apply.
+struct CopyUp {
+  static constexpr std::string_view kType = "copy_up";
+  using Reply = Done;
+  std::string id;
+};
+
+// Adds an apply to the task's signed journal.
+struct RecordApply {
+  static constexpr std::string_view kType = "applied";
+  using Reply = Done;
+  std::string id;
+  AttachedFd paths;  // A JSON list.
+};
+
+// Removes an ended task. Returns an optional<store::Removed>, in the form of base/plain.h.
+struct RemoveTask {
+  static constexpr std::string_view kType = "remove_task";
+  using Reply = DoneWith<Value>;
+  std::string id;
+};
+
+}  // namespace stockade::protocol::broker
+
 namespace stockade::protocol::to_monitor {
 
 inline constexpr std::string_view kDone = "done";

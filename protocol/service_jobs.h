@@ -1,88 +1,136 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <cstdint>
 #include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
 
-#include "protocol/control.h"
+#include "base/directories.h"
+#include "base/json.h"
+#include "base/os/caller.h"
+#include "base/os/fd.h"
+#include "base/plain.h"
+#include "base/retention_limits.h"
+#include "policies/allowed_paths.h"
+#include "policies/choice.h"
+#include "protocol/message.h"
 
-// What `stockade serve` tells the launcher, and what the launcher tells a worker. Each travels in
-// the form of base/plain.h.
+// What `stockade serve` tells the launcher, and what the launcher tells a worker.
 namespace stockade::protocol {
 
 inline constexpr const char* kLauncherProgram = "stockade-launcher";
 inline constexpr const char* kWorkerProgram = "stockade-worker";
 
-// To the launcher: [a Charter, its desk's lock, all that is for the front]
-inline constexpr std::string_view kBegin = "begin";
-// To a worker: {charter, is_root} [config.toml], answered in kind with {roster}.
-inline constexpr std::string_view kRoster = "roster";
-// Or [a Job; for a call, the line to the front; unless it is confined, the pipe for the queue's
-// news]. A confined worker's monitor is then at the other end.
-inline constexpr std::string_view kJob = "job";
-
-// What holds for one service.
+// The settings of one service, which last as long as it runs.
 struct ServiceSpec {
-  Caller own;
+  Caller own;  // The user who started the service.
   Home home;
-  std::string queue_store;  // Within the state directory.
+  std::string queue_store;  // The queue's directory, within the state directory.
   // For `stockade mcp`: the workspace is the working directory, and tasks end with the service.
   bool is_personal = false;
-  Value policy;  // Of its command line.
-  Value front;   // Its settings.
-  // For stdout and stderr, once it serves.
+  policies::PolicyChoice policy;   // From its command line. It applies to every task.
+  std::vector<std::string> hosts;  // For StartFront.
+  // What the launcher prints on stdout and on stderr, once it serves.
   std::string announcement;
   std::string notice;
-  std::vector<std::string> litter;  // Files that go when it ends.
+  std::vector<std::string> files_to_remove;  // When the service stops.
 };
 
-// Where the operator's settings keep what a worker needs.
+// The places where the operator's settings keep what a worker may read.
 struct Sources {
   std::vector<std::string> files;
   std::vector<std::string> variables;
   std::vector<std::string> commands;
 };
 
-// What the launcher must know of a caller.
+// What the launcher must know about one caller.
 struct CallerRights {
   std::string name;
-  Caller user;
-  std::optional<uid_t> peer;  // Its uid on the socket.
-  policies::AllowedPaths reach;
-  bool sees_all = false;
+  Caller user;                // The caller's files are opened with these ids.
+  std::optional<uid_t> peer;  // A client of the Unix socket with this uid is this caller.
+  policies::AllowedPaths allowed_paths;
+  bool sees_all = false;  // Other callers' tasks too.
   bool approves = false;
   uint64_t most_running = UINT64_MAX;
   uint64_t most_waiting = 0;
   Sources for_calls;
-  Sources for_tasks;  // With the secrets that it may use.
+  Sources for_tasks;  // These include the secrets that the caller may use.
 };
 
-// All that the launcher takes from config.toml, which a process without privilege reads for it.
+// Everything that the launcher takes from config.toml. It is a worker's answer to ReadCallers.
 struct CallerTable {
-  std::map<std::string, CallerRights> seats;
-  CallerRights stranger;  // For the task of a caller who is gone.
-  uint64_t most_running = 0;
+  static constexpr std::string_view kType = "callers";
+  std::map<std::string, CallerRights> by_name;
+  CallerRights removed_caller;  // For a task whose caller is no longer in config.toml.
+  uint64_t most_running = 0;    // Of all callers together, as is `most_waiting`.
   uint64_t most_waiting = 0;
   std::string cgroup_parent;
   RetentionLimits retention;
+  // The operations whose worker runs as the user of the task that the call names.
+  std::vector<std::string> workspace_operations;
 };
 
+// What one worker is to do: answer one call, or run one queued task to its end.
 struct Job {
-  enum class Kind : uint8_t { kOneCall, kTask };
-  struct Count {
+  enum class Kind : uint8_t { kCall, kTask };
+  struct TaskCount {
     uint64_t waiting;
     uint64_t running;
   };
 
   Kind kind;
   std::string caller;
-  std::string operation;  // Of a call.
-  std::string task;       // The one to see through, or that a call says it is for.
+  std::string operation;  // Only for a call.
+  std::string task;       // The task to run, or the task that the call names.
   bool is_queue_full = false;
-  std::map<std::string, Count> counts;  // Of the tasks of each caller that this one may see.
+  std::map<std::string, TaskCount> counts;  // For each caller whose tasks this caller may see.
 
-  ServiceSpec service_spec;
+  ServiceSpec service;
   Caller user;  // The caller's.
+  // The worker lacks root, and its channel leads to a monitor that answers protocol/broker.h.
   bool is_confined = false;
-  std::string real_state;  // The state directory, with no link on the way.
+  std::string real_state;  // The state directory's path, with no symbolic link in it.
+};
+
+// A struct that is sent before its reader has started travels in a file, since a large one would
+// not fit in the socket's buffer.
+template <typename T>
+Fd pack(const T& content) {
+  return sealed_file("packed", to_byte_json(to_plain(content)));
+}
+
+template <typename T>
+T unpack(const AttachedFd& file) {
+  return from_plain<T>(parse_byte_json(read_all(file.get())));
+}
+
+// From `stockade serve` or `stockade mcp` to the launcher that it becomes.
+struct StartService {
+  static constexpr std::string_view kType = "begin";
+  AttachedFd spec;        // A packed ServiceSpec.
+  AttachedFd queue_lock;  // Keeps a second service away from the queue while it is open.
+  AttachedFds for_front;  // StartFront::files.
+};
+
+// To an unprivileged worker, so that the launcher need not parse config.toml.
+struct ReadCallers {
+  static constexpr std::string_view kType = "read_callers";
+  ServiceSpec service;
+  bool is_root;                      // Whether the launcher is.
+  std::optional<AttachedFd> config;  // Absent if there is no config.toml.
+};
+
+// To a worker.
+struct StartJob {
+  static constexpr std::string_view kType = "job";
+  AttachedFd job;                   // A packed Job.
+  std::optional<AttachedFd> front;  // For a call: BeginCall::channel.
+  // For a call that is not confined: the pipe of store::QueueStore::announce().
+  std::optional<AttachedFd> queue_events;
 };
 
 }  // namespace stockade::protocol

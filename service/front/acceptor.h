@@ -1,37 +1,44 @@
 #pragma once
 
 #include <list>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/os/fd.h"
 #include "service/front/site.h"
 
 namespace stockade::service {
 
-// Takes connections, a thread for each. When there are too many, one goes whose caller is not known
-// or is between requests, so that slow clients cannot keep others out.
+// Accepts connections, and serves each in a thread of its own. At the limit, a new connection
+// displaces the one that has gone longest without a known caller's request, so that slow or idle
+// clients cannot keep others out.
 class Acceptor {
  public:
-  // `tls` is for the second listener.
-  Acceptor(Site& site, std::vector<Fd> listeners, void* tls)
+  // The first listener is the Unix socket. `tls` is for the second, and may be null.
+  Acceptor(Site& site, std::vector<Fd> listeners, SSL_CTX* tls)
       : site_(site), listeners_(std::move(listeners)), tls_(tls) {}
 
   [[noreturn]] void run();
 
  private:
-  struct Guest {
+  struct Client {
     Fd socket;
-    std::string caller;  // While it is busy.
-    bool is_leaving = false;
+    std::string caller;  // Empty except while a known caller's request is under way.
+    bool is_displaced = false;
   };
-  using Place = std::list<Guest>::iterator;
+  using ClientRef = std::list<Client>::iterator;
 
   void admit(Fd socket, bool is_unix);
-  void serve(Place guest, bool is_unix);
-  void set_caller(Place guest, const std::string& caller);
+  void serve(ClientRef client, bool is_unix);
+  void set_caller(ClientRef client, const std::string& caller);
 
   Site& site_;
   std::vector<Fd> listeners_;
-  void* tls_;
-  std::mutex turn_;
-  std::list<Guest> guests_;  // The longest idle first.
+  SSL_CTX* tls_;
+  std::mutex mutex_;
+  std::list<Client> clients_;  // The longest idle comes first.
 };
 
 }  // namespace stockade::service

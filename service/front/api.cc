@@ -1,39 +1,20 @@
 #include "service/front/api.h"
 
 #include <algorithm>
+#include <cctype>
+
 #include "base/json.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "base/url.h"
 #include "policies/syntax.h"
-#include "service/front/assets.h"
+#include "service/front/rejection.h"
 
 namespace stockade::service {
 namespace {
 
-const std::map<int, const char*>& failures() {
-  static const std::map<int, const char*> meanings = {
-      {400, "The request is malformed."},
-      {401, "The caller is not known."},
-      {403, "The caller may not do that."},
-      {404, "There is no such thing, for this caller."},
-      {408, "The request came too slowly."},
-      {409, "It does not fit how things stand."},
-      {413, "The body is too long."},
-      {422, "It is well formed, but cannot be done."},
-      {429, "The queue is full, or the caller has too many calls."},
-      {431, "The headers are too long."},
-      {503, "The service cannot do it now."}};
-  return meanings;
-}
-
-Value as_json_content(const Value& schema) {
-  Value described = schema;
-  if (schema.is<std::string>())
-    described = Object{{"$ref", "#/components/schemas/" + schema.text()}};
-  return Object{{"application/json", Object{{"schema", described}}}};
-}
-
-std::map<std::string, std::string> given_in(const Api::Route& route, const Connection::Head& head) {
+// Returns every value that could be a parameter, under "path NAME", "query NAME" or "header NAME".
+std::map<std::string, std::string> given_in(const Api::Route& route, const http::Head& head) {
   std::map<std::string, std::string> given;
   const std::string path = path_of(head);
   const std::vector<std::string_view> steps = split(path, '/');
@@ -52,13 +33,17 @@ std::map<std::string, std::string> given_in(const Api::Route& route, const Conne
              .emplace("query " + name,
                       percent_decoded(pair.substr(std::min(pair.size() - 1, pair.find('=')) + 1)))
              .second)
-      throw protocol::Rejection(400, format("the parameter {} is unknown, or repeated", name),
-                                "see /v1/openapi.json");
+      throw Rejection(400, format("the parameter {} is unknown, or repeated", name),
+                      "see /v1/openapi.json");
   }
-  for (const auto& [name, value] : head.headers) given["header " + name] = value;
+  for (const Value& parameter : route.parameters) {
+    if (const std::string& name = parameter["name"].text(); head.has(name))
+      given["header " + lower_case(name)] = head[name];
+  }
   return given;
 }
 
+// Text that is not of the type stays a string, for the schema to refuse.
 Value typed(const std::string& text, const std::string& type) {
   if (const auto number = type == "integer" ? parse_number<int64_t>(text) : std::nullopt)
     return *number;
@@ -68,81 +53,29 @@ Value typed(const std::string& text, const std::string& type) {
 
 }  // namespace
 
-std::string path_of(const Connection::Head& head) {
+std::string path_of(const http::Head& head) {
   return head.target.substr(0, head.target.find('?'));
 }
 
-Api::Api() {
-  const Value api = policies::parse_definition(kApiText, "api.toml");
-  std::map<std::string, Object> by_path;
-  for (const auto& [name, operation] : api["operations"].members()) {
-    const std::vector<std::string_view> words = split(operation["route"].text(), ' ');
-    Route& route =
-        routes_.emplace_back(Route{name,
-                                   std::string(words.at(0)),
-                                   std::string(words.at(1)),
-                                   {},
-                                   operation["body"].is_null() ? "" : operation["body"].text(),
-                                   !operation["takes_bytes"].is_null()});
-    for (auto [key, parameter] : api["parameters"].members()) {
-      const bool is_in_path = route.path.find(format("{{{}}}", key)) != std::string::npos;
-      if (!is_in_path && (operation["parameters"].is_null() ||
-                          std::ranges::count(operation["parameters"].texts(), key) == 0))
-        continue;
-      if (parameter["name"].is_null()) parameter.add("name", key);
-      if (is_in_path) parameter.add("required", true);
-      schemas_.try_emplace(to_json(parameter["schema"]), parameter["schema"]);
-      route.parameters.push_back(parameter);
+Api::Api(std::string_view openapi_document) {
+  const Value document = parse_json(openapi_document, "openapi.json");
+  for (const auto& [path, methods] : document["paths"].members()) {
+    for (const auto& [method, operation] : methods.members()) {
+      Route route{operation["operationId"].text(), method, path, operation["parameters"].items()};
+      for (char& letter : route.method) letter = static_cast<char>(std::toupper(letter));
+      for (const Value& parameter : route.parameters)
+        schemas_.try_emplace(to_json(parameter["schema"]), parameter["schema"]);
+      if (const Value* body = operation.find("requestBody")) {
+        const Value* json = (*body)["content"].find("application/json");
+        route.takes_bytes = !json;
+        if (json) {
+          route.body = base_name((*json)["schema"]["$ref"].text());
+          schemas_.try_emplace(route.body, document["components"]["schemas"][route.body]);
+        }
+      }
+      routes_.push_back(std::move(route));
     }
-    if (!route.body.empty()) schemas_.try_emplace(route.body, api["schemas"][route.body]);
-    by_path[route.path].push_back({lower_case(route.method), describe(route, operation)});
   }
-  Value paths = Object{};
-  for (const auto& [path, methods] : by_path) paths.add(path, methods);
-  const Value bearer =
-      Object{{"type", "http"},
-             {"scheme", "bearer"},
-             {"description", "From stockade token. A peer on the Unix socket needs none."}};
-  document_ = to_indented_json(Object{
-      {"openapi", "3.1.0"},
-      {"info", Object{{"title", "Stockade"}, {"version", STOCKADE_VERSION}}},
-      {"security", Value::Array{Object{{"token", Value::Array{}}}}},
-      {"paths", paths},
-      {"components",
-       Object{{"schemas", api["schemas"]}, {"securitySchemes", Object{{"token", bearer}}}}}});
-}
-
-Value Api::describe(const Route& route, const Value& operation) const {
-  std::map<std::string, Value> contents;
-  for (const auto& [status, schema] :
-       operation["answers"].is_null() ? Object() : operation["answers"].members())
-    contents[status] = as_json_content(schema);
-  for (const std::string& media :
-       operation["media"].is_null() ? std::vector<std::string>() : operation["media"].texts())
-    contents.try_emplace("200", Object{}).first->second.add(media, Object{});
-  Value responses = Object{};
-  for (const auto& [status, content] : contents)
-    responses.add(status, Object{{"description", "Done."}, {"content", content}});
-  for (const auto& [status, meaning] : failures())
-    responses.add(std::to_string(status),
-                  Object{{"description", meaning}, {"content", as_json_content("Error")}});
-
-  Value described = Object{{"operationId", route.operation},
-                           {"summary", operation["summary"]},
-                           {"parameters", route.parameters},
-                           {"responses", responses}};
-  if (route.operation == "health") described.add("security", Value::Array{});
-  if (route.takes_bytes)
-    described.add(
-        "requestBody",
-        Object{{"content",
-                Object{{"application/octet-stream",
-                        Object{{"schema", Object{{"type", "string"}, {"format", "binary"}}}}}}}});
-  if (!route.body.empty())
-    described.add("requestBody",
-                  Object{{"required", !schemas_.at(route.body).objection_to(Object{}).empty()},
-                         {"content", as_json_content(route.body)}});
-  return described;
 }
 
 std::vector<const Api::Route*> Api::routes_for(const std::string& path) const {
@@ -158,22 +91,23 @@ std::vector<const Api::Route*> Api::routes_for(const std::string& path) const {
   return found;
 }
 
-Value Api::parameters_of(const Route& route, const Connection::Head& head) const {
+Value Api::parameters_of(const Route& route, const http::Head& head) const {
   const std::map<std::string, std::string> given = given_in(route, head);
   Value parameters = Object{};
   for (const Value& parameter : route.parameters) {
     const std::string& name = parameter["name"].text();
     const auto text = given.find(format("{} {}", parameter["in"].text(), lower_case(name)));
     if (text == given.end() && !parameter["required"].is_null())
-      throw protocol::Rejection(400, format("the parameter {} is missing", name), "add it");
+      throw Rejection(400, format("the parameter {} is missing", name), "add it");
     if (text == given.end()) continue;
     parameters.add(name, typed(text->second, parameter["schema"]["type"].text()));
-    if (const std::string objection =
-            schemas_.at(to_json(parameter["schema"])).objection_to(parameters[name]);
-        !objection.empty())
-      throw protocol::Rejection(parameter["in"].text() == "path" ? 404 : 400,
-                                format("the parameter {}: {}", name, objection),
-                                "see /v1/openapi.json");
+    const std::string objection =
+        schemas_.at(to_json(parameter["schema"])).objection_to(parameters[name]);
+    if (objection.empty()) continue;
+    const std::string reason = format("the parameter {}: {}", name, objection);
+    if (parameter["in"].text() == "path")
+      throw Rejection(ErrorKind::kNotFound, reason, "see /v1/openapi.json");
+    throw Rejection(400, reason, "see /v1/openapi.json");
   }
   return parameters;
 }
@@ -188,8 +122,8 @@ Value Api::body_of(const Route& route, const std::string& text) const {
       throw Error("the body: " + objection);
     return body;
   } catch (const Error& error) {
-    throw protocol::Rejection(400, error.what(),
-                              format("send JSON that fits {} of /v1/openapi.json", route.body));
+    throw Rejection(400, error.what(),
+                    format("send JSON that fits {} of /v1/openapi.json", route.body));
   }
 }
 

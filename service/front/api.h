@@ -1,40 +1,46 @@
 #pragma once
 
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/http/message.h"
+#include "base/value.h"
 #include "policies/harness/schema.h"
-#include "service/front/connection.h"
 
 namespace stockade::service {
 
-// The operations of api.toml: which one a request is for, and whether it has their form.
+// Routes and validates requests by an OpenAPI document. The front therefore knows nothing about an
+// operation but what the worker's description of it says.
 class Api {
  public:
   struct Route {
     std::string operation;
     std::string method;
-    std::string path;
-    Value::Array parameters;
-    std::string body;  // Its schema's name, if it has one.
-    bool takes_bytes;
+    std::string path;          // With a {name} for each parameter in it.
+    Value::Array parameters;   // OpenAPI parameter objects.
+    std::string body;          // The name of the JSON body's schema. Empty if it takes no JSON.
+    bool takes_bytes = false;  // The body is a file's content.
   };
 
-  Api();
+  explicit Api(std::string_view openapi_document);
 
-  const std::string& document() const { return document_; }  // OpenAPI.
-  // Those of any method.
+  // Returns the routes that match the path, whatever their method.
   std::vector<const Route*> routes_for(const std::string& path) const;
-  // Each throws a Rejection for what does not fit.
-  Value parameters_of(const Route& route, const Connection::Head& head) const;
+  // Returns the request's parameters by name, with their types. Throws a Rejection: 404 for a
+  // malformed part of the path, and 400 for any other parameter that is wrong, missing or unknown.
+  Value parameters_of(const Route& route, const http::Head& head) const;
+  // Returns the parsed body, or null if the route takes no JSON. Throws a Rejection with 400.
   Value body_of(const Route& route, const std::string& text) const;
 
  private:
-  Value describe(const Route& route, const Value& operation) const;
-
   std::vector<Route> routes_;
-  std::map<std::string, policies::Schema>
-      schemas_;  // Of bodies by name, and of parameters by their text.
-  std::string document_;
+  // A body's schema is under its name, and a parameter's under its JSON text.
+  std::map<std::string, policies::Schema> schemas_;
 };
 
-std::string path_of(const Connection::Head& head);
+// Returns the request's target without its query.
+std::string path_of(const http::Head& head);
 
 }  // namespace stockade::service

@@ -1,4 +1,5 @@
-// The console. All that it shows is put in as text, or is the report, in a frame that runs nothing.
+// The console. Tasks write much of what it shows, so it inserts everything as text. The only HTML
+// is a task's report, in a frame that runs no script.
 "use strict";
 
 const header = document.querySelector("header");
@@ -13,7 +14,7 @@ function make(tag, properties = {}, ...children) {
   return element;
 }
 
-// Marks that reorder or hide text are shown for what they are.
+// Shows characters that could reorder or hide text as escapes.
 const plain = (text) => String(text ?? "").replace(/[^\P{C}\n\t]/gu, (mark) => `\\u{${mark.codePointAt(0).toString(16)}}`);
 const code = (text) => make("code", {}, plain(text));
 const link = (to, text) => make("a", { href: "#" + to }, text);
@@ -43,8 +44,8 @@ async function fetched(method, path, body) {
 const json = async (path) => (await fetched("GET", path)).json();
 const text = async (path) => (await fetched("GET", path)).text();
 
-// A button may appear where another was just clicked. So it takes no click until it has been there to
-// be seen, and never the second of a double click.
+// A button may appear where another was just clicked. So it ignores clicks until it has been
+// visible for a moment, and always ignores the second click of a double click.
 function button(label, method, path, body) {
   const made = make("button", { className: label.toLowerCase(), disabled: true }, label);
   const enable = () => (made.disabled = false);
@@ -75,7 +76,8 @@ function showRequests(requests) {
   show("requests", requests, () => card("requests", "Waiting for an answer", table(["Task", "Kind", "Asks for", ""], requests.map(row))));
 }
 
-// Each view fetches, and returns what draws it. That says whether it should be looked at again.
+// Each view fetches its data and returns a function that draws it. That function returns whether
+// the view should be refreshed.
 async function tasksView(after) {
   const [{ requests }, live, page] = await Promise.all([json("/v1/requests"), json("/v1/tasks?status=live&limit=500"), json("/v1/tasks" + (after ? "?after=" + after : ""))]);
   const row = (task) => [link("/tasks/" + task.id, task.id), status(task), task.labels.caller ?? "", code((task.harness || task.command || "(idle)").slice(0, 80)), task.created.slice(0, 19).replace("T", " ")];
@@ -121,7 +123,7 @@ async function harnessesView() {
   };
 }
 
-// The lines between the first that differs and the last, so that no change can be passed over.
+// Shows every line from the first that differs to the last, so that no change can be overlooked.
 function difference({ before, after }) {
   const [old, made] = [before, after].map((file) => (file ? file.text.split("\n") : []));
   let start = 0;

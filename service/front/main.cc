@@ -1,5 +1,5 @@
 // stockade-service: the front of the service, which parses all of its traffic. The launcher starts
-// it with no privilege and an empty environment, and it can open no file and dial nobody.
+// it with no privilege and an empty environment, and it can open no file and no connection.
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -17,8 +17,8 @@
 namespace stockade::service {
 namespace {
 
-constexpr std::string_view kCalls =
-    // Connections, and the lines to the launcher and its workers.
+constexpr std::string_view kAllowedSyscalls =
+    // Connections, and the channels to the launcher and its workers.
     "accept4 shutdown setsockopt close read write recvfrom sendto recvmsg sendmsg poll ppoll pipe2 "
     "memfd_create lseek fstat "
     // Threads, the C++ runtime and OpenSSL.
@@ -28,37 +28,38 @@ constexpr std::string_view kCalls =
 
 void confine() {
   constexpr uint64_t kAll = UINT32_MAX;
-  keep_to_calls(kCalls, {{"clone", {{0, CLONE_THREAD, CLONE_THREAD}}},
-                         {.name = "clone3", .quiet_error = ENOSYS},
-                         {"fcntl", {{1, kAll, F_ADD_SEALS}}},
-                         {"socketpair", {{0, kAll, AF_UNIX}, {1, 0xf, SOCK_STREAM}}},
-                         {"newfstatat", {{3, kAll, AT_EMPTY_PATH}}}});
+  keep_to_calls(kAllowedSyscalls, {{"clone", {{0, CLONE_THREAD, CLONE_THREAD}}},
+                                   {.name = "clone3", .quiet_error = ENOSYS},
+                                   {"fcntl", {{1, kAll, F_ADD_SEALS}}},
+                                   {"socketpair", {{0, kAll, AF_UNIX}, {1, 0xf, SOCK_STREAM}}},
+                                   {"newfstatat", {{3, kAll, AT_EMPTY_PATH}}}});
 }
 
-void serve(LauncherLink& hatch) {
+void serve(LauncherLink& launcher) {
   check(prctl(PR_SET_DUMPABLE, 0), "become undumpable");
   close_all_but(kChannelFd);
   std::signal(SIGPIPE, SIG_IGN);
   mallopt(M_ARENA_MAX, 2);
-  rlimit files{};
-  check(getrlimit(RLIMIT_NOFILE, &files), "read a limit");
-  files.rlim_cur = files.rlim_max;
-  check(setrlimit(RLIMIT_NOFILE, &files), "raise a limit");
+  rlimit limit{};
+  check(getrlimit(RLIMIT_NOFILE, &limit), "read a limit");
+  limit.rlim_cur = limit.rlim_max;
+  check(setrlimit(RLIMIT_NOFILE, &limit), "raise a limit");
 
-  Message start = hatch.channel.expect(protocol::kServe);
-  void* tls = start.fds.size() > 2 ? make_tls_context(read_all(start.take_fd(2).get()),
-                                                      read_all(start.take_fd(3).get()))
-                                   : nullptr;
-  start.fds.resize(std::min<size_t>(start.fds.size(), 2));
-  confine();
-  if (start.fds.empty()) {
-    hatch.channel.send(protocol::kReady);
-    return serve_stdio(hatch);
+  const auto start = protocol::expect<protocol::StartFront>(launcher.channel);
+  std::vector<Fd> files = start.files.take();
+  SSL_CTX* tls = nullptr;
+  if (files.size() > 2) {
+    tls = make_tls_context(read_all(files[2].get()), read_all(files.at(3).get()));
+    files.resize(2);
   }
-  Site site(hatch, start.body["hosts"].is_null() ? std::vector<std::string>()
-                                                 : start.body["hosts"].texts());
-  hatch.channel.send(protocol::kReady);
-  Acceptor(site, std::move(start.fds), tls).run();
+  confine();
+  if (files.empty()) {
+    protocol::send(launcher.channel, protocol::FrontReady{});
+    return serve_stdio(launcher);
+  }
+  Site site(launcher, start.hosts);
+  protocol::send(launcher.channel, protocol::FrontReady{});
+  Acceptor(site, std::move(files), tls).run();
 }
 
 }  // namespace
@@ -66,13 +67,12 @@ void serve(LauncherLink& hatch) {
 
 int main() {  // NOLINT(bugprone-exception-escape): with no launcher, there is nobody to tell.
   using namespace stockade;
-  using namespace stockade::service;
-  service::LauncherLink hatch{Channel(Fd(kChannelFd))};
+  service::LauncherLink launcher{Channel(Fd(kChannelFd))};
   try {
-    service::serve(hatch);
+    service::serve(launcher);
     return 0;
   } catch (...) {
-    hatch.channel.send_failure(current_error());
+    launcher.channel.send_failure(current_error());
     return 1;
   }
 }

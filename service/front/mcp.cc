@@ -1,11 +1,14 @@
 #include "service/front/mcp.h"
 
 #include <unistd.h>
+
 #include <future>
 #include <list>
+
 #include "base/json.h"
 #include "base/text.h"
 #include "policies/harness/schema.h"
+#include "service/front/rejection.h"
 
 namespace stockade::service {
 namespace {
@@ -30,17 +33,18 @@ constexpr std::string_view kVerdict =
   "status": {"type": "string", "description": "success only if every check passed."}, "id": {"type": "string"}, "digest": {"type": "string"},
   "reason": {"type": "string"}, "output": {"type": "string"}, "checks": {"type": "array", "items": {"type": "object"}}}})";
 
-// What JSON-RPC calls an error, as against a tool that fails.
-struct Fault : Error {
-  Fault(int number, const std::string& message) : Error(message, {}, number) {}
+// A JSON-RPC error. A tool that fails is not one: it gives a result with isError.
+struct RpcError : Error {
+  RpcError(int number, const std::string& message) : Error(message, {}, number) {}
 };
 
+// As table[key], but null in place of an exception if a client sent something else than a table.
 const Value& member(const Value& table, std::string_view key) {
   static const Value nothing;
   return table.is<Object>() ? table[key] : nothing;
 }
 
-Value said(const std::string& text, bool is_error) {
+Value tool_result(const std::string& text, bool is_error) {
   return Object{{"content", Value::Array{Object{{"type", "text"}, {"text", as_utf8(text)}}}},
                 {"isError", is_error}};
 }
@@ -50,13 +54,13 @@ std::string tool_name(const Value& harness) {
   return is_among(name, "shell read_file write_file") ? "harness-" + name : name;
 }
 
-// A tool's arguments are an object, so any other input is a member of one.
+// A tool's arguments are an object, so an input of any other type is wrapped in one, as "input".
 bool takes_object(const Value& harness) {
   return to_json(member(harness["approved"]["input_schema"], "type")) == R"("object")";
 }
 
-// A schema's references would lead astray within another.
-Value nested(const Value& schema) {
+// A $ref would resolve wrongly once its schema is inside another, so such a schema is left out.
+Value embeddable(const Value& schema) {
   if (to_json(schema).find(R"("$ref")") == std::string::npos) return schema;
   return Object{};
 }
@@ -64,12 +68,12 @@ Value nested(const Value& schema) {
 Value as_tool(const Value& harness) {
   const Value& approved = harness["approved"];
   Value input = Object{{"type", "string"}, {"description", "What to work on."}};
-  if (!approved["input_schema"].is_null()) input = nested(approved["input_schema"]);
+  if (!approved["input_schema"].is_null()) input = embeddable(approved["input_schema"]);
   input = Object{{"type", "object"}, {"properties", Object{{"input", input}}}};
   Value verdict = parse_json(kVerdict, "the verdict's schema");
   Value properties = verdict["properties"];
   if (!approved["output_schema"].is_null())
-    properties.add("answer", nested(approved["output_schema"]));
+    properties.add("answer", embeddable(approved["output_schema"]));
   verdict.set("properties", properties);
   return Object{
       {"name", tool_name(harness)},
@@ -109,41 +113,41 @@ McpSession::Work McpSession::take(const Value& message) {
   if (!method.is<std::string>() || to_json(member(message, "jsonrpc")) != R"("2.0")")
     return refuse(kInvalidRequest, "it is not one JSON-RPC 2.0 message");
 
-  const std::scoped_lock lock(turn_);
-  std::erase_if(stops_, [](const auto& entry) { return entry.second.expired(); });
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(cancel_pipes_, [](const auto& entry) { return entry.second.expired(); });
   if (id.is_null()) {
-    const auto found = stops_.find(to_json(member(message["params"], "requestId")));
-    if (const auto stop = method.text() == "notifications/cancelled" && found != stops_.end()
+    const auto found = cancel_pipes_.find(to_json(member(message["params"], "requestId")));
+    if (const auto stop = method.text() == "notifications/cancelled" && found != cancel_pipes_.end()
                               ? found->second.lock()
                               : nullptr)
       stop->writer.close();
     return {};
   }
-  if (stops_.size() == kMostAtOnce)
+  if (cancel_pipes_.size() == kMostAtOnce)
     return refuse(kInternalError, "too many requests are under way");
   const auto stop = std::make_shared<Pipe>(make_pipe());
-  stops_[to_json(id)] = stop;
-  return [this, message, stop](const CallerCredentials& papers, const Notify& notify) {
+  cancel_pipes_[to_json(id)] = stop;
+  return [this, message, stop](const CallerCredentials& credentials, const Notify& notify) {
     Value response;
     try {
       response = Object{{"jsonrpc", "2.0"},
                         {"id", message["id"]},
-                        {"result", result_of(message, papers, stop->reader.get(), notify)}};
+                        {"result", result_of(message, credentials, stop->reader.get(), notify)}};
     } catch (const Error& error) {
-      response =
-          failure(message["id"], dynamic_cast<const Fault*>(&error) ? error.code() : kInternalError,
-                  error.what());
+      response = failure(message["id"],
+                         dynamic_cast<const RpcError*>(&error) ? error.code() : kInternalError,
+                         error.what());
     }
     return is_readable(stop->reader.get()) ? Value() : response;
   };
 }
 
-Value McpSession::result_of(const Value& request, const CallerCredentials& papers, int stop,
+Value McpSession::result_of(const Value& request, const CallerCredentials& credentials, int stop,
                             const Notify& notify) {
   const std::string& method = request["method"].text();
   const Value& parameters = request["params"];
   if (method == "ping") return Object{};
-  if (method == "tools/list") return Object{{"tools", list_tools(papers)}};
+  if (method == "tools/list") return Object{{"tools", list_tools(credentials)}};
   if (method == "initialize") {
     const Value& wanted = member(parameters, "protocolVersion");
     return Object{
@@ -152,100 +156,104 @@ Value McpSession::result_of(const Value& request, const CallerCredentials& paper
         {"capabilities", Object{{"tools", Object{}}}},
         {"serverInfo", Object{{"name", "stockade"}, {"version", STOCKADE_VERSION}}}};
   }
-  if (method != "tools/call") throw Fault(kNoMethod, "there is no method " + method);
+  if (method != "tools/call") throw RpcError(kNoMethod, "there is no method " + method);
   if (!member(parameters, "name").is<std::string>())
-    throw Fault(kInvalidParameters, "no tool is named");
+    throw RpcError(kInvalidParameters, "no tool is named");
   const Value arguments = parameters["arguments"].is_null() ? Object{} : parameters["arguments"];
   int steps = 0;
-  const auto progress = [&](const std::string& news) {
+  const auto progress = [&](const std::string& text) {
     if (const Value& token = member(parameters["_meta"], "progressToken"); !token.is_null())
       notify(Object{
           {"jsonrpc", "2.0"},
           {"method", "notifications/progress"},
-          {"params", Object{{"progressToken", token}, {"progress", ++steps}, {"message", news}}}});
+          {"params", Object{{"progressToken", token}, {"progress", ++steps}, {"message", text}}}});
   };
   try {
-    return call_tool(parameters["name"].text(), {papers, arguments, stop, progress});
-  } catch (const protocol::Rejection& rejection) {
-    return said(format("{}{}{}", rejection.what(),
-                       rejection.cure().empty() ? "" : "; cure: ", rejection.cure()),
-                true);
+    return call_tool(parameters["name"].text(), {credentials, arguments, stop, progress});
+  } catch (const Rejection& rejection) {
+    return tool_result(format("{}{}{}", rejection.what(),
+                              rejection.cure().empty() ? "" : "; cure: ", rejection.cure()),
+                       true);
   }
 }
 
-Value McpSession::call(const CallerCredentials& papers, const char* operation,
+Value McpSession::call(const CallerCredentials& credentials, const char* operation,
                        const Object& parameters, const Value& body, int stop) const {
   const Value task = Value(parameters)["id"];
-  return OperationCall(hatch_, papers, operation, task.is_null() ? "" : task.text())
+  return OperationCall(launcher_, credentials, operation, task.is_null() ? "" : task.text())
       .finish_as_json(parameters, body, stop);
 }
 
-Value McpSession::list_tools(const CallerCredentials& papers) const {
+Value McpSession::list_tools(const CallerCredentials& credentials) const {
   Value tools = parse_json(kOwnTools, "the tools");
-  const Value listed = call(papers, "list_harnesses", {});
+  const Value listed = call(credentials, "list_harnesses", {});
   for (const Value& harness : listed["harnesses"].items()) {
     if (!harness["approved"].is_null()) tools.push(as_tool(harness));
   }
   return tools;
 }
 
-Value McpSession::call_tool(const std::string& name, const Use& use) {
+Value McpSession::call_tool(const std::string& name, const ToolCall& tool_call) {
   const Value own = parse_json(kOwnTools, "the tools");
   for (const Value& tool : own.items()) {
     if (tool["name"].text() != name) continue;
     if (const std::string objection =
-            policies::Schema(tool["inputSchema"]).objection_to(use.arguments);
+            policies::Schema(tool["inputSchema"]).objection_to(tool_call.arguments);
         !objection.empty())
-      return said("the arguments: " + objection, true);
-    const Value& given = use.arguments;
+      return tool_result("the arguments: " + objection, true);
+    const Value& given = tool_call.arguments;
     if (name == "shell")
       return run_in_sandbox(
-          {{"command", Value::Array{"sh", "-c", given["command"]}}, {"time", given["time"]}}, use);
+          {{"command", Value::Array{"sh", "-c", given["command"]}}, {"time", given["time"]}},
+          tool_call);
     if (name == "read_file")
-      return run_in_sandbox({{"command", Value::Array{"cat", "--", given["path"]}}}, use);
+      return run_in_sandbox({{"command", Value::Array{"cat", "--", given["path"]}}}, tool_call);
     return run_in_sandbox(
         {{"command", Value::Array{"sh", "-c",
                                   R"(mkdir -p -- "`dirname -- "$0"`" && cat >"$0" && echo written)",
                                   given["path"]}},
          {"stdin", given["content"]}},
-        use);
+        tool_call);
   }
-  const Value listed = call(use.papers, "list_harnesses", {});
+  const Value listed = call(tool_call.credentials, "list_harnesses", {});
   for (const Value& harness : listed["harnesses"].items()) {
     if (!harness["approved"].is_null() && tool_name(harness) == name)
-      return run_harness(harness, use);
+      return run_harness(harness, tool_call);
   }
-  throw Fault(kInvalidParameters, "there is no tool " + name);
+  throw RpcError(kInvalidParameters, "there is no tool " + name);
 }
 
-Value McpSession::await(const std::string& id, const char* until, const Use& use) const {
+Value McpSession::await(const std::string& id, const char* until, const ToolCall& tool_call) const {
   constexpr int kSecondsToStart = 30;
   const bool awaits_start = std::string_view(until) == "started";
   for (int seconds = 0;; ++seconds) {
-    Value task = call(use.papers, "show_task",
-                      {{"id", id}, {"wait", std::min(seconds, 1)}, {"until", until}}, {}, use.stop);
+    Value task =
+        call(tool_call.credentials, "show_task",
+             {{"id", id}, {"wait", std::min(seconds, 1)}, {"until", until}}, {}, tool_call.stop);
     if (awaits_start ? task["status"].text() != "queued" : !is_live(task)) return task;
     if (awaits_start && seconds == kSecondsToStart)
-      throw protocol::Rejection(429, format("the sandbox, task {}, is still queued", id),
-                                "end other sessions or tasks, and call again");
-    use.progress(
+      throw Rejection(ErrorKind::kBusy, format("the sandbox, task {}, is still queued", id),
+                      "end other sessions or tasks, and call again");
+    tool_call.progress(
         format("task {} is {}{}", id, task["status"].text(),
                task["waiting_for"].is<std::string>() ? " for " + task["waiting_for"].text() : ""));
   }
 }
 
-Value McpSession::run_harness(const Value& harness, const Use& use) const {
-  const Value input = takes_object(harness) ? use.arguments : member(use.arguments, "input");
-  const std::string id = call(use.papers, "create_task", {},
+Value McpSession::run_harness(const Value& harness, const ToolCall& tool_call) const {
+  const Value input =
+      takes_object(harness) ? tool_call.arguments : member(tool_call.arguments, "input");
+  const std::string id = call(tool_call.credentials, "create_task", {},
                               Object{{"harness", harness["name"]},
                                      {"digest", harness["approved"]["digest"]},
                                      {"input", input}})["id"]
                              .text();
   Value task;
   try {
-    task = await(id, "ended", use);
-  } catch (const protocol::Rejection&) {
-    if (is_readable(use.stop)) call(use.papers, "cancel_task", {{"id", id}}, Object{});
+    task = await(id, "ended", tool_call);
+  } catch (const Rejection&) {
+    if (is_readable(tool_call.stop))
+      call(tool_call.credentials, "cancel_task", {{"id", id}}, Object{});
     throw;
   }
   const std::string& status = task["status"].text();
@@ -257,63 +265,65 @@ Value McpSession::run_harness(const Value& harness, const Use& use) const {
                          {"checks", task["checks"]}};
   if (status == "success" && !harness["approved"]["output_schema"].is_null())
     verdict.add("answer", parse_json(task["output"].text(), "the answer"));
-  Value result = said(to_json(verdict), status != "success" && (status != "exited" ||
-                                                                task["exit_code"].integer() != 0));
+  Value result =
+      tool_result(to_json(verdict),
+                  status != "success" && (status != "exited" || task["exit_code"].integer() != 0));
   result.add("structuredContent", std::move(verdict));
   return result;
 }
 
-// One that has ended is told of once, since its files are gone, and then replaced.
-std::string McpSession::sandbox(const Use& use) {
-  const std::scoped_lock lock(sandbox_turn_);
+// Returns the id of the session's sandbox, which is started on first use. If it has ended, one call
+// fails so that the client learns that its files are gone, and the next call starts a new one.
+std::string McpSession::sandbox(const ToolCall& tool_call) {
+  const std::scoped_lock lock(sandbox_mutex_);
   if (sandbox_.empty())
-    sandbox_ =
-        call(use.papers, "create_task", {}, Object{{"labels", Object{{"mcp", "session"}}}})["id"]
-            .text();
-  const Value task = await(sandbox_, "started", use);
+    sandbox_ = call(tool_call.credentials, "create_task", {},
+                    Object{{"labels", Object{{"mcp", "session"}}}})["id"]
+                   .text();
+  const Value task = await(sandbox_, "started", tool_call);
   if (is_live(task)) return sandbox_;
-  throw protocol::Rejection(
-      409,
-      format("the sandbox, task {}, is {}: {}", std::exchange(sandbox_, {}), task["status"].text(),
-             task["reason"].text()),
-      task["cure"].text().empty() ? "call again, for a new one" : task["cure"].text());
+  throw Rejection(ErrorKind::kConflict,
+                  format("the sandbox, task {}, is {}: {}", std::exchange(sandbox_, {}),
+                         task["status"].text(), task["reason"].text()),
+                  task["cure"].text().empty() ? "call again, for a new one" : task["cure"].text());
 }
 
-Value McpSession::run_in_sandbox(const Object& exec, const Use& use) {
-  const std::string id = sandbox(use);
-  auto running = std::async(std::launch::async,
-                            [&] { return call(use.papers, "exec", {{"id", id}}, exec, use.stop); });
+Value McpSession::run_in_sandbox(const Object& exec, const ToolCall& tool_call) {
+  const std::string id = sandbox(tool_call);
+  auto running = std::async(std::launch::async, [&] {
+    return call(tool_call.credentials, "exec", {{"id", id}}, exec, tool_call.stop);
+  });
   while (running.wait_for(std::chrono::seconds(1)) == std::future_status::timeout)
-    use.progress("the command is running");
+    tool_call.progress("the command is running");
   const Value ended = running.get();
   const Value& result = ended["result"];
   const bool has_failed = to_json(result["exit_code"]) != "0";
-  Value answer = said(format("{}{}{}{}", ended["stdout"].text(), ended["stderr"].text(),
-                             ended["truncated"].flag() ? "\n[the rest was not kept]" : "",
-                             has_failed ? format("\n[{}]", result["reason"].text()) : ""),
-                      has_failed);
+  Value answer = tool_result(format("{}{}{}{}", ended["stdout"].text(), ended["stderr"].text(),
+                                    ended["truncated"].flag() ? "\n[the rest was not kept]" : "",
+                                    has_failed ? format("\n[{}]", result["reason"].text()) : ""),
+                             has_failed);
   answer.add("_meta", Object{{"stockade/task", id}});
   return answer;
 }
 
-void McpSession::close(const CallerCredentials& papers) {
+void McpSession::close(const CallerCredentials& credentials) {
   {
-    const std::scoped_lock lock(turn_);
-    for (const auto& [id, weak] : stops_) {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [id, weak] : cancel_pipes_) {
       if (const auto stop = weak.lock()) stop->writer.close();
     }
   }
-  const std::scoped_lock lock(sandbox_turn_);
+  const std::scoped_lock lock(sandbox_mutex_);
   if (!sandbox_.empty())
-    call(papers, "cancel_task", {{"id", std::exchange(sandbox_, {})}}, Object{});
+    call(credentials, "cancel_task", {{"id", std::exchange(sandbox_, {})}}, Object{});
 }
 
-void serve_stdio(LauncherLink& hatch) {
+void serve_stdio(LauncherLink& launcher) {
   constexpr size_t kLongestLine = 4 << 20;
-  McpSession session(hatch);
-  std::mutex voice;
+  McpSession session(launcher);
+  std::mutex stdout_mutex;
   const McpSession::Notify say = [&](const Value& message) {
-    const std::scoped_lock lock(voice);
+    const std::scoped_lock lock(stdout_mutex);
     if (!message.is_null()) write_all(STDOUT_FILENO, to_json(message) + "\n");
   };
   std::list<std::future<void>> under_way;

@@ -1,17 +1,24 @@
 #pragma once
 
 #include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
 #include "service/front/connection.h"
 #include "service/front/mcp.h"
 
 namespace stockade::service {
 
-// MCP's streamable HTTP transport, at /mcp.
+// MCP's streamable HTTP transport, at /mcp. It keeps each caller's sessions apart, and closes a
+// caller's least recently used session when the caller has too many.
 class McpHttp {
  public:
-  explicit McpHttp(LauncherLink& hatch) : hatch_(hatch) {}
+  explicit McpHttp(LauncherLink& launcher) : launcher_(launcher) {}
 
-  void serve(Connection& connection, const Connection::Head& head, const CallerCredentials& papers,
+  // Answers one request of a caller who has been identified.
+  void serve(Connection& connection, const http::Head& head, const CallerCredentials& credentials,
              const std::string& caller);
 
  private:
@@ -20,11 +27,11 @@ class McpHttp {
     std::shared_ptr<McpSession> session;
   };
 
-  Entry open_session(const std::string& caller, const CallerCredentials& papers);
-  Entry find_session(const std::string& caller, const Connection::Head& head);
+  Entry open_session(const std::string& caller, const CallerCredentials& credentials);
+  Entry find_session(const std::string& caller, const http::Head& head);
 
-  LauncherLink& hatch_;
-  std::mutex turn_;
+  LauncherLink& launcher_;
+  std::mutex mutex_;
   std::map<std::string, std::list<Entry>> sessions_;  // By caller, the latest used first.
 };
 

@@ -1,47 +1,47 @@
 #pragma once
 
-#include <functional>
-#include <memory>
 #include <mutex>
+#include <string>
+#include <string_view>
+
+#include "base/os/channel.h"
+#include "base/value.h"
 #include "protocol/service.h"
 
 namespace stockade::service {
 
-// The front's one line to the launcher.
+// The front's channel to the launcher, which all of its threads share.
 struct LauncherLink {
   Channel channel;
-  std::mutex turn;
+  std::mutex mutex;
 };
 
-// What shows who is calling. The launcher judges it.
+// What a client offers as proof of who it is. Only the launcher can check it.
 struct CallerCredentials {
   std::string token;
-  int connection = -1;  // On the Unix socket.
+  int connection = -1;  // The client's connection, if it is on the Unix socket.
 };
 
-// One call of an operation. Each step throws the Rejection that it is answered with.
+// One call of an operation, which a new worker carries out. A failure at any step is thrown as a
+// Rejection. Destroying this closes the worker's channel, which tells the worker to stop.
 class OperationCall {
  public:
-  struct Answer {
-    unsigned status;
-    std::string media;
-    Fd body;
-  };
-
-  // `task` is the id among the parameters to come, if there is one.
-  OperationCall(LauncherLink& hatch, const CallerCredentials& papers, const std::string& operation,
-                std::string_view task);
+  // Returns once the caller has been admitted. `task` is the "id" among the parameters, or empty.
+  OperationCall(LauncherLink& launcher, const CallerCredentials& credentials,
+                const std::string& operation, std::string_view task);
 
   const std::string& caller() const { return caller_; }
-  // Gives up, and so stops the worker, once `stop` has any of `events`.
-  Answer finish(const Value& parameters, const Value& body, int upload = -1, int stop = -1,
-                short events = 0);
+  // Sends the arguments and waits for the answer. Gives up once `stop` has any of poll's `events`.
+  protocol::CallAnswer finish(const Value& parameters, const Value& body, int upload, int stop,
+                              short events);
+  // The same, for an answer in JSON. Gives up once `stop` is readable.
   Value finish_as_json(const Value& parameters, const Value& body = {}, int stop = -1);
 
  private:
-  Message receive();
+  template <typename Reply>
+  Reply receive();
 
-  std::unique_ptr<Channel> worker_;
+  Channel worker_{Fd()};
   std::string caller_;
 };
 

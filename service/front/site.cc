@@ -2,7 +2,9 @@
 
 #include <poll.h>
 #include <unistd.h>
+
 #include <algorithm>
+
 #include "base/digest.h"
 #include "base/json.h"
 #include "base/path.h"
@@ -10,7 +12,7 @@
 #include "base/url.h"
 #include "engine/report/style.h"
 #include "policies/network/target.h"
-#include "service/front/assets.h"
+#include "service/front/rejection.h"
 
 namespace stockade::service {
 namespace {
@@ -27,8 +29,8 @@ button { cursor: pointer } pre { margin: 0; max-height: 24rem; overflow: auto; w
 iframe { grid-column: 1 / -1; width: calc(100% + 3rem); margin: 0 -1.5rem; height: 90vh; border: 0 }
 )css";
 
-// Nothing that is served may run, or be framed, but the console's own script.
-Connection::Headers guarded(Connection::Headers headers, const std::string& media) {
+// Tasks write much of what is served, so a browser must not run, frame or cache any of it.
+Connection::Headers with_safety_headers(Connection::Headers headers, const std::string& media) {
   headers.insert({{"Content-Type", media},
                   {"X-Content-Type-Options", "nosniff"},
                   {"Cache-Control", "no-store"},
@@ -37,43 +39,42 @@ Connection::Headers guarded(Connection::Headers headers, const std::string& medi
   return headers;
 }
 
-std::string token_in(const Connection::Head& head) {
+std::string token_in(const http::Head& head) {
   std::string given = head["authorization"];
   if (given.empty()) return given;
   if (!lower_case(given).starts_with("bearer "))
-    throw protocol::Rejection(401, "the Authorization is not a bearer's",
-                              "send Bearer and a token");
+    throw Rejection(ErrorKind::kUnauthenticated, "the Authorization is not a bearer's",
+                    "send Bearer and a token");
   return std::string(trim(std::string_view(given).substr(given.find(' '))));
 }
 
 std::string failure_text(const Error& error) {
-  return to_json(Object{{"error", Object{{"reason", as_utf8(error.what())},
-                                         {"cure", as_utf8(error.cure())}}}}) +
-         "\n";
+  return to_json(error_body(error)) + "\n";
 }
 
 }  // namespace
 
-Site::Site(LauncherLink& hatch, const std::vector<std::string>& hosts)
-    : hatch_(hatch),
+Site::Site(LauncherLink& launcher, const std::vector<std::string>& hosts)
+    : launcher_(launcher),
       console_(format("<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n<meta name=viewport "
                       "content='width=device-width'>\n<title>Stockade</title>\n"
                       "<style>{}{}</style>\n<header></header><main></main>\n<script>{}</script>\n",
                       engine::kReportStyle, kConsoleStyle, kConsoleScript)),
-      console_policy_(
-          format("default-src 'none'; script-src 'sha256-{}'; style-src 'unsafe-inline'; "
-                 "connect-src 'self'; frame-ancestors 'none'; form-action 'none'",
-                 base64(from_hex(sha256_hex(kConsoleScript)).value()))) {
+      console_csp_(format("default-src 'none'; script-src 'sha256-{}'; style-src 'unsafe-inline'; "
+                          "connect-src 'self'; frame-ancestors 'none'; form-action 'none'",
+                          base64(from_hex(sha256_hex(kConsoleScript)).value()))) {
   for (const std::string& host : hosts)
     hosts_.insert(policies::normal_host(host).value_or("localhost"));
 }
 
-// A page elsewhere must not reach the service through a browser, by its own name or by ours.
-void Site::check_origin(const Connection::Head& head, bool is_unix) const {
+// Keeps a foreign page from reaching the service through a browser, either by a cross-origin
+// request or by rebinding its own name to the service's address.
+void Site::check_origin(const http::Head& head, bool is_unix) const {
   const std::string host = lower_case(head["host"]);
   const std::string origin = lower_case(head["origin"]);
   if (!origin.empty() && (is_unix || (origin != "http://" + host && origin != "https://" + host)))
-    throw protocol::Rejection(403, "the Origin is foreign", "call from the service's own pages");
+    throw Rejection(ErrorKind::kForbidden, "the Origin is foreign",
+                    "call from the service's own pages");
   try {
     if (const Url url = Url::parse("http://" + host);
         is_unix ||
@@ -82,34 +83,35 @@ void Site::check_origin(const Connection::Head& head, bool is_unix) const {
   } catch (const Error&) {
     if (is_unix) return;
   }
-  throw protocol::Rejection(403, "the Host is foreign",
-                            "add the name to service.hosts in config.toml");
+  throw Rejection(ErrorKind::kForbidden, "the Host is foreign",
+                  "add the name to service.hosts in config.toml");
 }
 
 bool Site::answer_next(Connection& connection, bool is_unix, const OnKnown& on_known) {
-  std::optional<Connection::Head> head;
+  std::optional<http::Head> head;
   try {
     head = connection.read_head();
     if (!head) return false;
     check_origin(*head, is_unix);
     answer(connection, *head, {token_in(*head), is_unix ? connection.fd() : -1}, on_known);
-  } catch (const protocol::Rejection& rejection) {
+  } catch (const Rejection& rejection) {
     if (connection.has_responded()) return false;
     Connection::Headers headers;
     if (rejection.status == 401) headers["WWW-Authenticate"] = "Bearer";
     if (rejection.status == 429 || rejection.status == 503) headers["Retry-After"] = "1";
-    // A browser cannot send a token for a page. This one holds nothing, and asks for it.
+    // A browser cannot send a token when it opens a page. The console's page holds no data, and
+    // its script asks for the token.
     const bool wants_console =
         rejection.status == 401 && head && head->method == "GET" && path_of(*head) == "/";
-    if (wants_console) headers["Content-Security-Policy"] = console_policy_;
+    if (wants_console) headers["Content-Security-Policy"] = console_csp_;
     respond(connection, rejection.status, wants_console ? "text/html" : kJson,
             wants_console ? console_ : failure_text(rejection), headers);
   }
-  return connection.carries_on();
+  return connection.finish_exchange();
 }
 
-void Site::answer(Connection& connection, const Connection::Head& head,
-                  const CallerCredentials& papers, const OnKnown& on_known) {
+void Site::answer(Connection& connection, const http::Head& head,
+                  const CallerCredentials& credentials, const OnKnown& on_known) {
   const std::string path = path_of(head);
   const std::vector<const Api::Route*> routes = api_.routes_for(path);
   const auto found = std::ranges::find(routes, head.method, &Api::Route::method);
@@ -117,28 +119,30 @@ void Site::answer(Connection& connection, const Connection::Head& head,
   if (path == "/healthz" && is_among(head.method, "GET HEAD"))
     return respond(connection, 200, kJson, "{\"status\":\"ok\"}\n");
 
-  const bool is_own = !route || route->operation == "openapi";
+  // What the front answers by itself still needs a known caller.
+  const bool is_answered_here = !route || route->operation == "openapi";
   const std::string task = path_within(path, "/v1/tasks").value_or("");
-  auto errand = std::make_unique<OperationCall>(
-      hatch_, papers, is_own ? "show_caller" : route->operation, task.substr(0, task.find('/')));
-  on_known(errand->caller());
-  if (!is_own) {
+  auto call = std::make_unique<OperationCall>(launcher_, credentials,
+                                              is_answered_here ? "show_caller" : route->operation,
+                                              task.substr(0, task.find('/')));
+  on_known(call->caller());
+  if (!is_answered_here) {
     const Value parameters = api_.parameters_of(*route, head);
     const std::string body = connection.read_body(route->takes_bytes ? kLongestFile : kLongestJson);
     const Fd upload = route->takes_bytes ? sealed_file("upload", body) : Fd();
     return relay(connection,
-                 errand->finish(parameters, api_.body_of(*route, body), upload.get(),
-                                connection.fd(), POLLRDHUP),
+                 call->finish(parameters, api_.body_of(*route, body), upload.get(), connection.fd(),
+                              POLLRDHUP),
                  route->operation == "show_metrics" ? own_metrics() : "");
   }
-  const std::string caller = std::exchange(errand, nullptr)->caller();
-  if (route) return respond(connection, 200, kJson, api_.document());
-  if (path == "/mcp") return mcp_.serve(connection, head, papers, caller);
+  const std::string caller = std::exchange(call, nullptr)->caller();
+  if (route) return respond(connection, 200, kJson, kOpenApiDocument);
+  if (path == "/mcp") return mcp_.serve(connection, head, credentials, caller);
   if (path == "/" && head.method == "GET")
     return respond(connection, 200, "text/html", console_,
-                   {{"Content-Security-Policy", console_policy_}});
+                   {{"Content-Security-Policy", console_csp_}});
   if (routes.empty())
-    throw protocol::Rejection(404, "there is no such route", "see /v1/openapi.json");
+    throw Rejection(ErrorKind::kNotFound, "there is no such route", "see /v1/openapi.json");
   std::vector<std::string> methods(routes.size());
   std::ranges::transform(routes, methods.begin(), &Api::Route::method);
   respond(connection, 405, kJson,
@@ -146,9 +150,9 @@ void Site::answer(Connection& connection, const Connection::Head& head,
           {{"Allow", join(methods, ", ")}});
 }
 
-// A file is sent as long as it was at first, however its task goes on writing.
-void Site::relay(Connection& connection, const OperationCall::Answer& answer,
-                 const std::string& more) {
+// A file is sent only up to the size that it has now, since its task may never stop writing.
+void Site::relay(Connection& connection, const protocol::CallAnswer& answer,
+                 const std::string& appendix) {
   constexpr size_t kPiece = 1 << 16;
   const struct stat status = status_of(answer.body.get());
   size_t left = S_ISREG(status.st_mode) ? status.st_size : SIZE_MAX;
@@ -159,9 +163,9 @@ void Site::relay(Connection& connection, const OperationCall::Answer& answer,
         check(read(answer.body.get(), piece.data(), std::min(left, kPiece)), "read an answer"));
   };
   if (left <= kPiece)
-    return respond(connection, answer.status, answer.media, std::string(read_piece()) + more);
+    return respond(connection, answer.status, answer.media, std::string(read_piece()) + appendix);
   count(answer.status);
-  connection.begin_response(answer.status, guarded({}, answer.media));
+  connection.begin_response(answer.status, with_safety_headers({}, answer.media));
   for (size_t size = 1; size > 0; left -= size) {
     std::array<pollfd, 2> ready = {
         {{answer.body.get(), POLLIN, 0}, {connection.fd(), POLLRDHUP, 0}}};
@@ -169,7 +173,7 @@ void Site::relay(Connection& connection, const OperationCall::Answer& answer,
       throw Error("the client has gone");
     const std::string_view next = read_piece();
     size = next.size();
-    if (size == 0 && !more.empty()) connection.send_piece(more);
+    if (size == 0 && !appendix.empty()) connection.send_piece(appendix);
     connection.send_piece(next);
   }
 }
@@ -177,16 +181,16 @@ void Site::relay(Connection& connection, const OperationCall::Answer& answer,
 void Site::respond(Connection& connection, unsigned status, const std::string& media,
                    std::string_view body, Connection::Headers headers) {
   count(status);
-  connection.respond(status, guarded(std::move(headers), media), body);
+  connection.respond(status, with_safety_headers(std::move(headers), media), body);
 }
 
 void Site::count(unsigned status) {
-  const std::scoped_lock lock(turn_);
+  const std::scoped_lock lock(mutex_);
   ++responses_[status];
 }
 
 std::string Site::own_metrics() {
-  const std::scoped_lock lock(turn_);
+  const std::scoped_lock lock(mutex_);
   std::string text =
       "# HELP stockade_http_responses_total Responses since the service started.\n# TYPE "
       "stockade_http_responses_total counter\n";

@@ -1,40 +1,51 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
 #include <set>
+#include <string>
+#include <vector>
+
 #include "service/front/api.h"
+#include "service/front/assets.h"
 #include "service/front/mcp_http.h"
 
 namespace stockade::service {
 
-// Answers one request: with the console, by MCP, or by an operation of the launcher's.
+// Answers HTTP requests: with the console's page, through MCP, or by calling an operation. All
+// connections' threads share one Site.
 class Site {
  public:
-  // `hosts` are the names and addresses that it is known by, besides the loopback's.
-  Site(LauncherLink& hatch, const std::vector<std::string>& hosts);
+  // `hosts` are the names and addresses of the service, besides the loopback's.
+  Site(LauncherLink& launcher, const std::vector<std::string>& hosts);
 
+  // Called once a request's caller has been identified. It may throw a Rejection.
   using OnKnown = std::function<void(const std::string& caller)>;
 
-  // False once the connection is of no more use. `on_known` may throw a Rejection.
+  // Reads and answers one request. Returns false if no other can follow on the connection.
   bool answer_next(Connection& connection, bool is_unix, const OnKnown& on_known);
 
  private:
-  void check_origin(const Connection::Head& head, bool is_unix) const;
-  void answer(Connection& connection, const Connection::Head& head, const CallerCredentials& papers,
+  void check_origin(const http::Head& head, bool is_unix) const;
+  void answer(Connection& connection, const http::Head& head, const CallerCredentials& credentials,
               const OnKnown& on_known);
-  void relay(Connection& connection, const OperationCall::Answer& answer, const std::string& more);
+  void relay(Connection& connection, const protocol::CallAnswer& answer,
+             const std::string& appendix);
   void respond(Connection& connection, unsigned status, const std::string& media,
                std::string_view body, Connection::Headers headers = {});
   void count(unsigned status);
   std::string own_metrics();
 
-  LauncherLink& hatch_;
-  Api api_;
-  McpHttp mcp_{hatch_};
+  LauncherLink& launcher_;
+  Api api_{kOpenApiDocument};
+  McpHttp mcp_{launcher_};
   std::set<std::string> hosts_ = {"localhost"};
   std::string console_;
-  std::string console_policy_;
-  std::mutex turn_;
-  std::map<unsigned, uint64_t> responses_;  // By status.
+  std::string console_csp_;  // Its Content-Security-Policy.
+  std::mutex mutex_;
+  std::map<unsigned, uint64_t> responses_;  // Counts, by status.
 };
 
 }  // namespace stockade::service

@@ -1,71 +1,73 @@
 #pragma once
 
+#include <optional>
+#include <string>
+
+#include "base/os/channel.h"
+#include "base/value.h"
 #include "engine/harnesses/check_redactor.h"
 #include "engine/tasks/tasks.h"
-#include "protocol/service.h"
-#include "service/worker/submission.h"
+#include "service/worker/operation.h"
+#include "service/worker/principal.h"
+#include "store/queue_store.h"
 
 namespace stockade::service {
 
-// One caller's request, in the worker that carries it out. The front has checked its form, but is
-// not trusted to have.
+// One request, as an operation's handler is given it. The front has validated the parameters and
+// the body, but the front faces the network, so nothing that matters may rest on that.
 struct Call {
   Channel& front;
-  int news;  // For the launcher's queue, unless a monitor has it.
   const protocol::Job& job;
   const Principal& principal;
 
   Value parameters;
   Value body;
-  Fd upload;
-  engine::Tasks tasks{principal.context};
-  store::QueueStore queue_store{tasks.store(), job.service_spec.queue_store};
+  Fd upload;  // The body of an operation that takes bytes.
+  const engine::Context& context = principal.context;
+  engine::Tasks tasks{context};
+  store::QueueStore queue_store{tasks.store(), job.service.queue_store};
 
+  // Returns a parameter. Throws if it holds a NUL.
   std::string text(const char* parameter, const char* otherwise = "") const;
 
+  // A handler answers exactly once, unless it throws.
   void answer(const Value& json, unsigned status = 200) const;
-  // The front reads `source` to its end, or to the size that it has now if it is a file.
+  void answer_indented(const Value& json) const;  // As the command line prints it.
+  void answer_bytes(std::string_view bytes, const char* media, unsigned status = 200) const;
+  // The front reads `source` to its end, or to its present size if it is a file.
   void answer_from(int source, const char* media, unsigned status = 200) const;
-  // Runs a command of the command line as the caller, and answers with what it prints. A plain no
-  // is a 409.
-  void answer_as(const std::vector<std::string>& words,
-                 const char* media = "application/json") const;
-  // Waits for at most that long. Throws if the caller has gone.
+  // Answers with server-sent events, and returns the pipe to write them to.
+  Fd answer_with_events() const;
+  // Sleeps. Throws as soon as the caller has gone.
   void pause(int milliseconds) const;
 
-  // What changes the queue. A key gives the same id again; it is the one that `accept` needs.
-  std::string id_for(const std::string& key) const;
-  bool accept(const store::QueueEntry& queue_entry,
-              const std::string& key) const;  // False if it is there already.
-  void withdraw(const std::string& id) const;
-
-  // Of the task that the parameter "id" names. Another caller's is not found.
+  // These three are about the task that the parameter "id" names. They throw kNotFound for another
+  // caller's task, so a handler must use one of them before it gives the id to the engine.
   store::Result state() const;
+  store::TaskRecord record() const;            // Throws kConflict if the task has not started.
+  store::TaskRecord record_to_change() const;  // Also refuses a harness's task.
+
+  // Returns a task's state, whether it is queued, started or refused. It checks no ownership.
   std::optional<store::Result> state_of(const std::string& id,
                                         const std::optional<store::QueueEntry>& queue_entry) const;
-  // Empty if the caller may see all of the task's checks.
+  // Returns what hides a harness's checks from this caller, unless the caller may see them.
   std::optional<engine::CheckRedactor> check_redactor_for(const store::TaskRecord& record) const;
-  // Throws if it has not started.
-  store::TaskRecord record() const;
-  // The same, for running or writing something in it.
-  store::TaskRecord record_to_change() const;
 };
 
-// Whether the caller may see a revision's files, among which are its checks.
-bool may_read(const Value& revision, const Principal& principal);
+// The one answer for a task that does not exist and for another caller's.
+Error no_such_task(const std::string& id);
 
-struct Operation {
-  std::string_view name;
-  std::string_view scopes;  // Any one will do.
-  void (*act)(Call&);
-};
+// Runs `step`, and makes any Error of it kInvalid. Clients rely on 422, and not 404 or 409, for an
+// unknown image or parent in a new task and for an action that needs a live or an ended task.
+template <typename Step>
+auto failing_as_invalid(const Step& step) try {
+  return step();
+} catch (const Error& error) {
+  throw error.with_kind(ErrorKind::kInvalid);
+}
 
-// Answers a call, or says why not.
-void carry_out(const protocol::Job& job, Channel& front, int news);
-
-std::span<const Operation> task_operations();
-std::span<const Operation> exec_operations();
-std::span<const Operation> live_operations();
-std::span<const Operation> harness_operations();
+// Checks the caller's scopes, takes the arguments from the front, and runs the operation's handler.
+// Any Error is sent to the front as the answer.
+void answer_call(const protocol::Job& job, const ServiceBroker& broker, Channel& front);
 
 }  // namespace stockade::service

@@ -1,15 +1,18 @@
-// Running a command in a live task.
+// The operations that run a command in a live task.
 
 #include <poll.h>
 #include <unistd.h>
 
-#include <utility>
+#include <array>
+#include <functional>
+#include <memory>
 
 #include "base/digest.h"
+#include "base/http/events.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/run/foreground.h"
-#include "engine/run/launch_spec.h"
+#include "engine/run/exec.h"
+#include "engine/run/launch.h"
 #include "service/worker/call.h"
 
 namespace stockade::service {
@@ -23,33 +26,33 @@ std::string given_text(const Value& body, const char* key) {
 }
 
 // Starts the command that a call names, feeds it, and passes on its two outputs.
-class Exchange {
+class RunningCommand {
  public:
   using Take = std::function<void(size_t output, std::string_view bytes)>;
 
-  explicit Exchange(const Call& call) : caller_(call.front.fd()), input_(input_in(call.body)) {
+  explicit RunningCommand(const Call& call) : front_(call.front.fd()), input_(input_in(call.body)) {
     const Value& body = call.body;
-    protocol::ExecRequest request{
-        body["command"].texts(), {}, given_text(body, "user"), given_text(body, "cwd")};
+    engine::ExecRequest request{.command = body["command"].texts(),
+                                .user = given_text(body, "user"),
+                                .cwd = given_text(body, "cwd"),
+                                .time = given_text(body, "time")};
     for (const auto& [name, value] : body["env"].is_null() ? Object() : body["env"].members())
       request.environment.push_back(format("{}={}", name, value.text()));
     if (join(request.command, "").find('\0') != std::string::npos)
       throw Error("a command cannot hold a NUL", "take it out");
-    supervisor_ = call.tasks.reach(call.record_to_change());
-    supervisor_->send(protocol::request::kExec,
-                      engine::checked_exec(request, given_text(body, "time")).to_object());
+    request.task = call.record_to_change().id();
+    supervisor_ = failing_as_invalid([&] { return engine::start_exec(call.context, request); });
     std::optional<Message> first = supervisor_->receive();
-    if (!first || first->type != protocol::reply::kStreams)
-      throw Error(cli::result_in(first).reason, cli::result_in(first).cure);
-    size_t next = 0;
-    for (const char* name :
-         {protocol::stream::kOutput, protocol::stream::kError, protocol::stream::kInput}) {
-      pipes_.at(next) = first->take_fd(first->body[name].as<size_t>());
-      set_nonblocking(pipes_.at(next++).get());
+    if (!protocol::is<protocol::reply::Streams>(first)) {
+      const store::Result refusal = engine::result_in(first);
+      throw Error(refusal.reason, refusal.cure);
     }
+    const auto streams = protocol::decode<protocol::reply::Streams>(*first);
+    pipes_ = {streams.output.take(), streams.error.take(), streams.input.take()};
+    for (const Fd& pipe : pipes_) set_nonblocking(pipe.get());
   }
 
-  // Returns when it has ended, and its outputs are drained.
+  // Returns when the command has ended and its outputs are drained. Throws if the caller hangs up.
   store::Result run(const Take& take) {
     std::optional<store::Result> result;
     while (!result || pipes_[0] || pipes_[1]) {
@@ -58,18 +61,18 @@ class Exchange {
                                       {pipes_[1].get(), POLLIN, 0},
                                       {pipes_[2].get(), POLLOUT, 0},
                                       {result ? -1 : supervisor_->fd(), POLLIN, 0},
-                                      {caller_, POLLRDHUP, 0}}};
+                                      {front_, POLLRDHUP, 0}}};
       check(retry([&] { return poll(ready.data(), ready.size(), -1); }), "wait for the command");
       if (ready[4].revents) throw Error("the caller has gone");
       for (const size_t index : {0, 1}) {
         if (ready.at(index).revents) pass_on(index, take);
       }
-      if (ready[2].revents)  // A failure drops it all.
+      if (ready[2].revents)  // A failed write returns -1, which drops the rest.
         input_.erase(0, static_cast<size_t>(write(pipes_[2].get(), input_.data(), input_.size())));
       if (ready[3].revents) {
         if (const std::optional<Message> message = supervisor_->receive();
-            !message || message->type != protocol::reply::kStopped)
-          result = cli::result_in(message);
+            !protocol::is<protocol::reply::Stopped>(message))
+          result = engine::result_in(message);
       }
     }
     return *result;
@@ -89,16 +92,16 @@ class Exchange {
     take(index, {chunk.data(), static_cast<size_t>(size)});
   }
 
-  int caller_;
+  int front_;
   std::string input_;
   std::unique_ptr<Channel> supervisor_;
-  std::array<Fd, 3> pipes_;
+  std::array<Fd, 3> pipes_;  // stdout, stderr and stdin.
 };
 
 void exec(Call& call) {
   std::array<std::string, 2> kept;
   bool is_truncated = false;
-  const store::Result result = Exchange(call).run([&](size_t output, std::string_view bytes) {
+  const store::Result result = RunningCommand(call).run([&](size_t output, std::string_view bytes) {
     const size_t room = kLongestExecOutput - kept.at(output).size();
     kept.at(output).append(bytes.substr(0, room));
     is_truncated = is_truncated || bytes.size() > room;
@@ -109,29 +112,66 @@ void exec(Call& call) {
                      {"truncated", is_truncated}});
 }
 
+constexpr Operation kExec{
+    .name = "exec",
+    .route = "POST /v1/tasks/{id}/exec",
+    .summary = "Run a command in a live task. Hanging up kills it.",
+    .scopes = "run",
+    .handle = exec,
+    .interface = R"toml(
+body = "Exec"
+answers.200 = "Execution"
+
+[schemas.Exec]
+type = "object"
+additionalProperties = false
+required = ["command"]
+[schemas.Exec.properties]
+command = { type = "array", minItems = 1, maxItems = 10000, items.type = "string" }
+stdin.type = "string"
+stdin_base64 = { type = "string", description = "Any bytes, after those of stdin." }
+cwd.type = "string"
+user = { type = "string", description = "user or root; in an image, any of its users." }
+time = { type = "string", description = "A duration, such as 90s." }
+env = { type = "object", additionalProperties.type = "string" }
+
+[schemas.Execution]
+type = "object"
+required = ["result", "stdout", "stderr", "truncated"]
+properties = { result."$ref" = "#/components/schemas/Task", stdout.type = "string", stderr.type = "string", truncated.type = "boolean" }
+)toml",
+};
+
 void stream_exec(Call& call) {
-  Exchange exchange(call);
-  Pipe pipe = make_pipe();
-  call.answer_from(pipe.reader.get(), "text/event-stream");
-  pipe.reader.close();
+  RunningCommand command(call);
+  const Fd events = call.answer_with_events();
   const auto send = [&](const char* event, const std::string& data) {
-    write_all(pipe.writer.get(), format("event: {}\ndata: {}\n\n", event, data));
+    write_all(events.get(), http::event_text(event, data));
   };
-  const store::Result result = exchange.run([&](size_t output, std::string_view bytes) {
+  const store::Result result = command.run([&](size_t output, std::string_view bytes) {
     send(kOutputs.at(output), to_json(base64(bytes)));
   });
   send("end", to_json(result.to_value()));
 }
 
-constexpr auto kExecOperations = std::to_array<Operation>({
-    {"exec", "run", exec},
-    {"stream_exec", "run", stream_exec},
-});
+constexpr Operation kStreamExec{
+    .name = "stream_exec",
+    .route = "POST /v1/tasks/{id}/exec/stream",
+    .summary =
+        "The same, as events: stdout and stderr with Base64 strings, and last end with the result.",
+    .scopes = "run",
+    .handle = stream_exec,
+    .interface = R"toml(
+body = "Exec"
+media = ["text/event-stream"]
+)toml",
+};
 
 }  // namespace
 
 std::span<const Operation> exec_operations() {
-  return kExecOperations;
+  static constexpr std::array kAll = {kExec, kStreamExec};
+  return kAll;
 }
 
 }  // namespace stockade::service

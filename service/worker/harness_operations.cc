@@ -1,66 +1,82 @@
-// Drafts, revisions and approvals.
+// The operations on harnesses. A caller edits a draft, saves it as a revision that never changes,
+// and has the revision approved before it can run.
 
 #include <sys/file.h>
+
 #include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+
 #include "base/digest.h"
 #include "base/json.h"
-#include "base/os/tree.h"
+#include "base/os/bounded_wait.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "engine/harnesses/registry.h"
 #include "engine/run/harness_plan.h"
 #include "service/worker/call.h"
-#include "store/bounded_wait.h"
+#include "service/worker/submission.h"
 
 namespace stockade::service {
 namespace {
 
 constexpr int kDraftFormat = 1;
 
-std::string author(const Call& call) {
-  return "the caller " + call.principal.name();
+// `work` is a draft or a revision, or null.
+bool may_read(const Value& work, const Principal& principal) {
+  return !work.is_null() && principal.may_read_work_of(work["by"].text());
 }
 
-// The drafts, locked while one is read and then written.
+// The stored drafts. They are locked while this exists, so that two edits cannot both pass the
+// check of a draft's version.
 class Drafts {
  public:
   explicit Drafts(const Call& call)
-      : directory_(open_at(call.tasks.store().directory("drafts").get(), ".", O_RDONLY)) {
-    store::lock_or_give_up(directory_.get(), LOCK_EX, "another edit of a draft");
+      : access_(call.principal.broker),
+        directory_(access_.open_at(call.tasks.store().directory("drafts").get(), ".", O_RDONLY)) {
+    lock_or_give_up(directory_.get(), LOCK_EX, "another edit of a draft", {});
   }
 
   std::vector<std::string> names() const {
-    std::vector<std::string> all = list_directory(directory_.get());
+    std::vector<std::string> all = access_.list_directory(directory_.get());
     std::erase_if(all, [](const std::string& name) { return name.starts_with('.'); });
     return all;
   }
+  // Returns null if there is no such draft.
   Value find(const std::string& name) const {
     policies::check_name(name);
-    const std::optional<std::string> text = read_if_present(directory_.get(), name);
+    const std::optional<std::string> text = access_.read_if_present(directory_.get(), name);
     return text ? parse_json(*text, name) : Value();
   }
   void save(const Value& draft) const {
-    replace_file_durably(directory_.get(), draft["name"].text(), to_json(draft));
+    access_.replace_file_durably(directory_.get(), draft["name"].text(), to_json(draft));
   }
 
  private:
+  const FileAccess& access_;
   Fd directory_;
 };
+
+Error no_such_revision(const std::string& digest) {
+  return Error(ErrorKind::kNotFound, format("there is no revision {}", digest),
+               "see GET /v1/harnesses");
+}
 
 Value own_draft(const Call& call, const Drafts& drafts) {
   Value draft = drafts.find(call.text("name"));
   if (!may_read(draft, call.principal))
-    throw protocol::Rejection(404, format("there is no draft of {}", call.text("name")),
-                              "write one");
+    throw Error(ErrorKind::kNotFound, format("there is no draft of {}", call.text("name")),
+                "write one");
   return draft;
 }
 
 void check_version(const Call& call, int64_t version) {
   if (call.body["expected_version"].integer() != version)
-    throw protocol::Rejection(409,
-                              format("the draft is at version {}, not {}", version,
-                                     call.body["expected_version"].integer()),
-                              "read it again");
+    throw Error(ErrorKind::kConflict,
+                format("the draft is at version {}, not {}", version,
+                       call.body["expected_version"].integer()),
+                "read it again");
 }
 
 Folder folder_of(const Value& draft) {
@@ -88,17 +104,34 @@ void show_draft(Call& call) {
   call.answer(own_draft(call, Drafts(call)));
 }
 
-// A name is its last author's.
+constexpr Operation kShowDraft{
+    .name = "show_draft",
+    .route = "GET /v1/harnesses/{name}/draft",
+    .summary = "A draft.",
+    .scopes = "read run",
+    .handle = show_draft,
+    .interface = R"toml(
+answers.200 = "Draft"
+
+[schemas.Draft]
+type = "object"
+required = ["name", "version", "files", "executable"]
+properties = { name.type = "string", version.type = "integer", files = { type = "object", additionalProperties.type = "string" } }
+)toml",
+};
+
+// A name belongs to the author of its draft, or with no draft to the author of its revisions.
 void write_draft(Call& call) {
   const std::string name = call.text("name");
   const Drafts drafts(call);
   const Value old = drafts.find(name);
-  Value::Array holders = engine::Registry(call.principal.context).revisions();
+  Value::Array holders = engine::Registry(call.context).revisions();
   if (!old.is_null()) holders = {old};
   for (const Value& holder : holders) {
-    if (holder["name"].text() == name && holder["by"].text() != author(call) &&
+    if (holder["name"].text() == name && holder["by"].text() != call.principal.signature() &&
         !call.principal.allowance.sees_all())
-      throw protocol::Rejection(403, format("the name {} is another's", name), "choose another");
+      throw Error(ErrorKind::kForbidden, format("the name {} is another's", name),
+                  "choose another");
   }
   const int64_t version = old.is_null() ? 0 : old["version"].integer();
   check_version(call, version);
@@ -106,15 +139,36 @@ void write_draft(Call& call) {
       {"format", kDraftFormat},
       {"name", name},
       {"version", version + 1},
-      {"by", author(call)},
+      {"by", call.principal.signature()},
       {"files", call.body["files"]},
       {"executable", call.body["executable"].is_null() ? Value::Array() : call.body["executable"]}};
-  folder_of(draft);
+  folder_of(draft);  // Throws if a path is wrong.
   drafts.save(draft);
   call.answer(draft);
 }
 
-Value with_standing(Value revision, const engine::Registry& registry) {
+constexpr Operation kWriteDraft{
+    .name = "write_draft",
+    .route = "PUT /v1/harnesses/{name}/draft",
+    .summary = "Replace a draft. Its first expected_version is 0.",
+    .scopes = "run",
+    .handle = write_draft,
+    .interface = R"toml(
+body = "NewDraft"
+answers.200 = "Draft"
+
+[schemas.NewDraft]
+type = "object"
+additionalProperties = false
+required = ["expected_version", "files"]
+[schemas.NewDraft.properties]
+expected_version = { type = "integer", minimum = 0 }
+files = { type = "object", description = "Each file's text, by its path.", maxProperties = 1000, additionalProperties.type = "string" }
+executable = { type = "array", maxItems = 1000, items.type = "string" }
+)toml",
+};
+
+Value with_approval(Value revision, const engine::Registry& registry) {
   const std::string digest = revision["digest"].text();
   const Value anybodys = registry.anybodys_approval(digest);
   revision.add("approved", !registry.approval(digest).is_null());
@@ -123,7 +177,7 @@ Value with_standing(Value revision, const engine::Registry& registry) {
 }
 
 std::vector<std::string> asks_of(const Call& call, const policies::Harness& harness) {
-  return harness.asks(policies::Config::load(call.principal.context.home.config),
+  return harness.asks(policies::Config::load(call.context.home.config, call.principal.broker),
                       policies::Harness::Judged::kByCallerToo);
 }
 
@@ -135,26 +189,43 @@ void save_revision(Call& call) {
   if (harness.agent["name"].text() != draft["name"].text())
     throw Error("agent.toml has another name than its draft", "make them the same");
   policies::Policy policy = harness.policy;
-  engine::rehearse(harness, policy, policies::Config::load(call.principal.context.home.config),
-                   false);
-  const engine::Registry registry(call.principal.context);
-  Value revision = with_standing(registry.save(harness, draft["by"].text()), registry);
+  engine::check_harness_can_run(
+      call.context, policies::Config::load(call.context.home.config, call.principal.broker),
+      harness, policy, false);
+  const engine::Registry registry(call.context);
+  Value revision = with_approval(registry.save(harness, draft["by"].text()), registry);
   revision.add("asks", Value::list(asks_of(call, harness)));
   call.answer(revision, 201);
 }
 
+constexpr Operation kSaveRevision{
+    .name = "save_revision",
+    .route = "POST /v1/harnesses/{name}/revisions",
+    .summary = "Validate the draft, and keep it as a revision.",
+    .scopes = "run",
+    .handle = save_revision,
+    .interface = R"toml(
+body = "Version"
+answers.201 = "Revision"
+
+[schemas.Version]
+type = "object"
+additionalProperties = false
+required = ["expected_version"]
+properties.expected_version = { type = "integer", minimum = 0 }
+)toml",
+};
+
 policies::Harness open_revision(const Call& call, const engine::Registry& registry,
                                 const std::string& digest) {
-  if (!may_read(registry.revision(digest), call.principal))
-    throw protocol::Rejection(404, format("there is no revision {}", digest),
-                              "see GET /v1/harnesses");
+  if (!may_read(registry.revision(digest), call.principal)) throw no_such_revision(digest);
   return registry.open(digest);
 }
 
 void show_revision(Call& call) {
-  const engine::Registry registry(call.principal.context);
+  const engine::Registry registry(call.context);
   const policies::Harness harness = open_revision(call, registry, call.text("digest"));
-  Value revision = with_standing(registry.revision(harness.digest), registry);
+  Value revision = with_approval(registry.revision(harness.digest), registry);
   Value files = Object{};
   for (const auto& [path, file] : harness.folder.files)
     files.add(as_utf8(path), as_utf8(file.bytes));
@@ -163,9 +234,24 @@ void show_revision(Call& call) {
   call.answer(revision);
 }
 
-// Against the revision that is approved now, unless another is named.
+constexpr Operation kShowRevision{
+    .name = "show_revision",
+    .route = "GET /v1/revisions/{digest}",
+    .summary = "A revision, with its files.",
+    .scopes = "read approve",
+    .handle = show_revision,
+    .interface = R"toml(
+answers.200 = "Revision"
+
+[schemas.Revision]
+type = "object"
+required = ["digest", "name", "by", "time", "approved"]
+properties = { digest.type = "string", approved.type = "boolean", approved_by.type = ["string", "null"], asks = { type = "array", items.type = "string" }, files.type = "object" }
+)toml",
+};
+
 void compare_revisions(Call& call) {
-  const engine::Registry registry(call.principal.context);
+  const engine::Registry registry(call.context);
   const policies::Harness after = open_revision(call, registry, call.text("digest"));
   const std::string against =
       call.text("against", registry.current()[after.agent["name"].text()].c_str());
@@ -194,35 +280,70 @@ void compare_revisions(Call& call) {
                      {"files", std::move(files)}});
 }
 
-void refuse_the_operators(const engine::Registry& registry, const std::string& name) {
+constexpr Operation kCompareRevisions{
+    .name = "compare_revisions",
+    .route = "GET /v1/revisions/{digest}/diff",
+    .summary = "How it differs from another; by default, the approved one.",
+    .scopes = "read approve",
+    .handle = compare_revisions,
+    .interface = R"toml(
+parameters.against = { in = "query", schema = { type = "string", pattern = "^[0-9a-f]{64}$" } }
+answers.200 = "Comparison"
+
+[schemas.Comparison]
+type = "object"
+required = ["against", "new_asks", "files"]
+properties.files = { type = "array", items = { type = "object", required = ["path", "before", "after"] } }
+)toml",
+};
+
+void check_not_the_operators(const engine::Registry& registry, const std::string& name) {
   if (registry.is_the_operators(name))
-    throw protocol::Rejection(403, format("the operator has approved a revision of {}", name),
-                              "leave its approvals to the operator");
+    throw Error(ErrorKind::kForbidden, format("the operator has approved a revision of {}", name),
+                "leave its approvals to the operator");
 }
 
 void approve_revision(Call& call) {
-  const engine::Registry registry(call.principal.context);
+  const engine::Registry registry(call.context);
   const policies::Harness harness = open_revision(call, registry, call.text("digest"));
   check_allowed(harness, call.principal);
-  refuse_the_operators(registry, harness.agent["name"].text());
+  check_not_the_operators(registry, harness.agent["name"].text());
   const Value earlier = registry.approval(harness.digest);
   registry.approve(harness, asks_of(call, harness), earlier.is_null() ? "" : earlier["path"].text(),
-                   author(call));
-  call.answer(with_standing(registry.revision(harness.digest), registry));
+                   call.principal.signature());
+  call.answer(with_approval(registry.revision(harness.digest), registry));
 }
+
+constexpr Operation kApproveRevision{
+    .name = "approve_revision",
+    .route = "PUT /v1/revisions/{digest}/approval",
+    .summary =
+        "Approve it. It is then the one that its name runs; for the operator, only if the operator "
+        "approved it.",
+    .scopes = "approve",
+    .handle = approve_revision,
+    .interface = R"(answers.200 = "Revision")",
+};
 
 void withdraw_approval(Call& call) {
-  const engine::Registry registry(call.principal.context);
+  const engine::Registry registry(call.context);
   const std::string digest = call.text("digest");
-  if (registry.revision(digest).is_null())
-    throw protocol::Rejection(404, format("there is no revision {}", digest),
-                              "see GET /v1/harnesses");
-  refuse_the_operators(registry, registry.revision(digest)["name"].text());
+  if (registry.revision(digest).is_null()) throw no_such_revision(digest);
+  check_not_the_operators(registry, registry.revision(digest)["name"].text());
   registry.withdraw(digest);
-  call.answer(with_standing(registry.revision(digest), registry));
+  call.answer(with_approval(registry.revision(digest), registry));
 }
 
-// Null if the caller could not run it.
+constexpr Operation kWithdrawApproval{
+    .name = "withdraw_approval",
+    .route = "DELETE /v1/revisions/{digest}/approval",
+    .summary = "Withdraw that.",
+    .scopes = "approve",
+    .handle = withdraw_approval,
+    .interface = R"(answers.200 = "Revision")",
+};
+
+// Returns what a caller needs to run an approved revision, or null if the caller may not run it.
 Value as_offered(const Call& call, const engine::Registry& registry, const std::string& digest) {
   try {
     const policies::Harness harness = registry.open(digest);
@@ -242,7 +363,7 @@ void list_harnesses(Call& call) {
     Value draft_version;
     Value::Array revisions;
   };
-  const engine::Registry registry(call.principal.context);
+  const engine::Registry registry(call.context);
   std::map<std::string, Listed> by_name;
   for (const auto& [name, digest] : registry.current()) {
     if (Value offered = as_offered(call, registry, digest); !offered.is_null())
@@ -250,7 +371,7 @@ void list_harnesses(Call& call) {
   }
   for (const Value& revision : registry.revisions()) {
     if (may_read(revision, call.principal))
-      by_name[revision["name"].text()].revisions.push_back(with_standing(revision, registry));
+      by_name[revision["name"].text()].revisions.push_back(with_approval(revision, registry));
   }
   const Drafts drafts(call);
   for (const std::string& name : drafts.names()) {
@@ -266,27 +387,33 @@ void list_harnesses(Call& call) {
   call.answer(Object{{"harnesses", std::move(all)}});
 }
 
-constexpr auto kHarnessOperations = std::to_array<Operation>({
-    {"list_harnesses", "run read approve", list_harnesses},
-    {"show_draft", "read run", show_draft},
-    {"write_draft", "run", write_draft},
-    {"save_revision", "run", save_revision},
-    {"show_revision", "read approve", show_revision},
-    {"compare_revisions", "read approve", compare_revisions},
-    {"approve_revision", "approve", approve_revision},
-    {"withdraw_approval", "approve", withdraw_approval},
-});
+constexpr Operation kListHarnesses{
+    .name = "list_harnesses",
+    .route = "GET /v1/harnesses",
+    .summary = "The harnesses that the caller may run or review.",
+    .scopes = "run read approve",
+    .handle = list_harnesses,
+    .interface = R"toml(
+answers.200 = "Harnesses"
+
+[schemas.Harnesses]
+type = "object"
+required = ["harnesses"]
+[schemas.Harnesses.properties.harnesses]
+type = "array"
+items.type = "object"
+items.required = ["name", "approved", "draft_version", "revisions"]
+items.properties = { approved.type = ["object", "null"], revisions = { type = "array", items."$ref" = "#/components/schemas/Revision" } }
+)toml",
+};
 
 }  // namespace
 
-bool may_read(const Value& revision, const Principal& principal) {
-  const policies::Allowance& allowance = principal.allowance;
-  return !revision.is_null() && (allowance.sees_all() || allowance.scopes.contains("approve") ||
-                                 revision["by"].text() == "the caller " + allowance.name);
-}
-
 std::span<const Operation> harness_operations() {
-  return kHarnessOperations;
+  static constexpr std::array kAll = {kListHarnesses,   kShowDraft,       kWriteDraft,
+                                      kSaveRevision,    kShowRevision,    kCompareRevisions,
+                                      kApproveRevision, kWithdrawApproval};
+  return kAll;
 }
 
 }  // namespace stockade::service

@@ -1,13 +1,16 @@
-// Reaching into a task: files, output, events and its questions.
+// The operations on a task's files, output, events and open requests.
 
 #include <unistd.h>
+
 #include <algorithm>
-#include <utility>
+#include <array>
+#include <chrono>
+
+#include "base/http/events.h"
 #include "base/json.h"
-#include "base/os/broker_client.h"
 #include "base/text.h"
+#include "engine/tasks/questions.h"
 #include "engine/tasks/task_files.h"
-#include "protocol/broker.h"
 #include "service/worker/call.h"
 #include "store/journal/journal.h"
 
@@ -17,168 +20,230 @@ namespace {
 constexpr size_t kLongestOutput = 4 << 20;
 constexpr int kLookForOutputMs = 50;
 
-// A live task's files are opened as the task's own user, which only root can do for another.
-void read_task_file(Call& call) {
+void read_file_of_task(Call& call) {
   const store::TaskRecord record = call.record();
   const std::string path = engine::inside_path(record.definition(), call.text("path", "."));
-  const auto answer = [&](const store::Fetched& fetched) {
+  try {
+    const store::Fetched fetched = call.principal.broker.read_task_file(call.tasks, record, path);
     call.answer_from(fetched.bytes.get(),
                      fetched.is_listing ? "application/json" : "application/octet-stream");
-  };
-  if (deputy() && store::is_running(call.tasks.state_of(record).status)) {
-    try {
-      Message got =
-          deputy()->ask(protocol::to_monitor::kFetch, {{"id", record.id()}, {"path", path}}, {});
-      return answer({got.take_fd(0), got.body["is_listing"].flag()});
-    } catch (const Error& error) {
-      if (error.code() != ECONNREFUSED) throw;  // Otherwise it has just ended.
-    }
+  } catch (const Error& error) {
+    if (error.code() == ENOENT) throw Error(ErrorKind::kNotFound, error.what(), error.cure());
+    throw error.with_kind(ErrorKind::kInvalid);
   }
-  engine::unlock_task_files();
-  engine::visit_task_view(call.tasks, record, path,
-                          [&](const store::View& view, const std::string& within) {
-                            answer(store::fetch(view, within, path));
-                          });
 }
 
-void write_task_file(Call& call) {
+constexpr Operation kReadFile{
+    .name = "read_file",
+    .route = "GET /v1/tasks/{id}/files",
+    .summary = "A file's bytes, or a directory's entries.",
+    .scopes = "read",
+    .handle = read_file_of_task,
+    .uses_workspace = true,
+    .interface = R"toml(
+parameters.path = { in = "query", required = true, description = "As the task sees it.", schema = { type = "string", minLength = 1, maxLength = 4095 } }
+answers.200 = "Directory"
+media = ["application/octet-stream"]
+
+[schemas.Directory]
+type = "object"
+required = ["entries"]
+properties.entries = { type = "array", items = { type = "object", required = ["name", "type", "size"] } }
+)toml",
+};
+
+void write_file_of_task(Call& call) {
   const store::TaskRecord record = call.record_to_change();
   const std::string path = engine::inside_path(record.definition(), call.text("path"));
-  const std::unique_ptr<Channel> supervisor = call.tasks.reach(record);
-  const off_t size = status_of(call.upload.get()).st_size;
-  engine::unlock_task_files();
-  if (deputy())
-    deputy()->ask(protocol::to_monitor::kPut, {{"id", record.id()}, {"path", path}},
-                  {call.upload.get()});
-  else
-    store::put_inside(*supervisor, path, read_all(call.upload.get()));
-  call.answer(Object{{"path", path}, {"size", size}});
+  const int bytes = call.upload.get();
+  failing_as_invalid(
+      [&] { call.principal.broker.write_task_file(call.tasks, record, path, bytes); });
+  call.answer(Object{{"path", path}, {"size", status_of(bytes).st_size}});
 }
+
+constexpr Operation kWriteFile{
+    .name = "write_file",
+    .route = "PUT /v1/tasks/{id}/files",
+    .summary = "Write a file in a live task.",
+    .scopes = "run",
+    .handle = write_file_of_task,
+    .interface = R"toml(
+parameters.path = { in = "query", required = true, description = "As the task sees it.", schema = { type = "string", minLength = 1, maxLength = 4095 } }
+takes_bytes = true
+answers.200 = { type = "object" }
+)toml",
+};
 
 void read_output(Call& call) {
   const std::optional<store::TaskRecord> record = call.tasks.store().open_task(call.state().id);
-  const Fd log = record ? open_if_present(record->fd(),
-                                          call.text("stream") == "stderr" ? store::kStderrLog
-                                                                          : store::kStdoutLog,
-                                          O_RDONLY)
-                        : Fd();
+  const char* name = call.text("stream") == "stderr" ? store::kStderrLog : store::kStdoutLog;
+  const Fd log = record ? record->open_if_present(name) : Fd();
   std::string piece(kLongestOutput, '\0');
   const auto offset = call.parameters["offset"].maybe<off_t>().value_or(0);
   const off_t start =
       log && offset < 0 ? std::max<off_t>(0, status_of(log.get()).st_size + offset) : offset;
   piece.resize(log ? check(pread(log.get(), piece.data(), piece.size(), start), "read the output")
                    : 0);
-  call.answer_from(sealed_file("output", piece).get(), "application/octet-stream");
+  call.answer_bytes(piece, "application/octet-stream");
 }
 
-// The journal's lines, each under its number, and last the task as it ended.
+constexpr Operation kReadOutput{
+    .name = "read_output",
+    .route = "GET /v1/tasks/{id}/output",
+    .summary = "Up to 4 MiB of what it has printed.",
+    .scopes = "read",
+    .handle = read_output,
+    .interface = R"toml(
+parameters.stream = { in = "query", schema = { type = "string", enum = ["stdout", "stderr"], default = "stdout" } }
+parameters.offset = { in = "query", description = "In bytes; from the end if negative.", schema = { type = "integer", minimum = -4194304, maximum = 1000000000000000 } }
+media = ["application/octet-stream"]
+)toml",
+};
+
+// Sends each line of the journal with its number as the event's id, and last the task's result.
 void stream_events(Call& call) {
   store::Result task = call.state();
   const int64_t after = parse_number<int64_t>(call.text("Last-Event-ID"))
                             .value_or(call.parameters["after"].maybe<int64_t>().value_or(-1));
-  Pipe pipe = make_pipe();
-  call.answer_from(pipe.reader.get(), "text/event-stream");
-  pipe.reader.close();
+  const Fd events = call.answer_with_events();
   Fd journal;
   std::optional<engine::CheckRedactor> check_redactor;
-  int64_t number = 0;
-  for (std::chrono::steady_clock::time_point spoke{};; call.pause(kLookForOutputMs)) {
+  int64_t next_number = 0;
+  const auto send_line = [&](std::string line) {
+    const int64_t number = next_number++;
+    if (number <= after) return;
+    if (check_redactor)
+      line = to_json(check_redactor->over_event(parse_json(line, store::kJournalFile)));
+    write_all(events.get(), http::event_text("", line, std::to_string(number)));
+  };
+  for (std::chrono::steady_clock::time_point last_heartbeat{};; call.pause(kLookForOutputMs)) {
     if (!call.tasks.store().is_held(task.id)) task = call.state();
     if (const auto record = journal ? std::nullopt : call.tasks.store().open_task(task.id);
         record && record->is_whole()) {
       check_redactor = call.check_redactor_for(*record);
-      journal = open_if_present(record->fd(), store::kJournalFile, O_RDONLY);
+      journal = record->open_if_present(store::kJournalFile);
     }
-    const std::string torn =
-        !journal ? "" : for_each_line(journal.get(), [&](const std::string& line) {
-          if (number++ > after)
-            write_all(pipe.writer.get(),
-                      format("id: {}\ndata: {}\n\n", number - 1,
-                             check_redactor ? to_json(check_redactor->over_event(
-                                                  parse_json(line, store::kJournalFile)))
-                                            : line));
-        });
+    const std::string unfinished_line = journal ? for_each_line(journal.get(), send_line) : "";
     if (store::has_ended(task.status) && (!journal || !call.tasks.store().is_held(task.id)))
-      return write_all(pipe.writer.get(),
-                       format("event: end\ndata: {}\n\n", to_json(task.to_value())));
-    if (journal) lseek(journal.get(), -std::ssize(torn), SEEK_CUR);
-    if (const auto now = std::chrono::steady_clock::now(); now - spoke > std::chrono::seconds(15)) {
-      write_all(pipe.writer.get(), ":\n\n");  // Or a proxy would hang up.
-      spoke = now;
+      return write_all(events.get(), http::event_text("end", to_json(task.to_value())));
+    if (journal) lseek(journal.get(), -std::ssize(unfinished_line), SEEK_CUR);
+    if (const auto now = std::chrono::steady_clock::now();
+        now - last_heartbeat > std::chrono::seconds(15)) {
+      write_all(events.get(), ":\n\n");  // Or a proxy would hang up.
+      last_heartbeat = now;
     }
   }
 }
 
-Value::Array questions_of(const store::TaskRecord& record) {
-  const std::unique_ptr<Channel> channel = engine::Tasks::connect(record);
-  const std::optional<Message> listed =
-      channel && channel->send(protocol::request::kQuestions) ? channel->receive() : std::nullopt;
-  return listed && listed->type == protocol::request::kQuestions ? listed->body["questions"].items()
-                                                                 : Value::Array();
-}
+constexpr Operation kStreamEvents{
+    .name = "stream_events",
+    .route = "GET /v1/tasks/{id}/events",
+    .summary = "Its journal as it is written, and last an event named end.",
+    .scopes = "read",
+    .handle = stream_events,
+    .interface = R"toml(
+parameters.seq = { name = "after", in = "query", description = "The seq of the last event that was seen.", schema = { type = "integer", minimum = -1, maximum = 1000000000000000 } }
+parameters.Last-Event-ID = { in = "header", description = "As after.", schema = { type = "string", maxLength = 255 } }
+media = ["text/event-stream"]
+)toml",
+};
 
 void list_task_requests(Call& call) {
   const std::optional<store::TaskRecord> record = call.tasks.store().open_task(call.state().id);
-  call.answer(Object{{"requests", record ? questions_of(*record) : Value::Array()}});
+  call.answer(engine::to_value(record ? engine::questions_of(call.tasks, *record)
+                                      : std::vector<engine::Question>()));
 }
+
+constexpr Operation kListTaskRequests{
+    .name = "list_task_requests",
+    .route = "GET /v1/tasks/{id}/requests",
+    .summary = "What it is asking for.",
+    .scopes = "read approve",
+    .handle = list_task_requests,
+    .interface = R"(answers.200 = "Requests")",
+};
 
 void list_requests(Call& call) {
-  Value::Array all;
+  std::vector<engine::Question> all;
   for (const store::Result& task : call.tasks.list(true)) {
-    const bool is_seen = call.principal.allowance.sees_all() ||
-                         call.queue_store.find(call.principal.name(), task.id);
-    if (const auto record = task.status == store::Status::kWaiting && is_seen
-                                ? call.tasks.store().open_task(task.id)
-                                : std::nullopt)
-      std::ranges::copy(questions_of(*record), std::back_inserter(all));
+    if (task.status != store::Status::kWaiting ||
+        !(call.principal.allowance.sees_all() ||
+          call.queue_store.find(call.principal.name(), task.id)))
+      continue;
+    if (const std::optional<store::TaskRecord> record = call.tasks.store().open_task(task.id))
+      std::ranges::copy(engine::questions_of(call.tasks, *record), std::back_inserter(all));
   }
-  call.answer(Object{{"requests", std::move(all)}});
+  call.answer(engine::to_value(all));
 }
 
-// Nobody can grant a host that they could not have asked for.
+constexpr Operation kListRequests{
+    .name = "list_requests",
+    .route = "GET /v1/requests",
+    .summary = "What all live tasks are asking for.",
+    .scopes = "read approve",
+    .handle = list_requests,
+    .interface = R"toml(
+answers.200 = "Requests"
+
+[schemas.Requests]
+type = "object"
+required = ["requests"]
+properties.requests = { type = "array", items = { type = "object", required = ["id", "task", "question", "kind", "target"] } }
+)toml",
+};
+
+// A caller may grant a tool, or a host that it could have put in its own policy.
+bool may_grant(const policies::Allowance& allowance, const engine::Question& question) {
+  if (allowance.is_operator() || question.kind == "tool") return true;
+  return question.kind == "host" &&
+         std::ranges::all_of(policies::Target::parse_grant(question.target),
+                             [&](const policies::Target& one) { return allowance.has_host(one); });
+}
+
 void answer_request(Call& call) {
-  const store::TaskRecord record = call.record();
-  const Value::Array open = questions_of(record);
+  const std::vector<engine::Question> open = engine::questions_of(call.tasks, call.record());
   const auto question =
-      std::ranges::find(open, call.parameters["question"].integer(),
-                        [](const Value& one) { return one["question"].integer(); });
+      std::ranges::find(open, call.parameters["question"].integer(), &engine::Question::number);
   if (question == open.end())
-    throw protocol::Rejection(404, "that request is not open", "see GET /v1/requests");
+    throw Error(ErrorKind::kNotFound, "that request is not open", "see GET /v1/requests");
   const bool granted = call.body["granted"].flag();
-  const policies::Allowance& allowance = call.principal.allowance;
-  if (granted && !allowance.is_operator() && (*question)["kind"].text() != "tool") {
-    const std::string& target = (*question)["target"].text();
-    if ((*question)["kind"].text() != "host" ||
-        !std::ranges::all_of(policies::Target::parse_grant(target),
-                             [&](const policies::Target& one) { return allowance.has_host(one); }))
-      throw protocol::Rejection(403,
-                                format("the caller {} may not grant {}", allowance.name, target),
-                                "leave it to the operator");
-  }
-  const std::unique_ptr<Channel> supervisor = call.tasks.reach(record);
-  supervisor->send(protocol::request::kAnswer, {{"question", (*question)["question"]},
-                                                {"granted", granted},
-                                                {"by", "the caller " + allowance.name}});
-  if (!supervisor->expect(protocol::reply::kSettled).body["changed"].flag())
-    throw protocol::Rejection(404, "that request is no longer open");
-  call.answer(Object{{"id", (*question)["id"]}, {"granted", granted}});
+  if (granted && !may_grant(call.principal.allowance, *question))
+    throw Error(ErrorKind::kForbidden,
+                format("the caller {} may not grant {}", call.principal.name(), question->target),
+                "leave it to the operator");
+  if (!engine::answer_question(
+           call.context, {.id = question->id, .granted = granted, .by = call.principal.signature()})
+           .was_open)
+    throw Error(ErrorKind::kNotFound, "that request is no longer open");
+  call.answer(Object{{"id", question->id}, {"granted", granted}});
 }
 
-constexpr auto kLiveOperations = std::to_array<Operation>({
+constexpr Operation kAnswerRequest{
+    .name = "answer_request",
+    .route = "POST /v1/tasks/{id}/requests/{question}",
+    .summary = "Grant or deny that.",
+    .scopes = "approve",
+    .handle = answer_request,
+    .interface = R"toml(
+parameters.question = { in = "path", schema = { type = "integer", minimum = 1 } }
+body = "Decision"
+answers.200 = { type = "object" }
 
-    {"read_file", "read", read_task_file},
-    {"write_file", "run", write_task_file},
-    {"read_output", "read", read_output},
-    {"stream_events", "read", stream_events},
-    {"list_task_requests", "read approve", list_task_requests},
-    {"list_requests", "read approve", list_requests},
-    {"answer_request", "approve", answer_request},
-});
+[schemas.Decision]
+type = "object"
+additionalProperties = false
+required = ["granted"]
+properties.granted.type = "boolean"
+)toml",
+};
 
 }  // namespace
 
 std::span<const Operation> live_operations() {
-  return kLiveOperations;
+  static constexpr std::array kAll = {kReadFile,     kWriteFile,        kReadOutput,
+                                      kStreamEvents, kListTaskRequests, kListRequests,
+                                      kAnswerRequest};
+  return kAll;
 }
 
 }  // namespace stockade::service

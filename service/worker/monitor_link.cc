@@ -1,39 +1,56 @@
 #include "service/worker/monitor_link.h"
 
+#include <fcntl.h>
+
+#include <cerrno>
+
+#include "base/json.h"
 #include "base/path.h"
+#include "base/plain.h"
 #include "base/text.h"
 #include "protocol/broker.h"
 
 namespace stockade::service {
 
-Message MonitorLink::ask(std::string_view request, Object body, const std::vector<int>& fds) {
-  line_.send(request, std::move(body), fds);
-  std::optional<Message> answer = line_.receive();
-  if (!answer) throw Error("the worker's monitor has gone");
-  if (answer->type == kFailedMessage) throw failure_in(*answer);
-  return std::move(*answer);
+namespace broker = protocol::broker;
+
+Message MonitorLink::next_message() const {
+  std::optional<Message> message = monitor_.receive();
+  if (!message) throw Error("the worker's monitor has gone");
+  if (message->type == kFailedMessage) throw failure_in(*message);
+  return std::move(*message);
 }
 
-// What is named from the top of the state directory is asked for even if it could be opened, since
-// the monitor knows only its own descriptors.
-long MonitorLink::open(long own_attempt, int directory, const std::string& path, int flags) {
-  const int own_error = errno;
-  std::optional<std::string> place = path_within(path, job_.service_spec.home.state);
-  if (!place) place = path_within(path, job_.real_state);
-  std::vector<int> from;
-  if (!place && own_attempt < 0 && own_error == EACCES) {
-    const std::optional<int> again =
+template <typename Request>
+typename Request::Reply MonitorLink::ask(const Request& request) const {
+  protocol::send(monitor_, request);
+  Message reply = next_message();
+  return protocol::decode<typename Request::Reply>(reply);
+}
+
+long MonitorLink::try_open(int directory, const std::string& path, int flags, mode_t mode,
+                           uint64_t resolve) const {
+  if ((flags & (O_ACCMODE | O_CREAT)) != O_RDONLY)
+    return FileAccess::try_open(directory, path, flags, mode, resolve);
+  // A path in the state directory is asked for even if this process could open it, since the
+  // monitor later accepts only descriptors that it opened itself.
+  std::optional<std::string> within = path_within(path, job_.service.home.state);
+  if (!within) within = path_within(path, job_.real_state);
+  broker::Open request{within.value_or(""), flags};
+  if (!within) {
+    const long fd = FileAccess::try_open(directory, path, flags, mode, resolve);
+    if (fd >= 0 || errno != EACCES) return fd;
+    const std::optional<int> reopened =
         parse_number<int>(path_within(path, "/proc/self/fd").value_or(""));
-    from = {again.value_or(directory)};
-    if (from[0] != AT_FDCWD) place = again || path == "." ? "" : path;
+    request.directory = reopened.value_or(directory);
+    if (!reopened && path != ".") request.path = path;
+    if (request.directory->get() == AT_FDCWD) {
+      errno = EACCES;
+      return -1;
+    }
   }
-  errno = own_error;
-  if (!place || (flags & (O_ACCMODE | O_CREAT)) != O_RDONLY) return own_attempt;
-  const Fd unwanted(own_attempt);
   try {
-    return ask(protocol::to_monitor::kOpen, {{"path", *place}, {"flags", flags}}, from)
-        .take_fd(0)
-        .release();
+    return ask(request).content.take().release();
   } catch (const Error& error) {
     if (error.code() == 0) throw;
     errno = error.code();
@@ -41,13 +58,132 @@ long MonitorLink::open(long own_attempt, int directory, const std::string& path,
   }
 }
 
-void MonitorLink::replace(int directory, const std::string& name, std::string_view bytes) {
-  ask(protocol::to_monitor::kReplace, {{"name", name}},
-      {directory, sealed_file("bytes", bytes).get()});
+void MonitorLink::replace_file(int directory, const std::string& name,
+                               std::string_view bytes) const {
+  replace_file_durably(directory, name, bytes);
 }
 
-void MonitorLink::remove(int directory, const std::string& name) {
-  ask(protocol::to_monitor::kRemove, {{"name", name}}, {directory});
+void MonitorLink::replace_file_durably(int directory, const std::string& name,
+                                       std::string_view bytes) const {
+  ask(broker::Replace{name, directory, sealed_file("bytes", bytes)});
+}
+
+void MonitorLink::remove_tree(int parent, const std::string& name) const {
+  ask(broker::Remove{name, parent});
+}
+
+std::optional<std::string> MonitorLink::read_xattr(int fd, const std::string& name) const {
+  return ask(broker::ReadXattr{name, fd}).content;
+}
+
+Fd MonitorLink::open_setting(const std::string& path) const {
+  return ask(broker::OpenSetting{path}).content.take();
+}
+
+protocol::SupervisorLink MonitorLink::start_task(protocol::RunRequest request,
+                                                 const std::vector<int>& files) const {
+  return {Channel(ask(broker::Start{std::move(request), files}).content.take()), 0};
+}
+
+Fd MonitorLink::connect(const store::TaskRecord& record, const WaitNotice&) const try {
+  return ask(broker::Connect{record.id()}).content.take();
+} catch (const Error& error) {
+  if (error.code() != ECONNREFUSED && error.code() != ENOENT) throw;
+  return {};
+}
+
+std::optional<protocol::FrozenTask> MonitorLink::freeze(const store::TaskRecord& record,
+                                                        const WaitNotice&) const {
+  const broker::Freeze::Reply reply = ask(broker::Freeze{record.id()});
+  if (!reply.connection || !reply.layers) return std::nullopt;
+  return protocol::FrozenTask{reply.connection->take(), reply.layers->take()};
+}
+
+// The failures may be about other callers' tasks, so the monitor logs them and returns none.
+std::vector<std::string> MonitorLink::sweep(const std::string&, const WaitNotice&) const {
+  ask(broker::Sweep{});
+  return {};
+}
+
+void MonitorLink::restore_claim(const store::Store&, const store::TaskRecord& record) const {
+  ask(broker::Sweep{record.id()});
+}
+
+std::optional<store::Removed> MonitorLink::remove_ended_task(const store::Store&,
+                                                             const store::TaskRecord& record,
+                                                             bool) const {
+  return from_plain<std::optional<store::Removed>>(ask(broker::RemoveTask{record.id()}).content);
+}
+
+void MonitorLink::copy_up_renamed_directories(const store::TaskRecord& record) const {
+  ask(broker::CopyUp{record.id()});
+}
+
+void MonitorLink::record_apply(const store::Store&, const store::TaskRecord& record,
+                               const Value& paths) const {
+  ask(broker::RecordApply{record.id(), sealed_file("paths", to_byte_json(paths))});
+}
+
+std::string MonitorLink::public_key(const std::string&) const {
+  return ask(broker::PublicKey{}).content;
+}
+
+std::string MonitorLink::keep_image_folder(const store::Store&, const std::string& digest,
+                                           const std::string& folder, const Caller&,
+                                           const std::function<void(int)>& fill) const {
+  protocol::send(monitor_, broker::ImageFolder{digest, folder});
+  Message reply = next_message();
+  if (protocol::is<broker::FillFolder>(reply)) {
+    fill(protocol::decode<broker::FillFolder>(reply).directory.get());
+    protocol::send(monitor_, broker::Done{});
+    reply = next_message();
+  }
+  return protocol::decode<broker::ImageFolder::Reply>(reply).content;
+}
+
+std::string MonitorLink::run_for_secret(const std::string& command, const std::string&,
+                                        const Caller&) const {
+  return ask(broker::RunForSecret{command}).content;
+}
+
+std::string MonitorLink::task_id(const store::QueueStore&, const std::string&,
+                                 const std::string& key) const {
+  return ask(broker::TaskId{key}).content;
+}
+
+bool MonitorLink::accept(const store::QueueStore&, const store::QueueEntry& entry,
+                         const std::string& key) const {
+  return ask(broker::Accept{key, entry.created, entry.request_digest,
+                            sealed_file("request", to_byte_json(entry.request))})
+      .content;
+}
+
+void MonitorLink::announce_withdrawal(const std::string& id) const {
+  ask(broker::Withdrawn{id});
+}
+
+std::string MonitorLink::empty_workspace() const {
+  return ask(broker::EmptyWorkspace{}).content;
+}
+
+store::Fetched MonitorLink::read_task_file(const engine::Tasks& tasks,
+                                           const store::TaskRecord& record,
+                                           const std::string& path) const {
+  if (store::is_running(tasks.state_of(record).status)) {
+    try {
+      const broker::Fetch::Reply reply = ask(broker::Fetch{record.id(), path});
+      return {reply.bytes.take(), reply.is_listing};
+    } catch (const Error& error) {
+      if (error.code() != ECONNREFUSED) throw;  // Otherwise the task has just ended.
+    }
+  }
+  return ServiceBroker::read_task_file(tasks, record, path);
+}
+
+void MonitorLink::write_task_file(const engine::Tasks& tasks, const store::TaskRecord& record,
+                                  const std::string& path, int bytes) const {
+  tasks.reach(record);  // Throws the same error as for any other caller, if the task has ended.
+  ask(broker::Put{record.id(), path, bytes});
 }
 
 }  // namespace stockade::service

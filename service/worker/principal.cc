@@ -1,85 +1,107 @@
 #include "service/worker/principal.h"
 
+#include <algorithm>
+
+#include "base/console.h"
 #include "base/os/links.h"
 #include "base/path.h"
 #include "engine/run/launch.h"
 #include "engine/run/network_setup.h"
 #include "protocol/service.h"
+#include "service/worker/operation.h"
 
 namespace stockade::service {
 namespace {
 
 constexpr const char* kNobody = "65534";
-// Without a setting, no caller takes all of the queue.
-constexpr uint64_t kUsualShare = 1000;
+// Keeps one caller from filling the queue.
+constexpr uint64_t kDefaultMostWaiting = 1000;
 
 // A service that is not root opens every caller's files as itself.
-Caller user_of(const std::string& user, const protocol::ServiceSpec& service_spec, bool is_root) {
+Caller user_of(const std::string& user, const protocol::ServiceSpec& service, bool is_root) {
   if (is_root) return Caller::named(user.empty() ? kNobody : user);
-  return {.uid = service_spec.own.uid,
-          .gid = service_spec.own.gid,
-          .home = "/home/user",
-          .directory = "/"};
+  return {.uid = service.own.uid, .gid = service.own.gid, .home = "/home/user", .directory = "/"};
 }
 
-protocol::CallerRights seat_of(const policies::Allowance& allowance, const policies::Config& config,
-                               Caller user) {
-  // Nor does a caller take all of the running tasks, which it could keep idle.
+protocol::CallerRights rights_of(const policies::Allowance& allowance,
+                                 const policies::Config& config, Caller user) {
+  // By default a caller gets half of the running tasks, since it could keep them all idle.
   const uint64_t half = std::max<uint64_t>(1, config.service.concurrency / 2);
-  return {
-      .name = allowance.name,
-      .user = std::move(user),
-      .peer =
-          allowance.user.empty() ? std::nullopt : std::optional(Caller::named(allowance.user).uid),
-      .reach = allowance.reach,
-      .sees_all = allowance.sees_all(),
-      .approves = allowance.scopes.contains("approve"),
-      .most_running = allowance.concurrency.value_or(
-          allowance.is_operator() ? config.service.concurrency : half),
-      .most_waiting = allowance.queue.value_or(allowance.is_operator() ? UINT64_MAX : kUsualShare),
-      .for_calls = engine::sources_of_wiring(config),
-      .for_tasks = engine::sources_of_secrets(config, allowance)};
+  return {.name = allowance.name,
+          .user = std::move(user),
+          .peer = allowance.user.empty() ? std::nullopt
+                                         : std::optional(Caller::named(allowance.user).uid),
+          .allowed_paths = allowance.reach,
+          .sees_all = allowance.sees_all(),
+          .approves = allowance.scopes.contains("approve"),
+          .most_running = allowance.concurrency.value_or(
+              allowance.is_operator() ? config.service.concurrency : half),
+          .most_waiting =
+              allowance.queue.value_or(allowance.is_operator() ? UINT64_MAX : kDefaultMostWaiting),
+          .for_calls = engine::sources_of_wiring(config),
+          .for_tasks = engine::sources_of_secrets(config, allowance)};
 }
 
 }  // namespace
 
-Principal Principal::of(const protocol::Job& job) {
-  const protocol::ServiceSpec& service_spec = job.service_spec;
+engine::Context service_context(const protocol::Job& job, const ServiceBroker& broker) {
+  engine::Context context{.caller = job.service.own, .home = job.service.home};
+  context.broker = &broker;
+  // A task's notices go to the operator's log. A call's would let any caller flood that log.
+  context.notify = [is_logged =
+                        job.kind == protocol::Job::Kind::kTask](const engine::Notice& notice) {
+    if (is_logged && notice.show != engine::Notice::Show::kOnTerminal)
+      tell(notice.text, notice.cure);
+  };
+  return context;
+}
+
+bool Principal::may_read_work_of(const std::string& author) const {
+  return allowance.sees_all() || allowance.scopes.contains("approve") || author == signature();
+}
+
+Principal Principal::of(const protocol::Job& job, const ServiceBroker& broker) {
+  engine::Context context = service_context(job, broker);
   if (job.caller == policies::kOperatorName)
-    return {policies::Allowance::of_operator(), {service_spec.own, service_spec.home}};
-  const policies::Config config = policies::Config::load(service_spec.home.config);
+    return {policies::Allowance::of_operator(), broker, context};
+  const policies::Config config = policies::Config::load(context.home.config, broker);
   if (!config.callers.contains(job.caller)) throw protocol::no_such_caller(job.caller);
-  Principal principal{config.callers.at(job.caller),
-                      {job.user, service_spec.home, service_spec.own}};
+  context.keeper = job.service.own;
+  context.caller = job.user;
+  Principal principal{config.callers.at(job.caller), broker, context};
   for (auto* roots : {&principal.allowance.reach.readable, &principal.allowance.reach.writable}) {
-    // No link is followed: one that the caller could replace would let it choose its own paths.
+    // A root with a symbolic link in it is dropped: by replacing the link, the caller could choose
+    // its own paths.
     std::erase_if(*roots, [](const std::string& root) { return real_path(root) != root; });
   }
   return principal;
 }
 
-protocol::CallerTable roster_of(const policies::Config& config,
-                                const protocol::ServiceSpec& service_spec, bool is_root) {
+protocol::CallerTable caller_table_of(const policies::Config& config,
+                                      const protocol::ServiceSpec& service, bool is_root) {
   protocol::CallerTable caller_table{
-      .seats = {{policies::kOperatorName,
-                 seat_of(policies::Allowance::of_operator(), config, service_spec.own)}},
-      .stranger = {.user = user_of("", service_spec, is_root),
-                   .for_tasks = engine::sources_of_wiring(config)},
+      .by_name = {{policies::kOperatorName,
+                   rights_of(policies::Allowance::of_operator(), config, service.own)}},
+      .removed_caller = {.user = user_of("", service, is_root),
+                         .for_tasks = engine::sources_of_wiring(config)},
       .most_running = config.service.concurrency,
       .most_waiting = config.service.queue,
       .cgroup_parent = config.cgroup_parent,
       .retention = config.retention};
   for (const auto& [name, allowance] : config.callers) {
-    protocol::CallerRights caller_rights =
-        seat_of(allowance, config, user_of(allowance.user, service_spec, is_root));
-    caller_rights.for_tasks.files.push_back(
-        join_path(service_spec.home.state, engine::kServiceEndpoints));
-    for (const auto& [rival, other] : caller_table.seats) {
-      if (caller_rights.peer && other.peer == caller_rights.peer)
-        throw Error(format("{}: the callers {} and {} have one user", config.path, rival, name),
-                    "give each its own");
+    protocol::CallerRights rights =
+        rights_of(allowance, config, user_of(allowance.user, service, is_root));
+    rights.for_tasks.files.push_back(join_path(service.home.state, engine::kServiceEndpoints));
+    for (const auto& [other_name, other] : caller_table.by_name) {
+      if (rights.peer && other.peer == rights.peer)
+        throw Error(
+            format("{}: the callers {} and {} have one user", config.path, other_name, name),
+            "give each its own");
     }
-    caller_table.seats[name] = std::move(caller_rights);
+    caller_table.by_name[name] = std::move(rights);
+  }
+  for (const Operation& operation : all_operations()) {
+    if (operation.uses_workspace) caller_table.workspace_operations.emplace_back(operation.name);
   }
   return caller_table;
 }

@@ -1,24 +1,35 @@
 #pragma once
 
+#include <string>
+
 #include "engine/context.h"
 #include "policies/config.h"
 #include "protocol/service_jobs.h"
+#include "service/worker/service_broker.h"
 
 namespace stockade::service {
 
-// Somebody that the service knows, as config.toml has them now.
+// The caller whom a worker acts for, with what config.toml allows that caller now.
 struct Principal {
   policies::Allowance allowance;
-  engine::Context context;  // Their files are opened with this caller's ids.
+  const ServiceBroker& broker;
+  engine::Context context;  // It has the caller's user, and `broker`.
 
-  // Throws a Rejection if the job's caller is there no more.
-  static Principal of(const protocol::Job& job);
+  // Throws kUnauthenticated if the job's caller has been removed from config.toml.
+  static Principal of(const protocol::Job& job, const ServiceBroker& broker);
 
   const std::string& name() const { return allowance.name; }
+  // How drafts, approvals and journals name this caller.
+  std::string signature() const { return "the caller " + name(); }
+  // Whether the caller may see the files, and so the checks, of a draft or revision by `author`.
+  bool may_read_work_of(const std::string& author) const;
 };
 
-// What the launcher is to know of the same callers.
-protocol::CallerTable roster_of(const policies::Config& config,
-                                const protocol::ServiceSpec& service_spec, bool is_root);
+// Returns the context of the service's own user, for one job.
+engine::Context service_context(const protocol::Job& job, const ServiceBroker& broker);
+
+// Returns what the launcher needs to know of config.toml. Throws if two callers have one user.
+protocol::CallerTable caller_table_of(const policies::Config& config,
+                                      const protocol::ServiceSpec& service, bool is_root);
 
 }  // namespace stockade::service

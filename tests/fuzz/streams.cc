@@ -21,6 +21,8 @@
 #include "runtime/event_stream.h"
 #include "runtime/models/adapter.h"
 #include "service/front/api.h"
+#include "service/front/assets.h"
+#include "service/front/connection.h"
 #include "store/result.h"
 #include "tests/fuzz/targets.h"
 
@@ -224,7 +226,7 @@ void adapter(std::string_view bytes) {
 
 // A request to the service, as far as an operation's arguments.
 void front(std::string_view bytes) {
-  static const service::Api api;
+  static const service::Api api(service::kOpenApiDocument);
   std::array<int, 2> ends{};
   check(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), "make a connection");
   const Fd ours(ends[0]);
@@ -232,7 +234,7 @@ void front(std::string_view bytes) {
   write_all(theirs.get(), bytes);
   shutdown(theirs.get(), SHUT_WR);
   service::Connection connection(ours.get(), nullptr);
-  const std::optional<service::Connection::Head> head = connection.read_head();
+  const std::optional<http::Head> head = connection.read_head();
   if (!head) throw Error("nothing was asked");
   const std::string body = connection.read_body(4096);
   for (const service::Api::Route* route : api.routes_for(service::path_of(*head))) {

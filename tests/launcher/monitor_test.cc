@@ -1,5 +1,5 @@
 // What a worker that had been taken over could get from its monitor. Each test stops a real one,
-// and speaks on its line.
+// and speaks on its channel.
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -18,6 +18,8 @@
 namespace stockade::test {
 namespace {
 
+namespace broker = protocol::broker;
+
 class RootMonitor : public Confined {
  protected:
   void SetUp() override {
@@ -29,11 +31,11 @@ class RootMonitor : public Confined {
   }
 
   void TearDown() override {
-    line_.reset();
+    channel_.reset();
     Confined::TearDown();
   }
 
-  // Not in the middle of a request of its own.
+  // Waits until the worker blocks on a lock, so that it is not in the middle of a request.
   void take_over(pid_t worker) {
     const auto is_waiting = [&] {
       const int call =
@@ -43,34 +45,34 @@ class RootMonitor : public Confined {
     ASSERT_TRUE(eventually(is_waiting));
     kill(worker, SIGSTOP);
     const Fd process(syscall(SYS_pidfd_open, worker, 0));
-    line_.emplace(Fd(check(syscall(SYS_pidfd_getfd, process.get(), kChannelFd, 0), "take a line")));
+    channel_.emplace(
+        Fd(check(syscall(SYS_pidfd_getfd, process.get(), kChannelFd, 0), "take a line")));
   }
 
-  std::optional<Message> ask(std::string_view request, Object body,
-                             const std::vector<int>& fds = {}) {
-    line_->send(request, std::move(body), fds);
-    std::optional<Message> answer = line_->receive();
+  // Returns nothing if the monitor refuses.
+  template <typename Request>
+  std::optional<typename Request::Reply> ask(const Request& request) {
+    protocol::send(*channel_, request);
+    std::optional<Message> answer = channel_->receive();
     EXPECT_TRUE(answer.has_value()) << "the monitor has died";
-    return answer && answer->type == protocol::to_monitor::kDone ? std::move(answer) : std::nullopt;
+    if (!protocol::is<typename Request::Reply>(answer)) return std::nullopt;
+    return protocol::decode<typename Request::Reply>(*answer);
   }
 
   Fd opened(const std::string& path, int directory = -1, int flags = O_RDONLY) {
-    std::optional<Message> answer =
-        ask(protocol::to_monitor::kOpen, {{"path", path}, {"flags", flags}},
-            directory < 0 ? std::vector<int>() : std::vector{directory});
-    return answer ? answer->take_fd(0) : Fd();
+    const auto answer = ask(broker::Open{path, flags, directory});
+    return answer ? answer->content.take() : Fd();
   }
 
   bool replaces(const std::string& place, const std::string& bytes) {
     const Fd parent = opened(parent_path(place));
-    return parent && ask(protocol::to_monitor::kReplace, {{"name", base_name(place)}},
-                         {parent.get(), sealed_file("bytes", bytes).get()});
+    return parent &&
+           ask(broker::Replace{base_name(place), parent.get(), sealed_file("bytes", bytes)});
   }
 
   bool removes(const std::string& place) {
     const Fd parent = opened(parent_path(place));
-    return parent &&
-           ask(protocol::to_monitor::kRemove, {{"name", base_name(place)}}, {parent.get()});
+    return parent && ask(broker::Remove{base_name(place), parent.get()});
   }
 
   // Why the worker's task did not start with that change to a plain request; empty if it did.
@@ -78,22 +80,21 @@ class RootMonitor : public Confined {
       const std::function<void(protocol::RunRequest&, protocol::LaunchSpec&)>& change) {
     stockade({"rm", "--force", own_});
     protocol::RunRequest request{
-        .policy = Object{}, .command = {"true"}, .workspace_is_named = true};
+        .policy_record = {.as_written = Object{}}, .command = {"true"}, .workspace_is_named = true};
     protocol::LaunchSpec spec{.files = {.workspace = {workspace_}}};
     change(request, spec);
-    request.spec = spec.plain();
-    std::optional<Message> answer =
-        ask(protocol::to_monitor::kStart, request.to_object(), {sealed_file("none", "{}").get()});
+    request.spec = spec;
+    const Fd secrets = sealed_file("none", "{}");
+    const auto answer = ask(broker::Start{request, std::vector{secrets.get()}});
     if (!answer) return "the monitor";
-    const Message first = Channel(answer->take_fd(0)).receive().value();
-    return first.type == protocol::reply::kStarted
-               ? ""
-               : store::Result::from(first.body["result"]).reason;
+    Message first = Channel(answer->content.take()).receive().value();
+    if (protocol::is<protocol::reply::Started>(first)) return "";
+    return store::Result::from(protocol::decode<protocol::reply::Ended>(first).result).reason;
   }
 
   std::string own_;
   std::string bobs_;
-  std::optional<Channel> line_;
+  std::optional<Channel> channel_;
 };
 
 TEST_F(RootMonitor, ItOpensOnlyTheCallersPartOfTheStateDirectoryAndOnlyToRead) {
@@ -115,8 +116,8 @@ TEST_F(RootMonitor, ItOpensOnlyTheCallersPartOfTheStateDirectoryAndOnlyToRead) {
 
   const Fd foreign = open_at(AT_FDCWD, format("{}/tasks/{}", state_, own_), O_PATH);
   EXPECT_FALSE(opened("task.json", foreign.get()));
-  EXPECT_FALSE(ask(protocol::to_monitor::kMark, {{"name", "user.a"}}, {foreign.get()}));
-  EXPECT_TRUE(ask(protocol::to_monitor::kMark, {{"name", "user.a"}}, {task.get()}));
+  EXPECT_FALSE(ask(broker::ReadXattr{"user.a", foreign.get()}));
+  EXPECT_TRUE(ask(broker::ReadXattr{"user.a", task.get()}));
   const Fd journal = opened("journal.jsonl", task.get(), O_RDWR | O_TRUNC);
   EXPECT_LT(::write(journal.get(), "x", 1), 0);
   EXPECT_GT(status_of(journal.get()).st_size, 0);
@@ -137,17 +138,18 @@ TEST_F(RootMonitor, ItChangesNothingThatRootBelieves) {
     EXPECT_FALSE(replaces(place, "{}")) << place;
   for (const std::string& place : Words{"tasks/" + bobs_, "tasks/" + own_, "live/" + own_})
     EXPECT_FALSE(removes(place)) << place;
-  for (const std::string_view request :
-       {protocol::to_monitor::kRemoveTask, protocol::to_monitor::kSweep,
-        protocol::to_monitor::kWithdrawn, protocol::to_monitor::kFreeze,
-        protocol::to_monitor::kConnect}) {
-    EXPECT_FALSE(ask(request, {{"id", bobs_}})) << request;
-    EXPECT_TRUE(ask(request, {{"id", own_}})) << request;
-  }
+  const auto expect_only_own = [&]<typename Request>(Request) {
+    EXPECT_FALSE(ask(Request{bobs_})) << Request::kType;
+    EXPECT_TRUE(ask(Request{own_})) << Request::kType;
+  };
+  expect_only_own(broker::RemoveTask{});
+  expect_only_own(broker::Sweep{});
+  expect_only_own(broker::Withdrawn{});
+  expect_only_own(broker::Freeze{});
+  expect_only_own(broker::Connect{});
   EXPECT_EQ(listing(format("{}/tasks/{}", state_, bobs_)), before);
-  EXPECT_FALSE(ask(protocol::to_monitor::kAccept,
-                   {{"key", "k"}, {"created", "2026-01-01T00:00:00.000000000Z"}, {"digest", ""}},
-                   {sealed_file("request", "{}").get()}));
+  EXPECT_FALSE(
+      ask(broker::Accept{"k", "2026-01-01T00:00:00.000000000Z", "", sealed_file("request", "{}")}));
 
   const std::string digest = save("");
   EXPECT_FALSE(replaces(format("revisions/{}.jsonl", digest), ""));
@@ -181,10 +183,10 @@ TEST_F(RootMonitor, RootWritesNothingOnTheWordOfItsUnfinishedApply) {
 }
 
 TEST_F(RootMonitor, ItGivesOnlyTheSecretsThatTheCallerMayUse) {
-  EXPECT_TRUE(ask(protocol::to_monitor::kSetting, {{"path", state_ + "/key"}}));
-  EXPECT_FALSE(ask(protocol::to_monitor::kSetting, {{"path", state_ + "/signing-key"}}));
-  EXPECT_TRUE(ask(protocol::to_monitor::kSecret, {{"command", "rev key"}}));
-  EXPECT_FALSE(ask(protocol::to_monitor::kSecret, {{"command", "tac key"}}));
+  EXPECT_TRUE(ask(broker::OpenSetting{state_ + "/key"}));
+  EXPECT_FALSE(ask(broker::OpenSetting{state_ + "/signing-key"}));
+  EXPECT_TRUE(ask(broker::RunForSecret{"rev key"}));
+  EXPECT_FALSE(ask(broker::RunForSecret{"tac key"}));
 }
 
 TEST_F(RootMonitor, ItStartsATaskOnlyAsTheCallerAndWithinItsPaths) {

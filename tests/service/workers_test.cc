@@ -97,7 +97,7 @@ TEST_F(RootWorkers, SecretsComeFromWhereOnlyRootCanLook) {
   const std::string id = ended(
       "echo $A $B $C", ", 'policy': {'credentials': ['by_variable', 'by_file', 'by_command']}");
   EXPECT_EQ(split(trim(on(id, "GET output").text), ' ').size(), 3);
-  // That each was fetched shows in the refusal to hand it to the task.
+  // The refusal to hand a secret to the task proves that the secret was fetched.
   for (const auto& [name, secret] : {std::pair{"by_variable", "dummy-key-of-the-service"},
                                      {"by_file", "dummy-key-in-a-file"},
                                      {"by_command", "elif-a-ni-yek-ymmud"}}) {

@@ -1,8 +1,0 @@
-#pragma once
-
-#include "cli/commands/tables.h"
-#include "cli/handover.h"
-
-namespace stockade::cli::command {
-cli::Action mcp, serve, token;
-}

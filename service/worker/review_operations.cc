@@ -1,0 +1,143 @@
+// The operations that review what a task did, and apply it.
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "engine/audit/audit.h"
+#include "engine/report/report.h"
+#include "engine/workspace/apply.h"
+#include "engine/workspace/diff.h"
+#include "service/http_errors.h"
+#include "service/worker/call.h"
+#include "store/empty_workspace.h"
+
+namespace stockade::service {
+namespace {
+
+bool is_true(const Value& flag) {
+  return flag.is<bool>() && flag.flag();
+}
+
+// `given` is a call's parameters or its body.
+engine::Selection selection_in(const Value& given) {
+  engine::Selection selection{.with_ignored = is_true(given["ignored"]),
+                              .with_protected = is_true(given["protected"])};
+  if (!given["paths"].is_null()) selection.paths = given["paths"].texts();
+  return selection;
+}
+
+// The list tells this failure from the other conflicts, which are about the task's state.
+void answer_with_conflicts(const Call& call, const std::vector<engine::Conflict>& conflicts) {
+  Value paths = Value::Array{};
+  for (const engine::Conflict& conflict : conflicts) paths.push(as_utf8(conflict.path));
+  const Error error = engine::conflict_error(conflicts);
+  call.answer(error_body(error, {{"conflicts", paths}}), http_status(error.kind()));
+}
+
+void show_diff(Call& call) {
+  const engine::DiffRequest request{call.record().id(), selection_in(call.parameters)};
+  failing_as_invalid([&] {
+    if (!is_true(call.parameters["patch"]))
+      return call.answer_indented(engine::list_changes(call.context, request).to_value());
+    const engine::PatchResult result = engine::make_patch(call.context, request);
+    if (!result.conflicts.empty()) return answer_with_conflicts(call, result.conflicts);
+    call.answer_indented(result.to_value());
+  });
+}
+
+constexpr Operation kShowDiff{
+    .name = "show_diff",
+    .route = "GET /v1/tasks/{id}/diff",
+    .summary = "What it changed, as stockade diff --json.",
+    .scopes = "read",
+    .handle = show_diff,
+    .uses_workspace = true,
+    .interface = R"toml(
+parameters.patch = { in = "query", schema = { type = "boolean" } }
+parameters.ignored = { in = "query", schema = { type = "boolean" } }
+parameters.protected = { in = "query", schema = { type = "boolean" } }
+answers.200 = { type = "object" }
+)toml",
+};
+
+void apply_changes(Call& call) {
+  const policies::Allowance& allowance = call.principal.allowance;
+  const store::TaskRecord record = call.record();
+  const store::Definition definition = record.definition();
+  if (store::is_empty_workspace(definition.workspace_source, call.principal.broker))
+    throw Error(ErrorKind::kConflict, "the task named no workspace", "fetch its files instead");
+  for (const store::CopiedRoot& root : definition.roots) {
+    if (!allowance.reach.holds(root.source, true))
+      throw Error(ErrorKind::kForbidden,
+                  format("the caller {} may not write to {}", allowance.name, root.source),
+                  "ask the operator for it");
+  }
+  const engine::ApplyRequest request{record.id(), selection_in(call.body),
+                                     is_true(call.body["dry_run"])};
+  const engine::ApplyResult result =
+      failing_as_invalid([&] { return engine::apply_changes(call.context, request); });
+  if (!result.conflicts.empty()) return answer_with_conflicts(call, result.conflicts);
+  call.answer_indented(result.to_value());
+}
+
+constexpr Operation kApplyChanges{
+    .name = "apply_changes",
+    .route = "POST /v1/tasks/{id}/apply",
+    .summary = "Write its changes to its workspace. A conflict is a 409.",
+    .scopes = "run",
+    .handle = apply_changes,
+    .uses_workspace = true,
+    .interface = R"toml(
+body = "Application"
+answers.200 = { type = "object" }
+
+[schemas.Application]
+type = "object"
+additionalProperties = false
+properties = { paths = { type = "array", items.type = "string" }, dry_run.type = "boolean", ignored.type = "boolean", protected.type = "boolean" }
+)toml",
+};
+
+void show_audit(Call& call) {
+  const Fd file(check(memfd_create("audit", MFD_CLOEXEC), "make a scratch file"));
+  engine::audit_task(call.context, {.task = call.record().id()}).write_json(file.get());
+  check(lseek(file.get(), 0, SEEK_SET), "rewind");
+  call.answer_from(file.get(), "application/json");
+}
+
+constexpr Operation kShowAudit{
+    .name = "show_audit",
+    .route = "GET /v1/tasks/{id}/audit",
+    .summary = "What it reached, as stockade audit --json.",
+    .scopes = "read",
+    .handle = show_audit,
+    .interface = R"(answers.200 = { type = "object", required = ["complete"] })",
+};
+
+void show_report(Call& call) {
+  const store::TaskRecord record = call.record();
+  const bool omits_definition = call.check_redactor_for(record).has_value();
+  call.answer_bytes(engine::report_task(call.context, {record.id(), omits_definition}).page,
+                    "text/html; charset=utf-8");
+}
+
+constexpr Operation kShowReport{
+    .name = "show_report",
+    .route = "GET /v1/tasks/{id}/report",
+    .summary = "The page of stockade report.",
+    .scopes = "read",
+    .handle = show_report,
+    .uses_workspace = true,
+    .interface = R"(media = ["text/html"])",
+};
+
+}  // namespace
+
+std::span<const Operation> review_operations() {
+  static constexpr std::array kAll = {kShowDiff, kApplyChanges, kShowAudit, kShowReport};
+  return kAll;
+}
+
+}  // namespace stockade::service
