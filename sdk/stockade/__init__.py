@@ -1,4 +1,4 @@
-"""Run untrusted commands and agents in Stockade's sandboxes. `stockade.aio` is the async twin."""
+"""Run untrusted commands and agents in Stockade's sandboxes. For asyncio, use `stockade.aio`."""
 
 from .backend import Backend
 from .errors import (

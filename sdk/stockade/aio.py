@@ -117,7 +117,7 @@ class Task:
 
 
 class Sandbox(Task):
-    """It starts with `async with`, or `start`."""
+    """As `stockade.Sandbox`, but nothing runs until `async with` or `start`."""
 
     def __init__(
         self,
@@ -156,7 +156,7 @@ class Sandbox(Task):
         await self.close()
 
     def fork(self, command: Command | None = None, **options: Unpack[Options]) -> "Sandbox":
-        """The files are copied when it starts."""
+        """The files are copied when the new sandbox is started."""
         twin = Sandbox()
         twin._make = lambda: self._task.fork(command, **options)
         return twin

@@ -1,4 +1,4 @@
-"""An exec over a supervisor's control socket, which spares it the start of a client."""
+"""An exec over a supervisor's control socket, which saves starting `stockade exec`."""
 
 import contextlib
 import json
@@ -55,8 +55,8 @@ class _Connection:
             body += more
         message: Json = json.loads(body.decode(errors="replace"))
         if message["type"] == "failed":
-            kind = Unavailable if message["cure"] == "see stockade show" else Refused
-            raise kind(message["cause"], message["cure"] or "run fewer commands at once")
+            exception = Unavailable if message.get("kind") == "unavailable" else Refused
+            raise exception(message["cause"], message["cure"] or "run fewer commands at once")
         return message
 
     def drop(self, fd: int) -> None:
@@ -64,7 +64,7 @@ class _Connection:
         os.close(fd)
 
     def close(self) -> None:
-        hang_up(self.socket)  # Even if a fork of this process has it too.
+        hang_up(self.socket)  # A fork of this process may hold the socket open too.
         self.socket.close()
         for fd in self.fds:
             os.close(fd)
@@ -110,7 +110,7 @@ def _exchange(link: _Connection, stdin: bytes) -> Generator[Chunk | Result, None
 
 
 def execute(directory: str, exec: Exec) -> Generator[Chunk | Result, None, None]:
-    """Closing it hangs up, and the supervisor then kills all that the command started."""
+    """Closing the generator hangs up, and the supervisor then kills all of the command."""
     settings = exec.settings
     with contextlib.closing(_Connection()) as link:
         try:

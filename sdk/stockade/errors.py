@@ -1,5 +1,6 @@
 """What can go wrong. Every error has a cause and a cure."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -12,7 +13,7 @@ class Error(Exception):
         self.cause = cause
         self.cure = cure
         self.result = result
-        """With the output so far, if there was a task or a command."""
+        """The task's or command's result, with its output so far. None if nothing ran."""
 
     def __str__(self) -> str:
         return f"{self.cause}\n  cure: {self.cure}" if self.cure else self.cause
@@ -34,11 +35,11 @@ class Conflict(Error):
 
 
 class Failed(Error):
-    """It ran, and did not succeed."""
+    """The task or command ran, and did not succeed."""
 
 
 class TimedOut(Failed, TimeoutError):
-    """It ran out of wall time."""
+    """The task or command ran out of wall time."""
 
 
 class OutputLimit(Failed):
@@ -59,3 +60,14 @@ class FileForbidden(FileError, PermissionError):
 
 class FileIsADirectory(FileError, IsADirectoryError):
     pass
+
+
+def error_from(described: Mapping[str, Any]) -> Error:
+    """The exception for the "error" that the command line or the service gives in JSON."""
+    kind = described.get("kind")
+    exception: type[Error] = Refused
+    if kind in ("busy", "unavailable"):
+        exception = Unavailable
+    elif kind == "conflict" and described.get("conflicts"):  # The rest are about a task's state.
+        exception = Conflict
+    return exception(described["reason"], described["cure"])

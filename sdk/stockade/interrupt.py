@@ -41,7 +41,7 @@ _current: ContextVar[Interrupt | None] = ContextVar("interrupt", default=None)
 
 @contextlib.contextmanager
 def under(interrupt: Interrupt | None) -> Iterator[None]:
-    """With None, as for cleaning up, nothing within is interrupted."""
+    """Sets what may interrupt the calls in this block. None, for cleaning up, is nothing."""
     token = _current.set(interrupt)
     try:
         yield
@@ -61,4 +61,4 @@ def pause(seconds: float) -> None:
 
 def hang_up(connection: socket.socket) -> None:
     with contextlib.suppress(OSError):
-        socket.socket.shutdown(connection, socket.SHUT_RDWR)  # Beneath any TLS.
+        socket.socket.shutdown(connection, socket.SHUT_RDWR)  # Bypasses TLS's own shutdown.

@@ -13,7 +13,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import IO, Unpack
 
 from . import control
-from .errors import Conflict, Error, Refused, Unavailable
+from .errors import Conflict, Error, Refused, Unavailable, error_from
 from .interrupt import on_interrupt, pause, under
 from .request import Exec, Options, Path, Request
 from .results import Chunk, Json, Result
@@ -21,6 +21,8 @@ from .results import Chunk, Json, Result
 Client = subprocess.Popen[bytes]
 Finished = subprocess.CompletedProcess[bytes]
 
+_USUAL_CURE = "see stockade doctor"
+# How a message names the policy that this module passes in memory.
 _IN_MEMORY = re.compile(r"/proc/self/fd/\d+(:\d+)*: ")
 
 
@@ -32,11 +34,17 @@ def _let_finish(client: Client) -> None:
     client.wait()
 
 
-def _error_in(finished: Finished, kind: type[Error] = Refused) -> Error:
+def _error_in(finished: Finished, otherwise: type[Error] = Refused) -> Error:
+    """The error that a command printed as JSON, or else an `otherwise` that quotes its stderr."""
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        described = json.loads(finished.stdout)["error"]
+        reason, cure = _IN_MEMORY.sub("", described["reason"]), described["cure"]
+        return error_from(described | {"reason": reason, "cure": cure or _USUAL_CURE})
     said = _IN_MEMORY.sub("", finished.stderr.decode(errors="replace"))
     causes = re.findall(r"^stockade: (.*)", said, re.MULTILINE)
-    cures = re.findall(r"^  cure: (.*)", said, re.MULTILINE) or ["see stockade doctor"]
-    return kind("; ".join(causes) or said or f"it exited with {finished.returncode}", cures[-1])
+    cures = re.findall(r"^  cure: (.*)", said, re.MULTILINE) or [_USUAL_CURE]
+    cause = "; ".join(causes) or said or f"it exited with {finished.returncode}"
+    return otherwise(cause, cures[-1])
 
 
 def _result_in(text: bytes, stdout: bytes = b"", stderr: bytes = b"") -> Result:
@@ -105,7 +113,7 @@ class Local:
         return finished.stdout
 
     def report(self, verb: str, *words: str) -> Json:
-        """The same, with --json."""
+        """Runs a command with --json, and returns what it prints, parsed."""
         report: Json = json.loads(self.command(verb, "--json", "--quiet", *words))
         return report
 
@@ -133,7 +141,7 @@ class Local:
         words = ["--detach", "--json"]
         abandon: Callable[[Client], object] = _let_finish
         if not request.options.get("name") and not request.options.get("key"):
-            name = f"python-{secrets.token_hex(6)}"  # To cancel it by, during a long set-up.
+            name = f"python-{secrets.token_hex(6)}"  # The id is not known until set-up ends.
             words.append(f"--name={name}")
 
             def abandon(client: Client) -> None:
@@ -144,7 +152,7 @@ class Local:
                         return
 
         finished, _ = self._launch(request, words, b"", abandon)
-        if not finished.stdout:
+        if not finished.stdout or "error" in json.loads(finished.stdout):
             raise _error_in(finished)
         task = _result_in(finished.stdout)
         if "directory" not in task.json:
@@ -167,13 +175,13 @@ class Local:
     def cancel(self, task: str, grace: float) -> None:
         self._task_directories.pop(task, None)
         with under(None):
-            self.command("cancel", f"--grace={grace:g}", "--", task)
+            self.report("cancel", f"--grace={grace:g}", "--", task)
 
     def remove(self, task: str) -> None:
-        self.command("rm", "--", task)
+        self.report("rm", "--", task)
 
     def send(self, task: str, text: str) -> None:
-        self.command("send", "--", task, text)
+        self.report("send", "--", task, text)
 
     def events(self, task: str) -> Generator[Json, None, None]:
         with open(f"{self._directory_of(task)}/journal.jsonl", "rb") as journal:
@@ -188,7 +196,7 @@ class Local:
                 journal.seek(-len(line), os.SEEK_CUR)
                 pause(0.02)
                 if (idle := idle + 1) % 100 == 0:
-                    self.show(task)  # If its supervisor has died, this has it sealed.
+                    self.show(task)  # This seals the journal if the supervisor has died.
 
     def audit(self, task: str) -> Json:
         return self.report("audit", "--", task)
@@ -212,7 +220,7 @@ class Local:
         stdin: bytes,
         abandon: Callable[[Client], object] = _kill,
     ) -> tuple[Finished, bytes]:
-        """The result has a file of its own, where no task can forge it."""
+        """Runs `stockade run`. The result goes to a file, since a task could forge stdout."""
         with _memory_file(json.dumps(request.document)) as document, _memory_file() as result:
             words = [*_run_words(request, document), *more, f"--result={_path_of(result)}"]
             if request.command:

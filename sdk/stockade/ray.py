@@ -28,19 +28,19 @@ _UNITS = {"": 0, "B": 0, "KiB": 10, "MiB": 20, "GiB": 30, "TiB": 40}
 @dataclass(frozen=True)
 class Outcome:
     index: int
-    """Of its command or input."""
+    """The position of the task's command or input among those given."""
     result: Result
     node: str
     record: bytes
     """What `stockade export` writes; empty if the task was refused."""
     public_key: str
-    """The node's, for `stockade verify --public-key`."""
+    """The public key of the node that ran the task, for `stockade verify --public-key`."""
 
 
 @dataclass(frozen=True)
 class _Definition:
     options: Options
-    """With the digest, which the node checks."""
+    """These include the digest, which the node checks."""
     files: dict[str, tuple[bytes, int]] | None = None
     """A harness: each file's bytes and mode."""
     approves: bool = False
@@ -67,12 +67,12 @@ def _unpack(files: dict[str, tuple[bytes, int]], digest: str) -> str:
 
 
 def _run_once(on: Local, request: Request) -> Result:
-    """If an earlier try on this node ended, its key gives its result."""
+    """Runs the task. If an earlier try on this node has ended, returns that try's result."""
     began = datetime.datetime.now(datetime.UTC)
     result = on.run(request, b"")
     if result.status in ("cancelled", "lost"):
         created = datetime.datetime.fromisoformat(result.json["created"])
-        if created < began:  # It died with its worker.
+        if created < began:  # The earlier try died with its worker.
             on.remove(result.id)
             return on.run(request, b"")
     return result
@@ -82,7 +82,7 @@ def _work(definition: _Definition, index: int, item: Any) -> Outcome | Error:
     try:
         return _outcome_of(definition, index, item)
     except Error as error:
-        return error  # Raised, it would come wrapped in one of Ray's.
+        return error  # If it were raised, Ray would wrap it in an exception of its own.
 
 
 def _outcome_of(definition: _Definition, index: int, item: Any) -> Outcome:
@@ -153,7 +153,7 @@ def _pin(harness: Path | None, options: Options) -> tuple[Options, Json]:
     whole = on.validate(harness, **options)
     if options.get("digest", whole["digest"]).lower() != whole["digest"]:
         raise Refused(f"the digest is {whole['digest']}, not {options['digest']}", "review it")
-    with contextlib.suppress(Refused):  # It has no image, or only the nodes have it.
+    with contextlib.suppress(Refused):  # There is no image, or only the nodes have it.
         [image] = on.report("image", "ls", "--", whole["policy"]["files"]["image"])["images"]
         pinned["image"] = image["digest"]
         whole = on.validate(harness, **pinned)
@@ -182,7 +182,7 @@ def map_harness(
     ray_options: Json | None = None,
     **options: Unpack[Options],
 ) -> Generator[Outcome, None, None]:
-    """The same for a harness. With `approve`, its approval here is given on each node too."""
+    """Runs a harness on each input. `approve` repeats this host's approval on each node."""
     pinned, whole = _pin(harness, options)
     if approve and not whole["runnable"]:
         raise Refused("the harness is not approved here", f"stockade approve {os.fspath(harness)}")

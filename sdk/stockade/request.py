@@ -16,7 +16,7 @@ Command = str | Sequence[Path]
 
 
 class Options(TypedDict, total=False):
-    """Each is the flag of `stockade run` that has that name. They go over `policy`."""
+    """Each option is the flag of `stockade run` with that name, and overrides `policy`."""
 
     policy: Path | Mapping[str, Any]
     """A file, a shipped policy's name, or a policy as JSON would have it."""
@@ -93,7 +93,7 @@ def bytes_of(data: str | bytes | None) -> bytes:
 
 
 def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> Json:
-    """As policies merge: a value replaces, and lists add up."""
+    """Merges as policies do: a later value replaces an earlier one, and lists are joined."""
     whole = dict(base)
     for key, value in over.items():
         if isinstance(value, Mapping) and isinstance(whole.get(key), Mapping):
@@ -105,7 +105,7 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> Json:
 
 
 def _plain(value: Any) -> Any:
-    """As JSON would have it, with paths as text."""
+    """Returns the value in types that JSON can hold, with paths as text."""
 
     def spell(other: Any) -> Any:
         return dict(other) if isinstance(other, Mapping) else os.fspath(other)
@@ -139,7 +139,7 @@ class Request:
 
     @property
     def document(self) -> Json:
-        """The options that are policy, over the policy if it is not a named one."""
+        """The options that are policy keys, merged over `policy` if that is a dictionary."""
         policy = self.options.get("policy")
         document: Json = _plain(policy) if isinstance(policy, Mapping) else {}
         for name, value in self.options.items():
@@ -168,7 +168,7 @@ class ExecOptions(TypedDict, total=False):
     env: Mapping[str, str] | None
     user: str | None
     time: float | str | None
-    """Then it is killed, with all that it started."""
+    """After this long, the command is killed with all that it started."""
 
 
 def exec_of(command: Command, options: ExecOptions) -> Exec:

@@ -41,7 +41,7 @@ class Result:
 
     @property
     def ok(self) -> bool:
-        """Every check passed; or there were none, and it exited with 0."""
+        """Whether every check passed, or with no checks, whether the command exited with 0."""
         return self.returncode == 0
 
     @property
@@ -75,7 +75,7 @@ class Result:
         return dict(self.json["usage"])
 
     def check(self) -> Self:
-        """Raises unless it is `ok`."""
+        """Raises unless the result is `ok`."""
         if self.ok:
             return self
         kind = {"timeout": TimedOut, "refused": Refused}.get(self.status, Failed)

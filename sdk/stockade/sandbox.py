@@ -127,7 +127,7 @@ class Sandbox(Task):
     def exec(
         self, command: Command, *, most_output: int | None = None, **options: Unpack[ExecOptions]
     ) -> Result:
-        """Past `most_output` bytes of either stream, it kills the command and raises."""
+        """Runs a command. Past `most_output` bytes of either stream, kills it and raises."""
         kept = {"stdout": bytearray(), "stderr": bytearray()}
         with contextlib.closing(self.stream(command, **options)) as parts:
             while isinstance(part := next(parts), Chunk):
@@ -140,14 +140,14 @@ class Sandbox(Task):
         return Result(part.json, bytes(kept["stdout"]), bytes(kept["stderr"]))
 
     def read_file(self, path: Path, *, user: str | None = None, most: int | None = None) -> bytes:
-        """Reads it as a process inside would. It raises `OutputLimit` past `most` bytes."""
+        """Reads a file as a process inside would. Raises `OutputLimit` past `most` bytes."""
         name = _operand(path)
         result = self.exec(["/bin/cat", "--", name], user=user, env=_PLAIN, most_output=most)
         _check_file(result, name)
         return result.stdout
 
     def write_file(self, path: Path, data: str | bytes, *, user: str | None = None) -> None:
-        """Writes it as a process inside would, and makes its directory."""
+        """Writes a file as a process inside would, and makes its directory."""
         name = _operand(path)
         whole = bytes_of(data)
         step = self._on.most_stdin

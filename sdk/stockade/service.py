@@ -12,7 +12,7 @@ from collections.abc import Generator, Sequence
 
 import tomllib
 
-from .errors import Conflict, Error, Refused, Unavailable
+from .errors import Error, Refused, Unavailable
 from .interrupt import under
 from .request import Exec, Path, Request, merged
 from .results import Chunk, Json, Result
@@ -139,12 +139,7 @@ class Service:
         return self._wire.call("GET", _route(task, "/diff"))
 
     def apply(self, task: str, paths: Sequence[str]) -> Json:
-        try:
-            return self._wire.call("POST", _route(task, "/apply"), {"paths": list(paths)})
-        except Refused as error:
-            if error.cause.startswith("conflict: "):
-                raise Conflict(error.cause, error.cure) from None
-            raise
+        return self._wire.call("POST", _route(task, "/apply"), {"paths": list(paths)})
 
     def _output(self, task: str, stream: str) -> bytes:
         whole = bytearray()

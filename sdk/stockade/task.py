@@ -15,15 +15,15 @@ class Task:
         self._on = on or Local()
 
     def show(self) -> Result:
-        """How it stands now."""
+        """Returns the task's present state."""
         return self._on.show(self.id)
 
     def wait(self) -> Result:
-        """How it ended, with its output."""
+        """Waits for the task's end, and returns its result with its output."""
         return self._on.wait(self.id)
 
     def cancel(self, grace: float = 5) -> None:
-        """Returns once all is released."""
+        """Ends the task, and returns once its resources have been released."""
         self._on.cancel(self.id, grace)
 
     def remove(self) -> None:
@@ -34,7 +34,7 @@ class Task:
         self._on.send(self.id, text)
 
     def events(self) -> Generator[Json, None, None]:
-        """Its journal from the start, as it is written, until the seal."""
+        """Yields the journal's events from the start, as they are written, until the seal."""
         return self._on.events(self.id)
 
     def audit(self) -> Json:

@@ -1,4 +1,4 @@
-"""HTTP to a service, with its errors as ours."""
+"""HTTP to a service. Every failure is raised as one of this package's errors."""
 
 import contextlib
 import http.client
@@ -9,12 +9,11 @@ import urllib.parse
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
-from .errors import Error, Refused, Unavailable
+from .errors import Error, Refused, Unavailable, error_from
 from .interrupt import hang_up, on_interrupt
 from .results import Json
 
-_PATIENCE = 30  # Seconds, to connect.
-_KINDS = {429: Unavailable, 500: Error, 503: Unavailable}
+_CONNECT_SECONDS = 30
 
 
 class _UnixConnection(http.client.HTTPConnection):
@@ -29,8 +28,9 @@ class _UnixConnection(http.client.HTTPConnection):
 
 def _error_in(reply: http.client.HTTPResponse) -> Error:
     try:
-        body = json.load(reply)
-        return _KINDS.get(reply.status, Refused)(body["error"]["reason"], body["error"]["cure"])
+        # A service of release 0.1 gives no kind.
+        usual = {"kind": "unavailable"} if reply.status in (429, 503) else {}
+        return error_from(usual | json.load(reply)["error"])
     except (ValueError, KeyError, TypeError):
         return Unavailable(f"the answer is {reply.status}, and not Stockade's", "check the address")
 
@@ -47,17 +47,17 @@ class Wire:
     def _connection(self) -> http.client.HTTPConnection:
         if self._url.scheme == "https":
             return http.client.HTTPSConnection(
-                self._url.netloc, timeout=_PATIENCE, context=self._tls
+                self._url.netloc, timeout=_CONNECT_SECONDS, context=self._tls
             )
         if self._url.scheme == "http":
-            return http.client.HTTPConnection(self._url.netloc, timeout=_PATIENCE)
+            return http.client.HTTPConnection(self._url.netloc, timeout=_CONNECT_SECONDS)
         return _UnixConnection(self._address)
 
     @contextlib.contextmanager
     def open(
         self, method: str, path: str, body: Json | None = None, headers: Mapping[str, str] = {}
     ) -> Iterator[http.client.HTTPResponse]:
-        """Leaving it hangs up."""
+        """Sends a request, and yields the reply. Leaving the block closes the connection."""
         prefix = self._url.path.rstrip("/") if self._url.scheme else ""
         with contextlib.closing(self._connection()) as connection:
             try:
@@ -65,7 +65,7 @@ class Wire:
                 line = connection.sock
                 line.settimeout(None)
                 with on_interrupt(lambda: hang_up(line)):
-                    with contextlib.suppress(ConnectionError):  # It may have answered early.
+                    with contextlib.suppress(ConnectionError):  # A refusal may come mid-body.
                         connection.request(
                             method,
                             f"{prefix}/v1/{path}",

@@ -43,11 +43,11 @@ class Service:
     entrypoint: list[str] | None
     command: list[str]
     is_local: bool
-    """Its image is not to be pulled."""
+    """The service's image must not be pulled."""
 
 
 def _interpolated(node: Any, variables: Mapping[str, str]) -> Any:
-    """After parsing, so that no value can add a key."""
+    """Substitutes variables. This is done after parsing, so that no value can add a key."""
 
     def value_of(match: re.Match[str]) -> str:
         dollar, bare, name, operator, other, unknown = match.groups("")
@@ -102,7 +102,7 @@ def _refuse_rest(table: Json, place: str) -> None:
 
 
 def _refuse_stray_policy(table: Json, place: str) -> None:
-    """Other extensions are passed over, and this one's restrictions would be lost with them."""
+    """Unknown extensions are ignored, but ignoring this one would drop its restrictions."""
     for key in table:
         if get_close_matches(str(key).lower(), ["x-stockade"], 1, 0.8):
             raise Refused(f"{place}{key} is not read", "write it as x-stockade, in the service")

@@ -3,7 +3,7 @@
 import contextlib
 import posixpath
 import shlex
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 from typing import Literal, overload
 
 from inspect_ai.util import (
@@ -29,21 +29,6 @@ _LABEL = "inspect"
 
 def _text(data: bytes) -> str:
     return data.decode(errors="replace")
-
-
-@contextlib.contextmanager
-def _as_inspect_expects(user: str | None, limit: str) -> Iterator[None]:
-    try:
-        yield
-    except OutputLimit as error:
-        so_far = _text(error.result.stdout + error.result.stderr) if error.result else None
-        raise OutputLimitExceededError(limit, so_far) from error
-    except Unavailable as error:
-        raise SandboxUnavailableError(str(error)) from error
-    except Refused as error:
-        if user is not None and ("--user" in str(error) or "process.user" in error.cause):
-            raise SandboxUserUnsupportedError(str(error)) from error
-        raise
 
 
 @sandboxenv(name="stockade")
@@ -101,7 +86,9 @@ class StockadeSandbox(SandboxEnvironment):
         concurrency: bool = True,
     ) -> ExecResult[str]:
         try:
-            with _as_inspect_expects(user, SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE_STR):
+            async with self._as_inspect_expects(
+                user, SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE_STR
+            ):
                 result = await self.sandbox.exec(
                     cmd,
                     stdin=input,
@@ -111,7 +98,7 @@ class StockadeSandbox(SandboxEnvironment):
                     time=timeout,
                     most_output=SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE,
                 )
-        except Refused as error:  # Such as a directory that is missing: the model's to hear of.
+        except Refused as error:  # The model should hear of it, as of a missing directory.
             return ExecResult(False, 125, "", f"{error.cause}\n")
         stdout, stderr = _text(result.stdout), _text(result.stderr)
         if result.status == "timeout":
@@ -127,7 +114,7 @@ class StockadeSandbox(SandboxEnvironment):
     async def write_file(
         self, file: str, contents: str | bytes, *, user: str | None = None
     ) -> None:
-        with _as_inspect_expects(user, ""):
+        async with self._as_inspect_expects(user, ""):
             await self.sandbox.write_file(self._path(file), contents, user=user)
 
     @overload
@@ -144,7 +131,7 @@ class StockadeSandbox(SandboxEnvironment):
         self, file: str, text: bool = True, *, user: str | None = None
     ) -> str | bytes:
         most = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
-        with _as_inspect_expects(user, SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR):
+        async with self._as_inspect_expects(user, SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR):
             data = await self.sandbox.read_file(self._path(file), user=user, most=most)
         return data.decode() if text else data
 
@@ -157,3 +144,26 @@ class StockadeSandbox(SandboxEnvironment):
 
     def _path(self, path: str) -> str:
         return posixpath.join(self._directory, path)
+
+    @contextlib.asynccontextmanager
+    async def _as_inspect_expects(self, user: str | None, limit: str) -> AsyncIterator[None]:
+        """Raises this package's errors as the ones that Inspect knows."""
+        try:
+            yield
+        except OutputLimit as error:
+            so_far = _text(error.result.stdout + error.result.stderr) if error.result else None
+            raise OutputLimitExceededError(limit, so_far) from error
+        except Unavailable as error:
+            raise SandboxUnavailableError(str(error)) from error
+        except Refused as error:
+            # The user is the cause if the plainest command is refused with it, and not without.
+            if user is not None and await self._refuses(user) and not await self._refuses(None):
+                raise SandboxUserUnsupportedError(str(error)) from error
+            raise
+
+    async def _refuses(self, user: str | None) -> bool:
+        try:
+            await self.sandbox.exec(["true"], user=user)
+        except (Refused, Unavailable) as error:
+            return isinstance(error, Refused)
+        return False
