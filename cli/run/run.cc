@@ -12,6 +12,7 @@
 #include "base/json.h"
 #include "base/os/process.h"
 #include "base/text.h"
+#include "cli/review/changes_output.h"
 #include "cli/run/following.h"
 #include "cli/run/foreground.h"
 #include "cli/run/result_file.h"
@@ -20,7 +21,6 @@
 #include "engine/tasks/listing.h"
 #include "engine/tasks/tasks.h"
 #include "engine/tasks/watcher.h"
-#include "engine/workspace/apply.h"
 #include "policies/untrusted.h"
 #include "store/retention.h"
 
@@ -156,9 +156,7 @@ class Run {
     summarise(result_, invocation_.quiet);
     bool has_conflicts = false;
     if (invocation_.has("--apply") && has_succeeded(result_) && !failure) {
-      attempt([&] {
-        has_conflicts = !engine::apply_after_run(context_, result_.id, invocation_.quiet);
-      });
+      attempt([&] { has_conflicts = !apply_after_run(context_, result_.id, invocation_.quiet); });
     }
     if (invocation_.json) print(to_json(result_.to_value()) + "\n");
     if (failure) tell(*failure);
@@ -203,7 +201,7 @@ class Run {
       ready.close();
       ended = tasks.await_end(record);
       if (invocation_.has("--apply") && has_succeeded(ended) &&
-          !engine::apply_after_run(context_, ended.id, true)) {
+          !apply_after_run(context_, ended.id, true)) {
         fail(store::kExitNo,
              format("task {0} was not applied, for conflicts; see stockade apply {0}", ended.id));
       }

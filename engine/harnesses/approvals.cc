@@ -40,7 +40,8 @@ bool is_approved(const Context& context, const policies::Harness& harness) {
 ApprovalCandidate prepare_approval(const Context& context, const std::string& path) {
   policies::Harness harness = read_harness(path, context.caller);
   const policies::Config config = policies::Config::load(context.home.config, *context.broker);
-  wire(harness.policy, config);  // Throws, so that a mistyped name is not approved as a grant.
+  // Throws, so that a mistyped name is not approved as a grant.
+  resolve_connections(context, harness.policy, config);
   std::vector<std::string> asks = harness.asks(config, policies::Harness::Judged::kByCallerToo);
   return {std::move(harness), context.caller.expand(path), std::move(asks)};
 }

@@ -6,9 +6,9 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "engine/git/host_git.h"
 #include "engine/policy/host_warnings.h"
 #include "engine/run/launch.h"
+#include "engine/scratch_directory.h"
 
 namespace stockade::engine {
 namespace {
@@ -16,7 +16,7 @@ namespace {
 // Runs the trial tasks, in a scratch workspace, and collects a diagnosis of each layer.
 class LayerTrials {
  public:
-  explicit LayerTrials(const Context& context) : context_(context), directory_(context.caller) {
+  explicit LayerTrials(const Context& context) : context_(context), directory_(context) {
     const AsCaller as_caller(context.caller);
     make_directories(join_path(directory_.path(), "old"), S_IRWXU);
     base_.confinement = policies::Confinement::kAuto;

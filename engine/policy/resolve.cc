@@ -6,7 +6,6 @@
 
 #include "base/console.h"
 #include "base/text.h"
-#include "engine/policy/lints.h"
 #include "policies/document.h"
 #include "policies/keys.h"
 #include "policies/loader.h"
@@ -75,9 +74,6 @@ std::vector<Error> missing_paths(const policies::Policy& policy, const Caller& c
 // OLD BEGIN
 void report_invalid(const Error& error, bool as_json) {
   report_rejection(error, as_json);
-}
-Value warn_of_lints(const policies::Policy&, const Caller&, bool) {
-  return Value::Array{};
 }
 // OLD END
 

@@ -35,8 +35,6 @@ policies::Policy resolve_policy(const Old& choice, const Caller& caller,
   return resolve_policy(old_choice(choice), caller, base);
 }
 void report_invalid(const Error& error, bool as_json);
-// Returns them as a list, and tells them unless it is to be quiet.
-Value warn_of_lints(const policies::Policy& policy, const Caller& caller, bool quiet);
 // OLD END
 
 // Returns an error for each granted path that does not exist, which names where it was written.

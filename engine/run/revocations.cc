@@ -53,7 +53,9 @@ std::vector<std::string> inherited_revocations(const store::Store& store,
                                                const std::vector<std::string>& regranted) {
   if (origin_id.empty()) return {};
   const std::optional<store::TaskRecord> origin = store.open_task(origin_id);
-  if (!origin) throw Error(format("task {} was removed", origin_id), "see stockade ps -a");
+  if (!origin)
+    throw Error(ErrorKind::kNotFound, format("task {} was removed", origin_id),
+                "see stockade ps -a");
   const std::vector<std::string> all = revocations_of(store, *origin);
   std::vector<std::string> kept = all;
   for (const std::string& text : regranted) {

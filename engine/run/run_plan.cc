@@ -184,7 +184,8 @@ RunPlan plan_task(const Context& context, const StartRequest& request) {
 void check_plan(const Context& context, const RunPlan& plan,
                 const std::optional<std::string>& wanted_digest) {
   if (wanted_digest && lower_case(*wanted_digest) != plan.digest()) {
-    throw Error(format("--digest: the digest is {}, not {}", plan.digest(), *wanted_digest),
+    throw Error(ErrorKind::kConflict,
+                format("--digest: the digest is {}, not {}", plan.digest(), *wanted_digest),
                 "review it; stockade digest takes the same files and flags, and prints the digest");
   }
   for (const Error& missing : missing_paths(plan.policy, context.caller)) throw Error(missing);
