@@ -12,7 +12,6 @@
 #include "engine/policy/doctor.h"
 #include "engine/policy/explain.h"
 #include "engine/policy/lints.h"
-#include "engine/policy/resolve.h"
 #include "engine/policy/validate.h"
 #include "store/result.h"
 
@@ -22,7 +21,7 @@ namespace {
 engine::ValidateRequest validate_request_of(const Invocation& invocation) {
   if (invocation.operands.empty() && invocation.policy.files.empty())
     throw Error("no policy is named", format("stockade {} PATH", invocation.subcommand->name));
-  return {.paths = invocation.operands, .policy = engine::old_choice(invocation.policy)};
+  return {.paths = invocation.operands, .policy = invocation.policy};
 }
 
 int validate_command(const Invocation& invocation, const engine::Context& context) {
@@ -62,7 +61,7 @@ int why_command(const Invocation& invocation, const engine::Context& context) {
   const std::vector<std::string>& operands = invocation.operands;
   const engine::Explanation explanation = engine::explain_target(
       context,
-      {.policy = engine::old_choice(invocation.policy),
+      {.policy = invocation.policy,
        .target = operands.back(),
        .method = operands.size() > 1 ? operands[0] : invocation.value("--method").value_or("GET")});
   const policies::Decision& decision = explanation.decision;

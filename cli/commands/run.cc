@@ -12,7 +12,6 @@
 #include "base/text.h"
 #include "cli/commands/tables.h"
 #include "cli/run/run.h"
-#include "engine/policy/resolve.h"
 #include "protocol/harness.h"
 
 namespace stockade::cli {
@@ -31,7 +30,7 @@ std::string read_input_file(const std::string& path, const Caller& caller) {
 engine::StartRequest start_request_of(const Invocation& invocation, const Caller& caller,
                                       protocol::Origin origin) {
   engine::StartRequest request{.origin = origin,
-                               .policy = engine::old_choice(invocation.policy),
+                               .policy = invocation.policy,
                                .command = invocation.command,
                                .input = invocation.value("--input"),
                                .name = invocation.value("--name"),

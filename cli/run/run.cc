@@ -156,7 +156,8 @@ class Run {
     summarise(result_, invocation_.quiet);
     bool has_conflicts = false;
     if (invocation_.has("--apply") && has_succeeded(result_) && !failure) {
-      attempt([&] { has_conflicts = !apply_after_run(context_, result_.id, invocation_.quiet); });
+      attempt(
+          [&] { has_conflicts = !cli::apply_after_run(context_, result_.id, invocation_.quiet); });
     }
     if (invocation_.json) print(to_json(result_.to_value()) + "\n");
     if (failure) tell(*failure);
@@ -201,7 +202,7 @@ class Run {
       ready.close();
       ended = tasks.await_end(record);
       if (invocation_.has("--apply") && has_succeeded(ended) &&
-          !apply_after_run(context_, ended.id, true)) {
+          !cli::apply_after_run(context_, ended.id, true)) {
         fail(store::kExitNo,
              format("task {0} was not applied, for conflicts; see stockade apply {0}", ended.id));
       }
