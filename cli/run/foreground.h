@@ -12,7 +12,6 @@
 #include "cli/terminal/input.h"
 #include "cli/terminal/output.h"
 #include "cli/terminal/terminal.h"
-#include "engine/run/launch.h"
 #include "protocol/control.h"
 
 namespace stockade::cli {
@@ -56,9 +55,5 @@ class Foreground {
   std::unique_ptr<InputRelay> input_;
   std::list<OutputRelay> outputs_;
 };
-
-// OLD BEGIN
-using engine::result_in;
-// OLD END
 
 }  // namespace stockade::cli

@@ -6,7 +6,6 @@
 
 #include "base/os/channel.h"
 #include "cli/terminal/terminal.h"
-#include "engine/tasks/questions.h"
 
 namespace stockade::cli {
 
@@ -31,9 +30,5 @@ class Prompt {
   CallerTerminal& terminal_;
   std::optional<int64_t> number_;
 };
-
-// OLD BEGIN
-using engine::operator_name;
-// OLD END
 
 }  // namespace stockade::cli

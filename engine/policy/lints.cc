@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <iterator>
 
-#include "base/console.h"
 #include "base/glob.h"
 #include "base/os/fd.h"
 #include "base/os/tree.h"
@@ -93,11 +92,5 @@ void report_lints(const Context& context, const std::vector<Error>& lints) {
   for (const Error& lint : lints)
     context.notify({format("warning: {}", lint.what()), lint.cure(), Notice::Show::kUnlessQuiet});
 }
-
-// OLD BEGIN
-void warn_of(const std::vector<Error>& lints) {
-  for (const Error& lint : lints) tell(format("warning: {}", lint.what()), lint.cure());
-}
-// OLD END
 
 }  // namespace stockade::engine

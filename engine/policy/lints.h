@@ -29,8 +29,4 @@ std::vector<Error> lint_scripts(const Value& agent);
 // Gives each lint to the context as a warning.
 void report_lints(const Context& context, const std::vector<Error>& lints);
 
-// OLD BEGIN
-void warn_of(const std::vector<Error>& slips);
-// OLD END
-
 }  // namespace stockade::engine

@@ -4,7 +4,6 @@
 
 #include <cerrno>
 
-#include "base/console.h"
 #include "base/text.h"
 #include "policies/document.h"
 #include "policies/keys.h"
@@ -70,11 +69,5 @@ std::vector<Error> missing_paths(const policies::Policy& policy, const Caller& c
   }
   return errors;
 }
-
-// OLD BEGIN
-void report_invalid(const Error& error, bool as_json) {
-  report_rejection(error, as_json);
-}
-// OLD END
 
 }  // namespace stockade::engine

@@ -187,13 +187,6 @@ std::string redacted(const std::string& text, const Value& agent, const std::str
   }
 }
 
-// OLD BEGIN
-void rehearse(const policies::Harness& harness, policies::Policy& policy,
-              const policies::Config& config, bool has_checks) {
-  check_harness_can_run(Context(), config, harness, policy, has_checks);
-}
-// OLD END
-
 void check_harness_can_run(const Context& context, const policies::Config& config,
                            const policies::Harness& harness, policies::Policy& policy,
                            bool has_checks) {

@@ -27,11 +27,6 @@ void check_harness_can_run(const Context& context, const policies::Config& confi
                            const policies::Harness& harness, policies::Policy& policy,
                            bool has_checks);
 
-// OLD BEGIN
-void rehearse(const policies::Harness& harness, policies::Policy& policy,
-              const policies::Config& config, bool has_checks);
-// OLD END
-
 // The part of plan_task() for a new run of a harness. It sets the plan's policy and command.
 void plan_harness_run(const Context& context, const StartRequest& request,
                       policies::Harness harness, RunPlan& plan);

@@ -112,16 +112,6 @@ Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
 
 }  // namespace
 
-// OLD BEGIN
-protocol::SupervisorLink launch(const Context& context, const policies::Policy& policy,
-                                protocol::RunRequest request, std::vector<int> fds,
-                                const std::vector<std::string>&) {
-  RunPlan plan{policy, request};
-  for (const int fd : fds) plan.files.push_back(duplicate(fd));
-  return start_task(context, plan);
-}
-// OLD END
-
 protocol::SupervisorLink start_task(const Context& context, const RunPlan& plan,
                                     const protocol::Stdio& stdio) {
   protocol::RunRequest request = plan.request;

@@ -24,12 +24,6 @@ protocol::SupervisorLink start_task(const Context& context, const RunPlan& plan,
 // Returns the result that a supervisor's last message holds, or with no message a lost task's.
 store::Result result_in(const std::optional<Message>& message);
 
-// OLD BEGIN
-protocol::SupervisorLink launch(const Context& context, const policies::Policy& policy,
-                                protocol::RunRequest request, std::vector<int> fds = {},
-                                const std::vector<std::string>& regranted = {});
-// OLD END
-
 // Runs a task for Stockade's own purposes and waits for it. The task leaves no record, and its
 // output is dropped.
 store::Result run_trial(const Context& context, const policies::Policy& policy,

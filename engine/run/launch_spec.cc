@@ -5,7 +5,6 @@
 #include "base/inside.h"
 #include "base/text.h"
 #include "policies/document.h"
-#include "policies/keys.h"
 #include "policies/network/access.h"
 
 namespace stockade::engine {
@@ -78,24 +77,5 @@ protocol::LaunchSpec launch_spec_for(const policies::Policy& policy, const polic
     spec.egress_of_checks[join(hosts, " ")] = egress_of_check(policy, wiring, hosts);
   return spec;
 }
-
-// OLD BEGIN
-protocol::ExecRequest checked_exec(protocol::ExecRequest request, const std::string& time) {
-  policies::Policy policy;
-  const auto set = [&](const char* key, const Value& value, const char* flag) {
-    policies::set_key(policy, *policies::find_key(key), value, flag);
-  };
-  if (!time.empty()) set("limits.time", time, "--time");
-  if (!time.empty()) request.time = policy.limits.time;
-  if (!request.user.empty()) set("process.user", request.user, "--user");
-  if (!request.cwd.empty()) set("process.cwd", request.cwd, "--cwd");
-  if (!request.cwd.empty()) request.cwd = policy.process.cwd;
-  for (const std::string& entry : request.environment) {
-    const size_t equals = entry.find('=');
-    set("process.env", Object{{entry.substr(0, equals), entry.substr(equals + 1)}}, "--env");
-  }
-  return request;
-}
-// OLD END
 
 }  // namespace stockade::engine

@@ -1,11 +1,8 @@
 #pragma once
 
-#include <string>
-
 #include "base/value.h"
 #include "policies/network/connections.h"
 #include "policies/policy.h"
-#include "protocol/control.h"
 #include "protocol/launch_spec.h"
 
 namespace stockade::engine {
@@ -18,9 +15,5 @@ protocol::LaunchSpec launch_spec_for(const policies::Policy& policy, const polic
 // Returns `policy` with the hosts of the harness's checks allowed too. A check may need the
 // operator's certificates and proxy even though its task has no network.
 policies::Policy with_hosts_of_checks(policies::Policy policy, const Value& harness);
-
-// OLD BEGIN
-protocol::ExecRequest checked_exec(protocol::ExecRequest request, const std::string& time);
-// OLD END
 
 }  // namespace stockade::engine

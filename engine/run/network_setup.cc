@@ -171,12 +171,6 @@ Error undefined_provider(const std::string& name, const policies::Config& config
   return undefined("provider", name, config, config.providers, {"openai", "anthropic"});
 }
 
-// OLD BEGIN
-policies::Wiring wire(const policies::Policy& policy, const policies::Config& config) {
-  return resolve_connections(Context(), policy, config);
-}
-// OLD END
-
 policies::Wiring resolve_connections(const Context& context, const policies::Policy& policy) {
   return resolve_connections(context, policy,
                              policies::Config::load(context.home.config, *context.broker));

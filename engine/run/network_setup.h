@@ -26,10 +26,6 @@ policies::Wiring resolve_connections(const Context& context, const policies::Pol
 // The same, with the context's config.toml.
 policies::Wiring resolve_connections(const Context& context, const policies::Policy& policy);
 
-// OLD BEGIN
-policies::Wiring wire(const policies::Policy& policy, const policies::Config& config);
-// OLD END
-
 // Lists the files and variables that resolve_connections() may read.
 protocol::Sources sources_of_wiring(const policies::Config& config);
 // Lists those, and every source that Secrets may read for a caller of the service with `allowance`.

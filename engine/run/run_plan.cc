@@ -191,48 +191,4 @@ void check_plan(const Context& context, const RunPlan& plan,
   for (const Error& missing : missing_paths(plan.policy, context.caller)) throw Error(missing);
 }
 
-// OLD BEGIN
-static StartRequest old_request(const cli::Invocation& i) {
-  StartRequest r{.policy = old_choice(i.policy),
-                 .command = i.command,
-                 .input = i.value("--input"),
-                 .name = i.value("--name"),
-                 .labels = i.values("--label"),
-                 .key = i.value("--key"),
-                 .detached = i.has("--detach"),
-                 .is_disposable = i.has("--disposable"),
-                 .is_unapproved = i.has("--unapproved"),
-                 .prints_answer = !i.json || i.has("--detach"),
-                 .quiet = i.quiet};
-  if (i.has("--check")) r.checks = i.values("--check");
-  return r;
-}
-RunPlan plan_run(const cli::Invocation& invocation, const Context& context,
-                 protocol::Origin origin) {
-  StartRequest r = old_request(invocation);
-  r.origin = origin;
-  r.origin_task = invocation.operands.at(0);
-  return plan_task(context, r);
-}
-RunPlan plan_run_of(const policies::Harness& harness, const std::string& path,
-                    const cli::Invocation& invocation, const Context& context,
-                    const std::string& vouched_by) {
-  StartRequest r = old_request(invocation);
-  r.harness = harness;
-  r.harness_path = path;
-  r.vouched_by = vouched_by;
-  return plan_task(context, r);
-}
-void take_run_options(protocol::RunRequest& request, const cli::Invocation& invocation) {
-  take_options(request, old_request(invocation));
-  check_options(request, old_request(invocation));
-}
-void plan_harness(RunPlan& plan, policies::Harness harness, const std::string& path,
-                  const cli::Invocation& invocation, const Context& context) {
-  StartRequest r = old_request(invocation);
-  r.harness_path = path;
-  plan_harness_run(context, r, std::move(harness), plan);
-}
-// OLD END
-
 }  // namespace stockade::engine

@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "cli/invocation.h"
 #include "engine/context.h"
 #include "engine/tasks/tasks.h"
 #include "policies/choice.h"
@@ -78,16 +77,5 @@ RunPlan plan_task(const Context& context, const StartRequest& request);
 // Throws if a path that the plan grants is missing, or the plan's digest is not `wanted_digest`.
 void check_plan(const Context& context, const RunPlan& plan,
                 const std::optional<std::string>& wanted_digest);
-
-// OLD BEGIN
-RunPlan plan_run(const cli::Invocation& invocation, const Context& context,
-                 protocol::Origin origin);
-RunPlan plan_run_of(const policies::Harness& harness, const std::string& path,
-                    const cli::Invocation& invocation, const Context& context,
-                    const std::string& vouched_by = {});
-void take_run_options(protocol::RunRequest& request, const cli::Invocation& invocation);
-void plan_harness(RunPlan& plan, policies::Harness harness, const std::string& path,
-                  const cli::Invocation& invocation, const Context& context);
-// OLD END
 
 }  // namespace stockade::engine
