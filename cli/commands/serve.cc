@@ -107,7 +107,7 @@ int mcp_command(const Invocation& invocation, const engine::Context& context) {
                           .home = context.home,
                           .queue_store = join_path(kPersonalQueues, name),
                           .is_personal = true,
-                          .policy = engine::old_choice(invocation.policy)},
+                          .policy = invocation.policy},
                          store, queue_lock, {});
 }
 
