@@ -32,8 +32,6 @@ struct Context {
   Caller caller;
   Home home;
   std::optional<Caller> keeper;  // Who fetches secrets, if not the caller: a service's own user.
-  // The command changes nothing, so "last" may stand for another project's task.
-  bool only_reads = false;
   std::function<void(const Notice&)> notify = tell_notice;  // Never null.
   const Broker* broker = &Broker::direct();                 // Never null.
 

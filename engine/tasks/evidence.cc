@@ -1,7 +1,6 @@
 #include "engine/tasks/evidence.h"
 
 #include <sys/file.h>
-#include <unistd.h>
 
 #include "base/os/links.h"
 #include "base/path.h"
@@ -38,11 +37,6 @@ store::Verdict verify_subject(const Context& context, const std::string& subject
 }
 
 }  // namespace
-
-Fd open_output(const cli::Invocation& invocation, const Context& context) {
-  const std::string path = invocation.value("--output").value_or("-");
-  return path == "-" ? duplicate(STDOUT_FILENO) : open_output(path, context.caller);
-}
 
 Fd open_output(const std::string& path, const Caller& caller) {
   const AsCaller as_caller(caller);

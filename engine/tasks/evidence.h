@@ -7,7 +7,6 @@
 #include "base/os/caller.h"
 #include "base/os/fd.h"
 #include "base/value.h"
-#include "cli/invocation.h"
 #include "engine/context.h"
 #include "store/journal/verify.h"
 
@@ -39,6 +38,5 @@ std::string public_key(const Context& context);
 
 // Creates or truncates a file with the caller's ids. Refuses a link that a task may have planted.
 Fd open_output(const std::string& path, const Caller& caller);
-Fd open_output(const cli::Invocation& invocation, const Context& context);
 
 }  // namespace stockade::engine

@@ -82,7 +82,7 @@ store::TaskRecord Tasks::find_last(Intent intent) const {
   const std::string problem =
       format("no task was started from {} or has it in its workspace; the newest of all is {}",
              here, other->id());
-  if (intent == Intent::kChange && !context_.only_reads) {
+  if (intent == Intent::kChange) {
     throw Error(ErrorKind::kNotFound,
                 format("\"{}\": {}, started from {}", store::kLastLink, problem,
                        other->definition().caller.directory),

@@ -9,7 +9,6 @@
 #include "base/os/bounded_wait.h"
 #include "base/os/channel.h"
 #include "base/os/fd.h"
-#include "cli/invocation.h"
 #include "engine/context.h"
 #include "store/store.h"
 
@@ -48,9 +47,6 @@ class Tasks {
   // Returns the selected ids in order, each once. Throws if the selection has no name or label.
   std::vector<std::string> select(const TaskSelection& selection,
                                   Intent intent = Intent::kChange) const;
-  std::vector<std::string> chosen_ids(const cli::Invocation& invocation) const {
-    return select({invocation.operands, invocation.values("--label")});
-  }
   // Newest first, checkpoints included. A task that cannot be read is left out, with a warning.
   std::vector<store::Result> list(bool only_live,
                                   const std::vector<std::string>& labels = {}) const;
