@@ -2,7 +2,8 @@
 
 #include <unistd.h>
 
-#include "base/console.h"
+#include <utility>
+
 #include "base/path.h"
 
 namespace stockade::engine {
@@ -24,11 +25,6 @@ Home find_home(const Caller& caller) {
 }
 
 }  // namespace
-
-void tell_notice(const Notice& notice) {
-  if (notice.show != Notice::Show::kOnTerminal || isatty(STDERR_FILENO) == 1)
-    tell(notice.text, notice.cure);
-}
 
 WaitNotice Context::wait_notice() const {
   return [sink = notify](const std::string& text) { sink({text}); };

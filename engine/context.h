@@ -24,16 +24,14 @@ struct Notice {
   Show show = Show::kAlways;
 };
 
-void tell_notice(const Notice& notice);
-
 // What every operation is given: who is calling, where Stockade keeps their files, how to reach
 // those files, and where notices go.
 struct Context {
   Caller caller;
   Home home;
   std::optional<Caller> keeper;  // Who fetches secrets, if not the caller: a service's own user.
-  std::function<void(const Notice&)> notify = tell_notice;  // Never null.
-  const Broker* broker = &Broker::direct();                 // Never null.
+  std::function<void(const Notice&)> notify = [](const Notice&) {};  // Never null.
+  const Broker* broker = &Broker::direct();                          // Never null.
 
   // Opens the state directory, and makes it if need be.
   store::Store store() const { return store::Store(home.state, *broker, wait_notice()); }

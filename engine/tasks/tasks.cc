@@ -7,11 +7,8 @@
 #include <span>
 #include <utility>
 
-#include "base/os/broker_client.h"
 #include "base/text.h"
-#include "protocol/broker.h"
 #include "protocol/control.h"
-#include "store/control_socket.h"
 #include "store/last_task.h"
 
 namespace stockade::engine {
@@ -24,15 +21,7 @@ bool has_label(const store::Result& task, const std::string& wanted) {
          (equals == std::string::npos || label->second == wanted.substr(equals + 1));
 }
 
-Message ask_about(const store::TaskRecord& record, std::string_view request) {
-  return deputy()->ask(request, {{"id", record.id()}}, {});
-}
-
 }  // namespace
-
-void unlock_task_files() {
-  if (!deputy()) Broker::direct().unlock_task_files();
-}
 
 bool sweep(const Context& context) try {
   for (const std::string& failure :
@@ -196,17 +185,6 @@ store::Result Tasks::await_end(const store::TaskRecord& record) const {
     BoundedWait wait = wait_for(record, "to be collected");
     for (; store_.is_claimed(record.id()) && !store_.is_held(record.id()); wait.pause())
       collect_if_abandoned(record);
-  }
-}
-
-std::unique_ptr<Channel> Tasks::connect(const store::TaskRecord& record) {
-  try {
-    Fd socket = deputy() ? ask_about(record, protocol::to_monitor::kConnect).take_fd(0)
-                         : store::connect_for_control(record.fd());
-    return socket ? std::make_unique<Channel>(std::move(socket)) : nullptr;
-  } catch (const Error& error) {
-    if (error.code() != ECONNREFUSED && error.code() != ENOENT) throw;
-    return nullptr;
   }
 }
 

@@ -66,16 +66,11 @@ class Tasks {
 
   // Connects to the task's control socket. Returns null if no supervisor is listening.
   std::unique_ptr<Channel> try_connect(const store::TaskRecord& record) const;
-  static std::unique_ptr<Channel> connect(const store::TaskRecord& record);
   // Like try_connect(), but throws kConflict if no supervisor is listening.
   std::unique_ptr<Channel> reach(const store::TaskRecord& record) const;
   // Whether the task's command has begun, so that an exec would work. Only the supervisor knows:
   // the journal records the end of the set-up a moment earlier.
   bool is_ready(const store::TaskRecord& record) const;
-
-  std::optional<store::Removed> remove_ended(const store::TaskRecord& record) const {
-    return context_.broker->remove_ended_task(store_, record, false);
-  }
 
   // Freezes a live task, or locks an ended one, so that its files can be read.
   StillLayers hold_still(const store::TaskRecord& record) const;
@@ -95,7 +90,5 @@ class Tasks {
 // Cleans up after every task whose supervisor has died. If that cannot be done, this warns and
 // returns false.
 bool sweep(const Context& context);
-
-void unlock_task_files();
 
 }  // namespace stockade::engine
