@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "base/plain.h"
+#include "base/format.h"
 #include "policies/units.h"
 
 namespace stockade::protocol {
@@ -57,35 +57,8 @@ Caller RunRequest::inside() const {
   return {.home = image ? image->account.home : caller.home, .directory = caller.directory};
 }
 
-RunRequest RunRequest::from(const Value& value) {
-  auto r = from_plain<RunRequest>(value["request"]);
-  r.mirror_policy_record();
-  return r;
-}
-
-void RunRequest::mirror_policy_record() {
-  PolicyRecord& record = policy_record;
-  if (record.digest.empty()) record = {policy_digest, policy, whole_policy, found, wiring};
-  policy_digest = record.digest;
-  policy = record.as_written;
-  whole_policy = record.with_defaults;
-  found = record.found;
-  wiring = record.wiring;
-}
-
-Object RunRequest::to_object() const {
-  return {{"request", to_plain(*this)}};
-}
-
-Encoded ExecRequest::encode() const {
-  return {.body = to_object()};
-}
-
 ExecRequest ExecRequest::decode(Message& message) {
-  return from(message.body);
-}
-
-ExecRequest ExecRequest::from(const Value& value) {
+  const Value& value = message.body;
   return {.command = value["command"].texts(),
           .environment = value["environment"].texts(),
           .user = value["user"].text(),
@@ -94,13 +67,13 @@ ExecRequest ExecRequest::from(const Value& value) {
           .stdio = value["stdio"].is_null() ? Stdio() : Stdio::from(value["stdio"])};
 }
 
-Object ExecRequest::to_object() const {
-  return {{"command", Value::list(command)},
-          {"environment", Value::list(environment)},
-          {"user", user},
-          {"cwd", cwd},
-          {"time", time ? format("{}ms", time->count()) : ""},
-          {"stdio", stdio.to_value()}};
+Encoded ExecRequest::encode() const {
+  return {.body = {{"command", Value::list(command)},
+                   {"environment", Value::list(environment)},
+                   {"user", user},
+                   {"cwd", cwd},
+                   {"time", time ? format("{}ms", time->count()) : ""},
+                   {"stdio", stdio.to_value()}}};
 }
 
 Encoded reply::Streams::encode() const {

@@ -25,50 +25,6 @@
 // A supervisor may answer any request with a failure (Channel::send_failure).
 namespace stockade::protocol {
 
-namespace request {
-inline constexpr std::string_view kHello = "hello";    // Answered in kind.
-inline constexpr std::string_view kRun = "run";        // A RunRequest.
-inline constexpr std::string_view kSignal = "signal";  // {number}, for the command.
-inline constexpr std::string_view kSweep = "sweep";    // {state}: collect what the dead left.
-// On a task's control socket.
-inline constexpr std::string_view kCancel = "cancel";  // {grace_ms}
-inline constexpr std::string_view kExec = "exec";      // An ExecRequest.
-inline constexpr std::string_view kAttach = "attach";  // Answered with kStreams.
-inline constexpr std::string_view kReady = "ready";    // Answered in kind if an exec would work.
-inline constexpr std::string_view kEndInput = "end_input";
-inline constexpr std::string_view kFreeze = "freeze";        // Until the connection closes.
-inline constexpr std::string_view kEnter = "enter";          // {path, inward}, for cp.
-inline constexpr std::string_view kQuestions = "questions";  // Answered in kind: {questions}
-inline constexpr std::string_view kAnswer = "answer";  // {question, granted, by}; from `run` too.
-inline constexpr std::string_view kSend = "send";      // {text}; answered with kSettled.
-inline constexpr std::string_view kRevoke = "revoke";  // {target, by}
-}  // namespace request
-
-namespace reply {
-inline constexpr std::string_view kStreams = "streams";  // The index of each stream's descriptor.
-inline constexpr std::string_view kStopped = "stopped";  // Job control stopped the command.
-inline constexpr std::string_view kEnded = "ended";      // {result}
-inline constexpr std::string_view kNews = "news";        // {text}, for a caller who is watching.
-inline constexpr std::string_view kSwept = "swept";
-inline constexpr std::string_view kStarted =
-    "started";  // {result, is_setting_up}; again after a set-up.
-inline constexpr std::string_view kExists = "exists";    // {id}: the key has a task already.
-inline constexpr std::string_view kFrozen = "frozen";    // With the task's layers.
-inline constexpr std::string_view kEntered = "entered";  // {uid, gid}, with the task's root.
-inline constexpr std::string_view kQuestion =
-    "question";                                          // {question}: the first open one, or null.
-inline constexpr std::string_view kSettled = "settled";  // {changed}, to kAnswer and kRevoke.
-}  // namespace reply
-
-namespace stream {
-inline constexpr const char* kInput = "input";
-inline constexpr const char* kUnread = "unread";  // The other end of kInput.
-inline constexpr const char* kOutput = "output";
-inline constexpr const char* kError = "error";
-inline constexpr const char* kKeyboard = "keyboard";  // The pty's master, to type and resize.
-inline constexpr const char* kScreen = "screen";      // What the task wrote to the pty.
-}  // namespace stream
-
 // The shape of the caller's stdin, stdout and stderr, which the task's will copy.
 struct Stdio {
   std::array<bool, 3> is_terminal{};
@@ -96,8 +52,6 @@ struct ExecRequest {
 
   Encoded encode() const;
   static ExecRequest decode(Message& message);
-  static ExecRequest from(const Value& value);
-  Object to_object() const;
 };
 
 // The policy as the task's record shows it. The supervisor stores this, and enforces LaunchSpec.
@@ -113,11 +67,7 @@ struct PolicyRecord {
 struct RunRequest {
   LaunchSpec spec;
   PolicyRecord policy_record;
-  Value policy;
-  Value whole_policy;
-  std::string policy_digest;
-  Value found;
-  Value wiring;
+
   std::vector<std::string> command;
   std::vector<std::string> passed_environment;  // NAME=VALUE, for the names in pass_env.
   bool workspace_is_named = false;
@@ -152,10 +102,6 @@ struct RunRequest {
 
   // Returns the caller as paths inside the task see them: in an image, ~ is its user's home.
   Caller inside() const;
-
-  void mirror_policy_record();
-  static RunRequest from(const Value& value);
-  Object to_object() const;
 };
 
 // From a client to a supervisor.

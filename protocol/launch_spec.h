@@ -39,9 +39,6 @@ struct LaunchSpec {
   Egress egress;
   std::vector<std::string> warnings;               // For the result.
   std::map<std::string, Egress> egress_of_checks;  // By the hosts of a check, joined with spaces.
-
-  static LaunchSpec read(LaunchSpec spec) { return spec; }
-  LaunchSpec plain() const { return *this; }
 };
 
 }  // namespace stockade::protocol

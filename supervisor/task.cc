@@ -102,7 +102,7 @@ void Task::run() {
 
 bool Task::admit() {
   const mode_t caller_umask = umask(0);
-  request_.mirror_policy_record();
+
   spec_ = std::exchange(request_.spec, {});  // The request is copied for each exec and check.
   policies::check_combination(spec_.process, spec_.files);
   digest_ = harness_mounts_ ? request_.harness["digest"].text() : request_.policy_record.digest;

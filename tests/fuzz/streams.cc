@@ -43,8 +43,8 @@ Value full_request() {
                                   .egress = {.doors = {{kLoopback4, 1}}},
                                   .egress_of_checks = {{"a.test", {}}}};
   const protocol::RunRequest request{
-      .spec = spec.plain(), .command = {"a"}, .image = Image(), .reach = policies::AllowedPaths()};
-  return request.to_object().at(0).value;
+      .spec = spec, .command = {"a"}, .image = Image(), .reach = policies::AllowedPaths()};
+  return to_plain(request);
 }
 
 Value with_part(const Value& whole, std::span<const Value> way, const Value& part) {
@@ -63,15 +63,15 @@ void control(std::string_view bytes) {
   write_all(theirs.get(), bytes.substr(0, 60'000));
   theirs.close();
   Channel channel(std::move(ours));
-  while (const std::optional<Message> message = channel.receive()) {
-    if (message->type == protocol::request::kRun) {
+  while (std::optional<Message> message = channel.receive()) {
+    if (protocol::is<protocol::request::Run>(message)) {
       const Value whole =
           with_part(full_request(), message->body["at"].items(), message->body["part"]);
-      protocol::LaunchSpec::read(protocol::RunRequest::from(Object{{"request", whole}}).spec);
+      from_plain<protocol::RunRequest>(whole);
     }
-    if (message->type == protocol::request::kExec) protocol::ExecRequest::from(message->body);
-    if (message->type == protocol::reply::kEnded)
-      store::Result::from(message->body["result"]).to_value();
+    protocol::dispatch(
+        *message, [](const protocol::ExecRequest&) {},
+        [](const protocol::reply::Ended& ended) { store::Result::from(ended.result).to_value(); });
   }
 }
 
