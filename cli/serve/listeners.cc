@@ -7,6 +7,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/os/sockets.h"
 #include "base/path.h"
 #include "base/text.h"

@@ -13,6 +13,7 @@ from inspect_ai.util import (
     ComposeService,
     OutputLimitExceededError,
     SandboxUnavailableError,
+    SandboxUserUnsupportedError,
     sandbox,
 )
 
@@ -155,6 +156,9 @@ async def test_failures_are_inspects_own(composed):
     assert (await box.exec(["id", "-u"])).stdout == "1000\n"
     assert "missing" in (await box.exec(["missing"])).stderr
     assert "/missing" in (await box.exec(["true"], cwd="/missing")).stderr
+    assert "/missing" in (await box.exec(["true"], cwd="/missing", user="root")).stderr
+    with pytest.raises(SandboxUserUnsupportedError):
+        await box.exec(["true"], user="no-such-user")
     with pytest.raises(OutputLimitExceededError):
         await box.exec(["yes"])
     await box.sandbox.close()

@@ -146,6 +146,15 @@ def test_events_audit_diff_and_apply(on, workspace):
         stockade.Task(box.id, on=on).show()
 
 
+def test_only_a_change_on_the_host_is_a_conflict(on, workspace):
+    with Sandbox(workspace=workspace, on=on) as box:
+        for refused in (box.apply, stockade.Task(box.id, on=on).remove):
+            with pytest.raises(stockade.Refused, match=box.id):
+                refused()
+    with pytest.raises(stockade.Refused, match="is not running"):
+        box.send("Go.")
+
+
 def test_only_a_disposable_task_goes_with_its_changes(on, workspace):
     kept = stockade.run("touch f", workspace=workspace, on=on)
     disposable = stockade.run("touch f", workspace=workspace, disposable=True, on=on)

@@ -119,8 +119,9 @@ constexpr Operation kShowAudit{
 void show_report(Call& call) {
   const store::TaskRecord record = call.record();
   const bool omits_definition = call.check_redactor_for(record).has_value();
-  call.answer_bytes(engine::report_task(call.context, {record.id(), omits_definition}).page,
-                    "text/html; charset=utf-8");
+  const std::string page = failing_as_invalid(
+      [&] { return engine::report_task(call.context, {record.id(), omits_definition}).page; });
+  call.answer_bytes(page, "text/html; charset=utf-8");
 }
 
 constexpr Operation kShowReport{

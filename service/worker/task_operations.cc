@@ -60,8 +60,8 @@ void create_task(Call& call) {
                                                !call.queue_store.find(caller, parent.text()) &&
                                                !call.principal.allowance.is_operator())
     throw no_such_task(parent.text());
-  plan_request(queue_entry.request, call.principal,
-               call.job.service);  // To refuse it now, if ever.
+  // Planned now only so that a bad request is refused before it is queued.
+  plan_request(queue_entry.request, call.principal, call.job.service);
   if (!call.principal.broker.accept(call.queue_store, queue_entry, key))
     return answer_again(call, call.queue_store.find(caller, queue_entry.id).value(),
                         queue_entry.request_digest);

@@ -68,6 +68,32 @@ TEST_F(Service, AnIdleTaskTakesCommandsAndFilesUntilItIsCancelled) {
   EXPECT_TRUE(answered(call("POST " + task + "/exec", "{'command': ['true']}"), 422, "cancelled"));
 }
 
+TEST_F(Service, EachFailureKeepsItsReleasedStatusAndNamesItsKind) {
+  const auto fails = [&](const std::string& route, const std::string& body, int status,
+                         const char* kind) {
+    EXPECT_TRUE(answered(call(route, body), status, format(R"("kind":"{}")", kind))) << route;
+  };
+  const std::string id = create(format("{{'workspace': '{}'}}", workspace_));
+  const std::string task = "/v1/tasks/" + id;
+  await(id, "started");
+  call("PUT " + task + "/files?path=a", "task");
+  fails("GET /v1/tasks/000000000000", "", 404, "not_found");
+  fails("GET " + task + "/files?path=b", "", 404, "not_found");
+  fails("PUT " + task + "/files?path=b/c", "bytes", 422, "invalid");
+  fails("DELETE " + task, "", 409, "conflict");
+  fails("POST " + task + "/apply", "", 422, "invalid");
+  fails("POST /v1/tasks", "{'fork': '000000000000'}", 422, "invalid");
+  fails("POST /v1/tasks", "{'command': []}", 400, "invalid");
+
+  call("POST " + task + "/cancel");
+  fails("PUT " + task + "/files?path=b", "bytes", 422, "invalid");
+  fails("POST " + task + "/messages", "{'text': 'Go.'}", 422, "invalid");
+  write("a", "host");
+  fails("POST " + task + "/apply", "", 409, "conflict");
+  fails("GET " + task + "/diff?patch=true", "", 409, "conflict");
+  EXPECT_EQ(call("POST " + task + "/apply").json()["error"]["conflicts"].texts(), Words{"a"});
+}
+
 TEST_F(Service, AKeyGivesOneTask) {
   const Words key = {"-H", "Idempotency-Key: k"};
   const std::string id = create("{'command': ['true'], 'labels': {'a': 'b'}}", key);
