@@ -155,7 +155,7 @@ foreach name, parts : {
   'stockade-gateway': ['gateway', ['gateway'], dynamic],
   'stockade-service': ['service/front', ['service/front'], dynamic],
   'stockade-image': ['cli/images', ['cli', 'engine/images/archive'], dynamic],
-  'stockade-lab': ['lab', ['lab', 'cli'], '-static-pie'],
+  'stockade-lab': ['lab', ['lab'], '-static-pie'],
   'stockade-agent': ['runtime', ['runtime'], '-static-pie'],
 }
   linked = []

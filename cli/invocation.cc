@@ -10,6 +10,7 @@
 #include "base/console.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "policies/keys.h"
 
 namespace stockade::cli {
 namespace {
@@ -37,6 +38,10 @@ std::string overview() {
   return text +
          "\nA task is named by its id, a unique prefix of that, its --name, or \"last\".\n"
          "For a command's options and an example: stockade COMMAND --help\n";
+}
+
+Invocation showing(std::string text) {
+  return {{}, nullptr, std::move(text)};
 }
 
 const Subcommand& find_subcommand(const std::string& word) {
@@ -74,6 +79,8 @@ class Parser {
   Parser(const Subcommand& subcommand, const std::vector<std::string>& words)
       : subcommand_(subcommand), app_(std::string(subcommand.help)) {
     invocation_.subcommand = &subcommand;
+    invocation_.name = subcommand.name;
+    invocation_.usage = subcommand.usage;
     app_.allow_extras();
     app_.add_flag("--json", invocation_.json, "Report as JSON, on stdout");
     app_.add_flag("-q,--quiet", invocation_.quiet, "Say nothing but errors");
@@ -107,7 +114,7 @@ class Parser {
       std::ranges::reverse(words);
       app_.parse(words);
     } catch (const CLI::CallForHelp&) {
-      return {.text_to_show = help()};
+      return showing(help());
     } catch (const CLI::ParseError& error) {
       throw Error(error.what(), format("see stockade {} --help", subcommand_.name));
     }
@@ -146,10 +153,8 @@ class Parser {
     }
     if (policy_) invocation_.policy.files = policy_->results();
     for (const auto& [key, option] : keys_) {
-      for (const std::string& text : option->results()) {
-        invocation_.policy.flags.push_back({key, text});
+      for (const std::string& text : option->results())
         invocation_.policy.set(std::string(key->name), text);
-      }
     }
   }
 
@@ -191,14 +196,6 @@ class Parser {
 
 }  // namespace
 
-std::vector<std::string> Invocation::values(const std::string& flag) const {
-  return has(flag) ? options.at(flag) : std::vector<std::string>();
-}
-
-std::optional<std::string> Invocation::value(const std::string& flag) const {
-  return has(flag) ? std::optional(options.at(flag).back()) : std::nullopt;
-}
-
 void Invocation::expand_home(const Caller& caller) {
   const auto expand = [&](std::string& word) {
     if (word.starts_with("~/")) word.replace(0, 1, caller.home);
@@ -218,8 +215,8 @@ Invocation parse_command_line(std::vector<std::string> words) {
   const auto word = std::ranges::find_if(
       words, [](const std::string& w) { return w != "--quiet" && w != "-q" && w != "--json"; });
   if (word == words.end()) throw Error("no command is given", "see stockade --help");
-  if (*word == "--help" || *word == "-h" || *word == "help") return {.text_to_show = overview()};
-  if (*word == "--version") return {.text_to_show = format("stockade {}\n", STOCKADE_VERSION)};
+  if (*word == "--help" || *word == "-h" || *word == "help") return showing(overview());
+  if (*word == "--version") return showing(format("stockade {}\n", STOCKADE_VERSION));
   const Subcommand& subcommand = find_subcommand(*word);
   words.erase(word);
   return Parser(subcommand, words).parse(words);

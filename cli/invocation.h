@@ -1,25 +1,16 @@
 #pragma once
 
-#include <map>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "engine/context.h"
-#include "policies/choice.h"
-#include "policies/keys.h"
+#include "protocol/command_line.h"
 
 namespace stockade::cli {
-
-// The policy that a command line describes: files in order, then flags over them.
-struct PolicyChoice : policies::PolicyChoice {
-  struct Flag {
-    const policies::Key* key;
-    std::string text;
-  };
-  std::vector<Flag> flags;
-};
 
 struct Invocation;
 
@@ -60,19 +51,11 @@ struct Subcommand {
 // Returns every command, in the order in which --help lists each group.
 std::span<const Subcommand> subcommands();
 
-struct Invocation {
-  const Subcommand* subcommand = nullptr;
-  std::string text_to_show;  // Help or the version. If it is set, `subcommand` is null.
-  std::map<std::string, std::vector<std::string>> options;  // Those given, by long flag.
-  PolicyChoice policy;
-  std::vector<std::string> operands;
-  std::vector<std::string> command;
-  bool json = false;
-  bool quiet = false;
+// A parsed command line, with the table's entry for its command.
+struct Invocation : protocol::CommandLine {
+  const Subcommand* subcommand = nullptr;  // Null in stockade-image, and for help or the version.
+  std::string text_to_show;                // Help or the version, in place of a command.
 
-  bool has(const std::string& flag) const { return options.contains(flag); }
-  std::vector<std::string> values(const std::string& flag) const;
-  std::optional<std::string> value(const std::string& flag) const;  // The last.
   // Expands "~/" in paths where the shell has not: in quotes, or after "=".
   void expand_home(const Caller& caller);
 };

@@ -35,15 +35,13 @@ void open_standard_descriptors() {
 // whose supervisors died.
 void catch_up(const Invocation& invocation, const engine::Context& context) {
   try {
-    if (!invocation.quiet && invocation.subcommand->name != "apply")
-      engine::report_unfinished_applies(context);
+    if (!invocation.quiet && invocation.name != "apply") engine::report_unfinished_applies(context);
   } catch (const Error& error) {
     tell(error.at("warning"));
   }
   const std::string notices = invocation.quiet ? "" : store::take_notices(context.home.state);
   for (const std::string_view notice : split(notices, '\n')) tell(notice);
-  if (invocation.subcommand->name != "run")
-    engine::sweep(context);  // A run sweeps while it sets up.
+  if (invocation.name != "run") engine::sweep(context);  // A run sweeps while it sets up.
 }
 
 // A script that reads the file of --result must find a refusal there, not an earlier run's result.

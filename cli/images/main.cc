@@ -104,7 +104,7 @@ int pack_command(const Invocation& invocation, const engine::Context& context) {
 }
 
 int image_or_pack(const Invocation& invocation, const engine::Context& context) {
-  if (invocation.subcommand->name == "pack") return pack_command(invocation, context);
+  if (invocation.name == "pack") return pack_command(invocation, context);
   const std::string& verb = invocation.operands[0];
   if (verb == "ls") return image_ls(invocation, context);
   if (verb == "import") return image_import(invocation, context);

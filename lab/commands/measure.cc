@@ -63,28 +63,28 @@ void report_on(const ExperimentJournal& journal, const ReportFiles& report_files
                      report, &journal);
 }
 
-int evaluate(const std::vector<HarnessVersion>& arms, const std::string& dataset,
+int evaluate(const std::vector<HarnessVersion>& versions, const std::string& dataset,
              const protocol::CommandLine& line, const engine::Context& context) {
   const Budget budget = overridden_budget({}, line);
   const ExperimentOptions options = experiment_options(line);
   const Dataset cases(dataset, context);
   const ReportFiles report_files(line.values("--report"), context);
-  Experiment experiment(options, context, {arms.front().path, arms.back().path});
+  Experiment experiment(options, context, {versions.front().path, versions.back().path});
 
   Value described = Value::Array{};
   std::vector<const HarnessVersion*> chosen;
   Value key = Value::Array{cases.digest(), experiment.conditions()};
-  for (const HarnessVersion& arm : arms) {
-    Value version = arm.described();
-    version.add("data_class", class_of_results(experiment.check_can_start(arm, cases, budget)));
+  for (const HarnessVersion& version : versions) {
+    Value entry = version.described();
+    entry.add("data_class", class_of_results(experiment.check_can_start(version, cases, budget)));
     try {
-      experiment.check_judged(arm, cases);
+      experiment.check_judged(version, cases);
     } catch (const Error& error) {
       tell(error.at("warning"));
     }
-    described.push(version);
-    chosen.push_back(&arm);
-    key.push(arm.harness.digest);
+    described.push(entry);
+    chosen.push_back(&version);
+    key.push(version.harness.digest);
   }
   const SealedSets sealed(context);
   ExperimentJournal journal =
@@ -98,7 +98,7 @@ int evaluate(const std::vector<HarnessVersion>& arms, const std::string& dataset
     tell(format(
         "warning: a charter has sealed some of these cases, and this is their use number {}", use));
   Runner runner(context, journal, budget);
-  const size_t done = stats_in(journal, kPhase, arms.size())[0].cases();
+  const size_t done = stats_in(journal, kPhase, versions.size())[0].cases();
   if (!line.quiet)
     tell(done > 0
              ? format("resuming evaluation {}, after {} of {} cases", journal.id(), done,
@@ -118,18 +118,17 @@ int evaluate(const std::vector<HarnessVersion>& arms, const std::string& dataset
 }
 
 HarnessVersion version_at(const std::string& path, const engine::Context& context) {
-  HarnessVersion arm{engine::read_harness(path, context.caller), path};
-  for (const Error& lint : engine::slips_in_folder(arm.harness.folder))
-    context.notify(
-        {"warning: " + std::string(lint.what()), lint.cure(), engine::Notice::Show::kUnlessQuiet});
-  return arm;
+  HarnessVersion version{engine::read_harness(path, context.caller), path};
+  engine::report_lints(context, engine::slips_in_folder(version.harness.folder));
+  return version;
 }
 
-std::string last_dataset_of(const HarnessVersion& arm, const engine::Context& context) {
+std::string last_dataset_of(const HarnessVersion& version, const engine::Context& context) {
   for (const ExperimentJournal& journal :
        ExperimentJournal::all(context, ExperimentJournal::kEvaluations)) {
     if (!journal.opening()["is_sealed_set"].flag() &&
-        journal.opening()["arms"].items()[0]["harness"].text() == arm.harness.agent["name"].text())
+        journal.opening()["arms"].items()[0]["harness"].text() ==
+            version.harness.agent["name"].text())
       return journal.opening()["dataset"]["path"].text();
   }
   throw Error("no dataset is named, and the first harness has had none",

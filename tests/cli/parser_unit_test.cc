@@ -2,10 +2,10 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
 #include <map>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -51,7 +51,7 @@ std::string parse_failure(const Texts& words) {
   return "no failure";
 }
 
-TEST(CommandTable, DISABLED_NoGroupHasMoreThanADozenCommands) {
+TEST(CommandTable, NoGroupHasMoreThanADozenCommands) {
   std::map<Subcommand::Group, int> sizes;
   for (const Subcommand& subcommand : subcommands())
     EXPECT_LE(++sizes[subcommand.group], 12) << subcommand.name;
@@ -67,7 +67,7 @@ TEST(CommandTable, TheOverviewListsEachCommandOnce) {
   }
 }
 
-TEST(CommandTable, DISABLED_EveryCommandHasAnExampleThatParses) {
+TEST(CommandTable, EveryCommandHasAnExampleThatParses) {
   for (const Subcommand& subcommand : subcommands()) {
     bool shows_itself = false;
     for (const std::string_view line : split(subcommand.example, '\n')) {
