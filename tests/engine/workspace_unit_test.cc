@@ -87,7 +87,7 @@ TEST(ChangeList, TheSummaryCountsGitsDataAsOneLine) {
                                  {".git/index", "modified", ".git"}},
                                 {{"build", engine::Hold::kIgnored, 3}}};
   EXPECT_EQ(summary_of(list),
-            "added     a\\nb\n"
+            "added     a\\x0ab\n"
             "modified  run (mode 644 to 600)\n"
             "git       .git (2 changes to objects, refs and the index)\n"
             "ignored   build (3 changes; written only with --ignored)\n");

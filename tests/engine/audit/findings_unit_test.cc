@@ -3,6 +3,7 @@
 #include <deque>
 #include <string>
 
+#include "base/clock.h"
 #include "base/json.h"
 #include "base/os/tree.h"
 #include "engine/audit/audit.h"
@@ -25,7 +26,7 @@ class Findings : public testing::Test {
 
   void add(const std::string& json) { add_event(parse_json(json, "event")); }
   void add_event(Value event) {
-    event.add("time", "2026-01-01T00:00:00.000Z");
+    event.add("time", utc_text(now_nanoseconds()));
     journal_ += to_json(event) + "\n";
   }
   void add_transition(const Value& from, store::Status status) {
