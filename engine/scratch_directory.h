@@ -14,7 +14,6 @@ class ScratchDirectory {
  public:
   ScratchDirectory(const Context& context, Caller owner);
   explicit ScratchDirectory(const Context& context) : ScratchDirectory(context, context.caller) {}
-  explicit ScratchDirectory(const Caller& caller) : ScratchDirectory(Context{caller}) {}
   ScratchDirectory(const ScratchDirectory&) = delete;
   ScratchDirectory& operator=(const ScratchDirectory&) = delete;
   ~ScratchDirectory();

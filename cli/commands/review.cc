@@ -19,6 +19,7 @@
 #include "engine/tasks/evidence.h"
 #include "engine/workspace/apply.h"
 #include "engine/workspace/diff.h"
+#include "store/result.h"
 
 namespace stockade::cli {
 namespace {

@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "base/os/caller.h"
-#include "engine/scratch_directory.h"
 #include "policies/policy.h"
 
 namespace stockade::engine {

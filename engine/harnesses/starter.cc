@@ -62,11 +62,6 @@ void refuse_existing_files(const Starter& starter, const Caller& caller) {
 
 }  // namespace
 
-Starter Starter::of(const cli::Invocation& invocation, const Context& context) {
-  return plan_starter(context, {invocation.operands.empty() ? "harness" : invocation.operands[0],
-                                invocation.value("--provider"), invocation.value("--model")});
-}
-
 Starter plan_starter(const Context& context, const InitRequest& request) {
   const std::string path = context.caller.expand(request.folder.value_or("harness"));
   const policies::Config config = policies::Config::load(context.home.config, *context.broker);

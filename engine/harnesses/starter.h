@@ -5,7 +5,6 @@
 
 #include "base/folder.h"
 #include "base/value.h"
-#include "cli/invocation.h"
 #include "engine/context.h"
 
 namespace stockade::engine {
@@ -23,7 +22,6 @@ struct Starter {
   std::string provider;
   std::string model;
 
-  static Starter of(const cli::Invocation& invocation, const Context& context);
   // Creates the files at `path`, with the caller's rights. Throws if any of them exists.
   void write(const Caller& caller) const;
   Value to_value() const { return Object{{"path", path}}; }

@@ -2,7 +2,6 @@
 
 #include <sys/file.h>
 
-#include "cli/review/changes_output.h"
 #include "engine/tasks/tasks.h"
 #include "engine/workspace/branch.h"
 #include "engine/workspace/diff.h"
@@ -54,10 +53,6 @@ BranchResult apply_as_branch(const Context& context, const BranchRequest& reques
     record.record_act(store::SigningKey(context.home.state), "apply",
                       {{"caller", context.caller.uid}, {"branch", request.branch}});
   return {request.branch, has_commits, is_applied};
-}
-
-bool apply_after_run(const Context& context, const std::string& id, bool quiet) {
-  return cli::apply_after_run(context, id, quiet);
 }
 
 }  // namespace stockade::engine

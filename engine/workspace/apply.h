@@ -46,6 +46,4 @@ struct BranchResult {
 // Takes the task's commits as a new branch of the host's repository. The working tree is untouched.
 BranchResult apply_as_branch(const Context& context, const BranchRequest& request);
 
-bool apply_after_run(const Context& context, const std::string& id, bool quiet);
-
 }  // namespace stockade::engine

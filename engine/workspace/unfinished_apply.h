@@ -30,8 +30,5 @@ class ApplyMarker {
 
 // Gives a notice for each apply that was cut short. If there is none, this costs one lookup.
 void report_unfinished_applies(const Context& context);
-inline void report_unfinished_applies(const std::string& state) {
-  report_unfinished_applies(Context{.home = {state, state}});
-}
 
 }  // namespace stockade::engine

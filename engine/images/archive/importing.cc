@@ -12,9 +12,9 @@
 #include "base/os/process.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "engine/git/host_git.h"
 #include "engine/images/archive/draft.h"
 #include "engine/images/archive/tar_writer.h"
+#include "engine/scratch_directory.h"
 #include "engine/tasks/tasks.h"
 #include "policies/units.h"
 #include "store/files/changes.h"
@@ -114,7 +114,7 @@ AddedImage pull_image(const Context& context, const PullRequest& request) {
   const std::string skopeo = find_on_host("skopeo", context.caller);
   if (skopeo.empty()) throw Error("pulling needs skopeo", "install it, or import an archive");
 
-  const ScratchDirectory scratch(context.caller);
+  const ScratchDirectory scratch(context);
   const bool is_insecure =
       request.is_insecure || place.starts_with("localhost:") || place.starts_with("127.0.0.1:");
   std::vector<std::string> variables;
