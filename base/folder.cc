@@ -27,7 +27,7 @@ void add_files(Folder& folder, int directory, const std::string& path, size_t& r
     if (folder.files.size() == Folder::kMostFiles || std::cmp_greater(status.st_size, room))
       throw Error(ErrorKind::kTooLarge,
                   format("it holds more than {} files or 64MiB", Folder::kMostFiles),
-                  "keep large things outside, and grant them in policy.toml");
+                  "keep large things outside, and grant them in policy.toml", EFBIG);
     Folder::File& file = folder.files[inner] = {read_file(AT_FDCWD, proc_path(handle.get()), room),
                                                 (status.st_mode & S_IXUSR) != 0};
     room -= file.bytes.size();

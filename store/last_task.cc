@@ -32,7 +32,7 @@ std::optional<TaskRecord> newest_that(const Store& store, const WarnOfTask& warn
     try {
       return record && is_wanted(*record);
     } catch (const Error& error) {
-      if (record->is_whole() && warn) warn(error.at("warning: task " + record->id()));
+      if (record->is_whole()) warn(error.at("warning: task " + record->id()));
       return false;
     }
   };

@@ -15,8 +15,8 @@ using WarnOfTask = std::function<void(const Error&)>;
 
 // Returns the newest task that was started from `directory`, or whose workspace holds `directory`.
 std::optional<TaskRecord> newest_task_of(const Store& store, const std::string& directory,
-                                         const WarnOfTask& warn = {});
+                                         const WarnOfTask& warn);
 // Returns the newest task of all.
-std::optional<TaskRecord> newest_task(const Store& store, const WarnOfTask& warn = {});
+std::optional<TaskRecord> newest_task(const Store& store, const WarnOfTask& warn);
 
 }  // namespace stockade::store

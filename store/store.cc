@@ -74,7 +74,7 @@ std::vector<Claim> Store::abandoned_claims(const std::string& path) {
 }
 
 void Store::lock_exclusively(int fd, const std::string& what, WaitLimits limits) const {
-  stockade::lock_or_give_up(fd, LOCK_EX, what, wait_notice_, limits);
+  lock_or_give_up(fd, LOCK_EX, what, wait_notice_, limits);
 }
 
 Fd Store::directory(const char* name) const {

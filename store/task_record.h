@@ -21,7 +21,6 @@ inline constexpr const char* kStdoutLog = "stdout.log";
 inline constexpr const char* kStderrLog = "stderr.log";
 inline constexpr const char* kChangeList = "changes.jsonl";
 inline constexpr const char* kHarnessSnapshot = "harness.jsonl";
-inline constexpr const char* kControlSocket = "control";
 // The files whose digests a journal's seal holds.
 inline constexpr std::array kAttachments = {kChangeList, kStdoutLog, kStderrLog, kHarnessSnapshot};
 

@@ -56,7 +56,7 @@ Value run_diff(const Store& store, const TaskRecord& record) {
     mask_signals(SIG_SETMASK, {});
     return execve(words[0].c_str(), exec_array(words).data(), exec_array(environment).data());
   });
-  stockade::BoundedWait(
+  BoundedWait(
       "the diff of task " + record.id(), [&] { return std::vector{diff.pid()}; },
       store.wait_notice())
       .until_readable(diff.fd());

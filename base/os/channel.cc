@@ -45,7 +45,7 @@ std::string frame_of(std::string_view type, Object body, size_t fds) {
   const std::string json = to_byte_json(std::move(body));
   if (json.size() > Channel::kMaxSize || fds > Channel::kMaxFds) {
     throw Error(ErrorKind::kTooLarge, format("the message \"{}\" is too large", type),
-                "shorten the command or policy");
+                "shorten the command or policy", EMSGSIZE);
   }
   const Header header{Channel::kVersion, static_cast<uint32_t>(json.size())};
   return std::string(reinterpret_cast<const char*>(&header), sizeof header) + json;
@@ -141,7 +141,7 @@ Message Channel::expect(std::string_view type) {
   std::optional<Message> message = receive();
   if (!message)
     throw Error(ErrorKind::kUnavailable,
-                format("the other process ended before it sent \"{}\"", type));
+                format("the other process ended before it sent \"{}\"", type), {}, ECONNABORTED);
   if (message->type == kFailedMessage) throw failure_in(*message);
   if (message->type != type) throw Error(format("got \"{}\", not \"{}\"", message->type, type));
   return std::move(*message);

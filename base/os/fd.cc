@@ -11,10 +11,26 @@
 
 #include "base/digest.h"
 #include "base/error.h"
-#include "base/os/broker_client.h"
 #include "base/os/file_access.h"
 
 namespace stockade {
+namespace {
+
+void write_and_rename(int directory, const std::string& name, std::string_view bytes, mode_t mode,
+                      bool syncs) {
+  const std::string draft = ".stockade-" + hex(random_bytes(8));
+  const Fd file = open_at(directory, draft, O_WRONLY | O_CREAT | O_EXCL, mode);
+  try {
+    write_all(file.get(), bytes);
+    if (syncs) check(fsync(file.get()), "sync {}", name);
+    check(renameat(directory, draft.c_str(), directory, name.c_str()), "write {}", name);
+  } catch (const Error&) {
+    unlinkat(directory, draft.c_str(), 0);
+    throw;
+  }
+}
+
+}  // namespace
 
 Fd& Fd::operator=(Fd&& other) noexcept {
   if (this != &other) {
@@ -162,29 +178,11 @@ Fd sealed_file(const char* name, std::string_view bytes) {
 }
 
 void replace_file(int directory, const std::string& name, std::string_view bytes, mode_t mode) {
-  if (deputy()) return deputy()->replace(directory, name, bytes);
-  const std::string draft = ".stockade-" + hex(random_bytes(8));
-  try {
-    create_file(directory, draft, bytes, mode);
-    check(renameat(directory, draft.c_str(), directory, name.c_str()), "write {}", name);
-  } catch (const Error&) {
-    unlinkat(directory, draft.c_str(), 0);
-    throw;
-  }
+  write_and_rename(directory, name, bytes, mode, false);
 }
 
 void replace_file_durably(int directory, const std::string& name, std::string_view bytes) {
-  if (deputy()) return deputy()->replace(directory, name, bytes);
-  const std::string draft = ".stockade-" + hex(random_bytes(8));
-  const Fd file = open_at(directory, draft, O_WRONLY | O_CREAT | O_EXCL, 0600);
-  try {
-    write_all(file.get(), bytes);
-    check(fsync(file.get()), "sync {}", name);
-    check(renameat(directory, draft.c_str(), directory, name.c_str()), "write {}", name);
-  } catch (const Error&) {
-    unlinkat(directory, draft.c_str(), 0);
-    throw;
-  }
+  write_and_rename(directory, name, bytes, 0600, true);
   sync_directory(directory);
 }
 

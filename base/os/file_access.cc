@@ -10,7 +10,6 @@
 #include <climits>
 
 #include "base/error.h"
-#include "base/os/broker_client.h"
 #include "base/os/tree.h"
 #include "base/text.h"
 
@@ -32,10 +31,9 @@ const FileAccess& FileAccess::direct() {
 
 long FileAccess::try_open(int directory, const std::string& path, int flags, mode_t mode,
                           uint64_t resolve) const {
+  if (resolve == 0) return openat(directory, path.c_str(), flags | O_CLOEXEC, mode);
   const open_how how{.flags = static_cast<uint64_t>(flags | O_CLOEXEC), .resolve = resolve};
-  const long fd = resolve == 0 ? openat(directory, path.c_str(), flags | O_CLOEXEC, mode)
-                               : syscall(SYS_openat2, directory, path.c_str(), &how, sizeof how);
-  return or_by_deputy(fd, directory, path, flags);
+  return syscall(SYS_openat2, directory, path.c_str(), &how, sizeof how);
 }
 
 Fd FileAccess::open_at(int directory, const std::string& path, int flags, mode_t mode) const {
@@ -56,7 +54,7 @@ Fd FileAccess::open_real_directory(const std::string& path, int flags) const {
   const long fd = try_open(AT_FDCWD, path, flags | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
   if (fd < 0 && errno == ELOOP)
     throw Error(ErrorKind::kConflict, format("{} has become a link", path),
-                "put the directory back");
+                "put the directory back", ELOOP);
   return Fd(check(fd, "open {}", path));
 }
 
@@ -125,10 +123,6 @@ void FileAccess::remove_tree(int parent, const std::string& name) const {
 }
 
 std::optional<std::string> FileAccess::read_xattr(int fd, const std::string& name) const {
-  if (deputy()) {
-    const Value mark = deputy()->ask("mark", {{"name", name}}, {fd}).body["value"];
-    return mark.is_null() ? std::nullopt : std::optional(mark.text());
-  }
   std::array<char, PATH_MAX> value;
   const ssize_t size = getxattr(proc_path(fd).c_str(), name.c_str(), value.data(), value.size());
   if (size < 0 && (errno == ENODATA || errno == EOPNOTSUPP)) return std::nullopt;
@@ -136,7 +130,7 @@ std::optional<std::string> FileAccess::read_xattr(int fd, const std::string& nam
 }
 
 Fd FileAccess::open_setting(const std::string& path) const {
-  return stockade::open_setting(path);
+  return open_at(AT_FDCWD, path, O_RDONLY | O_NOCTTY);
 }
 
 Fd FileAccess::open_setting_if_present(const std::string& path) const try {
@@ -147,7 +141,7 @@ Fd FileAccess::open_setting_if_present(const std::string& path) const try {
 }
 
 uid_t FileAccess::state_owner() const {
-  return owner_of_state();
+  return geteuid();
 }
 
 }  // namespace stockade

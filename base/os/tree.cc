@@ -10,7 +10,6 @@
 
 #include "base/digest.h"
 #include "base/error.h"
-#include "base/os/broker_client.h"
 #include "base/os/file_access.h"
 #include "base/path.h"
 
@@ -20,10 +19,6 @@ namespace {
 // Removes a file or an empty directory. Returns false for a directory that is not empty.
 bool remove_entry(int parent, const std::string& name) {
   if (unlinkat(parent, name.c_str(), 0) == 0 || errno == ENOENT) return true;
-  if (deputy() && errno == EACCES) {
-    deputy()->remove(parent, name);
-    return true;
-  }
   const int result = errno == EISDIR ? unlinkat(parent, name.c_str(), AT_REMOVEDIR) : -1;
   if (result < 0 && errno == ENOTEMPTY) return false;
   check(result, "remove {}", name);

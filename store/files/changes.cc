@@ -196,7 +196,8 @@ class Comparer {
 
   void add(Change change) {
     if (changes_.size() == kMostChanges)
-      throw Error(ErrorKind::kTooLarge, format("there are more than {} changes", kMostChanges));
+      throw Error(ErrorKind::kTooLarge, format("there are more than {} changes", kMostChanges), {},
+                  E2BIG);
     changes_.push_back(std::move(change));
   }
 

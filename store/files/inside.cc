@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/path.h"
-#include "protocol/control.h"
 
 namespace stockade::store {
 namespace {
@@ -14,13 +13,6 @@ const char* kind_of(const Node& node) {
 }
 
 }  // namespace
-
-Inside enter(Channel& supervisor, const std::string& path, bool inward) {
-  protocol::send(supervisor, protocol::request::Enter{path, inward});
-  auto entered = protocol::expect<protocol::reply::Entered>(supervisor);
-  const Caller user{.uid = entered.uid, .gid = entered.gid};
-  return {View(entered.root.take(), user), user};
-}
 
 Node must_find(const View& view, const std::string& path, const std::string& shown) {
   if (std::optional<Node> node = view.find(path)) return std::move(*node);
@@ -45,11 +37,6 @@ Fetched fetch(const View& view, const std::string& path, const std::string& show
           Object{{"name", name}, {"type", kind_of(*child)}, {"size", child->status.st_size}});
   }
   return {sealed_file("entries", to_json(Object{{"entries", std::move(entries)}}) + "\n"), true};
-}
-
-void put_inside(Channel& supervisor, const std::string& path, std::string_view bytes) {
-  const Inside inside = enter(supervisor, path, true);
-  put_file(inside.view, inside.user, path, bytes);
 }
 
 void put_file(const View& root, const Caller& user, const std::string& path,

@@ -3,18 +3,12 @@
 #include <string>
 #include <string_view>
 
-#include "base/os/channel.h"
+#include "base/os/caller.h"
+#include "base/os/fd.h"
 #include "store/files/view.h"
 
 // Reads and writes single files of a task, by the paths that they have inside the task.
 namespace stockade::store {
-
-// A live task's root, with the task's own rights.
-struct Inside {
-  View view;
-  Caller user;
-};
-Inside enter(Channel& supervisor, const std::string& path, bool inward);
 
 // Like View::find, but throws kNotFound with the code ENOENT. `shown` is the path for that error.
 Node must_find(const View& view, const std::string& path, const std::string& shown);
@@ -31,7 +25,5 @@ Fetched fetch(const View& view, const std::string& path, const std::string& show
 // task's root. An existing file keeps its mode.
 void put_file(const View& root, const Caller& user, const std::string& path,
               std::string_view bytes);
-
-void put_inside(Channel& supervisor, const std::string& path, std::string_view bytes);
 
 }  // namespace stockade::store

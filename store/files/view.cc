@@ -7,10 +7,6 @@
 
 namespace stockade::store {
 
-std::optional<std::string> read_mark(int fd, const std::string& name) {
-  return FileAccess::direct().read_xattr(fd, name);
-}
-
 View::View(Fd tree, Caller reader, const FileAccess& access)
     : access_(&access), upper_(std::move(tree)), upper_reader_(std::move(reader)) {}
 

@@ -25,9 +25,6 @@ struct Node {
   bool is_link() const { return S_ISLNK(status.st_mode); }
 };
 
-// An extended attribute that an overlay has put on a file of a layer.
-std::optional<std::string> read_mark(int fd, const std::string& name);
-
 // A tree as a task saw it, read without mounting anything: an overlay's upper layer over the host's
 // directory, or one plain tree. It follows no link and opens no special file.
 class View {

@@ -20,7 +20,7 @@ constexpr std::string_view kTail = "\"}";
 
 // The lock keeps two tasks that start together from making different keys.
 std::string make_key(int state) {
-  stockade::lock_or_give_up(state, LOCK_EX, "the making of the signing key", nullptr);
+  lock_or_give_up(state, LOCK_EX, "the making of the signing key", nullptr);
   if (std::optional<std::string> made = read_if_present(state, kSecretFile)) return *made;
   std::string secret(crypto_sign_SECRETKEYBYTES, '\0');
   std::string open(crypto_sign_PUBLICKEYBYTES, '\0');

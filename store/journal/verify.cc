@@ -164,10 +164,6 @@ class ExportReader {
 
 }  // namespace
 
-Verdict verify_task(int directory, const std::string& task_id, const std::string& public_key) {
-  return verify_task(TaskRecord(task_id, duplicate(directory)), public_key);
-}
-
 Verdict verify_task(const TaskRecord& record, const std::string& public_key) {
   Verifier verifier(record.id(), public_key);
   for (const std::string& name : journal_files(record.fd(), record.access())) {

@@ -18,8 +18,6 @@ struct Verdict {
   std::vector<std::string> problems;  // Up to 20. Empty if the record is intact.
 };
 
-// A task's journals, change list and logs.
-Verdict verify_task(int directory, const std::string& task_id, const std::string& public_key);
 // Verifies a task's journals, and the files that their seal vouches for.
 Verdict verify_task(const TaskRecord& record, const std::string& public_key);
 // Verifies a file that export_task() wrote, or a single journal.
