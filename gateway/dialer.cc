@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "gateway/http/forward_proxy.h"
-#include "gateway/http/parser.h"
+#include "gateway/http/strict_parser.h"
 #include "gateway/refusal.h"
 #include "protocol/gateway.h"
 

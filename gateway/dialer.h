@@ -7,7 +7,7 @@
 #include "gateway/dns/message.h"
 #include "gateway/dns/resolver.h"
 #include "gateway/io/stream.h"
-#include "gateway/link.h"
+#include "gateway/supervisor_client.h"
 #include "policies/network/access.h"
 
 namespace stockade::gateway {

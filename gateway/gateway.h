@@ -2,12 +2,12 @@
 
 #include <memory>
 
-#include "gateway/asker.h"
+#include "gateway/authoriser.h"
 #include "gateway/dialer.h"
-#include "gateway/dns/names.h"
+#include "gateway/dns/synthetic_addresses.h"
 #include "gateway/models/meter.h"
-#include "gateway/secrets/screen.h"
-#include "gateway/secrets/vault.h"
+#include "gateway/secrets/secret_scanner.h"
+#include "gateway/secrets/secret_store.h"
 #include "gateway/tls/tls.h"
 
 namespace stockade::gateway {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "gateway/dialer.h"
-#include "gateway/greeting.h"
+#include "gateway/host_sniffing.h"
 
 namespace stockade::gateway {
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include <functional>
-#include "runtime/link.h"
+#include "runtime/supervisor_client.h"
 #include "runtime/sources.h"
 
 namespace stockade::runtime {

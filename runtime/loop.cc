@@ -6,7 +6,7 @@
 #include "runtime/compaction.h"
 #include "runtime/progress.h"
 #include "runtime/services.h"
-#include "runtime/tools/toolbox.h"
+#include "runtime/tools/tool_runner.h"
 
 namespace stockade::runtime {
 namespace {

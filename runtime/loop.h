@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "runtime/link.h"
+#include "runtime/supervisor_client.h"
 
 namespace stockade::runtime {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gateway/gateway.h"
-#include "gateway/http/upstreams.h"
+#include "gateway/http/upstream_pool.h"
 
 namespace stockade::gateway {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/url.h"
-#include "gateway/http/message.h"
+#include "gateway/http/head_rules.h"
 
 // Plain HTTP as an upstream proxy takes it: each request by itself, with its whole URL.
 namespace stockade::gateway {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "gateway/http/parser.h"
+#include "gateway/http/strict_parser.h"
 
 namespace stockade::gateway {
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <memory>
 
-#include "gateway/http/message.h"
+#include "gateway/http/head_rules.h"
 
 struct nghttp2_session;
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "gateway/gateway.h"
-#include "gateway/http/message.h"
+#include "gateway/http/head_rules.h"
 #include "gateway/models/reply.h"
 
 namespace stockade::gateway {

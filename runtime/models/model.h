@@ -2,7 +2,7 @@
 
 #include "runtime/conversation.h"
 #include "runtime/guards.h"
-#include "runtime/http.h"
+#include "runtime/http_client.h"
 #include "runtime/models/adapter.h"
 
 namespace stockade::runtime {

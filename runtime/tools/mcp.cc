@@ -11,7 +11,7 @@
 #include "base/os/caller.h"
 #include "base/text.h"
 #include "runtime/event_stream.h"
-#include "runtime/http.h"
+#include "runtime/http_client.h"
 #include "runtime/models/adapter.h"
 #include "runtime/tools/tool.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/path.h"
 #include "base/url.h"
-#include "runtime/http.h"
+#include "runtime/http_client.h"
 #include "runtime/tools/tool.h"
 
 namespace stockade::runtime {

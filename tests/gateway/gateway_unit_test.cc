@@ -4,8 +4,8 @@
 
 #include "gateway/dialer.h"
 #include "gateway/dns/message.h"
-#include "gateway/greeting.h"
-#include "gateway/http/parser.h"
+#include "gateway/host_sniffing.h"
+#include "gateway/http/strict_parser.h"
 #include "gateway/models/reply.h"
 #include "tests/support/fixture.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/tools/handles.h"
+#include "runtime/tools/long_results.h"
 
 #include <unistd.h>
 

@@ -4,7 +4,7 @@
 
 #include "policies/harness/schema.h"
 #include "runtime/replay.h"
-#include "runtime/tools/handles.h"
+#include "runtime/tools/long_results.h"
 
 namespace stockade::runtime {
 

@@ -1,4 +1,4 @@
-#include "gateway/http/upstreams.h"
+#include "gateway/http/upstream_pool.h"
 
 #include "gateway/http/http1.h"
 #include "gateway/http/http2.h"

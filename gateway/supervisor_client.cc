@@ -1,4 +1,4 @@
-#include "gateway/link.h"
+#include "gateway/supervisor_client.h"
 
 #include <poll.h>
 

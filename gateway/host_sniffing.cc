@@ -1,7 +1,7 @@
-#include "gateway/greeting.h"
+#include "gateway/host_sniffing.h"
 
 #include "base/text.h"
-#include "gateway/http/parser.h"
+#include "gateway/http/strict_parser.h"
 #include "gateway/refusal.h"
 
 namespace stockade::gateway {

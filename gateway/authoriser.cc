@@ -1,4 +1,4 @@
-#include "gateway/asker.h"
+#include "gateway/authoriser.h"
 
 #include <algorithm>
 

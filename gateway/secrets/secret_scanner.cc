@@ -1,4 +1,4 @@
-#include "gateway/secrets/screen.h"
+#include "gateway/secrets/secret_scanner.h"
 
 #include "gateway/refusal.h"
 #include "policies/secret_shapes.h"

@@ -1,4 +1,4 @@
-#include "gateway/dns/names.h"
+#include "gateway/dns/synthetic_addresses.h"
 
 namespace stockade::gateway {
 namespace {

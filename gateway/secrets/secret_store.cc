@@ -1,4 +1,4 @@
-#include "gateway/secrets/vault.h"
+#include "gateway/secrets/secret_store.h"
 
 #include "base/digest.h"
 #include "base/text.h"

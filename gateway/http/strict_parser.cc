@@ -1,4 +1,4 @@
-#include "gateway/http/parser.h"
+#include "gateway/http/strict_parser.h"
 
 #include <algorithm>
 #include <boost/beast/http/basic_parser.hpp>

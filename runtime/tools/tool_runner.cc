@@ -1,4 +1,4 @@
-#include "runtime/tools/toolbox.h"
+#include "runtime/tools/tool_runner.h"
 
 #include <algorithm>
 #include <thread>

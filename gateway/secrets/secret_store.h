@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "gateway/http/message.h"
+#include "gateway/http/head_rules.h"
 #include "gateway/secrets/scrubber.h"
 #include "policies/network/connections.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/link.h"
+#include "runtime/supervisor_client.h"
 
 #include <sys/prctl.h>
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "gateway/link.h"
+#include "gateway/supervisor_client.h"
 #include "policies/network/access.h"
 
 namespace stockade::gateway {

@@ -1,4 +1,4 @@
-#include "runtime/http.h"
+#include "runtime/http_client.h"
 
 #include <netdb.h>
 #include <netinet/tcp.h>

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "gateway/http/message.h"
+#include "gateway/http/head_rules.h"
 
 namespace stockade::gateway {
 

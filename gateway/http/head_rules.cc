@@ -1,4 +1,4 @@
-#include "gateway/http/message.h"
+#include "gateway/http/head_rules.h"
 
 #include <strings.h>
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "gateway/gateway.h"
-#include "gateway/http/message.h"
+#include "gateway/http/head_rules.h"
 
 namespace stockade::gateway {
 
