@@ -33,7 +33,7 @@ void confine_gateway() {
   for (const uint64_t command : {F_GETFL, F_SETFL, F_SETFD, F_SETPIPE_SZ})
     rules.push_back({"fcntl", {{1, kAll, command}}});
   for (const uint64_t family : {AF_INET, AF_INET6}) {
-    for (const uint64_t type : {SOCK_STREAM, SOCK_DGRAM})  // The second is for DNS.
+    for (const uint64_t type : {SOCK_STREAM, SOCK_DGRAM})  // Datagrams are for DNS.
       rules.push_back({"socket", {{0, kAll, family}, {1, 0xf, type}, {2, kAll, 0}}});
   }
   keep_to_calls(kCalls, rules);

@@ -2,8 +2,8 @@
 
 namespace stockade::gateway {
 
-// Leaves the gateway able to move bytes between internet sockets and to do nothing else: it can
-// open no file, start no program, and signal no process.
+// Installs a seccomp filter under which the gateway can only move bytes between internet sockets.
+// It can then open no file, start no program, and signal no process.
 void confine_gateway();
 
 }  // namespace stockade::gateway

@@ -4,10 +4,12 @@
 
 namespace stockade::gateway {
 
-// Where a connection that the task made to `place` is meant to go.
+// Returns the host and port that the task meant when it connected to `place`.
 Route route_to(const Gateway& gateway, const SocketAddress& place);
 
-// Each decides on a connection and carries it to its end. Whatever goes wrong ends only that one.
+// Both authorise one connection and carry it to its end, in the calling fiber. A failure ends only
+// that connection. An outbound connection comes from the task, and an inbound connection comes to a
+// published port of the host.
 void serve_outbound(Gateway& gateway, Route& route, Fd socket);
 void serve_inbound(Gateway& gateway, const Route& route, Fd socket);
 

@@ -4,13 +4,12 @@
 
 #include <algorithm>
 
+#include "base/http/writer.h"
+#include "base/inside.h"
 #include "base/text.h"
 #include "gateway/http/forward_proxy.h"
 #include "gateway/http/strict_parser.h"
 #include "gateway/refusal.h"
-#include "protocol/gateway.h"
-
-#include "base/inside.h"
 
 namespace stockade::gateway {
 namespace {
@@ -20,13 +19,14 @@ using namespace std::chrono_literals;
 constexpr size_t kMostAddresses = 8;
 constexpr size_t kMostRememberedRefusals = 4096;
 
-void connect_to_any(Passage& passage, const std::vector<Address>& addresses, uint16_t port) {
+void connect_to_any(ExternalConnection& external, const std::vector<Address>& addresses,
+                    uint16_t port) {
   for (const Address& address : addresses) {
     const bool is_last = &address == &addresses.back();
     try {
-      passage.socket = std::make_unique<Socket>(make_socket(address.is_v4(), SOCK_STREAM));
-      passage.socket->connect({address, port}, is_last ? 30s : 3s);
-      passage.address = address.text();
+      external.socket = std::make_unique<Socket>(make_socket(address.is_v4(), SOCK_STREAM));
+      external.socket->connect({address, port}, is_last ? 30s : 3s);
+      external.address = address.text();
       return;
     } catch (const Error&) {
       if (is_last) throw;
@@ -35,36 +35,6 @@ void connect_to_any(Passage& passage, const std::vector<Address>& addresses, uin
 }
 
 }  // namespace
-
-Passage::Passage(Link& link, Totals& totals, std::string_view event, Object fields)
-    : link_(link), totals_(totals), number_(link.next_number()) {
-  if (totals.open == kMostConnections)
-    throw Refusal(format("the task has {} connections open", kMostConnections),
-                  "have it close some");
-  fields.insert(fields.begin(), {"connection", number_});
-  link.record(event, std::move(fields));
-  ++totals.open;
-}
-
-Passage::~Passage() {
-  socket.reset();
-  --totals_.open;
-  link_.note(
-      "connection_ended",
-      {{"connection", number_}, {"address", address}, {"sent", sent_}, {"received", received_}});
-}
-
-size_t Passage::room_for(size_t wanted) {
-  if (!totals_.upload_limit) return wanted;
-  if (totals_.sent >= *totals_.upload_limit) link_.exhaust("upload");
-  return std::min<uint64_t>(wanted, *totals_.upload_limit - totals_.sent);
-}
-
-void Passage::count(size_t sent, size_t received) {
-  sent_ += sent;
-  totals_.sent += sent;
-  received_ += received;
-}
 
 bool is_exempt(const policies::Endpoint& endpoint, std::string_view no_proxy) {
   return std::ranges::any_of(split(no_proxy, ','), [&](std::string_view entry) {
@@ -76,14 +46,14 @@ bool is_exempt(const policies::Endpoint& endpoint, std::string_view no_proxy) {
       return target.covers(endpoint) ||
              (target.has_port(endpoint.port) && endpoint.host.ends_with("." + target.name));
     } catch (const Error&) {
-      return false;  // Other programs read this list too, each in its own way.
+      return false;  // The entry may be in another program's syntax.
     }
   });
 }
 
-Dialer::Dialer(EventLoop& loop, Link& link, const policies::Access& access, Totals& totals,
-               std::optional<Url> proxy, std::string no_proxy)
-    : link_(link),
+Dialer::Dialer(EventLoop& loop, SupervisorClient& supervisor, const policies::Access& access,
+               TrafficTotals& totals, std::optional<Url> proxy, std::string no_proxy)
+    : supervisor_(supervisor),
       access_(access),
       totals_(totals),
       resolver_(loop),
@@ -117,20 +87,21 @@ std::vector<Address> Dialer::permitted(const policies::Endpoint& endpoint,
   return addresses;
 }
 
-// A name can carry data too.
+// A name that is looked up can carry data out, so it counts as an upload.
 void Dialer::count_name(const std::string& name) {
   if (!totals_.upload_limit) return;
-  if (totals_.sent + name.size() > *totals_.upload_limit) link_.exhaust("upload");
+  if (totals_.sent + name.size() > *totals_.upload_limit) supervisor_.exhaust("upload");
   totals_.sent += name.size();
 }
 
 dns::Answer Dialer::look_up(const std::string& host, const std::string& name, uint16_t type) {
   count_name(name);
-  link_.record("lookup", {{"host", host},
-                          {"name", name},
-                          {"record", dns::forwarded_type_name(type)},
-                          {"via", inside::kNameServer.text()}});
-  // Behind a proxy the host may have no name server, and a client must then go on without.
+  supervisor_.record("lookup", {{"host", host},
+                                {"name", name},
+                                {"record", dns::forwarded_type_name(type)},
+                                {"via", inside::kNameServer.text()}});
+  // Behind a proxy the host may have no name server. Clients cope with an empty answer better than
+  // with a failure.
   const bool is_optional = goes_by_proxy({host, inside::kNameServer.port});
   const dns::Answer answer =
       dns::Answer::from_outside(resolver_.query(name, type, is_optional ? 1s : 10s));
@@ -142,19 +113,20 @@ bool Dialer::forwards_http(const policies::Endpoint& endpoint) const {
                                      refused_tunnels_.contains({endpoint.host, endpoint.port}));
 }
 
-std::unique_ptr<Passage> Dialer::dial(Route& route) {
-  std::unique_ptr<Passage> passage = connect(route);
-  if (goes_by_proxy(route.endpoint)) open_tunnel(*passage, route.endpoint);
-  return passage;
+std::unique_ptr<ExternalConnection> Dialer::dial(Route& route) {
+  std::unique_ptr<ExternalConnection> external = connect(route);
+  if (goes_by_proxy(route.endpoint)) open_tunnel(*external, route.endpoint);
+  return external;
 }
 
-std::unique_ptr<Passage> Dialer::dial_proxy(Route& route) {
+std::unique_ptr<ExternalConnection> Dialer::dial_proxy(Route& route) {
   if (!goes_by_proxy(route.endpoint)) throw Error("the host is not reached through a proxy");
   return connect(route);
 }
 
-// Behind a proxy, the host may be unable to resolve anything. The proxy is then trusted to.
-std::unique_ptr<Passage> Dialer::connect(Route& route) {
+// Behind a proxy the host may be unable to resolve the name. No address is then checked, and the
+// proxy is trusted to resolve it.
+std::unique_ptr<ExternalConnection> Dialer::connect(Route& route) {
   const policies::Endpoint& endpoint = route.endpoint;
   const bool by_proxy = goes_by_proxy(endpoint);
   const std::optional<Address> mapped = access_.mapping_of(endpoint.host);
@@ -166,30 +138,30 @@ std::unique_ptr<Passage> Dialer::connect(Route& route) {
 
   Value texts = Value::Array{};
   for (const Address& address : addresses) texts.push(address.text());
-  auto passage = std::make_unique<Passage>(link_, totals_, "connection",
-                                           Object{{"host", endpoint.host},
-                                                  {"port", endpoint.port},
-                                                  {"addresses", std::move(texts)},
-                                                  {"by_proxy", by_proxy},
-                                                  {"via", route.via}});
-  connect_to_any(*passage, addresses, by_proxy ? proxy_->port : endpoint.port);
-  return passage;
+  auto external = std::make_unique<ExternalConnection>(supervisor_, totals_, "connection",
+                                                       Object{{"host", endpoint.host},
+                                                              {"port", endpoint.port},
+                                                              {"addresses", std::move(texts)},
+                                                              {"by_proxy", by_proxy},
+                                                              {"via", route.via}});
+  connect_to_any(*external, addresses, by_proxy ? proxy_->port : endpoint.port);
+  return external;
 }
 
-void Dialer::open_tunnel(Passage& passage, const policies::Endpoint& endpoint) {
+void Dialer::open_tunnel(ExternalConnection& external, const policies::Endpoint& endpoint) {
   const Deadline deadline(30s, "hear from the upstream proxy");
-  const std::string authorization = proxy_authorization(proxy());
-  passage.socket->write(
-      format("CONNECT {0} HTTP/1.1\r\nHost: {0}\r\n{1}\r\n",
-             host_and_port(endpoint.host, std::to_string(endpoint.port)),
-             authorization.empty() ? "" : format("Proxy-Authorization: {}\r\n", authorization)));
-  const std::unique_ptr<Parser> parser = Parser::of_reply(true);
-  while (!parser->has_head()) {
-    const std::string bytes = passage.socket->read();
+  const std::string authority = host_and_port(endpoint.host, std::to_string(endpoint.port));
+  http::Head request{.method = "CONNECT", .authority = authority, .target = authority};
+  if (const std::string authorization = proxy_authorization(proxy()); !authorization.empty())
+    request.set("Proxy-Authorization", authorization);
+  external.socket->write(http::request_head(request, {}));
+  StrictParser parser = StrictParser::for_reply(true);
+  while (!parser.has_head()) {
+    const std::string bytes = external.socket->read();
     if (bytes.empty()) throw Error("the upstream proxy closed the connection");
-    parser->take_head(passage.early.append(bytes));
+    parser.take_head(external.early.append(bytes));
   }
-  const int status = parser->head().status;
+  const int status = parser.head().status;
   if (status / 100 == 2) return;
   const std::string problem = format("the upstream proxy answered {}", status);
   if (status != 400 && status != 403 && status != 405 && status != 501) throw Error(problem);

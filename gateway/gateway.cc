@@ -15,20 +15,20 @@ policies::Policy policy_of(const Value& document) {
 
 }  // namespace
 
-Gateway::Gateway(Channel& supervisor, const Value& settings, int spec, int secrets)
-    : policy(policy_of(settings["policy"])),
-      wiring(policies::Wiring::from(settings["wiring"])),
-      vault(parse_byte_json(read_all(secrets)), wiring),
+Gateway::Gateway(Channel& channel, const protocol::to_gateway::Serve& start)
+    : policy(policy_of(start.policy)),
+      wiring(policies::Wiring::from(start.wiring)),
+      secrets(parse_byte_json(read_all(start.secrets.take().get())), wiring),
       system_roots(access.changes_trust() ? read_system_roots() : ""),
-      link(supervisor, spec, Scrubber(vault.all())) {
-  for (const std::string& target : settings["revoked"].texts()) access.inherit_revocation(target);
+      supervisor(channel, start.orders.get(), Scrubber(secrets.all())) {
+  for (const std::string& target : start.revoked) access.inherit_revocation(target);
 }
 
-Gateway::Sending Gateway::begin_sending() {
-  ++senders;
+Gateway::SendingToken Gateway::begin_sending() {
+  ++sending_tokens;
   return {nullptr, [this](void*) {
-            --senders;
-            sender_ended.notify();
+            --sending_tokens;
+            sending_token_released.notify();
           }};
 }
 

@@ -12,33 +12,35 @@
 
 namespace stockade::gateway {
 
-// What all of one task's connections share. Each part may depend on those above it.
+// The state that all of one task's connections share. A member may refer to those declared before
+// it.
 struct Gateway {
-  // Held while the task may have more to say on a connection, which is waited for when it ends.
-  using Sending = std::shared_ptr<void>;
+  // Held while the task may have more to send on a connection. When the task ends, the gateway
+  // waits until no token is held, so that a last upload is not cut short.
+  using SendingToken = std::shared_ptr<void>;
 
-  // Reads all the files that it will ever need.
-  Gateway(Channel& supervisor, const Value& settings, int spec, int secrets);
+  // Reads every file that the gateway will need, because confine_gateway() forbids that later.
+  Gateway(Channel& channel, const protocol::to_gateway::Serve& start);
 
-  Sending begin_sending();
+  SendingToken begin_sending();
 
   EventLoop loop;
   const policies::Policy policy;
   const policies::Wiring wiring;
   policies::Access access{policy, wiring};
-  const Vault vault;
-  const Screen screen{vault.all(), wiring.mark};
+  const SecretStore secrets;
+  const SecretScanner scanner{secrets.all(), wiring.mark};
   const std::string system_roots;
-  Link link;
-  Asker asker{link, access, !policy.files.private_paths.empty()};
-  Names names;
-  Totals totals{policy.limits.upload};
+  SupervisorClient supervisor;
+  Authoriser authoriser{supervisor, access, !policy.files.private_paths.empty()};
+  SyntheticAddresses addresses;
+  TrafficTotals totals{policy.limits.upload};
   Meter meter{policy.limits};
   Tls tls{system_roots + wiring.added_roots};
-  Dialer dialer{loop, link, access, totals, vault.proxy(), wiring.no_proxy};
+  Dialer dialer{loop, supervisor, access, totals, secrets.proxy(), wiring.no_proxy};
 
-  size_t senders = 0;
-  Signal sender_ended;
+  size_t sending_tokens = 0;
+  WaitQueue sending_token_released;
 };
 
 }  // namespace stockade::gateway

@@ -1,15 +1,16 @@
 #include "gateway/host_sniffing.h"
 
 #include "base/text.h"
+#include "gateway/http/head_rules.h"
 #include "gateway/http/strict_parser.h"
 #include "gateway/refusal.h"
 
 namespace stockade::gateway {
 namespace {
 
-using State = Greeting::State;
+using State = SniffedHost::State;
 
-Greeting in_tls(std::string_view bytes, Tls& tls) {
+SniffedHost in_tls(std::string_view bytes, Tls& tls) {
   const Tls::Hello hello = tls.read_hello(bytes);
   if (hello.state == Tls::Hello::State::kWhole) return {State::kRead, hello.server_name};
   if (hello.state == Tls::Hello::State::kPartial && bytes.size() <= kLargestHead)
@@ -17,22 +18,22 @@ Greeting in_tls(std::string_view bytes, Tls& tls) {
   throw Refusal("the client's TLS hello cannot be read");
 }
 
-Greeting in_http(std::string bytes) {
-  const std::unique_ptr<Parser> parser = Parser::of_request();
-  parser->take_head(bytes);
-  if (!parser->has_head()) return {State::kPartial};
-  const std::string& authority = parser->head().authority;
+SniffedHost in_http(std::string bytes) {
+  StrictParser parser = StrictParser::for_request();
+  parser.take_head(bytes);
+  if (!parser.has_head()) return {State::kPartial};
+  const std::string& authority = parser.head().authority;
   return {State::kRead, authority.empty() ? "" : endpoint_named_by(authority).host};
 }
 
 }  // namespace
 
-Greeting Greeting::in(std::string_view bytes, Tls& tls) {
+SniffedHost SniffedHost::in(std::string_view bytes, Tls& tls) {
   constexpr size_t kLongestMethod = 24;
   if (bytes.empty()) return {State::kUnclear};
-  if (bytes[0] >= 0x14 && bytes[0] <= 0x17) {  // TLS's kinds of record.
+  if (bytes[0] >= 0x14 && bytes[0] <= 0x17) {  // TLS's record types.
     if (bytes.size() == 1) return {State::kUnclear};
-    return bytes[1] == 3 ? in_tls(bytes, tls) : Greeting();
+    return bytes[1] == 3 ? in_tls(bytes, tls) : SniffedHost();
   }
   // Servers skip empty lines before a request.
   const std::string_view text =
@@ -52,7 +53,7 @@ Greeting Greeting::in(std::string_view bytes, Tls& tls) {
     return {};
   }
   return text.substr(0, line_end).find(" HTTP/1.") == std::string_view::npos
-             ? Greeting()
+             ? SniffedHost()
              : in_http(std::string(text));
 }
 

@@ -7,19 +7,23 @@
 
 namespace stockade::gateway {
 
-// What a client's first bytes on a tunnel say about the host that it wants.
-struct Greeting {
+// The host that a client names in the first bytes of a tunnel. The gateway checks it because one
+// server may host many names, of which the task is granted only some.
+struct SniffedHost {
   enum class State : uint8_t {
-    kUnclear,  // It names no host yet. It may be sent on, since a server may be meant to answer it.
-    kPartial,  // It must be held until there is more.
+    // No host is named yet. The bytes may be sent on, since the client may be waiting for an
+    // answer.
+    kUnclear,
+    kPartial,  // A TLS hello or an HTTP head has begun. Hold the bytes until it is whole.
+    // Sniffing is over.
     kRead,
   };
 
   State state = State::kRead;
-  std::string host;  // Of a TLS hello or an HTTP request; empty for anything else.
+  std::string host;  // From a TLS hello or an HTTP request. Empty for any other protocol.
 
-  // `bytes` is all so far. Throws a Refusal for a hello or a request that cannot be read.
-  static Greeting in(std::string_view bytes, Tls& tls);
+  // `bytes` is all that the client has sent. Throws a Refusal for a malformed hello or request.
+  static SniffedHost in(std::string_view bytes, Tls& tls);
 };
 
 }  // namespace stockade::gateway

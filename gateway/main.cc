@@ -15,28 +15,22 @@ namespace {
 void send_trust(Gateway& gateway) {
   const std::string added = gateway.wiring.added_roots + gateway.tls.authority_pem();
   const std::string all = gateway.system_roots + added;
-  std::vector<Fd> files;
-  for (const std::string& bytes : {all, added, java_trust_store(all)})
-    files.push_back(sealed_file("roots", bytes));
-  gateway.link.channel().send(protocol::from_gateway::kTrust, {}, borrow(files));
+  gateway.supervisor.send(
+      protocol::from_gateway::Trust{.all_roots = sealed_file("roots", all),
+                                    .added_roots = sealed_file("roots", added),
+                                    .java_store = sealed_file("roots", java_trust_store(all))});
 }
 
 void serve(Channel& supervisor) {
   check(prctl(PR_SET_DUMPABLE, 0), "become undumpable");
   close_all_but(kChannelFd);
-  Message start = supervisor.expect(protocol::to_gateway::kServe);
-  Server::Sockets sockets{start.take_fd(0), start.take_fd(2)};
-  const size_t first_listener = 3 + start.body["published"].as<size_t>();
-  for (size_t index = 3; index < start.fds.size(); ++index)
-    (index < first_listener ? sockets.published : sockets.listeners)
-        .push_back(start.take_fd(index));
-
-  Gateway gateway(supervisor, start.body, sockets.spec.get(), start.take_fd(1).get());
-  Server server(gateway, std::move(sockets));
+  const auto start = protocol::expect<protocol::to_gateway::Serve>(supervisor);
+  Gateway gateway(supervisor, start);
+  Server server(gateway, start);
   if (gateway.policy.has_network() && gateway.access.changes_trust()) send_trust(gateway);
   confine_gateway();
   server.run();
-  _exit(0);  // The supervisor is waiting, and the rest is only memory.
+  _exit(0);  // Skip the destructors: the supervisor is waiting, and they only free memory.
 }
 
 }  // namespace

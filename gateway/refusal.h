@@ -5,7 +5,8 @@
 
 namespace stockade::gateway {
 
-// The gateway's own no, as against a failure. Whoever catches one records it as a denial.
+// The gateway has decided against something, as opposed to having failed at it. The code that
+// catches a Refusal records it as a denial.
 class Refusal : public Error {
  public:
   static constexpr int kMalformed = 400;
@@ -17,7 +18,7 @@ class Refusal : public Error {
       : Error(std::move(rule), std::move(cure)), status_(status) {}
   explicit Refusal(const policies::Decision& decision) : Refusal(decision.rule, decision.cure) {}
 
-  int status() const { return status_; }  // For an HTTP client.
+  int status() const { return status_; }  // What an HTTP client is answered with.
 
  private:
   int status_;

@@ -5,15 +5,15 @@
 
 #include <algorithm>
 
+#include "base/inside.h"
 #include "gateway/connection.h"
 #include "gateway/refusal.h"
 #include "protocol/gateway.h"
 
-#include "base/inside.h"
-
 namespace stockade::gateway {
 namespace {
 
+// Raises the limit on open files, and returns how many connections fit within it.
 size_t make_room_for_connections() {
   constexpr size_t kOtherFds = 256;
   constexpr size_t kFdsPerConnection = 3;  // Two sockets, and now and then two pipes.
@@ -27,23 +27,27 @@ size_t make_room_for_connections() {
 
 }  // namespace
 
-Server::Server(Gateway& gateway, Sockets sockets)
+Server::Server(Gateway& gateway, const protocol::to_gateway::Serve& start)
     : gateway_(gateway),
-      sockets_(std::move(sockets)),
-      spec_(std::move(sockets_.spec)),
-      orders_watch_(gateway.loop, spec_.fd()),
+      dns_socket_(start.name_server.take()),
+      orders_(start.orders.take()),
+      orders_watch_(gateway.loop, orders_.fd()),
       most_connections_(make_room_for_connections()) {
-  set_nonblocking(spec_.fd());
+  set_nonblocking(orders_.fd());
+  for (Fd& listener : start.listeners.take()) {
+    std::vector<Fd>& list = published_.size() < start.published ? published_ : listeners_;
+    list.push_back(std::move(listener));
+  }
 }
 
 void Server::run() {
   EventLoop& loop = gateway_.loop;
-  fibers_.emplace_back(loop, [this] { name_server_.serve_datagrams(sockets_.name_server.get()); });
-  for (const Fd& listener : sockets_.listeners)
+  fibers_.emplace_back(loop, [this] { name_server_.serve_datagrams(dns_socket_.get()); });
+  for (const Fd& listener : listeners_)
     fibers_.emplace_back(loop, [&] { accept_on(listener.get(), false); });
-  for (const Fd& listener : sockets_.published)
+  for (const Fd& listener : published_)
     fibers_.emplace_back(loop, [&] { accept_on(listener.get(), true); });
-  orders_watch_.when_readable([this] { obey(); });
+  orders_watch_.when_readable([this] { handle_order(); });
   loop.run();
   connections_.clear();
 }
@@ -70,13 +74,13 @@ void Server::start(Fd socket, bool is_published) {
   if (!is_published) route.via = place.text();
   if (connections_.size() >= most_connections_) {
     const Socket reset(std::move(socket));
-    return gateway_.link.report(
+    return gateway_.supervisor.report(
         route.endpoint.text(),
         Refusal(format("the task has {} connections open", most_connections_),
                 "have it close some"),
         route.via);
   }
-  // A grant of that port of localhost is for the host's own server.
+  // If the task is granted port 53 of localhost, it is to reach the host's own server there.
   const bool is_dns = !is_published && place == inside::kNameServer &&
                       !gateway_.access.for_connection(route.endpoint).allows();
   const int64_t number = ++accepted_;
@@ -94,25 +98,30 @@ void Server::start(Fd socket, bool is_published) {
       });
 }
 
-void Server::obey() {
-  const std::optional<Message> order = spec_.receive();
-  const std::string type = order ? order->type : "";
-  if (spec_.at_end() || type == protocol::to_gateway::kStop) return gateway_.loop.stop();
-  orders_watch_.when_readable([this] { obey(); });
-  if (type == protocol::to_gateway::kAnswer) gateway_.asker.take_answer(order->body);
-  if (type == protocol::to_gateway::kDrain)
-    fibers_.emplace_back(gateway_.loop, [this] { drain(); });
-  if (type != protocol::to_gateway::kRevoke && type != protocol::to_gateway::kEndSetup) return;
-
-  const bool changed = type == protocol::to_gateway::kEndSetup ||
-                       gateway_.access.revoke(order->body["target"].text());
-  if (type == protocol::to_gateway::kEndSetup) gateway_.access.end_setup();
-  const bool closed_any = close_what_is_withdrawn();
-  gateway_.link.channel().send(protocol::from_gateway::kObeyed,
-                               {{"changed", changed || closed_any}});
+void Server::handle_order() {
+  namespace orders = protocol::to_gateway;
+  std::optional<Message> order = orders_.receive();
+  if (orders_.at_end() || protocol::is<orders::Stop>(order)) return gateway_.loop.stop();
+  orders_watch_.when_readable([this] { handle_order(); });
+  if (!order) return;
+  protocol::dispatch(
+      *order, [&](const orders::Answer& answer) { gateway_.authoriser.take_answer(answer); },
+      [&](orders::Drain) { fibers_.emplace_back(gateway_.loop, [this] { drain(); }); },
+      [&](const orders::Revoke& revoke) {
+        confirm_withdrawal(gateway_.access.revoke(revoke.target));
+      },
+      [&](orders::EndSetup) {
+        gateway_.access.end_setup();
+        confirm_withdrawal(true);
+      });
 }
 
-bool Server::close_what_is_withdrawn() {
+void Server::confirm_withdrawal(bool changed_access) {
+  const bool closed_any = close_withdrawn_connections();
+  gateway_.supervisor.send(protocol::from_gateway::Obeyed{.changed = changed_access || closed_any});
+}
+
+bool Server::close_withdrawn_connections() {
   const policies::Access& access = gateway_.access;
   return 0 < std::erase_if(connections_, [&](const auto& entry) {
            const Route& route = entry.second.route;
@@ -124,13 +133,12 @@ bool Server::close_what_is_withdrawn() {
          });
 }
 
-// The task has gone, but what it did last may still be queued.
+// The task has ended, but its last connections and bytes may still be queued in its sockets.
 void Server::drain() {
-  while (is_readable(sockets_.name_server.get()) ||
-         std::ranges::any_of(sockets_.listeners, is_readable, &Fd::get))
+  while (is_readable(dns_socket_.get()) || std::ranges::any_of(listeners_, is_readable, &Fd::get))
     Fiber::yield();
   Fiber::yield();
-  while (gateway_.senders > 0) gateway_.sender_ended.wait();
+  while (gateway_.sending_tokens > 0) gateway_.sending_token_released.wait();
   gateway_.loop.stop();
 }
 

@@ -1,26 +1,25 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <memory>
+#include <vector>
 
 #include "gateway/dns/name_server.h"
 #include "gateway/gateway.h"
+#include "protocol/gateway.h"
 
 namespace stockade::gateway {
 
-// Takes the task's connections and the supervisor's orders.
+// The gateway's main loop. It accepts connections, gives each a fiber, and acts on the supervisor's
+// orders.
 class Server {
  public:
-  struct Sockets {
-    Fd spec;
-    Fd name_server;
-    std::vector<Fd> published;
-    std::vector<Fd> listeners;
-  };
+  // Takes the sockets out of `start`.
+  Server(Gateway& gateway, const protocol::to_gateway::Serve& start);
 
-  Server(Gateway& gateway, Sockets sockets);
-
-  // Until it is told to stop. Whatever is then open is reset, and recorded as ended.
+  // Returns at Stop, or once a Drain is done. Open connections are then reset and recorded as
+  // ended.
   void run();
 
  private:
@@ -32,14 +31,17 @@ class Server {
 
   void accept_on(int listener, bool is_published);
   void start(Fd socket, bool is_published);
-  void obey();
-  bool close_what_is_withdrawn();
+  void handle_order();
+  void confirm_withdrawal(bool changed_access);
+  bool close_withdrawn_connections();
   void drain();
 
   Gateway& gateway_;
   NameServer name_server_{gateway_};
-  Sockets sockets_;
-  Channel spec_;
+  Fd dns_socket_;
+  std::vector<Fd> published_;  // Listeners on the host.
+  std::vector<Fd> listeners_;  // Listeners in the task.
+  Channel orders_;
   Watch orders_watch_;
   size_t most_connections_;
   std::map<int64_t, Connection> connections_;

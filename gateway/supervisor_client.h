@@ -1,47 +1,55 @@
 #pragma once
 
-#include <map>
-#include <memory>
 #include <string>
+#include <string_view>
 
 #include "base/os/channel.h"
-#include "gateway/io/fiber.h"
 #include "gateway/secrets/scrubber.h"
+#include "protocol/gateway.h"
 
 namespace stockade::gateway {
 
-// The gateway's line to its supervisor, which keeps the journal. A call blocks the whole gateway,
-// so no order can come between a decision, its record and the act.
-class Link {
+// The gateway's channel to its supervisor, which keeps the journal. A call blocks the whole
+// gateway, so no order can come between a decision, its record and the act. The text of every event
+// is scrubbed of secrets.
+class SupervisorClient {
  public:
-  Link(Channel& supervisor, int spec, Scrubber scrubber)
-      : supervisor_(supervisor), spec_(spec), scrubber_(std::move(scrubber)) {}
+  // `orders` is the socket that Server reads. It is only polled here.
+  SupervisorClient(Channel& channel, int orders, Scrubber scrubber)
+      : channel_(channel), orders_(orders), scrubber_(std::move(scrubber)) {}
 
-  // Of what is about to happen. Throws unless it is in the journal.
+  // Both take a message of protocol::from_gateway. call() waits for the reply.
+  void send(const auto& message) { protocol::send(channel_, message); }
+  template <typename Call>
+  typename Call::Reply call(const Call& message) {
+    send(message);
+    return protocol::expect<typename Call::Reply>(channel_);
+  }
+
+  // Journals what is about to happen. Throws unless the event is in the journal.
   void record(std::string_view event, Object fields);
-  // Of what has happened. If the supervisor has gone, there is nobody to tell.
+  // Journals what has happened already, and does not wait.
   void note(std::string_view event, Object fields) noexcept;
-  // As a denial if it is a Refusal, and otherwise as a failure to reach `target`.
+  // Journals a Refusal as a denial, and any other error as a failure to reach `target`.
   void report(const std::string& target, const Error& error, const std::string& via) noexcept;
-  // Ends the task, and throws.
+  // Has the supervisor end the task for passing `limit`, and throws.
   [[noreturn]] void exhaust(const char* limit);
 
-  Message call(std::string_view type, Object body);
-  Channel& channel() { return supervisor_; }
-  int64_t next_number() { return ++numbers_; }
+  // Returns a new id for a connection, a request or a model call in the journal.
+  int64_t next_number() { return ++last_number_; }
   std::string scrubbed(std::string text) const { return scrubber_.whole(std::move(text)); }
 
-  // Lets a waiting order be obeyed first. The supervisor says "stop" before it kills a task, so an
-  // end of input that is due to that is never passed on as a proper one.
-  void heed_orders() const;
+  // Yields until no order is waiting. The supervisor sends Stop before it kills a task, so this
+  // keeps a killed task's end of input from reaching a server as a proper end.
+  void yield_to_orders() const;
 
  private:
-  Object entry(std::string_view event, Object fields) const;
+  Object fit_for_journal(Object fields) const;
 
-  Channel& supervisor_;
-  int spec_;
+  Channel& channel_;
+  int orders_;
   Scrubber scrubber_;
-  int64_t numbers_ = 0;
+  int64_t last_number_ = 0;
 };
 
 }  // namespace stockade::gateway

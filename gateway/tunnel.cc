@@ -10,10 +10,10 @@
 namespace stockade::gateway {
 namespace {
 
-constexpr int kPipeful = 1 << 20;
+constexpr int kPipeSize = 1 << 20;
 constexpr unsigned kFlags = SPLICE_F_MOVE | SPLICE_F_NONBLOCK;
 
-// A pipe is held only while bytes are in it, so a quiet connection has none.
+// A connection holds a pipe only while bytes are in it, or idle ones would use up descriptors.
 std::vector<Pipe>& spare_pipes() {
   static std::vector<Pipe> pipes;
   return pipes;
@@ -22,8 +22,8 @@ std::vector<Pipe>& spare_pipes() {
 Pipe borrow_pipe() {
   if (spare_pipes().empty()) {
     Pipe pipe = make_pipe();
-    fcntl(pipe.writer.get(), F_SETPIPE_SZ,
-          kPipeful);  // Past the user's quota, a small one will do.
+    // This fails past the user's quota, and a pipe of the default size will then do.
+    fcntl(pipe.writer.get(), F_SETPIPE_SZ, kPipeSize);
     return pipe;
   }
   Pipe pipe = std::move(spare_pipes().back());
@@ -31,72 +31,76 @@ Pipe borrow_pipe() {
   return pipe;
 }
 
-void give_back(Pipe pipe) {
+void return_pipe(Pipe pipe) {
   constexpr size_t kMostSpare = 8;
   if (spare_pipes().size() < kMostSpare) spare_pipes().push_back(std::move(pipe));
 }
 
-// One way of a tunnel.
+// One direction of a tunnel.
 class Flow {
  public:
-  Flow(Socket& from, Socket& to, Passage& passage, bool is_outward, const TunnelHooks& hooks)
+  Flow(Socket& from, Socket& to, ExternalConnection& external, bool is_outward,
+       const TunnelHooks& hooks)
       : from_(from),
         to_(to),
-        passage_(passage),
+        external_(external),
         hooks_(hooks),
         is_outward_(is_outward),
-        is_greeting_(is_outward && hooks.check_greeting),
+        is_sniffing_(is_outward && hooks.check_host),
         is_guarded_(is_outward && hooks.check_sending) {
-    if (!is_outward) copied_ = std::move(passage.early);
+    if (!is_outward) copied_ = std::move(external.early);
     cleared_ = copied_.size();
   }
 
   bool is_over() const { return is_over_; }
 
-  // False if it has to wait.
+  // Moves some bytes. Returns false if there is nothing to do until a socket is ready.
   bool advance() {
     if (is_over_) return false;
-    if (passed_ < cleared_ || in_pipe_ > 0) return give();
+    if (passed_ < cleared_ || in_pipe_ > 0) return write_some();
     if (!from_.readiness().is_known_empty())
-      return is_greeting_ || is_guarded_ ? take_copy() : take();
+      return is_sniffing_ || is_guarded_ ? copy_in() : splice_in();
     from_.readiness().wake_when_readable();
     return false;
   }
 
  private:
-  bool take_copy() {
+  bool copy_in() {
     const std::optional<std::string> bytes = from_.try_read();
     if (!bytes) return false;
     if (bytes->empty()) return end();
     if (is_guarded_) hooks_.check_sending();
-    if (!is_greeting_) {
+    if (!is_sniffing_) {
       copied_ = *bytes;
       passed_ = 0;
       cleared_ = copied_.size();
       return true;
     }
-    const Greeting::State state = hooks_.check_greeting(copied_.append(*bytes));
-    if (state != Greeting::State::kPartial) cleared_ = copied_.size();
-    is_greeting_ = state != Greeting::State::kRead;
+    const SniffedHost::State state = hooks_.check_host(copied_.append(*bytes));
+    if (state != SniffedHost::State::kPartial) cleared_ = copied_.size();
+    is_sniffing_ = state != SniffedHost::State::kRead;
     return true;
   }
 
-  bool take() {
+  bool splice_in() {
     std::string().swap(copied_);
     pipe_ = borrow_pipe();
     const ssize_t taken =
-        splice(from_.fd(), nullptr, pipe_.writer.get(), nullptr, kPipeful, kFlags);
+        splice(from_.fd(), nullptr, pipe_.writer.get(), nullptr, kPipeSize, kFlags);
     if (taken < 0 && errno != EAGAIN) check(taken, "read");
-    if (taken > 0) return (in_pipe_ = taken) > 0;
-    give_back(std::move(pipe_));
+    if (taken > 0) {
+      in_pipe_ = taken;
+      return true;
+    }
+    return_pipe(std::move(pipe_));
     if (taken == 0) return end();
     from_.readiness().wake_when_readable();
     return false;
   }
 
-  bool give() {
+  bool write_some() {
     const size_t ready = in_pipe_ > 0 ? in_pipe_ : cleared_ - passed_;
-    const size_t size = is_outward_ ? passage_.room_for(ready) : ready;
+    const size_t size = is_outward_ ? external_.room_for(ready) : ready;
     const ssize_t given = in_pipe_ > 0
                               ? splice(pipe_.reader.get(), nullptr, to_.fd(), nullptr, size, kFlags)
                               : ::write(to_.fd(), &copied_[passed_], size);
@@ -105,12 +109,12 @@ class Flow {
       return false;
     }
     if (given < 0) return abandon();
-    is_outward_ ? passage_.count(given, 0) : passage_.count(0, given);
+    external_.count(is_outward_ ? given : 0, is_outward_ ? 0 : given);
     if (in_pipe_ == 0) {
       passed_ += given;
     } else {
       in_pipe_ -= given;
-      if (in_pipe_ == 0) give_back(std::move(pipe_));
+      if (in_pipe_ == 0) return_pipe(std::move(pipe_));
     }
     return true;
   }
@@ -129,14 +133,16 @@ class Flow {
 
   Socket& from_;
   Socket& to_;
-  Passage& passage_;
+  ExternalConnection& external_;
   const TunnelHooks& hooks_;
   bool is_outward_;
-  bool is_greeting_;
-  bool is_guarded_;  // Spliced pages would still be the task's to change.
+  bool is_sniffing_;
+  // Bytes are copied, because the task could change spliced pages after the check.
+  bool is_guarded_;
   bool is_over_ = false;
 
-  // The very bytes that were checked are those sent.
+  // The copy that the hooks check is the copy that is sent. Its first `cleared_` bytes have passed
+  // the checks, and its first `passed_` bytes have been sent.
   std::string copied_;
   size_t cleared_ = 0;
   size_t passed_ = 0;
@@ -147,13 +153,17 @@ class Flow {
 
 }  // namespace
 
-void run_tunnel(Socket& task, Passage& passage, const TunnelHooks& hooks) {
-  Flow outward(task, *passage.socket, passage, true, hooks);
-  Flow inward(*passage.socket, task, passage, false, hooks);
+void run_tunnel(Socket& task, ExternalConnection& external, const TunnelHooks& hooks) {
+  Flow outward(task, *external.socket, external, true, hooks);
+  Flow inward(*external.socket, task, external, false, hooks);
   while (!outward.is_over() || !inward.is_over()) {
     const bool went_out = outward.advance();
     const bool came_in = inward.advance();
-    went_out || came_in ? Fiber::take_turns() : Fiber::park();
+    if (went_out || came_in) {
+      Fiber::yield_if_overdue();
+    } else {
+      Fiber::park();
+    }
   }
 }
 

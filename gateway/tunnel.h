@@ -3,21 +3,22 @@
 #include <functional>
 #include <string>
 
-#include "gateway/dialer.h"
+#include "gateway/external_connection.h"
 #include "gateway/host_sniffing.h"
 
 namespace stockade::gateway {
 
+// Checks on what the task sends. The first two may be null.
 struct TunnelHooks {
-  // Given all that the task has sent so far, until it says "read". May throw.
-  std::function<Greeting::State(std::string_view)> check_greeting;
-  // Called between taking bytes from the task and sending them, which are then copied. May throw.
+  // Is given all that the task has sent so far, until it returns kRead. Throws to refuse.
+  std::function<SniffedHost::State(std::string_view)> check_host;
+  // Called after bytes are copied from the task and before they are sent. Throws to refuse.
   std::function<void()> check_sending;
-  std::function<void()> before_task_ends;  // The task has said all that it will.
+  std::function<void()> before_task_ends;  // Called when the task will send no more.
 };
 
-// Carries bytes both ways until both have ended, each by itself. After the task's first, they go
-// from socket to pipe to socket without entering this process. Throws if either side breaks.
-void run_tunnel(Socket& task, Passage& passage, const TunnelHooks& hooks);
+// Carries bytes both ways until each direction has ended. Bytes that no hook needs are spliced
+// through a pipe, and never enter this process. Throws if either side breaks.
+void run_tunnel(Socket& task, ExternalConnection& external, const TunnelHooks& hooks);
 
 }  // namespace stockade::gateway

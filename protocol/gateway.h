@@ -19,7 +19,8 @@ namespace stockade::protocol::to_gateway {
 struct Serve {
   static constexpr std::string_view kType = "serve";
   static constexpr std::string_view kFields = "policy wiring revoked published";
-  Value policy;  // These two come from the launch spec. The supervisor does not decode them.
+  // These two come from the launch spec, and the supervisor does not decode them.
+  Value policy;
   Value wiring;
   std::vector<std::string> revoked;  // Targets that were revoked in an earlier run.
   size_t published = 0;              // How many of `listeners` are for published ports.

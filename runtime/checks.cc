@@ -5,6 +5,8 @@
 
 #include <climits>
 #include <filesystem>
+
+#include "base/inside.h"
 #include "base/json.h"
 #include "base/os/links.h"
 #include "base/os/tree.h"
@@ -16,13 +18,11 @@
 #include "runtime/conversation.h"
 #include "runtime/subprocess.h"
 
-#include "base/inside.h"
-
 namespace stockade::runtime {
 namespace {
 
-// A link could lead to what only the checks see, and so pass off the expected answer as the
-// agent's.
+// Opens a file that the agent made. A link to the checks' own files is refused, because it would
+// pass off the expected answer as the agent's.
 Fd open_own_file(const std::string& path) {
   const std::string real = real_path(path);
   if (real.empty()) throw Error(format("there is no {}", path));
@@ -32,8 +32,8 @@ Fd open_own_file(const std::string& path) {
   return open_at(AT_FDCWD, real, O_RDONLY | O_NONBLOCK);
 }
 
-// Follows `path` by its text and its links, whether or not it ends anywhere. Empty if it passes
-// through what only a check has, or through /proc, where a descriptor may lead there.
+// Returns where `path` leads through its links, even if nothing is there. Returns "" if it passes
+// through the checks' own files, or through /proc, where a descriptor may lead to them.
 std::string destination_of(const std::string& path, int& links_left) {
   std::string place = "/";
   for (const std::string_view name : split(path, '/')) {
@@ -50,7 +50,7 @@ std::string destination_of(const std::string& path, int& links_left) {
   return place;
 }
 
-// For the same reason, no command runs on a workspace that has such a link.
+// A check's command would follow such a link, and take the expected answer for the agent's.
 void refuse_links_to_checks(const std::string& workspace) {
   if (workspace.empty() || list_directory(open_at(AT_FDCWD, inside::kChecks, O_PATH).get()).empty())
     return;
@@ -66,8 +66,8 @@ void refuse_links_to_checks(const std::string& workspace) {
   }
 }
 
-// What a check goes on to run may be the agent's, so only its first word counts, and not one that
-// is in the workspace.
+// Returns the command's first word, or "" if that is a path in the workspace. Any other program
+// that the command runs may be the agent's, whose absence is the agent's failure.
 std::string program_of(const std::string& command) {
   static const RE2 first_word(R"(\s*((?:/[\w./+-]*|[\w.+-]+))(?:\s|$))");
   re2::StringPiece text(command);
@@ -75,7 +75,7 @@ std::string program_of(const std::string& command) {
   return RE2::Consume(&text, first_word, &program) ? program : "";
 }
 
-bool lacks(const std::string& program) {
+bool is_missing(const std::string& program) {
   return !program.empty() &&
          !run({in_shell(
                   format("p=$(command -v {}) && case $p in /*) test -x \"$p\"; esac", program))},
@@ -83,16 +83,18 @@ bool lacks(const std::string& program) {
               .is_success();
 }
 
-// For a check that ends as a shell does when it cannot run a program: whose fault is that?
-void place_blame(const std::string& command, Ending& ending) {
+// A shell exits with 126 or 127 when it cannot run a program. That becomes kCheckNeverBegan if the
+// check's own program is at fault, and otherwise an ordinary failure.
+void classify_exec_failure(const std::string& command, ProcessResult& ended) {
   const std::string program = program_of(command);
   const std::optional<Error> fault =
       path_within(normal_path(program), inside::kChecks) ? crlf_fault_at(program) : std::nullopt;
-  if (fault) ending.output += format("{}: {}\n", fault->what(), fault->cure());
-  ending.exit.code = fault || lacks(program) ? protocol::kCheckNeverBegan : 1;
+  if (fault) ended.output += format("{}: {}\n", fault->what(), fault->cure());
+  ended.exit.code = fault || is_missing(program) ? protocol::kCheckNeverBegan : 1;
 }
 
-// What the user gave and what tools brought. The model's own words ground nothing.
+// Returns the text that an answer may cite: the user's messages and the tools' results. The model's
+// own words are no source.
 std::string sources() {
   std::string all = read_file(AT_FDCWD, inside::kInput);
   if (const Fd conversation = open_if_present(AT_FDCWD, inside::kConversation, O_RDONLY)) {
@@ -105,7 +107,7 @@ std::string sources() {
   return all;
 }
 
-std::string evened(std::string text) {
+std::string normalised(std::string text) {
   static const RE2 spaces(R"(\s+)");
   static const RE2 grouping(R"((\d),(\d\d\d))");
   RE2::GlobalReplace(&text, spaces, " ");
@@ -124,7 +126,7 @@ void add_prose(const Value& value, std::string& prose) {
   }
 }
 
-// JSON's own quotes are no quotations.
+// Returns the values of a JSON answer without their quotes, which would read as quotations.
 std::string prose_of(const std::string& answer) {
   std::string prose;
   try {
@@ -135,12 +137,13 @@ std::string prose_of(const std::string& answer) {
   return prose;
 }
 
-// Each URL, quotation and number of two digits or more.
+// Names each URL, quotation and number of two digits or more that no source has. Returns "" if all
+// are found.
 std::string ungrounded(const std::string& answer) {
   static const RE2 claim(
       R"re((https?://[^\s<>"')\]]*[^\s<>"')\].,;:!?])|["\x{201c}]([^\s"\x{201d}][^"\x{201d}]{11,})["\x{201d}]|(\d+(?:\.\d+)+|\d\d+))re");
-  const std::string known = evened(sources());
-  const std::string text = evened(prose_of(answer));
+  const std::string known = normalised(sources());
+  const std::string text = normalised(prose_of(answer));
   Words missing;
   re2::StringPiece rest(text);
   for (std::string url, quotation, number;
@@ -158,7 +161,7 @@ std::string ungrounded(const std::string& answer) {
   return missing.empty() ? "" : "no source has: " + join(missing, "; ");
 }
 
-// Empty if it passes.
+// Returns why a built-in check fails, or "" if it passes.
 std::string objection_of(const Value& check) {
   if (!check["file_exists"].is_null()) {
     open_own_file(check["file_exists"].text());
@@ -182,23 +185,23 @@ std::string objection_of(const Value& check) {
 int run_check(const Value& settings) {
   const Value& check = settings["check"];
   policies::Redactor redactor(settings["redact"]);
-  Ending ending{.exit = {.code = 1}};
+  ProcessResult ended{.exit = {.code = 1}};
   try {
     redactor.learn_files(real_path("."));
     if (!check["command"].is_null()) {
       refuse_links_to_checks(settings["workspace"].text());
-      ending = run({in_shell(check["command"].text())}, std::chrono::years(10));
-      if (ending.exit.code == 126 || ending.exit.code == 127)
-        place_blame(check["command"].text(), ending);
+      ended = run({in_shell(check["command"].text())}, std::chrono::years(10));
+      if (ended.exit.code == 126 || ended.exit.code == 127)
+        classify_exec_failure(check["command"].text(), ended);
     } else {
-      ending.output = objection_of(check);
-      ending.exit.code = ending.output.empty() ? 0 : 1;
+      ended.output = objection_of(check);
+      ended.exit.code = ended.output.empty() ? 0 : 1;
     }
   } catch (const std::exception& error) {
-    ending.output = error.what();
+    ended.output = error.what();
   }
-  write_all(STDOUT_FILENO, redactor.text(ending.output));
-  return ending.exit.code.value_or(128 + ending.exit.signal.value_or(0));
+  write_all(STDOUT_FILENO, redactor.text(ended.output));
+  return ended.exit.code.value_or(128 + ended.exit.signal.value_or(0));
 }
 
 }  // namespace stockade::runtime

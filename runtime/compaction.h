@@ -4,8 +4,8 @@
 
 namespace stockade::runtime {
 
-// Has the model sum up all but the input and the latest turns, which may keep `room` tokens. False
-// if there is nothing to sum up.
+// Shortens the context: the model summarises all but the input and the latest turns, which may keep
+// `room` tokens. Returns false if there is nothing to summarise.
 bool compact(Conversation& conversation, Model& model, const policies::Redactor& redactor,
              uint64_t room);
 

@@ -24,7 +24,7 @@ void Conversation::load(int file) {
 }
 
 void Conversation::add(Object entry) {
-  link_.call(protocol::from_loop::kRecord, {{"entry", entry}});
+  supervisor_.call(protocol::from_loop::Record{entry});
   apply(std::move(entry));
 }
 
@@ -90,7 +90,8 @@ Source Conversation::lowest_trust() const {
   Source lowest = Source::kOperator;
   for (auto entry = context_.rbegin(); entry != context_.rend(); ++entry) {
     lowest = std::max(lowest, source_of(*entry));
-    if ((*entry)["kind"].text() == "reply") break;  // It has that of all before it.
+    // A reply's origin is the lowest of all that came before it.
+    if ((*entry)["kind"].text() == "reply") break;
   }
   return lowest;
 }

@@ -1,46 +1,53 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <set>
 
-#include <functional>
-#include "runtime/supervisor_client.h"
 #include "runtime/sources.h"
+#include "runtime/supervisor_client.h"
 
 namespace stockade::runtime {
 
-// All that the loop knows, as it follows from a list of entries. Each is recorded before it has any
-// effect, so a later run that reads them again is where the last one stopped.
+// The agent loop's state, derived from a list of entries. The supervisor records each entry before
+// it takes effect here, so a resumed task that loads the entries is where the last run stopped.
 class Conversation {
  public:
-  explicit Conversation(Link& link) : link_(link) {}
+  explicit Conversation(SupervisorClient& supervisor) : supervisor_(supervisor) {}
 
+  // Applies the entries of earlier runs.
   void load(int file);
+  // Both record an entry and apply it. say() makes a "said" entry.
   void add(Object entry);
   void say(Source source, const std::string& text, const Value& inbox_id = {});
 
   // What the model is shown: "said", "reply", "result" and "summary" entries.
   const std::deque<Value>& context() const { return context_; }
-  uint64_t tokens() const { return tokens_; }  // Of the context, roughly.
+  uint64_t tokens() const { return tokens_; }  // An estimate of the context's size.
+  // The least trusted source of anything in the context.
   Source lowest_trust() const;
   bool is_new() const { return lineage_.empty(); }
+  // A random id that all runs of this conversation share.
   const std::string& lineage() const { return lineage_; }
   uint64_t replies() const { return replies_; }
   uint64_t turns_in(const std::string& run) const { return run == run_ ? turns_ : 0; }
   bool is_in(const std::string& run) const { return run == run_; }
 
-  // Messages that an earlier run did not get to.
+  // Returns the messages that an earlier run received but never showed to the model.
   std::vector<Value> take_unread() { return std::exchange(unread_, {}); }
   // The last reply's calls that have no result.
   std::vector<Value> unanswered() const;
   bool was_begun(const std::string& call) const { return begun_.contains(call); }
   bool knows_call(const std::string& id) const { return call_ids_.contains(id); }
+  // How often a call with this tool and these arguments has succeeded.
   uint64_t times_done(const std::string& signature) const;
-  std::string version_of(const std::string& path) const;  // Empty if the model has not seen it.
+  // Returns a digest of the file as the model last saw it, or "" if the model has not seen it.
+  std::string version_of(const std::string& path) const;
   void note_version(const std::string& path, const std::string& version) {
     versions_[path] = version;
   }
+  // The names of the settings that the provider has refused.
   const std::set<std::string>& rejected() const { return rejected_; }
   // The commands of the jobs since the loop last started.
   const std::vector<std::string>& jobs() const { return jobs_; }
@@ -51,7 +58,7 @@ class Conversation {
   void apply_result(const Value& entry);
   void apply_summary(const Value& entry);
 
-  Link& link_;
+  SupervisorClient& supervisor_;
   std::deque<Value> context_;
   uint64_t tokens_ = 0;
   std::string lineage_;
@@ -71,6 +78,7 @@ class Conversation {
 // Calls `take` with each entry of a conversation's file.
 void for_each_entry(int file, const std::function<void(const Value&)>& take);
 
+// Estimates an entry's size in tokens, erring high.
 uint64_t tokens_in(const Value& entry);
 
 }  // namespace stockade::runtime

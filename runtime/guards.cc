@@ -32,15 +32,15 @@ Value Guards::before_request(Value request) const {
 Value Guards::through_hooks(std::string_view moment, Value subject) const {
   for (const Value& hook : agent_["hooks"].items()) {
     if (hook["on"].text() != moment) continue;
-    const Ending ending = run({in_shell(hook["command"].text()),
-                               to_json(subject),
-                               {{"STOCKADE_HOOK", std::string(moment)}},
-                               true},
-                              std::chrono::milliseconds(agent_["tool_time"].integer()));
-    if (!ending.is_success())
-      throw Error(format("a {} hook stopped it: {}", moment, redactor_.text(ending.described())));
-    if (trim(ending.output).empty()) continue;
-    subject = parse_json(ending.output, format("what a {} hook printed", moment));
+    const ProcessResult ended = run({in_shell(hook["command"].text()),
+                                     to_json(subject),
+                                     {{"STOCKADE_HOOK", std::string(moment)}},
+                                     true},
+                                    std::chrono::milliseconds(agent_["tool_time"].integer()));
+    if (!ended.is_success())
+      throw Error(format("a {} hook stopped it: {}", moment, redactor_.text(ended.described())));
+    if (trim(ended.output).empty()) continue;
+    subject = parse_json(ended.output, format("what a {} hook printed", moment));
     if (!subject.is<Object>())
       throw Error(format("a {} hook printed something other than an object", moment));
   }

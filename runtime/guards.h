@@ -9,8 +9,8 @@
 
 namespace stockade::runtime {
 
-// What a harness puts between the model and the rest: hooks, then redaction, and guardrails. They
-// run inside the task, so they shape its behaviour and are no part of its confinement.
+// A harness's hooks, redaction and guardrails. They run inside the task, so they shape the agent's
+// behaviour and are no part of its confinement.
 class Guards {
  public:
   explicit Guards(const Value& agent);
@@ -18,17 +18,18 @@ class Guards {
 
   const policies::Redactor& redactor() const { return redactor_; }
 
+  // Returns a request to the model after its hooks and then redaction.
   Value before_request(Value request) const;
-  // Each hook of that moment is given `subject` as JSON, and may print another. Throws if one
-  // fails.
+  // Gives `subject` as JSON to each hook for `moment` in turn, and returns it. A hook replaces it
+  // by printing another object. Throws if a hook fails.
   Value through_hooks(std::string_view moment, Value subject) const;
-  // The message of the first guardrail that the text trips.
+  // Returns the message of the first guardrail on `place` that `text` trips, if any does.
   std::optional<std::string> objection(std::string_view place, const std::string& text) const;
 
  private:
   const Value& agent_;
   policies::Redactor redactor_;
-  std::vector<std::unique_ptr<re2::RE2>> patterns_;  // One for each guardrail.
+  std::vector<std::unique_ptr<re2::RE2>> patterns_;  // One for each guardrail. Null for a command.
 };
 
 }  // namespace stockade::runtime

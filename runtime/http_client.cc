@@ -7,22 +7,24 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <boost/beast/http/buffer_body.hpp>
-#include <boost/beast/http/parser.hpp>
+#include <algorithm>
+#include <array>
 #include <memory>
 
 #include "base/error.h"
+#include "base/http/parser.h"
+#include "base/http/writer.h"
 #include "base/os/sockets.h"
+#include "base/os/wait.h"
 #include "base/text.h"
 #include "base/url.h"
 
 namespace stockade::runtime {
 namespace {
 
-namespace http = boost::beast::http;
 using Clock = std::chrono::steady_clock;
 
-constexpr size_t kLargestReply = 32 << 20;
+constexpr http::Parser::Limits kReplyLimits{.head = 64 << 10, .body = 32 << 20};
 
 // The gateway gives every name an IPv4 address.
 Address address_of(const std::string& host) {
@@ -54,6 +56,7 @@ SSL_CTX* tls_context() {
   return context;
 }
 
+// A TCP connection, in TLS for an https URL. Every wait throws ETIMEDOUT at the deadline.
 class Connection {
  public:
   Connection(const Url& url, Clock::time_point deadline) : deadline_(deadline) {
@@ -65,23 +68,24 @@ class Connection {
       socklen_t size = sizeof error;
       check(getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &error, &size), "connect");
     }
-    const bool is_unheard = error == ECONNREFUSED || error == ENETUNREACH;
+    const bool is_unreachable = error == ECONNREFUSED || error == ENETUNREACH;
     if (error != 0)
-      throw Error::from_errno(is_unheard ? ECONNREFUSED : error, "connect")
-          .with_cure(is_unheard ? format("grant it, with --allow {}:{}", url.host, url.port) : "");
+      throw Error::from_errno(is_unreachable ? ECONNREFUSED : error, "connect")
+          .with_cure(is_unreachable ? format("grant it, with --allow {}:{}", url.host, url.port)
+                                    : "");
     const int on = 1;
     check(setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on),
           "set a socket's option");
-    if (url.is_secure) shake_hands(url.host);
+    if (url.is_secure) handshake(url.host);
   }
 
   void write(std::string_view bytes) {
     while (!bytes.empty()) {
       const size_t size =
-          tls_ ? step([&] {
+          tls_ ? complete_tls_call([&] {
             return SSL_write(tls_.get(), bytes.data(), static_cast<int>(bytes.size()));
           })
-               : plainly(POLLOUT, [&] {
+               : complete_call(POLLOUT, [&] {
                    return send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
                  });
       if (size == 0) throw Error::from_errno(EPIPE, "send the request");
@@ -89,51 +93,45 @@ class Connection {
     }
   }
 
-  // Empty at the end.
+  // Returns "" once the server has closed. The bytes last until the next read.
   std::string_view read() {
-    await_nothing_past_deadline();
-    const size_t size =
-        tls_
-            ? step([&] {
-                return SSL_read(tls_.get(), chunk_.data(), static_cast<int>(chunk_.size()));
-              })
-            : plainly(POLLIN, [&] { return recv(socket_.get(), chunk_.data(), chunk_.size(), 0); });
+    // A server that never pauses would otherwise never meet the deadline.
+    if (Clock::now() >= deadline_) throw timed_out();
+    const size_t size = tls_ ? complete_tls_call([&] {
+      return SSL_read(tls_.get(), chunk_.data(), static_cast<int>(chunk_.size()));
+    })
+                             : complete_call(POLLIN, [&] {
+                                 return recv(socket_.get(), chunk_.data(), chunk_.size(), 0);
+                               });
     return {chunk_.data(), size};
   }
 
  private:
-  void shake_hands(const std::string& host) {
+  void handshake(const std::string& host) {
     tls_.reset(SSL_new(tls_context()));
     if (!tls_ || !SSL_set_fd(tls_.get(), socket_.get()) || !SSL_set1_host(tls_.get(), host.c_str()))
       throw Error("cannot start TLS");
     if (!Address::parse(host)) SSL_set_tlsext_host_name(tls_.get(), host.c_str());
-    if (step([&] { return SSL_connect(tls_.get()); }) == 0)
+    if (complete_tls_call([&] { return SSL_connect(tls_.get()); }) == 0)
       throw Error("the connection closed during the TLS handshake");
   }
 
-  void await_nothing_past_deadline() const {
-    if (Clock::now() >= deadline_) throw Error::from_errno(ETIMEDOUT, "get a reply");
-  }
-
   void await(short event) const {
-    const auto left =
-        std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now()).count();
-    pollfd ready{socket_.get(), event, 0};
-    check(retry([&] {
-            return poll(&ready, 1, static_cast<int>(std::clamp<int64_t>(left, 0, INT32_MAX)));
-          }),
-          "wait for a reply");
-    await_nothing_past_deadline();
+    if (!wait_until_ready(socket_.get(), event, deadline_)) throw timed_out();
   }
 
-  size_t plainly(short event, const std::function<ssize_t()>& call) const {
+  static Error timed_out() { return Error::from_errno(ETIMEDOUT, "get a reply"); }
+
+  // Repeats a system call until it stops failing with EAGAIN.
+  size_t complete_call(short event, const std::function<ssize_t()>& call) const {
     for (;; await(event)) {
       if (const ssize_t size = call(); size >= 0 || errno != EAGAIN)
         return check(size, "go on with the connection");
     }
   }
 
-  size_t step(const std::function<int()>& call) const {
+  // Repeats a call of OpenSSL's until it stops asking to wait. Returns 0 if the peer has closed.
+  size_t complete_tls_call(const std::function<int()>& call) const {
     for (;;) {
       const int result = call();
       const int error = SSL_get_error(tls_.get(), result);
@@ -154,82 +152,43 @@ class Connection {
   std::array<char, 16384> chunk_;
 };
 
-std::string head_of(const HttpRequest& request, const Url& url) {
-  std::string head = format(
-      "{} {}{} HTTP/1.1\r\nHost: {}\r\nConnection: close\r\nUser-Agent: "
-      "stockade-agent/" STOCKADE_VERSION "\r\n",
-      request.body.empty() ? "GET" : "POST", url.target.starts_with('/') ? "" : "/", url.target,
-      url.authority());
-  if (!request.body.empty())
-    head += format("Content-Type: application/json\r\nContent-Length: {}\r\n", request.body.size());
+std::string request_text(const HttpRequest& request, const Url& url) {
+  http::Head head{.method = request.body.empty() ? "GET" : "POST",
+                  .authority = url.authority(),
+                  .target = (url.target.starts_with('/') ? "" : "/") + url.target,
+                  .headers = {{"User-Agent", "stockade-agent/" STOCKADE_VERSION}}};
+  if (!request.body.empty()) {
+    head.set("Content-Type", "application/json");
+    head.length = request.body.size();
+  }
   for (const auto& [name, value] : request.headers) {
     if (printable(value) != value)
       throw Error(format("the header {} would hold a control character", name));
-    head += format("{}: {}\r\n", name, value);
+    head.set(name, value);
   }
-  return head + "\r\n";
+  return http::request_head(head, {.closes = true}) + request.body;
 }
-
-class ReplyReader {
- public:
-  explicit ReplyReader(const TakeBody& take) : take_(take) {
-    parser_.body_limit(kLargestReply);
-    parser_.header_limit(64 << 10);
-  }
-
-  const HttpHead& head() const { return head_; }
-
-  // False once nothing more is wanted.
-  bool add(std::string_view bytes) {
-    boost::system::error_code error;
-    if (bytes.empty() && parser_.got_some()) parser_.put_eof(error);
-    if (bytes.empty() && !parser_.is_done()) throw Error("the reply was cut short", "", ECONNRESET);
-    for (unread_ += bytes; !unread_.empty() && !parser_.is_done();) {
-      parser_.get().body() = {piece_.data(), piece_.size()};
-      unread_.erase(0, parser_.put(boost::asio::buffer(unread_), error));
-      if (error && error != http::error::need_buffer && error != http::error::need_more)
-        throw Error("the reply is not HTTP: " + error.message());
-      if (parser_.is_header_done() && head_.status == 0) take_head();
-      const size_t size = piece_.size() - parser_.get().body().size;
-      if (size > 0 && !take_(head_, {piece_.data(), size})) return false;
-      if (error == http::error::need_more) break;
-    }
-    return !parser_.is_done();
-  }
-
- private:
-  void take_head() {
-    head_.status = parser_.get().result_int();
-    for (const auto& field : parser_.get())
-      head_.headers[lower_case(std::string(field.name_string()))] = std::string(field.value());
-  }
-
-  const TakeBody& take_;
-  http::response_parser<http::buffer_body> parser_;
-  HttpHead head_;
-  std::string unread_;
-  std::array<char, 16384> piece_;
-};
 
 }  // namespace
 
-std::string HttpHead::operator[](const std::string& name) const {
-  const auto found = headers.find(name);
-  return found == headers.end() ? "" : found->second;
-}
-
-bool HttpHead::is_event_stream() const {
-  return lower_case((*this)["content-type"]).starts_with("text/event-stream");
-}
-
-HttpHead fetch(const HttpRequest& request, const TakeBody& take) {
+http::Head fetch(const HttpRequest& request, const TakeBody& take) {
   const Url url = Url::parse(request.url);
-  Connection connection(url, Clock::now() + request.patience);
-  connection.write(head_of(request, url) + request.body);
-  ReplyReader reader(take);
-  while (reader.add(connection.read())) {
+  Connection connection(url, Clock::now() + request.timeout);
+  connection.write(request_text(request, url));
+  const std::unique_ptr<http::Parser> parser = http::Parser::for_response(kReplyLimits);
+  try {
+    for (std::string unread; !parser->is_whole();) {
+      const std::string_view bytes = connection.read();
+      if (bytes.empty() && !parser->take_end())
+        throw Error("the reply was cut short", "", ECONNRESET);
+      parser->take_head(unread.append(bytes));
+      const std::string body = parser->has_head() ? parser->take_body(unread) : "";
+      if (!body.empty() && !take(parser->head(), body)) break;
+    }
+  } catch (const http::ParseError& error) {
+    throw Error(format("the reply is not HTTP: {}", error.what()));
   }
-  return reader.head();
+  return parser->head();
 }
 
 }  // namespace stockade::runtime

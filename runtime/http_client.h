@@ -6,26 +6,25 @@
 #include <string>
 #include <string_view>
 
+#include "base/http/message.h"
+
+// The agent loop's HTTP client: one request to a connection, blocking its thread. It shares
+// base/http/ with the gateway and the service. Its TLS is its own, because this program runs in any
+// image's root and so links OpenSSL statically.
 namespace stockade::runtime {
 
 struct HttpRequest {
   std::string url;
   std::map<std::string, std::string> headers;
-  std::string body;  // With one it is a POST, and otherwise a GET.
-  std::chrono::milliseconds patience;
+  std::string body;                   // JSON for a POST. An empty body makes the request a GET.
+  std::chrono::milliseconds timeout;  // For the whole request, the reply's body included.
 };
 
-struct HttpHead {
-  unsigned status = 0;
-  std::map<std::string, std::string> headers;  // By their names in lower case.
+// Is given the reply's head and the next part of its body. Returns false to stop reading.
+using TakeBody = std::function<bool(const http::Head&, std::string_view)>;
 
-  std::string operator[](const std::string& name) const;
-  bool is_event_stream() const;
-};
-
-// `take` is given the body as it comes, and returns false if it has had enough. A reply that is cut
-// short throws. The request may have arrived unless the error's code is ECONNREFUSED.
-using TakeBody = std::function<bool(const HttpHead&, std::string_view)>;
-HttpHead fetch(const HttpRequest& request, const TakeBody& take);
+// Sends the request, and returns the reply's head whatever its status. Throws if the reply is cut
+// short. After a throw the server may have got the request, unless the code is ECONNREFUSED.
+http::Head fetch(const HttpRequest& request, const TakeBody& take);
 
 }  // namespace stockade::runtime

@@ -7,9 +7,10 @@
 
 namespace stockade::runtime {
 
-// Lets the model work until it answers without calling a tool, and returns that answer; nothing
-// if the turns run out first. `agent` is as agent.toml, with every default. Without a supervisor
-// on the link, `input` is the work.
-std::optional<std::string> run_loop(const Value& agent, Link& link, const std::string& input = {});
+// Runs the model and its tools until the model answers without calling a tool, and returns that
+// answer. Returns nothing if the turns run out first. `agent` is agent.toml with every default
+// filled in. `input` is the job when there is no supervisor, whose inbox otherwise supplies it.
+std::optional<std::string> run_loop(const Value& agent, SupervisorClient& supervisor,
+                                    const std::string& input = {});
 
 }  // namespace stockade::runtime

@@ -1,13 +1,16 @@
 // stockade-agent: the built-in agent loop. It runs inside a task and is trusted with nothing.
 
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
-
 #include <csignal>
+#include <iostream>
+
 #include "base/error.h"
+#include "base/inside.h"
 #include "base/json.h"
 #include "base/os/caller.h"
 #include "base/os/fd.h"
@@ -21,23 +24,21 @@
 #include "runtime/replay.h"
 #include "runtime/services.h"
 
-#include "base/inside.h"
-
 namespace stockade::runtime {
 namespace {
 
 constexpr int kUnfinished = 1;
-constexpr int kMisused = 2;
+constexpr int kUsageError = 2;
 constexpr int kOutOfTurns = 3;
 
 Value settings_at(const char* path) {
   return parse_byte_json(read_file(AT_FDCWD, path));
 }
 
-// A harness with a command of its own comes here only to have its services started.
+// For a harness that has its own command: starts its services, and then runs the command.
 int serve_and_run(const Value& agent) {
-  const std::list<Background> services = start_services(agent["services"]);
-  const Exit exit = spawn({.words = agent["command"].texts(), .keeps_errors_apart = true},
+  const std::list<BackgroundProcess> services = start_services(agent["services"]);
+  const Exit exit = spawn({.words = agent["command"].texts(), .inherits_stderr = true},
                           STDIN_FILENO, STDOUT_FILENO)
                         .wait();
   return exit.code.value_or(128 + exit.signal.value_or(0));
@@ -46,31 +47,28 @@ int serve_and_run(const Value& agent) {
 int run_harness() {
   const Value agent = settings_at(inside::kAgentSettings);
   if (!agent["command"].items().empty()) return serve_and_run(agent);
-  const std::unique_ptr<Link> link = Link::inherited();
+  SupervisorClient supervisor = SupervisorClient::inherited();
   if (agent["quiet"].flag()) silence_progress();
   try {
-    if (run_loop(agent, *link)) return 0;
-    link->call(
-        protocol::from_loop::kGiveUp,
-        {{"limit", true},
-         {"reason", format("the task ran out of turns (limit {})", agent["max_turns"].integer())},
-         {"cure", "raise max_turns, or resume it"}});
+    if (run_loop(agent, supervisor)) return 0;
+    supervisor.call(protocol::from_loop::GiveUp{
+        .is_out_of_turns = true,
+        .reason = format("the task ran out of turns (limit {})", agent["max_turns"].integer()),
+        .cure = "raise max_turns, or resume it"});
   } catch (const Difference& difference) {
-    link->call(protocol::from_loop::kRecord,
-               {{"entry", Object{{"kind", "difference"}, {"text", as_utf8(difference.what())}}}});
+    supervisor.call(protocol::from_loop::Record{
+        Object{{"kind", "difference"}, {"text", as_utf8(difference.what())}}});
     write_all(STDERR_FILENO,
               format("stockade-agent: the first difference: {}\n", printable(difference.what())));
   } catch (...) {
     const Error error = current_error();
-    link->call(protocol::from_loop::kGiveUp,
-               {{"limit", false},
-                {"reason", policies::Redactor(agent["redact"]).text(error.what())},
-                {"cure", error.cure()}});
+    supervisor.call(protocol::from_loop::GiveUp{
+        .reason = policies::Redactor(agent["redact"]).text(error.what()), .cure = error.cure()});
   }
   return kUnfinished;
 }
 
-// With no harness: a shell, one model server, and the job on the command line.
+// Runs without a harness: one model server, the shell tool, and the job on the command line.
 int run_alone(int argc, char** argv) {
   std::string instructions;
   std::string base_url;
@@ -93,7 +91,7 @@ int run_alone(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kMisused;
+    return app.exit(error) == 0 ? 0 : kUsageError;
   }
   const Value given = Object{{"name", "agent"},
                              {"model", model},
@@ -106,7 +104,7 @@ int run_alone(int argc, char** argv) {
   agent.add("api", "openai");
   agent.add("is_openai_itself", false);
   agent.add("base_url", base_url);
-  Link none;
+  SupervisorClient none;
   if (const std::optional<std::string> answer = run_loop(agent, none, instructions)) {
     write_all(STDOUT_FILENO, *answer + "\n");
     return 0;
@@ -117,7 +115,8 @@ int run_alone(int argc, char** argv) {
 }
 
 int agent_main(int argc, char** argv) {
-  shut_out_tools();
+  // Tools run as the same user, and could otherwise read this process's memory and descriptors.
+  check(prctl(PR_SET_DUMPABLE, 0), "become undumpable");
   std::signal(SIGPIPE, SIG_IGN);
   const std::string_view mode = argc > 1 ? argv[1] : "";
   if (mode == "--check") return run_check(settings_at(inside::kCheckSettings));

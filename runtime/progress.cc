@@ -29,7 +29,7 @@ void show(std::string_view lead, std::string_view text) {
       shown += format("{}...\n", lead);
     }
   }
-  std::fputs(shown.c_str(), stderr);  // The work goes on without a watcher.
+  std::fputs(shown.c_str(), stderr);  // A failure to print must not stop the work.
 }
 
 void silence_progress() {

@@ -4,7 +4,7 @@
 
 namespace stockade::runtime {
 
-// Tells a person what the loop is doing, on stderr. A long text loses its middle.
+// Prints progress on stderr, with `lead` before each line. A long text loses its middle.
 void show(std::string_view lead, std::string_view text);
 void silence_progress();
 

@@ -1,8 +1,8 @@
 #include "runtime/replay.h"
 
 #include <algorithm>
-
 #include <utility>
+
 #include "runtime/conversation.h"
 
 namespace stockade::runtime {

@@ -8,7 +8,7 @@
 
 namespace stockade::runtime {
 
-// A run has parted from the one that it replays.
+// Thrown when a run first differs from the run that it replays.
 struct Difference : Error {
   using Error::Error;
 };
@@ -19,10 +19,10 @@ class Replay {
   explicit Replay(int file);
 
   const Value& reply(uint64_t number) const;
-  // What the user said after that many replies.
+  // Returns, once, what the user said after that many replies.
   std::vector<std::string> take_messages(uint64_t replies);
   const Value& result_of(const std::string& call) const;
-  // Throws unless a call has come out as it did then.
+  // Throws a Difference unless `result` has the text that was recorded for its call.
   void compare(const Value& result) const;
 
  private:

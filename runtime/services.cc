@@ -14,8 +14,8 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-bool is_ready(const Value& service, std::chrono::milliseconds patience) {
-  return service["port"].is_null() ? run({in_shell(service["ready"].text())}, patience).is_success()
+bool is_ready(const Value& service, std::chrono::milliseconds timeout) {
+  return service["port"].is_null() ? run({in_shell(service["ready"].text())}, timeout).is_success()
                                    : is_listening(service["port"].as<uint16_t>());
 }
 
@@ -34,17 +34,18 @@ bool is_listening(uint16_t port) {
   return false;
 }
 
-std::list<Background> start_services(const Value& services) {
-  std::list<Background> running;
+std::list<BackgroundProcess> start_services(const Value& services) {
+  std::list<BackgroundProcess> running;
   for (const auto& [name, service] : services.members()) {
-    const std::chrono::milliseconds patience(service["time"].integer());
-    const Clock::time_point deadline = Clock::now() + patience;
-    Background& process = running.emplace_back(Subprocess{in_shell(service["command"].text())});
-    for (auto pause = 5ms; !is_ready(service, patience); pause = std::min(pause * 2, 200ms)) {
+    const std::chrono::milliseconds timeout(service["time"].integer());
+    const Clock::time_point deadline = Clock::now() + timeout;
+    BackgroundProcess& process =
+        running.emplace_back(Subprocess{in_shell(service["command"].text())});
+    for (auto pause = 5ms; !is_ready(service, timeout); pause = std::min(pause * 2, 200ms)) {
       if (process.has_ended() || Clock::now() > deadline) {
-        const std::string news = process.news();
+        const std::string report = process.report();
         throw Error(format("the service {} did not become ready: {}", name,
-                           news.substr(news.size() - std::min<size_t>(news.size(), 1000))),
+                           report.substr(report.size() - std::min<size_t>(report.size(), 1000))),
                     "have its command stay in the foreground, or raise its time");
       }
       std::this_thread::sleep_for(pause);

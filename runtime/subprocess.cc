@@ -8,10 +8,12 @@
 #include <unistd.h>
 
 #include <array>
+#include <mutex>
 #include <thread>
 
-#include <mutex>
 #include "base/error.h"
+#include "base/os/fd.h"
+#include "base/os/wait.h"
 
 namespace stockade::runtime {
 namespace {
@@ -32,7 +34,7 @@ class Excerpt {
     return size;
   }
 
-  // Only what is there now: a process that was left behind could write for ever.
+  // Reads only what is waiting now, because a background process could write for ever.
   void catch_up(int fd) {
     int waiting = 0;
     check(ioctl(fd, FIONREAD, &waiting), "look at a command's output");
@@ -51,7 +53,7 @@ class Excerpt {
   size_t omitted_ = 0;
 };
 
-// False if time ran out first.
+// Reads the output until the process exits. Returns false if time runs out first.
 bool collect(const Process& process, int output, Clock::time_point deadline, Excerpt& excerpt) {
   std::array<pollfd, 2> ready = {{{process.fd(), POLLIN, 0}, {output, POLLIN, 0}}};
   while (!ready[0].revents) {
@@ -98,8 +100,7 @@ Process spawn(const Subprocess& program, int input, int output) {
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  if (!program.keeps_errors_apart)
-    posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+  if (!program.inherits_stderr) posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
   posix_spawnattr_t attributes;
   sigset_t ignored;
   sigemptyset(&ignored);
@@ -116,32 +117,33 @@ Process spawn(const Subprocess& program, int input, int output) {
   return {pid, Fd(check(syscall(SYS_pidfd_open, pid, 0), "watch a command"))};
 }
 
-std::string Ending::described() const {
+std::string ProcessResult::described() const {
   const std::string text = output.empty() || output.ends_with('\n') ? output : output + "\n";
   if (timed_out) return text + "[timed out]";
   return exit.signal ? format("{}[ended by signal {}]", text, *exit.signal)
                      : format("{}[exit code {}]", text, exit.code.value_or(0));
 }
 
-Ending run(const Subprocess& program, std::chrono::milliseconds patience) {
+ProcessResult run(const Subprocess& program, std::chrono::milliseconds timeout) {
   Pipe output = make_pipe();
   Process process = spawn(program, sealed_file("input", program.input).get(), output.writer.get());
   output.writer.close();
   Excerpt excerpt;
-  const bool timed_out = !collect(process, output.reader.get(), Clock::now() + patience, excerpt);
+  const bool timed_out = !collect(process, output.reader.get(), Clock::now() + timeout, excerpt);
   if (timed_out) kill(-process.pid(), SIGKILL);
   const Exit exit = process.wait();
   discard_rest(std::move(output.reader));
   return {excerpt.take(), exit, timed_out};
 }
 
-struct Background::Output {
-  std::mutex turn;
+struct BackgroundProcess::Output {
+  std::mutex mutex;
   Fd pipe;
   Excerpt excerpt;
 };
 
-Background::Background(const Subprocess& program) : output_(std::make_shared<Output>()) {
+BackgroundProcess::BackgroundProcess(const Subprocess& program)
+    : output_(std::make_shared<Output>()) {
   Pipe pipe = make_pipe();
   process_ = std::make_unique<Process>(
       spawn(program, sealed_file("input", program.input).get(), pipe.writer.get()));
@@ -150,37 +152,35 @@ Background::Background(const Subprocess& program) : output_(std::make_shared<Out
   std::thread([output = output_] {
     for (pollfd ready{output->pipe.get(), POLLIN, 0};
          poll(&ready, 1, -1) > 0 && (ready.revents & POLLIN);) {
-      const std::scoped_lock lock(output->turn);
+      const std::scoped_lock lock(output->mutex);
       output->excerpt.read_from(ready.fd);
     }
   }).detach();
 }
 
-Background::~Background() {
+BackgroundProcess::~BackgroundProcess() {
   kill(-process_->pid(), SIGKILL);
 }
 
-bool Background::has_ended() const {
-  pollfd ended{fd(), POLLIN, 0};
-  return poll(&ended, 1, 0) > 0;
+bool BackgroundProcess::has_ended() const {
+  return is_readable(fd());
 }
 
-void Background::stop() {
-  constexpr int kGraceMs = 2000;
-  pollfd ended{fd(), POLLIN, 0};
+void BackgroundProcess::stop() {
+  constexpr std::chrono::seconds kGrace(2);
   for (const int signal : {SIGTERM, SIGKILL}) {
     kill(-process_->pid(), signal);
-    poll(&ended, 1, kGraceMs);
+    wait_until_ready(fd(), POLLIN, Clock::now() + kGrace);
   }
 }
 
-// It is left unreaped, so that its id goes on meaning its group.
-std::string Background::news() {
+// The process is left unreaped, so that its id cannot be reused for another process group.
+std::string BackgroundProcess::report() {
   siginfo_t info{};
   check(waitid(P_PID, process_->pid(), &info, WEXITED | WNOHANG | WNOWAIT), "look at a job");
-  const std::scoped_lock lock(output_->turn);
+  const std::scoped_lock lock(output_->mutex);
   output_->excerpt.catch_up(output_->pipe.get());
-  if (info.si_pid != 0) return Ending{output_->excerpt.take(), Exit::from(info)}.described();
+  if (info.si_pid != 0) return ProcessResult{output_->excerpt.take(), Exit::from(info)}.described();
   return output_->excerpt.take() + "\n[still running]";
 }
 

@@ -8,7 +8,7 @@
 
 #include "base/os/process.h"
 
-// The programs that tools, hooks and services are made of.
+// Runs the programs behind tools, hooks, checks and services.
 namespace stockade::runtime {
 
 using Words = std::vector<std::string>;
@@ -21,35 +21,37 @@ struct Subprocess {
   Words words;
   std::string input;
   std::map<std::string, std::string> variables;
-  bool keeps_errors_apart = false;  // They then go where the loop's own do.
+  bool inherits_stderr = false;  // Otherwise stderr goes with stdout.
 };
 
-// In a session of its own, with the descriptors given and none of the loop's.
+// Starts `program` in a session of its own, with these descriptors as its stdin and stdout.
 Process spawn(const Subprocess& program, int input, int output);
 
-struct Ending {
-  std::string output;  // Less its middle, past 2 MiB.
+struct ProcessResult {
+  std::string output;  // Its middle is dropped past about 2 MiB.
   Exit exit;
   bool timed_out = false;
 
   bool is_success() const { return exit.code == 0; }
-  std::string described() const;  // The output, and how it ended.
+  std::string described() const;  // The output, and a last line such as "[exit code 1]".
 };
 
-// What it starts in the background runs on, unless it times out.
-Ending run(const Subprocess& program, std::chrono::milliseconds patience);
+// Runs `program` to its end. At a timeout its whole process group is killed. Otherwise the
+// processes that it left in the background run on.
+ProcessResult run(const Subprocess& program, std::chrono::milliseconds timeout);
 
-// A program that runs while the loop goes on. It is killed with this object.
-class Background {
+// A program that runs beside the loop. Its process group is killed with this object.
+class BackgroundProcess {
  public:
-  explicit Background(const Subprocess& program);
-  ~Background();
+  explicit BackgroundProcess(const Subprocess& program);
+  ~BackgroundProcess();
 
   int fd() const { return process_->fd(); }  // Readable once it has ended.
   bool has_ended() const;
   void stop();
-  // What it has printed since the last time, and how it stands.
-  std::string news();
+  // Returns what the program has printed since the last call, and a line that says whether it has
+  // ended.
+  std::string report();
 
  private:
   struct Output;

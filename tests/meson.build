@@ -41,8 +41,6 @@ endforeach
 fuzzed = static_library('fuzzed',
   'fuzz/files.cc',
   'fuzz/streams.cc',
-  '../runtime/event_stream.cc',
-  '../runtime/models/adapter.cc',
   '../runtime/models/anthropic.cc',
   '../runtime/models/openai.cc',
   '../runtime/sources.cc',

@@ -20,8 +20,8 @@ constexpr uint32_t kLocalSecondsToLive = 60;
 struct Type {
   uint16_t number;
   std::string_view name;
-  // The start of its data: a digit for so many bytes, n for a name, s for a string with a length,
-  // and p for the parameters of a service binding. The rest is copied.
+  // The fields that begin the record's data: a digit for that many bytes, n for a name, s for a
+  // string with a length, and p for the parameters of a service binding. What follows is copied.
   std::string_view layout;
 };
 
@@ -178,7 +178,7 @@ Answer Answer::from_outside(std::string_view packet) {
   }
 }
 
-// Section 4.1: a standard query with one question, whose name is not compressed.
+// See RFC 1035, section 4.1. A compressed name is refused.
 std::optional<Query> Query::parse(std::string_view packet) {
   const auto byte = [&](size_t at) {
     return at < packet.size() ? static_cast<uint8_t>(packet[at]) : 0U;
@@ -190,7 +190,7 @@ std::optional<Query> Query::parse(std::string_view packet) {
   for (; byte(at) != 0; at += 1 + byte(at)) {
     std::string label(packet.substr(at + 1, byte(at)));
     if (byte(at) > kLongestLabel || at > kHeaderSize + kLongestWireName) return std::nullopt;
-    std::ranges::replace(label, '.', '?');  // Or it would read as two.
+    std::ranges::replace(label, '.', '?');  // The label would otherwise read as two.
     query.name_ += (at == kHeaderSize ? "" : ".") + label;
   }
   if (at + 5 > packet.size()) return std::nullopt;
@@ -218,7 +218,7 @@ std::optional<Address> Query::reversed_address() const {
 std::string Query::reply(const Answer& answer, size_t most) const {
   std::string records;
   for (const Record& record : answer.records) {
-    records += record.owner.empty() ? "\xc0\x0c" : record.owner;  // A pointer to the question's.
+    records += record.owner.empty() ? "\xc0\x0c" : record.owner;  // Points to the question's name.
     records += two_bytes(record.type) + two_bytes(kInternet);
     records += two_bytes(record.seconds_to_live >> 16U) + two_bytes(record.seconds_to_live);
     records += two_bytes(record.data.size()) + record.data;

@@ -8,7 +8,7 @@
 
 #include "base/address.h"
 
-// DNS messages, as RFC 1035 has them.
+// Reads and writes DNS messages (RFC 1035). Every packet that is read may be hostile.
 namespace stockade::gateway::dns {
 
 enum class Code : uint8_t { kFine = 0, kFailure = 2, kNoSuchName = 3 };
@@ -18,11 +18,11 @@ inline constexpr uint16_t kPtr = 12;
 inline constexpr size_t kLargestDatagram = 512;
 inline constexpr size_t kLargestMessage = UINT16_MAX;
 
-// The name of a type of record that may be asked for outside, such as "SRV". Empty for any other,
-// and so for those that hold addresses.
+// Returns the name, such as "SRV", of a record type that may be looked up outside. Returns "" for
+// every other type, A and AAAA among them.
 std::string_view forwarded_type_name(uint16_t type);
 
-// Its names are in wire format, and not compressed.
+// A resource record. Names in it are in wire format, and not compressed.
 struct Record {
   std::string owner;  // Empty for the name in the question.
   uint16_t type = 0;
@@ -43,14 +43,15 @@ struct Answer {
   static Answer from_outside(std::string_view packet);
 };
 
-// One question of the task's.
+// One question from the task.
 class Query {
  public:
+  // Returns nothing unless the packet is a standard query with one question.
   static std::optional<Query> parse(std::string_view packet);
 
   const std::string& name() const { return name_; }
-  uint16_t type() const { return type_; }  // 0 unless its class is IN.
-  // Resolvers send these beside a question for IPv4, or to put a name to an address.
+  uint16_t type() const { return type_; }  // 0 unless the class is IN.
+  // True for AAAA, HTTPS and PTR, which resolvers send unasked. Their denials are not recorded.
   bool is_incidental() const { return type_ == 28 || type_ == 65 || type_ == kPtr; }
   // The address that a name under in-addr.arpa or ip6.arpa stands for.
   std::optional<Address> reversed_address() const;
@@ -64,7 +65,7 @@ class Query {
   uint16_t type_ = 0;
 };
 
-// A number in two bytes, the high one first; and back.
+// Convert a 16-bit number to big-endian bytes, and back.
 std::string two_bytes(size_t number);
 uint16_t number_in(std::string_view bytes);
 

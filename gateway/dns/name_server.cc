@@ -6,11 +6,9 @@
 #include <array>
 #include <list>
 
+#include "base/inside.h"
 #include "gateway/io/stream.h"
 #include "gateway/refusal.h"
-#include "protocol/gateway.h"
-
-#include "base/inside.h"
 
 namespace stockade::gateway {
 namespace {
@@ -21,7 +19,7 @@ constexpr size_t kMostServiceNames = 32;
 }  // namespace
 
 void NameServer::report(const std::string& target, const Error& error) {
-  gateway_.link.report(target, error, inside::kNameServer.text());
+  gateway_.supervisor.report(target, error, inside::kNameServer.text());
 }
 
 NameServer::Step NameServer::consider(const dns::Query& query) {
@@ -47,7 +45,7 @@ NameServer::Step NameServer::consider(const dns::Query& query) {
   if (is_forwarded && access.may_look_up(host) && !host.ends_with(".localhost"))
     return Lookup{*name, host, query.type()};
   if (query.type() != dns::kA) return dns::Answer{};
-  if (const std::optional<Address> address = gateway_.names.address_of(host))
+  if (const std::optional<Address> address = gateway_.addresses.address_of(host))
     return dns::Answer{.records = {dns::Record::address(*address)}};
   report(host, Refusal("the task has looked up too many names"));
   return dns::Answer{dns::Code::kFailure};
@@ -56,7 +54,7 @@ NameServer::Step NameServer::consider(const dns::Query& query) {
 NameServer::Step NameServer::consider_address(const dns::Query& query,
                                               const Address& address) const {
   if (query.type() != dns::kPtr) return dns::Answer{dns::Code::kNoSuchName};
-  if (const std::string* name = gateway_.names.name_at(address))
+  if (const std::string* name = gateway_.addresses.name_at(address))
     return dns::Answer{.records = {dns::Record::pointer(*name)}};
   const std::optional<std::string> name = policies::normal_host(query.name());
   if (!name || is_loopback(address) || !gateway_.access.may_look_up(address.text()))
@@ -65,7 +63,7 @@ NameServer::Step NameServer::consider_address(const dns::Query& query,
 }
 
 void NameServer::authorise(const Lookup& lookup) {
-  gateway_.asker.authorise_sending({lookup.host, inside::kNameServer.port});
+  gateway_.authoriser.authorise_sending({lookup.host, inside::kNameServer.port});
   // The operator may have been asked just now, and have revoked the host meanwhile.
   if (!gateway_.access.may_look_up(lookup.host)) throw Refusal("it is no longer granted");
   // The task chooses a service's labels, so many of them would carry data.
@@ -93,7 +91,7 @@ void NameServer::serve_datagrams(int socket) {
   Readiness readiness(socket);
   std::array<char, dns::kLargestDatagram> packet;
   std::list<Fiber> lookups;
-  for (;; Fiber::take_turns()) {
+  for (;; Fiber::yield_if_overdue()) {
     sockaddr_in sender{};
     socklen_t sender_size = sizeof sender;
     const ssize_t size = recvfrom(socket, packet.data(), packet.size(), 0,
@@ -125,7 +123,7 @@ void NameServer::serve_datagrams(int socket) {
 void NameServer::serve_connection(Fd socket) {
   try {
     Socket client(std::move(socket));
-    for (std::string unread;; Fiber::take_turns()) {
+    for (std::string unread;; Fiber::yield_if_overdue()) {
       while (unread.size() < 2 || unread.size() - 2 < dns::number_in(unread)) {
         const Deadline deadline(std::chrono::seconds(30), "hear a question");
         const std::string more = client.read();

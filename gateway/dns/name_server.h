@@ -28,6 +28,7 @@ class NameServer {
   };
   using Step = std::variant<dns::Answer, Lookup>;
 
+  // Returns the answer if the policy settles it, and otherwise the lookup to make.
   Step consider(const dns::Query& query);
   Step consider_address(const dns::Query& query, const Address& address) const;
   dns::Answer look_up(const Lookup& lookup);
@@ -35,7 +36,7 @@ class NameServer {
   void report(const std::string& target, const Error& error);
 
   Gateway& gateway_;
-  std::set<std::string> service_names_;  // Those that went outside with no grant of their own.
+  std::set<std::string> service_names_;  // Names looked up outside under another name's grant.
 };
 
 }  // namespace stockade::gateway

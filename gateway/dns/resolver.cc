@@ -23,7 +23,7 @@ struct Lookup {
   std::string reply;
   bool is_over = false;
   Clock::time_point began = Clock::now();
-  Signal ended;
+  WaitQueue ended;
 };
 
 std::multimap<std::string, Address> read_hosts_file() {
@@ -67,10 +67,10 @@ void take_reply(void* owner, int, int, unsigned char* reply, int size) {
   (*lookup)->ended.notify();
 }
 
-void await_lookup(Lookup& lookup, std::chrono::seconds patience) {
+void await_lookup(Lookup& lookup, std::chrono::seconds timeout) {
   try {
     const Deadline deadline(
-        std::chrono::ceil<std::chrono::milliseconds>(lookup.began + patience - Clock::now()),
+        std::chrono::ceil<std::chrono::milliseconds>(lookup.began + timeout - Clock::now()),
         "resolve");
     while (!lookup.is_over) lookup.ended.wait();
   } catch (const Error& error) {
@@ -80,7 +80,8 @@ void await_lookup(Lookup& lookup, std::chrono::seconds patience) {
 
 }  // namespace
 
-// c-ares says which sockets to watch; its time-outs are looked at while any is open.
+// Drives c-ares from the event loop. c-ares says which sockets to watch, and a timer runs its
+// timeouts while any socket is open.
 struct Resolver::State {
   explicit State(EventLoop& its_loop) : loop(its_loop), timer(its_loop) {}
 
@@ -107,7 +108,7 @@ struct Resolver::State {
     if (!sockets.empty()) timer.after(200ms, [this] { tick(); });
   }
 
-  // Connections at about the same time share one.
+  // Connections made within ten seconds share one lookup.
   std::shared_ptr<Lookup> lookup_of(const std::string& name) {
     std::erase_if(recent, [now = Clock::now()](const auto& entry) {
       return now - entry.second->began > 10s;
@@ -149,27 +150,27 @@ Resolver::~Resolver() {
   ares_destroy(state_->channel);
 }
 
-std::vector<Address> Resolver::resolve(const std::string& name, std::chrono::seconds patience) {
+std::vector<Address> Resolver::resolve(const std::string& name, std::chrono::seconds timeout) {
   if (name == "localhost" || name.ends_with(".localhost")) return {kLoopback4, kLoopback6};
   std::vector<Address> addresses;
   for (auto [entry, end] = state_->hosts.equal_range(name); entry != end; ++entry)
     addresses.push_back(entry->second);
   if (addresses.empty()) {
     const std::shared_ptr<Lookup> lookup = state_->lookup_of(name);
-    await_lookup(*lookup, patience);
+    await_lookup(*lookup, timeout);
     addresses = lookup->addresses;
   }
   std::ranges::stable_partition(addresses, &Address::is_v4);
   return addresses;
 }
 
-std::string Resolver::query(const std::string& name, uint16_t type, std::chrono::seconds patience) {
+std::string Resolver::query(const std::string& name, uint16_t type, std::chrono::seconds timeout) {
   constexpr int kInternetClass = 1;
   const auto lookup = std::make_shared<Lookup>();
   ares_query(state_->channel, name.c_str(), kInternetClass, type, take_reply,
              new std::shared_ptr(lookup));
   state_->tick();
-  await_lookup(*lookup, patience);
+  await_lookup(*lookup, timeout);
   return lookup->reply;
 }
 

@@ -13,14 +13,14 @@ namespace stockade::gateway {
 // Looks up granted names as the host would: /etc/hosts, then its name servers, with no search list.
 class Resolver {
  public:
-  // Reads its files now, since it cannot later.
+  // Reads /etc/hosts and resolv.conf now, because the gateway can open no file later.
   explicit Resolver(EventLoop& loop);
   ~Resolver();
 
-  // IPv4 first. Empty if there is no such name, or no answer in time.
-  std::vector<Address> resolve(const std::string& name, std::chrono::seconds patience);
-  // The reply of a name server, as it came. Empty if there is none in time.
-  std::string query(const std::string& name, uint16_t type, std::chrono::seconds patience);
+  // Returns the addresses, IPv4 first. There are none if the name is unknown or time runs out.
+  std::vector<Address> resolve(const std::string& name, std::chrono::seconds timeout);
+  // Returns a name server's reply as it came, or "" if time runs out.
+  std::string query(const std::string& name, uint16_t type, std::chrono::seconds timeout);
 
  private:
   struct State;

@@ -8,7 +8,7 @@ constexpr size_t kMostNames = 65'000;
 
 }  // namespace
 
-std::optional<Address> Names::address_of(const std::string& name) {
+std::optional<Address> SyntheticAddresses::address_of(const std::string& name) {
   if (!numbers_.contains(name)) {
     if (names_.size() == kMostNames) return std::nullopt;
     names_.push_back(&numbers_.emplace(name, names_.size()).first->first);
@@ -16,7 +16,7 @@ std::optional<Address> Names::address_of(const std::string& name) {
   return Address::v4(kFirst + numbers_.at(name));
 }
 
-const std::string* Names::name_at(const Address& address) const {
+const std::string* SyntheticAddresses::name_at(const Address& address) const {
   const uint32_t number = address.last_four() - kFirst;
   return address.is_v4() && number < names_.size() ? names_[number] : nullptr;
 }

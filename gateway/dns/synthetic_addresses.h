@@ -9,11 +9,14 @@
 
 namespace stockade::gateway {
 
-// Each name that the task may reach gets an address of its own, which gives the name back when the
-// task connects. The block looks public to clients that check, and never leaves the task.
-class Names {
+// Gives each name that the task looks up an address of its own, so that the address of a connection
+// tells the gateway which name was meant. The addresses look public, since some clients refuse
+// private ones, but no packet for them leaves the task.
+class SyntheticAddresses {
  public:
-  std::optional<Address> address_of(const std::string& name);  // Empty once the block is used up.
+  // Returns nothing once all the addresses are used up.
+  std::optional<Address> address_of(const std::string& name);
+  // Returns null for an address that was not given out.
   const std::string* name_at(const Address& address) const;
 
  private:

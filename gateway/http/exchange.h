@@ -5,8 +5,9 @@
 
 namespace stockade::gateway {
 
-// Takes one request of the task's, decides, and carries it and its reply. A refusal or a failure is
-// recorded, and answered if no reply has begun.
-void run_exchange(Gateway& gateway, const Route& route, Upstreams& upstreams, Leg& task);
+// Receives one request from the task, authorises it, adds its credentials, and carries it to the
+// server and the reply back. A refusal or a failure is recorded, and the task is sent an HTTP error
+// unless a reply has begun.
+void run_exchange(Gateway& gateway, const Route& route, UpstreamPool& upstreams, Transaction& task);
 
 }  // namespace stockade::gateway

@@ -2,6 +2,7 @@
 
 #include "base/digest.h"
 #include "base/text.h"
+#include "gateway/refusal.h"
 #include "gateway/secrets/scrubber.h"
 
 namespace stockade::gateway {
@@ -10,12 +11,13 @@ std::string proxy_authorization(const Url& proxy) {
   return proxy.user_info.empty() ? "" : "Basic " + base64(proxy.user_info);
 }
 
-Head request_for_proxy(Head request, const policies::Endpoint& endpoint, const Url& proxy) {
+http::Head request_for_proxy(http::Head request, const policies::Endpoint& endpoint,
+                             const Url& proxy) {
   const std::string authorization = proxy_authorization(proxy);
   if (!authorization.empty()) {
     if (lower_case(request.method) == "trace")
       throw Refusal("TRACE would send the upstream proxy's password back");
-    request.remove("Max-Forwards");  // It has the proxy itself answer.
+    request.remove("Max-Forwards");  // It could make the proxy itself answer.
     request.set("Proxy-Authorization", authorization);
   }
   request.authority =
@@ -24,14 +26,14 @@ Head request_for_proxy(Head request, const policies::Endpoint& endpoint, const U
   return request;
 }
 
-void refuse_proxy_error_page(const Head& reply) {
+void refuse_proxy_error_page(const http::Head& reply) {
   constexpr int kProxyAuthenticationRequired = 407;
   if (reply.status == kProxyAuthenticationRequired ||
-      (reply.status >= 400 && reply.find("X-Squid-Error")))
+      (reply.status >= 400 && reply.has("X-Squid-Error")))
     throw Error(format("the upstream proxy answered {}", reply.status));
 }
 
-std::string receive_error_body(Leg& upstream, const Url& proxy) {
+std::string receive_error_body(Transaction& upstream, const Url& proxy) {
   constexpr size_t kLargest = 4 << 20;
   std::string body;
   for (std::string bytes; !(bytes = upstream.receive_body()).empty();) {

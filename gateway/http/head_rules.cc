@@ -1,8 +1,8 @@
 #include "gateway/http/head_rules.h"
 
-#include <strings.h>
-
 #include <algorithm>
+#include <set>
+#include <vector>
 
 #include "base/text.h"
 
@@ -12,37 +12,17 @@ Refusal oversized_head() {
   return Refusal("its headers are larger than 64KiB", "send smaller ones", 431);
 }
 
-bool Header::is(std::string_view other) const {
-  return name.size() == other.size() &&
-         strncasecmp(name.c_str(), std::string(other).c_str(), name.size()) == 0;
-}
-
-const std::string* Head::find(std::string_view name) const {
-  const auto found =
-      std::ranges::find_if(headers, [&](const Header& header) { return header.is(name); });
-  return found == headers.end() ? nullptr : &found->value;
-}
-
-void Head::remove(std::string_view name) {
-  std::erase_if(headers, [&](const Header& header) { return header.is(name); });
-}
-
-void Head::set(std::string name, std::string value) {
-  remove(name);
-  headers.push_back({std::move(name), std::move(value)});
-}
-
-void Head::drop_hop_by_hop() {
+void drop_hop_by_hop(http::Head& head) {
   std::string names =
       "connection content-length expect host http2-settings keep-alive proxy-authorization "
       "proxy-connection transfer-encoding upgrade";
-  for (const Header& header : headers) {
+  for (const http::Header& header : head.headers) {
     if (header.is("Connection")) names += " " + lower_case(header.value);
   }
   std::ranges::replace(names, ',', ' ');
   const std::vector<std::string_view> words = split(names, ' ');
   const std::set<std::string_view> dropped(words.begin(), words.end());
-  std::erase_if(headers, [&](const Header& header) {
+  std::erase_if(head.headers, [&](const http::Header& header) {
     return dropped.contains(lower_case(header.name)) ||
            (header.is("TE") && header.value != "trailers");
   });

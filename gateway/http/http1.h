@@ -1,30 +1,33 @@
 #pragma once
 
-#include <memory>
+#include <optional>
+#include <string>
 
+#include "base/http/writer.h"
 #include "gateway/http/strict_parser.h"
+#include "gateway/http/transaction.h"
 
 namespace stockade::gateway {
 
-// One exchange on an HTTP/1 connection, as either its client or its server.
-class Http1Leg : public Leg {
+// A Transaction on an HTTP/1 connection. `peer` is the role of the other side.
+class Http1Transaction : public Transaction {
  public:
   enum class Peer : uint8_t { kClient, kServer };
 
-  // `unread` carries what was read too early from one exchange to the next.
-  Http1Leg(Stream& stream, std::string& unread, Peer peer)
+  // `unread` belongs to the connection, and carries bytes read ahead to the next transaction.
+  Http1Transaction(Stream& stream, std::string& unread, Peer peer)
       : stream_(stream), unread_(unread), peer_(peer) {}
 
-  Head receive_head() override;
+  http::Head receive_head() override;
   std::string receive_body() override;
-  Headers trailers() override { return parser_->trailers(); }
-  void send_head(const Head& head) override;
+  http::Headers trailers() override { return parser_->trailers(); }
+  void send_head(const http::Head& head) override;
   void send_body(std::string_view bytes) override;
-  void send_end(const Headers& trailers) override;
+  void send_end(const http::Headers& trailers) override;
   std::pair<Stream*, std::string> take_over() override;
 
   bool has_sent_all() const { return has_sent_all_; }
-  // Whether the connection can carry another exchange.
+  // Whether the connection can carry another transaction.
   bool leaves_it_open() const;
 
  private:
@@ -33,12 +36,11 @@ class Http1Leg : public Leg {
   Stream& stream_;
   std::string& unread_;
   Peer peer_;
-  std::unique_ptr<Parser> parser_;
+  std::optional<StrictParser> parser_;
   bool asks_only_for_head_ = false;
   bool has_head_ = false;
   bool owes_continue_ = false;
-  bool sends_chunks_ = false;
-  bool must_close_ = false;
+  http::Framing framing_;
   bool has_sent_all_ = false;
 };
 

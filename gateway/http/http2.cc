@@ -7,6 +7,7 @@
 
 #include "base/digest.h"
 #include "base/text.h"
+#include "gateway/http/head_rules.h"
 
 namespace stockade::gateway {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 constexpr uint32_t kStreamsPerConnection = 100;
 constexpr size_t kStreamsPerTask = 512;
 constexpr uint32_t kTaskWindow = 128 << 10;
-constexpr uint32_t kUpstreamWindow = 512 << 10;  // Further away, so more must be in flight.
+constexpr uint32_t kUpstreamWindow = 512 << 10;  // A longer round trip needs more in flight.
 
 size_t streams_served = 0;
 
@@ -23,16 +24,16 @@ void must(ssize_t result) {
     throw Error(format("HTTP/2: {}", nghttp2_strerror(static_cast<int>(result))), {}, EPROTO);
 }
 
-// They point into `headers`, which nghttp2 copies and puts in lower case.
-std::vector<nghttp2_nv> pairs_of(Headers& headers) {
+// The pairs point into `headers`. nghttp2 copies them, and puts the names in lower case.
+std::vector<nghttp2_nv> pairs_of(http::Headers& headers) {
   std::vector<nghttp2_nv> pairs;
   for (auto& [name, value] : headers)
     pairs.push_back({unsigned_data(name), unsigned_data(value), name.size(), value.size()});
   return pairs;
 }
 
-Head head_of(const Headers& fields, bool ends_stream) {
-  Head head{.has_body = !ends_stream};
+http::Head head_of(const http::Headers& fields, bool ends_stream) {
+  http::Head head{.has_body = !ends_stream};
   std::string cookies;
   for (const auto& [name, value] : fields) {
     if (name == ":method") {
@@ -41,7 +42,8 @@ Head head_of(const Headers& fields, bool ends_stream) {
       head.target = value;
     } else if (name == ":status") {
       head.status = parse_number<int>(value).value_or(0);
-    } else if (name == ":authority" || name == "host") {  // Two that differ make no host's name.
+    } else if (name == ":authority" || name == "host") {
+      // Two values that differ are joined into an invalid host, so that the request is refused.
       head.authority = head.authority.empty() || head.authority == value
                            ? value
                            : format("{}, {}", head.authority, value);
@@ -54,25 +56,25 @@ Head head_of(const Headers& fields, bool ends_stream) {
     }
   }
   if (!cookies.empty()) head.set("cookie", cookies);
-  // HTTP/1 would take a reply with no length to go on.
+  // An HTTP/1 client would wait for the body of a reply that declared no length.
   if (ends_stream && !head.length && head.status >= 200 && head.status != 204 && head.status != 304)
     head.length = 0;
-  head.drop_hop_by_hop();
+  drop_hop_by_hop(head);
   return head;
 }
 
 }  // namespace
 
-class Http2Session::StreamLeg : public Leg {
+class Http2Session::StreamTransaction : public Transaction {
  public:
-  // A client's has no id until it sends.
-  StreamLeg(Http2Session& owner, int32_t id, bool is_secure)
+  // A client's transaction has id 0 until it sends its head.
+  StreamTransaction(Http2Session& owner, int32_t id, bool is_secure)
       : owner_(owner), id_(id), is_secure_(is_secure) {
-    if (id > 0) owner_.legs_[id] = this;
+    if (id > 0) owner_.transactions_[id] = this;
   }
 
-  ~StreamLeg() override {
-    owner_.legs_.erase(id_);
+  ~StreamTransaction() override {
+    owner_.transactions_.erase(id_);
     if (id_ > 0 && !is_closed) {
       const bool has_answered = has_sent_all && owner_.service_.serve;
       nghttp2_submit_rst_stream(owner_.session_, 0, id_,
@@ -81,7 +83,7 @@ class Http2Session::StreamLeg : public Leg {
     owner_.work_.notify();
   }
 
-  Head receive_head() override {
+  http::Head receive_head() override {
     await([&] { return head.has_value(); });
     if (is_oversized) throw oversized_head();
     return *head;
@@ -94,10 +96,10 @@ class Http2Session::StreamLeg : public Leg {
     return std::exchange(inbound, {});
   }
 
-  Headers trailers() override { return fields; }
+  http::Headers trailers() override { return fields; }
 
-  void send_head(const Head& sent) override {
-    Headers all = {{":status", std::to_string(sent.status)}};
+  void send_head(const http::Head& sent) override {
+    http::Headers all = {{":status", std::to_string(sent.status)}};
     if (id_ == 0) {
       all = {{":method", sent.method},
              {":scheme", is_secure_ ? "https" : "http"},
@@ -112,7 +114,7 @@ class Http2Session::StreamLeg : public Leg {
     if (id_ == 0) {
       must(id_ = nghttp2_submit_request(owner_.session_, nullptr, pairs.data(), pairs.size(), body,
                                         nullptr));
-      owner_.legs_[id_] = this;
+      owner_.transactions_[id_] = this;
     } else {
       must(nghttp2_submit_response(owner_.session_, id_, pairs.data(), pairs.size(), body));
     }
@@ -126,21 +128,21 @@ class Http2Session::StreamLeg : public Leg {
     flush([&] { return taken_ == outbound_.size(); });
   }
 
-  void send_end(const Headers& trailers) override {
+  void send_end(const http::Headers& trailers) override {
     last_fields_ = trailers;
     flush([&] { return has_sent_all; });
   }
 
   // Set by the session's callbacks.
-  std::optional<Head> head;
-  Headers fields;
+  std::optional<http::Head> head;
+  http::Headers fields;
   size_t fields_size = 0;
   std::string inbound;
   bool is_oversized = false;
   bool has_received_all = false;
   bool has_sent_all = false;
   bool is_closed = false;
-  Signal changed;
+  WaitQueue changed;
 
  private:
   void await(const std::function<bool()>& is_ready) {
@@ -157,17 +159,17 @@ class Http2Session::StreamLeg : public Leg {
 
   static ssize_t provide(nghttp2_session* session, int32_t id, uint8_t* room, size_t size,
                          uint32_t* flags, nghttp2_data_source*, void* owner) {
-    const auto& legs = static_cast<Http2Session*>(owner)->legs_;
-    if (!legs.contains(id)) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-    StreamLeg& leg = *legs.at(id);
-    size = leg.outbound_.copy(reinterpret_cast<char*>(room), size, leg.taken_);
-    leg.taken_ += size;
-    if (leg.taken_ < leg.outbound_.size()) return static_cast<ssize_t>(size);
-    leg.changed.notify();
-    if (!leg.last_fields_)
+    const auto& transactions = static_cast<Http2Session*>(owner)->transactions_;
+    if (!transactions.contains(id)) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    StreamTransaction& transaction = *transactions.at(id);
+    size = transaction.outbound_.copy(reinterpret_cast<char*>(room), size, transaction.taken_);
+    transaction.taken_ += size;
+    if (transaction.taken_ < transaction.outbound_.size()) return static_cast<ssize_t>(size);
+    transaction.changed.notify();
+    if (!transaction.last_fields_)
       return size > 0 ? static_cast<ssize_t>(size) : ssize_t{NGHTTP2_ERR_DEFERRED};
     *flags |= NGHTTP2_DATA_FLAG_EOF;
-    const std::vector<nghttp2_nv> pairs = pairs_of(*leg.last_fields_);
+    const std::vector<nghttp2_nv> pairs = pairs_of(*transaction.last_fields_);
     if (!pairs.empty() && nghttp2_submit_trailer(session, id, pairs.data(), pairs.size()) == 0)
       *flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
     return static_cast<ssize_t>(size);
@@ -178,22 +180,22 @@ class Http2Session::StreamLeg : public Leg {
   bool is_secure_;
   std::string outbound_;
   size_t taken_ = 0;
-  std::optional<Headers> last_fields_;
+  std::optional<http::Headers> last_fields_;
 };
 
 struct Http2Session::Served {
-  Served(Http2Session& owner, int32_t id) : leg(owner, id, false) { ++streams_served; }
+  Served(Http2Session& owner, int32_t id) : transaction(owner, id, false) { ++streams_served; }
   ~Served() { --streams_served; }
 
-  StreamLeg leg;
+  StreamTransaction transaction;
   std::unique_ptr<Fiber> fiber;
 };
 
 // nghttp2 calls these while it reads and writes. None of them waits.
 struct Http2Session::Callbacks {
-  static StreamLeg* find(void* owner, int32_t id) {
-    const auto& legs = static_cast<Http2Session*>(owner)->legs_;
-    return legs.contains(id) ? legs.at(id) : nullptr;
+  static StreamTransaction* find(void* owner, int32_t id) {
+    const auto& transactions = static_cast<Http2Session*>(owner)->transactions_;
+    return transactions.contains(id) ? transactions.at(id) : nullptr;
   }
 
   static bool ends_stream(const nghttp2_frame* frame) {
@@ -217,48 +219,49 @@ struct Http2Session::Callbacks {
   static int header(nghttp2_session*, const nghttp2_frame* frame, const uint8_t* name,
                     size_t name_size, const uint8_t* value, size_t value_size, uint8_t,
                     void* owner) {
-    StreamLeg* leg = find(owner, frame->hd.stream_id);
-    if (!leg) return 0;
-    leg->fields_size += name_size + value_size + 4;
-    leg->is_oversized = leg->fields_size > kLargestHead;
-    if (!leg->is_oversized)
-      leg->fields.push_back({{name, name + name_size}, {value, value + value_size}});
+    StreamTransaction* transaction = find(owner, frame->hd.stream_id);
+    if (!transaction) return 0;
+    transaction->fields_size += name_size + value_size + 4;
+    transaction->is_oversized = transaction->fields_size > kLargestHead;
+    if (!transaction->is_oversized)
+      transaction->fields.push_back({{name, name + name_size}, {value, value + value_size}});
     return 0;
   }
 
   static int frame_received(nghttp2_session*, const nghttp2_frame* frame, void* owner) {
-    StreamLeg* leg = find(owner, frame->hd.stream_id);
-    if (!leg) return 0;
-    if (frame->hd.type == NGHTTP2_HEADERS && !leg->head) {
-      Head head = head_of(std::exchange(leg->fields, {}), ends_stream(frame));
-      if (head.status / 100 != 1) leg->head = std::move(head);
+    StreamTransaction* transaction = find(owner, frame->hd.stream_id);
+    if (!transaction) return 0;
+    if (frame->hd.type == NGHTTP2_HEADERS && !transaction->head) {
+      http::Head head = head_of(std::exchange(transaction->fields, {}), ends_stream(frame));
+      if (head.status / 100 != 1) transaction->head = std::move(head);
     }
-    if (ends_stream(frame)) leg->has_received_all = true;
-    leg->changed.notify();
+    if (ends_stream(frame)) transaction->has_received_all = true;
+    transaction->changed.notify();
     return 0;
   }
 
   static int data_received(nghttp2_session* session, uint8_t, int32_t id, const uint8_t* bytes,
                            size_t size, void* owner) {
-    if (StreamLeg* leg = find(owner, id)) {
-      leg->inbound.append(bytes, bytes + size);
-      leg->changed.notify();
+    if (StreamTransaction* transaction = find(owner, id)) {
+      transaction->inbound.append(bytes, bytes + size);
+      transaction->changed.notify();
     }
     return nghttp2_session_consume_connection(session, size);
   }
 
   static int frame_sent(nghttp2_session*, const nghttp2_frame* frame, void* owner) {
-    if (StreamLeg* leg = ends_stream(frame) ? find(owner, frame->hd.stream_id) : nullptr) {
-      leg->has_sent_all = true;
-      leg->changed.notify();
+    if (StreamTransaction* transaction =
+            ends_stream(frame) ? find(owner, frame->hd.stream_id) : nullptr) {
+      transaction->has_sent_all = true;
+      transaction->changed.notify();
     }
     return 0;
   }
 
   static int stream_closed(nghttp2_session*, int32_t id, uint32_t, void* owner) {
-    if (StreamLeg* leg = find(owner, id)) {
-      leg->is_closed = true;
-      leg->changed.notify();
+    if (StreamTransaction* transaction = find(owner, id)) {
+      transaction->is_closed = true;
+      transaction->changed.notify();
     }
     return 0;
   }
@@ -309,17 +312,17 @@ Http2Session::~Http2Session() {
   nghttp2_session_del(session_);
 }
 
-// False if it has to wait.
+// Returns false if nothing can move until the socket is ready or a transaction has work.
 bool Http2Session::exchange_frames() {
   std::erase_if(served_, [](const auto& entry) {
     const Served& served = *entry.second;
-    return (served.leg.is_closed && !(served.leg.has_sent_all && served.fiber)) ||
+    return (served.transaction.is_closed && !(served.transaction.has_sent_all && served.fiber)) ||
            (served.fiber && served.fiber->is_done());
   });
   for (auto& [id, served] : served_) {
-    if (served->fiber || !served->leg.head) continue;
-    served->fiber = std::make_unique<Fiber>([this, &leg = served->leg] {
-      service_.serve(leg);
+    if (served->fiber || !served->transaction.head) continue;
+    served->fiber = std::make_unique<Fiber>([this, &transaction = served->transaction] {
+      service_.serve(transaction);
       work_.notify();
     });
   }
@@ -342,7 +345,12 @@ void Http2Session::run() {
   try {
     while (!is_over_) {
       const bool has_moved = exchange_frames();
-      if (!is_over_) has_moved ? Fiber::yield() : work_.wait();
+      if (is_over_) break;
+      if (has_moved) {
+        Fiber::yield();
+      } else {
+        work_.wait();
+      }
     }
     stream_.finish();
   } catch (const Error& error) {
@@ -350,15 +358,15 @@ void Http2Session::run() {
       service_.on_malformed(Refusal(error.what()));
   }
   is_over_ = true;
-  for (const auto& [id, leg] : legs_) leg->changed.notify();
+  for (const auto& [id, transaction] : transactions_) transaction->changed.notify();
 }
 
 bool Http2Session::takes_requests() const {
   return !is_over_ && nghttp2_session_check_request_allowed(session_) != 0;
 }
 
-std::unique_ptr<Leg> Http2Session::open(bool is_secure) {
-  return std::make_unique<StreamLeg>(*this, 0, is_secure);
+std::unique_ptr<Transaction> Http2Session::open(bool is_secure) {
+  return std::make_unique<StreamTransaction>(*this, 0, is_secure);
 }
 
 }  // namespace stockade::gateway

@@ -4,6 +4,7 @@
 #include "gateway/http/http1.h"
 #include "gateway/http/http2.h"
 #include "gateway/models/call.h"
+#include "gateway/refusal.h"
 
 namespace stockade::gateway {
 namespace {
@@ -18,18 +19,18 @@ void close_gently(Stream& task) {
   }
 }
 
-void serve_http1(Gateway& gateway, const Route& route, Upstreams& upstreams, Stream& task,
-                 Gateway::Sending sending) {
+void serve_http1(Gateway& gateway, const Route& route, UpstreamPool& upstreams, Stream& task,
+                 Gateway::SendingToken sending) {
   for (std::string unread;;) {
     while (unread.find_first_not_of("\r\n") == std::string::npos) {
       unread = task.read();
       if (unread.empty()) return task.finish();
     }
     sending.reset();
-    Http1Leg leg(task, unread, Http1Leg::Peer::kClient);
-    run_exchange(gateway, route, upstreams, leg);
-    if (leg.leaves_it_open()) continue;
-    if (leg.has_sent_all()) close_gently(task);
+    Http1Transaction transaction(task, unread, Http1Transaction::Peer::kClient);
+    run_exchange(gateway, route, upstreams, transaction);
+    if (transaction.leaves_it_open()) continue;
+    if (transaction.has_sent_all()) close_gently(task);
     return;
   }
 }
@@ -47,27 +48,29 @@ std::string first_bytes(Socket& task) {
 
 }  // namespace
 
-void inspect(Gateway& gateway, Route& route, Socket& task, Gateway::Sending sending) {
+void inspect(Gateway& gateway, Route& route, Socket& task, Gateway::SendingToken sending) {
   const std::string first = first_bytes(task);
   if (first.empty()) return task.finish();
-  Tls::Secured secured{.is_http2 = first == "PRI "};
+  Tls::Session secured{.is_http2 = first == "PRI "};
   if (first[0] == 0x16) secured = gateway.tls.accept(task, route.endpoint.host);
   Stream& stream = secured.stream ? *secured.stream : task;
 
   // The operator, not the task, says whether a provider's key travels in TLS.
   const policies::Provider* provider = provider_at(gateway.wiring, route.endpoint, "");
   const bool is_secure = provider ? provider->base_url.is_secure : secured.stream != nullptr;
-  using Version = Upstreams::Version;
+  using Version = UpstreamPool::Version;
   const bool may_use_http2 = secured.is_http2 && (is_secure || !provider);
-  Upstreams upstreams(gateway, route, is_secure,
-                      !may_use_http2 ? Version::kHttp1
-                      : is_secure    ? Version::kEither
-                                     : Version::kHttp2);
+  UpstreamPool upstreams(gateway, route, is_secure,
+                         !may_use_http2 ? Version::kHttp1
+                         : is_secure    ? Version::kEither
+                                        : Version::kHttp2);
   if (!secured.is_http2) return serve_http1(gateway, route, upstreams, stream, std::move(sending));
   sending.reset();
-  Http2Session(stream, {[&](Leg& leg) { run_exchange(gateway, route, upstreams, leg); },
+  Http2Session(stream, {[&](Transaction& transaction) {
+                          run_exchange(gateway, route, upstreams, transaction);
+                        },
                         [&](const Refusal& refusal) {
-                          gateway.link.report(route.endpoint.text(), refusal, route.via);
+                          gateway.supervisor.report(route.endpoint.text(), refusal, route.via);
                         }})
       .run();
 }

@@ -4,8 +4,9 @@
 
 namespace stockade::gateway {
 
-// Plays the server on one of the task's connections. Nothing reaches the real one but requests that
-// were read whole, authorised and written anew. `sending` is let go once the first has begun.
-void inspect(Gateway& gateway, Route& route, Socket& task, Gateway::Sending sending);
+// Acts as the server on one of the task's connections, in TLS if the task starts it. The real
+// server gets only requests that were parsed, authorised and written anew. `sending` is released
+// once the first request has begun.
+void inspect(Gateway& gateway, Route& route, Socket& task, Gateway::SendingToken sending);
 
 }  // namespace stockade::gateway

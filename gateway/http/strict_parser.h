@@ -1,36 +1,49 @@
 #pragma once
 
 #include <memory>
+#include <string>
+#include <string_view>
 
-#include "gateway/http/head_rules.h"
+#include "base/http/parser.h"
+#include "gateway/refusal.h"
 
 namespace stockade::gateway {
 
-// Reads one HTTP/1 message, as its bytes come. Whatever two programs could frame differently is
-// refused.
-class Parser {
+// Parses one HTTP/1 message for forwarding. It is http::Parser, whose header explains `unread`,
+// with a proxy's rules added: whatever two programs could frame or route differently is refused.
+// A malformed message throws a Refusal, with status 400 for a request and 502 for a reply.
+class StrictParser {
  public:
-  static std::unique_ptr<Parser> of_request();
-  static std::unique_ptr<Parser> of_reply(bool is_bodiless);
+  static StrictParser for_request() { return {true, false}; }
+  static StrictParser for_reply(bool is_bodiless) { return {false, is_bodiless}; }
 
-  Parser() = default;
-  Parser(const Parser&) = delete;
-  Parser& operator=(const Parser&) = delete;
-  virtual ~Parser() = default;
+  void take_head(std::string& unread);
+  std::string take_body(std::string& unread);
+  // Tells the parser that the peer has closed. Throws ECONNRESET if that cuts the message short.
+  void take_end();
 
-  // Each takes what it can from the front of `bytes`, and throws a Refusal for what is malformed.
-  virtual void take_head(std::string& bytes) = 0;
-  virtual std::string take_body(std::string& bytes) = 0;
-  // For when the connection has closed. Throws unless that is how this message ends.
-  virtual void take_end() = 0;
+  bool has_head() const { return parser_->has_head(); }
+  bool is_whole() const { return parser_->is_whole(); }
+  bool keeps_alive() const { return parser_->keeps_alive(); }
+  bool knows_chunks() const { return parser_->knows_chunks(); }
+  bool expects_continue() const;
+  // Has no hop-by-hop headers. A request's host is in `authority`, and never in `target`.
+  const http::Head& head() const { return head_; }
+  const http::Headers& trailers() const { return parser_->trailers(); }
 
-  virtual bool has_head() const = 0;
-  virtual bool is_whole() const = 0;
-  virtual bool keeps_alive() const = 0;
-  virtual bool knows_chunks() const = 0;
-  virtual bool expects_continue() const = 0;
-  virtual const Head& head() const = 0;
-  virtual const Headers& trailers() const = 0;
+ private:
+  StrictParser(bool is_request, bool is_bodiless);
+
+  Refusal malformed(std::string_view problem) const;
+  Refusal refusal_for(const http::ParseError& error) const;
+  bool has_too_many_fields() const;
+  void check_length();
+  void find_authority();
+
+  bool is_request_;
+  std::unique_ptr<http::Parser> parser_;
+  http::Head head_;
+  size_t head_size_ = 0;  // Trailers have a limit of their own, so this is not counted again.
 };
 
 }  // namespace stockade::gateway

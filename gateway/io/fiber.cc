@@ -12,7 +12,8 @@ namespace {
 
 namespace context = boost::context;
 
-// Mapping a stack and touching its pages would be much of a short connection's cost.
+// Keeps spare stacks: mapping one and touching its pages would be much of a short connection's
+// cost.
 class ReusedStack {
  public:
   static context::stack_context allocate() {
@@ -44,7 +45,7 @@ Fiber::State* running = nullptr;
 struct Fiber::State : std::enable_shared_from_this<State> {
   explicit State(EventLoop& its_loop) : loop(its_loop) {}
 
-  // Only the loop resumes a fiber, so at most one is ever under way, and any other can be dropped.
+  // Only the event loop resumes a fiber. So at most one is running, and any other can be destroyed.
   void wake() {
     if (std::exchange(is_due, true)) return;
     loop.post([weak = weak_from_this()] {
@@ -72,7 +73,7 @@ struct Fiber::State : std::enable_shared_from_this<State> {
   bool is_done = false;
 };
 
-// A way to make the fiber that was running throw from its wait, for as long as this lives.
+// While it exists, raise() makes the fiber that created it throw from its wait.
 class Fiber::Interruption {
  public:
   Interruption() : fiber_(*running) { fiber_.interruptions.push_back(this); }
@@ -144,7 +145,7 @@ void Fiber::sleep(std::chrono::milliseconds duration) {
   while (!*is_over) park();
 }
 
-void Fiber::take_turns() {
+void Fiber::yield_if_overdue() {
   constexpr int kLongestTurn = 16;
   if (++running->steps > kLongestTurn) yield();
 }
@@ -153,14 +154,14 @@ EventLoop& Fiber::loop() {
   return running->loop;
 }
 
-void Signal::subscribe() {
+void WaitQueue::subscribe() {
   std::erase_if(waiting_, [](const std::weak_ptr<Fiber::State>& fiber) {
     return fiber.expired() || fiber.lock().get() == running;
   });
   waiting_.push_back(running->weak_from_this());
 }
 
-void Signal::notify() {
+void WaitQueue::notify() {
   for (const std::weak_ptr<Fiber::State>& weak : std::exchange(waiting_, {})) {
     if (const std::shared_ptr<Fiber::State> fiber = weak.lock()) fiber->wake();
   }

@@ -8,18 +8,22 @@
 
 #include "base/os/event_loop.h"
 
-// The gateway's code waits in straight lines, each on a stack of its own, all on one thread.
-// Never wait inside a catch block or a destructor, and never swallow with catch (...).
+// The gateway runs on one thread. Each connection is a fiber: a function with a stack of its own,
+// which gives way to the others whenever it waits.
+//
+// Two rules follow. Never wait inside a catch block or a destructor, because all fibers share the
+// thread's record of exceptions. Never swallow with catch (...), because a fiber is cancelled by an
+// exception.
 namespace stockade::gateway {
 
-// Owns one line of waiting code. Dropping it unwinds that code wherever it is.
+// Owns a fiber. Destroying it unwinds the fiber's stack from wherever it is waiting.
 class Fiber {
  public:
   struct State;
 
-  // `body` starts on the loop's next turn. What it throws comes out of the loop.
+  // `body` starts on the loop's next turn. An exception from it is thrown out of the event loop.
   Fiber(EventLoop& loop, std::function<void()> body);
-  // One that works for the running fiber: what `body` throws comes out of that one's next wait.
+  // Starts a child of the running fiber. An exception from `body` is thrown from the parent's wait.
   explicit Fiber(std::function<void()> body);
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
@@ -28,11 +32,11 @@ class Fiber {
   bool is_done() const;
 
   // These act on the running fiber.
-  static void park();  // Until a Signal wakes it. Whoever waits must then look again.
+  static void park();  // Waits until woken. A wake may be spurious, so check the condition again.
   static void yield();
   static void sleep(std::chrono::milliseconds duration);
-  // For a loop that may never have to wait: yields now and then.
-  static void take_turns();
+  // Yields at every so many calls, so that a loop that never has to wait starves no other fiber.
+  static void yield_if_overdue();
   static EventLoop& loop();
 
  private:
@@ -43,8 +47,9 @@ class Fiber {
   std::shared_ptr<State> state_;
 };
 
-// Wakes the fibers that have asked since the last time.
-class Signal {
+// A condition variable for fibers. notify() wakes those that have subscribed since the last
+// notify().
+class WaitQueue {
  public:
   void subscribe();
   void wait() {
@@ -57,7 +62,8 @@ class Signal {
   std::vector<std::weak_ptr<Fiber::State>> waiting_;
 };
 
-// While one lives, the running fiber's waits throw ETIMEDOUT once the time is up.
+// While a Deadline exists, the running fiber's wait throws ETIMEDOUT once `duration` has passed.
+// The error says "cannot `action`".
 class Deadline {
  public:
   Deadline(std::chrono::milliseconds duration, const char* action);

@@ -12,7 +12,8 @@
 namespace stockade::gateway {
 namespace {
 
-// With it, a close is a reset: even if this process is killed, no peer takes a part for the whole.
+// Makes a close send a reset, so that no peer takes a part for the whole, even if the gateway is
+// killed.
 void reset_on_close(int socket, bool reset) {
   const linger at_once{reset ? 1 : 0, 0};
   check(setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once),
@@ -30,7 +31,7 @@ std::optional<std::string> Stream::try_read() {
 }
 
 std::string Stream::read() {
-  for (Fiber::take_turns();; Fiber::park()) {
+  for (Fiber::yield_if_overdue();; Fiber::park()) {
     if (std::optional<std::string> bytes = try_read()) return std::move(*bytes);
   }
 }
@@ -74,9 +75,9 @@ Socket::Socket(Fd fd) : fd_(std::move(fd)), readiness_(fd_.get()) {
   reset_on_close(fd_.get(), true);
 }
 
-void Socket::connect(const SocketAddress& place, std::chrono::seconds patience) {
+void Socket::connect(const SocketAddress& place, std::chrono::seconds timeout) {
   int error = connect_to(fd(), place);
-  std::optional<Deadline> deadline;  // On the loopback it is over already.
+  std::optional<Deadline> deadline;  // Made late, since a loopback connection needs none.
   for (pollfd ready{fd(), POLLOUT, 0}; error == EINPROGRESS;) {
     if (poll(&ready, 1, 0) > 0) {
       socklen_t size = sizeof error;
@@ -84,7 +85,7 @@ void Socket::connect(const SocketAddress& place, std::chrono::seconds patience) 
       if (ready.revents & POLLERR)
         check(getsockopt(fd(), SOL_SOCKET, SO_ERROR, &error, &size), "connect");
     } else {
-      if (!deadline) deadline.emplace(patience, "connect");
+      if (!deadline) deadline.emplace(timeout, "connect");
       readiness_.wake_when_writable();
       Fiber::park();
     }

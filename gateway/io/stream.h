@@ -13,15 +13,18 @@
 namespace stockade::gateway {
 
 // Counts what passes between the gateway and the outside.
-class Traffic {
+class TrafficCounter {
  public:
-  virtual ~Traffic() = default;
-  // How many of `wanted` bytes may be sent. Throws rather than say none.
+  virtual ~TrafficCounter() = default;
+  // Returns how many of `wanted` bytes may be sent. Throws instead of returning 0.
   virtual size_t room_for(size_t wanted) = 0;
   virtual void count(size_t sent, size_t received) = 0;
 };
 
-// Bytes both ways. A try_ that cannot go on arranges for the running fiber to be woken when it can.
+// A two-way stream of bytes, for use in a fiber. Every method throws if the stream has broken.
+//
+// read() and write() park the fiber. A try_ method that can do nothing returns at once, with
+// nothing or 0, and has the running fiber woken when it is worth trying again.
 class Stream {
  public:
   Stream() = default;
@@ -29,25 +32,25 @@ class Stream {
   Stream& operator=(const Stream&) = delete;
   virtual ~Stream() = default;
 
-  // An empty string is the end. A broken stream throws.
+  // Both return "" once the peer has finished.
   std::optional<std::string> try_read();
   std::string read();
   size_t try_write(std::string_view bytes);
   void write(std::string_view bytes);
-  // Says that what was written is whole. Without this, the peer sees the stream break.
+  // Tells the peer that what was written is complete. Without this, the peer sees a reset.
   virtual void finish() = 0;
 
-  void count_in(Traffic* traffic) { traffic_ = traffic; }
-  Traffic* traffic() const { return traffic_; }
+  void count_in(TrafficCounter* traffic) { traffic_ = traffic; }
+  TrafficCounter* traffic() const { return traffic_; }
 
  private:
   virtual std::optional<size_t> read_into(std::span<char> room) = 0;
   virtual size_t write_some(std::string_view bytes) = 0;
 
-  Traffic* traffic_ = nullptr;
+  TrafficCounter* traffic_ = nullptr;
 };
 
-// Waits on a descriptor that another object owns.
+// Wakes the running fiber when a descriptor is ready. Another object owns the descriptor.
 class Readiness {
  public:
   explicit Readiness(int fd) : fd_(fd) {}
@@ -58,7 +61,7 @@ class Readiness {
 
  private:
   struct Side {
-    Signal signal;
+    WaitQueue signal;
     bool is_armed = false;
   };
   void arm(Side& side, void (Watch::*when)(EventLoop::Callback));
@@ -69,15 +72,15 @@ class Readiness {
   std::optional<Watch> watch_;
 };
 
-// A TCP connection.
+// A TCP connection. Destroying it resets the connection, unless finish() was called.
 class Socket : public Stream {
  public:
   explicit Socket(Fd fd);
 
   int fd() const { return fd_.get(); }
   Readiness& readiness() { return readiness_; }
-  void connect(const SocketAddress& place, std::chrono::seconds patience);
-  // Waits for the first bytes, and leaves them to be read. Empty at the end.
+  void connect(const SocketAddress& place, std::chrono::seconds timeout);
+  // Waits for up to four bytes, and leaves them to be read. Returns "" if the peer has finished.
   std::string peek();
   void finish() override;
 

@@ -1,6 +1,7 @@
 #include "gateway/models/call.h"
 
 #include "base/text.h"
+#include "gateway/refusal.h"
 
 namespace stockade::gateway {
 namespace {
@@ -28,7 +29,8 @@ const policies::Provider* provider_at(const policies::Wiring& wiring,
   return best;
 }
 
-ModelCall::ModelCall(Gateway& gateway, const policies::Provider& provider, Head& head, Leg& task)
+ModelCall::ModelCall(Gateway& gateway, const policies::Provider& provider, http::Head& head,
+                     Transaction& task)
     : gateway_(gateway),
       provider_(provider),
       operation_(operation_of(provider, head.method, head.target)) {
@@ -36,29 +38,29 @@ ModelCall::ModelCall(Gateway& gateway, const policies::Provider& provider, Head&
     throw Refusal("a WebSocket to a provider cannot be metered", "have the client use HTTP", 426);
   if (provider.screen) {
     Value texts = Value::Array{percent_decoded(head.target)};
-    for (const Header& header : head.headers) {
+    for (const http::Header& header : head.headers) {
       if (!is_among(lower_case(header.name), "authorization x-api-key api-key"))
         texts.push(header.value);
     }
-    gateway.screen.check(texts);
+    gateway.scanner.check(texts);
   }
   if (head.method == "GET" && !head.has_body) return;
 
   read_body(head, task);
   ModelRequest request(operation_, std::move(body_));
-  if (provider.screen) gateway.screen.check(request.document());
+  if (provider.screen) gateway.scanner.check(request.document());
   if (operation_ != policies::Operation::kFree) admit(request);
   body_ = request.take_text();
   head.length = body_.size();
 }
 
-// A client may leave with the last byte of a reply, before its end has been seen here.
+// A client may hang up on a reply's last byte, before take_end(). Its usage must still be read.
 ModelCall::~ModelCall() {
   if (reserved_ && reply_) reply_->take_end();
   settle();
 }
 
-void ModelCall::read_body(const Head& head, Leg& task) {
+void ModelCall::read_body(const http::Head& head, Transaction& task) {
   const auto too_large = [] {
     return Refusal("the request is larger than 32MiB", "send less at once", Refusal::kTooLarge);
   };
@@ -87,7 +89,7 @@ void ModelCall::admit(ModelRequest& request) {
   if (meter.has_ceiling()) request.refuse_unbounded(is_cost_limited);
 
   const uint64_t choices = meter.has_ceiling() ? request.choices() : 1;
-  const auto worst_case = [&, input = request.dearest_input()](uint64_t output) {
+  const auto worst_case = [&, input = request.costliest_input()](uint64_t output) {
     policies::Tokens tokens = input;
     tokens.output = output * choices;
     return spend_of(tokens);
@@ -96,19 +98,20 @@ void ModelCall::admit(ModelRequest& request) {
       request.output_cap().value_or(price_.value_or(policies::Price()).max_output);
   const Meter::Allowance allowance =
       meter.reserve({worst_case, std::min(wanted, request.least_output()), wanted});
-  if (allowance.exhausted) gateway_.link.exhaust(allowance.exhausted);
+  if (allowance.exhausted) gateway_.supervisor.exhaust(allowance.exhausted);
 
-  number_ = gateway_.link.next_number();
+  number_ = gateway_.supervisor.next_number();
   try {
     if (meter.has_ceiling()) request.cap_output(allowance.output, provider_);
     hides_usage_ = request.ask_for_usage();
-    gateway_.link.record("model_call", {{"call", number_},
-                                        {"provider", provider_.name},
-                                        {"model", model_},
-                                        {"max_output", request.output_cap()},
-                                        {"reserved_tokens", allowance.reserved.tokens},
-                                        {"reserved_cost", allowance.reserved.cost}});
-    gateway_.link.heed_orders();  // This call may be the one too many.
+    gateway_.supervisor.record("model_call", {{"call", number_},
+                                              {"provider", provider_.name},
+                                              {"model", model_},
+                                              {"max_output", request.output_cap()},
+                                              {"reserved_tokens", allowance.reserved.tokens},
+                                              {"reserved_cost", allowance.reserved.cost}});
+    // Recording this call may have made the supervisor stop the task.
+    gateway_.supervisor.yield_to_orders();
   } catch (const Error&) {
     meter.settle(allowance.reserved, {});
     throw;
@@ -128,11 +131,10 @@ std::string ModelCall::next_piece() {
   return piece;
 }
 
-void ModelCall::take_head(Head& reply) {
+void ModelCall::take_head(http::Head& reply) {
   status_ = reply.status;
   if (!reserved_) return;
-  const std::string* type = reply.find("Content-Type");
-  const bool is_stream = type && lower_case(*type).starts_with("text/event-stream");
+  const bool is_stream = reply.is_event_stream();
   reply_.emplace(operation_, is_stream, hides_usage_);
   if (is_stream && hides_usage_ && reply.has_body) reply.length.reset();
 }
@@ -143,18 +145,19 @@ std::string ModelCall::take_body(std::string bytes) {
 
 std::string ModelCall::take_end() {
   std::string rest = reply_ ? reply_->take_end() : "";
-  if (const char* limit = settle()) gateway_.link.exhaust(limit);
+  if (const char* limit = settle()) gateway_.supervisor.exhaust(limit);
   return rest;
 }
 
-// A provider bills nothing for a request that it refused.
+// Charges the call once, and returns the name of a limit that is now passed, or null. A provider
+// bills nothing for a request that it refused.
 const char* ModelCall::settle() {
   if (!reserved_) return nullptr;
   const std::optional<policies::Tokens> usage = reply_ ? reply_->usage() : std::nullopt;
   const bool is_estimate = !usage && was_sent_ && status_ < 300;
   const policies::Tokens tokens = usage.value_or(policies::Tokens());
   const Spend used = is_estimate ? *reserved_ : spend_of(tokens);
-  gateway_.link.note(
+  gateway_.supervisor.note(
       "model_reply",
       {{"call", number_},
        {"status", status_},

@@ -1,38 +1,44 @@
 #pragma once
 
-#include <memory>
+#include <optional>
+#include <string>
 
 #include "gateway/gateway.h"
-#include "gateway/http/head_rules.h"
+#include "gateway/http/transaction.h"
 #include "gateway/models/reply.h"
+#include "gateway/models/request.h"
 
 namespace stockade::gateway {
 
-// The provider at an endpoint whose path suits `target` best; null if none is there.
+// Returns the provider at `endpoint` whose API path best fits `target`, or null if none is there.
 const policies::Provider* provider_at(const policies::Wiring& wiring,
                                       const policies::Endpoint& endpoint,
                                       const std::string& target);
 
-// One request to a provider, from its screening to its settlement.
+// One request to a model provider. It scans the request for secrets, reserves its worst-case cost,
+// reads the usage from the reply, and records the charge. A call that was sent and whose usage
+// never came is charged its whole reservation.
 class ModelCall {
  public:
-  // Reads the request whole, and returns once it may go. `head` is made to suit the new body.
-  ModelCall(Gateway& gateway, const policies::Provider& provider, Head& head, Leg& task);
+  // Reads the whole body from `task`, and returns once the request may be sent. Updates the length
+  // in `head`, since the body may be rewritten. Throws a Refusal.
+  ModelCall(Gateway& gateway, const policies::Provider& provider, http::Head& head,
+            Transaction& task);
   ModelCall(const ModelCall&) = delete;
   ModelCall& operator=(const ModelCall&) = delete;
   ~ModelCall();
 
-  // From here on it may cost something, whether or not a reply comes.
+  // From now on the call may cost something, whether or not a reply comes.
   void note_sent() { was_sent_ = true; }
-  std::string next_piece();  // Of the body; empty at the end.
+  std::string next_piece();  // Returns the next part of the request's body, or "" at the end.
 
-  void take_head(Head& reply);
-  // Each returns what to pass on.
+  void take_head(http::Head& reply);
+  // Both return the bytes to pass on to the task.
   std::string take_body(std::string bytes);
   std::string take_end();
 
  private:
-  void read_body(const Head& head, Leg& task);
+  void read_body(const http::Head& head, Transaction& task);
   void admit(ModelRequest& request);
   Spend spend_of(const policies::Tokens& tokens) const;
   const char* settle();

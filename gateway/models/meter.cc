@@ -9,16 +9,20 @@ const char* Meter::limit_passed_by(const Spend& more) const {
   return nullptr;
 }
 
-Meter::Allowance Meter::reserve(const Wish& wish) {
-  while (in_flight_ > 0 && limit_passed_by(wish.worst_case(wish.most_output))) freed_.wait();
-  if (const char* limit = limit_passed_by(wish.worst_case(wish.least_output)))
+Meter::Allowance Meter::reserve(const Demand& demand) {
+  while (in_flight_ > 0 && limit_passed_by(demand.worst_case(demand.most_output))) freed_.wait();
+  if (const char* limit = limit_passed_by(demand.worst_case(demand.least_output)))
     return {.exhausted = limit};
-  uint64_t fits = wish.least_output;
-  for (uint64_t too_much = wish.most_output + 1; too_much > fits + 1;) {
+  uint64_t fits = demand.least_output;
+  for (uint64_t too_much = demand.most_output + 1; too_much > fits + 1;) {
     const uint64_t middle = fits + ((too_much - fits) / 2);
-    (limit_passed_by(wish.worst_case(middle)) ? too_much : fits) = middle;
+    if (limit_passed_by(demand.worst_case(middle))) {
+      too_much = middle;
+    } else {
+      fits = middle;
+    }
   }
-  const Spend reserved = wish.worst_case(fits);
+  const Spend reserved = demand.worst_case(fits);
   committed_ = {committed_.tokens + reserved.tokens, committed_.cost + reserved.cost};
   ++in_flight_;
   return {fits, reserved};

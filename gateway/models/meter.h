@@ -13,12 +13,12 @@ struct Spend {
   double cost = 0;
 };
 
-// The task's ceilings on tokens and cost. A call's worst case is set aside before it goes, so calls
-// at the same time cannot overshoot together.
+// Enforces the task's limits on tokens and cost. A call's worst case is reserved before the call is
+// sent, so concurrent calls cannot pass a limit together.
 class Meter {
  public:
-  struct Wish {
-    std::function<Spend(uint64_t output)> worst_case;  // It grows with the output.
+  struct Demand {
+    std::function<Spend(uint64_t output)> worst_case;  // Never falls as `output` grows.
     uint64_t least_output;
     uint64_t most_output;
   };
@@ -31,12 +31,14 @@ class Meter {
   explicit Meter(const policies::Limits& limits) : limits_(limits) {}
 
   bool has_ceiling() const { return limits_.tokens || limits_.cost; }
-  // What does not fit waits for the calls in flight, and then takes the most output that does.
-  Allowance reserve(const Wish& wish);
-  // Returns the limit that has been passed, if a provider has reported more than it could use.
+  // Reserves the most output that fits. If not all of it fits, it first waits for the calls in
+  // flight.
+  Allowance reserve(const Demand& demand);
+  // Replaces a reservation with what was used. Returns null, or the name of a limit that has been
+  // passed because a provider reported more than was reserved.
   const char* settle(const Spend& reserved, const Spend& used);
 
-  // Requests are read whole, so only a few may be in memory at once.
+  // A share of the memory for request bodies, which are read whole. The constructor waits for room.
   class Buffer {
    public:
     Buffer(Meter& meter, uint64_t size);
@@ -57,7 +59,7 @@ class Meter {
   Spend committed_;  // Used, or set aside.
   size_t in_flight_ = 0;
   uint64_t buffered_ = 0;
-  Signal freed_;
+  WaitQueue freed_;
 };
 
 }  // namespace stockade::gateway

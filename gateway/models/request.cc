@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/json.h"
+#include "base/json_fields.h"
 #include "base/text.h"
 #include "gateway/refusal.h"
 #include "policies/network/rule.h"
@@ -15,7 +16,7 @@ constexpr uint64_t kLargestImage = 5000;  // A few bytes can hold a large pictur
 constexpr uint64_t kLeastThinking = 1024;
 constexpr size_t kMostValues = 2'000'000;
 
-// These bring in what the provider keeps or fetches, or have it work on unseen.
+// These keys add input that the provider stores or fetches, or start work that no reply reports.
 constexpr std::string_view kUnboundedKeys =
     "previous_response_id conversation prompt background web_search_options audio mcp_servers "
     "container fallbacks thread resumption compaction";
@@ -34,7 +35,7 @@ std::string_view cap_keys(policies::Operation operation) {
 }
 
 std::optional<uint64_t> asked_count(const Value& table, std::string_view key) {
-  const Value& value = member(table, key);
+  const Value& value = field_in(table, key);
   if (value.is_null()) return std::nullopt;
   if (!value.is<int64_t>() || value.integer() < 0 || value.integer() > INT32_MAX)
     throw Refusal(format("{} is not a count", key), "send a whole number", Refusal::kMalformed);
@@ -48,7 +49,7 @@ void for_each_part(const Value& value, const std::function<void(const Value&)>& 
     for (const Value& item : value.items()) for_each_part(item, visit);
   } else if (value.is<Object>()) {
     visit(value);
-    const bool is_call = text_at(value, "type") == "tool_use";
+    const bool is_call = text_in(value, "type") == "tool_use";
     for (const auto& [key, inner] : value.members()) {
       if (!is_call && is_among(key, "messages input system content output source"))
         for_each_part(inner, visit);
@@ -57,13 +58,13 @@ void for_each_part(const Value& value, const std::function<void(const Value&)>& 
 }
 
 bool is_image(const Value& part) {
-  return is_among(text_at(part, "type"), "image image_url input_image computer_screenshot");
+  return is_among(text_in(part, "type"), "image image_url input_image computer_screenshot");
 }
 
 std::string unbounded_part(const Value& part) {
-  const std::string type = text_at(part, "type");
-  const std::string source = text_at(member(part, "source"), "type");
-  const std::string url = text_at(part, "image_url") + text_at(member(part, "image_url"), "url");
+  const std::string type = text_in(part, "type");
+  const std::string source = text_in(field_in(part, "source"), "type");
+  const std::string url = text_in(part, "image_url") + text_in(field_in(part, "image_url"), "url");
   if (is_among(type, kUnboundedParts) || (type == "document" && !is_among(source, "text content")))
     return "a part of type " + type;
   if (is_image(part) && source != "base64" && !url.starts_with("data:"))
@@ -72,24 +73,15 @@ std::string unbounded_part(const Value& part) {
 }
 
 bool is_client_tool(const Value& tool) {
-  const std::string type = text_at(tool, "type");
-  if (type == "tool_search") return text_at(tool, "execution") == "client";
+  const std::string type = text_in(tool, "type");
+  if (type == "tool_search") return text_in(tool, "execution") == "client";
   if (type == "shell")
-    return is_among(text_at(member(tool, "environment"), "type"), "local") ||
-           member(tool, "environment").is_null();
+    return is_among(text_in(field_in(tool, "environment"), "type"), "local") ||
+           field_in(tool, "environment").is_null();
   return type.empty() || is_among(type.substr(0, type.find("_20")), kClientTools);
 }
 
 }  // namespace
-
-const Value& member(const Value& table, std::string_view key) {
-  static const Value null;
-  return table.is<Object>() ? table[key] : null;
-}
-
-std::string text_at(const Value& table, std::string_view key) {
-  return member(table, key).is<std::string>() ? table[key].text() : "";
-}
 
 policies::Operation operation_of(const policies::Provider& provider, const std::string& method,
                                  const std::string& target) {
@@ -125,7 +117,7 @@ ModelRequest::ModelRequest(policies::Operation operation, std::string body)
 }
 
 std::string ModelRequest::model() const {
-  return text_at(document_, "model");
+  return text_in(document_, "model");
 }
 
 uint64_t ModelRequest::most_input() const {
@@ -135,7 +127,7 @@ uint64_t ModelRequest::most_input() const {
   return tokens;
 }
 
-policies::Tokens ModelRequest::dearest_input() const {
+policies::Tokens ModelRequest::costliest_input() const {
   // An escape could hide the keys that ask for a cache.
   const auto mentions = [&](std::string_view key) {
     return text_.find(key) != std::string::npos || text_.find("\\u00") != std::string::npos;
@@ -177,15 +169,14 @@ void ModelRequest::refuse_unbounded(bool is_cost_limited) const {
     if (is_among(key, kUnboundedKeys) && !is_off) found = key;
     const bool sets_price = is_cost_limited && is_among(key, "service_tier speed inference_geo");
     if (sets_price && !is_off &&
-        !is_among(text_at(document_, key), "auto default flex standard standard_only global"))
+        !is_among(text_in(document_, key), "auto default flex standard standard_only global"))
       found = format("a {} with a price of its own", key);
   }
   for_each_part(document_, [&](const Value& part) {
     if (found.empty()) found = unbounded_part(part);
   });
-  for (const Value& tool :
-       document_["tools"].is<Value::Array>() ? document_["tools"].items() : Value::Array()) {
-    if (!is_client_tool(tool)) found = format("the provider's own tool {}", text_at(tool, "type"));
+  for (const Value& tool : items_in(document_, "tools")) {
+    if (!is_client_tool(tool)) found = format("the provider's own tool {}", text_in(tool, "type"));
   }
   if (!found.empty())
     throw Refusal(format("no ceiling can be kept with {}", found),
@@ -216,7 +207,7 @@ void ModelRequest::cap_output(uint64_t tokens, const policies::Provider& provide
 bool ModelRequest::ask_for_usage() {
   const auto is_on = [](const Value& value) { return value.is<bool>() && value.flag(); };
   if (operation_ != policies::Operation::kChat || !is_on(document_["stream"]) ||
-      is_on(member(document_["stream_options"], "include_usage")))
+      is_on(field_in(document_["stream_options"], "include_usage")))
     return false;
   Value options = document_["stream_options"].is<Object>() ? document_["stream_options"] : Object();
   options.set("include_usage", true);

@@ -8,33 +8,37 @@
 
 namespace stockade::gateway {
 
-// Throws a Refusal for anything else that the provider offers.
+// Returns the API operation that a request is for. Throws a Refusal for the rest of the provider's
+// API, which the task may not use the key for.
 policies::Operation operation_of(const policies::Provider& provider, const std::string& method,
                                  const std::string& target);
 
-// The JSON of a request to a model.
+// The JSON body of a request to a model: how much it can cost, and the edits that bound that.
 class ModelRequest {
  public:
-  // Throws a Refusal if it is not JSON that every parser reads alike.
+  // Throws a Refusal unless `body` is a JSON object that every parser would read alike.
   ModelRequest(policies::Operation operation, std::string body);
 
   const Value& document() const { return document_; }
   std::string model() const;
 
-  // A token takes at least a byte. What has no such bound is for refuse_unbounded().
+  // An upper bound on input tokens, since a token takes at least a byte. It does not hold for a
+  // request that refuse_unbounded() refuses.
   uint64_t most_input() const;
-  policies::Tokens dearest_input() const;
+  // most_input(), at the highest rate that the request could be billed at.
+  policies::Tokens costliest_input() const;
   std::optional<uint64_t> output_cap() const;  // For each choice.
+  // The smallest output cap that the provider would accept.
   uint64_t least_output() const;
   uint64_t choices() const;
   // Throws a Refusal if the provider may use more than the body shows.
   void refuse_unbounded(bool is_cost_limited) const;
 
   void cap_output(uint64_t tokens, const policies::Provider& provider);
-  // A chat stream reports usage only if asked. True if the client had not.
+  // Has a chat stream report its usage. Returns true if the client had not asked for that itself.
   bool ask_for_usage();
 
-  // As it came, unless it has been changed.
+  // Returns the body to send, which is the client's own bytes unless it was edited.
   std::string take_text();
 
  private:
@@ -43,9 +47,5 @@ class ModelRequest {
   Value document_;
   bool is_changed_ = false;
 };
-
-// `table[key]`, or null if `table` is no table.
-const Value& member(const Value& table, std::string_view key);
-std::string text_at(const Value& table, std::string_view key);
 
 }  // namespace stockade::gateway

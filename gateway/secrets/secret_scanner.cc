@@ -13,7 +13,7 @@ Refusal holds(std::string_view kind) {
 
 }  // namespace
 
-void Screen::check(const Value& document) const {
+void SecretScanner::check(const Value& document) const {
   if (document.is<std::string>()) {
     check_text(document.text());
   } else if (document.is<Value::Array>()) {
@@ -26,7 +26,7 @@ void Screen::check(const Value& document) const {
   }
 }
 
-void Screen::check_text(std::string_view text) const {
+void SecretScanner::check_text(std::string_view text) const {
   for (const std::string& secret : known_) {
     if (text.find(secret) != std::string_view::npos) throw holds("one of the task's secrets");
   }

@@ -7,15 +7,15 @@
 
 namespace stockade::gateway {
 
-// Looks through what is about to go to a provider for secrets: those that the gateway knows, and
-// anything shaped like a well-known kind. It stops accidents; an encoding gets past it.
-class Screen {
+// Scans what is about to go to a provider for the task's own secrets, and for text shaped like a
+// well-known kind of secret. It stops accidents only: encoded text gets past it.
+class SecretScanner {
  public:
-  // What has `mark` in it is a placeholder.
-  Screen(std::vector<std::string> known, std::string mark)
+  // Text that contains `mark` is a placeholder, and no secret.
+  SecretScanner(std::vector<std::string> known, std::string mark)
       : known_(std::move(known)), mark_(std::move(mark)) {}
 
-  // Throws a Refusal that names the kind, and never the text.
+  // Throws a Refusal that names the kind of secret found, and never quotes it.
   void check(const Value& document) const;
 
  private:

@@ -24,8 +24,8 @@ bool substitute_in_basic(std::string& value, const std::string& placeholder,
   return true;
 }
 
-// The secret, and the part of its base64 that is the same whatever surrounds it, at each alignment.
-// A key as short as "ollama" is a word that a server asks for, and would match honest text.
+// Adds the secret, and for each alignment the part of its base64 that does not depend on the bytes
+// around it. A key as short as "ollama" is left out: it is a dummy, and would match ordinary text.
 void add_forms(std::vector<std::string>& forms, const std::string& secret, size_t shortest) {
   constexpr size_t kShortestEncoded = 8;
   if (secret.size() < shortest) return;
@@ -43,30 +43,30 @@ constexpr size_t kShortestKey = 8;
 
 }  // namespace
 
-Vault::Vault(const Value& secrets, const policies::Wiring& wiring) : wiring_(wiring) {
+SecretStore::SecretStore(const Value& secrets, const policies::Wiring& wiring) : wiring_(wiring) {
   for (const auto& [name, value] : secrets.members()) secrets_[name] = value.text();
 }
 
-std::string Vault::secret(const std::string& name) const {
+std::string SecretStore::secret(const std::string& name) const {
   const auto found = secrets_.find(name);
   return found == secrets_.end() ? "" : found->second;
 }
 
-std::optional<Url> Vault::proxy() const {
+std::optional<Url> SecretStore::proxy() const {
   return secrets_.contains(policies::kProxySecret)
              ? std::optional(Url::parse(secret(policies::kProxySecret)))
              : std::nullopt;
 }
 
-bool Vault::attach_one(Head& request, const policies::Credential& credential) const {
+bool SecretStore::attach_one(http::Head& request, const policies::Credential& credential) const {
   const std::string placeholder = wiring_.placeholder(credential);
   const std::string value = secret(credential.name);
-  for (Header& header : request.headers) {
+  for (http::Header& header : request.headers) {
     if (header.is(credential.header) && (substitute(header.value, placeholder, value) ||
                                          substitute_in_basic(header.value, placeholder, value)))
       return true;
   }
-  if (credential.send.empty() || request.find(credential.header)) return false;
+  if (credential.send.empty() || request.has(credential.header)) return false;
   request.set(credential.header, credential.send == "bearer" ? "Bearer " + value
                                  : credential.send == "basic"
                                      ? "Basic " + base64(credential.user + ":" + value)
@@ -74,8 +74,9 @@ bool Vault::attach_one(Head& request, const policies::Credential& credential) co
   return true;
 }
 
-std::vector<std::string> Vault::attach(Head& request, const policies::Endpoint& endpoint,
-                                       bool is_secure) const {
+std::vector<std::string> SecretStore::attach(http::Head& request,
+                                             const policies::Endpoint& endpoint,
+                                             bool is_secure) const {
   std::vector<std::string> names;
   for (const policies::Credential& credential : wiring_.credentials) {
     if (!credential.is_bound_to(endpoint) || !attach_one(request, credential)) continue;
@@ -88,16 +89,19 @@ std::vector<std::string> Vault::attach(Head& request, const policies::Endpoint& 
   return names;
 }
 
-bool Vault::attach(Head& request, const policies::Provider& provider) const {
+bool SecretStore::attach(http::Head& request, const policies::Provider& provider) const {
   for (const char* name : {"Authorization", "X-Api-Key", "Api-Key"}) request.remove(name);
   const std::string key = secret(provider.secret_name());
   if (key.empty()) return false;
-  provider.api == policies::Api::kOpenAi ? request.set("Authorization", "Bearer " + key)
-                                         : request.set("X-Api-Key", key);
+  if (provider.api == policies::Api::kOpenAi) {
+    request.set("Authorization", "Bearer " + key);
+  } else {
+    request.set("X-Api-Key", key);
+  }
   return true;
 }
 
-std::vector<std::string> Vault::echoes_from(const policies::Endpoint& endpoint) const {
+std::vector<std::string> SecretStore::forms_sent_to(const policies::Endpoint& endpoint) const {
   std::vector<std::string> forms;
   for (const policies::Credential& credential : wiring_.credentials) {
     if (credential.is_bound_to(endpoint))
@@ -110,7 +114,7 @@ std::vector<std::string> Vault::echoes_from(const policies::Endpoint& endpoint) 
   return forms;
 }
 
-std::vector<std::string> Vault::all() const {
+std::vector<std::string> SecretStore::all() const {
   std::vector<std::string> forms;
   for (const auto& [name, value] : secrets_) {
     if (name != policies::kProxySecret) add_forms(forms, value, kShortestKey);

@@ -1,37 +1,40 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "gateway/http/head_rules.h"
-#include "gateway/secrets/scrubber.h"
+#include "base/http/message.h"
 #include "policies/network/connections.h"
 
 namespace stockade::gateway {
 
-// The secrets, and the only code that puts one into a request.
-class Vault {
+// Holds the task's secrets. This is the only code that puts a secret into a request.
+class SecretStore {
  public:
-  Vault(const Value& secrets, const policies::Wiring& wiring);
+  SecretStore(const Value& secrets, const policies::Wiring& wiring);
 
+  // The upstream proxy's URL, which may hold a password.
   std::optional<Url> proxy() const;
 
-  // Adds the credentials that are bound to `endpoint` and that the request calls for, each in its
-  // own header, and returns their names. Throws a Refusal if that would be in the clear.
-  std::vector<std::string> attach(Head& request, const policies::Endpoint& endpoint,
+  // Adds each credential that is bound to `endpoint` and that the request calls for, and returns
+  // their names. Throws a Refusal if a credential would leave the host without TLS.
+  std::vector<std::string> attach(http::Head& request, const policies::Endpoint& endpoint,
                                   bool is_secure) const;
-  // Replaces whatever key the request has. False if the provider needs none.
-  bool attach(Head& request, const policies::Provider& provider) const;
+  // Replaces any key in the request with the provider's. Returns false if the provider has no key.
+  bool attach(http::Head& request, const policies::Provider& provider) const;
 
-  // Only a host that is given a secret has its replies scrubbed: any other could learn one, a byte
-  // at a time, from what is held back.
-  std::vector<std::string> echoes_from(const policies::Endpoint& endpoint) const;
+  // Returns the texts to scrub from the replies of `endpoint`: the plain and base64 forms of the
+  // secrets that it is given. Any other host could guess a secret, a byte at a time, from what the
+  // scrubber holds back.
+  std::vector<std::string> forms_sent_to(const policies::Endpoint& endpoint) const;
+  // Returns those forms of every secret.
   std::vector<std::string> all() const;
 
  private:
   std::string secret(const std::string& name) const;
-  bool attach_one(Head& request, const policies::Credential& credential) const;
+  bool attach_one(http::Head& request, const policies::Credential& credential) const;
 
   const policies::Wiring& wiring_;
   std::map<std::string, std::string> secrets_;

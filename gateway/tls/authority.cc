@@ -21,7 +21,7 @@ openssl::Key make_key() {
   return openssl::Key(must(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"), "make a key"));
 }
 
-// With no issuer, it signs itself. Strict verifiers want both key identifiers.
+// With no issuer, the certificate is self-signed. Strict verifiers want both key identifiers.
 openssl::Certificate issue(const std::string& name, EVP_PKEY* key, X509* issuer,
                            EVP_PKEY* issuer_key, Extensions extensions) {
   constexpr const char* kAction = "make a certificate";
@@ -74,7 +74,7 @@ std::string Authority::certificate_pem() const {
   return {bytes, size};
 }
 
-void Authority::vouch_for(SSL* session, const std::string& host) {
+void Authority::present_certificate(SSL* session, const std::string& host) {
   if (issued_.size() == kMostIssued) issued_.clear();
   openssl::Certificate& certificate = issued_[host];
   if (!certificate) {

@@ -13,8 +13,8 @@ class Authority {
   Authority();
 
   std::string certificate_pem() const;
-  // Has `session` present a certificate for a name or an address.
-  void vouch_for(SSL* session, const std::string& host);
+  // Has `session` present a certificate for `host`, which is a name or an address.
+  void present_certificate(SSL* session, const std::string& host);
 
  private:
   openssl::Key key_;

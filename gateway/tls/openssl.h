@@ -21,14 +21,14 @@ using Context = std::unique_ptr<SSL_CTX, Freer<SSL_CTX_free>>;
 using Session = std::unique_ptr<SSL, Freer<SSL_free>>;
 using Buffer = std::unique_ptr<BIO, Freer<BIO_free>>;
 
-// Takes it off the queue, where it would be blamed on the next call.
+// Returns OpenSSL's last error and clears its queue, or the next call would be blamed for it.
 inline std::string last_reason() {
   const char* reason = ERR_reason_error_string(ERR_peek_last_error());
   ERR_clear_error();
   return reason ? reason : "no reason was given";
 }
 
-// Passes through a pointer that is not null, or a result that is not 0.
+// Returns `result`, or throws "cannot ACTION" if it is null or 0.
 template <typename Result>
 Result must(Result result, const char* action) {
   if (!result) throw Error(format("cannot {}: {}", action, last_reason()));

@@ -48,7 +48,7 @@ std::vector<std::string> certificates_in(const std::string& pem) {
   return certificates;
 }
 
-// OpenSSL 3.0 cannot mark a PKCS #12 entry as trusted, which Java needs.
+// Written by hand, because OpenSSL 3.0 cannot mark a PKCS #12 entry as trusted, which Java needs.
 std::string java_trust_store(const std::string& pem) {
   constexpr uint32_t kMagic = 0xfeedfeed;
   constexpr uint32_t kVersion = 2;

@@ -5,11 +5,11 @@
 
 namespace stockade::gateway {
 
-// The host's trusted roots, as PEM; empty if it has none.
+// Returns the host's trusted root certificates as PEM, or "" if the host has no bundle.
 std::string read_system_roots();
-// The certificates in PEM text, as DER.
+// Returns each certificate in PEM text as DER. Throws if one is damaged.
 std::vector<std::string> certificates_in(const std::string& pem);
-// The same as a JKS file, with Java's usual password.
+// Returns the certificates as a JKS file, with Java's default password.
 std::string java_trust_store(const std::string& pem);
 
 }  // namespace stockade::gateway

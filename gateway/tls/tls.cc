@@ -24,8 +24,8 @@ class TlsStream : public Stream {
 
   SSL* session() const { return session_.get(); }
 
-  // The reason, if TLS itself has failed. A broken connection throws.
-  std::optional<std::string> shake_hands() {
+  // Returns the reason if TLS itself failed. A broken connection throws.
+  std::optional<std::string> handshake() {
     const Deadline deadline(std::chrono::seconds(30), "finish the TLS handshake");
     try {
       while (!step([&] { return SSL_do_handshake(session()); })) Fiber::park();
@@ -52,7 +52,7 @@ class TlsStream : public Stream {
   }
 
  private:
-  // What the call returned; 0 at the end; empty if it must wait.
+  // Returns the call's result, 0 if the peer has closed, or nothing if the fiber must wait.
   template <typename Call>
   std::optional<size_t> step(Call call) {
     errno = 0;
@@ -113,7 +113,7 @@ int choose_protocol(SSL*, const unsigned char** chosen, unsigned char* size,
   return outcome == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
 }
 
-// The extension is a list, of which a hello may have one entry: two sizes, a type, and the name.
+// The server_name extension is a list of one entry: two sizes, a type, and the name.
 int note_hello(SSL* session, int*, void*) {
   constexpr size_t kLead = 5;
   Tls::Hello& hello = *static_cast<Tls::Hello*>(SSL_get_app_data(session));
@@ -137,7 +137,7 @@ struct Tls::State {
   openssl::Context listener;
 };
 
-// OpenSSL's settings file could load code, and the filter would not let it be read later.
+// OpenSSL's configuration file is not read: it could load code, and seccomp would refuse it later.
 Tls::Tls(std::string roots) : state_(new State{std::move(roots)}) {
   must(OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, nullptr),
        "start OpenSSL");
@@ -150,16 +150,16 @@ std::string Tls::authority_pem() {
   return state_->authority->certificate_pem();
 }
 
-Tls::Secured Tls::accept(Socket& socket, const std::string& host) {
+Tls::Session Tls::accept(Socket& socket, const std::string& host) {
   if (!state_->authority) throw Refusal("the provider's base_url is plain HTTP", "use http://");
   if (!state_->server) {
     state_->server = make_context();
     SSL_CTX_set_alpn_select_cb(state_->server.get(), choose_protocol, nullptr);
   }
   auto stream = std::make_unique<TlsStream>(state_->server.get(), socket);
-  state_->authority->vouch_for(stream->session(), host);
+  state_->authority->present_certificate(stream->session(), host);
   SSL_set_accept_state(stream->session());
-  const std::optional<std::string> failure = stream->shake_hands();
+  const std::optional<std::string> failure = stream->handshake();
   const char* name = SSL_get_servername(stream->session(), TLSEXT_NAMETYPE_host_name);
   if (name && policies::normal_host(name) != host) throw Refusal(policies::another_host(name));
   if (failure) {
@@ -170,7 +170,7 @@ Tls::Secured Tls::accept(Socket& socket, const std::string& host) {
   return {std::move(stream), is_http2};
 }
 
-Tls::Secured Tls::connect(Socket& socket, const std::string& host, bool offers_http2) {
+Tls::Session Tls::connect(Socket& socket, const std::string& host, bool offers_http2) {
   if (!state_->client) {
     openssl::Context context = make_context();
     SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
@@ -190,7 +190,7 @@ Tls::Secured Tls::connect(Socket& socket, const std::string& host, bool offers_h
   must(SSL_set1_host(session, host.c_str()), "start TLS");
   if (!Address::parse(host)) must(SSL_set_tlsext_host_name(session, host.c_str()), "start TLS");
   SSL_set_connect_state(session);
-  const std::optional<std::string> failure = stream->shake_hands();
+  const std::optional<std::string> failure = stream->handshake();
   if (const long verdict = SSL_get_verify_result(session); verdict != X509_V_OK) {
     throw Refusal(
         format("its certificate is not trusted: {}", X509_verify_cert_error_string(verdict)),

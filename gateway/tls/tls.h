@@ -8,11 +8,12 @@
 
 namespace stockade::gateway {
 
-// TLS to the task and to upstreams. OpenSSL is slow to start, so each part waits for its first use.
+// The gateway's TLS, as a server to the task and as a client to real servers. OpenSSL is slow to
+// start, so each context is made at its first use.
 class Tls {
  public:
   // The socket must outlive the stream.
-  struct Secured {
+  struct Session {
     std::unique_ptr<Stream> stream;
     bool is_http2 = false;
   };
@@ -22,15 +23,17 @@ class Tls {
     std::string server_name;
   };
 
-  // `roots` is what upstreams' certificates must lead to, as PEM.
+  // `roots` holds, as PEM, the authorities that real servers' certificates must lead to.
   explicit Tls(std::string roots);
   ~Tls();
 
+  // Returns the certificate of the task's own authority, which the first call creates.
   std::string authority_pem();
-  // Plays `host` to the task. Both throw a Refusal if the other side is not who it should be.
-  Secured accept(Socket& socket, const std::string& host);
-  Secured connect(Socket& socket, const std::string& host, bool offers_http2);
-  // Reads a client's first bytes, and answers nothing.
+  // accept() acts as `host` to the task, and connect() verifies that the server is `host`. Both
+  // throw a Refusal if the peer names another host or a certificate is not trusted.
+  Session accept(Socket& socket, const std::string& host);
+  Session connect(Socket& socket, const std::string& host, bool offers_http2);
+  // Parses a client's first bytes as a TLS hello, and sends no answer.
   Hello read_hello(std::string_view bytes);
 
  private:

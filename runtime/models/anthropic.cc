@@ -1,7 +1,8 @@
-// Anthropic's messages.
+// The adapter for Anthropic's Messages API.
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/json_fields.h"
 #include "base/os/caller.h"
 #include "base/text.h"
 #include "runtime/models/adapter.h"
@@ -30,7 +31,8 @@ Value::Array blocks_of(const Value& entry) {
   return blocks;
 }
 
-// Turns alternate, so what follows a reply is one message. The last block marks what to cache.
+// The API wants roles to alternate, so all the entries between two replies make one message. The
+// last block marks the prefix to cache.
 Value messages_of(const std::deque<Value>& context) {
   Value messages = Value::Array{};
   Value::Array blocks;
@@ -93,7 +95,7 @@ class Anthropic : public Adapter {
   }
 
   void take_document(const Value& document, Reply& reply) override {
-    if (!field(document, "content").is<Value::Array>()) throw Error("it is not a message");
+    if (!field_in(document, "content").is<Value::Array>()) throw Error("it is not a message");
     take_start(document, reply);
     for (const Value& block : document["content"].items()) take_block(block, reply);
     take_stop(document, reply);
@@ -101,13 +103,13 @@ class Anthropic : public Adapter {
 
   void take_event(const Value& event, Reply& reply) override {
     const std::string type = text_in(event, "type");
-    if (type == "message_start") take_start(field(event, "message"), reply);
-    if (type == "content_block_start") block_ = field(event, "content_block");
-    if (type == "content_block_delta") take_delta(field(event, "delta"));
+    if (type == "message_start") take_start(field_in(event, "message"), reply);
+    if (type == "content_block_start") block_ = field_in(event, "content_block");
+    if (type == "content_block_delta") take_delta(field_in(event, "delta"));
     if (type == "content_block_stop") take_block(std::exchange(block_, {}), reply);
-    if (type == "message_delta") take_stop(field(event, "delta"), reply);
+    if (type == "message_delta") take_stop(field_in(event, "delta"), reply);
     if (type == "message_delta")
-      reply.context_tokens += count_in(field(event, "usage"), "output_tokens");
+      reply.context_tokens += count_in(field_in(event, "usage"), "output_tokens");
     if (type == "message_stop") reply.is_whole = true;
   }
 
@@ -116,12 +118,12 @@ class Anthropic : public Adapter {
     reply.revision = text_in(message, "model");
     for (const char* kind : {"input_tokens", "cache_read_input_tokens",
                              "cache_creation_input_tokens", "output_tokens"})
-      reply.context_tokens += count_in(field(message, "usage"), kind);
+      reply.context_tokens += count_in(field_in(message, "usage"), kind);
   }
 
   void take_delta(const Value& delta) {
     for (const char* key : {"text", "partial_json", "thinking", "signature"}) {
-      if (field(delta, key).is<std::string>())
+      if (field_in(delta, key).is<std::string>())
         block_.set(key, text_in(block_, key) + delta[key].text());
     }
   }
@@ -143,7 +145,7 @@ class Anthropic : public Adapter {
   }
 
   const Value& agent_;
-  Value block_;  // The one that is streaming.
+  Value block_;  // The content block that is being streamed.
 };
 
 }  // namespace

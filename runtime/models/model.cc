@@ -1,12 +1,13 @@
 #include "runtime/models/model.h"
 
+#include <algorithm>
 #include <thread>
 
-#include <algorithm>
 #include "base/digest.h"
+#include "base/http/events.h"
 #include "base/json.h"
+#include "base/json_fields.h"
 #include "base/text.h"
-#include "runtime/event_stream.h"
 #include "runtime/progress.h"
 
 namespace stockade::runtime {
@@ -24,9 +25,9 @@ milliseconds backoff(int64_t failures) {
   return 500ms * (1 << std::min<int64_t>(failures, 4)) * (1024 - jitter) / 1024;
 }
 
-std::optional<milliseconds> pause_in(const HttpHead& head) {
+std::optional<milliseconds> pause_in(const http::Head& head) {
   for (const auto& [name, unit] : {std::pair{"retry-after-ms", 1}, {"retry-after", 1000}}) {
-    if (const std::optional<double> count = parse_number<double>(head[name]); count >= 0)
+    if (const std::optional<double> count = parse_number<double>(head.first(name)); count >= 0)
       return milliseconds(static_cast<int64_t>(std::min(*count * unit, 1e9)));
   }
   return std::nullopt;
@@ -34,7 +35,7 @@ std::optional<milliseconds> pause_in(const HttpHead& head) {
 
 Value error_in(const std::string& body) {
   try {
-    return field(parse_json(body, "the reply"), "error");
+    return field_in(parse_json(body, "the reply"), "error");
   } catch (const Error&) {
     return {};
   }
@@ -84,9 +85,9 @@ Reply Model::ask(const std::string& system, const std::deque<Value>& context,
         to_json(guards_.before_request(adapter_->request({system, context, tools, settings()}))));
     if (Reply* reply = std::get_if<Reply>(&outcome)) return std::move(*reply);
     if (conversation_.rejected().size() > rejected) continue;
-    const auto& [error, may_pass, asked] = std::get<Setback>(outcome);
+    const auto& [error, may_retry, asked] = std::get<FailedAttempt>(outcome);
     const Error redacted(guards_.redactor().text(error.what()), error.cure());
-    if (!may_pass || failures == agent_["max_retries"].integer() || asked > kLongestPause)
+    if (!may_retry || failures == agent_["max_retries"].integer() || asked > kLongestPause)
       throw failures == 0 ? redacted : redacted.at(format("after {} tries", failures + 1));
     const milliseconds pause = asked.value_or(backoff(failures));
     ++failures;
@@ -97,52 +98,59 @@ Reply Model::ask(const std::string& system, const std::deque<Value>& context,
   }
 }
 
-std::variant<Reply, Model::Setback> Model::try_once(const std::string& body) {
+std::variant<Reply, Model::FailedAttempt> Model::try_once(const std::string& body) {
   Reply reply;
-  EventStream events;
+  http::EventSplitter events;
   std::string whole;
-  HttpHead head;
+  http::Head head;
   const auto take_event = [&](const std::string& data) {
-    if (data == "[DONE]") return void(reply.is_whole = true);
+    if (data == "[DONE]") {
+      reply.is_whole = true;
+      return;
+    }
     const Value event = parse_json(data, "an event");
-    if (!field(event, "error").is_null())
+    if (!field_in(event, "error").is_null())
       throw Error("the stream ended with " + to_json(event["error"]).substr(0, kLongestQuote));
     adapter_->take_event(event, reply);
   };
   try {
     head = fetch({adapter_->url(), adapter_->headers(), body,
                   milliseconds(agent_["request_time"].integer())},
-                 [&](const HttpHead& early, std::string_view bytes) {
-                   early.status == 200 && early.is_event_stream() ? events.add(bytes, take_event)
-                                                                  : void(whole += bytes);
+                 [&](const http::Head& early, std::string_view bytes) {
+                   if (early.status == 200 && early.is_event_stream()) {
+                     events.add_for_data(bytes, take_event);
+                   } else {
+                     whole += bytes;
+                   }
                    return true;
                  });
   } catch (const Error& error) {
-    return Setback{error.at("no reply from the model server")
-                       .with_cure(error.cure().empty() ? "see that the model server is running"
-                                                       : error.cure())};
+    return FailedAttempt{error.at("no reply from the model server")
+                             .with_cure(error.cure().empty()
+                                            ? "see that the model server is running"
+                                            : error.cure())};
   }
-  if (head.status != 200) return setback_in(head, whole);
+  if (head.status != 200) return failure_in_reply(head, whole);
   try {
     if (!head.is_event_stream()) adapter_->take_document(parse_json(whole, "the reply"), reply);
   } catch (const Error& error) {
-    return Setback{Error(format("the reply is not a chat completion or a message ({}): {}",
-                                error.what(), whole.substr(0, kLongestQuote)),
-                         "check the provider's api and base_url")};
+    return FailedAttempt{Error(format("the reply is not a chat completion or a message ({}): {}",
+                                      error.what(), whole.substr(0, kLongestQuote)),
+                               "check the provider's api and base_url")};
   }
   if (head.is_event_stream() && !reply.is_whole)
-    return Setback{Error("the model's stream was cut short")};
+    return FailedAttempt{Error("the model's stream was cut short")};
   if (!reply.refusal.empty())
-    return Setback{Error("the model refused: " + reply.refusal.substr(0, kLongestQuote),
-                         "change the instructions or the input"),
-                   false};
+    return FailedAttempt{Error("the model refused: " + reply.refusal.substr(0, kLongestQuote),
+                               "change the instructions or the input"),
+                         false};
   if (trim(reply.text).empty() && reply.calls.empty())
-    return Setback{Error("the model's reply was empty",
-                         reply.was_cut_short ? "raise settings.max_tokens" : "")};
+    return FailedAttempt{Error("the model's reply was empty",
+                               reply.was_cut_short ? "raise settings.max_tokens" : "")};
   return reply;
 }
 
-Model::Setback Model::setback_in(const HttpHead& head, const std::string& body) {
+Model::FailedAttempt Model::failure_in_reply(const http::Head& head, const std::string& body) {
   const Value error = error_in(body);
   const std::string message = (text_in(error, "message").empty() ? body : text_in(error, "message"))
                                   .substr(0, kLongestQuote);
@@ -163,7 +171,7 @@ Model::Setback Model::setback_in(const HttpHead& head, const std::string& body) 
   const bool is_passing =
       (head.status == 408 || head.status == 409 || head.status == 429 || head.status >= 500) &&
       !has_any(said, {"insufficient_quota"});
-  const std::string advice = head["x-should-retry"];
+  const std::string advice = head.first("x-should-retry");
   return {Error(cause, is_passing ? "try again later"
                                   : "check the model's name, and the provider's key and base URL"),
           advice.empty() ? is_passing : advice == "true", pause_in(head)};

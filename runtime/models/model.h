@@ -7,32 +7,33 @@
 
 namespace stockade::runtime {
 
-// The provider will not take a conversation so long.
+// The provider has refused the conversation as too long.
 struct ContextOverflow : Error {
   using Error::Error;
 };
 
-// Gets a reply from the harness's model, trying again where the providers say that may help.
+// Gets replies from the harness's model. It retries the failures that providers call temporary, and
+// drops a setting that the provider rejects.
 class Model {
  public:
   Model(const Value& agent, Conversation& conversation, const Guards& guards);
 
   std::string_view adapter_version() const { return adapter_->version(); }
-  // Records each setting that the API does not have.
+  // Rejects, on the record, each setting that the API does not have.
   void review_settings();
-  // Throws if there is none to be had.
+  // Throws a ContextOverflow, or another Error once retrying cannot help.
   Reply ask(const std::string& system, const std::deque<Value>& context, const Value::Array& tools);
 
  private:
-  struct Setback {
+  struct FailedAttempt {
     Error error;
-    bool may_pass = true;
-    std::optional<std::chrono::milliseconds> pause;  // That the provider asks for.
+    bool may_retry = true;
+    std::optional<std::chrono::milliseconds> pause;  // The wait that the provider asks for.
   };
 
   Value settings() const;
-  std::variant<Reply, Setback> try_once(const std::string& body);
-  Setback setback_in(const HttpHead& head, const std::string& body);
+  std::variant<Reply, FailedAttempt> try_once(const std::string& body);
+  FailedAttempt failure_in_reply(const http::Head& head, const std::string& body);
   void reject(const std::string& setting, const std::string& reason);
 
   const Value& agent_;

@@ -1,7 +1,8 @@
-// OpenAI's chat completions, which most local servers speak too.
+// The adapter for OpenAI's Chat Completions API, which most local servers speak too.
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/json_fields.h"
 #include "base/os/caller.h"
 #include "runtime/models/adapter.h"
 #include "runtime/sources.h"
@@ -72,7 +73,8 @@ class OpenAi : public Adapter {
   }
 
   void take_document(const Value& document, Reply& reply) override {
-    if (!field(document, "choices").is<Value::Array>()) throw Error("it is not a chat completion");
+    if (!field_in(document, "choices").is<Value::Array>())
+      throw Error("it is not a chat completion");
     take(document, "message", reply);
   }
 
@@ -81,13 +83,13 @@ class OpenAi : public Adapter {
  private:
   static void take(const Value& document, const char* key, Reply& reply) {
     if (reply.revision.empty()) reply.revision = text_in(document, "model");
-    const Value& usage = field(document, "usage");
+    const Value& usage = field_in(document, "usage");
     if (!usage.is_null())
       reply.context_tokens =
           count_in(usage, "prompt_tokens") + count_in(usage, "completion_tokens");
     if (items_in(document, "choices").empty()) return;
     const Value& choice = items_in(document, "choices")[0];
-    const Value& message = field(choice, key);
+    const Value& message = field_in(choice, key);
     reply.text += text_in(message, "content");
     reply.refusal += text_in(message, "refusal");
     for (const Value& call : items_in(message, "tool_calls"))
@@ -100,9 +102,9 @@ class OpenAi : public Adapter {
 
   // Some local servers give no ids or indexes, or give the arguments as an object.
   static void take_call(const Value& piece, bool is_piece, Reply& reply) {
-    const Value& function = field(piece, "function");
+    const Value& function = field_in(piece, "function");
     const bool is_new = !is_piece || reply.calls.empty() || !text_in(function, "name").empty();
-    const size_t index = is_piece && !field(piece, "index").is_null()
+    const size_t index = is_piece && !field_in(piece, "index").is_null()
                              ? count_in(piece, "index")
                              : reply.calls.size() - (is_new ? 0 : 1);
     if (index >= kMostCalls) throw Error(format("it has more than {} calls", kMostCalls));
@@ -110,8 +112,8 @@ class OpenAi : public Adapter {
     ToolCall& call = reply.calls[index];
     if (call.id.empty()) call.id = text_in(piece, "id");
     if (call.name.empty()) call.name = text_in(function, "name");
-    call.arguments += field(function, "arguments").is<Object>() ? to_json(function["arguments"])
-                                                                : text_in(function, "arguments");
+    call.arguments += field_in(function, "arguments").is<Object>() ? to_json(function["arguments"])
+                                                                   : text_in(function, "arguments");
   }
 
   const Value& agent_;

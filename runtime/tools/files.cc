@@ -1,4 +1,4 @@
-// read_file, write_file, edit_file and search.
+// The tools read_file, write_file, edit_file and search.
 
 #include <linux/magic.h>
 #include <re2/re2.h>
@@ -20,11 +20,11 @@ namespace {
 constexpr size_t kLargestFile = 4 << 20;
 constexpr size_t kMostMatches = 200;
 
-// A file that the model names. The loop opens it with its own rights, which reach its own memory
-// and descriptors through /proc.
+// A file that the model names. Only an ordinary file is accepted, because the loop opens it with
+// its own rights, which reach the loop's memory and descriptors through /proc.
 class File {
  public:
-  File(const ToolContext& shop, const std::string& path, int flags) : name_(path) {
+  File(const ToolContext& context, const std::string& path, int flags) : name_(path) {
     if (path.find('\0') != std::string::npos) throw Error("a path cannot hold a NUL");
     fd_ = open_at(AT_FDCWD, path, flags | O_NONBLOCK | O_NOCTTY, 0666);
     const struct stat status = status_of(fd_.get());
@@ -33,11 +33,11 @@ class File {
     if (!S_ISREG(status.st_mode) || status.st_nlink == 0 || system.f_type == PROC_SUPER_MAGIC)
       throw Error(format("{} is not an ordinary file", path));
     real_ = read_link(AT_FDCWD, proc_path(fd_.get()));
-    if (shop.guards.redactor().covers_file(real_)) throw Error(format("{} is redacted", path));
+    if (context.guards.redactor().covers_file(real_)) throw Error(format("{} is redacted", path));
     if (std::cmp_greater(status.st_size, kLargestFile))
       throw Error(format("{} is larger than 4MiB", path));
     bytes_ = read_all(fd_.get(), kLargestFile);
-    seen_ = shop.conversation.version_of(real_);
+    seen_ = context.conversation.version_of(real_);
   }
 
   const std::string& bytes() const { return bytes_; }
@@ -72,8 +72,8 @@ size_t start_of_line(const std::string& text, size_t at, int64_t lines_on) {
   return at;
 }
 
-ToolResult read_lines(const ToolContext& shop, const Value& arguments) {
-  const File file(shop, arguments["path"].text(), O_RDONLY);
+ToolResult read_lines(const ToolContext& context, const Value& arguments) {
+  const File file(context, arguments["path"].text(), O_RDONLY);
   const size_t start =
       start_of_line(file.bytes(), 0, arguments["line"].maybe<int64_t>().value_or(1) - 1);
   const size_t end =
@@ -81,16 +81,16 @@ ToolResult read_lines(const ToolContext& shop, const Value& arguments) {
   return file.with_version(file.bytes().substr(start, end - start));
 }
 
-ToolResult write_whole(const ToolContext& shop, const Value& arguments) {
+ToolResult write_whole(const ToolContext& context, const Value& arguments) {
   const std::string& path = arguments["path"].text();
   if (!parent_path(path).empty()) make_directories(parent_path(path), 0777);
-  File file(shop, path, O_RDWR | O_CREAT);
+  File file(context, path, O_RDWR | O_CREAT);
   file.replace(arguments["content"].text());
   return file.with_version(format("wrote {} bytes", file.bytes().size()));
 }
 
-ToolResult edit(const ToolContext& shop, const Value& arguments) {
-  File file(shop, arguments["path"].text(), O_RDWR);
+ToolResult edit(const ToolContext& context, const Value& arguments) {
+  File file(context, arguments["path"].text(), O_RDWR);
   const std::string& old = arguments["old_text"].text();
   const size_t at = old.empty() ? std::string::npos : file.bytes().find(old);
   if (at == std::string::npos)
@@ -103,8 +103,8 @@ ToolResult edit(const ToolContext& shop, const Value& arguments) {
 
 class Search {
  public:
-  Search(const ToolContext& shop, const std::string& pattern)
-      : shop_(shop), pattern_(pattern, RE2::Quiet) {
+  Search(const ToolContext& context, const std::string& pattern)
+      : context_(context), pattern_(pattern, RE2::Quiet) {
     if (!pattern_.ok()) throw Error("the pattern is not a regular expression: " + pattern_.error());
   }
 
@@ -138,7 +138,7 @@ class Search {
   }
 
   void scan(const std::string& path) {
-    const File file(shop_, path, O_RDONLY);
+    const File file(context_, path, O_RDONLY);
     const std::string& text = file.bytes();
     if (text.find('\0') != std::string::npos) return;
     for (size_t start = 0, number = 1; start < text.size() && lines_.size() <= kMostMatches;
@@ -146,34 +146,34 @@ class Search {
       const size_t end = std::min(text.find('\n', start), text.size());
       // Redacted before it is cut, or a part of a secret would be left.
       if (RE2::PartialMatch({&text[start], end - start}, pattern_))
-        lines_.push_back(
-            format("{}:{}: {}", path, number,
-                   shop_.guards.redactor().text(text.substr(start, end - start)).substr(0, 300)));
+        lines_.push_back(format(
+            "{}:{}: {}", path, number,
+            context_.guards.redactor().text(text.substr(start, end - start)).substr(0, 300)));
       start = end + 1;
     }
   }
 
-  const ToolContext& shop_;
+  const ToolContext& context_;
   RE2 pattern_;
   std::chrono::steady_clock::time_point deadline_ =
-      std::chrono::steady_clock::now() + shop_.patience();
+      std::chrono::steady_clock::now() + context_.timeout();
   Words lines_;
 };
 
-ToolResult search(const ToolContext& shop, const Value& arguments) {
-  return Search(shop, arguments["pattern"].text())
+ToolResult search(const ToolContext& context, const Value& arguments) {
+  return Search(context, arguments["pattern"].text())
       .run(arguments["path"].is_null() ? "." : arguments["path"].text());
 }
 
 }  // namespace
 
-void add_file_tools(Tools& tools, const ToolContext& shop) {
+void add_file_tools(Tools& tools, const ToolContext& context) {
   const auto add = [&](const char* name, const char* description, const Value& schema,
                        ToolResult (*act)(const ToolContext&, const Value&), bool writes) {
-    if (shop.has(name))
+    if (context.has(name))
       tools.push_back({name, description, schema,
-                       [&shop, act](const Value& arguments, const std::string&) {
-                         return act(shop, arguments);
+                       [&context, act](const Value& arguments, const std::string&) {
+                         return act(context, arguments);
                        },
                        writes});
   };

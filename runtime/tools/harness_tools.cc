@@ -1,33 +1,32 @@
-// What a harness defines itself: typed tools and skills.
-
-#include "base/json.h"
-#include "base/text.h"
-#include "runtime/models/adapter.h"
-#include "runtime/tools/tool.h"
+// The tools that a harness defines itself: typed tools and skills.
 
 #include "base/inside.h"
+#include "base/json.h"
+#include "base/json_fields.h"
+#include "base/text.h"
+#include "runtime/tools/tool.h"
 
 namespace stockade::runtime {
 namespace {
 
-// "task", "input", or "input.FIELD.FIELD...".
-Value value_from(const std::string& source, const ToolContext& shop) {
-  if (source == "task") return shop.task_id;
+// Returns the value of a fixed argument. `source` is "task", "input", or "input.FIELD.FIELD...".
+Value value_from(const std::string& source, const ToolContext& context) {
+  if (source == "task") return context.task_id;
   const std::string input = read_file(AT_FDCWD, inside::kInput);
   if (source == "input") return input;
   Value value = parse_json(input, "the input");
   const std::vector<std::string_view> steps = split(source, '.');
-  for (size_t step = 1; step < steps.size(); ++step) value = Value(field(value, steps[step]));
+  for (size_t step = 1; step < steps.size(); ++step) value = Value(field_in(value, steps[step]));
   if (value.is_null())
     throw Error(format("a tool's argument is fixed to {}, which the input does not have", source),
                 "add it to the input");
   return value;
 }
 
-// The model is not shown what it cannot choose.
+// Returns the schema without the fixed arguments, which the model cannot choose.
 Value without(Value schema, const Value& fixed) {
   Object properties =
-      field(schema, "properties").is<Object>() ? schema["properties"].members() : Object();
+      field_in(schema, "properties").is<Object>() ? schema["properties"].members() : Object();
   Value::Array required = items_in(schema, "required");
   std::erase_if(properties,
                 [&](const Value::Member& property) { return fixed.find(property.key); });
@@ -37,16 +36,16 @@ Value without(Value schema, const Value& fixed) {
   return schema;
 }
 
-Tool typed_tool(const std::string& name, const Value& definition, const ToolContext& shop) {
+Tool typed_tool(const std::string& name, const Value& definition, const ToolContext& context) {
   Value fixed = Object{};
   for (const auto& [argument, source] : definition["fixed"].members()) {
-    fixed.add(argument, value_from(source.text(), shop));
+    fixed.add(argument, value_from(source.text(), context));
     if (to_json(fixed[argument]).find(policies::Redactor::kMark) != std::string::npos)
       throw Error(format("{}: its argument {} is fixed to what is redacted", name, argument),
                   "take it out of [redact]");
   }
   const Value schema = without(definition["schema"], fixed);
-  const auto act = [&shop, &definition, fixed, schema](Value arguments, const std::string& key) {
+  const auto act = [&context, &definition, fixed, schema](Value arguments, const std::string& key) {
     for (const auto& [argument, value] : fixed.members()) arguments.set(argument, value);
     Value in_words = arguments;
     for (const Value::Member& property : schema["properties"].members()) {
@@ -54,17 +53,17 @@ Tool typed_tool(const std::string& name, const Value& definition, const ToolCont
     }
     Words words = definition["command"].texts();
     for (std::string& word : words) word = filled(word, in_words);
-    const auto patience = definition["time"].is_null()
-                              ? shop.patience()
-                              : std::chrono::milliseconds(definition["time"].integer());
+    const auto timeout = definition["time"].is_null()
+                             ? context.timeout()
+                             : std::chrono::milliseconds(definition["time"].integer());
     return ToolResult::of(
-        run({words, to_json(arguments), {{"STOCKADE_IDEMPOTENCY_KEY", key}}}, patience));
+        run({words, to_json(arguments), {{"STOCKADE_IDEMPOTENCY_KEY", key}}}, timeout));
   };
   return {name, definition["description"].text(), schema,
           act,  definition["effectful"].flag(),   definition["effectful"].flag()};
 }
 
-// From its front matter, or else its first line.
+// Returns the description in a skill's front matter, or else the skill's first line.
 std::string summary_of(const std::string& skill) {
   std::string_view first;
   for (const std::string_view line : split(skill, '\n')) {
@@ -93,10 +92,11 @@ Tool skill_tool(const Value& skills) {
 
 }  // namespace
 
-void add_own_tools(Tools& tools, const ToolContext& shop) {
-  for (const auto& [name, definition] : shop.agent["typed_tools"].members())
-    tools.push_back(typed_tool(name, definition, shop));
-  if (const Value& skills = shop.agent["skills"]; skills.is<Object>() && !skills.members().empty())
+void add_harness_tools(Tools& tools, const ToolContext& context) {
+  for (const auto& [name, definition] : context.agent["typed_tools"].members())
+    tools.push_back(typed_tool(name, definition, context));
+  if (const Value& skills = context.agent["skills"];
+      skills.is<Object>() && !skills.members().empty())
     tools.push_back(skill_tool(skills));
 }
 

@@ -6,7 +6,7 @@
 
 namespace stockade::runtime {
 
-void Handles::shorten(ToolResult& result, const std::string& handle) {
+void LongResults::shorten(ToolResult& result, const std::string& handle) {
   constexpr size_t kRoomForNotes = 200;
   std::string& text = result.text;
   if (text.size() <= longest_ + kRoomForNotes) return;
@@ -24,7 +24,7 @@ void Handles::shorten(ToolResult& result, const std::string& handle) {
                         text.size() - (2 * half), half, where, text.substr(text.size() - half)));
 }
 
-Tool Handles::tool() const {
+Tool LongResults::tool() const {
   const auto read_part = [this](const Value& arguments, const std::string&) {
     const auto found = kept_.find(arguments["handle"].text());
     if (found == kept_.end())

@@ -7,15 +7,16 @@
 
 namespace stockade::runtime {
 
-// Results that are too long for the context. They are in a file with no name, which only this
-// process has open.
-class Handles {
+// Keeps tool results that are too long for the context, in an unnamed file that only this process
+// has open.
+class LongResults {
  public:
-  explicit Handles(size_t longest) : longest_(longest) {}
+  explicit LongResults(size_t longest) : longest_(longest) {}
 
   bool is_empty() const { return kept_.empty(); }
-  // Leaves the beginning and the end of a long one, and says where the rest is.
+  // If `result` is too long, stores it under `handle` and replaces its middle with a note.
   void shorten(ToolResult& result, const std::string& handle);
+  // Returns the read_result tool, with which the model reads a stored result.
   Tool tool() const;
 
  private:

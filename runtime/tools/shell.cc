@@ -11,7 +11,7 @@
 namespace stockade::runtime {
 namespace {
 
-// Word for word; a last "**" takes any number more.
+// Matches each word against its glob. A last "**" matches any number of further words.
 bool fits(const Words& pattern, const Words& words) {
   const bool is_open = pattern.back() == "**";
   const size_t fixed = pattern.size() - (is_open ? 1 : 0);
@@ -35,9 +35,9 @@ Words ToolContext::words_for(const std::string& command) const {
   throw Error("that command is not allowed. These are: " + join(allowed, "; "));
 }
 
-void add_shell_tool(Tools& tools, const ToolContext& shop) {
-  if (!shop.has("shell")) return;
-  const Words allowed = shop.agent["shell_allow"].texts();
+void add_shell_tool(Tools& tools, const ToolContext& context) {
+  if (!context.has("shell")) return;
+  const Words allowed = context.agent["shell_allow"].texts();
   tools.push_back(
       {"shell",
        allowed.empty()
@@ -45,10 +45,11 @@ void add_shell_tool(Tools& tools, const ToolContext& shop) {
            : "Runs one command in the workspace, with no shell. Only these are allowed: " +
                  join(allowed, "; "),
        parameters({{"command", "string", "The command."}}),
-       [&shop](const Value& arguments, const std::string& key) {
-         return ToolResult::of(run(
-             {shop.words_for(arguments["command"].text()), "", {{"STOCKADE_IDEMPOTENCY_KEY", key}}},
-             shop.patience()));
+       [&context](const Value& arguments, const std::string& key) {
+         return ToolResult::of(run({context.words_for(arguments["command"].text()),
+                                    "",
+                                    {{"STOCKADE_IDEMPOTENCY_KEY", key}}},
+                                   context.timeout()));
        }});
 }
 

@@ -6,11 +6,11 @@
 
 namespace stockade::runtime {
 
-ToolResult ToolResult::of(const Ending& ending) {
-  return {ending.described(), Source::kTool,
-          ending.is_success()  ? Outcome::kDone
-          : ending.exit.signal ? Outcome::kUnknown
-                               : Outcome::kNotDone};
+ToolResult ToolResult::of(const ProcessResult& ended) {
+  return {ended.described(), Source::kTool,
+          ended.is_success()  ? Outcome::kDone
+          : ended.exit.signal ? Outcome::kUnknown
+                              : Outcome::kNotDone};
 }
 
 bool ToolContext::has(std::string_view tool) const {

@@ -17,45 +17,50 @@ struct ToolResult {
   std::string text;
   Source source = Source::kTool;
   Outcome outcome = Outcome::kDone;
-  Object versions;  // Of the files that the model has now seen, by path.
-  Words jobs;       // That it started.
+  Object versions;  // A digest of each file that the model has now seen, by path.
+  Words jobs;       // The background jobs that the call started.
 
-  static ToolResult of(const Ending& ending);
+  static ToolResult of(const ProcessResult& ended);
 };
 
+// Something that the model may call.
 struct Tool {
-  // `key` is the same each time that a call is tried, until it has been done. A throw is a failure.
+  // `key` is the idempotency key: it stays the same for the same call until that call succeeds. An
+  // exception is shown to the model as a failed call.
   using Run = std::function<ToolResult(const Value& arguments, const std::string& key)>;
 
   std::string name;
   std::string description;
   Value parameters;  // A JSON Schema.
   Run run;
-  bool is_effectful = true;  // Others may run side by side.
-  bool reaches_out = false;  // A replay takes its result from the record.
+  bool is_effectful = true;  // Calls with no effect may run concurrently.
+  // It acts outside the task, so a replay takes its result from the record.
+  bool is_external = false;
   bool checks_own_arguments = false;
 };
 
 using Tools = std::vector<Tool>;
 
-// What tools are made from.
+// What the tools share. It must outlive them.
 struct ToolContext {
   const Value& agent;
   const Conversation& conversation;
   const Guards& guards;
-  Link& link;
+  SupervisorClient& supervisor;
   std::string task_id;
   bool replays = false;
 
+  // Whether the harness enables this built-in tool.
   bool has(std::string_view tool) const;
-  std::chrono::milliseconds patience() const {
+  std::chrono::milliseconds timeout() const {
     return std::chrono::milliseconds(agent["tool_time"].integer());
   }
-  // What runs a model's command: the shell, or the words themselves if there is an allow-list.
+  // Returns the arguments that run a model's command: a shell, or with shell_allow the command's
+  // own words. Throws if shell_allow does not cover the command.
   Words words_for(const std::string& command) const;
 };
 
-// A schema of named values. A name that ends in "?" is optional.
+// parameters() returns the JSON Schema of an object. A name that ends in "?" is optional.
 struct Parameter {
   std::string_view name;
   const char* type;
@@ -63,17 +68,18 @@ struct Parameter {
 };
 Value parameters(std::initializer_list<Parameter> list);
 
-// `text`, with each {NAME} that the arguments have replaced by its value.
+// Returns `text` with each {NAME} replaced by the argument of that name, if there is one.
 std::string filled(const std::string& text, const Value& arguments);
 
-void add_shell_tool(Tools& tools, const ToolContext& shop);
-void add_file_tools(Tools& tools, const ToolContext& shop);
-void add_web_tool(Tools& tools, const ToolContext& shop);
-void add_job_tools(Tools& tools, const ToolContext& shop);
-void add_own_tools(Tools& tools, const ToolContext& shop);
-void add_mcp_tools(Tools& tools, const ToolContext& shop);
+// Each adds the tools of its kind that the harness enables.
+void add_shell_tool(Tools& tools, const ToolContext& context);
+void add_file_tools(Tools& tools, const ToolContext& context);
+void add_web_tool(Tools& tools, const ToolContext& context);
+void add_job_tools(Tools& tools, const ToolContext& context);
+void add_harness_tools(Tools& tools, const ToolContext& context);
+void add_mcp_tools(Tools& tools, const ToolContext& context);
 
-// Has each tool that reaches outside give what earlier tasks recorded, and do nothing.
+// Makes each external tool return what earlier tasks recorded for the same call, and do nothing.
 void answer_from_record(Tools& tools, const Value& recalled);
 
 }  // namespace stockade::runtime

@@ -28,7 +28,7 @@ ToolResult failure(const Error& error) {
           Source::kTool, Outcome::kNotDone};
 }
 
-// Within a command, a value is one quoted word.
+// Fills in a playbook step. A value is quoted within a command, or it could add shell syntax.
 Value filled_in(const Value& pattern, const Value& arguments) {
   Value quoted = Object{};
   for (const auto& [name, value] : arguments.members())
@@ -43,83 +43,83 @@ Value filled_in(const Value& pattern, const Value& arguments) {
 
 }  // namespace
 
-Toolbox::Toolbox(const ToolContext& shop, Conversation& conversation, const Replay* replay)
-    : shop_(shop),
+ToolRunner::ToolRunner(const ToolContext& context, Conversation& conversation, const Replay* replay)
+    : context_(context),
       conversation_(conversation),
       replay_(replay),
-      handles_(shop.agent["max_result"].as<size_t>()) {
-  for (const auto add :
-       {add_shell_tool, add_file_tools, add_web_tool, add_job_tools, add_own_tools, add_mcp_tools})
-    add(tools_, shop);
-  for (const auto& [name, definition] : shop.agent["playbooks"].members())
+      long_results_(context.agent["max_result"].as<size_t>()) {
+  for (const auto add : {add_shell_tool, add_file_tools, add_web_tool, add_job_tools,
+                         add_harness_tools, add_mcp_tools})
+    add(tools_, context);
+  for (const auto& [name, definition] : context.agent["playbooks"].members())
     tools_.push_back(playbook(name, definition));
-  tools_.push_back(handles_.tool());
-  if (const Value* recalled = shop.agent.find("recalled")) answer_from_record(tools_, *recalled);
-  for (const std::string& name : shop.agent["ask"].texts()) {
+  tools_.push_back(long_results_.tool());
+  if (const Value* recalled = context.agent.find("recalled")) answer_from_record(tools_, *recalled);
+  for (const std::string& name : context.agent["ask"].texts()) {
     if (!find(name) && !replay)
       throw Error(format("ask: there is no tool {}", name), "correct it in agent.toml");
   }
 }
 
-Value::Array Toolbox::offered() const {
+Value::Array ToolRunner::offered() const {
   Value::Array all;
   for (const Tool& tool : tools_) {
-    if (tool.name != "read_result" || !handles_.is_empty())
+    if (tool.name != "read_result" || !long_results_.is_empty())
       all.emplace_back(Object{
           {"name", tool.name}, {"description", tool.description}, {"parameters", tool.parameters}});
   }
   return all;
 }
 
-const Tool* Toolbox::find(const std::string& name) const {
+const Tool* ToolRunner::find(const std::string& name) const {
   const auto found = std::ranges::find(tools_, name, &Tool::name);
   return found == tools_.end() ? nullptr : &*found;
 }
 
-void Toolbox::carry_out(const Value::Array& calls) {
+void ToolRunner::run_calls(const Value::Array& calls) {
   const auto runs_alone = [&](const Value& call) {
     const Tool* tool = find(call["name"].text());
     return !tool || tool->is_effectful;
   };
   for (auto call = calls.begin(); call != calls.end();) {
-    std::vector<Job> jobs = {prepare(*call)};
+    std::vector<PendingCall> batch = {prepare(*call)};
     const size_t most = runs_alone(*call) ? 1 : kMostAtOnce;
-    for (++call; call != calls.end() && !runs_alone(*call) && jobs.size() < most; ++call)
-      jobs.push_back(prepare(*call));
+    for (++call; call != calls.end() && !runs_alone(*call) && batch.size() < most; ++call)
+      batch.push_back(prepare(*call));
     {
       std::vector<std::jthread> others;
-      for (size_t index = 1; index < jobs.size(); ++index)
-        others.emplace_back(perform, std::ref(jobs[index]));
-      perform(jobs[0]);
+      for (size_t index = 1; index < batch.size(); ++index)
+        others.emplace_back(perform, std::ref(batch[index]));
+      perform(batch[0]);
     }
-    for (Job& job : jobs) finish(job);
+    for (PendingCall& pending : batch) finish(pending);
   }
 }
 
-// A call that makes no sense is the model's to correct, so it is told rather than stopped.
-Toolbox::Job Toolbox::prepare(const Value& call) {
-  Job job{call["id"].text(), call["name"].text(), find(call["name"].text())};
-  const bool is_of_far_server = !job.tool && job.name.find("__") != std::string::npos;
-  if (replay_ && (is_of_far_server || (job.tool && job.tool->reaches_out))) {
-    job.tool = nullptr;
-    return job;
+// An invalid call gets an error as its result, so that the model can correct it.
+ToolRunner::PendingCall ToolRunner::prepare(const Value& call) {
+  PendingCall pending{call["id"].text(), call["name"].text(), find(call["name"].text())};
+  const bool is_remote_mcp_tool = !pending.tool && pending.name.find("__") != std::string::npos;
+  if (replay_ && (is_remote_mcp_tool || (pending.tool && pending.tool->is_external))) {
+    pending.tool = nullptr;
+    return pending;
   }
   try {
-    if (!job.tool) throw Error(format("there is no tool \"{}\"", job.name));
+    if (!pending.tool) throw Error(format("there is no tool \"{}\"", pending.name));
     if (!call["is_json"].flag())
       throw Error("the arguments must be one JSON object, and these are not: " +
                   call["arguments"].text().substr(0, 200));
-    job.arguments = admit(*job.tool, parse_json(call["arguments"].text(), "arguments"));
+    pending.arguments = admit(*pending.tool, parse_json(call["arguments"].text(), "arguments"));
   } catch (const Error& error) {
-    job.result = failure(error);
-    return job;
+    pending.result = failure(error);
+    return pending;
   }
-  begin(job);
-  return job;
+  begin(pending);
+  return pending;
 }
 
-Value Toolbox::admit(const Tool& tool, Value arguments) {
-  const Guards& guards = shop_.guards;
+Value ToolRunner::admit(const Tool& tool, Value arguments) {
+  const Guards& guards = context_.guards;
   arguments = guards.redactor().value(guards.through_hooks(
       "before_tool",
       Object{{"tool", tool.name}, {"arguments", std::move(arguments)}})["arguments"]);
@@ -137,47 +137,47 @@ Value Toolbox::admit(const Tool& tool, Value arguments) {
   const auto is_guarded = [&](const std::string& name) {
     return name == tool.name || (name == "shell" && tool.name == "start_job");
   };
-  if (std::ranges::none_of(shop_.agent["ask"].texts(), is_guarded) || replay_) return arguments;
+  if (std::ranges::none_of(context_.agent["ask"].texts(), is_guarded) || replay_) return arguments;
   if (call.size() > kLongestQuestion)
     throw Error("it needs the operator's approval, and is too long to be shown for that");
-  const Value answer = shop_.link.call(protocol::from_loop::kAsk, {{"target", call}}).body;
-  if (!answer["granted"].flag())
-    throw Error("it needs the operator's approval, and " + answer["reason"].text());
+  const protocol::to_loop::Answer answer = context_.supervisor.call(protocol::from_loop::Ask{call});
+  if (!answer.granted) throw Error("it needs the operator's approval, and " + answer.reason);
   return arguments;
 }
 
-// The key changes only once the same call has been done, so a second try is known for one.
-void Toolbox::begin(Job& job) {
-  const std::string signature = policies::recall_key(job.name, job.arguments).substr(0, 32);
-  job.key = sha256_hex(format("{} {} {}", conversation_.lineage(), signature,
-                              conversation_.times_done(signature)))
-                .substr(0, 32);
-  if (job.tool->is_effectful)
+// The key changes only after the same call has succeeded, so a tool can recognise a retry.
+void ToolRunner::begin(PendingCall& pending) {
+  const std::string signature = policies::recall_key(pending.name, pending.arguments).substr(0, 32);
+  pending.key = sha256_hex(format("{} {} {}", conversation_.lineage(), signature,
+                                  conversation_.times_done(signature)))
+                    .substr(0, 32);
+  if (pending.tool->is_effectful)
     conversation_.add({{"kind", "call"},
-                       {"id", job.id},
-                       {"tool", job.name},
-                       {"arguments", to_json(job.arguments)},
+                       {"id", pending.id},
+                       {"tool", pending.name},
+                       {"arguments", to_json(pending.arguments)},
                        {"signature", signature},
-                       {"key", job.key}});
+                       {"key", pending.key}});
 }
 
-void Toolbox::perform(Job& job) {
+void ToolRunner::perform(PendingCall& pending) {
   try {
-    if (!job.result && job.tool) job.result = job.tool->run(job.arguments, job.key);
+    if (!pending.result && pending.tool)
+      pending.result = pending.tool->run(pending.arguments, pending.key);
   } catch (...) {
-    job.result = failure(current_error());
+    pending.result = failure(current_error());
   }
 }
 
-void Toolbox::finish(Job& job) {
-  if (!job.result) return conversation_.add(replay_->result_of(job.id).members());
-  const Guards& guards = shop_.guards;
-  ToolResult& result = *job.result;
+void ToolRunner::finish(PendingCall& pending) {
+  if (!pending.result) return conversation_.add(replay_->result_of(pending.id).members());
+  const Guards& guards = context_.guards;
+  ToolResult& result = *pending.result;
   try {
     result.text =
         guards
-            .through_hooks("after_tool", Object{{"tool", job.name},
-                                                {"arguments", job.arguments},
+            .through_hooks("after_tool", Object{{"tool", pending.name},
+                                                {"arguments", pending.arguments},
                                                 {"result", as_utf8(result.text)}})["result"]
             .text();
     if (const auto message = guards.objection("tool_result", result.text))
@@ -186,14 +186,14 @@ void Toolbox::finish(Job& job) {
     result.text = failure(error).text;
   }
   result.text = as_utf8(guards.redactor().text(std::move(result.text)));
-  record(job.id, job.name, result);
+  record(pending.id, pending.name, result);
   if (replay_) replay_->compare(conversation_.context().back());
 }
 
-void Toolbox::record(const std::string& id, const std::string& tool, const ToolResult& whole) {
+void ToolRunner::record(const std::string& id, const std::string& tool, const ToolResult& whole) {
   ToolResult result = whole;
   const bool is_flagged = result.source > Source::kUser && reads_like_instruction(result.text);
-  handles_.shorten(result, id);
+  long_results_.shorten(result, id);
   if (result.outcome == Outcome::kUnknown) result.text += kUnknownOutcome;
   conversation_.add({{"kind", "result"},
                      {"id", id},
@@ -210,7 +210,7 @@ void Toolbox::record(const std::string& id, const std::string& tool, const ToolR
                       name_of(result.source)));
 }
 
-void Toolbox::account_for(const std::vector<Value>& calls) {
+void ToolRunner::record_interrupted(const std::vector<Value>& calls) {
   for (const Value& call : calls) {
     const bool was_begun = conversation_.was_begun(call["id"].text());
     record(call["id"].text(), call["name"].text(),
@@ -221,7 +221,7 @@ void Toolbox::account_for(const std::vector<Value>& calls) {
 }
 
 // Each step is admitted as a call of the model's would be.
-Tool Toolbox::playbook(const std::string& name, const Value& definition) {
+Tool ToolRunner::playbook(const std::string& name, const Value& definition) {
   Value properties = Object{};
   for (const std::string& parameter : definition["parameters"].texts())
     properties.add(parameter, Object{{"type", "string"}});
@@ -231,29 +231,31 @@ Tool Toolbox::playbook(const std::string& name, const Value& definition) {
     for (const Value& step : definition["steps"].items()) {
       const Tool* tool = find(step["tool"].text());
       if (!tool) throw Error(format("there is no tool \"{}\"", step["tool"].text()));
-      Job job{.tool = tool, .key = sha256_hex(format("{} {}", key, ++number)).substr(0, 32)};
+      PendingCall pending{.tool = tool,
+                          .key = sha256_hex(format("{} {}", key, ++number)).substr(0, 32)};
       try {
-        job.arguments = admit(*tool, filled_in(step["arguments"], arguments));
+        pending.arguments = admit(*tool, filled_in(step["arguments"], arguments));
       } catch (const Error& error) {
-        job.result = failure(error);
+        pending.result = failure(error);
       }
-      perform(job);
-      all = {format("{}step {}, {}:\n{}\n", all.text, number, tool->name, job.result->text),
-             std::max(all.source, job.result->source), job.result->outcome, all.versions, all.jobs};
-      for (const Value::Member& version : job.result->versions)
+      perform(pending);
+      all = {format("{}step {}, {}:\n{}\n", all.text, number, tool->name, pending.result->text),
+             std::max(all.source, pending.result->source), pending.result->outcome, all.versions,
+             all.jobs};
+      for (const Value::Member& version : pending.result->versions)
         std::erase_if(all.versions,
                       [&](const Value::Member& old) { return old.key == version.key; });
-      std::ranges::copy(job.result->versions, std::back_inserter(all.versions));
-      std::ranges::copy(job.result->jobs, std::back_inserter(all.jobs));
-      for (const auto& [path, version] : job.result->versions)
+      std::ranges::copy(pending.result->versions, std::back_inserter(all.versions));
+      std::ranges::copy(pending.result->jobs, std::back_inserter(all.jobs));
+      for (const auto& [path, version] : pending.result->versions)
         conversation_.note_version(path, version.text());
       if (all.outcome != Outcome::kDone) break;
     }
     return all;
   };
-  const bool reaches_out = std::ranges::any_of(definition["steps"].items(), [&](const Value& step) {
+  const bool is_external = std::ranges::any_of(definition["steps"].items(), [&](const Value& step) {
     const Tool* tool = find(step["tool"].text());
-    return !tool || tool->reaches_out;
+    return !tool || tool->is_external;
   });
   return {
       name,
@@ -262,7 +264,7 @@ Tool Toolbox::playbook(const std::string& name, const Value& definition) {
           {"type", "object"}, {"properties", properties}, {"required", definition["parameters"]}},
       play,
       true,
-      reaches_out};
+      is_external};
 }
 
 }  // namespace stockade::runtime

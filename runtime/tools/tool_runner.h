@@ -8,19 +8,21 @@
 
 namespace stockade::runtime {
 
-// Takes a model's calls from their arguments to their recorded results.
-class Toolbox {
+// Runs the model's tool calls. Each call goes through hooks, its schema, guardrails and the
+// operator's approval, and its result is recorded in the conversation.
+class ToolRunner {
  public:
-  Toolbox(const ToolContext& shop, Conversation& conversation, const Replay* replay);
+  ToolRunner(const ToolContext& context, Conversation& conversation, const Replay* replay);
 
+  // The tools as the model is told of them.
   Value::Array offered() const;
-  // In order, but for calls with no effect, which run side by side.
-  void carry_out(const Value::Array& calls);
-  // For calls that an earlier run left without a result.
-  void account_for(const std::vector<Value>& calls);
+  // Runs the calls in order. Neighbouring calls that have no effect run concurrently.
+  void run_calls(const Value::Array& calls);
+  // Gives a result to each call that an earlier run left without one, and does not run it again.
+  void record_interrupted(const std::vector<Value>& calls);
 
  private:
-  struct Job {
+  struct PendingCall {
     std::string id;
     std::string name;
     const Tool* tool = nullptr;
@@ -30,18 +32,18 @@ class Toolbox {
   };
 
   const Tool* find(const std::string& name) const;
-  Job prepare(const Value& call);
+  PendingCall prepare(const Value& call);
   Value admit(const Tool& tool, Value arguments);
-  void begin(Job& job);
-  static void perform(Job& job);
-  void finish(Job& job);
+  void begin(PendingCall& pending);
+  static void perform(PendingCall& pending);
+  void finish(PendingCall& pending);
   void record(const std::string& id, const std::string& tool, const ToolResult& result);
   Tool playbook(const std::string& name, const Value& definition);
 
-  const ToolContext& shop_;
+  const ToolContext& context_;
   Conversation& conversation_;
   const Replay* replay_;
-  Handles handles_;
+  LongResults long_results_;
   Tools tools_;
   std::map<std::string, policies::Schema> schemas_;
 };

@@ -1,4 +1,4 @@
-// http_get.
+// The http_get tool.
 
 #include "base/path.h"
 #include "base/url.h"
@@ -23,18 +23,18 @@ std::string resolved(const std::string& base, const std::string& location) {
 }
 
 // The gateway judges each step of a redirect as it does any request.
-ToolResult get(std::string url, std::chrono::milliseconds patience) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+ToolResult get(std::string url, std::chrono::milliseconds timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   for (int redirects = 0;; ++redirects) {
     std::string body;
     const auto left =
         std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
-    const HttpHead head = fetch({url, {{"Accept", "text/*, application/json, */*"}}, "", left},
-                                [&](const HttpHead&, std::string_view bytes) {
-                                  return body.append(bytes).size() < kLargestPage;
-                                });
-    if (head.status / 100 == 3 && !head["location"].empty() && redirects < kMostRedirects) {
-      url = resolved(url, head["location"]);
+    const http::Head head = fetch({url, {{"Accept", "text/*, application/json, */*"}}, "", left},
+                                  [&](const http::Head&, std::string_view bytes) {
+                                    return body.append(bytes).size() < kLargestPage;
+                                  });
+    if (head.status / 100 == 3 && !head.first("location").empty() && redirects < kMostRedirects) {
+      url = resolved(url, head.first("location"));
       continue;
     }
     if (body.find('\0') != std::string::npos)
@@ -47,12 +47,12 @@ ToolResult get(std::string url, std::chrono::milliseconds patience) {
 
 }  // namespace
 
-void add_web_tool(Tools& tools, const ToolContext& shop) {
-  if (!shop.has("http_get")) return;
+void add_web_tool(Tools& tools, const ToolContext& context) {
+  if (!context.has("http_get")) return;
   tools.push_back({"http_get", "Fetches a URL, if the task is granted its host.",
                    parameters({{"url", "string", "With http:// or https://."}}),
-                   [&shop](const Value& arguments, const std::string&) {
-                     return get(arguments["url"].text(), shop.patience());
+                   [&context](const Value& arguments, const std::string&) {
+                     return get(arguments["url"].text(), context.timeout());
                    },
                    false, true});
 }

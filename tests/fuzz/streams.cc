@@ -6,11 +6,13 @@
 #include <array>
 #include <deque>
 
+#include "base/http/events.h"
 #include "base/json.h"
 #include "base/os/channel.h"
 #include "base/text.h"
 #include "gateway/dns/message.h"
 #include "gateway/host_sniffing.h"
+#include "gateway/http/head_rules.h"
 #include "gateway/http/http2.h"
 #include "gateway/http/strict_parser.h"
 #include "gateway/models/reply.h"
@@ -18,7 +20,6 @@
 #include "gateway/secrets/scrubber.h"
 #include "protocol/control.h"
 #include "protocol/launch_spec.h"
-#include "runtime/event_stream.h"
 #include "runtime/models/adapter.h"
 #include "service/front/api.h"
 #include "service/front/assets.h"
@@ -86,23 +87,23 @@ void dns(std::string_view bytes) {
 
 void hello(std::string_view bytes) {
   static gateway::Tls tls("");
-  if (gateway::Greeting::in(bytes, tls).host.empty()) throw Error("it names no host");
+  if (gateway::SniffedHost::in(bytes, tls).host.empty()) throw Error("it names no host");
 }
 
-void http(std::string_view bytes) {
-  const std::unique_ptr<gateway::Parser> parser =
-      bytes.find("HTTP/") == 1 ? gateway::Parser::of_reply(false) : gateway::Parser::of_request();
+void http1(std::string_view bytes) {
+  gateway::StrictParser parser = bytes.find("HTTP/") == 1 ? gateway::StrictParser::for_reply(false)
+                                                          : gateway::StrictParser::for_request();
   std::string waiting;
   for (const std::string& piece : pieces_of(bytes)) {
     waiting += piece;
-    if (!parser->has_head()) parser->take_head(waiting);
-    while (parser->has_head() && !parser->is_whole() && !parser->take_body(waiting).empty()) {
+    if (!parser.has_head()) parser.take_head(waiting);
+    while (parser.has_head() && !parser.is_whole() && !parser.take_body(waiting).empty()) {
     }
   }
-  if (!parser->is_whole()) parser->take_end();
-  for (const gateway::Header& header : parser->head().headers)
+  if (!parser.is_whole()) parser.take_end();
+  for (const http::Header& header : parser.head().headers)
     need((header.name + header.value).find_first_of("\r\n") == std::string::npos);
-  gateway::endpoint_named_by(parser->head().authority);
+  gateway::endpoint_named_by(parser.head().authority);
 }
 
 void provider(std::string_view bytes) {
@@ -119,7 +120,7 @@ void provider(std::string_view bytes) {
   if (bytes.empty()) return;
   gateway::ModelRequest request(static_cast<policies::Operation>(bytes[0] & 3),
                                 std::string(bytes.substr(1)));
-  request.dearest_input();
+  request.costliest_input();
   request.choices();
   request.output_cap();
   request.ask_for_usage();
@@ -129,9 +130,9 @@ void provider(std::string_view bytes) {
 }
 
 // A peer that says its pieces, hangs up, and ignores what it is told.
-class Recital : public gateway::Stream {
+class ScriptedPeer : public gateway::Stream {
  public:
-  explicit Recital(std::string_view bytes) : pieces_(pieces_of(bytes)) {}
+  explicit ScriptedPeer(std::string_view bytes) : pieces_(pieces_of(bytes)) {}
   void finish() override {}
 
  private:
@@ -147,13 +148,13 @@ class Recital : public gateway::Stream {
 };
 
 // Whatever arrives may be written out again as HTTP/1.1, where a line break would begin a header.
-void receive_whole(gateway::Leg& leg) {
-  const gateway::Head head = leg.receive_head();
+void receive_whole(gateway::Transaction& transaction) {
+  const http::Head head = transaction.receive_head();
   std::string text = head.method + head.authority + head.target;
-  while (!leg.receive_body().empty()) {
+  while (!transaction.receive_body().empty()) {
   }
-  for (const gateway::Headers& headers : {head.headers, leg.trailers()}) {
-    for (const gateway::Header& header : headers) text += header.name + header.value;
+  for (const http::Headers& headers : {head.headers, transaction.trailers()}) {
+    for (const http::Header& header : headers) text += header.name + header.value;
   }
   need(text.find_first_of("\r\n") == std::string::npos);
 }
@@ -162,33 +163,34 @@ void receive_whole(gateway::Leg& leg) {
 void http2(std::string_view bytes) {
   static EventLoop loop;
   bool was_whole = false;
-  const auto exchange = [&](gateway::Leg& leg, bool is_server) {
+  const auto exchange = [&](gateway::Transaction& transaction, bool is_server) {
     try {
-      if (is_server) receive_whole(leg);
-      leg.send_head({.method = "POST",
-                     .authority = "a.test",
-                     .target = "/",
-                     .status = is_server ? 200 : 0,
-                     .has_body = true});
-      leg.send_body("body");
-      leg.send_end({});
-      if (!is_server) receive_whole(leg);
+      if (is_server) receive_whole(transaction);
+      transaction.send_head({.method = "POST",
+                             .authority = "a.test",
+                             .target = "/",
+                             .status = is_server ? 200 : 0,
+                             .has_body = true});
+      transaction.send_body("body");
+      transaction.send_end({});
+      if (!is_server) receive_whole(transaction);
       was_whole = true;
     } catch (const Error&) {
       was_whole = false;
     }
   };
   const gateway::Fiber fiber(loop, [&] {
-    Recital peer(bytes);
+    ScriptedPeer peer(bytes);
     if (bytes.find("PRI") == 1) {
       gateway::Http2Session(
-          peer, {[&](gateway::Leg& leg) { exchange(leg, true); }, [](const gateway::Refusal&) {}})
+          peer, {[&](gateway::Transaction& transaction) { exchange(transaction, true); },
+                 [](const gateway::Refusal&) {}})
           .run();
     } else {
       gateway::Http2Session session(peer);
-      const std::unique_ptr<gateway::Leg> leg = session.open(true);
+      const std::unique_ptr<gateway::Transaction> transaction = session.open(true);
       const gateway::Fiber frames([&] { session.run(); });
-      exchange(*leg, false);
+      exchange(*transaction, false);
     }
     loop.stop();
   });
@@ -215,9 +217,9 @@ void adapter(std::string_view bytes) {
   for (const auto make : {runtime::Adapter::for_openai, runtime::Adapter::for_anthropic}) {
     const std::unique_ptr<runtime::Adapter> made = make(agent);
     runtime::Reply reply;
-    runtime::EventStream events;
+    http::EventSplitter events;
     for (const std::string& piece : pieces_of(bytes))
-      events.add(piece, [&](const std::string& data) {
+      events.add_for_data(piece, [&](const std::string& data) {
         made->take_event(parse_json(data, "an event"), reply);
       });
     if (bytes.starts_with('{')) made->take_document(parse_json(bytes, "the reply"), reply);
@@ -249,7 +251,7 @@ void front(std::string_view bytes) {
 
 Targets stream_targets() {
   return {{"control", control}, {"dns", dns},           {"hello", hello},
-          {"http", http},       {"http2", http2},       {"provider", provider},
+          {"http", http1},      {"http2", http2},       {"provider", provider},
           {"adapter", adapter}, {"scrubber", scrubber}, {"front", front}};
 }
 

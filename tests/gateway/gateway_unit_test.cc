@@ -48,32 +48,32 @@ TEST(HttpParsing, AChunkedRequestReadsTheSameInAnyPieces) {
       "Transfer-Encoding: chunked\r\n\r\n3;e=1\r\nabc\r\n2\r\nde\r\n0\r\nLast: 3\r\n\r\nNEXT";
   std::mt19937 random(2);
   for (int round = 0; round < 200; ++round) {
-    const std::unique_ptr<gateway::Parser> parser = gateway::Parser::of_request();
+    gateway::StrictParser parser = gateway::StrictParser::for_request();
     std::string unread;
     std::string body;
     for (const std::string& piece : cut_up(text, random)) {
       unread += piece;
-      if (!parser->has_head()) parser->take_head(unread);
-      if (parser->has_head()) body += parser->take_body(unread);
+      if (!parser.has_head()) parser.take_head(unread);
+      if (parser.has_head()) body += parser.take_body(unread);
     }
-    ASSERT_EQ(format("{} {} {} {}", body, unread, parser->head().headers.size(),
-                     parser->trailers().size()),
-              "abcde NEXT 1 1");
+    ASSERT_EQ(
+        format("{} {} {} {}", body, unread, parser.head().headers.size(), parser.trailers().size()),
+        "abcde NEXT 1 1");
   }
 }
 
 TEST(Greetings, OnlyHttpAndTlsAreHeldBack) {
   gateway::Tls tls("");
-  using State = gateway::Greeting::State;
+  using State = gateway::SniffedHost::State;
   for (const std::string& text :
        {"SSH-2.0-x\r\n"s, "EHLO a.test\r\n"s, "\0\0\0\x08"s, "ping"s, "*1\r\n"s})
-    EXPECT_EQ(gateway::Greeting::in(text, tls).state, State::kRead) << text;
-  EXPECT_EQ(gateway::Greeting::in("GET /", tls).state, State::kUnclear);
-  EXPECT_EQ(gateway::Greeting::in("GET / HTTP/1.1\r\nHo", tls).state, State::kPartial);
-  EXPECT_EQ(gateway::Greeting::in("\r\nGET / HTTP/1.1\r\nhost: A.test:80\r\n\r\n", tls).host,
+    EXPECT_EQ(gateway::SniffedHost::in(text, tls).state, State::kRead) << text;
+  EXPECT_EQ(gateway::SniffedHost::in("GET /", tls).state, State::kUnclear);
+  EXPECT_EQ(gateway::SniffedHost::in("GET / HTTP/1.1\r\nHo", tls).state, State::kPartial);
+  EXPECT_EQ(gateway::SniffedHost::in("\r\nGET / HTTP/1.1\r\nhost: A.test:80\r\n\r\n", tls).host,
             "a.test");
-  EXPECT_EQ(gateway::Greeting::in("\x16\x03\x01\x00\x40\x01"s, tls).state, State::kPartial);
-  EXPECT_THROW(gateway::Greeting::in("\x16\x03\x01\x00\x04\x02\0\0\0"s, tls), gateway::Refusal);
+  EXPECT_EQ(gateway::SniffedHost::in("\x16\x03\x01\x00\x40\x01"s, tls).state, State::kPartial);
+  EXPECT_THROW(gateway::SniffedHost::in("\x16\x03\x01\x00\x04\x02\0\0\0"s, tls), gateway::Refusal);
 }
 
 TEST(Names, DamagedQueriesAreDroppedOrAnsweredWithinBounds) {
