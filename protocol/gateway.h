@@ -6,7 +6,18 @@
 #include <vector>
 
 #include "base/value.h"
+#include "policies/policy.h"
 #include "protocol/message.h"
+
+namespace stockade::protocol {
+
+// A parsed policy on its way from the client to the gateway, which parses no document. The
+// supervisor passes the value on without decoding it. What the gateway has no use for is left out:
+// the process table, and all of the files table but `private_paths`.
+Value encode_gateway_policy(policies::Policy policy);
+policies::Policy decode_gateway_policy(const Value& encoded);
+
+}  // namespace stockade::protocol
 
 // The messages between a supervisor and its gateway, which use two sockets.
 //
@@ -19,9 +30,8 @@ namespace stockade::protocol::to_gateway {
 struct Serve {
   static constexpr std::string_view kType = "serve";
   static constexpr std::string_view kFields = "policy wiring revoked published";
-  // These two come from the launch spec, and the supervisor does not decode them.
-  Value policy;
-  Value wiring;
+  Value policy;                      // From encode_gateway_policy().
+  Value wiring;                      // From policies::Wiring::to_value().
   std::vector<std::string> revoked;  // Targets that were revoked in an earlier run.
   size_t published = 0;              // How many of `listeners` are for published ports.
   AttachedFd orders;
@@ -151,39 +161,5 @@ struct Obeyed {
   static constexpr std::string_view kFields = "changed";
   bool changed = false;  // False if the order withdrew nothing and closed nothing.
 };
-
-}  // namespace stockade::protocol::from_gateway
-
-// OLD
-#include "base/address.h"
-#include "base/os/sockets.h"
-namespace stockade::protocol::to_gateway {
-
-// {policy, wiring, published} [orders, secrets, DNS, the published listeners, the task's]
-inline constexpr std::string_view kServe = "serve";
-inline constexpr std::string_view kDone = "done";  // Answers each call.
-
-// Orders have a socket of their own.
-inline constexpr std::string_view kAnswer = "answer";  // {question, granted, is_final, reason}
-inline constexpr std::string_view kRevoke = "revoke";  // {target}
-inline constexpr std::string_view kEndSetup = "end_setup";
-inline constexpr std::string_view kDrain = "drain";  // Pass on what the task sent, then stop.
-inline constexpr std::string_view kStop = "stop";
-
-}  // namespace stockade::protocol::to_gateway
-
-namespace stockade::protocol::from_gateway {
-
-// Calls, for whose answer the gateway waits.
-// Among the fields, "via" is where the task connected to, by which the audit knows the process.
-inline constexpr std::string_view kRecord = "record";        // {event, fields}
-inline constexpr std::string_view kAsk = "ask";              // {question, kind, target}
-inline constexpr std::string_view kExhausted = "exhausted";  // {limit}
-inline constexpr std::string_view kPrivate = "private";      // Answered with {was_opened}.
-inline constexpr std::string_view kSockets = "sockets";      // {is_v4}: unconnected, in the task.
-
-inline constexpr std::string_view kNote = "note";      // As kRecord, of what has happened already.
-inline constexpr std::string_view kTrust = "trust";    // [all roots, the added ones, all for Java]
-inline constexpr std::string_view kObeyed = "obeyed";  // {changed}, for each kRevoke and kEndSetup.
 
 }  // namespace stockade::protocol::from_gateway

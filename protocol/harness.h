@@ -127,24 +127,4 @@ struct GiveUp {
 
 }  // namespace from_loop
 
-// OLD
-namespace from_loop {
-
-inline constexpr std::string_view kBegin = "begin";    // Answered with {run} [conversation, replay]
-inline constexpr std::string_view kRecord = "record";  // {entry}
-inline constexpr std::string_view kInbox = "inbox";    // Answered with {entry}, or with nothing.
-inline constexpr std::string_view kAsk = "ask";        // {target}; answered with {granted, reason}
-inline constexpr std::string_view kPark = "park";      // {reason}; an empty one ends the wait.
-inline constexpr std::string_view kFinish = "finish";  // {output}; answered with {accepted}
-inline constexpr std::string_view kGiveUp = "give_up";  // {limit, reason, cure}
-
-}  // namespace from_loop
-
-namespace to_loop {
-
-inline constexpr std::string_view kDone = "done";
-inline constexpr std::string_view kWake = "wake";  // Unasked: there is a message for a parked loop.
-
-}  // namespace to_loop
-
 }  // namespace stockade::protocol

@@ -6,13 +6,14 @@
 #include "base/text.h"
 #include "policies/document.h"
 #include "policies/network/access.h"
+#include "protocol/gateway.h"
 
 namespace stockade::engine {
 namespace {
 
 protocol::Egress egress_for(const policies::Policy& policy, const policies::Wiring& wiring) {
   const policies::Access access(policy, wiring);
-  protocol::Egress egress{.policy = policies::canonical_document(policy),
+  protocol::Egress egress{.policy = protocol::encode_gateway_policy(policy),
                           .placeholders = wiring.variables(),
                           .doubts = access.doubts(policy),
                           .ask_time = policy.network.ask_time,

@@ -106,7 +106,7 @@ SEEDS = {
     "control": [
         '{"type": "run", "at": [0, 2, 4], "part": [["a", "b", ""]]}',
         '{"type": "run", "at": [0, 6, 2, 0], "part": [[[0, 0, 0, 0, 0, 0, 0, 0]], 80]}',
-        '{"type": "run", "at": [10, 0], "part": 7}',
+        '{"type": "run", "at": [6, 0], "part": 7}',
         '{"type": "exec", "command": ["a"], "environment": [], "user": "", "cwd": "", "time": ""}',
         *(b'{"type": "ended", "result": %s}' % one for one in stored("result.json")),
     ],

@@ -9,6 +9,7 @@
 #include "base/http/events.h"
 #include "base/json.h"
 #include "base/os/channel.h"
+#include "base/plain.h"
 #include "base/text.h"
 #include "gateway/dns/message.h"
 #include "gateway/host_sniffing.h"
@@ -38,7 +39,8 @@ std::deque<std::string> pieces_of(std::string_view bytes) {
   return pieces;
 }
 
-// A request is a list of lists, whose shape no seed could keep up with. So one part is replaced.
+// A RunRequest travels as nested lists, whose shape changes too often for a seed to follow. So the
+// input names one part of this valid request, and gives a value to put there.
 Value full_request() {
   const protocol::LaunchSpec spec{.files = {.read = {{"a", "b"}}, .create = {{"/a", "b"}}},
                                   .egress = {.doors = {{kLoopback4, 1}}},
@@ -68,10 +70,10 @@ void control(std::string_view bytes) {
     if (protocol::is<protocol::request::Run>(message)) {
       const Value whole =
           with_part(full_request(), message->body["at"].items(), message->body["part"]);
-      from_plain<protocol::RunRequest>(whole);
+      message->body = Object{{"request", whole}};
     }
     protocol::dispatch(
-        *message, [](const protocol::ExecRequest&) {},
+        *message, [](const protocol::request::Run&) {}, [](const protocol::ExecRequest&) {},
         [](const protocol::reply::Ended& ended) { store::Result::from(ended.result).to_value(); });
   }
 }
@@ -129,7 +131,7 @@ void provider(std::string_view bytes) {
   request.take_text();
 }
 
-// A peer that says its pieces, hangs up, and ignores what it is told.
+// A peer that sends its pieces, hangs up, and ignores what it is sent.
 class ScriptedPeer : public gateway::Stream {
  public:
   explicit ScriptedPeer(std::string_view bytes) : pieces_(pieces_of(bytes)) {}

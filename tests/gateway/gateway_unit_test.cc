@@ -2,11 +2,15 @@
 
 #include <random>
 
+#include "base/json.h"
 #include "gateway/dialer.h"
 #include "gateway/dns/message.h"
 #include "gateway/host_sniffing.h"
 #include "gateway/http/strict_parser.h"
 #include "gateway/models/reply.h"
+#include "policies/document.h"
+#include "policies/syntax.h"
+#include "protocol/gateway.h"
 #include "tests/support/fixture.h"
 
 namespace stockade::test {
@@ -124,6 +128,33 @@ TEST(Names, AnOutsideReplyLosesItsAddressesAndADamagedOneIsAFailure) {
     for (const gateway::dns::Record& record : gateway::dns::Answer::from_outside(packet).records)
       ASSERT_NE(record.type, gateway::dns::kA);
   }
+}
+
+TEST(GatewayPolicy, ArrivesWithAllButItsFilesAndProcess) {
+  const auto parsed = [](const std::string& text) {
+    policies::Policy policy;
+    policies::merge_document(policy, policies::parse_definition(text, "policy"), "policy");
+    return policy;
+  };
+  const std::string needed = R"(
+    limits = { upload = "1MiB", cost = 0.5, tokens = 100 }
+    setup = { command = "true", allow = ["c.test"] }
+    [network]
+    allow = ["*.a.test:8000-8010", "10.0.0.0/8"]
+    deny = ["b.a.test"]
+    hosts = { "d.test" = "10.1.2.3" }
+    publish = ["8080:80"]
+    unknown = "ask"
+    rules = [{ host = "e.a.test", methods = ["GET"], paths = ["/x/**"] }]
+    [files]
+    private = ["notes"]
+  )";
+  const Value sent = protocol::encode_gateway_policy(
+      parsed(needed + "hide = ['x']\n[process]\nenv = { A = 'b' }\n"));
+  const policies::Policy received =
+      protocol::decode_gateway_policy(parse_byte_json(to_byte_json(sent)));
+  EXPECT_EQ(to_json(policies::complete_document(received)),
+            to_json(policies::complete_document(parsed(needed))));
 }
 
 TEST(Proxies, NoProxyCoversNamesBeneathAndRanges) {
