@@ -1,6 +1,12 @@
 #include "gateway/connection.h"
 
+#include <chrono>
+#include <map>
+#include <memory>
+
+#include "base/error.h"
 #include "gateway/http/inspection.h"
+#include "gateway/io/fiber.h"
 #include "gateway/refusal.h"
 #include "gateway/tunnel.h"
 #include "protocol/gateway.h"

@@ -3,12 +3,14 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <chrono>
 
 #include "base/http/writer.h"
 #include "base/inside.h"
 #include "base/text.h"
 #include "gateway/http/forward_proxy.h"
 #include "gateway/http/strict_parser.h"
+#include "gateway/io/fiber.h"
 #include "gateway/refusal.h"
 
 namespace stockade::gateway {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "gateway/io/stream.h"
 #include "gateway/supervisor_client.h"

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "gateway/authoriser.h"
 #include "gateway/dialer.h"
 #include "gateway/dns/synthetic_addresses.h"
+#include "gateway/io/fiber.h"
 #include "gateway/models/meter.h"
 #include "gateway/secrets/secret_scanner.h"
 #include "gateway/secrets/secret_store.h"

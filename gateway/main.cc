@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "gateway/confinement.h"
 #include "gateway/server.h"
 #include "gateway/tls/roots.h"

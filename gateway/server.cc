@@ -4,9 +4,12 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <chrono>
 
+#include "base/error.h"
 #include "base/inside.h"
 #include "gateway/connection.h"
+#include "gateway/io/fiber.h"
 #include "gateway/refusal.h"
 #include "protocol/gateway.h"
 
@@ -80,7 +83,7 @@ void Server::start(Fd socket, bool is_published) {
                 "have it close some"),
         route.via);
   }
-  // If the task is granted port 53 of localhost, it is to reach the host's own server there.
+  // A task that is granted port 53 of localhost reaches the host's own name server there.
   const bool is_dns = !is_published && place == inside::kNameServer &&
                       !gateway_.access.for_connection(route.endpoint).allows();
   const int64_t number = ++accepted_;

@@ -7,6 +7,7 @@
 
 #include "gateway/dns/name_server.h"
 #include "gateway/gateway.h"
+#include "gateway/io/fiber.h"
 #include "protocol/gateway.h"
 
 namespace stockade::gateway {

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "base/error.h"
 #include "base/os/fd.h"
 #include "gateway/io/fiber.h"
 #include "gateway/refusal.h"

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
 #include "base/os/channel.h"
 #include "gateway/secrets/scrubber.h"
 #include "protocol/gateway.h"

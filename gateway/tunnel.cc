@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "gateway/io/fiber.h"
 
 namespace stockade::gateway {
 namespace {

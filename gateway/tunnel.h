@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <string_view>
 
 #include "gateway/external_connection.h"
 #include "gateway/host_sniffing.h"

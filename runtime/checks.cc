@@ -3,9 +3,12 @@
 #include <re2/re2.h>
 #include <unistd.h>
 
+#include <array>
+#include <chrono>
 #include <climits>
 #include <filesystem>
 
+#include "base/error.h"
 #include "base/inside.h"
 #include "base/json.h"
 #include "base/os/links.h"
@@ -15,6 +18,7 @@
 #include "base/text.h"
 #include "policies/harness/redactor.h"
 #include "policies/harness/schema.h"
+#include "protocol/harness.h"
 #include "runtime/conversation.h"
 #include "runtime/subprocess.h"
 

@@ -1,5 +1,7 @@
 #include "runtime/compaction.h"
 
+#include <deque>
+
 #include "base/text.h"
 #include "runtime/progress.h"
 

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "protocol/harness.h"
 
 namespace stockade::runtime {
 

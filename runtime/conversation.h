@@ -4,7 +4,11 @@
 #include <functional>
 #include <map>
 #include <set>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "base/value.h"
 #include "runtime/sources.h"
 #include "runtime/supervisor_client.h"
 

@@ -2,6 +2,8 @@
 
 #include <re2/re2.h>
 
+#include <chrono>
+
 #include "base/error.h"
 #include "base/json.h"
 #include "base/os/links.h"

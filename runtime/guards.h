@@ -3,8 +3,10 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "base/value.h"
 #include "policies/harness/redactor.h"
 
 namespace stockade::runtime {

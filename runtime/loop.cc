@@ -1,9 +1,16 @@
 #include "runtime/loop.h"
 
+#include <list>
+#include <memory>
+#include <set>
+#include <utility>
+
 #include "base/digest.h"
+#include "base/error.h"
 #include "base/json.h"
 #include "base/json_fields.h"
 #include "base/text.h"
+#include "protocol/harness.h"
 #include "runtime/compaction.h"
 #include "runtime/progress.h"
 #include "runtime/services.h"

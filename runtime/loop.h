@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "base/value.h"
 #include "runtime/supervisor_client.h"
 
 namespace stockade::runtime {

@@ -8,6 +8,7 @@
 #include <CLI/Formatter.hpp>
 #include <csignal>
 #include <iostream>
+#include <list>
 
 #include "base/error.h"
 #include "base/inside.h"
@@ -18,6 +19,7 @@
 #include "policies/harness/files.h"
 #include "policies/harness/redactor.h"
 #include "policies/units.h"
+#include "protocol/harness.h"
 #include "runtime/checks.h"
 #include "runtime/loop.h"
 #include "runtime/progress.h"

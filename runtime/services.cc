@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <chrono>
 #include <thread>
 
 #include "base/error.h"

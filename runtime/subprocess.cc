@@ -10,6 +10,7 @@
 #include <array>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "base/error.h"
 #include "base/os/fd.h"

@@ -28,7 +28,7 @@ struct Subprocess {
 Process spawn(const Subprocess& program, int input, int output);
 
 struct ProcessResult {
-  std::string output;  // Its middle is dropped past about 2 MiB.
+  std::string output;  // Past about 2 MiB, the middle is dropped.
   Exit exit;
   bool timed_out = false;
 

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "base/error.h"
 #include "base/inside.h"
 #include "base/os/caller.h"
 #include "base/text.h"

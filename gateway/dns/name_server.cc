@@ -4,9 +4,11 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <chrono>
 #include <list>
 
 #include "base/inside.h"
+#include "gateway/io/fiber.h"
 #include "gateway/io/stream.h"
 #include "gateway/refusal.h"
 

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <set>
+#include <string>
 #include <variant>
 
+#include "base/error.h"
 #include "gateway/dns/message.h"
 #include "gateway/gateway.h"
 

@@ -1,10 +1,17 @@
 #include "gateway/http/exchange.h"
 
+#include <functional>
+#include <memory>
+#include <utility>
+
+#include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "gateway/http/forward_proxy.h"
 #include "gateway/http/head_rules.h"
+#include "gateway/io/fiber.h"
 #include "gateway/models/call.h"
+#include "gateway/refusal.h"
 
 namespace stockade::gateway {
 namespace {

@@ -1,6 +1,7 @@
 #include "gateway/http/forward_proxy.h"
 
 #include "base/digest.h"
+#include "base/error.h"
 #include "base/text.h"
 #include "gateway/refusal.h"
 #include "gateway/secrets/scrubber.h"

@@ -4,6 +4,7 @@
 #include <set>
 #include <vector>
 
+#include "base/error.h"
 #include "base/text.h"
 
 namespace stockade::gateway {

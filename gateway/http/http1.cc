@@ -1,5 +1,7 @@
 #include "gateway/http/http1.h"
 
+#include <utility>
+
 namespace stockade::gateway {
 
 bool Http1Transaction::read_more() {

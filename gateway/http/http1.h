@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "base/http/writer.h"
 #include "gateway/http/strict_parser.h"

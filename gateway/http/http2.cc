@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/digest.h"
+#include "base/error.h"
 #include "base/text.h"
 #include "gateway/http/head_rules.h"
 

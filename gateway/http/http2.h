@@ -6,6 +6,7 @@
 #include <string>
 
 #include "gateway/http/transaction.h"
+#include "gateway/io/fiber.h"
 #include "gateway/refusal.h"
 
 struct nghttp2_session;

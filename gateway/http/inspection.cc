@@ -1,8 +1,12 @@
 #include "gateway/http/inspection.h"
 
+#include <chrono>
+
+#include "base/error.h"
 #include "gateway/http/exchange.h"
 #include "gateway/http/http1.h"
 #include "gateway/http/http2.h"
+#include "gateway/io/fiber.h"
 #include "gateway/models/call.h"
 #include "gateway/refusal.h"
 

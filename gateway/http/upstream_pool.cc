@@ -1,7 +1,11 @@
 #include "gateway/http/upstream_pool.h"
 
+#include <utility>
+
+#include "base/error.h"
 #include "gateway/http/http1.h"
 #include "gateway/http/http2.h"
+#include "gateway/io/fiber.h"
 
 namespace stockade::gateway {
 

@@ -5,6 +5,7 @@
 
 #include "gateway/gateway.h"
 #include "gateway/http/transaction.h"
+#include "gateway/io/fiber.h"
 
 namespace stockade::gateway {
 

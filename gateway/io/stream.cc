@@ -6,6 +6,8 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <chrono>
+#include <utility>
 
 #include "base/error.h"
 

@@ -1,5 +1,8 @@
 #include "gateway/models/call.h"
 
+#include <utility>
+
+#include "base/error.h"
 #include "base/text.h"
 #include "gateway/refusal.h"
 

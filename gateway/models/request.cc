@@ -1,7 +1,9 @@
 #include "gateway/models/request.h"
 
 #include <algorithm>
+#include <functional>
 
+#include "base/error.h"
 #include "base/json.h"
 #include "base/json_fields.h"
 #include "base/text.h"

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/http/message.h"
+#include "base/value.h"
 #include "policies/network/connections.h"
 
 namespace stockade::gateway {

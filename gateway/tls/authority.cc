@@ -3,6 +3,7 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
+#include <memory>
 #include <vector>
 
 #include "base/address.h"

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "base/digest.h"
+#include "base/error.h"
 #include "base/os/fd.h"
 #include "base/system_paths.h"
 #include "gateway/tls/openssl.h"

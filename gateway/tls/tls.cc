@@ -2,7 +2,11 @@
 
 #include <openssl/x509v3.h>
 
+#include <chrono>
+
 #include "base/digest.h"
+#include "base/error.h"
+#include "gateway/io/fiber.h"
 #include "gateway/refusal.h"
 #include "gateway/tls/authority.h"
 #include "gateway/tls/roots.h"

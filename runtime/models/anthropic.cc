@@ -1,5 +1,10 @@
 // The adapter for Anthropic's Messages API.
 
+#include <deque>
+#include <map>
+#include <memory>
+#include <utility>
+
 #include "base/error.h"
 #include "base/json.h"
 #include "base/json_fields.h"
@@ -138,8 +143,8 @@ class Anthropic : public Adapter {
                            streamed.empty() ? to_json(block["input"]) : streamed});
   }
 
-  static void take_stop(const Value& ending, Reply& reply) {
-    const std::string reason = text_in(ending, "stop_reason");
+  static void take_stop(const Value& part, Reply& reply) {
+    const std::string reason = text_in(part, "stop_reason");
     if (reason == "refusal") reply.refusal = reply.text.empty() ? "it gave no reason" : reply.text;
     reply.was_cut_short = is_among(reason, "max_tokens model_context_window_exceeded");
   }

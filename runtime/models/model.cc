@@ -1,9 +1,13 @@
 #include "runtime/models/model.h"
 
 #include <algorithm>
+#include <chrono>
+#include <deque>
 #include <thread>
+#include <variant>
 
 #include "base/digest.h"
+#include "base/error.h"
 #include "base/http/events.h"
 #include "base/json.h"
 #include "base/json_fields.h"

@@ -1,5 +1,14 @@
 #pragma once
 
+#include <chrono>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "base/value.h"
 #include "runtime/conversation.h"
 #include "runtime/guards.h"
 #include "runtime/http_client.h"

@@ -1,5 +1,8 @@
 // The adapter for OpenAI's Chat Completions API, which most local servers speak too.
 
+#include <map>
+#include <memory>
+
 #include "base/error.h"
 #include "base/json.h"
 #include "base/json_fields.h"

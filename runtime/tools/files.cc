@@ -6,8 +6,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 
 #include "base/digest.h"
+#include "base/error.h"
 #include "base/os/links.h"
 #include "base/os/tree.h"
 #include "base/path.h"
@@ -144,7 +146,7 @@ class Search {
     for (size_t start = 0, number = 1; start < text.size() && lines_.size() <= kMostMatches;
          ++number) {
       const size_t end = std::min(text.find('\n', start), text.size());
-      // Redacted before it is cut, or a part of a secret would be left.
+      // Redact the line before cutting it, or a part of a secret would be left.
       if (RE2::PartialMatch({&text[start], end - start}, pattern_))
         lines_.push_back(format(
             "{}:{}: {}", path, number,

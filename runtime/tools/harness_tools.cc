@@ -1,5 +1,8 @@
 // The tools that a harness defines itself: typed tools and skills.
 
+#include <chrono>
+
+#include "base/error.h"
 #include "base/inside.h"
 #include "base/json.h"
 #include "base/json_fields.h"
@@ -52,7 +55,7 @@ Tool typed_tool(const std::string& name, const Value& definition, const ToolCont
       if (!in_words.find(property.key)) in_words.add(property.key, "");
     }
     Words words = definition["command"].texts();
-    for (std::string& word : words) word = filled(word, in_words);
+    for (std::string& word : words) word = with_arguments(word, in_words);
     const auto timeout = definition["time"].is_null()
                              ? context.timeout()
                              : std::chrono::milliseconds(definition["time"].integer());

@@ -4,8 +4,13 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
+#include <map>
+#include <memory>
 
+#include "base/error.h"
 #include "base/text.h"
+#include "protocol/harness.h"
 #include "runtime/services.h"
 #include "runtime/tools/tool.h"
 

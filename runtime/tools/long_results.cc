@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include <utility>
+
+#include "base/error.h"
 #include "base/text.h"
 
 namespace stockade::runtime {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <string>
 
 #include "base/os/fd.h"
 #include "runtime/tools/tool.h"

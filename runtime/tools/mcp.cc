@@ -6,8 +6,12 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
+#include <map>
+#include <memory>
 #include <mutex>
 
+#include "base/error.h"
 #include "base/http/events.h"
 #include "base/json.h"
 #include "base/json_fields.h"

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "policies/harness/words.h"
 #include "runtime/tools/tool.h"

@@ -28,7 +28,7 @@ Value parameters(std::initializer_list<Parameter> list) {
   return Object{{"type", "object"}, {"properties", properties}, {"required", required}};
 }
 
-std::string filled(const std::string& text, const Value& arguments) {
+std::string with_arguments(const std::string& text, const Value& arguments) {
   std::string made;
   for (size_t at = 0; at < text.size(); ++at) {
     const size_t end = text[at] == '{' ? text.find('}', at) : std::string::npos;

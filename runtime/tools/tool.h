@@ -1,10 +1,13 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "base/value.h"
 #include "runtime/conversation.h"
 #include "runtime/guards.h"
 #include "runtime/subprocess.h"
@@ -34,14 +37,14 @@ struct Tool {
   Value parameters;  // A JSON Schema.
   Run run;
   bool is_effectful = true;  // Calls with no effect may run concurrently.
-  // It acts outside the task, so a replay takes its result from the record.
+  // The tool acts outside the task, so a replay takes its result from the record.
   bool is_external = false;
   bool checks_own_arguments = false;
 };
 
 using Tools = std::vector<Tool>;
 
-// What the tools share. It must outlive them.
+// The state that the tools share, which must outlive them.
 struct ToolContext {
   const Value& agent;
   const Conversation& conversation;
@@ -69,7 +72,7 @@ struct Parameter {
 Value parameters(std::initializer_list<Parameter> list);
 
 // Returns `text` with each {NAME} replaced by the argument of that name, if there is one.
-std::string filled(const std::string& text, const Value& arguments);
+std::string with_arguments(const std::string& text, const Value& arguments);
 
 // Each adds the tools of its kind that the harness enables.
 void add_shell_tool(Tools& tools, const ToolContext& context);

@@ -1,13 +1,16 @@
 #include "runtime/tools/tool_runner.h"
 
 #include <algorithm>
+#include <array>
 #include <thread>
 
 #include "base/digest.h"
+#include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "policies/harness/form.h"
 #include "policies/harness/recall.h"
+#include "protocol/harness.h"
 #include "runtime/progress.h"
 
 namespace stockade::runtime {
@@ -29,14 +32,14 @@ ToolResult failure(const Error& error) {
 }
 
 // Fills in a playbook step. A value is quoted within a command, or it could add shell syntax.
-Value filled_in(const Value& pattern, const Value& arguments) {
+Value step_arguments(const Value& pattern, const Value& arguments) {
   Value quoted = Object{};
   for (const auto& [name, value] : arguments.members())
-    quoted.add(name, shell_quoted(filled(format("{{{}}}", name), arguments)));
+    quoted.add(name, shell_quoted(with_arguments(format("{{{}}}", name), arguments)));
   Value made = Object{};
   for (const auto& [key, value] : pattern.members())
     made.add(key, value.is<std::string>()
-                      ? Value(filled(value.text(), key == "command" ? quoted : arguments))
+                      ? Value(with_arguments(value.text(), key == "command" ? quoted : arguments))
                       : value);
   return made;
 }
@@ -234,7 +237,7 @@ Tool ToolRunner::playbook(const std::string& name, const Value& definition) {
       PendingCall pending{.tool = tool,
                           .key = sha256_hex(format("{} {}", key, ++number)).substr(0, 32)};
       try {
-        pending.arguments = admit(*tool, filled_in(step["arguments"], arguments));
+        pending.arguments = admit(*tool, step_arguments(step["arguments"], arguments));
       } catch (const Error& error) {
         pending.result = failure(error);
       }

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <string>
+#include <vector>
 
+#include "base/value.h"
 #include "policies/harness/schema.h"
 #include "runtime/replay.h"
 #include "runtime/tools/long_results.h"

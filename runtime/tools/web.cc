@@ -1,5 +1,7 @@
 // The http_get tool.
 
+#include <chrono>
+
 #include "base/path.h"
 #include "base/url.h"
 #include "runtime/http_client.h"
