@@ -67,7 +67,8 @@ function show(id, facts, build) {
   const stamp = JSON.stringify(facts);
   if (old?.stamp === stamp) return;
   const made = Object.assign(build(), { stamp });
-  old ? old.replaceWith(made) : main.append(made);
+  if (old) old.replaceWith(made);
+  else main.append(made);
 }
 
 function showRequests(requests) {
