@@ -15,6 +15,12 @@
 namespace stockade::store {
 namespace {
 
+// The rest of a draft's name is random. With a fixed name, a second apply could put a link there
+// just before the first one sets the draft's mode.
+std::string draft_prefix() {
+  return format("{}draft-", kTransientPrefix);
+}
+
 class UpperFiller {
  public:
   UpperFiller(const View& view, int layers, Owner owner)
@@ -45,7 +51,7 @@ class UpperFiller {
  private:
   // The copy is made under another name, so that a reader never sees half of it.
   void copy_up(const Node& node, int parent, const std::string& name) const {
-    const std::string draft = kTransientPrefix + hex(random_bytes(8));
+    const std::string draft = draft_prefix() + hex(random_bytes(8));
     try {
       if (node.is_link()) {
         check(symlinkat(View::link_target(node).c_str(), layers_, draft.c_str()), "copy {}", name);
@@ -91,6 +97,10 @@ class UpperFiller {
 
 void copy_up_renamed_directories(const Definition& definition, int layers) {
   if (!definition.privileged) return;  // Only root's overlays can rename a directory.
+  // An apply that was killed may have left a draft.
+  for (const std::string& name : list_directory(layers)) {
+    if (name.starts_with(draft_prefix())) remove_tree(layers, name);
+  }
   for (const CopiedRoot& root : definition.roots) {
     if (root.is_real_copy) continue;
     const View view = view_of(definition, root, layers);
