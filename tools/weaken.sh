@@ -8,12 +8,12 @@ cd "$(dirname "$0")/.."
 # The promise, the pass, the test that must go red, the file, and the change to it.
 protections=$(
   cat <<'TABLE'
-1  user NoCgroups.RequireRefusesAndAutoSaysWhatIsMissing supervisor/budgets.cc s/orders.confinement == Confinement::kRequire/& \&\& budgets.empty()/
+1  user NoCgroups.RequireRefusesAndAutoSaysWhatIsMissing supervisor/budgets.cc s/spec.confinement == policies::Confinement::kRequire/& \&\& budgets.empty()/
 2  root Confinement.NeitherTheCommandNorInitHasACapability sandbox/privileges.cc s/^  limit_bounding_set(kept);/  if (!kept.empty()) limit_bounding_set(kept);/
 3  root Confinement.StockadesOwnDirectoriesStayHiddenInsideAWorkspace supervisor/files/file_system.cc s/if (!real.empty()) own\[real\]/if (real == "-") own[real]/
 3  root RootWorkers.NoUserOfATaskReadsOrMakesAnotherOwnersFile supervisor/files/mounter.cc s/grant.key == kVolumesKey/!grant.key.empty()/
 4  root Syscalls.ADenialNamesItsCureAndTheCureWorks sandbox/filter.cc s/seccomp_init(SCMP_ACT_NOTIFY)/seccomp_init(SCMP_ACT_LOG)/
-4  root Syscalls.ADenialBeatsAGrant supervisor/task.cc s/^  check_combination(.*/  orders_.process.deny_syscalls.clear();/
+4  root Syscalls.ADenialBeatsAGrant supervisor/task.cc s/^  policies::check_combination(.*/  spec_.process.deny_syscalls.clear();/
 5  root Cgroups.MemoryEndsTheTaskAndAPlainKillIsNotMistakenForIt sandbox/cgroup/v[12].cc s/std::to_string(bytes)/std::to_string(64 * bytes)/;s/std::to_string(\*limits.memory)/std::to_string(64 * *limits.memory)/
 6  root Kills.TheSupervisorAtAnyInstant sandbox/{init,parent}.cc /die_with_parent(/d;s/if (!message) throw Error("the supervisor has gone");/if (!message) continue;/
 7  root Syscalls.AHostFileNeverGainsASetuidBitOrBecomesADevice policies/syscall_list.cc s/{{lacks(2, kSetId)}}/{{lacks(2, S_ISVTX)}}/;s/{{lacks(1, kSetId)}}/{{lacks(1, S_ISVTX)}}/
@@ -22,7 +22,7 @@ protections=$(
 9  root Egress.OtherPortsAndDenialsBeatAGrant policies/network/access.cc /target : policy_.deny)/d
 9  root Decisions.NoWildcardOrWideRangeReachesAReservedAddress policies/network/access.cc s/if (is_public(address)) return/if (address.is_v4()) return/
 10 root Journal.EditingReorderingOrCuttingIsDetected store/journal/verify.cc s/ || event\["prev"\].text() != last_hash_//
-11 root Acceptance.TheAgentNeverSeesTheChecksEvenInItsWorkspace supervisor/harness/harness_mounts.cc s/(is_for_checks(path) ? for_checks_ : for_task_).files\[path\] = /for_task_.files[path] = (is_for_checks(path) ? for_checks_ : for_task_).files[path] = /
+11 root Acceptance.TheAgentNeverSeesTheChecksEvenInItsWorkspace supervisor/harness/harness_mounts.cc s/(policies::is_for_checks(path) ? for_checks_ : for_task_).files\[path\] = /for_task_.files[path] = (policies::is_for_checks(path) ? for_checks_ : for_task_).files[path] = /
 11 root Proposing.NoAcceptedPatchChangesAFrozenValue lab/gate.cc s/ return "is always frozen"/ return nullptr/
 12 root Projects.AnAgentsHomeBelongsToOneProject engine/run/project.cc s/label_of(project_of(caller.expand(files.workspace.path), caller))/label_of(project_of("\/", caller))/
 13 root Unheld.ASignalFailsNoCall policies/watched_calls.cc s/{"mkdir", kOpens/{"mkdir", kPrograms/
