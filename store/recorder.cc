@@ -9,7 +9,7 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "store/files/baseline.h"
-#include "store/files/census.h"
+#include "store/files/host_listing.h"
 
 namespace stockade::store {
 

@@ -11,7 +11,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "policies/combinations.h"
-#include "store/files/census.h"
+#include "store/files/host_listing.h"
 #include "store/files/snapshot.h"
 #include "store/leftover_cgroups.h"
 #include "store/retention.h"

@@ -5,7 +5,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "engine/harnesses/registry.h"
-#include "engine/run/network_setup.h"
+#include "engine/run/connections.h"
 #include "policies/config.h"
 
 namespace stockade::engine {

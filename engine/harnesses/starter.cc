@@ -7,7 +7,7 @@
 #include "base/os/fd.h"
 #include "base/os/tree.h"
 #include "base/path.h"
-#include "engine/run/network_setup.h"
+#include "engine/run/connections.h"
 #include "policies/config.h"
 #include "policies/syntax.h"
 

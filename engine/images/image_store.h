@@ -7,7 +7,7 @@
 #include "base/os/fd.h"
 #include "base/value.h"
 #include "engine/context.h"
-#include "engine/images/stack.h"
+#include "engine/images/image_node.h"
 #include "store/store.h"
 
 namespace stockade::engine {

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "engine/policy/resolve.h"
-#include "engine/run/network_setup.h"
+#include "engine/run/connections.h"
 #include "policies/syscall_policy.h"
 
 namespace stockade::engine {

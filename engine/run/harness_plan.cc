@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "engine/harnesses/approvals.h"
 #include "engine/policy/resolve.h"
-#include "engine/run/network_setup.h"
+#include "engine/run/connections.h"
 #include "policies/harness/redactor.h"
 #include "policies/harness/schema.h"
 #include "policies/syntax.h"

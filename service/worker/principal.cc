@@ -5,8 +5,8 @@
 #include "base/console.h"
 #include "base/os/links.h"
 #include "base/path.h"
+#include "engine/run/connections.h"
 #include "engine/run/launch.h"
-#include "engine/run/network_setup.h"
 #include "protocol/service.h"
 #include "service/worker/operation.h"
 

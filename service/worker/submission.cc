@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "engine/harnesses/registry.h"
 #include "engine/policy/resolve.h"
-#include "engine/run/network_setup.h"
+#include "engine/run/connections.h"
 #include "engine/tasks/tasks.h"
 #include "policies/document.h"
 #include "policies/loader.h"

@@ -12,7 +12,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "store/files/baseline.h"
-#include "store/files/census.h"
+#include "store/files/host_listing.h"
 
 namespace stockade::store {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "tests/support/stage.h"
+#include "tests/support/harness_fixture.h"
 
 namespace stockade::test {
 namespace {

@@ -13,8 +13,8 @@
 #include "base/value.h"
 #include "policies/harness/schema.h"
 #include "policies/syntax.h"
-#include "tests/support/school.h"
-#include "tests/support/stage.h"
+#include "tests/support/harness_fixture.h"
+#include "tests/support/lab_fixture.h"
 
 namespace stockade::test {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/value.h"
-#include "tests/support/school.h"
+#include "tests/support/lab_fixture.h"
 
 namespace stockade::test {
 namespace {

@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "base/value.h"
 #include "lab/statistics.h"
-#include "tests/support/school.h"
+#include "tests/support/lab_fixture.h"
 
 namespace stockade::test {
 namespace {

@@ -6,7 +6,7 @@
 #include "base/os/caller.h"
 #include "base/text.h"
 #include "base/value.h"
-#include "tests/support/school.h"
+#include "tests/support/lab_fixture.h"
 
 namespace stockade::test {
 namespace {

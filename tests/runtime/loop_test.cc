@@ -2,7 +2,7 @@
 // holds.
 
 #include "base/json.h"
-#include "tests/support/stage.h"
+#include "tests/support/harness_fixture.h"
 
 namespace stockade::test {
 namespace {

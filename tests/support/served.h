@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tests/support/stage.h"
+#include "tests/support/harness_fixture.h"
 
 namespace stockade::test {
 

@@ -3,7 +3,7 @@
 #include "base/digest.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "tests/support/stage.h"
+#include "tests/support/harness_fixture.h"
 
 namespace stockade::test {
 namespace {

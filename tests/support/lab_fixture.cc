@@ -1,4 +1,4 @@
-#include "tests/support/school.h"
+#include "tests/support/lab_fixture.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "tests/support/stage.h"
+#include "tests/support/harness_fixture.h"
 
 #include <algorithm>
 #include "base/json.h"

@@ -1,4 +1,4 @@
-#include "engine/run/network_setup.h"
+#include "engine/run/connections.h"
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include "engine/images/stack.h"
+#include "engine/images/image_node.h"
 
 #include "base/error.h"
 #include "base/os/tree.h"

@@ -1,4 +1,4 @@
-#include "store/files/census.h"
+#include "store/files/host_listing.h"
 
 #include <deque>
 
