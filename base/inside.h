@@ -22,10 +22,10 @@ inline constexpr const char* kConversation = "/run/stockade/conversation.jsonl";
 
 inline constexpr SocketAddress kNameServer{kLoopback4, 53};
 // The kernel diverts the task's outgoing connections to these two listeners.
-inline constexpr SocketAddress kTrap4{Address::v4(0x7f5300fe), 1};
-inline constexpr SocketAddress kTrap6{kLoopback6, 1};
+inline constexpr SocketAddress kInterceptListener4{Address::v4(0x7f5300fe), 1};
+inline constexpr SocketAddress kInterceptListener6{kLoopback6, 1};
 // At these two, the task reaches its model providers in plain HTTP.
-inline constexpr SocketAddress kOpenAiDoor{Address::v4(0x7f530001), 80};
-inline constexpr SocketAddress kAnthropicDoor{Address::v4(0x7f530002), 80};
+inline constexpr SocketAddress kOpenAiListener{Address::v4(0x7f530001), 80};
+inline constexpr SocketAddress kAnthropicListener{Address::v4(0x7f530002), 80};
 
 }  // namespace stockade::inside

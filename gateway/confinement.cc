@@ -36,7 +36,7 @@ void confine_gateway() {
     for (const uint64_t type : {SOCK_STREAM, SOCK_DGRAM})  // Datagrams are for DNS.
       rules.push_back({"socket", {{0, kAll, family}, {1, 0xf, type}, {2, kAll, 0}}});
   }
-  keep_to_calls(kCalls, rules);
+  restrict_own_syscalls(kCalls, rules);
 }
 
 }  // namespace stockade::gateway

@@ -66,7 +66,7 @@ void tunnel(Gateway& gateway, Route& route, Socket& task, Gateway::SendingToken 
     hooks.check_host = [&](std::string_view bytes) {
       const SniffedHost sniffed = SniffedHost::in(bytes, gateway.tls);
       if (sniffed.host.empty()) return sniffed.state;
-      const policies::Decision decision = gateway.access.for_greeting(endpoint, sniffed.host);
+      const policies::Decision decision = gateway.access.for_server_name(endpoint, sniffed.host);
       if (!decision.allows()) throw Refusal(decision);
       return sniffed.state;
     };
@@ -102,7 +102,7 @@ std::unique_ptr<Socket> connect_in_task(SupervisorClient& supervisor, uint16_t p
 }  // namespace
 
 Route route_to(const Gateway& gateway, const SocketAddress& place) {
-  if (const policies::Provider* provider = gateway.wiring.behind(place))
+  if (const policies::Provider* provider = gateway.network_config.behind(place))
     return {provider->endpoint(), provider};
   const std::string* name = gateway.addresses.name_at(place.address);
   return {{name ? *name : policies::normal_host(place.address.text()).value(), place.port}};

@@ -7,8 +7,8 @@ namespace stockade::gateway {
 
 Gateway::Gateway(Channel& channel, const protocol::to_gateway::Serve& start)
     : policy(protocol::decode_gateway_policy(start.policy)),
-      wiring(policies::Wiring::from(start.wiring)),
-      secrets(parse_byte_json(read_all(start.secrets.take().get())), wiring),
+      network_config(policies::NetworkConfig::from(start.network_config)),
+      secrets(parse_byte_json(read_all(start.secrets.take().get())), network_config),
       system_roots(access.changes_trust() ? read_system_roots() : ""),
       supervisor(channel, start.orders.get(), Scrubber(secrets.all())) {
   for (const std::string& target : start.revoked) access.inherit_revocation(target);

@@ -28,18 +28,18 @@ struct Gateway {
 
   EventLoop loop;
   const policies::Policy policy;
-  const policies::Wiring wiring;
-  policies::Access access{policy, wiring};
+  const policies::NetworkConfig network_config;
+  policies::Access access{policy, network_config};
   const SecretStore secrets;
-  const SecretScanner scanner{secrets.all(), wiring.mark};
+  const SecretScanner scanner{secrets.all(), network_config.mark};
   const std::string system_roots;
   SupervisorClient supervisor;
   Authoriser authoriser{supervisor, access, !policy.files.private_paths.empty()};
   SyntheticAddresses addresses;
   TrafficTotals totals{policy.limits.upload};
   Meter meter{policy.limits};
-  Tls tls{system_roots + wiring.added_roots};
-  Dialer dialer{loop, supervisor, access, totals, secrets.proxy(), wiring.no_proxy};
+  Tls tls{system_roots + network_config.added_roots};
+  Dialer dialer{loop, supervisor, access, totals, secrets.proxy(), network_config.no_proxy};
 
   size_t sending_tokens = 0;
   WaitQueue sending_token_released;

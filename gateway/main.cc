@@ -14,7 +14,7 @@ namespace stockade::gateway {
 namespace {
 
 void send_trust(Gateway& gateway) {
-  const std::string added = gateway.wiring.added_roots + gateway.tls.authority_pem();
+  const std::string added = gateway.network_config.added_roots + gateway.tls.authority_pem();
   const std::string all = gateway.system_roots + added;
   gateway.supervisor.send(
       protocol::from_gateway::Trust{.all_roots = sealed_file("roots", all),

@@ -81,7 +81,7 @@ Value Proposer::failures_in(const ExperimentJournal& journal, const std::string&
     for (const Value& check : ended["failed_checks"].items())
       result.checks.push_back({.name = check["name"].text(), .feedback = check["feedback"].text()});
     Value checks = Value::Array{};
-    for (const store::CheckResult& check : check_redactor.over_result(result).checks) {
+    for (const store::CheckResult& check : check_redactor.redact_result(result).checks) {
       if (checks.items().size() < 4)
         checks.push(Object{{"name", excerpt(check.name)}, {"feedback", clean(check.feedback)}});
     }

@@ -55,7 +55,7 @@ protocol::RunRequest vetted(const protocol::RunRequest& asked, const protocol::J
           .harness = asked.harness,
           .image = asked.image,
           .id = job.task,
-          .reach = allowed_paths,
+          .allowed_paths = allowed_paths,
           .is_disposable = asked.is_disposable};
 }
 

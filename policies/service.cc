@@ -104,8 +104,8 @@ Allowance Allowance::from(const std::string& name, const Value& table, const Pla
               set_field("credentials", made.credentials),
               set_field("images", made.images),
               set_field("data_classes", made.data_classes),
-              paths_field("paths", made.reach.readable),
-              paths_field("writable", made.reach.writable),
+              paths_field("paths", made.allowed_paths.readable),
+              paths_field("writable", made.allowed_paths.writable),
               {"allow", read_hosts},
               {"nested", [&](const Value& v) { made.nested = v.flag(); }},
               {"limits", read_limits, true},
@@ -117,7 +117,7 @@ Allowance Allowance::from(const std::string& name, const Value& table, const Pla
 Allowance Allowance::of_operator() {
   return {.name = kOperatorName,
           .scopes = {"run", "read", "approve", "operate"},
-          .reach = {.writable = {"/"}}};
+          .allowed_paths = {.writable = {"/"}}};
 }
 
 bool Allowance::has_host(const Target& target) const {

@@ -24,8 +24,8 @@ struct Allowance {
   std::set<std::string> credentials;
   std::set<std::string> images;
   std::set<std::string> data_classes = {"internal"};
-  AllowedPaths reach;         // The keys "paths" and "writable".
-  std::vector<Target> hosts;  // The key "allow".
+  AllowedPaths allowed_paths;  // The keys "paths" and "writable".
+  std::vector<Target> hosts;   // The key "allow".
   bool nested = false;
   Limits ceilings;  // The key "limits".
   std::optional<uint64_t> concurrency;

@@ -59,8 +59,8 @@ struct PolicyRecord {
   std::string digest;
   Value as_written;
   Value with_defaults;
-  Value found;   // What the policy's programs, git_author and secrets come to on this host.
-  Value wiring;  // The parts of config.toml that the policy names, without the secrets.
+  Value found;           // What the policy's programs, git_author and secrets come to on this host.
+  Value network_config;  // The parts of config.toml that the policy names, without the secrets.
 };
 
 // Everything that a supervisor needs to run one task.
@@ -96,7 +96,7 @@ struct RunRequest {
   pid_t tied_to = 0;  // The task ends when that process does.
   // The next two are set only by the service.
   std::string id;  // If a task has this id already, no task is started.
-  std::optional<policies::AllowedPaths> reach;
+  std::optional<policies::AllowedPaths> allowed_paths;
 
   bool is_disposable = false;  // Retention may remove the task with its unapplied changes.
 

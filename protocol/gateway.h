@@ -31,7 +31,7 @@ struct Serve {
   static constexpr std::string_view kType = "serve";
   static constexpr std::string_view kFields = "policy wiring revoked published";
   Value policy;                      // From encode_gateway_policy().
-  Value wiring;                      // From policies::Wiring::to_value().
+  Value network_config;              // From policies::NetworkConfig::to_value().
   std::vector<std::string> revoked;  // Targets that were revoked in an earlier run.
   size_t published = 0;              // How many of `listeners` are for published ports.
   AttachedFd orders;

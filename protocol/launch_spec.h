@@ -8,18 +8,19 @@ namespace stockade::protocol {
 // The part of a sandbox's network policy that the supervisor acts on. The gateway makes every
 // decision about a connection.
 struct Egress {
-  Value policy = Object{};  // This and `wiring` are passed to the gateway unread.
-  Value wiring;
+  Value policy = Object{};  // This and `network_config` are passed to the gateway unread.
+  Value network_config;
   std::vector<std::string> revoked;  // Targets that were revoked in an earlier run.
-  std::vector<SocketAddress> doors;  // Loopback addresses in the task at which the gateway listens.
+  std::vector<SocketAddress>
+      loopback_listeners;  // Loopback addresses in the task at which the gateway listens.
   // Transparent listeners, at most one for each address family. Every TCP connection of that family
   // that leaves the loopback is diverted to it.
-  std::vector<SocketAddress> traps;
+  std::vector<SocketAddress> transparent_listeners;
   std::vector<uint16_t> published;  // Ports of the host that lead into the task.
   // Variables that stand in for secrets inside the task.
   std::map<std::string, std::string> placeholders;
   // Warnings about the network policy, for the result.
-  std::vector<std::string> doubts;
+  std::vector<std::string> network_warnings;
   // How long a question waits for its answer.
   std::optional<policies::Duration> ask_time;
   bool has_providers = false;

@@ -66,11 +66,13 @@ class AttachedFds {
 
   std::vector<int> get() const {
     std::vector<int> numbers;
+    numbers.reserve(fds_.size());
     for (const AttachedFd& fd : fds_) numbers.push_back(fd.get());
     return numbers;
   }
   std::vector<Fd> take() const {
     std::vector<Fd> taken;
+    taken.reserve(fds_.size());
     for (const AttachedFd& fd : fds_) taken.push_back(fd.take());
     return taken;
   }

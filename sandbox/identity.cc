@@ -19,7 +19,7 @@ namespace {
 
 constexpr uint32_t kSlots = 4000;
 constexpr uint32_t kFirstGatewayId = kFirstLeasedId + kSlots * IdLease::kSize;
-static_assert(kFirstGatewayId + kSlots <= kFirstStranger && kStrangers == IdLease::kSize);
+static_assert(kFirstGatewayId + kSlots <= kFirstUnmappedId && kUnmappedIdCount == IdLease::kSize);
 constexpr const char* kLockDirectory = "/run/stockade";
 
 // Returns an id's offset in the block. An id that is too large gets the usual first user's.
@@ -32,7 +32,7 @@ uint32_t offset_of(uint32_t id) {
 // `id` left.
 std::string id_map(uint32_t id, uint32_t offset, uint32_t first, Others others) {
   std::string map = format("{} {} 1\n", id, first + offset);
-  if (others == Others::kUnmapped) first = kFirstStranger;
+  if (others == Others::kUnmapped) first = kFirstUnmappedId;
   const auto add = [&](uint32_t from, uint32_t to, uint32_t count) {
     if (count > 0) map += format("{} {} {}\n", from, first + to, count);
   };
@@ -68,7 +68,7 @@ bool IdLease::is_possible() {
     const auto fields = split(line, ' ');
     const auto start = parse_number<uint64_t>(fields.at(0)).value();
     const auto count = parse_number<uint64_t>(fields.at(2)).value();
-    return start <= kFirstLeasedId && start + count >= kFirstStranger + kStrangers;
+    return start <= kFirstLeasedId && start + count >= kFirstUnmappedId + kUnmappedIdCount;
   });
 }
 
@@ -129,7 +129,7 @@ void enter_own_user_namespace() {
                 "run Stockade outside that namespace, or as an ordinary user");
   }
   try {
-    take_charge_of_own_files();
+    enter_own_user_namespace();
   } catch (const Error& error) {
     throw explain_namespace_failure(error);
   }

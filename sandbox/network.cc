@@ -41,7 +41,10 @@ TaskSockets TaskSockets::receive_from(Channel& init) {
   const auto take = [&] { return std::move(others.at(next++)); };
   while (sockets.listeners.size() < listening.listeners) sockets.listeners.push_back(take());
   while (sockets.diversions.size() < listening.diversions) sockets.diversions.push_back(take());
-  while (next < others.size()) sockets.unrouted.push_back({take(), take()});
+  while (next < others.size()) {
+    Fd first = take();
+    sockets.unrouted.emplace_back(std::move(first), take());
+  }
   return sockets;
 }
 

@@ -66,7 +66,7 @@ bool QueueStore::accept(const QueueEntry& queue_entry) const {
   const std::array<timespec, 2> times = {
       {{.tv_nsec = UTIME_OMIT},
        {created / kNanosecondsPerSecond, created % kNanosecondsPerSecond}}};
-  check(futimens(file.get(), times.data()), "date a ticket");
+  check(futimens(file.get(), times.data()), "date a queue entry");
   store_.lock_exclusively(own.get(), "the caller's queue");
   if (status_at(own.get(), queue_entry.id)) return false;
   for (const Fd* place : {&queued, &own}) {
@@ -80,7 +80,7 @@ bool QueueStore::accept(const QueueEntry& queue_entry) const {
 }
 
 QueueEntry QueueStore::read(int file) {
-  const Value queue_entry = parse_json(read_all(file), "a ticket");
+  const Value queue_entry = parse_json(read_all(file), "a queue entry");
   return {queue_entry["id"].text(), queue_entry["caller"].text(), queue_entry["created"].text(),
           queue_entry["request"], queue_entry["request_digest"].text()};
 }

@@ -30,7 +30,7 @@ bool has_written_nothing(const TaskRecord& record) {
   const Fd layers = descend(record.fd(), kFilesDirectory);
   return layers && std::ranges::all_of(list_directory(layers.get()), [&](const std::string& name) {
            const Fd layer = descend(layers.get(), name);
-           return layer ? is_empty_directory(layer.get()) : name == Census::kFile;
+           return layer ? is_empty_directory(layer.get()) : name == HostListing::kFile;
          });
 }
 
@@ -76,7 +76,7 @@ void Recorder::store_changes(const Walk& walk) {
                              change);
       }
       baseline.save(layers.get());
-      remove_tree(layers.get(), Census::kFile);
+      remove_tree(layers.get(), HostListing::kFile);
       replace_file(record_.fd(), kChangeList, to_text(changes));
       return Value(changes.size());
     });

@@ -43,7 +43,7 @@ SandboxInstance::SandboxInstance(const SupervisorContext& context, protocol::Lau
                      [this] { return has_opened_private_files(); }, hooks_.on_question,
                      [this](Budget budget) { exhaust(budget); },
                      [this](const Error& error) { fail(store::Status::kError, error); }});
-  plan_.network = {spec_.egress.doors, spec_.egress.traps};
+  plan_.network = {spec_.egress.loopback_listeners, spec_.egress.transparent_listeners};
   plan_.has_image = request_.image.has_value();
   if (!request_.image) system_links_ = SystemLinks::find_cached(context.store.path());
   plan_.linked_settings = system_links_.etc;

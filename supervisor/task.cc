@@ -199,7 +199,7 @@ void Task::inherit(int layers) const {
   const auto shift = [&](uint32_t id, uint32_t theirs, uint32_t mine) {
     const bool is_users = id % sandbox::IdLease::kSize == theirs % sandbox::IdLease::kSize ||
                           id < sandbox::IdLease::kSize;
-    return is_stranger(id) ? id : is_users ? mine : in_block(id);
+    return is_unmapped_id(id) ? id : is_users ? mine : in_block(id);
   };
   in_child([&] {
     if (inherited_) store::copy_layers(inherited_.get(), layers, store::is_kept_layer);
@@ -255,7 +255,7 @@ void Task::begin_record() {
   state_->note("policy", {{"digest", request_.policy_record.digest},
                           {"policy", request_.policy_record.with_defaults},
                           {"found", request_.policy_record.found},
-                          {"wiring", request_.policy_record.wiring}});
+                          {"wiring", request_.policy_record.network_config}});
   if (harness_mounts_) {
     replace_file(record_->fd(), store::kHarnessSnapshot, harness_mounts_->snapshot());
     state_->note("harness", request_.harness.members());
@@ -306,7 +306,7 @@ void Task::start() {
                    link_ ? link_->task_end() : -1,
                    attempts_ ? attempts_->variables() : std::vector<std::string>());
 
-  // The delay spares a command that ends at once the cost of a census.
+  // The delay spares a command that ends at once the cost of listing the workspace.
   census_timer_.after(std::chrono::milliseconds(request_.detached ? 0 : 10),
                       [this] { take_census(); });
   inherited_.close();
@@ -332,24 +332,25 @@ void Task::announce_start() {
                                           state_->phase() == TaskState::Phase::kSettingUp});
 }
 
-// The census walks the workspace, so a child takes it while the loop runs.
+// The listing walks the workspace, so a child takes it while the loop runs.
 void Task::take_census() {
   constexpr uint64_t kLargest = 4 << 20;
   const uint64_t room = std::min(kLargest, spec_.limits.disk.value_or(UINT64_MAX) / 64);
   if (instance_->files().roots().empty()) return;
-  census_ = std::make_unique<Process>(Process::start([&] {
+  host_listing_ = std::make_unique<Process>(Process::start([&] {
     close_all_but(instance_->layers());
-    store::Census::take(instance_->files().roots(), request_.caller, instance_->layers(), room);
+    store::HostListing::take(instance_->files().roots(), request_.caller, instance_->layers(),
+                             room);
     return 0;
   }));
-  census_watch_ = std::make_unique<Watch>(loop_, census_->fd());
+  census_watch_ = std::make_unique<Watch>(loop_, host_listing_->fd());
   census_watch_->when_readable([this] { end_census(); });
 }
 
 void Task::end_census() {
   census_timer_.cancel();
   census_watch_.reset();
-  census_.reset();
+  host_listing_.reset();
 }
 
 // The client that started the task may only send it signals, and answer it.
@@ -427,8 +428,9 @@ void Task::close_record() {
   if (SupervisedCommand* command = instance_->command()) command->streams().flush();
   if (control_) control_->flush();
   // A service's supervisor is root, and its caller is not.
-  store::enforce_when_due(*store_, request_.retention, state_->result().stored_bytes,
-                          request_.reach ? std::nullopt : std::optional(request_.caller.uid));
+  store::enforce_when_due(
+      *store_, request_.retention, state_->result().stored_bytes,
+      request_.allowed_paths ? std::nullopt : std::optional(request_.caller.uid));
 }
 
 // The client has had its result, and the change list is about to show too little.

@@ -77,7 +77,7 @@ class Task {
   std::unique_ptr<Attempts> attempts_;
   std::unique_ptr<ControlServer> control_;
   Timer census_timer_{loop_};
-  std::unique_ptr<Process> census_;
+  std::unique_ptr<Process> host_listing_;
   std::unique_ptr<Watch> census_watch_;
   Fd signals_;
   std::unique_ptr<Watch> signal_watch_;

@@ -27,9 +27,9 @@ protections=$(
 12 root Projects.AnAgentsHomeBelongsToOneProject engine/run/project.cc s/label_of(project_of(caller.expand(files.workspace.path), caller))/label_of(project_of("\/", caller))/
 13 root Unheld.ASignalFailsNoCall policies/watched_calls.cc s/{"mkdir", kOpens/{"mkdir", kPrograms/
 service root Callers.ScopesAreApart service/worker/call.cc s/is_among(scope, operation.scopes)/!scope.empty()/
-service root RootWorkers.OneHasOnlyItsCallersRightsAndSecretsAndIsBeyondThatUsersReach launcher/monitor.cc s/rights_.uid != 0;/rights_.uid == 1;/
-service root RootMonitor.ItOpensOnlyTheCallersPartOfTheStateDirectoryAndOnlyToRead launcher/caller_view.cc s/office_.desk.has(seat_.name, task)/!task.empty()/
-service root RootMonitor.ItStartsATaskOnlyAsTheCallerAndWithinItsPaths launcher/vetting.cc s/Reach reach = seat.reach;/Reach reach = asked.reach.value_or(seat.reach);/
+service root RootWorkers.OneHasOnlyItsCallersRightsAndSecretsAndIsBeyondThatUsersReach launcher/monitor.cc s/worker_user_.uid != 0;/worker_user_.uid == 1;/
+service root RootMonitor.ItOpensOnlyTheCallersPartOfTheStateDirectoryAndOnlyToRead launcher/caller_view.cc s/context_.queue_store.has(caller_.name, task)/!task.empty()/
+service root RootMonitor.ItStartsATaskOnlyAsTheCallerAndWithinItsPaths launcher/vetting.cc s/allowed_paths = caller.allowed_paths;/allowed_paths = asked.allowed_paths.value_or(caller.allowed_paths);/
 TABLE
 )
 

@@ -16,7 +16,7 @@ void check_libseccomp(int result) {
 
 }  // namespace
 
-void keep_to_calls(std::string_view calls, const std::vector<SyscallRule>& rules) {
+void restrict_own_syscalls(std::string_view calls, const std::vector<SyscallRule>& rules) {
   const std::unique_ptr<void, void (*)(void*)> filter(seccomp_init(SCMP_ACT_ERRNO(EPERM)),
                                                       seccomp_release);
   const auto add = [&](const SyscallRule& rule) {

@@ -10,11 +10,11 @@ namespace stockade {
 // The first of the host ids that tasks and gateways run under. It is above the ranges that useradd
 // and systemd hand out, and below 2^31, which upsets some programs.
 inline constexpr uint32_t kFirstLeasedId = 0x7000'0000;
-inline constexpr uint32_t kFirstStranger = 0x7FA1'0000;  // Just past the leased ids.
-inline constexpr uint32_t kStrangers = 65536;
+inline constexpr uint32_t kFirstUnmappedId = 0x7FA1'0000;  // Just past the leased ids.
+inline constexpr uint32_t kUnmappedIdCount = 65536;
 
-inline bool is_stranger(uint32_t id) {
-  return id - kFirstStranger < kStrangers;
+inline bool is_unmapped_id(uint32_t id) {
+  return id - kFirstUnmappedId < kUnmappedIdCount;
 }
 
 // Returns whether the file has an unmapped owner and the task may not read it, or for a directory,

@@ -77,7 +77,7 @@ void Trail::read_new_events() {
   try {
     const std::string partial_line = for_each_line(journal_.get(), [&](const std::string& line) {
       Value event = parse_json(line, store::kJournalFile);
-      if (redactor_) event = redactor_->over_event(std::move(event));
+      if (redactor_) event = redactor_->redact_event(std::move(event));
       take(event);
     });
     // A line that is still being written is read again next time.
@@ -117,7 +117,7 @@ void Trail::take(const Value& event) {
         {now_, event["memory_bytes"].as<uint64_t>(), event["cpu_ms"].as<uint64_t>()});
   } else if (type == "policy") {
     run.policy = event["policy"];
-    run.wiring = event["wiring"];
+    run.network_config = event["wiring"];
     take_exposed(event["found"]);
     run.is_setting_up =
         !run.policy["setup"].is_null() && !run.policy["setup"]["command"].text().empty();

@@ -55,8 +55,8 @@ class Trail {
   };
   // One start of the task. A resumed task has several.
   struct Run {
-    Value policy;  // The policy in force, with its defaults filled in.
-    Value wiring;  // The providers and credentials that the run was given.
+    Value policy;          // The policy in force, with its defaults filled in.
+    Value network_config;  // The providers and credentials that the run was given.
     store::Result result;
     std::vector<Value> notes;  // The agent loop's entries on its adapter and on rejected settings.
     std::set<std::string> model_revisions;

@@ -34,7 +34,7 @@ bool is_approved(const Context& context, const std::string& digest) {
 }
 
 bool is_approved(const Context& context, const policies::Harness& harness) {
-  return is_approved(context, harness.digest) && Registry(context).is_stored_as_it_is(harness);
+  return is_approved(context, harness.digest) && Registry(context).matches_saved_revision(harness);
 }
 
 ApprovalCandidate prepare_approval(const Context& context, const std::string& path) {

@@ -12,17 +12,17 @@ store::CheckResult CheckRedactor::redact_check(store::CheckResult check) const {
   return check;
 }
 
-store::Result CheckRedactor::over_result(store::Result result) const {
+store::Result CheckRedactor::redact_result(store::Result result) const {
   for (store::CheckResult& check : result.checks) check = redact_check(check);
   return result;
 }
 
-Value CheckRedactor::over_event(Value event) const {
+Value CheckRedactor::redact_event(Value event) const {
   const std::string type = event["type"].text();
   if (type == "harness") event.set("acceptance", {});
   if (type == "check") event.set("command", redact_check({.name = event["command"].text()}).name);
   if (type == "transition")
-    event.set("result", over_result(store::Result::from(event["result"])).to_value());
+    event.set("result", redact_result(store::Result::from(event["result"])).to_value());
   if (type == "check_ended") {
     Value members = Object{};  // The prefix also drops feedback_base64.
     for (const auto& [key, value] : event.members()) {

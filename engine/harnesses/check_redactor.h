@@ -12,8 +12,8 @@ class CheckRedactor {
   // `harness` is the member of that name in a task's definition.
   explicit CheckRedactor(const Value& harness) : checks_(harness["acceptance"]["checks"]) {}
 
-  store::Result over_result(store::Result result) const;
-  Value over_event(Value event) const;  // Takes an event of the journal.
+  store::Result redact_result(store::Result result) const;
+  Value redact_event(Value event) const;  // Takes an event of the journal.
 
  private:
   store::CheckResult redact_check(store::CheckResult check) const;

@@ -72,7 +72,7 @@ policies::Harness Registry::open(const std::string& digest) const {
   return harness;
 }
 
-bool Registry::is_stored_as_it_is(const policies::Harness& harness) const {
+bool Registry::matches_saved_revision(const policies::Harness& harness) const {
   return revision(harness.digest).is_null() ||
          open(harness.digest).policy_digest == harness.policy_digest;
 }
@@ -80,7 +80,7 @@ bool Registry::is_stored_as_it_is(const policies::Harness& harness) const {
 Value Registry::approve(const policies::Harness& harness, const std::vector<std::string>& grants,
                         const std::string& path, const std::string& by) const {
   save(harness, by);
-  if (!is_stored_as_it_is(harness))
+  if (!matches_saved_revision(harness))
     store_.access().replace_file_durably(store_.directory("revisions").get(),
                                          harness.digest + ".jsonl", harness.folder.to_text());
   Value made = Object{{"format", kRegistryFormat},     {"digest", harness.digest},
@@ -102,12 +102,12 @@ Value Registry::approve(const policies::Harness& harness, const std::vector<std:
 }
 
 Value Registry::approval(const std::string& digest) const {
-  Value found = anybodys_approval(digest);
+  Value found = approval_by_anyone(digest);
   if (found.is_null() || (has_mark(found, "bounded") && !is_bounded_)) return {};
   return found;
 }
 
-bool Registry::is_the_operators(const std::string& name) const {
+bool Registry::is_reserved_by_operator(const std::string& name) const {
   return is_bounded_ && std::ranges::any_of(approvals(), [&](const Value& one) {
            return one["name"].text() == name && !has_mark(one, "bounded");
          });

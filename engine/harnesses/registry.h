@@ -33,7 +33,7 @@ class Registry {
   // Loads a revision. Throws if its files no longer have that digest.
   policies::Harness open(const std::string& digest) const;
   // False if the saved revision with this harness's digest has a policy with another meaning today.
-  bool is_stored_as_it_is(const policies::Harness& harness) const;
+  bool matches_saved_revision(const policies::Harness& harness) const;
 
   // Saves and approves a revision, and returns the approval's record. `path` is the folder that the
   // harness came from, or "".
@@ -42,12 +42,12 @@ class Registry {
   void withdraw(const std::string& digest) const;
   Value::Array approvals() const { return listed("approvals"); }  // Oldest first.
   // Returns the approval's record whoever made it, or null.
-  Value anybodys_approval(const std::string& digest) const { return entry("approvals", digest); }
+  Value approval_by_anyone(const std::string& digest) const { return entry("approvals", digest); }
   // Returns the approval's record if it counts for this caller, or null.
   Value approval(const std::string& digest) const;
   // Whether this caller is bounded and the operator has approved a harness of that name. The caller
   // must then leave that name's approvals alone.
-  bool is_the_operators(const std::string& name) const;
+  bool is_reserved_by_operator(const std::string& name) const;
   // Maps each name to the digest that was approved last, if that approval stands and counts for
   // this caller.
   std::map<std::string, std::string> current() const;

@@ -6,7 +6,7 @@
 
 namespace stockade::engine {
 
-std::optional<Stacked> Stacked::child(const std::string& name) const {
+std::optional<ImageNode> ImageNode::child(const std::string& name) const {
   std::vector<Fd> found;
   for (const Fd& directory : parts_) {
     Fd entry = access_->open_if_present(directory.get(), name, O_PATH | O_NOFOLLOW);
@@ -17,13 +17,13 @@ std::optional<Stacked> Stacked::child(const std::string& name) const {
     found.push_back(std::move(entry));
     if (!S_ISDIR(mode) || access_->read_xattr(found.back().get(), kOpaqueMark)) break;
   }
-  return found.empty() ? std::nullopt : std::optional(Stacked(std::move(found), *access_));
+  return found.empty() ? std::nullopt : std::optional(ImageNode(std::move(found), *access_));
 }
 
-std::optional<Stacked> Stacked::find(std::string_view path) const {
-  std::optional<Stacked> found;
+std::optional<ImageNode> ImageNode::find(std::string_view path) const {
+  std::optional<ImageNode> found;
   for (const std::string_view name : split(path, '/')) {
-    const Stacked& parent = found ? *found : *this;
+    const ImageNode& parent = found ? *found : *this;
     if (!S_ISDIR(parent.status_.st_mode) || name == "..") return std::nullopt;
     found = parent.child(std::string(name));
     if (!found) break;
@@ -31,7 +31,7 @@ std::optional<Stacked> Stacked::find(std::string_view path) const {
   return found;
 }
 
-std::set<std::string> Stacked::names() const {
+std::set<std::string> ImageNode::names() const {
   std::set<std::string> all;
   for (const Fd& directory : parts_) {
     for (std::string& name : access_->list_directory(directory.get())) all.insert(std::move(name));
@@ -39,7 +39,7 @@ std::set<std::string> Stacked::names() const {
   return all;
 }
 
-Fd Stacked::open() const {
+Fd ImageNode::open() const {
   if (!S_ISREG(status_.st_mode)) throw Error("it is not a regular file");
   return access_->open_at(AT_FDCWD, proc_path(fd()), O_RDONLY);
 }

@@ -16,24 +16,24 @@ namespace stockade::engine {
 
 // A file, link or directory of an image, read from its layers without mounting them. Layers combine
 // as in overlayfs, with whiteouts and opaque directories. No link is ever followed.
-class Stacked {
+class ImageNode {
  public:
   static constexpr const char* kOpaqueMark = "user.overlay.opaque";
 
   // `parts` holds a directory's counterpart in each layer, the topmost first, or else one file.
-  Stacked(std::vector<Fd> parts, const FileAccess& access)
+  ImageNode(std::vector<Fd> parts, const FileAccess& access)
       : parts_(std::move(parts)), status_(status_of(fd())), access_(&access) {}
 
   int fd() const { return parts_.at(0).get(); }
   const struct stat& status() const { return status_; }
   // Returns nothing if `path` is missing or deleted, or leads through a link or "..".
-  std::optional<Stacked> find(std::string_view path) const;
+  std::optional<ImageNode> find(std::string_view path) const;
   // A directory's names. They include deleted files, which find() does not return.
   std::set<std::string> names() const;
   Fd open() const;  // For reading. Throws unless this is a regular file.
 
  private:
-  std::optional<Stacked> child(const std::string& name) const;
+  std::optional<ImageNode> child(const std::string& name) const;
 
   std::vector<Fd> parts_;
   struct stat status_;

@@ -121,13 +121,13 @@ std::vector<std::string> ImageStore::digests() const {
   return all;
 }
 
-Stacked ImageStore::open(const std::vector<std::string>& layers) const {
+ImageNode ImageStore::open(const std::vector<std::string>& layers) const {
   const Fd all = store_.directory(Image::kLayers);
   std::vector<Fd> parts;
   parts.reserve(layers.size());
   for (const std::string& layer : layers)
     parts.push_back(access().open_beneath(all.get(), layer, O_PATH | O_DIRECTORY));
-  return Stacked(std::move(parts), access());
+  return ImageNode(std::move(parts), access());
 }
 
 void ImageStore::make_frame() const {

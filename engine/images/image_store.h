@@ -42,7 +42,7 @@ class ImageStore {
   std::map<std::string, std::string> digests_by_name() const;
   std::vector<std::string> digests() const;  // Of every image, named or not.
   // Returns the root directory that the layers make together. The topmost comes first.
-  Stacked open(const std::vector<std::string>& layers) const;
+  ImageNode open(const std::vector<std::string>& layers) const;
 
   // Stores a configuration under a name, and returns its digest. Its layers must be stored already.
   std::string add(const std::string& config, const std::string& name) const;

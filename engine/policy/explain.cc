@@ -48,8 +48,8 @@ Explanation explain_network(const policies::Policy& policy, const Context& conte
                             const std::string& target, const std::string& method) {
   policies::Policy running = policy;
   running.setup = {};
-  const policies::Wiring wiring = resolve_connections(context, policy);
-  const policies::Access access(running, wiring);
+  const policies::NetworkConfig network_config = resolve_connections(context, policy);
+  const policies::Access access(running, network_config);
   const std::optional<Url> url =
       target.find("://") == std::string::npos ? std::nullopt : std::optional(Url::parse(target));
   const policies::Target written =
@@ -62,18 +62,19 @@ Explanation explain_network(const policies::Policy& policy, const Context& conte
 
   Explanation explanation = explain_endpoint(access, endpoint);
   if (!explanation.decision.allows() &&
-      policies::Access(policy, wiring).for_connection(endpoint).allows())
+      policies::Access(policy, network_config).for_connection(endpoint).allows())
     explanation.note = "setup.allow grants it while the set-up runs";
   if (!url) return explanation;
   explanation.kind = "url";
   if (explanation.decision.denies()) return explanation;
   const std::string path = url->target.starts_with('/') ? url->target : "/" + url->target;
   const auto provider =
-      std::ranges::find(wiring.providers, endpoint, &policies::Provider::endpoint);
+      std::ranges::find(network_config.providers, endpoint, &policies::Provider::endpoint);
   const auto serves = [&](const policies::Provider& p) {
     return p.endpoint() == endpoint && p.operation_at(method, path);
   };
-  if (provider != wiring.providers.end() && std::ranges::none_of(wiring.providers, serves))
+  if (provider != network_config.providers.end() &&
+      std::ranges::none_of(network_config.providers, serves))
     return {"url", policies::for_model_calls_only(*provider)};
   if (!access.has_rules(endpoint)) return explanation;
   const policies::Decision request = access.for_request(endpoint, method, path);

@@ -30,14 +30,15 @@ std::vector<Error> lint_policy(const policies::Policy& policy, const Caller& cal
   // The hosts that a credential or a provider grants are known only where the policy is run.
   if (policy.credentials.empty() && policy.providers.empty() &&
       policy.providers_if_present.empty()) {
-    for (const std::string& doubt : policies::Access(policy, policies::Wiring()).doubts(policy))
+    for (const std::string& doubt :
+         policies::Access(policy, policies::NetworkConfig()).network_warnings(policy))
       lints.emplace_back(doubt);
   }
-  std::ranges::move(slips_in_patterns(policy, caller), std::back_inserter(lints));
+  std::ranges::move(lint_patterns(policy, caller), std::back_inserter(lints));
   return lints;
 }
 
-std::vector<Error> slips_in_patterns(const policies::Policy& policy, const Caller& caller) {
+std::vector<Error> lint_patterns(const policies::Policy& policy, const Caller& caller) {
   std::vector<Error> lints;
   for (const auto* patterns :
        {&policy.files.hide, &policy.files.hide_at_start, &policy.files.private_paths}) {
@@ -53,7 +54,7 @@ std::vector<Error> slips_in_patterns(const policies::Policy& policy, const Calle
   return lints;
 }
 
-std::vector<Error> slips_in_folder(const Folder& folder) {
+std::vector<Error> lint_harness_folder(const Folder& folder) {
   std::vector<Error> lints;
   std::set<std::string> directories;
   for (const auto& [path, file] : folder.files) {

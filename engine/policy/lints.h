@@ -18,10 +18,10 @@ std::vector<Error> lint_policy(const policies::Policy& policy, const Caller& cal
 
 // Finds patterns to hide or keep private that begin with "/" to mean the workspace's top, as in a
 // .gitignore. In a policy, "/" is the host's root.
-std::vector<Error> slips_in_patterns(const policies::Policy& policy, const Caller& caller);
+std::vector<Error> lint_patterns(const policies::Policy& policy, const Caller& caller);
 
 // Finds scripts with Windows line ends, and a folder that was meant to be checks/.
-std::vector<Error> slips_in_folder(const Folder& folder);
+std::vector<Error> lint_harness_folder(const Folder& folder);
 
 // Finds scripts that an agent's commands name and that the harness's folder lacks.
 std::vector<Error> lint_scripts(const Value& agent);

@@ -36,7 +36,7 @@ ValidateResult validate_harness(const Context& context, const ValidateRequest& r
   check_harness_can_run(context, config, harness, result.policy, false);
   const std::vector<std::string> asks = harness.asks(config, policies::Harness::Judged::kByItself);
   result.warnings = lint_policy(result.policy, context.caller);
-  std::ranges::move(slips_in_folder(harness.folder), std::back_inserter(result.warnings));
+  std::ranges::move(lint_harness_folder(harness.folder), std::back_inserter(result.warnings));
   std::ranges::move(lint_scripts(harness.agent), std::back_inserter(result.warnings));
   result.harness = {.asks = asks,
                     .is_runnable = asks.empty() || is_approved(context, harness),

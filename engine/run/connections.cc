@@ -171,42 +171,44 @@ Error undefined_provider(const std::string& name, const policies::Config& config
   return undefined("provider", name, config, config.providers, {"openai", "anthropic"});
 }
 
-policies::Wiring resolve_connections(const Context& context, const policies::Policy& policy) {
+policies::NetworkConfig resolve_connections(const Context& context,
+                                            const policies::Policy& policy) {
   return resolve_connections(context, policy,
                              policies::Config::load(context.home.config, *context.broker));
 }
 
-policies::Wiring resolve_connections(const Context& context, const policies::Policy& policy,
-                                     const policies::Config& config) {
+policies::NetworkConfig resolve_connections(const Context& context, const policies::Policy& policy,
+                                            const policies::Config& config) {
   if (!policy.has_network()) return {};
-  policies::Wiring wiring{.mark = hex(random_bytes(16)),
-                          .no_proxy = first_variable(kNoProxyVariables)};
+  policies::NetworkConfig network_config{.mark = hex(random_bytes(16)),
+                                         .no_proxy = first_variable(kNoProxyVariables)};
   for (const std::string& name : policy.credentials) {
     const policies::Credential& credential =
-        wiring.credentials.emplace_back(credential_named(name, config));
+        network_config.credentials.emplace_back(credential_named(name, config));
     if (credential.env.empty() && credential.send.empty())
       throw Error(format("the credential {} would never be sent", name),
                   "give it env, for a placeholder, or send, in " + config.path);
   }
   for (const std::string& name : providers_in_use(policy, config))
-    check_provider(wiring.providers.emplace_back(provider_named(name, config)), policy, config);
+    check_provider(network_config.providers.emplace_back(provider_named(name, config)), policy,
+                   config);
   // The first provider of each API gets that API's usual variables, so the operator's own come
   // first.
-  std::ranges::stable_partition(wiring.providers, [](const policies::Provider& provider) {
+  std::ranges::stable_partition(network_config.providers, [](const policies::Provider& provider) {
     return !policies::Provider::built_in(provider.name);
   });
   for (const std::string& file : config.ca_files) {
     try {
-      wiring.added_roots += read_roots(config, file, *context.broker);
+      network_config.added_roots += read_roots(config, file, *context.broker);
     } catch (const Error& error) {
       throw error.at(config.path + ": network.ca_files")
           .with_cure("name PEM files of at most 1MiB");
     }
   }
-  return wiring;
+  return network_config;
 }
 
-protocol::Sources sources_of_wiring(const policies::Config& config) {
+protocol::Sources sources_of_connections(const policies::Config& config) {
   protocol::Sources sources{{config.path}, {kNoProxyVariables.begin(), kNoProxyVariables.end()}};
   sources.variables.emplace_back("HOME");
   for (const char* name : {"openai", "anthropic"})
@@ -217,7 +219,7 @@ protocol::Sources sources_of_wiring(const policies::Config& config) {
 
 protocol::Sources sources_of_secrets(const policies::Config& config,
                                      const policies::Allowance& allowance) {
-  protocol::Sources sources = sources_of_wiring(config);
+  protocol::Sources sources = sources_of_connections(config);
   std::ranges::copy(kProxyVariables, std::back_inserter(sources.variables));
   std::set<std::string> credentials = allowance.credentials;
   for (const std::string& name : allowance.providers) {
@@ -237,12 +239,12 @@ protocol::Sources sources_of_secrets(const policies::Config& config,
   return sources;
 }
 
-Secrets Secrets::fetch(const Context& context, const policies::Wiring& wiring,
+Secrets Secrets::fetch(const Context& context, const policies::NetworkConfig& network_config,
                        const policies::Config& config) {
   Secrets secrets;
-  for (const policies::Credential& credential : wiring.credentials)
+  for (const policies::Credential& credential : network_config.credentials)
     secrets.by_name[credential.name] = fetch_credential(credential, config, context, secrets);
-  for (const policies::Provider& provider : wiring.providers) {
+  for (const policies::Provider& provider : network_config.providers) {
     if (!provider.credential.empty()) {
       secrets.by_name[provider.secret_name()] =
           fetch_credential(config.credentials.at(provider.credential), config, context, secrets);

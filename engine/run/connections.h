@@ -21,13 +21,13 @@ Error undefined_provider(const std::string& name, const policies::Config& config
 
 // Returns the credentials, providers and certificates that a task with this policy uses. Throws if
 // one is not defined, or is not cleared for the policy's data class. It reads no secret.
-policies::Wiring resolve_connections(const Context& context, const policies::Policy& policy,
-                                     const policies::Config& config);
+policies::NetworkConfig resolve_connections(const Context& context, const policies::Policy& policy,
+                                            const policies::Config& config);
 // The same, with the context's config.toml.
-policies::Wiring resolve_connections(const Context& context, const policies::Policy& policy);
+policies::NetworkConfig resolve_connections(const Context& context, const policies::Policy& policy);
 
 // Lists the files and variables that resolve_connections() may read.
-protocol::Sources sources_of_wiring(const policies::Config& config);
+protocol::Sources sources_of_connections(const policies::Config& config);
 // Lists those, and every source that Secrets may read for a caller of the service with `allowance`.
 protocol::Sources sources_of_secrets(const policies::Config& config,
                                      const policies::Allowance& allowance);
@@ -38,7 +38,7 @@ struct Secrets {
   std::vector<std::string> files;  // The files that secrets came from, which the task must not see.
 
   // Reads the variable, file or command of each credential and provider.
-  static Secrets fetch(const Context& context, const policies::Wiring& wiring,
+  static Secrets fetch(const Context& context, const policies::NetworkConfig& network_config,
                        const policies::Config& config);
   // Adds the upstream proxy's URL, if there is one, since it may hold a password.
   void add_proxy(const policies::Config& config);

@@ -32,7 +32,7 @@ protocol::ExecRequest exec_message_for(const ExecRequest& request) {
 
 std::unique_ptr<Channel> start_exec(const Context& context, const ExecRequest& request) {
   const Tasks tasks(context);
-  std::unique_ptr<Channel> supervisor = tasks.reach(tasks.find(request.task));
+  std::unique_ptr<Channel> supervisor = tasks.connect_or_throw(tasks.find(request.task));
   protocol::send(*supervisor, exec_message_for(request));
   return supervisor;
 }

@@ -23,15 +23,15 @@ namespace {
 
 using Judged = policies::Harness::Judged;
 
-policies::Provider provider_of(const Value& agent, const policies::Wiring& wiring) {
-  const auto named =
-      std::ranges::find(wiring.providers, agent["provider"].text(), &policies::Provider::name);
-  if (named == wiring.providers.end())
+policies::Provider provider_of(const Value& agent, const policies::NetworkConfig& network_config) {
+  const auto named = std::ranges::find(network_config.providers, agent["provider"].text(),
+                                       &policies::Provider::name);
+  if (named == network_config.providers.end())
     throw Error(format("the harness needs the provider {}", agent["provider"].text()),
                 "grant it with --provider");
-  if (wiring.behind(named->door()) != &*named)
+  if (network_config.behind(named->listener_inside()) != &*named)
     throw Error(format("the provider {} would be served in place of {}",
-                       wiring.behind(named->door())->name, named->name),
+                       network_config.behind(named->listener_inside())->name, named->name),
                 "have one provider of each API");
   return *named;
 }
@@ -97,11 +97,11 @@ void add_variables(policies::Policy& policy, const Value& agent) {
 }
 
 // Returns the part of RunRequest::harness that is stored with the task.
-Value describe_harness(const policies::Harness& harness, const policies::Wiring& wiring,
-                       bool needs_approval) {
+Value describe_harness(const policies::Harness& harness,
+                       const policies::NetworkConfig& network_config, bool needs_approval) {
   Value agent = harness.agent;
   if (!harness.has_own_command()) {
-    const policies::Provider provider = provider_of(agent, wiring);
+    const policies::Provider provider = provider_of(agent, network_config);
     const std::optional<policies::Price> price = provider.price_of(agent["model"].text());
     agent.set("api", provider.api == policies::Api::kOpenAi ? "openai" : "anthropic");
     agent.set("is_openai_itself", provider.base_url.host == "api.openai.com");
@@ -195,10 +195,10 @@ void check_harness_can_run(const Context& context, const policies::Config& confi
     throw Error("the harness has no check, so nothing could show that it succeeded",
                 "add [[checks]] to acceptance.toml, or set require_verification = false there");
   const bool has_default_ceiling = policy.limits.cost == policies::kDefaultHarnessCost;
-  const policies::Wiring wiring = resolve_connections(context, policy, config);
-  if (wiring.providers.empty() && has_default_ceiling) policy.limits.cost.reset();
+  const policies::NetworkConfig network_config = resolve_connections(context, policy, config);
+  if (network_config.providers.empty() && has_default_ceiling) policy.limits.cost.reset();
   if (harness.agent["provider"].is_null() || harness.agent["model"].is_null()) return;
-  const policies::Provider provider = provider_of(harness.agent, wiring);
+  const policies::Provider provider = provider_of(harness.agent, network_config);
   const std::string& model = harness.agent["model"].text();
   if (!policy.limits.cost || provider.price_of(model)) return;
   // A provider with no key cannot bill anyone.

@@ -13,8 +13,8 @@
 namespace stockade::engine {
 namespace {
 
-void copy_from_image(const Stacked& from, int parent, const std::string& name, const Caller& owner,
-                     int depth) {
+void copy_from_image(const ImageNode& from, int parent, const std::string& name,
+                     const Caller& owner, int depth) {
   check_depth(depth, name);
   const struct stat& status = from.status();
   if (S_ISLNK(status.st_mode)) {
@@ -24,7 +24,7 @@ void copy_from_image(const Stacked& from, int parent, const std::string& name, c
   } else if (S_ISDIR(status.st_mode)) {
     const Fd made = depth == 0 ? duplicate(parent) : make_directory(parent, name, S_IRWXU);
     for (const std::string& inner : from.names()) {
-      if (const std::optional<Stacked> child = from.find(inner))
+      if (const std::optional<ImageNode> child = from.find(inner))
         copy_from_image(*child, made.get(), inner, owner, depth + 1);
     }
   } else {
@@ -42,7 +42,7 @@ void copy_from_image(const Stacked& from, int parent, const std::string& name, c
 std::string plain_copy(const Context& context, const ImageStore& image_store, const Image& image,
                        const std::string& folder) {
   const auto fill = [&](int directory) {
-    const std::optional<Stacked> top = image_store.open(image.layers).find(folder);
+    const std::optional<ImageNode> top = image_store.open(image.layers).find(folder);
     if (!top || !S_ISDIR(top->status().st_mode))
       throw Error(format("files.workspace: the image {} has no folder {}, or a link is on the way",
                          image.name, folder),
@@ -91,9 +91,9 @@ Image choose_image(const Context& context, const policies::Policy& policy,
     if (std::ranges::count(image.layers, *layer) == 0) image.layers.push_back(*layer);
   }
 
-  const Stacked root = image_store.open(image.layers);
+  const ImageNode root = image_store.open(image.layers);
   image.account = image.account_of(policy.process.user, [&](const char* path) {
-    const std::optional<Stacked> file = root.find(path);
+    const std::optional<ImageNode> file = root.find(path);
     return file && S_ISREG(file->status().st_mode) ? read_all(file->open().get()) : "";
   });
 

@@ -66,25 +66,28 @@ Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
   const policies::Policy& policy = plan.policy;
   const policies::Config config = policies::Config::load(context.home.config, *context.broker);
   const policies::Policy widest = with_hosts_of_checks(policy, request.harness);
-  const policies::Wiring wiring = resolve_connections(context, widest, config);
-  Secrets secrets = Secrets::fetch(context, wiring, config);
-  if (widest.has_network() && policies::Access(widest, wiring).reaches_beyond_loopback(false))
+  const policies::NetworkConfig network_config = resolve_connections(context, widest, config);
+  Secrets secrets = Secrets::fetch(context, network_config, config);
+  if (widest.has_network() &&
+      policies::Access(widest, network_config).reaches_beyond_loopback(false))
     secrets.add_proxy(config);
   if (!policy.files.image.empty()) request.image = choose_image(context, policy, request);
   const CredentialFiles credentials =
-      wiring.providers.empty() ? CredentialFiles()
-                               : CredentialFiles::find(context, policy.files, request.origin_id);
+      network_config.providers.empty()
+          ? CredentialFiles()
+          : CredentialFiles::find(context, policy.files, request.origin_id);
   const Variables passed = passed_variables(policy.process, request.image);
   HostFindings found = find_on_this_host(policy, passed, context.caller);
   hide_secret_files(found, secrets, credentials);
   if (widest.has_network()) found.service_endpoints = read_service_endpoints(context);
 
-  request.policy_record = {.digest = policies::policy_digest(policy),
-                           .as_written = policies::canonical_document(policy),
-                           .with_defaults = policies::complete_document(policy),
-                           .found = found.to_value(),
-                           .wiring = widest.has_network() ? wiring.to_value() : Value()};
-  const Variables placeholders = wiring.variables();
+  request.policy_record = {
+      .digest = policies::policy_digest(policy),
+      .as_written = policies::canonical_document(policy),
+      .with_defaults = policies::complete_document(policy),
+      .found = found.to_value(),
+      .network_config = widest.has_network() ? network_config.to_value() : Value()};
+  const Variables placeholders = network_config.variables();
   for (const auto& [name, value] : passed) {
     if (!placeholders.contains(name))
       request.passed_environment.push_back(format("{}={}", name, value));
@@ -96,7 +99,8 @@ Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
   policies::check_consistency(policy);  // The caller may have changed it since it was planned.
   policies::Policy enforced = policy;
   found.add_to(enforced);
-  protocol::LaunchSpec& spec = request.spec = launch_spec_for(enforced, wiring, request.harness);
+  protocol::LaunchSpec& spec = request.spec =
+      launch_spec_for(enforced, network_config, request.harness);
   spec.egress.revoked = revoked;
   spec.files.volumes = volumes_in_project(policy.files, context.caller);
   spec.files.substitutes = credentials.substitutes;

@@ -11,27 +11,31 @@
 namespace stockade::engine {
 namespace {
 
-protocol::Egress egress_for(const policies::Policy& policy, const policies::Wiring& wiring) {
-  const policies::Access access(policy, wiring);
+protocol::Egress egress_for(const policies::Policy& policy,
+                            const policies::NetworkConfig& network_config) {
+  const policies::Access access(policy, network_config);
   protocol::Egress egress{.policy = protocol::encode_gateway_policy(policy),
-                          .placeholders = wiring.variables(),
-                          .doubts = access.doubts(policy),
+                          .placeholders = network_config.variables(),
+                          .network_warnings = access.network_warnings(policy),
                           .ask_time = policy.network.ask_time,
-                          .has_providers = !wiring.providers.empty()};
+                          .has_providers = !network_config.providers.empty()};
   for (const auto& [port, inner] : policy.network.publish) egress.published.push_back(port);
   if (!policy.has_network()) return egress;
-  egress.wiring = wiring.to_value();
-  egress.doors = access.doors();
-  if (std::ranges::count(egress.doors, inside::kNameServer) == 0)
-    egress.doors.push_back(inside::kNameServer);  // For DNS over TCP.
-  if (access.reaches_beyond_loopback(false)) egress.traps.push_back(inside::kTrap4);
-  if (access.reaches_beyond_loopback(true)) egress.traps.push_back(inside::kTrap6);
+  egress.network_config = network_config.to_value();
+  egress.loopback_listeners = access.loopback_listeners();
+  if (std::ranges::count(egress.loopback_listeners, inside::kNameServer) == 0)
+    egress.loopback_listeners.push_back(inside::kNameServer);  // For DNS over TCP.
+  if (access.reaches_beyond_loopback(false))
+    egress.transparent_listeners.push_back(inside::kInterceptListener4);
+  if (access.reaches_beyond_loopback(true))
+    egress.transparent_listeners.push_back(inside::kInterceptListener6);
   egress.changes_trust = access.changes_trust();
   return egress;
 }
 
 // A check has its own hosts, and of the task's network only what narrows or routes it.
-protocol::Egress egress_of_check(const policies::Policy& task, policies::Wiring wiring,
+protocol::Egress egress_of_check(const policies::Policy& task,
+                                 policies::NetworkConfig network_config,
                                  const std::vector<std::string>& hosts) {
   policies::Policy check{.limits = task.limits,
                          .files = {.private_paths = task.files.private_paths},
@@ -40,9 +44,9 @@ protocol::Egress egress_of_check(const policies::Policy& task, policies::Wiring 
     for (const policies::Target& target : policies::Target::parse_grant(host))
       check.network.allow.insert(target);
   }
-  wiring.credentials.clear();
-  wiring.providers.clear();
-  return egress_for(check, wiring);
+  network_config.credentials.clear();
+  network_config.providers.clear();
+  return egress_for(check, network_config);
 }
 
 // Returns the hosts of each check that has any.
@@ -65,7 +69,8 @@ policies::Policy with_hosts_of_checks(policies::Policy policy, const Value& harn
   return policy;
 }
 
-protocol::LaunchSpec launch_spec_for(const policies::Policy& policy, const policies::Wiring& wiring,
+protocol::LaunchSpec launch_spec_for(const policies::Policy& policy,
+                                     const policies::NetworkConfig& network_config,
                                      const Value& harness) {
   protocol::LaunchSpec spec{policy.confinement,
                             policy.limits,
@@ -73,9 +78,9 @@ protocol::LaunchSpec launch_spec_for(const policies::Policy& policy, const polic
                             policy.process,
                             policy.audit,
                             policy.setup.command,
-                            egress_for(policy, wiring)};
+                            egress_for(policy, network_config)};
   for (const std::vector<std::string>& hosts : hosts_of_checks(harness))
-    spec.egress_of_checks[join(hosts, " ")] = egress_of_check(policy, wiring, hosts);
+    spec.egress_of_checks[join(hosts, " ")] = egress_of_check(policy, network_config, hosts);
   return spec;
 }
 

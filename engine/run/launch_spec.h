@@ -9,7 +9,8 @@ namespace stockade::engine {
 
 // Returns what a supervisor must enforce for `policy`, in a form that needs no parsing. `harness`
 // is RunRequest::harness, whose checks may each have hosts of their own.
-protocol::LaunchSpec launch_spec_for(const policies::Policy& policy, const policies::Wiring& wiring,
+protocol::LaunchSpec launch_spec_for(const policies::Policy& policy,
+                                     const policies::NetworkConfig& network_config,
                                      const Value& harness);
 
 // Returns `policy` with the hosts of the harness's checks allowed too. A check may need the

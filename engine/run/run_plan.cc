@@ -148,7 +148,7 @@ void plan_new_task(const Context& context, const StartRequest& request, RunPlan&
     plan_harness_run(context, request, *request.harness, plan);
   } else if (request.harness_path) {
     policies::Harness harness = read_harness(*request.harness_path, context.caller);
-    if (!request.quiet) report_lints(context, slips_in_folder(harness.folder));
+    if (!request.quiet) report_lints(context, lint_harness_folder(harness.folder));
     plan_harness_run(context, request, std::move(harness), plan);
   } else {
     plan.policy = resolve_policy(request.policy, context.caller, request.base_policy);
@@ -158,7 +158,7 @@ void plan_new_task(const Context& context, const StartRequest& request, RunPlan&
   // A pattern that hides nothing would expose what it was meant for. A caller that brings a
   // harness or a policy ready made has judged its patterns.
   if (!request.harness && !request.base_policy) {
-    for (const Error& lint : slips_in_patterns(plan.policy, context.caller)) throw Error(lint);
+    for (const Error& lint : lint_patterns(plan.policy, context.caller)) throw Error(lint);
   }
   plan.request.workspace_is_named = names_workspace(plan.policy, request.policy);
 }

@@ -143,7 +143,7 @@ void copy_to_task(const Context& context, const CopyRequest& request) {
     const AsCaller as_caller(caller);
     return store::View(open_at(AT_FDCWD, caller.expand(source), O_PATH), caller);
   }();
-  const LiveRoot inside = enter_task(*tasks.reach(record), path, true);
+  const LiveRoot inside = enter_task(*tasks.connect_or_throw(record), path, true);
   if (const std::optional<store::Node> there = inside.view.find(path);
       there && there->is_directory()) {
     path = join_path(path, source.ends_with("/.") ? "." : base_name(caller.expand(source)));

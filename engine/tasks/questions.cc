@@ -83,7 +83,7 @@ Value RevokeResult::to_value() const {
 RevokeResult revoke_host(const Context& context, const RevokeRequest& request) {
   const std::string target = policies::Target::parse(request.target).text();
   const Tasks tasks(context);
-  const std::unique_ptr<Channel> channel = tasks.reach(tasks.find(request.task));
+  const std::unique_ptr<Channel> channel = tasks.connect_or_throw(tasks.find(request.task));
   protocol::send(*channel, protocol::request::Revoke{target, request.by});
   return {request.target, protocol::expect<protocol::reply::Settled>(*channel).changed};
 }

@@ -86,7 +86,7 @@ store::Fetched read_task_file(const Tasks& tasks, const store::TaskRecord& recor
 
 void write_task_file(const Tasks& tasks, const store::TaskRecord& record, const std::string& path,
                      int source) {
-  const std::unique_ptr<Channel> supervisor = tasks.reach(record);
+  const std::unique_ptr<Channel> supervisor = tasks.connect_or_throw(record);
   tasks.context().broker->unlock_task_files();
   const std::string bytes = read_all(source);
   const LiveRoot root = enter_task(*supervisor, path, true);

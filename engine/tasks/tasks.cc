@@ -202,7 +202,7 @@ bool Tasks::is_ready(const store::TaskRecord& record) const {
          protocol::receive<protocol::reply::Ready>(*channel);
 }
 
-std::unique_ptr<Channel> Tasks::reach(const store::TaskRecord& record) const {
+std::unique_ptr<Channel> Tasks::connect_or_throw(const store::TaskRecord& record) const {
   if (std::unique_ptr<Channel> channel = try_connect(record)) return channel;
   throw Error(ErrorKind::kConflict,
               format("task {} is not running: it is {}", record.id(),

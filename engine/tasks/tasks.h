@@ -67,7 +67,7 @@ class Tasks {
   // Connects to the task's control socket. Returns null if no supervisor is listening.
   std::unique_ptr<Channel> try_connect(const store::TaskRecord& record) const;
   // Like try_connect(), but throws kConflict if no supervisor is listening.
-  std::unique_ptr<Channel> reach(const store::TaskRecord& record) const;
+  std::unique_ptr<Channel> connect_or_throw(const store::TaskRecord& record) const;
   // Whether the task's command has begun, so that an exec would work. Only the supervisor knows:
   // the journal records the end of the set-up a moment earlier.
   bool is_ready(const store::TaskRecord& record) const;

@@ -94,7 +94,7 @@ class Exchange {
       for (const std::string_view name : split(kOverrides, ' ')) request_.remove(name);
     }
     provider_ = local_provider_ ? local_provider_
-                                : provider_at(gateway_.wiring, endpoint_, request_.target);
+                                : provider_at(gateway_.network_config, endpoint_, request_.target);
     if (provider_) {
       call_ = std::make_unique<ModelCall>(gateway_, *provider_, request_, task_);
       if (gateway_.secrets.attach(request_, *provider_)) secrets_used_ = {provider_->secret_name()};

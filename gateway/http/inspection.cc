@@ -60,7 +60,7 @@ void inspect(Gateway& gateway, Route& route, Socket& task, Gateway::SendingToken
   Stream& stream = secured.stream ? *secured.stream : task;
 
   // The operator, not the task, says whether a provider's key travels in TLS.
-  const policies::Provider* provider = provider_at(gateway.wiring, route.endpoint, "");
+  const policies::Provider* provider = provider_at(gateway.network_config, route.endpoint, "");
   const bool is_secure = provider ? provider->base_url.is_secure : secured.stream != nullptr;
   using Version = UpstreamPool::Version;
   const bool may_use_http2 = secured.is_http2 && (is_secure || !provider);

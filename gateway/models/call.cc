@@ -13,7 +13,7 @@ constexpr uint64_t kLargestRequest = 32 << 20;
 
 }  // namespace
 
-const policies::Provider* provider_at(const policies::Wiring& wiring,
+const policies::Provider* provider_at(const policies::NetworkConfig& network_config,
                                       const policies::Endpoint& endpoint,
                                       const std::string& target) {
   const policies::Provider* best = nullptr;
@@ -23,7 +23,7 @@ const policies::Provider* provider_at(const policies::Wiring& wiring,
   const auto is_its_api = [&](const policies::Provider& p) {
     return (p.api == policies::Api::kAnthropic) == (target.find("/messages") != std::string::npos);
   };
-  for (const policies::Provider& provider : wiring.providers) {
+  for (const policies::Provider& provider : network_config.providers) {
     if (provider.endpoint() != endpoint) continue;
     if (!best ||
         std::pair(fit(provider), is_its_api(provider)) > std::pair(fit(*best), is_its_api(*best)))

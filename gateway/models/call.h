@@ -11,7 +11,7 @@
 namespace stockade::gateway {
 
 // Returns the provider at `endpoint` whose API path best fits `target`, or null if none is there.
-const policies::Provider* provider_at(const policies::Wiring& wiring,
+const policies::Provider* provider_at(const policies::NetworkConfig& network_config,
                                       const policies::Endpoint& endpoint,
                                       const std::string& target);
 

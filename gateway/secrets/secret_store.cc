@@ -43,7 +43,8 @@ constexpr size_t kShortestKey = 8;
 
 }  // namespace
 
-SecretStore::SecretStore(const Value& secrets, const policies::Wiring& wiring) : wiring_(wiring) {
+SecretStore::SecretStore(const Value& secrets, const policies::NetworkConfig& network_config)
+    : network_config_(network_config) {
   for (const auto& [name, value] : secrets.members()) secrets_[name] = value.text();
 }
 
@@ -59,7 +60,7 @@ std::optional<Url> SecretStore::proxy() const {
 }
 
 bool SecretStore::attach_one(http::Head& request, const policies::Credential& credential) const {
-  const std::string placeholder = wiring_.placeholder(credential);
+  const std::string placeholder = network_config_.placeholder(credential);
   const std::string value = secret(credential.name);
   for (http::Header& header : request.headers) {
     if (header.is(credential.header) && (substitute(header.value, placeholder, value) ||
@@ -78,7 +79,7 @@ std::vector<std::string> SecretStore::attach(http::Head& request,
                                              const policies::Endpoint& endpoint,
                                              bool is_secure) const {
   std::vector<std::string> names;
-  for (const policies::Credential& credential : wiring_.credentials) {
+  for (const policies::Credential& credential : network_config_.credentials) {
     if (!credential.is_bound_to(endpoint) || !attach_one(request, credential)) continue;
     if (!is_secure && endpoint.host != policies::kLocalhost)
       throw Refusal(format("the credential {} is not sent over plain HTTP", credential.name),
@@ -103,11 +104,11 @@ bool SecretStore::attach(http::Head& request, const policies::Provider& provider
 
 std::vector<std::string> SecretStore::forms_sent_to(const policies::Endpoint& endpoint) const {
   std::vector<std::string> forms;
-  for (const policies::Credential& credential : wiring_.credentials) {
+  for (const policies::Credential& credential : network_config_.credentials) {
     if (credential.is_bound_to(endpoint))
       add_forms(forms, secret(credential.name), kShortestCredential);
   }
-  for (const policies::Provider& provider : wiring_.providers) {
+  for (const policies::Provider& provider : network_config_.providers) {
     if (provider.endpoint() == endpoint)
       add_forms(forms, secret(provider.secret_name()), kShortestKey);
   }

@@ -14,7 +14,7 @@ namespace stockade::gateway {
 // Holds the task's secrets. This is the only code that puts a secret into a request.
 class SecretStore {
  public:
-  SecretStore(const Value& secrets, const policies::Wiring& wiring);
+  SecretStore(const Value& secrets, const policies::NetworkConfig& network_config);
 
   // The upstream proxy's URL, which may hold a password.
   std::optional<Url> proxy() const;
@@ -37,7 +37,7 @@ class SecretStore {
   std::string secret(const std::string& name) const;
   bool attach_one(http::Head& request, const policies::Credential& credential) const;
 
-  const policies::Wiring& wiring_;
+  const policies::NetworkConfig& network_config_;
   std::map<std::string, std::string> secrets_;
 };
 

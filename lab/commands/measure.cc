@@ -119,7 +119,7 @@ int evaluate(const std::vector<HarnessVersion>& versions, const std::string& dat
 
 HarnessVersion version_at(const std::string& path, const engine::Context& context) {
   HarnessVersion version{engine::read_harness(path, context.caller), path};
-  engine::report_lints(context, engine::slips_in_folder(version.harness.folder));
+  engine::report_lints(context, engine::lint_harness_folder(version.harness.folder));
   return version;
 }
 

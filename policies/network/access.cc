@@ -50,16 +50,18 @@ Decision for_model_calls_only(const Provider& provider) {
           "for the rest of its API, leave the provider out and use a credential or --allow"};
 }
 
-Access::Access(const Policy& policy, const Wiring& wiring)
-    : policy_(policy.network), wiring_(wiring), is_setting_up_(!policy.setup.command.empty()) {
+Access::Access(const Policy& policy, const NetworkConfig& network_config)
+    : policy_(policy.network),
+      network_config_(network_config),
+      is_setting_up_(!policy.setup.command.empty()) {
   for (const Target& target : policy_.allow) grants_.push_back({target, "network.allow"});
-  for (const Credential& credential : wiring.credentials) {
+  for (const Credential& credential : network_config.credentials) {
     for (const std::string& host : credential.hosts) {
       for (const Target& target : Target::parse_grant(host))
         grants_.push_back({target, "the credential " + credential.name});
     }
   }
-  for (const Provider& provider : wiring.providers) {
+  for (const Provider& provider : network_config.providers) {
     const Url& url = provider.base_url;
     grants_.push_back({Target::parse(host_and_port(url.host, std::to_string(url.port))),
                        "the provider " + provider.name});
@@ -183,7 +185,7 @@ Decision Access::for_request(const Endpoint& endpoint, const std::string& method
   return decision;
 }
 
-Decision Access::for_greeting(const Endpoint& endpoint, const std::string& name) const {
+Decision Access::for_server_name(const Endpoint& endpoint, const std::string& name) const {
   const std::optional<std::string> host = normal_host(name);
   if (host == endpoint.host) return {Verdict::kAllow};
   // Granting an address grants every site on it, except a name that is denied or inspected.
@@ -195,7 +197,7 @@ Decision Access::for_greeting(const Endpoint& endpoint, const std::string& name)
 
 Decision Access::for_private_data(const Endpoint& endpoint) const {
   bool is_cleared = false;
-  for (const Provider& provider : wiring_.providers) {
+  for (const Provider& provider : network_config_.providers) {
     if (provider.endpoint() != endpoint) continue;
     is_cleared = provider.data_classes.contains("private");
     if (!is_cleared) break;
@@ -216,9 +218,9 @@ void Access::settle_private_data(const std::string& target, bool may_go) {
 
 bool Access::is_inspected(const Endpoint& endpoint) const {
   return policy_.inspect || has_rules(endpoint) ||
-         std::ranges::any_of(wiring_.credentials,
+         std::ranges::any_of(network_config_.credentials,
                              [&](const Credential& c) { return c.is_bound_to(endpoint); }) ||
-         std::ranges::count(wiring_.providers, endpoint, &Provider::endpoint) > 0;
+         std::ranges::count(network_config_.providers, endpoint, &Provider::endpoint) > 0;
 }
 
 std::optional<Address> Access::mapping_of(const std::string& host) const {
@@ -255,37 +257,39 @@ void Access::end_setup() {
   std::erase_if(grants_, [](const Entry& grant) { return grant.source == kSetupSource; });
 }
 
-std::vector<std::string> Access::doubts(const Policy& policy) const {
-  std::vector<std::string> doubts;
+std::vector<std::string> Access::network_warnings(const Policy& policy) const {
+  std::vector<std::string> network_warnings;
   for (const Rule& rule : policy_.rules) {
     const auto is_narrowed = [&](const Entry& grant) { return grant.target.overlaps(rule.host); };
     if (policy_.unknown != Unknown::kAsk && std::ranges::none_of(grants_, is_narrowed))
-      doubts.push_back(
+      network_warnings.push_back(
           format("network.rules: {} has a rule, but is not granted", rule.host.host_text()));
   }
-  if ((policy.limits.tokens || policy.limits.cost) && wiring_.providers.empty())
-    doubts.emplace_back(
+  if ((policy.limits.tokens || policy.limits.cost) && network_config_.providers.empty())
+    network_warnings.emplace_back(
         "limits on tokens and cost count only calls to a --provider, and the task has no provider");
   if (!policy.setup.allow.empty() && policy.setup.command.empty())
-    doubts.emplace_back("setup.allow grants nothing without setup.command");
-  return doubts;
+    network_warnings.emplace_back("setup.allow grants nothing without setup.command");
+  return network_warnings;
 }
 
-std::vector<SocketAddress> Access::doors() const {
-  std::set<SocketAddress> doors;
-  for (const Provider& provider : wiring_.providers) doors.insert(provider.door());
+std::vector<SocketAddress> Access::loopback_listeners() const {
+  std::set<SocketAddress> loopback_listeners;
+  for (const Provider& provider : network_config_.providers)
+    loopback_listeners.insert(provider.listener_inside());
   for (const auto& [target, source, cure] : grants_) {
     if (!is_own_loopback(target)) continue;
     for (uint32_t port = target.first_port; port <= target.last_port; ++port) {
       for (const Address& address : {kLoopback4, kLoopback6, target.range.first}) {
-        if (target.has_address(address)) doors.insert({address, static_cast<uint16_t>(port)});
+        if (target.has_address(address))
+          loopback_listeners.insert({address, static_cast<uint16_t>(port)});
       }
     }
   }
-  if (doors.size() > 2 * kMaxLoopbackPorts + 2)
+  if (loopback_listeners.size() > 2 * kMaxLoopbackPorts + 2)
     throw Error(format("more than {} ports of localhost are granted", kMaxLoopbackPorts),
                 "grant fewer");
-  return {doors.begin(), doors.end()};
+  return {loopback_listeners.begin(), loopback_listeners.end()};
 }
 
 bool Access::reaches_beyond_loopback(bool by_ipv6) const {
@@ -298,9 +302,9 @@ bool Access::reaches_beyond_loopback(bool by_ipv6) const {
 }
 
 bool Access::changes_trust() const {
-  return policy_.inspect || !policy_.rules.empty() || !wiring_.credentials.empty() ||
-         !wiring_.added_roots.empty() ||
-         std::ranges::any_of(wiring_.providers,
+  return policy_.inspect || !policy_.rules.empty() || !network_config_.credentials.empty() ||
+         !network_config_.added_roots.empty() ||
+         std::ranges::any_of(network_config_.providers,
                              [](const Provider& p) { return p.base_url.is_secure; });
 }
 

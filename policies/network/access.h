@@ -35,7 +35,7 @@ Decision for_model_calls_only(const Provider& provider);
 // constructor must outlive it.
 class Access {
  public:
-  Access(const Policy& policy, const Wiring& wiring);
+  Access(const Policy& policy, const NetworkConfig& network_config);
 
   // Decides whether the host may be reached on at least one port.
   Decision for_name(const std::string& name) const;
@@ -46,7 +46,7 @@ class Access {
   Decision for_request(const Endpoint& endpoint, const std::string& method,
                        const std::string& target) const;
   // Decides the server name that a client gives in the first bytes of a tunnel, as in TLS's SNI.
-  Decision for_greeting(const Endpoint& endpoint, const std::string& name) const;
+  Decision for_server_name(const Endpoint& endpoint, const std::string& name) const;
 
   // Returns the host that a DNS question is about. For _sip._tcp.example.org that is example.org,
   // unless a grant or a denial covers the longer name itself.
@@ -76,11 +76,11 @@ class Access {
   void end_setup();
 
   // Returns a warning for each part of the policy that has no effect, and so is probably a mistake.
-  std::vector<std::string> doubts(const Policy& policy) const;
+  std::vector<std::string> network_warnings(const Policy& policy) const;
 
   // Returns the loopback addresses at which the gateway must listen inside the task: one for each
   // provider's API and each granted port of localhost. Throws if there are too many.
-  std::vector<SocketAddress> doors() const;
+  std::vector<SocketAddress> loopback_listeners() const;
   // Returns whether the task may connect to any address beyond loopback. With `by_ipv6`, only
   // grants of IPv6 addresses count.
   bool reaches_beyond_loopback(bool by_ipv6) const;
@@ -98,7 +98,7 @@ class Access {
   Decision ungranted(const std::string& target, const std::string& problem) const;
 
   const NetworkPolicy& policy_;
-  const Wiring& wiring_;
+  const NetworkConfig& network_config_;
   bool is_setting_up_;
   std::vector<Entry> grants_;
   std::vector<Entry> denials_;

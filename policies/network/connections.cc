@@ -204,22 +204,22 @@ std::optional<Price> Provider::price_of(const std::string& model) const {
   return is_listed ? listed_price(api, model) : std::nullopt;
 }
 
-SocketAddress Provider::door() const {
-  return api == Api::kOpenAi ? inside::kOpenAiDoor : inside::kAnthropicDoor;
+SocketAddress Provider::listener_inside() const {
+  return api == Api::kOpenAi ? inside::kOpenAiListener : inside::kAnthropicListener;
 }
 
-Wiring Wiring::from(const Value& value) {
+NetworkConfig NetworkConfig::from(const Value& value) {
   if (value.is_null()) return {};
-  Wiring wiring{
+  NetworkConfig network_config{
       {}, {}, value["mark"].text(), value["added_roots"].text(), value["no_proxy"].text()};
   for (const auto& [name, table] : value["credentials"].members())
-    wiring.credentials.push_back(Credential::from(name, table, {"", name}));
+    network_config.credentials.push_back(Credential::from(name, table, {"", name}));
   for (const auto& [name, table] : value["providers"].members())
-    wiring.providers.push_back(Provider::from(name, table, {"", name}));
-  return wiring;
+    network_config.providers.push_back(Provider::from(name, table, {"", name}));
+  return network_config;
 }
 
-Value Wiring::to_value() const {
+Value NetworkConfig::to_value() const {
   Value named_credentials = Object{};
   Value named_providers = Object{};
   for (const Credential& credential : credentials)
@@ -233,21 +233,21 @@ Value Wiring::to_value() const {
                 {"no_proxy", no_proxy}};
 }
 
-std::string Wiring::placeholder(const Credential& credential) const {
+std::string NetworkConfig::placeholder(const Credential& credential) const {
   return credential.prefix + "stockade" + sha256_hex(credential.name).substr(0, 8) + mark;
 }
 
-const Provider* Wiring::behind(const SocketAddress& door) const {
-  const auto found = std::ranges::find(providers, door, &Provider::door);
+const Provider* NetworkConfig::behind(const SocketAddress& listener_inside) const {
+  const auto found = std::ranges::find(providers, listener_inside, &Provider::listener_inside);
   return found == providers.end() ? nullptr : &*found;
 }
 
-std::map<std::string, std::string> Wiring::variables() const {
+std::map<std::string, std::string> NetworkConfig::variables() const {
   std::map<std::string, std::string> made;
   for (const Provider& provider : providers) {
     const bool is_openai = provider.api == Api::kOpenAi;
     made[provider.url_variable()] =
-        format("http://{}{}", provider.door().address.text(), is_openai ? "/v1" : "");
+        format("http://{}{}", provider.listener_inside().address.text(), is_openai ? "/v1" : "");
     made[provider.key_variable()] =
         is_openai ? "sk-stockade-placeholder" : "sk-ant-stockade-placeholder";
   }

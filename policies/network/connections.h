@@ -71,27 +71,27 @@ struct Provider {
     return api == Api::kOpenAi ? "OPENAI_BASE_URL" : "ANTHROPIC_BASE_URL";
   }
   // Returns the address at which the task reaches the first provider of this API, in plain HTTP.
-  SocketAddress door() const;
+  SocketAddress listener_inside() const;
 };
 
 // The name of the upstream proxy's URL in the sealed file of secrets.
 inline constexpr const char* kProxySecret = "upstream proxy";
 
 // The part of config.toml that one task uses.
-struct Wiring {
+struct NetworkConfig {
   std::vector<Credential> credentials;
   std::vector<Provider> providers;
   std::string mark;         // Random. Each credential's placeholder ends with it.
   std::string added_roots;  // The certificates of ca_files, in PEM.
   std::string no_proxy;     // The hosts that are reached without the upstream proxy.
 
-  static Wiring from(const Value& value);  // A null value gives empty settings.
+  static NetworkConfig from(const Value& value);  // A null value gives empty settings.
   Value to_value() const;
 
   // Returns the text that the task has in place of the credential's secret.
   std::string placeholder(const Credential& credential) const;
   // Returns the provider that the task reaches at this address, or nullptr.
-  const Provider* behind(const SocketAddress& door) const;
+  const Provider* behind(const SocketAddress& listener_inside) const;
   // Returns the task's environment variables: the providers' URLs, and the placeholders.
   std::map<std::string, std::string> variables() const;
 };

@@ -28,11 +28,12 @@ constexpr std::string_view kAllowedSyscalls =
 
 void confine() {
   constexpr uint64_t kAll = UINT32_MAX;
-  keep_to_calls(kAllowedSyscalls, {{"clone", {{0, CLONE_THREAD, CLONE_THREAD}}},
-                                   {.name = "clone3", .quiet_error = ENOSYS},
-                                   {"fcntl", {{1, kAll, F_ADD_SEALS}}},
-                                   {"socketpair", {{0, kAll, AF_UNIX}, {1, 0xf, SOCK_STREAM}}},
-                                   {"newfstatat", {{3, kAll, AT_EMPTY_PATH}}}});
+  restrict_own_syscalls(kAllowedSyscalls,
+                        {{"clone", {{0, CLONE_THREAD, CLONE_THREAD}}},
+                         {.name = "clone3", .quiet_error = ENOSYS},
+                         {"fcntl", {{1, kAll, F_ADD_SEALS}}},
+                         {"socketpair", {{0, kAll, AF_UNIX}, {1, 0xf, SOCK_STREAM}}},
+                         {"newfstatat", {{3, kAll, AT_EMPTY_PATH}}}});
 }
 
 void serve(LauncherLink& launcher) {

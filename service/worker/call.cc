@@ -113,7 +113,7 @@ std::optional<store::Result> Call::state_of(
       const store::Result task = tasks.state_of(*record);
       const std::optional<engine::CheckRedactor> check_redactor =
           task.harness.empty() ? std::nullopt : check_redactor_for(*record);
-      return check_redactor ? check_redactor->over_result(task) : task;
+      return check_redactor ? check_redactor->redact_result(task) : task;
     }
   } catch (const Error&) {
     if (!queue_entry) throw;  // Otherwise the task has just been refused, and its record removed.

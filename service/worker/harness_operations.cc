@@ -170,7 +170,7 @@ executable = { type = "array", maxItems = 1000, items.type = "string" }
 
 Value with_approval(Value revision, const engine::Registry& registry) {
   const std::string digest = revision["digest"].text();
-  const Value anybodys = registry.anybodys_approval(digest);
+  const Value anybodys = registry.approval_by_anyone(digest);
   revision.add("approved", !registry.approval(digest).is_null());
   revision.add("approved_by", anybodys.is_null() ? anybodys : anybodys["by"]);
   return revision;
@@ -298,7 +298,7 @@ properties.files = { type = "array", items = { type = "object", required = ["pat
 };
 
 void check_not_the_operators(const engine::Registry& registry, const std::string& name) {
-  if (registry.is_the_operators(name))
+  if (registry.is_reserved_by_operator(name))
     throw Error(ErrorKind::kForbidden, format("the operator has approved a revision of {}", name),
                 "leave its approvals to the operator");
 }

@@ -113,7 +113,7 @@ void stream_events(Call& call) {
     const int64_t number = next_number++;
     if (number <= after) return;
     if (check_redactor)
-      line = to_json(check_redactor->over_event(parse_json(line, store::kJournalFile)));
+      line = to_json(check_redactor->redact_event(parse_json(line, store::kJournalFile)));
     write_all(events.get(), http::event_text("", line, std::to_string(number)));
   };
   for (std::chrono::steady_clock::time_point last_heartbeat{};; call.pause(kLookForOutputMs)) {

@@ -182,7 +182,8 @@ store::Fetched MonitorLink::read_task_file(const engine::Tasks& tasks,
 
 void MonitorLink::write_task_file(const engine::Tasks& tasks, const store::TaskRecord& record,
                                   const std::string& path, int bytes) const {
-  tasks.reach(record);  // Throws the same error as for any other caller, if the task has ended.
+  tasks.connect_or_throw(
+      record);  // Throws the same error as for any other caller, if the task has ended.
   ask(broker::Put{record.id(), path, bytes});
 }
 

@@ -31,14 +31,14 @@ protocol::CallerRights rights_of(const policies::Allowance& allowance,
           .user = std::move(user),
           .peer = allowance.user.empty() ? std::nullopt
                                          : std::optional(Caller::named(allowance.user).uid),
-          .allowed_paths = allowance.reach,
+          .allowed_paths = allowance.allowed_paths,
           .sees_all = allowance.sees_all(),
           .approves = allowance.scopes.contains("approve"),
           .most_running = allowance.concurrency.value_or(
               allowance.is_operator() ? config.service.concurrency : half),
           .most_waiting =
               allowance.queue.value_or(allowance.is_operator() ? UINT64_MAX : kDefaultMostWaiting),
-          .for_calls = engine::sources_of_wiring(config),
+          .for_calls = engine::sources_of_connections(config),
           .for_tasks = engine::sources_of_secrets(config, allowance)};
 }
 
@@ -69,7 +69,8 @@ Principal Principal::of(const protocol::Job& job, const ServiceBroker& broker) {
   context.keeper = job.service.own;
   context.caller = job.user;
   Principal principal{config.callers.at(job.caller), broker, context};
-  for (auto* roots : {&principal.allowance.reach.readable, &principal.allowance.reach.writable}) {
+  for (auto* roots :
+       {&principal.allowance.allowed_paths.readable, &principal.allowance.allowed_paths.writable}) {
     // A root with a symbolic link in it is dropped: by replacing the link, the caller could choose
     // its own paths.
     std::erase_if(*roots, [](const std::string& root) { return real_path(root) != root; });
@@ -83,7 +84,7 @@ protocol::CallerTable caller_table_of(const policies::Config& config,
       .by_name = {{policies::kOperatorName,
                    rights_of(policies::Allowance::of_operator(), config, service.own)}},
       .removed_caller = {.user = user_of("", service, is_root),
-                         .for_tasks = engine::sources_of_wiring(config)},
+                         .for_tasks = engine::sources_of_connections(config)},
       .most_running = config.service.concurrency,
       .most_waiting = config.service.queue,
       .cgroup_parent = config.cgroup_parent,

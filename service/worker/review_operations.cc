@@ -69,7 +69,7 @@ void apply_changes(Call& call) {
   if (store::is_empty_workspace(definition.workspace_source, call.principal.broker))
     throw Error(ErrorKind::kConflict, "the task named no workspace", "fetch its files instead");
   for (const store::CopiedRoot& root : definition.roots) {
-    if (!allowance.reach.holds(root.source, true))
+    if (!allowance.allowed_paths.holds(root.source, true))
       throw Error(ErrorKind::kForbidden,
                   format("the caller {} may not write to {}", allowance.name, root.source),
                   "ask the operator for it");

@@ -37,7 +37,7 @@ void check_paths(const policies::FilePolicy& files, const Principal& principal) 
     const AsCaller as_caller(caller);
     const std::string path = caller.expand(grant.path);
     const std::string real = real_path(path);
-    if (!principal.allowance.reach.holds(real.empty() ? path : real, to_write))
+    if (!principal.allowance.allowed_paths.holds(real.empty() ? path : real, to_write))
       throw forbidden(principal, format("{}{}", path, to_write ? ", to write" : ""));
   };
   if (files.mode != policies::WorkspaceMode::kNone && files.workspace.path != ".")
@@ -152,11 +152,12 @@ engine::RunPlan plan_fork(const Value& request, engine::StartRequest start, Prin
                 "run the harness again");
   engine::RunPlan plan = failing_as_invalid([&] { return engine::plan_task(context, start); });
   if (store::is_empty_workspace(parent.workspace_source, principal.broker))
-    principal.allowance.reach.readable.push_back(parent.workspace_source);
+    principal.allowance.allowed_paths.readable.push_back(parent.workspace_source);
   policies::Policy asked = plan.policy;
   if (!asked.files.image_folder.empty()) asked.files.workspace = policies::FilePolicy().workspace;
   check_policy(asked, principal);
-  if (!principal.allowance.is_operator()) plan.request.reach = principal.allowance.reach;
+  if (!principal.allowance.is_operator())
+    plan.request.allowed_paths = principal.allowance.allowed_paths;
   return plan;
 }
 
@@ -243,7 +244,7 @@ engine::RunPlan plan_request(const Value& request, const Principal& principal,
       policy.files.workspace.path != "." || !policy.files.image_folder.empty();
   std::optional<policies::AllowedPaths> allowed_paths;
   if (!allowance.is_operator()) {
-    allowed_paths = allowance.reach;
+    allowed_paths = allowance.allowed_paths;
     // The prefix keeps one caller from naming another's volume.
     for (const policies::PathGrant& volume : std::exchange(policy.files.volumes, {}))
       policy.files.volumes.insert({format("{}.{}", allowance.name, volume.path), volume.inside});
@@ -264,7 +265,7 @@ engine::RunPlan plan_request(const Value& request, const Principal& principal,
     allowance.cap(plan.policy.limits);                // Planning may have lifted the default cost.
   engine::resolve_connections(context, plan.policy);  // Refuses what config.toml does not define.
   plan.request.workspace_is_named = names_workspace;
-  plan.request.reach = allowed_paths;
+  plan.request.allowed_paths = allowed_paths;
   if (service.is_personal) plan.request.tied_to = getpid();
   return plan;
 }

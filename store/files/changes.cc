@@ -42,7 +42,7 @@ class Comparer {
         task_(view_of(definition, root_, layers, access)),
         host_(host_view_of(definition, root_, access)),
         baseline_(layers, access),
-        census_(layers, access),
+        host_listing_(layers, access),
         changes_(changes) {
     if (!root_.is_real_copy) return;
     const std::string text = access.read_file(layers, root_.manifest(), SIZE_MAX);
@@ -176,7 +176,7 @@ class Comparer {
 
   bool was_on_host(const Place& place) {
     return original(place.path).exists() ||
-           (place.parent_changed && census_.has(root_, place.path));
+           (place.parent_changed && host_listing_.has(root_, place.path));
   }
 
   Content original(const std::string& path) const {
@@ -208,7 +208,7 @@ class Comparer {
   View host_;
   Manifest manifest_;
   Baseline baseline_;
-  Census census_;
+  HostListing host_listing_;
   Changes& changes_;
   std::vector<size_t> orphans_;
 };

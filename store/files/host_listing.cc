@@ -32,8 +32,8 @@ std::string note_directory(const CopiedRoot& root, int top, const std::string& p
 
 }  // namespace
 
-void Census::take(const std::vector<CopiedRoot>& roots, const Caller& caller, int layers,
-                  uint64_t most_bytes) {
+void HostListing::take(const std::vector<CopiedRoot>& roots, const Caller& caller, int layers,
+                       uint64_t most_bytes) {
   const Fd file = open_at(layers, kFile, O_WRONLY | O_CREAT | O_APPEND, 0600);
   uint64_t size = status_of(file.get()).st_size;
   const AsCaller as_caller(caller);
@@ -49,7 +49,7 @@ void Census::take(const std::vector<CopiedRoot>& roots, const Caller& caller, in
   }
 }
 
-bool Census::has(const CopiedRoot& root, const std::string& path) {
+bool HostListing::has(const CopiedRoot& root, const std::string& path) {
   if (!paths_) {
     const std::string text = access_.read_if_present(layers_, kFile).value_or("");
     const std::vector<std::string_view> entries = split(text, '\0');

@@ -15,7 +15,7 @@ namespace stockade::store {
 // A list of the host's paths in a task's copied roots, taken while the task starts. An overlay
 // keeps no trace of a file that the task has replaced. Without this list, a file that the task
 // replaced and the host then deleted would look like a new file, and not like a conflict.
-class Census {
+class HostListing {
  public:
   static constexpr const char* kFile = "census";  // Kept among the layers until the task is sealed.
 
@@ -24,7 +24,7 @@ class Census {
   static void take(const std::vector<CopiedRoot>& roots, const Caller& caller, int layers,
                    uint64_t most_bytes);
 
-  Census(int layers, const FileAccess& access) : layers_(layers), access_(access) {}
+  HostListing(int layers, const FileAccess& access) : layers_(layers), access_(access) {}
   // Returns whether the list has `path`, which is relative to `root`.
   bool has(const CopiedRoot& root, const std::string& path);
 

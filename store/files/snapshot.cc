@@ -24,7 +24,7 @@ void copy_xattrs(int from, int to) {
   for (const std::string_view name :
        split({names.data(), static_cast<size_t>(check(size, "list xattrs"))}, '\0')) {
     if (!name.starts_with("user.") && !name.starts_with("trusted.overlay.") &&
-        !(name == "system.posix_acl_access" && is_stranger(status_of(from).st_uid)))
+        !(name == "system.posix_acl_access" && is_unmapped_id(status_of(from).st_uid)))
       continue;
     const std::string key(name);
     const size_t length =

@@ -143,7 +143,8 @@ class GrantOpener {
       throw refuse(format("cannot take the place of the task's {}", grant.target),
                    "give it another place, as PATH:INSIDE");
     }
-    if (request_.reach && !request_.reach->holds(grant.source, grant.access == Exposure::kWrite))
+    if (request_.allowed_paths &&
+        !request_.allowed_paths->holds(grant.source, grant.access == Exposure::kWrite))
       throw refuse("is beyond the paths that this caller may use", "ask the operator for it");
     const bool is_special = !grant.is_directory() && !grant.is_file();
     if (is_special && grant.access != Exposure::kWrite) {

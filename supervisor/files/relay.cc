@@ -105,7 +105,7 @@ void confine_relay(const Caller& caller, int supervisor) {
   die_with_parent(supervisor);
   check(prctl(PR_SET_DUMPABLE, 0), "become undumpable");
   give_up_privilege(std::nullopt);
-  keep_to_calls(
+  restrict_own_syscalls(
       "poll ppoll restart_syscall accept4 connect recvmsg sendmsg shutdown close "
       "brk mmap mremap munmap madvise futex exit_group",
       {{.name = "socket", .tests = {{0, ~uint32_t{0}, AF_UNIX}}}});

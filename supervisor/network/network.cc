@@ -101,7 +101,7 @@ GatewayProcess& Network::gateway() {
   gateway_ = std::make_unique<GatewayProcess>(
       program_.value(), gateway_id_,
       protocol::to_gateway::Serve{.policy = spec_.egress.policy,
-                                  .wiring = spec_.egress.wiring,
+                                  .network_config = spec_.egress.network_config,
                                   .revoked = spec_.egress.revoked,
                                   .published = published_.size(),
                                   .secrets = std::move(secrets_),
@@ -242,7 +242,7 @@ void Network::conclude(store::Result& result) {
   }
   gateway_.reset();
   published_.clear();
-  std::ranges::copy(spec_.egress.doubts, std::back_inserter(result.warnings));
+  std::ranges::copy(spec_.egress.network_warnings, std::back_inserter(result.warnings));
   totals_.report(result);
 }
 

@@ -7,7 +7,7 @@
 namespace stockade::test {
 namespace {
 
-class Projects : public Stage {
+class Projects : public HarnessFixture {
  protected:
   const Words agent_ = {"--policy", "claude", "--provider", "local", "--quiet"};
   const Words provider_flags_ = {"--provider", "local"};

@@ -43,10 +43,10 @@ std::deque<std::string> pieces_of(std::string_view bytes) {
 // input names one part of this valid request, and gives a value to put there.
 Value full_request() {
   const protocol::LaunchSpec spec{.files = {.read = {{"a", "b"}}, .create = {{"/a", "b"}}},
-                                  .egress = {.doors = {{kLoopback4, 1}}},
+                                  .egress = {.loopback_listeners = {{kLoopback4, 1}}},
                                   .egress_of_checks = {{"a.test", {}}}};
   const protocol::RunRequest request{
-      .spec = spec, .command = {"a"}, .image = Image(), .reach = policies::AllowedPaths()};
+      .spec = spec, .command = {"a"}, .image = Image(), .allowed_paths = policies::AllowedPaths()};
   return to_plain(request);
 }
 

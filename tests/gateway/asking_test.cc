@@ -83,7 +83,7 @@ class Revoking : public Asking {
     EXPECT_EQ(stockade({"revoke", id, "api.test"}).code, 0);
     return id;
   }
-  Outcome reach(const Words& how) const {
+  Outcome connect_or_throw(const Words& how) const {
     return stockade(
         how + Words{"--", "sh", "-c",
                     format("for h in api other; do curl -so /dev/null $h.test:{} && echo $h; done",
@@ -94,29 +94,32 @@ class Revoking : public Asking {
 TEST_F(Revoking, ItHoldsInForksCheckpointsAndResumedRuns) {
   const std::string id = start_and_revoke();
   const std::string checkpoint = report({"checkpoint", id})["id"].text();
-  const Outcome forked = reach({"fork", "--name", "child", id});
+  const Outcome forked = connect_or_throw({"fork", "--name", "child", id});
   EXPECT_TRUE(printed(forked, "other\n"));
   EXPECT_TRUE(contains(forked.err, "--regrant api.test"));
   stockade({"cancel", id});
-  EXPECT_TRUE(printed(reach({"resume", id}), "other\n"));
-  EXPECT_TRUE(printed(reach({"resume", "--allow", "api.test:*", "--ask", id}), "other\n"));
+  EXPECT_TRUE(printed(connect_or_throw({"resume", id}), "other\n"));
+  EXPECT_TRUE(
+      printed(connect_or_throw({"resume", "--allow", "api.test:*", "--ask", id}), "other\n"));
   EXPECT_EQ(stockade({"rm", id}).code, 0);
-  EXPECT_TRUE(printed(reach({"fork", checkpoint}), "other\n"));
-  EXPECT_TRUE(printed(reach({"resume", "child"}), "other\n"));
-  EXPECT_TRUE(printed(reach({"fork", report({"checkpoint", "child"})["id"].text()}), "other\n"));
+  EXPECT_TRUE(printed(connect_or_throw({"fork", checkpoint}), "other\n"));
+  EXPECT_TRUE(printed(connect_or_throw({"resume", "child"}), "other\n"));
+  EXPECT_TRUE(
+      printed(connect_or_throw({"fork", report({"checkpoint", "child"})["id"].text()}), "other\n"));
   EXPECT_EQ(stockade({"verify", "child"}).code, 0);
 }
 
 TEST_F(Revoking, OnlyRegrantLiftsItAndOnlyForThatRunsLine) {
   const std::string id = start_and_revoke();
   stockade({"cancel", id});
-  EXPECT_TRUE(refused(reach({"fork", "--regrant", "other.test", id}), {"--regrant", "api.test"}));
-  EXPECT_TRUE(
-      printed(reach({"fork", "--regrant", "api.test", "--name", "child", id}), "api\nother\n"));
-  EXPECT_TRUE(printed(reach({"resume", "child"}), "api\nother\n"));
-  EXPECT_TRUE(printed(reach({"resume", id}), "other\n"));
-  EXPECT_TRUE(printed(reach({"resume", "--regrant", "*.test", id}), "api\nother\n"));
-  EXPECT_TRUE(printed(reach({"resume", id}), "api\nother\n"));
+  EXPECT_TRUE(refused(connect_or_throw({"fork", "--regrant", "other.test", id}),
+                      {"--regrant", "api.test"}));
+  EXPECT_TRUE(printed(connect_or_throw({"fork", "--regrant", "api.test", "--name", "child", id}),
+                      "api\nother\n"));
+  EXPECT_TRUE(printed(connect_or_throw({"resume", "child"}), "api\nother\n"));
+  EXPECT_TRUE(printed(connect_or_throw({"resume", id}), "other\n"));
+  EXPECT_TRUE(printed(connect_or_throw({"resume", "--regrant", "*.test", id}), "api\nother\n"));
+  EXPECT_TRUE(printed(connect_or_throw({"resume", id}), "api\nother\n"));
 }
 
 TEST_F(Revoking, ItOutlivesTheSupervisor) {
@@ -126,8 +129,8 @@ TEST_F(Revoking, ItOutlivesTheSupervisor) {
   EXPECT_EQ(stockade({"revoke", id, "api.test"}).code, 0);
   kill(children_of(task.pid()).at(0), SIGKILL);
   EXPECT_EQ(finish(task).status(), "lost");
-  EXPECT_TRUE(printed(reach({"fork", id}), "other\n"));
-  EXPECT_TRUE(printed(reach({"resume", id}), "other\n"));
+  EXPECT_TRUE(printed(connect_or_throw({"fork", id}), "other\n"));
+  EXPECT_TRUE(printed(connect_or_throw({"resume", id}), "other\n"));
 }
 
 // The first release wrote no list of revocations at the start of a journal.
@@ -139,9 +142,9 @@ TEST_F(Revoking, ItIsFoundInTheAncestorsOfATaskWithoutTheList) {
   stockade({"cancel", id});
   host(R"(sed -i -E '1s/,"revoked":\[[^]]*\]//' ../state/tasks/*/journal.jsonl
           ! grep -q '"revoked"' ../state/tasks/*/journal.jsonl)");
-  EXPECT_TRUE(printed(reach({"fork", "child"}), "other\n"));
-  EXPECT_TRUE(printed(reach({"resume", id}), "other\n"));
-  EXPECT_TRUE(printed(reach({"fork", before}), "api\nother\n"));
+  EXPECT_TRUE(printed(connect_or_throw({"fork", "child"}), "other\n"));
+  EXPECT_TRUE(printed(connect_or_throw({"resume", id}), "other\n"));
+  EXPECT_TRUE(printed(connect_or_throw({"fork", before}), "api\nother\n"));
 }
 
 TEST_F(Asking, ADeniedQuestionIsAskedAgainInALaterRun) {

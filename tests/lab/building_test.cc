@@ -19,8 +19,8 @@
 namespace stockade::test {
 namespace {
 
-using Building = School;
-using Describing = Stage;
+using Building = LabFixture;
+using Describing = HarnessFixture;
 
 constexpr const char* kAgent = R"(# The work.
 name = 'pupil'   # Its name.

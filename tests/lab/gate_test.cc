@@ -12,7 +12,7 @@
 namespace stockade::test {
 namespace {
 
-class Proposing : public School {
+class Proposing : public LabFixture {
  protected:
   Outcome propose(const Value& patch) const {
     write("patch.json", to_json(patch));

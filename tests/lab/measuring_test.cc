@@ -13,7 +13,7 @@
 namespace stockade::test {
 namespace {
 
-class Measuring : public School {
+class Measuring : public LabFixture {
  protected:
   // A harness whose answer is what a shell prints for its input.
   void define_shell(const std::string& folder, const std::string& variables = "") const {

@@ -11,10 +11,10 @@
 namespace stockade::test {
 namespace {
 
-class Research : public School {
+class Research : public LabFixture {
  protected:
   void SetUp() override {
-    School::SetUp();
+    LabFixture::SetUp();
     write_cases("dev", "dev", 12);
     write_cases("sealed", "secret", 24);
     write_charter();

@@ -74,7 +74,7 @@ TEST(LauncherVetting, AWorkerCannotChooseWhoOrWhereItsTaskIs) {
     asked.tied_to = 1;
     asked.origin = protocol::Origin::kResume;
     asked.origin_id = "aaaaaaaaaaaa";
-    asked.reach = policies::AllowedPaths{.writable = {"/"}};
+    asked.allowed_paths = policies::AllowedPaths{.writable = {"/"}};
   });
   EXPECT_EQ(run.command, std::vector<std::string>{"true"});
   EXPECT_EQ(run.caller.uid, 1234U);
@@ -84,8 +84,8 @@ TEST(LauncherVetting, AWorkerCannotChooseWhoOrWhereItsTaskIs) {
   EXPECT_EQ(run.name, "");
   EXPECT_EQ(run.tied_to, 0);
   EXPECT_EQ(run.origin, protocol::Origin::kFork);
-  EXPECT_TRUE(run.reach.value().holds("/srv/ann/a", false));
-  EXPECT_FALSE(run.reach.value().holds("/srv/ann/a", true));
+  EXPECT_TRUE(run.allowed_paths.value().holds("/srv/ann/a", false));
+  EXPECT_FALSE(run.allowed_paths.value().holds("/srv/ann/a", true));
 }
 
 TEST(LauncherVetting, OnlyTheCallersOwnVolumesPass) {

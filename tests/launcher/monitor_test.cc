@@ -202,7 +202,7 @@ TEST_F(RootMonitor, ItStartsATaskOnlyAsTheCallerAndWithinItsPaths) {
             format("{}\n", kTestUser));
 
   EXPECT_TRUE(contains(refusal_of([&](protocol::RunRequest& request, protocol::LaunchSpec& spec) {
-                         request.reach = policies::AllowedPaths{.writable = {"/"}};
+                         request.allowed_paths = policies::AllowedPaths{.writable = {"/"}};
                          spec.files.read.insert({outside_});
                        }),
                        "beyond the paths"));

@@ -18,7 +18,7 @@ policies::Policy parsed(const std::string& text) {
 
 TEST(Decisions, NoWildcardOrWideRangeReachesAReservedAddress) {
   const policies::Policy policy = parsed("network.allow = ['*', '0.0.0.0/0', '::/0']");
-  const policies::Wiring none;
+  const policies::NetworkConfig none;
   const policies::Access access(policy, none);
   const auto is_reached = [&](const char* text) {
     const Address address = Address::parse(text).value();
@@ -44,7 +44,7 @@ TEST(Decisions, ALookupGoesOutsideOnlyForAHostThatCanBeReached) {
   const policies::Policy policy = parsed(R"([network]
     allow = ["a.test", "*.b.test", "c.test:1-9", "d.test", "0.0.0.0/0", "_x._y.e.test"]
     deny = ["no.b.test", "c.test:1-8", "d.test:80", "d.test:443", "_no._tcp.a.test"])");
-  const policies::Wiring none;
+  const policies::NetworkConfig none;
   const policies::Access access(policy, none);
   const auto goes = [&](const char* name) {
     return access.may_look_up(access.host_of_lookup(name));
@@ -80,7 +80,7 @@ TEST(Decisions, SpellingsOfOneMeaningHaveOneDigestAndSurviveTheRoundTrip) {
   policies::merge_document(again, policies::canonical_document(one), "again");
   EXPECT_EQ(policies::policy_digest(one), policies::policy_digest(two));
   EXPECT_EQ(policies::policy_digest(one), policies::policy_digest(again));
-  const policies::Wiring none;
+  const policies::NetworkConfig none;
   EXPECT_TRUE(policies::Access(one, none).for_request({"c.test", 443}, "GET", "/").denies());
 }
 
@@ -106,7 +106,7 @@ TEST(Decisions, BadTargetsAndRulesAreRefusedWithTheirPlace) {
 TEST(Decisions, APathMustMatchInEveryReading) {
   const policies::Policy policy =
       parsed("network.rules = [{host = 'a.test', paths = ['/a/*/c', '/pkg/**']}]");
-  const policies::Wiring none;
+  const policies::NetworkConfig none;
   const policies::Access access(policy, none);
   for (const char* path : {"/a/b/c", "/a/b/c?x=/..", "/%61/b/c", "/pkg", "/pkg/@scope%2fname"})
     EXPECT_TRUE(access.for_request({"a.test", 443}, "GET", path).allows()) << path;

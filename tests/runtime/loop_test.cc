@@ -7,7 +7,7 @@
 namespace stockade::test {
 namespace {
 
-class Loop : public Stage, public testing::WithParamInterface<const char*> {
+class Loop : public HarnessFixture, public testing::WithParamInterface<const char*> {
  protected:
   Loop() { provider_ = GetParam(); }
   static constexpr const char* kNow = R"("headers": {"retry-after-ms": "1"})";

@@ -7,7 +7,7 @@
 namespace stockade::test {
 namespace {
 
-using Tools = Stage;
+using Tools = HarnessFixture;
 
 std::string call(const std::string& tool, const std::string& arguments) {
   return format(R"({{"calls": [["{}", {}]]}})", tool, arguments);

@@ -15,7 +15,7 @@ Value::Array lines_in(const std::string& text) {
 
 }  // namespace
 
-void Stage::SetUp() {
+void HarnessFixture::SetUp() {
   actor_ = std::make_unique<Child>(
       launch({"python3", "-B", world().sources + "/tests/servers/actor.py", outside_}));
   port_ = trim(actor_->await_output("\n"));
@@ -25,38 +25,38 @@ void Stage::SetUp() {
                port_, "models.small = {input = 1, output = 2}"));
 }
 
-void Stage::TearDown() {
+void HarnessFixture::TearDown() {
   actor_.reset();
   Scratch::TearDown();
 }
 
-void Stage::define(const std::string& agent, const std::string& acceptance) const {
+void HarnessFixture::define(const std::string& agent, const std::string& acceptance) const {
   add_file("agent.toml",
            format("name = 'trial'\nprovider = '{}'\nmodel = 'small'\n{}\n", provider_, agent));
   add_file("acceptance.toml", acceptance);
 }
 
-void Stage::add_file(const std::string& path, const std::string& text) const {
+void HarnessFixture::add_file(const std::string& path, const std::string& text) const {
   write("../harness/" + path, text);
 }
 
-void Stage::approve() const {
+void HarnessFixture::approve() const {
   host(format("{0} approve {1} --digest $({0} digest {1})", world().stockade(), harness_));
 }
 
-void Stage::script(const std::string& steps) const {
+void HarnessFixture::script(const std::string& steps) const {
   write("../outside/script.json", "[" + steps + "]");
   write("../outside/asked.jsonl", "");
 }
 
-Outcome Stage::to_verdict(const Words& arguments) const {
+Outcome HarnessFixture::to_verdict(const Words& arguments) const {
   const std::string file = outside_ + "/verdict.json";
   Outcome outcome = stockade(arguments + Words{"--result", file});
   outcome.result = parse_json(read_file(AT_FDCWD, file), file);
   return outcome;
 }
 
-Outcome Stage::run_harness(const Words& flags) const {
+Outcome HarnessFixture::run_harness(const Words& flags) const {
   const Words line = run_line(Words{"--time", "100", harness_} + flags);
   const bool has_input =
       std::ranges::count(flags, "--input") + std::ranges::count(flags, "--input-file") > 0;
@@ -64,25 +64,25 @@ Outcome Stage::run_harness(const Words& flags) const {
                     (has_input ? Words() : Words{"--input", "Do the job."}));
 }
 
-Outcome Stage::play(const std::string& steps, const Words& flags) const {
+Outcome HarnessFixture::play(const std::string& steps, const Words& flags) const {
   script(steps.empty() ? kDone : steps + "," + kDone);
   return run_harness(flags);
 }
 
-std::string Stage::detach_harness(const Words& flags) const {
+std::string HarnessFixture::detach_harness(const Words& flags) const {
   return detach(Words{"--time", "100", harness_, "--input", "Do the job."} + flags);
 }
 
-bool Stage::comes_to(const std::string& id, const std::string& status) const {
+bool HarnessFixture::comes_to(const std::string& id, const std::string& status) const {
   return eventually([&] { return report({"show", id})["status"].text() == status; });
 }
 
-Value::Array Stage::asked() const {
+Value::Array HarnessFixture::asked() const {
   const std::string text = read_file(AT_FDCWD, outside_ + "/asked.jsonl");
   return lines_in(text.substr(0, text.rfind('\n') + 1));
 }
 
-std::string Stage::heard(size_t turn) const {
+std::string HarnessFixture::heard(size_t turn) const {
   const Value request = asked().at(turn);
   std::string text;
   for (const Value& message : request["messages"].items()) {
@@ -93,7 +93,7 @@ std::string Stage::heard(size_t turn) const {
   return text;
 }
 
-Value::Array Stage::entries(const std::string& kind, const std::string& task) const {
+Value::Array HarnessFixture::entries(const std::string& kind, const std::string& task) const {
   Value::Array found;
   for (const Value& event : lines_in(record_file("journal.jsonl", task))) {
     if (event["type"].text() == "agent" && event["entry"]["kind"].text() == kind)
@@ -102,7 +102,7 @@ Value::Array Stage::entries(const std::string& kind, const std::string& task) co
   return found;
 }
 
-std::string Stage::record_file(const std::string& name, const std::string& task) const {
+std::string HarnessFixture::record_file(const std::string& name, const std::string& task) const {
   return read_file(AT_FDCWD,
                    format("{}/tasks/{}/{}", state_, report({"show", task})["id"].text(), name));
 }

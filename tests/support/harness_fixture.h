@@ -6,7 +6,7 @@ namespace stockade::test {
 
 // A scratch directory with a harness's folder, and tests/servers/actor.py as the providers "local"
 // (OpenAI's format) and "other" (Anthropic's).
-class Stage : public Scratch {
+class HarnessFixture : public Scratch {
  protected:
   static constexpr const char* kShell = "tools = ['shell']";
   static constexpr const char* kAnyAnswer = "[[checks]]\nmatches = '.'";

@@ -9,7 +9,7 @@
 
 namespace stockade::test {
 
-void School::SetUp() {
+void LabFixture::SetUp() {
   pupil_ = std::make_unique<Child>(
       launch({"python3", "-B", world().sources + "/tests/servers/pupil.py", outside_}));
   const std::vector<std::string_view> ports = split(trim(pupil_->await_output("\n")), ' ');
@@ -22,13 +22,13 @@ void School::SetUp() {
   define(harness_, "rate=0.5");
 }
 
-void School::TearDown() {
+void LabFixture::TearDown() {
   pupil_.reset();
   Scratch::TearDown();
 }
 
-void School::define(const std::string& folder, const std::string& instructions,
-                    const std::string& more) const {
+void LabFixture::define(const std::string& folder, const std::string& instructions,
+                        const std::string& more) const {
   write(
       folder + "/agent.toml",
       format(
@@ -37,29 +37,29 @@ void School::define(const std::string& folder, const std::string& instructions,
   write(folder + "/acceptance.toml", "[[checks]]\nmatches = 'right'\n");
 }
 
-void School::write_cases(const std::string& name, const std::string& lead, int count) const {
+void LabFixture::write_cases(const std::string& name, const std::string& lead, int count) const {
   std::string text;
   for (int number = 1; number <= count; ++number)
     text += to_json(Object{{"input", format("{} {}", lead, number)}}) + "\n";
   write(name + ".jsonl", text);
 }
 
-Words School::line(const Words& arguments) const {
+Words LabFixture::line(const Words& arguments) const {
   return Words{world().stockade()} + arguments +
          Words{"--json", "--confinement", world().has_budgets ? "require" : "auto"};
 }
 
-Outcome School::lab(const Words& arguments) const {
+Outcome LabFixture::lab(const Words& arguments) const {
   Outcome outcome = Child(launch(line(arguments))).finish();
   if (!outcome.out.empty()) outcome.result = parse_json(outcome.out, "the report");
   return outcome;
 }
 
-std::string School::asked(const std::string& pattern) const {
+std::string LabFixture::asked(const std::string& pattern) const {
   return try_host(format("grep {} ../outside/asked.jsonl", shell_quoted(pattern))).out;
 }
 
-int64_t School::requests(const std::string& pattern) const {
+int64_t LabFixture::requests(const std::string& pattern) const {
   return std::ranges::count(asked(pattern), '\n');
 }
 

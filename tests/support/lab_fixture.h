@@ -10,7 +10,7 @@ namespace stockade::test {
 
 // A scratch directory with a harness, and tests/servers/pupil.py as the provider "local". A reply
 // of its model "small" costs a cent.
-class School : public Scratch {
+class LabFixture : public Scratch {
  protected:
   void SetUp() override;
   void TearDown() override;

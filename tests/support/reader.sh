@@ -13,7 +13,7 @@ stand_in() {
   chmod +x "$1"
 }
 
-furnish() {
+make_stand_ins() {
   for place in /run /srv /tmp /dev/shm; do mount -t tmpfs none "$place"; done
   mkdir -p out customers "$STOCKADE_HOME" /srv/project
   printf 'all:\n\ttouch out/built; sleep 4\ntest:\n\ttrue\n' | tee Makefile >/srv/project/Makefile
@@ -91,7 +91,7 @@ finish() {
   wait
 }
 
-furnish
+make_stand_ins
 trap finish EXIT
 mkfifo /tmp/ready
 python3 -B "$sources/tests/servers/obliging.py" >/tmp/ready &

@@ -19,7 +19,7 @@ testing::AssertionResult answered(const Reply& reply, int status, const std::str
 }
 
 void Served::SetUp() {
-  Stage::SetUp();
+  HarnessFixture::SetUp();
   environment_.emplace_back("SERVICE_KEY=dummy-key-of-the-service");
   start_service();
 }
@@ -28,7 +28,7 @@ void Served::TearDown() {
   service_.reset();
   for (const Value& task : Value::Array(report({"ps"})["tasks"].items()))
     stockade({"cancel", task["id"].text()});
-  Stage::TearDown();
+  HarnessFixture::TearDown();
 }
 
 void Served::start_service(const Words& flags) {

@@ -15,7 +15,7 @@ struct Reply {
 testing::AssertionResult answered(const Reply& reply, int status, const std::string& part = "");
 
 // A stage with `stockade serve` on its socket and on the loopback, called through curl.
-class Served : public Stage {
+class Served : public HarnessFixture {
  protected:
   void SetUp() override;
   void TearDown() override;

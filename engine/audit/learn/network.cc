@@ -28,15 +28,16 @@ std::set<policies::Target> narrow_secrets(PolicyDraft& draft) {
   std::set<policies::Target> granted;
   for (const Trail& trail : draft.trails) {
     for (const Trail::Run& run : trail.runs()) {
-      const policies::Wiring wiring = policies::Wiring::from(run.wiring);
+      const policies::NetworkConfig network_config =
+          policies::NetworkConfig::from(run.network_config);
       for (const Finding& request : trail.findings()) {
         if (request.kind != Kind::kRequest) continue;
-        for (const policies::Provider& provider : wiring.providers) {
+        for (const policies::Provider& provider : network_config.providers) {
           if (provider.endpoint() != endpoint_of(request)) continue;
           policy.providers.insert(provider.name);
           granted.insert(only(provider.endpoint()));
         }
-        for (const policies::Credential& credential : wiring.credentials) {
+        for (const policies::Credential& credential : network_config.credentials) {
           if (std::ranges::count(request.details["secrets"].texts(), credential.name) == 0 ||
               !policy.credentials.insert(credential.name).second)
             continue;

@@ -17,7 +17,7 @@ namespace stockade::engine {
 namespace {
 
 void mark_opaque(int directory) {
-  check(setxattr(proc_path(directory).c_str(), Stacked::kOpaqueMark, "y", 1, 0),
+  check(setxattr(proc_path(directory).c_str(), ImageNode::kOpaqueMark, "y", 1, 0),
         "mark a directory of the image");
 }
 

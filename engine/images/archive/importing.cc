@@ -54,7 +54,7 @@ void write_changes_as_layer(const ImageStore& images, const store::Definition& d
   tar.add_layer(store::View(descend(layers, store::kImageLayer), Fd(), {}, Caller(), false), "");
   if (definition.has_image_folder() && !definition.roots.empty()) {
     const store::CopiedRoot& root = definition.roots[0];
-    const Stacked image = images.open(definition.image->layers);
+    const ImageNode image = images.open(definition.image->layers);
     const std::string path = root.target.substr(1);
     for (size_t slash = 0; (slash = path.find('/', slash + 1)) != std::string::npos;)
       tar.add_directory(path.substr(0, slash), image.find(path.substr(0, slash)).value().status());

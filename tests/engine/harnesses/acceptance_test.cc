@@ -7,7 +7,7 @@
 namespace stockade::test {
 namespace {
 
-class Acceptance : public Stage {
+class Acceptance : public HarnessFixture {
  protected:
   Outcome run_program(const std::string& text, const std::string& acceptance,
                       const Words& flags = {}) {

@@ -12,7 +12,7 @@ constexpr const char* kService =
     "http.server -b 127.0.0.1 8123', port = 8123}";
 constexpr const char* kWait = R"({"calls": [["wait", {}]]})";
 
-class Continuing : public Stage {
+class Continuing : public HarnessFixture {
  protected:
   static size_t count(const std::string& text, const std::string& part) {
     size_t found = 0;

@@ -8,7 +8,7 @@
 namespace stockade::test {
 namespace {
 
-class Definitions : public Stage {
+class Definitions : public HarnessFixture {
  protected:
   std::string digest() const { return std::string(trim(stockade({"digest", harness_}).out)); }
   void ask_for_outside() const {
