@@ -61,9 +61,8 @@ engine::RunPlan Experiment::plan(const HarnessVersion& version, const Case& one,
   made.request.labels.emplace_back(tools_ == ToolMode::kReplayed ? "tools=replayed"
                                                                  : "tools=sandboxed");
   if (recordings_) {
-    Value agent = made.request.harness["agent"];
-    agent.set("recalled", recordings_->for_input(made.request.harness["input"].text()));
-    made.request.harness.set("agent", agent);
+    HarnessRun& harness = made.request.harness.value();
+    harness.agent.set("recalled", recordings_->for_input(harness.input));
   }
   return made;
 }
@@ -146,7 +145,7 @@ std::vector<VersionStats> Experiment::measure(Runner& runner, const ExperimentJo
       const size_t index = (one.index + turn) % versions.size();
       if (all_stats[index].outcome_of(one.index).has_value()) continue;
       engine::RunPlan made = plan(*versions[index], one, true);
-      const std::string input = excerpt(made.request.harness["input"].text());
+      const std::string input = excerpt(made.request.harness.value().input);
       runner.submit(std::move(made), {{"phase", phase},
                                       {"arm", index},
                                       {"case", one.index},

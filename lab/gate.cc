@@ -57,7 +57,7 @@ Value effective_definition(const policies::Harness& harness, const std::string& 
   Value agent = harness.agent;
   agent.set("instructions_file", {});
   Value parts = Value::Array{};
-  for (const policies::Harness::Part& part : harness.parts)
+  for (const HarnessPart& part : harness.parts)
     parts.push(Value::Array{part.path, part.inside, part.is_writable});
   Value policy = policies::complete_document(harness.policy);
   policy.add("parts", parts);

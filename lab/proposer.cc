@@ -61,7 +61,7 @@ Proposer::Proposer(const engine::Context& context, const policies::Harness& harn
 
 Value Proposer::failures_in(const ExperimentJournal& journal, const std::string& phase,
                             size_t arm) const {
-  const engine::CheckRedactor check_redactor(Object{{"acceptance", harness_.acceptance}});
+  const engine::CheckRedactor check_redactor(harness_.acceptance);
   const auto clean = [&](const Value& text) {
     return text.is_null()
                ? text

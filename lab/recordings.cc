@@ -53,7 +53,7 @@ Recordings::Recordings(const engine::Context& context, const std::string& harnes
     if (!task || result.harness != harness_name || !store::has_ended(result.status) ||
         result.labels.contains("tools"))
       continue;
-    std::vector<std::string>& ids = tasks_[sha256_hex(task->definition().harness["input"].text())];
+    std::vector<std::string>& ids = tasks_[sha256_hex(task->definition().harness.value().input)];
     if (ids.size() < kMostTasks) ids.push_back(result.id);
   }
 }

@@ -159,7 +159,7 @@ broker::Start::Reply Monitor::answer(const broker::Start& request) {
   const std::vector<int> given = request.files.get();
   std::vector<Fd> files;
   files.push_back(sealed_file("secrets", bytes_of(given.at(0))));
-  if (!run.harness.is_null()) files.push_back(sealed_file("harness", bytes_of(given.at(1))));
+  if (run.harness) files.push_back(sealed_file("harness", bytes_of(given.at(1))));
   if (run.origin == protocol::Origin::kFork) {
     const store::TaskRecord parent = task_named(run.origin_id);
     Fd frozen = view_.take_frozen(parent.id());

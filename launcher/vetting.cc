@@ -34,8 +34,7 @@ protocol::RunRequest vetted(const protocol::RunRequest& asked, const protocol::J
   if ((asked.image && (!from_hex(asked.image->digest) || asked.image->folder != image_folder)) ||
       needs_folder != (asked.image && !image_folder.empty()))
     throw not_for_a_worker("that image");
-  if (!asked.harness.is_null() && asked.harness["replays"].flag())
-    throw not_for_a_worker("a replay");
+  if (asked.harness && asked.harness->replays) throw not_for_a_worker("a replay");
   policies::AllowedPaths allowed_paths = caller.allowed_paths;
   if (store::is_empty_workspace(spec.files.workspace.path))
     allowed_paths.readable.push_back(spec.files.workspace.path);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/directories.h"
+#include "base/harness_run.h"
 #include "base/image.h"
 #include "base/os/caller.h"
 #include "base/retention_limits.h"
@@ -85,12 +86,10 @@ struct RunRequest {
   std::string key;                  // A second request with this key gets the first one's task.
   std::vector<std::string> checks;
   Origin origin = Origin::kNew;
-  std::string origin_id;     // The task to fork or resume.
-  bool is_trial = false;     // The task leaves no record.
-  bool is_attended = false;  // Somebody is at a terminal, to answer questions.
-  // Null for a plain command. Stored with the task: name, digest, agent, acceptance, input, parts
-  // and needs_approval. For this run only: is_new_input, prints_output and replays.
-  Value harness;
+  std::string origin_id;              // The task to fork or resume.
+  bool is_trial = false;              // The task leaves no record.
+  bool is_attended = false;           // Somebody is at a terminal, to answer questions.
+  std::optional<HarnessRun> harness;  // Empty for a plain command.
 
   std::optional<Image> image;
   pid_t tied_to = 0;  // The task ends when that process does.

@@ -23,10 +23,10 @@ Definition Definition::from(const Value& value) {
       .privileged = value["privileged"].flag(),
       .on_host = {value["host_uid"].as<uid_t>(), value["host_gid"].as<gid_t>()},
       .request_digest = value["request_digest"].text(),
-      .harness = value["harness"],
       .image = Image::from(value["image"]),
       .is_disposable = !value["disposable"].is_null() && value["disposable"].flag(),
       .asked = value["asked"]};
+  if (!value["harness"].is_null()) definition.harness = HarnessRun::from(value["harness"]);
   for (const Value& root : value["roots"].items())
     definition.roots.push_back(CopiedRoot::from(root));
   return definition;
@@ -49,7 +49,7 @@ Value Definition::to_value() const {
                 {"host_uid", on_host.uid},
                 {"host_gid", on_host.gid},
                 {"request_digest", request_digest},
-                {"harness", harness},
+                {"harness", harness ? harness->to_value() : Value()},
                 {"image", Image::to_value(image)},
                 {"disposable", is_disposable}};
 }

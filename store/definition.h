@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/harness_run.h"
 #include "base/image.h"
 #include "base/os/caller.h"
 #include "base/os/tree.h"
@@ -28,7 +29,7 @@ struct Definition {
   bool privileged = false;     // Root ran the task, so its overlays use "trusted." xattrs.
   Owner on_host{};             // The owner of the task's files, as the host sees it.
   std::string request_digest;  // Tells whether a second request with the same key is the same.
-  Value harness;               // See protocol::RunRequest::harness.
+  std::optional<HarnessRun> harness;
   std::optional<Image> image;
   bool is_disposable = false;  // Retention may remove the task with unapplied changes.
   // {hide, pass_env}: the policy's asked_hide and asked_env. Null in a task that was stored before

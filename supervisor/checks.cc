@@ -69,7 +69,7 @@ store::Result Check::run_in(int directory, Request wanted) {
   request.command = wanted.command;
   request.stdio = {.one_output = true};
   request.detached = false;
-  request.harness = {};
+  request.harness.reset();
   request.owns_scope = false;  // The scope has been made ready already.
   const auto note_network = [this](std::string_view type, Object fields) {
     if (is_among(type, "connection connection_ended unreachable request reply denial"))

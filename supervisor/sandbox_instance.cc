@@ -87,7 +87,7 @@ void SandboxInstance::start(int log_directory, Channel* client, int loop_link,
   EventLoop& loop = context_.loop;
   const auto on_error = [this](const Error& error) { fail(store::Status::kError, error); };
   protocol::Command command = command_for(spec_, request_, plan_);
-  command.is_repeatable = !request_.harness.is_null();
+  command.is_repeatable = request_.harness.has_value();
   command.environment.insert(command.environment.end(), variables.begin(), variables.end());
   command.has_link = loop_link >= 0;
   command_ = std::make_unique<SupervisedCommand>(

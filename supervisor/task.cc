@@ -55,9 +55,9 @@ Task::Task(Channel& client, protocol::RunRequest request, std::vector<Fd> fds)
       secrets_(std::move(fds.at(0))),
       began_(now_nanoseconds()) {
   size_t next = 1;
-  if (!request_.harness.is_null())
+  if (request_.harness)
     harness_mounts_ = std::make_unique<HarnessMounts>(request_, fds.at(next++).get());
-  if (harness_mounts_ && request_.harness["replays"].flag()) replay_ = std::move(fds.at(next++));
+  if (request_.harness && request_.harness->replays) replay_ = std::move(fds.at(next++));
   if (next < fds.size()) inherited_ = std::move(fds[next]);
 }
 
@@ -105,7 +105,7 @@ bool Task::admit() {
 
   spec_ = std::exchange(request_.spec, {});  // The request is copied for each exec and check.
   policies::check_combination(spec_.process, spec_.files);
-  digest_ = harness_mounts_ ? request_.harness["digest"].text() : request_.policy_record.digest;
+  digest_ = request_.harness ? request_.harness->digest : request_.policy_record.digest;
   if (request_.tied_to != 0) {
     tie_ = Fd(static_cast<int>(syscall(SYS_pidfd_open, request_.tied_to, 0)));
     if (!tie_)
@@ -115,8 +115,7 @@ bool Task::admit() {
   store_ = std::make_unique<store::Store>(request_.home.state);
   admission_ = std::make_unique<Admission>(
       *store_, request_,
-      request_.policy_record.digest +
-          (harness_mounts_ ? digest_ + request_.harness["input"].text() : ""));
+      request_.policy_record.digest + (request_.harness ? digest_ + request_.harness->input : ""));
   if (admission_->earlier_task()) {
     protocol::send(client_, protocol::reply::Exists{*admission_->earlier_task()});
     return false;
@@ -258,7 +257,7 @@ void Task::begin_record() {
                           {"wiring", request_.policy_record.network_config}});
   if (harness_mounts_) {
     replace_file(record_->fd(), store::kHarnessSnapshot, harness_mounts_->snapshot());
-    state_->note("harness", request_.harness.members());
+    state_->note("harness", request_.harness.value().to_value().members());
   }
   state_->note("environment", describe_environment(request_, files.workspace_source()));
   record_->save(
@@ -281,7 +280,7 @@ void Task::create_services() {
       });
   verifier_ = std::make_unique<Verifier>(*context_, *record_, *state_, *instance_,
                                          harness_mounts_.get(), std::move(secrets_));
-  if (harness_mounts_ && request_.harness["agent"]["command"].items().empty()) {
+  if (request_.harness && !request_.harness->has_own_command()) {
     link_ = std::make_unique<LoopLink>(
         loop_, *state_, *questions_, instance_->layers(), std::move(replay_),
         [this](store::Status status, const Error& error, std::optional<std::string> limit) {
@@ -454,7 +453,7 @@ store::Result Task::described(store::Result outcome) const {
     outcome.labels[label.substr(0, label.find('='))] = label.substr(label.find('=') + 1);
   }
   outcome.command = command_line(request_.command);
-  if (harness_mounts_) outcome.harness = request_.harness["name"].text();
+  if (request_.harness) outcome.harness = request_.harness->name;
   if (instance_ && instance_->has_files())
     outcome.workspace = instance_->files().workspace_source();
   if (request_.origin == protocol::Origin::kFork) outcome.parent = request_.origin_id;

@@ -44,7 +44,7 @@ Verifier::Verifier(const SupervisorContext& context, const store::TaskRecord& re
 // Returns an empty Fd if there is nothing to restore.
 Fd Verifier::open_workspace(int root) const {
   const policies::WorkspaceMode mode = task_.spec().files.mode;
-  if (!harness_mounts_ || harness()["acceptance"]["restore"].items().empty() ||
+  if (!harness_mounts_ || harness().acceptance["restore"].items().empty() ||
       mode == policies::WorkspaceMode::kNone || mode == policies::WorkspaceMode::kReadOnly)
     return {};
   Fd workspace = open_in_root(root, task_.files().workspace_path());
@@ -56,7 +56,7 @@ void Verifier::keep_originals(int root) const {
   const Fd workspace = open_workspace(root);
   if (!workspace || status_at(task_.layers(), kOriginals)) return;
   try {
-    const std::vector<std::string> patterns = harness()["acceptance"]["restore"].texts();
+    const std::vector<std::string> patterns = harness().acceptance["restore"].texts();
     for (const std::string& pattern : patterns) refuse_link_on_the_way(workspace.get(), pattern);
     const std::string draft = std::string(store::kTransientPrefix) + kOriginals;
     const Fd kept = make_directory(task_.layers(), draft, S_IRWXU);
@@ -84,7 +84,7 @@ std::optional<store::CheckResult> Verifier::restore() const {
     Value said = Object{{"pid", getpid()}};
     try {
       sync_matching_files(descend(task_.layers(), kOriginals).get(), workspace.get(),
-                          harness()["acceptance"]["restore"].texts(), {.uid = uid, .gid = gid});
+                          harness().acceptance["restore"].texts(), {.uid = uid, .gid = gid});
     } catch (const Error& error) {
       said.add("failure", error.what());
     }
@@ -104,8 +104,8 @@ Value::Array Verifier::checks_of_harness() const {
                   {"allow", Value::Array{}},
                   {"feedback", true}};
   };
-  Value::Array all = harness()["acceptance"]["checks"].items();
-  if (const Value& schema = harness()["agent"]["output_schema"]; !schema.is_null())
+  Value::Array all = harness().acceptance["checks"].items();
+  if (const Value& schema = harness().agent["output_schema"]; !schema.is_null())
     all.insert(all.begin(), plain("output_schema", "schema", schema));
   for (const std::string& command : task_.request().checks)
     all.emplace_back(plain(command, "command", command));
@@ -153,7 +153,7 @@ store::CheckResult Verifier::run_harness_check(const Value& settings, const std:
     sandbox.place(
         sealed_file("check", to_byte_json(Object{{"check", settings},
                                                  {"workspace", task_.files().workspace_path()},
-                                                 {"redact", harness()["agent"]["redact"]}})),
+                                                 {"redact", harness().agent["redact"]}})),
         {inside::kCheckSettings});
     sandbox.place(sealed_file("output", output), {inside::kCheckedOutput});
     if (const Fd conversation =
@@ -195,7 +195,7 @@ void Verifier::give_verdict(store::Result& result) const {
   const auto failed = std::ranges::count(result.checks, false, &store::CheckResult::passed);
   const auto unstarted = std::ranges::find(result.checks, false, &store::CheckResult::started);
   const bool has_evidence = !task_.request().checks.empty() ||
-                            (harness_mounts_ && !harness()["acceptance"]["checks"].items().empty());
+                            (harness_mounts_ && !harness().acceptance["checks"].items().empty());
   if (state_.cancellation()) {
     result.status = store::Status::kCancelled;
     result.reason = *state_.cancellation();

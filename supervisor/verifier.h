@@ -33,7 +33,7 @@ class Verifier {
   void cancel_check() const;
 
  private:
-  const Value& harness() const { return task_.request().harness; }
+  const HarnessRun& harness() const { return task_.request().harness.value(); }
   Fd open_workspace(int root) const;
   std::optional<store::CheckResult> restore() const;
   Value::Array checks_of_harness() const;

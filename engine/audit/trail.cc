@@ -64,7 +64,7 @@ Value Finding::to_value() const {
 
 Trail::Trail(const store::TaskRecord& record, OnFinding on_finding, bool redacts_checks)
     : definition_(record.definition()), on_finding_(std::move(on_finding)) {
-  if (redacts_checks && !definition_.harness.is_null()) redactor_.emplace(definition_.harness);
+  if (redacts_checks && definition_.harness) redactor_.emplace(definition_.harness->acceptance);
   for (const std::string& name : store::journal_files(record.fd(), record.access())) {
     journal_ = record.open(name);
     read_new_events();

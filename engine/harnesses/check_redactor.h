@@ -9,8 +9,7 @@ namespace stockade::engine {
 // it failed and gives feedback. This is for readers who must not learn the checks.
 class CheckRedactor {
  public:
-  // `harness` is the member of that name in a task's definition.
-  explicit CheckRedactor(const Value& harness) : checks_(harness["acceptance"]["checks"]) {}
+  explicit CheckRedactor(const Value& acceptance) : checks_(acceptance["checks"]) {}
 
   store::Result redact_result(store::Result result) const;
   Value redact_event(Value event) const;  // Takes an event of the journal.

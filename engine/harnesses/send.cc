@@ -19,8 +19,8 @@ SendResult send_message(const Context& context, const SendRequest& request) {
                 "put long text in a file, with stockade cp");
   const Tasks tasks(context);
   const store::TaskRecord record = tasks.find(request.task);
-  if (const store::Definition task = record.definition(); !task.harness.is_null())
-    text = redacted(text, task.harness["agent"], task.workspace_source, context.caller);
+  if (const store::Definition task = record.definition(); task.harness)
+    text = redacted(text, task.harness->agent, task.workspace_source, context.caller);
   const std::unique_ptr<Channel> channel = tasks.connect_or_throw(record);
   protocol::send(*channel, protocol::request::Send{text});
   protocol::expect<protocol::reply::Settled>(*channel);

@@ -210,7 +210,7 @@ ReportResult report_task(const Context& context, const ReportRequest& request) {
   const store::TaskRecord record = tasks.find(request.task, Intent::kRead);
   tasks.state_of(record);
   const Trail trail(record, nullptr, request.omits_definition);
-  const bool has_definition = !trail.definition().harness.is_null() && !request.omits_definition;
+  const bool has_definition = trail.definition().harness && !request.omits_definition;
   return {record.id(),
           whole_page(page_of(trail, seal_of(trail, record, context), diff_of(context, record),
                              has_definition ? definition_of(trail, record) : Html()))};

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/glob.h"
+#include "base/harness_run.h"
 #include "base/inside.h"
 #include "base/json.h"
 #include "base/os/links.h"
@@ -48,19 +49,17 @@ std::optional<std::string> input_in(const StartRequest& request, const Value& ag
 
 void add_run_settings(RunPlan& plan, const StartRequest& request, const Caller& caller,
                       const std::optional<std::string>& input) {
-  Value& harness = plan.request.harness;
-  Value agent = harness["agent"];
-  agent.set("quiet", request.quiet);
-  harness.set("agent", agent);
+  HarnessRun& harness = plan.request.harness.value();
+  harness.agent.set("quiet", request.quiet);
   if (input)
-    harness.set("input", redacted(*input, agent,
-                                  plan.policy.files.mode == policies::WorkspaceMode::kNone
-                                      ? ""
-                                      : caller.expand(plan.policy.files.workspace.path),
-                                  caller));
-  harness.set("is_new_input", input.has_value());
-  harness.set("prints_output", request.prints_answer);
-  harness.set("replays", request.replays);
+    harness.input = redacted(*input, harness.agent,
+                             plan.policy.files.mode == policies::WorkspaceMode::kNone
+                                 ? ""
+                                 : caller.expand(plan.policy.files.workspace.path),
+                             caller);
+  harness.is_new_input = input.has_value();
+  harness.prints_output = request.prints_answer;
+  harness.replays = request.replays;
 }
 
 // The task must neither see the harness's checks nor change its folder.
@@ -96,9 +95,9 @@ void add_variables(policies::Policy& policy, const Value& agent) {
     variables["STOCKADE_INSTRUCTIONS"] = agent["instructions"].text();
 }
 
-// Returns the part of RunRequest::harness that is stored with the task.
-Value describe_harness(const policies::Harness& harness,
-                       const policies::NetworkConfig& network_config, bool needs_approval) {
+// Returns agent.toml, with what the built-in loop must know of its provider.
+Value agent_settings(const policies::Harness& harness,
+                     const policies::NetworkConfig& network_config) {
   Value agent = harness.agent;
   if (!harness.has_own_command()) {
     const policies::Provider provider = provider_of(agent, network_config);
@@ -108,17 +107,7 @@ Value describe_harness(const policies::Harness& harness,
     agent.set("longest_reply", std::min<uint64_t>(price.value_or(policies::Price()).max_output,
                                                   policies::Price().max_output));
   }
-  Value parts = Value::Array{};
-  for (const policies::Harness::Part& part : harness.parts)
-    parts.push(
-        Object{{"path", part.path}, {"inside", part.inside}, {"writable", part.is_writable}});
-  return Object{{"name", agent["name"]},
-                {"digest", harness.digest},
-                {"agent", agent},
-                {"acceptance", harness.acceptance},
-                {"parts", parts},
-                {"input", ""},
-                {"needs_approval", needs_approval}};
+  return agent;
 }
 
 void strip_what_needs_approval(policies::Harness& harness, const policies::Config& config,
@@ -242,13 +231,18 @@ void plan_harness_run(const Context& context, const StartRequest& request,
   add_variables(plan.policy, harness.agent);
 
   protocol::RunRequest& run = plan.request;
-  run.harness =
-      describe_harness(harness, resolve_connections(context, plan.policy, config), needs_approval);
-  run.harness.set("asked_in_vain", Value::list(is_distrusted ? asks : std::vector<std::string>()));
-  run.harness.set("sets_data_class", harness.policy.data_class != policies::Policy().data_class);
-  run.harness.set("sets_scenery", !harness.asks(config, Judged::kByCallerToo).empty());
+  run.harness = HarnessRun{
+      .name = harness.agent["name"].text(),
+      .digest = harness.digest,
+      .agent = agent_settings(harness, resolve_connections(context, plan.policy, config)),
+      .acceptance = harness.acceptance,
+      .parts = harness.parts,
+      .asked_in_vain = is_distrusted ? asks : std::vector<std::string>(),
+      .needs_approval = needs_approval,
+      .sets_data_class = harness.policy.data_class != policies::Policy().data_class,
+      .needs_approval_with_checks = !harness.asks(config, Judged::kByCallerToo).empty()};
   if (!harness.has_own_command() || !harness.agent["services"].members().empty()) {
-    run.command = {protocol::kAgentProgram, "--harness", harness.agent["name"].text()};
+    run.command = {protocol::kAgentProgram, "--harness", run.harness->name};
   } else {
     run.command = harness.agent["command"].texts();
   }
@@ -258,20 +252,19 @@ void plan_harness_run(const Context& context, const StartRequest& request,
 
 void plan_later_harness_run(const Context& context, const StartRequest& request,
                             const store::TaskRecord& earlier, RunPlan& plan) {
-  Value& harness = plan.request.harness = earlier.definition().harness;
-  const bool is_trusted = is_approved(context, harness["digest"].text());
-  if (harness["needs_approval"].flag() && !is_trusted)
+  const HarnessRun& harness = plan.request.harness.emplace(earlier.definition().harness.value());
+  const bool is_trusted = is_approved(context, harness.digest);
+  if (harness.needs_approval && !is_trusted)
     throw Error("the approval of the task's harness has been withdrawn", "approve it again");
-  if (request.checks && harness["sets_scenery"].flag() && !is_trusted)
+  if (request.checks && harness.needs_approval_with_checks && !is_trusted)
     throw Error("--check: the task's harness changes what a check would see", "approve it first");
-  if (!is_trusted && harness["sets_data_class"].flag())
+  if (!is_trusted && harness.sets_data_class)
     check_callers_data_class(context, request, plan.policy);
   plan.files.push_back(earlier.open(store::kHarnessSnapshot));
-  const bool has_loop = harness["agent"]["command"].items().empty();
-  std::optional<std::string> input = input_in(request, harness["agent"]);
-  if (input) check_input(harness["agent"], *input);
+  std::optional<std::string> input = input_in(request, harness.agent);
+  if (input) check_input(harness.agent, *input);
   if (request.replays) {
-    if (!has_loop || input)
+    if (harness.has_own_command() || input)
       throw Error("--replay is for the built-in loop, with the input that it had", "leave it off");
     context.broker->unlock_task_files();
     plan.files.push_back(

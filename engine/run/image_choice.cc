@@ -100,7 +100,7 @@ Image choose_image(const Context& context, const policies::Policy& policy,
   // A task whose work is to be checked starts in its workspace, not in the image's WorkingDir.
   const bool has_workspace = files.mode != policies::WorkspaceMode::kNone;
   const bool wants_workspace = request.workspace_is_named || !files.image_folder.empty() ||
-                               !request.harness.is_null() || !request.checks.empty();
+                               request.harness || !request.checks.empty();
   if (const std::string own = text_in(config, "WorkingDir");
       !own.empty() && !(has_workspace && wants_workspace))
     image.directory = normal_path("/" + own);

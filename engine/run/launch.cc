@@ -51,7 +51,8 @@ void hide_secret_files(HostFindings& found, const Secrets& secrets,
 void keep_secrets_out(const Secrets& secrets, const protocol::RunRequest& request) {
   if (secrets.by_name.empty()) return;
   secrets.keep_out_of(to_byte_json(request.policy_record.as_written), "the policy");
-  secrets.keep_out_of(to_byte_json(request.harness), "the harness or its input");
+  if (request.harness)
+    secrets.keep_out_of(to_byte_json(request.harness->to_value()), "the harness or its input");
   for (const std::string& entry : request.passed_environment)
     secrets.keep_out_of(entry, "the variable " + entry.substr(0, entry.find('=')));
   for (const auto* words : {&request.command, &request.checks, &request.labels}) {

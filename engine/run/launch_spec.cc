@@ -50,10 +50,10 @@ protocol::Egress egress_of_check(const policies::Policy& task,
 }
 
 // Returns the hosts of each check that has any.
-std::vector<std::vector<std::string>> hosts_of_checks(const Value& harness) {
+std::vector<std::vector<std::string>> hosts_of_checks(const std::optional<HarnessRun>& harness) {
   std::vector<std::vector<std::string>> lists;
-  if (harness.is_null()) return lists;
-  for (const Value& check : harness["acceptance"]["checks"].items()) {
+  if (!harness) return lists;
+  for (const Value& check : harness->acceptance["checks"].items()) {
     if (!check["allow"].items().empty()) lists.push_back(check["allow"].texts());
   }
   return lists;
@@ -61,7 +61,8 @@ std::vector<std::vector<std::string>> hosts_of_checks(const Value& harness) {
 
 }  // namespace
 
-policies::Policy with_hosts_of_checks(policies::Policy policy, const Value& harness) {
+policies::Policy with_hosts_of_checks(policies::Policy policy,
+                                      const std::optional<HarnessRun>& harness) {
   for (const std::vector<std::string>& hosts : hosts_of_checks(harness)) {
     for (const std::string& host : hosts)
       policy.network.allow.insert(policies::Target::parse_grant(host).at(0));
@@ -71,7 +72,7 @@ policies::Policy with_hosts_of_checks(policies::Policy policy, const Value& harn
 
 protocol::LaunchSpec launch_spec_for(const policies::Policy& policy,
                                      const policies::NetworkConfig& network_config,
-                                     const Value& harness) {
+                                     const std::optional<HarnessRun>& harness) {
   protocol::LaunchSpec spec{policy.confinement,
                             policy.limits,
                             policy.files,

@@ -39,11 +39,11 @@ void check_options(const protocol::RunRequest& run, const StartRequest& request)
                                        {"--input-file", request.read_input != nullptr},
                                        {"--unapproved", request.is_unapproved},
                                        {"--replay", request.replays}}) {
-    if (is_given && run.harness.is_null())
+    if (is_given && !run.harness)
       throw Error(format("{} is for a harness", flag),
                   "leave it off, or name a harness's folder in place of the command");
   }
-  if (request.wants_terminal && !run.harness.is_null())
+  if (request.wants_terminal && run.harness)
     throw Error("a harness has no terminal", "leave off --tty");
   if (run.command.empty() && !run.detached)
     throw Error("there is no command to run", "put one after --, or use --detach for an idle task");
@@ -138,7 +138,7 @@ void plan_from_earlier_task(const Context& context, const StartRequest& request,
   files.workspace = base.files.workspace;
   if (run.origin == protocol::Origin::kFork) plan.origin = tasks.hold_still(record);
   if (run.origin == protocol::Origin::kResume) plan.origin.lock = tasks.hold_ended(record, LOCK_EX);
-  if (!definition.harness.is_null() && request.command.empty())
+  if (definition.harness && request.command.empty())
     plan_later_harness_run(context, request, record, plan);
   if (request.replays) plan.origin = {};
 }
@@ -166,7 +166,7 @@ void plan_new_task(const Context& context, const StartRequest& request, RunPlan&
 }  // namespace
 
 std::string RunPlan::digest() const {
-  return runs_harness() ? request.harness["digest"].text() : policies::policy_digest(policy);
+  return request.harness ? request.harness->digest : policies::policy_digest(policy);
 }
 
 RunPlan plan_task(const Context& context, const StartRequest& request) {

@@ -64,7 +64,7 @@ struct RunPlan {
   StillLayers origin;  // The earlier task's files. Reset it once the new task has started.
   std::vector<std::string> regranted;
 
-  bool runs_harness() const { return !request.harness.is_null(); }
+  bool runs_harness() const { return request.harness.has_value(); }
   // The harness's digest, or for a command the policy's.
   std::string digest() const;
 };

@@ -77,7 +77,8 @@ std::vector<std::string> Harness::asks(const Config& config, Judged judged) cons
     for (const Value& host : check["allow"].items())
       lines.push_back(format("a check's allow: {}", to_toml(host)));
   }
-  for (const Part& part : judged == Judged::kByCallerToo ? parts : std::vector<Part>())
+  for (const HarnessPart& part :
+       judged == Judged::kByCallerToo ? parts : std::vector<HarnessPart>())
     lines.push_back(format("its own {} at {}", to_toml(part.path), to_toml(part.inside)));
   return lines;
 }

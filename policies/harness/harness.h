@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/folder.h"
+#include "base/harness_run.h"
 #include "policies/config.h"
 #include "policies/policy.h"
 
@@ -13,19 +14,12 @@ namespace stockade::policies {
 // A harness: its agent.toml, policy.toml and acceptance.toml, checked and read from a copy of its
 // folder. Reading a harness runs none of its code.
 struct Harness {
-  // A file or directory of the folder that the harness's policy also shows at another path.
-  struct Part {
-    std::string path;
-    std::string inside;
-    bool is_writable;
-  };
-
   Folder folder;
   // These two documents have every default filled in, and the text of each file that they name.
   Value agent;
   Value acceptance;
   Policy policy;  // The harness's policy, laid over the default policy.
-  std::vector<Part> parts;
+  std::vector<HarnessPart> parts;
   std::string digest;  // Identifies the harness, for approval.
   // The digest of `policy`, under today's shipped policies. Two folders can share `digest` and
   // differ here, if one extends a shipped policy and the other spells out what that policy used to

@@ -135,17 +135,17 @@ store::Result Call::state() const {
 
 std::optional<engine::CheckRedactor> Call::check_redactor_for(
     const store::TaskRecord& record) const {
-  const Value harness = record.definition().harness;
-  if (harness.is_null() || principal.allowance.sees_all()) return std::nullopt;
-  const Value revision = engine::Registry(context).revision(harness["digest"].text());
+  const std::optional<HarnessRun> harness = record.definition().harness;
+  if (!harness || principal.allowance.sees_all()) return std::nullopt;
+  const Value revision = engine::Registry(context).revision(harness->digest);
   if (!revision.is_null() && principal.may_read_work_of(revision["by"].text())) return std::nullopt;
-  return engine::CheckRedactor(harness);
+  return engine::CheckRedactor(harness->acceptance);
 }
 
 // What is run or written in a harness's task would be checked as the harness's own work.
 store::TaskRecord Call::record_to_change() const {
   store::TaskRecord found = record();
-  if (!found.definition().harness.is_null() && !principal.allowance.sees_all())
+  if (found.definition().harness && !principal.allowance.sees_all())
     throw Error(ErrorKind::kForbidden, "a harness's task runs only what was approved",
                 "send it a message instead");
   return found;

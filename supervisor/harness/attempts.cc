@@ -25,11 +25,11 @@ Attempts::Attempts(const store::TaskRecord& record, TaskState& state, SandboxIns
       report_news_(std::move(report_news)) {}
 
 void Attempts::begin(int root) {
-  const Value& harness = task_.request().harness;
+  const HarnessRun& harness = task_.request().harness.value();
   if (task_.spec().setup.empty()) verifier_.keep_originals(root);
   remove_tree(open_in_root(root, parent_path(inside::kOutput)).get(), base_name(inside::kOutput));
   printed_before_ = printed();
-  if (link_ && harness["is_new_input"].flag()) link_->post("user", harness["input"].text());
+  if (link_ && harness.is_new_input) link_->post("user", harness.input);
 }
 
 std::vector<std::string> Attempts::variables() const {
@@ -40,7 +40,7 @@ std::vector<std::string> Attempts::variables() const {
 
 // The built-in loop counts its own, since a summary or a retry is no turn.
 void Attempts::count_model_call() {
-  const Value& most = task_.request().harness["agent"]["max_turns"];
+  const Value& most = task_.request().harness.value().agent["max_turns"];
   if (link_ || most.is_null() || ++model_calls_ <= most.integer()) return;
   task_.fail(store::Status::kLimit,
              Error(format("the task ran out of turns (limit {})", most.integer()),
@@ -49,7 +49,7 @@ void Attempts::count_model_call() {
 }
 
 void Attempts::run() {
-  const Value& harness = task_.request().harness;
+  const HarnessRun& harness = task_.request().harness.value();
   for (task_.run(); task_.is_between_attempts(); task_.run()) {
     last_ = state_.result();
     last_.output = take_output();
@@ -62,21 +62,17 @@ void Attempts::run() {
     if (!link_) replace_file(task_.layers(), kFeedbackFile, feedback);
     if (link_ && !feedback.empty())
       link_->post("tool", feedback);  // If no retry is left, a resumed run reads it.
-    is_final_ = feedback.empty() ||
-                last_.attempts > harness["acceptance"]["retries"].as<uint64_t>() ||
+    is_final_ = feedback.empty() || last_.attempts > harness.acceptance["retries"].as<uint64_t>() ||
                 !task_.is_between_attempts();
     if (is_final_) break;
     for (const store::CheckResult& check : last_.checks) {
       if (!check.passed) report_news_(format("check FAILED: {}", check.name));
     }
-    report_news_(
-        format("retry {} of {}", last_.attempts, harness["acceptance"]["retries"].integer()));
+    report_news_(format("retry {} of {}", last_.attempts, harness.acceptance["retries"].integer()));
     state_.retry(last_);
     task_.run_again(variables());
   }
-  if (!is_final_ || has_printed_output_ || last_.output->empty() ||
-      !harness["prints_output"].flag())
-    return;
+  if (!is_final_ || has_printed_output_ || last_.output->empty() || !harness.prints_output) return;
   task_.command()->streams().add_to_output(*last_.output +
                                            (last_.output->ends_with('\n') ? "" : "\n"));
 }

@@ -31,18 +31,18 @@ HarnessMounts::HarnessMounts(const protocol::RunRequest& request, int snapshot)
 
 void HarnessMounts::add_common_mounts(sandbox::Sandbox& sandbox, int layers, Owner task) const {
   show(sandbox, for_task_, layers, "harness", inside::kHarness, task, false);
-  for (const Value& part : request_.harness["parts"].items()) {
-    show(sandbox, for_task_.part(part["path"].text()), layers,
-         "part-" + sha256_hex(to_byte_json(part)).substr(0, 16),
-         request_.caller.expand(part["inside"].text()), task, part["writable"].flag());
+  for (const HarnessPart& part : request_.harness.value().parts) {
+    show(sandbox, for_task_.part(part.path), layers,
+         "part-" + sha256_hex(to_byte_json(part.to_value())).substr(0, 16),
+         request_.caller.expand(part.inside), task, part.is_writable);
   }
-  sandbox.place(sealed_file("input", request_.harness["input"].text()), {inside::kInput});
+  sandbox.place(sealed_file("input", request_.harness.value().input), {inside::kInput});
 }
 
 void HarnessMounts::add_to_task(sandbox::Sandbox& sandbox, int layers, Owner task) const {
   add_common_mounts(sandbox, layers, task);
   if (request_.command.at(0) == protocol::kAgentProgram)
-    sandbox.place(sealed_file("agent", to_byte_json(request_.harness["agent"])),
+    sandbox.place(sealed_file("agent", to_byte_json(request_.harness.value().agent)),
                   {inside::kAgentSettings});
 }
 

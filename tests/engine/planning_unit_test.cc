@@ -106,7 +106,7 @@ TEST_F(Planning, AnUnapprovedHarnessIsRefusedOrLosesWhatItAsksFor) {
   const engine::RunPlan plan = engine::plan_task(context_, request);
   EXPECT_TRUE(plan.policy.network.allow.empty());
   EXPECT_TRUE(plan.policy.files.hide.contains(*request.harness_path));
-  EXPECT_EQ(plan.request.harness["input"].text(), "work");
+  EXPECT_EQ(plan.request.harness.value().input, "work");
   EXPECT_TRUE(contains(notices_, "granted.test"));
 }
 

@@ -99,7 +99,7 @@ TEST(LauncherVetting, OnlyTheCallersOwnVolumesPass) {
 
 TEST(LauncherVetting, PortsReplaysAndForeignImageFoldersAreRefused) {
   EXPECT_THROW(vetted_for_ann([](auto& asked) { asked.spec.egress.published = {80}; }), Error);
-  EXPECT_THROW(vetted_for_ann([](auto& asked) { asked.harness = Object{{"replays", true}}; }),
+  EXPECT_THROW(vetted_for_ann([](auto& asked) { asked.harness = HarnessRun{.replays = true}; }),
                Error);
   const auto from_image = [](protocol::RunRequest& asked) {
     asked.spec.files.image_folder = "/app";
