@@ -53,6 +53,16 @@ Value Stdio::to_value() const {
                 {"size", bytes_of(size)}};
 }
 
+Question Question::from(const Value& value) {
+  return {value["id"].text(),     value["question"].integer(), value["kind"].text(),
+          value["target"].text(), value["task"].text(),        value["asked"].text()};
+}
+
+Value Question::to_value() const {
+  return Object{{"id", id},         {"question", number}, {"kind", kind},
+                {"target", target}, {"task", task},       {"asked", asked}};
+}
+
 Caller RunRequest::inside() const {
   return {.home = image ? image->account.home : caller.home, .directory = caller.directory};
 }

@@ -103,6 +103,20 @@ struct RunRequest {
   Caller inside() const;
 };
 
+// A live task's request for something that its policy leaves to a person, such as a host.
+struct Question {
+  std::string id;      // TASK-NUMBER
+  int64_t number = 0;  // Counts from 1 within the task.
+  std::string kind;    // "host", "request" or "private" from the gateway, or "tool" from the loop.
+  std::string target;
+  std::string task;
+  std::string asked;  // The time, in UTC.
+
+  // The form on the control socket, which the command line and the service also show.
+  static Question from(const Value& value);
+  Value to_value() const;
+};
+
 // From a client to a supervisor.
 namespace request {
 
@@ -281,16 +295,16 @@ struct Entered {
 };
 
 // Tells the client that started the task that the first open question has changed.
-struct Question {
+struct FirstQuestion {
   static constexpr std::string_view kType = "question";
   static constexpr std::string_view kFields = "question";
-  Value question;  // Null if none is open.
+  std::optional<Question> question;  // Empty if none is open.
 };
 
 struct Questions {
   static constexpr std::string_view kType = "questions";
   static constexpr std::string_view kFields = "questions";
-  std::vector<Value> questions;  // Each has id, question, kind, target, task and asked.
+  std::vector<Question> questions;
 };
 
 struct Settled {

@@ -11,7 +11,7 @@ constexpr policies::Duration kWaitForAnybody = std::chrono::seconds(3);
 }  // namespace
 
 Questions::Questions(EventLoop& loop, TaskState& state, std::optional<policies::Duration> timeout,
-                     bool is_attended, std::function<void(const Value&)> on_change)
+                     bool is_attended, OnChange on_change)
     : loop_(loop),
       state_(state),
       timeout_(timeout),
@@ -26,14 +26,11 @@ void Questions::park(std::string reason) {
 void Questions::add(const std::string& kind, const std::string& target, Answer on_answer) {
   const int64_t number = ++asked_;
   const std::string& task = state_.result().id;
-  Object fields = {{"id", format("{}-{}", task, number)},
-                   {"question", number},
-                   {"kind", kind},
-                   {"target", target}};
-  state_.note("question", fields);
-  fields.insert(fields.end(), {{"task", task}, {"asked", utc_text(now_nanoseconds())}});
-  Open& open =
-      open_[number] = {std::move(fields), std::make_unique<Timer>(loop_), std::move(on_answer)};
+  const std::string id = format("{}-{}", task, number);
+  state_.note("question", {{"id", id}, {"question", number}, {"kind", kind}, {"target", target}});
+  Open& open = open_[number] = {{id, number, kind, target, task, utc_text(now_nanoseconds())},
+                                std::make_unique<Timer>(loop_),
+                                std::move(on_answer)};
   if (is_closed_) return settle(number, false, "", "the task ended before there was an answer");
   start_clock(number, open);
   if (open_.size() == 1) announce();
@@ -50,9 +47,9 @@ void Questions::start_clock(int64_t number, Open& open) {
   }
 }
 
-Value::Array Questions::list() {
+std::vector<protocol::Question> Questions::list() {
   const bool was_attended = std::exchange(is_attended_, true);
-  Value::Array all;
+  std::vector<protocol::Question> all;
   for (auto& [number, open] : open_) {
     if (!was_attended) start_clock(number, open);
     all.push_back(open.question);
@@ -77,9 +74,9 @@ void Questions::settle(int64_t number, bool granted, const std::string& by,
                        const std::string& reason) {
   const auto open = open_.find(number);
   if (open == open_.end()) return;
-  const Value& question = open->second.question;
-  state_.note(granted ? "grant" : "refusal", {{"id", question["id"]},
-                                              {"target", question["target"]},
+  const protocol::Question& question = open->second.question;
+  state_.note(granted ? "grant" : "refusal", {{"id", question.id},
+                                              {"target", question.target},
                                               {"by", by.empty() ? Value() : by},
                                               {"reason", reason}});
   open->second.on_answer(granted, !by.empty(), reason);
@@ -89,10 +86,10 @@ void Questions::settle(int64_t number, bool granted, const std::string& by,
 }
 
 void Questions::announce() {
-  const Value first = open_.empty() ? Value() : open_.begin()->second.question;
+  std::optional<protocol::Question> first;
+  if (!open_.empty()) first = open_.begin()->second.question;
   std::string reason =
-      open_.empty() ? parked_for_
-                    : format("an answer to {}: {}", first["id"].text(), first["target"].text());
+      first ? format("an answer to {}: {}", first->id, first->target) : parked_for_;
   if (state_.wait_for(std::move(reason))) on_change_(first);
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/os/event_loop.h"
 #include "policies/units.h"
+#include "protocol/control.h"
 #include "supervisor/task_state.h"
 
 namespace stockade::supervisor {
@@ -14,10 +15,12 @@ namespace stockade::supervisor {
 // operator, or with a refusal when its time is up or the task ends.
 class Questions {
  public:
-  // `on_change` is given the first open question, or null. `is_attended` means that somebody has
-  // been told where to look: at a terminal, or with the id of a detached task.
+  // Is given the first open question, if there is one.
+  using OnChange = std::function<void(const std::optional<protocol::Question>&)>;
+  // `is_attended` means that somebody has been told where to look: at a terminal, or with the id of
+  // a detached task.
   Questions(EventLoop& loop, TaskState& state, std::optional<policies::Duration> timeout,
-            bool is_attended, std::function<void(const Value&)> on_change);
+            bool is_attended, OnChange on_change);
 
   // `is_final` is true if the operator answered, and false if nobody did.
   using Answer = std::function<void(bool granted, bool is_final, const std::string& reason)>;
@@ -25,7 +28,7 @@ class Questions {
   // Marks the task as waiting for something other than an answer. An empty reason ends that wait.
   void park(std::string reason);
   // Returns the open questions. Whoever lists them may answer, so from now on the task is attended.
-  Value::Array list();
+  std::vector<protocol::Question> list();
   // Returns false if that question is not open.
   bool answer(int64_t number, bool granted, const std::string& by);
   // Denies the open questions, and any that are asked later.
@@ -33,7 +36,7 @@ class Questions {
 
  private:
   struct Open {
-    Value question;
+    protocol::Question question;
     std::unique_ptr<Timer> timer;
     Answer on_answer;
   };
@@ -47,7 +50,7 @@ class Questions {
   std::optional<policies::Duration> timeout_;
   bool is_attended_;
   bool is_closed_ = false;
-  std::function<void(const Value&)> on_change_;
+  OnChange on_change_;
   std::map<int64_t, Open> open_;
   int64_t asked_ = 0;
   std::string parked_for_;

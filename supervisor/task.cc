@@ -275,8 +275,8 @@ void Task::begin_record() {
 void Task::create_services() {
   questions_ = std::make_unique<Questions>(
       loop_, *state_, spec_.egress.ask_time, request_.detached || request_.is_attended,
-      [this](const Value& question) {
-        if (!request_.detached) protocol::send(client_, protocol::reply::Question{question});
+      [this](const std::optional<protocol::Question>& question) {
+        if (!request_.detached) protocol::send(client_, protocol::reply::FirstQuestion{question});
       });
   verifier_ = std::make_unique<Verifier>(*context_, *record_, *state_, *instance_,
                                          harness_mounts_.get(), std::move(secrets_));

@@ -13,10 +13,10 @@ namespace stockade::cli {
 namespace {
 
 int requests_command(const Invocation& invocation, const engine::Context& context) {
-  const std::vector<engine::Question> questions =
+  const std::vector<protocol::Question> questions =
       engine::list_questions(context, invocation.operands);
   std::string table = format("{:<18}{:<9}{}\n", "REQUEST", "KIND", "TARGET");
-  for (const engine::Question& question : questions)
+  for (const protocol::Question& question : questions)
     table += format("{:<17} {:<9}{}\n", question.id, question.kind, printable(question.target));
   print(invocation.json ? to_indented_json(engine::to_value(questions)) : table);
   return 0;

@@ -71,7 +71,7 @@ std::optional<Message> Foreground::await_end(
           protocol::dispatch(
               *message, [&](const protocol::reply::Streams& streams) { connect_streams(streams); },
               [&](const protocol::reply::Started& started) { on_started(started); },
-              [&](const protocol::reply::Question& open) { show_question(open.question); },
+              [&](const protocol::reply::FirstQuestion& open) { show_question(open.question); },
               [&](const protocol::reply::News& news) {
                 if (!is_quiet_) tell(news.text);
               },
@@ -97,7 +97,7 @@ void Foreground::connect_streams(const protocol::reply::Streams& streams) {
   outputs_.emplace_back(streams.screen.take(), terminal_.screen(), screen_, terminal_);
 }
 
-void Foreground::show_question(const Value& question) {
+void Foreground::show_question(const std::optional<protocol::Question>& question) {
   if (!screen_held_) screen_held_.lock();
   prompt_.show(question);
   if (prompt_.is_up()) return;

@@ -35,7 +35,7 @@ class Foreground {
 
  private:
   void connect_streams(const protocol::reply::Streams& streams);
-  void show_question(const Value& question);
+  void show_question(const std::optional<protocol::Question>& question);
   void handle_signal();
   void suspend_if_asked();
   void signal_task(int signal);

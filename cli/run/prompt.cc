@@ -17,18 +17,18 @@ void Prompt::say(const std::string& text) const {
   write_all(terminal_.screen(), text);
 }
 
-void Prompt::show(const Value& question) {
+void Prompt::show(const std::optional<protocol::Question>& question) {
   if (std::exchange(number_, std::nullopt)) say("(no longer asked)\n");
-  if (question.is_null()) return;
-  const std::string& kind = question["kind"].text();
+  if (!question) return;
+  const std::string& kind = question->kind;
   const std::string news =
       (kind == "private" ? "the task has opened a private file, and asks to send to "
                          : "the task asks for ") +
-      question["target"].text();
+      question->target;
   if (!terminal_.stdio().is_terminal[0] || !terminal_.is_in_foreground())
-    return tell(news, format("stockade grant {0}, or stockade deny {0}", question["id"].text()));
+    return tell(news, format("stockade grant {0}, or stockade deny {0}", question->id));
 
-  number_ = question["question"].integer();
+  number_ = question->number;
   terminal_.restore();
   // The task may have left an escape sequence half sent, or made text invisible. These codes cancel
   // the sequence, reset the colours, the character set and wrapping, and clear the screen below.

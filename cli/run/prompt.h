@@ -6,6 +6,7 @@
 
 #include "base/os/channel.h"
 #include "cli/terminal/terminal.h"
+#include "protocol/control.h"
 
 namespace stockade::cli {
 
@@ -16,9 +17,9 @@ class Prompt {
   Prompt(Channel& supervisor, CallerTerminal& terminal)
       : supervisor_(supervisor), terminal_(terminal) {}
 
-  // Replaces the question that is shown; null only withdraws it. If the terminal cannot be read,
+  // Replaces the question that is shown, or only withdraws it. If the terminal cannot be read,
   // this tells how to answer from another one.
-  void show(const Value& question);
+  void show(const std::optional<protocol::Question>& question);
   bool is_up() const { return number_.has_value(); }
   // Reads a line from stdin, and sends the supervisor the answer to the question that is shown.
   void read_answer();

@@ -12,27 +12,22 @@
 
 namespace stockade::engine {
 
-Value to_value(const std::vector<Question>& questions) {
+Value to_value(const std::vector<protocol::Question>& questions) {
   Value entries = Value::Array{};
-  for (const Question& question : questions) entries.push(question.to_value());
+  for (const protocol::Question& question : questions) entries.push(question.to_value());
   return Object{{"requests", std::move(entries)}};
 }
 
-std::vector<Question> questions_of(const Tasks& tasks, const store::TaskRecord& record) {
+std::vector<protocol::Question> questions_of(const Tasks& tasks, const store::TaskRecord& record) {
   const std::unique_ptr<Channel> channel = tasks.try_connect(record);
   if (!channel || !protocol::send(*channel, protocol::request::Questions{})) return {};
   const auto listed = protocol::receive<protocol::reply::Questions>(*channel);
   if (!listed) return {};  // The task has just ended.
-  std::vector<Question> questions;
-  for (const Value& one : listed->questions) {
-    questions.push_back({one["id"].text(), one["question"].integer(), one["kind"].text(),
-                         one["target"].text(), one});
-  }
-  return questions;
+  return listed->questions;
 }
 
-std::vector<Question> list_questions(const Context& context,
-                                     const std::vector<std::string>& names) {
+std::vector<protocol::Question> list_questions(const Context& context,
+                                               const std::vector<std::string>& names) {
   const Tasks tasks(context);
   std::vector<std::string> ids;
   ids.reserve(names.size());
@@ -42,7 +37,7 @@ std::vector<Question> list_questions(const Context& context,
       if (task.status == store::Status::kWaiting) ids.push_back(task.id);
     }
   }
-  std::vector<Question> all;
+  std::vector<protocol::Question> all;
   for (const std::string& id : ids) {
     const std::optional<store::TaskRecord> record = tasks.store().open_task(id);
     try {

@@ -1,34 +1,24 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
 #include "base/os/caller.h"
 #include "base/value.h"
 #include "engine/tasks/tasks.h"
+#include "protocol/control.h"
 
 namespace stockade::engine {
 
-// A live task's request for something that its policy leaves to a person, such as a host.
-struct Question {
-  std::string id;      // TASK-NUMBER
-  int64_t number = 0;  // Counts from 1 within the task.
-  std::string kind;    // Such as "host" or "tool".
-  std::string target;
-  Value as_listed;  // All the fields, as the supervisor gave them.
-
-  const Value& to_value() const { return as_listed; }
-};
-
 // Returns {"requests": [...]}.
-Value to_value(const std::vector<Question>& questions);
+Value to_value(const std::vector<protocol::Question>& questions);
 
 // Returns the task's open questions, and none if it has ended. Being asked tells the task that
 // somebody is there to answer.
-std::vector<Question> questions_of(const Tasks& tasks, const store::TaskRecord& record);
+std::vector<protocol::Question> questions_of(const Tasks& tasks, const store::TaskRecord& record);
 // The same for the named tasks, or with no names for every task that is waiting.
-std::vector<Question> list_questions(const Context& context, const std::vector<std::string>& names);
+std::vector<protocol::Question> list_questions(const Context& context,
+                                               const std::vector<std::string>& names);
 
 struct AnswerRequest {
   std::string id;  // Question::id. Any name of the task may stand before the dash.

@@ -151,7 +151,7 @@ media = ["text/event-stream"]
 void list_task_requests(Call& call) {
   const std::optional<store::TaskRecord> record = call.tasks.store().open_task(call.state().id);
   call.answer(engine::to_value(record ? engine::questions_of(call.tasks, *record)
-                                      : std::vector<engine::Question>()));
+                                      : std::vector<protocol::Question>()));
 }
 
 constexpr Operation kListTaskRequests{
@@ -164,7 +164,7 @@ constexpr Operation kListTaskRequests{
 };
 
 void list_requests(Call& call) {
-  std::vector<engine::Question> all;
+  std::vector<protocol::Question> all;
   for (const store::Result& task : call.tasks.list(true)) {
     if (task.status != store::Status::kWaiting ||
         !(call.principal.allowance.sees_all() ||
@@ -193,7 +193,7 @@ properties.requests = { type = "array", items = { type = "object", required = ["
 };
 
 // A caller may grant a tool, or a host that it could have put in its own policy.
-bool may_grant(const policies::Allowance& allowance, const engine::Question& question) {
+bool may_grant(const policies::Allowance& allowance, const protocol::Question& question) {
   if (allowance.is_operator() || question.kind == "tool") return true;
   return question.kind == "host" &&
          std::ranges::all_of(policies::Target::parse_grant(question.target),
@@ -201,9 +201,9 @@ bool may_grant(const policies::Allowance& allowance, const engine::Question& que
 }
 
 void answer_request(Call& call) {
-  const std::vector<engine::Question> open = engine::questions_of(call.tasks, call.record());
+  const std::vector<protocol::Question> open = engine::questions_of(call.tasks, call.record());
   const auto question =
-      std::ranges::find(open, call.parameters["question"].integer(), &engine::Question::number);
+      std::ranges::find(open, call.parameters["question"].integer(), &protocol::Question::number);
   if (question == open.end())
     throw Error(ErrorKind::kNotFound, "that request is not open", "see GET /v1/requests");
   const bool granted = call.body["granted"].flag();

@@ -38,6 +38,10 @@ TEST(Messages, TheControlSocketKeepsItsNames) {
   EXPECT_EQ(wire_form(request::Freeze{}), wire_form("freeze", "{}"));
   EXPECT_EQ(wire_form(reply::Entered{1, 2, 0}), wire_form("entered", R"({"uid":1,"gid":2})"));
   EXPECT_EQ(wire_form(reply::Questions{}), wire_form("questions", R"({"questions":[]})"));
+  EXPECT_EQ(wire_form(reply::Questions{{{"ab-3", 3, "host", "x.test:443", "ab", "noon"}}}),
+            wire_form("questions", R"({"questions":[{"id":"ab-3","question":3,"kind":"host",
+                                       "target":"x.test:443","task":"ab","asked":"noon"}]})"));
+  EXPECT_EQ(wire_form(reply::FirstQuestion{}), wire_form("question", R"({"question":null})"));
   EXPECT_EQ(wire_form(reply::Streams{.input = 7, .error = 9}),
             wire_form("streams", R"({"input":0,"error":1})"));
 }
