@@ -89,7 +89,8 @@ Value document_of(const Policy& policy, Wanted wanted) {
   for (auto& [section, members] : sections) {
     Value table = Object{};
     for (auto& [leaf, value] : members) {
-      (section.empty() ? document : table).add(leaf, std::move(value));
+      Value& parent = section.empty() ? document : table;
+ parent.add(leaf, std::move(value));
     }
     if (!section.empty()) document.add(section, std::move(table));
   }

@@ -121,7 +121,7 @@ Key::Binding volumes() {
       throw Error(format("\"{}\" has no place", v.text()), "write NAME:/PATH or NAME:~/PATH");
     std::string name = volume.path;
     if (name.ends_with(kProjectPlaceholder)) {
-      constexpr size_t kLongestPrefix = 24;  // The project takes the rest of a name.
+      constexpr size_t kLongestPrefix = 24;  // Leaves room for what replaces {project}.
       name.resize(name.size() - kProjectPlaceholder.size());
       if (name.empty() || name.size() > kLongestPrefix)
         throw Error(

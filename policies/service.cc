@@ -1,5 +1,6 @@
 #include "policies/service.h"
 
+#include <boost/pfr/tuple_size.hpp>
 #include <algorithm>
 
 #include "base/error.h"
@@ -71,7 +72,11 @@ std::string first_beyond(const char* kind, const std::set<std::string>& wanted,
 }  // namespace
 
 void lower_limits(Limits& limits, const Limits& ceilings) {
-  const auto lower_each = [&](auto... fields) { (lower(limits.*fields, ceilings.*fields), ...); };
+  const auto lower_each = [&](auto... fields) {
+    // A limit that is left out here would have no ceiling. on_memory is not an amount.
+    static_assert(sizeof...(fields) + 1 == boost::pfr::tuple_size_v<Limits>);
+    (lower(limits.*fields, ceilings.*fields), ...);
+  };
   lower_each(&Limits::time, &Limits::cpu_time, &Limits::cpus, &Limits::memory, &Limits::processes,
              &Limits::output, &Limits::disk, &Limits::upload, &Limits::tokens, &Limits::cost);
 }

@@ -13,6 +13,7 @@ Value encode_gateway_policy(policies::Policy policy) {
 }
 
 policies::Policy decode_gateway_policy(const Value& encoded) {
+  if (encoded.is_null()) return {};  // A check that is granted no host.
   return from_plain<policies::Policy>(encoded);
 }
 

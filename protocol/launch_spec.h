@@ -8,7 +8,7 @@ namespace stockade::protocol {
 // The part of a sandbox's network policy that the supervisor acts on. The gateway makes every
 // decision about a connection.
 struct Egress {
-  Value policy = Object{};  // This and `network_config` are passed to the gateway unread.
+  Value policy;  // This and `network_config` are passed to the gateway unread.
   Value network_config;
   std::vector<std::string> revoked;  // Targets that were revoked in an earlier run.
   std::vector<SocketAddress>

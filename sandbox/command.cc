@@ -109,7 +109,7 @@ int become_command(const Plan& plan, const protocol::Command& command, const std
   }
 
   if (command.arguments.empty()) return 0;  // An idle task: this only proved the confinement.
-  environ = environment.data();             // The search takes PATH from there.
+  environ = environment.data();             // execvp reads PATH from environ.
   execvp(program.empty() ? arguments[0] : program.c_str(), arguments.data());
   const int error = errno;
   protocol::send(supervisor, protocol::from_init::ExecFailed{error});

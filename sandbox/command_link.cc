@@ -13,7 +13,7 @@ void CommandLink::signal(int signal) {
   try {
     send(protocol::to_init::Signal{signal});
   } catch (const Error& error) {
-    if (error.code() != EAGAIN) throw;  // A flood of signals may lose some, as anywhere.
+    if (error.code() != EAGAIN) throw;  // The signal is dropped if the socket is full.
   }
 }
 

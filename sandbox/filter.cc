@@ -48,7 +48,7 @@ int events_on(int listener) {
 }  // namespace
 
 Filter compile_filter(const std::vector<SyscallRule>& rules) {
-  constexpr unsigned kApiWithNotify = 6;  // Said, not probed: the build's kernel is not the host's.
+  constexpr unsigned kApiWithNotify = 6;  // A probe would test the build machine's kernel.
   constexpr uint32_t kBinaryTree = 2;
   check_libseccomp(seccomp_api_set(kApiWithNotify), "API level");
   const std::unique_ptr<void, void (*)(void*)> context(seccomp_init(SCMP_ACT_NOTIFY),

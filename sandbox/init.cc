@@ -136,7 +136,7 @@ int run_init(const Plan& plan, Channel& supervisor) {
     return 0;
   } catch (...) {
     supervisor.send_failure(current_error());
-    // Stay until the supervisor has read that, or it would report a mere consequence instead.
+    // Wait for the supervisor to read the error, or it would report init's exit and not the cause.
     while (supervisor.receive()) {
     }
     return 125;

@@ -77,7 +77,7 @@ Fd Root::make_mount_point(const std::string& target, bool directory) const {
   if (Fd point = resolve(target, 0)) return point;
   const Fd parent = make_mount_point(parent_path(target), true);
   const std::string name = base_name(target);
-  // An empty file with no permissions is known for a mount point, and left out of a commit.
+  // Mode 0 marks the file as a mount point, so that `image commit` skips it.
   check(directory ? mkdirat(parent.get(), name.c_str(), 0755)
                   : mknodat(parent.get(), name.c_str(), S_IFREG | (is_image_ ? 0 : 0644), 0),
         "make the mount point {}", target);

@@ -169,7 +169,7 @@ void Store::prune_index() const {
   const Fd index = open_at(directory("index").get(), ".", O_RDONLY);
   if (!lock(index.get(), LOCK_EX | LOCK_NB)) return;  // A task is starting. A later pass will do.
   for (const std::string& link : list_directory(index.get())) {
-    // The link to the last task is set without the lock.
+    // Skip the last-task link, which is written without the index lock.
     if (link != kLastLink && !link.starts_with("new-") && !follow(link))
       remove_tree(index.get(), link);
   }

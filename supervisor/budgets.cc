@@ -38,7 +38,7 @@ std::unique_ptr<sandbox::Cgroup> locate_unused(sandbox::Cgroup::Request request,
                                                const sandbox::MountTable& mounts) {
   const std::string name = request.task_id;
   std::unique_ptr<sandbox::Cgroup> cgroup = sandbox::Cgroup::locate(request, mounts);
-  request.owns_scope = false;  // The scope has been made ready by now.
+  request.owns_scope = false;  // The systemd scope is prepared only once.
   for (int number = 2; std::ranges::any_of(cgroup->directories(), exists_already); ++number) {
     request.task_id = format("{}-{}", name, number);
     cgroup = sandbox::Cgroup::locate(request, mounts);

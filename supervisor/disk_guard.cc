@@ -23,7 +23,7 @@ constexpr size_t kBytes = 0;
 constexpr size_t kInodes = 1;
 constexpr Amounts kLargestReserve = {256 * kMiB, 32768};
 constexpr Amounts kFastestPerMs = {4 * kMiB, 500};
-// Less than this is no sign of anything: a journal and a few logs take as much.
+// Growth below this is ignored, since a journal and logs alone can cause it.
 constexpr Amounts kNegligible = {kMiB, 32};
 
 Room room_in(int directory) {
@@ -234,7 +234,7 @@ DiskGuard::Loss DiskGuard::latest_loss(size_t resource, int64_t least) const {
 // grows slowly while another fills the disk, has little part in the latest loss. A task that only
 // logs has little part in a longer stretch.
 bool DiskGuard::is_to_blame(size_t resource, int64_t reserve) const {
-  constexpr int64_t kMostAtOnce = 6;  // Tasks that are told apart when they fill it together.
+  constexpr int64_t kMostAtOnce = 6;  // The most tasks that are each detected when they fill the disk together.
   const int64_t free = samples_.back().free.at(resource);
   if (free > reserve) return false;
   const Loss recent = latest_loss(resource, std::max(free / 4, kNegligible.at(resource) / 2));

@@ -228,8 +228,10 @@ CredentialFiles CredentialFiles::find(const Context& context, const policies::Fi
 std::vector<std::string> CredentialFiles::notices() const {
   std::vector<std::string> whole;
   std::vector<std::string> in_part;
-  for (const std::string& path : hidden)
-    (substitutes.contains(path) ? in_part : whole).push_back(path);
+  for (const std::string& path : hidden) {
+ auto& list = substitutes.contains(path) ? in_part : whole;
+ list.push_back(path);
+}
   std::vector<std::string> lines;
   if (!whole.empty()) {
     lines.push_back(

@@ -95,7 +95,7 @@ Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
   }
   keep_secrets_out(secrets, request);
   const std::vector<std::string> revoked =
-      inherited_revocations(context.store(), request.origin_id, plan.regranted);
+      inherited_revocations(context, request.origin_id, plan.regranted);
 
   policies::check_consistency(policy);  // The caller may have changed it since it was planned.
   policies::Policy enforced = policy;

@@ -48,10 +48,11 @@ std::vector<std::string> revocations_of(const store::Store& store, const store::
   return {revoked.begin(), revoked.end()};
 }
 
-std::vector<std::string> inherited_revocations(const store::Store& store,
+std::vector<std::string> inherited_revocations(const Context& context,
                                                const std::string& origin_id,
                                                const std::vector<std::string>& regranted) {
   if (origin_id.empty()) return {};
+  const store::Store store = context.store();
   const std::optional<store::TaskRecord> origin = store.open_task(origin_id);
   if (!origin)
     throw Error(ErrorKind::kNotFound, format("task {} was removed", origin_id),

@@ -26,28 +26,33 @@ std::vector<protocol::Question> questions_of(const Tasks& tasks, const store::Ta
   return listed->questions;
 }
 
-std::vector<protocol::Question> list_questions(const Context& context,
-                                               const std::vector<std::string>& names) {
+std::vector<protocol::Question> questions_of_each(const Context& context, const std::vector<std::string>& ids) {
   const Tasks tasks(context);
-  std::vector<std::string> ids;
-  ids.reserve(names.size());
-  for (const std::string& name : names) ids.push_back(tasks.find(name, Intent::kRead).id());
-  if (names.empty()) {
-    for (const store::Result& task : tasks.list(true)) {
-      if (task.status == store::Status::kWaiting) ids.push_back(task.id);
-    }
-  }
   std::vector<protocol::Question> all;
   for (const std::string& id : ids) {
     const std::optional<store::TaskRecord> record = tasks.store().open_task(id);
     try {
       if (record) std::ranges::move(questions_of(tasks, *record), std::back_inserter(all));
     } catch (const Error& error) {
-      if (!names.empty()) throw;
-      // One stuck supervisor must not hide the questions of the other tasks.
       context.warn(error.at("warning: task " + id));
     }
   }
+  return all;
+}
+
+std::vector<protocol::Question> list_questions(const Context& context,
+                                     const std::vector<std::string>& names) {
+  const Tasks tasks(context);
+  if (names.empty()) {
+    std::vector<std::string> waiting;
+    for (const store::Result& task : tasks.list(true)) {
+      if (task.status == store::Status::kWaiting) waiting.push_back(task.id);
+    }
+    return questions_of_each(context, waiting);
+  }
+  std::vector<protocol::Question> all;
+  for (const std::string& name : names)
+    std::ranges::move(questions_of(tasks, tasks.find(name, Intent::kRead)), std::back_inserter(all));
   return all;
 }
 

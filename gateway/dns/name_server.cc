@@ -68,7 +68,7 @@ void NameServer::authorise(const Lookup& lookup) {
   gateway_.authoriser.authorise_sending({lookup.host, inside::kNameServer.port});
   // The operator may have been asked just now, and have revoked the host meanwhile.
   if (!gateway_.access.may_look_up(lookup.host)) throw Refusal("it is no longer granted");
-  // The task chooses a service's labels, so many of them would carry data.
+  // Limit distinct service names, since the task could leak data in their labels.
   if (lookup.name == lookup.host || Address::parse(lookup.host)) return;
   if (!service_names_.contains(lookup.name) && service_names_.size() == kMostServiceNames) {
     throw Refusal(format("the task has looked up {} names of services", kMostServiceNames),

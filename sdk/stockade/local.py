@@ -35,16 +35,21 @@ def _let_finish(client: Client) -> None:
 
 
 def _error_in(finished: Finished, otherwise: type[Error] = Refused) -> Error:
-    """The error that a command printed as JSON, or else an `otherwise` that quotes its stderr."""
+    """The error that a command printed as JSON. Its stdout must hold no output of a task."""
     with contextlib.suppress(ValueError, KeyError, TypeError):
         described = json.loads(finished.stdout)["error"]
         reason, cure = _IN_MEMORY.sub("", described["reason"]), described["cure"]
         return error_from(described | {"reason": reason, "cure": cure or _USUAL_CURE})
+    return _error_on_stderr(finished, otherwise)
+
+
+def _error_on_stderr(finished: Finished, exception: type[Error] = Refused) -> Error:
+    """An `exception` that quotes a command's stderr. A task cannot choose its class."""
     said = _IN_MEMORY.sub("", finished.stderr.decode(errors="replace"))
     causes = re.findall(r"^stockade: (.*)", said, re.MULTILINE)
     cures = re.findall(r"^  cure: (.*)", said, re.MULTILINE) or [_USUAL_CURE]
     cause = "; ".join(causes) or said or f"it exited with {finished.returncode}"
-    return otherwise(cause, cures[-1])
+    return exception(cause, cures[-1])
 
 
 def _result_in(text: bytes, stdout: bytes = b"", stderr: bytes = b"") -> Result:
@@ -109,12 +114,15 @@ class Local:
         """Runs any command of `stockade`, and returns its stdout."""
         finished = self._call(words)
         if finished.returncode != 0:
-            raise _error_in(finished)
+            raise _error_on_stderr(finished)
         return finished.stdout
 
     def report(self, verb: str, *words: str) -> Json:
         """Runs a command with --json, and returns what it prints, parsed."""
-        report: Json = json.loads(self.command(verb, "--json", "--quiet", *words))
+        finished = self._call([verb, "--json", "--quiet", *words])
+        if finished.returncode != 0:
+            raise _error_in(finished)
+        report: Json = json.loads(finished.stdout)
         return report
 
     def validate(self, harness: Path | None = None, **options: Unpack[Options]) -> Json:
@@ -134,7 +142,7 @@ class Local:
     def run(self, request: Request, stdin: bytes) -> Result:
         finished, result = self._launch(request, [], stdin)
         if not result:
-            raise _error_in(finished, Unavailable)
+            raise _error_on_stderr(finished, Unavailable)
         return _result_in(result, finished.stdout, finished.stderr)
 
     def start(self, request: Request) -> str:
@@ -169,7 +177,7 @@ class Local:
     def wait(self, task: str) -> Result:
         logs = self._call(["logs", "--quiet", "--follow", "--", task])
         if logs.returncode != 0:
-            raise _error_in(logs)
+            raise _error_on_stderr(logs)
         return Result(self.show(task).json, logs.stdout, logs.stderr)
 
     def cancel(self, task: str, grace: float) -> None:

@@ -164,16 +164,15 @@ constexpr Operation kListTaskRequests{
 };
 
 void list_requests(Call& call) {
-  std::vector<protocol::Question> all;
+  std::vector<std::string> ids;
   for (const store::Result& task : call.tasks.list(true)) {
     if (task.status != store::Status::kWaiting ||
         !(call.principal.allowance.sees_all() ||
           call.queue_store.find(call.principal.name(), task.id)))
       continue;
-    if (const std::optional<store::TaskRecord> record = call.tasks.store().open_task(task.id))
-      std::ranges::copy(engine::questions_of(call.tasks, *record), std::back_inserter(all));
+    ids.push_back(task.id);
   }
-  call.answer(engine::to_value(all));
+  call.answer(engine::to_value(engine::questions_of_each(call.context, ids)));
 }
 
 constexpr Operation kListRequests{

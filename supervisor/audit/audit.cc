@@ -48,8 +48,8 @@ void Audit::begin(int root, pid_t init, const sandbox::Identity& identity,
   for (const auto& [path, area] : areas) {
     if (!spec_.files.writes_to_host()) break;
     const ResolvedPath top = look_up(root, path, true, 0);
-    if (top.fd)
-      (area.is_shared ? shared_mounts : private_mounts_).insert(mount_id_of(top.fd.get()));
+    auto& mounts = area.is_shared ? shared_mounts : private_mounts_;
+    if (top.fd) mounts.insert(mount_id_of(top.fd.get()));
   }
   // A write grant may lie over another mount, whose path then leads into the grant.
   for (const uint64_t mount : shared_mounts) private_mounts_.erase(mount);
@@ -76,7 +76,7 @@ void Audit::begin(int root, pid_t init, const sandbox::Identity& identity,
                              }});
 }
 
-// An event's path is read when the event is, so none may wait while a held call changes a name. And
+// Read all queued events first. Their paths are resolved on reading, and this call may rename a file. And
 // with the queues empty, each directory made so far is watched before the next program starts.
 int Audit::see(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind) {
   hooks_.on_activity();

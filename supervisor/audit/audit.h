@@ -75,7 +75,7 @@ class Audit {
   std::set<uint64_t> private_mounts_;
   std::unique_ptr<FileCollector> files_;
   std::unique_ptr<CallRecorder> call_recorder_;
-  std::map<std::string, Connector> connectors_;  // The last to connect to each place, if held.
+  std::map<std::string, Connector> connectors_;  // The last held connect() to each address.
   std::chrono::steady_clock::time_point searches_paid_until_;
 };
 

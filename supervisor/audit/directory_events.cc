@@ -40,7 +40,7 @@ std::string up_to_nul(std::string_view bytes) {
 }
 
 Fd open_inotify(std::optional<uid_t> charged_user) {
-  int death_signal = 0;  // A change of ids clears it.
+  int death_signal = 0;  // seteuid() clears this signal.
   if (charged_user) {
     check(prctl(PR_GET_PDEATHSIG, &death_signal), "read the parent's death signal");
     check(seteuid(*charged_user), "take on the task's id");

@@ -61,7 +61,7 @@ int64_t in_nanoseconds(const timespec& time) {
   return (std::clamp<int64_t>(time.tv_sec, 0, kLastSecond) * 1'000'000'000) + time.tv_nsec;
 }
 
-// No file's time is taken from an earlier clock.
+// Uses the coarse clock, as file times do, so a later change never has an earlier time.
 int64_t file_time_now() {
   timespec now{};
   clock_gettime(CLOCK_REALTIME_COARSE, &now);
@@ -72,7 +72,7 @@ store::use::Bits use_of_event(const DirectoryEvents::Event& event, bool is_writa
   store::use::Bits bits = 0;
   if (event.mask & (IN_CREATE | IN_MOVED_TO)) bits |= store::use::kWrite;
   if (event.mask & (IN_DELETE | IN_MOVED_FROM)) bits |= store::use::kDelete;
-  // A directory's own watch tells of its opening. Its parent's also tells of the watcher's.
+  // Count a directory's open only from its own watch. The parent's watch also reports this watcher's opens.
   if (event.mask & IN_ISDIR)
     return event.name.empty() && (event.mask & IN_OPEN) ? store::use::kRead : bits;
   if (event.mask & (IN_MODIFY | IN_CLOSE_WRITE)) bits |= store::use::kWrite;
@@ -507,7 +507,7 @@ void DirectoryWatcher::finish(Report& report) {
     }
   }
   for (const Tree& tree : trees_) {
-    // A link that was removed again has left only its original, copied up.
+    // A hard link that was made and removed leaves only an unchanged copy-up of its target. Count that as a read.
     if (tree.area.is_granted && tree.area.upper >= 0) {
       overlay::for_each_unchanged_copy(tree.area, tree.began, [&](const std::string& path) {
         note(tree, path, store::use::kRead, {});

@@ -120,7 +120,7 @@ class DirectoryWatcher {
   std::vector<Event> queue_;
   std::vector<Id> pending_;  // To be watched, or checked after a rename.
   std::vector<Id> missed_;   // To be tried again once more events have been read.
-  // Watched in this turn and in the last. A rename not yet heard of may have misled their paths.
+  // Directories watched in this pass and the last. An unread rename event may have made their paths wrong.
   std::array<std::vector<Id>, 2> recent_;
   struct Move {
     std::string path;

@@ -19,7 +19,7 @@ using Scope = DirectoryWatcher::Scope;
 constexpr size_t kDangerousBacklog = 4096;  // The kernel queues 16,384.
 constexpr size_t kMostInMemory = 65536;
 constexpr size_t kEventsBetweenLooks = 256;
-// Of a grant whose changes are seen without a walk. A larger one would slow each start.
+// The most directories to watch in a grant whose changes are found without watches. More would slow each start.
 constexpr size_t kMostDirectoriesOfGrant = 2000;
 constexpr const char* kSharedMemory = "/dev/shm";
 
@@ -76,7 +76,7 @@ void FileCollector::watch_areas(const View& view) {
     is_shared_[top.path] = area.is_shared;
     areas.emplace_back(std::move(area), std::move(top));
   }
-  // If watches run short, the workspace has had its own.
+  // Watch the workspace first, in case the watches run out.
   std::ranges::stable_partition(areas,
                                 [&](const auto& a) { return a.first.path == view.workspace; });
   for (const auto& [area, top] : areas) {

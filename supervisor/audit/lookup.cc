@@ -54,7 +54,7 @@ class Walk {
     rest_.insert(rest_.begin(), names.begin(), names.end());
   }
 
-  // The task has ways to some places that no path from the root has.
+  // The task can reach some files that have no path from the root.
   int failure_at(const std::string& name, int error) const {
     const bool may_be_reachable =
         (name.ends_with(kDeletedSuffix) && std::ranges::count(rest_, "..") > 0) ||

@@ -78,7 +78,7 @@ class FileSystem {
   Caller reader_;           // Who may read the grants.
   std::set<std::string> pins_;
   std::set<std::string> covers_;
-  std::map<std::string, std::string> substitutes_;  // Where there is no overlay to hold them.
+  std::map<std::string, std::string> substitutes_;  // Replacement text for hidden files outside any overlay.
   HidingPlan hiding_;
   std::vector<std::unique_ptr<SocketRelay>> relays_;
   std::vector<store::GrantedSocket> sockets_;

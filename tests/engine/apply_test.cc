@@ -340,7 +340,8 @@ TEST_F(Apply, AFileIsNotDeletedWhileItsContentIsHeldBack) {
           "find . -mindepth 1 -delete; mkdir logs; seq -s, 99 >data.csv; seq 50 >logs/one; touch "
           "secret");
       write(".gitignore", "*.gz\n*.log\nout/\n");
-      is_committed ? make_repository() : void(host("git init -q"));
+      host("git init -q");
+ if (is_committed) make_repository();
       const std::string id = task({"--hide", "secret"}, script);
       const Outcome applied = stockade({"apply", id});
       for (const std::string& path : kept) {

@@ -22,7 +22,8 @@ inline bool feed(std::string_view target, std::string_view bytes) {
   static const Targets files = file_targets();
   static const Targets streams = stream_targets();
   try {
-    (files.contains(target) ? files : streams).at(target)(bytes);
+    const auto& targets = files.contains(target) ? files : streams;
+ targets.at(target)(bytes);
     return true;
   } catch (const Error&) {
     return false;

@@ -170,6 +170,11 @@ TEST_F(Checks, ACheckHasTheWorkspaceAndNothingElseOfTheTasks) {
   EXPECT_EQ(host("ls . ../outside"), ".:\ng\n\n../outside:\n");
 }
 
+TEST_F(Checks, ALookupInACheckIsDeniedAndTheCheckGoesOn) {
+  const Outcome outcome = run({"--check", "! getent hosts canary.test"}, "true");
+  EXPECT_EQ(outcome.status(), "success") << outcome;
+}
+
 TEST_F(Checks, ATaskThatIsVerifyingTakesNoExecAndCanBeCancelled) {
   const std::string id = detach({"--check", "sleep 999"}, "true");
   ASSERT_TRUE(eventually([&] { return report({"show", id})["status"].text() == "verifying"; }));

@@ -22,7 +22,11 @@ void spoil(pid_t pid, bool at_entry) {
   iovec view{&registers, sizeof registers};
   ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &view);
 #ifdef __x86_64__
-  (at_entry ? registers.orig_rax : registers.rax) = at_entry ? SYS_getpid : -EIO;
+  if (at_entry) {
+ registers.orig_rax = SYS_getpid;
+} else {
+ registers.rax = -EIO;
+}
 #else
   int harmless = SYS_getpid;
   iovec number{&harmless, sizeof harmless};

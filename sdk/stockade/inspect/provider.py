@@ -20,7 +20,7 @@ from inspect_ai.util import (
 )
 
 from .. import aio
-from ..errors import OutputLimit, Refused, Unavailable
+from ..errors import Error, OutputLimit, Refused, Unavailable
 from ..local import Local
 from .planning import plan
 
@@ -163,7 +163,7 @@ class StockadeSandbox(SandboxEnvironment):
 
     async def _refuses(self, user: str | None) -> bool:
         try:
-            await self.sandbox.exec(["true"], user=user)
-        except (Refused, Unavailable) as error:
+            await self.sandbox.exec(["true"], user=user, time=5, most_output=1024)
+        except Error as error:  # The task may have replaced `true`.
             return isinstance(error, Refused)
         return False
