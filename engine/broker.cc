@@ -50,7 +50,7 @@ void Broker::unlock_task_files() const {
   static bool is_done = geteuid() == 0;
   for (int tries = 0; !is_done && tries < 100; ++tries) {
     try {
-      enter_own_user_namespace();
+      unshare_user_namespace();
       is_done = true;
     } catch (const Error& error) {
       // EINVAL means that a joined thread has not quite gone. After any other failure, carry on:

@@ -24,7 +24,7 @@ void send_trust(Gateway& gateway) {
 
 void serve(Channel& supervisor) {
   check(prctl(PR_SET_DUMPABLE, 0), "become undumpable");
-  close_all_but(kChannelFd);
+  close_all_but({kChannelFd});
   const auto start = protocol::expect<protocol::to_gateway::Serve>(supervisor);
   Gateway gateway(supervisor, start);
   Server server(gateway, start);

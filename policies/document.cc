@@ -90,7 +90,7 @@ Value document_of(const Policy& policy, Wanted wanted) {
     Value table = Object{};
     for (auto& [leaf, value] : members) {
       Value& parent = section.empty() ? document : table;
- parent.add(leaf, std::move(value));
+      parent.add(leaf, std::move(value));
     }
     if (!section.empty()) document.add(section, std::move(table));
   }

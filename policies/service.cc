@@ -1,7 +1,7 @@
 #include "policies/service.h"
 
-#include <boost/pfr/tuple_size.hpp>
 #include <algorithm>
+#include <boost/pfr/tuple_size.hpp>
 
 #include "base/error.h"
 #include "base/json.h"

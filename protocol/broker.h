@@ -76,6 +76,7 @@ struct ReadXattr {
   AttachedFd file;
 };
 
+// Replaces a file of the state directory.
 struct Replace {
   static constexpr std::string_view kType = "replace";
   using Reply = Done;
@@ -84,6 +85,7 @@ struct Replace {
   AttachedFd bytes;
 };
 
+// Removes an entry of the state directory.
 struct Remove {
   static constexpr std::string_view kType = "remove";
   using Reply = Done;

@@ -275,17 +275,20 @@ struct News {
   std::string text;
 };
 
+// The sweep has ended.
 struct Swept {
   static constexpr std::string_view kType = "swept";
   static constexpr std::string_view kFields = "failures";
   std::vector<std::string> failures;
 };
 
+// The task is frozen until this connection closes.
 struct Frozen {
   static constexpr std::string_view kType = "frozen";
   AttachedFd layers;  // The directory of the task's layers.
 };
 
+// Access to the task's files, for request::Enter.
 struct Entered {
   static constexpr std::string_view kType = "entered";
   static constexpr std::string_view kFields = "uid gid";
@@ -307,6 +310,7 @@ struct Questions {
   std::vector<Question> questions;
 };
 
+// The reply to a request that changes something: an answer, a revocation or a message.
 struct Settled {
   static constexpr std::string_view kType = "settled";
   static constexpr std::string_view kFields = "changed";

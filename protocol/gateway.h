@@ -46,6 +46,7 @@ struct Done {
   static constexpr std::string_view kType = "done";
 };
 
+// Whether the task has opened a private file.
 struct PrivateFileUse {
   static constexpr std::string_view kType = "done";
   static constexpr std::string_view kFields = "was_opened";

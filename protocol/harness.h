@@ -28,6 +28,7 @@ struct Done {
   static constexpr std::string_view kType = "done";
 };
 
+// What the loop needs to start, or to carry on an earlier run.
 struct Begun {
   static constexpr std::string_view kType = "done";
   static constexpr std::string_view kFields = "run task";
@@ -37,12 +38,14 @@ struct Begun {
   std::optional<AttachedFd> replay;  // The conversation whose replies stand in for the model's.
 };
 
+// The reply to ReadInbox.
 struct InboxEntry {
   static constexpr std::string_view kType = "done";
   static constexpr std::string_view kFields = "entry";
   Value entry;  // Null if no message is waiting.
 };
 
+// The operator's answer to Ask.
 struct Answer {
   static constexpr std::string_view kType = "done";
   static constexpr std::string_view kFields = "granted reason";
@@ -50,12 +53,14 @@ struct Answer {
   std::string reason;
 };
 
+// The task is now shown as waiting.
 struct Parked {
   static constexpr std::string_view kType = "done";
   static constexpr std::string_view kFields = "has_message";
   bool has_message = false;  // A message is waiting already, so no Wake will come.
 };
 
+// The reply to Finish.
 struct Finished {
   static constexpr std::string_view kType = "done";
   static constexpr std::string_view kFields = "accepted";
@@ -72,6 +77,7 @@ struct Wake {
 // The loop's calls. It waits for the Reply to each.
 namespace from_loop {
 
+// The loop's first call.
 struct Begin {
   static constexpr std::string_view kType = "begin";
   using Reply = to_loop::Begun;

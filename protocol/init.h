@@ -46,22 +46,26 @@ struct Attach {
   AttachedFd mount;
 };
 
+// Makes a symbolic link.
 struct AddLink {
   static constexpr std::string_view kType = "link";
   std::string target;
   std::string destination;
 };
 
+// Makes a path a mount point, so that it cannot be renamed or replaced.
 struct Pin {
   static constexpr std::string_view kType = "pin";
   std::string target;
 };
 
+// Hides a path under an empty mount.
 struct Cover {
   static constexpr std::string_view kType = "cover";
   std::string target;
 };
 
+// Shows a read-only copy of `file` at each target.
 struct Place {
   static constexpr std::string_view kType = "place";
   std::vector<std::string> targets;
@@ -95,6 +99,7 @@ struct Signal {
   int number;
 };
 
+// Has init fork the parent of one exec.
 struct StartExecReaper {
   static constexpr std::string_view kType = "start_exec_reaper";
   AttachedFd socket;  // The new process's channel to the supervisor.
@@ -105,6 +110,7 @@ struct Pause {
   static constexpr std::string_view kType = "pause";
 };
 
+// Undoes Pause.
 struct Unpause {
   static constexpr std::string_view kType = "unpause";
 };
@@ -138,6 +144,7 @@ struct Started {
   std::optional<AttachedFd> terminal;  // The pty's master.
 };
 
+// The command's execve failed.
 struct ExecFailed {
   static constexpr std::string_view kType = "exec_failed";
   int code;  // An errno.
@@ -148,6 +155,7 @@ struct Cleared {
   static constexpr std::string_view kType = "cleared";
 };
 
+// Every process has stopped, after to_init::Pause.
 struct Paused {
   static constexpr std::string_view kType = "paused";
 };

@@ -28,6 +28,7 @@ struct StartFront {
   AttachedFds files;
 };
 
+// The front has dropped its privileges, and is accepting connections.
 struct FrontReady {
   static constexpr std::string_view kType = "ready";
 };

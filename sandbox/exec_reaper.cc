@@ -31,7 +31,7 @@ int enter(const Plan& plan, int init_pidfd, const std::vector<Fd>& cgroup_tasks,
   check(setns(init_pidfd, CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC |
                               CLONE_NEWUTS | CLONE_NEWCGROUP),
         "enter the task's namespaces");
-  close_all_but(supervisor.fd());
+  close_all_but({supervisor.fd()});
   become_task_user(plan.identity);
   drop_privileges(plan.identity, plan.nested);
 
@@ -47,7 +47,7 @@ int enter(const Plan& plan, int init_pidfd, const std::vector<Fd>& cgroup_tasks,
 int run_exec_reaper(const Plan& plan, Fd socket) {
   Channel supervisor(std::move(socket));
   try {
-    close_all_but(supervisor.fd());
+    close_all_but({supervisor.fd()});
     sigset_t all;
     sigfillset(&all);
     check(sigprocmask(SIG_BLOCK, &all, nullptr), "block signals");

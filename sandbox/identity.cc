@@ -129,7 +129,7 @@ void enter_own_user_namespace() {
                 "run Stockade outside that namespace, or as an ordinary user");
   }
   try {
-    enter_own_user_namespace();
+    unshare_user_namespace();
   } catch (const Error& error) {
     throw explain_namespace_failure(error);
   }

@@ -60,7 +60,7 @@ void enter_cgroups(const std::vector<Fd>& tasks_files) {
 
 // The order of these steps is the confinement. Any failure throws, and then nothing runs.
 void confine(const Plan& plan, Channel& supervisor) {
-  close_all_but(supervisor.fd());
+  close_all_but({supervisor.fd()});
   die_with_parent(supervisor.fd());
   check(prctl(PR_SET_NAME, "stockade-init"), "name init");
   check(setsid(), "leave the supervisor's session");

@@ -63,7 +63,7 @@ void enter_private_mounts();
 // The directories of an overlay, as descriptors.
 struct OverlayLayers {
   std::vector<int> lower;  // The topmost first. They must be in this mount namespace.
-  int upper = -1;          // With no upper layer, the overlay is read-only and needs two lower layers.
+  int upper = -1;  // With no upper layer, the overlay is read-only and needs two lower layers.
   int work = -1;
   bool privileged = false;
   // A directory in which to mount the overlay first. More than a dozen layers need one.

@@ -67,7 +67,8 @@ Enforced enforced_from(const Value& value) {
                     value["identity"].text(),
                     value["workspace"].text(),
                     value["audit"].is_null() ? "none" : value["audit"].text()};
-  if (value["sockets"].is_null()) return enforced;  // Results of earlier releases lack the fields below.
+  if (value["sockets"].is_null())
+    return enforced;  // Results of earlier releases lack the fields below.
   enforced.hidden_at_start = value["hidden_at_start"].texts();
   for (const Value& socket : value["sockets"].items()) {
     enforced.sockets.push_back({socket["path"].text(), socket["uid"].as<uint32_t>(),

@@ -16,11 +16,12 @@ struct JobResult {
   Value value;
 };
 
-Process start_job(const std::function<Value()>& job, Fd socket, int parents_end) {
+Process start_job(const std::function<Value()>& job, Fd socket, std::vector<int> kept) {
   Channel parent(std::move(socket));
+  kept.push_back(parent.fd());
   return Process::start([&] {
-    close(parents_end);  // Or the child could not tell that its parent has died.
     try {
+      close_all_but(kept);
       die_with_parent(parent.fd());
       protocol::send(parent, JobResult{job()});
     } catch (...) {
@@ -32,18 +33,19 @@ Process start_job(const std::function<Value()>& job, Fd socket, int parents_end)
 
 }  // namespace
 
-BackgroundJob::BackgroundJob(EventLoop& loop, const std::function<Value()>& job,
+BackgroundJob::BackgroundJob(EventLoop& loop, const std::vector<int>& kept,
+                             const std::function<Value()>& job,
                              std::function<void(const Value&)> on_done)
-    : BackgroundJob(loop, job, make_socket_pair()) {
+    : BackgroundJob(loop, kept, job, make_socket_pair()) {
   on_done_ = std::move(on_done);
   set_nonblocking(channel_.fd());
   watch_.when_readable([this] { receive(); });
 }
 
-BackgroundJob::BackgroundJob(EventLoop& loop, const std::function<Value()>& job,
-                             std::pair<Fd, Fd> sockets)
+BackgroundJob::BackgroundJob(EventLoop& loop, const std::vector<int>& kept,
+                             const std::function<Value()>& job, std::pair<Fd, Fd> sockets)
     : channel_(std::move(sockets.first)),
-      child_(start_job(job, std::move(sockets.second), channel_.fd())),
+      child_(start_job(job, std::move(sockets.second), kept)),
       watch_(loop, channel_.fd()) {}
 
 void BackgroundJob::receive() {

@@ -15,12 +15,16 @@ namespace stockade::supervisor {
 class BackgroundJob {
  public:
   // `on_done` gets what `job` returned, and may drop this object. What `job` throws comes out of
-  // EventLoop::run().
-  BackgroundJob(EventLoop& loop, const std::function<Value()>& job,
+  // EventLoop::run(). The child has only the descriptors in `kept`, so that it holds no stream
+  // open.
+  BackgroundJob(EventLoop& loop, const std::vector<int>& kept, const std::function<Value()>& job,
                 std::function<void(const Value&)> on_done);
 
+  pid_t pid() const { return child_.pid(); }
+
  private:
-  BackgroundJob(EventLoop& loop, const std::function<Value()>& job, std::pair<Fd, Fd> sockets);
+  BackgroundJob(EventLoop& loop, const std::vector<int>& kept, const std::function<Value()>& job,
+                std::pair<Fd, Fd> sockets);
   void receive();
 
   Channel channel_;

@@ -162,8 +162,10 @@ void DiskGuard::poll() {
   if (walk_) return;  // Its end polls again.
   const Room room = room_in(directory_);
   if (needs_sample(room)) {
+    std::vector<int> kept = {directory_, proc_.get()};
+    for (const Fd& volume : volumes_) kept.push_back(volume.get());
     walk_ = std::make_unique<BackgroundJob>(
-        loop_, [this] { return walk(); },
+        loop_, kept, [this] { return walk(); },
         [this](const Value& walked) {
           walk_.reset();
           add_sample(walked);
@@ -234,7 +236,8 @@ DiskGuard::Loss DiskGuard::latest_loss(size_t resource, int64_t least) const {
 // grows slowly while another fills the disk, has little part in the latest loss. A task that only
 // logs has little part in a longer stretch.
 bool DiskGuard::is_to_blame(size_t resource, int64_t reserve) const {
-  constexpr int64_t kMostAtOnce = 6;  // The most tasks that are each detected when they fill the disk together.
+  constexpr int64_t kMostAtOnce =
+      6;  // The most tasks that are each detected when they fill the disk together.
   const int64_t free = samples_.back().free.at(resource);
   if (free > reserve) return false;
   const Loss recent = latest_loss(resource, std::max(free / 4, kNegligible.at(resource) / 2));

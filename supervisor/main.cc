@@ -14,7 +14,7 @@ namespace stockade::supervisor {
 namespace {
 
 void serve(Channel& client) {
-  close_all_but(kChannelFd);
+  close_all_but({kChannelFd});
   check(fcntl(kChannelFd, F_SETFD, FD_CLOEXEC), "keep the channel from children");
   check(chdir("/"), "leave the caller's directory");
   if (std::signal(SIGPIPE, SIG_IGN) == SIG_ERR) throw Error::from_errno(errno, "ignore SIGPIPE");

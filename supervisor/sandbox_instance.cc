@@ -173,7 +173,10 @@ protocol::Command SandboxInstance::command_for(protocol::LaunchSpec spec,
 void SandboxInstance::end_setup() {
   hooks_.note("setup_ended", {});
   network_->end_setup([this](bool) {
-    if (!is_decided_) command_->proceed();
+    if (is_decided_) return;
+    hooks_.before_command([this] {
+      if (!is_decided_) command_->proceed();
+    });
   });
 }
 

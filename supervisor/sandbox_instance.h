@@ -48,6 +48,9 @@ class SandboxInstance {
     // Is given the sandbox's root directory, before its first program runs.
     std::function<void(int root)> on_confined = [](int) {};
     bool is_check = false;
+    // The set-up has ended. The command starts once this has called `proceed`.
+    std::function<void(const EventLoop::Callback& proceed)> before_command =
+        [](const EventLoop::Callback& proceed) { proceed(); };
   };
 
   // Starts init, which makes the namespaces and system directories while populate() works.

@@ -152,7 +152,6 @@ void Task::set_up() {
       },
       [this] {
         state_->end_setup();
-        if (attempts_) verifier_->keep_originals(instance_->command()->root());
         announce_start();
       },
       [this](std::string_view type, Object fields) {
@@ -164,6 +163,9 @@ void Task::set_up() {
       harness_mounts_->add_to_task(sandbox, layers, instance_->plan().identity.on_host());
     };
     hooks.on_confined = [this](int root) { attempts_->begin(root); };
+    hooks.before_command = [this](const EventLoop::Callback& proceed) {
+      verifier_->keep_originals_in_background(instance_->command()->root(), proceed);
+    };
   }
   instance_ = std::make_unique<SandboxInstance>(
       *context_, spec_, request_, harness_mounts_ ? duplicate(secrets_.get()) : std::move(secrets_),
@@ -337,7 +339,7 @@ void Task::take_census() {
   const uint64_t room = std::min(kLargest, spec_.limits.disk.value_or(UINT64_MAX) / 64);
   if (instance_->files().roots().empty()) return;
   host_listing_ = std::make_unique<Process>(Process::start([&] {
-    close_all_but(instance_->layers());
+    close_all_but({instance_->layers()});
     store::HostListing::take(instance_->files().roots(), request_.caller, instance_->layers(),
                              room);
     return 0;
@@ -388,6 +390,7 @@ store::Result Task::conclude() {
   } catch (...) {
     instance_->fail(store::Status::kError, current_error());
   }
+  verifier_->stop_copying();
   end_census();
   instance_->await_end();
   control_->end_execs();

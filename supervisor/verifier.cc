@@ -52,25 +52,44 @@ Fd Verifier::open_workspace(int root) const {
   return workspace;
 }
 
+bool Verifier::lacks_originals(const Fd& workspace) const {
+  return workspace && !status_at(task_.layers(), kOriginals);
+}
+
+// Runs in a child process.
+Value Verifier::copy_originals(int workspace) const try {
+  const std::vector<std::string> patterns = harness().acceptance["restore"].texts();
+  for (const std::string& pattern : patterns) refuse_link_on_the_way(workspace, pattern);
+  const std::string draft = std::string(store::kTransientPrefix) + kOriginals;
+  sync_matching_files(workspace, make_directory(task_.layers(), draft, S_IRWXU).get(), patterns,
+                      Caller());
+  check(renameat(task_.layers(), draft.c_str(), task_.layers(), kOriginals), "keep the originals");
+  return getpid();
+} catch (const Error& error) {
+  throw error.at("acceptance.restore");
+}
+
 void Verifier::keep_originals(int root) const {
   const Fd workspace = open_workspace(root);
-  if (!workspace || status_at(task_.layers(), kOriginals)) return;
-  try {
-    const std::vector<std::string> patterns = harness().acceptance["restore"].texts();
-    for (const std::string& pattern : patterns) refuse_link_on_the_way(workspace.get(), pattern);
-    const std::string draft = std::string(store::kTransientPrefix) + kOriginals;
-    const Fd kept = make_directory(task_.layers(), draft, S_IRWXU);
-    const Value copier = in_child([&] {
-      sync_matching_files(workspace.get(), kept.get(), patterns, Caller());
-      return Value(getpid());
-    });
-    task_.audit().ignore_outsider(copier.as<pid_t>());
-    task_.audit().catch_up();
-    check(renameat(task_.layers(), draft.c_str(), task_.layers(), kOriginals),
-          "keep the originals");
-  } catch (const Error& error) {
-    throw error.at("acceptance.restore");
-  }
+  if (!lacks_originals(workspace)) return;
+  const Value copier = in_child([&] { return copy_originals(workspace.get()); });
+  task_.audit().ignore_outsider(copier.as<pid_t>());
+  task_.audit().catch_up();
+}
+
+void Verifier::keep_originals_in_background(int root, const EventLoop::Callback& on_done) {
+  const Fd workspace = open_workspace(root);
+  if (!lacks_originals(workspace)) return on_done();
+  task_.audit().expect_outsider();
+  copier_ = std::make_unique<BackgroundJob>(
+      context_.loop, std::vector{workspace.get(), task_.layers()},
+      [&] { return copy_originals(workspace.get()); },
+      [this, on_done](const Value&) {
+        task_.audit().catch_up();
+        copier_.reset();
+        on_done();
+      });
+  task_.audit().ignore_outsider(copier_->pid());
 }
 
 // Restores the originals in the task's own files, so that what is checked is what is applied.

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "supervisor/background_job.h"
 #include "supervisor/checks.h"
 #include "supervisor/harness/harness_mounts.h"
 #include "supervisor/task_state.h"
@@ -21,6 +22,9 @@ class Verifier {
   // program runs. After a set-up this is called from the loop, and blocks it on purpose: the
   // command's exec must stay held until the copy is made.
   void keep_originals(int root) const;
+  // The same after a set-up, when the loop is running and must go on serving the task.
+  void keep_originals_in_background(int root, const EventLoop::Callback& on_done);
+  void stop_copying() { copier_.reset(); }
 
   // Runs the checks, and puts their results in `result`.
   void run_checks(store::Result& result, const std::string& output);
@@ -35,6 +39,8 @@ class Verifier {
  private:
   const HarnessRun& harness() const { return task_.request().harness.value(); }
   Fd open_workspace(int root) const;
+  bool lacks_originals(const Fd& workspace) const;
+  Value copy_originals(int workspace) const;
   std::optional<store::CheckResult> restore() const;
   Value::Array checks_of_harness() const;
   store::CheckResult run_harness_check(const Value& settings, const std::string& output);
@@ -46,6 +52,7 @@ class Verifier {
   SandboxInstance& task_;
   const HarnessMounts* harness_mounts_;
   Fd secrets_;
+  std::unique_ptr<BackgroundJob> copier_;
   std::unique_ptr<Check> check_;
   std::string feedback_;
   // A harness's checks together get the task's time limit once more.

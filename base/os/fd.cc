@@ -9,7 +9,9 @@
 #include <climits>
 #include <cstdio>
 
+#include <algorithm>
 #include "base/digest.h"
+
 #include "base/error.h"
 #include "base/os/file_access.h"
 
@@ -77,10 +79,14 @@ std::vector<int> borrow(const std::vector<Fd>& fds) {
   return numbers;
 }
 
-void close_all_but(int kept) {
-  constexpr int kFirst = STDERR_FILENO + 1;
-  if (kept > kFirst) check(close_range(kFirst, kept - 1, 0), "close inherited descriptors");
-  check(close_range(kept + 1, UINT_MAX, 0), "close inherited descriptors");
+void close_all_but(std::vector<int> kept) {
+  std::ranges::sort(kept);
+  int first = STDERR_FILENO + 1;
+  for (const int fd : kept) {
+    if (fd > first) check(close_range(first, fd - 1, 0), "close inherited descriptors");
+    first = std::max(first, fd + 1);
+  }
+  check(close_range(first, UINT_MAX, 0), "close inherited descriptors");
 }
 
 Fd open_at(int directory, const std::string& path, int flags, mode_t mode) {

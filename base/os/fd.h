@@ -50,7 +50,7 @@ std::vector<int> borrow(const std::vector<Fd>& fds);  // The numbers, still owne
 
 // Closes every descriptor above stderr except `kept`. Call it only in a new process, where no other
 // Fd will be used or destroyed.
-void close_all_but(int kept);
+void close_all_but(std::vector<int> kept);
 
 Fd open_at(int directory, const std::string& path, int flags, mode_t mode = 0);
 // Returns an empty Fd if the path does not exist. Any other failure throws.

@@ -13,7 +13,7 @@ void map_one_id(const std::string& process, Owner inside, Owner outside) {
   write_setting(AT_FDCWD, process + "/gid_map", format("{} {} 1\n", inside.gid, outside.gid));
 }
 
-void enter_own_user_namespace() {
+void unshare_user_namespace() {
   const Owner self{geteuid(), getegid()};
   check(unshare(CLONE_NEWUSER), "make a user namespace");
   map_one_id("/proc/self", self, self);

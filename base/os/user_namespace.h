@@ -13,6 +13,6 @@ void map_one_id(const std::string& process, Owner inside, Owner outside);
 // Moves an ordinary user's process into a new user namespace, where its ids are unchanged. There
 // the process may mount, and may open its own files whatever modes a task has given them. The
 // process must have only one thread.
-void enter_own_user_namespace();
+void unshare_user_namespace();
 
 }  // namespace stockade

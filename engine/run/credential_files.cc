@@ -229,9 +229,9 @@ std::vector<std::string> CredentialFiles::notices() const {
   std::vector<std::string> whole;
   std::vector<std::string> in_part;
   for (const std::string& path : hidden) {
- auto& list = substitutes.contains(path) ? in_part : whole;
- list.push_back(path);
-}
+    auto& list = substitutes.contains(path) ? in_part : whole;
+    list.push_back(path);
+  }
   std::vector<std::string> lines;
   if (!whole.empty()) {
     lines.push_back(

@@ -48,8 +48,7 @@ std::vector<std::string> revocations_of(const store::Store& store, const store::
   return {revoked.begin(), revoked.end()};
 }
 
-std::vector<std::string> inherited_revocations(const Context& context,
-                                               const std::string& origin_id,
+std::vector<std::string> inherited_revocations(const Context& context, const std::string& origin_id,
                                                const std::vector<std::string>& regranted) {
   if (origin_id.empty()) return {};
   const store::Store store = context.store();

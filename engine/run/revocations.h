@@ -15,8 +15,7 @@ std::vector<std::string> revocations_of(const store::Store& store, const store::
 // Returns the targets that a run which starts from the task `origin_id` must treat as revoked: the
 // task's, less those that a target of `regranted` includes. With no origin there are none. Throws
 // if a target of `regranted` includes no revocation.
-std::vector<std::string> inherited_revocations(const Context& context,
-                                               const std::string& origin_id,
+std::vector<std::string> inherited_revocations(const Context& context, const std::string& origin_id,
                                                const std::vector<std::string>& regranted);
 
 }  // namespace stockade::engine

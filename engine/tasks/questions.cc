@@ -26,7 +26,8 @@ std::vector<protocol::Question> questions_of(const Tasks& tasks, const store::Ta
   return listed->questions;
 }
 
-std::vector<protocol::Question> questions_of_each(const Context& context, const std::vector<std::string>& ids) {
+std::vector<protocol::Question> questions_of_each(const Context& context,
+                                                  const std::vector<std::string>& ids) {
   const Tasks tasks(context);
   std::vector<protocol::Question> all;
   for (const std::string& id : ids) {
@@ -41,7 +42,7 @@ std::vector<protocol::Question> questions_of_each(const Context& context, const 
 }
 
 std::vector<protocol::Question> list_questions(const Context& context,
-                                     const std::vector<std::string>& names) {
+                                               const std::vector<std::string>& names) {
   const Tasks tasks(context);
   if (names.empty()) {
     std::vector<std::string> waiting;
@@ -52,7 +53,8 @@ std::vector<protocol::Question> list_questions(const Context& context,
   }
   std::vector<protocol::Question> all;
   for (const std::string& name : names)
-    std::ranges::move(questions_of(tasks, tasks.find(name, Intent::kRead)), std::back_inserter(all));
+    std::ranges::move(questions_of(tasks, tasks.find(name, Intent::kRead)),
+                      std::back_inserter(all));
   return all;
 }
 

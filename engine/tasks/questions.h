@@ -18,7 +18,8 @@ Value to_value(const std::vector<protocol::Question>& questions);
 std::vector<protocol::Question> questions_of(const Tasks& tasks, const store::TaskRecord& record);
 // Returns the open questions of several tasks. A stuck supervisor causes only a warning, so that it
 // does not hide the questions of the other tasks.
-std::vector<protocol::Question> questions_of_each(const Context& context, const std::vector<std::string>& ids);
+std::vector<protocol::Question> questions_of_each(const Context& context,
+                                                  const std::vector<std::string>& ids);
 // The same for the named tasks, or with no names for every task that is waiting.
 std::vector<protocol::Question> list_questions(const Context& context,
                                                const std::vector<std::string>& names);

@@ -137,7 +137,7 @@ AccessCopier::AccessCopier(const Caller& caller) {
   child_ = std::make_unique<Process>(Process::start([&] {
     // An interrupted apply still needs this process, to undo its work.
     mask_signals(SIG_BLOCK, {SIGINT, SIGTERM, SIGHUP, SIGQUIT});
-    close_all_but(ends.second.get());
+    close_all_but({ends.second.get()});
     Channel parent(std::move(ends.second));
     const AsCaller as_caller(caller);
     while (const auto request = protocol::receive<CopyAccess>(parent)) {

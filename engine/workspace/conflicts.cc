@@ -129,7 +129,8 @@ class ConflictFinder {
   bool is_index_without_work(const Item& item) const {
     const store::Definition& definition = review_.definition();
     const std::string index = review_.host_path_of(item.change);
-    if (base_name(index) != "index" || item.group.empty() || definition.has_image_folder()) return false;
+    if (base_name(index) != "index" || item.group.empty() || definition.has_image_folder())
+      return false;
     const std::string own = store::find_git_directories(definition.workspace_source).own;
     const auto has_moved = [&](const char* name) {
       const std::optional<struct stat> status =

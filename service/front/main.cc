@@ -38,7 +38,7 @@ void confine() {
 
 void serve(LauncherLink& launcher) {
   check(prctl(PR_SET_DUMPABLE, 0), "become undumpable");
-  close_all_but(kChannelFd);
+  close_all_but({kChannelFd});
   std::signal(SIGPIPE, SIG_IGN);
   mallopt(M_ARENA_MAX, 2);
   rlimit limit{};

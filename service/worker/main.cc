@@ -47,7 +47,7 @@ int main() {  // NOLINT(bugprone-exception-escape): with no launcher, there is n
   using namespace stockade;
   Channel parent{Fd(kChannelFd)};
   try {
-    close_all_but(kChannelFd);
+    close_all_but({kChannelFd});
     check(fcntl(kChannelFd, F_SETFD, FD_CLOEXEC), "keep the channel from children");
     std::optional<Message> message = parent.receive();
     if (!message) return 0;

@@ -76,8 +76,9 @@ void Audit::begin(int root, pid_t init, const sandbox::Identity& identity,
                              }});
 }
 
-// Read all queued events first. Their paths are resolved on reading, and this call may rename a file. And
-// with the queues empty, each directory made so far is watched before the next program starts.
+// Read all queued events first. Their paths are resolved on reading, and this call may rename a
+// file. And with the queues empty, each directory made so far is watched before the next program
+// starts.
 int Audit::see(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind) {
   hooks_.on_activity();
   using Act = policies::WatchedCall::Act;

@@ -72,7 +72,8 @@ store::use::Bits use_of_event(const DirectoryEvents::Event& event, bool is_writa
   store::use::Bits bits = 0;
   if (event.mask & (IN_CREATE | IN_MOVED_TO)) bits |= store::use::kWrite;
   if (event.mask & (IN_DELETE | IN_MOVED_FROM)) bits |= store::use::kDelete;
-  // Count a directory's open only from its own watch. The parent's watch also reports this watcher's opens.
+  // Count a directory's open only from its own watch. The parent's watch also reports this
+  // watcher's opens.
   if (event.mask & IN_ISDIR)
     return event.name.empty() && (event.mask & IN_OPEN) ? store::use::kRead : bits;
   if (event.mask & (IN_MODIFY | IN_CLOSE_WRITE)) bits |= store::use::kWrite;
@@ -507,7 +508,8 @@ void DirectoryWatcher::finish(Report& report) {
     }
   }
   for (const Tree& tree : trees_) {
-    // A hard link that was made and removed leaves only an unchanged copy-up of its target. Count that as a read.
+    // A hard link that was made and removed leaves only an unchanged copy-up of its target. Count
+    // that as a read.
     if (tree.area.is_granted && tree.area.upper >= 0) {
       overlay::for_each_unchanged_copy(tree.area, tree.began, [&](const std::string& path) {
         note(tree, path, store::use::kRead, {});

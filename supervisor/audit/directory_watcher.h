@@ -120,7 +120,8 @@ class DirectoryWatcher {
   std::vector<Event> queue_;
   std::vector<Id> pending_;  // To be watched, or checked after a rename.
   std::vector<Id> missed_;   // To be tried again once more events have been read.
-  // Directories watched in this pass and the last. An unread rename event may have made their paths wrong.
+  // Directories watched in this pass and the last. An unread rename event may have made their paths
+  // wrong.
   std::array<std::vector<Id>, 2> recent_;
   struct Move {
     std::string path;

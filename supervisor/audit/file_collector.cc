@@ -19,7 +19,8 @@ using Scope = DirectoryWatcher::Scope;
 constexpr size_t kDangerousBacklog = 4096;  // The kernel queues 16,384.
 constexpr size_t kMostInMemory = 65536;
 constexpr size_t kEventsBetweenLooks = 256;
-// The most directories to watch in a grant whose changes are found without watches. More would slow each start.
+// The most directories to watch in a grant whose changes are found without watches. More would slow
+// each start.
 constexpr size_t kMostDirectoriesOfGrant = 2000;
 constexpr const char* kSharedMemory = "/dev/shm";
 

@@ -94,8 +94,9 @@ class FileCollector {
   bool is_watching_ = false;
   bool is_holding_ = false;
   bool is_frozen_ = false;  // By something other than this collector.
-  std::unordered_map<std::string, std::string> recent_names_;  // Recent renames, to name queued opens.
-  std::optional<std::string> idleness_;                        // Set while a host process uses the task's mounts.
+  std::unordered_map<std::string, std::string>
+      recent_names_;                     // Recent renames, to name queued opens.
+  std::optional<std::string> idleness_;  // Set while a host process uses the task's mounts.
   std::map<pid_t, Outsider> outsiders_;
   Timer timer_;
   std::vector<Watch> watches_;

@@ -15,8 +15,8 @@ using Clock = std::chrono::steady_clock;
 constexpr size_t kMostKnown = 8192;
 constexpr auto kTrustedFor = std::chrono::seconds(1);      // Ids are used again.
 constexpr auto kRememberedFor = std::chrono::seconds(10);  // How long an ended process is kept.
-constexpr uint64_t kPage = 4096;                           // The smallest on any supported architecture.
-constexpr size_t kLongestArguments = 6 << 20;              // The kernel takes no more.
+constexpr uint64_t kPage = 4096;               // The smallest on any supported architecture.
+constexpr size_t kLongestArguments = 6 << 20;  // The kernel takes no more.
 
 // The numbers on one line of /proc/PID/status.
 std::vector<pid_t> numbers_of(std::string_view status, std::string_view lead) {

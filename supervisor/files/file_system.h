@@ -78,7 +78,8 @@ class FileSystem {
   Caller reader_;           // Who may read the grants.
   std::set<std::string> pins_;
   std::set<std::string> covers_;
-  std::map<std::string, std::string> substitutes_;  // Replacement text for hidden files outside any overlay.
+  std::map<std::string, std::string>
+      substitutes_;  // Replacement text for hidden files outside any overlay.
   HidingPlan hiding_;
   std::vector<std::unique_ptr<SocketRelay>> relays_;
   std::vector<store::GrantedSocket> sockets_;

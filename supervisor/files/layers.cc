@@ -44,7 +44,8 @@ class TreeCopier {
       const Fd entry = open_as_caller(source, name);
       if (!entry) continue;
       const struct stat status = status_of(entry.get());
-      if (is_mount_root(entry.get())) {  // Make only a mount point. The nested mount is a separate grant.
+      if (is_mount_root(
+              entry.get())) {  // Make only a mount point. The nested mount is a separate grant.
         if (S_ISDIR(status.st_mode)) make_directory_like(destination, name, status, owner_);
         if (S_ISREG(status.st_mode)) create_file(destination, name, "", 0644);
       } else if (S_ISREG(status.st_mode)) {

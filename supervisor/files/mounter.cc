@@ -32,7 +32,8 @@ Mounter::Mounted Mounter::mount(const Grant& grant, const HiddenPaths& hidden) {
   if (grant.access == Exposure::kWrite) return {writable(grant)};
   if (grant.is_file()) return file(grant);
   if (status_at(directory_, layer_name("copy", grant))) return real_copy(grant, hidden);
-  // A read grant is an overlay too: a read-only bind would not stop the task from connecting to a socket in it.
+  // A read grant is an overlay too: a read-only bind would not stop the task from connecting to a
+  // socket in it.
   if (std::optional<Mounted> mounted = try_overlay(grant, hidden)) return std::move(*mounted);
   return real_copy(grant, hidden);
 }

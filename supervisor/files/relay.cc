@@ -114,7 +114,7 @@ void confine_relay(const Caller& caller, int supervisor) {
 int run_relay(Fd socket, int type, const Caller& caller) {
   Channel supervisor(std::move(socket));
   try {
-    close_all_but(supervisor.fd());
+    close_all_but({supervisor.fd()});
     confine_relay(caller, supervisor.fd());
     const auto sockets = protocol::expect<protocol::socket_relay::Sockets>(supervisor);
     RelayLoop loop(supervisor.fd(), sockets.listener.take(), sockets.server.take(), type);

@@ -341,7 +341,7 @@ TEST_F(Apply, AFileIsNotDeletedWhileItsContentIsHeldBack) {
           "secret");
       write(".gitignore", "*.gz\n*.log\nout/\n");
       host("git init -q");
- if (is_committed) make_repository();
+      if (is_committed) make_repository();
       const std::string id = task({"--hide", "secret"}, script);
       const Outcome applied = stockade({"apply", id});
       for (const std::string& path : kept) {

@@ -23,7 +23,7 @@ inline bool feed(std::string_view target, std::string_view bytes) {
   static const Targets streams = stream_targets();
   try {
     const auto& targets = files.contains(target) ? files : streams;
- targets.at(target)(bytes);
+    targets.at(target)(bytes);
     return true;
   } catch (const Error&) {
     return false;

@@ -16,7 +16,7 @@ TEST(BackgroundJobs, TheLoopGoesOnWhileTheJobRuns) {
   timer.after(std::chrono::milliseconds(5), [&] { write_all(pipe.writer.get(), "x"); });
   bool has_seen_timer = false;
   const BackgroundJob job(
-      loop,
+      loop, {pipe.reader.get()},
       [&] {
         pollfd written{pipe.reader.get(), POLLIN, 0};
         return Value(poll(&written, 1, 10'000) == 1);
@@ -34,7 +34,7 @@ TEST(BackgroundJobs, AFailureOrADeathComesOutOfTheLoop) {
   const std::function<Value()> dies = []() -> Value { _exit(1); };
   for (const auto& body : {throws, dies}) {
     EventLoop loop;
-    const BackgroundJob job(loop, body, [](const Value&) { ADD_FAILURE(); });
+    const BackgroundJob job(loop, {}, body, [](const Value&) { ADD_FAILURE(); });
     EXPECT_THROW(loop.run(), Error);
   }
 }

@@ -23,10 +23,10 @@ void spoil(pid_t pid, bool at_entry) {
   ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &view);
 #ifdef __x86_64__
   if (at_entry) {
- registers.orig_rax = SYS_getpid;
-} else {
- registers.rax = -EIO;
-}
+    registers.orig_rax = SYS_getpid;
+  } else {
+    registers.rax = -EIO;
+  }
 #else
   int harmless = SYS_getpid;
   iovec number{&harmless, sizeof harmless};
