@@ -60,7 +60,7 @@ int report_failure(const Error& error, bool as_json) {
     try {
       print(to_indented_json(Object{{"error", described}}));
     } catch (const Error&) {
-      // A closed stdout must not change the exit code, and stderr has the message.
+      return exit_code_for(error.kind());  // Stdout is closed, and stderr has the message.
     }
   }
   return exit_code_for(error.kind());

@@ -178,7 +178,9 @@ def exec_of(command: Command, options: ExecOptions) -> Exec:
         name: value for name, value in options.items() if value is not None and name != "stdin"
     }
     if "time" in settings:
-        settings["time"] = str(settings["time"])
+        time = settings["time"]
+        # A deadline that has passed, as in time=deadline - now, is a time-out and no mistake.
+        settings["time"] = str(max(time, 0.001) if isinstance(time, int | float) else time)
     for name in settings.get("env", ()):
         if "=" in name:
             raise Refused(f"{name} is no name for a variable", "take out the =")

@@ -72,7 +72,8 @@ def test_exec_and_stream(on):
         done = box.exec("cat; echo $A $PWD >&2", stdin=b"\0\xff", env={"A": "b"}, cwd="/tmp")
         assert (done.stdout, done.stderr) == (b"\0\xff", b"b /tmp\n")
         assert box.exec("true", stdin=bytes(1 << 20)).ok
-        assert box.exec("sleep 60", time=0.1).status == "timeout"
+        for time in (0.1, 1e-5, 0, -0.3):
+            assert box.exec("sleep 60", time=time).status == "timeout"
         assert box.exec(["missing"]).returncode == 127
         assert box.exec("sleep 60 & echo left").text == "left\n"
         with pytest.raises(stockade.OutputLimit) as raised:
