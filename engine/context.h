@@ -29,7 +29,8 @@ struct Notice {
 struct Context {
   Caller caller;
   Home home;
-  std::optional<Caller> keeper;  // Who fetches secrets, if not the caller: a service's own user.
+  std::optional<Caller>
+      secret_reader;  // Who fetches secrets, if not the caller: a service's own user.
   std::function<void(const Notice&)> notify = [](const Notice&) {};  // Never null.
   const Broker* broker = &Broker::direct();                          // Never null.
 

@@ -121,7 +121,8 @@ void Server::handle_order() {
 
 void Server::confirm_withdrawal(bool changed_access) {
   const bool closed_any = close_withdrawn_connections();
-  gateway_.supervisor.send(protocol::from_gateway::Obeyed{.changed = changed_access || closed_any});
+  gateway_.supervisor.send(
+      protocol::from_gateway::Applied{.changed = changed_access || closed_any});
 }
 
 bool Server::close_withdrawn_connections() {

@@ -44,7 +44,7 @@ Value Experiment::conditions() const {
 engine::RunPlan Experiment::plan(const HarnessVersion& version, const Case& one, bool quiet) const {
   engine::StartRequest request{.harness_path = version.path,
                                .harness = version.harness,
-                               .vouched_by = version.vouched_by,
+                               .approved_digest = version.approved_digest,
                                .policy = options_.policy,
                                .input = one.input,
                                .labels = options_.labels,

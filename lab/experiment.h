@@ -22,8 +22,8 @@ namespace stockade::lab {
 // One version of a harness in an experiment. Journals call it an "arm".
 struct HarnessVersion {
   policies::Harness harness;
-  std::string path;        // The harness's folder. For a changed copy, the original's folder.
-  std::string vouched_by;  // For a copy that has passed the gate, the digest of the original.
+  std::string path;             // The harness's folder. For a changed copy, the original's folder.
+  std::string approved_digest;  // For a copy that has passed the gate, the digest of the original.
 
   Value described() const;  // The name, the digest and the model.
 };

@@ -162,11 +162,11 @@ Value Proposals::apply_or_revert(Value proposal, bool is_revert,
   locked.write(changed.folder);
   proposal.set("status", is_revert ? "reverted" : "applied");
   save(proposal);
-  const bool is_runnable =
-      changed
-          .asks(policies::Config::load(context_.home.config), policies::Harness::Judged::kByItself)
-          .empty() ||
-      engine::is_approved(context_, changed);
+  const bool is_runnable = changed
+                               .asks(policies::Config::load(context_.home.config),
+                                     policies::Harness::CallerChecks::kByItself)
+                               .empty() ||
+                           engine::is_approved(context_, changed);
   if (!is_runnable)
     context_.notify(
         {"the new digest needs its own approval", "stockade approve " + shell_quoted(folder)});

@@ -14,7 +14,7 @@
 namespace stockade::policies {
 namespace {
 
-// Any caller may set these keys: they cannot reach outside a task, or objection_to() checks them
+// Any caller may set these keys: they cannot reach outside a task, or first_violation() checks them
 // separately. Any other key must have its default, or for a limit, be within the ceiling.
 constexpr std::string_view kOpenToAll =
     "files.image files.workspace files.mode files.read files.read_if_present files.write "
@@ -134,7 +134,7 @@ void Allowance::cap(Limits& limits) const {
   if (!is_operator()) lower_limits(limits, ceilings);
 }
 
-std::string Allowance::objection_to(const Policy& policy) const {
+std::string Allowance::first_violation(const Policy& policy) const {
   if (is_operator()) return {};
   Policy capped = policy;
   cap(capped.limits);

@@ -43,7 +43,7 @@ struct Allowance {
   void cap(Limits& limits) const;
   // Describes the first thing in `policy` that the caller may not have, or returns "". It does not
   // check the policy's paths; use `reach` for those.
-  std::string objection_to(const Policy& policy) const;
+  std::string first_violation(const Policy& policy) const;
 };
 
 // The [service] table of config.toml.

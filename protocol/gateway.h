@@ -71,7 +71,7 @@ struct Answer {
   std::string reason;
 };
 
-// Withdraws a grant, and closes the connections that relied on it. The gateway then sends Obeyed.
+// Withdraws a grant, and closes the connections that relied on it. The gateway then sends Applied.
 struct Revoke {
   static constexpr std::string_view kType = "revoke";
   static constexpr std::string_view kFields = "target";
@@ -157,7 +157,7 @@ struct Trust {
 };
 
 // A Revoke or an EndSetup has taken effect.
-struct Obeyed {
+struct Applied {
   static constexpr std::string_view kType = "obeyed";
   static constexpr std::string_view kFields = "changed";
   bool changed = false;  // False if the order withdrew nothing and closed nothing.

@@ -180,7 +180,7 @@ std::string objection_of(const Value& check) {
                : format("{} does not match {}", name, check["matches"].text());
   const std::string objection = check["schema"].is_null()
                                     ? ungrounded(text)
-                                    : policies::Schema(check["schema"]).objection_to_text(text);
+                                    : policies::Schema(check["schema"]).first_violation_text(text);
   return objection.empty() ? "" : format("{}: {}", name, objection);
 }
 

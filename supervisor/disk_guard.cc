@@ -16,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 using Amounts = DiskGuard::Amounts;
-using Room = DiskGuard::Room;
+using DiskSpace = DiskGuard::DiskSpace;
 
 constexpr int64_t kMiB = 1 << 20;
 constexpr size_t kBytes = 0;
@@ -26,7 +26,7 @@ constexpr Amounts kFastestPerMs = {4 * kMiB, 500};
 // Growth below this is ignored, since a journal and logs alone can cause it.
 constexpr Amounts kNegligible = {kMiB, 32};
 
-Room room_in(int directory) {
+DiskSpace room_in(int directory) {
   struct statfs status{};
   check(fstatfs(directory, &status), "measure the free space");
   constexpr uint64_t kPlenty = uint64_t{1} << 60;
@@ -88,12 +88,12 @@ std::string describe_state_disk(int directory, size_t resource, int64_t free) {
 
 }  // namespace
 
-int64_t DiskGuard::Room::reserve(size_t resource) const {
+int64_t DiskGuard::DiskSpace::reserve(size_t resource) const {
   return std::min(kLargestReserve.at(resource), total.at(resource) / 4);
 }
 
 std::optional<std::string> describe_full_state_disk(int directory) {
-  const Room room = room_in(directory);
+  const DiskSpace room = room_in(directory);
   for (const size_t resource : {kBytes, kInodes}) {
     if (room.free.at(resource) < kNegligible.at(resource))
       return "there is no room on " +
@@ -160,7 +160,7 @@ void DiskGuard::poll() {
   timer_->cancel();
   check_own_limit();
   if (walk_) return;  // Its end polls again.
-  const Room room = room_in(directory_);
+  const DiskSpace room = room_in(directory_);
   if (needs_sample(room)) {
     std::vector<int> kept = {directory_, proc_.get()};
     for (const Fd& volume : volumes_) kept.push_back(volume.get());
@@ -186,7 +186,7 @@ void DiskGuard::poll() {
 
 void DiskGuard::check_own_limit() {
   if (limited_ < 0) return;
-  const Room own = room_in(limited_);
+  const DiskSpace own = room_in(limited_);
   met_limit_ = met_limit_ || own.free[kBytes] < std::min(own.total[kBytes] / 16, 4 * kMiB) ||
                own.free[kInodes] < std::min<int64_t>(own.total[kInodes] / 16, 64);
 }
@@ -195,11 +195,11 @@ void DiskGuard::add_sample(const Value& plain) {
   constexpr size_t kMostSamples = 256;
   const auto walked = from_plain<Walked>(plain);
   const Amounts used = usage_from(walked);
-  const Room& room = walked.room;
+  const DiskSpace& room = walked.room;
   if (samples_.size() == kMostSamples) samples_.erase(samples_.begin());
   samples_.push_back({room.free, used});
   for (const size_t resource : {kBytes, kInodes}) {
-    if (!is_to_blame(resource, room.reserve(resource))) continue;
+    if (!is_filling_disk(resource, room.reserve(resource))) continue;
     has_blamed_ = true;
     return on_filling_(
         Error("the task was stopped: it was filling " +
@@ -210,7 +210,7 @@ void DiskGuard::add_sample(const Value& plain) {
 
 // A sample walks the task's files, so there is one only for each quarter of the free space that
 // goes, on reaching the reserve, and when much has been freed.
-bool DiskGuard::needs_sample(const Room& room) const {
+bool DiskGuard::needs_sample(const DiskSpace& room) const {
   const auto is_due = [&](size_t resource) {
     const int64_t free = room.free.at(resource);
     const int64_t reserve = room.reserve(resource);
@@ -235,7 +235,7 @@ DiskGuard::Loss DiskGuard::latest_loss(size_t resource, int64_t least) const {
 // Two stretches are compared, so that the wrong task is not stopped. A task that grew earlier, or
 // grows slowly while another fills the disk, has little part in the latest loss. A task that only
 // logs has little part in a longer stretch.
-bool DiskGuard::is_to_blame(size_t resource, int64_t reserve) const {
+bool DiskGuard::is_filling_disk(size_t resource, int64_t reserve) const {
   constexpr int64_t kMostAtOnce =
       6;  // The most tasks that are each detected when they fill the disk together.
   const int64_t free = samples_.back().free.at(resource);

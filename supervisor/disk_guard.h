@@ -38,7 +38,7 @@ class DiskGuard {
 
   using Amounts = std::array<int64_t, 2>;  // Bytes, then inodes.
   // The size and the free space of a file system.
-  struct Room {
+  struct DiskSpace {
     Amounts total;
     Amounts free;
 
@@ -49,7 +49,7 @@ class DiskGuard {
   struct Walked {
     Amounts own{};
     Amounts in_volumes{};
-    Room room{};
+    DiskSpace room{};
   };
 
   struct Sample {
@@ -65,14 +65,14 @@ class DiskGuard {
 
   void poll();
   void check_own_limit();
-  bool needs_sample(const Room& room) const;
+  bool needs_sample(const DiskSpace& room) const;
   Value walk() const;  // Returns a Walked, in the form of base/plain.h.
   Amounts usage_from(const Walked& walked);
   void add_sample(const Value& plain);
   // Returns the loss since the latest sample that had at least `least` more free; failing that,
   // since the sample that had the most free.
   Loss latest_loss(size_t resource, int64_t least) const;
-  bool is_to_blame(size_t resource, int64_t reserve) const;
+  bool is_filling_disk(size_t resource, int64_t reserve) const;
 
   EventLoop& loop_;
   int directory_;

@@ -308,8 +308,8 @@ void Task::start() {
                    attempts_ ? attempts_->variables() : std::vector<std::string>());
 
   // The delay spares a command that ends at once the cost of listing the workspace.
-  census_timer_.after(std::chrono::milliseconds(request_.detached ? 0 : 10),
-                      [this] { take_census(); });
+  listing_timer_.after(std::chrono::milliseconds(request_.detached ? 0 : 10),
+                       [this] { list_workspace(); });
   inherited_.close();
   state_->start(described({.enforced = instance_->enforced()}),
                 instance_->command()->is_setting_up());
@@ -334,7 +334,7 @@ void Task::announce_start() {
 }
 
 // The listing walks the workspace, so a child takes it while the loop runs.
-void Task::take_census() {
+void Task::list_workspace() {
   constexpr uint64_t kLargest = 4 << 20;
   const uint64_t room = std::min(kLargest, spec_.limits.disk.value_or(UINT64_MAX) / 64);
   if (instance_->files().roots().empty()) return;
@@ -345,11 +345,11 @@ void Task::take_census() {
     return 0;
   }));
   census_watch_ = std::make_unique<Watch>(loop_, host_listing_->fd());
-  census_watch_->when_readable([this] { end_census(); });
+  census_watch_->when_readable([this] { end_listing(); });
 }
 
-void Task::end_census() {
-  census_timer_.cancel();
+void Task::end_listing() {
+  listing_timer_.cancel();
   census_watch_.reset();
   host_listing_.reset();
 }
@@ -391,7 +391,7 @@ store::Result Task::conclude() {
     instance_->fail(store::Status::kError, current_error());
   }
   verifier_->stop_copying();
-  end_census();
+  end_listing();
   instance_->await_end();
   control_->end_execs();
   questions_->close();

@@ -35,8 +35,8 @@ class Task {
   void create_services();
   void start();
   void announce_start();
-  void take_census();
-  void end_census();
+  void list_workspace();
+  void end_listing();
   void receive_from_client();
   void pass_signal(int signal);
   void cancel(const std::string& reason, policies::Duration grace);
@@ -76,7 +76,7 @@ class Task {
   std::unique_ptr<Verifier> verifier_;
   std::unique_ptr<Attempts> attempts_;
   std::unique_ptr<ControlServer> control_;
-  Timer census_timer_{loop_};
+  Timer listing_timer_{loop_};
   std::unique_ptr<Process> host_listing_;
   std::unique_ptr<Watch> census_watch_;
   Fd signals_;

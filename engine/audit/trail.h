@@ -49,7 +49,7 @@ class Trail {
     uint64_t cpu_ms;
   };
   // An event that is no finding, such as a change of state or the operator's answer.
-  struct Moment {
+  struct TimelineEvent {
     int64_t time;
     std::string text;
   };
@@ -89,7 +89,7 @@ class Trail {
   const std::deque<Finding>& findings() const { return findings_; }  // Oldest first.
   const std::vector<Run>& runs() const { return runs_; }
   const std::vector<Sample>& samples() const { return samples_; }
-  const std::vector<Moment>& moments() const { return moments_; }
+  const std::vector<TimelineEvent>& moments() const { return moments_; }
   const store::Result& result() const { return runs_.back().result; }
   // Whether the finding is a credential file that was shown to a task with a provider.
   bool is_exposed(const Finding& finding) const;
@@ -131,7 +131,7 @@ class Trail {
   std::vector<Run> runs_;
   std::set<std::string> exposed_;  // Patterns for the exposed files' paths in the sandbox.
   std::vector<Sample> samples_;
-  std::vector<Moment> moments_;
+  std::vector<TimelineEvent> moments_;
   std::set<std::string> losses_;
 };
 

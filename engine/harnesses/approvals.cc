@@ -42,7 +42,8 @@ ApprovalCandidate prepare_approval(const Context& context, const std::string& pa
   const policies::Config config = policies::Config::load(context.home.config, *context.broker);
   // Throws, so that a mistyped name is not approved as a grant.
   resolve_connections(context, harness.policy, config);
-  std::vector<std::string> asks = harness.asks(config, policies::Harness::Judged::kByCallerToo);
+  std::vector<std::string> asks =
+      harness.asks(config, policies::Harness::CallerChecks::kByCallerToo);
   return {std::move(harness), context.caller.expand(path), std::move(asks)};
 }
 

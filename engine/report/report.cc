@@ -122,7 +122,7 @@ Html timeline_of(const Trail& trail) {
     const std::string* text;
   };
   std::vector<Entry> entries;
-  for (const Trail::Moment& moment : trail.moments())
+  for (const Trail::TimelineEvent& moment : trail.moments())
     entries.push_back({moment.time, nullptr, &moment.text});
   for (const Finding& finding : trail.findings()) {
     if (finding.kind < Kind::kFile || (finding.access & (store::use::kWrite | store::use::kDelete)))

@@ -22,7 +22,7 @@
 namespace stockade::engine {
 namespace {
 
-using Judged = policies::Harness::Judged;
+using CallerChecks = policies::Harness::CallerChecks;
 
 policies::Provider provider_of(const Value& agent, const policies::NetworkConfig& network_config) {
   const auto named = std::ranges::find(network_config.providers, agent["provider"].text(),
@@ -111,9 +111,9 @@ Value agent_settings(const policies::Harness& harness,
 }
 
 void strip_what_needs_approval(policies::Harness& harness, const policies::Config& config,
-                               Judged judged) {
+                               CallerChecks judged) {
   harness.policy = harness.unapproved_policy(config, judged);
-  if (judged == Judged::kByCallerToo) harness.parts.clear();
+  if (judged == CallerChecks::kByCallerToo) harness.parts.clear();
   Value checks = Value::Array{};
   for (Value check : harness.acceptance["checks"].items()) {
     check.set("allow", Value::Array{});
@@ -142,8 +142,8 @@ void isolate_for_replay(policies::Policy& policy) {
 void check_input(const Value& agent, const std::string& input) {
   if (agent["input_schema"].is_null()) return;
   const policies::Schema schema(agent["input_schema"]);
-  const std::string objection = schema.objection_to_text(input);
-  if (!objection.empty() && !schema.objection_to(input).empty())
+  const std::string objection = schema.first_violation_text(input);
+  if (!objection.empty() && !schema.first_violation(input).empty())
     throw Error("the input does not fit the harness's input_schema: " + objection,
                 "correct the input");
 }
@@ -204,7 +204,7 @@ void plan_harness_run(const Context& context, const StartRequest& request,
   if (!request.command.empty())
     throw Error("there is both a harness and a command", "put all of a command after --");
   const policies::Config config = policies::Config::load(context.home.config, *context.broker);
-  const Judged judged = request.checks ? Judged::kByCallerToo : Judged::kByItself;
+  const CallerChecks judged = request.checks ? CallerChecks::kByCallerToo : CallerChecks::kByItself;
   const std::vector<std::string> asks = harness.asks(config, judged);
   const bool is_distrusted = request.is_unapproved;
   if (is_distrusted) {
@@ -215,9 +215,9 @@ void plan_harness_run(const Context& context, const StartRequest& request,
   }
   plan.policy = resolve_policy(request.policy, context.caller, harness.policy);
   check_harness_can_run(context, config, harness, plan.policy, request.checks.has_value());
-  const bool is_trusted =
-      !is_distrusted && (request.vouched_by.empty() ? is_approved(context, harness)
-                                                    : is_approved(context, request.vouched_by));
+  const bool is_trusted = !is_distrusted && (request.approved_digest.empty()
+                                                 ? is_approved(context, harness)
+                                                 : is_approved(context, request.approved_digest));
   const bool needs_approval = !asks.empty() && !is_distrusted;
   if (needs_approval && !is_trusted) {
     throw Error(format("the harness {} is not approved as it now is, and asks for {}",
@@ -240,7 +240,7 @@ void plan_harness_run(const Context& context, const StartRequest& request,
       .asked_in_vain = is_distrusted ? asks : std::vector<std::string>(),
       .needs_approval = needs_approval,
       .sets_data_class = harness.policy.data_class != policies::Policy().data_class,
-      .needs_approval_with_checks = !harness.asks(config, Judged::kByCallerToo).empty()};
+      .needs_approval_with_checks = !harness.asks(config, CallerChecks::kByCallerToo).empty()};
   if (!harness.has_own_command() || !harness.agent["services"].members().empty()) {
     run.command = {protocol::kAgentProgram, "--harness", run.harness->name};
   } else {

@@ -136,7 +136,7 @@ void plan_from_earlier_task(const Context& context, const StartRequest& request,
                 "leave out --workspace and --mode");
   }
   files.workspace = base.files.workspace;
-  if (run.origin == protocol::Origin::kFork) plan.origin = tasks.hold_still(record);
+  if (run.origin == protocol::Origin::kFork) plan.origin = tasks.lock_layers(record);
   if (run.origin == protocol::Origin::kResume) plan.origin.lock = tasks.hold_ended(record, LOCK_EX);
   if (definition.harness && request.command.empty())
     plan_later_harness_run(context, request, record, plan);

@@ -28,7 +28,7 @@ struct StartRequest {
   std::optional<std::string> harness_path;
   std::optional<policies::Harness> harness;
   // The digest of an approved harness, whose approval then counts for `harness`, a vetted copy.
-  std::string vouched_by;
+  std::string approved_digest;
 
   // Laid over the policy of the harness or of the earlier task. For a new command it is laid over
   // `base_policy`, if the caller has resolved one.
@@ -61,7 +61,7 @@ struct RunPlan {
   policies::Policy policy;
   protocol::RunRequest request;  // Less what start_task() takes from the policy and the host.
   std::vector<Fd> files;         // A harness's snapshot, and the conversation to replay.
-  StillLayers origin;  // The earlier task's files. Reset it once the new task has started.
+  LockedLayers origin;  // The earlier task's files. Reset it once the new task has started.
   std::vector<std::string> regranted;
 
   bool runs_harness() const { return request.harness.has_value(); }

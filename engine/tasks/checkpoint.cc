@@ -14,7 +14,7 @@ namespace stockade::engine {
 namespace {
 
 void copy_task(const Tasks& tasks, const store::TaskRecord& source, const store::TaskRecord& copy) {
-  const StillLayers still = tasks.hold_still(source);
+  const LockedLayers still = tasks.lock_layers(source);
   store::copy_layers(still.layers.get(),
                      make_directory(copy.fd(), store::kFilesDirectory, S_IRWXU).get(),
                      store::is_kept_layer);

@@ -69,7 +69,7 @@ void visit_task_view(const Tasks& tasks, const store::TaskRecord& record, const 
   if (const auto supervisor =
           store::is_running(tasks.state_of(record).status) ? tasks.try_connect(record) : nullptr)
     return use(enter_task(*supervisor, path, false).view, path);
-  const StillLayers still = tasks.hold_still(record);
+  const LockedLayers still = tasks.lock_layers(record);
   const auto [view, rest] = stored_view(record, still.layers.get(), path);
   use(view, rest);
 }

@@ -222,7 +222,7 @@ Fd Tasks::hold_ended(const store::TaskRecord& record, int lock_kind) const {
   return held;
 }
 
-StillLayers Tasks::hold_still(const store::TaskRecord& record) const {
+LockedLayers Tasks::lock_layers(const store::TaskRecord& record) const {
   // A live task that cannot be frozen is starting, ending or being checked.
   BoundedWait wait = wait_for(record, "to run or end", {.idle = std::chrono::minutes(10)});
   for (store::Status status{}; !store::has_ended(status = state_of(record).status); wait.pause()) {

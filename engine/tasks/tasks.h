@@ -26,7 +26,7 @@ struct TaskSelection {
 
 // A task's layers, which nothing changes while this object lives. A live task is frozen, and an
 // ended task cannot be resumed or removed.
-struct StillLayers {
+struct LockedLayers {
   Fd layers;
   bool is_live = false;
   Fd lock;  // For a live task, the connection that keeps it frozen.
@@ -73,7 +73,7 @@ class Tasks {
   bool is_ready(const store::TaskRecord& record) const;
 
   // Freezes a live task, or locks an ended one, so that its files can be read.
-  StillLayers hold_still(const store::TaskRecord& record) const;
+  LockedLayers lock_layers(const store::TaskRecord& record) const;
   // Keeps an ended task from being resumed or removed until the result is closed. LOCK_EX keeps out
   // readers too. Throws kConflict if the task is live.
   Fd hold_ended(const store::TaskRecord& record, int lock_kind) const;

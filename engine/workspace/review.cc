@@ -128,18 +128,18 @@ Error tampering_error(const Review::Item& item) {
 
 Review::Review(const Context& context, const store::TaskRecord& record, const Selection& selection)
     : context_(context),
-      still_(Tasks(context).hold_still(record)),
+      locked_(Tasks(context).lock_layers(record)),
       definition_(record.definition()),
       selection_(selection),
       files_(file_policy_of(definition_)),
       git_(definition_.caller, files_) {
   const Broker& broker = *context.broker;
   broker.unlock_task_files();
-  const int layers = still_.layers.get();
+  const int layers = locked_.layers.get();
   for (const store::CopiedRoot& root : definition_.roots)
     views_.push_back(store::view_of(definition_, root, layers, broker));
   for (store::Change& change :
-       still_.is_live ? store::list_changes(definition_, layers, broker) : record.changes()) {
+       locked_.is_live ? store::list_changes(definition_, layers, broker) : record.changes()) {
     const store::CopiedRoot& root = definition_.roots.at(change.root);
     std::string path = join_path(
         root.is_repository ? ".git"

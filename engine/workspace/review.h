@@ -69,7 +69,7 @@ class Review {
   const store::Definition& definition() const { return definition_; }
   const Selection& selection() const { return selection_; }
   const HostGit& git() const { return git_; }
-  int layers() const { return still_.layers.get(); }
+  int layers() const { return locked_.layers.get(); }
 
   const std::vector<Item>& items() const { return items_; }
   std::vector<HeldGroup> held_back() const;
@@ -94,7 +94,7 @@ class Review {
   void keep_sources_of_held_content();
 
   const Context& context_;
-  StillLayers still_;
+  LockedLayers locked_;
   store::Definition definition_;
   Selection selection_;
   policies::FilePolicy files_;

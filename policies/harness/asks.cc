@@ -32,13 +32,13 @@ void copy_key(const Key& key, const Policy& from, Policy& to) {
 
 }  // namespace
 
-Policy Harness::unapproved_policy(const Config& config, Judged judged) const {
+Policy Harness::unapproved_policy(const Config& config, CallerChecks judged) const {
   Policy allowed;
   allowed.limits.cost = kDefaultHarnessCost;
   PolicyLoader(allowed, "").load("default");
   for (const Key& key : policy_keys()) {
     if (is_among(key.name, kHarmless) ||
-        (judged == Judged::kByItself && is_among(key.name, kHarmlessUnlessChecked)))
+        (judged == CallerChecks::kByItself && is_among(key.name, kHarmlessUnlessChecked)))
       copy_key(key, policy, allowed);
   }
   allowed.files.image_folder.clear();
@@ -58,7 +58,7 @@ Policy Harness::unapproved_policy(const Config& config, Judged judged) const {
   return allowed;
 }
 
-std::vector<std::string> Harness::asks(const Config& config, Judged judged) const {
+std::vector<std::string> Harness::asks(const Config& config, CallerChecks judged) const {
   const Policy allowed = unapproved_policy(config, judged);
   std::vector<std::string> lines;
   for (const Key& key : policy_keys()) {
@@ -78,7 +78,7 @@ std::vector<std::string> Harness::asks(const Config& config, Judged judged) cons
       lines.push_back(format("a check's allow: {}", to_toml(host)));
   }
   for (const HarnessPart& part :
-       judged == Judged::kByCallerToo ? parts : std::vector<HarnessPart>())
+       judged == CallerChecks::kByCallerToo ? parts : std::vector<HarnessPart>())
     lines.push_back(format("its own {} at {}", to_toml(part.path), to_toml(part.inside)));
   return lines;
 }

@@ -116,7 +116,7 @@ Schema::Schema(const Value& document) : state_(std::make_unique<State>()) {
 Schema::Schema(Schema&&) noexcept = default;
 Schema::~Schema() = default;
 
-std::string Schema::objection_to(const Value& value) const {
+std::string Schema::first_violation(const Value& value) const {
   constexpr size_t kMostSaid = 6;
   const rapidjson::Document document = as_document(value);
   valijson::ValidationResults results;
@@ -133,9 +133,9 @@ std::string Schema::objection_to(const Value& value) const {
   return lines.empty() ? "it does not fit" : join(lines, " ");
 }
 
-std::string Schema::objection_to_text(const std::string& json) const {
+std::string Schema::first_violation_text(const std::string& json) const {
   try {
-    return objection_to(parse_json(json, "line"));
+    return first_violation(parse_json(json, "line"));
   } catch (const Error& error) {
     return error.what();
   }

@@ -16,8 +16,8 @@ class Schema {
   ~Schema();
 
   // Both return what is wrong with the value, or "" if the value is valid.
-  std::string objection_to(const Value& value) const;
-  std::string objection_to_text(const std::string& json) const;
+  std::string first_violation(const Value& value) const;
+  std::string first_violation_text(const std::string& json) const;
 
  private:
   struct State;

@@ -126,10 +126,10 @@ Value ToolRunner::admit(const Tool& tool, Value arguments) {
   arguments = guards.redactor().value(guards.through_hooks(
       "before_tool",
       Object{{"tool", tool.name}, {"arguments", std::move(arguments)}})["arguments"]);
-  const std::string objection =
-      tool.checks_own_arguments
-          ? ""
-          : schemas_.try_emplace(tool.name, tool.parameters).first->second.objection_to(arguments);
+  const std::string objection = tool.checks_own_arguments
+                                    ? ""
+                                    : schemas_.try_emplace(tool.name, tool.parameters)
+                                          .first->second.first_violation(arguments);
   if (!objection.empty())
     throw Error("the arguments must be as the tool's schema says: " + objection);
   const std::string call = format("{} {}", tool.name, to_json(arguments));

@@ -102,7 +102,7 @@ Value Api::parameters_of(const Route& route, const http::Head& head) const {
     if (text == given.end()) continue;
     parameters.add(name, typed(text->second, parameter["schema"]["type"].text()));
     const std::string objection =
-        schemas_.at(to_json(parameter["schema"])).objection_to(parameters[name]);
+        schemas_.at(to_json(parameter["schema"])).first_violation(parameters[name]);
     if (objection.empty()) continue;
     const std::string reason = format("the parameter {}: {}", name, objection);
     if (parameter["in"].text() == "path")
@@ -117,7 +117,7 @@ Value Api::body_of(const Route& route, const std::string& text) const {
   try {
     Value body =
         parse_json(text.empty() ? "{}" : policies::plain_text(text, "the body"), "the body");
-    if (const std::string objection = schemas_.at(route.body).objection_to(body);
+    if (const std::string objection = schemas_.at(route.body).first_violation(body);
         !objection.empty())
       throw Error("the body: " + objection);
     return body;

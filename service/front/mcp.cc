@@ -198,7 +198,7 @@ Value McpSession::call_tool(const std::string& name, const ToolCall& tool_call) 
   for (const Value& tool : own.items()) {
     if (tool["name"].text() != name) continue;
     if (const std::string objection =
-            policies::Schema(tool["inputSchema"]).objection_to(tool_call.arguments);
+            policies::Schema(tool["inputSchema"]).first_violation(tool_call.arguments);
         !objection.empty())
       return tool_result("the arguments: " + objection, true);
     const Value& given = tool_call.arguments;

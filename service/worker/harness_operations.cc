@@ -178,7 +178,7 @@ Value with_approval(Value revision, const engine::Registry& registry) {
 
 std::vector<std::string> asks_of(const Call& call, const policies::Harness& harness) {
   return harness.asks(policies::Config::load(call.context.home.config, call.principal.broker),
-                      policies::Harness::Judged::kByCallerToo);
+                      policies::Harness::CallerChecks::kByCallerToo);
 }
 
 void save_revision(Call& call) {

@@ -117,7 +117,7 @@ Value describe_operation(const Operation& operation, const Value& common, const 
   if (const Value* body = interface.find("body")) {
     const Value content = json_content(*body, schemas);
     const bool is_required =
-        !policies::Schema(schemas.at(body->text())).objection_to(Object{}).empty();
+        !policies::Schema(schemas.at(body->text())).first_violation(Object{}).empty();
     described.add("requestBody", Object{{"required", is_required}, {"content", content}});
   }
   return described;

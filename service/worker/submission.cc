@@ -65,7 +65,7 @@ void drop_default_variables(policies::Policy& policy) {
 }
 
 void check_policy(const policies::Policy& policy, const Principal& principal) {
-  if (const std::string beyond = principal.allowance.objection_to(policy); !beyond.empty())
+  if (const std::string beyond = principal.allowance.first_violation(policy); !beyond.empty())
     throw forbidden(principal, beyond);
   check_paths(policy.files, principal);
 }

@@ -154,7 +154,7 @@ void Network::receive(Message& message) {
         if (spec_.egress.published.empty()) throw forbidden();
         send_sockets(wanted.is_v4);
       },
-      [&](from_gateway::Obeyed obeyed) {
+      [&](from_gateway::Applied obeyed) {
         if (awaiting_.empty()) throw forbidden();
         const OnApplied on_applied = std::move(awaiting_.front());
         awaiting_.pop_front();

@@ -221,7 +221,8 @@ stockade("set", "../built", "acceptance.checks", json.dumps([c["example"] for c 
 TEST_F(Building, TheSchemasTakeEveryShippedFileAndKnowEveryKey) {
   const Value schemas = report({"schema"});
   const auto objection = [&](const std::string& name, const std::string& text) {
-    return policies::Schema(schemas[name]).objection_to(policies::parse_definition(text, "a file"));
+    return policies::Schema(schemas[name])
+        .first_violation(policies::parse_definition(text, "a file"));
   };
   const std::string files =
       host(format("ls {0}/examples/*/*.toml {0}/policies/shipped/*.toml", world().sources));

@@ -149,7 +149,7 @@ AddedImage commit_image(const Context& context, const CommitRequest& request) {
   // Unlocking enters a user namespace, from which this process could not start the unpacker.
   in_child([&] {
     context.broker->unlock_task_files();
-    write_changes_as_layer(images, definition, tasks.hold_still(record).layers.get(),
+    write_changes_as_layer(images, definition, tasks.lock_layers(record).layers.get(),
                            draft.make_source().get());
     return Value();
   });

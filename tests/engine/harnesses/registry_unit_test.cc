@@ -51,7 +51,7 @@ TEST_F(HarnessRegistry, WithdrawingTheNewestApprovalRevivesNoOlderOne) {
 
 TEST_F(HarnessRegistry, AServiceCallersApprovalDoesNotCountForTheOperator) {
   engine::Context bounded = context_;
-  bounded.keeper = context_.caller;
+  bounded.secret_reader = context_.caller;
   const std::string callers = approve(bounded, "one");
   EXPECT_TRUE(engine::is_approved(bounded, callers));
   EXPECT_FALSE(engine::is_approved(context_, callers));
