@@ -41,9 +41,9 @@ check_layering() {
       clean=1
     fi
   done
-  # The engine prints nothing and knows no command line.
+  # The engine prints nothing and knows no command line. It may set up the streams of a child.
   if grep -rnE '#include "(base/console|protocol/command_line)\.h"|STD(IN|OUT|ERR)_FILENO' engine |
-    grep -v '^engine/images/archive/unpacker'; then
+    grep -vE '^engine/images/archive/unpacker|dup2\('; then
     clean=1
   fi
   return "$clean"
