@@ -138,7 +138,7 @@ TEST_F(RootMonitor, ItChangesNothingThatRootBelieves) {
     EXPECT_FALSE(replaces(place, "{}")) << place;
   for (const std::string& place : Words{"tasks/" + bobs_, "tasks/" + own_, "live/" + own_})
     EXPECT_FALSE(removes(place)) << place;
-  const auto expect_only_own = [&]<typename Request>(Request) {
+  const auto expect_only_own = [&]<typename Request>(const Request&) {
     EXPECT_FALSE(ask(Request{bobs_})) << Request::kType;
     EXPECT_TRUE(ask(Request{own_})) << Request::kType;
   };

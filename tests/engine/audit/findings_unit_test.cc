@@ -111,6 +111,7 @@ TEST_F(Findings, LearningNarrowsAGrantOnlyIfTheAuditIsComplete) {
     learned.policy.files.read = {{top + "/data"}, {top + "/unused"}};
     narrow_files(learned);
     std::vector<std::string> paths;
+    paths.reserve(learned.policy.files.read.size());
     for (const policies::PathGrant& grant : learned.policy.files.read) paths.push_back(grant.path);
     return paths;
   };
