@@ -154,7 +154,7 @@ TEST_F(Durations, AnExecsTimeIsReadAlikeOnTheCommandLineAndTheControlSocket) {
     import subprocess, sys, stockade
     box = stockade.Sandbox(confinement="auto")
     for time, command in [("1s", "sleep 99"), ("0.01m", "sleep 99"), (0.5, "sleep 99"), ("60", "sleep 0.2"),
-                          ("1m5ms", "sleep 0.2"), ("none", "true"), ("soon", "true"), (0, "true"), ("-1", "true")]:
+                          ("1m5ms", "sleep 0.2"), ("none", "true"), ("soon", "true"), ("0", "true"), ("-1", "true")]:
       try: code = box.exec(command, time=time).returncode
       except stockade.Refused: code = 125
       words = ["stockade", "exec", f"--time={time}", box.id, "--", *command.split()]
