@@ -53,13 +53,30 @@ SocketAddress place_in_table(std::string_view text) {
   return place;
 }
 
+// A read that reaches the end of a TCP table walks the host's whole hash table, which takes
+// milliseconds. The kernel fills a page unless the table has ended, so a short read is the last.
+std::string read_socket_table(int proc, const std::string& path) {
+  const Fd table(openat(proc, path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string text;
+  std::array<char, 4096> page{};
+  for (bool is_full = static_cast<bool>(table); is_full;) {
+    const ssize_t size = retry([&] { return read(table.get(), page.data(), page.size()); });
+    if (size > 0) text.append(page.data(), size);
+    is_full = size > static_cast<ssize_t>(page.size() / 2);
+  }
+  return text;
+}
+
 // As the links in /proc/PID/fd name them.
 std::set<std::string> sockets_connected_to(int proc, const std::string& place) {
   constexpr size_t kRemote = 2;
   constexpr size_t kInode = 9;
   std::set<std::string> sockets;
   for (const char* table : {"1/net/udp", "1/net/tcp", "1/net/udp6", "1/net/tcp6"}) {
-    const std::string text = text_of_proc(proc, table);
+    if (std::string_view(table).ends_with("tcp6") &&
+        text_of_proc(proc, "1/net/sockstat6").starts_with("TCP6: inuse 0\n"))
+      continue;
+    const std::string text = read_socket_table(proc, table);
     for (const std::string_view line : split(text, '\n')) {
       const std::vector<std::string_view> words = split(line, ' ');
       if (words.size() > kInode && words[kInode] != "0" &&
