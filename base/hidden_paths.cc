@@ -32,7 +32,7 @@ bool is_hidden(const HiddenPaths& hidden, const std::string& path) {
 HiddenPaths hidden_within(const HiddenPaths& hidden, const std::string& directory) {
   HiddenPaths within;
   for (const auto& [path, extent] : hidden) {
-    const std::optional<std::string> rest = path_within(path, directory);
+    const std::optional<std::string> rest = directory.empty() ? path : path_within(path, directory);
     // A parent sorts before its children.
     if (rest && !is_hidden(within, *rest)) within[*rest] = extent;
   }

@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/os/host_program.h"
 #include "base/os/user_namespace.h"
-#include "store/files/copy_up.h"
 #include "store/files/image_folder.h"
 #include "store/journal/signing.h"
 #include "store/leftover_cgroups.h"
@@ -59,10 +58,6 @@ void Broker::unlock_task_files() const {
       usleep(1000);
     }
   }
-}
-
-void Broker::copy_up_renamed_directories(const store::TaskRecord& record) const {
-  store::copy_up_renamed_directories(record.definition(), record.layers().get());
 }
 
 void Broker::record_apply(const store::Store& store, const store::TaskRecord& record,

@@ -47,8 +47,6 @@ class Broker : public FileAccess {
   // Lets this process read files of its own user whatever modes a task has given them. An
   // ordinary user's process must have only one thread.
   virtual void unlock_task_files() const;
-  // See store::copy_up_renamed_directories. The task must have ended.
-  virtual void copy_up_renamed_directories(const store::TaskRecord& record) const;
   // Adds a signed journal to the task, which says that `paths` were applied.
   virtual void record_apply(const store::Store& store, const store::TaskRecord& record,
                             const Value& paths) const;

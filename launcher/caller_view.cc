@@ -13,12 +13,13 @@
 #include "base/os/unmapped_ids.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "store/layers/layer_store.h"
 
 namespace stockade::launcher {
 namespace {
 
 // What the entries of an area are named after, which decides who may see them.
-enum class Names : uint8_t { kShared, kCallers, kTasks };
+enum class Names : uint8_t { kShared, kCallers, kTasks, kLayers };
 
 struct Area {
   std::string_view path;
@@ -33,6 +34,7 @@ constexpr auto kAreas = std::to_array<Area>({
     {"service/queue", Names::kTasks},
     {"service/unstarted", Names::kTasks},
     {"service/tickets", Names::kCallers},
+    {"layers", Names::kLayers},
     {"drafts", Names::kShared},
     {"revisions", Names::kShared},
     {"approvals", Names::kShared},
@@ -94,14 +96,29 @@ bool CallerView::owns(const std::string& task) {
   return owned_.contains(task);
 }
 
+// A worker opens a task before it opens that task's layers.
+bool CallerView::may_read_layer(const std::string& id) {
+  const store::LayerStore layers(context_.store.path());
+  if (!readable_layers_.contains(id) &&
+      std::ranges::any_of(owned_, [&](const auto& task) { return layers.is_held_by(id, task); }))
+    readable_layers_.insert(id);
+  return readable_layers_.contains(id);
+}
+
 std::string_view CallerView::area_of(const std::string& place) {
   for (const auto& [area, names] : kAreas) {
     const std::optional<std::string> rest = path_within(place, area);
     if (!rest || place != normal_path(place.c_str())) continue;
     const std::string name = rest->substr(0, rest->find('/'));
-    if (name.empty() || names == Names::kShared ||
-        (names == Names::kTasks ? owns(name) : caller_.sees_all || name == caller_.name))
+    if (names == Names::kLayers) {
+      // A layer's own directory lists its holders, which may be other callers' tasks.
+      if ((*rest == name || path_within(*rest, store::LayerStore::tree_path(name))) &&
+          may_read_layer(name))
+        return area;
+    } else if (name.empty() || names == Names::kShared ||
+               (names == Names::kTasks ? owns(name) : caller_.sees_all || name == caller_.name)) {
       return area;
+    }
     throw Error::from_errno(ENOENT, "open " + place);
   }
   throw not_for_a_worker(place);

@@ -40,12 +40,14 @@ class CallerView {
   Fd take_frozen(const std::string& task);  // Empty unless that task's layers were shown.
 
  private:
+  bool may_read_layer(const std::string& id);
   std::string_view area_of(const std::string& place);
   Fd parent_to_change(const std::string& place, std::string_view patterns) const;
 
   const BrokerContext& context_;
   const protocol::CallerRights& caller_;
-  std::set<std::string> owned_;                        // Task ids.
+  std::set<std::string> owned_;
+  std::set<std::string> readable_layers_;              // Task ids.
   std::map<std::string_view, sandbox::Mount> mounts_;  // By area.
   std::string frozen_task_;
   Fd frozen_;

@@ -17,7 +17,6 @@
 #include "protocol/service.h"
 #include "protocol/supervisor_link.h"
 #include "store/empty_workspace.h"
-#include "store/files/copy_up.h"
 #include "store/files/image_folder.h"
 #include "store/files/inside.h"
 #include "store/leftover_cgroups.h"
@@ -212,16 +211,6 @@ broker::Done Monitor::answer(const broker::Put& request) {
 }
 
 template <>
-broker::Done Monitor::answer(const broker::CopyUp& request) {
-  const store::TaskRecord record = task_named(request.id);
-  const Fd held = open_at(record.fd(), ".", O_RDONLY);
-  if (!lock(held.get(), LOCK_SH | LOCK_NB) || context_.store.is_claimed(record.id()))
-    throw not_for_a_worker("the layers of a live task");
-  store::copy_up_renamed_directories(record.definition(), record.layers().get());
-  return {};
-}
-
-template <>
 broker::Done Monitor::answer(const broker::RecordApply& request) {
   const Object fields = {{"caller", worker_user_.uid},
                          {"paths", parse_byte_json(bytes_of(request.paths.get()))}};
@@ -247,7 +236,7 @@ void Monitor::dispatch(Message& message) {
   constexpr auto kRequests =
       kTableOf.operator()<TaskId, Accept, Withdrawn, EmptyWorkspace, Open, ReadXattr, Replace,
                           Remove, PublicKey, ImageFolder, OpenSetting, RunForSecret, Start, Sweep,
-                          Connect, Freeze, Fetch, Put, CopyUp, RecordApply, RemoveTask>();
+                          Connect, Freeze, Fetch, Put, RecordApply, RemoveTask>();
   for (const auto& [type, handler] : kRequests) {
     if (type == message.type) return (this->*handler)(message);
   }

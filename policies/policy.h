@@ -76,6 +76,7 @@ struct FilePolicy {
   std::set<std::string> expose;
   std::set<std::string> private_paths;
   std::set<std::string> programs;
+  bool keep_turns = false;
   std::map<std::string, std::string> create;  // A read-only file's text, by its path inside.
   // No key sets this. Text that the task sees in place of a hidden file, by its path on the host.
   std::map<std::string, std::string> substitutes;

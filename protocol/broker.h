@@ -186,13 +186,6 @@ struct Put {
   AttachedFd bytes;
 };
 
-// Copies the directories that an ended task renamed into its upper layer, ahead of an apply.
-struct CopyUp {
-  static constexpr std::string_view kType = "copy_up";
-  using Reply = Done;
-  std::string id;
-};
-
 // Adds an apply to the task's signed journal.
 struct RecordApply {
   static constexpr std::string_view kType = "applied";

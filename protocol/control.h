@@ -97,7 +97,9 @@ struct RunRequest {
   std::string id;  // If a task has this id already, no task is started.
   std::optional<policies::AllowedPaths> allowed_paths;
 
-  bool is_disposable = false;  // Retention may remove the task with its unapplied changes.
+  bool is_disposable = false;   // Retention may remove the task with its unapplied changes.
+  bool shows_progress = false;  // The client takes reply::Progress before the task has started.
+  int64_t origin_turn = 0;      // Fork the origin as it was at this model call, if not 0.
 
   // Returns the caller as paths inside the task see them: in an image, ~ is its user's home.
   Caller inside() const;
@@ -268,9 +270,9 @@ struct Ended {
   Value result;  // A store::Result.
 };
 
-// Progress of a harness, for a caller who is watching.
-struct News {
-  static constexpr std::string_view kType = "news";
+// Progress of a harness or of a long copy, for a caller who is watching.
+struct Progress {
+  static constexpr std::string_view kType = "progress";
   static constexpr std::string_view kFields = "text";
   std::string text;
 };

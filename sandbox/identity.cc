@@ -30,11 +30,12 @@ uint32_t offset_of(uint32_t id) {
 // Returns a uid_map or gid_map that maps `id` to the block's `offset`. The other ids map in order,
 // into the block or into the range of unmapped ids. The id that `id` displaced takes the place that
 // `id` left.
-std::string id_map(uint32_t id, uint32_t offset, uint32_t first, Others others) {
-  std::string map = format("{} {} 1\n", id, first + offset);
+std::string id_map(uint32_t id, uint32_t offset, uint32_t first, Others others,
+                   uint32_t counted_from = 0) {
+  std::string map = format("{} {} 1\n", counted_from + id, first + offset);
   if (others == Others::kUnmapped) first = kFirstUnmappedId;
   const auto add = [&](uint32_t from, uint32_t to, uint32_t count) {
-    if (count > 0) map += format("{} {} {}\n", from, first + to, count);
+    if (count > 0) map += format("{} {} {}\n", counted_from + from, first + to, count);
   };
   const bool displaces = id < IdLease::kSize && id != offset;
   if (displaces) add(offset, id, 1);
@@ -52,6 +53,28 @@ void map_to_block(pid_t pid, Owner owner, const Identity& identity, Others other
                 id_map(owner.uid, offset_of(identity.inside.uid), first, others));
   write_setting(AT_FDCWD, format("/proc/{}/gid_map", pid),
                 id_map(owner.gid, offset_of(identity.inside.gid), first, others));
+}
+
+// Unmapped ids, and root's for the directories above a layer, stay as they are.
+std::string id_map_between_runs(uint32_t from, uint32_t to) {
+  const uint32_t from_offset = from % IdLease::kSize;
+  const uint32_t to_offset = to % IdLease::kSize;
+  return id_map(from_offset, to_offset, to - to_offset, Others::kInBlock, from - from_offset) +
+         format("0 0 1\n{0} {0} {1}\n", kFirstUnmappedId, kUnmappedIdCount);
+}
+
+// Returns a new user namespace, whose maps `write_maps` has written for the process in it.
+Fd make_user_namespace(const std::function<void(pid_t)>& write_maps) {
+  // The child exits at once; its namespace can be reached until it is reaped. Sharing memory and
+  // descriptors with it saves copying them.
+  alignas(16) std::array<char, 4096> stack;
+  int pidfd = -1;
+  const pid_t pid =
+      clone([](void*) { return 0; }, stack.data() + stack.size(),
+            CLONE_NEWUSER | CLONE_VM | CLONE_FILES | CLONE_PIDFD | SIGCHLD, nullptr, &pidfd);
+  const Process holder(check(pid, "make a user namespace for a mount"), Fd(pidfd));
+  write_maps(pid);
+  return open_at(AT_FDCWD, format("/proc/{}/ns/user", pid), O_RDONLY);
 }
 
 bool setting_is(const char* path, std::string_view value) {
@@ -72,13 +95,14 @@ bool IdLease::is_possible() {
   });
 }
 
-IdLease IdLease::take() {
+IdLease IdLease::take(std::optional<uint32_t> preferred) {
   make_directories(kLockDirectory, S_IRWXU);
   Fd file = open_at(AT_FDCWD, join_path(kLockDirectory, "ids"), O_RDWR | O_CREAT | O_NOFOLLOW,
                     S_IRUSR | S_IWUSR);
   // From a random slot, so that a block is not reused while its last processes are dying.
   uint32_t start = 0;
   std::memcpy(&start, random_bytes(sizeof start).data(), sizeof start);
+  if (preferred) start = (*preferred - kFirstLeasedId) / kSize;
   for (uint32_t tried = 0; tried < kSlots; ++tried) {
     const uint32_t slot = (start % kSlots + tried) % kSlots;
     const struct flock byte{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = slot, .l_len = 1};
@@ -109,16 +133,14 @@ void map_task_ids(pid_t pid, const Identity& identity) {
 }
 
 Fd make_mount_mapping(Owner owner, const Identity& identity, Others others) {
-  // The child exits at once; its namespace can be reached until it is reaped. Sharing memory and
-  // descriptors with it saves copying them.
-  alignas(16) std::array<char, 4096> stack;
-  int pidfd = -1;
-  const pid_t pid =
-      clone([](void*) { return 0; }, stack.data() + stack.size(),
-            CLONE_NEWUSER | CLONE_VM | CLONE_FILES | CLONE_PIDFD | SIGCHLD, nullptr, &pidfd);
-  const Process holder(check(pid, "make a user namespace for a mount"), Fd(pidfd));
-  map_to_block(pid, owner, identity, others);
-  return open_at(AT_FDCWD, format("/proc/{}/ns/user", pid), O_RDONLY);
+  return make_user_namespace([&](pid_t pid) { map_to_block(pid, owner, identity, others); });
+}
+
+Fd make_run_mapping(Owner from, Owner to) {
+  return make_user_namespace([&](pid_t pid) {
+    write_setting(AT_FDCWD, format("/proc/{}/uid_map", pid), id_map_between_runs(from.uid, to.uid));
+    write_setting(AT_FDCWD, format("/proc/{}/gid_map", pid), id_map_between_runs(from.gid, to.gid));
+  });
 }
 
 void enter_own_user_namespace() {

@@ -18,7 +18,8 @@ class IdLease {
 
   // Whether this process is root, with the ids that leases are drawn from.
   static bool is_possible();
-  static IdLease take();
+  // Takes the block that holds `preferred` if that is free, and otherwise any.
+  static IdLease take(std::optional<uint32_t> preferred = std::nullopt);
 
   uint32_t first() const;
   uint32_t gateway_id() const;  // The gateway's uid and gid, which is in no task's block.
@@ -50,6 +51,10 @@ enum class Others : uint8_t { kInBlock, kUnmapped };
 
 // A user namespace for an idmapped mount, on which the files of `owner` are the task's.
 Fd make_mount_mapping(Owner owner, const Identity& identity, Others others);
+
+// A user namespace for an idmapped mount of files that an earlier run wrote. `from` and `to` are
+// host ids of the two runs' users. The other ids of the earlier block map to this run's block.
+Fd make_run_mapping(Owner from, Owner to);
 
 // Gives an ordinary user's process the right to mount, in a user namespace where its ids are
 // unchanged. Refuses to lend the host's uid 0 to a task.

@@ -85,7 +85,6 @@ Mount make_overlay(const OverlayLayers& layers) {
   if (layers.privileged) options.push_back({"redirect_dir", "on"});
   if (layers.stage < 0) return Mount::create("overlay", options, kWritableMount);
 
-  // The newer calls take no option of more than 256 bytes.
   std::string text;
   for (const auto& [name, value] : options)
     text += format("{}{}{},", name, value.empty() ? "" : "=", value);

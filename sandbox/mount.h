@@ -60,13 +60,16 @@ class StagedMount {
 // Moves into a copy of the mount namespace, from which nothing propagates.
 void enter_private_mounts();
 
+// The newer mount calls take no option of more than 256 bytes, which is room for this many layers.
+inline constexpr size_t kMostUnstagedLayers = 12;
+
 // The directories of an overlay, as descriptors.
 struct OverlayLayers {
   std::vector<int> lower;  // The topmost first. They must be in this mount namespace.
   int upper = -1;  // With no upper layer, the overlay is read-only and needs two lower layers.
   int work = -1;
   bool privileged = false;
-  // A directory in which to mount the overlay first. More than a dozen layers need one.
+  // A directory in which to mount the overlay first. More than kMostUnstagedLayers need one.
   int stage = -1;
 };
 

@@ -3,14 +3,9 @@
 #include "base/error.h"
 
 namespace stockade::store {
-namespace {
-
-constexpr int kDefinitionFormat = 1;
-
-}  // namespace
 
 Definition Definition::from(const Value& value) {
-  if (value["format"].integer() > kDefinitionFormat)
+  if (value["format"].integer() > kFormat)
     throw Error("a newer Stockade stored this task", "use that one");
   Definition definition{
       .policy = value["policy"],
@@ -19,23 +14,24 @@ Definition Definition::from(const Value& value) {
       .caller = Caller::from(value["caller"]),
       .workspace_source = value["workspace_source"].text(),
       .workspace_target = value["workspace_target"].text(),
-      .began = value["began"].integer(),
       .privileged = value["privileged"].flag(),
       .on_host = {value["host_uid"].as<uid_t>(), value["host_gid"].as<gid_t>()},
       .request_digest = value["request_digest"].text(),
       .image = Image::from(value["image"]),
       .is_disposable = !value["disposable"].is_null() && value["disposable"].flag(),
-      .asked = value["asked"]};
+      .asked = value["asked"],
+      .stored_format = value["format"].as<int>()};
   if (!value["harness"].is_null()) definition.harness = HarnessRun::from(value["harness"]);
   for (const Value& root : value["roots"].items())
     definition.roots.push_back(CopiedRoot::from(root));
+  if (!value["stacks"].is_null()) definition.stacks = stacks_from(value["stacks"]);
   return definition;
 }
 
 Value Definition::to_value() const {
   Value copied = Value::Array{};
   for (const CopiedRoot& root : roots) copied.push(root.to_value());
-  return Object{{"format", kDefinitionFormat},
+  return Object{{"format", stored_format},
                 {"policy", policy},
                 {"command", Value::list(command)},
                 {"checks", Value::list(checks)},
@@ -44,7 +40,7 @@ Value Definition::to_value() const {
                 {"workspace_source", workspace_source},
                 {"workspace_target", workspace_target},
                 {"roots", std::move(copied)},
-                {"began", began},
+                {"stacks", store::to_value(stacks)},
                 {"privileged", privileged},
                 {"host_uid", on_host.uid},
                 {"host_gid", on_host.gid},

@@ -10,12 +10,15 @@
 #include "base/os/caller.h"
 #include "base/os/tree.h"
 #include "store/files/root.h"
+#include "store/layers/stack.h"
 
 namespace stockade::store {
 
 // A task's task.json: everything that is needed to read the task's files, and to resume or fork it.
 // It holds no value from the caller's environment.
 struct Definition {
+  static constexpr int kFormat = 2;
+
   Value policy;  // The policy, with what it came to on this host.
   std::vector<std::string> command;
   std::vector<std::string> checks;
@@ -23,9 +26,7 @@ struct Definition {
   std::string workspace_source;  // The host path. Empty if the task has no workspace.
   std::string workspace_target;  // The path inside the task.
   std::vector<CopiedRoot> roots;
-  // When the task's copy of the workspace was taken. The copy lacks the host's later changes. A
-  // fork or a resumed task inherits this time.
-  int64_t began = 0;
+  Stacks stacks;
   bool privileged = false;     // Root ran the task, so its overlays use "trusted." xattrs.
   Owner on_host{};             // The owner of the task's files, as the host sees it.
   std::string request_digest;  // Tells whether a second request with the same key is the same.
@@ -35,6 +36,8 @@ struct Definition {
   // {hide, pass_env}: the policy's asked_hide and asked_env. Null in a task that was stored before
   // this member existed.
   Value asked;
+  int stored_format =
+      kFormat;  // Of task.json. A task of format 1 has no stacks until it is migrated.
 
   // Returns whether the workspace is a copy of a folder of the image.
   bool has_image_folder() const { return image && !image->folder.empty(); }

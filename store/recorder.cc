@@ -8,8 +8,7 @@
 #include "base/os/process.h"
 #include "base/os/tree.h"
 #include "base/path.h"
-#include "store/files/baseline.h"
-#include "store/files/host_listing.h"
+#include "store/files/changes.h"
 
 namespace stockade::store {
 
@@ -30,7 +29,7 @@ bool has_written_nothing(const TaskRecord& record) {
   const Fd layers = descend(record.fd(), kFilesDirectory);
   return layers && std::ranges::all_of(list_directory(layers.get()), [&](const std::string& name) {
            const Fd layer = descend(layers.get(), name);
-           return layer ? is_empty_directory(layer.get()) : name == HostListing::kFile;
+           return layer && is_empty_directory(layer.get());
          });
 }
 
@@ -66,17 +65,7 @@ void Recorder::store_changes(const Walk& walk) {
   remove_tree(record_.fd(), kChangeList);
   try {
     const Value found = walk([&] {
-      const Definition definition = record_.definition();
-      const Fd layers = record_.layers();
-      const Changes changes = list_changes(definition, layers.get());
-      Baseline baseline(layers.get());
-      for (const Change& change : changes) {
-        if (change.is_hidden || change.is_oversized) continue;
-        baseline.note_listed(join_path(definition.roots.at(change.root).source, change.path),
-                             change);
-      }
-      baseline.save(layers.get());
-      remove_tree(layers.get(), HostListing::kFile);
+      const Changes changes = list_changes(record_, record_.layers().get());
       replace_file(record_.fd(), kChangeList, to_text(changes));
       return Value(changes.size());
     });

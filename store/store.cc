@@ -9,6 +9,7 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "store/files/task_stacks.h"
 
 namespace stockade::store {
 namespace {
@@ -121,14 +122,14 @@ void Store::await_claim(const std::string& id) const {
 }
 
 TaskRecord Store::make_task(const std::string& id) const {
-  return {id, make_directory(directory("tasks").get(), id, S_IRWXU), access()};
+  return {path_, id, make_directory(directory("tasks").get(), id, S_IRWXU), access()};
 }
 
 std::optional<TaskRecord> Store::open_task(const std::string& id) const {
   if (id.size() != 2 * kIdBytes || !from_hex(id)) return std::nullopt;
   Fd task = access().open_if_present(AT_FDCWD, format("{}/tasks/{}", path_, id),
                                      O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-  return task ? std::optional(TaskRecord(id, std::move(task), access())) : std::nullopt;
+  return task ? std::optional(TaskRecord(path_, id, std::move(task), access())) : std::nullopt;
 }
 
 std::vector<std::string> Store::task_ids() const {
@@ -138,7 +139,19 @@ std::vector<std::string> Store::task_ids() const {
 void Store::remove_task(const std::string& id) const {
   const std::optional<TaskRecord> record = open_task(id);
   if (!record) return;
+  std::optional<std::set<std::string>> held;
+  try {
+    if (record->is_whole()) held = layers_used_by(*record);
+  } catch (const Error&) {
+    // A damaged task's holds are found by a search, like those of one that was never whole.
+  }
   record->remove_definition();
+  if (held) {
+    record->layer_store().release({held->begin(), held->end()}, id);
+  } else {
+    record->layer_store().sweep(
+        [&](const auto&, const std::string& holder) { return holder != id; });
+  }
   remove_tree(directory("tasks").get(), id);
 }
 

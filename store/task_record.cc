@@ -7,6 +7,8 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "store/files/changes.h"
+#include "store/layers/layer_store.h"
 
 namespace stockade::store {
 namespace {
@@ -44,6 +46,10 @@ void TaskRecord::save(const Definition& definition) const {
   replace_file(fd(), kDefinitionFile, to_byte_json(definition.to_value()));
 }
 
+void TaskRecord::save_durably(const Definition& definition) const {
+  replace_file_durably(fd(), kDefinitionFile, to_byte_json(definition.to_value()));
+}
+
 void TaskRecord::remove_definition() const {
   remove_tree(fd(), kDefinitionFile);
 }
@@ -79,6 +85,10 @@ void TaskRecord::forget_result() const {
   remove_tree(fd(), kResultFile);
 }
 
+LayerStore TaskRecord::layer_store() const {
+  return LayerStore(state_, access());
+}
+
 Fd TaskRecord::layers() const {
   return access().open_at(fd(), kFilesDirectory, O_RDONLY | O_DIRECTORY);
 }
@@ -89,7 +99,7 @@ bool TaskRecord::has_disk_image() const {
 
 Changes TaskRecord::changes() const {
   const std::optional<std::string> text = read_if_present(kChangeList);
-  return text ? changes_from(*text) : list_changes(definition(), layers().get(), access());
+  return text ? changes_from(*text) : list_changes(*this, layers().get());
 }
 
 std::optional<int64_t> TaskRecord::applied_at() const {

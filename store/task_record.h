@@ -5,15 +5,18 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/os/fd.h"
 #include "base/os/file_access.h"
 #include "store/definition.h"
-#include "store/files/changes.h"
 #include "store/journal/journal.h"
 #include "store/result.h"
 
 namespace stockade::store {
+
+struct Change;
+class LayerStore;
 
 // The files in a task's directory.
 inline constexpr const char* kDefinitionFile = "task.json";
@@ -28,12 +31,17 @@ inline constexpr std::array kAttachments = {kChangeList, kStdoutLog, kStderrLog,
 // makes and finds these.
 class TaskRecord {
  public:
-  TaskRecord(std::string id, Fd directory, const FileAccess& access = FileAccess::direct())
-      : id_(std::move(id)), directory_(std::move(directory)), access_(&access) {}
+  TaskRecord(std::string state, std::string id, Fd directory, const FileAccess& access)
+      : state_(std::move(state)),
+        id_(std::move(id)),
+        directory_(std::move(directory)),
+        access_(&access) {}
 
   const std::string& id() const { return id_; }
+  const std::string& state() const { return state_; }  // The state directory's path.
   int fd() const { return directory_.get(); }
   const FileAccess& access() const { return *access_; }
+  LayerStore layer_store() const;
 
   // Each reads a file of the task's directory, such as kStdoutLog.
   Fd open(const std::string& name) const;
@@ -46,6 +54,7 @@ class TaskRecord {
   bool is_whole() const;
   Definition definition() const;
   void save(const Definition& definition) const;
+  void save_durably(const Definition& definition) const;
   // Removes the definition, which is the first step of removing the task. This works on a full
   // disk.
   void remove_definition() const;
@@ -59,13 +68,13 @@ class TaskRecord {
   void save(const Result& result) const;
   void forget_result() const;
 
-  // Opens the directory that holds the task's layers.
+  // Opens the directory that holds the task's upper layers.
   Fd layers() const;
   // Returns whether the disk image of a --disk task still exists. If so, the image has newer files
   // than layers() has.
   bool has_disk_image() const;
   // Returns the sealed change list, or compares the files anew if no list could be stored.
-  Changes changes() const;
+  std::vector<Change> changes() const;
 
   // Returns the time at which the last of the task's changes was applied, if all have been.
   std::optional<int64_t> applied_at() const;
@@ -80,6 +89,7 @@ class TaskRecord {
  private:
   std::string next_journal_name() const;
 
+  std::string state_;
   std::string id_;
   Fd directory_;
   const FileAccess* access_;

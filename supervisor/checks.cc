@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "store/files/snapshot.h"
 
 namespace stockade::supervisor {
 namespace {
@@ -78,16 +77,21 @@ store::Result Check::run_in(int directory, Request wanted) {
   instance_ = std::make_unique<SandboxInstance>(
       context_, wanted.spec, request, std::move(wanted.secrets),
       SandboxInstance::Hooks{.note = note_network, .populate = wanted.populate, .is_check = true});
-  // A child copies the layers, before the loop runs for this sandbox. The task has no process left
-  // that could need the loop meanwhile.
-  instance_->populate(directory, [&](int layers) {
-    in_child([&] {
-      store::copy_layers(task_.layers(), layers, [&](const std::string& name) {
-        return name == PrivateFileWatch::kUnopenedMark ||
-               std::ranges::count(task_.files().roots(), name, &store::CopiedRoot::layer) > 0;
-      });
-      return Value();
-    });
+  // The task's upper layers become lower layers of the check's. They cannot change meanwhile,
+  // because the task has no process left. Of other copies the check sees only the base.
+  Inheritance inheritance;
+  std::vector<Fd> uppers;
+  for (const auto& [name, stack] : task_.files().stacks()) {
+    if (std::ranges::count(task_.files().roots(), name, &store::CopiedRoot::layer) > 0) {
+      inheritance.stacks[name] = stack;
+      inheritance.task_uppers[name] = uppers.emplace_back(descend(task_.layers(), name)).get();
+    } else if (!stack.base.empty()) {
+      inheritance.stacks[name] = {.base = stack.base};
+    }
+  }
+  instance_->populate(directory, std::move(inheritance), [&](int layers) {
+    if (status_at(task_.layers(), PrivateFileWatch::kUnopenedMark))
+      PrivateFileWatch::mark_unopened(layers);
   });
   instance_->start(directory, nullptr);
   instance_->run();

@@ -8,7 +8,7 @@
 
 namespace stockade::supervisor {
 
-// Runs one check, in a sandbox of its own, on a copy of the files that the task left.
+// Runs one check, in a sandbox of its own, on an overlay of the files that the task left.
 class Check {
  public:
   struct Request {

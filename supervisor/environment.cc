@@ -9,7 +9,7 @@
 #include "base/os/links.h"
 #include "base/text.h"
 #include "store/files/git_head.h"
-#include "store/files/view.h"
+#include "store/layers/view.h"
 
 namespace stockade::supervisor {
 namespace {

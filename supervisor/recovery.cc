@@ -3,6 +3,7 @@
 #include "protocol/control_socket.h"
 #include "sandbox/cgroup/cgroup.h"
 #include "sandbox/identity.h"
+#include "store/files/task_stacks.h"
 #include "store/leftover_cgroups.h"
 #include "store/store.h"
 #include "supervisor/audit/private_file_watch.h"
@@ -30,6 +31,7 @@ void close_record(const store::Store& store, const store::TaskRecord& record) {
   state.note("recovered", {{"torn_bytes", state.torn_bytes()}, {"trouble", trouble}});
   state.end_as_lost();
   state.close(store.path(), false);
+  store::tidy_stacks(record);
 }
 
 // The task's processes were killed with its supervisor, so a cgroup that remains is no reason to

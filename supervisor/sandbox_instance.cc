@@ -55,14 +55,16 @@ SandboxInstance::SandboxInstance(const SupervisorContext& context, protocol::Lau
   sandbox_ = std::make_unique<sandbox::Sandbox>(plan_, budgets_->clone_target());
 }
 
-void SandboxInstance::populate(int directory, const std::function<void(int layers)>& inherit) {
+void SandboxInstance::populate(int directory, Inheritance inheritance,
+                               const std::function<void(int layers)>& fill) {
   cgroup_tasks_ = budgets_->set_limits();
   disk_ = std::make_unique<Disk>(directory, spec_.limits.disk, context_.lease != nullptr);
-  inherit(disk_->layers());
+  fill(disk_->layers());
   files_ = std::make_unique<FileSystem>(
       spec_.files, request_, plan_.identity, context_.mounts, context_.store,
       spec_.process.pass_env.contains("PATH") ? system_links_.opt : std::set<std::string>(),
-      disk_->layers());
+      disk_->layers(), std::move(inheritance));
+  began_ = std::chrono::steady_clock::now();  // Copying a project is not the task's time.
   std::ranges::copy(files_->warnings(), std::back_inserter(result_.warnings));
   if (files_->image()) sandbox_->give_image(*files_->image());
   budgets_->show_to(*sandbox_);

@@ -56,9 +56,10 @@ class SandboxInstance {
   // Starts init, which makes the namespaces and system directories while populate() works.
   SandboxInstance(const SupervisorContext& context, protocol::LaunchSpec spec,
                   protocol::RunRequest request, Fd secrets, Hooks hooks);
-  // Sets the limits, and mounts the task's files. `inherit` may fill the new directory of layers
-  // before anything is mounted from it.
-  void populate(int directory, const std::function<void(int layers)>& inherit);
+  // Sets the limits, and mounts the task's files. `fill` may add files to the new directory of
+  // upper layers before anything is mounted from it.
+  void populate(int directory, Inheritance inheritance,
+                const std::function<void(int layers)>& fill);
   // Starts the command, and returns once its confinement is confirmed. `client` may be null.
   void start(int log_directory, Channel* client, int loop_link = -1,
              const std::vector<std::string>& variables = {});

@@ -11,8 +11,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "policies/combinations.h"
-#include "store/files/host_listing.h"
-#include "store/files/snapshot.h"
+#include "store/files/task_stacks.h"
 #include "store/leftover_cgroups.h"
 #include "store/retention.h"
 #include "store/temporary_files.h"
@@ -132,7 +131,11 @@ bool Task::admit() {
   if (!claim) throw Error(format("task {} is live", request_.origin_id), "wait for it, or fork it");
   claim_ = std::make_unique<store::Claim>(std::move(*claim));
   if (sandbox::IdLease::is_possible()) {
-    lease_ = std::make_unique<sandbox::IdLease>(sandbox::IdLease::take());
+    // With the ids that it had, a resumed task can go on in the same upper layers.
+    const std::optional<uint32_t> earlier =
+        is_resumed() ? std::optional(store_->open_task(wanted).value().definition().on_host.uid)
+                     : std::nullopt;
+    lease_ = std::make_unique<sandbox::IdLease>(sandbox::IdLease::take(earlier));
   } else {
     sandbox::enter_own_user_namespace();
   }
@@ -172,48 +175,89 @@ void Task::set_up() {
       std::move(hooks));
   // Init is making its own namespaces meanwhile.
   sandbox::enter_private_mounts();
-  if (request_.origin != protocol::Origin::kNew) {
-    const store::TaskRecord ancestor = store_->open_task(request_.origin_id).value();
-    ancestor_ = ancestor.definition();
-    lacks_temporary_files_ = store::has_lost_temporary_files(ancestor);
-    // The new run's image would replace the one that holds the earlier run's work.
-    if (is_resumed() && ancestor.has_disk_image()) recover_disk(ancestor);
-  }
   record_ = std::make_unique<store::TaskRecord>(
       is_resumed() ? store_->open_task(claim_->id()).value() : store_->make_task(claim_->id()));
-  instance_->populate(record_->fd(), [this](int layers) {
-    inherit(layers);
+  instance_->populate(record_->fd(), take_inheritance(), [this](int layers) {
+    inherit_loose_files(layers);
     update_private_mark(layers);
   });
+  bases_ = instance_->files().bases();
   if (ancestor_) refuse_to_hide_inherited_files();
   begin_record();
   create_services();
 }
 
-// Copies a forked task's layers, and gives their files to this run's block of ids. Files of the
-// ancestor's user become this task's user's. Any others, and all of an image's, keep their offset
-// in the block. Unmapped ids stay as they are.
-void Task::inherit(int layers) const {
-  if (!ancestor_) return;
+Inheritance Task::take_inheritance() {
+  next_report_ = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  Inheritance inheritance{.holder = claim_->id(),
+                          .progress = std::bind_front(&Task::report_copying, this)};
+  if (request_.origin == protocol::Origin::kNew) return inheritance;
+  const store::TaskRecord ancestor = store_->open_task(request_.origin_id).value();
+  ancestor_ = ancestor.definition();
+  lacks_temporary_files_ = store::has_lost_temporary_files(ancestor);
+  if (is_resumed()) {
+    // The new run's image would replace the one that holds the earlier run's work.
+    if (ancestor.has_disk_image()) recover_disk(ancestor);
+    store::tidy_stacks(ancestor);
+    inheritance.stacks = ancestor_->on_host == instance_->plan().identity.on_host()
+                             ? ancestor.definition().stacks
+                             : store::freeze_upper_layers(ancestor);
+  } else if (inherited_) {
+    // The client has frozen a live task, but that task may have been ended since.
+    lock_or_give_up(ancestor.fd(), LOCK_SH, "another command that uses task " + ancestor.id(), {});
+    const bool is_live = store_->is_claimed(ancestor.id());
+    if (!is_live) inherited_ = ancestor.layers();
+    inheritance.stacks = store::snapshot_stacks(ancestor, inherited_.get(), is_live, claim_->id());
+  }
+  return inheritance;
+}
+
+// The loop is not running yet, so this also looks for the caller's Ctrl-C.
+void Task::report_copying(const std::string& path, uint64_t done, uint64_t total) {
+  const auto now = std::chrono::steady_clock::now();
+  if (now + std::chrono::milliseconds(900) >= next_report_ && is_readable(client_.fd())) {
+    std::optional<Message> message = client_.receive();
+    const int signal = protocol::is<protocol::request::Signal>(message)
+                           ? protocol::decode<protocol::request::Signal>(*message).number
+                           : 0;
+    if (client_.at_end() || signal == SIGINT || signal == SIGTERM || signal == SIGHUP)
+      throw Error("the copy was interrupted", "run the task again");
+  }
+  if (now < next_report_ || !request_.shows_progress) return;
+  next_report_ = now + std::chrono::seconds(2);
+  protocol::send(client_,
+                 protocol::reply::Progress{
+                     total == 0 ? format("waiting for another task's copy of {}", printable(path))
+                                : format("copying {}: {} of {} MiB; later tasks there copy only "
+                                         "what has changed",
+                                         printable(path), done >> 20, total >> 20)});
+}
+
+// Copies those files of a forked task that are in no layer, and gives them to this run's block of
+// ids. Files of the ancestor's user become this task's user's. Any others keep their offset in the
+// block. Unmapped ids stay as they are.
+void Task::inherit_loose_files(int layers) const {
   const Owner ours = instance_->plan().identity.on_host();
+  if (!ancestor_ || (is_resumed() && ancestor_->on_host == ours)) return;
   const auto in_block = [&](uint32_t id) { return lease_->first() + id % sandbox::IdLease::kSize; };
   const auto shift = [&](uint32_t id, uint32_t theirs, uint32_t mine) {
     const bool is_users = id % sandbox::IdLease::kSize == theirs % sandbox::IdLease::kSize ||
                           id < sandbox::IdLease::kSize;
     return is_unmapped_id(id) ? id : is_users ? mine : in_block(id);
   };
-  in_child([&] {
-    if (inherited_) store::copy_layers(inherited_.get(), layers, store::is_kept_layer);
-    if (!lease_) return Value();
-    store::change_owners(layers, [&](const Entry& entry) {
-      const Owner owner{entry.status.st_uid, entry.status.st_gid};
-      if (path_within(entry.path, store::kImageLayer))
-        return Owner{in_block(owner.uid), in_block(owner.gid)};
-      return Owner{shift(owner.uid, ancestor_->on_host.uid, ours.uid),
-                   shift(owner.gid, ancestor_->on_host.gid, ours.gid)};
-    });
-    return Value();
+  if (inherited_) store::copy_loose_files(inherited_.get(), ancestor_->stacks, layers);
+  if (!lease_) return;
+  change_owners(layers, [&](const Entry& entry) {
+    const Owner owner{entry.status.st_uid, entry.status.st_gid};
+    if (entry.path == store::kImageLayer) return Owner{in_block(owner.uid), in_block(owner.gid)};
+    return Owner{shift(owner.uid, ancestor_->on_host.uid, ours.uid),
+                 shift(owner.gid, ancestor_->on_host.gid, ours.gid)};
   });
+  if (!is_resumed()) return;
+  // From here on, whatever is written to the upper layers has this run's ids.
+  store::Definition definition = record_->definition();
+  definition.on_host = ours;
+  record_->save(definition);
 }
 
 // If files.private has changed, an earlier run may have read what is private only now.
@@ -231,7 +275,10 @@ void Task::refuse_to_hide_inherited_files() const {
   for (const store::CopiedRoot& root : instance_->files().roots()) {
     const auto earlier = std::ranges::find(ancestor_->roots, root.layer, &store::CopiedRoot::layer);
     if (earlier == ancestor_->roots.end()) continue;
-    const store::View layer(descend(instance_->layers(), root.layer), Caller());
+    std::vector<Fd> own =
+        record_->layer_store().open(instance_->files().stacks().at(root.layer).own);
+    own.insert(own.begin(), descend(instance_->layers(), root.layer));
+    const store::View layer(std::move(own), {}, store::marks_of(lease_ != nullptr, root.layer));
     for (const auto& [path, extent] : root.hidden) {
       if (earlier->hidden.contains(path) || !layer.find(path)) continue;
       throw Error(format("files.hide: the earlier run has its own version of {}", path),
@@ -262,16 +309,15 @@ void Task::begin_record() {
     state_->note("harness", request_.harness.value().to_value().members());
   }
   state_->note("environment", describe_environment(request_, files.workspace_source()));
-  record_->save(
-      store::Definition{request_.policy_record.as_written, request_.command, request_.checks,
-                        request_.caller, files.workspace_source(), files.workspace_path(),
-                        files.roots(), ancestor_ ? ancestor_->began : began_, lease_ != nullptr,
-                        instance_->plan().identity.on_host(),
-                        is_resumed() && request_.key.empty() ? ancestor_->request_digest
-                                                             : admission_->request_digest(),
-                        request_.harness, request_.image, request_.is_disposable,
-                        Object{{"hide", Value::list(spec_.files.asked_hide)},
-                               {"pass_env", Value::list(spec_.process.asked_env)}}});
+  record_->save(store::Definition{
+      request_.policy_record.as_written, request_.command, request_.checks, request_.caller,
+      files.workspace_source(), files.workspace_path(), files.roots(), files.stacks(),
+      lease_ != nullptr, instance_->plan().identity.on_host(),
+      is_resumed() && request_.key.empty() ? ancestor_->request_digest
+                                           : admission_->request_digest(),
+      request_.harness, request_.image, request_.is_disposable,
+      Object{{"hide", Value::list(spec_.files.asked_hide)},
+             {"pass_env", Value::list(spec_.process.asked_env)}}});
 }
 
 void Task::create_services() {
@@ -290,11 +336,10 @@ void Task::create_services() {
         });
   }
   if (harness_mounts_) {
-    attempts_ = std::make_unique<Attempts>(*record_, *state_, *instance_, *verifier_, link_.get(),
-                                           [this](const std::string& news) {
-                                             if (!request_.detached)
-                                               protocol::send(client_, protocol::reply::News{news});
-                                           });
+    attempts_ = std::make_unique<Attempts>(
+        *record_, *state_, *instance_, *verifier_, link_.get(), [this](const std::string& news) {
+          if (!request_.detached) protocol::send(client_, protocol::reply::Progress{news});
+        });
   }
   control_ = std::make_unique<ControlServer>(
       loop_, record_->fd(), *instance_, *state_, *questions_, link_.get(),
@@ -306,10 +351,6 @@ void Task::start() {
   instance_->start(record_->fd(), request_.detached ? nullptr : &client_,
                    link_ ? link_->task_end() : -1,
                    attempts_ ? attempts_->variables() : std::vector<std::string>());
-
-  // The delay spares a command that ends at once the cost of listing the workspace.
-  listing_timer_.after(std::chrono::milliseconds(request_.detached ? 0 : 10),
-                       [this] { list_workspace(); });
   inherited_.close();
   state_->start(described({.enforced = instance_->enforced()}),
                 instance_->command()->is_setting_up());
@@ -331,27 +372,6 @@ void Task::announce_start() {
   protocol::send(client_,
                  protocol::reply::Started{state_->result().to_value(),
                                           state_->phase() == TaskState::Phase::kSettingUp});
-}
-
-// The listing walks the workspace, so a child takes it while the loop runs.
-void Task::list_workspace() {
-  constexpr uint64_t kLargest = 4 << 20;
-  const uint64_t room = std::min(kLargest, spec_.limits.disk.value_or(UINT64_MAX) / 64);
-  if (instance_->files().roots().empty()) return;
-  host_listing_ = std::make_unique<Process>(Process::start([&] {
-    close_all_but({instance_->layers()});
-    store::HostListing::take(instance_->files().roots(), request_.caller, instance_->layers(),
-                             room);
-    return 0;
-  }));
-  census_watch_ = std::make_unique<Watch>(loop_, host_listing_->fd());
-  census_watch_->when_readable([this] { end_listing(); });
-}
-
-void Task::end_listing() {
-  listing_timer_.cancel();
-  census_watch_.reset();
-  host_listing_.reset();
 }
 
 // The client that started the task may only send it signals, and answer it.
@@ -391,7 +411,6 @@ store::Result Task::conclude() {
     instance_->fail(store::Status::kError, current_error());
   }
   verifier_->stop_copying();
-  end_listing();
   instance_->await_end();
   control_->end_execs();
   questions_->close();
@@ -423,16 +442,30 @@ void Task::close_record() {
   }
   store::note_leftover_cgroups(*store_, claim_->recorded_cgroups());
   state_->close(store_->path(), true);
+  tidy_layers();
   store_->release(std::move(*claim_));
   lease_.reset();
   state_->sync();
   client_.finish_last();  // A long answer may wait for its reader; the seal must not.
   if (SupervisedCommand* command = instance_->command()) command->streams().flush();
   if (control_) control_->flush();
+  try {
+    for (const store::ProjectBase& base : bases_) base.tidy();
+  } catch (const Error&) {
+    // The base is as it was, and the next task there tries again.
+  }
   // A service's supervisor is root, and its caller is not.
   store::enforce_when_due(
       *store_, request_.retention, state_->result().stored_bytes,
       request_.allowed_paths ? std::nullopt : std::optional(request_.caller.uid));
+}
+
+void Task::tidy_layers() {
+  try {
+    store::tidy_stacks(*record_);
+  } catch (const Error&) {
+    return;  // The task's stacks still show its files.
+  }
 }
 
 // The client has had its result, and the change list is about to show too little.

@@ -28,20 +28,21 @@ class Task {
   // Claims the task's id and user ids. Returns false if the request has a task already.
   bool admit();
   void set_up();
-  void inherit(int layers) const;
+  Inheritance take_inheritance();
+  void inherit_loose_files(int layers) const;
+  void report_copying(const std::string& path, uint64_t done, uint64_t total);
   void update_private_mark(int layers) const;
   void refuse_to_hide_inherited_files() const;
   void begin_record();
   void create_services();
   void start();
   void announce_start();
-  void list_workspace();
-  void end_listing();
   void receive_from_client();
   void pass_signal(int signal);
   void cancel(const std::string& reason, policies::Duration grace);
   store::Result conclude();
   void close_record();
+  void tidy_layers();
   void tell_of_unsaved_disk(const Error& error) const;
 
   store::Result described(store::Result outcome) const;
@@ -58,6 +59,8 @@ class Task {
   // The task that this one forks or resumes.
   std::optional<store::Definition> ancestor_;
   int64_t began_;
+  std::chrono::steady_clock::time_point next_report_;  // Of the progress of a copy.
+  std::vector<store::ProjectBase> bases_;
 
   bool lacks_temporary_files_ = false;  // Retention had emptied the ancestor's /tmp.
 
@@ -76,9 +79,6 @@ class Task {
   std::unique_ptr<Verifier> verifier_;
   std::unique_ptr<Attempts> attempts_;
   std::unique_ptr<ControlServer> control_;
-  Timer listing_timer_{loop_};
-  std::unique_ptr<Process> host_listing_;
-  std::unique_ptr<Watch> census_watch_;
   Fd signals_;
   std::unique_ptr<Watch> signal_watch_;
   Fd tie_;

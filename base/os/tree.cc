@@ -6,6 +6,7 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/digest.h"
@@ -125,7 +126,8 @@ uint64_t tree_size(int directory) {
   return bytes;
 }
 
-void copy_bytes(int from, int to) {
+void copy_bytes(int from, int to, const std::function<void(uint64_t)>& on_bytes) {
+  constexpr off_t kPiece = 32 << 20;
   if (ioctl(to, FICLONE, from) == 0) return;
   const off_t size = status_of(from).st_size;
   check(ftruncate(to, size), "size a copy");
@@ -133,10 +135,43 @@ void copy_bytes(int from, int to) {
     const off_t end =
         check(lseek(from, check(offset, "seek in a file"), SEEK_HOLE), "seek in a file");
     check(lseek(to, offset, SEEK_SET), "seek in a copy");
-    while (offset < end && check(sendfile(to, from, &offset, end - offset), "copy a file") > 0) {
+    while (offset < end) {
+      const ssize_t sent =
+          check(sendfile(to, from, &offset, std::min(kPiece, end - offset)), "copy a file");
+      if (sent == 0) break;
+      if (on_bytes) on_bytes(sent);
     }
     if (offset < end || offset >= size) return;  // The file shrank, or has no more data.
   }
+}
+
+bool have_same_bytes(int one, int other) {
+  const off_t size = status_of(one).st_size;
+  if (status_of(other).st_size != size) return false;
+  const auto next_data = [&](int file, off_t offset) {
+    const off_t found = lseek(file, offset, SEEK_DATA);
+    return found < 0 && errno == ENXIO ? size : check(found, "seek in a file");
+  };
+  const size_t piece = std::min<off_t>(size, 256 << 10);
+  std::string ours(piece, '\0');
+  std::string theirs(piece, '\0');
+  for (off_t offset = 0;
+       (offset = std::min(next_data(one, offset), next_data(other, offset))) < size;) {
+    const ssize_t count = check(pread(one, ours.data(), piece, offset), "read a file");
+    if (count == 0 || check(pread(other, theirs.data(), count, offset), "read a file") != count ||
+        ours.compare(0, count, theirs, 0, count) != 0)
+      return false;
+    offset += count;
+  }
+  return true;
+}
+
+void change_owners(int directory, const std::function<Owner(const Entry&)>& change) {
+  walk_tree(directory, [&](const Entry& entry) {
+    const Owner owner = change(entry);
+    check(fchownat(entry.parent, entry.name.c_str(), owner.uid, owner.gid, AT_SYMLINK_NOFOLLOW),
+          "own {}", entry.path);
+  });
 }
 
 }  // namespace stockade

@@ -21,6 +21,8 @@ void check_depth(int depth, const std::string& path);
 struct Owner {
   uid_t uid;
   gid_t gid;
+
+  bool operator==(const Owner&) const = default;
 };
 
 // Returns the names in a directory, in no order and without "." and "..". `directory` may be an
@@ -58,7 +60,11 @@ void walk_tree(int directory, const std::function<void(const Entry&)>& visit);
 uint64_t tree_size(int directory);
 
 // Copies a file's contents to an empty file. It shares blocks where the file system can, and keeps
-// holes.
-void copy_bytes(int from, int to);
+// holes. `on_bytes`, if it is set, is told the size of each piece once that is copied.
+void copy_bytes(int from, int to, const std::function<void(uint64_t)>& on_bytes = {});
+// Compares two regular files from their starts. It skips the holes that both have.
+bool have_same_bytes(int one, int other);
+// Sets the owner of everything beneath a directory to what `change` returns for it.
+void change_owners(int directory, const std::function<Owner(const Entry&)>& change);
 
 }  // namespace stockade

@@ -72,8 +72,8 @@ std::optional<Message> Foreground::await_end(
               *message, [&](const protocol::reply::Streams& streams) { connect_streams(streams); },
               [&](const protocol::reply::Started& started) { on_started(started); },
               [&](const protocol::reply::FirstQuestion& open) { show_question(open.question); },
-              [&](const protocol::reply::News& news) {
-                if (!is_quiet_) tell(news.text);
+              [&](const protocol::reply::Progress& progress) {
+                if (!is_quiet_) tell(progress.text);
               },
               [&](const protocol::reply::Stopped&) { command_is_stopped_ = true; });
       if (!is_progress) return message;

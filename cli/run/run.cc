@@ -67,6 +67,7 @@ class Run {
       file_ = std::move(file);
     }
     digest_ = plan.digest();
+    plan.request.shows_progress = !invocation_.quiet;
     engine::check_plan(context_, plan, invocation_.value("--digest"));
 
     protocol::Stdio stdio;
@@ -107,6 +108,8 @@ class Run {
     };
     std::optional<Message> last =
         foreground_ ? foreground_->await_end(on_started) : link_->channel.receive();
+    for (; protocol::is<protocol::reply::Progress>(last); last = link_->channel.receive())
+      tell(protocol::decode<protocol::reply::Progress>(*last).text);
     if (protocol::is<protocol::reply::Started>(last)) {
       if (const auto started = protocol::decode<protocol::reply::Started>(*last);
           started.is_setting_up) {

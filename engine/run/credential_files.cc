@@ -15,6 +15,7 @@
 #include "engine/run/credential_shapes.h"
 #include "policies/document.h"
 #include "store/files/git_head.h"
+#include "store/files/task_stacks.h"
 #include "store/files/worktree.h"
 #include "store/store.h"
 
@@ -162,8 +163,9 @@ bool has_own_version(const store::TaskRecord& earlier, const store::Definition& 
   return std::ranges::any_of(definition.roots, [&](const store::CopiedRoot& root) {
     const std::optional<std::string> relative = path_within(path, root.source);
     if (!relative || is_hidden(root.hidden, *relative)) return false;
-    Fd layer = earlier.access().descend(earlier.layers().get(), root.layer);
-    return layer && store::View(std::move(layer), Caller(), earlier.access()).find(*relative);
+    return store::own_view_of(earlier, earlier.layers().get(), root.layer)
+        .find(*relative)
+        .has_value();
   });
 }
 

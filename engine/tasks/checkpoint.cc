@@ -7,19 +7,24 @@
 #include "base/clock.h"
 #include "engine/run/revocations.h"
 #include "engine/tasks/tasks.h"
-#include "store/files/snapshot.h"
+#include "store/files/task_stacks.h"
 #include "store/recorder.h"
 
 namespace stockade::engine {
 namespace {
 
-void copy_task(const Tasks& tasks, const store::TaskRecord& source, const store::TaskRecord& copy) {
+// Returns the checkpoint's definition.
+store::Definition copy_task(const Tasks& tasks, const store::TaskRecord& source,
+                            const store::TaskRecord& copy) {
   const LockedLayers still = tasks.lock_layers(source);
-  store::copy_layers(still.layers.get(),
-                     make_directory(copy.fd(), store::kFilesDirectory, S_IRWXU).get(),
-                     store::is_kept_layer);
+  store::Definition definition = source.definition();
+  definition.is_disposable = false;  // Somebody asked to keep these files.
+  definition.stacks = store::snapshot_stacks(source, still.layers.get(), still.is_live, copy.id());
+  store::copy_loose_files(still.layers.get(), definition.stacks,
+                          make_directory(copy.fd(), store::kFilesDirectory, S_IRWXU).get());
   if (const auto snapshot = source.read_if_present(store::kHarnessSnapshot))
     replace_file(copy.fd(), store::kHarnessSnapshot, *snapshot);
+  return definition;
 }
 
 }  // namespace
@@ -34,7 +39,7 @@ store::Result checkpoint_task(const Context& context, const std::string& name) {
   // With a claim, a sweep removes the checkpoint if this process fails half way.
   store::Claim claim = store.claim_new_task();
   const store::TaskRecord copy = store.make_task(claim.id());
-  copy_task(tasks, source, copy);
+  const store::Definition definition = copy_task(tasks, source, copy);
 
   store::Result result{.id = copy.id(),
                        .digest = original.digest,
@@ -49,12 +54,10 @@ store::Result checkpoint_task(const Context& context, const std::string& name) {
   result.status = store::Status::kCheckpoint;
   recorder.move_to(result);
   // Saving the definition makes the checkpoint count, so its files must be on disk first.
-  check(syncfs(copy.fd()), "sync the checkpoint");
-  store::Definition definition = source.definition();
-  definition.is_disposable = false;  // Somebody asked to keep these files.
+  for (const std::string& id : store::ids_of(definition.stacks)) copy.layer_store().sync(id);
   copy.save(definition);
   recorder.close(store.path(), true);
-  check(syncfs(copy.fd()), "sync the checkpoint");
+  store::sync_tree(copy.fd());
   store.release(std::move(claim));
   return recorder.result();
 }

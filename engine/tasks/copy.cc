@@ -151,7 +151,7 @@ void copy_to_task(const Context& context, const CopyRequest& request) {
   const store::Node parent = store::must_find(inside.view, parent_path(path), parent_path(path));
   if (!parent.is_directory())
     throw Error(parent_path(path) + " is a link or a file", "name a directory");
-  Copier(context, host, inside.user).copy(host.root(), parent.upper.get(), base_name(path), 0);
+  Copier(context, host, inside.user).copy(host.root(), parent.fd(), base_name(path), 0);
 }
 
 }  // namespace stockade::engine

@@ -5,7 +5,7 @@
 
 #include "base/path.h"
 #include "protocol/control.h"
-#include "store/files/changes.h"
+#include "store/files/task_stacks.h"
 #include "store/temporary_files.h"
 
 namespace stockade::engine {
@@ -14,11 +14,10 @@ namespace {
 // Returns the view that holds `path` of an ended task, and the path within it.
 std::pair<store::View, std::string> stored_view(const store::TaskRecord& record, int layers,
                                                 const std::string& path) {
-  const FileAccess& access = record.access();
   const store::Definition definition = record.definition();
   for (auto root = definition.roots.rbegin(); root != definition.roots.rend(); ++root) {
     if (const auto rest = path_within(path, root->target))
-      return {store::view_of(definition, *root, layers, access), *rest};
+      return {store::view_of(record, layers, root->layer, root->hidden), *rest};
   }
   if (!definition.workspace_target.empty() && path_within(path, definition.workspace_target)) {
     throw Error("this task had no copy of its workspace",
@@ -31,13 +30,12 @@ std::pair<store::View, std::string> stored_view(const store::TaskRecord& record,
     throw Error(format("retention has emptied /tmp and /var/tmp of task {}", record.id()),
                 "have tasks leave results in the workspace, or raise retention.size");
   }
-  if (definition.image)
-    return {store::View(access.descend(layers, store::kImageLayer), Caller(), access), path};
+  if (definition.image) return {store::own_view_of(record, layers, store::kImageLayer), path};
   for (const auto& [target, layer] : {std::pair{definition.caller.home, store::kHomeLayer},
                                       {"/tmp", store::kTmpLayer},
                                       {"/var/tmp", store::kVarTmpLayer}}) {
     if (const auto rest = path_within(path, target))
-      return {store::View(access.descend(layers, layer), Caller(), access), *rest};
+      return {store::own_view_of(record, layers, layer), *rest};
   }
   throw Error(format("{} is not kept after a task ends", path),
               "name a path in its workspace, its home, /tmp or /var/tmp");

@@ -6,7 +6,7 @@
 #include "engine/tasks/tasks.h"
 #include "store/definition.h"
 #include "store/files/inside.h"
-#include "store/files/view.h"
+#include "store/layers/view.h"
 
 namespace stockade::engine {
 

@@ -7,7 +7,6 @@
 #include "engine/scratch_directory.h"
 #include "engine/workspace/patch.h"
 #include "store/files/git_head.h"
-#include "store/files/snapshot.h"
 
 namespace stockade::engine {
 
@@ -52,8 +51,8 @@ bool take_commits(const Review& review, const std::string& branch, bool is_dry_r
   }
   if (definition.caller.uid == 0) {  // Git runs as the workspace's owner.
     const struct stat owner = review.context().broker->status_at(AT_FDCWD, workspace).value();
-    store::change_owners(open_at(AT_FDCWD, scratch.path(), O_PATH).get(),
-                         [&](const Entry&) { return Owner{owner.st_uid, owner.st_gid}; });
+    change_owners(open_at(AT_FDCWD, scratch.path(), O_PATH).get(),
+                  [&](const Entry&) { return Owner{owner.st_uid, owner.st_gid}; });
     check(chown(scratch.path().c_str(), owner.st_uid, owner.st_gid),
           "hand over the scratch repository");
   }

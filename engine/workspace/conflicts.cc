@@ -49,14 +49,14 @@ class ConflictFinder {
 
  private:
   // Whether the host's file is still the one that the task started from.
-  static bool is_untouched(const store::Change& change, const std::optional<store::Node>& present) {
-    if (change.is_stale || present.has_value() != change.found.exists()) return false;
-    if (!present) return true;
-    // A directory's ctime changes with its entries, so it says nothing of the directory itself.
-    if (present->is_directory())
-      return change.found.is_directory() && (present->status.st_mode & 0777) == change.found.mode;
-    return present->status.st_ino == change.inode &&
-           nanoseconds_of(present->status.st_ctim) == change.ctime;
+  bool is_untouched(const store::Change& change, const std::optional<store::Node>& present) const {
+    const store::View& host = review_.host_view(change);
+    if (const store::Baseline::Entry* known = baseline_.find(review_.host_path_of(change));
+        known && known->applied && known->applied != change.wanted &&
+        known->applied == store::Content::of(host, present))
+      return true;
+    const store::View& base = review_.base_view(change);
+    return store::Content::of(host, present) == store::Content::of(base, base.find(change.path));
   }
 
   // An apply that was cut short or undone has changed the file's times. The baseline lists the
@@ -99,7 +99,7 @@ class ConflictFinder {
     }
     if (purpose_ == Purpose::kPatch) return {};
     const AsCaller as_caller(caller_);
-    return faccessat(parent->lower.get(), "", W_OK, AT_EACCESS | AT_EMPTY_PATH) == 0
+    return faccessat(parent->fd(), "", W_OK, AT_EACCESS | AT_EMPTY_PATH) == 0
                ? ""
                : "its directory is not writable";
   }
@@ -133,9 +133,9 @@ class ConflictFinder {
       return false;
     const std::string own = store::find_git_directories(definition.workspace_source).own;
     const auto has_moved = [&](const char* name) {
-      const std::optional<struct stat> status =
-          review_.context().broker->status_at(AT_FDCWD, join_path(own, name));
-      return !status || nanoseconds_of(status->st_ctim) > definition.began;
+      const store::Change file{.root = item.change.root,
+                               .path = join_path(parent_path(item.change.path), name)};
+      return !is_untouched(file, review_.host_view(file).find(file.path));
     };
     return parent_path(index) == own && !has_moved("HEAD") && !has_moved("logs/HEAD") &&
            review_.git()

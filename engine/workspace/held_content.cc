@@ -106,7 +106,7 @@ class HeldFiles {
     const std::string digest =
         item.change.is_hidden ? store::Content::of(view, node).digest : item.change.wanted.digest;
     const bool is_renamed =
-        !item.change.found.exists() && (!node->upper || view.was_copied_up(*node));
+        !item.change.found.exists() && (!node->is_own || view.was_copied_up(*node));
     const bool is_tool_output = is_made_by_a_tool(item.path) && !is_renamed;
     by_digest_.try_emplace(digest, item.path);
     if (!node->is_file() || node->status.st_size == 0) return;

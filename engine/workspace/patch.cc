@@ -50,7 +50,7 @@ std::string patch_of(const Review& review, const PatchOptions& options) {
   for (const Review::Item& item : review.items()) {
     if (!item.is_chosen || !Protection::repository_of_data(item.path).empty()) continue;
     if (options.includes && !options.includes(item)) continue;
-    const store::View& host = review.host_view(item.change);
+    const store::View& host = review.base_view(item.change);
     if (const std::optional<store::Node> old =
             item.change.found.exists() ? host.find(item.change.path) : std::nullopt) {
       copy_out(host, *old, scratch.path(), "a/" + item.path, definition.caller);

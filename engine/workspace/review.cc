@@ -14,6 +14,7 @@
 #include "engine/workspace/protection.h"
 #include "policies/document.h"
 #include "store/files/git_head.h"
+#include "store/files/task_stacks.h"
 
 namespace stockade::engine {
 namespace {
@@ -136,10 +137,12 @@ Review::Review(const Context& context, const store::TaskRecord& record, const Se
   const Broker& broker = *context.broker;
   broker.unlock_task_files();
   const int layers = locked_.layers.get();
-  for (const store::CopiedRoot& root : definition_.roots)
-    views_.push_back(store::view_of(definition_, root, layers, broker));
+  for (const store::CopiedRoot& root : definition_.roots) {
+    views_.push_back(store::view_of(record, layers, root.layer, root.hidden));
+    bases_.push_back(store::base_view_of(record, definition_, root.layer));
+  }
   for (store::Change& change :
-       locked_.is_live ? store::list_changes(definition_, layers, broker) : record.changes()) {
+       locked_.is_live ? store::list_changes(record, layers) : record.changes()) {
     const store::CopiedRoot& root = definition_.roots.at(change.root);
     std::string path = join_path(
         root.is_repository ? ".git"

@@ -11,7 +11,7 @@
 #include "engine/git/host_git.h"
 #include "engine/tasks/tasks.h"
 #include "store/files/changes.h"
-#include "store/files/view.h"
+#include "store/layers/view.h"
 
 namespace stockade::engine {
 
@@ -77,6 +77,8 @@ class Review {
 
   // The copied directory that holds `change`, as the task left it.
   const store::View& view(const store::Change& change) const { return views_.at(change.root); }
+  // The same directory as it was when the task began.
+  const store::View& base_view(const store::Change& change) const { return bases_.at(change.root); }
   // The same directory as it is on the host now, read with the caller's rights.
   const store::View& host_view(const store::Change& change) const;
   std::string host_path_of(const store::Change& change) const;
@@ -100,6 +102,7 @@ class Review {
   policies::FilePolicy files_;
   HostGit git_;
   std::vector<store::View> views_;
+  std::vector<store::View> bases_;
   mutable std::map<size_t, store::View> host_views_;  // By root. Each is opened on first use.
   std::vector<Item> items_;
 };

@@ -92,8 +92,6 @@ class Transaction {
 
  private:
   void write() {
-    // A directory that the task renamed still has its files on the host, which this apply deletes.
-    context_.broker->copy_up_renamed_directories(record_);
     if (!marker_.was_set()) marker_.set(review_);
     writer_.stage();
     for (const WorkspaceWriter::Step& step : writer_.steps()) {
@@ -116,7 +114,7 @@ class Transaction {
 
   void note_replaceable(store::Baseline& baseline, const WorkspaceWriter::Step& step,
                         const store::Content& content) const {
-    baseline.note_replaceable(review_.host_path_of(step.change()), step.change(), content);
+    baseline.note_replaceable(review_.host_path_of(step.change()), content);
   }
 
   void undo() {
@@ -144,7 +142,7 @@ class Transaction {
       const store::Baseline::Entry* known = baseline_.find(path);
       if (!written.contains(&item) && !(item.is_chosen && known && !known->replaceable.empty()))
         continue;
-      baseline_.note_applied(path, item.change.wanted, writer_.status_on_host(item.change));
+      baseline_.note_applied(path, item.change.wanted);
       paths.push(path);
     }
     if (!paths.items().empty()) {

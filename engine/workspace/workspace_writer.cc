@@ -187,7 +187,7 @@ const WorkspaceWriter::Step* WorkspaceWriter::source_of_edited_move(
     const Step& step, const std::map<std::string, const Step*>& deleted) const {
   const store::View& task = review_.view(step.change());
   const std::optional<store::Node> node = task.find(step.change().path);
-  if (deleted.empty() || !node || !node->upper || !task.was_copied_up(*node)) return nullptr;
+  if (deleted.empty() || !node || !node->is_own || !task.was_copied_up(*node)) return nullptr;
   const auto distance = [&](const auto& entry) {
     const Step& source = *entry.second;
     return std::tuple(base_name(source.item->path) != base_name(step.item->path),

@@ -115,10 +115,6 @@ std::optional<store::Removed> MonitorLink::remove_ended_task(const store::Store&
   return from_plain<std::optional<store::Removed>>(ask(broker::RemoveTask{record.id()}).content);
 }
 
-void MonitorLink::copy_up_renamed_directories(const store::TaskRecord& record) const {
-  ask(broker::CopyUp{record.id()});
-}
-
 void MonitorLink::record_apply(const store::Store&, const store::TaskRecord& record,
                                const Value& paths) const {
   ask(broker::RecordApply{record.id(), sealed_file("paths", to_byte_json(paths))});

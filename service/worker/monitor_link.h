@@ -35,7 +35,6 @@ class MonitorLink : public ServiceBroker {
                                                   const store::TaskRecord& record,
                                                   bool gives_up_apply) const override;
   void unlock_task_files() const override {}  // The monitor opens what this process cannot.
-  void copy_up_renamed_directories(const store::TaskRecord& record) const override;
   void record_apply(const store::Store& store, const store::TaskRecord& record,
                     const Value& paths) const override;
   std::string public_key(const std::string& state) const override;

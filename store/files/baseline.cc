@@ -18,8 +18,6 @@ Baseline::Baseline(int layers, const FileAccess& access) : access_(&access) {
   for (const std::string_view line : split(text, '\n')) {
     const Value entry = parse_byte_json(line);
     Entry& known = entries_[entry["path"].text()] = {
-        Content::from(entry["found"]), entry["inode"].as<uint64_t>(), entry["ctime"].integer(),
-        entry["stale"].flag(),
         entry["applied"].is_null() ? std::nullopt : std::optional(Content::from(entry["applied"]))};
     if (const Value* contents = entry.find("replaceable")) {
       for (const Value& content : contents->items())
@@ -33,24 +31,13 @@ const Baseline::Entry* Baseline::find(const std::string& host_path) const {
   return entry == entries_.end() ? nullptr : &entry->second;
 }
 
-void Baseline::note_listed(const std::string& host_path, const Change& change) {
-  entries_.try_emplace(host_path, Entry{change.found, change.inode, change.ctime, change.is_stale});
-}
-
-void Baseline::note_replaceable(const std::string& host_path, const Change& change,
-                                const Content& content) {
-  note_listed(host_path, change);
-  std::vector<Content>& contents = entries_.at(host_path).replaceable;
+void Baseline::note_replaceable(const std::string& host_path, const Content& content) {
+  std::vector<Content>& contents = entries_[host_path].replaceable;
   if (std::ranges::count(contents, content) == 0) contents.push_back(content);
 }
 
-void Baseline::note_applied(const std::string& host_path, const Content& content,
-                            const std::optional<struct stat>& now) {
-  entries_[host_path] = {{content.type, content.mode},
-                         now ? now->st_ino : 0,
-                         now ? nanoseconds_of(now->st_ctim) : 0,
-                         false,
-                         content};
+void Baseline::note_applied(const std::string& host_path, const Content& content) {
+  entries_[host_path] = {content};
 }
 
 void Baseline::save(int layers) const {
@@ -59,10 +46,6 @@ void Baseline::save(int layers) const {
     Value replaceable = Value::Array{};
     for (const Content& content : entry.replaceable) replaceable.push(content.to_value());
     text += to_byte_json(Object{{"path", path},
-                                {"found", entry.found.to_value()},
-                                {"inode", entry.inode},
-                                {"ctime", entry.ctime},
-                                {"stale", entry.is_stale},
                                 {"applied", entry.applied ? entry.applied->to_value() : Value()},
                                 {"replaceable", std::move(replaceable)}}) +
             "\n";

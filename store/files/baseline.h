@@ -16,10 +16,6 @@ namespace stockade::store {
 class Baseline {
  public:
   struct Entry {
-    Content found;  // What the host had. Only the type and mode are set.
-    uint64_t inode = 0;
-    int64_t ctime = 0;
-    bool is_stale = false;           // The host had changed the path since the task began.
     std::optional<Content> applied;  // What an apply wrote there.
     // What an unfinished apply may have left at the path. Finding one of these is not a conflict.
     std::vector<Content> replaceable;
@@ -30,12 +26,8 @@ class Baseline {
 
   // Returns nullptr if nothing is known of the path.
   const Entry* find(const std::string& host_path) const;
-  // Records the host's side of `change`, unless the path has an entry already.
-  void note_listed(const std::string& host_path, const Change& change);
-  void note_replaceable(const std::string& host_path, const Change& change, const Content& content);
-  // Records that an apply wrote `content`. `now` is the path's status on the host afterwards.
-  void note_applied(const std::string& host_path, const Content& content,
-                    const std::optional<struct stat>& now);
+  void note_replaceable(const std::string& host_path, const Content& content);
+  void note_applied(const std::string& host_path, const Content& content);
   void save(int layers) const;  // The note_ methods change only this object.
 
  private:

@@ -12,7 +12,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "store/files/baseline.h"
-#include "store/files/host_listing.h"
+#include "store/files/task_stacks.h"
 
 namespace stockade::store {
 namespace {
@@ -28,82 +28,48 @@ Content outline_of(const std::optional<Node>& node) {
           node->is_link() ? 0 : node->status.st_mode & 0777};
 }
 
-// What a real copy held at the start: by directory, then by name.
-using Manifest = std::map<std::string, std::map<std::string, Content>>;
-
-// Walks the task's tree and the host's side by side.
+// Walks the task's tree and its base side by side.
 class Comparer {
  public:
-  Comparer(const Definition& definition, size_t index, int layers, const FileAccess& access,
+  Comparer(const TaskRecord& record, const Definition& definition, size_t index, int files,
            Changes& changes)
       : index_(index),
         root_(definition.roots.at(index)),
-        began_(definition.began),
-        task_(view_of(definition, root_, layers, access)),
-        host_(host_view_of(definition, root_, access)),
-        baseline_(layers, access),
-        host_listing_(layers, access),
-        changes_(changes) {
-    if (!root_.is_real_copy) return;
-    const std::string text = access.read_file(layers, root_.manifest(), SIZE_MAX);
-    for (const std::string_view line : split(text, '\n')) {
-      const Value entry = parse_byte_json(line);
-      const std::string& path = entry["path"].text();
-      manifest_[parent_path(path)][base_name(path)] = Content::from(entry["content"]);
-    }
-  }
+        task_(view_of(record, files, root_.layer, root_.hidden)),
+        base_(base_view_of(record, definition, root_.layer)),
+        is_real_copy_(definition.stacks.at(root_.layer).is_real_copy),
+        baseline_(files, record.access()),
+        changes_(changes) {}
 
-  void run() {
-    const size_t first = changes_.size();
-    compare_directory(task_.root(), host_.root(), {});
-    // A copied-up file that the host lacks was either renamed by the task, which also leaves a
-    // deletion, or deleted on the host, which is a conflict.
-    const auto deletions = std::count_if(
-        changes_.begin() + static_cast<ptrdiff_t>(first), changes_.end(),
-        [](const Change& c) { return !c.wanted.exists() && !c.found.is_directory(); });
-    if (std::cmp_greater(orphans_.size(), deletions)) {
-      for (const size_t orphan : orphans_) changes_[orphan].is_stale = true;
-    }
-  }
+  void run() { compare_directory(task_.root(), base_.root(), "", 0); }
 
  private:
   using MaybeNode = std::optional<Node>;
 
-  // Where the task's directory still lies over the host's, only its upper half can differ.
+  // Where the task's directory still lies over the base's, only its own layers can differ.
   std::set<std::string> names_to_compare(const MaybeNode& ours, const MaybeNode& theirs,
                                          const std::string& path) const {
-    if (ours && ours->lower && ours->lower_path == path) return task_.upper_names(*ours);
+    if (ours && ours->base_path == path && !is_real_copy_) return task_.own_names(*ours);
     std::set<std::string> names = ours ? task_.names(*ours) : std::set<std::string>();
-    if (!root_.is_real_copy) {
-      if (theirs) names.merge(host_.names(*theirs));
-    } else if (const auto copied = manifest_.find(path); copied != manifest_.end()) {
-      for (const auto& [name, content] : copied->second) names.insert(name);
-    }
+    if (theirs) names.merge(base_.names(*theirs));
     return names;
   }
 
-  struct Place {
-    std::string path;
-    int depth = 0;
-    bool parent_changed = false;  // The host has added or removed names in the parent directory.
-    bool was_moved = false;       // The host has renamed a directory above, or changed its mode.
-  };
-
-  // `ours` is the task's directory and `theirs` is the host's. Either may be missing.
-  void compare_directory(const MaybeNode& ours, const MaybeNode& theirs, const Place& place) {
-    const bool has_changed = theirs && nanoseconds_of(theirs->status.st_ctim) > began_;
-    for (const std::string& name : names_to_compare(ours, theirs, place.path)) {
-      const std::string path = join_path(place.path, name);
+  // `ours` is the task's directory and `theirs` is the base's. Either may be missing.
+  void compare_directory(const MaybeNode& ours, const MaybeNode& theirs,
+                         const std::string& directory, int depth) {
+    for (const std::string& name : names_to_compare(ours, theirs, directory)) {
+      const std::string path = join_path(directory, name);
       if (root_.mount_points.contains(path)) continue;
       MaybeNode our_child = ours ? task_.child(*ours, name) : std::nullopt;
       if (our_child && Content::type_of(our_child->status.st_mode) == Type::kSpecial)
         our_child.reset();
-      const bool is_oversized = place.depth == kMaxTreeDepth ||
-                                (our_child && our_child->status.st_size > kLargestChangedFile);
+      const bool is_oversized =
+          depth == kMaxTreeDepth || (our_child && our_child->status.st_size > kLargestChangedFile);
       if (!is_hidden(root_.hidden, path) && !is_oversized) {
-        compare(std::move(our_child), theirs ? host_.child(*theirs, name) : std::nullopt,
-                {path, place.depth + 1, has_changed, place.was_moved});
-      } else if (is_oversized || (our_child && our_child->upper)) {
+        compare(std::move(our_child), theirs ? base_.child(*theirs, name) : std::nullopt, path,
+                depth + 1);
+      } else if (is_oversized || (our_child && our_child->is_own)) {
         add({.root = index_,
              .path = path,
              .wanted = outline_of(our_child),
@@ -113,41 +79,22 @@ class Comparer {
     }
   }
 
-  void compare(MaybeNode ours, MaybeNode theirs, Place place) {
-    const std::string& path = place.path;
+  void compare(MaybeNode ours, MaybeNode theirs, const std::string& path, int depth) {
     Change change{.root = index_,
                   .path = path,
                   .wanted = Content::of(task_, ours),
                   .found = outline_of(theirs)};
     if (ours && ours->is_file()) change.size = ours->status.st_size;
     if (ours && theirs && is_saved_anew(*ours, *theirs)) change.wanted.mode = change.found.mode;
-    if (theirs) {
-      change.inode = theirs->status.st_ino;
-      change.ctime = nanoseconds_of(theirs->status.st_ctim);
-    }
     const Baseline::Entry* known = baseline_.find(join_path(root_.source, path));
-    if (known) {
-      change.is_stale = known->is_stale || known->found != change.found ||
-                        known->inode != change.inode ||
-                        (known->ctime != change.ctime && !change.found.is_directory());
-    } else {
-      change.is_stale = theirs ? change.ctime > began_ || place.was_moved : was_on_host(place);
-      // A change of a directory's entries sets both ctime and mtime. A rename sets only ctime.
-      place.was_moved = place.was_moved || (change.is_stale && theirs &&
-                                            change.ctime > nanoseconds_of(theirs->status.st_mtim));
-    }
     const size_t position = changes_.size();
     const bool differs = !(known && known->applied == change.wanted) && is_change(change, theirs);
     if (differs) add(change);
-    if (differs && !known && !theirs && place.parent_changed && ours->is_file() &&
-        ours->status.st_nlink == 1 && task_.was_copied_up(*ours)) {
-      orphans_.push_back(position);
-    }
 
     if (!change.wanted.is_directory()) ours.reset();
     if (!change.found.is_directory()) theirs.reset();
     if (!ours && !theirs) return;
-    compare_directory(ours, theirs, place);
+    compare_directory(ours, theirs, path, depth);
     if (!differs || (change.wanted.exists() && change.found.exists())) return;
     changes_[position].is_implied = changes_.size() > position + 1;
     if (!changes_[position].is_implied && holds_what_is_not_the_tasks(path)) changes_.pop_back();
@@ -160,30 +107,17 @@ class Comparer {
     const mode_t mode = ours.status.st_mode & 0777;
     return ours.is_file() && theirs.is_file() && (mode == 0644 || mode == 0664) &&
            (theirs.status.st_mode & 0111) == 0 && (theirs.status.st_mode & 0777) != mode &&
-           theirs.status.st_nlink == 1 && ours.upper && !root_.is_real_copy &&
+           theirs.status.st_nlink == 1 && ours.is_own && !is_real_copy_ &&
            !task_.was_copied_up(ours);
   }
 
   bool is_change(const Change& change, const MaybeNode& theirs) const {
-    if (root_.is_real_copy && change.wanted == original(change.path)) return false;
     if (change.wanted.type != change.found.type || change.wanted.mode != change.found.mode)
       return true;
     if (!theirs || theirs->is_directory()) return false;
     if (theirs->is_file() && change.size != static_cast<uint64_t>(theirs->status.st_size))
       return true;
-    return change.wanted != Content::of(host_, theirs);
-  }
-
-  bool was_on_host(const Place& place) {
-    return original(place.path).exists() ||
-           (place.parent_changed && host_listing_.has(root_, place.path));
-  }
-
-  Content original(const std::string& path) const {
-    const auto directory = manifest_.find(parent_path(path));
-    if (directory == manifest_.end()) return {};
-    const auto entry = directory->second.find(base_name(path));
-    return entry == directory->second.end() ? Content() : entry->second;
+    return change.wanted != Content::of(base_, theirs);
   }
 
   bool holds_what_is_not_the_tasks(const std::string& path) const {
@@ -203,14 +137,11 @@ class Comparer {
 
   size_t index_;
   const CopiedRoot& root_;
-  int64_t began_;
   View task_;
-  View host_;
-  Manifest manifest_;
+  View base_;
+  bool is_real_copy_;
   Baseline baseline_;
-  HostListing host_listing_;
   Changes& changes_;
-  std::vector<size_t> orphans_;
 };
 
 }  // namespace
@@ -253,39 +184,16 @@ std::string_view Change::verb() const {
   return !wanted.exists() ? "deleted" : found.exists() ? "modified" : "added";
 }
 
-View view_of(const Definition& definition, const CopiedRoot& root, int layers,
-             const FileAccess& access) {
-  Fd layer = access.open_beneath(layers, root.layer, O_PATH | O_DIRECTORY);
-  if (root.is_real_copy) return {std::move(layer), Caller(), access};
-  return {std::move(layer),      access.open_real_directory(root.source),
-          root.hidden,           definition.caller,
-          definition.privileged, access};
-}
-
 View host_view_of(const Definition& definition, const CopiedRoot& root, const FileAccess& access) {
-  return {Fd(), access.open_real_directory(root.source), {}, definition.caller, false, access};
+  return {access.open_real_directory(root.source), definition.caller, access};
 }
 
-Changes list_changes(const Definition& definition, int layers, const FileAccess& access) {
+Changes list_changes(const TaskRecord& record, int files) {
+  const Definition definition = record.definition();
   Changes changes;
-  for (size_t index = 0; index < definition.roots.size(); ++index) {
-    Comparer(definition, index, layers, access, changes).run();
-  }
+  for (size_t index = 0; index < definition.roots.size(); ++index)
+    Comparer(record, definition, index, files, changes).run();
   return changes;
-}
-
-void write_manifest(const CopiedRoot& root, int layers) {
-  const Fd copy = open_beneath(layers, root.layer, O_PATH | O_DIRECTORY);
-  const View view(duplicate(copy.get()), Caller());
-  std::string text;
-  walk_tree(copy.get(), [&](const Entry& entry) {
-    Node node{.upper = open_at(entry.parent, entry.name, O_PATH | O_NOFOLLOW),
-              .status = entry.status};
-    text += to_byte_json(Object{{"path", entry.path},
-                                {"content", Content::of(view, std::move(node)).to_value()}}) +
-            "\n";
-  });
-  replace_file(layers, root.manifest(), text);
 }
 
 std::string to_text(const Changes& changes) {
@@ -296,9 +204,6 @@ std::string to_text(const Changes& changes) {
                            {"wanted", change.wanted.to_value()},
                            {"size", change.size},
                            {"found", change.found.to_value()},
-                           {"inode", change.inode},
-                           {"ctime", change.ctime},
-                           {"stale", change.is_stale},
                            {"implied", change.is_implied},
                            {"hidden", change.is_hidden},
                            {"oversized", change.is_oversized}}) +
@@ -315,8 +220,7 @@ Changes changes_from(std::string_view text) {
     changes.push_back({entry["root"].as<size_t>(),
                        exact.is_null() ? entry["path"].text() : from_base64(exact.text()).value(),
                        Content::from(entry["wanted"]), entry["size"].as<uint64_t>(),
-                       Content::from(entry["found"]), entry["inode"].as<uint64_t>(),
-                       entry["ctime"].integer(), entry["stale"].flag(), entry["implied"].flag(),
+                       Content::from(entry["found"]), entry["implied"].flag(),
                        entry["hidden"].flag(), entry["oversized"].flag()});
   }
   return changes;

@@ -7,10 +7,12 @@
 #include <vector>
 
 #include "store/definition.h"
-#include "store/files/view.h"
+#include "store/layers/view.h"
 
-// Compares a task's copies with the host's directories.
+// Compares a task's copies with their frozen bases.
 namespace stockade::store {
+
+class TaskRecord;
 
 // What is at a path: enough to tell whether two versions of the path are the same.
 struct Content {
@@ -30,19 +32,14 @@ struct Content {
   bool operator==(const Content&) const = default;
 };
 
-// One path that differs between the task's copy and the host.
+// One path that differs between the task's copy and its base.
 struct Change {
   size_t root;        // An index into Definition::roots.
   std::string path;   // Relative to that root.
   Content wanted;     // What the task has at the path.
   uint64_t size = 0;  // The size of the task's file.
+  Content found;      // What the base has at the path, without a digest.
 
-  // What the host had at the path when the list was made. `found` has no digest.
-  Content found;
-  uint64_t inode = 0;
-  int64_t ctime = 0;
-
-  bool is_stale = false;    // The host had changed the path since the task began.
   bool is_implied = false;  // A directory that is added or deleted along with its contents.
   bool is_hidden = false;   // The task wrote to a path that was hidden from it.
 
@@ -62,17 +59,11 @@ inline constexpr size_t kMostChanges = 2'000'000;
 // byte.
 inline constexpr off_t kLargestChangedFile = off_t{16} << 30;
 
-// Returns a root as the task saw it. `layers` is the task's directory of layers.
-View view_of(const Definition& definition, const CopiedRoot& root, int layers,
-             const FileAccess& access = FileAccess::direct());
 // Returns a root as it is on the host now, read with the caller's rights.
 View host_view_of(const Definition& definition, const CopiedRoot& root, const FileAccess& access);
-// Compares every root with the host. The time depends on the number of changes, and not on the size
-// of the roots, unless a root is a real copy.
-Changes list_changes(const Definition& definition, int layers,
-                     const FileAccess& access = FileAccess::direct());
-// Records what a real copy holds. Call it before the task starts.
-void write_manifest(const CopiedRoot& root, int layers);
+// Compares every root with its base. `files` is the directory of the task's upper layers. The time
+// depends on the number of changes, and not on the size of the roots, unless a root is a real copy.
+Changes list_changes(const TaskRecord& record, int files);
 
 // Convert to the stored form, which is a line of JSON for each change, and back.
 std::string to_text(const Changes& changes);

@@ -46,7 +46,7 @@ void put_file(const View& root, const Caller& user, const std::string& path,
       parent.is_directory() ? root.child(parent, base_name(path)) : std::nullopt;
   try {
     const AsCaller as_task(user);
-    replace_file(parent.upper.get(), base_name(path), bytes,
+    replace_file(parent.fd(), base_name(path), bytes,
                  old && old->is_file() ? old->status.st_mode & 0777 : 0644);
   } catch (const Error& error) {
     throw Error::from_errno(error.code(), "write " + path)

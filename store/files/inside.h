@@ -5,7 +5,7 @@
 
 #include "base/os/caller.h"
 #include "base/os/fd.h"
-#include "store/files/view.h"
+#include "store/layers/view.h"
 
 // Reads and writes single files of a task, by the paths that they have inside the task.
 namespace stockade::store {

@@ -22,16 +22,12 @@ inline constexpr const char* kTransientPrefix = "work-";
 // A host directory of which a task has a writable copy that can be applied: the workspace, a mount
 // within it, or the repository of a linked worktree.
 struct CopiedRoot {
-  std::string source;          // On the host.
-  std::string target;          // Inside.
-  std::string layer;           // The name of an overlay's upper layer, or of the whole copy.
-  bool is_real_copy = false;   // The files were copied, because no overlay could be mounted.
-  bool is_repository = false;  // The root is the repository of a linked worktree.
-  HiddenPaths hidden;          // Relative to the root, as are the mount points.
+  std::string source;                  // On the host.
+  std::string target;                  // Inside.
+  std::string layer;                   // The name of its upper layer, and of its Stack.
+  bool is_repository = false;          // The root is the repository of a linked worktree.
+  HiddenPaths hidden;                  // Relative to the root, as are the mount points.
   std::set<std::string> mount_points;  // Made for other grants, so not the task's changes.
-
-  // Returns the name of the file that lists what a real copy held at the start.
-  std::string manifest() const { return layer + ".manifest"; }
 
   static CopiedRoot from(const Value& value);
   Value to_value() const;

@@ -9,7 +9,7 @@
 #include "base/os/process.h"
 #include "sandbox/loop_device.h"
 #include "store/files/root.h"
-#include "store/files/snapshot.h"
+#include "store/files/task_stacks.h"
 
 namespace stockade::supervisor {
 namespace {
@@ -27,7 +27,7 @@ Fd open_directory(int parent, const char* name) {
 
 void copy_kept_layers(int from, int to) {
   in_child([&] {
-    store::copy_layers(from, to, store::is_kept_layer);
+    store::copy_kept_files(from, to);
     return Value();
   });
 }
@@ -84,7 +84,7 @@ Disk::Disk(int task_directory, std::optional<uint64_t> limit, bool privileged)
 }
 
 void Disk::save_layers() {
-  if (!mount_) return store::remove_transient_layers(files_.get());
+  if (!mount_) return store::remove_transient_files(files_.get());
   store_layers(directory_, layers());
   mount_.reset();
   remove_disk(directory_);
@@ -97,7 +97,7 @@ void Disk::recover(int task_directory) {
     store_layers(task_directory, mount.fd());
   }
   remove_disk(task_directory);
-  store::remove_transient_layers(open_directory(task_directory, store::kFilesDirectory).get());
+  store::remove_transient_files(open_directory(task_directory, store::kFilesDirectory).get());
 }
 
 }  // namespace stockade::supervisor

@@ -86,15 +86,19 @@ std::string method_of(Exposure access, bool is_real_copy) {
 
 FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRequest& request,
                        const sandbox::Identity& identity, const sandbox::MountTable& mounts,
-                       const store::Store& store, const std::set<std::string>& packages, int layers)
+                       const store::Store& store, const std::set<std::string>& packages, int layers,
+                       Inheritance inheritance)
     : directory_(layers),
       caller_(request.caller),
       owner_(identity.on_host()),
       root_(sandbox::Identity{{0, 0}, identity.first_leased_id}.on_host()),
-      mounter_(directory_, identity, request.caller, policy.substitutes) {
+      inherited_(std::move(inheritance)),
+      staging_(directory_, identity, request.caller),
+      stack_mounter_(staging_, store::LayerStore(store.path())),
+      mounter_(staging_, stack_mounter_, request.caller, policy.substitutes) {
   Grants grants = [&] {
     const AsCaller as_caller(caller_);
-    return open_grants(policy, request, mounts, mounter_.is_privileged());
+    return open_grants(policy, request, mounts, staging_.is_privileged());
   }();
   // A folder of an image is in the state directory, where the caller may not be able to look.
   Caller reader = caller_;
@@ -106,6 +110,9 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
   workspace_source_ = grants.workspace_source;
   workspace_path_ = grants.workspace_target;
   const HiddenPaths own = own_directories(request.home, caller_, grants);
+  BaseFreezer freezer(
+      {store.path(), inherited_.holder, reader, staging_.is_privileged(), inherited_.progress},
+      policy, grants);
   hiding_ = plan_hiding(policy, grants, reader);
   warnings_ = grants.warnings;
   std::ranges::copy(hiding_.warnings, std::back_inserter(warnings_));
@@ -123,22 +130,10 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
     add_volume(grants, volume, store, request);
   {
     const AsCaller as_caller(caller_);
-    add_packages(grants, packages, caller_, mounter_.is_privileged());
+    add_packages(grants, packages, caller_, staging_.is_privileged());
   }
   std::ranges::sort(grants.list, {}, &Grant::target);
-  for (const Grant& grant : grants.list) {
-    if (grant.key == kVolumesKey || grant.target == policy.image_folder) {
-      add_grant(grant, hidden_within(hiding_.paths, grant.source));
-      continue;
-    }
-    if (!grant.needs_overlay()) refuse_if_hidden(grant, grants, own, hidden);
-    if (is_hidden(hidden, grant.source)) continue;  // A denial beats a grant.
-    try {
-      add_grant(grant, hidden_within(hidden, grant.source));
-    } catch (const Error& error) {
-      throw error.at(format("{}: {}", grant.key, grant.source));
-    }
-  }
+  add_grants(grants, policy, own, hidden, freezer);
   if (!request.image) {
     add_links(grants);
     empty_registry_settings();
@@ -152,13 +147,36 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
   pin_private_paths();
 }
 
+void FileSystem::add_grants(const Grants& grants, const policies::FilePolicy& policy,
+                            const HiddenPaths& own, const HiddenPaths& hidden,
+                            BaseFreezer& freezer) {
+  for (const Grant& grant : grants.list) {
+    if (grant.key == kVolumesKey || grant.target == policy.image_folder) {
+      add_grant(grant, hidden_within(hiding_.paths, grant.source), freezer);
+      continue;
+    }
+    if (!grant.needs_overlay()) refuse_if_hidden(grant, grants, own, hidden);
+    if (is_hidden(hidden, grant.source)) continue;  // A denial beats a grant.
+    try {
+      add_grant(grant, hidden_within(hidden, grant.source), freezer);
+    } catch (const Error& error) {
+      throw error.at(format("{}: {}", grant.key, grant.source));
+    }
+  }
+  bases_ = freezer.bases();
+  std::ranges::copy(freezer.warnings(), std::back_inserter(warnings_));
+}
+
 void FileSystem::add_image(const Image& image, const store::Store& store) {
   try {
     image_in_use_ = open_at(store.directory(Image::kConfigs).get(), image.digest, O_RDONLY);
     lock(image_in_use_.get(), LOCK_SH);
-    image_ = mounter_.image(image, store.directory(Image::kLayers).get());
+    store::Stack& stack = inherited_.stacks[store::kImageLayer];
+    image_ = mounter_.image(image, store.directory(Image::kLayers).get(), stack);
     Area& area =
         areas_["/"] = {.path = "/", .upper = keep_layer(descend(directory_, store::kImageLayer))};
+    for (Fd& layer : stack_mounter_.open_lower({store::kImageLayer, stack}))
+      area.lower.push_back(keep_layer(std::move(layer)));
     for (const std::string& name : image.layers)
       area.lower.push_back(keep_layer(descend(store.directory(Image::kLayers).get(), name)));
   } catch (const Error& error) {
@@ -170,16 +188,18 @@ void FileSystem::add_image(const Image& image, const store::Store& store) {
 
 // On disk rather than in memory: builds fill these with gigabytes.
 void FileSystem::add_scratch(const char* name, const std::string& target, mode_t mode) {
-  if (mkdirat(directory_, name, mode) < 0 && errno != EEXIST)
-    throw Error::from_errno(errno, "make the task's " + target);
-  const Owner owner = mode & S_ISVTX ? root_ : owner_;  // Careful programs trust no other /tmp.
-  check(fchownat(directory_, name, owner.uid, owner.gid, 0), "give {} to the task", target);
-  mounts_.try_emplace(target, sandbox::Mount::bind(directory_, name, sandbox::kWritableMount),
-                      true);
+  store::Stack& stack = inherited_.stacks[name];
+  if (stack.own.empty()) {
+    if (mkdirat(directory_, name, mode) < 0 && errno != EEXIST)
+      throw Error::from_errno(errno, "make the task's " + target);
+    const Owner owner = mode & S_ISVTX ? root_ : owner_;  // Careful programs trust no other /tmp.
+    check(fchownat(directory_, name, owner.uid, owner.gid, 0), "give {} to the task", target);
+  }
+  mounts_.try_emplace(target, stack_mounter_.mount({name, stack}), true);
   areas_.try_emplace(target, Area{.path = target});
 }
 
-void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden) {
+void FileSystem::add_grant(const Grant& grant, HiddenPaths hidden, BaseFreezer& freezer) {
   if (grant.access == Exposure::kCopy && grant.is_file() && copy_into_scratch(grant)) return;
   // Or the task could move the inner grant aside, and put a host directory of its own there.
   for (const auto& [outer, placed] : mounts_) {
@@ -190,21 +210,21 @@ void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden) {
     if (const std::optional<std::string> path = path_within(grant.target, root.target))
       root.mount_points.insert(*path);
   }
-  std::optional<Mounter::Mounted> made = mount_for(grant, hidden);
+  std::optional<Mounter::Mounted> made = mount_for(grant, hidden, freezer);
   if (!made) return;
   Mounter::Mounted& mounted = *made;
   add_area(grant, hidden, mounted);
-  if (grant.key == "files.workspace" && grant.access == Exposure::kCopy && grant.is_directory())
-    add_root(grant, hidden, mounted);
+  if (grant.key == "files.workspace" && grant.access == Exposure::kCopy && grant.is_directory()) {
+    roots_.push_back({grant.source, grant.target, Mounter::upper_name(grant),
+                      !path_within(grant.source, workspace_source_), hidden});
+  }
   mounts_.insert_or_assign(
       grant.target, Placed{std::move(mounted.mount), false, grant.access == Exposure::kWrite});
   if (grant.access == Exposure::kWrite) add_covers(grant.target, hidden, true);
-  if (grant.access == Exposure::kWrite || mounted.is_real_copy) {
-    for (const auto& [path, text] : mounter_.substitutes_for(grant, hidden)) {
+  const bool is_frozen = inherited_.stacks.contains(Mounter::upper_name(grant));
+  if (grant.access == Exposure::kWrite || (mounted.is_real_copy && !is_frozen)) {
+    for (const auto& [path, text] : mounter_.substitutes_for(grant, hidden))
       substitutes_[join_path(grant.target, path)] = text;
-      if (!roots_.empty() && roots_.back().target == grant.target)
-        roots_.back().mount_points.insert(path);
-    }
   }
   if (grant.target == workspace_path_) {
     workspace_method_ = method_of(grant.access, mounted.is_real_copy);
@@ -212,8 +232,15 @@ void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden) {
 }
 
 // Returns nothing if the task is to do without the grant.
-std::optional<Mounter::Mounted> FileSystem::mount_for(const Grant& grant, HiddenPaths masked) {
+std::optional<Mounter::Mounted> FileSystem::mount_for(const Grant& grant, HiddenPaths& hidden,
+                                                      BaseFreezer& freezer) {
   if (S_ISSOCK(grant.status.st_mode)) return Mounter::Mounted{mount_socket(grant)};
+  const std::string name = Mounter::upper_name(grant);
+  // A check sees the host itself where the task could write to it.
+  if (grant.access == Exposure::kCopy && grant.is_directory() && !grant.needs_overlay() &&
+      (!inherited_.holder.empty() || inherited_.stacks.contains(name)))
+    return mount_frozen(grant, hidden, freezer);
+  HiddenPaths masked = hidden;
   for (const auto& [path, extent] : hidden_within(hiding_.missing, grant.source)) {
     if (!path.empty() && !is_hidden(masked, path)) masked[path] = extent;
   }
@@ -223,7 +250,9 @@ std::optional<Mounter::Mounted> FileSystem::mount_for(const Grant& grant, Hidden
       if (!is_hidden(masked, path)) masked[path] = extent;
     }
   }
-  std::optional<Mounter::Mounted> mounted = mounter_.try_overlay(grant, masked);
+  if (grant.key == kCachesKey) inherited_.stacks[name].lies_on_host = true;
+  std::optional<Mounter::Mounted> mounted = mounter_.try_overlay(
+      grant, masked, grant.key == kCachesKey ? inherited_.stacks[name] : store::Stack());
   if (!mounted && grant.key == kCachesKey) {
     warnings_.push_back(
         format("{}: {} cannot be an overlay here; the task starts without that cache", grant.key,
@@ -232,10 +261,28 @@ std::optional<Mounter::Mounted> FileSystem::mount_for(const Grant& grant, Hidden
   return mounted;
 }
 
+Mounter::Mounted FileSystem::mount_frozen(const Grant& grant, HiddenPaths& hidden,
+                                          BaseFreezer& freezer) {
+  const std::string name = Mounter::upper_name(grant);
+  store::Stack& stack = inherited_.stacks[name];
+  if (!inherited_.holder.empty()) {
+    const auto substitutes = mounter_.substitutes_for(grant, hidden);
+    stack.base = stack.base.empty() ? freezer.freeze(grant, hidden, substitutes)
+                                    : freezer.inherit(stack.base, hidden, substitutes);
+    stack.lies_on_host = false;
+  }
+  StackMounter::Request request{name, stack, grant.status};
+  if (const auto upper = inherited_.task_uppers.find(name); upper != inherited_.task_uppers.end())
+    request.task_upper = upper->second;
+  sandbox::Mount mount = stack_mounter_.mount(request);
+  if (stack.is_real_copy && stack.own.empty()) return {std::move(mount), true};
+  return {std::move(mount), false, stack_mounter_.open_lower(request)};
+}
+
 // Without privilege, the task has the caller's ids on the host, and needs no relay.
 sandbox::Mount FileSystem::mount_socket(const Grant& grant) {
   const std::optional<int> type =
-      mounter_.is_privileged() ? connection_type_of(grant.fd.get()) : std::nullopt;
+      staging_.is_privileged() ? connection_type_of(grant.fd.get()) : std::nullopt;
   if (!type) {
     sockets_.push_back({grant.source, owner_.uid, owner_.gid, false});
     return mounter_.mount(grant, {}).mount;
@@ -290,20 +337,8 @@ void FileSystem::empty_registry_settings() {
   }
 }
 
-void FileSystem::add_root(const Grant& grant, const HiddenPaths& hidden,
-                          const Mounter::Mounted& mounted) {
-  const store::CopiedRoot& root = roots_.emplace_back(
-      store::CopiedRoot{grant.source, grant.target, mounted.layer, mounted.is_real_copy,
-                        !path_within(grant.source, workspace_source_), hidden});
-  if (!mounted.is_new) return;
-  in_child([&] {
-    store::write_manifest(root, directory_);
-    return Value();
-  });
-}
-
 void FileSystem::add_area(const Grant& grant, const HiddenPaths& hidden,
-                          const Mounter::Mounted& mounted) {
+                          Mounter::Mounted& mounted) {
   if (!grant.is_directory() && !grant.is_file()) return;
   const bool is_bound_file = grant.is_file() && !mounted.is_real_copy;
   Area& area =
@@ -313,8 +348,8 @@ void FileSystem::add_area(const Grant& grant, const HiddenPaths& hidden,
                               .is_granted = true,
                               .may_be_walked = !grant.needs_overlay()};
   if (grant.access != Exposure::kCopy || mounted.is_real_copy) return;
-  area.upper = keep_layer(descend(directory_, mounted.layer));
-  area.lower = {keep_layer(duplicate(grant.fd.get()))};
+  area.upper = keep_layer(descend(directory_, Mounter::upper_name(grant)));
+  for (Fd& layer : mounted.lower) area.lower.push_back(keep_layer(std::move(layer)));
   area.has_user_marks = geteuid() != 0;
   area.hidden = hidden;
   area.reader = reader_;

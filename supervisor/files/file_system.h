@@ -8,6 +8,7 @@
 #include "store/result.h"
 #include "store/store.h"
 #include "supervisor/audit/area.h"
+#include "supervisor/files/base_freezer.h"
 #include "supervisor/files/grants.h"
 #include "supervisor/files/hidden.h"
 #include "supervisor/files/mounter.h"
@@ -16,6 +17,15 @@
 
 namespace stockade::supervisor {
 
+// The layers that a sandbox starts from.
+struct Inheritance {
+  store::Stacks stacks;  // Those of the task that it forks, resumes or checks.
+  // The id of the task, which holds the layers of new bases. A check has none, and freezes nothing.
+  std::string holder;
+  FreezeProgress progress;
+  std::map<std::string, int> task_uppers;  // For a check: the upper layers that it sees, by name.
+};
+
 // What a task sees beyond the system directories: its private directories and its grants, less
 // what is hidden. It holds the mounts, so that undoing them is not part of the task's exit.
 class FileSystem {
@@ -23,7 +33,8 @@ class FileSystem {
   // `packages` are the names in /opt that installed programs lead to.
   FileSystem(const policies::FilePolicy& policy, const protocol::RunRequest& request,
              const sandbox::Identity& identity, const sandbox::MountTable& mounts,
-             const store::Store& store, const std::set<std::string>& packages, int layers);
+             const store::Store& store, const std::set<std::string>& packages, int layers,
+             Inheritance inheritance);
 
   const std::optional<sandbox::Mount>& image() const { return image_; }
   void show_to(sandbox::Sandbox& sandbox) const;  // Sends init every mount but the image.
@@ -34,6 +45,8 @@ class FileSystem {
   const std::string& workspace_source() const { return workspace_source_; }
   // The directories whose changes can be applied to the host.
   const std::vector<store::CopiedRoot>& roots() const { return roots_; }
+  const store::Stacks& stacks() const { return inherited_.stacks; }
+  const std::vector<store::ProjectBase>& bases() const { return bases_; }
   const std::map<std::string, Area>& areas() const { return areas_; }  // By path inside.
   const PrivatePaths& private_paths() const { return private_paths_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
@@ -48,13 +61,16 @@ class FileSystem {
 
   void add_image(const Image& image, const store::Store& store);
   void add_scratch(const char* name, const std::string& target, mode_t mode);
-  void add_grant(const Grant& grant, const HiddenPaths& hidden);
-  std::optional<Mounter::Mounted> mount_for(const Grant& grant, HiddenPaths masked);
+  void add_grants(const Grants& grants, const policies::FilePolicy& policy, const HiddenPaths& own,
+                  const HiddenPaths& hidden, BaseFreezer& freezer);
+  void add_grant(const Grant& grant, HiddenPaths hidden, BaseFreezer& freezer);
+  std::optional<Mounter::Mounted> mount_for(const Grant& grant, HiddenPaths& hidden,
+                                            BaseFreezer& freezer);
+  Mounter::Mounted mount_frozen(const Grant& grant, HiddenPaths& hidden, BaseFreezer& freezer);
   sandbox::Mount mount_socket(const Grant& grant);
   void add_links(const Grants& grants);
   void empty_registry_settings();
-  void add_root(const Grant& grant, const HiddenPaths& hidden, const Mounter::Mounted& mounted);
-  void add_area(const Grant& grant, const HiddenPaths& hidden, const Mounter::Mounted& mounted);
+  void add_area(const Grant& grant, const HiddenPaths& hidden, Mounter::Mounted& mounted);
   int keep_layer(Fd layer) { return layers_.emplace_back(std::move(layer)).get(); }
   bool copy_into_scratch(const Grant& grant);
   void add_covers(const std::string& target, const HiddenPaths& hidden, bool is_writable);
@@ -66,7 +82,11 @@ class FileSystem {
   const Caller& caller_;
   Owner owner_;
   Owner root_;
+  Inheritance inherited_;
+  Staging staging_;
+  StackMounter stack_mounter_;
   Mounter mounter_;
+  std::vector<store::ProjectBase> bases_;
   Fd image_in_use_;
   std::optional<sandbox::Mount> image_;
   // By path inside. A parent sorts before its children.

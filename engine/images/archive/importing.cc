@@ -17,7 +17,7 @@
 #include "engine/scratch_directory.h"
 #include "engine/tasks/tasks.h"
 #include "policies/units.h"
-#include "store/files/changes.h"
+#include "store/files/task_stacks.h"
 
 namespace stockade::engine {
 namespace {
@@ -48,10 +48,11 @@ void copy_stream(int from, int to, uint64_t most_bytes) {
 
 // Writes what a task changed in its image as the tar of one layer. If its workspace was a folder of
 // the image, the changes there are in a layer of their own.
-void write_changes_as_layer(const ImageStore& images, const store::Definition& definition,
-                            int layers, int file) {
+void write_changes_as_layer(const ImageStore& images, const store::TaskRecord& record, int layers,
+                            int file) {
+  const store::Definition definition = record.definition();
   TarWriter tar(file);
-  tar.add_layer(store::View(descend(layers, store::kImageLayer), Fd(), {}, Caller(), false), "");
+  tar.add_layer(store::own_view_of(record, layers, store::kImageLayer), "");
   if (definition.has_image_folder() && !definition.roots.empty()) {
     const store::CopiedRoot& root = definition.roots[0];
     const ImageNode image = images.open(definition.image->layers);
@@ -59,7 +60,8 @@ void write_changes_as_layer(const ImageStore& images, const store::Definition& d
     for (size_t slash = 0; (slash = path.find('/', slash + 1)) != std::string::npos;)
       tar.add_directory(path.substr(0, slash), image.find(path.substr(0, slash)).value().status());
     const struct stat top = image.find(path).value().status();
-    tar.add_layer(store::view_of(definition, root, layers), path, Owner{top.st_uid, top.st_gid});
+    tar.add_layer(store::view_of(record, layers, root.layer, root.hidden), path,
+                  Owner{top.st_uid, top.st_gid});
   }
   tar.finish();
 }
@@ -149,7 +151,7 @@ AddedImage commit_image(const Context& context, const CommitRequest& request) {
   // Unlocking enters a user namespace, from which this process could not start the unpacker.
   in_child([&] {
     context.broker->unlock_task_files();
-    write_changes_as_layer(images, definition, tasks.lock_layers(record).layers.get(),
+    write_changes_as_layer(images, record, tasks.lock_layers(record).layers.get(),
                            draft.make_source().get());
     return Value();
   });

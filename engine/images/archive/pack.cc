@@ -129,8 +129,9 @@ PackResult pack_harness(const Context& context, const PackRequest& request) {
     environment = Value::list(texts_in(config, "Env"));
     for (const std::string& layer : ImageStore::layers_in(config))
       layers.push_back(layout.add_layer([&](TarWriter& tar) {
-        tar.add_layer(
-            store::View(duplicate(image_store.open({layer}).fd()), Fd(), {}, Caller(), false), "");
+        std::vector<Fd> own;
+        own.push_back(duplicate(image_store.open({layer}).fd()));
+        tar.add_layer(store::View(std::move(own), {}, store::Marks::kUser), "");
       }));
   }
   layers.push_back(layout.add_layer([&](TarWriter& tar) { add_runtime(tar, layers.empty()); }));

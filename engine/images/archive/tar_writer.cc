@@ -67,6 +67,7 @@ void TarWriter::add_file(const std::string& path, mode_t mode, int source) {
 void TarWriter::add_layer(const store::View& view, const std::string& path,
                           std::optional<Owner> owner) {
   owner_ = owner;
+  top_ = path;
   if (!path.empty()) add_entry(path, view.root().status);
   add_children(view, view.root(), path, false, 0);
   owner_.reset();
@@ -75,11 +76,11 @@ void TarWriter::add_layer(const store::View& view, const std::string& path,
 void TarWriter::add_children(const store::View& view, const store::Node& directory,
                              const std::string& path, bool is_whole, int depth) {
   check_depth(depth, path);
-  if (!is_whole && view.is_replacement(directory)) {
+  if (!is_whole && directory.base_path != path_within(path, top_).value_or(path)) {
     add_entry(join_path(path, kOpaqueName), {.st_mode = S_IFREG});
     is_whole = true;
   }
-  for (const std::string& name : is_whole ? view.names(directory) : view.upper_names(directory)) {
+  for (const std::string& name : is_whole ? view.names(directory) : view.own_names(directory)) {
     const std::string inner = join_path(path, name);
     if (name.starts_with(kWhiteoutPrefix))
       throw Error(format("no image can hold a file named /{}", inner), "remove it");

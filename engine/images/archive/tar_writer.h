@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "base/os/tree.h"
-#include "store/files/view.h"
+#include "store/layers/view.h"
 
 struct archive;
 
@@ -37,6 +37,7 @@ class TarWriter {
   void must(int64_t status) const;
 
   std::unique_ptr<archive, int (*)(archive*)> archive_;
+  std::string top_;  // Where in the archive the layer that is being added goes.
   std::optional<Owner> owner_;
   std::set<std::string> directories_;
   std::map<std::pair<dev_t, ino_t>, std::string> linked_;  // The first path of each hard link.

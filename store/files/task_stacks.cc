@@ -1,0 +1,216 @@
+#include "store/files/task_stacks.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/os/bounded_wait.h"
+#include "base/os/unmapped_ids.h"
+#include "base/path.h"
+#include "store/layers/entry_copier.h"
+#include "store/layers/squash.h"
+
+namespace stockade::store {
+namespace {
+
+// In a live task's directory: a Capture's file for each upper layer that a snapshot has copied.
+constexpr const char* kCaptures = "captures";
+
+// Guards a task's stacks: shared while they are read, and exclusive while they are changed.
+Fd lock_stacks(const TaskRecord& record, int operation) {
+  Fd files = record.layers();
+  lock_or_give_up(files.get(), operation, "a snapshot of task " + record.id(), {});
+  return files;
+}
+
+const Stack& stack_named(const TaskRecord& record, const Definition& definition,
+                         const std::string& name) {
+  const auto stack = definition.stacks.find(name);
+  if (stack == definition.stacks.end())
+    throw Error(format("task {} has no stack of layers for {}", record.id(), name));
+  return stack->second;
+}
+
+View open_view(const TaskRecord& record, int files, const std::string& name, bool with_base,
+               HiddenPaths hidden) {
+  const Fd held = lock_stacks(record, LOCK_SH);
+  const Definition definition = record.definition();
+  const Stack& stack = stack_named(record, definition, name);
+  const LayerStore store = record.layer_store();
+  std::vector<Fd> own = store.open(stack.own);
+  own.insert(own.begin(), record.access().descend(files, name));
+  return {std::move(own),
+          with_base && !stack.is_real_copy ? store.open(stack.base) : std::vector<Fd>(),
+          marks_of(definition.privileged, name), std::move(hidden), record.access()};
+}
+
+Beneath beneath_own_layers(const Stack& stack) {
+  return {stack.is_real_copy ? Layers() : stack.base, stack.lies_on_host};
+}
+
+bool is_kept_file(const std::string& name) {
+  return !name.starts_with(kTransientPrefix) && name != "lost+found";
+}
+
+void copy_entries(int from, int to, const std::function<bool(const std::string&)>& is_wanted) {
+  const View view(duplicate(from), Caller());
+  const Node top = view.root();
+  EntryCopier copier(to, EntryCopier::Attributes::kAll);
+  for (const std::string& name : view.names(top)) {
+    if (const std::optional<Node> entry = is_wanted(name) ? view.child(top, name) : std::nullopt)
+      copier.copy_tree(view, *entry, to, name);
+  }
+}
+
+// Releases those of `candidates` that the task's stored files no longer refer to.
+void release_unused(const TaskRecord& record, std::vector<std::string> candidates) {
+  if (candidates.empty()) return;
+  const std::set<std::string> used = layers_used_by(record);
+  std::erase_if(candidates, [&](const std::string& id) { return used.contains(id); });
+  record.layer_store().release(candidates, record.id());
+}
+
+Stacks freeze_locked(const TaskRecord& record, int files) {
+  Definition definition = record.definition();
+  const LayerStore store = record.layer_store();
+  std::map<std::string, std::string> moves;
+  for (auto& [name, stack] : definition.stacks) {
+    const Fd upper = descend(files, name);
+    if (!upper || is_empty_directory(upper.get())) continue;
+    const std::string& id = moves[name] = LayerStore::Draft(store, record.id()).keep();
+    stack.own.insert(stack.own.begin(),
+                     {id, layer_user(definition.on_host, definition.privileged, name)});
+  }
+  if (moves.empty()) return definition.stacks;
+  // A layer with no tree counts as empty. So the stacks may list it before the tree is moved.
+  record.save_durably(definition);
+  const Fd layers = store.directory();
+  for (const auto& [name, id] : moves) {
+    check(renameat(files, name.c_str(), layers.get(), LayerStore::tree_path(id).c_str()),
+          "freeze the task's files");
+  }
+  return definition.stacks;
+}
+
+Stacks capture_locked(const TaskRecord& record, int files) {
+  Definition definition = record.definition();
+  const LayerStore store = record.layer_store();
+  mkdirat(record.fd(), kCaptures, S_IRWXU);  // The next line reports a failure.
+  const Fd captures = open_at(record.fd(), kCaptures, O_PATH | O_DIRECTORY);
+  std::vector<std::string> replaced;
+  for (auto& [name, stack] : definition.stacks) {
+    const Fd upper = descend(files, name);
+    if (!upper || (is_empty_directory(upper.get()) && !status_at(captures.get(), name))) continue;
+    const Marks marks = marks_of(definition.privileged, name);
+    Capture capture(store,
+                    {marks, definition.privileged, stack.own,
+                     layer_user(definition.on_host, definition.privileged, name)},
+                    captures.get(), name);
+    const Source source{.directory = upper.get(), .is_upper = true};
+    if (Scan scan = capture.scan(source); scan.has_changes() || scan.is_worth_saving) {
+      capture.update(source, std::move(scan), record.id());
+      if (capture.layers().size() > kUsualDepth) {
+        std::ranges::copy(ids_of(capture.layers()), std::back_inserter(replaced));
+        capture.replace_layers(
+            squash(store, capture.layers(), beneath_own_layers(stack), marks, record.id()));
+      }
+      capture.save(captures.get(), name);
+    }
+    stack.own = capture.layers();
+  }
+  release_unused(record, std::move(replaced));
+  return definition.stacks;
+}
+
+std::vector<std::string> captured_layers(const TaskRecord& record) {
+  std::vector<std::string> ids;
+  const Fd captures = descend(record.fd(), kCaptures);
+  for (const std::string& name :
+       captures ? list_directory(captures.get()) : std::vector<std::string>())
+    std::ranges::copy(ids_of(Capture::layers_in(captures.get(), name)), std::back_inserter(ids));
+  return ids;
+}
+
+}  // namespace
+
+// An image's layers have one form for root and for ordinary users.
+Marks marks_of(bool privileged, const std::string& name) {
+  return privileged && name != kImageLayer ? Marks::kTrusted : Marks::kUser;
+}
+
+Owner layer_user(Owner on_host, bool privileged, const std::string& name) {
+  if (!privileged || name != kImageLayer) return on_host;
+  return {on_host.uid - on_host.uid % kUnmappedIdCount,
+          on_host.gid - on_host.gid % kUnmappedIdCount};
+}
+
+View view_of(const TaskRecord& record, int files, const std::string& name, HiddenPaths hidden) {
+  return open_view(record, files, name, true, std::move(hidden));
+}
+
+View own_view_of(const TaskRecord& record, int files, const std::string& name) {
+  return open_view(record, files, name, false, {});
+}
+
+View base_view_of(const TaskRecord& record, const Definition& definition, const std::string& name,
+                  HiddenPaths hidden) {
+  return {{},
+          record.layer_store().open(stack_named(record, definition, name).base),
+          marks_of(definition.privileged, name),
+          std::move(hidden),
+          record.access()};
+}
+
+Stacks freeze_upper_layers(const TaskRecord& record) {
+  return freeze_locked(record, lock_stacks(record, LOCK_EX).get());
+}
+
+Stacks snapshot_stacks(const TaskRecord& record, int files, bool is_live,
+                       const std::string& holder) {
+  const Fd held = lock_stacks(record, LOCK_EX);
+  Stacks stacks = is_live ? capture_locked(record, files) : freeze_locked(record, held.get());
+  record.layer_store().hold(ids_of(stacks), holder);
+  return stacks;
+}
+
+void copy_loose_files(int files, const Stacks& stacks, int to) {
+  copy_entries(files, to, [&](const std::string& name) {
+    return is_kept_file(name) && !stacks.contains(name);
+  });
+}
+
+void copy_kept_files(int files, int to) {
+  copy_entries(files, to, is_kept_file);
+}
+
+void remove_transient_files(int files) {
+  for (const std::string& name : list_directory(files)) {
+    if (!is_kept_file(name)) remove_tree(files, name);
+  }
+}
+
+std::set<std::string> layers_used_by(const TaskRecord& record) {
+  std::set<std::string> used;
+  std::ranges::copy(captured_layers(record), std::inserter(used, used.end()));
+  if (record.is_whole())
+    std::ranges::copy(ids_of(record.definition().stacks), std::inserter(used, used.end()));
+  return used;
+}
+
+void tidy_stacks(const TaskRecord& record) {
+  const Fd held = lock_stacks(record, LOCK_EX);
+  std::vector<std::string> replaced = captured_layers(record);
+  remove_tree(record.fd(), kCaptures);
+  Definition definition = record.definition();
+  for (auto& [name, stack] : definition.stacks) {
+    if (stack.own.size() <= kUsualDepth) continue;
+    std::ranges::copy(ids_of(stack.own), std::back_inserter(replaced));
+    stack.own = squash(record.layer_store(), stack.own, beneath_own_layers(stack),
+                       marks_of(definition.privileged, name), record.id());
+    record.save_durably(definition);
+  }
+  release_unused(record, std::move(replaced));
+}
+
+}  // namespace stockade::store

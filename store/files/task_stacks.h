@@ -1,0 +1,51 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "store/layers/capture.h"
+#include "store/task_record.h"
+
+// A task's writable directories as stacks of layers: reading them, and freezing them for others to
+// share. `files` is the directory of the task's upper layers: TaskRecord::layers(), or what a live
+// task's supervisor gives.
+namespace stockade::store {
+
+// Returns which marks the layers of the stack `name` have.
+Marks marks_of(bool privileged, const std::string& name);
+// Returns Layer::user for what a run writes to the stack `name`. An image's files keep their owners
+// whichever user a run has, so their layers name the first id of the run's block.
+Owner layer_user(Owner on_host, bool privileged, const std::string& name);
+
+// Returns one writable directory as the task saw it. Hold the task's lock, or have it frozen.
+View view_of(const TaskRecord& record, int files, const std::string& name, HiddenPaths hidden = {});
+// Returns only what the task and its ancestors wrote there.
+View own_view_of(const TaskRecord& record, int files, const std::string& name);
+// Returns the frozen base of that directory, with hidden paths left out.
+View base_view_of(const TaskRecord& record, const Definition& definition, const std::string& name,
+                  HiddenPaths hidden = {});
+
+// Moves each upper layer of an ended task into the layer store. Nothing is copied, and the task's
+// files read the same at every step. Returns the task's stacks.
+Stacks freeze_upper_layers(const TaskRecord& record);
+
+// Returns stacks that show the task's files as they are now, which `holder` then holds. An ended
+// task's upper layers become layers as they are. Of a live task, which must be frozen, what has
+// changed since its last snapshot is copied.
+Stacks snapshot_stacks(const TaskRecord& record, int files, bool is_live,
+                       const std::string& holder);
+
+// Copies the entries of `files` that belong to no stack, such as a harness's conversation.
+void copy_loose_files(int files, const Stacks& stacks, int to);
+// Copies all entries that are kept after a task ends, with their overlay marks.
+void copy_kept_files(int files, int to);
+// Removes the entries that are needed only while the task runs.
+void remove_transient_files(int files);
+
+// Returns every layer that the task's stored files refer to.
+std::set<std::string> layers_used_by(const TaskRecord& record);
+// Call this when a run has ended, with the task's claim. It drops what snapshots of the live task
+// had kept for the next one, and squashes deep stacks.
+void tidy_stacks(const TaskRecord& record);
+
+}  // namespace stockade::store

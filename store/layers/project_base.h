@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "store/layers/capture.h"
+
+namespace stockade::store {
+
+// The latest frozen copy of one host directory, as one user reads it. It is kept in bases/ of the
+// state directory, so that the next task there need store only what has changed since.
+class ProjectBase {
+ public:
+  static constexpr const char* kDirectory = "bases";
+
+  // `path` is the directory's real path. Under root the base keeps the host's owners.
+  ProjectBase(const std::string& state, const std::string& path, const Caller& reader,
+              bool privileged);
+
+  struct Frozen {
+    Layers layers;
+    HiddenPaths newly_hidden;            // What Source::hides found.
+    std::vector<std::string> unsettled;  // Files that kept changing while they were copied.
+  };
+  // Returns layers that show the directory as it is now, which `holder` then holds. While another
+  // process is copying the directory, `progress` is told of 0 bytes out of 0.
+  Frozen freeze(const Source& source, const std::string& holder,
+                const CopyProgress& progress = {}) const;
+
+  // Squashes a deep base, and syncs a large one. A start leaves that work for later. Does nothing
+  // if another process is updating the base.
+  void tidy() const;
+
+ private:
+  Fd open_directory() const;
+  Capture load(int directory) const;
+  void save(int directory, const Capture& capture, const Layers& before) const;
+
+  std::string state_;
+  std::string path_;
+  std::string name_;  // Its directory in bases/, and its name as a holder of layers.
+  bool privileged_;
+  LayerStore layers_;
+};
+
+// Returns layers that show the same files as `base`, less the `hidden` ones, some of which have
+// `substitutes` as in Source. `holder` holds the one new layer, if there is one.
+Layers hide_in_base(const LayerStore& store, Layers base, const HiddenPaths& hidden,
+                    const std::map<std::string, std::string>& substitutes, bool privileged,
+                    const std::string& holder);
+
+}  // namespace stockade::store

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+
+#include "base/hidden_paths.h"
+#include "base/os/caller.h"
+#include "store/layers/manifest.h"
+#include "store/layers/view.h"
+
+namespace stockade::store {
+
+inline constexpr uint64_t kMostCapturedEntries = 10'000'000;
+
+// A tree that may change, of which layers are to be made. All paths are relative to it.
+struct Source {
+  int directory;
+  Caller reader;  // Whose rights it is read with. What they cannot read is copied without contents.
+  // The tree is a task's upper layer, with whiteouts and marks. If not, it is the host's.
+  bool is_upper = false;
+
+  HiddenPaths hidden;  // Never read or copied.
+  // Also hides what the host has made since `hidden` was found. It is asked only about entries that
+  // are new, or have changed since `hidden_at`, in nanoseconds.
+  std::function<bool(const std::string& path)> hides;
+  int64_t hidden_at = 0;
+  std::map<std::string, std::string> substitutes;  // The text to copy in place of hidden files.
+  std::set<std::string> covered;  // Where other grants will be mounted. Copied without contents.
+};
+
+// What earlier captures of a source have stored.
+struct Captured {
+  const Manifest& manifest;  // Empty before the first capture.
+  const View& view;          // The layers that the manifest describes.
+  // Says whether a layer of the view may have lost data to a power cut. Null if none can have.
+  std::function<bool(size_t layer)> is_doubtful;
+};
+
+// How a source differs from what was captured.
+struct Scan {
+  Manifest manifest;  // The source as it is, with flags that say what to write.
+  std::map<Manifest::Position, std::string> redirects;  // Where renamed directories were before.
+  HiddenPaths newly_hidden;                             // What Source::hides found.
+  uint64_t bytes = 0;                                   // The disk space that the changes need.
+  uint64_t entries = 0;                                 // The count of entries to write.
+  bool is_worth_saving = false;  // Even with no change, the manifest now spares more reading.
+
+  bool has_changes() const { return entries > 0; }
+};
+
+// Walks the source once. It reads a file only if the times cannot tell whether it has changed.
+Scan scan_source(const Source& source, Marks marks, const Captured& before);
+
+// Returns whether a write at this moment could leave the file's times as they are in `status`.
+bool is_racy(const struct stat& status);
+// Returns whether some process has a file of an upper layer open or mapped for writing. A write
+// through a mapping need not change the file's times.
+bool is_open_for_writing(int file);
+
+}  // namespace stockade::store
