@@ -37,13 +37,17 @@ bool is_approved(const Context& context, const policies::Harness& harness) {
   return is_approved(context, harness.digest) && Registry(context).matches_saved_revision(harness);
 }
 
+std::vector<std::string> asks_of(const Context& context, const policies::Harness& harness) {
+  return harness.asks(policies::Config::load(context.home.config, *context.broker),
+                      policies::Harness::CallerChecks::kByCallerToo);
+}
+
 ApprovalCandidate prepare_approval(const Context& context, const std::string& path) {
   policies::Harness harness = read_harness(path, context.caller);
   const policies::Config config = policies::Config::load(context.home.config, *context.broker);
   // Throws, so that a mistyped name is not approved as a grant.
   resolve_connections(context, harness.policy, config);
-  std::vector<std::string> asks =
-      harness.asks(config, policies::Harness::CallerChecks::kByCallerToo);
+  std::vector<std::string> asks = asks_of(context, harness);
   return {std::move(harness), context.caller.expand(path), std::move(asks)};
 }
 

@@ -22,6 +22,9 @@ bool is_approved(const Context& context, const std::string& digest);
 // Also requires that the harness's policy means today what it meant when it was approved.
 bool is_approved(const Context& context, const policies::Harness& harness);
 
+// Returns a line for each thing that an approval of the harness would grant.
+std::vector<std::string> asks_of(const Context& context, const policies::Harness& harness);
+
 // A harness that awaits the user's decision.
 struct ApprovalCandidate {
   policies::Harness harness;

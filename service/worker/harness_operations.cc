@@ -1,107 +1,40 @@
 // The operations on harnesses. A caller edits a draft, saves it as a revision that never changes,
 // and has the revision approved before it can run.
 
-#include <sys/file.h>
-
-#include <algorithm>
 #include <array>
 #include <map>
-#include <set>
 
-#include "base/digest.h"
-#include "base/json.h"
-#include "base/os/bounded_wait.h"
-#include "base/path.h"
 #include "base/text.h"
+#include "engine/harnesses/approvals.h"
+#include "engine/harnesses/comparison.h"
+#include "engine/harnesses/drafts.h"
 #include "engine/harnesses/registry.h"
-#include "engine/run/harness_plan.h"
 #include "service/worker/call.h"
 #include "service/worker/submission.h"
 
 namespace stockade::service {
 namespace {
 
-constexpr int kDraftFormat = 1;
-
-// `work` is a draft or a revision, or null.
-bool may_read(const Value& work, const Principal& principal) {
-  return !work.is_null() && principal.may_read_work_of(work["by"].text());
+// `revision` is a record of the Registry, or null.
+bool may_read(const Value& revision, const Principal& principal) {
+  return !revision.is_null() && principal.may_read_work_of(revision["by"].text());
 }
-
-// The stored drafts. They are locked while this exists, so that two edits cannot both pass the
-// check of a draft's version.
-class Drafts {
- public:
-  explicit Drafts(const Call& call)
-      : access_(call.principal.broker),
-        directory_(access_.open_at(call.tasks.store().directory("drafts").get(), ".", O_RDONLY)) {
-    lock_or_give_up(directory_.get(), LOCK_EX, "another edit of a draft", {});
-  }
-
-  std::vector<std::string> names() const {
-    std::vector<std::string> all = access_.list_directory(directory_.get());
-    std::erase_if(all, [](const std::string& name) { return name.starts_with('.'); });
-    return all;
-  }
-  // Returns null if there is no such draft.
-  Value find(const std::string& name) const {
-    policies::check_name(name);
-    const std::optional<std::string> text = access_.read_if_present(directory_.get(), name);
-    return text ? parse_json(*text, name) : Value();
-  }
-  void save(const Value& draft) const {
-    access_.replace_file_durably(directory_.get(), draft["name"].text(), to_json(draft));
-  }
-
- private:
-  const FileAccess& access_;
-  Fd directory_;
-};
 
 Error no_such_revision(const std::string& digest) {
   return Error(ErrorKind::kNotFound, format("there is no revision {}", digest),
                "see GET /v1/harnesses");
 }
 
-Value own_draft(const Call& call, const Drafts& drafts) {
-  Value draft = drafts.find(call.text("name"));
-  if (!may_read(draft, call.principal))
+engine::Draft readable_draft(const Call& call) {
+  std::optional<engine::Draft> draft = engine::find_draft(call.context, call.text("name"));
+  if (!draft || !call.principal.may_read_work_of(draft->by))
     throw Error(ErrorKind::kNotFound, format("there is no draft of {}", call.text("name")),
                 "write one");
-  return draft;
-}
-
-void check_version(const Call& call, int64_t version) {
-  if (call.body["expected_version"].integer() != version)
-    throw Error(ErrorKind::kConflict,
-                format("the draft is at version {}, not {}", version,
-                       call.body["expected_version"].integer()),
-                "read it again");
-}
-
-Folder folder_of(const Value& draft) {
-  Folder folder;
-  const std::vector<std::string> listed = draft["executable"].texts();
-  const std::set<std::string> executable(listed.begin(), listed.end());
-  for (const auto& [path, text] : draft["files"].members()) {
-    const bool is_plain = !path.empty() && "/" + path == normal_path("/" + path) &&
-                          printable(path) == path && path.size() <= NAME_MAX;
-    if (!is_plain || folder.files.size() == Folder::kMostFiles)
-      throw Error(format("\"{}\" is no path within a folder, or one too many", path),
-                  "write it as checks/a.py");
-    folder.files[path] = {text.text(), executable.contains(path)};
-  }
-  for (const auto& [path, file] : folder.files) {
-    for (std::string above = parent_path(path); !above.empty(); above = parent_path(above)) {
-      if (folder.files.contains(above))
-        throw Error(format("{} is both a file and a directory", above), "rename one");
-    }
-  }
-  return folder;
+  return std::move(*draft);
 }
 
 void show_draft(Call& call) {
-  call.answer(own_draft(call, Drafts(call)));
+  call.answer(readable_draft(call).to_value());
 }
 
 constexpr Operation kShowDraft{
@@ -120,31 +53,15 @@ properties = { name.type = "string", version.type = "integer", files = { type = 
 )toml",
 };
 
-// A name belongs to the author of its draft, or with no draft to the author of its revisions.
 void write_draft(Call& call) {
-  const std::string name = call.text("name");
-  const Drafts drafts(call);
-  const Value old = drafts.find(name);
-  Value::Array holders = engine::Registry(call.context).revisions();
-  if (!old.is_null()) holders = {old};
-  for (const Value& holder : holders) {
-    if (holder["name"].text() == name && holder["by"].text() != call.principal.signature() &&
-        !call.principal.allowance.sees_all())
-      throw Error(ErrorKind::kForbidden, format("the name {} is another's", name),
-                  "choose another");
-  }
-  const int64_t version = old.is_null() ? 0 : old["version"].integer();
-  check_version(call, version);
-  const Value draft = Object{
-      {"format", kDraftFormat},
-      {"name", name},
-      {"version", version + 1},
-      {"by", call.principal.signature()},
-      {"files", call.body["files"]},
-      {"executable", call.body["executable"].is_null() ? Value::Array() : call.body["executable"]}};
-  folder_of(draft);  // Throws if a path is wrong.
-  drafts.save(draft);
-  call.answer(draft);
+  engine::WriteDraftRequest request{.draft = {.name = call.text("name"),
+                                              .version = call.body["expected_version"].integer(),
+                                              .by = call.principal.signature(),
+                                              .files = call.body["files"].members()},
+                                    .may_take_any_name = call.principal.allowance.sees_all()};
+  if (const Value& paths = call.body["executable"]; !paths.is_null())
+    request.draft.executable = paths.texts();
+  call.answer(engine::write_draft(call.context, request).to_value());
 }
 
 constexpr Operation kWriteDraft{
@@ -176,25 +93,12 @@ Value with_approval(Value revision, const engine::Registry& registry) {
   return revision;
 }
 
-std::vector<std::string> asks_of(const Call& call, const policies::Harness& harness) {
-  return harness.asks(policies::Config::load(call.context.home.config, call.principal.broker),
-                      policies::Harness::CallerChecks::kByCallerToo);
-}
-
 void save_revision(Call& call) {
-  const Drafts drafts(call);
-  const Value draft = own_draft(call, drafts);
-  check_version(call, draft["version"].integer());
-  const policies::Harness harness = policies::Harness::from(folder_of(draft), draft["name"].text());
-  if (harness.agent["name"].text() != draft["name"].text())
-    throw Error("agent.toml has another name than its draft", "make them the same");
-  policies::Policy policy = harness.policy;
-  engine::check_harness_can_run(
-      call.context, policies::Config::load(call.context.home.config, call.principal.broker),
-      harness, policy, false);
+  const policies::Harness harness = engine::save_draft(call.context, readable_draft(call),
+                                                       call.body["expected_version"].integer());
   const engine::Registry registry(call.context);
-  Value revision = with_approval(registry.save(harness, draft["by"].text()), registry);
-  revision.add("asks", Value::list(asks_of(call, harness)));
+  Value revision = with_approval(registry.revision(harness.digest), registry);
+  revision.add("asks", Value::list(engine::asks_of(call.context, harness)));
   call.answer(revision, 201);
 }
 
@@ -229,7 +133,7 @@ void show_revision(Call& call) {
   Value files = Object{};
   for (const auto& [path, file] : harness.folder.files)
     files.add(as_utf8(path), as_utf8(file.bytes));
-  revision.add("asks", Value::list(asks_of(call, harness)));
+  revision.add("asks", Value::list(engine::asks_of(call.context, harness)));
   revision.add("files", std::move(files));
   call.answer(revision);
 }
@@ -257,27 +161,7 @@ void compare_revisions(Call& call) {
       call.text("against", registry.current()[after.agent["name"].text()].c_str());
   const std::optional<policies::Harness> before =
       against.empty() ? std::nullopt : std::optional(open_revision(call, registry, against));
-  std::map<std::string, std::array<const Folder::File*, 2>> pairs;
-  for (const auto& [path, file] : after.folder.files) pairs[path][1] = &file;
-  const Folder none;
-  for (const auto& [path, file] : (before ? before->folder : none).files) pairs[path][0] = &file;
-  const auto shown = [](const Folder::File* file) -> Value {
-    if (!file) return {};
-    return Object{{"text", as_utf8(file->bytes)},
-                  {"executable", file->is_executable},
-                  {"sha256", sha256_hex(file->bytes)}};
-  };
-  Value files = Value::Array{};
-  for (const auto& [path, pair] : pairs) {
-    if (to_json(shown(pair[0])) != to_json(shown(pair[1])))
-      files.push(Object{{"path", path}, {"before", shown(pair[0])}, {"after", shown(pair[1])}});
-  }
-  std::vector<std::string> asks = asks_of(call, after);
-  const std::vector<std::string> had = before ? asks_of(call, *before) : std::vector<std::string>();
-  std::erase_if(asks, [&](const std::string& ask) { return std::ranges::count(had, ask) > 0; });
-  call.answer(Object{{"against", against.empty() ? Value() : against},
-                     {"new_asks", Value::list(asks)},
-                     {"files", std::move(files)}});
+  call.answer(engine::compare_revisions(call.context, before, after).to_value());
 }
 
 constexpr Operation kCompareRevisions{
@@ -309,8 +193,8 @@ void approve_revision(Call& call) {
   check_allowed(harness, call.principal);
   check_not_the_operators(registry, harness.agent["name"].text());
   const Value earlier = registry.approval(harness.digest);
-  registry.approve(harness, asks_of(call, harness), earlier.is_null() ? "" : earlier["path"].text(),
-                   call.principal.signature());
+  registry.approve(harness, engine::asks_of(call.context, harness),
+                   earlier.is_null() ? "" : earlier["path"].text(), call.principal.signature());
   call.answer(with_approval(registry.revision(harness.digest), registry));
 }
 
@@ -373,10 +257,9 @@ void list_harnesses(Call& call) {
     if (may_read(revision, call.principal))
       by_name[revision["name"].text()].revisions.push_back(with_approval(revision, registry));
   }
-  const Drafts drafts(call);
-  for (const std::string& name : drafts.names()) {
-    if (const Value draft = drafts.find(name); may_read(draft, call.principal))
-      by_name[name].draft_version = draft["version"];
+  for (const engine::Draft& draft : engine::list_drafts(call.context)) {
+    if (call.principal.may_read_work_of(draft.by))
+      by_name[draft.name].draft_version = draft.version;
   }
   Value all = Value::Array{};
   for (const auto& [name, one] : by_name)

@@ -2,9 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include <optional>
 #include <string>
 
 #include "engine/harnesses/approvals.h"
+#include "engine/harnesses/comparison.h"
+#include "engine/harnesses/drafts.h"
 #include "engine/harnesses/starter.h"
 #include "engine/scratch_directory.h"
 
@@ -25,6 +28,14 @@ class HarnessRegistry : public testing::Test {
     create_file(AT_FDCWD, path + "/" + note, note, 0600);
     const engine::ApprovalCandidate candidate = engine::prepare_approval(context, path);
     return engine::approve_harness(context, candidate, "tester")["digest"].text();
+  }
+
+  // Returns the kind of error that writing the draft gives, if any.
+  std::optional<ErrorKind> refusal_of(const engine::WriteDraftRequest& request) const try {
+    engine::write_draft(context_, request);
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error.kind();
   }
 
   engine::Context context_{.caller = Caller::of_this_process()};
@@ -56,6 +67,50 @@ TEST_F(HarnessRegistry, AServiceCallersApprovalDoesNotCountForTheOperator) {
   EXPECT_TRUE(engine::is_approved(bounded, callers));
   EXPECT_FALSE(engine::is_approved(context_, callers));
   EXPECT_TRUE(engine::is_approved(bounded, approve(context_, "two")));
+}
+
+TEST_F(HarnessRegistry, ADraftIsReplacedOnlyFromItsLatestVersion) {
+  EXPECT_EQ(refusal_of({{"new", 0, "ann", {{"a", "first"}}}}), std::nullopt);
+  EXPECT_EQ(refusal_of({{"new", 0, "ann", {{"a", "stale"}}}}), ErrorKind::kConflict);
+  const engine::Draft kept = engine::find_draft(context_, "new").value();
+  EXPECT_EQ(kept.folder().files.at("a").bytes, "first");
+  EXPECT_EQ(engine::write_draft(context_, {kept}).version, 2);
+}
+
+TEST_F(HarnessRegistry, ANameBelongsToTheAuthorOfItsDraftOrElseOfItsRevisions) {
+  approve(context_, "one");
+  EXPECT_EQ(refusal_of({{"fixer", 0, "ann"}}), ErrorKind::kForbidden);
+  EXPECT_EQ(refusal_of({{"fixer", 0, "tester"}}), std::nullopt);
+  EXPECT_EQ(refusal_of({{"fixer", 1, "ann"}}), ErrorKind::kForbidden);
+  EXPECT_EQ(refusal_of({.draft = {"fixer", 1, "ann"}, .may_take_any_name = true}), std::nullopt);
+  EXPECT_EQ(refusal_of({{"fixer", 2, "tester"}}), ErrorKind::kForbidden);
+}
+
+TEST_F(HarnessRegistry, ADraftsPathsMustFitOneFolder) {
+  for (const char* path : {"", "/b", "../b", "b//c", "a/b"})
+    EXPECT_EQ(refusal_of({{"new", 0, "ann", {{"a", ""}, {path, ""}}}}), ErrorKind::kInvalid)
+        << path;
+  EXPECT_TRUE(engine::list_drafts(context_).empty());
+  EXPECT_EQ(refusal_of({{"new", 0, "ann", {{"a", ""}, {"b/c", ""}}}}), std::nullopt);
+  EXPECT_EQ(engine::list_drafts(context_).size(), 1U);
+}
+
+TEST_F(HarnessRegistry, AComparisonHoldsOnlyWhatDiffers) {
+  policies::Harness before = engine::read_harness(directory_.path() + "/fixer", context_.caller);
+  before.policy.providers.insert("asked-before");
+  policies::Harness after = before;
+  after.policy.providers.insert("asked-now");
+  before.folder.files = {{"gone", {"x"}}, {"mode", {"x"}}, {"same", {"x"}}, {"text", {"x"}}};
+  after.folder.files = {{"mode", {"x", true}}, {"new", {"x"}}, {"same", {"x"}}, {"text", {"y"}}};
+
+  const engine::RevisionComparison found = engine::compare_revisions(context_, before, after);
+  EXPECT_EQ(found.files.size(), 4U);
+  EXPECT_FALSE(found.files.contains("same"));
+  EXPECT_FALSE(found.files.at("gone").after);
+  EXPECT_FALSE(found.files.at("new").before);
+  ASSERT_EQ(found.new_asks.size(), 1U);
+  EXPECT_NE(found.new_asks[0].find("asked-now"), std::string::npos);
+  EXPECT_TRUE(engine::compare_revisions(context_, std::nullopt, after).files.contains("same"));
 }
 
 }  // namespace
