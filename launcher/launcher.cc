@@ -133,17 +133,14 @@ void Launcher::start_call(const protocol::BeginCall& call, Channel& front) {
   if (creates) ++queue_.tasks_of(caller.name).arriving;
 }
 
-// Each line is "ID CALLER" for a task that has joined the queue, or "ID" for one that has left it.
 void Launcher::read_queue_events() {
-  const int events = context_.queue_events.reader.get();
-  std::array<char, 4096> chunk;
-  std::string lines;
-  for (ssize_t size = 0; (size = read(events, chunk.data(), chunk.size())) > 0;)
-    lines.append(chunk.data(), size);
-  for (const std::string_view line : split(lines, '\n')) {
-    const std::vector<std::string_view> words = split(line, ' ');
-    if (words.size() == 2) queue_.tasks_of(std::string(words[1])).waiting.emplace_back(words[0]);
-    if (words.size() == 1) queue_.withdraw(std::string(words[0]));
+  const int pipe = context_.queue_events.reader.get();
+  for (const auto& [id, caller] : store::QueueStore::read_events(pipe)) {
+    if (caller.empty()) {
+      queue_.withdraw(id);
+    } else {
+      queue_.tasks_of(caller).waiting.push_back(id);
+    }
   }
 }
 

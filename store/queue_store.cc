@@ -3,6 +3,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <array>
+
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/error.h"
@@ -158,8 +160,22 @@ bool QueueStore::forget_unstarted(const std::string& id) const {
   return true;
 }
 
-void QueueStore::announce(int news, const std::string& id, const std::string& caller) {
-  write_all(news, format("{} {}\n", id, caller));
+// An event is one short write, "ID CALLER\n", so the pipe never holds part of one.
+void QueueStore::announce(int pipe, const std::string& id, const std::string& caller) {
+  write_all(pipe, format("{} {}\n", id, caller));
+}
+
+std::vector<QueueEvent> QueueStore::read_events(int pipe) {
+  std::array<char, 4096> chunk;
+  std::string lines;
+  for (ssize_t size = 0; (size = ::read(pipe, chunk.data(), chunk.size())) > 0;)
+    lines.append(chunk.data(), size);
+  std::vector<QueueEvent> events;
+  for (const std::string_view line : split(lines, '\n')) {
+    if (const size_t space = line.find(' '); space != std::string_view::npos)
+      events.push_back({std::string(line.substr(0, space)), std::string(line.substr(space + 1))});
+  }
+  return events;
 }
 
 void QueueStore::prune() const {

@@ -22,6 +22,12 @@ struct QueueEntry {
   Result queued() const;
 };
 
+// Tells the launcher that an entry has been queued, or has ended unstarted.
+struct QueueEvent {
+  std::string id;
+  std::string caller;  // Empty if the entry has ended unstarted.
+};
+
 // The service's durable queue. Its directory holds tickets/CALLER/ID, which is a QueueEntry;
 // queue/ID, a hard link to that entry while the task has not ended; and unstarted/ID, the result of
 // a request that ended without a task.
@@ -62,9 +68,10 @@ class QueueStore {
   // Removes that record. Returns false if there is none, or if the entry is still queued.
   bool forget_unstarted(const std::string& id) const;
 
-  // Writes a line to the launcher's pipe `news`. With a caller, the line says that the entry was
-  // queued. Without one, it says that the entry ended unstarted.
-  static void announce(int news, const std::string& id, const std::string& caller = {});
+  // Writes a QueueEvent to the launcher's pipe.
+  static void announce(int pipe, const std::string& id, const std::string& caller = {});
+  // Returns the events that are in the pipe now. The pipe must be non-blocking.
+  static std::vector<QueueEvent> read_events(int pipe);
 
   // Removes the entries that are over a day old and whose tasks are gone.
   void prune() const;

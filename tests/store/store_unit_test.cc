@@ -104,6 +104,18 @@ TEST_F(StateDirectory, TheSearchForTheLastTaskWarnsOfADamagedOne) {
   EXPECT_TRUE(warnings[0].starts_with("warning: task " + id_)) << warnings[0];
 }
 
+TEST(QueueEvents, AreReadAsTheyWereAnnounced) {
+  const Pipe pipe = make_pipe();
+  set_nonblocking(pipe.reader.get());
+  store::QueueStore::announce(pipe.writer.get(), "first", "ann");
+  store::QueueStore::announce(pipe.writer.get(), "second");
+  std::string seen;
+  for (const auto& [id, caller] : store::QueueStore::read_events(pipe.reader.get()))
+    seen += format("{}={};", id, caller);
+  EXPECT_EQ(seen, "first=ann;second=;");
+  EXPECT_TRUE(store::QueueStore::read_events(pipe.reader.get()).empty());
+}
+
 TEST_F(StateDirectory, AQueueAcceptsAnIdOnceAndKeepsItsOwner) {
   const store::QueueStore queue(store_, "service");
   queue.prepare();
