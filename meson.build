@@ -99,7 +99,7 @@ foreach folder, needs : {
   'cli': ['engine'],
   'lab': ['engine', 'csv'],
   'service/worker': ['engine'],
-  'service/front': ['protocol', 'threads', 'openssl'],
+  'service/front': ['store', 'protocol', 'threads', 'openssl'],
 }
   linked = []
   foreach name : needs

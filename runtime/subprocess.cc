@@ -15,6 +15,7 @@
 #include "base/error.h"
 #include "base/os/fd.h"
 #include "base/os/wait.h"
+#include "policies/harness/words.h"
 
 namespace stockade::runtime {
 namespace {
@@ -94,9 +95,7 @@ Words environment_of(const Subprocess& program) {
 }  // namespace
 
 Process spawn(const Subprocess& program, int input, int output) {
-  for (const std::string& word : program.words) {
-    if (word.find('\0') != std::string::npos) throw Error("a command cannot hold a NUL");
-  }
+  policies::check_command(program.words);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);

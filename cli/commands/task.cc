@@ -22,10 +22,10 @@ namespace stockade::cli {
 namespace {
 
 int ps_command(const Invocation& invocation, const engine::Context& context) {
+  engine::ListTasksRequest request{.includes_ended = invocation.has("--all")};
+  if (invocation.has("--checkpoints")) request.status = store::Status::kCheckpoint;
   const std::vector<store::Result> tasks =
-      engine::list_tasks(context, {.includes_ended = invocation.has("--all"),
-                                   .only_checkpoints = invocation.has("--checkpoints"),
-                                   .labels = invocation.values("--label")});
+      engine::list_tasks(context, request, invocation.values("--label")).tasks;
   if (!invocation.json) {
     print(task_table(tasks, now_nanoseconds()));
     return 0;

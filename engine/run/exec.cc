@@ -1,11 +1,16 @@
 #include "engine/run/exec.h"
 
+#include <utility>
+
+#include "engine/run/launch.h"
 #include "engine/tasks/tasks.h"
+#include "policies/harness/words.h"
 #include "policies/keys.h"
 
 namespace stockade::engine {
 
 protocol::ExecRequest exec_message_for(const ExecRequest& request) {
+  policies::check_command(request.command);
   protocol::ExecRequest message{.command = request.command,
                                 .environment = request.environment,
                                 .user = request.user,
@@ -35,6 +40,23 @@ std::unique_ptr<Channel> start_exec(const Context& context, const ExecRequest& r
   std::unique_ptr<Channel> supervisor = tasks.connect_or_throw(tasks.find(request.task));
   protocol::send(*supervisor, exec_message_for(request));
   return supervisor;
+}
+
+PipedExec PipedExec::start(const Context& context, const ExecRequest& request) {
+  std::unique_ptr<Channel> supervisor = start_exec(context, request);
+  std::optional<Message> first = supervisor->receive();
+  if (!protocol::is<protocol::reply::Streams>(first)) {
+    const store::Result refusal = result_in(first);
+    throw Error(refusal.reason, refusal.cure);
+  }
+  const auto streams = protocol::decode<protocol::reply::Streams>(*first);
+  return {std::move(supervisor), streams.input.take(), streams.output.take(), streams.error.take()};
+}
+
+std::optional<store::Result> PipedExec::receive_result() const {
+  const std::optional<Message> message = supervisor->receive();
+  if (protocol::is<protocol::reply::Stopped>(message)) return std::nullopt;
+  return result_in(message);
 }
 
 }  // namespace stockade::engine

@@ -15,32 +15,30 @@ void send_cancel(const Tasks& tasks, const store::TaskRecord& record, policies::
   // A task that is only just starting has no control socket yet.
   for (BoundedWait wait = tasks.wait_for(record, "to start");
        !store::has_ended(tasks.state_of(record).status); wait.pause()) {
-    if (try_cancel(tasks, record, grace)) return;
+    const std::unique_ptr<Channel> channel = tasks.try_connect(record);
+    if (channel && protocol::send(*channel, protocol::request::Cancel{grace})) return;
     tasks.collect_if_abandoned(record);
   }
 }
 
 store::Result await_cancelled(const Tasks& tasks, const store::TaskRecord& record,
-                              policies::Duration grace) {
+                              policies::Duration grace, const std::function<void()>& while_ending) {
   WaitLimits limits;
   // A longer grace period would overflow the clock's nanoseconds.
   const policies::Duration extra = std::min<policies::Duration>(grace, std::chrono::years(1));
   limits.idle += extra;
   limits.total += extra;
   BoundedWait wait = tasks.wait_for(record, "to end", limits);
-  while (tasks.store().is_held(record.id())) wait.pause();
+  for (; tasks.store().is_held(record.id()); wait.pause()) {
+    if (while_ending) while_ending();
+  }
   return tasks.await_end(record);
 }
 
 }  // namespace
 
-bool try_cancel(const Tasks& tasks, const store::TaskRecord& record, policies::Duration grace) {
-  const std::unique_ptr<Channel> channel = tasks.try_connect(record);
-  return channel && protocol::send(*channel, protocol::request::Cancel{grace});
-}
-
 CancelResult cancel_by_id(const Tasks& tasks, const std::vector<std::string>& ids,
-                          policies::Duration grace) {
+                          policies::Duration grace, const std::function<void()>& while_ending) {
   CancelResult result;
   const auto for_each_task = [&](const std::function<void(const store::TaskRecord&)>& act) {
     for (const std::string& id : ids) {
@@ -54,7 +52,7 @@ CancelResult cancel_by_id(const Tasks& tasks, const std::vector<std::string>& id
   };
   for_each_task([&](const store::TaskRecord& record) { send_cancel(tasks, record, grace); });
   for_each_task([&](const store::TaskRecord& record) {
-    result.ended.push_back(await_cancelled(tasks, record, grace));
+    result.ended.push_back(await_cancelled(tasks, record, grace, while_ending));
   });
   return result;
 }

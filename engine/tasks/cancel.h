@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -12,11 +13,13 @@
 
 namespace stockade::engine {
 
+// Which tasks to stop, and how long they have to end by themselves.
 struct CancelRequest {
   TaskSelection tasks;
   policies::Duration grace = std::chrono::seconds(5);  // Between SIGTERM and SIGKILL.
 };
 
+// What became of each task that was to be stopped.
 struct CancelResult {
   std::vector<store::Result> ended;       // Includes the tasks that had ended already.
   std::map<std::string, Error> failures;  // By id. These tasks may still be running.
@@ -27,11 +30,9 @@ struct CancelResult {
 // Stops the tasks, and waits until they have ended. They share one grace period, and a stuck
 // supervisor does not keep the other tasks running.
 CancelResult cancel_tasks(const Context& context, const CancelRequest& request);
-// The same for exact ids. An id that no task has is skipped.
+// The same for exact ids. An id that no task has is skipped. `while_ending` is called now and then
+// once the supervisors have been told, and may throw to give up the wait.
 CancelResult cancel_by_id(const Tasks& tasks, const std::vector<std::string>& ids,
-                          policies::Duration grace);
-
-// Asks the task's supervisor to cancel it, and does not wait. False if no supervisor is listening.
-bool try_cancel(const Tasks& tasks, const store::TaskRecord& record, policies::Duration grace);
+                          policies::Duration grace, const std::function<void()>& while_ending = {});
 
 }  // namespace stockade::engine

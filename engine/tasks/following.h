@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -22,13 +24,26 @@ using LogSink = std::function<void(LogStream, std::string_view)>;
 
 inline constexpr int kLookForOutputMs = 20;
 
-// Passes on a task's output as it grows, and returns how the task ended. `pause` is called between
-// looks, and should wait a moment. If it returns false, this gives up and returns nothing.
+// Is called between two looks at a task, and waits a moment. It returns false to give up the wait.
+using Pause = std::function<bool()>;
+
+// Waits until the task's command has begun, or the task has ended. False if `pause` gave up.
+bool await_start(const Tasks& tasks, const store::TaskRecord& record, const Pause& pause);
+
+// These three return how the task ended, or nothing if `pause` gave up.
+std::optional<store::Result> await_end(const Tasks& tasks, const store::TaskRecord& record,
+                                       const Pause& pause);
+// Passes on each whole line of the task's journal, from the first, as it is written.
+std::optional<store::Result> follow_journal(const Tasks& tasks, const store::TaskRecord& record,
+                                            const std::function<void(const std::string&)>& sink,
+                                            const Pause& pause);
+// Passes on the task's output as it grows.
 std::optional<store::Result> follow_logs(const Tasks& tasks, const store::TaskRecord& record,
-                                         const LogSink& sink, const std::function<bool()>& pause);
+                                         const LogSink& sink, const Pause& pause);
 // The same, without giving up.
 store::Result follow_logs(const Tasks& tasks, const store::TaskRecord& record, const LogSink& sink);
 
+// Whose output to read, from its first byte.
 struct LogsRequest {
   std::string task;
   bool follows = false;  // Goes on until the task ends.
@@ -36,6 +51,11 @@ struct LogsRequest {
 
 void read_logs(const Context& context, const LogsRequest& request, const LogSink& sink);
 
+// Returns up to `size` bytes of one stream from `offset`, which counts from the end if negative.
+std::string read_log_part(const store::TaskRecord& record, LogStream stream, off_t offset,
+                          size_t size);
+
+// How a task ended.
 struct WaitResult {
   store::Result task;
   int run_exit_code = 0;  // What a foreground `run` of the task would have exited with.

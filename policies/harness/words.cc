@@ -35,4 +35,9 @@ std::vector<std::string> words_in(const std::string& command) {
   return words;
 }
 
+void check_command(const std::vector<std::string>& words) {
+  if (join(words, "").find('\0') != std::string::npos)
+    throw Error("a command cannot hold a NUL", "take it out");
+}
+
 }  // namespace stockade::policies

@@ -9,4 +9,7 @@ namespace stockade::policies {
 // unquoted shell operator such as "|", is empty, or has an open quote.
 std::vector<std::string> words_in(const std::string& command);
 
+// Throws if a word holds a NUL, at which the kernel would cut it short.
+void check_command(const std::vector<std::string>& words);
+
 }  // namespace stockade::policies

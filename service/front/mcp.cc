@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "policies/harness/schema.h"
 #include "service/front/rejection.h"
+#include "store/result.h"
 
 namespace stockade::service {
 namespace {
@@ -85,7 +86,7 @@ Value as_tool(const Value& harness) {
 }
 
 bool is_live(const Value& task) {
-  return is_among(task["status"].text(), "queued running waiting verifying");
+  return !store::has_ended(store::status_named(task["status"].text()));
 }
 
 }  // namespace
@@ -265,9 +266,7 @@ Value McpSession::run_harness(const Value& harness, const ToolCall& tool_call) c
                          {"checks", task["checks"]}};
   if (status == "success" && !harness["approved"]["output_schema"].is_null())
     verdict.add("answer", parse_json(task["output"].text(), "the answer"));
-  Value result =
-      tool_result(to_json(verdict),
-                  status != "success" && (status != "exited" || task["exit_code"].integer() != 0));
+  Value result = tool_result(to_json(verdict), store::Result::from(task).run_exit_code() != 0);
   result.add("structuredContent", std::move(verdict));
   return result;
 }

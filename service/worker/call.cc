@@ -164,4 +164,21 @@ store::TaskRecord Call::record() const {
   return std::move(*found);
 }
 
+// A task that is refused while it sets up loses its record, and is in the queue for a moment more.
+void Call::with_record(const engine::Pause& pause,
+                       const std::function<void(const store::TaskRecord&)>& act) const {
+  for (;;) {
+    const store::Result task = state();
+    if (const auto found = tasks.store().open_task(task.id); found && found->is_whole()) {
+      try {
+        act(*found);
+        if (found->is_whole()) return;
+      } catch (const Error&) {
+        if (found->is_whole()) throw;
+      }
+    }
+    if (store::has_ended(task.status) || !pause()) return;
+  }
+}
+
 }  // namespace stockade::service

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
 #include "base/os/channel.h"
 #include "base/value.h"
 #include "engine/harnesses/check_redactor.h"
+#include "engine/tasks/following.h"
 #include "engine/tasks/tasks.h"
 #include "service/worker/operation.h"
 #include "service/worker/principal.h"
@@ -41,11 +43,15 @@ struct Call {
   // Sleeps. Throws as soon as the caller has gone.
   void pause(int milliseconds) const;
 
-  // These three are about the task that the parameter "id" names. They throw kNotFound for another
+  // These four are about the task that the parameter "id" names. They throw kNotFound for another
   // caller's task, so a handler must use one of them before it gives the id to the engine.
   store::Result state() const;
   store::TaskRecord record() const;            // Throws kConflict if the task has not started.
   store::TaskRecord record_to_change() const;  // Also refuses a harness's task.
+  // Waits while the task is in the queue, and then gives `act` its record. `act` is not called if
+  // the task ends without a record, or if `pause` gives up.
+  void with_record(const engine::Pause& pause,
+                   const std::function<void(const store::TaskRecord&)>& act) const;
 
   // Returns a task's state, whether it is queued, started or refused. It checks no ownership.
   std::optional<store::Result> state_of(const std::string& id,

@@ -5,14 +5,12 @@
 
 #include <array>
 #include <functional>
-#include <memory>
 
 #include "base/digest.h"
 #include "base/http/events.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "engine/run/exec.h"
-#include "engine/run/launch.h"
 #include "service/worker/call.h"
 
 namespace stockade::service {
@@ -38,42 +36,29 @@ class RunningCommand {
                                 .time = given_text(body, "time")};
     for (const auto& [name, value] : body["env"].is_null() ? Object() : body["env"].members())
       request.environment.push_back(format("{}={}", name, value.text()));
-    if (join(request.command, "").find('\0') != std::string::npos)
-      throw Error("a command cannot hold a NUL", "take it out");
     request.task = call.record_to_change().id();
-    supervisor_ = failing_as_invalid([&] { return engine::start_exec(call.context, request); });
-    std::optional<Message> first = supervisor_->receive();
-    if (!protocol::is<protocol::reply::Streams>(first)) {
-      const store::Result refusal = engine::result_in(first);
-      throw Error(refusal.reason, refusal.cure);
-    }
-    const auto streams = protocol::decode<protocol::reply::Streams>(*first);
-    pipes_ = {streams.output.take(), streams.error.take(), streams.input.take()};
-    for (const Fd& pipe : pipes_) set_nonblocking(pipe.get());
+    exec_ = failing_as_invalid([&] { return engine::PipedExec::start(call.context, request); });
+    for (const Fd* pipe : {&exec_.input, &exec_.output, &exec_.error}) set_nonblocking(pipe->get());
   }
 
   // Returns when the command has ended and its outputs are drained. Throws if the caller hangs up.
   store::Result run(const Take& take) {
     std::optional<store::Result> result;
-    while (!result || pipes_[0] || pipes_[1]) {
-      if (input_.empty()) pipes_[2].close();
-      std::array<pollfd, 5> ready = {{{pipes_[0].get(), POLLIN, 0},
-                                      {pipes_[1].get(), POLLIN, 0},
-                                      {pipes_[2].get(), POLLOUT, 0},
-                                      {result ? -1 : supervisor_->fd(), POLLIN, 0},
+    while (!result || exec_.output || exec_.error) {
+      if (input_.empty()) exec_.input.close();
+      std::array<pollfd, 5> ready = {{{exec_.output.get(), POLLIN, 0},
+                                      {exec_.error.get(), POLLIN, 0},
+                                      {exec_.input.get(), POLLOUT, 0},
+                                      {result ? -1 : exec_.supervisor->fd(), POLLIN, 0},
                                       {front_, POLLRDHUP, 0}}};
       check(retry([&] { return poll(ready.data(), ready.size(), -1); }), "wait for the command");
       if (ready[4].revents) throw Error("the caller has gone");
-      for (const size_t index : {0, 1}) {
-        if (ready.at(index).revents) pass_on(index, take);
-      }
+      if (ready[0].revents) pass_on(exec_.output, 0, take);
+      if (ready[1].revents) pass_on(exec_.error, 1, take);
       if (ready[2].revents)  // A failed write returns -1, which drops the rest.
-        input_.erase(0, static_cast<size_t>(write(pipes_[2].get(), input_.data(), input_.size())));
-      if (ready[3].revents) {
-        if (const std::optional<Message> message = supervisor_->receive();
-            !protocol::is<protocol::reply::Stopped>(message))
-          result = engine::result_in(message);
-      }
+        input_.erase(0,
+                     static_cast<size_t>(write(exec_.input.get(), input_.data(), input_.size())));
+      if (ready[3].revents) result = exec_.receive_result();
     }
     return *result;
   }
@@ -85,17 +70,16 @@ class RunningCommand {
     return given_text(body, "stdin") + *bytes;
   }
 
-  void pass_on(size_t index, const Take& take) {
+  static void pass_on(Fd& pipe, size_t index, const Take& take) {
     std::array<char, 65536> chunk;
-    const ssize_t size = read(pipes_.at(index).get(), chunk.data(), chunk.size());
-    if (size <= 0) return pipes_.at(index).close();
+    const ssize_t size = read(pipe.get(), chunk.data(), chunk.size());
+    if (size <= 0) return pipe.close();
     take(index, {chunk.data(), static_cast<size_t>(size)});
   }
 
   int front_;
   std::string input_;
-  std::unique_ptr<Channel> supervisor_;
-  std::array<Fd, 3> pipes_;  // stdout, stderr and stdin.
+  engine::PipedExec exec_;
 };
 
 void exec(Call& call) {

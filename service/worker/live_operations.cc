@@ -1,7 +1,5 @@
 // The operations on a task's files, output, events and open requests.
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -9,6 +7,7 @@
 #include "base/http/events.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "engine/tasks/following.h"
 #include "engine/tasks/questions.h"
 #include "engine/tasks/task_files.h"
 #include "service/worker/call.h"
@@ -18,7 +17,7 @@ namespace stockade::service {
 namespace {
 
 constexpr size_t kLongestOutput = 4 << 20;
-constexpr int kLookForOutputMs = 50;
+constexpr int kLookForEventsMs = 50;
 
 void read_file_of_task(Call& call) {
   const store::TaskRecord record = call.record();
@@ -76,15 +75,11 @@ answers.200 = { type = "object" }
 
 void read_output(Call& call) {
   const std::optional<store::TaskRecord> record = call.tasks.store().open_task(call.state().id);
-  const char* name = call.text("stream") == "stderr" ? store::kStderrLog : store::kStdoutLog;
-  const Fd log = record ? record->open_if_present(name) : Fd();
-  std::string piece(kLongestOutput, '\0');
-  const auto offset = call.parameters["offset"].maybe<off_t>().value_or(0);
-  const off_t start =
-      log && offset < 0 ? std::max<off_t>(0, status_of(log.get()).st_size + offset) : offset;
-  piece.resize(log ? check(pread(log.get(), piece.data(), piece.size(), start), "read the output")
-                   : 0);
-  call.answer_bytes(piece, "application/octet-stream");
+  const auto stream =
+      call.text("stream") == "stderr" ? engine::LogStream::kStderr : engine::LogStream::kStdout;
+  const off_t offset = call.parameters["offset"].maybe<off_t>().value_or(0);
+  call.answer_bytes(record ? engine::read_log_part(*record, stream, offset, kLongestOutput) : "",
+                    "application/octet-stream");
 }
 
 constexpr Operation kReadOutput{
@@ -102,37 +97,31 @@ media = ["application/octet-stream"]
 
 // Sends each line of the journal with its number as the event's id, and last the task's result.
 void stream_events(Call& call) {
-  store::Result task = call.state();
+  call.state();  // Refuses another caller's task before the answer begins.
   const int64_t after = parse_number<int64_t>(call.text("Last-Event-ID"))
                             .value_or(call.parameters["after"].maybe<int64_t>().value_or(-1));
   const Fd events = call.answer_with_events();
-  Fd journal;
-  std::optional<engine::CheckRedactor> check_redactor;
-  int64_t next_number = 0;
-  const auto send_line = [&](std::string line) {
-    const int64_t number = next_number++;
-    if (number <= after) return;
-    if (check_redactor)
-      line = to_json(check_redactor->redact_event(parse_json(line, store::kJournalFile)));
-    write_all(events.get(), http::event_text("", line, std::to_string(number)));
-  };
-  for (std::chrono::steady_clock::time_point last_heartbeat{};; call.pause(kLookForOutputMs)) {
-    if (!call.tasks.store().is_held(task.id)) task = call.state();
-    if (const auto record = journal ? std::nullopt : call.tasks.store().open_task(task.id);
-        record && record->is_whole()) {
-      check_redactor = call.check_redactor_for(*record);
-      journal = record->open_if_present(store::kJournalFile);
-    }
-    const std::string unfinished_line = journal ? for_each_line(journal.get(), send_line) : "";
-    if (store::has_ended(task.status) && (!journal || !call.tasks.store().is_held(task.id)))
-      return write_all(events.get(), http::event_text("end", to_json(task.to_value())));
-    if (journal) lseek(journal.get(), -std::ssize(unfinished_line), SEEK_CUR);
-    if (const auto now = std::chrono::steady_clock::now();
-        now - last_heartbeat > std::chrono::seconds(15)) {
+  std::chrono::steady_clock::time_point next_heartbeat;
+  const auto pause = [&] {
+    if (const auto now = std::chrono::steady_clock::now(); now >= next_heartbeat) {
       write_all(events.get(), ":\n\n");  // Or a proxy would hang up.
-      last_heartbeat = now;
+      next_heartbeat = now + std::chrono::seconds(15);
     }
-  }
+    call.pause(kLookForEventsMs);
+    return true;
+  };
+  call.with_record(pause, [&](const store::TaskRecord& record) {
+    const std::optional<engine::CheckRedactor> redactor = call.check_redactor_for(record);
+    int64_t next_number = 0;
+    const auto send_line = [&](std::string line) {
+      const int64_t number = next_number++;
+      if (number <= after) return;
+      if (redactor) line = to_json(redactor->redact_event(parse_json(line, store::kJournalFile)));
+      write_all(events.get(), http::event_text("", line, std::to_string(number)));
+    };
+    engine::follow_journal(call.tasks, record, send_line, pause);
+  });
+  write_all(events.get(), http::event_text("end", to_json(call.state().to_value())));
 }
 
 constexpr Operation kStreamEvents{

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "policies/harness/schema.h"
 #include "policies/syntax.h"
+#include "store/status.h"
 
 namespace stockade::service {
 namespace {
@@ -58,7 +59,14 @@ Object members_or_none(const Value& table) {
 }
 
 Value parse_interface(const Operation& operation) {
-  return policies::parse_definition(operation.interface, format("{}.toml", operation.name));
+  constexpr std::string_view kEveryStatus = "EVERY_STATUS";
+  std::string statuses;
+  for (int status = 0; status <= static_cast<int>(store::Status::kCheckpoint); ++status)
+    statuses += format("\"{}\",", store::status_name(static_cast<store::Status>(status)));
+  std::string text(operation.interface);
+  for (size_t at = 0; (at = text.find(kEveryStatus)) != std::string::npos;)
+    text.replace(at, kEveryStatus.size(), statuses);
+  return policies::parse_definition(text, format("{}.toml", operation.name));
 }
 
 Value json_content(Value schema, const Members& schemas) {

@@ -25,6 +25,7 @@ struct Operation {
   //   answers.STATUS   the JSON answer's schema, or the name of one
   //   media            the types of a 200 answer that is not JSON
   //   schemas.NAME     a JSON Schema, which any operation may name
+  // The word EVERY_STATUS stands for the names of the statuses of a task, as items of an array.
   std::string_view interface;
 };
 

@@ -13,6 +13,7 @@
 #include "engine/run/connections.h"
 #include "engine/tasks/tasks.h"
 #include "policies/document.h"
+#include "policies/harness/words.h"
 #include "policies/loader.h"
 #include "protocol/harness.h"
 #include "service/worker/call.h"
@@ -126,10 +127,8 @@ engine::StartRequest start_request_of(const Value& request, const Principal& pri
       throw Error(format("a label cannot be called {}", key), "choose another key");
     start.labels.push_back(format("{}={}", key, value.text()));
   }
-  for (const auto& words : {start.command, start.checks.value_or(std::vector<std::string>())}) {
-    if (join(words, "").find('\0') != std::string::npos)
-      throw Error("a command cannot hold a NUL", "take it out");
-  }
+  policies::check_command(start.command);
+  if (start.checks) policies::check_command(*start.checks);
   if (start.input && start.input->size() > protocol::kLongestHarnessText)
     throw Error(ErrorKind::kTooLarge, "the input is longer than 1MiB",
                 "put the rest in the workspace");

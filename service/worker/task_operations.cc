@@ -7,7 +7,6 @@
 #include <array>
 #include <chrono>
 #include <map>
-#include <set>
 
 #include "base/clock.h"
 #include "base/digest.h"
@@ -15,6 +14,8 @@
 #include "base/text.h"
 #include "engine/harnesses/send.h"
 #include "engine/tasks/cancel.h"
+#include "engine/tasks/following.h"
+#include "engine/tasks/listing.h"
 #include "engine/tasks/removal.h"
 #include "policies/harness/form.h"
 #include "protocol/service.h"
@@ -99,49 +100,31 @@ labels = { type = "object", maxProperties = 31, additionalProperties = { type = 
 )toml",
 };
 
-// Maps "TIME_ID" to the task's caller, newest first, for each task that this caller may see. The
-// key is the cursor of a page. A task from the command line has no caller.
-std::map<std::string, std::string, std::greater<>> visible_tasks(const Call& call) {
+void list_tasks(Call& call) {
+  const std::string status = call.text("status");
+  engine::ListTasksRequest request{
+      .includes_ended = status.empty(),
+      .includes_checkpoints = status.empty(),
+      .after = call.text("after"),
+      .limit = std::clamp<size_t>(call.parameters["limit"].maybe<size_t>().value_or(50), 1, 500)};
+  if (!status.empty() && status != "live") request.status = store::status_named(status);
+
+  const store::QueueStore& queue = call.queue_store;
   const bool sees_all = call.principal.allowance.sees_all();
-  std::map<std::string, std::string, std::greater<>> visible;
-  std::set<std::string> submitted;
-  for (const std::string& caller :
-       sees_all ? call.queue_store.callers() : Words{call.principal.name()}) {
-    for (const auto& [time, id] : call.queue_store.times_and_ids(caller)) {
-      visible[format("{}_{}", time, id)] = caller;
-      submitted.insert(id);
+  engine::TaskIndex index;
+  std::map<std::string, std::string> owners;  // By id. A task from the command line has none.
+  for (const std::string& caller : sees_all ? queue.callers() : Words{call.principal.name()}) {
+    for (const auto& [time, id] : queue.times_and_ids(caller)) {
+      index.times[id] = time;
+      owners[id] = caller;
     }
   }
-  for (const std::string& id : sees_all ? call.tasks.store().task_ids() : Words()) {
-    const std::optional<store::TaskRecord> record =
-        submitted.contains(id) ? std::nullopt : call.tasks.store().open_task(id);
-    if (const auto made =
-            record ? record->access().status_at(record->fd(), "task.json") : std::nullopt)
-      visible[format("{}_{}", utc_text(nanoseconds_of(made->st_mtim)), id)];
-  }
-  return visible;
-}
-
-void list_tasks(Call& call) {
-  const auto visible = visible_tasks(call);
-  const size_t most = call.parameters["limit"].maybe<size_t>().value_or(50);
-  const std::string wanted = call.text("status");
-  Value tasks = Value::Array{};
-  auto entry =
-      call.text("after").empty() ? visible.begin() : visible.upper_bound(call.text("after"));
-  for (; entry != visible.end() && tasks.items().size() < std::clamp<size_t>(most, 1, 500);
-       ++entry) {
-    const std::string id = entry->first.substr(entry->first.find('_') + 1);
-    if (wanted == "live" && !call.queue_store.is_queued(id) && !call.tasks.store().is_claimed(id))
-      continue;
-    const std::optional<store::Result> task = call.state_of(
-        id, entry->second.empty() ? std::nullopt : call.queue_store.find(entry->second, id));
-    if (task && (wanted.empty() || wanted == store::status_name(task->status) ||
-                 (wanted == "live" && !store::has_ended(task->status))))
-      tasks.push(task->to_value());
-  }
-  call.answer(Object{{"tasks", std::move(tasks)},
-                     {"next", entry == visible.end() ? Value() : std::prev(entry)->first}});
+  if (sees_all) index.add_stored(call.tasks.store());
+  index.state_of = [&](const std::string& id) -> std::optional<store::Result> {
+    if (status == "live" && !queue.is_queued(id) && !call.tasks.store().is_claimed(id)) return {};
+    return call.state_of(id, owners.contains(id) ? queue.find(owners[id], id) : std::nullopt);
+  };
+  call.answer(engine::list_tasks(index, request).to_value());
 }
 
 constexpr Operation kListTasks{
@@ -153,7 +136,7 @@ constexpr Operation kListTasks{
     .interface = R"toml(
 parameters.limit = { in = "query", schema = { type = "integer", minimum = 1, maximum = 500, default = 50 } }
 parameters.after = { in = "query", description = "The last page's next.", schema = { type = "string", maxLength = 64 } }
-parameters.status = { in = "query", schema = { type = "string", enum = ["live", "queued", "running", "waiting", "verifying", "exited", "signaled", "success", "verify_failed", "timeout", "limit", "cancelled", "refused", "error", "lost", "checkpoint"] } }
+parameters.status = { in = "query", schema = { type = "string", enum = ["live", EVERY_STATUS] } }
 answers.200 = "Tasks"
 
 [schemas.Tasks]
@@ -163,27 +146,29 @@ properties = { tasks = { type = "array", items."$ref" = "#/components/schemas/Ta
 )toml",
 };
 
-// Asks the supervisor, since the journal shows the end of a set-up before the command has begun.
-bool is_past_starting(const Call& call, const store::Result& task) {
-  if (!store::is_running(task.status)) return task.status != store::Status::kQueued;
-  return call.tasks.is_ready(call.record());
-}
-
 void show_task(Call& call) {
   const auto deadline = std::chrono::steady_clock::now() +
                         std::chrono::seconds(call.parameters["wait"].maybe<int>().value_or(0));
-  for (int pause = 2;; pause = std::min(2 * pause, 100)) {
-    const store::Result task = call.state();
-    const bool awaits_start = call.text("until") == "started";
-    const bool has_arrived =
-        awaits_start ? is_past_starting(call, task) : store::has_ended(task.status);
-    if (has_arrived || std::chrono::steady_clock::now() >= deadline) {
-      Value described = task.to_value();
-      if (awaits_start) described.add("started", has_arrived);
-      return call.answer(described);
-    }
-    call.pause(pause);
+  const engine::Pause pause = [&, milliseconds = 1]() mutable {
+    if (std::chrono::steady_clock::now() >= deadline) return false;
+    milliseconds = std::min(2 * milliseconds, 100);
+    call.pause(milliseconds);
+    return true;
+  };
+  if (call.text("until") != "started") {
+    if (call.parameters["wait"].maybe<int>() > 0)
+      call.with_record(pause,
+                       [&](const auto& task) { engine::await_end(call.tasks, task, pause); });
+    return call.answer(call.state().to_value());
   }
+  bool has_started = false;
+  call.with_record(pause, [&](const store::TaskRecord& task) {
+    has_started = engine::await_start(call.tasks, task, pause);
+  });
+  const store::Result task = call.state();
+  Value described = task.to_value();
+  described.add("started", has_started || store::has_ended(task.status));
+  call.answer(described);
 }
 
 constexpr Operation kShowTask{
@@ -203,7 +188,7 @@ description = "The result of stockade show --json. Fields may be added."
 required = ["format", "id", "status", "reason", "digest", "usage", "enforced", "checks"]
 [schemas.Task.properties]
 id.type = "string"
-status.enum = ["queued", "running", "waiting", "verifying", "exited", "signaled", "success", "verify_failed", "timeout", "limit", "cancelled", "refused", "error", "lost", "checkpoint"]
+status.enum = [EVERY_STATUS]
 exit_code.type = ["integer", "null"]
 signal.type = ["integer", "null"]
 limit.type = ["string", "null"]
@@ -226,21 +211,21 @@ void end_task(const Call& call, std::chrono::milliseconds grace) {
     call.principal.broker.announce_withdrawal(id);
   }
   // Until the supervisor has been told, this carries on even if the caller hangs up.
-  for (bool is_told = false; !store::has_ended(call.state().status);) {
-    if (!is_told) {
-      const std::optional<store::TaskRecord> record = call.tasks.store().open_task(id);
-      is_told = record && engine::try_cancel(call.tasks, *record, grace);
-    }
-    if (is_told) {
-      call.pause(5);
-    } else {
-      usleep(5000);
-    }
-  }
+  BoundedWait wait(format("task {} to start", id),
+                   [&] { return call.tasks.store().claim_holders(id); }, {});
+  const auto pause = [&] {
+    wait.pause();
+    return true;
+  };
+  call.with_record(pause, [&](const store::TaskRecord&) {
+    const auto result = engine::cancel_by_id(call.tasks, {id}, grace, [&] { call.pause(0); });
+    if (!result.failures.empty()) throw Error(result.failures.at(id));
+  });
 }
 
 void cancel_task(Call& call) {
-  end_task(call, std::chrono::milliseconds(call.body["grace_ms"].maybe<int64_t>().value_or(5000)));
+  const std::optional<int64_t> grace = call.body["grace_ms"].maybe<int64_t>();
+  end_task(call, grace ? policies::Duration(*grace) : engine::CancelRequest().grace);
   call.answer(call.state().to_value());
 }
 

@@ -78,9 +78,11 @@ class StoredState : public testing::Test {
     return record;
   }
 
-  TaskIds listed(const ListTasksRequest& request) const {
+  TaskIds listed(const ListTasksRequest& request,
+                 const std::vector<std::string>& labels = {}) const {
     TaskIds ids;
-    for (const store::Result& task : list_tasks(context_, request)) ids.push_back(task.id);
+    for (const store::Result& task : list_tasks(context_, request, labels).tasks)
+      ids.push_back(task.id);
     return ids;
   }
 
@@ -126,10 +128,43 @@ TEST_F(StoredState, ListingFiltersByStateAndLabelsNewestFirst) {
   add_task({.id = "cccc11112222", .status = store::Status::kCheckpoint});
   EXPECT_EQ(listed({}), TaskIds{});
   EXPECT_EQ(listed({.includes_ended = true}), (TaskIds{"bbbb11112222", "aaaa11112222"}));
-  EXPECT_EQ(listed({.only_checkpoints = true}), TaskIds{"cccc11112222"});
-  EXPECT_EQ(listed({.includes_ended = true, .labels = {"team=web"}}), TaskIds{"aaaa11112222"});
-  EXPECT_EQ(listed({.includes_ended = true, .labels = {"team", "urgent"}}),
-            TaskIds{"bbbb11112222"});
+  EXPECT_EQ(listed({.status = store::Status::kCheckpoint}), TaskIds{"cccc11112222"});
+  EXPECT_EQ(listed({.includes_ended = true}, {"team=web"}), TaskIds{"aaaa11112222"});
+  EXPECT_EQ(listed({.includes_ended = true}, {"team", "urgent"}), TaskIds{"bbbb11112222"});
+}
+
+TEST_F(StoredState, APageReadsOnlyTheTasksThatItReaches) {
+  add_task({.id = "aaaa11112222"});
+  TaskIds read;
+  TaskIndex index{.times = {{"older", "2001"}, {"oldest", "2000"}}};
+  index.add_stored(context_.store());
+  index.state_of = [&](const std::string& id) {
+    read.push_back(id);
+    return store::Result{.id = id, .status = store::Status::kQueued};
+  };
+  const TaskPage first = list_tasks(index, {.limit = 2});
+  EXPECT_EQ(read, (TaskIds{"aaaa11112222", "older"}));
+  const TaskPage second = list_tasks(index, {.after = first.next.value(), .limit = 2});
+  ASSERT_EQ(second.tasks.size(), 1U);
+  EXPECT_EQ(second.tasks[0].id, "oldest");
+  EXPECT_FALSE(second.next);
+}
+
+TEST_F(StoredState, AJournalIsFollowedInWholeLinesUntilThePauseGivesUp) {
+  const std::optional<store::Claim> claim = context_.store().claim("aaaa11112222");
+  const store::TaskRecord record =
+      add_task({.id = "aaaa11112222", .status = store::Status::kRunning});
+  const Fd journal = open_at(record.fd(), store::kJournalFile, O_WRONLY | O_CREAT, 0600);
+  write_all(journal.get(), "one\ntw");
+  std::vector<std::string> lines;
+  int pauses = 0;
+  EXPECT_FALSE(follow_journal(
+      Tasks(context_), record, [&](const std::string& line) { lines.push_back(line); },
+      [&] {
+        write_all(journal.get(), "o\nthr");
+        return ++pauses < 2;
+      }));
+  EXPECT_EQ(lines, (std::vector<std::string>{"one", "two"}));
 }
 
 TEST_F(StoredState, ALiveTaskIsAConflictThatDoesNotStopOtherRemovals) {
@@ -158,6 +193,9 @@ TEST_F(StoredState, LogsKeepTheirStreamsApart) {
     EXPECT_EQ(logs[0], std::string(100'000, 'o'));
     EXPECT_EQ(logs[1], "oops");
   }
+  EXPECT_EQ(read_log_part(record, LogStream::kStderr, 1, 2), "op");
+  EXPECT_EQ(read_log_part(record, LogStream::kStderr, -2, 9), "ps");
+  EXPECT_EQ(read_log_part(record, LogStream::kStderr, -9, 9), "oops");
 }
 
 TEST_F(StoredState, AnAnswerGoesToTheSupervisorThroughTheBroker) {
