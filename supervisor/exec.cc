@@ -97,6 +97,9 @@ void Exec::stop(store::Result result) {
 }
 
 void Exec::kill_orphans_and_finish() {
+  // The caller may read the audit as soon as it has the result. A limit or a cancel does not wait.
+  if (command_->exit() && !decided_)
+    return task_.audit().when_caught_up(lifetime_, [this] { finish(); });
   if (has_ended_ || command_->exit() || !command_->has_started() || task_.is_ending())
     return finish();
   orphans_.reaper = command_->parent();

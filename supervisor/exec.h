@@ -47,6 +47,7 @@ class Exec {
   std::unique_ptr<sandbox::CommandLink> link_;
   std::unique_ptr<SupervisedCommand> command_;
   Timer timer_;
+  std::shared_ptr<void> lifetime_ = std::make_shared<bool>();  // Ends the wait for the audit.
 };
 
 }  // namespace stockade::supervisor

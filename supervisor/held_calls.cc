@@ -48,7 +48,7 @@ void HeldCalls::answer() {
   if (const std::optional<sandbox::HeldCall> call = sandbox::next_held_call(listener_.get())) {
     const policies::WatchedCall* kind = as_watched(*call);
     if (kind && policy_.allows(kind->name, call->arguments)) {
-      let_pass(*call, *kind);
+      audit_.when_ready_for(*kind, lifetime_, [this, call, kind] { let_pass(*call, *kind); });
     } else {
       refuse(*call);
     }

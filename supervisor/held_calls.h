@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -39,6 +40,7 @@ class HeldCalls {
   std::map<std::pair<int, std::string>, size_t> known_;  // Each denial's index, by call and rule.
   std::vector<store::Denial> denials_;
   bool is_done_ = false;
+  std::shared_ptr<void> lifetime_ = std::make_shared<bool>();  // Ends the waits for the audit.
 };
 
 }  // namespace stockade::supervisor

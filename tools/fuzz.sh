@@ -18,7 +18,7 @@ if (($# == 0)); then
   cp build/stockade build/stockade-{supervisor,agent} build-fuzz
   cp build/tests/{tests,probe} build-fuzz/tests
   cp build-fuzz/tests/sanitized-gateway build-fuzz/stockade-gateway
-  build-fuzz/tests/unit-tests --gtest_brief=1
+  build-fuzz/tests/unit-tests --gtest_brief=1 --gtest_filter='-Root*'
   # A finding kills the gateway, which fails its task. ASan holds on to freed memory, so none is weighed.
   build-fuzz/tests/tests --gtest_brief=1 \
     --gtest_filter='Network.*:Egress.*:Inspection.*:Secrets.*:Providers.*:Asking.*-*CostsLittleMemory'

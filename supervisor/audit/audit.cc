@@ -76,24 +76,32 @@ void Audit::begin(int root, pid_t init, const sandbox::Identity& identity,
                              }});
 }
 
-// Read all queued events first. Their paths are resolved on reading, and this call may rename a
-// file. And with the queues empty, each directory made so far is watched before the next program
-// starts.
+// Fanotify resolves a path when its event is read, so a call that may rename a file waits too.
+void Audit::when_ready_for(const policies::WatchedCall& kind, std::weak_ptr<void> owner,
+                           EventLoop::Callback callback) {
+  using Act = policies::WatchedCall::Act;
+  if (kind.act == Act::kLease || kind.act == Act::kConnect || kind.act == Act::kOpen ||
+      kind.act == Act::kLook)
+    return callback();
+  when_caught_up(std::move(owner), std::move(callback));
+}
+
+void Audit::when_caught_up(std::weak_ptr<void> owner, EventLoop::Callback callback) {
+  if (!files_) return callback();
+  files_->when_caught_up(std::move(owner), std::move(callback));
+}
+
 int Audit::see(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind) {
   hooks_.on_activity();
-  using Act = policies::WatchedCall::Act;
-  if (kind.act == Act::kLease) {
-    if (files_) files_->allow_lease(call.thread, static_cast<int>(call.arguments[0]));
-    return 0;
-  }
-  if (files_ && kind.act != Act::kConnect && kind.act != Act::kOpen && kind.act != Act::kLook)
-    files_->drain();
-  return call_recorder_->see(listener, call, kind);
+  if (kind.act != policies::WatchedCall::Act::kLease)
+    return call_recorder_->see(listener, call, kind);
+  if (files_) files_->allow_lease(call.thread, static_cast<int>(call.arguments[0]));
+  return 0;
 }
 
 void Audit::ignore_outsider(pid_t outsider) {
   processes_.note_outsider(outsider);
-  if (files_) files_->await_outsider(outsider);
+  if (files_) files_->track_external_process(outsider);
 }
 
 void Audit::set_frozen(bool is_frozen) {
@@ -101,7 +109,7 @@ void Audit::set_frozen(bool is_frozen) {
 }
 
 void Audit::expect_outsider() {
-  if (files_) files_->expect_outsider();
+  if (files_) files_->expect_external_process();
 }
 
 void Audit::see(const sandbox::HeldCall& call, const FirstExec& first_exec) {
@@ -161,7 +169,7 @@ void Audit::see_network(std::string_view event, Object fields) {
 }
 
 void Audit::catch_up() {
-  if (files_) files_->drain();
+  if (files_) files_->collect();
   log_.flush();
 }
 

@@ -33,6 +33,14 @@ class Audit {
   int root() const { return root_.get(); }
   // The ids of the mounts that the task shares with nobody, if it can write to the host at all.
   const std::set<uint64_t>& private_mounts() const { return private_mounts_; }
+  // Calls back once everything that has happened so far is recorded, and each new directory is
+  // watched. Usually that is before this returns. After a huge tree was moved in or removed it is
+  // on a later turn of the loop, and then only if `owner` has not expired.
+  void when_caught_up(std::weak_ptr<void> owner, EventLoop::Callback callback);
+  // Does the same if a held call of this kind has to wait for that, and otherwise calls back at
+  // once.
+  void when_ready_for(const policies::WatchedCall& kind, std::weak_ptr<void> owner,
+                      EventLoop::Callback callback);
   // Each journals one event, and throws if the journal fails. The first two are as
   // CallRecorder::see().
   int see(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind);
@@ -45,7 +53,7 @@ class Audit {
   void expect_outsider();
   // Call this with true once no process can run, and with false before any can again.
   void set_frozen(bool is_frozen);
-  // Puts all that has happened so far in the journal.
+  // Journals what has happened so far, without waiting for the listing of a huge tree.
   void catch_up();
   // Journals the last events, and adds any warning to `result`. Call it when the task's processes
   // have gone.

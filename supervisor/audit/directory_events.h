@@ -2,6 +2,7 @@
 
 #include <sys/inotify.h>
 
+#include <cerrno>
 #include <memory>
 #include <string>
 #include <vector>
@@ -22,6 +23,13 @@ class DirectoryEvents {
     std::string name;     // Empty for what is watched itself.
     Actor actor;
   };
+
+  static constexpr uint32_t kNameChanges = IN_CREATE | IN_DELETE | IN_MOVE;
+
+  // Returns whether add() failed with `error` because it cannot watch that file system.
+  static bool means_unsupported(int error) {
+    return error == EOPNOTSUPP || error == EXDEV || error == ENODEV;
+  }
 
   // Inotify works on any file system and for any user, but names no process. With `charged_user`,
   // which needs root, the queue counts against that user's limits, so that tasks cannot use up

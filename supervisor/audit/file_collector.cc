@@ -14,11 +14,10 @@ namespace stockade::supervisor {
 namespace {
 
 using namespace std::chrono_literals;
-using Scope = DirectoryWatcher::Scope;
 
 constexpr size_t kDangerousBacklog = 4096;  // The kernel queues 16,384.
 constexpr size_t kMostInMemory = 65536;
-constexpr size_t kEventsBetweenLooks = 256;
+constexpr size_t kEventsBetweenChecks = 256;
 // The most directories to watch in a grant whose changes are found without watches. More would slow
 // each start.
 constexpr size_t kMostDirectoriesOfGrant = 2000;
@@ -38,33 +37,37 @@ std::string earlier_path(const std::string& path,
 }  // namespace
 
 FileCollector::FileCollector(EventLoop& loop, AuditLog& log, ProcessTable& processes,
-                             bool privileged, bool follows_names, Hooks hooks)
+                             bool privileged, bool watches_directories, Hooks hooks)
     : loop_(loop),
       log_(log),
       processes_(processes),
-      follows_names_(follows_names),
+      watches_directories_(watches_directories),
       hooks_(std::move(hooks)),
       timer_(loop) {
   if (privileged) {
     fanotify_ = std::make_unique<Fanotify>(log, processes);
   } else {
-    by_inotify_ = std::make_unique<DirectoryWatcher>(DirectoryEvents::inotify({}), log);
+    by_inotify_ = make_watcher(DirectoryEvents::inotify({}));
   }
 }
 
-void FileCollector::watch(const View& view) {
+std::unique_ptr<DirectoryWatcher> FileCollector::make_watcher(
+    std::unique_ptr<DirectoryEvents> events) {
+  return std::make_unique<DirectoryWatcher>(std::move(events), log_,
+                                            [this] { return guess_actor(); });
+}
+
+void FileCollector::watch(const TaskView& view) {
   proc_ = view.proc;
-  if (follows_names_) watch_areas(view);
+  if (watches_directories_) watch_areas(view);
   if (fanotify_) fanotify_->watch(view.root, view.init);
   is_watching_ = true;
-  timer_.after(0ms, [this] { collect_or_wait(); });
+  timer_.after(0ms, [this] { take_turn(); });
 }
 
-void FileCollector::watch_areas(const View& view) {
-  if (!by_inotify_) {
-    by_inotify_ = std::make_unique<DirectoryWatcher>(
-        DirectoryEvents::inotify(view.identity.first_leased_id), log_);
-  }
+void FileCollector::watch_areas(const TaskView& view) {
+  if (!by_inotify_)
+    by_inotify_ = make_watcher(DirectoryEvents::inotify(view.identity.first_leased_id));
   std::vector<std::pair<Area, ResolvedPath>> areas;
   std::map<std::string, Area> all = view.areas;
   all.try_emplace(kSharedMemory, Area{.path = kSharedMemory});
@@ -73,7 +76,7 @@ void FileCollector::watch_areas(const View& view) {
     if (top.error == ENOENT || top.error == ENOTDIR) continue;  // Another mount lies over it.
     if (top.error != 0) throw Error::from_errno(top.error, format("find {} for the audit", path));
     area.has_user_marks = area.has_user_marks || !fanotify_;
-    by_inotify_->avoid(top.fd.get());
+    by_inotify_->exclude_mount(top.fd.get());
     is_shared_[top.path] = area.is_shared;
     areas.emplace_back(std::move(area), std::move(top));
   }
@@ -87,49 +90,53 @@ void FileCollector::watch_areas(const View& view) {
   for (const std::string& path : by_inotify_->unlisted()) coverage_.unwatched.push_back(path);
 }
 
-void FileCollector::add_area(const Area& area, const std::string& path, int top, const View& view) {
-  const bool is_workspace = area.path == view.workspace;
+void FileCollector::add_area(const Area& area, const std::string& path, int top,
+                             const TaskView& view) {
   if (!fanotify_) {
-    const bool is_image = !area.is_granted && area.upper >= 0;
+    const bool is_image = !area.is_granted && area.path == "/";
+    // Without an upper layer to follow, even the changes need a watch on every directory.
     const bool needs_walk = area.is_writable && area.upper < 0;
-    const size_t most = is_workspace || needs_walk ? SIZE_MAX : kMostDirectoriesOfGrant;
+    const bool is_required =
+        area.path == view.workspace || needs_walk || (!area.is_granted && !is_image);
     if (!is_image && area.may_be_walked &&
-        by_inotify_->add(area, path, top, Scope::kOpensToo, most))
+        by_inotify_->add(area, path, top, WatchScope::kChangesAndOpens,
+                         is_required ? SIZE_MAX : kMostDirectoriesOfGrant))
       return coverage_.watched.push_back(area.path);
     coverage_.unwatched.push_back(area.path);
-    if (is_workspace || needs_walk) lose_area(area);
+    if (is_required) report_too_large(area);
     if (needs_walk) return;
   }
   if (!area.is_writable || (area.is_shared && add_shared_area(area, path, top))) return;
-  if (!by_inotify_->add(area, path, top, Scope::kChanges, SIZE_MAX)) lose_area(area);
+  if (!by_inotify_->add(area, path, top, WatchScope::kChanges, SIZE_MAX)) report_too_large(area);
 }
 
-void FileCollector::lose_area(const Area& area) {
+void FileCollector::report_too_large(const Area& area) {
   log_.lose(
       format("{} has too many directories to watch: raise fs.inotify.max_user_watches", area.path),
       0);
 }
 
-// If this queue cannot be had, inotify serves, and its events in shared areas are marked as
+// If no fanotify group is left, inotify watches the shared areas too, and its events there are
 // uncertain.
 void FileCollector::open_shared_queue(const std::vector<std::pair<Area, ResolvedPath>>& areas) {
   try {
-    by_fanotify_ = std::make_unique<DirectoryWatcher>(DirectoryEvents::fanotify(processes_), log_);
+    by_fanotify_ = make_watcher(DirectoryEvents::fanotify(processes_));
   } catch (const Error& error) {
     if (error.code() != EMFILE) throw;
     return;
   }
-  for (const auto& [area, top] : areas) by_fanotify_->avoid(top.fd.get());
+  for (const auto& [area, top] : areas) by_fanotify_->exclude_mount(top.fd.get());
 }
 
-// False if its file system cannot name files by handle, as a subvolume of btrfs cannot.
+// Returns false if the area's file system cannot name files by handle, as a subvolume of btrfs
+// cannot.
 bool FileCollector::add_shared_area(const Area& area, const std::string& path, int top) {
   if (!by_fanotify_) return false;
   try {
-    if (!by_fanotify_->add(area, path, top, Scope::kChanges, SIZE_MAX)) lose_area(area);
+    if (!by_fanotify_->add(area, path, top, WatchScope::kChanges, SIZE_MAX)) report_too_large(area);
     return true;
   } catch (const Error& error) {
-    if (error.code() != EOPNOTSUPP && error.code() != EXDEV && error.code() != ENODEV) throw;
+    if (!DirectoryEvents::means_unsupported(error.code())) throw;
     return false;
   }
 }
@@ -140,94 +147,148 @@ std::vector<DirectoryWatcher*> FileCollector::watchers() const {
   return all;
 }
 
-// Waking the supervisor for each event would cost the task more than its calls do, so a busy task
-// is read by the clock. The loop is woken by any descriptor that it knows of.
-void FileCollector::collect_or_wait() {
+bool FileCollector::is_scanning() const {
+  return std::ranges::any_of(watchers(), &DirectoryWatcher::is_scanning);
+}
+
+// Waking the supervisor for each event would cost the task more than its calls do. So a busy task
+// is polled on a timer, and the queues are registered with the loop only while they are empty.
+void FileCollector::take_turn() {
   watches_.clear();
-  if (drain()) return;
+  if (step() || !waiters_.empty()) {
+    schedule_turn();
+    while (!waiters_.empty() && waiters_.front().pass <= passes_ - (is_scanning() ? 1 : 0)) {
+      const Waiter waiter = std::move(waiters_.front());
+      waiters_.pop_front();
+      if (!waiter.owner.expired()) waiter.callback();
+    }
+    return;
+  }
   if (fanotify_) watches_.emplace_back(loop_, fanotify_->fd());
   for (const DirectoryWatcher* watcher : watchers()) watches_.emplace_back(loop_, watcher->fd());
   for (Watch& watch : watches_) {
     watch.when_readable([this] {
       hooks_.on_activity();
-      collect_or_wait();
+      take_turn();
     });
   }
 }
 
-size_t FileCollector::read_names() {
-  size_t waiting = 0;
-  for (DirectoryWatcher* watcher : watchers()) waiting += watcher->read();
-  return waiting;
-}
-
-bool FileCollector::drain() {
-  if (!is_watching_ || !collect()) return false;
+void FileCollector::schedule_turn() {
   watches_.clear();
-  timer_.after(5ms, [this] { collect_or_wait(); });
-  return true;
+  timer_.after(is_scanning() || !waiters_.empty() ? 0ms : 5ms, [this] { take_turn(); });
 }
 
-bool FileCollector::collect() {
-  const auto hold_if = [&](bool is_behind) {
-    if (is_behind && !std::exchange(is_holding_, true)) hooks_.hold(true);
-  };
-  std::vector<FileEvent> opens;
-  const size_t due = fanotify_ ? fanotify_->backlog() : 0;
-  for (size_t taken = 0; taken < due; ++taken) {
-    if (due > kEventsBetweenLooks && taken % kEventsBetweenLooks == 0)
-      hold_if(read_names() > kMostInMemory || fanotify_->backlog() > kDangerousBacklog);
-    fanotify_->take_one(opens);
-  }
-  for (size_t left = is_holding_ && fanotify_ ? fanotify_->backlog() : 0; left > 0; --left)
-    fanotify_->take_one(opens);
+void FileCollector::collect() {
+  if (!is_watching_) return;
+  // A turn is due at once. Setting the timer again on each call could keep that turn from coming.
+  if (is_scanning() || !waiters_.empty()) return read_queues();
+  if (step()) schedule_turn();
+}
 
-  // Read after the opens, these include each rename that changed the path of one.
-  hold_if(read_names() > kMostInMemory);
-  const bool has_later_opens = fanotify_ && fanotify_->backlog() > 0;
-  DirectoryWatcher::Report names;
-  bool has_news = by_fanotify_ && by_fanotify_->take(names);
-  const size_t attributed = names.events.size();
-  has_news = (by_inotify_ && by_inotify_->take(names)) || has_news;
-  if ((is_frozen_ || idleness_) && names.events.size() > attributed) {
-    const bool was_idle =
-        is_frozen_ || (idleness_ && !idleness_->empty() && *idleness_ == idleness_of(proc_));
-    for (FileEvent& event : std::span(names.events).subspan(attributed))
-      event.actor = {was_idle ? Actor::Kind::kOutsider : Actor::Kind::kUnknown};
-  }
-  for (const auto& [path, old] : names.old_names) recent_names_[path] = old;
-  size_t steps = 0;
-  for (auto* events : {&opens, &names.events}) {
-    for (const FileEvent& event : *events) {
-      if (++steps % kEventsBetweenLooks == 0)
-        hold_if(read_names() > kMostInMemory ||
-                (fanotify_ && fanotify_->backlog() > kDangerousBacklog));
-      if (events == &opens) {
-        record_open(event);
-      } else {
-        record(event);
-      }
+void FileCollector::when_caught_up(std::weak_ptr<void> owner, EventLoop::Callback callback) {
+  const uint64_t pass = passes_ + 1;  // A pass that has begun may lack the latest events.
+  collect();
+  if (!is_watching_ || (passes_ == pass && !is_scanning())) return callback();
+  waiters_.push_back({pass, std::move(owner), std::move(callback)});
+}
+
+// Starts a pass if none is going on, and does a bounded part of its listing. Returns false if there
+// was nothing to do.
+bool FileCollector::step() {
+  const bool has_opens = fanotify_ && fanotify_->backlog() > 0;
+  read_queues();
+  const bool has_work = is_scanning() || start_pass() || has_opens;
+  for (DirectoryWatcher* watcher : watchers()) {
+    std::vector<FileEvent> found = watcher->scan();
+    // If the task has run meanwhile, it may have added to a directory that another process made.
+    const auto is_external = [](const FileEvent& event) {
+      return event.actor.kind == Actor::Kind::kOutsider;
+    };
+    const bool is_in_doubt = watcher == by_inotify_.get() &&
+                             std::ranges::any_of(found, is_external) && !has_stayed_idle();
+    for (FileEvent& event : found) {
+      if (is_in_doubt && is_external(event)) event.actor = {Actor::Kind::kUnknown};
+      record(event);
     }
   }
-  recent_names_.clear();
-  if (has_later_opens) recent_names_ = std::move(names.old_names);
-  if (is_holding_) hooks_.hold(false);
-  is_holding_ = false;
-  return due > 0 || has_news;
+  if (is_throttling_ && !is_scanning() && opens_.empty()) {
+    hooks_.freeze(false);
+    is_throttling_ = false;
+  }
+  return has_work;
+}
+
+// Reads the directory events last, so that they include each rename that changed an open's path.
+void FileCollector::read_queues() {
+  const size_t due = fanotify_ ? fanotify_->backlog() : 0;
+  for (size_t taken = 0; taken < due; ++taken) {
+    if (due > kEventsBetweenChecks && taken % kEventsBetweenChecks == 0) freeze_if_behind();
+    fanotify_->take_one(opens_);
+  }
+  for (size_t left = is_throttling_ && fanotify_ ? fanotify_->backlog() : 0; left > 0; --left)
+    fanotify_->take_one(opens_);
+  freeze_if_behind();
+}
+
+// Reads the directory events into memory, and freezes the task before any queue can overflow.
+void FileCollector::freeze_if_behind() {
+  size_t in_memory = opens_.size();
+  for (DirectoryWatcher* watcher : watchers()) in_memory += watcher->read();
+  if (is_throttling_ || is_frozen_) return;
+  is_throttling_ =
+      in_memory > kMostInMemory || (fanotify_ && fanotify_->backlog() > kDangerousBacklog);
+  if (is_throttling_) hooks_.freeze(true);
+}
+
+// Records the events that have been read. Returns false if there was nothing to do.
+bool FileCollector::start_pass() {
+  ++passes_;
+  const std::vector<FileEvent> opens = std::exchange(opens_, {});
+  const bool has_later_opens = fanotify_ && fanotify_->backlog() > 0;
+  DirectoryWatcher::Report names;
+  bool has_work = !opens.empty();
+  for (DirectoryWatcher* watcher : watchers()) has_work |= watcher->start_pass(names);
+  for (const auto& [path, old] : names.old_names) old_names_[path] = old;
+  size_t recorded = 0;
+  for (const FileEvent& open : opens) {
+    if (++recorded % kEventsBetweenChecks == 0) freeze_if_behind();
+    record_open(open);
+  }
+  for (const FileEvent& event : names.events) {
+    if (++recorded % kEventsBetweenChecks == 0) freeze_if_behind();
+    record(event);
+  }
+  old_names_.clear();
+  if (has_later_opens) old_names_ = std::move(names.old_names);
+  return has_work;
+}
+
+bool FileCollector::has_stayed_idle() const {
+  return !idle_snapshot_.empty() && idle_snapshot_ == idleness_of(proc_);
+}
+
+// Inotify names no process, so this goes by what the task could do when the events were read.
+Actor FileCollector::guess_actor() const {
+  // One freeze may follow another too closely for the report of it to be trusted.
+  if (is_frozen_ && is_throttling_) return {Actor::Kind::kUnknown};
+  if (is_frozen_) return {Actor::Kind::kOutsider};
+  if (!has_external_process_) return {Actor::Kind::kTask};
+  return {has_stayed_idle() ? Actor::Kind::kOutsider : Actor::Kind::kUnknown};
 }
 
 // Fanotify gives the path that a file has when its event is read. So a read counts under each name
-// that the file has had since the last look, or a rename could hide which file was read.
+// that the file has had since the last pass, or a rename could hide which file was read.
 void FileCollector::record_open(FileEvent open) {
   constexpr int kMostRenames = 16;
-  // Where others can remove a file too, only the watches tell who did.
-  if ((open.bits & store::use::kDelete) && follows_names_ && !is_shared(open.path))
+  // Where others can remove a file too, only the directory watches say who did.
+  if ((open.bits & store::use::kDelete) && watches_directories_ && !is_shared(open.path))
     log_.file(open.path, store::use::kDelete, std::nullopt);
   open.bits &= ~store::use::kDelete;
   record(open);
   open.bits &= store::use::kRead | store::use::kOpen | store::use::kExec;
   for (int renames = 0; open.bits != 0 && renames < kMostRenames; ++renames) {
-    open.path = earlier_path(open.path, recent_names_);
+    open.path = earlier_path(open.path, old_names_);
     if (open.path.empty()) return;
     record(open);
   }
@@ -246,55 +307,62 @@ void FileCollector::record(const FileEvent& event) {
   log_.file(event.path, event.bits, event.actor.pid);
 }
 
-void FileCollector::expect_outsider() {
-  if (!is_watching_ || idleness_) return;
-  drain();
-  idleness_ = idleness_of(proc_);
+void FileCollector::expect_external_process() {
+  if (!is_watching_ || has_external_process_) return;
+  collect();
+  has_external_process_ = true;
+  // A new snapshot would vouch for directories that were made before it and are still unlisted.
+  idle_snapshot_ = is_scanning() ? "" : idleness_of(proc_);
 }
 
-void FileCollector::await_outsider(pid_t pid) {
-  if (!is_watching_ || outsiders_.contains(pid)) return;
-  expect_outsider();
+void FileCollector::track_external_process(pid_t pid) {
+  if (!is_watching_ || external_processes_.contains(pid)) return;
+  expect_external_process();
   const auto on_end = [this, pid] {
-    drain();
-    outsiders_.erase(pid);
-    if (outsiders_.empty()) idleness_.reset();
+    collect();
+    external_processes_.erase(pid);
+    has_external_process_ = !external_processes_.empty();
   };
   Fd pidfd(syscall(SYS_pidfd_open, pid, 0));
   if (!pidfd) return on_end();
-  Outsider& outsider = outsiders_[pid];
-  outsider.pidfd = std::move(pidfd);
-  outsider.watch = std::make_unique<Watch>(loop_, outsider.pidfd.get());
-  outsider.watch->when_readable(on_end);
+  ExternalProcess& process = external_processes_[pid];
+  process.pidfd = std::move(pidfd);
+  process.watch = std::make_unique<Watch>(loop_, process.pidfd.get());
+  process.watch->when_readable(on_end);
 }
 
+// The queued events are read first, so that they count under the state in which they happened.
 void FileCollector::set_frozen(bool is_frozen) {
-  if (is_holding_ || is_frozen == is_frozen_) return;
-  drain();
+  if (!is_watching_ || is_frozen == is_frozen_) return;
+  if (is_throttling_) {
+    freeze_if_behind();  // Hooks::freeze may lead here, and a step must not start within another.
+  } else {
+    collect();
+  }
   is_frozen_ = is_frozen;
 }
 
 void FileCollector::allow_lease(pid_t thread, int fd) {
   if (!fanotify_) return;
   std::optional<FileEvent> open = fanotify_->ignore(thread, fd);
-  drain();
+  collect();
   if (!open) return;
-  if (!follows_names_) open->bits |= store::use::kWrite;  // No watch would tell of a later write.
+  if (!watches_directories_) open->bits |= store::use::kWrite;  // A later write would not be seen.
   record(*open);
 }
 
 void FileCollector::finish() {
   if (!is_watching_) return;
-  constexpr int kMostRounds = 8;  // The host may go on changing what it shares.
-  for (int round = 0; round < kMostRounds && drain(); ++round) {
+  constexpr uint64_t kMostPasses = 8;  // The host may go on changing what it shares.
+  for (const uint64_t last = passes_ + kMostPasses; step() && (is_scanning() || passes_ < last);) {
   }
-  DirectoryWatcher::Report found;
+  std::vector<FileEvent> found;
   try {
     for (DirectoryWatcher* watcher : watchers()) watcher->finish(found);
   } catch (const Error& error) {
     log_.lose(error.what());
   }
-  for (const FileEvent& event : found.events) record(event);
+  for (const FileEvent& event : found) record(event);
   stop_listening();
 }
 
@@ -302,7 +370,8 @@ void FileCollector::stop_listening() {
   is_watching_ = false;
   timer_.cancel();
   watches_.clear();
-  outsiders_.clear();
+  waiters_.clear();
+  external_processes_.clear();
 }
 
 void FileCollector::stop() {

@@ -1,92 +1,116 @@
 #include "supervisor/audit/overlay_layers.h"
 
-#include <linux/openat2.h>
-#include <sys/syscall.h>
+#include <dirent.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include <set>
+#include <array>
+#include <climits>
 
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/os/tree.h"
 #include "base/path.h"
+#include "base/text.h"
 
 namespace stockade::supervisor::overlay {
 namespace {
 
-bool has_mark(const Area& area, int directory, const char* mark) {
-  const std::string name = format("{}.overlay.{}", area.has_user_marks ? "user" : "trusted", mark);
-  return getxattr(proc_path(directory).c_str(), name.c_str(), nullptr, 0) >= 0;
+// Returns one of overlayfs's attributes of `name` in `directory`. The name "." is the directory.
+std::optional<std::string> read_mark(const Area& area, int directory, const std::string& name,
+                                     const char* mark) {
+  const std::string key = format("{}.overlay.{}", area.has_user_marks ? "user" : "trusted", mark);
+  const bool is_itself = name == ".";
+  const std::string path = join_path(proc_path(directory), is_itself ? "" : name);
+  std::array<char, PATH_MAX> value;
+  const ssize_t size =
+      (is_itself ? getxattr : lgetxattr)(path.c_str(), key.c_str(), value.data(), value.size());
+  if (size < 0) return std::nullopt;
+  return std::string(value.data(), size);
 }
 
 bool is_whiteout_node(const struct stat& status) {
   return S_ISCHR(status.st_mode) && status.st_rdev == 0;
 }
 
+bool has_same_size_and_time(const struct stat& a, const struct stat& b) {
+  return a.st_size == b.st_size && a.st_mtim.tv_sec == b.st_mtim.tv_sec &&
+         a.st_mtim.tv_nsec == b.st_mtim.tv_nsec;
+}
+
+// Returns the path at which the layers beneath `layer` hold more of the directory `path`. Returns
+// nothing if a whiteout, a file or an opaque directory on the way hides those layers. As in the
+// kernel, an absolute redirect further along the path shows them again.
+std::optional<std::string> path_beneath(const Area& area, int layer, const std::string& path) {
+  std::string beneath;
+  bool is_cut_off = false;
+  Fd directory = duplicate(layer);
+  for (const std::string_view part : split(path, '/')) {
+    std::string name(part);
+    if (directory) {
+      Fd child = open_directory(directory.get(), name, O_PATH);
+      if (!child && (errno == ENOTDIR || errno == ELOOP)) return std::nullopt;
+      directory = std::move(child);
+    }
+    if (directory && read_mark(area, directory.get(), ".", "opaque") == "y") {
+      is_cut_off = true;
+    } else if (directory && !area.has_user_marks) {  // With user marks, no redirect is followed.
+      name = read_mark(area, directory.get(), ".", "redirect").value_or(name);
+    }
+    if (name.starts_with('/')) {
+      is_cut_off = false;
+      beneath = name.substr(1);
+    } else {
+      beneath = join_path(beneath, name);
+    }
+  }
+  if (is_cut_off) return std::nullopt;
+  return beneath;
+}
+
+// Opens the directories that are merged at `path`, from the top layer down.
+std::vector<Fd> open_lower(const Area& area, const std::string& path, int flags) {
+  std::vector<Fd> directories;
+  std::optional<std::string> in_layer = path;
+  for (size_t index = 0; index < area.lower.size(); ++index) {
+    if (index > 0) in_layer = path_beneath(area, area.lower[index - 1], *in_layer);
+    if (!in_layer) break;
+    if (Fd directory = open_directory(area.lower[index], *in_layer, flags))
+      directories.push_back(std::move(directory));
+  }
+  return directories;
+}
+
 std::optional<struct stat> lower_status(const Area& area, const std::string& path) {
-  for (const int layer : area.lower) {
-    const Fd parent = open_directory(layer, parent_path(path), O_PATH);
+  for (const Fd& parent : open_lower(area, parent_path(path), O_PATH)) {
     struct stat status{};
-    if (parent && fstatat(parent.get(), base_name(path).c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0)
-      return status;
+    if (fstatat(parent.get(), base_name(path).c_str(), &status, AT_SYMLINK_NOFOLLOW) < 0) continue;
+    if (is_whiteout_node(status)) break;
+    return status;
   }
   return std::nullopt;
 }
 
-// By name, whether each entry that the lower layers show in `path` is a directory.
-std::optional<std::map<std::string, bool>> list_lower(const Area& area, const std::string& path) {
-  const AsCaller as_reader(area.reader);
-  std::optional<std::map<std::string, bool>> entries;
-  std::set<std::string> removed;
-  for (const int layer : area.lower) {
-    const Fd directory = open_directory(layer, path, O_RDONLY);
-    if (!directory || faccessat(directory.get(), "", X_OK, AT_EMPTY_PATH | AT_EACCESS) < 0)
-      continue;
-    if (!entries) entries.emplace();
-    for (const std::string& name : list_directory(directory.get())) {
-      const std::optional<struct stat> status = status_at(directory.get(), name);
-      if (!status || is_whiteout_node(*status)) removed.insert(name);
-      if (status && !removed.contains(name) && !is_hidden(area.hidden, join_path(path, name)))
-        entries->try_emplace(name, S_ISDIR(status->st_mode));
-    }
-    if (has_mark(area, directory.get(), "opaque")) break;
-  }
-  return entries;
-}
-
 }  // namespace
 
-Fd open_directory(int top, const std::string& path, int flags) {
-  const open_how how{.flags = static_cast<uint64_t>(flags | O_DIRECTORY | O_CLOEXEC),
-                     .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
-  return Fd(syscall(SYS_openat2, top, path.empty() ? "." : path.c_str(), &how, sizeof how));
-}
-
 bool is_merged(const Area& area, int upper_directory) {
-  return has_mark(area, upper_directory, "origin") || has_mark(area, upper_directory, "redirect");
+  return read_mark(area, upper_directory, ".", "origin") ||
+         read_mark(area, upper_directory, ".", "redirect");
 }
 
 Difference difference_of(const Area& area, int upper_directory, const std::string& path) {
-  const std::optional<struct stat> upper = status_at(upper_directory, base_name(path));
+  const std::string name = base_name(path);
+  const std::optional<struct stat> upper = status_at(upper_directory, name);
   if (!upper || is_whiteout_node(*upper)) return Difference::kRemoved;
-  if (S_ISDIR(upper->st_mode)) {
-    const Fd directory = open_directory(upper_directory, base_name(path), O_PATH);
-    const bool is_in_place =
-        has_mark(area, directory.get(), "origin") && !has_mark(area, directory.get(), "redirect");
-    return is_in_place ? Difference::kNone : Difference::kWritten;
-  }
+  // Only a copy-up has an origin. Another file may have been given the same size and time.
+  if (!read_mark(area, upper_directory, name, "origin")) return Difference::kWritten;
+  if (S_ISDIR(upper->st_mode))
+    return read_mark(area, upper_directory, name, "redirect") ? Difference::kWritten
+                                                              : Difference::kNone;
   const std::optional<struct stat> lower = lower_status(area, path);
   const bool is_same = lower && (lower->st_mode & S_IFMT) == (upper->st_mode & S_IFMT) &&
-                       lower->st_size == upper->st_size &&
-                       lower->st_mtim.tv_sec == upper->st_mtim.tv_sec &&
-                       lower->st_mtim.tv_nsec == upper->st_mtim.tv_nsec;
-  // A copy that kept its size and time may still be another file: only a copy-up has an origin.
-  const std::string entry = join_path(proc_path(upper_directory), base_name(path));
-  const std::string origin = format("{}.overlay.origin", area.has_user_marks ? "user" : "trusted");
-  return is_same && lgetxattr(entry.c_str(), origin.c_str(), nullptr, 0) >= 0
-             ? Difference::kNone
-             : Difference::kWritten;
+                       has_same_size_and_time(*lower, *upper);
+  return is_same ? Difference::kNone : Difference::kWritten;
 }
 
 void for_each_unchanged_copy(const Area& area, int64_t since,
@@ -102,29 +126,41 @@ void for_each_unchanged_copy(const Area& area, int64_t since,
       if (upper && S_ISDIR(upper->st_mode)) left.push_back(entry);
       if (!upper || !S_ISREG(upper->st_mode) || nanoseconds_of(upper->st_ctim) < since) continue;
       const std::optional<struct stat> lower = lower_status(area, entry);
-      if (lower && lower->st_mode == upper->st_mode && lower->st_size == upper->st_size &&
-          nanoseconds_of(lower->st_mtim) == nanoseconds_of(upper->st_mtim))
+      if (lower && lower->st_mode == upper->st_mode && has_same_size_and_time(*lower, *upper))
         visit(entry);
     }
   }
 }
 
-bool walk_lower(const Area& area, const std::string& path,
-                const std::function<void(const std::string&)>& visit) {
-  if (is_hidden(area.hidden, path)) return false;
-  bool is_directory = false;
-  for (std::vector<std::string> left = {path}; !left.empty();) {
-    const std::string directory = std::move(left.back());
-    left.pop_back();
-    const auto entries = list_lower(area, directory);
-    if (!entries) continue;
-    is_directory = true;
-    for (const auto& [name, holds_more] : *entries) {
-      visit(join_path(directory, name));
-      if (holds_more) left.push_back(join_path(directory, name));
-    }
+std::optional<std::string> LowerWalk::open_next() {
+  directory_ = std::move(unopened_.back());
+  unopened_.pop_back();
+  shadowed_.clear();
+  const bool is_top = std::exchange(is_at_top_, false);
+  if (is_top && is_hidden(area_.hidden, directory_)) return std::nullopt;
+  const AsCaller as_reader(area_.reader);
+  for (Fd& directory : open_lower(area_, directory_, O_RDONLY)) {
+    if (faccessat(directory.get(), "", X_OK, AT_EMPTY_PATH | AT_EACCESS) == 0)
+      readers_.emplace_back(std::move(directory));
   }
-  return is_directory;
+  if (is_top && !readers_.empty()) return directory_;
+  return std::nullopt;  // Any other directory was returned as an entry of its parent.
+}
+
+std::optional<std::string> LowerWalk::step() {
+  if (readers_.empty()) return open_next();
+  const std::optional<DirectoryReader::Entry> entry = readers_.front().next();
+  if (!entry) readers_.pop_front();
+  if (!entry || shadowed_.contains(entry->name)) return std::nullopt;
+  if (readers_.size() > 1) shadowed_.insert(entry->name);
+  if (entry->type == DT_CHR) {
+    const std::optional<struct stat> status = status_at(readers_.front().fd(), entry->name);
+    if (!status || is_whiteout_node(*status)) return std::nullopt;
+  }
+  std::string path = join_path(directory_, entry->name);
+  if (is_hidden(area_.hidden, path)) return std::nullopt;
+  if (entry->type == DT_DIR) unopened_.push_back(path);
+  return path;
 }
 
 }  // namespace stockade::supervisor::overlay
