@@ -67,14 +67,16 @@ TEST_F(StateDirectory, AViewAndABaselineUseTheAccessThatTheyAreGiven) {
   make_directory(upper.get(), "d", S_IRWXU);
   create_file(make_directory(lower.get(), "d", S_IRWXU).get(), "below", "", 0600);
   const auto shows_lower_file = [&](const FileAccess& access) {
-    const store::View view(duplicate(upper.get()), duplicate(lower.get()), {}, {}, true, access);
+    std::vector<Fd> layers;
+    for (const Fd* layer : {&upper, &lower}) layers.push_back(duplicate(layer->get()));
+    const store::View view(std::move(layers), {}, store::Marks::kTrusted, {}, access);
     return view.find("d/below").has_value();
   };
   EXPECT_TRUE(shows_lower_file(FileAccess::direct()));
   EXPECT_FALSE(shows_lower_file(access_));  // It reports every directory as opaque.
 
   store::Baseline baseline(upper.get(), access_);
-  baseline.note_listed("/a", {});
+  baseline.note_applied("/a", {});
   baseline.save(upper.get());
   EXPECT_TRUE(access_.replaced.contains("baseline"));
   EXPECT_NE(store::Baseline(upper.get()).find("/a"), nullptr);

@@ -26,7 +26,9 @@ void await_seals(const std::string& state) {
   const auto is_sealing = [&](const std::string& id) {
     try {
       const Fd claim = open_at(AT_FDCWD, format("{}/live/{}", state, id), O_RDONLY);
-      const store::TaskRecord task(id, open_at(AT_FDCWD, format("{}/tasks/{}", state, id), O_PATH));
+      const store::TaskRecord task(state, id,
+                                   open_at(AT_FDCWD, format("{}/tasks/{}", state, id), O_PATH),
+                                   FileAccess::direct());
       return store::has_ended(task.result().status) && !lock(claim.get(), LOCK_SH | LOCK_NB);
     } catch (const Error&) {
       return false;  // It has gone, or has not begun.

@@ -49,7 +49,9 @@ class Findings : public testing::Test {
 
   const Caller caller_ = Caller::of_this_process();
   const engine::ScratchDirectory directory_{engine::Context{.caller = caller_}};
-  const store::TaskRecord record_{"task", open_at(AT_FDCWD, directory_.path(), O_RDONLY)};
+  const store::TaskRecord record_{directory_.path(), "task",
+                                  open_at(AT_FDCWD, directory_.path(), O_RDONLY),
+                                  FileAccess::direct()};
   store::Result result_;
   std::string journal_;
   std::deque<engine::Trail> trails_;
