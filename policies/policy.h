@@ -80,6 +80,8 @@ struct FilePolicy {
   std::map<std::string, std::string> create;  // A read-only file's text, by its path inside.
   // No key sets this. Text that the task sees in place of a hidden file, by its path on the host.
   std::map<std::string, std::string> substitutes;
+  // No key sets this. When the search for credential files began, in nanoseconds, if there was one.
+  std::optional<int64_t> credentials_searched_at;
 
   bool writes_to_host() const {
     return mode == WorkspaceMode::kInPlace || !write.empty() || !volumes.empty();

@@ -17,16 +17,21 @@ Layers layers_from(const Value& value) {
 }
 
 Stack Stack::from(const Value& value) {
-  return {layers_from(value["own"]), layers_from(value["base"]), value["is_real_copy"].flag(),
-          value["lies_on_host"].flag(), layers_from(value["applied"])};
+  const std::vector<std::string> private_paths = value["private"].texts();
+  return {layers_from(value["own"]),
+          layers_from(value["base"]),
+          value["is_real_copy"].flag(),
+          value["lies_on_host"].flag(),
+          layers_from(value["applied"]),
+          hidden_paths_from(value["left_out"]),
+          {private_paths.begin(), private_paths.end()}};
 }
 
 Value Stack::to_value() const {
-  return Object{{"own", store::to_value(own)},
-                {"base", store::to_value(base)},
-                {"is_real_copy", is_real_copy},
-                {"lies_on_host", lies_on_host},
-                {"applied", store::to_value(applied)}};
+  return Object{{"own", store::to_value(own)},          {"base", store::to_value(base)},
+                {"is_real_copy", is_real_copy},         {"lies_on_host", lies_on_host},
+                {"applied", store::to_value(applied)},  {"left_out", stockade::to_value(left_out)},
+                {"private", Value::list(private_paths)}};
 }
 
 Value to_value(const Stacks& stacks) {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "base/hidden_paths.h"
 #include "base/os/tree.h"
 #include "base/value.h"
 
@@ -35,6 +37,11 @@ struct Stack {
   bool lies_on_host = false;  // A download cache: the live host takes the place of a base.
   // What applies of earlier runs wrote to the host. Changes are measured against these over `base`.
   Layers applied;
+  // What the host has and `base` lacks, because it was hidden or another grant was mounted there. A
+  // later run that is to see such a path takes it from the host.
+  HiddenPaths left_out;
+  // What files.private has matched here. It stays private whatever the host has done since.
+  std::set<std::string> private_paths;
 
   static Stack from(const Value& value);
   Value to_value() const;
