@@ -51,8 +51,9 @@ class ConflictFinder {
   // Whether the host's file is still the one that the task started from.
   bool is_untouched(const store::Change& change, const std::optional<store::Node>& present) const {
     const store::View& host = review_.host_view(change);
-    if (const store::Baseline::Entry* known = baseline_.find(review_.host_path_of(change));
-        known && known->applied && known->applied != change.wanted &&
+    const store::Baseline::Entry* known = baseline_.find(review_.host_path_of(change));
+    if (known && known->is_conflict) return false;
+    if (known && known->applied && known->applied != change.wanted &&
         known->applied == store::Content::of(host, present))
       return true;
     const store::View& base = review_.base_view(change);

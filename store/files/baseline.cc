@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
 
@@ -19,6 +18,7 @@ Baseline::Baseline(int layers, const FileAccess& access) : access_(&access) {
     const Value entry = parse_byte_json(line);
     Entry& known = entries_[entry["path"].text()] = {
         entry["applied"].is_null() ? std::nullopt : std::optional(Content::from(entry["applied"]))};
+    known.is_conflict = entry.find("conflict") != nullptr;
     if (const Value* contents = entry.find("replaceable")) {
       for (const Value& content : contents->items())
         known.replaceable.push_back(Content::from(content));
@@ -37,20 +37,40 @@ void Baseline::note_replaceable(const std::string& host_path, const Content& con
 }
 
 void Baseline::note_applied(const std::string& host_path, const Content& content) {
-  entries_[host_path] = {content};
+  Entry& entry = entries_[host_path];
+  entry.applied = content;
+  entry.replaceable.clear();
 }
 
-void Baseline::save(int layers) const {
+bool Baseline::forget_applied() {
+  bool had_any = false;
+  for (auto& [path, entry] : entries_) {
+    if (entry.applied) had_any = true;
+    entry.applied.reset();
+  }
+  std::erase_if(entries_, [](const auto& one) {
+    return one.second.replaceable.empty() && !one.second.is_conflict;
+  });
+  return had_any;
+}
+
+std::string Baseline::to_text() const {
   std::string text;
   for (const auto& [path, entry] : entries_) {
     Value replaceable = Value::Array{};
     for (const Content& content : entry.replaceable) replaceable.push(content.to_value());
-    text += to_byte_json(Object{{"path", path},
-                                {"applied", entry.applied ? entry.applied->to_value() : Value()},
-                                {"replaceable", std::move(replaceable)}}) +
-            "\n";
+    Object line = {{"path", path},
+                   {"applied", entry.applied ? entry.applied->to_value() : Value()},
+                   {"replaceable", std::move(replaceable)}};
+    if (entry.is_conflict) line.push_back({"conflict", true});
+    text += to_byte_json(std::move(line)) + "\n";
   }
-  if (!text.empty()) access_->replace_file(layers, kFile, text);
+  return text;
+}
+
+void Baseline::save(int layers) const {
+  if (!entries_.empty() || access_->status_at(layers, kFile))
+    access_->replace_file(layers, kFile, to_text());
 }
 
 }  // namespace stockade::store

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -10,25 +9,34 @@
 
 namespace stockade::store {
 
-// Remembers what each host path was when the task's version of it was last listed or applied. The
-// baseline is stored among the layers, so a resumed or forked task inherits it. That task then
-// neither forgets a conflict, nor takes its own applied work for a conflict.
+// What a task knows about host paths that its base cannot tell. The baseline is stored among the
+// upper layers, so a resumed or forked task inherits it.
 class Baseline {
  public:
   struct Entry {
-    std::optional<Content> applied;  // What an apply wrote there.
+    // What an apply of the latest run wrote there. The next run has it in Stack::applied instead.
+    std::optional<Content> applied;
     // What an unfinished apply may have left at the path. Finding one of these is not a conflict.
     std::vector<Content> replaceable;
+    bool is_conflict = false;  // The task's version was not made from what the base has.
   };
 
   // Reads the stored baseline, which is empty for a new task.
   explicit Baseline(int layers, const FileAccess& access = FileAccess::direct());
 
+  const std::map<std::string, Entry>& entries() const { return entries_; }
   // Returns nullptr if nothing is known of the path.
   const Entry* find(const std::string& host_path) const;
+
+  // These four change only this object.
   void note_replaceable(const std::string& host_path, const Content& content);
   void note_applied(const std::string& host_path, const Content& content);
-  void save(int layers) const;  // The note_ methods change only this object.
+  // From now on, a change to the path is a conflict unless the host already has its content.
+  void note_conflict(const std::string& host_path) { entries_[host_path].is_conflict = true; }
+  bool forget_applied();  // Returns whether there was anything to forget.
+
+  std::string to_text() const;
+  void save(int layers) const;
 
  private:
   const FileAccess* access_;
