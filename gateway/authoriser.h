@@ -34,6 +34,7 @@ class Authoriser {
 
  private:
   enum class Kind : uint8_t { kHost, kRequest, kPrivate };
+  // Something that the operator has been asked, and the fibers that wait for the answer.
   struct Question {
     std::string target;
     Kind kind;

@@ -17,7 +17,7 @@ namespace {
 TunnelHooks hooks_for(Gateway& gateway, const policies::Endpoint& endpoint,
                       Gateway::SendingToken& sending) {
   TunnelHooks hooks{.before_task_ends = [&] {
-    gateway.supervisor.yield_to_orders();
+    gateway.supervisor.yield_to_commands();
     sending.reset();
   }};
   if (gateway.authoriser.guards_sending())

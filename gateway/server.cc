@@ -33,10 +33,10 @@ size_t make_room_for_connections() {
 Server::Server(Gateway& gateway, const protocol::to_gateway::Serve& start)
     : gateway_(gateway),
       dns_socket_(start.name_server.take()),
-      orders_(start.orders.take()),
-      orders_watch_(gateway.loop, orders_.fd()),
+      commands_(start.orders.take()),
+      commands_watch_(gateway.loop, commands_.fd()),
       most_connections_(make_room_for_connections()) {
-  set_nonblocking(orders_.fd());
+  set_nonblocking(commands_.fd());
   for (Fd& listener : start.listeners.take()) {
     std::vector<Fd>& list = published_.size() < start.published ? published_ : listeners_;
     list.push_back(std::move(listener));
@@ -50,7 +50,7 @@ void Server::run() {
     fibers_.emplace_back(loop, [&] { accept_on(listener.get(), false); });
   for (const Fd& listener : published_)
     fibers_.emplace_back(loop, [&] { accept_on(listener.get(), true); });
-  orders_watch_.when_readable([this] { handle_order(); });
+  commands_watch_.when_readable([this] { handle_command(); });
   loop.run();
   connections_.clear();
 }
@@ -63,7 +63,7 @@ void Server::accept_on(int listener, bool is_published) {
       Fiber::yield();
     } else if (errno == EAGAIN) {
       readiness.wake_when_readable();
-      Fiber::park();
+      Fiber::suspend();
     } else {  // Out of memory or descriptors, most likely. Do not spin on it.
       Fiber::sleep(std::chrono::milliseconds(50));
     }
@@ -101,19 +101,19 @@ void Server::start(Fd socket, bool is_published) {
       });
 }
 
-void Server::handle_order() {
-  namespace orders = protocol::to_gateway;
-  std::optional<Message> order = orders_.receive();
-  if (orders_.at_end() || protocol::is<orders::Stop>(order)) return gateway_.loop.stop();
-  orders_watch_.when_readable([this] { handle_order(); });
-  if (!order) return;
+void Server::handle_command() {
+  namespace to_gateway = protocol::to_gateway;
+  std::optional<Message> command = commands_.receive();
+  if (commands_.at_end() || protocol::is<to_gateway::Stop>(command)) return gateway_.loop.stop();
+  commands_watch_.when_readable([this] { handle_command(); });
+  if (!command) return;
   protocol::dispatch(
-      *order, [&](const orders::Answer& answer) { gateway_.authoriser.take_answer(answer); },
-      [&](orders::Drain) { fibers_.emplace_back(gateway_.loop, [this] { drain(); }); },
-      [&](const orders::Revoke& revoke) {
+      *command, [&](const to_gateway::Answer& answer) { gateway_.authoriser.take_answer(answer); },
+      [&](to_gateway::Drain) { fibers_.emplace_back(gateway_.loop, [this] { drain(); }); },
+      [&](const to_gateway::Revoke& revoke) {
         confirm_withdrawal(gateway_.access.revoke(revoke.target));
       },
-      [&](orders::EndSetup) {
+      [&](to_gateway::EndSetup) {
         gateway_.access.end_setup();
         confirm_withdrawal(true);
       });

@@ -13,7 +13,7 @@
 namespace stockade::gateway {
 
 // The gateway's main loop. It accepts connections, gives each a fiber, and acts on the supervisor's
-// orders.
+// commands.
 class Server {
  public:
   // Takes the sockets out of `start`.
@@ -24,6 +24,7 @@ class Server {
   void run();
 
  private:
+  // An accepted socket, and the fiber that serves it.
   struct Connection {
     Route route;
     Fd socket;
@@ -32,7 +33,7 @@ class Server {
 
   void accept_on(int listener, bool is_published);
   void start(Fd socket, bool is_published);
-  void handle_order();
+  void handle_command();
   void confirm_withdrawal(bool changed_access);
   bool close_withdrawn_connections();
   void drain();
@@ -42,8 +43,8 @@ class Server {
   Fd dns_socket_;
   std::vector<Fd> published_;  // Listeners on the host.
   std::vector<Fd> listeners_;  // Listeners in the task.
-  Channel orders_;
-  Watch orders_watch_;
+  Channel commands_;
+  Watch commands_watch_;
   size_t most_connections_;
   std::map<int64_t, Connection> connections_;
   int64_t accepted_ = 0;

@@ -48,12 +48,12 @@ void SupervisorClient::report(const std::string& target, const Error& error,
 
 void SupervisorClient::exhaust(const char* limit) {
   call(protocol::from_gateway::Exhausted{limit});
-  yield_to_orders();
+  yield_to_commands();
   throw Error(format("the task has run out of {}", limit));
 }
 
-void SupervisorClient::yield_to_orders() const {
-  while (is_readable(orders_)) Fiber::yield();
+void SupervisorClient::yield_to_commands() const {
+  while (is_readable(commands_)) Fiber::yield();
 }
 
 }  // namespace stockade::gateway

@@ -11,13 +11,13 @@
 namespace stockade::gateway {
 
 // The gateway's channel to its supervisor, which keeps the journal. A call blocks the whole
-// gateway, so no order can come between a decision, its record and the act. The text of every event
-// is scrubbed of secrets.
+// gateway, so no command can come between a decision, its record and the act. The text of every
+// event is scrubbed of secrets.
 class SupervisorClient {
  public:
-  // `orders` is the socket that Server reads. It is only polled here.
-  SupervisorClient(Channel& channel, int orders, Scrubber scrubber)
-      : channel_(channel), orders_(orders), scrubber_(std::move(scrubber)) {}
+  // `commands` is the socket that Server reads. It is only polled here.
+  SupervisorClient(Channel& channel, int commands, Scrubber scrubber)
+      : channel_(channel), commands_(commands), scrubber_(std::move(scrubber)) {}
 
   // Both take a message of protocol::from_gateway. call() waits for the reply.
   void send(const auto& message) { protocol::send(channel_, message); }
@@ -40,15 +40,15 @@ class SupervisorClient {
   int64_t next_number() { return ++last_number_; }
   std::string scrubbed(std::string text) const { return scrubber_.whole(std::move(text)); }
 
-  // Yields until no order is waiting. The supervisor sends Stop before it kills a task, so this
+  // Yields until no command is waiting. The supervisor sends Stop before it kills a task, so this
   // keeps a killed task's end of input from reaching a server as a proper end.
-  void yield_to_orders() const;
+  void yield_to_commands() const;
 
  private:
   Object fit_for_journal(Object fields) const;
 
   Channel& channel_;
-  int orders_;
+  int commands_;
   Scrubber scrubber_;
   int64_t last_number_ = 0;
 };

@@ -163,7 +163,7 @@ void run_tunnel(Socket& task, ExternalConnection& external, const TunnelHooks& h
     if (went_out || came_in) {
       Fiber::yield_if_overdue();
     } else {
-      Fiber::park();
+      Fiber::suspend();
     }
   }
 }

@@ -164,7 +164,7 @@ Value Proposals::apply_or_revert(Value proposal, bool is_revert,
   save(proposal);
   const bool is_runnable = changed
                                .asks(policies::Config::load(context_.home.config),
-                                     policies::Harness::CallerChecks::kByItself)
+                                     policies::Harness::CallerChecks::kNone)
                                .empty() ||
                            engine::is_approved(context_, changed);
   if (!is_runnable)

@@ -196,7 +196,8 @@ Value ResearchProgram::ask_for(const std::string& name) {
       fault =
           Error("the proposer failed: " + ended["reason"].text(), "the same command tries again");
   };
-  runner_.submit(proposer_.plan(gate_, std::move(brief)), {{"phase", phase}, {"is_errand", true}});
+  runner_.submit(proposer_.plan(gate_, std::move(brief)),
+                 {{"phase", phase}, {kKeepsWholeOutput, true}});
   runner_.drain();
   runner_.on_end = {};
   if (fault) throw Error(*fault);

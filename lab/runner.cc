@@ -68,7 +68,7 @@ Object outcome_of(const Value& tag, const store::Result& result) {
           {"failure", failure},
           {"reason", excerpt(result.reason)},
           {"failed_checks", checks},
-          {"output", tag.find("is_errand") ? as_utf8(output) : excerpt(output)},
+          {"output", tag.find(kKeepsWholeOutput) ? as_utf8(output) : excerpt(output)},
           {"cost", result.usage.cost},
           {"tokens", result.usage.tokens},
           {"wall_ms", result.usage.wall_ms}};

@@ -20,6 +20,10 @@
 
 namespace stockade::lab {
 
+// A key of a task's tag: its outcome holds all of its output, and not an excerpt. Stored outcomes
+// have the key under this spelling.
+inline constexpr const char* kKeepsWholeOutput = "is_errand";
+
 // The limits on an experiment as a whole.
 struct Budget {
   size_t jobs = 4;                         // Tasks at once.

@@ -13,6 +13,7 @@
 // image's root and so links OpenSSL statically.
 namespace stockade::runtime {
 
+// A GET, or a POST of JSON.
 struct HttpRequest {
   std::string url;
   std::map<std::string, std::string> headers;

@@ -17,6 +17,7 @@ inline Words in_shell(const std::string& command) {
   return {"/bin/sh", "-c", command};
 }
 
+// A program to run inside the task.
 struct Subprocess {
   Words words;
   std::string input;
@@ -27,6 +28,7 @@ struct Subprocess {
 // Starts `program` in a session of its own, with these descriptors as its stdin and stdout.
 Process spawn(const Subprocess& program, int input, int output);
 
+// How a Subprocess ended, and what it printed.
 struct ProcessResult {
   std::string output;  // Past about 2 MiB, the middle is dropped.
   Exit exit;

@@ -18,7 +18,7 @@ class SupervisorClient {
   static SupervisorClient inherited();
 
   bool is_connected() const { return channel_.has_value(); }
-  // Becomes readable when a message arrives for a parked loop. It is -1 with no supervisor.
+  // Becomes readable when a message arrives during a wait. It is -1 with no supervisor.
   int fd() const { return channel_ ? channel_->fd() : -1; }
 
   // Sends one of protocol::from_loop's calls, and waits for its reply.

@@ -39,7 +39,7 @@ bool is_approved(const Context& context, const policies::Harness& harness) {
 
 std::vector<std::string> asks_of(const Context& context, const policies::Harness& harness) {
   return harness.asks(policies::Config::load(context.home.config, *context.broker),
-                      policies::Harness::CallerChecks::kByCallerToo);
+                      policies::Harness::CallerChecks::kPresent);
 }
 
 ApprovalCandidate prepare_approval(const Context& context, const std::string& path) {

@@ -38,6 +38,7 @@ ApprovalCandidate prepare_approval(const Context& context, const std::string& pa
 Value approve_harness(const Context& context, const ApprovalCandidate& candidate,
                       const std::string& by);
 
+// Every approval that is stored, including those that a later one has superseded.
 struct ApprovalList {
   Value::Array approvals;  // As in Registry, oldest first.
 
@@ -46,6 +47,7 @@ struct ApprovalList {
 
 ApprovalList list_approvals(const Context& context);
 
+// The revisions that are no longer approved. They stay saved.
 struct WithdrawResult {
   std::vector<std::string> digests;  // Empty if no approval matched.
 

@@ -7,11 +7,13 @@
 
 namespace stockade::engine {
 
+// A message for the model of a running harness.
 struct SendRequest {
   std::string task;
   std::string text;  // At most 32 KiB.
 };
 
+// Names the task whose supervisor has taken the message. The model may not have read it yet.
 struct SendResult {
   std::string id;
 

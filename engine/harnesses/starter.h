@@ -9,6 +9,7 @@
 
 namespace stockade::engine {
 
+// Where to put a new harness, and which model it is to use.
 struct InitRequest {
   std::optional<std::string> folder;    // By default, ./harness.
   std::optional<std::string> provider;  // By default, the first of config.toml.

@@ -18,6 +18,7 @@ struct LayerDiagnosis {
   std::string cure;
 };
 
+// Which layers of confinement work on this host, as found by trying each.
 struct HostDiagnosis {
   std::vector<LayerDiagnosis> layers;
   std::vector<Error> warnings;  // See host_warnings().

@@ -12,6 +12,7 @@
 // and no name is resolved.
 namespace stockade::engine {
 
+// Asks whether a policy allows a host, a URL, a path or a system call.
 struct ExplainRequest {
   policies::PolicyChoice policy;
   // A word with no slash is a system call if one has that name, a path if the caller has that
@@ -20,6 +21,7 @@ struct ExplainRequest {
   std::string method = "GET";  // Of a request to a URL, in either case.
 };
 
+// The policy's decision on the target, and what kind of thing the target was taken for.
 struct Explanation {
   std::string kind;  // "host", "url", "path" or "syscall".
   policies::Decision decision;

@@ -35,7 +35,7 @@ ValidateResult validate_harness(const Context& context, const ValidateRequest& r
                         .policy = resolve_policy(request.policy, context.caller, harness.policy)};
   check_harness_can_run(context, config, harness, result.policy, false);
   const std::vector<std::string> asks =
-      harness.asks(config, policies::Harness::CallerChecks::kByItself);
+      harness.asks(config, policies::Harness::CallerChecks::kNone);
   result.warnings = lint_policy(result.policy, context.caller);
   std::ranges::move(lint_harness_folder(harness.folder), std::back_inserter(result.warnings));
   std::ranges::move(lint_scripts(harness.agent), std::back_inserter(result.warnings));

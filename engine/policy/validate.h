@@ -13,12 +13,15 @@
 // Judges a policy or a harness without running anything.
 namespace stockade::engine {
 
+// The policy or the harness to judge.
 struct ValidateRequest {
   std::vector<std::string> paths;  // One harness's folder, or policies to merge in order.
   policies::PolicyChoice policy;   // Laid over those.
 };
 
+// A policy or a harness that is valid, as Stockade understands it.
 struct ValidateResult {
+  // What only a harness has.
   struct Harness {
     std::vector<std::string> asks;  // What it wants that needs approval, a line each.
     bool is_runnable = false;       // It is approved, or needs no approval.

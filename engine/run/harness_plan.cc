@@ -111,9 +111,9 @@ Value agent_settings(const policies::Harness& harness,
 }
 
 void strip_what_needs_approval(policies::Harness& harness, const policies::Config& config,
-                               CallerChecks judged) {
-  harness.policy = harness.unapproved_policy(config, judged);
-  if (judged == CallerChecks::kByCallerToo) harness.parts.clear();
+                               CallerChecks caller_checks) {
+  harness.policy = harness.unapproved_policy(config, caller_checks);
+  if (caller_checks == CallerChecks::kPresent) harness.parts.clear();
   Value checks = Value::Array{};
   for (Value check : harness.acceptance["checks"].items()) {
     check.set("allow", Value::Array{});
@@ -204,11 +204,11 @@ void plan_harness_run(const Context& context, const StartRequest& request,
   if (!request.command.empty())
     throw Error("there is both a harness and a command", "put all of a command after --");
   const policies::Config config = policies::Config::load(context.home.config, *context.broker);
-  const CallerChecks judged = request.checks ? CallerChecks::kByCallerToo : CallerChecks::kByItself;
-  const std::vector<std::string> asks = harness.asks(config, judged);
+  const CallerChecks caller_checks = request.checks ? CallerChecks::kPresent : CallerChecks::kNone;
+  const std::vector<std::string> asks = harness.asks(config, caller_checks);
   const bool is_distrusted = request.is_unapproved;
   if (is_distrusted) {
-    strip_what_needs_approval(harness, config, judged);
+    strip_what_needs_approval(harness, config, caller_checks);
     for (const std::string& line : asks) {
       if (!request.quiet) context.notify({"the harness asks in vain for " + line});
     }
@@ -240,7 +240,7 @@ void plan_harness_run(const Context& context, const StartRequest& request,
       .asked_in_vain = is_distrusted ? asks : std::vector<std::string>(),
       .needs_approval = needs_approval,
       .sets_data_class = harness.policy.data_class != policies::Policy().data_class,
-      .needs_approval_with_checks = !harness.asks(config, CallerChecks::kByCallerToo).empty()};
+      .needs_approval_with_checks = !harness.asks(config, CallerChecks::kPresent).empty()};
   if (!harness.has_own_command() || !harness.agent["services"].members().empty()) {
     run.command = {protocol::kAgentProgram, "--harness", run.harness->name};
   } else {

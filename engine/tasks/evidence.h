@@ -12,12 +12,14 @@
 
 namespace stockade::engine {
 
+// The record to check, and whose signature it must have.
 struct VerifyRequest {
   std::string subject;  // The path of an exported record or a journal, or else a task's name.
   // The key to trust, in hex or as the path of a file. By default, this state directory's key.
   std::optional<std::string> public_key;
 };
 
+// What the check found. The record can be trusted only if is_whole().
 struct VerifyResult {
   store::Verdict verdict;
 

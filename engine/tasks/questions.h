@@ -24,12 +24,14 @@ std::vector<protocol::Question> questions_of_each(const Context& context,
 std::vector<protocol::Question> list_questions(const Context& context,
                                                const std::vector<std::string>& names);
 
+// Grants or denies one thing that a live task has asked for.
 struct AnswerRequest {
   std::string id;  // Question::id. Any name of the task may stand before the dash.
   bool granted = false;
   std::string by;  // Who answers, for the journal.
 };
 
+// Whether the answer came in time to take effect.
 struct AnswerResult {
   std::string id;
   bool was_open = false;  // If not, the answer changed nothing.
@@ -40,12 +42,14 @@ struct AnswerResult {
 
 AnswerResult answer_question(const Context& context, const AnswerRequest& request);
 
+// A host that a live task is no longer to reach.
 struct RevokeRequest {
   std::string task;
   std::string target;  // HOST or HOST:PORT
   std::string by;      // Who revokes, for the journal.
 };
 
+// Whether the task could reach the host until now.
 struct RevokeResult {
   std::string target;
   bool was_granted = false;

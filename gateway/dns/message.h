@@ -11,6 +11,7 @@
 // Reads and writes DNS messages (RFC 1035). Every packet that is read may be hostile.
 namespace stockade::gateway::dns {
 
+// The response codes that the gateway sends, with their numbers in DNS.
 enum class Code : uint8_t { kFine = 0, kFailure = 2, kNoSuchName = 3 };
 
 inline constexpr uint16_t kA = 1;
@@ -33,6 +34,7 @@ struct Record {
   static Record pointer(std::string_view name);
 };
 
+// What the gateway replies to one query.
 struct Answer {
   Code code = Code::kFine;
   std::vector<Record> records;

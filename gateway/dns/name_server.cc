@@ -100,7 +100,7 @@ void NameServer::serve_datagrams(int socket) {
                                   reinterpret_cast<sockaddr*>(&sender), &sender_size);
     if (size < 0) {
       readiness.wake_when_readable();
-      Fiber::park();
+      Fiber::suspend();
       continue;
     }
     const auto query = dns::Query::parse({packet.data(), static_cast<size_t>(size)});

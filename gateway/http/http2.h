@@ -19,6 +19,7 @@ namespace stockade::gateway {
 // This is not in base/http/, because only the gateway speaks HTTP/2 and links nghttp2.
 class Http2Session {
  public:
+  // What a connection does with its client's requests.
   struct Service {
     std::function<void(Transaction&)> serve;  // Runs in a fiber of its own for each request.
     std::function<void(const Refusal&)> on_malformed;

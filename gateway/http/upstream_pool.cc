@@ -113,7 +113,7 @@ std::shared_ptr<UpstreamPool::Connection> UpstreamPool::connect(bool is_upgrade)
 // it.
 std::unique_ptr<UpstreamPool::Lease> UpstreamPool::borrow(bool is_upgrade) {
   if (is_upgrade) std::erase_if(open_, [](const auto& open) { return open->is_forwarded; });
-  for (;; Fiber::park()) {
+  for (;; Fiber::suspend()) {
     if (std::shared_ptr<Connection> connection = find_open())
       return std::make_unique<Lease>(*this, std::move(connection));
     if (version_ == Version::kHttp1 || first_dial_.expired()) break;

@@ -124,7 +124,7 @@ bool Fiber::is_done() const {
   return state_->is_done;
 }
 
-void Fiber::park() {
+void Fiber::suspend() {
   State& self = *running;
   for (Interruption* interruption : self.interruptions) interruption->deliver();
   self.scheduler = std::move(self.scheduler).resume();
@@ -133,7 +133,7 @@ void Fiber::park() {
 
 void Fiber::yield() {
   running->wake();
-  park();
+  suspend();
 }
 
 void Fiber::sleep(std::chrono::milliseconds duration) {
@@ -143,7 +143,7 @@ void Fiber::sleep(std::chrono::milliseconds duration) {
     *is_over = true;
     if (const std::shared_ptr<State> fiber = weak.lock()) fiber->wake();
   });
-  while (!*is_over) park();
+  while (!*is_over) suspend();
 }
 
 void Fiber::yield_if_overdue() {

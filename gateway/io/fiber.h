@@ -33,7 +33,8 @@ class Fiber {
   bool is_done() const;
 
   // These act on the running fiber.
-  static void park();  // Waits until woken. A wake may be spurious, so check the condition again.
+  static void
+  suspend();  // Waits until woken. A wake may be spurious, so check the condition again.
   static void yield();
   static void sleep(std::chrono::milliseconds duration);
   // Yields at every so many calls, so that a loop that never has to wait starves no other fiber.
@@ -55,7 +56,7 @@ class WaitQueue {
   void subscribe();
   void wait() {
     subscribe();
-    Fiber::park();
+    Fiber::suspend();
   }
   void notify();
 

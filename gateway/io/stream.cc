@@ -33,7 +33,7 @@ std::optional<std::string> Stream::try_read() {
 }
 
 std::string Stream::read() {
-  for (Fiber::yield_if_overdue();; Fiber::park()) {
+  for (Fiber::yield_if_overdue();; Fiber::suspend()) {
     if (std::optional<std::string> bytes = try_read()) return std::move(*bytes);
   }
 }
@@ -49,7 +49,7 @@ void Stream::write(std::string_view bytes) {
   while (!bytes.empty()) {
     const size_t size = try_write(bytes);
     bytes.remove_prefix(size);
-    if (size == 0) Fiber::park();
+    if (size == 0) Fiber::suspend();
   }
 }
 
@@ -89,7 +89,7 @@ void Socket::connect(const SocketAddress& place, std::chrono::seconds timeout) {
     } else {
       if (!deadline) deadline.emplace(timeout, "connect");
       readiness_.wake_when_writable();
-      Fiber::park();
+      Fiber::suspend();
     }
   }
   if (error != 0) throw Error::from_errno(error, "connect");
@@ -97,7 +97,7 @@ void Socket::connect(const SocketAddress& place, std::chrono::seconds timeout) {
 
 std::string Socket::peek() {
   std::array<char, 4> first;
-  for (;; Fiber::park()) {
+  for (;; Fiber::suspend()) {
     const ssize_t size = recv(fd(), first.data(), first.size(), MSG_PEEK);
     if (size >= 0 || errno != EAGAIN)
       return {first.data(), static_cast<size_t>(check(size, "read"))};

@@ -24,7 +24,7 @@ class TrafficCounter {
 
 // A two-way stream of bytes, for use in a fiber. Every method throws if the stream has broken.
 //
-// read() and write() park the fiber. A try_ method that can do nothing returns at once, with
+// read() and write() suspend the fiber. A try_ method that can do nothing returns at once, with
 // nothing or 0, and has the running fiber woken when it is worth trying again.
 class Stream {
  public:

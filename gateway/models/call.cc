@@ -114,7 +114,7 @@ void ModelCall::admit(ModelRequest& request) {
                                               {"reserved_tokens", allowance.reserved.tokens},
                                               {"reserved_cost", allowance.reserved.cost}});
     // Recording this call may have made the supervisor stop the task.
-    gateway_.supervisor.yield_to_orders();
+    gateway_.supervisor.yield_to_commands();
   } catch (const Error&) {
     meter.settle(allowance.reserved, {});
     throw;

@@ -8,6 +8,7 @@
 
 namespace stockade::gateway {
 
+// An amount of model use, in tokens and in dollars.
 struct Spend {
   uint64_t tokens = 0;
   double cost = 0;
@@ -17,11 +18,13 @@ struct Spend {
 // sent, so concurrent calls cannot pass a limit together.
 class Meter {
  public:
+  // The range of output tokens that a call can work with, and what each amount could spend.
   struct Demand {
     std::function<Spend(uint64_t output)> worst_case;  // Never falls as `output` grows.
     uint64_t least_output;
     uint64_t most_output;
   };
+  // The output tokens that a call may ask for. Give `reserved` to settle() when the call ends.
   struct Allowance {
     uint64_t output = 0;
     Spend reserved;

@@ -32,7 +32,7 @@ class TlsStream : public Stream {
   std::optional<std::string> handshake() {
     const Deadline deadline(std::chrono::seconds(30), "finish the TLS handshake");
     try {
-      while (!step([&] { return SSL_do_handshake(session()); })) Fiber::park();
+      while (!step([&] { return SSL_do_handshake(session()); })) Fiber::suspend();
     } catch (const Error& error) {
       if (error.code() != EPROTO) throw;
       return error.what();

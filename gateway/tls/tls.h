@@ -19,6 +19,7 @@ class Tls {
     bool is_http2 = false;
   };
 
+  // What the first bytes from a client say, read as a TLS ClientHello.
   struct Hello {
     enum class State : uint8_t { kPartial, kWhole, kMalformed } state = State::kMalformed;
     std::string server_name;

@@ -132,8 +132,7 @@ int describe_command(const protocol::CommandLine& line, const engine::Context& c
   }
   starter.folder = built->folder;
   starter.write(context.caller);
-  const std::vector<std::string> asks =
-      built->asks(config, policies::Harness::CallerChecks::kByItself);
+  const std::vector<std::string> asks = built->asks(config, policies::Harness::CallerChecks::kNone);
   if (line.json)
     print(to_indented_json(Object{{"path", starter.path},
                                   {"digest", built->digest},

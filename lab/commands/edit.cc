@@ -100,7 +100,7 @@ int edit(const protocol::CommandLine& line, const engine::Context& context,
   }
   locked.write(harness.folder);
   const std::vector<std::string> asks = harness.asks(policies::Config::load(context.home.config),
-                                                     policies::Harness::CallerChecks::kByItself);
+                                                     policies::Harness::CallerChecks::kNone);
   const bool is_runnable = asks.empty() || engine::is_approved(context, harness);
   if (!is_runnable && !line.quiet)
     tell("the harness now needs approval for " + join(asks, "; "),

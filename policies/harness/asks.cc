@@ -21,7 +21,7 @@ constexpr std::string_view kHarmless =
     "limits.on_memory setup.command";
 // These keys need no approval either, unless the caller has checks: they could change what such a
 // check sees or runs.
-constexpr std::string_view kHarmlessUnlessChecked =
+constexpr std::string_view kHarmlessWithoutCallerChecks =
     "files.hide files.hide_at_start files.create process.cwd process.env process.deny_syscalls";
 
 void copy_key(const Key& key, const Policy& from, Policy& to) {
@@ -32,44 +32,45 @@ void copy_key(const Key& key, const Policy& from, Policy& to) {
 
 }  // namespace
 
-Policy Harness::unapproved_policy(const Config& config, CallerChecks judged) const {
+Policy Harness::unapproved_policy(const Config& config, CallerChecks caller_checks) const {
   Policy allowed;
   allowed.limits.cost = kDefaultHarnessCost;
   PolicyLoader(allowed, "").load("default");
   for (const Key& key : policy_keys()) {
     if (is_among(key.name, kHarmless) ||
-        (judged == CallerChecks::kByItself && is_among(key.name, kHarmlessUnlessChecked)))
+        (caller_checks == CallerChecks::kNone && is_among(key.name, kHarmlessWithoutCallerChecks)))
       copy_key(key, policy, allowed);
   }
   allowed.files.image_folder.clear();
   lower_limits(allowed.limits, policy.limits);
   if (policy.files.mode != WorkspaceMode::kInPlace) allowed.files.mode = policy.files.mode;
   allowed.audit = std::max(allowed.audit, policy.audit);
-  bool is_cleared_anyway = true;
+  bool providers_take_default_class = true;
   for (const std::string& name : policy.providers) {
     const auto provider = config.providers.find(name);
     if (provider == config.providers.end()) continue;
     allowed.providers.insert(name);
-    is_cleared_anyway =
-        is_cleared_anyway && provider->second.data_classes.contains(allowed.data_class);
+    if (!provider->second.data_classes.contains(allowed.data_class))
+      providers_take_default_class = false;
   }
-  // Otherwise a harness could label the caller's data as public, and send it to any provider.
-  if (is_cleared_anyway) allowed.data_class = policy.data_class;
+  // A harness may choose its data class only if its providers may all see the default class.
+  // Otherwise it could label the caller's data as public, and send it to any provider.
+  if (providers_take_default_class) allowed.data_class = policy.data_class;
   return allowed;
 }
 
-std::vector<std::string> Harness::asks(const Config& config, CallerChecks judged) const {
-  const Policy allowed = unapproved_policy(config, judged);
+std::vector<std::string> Harness::asks(const Config& config, CallerChecks caller_checks) const {
+  const Policy allowed = unapproved_policy(config, caller_checks);
   std::vector<std::string> lines;
   for (const Key& key : policy_keys()) {
-    const Value had = key.binding.get(allowed);
+    const Value permitted = key.binding.get(allowed);
     const Value wanted = key.binding.get(policy);
     const bool is_list = key.binding.shape == Key::Shape::kList;
     for (const Value& item : is_list ? wanted.items() : Value::Array{wanted}) {
       const auto is_same = [&](const Value& other) {
         return to_byte_json(other) == to_byte_json(item);
       };
-      if (is_list ? std::ranges::none_of(had.items(), is_same) : !is_same(had))
+      if (is_list ? std::ranges::none_of(permitted.items(), is_same) : !is_same(permitted))
         lines.push_back(format("{}: {}", key.name, to_toml(item)));
     }
   }
@@ -77,8 +78,9 @@ std::vector<std::string> Harness::asks(const Config& config, CallerChecks judged
     for (const Value& host : check["allow"].items())
       lines.push_back(format("a check's allow: {}", to_toml(host)));
   }
-  for (const HarnessPart& part :
-       judged == CallerChecks::kByCallerToo ? parts : std::vector<HarnessPart>())
+  if (caller_checks == CallerChecks::kNone) return lines;
+  // The harness's own files could replace what a caller's check runs.
+  for (const HarnessPart& part : parts)
     lines.push_back(format("its own {} at {}", to_toml(part.path), to_toml(part.inside)));
   return lines;
 }

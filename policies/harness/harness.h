@@ -33,12 +33,12 @@ struct Harness {
   bool has_own_command() const { return !agent["command"].items().empty(); }
   // Whether the caller adds checks of their own with --check. If so, the harness needs approval for
   // anything that could change what those checks see.
-  enum class CallerChecks : uint8_t { kByItself, kByCallerToo };
+  enum class CallerChecks : uint8_t { kNone, kPresent };
 
   // Returns as much of the harness's policy as it may have without approval.
-  Policy unapproved_policy(const Config& config, CallerChecks judged) const;
+  Policy unapproved_policy(const Config& config, CallerChecks caller_checks) const;
   // Returns a line for each thing that the harness asks for beyond that policy.
-  std::vector<std::string> asks(const Config& config, CallerChecks judged) const;
+  std::vector<std::string> asks(const Config& config, CallerChecks caller_checks) const;
 };
 
 inline constexpr double kDefaultHarnessCost = 1;  // The default of limits.cost, in dollars.

@@ -11,6 +11,7 @@
 
 namespace stockade::runtime {
 
+// A model's request to run a tool. The result must cite `id`.
 struct ToolCall {
   std::string id;
   std::string name;
@@ -29,6 +30,7 @@ struct Reply {
   bool is_whole = false;  // The stream's last event has come.
 };
 
+// All that one request to a model holds, in the same form for every API. It owns nothing.
 struct Prompt {
   const std::string& system;
   const std::deque<Value>& context;

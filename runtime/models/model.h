@@ -34,6 +34,7 @@ class Model {
   Reply ask(const std::string& system, const std::deque<Value>& context, const Value::Array& tools);
 
  private:
+  // Why one request to the model failed, and whether to send it again.
   struct FailedAttempt {
     Error error;
     bool may_retry = true;

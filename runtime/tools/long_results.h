@@ -21,6 +21,7 @@ class LongResults {
   Tool tool() const;
 
  private:
+  // Where one stored result lies in `file_`.
   struct Kept {
     off_t start;
     size_t size;

@@ -14,7 +14,9 @@
 
 namespace stockade::runtime {
 
+// What one call of a tool gives back. The model is shown `text`.
 struct ToolResult {
+  // Whether the call took effect. kUnknown is for a call that was cut short.
   enum class Outcome : uint8_t { kDone, kNotDone, kUnknown };
 
   std::string text;

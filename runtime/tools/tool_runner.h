@@ -26,6 +26,7 @@ class ToolRunner {
   void record_interrupted(const std::vector<Value>& calls);
 
  private:
+  // A call that the model has made, until its result is recorded.
   struct PendingCall {
     std::string id;
     std::string name;

@@ -23,6 +23,7 @@ class Acceptor {
   [[noreturn]] void run();
 
  private:
+  // An open connection.
   struct Client {
     Fd socket;
     std::string caller;  // Empty except while a known caller's request is under way.

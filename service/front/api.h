@@ -15,6 +15,7 @@ namespace stockade::service {
 // operation but what the worker's description of it says.
 class Api {
  public:
+  // One operation, as the OpenAPI document describes it.
   struct Route {
     std::string operation;
     std::string method;

@@ -33,6 +33,7 @@ class McpSession {
   void close(const CallerCredentials& credentials);
 
  private:
+  // One tools/call request that is under way.
   struct ToolCall {
     const CallerCredentials& credentials;
     const Value& arguments;

@@ -22,6 +22,7 @@ class McpHttp {
              const std::string& caller);
 
  private:
+  // An open session, with the id that its client sends.
   struct Entry {
     std::string id;
     std::shared_ptr<McpSession> session;

@@ -50,7 +50,7 @@ void harness(std::string_view bytes) {
   for (size_t index = 0; index < std::min(texts.size(), names.size()); ++index)
     folder.files[names[index]].bytes = texts[index];
   policies::Harness::from(folder, "harness")
-      .asks(policies::Config(), policies::Harness::CallerChecks::kByCallerToo);
+      .asks(policies::Config(), policies::Harness::CallerChecks::kPresent);
 }
 
 // A file, a form feed, and a file with what it is to mean.
