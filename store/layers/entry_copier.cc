@@ -101,12 +101,23 @@ void EntryCopier::copy_extended_attributes(int source, int copy) const {
     if (length < 0 && errno == ENODATA) continue;
     std::string value(buffer.data(), check(length, "read the attribute {}", key));
     if (!owners.convert_attribute(name, value)) continue;
-    const int result = fsetxattr(copy, key.c_str(), value.data(), value.size(), 0);
-    // An ordinary user's namespace cannot name the other users in an ACL. And the host's file
-    // system may hold attributes that the state directory's cannot.
-    if (result < 0 && (errno == EINVAL || attributes_ == Attributes::kOfHost)) continue;
-    check(result, "copy the attribute {}", key);
+    check_attribute(fsetxattr(copy, key.c_str(), value.data(), value.size(), 0), key);
   }
+}
+
+// An ordinary user's namespace cannot name the other users in an ACL. And the host's file system
+// may hold attributes that the state directory's cannot.
+void EntryCopier::check_attribute(int result, std::string_view name) const {
+  if (result < 0 && errno != EINVAL && attributes_ != Attributes::kOfHost)
+    check(result, "copy the attribute {}", name);
+}
+
+// A pipe or a socket cannot be opened, so its ACL is copied by path. It has no other attribute.
+void EntryCopier::copy_acl_of_special(int source, const std::string& copy) const {
+  constexpr const char* kName = "system.posix_acl_access";
+  std::optional<std::string> acl = FileAccess::direct().read_xattr(source, kName);
+  if (!acl || !owners.convert_attribute(kName, *acl)) return;
+  check_attribute(lsetxattr(copy.c_str(), kName, acl->data(), acl->size(), 0), kName);
 }
 
 // A change of owner clears setuid bits and capabilities, so it comes first.
@@ -148,6 +159,7 @@ void EntryCopier::copy(int source, const struct stat& status, int parent, const 
     check(symlinkat(read_link(source, "").c_str(), parent, name.c_str()), "copy {}", path);
   } else {
     check(mknodat(parent, name.c_str(), status.st_mode, 0), "copy {}", path);
+    copy_acl_of_special(source, join_path(proc_path(parent), name));
     check(fchmodat(parent, name.c_str(), status.st_mode & 07777, 0), "copy {}", path);
   }
   if (const std::optional<Owner> owner = owners.of(status))

@@ -72,6 +72,8 @@ class EntryCopier {
   bool link_to_earlier_copy(const struct stat& status, int parent, const std::string& path);
   void set_attributes(int source, const struct stat& status, int copy) const;
   void copy_extended_attributes(int source, int copy) const;
+  void copy_acl_of_special(int source, const std::string& copy) const;
+  void check_attribute(int result, std::string_view name) const;
   bool is_wanted(std::string_view attribute) const;
 
   int top_;
