@@ -78,6 +78,20 @@ Way Bench::way(std::string name, const Words& command) const {
   return {std::move(name), [this, command] { return time(command); }};
 }
 
+void Bench::make_files(const std::string& top, int count, size_t bytes) {
+  const std::string text(bytes, 'x');
+  for (int file = 0; file < count; ++file) {
+    const std::string folder = format("{}/{}", top, file / 100);
+    if (file % 100 == 0) make_directories(folder, 0755);
+    create_file(AT_FDCWD, format("{}/{}", folder, file), text, 0644);
+  }
+}
+
+double Bench::disk_mib(const std::string& path) const {
+  await_release();
+  return std::stod(run({"du", "-sk", path})) / 1024;
+}
+
 Words Bench::bubblewrap(const Words& flags) const {
   const std::string workspace = directory + "/workspace";
   Words line = {
@@ -168,6 +182,13 @@ void serve(uint16_t port, const std::function<void(Fd, const std::string&)>& rep
       reply(std::move(connection), request);
     }
   }).detach();
+}
+
+void read_body(int connection, std::string& request) {
+  const size_t length =
+      std::stoul(request.substr(lower_case(request).find("content-length:") + 15));
+  for (std::array<char, 16384> room; request.size() < request.find("\r\n\r\n") + 4 + length;)
+    request.append(room.data(), check(read(connection, room.data(), room.size()), "read"));
 }
 
 }  // namespace stockade::test

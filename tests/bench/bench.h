@@ -43,6 +43,10 @@ class Bench {
   double time(const Words& command) const;
   Way way(std::string name, const Words& command) const;
 
+  // Makes files of that size beneath `top`: 0/0 to 0/99, then 1/100, and so on.
+  static void make_files(const std::string& top, int count, size_t bytes);
+  double disk_mib(const std::string& path) const;  // Once no task is live.
+
   Words task(const Words& flags = {}) const { return Words{stockade, "run"} + flags + Words{"--"}; }
   Words bubblewrap(const Words& flags = {}) const;
   static Words bare() { return {sibling_program("bare")}; }
@@ -72,6 +76,7 @@ double proportional_mib(pid_t pid);  // 0 if it has gone.
 double quantile(std::vector<double> samples, size_t percent);
 // Answers each connection to a loopback port in a thread, once the request's head has come.
 void serve(uint16_t port, const std::function<void(Fd, const std::string& request)>& reply);
+void read_body(int connection, std::string& request);  // Appends what has not come yet.
 
 // Milliseconds for that many runs, eight at a time, until the last process has gone.
 double run_many(const Bench& bench, const Words& command, int count);
@@ -88,6 +93,13 @@ void measure_idle(Bench& bench);
 void measure_scale(Bench& bench);
 void measure_connections(Bench& bench);
 void measure_stored(Bench& bench);
+void measure_later_start(Bench& bench);
+void measure_first_start(Bench& bench);
+void measure_small_start(Bench& bench);
+void measure_sharing(Bench& bench);
+void measure_forks(Bench& bench);
+void measure_checkpoint(Bench& bench);
+void measure_turns(Bench& bench);
 void measure_loop(Bench& bench);
 void measure_service(Bench& bench);
 void measure_image(Bench& bench);

@@ -30,10 +30,7 @@ struct Seen {
 };
 
 void reply(Seen& seen, int connection, std::string request) {
-  const size_t length =
-      std::stoul(request.substr(lower_case(request).find("content-length:") + 15));
-  for (std::array<char, 16384> room; request.size() < request.find("\r\n\r\n") + 4 + length;)
-    request.append(room.data(), check(read(connection, room.data(), room.size()), "read"));
+  read_body(connection, request);
   const std::scoped_lock lock(seen.turn);
   const auto now = std::chrono::steady_clock::now();
   if (seen.requests.empty()) seen.first = now;

@@ -7,29 +7,20 @@
 namespace stockade::test {
 namespace {
 
-void make_workspace(const Bench& bench, const char* name, int hundreds_of_files) {
-  bench.shell(
-      format("for d in $(seq {}); do mkdir -p {}/$d; (cd {}/$d; seq 100 | xargs touch); done",
-             hundreds_of_files, name, name));
-}
-
 // The program, with a state directory of that name.
 Words with_store(const Bench& bench, const char* store) {
   return {"env", format("STOCKADE_HOME={}/{}", bench.directory, store), bench.stockade};
 }
 
 void compare_starts(Bench& bench) {
-  const auto start = [&](const char* name, const char* store, const char* workspace) {
-    return bench.way(
-        name, with_store(bench, store) + Words{"run", "--workspace", workspace, "--", "true"});
+  const auto start = [&](const char* name, const char* store) {
+    return bench.way(name,
+                     with_store(bench, store) + Words{"run", "--workspace", "small", "--", "true"});
   };
   const std::vector<double> times = Bench::compare(
-      "Start and exit of true",
-      {start("100 files, few tasks", "few", "small"), start("100,000 files", "few", "large"),
-       start("10,000 stored tasks", "many", "small")},
+      "Start and exit of true", {start("few tasks", "few"), start("10,000 stored tasks", "many")},
       bench.rounds(50));
-  bench.score({"Start among 100,000 files", "times among 100", times[1] / times[0], 1.2});
-  bench.score({"Start beside 10,000 tasks", "times beside a few", times[2] / times[0], 1.2});
+  bench.score({"Start beside 10,000 tasks", "times beside a few", times[1] / times[0], 1.2});
 }
 
 // Of live tasks, so that making the change list is counted.
@@ -57,8 +48,8 @@ void compare_diffs(Bench& bench) {
 
 void measure_stored(Bench& bench) {
   const int tasks = bench.rounds(10'000);
-  make_workspace(bench, "small", 1);
-  make_workspace(bench, "large", bench.rounds(1000));
+  Bench::make_files("small", 100, 0);
+  Bench::make_files("large", bench.rounds(100'000), 0);
   run_many(bench, with_store(bench, "many") + Words{"run", "--workspace", "small", "--", "true"},
            tasks);
   sync();

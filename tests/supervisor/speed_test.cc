@@ -35,8 +35,10 @@ TEST_F(Cgroups, AnIdleTaskWakesNobodyUntilItRunsAgain) {
 
 TEST_F(RootBenchmarks, EachPartRunsAtASmallSize) {
   const Outcome outcome =
-      try_host(format("{0}/tests/bench {0}/stockade '' 1 plot.svg start request exec rate reading "
-                      "gateway cancel idle scale loop service image python eval stored connections",
+      try_host(format("OTHER_STOCKADE={0}/stockade "
+                      "{0}/tests/bench {0}/stockade '' 1 plot.svg start request exec rate reading "
+                      "gateway cancel idle scale loop service image python eval stored connections "
+                      "later first small sharing forks checkpoint turns",
                       world().programs));
   EXPECT_LE(outcome.code, 1) << outcome;  // At this size, a target may be missed.
   EXPECT_TRUE(contains(host("cat plot.svg"), "The agent loop"));
