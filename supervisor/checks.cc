@@ -86,7 +86,7 @@ store::Result Check::run_in(int directory, Request wanted) {
       inheritance.stacks[name] = stack;
       inheritance.task_uppers[name] = uppers.emplace_back(descend(task_.layers(), name)).get();
     } else if (!stack.base.empty()) {
-      inheritance.stacks[name] = {.base = stack.base};
+      inheritance.stacks[name] = {.base = stack.base, .private_paths = stack.private_paths};
     }
   }
   instance_->populate(directory, std::move(inheritance), [&](int layers) {

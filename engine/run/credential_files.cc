@@ -1,20 +1,17 @@
 #include "engine/run/credential_files.h"
 
-#include <dirent.h>
-#include <re2/re2.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <memory>
+#include <climits>
 
+#include "base/clock.h"
 #include "base/glob.h"
 #include "base/os/links.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "engine/git/host_git.h"
-#include "engine/run/credential_shapes.h"
+#include "policies/credential_shapes.h"
 #include "policies/document.h"
-#include "store/files/git_head.h"
+#include "store/files/git_index.h"
 #include "store/files/task_stacks.h"
 #include "store/files/worktree.h"
 #include "store/store.h"
@@ -22,125 +19,170 @@
 namespace stockade::engine {
 namespace {
 
-constexpr size_t kLargestCredentialFile = 256 << 10;
 constexpr int kDeepestInGit = 16;
-
-// Installed packages ship keys for their own tests, and break without their files.
-constexpr std::string_view kPackageDirectories =
-    "node_modules site-packages dist-packages __pycache__";
 
 // Walks a workspace for candidates, and then keeps those that git does not track and that pass
 // their test.
 class CredentialSearch {
  public:
-  CredentialSearch(const HostGit& git, CredentialFiles& found) : git_(git), found_(found) {}
+  // Returns a set that has each of `paths` that the repository tracks.
+  using FindTracked = std::function<std::set<std::string>(const std::string& repository,
+                                                          const std::set<std::string>& paths)>;
 
-  // Lists the files that need a closer look, under the directory whose repository holds them.
-  void walk(const std::string& directory, std::string repository, int depth) {
-    const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(directory.c_str()), closedir);
-    if (!stream || depth > kMaxTreeDepth) return;
-    if (struct stat status{};
-        fstatat(dirfd(stream.get()), ".git", &status, AT_SYMLINK_NOFOLLOW) == 0) {
-      repository = directory;
-      if (S_ISDIR(status.st_mode)) look_at_git_directory(join_path(directory, ".git"));
-    }
-    const std::string directory_name = base_name(directory);
-    while (const dirent* entry = readdir(stream.get())) {
-      const std::string name = lower_case(entry->d_name);
-      if (is_among(entry->d_name, ". .. .git")) continue;
-      const std::string path = join_path(directory, entry->d_name);
-      struct stat status{};
-      if (entry->d_type == DT_UNKNOWN && lstat(path.c_str(), &status) < 0) continue;
-      const int type = entry->d_type == DT_UNKNOWN ? IFTODT(status.st_mode) : entry->d_type;
-      if (type == DT_DIR) {
-        if (!is_among(name, kPackageDirectories)) walk(path, repository, depth + 1);
-      } else if (type == DT_REG || type == DT_LNK) {
-        if (const std::optional<CredentialTest> test = credential_test_for(name, directory_name))
-          candidates_[repository].emplace_back(path, *test);
-      }
-    }
-  }
+  CredentialSearch(const store::HostTree& tree, const Caller& caller, CredentialFiles& found)
+      : tree_(tree), caller_(caller), found_(found) {}
 
-  void look_at_git_directory(const std::string& directory, int depth = 0) {
-    const bool is_repository = access(join_path(directory, "HEAD").c_str(), F_OK) == 0;
-    const Fd listed(open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-    if (!listed || depth == kDeepestInGit) return;
-    for (const std::string& name : list_directory(listed.get())) {
-      const std::optional<struct stat> status = status_at(listed.get(), name);
-      // As with "credential.helper = store --file .git/credentials".
-      if (status && S_ISREG(status->st_mode) && name.find("credential") != std::string::npos) {
-        found_.hidden.insert(join_path(directory, name));
-      } else if (name.starts_with("config") || name == "FETCH_HEAD") {
-        look_at_git_file(join_path(directory, name));
-      }
-      // `git pull URL` writes its arguments to the reflog.
-      if (is_repository && name == "logs") look_at_reflogs(join_path(directory, name), depth);
-      if (status && S_ISDIR(status->st_mode) &&
-          (!is_repository || is_among(name, "modules worktrees")))
-        look_at_git_directory(join_path(directory, name), depth + 1);
+  // `repository` is that of a linked worktree, or "".
+  void run(const std::string& repository, const FindTracked& find_tracked) {
+    {
+      const AsCaller as_caller(caller_);
+      walk(found_.workspace, found_.workspace, 0);
+      if (!repository.empty()) look_at_git_directory(repository);
     }
-  }
-
-  void test_candidates(const Caller& caller) {
+    std::set<std::string> paths;
+    for (const Candidate& file : candidates_) paths.insert({file.path, file.real});
     std::set<std::string> tracked;
-    for (const auto& [repository, files] : candidates_) {
-      // Each entry is a tag, a space and the path. Git does not look at the content of a file whose
-      // tag is not "H". A repository that git cannot read tracks nothing.
-      const std::string listing = git_.ask(repository, {"ls-files", "-z", "-v"}).output;
-      for (const std::string_view entry : split(listing, '\0')) {
-        if (entry.starts_with("H ") || entry.starts_with("M "))
-          tracked.insert(join_path(repository, entry.substr(2)));
-      }
-    }
-    const AsCaller as_caller(caller);
-    for (const auto& [repository, files] : candidates_) {
-      for (const auto& [path, test] : files) {
-        if (tracked.contains(path) && !is_link(path)) continue;
-        const std::string real = real_path(path);
-        // What a tracked link leads to is judged under the link's name.
-        if (!real.empty() && !tracked.contains(real) && is_credential(real, test))
-          found_.hidden.insert(tracked.contains(path) ? real : path);
-      }
+    for (const std::string& top : repositories_) tracked.merge(find_tracked(top, paths));
+    const AsCaller as_caller(caller_);
+    for (const Candidate& file : candidates_) {
+      // What a tracked link leads to is judged under the link's name.
+      if (!tracked.contains(file.real) && is_credential(file.real, file.test))
+        found_.hidden.insert(tracked.contains(file.path) ? file.real : file.path);
     }
   }
 
  private:
+  struct Candidate {
+    std::string path;
+    std::string real;
+    policies::CredentialTest test;
+  };
+  using Name = store::HostTree::Name;
+
+  std::vector<Name> list(const std::string& directory) const try {
+    return tree_.list(directory).value_or(std::vector<Name>());
+  } catch (const Error& error) {
+    if (error.code() != ENAMETOOLONG && error.code() != ENOTCONN) throw;
+    return {};
+  }
+
+  // Lists the files that need a closer look, and the repositories that hold them.
+  void walk(const std::string& directory, std::string repository, int depth) {
+    if (depth > kMaxTreeDepth) return;
+    const std::vector<Name> entries = list(directory);
+    if (const auto git = std::ranges::find(entries, ".git", &Name::name); git != entries.end()) {
+      repository = directory;
+      if (S_ISDIR(git->type)) look_at_git_directory(join_path(directory, ".git"));
+    }
+    const std::string directory_name = base_name(directory);
+    for (const auto& [name, type] : entries) {
+      if (name == ".git") continue;
+      const std::string path = join_path(directory, name);
+      if (S_ISDIR(type) && !policies::is_package_directory(name)) walk(path, repository, depth + 1);
+      if (!S_ISREG(type) && !S_ISLNK(type)) continue;
+      const auto test = policies::credential_test_for(lower_case(name), directory_name);
+      if (!test || path.size() >= PATH_MAX) continue;
+      repositories_.insert(repository);
+      std::string real = S_ISLNK(type) ? tree_.real_path(path) : path;
+      if (!real.empty()) candidates_.push_back({path, std::move(real), *test});
+    }
+  }
+
+  void look_at_git_directory(const std::string& directory, int depth = 0) {
+    if (depth == kDeepestInGit) return;
+    const std::vector<Name> entries = list(directory);
+    const bool is_repository = std::ranges::count(entries, "HEAD", &Name::name) > 0;
+    for (const auto& [name, type] : entries) {
+      const std::string path = join_path(directory, name);
+      if (S_ISREG(type) && policies::is_git_credential_store(name)) {
+        found_.hidden.insert(path);
+      } else if (policies::is_git_setting(name)) {
+        look_at_git_file(path);
+      }
+      if (is_repository && name == "logs") look_at_reflogs(path, depth);
+      if (S_ISDIR(type) && (!is_repository || is_among(name, "modules worktrees")))
+        look_at_git_directory(path, depth + 1);
+    }
+  }
+
   void look_at_git_file(const std::string& path) {
-    const std::string text = store::read_small_file(path);
-    if (std::string clean = without_credentials(text); clean != text) {
+    const std::string text = tree_.read(path);
+    if (std::string clean = policies::without_credentials(text); clean != text) {
       found_.hidden.insert(path);
       found_.substitutes[path] = std::move(clean);
     }
   }
 
-  void look_at_reflogs(const std::string& path, int depth) {
-    static const RE2 password(R"(://[^/\s":@]*:[^/\s"]*@)", RE2::Latin1);
-    const Fd listed(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-    if (!listed && RE2::PartialMatch(store::read_small_file(path), password))
-      look_at_git_file(path);
-    if (!listed || depth == kDeepestInGit) return;
-    for (const std::string& name : list_directory(listed.get()))
-      look_at_reflogs(join_path(path, name), depth + 1);
+  void look_at_reflogs(const std::string& directory, int depth) {
+    for (const auto& [name, type] : list(directory)) {
+      const std::string path = join_path(directory, name);
+      if (S_ISDIR(type) && depth < kDeepestInGit) look_at_reflogs(path, depth + 1);
+      if (S_ISREG(type) && policies::has_password(tree_.read(path))) look_at_git_file(path);
+    }
   }
 
-  static bool is_link(const std::string& path) {
-    struct stat status{};
-    return lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode);
+  bool is_credential(const std::string& real, policies::CredentialTest test) const {
+    const std::optional<struct stat> status = tree_.status(real);
+    return status && S_ISREG(status->st_mode) &&
+           policies::passes(test, [&](size_t limit) { return tree_.read(real, limit); });
   }
 
-  static bool is_credential(const std::string& real, CredentialTest test) {
-    struct stat status{};
-    if (stat(real.c_str(), &status) < 0 || !S_ISREG(status.st_mode)) return false;
-    if (test == CredentialTest::kAnything) return true;
-    if (std::cmp_greater(status.st_size, kLargestCredentialFile)) return false;
-    const std::string text = store::read_small_file(real);
-    return has_private_key(text) || (test == CredentialTest::kTokenOrPrivateKey && has_token(text));
-  }
-
-  const HostGit& git_;
+  const store::HostTree& tree_;
+  const Caller& caller_;
   CredentialFiles& found_;
-  std::map<std::string, std::vector<std::pair<std::string, CredentialTest>>> candidates_;
+  std::vector<Candidate> candidates_;
+  std::set<std::string> repositories_;
 };
+
+// Each entry is a tag, a space and the path. Git does not look at the content of a file whose tag
+// is not "H". A repository that git cannot read tracks nothing.
+std::set<std::string> tracked_on_host(const HostGit& git, const std::string& repository) {
+  std::set<std::string> tracked;
+  const std::string listing = git.ask(repository, {"ls-files", "-z", "-v"}).output;
+  for (const std::string_view entry : split(listing, '\0')) {
+    if (entry.starts_with("H ") || entry.starts_with("M "))
+      tracked.insert(join_path(repository, entry.substr(2)));
+  }
+  return tracked;
+}
+
+void search_host(const Caller& caller, const policies::FilePolicy& files, CredentialFiles& found) {
+  const std::string repository = [&] {
+    const AsCaller as_caller(caller);
+    return store::repository_of_worktree(open_at(AT_FDCWD, found.workspace, O_PATH).get(),
+                                         found.workspace);
+  }();
+  const HostGit git(caller, files);
+  const store::HostTree host;
+  CredentialSearch(host, caller, found).run(repository, [&](const std::string& top, const auto&) {
+    return tracked_on_host(git, top);
+  });
+}
+
+// A later run sees the earlier one's base, which may have what the host has since removed.
+void search_bases(const Caller& caller, const store::TaskRecord& earlier,
+                  const store::Definition& definition, CredentialFiles& found) {
+  store::HostTree tree;
+  std::string repository;
+  for (const store::CopiedRoot& root : definition.roots) {
+    const auto stack = definition.stacks.find(root.layer);
+    if (stack == definition.stacks.end()) continue;
+    tree.add_base(root.source, store::base_view_of(earlier, definition, root.layer),
+                  stack->second.left_out);
+    if (root.is_repository && repository.empty()) repository = root.source;
+  }
+  if (!tree.has_bases()) return;
+  CredentialSearch(tree, caller, found)
+      .run(repository, [&](const std::string& top, const std::set<std::string>& paths) {
+        const AsCaller as_caller(caller);
+        return store::tracked_among(tree, top, paths);
+      });
+  // Otherwise the host's later settings would take the place of the base's.
+  const AsCaller as_caller(caller);
+  for (auto& [path, text] : found.substitutes) {
+    if (tree.status(path)) text = policies::without_credentials(tree.read(path));
+  }
+}
 
 bool is_covered_by(const std::set<std::string>& patterns, std::string path,
                    const std::string& workspace, const Caller& caller) {
@@ -191,22 +233,18 @@ CredentialFiles CredentialFiles::find(const Context& context, const policies::Fi
   CredentialFiles found;
   if (files.mode == policies::WorkspaceMode::kNone || !files.image_folder.empty()) return found;
   const Caller& caller = context.caller;
-  const HostGit git(caller, files);
-  CredentialSearch search(git, found);
+  found.searched_at = now_nanoseconds();
   {
     const AsCaller as_caller(caller);
     found.workspace = real_path(caller.expand(files.workspace.path));
-    if (found.workspace.empty()) return found;
-    search.walk(found.workspace, found.workspace, 0);
-    const std::string repository = store::repository_of_worktree(
-        open_at(AT_FDCWD, found.workspace, O_PATH).get(), found.workspace);
-    if (!repository.empty()) search.look_at_git_directory(repository);
   }
-  search.test_candidates(caller);
+  if (found.workspace.empty()) return found;
+  search_host(caller, files, found);
 
   const std::optional<store::TaskRecord> earlier =
       origin_id.empty() ? std::nullopt : context.store().open_task(origin_id);
   const store::Definition definition = earlier ? earlier->definition() : store::Definition();
+  if (earlier) search_bases(caller, *earlier, definition, found);
   for (const std::string& path : std::set(found.hidden)) {
     const bool is_hidden_anyway = is_covered_by(files.hide, path, found.workspace, caller);
     if (!is_hidden_anyway && !is_covered_by(files.expose, path, found.workspace, caller)) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -21,8 +23,10 @@ struct CredentialFiles {
   // For each hidden file of git's settings, the text without credentials that the task sees
   // instead.
   std::map<std::string, std::string> substitutes;
+  std::optional<int64_t> searched_at;  // In nanoseconds.
 
-  // Walks the workspace. `origin_id` is the task that is forked or resumed, if any.
+  // Walks the workspace. `origin_id` is the task that is forked or resumed, if any. Its base is
+  // walked too.
   static CredentialFiles find(const Context& context, const policies::FilePolicy& files,
                               const std::string& origin_id);
 

@@ -105,6 +105,7 @@ Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
   spec.egress.revoked = revoked;
   spec.files.volumes = volumes_in_project(policy.files, context.caller);
   spec.files.substitutes = credentials.substitutes;
+  spec.files.credentials_searched_at = credentials.searched_at;
   spec.warnings = credentials.notices();
   for (const auto& [name, value] : passed) spec.process.pass_env.insert(name);
 

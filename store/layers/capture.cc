@@ -103,6 +103,11 @@ class LayerWriter {
     return entry;
   }
 
+  bool is_hidden_now(const std::string& path) const {
+    const AsCaller as_reader(source_.reader);
+    return source_.hides && source_.hides(path, true);
+  }
+
   void note_race(const std::string& path) {
     if (path.find(".git/") != std::string::npos || path.starts_with("refs/") ||
         path.starts_with("objects/") || path.starts_with("worktrees/"))
@@ -150,7 +155,8 @@ class LayerWriter {
     }
     const struct stat before = file ? status_of(file.get()) : decltype(before){};
     if (!entry.has_status(before)) note_race(path);
-    if ((before.st_mode & S_IFMT) != (entry.mode & S_IFMT)) {
+    if ((before.st_mode & S_IFMT) != (entry.mode & S_IFMT) ||
+        (!entry.has_status(before) && is_hidden_now(path))) {
       entry.flags |= Manifest::kRemoved;
       make_whiteout(parent, base_name(path));
       return true;
@@ -231,8 +237,11 @@ void check_room(const Source& source, const Scan& scan, int layers) {
 
 }  // namespace
 
+Capture::Capture(const LayerStore& store, Settings settings)
+    : store_(store), settings_(std::move(settings)), layers_(settings_.beneath) {}
+
 Capture::Capture(const LayerStore& store, Settings settings, int directory, const std::string& name)
-    : store_(store), settings_(std::move(settings)), layers_(settings_.beneath) {
+    : Capture(store, std::move(settings)) {
   const Fd file = open_if_present(directory, name, O_RDONLY);
   size_t start = 0;
   const Value header = file ? read_header(file.get(), start) : Value();

@@ -26,6 +26,7 @@ class Capture {
     Owner user{};
   };
 
+  Capture(const LayerStore& store, Settings settings);  // Nothing has been captured yet.
   // Reads the file `name`. If that is missing or damaged, nothing has been captured.
   Capture(const LayerStore& store, Settings settings, int directory, const std::string& name);
   // Returns the layers that such a file lists, without reading its manifest.
@@ -33,6 +34,7 @@ class Capture {
 
   const Layers& layers() const { return layers_; }  // With those beneath the source.
   void replace_layers(Layers same_files) { layers_ = std::move(same_files); }
+  Manifest take_manifest() && { return std::move(manifest_); }
   void forget();  // The next update copies everything.
 
   Scan scan(const Source& source) const;

@@ -111,7 +111,7 @@ ProjectBase::Frozen ProjectBase::freeze(const Source& source, const std::string&
   std::optional<Scan> scan;
   if (!held.empty() && try_hold(layers_, held, holder)) scan = capture->scan(source);
   if (scan && !scan->has_changes() && !scan->is_worth_saving)
-    return {std::move(held), std::move(scan->newly_hidden)};
+    return {std::move(held), std::move(scan->manifest)};
 
   BoundedWait wait(
       "another task's copy of " + path_, [&] { return lock_holders(directory.get()); }, {},
@@ -131,7 +131,7 @@ ProjectBase::Frozen ProjectBase::freeze(const Source& source, const std::string&
     scan = capture->scan(source);
   }
   const Layers before = Capture::layers_in(directory.get(), kManifestFile);
-  Frozen frozen{.newly_hidden = scan->newly_hidden};
+  Frozen frozen;
   frozen.unsettled = capture->update(source, std::move(*scan), holder, progress);
   std::ranges::copy(capture->layers(), std::back_inserter(held));
   // tidy() runs when a task ends. If none has for a long time, the stack must still be mountable.
@@ -140,6 +140,7 @@ ProjectBase::Frozen ProjectBase::freeze(const Source& source, const std::string&
         squash(layers_, capture->layers(), {}, marks_of_base(privileged_), holder));
   save(directory.get(), *capture, before);
   frozen.layers = capture->layers();
+  frozen.manifest = std::move(*capture).take_manifest();
   layers_.release(ids_only_in(held, frozen.layers), holder);
   return frozen;
 }

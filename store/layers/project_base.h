@@ -20,7 +20,7 @@ class ProjectBase {
 
   struct Frozen {
     Layers layers;
-    HiddenPaths newly_hidden;            // What Source::hides found.
+    Manifest manifest;                   // The directory as it was copied.
     std::vector<std::string> unsettled;  // Files that kept changing while they were copied.
   };
   // Returns layers that show the directory as it is now, which `holder` then holds. While another

@@ -137,11 +137,9 @@ class Scanner {
       return true;
     }
     const bool is_recent =
+        parent.is_recent ||
         nanoseconds_of(status.st_ctim) + clock_step_of(status) > source_.hidden_at;
-    if (source_.hides && (!is_same || is_recent || parent.is_recent) && source_.hides(path)) {
-      scan_.newly_hidden[path] = Hide::kWhole;
-      return false;
-    }
+    if (source_.hides && (!is_same || is_recent) && source_.hides(path, is_recent)) return false;
     if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) {
       if (!source_.is_upper || !parent.old_path) return false;
       // The kernel links whiteouts to one inode, so their times mean nothing.
@@ -150,10 +148,8 @@ class Scanner {
     }
     const bool is_covered = found->is_mount || source_.covered.contains(path);
     if (S_ISDIR(status.st_mode)) {
-      scan_directory(
-          is_covered ? -1 : directory, name, status, old,
-          {.path = path, .depth = parent.depth + 1, .is_recent = is_recent || parent.is_recent},
-          parent);
+      scan_directory(is_covered ? -1 : directory, name, status, old,
+                     {.path = path, .depth = parent.depth + 1, .is_recent = is_recent}, parent);
       return true;
     }
     uint16_t flags = is_covered ? Manifest::kPlaceholder : 0;

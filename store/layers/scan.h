@@ -24,8 +24,9 @@ struct Source {
 
   HiddenPaths hidden;  // Never read or copied.
   // Also hides what the host has made since `hidden` was found. It is asked only about entries that
-  // are new, or have changed since `hidden_at`, in nanoseconds.
-  std::function<bool(const std::string& path)> hides;
+  // are new or recent. One is recent if it or a directory above it has changed since `hidden_at`,
+  // in nanoseconds.
+  std::function<bool(const std::string& path, bool is_recent)> hides;
   int64_t hidden_at = 0;
   std::map<std::string, std::string> substitutes;  // The text to copy in place of hidden files.
   std::set<std::string> covered;  // Where other grants will be mounted. Copied without contents.
@@ -43,7 +44,6 @@ struct Captured {
 struct Scan {
   Manifest manifest;  // The source as it is, with flags that say what to write.
   std::map<Manifest::Position, std::string> redirects;  // Where renamed directories were before.
-  HiddenPaths newly_hidden;                             // What Source::hides found.
   uint64_t bytes = 0;                                   // The disk space that the changes need.
   uint64_t entries = 0;                                 // The count of entries to write.
   bool is_worth_saving = false;  // Even with no change, the manifest now spares more reading.

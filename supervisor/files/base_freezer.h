@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "store/layers/project_base.h"
+#include "supervisor/files/corrected_indexes.h"
 #include "supervisor/files/grants.h"
+#include "supervisor/files/late_hider.h"
 
 namespace stockade::supervisor {
 
@@ -28,23 +30,27 @@ class BaseFreezer {
   // Make it before the patterns of `policy` are matched against the host.
   BaseFreezer(Settings settings, const policies::FilePolicy& policy, const Grants& grants);
 
-  // Returns the layers of a new base for the grant. `hidden` is relative to the grant. It gains the
-  // paths that match a pattern, and that the host has made since the patterns were matched.
-  store::Layers freeze(const Grant& grant, HiddenPaths& hidden,
-                       const std::map<std::string, std::string>& substitutes);
-  // Returns the base of an earlier run, less what only this run hides.
-  store::Layers inherit(const store::Layers& base, const HiddenPaths& hidden,
-                        const std::map<std::string, std::string>& substitutes) const;
+  // Gives `stack` a base. One that an earlier run made is kept, less what only this run hides, and
+  // with what only this run shows. `hidden` is relative to the grant. It gains what LateHider
+  // finds.
+  void freeze(const Grant& grant, store::Stack& stack, HiddenPaths& hidden,
+              std::map<std::string, std::string> substitutes);
 
   const std::vector<store::ProjectBase>& bases() const { return bases_; }
-  const std::vector<std::string>& warnings() const { return warnings_; }
+  const std::vector<CorrectedIndexes::NewBase>& new_bases() const { return new_bases_; }
+  std::vector<std::string> warnings() const;
 
  private:
+  void add_from_host(const Grant& grant, store::Source source, store::Stack& stack);
+  store::CopyProgress progress_of(const Grant& grant) const;
+  void warn_of_unsettled(const Grant& grant, const std::vector<std::string>& paths);
+
   Settings settings_;
+  store::LayerStore layers_;
   const Grants& grants_;
-  std::vector<std::string> patterns_;  // Those that hide paths, made absolute.
-  int64_t began_;
+  LateHider late_;
   std::vector<store::ProjectBase> bases_;
+  std::vector<CorrectedIndexes::NewBase> new_bases_;
   std::vector<std::string> warnings_;
 };
 

@@ -8,6 +8,7 @@
 #include "base/os/links.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "store/files/task_stacks.h"
 #include "supervisor/files/layers.h"
 #include "supervisor/files/packages.h"
 
@@ -77,6 +78,12 @@ void add_image_folder(Grants& grants, const policies::FilePolicy& policy, const 
        "files.workspace", image.folder, policy.image_folder, std::move(fd), status});
 }
 
+// A check sees the host itself where the task could write to it.
+bool is_to_be_frozen(const Grant& grant, const Inheritance& inherited) {
+  return grant.access == Exposure::kCopy && grant.is_directory() && !grant.needs_overlay() &&
+         (!inherited.holder.empty() || inherited.stacks.contains(Mounter::upper_name(grant)));
+}
+
 std::string method_of(Exposure access, bool is_real_copy) {
   if (access == Exposure::kCopy) return is_real_copy ? "copied" : "overlay";
   return access == Exposure::kWrite ? "in-place" : "read-only";
@@ -93,8 +100,9 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
       owner_(identity.on_host()),
       root_(sandbox::Identity{{0, 0}, identity.first_leased_id}.on_host()),
       inherited_(std::move(inheritance)),
+      layer_store_(store.path()),
       staging_(directory_, identity, request.caller),
-      stack_mounter_(staging_, store::LayerStore(store.path())),
+      stack_mounter_(staging_, layer_store_),
       mounter_(staging_, stack_mounter_, request.caller, policy.substitutes) {
   Grants grants = [&] {
     const AsCaller as_caller(caller_);
@@ -107,13 +115,14 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
     reader.uid = geteuid();
   }
   reader_ = reader;
+  for (Grant& grant : grants.list) grant.is_frozen = is_to_be_frozen(grant, inherited_);
   workspace_source_ = grants.workspace_source;
   workspace_path_ = grants.workspace_target;
   const HiddenPaths own = own_directories(request.home, caller_, grants);
   BaseFreezer freezer(
       {store.path(), inherited_.holder, reader, staging_.is_privileged(), inherited_.progress},
       policy, grants);
-  hiding_ = plan_hiding(policy, grants, reader);
+  hiding_ = plan_hiding(policy, grants, reader, frozen_tree(grants));
   warnings_ = grants.warnings;
   std::ranges::copy(hiding_.warnings, std::back_inserter(warnings_));
   HiddenPaths hidden = hiding_.paths;
@@ -143,28 +152,67 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
     add_covers(system, hidden_within(hidden, system), false);
     if (is_hidden(hidden, system)) covers_.insert(system);
   }
-  private_paths_ = find_private_paths(policy, grants, hiding_.paths, reader);
-  pin_private_paths();
+  if (!policy.private_paths.empty()) find_private(policy, grants);
+}
+
+// Returns the host as the task will see it, with the bases that there are so far.
+store::HostTree FileSystem::frozen_tree(const Grants& grants) const {
+  store::HostTree tree;
+  for (const Grant& grant : grants.list) {
+    if (!grant.is_frozen) continue;
+    const auto stack = inherited_.stacks.find(Mounter::upper_name(grant));
+    if (stack == inherited_.stacks.end() || stack->second.base.empty()) continue;
+    tree.add_base(grant.source,
+                  {{},
+                   layer_store_.open(stack->second.base),
+                   store::marks_of(staging_.is_privileged(), stack->first)},
+                  stack->second.left_out);
+  }
+  return tree;
 }
 
 void FileSystem::add_grants(const Grants& grants, const policies::FilePolicy& policy,
                             const HiddenPaths& own, const HiddenPaths& hidden,
                             BaseFreezer& freezer) {
+  std::vector<std::pair<const Grant*, HiddenPaths>> shown;
   for (const Grant& grant : grants.list) {
-    if (grant.key == kVolumesKey || grant.target == policy.image_folder) {
-      add_grant(grant, hidden_within(hiding_.paths, grant.source), freezer);
-      continue;
-    }
-    if (!grant.needs_overlay()) refuse_if_hidden(grant, grants, own, hidden);
-    if (is_hidden(hidden, grant.source)) continue;  // A denial beats a grant.
-    try {
-      add_grant(grant, hidden_within(hidden, grant.source), freezer);
-    } catch (const Error& error) {
-      throw error.at(format("{}: {}", grant.key, grant.source));
-    }
+    const bool is_stored = grant.key == kVolumesKey || grant.target == policy.image_folder;
+    if (!is_stored && !grant.needs_overlay()) refuse_if_hidden(grant, grants, own, hidden);
+    if (!is_stored && is_hidden(hidden, grant.source)) continue;  // A denial beats a grant.
+    shown.emplace_back(&grant, hidden_within(is_stored ? hiding_.paths : hidden, grant.source));
   }
+  const auto for_each_shown = [&](const auto& step) {
+    for (auto& [grant, within] : shown) {
+      try {
+        step(*grant, within);
+      } catch (const Error& error) {
+        throw error.at(format("{}: {}", grant->key, grant->source));
+      }
+    }
+  };
+  for_each_shown([&](const Grant& grant, HiddenPaths& within) {
+    if (!grant.is_frozen || inherited_.holder.empty()) return;
+    freezer.freeze(grant, inherited_.stacks[Mounter::upper_name(grant)], within,
+                   mounter_.substitutes_for(grant, within));
+  });
   bases_ = freezer.bases();
   std::ranges::copy(freezer.warnings(), std::back_inserter(warnings_));
+  const CorrectedIndexes indexes = corrected_indexes(grants);
+  indexes.add(freezer.new_bases());
+  for_each_shown(
+      [&](const Grant& grant, HiddenPaths& within) { add_grant(grant, within, indexes); });
+}
+
+CorrectedIndexes FileSystem::corrected_indexes(const Grants& grants) const {
+  CorrectedIndexes::Settings settings{caller_, staging_.identity().inside,
+                                      staging_.is_privileged()};
+  const auto workspace = std::ranges::find(grants.list, workspace_path_, &Grant::target);
+  if (workspace != grants.list.end() && workspace->is_frozen) {
+    const auto stack = inherited_.stacks.find(Mounter::upper_name(*workspace));
+    if (stack != inherited_.stacks.end() && !stack->second.base.empty())
+      settings.workspace_layer = stack->second.base.back().id;
+  }
+  return {layer_store_, std::move(settings)};
 }
 
 void FileSystem::add_image(const Image& image, const store::Store& store) {
@@ -199,7 +247,8 @@ void FileSystem::add_scratch(const char* name, const std::string& target, mode_t
   areas_.try_emplace(target, Area{.path = target});
 }
 
-void FileSystem::add_grant(const Grant& grant, HiddenPaths hidden, BaseFreezer& freezer) {
+void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden,
+                           const CorrectedIndexes& indexes) {
   if (grant.access == Exposure::kCopy && grant.is_file() && copy_into_scratch(grant)) return;
   // Or the task could move the inner grant aside, and put a host directory of its own there.
   for (const auto& [outer, placed] : mounts_) {
@@ -210,7 +259,7 @@ void FileSystem::add_grant(const Grant& grant, HiddenPaths hidden, BaseFreezer& 
     if (const std::optional<std::string> path = path_within(grant.target, root.target))
       root.mount_points.insert(*path);
   }
-  std::optional<Mounter::Mounted> made = mount_for(grant, hidden, freezer);
+  std::optional<Mounter::Mounted> made = mount_for(grant, hidden, indexes);
   if (!made) return;
   Mounter::Mounted& mounted = *made;
   add_area(grant, hidden, mounted);
@@ -221,8 +270,7 @@ void FileSystem::add_grant(const Grant& grant, HiddenPaths hidden, BaseFreezer& 
   mounts_.insert_or_assign(
       grant.target, Placed{std::move(mounted.mount), false, grant.access == Exposure::kWrite});
   if (grant.access == Exposure::kWrite) add_covers(grant.target, hidden, true);
-  const bool is_frozen = inherited_.stacks.contains(Mounter::upper_name(grant));
-  if (grant.access == Exposure::kWrite || (mounted.is_real_copy && !is_frozen)) {
+  if (grant.access == Exposure::kWrite || (mounted.is_real_copy && !grant.is_frozen)) {
     for (const auto& [path, text] : mounter_.substitutes_for(grant, hidden))
       substitutes_[join_path(grant.target, path)] = text;
   }
@@ -232,14 +280,11 @@ void FileSystem::add_grant(const Grant& grant, HiddenPaths hidden, BaseFreezer& 
 }
 
 // Returns nothing if the task is to do without the grant.
-std::optional<Mounter::Mounted> FileSystem::mount_for(const Grant& grant, HiddenPaths& hidden,
-                                                      BaseFreezer& freezer) {
+std::optional<Mounter::Mounted> FileSystem::mount_for(const Grant& grant, const HiddenPaths& hidden,
+                                                      const CorrectedIndexes& indexes) {
   if (S_ISSOCK(grant.status.st_mode)) return Mounter::Mounted{mount_socket(grant)};
   const std::string name = Mounter::upper_name(grant);
-  // A check sees the host itself where the task could write to it.
-  if (grant.access == Exposure::kCopy && grant.is_directory() && !grant.needs_overlay() &&
-      (!inherited_.holder.empty() || inherited_.stacks.contains(name)))
-    return mount_frozen(grant, hidden, freezer);
+  if (grant.is_frozen) return mount_frozen(grant, indexes);
   HiddenPaths masked = hidden;
   for (const auto& [path, extent] : hidden_within(hiding_.missing, grant.source)) {
     if (!path.empty() && !is_hidden(masked, path)) masked[path] = extent;
@@ -261,17 +306,13 @@ std::optional<Mounter::Mounted> FileSystem::mount_for(const Grant& grant, Hidden
   return mounted;
 }
 
-Mounter::Mounted FileSystem::mount_frozen(const Grant& grant, HiddenPaths& hidden,
-                                          BaseFreezer& freezer) {
+Mounter::Mounted FileSystem::mount_frozen(const Grant& grant, const CorrectedIndexes& indexes) {
   const std::string name = Mounter::upper_name(grant);
   store::Stack& stack = inherited_.stacks[name];
-  if (!inherited_.holder.empty()) {
-    const auto substitutes = mounter_.substitutes_for(grant, hidden);
-    stack.base = stack.base.empty() ? freezer.freeze(grant, hidden, substitutes)
-                                    : freezer.inherit(stack.base, hidden, substitutes);
-    stack.lies_on_host = false;
-  }
-  StackMounter::Request request{name, stack, grant.status};
+  StackMounter::Request request{.name = name,
+                                .stack = stack,
+                                .top = grant.status,
+                                .index_trees = indexes.trees_for(stack.base)};
   if (const auto upper = inherited_.task_uppers.find(name); upper != inherited_.task_uppers.end())
     request.task_upper = upper->second;
   sandbox::Mount mount = stack_mounter_.mount(request);
@@ -391,6 +432,25 @@ void FileSystem::add_covers(const std::string& target, const HiddenPaths& hidden
     throw Error(format("more than {} paths are hidden where the host is writable", kMostCovers),
                 "hide their directories, as DIRECTORY/**");
   }
+}
+
+void FileSystem::find_private(const policies::FilePolicy& policy, const Grants& grants) {
+  std::vector<std::pair<std::string, store::Stack*>> frozen;
+  HiddenPaths known;
+  for (const Grant& grant : grants.list) {
+    const auto stack = inherited_.stacks.find(Mounter::upper_name(grant));
+    if (!grant.is_frozen || stack == inherited_.stacks.end()) continue;
+    frozen.emplace_back(grant.source, &stack->second);
+    for (const std::string& path : stack->second.private_paths)
+      known[join_path(grant.source, path)] = Hide::kWhole;
+  }
+  private_paths_ =
+      find_private_paths(policy, grants, hiding_.paths, reader_, frozen_tree(grants), known);
+  for (const auto& [source, stack] : frozen) {
+    for (const auto& [path, extent] : hidden_within(private_paths_.in_bases, source))
+      stack->private_paths.insert(path);
+  }
+  pin_private_paths();
 }
 
 // No link or rename leads out of a mount. With its parents fixed too, a later run finds it again.

@@ -61,12 +61,14 @@ class FileSystem {
 
   void add_image(const Image& image, const store::Store& store);
   void add_scratch(const char* name, const std::string& target, mode_t mode);
+  store::HostTree frozen_tree(const Grants& grants) const;
   void add_grants(const Grants& grants, const policies::FilePolicy& policy, const HiddenPaths& own,
                   const HiddenPaths& hidden, BaseFreezer& freezer);
-  void add_grant(const Grant& grant, HiddenPaths hidden, BaseFreezer& freezer);
-  std::optional<Mounter::Mounted> mount_for(const Grant& grant, HiddenPaths& hidden,
-                                            BaseFreezer& freezer);
-  Mounter::Mounted mount_frozen(const Grant& grant, HiddenPaths& hidden, BaseFreezer& freezer);
+  CorrectedIndexes corrected_indexes(const Grants& grants) const;
+  void add_grant(const Grant& grant, const HiddenPaths& hidden, const CorrectedIndexes& indexes);
+  std::optional<Mounter::Mounted> mount_for(const Grant& grant, const HiddenPaths& hidden,
+                                            const CorrectedIndexes& indexes);
+  Mounter::Mounted mount_frozen(const Grant& grant, const CorrectedIndexes& indexes);
   sandbox::Mount mount_socket(const Grant& grant);
   void add_links(const Grants& grants);
   void empty_registry_settings();
@@ -75,6 +77,7 @@ class FileSystem {
   bool copy_into_scratch(const Grant& grant);
   void add_covers(const std::string& target, const HiddenPaths& hidden, bool is_writable);
 
+  void find_private(const policies::FilePolicy& policy, const Grants& grants);
   void pin_private_paths();
   void pin_parents(const std::string& target, const std::string& path);
 
@@ -83,6 +86,7 @@ class FileSystem {
   Owner owner_;
   Owner root_;
   Inheritance inherited_;
+  store::LayerStore layer_store_;
   Staging staging_;
   StackMounter stack_mounter_;
   Mounter mounter_;

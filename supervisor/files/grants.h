@@ -30,6 +30,7 @@ struct Grant {
   // The target as the policy spells it, before the links of the home are followed. The names of
   // stored layers come from it.
   std::string named_target = target;
+  bool is_frozen = false;  // The task sees a frozen base, and not the host. FileSystem sets this.
 
   // A cache or a package is too large to copy or to walk, and a task can do without it.
   bool needs_overlay() const {

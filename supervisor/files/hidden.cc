@@ -7,7 +7,6 @@
 #include "base/glob.h"
 #include "base/os/links.h"
 #include "base/os/process.h"
-#include "base/os/tree.h"
 #include "base/path.h"
 #include "base/plain.h"
 #include "base/system_paths.h"
@@ -31,7 +30,9 @@ void add_match(HiddenPaths& paths, const std::string& path, Hide extent) {
 // Matches one pattern.
 class PatternMatcher {
  public:
-  PatternMatcher(const std::string& pattern, const std::string& base, const Caller& caller) {
+  PatternMatcher(const std::string& pattern, const std::string& base, const Caller& caller,
+                 const store::HostTree& tree)
+      : tree_(tree) {
     const std::vector<std::string_view> parts = split(pattern, '/');
     if (pattern.starts_with('/')) {
       match("/", parts);
@@ -40,7 +41,6 @@ class PatternMatcher {
     } else if (const std::string home = real_path(caller.home); !home.empty()) {
       match(home, Parts(parts).subspan(1));
     }
-    if (found.empty()) refuse_foreign_syntax(pattern);
   }
 
   HiddenPaths found;
@@ -59,10 +59,10 @@ class PatternMatcher {
     }
     if (searched.empty()) searched = directory;
     if (part == "**") match(directory, parts.subspan(1));
-    for (const std::string& name : names_in(directory)) {
+    for (const auto& [name, type] : names_in(directory)) {
       const std::string path = join_path(directory, name);
       if (part == "**") {
-        if (S_ISDIR(type_of(path))) match(path, parts);
+        if (S_ISDIR(type)) match(path, parts);
       } else if (name == part || matches_name(part, name)) {
         follow(path, parts.subspan(1));
       }
@@ -70,12 +70,9 @@ class PatternMatcher {
   }
 
   // 0 for what the caller cannot reach, which the task cannot reach either.
-  static mode_t type_of(const std::string& path) {
-    struct stat status{};
-    const int result = lstat(path.c_str(), &status);
-    if (result < 0 && (errno == ENOENT || errno == ENOTDIR || errno == EACCES)) return 0;
-    check(result, "look at {}", path);
-    return status.st_mode;
+  mode_t type_of(const std::string& path) const {
+    const std::optional<struct stat> status = tree_.status(path);
+    return status ? status->st_mode : 0;
   }
 
   void follow(const std::string& path, Parts rest) {
@@ -84,27 +81,21 @@ class PatternMatcher {
     if (type != 0 && rest.empty()) add(path, Hide::kWhole);
     if (S_ISDIR(type) && !rest.empty()) match(path, rest);
     if (!S_ISLNK(type)) return;
-    const std::string target = real_path(path);
+    const std::string target = tree_.real_path(path);
     if (!target.empty() && (rest.empty() || S_ISDIR(type_of(target)))) match(target, rest);
   }
 
   // Names in a directory that cannot be listed could still be guessed, so it is hidden whole.
-  std::vector<std::string> names_in(const std::string& directory) {
-    try {
-      return list_directory(open_at(AT_FDCWD, directory, O_PATH | O_DIRECTORY).get());
-    } catch (const Error& error) {
-      if (error.code() != EACCES) throw;
-      add(directory, Hide::kWhole);
-      return {};
-    }
+  std::vector<store::HostTree::Name> names_in(const std::string& directory) {
+    if (auto names = tree_.list(directory)) return std::move(*names);
+    add(directory, Hide::kWhole);
+    return {};
   }
 
   void add(const std::string& path, Hide extent) { add_match(found, path, extent); }
-};
 
-void add_matches_of(HiddenPaths& paths, const PatternMatcher& pattern) {
-  for (const auto& [path, extent] : pattern.found) add_match(paths, path, extent);
-}
+  const store::HostTree& tree_;
+};
 
 // The writable host directory in which the pattern has a match, or null. With `or_could`, also one
 // in which the pattern begins to look.
@@ -142,16 +133,42 @@ bool reaches_system(const PatternMatcher& pattern) {
          std::ranges::any_of(pattern.found, [&](const auto& one) { return is_system(one.first); });
 }
 
+// A frozen base never changes, so a pattern that reaches nothing else holds for the whole run.
+bool reaches_only_frozen(const std::string& pattern, const PatternMatcher& matcher,
+                         const Grants& grants) {
+  const auto holds_pattern = [&](const Grant& grant) {
+    return grant.is_frozen && path_within(pattern, as_pattern(grant.source));
+  };
+  const auto reaches_live = [&](const Grant& grant) {
+    return !grant.is_frozen && (may_match_in(pattern, grant.source) ||
+                                !hidden_within(matcher.found, grant.source).empty());
+  };
+  return std::ranges::any_of(grants.list, holds_pattern) && !reaches_system(matcher) &&
+         std::ranges::none_of(grants.list, reaches_live);
+}
+
+const std::string& start_of_patterns(const Grants& grants, const Caller& caller) {
+  return grants.workspace_source.empty() ? caller.directory : grants.workspace_source;
+}
+
 HidingPlan search_hidden(const policies::FilePolicy& policy, const Grants& grants,
-                         const Caller& caller) {
+                         const Caller& caller, const store::HostTree& frozen) {
   const AsCaller as_caller(caller);
-  const std::string& base =
-      grants.workspace_source.empty() ? caller.directory : grants.workspace_source;
+  const std::string& base = start_of_patterns(grants, caller);
+  const store::HostTree host;
   std::map<std::string, PatternMatcher> patterns;
   HidingPlan hiding;
   for (const auto* list : {&policy.hide, &policy.hide_at_start}) {
-    for (const std::string& text : *list)
-      add_matches_of(hiding.paths, patterns.try_emplace(text, text, base, caller).first->second);
+    for (const std::string& text : *list) {
+      const HiddenPaths& on_host =
+          patterns.try_emplace(text, text, base, caller, host).first->second.found;
+      const HiddenPaths in_bases =
+          frozen.has_bases() ? expand_hidden(text, base, caller, frozen) : HiddenPaths();
+      if (on_host.empty() && in_bases.empty()) refuse_foreign_syntax(text);
+      for (const HiddenPaths* matches : {&on_host, &in_bases}) {
+        for (const auto& [path, extent] : *matches) add_match(hiding.paths, path, extent);
+      }
+    }
   }
   for (const auto& [text, pattern] : patterns) {
     const bool is_accepted = policy.hide_at_start.contains(text);
@@ -165,7 +182,8 @@ HidingPlan search_hidden(const policies::FilePolicy& policy, const Grants& grant
                  text));
     }
     if (must_hold && !pattern.missing.empty()) hiding.missing[pattern.missing] = Hide::kWhole;
-    if (!must_hold || !pattern.searched.empty() || reaches_system(pattern))
+    if ((!must_hold || !pattern.searched.empty() || reaches_system(pattern)) &&
+        !reaches_only_frozen(absolute_pattern(text, grants, caller), pattern, grants))
       hiding.at_start.push_back(text);
   }
   return hiding;
@@ -173,18 +191,42 @@ HidingPlan search_hidden(const policies::FilePolicy& policy, const Grants& grant
 
 }  // namespace
 
-HiddenPaths expand_hidden(const std::string& pattern, const std::string& base,
-                          const Caller& caller) {
-  return PatternMatcher(pattern, base, caller).found;
+HiddenPaths expand_hidden(const std::string& pattern, const std::string& base, const Caller& caller,
+                          const store::HostTree& tree) {
+  return PatternMatcher(pattern, base, caller, tree).found;
+}
+
+std::string absolute_pattern(const std::string& pattern, const Grants& grants,
+                             const Caller& caller) {
+  const Caller anchor{.home = as_pattern(real_path(caller.home)),
+                      .directory = as_pattern(start_of_patterns(grants, caller))};
+  std::string whole = anchor.expand(pattern);
+  for (std::string fixed = parent_path(whole.substr(0, whole.find_first_of("*?[\\")));
+       fixed.size() > 1; fixed = parent_path(fixed)) {
+    if (const std::string real = real_path(fixed); !real.empty())
+      return normal_path(as_pattern(real) + whole.substr(fixed.size()));
+  }
+  return whole;
+}
+
+bool may_match_in(const std::string& pattern, const std::string& directory) {
+  const std::vector<std::string_view> parts = split(pattern, '/');
+  const std::vector<std::string_view> names = split(directory, '/');
+  for (size_t at = 0; at < names.size(); ++at) {
+    if (at == parts.size()) return false;
+    if (parts[at] == "**") return true;
+    if (!matches_name(parts[at], names[at])) return false;
+  }
+  return true;
 }
 
 // The walk may be long, so a child does it.
 HidingPlan plan_hiding(const policies::FilePolicy& policy, const Grants& grants,
-                       const Caller& caller) {
+                       const Caller& caller, const store::HostTree& frozen) {
   if (policy.hide.empty() && policy.hide_at_start.empty()) return {};
   try {
     return from_plain<HidingPlan>(
-        in_child([&] { return to_plain(search_hidden(policy, grants, caller)); }));
+        in_child([&] { return to_plain(search_hidden(policy, grants, caller, frozen)); }));
   } catch (const Error& error) {
     throw error.at("files.hide");
   }

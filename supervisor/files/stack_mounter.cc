@@ -38,7 +38,7 @@ std::vector<Fd> StackMounter::open_lower(const Request& request) const {
 
 // Returns nothing if the state directory's file system cannot be idmapped.
 std::optional<std::vector<Fd>> StackMounter::open_mapped(const Request& request) {
-  if (!staging_.is_privileged()) return open_lower(request);
+  const Fd unmapped = staging_.is_privileged() ? Fd() : store_.directory();
   std::vector<Fd> lower;
   if (request.task_upper >= 0) lower.push_back(duplicate(request.task_upper));
   const auto add = [&](int layers, const store::Layer& layer) {
@@ -46,14 +46,19 @@ std::optional<std::vector<Fd>> StackMounter::open_mapped(const Request& request)
       lower.push_back(std::move(tree));
   };
   for (const store::Layer& layer : request.stack.own) {
-    const int layers = layers_written_by(layer.user, request.name);
+    const int layers = unmapped ? unmapped.get() : layers_written_by(layer.user, request.name);
     if (layers < 0) return std::nullopt;
     add(layers, layer);
   }
   if (request.stack.is_real_copy || request.stack.base.empty()) return lower;
-  const int layers = layers_of_base(store_.open(request.stack.base).front().get());
+  const int layers =
+      unmapped ? unmapped.get() : layers_of_base(store_.open(request.stack.base).front().get());
   if (layers < 0) return std::nullopt;
-  for (const store::Layer& layer : request.stack.base) add(layers, layer);
+  for (const store::Layer& layer : request.stack.base) {
+    if (const auto tree = request.index_trees.find(layer.id); tree != request.index_trees.end())
+      lower.push_back(open_beneath(layers, tree->second, O_PATH | O_DIRECTORY));
+    add(layers, layer);
+  }
   return lower;
 }
 

@@ -23,6 +23,7 @@ class StackMounter {
     struct stat top{};      // For a new upper layer, if the stack has no layer to be like.
     std::vector<int> live;  // Lower layers to put beneath the stack, such as a download cache.
     int task_upper = -1;    // For a check: the task's upper layer, to put on top of the stack.
+    std::map<std::string, std::string> index_trees;  // As CorrectedIndexes::trees_for returns.
   };
 
   // Returns nothing if no overlay can be mounted.

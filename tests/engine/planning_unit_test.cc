@@ -7,17 +7,17 @@
 #include "engine/policy/explain.h"
 #include "engine/policy/resolve.h"
 #include "engine/policy/validate.h"
-#include "engine/run/credential_shapes.h"
 #include "engine/run/exec.h"
 #include "engine/run/host_findings.h"
 #include "engine/run/run_plan.h"
+#include "policies/credential_shapes.h"
 #include "policies/document.h"
 #include "tests/support/fixture.h"
 
 namespace stockade::test {
 namespace {
 
-using engine::CredentialTest;
+using policies::CredentialTest;
 
 class Planning : public Scratch {
  protected:
@@ -165,20 +165,20 @@ TEST(HostFindings, TheRecordSaysWhatIsEnforced) {
 }
 
 TEST(CredentialShapes, ANameDecidesTheTest) {
-  EXPECT_EQ(engine::credential_test_for(".env.production", "app"), CredentialTest::kAnything);
-  EXPECT_EQ(engine::credential_test_for(".env.example", "app"), std::nullopt);
-  EXPECT_EQ(engine::credential_test_for("config.json", ".docker"),
+  EXPECT_EQ(policies::credential_test_for(".env.production", "app"), CredentialTest::kAnything);
+  EXPECT_EQ(policies::credential_test_for(".env.example", "app"), std::nullopt);
+  EXPECT_EQ(policies::credential_test_for("config.json", ".docker"),
             CredentialTest::kTokenOrPrivateKey);
-  EXPECT_EQ(engine::credential_test_for("config.json", "app"), CredentialTest::kPrivateKey);
-  EXPECT_EQ(engine::credential_test_for("main.cc", "app"), std::nullopt);
+  EXPECT_EQ(policies::credential_test_for("config.json", "app"), CredentialTest::kPrivateKey);
+  EXPECT_EQ(policies::credential_test_for("main.cc", "app"), std::nullopt);
 }
 
 TEST(CredentialShapes, AVariableIsNoTokenAndAUrlLosesItsPassword) {
-  EXPECT_TRUE(engine::has_token("//registry.test/:_authToken=dummy"));
-  EXPECT_FALSE(engine::has_token("//registry.test/:_authToken=${NPM_TOKEN}"));
-  EXPECT_EQ(engine::without_credentials("url = https://me:dummy@git.test/r"),
+  EXPECT_TRUE(policies::has_token("//registry.test/:_authToken=dummy"));
+  EXPECT_FALSE(policies::has_token("//registry.test/:_authToken=${NPM_TOKEN}"));
+  EXPECT_EQ(policies::without_credentials("url = https://me:dummy@git.test/r"),
             "url = https://git.test/r");
-  EXPECT_EQ(engine::without_credentials("url = ssh://git@git.test/r"),
+  EXPECT_EQ(policies::without_credentials("url = ssh://git@git.test/r"),
             "url = ssh://git@git.test/r");
 }
 

@@ -1,4 +1,4 @@
-#include "engine/run/credential_shapes.h"
+#include "policies/credential_shapes.h"
 
 #include <re2/re2.h>
 
@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-namespace stockade::engine {
+namespace stockade::policies {
 namespace {
 
 // The names below are in lower case.
@@ -65,6 +65,17 @@ std::optional<CredentialTest> credential_test_for(const std::string& name,
   return std::nullopt;
 }
 
+bool passes(CredentialTest test, const std::function<std::string(size_t limit)>& read) {
+  constexpr size_t kLargestCredentialFile = 256 << 10;
+  if (test == CredentialTest::kAnything) return true;
+  const std::string text = read(kLargestCredentialFile);
+  return has_private_key(text) || (test == CredentialTest::kTokenOrPrivateKey && has_token(text));
+}
+
+bool is_package_directory(std::string_view name) {
+  return is_among(lower_case(name), "node_modules site-packages dist-packages __pycache__");
+}
+
 bool has_token(const std::string& text) {
   static const RE2 token(
       R"re((?i)(?:token|passw(?:or)?d|secret\w*|_auth|authident|"auth|api_?key|key-data)["']?[ \t]*(?:[=:>]|value=|[ \t]")[ \t]*["']?[^\s"'$<%{])re"
@@ -78,6 +89,20 @@ bool has_private_key(const std::string& text) {
       R"((?m)(?:^\s*|"private_?[kK]ey"\s*:\s*")-----BEGIN [A-Z0-9 ]*PRIVATE KEY|^AGE-SECRET-KEY-)",
       RE2::Latin1);
   return text.find("KEY") != std::string::npos && RE2::PartialMatch(text, key);
+}
+
+// As with "credential.helper = store --file .git/credentials".
+bool is_git_credential_store(std::string_view name) {
+  return name.find("credential") != std::string_view::npos;
+}
+
+bool is_git_setting(std::string_view name) {
+  return name.starts_with("config") || name == "FETCH_HEAD";
+}
+
+bool has_password(const std::string& reflog) {
+  static const RE2 password(R"(://[^/\s":@]*:[^/\s"]*@)", RE2::Latin1);
+  return RE2::PartialMatch(reflog, password);
 }
 
 // In a URL with no password, a long user name is taken for a token.
@@ -95,4 +120,4 @@ std::string without_credentials(std::string settings) {
   return settings;
 }
 
-}  // namespace stockade::engine
+}  // namespace stockade::policies
