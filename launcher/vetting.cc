@@ -55,7 +55,8 @@ protocol::RunRequest vetted(const protocol::RunRequest& asked, const protocol::J
           .image = asked.image,
           .id = job.task,
           .allowed_paths = allowed_paths,
-          .is_disposable = asked.is_disposable};
+          .is_disposable = asked.is_disposable,
+          .origin_turn = asked.origin_turn};
 }
 
 }  // namespace stockade::launcher

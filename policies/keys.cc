@@ -225,6 +225,8 @@ std::vector<Key> file_keys() {
        names(STOCKADE_FIELD(files.private_paths), parse_pattern)},
       {"files.programs", "--program", "NAME", "Show a program of the caller's PATH, wherever it is",
        names(STOCKADE_FIELD(files.programs), valid_name)},
+      {"files.keep_turns", "--keep-turns", "", "Keep the task's files at each model call, as ID@N",
+       flag(STOCKADE_FIELD(files.keep_turns))},
       {"files.create", "", "", "",
        table(STOCKADE_FIELD(files.create), parse_created_path, c_string, std::identity())},
 

@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "store/files/changes.h"
+#include "store/files/turns.h"
 #include "store/layers/layer_store.h"
 
 namespace stockade::store {
@@ -17,6 +18,20 @@ constexpr const char* kResultFile = "result.json";
 constexpr const char* kAppliedFile = "applied";
 
 }  // namespace
+
+TaskRecord TaskRecord::at(const Turn& turn) const {
+  TaskRecord earlier = present();
+  earlier.turn_ = std::make_shared<const Turn>(turn);
+  return earlier;
+}
+
+TaskRecord TaskRecord::present() const {
+  return {state_, id_, duplicate(fd()), access()};
+}
+
+std::string TaskRecord::name() const {
+  return turn_ ? format("{}@{}", id_, turn_->number) : id_;
+}
 
 Fd TaskRecord::open(const std::string& name) const {
   return access().open_at(fd(), name, O_RDONLY);
@@ -39,6 +54,7 @@ bool TaskRecord::is_whole() const {
 }
 
 Definition TaskRecord::definition() const {
+  if (turn_) return turn_->definition;
   return Definition::from(parse_byte_json(read(kDefinitionFile)));
 }
 
@@ -90,7 +106,7 @@ LayerStore TaskRecord::layer_store() const {
 }
 
 Fd TaskRecord::layers() const {
-  return access().open_at(fd(), kFilesDirectory, O_RDONLY | O_DIRECTORY);
+  return access().open_at(fd(), turn_ ? kTurnsDirectory : kFilesDirectory, O_RDONLY | O_DIRECTORY);
 }
 
 bool TaskRecord::has_disk_image() const {
@@ -98,7 +114,7 @@ bool TaskRecord::has_disk_image() const {
 }
 
 Changes TaskRecord::changes() const {
-  const std::optional<std::string> text = read_if_present(kChangeList);
+  const std::optional<std::string> text = turn_ ? std::nullopt : read_if_present(kChangeList);
   return text ? changes_from(*text) : list_changes(*this, layers().get());
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,6 +18,7 @@ namespace stockade::store {
 
 struct Change;
 class LayerStore;
+struct Turn;
 
 // The files in a task's directory.
 inline constexpr const char* kDefinitionFile = "task.json";
@@ -43,6 +45,13 @@ class TaskRecord {
   const FileAccess& access() const { return *access_; }
   LayerStore layer_store() const;
 
+  // Returns the task as it was at one of its turns. That record is only for reading. Its
+  // definition(), layers() and changes() are the turn's, and all else is the task's.
+  TaskRecord at(const Turn& turn) const;
+  TaskRecord present() const;                       // The task as it is now.
+  const Turn* turn() const { return turn_.get(); }  // Null unless at() made this record.
+  std::string name() const;                         // The id, or for a turn ID@N.
+
   // Each reads a file of the task's directory, such as kStdoutLog.
   Fd open(const std::string& name) const;
   Fd open_if_present(const std::string& name) const;
@@ -68,7 +77,7 @@ class TaskRecord {
   void save(const Result& result) const;
   void forget_result() const;
 
-  // Opens the directory that holds the task's upper layers.
+  // Opens the directory that holds the task's upper layers. A turn's has none.
   Fd layers() const;
   // Returns whether the disk image of a --disk task still exists. If so, the image has newer files
   // than layers() has.
@@ -93,6 +102,7 @@ class TaskRecord {
   std::string id_;
   Fd directory_;
   const FileAccess* access_;
+  std::shared_ptr<const Turn> turn_;
 };
 
 }  // namespace stockade::store

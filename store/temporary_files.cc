@@ -96,7 +96,7 @@ uint64_t free_temporary_files(const Store& store, const TaskRecord& record) {
 }
 
 bool has_lost_temporary_files(const TaskRecord& record) {
-  return record.access().status_at(record.fd(), kFreedMark).has_value();
+  return !record.turn() && record.access().status_at(record.fd(), kFreedMark).has_value();
 }
 
 void forget_lost_temporary_files(const TaskRecord& record) {

@@ -90,8 +90,7 @@ store::Result Check::run_in(int directory, Request wanted) {
     }
   }
   instance_->populate(directory, std::move(inheritance), [&](int layers) {
-    if (status_at(task_.layers(), PrivateFileWatch::kUnopenedMark))
-      PrivateFileWatch::mark_unopened(layers);
+    if (status_at(task_.layers(), store::kUnopenedMark)) PrivateFileWatch::mark_unopened(layers);
   });
   instance_->start(directory, nullptr);
   instance_->run();

@@ -102,6 +102,12 @@ std::optional<std::string> describe_full_state_disk(int directory) {
   return std::nullopt;
 }
 
+bool is_down_to_reserve(int directory) {
+  const DiskSpace room = room_in(directory);
+  return room.free.at(kBytes) <= room.reserve(kBytes) ||
+         room.free.at(kInodes) <= room.reserve(kInodes);
+}
+
 DiskGuard::DiskGuard(EventLoop& loop, int task_directory, int limited,
                      std::function<void(const Error&)> on_filling)
     : loop_(loop),

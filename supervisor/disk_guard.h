@@ -96,5 +96,7 @@ class DiskGuard {
 // Returns a sentence that names the file system of `directory` and what it lacks, if it is as good
 // as full. `directory` is in the state directory.
 std::optional<std::string> describe_full_state_disk(int directory);
+// Returns whether that file system has no more bytes or inodes left than its reserve.
+bool is_down_to_reserve(int directory);
 
 }  // namespace stockade::supervisor

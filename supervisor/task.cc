@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "policies/combinations.h"
 #include "store/files/task_stacks.h"
+#include "store/files/turns.h"
 #include "store/leftover_cgroups.h"
 #include "store/retention.h"
 #include "store/temporary_files.h"
@@ -187,12 +188,22 @@ void Task::set_up() {
   create_services();
 }
 
+store::TaskRecord Task::open_origin() const {
+  store::TaskRecord task = store_->open_task(request_.origin_id).value();
+  if (request_.origin_turn == 0) return task;
+  std::optional<store::TaskRecord> turn = store::open_turn(task, request_.origin_turn);
+  if (!turn || is_resumed())
+    throw Error(format("task {} has no turn {} to fork", task.id(), request_.origin_turn),
+                "see stockade turns " + task.id());
+  return std::move(*turn);
+}
+
 Inheritance Task::take_inheritance() {
   next_report_ = std::chrono::steady_clock::now() + std::chrono::seconds(1);
   Inheritance inheritance{.holder = claim_->id(),
                           .progress = std::bind_front(&Task::report_copying, this)};
   if (request_.origin == protocol::Origin::kNew) return inheritance;
-  const store::TaskRecord ancestor = store_->open_task(request_.origin_id).value();
+  const store::TaskRecord ancestor = open_origin();
   ancestor_ = ancestor.definition();
   lacks_temporary_files_ = store::has_lost_temporary_files(ancestor);
   if (is_resumed()) {
@@ -206,7 +217,7 @@ Inheritance Task::take_inheritance() {
     // The client has frozen a live task, but that task may have been ended since.
     lock_or_give_up(ancestor.fd(), LOCK_SH, "another command that uses task " + ancestor.id(), {});
     const bool is_live = store_->is_claimed(ancestor.id());
-    if (!is_live) inherited_ = ancestor.layers();
+    if (!is_live) inherited_ = ancestor.present().layers();
     inheritance.stacks = store::snapshot_stacks(ancestor, inherited_.get(), is_live, claim_->id());
   }
   return inheritance;
@@ -245,7 +256,7 @@ void Task::inherit_loose_files(int layers) const {
                           id < sandbox::IdLease::kSize;
     return is_unmapped_id(id) ? id : is_users ? mine : in_block(id);
   };
-  if (inherited_) store::copy_loose_files(inherited_.get(), ancestor_->stacks, layers);
+  if (inherited_) store::copy_loose_files(open_origin(), inherited_.get(), layers);
   if (!lease_) return;
   change_owners(layers, [&](const Entry& entry) {
     const Owner owner{entry.status.st_uid, entry.status.st_gid};
@@ -292,6 +303,7 @@ void Task::begin_record() {
   Object created = {{"argv", Value::list(request_.command)},
                     {"checks", Value::list(request_.checks)},
                     {"revoked", Value::list(spec_.egress.revoked)}};
+  if (request_.origin_turn != 0) created.push_back({"parent_turn", request_.origin_turn});
   if (is_resumed()) {
     // First, or a crash here would leave a task that seems to have nothing to apply.
     record_->set_applied(std::nullopt);
@@ -341,6 +353,8 @@ void Task::create_services() {
           if (!request_.detached) protocol::send(client_, protocol::reply::Progress{news});
         });
   }
+  if (spec_.files.keep_turns)
+    turns_ = std::make_unique<TurnKeeper>(loop_, *record_, *state_, *instance_);
   control_ = std::make_unique<ControlServer>(
       loop_, record_->fd(), *instance_, *state_, *questions_, link_.get(),
       [this](policies::Duration grace) { cancel("it was cancelled", grace); });
@@ -415,6 +429,7 @@ store::Result Task::conclude() {
   control_->end_execs();
   questions_->close();
   store::Result result = described(instance_->conclude());
+  if (turns_) turns_->report(result);
   if (lacks_temporary_files_)
     result.warnings.emplace_back("retention had emptied the earlier run's /tmp and /var/tmp");
   state_->note("usage", {{"usage", result.to_value()["usage"]}});
@@ -463,6 +478,7 @@ void Task::close_record() {
 void Task::tidy_layers() {
   try {
     store::tidy_stacks(*record_);
+    if (turns_) turns_->tidy();
   } catch (const Error&) {
     return;  // The task's stacks still show its files.
   }

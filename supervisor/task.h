@@ -11,6 +11,7 @@
 #include "supervisor/harness/attempts.h"
 #include "supervisor/sandbox_instance.h"
 #include "supervisor/task_state.h"
+#include "supervisor/turn_keeper.h"
 
 namespace stockade::supervisor {
 
@@ -28,6 +29,7 @@ class Task {
   // Claims the task's id and user ids. Returns false if the request has a task already.
   bool admit();
   void set_up();
+  store::TaskRecord open_origin() const;
   Inheritance take_inheritance();
   void inherit_loose_files(int layers) const;
   void report_copying(const std::string& path, uint64_t done, uint64_t total);
@@ -78,6 +80,7 @@ class Task {
   std::unique_ptr<LoopLink> link_;
   std::unique_ptr<Verifier> verifier_;
   std::unique_ptr<Attempts> attempts_;
+  std::unique_ptr<TurnKeeper> turns_;  // Null without files.keep_turns.
   std::unique_ptr<ControlServer> control_;
   Fd signals_;
   std::unique_ptr<Watch> signal_watch_;

@@ -1,4 +1,4 @@
-// The commands that review a task: diff, apply, audit, learn and report.
+// The commands that review a task: diff, turns, apply, audit, learn and report.
 
 #include <unistd.h>
 
@@ -13,6 +13,7 @@
 #include "cli/review/audit_output.h"
 #include "cli/review/audit_overview.h"
 #include "cli/review/changes_output.h"
+#include "cli/review/turns_output.h"
 #include "engine/audit/audit.h"
 #include "engine/audit/learn/learn.h"
 #include "engine/report/report.h"
@@ -48,6 +49,13 @@ int diff_command(const Invocation& invocation, const engine::Context& context) {
   } else {
     print_patch(result.patch);
   }
+  return 0;
+}
+
+int turns_command(const Invocation& invocation, const engine::Context& context) {
+  const engine::TurnList list = engine::list_turns(context, invocation.operands[0]);
+  std::signal(SIGPIPE, SIG_DFL);
+  print(invocation.json ? to_indented_json(list.to_value()) : turns_text(list));
   return 0;
 }
 
@@ -160,6 +168,14 @@ std::vector<Subcommand> review_commands() {
        .options = {{"--patch", "", "As a patch for git apply"}, kIgnored, kProtected},
        .group = Subcommand::Group::kDaily,
        .example = "stockade diff last\nstockade diff --patch last src"},
+      {.name = "turns",
+       .usage = "ID",
+       .help = "List a task's model calls, and what it did after each",
+       .act = turns_command,
+       .least_operands = 1,
+       .most_operands = 1,
+       .group = Subcommand::Group::kEvidence,
+       .example = "stockade turns last"},
       {.name = "apply",
        .usage = "[OPTIONS] ID [PATH...]",
        .help = "Write a task's changes to the host",

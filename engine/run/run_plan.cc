@@ -13,6 +13,7 @@
 #include "engine/run/harness_plan.h"
 #include "engine/run/image_choice.h"
 #include "policies/document.h"
+#include "store/files/turns.h"
 
 namespace stockade::engine {
 namespace {
@@ -105,12 +106,16 @@ policies::Policy inherited_policy(const store::Definition& definition) {
 
 void plan_from_earlier_task(const Context& context, const StartRequest& request, RunPlan& plan) {
   const Tasks tasks(context);
-  const store::TaskRecord record = tasks.find(request.origin_task);
+  const store::TaskRecord record = tasks.find_with_turn(request.origin_task);
   const store::Result earlier = tasks.state_of(record);
   const store::Definition definition = record.definition();
   protocol::RunRequest& run = plan.request;
-  // A checkpoint never changes, so to resume one is to fork it.
-  if (earlier.status == store::Status::kCheckpoint) run.origin = protocol::Origin::kFork;
+  // A checkpoint or a turn never changes, so to resume one is to fork it.
+  const bool is_snapshot = earlier.status == store::Status::kCheckpoint || record.turn();
+  if (is_snapshot) run.origin = protocol::Origin::kFork;
+  if (record.turn()) run.origin_turn = record.turn()->number;
+  if (record.turn() && request.replays)
+    throw Error("--replay runs all of a task's replies anew", "name the task, and not a turn");
   run.origin_id = record.id();
   run.command = definition.command;
   run.checks = definition.checks;
@@ -120,7 +125,7 @@ void plan_from_earlier_task(const Context& context, const StartRequest& request,
   for (const auto& [key, value] : earlier.labels) run.labels.push_back(format("{}={}", key, value));
 
   policies::Policy base = inherited_policy(definition);
-  if ((earlier.command_started || earlier.status == store::Status::kCheckpoint) && !request.replays)
+  if ((earlier.command_started || is_snapshot) && !request.replays)
     base.setup = {};  // The set-up has run, and what it made is in the task's files.
   plan.policy = resolve_policy(request.policy, context.caller, base);
   policies::FilePolicy& files = plan.policy.files;
@@ -136,7 +141,7 @@ void plan_from_earlier_task(const Context& context, const StartRequest& request,
                 "leave out --workspace and --mode");
   }
   files.workspace = base.files.workspace;
-  if (run.origin == protocol::Origin::kFork) plan.origin = tasks.lock_layers(record);
+  if (run.origin == protocol::Origin::kFork) plan.origin = tasks.lock_layers(record.present());
   if (run.origin == protocol::Origin::kResume) plan.origin.lock = tasks.hold_ended(record, LOCK_EX);
   if (definition.harness && request.command.empty())
     plan_later_harness_run(context, request, record, plan);

@@ -22,7 +22,7 @@ namespace stockade::engine {
 // What to run: a command, a harness, or the continuation of an earlier task.
 struct StartRequest {
   protocol::Origin origin = protocol::Origin::kNew;
-  std::string origin_task;  // The task to fork or resume, in any form that Tasks::find() takes.
+  std::string origin_task;  // The task to fork or resume, as Tasks::find_with_turn() takes it.
 
   // A harness's folder, which is hidden from the task. It is read unless `harness` is given too.
   std::optional<std::string> harness_path;

@@ -124,7 +124,7 @@ void copy_to_host(const Context& context, const store::View& view, const store::
 void copy_from_task(const Context& context, const CopyRequest& request) {
   const Tasks tasks(context);
   context.broker->unlock_task_files();
-  const store::TaskRecord record = tasks.find(request.task);
+  const store::TaskRecord record = tasks.find_with_turn(request.task);
   const std::string path = inside_path(record.definition(), request.task_path);
   const std::string name = request.task_path.ends_with("/.") ? "." : base_name(path);
   visit_task_view(tasks, record, path, [&](const store::View& view, const std::string& within) {

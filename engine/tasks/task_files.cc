@@ -64,8 +64,8 @@ LiveRoot enter_task(Channel& supervisor, const std::string& path, bool inward) {
 
 void visit_task_view(const Tasks& tasks, const store::TaskRecord& record, const std::string& path,
                      const std::function<void(const store::View&, const std::string&)>& use) {
-  if (const auto supervisor =
-          store::is_running(tasks.state_of(record).status) ? tasks.try_connect(record) : nullptr)
+  const bool is_live = !record.turn() && store::is_running(tasks.state_of(record).status);
+  if (const auto supervisor = is_live ? tasks.try_connect(record) : nullptr)
     return use(enter_task(*supervisor, path, false).view, path);
   const LockedLayers still = tasks.lock_layers(record);
   const auto [view, rest] = stored_view(record, still.layers.get(), path);

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "engine/tasks/turns.h"
 #include "protocol/control.h"
 #include "store/last_task.h"
 
@@ -83,6 +84,12 @@ store::TaskRecord Tasks::find_last(Intent intent) const {
 
 store::TaskRecord Tasks::find(const std::string& name, Intent intent) const {
   if (name == store::kLastLink) return find_last(intent);
+  if (const size_t at = name.find('@'); at != std::string::npos && at > 0) {
+    throw Error(format("\"{}\" names a turn, and this needs a task", name),
+                format("name {} alone; a turn is for diff, fork, resume, apply, checkpoint, image "
+                       "commit, and cp out of it",
+                       name.substr(0, at)));
+  }
   std::optional<store::TaskRecord> record = store_.open_task(name);
   if (!record) record = store_.follow(store::name_link(name));
   if (record && record->is_whole()) return std::move(*record);
@@ -101,6 +108,12 @@ store::TaskRecord Tasks::find(const std::string& name, Intent intent) const {
     throw Error(ErrorKind::kNotFound, format("there is no task \"{}\"", name), suggest(tasks));
   std::erase_if(tasks, [&](const store::Result& task) { return !task.id.starts_with(name); });
   throw Error(format("\"{}\" is the start of {} ids", name, ids.size()), suggest(tasks));
+}
+
+store::TaskRecord Tasks::find_with_turn(const std::string& name, Intent intent) const {
+  const size_t at = name.find('@');
+  if (at == std::string::npos || at == 0) return find(name, intent);
+  return find_turn(find(name.substr(0, at), intent), name.substr(at + 1));
 }
 
 // Returns the cure for a name that matches no task, or several.
@@ -210,10 +223,15 @@ std::unique_ptr<Channel> Tasks::connect_or_throw(const store::TaskRecord& record
               "carry it on with stockade resume, or fork it");
 }
 
-Fd Tasks::hold_ended(const store::TaskRecord& record, int lock_kind) const {
+Fd Tasks::lock_task(const store::TaskRecord& record, int lock_kind) const {
   Fd held = record.open(".");
   lock_or_give_up(held.get(), lock_kind, "another command that uses task " + record.id(),
                   store_.wait_notice());
+  return held;
+}
+
+Fd Tasks::hold_ended(const store::TaskRecord& record, int lock_kind) const {
+  Fd held = lock_task(record, lock_kind);
   if (const store::Status status = state_of(record).status; !store::has_ended(status)) {
     throw Error(ErrorKind::kConflict,
                 format("task {} is {}", record.id(), store::status_name(status)),
@@ -223,6 +241,7 @@ Fd Tasks::hold_ended(const store::TaskRecord& record, int lock_kind) const {
 }
 
 LockedLayers Tasks::lock_layers(const store::TaskRecord& record) const {
+  if (record.turn()) return {record.layers(), false, lock_task(record, LOCK_SH)};
   // A live task that cannot be frozen is starting, ending or being checked.
   BoundedWait wait = wait_for(record, "to run or end", {.idle = std::chrono::minutes(10)});
   for (store::Status status{}; !store::has_ended(status = state_of(record).status); wait.pause()) {

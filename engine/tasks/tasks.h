@@ -44,6 +44,8 @@ class Tasks {
   // Takes an id, a unique prefix of an id, a task's name, or "last". Throws kNotFound if no task
   // matches, with the candidates in the cure.
   store::TaskRecord find(const std::string& name, Intent intent = Intent::kChange) const;
+  // Like find(), but also takes TASK@N, and then returns the task as it was at that turn.
+  store::TaskRecord find_with_turn(const std::string& name, Intent intent = Intent::kChange) const;
   // Returns the selected ids in order, each once. Throws if the selection has no name or label.
   std::vector<std::string> select(const TaskSelection& selection,
                                   Intent intent = Intent::kChange) const;
@@ -72,13 +74,15 @@ class Tasks {
   // the journal records the end of the set-up a moment earlier.
   bool is_ready(const store::TaskRecord& record) const;
 
-  // Freezes a live task, or locks an ended one, so that its files can be read.
+  // Freezes a live task, or locks an ended one, so that its files can be read. A turn never
+  // changes, so its task runs on.
   LockedLayers lock_layers(const store::TaskRecord& record) const;
   // Keeps an ended task from being resumed or removed until the result is closed. LOCK_EX keeps out
   // readers too. Throws kConflict if the task is live.
   Fd hold_ended(const store::TaskRecord& record, int lock_kind) const;
 
  private:
+  Fd lock_task(const store::TaskRecord& record, int lock_kind) const;
   store::TaskRecord find_last(Intent intent) const;
   std::string suggest(const std::vector<store::Result>& candidates) const;
   std::vector<std::string> claimed_ids() const;

@@ -2,6 +2,7 @@
 
 #include <sys/file.h>
 
+#include "engine/tasks/checkpoint.h"
 #include "engine/tasks/tasks.h"
 #include "engine/workspace/branch.h"
 #include "engine/workspace/diff.h"
@@ -19,6 +20,17 @@ Fd hold_for_apply(const Context& context, const store::TaskRecord& record) {
   return held;
 }
 
+template <typename Request, typename Result>
+Result apply_turn(const Context& context, const store::TaskRecord& turn, Request request,
+                  Result (*apply)(const Context&, const Request&)) {
+  Result result{};
+  apply_through_checkpoint(context, turn, [&](const std::string& id) {
+    request.task = id;
+    result = apply(context, request);
+  });
+  return result;
+}
+
 }  // namespace
 
 Value ApplyResult::to_value() const {
@@ -31,7 +43,8 @@ Value ApplyResult::to_value() const {
 }
 
 ApplyResult apply_changes(const Context& context, const ApplyRequest& request) {
-  const store::TaskRecord record = Tasks(context).find(request.task);
+  const store::TaskRecord record = Tasks(context).find_with_turn(request.task);
+  if (record.turn()) return apply_turn(context, record, request, apply_changes);
   const Fd held = hold_for_apply(context, record);
   AccessCopier copier(record.definition().caller);
   const Review review(context, record, request.selection);
@@ -43,7 +56,8 @@ ApplyResult apply_changes(const Context& context, const ApplyRequest& request) {
 }
 
 BranchResult apply_as_branch(const Context& context, const BranchRequest& request) {
-  const store::TaskRecord record = Tasks(context).find(request.task);
+  const store::TaskRecord record = Tasks(context).find_with_turn(request.task);
+  if (record.turn()) return apply_turn(context, record, request, apply_as_branch);
   const Fd held = hold_for_apply(context, record);
   const Review review(context, record, {});
   notify_if_uncopied(review);

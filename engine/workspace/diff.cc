@@ -13,13 +13,15 @@ void notify_if_uncopied(const Review& review) {
 }
 
 ChangeList list_changes(const Context& context, const DiffRequest& request) {
-  const Review review(context, Tasks(context).find(request.task, Intent::kRead), request.selection);
+  const Review review(context, Tasks(context).find_with_turn(request.task, Intent::kRead),
+                      request.selection);
   notify_if_uncopied(review);
   return ChangeList::of(review);
 }
 
 PatchResult make_patch(const Context& context, const DiffRequest& request) {
-  const Review review(context, Tasks(context).find(request.task, Intent::kRead), request.selection);
+  const Review review(context, Tasks(context).find_with_turn(request.task, Intent::kRead),
+                      request.selection);
   notify_if_uncopied(review);
   PatchResult result{.conflicts = compare_with_host(review, Purpose::kPatch).conflicts,
                      .held_back = review.held_back()};

@@ -7,6 +7,7 @@
 
 #include "engine/audit/audit.h"
 #include "engine/report/report.h"
+#include "engine/tasks/turns.h"
 #include "engine/workspace/apply.h"
 #include "engine/workspace/diff.h"
 #include "service/http_errors.h"
@@ -60,6 +61,22 @@ parameters.ignored = { in = "query", schema = { type = "boolean" } }
 parameters.protected = { in = "query", schema = { type = "boolean" } }
 answers.200 = { type = "object" }
 )toml",
+};
+
+void show_turns(Call& call) {
+  const std::string id = call.record().id();
+  call.answer_indented(
+      failing_as_invalid([&] { return engine::list_turns(call.context, id); }).to_value());
+}
+
+constexpr Operation kShowTurns{
+    .name = "show_turns",
+    .route = "GET /v1/tasks/{id}/turns",
+    .summary = "Its model calls and what it did after each, as stockade turns --json.",
+    .scopes = "read",
+    .handle = show_turns,
+    .uses_workspace = true,
+    .interface = R"(answers.200 = { type = "object", required = ["turns"] })",
 };
 
 void apply_changes(Call& call) {
@@ -137,7 +154,8 @@ constexpr Operation kShowReport{
 }  // namespace
 
 std::span<const Operation> review_operations() {
-  static constexpr std::array kAll = {kShowDiff, kApplyChanges, kShowAudit, kShowReport};
+  static constexpr std::array kAll = {kShowDiff, kShowTurns, kApplyChanges, kShowAudit,
+                                      kShowReport};
   return kAll;
 }
 

@@ -145,7 +145,7 @@ engine::RunPlan plan_fork(const Value& request, engine::StartRequest start, Prin
   start.origin = protocol::Origin::kFork;
   start.origin_task = request["fork"].text();
   const store::Definition parent = failing_as_invalid(
-      [&] { return engine::Tasks(context).find(start.origin_task).definition(); });
+      [&] { return engine::Tasks(context).find_with_turn(start.origin_task).definition(); });
   if (parent.harness)
     throw Error(ErrorKind::kForbidden, "a harness's task runs only what was approved",
                 "run the harness again");

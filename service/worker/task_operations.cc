@@ -57,10 +57,11 @@ void create_task(Call& call) {
   if (call.job.is_queue_full)
     throw Error(ErrorKind::kBusy, "the queue is full", "try again when some tasks have ended");
   queue_entry.request = pinned(call.body, call.principal);
-  if (const Value& parent = call.body["fork"]; !parent.is_null() &&
-                                               !call.queue_store.find(caller, parent.text()) &&
-                                               !call.principal.allowance.is_operator())
-    throw no_such_task(parent.text());
+  if (const Value& origin = call.body["fork"]; !origin.is_null()) {
+    const std::string parent = origin.text().substr(0, origin.text().find('@'));
+    if (!call.queue_store.find(caller, parent) && !call.principal.allowance.is_operator())
+      throw no_such_task(parent);
+  }
   // Planned now only so that a bad request is refused before it is queued.
   plan_request(queue_entry.request, call.principal, call.job.service);
   if (!call.principal.broker.accept(call.queue_store, queue_entry, key))
@@ -89,7 +90,7 @@ additionalProperties = false
 [schemas.NewTask.properties]
 command = { type = "array", minItems = 1, maxItems = 10000, items.type = "string", description = "With neither this nor a harness, the task idles." }
 harness = { type = "string", maxLength = 64 }
-fork = { type = "string", pattern = "^[0-9a-f]{12}$", description = "A task of the same caller, whose policy and files this one starts with." }
+fork = { type = "string", pattern = "^[0-9a-f]{12}(@[0-9]{1,9})?$", description = "A task of the same caller, or its turn as ID@N, whose policy and files this one starts with." }
 digest = { type = "string", pattern = "^[0-9a-f]{64}$", description = "Refuse unless this is the approved revision." }
 input = { description = "For a harness: text, or any other JSON." }
 workspace = { type = "string", maxLength = 4095, description = "A directory of the host. By default, an empty one at /workspace." }

@@ -16,6 +16,9 @@ inline constexpr const char* kVarTmpLayer = "var-tmp";
 // With an image, this replaces the three above.
 inline constexpr const char* kImageLayer = "image";
 inline constexpr const char* kConversationFile = "conversation.jsonl";
+// Says that no private file has been opened. A fork or a later run inherits it. An open removes the
+// mark, so recording one needs no free space.
+inline constexpr const char* kUnopenedMark = "private-unopened";
 // Entries needed only while the task runs.
 inline constexpr const char* kTransientPrefix = "work-";
 

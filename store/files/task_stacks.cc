@@ -8,6 +8,7 @@
 #include "base/os/bounded_wait.h"
 #include "base/os/unmapped_ids.h"
 #include "base/path.h"
+#include "store/files/turns.h"
 #include "store/layers/entry_copier.h"
 #include "store/layers/squash.h"
 
@@ -16,13 +17,6 @@ namespace {
 
 // In a live task's directory: a Capture's file for each upper layer that a snapshot has copied.
 constexpr const char* kCaptures = "captures";
-
-// Guards a task's stacks: shared while they are read, and exclusive while they are changed.
-Fd lock_stacks(const TaskRecord& record, int operation) {
-  Fd files = record.layers();
-  lock_or_give_up(files.get(), operation, "a snapshot of task " + record.id(), {});
-  return files;
-}
 
 const Stack& stack_named(const TaskRecord& record, const Definition& definition,
                          const std::string& name) {
@@ -93,34 +87,45 @@ Stacks freeze_locked(const TaskRecord& record, int files) {
   return definition.stacks;
 }
 
-Stacks capture_locked(const TaskRecord& record, int files) {
-  Definition definition = record.definition();
-  const LayerStore store = record.layer_store();
+Fd open_captures(const TaskRecord& record) {
   mkdirat(record.fd(), kCaptures, S_IRWXU);  // The next line reports a failure.
-  const Fd captures = open_at(record.fd(), kCaptures, O_PATH | O_DIRECTORY);
+  return open_at(record.fd(), kCaptures, O_PATH | O_DIRECTORY);
+}
+
+Capture open_capture(const LayerStore& store, const Definition& definition, int captures,
+                     const std::string& name, const Stack& stack) {
+  return {store,
+          {marks_of(definition.privileged, name), definition.privileged, stack.own,
+           layer_user(definition.on_host, definition.privileged, name)},
+          captures,
+          name};
+}
+
+Layers update_capture(const TaskRecord& record, Capture capture, const Source& source, int captures,
+                      const std::string& name) {
+  if (Scan scan = capture.scan(source); scan.has_changes() || scan.is_worth_saving) {
+    capture.update(source, std::move(scan), record.id());
+    capture.save(captures, name);
+  }
+  return capture.layers();
+}
+
+// Gives `stacks` the squashed layers.
+void squash_locked(const TaskRecord& record, Stacks& stacks) {
+  const Fd captures = descend(record.fd(), kCaptures);
+  const Definition definition = record.definition();
+  const LayerStore store = record.layer_store();
   std::vector<std::string> replaced;
-  for (auto& [name, stack] : definition.stacks) {
-    const Fd upper = descend(files, name);
-    if (!upper || (is_empty_directory(upper.get()) && !status_at(captures.get(), name))) continue;
-    const Marks marks = marks_of(definition.privileged, name);
-    Capture capture(store,
-                    {marks, definition.privileged, stack.own,
-                     layer_user(definition.on_host, definition.privileged, name)},
-                    captures.get(), name);
-    const Source source{.directory = upper.get(), .is_upper = true};
-    if (Scan scan = capture.scan(source); scan.has_changes() || scan.is_worth_saving) {
-      capture.update(source, std::move(scan), record.id());
-      if (capture.layers().size() > kUsualDepth) {
-        std::ranges::copy(ids_of(capture.layers()), std::back_inserter(replaced));
-        capture.replace_layers(
-            squash(store, capture.layers(), beneath_own_layers(stack), marks, record.id()));
-      }
-      capture.save(captures.get(), name);
-    }
+  for (auto& [name, stack] : stacks) {
+    if (!captures || Capture::layers_in(captures.get(), name).size() <= kUsualDepth) continue;
+    Capture capture = open_capture(store, definition, captures.get(), name, stack);
+    std::ranges::copy(ids_of(capture.layers()), std::back_inserter(replaced));
+    capture.replace_layers(squash(store, capture.layers(), beneath_own_layers(stack),
+                                  marks_of(definition.privileged, name), record.id()));
+    capture.save(captures.get(), name);
     stack.own = capture.layers();
   }
   release_unused(record, std::move(replaced));
-  return definition.stacks;
 }
 
 std::vector<std::string> captured_layers(const TaskRecord& record) {
@@ -166,15 +171,69 @@ Stacks freeze_upper_layers(const TaskRecord& record) {
   return freeze_locked(record, lock_stacks(record, LOCK_EX).get());
 }
 
+Fd lock_stacks(const TaskRecord& record, int operation) {
+  Fd files = record.layers();
+  lock_or_give_up(files.get(), operation, "a snapshot of task " + record.id(), {});
+  return files;
+}
+
+Stacks capture_stacks(const TaskRecord& record, int files) {
+  Definition definition = record.definition();
+  const LayerStore store = record.layer_store();
+  const Fd captures = open_captures(record);
+  for (auto& [name, stack] : definition.stacks) {
+    const Fd upper = descend(files, name);
+    if (!upper || (is_empty_directory(upper.get()) && !status_at(captures.get(), name))) continue;
+    stack.own = update_capture(record, open_capture(store, definition, captures.get(), name, stack),
+                               {.directory = upper.get(), .is_upper = true}, captures.get(), name);
+  }
+  return definition.stacks;
+}
+
+Layers capture_loose_files(const TaskRecord& record, int files) {
+  const Definition definition = record.definition();
+  const LayerStore store = record.layer_store();
+  const Fd captures = open_captures(record);
+  Source source{.directory = files};
+  bool has_loose_files = false;
+  for (const std::string& name : list_directory(files)) {
+    if (is_kept_file(name) && !definition.stacks.contains(name) && name != kConversationFile) {
+      has_loose_files = true;
+    } else {
+      source.hidden[name] = Hide::kWhole;
+    }
+  }
+  if (!has_loose_files) return {};
+  return update_capture(record, open_capture(store, definition, captures.get(), kLooseCapture, {}),
+                        source, captures.get(), kLooseCapture);
+}
+
+void squash_captures(const TaskRecord& record) {
+  const Fd held = lock_stacks(record, LOCK_EX);
+  Stacks stacks = record.definition().stacks;
+  stacks[kLooseCapture] = {};
+  squash_locked(record, stacks);
+}
+
 Stacks snapshot_stacks(const TaskRecord& record, int files, bool is_live,
                        const std::string& holder) {
   const Fd held = lock_stacks(record, LOCK_EX);
-  Stacks stacks = is_live ? capture_locked(record, files) : freeze_locked(record, held.get());
+  Stacks stacks;
+  if (record.turn()) {
+    stacks = record.definition().stacks;
+  } else if (is_live) {
+    stacks = capture_stacks(record, files);
+    squash_locked(record, stacks);
+  } else {
+    stacks = freeze_locked(record, held.get());
+  }
   record.layer_store().hold(ids_of(stacks), holder);
   return stacks;
 }
 
-void copy_loose_files(int files, const Stacks& stacks, int to) {
+void copy_loose_files(const TaskRecord& record, int files, int to) {
+  if (record.turn()) return copy_loose_files_of_turn(record, files, to);
+  const Stacks stacks = record.definition().stacks;
   copy_entries(files, to, [&](const std::string& name) {
     return is_kept_file(name) && !stacks.contains(name);
   });
@@ -191,11 +250,19 @@ void remove_transient_files(int files) {
 }
 
 std::set<std::string> layers_used_by(const TaskRecord& record) {
-  std::set<std::string> used;
+  std::set<std::string> used = layers_of_turns(record);
   std::ranges::copy(captured_layers(record), std::inserter(used, used.end()));
   if (record.is_whole())
     std::ranges::copy(ids_of(record.definition().stacks), std::inserter(used, used.end()));
   return used;
+}
+
+void release_needless_holds(const TaskRecord& record) {
+  const Fd held = lock_stacks(record, LOCK_EX);
+  const std::set<std::string> used = layers_used_by(record);
+  record.layer_store().sweep([&](const std::string& id, const std::string& holder) {
+    return holder != record.id() || used.contains(id);
+  });
 }
 
 void tidy_stacks(const TaskRecord& record) {

@@ -35,8 +35,22 @@ Stacks freeze_upper_layers(const TaskRecord& record);
 Stacks snapshot_stacks(const TaskRecord& record, int files, bool is_live,
                        const std::string& holder);
 
-// Copies the entries of `files` that belong to no stack, such as a harness's conversation.
-void copy_loose_files(int files, const Stacks& stacks, int to);
+// The steps of a snapshot of a live task, for a caller that keeps the task frozen only for the
+// first. The layers have the task as their holder.
+//
+// Guards a task's stacks: shared while they are read, and exclusive while they are changed.
+Fd lock_stacks(const TaskRecord& record, int operation);
+// Both need the exclusive lock. The second leaves out the conversation, and its layers have the
+// marks of kLooseCapture.
+Stacks capture_stacks(const TaskRecord& record, int files);
+Layers capture_loose_files(const TaskRecord& record, int files);
+inline constexpr const char* kLooseCapture = "loose-files";
+// Squashes what those have made too deep.
+void squash_captures(const TaskRecord& record);
+
+// Copies the entries of `files` that belong to no stack, such as a harness's conversation. For a
+// turn, `files` are still the task's present ones.
+void copy_loose_files(const TaskRecord& record, int files, int to);
 // Copies all entries that are kept after a task ends, with their overlay marks.
 void copy_kept_files(int files, int to);
 // Removes the entries that are needed only while the task runs.
@@ -44,6 +58,8 @@ void remove_transient_files(int files);
 
 // Returns every layer that the task's stored files refer to.
 std::set<std::string> layers_used_by(const TaskRecord& record);
+// Releases the task's holds on all other layers. It searches every layer.
+void release_needless_holds(const TaskRecord& record);
 // Call this when a run has ended, with the task's claim. It drops what snapshots of the live task
 // had kept for the next one, and squashes deep stacks.
 void tidy_stacks(const TaskRecord& record);

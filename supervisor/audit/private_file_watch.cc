@@ -9,6 +9,7 @@
 #include "base/os/process.h"
 #include "base/os/tree.h"
 #include "base/path.h"
+#include "store/files/root.h"
 #include "supervisor/audit/lookup.h"
 
 namespace stockade::supervisor {
@@ -57,11 +58,11 @@ Value add_watches(int events, int root, const PrivatePaths& paths) {
 }  // namespace
 
 void PrivateFileWatch::mark_unopened(int layers) {
-  replace_file(layers, kUnopenedMark, "");
+  replace_file(layers, store::kUnopenedMark, "");
 }
 
 void PrivateFileWatch::forget_mark(int layers) {
-  remove_tree(layers, kUnopenedMark);
+  remove_tree(layers, store::kUnopenedMark);
 }
 
 PrivateFileWatch::PrivateFileWatch(EventLoop& loop, int root, const PrivatePaths& paths, int layers,
@@ -82,7 +83,8 @@ PrivateFileWatch::PrivateFileWatch(EventLoop& loop, int root, const PrivatePaths
   }
   for (Buffer own; read(events_.get(), own.data(), own.size()) > 0;) {
   }
-  if (!status_at(layers, kUnopenedMark)) note_opened("", "an earlier run may have opened one");
+  if (!status_at(layers, store::kUnopenedMark))
+    note_opened("", "an earlier run may have opened one");
   watch_ = std::make_unique<Watch>(loop, events_.get());
   await_events();
 }

@@ -14,9 +14,7 @@ namespace stockade::supervisor {
 // the open returns, and which watches the file whatever name it is opened by.
 class PrivateFileWatch {
  public:
-  // A file among the layers that says that no private file has been opened. A fork or a later run
-  // inherits it. An open removes the mark, so recording one needs no free space.
-  static constexpr const char* kUnopenedMark = "private-unopened";
+  // Make and remove store::kUnopenedMark.
   static void mark_unopened(int layers);
   static void forget_mark(int layers);
 

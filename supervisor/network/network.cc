@@ -133,7 +133,9 @@ void Network::receive(Message& message) {
       message,
       [&](const from_gateway::Record& record) {
         note(record.event, record.fields);
-        reply(protocol::to_gateway::Done{});
+        const auto done = [reply] { reply(protocol::to_gateway::Done{}); };
+        if (record.event != "model_call") return done();
+        model_calls_.on_call(done);
       },
       [&](const from_gateway::Note& noted) { note(noted.event, noted.fields); },
       [&](const from_gateway::Ask& ask) {
@@ -219,6 +221,7 @@ void Network::end_setup(OnApplied on_applied) {
 void Network::stop() {
   first_use_.clear();
   if (!std::exchange(is_stopped_, true) && gateway_) gateway_->order(protocol::to_gateway::Stop{});
+  model_calls_.on_stop();
 }
 
 void Network::conclude(store::Result& result) {
@@ -228,6 +231,7 @@ void Network::conclude(store::Result& result) {
   loop_ = nullptr;
   unrouted_.clear();
   refuse_again_.reset();
+  model_calls_.on_stop();
   try {
     if (!is_stopped_ && (gateway_ || std::ranges::any_of(sockets(), is_readable))) {
       gateway().order(protocol::to_gateway::Drain{});

@@ -28,6 +28,13 @@ class Network {
   // withdraw.
   using OnApplied = std::function<void(bool changed)>;
 
+  struct ModelCallHooks {
+    // A model call is in the journal. The whole gateway waits until `send` has been called.
+    std::function<void(EventLoop::Callback send)> on_call = [](const auto& send) { send(); };
+    // The gateway is about to end, so no call may be kept waiting from here on.
+    EventLoop::Callback on_stop = [] {};
+  };
+
   // `secrets` is the client's sealed file, which is passed to the gateway unread.
   Network(const protocol::LaunchSpec& spec, Fd secrets, std::optional<uint32_t> gateway_id,
           Hooks hooks);
@@ -39,6 +46,7 @@ class Network {
   // before Sandbox::go().
   void populate(sandbox::Sandbox& sandbox);
   void watch(EventLoop& loop);
+  void hold_model_calls(ModelCallHooks hooks) { model_calls_ = std::move(hooks); }
 
   void answer(int64_t question, bool granted, bool is_final, const std::string& reason);
   void revoke(const std::string& target, OnApplied on_applied);
@@ -67,6 +75,7 @@ class Network {
   Fd secrets_;
   std::optional<uint32_t> gateway_id_;
   Hooks hooks_;
+  ModelCallHooks model_calls_;
   std::vector<std::string> revoked_ = spec_.egress.revoked;
   bool is_stopped_ = false;
   NetworkTotals totals_;

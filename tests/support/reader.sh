@@ -60,6 +60,10 @@ before_network() {
   printf '[network]\nallow = ["api.example.org"]\n' >ci.toml
 }
 before_python() { with_harnesses harnesses/repair; }
+before_tasks() {
+  stand_in agent.sh 'for n in 1 2 3; do echo $n >step; curl -fsS $OPENAI_BASE_URL/chat/completions \
+    -d "{\"model\": \"small\", \"messages\": [{\"content\": \"Go on.\"}]}"; done'
+}
 before_migrating() { with_image && stand_in ~/bin/docker 'cat root.tar'; }
 before_images() {
   with_image

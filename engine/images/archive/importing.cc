@@ -139,7 +139,7 @@ AddedImage pull_image(const Context& context, const PullRequest& request) {
 
 AddedImage commit_image(const Context& context, const CommitRequest& request) {
   const Tasks tasks(context);
-  const store::TaskRecord record = tasks.find(request.task);
+  const store::TaskRecord record = tasks.find_with_turn(request.task);
   const store::Definition definition = record.definition();
   if (!definition.image)
     throw Error(format("task {} has no image", record.id()), "run it with --image");
