@@ -14,12 +14,13 @@ from .errors import (
 from .local import Local
 from .request import Command, Options
 from .results import Chunk, Result
-from .sandbox import Sandbox, run, run_harness
+from .sandbox import Checkpoint, Sandbox, run, run_harness
 from .service import Service
 from .task import Task
 
 __all__ = [
     "Backend",
+    "Checkpoint",
     "Chunk",
     "Command",
     "Conflict",

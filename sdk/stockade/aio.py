@@ -109,6 +109,9 @@ class Task:
     async def audit(self) -> Json:
         return await in_thread(self._task.audit)
 
+    async def turns(self) -> list[Json]:
+        return await in_thread(self._task.turns)
+
     async def diff(self) -> list[Json]:
         return await in_thread(self._task.diff)
 
@@ -161,6 +164,10 @@ class Sandbox(Task):
         twin._make = lambda: self._task.fork(command, **options)
         return twin
 
+    async def checkpoint(self) -> "Checkpoint":
+        made = await in_thread(self._task.checkpoint, sandbox.Checkpoint.remove)
+        return Checkpoint(made.id, on=made._on)
+
     def stream(
         self, command: Command, **options: Unpack[ExecOptions]
     ) -> AsyncGenerator[Chunk | Result, None]:
@@ -178,3 +185,16 @@ class Sandbox(Task):
 
     async def write_file(self, path: Path, data: str | bytes, *, user: str | None = None) -> None:
         await in_thread(lambda: self._task.write_file(path, data, user=user))
+
+
+class Checkpoint(Task):
+    """As `stockade.Checkpoint`."""
+
+    def __init__(self, id: str, *, on: Backend | None = None) -> None:
+        self._stored: sandbox.Checkpoint = sandbox.Checkpoint(id, on=on)
+
+    def fork(self, command: Command | None = None, **options: Unpack[Options]) -> Sandbox:
+        """Nothing runs until the new sandbox is started."""
+        twin = Sandbox()
+        twin._make = lambda: self._stored.fork(command, **options)
+        return twin

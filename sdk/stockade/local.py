@@ -209,6 +209,13 @@ class Local:
     def audit(self, task: str) -> Json:
         return self.report("audit", "--", task)
 
+    def turns(self, task: str) -> Json:
+        return self.report("turns", "--", task)
+
+    def checkpoint(self, task: str) -> str:
+        with under(None):  # Or the checkpoint could be stored with nobody knowing its id.
+            return str(self.report("checkpoint", "--", task)["id"])
+
     def diff(self, task: str) -> Json:
         return self.report("diff", "--", task)
 

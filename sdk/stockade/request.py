@@ -29,6 +29,7 @@ class Options(TypedDict, total=False):
     volumes: Sequence[str]
     hide: Sequence[str]
     expose: Sequence[str]
+    keep_turns: bool
     time: float | str
     cpu_time: float | str
     cpus: float
@@ -59,7 +60,7 @@ class Options(TypedDict, total=False):
 
 
 _TABLES = {
-    "files": "image mode read write copy volumes hide expose",
+    "files": "image mode read write copy volumes hide expose keep_turns",
     "limits": "time cpu_time cpus memory processes output disk tokens cost",
     "process": "user cwd env",
     "network": "allow deny",

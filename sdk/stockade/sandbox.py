@@ -105,10 +105,11 @@ class Sandbox(Task):
 
     def fork(self, command: Command | None = None, **options: Unpack[Options]) -> "Sandbox":
         """A new sandbox, from a copy of this one's files."""
-        words = [] if command is None else words_of(command)
-        twin = Sandbox.__new__(Sandbox)
-        twin._start(self._on, Request(options, words, fork=self.id))
-        return twin
+        return Checkpoint(self.id, on=self._on).fork(command, **options)
+
+    def checkpoint(self) -> "Checkpoint":
+        """Keeps the sandbox's files as they are now. The checkpoint outlives the sandbox."""
+        return Checkpoint(self._on.checkpoint(self.id), on=self._on)
 
     def stream(
         self, command: Command, **options: Unpack[ExecOptions]
@@ -160,6 +161,17 @@ class Sandbox(Task):
                 env=_PLAIN,
             )
             _check_file(result, name)
+
+
+class Checkpoint(Task):
+    """Stored files that sandboxes can start from. The id may also be a turn, as in `ID@6`."""
+
+    def fork(self, command: Command | None = None, **options: Unpack[Options]) -> Sandbox:
+        """A new sandbox with these files. It runs `command`, or what the original ran."""
+        words = [] if command is None else words_of(command)
+        twin = Sandbox.__new__(Sandbox)
+        twin._start(self._on, Request(options, words, fork=self.id))
+        return twin
 
 
 def _operand(path: Path) -> str:

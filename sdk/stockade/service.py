@@ -20,6 +20,8 @@ from .wire import Wire
 
 
 def _route(task: str, rest: str = "") -> str:
+    if "@" in task:
+        raise Refused(f"{task} is a turn, which a service can only fork", "name the task")
     return f"tasks/{urllib.parse.quote(task, safe='')}{rest}"
 
 
@@ -134,6 +136,12 @@ class Service:
 
     def audit(self, task: str) -> Json:
         return self._wire.call("GET", _route(task, "/audit"))
+
+    def turns(self, task: str) -> Json:
+        return self._wire.call("GET", _route(task, "/turns"))
+
+    def checkpoint(self, task: str) -> str:
+        raise Refused("a service makes no checkpoints", "fork the sandbox, or one of its turns")
 
     def diff(self, task: str) -> Json:
         return self._wire.call("GET", _route(task, "/diff"))

@@ -40,6 +40,10 @@ class Task:
     def audit(self) -> Json:
         return self._on.audit(self.id)
 
+    def turns(self) -> list[Json]:
+        """Each model call, and what the task did before the next. Changes need `keep_turns`."""
+        return list(self._on.turns(self.id)["turns"])
+
     def diff(self) -> list[Json]:
         return list(self._on.diff(self.id)["changes"])
 

@@ -29,6 +29,10 @@ TEST_F(RootPython, RunsTasksHereAndOnAService) {
   pytest("test_tasks.py");
 }
 
+TEST_F(RootPython, ForksCheckpointsAndTurns) {
+  pytest("test_checkpoints.py");
+}
+
 TEST_F(RootPython, EndsWhatItsCallerLeaves) {
   pytest("test_endings.py");
 }
