@@ -8,9 +8,9 @@
 
 namespace stockade::supervisor {
 
-// One of a task's mounts, other than the system's directories, as the audit needs to know it.
+// Describes one of a task's mounts to the audit. The system's directories are not areas.
 struct Area {
-  std::string path;  // Inside.
+  std::string path;  // Inside the task.
   bool is_writable = true;
   bool is_shared = false;     // The host and other tasks use the same inodes.
   bool is_granted = false;    // It shows files of the host: the workspace, or another grant.
@@ -19,7 +19,7 @@ struct Area {
   // The rest is set only for a writable overlay. The descriptors belong to the FileSystem.
   int upper = -1;
   std::vector<int> lower;      // From the top down.
-  bool has_user_marks = true;  // Its attributes are "user.overlay.*" and not "trusted.overlay.*".
+  bool has_user_marks = true;  // Its attributes are "user.overlay.*", not "trusted.overlay.*".
   HiddenPaths hidden;          // Of the lower layers, relative to them.
   Caller reader;               // Whose rights are used to list the lower layers.
 };

@@ -13,8 +13,9 @@ Audit::Audit(EventLoop& loop, const protocol::LaunchSpec& spec, bool privileged,
   const bool is_default = spec.audit == policies::AuditLevel::kFiles;
   if (spec.audit == policies::AuditLevel::kBasic || (!privileged && !is_default)) return;
   try {
-    files_ = std::make_unique<FileCollector>(loop, log_, processes_, privileged, is_default,
-                                             FileCollector::Hooks{hooks_.hold, hooks_.on_activity});
+    files_ =
+        std::make_unique<FileCollector>(loop, log_, processes_, privileged, is_default,
+                                        FileCollector::Hooks{hooks_.freeze, hooks_.on_activity});
   } catch (const Error& error) {
     const std::string limit =
         format("the limit fs.{} is reached",
@@ -63,16 +64,16 @@ void Audit::begin(int root, pid_t init, const sandbox::Identity& identity,
   }
   log_.note("audit", std::move(fields));
   if (spec_.process.may_make_namespaces() || spec_.process.allow_syscalls.contains("chroot"))
-    log_.lose("the task may make mounts of its own, in which the audit cannot follow it", 0);
+    log_.record_loss("the task may make mounts of its own, in which the audit cannot follow it", 0);
   if (has_files && spec_.process.allow_syscalls.contains("io_uring_setup"))
-    log_.lose("the task may use io_uring, which no filter sees", 0);
+    log_.record_loss("the task may use io_uring, which no filter sees", 0);
   call_recorder_ = std::make_unique<CallRecorder>(
       log_, processes_,
       CallRecorder::Settings{root_.get(), identity, spec_.process.may_make_namespaces(),
                              has_files && !sees_every_open,
                              spec_.audit == policies::AuditLevel::kTrace,
-                             [this](const SocketAddress& place, const sandbox::HeldCall& call) {
-                               note_connect(place, call);
+                             [this](const SocketAddress& address, const sandbox::HeldCall& call) {
+                               remember_connector(address, call);
                              }});
 }
 
@@ -94,13 +95,13 @@ void Audit::when_caught_up(std::weak_ptr<void> owner, EventLoop::Callback callba
 int Audit::see(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind) {
   hooks_.on_activity();
   if (kind.act != policies::WatchedCall::Act::kLease)
-    return call_recorder_->see(listener, call, kind);
+    return call_recorder_->record_call(listener, call, kind);
   if (files_) files_->allow_lease(call.thread, static_cast<int>(call.arguments[0]));
   return 0;
 }
 
 void Audit::ignore_outsider(pid_t outsider) {
-  processes_.note_outsider(outsider);
+  processes_.mark_external(outsider);
   if (files_) files_->track_external_process(outsider);
 }
 
@@ -114,48 +115,48 @@ void Audit::expect_outsider() {
 
 void Audit::see(const sandbox::HeldCall& call, const FirstExec& first_exec) {
   hooks_.on_activity();
-  call_recorder_->see(call, first_exec);
+  call_recorder_->record_first_exec(call, first_exec);
 }
 
 void Audit::see_denial(const store::Denial& denial, const sandbox::HeldCall& call) {
   log_.denial(denial, processes_.find(call.thread).pid);
 }
 
-void Audit::note_connect(const SocketAddress& place, const sandbox::HeldCall& call) {
-  constexpr size_t kMostPlaces = 4096;
+void Audit::remember_connector(const SocketAddress& address, const sandbox::HeldCall& call) {
+  constexpr size_t kMostAddresses = 4096;
   const auto now = std::chrono::steady_clock::now();
   const TaskPid pid = processes_.find(call.thread).pid;
-  if (connectors_.size() == kMostPlaces) connectors_.clear();
-  Connector& last = connectors_[place.text()];
+  if (connectors_.size() == kMostAddresses) connectors_.clear();
+  Connector& last = connectors_[address.text()];
   const bool is_recent = now - last.time < std::chrono::seconds(1);
   last = {call.thread, pid,
           is_recent && (last.pid == pid ? last.is_ambiguous : kill(last.thread, 0) == 0), now};
 }
 
-// A search reads every descriptor of the task. After a first allowance, searches take a fiftieth of
-// the time at most, and the events in between name no process.
-TaskPid Audit::search_for_connector(const std::string& place) {
+// A search reads every descriptor of the task, so a flood of connections could occupy the loop.
+// After the first 100 ms, searches get 2% of the time. A search that is skipped names no process.
+TaskPid Audit::search_for_connector(const std::string& address) {
   constexpr int kShare = 50;
   constexpr auto kAllowance = std::chrono::milliseconds(100) * kShare;
   const auto now = std::chrono::steady_clock::now();
-  if (!proc_ || searches_paid_until_ > now + kAllowance) return std::nullopt;
+  if (!proc_ || next_free_search_ > now + kAllowance) return std::nullopt;
   const std::clock_t began = std::clock();
-  const TaskPid pid = process_connected_to(proc_.get(), place);
+  const TaskPid pid = process_connected_to(proc_.get(), address);
   const std::chrono::microseconds cost(std::clock() - began);
-  searches_paid_until_ = std::max(searches_paid_until_, now) + cost * kShare;
+  next_free_search_ = std::max(next_free_search_, now) + cost * kShare;
   return pid;
 }
 
-TaskPid Audit::connector_of(const std::string& place, bool must_be_alone) {
-  if (watching() < policies::Watching::kOpens) return search_for_connector(place);
-  const auto last = connectors_.find(place);
-  if (last == connectors_.end() || (must_be_alone && last->second.is_ambiguous))
+TaskPid Audit::connector_of(const std::string& address, bool must_be_unambiguous) {
+  if (watching() < policies::Watching::kOpens) return search_for_connector(address);
+  const auto last = connectors_.find(address);
+  if (last == connectors_.end() || (must_be_unambiguous && last->second.is_ambiguous))
     return std::nullopt;
   return last->second.pid;
 }
 
-// A connection is put down to the last process that connected to its address. Any other event names
-// a process only if no second process can have caused it.
+// A connection is attributed to the last process that connected to its address. Any other event
+// names a process only if no second process can have caused it.
 void Audit::see_network(std::string_view event, Object fields) {
   TaskPid pid;
   if (const auto via = std::ranges::find(fields, "via", &Value::Member::key); via != fields.end()) {

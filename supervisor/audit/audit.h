@@ -15,23 +15,23 @@ class Audit {
  public:
   struct Hooks {
     Note note;
-    std::function<void(bool)> hold;  // Freezes the task, or thaws it.
+    std::function<void(bool)> freeze;  // Freezes the task, or thaws it.
     EventLoop::Callback on_activity;
   };
 
-  // Chooses how files will be watched, on which the seccomp filter depends.
+  // Chooses the collector of file events. The seccomp filter depends on that choice.
   Audit(EventLoop& loop, const protocol::LaunchSpec& spec, bool privileged, Hooks hooks);
 
   // Which calls the filter must hold for the audit.
   policies::Watching watching() const;
-  // What sees files opened: "fanotify", "inotify", "seccomp" or "none".
+  // Names what reports opened files: "fanotify", "inotify", "seccomp" or "none".
   std::string collector() const;
 
   // Starts to watch. Call it before the first program runs.
   void begin(int root, pid_t init, const sandbox::Identity& identity,
              const std::map<std::string, Area>& areas, const std::string& workspace);
   int root() const { return root_.get(); }
-  // The ids of the mounts that the task shares with nobody, if it can write to the host at all.
+  // The ids of the mounts that only this task uses. Empty if the task cannot write to the host.
   const std::set<uint64_t>& private_mounts() const { return private_mounts_; }
   // Calls back once everything that has happened so far is recorded, and each new directory is
   // watched. Usually that is before this returns. After a huge tree was moved in or removed it is
@@ -42,7 +42,7 @@ class Audit {
   void when_ready_for(const policies::WatchedCall& kind, std::weak_ptr<void> owner,
                       EventLoop::Callback callback);
   // Each journals one event, and throws if the journal fails. The first two are as
-  // CallRecorder::see().
+  // CallRecorder's.
   int see(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind);
   void see(const sandbox::HeldCall& call, const FirstExec& first_exec);
   void see_denial(const store::Denial& denial, const sandbox::HeldCall& call);
@@ -62,16 +62,17 @@ class Audit {
   void stop();
 
  private:
+  // The process that last called connect() on an address.
   struct Connector {
     pid_t thread;
     TaskPid pid;
-    bool is_ambiguous = false;  // Another process may be talking to the same place.
+    bool is_ambiguous = false;  // Another process may be connected to the same address.
     std::chrono::steady_clock::time_point time;
   };
 
-  void note_connect(const SocketAddress& place, const sandbox::HeldCall& call);
-  TaskPid search_for_connector(const std::string& place);
-  TaskPid connector_of(const std::string& place, bool must_be_alone);
+  void remember_connector(const SocketAddress& address, const sandbox::HeldCall& call);
+  TaskPid search_for_connector(const std::string& address);
+  TaskPid connector_of(const std::string& address, bool must_be_unambiguous);
 
   const protocol::LaunchSpec& spec_;
   Hooks hooks_;
@@ -83,8 +84,8 @@ class Audit {
   std::set<uint64_t> private_mounts_;
   std::unique_ptr<FileCollector> files_;
   std::unique_ptr<CallRecorder> call_recorder_;
-  std::map<std::string, Connector> connectors_;  // The last held connect() to each address.
-  std::chrono::steady_clock::time_point searches_paid_until_;
+  std::map<std::string, Connector> connectors_;             // By address.
+  std::chrono::steady_clock::time_point next_free_search_;  // Limits search_for_connector().
 };
 
 }  // namespace stockade::supervisor

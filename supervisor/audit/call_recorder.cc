@@ -23,6 +23,7 @@ using Act = policies::WatchedCall::Act;
 
 constexpr const char* kUnknown = "/(unknown)";
 
+// Returns the path of the operand's descriptor, or of the thread's working directory.
 std::string directory_of(const sandbox::HeldCall& call,
                          const policies::WatchedCall::Operand& operand) {
   const int fd = operand.directory == policies::WatchedCall::kNone
@@ -34,7 +35,8 @@ std::string directory_of(const sandbox::HeldCall& call,
   } catch (const Error& error) {
     if (error.code() == ENOENT) throw Error::from_errno(EBADF, "use a descriptor");
   }
-  // Of a process that is not dumpable, an ordinary user may take a descriptor but not list it.
+  // If the process is not dumpable, an ordinary user cannot read /proc/PID/fd, but can use
+  // pidfd_getfd.
   const Fd process(syscall(SYS_pidfd_open, ProcessTable().find(call.thread).on_host, 0));
   const Fd copy(syscall(SYS_pidfd_getfd, process.get(), fd, 0));
   std::array<char, PATH_MAX> path;
@@ -42,7 +44,8 @@ std::string directory_of(const sandbox::HeldCall& call,
   return size < 0 ? kUnknown : std::string(path.data(), size);
 }
 
-// An empty path means the descriptor itself, which is news only if it is to be run or linked.
+// An empty path means the descriptor itself. Its open was recorded already, so its path is returned
+// only for an exec or a link.
 std::string path_in(const sandbox::HeldCall& call, const policies::WatchedCall::Operand& operand,
                     ThreadMemory& memory, Act act) {
   if (operand.path == policies::WatchedCall::kNone || call.arguments.at(operand.path) == 0)
@@ -73,11 +76,11 @@ CallRecorder::Request CallRecorder::read_request(const sandbox::HeldCall& call,
   if (kind.act == Act::kExecute) {
     request.arguments = memory.arguments(call.arguments.at(kind.first.path + 1));
   } else if (kind.act == Act::kConnect) {
-    const std::string address =
+    const std::string bytes =
         memory.bytes(call.arguments[1], std::min<uint32_t>(call.arguments[2], sizeof(sockaddr_un)));
-    request.place = SocketAddress::from_kernel(address);
+    request.address = SocketAddress::from_kernel(bytes);
     sockaddr_un local{};
-    std::memcpy(&local, address.data(), address.size());
+    std::memcpy(&local, bytes.data(), bytes.size());
     if (local.sun_family == AF_UNIX && local.sun_path[0] != '\0')
       request.path = join_path(directory_of(call, {}),
                                {local.sun_path, strnlen(local.sun_path, sizeof local.sun_path)});
@@ -92,8 +95,8 @@ CallRecorder::Request CallRecorder::read_request(const sandbox::HeldCall& call,
   return request;
 }
 
-int CallRecorder::see(int listener, const sandbox::HeldCall& call,
-                      const policies::WatchedCall& kind) {
+int CallRecorder::record_call(int listener, const sandbox::HeldCall& call,
+                              const policies::WatchedCall& kind) {
   Request request;
   try {
     request = read_request(call, kind);
@@ -105,14 +108,14 @@ int CallRecorder::see(int listener, const sandbox::HeldCall& call,
   return 0;
 }
 
-void CallRecorder::see(const sandbox::HeldCall& call, const FirstExec& first_exec) {
+void CallRecorder::record_first_exec(const sandbox::HeldCall& call, const FirstExec& first_exec) {
   record(call, Act::kExecute,
          {.path = join_path(first_exec.directory, first_exec.program),
           .arguments = first_exec.arguments});
 }
 
 void CallRecorder::record(const sandbox::HeldCall& call, Act act, Request request) {
-  if (request.place) settings_.on_connect(*request.place, call);
+  if (request.address) settings_.on_connect(*request.address, call);
   if (!request.path.starts_with('/')) return;
   if (act == Act::kExecute) return record_program(call.thread, std::move(request));
   pid_ = processes_.find(call.thread).pid;
@@ -128,24 +131,24 @@ void CallRecorder::record(const sandbox::HeldCall& call, Act act, Request reques
   if (act == Act::kLook || act == Act::kConnect)
     record_outcome(found, found.error, act == Act::kLook ? 0 : store::use::kWrite);
   if (act == Act::kMake && found.error != 0)
-    record_outcome(found, refusal_of_parent(found), store::use::kWrite);
+    record_outcome(found, parent_write_error(found), store::use::kWrite);
 }
 
 void CallRecorder::record_program(pid_t thread, Request request) {
   constexpr int kMostInterpreters = 6;
-  const ProcessTable::Known process = processes_.find_afresh(thread);
+  const ProcessTable::ProcessInfo process = processes_.reread(thread);
   pid_ = process.pid;
   ResolvedPath found = find(request.path, true);
   const bool is_in_memory = found.error == ENOENT && found.path.ends_with(kDeletedSuffix);
   if (!is_in_memory && !(found.error && settings_.has_own_mounts)) {
     const int error = found.error                     ? found.error
-                      : S_ISREG(found.status.st_mode) ? refusal_of(found, X_OK)
+                      : S_ISREG(found.status.st_mode) ? access_error(found, X_OK)
                                                       : EACCES;
     if (!record_outcome(found, error, 0) && error != ResolvedPath::kCannotTell) return;
   }
   log_.program(found.path, std::move(request.arguments),
                {pid_, processes_.find(process.parent_on_host).pid, processes_.starter_of(process)});
-  processes_.note_program(thread);
+  processes_.mark_executed(thread);
   for (int depth = 0; settings_.records_opens && found.fd && depth < kMostInterpreters; ++depth) {
     log_.file(found.path, store::use::kExec | store::use::kRead, pid_);
     const std::string interpreter = interpreter_of(found);
@@ -153,7 +156,8 @@ void CallRecorder::record_program(pid_t thread, Request request) {
   }
 }
 
-void CallRecorder::record_open(const std::string& path, uint64_t flags, bool is_seen_elsewhere) {
+void CallRecorder::record_open(const std::string& path, uint64_t flags,
+                               bool is_recorded_elsewhere) {
   const bool creates = (flags & O_CREAT) != 0;
   const bool must_be_new = creates && (flags & O_EXCL);
   const bool writes = (flags & O_ACCMODE) != O_RDONLY;
@@ -161,9 +165,9 @@ void CallRecorder::record_open(const std::string& path, uint64_t flags, bool is_
   const mode_t type = found.status.st_mode;
   int error = found.error;
   if (flags & O_PATH) {
-    is_seen_elsewhere = true;  // It gives no access.
+    is_recorded_elsewhere = true;  // O_PATH gives no access, so there is no use to record.
   } else if (error != 0) {
-    if (creates) error = refusal_of_parent(found);
+    if (creates) error = parent_write_error(found);
   } else if (must_be_new || S_ISLNK(type)) {
     error = must_be_new ? EEXIST : ELOOP;
   } else if (!S_ISDIR(type) && (flags & O_DIRECTORY)) {
@@ -171,16 +175,16 @@ void CallRecorder::record_open(const std::string& path, uint64_t flags, bool is_
   } else if (S_ISDIR(type) && writes && (flags & O_TMPFILE) != O_TMPFILE) {
     error = EISDIR;
   } else if (S_ISDIR(type) || S_ISREG(type)) {
-    error = refusal_of(found, writes ? W_OK : R_OK);
+    error = access_error(found, writes ? W_OK : R_OK);
   } else {
     return;  // A device, a pipe or a socket.
   }
   const bool changes_anyway =
       !writes && !(flags & O_PATH) && (found.error ? creates : (flags & O_TRUNC) && S_ISREG(type));
   record_outcome(found, error,
-                 (is_seen_elsewhere ? 0
-                  : writes          ? store::use::kWrite
-                                    : store::use::kRead) |
+                 (is_recorded_elsewhere ? 0
+                  : writes              ? store::use::kWrite
+                                        : store::use::kRead) |
                      (changes_anyway ? store::use::kWrite : 0));
 }
 
@@ -193,18 +197,18 @@ void CallRecorder::record_move(const Request& request, store::use::Bits of_sourc
   if (request.flags & RENAME_EXCHANGE) of_source = store::use::kWrite;
   if (!source.path.ends_with(kDeletedSuffix) && !source.path.starts_with("/proc/")) {
     const int error =
-        source.error || of_source == store::use::kRead ? source.error : refusal_of_parent(source);
+        source.error || of_source == store::use::kRead ? source.error : parent_write_error(source);
     if (!record_outcome(source, error, of_source)) return;
   }
-  record_outcome(target, refusal_of_parent(target), store::use::kWrite);
+  record_outcome(target, parent_write_error(target), store::use::kWrite);
 }
 
 void CallRecorder::record_removal(const std::string& path, bool of_directory) {
   const ResolvedPath found = find(path, false);
-  int error = found.error ? found.error : refusal_of_parent(found);
+  int error = found.error ? found.error : parent_write_error(found);
   if (error == 0 && of_directory != S_ISDIR(found.status.st_mode))
     error = of_directory ? ENOTDIR : EISDIR;
-  if (error == 0 && of_directory && refusal_of(found, R_OK) == 0 &&
+  if (error == 0 && of_directory && access_error(found, R_OK) == 0 &&
       !is_empty_directory(found.fd.get()))
     error = ENOTEMPTY;
   record_outcome(found, error, store::use::kDelete);
@@ -212,7 +216,7 @@ void CallRecorder::record_removal(const std::string& path, bool of_directory) {
 
 // Journals a use of a file, or its failure. Returns true for a use.
 bool CallRecorder::record_outcome(const ResolvedPath& found, int error, store::use::Bits bits) {
-  if (error == ResolvedPath::kCannotTell) log_.lose("a path could not be resolved");
+  if (error == ResolvedPath::kCannotTell) log_.record_loss("a path could not be resolved");
   if (error > 0 && settings_.records_failures) log_.failure(found.path, error, pid_);
   if (error == 0 && bits != 0) log_.file(found.path, bits, pid_);
   return error == 0;
@@ -229,7 +233,7 @@ ResolvedPath CallRecorder::find(const std::string& path, bool follows_last) cons
 
 // Returns the errno with which the task's access would fail, or 0 if in doubt. The supervisor has
 // more rights than the task, so the file's mode is read as well.
-int CallRecorder::refusal_of(const ResolvedPath& found, int mode) const {
+int CallRecorder::access_error(const ResolvedPath& found, int mode) const {
   struct statvfs mount{};
   const bool is_refused = faccessat(found.fd.get(), "", mode, AT_EMPTY_PATH | AT_EACCESS) < 0;
   if (const int error = errno; is_refused)
@@ -247,10 +251,10 @@ int CallRecorder::refusal_of(const ResolvedPath& found, int mode) const {
 }
 
 // Returns the errno with which adding or removing that name would fail, or 0.
-int CallRecorder::refusal_of_parent(const ResolvedPath& found) const {
+int CallRecorder::parent_write_error(const ResolvedPath& found) const {
   if (found.error != 0 && found.error != ENOENT) return found.error;
   const ResolvedPath parent = find(parent_path(found.path), true);
-  return parent.error ? parent.error : refusal_of(parent, W_OK);
+  return parent.error ? parent.error : access_error(parent, W_OK);
 }
 
 }  // namespace stockade::supervisor

@@ -6,6 +6,7 @@
 #include "sandbox/identity.h"
 #include "supervisor/audit/lookup.h"
 #include "supervisor/audit/process_table.h"
+#include "supervisor/audit/thread_memory.h"
 
 namespace stockade::supervisor {
 
@@ -17,7 +18,8 @@ struct FirstExec {
   std::string directory;
 };
 
-// The absolute path, or descriptor's path, in a held call's arguments. Throws as ThreadMemory does.
+// Returns the absolute path that an operand of a held call names, as text or by a descriptor.
+// Throws as ThreadMemory does.
 std::string path_named_by(const sandbox::HeldCall& call,
                           const policies::WatchedCall::Operand& operand);
 
@@ -29,9 +31,9 @@ class CallRecorder {
   struct Settings {
     int root;
     sandbox::Identity identity;
-    bool has_own_mounts;  // A program may then exist where the supervisor sees none.
-    // False if fanotify records them. If opens are not held, this covers only the files of
-    // programs.
+    bool has_own_mounts;  // The task may then run a program that the supervisor cannot find.
+    // False if fanotify records them. If only execve is held, only programs' own files are
+    // recorded.
     bool records_opens;
     bool records_failures;
     std::function<void(const SocketAddress&, const sandbox::HeldCall&)> on_connect;
@@ -42,8 +44,8 @@ class CallRecorder {
 
   // Journals the call. Returns 0, or an errno if its arguments cannot be read. The kernel can read
   // some memory that the supervisor cannot, so such a call must be refused.
-  int see(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind);
-  void see(const sandbox::HeldCall& call, const FirstExec& first_exec);
+  int record_call(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind);
+  void record_first_exec(const sandbox::HeldCall& call, const FirstExec& first_exec);
 
  private:
   struct Request {
@@ -51,24 +53,24 @@ class CallRecorder {
     std::string second_path;
     uint64_t flags = 0;
     std::vector<std::string> arguments;
-    std::optional<SocketAddress> place;
+    std::optional<SocketAddress> address;
   };
 
   static Request read_request(const sandbox::HeldCall& call, const policies::WatchedCall& kind);
   void record(const sandbox::HeldCall& call, policies::WatchedCall::Act act, Request request);
   void record_program(pid_t thread, Request request);
-  void record_open(const std::string& path, uint64_t flags, bool is_seen_elsewhere);
+  void record_open(const std::string& path, uint64_t flags, bool is_recorded_elsewhere);
   void record_move(const Request& request, store::use::Bits of_source);
   void record_removal(const std::string& path, bool of_directory);
   bool record_outcome(const ResolvedPath& found, int error, store::use::Bits bits);
   ResolvedPath find(const std::string& path, bool follows_last) const;
-  int refusal_of(const ResolvedPath& found, int mode) const;
-  int refusal_of_parent(const ResolvedPath& found) const;
+  int access_error(const ResolvedPath& found, int mode) const;
+  int parent_write_error(const ResolvedPath& found) const;
 
   AuditLog& log_;
   ProcessTable& processes_;
   Settings settings_;
-  TaskPid pid_;  // Of the call at hand.
+  TaskPid pid_;  // Of the call that is being recorded.
 };
 
 }  // namespace stockade::supervisor

@@ -105,7 +105,7 @@ class FanotifyEvents : public DirectoryEvents {
     return entry->second;
   }
 
-  // The mark goes with its inode. Until then, its events are dropped here.
+  // The kernel keeps the mark until its inode is freed. Until then, read() drops its events.
   void remove(int watch) override {
     if (const auto entry = identifiers_.extract(watch)) watches_.erase(entry.mapped());
   }
@@ -119,15 +119,15 @@ class FanotifyEvents : public DirectoryEvents {
       for (; !bytes.empty(); due -= std::min<size_t>(due, 1)) {
         const auto event = header_of<fanotify_event_metadata>(bytes);
         if (!actors.contains(event.pid)) actors[event.pid] = processes_.identify(event.pid);
-        take(event, bytes.substr(0, event.event_len).substr(event.metadata_len), actors[event.pid],
-             events);
+        append_events(event, bytes.substr(0, event.event_len).substr(event.metadata_len),
+                      actors[event.pid], events);
         bytes.remove_prefix(event.event_len);
       }
     }
   }
 
  private:
-  // The file system's id and the file's handle, laid out as in an event.
+  // Returns the file system's id and the file's handle, laid out as in an event.
   static std::string identifier_of(int file) {
     struct statfs system{};
     check(fstatfs(file, &system), "identify a file system");
@@ -140,8 +140,8 @@ class FanotifyEvents : public DirectoryEvents {
         .append(room.data(), sizeof(file_handle) + handle->handle_bytes);
   }
 
-  void take(const fanotify_event_metadata& event, std::string_view records, const Actor& actor,
-            std::vector<Event>& events) {
+  void append_events(const fanotify_event_metadata& event, std::string_view records,
+                     const Actor& actor, std::vector<Event>& events) {
     if (event.mask & FAN_Q_OVERFLOW) return events.push_back({.mask = IN_Q_OVERFLOW});
     ++cookie_;
     while (!records.empty()) {

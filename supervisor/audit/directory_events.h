@@ -12,15 +12,15 @@
 
 namespace stockade::supervisor {
 
-// The kernel's queue of what happens directly inside some directories, or to some files. Masks are
-// inotify's, whichever interface is behind it. No call of the task waits for it.
+// A kernel queue of events on watched directories and files. A directory's watch covers only its
+// direct entries. Masks are inotify's, even if fanotify is behind it. The task never waits for it.
 class DirectoryEvents {
  public:
   struct Event {
     int watch = -1;
     uint32_t mask = 0;
     uint32_t cookie = 0;  // The same in both halves of a rename.
-    std::string name;     // Empty for what is watched itself.
+    std::string name;     // Empty if the event is about the watched file or directory itself.
     Actor actor;
   };
 
@@ -44,8 +44,8 @@ class DirectoryEvents {
 
   int fd() const { return queue_.get(); }
   virtual bool names_processes() const = 0;
-  // Watches `file` for `mask` too, and returns its watch, which is the same for each of its paths.
-  // Only inotify obeys `replaces`, which drops the earlier mask. Throws on failure.
+  // Adds `mask` to the events that are watched on `file`, and returns the watch. An inode has one
+  // watch, whatever its path. With `replaces`, inotify drops the earlier mask. Throws on failure.
   virtual int add(int file, uint32_t mask, bool replaces) = 0;
   virtual void remove(int watch) = 0;
   // Appends what is queued now, and no more, so that a busy task cannot keep the caller here.

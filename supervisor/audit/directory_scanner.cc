@@ -75,9 +75,10 @@ void DirectoryScanner::step(std::vector<FileEvent>& found) {
     listing_.reset();
     const int code = error.code();
     if (is_first_walk() && (code == ENOSPC || DirectoryEvents::means_unsupported(code))) throw;
-    log_.lose(code == ENOSPC
-                  ? "the task has more directories than fs.inotify.max_user_watches lets it watch"
-                  : error.what());
+    log_.record_loss(
+        code == ENOSPC
+            ? "the task has more directories than fs.inotify.max_user_watches lets it watch"
+            : error.what());
   }
 }
 
@@ -224,7 +225,7 @@ void DirectoryScanner::report_next_removal(std::vector<FileEvent>& found) {
     }
     if (!removal.walk->is_done()) return;
   } catch (const Error& error) {
-    log_.lose(error.what());
+    log_.record_loss(error.what());
   }
   removals_.pop_front();
 }

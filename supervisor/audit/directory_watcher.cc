@@ -132,7 +132,8 @@ std::vector<FileEvent> DirectoryWatcher::scan() {
 }
 
 void DirectoryWatcher::apply(const Event& event, Report& report) {
-  if (event.mask & IN_Q_OVERFLOW) return log_.lose("the kernel's queue of file events overflowed");
+  if (event.mask & IN_Q_OVERFLOW)
+    return log_.record_loss("the kernel's queue of file events overflowed");
   const Id id = table_.owner_of(event.watch);
   if (id == 0) return;
   WatchedTree& tree = *table_.at(id).tree;

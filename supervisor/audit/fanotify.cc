@@ -20,7 +20,7 @@ bool is_read_only(int fd) {
   return fstatvfs(fd, &mount) == 0 && (mount.f_flag & ST_RDONLY);
 }
 
-store::use::Bits use_in(const fanotify_event_metadata& event) {
+store::use::Bits use_of_open(const fanotify_event_metadata& event) {
   const store::use::Bits bits =
       (event.mask & FAN_CLOSE_WRITE ? store::use::kWrite : 0) |
       (event.mask & FAN_CLOSE_NOWRITE ? store::use::kRead : 0) |
@@ -29,8 +29,8 @@ store::use::Bits use_in(const fanotify_event_metadata& event) {
   return (event.mask & FAN_ONDIR) || is_read_only(event.fd) ? store::use::kRead : store::use::kOpen;
 }
 
-// The errors by which a file in /proc/PID says that its process has ended.
-bool is_of_ended_process(int error) {
+// Opening a file in /proc/PID fails with one of these once the process has ended.
+bool means_process_ended(int error) {
   return error == ESRCH || error == ENOENT || error == EINVAL || error == ENXIO;
 }
 
@@ -46,19 +46,20 @@ Fanotify::Fanotify(AuditLog& log, ProcessTable& processes)
 void Fanotify::watch(int root, pid_t init) {
   own_descriptors_ = open_at(AT_FDCWD, "/proc/self/fd", O_PATH);
   root_ = duplicate(root);
-  mounts_ = open_at(AT_FDCWD, format("/proc/{}/ns/mnt", init), O_RDONLY);
+  mount_namespace_ = open_at(AT_FDCWD, format("/proc/{}/ns/mnt", init), O_RDONLY);
   for (const sandbox::MountEntry& mount :
        sandbox::parse_mount_table(read_file(AT_FDCWD, format("/proc/{}/mountinfo", init)))) {
     if (mount.type == "devtmpfs" || mount.type == "devpts") continue;  // Devices cause no events.
     const Fd point = open_in_root(root, mount.point);
     if (!point && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
-      continue;  // It is buried.
-    // Only a close tells whether a file was open for writing, and each event costs the task.
+      continue;  // Another mount covers it.
+    // Only a close says whether a file was open for writing. Each event slows the task, so closes
+    // are not watched on a read-only mount.
     const uint64_t events =
         FAN_OPEN | FAN_OPEN_EXEC | FAN_ONDIR | (is_read_only(point.get()) ? 0 : FAN_CLOSE);
     if (fanotify_mark(group_.get(), FAN_MARK_ADD | FAN_MARK_MOUNT, events, own_descriptors_.get(),
                       std::to_string(point.get()).c_str()) < 0)
-      log_.lose(Error::from_errno(errno, "watch " + mount.point).what(), 0);
+      log_.record_loss(Error::from_errno(errno, "watch " + mount.point).what(), 0);
   }
 }
 
@@ -70,18 +71,19 @@ size_t Fanotify::backlog() const {
 
 // Reads one event at a time: the kernel drops an event whose file it cannot open, and reports that
 // only for the first event of a read.
-void Fanotify::take_one(std::vector<FileEvent>& opens) {
+void Fanotify::read_one(std::vector<FileEvent>& opens) {
   fanotify_event_metadata event{};
   if (read(group_.get(), &event, sizeof event) < 0) {
-    if (!is_of_ended_process(errno)) log_.lose(Error::from_errno(errno, "read an event").what());
+    if (!means_process_ended(errno))
+      log_.record_loss(Error::from_errno(errno, "read an event").what());
     return;
   }
   const Fd file(event.fd);
   if (event.mask & FAN_Q_OVERFLOW)
-    return log_.lose("the kernel's queue of opened files overflowed");
-  const ProcessTable::Known process = processes_.find(event.pid);
-  if (process.is_outsider) return;
-  if (std::optional<FileEvent> open = event_for(event.fd, use_in(event), process.pid))
+    return log_.record_loss("the kernel's queue of opened files overflowed");
+  const ProcessTable::ProcessInfo process = processes_.find(event.pid);
+  if (process.is_external) return;
+  if (std::optional<FileEvent> open = event_for(event.fd, use_of_open(event), process.pid))
     opens.push_back(std::move(*open));
 }
 
@@ -90,7 +92,7 @@ std::optional<FileEvent> Fanotify::event_for(int file, store::use::Bits bits, Ta
   const ssize_t size =
       readlinkat(own_descriptors_.get(), std::to_string(file).c_str(), link.data(), link.size());
   if (size < 0) {
-    log_.lose("a file's path was too long to be had");
+    log_.record_loss("a file's path was too long to be had");
     return std::nullopt;
   }
   std::string path(link.data(), size);
@@ -120,7 +122,7 @@ std::optional<FileEvent> Fanotify::ignore(pid_t thread, int fd) {
 
 void Fanotify::stop() {
   root_.close();
-  mounts_.close();
+  mount_namespace_.close();
 }
 
 }  // namespace stockade::supervisor

@@ -7,7 +7,7 @@
 
 namespace stockade::supervisor {
 
-// Hears from the kernel of each file that is opened through one of a task's mounts. It needs root.
+// Reports each file that is opened through one of a task's mounts. It needs root.
 class Fanotify {
  public:
   Fanotify(AuditLog& log, ProcessTable& processes);
@@ -15,13 +15,15 @@ class Fanotify {
   int fd() const { return group_.get(); }
   // Marks each mount of the task. Call it before the task's first program runs.
   void watch(int root, pid_t init);
-  size_t backlog() const;
-  // Appends the oldest event, if it is the task's. A file that has lost its name has kDelete too.
-  void take_one(std::vector<FileEvent>& opens);
+  size_t backlog() const;  // The number of queued events.
+  // Appends the oldest event, unless an external process caused it. The event of a file that has
+  // been unlinked has kDelete too.
+  void read_one(std::vector<FileEvent>& opens);
   // The kernel opens each event's file for the supervisor, which would break a write lease on it.
-  // This stops the events of the file that a thread has as `fd`, and returns that one open.
+  // This stops the events of the file that `thread` has open as `fd`, and returns the event of that
+  // open.
   std::optional<FileEvent> ignore(pid_t thread, int fd);
-  // Lets go of the task's mounts.
+  // Releases the task's mounts.
   void stop();
 
  private:
@@ -32,8 +34,9 @@ class Fanotify {
   Fd group_;
   Fd own_descriptors_;
   Fd root_;
-  // Keeps the task's mount namespace. Without it, a file's path would stop at its own mount.
-  Fd mounts_;
+  // Keeps the task's mounts attached after its last process ends. Otherwise the path of a queued
+  // event would start at its own mount.
+  Fd mount_namespace_;
 };
 
 }  // namespace stockade::supervisor

@@ -111,7 +111,7 @@ void FileCollector::add_area(const Area& area, const std::string& path, int top,
 }
 
 void FileCollector::report_too_large(const Area& area) {
-  log_.lose(
+  log_.record_loss(
       format("{} has too many directories to watch: raise fs.inotify.max_user_watches", area.path),
       0);
 }
@@ -203,7 +203,7 @@ bool FileCollector::step() {
     std::vector<FileEvent> found = watcher->scan();
     // If the task has run meanwhile, it may have added to a directory that another process made.
     const auto is_external = [](const FileEvent& event) {
-      return event.actor.kind == Actor::Kind::kOutsider;
+      return event.actor.kind == Actor::Kind::kExternal;
     };
     const bool is_in_doubt = watcher == by_inotify_.get() &&
                              std::ranges::any_of(found, is_external) && !has_stayed_idle();
@@ -224,10 +224,10 @@ void FileCollector::read_queues() {
   const size_t due = fanotify_ ? fanotify_->backlog() : 0;
   for (size_t taken = 0; taken < due; ++taken) {
     if (due > kEventsBetweenChecks && taken % kEventsBetweenChecks == 0) freeze_if_behind();
-    fanotify_->take_one(opens_);
+    fanotify_->read_one(opens_);
   }
   for (size_t left = is_throttling_ && fanotify_ ? fanotify_->backlog() : 0; left > 0; --left)
-    fanotify_->take_one(opens_);
+    fanotify_->read_one(opens_);
   freeze_if_behind();
 }
 
@@ -265,16 +265,16 @@ bool FileCollector::start_pass() {
 }
 
 bool FileCollector::has_stayed_idle() const {
-  return !idle_snapshot_.empty() && idle_snapshot_ == idleness_of(proc_);
+  return !idle_snapshot_.empty() && idle_snapshot_ == scheduling_snapshot(proc_);
 }
 
 // Inotify names no process, so this goes by what the task could do when the events were read.
 Actor FileCollector::guess_actor() const {
   // One freeze may follow another too closely for the report of it to be trusted.
   if (is_frozen_ && is_throttling_) return {Actor::Kind::kUnknown};
-  if (is_frozen_) return {Actor::Kind::kOutsider};
+  if (is_frozen_) return {Actor::Kind::kExternal};
   if (!has_external_process_) return {Actor::Kind::kTask};
-  return {has_stayed_idle() ? Actor::Kind::kOutsider : Actor::Kind::kUnknown};
+  return {has_stayed_idle() ? Actor::Kind::kExternal : Actor::Kind::kUnknown};
 }
 
 // Fanotify gives the path that a file has when its event is read. So a read counts under each name
@@ -302,7 +302,7 @@ bool FileCollector::is_shared(const std::string& path) const {
 }
 
 void FileCollector::record(const FileEvent& event) {
-  if (event.actor.kind == Actor::Kind::kOutsider) return;
+  if (event.actor.kind == Actor::Kind::kExternal) return;
   if (event.actor.kind == Actor::Kind::kUnknown) return log_.uncertain_file(event.path, event.bits);
   log_.file(event.path, event.bits, event.actor.pid);
 }
@@ -312,7 +312,7 @@ void FileCollector::expect_external_process() {
   collect();
   has_external_process_ = true;
   // A new snapshot would vouch for directories that were made before it and are still unlisted.
-  idle_snapshot_ = is_scanning() ? "" : idleness_of(proc_);
+  idle_snapshot_ = is_scanning() ? "" : scheduling_snapshot(proc_);
 }
 
 void FileCollector::track_external_process(pid_t pid) {
@@ -360,7 +360,7 @@ void FileCollector::finish() {
   try {
     for (DirectoryWatcher* watcher : watchers()) watcher->finish(found);
   } catch (const Error& error) {
-    log_.lose(error.what());
+    log_.record_loss(error.what());
   }
   for (const FileEvent& event : found) record(event);
   stop_listening();

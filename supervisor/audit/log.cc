@@ -11,23 +11,23 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kMostInLine = 256;
+constexpr size_t kMostEntriesInLine = 256;
 constexpr uint64_t kMostPrograms = 4'000'000;
 constexpr uint64_t kRoomForArguments = 256 << 20;
 
-// Such an entry is a process of the task's, and may be gone before its name can be had.
-bool is_of_a_process(std::string_view path) {
+// Paths in /proc/PID are left out, since the process may end before the path can be resolved.
+bool is_proc_pid_path(std::string_view path) {
   return path.starts_with("/proc/") && path.size() > 6 && path[6] >= '0' && path[6] <= '9';
 }
 
 }  // namespace
 
-AuditLog::Seen::Seen(size_t most_entries, uint64_t most_bytes)
+AuditLog::WrittenSet::WrittenSet(size_t most_entries, uint64_t most_bytes)
     : secret_(random_bytes(crypto_shorthash_KEYBYTES)),
       most_entries_(most_entries),
       bytes_left_(most_bytes) {}
 
-AuditLog::Known* AuditLog::Seen::find(std::string_view key) {
+AuditLog::WrittenUses* AuditLog::WrittenSet::find(std::string_view key) {
   uint64_t hash = 0;
   crypto_shorthash(reinterpret_cast<unsigned char*>(&hash), unsigned_data(key), key.size(),
                    unsigned_data(secret_));
@@ -49,23 +49,23 @@ void AuditLog::uncertain_file(std::string path, store::use::Bits bits) {
 
 void AuditLog::add_file(std::string path, store::use::Bits bits, Attribution attribution,
                         TaskPid pid) {
-  if (is_of_a_process(path)) return;
-  Known* known = files_.find(path);
-  if (!known) return lose("the task used more files than the audit has room for");
-  if (known->at(attribution) != 0) bits &= ~store::use::kOpen;
-  bits &= ~known->at(attribution);
+  if (is_proc_pid_path(path)) return;
+  WrittenUses* written = files_.find(path);
+  if (!written) return record_loss("the task used more files than the audit has room for");
+  if (written->at(attribution) != 0) bits &= ~store::use::kOpen;
+  bits &= ~written->at(attribution);
   if (bits == 0) return;
-  for (size_t less = 0; less <= attribution; ++less) known->at(less) |= bits;
+  for (size_t less = 0; less <= attribution; ++less) written->at(less) |= bits;
   Object entry = {
       {"path", std::move(path)}, {"access", Value::list(store::use::names_of(bits))}, {"pid", pid}};
   if (attribution == kAnyone) entry.push_back({"uncertain", true});
-  add(new_files_, std::move(entry));
+  add_to_batch(new_files_, std::move(entry));
 }
 
 void AuditLog::failure(std::string path, int error, TaskPid pid) {
   const char* name = strerrorname_np(error);
-  if (!is_of_a_process(path) && is_new(failures_, name + path, "failed attempts"))
-    add(new_failures_, {{"path", std::move(path)}, {"error", name}, {"pid", pid}});
+  if (!is_proc_pid_path(path) && is_new(failures_, name + path, "failed attempts"))
+    add_to_batch(new_failures_, {{"path", std::move(path)}, {"error", name}, {"pid", pid}});
 }
 
 void AuditLog::program(const std::string& path, std::vector<std::string> argv,
@@ -77,7 +77,7 @@ void AuditLog::program(const std::string& path, std::vector<std::string> argv,
   for (const std::string& word : argv) program_bytes_ += word.size() + 3;
   const bool has_room = program_bytes_ < kRoomForArguments;
   if (!has_room) {
-    lose("programs had more arguments than the audit has room for");
+    record_loss("programs had more arguments than the audit has room for");
     argv.clear();
   }
   note("program", {{"path", has_room ? path : path.substr(0, 128)},
@@ -102,21 +102,21 @@ void AuditLog::note(std::string_view type, Object fields) {
   note_(type, std::move(fields));
 }
 
-void AuditLog::lose(const std::string& reason, uint64_t events) {
+void AuditLog::record_loss(const std::string& reason, uint64_t events) {
   if (!losses_.contains(reason)) note("audit_loss", {{"reason", reason}, {"events", events}});
   losses_[reason] += events;
 }
 
-bool AuditLog::is_new(Seen& seen, const std::string& key, const char* kind) {
-  Known* known = seen.find(key);
-  if (!known) lose(format("there were more {} than the audit has room for", kind));
-  return known && std::exchange(known->front(), 1) == 0;
+bool AuditLog::is_new(WrittenSet& set, const std::string& key, const char* kind) {
+  WrittenUses* written = set.find(key);
+  if (!written) record_loss(format("there were more {} than the audit has room for", kind));
+  return written && std::exchange(written->front(), 1) == 0;
 }
 
-void AuditLog::add(Value::Array& batch, Object entry) {
+void AuditLog::add_to_batch(Value::Array& batch, Object entry) {
   if (new_files_.empty() && new_failures_.empty()) timer_.after(5ms, [this] { flush(); });
   batch.emplace_back(std::move(entry));
-  if (batch.size() == kMostInLine) flush();
+  if (batch.size() == kMostEntriesInLine) flush();
 }
 
 void AuditLog::flush() {

@@ -15,8 +15,8 @@ namespace stockade::supervisor {
 using Note = std::function<void(std::string_view type, Object fields)>;
 using TaskPid = std::optional<pid_t>;  // As the task sees it; empty if that is not known.
 
-// The audit's part of the journal. It writes each thing once, within bounds on memory and disk that
-// each kind has to itself, so that a flood of one hides none of another.
+// Writes the audit's events to the journal, and leaves out repeats. Files, failures, denials and
+// programs each have their own limit on memory and disk, so a flood of one kind hides no other.
 class AuditLog {
  public:
   AuditLog(EventLoop& loop, Note note);
@@ -34,41 +34,41 @@ class AuditLog {
   void program(const std::string& path, std::vector<std::string> argv, const Lineage& lineage);
   void denial(const store::Denial& denial, TaskPid pid);
   void note(std::string_view type, Object fields);
-  // Records that the audit has missed events, or with 0 that it may.
-  void lose(const std::string& reason, uint64_t events = 1);
+  // Marks the audit as incomplete. `events` is how many were missed, or 0 if that is not known.
+  void record_loss(const std::string& reason, uint64_t events = 1);
 
   void flush();
   // Writes the audit's last event. Each loss becomes a warning in `result`.
   void close(store::Result& result);
 
  private:
-  // A use of a file is written again when more is known of who made it.
+  // How much is known of who used a file. A use is written again when more becomes known.
   enum Attribution : uint8_t { kAnyone, kTask, kProcess };
-  using Known = std::array<store::use::Bits, kProcess + 1>;
+  using WrittenUses = std::array<store::use::Bits, kProcess + 1>;
 
-  // What has been written, by a keyed hash, so that its size does not depend on the task's names.
-  class Seen {
+  // Remembers what has been written. It keeps keyed hashes, so that long names cost no memory.
+  class WrittenSet {
    public:
-    Seen(size_t most_entries, uint64_t most_bytes);
+    WrittenSet(size_t most_entries, uint64_t most_bytes);
     // Returns the entry of `key`, or null if the key is new and there is no room.
-    Known* find(std::string_view key);
+    WrittenUses* find(std::string_view key);
 
    private:
     std::string secret_;
-    std::unordered_map<uint64_t, Known> entries_;
+    std::unordered_map<uint64_t, WrittenUses> entries_;
     size_t most_entries_;
     uint64_t bytes_left_;
   };
 
   void add_file(std::string path, store::use::Bits bits, Attribution attribution, TaskPid pid);
-  bool is_new(Seen& seen, const std::string& key, const char* kind);
-  void add(Value::Array& batch, Object entry);
+  bool is_new(WrittenSet& set, const std::string& key, const char* kind);
+  void add_to_batch(Value::Array& batch, Object entry);
 
   Note note_;
   Timer timer_;
-  Seen files_{2'000'000, 256 << 20};
-  Seen failures_{200'000, 32 << 20};
-  Seen denials_{10'000, 8 << 20};
+  WrittenSet files_{2'000'000, 256 << 20};
+  WrittenSet failures_{200'000, 32 << 20};
+  WrittenSet denials_{10'000, 8 << 20};
   Value::Array new_files_;
   Value::Array new_failures_;
   uint64_t programs_ = 0;

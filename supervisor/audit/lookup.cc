@@ -20,55 +20,59 @@ namespace {
 constexpr int kMostLinks = 40;  // As in the kernel.
 constexpr int kMostSteps = 1024;
 
-// A step at a time, because /proc/self would mean the supervisor, and the links in a process's
-// directory would lead out of the root.
-class Walk {
+// Resolves a path one name at a time. The kernel would take /proc/self for the supervisor, and
+// would follow the links in /proc/PID out of the root.
+class PathResolver {
  public:
-  Walk(int root, const std::string& path, pid_t self) : root_(root), self_(self) { push(path); }
+  PathResolver(int root, const std::string& path, pid_t self) : root_(root), self_(self) {
+    push(path);
+  }
 
   ResolvedPath run(bool follows_last) {
-    for (int steps = 0, links = 0; !rest_.empty(); ++steps) {
+    for (int steps = 0, links = 0; !remaining_.empty(); ++steps) {
       if (steps == kMostSteps) return stop(ResolvedPath::kCannotTell);
-      std::string name = std::move(rest_.front());
-      rest_.pop_front();
-      if (done_ == "/proc" && (name == "self" || name == "thread-self"))
+      std::string name = std::move(remaining_.front());
+      remaining_.pop_front();
+      if (resolved_ == "/proc" && (name == "self" || name == "thread-self"))
         name = std::to_string(self_);
-      done_ = name == ".." ? parent_path(done_) : join_path(done_, name);
-      const Fd fd = open_in_root(root_, done_);
+      resolved_ = name == ".." ? parent_path(resolved_) : join_path(resolved_, name);
+      const Fd fd = open_in_root(root_, resolved_);
       if (!fd) return stop(failure_at(name, errno));
-      if (!S_ISLNK(status_of(fd.get()).st_mode) || (rest_.empty() && !follows_last)) continue;
+      if (!S_ISLNK(status_of(fd.get()).st_mode) || (remaining_.empty() && !follows_last)) continue;
       if (++links > kMostLinks) return stop(ELOOP);
-      done_ = parent_path(done_);
+      resolved_ = parent_path(resolved_);
       push(read_link(fd.get(), ""));
     }
-    Fd fd = open_in_root(root_, done_);
+    Fd fd = open_in_root(root_, resolved_);
     const int error = fd ? 0 : errno;
-    return {done_, error, std::move(fd)};
+    return {resolved_, error, std::move(fd)};
   }
 
  private:
   void push(const std::string& path) {
-    if (path.starts_with('/')) done_ = "/";
+    if (path.starts_with('/')) resolved_ = "/";
     std::vector<std::string_view> names = split(path, '/');
     std::erase(names, ".");
-    rest_.insert(rest_.begin(), names.begin(), names.end());
+    remaining_.insert(remaining_.begin(), names.begin(), names.end());
   }
 
-  // The task can reach some files that have no path from the root.
+  // Returns kCannotTell if the task's own lookup might succeed where this one failed.
   int failure_at(const std::string& name, int error) const {
     const bool may_be_reachable =
-        (name.ends_with(kDeletedSuffix) && std::ranges::count(rest_, "..") > 0) ||
+        (name.ends_with(kDeletedSuffix) && std::ranges::count(remaining_, "..") > 0) ||
         (error == ENAMETOOLONG && name.size() <= NAME_MAX) ||
-        (error == EACCES && done_.starts_with("/proc/")) || error == EMFILE || error == ENOMEM;
+        (error == EACCES && resolved_.starts_with("/proc/")) || error == EMFILE || error == ENOMEM;
     return may_be_reachable ? ResolvedPath::kCannotTell : error;
   }
 
-  ResolvedPath stop(int error) const { return {join_path(done_, join(rest_, "/")), error}; }
+  ResolvedPath stop(int error) const {
+    return {join_path(resolved_, join(remaining_, "/")), error};
+  }
 
   int root_;
   pid_t self_;
-  std::string done_;
-  std::deque<std::string> rest_;
+  std::string resolved_;
+  std::deque<std::string> remaining_;
 };
 
 template <typename Bytes>
@@ -115,7 +119,7 @@ ResolvedPath look_up(int root, const std::string& path, bool follows_last, pid_t
     found.path = normal_path(path);
     return found;
   }
-  found = Walk(root, path, self).run(follows_last);
+  found = PathResolver(root, path, self).run(follows_last);
   if (found.fd) found.status = status_of(found.fd.get());
   return found;
 }

@@ -7,10 +7,10 @@
 
 #include "base/os/fd.h"
 
-// Paths as a task's own calls would resolve them, from outside it.
+// Resolves paths from outside a task, as the task's own calls would resolve them.
 namespace stockade::supervisor {
 
-// What the kernel adds to the path of a file that has lost its name.
+// The kernel adds this to the path of a file that has been unlinked.
 inline constexpr std::string_view kDeletedSuffix = " (deleted)";
 
 // Where a path leads, or how resolving it fails.
@@ -30,10 +30,10 @@ Fd open_in_root(int root, const std::string& path);
 
 uint64_t mount_id_of(int fd);
 
-// `path` is absolute. `self` is the process that /proc/self means.
+// Resolves the absolute `path` beneath `root`. `self` is the process that /proc/self stands for.
 ResolvedPath look_up(int root, const std::string& path, bool follows_last, pid_t self);
 
-// What the kernel runs in order to run a file: a script's interpreter, or a program's loader.
+// Returns a script's interpreter or an ELF program's loader, or "" if it has none.
 std::string interpreter_of(const ResolvedPath& program);
 
 }  // namespace stockade::supervisor

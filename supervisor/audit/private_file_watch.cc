@@ -1,11 +1,5 @@
 #include "supervisor/audit/private_file_watch.h"
 
-#include <sys/inotify.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
-
-#include <array>
-
 #include "base/os/process.h"
 #include "base/os/tree.h"
 #include "base/path.h"
@@ -17,10 +11,8 @@ namespace {
 
 constexpr size_t kMostNoted = 1000;
 
-using Buffer = std::array<char, 16384>;
-
-// Nothing watches a new directory, or what takes a path's place, so either counts as an open.
-constexpr uint32_t kGrowth = IN_CREATE | IN_MOVED_TO;
+// A new directory, or a file that replaces a private path, has no watch. So each counts as an open.
+constexpr uint32_t kNewEntry = IN_CREATE | IN_MOVED_TO;
 constexpr uint32_t kReplacement = IN_ATTRIB | IN_MOVE_SELF | IN_DELETE_SELF;
 
 Value add_watches(int events, int root, const PrivatePaths& paths) {
@@ -40,16 +32,16 @@ Value add_watches(int events, int root, const PrivatePaths& paths) {
             mask);
     });
   };
-  // An overlay shows what the host adds beneath it, and tells nobody.
+  // An overlay shows what the host adds to its lower layer, but raises no event for it.
   for (const auto& [top, extent] : paths.on_host) {
     if (const Fd fd = open_if_present(AT_FDCWD, top, O_PATH | O_DIRECTORY | O_NOFOLLOW))
-      add_tree(fd, top, kGrowth);
+      add_tree(fd, top, kNewEntry);
   }
   for (const std::string& top : paths.inside) {
     const Fd fd = open_in_root(root, top);
-    if (!fd && errno == ENOENT) continue;  // The task is not shown it.
+    if (!fd && errno == ENOENT) continue;  // The path is hidden from the task.
     check(fd.get(), "find {}", top);
-    add_tree(fd, top, IN_OPEN | kGrowth);
+    add_tree(fd, top, IN_OPEN | kNewEntry);
     add(fd, top, kReplacement);
   }
   return watched;
@@ -69,8 +61,8 @@ PrivateFileWatch::PrivateFileWatch(EventLoop& loop, int root, const PrivatePaths
                                    Note note)
     : layers_(layers), note_(std::move(note)) {
   try {
-    events_ = Fd(check(inotify_init1(IN_NONBLOCK | IN_CLOEXEC), "use inotify"));
-    const Value watched = in_child([&] { return add_watches(events_.get(), root, paths); });
+    events_ = DirectoryEvents::inotify({});
+    const Value watched = in_child([&] { return add_watches(events_->fd(), root, paths); });
     for (const Value& watch : watched.items())
       watched_[watch.items().at(0).as<int>()] = watch.items().at(1).text();
   } catch (const Error& error) {
@@ -81,11 +73,11 @@ PrivateFileWatch::PrivateFileWatch(EventLoop& loop, int root, const PrivatePaths
         .with_cure(limit ? format("raise fs.inotify.max_user_{} with sysctl", limit)
                          : "hide them instead");
   }
-  for (Buffer own; read(events_.get(), own.data(), own.size()) > 0;) {
-  }
+  std::vector<DirectoryEvents::Event> own_opens;
+  events_->read(own_opens);
   if (!status_at(layers, store::kUnopenedMark))
     note_opened("", "an earlier run may have opened one");
-  watch_ = std::make_unique<Watch>(loop, events_.get());
+  watch_ = std::make_unique<Watch>(loop, events_->fd());
   await_events();
 }
 
@@ -98,23 +90,16 @@ void PrivateFileWatch::await_events() {
 }
 
 bool PrivateFileWatch::was_opened() {
-  int queued = 0;  // No more than these, or a busy task could keep the supervisor here.
-  check(ioctl(events_.get(), FIONREAD, &queued), "look at inotify's queue");
-  for (alignas(inotify_event) Buffer buffer; queued > 0;) {
-    const ssize_t size =
-        check(read(events_.get(), buffer.data(), buffer.size()), "read from inotify");
-    queued -= static_cast<int>(size);
-    for (ssize_t offset = 0; offset < size;) {
-      const auto* event = reinterpret_cast<const inotify_event*>(&buffer.at(offset));
-      offset += static_cast<ssize_t>(sizeof *event + event->len);
-      const std::string path = join_path(watched_[event->wd], event->len > 0 ? event->name : "");
-      const bool is_directory = (event->mask & IN_ISDIR) != 0;
-      if (event->mask & IN_Q_OVERFLOW) note_opened("", "too much happened at once to tell");
-      if ((event->mask & IN_OPEN) && !is_directory) note_opened(path, "opened");
-      if ((event->mask & kGrowth) && is_directory) note_opened(path, "made among private files");
-      if ((event->mask & kReplacement) && event->len == 0)
-        note_opened(path, "changed, and perhaps replaced");
-    }
+  std::vector<DirectoryEvents::Event> events;
+  events_->read(events);
+  for (const DirectoryEvents::Event& event : events) {
+    const std::string path = join_path(watched_[event.watch], event.name);
+    const bool is_directory = (event.mask & IN_ISDIR) != 0;
+    if (event.mask & IN_Q_OVERFLOW) note_opened("", "too much happened at once to tell");
+    if ((event.mask & IN_OPEN) && !is_directory) note_opened(path, "opened");
+    if ((event.mask & kNewEntry) && is_directory) note_opened(path, "made among private files");
+    if ((event.mask & kReplacement) && event.name.empty())
+      note_opened(path, "changed, and perhaps replaced");
   }
   return !noted_.empty();
 }

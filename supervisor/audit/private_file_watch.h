@@ -4,21 +4,20 @@
 #include <memory>
 #include <set>
 
-#include "base/os/fd.h"
-#include "supervisor/audit/log.h"
+#include "supervisor/audit/directory_events.h"
 #include "supervisor/files/private.h"
 
 namespace stockade::supervisor {
 
-// Knows whether a task has opened a private file. It goes by inotify, whose event is queued before
-// the open returns, and which watches the file whatever name it is opened by.
+// Detects whether a task has opened a private file. Inotify queues its event before the open
+// returns, and reports the file under any of its names.
 class PrivateFileWatch {
  public:
   // Make and remove store::kUnopenedMark.
   static void mark_unopened(int layers);
   static void forget_mark(int layers);
 
-  // Sets the watches, in a child. Call it before the task's first program runs.
+  // Walks the private paths to set the watches. Call it before the loop and the first program run.
   PrivateFileWatch(EventLoop& loop, int root, const PrivatePaths& paths, int layers, Note note);
 
   // Reads the queued events first, so the answer holds up to this instant.
@@ -31,7 +30,7 @@ class PrivateFileWatch {
 
   int layers_;
   Note note_;
-  Fd events_;
+  std::unique_ptr<DirectoryEvents> events_;
   std::unique_ptr<Watch> watch_;
   std::map<int, std::string> watched_;
   std::set<std::string> noted_;

@@ -1,11 +1,9 @@
 #pragma once
 
 #include <chrono>
-#include <map>
 #include <optional>
 #include <string>
 #include <unordered_map>
-#include <vector>
 
 #include "supervisor/audit/log.h"
 
@@ -15,65 +13,49 @@ namespace stockade::supervisor {
 struct Actor {
   enum class Kind : uint8_t {
     kTask,
-    kOutsider,
-    kUnknown,  // The task, the host or another task.
+    kExternal,  // A process of the host or of another task.
+    kUnknown,   // Either of those.
   };
   Kind kind = Kind::kTask;
   TaskPid pid;
 };
 
-// A use of a file, by its path inside.
+// A use of a file, by its path inside the task.
 struct FileEvent {
   std::string path;
   store::use::Bits bits = 0;
   Actor actor;
 };
 
-// Turns the host's ids of threads into the ids of processes that the task sees.
+// Maps a thread's id on the host to its process, as the task sees it. It caches /proc/PID/status,
+// so it also knows of processes that have just ended.
 class ProcessTable {
  public:
-  struct Known {
+  struct ProcessInfo {
     TaskPid pid;
     pid_t on_host = 0;
     pid_t parent_on_host = 0;
-    bool is_outsider = false;
-    bool has_program = false;  // It has executed a program, as a subshell has not.
+    bool is_external = false;
+    bool has_executed = false;  // False for a fork that has not called execve, such as a subshell.
     std::chrono::steady_clock::time_point seen;
   };
 
-  // Returns what is known of a thread's process; for one that has gone, what was last known. find()
-  // may answer from a cache.
-  Known find(pid_t thread);
-  Known find_afresh(pid_t thread);
+  // Both return a thread's process, or its last known state if it has ended. Only find() may answer
+  // from the cache.
+  ProcessInfo find(pid_t thread);
+  ProcessInfo reread(pid_t thread);
   // Says whether a process of the host is the task's. Call set_init() first.
   Actor identify(pid_t process);
   void set_init(pid_t init) { init_ = init; }
-  void note_outsider(pid_t pid);
-  void note_program(pid_t thread);
-  TaskPid starter_of(const Known& process);  // The nearest ancestor that has executed a program.
+  void mark_external(pid_t pid);
+  void mark_executed(pid_t thread);
+  TaskPid starter_of(
+      const ProcessInfo& process);  // The nearest ancestor that has executed a program.
 
  private:
-  std::unordered_map<pid_t, Known> known_;
+  std::unordered_map<pid_t, ProcessInfo> cache_;
   pid_t init_ = 0;
-  ino_t namespace_ = 0;  // Of the task's process ids, once it is needed.
-};
-
-// A held thread's memory, which its process may be changing. Each reader throws an Error with the
-// errno that the call deserves, or with EPERM.
-class ThreadMemory {
- public:
-  explicit ThreadMemory(pid_t thread) : thread_(thread) {}
-
-  bool is_readable() const;
-  std::string bytes(uint64_t address, size_t size);
-  std::string text(uint64_t address, size_t longest);
-  std::vector<std::string> arguments(uint64_t address);
-
- private:
-  std::string_view rest_of_page(uint64_t address);
-
-  pid_t thread_;
-  std::map<uint64_t, std::string> pages_;
+  ino_t pid_namespace_ = 0;  // The task's pid namespace, once it has been looked up.
 };
 
 }  // namespace stockade::supervisor

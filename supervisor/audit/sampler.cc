@@ -29,8 +29,8 @@ void Sampler::wake() {
   sample_after(usual_pause());
 }
 
-// The activity watch can miss a short burst, so a sample is still taken as often as Asio wakes
-// anyway.
+// The activity watch can miss a short burst, so a sample is still taken every five minutes. Asio
+// wakes that often anyway.
 void Sampler::wait_while_idle(std::chrono::microseconds pause) {
   constexpr size_t kMostWatched = 64;
   constexpr std::chrono::microseconds kLongestPause = 5min;

@@ -8,8 +8,9 @@
 
 namespace stockade::supervisor {
 
-// Journals a task's memory and processor time now and then: ever less often as the task runs on,
-// and not while it is idle. `on_idle` is told when idleness begins and ends.
+// Journals samples of a task's memory and processor time. The interval grows as the task runs on,
+// and no sample is written while the task is idle. `on_idle` is called when idleness begins or
+// ends.
 class Sampler {
  public:
   Sampler(EventLoop& loop, const Budgets& budgets, Note note, bool is_check,

@@ -14,7 +14,7 @@
 namespace stockade::supervisor {
 namespace {
 
-// A process can end, or be unreadable, at any step.
+// A process can end or become unreadable at any time, so these two return nothing on an error.
 std::vector<std::string> numbers_in(int proc, const std::string& path) {
   try {
     std::vector<std::string> names =
@@ -40,17 +40,18 @@ uint32_t from_hex(std::string_view digits) {
   return number;
 }
 
-// As /proc/net has it: the address in words of the host's byte order, a colon and the port.
-SocketAddress place_in_table(std::string_view text) {
+// /proc/net writes the address in words of the host's byte order, a colon and the port.
+SocketAddress parse_table_address(std::string_view text) {
   const size_t colon = std::min(text.find(':'), size_t{32});
-  SocketAddress place{Address::v4(0), static_cast<uint16_t>(
-                                          from_hex(text.substr(std::min(colon + 1, text.size()))))};
+  SocketAddress parsed{
+      Address::v4(0),
+      static_cast<uint16_t>(from_hex(text.substr(std::min(colon + 1, text.size()))))};
   const size_t words = std::min(colon, text.size()) / 8;
   for (size_t index = 0; index < words; ++index) {
     const uint32_t word = from_hex(text.substr(index * 8, 8));
-    std::memcpy(&place.address.bytes.at(16 - (4 * (words - index))), &word, sizeof word);
+    std::memcpy(&parsed.address.bytes.at(16 - (4 * (words - index))), &word, sizeof word);
   }
-  return place;
+  return parsed;
 }
 
 // A read that reaches the end of a TCP table walks the host's whole hash table, which takes
@@ -67,8 +68,8 @@ std::string read_socket_table(int proc, const std::string& path) {
   return text;
 }
 
-// As the links in /proc/PID/fd name them.
-std::set<std::string> sockets_connected_to(int proc, const std::string& place) {
+// Returns the sockets as the links in /proc/PID/fd name them: "socket:[INODE]".
+std::set<std::string> sockets_connected_to(int proc, const std::string& address) {
   constexpr size_t kRemote = 2;
   constexpr size_t kInode = 9;
   std::set<std::string> sockets;
@@ -80,7 +81,7 @@ std::set<std::string> sockets_connected_to(int proc, const std::string& place) {
     for (const std::string_view line : split(text, '\n')) {
       const std::vector<std::string_view> words = split(line, ' ');
       if (words.size() > kInode && words[kInode] != "0" &&
-          place_in_table(words[kRemote]).text() == place)
+          parse_table_address(words[kRemote]).text() == address)
         sockets.insert(format("socket:[{}]", words[kInode]));
     }
   }
@@ -89,8 +90,8 @@ std::set<std::string> sockets_connected_to(int proc, const std::string& place) {
 
 }  // namespace
 
-TaskPid process_connected_to(int proc, const std::string& place) {
-  const std::set<std::string> sockets = sockets_connected_to(proc, place);
+TaskPid process_connected_to(int proc, const std::string& address) {
+  const std::set<std::string> sockets = sockets_connected_to(proc, address);
   if (sockets.empty()) return std::nullopt;
   std::set<std::string> found;
   TaskPid owner;
@@ -142,18 +143,18 @@ void for_each_unlinked_file(int proc, const std::function<void(int file)>& take)
   }
 }
 
-std::string idleness_of(int proc) {
-  std::string idleness;
+std::string scheduling_snapshot(int proc) {
+  std::string snapshot;
   for (const std::string& process : numbers_in(proc, ".")) {
     for (const std::string& thread : numbers_in(proc, process + "/task")) {
       const std::string status = text_of_proc(proc, format("{}/task/{}/status", process, thread));
       const size_t switches = status.find("\nvoluntary_ctxt_switches:");
       if (switches == std::string::npos || status.find("\nState:\tR") != std::string::npos)
         return {};
-      idleness += thread + status.substr(switches);
+      snapshot += thread + status.substr(switches);
     }
   }
-  return idleness;
+  return snapshot;
 }
 
 }  // namespace stockade::supervisor

@@ -33,7 +33,7 @@ std::optional<std::string> WatchTable::path_of(Id id) const {
     if (at->parent == 0) return path;
     path = join_path(at->name, path);
     if (path.size() <= PATH_MAX) continue;
-    log_.lose("a file's path was too long to be had");
+    log_.record_loss("a file's path was too long to be had");
     break;
   }
   return std::nullopt;

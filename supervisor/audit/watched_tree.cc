@@ -14,14 +14,14 @@ FileEvent WatchedTree::event_at(const std::string& file, store::use::Bits bits,
 
 void WatchedTree::remember_if_link(const std::string& file, const Actor& actor, AuditLog& log) {
   constexpr size_t kMostLinks = 200'000;
-  if (!area.is_granted || actor.kind == Actor::Kind::kOutsider) return;
+  if (!area.is_granted || actor.kind == Actor::Kind::kExternal) return;
   struct stat status{};
   const int base = area.upper >= 0 ? area.upper : top.get();
   if (fstatat(base, file.c_str(), &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode) ||
       status.st_nlink < 2)
     return;
   if (new_links.size() == kMostLinks)
-    return log.lose("the task made more hard links than the audit has room for");
+    return log.record_loss("the task made more hard links than the audit has room for");
   linkers.try_emplace(status.st_ino, actor);
   new_links.insert(file);
 }
