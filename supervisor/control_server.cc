@@ -155,7 +155,7 @@ void ControlServer::on_enter(Connection& connection, const protocol::request::En
   socklen_t size = sizeof client;
   check(getsockopt(connection.channel->fd(), SOL_SOCKET, SO_PEERCRED, &client, &size),
         "identify a client");
-  task_.audit().ignore_outsider(client.pid);
+  task_.audit().ignore_external_process(client.pid);
   const Owner owner = task_.plan().identity.on_host();
   connection.send(protocol::reply::Entered{owner.uid, owner.gid, task_.command()->root()});
 }

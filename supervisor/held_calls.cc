@@ -66,11 +66,11 @@ void HeldCalls::let_pass(const sandbox::HeldCall& call, const policies::WatchedC
   const bool executes = kind.act == policies::WatchedCall::Act::kExecute;
   if (const std::optional<FirstExec> first_exec = std::exchange(first_exec_, std::nullopt)) {
     starting_thread_ = call.thread;
-    if (!first_exec->program.empty()) audit_.see(call, *first_exec);
+    if (!first_exec->program.empty()) audit_.record_first_exec(call, *first_exec);
   } else if (call.thread != starting_thread_ || !executes ||
              ThreadMemory(call.thread).is_readable()) {
     starting_thread_ = 0;
-    if (const int error = audit_.see(listener_.get(), call, kind))
+    if (const int error = audit_.record_call(listener_.get(), call, kind))
       return sandbox::refuse_call(listener_.get(), call, error);
   }
   sandbox::release_call(listener_.get(), call);
@@ -90,7 +90,7 @@ void HeldCalls::refuse(const sandbox::HeldCall& call) {
   const auto [known, is_new] = known_.try_emplace({number, refusal.rule}, denials_.size());
   if (is_new) {
     denials_.push_back({"syscall", name, refusal.rule, refusal.cure, 0, refusal.routine});
-    audit_.see_denial(denials_.back(), call);
+    audit_.record_denial(denials_.back(), call);
   }
   ++denials_[known->second].count;
   sandbox::refuse_call(listener_.get(), call, refusal.error);

@@ -38,7 +38,7 @@ SandboxInstance::SandboxInstance(const SupervisorContext& context, protocol::Lau
   network_ = std::make_unique<Network>(
       spec_, std::move(secrets), lease ? std::optional(lease->gateway_id()) : std::nullopt,
       Network::Hooks{[this](std::string_view event, Object fields) {
-                       audit_->see_network(event, std::move(fields));
+                       audit_->record_network_event(event, std::move(fields));
                      },
                      [this] { return has_opened_private_files(); }, hooks_.on_question,
                      [this](Budget budget) { exhaust(budget); },

@@ -73,14 +73,14 @@ void Verifier::keep_originals(int root) const {
   const Fd workspace = open_workspace(root);
   if (!lacks_originals(workspace)) return;
   const Value copier = in_child([&] { return copy_originals(workspace.get()); });
-  task_.audit().ignore_outsider(copier.as<pid_t>());
+  task_.audit().ignore_external_process(copier.as<pid_t>());
   task_.audit().catch_up();
 }
 
 void Verifier::keep_originals_in_background(int root, const EventLoop::Callback& on_done) {
   const Fd workspace = open_workspace(root);
   if (!lacks_originals(workspace)) return on_done();
-  task_.audit().expect_outsider();
+  task_.audit().expect_external_process();
   copier_ = std::make_unique<BackgroundJob>(
       context_.loop, std::vector{workspace.get(), task_.layers()},
       [&] { return copy_originals(workspace.get()); },
@@ -89,7 +89,7 @@ void Verifier::keep_originals_in_background(int root, const EventLoop::Callback&
         copier_.reset();
         on_done();
       });
-  task_.audit().ignore_outsider(copier_->pid());
+  task_.audit().ignore_external_process(copier_->pid());
 }
 
 // Restores the originals in the task's own files, so that what is checked is what is applied.
@@ -98,7 +98,7 @@ std::optional<store::CheckResult> Verifier::restore() const {
   const Fd workspace = open_workspace(task_.command()->root());
   if (!workspace) return std::nullopt;
   const auto [uid, gid] = task_.plan().identity.on_host();
-  task_.audit().expect_outsider();
+  task_.audit().expect_external_process();
   const Value outcome = in_child([&] {
     Value said = Object{{"pid", getpid()}};
     try {
@@ -109,7 +109,7 @@ std::optional<store::CheckResult> Verifier::restore() const {
     }
     return said;
   });
-  task_.audit().ignore_outsider(outcome["pid"].as<pid_t>());
+  task_.audit().ignore_external_process(outcome["pid"].as<pid_t>());
   task_.audit().catch_up();
   if (outcome["failure"].is_null()) return std::nullopt;
   return store::CheckResult{"restore", true, false, outcome["failure"].text()};

@@ -92,7 +92,8 @@ void Audit::when_caught_up(std::weak_ptr<void> owner, EventLoop::Callback callba
   files_->when_caught_up(std::move(owner), std::move(callback));
 }
 
-int Audit::see(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind) {
+int Audit::record_call(int listener, const sandbox::HeldCall& call,
+                       const policies::WatchedCall& kind) {
   hooks_.on_activity();
   if (kind.act != policies::WatchedCall::Act::kLease)
     return call_recorder_->record_call(listener, call, kind);
@@ -100,25 +101,25 @@ int Audit::see(int listener, const sandbox::HeldCall& call, const policies::Watc
   return 0;
 }
 
-void Audit::ignore_outsider(pid_t outsider) {
-  processes_.mark_external(outsider);
-  if (files_) files_->track_external_process(outsider);
+void Audit::ignore_external_process(pid_t pid) {
+  processes_.mark_external(pid);
+  if (files_) files_->track_external_process(pid);
 }
 
 void Audit::set_frozen(bool is_frozen) {
   if (files_) files_->set_frozen(is_frozen);
 }
 
-void Audit::expect_outsider() {
+void Audit::expect_external_process() {
   if (files_) files_->expect_external_process();
 }
 
-void Audit::see(const sandbox::HeldCall& call, const FirstExec& first_exec) {
+void Audit::record_first_exec(const sandbox::HeldCall& call, const FirstExec& first_exec) {
   hooks_.on_activity();
   call_recorder_->record_first_exec(call, first_exec);
 }
 
-void Audit::see_denial(const store::Denial& denial, const sandbox::HeldCall& call) {
+void Audit::record_denial(const store::Denial& denial, const sandbox::HeldCall& call) {
   log_.denial(denial, processes_.find(call.thread).pid);
 }
 
@@ -157,7 +158,7 @@ TaskPid Audit::connector_of(const std::string& address, bool must_be_unambiguous
 
 // A connection is attributed to the last process that connected to its address. Any other event
 // names a process only if no second process can have caused it.
-void Audit::see_network(std::string_view event, Object fields) {
+void Audit::record_network_event(std::string_view event, Object fields) {
   TaskPid pid;
   if (const auto via = std::ranges::find(fields, "via", &Value::Member::key); via != fields.end()) {
     pid = connector_of(via->value.text(), event != "connection");

@@ -43,14 +43,14 @@ class Audit {
                       EventLoop::Callback callback);
   // Each journals one event, and throws if the journal fails. The first two are as
   // CallRecorder's.
-  int see(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind);
-  void see(const sandbox::HeldCall& call, const FirstExec& first_exec);
-  void see_denial(const store::Denial& denial, const sandbox::HeldCall& call);
-  void see_network(std::string_view event, Object fields);
+  int record_call(int listener, const sandbox::HeldCall& call, const policies::WatchedCall& kind);
+  void record_first_exec(const sandbox::HeldCall& call, const FirstExec& first_exec);
+  void record_denial(const store::Denial& denial, const sandbox::HeldCall& call);
+  void record_network_event(std::string_view event, Object fields);
   // Keeps what a process outside the task does in the task's root out of the audit. If its pid will
-  // be known only once it has ended, call expect_outsider() before it starts.
-  void ignore_outsider(pid_t outsider);
-  void expect_outsider();
+  // be known only once it has ended, call expect_external_process() before it starts.
+  void ignore_external_process(pid_t pid);
+  void expect_external_process();
   // Call this with true once no process can run, and with false before any can again.
   void set_frozen(bool is_frozen);
   // Journals what has happened so far, without waiting for the listing of a huge tree.
