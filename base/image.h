@@ -26,14 +26,12 @@ inline constexpr uint32_t kUsualFirstUser = 1000;  // The uid for kOrdinaryUser 
 // The container image that is a task's root file system.
 struct Image {
   static constexpr size_t kMostLayers = 128;
-  // These two paths are relative to the state directory.
-  static constexpr const char* kLayers = "images/layers";
-  // A config is locked while its image is in use.
+  // Relative to the state directory. A config is locked while its image is in use.
   static constexpr const char* kConfigs = "images/configs";
 
   std::string name;
   std::string digest;               // The digest of the image's config, which lists its layers.
-  std::vector<std::string> layers;  // Names within kLayers, the topmost first.
+  std::vector<std::string> layers;  // Ids in the layer store, the topmost first.
   std::vector<std::string> environment;  // NAME=VALUE entries from the config.
   std::string user;                      // The config's USER[:GROUP]. May be empty.
   std::string directory;  // Where commands start. If empty, they start in the workspace.

@@ -13,7 +13,7 @@
 #include "base/os/unmapped_ids.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "store/layers/layer_store.h"
+#include "store/layers/image_layers.h"
 
 namespace stockade::launcher {
 namespace {
@@ -40,7 +40,6 @@ constexpr auto kAreas = std::to_array<Area>({
     {"approvals", Names::kShared},
     {"images/names", Names::kShared},
     {"images/configs", Names::kShared},
-    {"images/layers", Names::kShared},
     {"images/folders", Names::kShared},
 });
 constexpr std::string_view kReplaceable =
@@ -96,13 +95,15 @@ bool CallerView::owns(const std::string& task) {
   return owned_.contains(task);
 }
 
-// A worker opens a task before it opens that task's layers.
+// A worker opens a task before it opens that task's layers. Every caller may read the images.
 bool CallerView::may_read_layer(const std::string& id) {
+  if (readable_layers_.contains(id)) return true;
   const store::LayerStore layers(context_.store.path());
-  if (!readable_layers_.contains(id) &&
-      std::ranges::any_of(owned_, [&](const auto& task) { return layers.is_held_by(id, task); }))
-    readable_layers_.insert(id);
-  return readable_layers_.contains(id);
+  const auto holds_it = [&](const std::string& task) { return layers.is_held_by(id, task); };
+  if (!std::ranges::any_of(owned_, holds_it) && !store::is_held_by_an_image(layers, id))
+    return false;
+  readable_layers_.insert(id);
+  return true;
 }
 
 std::string_view CallerView::area_of(const std::string& place) {
@@ -126,7 +127,7 @@ std::string_view CallerView::area_of(const std::string& place) {
 
 std::string CallerView::place_of(int directory, const std::string& path) {
   const uint64_t mount = mount_of(directory);
-  if (frozen_ && mount == mount_of(frozen_.get())) return {};
+  if (frozen_shown_ && mount == mount_of(frozen_shown_.get())) return {};
   for (const auto& [area, top] : mounts_) {
     if (mount != mount_of(top.fd())) continue;
     const std::optional<std::string> within = path_on_mount(directory);
@@ -141,6 +142,7 @@ Fd CallerView::open(int directory, const std::string& path, int flags) {
   if (directory == kTop) {
     const std::string_view area = area_of(path);
     if (path == "service/tickets/" + caller_.name) context_.store.directory(path.c_str());
+    if (area == Image::kConfigs) store::migrate_image_layers(context_.store.path());
     if (!mounts_.contains(area))
       mounts_.emplace(
           area, sandbox::Mount::bind(context_.store.directory(std::string(area).c_str()).get(), "",
@@ -189,13 +191,25 @@ void CallerView::remove(int directory, const std::string& name) {
   remove_tree(parent_to_change(place, kRemovable).get(), base_name(place));
 }
 
-void CallerView::show_frozen(const std::string& task, int layers) {
-  frozen_task_ = task;
+// The supervisor's descriptor is on the state directory's own mount, where setuid bits and devices
+// may count, and a mount of another namespace cannot be bound. So the worker gets the same
+// directory from this namespace. A --disk has a mount of its own, on which neither counts.
+Fd CallerView::show_frozen(const store::TaskRecord& task, int layers) {
+  if (status_of(layers).st_dev != status_of(task.fd()).st_dev) {
+    frozen_shown_ = duplicate(layers);
+  } else {
+    frozen_mount_ = sandbox::Mount::bind(task.layers().get(), "", sandbox::kReadOnlyMount);
+    frozen_shown_ = open_at(frozen_mount_->fd(), ".", O_RDONLY);
+  }
+  frozen_task_ = task.id();
   frozen_ = duplicate(layers);
+  return duplicate(frozen_shown_.get());
 }
 
 Fd CallerView::take_frozen(const std::string& task) {
-  return task == frozen_task_ ? std::move(frozen_) : Fd();
+  if (task != frozen_task_) return {};
+  frozen_shown_.close();
+  return std::move(frozen_);
 }
 
 }  // namespace stockade::launcher

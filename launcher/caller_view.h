@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -34,9 +35,9 @@ class CallerView {
   void replace(int directory, const std::string& name, const std::string& bytes);
   void remove(int directory, const std::string& name);
 
-  // Adds a frozen task's layers, which are on its supervisor's mount, to the view until they are
-  // taken.
-  void show_frozen(const std::string& task, int layers);
+  // Adds a frozen task's upper layers, as its supervisor gave them, to the view until they are
+  // taken. Returns the descriptor to give to the worker.
+  Fd show_frozen(const store::TaskRecord& task, int layers);
   Fd take_frozen(const std::string& task);  // Empty unless that task's layers were shown.
 
  private:
@@ -46,11 +47,13 @@ class CallerView {
 
   const BrokerContext& context_;
   const protocol::CallerRights& caller_;
-  std::set<std::string> owned_;
-  std::set<std::string> readable_layers_;              // Task ids.
+  std::set<std::string> owned_;  // Task ids.
+  std::set<std::string> readable_layers_;
   std::map<std::string_view, sandbox::Mount> mounts_;  // By area.
   std::string frozen_task_;
-  Fd frozen_;
+  Fd frozen_;        // The supervisor's descriptor.
+  Fd frozen_shown_;  // The worker's.
+  std::optional<sandbox::Mount> frozen_mount_;
 };
 
 // The failure for a worker that asks for more than it may have.

@@ -188,10 +188,10 @@ broker::Connect::Reply Monitor::answer(const broker::Connect& request) {
 
 template <>
 broker::Freeze::Reply Monitor::answer(const broker::Freeze& request) {
-  std::optional<protocol::FrozenTask> frozen = protocol::freeze_task(task_named(request.id).fd());
+  const store::TaskRecord task = task_named(request.id);
+  std::optional<protocol::FrozenTask> frozen = protocol::freeze_task(task.fd());
   if (!frozen) return {};
-  view_.show_frozen(request.id, frozen->layers.get());
-  return {std::move(frozen->connection), std::move(frozen->layers)};
+  return {std::move(frozen->connection), view_.show_frozen(task, frozen->layers.get())};
 }
 
 template <>

@@ -76,20 +76,6 @@ Value ImageStore::config(const std::string& digest) const {
                     "the image's configuration");
 }
 
-std::vector<std::string> ImageStore::layers_in(const Value& config) {
-  std::vector<std::string> layers = config["rootfs"]["diff_ids"].texts();
-  if (layers.empty() || layers.size() > Image::kMostLayers)
-    throw Error(format("the image has {} layers", layers.size()),
-                format("give it from 1 to {}", Image::kMostLayers));
-  for (std::string& layer : layers) {
-    if (!layer.starts_with(kAlgorithm) || layer.size() != kAlgorithm.size() + 64 ||
-        !from_hex(layer.substr(kAlgorithm.size())))
-      throw Error(format("\"{}\" is no SHA-256", layer), "build the image again");
-    layer.erase(0, kAlgorithm.size());
-  }
-  return layers;
-}
-
 Value ImageStore::with_layers(Value config, const std::vector<std::string>& digests) {
   Value layers = config["rootfs"];
   Value all = layers["diff_ids"];
@@ -121,35 +107,43 @@ std::vector<std::string> ImageStore::digests() const {
   return all;
 }
 
-ImageNode ImageStore::open(const std::vector<std::string>& layers) const {
-  const Fd all = store_.directory(Image::kLayers);
-  std::vector<Fd> parts;
-  parts.reserve(layers.size());
-  for (const std::string& layer : layers)
-    parts.push_back(access().open_beneath(all.get(), layer, O_PATH | O_DIRECTORY));
+store::LayerStore ImageStore::layers() const {
+  // A confined worker may not move them. Its monitor has done so.
+  if (access().state_owner() == geteuid()) store::migrate_image_layers(store_.path());
+  return store::LayerStore(store_.path(), access());
+}
+
+ImageNode ImageStore::open(const std::vector<std::string>& ids) const {
+  store::Layers stack;
+  for (const std::string& id : ids) stack.push_back({id});
+  std::vector<Fd> parts = layers().open(stack);
+  if (!std::ranges::all_of(parts, [](const Fd& part) { return static_cast<bool>(part); }))
+    throw Error("a layer of the image is missing", "import or pull the image again");
   return ImageNode(std::move(parts), access());
 }
 
-void ImageStore::make_frame() const {
-  const Fd layers = store_.directory(Image::kLayers);
-  if (status_at(layers.get(), kFrame)) return;
+void ImageStore::hold_frame(const std::string& holder) const {
+  constexpr const char* kDraft = "new-frame";
+  if (layers().try_hold(store::kFrameLayer, holder)) return;
+  const Fd images = store_.directory("images");
   const mode_t usual = umask(0);
-  remove_tree(layers.get(), ".new");
-  const Fd frame = make_directory(layers.get(), ".new", 0755);
+  remove_tree(images.get(), kDraft);
+  const Fd frame = make_directory(images.get(), kDraft, 0755);
   for (const char* name : {"dev", "etc", "proc", "run", "run/stockade", "sys"})
     make_directory(frame.get(), name, 0755);
   make_directory(frame.get(), "tmp", 01777);
   for (const auto& [path, text] : kNetworkFiles)
     create_file(frame.get(), format("etc/{}", path), text, 0644);
   umask(usual);
-  check(renameat(layers.get(), ".new", layers.get(), kFrame), "keep a layer");
+  store::sync_tree(frame.get());
+  layers().adopt(images.get(), kDraft, store::kFrameLayer, {holder});
 }
 
 std::string ImageStore::add(const std::string& config, const std::string& name) const {
-  make_frame();
+  std::string digest = sha256_hex(config);
+  hold_frame(store::image_holder(digest));
   const Fd configs = open_at(store_.directory(Image::kConfigs).get(), ".", O_RDONLY);
   check(syncfs(configs.get()), "sync the image");
-  std::string digest = sha256_hex(config);
   if (!status_at(configs.get(), digest)) replace_file_durably(configs.get(), digest, config);
   replace_file_durably(store_.directory(kNames).get(), swapped(full_name(name), '/', '+'), digest);
   return digest;

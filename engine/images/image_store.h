@@ -8,16 +8,16 @@
 #include "base/value.h"
 #include "engine/context.h"
 #include "engine/images/image_node.h"
+#include "store/layers/image_layers.h"
 #include "store/store.h"
 
 namespace stockade::engine {
 
-// The images of a state directory: their names, their configurations, and the unpacked layers that
-// they share. An image's digest is the SHA-256 of its configuration. Digests here lack "sha256:".
+// The images of a state directory: their names and their configurations. Their unpacked layers are
+// in the layer store. An image's digest is the SHA-256 of its configuration. Digests here lack
+// "sha256:".
 class ImageStore {
  public:
-  // The layer above every image. It holds the sandbox's mount points and the network's files.
-  static constexpr const char* kFrame = "frame";
   // An import unpacks into this volume, since a volume is the only part of the state directory that
   // a sandbox can be given.
   static constexpr const char* kDraftVolume = "stockade-image-draft";
@@ -26,8 +26,6 @@ class ImageStore {
 
   // Adds ":latest" to a name that has no tag. Throws if `name` is not a valid name.
   static std::string full_name(const std::string& name);
-  // Returns the digests of a configuration's layers, the lowest first. Throws if one is malformed.
-  static std::vector<std::string> layers_in(const Value& config);
   // Returns a configuration with more layers on top.
   static Value with_layers(Value config, const std::vector<std::string>& digests);
 
@@ -41,17 +39,19 @@ class ImageStore {
   Value config(const std::string& digest) const;
   std::map<std::string, std::string> digests_by_name() const;
   std::vector<std::string> digests() const;  // Of every image, named or not.
+  store::LayerStore layers() const;
   // Returns the root directory that the layers make together. The topmost comes first.
-  ImageNode open(const std::vector<std::string>& layers) const;
+  ImageNode open(const std::vector<std::string>& ids) const;
 
-  // Stores a configuration under a name, and returns its digest. Its layers must be stored already.
+  // Stores a configuration under a name, and returns its digest. The image must hold its layers
+  // already, but for the frame.
   std::string add(const std::string& config, const std::string& name) const;
   void forget(const std::string& name) const;  // Removes only the name.
   // Removes what an interrupted import left. Does nothing while an import is running.
   void drop_abandoned_draft() const;
 
  private:
-  void make_frame() const;
+  void hold_frame(const std::string& holder) const;
   const FileAccess& access() const { return store_.access(); }
 
   store::Store store_;

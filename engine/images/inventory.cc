@@ -2,9 +2,7 @@
 
 #include <sys/file.h>
 
-#include <algorithm>
 #include <cstdio>
-#include <iterator>
 #include <map>
 #include <set>
 #include <utility>
@@ -61,24 +59,22 @@ std::optional<Error> remove_image(const Context& context, const ImageStore& imag
   return std::nullopt;
 }
 
-// A layer is renamed before it is removed, so that a crash cannot leave half of it under its
-// digest.
-void remove_unused_layers(const ImageStore& images) {
-  std::set<std::string> used = {ImageStore::kFrame};
-  for (const std::string& digest : images.digests()) {
-    used.insert(digest);
-    std::ranges::copy(ImageStore::layers_in(images.config(digest)),
-                      std::inserter(used, used.end()));
+// A layer that a stored task also holds stays until that task is removed.
+void release_layers_of_removed_images(const ImageStore& images) {
+  std::set<std::string> holders;
+  for (const std::string& digest : images.digests()) holders.insert(store::image_holder(digest));
+  const Fd folders = images.store().directory("images/folders");
+  for (const std::string& digest : list_directory(folders.get())) {
+    if (holders.contains(store::image_holder(digest))) continue;
+    // A crash must not leave half of a folder under its name.
+    remove_tree(folders.get(), ".old");
+    if (digest == ".old") continue;
+    check(renameat(folders.get(), digest.c_str(), folders.get(), ".old"), "remove an image");
+    remove_tree(folders.get(), ".old");
   }
-  for (const char* place : {Image::kLayers, "images/folders"}) {
-    const Fd directory = images.store().directory(place);
-    remove_tree(directory.get(), ".old");
-    for (const std::string& name : list_directory(directory.get())) {
-      if (used.contains(name)) continue;
-      check(renameat(directory.get(), name.c_str(), directory.get(), ".old"), "remove a layer");
-      remove_tree(directory.get(), ".old");
-    }
-  }
+  images.layers().sweep([&](const std::string&, const std::string& holder) {
+    return !holder.starts_with(store::kImageHolderPrefix) || holders.contains(holder);
+  });
 }
 
 }  // namespace
@@ -99,9 +95,9 @@ ImageDescription describe_image(const Context& context, std::optional<std::strin
   const Value config = images.config(digest);
   ImageDescription image{.name = std::move(name),
                          .digest = digest,
-                         .layers = ImageStore::layers_in(config),
+                         .layers = store::layer_digests_in(config),
                          .settings = config["config"]};
-  for (const std::string& layer : image.layers) image.bytes += tree_size(images.open({layer}).fd());
+  for (const std::string& layer : image.layers) image.bytes += images.layers().size(layer);
   return image;
 }
 
@@ -147,7 +143,7 @@ RemoveImagesResult remove_images(const Context& context, const RemoveImagesReque
       result.removed.push_back(name);
     }
   }
-  remove_unused_layers(images);
+  release_layers_of_removed_images(images);
   return result;
 }
 

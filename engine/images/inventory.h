@@ -21,7 +21,6 @@ struct ImageDescription {
   Value to_value() const;
 };
 
-// Walks the image's layers to measure them.
 ImageDescription describe_image(const Context& context, std::optional<std::string> name,
                                 const std::string& digest);
 
@@ -46,7 +45,7 @@ struct RemoveImagesResult {
   Value to_value() const;
 };
 
-// Removes the images, and then the layers that no image uses. If an image has other names, only the
+// Removes the images, and then the layers that nothing uses. If an image has other names, only the
 // given name is removed. Throws kNotFound at a name that matches no image.
 RemoveImagesResult remove_images(const Context& context, const RemoveImagesRequest& request);
 

@@ -83,13 +83,8 @@ Image choose_image(const Context& context, const policies::Policy& policy,
   const std::string digest =
       image_store.find(request.image ? "sha256:" + request.image->digest : files.image);
   const Value config = image_store.config(digest);
-  Image image{
-      files.image, digest, {ImageStore::kFrame}, texts_in(config, "Env"), text_in(config, "User")};
-  const std::vector<std::string> layers = ImageStore::layers_in(config);
-  for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
-    // The kernel refuses an overlay that has the same layer twice.
-    if (std::ranges::count(image.layers, *layer) == 0) image.layers.push_back(*layer);
-  }
+  Image image{files.image, digest, store::ids_of(store::image_stack(config)),
+              texts_in(config, "Env"), text_in(config, "User")};
 
   const ImageNode root = image_store.open(image.layers);
   image.account = image.account_of(policy.process.user, [&](const char* path) {

@@ -8,9 +8,13 @@
 namespace stockade::store {
 
 // Returns the real path of `owner`'s plain copy of a folder of an image, for use as a workspace. If
-// the copy does not exist yet, `fill` is called to fill an empty directory that `owner` owns.
+// the copy does not exist yet, `fill` is called to fill an empty directory that `owner` owns. The
+// copy is the tree of a layer that the image holds.
 std::string keep_image_folder(const Store& store, const std::string& digest,
                               const std::string& folder, const Caller& owner,
                               const std::function<void(int directory)>& fill);
+
+// Returns the layer whose tree is at such a path. A copy that format 1 made is in no layer.
+std::optional<Layer> layer_of_image_folder(const std::string& path);
 
 }  // namespace stockade::store

@@ -1,6 +1,10 @@
 #include "store/layers/layer_store.h"
 
+#include <dirent.h>
 #include <unistd.h>
+
+#include <algorithm>
+#include <memory>
 
 #include "base/digest.h"
 #include "base/error.h"
@@ -89,6 +93,42 @@ std::vector<Fd> LayerStore::open(const Layers& layers) const {
   return trees;
 }
 
+// The layer's lock keeps a removal from taking it for unheld before it has a holder.
+void LayerStore::adopt(int parent, const std::string& name, const std::string& id,
+                       const std::vector<std::string>& holders) const {
+  const Fd layers = directory();
+  for (;;) {
+    if (mkdirat(layers.get(), id.c_str(), S_IRWXU) < 0 && errno != EEXIST)
+      throw Error::from_errno(errno, "make a layer");
+    const Fd layer = open_if_present(layers.get(), id, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    if (!layer) continue;
+    lock_or_give_up(layer.get(), LOCK_EX, "the removal of a layer", {}, kImageWaitLimits);
+    if (status_of(layer.get()).st_nlink == 0) continue;
+    if (!status_at(layer.get(), kHolders)) {  // Anything here is left of a removal.
+      for (const std::string& rest : list_directory(layer.get())) remove_tree(layer.get(), rest);
+      check(mkdirat(layer.get(), kHolders, S_IRWXU), "make a layer");
+    }
+    const auto holds = [&](const std::string& holder) {
+      const int result = make_empty_file(layer.get(), join_path(kHolders, holder));
+      if (result < 0 && errno != ENOENT) throw Error::from_errno(errno, "hold a layer");
+      return result == 0;
+    };
+    if (!std::ranges::all_of(holders, holds)) continue;
+    if (status_at(layer.get(), kTree)) return;
+    check(make_empty_file(layer.get(), kSyncedMark), "make a layer");
+    check(renameat(parent, name.c_str(), layer.get(), kTree), "keep a layer");
+    return;
+  }
+}
+
+bool LayerStore::try_hold(const std::string& id, const std::string& holder) const try {
+  hold({id}, holder);
+  return status_at(AT_FDCWD, join_path(path_of(id), kTree)).has_value();
+} catch (const Error& error) {
+  if (error.code() != ENOENT) throw;
+  return false;
+}
+
 void LayerStore::hold(const std::vector<std::string>& ids, const std::string& holder) const {
   for (const std::string& id : ids) {
     check(make_empty_file(AT_FDCWD, format("{}/{}/{}", path_of(id), kHolders, holder)),
@@ -110,7 +150,8 @@ void LayerStore::release(const std::vector<std::string>& ids, const std::string&
 // The lock keeps two processes from removing one tree at once.
 void LayerStore::remove_if_unheld(int layers, const std::string& id) const {
   const Fd layer = open_if_present(layers, id, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-  if (layer && lock(layer.get(), LOCK_EX | LOCK_NB) && !status_at(layer.get(), kHolders))
+  if (layer && lock(layer.get(), LOCK_EX | LOCK_NB) && status_of(layer.get()).st_nlink > 0 &&
+      !status_at(layer.get(), kHolders))
     remove_tree(layers, id);
 }
 
@@ -118,14 +159,21 @@ bool LayerStore::is_held_by(const std::string& id, const std::string& holder) co
   return status_at(AT_FDCWD, format("{}/{}/{}", path_of(id), kHolders, holder)).has_value();
 }
 
-std::vector<std::string> LayerStore::holders(const std::string& id) const {
-  const Fd holders = open_if_present(AT_FDCWD, join_path(path_of(id), kHolders), O_PATH);
-  try {
-    return holders ? list_directory(holders.get()) : std::vector<std::string>();
-  } catch (const Error& error) {
-    if (error.code() != ENOENT) throw;
-    return {};
+// A base's layer may have thousands of holders, and most callers need to know of only two.
+std::vector<std::string> LayerStore::holders(const std::string& id, size_t most) const {
+  const std::unique_ptr<DIR, int (*)(DIR*)> stream(
+      opendir(join_path(path_of(id), kHolders).c_str()), closedir);
+  if (!stream && errno != ENOENT && errno != ENOTDIR)
+    throw Error::from_errno(errno, "list the holders of the layer " + id);
+  std::vector<std::string> found;
+  while (const dirent* entry = stream && found.size() < most ? readdir(stream.get()) : nullptr) {
+    if (entry->d_name[0] != '.') found.emplace_back(entry->d_name);
   }
+  return found;
+}
+
+bool LayerStore::is_held_only_by(const std::string& id, const std::string& holder) const {
+  return holders(id, 2) == std::vector{holder};
 }
 
 void LayerStore::sweep(
@@ -159,6 +207,32 @@ uint64_t LayerStore::size(const std::string& id) const {
     if (error.code() != ENOSPC && error.code() != EDQUOT) throw;
   }
   return bytes;
+}
+
+uint64_t LayerStore::size_or_zero(const std::string& id) const try {
+  return size(id);
+} catch (const Error&) {
+  return 0;
+}
+
+uint64_t LayerStore::size_held_only_by(const std::vector<std::string>& ids,
+                                       const std::string& holder) const {
+  uint64_t bytes = 0;
+  for (const std::string& id : ids) {
+    if (is_held_only_by(id, holder)) bytes += size_or_zero(id);
+  }
+  return bytes;
+}
+
+void LayerStore::remove_within(const std::string& id, const std::string& path) const {
+  const Fd layer = open_at(AT_FDCWD, path_of(id), O_PATH | O_DIRECTORY);
+  remove_tree(layer.get(), kSizeFile);
+  const Fd parent = descend(layer.get(), join_path(kTree, parent_path(path)));
+  if (!parent) return;
+  for (const std::string& name :
+       path.empty() ? list_directory(parent.get()) : std::vector{base_name(path)})
+    remove_tree(parent.get(), name);
+  remove_tree(layer.get(), kSizeFile);  // Another process may have measured it meanwhile.
 }
 
 // syncfs also waits for whatever else has been written to that disk, so a small tree avoids it.

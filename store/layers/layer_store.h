@@ -50,17 +50,31 @@ class LayerStore {
     Fd directory_;
   };
 
+  // Makes the directory `name` of `parent`, which must be on the disk already, the tree of the
+  // layer `id`. If that layer exists, it only gains the holders, and the directory stays where it
+  // is.
+  void adopt(int parent, const std::string& name, const std::string& id,
+             const std::vector<std::string>& holders) const;
+  // Returns false, and may hold nothing, unless the layer exists and has its tree.
+  bool try_hold(const std::string& id, const std::string& holder) const;
   // Throws an error with the code ENOENT if a layer has been removed.
   void hold(const std::vector<std::string>& ids, const std::string& holder) const;
   // Also removes each layer that has no other holder. This works on a full disk.
   void release(const std::vector<std::string>& ids, const std::string& holder) const;
   bool is_held_by(const std::string& id, const std::string& holder) const;
-  std::vector<std::string> holders(const std::string& id) const;
+  std::vector<std::string> holders(const std::string& id, size_t most = SIZE_MAX) const;
+  bool is_held_only_by(const std::string& id, const std::string& holder) const;
   // Releases each hold for which `is_needed` returns false, and removes what crashes have left.
   void sweep(
       const std::function<bool(const std::string& id, const std::string& holder)>& is_needed) const;
 
   uint64_t size(const std::string& id) const;  // Disk space in bytes. It is measured only once.
+  uint64_t size_or_zero(const std::string& id) const;  // 0 if it is gone or cannot be read.
+  // Returns the bytes that release() would free.
+  uint64_t size_held_only_by(const std::vector<std::string>& ids, const std::string& holder) const;
+  // Removes a directory from a layer, or with "" all its files. This is the one change that a layer
+  // allows. Only its sole holder may make it, and must keep others from reading it meanwhile.
+  void remove_within(const std::string& id, const std::string& path) const;
 
   // A layer is written without waiting for the disk. sync() waits, so that the layer outlasts a
   // loss of power.

@@ -8,7 +8,9 @@
 #include "base/os/links.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "store/files/image_folder.h"
 #include "store/files/task_stacks.h"
+#include "store/layers/image_layers.h"
 #include "supervisor/files/layers.h"
 #include "supervisor/files/packages.h"
 
@@ -112,6 +114,7 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
   Caller reader = caller_;
   if (request.image && !request.image->folder.empty()) {
     add_image_folder(grants, policy, *request.image);
+    use_layer_of_image_folder(grants.list.back(), store);
     reader.uid = geteuid();
   }
   reader_ = reader;
@@ -220,18 +223,28 @@ void FileSystem::add_image(const Image& image, const store::Store& store) {
     image_in_use_ = open_at(store.directory(Image::kConfigs).get(), image.digest, O_RDONLY);
     lock(image_in_use_.get(), LOCK_SH);
     store::Stack& stack = inherited_.stacks[store::kImageLayer];
-    image_ = mounter_.image(image, store.directory(Image::kLayers).get(), stack);
+    // The request's own list is not believed: a worker could name another caller's layers in it.
+    stack.base = store::hold_image_layers(store.path(), image.digest, inherited_.holder);
+    image_ = mounter_.image(stack);
     Area& area =
         areas_["/"] = {.path = "/", .upper = keep_layer(descend(directory_, store::kImageLayer))};
     for (Fd& layer : stack_mounter_.open_lower({store::kImageLayer, stack}))
       area.lower.push_back(keep_layer(std::move(layer)));
-    for (const std::string& name : image.layers)
-      area.lower.push_back(keep_layer(descend(store.directory(Image::kLayers).get(), name)));
   } catch (const Error& error) {
     throw(error.cure().empty() ? error.with_cure("keep the state directory on ext4, xfs or btrfs")
                                : error)
         .at("files.image");
   }
+}
+
+// The copy of an image's folder never changes, so it is the base as it is.
+void FileSystem::use_layer_of_image_folder(const Grant& grant, const store::Store& store) {
+  const std::optional<store::Layer> layer = store::layer_of_image_folder(grant.source);
+  if (!layer || grant.access != Exposure::kCopy || inherited_.holder.empty()) return;
+  store::Stack& stack = inherited_.stacks[Mounter::upper_name(grant)];
+  if (!stack.base.empty()) return;
+  store::LayerStore(store.path()).hold({layer->id}, inherited_.holder);
+  stack.base = {*layer};
 }
 
 // On disk rather than in memory: builds fill these with gigabytes.

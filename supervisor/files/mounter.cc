@@ -123,28 +123,14 @@ int Mounter::lower_layer(const Grant& grant) {
 
 // The overlay uses user.* xattrs even under root, so that a layer has one form, and a task's
 // changes can become a layer.
-sandbox::Mount Mounter::image(const Image& image, int layers, store::Stack& stack) {
-  if (staging_.is_privileged()) {
-    sandbox::Mount mount = sandbox::Mount::bind(layers, "", sandbox::kReadOnlyMount);
-    if (!mount.try_idmap(
-            sandbox::make_mount_mapping(identity_.inside, identity_, sandbox::Others::kInBlock)
-                .get()))
-      throw Error("the state directory's file system cannot be idmapped",
-                  "keep it on ext4, xfs or btrfs");
-    layers = staging_.stage(std::move(mount));
-  }
-  std::vector<Fd> lower;
-  lower.reserve(image.layers.size());
-  for (const std::string& name : image.layers)
-    lower.push_back(open_beneath(layers, name, O_PATH | O_DIRECTORY));
+sandbox::Mount Mounter::image(store::Stack& stack) {
   if (stack.own.empty() && !status_at(staging_.files(), store::kImageLayer)) {
     const Owner root = sandbox::Identity{{0, 0}, identity_.first_leased_id}.on_host();
     const Fd upper = make_directory(staging_.files(), store::kImageLayer, 0755);
     check(fchown(upper.get(), root.uid, root.gid), "give the root directory to the task");
   }
-  std::optional<sandbox::Mount> mount =
-      stacks_.try_overlay({.name = store::kImageLayer, .stack = stack, .live = borrow(lower)});
-  if (!mount) throw Error("the kernel refuses an overlay of the image");
+  std::optional<sandbox::Mount> mount = stacks_.try_overlay({store::kImageLayer, stack});
+  if (!mount) throw Error("the kernel refuses to idmap the image, or to make an overlay of it");
   return std::move(*mount);
 }
 

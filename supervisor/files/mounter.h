@@ -3,7 +3,6 @@
 #include <map>
 #include <vector>
 
-#include "base/image.h"
 #include "supervisor/files/grants.h"
 #include "supervisor/files/hidden.h"
 #include "supervisor/files/layers.h"
@@ -45,8 +44,8 @@ class Mounter {
   // overlay has them already, as files that the task can replace.
   std::map<std::string, std::string> substitutes_for(const Grant& grant,
                                                      const HiddenPaths& hidden) const;
-  // Returns a writable overlay of the image. `layers` is the store's directory of image layers.
-  sandbox::Mount image(const Image& image, int layers, store::Stack& stack);
+  // Returns a writable overlay of the image. Its layers are the base of `stack`.
+  sandbox::Mount image(store::Stack& stack);
 
  private:
   static std::string kept_name(std::string_view role, const Grant& grant);

@@ -21,10 +21,22 @@ int StackMounter::layers_written_by(Owner user, const std::string& name) {
   return known->second;
 }
 
-int StackMounter::layers_of_base(int top) {
+int StackMounter::layers_of_base(const Request& request) {
+  if (request.name == store::kImageLayer) return layers_of_image();
+  const struct stat top = status_of(store_.open(request.stack.base).front().get());
   sandbox::Mount mount =
       sandbox::Mount::bind(store_.directory().get(), "", sandbox::kReadOnlyMount);
-  return staging_.give_to_task(mount, status_of(top)) ? staging_.stage(std::move(mount)) : -1;
+  return staging_.give_to_task(mount, top) ? staging_.stage(std::move(mount)) : -1;
+}
+
+// An image's files keep their owners, within the run's block of ids.
+int StackMounter::layers_of_image() {
+  const sandbox::Identity& identity = staging_.identity();
+  const Fd mapping =
+      sandbox::make_mount_mapping(identity.inside, identity, sandbox::Others::kInBlock);
+  sandbox::Mount mount =
+      sandbox::Mount::bind(store_.directory().get(), "", sandbox::kReadOnlyMount);
+  return mount.try_idmap(mapping.get()) ? staging_.stage(std::move(mount)) : -1;
 }
 
 std::vector<Fd> StackMounter::open_lower(const Request& request) const {
@@ -51,8 +63,7 @@ std::optional<std::vector<Fd>> StackMounter::open_mapped(const Request& request)
     add(layers, layer);
   }
   if (request.stack.is_real_copy || request.stack.base.empty()) return lower;
-  const int layers =
-      unmapped ? unmapped.get() : layers_of_base(store_.open(request.stack.base).front().get());
+  const int layers = unmapped ? unmapped.get() : layers_of_base(request);
   if (layers < 0) return std::nullopt;
   for (const store::Layer& layer : request.stack.base) {
     if (const auto tree = request.index_trees.find(layer.id); tree != request.index_trees.end())

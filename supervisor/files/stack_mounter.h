@@ -37,7 +37,8 @@ class StackMounter {
 
  private:
   int layers_written_by(Owner user, const std::string& name);
-  int layers_of_base(int top);
+  int layers_of_base(const Request& request);
+  int layers_of_image();
   std::optional<std::vector<Fd>> open_mapped(const Request& request);
   Fd open_upper(const Request& request, const std::vector<Fd>& lower) const;
   void copy_into_upper(const Request& request);

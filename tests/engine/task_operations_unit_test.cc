@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/digest.h"
 #include "base/json.h"
 #include "base/os/tree.h"
 #include "base/path.h"
@@ -90,9 +91,12 @@ class StoredState : public testing::Test {
   std::string add_image(const std::string& name, char digit) const {
     const ImageStore images(context_);
     const std::string layer(64, digit);
-    make_directories(format("{}/{}/{}", context_.home.state, Image::kLayers, layer), 0700);
     const Value empty = Object{{"rootfs", Object{{"diff_ids", Value::Array{}}}}};
-    return images.add(to_json(ImageStore::with_layers(empty, {layer})), name);
+    const std::string config = to_json(ImageStore::with_layers(empty, {layer}));
+    make_directories(base_ + "/unpacked", 0700);
+    images.layers().adopt(AT_FDCWD, base_ + "/unpacked", layer,
+                          {store::image_holder(sha256_hex(config))});
+    return images.add(config, name);
   }
 
   std::string base_ = testing::TempDir() + "stockade-state-XXXXXX";
@@ -250,7 +254,7 @@ TEST_F(StoredState, AnImageOutlivesOneOfItsNamesAndStaysWhileATaskUsesIt) {
 
   EXPECT_TRUE(remove_images(context_, {.names = {"two"}, .is_forced = true}).failures.empty());
   EXPECT_TRUE(list_images(context_, {}).images.empty());
-  EXPECT_FALSE(status_at(context_.store().directory(Image::kLayers).get(), std::string(64, 'a')));
+  EXPECT_FALSE(status_at(context_.store().directory("layers").get(), std::string(64, 'a')));
 }
 
 TEST(TaskPaths, AreReadAsTheTaskWouldAndSpareTheKernelsFiles) {

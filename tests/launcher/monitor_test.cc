@@ -1,6 +1,7 @@
 // What a worker that had been taken over could get from its monitor. Each test stops a real one,
 // and speaks on its channel.
 
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <csignal>
@@ -19,6 +20,12 @@ namespace stockade::test {
 namespace {
 
 namespace broker = protocol::broker;
+
+bool is_on_a_harmless_mount(int fd) {
+  constexpr unsigned kFlags = ST_NOSUID | ST_NODEV | ST_RDONLY;
+  struct statvfs status{};
+  return fstatvfs(fd, &status) == 0 && (status.f_flag & kFlags) == kFlags;
+}
 
 class RootMonitor : public Confined {
  protected:
@@ -126,6 +133,41 @@ TEST_F(RootMonitor, ItOpensOnlyTheCallersPartOfTheStateDirectoryAndOnlyToRead) {
      format("{{'command': ['sh', '-c', 'ln -s {} /tmp/l; touch /tmp/key']}}", state_));
   EXPECT_TRUE(opened("files/tmp/key", task.get()));
   EXPECT_FALSE(opened("files/tmp/l/key", task.get()));
+}
+
+TEST_F(RootMonitor, ItOpensOnlyTheCallersLayersAndNeverTheirHolders) {
+  const std::string theirs = create("{'command': ['touch', '/tmp/secret']}", bob_);
+  await(theirs);
+  stockade({"checkpoint", theirs});
+  on(own_, "POST exec", "{'command': ['touch', '/tmp/mine']}");
+  stockade({"checkpoint", own_});
+  const auto layer_with = [&](const char* file) {
+    return std::string(
+        trim(host(format("cd ../state; dirname $(dirname layers/*/tree/{})", file))));
+  };
+  const std::string mine = layer_with("mine");
+  const std::string secret = layer_with("secret");
+  const Fd tree = opened(mine + "/tree");
+  const Fd layer = opened(mine, -1, O_PATH);
+  EXPECT_TRUE(opened("mine", tree.get()));
+  for (const std::string& path : Words{"layers", secret, secret + "/tree/secret", mine + "/holders",
+                                       mine + "/tree/../holders", "bases"})
+    EXPECT_FALSE(opened(path)) << path;
+  EXPECT_TRUE(opened("tree", layer.get()));
+  for (const std::string& path : Words{"holders", "./holders", "..", "../../" + secret})
+    EXPECT_FALSE(opened(path, layer.get())) << path;
+  EXPECT_FALSE(opened("../holders", tree.get()));
+  for (const int fd : {tree.get(), layer.get()}) EXPECT_TRUE(is_on_a_harmless_mount(fd));
+}
+
+TEST_F(RootMonitor, ATasksFilesComeOnAMountWithoutSetuidOrDevices) {
+  on(own_, "POST exec", "{'command': ['touch', '/tmp/mine']}");
+  EXPECT_TRUE(is_on_a_harmless_mount(opened(format("tasks/{}/files/tmp/mine", own_)).get()));
+  const auto frozen = ask(broker::Freeze{own_}).value();
+  EXPECT_TRUE(is_on_a_harmless_mount(frozen.layers->get()));
+  EXPECT_TRUE(is_on_a_harmless_mount(opened("tmp/mine", frozen.layers->get()).get()));
+  EXPECT_FALSE(opened("..", frozen.layers->get()));
+  EXPECT_FALSE(is_on_a_harmless_mount(open_at(AT_FDCWD, state_, O_PATH).get()));
 }
 
 TEST_F(RootMonitor, ItChangesNothingThatRootBelieves) {

@@ -5,6 +5,7 @@
 
 #include <set>
 
+#include "base/digest.h"
 #include "base/json.h"
 #include "base/os/process.h"
 #include "base/os/tree.h"
@@ -101,17 +102,17 @@ std::string ImageDraft::keep(const std::string& config, const std::string& name)
   for (const char* key : {"User", "WorkingDir"}) text_in(settings, key);
   for (const char* key : {"Env", "Entrypoint", "Cmd"}) texts_in(settings, key);
 
-  const Fd kept = image_store_.store().directory(Image::kLayers);
+  const store::LayerStore layers = image_store_.layers();
+  const std::string holder = store::image_holder(sha256_hex(config));
   const Fd made = open_beneath(directory_.get(), "layers", O_RDONLY | O_DIRECTORY);
   std::set<std::string> fresh;
-  for (const std::string& layer : ImageStore::layers_in(settings)) {
-    if (!status_at(kept.get(), layer) && fresh.insert(layer).second)
+  for (const std::string& layer : store::layer_digests_in(settings)) {
+    if (!layers.try_hold(layer, holder) && fresh.insert(layer).second)
       convert_whiteouts(open_beneath(made.get(), layer, O_PATH | O_DIRECTORY).get());
   }
   // After a crash, a layer that is stored under its digest must be whole.
   check(syncfs(made.get()), "sync the image");
-  for (const std::string& layer : fresh)
-    check(renameat(made.get(), layer.c_str(), kept.get(), layer.c_str()), "keep a layer");
+  for (const std::string& layer : fresh) layers.adopt(made.get(), layer, layer, {holder});
   return image_store_.add(config, name);
 }
 

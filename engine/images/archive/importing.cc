@@ -55,7 +55,8 @@ void write_changes_as_layer(const ImageStore& images, const store::TaskRecord& r
   tar.add_layer(store::own_view_of(record, layers, store::kImageLayer), "");
   if (definition.has_image_folder() && !definition.roots.empty()) {
     const store::CopiedRoot& root = definition.roots[0];
-    const ImageNode image = images.open(definition.image->layers);
+    const ImageNode image =
+        images.open(store::ids_of(store::image_stack(images.config(definition.image->digest))));
     const std::string path = root.target.substr(1);
     for (size_t slash = 0; (slash = path.find('/', slash + 1)) != std::string::npos;)
       tar.add_directory(path.substr(0, slash), image.find(path.substr(0, slash)).value().status());
@@ -157,7 +158,7 @@ AddedImage commit_image(const Context& context, const CommitRequest& request) {
   });
   draft.unpack({}, {});
   const std::vector<std::string> added =
-      ImageStore::layers_in(parse_json(draft.config(), "a layer"));
+      store::layer_digests_in(parse_json(draft.config(), "a layer"));
   return keep_draft(draft, to_json(ImageStore::with_layers(base, added)), name);
 }
 

@@ -127,7 +127,7 @@ PackResult pack_harness(const Context& context, const PackRequest& request) {
     const Fd held = image_store.hold();
     const Value config = image_store.config(image_store.find(base));
     environment = Value::list(texts_in(config, "Env"));
-    for (const std::string& layer : ImageStore::layers_in(config))
+    for (const std::string& layer : store::layer_digests_in(config))
       layers.push_back(layout.add_layer([&](TarWriter& tar) {
         std::vector<Fd> own;
         own.push_back(duplicate(image_store.open({layer}).fd()));

@@ -177,7 +177,7 @@ std::string unpack(std::string source, uint64_t most, const std::string& wanted,
     throw Error(
         format("the image is for {}/{}", text_of(config, "os"), text_of(config, "architecture")),
         format("fetch one for linux/{}", kArchitecture));
-  const std::vector<std::string> digests = ImageStore::layers_in(config);
+  const std::vector<std::string> digests = store::layer_digests_in(config);
   if (digests.size() != parts.layers.size())
     throw Error("its manifest and its configuration have different numbers of layers",
                 "build it again");

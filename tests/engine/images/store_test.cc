@@ -10,7 +10,8 @@ class ImageStore : public Imaged {
  protected:
   // It is refused with `cause`, and the store is as it was.
   void expect_refusal(const std::string& arguments, const std::string& cause) const {
-    const std::string stored = "cd ../state; find images volumes tasks -mindepth 2 2>&1 | sort";
+    const std::string stored =
+        "cd ../state; find images layers volumes tasks -mindepth 2 2>&1 | sort";
     const std::string before = host(stored);
     EXPECT_TRUE(refused(try_images("stockade image import " + arguments), {cause})) << arguments;
     EXPECT_EQ(host(stored), before) << arguments;
@@ -43,7 +44,7 @@ TEST_F(ImageStore, TakesLayoutsDockerArchivesAndRootsAndSharesTheirLayers) {
   EXPECT_EQ(names, (Words{"example.org/saved:1", "layout:2", "oci:base", "piped:latest"}));
   for (const std::string& name : names)
     EXPECT_TRUE(printed(run({"--image", name}, "cat /app/main"), "one\n"));
-  EXPECT_EQ(host("ls ../state/images/layers | grep -E '^[0-9a-f]{64}$'"),
+  EXPECT_EQ(host("ls ../state/layers | grep -E '^[0-9a-f]{64}$'"),
             images("sha256sum <base.tar | cut -c-64"));
 }
 
@@ -141,7 +142,10 @@ TEST_F(ImageStore, RemovalSparesWhatIsInUse) {
   EXPECT_EQ(stockade({"image", "rm", "--force", "two"}).code, 0);
   EXPECT_TRUE(refused(run({"--image", "two"}, "true"), {"there is no image two"}));
   EXPECT_TRUE(printed(run({"--image", "one"}, "cat /app/main"), "one\n"));
-  EXPECT_EQ(host("ls ../state/images/layers | grep -cE '^[0-9a-f]{64}$'"), "1\n");
+  const std::string count = "ls ../state/layers | grep -cE '^[0-9a-f]{64}$'";
+  EXPECT_EQ(host(count), "2\n");
+  EXPECT_EQ(stockade({"rm", id}).code, 0);
+  EXPECT_EQ(host(count), "1\n");
 }
 
 TEST_F(ImageStore, PullsFromARegistry) {
