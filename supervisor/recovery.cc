@@ -5,6 +5,7 @@
 #include "sandbox/identity.h"
 #include "store/files/task_stacks.h"
 #include "store/leftover_cgroups.h"
+#include "store/needless_holds.h"
 #include "store/store.h"
 #include "supervisor/audit/private_file_watch.h"
 #include "supervisor/checks.h"
@@ -72,6 +73,11 @@ std::vector<std::string> recover_abandoned_tasks(const std::string& state) {
       failures.emplace_back(error.at("closing the record of task " + id).what());
     }
     store.release(std::move(claim));
+  }
+  try {
+    store::release_needless_holds(store);
+  } catch (const Error& error) {
+    failures.emplace_back(error.at("removing unused layers").what());
   }
   return failures;
 }

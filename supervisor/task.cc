@@ -216,6 +216,7 @@ Inheritance Task::take_inheritance() {
   } else if (inherited_) {
     // The client has frozen a live task, but that task may have been ended since.
     lock_or_give_up(ancestor.fd(), LOCK_SH, "another command that uses task " + ancestor.id(), {});
+    store::note_fork_of(ancestor);
     const bool is_live = store_->is_claimed(ancestor.id());
     if (!is_live) inherited_ = ancestor.present().layers();
     inheritance.stacks = store::snapshot_stacks(ancestor, inherited_.get(), is_live, claim_->id());
@@ -464,14 +465,15 @@ void Task::close_record() {
   client_.finish_last();  // A long answer may wait for its reader; the seal must not.
   if (SupervisedCommand* command = instance_->command()) command->streams().flush();
   if (control_) control_->flush();
+  uint64_t added_bytes = state_->result().stored_bytes;
   try {
-    for (const store::ProjectBase& base : bases_) base.tidy();
+    for (const store::ProjectBase& base : bases_) added_bytes += base.tidy();
   } catch (const Error&) {
     // The base is as it was, and the next task there tries again.
   }
   // A service's supervisor is root, and its caller is not.
   store::enforce_when_due(
-      *store_, request_.retention, state_->result().stored_bytes,
+      *store_, request_.retention, added_bytes,
       request_.allowed_paths ? std::nullopt : std::optional(request_.caller.uid));
 }
 

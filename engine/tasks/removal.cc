@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "engine/images/image_store.h"
 #include "engine/tasks/cancel.h"
 #include "store/unapplied.h"
@@ -82,9 +83,14 @@ RemoveResult remove_tasks(const Context& context, const RemoveRequest& request) 
 }
 
 Value GarbageResult::to_value() const {
+  Value bases = Value::Array{};
+  for (const auto& [path, bytes] : report.bases)
+    bases.push(Object{{"path", as_utf8(path)}, {"bytes", bytes}});
   return Object{{"removed", removed_as_json(report.removed)},
                 {"freed", shares_as_json(report.freed)},
-                {"kept", shares_as_json(report.kept)}};
+                {"kept", shares_as_json(report.kept)},
+                {"bases", std::move(bases)},
+                {"bytes", report.bytes}};
 }
 
 GarbageResult collect_garbage(const Context& context, const GarbageRequest& request) {

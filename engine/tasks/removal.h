@@ -37,8 +37,8 @@ struct GarbageResult {
   Value to_value() const;
 };
 
-// Brings the ended tasks within the limits, as store::enforce describes, and removes what an
-// interrupted import of an image left.
+// Brings the ended tasks and the bases within the limits, as store::enforce describes, and removes
+// what an interrupted import of an image left.
 GarbageResult collect_garbage(const Context& context, const GarbageRequest& request);
 
 }  // namespace stockade::engine

@@ -8,12 +8,14 @@
 #include "base/path.h"
 #include "store/layers/entry_copier.h"
 #include "store/layers/squash.h"
+#include "store/layers/stored_base.h"
 
 namespace stockade::store {
 namespace {
 
-constexpr const char* kManifestFile = "manifest";
-constexpr const char* kSourceFile = "source";  // Holds the host directory's path.
+constexpr const char* kManifestFile = StoredBase::kManifestFile;
+constexpr const char* kSourceFile = StoredBase::kSourceFile;
+constexpr const char* kTidyMark = "tidy";
 
 Marks marks_of_base(bool privileged) {
   return privileged ? Marks::kTrusted : Marks::kUser;
@@ -24,7 +26,7 @@ std::string name_of_base(const std::string& path, const Caller& reader, bool pri
   std::string key = format("{}\n{} {} {}", path, privileged, reader.uid, reader.gid);
   for (const gid_t group : std::set(reader.groups.begin(), reader.groups.end()))
     key += format(" {}", group);
-  return "base-" + sha256_hex(key).substr(0, 24);
+  return format("{}{}", StoredBase::kNamePrefix, sha256_hex(key).substr(0, 24));
 }
 
 // Returns false if a layer has been removed.
@@ -83,11 +85,18 @@ ProjectBase::ProjectBase(const std::string& state, const std::string& path, cons
       privileged_(privileged),
       layers_(state) {}
 
+std::string ProjectBase::place() const {
+  return format("{}/{}/{}", state_, StoredBase::kDirectory, name_);
+}
+
+// Retention may remove the directory at any moment. Its time says when the base was last used.
 Fd ProjectBase::open_directory() const {
-  const std::string place = format("{}/{}/{}", state_, kDirectory, name_);
-  if (Fd directory = open_if_present(AT_FDCWD, place, O_RDONLY | O_DIRECTORY)) return directory;
-  make_directories(place, S_IRWXU);
-  return open_at(AT_FDCWD, place, O_RDONLY | O_DIRECTORY);
+  for (;; make_directories(place(), S_IRWXU)) {
+    if (Fd directory = open_if_present(AT_FDCWD, place(), O_RDONLY | O_DIRECTORY)) {
+      futimens(directory.get(), nullptr);
+      return directory;
+    }
+  }
 }
 
 Capture ProjectBase::load(int directory) const {
@@ -95,7 +104,8 @@ Capture ProjectBase::load(int directory) const {
 }
 
 void ProjectBase::save(int directory, const Capture& capture, const Layers& before) const {
-  if (!status_at(directory, kSourceFile)) create_file(directory, kSourceFile, path_, 0600);
+  if (!status_at(directory, kSourceFile)) replace_file(directory, kSourceFile, path_);
+  if (capture.layers() != before) remove_tree(directory, kTidyMark);
   layers_.hold(ids_only_in(capture.layers(), before), name_);
   capture.save(directory, kManifestFile);
   layers_.release(ids_only_in(before, capture.layers()), name_);
@@ -146,22 +156,27 @@ ProjectBase::Frozen ProjectBase::freeze(const Source& source, const std::string&
 }
 
 // After a reboot, a start must read every file of a layer that was not synced.
-void ProjectBase::tidy() const {
+uint64_t ProjectBase::tidy() const {
   constexpr uint64_t kWorthSyncing = 256 << 20;
-  const Fd directory = open_directory();
-  if (!lock(directory.get(), LOCK_EX | LOCK_NB)) return;
+  if (status_at(AT_FDCWD, join_path(place(), kTidyMark))) return 0;
+  const Fd directory = open_if_present(AT_FDCWD, place(), O_RDONLY | O_DIRECTORY);
+  if (!directory || !lock(directory.get(), LOCK_EX | LOCK_NB)) return 0;
   Layers layers = Capture::layers_in(directory.get(), kManifestFile);
+  if (layers.empty()) return 0;
+  const uint64_t newest = layers_.size(layers.front().id);
   if (layers.size() > kUsualDepth) {
     Capture capture = load(directory.get());
-    if (capture.layers() != layers) return;  // The manifest is damaged.
+    if (capture.layers() != layers) return 0;  // The manifest is damaged.
     capture.replace_layers(squash(layers_, layers, {}, marks_of_base(privileged_), name_));
     save(directory.get(), capture, layers);
     layers = capture.layers();
   }
+  create_file(directory.get(), kTidyMark, "", 0600);
   lock(directory.get(), LOCK_UN);
   for (const Layer& layer : layers) {
     if (layers_.size(layer.id) >= kWorthSyncing) layers_.sync(layer.id);
   }
+  return newest;
 }
 
 Layers hide_in_base(const LayerStore& store, Layers base, const HiddenPaths& hidden,

@@ -12,8 +12,6 @@ namespace stockade::store {
 // state directory, so that the next task there need store only what has changed since.
 class ProjectBase {
  public:
-  static constexpr const char* kDirectory = "bases";
-
   // `path` is the directory's real path. Under root the base keeps the host's owners.
   ProjectBase(const std::string& state, const std::string& path, const Caller& reader,
               bool privileged);
@@ -28,11 +26,13 @@ class ProjectBase {
   Frozen freeze(const Source& source, const std::string& holder,
                 const CopyProgress& progress = {}) const;
 
-  // Squashes a deep base, and syncs a large one. A start leaves that work for later. Does nothing
-  // if another process is updating the base.
-  void tidy() const;
+  // Squashes a deep base, and syncs a large one. A start leaves that work for later. Returns the
+  // size of the base's newest layer. Does nothing, and returns 0, if the base has not changed since
+  // it was last tidied or another process is updating it.
+  uint64_t tidy() const;
 
  private:
+  std::string place() const;
   Fd open_directory() const;
   Capture load(int directory) const;
   void save(int directory, const Capture& capture, const Layers& before) const;

@@ -286,6 +286,21 @@ TEST_F(FullDisk, WhenTheHostFillsItOnlyATaskThatTakesTheRestIsStopped) {
   EXPECT_EQ(said, "logging\nit was filling\n");
 }
 
+TEST_F(FullDisk, LayersAndBasesCanStillBeRemoved) {
+  const std::string said = on_small_disk("size=128M", R"sh(
+    fill() { head -c 200M /dev/zero >>../state/ballast 2>/dev/null || true; }
+    room() { echo $(($(df --output=avail ../state | tail -1) / 4000)); }
+    head -c 4M /dev/zero >data
+    for name in one two; do
+      $S -q --name $name -- sh -c 'echo w >work; head -c 4M /dev/zero | tee ~/f >/tmp/f'
+      $K rm -q $($K checkpoint $name)
+    done
+    fill; $K rm -q one 2>/dev/null; room
+    fill; $K gc -q --size 1M; room
+    fill; $K gc -q --age 0 --force 2>/dev/null; room; ls ../state/layers)sh");
+  EXPECT_EQ(said, "2\n1\n2\n");
+}
+
 TEST_F(FullDisk, AFullGrantIsNotTheStateDiskButAFullStateDiskIsNamed) {
   const std::string said = on_small_disk("size=128M", R"sh(
     $S --write ../other -- sh -c 'head -c 8M /dev/zero >../other/f; echo went on' 2>&1
