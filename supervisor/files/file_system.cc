@@ -114,7 +114,7 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
   Caller reader = caller_;
   if (request.image && !request.image->folder.empty()) {
     add_image_folder(grants, policy, *request.image);
-    use_layer_of_image_folder(grants.list.back(), store);
+    use_layer_of_image_folder(grants.list.back());
     reader.uid = geteuid();
   }
   reader_ = reader;
@@ -238,12 +238,12 @@ void FileSystem::add_image(const Image& image, const store::Store& store) {
 }
 
 // The copy of an image's folder never changes, so it is the base as it is.
-void FileSystem::use_layer_of_image_folder(const Grant& grant, const store::Store& store) {
+void FileSystem::use_layer_of_image_folder(const Grant& grant) {
   const std::optional<store::Layer> layer = store::layer_of_image_folder(grant.source);
   if (!layer || grant.access != Exposure::kCopy || inherited_.holder.empty()) return;
   store::Stack& stack = inherited_.stacks[Mounter::upper_name(grant)];
   if (!stack.base.empty()) return;
-  store::LayerStore(store.path()).hold({layer->id}, inherited_.holder);
+  layer_store_.hold({layer->id}, inherited_.holder);
   stack.base = {*layer};
 }
 

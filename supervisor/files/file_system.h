@@ -60,7 +60,7 @@ class FileSystem {
   };
 
   void add_image(const Image& image, const store::Store& store);
-  void use_layer_of_image_folder(const Grant& grant, const store::Store& store);
+  void use_layer_of_image_folder(const Grant& grant);
   void add_scratch(const char* name, const std::string& target, mode_t mode);
   store::HostTree frozen_tree(const Grants& grants) const;
   void add_grants(const Grants& grants, const policies::FilePolicy& policy, const HiddenPaths& own,
