@@ -65,7 +65,7 @@ void Recorder::store_changes(const Walk& walk) {
   remove_tree(record_.fd(), kChangeList);
   try {
     const Value found = walk([&] {
-      const Changes changes = list_changes(record_, record_.layers().get());
+      const Changes changes = list_changes(record_, record_.layers().get(), true);
       replace_file(record_.fd(), kChangeList, to_text(changes));
       return Value(changes.size());
     });

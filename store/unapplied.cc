@@ -113,7 +113,7 @@ Unapplied find_unapplied(const Store& store, const TaskRecord& record, const Res
            change.path.find(".git/objects/") != std::string::npos;
   });
   if (!only_adds || deletes_a_file) return Unapplied::kWork;
-  if (!may_run_diff) return Unapplied::kUnknown;
+  if (!may_run_diff || definition.stored_format == 1) return Unapplied::kUnknown;
   return are_all_ignored(changes, definition, run_diff(store, record)) ? Unapplied::kNothing
                                                                        : Unapplied::kWork;
 } catch (const std::exception&) {

@@ -11,6 +11,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "policies/combinations.h"
+#include "store/files/applied_layers.h"
+#include "store/files/git_context.h"
 #include "store/files/task_stacks.h"
 #include "store/files/turns.h"
 #include "store/leftover_cgroups.h"
@@ -210,9 +212,9 @@ Inheritance Task::take_inheritance() {
     // The new run's image would replace the one that holds the earlier run's work.
     if (ancestor.has_disk_image()) recover_disk(ancestor);
     store::tidy_stacks(ancestor);
-    inheritance.stacks = ancestor_->on_host == instance_->plan().identity.on_host()
-                             ? ancestor.definition().stacks
-                             : store::freeze_upper_layers(ancestor);
+    if (ancestor_->on_host != instance_->plan().identity.on_host())
+      store::freeze_upper_layers(ancestor);
+    inheritance.stacks = store::stacks_to_resume(ancestor);
   } else if (inherited_) {
     // The client has frozen a live task, but that task may have been ended since.
     lock_or_give_up(ancestor.fd(), LOCK_SH, "another command that uses task " + ancestor.id(), {});
@@ -322,15 +324,31 @@ void Task::begin_record() {
     state_->note("harness", request_.harness.value().to_value().members());
   }
   state_->note("environment", describe_environment(request_, files.workspace_source()));
-  record_->save(store::Definition{
-      request_.policy_record.as_written, request_.command, request_.checks, request_.caller,
-      files.workspace_source(), files.workspace_path(), files.roots(), files.stacks(),
-      lease_ != nullptr, instance_->plan().identity.on_host(),
-      is_resumed() && request_.key.empty() ? ancestor_->request_digest
-                                           : admission_->request_digest(),
-      request_.harness, request_.image, request_.is_disposable,
-      Object{{"hide", Value::list(spec_.files.asked_hide)},
-             {"pass_env", Value::list(spec_.process.asked_env)}}});
+  const store::Definition definition{request_.policy_record.as_written,
+                                     request_.command,
+                                     request_.checks,
+                                     request_.caller,
+                                     files.workspace_source(),
+                                     files.workspace_path(),
+                                     files.roots(),
+                                     files.stacks(),
+                                     lease_ != nullptr,
+                                     instance_->plan().identity.on_host(),
+                                     is_resumed() && request_.key.empty()
+                                         ? ancestor_->request_digest
+                                         : admission_->request_digest(),
+                                     request_.harness,
+                                     request_.image,
+                                     request_.is_disposable,
+                                     Object{{"hide", Value::list(spec_.files.asked_hide)},
+                                            {"pass_env", Value::list(spec_.process.asked_env)}}};
+  if (!ancestor_ || ancestor_->roots.empty()) {
+    store::record_git_context(*record_, definition, request_.policy_record.found["git_variables"]);
+  } else if (!is_resumed()) {
+    store::copy_git_context(store_->open_task(request_.origin_id).value(), *record_);
+  }
+  record_->save(definition);
+  if (is_resumed()) store::forget_applied_paths(*record_, instance_->layers());
 }
 
 void Task::create_services() {

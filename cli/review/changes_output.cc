@@ -6,7 +6,6 @@
 
 #include "base/console.h"
 #include "base/text.h"
-#include "engine/workspace/apply.h"
 
 namespace stockade::cli {
 
@@ -32,19 +31,19 @@ void print_patch(const std::string& patch) {
   print(text);
 }
 
-bool apply_after_run(const engine::Context& context, const std::string& id, bool quiet) {
+engine::ApplyResult apply_after_run(const engine::Context& context, const std::string& id,
+                                    bool quiet) {
   // The count below already says that a task without a copied workspace has no changes.
   engine::Context terse = context;
   terse.notify = [&](const engine::Notice& notice) {
     if (notice.show != engine::Notice::Show::kUnlessQuiet) context.notify(notice);
   };
-  const engine::ApplyResult result = engine::apply_changes(terse, {.task = id});
+  engine::ApplyResult result = engine::apply_changes(terse, {.task = id});
   tell_conflicts(result.conflicts);
-  if (result.is_applied && !quiet) {
-    tell(format("applied {} of task {}'s changes", result.changes.changes.size(), id));
-    tell_held_back(result.changes.held_back);
-  }
-  return result.is_applied;
+  if (!result.is_applied) return result;
+  if (!quiet) tell(format("applied {} of task {}'s changes", result.changes.changes.size(), id));
+  if (!quiet || result.is_verified) tell_held_back(result.changes.held_back);
+  return result;
 }
 
 }  // namespace stockade::cli

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "engine/context.h"
-#include "engine/workspace/conflicts.h"
+#include "engine/workspace/apply.h"
 
 // How the command line shows the results of diff and apply.
 namespace stockade::cli {
@@ -16,8 +16,9 @@ void tell_held_back(const std::vector<engine::HeldGroup>& groups);
 // over its own lines.
 void print_patch(const std::string& patch);
 
-// For `run --apply`: applies the ended task's changes, and reports on stderr. Returns false if
-// there were conflicts.
-bool apply_after_run(const engine::Context& context, const std::string& id, bool quiet);
+// For `run --apply`: applies the ended task's changes, and reports on stderr. Even if `quiet`, it
+// names what the task's checks saw and was held back.
+engine::ApplyResult apply_after_run(const engine::Context& context, const std::string& id,
+                                    bool quiet);
 
 }  // namespace stockade::cli

@@ -159,8 +159,9 @@ class Run {
     summarise(result_, invocation_.quiet);
     bool has_conflicts = false;
     if (invocation_.has("--apply") && has_succeeded(result_) && !failure) {
-      attempt(
-          [&] { has_conflicts = !cli::apply_after_run(context_, result_.id, invocation_.quiet); });
+      attempt([&] {
+        has_conflicts = !cli::apply_after_run(context_, result_.id, invocation_.quiet).is_applied;
+      });
     }
     if (invocation_.json) print(to_json(result_.to_value()) + "\n");
     if (failure) tell(*failure);
@@ -204,10 +205,17 @@ class Run {
       held.emplace(record);
       ready.close();
       ended = tasks.await_end(record);
-      if (invocation_.has("--apply") && has_succeeded(ended) &&
-          !cli::apply_after_run(context_, ended.id, true)) {
-        fail(store::kExitNo,
-             format("task {0} was not applied, for conflicts; see stockade apply {0}", ended.id));
+      if (invocation_.has("--apply") && has_succeeded(ended)) {
+        const engine::ApplyResult applied = cli::apply_after_run(context_, ended.id, true);
+        if (!applied.is_applied) {
+          fail(store::kExitNo,
+               format("task {0} was not applied, for conflicts; see stockade apply {0}", ended.id));
+        } else if (!applied.changes.held_back.empty()) {
+          store::leave_notice(context_.home.state,
+                              format("task {0} was applied with some changes held back; see "
+                                     "stockade apply --dry-run {0}",
+                                     ended.id));
+        }
       }
       if (file_) file_->write(ended);
       return 0;

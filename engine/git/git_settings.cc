@@ -12,18 +12,13 @@ namespace {
 
 constexpr size_t kMostSettingsFiles = 200;
 
-// The settings whose value is a command, as SECTION.KEY. A subsection between the two is ignored.
-constexpr std::string_view kCommandSettings =
-    "core.fsmonitor core.editor core.pager core.sshcommand core.askpass core.gitproxy "
-    "core.alternaterefscommand credential.helper diff.external diff.command diff.textconv "
-    "filter.clean filter.smudge filter.process gpg.program gpg.defaultkeycommand hook.command "
-    "interactive.difffilter merge.driver remote.uploadpack remote.receivepack sequence.editor "
-    "submodule.update trailer.cmd trailer.command";
-
-// A FIFO would keep git waiting.
-bool is_regular_file(const std::string& path) {
+mode_t type_on_host(const std::string& path) {
   struct stat status{};
-  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+  return stat(path.c_str(), &status) == 0 ? status.st_mode & S_IFMT : 0;
+}
+
+bool is_include(std::string_view name) {
+  return is_among(name, "include.path includeif.path");
 }
 
 std::string first_line(const std::string& output) {
@@ -33,7 +28,7 @@ std::string first_line(const std::string& output) {
 }  // namespace
 
 GitSettings::GitSettings(const HostGit& git, const std::string& directory)
-    : git_(git), top_(directory), home_(git.home_for(directory)) {
+    : type_at_(type_on_host), top_(directory), home_(git.home_for(directory)) {
   // Git would refuse another user's repository, whose hooks will still run for that user.
   const auto ask = [&](std::vector<std::string> arguments) {
     arguments.insert(arguments.begin(), {"-c", "safe.directory=*"});
@@ -41,7 +36,7 @@ GitSettings::GitSettings(const HostGit& git, const std::string& directory)
   };
   const std::optional<std::string> top = ask({"rev-parse", "--show-toplevel"});
   if (top) top_ = first_line(*top);
-  read_listing(ask({"config", "--list", "--null", "--show-origin"}).value_or(""), true);
+  read_listing(git, ask({"config", "--list", "--null", "--show-origin"}).value_or(""));
   if (!top) return;
   const std::string common =
       resolved(first_line(ask({"rev-parse", "--git-common-dir"}).value_or("")), top_);
@@ -49,37 +44,32 @@ GitSettings::GitSettings(const HostGit& git, const std::string& directory)
   const std::string worktrees = join_path(common, "worktrees");
   const Fd listed(open(worktrees.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   for (const std::string& name : listed ? list_directory(listed.get()) : std::vector<std::string>())
-    read_settings_file(format("{}/{}/config.worktree", worktrees, name));
-  read_settings_file(join_path(common, "config.worktree"));
+    read_settings_file(git, format("{}/{}/config.worktree", worktrees, name));
+  read_settings_file(git, join_path(common, "config.worktree"));
 }
 
-std::string GitSettings::resolved(std::string_view path, const std::string& base) const {
-  if (!path.starts_with('~')) return normal_path(join_path(base, path));
-  const size_t slash = std::min(path.find('/'), path.size());
-  try {
-    const std::string home =
-        slash == 1 ? home_ : Caller::named(std::string(path.substr(1, slash - 1))).home;
-    return normal_path(home + std::string(path.substr(slash)));
-  } catch (const Error&) {
-    return normal_path(join_path(base, path));  // There is no such user.
-  }
+GitSettings::GitSettings(const Recorded& recorded)
+    : type_at_(recorded.type_at), top_(recorded.top), home_(recorded.home) {
+  if (!recorded.common_directory.empty())
+    hook_directories_.insert(join_path(recorded.common_directory, "hooks"));
+  for (const store::GitSetting& setting : recorded.settings) take(setting);
 }
 
-void GitSettings::read_settings_file(const std::string& path) {
+void GitSettings::read_settings_file(const HostGit& git, const std::string& path) {
   files_that_run_.insert(path);
-  if (!is_regular_file(path) || !files_read_.insert(real_path(path)).second) return;
+  // A FIFO would keep git waiting.
+  if (!S_ISREG(type_at_(path)) || !files_read_.insert(real_path(path)).second) return;
   if (files_read_.size() > kMostSettingsFiles) {
     throw Error(format("git's settings at {} are in more than {} files", top_, kMostSettingsFiles),
                 "include fewer");
   }
   // If git cannot read the file, it runs nothing from it.
   read_listing(
-      git_.ask(top_, {"config", "--list", "--null", "--show-origin", "--file", path}).output,
-      false);
+      git, git.ask(top_, {"config", "--list", "--null", "--show-origin", "--file", path}).output);
 }
 
 // Each setting is its origin, a NUL, its key, a line break and its value, and a NUL.
-void GitSettings::read_listing(const std::string& listing, bool is_in_force) {
+void GitSettings::read_listing(const HostGit& git, const std::string& listing) {
   constexpr std::string_view kFileOrigin = "file:";
   const std::vector<std::string_view> fields = split(listing, '\0');
   for (size_t index = 0; index + 1 < fields.size(); index += 2) {
@@ -94,22 +84,26 @@ void GitSettings::read_listing(const std::string& listing, bool is_in_force) {
     const std::string_view value = setting.substr(end + 1);
     const std::string name =
         format("{}{}", key.substr(0, key.find('.')), key.substr(key.rfind('.')));
-    if (name == "core.hookspath") hook_directories_.insert(resolved(value, top_));
-    if (name == "init.templatedir") files_that_run_.insert(resolved(value, top_));
-    if (name == "core.excludesfile" && is_in_force) ignore_file_ = resolved(value, top_);
-    if (is_among(name, "include.path includeif.path"))
-      read_settings_file(resolved(value, parent_path(origin)));
-    if (is_among(name, kCommandSettings) || name.starts_with("pager.")) add_scripts_of(value);
+    take({origin, name, std::string(value)});
+    if (is_include(name)) read_settings_file(git, resolved(value, parent_path(origin)));
   }
+}
+
+void GitSettings::take(const store::GitSetting& setting) {
+  const auto& [origin, name, value, is_in_force] = setting;
+  files_that_run_.insert(origin);
+  if (name == "core.hookspath") hook_directories_.insert(resolved(value, top_));
+  if (name == "init.templatedir") files_that_run_.insert(resolved(value, top_));
+  if (is_include(name)) files_that_run_.insert(resolved(value, parent_path(origin)));
+  if (store::is_git_command(name)) add_scripts_of(value);
 }
 
 // Any word of a shell command may be the script, as in "python3 tools/filter.py".
 void GitSettings::add_scripts_of(std::string_view command) {
   const auto add = [&](std::string_view word) {
     const std::string path = resolved(word, top_);
-    struct stat status{};
-    const bool exists = stat(path.c_str(), &status) == 0;
-    if (exists ? !S_ISDIR(status.st_mode) : word.find('/') != std::string_view::npos)
+    const mode_t type = type_at_(path);
+    if (type != 0 ? !S_ISDIR(type) : word.find('/') != std::string_view::npos)
       files_that_run_.insert(path);
   };
   add(command);

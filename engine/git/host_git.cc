@@ -168,11 +168,4 @@ std::string HostGit::home_for(const std::string& directory) const {
   return git_user(caller_, directory).home;
 }
 
-std::set<std::string> HostGit::tracked_files(const std::string& directory) const {
-  const std::string listing = ask_repository(directory, {"ls-files", "-z"}).value_or("");
-  std::set<std::string> files;
-  for (const std::string_view name : split(listing, '\0')) files.emplace_hint(files.end(), name);
-  return files;
-}
-
 }  // namespace stockade::engine

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -39,8 +38,6 @@ class HostGit {
                                             const std::vector<std::string>& arguments) const;
   // Returns what "~" means in the settings that apply in `directory`.
   std::string home_for(const std::string& directory) const;
-  // Returns the files beneath `directory` that are in git's index, relative to `directory`.
-  std::set<std::string> tracked_files(const std::string& directory) const;
 
  private:
   struct Access {

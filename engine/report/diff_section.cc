@@ -45,11 +45,11 @@ std::string patch_for_page(const Review& review) {
   std::string left_out;
   for (const Review::Item& item : review.items()) {
     if (!item.is_chosen || !Protection::repository_of_data(item.path).empty()) continue;
-    const store::View& host = review.host_view(item.change);
-    const std::optional<store::Node> old = host.find(item.change.path);
+    const store::View& base = review.base_view(item.change);
+    const std::optional<store::Node> old = base.find(item.change.path);
     const store::View& task = review.view(item.change);
     if (item.change.wanted.exists() ? is_binary_data(task, task.find(item.change.path))
-                                    : is_binary_data(host, old)) {
+                                    : is_binary_data(base, old)) {
       left_out += format("Not shown, since it is not text: {}\n", printable(item.path));
     } else {
       texts.emplace_back(item.change.size + (old && old->is_file() ? old->status.st_size : 0),

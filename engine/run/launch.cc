@@ -16,6 +16,7 @@
 #include "engine/run/toolchains.h"
 #include "policies/document.h"
 #include "policies/network/access.h"
+#include "store/files/git_context.h"
 
 namespace stockade::engine {
 namespace {
@@ -88,6 +89,8 @@ Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
       .with_defaults = policies::complete_document(policy),
       .found = found.to_value(),
       .network_config = widest.has_network() ? network_config.to_value() : Value()};
+  if (Value variables = store::git_variables(); !variables.is_null())
+    request.policy_record.found.add("git_variables", std::move(variables));
   const Variables placeholders = network_config.variables();
   for (const auto& [name, value] : passed) {
     if (!placeholders.contains(name))

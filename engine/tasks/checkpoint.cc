@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "engine/run/revocations.h"
 #include "engine/tasks/tasks.h"
+#include "store/files/git_context.h"
 #include "store/files/task_stacks.h"
 #include "store/files/turns.h"
 #include "store/recorder.h"
@@ -27,6 +28,7 @@ store::Definition copy_task(const Tasks& tasks, const store::TaskRecord& source,
   definition.stacks = store::snapshot_stacks(source, still.layers.get(), still.is_live, copy.id());
   store::copy_loose_files(source, still.layers.get(),
                           make_directory(copy.fd(), store::kFilesDirectory, S_IRWXU).get());
+  store::copy_git_context(source, copy);
   if (const auto snapshot = source.read_if_present(store::kHarnessSnapshot))
     replace_file(copy.fd(), store::kHarnessSnapshot, *snapshot);
   return definition;

@@ -47,12 +47,13 @@ ApplyResult apply_changes(const Context& context, const ApplyRequest& request) {
   if (record.turn()) return apply_turn(context, record, request, apply_changes);
   const Fd held = hold_for_apply(context, record);
   AccessCopier copier(record.definition().caller);
-  const Review review(context, record, request.selection);
+  const Review review(context, record, request.selection, {.is_for_apply = true});
   notify_if_uncopied(review);
   const std::vector<Conflict> conflicts = request.is_dry_run
                                               ? compare_with_host(review).conflicts
                                               : apply_to_host(review, record, copier);
-  return {conflicts.empty() && !request.is_dry_run, conflicts, ChangeList::of(review)};
+  return {conflicts.empty() && !request.is_dry_run, conflicts, ChangeList::of(review),
+          review.is_verified()};
 }
 
 BranchResult apply_as_branch(const Context& context, const BranchRequest& request) {

@@ -22,6 +22,7 @@ struct ApplyResult {
   bool is_applied = false;  // False after a dry run, or if there are conflicts.
   std::vector<Conflict> conflicts;
   ChangeList changes;
+  bool is_verified = false;  // The task passed its checks, which also saw what is held back.
 
   Value to_value() const;
 };

@@ -26,8 +26,11 @@ bool take_commits(const Review& review, const std::string& branch, bool is_dry_r
     throw Error(format("--branch: git does not take the name \"{}\"", branch), "choose another");
   if (on_host({"show-ref", "--verify", ref}) == 0)
     throw Error(format("--branch: {} exists", branch), "choose a new name");
-  const std::string commit =
-      store::head_commit(git, [&](const std::string& path) { return review.read_as_left(path); });
+  const std::string commit = store::head_commit(git, [&](const std::string& path) {
+    if (std::optional<std::string> text = review.read_as_left(path)) return std::move(*text);
+    const AsCaller as_caller(definition.caller);
+    return store::read_small_file(path);
+  });
   if (commit.empty() || on_host({"merge-base", "--is-ancestor", commit, "HEAD"}) == 0) return false;
   if (is_dry_run) return true;
 

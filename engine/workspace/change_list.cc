@@ -9,7 +9,7 @@ namespace stockade::engine {
 
 ChangeList ChangeList::of(const Review& review) {
   constexpr auto kFile = store::Content::Type::kFile;
-  ChangeList list{.held_back = review.held_back()};
+  ChangeList list{.held_back = review.held_back(), .newly_ignored = review.newly_ignored()};
   for (const Review::Item& item : review.items()) {
     if (!item.is_chosen || item.change.is_implied) continue;
     const store::Content& found = item.change.found;
@@ -36,9 +36,15 @@ Value ChangeList::to_value() const {
     Object entry = {
         {"path", group.path}, {"reason", hold_name(group.hold)}, {"count", group.count}};
     if (group.hold == Hold::kKept) entry.push_back({"held_in", group.held_in});
+    if (group.is_by_host) entry.push_back({"by_host_settings", true});
     held.push(std::move(entry));
   }
-  return Object{{"changes", std::move(listed)}, {"held_back", std::move(held)}};
+  Object members = {{"changes", std::move(listed)}, {"held_back", std::move(held)}};
+  Value covered = Value::Array{};
+  for (const auto& [path, count, is_written] : newly_ignored)
+    covered.push(Object{{"path", path}, {"count", count}, {"written", is_written}});
+  if (!newly_ignored.empty()) members.push_back({"newly_ignored", std::move(covered)});
+  return members;
 }
 
 std::string held_back_line(const HeldGroup& group) {
@@ -49,8 +55,9 @@ std::string held_back_line(const HeldGroup& group) {
   const std::string how = group.hold >= Hold::kHidden
                               ? "never written"
                               : format("written only with --{}", hold_name(group.hold));
-  return format("{:<10}{} ({}; {})", hold_name(group.hold), printable(group.path),
-                counted(group.count, "change"), how);
+  return format("{:<10}{} ({}{}; {})", hold_name(group.hold), printable(group.path),
+                counted(group.count, "change"),
+                group.is_by_host ? ", by the host's present settings" : "", how);
 }
 
 std::string summary_of(const ChangeList& list) {
@@ -70,6 +77,10 @@ std::string summary_of(const ChangeList& list) {
     text += format("{:<10}{} ({} to objects, refs and the index)\n", "git", printable(path),
                    counted(count, "change"));
   for (const HeldGroup& group : list.held_back) text += held_back_line(group) + "\n";
+  for (const auto& [path, count, is_written] : list.newly_ignored) {
+    text += format("{:<10}{} ({} that only the task's own rules ignore; {})\n", "new rule",
+                   printable(path), counted(count, "change"), is_written ? "written" : "held back");
+  }
   return text;
 }
 

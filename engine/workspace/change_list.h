@@ -29,13 +29,15 @@ struct ChangeList {
   // Leaves out each directory that only comes or goes with its contents.
   std::vector<Entry> changes;
   std::vector<HeldGroup> held_back;
+  std::vector<NewlyIgnored> newly_ignored;
 
   static ChangeList of(const Review& review);
   Value to_value() const;
 };
 
 // The list in words, for `stockade diff` and the report's page: a line for each change, one for
-// each repository's data, and one for each held group. Both results are printable.
+// each repository's data, one for each held group, and one for each newly ignored path. Both
+// results are printable.
 std::string summary_of(const ChangeList& list);
 std::string held_back_line(const HeldGroup& group);
 

@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "base/clock.h"
+#include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "store/files/baseline.h"
@@ -17,11 +17,44 @@ namespace {
 
 using Item = Review::Item;
 
+// Whether two nodes have one type, mode and content. It reads no further than the first difference.
+bool are_alike(const store::View& view, const std::optional<store::Node>& node,
+               const store::View& other_view, const std::optional<store::Node>& other) {
+  constexpr mode_t kCompared = S_IFMT | 0777;
+  if (!node || !other) return !node && !other;
+  if ((node->status.st_mode & kCompared) != (other->status.st_mode & kCompared)) return false;
+  if (node->is_link()) return store::View::link_target(*node) == store::View::link_target(*other);
+  return !node->is_file() ||
+         (node->status.st_size == other->status.st_size &&
+          have_same_bytes(view.open_file(*node).get(), other_view.open_file(*other).get()));
+}
+
+// What the host has at one path. It is hashed only if need be, and only once.
+class HostEntry {
+ public:
+  HostEntry(const store::View& host, const std::string& path) : view(host), node(host.find(path)) {}
+
+  bool is_directory() const { return node && node->is_directory(); }
+  bool has(const store::Content& content) {
+    if (!node) return !content.exists();
+    if (store::Content::type_of(node->status.st_mode) != content.type ||
+        (!node->is_link() && (node->status.st_mode & 0777) != content.mode))
+      return false;
+    if (!content_) content_ = store::Content::of(view, node);
+    return content_ == content;
+  }
+
+  const store::View& view;
+  const std::optional<store::Node> node;
+
+ private:
+  std::optional<store::Content> content_;
+};
+
 class ConflictFinder {
  public:
-  ConflictFinder(const Review& review, Purpose purpose)
+  explicit ConflictFinder(const Review& review)
       : review_(review),
-        purpose_(purpose),
         caller_(review.definition().caller),
         baseline_(review.layers(), *review.context().broker) {
     for (const Item& item : review.items()) {
@@ -32,73 +65,108 @@ class ConflictFinder {
 
   Comparison run() {
     for (const Item& item : review_.items()) {
-      if (!item.is_chosen) continue;
-      const store::View& host = review_.host_view(item.change);
-      const std::optional<store::Node> present = host.find(item.change.path);
-      if (is_already_applied(item.change, host, present)) continue;
-      const std::string reason = conflict_reason(item, host, present);
-      if (reason.empty()) {
-        comparison_.pending.push_back(
-            {&item, present ? std::optional(present->status) : std::nullopt});
-      } else if (!is_only_index_refresh(item)) {
-        comparison_.conflicts.push_back({item.path, reason});
+      try {
+        if (item.is_chosen) compare(item);
+      } catch (const Error& error) {
+        if (error.code() != EACCES) throw;
+        comparison_.conflicts.push_back({item.path, kUnreadable});
       }
     }
     return std::move(comparison_);
   }
 
  private:
-  // Whether the host's file is still the one that the task started from.
-  bool is_untouched(const store::Change& change, const std::optional<store::Node>& present) const {
+  // The base has an empty placeholder for such a path.
+  static constexpr const char* kUnreadable =
+      "you may not read it on the host, so the task never had its content";
+
+  void compare(const Item& item) {
+    HostEntry host(review_.host_view(item.change), item.change.path);
+    const bool is_behind_link = !host.node && is_behind_new_link(item.change);
+    if (!is_behind_link && is_already_applied(item.change, host))
+      return comparison_.done.push_back(&item);
+    const std::string reason = is_behind_link ? "a directory above it is now a link on the host"
+                                              : conflict_reason(item, host);
+    if (reason.empty()) {
+      comparison_.pending.push_back(
+          {&item, host.node ? std::optional(host.node->status) : std::nullopt});
+    } else if (!is_only_index_refresh(item)) {
+      comparison_.conflicts.push_back({item.path, reason});
+    }
+  }
+
+  // Whether the host has a link where both the task and the base have a directory above the path.
+  bool is_behind_new_link(const store::Change& change) const {
     const store::View& host = review_.host_view(change);
+    std::string above = parent_path(change.path);
+    std::optional<store::Node> nearest;
+    while (!(nearest = host.find(above))) above = parent_path(above);
+    const auto has_directory = [&](const store::View& view) {
+      const std::optional<store::Node> node = view.find(above);
+      return node && node->is_directory();
+    };
+    return nearest->is_link() && has_directory(review_.view(change)) &&
+           has_directory(review_.base_view(change));
+  }
+
+  const store::Baseline::Entry& known_of(const store::Change& change) const {
+    static const store::Baseline::Entry nothing;
     const store::Baseline::Entry* known = baseline_.find(review_.host_path_of(change));
-    if (known && known->is_conflict) return false;
-    if (known && known->applied && known->applied != change.wanted &&
-        known->applied == store::Content::of(host, present))
-      return true;
+    return known ? *known : nothing;
+  }
+
+  // Whether the host's file is still the one that the task started from.
+  bool is_untouched(const store::Change& change, const HostEntry& host) const {
     const store::View& base = review_.base_view(change);
-    return store::Content::of(host, present) == store::Content::of(base, base.find(change.path));
+    return are_alike(host.view, host.node, base, base.find(change.path));
   }
 
-  // An apply that was cut short or undone has changed the file's times. The baseline lists the
-  // contents that such an apply may have left.
-  bool is_replaceable(const store::Change& change, const store::View& host,
-                      const std::optional<store::Node>& present) const {
-    const store::Baseline::Entry* known = baseline_.find(review_.host_path_of(change));
-    return known && !known->replaceable.empty() &&
-           std::ranges::count(known->replaceable, store::Content::of(host, present)) > 0;
+  // Whether an apply that was cut short may have left the host's file.
+  bool is_replaceable(const store::Change& change, HostEntry& host) const {
+    return std::ranges::any_of(known_of(change).replaceable,
+                               [&](const store::Content& content) { return host.has(content); });
   }
 
-  bool is_already_applied(const store::Change& change, const store::View& host,
-                          const std::optional<store::Node>& present) const {
-    if (is_untouched(change, present)) return false;
-    if (present && present->is_directory() && change.wanted.is_directory() &&
-        !change.found.is_directory() && !is_replaceable(change, host, present))
+  bool is_already_applied(const store::Change& change, HostEntry& host) const {
+    // If both made a directory, the host's mode stays.
+    if (host.is_directory() && change.wanted.is_directory() && !change.found.is_directory() &&
+        !is_replaceable(change, host))
       return true;
-    return store::Content::of(host, present) == change.wanted;
+    if (host.node && host.node->is_file()) {
+      if (change.wanted.type != store::Content::Type::kFile ||
+          change.size != static_cast<uint64_t>(host.node->status.st_size))
+        return false;
+      const store::View& task = review_.view(change);
+      const std::optional<store::Node> ours = task.find(change.path);
+      if (ours && ours->is_file() &&
+          !have_same_bytes(host.view.open_file(*host.node).get(), task.open_file(*ours).get()))
+        return false;
+    }
+    return host.has(change.wanted);
   }
 
-  // Returns why the change cannot be written, or "" if it can.
-  std::string conflict_reason(const Item& item, const store::View& host,
-                              const std::optional<store::Node>& present) const {
+  // Returns why the change cannot be written, or "" if it can. Throws if the host's file cannot be
+  // read.
+  std::string conflict_reason(const Item& item, HostEntry& host) const {
     const store::Change& change = item.change;
-    if (!is_untouched(change, present) && !is_replaceable(change, host, present) &&
-        !is_index_without_work(item))
-      return present ? "changed on the host since the task began"
-                     : "deleted on the host since the task began";
-    if (present && present->is_directory() && change.wanted.exists() &&
-        !change.wanted.is_directory() && !will_be_empty(item, host, *present)) {
+    if (host.node && host.node->is_file()) host.view.open_file(*host.node);
+    if (known_of(change).is_conflict ||
+        (!is_untouched(change, host) && !is_replaceable(change, host) &&
+         !is_index_without_work(item)))
+      return host.node ? "changed on the host since the task began"
+                       : "deleted on the host since the task began";
+    if (host.is_directory() && change.wanted.exists() && !change.wanted.is_directory() &&
+        !will_be_empty(item, host.view, *host.node)) {
       return "is a directory that holds what is not being removed";
     }
-    if (present && present->is_directory() && !change.wanted.exists() &&
-        has_gained_files(item, host, *present)) {
+    if (host.is_directory() && !change.wanted.exists() &&
+        has_gained_files(item, host.view, *host.node)) {
       return "has gained files on the host since the task began";
     }
-    const std::optional<store::Node> parent = host.find(parent_path(change.path));
+    const std::optional<store::Node> parent = host.view.find(parent_path(change.path));
     if (!parent || !parent->is_directory()) {
       return chosen_.contains(parent_path(item.path)) ? "" : "its directory is gone from the host";
     }
-    if (purpose_ == Purpose::kPatch) return {};
     const AsCaller as_caller(caller_);
     return faccessat(parent->fd(), "", W_OK, AT_EACCESS | AT_EMPTY_PATH) == 0
                ? ""
@@ -136,7 +204,7 @@ class ConflictFinder {
     const auto has_moved = [&](const char* name) {
       const store::Change file{.root = item.change.root,
                                .path = join_path(parent_path(item.change.path), name)};
-      return !is_untouched(file, review_.host_view(file).find(file.path));
+      return !is_untouched(file, HostEntry(review_.host_view(file), file.path));
     };
     return parent_path(index) == own && !has_moved("HEAD") && !has_moved("logs/HEAD") &&
            review_.git()
@@ -153,7 +221,6 @@ class ConflictFinder {
   }
 
   const Review& review_;
-  Purpose purpose_;
   const Caller& caller_;
   store::Baseline baseline_;
 
@@ -173,8 +240,8 @@ Error conflict_error(const std::vector<Conflict>& conflicts) {
   return {ErrorKind::kConflict, cause + "nothing was written", std::string(kConflictCure)};
 }
 
-Comparison compare_with_host(const Review& review, Purpose purpose) {
-  return ConflictFinder(review, purpose).run();
+Comparison compare_with_host(const Review& review) {
+  return ConflictFinder(review).run();
 }
 
 }  // namespace stockade::engine

@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -32,12 +31,12 @@ struct Comparison {
     const Review::Item* item;
     std::optional<struct stat> present;  // The host's file that the change will replace or remove.
   };
-  std::vector<Pending> pending;  // Leaves out the changes that the host has already.
+  std::vector<Pending> pending;
+  std::vector<const Review::Item*> done;  // The changes that the host has already.
   std::vector<Conflict> conflicts;
 };
 
-// A patch writes nothing, so for a patch a directory that is not writable is no conflict.
-enum class Purpose : uint8_t { kApply, kPatch };
-Comparison compare_with_host(const Review& review, Purpose purpose = Purpose::kApply);
+// Compares by content: the host must have what the base has, or already what the task wants.
+Comparison compare_with_host(const Review& review);
 
 }  // namespace stockade::engine

@@ -4,6 +4,17 @@
 #include "engine/workspace/patch.h"
 
 namespace stockade::engine {
+namespace {
+
+Review review_for(const Context& context, const DiffRequest& request) {
+  const Tasks tasks(context);
+  const store::TaskRecord record = tasks.find_with_turn(request.task, Intent::kRead);
+  if (request.from.empty()) return {context, record, request.selection};
+  const store::TaskRecord from = tasks.find_with_turn(request.from, Intent::kRead);
+  return {context, record, request.selection, {.from = &from}};
+}
+
+}  // namespace
 
 void notify_if_uncopied(const Review& review) {
   if (!review.definition().roots.empty()) return;
@@ -13,20 +24,15 @@ void notify_if_uncopied(const Review& review) {
 }
 
 ChangeList list_changes(const Context& context, const DiffRequest& request) {
-  const Review review(context, Tasks(context).find_with_turn(request.task, Intent::kRead),
-                      request.selection);
+  const Review review = review_for(context, request);
   notify_if_uncopied(review);
   return ChangeList::of(review);
 }
 
 PatchResult make_patch(const Context& context, const DiffRequest& request) {
-  const Review review(context, Tasks(context).find_with_turn(request.task, Intent::kRead),
-                      request.selection);
+  const Review review = review_for(context, request);
   notify_if_uncopied(review);
-  PatchResult result{.conflicts = compare_with_host(review, Purpose::kPatch).conflicts,
-                     .held_back = review.held_back()};
-  if (result.conflicts.empty()) result.patch = patch_of(review);
-  return result;
+  return {patch_of(review), review.held_back()};
 }
 
 }  // namespace stockade::engine

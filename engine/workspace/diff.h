@@ -6,23 +6,21 @@
 #include "base/value.h"
 #include "engine/context.h"
 #include "engine/workspace/change_list.h"
-#include "engine/workspace/conflicts.h"
 
-// The operations that show a task's changes. A running task is frozen until they return.
+// The operations that show a task's changes. They do not look at the workspace on the host. A
+// running task is frozen until they return.
 namespace stockade::engine {
 
 struct DiffRequest {
   std::string task;
   Selection selection;
+  std::string from;  // Another task of the same workspace, to compare with in place of the base.
 };
 
 ChangeList list_changes(const Context& context, const DiffRequest& request);
 
 struct PatchResult {
-  // Empty if there are conflicts, since a patch against the host's newer file would undo newer
-  // work.
   std::string patch;
-  std::vector<Conflict> conflicts;
   std::vector<HeldGroup> held_back;
 
   Value to_value() const { return Object{{"patch", patch}}; }

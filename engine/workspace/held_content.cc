@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <span>
 #include <utility>
 #include <vector>
 
@@ -144,57 +143,30 @@ class HeldFiles {
   uint64_t largest_size_ = 0;
 };
 
-struct HostFile {
+struct BaseFile {
   size_t index;
   std::string path;
   std::string digest;
   uint64_t size;
+  bool is_stored_by_git;
 };
 
-// Returns the host's files and links at the chosen changes that pass `test`.
-std::vector<HostFile> host_files_at(const Review& review, bool (*test)(const store::Change&)) {
-  std::vector<HostFile> deletions;
+// Returns the base's files and links at the chosen changes that pass `test`.
+std::vector<BaseFile> base_files_at(const Review& review, bool (*test)(const store::Change&)) {
+  std::vector<BaseFile> files;
   for (size_t index = 0; index < review.items().size(); ++index) {
     const Review::Item& item = review.items()[index];
     const store::Change& change = item.change;
     if (!item.is_chosen || !test(change) || !Protection::repository_of_data(item.path).empty())
       continue;
-    const store::View& host = review.host_view(change);
-    const std::optional<store::Node> node = host.find(change.path);
+    const store::View& base = review.base_view(change);
+    const std::optional<store::Node> node = base.find(change.path);
     if (!node || !(node->is_file() || node->is_link())) continue;
-    deletions.push_back({index, item.path, digest_if_readable(host, node),
-                         static_cast<uint64_t>(node->status.st_size)});
+    files.push_back({index, item.path, store::Content::of(base, node).digest,
+                     static_cast<uint64_t>(node->status.st_size),
+                     change.in_index == store::InIndex::kWithContent});
   }
-  return deletions;
-}
-
-// Returns the paths of those files whose present content is in git's index.
-std::set<std::string> stored_by_git(const Review& review, const std::vector<HostFile>& deletions) {
-  constexpr size_t kBatch = 200;
-  const std::string& workspace = review.definition().workspace_source;
-  const std::string index =
-      review.git().ask_repository(workspace, {"ls-files", "--stage", "-z"}).value_or("");
-  // Each entry is "MODE ID STAGE", a tab, and the path.
-  std::map<std::string_view, std::string_view> ids;
-  for (const std::string_view entry : split(index, '\0'))
-    ids[entry.substr(entry.find('\t') + 1)] = split(entry, ' ').at(1);
-  std::vector<std::string> tracked;
-  for (const HostFile& deletion : deletions) {
-    if (ids.contains(deletion.path)) tracked.push_back(deletion.path);
-  }
-  std::set<std::string> stored;
-  for (size_t first = 0; first < tracked.size(); first += kBatch) {
-    const std::span batch =
-        std::span(tracked).subspan(first, std::min(kBatch, tracked.size() - first));
-    std::vector<std::string> arguments = {"hash-object", "--no-filters", "--"};
-    arguments.insert(arguments.end(), batch.begin(), batch.end());
-    const std::string output = review.git().ask(workspace, arguments).output;
-    const std::vector<std::string_view> present = split(output, '\n');
-    for (size_t at = 0; at < present.size(); ++at) {
-      if (present[at] == ids.at(batch[at])) stored.insert(batch[at]);
-    }
-  }
-  return stored;
+  return files;
 }
 
 }  // namespace
@@ -208,10 +180,10 @@ std::map<size_t, std::string> find_deletions_of_held_content(const Review& revie
   HeldFiles held(review);
   if (held.empty()) return {};
 
-  std::vector<HostFile> deletions =
-      host_files_at(review, [](const store::Change& change) { return change.discards_content(); });
+  std::vector<BaseFile> deletions =
+      base_files_at(review, [](const store::Change& change) { return change.discards_content(); });
   std::set<std::string> deleted;
-  for (const HostFile& deletion : deletions) deleted.insert(deletion.digest);
+  for (const BaseFile& deletion : deletions) deleted.insert(deletion.digest);
   held.match_renames(deleted);
   std::set<std::string> written;
   for (const Review::Item& item : review.items()) {
@@ -219,7 +191,7 @@ std::map<size_t, std::string> find_deletions_of_held_content(const Review& revie
       written.insert(item.change.wanted.digest);
   }
   std::map<size_t, std::string> found;
-  std::erase_if(deletions, [&](const HostFile& deletion) {
+  std::erase_if(deletions, [&](const BaseFile& deletion) {
     const Review::Item& item = review.items()[deletion.index];
     if (item.is_named || written.contains(deletion.digest)) return true;
     const std::string holder =
@@ -229,10 +201,9 @@ std::map<size_t, std::string> find_deletions_of_held_content(const Review& revie
            item.change.found.type != store::Content::Type::kFile;
   });
   if (deletions.empty() || !held.has_other_files()) return found;
-  const std::set<std::string> stored = stored_by_git(review, deletions);
-  for (const HostFile& deletion : deletions) {
+  for (const BaseFile& deletion : deletions) {
     const std::string holder = held.large_enough_for(deletion.size);
-    if (!holder.empty() && !stored.contains(deletion.path)) found[deletion.index] = holder;
+    if (!holder.empty() && !deletion.is_stored_by_git) found[deletion.index] = holder;
   }
   return found;
 }
@@ -247,19 +218,16 @@ std::set<size_t> find_ignored_backups(const Review& review) {
       ignored.try_emplace(item.change.wanted.digest, index);
   }
   if (ignored.empty() || review.definition().has_image_folder()) return {};
-  std::vector<HostFile> replaced = host_files_at(review, [](const store::Change& change) {
-    return change.found.type == store::Content::Type::kFile && !change.discards_content();
+  std::vector<BaseFile> replaced = base_files_at(review, [](const store::Change& change) {
+    return change.found.type == store::Content::Type::kFile && !change.discards_content() &&
+           change.in_index != store::InIndex::kWithContent;
   });
-  std::erase_if(replaced, [&](const HostFile& file) {
+  std::erase_if(replaced, [&](const BaseFile& file) {
     return !ignored.contains(file.digest) ||
            review.items()[file.index].change.wanted.digest == file.digest;
   });
-  if (replaced.empty()) return {};
-  const std::set<std::string> stored = stored_by_git(review, replaced);
   std::set<size_t> backups;
-  for (const HostFile& file : replaced) {
-    if (!stored.contains(file.path)) backups.insert(ignored.at(file.digest));
-  }
+  for (const BaseFile& file : replaced) backups.insert(ignored.at(file.digest));
   return backups;
 }
 

@@ -50,10 +50,10 @@ std::string patch_of(const Review& review, const PatchOptions& options) {
   for (const Review::Item& item : review.items()) {
     if (!item.is_chosen || !Protection::repository_of_data(item.path).empty()) continue;
     if (options.includes && !options.includes(item)) continue;
-    const store::View& host = review.base_view(item.change);
+    const store::View& base = review.base_view(item.change);
     if (const std::optional<store::Node> old =
-            item.change.found.exists() ? host.find(item.change.path) : std::nullopt) {
-      copy_out(host, *old, scratch.path(), "a/" + item.path, definition.caller);
+            item.change.found.exists() ? base.find(item.change.path) : std::nullopt) {
+      copy_out(base, *old, scratch.path(), "a/" + item.path, definition.caller);
     }
     if (!item.change.wanted.exists()) continue;
     const store::View& task = review.view(item.change);

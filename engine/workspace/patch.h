@@ -12,7 +12,7 @@ struct PatchOptions {
   bool is_all_text = false;  // The patch is for reading, so no file is encoded as binary.
 };
 
-// Returns the chosen changes as a patch for `git apply`, against the host's files as they are now.
+// Returns the chosen changes as a patch for `git apply`, against the base.
 // The patch leaves out git's own data, and empty directories, which a patch cannot hold.
 std::string patch_of(const Review& review, const PatchOptions& options = {});
 

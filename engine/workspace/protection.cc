@@ -6,8 +6,6 @@
 
 #include "base/error.h"
 #include "base/glob.h"
-#include "base/os/links.h"
-#include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "engine/git/git_settings.h"
@@ -56,21 +54,11 @@ bool is_git_data(Names names, bool is_directory) {
          !names.back().ends_with("alternates");
 }
 
-bool is_link_on_host(const std::string& path) {
-  struct stat status{};
-  return lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode);
-}
-
 }  // namespace
 
 Protection::Protection(std::string workspace, const std::set<std::string>& patterns,
-                       const std::set<std::string>& changed, const HostGit* git,
-                       const FileAccess& access)
-    : workspace_(std::move(workspace)),
-      patterns_(patterns),
-      changed_(changed),
-      git_(git),
-      access_(access) {
+                       const std::set<std::string>& changed, const WorkspaceState& state)
+    : workspace_(std::move(workspace)), patterns_(patterns), changed_(changed), state_(state) {
   look_for_aliases("");
 }
 
@@ -97,33 +85,31 @@ bool Protection::covers(const std::string& path, bool is_directory) {
   // Git takes any directory with a HEAD for a bare repository.
   const std::string head = join_path(parent_path(path), "HEAD");
   return (name == "config" || name == "hooks" || name == "commondir") &&
-         (changed_.contains(head) || access_.status_at(AT_FDCWD, join_path(workspace_, head)));
+         (changed_.contains(head) || state_.type_at(join_path(workspace_, head)) != 0);
 }
 
 void Protection::look_for_aliases(const std::string& directory) {
   const std::string host = join_path(workspace_, directory);
-  if (!searched_.insert(directory).second ||
-      !access_.open_if_present(AT_FDCWD, host, O_PATH | O_DIRECTORY | O_NOFOLLOW))
-    return;
+  if (!searched_.insert(directory).second || !S_ISDIR(state_.type_at(host))) return;
   const auto add_links_in = [&](const std::string& path) {
     add_alias(path, 0);
-    const Fd hooks(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    for (const std::string& hook : hooks ? list_directory(hooks.get()) : std::vector<std::string>())
-      add_alias(join_path(path, hook), 0);
+    for (const std::string& hook : state_.names_in(path)) add_alias(join_path(path, hook), 0);
   };
-  for (const std::string_view name : kProtectedNames) {
-    if (is_link_on_host(join_path(host, name))) add_alias(join_path(host, name), 0);
+  for (const std::string& name : state_.names_in(host)) {
+    if (std::ranges::count(kProtectedNames, lower_case(name)) > 0)
+      add_alias(join_path(host, name), 0);
   }
-  const bool has_repository = access_.status_at(AT_FDCWD, join_path(host, ".git")).has_value();
+  const bool has_repository = state_.type_at(join_path(host, ".git")) != 0;
   if (has_repository) {
     add_links_in(join_path(host, ".git/hooks"));
     add_alias(join_path(host, ".git/config"), 0);
   }
-  if (!git_ || !(directory.empty() || has_repository)) return;
+  if (!directory.empty() && !has_repository) return;
   try {
-    const GitSettings settings(*git_, host);
-    for (const std::string& path : settings.files_that_run()) add_alias(path, 0);
-    for (const std::string& hooks : settings.hook_directories()) {
+    const std::optional<GitSettings> settings = state_.settings_at(host);
+    if (!settings) return;
+    for (const std::string& path : settings->files_that_run()) add_alias(path, 0);
+    for (const std::string& hooks : settings->hook_directories()) {
       add_links_in(hooks);
       for (const std::string_view hook : split(kHookNames, ' '))
         add_alias(join_path(hooks, hook), 0);
@@ -145,8 +131,8 @@ void Protection::add_alias(const std::string& path, int hops) {
   for (const std::string_view name : split(path, '/')) {
     const std::string step = join_path(directory, name);
     if (const auto within = path_within(step, workspace_)) on_way_to_aliases_.insert(*within);
-    if (is_link_on_host(step)) {
-      const std::string target = join_path(directory, read_link(AT_FDCWD, step));
+    if (S_ISLNK(state_.type_at(step))) {
+      const std::string target = join_path(directory, state_.link_target(step));
       return add_alias(normal_path(join_path(target, *path_within(path, step))), hops + 1);
     }
     directory = step;

@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/os/file_access.h"
-#include "engine/git/host_git.h"
+#include "engine/workspace/workspace_state.h"
 
 namespace stockade::engine {
 
@@ -15,9 +14,9 @@ namespace stockade::engine {
 class Protection {
  public:
   // `patterns` are the policy's files.protect, and `changed` has every path that the task changed.
-  // Both must outlive this object. `git` is null for a workspace that is not on the host.
+  // They and `state` must outlive this object.
   Protection(std::string workspace, const std::set<std::string>& patterns,
-             const std::set<std::string>& changed, const HostGit* git, const FileAccess& access);
+             const std::set<std::string>& changed, const WorkspaceState& state);
 
   // Whether the path itself is protected. Ask about each directory on a path first, from the top:
   // that finds the links in it, and a protected directory protects all that it holds.
@@ -33,8 +32,7 @@ class Protection {
   std::string workspace_;
   const std::set<std::string>& patterns_;
   const std::set<std::string>& changed_;
-  const HostGit* git_;
-  const FileAccess& access_;
+  const WorkspaceState& state_;
   std::set<std::string> searched_;  // Directories that were searched for aliases.
   std::set<std::string> aliases_;  // Targets of protected links, and paths that git's settings run.
   std::set<std::string> on_way_to_aliases_;  // Each alias, and every path that leads to it.

@@ -5,65 +5,17 @@
 #include <functional>
 #include <set>
 
-#include "base/os/links.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "engine/git/git_settings.h"
-#include "engine/git/ignore_rules.h"
 #include "engine/workspace/held_content.h"
+#include "engine/workspace/ignored_paths.h"
 #include "engine/workspace/protection.h"
 #include "policies/document.h"
-#include "store/files/git_head.h"
+#include "store/files/index_lookup.h"
 #include "store/files/task_stacks.h"
 
 namespace stockade::engine {
 namespace {
-
-// Decides which paths of a workspace git ignores, by the ignore files as the task left them.
-class IgnoredPaths {
- public:
-  explicit IgnoredPaths(const Review& review)
-      : review_(review), workspace_(review.definition().workspace_source) {
-    const Caller& caller = review.definition().caller;
-    std::string users_file = join_path(caller.home, ".config/git/ignore");
-    if (!review.definition().has_image_folder())
-      users_file = GitSettings(review.git(), workspace_).ignore_file().value_or(users_file);
-    const AsCaller as_caller(caller);
-    // The workspace may be a part of a repository.
-    top_ = workspace_;
-    while (top_ != "/" && !review.definition().has_image_folder() &&
-           store::find_git_directories(top_).own.empty())
-      top_ = parent_path(top_);
-    // A folder of an image is in the state directory, where the caller may not be able to look.
-    const std::string common =
-        real_path(top_).empty() ? "" : store::find_git_directories(top_).common;
-    if (common.empty()) top_ = workspace_;
-    outermost_ = IgnoreRules(
-        store::read_small_file(real_path(users_file)) + "\n" +
-        (common.empty() ? "" : store::read_small_file(join_path(common, "info/exclude"))));
-  }
-
-  bool covers(const std::string& relative, bool is_directory) {
-    const std::string path = join_path(workspace_, relative);
-    for (std::string directory = parent_path(path);; directory = parent_path(directory)) {
-      auto rules = rules_.find(directory);
-      if (rules == rules_.end())
-        rules = rules_.emplace(directory, review_.read_as_left(join_path(directory, ".gitignore")))
-                    .first;
-      const std::string rest = path_within(path, directory).value();
-      if (const std::optional<bool> verdict = rules->second.ignores(rest, is_directory))
-        return *verdict;
-      if (directory == top_) return outermost_.ignores(rest, is_directory).value_or(false);
-    }
-  }
-
- private:
-  const Review& review_;
-  std::string workspace_;
-  std::string top_;
-  IgnoreRules outermost_;
-  std::map<std::string, IgnoreRules> rules_;
-};
 
 // Finds the topmost directory or file on a path that passes a test, or "" if none does. Each
 // directory is tested once.
@@ -107,6 +59,23 @@ std::set<std::string> protect_patterns(const policies::FilePolicy& files,
   return patterns;
 }
 
+bool is_about_directory(const store::Change& change) {
+  return (change.wanted.exists() ? change.wanted : change.found).is_directory();
+}
+
+// Git does not ignore a file that it tracks, whatever the patterns say. Many images have ignore
+// files and no repository, so there any file of the base counts.
+bool is_tracked(const Review::Item& item, const store::Definition& definition) {
+  if (!definition.has_image_folder()) return item.change.in_index != store::InIndex::kNo;
+  return item.change.found.exists() && !item.path.ends_with(".pyc");
+}
+
+store::BaseFiles unlocked_base(const Context& context, const store::TaskRecord& record,
+                               const store::Definition& definition) {
+  context.broker->unlock_task_files();
+  return {record, definition};
+}
+
 }  // namespace
 
 std::string_view hold_name(Hold hold) {
@@ -114,35 +83,34 @@ std::string_view hold_name(Hold hold) {
       static_cast<size_t>(hold));
 }
 
-std::string digest_if_readable(const store::View& host, const std::optional<store::Node>& node) {
-  try {
-    return store::Content::of(host, node).digest;
-  } catch (const Error& error) {
-    if (error.code() != EACCES) throw;
-    return {};
-  }
-}
-
 Error tampering_error(const Review::Item& item) {
   return Error(format("{} is no longer what the task left", item.path), "see stockade verify");
 }
 
-Review::Review(const Context& context, const store::TaskRecord& record, const Selection& selection)
+Review::Review(const Context& context, const store::TaskRecord& record, const Selection& selection,
+               const Options& options)
     : context_(context),
       locked_(Tasks(context).lock_layers(record)),
       definition_(record.definition()),
       selection_(selection),
       files_(file_policy_of(definition_)),
-      git_(definition_.caller, files_) {
-  const Broker& broker = *context.broker;
-  broker.unlock_task_files();
-  const int layers = locked_.layers.get();
-  for (const store::CopiedRoot& root : definition_.roots) {
-    views_.push_back(store::view_of(record, layers, root.layer, root.hidden));
-    bases_.push_back(store::base_view_of(record, definition_, root.layer));
+      git_(definition_.caller, files_),
+      base_(unlocked_base(context, record, definition_)) {
+  for (const store::CopiedRoot& root : definition_.roots)
+    views_.push_back(store::view_of(record, layers(), root.layer, root.hidden));
+  store::Changes changes;
+  if (options.from) {
+    changes = compare_with(*options.from, record);
+  } else if (locked_.is_live) {
+    changes = store::list_changes(record, layers());
+  } else {
+    changes = record.changes();
+    const store::Result result = record.result();
+    is_verified_ = result.status == store::Status::kSuccess && !result.checks.empty();
   }
-  for (store::Change& change :
-       locked_.is_live ? store::list_changes(record, layers) : record.changes()) {
+  const store::GitContext git = store::GitContext::of(record);
+  store::look_up_in_base_index(changes, definition_, git, base_);
+  for (store::Change& change : changes) {
     const store::CopiedRoot& root = definition_.roots.at(change.root);
     std::string path = join_path(
         root.is_repository ? ".git"
@@ -150,63 +118,81 @@ Review::Review(const Context& context, const store::TaskRecord& record, const Se
         change.path);
     items_.push_back({std::move(change), std::move(path)});
   }
-  if (!items_.empty()) classify();
+  if (!items_.empty()) classify(git, options.is_for_apply);
   find_named_paths();
   choose();
+  if (options.from) return;  // The rest guards the host's files.
   choose_backups();
   keep_sources_of_held_content();
 }
 
-void Review::classify() {
+store::Changes Review::compare_with(const store::TaskRecord& from,
+                                    const store::TaskRecord& record) {
+  const int files = locked_from_.emplace(Tasks(context_).lock_layers(from)).layers.get();
+  const store::Definition earlier = from.definition();
+  for (const store::CopiedRoot& root : definition_.roots) {
+    const store::CopiedRoot& same = store::same_root_in(earlier, root);
+    from_views_.push_back(store::view_of(from, files, same.layer, same.hidden));
+  }
+  return store::compare_tasks(from, files, record, layers());
+}
+
+void Review::classify(const store::GitContext& git, bool is_for_apply) {
+  for (Item& item : items_) item.group = Protection::repository_of_data(item.path);
+  protect(StartingState(definition_, base_, git), false);
+  if (is_for_apply) protect(PresentState(&git_), true);
+  find_ignored(git);
+  for (Item& item : items_) {
+    if (!item.change.is_hidden && !item.change.is_oversized) continue;
+    item.hold = item.change.is_hidden ? Hold::kHidden : Hold::kOversized;
+    item.group = item.path;
+  }
+}
+
+void Review::protect(const WorkspaceState& state, bool is_host) {
   std::set<std::string> changed;
   for (const Item& item : items_) changed.insert(item.path);
   const std::set<std::string> patterns = protect_patterns(files_, definition_);
-  Protection protection(definition_.workspace_source, patterns, changed,
-                        definition_.has_image_folder() ? nullptr : &git_, *context_.broker);
-  IgnoredPaths ignores(*this);
+  Protection protection(definition_.workspace_source, patterns, changed, state);
   TopmostMatch protected_top([&](const std::string& path, bool is_directory) {
     return protection.covers(path, is_directory);
   });
-  TopmostMatch ignored_top([&](const std::string& path, bool is_directory) {
-    return Protection::repository_of_data(path).empty() && ignores.covers(path, is_directory);
-  });
   for (Item& item : items_) {
-    const store::Change& change = item.change;
-    const bool is_directory =
-        (change.wanted.exists() ? change.wanted : change.found).is_directory();
-    const std::string repository = Protection::repository_of_data(item.path);
-    std::string protected_under = protected_top.of(item.path, is_directory);
+    std::string top = protected_top.of(item.path, is_about_directory(item.change));
     // A link among a repository's data could lead git to write anywhere.
-    if (protected_under.empty() && !repository.empty() &&
-        change.wanted.type == store::Content::Type::kLink)
-      protected_under = item.path;
-    item.ignored_under = ignored_top.of(item.path, is_directory);
-    item.is_protected = !protected_under.empty();
-    item.hold = protected_under.empty() ? Hold::kNone : Hold::kProtected;
-    item.group = protected_under.empty() ? repository : protected_under;
-    if (change.is_hidden || change.is_oversized) {
-      item.hold = change.is_hidden ? Hold::kHidden : Hold::kOversized;
-      item.group = item.path;
-    }
+    if (top.empty() && !Protection::repository_of_data(item.path).empty() &&
+        item.change.wanted.type == store::Content::Type::kLink)
+      top = item.path;
+    if (top.empty() || item.is_protected) continue;
+    item.is_protected = true;
+    item.is_protected_by_host = is_host;
+    item.hold = Hold::kProtected;
+    item.group = top;
   }
-  unignore_tracked_files();
 }
 
-// Git does not ignore a file that it tracks, whatever the patterns say.
-void Review::unignore_tracked_files() {
-  const auto may_be_tracked = [](const Item& item) {
-    return !item.ignored_under.empty() && item.change.found.exists();
+void Review::find_ignored(const store::GitContext& git) {
+  const std::string exclude_file = join_path(git.directories.common, "info/exclude");
+  const auto recorded = git.ignore_files.find(exclude_file);
+  const std::string exclude =
+      recorded == git.ignore_files.end() ? base_.read(exclude_file) : recorded->second;
+  const auto topmost_by = [&](store::ReadText read) {
+    IgnoredPaths rules(definition_.workspace_source, git, exclude, std::move(read));
+    return TopmostMatch([rules](const std::string& path, bool is_directory) mutable {
+      return Protection::repository_of_data(path).empty() && rules.covers(path, is_directory);
+    });
   };
-  if (std::ranges::none_of(items_, may_be_tracked)) return;
-  if (definition_.has_image_folder()) {  // The host's git must not open an image's repository.
-    for (Item& item : items_) {
-      if (may_be_tracked(item) && !item.path.ends_with(".pyc")) item.ignored_under.clear();
-    }
-    return;
-  }
-  const std::set<std::string> tracked = git_.tracked_files(definition_.workspace_source);
+  TopmostMatch as_left =
+      topmost_by([&](const std::string& path) { return read_as_left(path).value_or(""); });
+  TopmostMatch in_base = topmost_by([&](const std::string& path) { return base_.read(path); });
   for (Item& item : items_) {
-    if (tracked.contains(item.path)) item.ignored_under.clear();
+    if (is_tracked(item, definition_)) continue;
+    const bool is_directory = is_about_directory(item.change);
+    item.ignored_under = as_left.of(item.path, is_directory);
+    if (item.ignored_under.empty()) continue;
+    std::string earlier = in_base.of(item.path, is_directory);
+    if (earlier.empty()) item.newly_ignored_under = item.ignored_under;
+    if (is_verified_) item.ignored_under = std::move(earlier);
   }
 }
 
@@ -302,7 +288,9 @@ std::vector<HeldGroup> Review::held_back() const {
   for (const Item& item : items_) {
     if (item.is_asked_for && item.hold != Hold::kNone && !item.change.is_implied) {
       const std::string& path = item.hold == Hold::kProtected ? item.path : item.group;
-      ++found.try_emplace({path, item.hold}, HeldGroup{path, item.hold, 0, item.held_in})
+      const bool is_by_host = item.hold == Hold::kProtected && item.is_protected_by_host;
+      ++found
+            .try_emplace({path, item.hold}, HeldGroup{path, item.hold, 0, item.held_in, is_by_host})
             .first->second.count;
     }
   }
@@ -312,9 +300,30 @@ std::vector<HeldGroup> Review::held_back() const {
   return groups;
 }
 
+std::vector<NewlyIgnored> Review::newly_ignored() const {
+  std::map<std::string, NewlyIgnored> found;
+  for (const Item& item : items_) {
+    const std::string& path = item.newly_ignored_under;
+    if (path.empty() || !item.is_asked_for || item.change.is_implied ||
+        (item.hold != Hold::kIgnored && !item.is_chosen))
+      continue;
+    NewlyIgnored& group = found.try_emplace(path, NewlyIgnored{path}).first->second;
+    ++group.count;
+    if (item.is_chosen) group.is_written = true;
+  }
+  std::vector<NewlyIgnored> groups;
+  groups.reserve(found.size());
+  for (auto& [path, group] : found) groups.push_back(std::move(group));
+  return groups;
+}
+
 bool Review::leaves_nothing() const {
   return std::ranges::all_of(
       items_, [](const Item& item) { return item.is_chosen || item.change.is_implied; });
+}
+
+const store::View& Review::base_view(const store::Change& change) const {
+  return from_views_.empty() ? base_.view(change.root) : from_views_.at(change.root);
 }
 
 const store::View& Review::host_view(const store::Change& change) const {
@@ -336,7 +345,7 @@ store::Node Review::content_of(const Item& item) const {
   throw tampering_error(item);
 }
 
-std::string Review::read_as_left(const std::string& host_path) const {
+std::optional<std::string> Review::read_as_left(const std::string& host_path) const {
   for (size_t index = views_.size(); index-- > 0;) {
     const std::optional<std::string> rest = path_within(host_path, definition_.roots[index].source);
     if (!rest) continue;
@@ -345,8 +354,7 @@ std::string Review::read_as_left(const std::string& host_path) const {
         node && node->is_file() && node->status.st_size <= static_cast<off_t>(kDefaultReadLimit);
     return is_readable ? read_all(views_[index].open_file(*node).get()) : "";
   }
-  const AsCaller as_caller(definition_.caller);
-  return store::read_small_file(host_path);
+  return std::nullopt;
 }
 
 }  // namespace stockade::engine

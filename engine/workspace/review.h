@@ -10,10 +10,14 @@
 #include "engine/context.h"
 #include "engine/git/host_git.h"
 #include "engine/tasks/tasks.h"
+#include "store/files/base_files.h"
 #include "store/files/changes.h"
+#include "store/files/git_context.h"
 #include "store/layers/view.h"
 
 namespace stockade::engine {
+
+class WorkspaceState;
 
 // Why an apply holds a change back. No request releases kHidden or the reasons after it.
 enum class Hold : uint8_t {
@@ -39,12 +43,19 @@ struct HeldGroup {
   Hold hold;
   size_t count;
   std::string held_in;  // For Hold::kKept, the held path that may have the deleted file's content.
+  bool is_by_host = false;  // Only the host's present settings protect the path.
 };
 
-// Returns the digest of a host's file or link, or "" if the caller may not read it.
-std::string digest_if_readable(const store::View& host, const std::optional<store::Node>& node);
+// The changes at or beneath one path that only rules which the task added ignore.
+struct NewlyIgnored {
+  std::string path;
+  size_t count = 0;
+  bool is_written = false;
+};
 
 // A task's changes, sorted into those that an apply would write and those that it would hold back.
+// Unless it is for an apply, nothing on the host has a say in that.
+//
 // The task's files cannot change while a Review lives: a running task is frozen, and an ended task
 // cannot be resumed or removed.
 class Review {
@@ -56,14 +67,24 @@ class Review {
     std::string group;    // The path under which a held change, or git's own data, is counted.
     std::string held_in;  // As in HeldGroup.
     std::string ignored_under;  // The topmost ignored directory above `path`, or `path` itself.
-    bool is_protected = false;  // True even if `hold` is kIgnored.
-    bool is_chosen = false;     // An apply writes this change.
-    bool is_asked_for = false;  // The selection's paths cover `path`.
-    bool is_named = false;      // One of the selection's paths is exactly `path`.
+    std::string newly_ignored_under;    // The same, if the base's rules do not ignore `path`.
+    bool is_protected = false;          // True even if `hold` is kIgnored.
+    bool is_protected_by_host = false;  // As HeldGroup::is_by_host.
+    bool is_chosen = false;             // An apply writes this change.
+    bool is_asked_for = false;          // The selection's paths cover `path`.
+    bool is_named = false;              // One of the selection's paths is exactly `path`.
+  };
+
+  struct Options {
+    const store::TaskRecord* from;  // If not null, this task's files take the place of the base.
+    bool is_for_apply;              // The host's present settings protect paths too.
   };
 
   // Throws if the selection names a path at which the task changed nothing.
-  Review(const Context& context, const store::TaskRecord& record, const Selection& selection);
+  Review(const Context& context, const store::TaskRecord& record, const Selection& selection,
+         const Options& options = {});
+  Review(const Review&) = delete;
+  Review& operator=(const Review&) = delete;
 
   const Context& context() const { return context_; }
   const store::Definition& definition() const { return definition_; }
@@ -73,23 +94,29 @@ class Review {
 
   const std::vector<Item>& items() const { return items_; }
   std::vector<HeldGroup> held_back() const;
+  std::vector<NewlyIgnored> newly_ignored() const;
+  // Whether the task passed its checks. Ignore rules that it added then hold nothing back.
+  bool is_verified() const { return is_verified_; }
   bool leaves_nothing() const;  // Whether every change is chosen.
 
   // The copied directory that holds `change`, as the task left it.
   const store::View& view(const store::Change& change) const { return views_.at(change.root); }
-  // The same directory as it was when the task began.
-  const store::View& base_view(const store::Change& change) const { return bases_.at(change.root); }
+  // The same directory as the change was measured against.
+  const store::View& base_view(const store::Change& change) const;
   // The same directory as it is on the host now, read with the caller's rights.
   const store::View& host_view(const store::Change& change) const;
   std::string host_path_of(const store::Change& change) const;
   // Returns the task's file for a change. Throws if the file's type differs from the change list.
   store::Node content_of(const Item& item) const;
-  // Returns the text of a small file as the task left it, or "" if there is no such file.
-  std::string read_as_left(const std::string& host_path) const;
+  // Returns the text of a small file as the task left it, or "" if there is no such file. Returns
+  // nothing if the task had no copy of that place.
+  std::optional<std::string> read_as_left(const std::string& host_path) const;
 
  private:
-  void classify();
-  void unignore_tracked_files();
+  store::Changes compare_with(const store::TaskRecord& from, const store::TaskRecord& record);
+  void classify(const store::GitContext& git, bool is_for_apply);
+  void protect(const WorkspaceState& state, bool is_host);
+  void find_ignored(const store::GitContext& git);
   void find_named_paths();
   void choose();
   void choose_backups();
@@ -102,7 +129,10 @@ class Review {
   policies::FilePolicy files_;
   HostGit git_;
   std::vector<store::View> views_;
-  std::vector<store::View> bases_;
+  store::BaseFiles base_;
+  std::optional<LockedLayers> locked_from_;
+  std::vector<store::View> from_views_;  // Empty without Options::from.
+  bool is_verified_ = false;
   mutable std::map<size_t, store::View> host_views_;  // By root. Each is opened on first use.
   std::vector<Item> items_;
 };

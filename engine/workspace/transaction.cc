@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <set>
 
 #include "base/clock.h"
 #include "engine/workspace/unfinished_apply.h"
@@ -58,6 +57,7 @@ class Transaction {
   Transaction(const Review& review, const Comparison& comparison, const store::TaskRecord& record,
               AccessCopier& copier)
       : review_(review),
+        comparison_(comparison),
         context_(review.context()),
         store_(context_.store()),
         record_(record),
@@ -94,9 +94,6 @@ class Transaction {
   void write() {
     if (!marker_.was_set()) marker_.set(review_);
     writer_.stage();
-    for (const WorkspaceWriter::Step& step : writer_.steps()) {
-      if (step.original) note_replaceable(baseline_, step, *step.original);
-    }
     // Record what each path may hold if this process is killed, so that a later apply sees no
     // conflict. The path may also be absent, after `git clean`.
     store::Baseline meanwhile = baseline_;
@@ -129,26 +126,25 @@ class Transaction {
     }
   }
 
-  // Records the written paths, with those that an earlier apply wrote before it was cut short.
+  // Records the written paths, with those that an earlier apply wrote before it was cut short. A
+  // change that the host had already counts as applied too, but is not journalled.
   void finish() {
     writer_.finish();
     const bool is_settled = !marker_.was_set() || !leaves_part_of_earlier_apply();
     if (is_settled) writer_.remove_staging();
-    std::set<const Review::Item*> written;
-    for (const WorkspaceWriter::Step& step : writer_.steps()) written.insert(step.item);
     Value paths = Value::Array{};
-    for (const Review::Item& item : review_.items()) {
-      const std::string path = review_.host_path_of(item.change);
+    bool has_news = false;
+    const auto note = [&](const store::Change& change, bool is_written) {
+      const std::string path = review_.host_path_of(change);
       const store::Baseline::Entry* known = baseline_.find(path);
-      if (!written.contains(&item) && !(item.is_chosen && known && !known->replaceable.empty()))
-        continue;
-      baseline_.note_applied(path, item.change.wanted);
-      paths.push(path);
-    }
-    if (!paths.items().empty()) {
-      context_.broker->record_apply(store_, record_, paths);
-      baseline_.save(review_.layers());
-    }
+      if (is_written || (known && !known->replaceable.empty())) paths.push(path);
+      if (!known || known->applied != change.wanted) has_news = true;
+      baseline_.note_applied(path, change.wanted);
+    };
+    for (const WorkspaceWriter::Step& step : writer_.steps()) note(step.change(), true);
+    for (const Review::Item* item : comparison_.done) note(item->change, false);
+    if (!paths.items().empty()) context_.broker->record_apply(store_, record_, paths);
+    if (!paths.items().empty() || has_news) baseline_.save(review_.layers());
     if (review_.leaves_nothing() && (!paths.items().empty() || !record_.applied_at()))
       record_.set_applied(now_nanoseconds());
     if (is_settled) marker_.clear();
@@ -170,6 +166,7 @@ class Transaction {
   }
 
   const Review& review_;
+  const Comparison& comparison_;
   const Context& context_;
   const store::Store store_;
   const store::TaskRecord& record_;

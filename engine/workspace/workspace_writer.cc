@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdio>
 #include <memory>
+#include <set>
 
 #include "base/clock.h"
 #include "base/digest.h"
@@ -124,7 +125,6 @@ bool WorkspaceWriter::has_leftover(const Review::Item& item) const {
 }
 
 void WorkspaceWriter::stage() {
-  read_originals();
   find_models();
   for (Step& step : steps_) {
     before_each_step_();
@@ -133,30 +133,37 @@ void WorkspaceWriter::stage() {
   sync();
 }
 
-void WorkspaceWriter::read_originals() {
-  for (Step& step : steps_) {
-    if (!step.present) continue;
+// Returns the files that are deleted: by digest, and by digest and name. A file whose size no new
+// file has is not read, and is listed by its path.
+std::map<std::string, const WorkspaceWriter::Step*> WorkspaceWriter::index_deleted_files() const {
+  std::set<uint64_t> new_sizes;
+  for (const Step& step : steps_) {
+    if (step.change().wanted.type == store::Content::Type::kFile &&
+        !(step.present && S_ISREG(step.present->st_mode)))
+      new_sizes.insert(step.change().size);
+  }
+  std::map<std::string, const Step*> deleted;
+  for (const Step& step : steps_) {
+    if (step.change().wanted.exists() || !step.present || !S_ISREG(step.present->st_mode)) continue;
+    if (!new_sizes.contains(step.present->st_size)) {
+      deleted["/" + step.item->path] = &step;
+      continue;
+    }
     before_each_step_();
     const store::View& host = review_.host_view(step.change());
-    const mode_t mode = step.present->st_mode;
-    const store::Content content{store::Content::type_of(mode), S_ISLNK(mode) ? 0 : mode & 0777,
-                                 digest_if_readable(host, host.find(step.change().path))};
-    if (content.is_directory() || !content.digest.empty()) step.original = content;
+    const std::string digest = store::Content::of(host, host.find(step.change().path)).digest;
+    deleted[digest + base_name(step.item->path)] = &step;
+    if (step.present->st_size > 0) deleted[digest] = &step;
   }
+  return deleted;
 }
 
 // Finds the host's file whose access each new file gets. That is the file that it replaces or, for
 // a moved file, the file at its old path. Directories that moved with a file keep their access too.
 void WorkspaceWriter::find_models() {
   std::map<std::string, Step*> by_path;
-  std::map<std::string, const Step*> deleted;  // By digest, and by digest and name.
-  for (Step& step : steps_) {
-    by_path[step.item->path] = &step;
-    if (step.change().wanted.exists() || !step.original || !S_ISREG(step.present->st_mode))
-      continue;
-    deleted[step.original->digest + base_name(step.item->path)] = &step;
-    if (step.present->st_size > 0) deleted[step.original->digest] = &step;
-  }
+  for (Step& step : steps_) by_path[step.item->path] = &step;
+  const std::map<std::string, const Step*> deleted = index_deleted_files();
   for (Step& step : steps_) {
     const store::Content& wanted = step.change().wanted;
     if (wanted.type != store::Content::Type::kFile) continue;
@@ -191,7 +198,7 @@ const WorkspaceWriter::Step* WorkspaceWriter::source_of_edited_move(
   const auto distance = [&](const auto& entry) {
     const Step& source = *entry.second;
     return std::tuple(base_name(source.item->path) != base_name(step.item->path),
-                      source.original->mode != step.change().wanted.mode,
+                      (source.present->st_mode & 0777) != step.change().wanted.mode,
                       std::abs(source.present->st_size - node->status.st_size));
   };
   return std::ranges::min_element(deleted, {}, distance)->second;

@@ -26,9 +26,8 @@ class WorkspaceWriter {
  public:
   struct Step {
     const Review::Item* item;
-    std::optional<struct stat> present;      // The host's file that the step replaces or removes.
-    std::optional<store::Content> original;  // That file's content. Known after stage().
-    const Step* model = nullptr;             // The new file gets the access of `model->present`.
+    std::optional<struct stat> present;  // The host's file that the step replaces or removes.
+    const Step* model = nullptr;         // The new file gets the access of `model->present`.
     struct stat staged{};
 
     const store::Change& change() const { return item->change; }
@@ -41,7 +40,6 @@ class WorkspaceWriter {
                   AccessCopier& copier, std::function<void()> before_each_step);
 
   const std::vector<Step>& steps() const { return steps_; }
-  std::optional<struct stat> status_on_host(const store::Change& change) const;
 
   // Whether an apply under format 1 of the state left a staged file for the item. That file may be
   // the only copy.
@@ -61,11 +59,12 @@ class WorkspaceWriter {
   void remove_staging() const;
 
  private:
+  std::optional<struct stat> status_on_host(const store::Change& change) const;
   Fd parent_of(const Step& step) const;
   int staging_for(const Step& step);
   std::string staged_name(const Step& step) const;
 
-  void read_originals();
+  std::map<std::string, const Step*> index_deleted_files() const;
   void find_models();
   const Step* source_of_edited_move(const Step& step,
                                     const std::map<std::string, const Step*>& deleted) const;

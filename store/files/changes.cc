@@ -2,16 +2,16 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
+#include <set>
 
-#include "base/clock.h"
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "store/files/baseline.h"
+#include "store/files/hashed_view.h"
+#include "store/files/index_lookup.h"
 #include "store/files/task_stacks.h"
 
 namespace stockade::store {
@@ -28,96 +28,157 @@ Content outline_of(const std::optional<Node>& node) {
           node->is_link() ? 0 : node->status.st_mode & 0777};
 }
 
-// Walks the task's tree and its base side by side.
+bool is_same_inode(const struct stat& one, const struct stat& other) {
+  return one.st_ino == other.st_ino && one.st_dev == other.st_dev;
+}
+
+// Returns a directory as the layers beneath its entry `node` show it.
+Node beneath(const Node& directory, const Node& node) {
+  Node lower{.status = directory.status, .base_path = directory.base_path};
+  for (const Node::Part& part : directory.parts) {
+    if (part.layer > node.parts.front().layer)
+      lower.parts.push_back({duplicate(part.fd.get()), part.layer});
+  }
+  return lower;
+}
+
+// Walks two trees side by side: a task's, and its base or another task's.
 class Comparer {
  public:
-  Comparer(const TaskRecord& record, const Definition& definition, size_t index, int files,
-           Changes& changes)
-      : index_(index),
-        root_(definition.roots.at(index)),
-        task_(view_of(record, files, root_.layer, root_.hidden)),
-        base_(base_view_of(record, definition, root_.layer)),
-        is_real_copy_(definition.stacks.at(root_.layer).is_real_copy),
-        baseline_(files, record.access()),
+  // With `keeps_modes`, a file that is_saved_anew() is listed with the base's mode.
+  struct Settings {
+    size_t index;
+    const CopiedRoot& root;
+    const FileAccess& access;
+    bool keeps_modes;
+  };
+
+  Comparer(const Settings& settings, HashedView task, HashedView base, Changes& changes)
+      : index_(settings.index),
+        root_(settings.root),
+        access_(settings.access),
+        keeps_modes_(settings.keeps_modes),
+        task_(std::move(task)),
+        base_(std::move(base)),
         changes_(changes) {}
 
-  void run() { compare_directory(task_.root(), base_.root(), "", 0); }
+  void run(bool has_ended) {
+    compare_directory(task_.view().root(), base_.view().root(), "", 0);
+    task_.save(has_ended);
+    base_.save(false);
+  }
 
  private:
   using MaybeNode = std::optional<Node>;
 
-  // Where the task's directory still lies over the base's, only its own layers can differ.
-  std::set<std::string> names_to_compare(const MaybeNode& ours, const MaybeNode& theirs,
-                                         const std::string& path) const {
-    if (ours && ours->base_path == path && !is_real_copy_) return task_.own_names(*ours);
-    std::set<std::string> names = ours ? task_.names(*ours) : std::set<std::string>();
-    if (theirs) names.merge(base_.names(*theirs));
+  // A name can differ only if it is in a layer above those that the two directories share.
+  std::set<std::string> names_to_compare(const MaybeNode& ours, const MaybeNode& theirs) const {
+    size_t our_count = ours ? ours->parts.size() : 0;
+    size_t their_count = theirs ? theirs->parts.size() : 0;
+    while (our_count > 0 && their_count > 0 &&
+           is_same_inode(status_of(ours->parts[our_count - 1].fd.get()),
+                         status_of(theirs->parts[their_count - 1].fd.get()))) {
+      --our_count;
+      --their_count;
+    }
+    std::set<std::string> names;
+    const auto add_names = [&](const Node::Part& part) {
+      for (std::string& name : access_.list_directory(part.fd.get())) names.insert(std::move(name));
+    };
+    while (our_count > 0) add_names(ours->parts[--our_count]);
+    while (their_count > 0) add_names(theirs->parts[--their_count]);
     return names;
   }
 
   // `ours` is the task's directory and `theirs` is the base's. Either may be missing.
   void compare_directory(const MaybeNode& ours, const MaybeNode& theirs,
                          const std::string& directory, int depth) {
-    for (const std::string& name : names_to_compare(ours, theirs, directory)) {
+    for (const std::string& name : names_to_compare(ours, theirs)) {
       const std::string path = join_path(directory, name);
       if (root_.mount_points.contains(path)) continue;
-      MaybeNode our_child = ours ? task_.child(*ours, name) : std::nullopt;
-      if (our_child && Content::type_of(our_child->status.st_mode) == Type::kSpecial)
-        our_child.reset();
-      const bool is_oversized =
-          depth == kMaxTreeDepth || (our_child && our_child->status.st_size > kLargestChangedFile);
-      if (!is_hidden(root_.hidden, path) && !is_oversized) {
-        compare(std::move(our_child), theirs ? base_.child(*theirs, name) : std::nullopt, path,
-                depth + 1);
-      } else if (is_oversized || (our_child && our_child->is_own)) {
-        add({.root = index_,
-             .path = path,
-             .wanted = outline_of(our_child),
-             .is_hidden = !is_oversized,
-             .is_oversized = is_oversized});
+      MaybeNode mine = ours ? task_.view().child(*ours, name) : std::nullopt;
+      MaybeNode other = theirs ? base_.view().child(*theirs, name) : std::nullopt;
+      if (mine && other && !mine->is_directory() && is_same_inode(mine->status, other->status))
+        continue;
+      if (outline_of(mine).type == Type::kSpecial) {
+        if (outline_of(other).type == Type::kSpecial) continue;
+        mine.reset();
       }
+      Change change{
+          .root = index_, .path = path, .wanted = outline_of(mine), .found = outline_of(other)};
+      change.is_oversized =
+          depth == kMaxTreeDepth || (mine && mine->status.st_size > kLargestChangedFile);
+      change.is_hidden = !change.is_oversized && is_hidden(root_.hidden, path);
+      if (change.is_oversized || change.is_hidden) {
+        change.found = {};
+        if (mine && (change.is_oversized || mine->is_own) && !is_same_file(*mine, other))
+          add(std::move(change));
+        continue;
+      }
+      if (keeps_modes_ && mine && other && is_saved_anew(*ours, *mine, *theirs, *other, name))
+        change.wanted.mode = change.found.mode;
+      compare(std::move(change), std::move(mine), std::move(other), depth + 1);
     }
   }
 
-  void compare(MaybeNode ours, MaybeNode theirs, const std::string& path, int depth) {
-    Change change{.root = index_,
-                  .path = path,
-                  .wanted = Content::of(task_, ours),
-                  .found = outline_of(theirs)};
+  void compare(Change change, MaybeNode ours, MaybeNode theirs, int depth) {
+    change.wanted.digest = task_.content_of(ours).digest;
     if (ours && ours->is_file()) change.size = ours->status.st_size;
-    if (ours && theirs && is_saved_anew(*ours, *theirs)) change.wanted.mode = change.found.mode;
-    const Baseline::Entry* known = baseline_.find(join_path(root_.source, path));
     const size_t position = changes_.size();
-    const bool differs = !(known && known->applied == change.wanted) && is_change(change, theirs);
+    const bool differs = is_change(change, theirs);
     if (differs) add(change);
 
     if (!change.wanted.is_directory()) ours.reset();
     if (!change.found.is_directory()) theirs.reset();
     if (!ours && !theirs) return;
-    compare_directory(ours, theirs, path, depth);
+    compare_directory(ours, theirs, change.path, depth);
     if (!differs || (change.wanted.exists() && change.found.exists())) return;
     changes_[position].is_implied = changes_.size() > position + 1;
-    if (!changes_[position].is_implied && holds_what_is_not_the_tasks(path)) changes_.pop_back();
+    if (!changes_[position].is_implied && holds_what_is_not_the_tasks(change.path))
+      changes_.pop_back();
+  }
+
+  bool is_same_file(const Node& ours, const MaybeNode& theirs) const {
+    return ours.is_file() &&
+           outline_of(theirs) == Content{Type::kFile, ours.status.st_mode & 0777} &&
+           have_same_bytes(task_.view().open_file(ours).get(),
+                           base_.view().open_file(*theirs).get());
   }
 
   // An editor that saves by rename leaves the umask's mode on the file. Applying that mode would
   // open up a private file or shut a team out, so the host's mode is kept. A file with other hard
   // links is excluded, because the kernel does not mark its copy.
-  bool is_saved_anew(const Node& ours, const Node& theirs) const {
+  bool is_saved_anew(const Node& our_directory, const Node& ours, const Node& their_directory,
+                     const Node& theirs, const std::string& name) const {
     const mode_t mode = ours.status.st_mode & 0777;
-    return ours.is_file() && theirs.is_file() && (mode == 0644 || mode == 0664) &&
-           (theirs.status.st_mode & 0111) == 0 && (theirs.status.st_mode & 0777) != mode &&
-           theirs.status.st_nlink == 1 && ours.is_own && !is_real_copy_ &&
-           !task_.was_copied_up(ours);
+    if (!ours.is_file() || !theirs.is_file() || (mode != 0644 && mode != 0664) ||
+        (theirs.status.st_mode & 0111) != 0 || (theirs.status.st_mode & 0777) == mode ||
+        theirs.status.st_nlink != 1)
+      return false;
+    if (!theirs.is_own) return was_made_anew(our_directory, ours, name);
+    // A file that an earlier run added is unmarked too, and a change of its mode is meant.
+    const Node lower = beneath(their_directory, theirs);
+    const MaybeNode earlier = base_.view().child(lower, name);
+    return earlier && is_saved_anew(our_directory, ours, lower, *earlier, name);
   }
 
-  bool is_change(const Change& change, const MaybeNode& theirs) const {
+  // Whether the task or an ancestor made the file, with the mode that it has now.
+  bool was_made_anew(const Node& directory, const Node& file, const std::string& name) const {
+    if (!file.is_own) return false;
+    if (!task_.view().was_copied_up(file)) return true;
+    const Node lower = beneath(directory, file);
+    const MaybeNode earlier = task_.view().child(lower, name);
+    return earlier && earlier->status.st_mode == file.status.st_mode &&
+           was_made_anew(lower, *earlier, name);
+  }
+
+  bool is_change(const Change& change, const MaybeNode& theirs) {
     if (change.wanted.type != change.found.type || change.wanted.mode != change.found.mode)
       return true;
     if (!theirs || theirs->is_directory()) return false;
     if (theirs->is_file() && change.size != static_cast<uint64_t>(theirs->status.st_size))
       return true;
-    return change.wanted != Content::of(base_, theirs);
+    return change.wanted != base_.content_of(theirs);
   }
 
   bool holds_what_is_not_the_tasks(const std::string& path) const {
@@ -137,12 +198,18 @@ class Comparer {
 
   size_t index_;
   const CopiedRoot& root_;
-  View task_;
-  View base_;
-  bool is_real_copy_;
-  Baseline baseline_;
+  const FileAccess& access_;
+  bool keeps_modes_;
+  HashedView task_;
+  HashedView base_;
   Changes& changes_;
 };
+
+HashedView hashed_view_of(const TaskRecord& record, const Definition& definition, int files,
+                          const CopiedRoot& root) {
+  View view = view_of(record, files, root.layer, root.hidden);
+  return HashedView::of_task(record, root.layer, definition.stacks.at(root.layer), std::move(view));
+}
 
 }  // namespace
 
@@ -188,26 +255,62 @@ View host_view_of(const Definition& definition, const CopiedRoot& root, const Fi
   return {access.open_real_directory(root.source), definition.caller, access};
 }
 
-Changes list_changes(const TaskRecord& record, int files) {
+Changes list_changes(const TaskRecord& record, int files, bool has_ended) {
   const Definition definition = record.definition();
   Changes changes;
-  for (size_t index = 0; index < definition.roots.size(); ++index)
-    Comparer(record, definition, index, files, changes).run();
+  for (size_t index = 0; index < definition.roots.size(); ++index) {
+    const CopiedRoot& root = definition.roots[index];
+    HashedView task = hashed_view_of(record, definition, files, root);
+    const Stack& stack = definition.stacks.at(root.layer);
+    Comparer({index, root, record.access(), !stack.is_real_copy}, std::move(task),
+             HashedView::of_base(record, stack, base_view_of(record, definition, root.layer)),
+             changes)
+        .run(has_ended);
+  }
+  look_up_in_host_index(changes, definition, record);
+  return changes;
+}
+
+const CopiedRoot& same_root_in(const Definition& from, const CopiedRoot& root) {
+  const auto found = std::ranges::find(from.roots, root.source, &CopiedRoot::source);
+  if (found != from.roots.end()) return *found;
+  throw Error(format("only one of the two tasks has a copy of {}", root.source),
+              "name two tasks of one workspace");
+}
+
+Changes compare_tasks(const TaskRecord& from, int from_files, const TaskRecord& to, int to_files) {
+  const Definition earlier = from.definition();
+  const Definition later = to.definition();
+  for (const CopiedRoot& root : earlier.roots) same_root_in(later, root);
+  Changes changes;
+  for (size_t index = 0; index < later.roots.size(); ++index) {
+    // What either task could not see is no difference between them.
+    CopiedRoot both = later.roots[index];
+    const CopiedRoot& other = same_root_in(earlier, both);
+    both.hidden.insert(other.hidden.begin(), other.hidden.end());
+    both.mount_points.insert(other.mount_points.begin(), other.mount_points.end());
+    Comparer({index, both, to.access(), false},
+             hashed_view_of(to, later, to_files, later.roots[index]),
+             hashed_view_of(from, earlier, from_files, other), changes)
+        .run(false);
+  }
   return changes;
 }
 
 std::string to_text(const Changes& changes) {
   std::string text;
   for (const Change& change : changes) {
-    text += to_json(Object{{"root", change.root},
-                           {"path", change.path},
-                           {"wanted", change.wanted.to_value()},
-                           {"size", change.size},
-                           {"found", change.found.to_value()},
-                           {"implied", change.is_implied},
-                           {"hidden", change.is_hidden},
-                           {"oversized", change.is_oversized}}) +
-            "\n";
+    Object line = {{"root", change.root},
+                   {"path", change.path},
+                   {"wanted", change.wanted.to_value()},
+                   {"size", change.size},
+                   {"found", change.found.to_value()},
+                   {"implied", change.is_implied},
+                   {"hidden", change.is_hidden},
+                   {"oversized", change.is_oversized}};
+    if (change.in_index != InIndex::kNo)
+      line.push_back({"in_index", change.in_index == InIndex::kByName ? "name" : "content"});
+    text += to_json(std::move(line)) + "\n";
   }
   return text;
 }
@@ -222,6 +325,10 @@ Changes changes_from(std::string_view text) {
                        Content::from(entry["wanted"]), entry["size"].as<uint64_t>(),
                        Content::from(entry["found"]), entry["implied"].flag(),
                        entry["hidden"].flag(), entry["oversized"].flag()});
+    if (const Value* in_index = entry.find("in_index")) {
+      changes.back().in_index =
+          in_index->text() == "name" ? InIndex::kByName : InIndex::kWithContent;
+    }
   }
   return changes;
 }

@@ -32,6 +32,9 @@ struct Content {
   bool operator==(const Content&) const = default;
 };
 
+// What git's index says of the base's file at a path.
+enum class InIndex : uint8_t { kNo, kByName, kWithContent };
+
 // One path that differs between the task's copy and its base.
 struct Change {
   size_t root;        // An index into Definition::roots.
@@ -43,7 +46,8 @@ struct Change {
   bool is_implied = false;  // A directory that is added or deleted along with its contents.
   bool is_hidden = false;   // The task wrote to a path that was hidden from it.
 
-  bool is_oversized = false;  // The file is too large or too deep to be read.
+  bool is_oversized = false;        // The file is too large or too deep to be read.
+  InIndex in_index = InIndex::kNo;  // See index_lookup.h.
 
   // Returns whether the change destroys the host's file or link: deletes it, empties it, or
   // replaces it with something of another type.
@@ -63,7 +67,14 @@ inline constexpr off_t kLargestChangedFile = off_t{16} << 30;
 View host_view_of(const Definition& definition, const CopiedRoot& root, const FileAccess& access);
 // Compares every root with its base. `files` is the directory of the task's upper layers. The time
 // depends on the number of changes, and not on the size of the roots, unless a root is a real copy.
-Changes list_changes(const TaskRecord& record, int files);
+// With `has_ended`, the digests of the upper layers are kept for the task's forks.
+Changes list_changes(const TaskRecord& record, int files, bool has_ended = false);
+
+// Returns what differs between two tasks of one workspace, with `from` in the place of the base.
+// Change::root is an index into the roots of `to`. The layers that both have are not read.
+Changes compare_tasks(const TaskRecord& from, int from_files, const TaskRecord& to, int to_files);
+// Returns the root of `from` that compare_tasks() compares with `root`. Throws if there is none.
+const CopiedRoot& same_root_in(const Definition& from, const CopiedRoot& root);
 
 // Convert to the stored form, which is a line of JSON for each change, and back.
 std::string to_text(const Changes& changes);

@@ -105,6 +105,12 @@ std::string_view GitIndex::object_id(size_t entry) const {
   return std::string_view(bytes_).substr(offsets_.at(entry) + sizeof(Status), id_size_);
 }
 
+void GitIndex::for_each(
+    const std::function<void(size_t entry, const std::string& path)>& visit) const {
+  size_t entry = 0;
+  read_entries([&](size_t, const std::string& path, bool) { visit(entry++, path); });
+}
+
 void GitIndex::for_each_watched(const std::function<void(const std::string& path)>& visit) const {
   read_entries([&](size_t, const std::string& path, bool is_watched) {
     if (is_watched) visit(path);

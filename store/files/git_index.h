@@ -31,6 +31,7 @@ class GitIndex {
   Status status(size_t entry) const;
   void set_status(size_t entry, const Status& status);
   std::string_view object_id(size_t entry) const;
+  void for_each(const std::function<void(size_t entry, const std::string& path)>& visit) const;
   // Visits each path whose content git looks at: not one marked assume-unchanged or skip-worktree.
   void for_each_watched(const std::function<void(const std::string& path)>& visit) const;
   const std::string& finish();  // Returns the bytes, with a new checksum.

@@ -8,6 +8,9 @@
 #include "base/os/bounded_wait.h"
 #include "base/os/unmapped_ids.h"
 #include "base/path.h"
+#include "store/files/applied_layers.h"
+#include "store/files/baseline.h"
+#include "store/files/hashed_view.h"
 #include "store/files/turns.h"
 #include "store/layers/entry_copier.h"
 #include "store/layers/squash.h"
@@ -83,6 +86,9 @@ Stacks freeze_locked(const TaskRecord& record, int files) {
   for (const auto& [name, id] : moves) {
     check(renameat(files, name.c_str(), layers.get(), LayerStore::tree_path(id).c_str()),
           "freeze the task's files");
+    // If this fails, the files are only hashed again.
+    renameat(record.fd(), LayerDigests::file_of_upper(name).c_str(), layers.get(),
+             join_path(id, LayerDigests::kFile).c_str());
   }
   return definition.stacks;
 }
@@ -160,11 +166,9 @@ View own_view_of(const TaskRecord& record, int files, const std::string& name) {
 
 View base_view_of(const TaskRecord& record, const Definition& definition, const std::string& name,
                   HiddenPaths hidden) {
-  return {{},
-          record.layer_store().open(stack_named(record, definition, name).base),
-          marks_of(definition.privileged, name),
-          std::move(hidden),
-          record.access()};
+  const Stack& stack = stack_named(record, definition, name);
+  return {record.layer_store().open(stack.applied), record.layer_store().open(stack.base),
+          marks_of(definition.privileged, name), std::move(hidden), record.access()};
 }
 
 Stacks freeze_upper_layers(const TaskRecord& record) {
@@ -215,6 +219,15 @@ void squash_captures(const TaskRecord& record) {
   squash_locked(record, stacks);
 }
 
+Stacks stacks_to_resume(const TaskRecord& record) {
+  const Fd held = lock_stacks(record, LOCK_EX);
+  Stacks stacks = record.definition().stacks;
+  for (const auto& [name, stack] : stacks)
+    remove_tree(record.fd(), LayerDigests::file_of_upper(name));
+  add_applied_layers(record, stacks);
+  return stacks;
+}
+
 Stacks snapshot_stacks(const TaskRecord& record, int files, bool is_live,
                        const std::string& holder) {
   const Fd held = lock_stacks(record, LOCK_EX);
@@ -226,6 +239,7 @@ Stacks snapshot_stacks(const TaskRecord& record, int files, bool is_live,
     squash_locked(record, stacks);
   } else {
     stacks = freeze_locked(record, held.get());
+    add_applied_layers(record, stacks);
   }
   record.layer_store().hold(ids_of(stacks), holder);
   return stacks;
@@ -237,6 +251,7 @@ void copy_loose_files(const TaskRecord& record, int files, int to) {
   copy_entries(files, to, [&](const std::string& name) {
     return is_kept_file(name) && !stacks.contains(name);
   });
+  if (Baseline baseline(to); baseline.forget_applied()) baseline.save(to);  // `stacks` have them.
 }
 
 void copy_kept_files(int files, int to) {
@@ -252,6 +267,7 @@ void remove_transient_files(int files) {
 std::set<std::string> layers_used_by(const TaskRecord& record) {
   std::set<std::string> used = layers_of_turns(record);
   std::ranges::copy(captured_layers(record), std::inserter(used, used.end()));
+  std::ranges::copy(applied_layers_of(record), std::inserter(used, used.end()));
   if (record.is_whole())
     std::ranges::copy(ids_of(record.definition().stacks), std::inserter(used, used.end()));
   return used;

@@ -21,13 +21,17 @@ Owner layer_user(Owner on_host, bool privileged, const std::string& name);
 View view_of(const TaskRecord& record, int files, const std::string& name, HiddenPaths hidden = {});
 // Returns only what the task and its ancestors wrote there.
 View own_view_of(const TaskRecord& record, int files, const std::string& name);
-// Returns the frozen base of that directory, with hidden paths left out.
+// Returns what the task's changes there are measured against: the frozen base, with hidden paths
+// left out, beneath what earlier runs applied. The latter are the view's own layers.
 View base_view_of(const TaskRecord& record, const Definition& definition, const std::string& name,
                   HiddenPaths hidden = {});
 
 // Moves each upper layer of an ended task into the layer store. Nothing is copied, and the task's
 // files read the same at every step. Returns the task's stacks.
 Stacks freeze_upper_layers(const TaskRecord& record);
+
+// Returns the stacks for an ended task's next run, which goes on in the same upper layers.
+Stacks stacks_to_resume(const TaskRecord& record);
 
 // Returns stacks that show the task's files as they are now, which `holder` then holds. An ended
 // task's upper layers become layers as they are. Of a live task, which must be frozen, what has

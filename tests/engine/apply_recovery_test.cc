@@ -198,6 +198,7 @@ TEST_F(RootApplyFaults, AnApplyThatFormatOneLeftUnfinishedIsFinishedFromItsStage
   host("mkdir old; echo one >old/1; echo two >old/2");
   id_ = task({}, "mv old new");
   stockade({"wait", id_});
+  host("rm ../state/layers/*/tree/old/*");  // As in a base that was taken after that apply.
   host("mkdir -m 700 ../state/applying");
   write("../state/applying/intent", to_json(Object{{"task", id_}, {"commits", true}}));
   host(

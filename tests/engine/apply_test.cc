@@ -156,7 +156,7 @@ TEST_F(Apply, NewerWorkOnTheHostIsNeverLost) {
       const std::string before = listing(base_ + "/workspace");
       EXPECT_EQ(stockade({"apply", id}).code, 1)
           << inside << " | " << on_host << " | " << while_running;
-      EXPECT_EQ(stockade({"diff", "--patch", id}).code, 1);
+      EXPECT_EQ(stockade({"diff", "--patch", id}).code, 0);
       stockade({"resume", id, "--", "true"});
       EXPECT_EQ(stockade({"apply", id}).code, 1) << "resumed: " << inside << " | " << on_host;
       EXPECT_EQ(listing(workspace_), before);
@@ -492,8 +492,8 @@ TEST_F(Apply, GitOnTheHostIsTheCallersAndCanNeitherWriteNorDial) {
                                      outside_));
   host("chmod +x bin/git ../outside/bin/git; ! ../outside/bin/git version");
   const Outcome outcome = run("mkdir named; touch named/f");
-  const Outcome shown =
-      try_host(format("PATH=$PWD/bin:{}/bin:$PATH {} diff last", outside_, world().stockade()));
+  const Outcome shown = try_host(
+      format("PATH=$PWD/bin:{}/bin:$PATH {} apply --dry-run last", outside_, world().stockade()));
   EXPECT_TRUE(contains(shown.out, "protected named/f")) << shown;
   EXPECT_EQ(try_host("test -e ../outside/written").code == 0,
             !outcome.result["enforced"]["landlock"].flag());

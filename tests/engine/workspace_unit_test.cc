@@ -40,11 +40,10 @@ TEST(IgnoreRules, CommentsAndLineEndsAreNoPartOfAPattern) {
 
 class ProtectedPaths : public testing::Test {
  protected:
-  engine::Protection protection() const {
-    return {workspace_.path(), patterns_, changed_, nullptr, FileAccess::direct()};
-  }
+  engine::Protection protection() const { return {workspace_.path(), patterns_, changed_, host_}; }
 
   const engine::ScratchDirectory workspace_{engine::Context{.caller = Caller::of_this_process()}};
+  const engine::PresentState host_{nullptr};
   std::set<std::string> patterns_;
   std::set<std::string> changed_;
 };

@@ -90,7 +90,7 @@ TEST_F(Service, EachFailureKeepsItsReleasedStatusAndNamesItsKind) {
   fails("POST " + task + "/messages", "{'text': 'Go.'}", 422, "invalid");
   write("a", "host");
   fails("POST " + task + "/apply", "", 409, "conflict");
-  fails("GET " + task + "/diff?patch=true", "", 409, "conflict");
+  EXPECT_TRUE(answered(call("GET " + task + "/diff?patch=true"), 200, "b/a"));
   EXPECT_EQ(call("POST " + task + "/apply").json()["error"]["conflicts"].texts(), Words{"a"});
 }
 
