@@ -39,6 +39,10 @@ void Broker::restore_claim(const store::Store& store, const store::TaskRecord& r
   store.claim(record.id());
 }
 
+void Broker::migrate(const store::TaskRecord& record, const WaitNotice& notice) const {
+  protocol::run_migration(record.state(), record.id(), notice);
+}
+
 std::optional<store::Removed> Broker::remove_ended_task(const store::Store& store,
                                                         const store::TaskRecord& record,
                                                         bool gives_up_apply) const {

@@ -39,6 +39,8 @@ class Broker : public FileAccess {
   // Leaves an unlocked claim for a task that lost its claim in a crash of the host, so that the
   // next sweep closes the task's record.
   virtual void restore_claim(const store::Store& store, const store::TaskRecord& record) const;
+  // See store::migrate.
+  virtual void migrate(const store::TaskRecord& record, const WaitNotice& notice) const;
   // See store::remove_ended_task. A caller of the service cannot give up an unfinished apply.
   virtual std::optional<store::Removed> remove_ended_task(const store::Store& store,
                                                           const store::TaskRecord& record,

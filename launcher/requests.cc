@@ -182,6 +182,12 @@ broker::Done Monitor::answer(const broker::Sweep& request) {
 }
 
 template <>
+broker::Done Monitor::answer(const broker::Migrate& request) {
+  protocol::run_migration(context_.store.path(), task_named(request.id).id());
+  return {};
+}
+
+template <>
 broker::Connect::Reply Monitor::answer(const broker::Connect& request) {
   return {duplicate(supervisor_of(request.id).fd())};
 }
@@ -236,7 +242,7 @@ void Monitor::dispatch(Message& message) {
   constexpr auto kRequests =
       kTableOf.operator()<TaskId, Accept, Withdrawn, EmptyWorkspace, Open, ReadXattr, Replace,
                           Remove, PublicKey, ImageFolder, OpenSetting, RunForSecret, Start, Sweep,
-                          Connect, Freeze, Fetch, Put, RecordApply, RemoveTask>();
+                          Migrate, Connect, Freeze, Fetch, Put, RecordApply, RemoveTask>();
   for (const auto& [type, handler] : kRequests) {
     if (type == message.type) return (this->*handler)(message);
   }

@@ -147,6 +147,13 @@ struct Sweep {
   std::optional<std::string> unclaimed_id;  // A task whose claim was lost in a crash of the host.
 };
 
+// Has a supervisor migrate an ended task of an earlier format.
+struct Migrate {
+  static constexpr std::string_view kType = "migrate";
+  using Reply = Done;
+  std::string id;
+};
+
 // Returns a connection to the task's control socket. Fails with ECONNREFUSED if it is not running.
 struct Connect {
   static constexpr std::string_view kType = "connect";

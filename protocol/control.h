@@ -144,6 +144,14 @@ struct Sweep {
   std::string state;  // The state directory.
 };
 
+// To a new supervisor: calls store::migrate for an ended task. Answered with reply::Migrated.
+struct Migrate {
+  static constexpr std::string_view kType = "migrate";
+  static constexpr std::string_view kFields = "state id";
+  std::string state;
+  std::string id;
+};
+
 // Signals the command that this connection started.
 struct Signal {
   static constexpr std::string_view kType = "signal";
@@ -282,6 +290,10 @@ struct Swept {
   static constexpr std::string_view kType = "swept";
   static constexpr std::string_view kFields = "failures";
   std::vector<std::string> failures;
+};
+
+struct Migrated {
+  static constexpr std::string_view kType = "migrated";
 };
 
 // The task is frozen until this connection closes.

@@ -83,4 +83,14 @@ std::vector<std::string> run_sweep(const std::string& state, const WaitNotice& n
   return std::move(swept.failures);
 }
 
+void run_migration(const std::string& state, const std::string& id, const WaitNotice& notice) {
+  SupervisorLink link = SupervisorLink::start();
+  send(link.channel, request::Migrate{state, id});
+  const auto supervisor = [&] { return std::vector{link.pid}; };
+  BoundedWait("the migration of task " + id, supervisor, notice, kImageWaitLimits)
+      .until_readable(link.channel.fd());
+  expect<reply::Migrated>(link.channel);
+  link.wait_until_gone();
+}
+
 }  // namespace stockade::protocol

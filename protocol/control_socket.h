@@ -30,5 +30,7 @@ std::optional<FrozenTask> freeze_task(int task_directory, const WaitNotice& noti
 // Starts a supervisor that cleans up after the tasks whose own supervisors died, and waits for it.
 // Returns a text for each task that it could not clean up after.
 std::vector<std::string> run_sweep(const std::string& state, const WaitNotice& notice = {});
+// Starts a supervisor that migrates a task of an earlier format, and waits for it.
+void run_migration(const std::string& state, const std::string& id, const WaitNotice& notice = {});
 
 }  // namespace stockade::protocol

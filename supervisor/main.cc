@@ -32,6 +32,10 @@ void serve(Channel& client) {
       },
       [&](const protocol::request::Sweep& sweep) {
         protocol::send(client, protocol::reply::Swept{recover_abandoned_tasks(sweep.state)});
+      },
+      [&](const protocol::request::Migrate& task) {
+        migrate_stored_task(task.state, task.id);
+        protocol::send(client, protocol::reply::Migrated{});
       });
   if (!is_known) throw Error(format("\"{}\" is not allowed before a task runs", message->type));
 }

@@ -5,11 +5,13 @@
 #include "sandbox/identity.h"
 #include "store/files/task_stacks.h"
 #include "store/leftover_cgroups.h"
+#include "store/migration.h"
 #include "store/needless_holds.h"
 #include "store/store.h"
 #include "supervisor/audit/private_file_watch.h"
 #include "supervisor/checks.h"
 #include "supervisor/files/disk.h"
+#include "supervisor/files/hidden.h"
 #include "supervisor/task_state.h"
 
 namespace stockade::supervisor {
@@ -47,6 +49,20 @@ void remove_cgroups(const store::Store& store, const store::Claim& claim) {
   throw Error(format("{}; it will be removed once it is empty", failures.front().what()));
 }
 
+// Returns what the task's patterns hide now, which may be more than when it ran.
+HiddenPaths hidden_on_host(const store::Definition& definition) {
+  HiddenPaths hidden;
+  if (definition.roots.empty() || definition.has_image_folder()) return hidden;
+  const Value& files = definition.policy["files"];
+  const AsCaller as_caller(definition.caller);
+  for (const char* key : {"hide", "hide_at_start"}) {
+    if (files.is_null() || files[key].is_null()) continue;
+    for (const std::string& pattern : files[key].texts())
+      hidden.merge(expand_hidden(pattern, definition.workspace_source, definition.caller));
+  }
+  return hidden;
+}
+
 }  // namespace
 
 std::vector<std::string> recover_abandoned_tasks(const std::string& state) {
@@ -80,6 +96,21 @@ std::vector<std::string> recover_abandoned_tasks(const std::string& state) {
     failures.emplace_back(error.at("removing unused layers").what());
   }
   return failures;
+}
+
+void migrate_held_task(const store::TaskRecord& record) {
+  if (store::awaits_migration(record)) store::migrate(record, hidden_on_host(record.definition()));
+}
+
+void migrate_stored_task(const std::string& state, const std::string& id) {
+  const store::Store store(state);
+  const std::optional<store::TaskRecord> record = store.open_task(id);
+  if (!record) throw Error(ErrorKind::kNotFound, format("task {} was removed", id));
+  if (store.is_claimed(id)) return;
+  lock_or_give_up(record->fd(), LOCK_SH, "another command that uses task " + id, {});
+  if (store.is_claimed(id)) return;
+  if (!sandbox::IdLease::is_possible()) sandbox::enter_own_user_namespace();
+  migrate_held_task(*record);
 }
 
 }  // namespace stockade::supervisor

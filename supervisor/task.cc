@@ -19,6 +19,7 @@
 #include "store/retention.h"
 #include "store/temporary_files.h"
 #include "supervisor/environment.h"
+#include "supervisor/recovery.h"
 
 namespace stockade::supervisor {
 namespace {
@@ -211,6 +212,7 @@ Inheritance Task::take_inheritance() {
   if (is_resumed()) {
     // The new run's image would replace the one that holds the earlier run's work.
     if (ancestor.has_disk_image()) recover_disk(ancestor);
+    migrate_held_task(ancestor);
     store::tidy_stacks(ancestor);
     if (ancestor_->on_host != instance_->plan().identity.on_host())
       store::freeze_upper_layers(ancestor);

@@ -108,6 +108,7 @@ void plan_from_earlier_task(const Context& context, const StartRequest& request,
   const Tasks tasks(context);
   const store::TaskRecord record = tasks.find_with_turn(request.origin_task);
   const store::Result earlier = tasks.state_of(record);
+  tasks.migrate(record);
   const store::Definition definition = record.definition();
   protocol::RunRequest& run = plan.request;
   // A checkpoint or a turn never changes, so to resume one is to fork it.

@@ -11,6 +11,7 @@
 #include "engine/tasks/turns.h"
 #include "protocol/control.h"
 #include "store/last_task.h"
+#include "store/migration.h"
 
 namespace stockade::engine {
 namespace {
@@ -240,8 +241,21 @@ Fd Tasks::hold_ended(const store::TaskRecord& record, int lock_kind) const {
   return held;
 }
 
+void Tasks::migrate(const store::TaskRecord& record) const {
+  if (!store::awaits_migration(record)) return;
+  if (!store::has_ended(state_of(record).status)) {
+    throw Error(ErrorKind::kConflict,
+                format("an earlier Stockade is running task {}, so its changes cannot be read "
+                       "until it ends",
+                       record.id()),
+                "wait for it, or cancel it");
+  }
+  context_.broker->migrate(record, store_.wait_notice());
+}
+
 LockedLayers Tasks::lock_layers(const store::TaskRecord& record) const {
   if (record.turn()) return {record.layers(), false, lock_task(record, LOCK_SH)};
+  migrate(record);
   // A live task that cannot be frozen is starting, ending or being checked.
   BoundedWait wait = wait_for(record, "to run or end", {.idle = std::chrono::minutes(10)});
   for (store::Status status{}; !store::has_ended(status = state_of(record).status); wait.pause()) {

@@ -74,6 +74,9 @@ class Tasks {
   // the journal records the end of the set-up a moment earlier.
   bool is_ready(const store::TaskRecord& record) const;
 
+  // Migrates a task that an earlier Stockade stored, so that its files can be used. Throws
+  // kConflict if that Stockade is still running the task.
+  void migrate(const store::TaskRecord& record) const;
   // Freezes a live task, or locks an ended one, so that its files can be read. A turn never
   // changes, so its task runs on.
   LockedLayers lock_layers(const store::TaskRecord& record) const;

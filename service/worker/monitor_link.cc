@@ -109,6 +109,10 @@ void MonitorLink::restore_claim(const store::Store&, const store::TaskRecord& re
   ask(broker::Sweep{record.id()});
 }
 
+void MonitorLink::migrate(const store::TaskRecord& record, const WaitNotice&) const {
+  ask(broker::Migrate{record.id()});
+}
+
 std::optional<store::Removed> MonitorLink::remove_ended_task(const store::Store&,
                                                              const store::TaskRecord& record,
                                                              bool) const {

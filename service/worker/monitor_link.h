@@ -31,6 +31,7 @@ class MonitorLink : public ServiceBroker {
                                              const WaitNotice& notice) const override;
   std::vector<std::string> sweep(const std::string& state, const WaitNotice& notice) const override;
   void restore_claim(const store::Store& store, const store::TaskRecord& record) const override;
+  void migrate(const store::TaskRecord& record, const WaitNotice& notice) const override;
   std::optional<store::Removed> remove_ended_task(const store::Store& store,
                                                   const store::TaskRecord& record,
                                                   bool gives_up_apply) const override;

@@ -223,7 +223,7 @@ void check_room(const Source& source, const Scan& scan, int layers) {
   if (disk.f_files > 0 && scan.entries > disk.f_favail)
     throw Error(format("a copy needs {} inodes, and the state directory's disk has {} free",
                        scan.entries, disk.f_favail),
-                cure);
+                cure, ENOSPC);
   if (scan.bytes + std::min(scan.bytes, kReserve) <= free_bytes ||
       can_share_blocks(source, scan.manifest, Manifest::kTop, "", layers).value_or(false))
     return;
@@ -232,7 +232,7 @@ void check_room(const Source& source, const Scan& scan, int layers) {
                      "has {:.1f} MiB free",
                      static_cast<double>(scan.bytes) / kMebibyte,
                      static_cast<double>(free_bytes) / kMebibyte),
-              cure);
+              cure, ENOSPC);
 }
 
 }  // namespace

@@ -186,6 +186,7 @@ TEST_F(RootMonitor, ItChangesNothingThatRootBelieves) {
   };
   expect_only_own(broker::RemoveTask{});
   expect_only_own(broker::Sweep{});
+  expect_only_own(broker::Migrate{});
   expect_only_own(broker::Withdrawn{});
   expect_only_own(broker::Freeze{});
   expect_only_own(broker::Connect{});

@@ -30,6 +30,7 @@ TEST_F(RootFixtures, FormatOneOpensWhole) {
   EXPECT_TRUE(
       parse_json(old("stockade validate ../harness --json"), "validate")["runnable"].flag());
   EXPECT_TRUE(contains(old("stockade stats echo"), "0 of 1"));
+  EXPECT_TRUE(contains(old("stockade resume -q 1360f3556c6a || true"), "old\n"));  // The harness's.
   EXPECT_EQ(
       old("stockade proposals apply -q last >/dev/null; stockade run -q --unapproved ../harness"),
       "new\n");
