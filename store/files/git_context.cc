@@ -147,7 +147,8 @@ Value git_variables() {
 void record_git_context(const TaskRecord& record, const Definition& definition,
                         const Value& variables) {
   if (definition.roots.empty()) return;
-  const GitContext context = read_git_context(definition, variables);
+  const GitContext context =
+      read_git_context(definition, variables.is_null() ? Value(Object{}) : variables);
   if (context.directories.own.empty() && context.user_settings.empty() &&
       context.user_ignore_rules.empty() && context.ignore_files.empty())
     return;
