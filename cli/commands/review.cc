@@ -32,7 +32,10 @@ engine::Selection selected_changes(const Invocation& invocation) {
 }
 
 int diff_command(const Invocation& invocation, const engine::Context& context) {
-  const engine::DiffRequest request{invocation.operands[0], selected_changes(invocation)};
+  const engine::DiffRequest request{invocation.operands[0], selected_changes(invocation),
+                                    invocation.value("--from").value_or("")};
+  if (invocation.has("--from") && request.from.empty())
+    throw Error("--from is empty", "name a task, a checkpoint or a turn");
   if (!invocation.has("--patch")) {
     const engine::ChangeList list = engine::list_changes(context, request);
     std::signal(SIGPIPE, SIG_DFL);
@@ -163,9 +166,14 @@ std::vector<Subcommand> review_commands() {
        .act = diff_command,
        .least_operands = 1,
        .most_operands = kMany,
-       .options = {{"--patch", "", "As a patch for git apply"}, kIgnored, kProtected},
+       .options = {{"--patch", "", "As a patch for git apply"},
+                   {"--from", "ID",
+                    "Compare with that task, checkpoint or turn, and not with the base"},
+                   kIgnored,
+                   kProtected},
        .group = Subcommand::Group::kDaily,
-       .example = "stockade diff last\nstockade diff --patch last src"},
+       .example = "stockade diff last\nstockade diff --patch last src\n"
+                  "stockade diff last@7 --from last@6"},
       {.name = "turns",
        .usage = "ID",
        .help = "List a task's model calls, and what it did after each",

@@ -91,25 +91,6 @@ class TurnReader {
   bool is_checking_ = false;
 };
 
-// Two lists against one base differ where the trees do.
-store::Changes compare_lists(const store::Changes& before, const store::Changes& after) {
-  std::map<std::pair<size_t, std::string>, store::Change> all;
-  for (store::Change change : before) {
-    std::swap(change.wanted, change.found);
-    all[{change.root, change.path}] = change;
-  }
-  for (store::Change change : after) {
-    const auto earlier = all.find({change.root, change.path});
-    if (earlier != all.end()) change.found = earlier->second.found;
-    all[{change.root, change.path}] = change;
-  }
-  store::Changes changes;
-  for (const auto& [path, change] : all) {
-    if (change.wanted != change.found) changes.push_back(change);
-  }
-  return changes;
-}
-
 std::vector<TurnSummary::Change> changes_between(const store::TaskRecord& from,
                                                  const store::TaskRecord& to, int to_files) {
   const store::Definition definition = to.definition();
@@ -121,7 +102,7 @@ std::vector<TurnSummary::Change> changes_between(const store::TaskRecord& from,
   if (to.turn() && std::ranges::all_of(definition.roots, is_unchanged)) return {};
   std::vector<TurnSummary::Change> listed;
   for (const store::Change& change :
-       compare_lists(from.changes(), store::list_changes(to, to_files))) {
+       store::compare_tasks(from, from.layers().get(), to, to_files)) {
     const store::CopiedRoot& root = definition.roots.at(change.root);
     if (change.is_implied || root.is_repository) continue;
     std::string path =

@@ -106,7 +106,8 @@ Review::Review(const Context& context, const store::TaskRecord& record, const Se
   } else {
     changes = record.changes();
     const store::Result result = record.result();
-    is_verified_ = result.status == store::Status::kSuccess && !result.checks.empty();
+    is_verified_ =
+        !record.turn() && result.status == store::Status::kSuccess && !result.checks.empty();
   }
   const store::GitContext git = store::GitContext::of(record);
   store::look_up_in_base_index(changes, definition_, git, base_);

@@ -38,7 +38,13 @@ void answer_with_conflicts(const Call& call, const std::vector<engine::Conflict>
 }
 
 void show_diff(Call& call) {
-  const engine::DiffRequest request{call.record().id(), selection_in(call.parameters)};
+  const std::string id = call.record().id();
+  const auto turn_in = [&](const char* key) {
+    return format("{}@{}", id, call.parameters[key].integer());
+  };
+  engine::DiffRequest request{id, selection_in(call.parameters)};
+  if (!call.parameters["turn"].is_null()) request.task = turn_in("turn");
+  if (!call.parameters["from_turn"].is_null()) request.from = turn_in("from_turn");
   failing_as_invalid([&] {
     if (!is_true(call.parameters["patch"]))
       return call.answer_indented(engine::list_changes(call.context, request).to_value());
@@ -55,6 +61,8 @@ constexpr Operation kShowDiff{
     .uses_workspace = true,
     .interface = R"toml(
 parameters.patch = { in = "query", schema = { type = "boolean" } }
+parameters.turn = { in = "query", schema = { type = "integer", minimum = 1 } }
+parameters.from_turn = { in = "query", schema = { type = "integer", minimum = 1 } }
 parameters.ignored = { in = "query", schema = { type = "boolean" } }
 parameters.protected = { in = "query", schema = { type = "boolean" } }
 answers.200 = { type = "object" }

@@ -308,6 +308,9 @@ TEST_F(ServedTurns, AnOperatorListsAndForksThem) {
   const Value listed = call(format("GET /v1/tasks/{}/turns", id)).json();
   EXPECT_EQ(to_json(listed), to_json(report({"turns", id})));
   EXPECT_EQ(listed["turns"].items().at(0)["changes"].items().size(), 1);
+  const std::string diff = format("GET /v1/tasks/{}/diff?patch=true&", id);
+  EXPECT_TRUE(answered(call(diff + "turn=1"), 200, "+1"));
+  EXPECT_TRUE(answered(call(diff + "turn=2&from_turn=1"), 200, "-1\\n+2"));
   const std::string request = format("{{'fork': '{}@1', 'command': ['cat', 'a']}}", id);
   const std::string fork = create(request);
   await(fork);
