@@ -9,7 +9,7 @@ namespace stockade::test {
 namespace {
 
 Words start_in(const Bench& bench, const std::string& workspace) {
-  return bench.task({"--workspace", workspace}) + Words{"true"};
+  return bench.task({"--quiet", "--workspace", workspace}) + Words{"true"};
 }
 
 void compare_later_starts(Bench& bench, int usual_files, const std::string& label) {

@@ -79,9 +79,8 @@ def write_mapped(path, offset, text):
 
 def call_model(_):
     address = os.environ["OPENAI_BASE_URL"].removeprefix("http://").partition("/")
-    host, port = address[0].split(":")
     body = '{"model": "m", "messages": []}'
-    with socket.create_connection((host, int(port))) as connection:
+    with socket.create_connection((address[0], 80)) as connection:
         connection.sendall(
             f"POST /{address[2]}/chat/completions HTTP/1.1\r\nHost: {address[0]}\r\n"
             f"Authorization: Bearer {os.environ['OPENAI_API_KEY']}\r\nConnection: close\r\n"

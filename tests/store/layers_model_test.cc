@@ -10,12 +10,14 @@ namespace {
 using LayerModel = Scratch;
 
 TEST_F(LayerModel, RandomEditsForksCheckpointsKillsAndGcMatchPlainCopies) {
-  const std::string seeds = environment_variable("SEEDS");
-  const std::string steps = environment_variable("STEPS");
-  // Any six seeds in a row make each kind of deep stack.
+  const auto setting = [](const char* name, const char* usual) {
+    const std::string value = environment_variable(name);
+    return value.empty() ? usual : value;
+  };
+  // Six seeds in a row make each kind of deep stack. The two passes share them out.
   const Outcome outcome = try_host(format(
       "python3 -B {}/tests/model/layers.py {} {} {} {} {}", world().sources, world().stockade(),
-      outside_, steps.empty() ? "20" : steps, seeds.empty() ? "1-6" : seeds,
+      outside_, setting("STEPS", "20"), setting("SEEDS", world().is_root ? "2 4 6" : "1 3 5"),
       environment_variable("SHRINK").empty() ? "" : "--shrink"));
   EXPECT_EQ(outcome.code, 0) << outcome.all();
   EXPECT_TRUE(contains(outcome.out, " matched: "));
