@@ -58,7 +58,8 @@ HiddenPaths hidden_on_host(const store::Definition& definition) {
   for (const char* key : {"hide", "hide_at_start"}) {
     if (files.is_null() || files[key].is_null()) continue;
     for (const std::string& pattern : files[key].texts())
-      hidden.merge(expand_hidden(pattern, definition.workspace_source, definition.caller));
+      hidden.merge(expand_hidden(pattern, definition.workspace_source, definition.caller,
+                                 store::HostTree()));
   }
   return hidden;
 }
