@@ -10,7 +10,7 @@ Gateway::Gateway(Channel& channel, const protocol::to_gateway::Serve& start)
       network_config(policies::NetworkConfig::from(start.network_config)),
       secrets(parse_byte_json(read_all(start.secrets.take().get())), network_config),
       system_roots(access.changes_trust() ? read_system_roots() : ""),
-      supervisor(channel, start.orders.get(), Scrubber(secrets.all())) {
+      supervisor(channel, start.commands.get(), Scrubber(secrets.all())) {
   for (const std::string& target : start.revoked) access.inherit_revocation(target);
 }
 

@@ -33,7 +33,7 @@ size_t make_room_for_connections() {
 Server::Server(Gateway& gateway, const protocol::to_gateway::Serve& start)
     : gateway_(gateway),
       dns_socket_(start.name_server.take()),
-      commands_(start.orders.take()),
+      commands_(start.commands.take()),
       commands_watch_(gateway.loop, commands_.fd()),
       most_connections_(make_room_for_connections()) {
   set_nonblocking(commands_.fd());

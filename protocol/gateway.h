@@ -23,7 +23,7 @@ policies::Policy decode_gateway_policy(const Value& encoded);
 //
 // The first carries Serve, and then all that the gateway says. A message that names a Reply is a
 // call: the whole gateway waits until the supervisor sends that reply.
-// The second carries the supervisor's orders, so that an order is never mistaken for a reply.
+// The second carries the supervisor's commands, so that a command is never mistaken for a reply.
 namespace stockade::protocol::to_gateway {
 
 // The first message.
@@ -34,7 +34,7 @@ struct Serve {
   Value network_config;              // From policies::NetworkConfig::to_value().
   std::vector<std::string> revoked;  // Targets that were revoked in an earlier run.
   size_t published = 0;              // How many of `listeners` are for published ports.
-  AttachedFd orders;
+  AttachedFd commands;
   AttachedFd secrets;      // A sealed file of JSON.
   AttachedFd name_server;  // A UDP socket in the task's network namespace.
   AttachedFds listeners;   // First the published ports of the host, then those in the task.

@@ -54,7 +54,7 @@ struct Answer {
 };
 
 // The task is now shown as waiting.
-struct Parked {
+struct Waiting {
   static constexpr std::string_view kType = "done";
   static constexpr std::string_view kFields = "has_message";
   bool has_message = false;  // A message is waiting already, so no Wake will come.
@@ -67,7 +67,7 @@ struct Finished {
   bool accepted = false;  // False if a message is waiting, which the model must see first.
 };
 
-// Sent unasked, when a message arrives for a parked loop.
+// Sent unasked, when a message arrives for a waiting loop.
 struct Wake {
   static constexpr std::string_view kType = "wake";
 };
@@ -106,10 +106,10 @@ struct Ask {
 };
 
 // Has the task shown as waiting for `reason`. An empty reason ends the wait.
-struct Park {
-  static constexpr std::string_view kType = "park";
+struct Wait {
+  static constexpr std::string_view kType = "wait";
   static constexpr std::string_view kFields = "reason";
-  using Reply = to_loop::Parked;
+  using Reply = to_loop::Waiting;
   std::string reason;
 };
 

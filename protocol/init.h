@@ -87,7 +87,7 @@ struct Spawn {
   AttachedFds streams;  // Those of stdin, stdout and stderr that are not the terminal.
 };
 
-// Starts the command after from_init::Cleared.
+// Starts the command after from_init::Succeeded.
 struct Proceed {
   static constexpr std::string_view kType = "proceed";
   std::vector<std::string> variables;  // NAME=VALUE, added to its environment.
@@ -151,8 +151,8 @@ struct ExecFailed {
 };
 
 // The set-up, or a repeatable command, exited with 0, and every process that it left is dead.
-struct Cleared {
-  static constexpr std::string_view kType = "cleared";
+struct Succeeded {
+  static constexpr std::string_view kType = "succeeded";
 };
 
 // Every process has stopped, after to_init::Pause.

@@ -30,10 +30,10 @@ uint32_t offset_of(uint32_t id) {
 // Returns a uid_map or gid_map that maps `id` to the block's `offset`. The other ids map in order,
 // into the block or into the range of unmapped ids. The id that `id` displaced takes the place that
 // `id` left.
-std::string id_map(uint32_t id, uint32_t offset, uint32_t first, Others others,
+std::string id_map(uint32_t id, uint32_t offset, uint32_t first, OtherOwners others,
                    uint32_t counted_from = 0) {
   std::string map = format("{} {} 1\n", counted_from + id, first + offset);
-  if (others == Others::kUnmapped) first = kFirstUnmappedId;
+  if (others == OtherOwners::kUnmapped) first = kFirstUnmappedId;
   const auto add = [&](uint32_t from, uint32_t to, uint32_t count) {
     if (count > 0) map += format("{} {} {}\n", counted_from + from, first + to, count);
   };
@@ -47,7 +47,7 @@ std::string id_map(uint32_t id, uint32_t offset, uint32_t first, Others others,
   return map;
 }
 
-void map_to_block(pid_t pid, Owner owner, const Identity& identity, Others others) {
+void map_to_block(pid_t pid, Owner owner, const Identity& identity, OtherOwners others) {
   const uint32_t first = identity.first_leased_id.value();
   write_setting(AT_FDCWD, format("/proc/{}/uid_map", pid),
                 id_map(owner.uid, offset_of(identity.inside.uid), first, others));
@@ -59,7 +59,7 @@ void map_to_block(pid_t pid, Owner owner, const Identity& identity, Others other
 std::string id_map_between_runs(uint32_t from, uint32_t to) {
   const uint32_t from_offset = from % IdLease::kSize;
   const uint32_t to_offset = to % IdLease::kSize;
-  return id_map(from_offset, to_offset, to - to_offset, Others::kInBlock, from - from_offset) +
+  return id_map(from_offset, to_offset, to - to_offset, OtherOwners::kInBlock, from - from_offset) +
          format("0 0 1\n{0} {0} {1}\n", kFirstUnmappedId, kUnmappedIdCount);
 }
 
@@ -128,11 +128,11 @@ Owner Identity::on_host() const {
 
 void map_task_ids(pid_t pid, const Identity& identity) {
   if (identity.first_leased_id)
-    return map_to_block(pid, identity.inside, identity, Others::kInBlock);
+    return map_to_block(pid, identity.inside, identity, OtherOwners::kInBlock);
   map_one_id(format("/proc/{}", pid), identity.inside, identity.on_host());
 }
 
-Fd make_mount_mapping(Owner owner, const Identity& identity, Others others) {
+Fd make_mount_mapping(Owner owner, const Identity& identity, OtherOwners others) {
   return make_user_namespace([&](pid_t pid) { map_to_block(pid, owner, identity, others); });
 }
 

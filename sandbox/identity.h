@@ -47,10 +47,10 @@ void map_task_ids(pid_t pid, const Identity& identity);
 
 // What an idmapped mount makes of files that belong to somebody other than its `owner`: files of
 // other users in the task's block, or files with unmapped ids, which no user of the task can take.
-enum class Others : uint8_t { kInBlock, kUnmapped };
+enum class OtherOwners : uint8_t { kInBlock, kUnmapped };
 
 // A user namespace for an idmapped mount, on which the files of `owner` are the task's.
-Fd make_mount_mapping(Owner owner, const Identity& identity, Others others);
+Fd make_mount_mapping(Owner owner, const Identity& identity, OtherOwners others);
 
 // A user namespace for an idmapped mount of files that an earlier run wrote. `from` and `to` are
 // host ids of the two runs' users. The other ids of the earlier block map to this run's block.

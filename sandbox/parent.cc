@@ -76,7 +76,7 @@ void CommandParent::clear_processes() {
   kill(-1, SIGKILL);
   while (waitpid(-1, nullptr, __WALL) > 0) {
   }
-  protocol::send(supervisor_, protocol::from_init::Cleared{});
+  protocol::send(supervisor_, protocol::from_init::Succeeded{});
 }
 
 // Reaps every child that has ended. Returns true if this process should now end.

@@ -18,8 +18,8 @@ Questions::Questions(EventLoop& loop, TaskState& state, std::optional<policies::
       is_attended_(is_attended),
       on_change_(std::move(on_change)) {}
 
-void Questions::park(std::string reason) {
-  parked_for_ = std::move(reason);
+void Questions::wait_for(std::string reason) {
+  waiting_for_ = std::move(reason);
   if (open_.empty()) announce();
 }
 
@@ -65,7 +65,7 @@ bool Questions::answer(int64_t number, bool granted, const std::string& by) {
 
 void Questions::close() {
   is_closed_ = true;
-  parked_for_.clear();
+  waiting_for_.clear();
   while (!open_.empty())
     settle(open_.begin()->first, false, "", "the task ended before there was an answer");
 }
@@ -89,7 +89,7 @@ void Questions::announce() {
   std::optional<protocol::Question> first;
   if (!open_.empty()) first = open_.begin()->second.question;
   std::string reason =
-      first ? format("an answer to {}: {}", first->id, first->target) : parked_for_;
+      first ? format("an answer to {}: {}", first->id, first->target) : waiting_for_;
   if (state_.wait_for(std::move(reason))) on_change_(first);
 }
 

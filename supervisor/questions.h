@@ -26,7 +26,7 @@ class Questions {
   using Answer = std::function<void(bool granted, bool is_final, const std::string& reason)>;
   void add(const std::string& kind, const std::string& target, Answer on_answer);
   // Marks the task as waiting for something other than an answer. An empty reason ends that wait.
-  void park(std::string reason);
+  void wait_for(std::string reason);
   // Returns the open questions. Whoever lists them may answer, so from now on the task is attended.
   std::vector<protocol::Question> list();
   // Returns false if that question is not open.
@@ -53,7 +53,7 @@ class Questions {
   OnChange on_change_;
   std::map<int64_t, Open> open_;
   int64_t asked_ = 0;
-  std::string parked_for_;
+  std::string waiting_for_;
 };
 
 }  // namespace stockade::supervisor

@@ -99,7 +99,7 @@ void SandboxInstance::start(int log_directory, Channel* client, int loop_link,
                        !command.is_repeatable && request_.id.empty()},
       client,
       SupervisedCommand::Hooks{.on_paused = [this] { announce_frozen(); },
-                               .on_cleared =
+                               .on_succeeded =
                                    [this] {
                                      if (command_->is_setting_up()) return end_setup();
                                      end_attempt();

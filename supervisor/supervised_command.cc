@@ -57,9 +57,9 @@ bool SupervisedCommand::take_event() {
   const bool is_known = protocol::dispatch(
       *message, [this](const from_init::Started& started) { take_start(started); },
       [this](from_init::ExecFailed failed) { exec_error_ = failed.code; },
-      [this](from_init::Cleared) {
+      [this](from_init::Succeeded) {
         if (!is_setting_up_) exit_ = {.code = 0};
-        hooks_.on_cleared();
+        hooks_.on_succeeded();
       },
       [this](from_init::Stopped) {
         if (client_ && !std::exchange(client_knows_of_stop_, true))

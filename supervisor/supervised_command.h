@@ -19,7 +19,7 @@ class SupervisedCommand {
   struct Hooks {
     EventLoop::Callback on_paused = [] {};
     // The set-up, or a repeatable command, exited with 0. Nothing runs until proceed().
-    EventLoop::Callback on_cleared = [] {};
+    EventLoop::Callback on_succeeded = [] {};
     // The command has started after proceed().
     EventLoop::Callback on_proceeded = [] {};
     EventLoop::Callback on_over = [] {};  // The command has ended, or its parent has.

@@ -58,10 +58,10 @@ ToolResult wait_for(const ToolContext& context, Jobs& jobs, const Value& argumen
   if (seconds) reasons.push_back(format("{} seconds", *seconds));
   reasons.emplace_back("a message");
   const bool has_message =
-      context.supervisor.call(protocol::from_loop::Park{join(reasons, ", or ")}).has_message;
+      context.supervisor.call(protocol::from_loop::Wait{join(reasons, ", or ")}).has_message;
   const std::string report =
       has_message ? "there is a message" : await(context.supervisor, job, port, seconds);
-  context.supervisor.call(protocol::from_loop::Park{});
+  context.supervisor.call(protocol::from_loop::Wait{});
   return {report};
 }
 

@@ -33,7 +33,7 @@ int StackMounter::layers_of_base(const Request& request) {
 int StackMounter::layers_of_image() {
   const sandbox::Identity& identity = staging_.identity();
   const Fd mapping =
-      sandbox::make_mount_mapping(identity.inside, identity, sandbox::Others::kInBlock);
+      sandbox::make_mount_mapping(identity.inside, identity, sandbox::OtherOwners::kInBlock);
   sandbox::Mount mount =
       sandbox::Mount::bind(store_.directory().get(), "", sandbox::kReadOnlyMount);
   return mount.try_idmap(mapping.get()) ? staging_.stage(std::move(mount)) : -1;

@@ -33,8 +33,9 @@ bool Staging::give_to_task(const sandbox::Mount& mount, const struct stat& top, 
   const Owner owner =
       caller_.uid == 0 ? Owner{top.st_uid, top.st_gid} : Owner{caller_.uid, caller_.gid};
   // An exec can be any user of the block, its root too. All of a volume was made by tasks.
-  const sandbox::Others others =
-      caller_.uid == 0 || is_volume ? sandbox::Others::kInBlock : sandbox::Others::kUnmapped;
+  const sandbox::OtherOwners others = caller_.uid == 0 || is_volume
+                                          ? sandbox::OtherOwners::kInBlock
+                                          : sandbox::OtherOwners::kUnmapped;
   Fd& mapping = mappings_[{owner.uid, owner.gid, others}];
   if (!mapping) mapping = sandbox::make_mount_mapping(owner, identity_, others);
   return mount.try_idmap(mapping.get());

@@ -43,7 +43,7 @@ class Staging {
   sandbox::Identity identity_;
   const Caller& caller_;
   int next_number_ = 0;
-  std::map<std::tuple<uid_t, gid_t, sandbox::Others>, Fd> mappings_;
+  std::map<std::tuple<uid_t, gid_t, sandbox::OtherOwners>, Fd> mappings_;
   std::optional<sandbox::StagedMount> directory_;
   std::vector<sandbox::Mount> staged_;
 };

@@ -47,7 +47,7 @@ bool LoopLink::post(const char* origin, const std::string& text) {
       Object{{"kind", "inbox"}, {"id", hex(random_bytes(8))}, {"origin", origin}, {"text", text}};
   record(entry);
   inbox_.push_back(entry);
-  if (std::exchange(is_parked_, false)) protocol::send(*channel_, protocol::to_loop::Wake{});
+  if (std::exchange(is_waiting_, false)) protocol::send(*channel_, protocol::to_loop::Wake{});
   return true;
 }
 
@@ -94,10 +94,10 @@ void LoopLink::answer(Message& message) {
                          reply(to_loop::Answer{granted, reason});
                        });
       },
-      [&](const from_loop::Park& park) {
-        is_parked_ = inbox_.empty() && !park.reason.empty();
-        questions_.park(is_parked_ ? cut(park.reason) : "");
-        reply(to_loop::Parked{!inbox_.empty()});
+      [&](const from_loop::Wait& wait) {
+        is_waiting_ = inbox_.empty() && !wait.reason.empty();
+        questions_.wait_for(is_waiting_ ? cut(wait.reason) : "");
+        reply(to_loop::Waiting{!inbox_.empty()});
       },
       [&](const from_loop::Finish& finish) {
         if (inbox_.empty()) output_ = finish.output.substr(0, protocol::kLongestHarnessText);

@@ -43,7 +43,7 @@ class LoopLink {
   std::string run_;
   std::deque<Value> inbox_;
   std::optional<std::string> output_;
-  bool is_parked_ = false;
+  bool is_waiting_ = false;
 };
 
 }  // namespace stockade::supervisor

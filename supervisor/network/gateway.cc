@@ -10,10 +10,10 @@ GatewayProcess::GatewayProcess(const SiblingProgram& program, std::optional<uint
   auto [process, calls] = program.start([&] { give_up_privilege(host_id); });
   process_ = std::make_unique<Process>(std::move(process));
   calls_ = std::make_unique<Channel>(std::move(calls));
-  std::pair<Fd, Fd> orders = make_socket_pair();
-  set_nonblocking(orders.first.get());
-  orders_ = std::make_unique<Channel>(std::move(orders.first));
-  serve.orders = std::move(orders.second);
+  std::pair<Fd, Fd> commands = make_socket_pair();
+  set_nonblocking(commands.first.get());
+  commands_ = std::make_unique<Channel>(std::move(commands.first));
+  serve.commands = std::move(commands.second);
   protocol::send(*calls_, serve);
 }
 

@@ -19,13 +19,13 @@ class GatewayProcess {
  public:
   using OnMessage = std::function<void(Message&)>;
 
-  // Starts the gateway, and sends it `serve` with the socket for orders filled in. The gateway runs
-  // with `host_id` as its user and group, or without one with the caller's.
+  // Starts the gateway, and sends it `serve` with the socket for commands filled in. The gateway
+  // runs with `host_id` as its user and group, or without one with the caller's.
   GatewayProcess(const SiblingProgram& program, std::optional<uint32_t> host_id,
                  protocol::to_gateway::Serve serve);
 
   Channel& calls() { return *calls_; }
-  void order(const protocol::MessageStruct auto& message) { protocol::send(*orders_, message); }
+  void command(const protocol::MessageStruct auto& message) { protocol::send(*commands_, message); }
 
   // Has the loop pass each of the gateway's messages to `on_message`. `on_failure` is called if
   // that throws, or if the gateway fails or dies.
@@ -39,7 +39,7 @@ class GatewayProcess {
 
   std::unique_ptr<Process> process_;
   std::unique_ptr<Channel> calls_;
-  std::unique_ptr<Channel> orders_;
+  std::unique_ptr<Channel> commands_;
   std::unique_ptr<Watch> watch_;
   OnMessage on_message_;
   std::function<void(const Error&)> on_failure_;

@@ -204,23 +204,25 @@ void Network::watch_unrouted(size_t index) {
 }
 
 void Network::answer(int64_t question, bool granted, bool is_final, const std::string& reason) {
-  if (gateway_) gateway_->order(protocol::to_gateway::Answer{question, granted, is_final, reason});
+  if (gateway_)
+    gateway_->command(protocol::to_gateway::Answer{question, granted, is_final, reason});
 }
 
 void Network::revoke(const std::string& target, OnApplied on_applied) {
-  gateway().order(protocol::to_gateway::Revoke{target});
+  gateway().command(protocol::to_gateway::Revoke{target});
   revoked_.push_back(target);
   awaiting_.push_back(std::move(on_applied));
 }
 
 void Network::end_setup(OnApplied on_applied) {
-  gateway().order(protocol::to_gateway::EndSetup{});
+  gateway().command(protocol::to_gateway::EndSetup{});
   awaiting_.push_back(std::move(on_applied));
 }
 
 void Network::stop() {
   first_use_.clear();
-  if (!std::exchange(is_stopped_, true) && gateway_) gateway_->order(protocol::to_gateway::Stop{});
+  if (!std::exchange(is_stopped_, true) && gateway_)
+    gateway_->command(protocol::to_gateway::Stop{});
   model_calls_.on_stop();
 }
 
@@ -234,7 +236,7 @@ void Network::conclude(store::Result& result) {
   model_calls_.on_stop();
   try {
     if (!is_stopped_ && (gateway_ || std::ranges::any_of(sockets(), is_readable))) {
-      gateway().order(protocol::to_gateway::Drain{});
+      gateway().command(protocol::to_gateway::Drain{});
       if (!gateway_->await_exit(10s, on_message))
         result.warnings.emplace_back(
             "a server did not take all that the task sent, so its connection was reset");

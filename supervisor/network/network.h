@@ -24,7 +24,7 @@ class Network {
     std::function<void(Budget)> on_exhausted;
     std::function<void(const Error&)> on_failure;
   };
-  // Called once the gateway has carried out an order. `changed` is false if there was nothing to
+  // Called once the gateway has carried out a command. `changed` is false if there was nothing to
   // withdraw.
   using OnApplied = std::function<void(bool changed)>;
 
