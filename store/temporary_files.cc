@@ -7,6 +7,7 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "store/files/task_stacks.h"
+#include "store/files/turns.h"
 #include "store/layers/entry_copier.h"
 
 namespace stockade::store {
@@ -39,8 +40,8 @@ struct TemporaryDirectory {
   std::string inner;  // Its path in each layer of the stack. Empty unless the task has an image.
   std::string set_aside;  // The upper part's name during removal. A fork does not copy this name.
   bool has_upper_files = false;
-  std::vector<std::string> unshared;  // Layers with files there, which only this task holds.
-  std::vector<std::string> shared;
+  std::vector<std::string> unshared;  // Layers with files there, which nothing else shows.
+  std::vector<std::string> shared;    // Those that another task, or a turn, shows too.
 
   std::string upper_path() const { return inner.empty() ? stack : join_path(stack, inner); }
   std::string path_in(const std::string& layer) const {
@@ -57,6 +58,7 @@ std::vector<TemporaryDirectory> temporary_directories(const TaskRecord& record, 
   const Definition definition = record.definition();
   const std::optional<Image>& image = definition.image;
   const LayerStore store = record.layer_store();
+  const std::set<std::string> of_turns = layers_of_turns(record);
   std::vector<TemporaryDirectory> directories;
   for (const auto& [name, inside] : {std::pair{kTmpLayer, "/tmp"}, {kVarTmpLayer, "/var/tmp"}}) {
     if (image &&
@@ -70,8 +72,11 @@ std::vector<TemporaryDirectory> temporary_directories(const TaskRecord& record, 
     if (stack == definition.stacks.end()) continue;
     for (const std::string& id : ids_of(stack->second.own)) {
       if (!holds_a_file(store.directory().get(), directory.path_in(id))) continue;
-      (store.is_held_only_by(id, record.id()) ? directory.unshared : directory.shared)
-          .push_back(id);
+      if (store.is_held_only_by(id, record.id()) && !of_turns.contains(id)) {
+        directory.unshared.push_back(id);
+      } else {
+        directory.shared.push_back(id);
+      }
     }
     if (directory.is_in_shared_root()) directory.unshared.clear();
   }

@@ -87,8 +87,8 @@ int gc_command(const Invocation& invocation, const engine::Context& context) {
   if (!invocation.quiet && !invocation.json) {
     for (const auto& [id, bytes] : report.freed)
       tell(format("emptied /tmp and /var/tmp of task {} ({} KiB)", id, bytes >> 10));
-    if (!report.bases.empty())
-      tell(format("removed the stored copies of {} folders", report.bases.size()));
+    for (const auto& [path, bytes] : report.bases)
+      tell(format("removed the stored copy of {} ({} KiB)", printable(path), bytes >> 10));
     if (report.bytes > 0) tell(format("freed {} KiB", report.bytes >> 10));
     if (!report.kept.empty()) tell(store::kept_notice(report.kept));
   }

@@ -187,6 +187,20 @@ TEST_F(KeepingLayers, ACheckpointIsKeptWhileItsForksAreBeingStarted) {
   EXPECT_TRUE(printed(stockade({"gc"}), point + "\n"));
 }
 
+using LayersOfTurns = WithLayers<HarnessFixture>;
+
+TEST_F(LayersOfTurns, ATurnKeepsTheTmpThatItsTaskLoses) {
+  script(R"({"say": "done"})");
+  const std::string id = stored("echo w >f; echo early >/tmp/f", {"--provider", "local"});
+  stockade({"rm", checkpoint(id)});
+  settled(stockade(
+      {"resume", id, "--keep-turns", "--", "sh", "-c",
+       R"(curl -s -d '{"model": "small", "messages": []}' $OPENAI_BASE_URL/chat/completions)"}));
+  EXPECT_EQ(report({"gc", "--age", "0"})["freed"].items().at(0)["id"].text(), id);
+  EXPECT_TRUE(printed(fork(id, "test ! -e /tmp/f"), ""));
+  EXPECT_TRUE(printed(fork(id + "@1", "cat /tmp/f"), "early\n"));
+}
+
 class ImageLayers : public WithLayers<Imaged> {
  protected:
   void SetUp() override {
