@@ -13,6 +13,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "store/files/baseline.h"
+#include "store/files/git_context.h"
+#include "store/files/index_lookup.h"
 #include "store/files/task_stacks.h"
 #include "store/layers/entry_copier.h"
 #include "store/layers/project_base.h"
@@ -301,14 +303,14 @@ class Migration {
         (definition_.roots.empty() || open_if_still_there(definition_.workspace_source, reader_));
     if (!is_first && !can_finish) return;
 
-    release_needless_holds(record_);  // A try that was killed may have taken the room.
+    release_unused_layers();  // A try that was killed may have taken the room.
     try {
       commit(read_old_record(kept));
     } catch (const Error&) {
-      release_needless_holds(record_);
+      release_unused_layers();
       throw;
     }
-    release_needless_holds(record_);
+    release_unused_layers();
     if (can_finish) remove_old_files();
   }
 
@@ -340,9 +342,8 @@ class Migration {
     for (size_t index = 0; index < definition_.roots.size(); ++index)
       add_base(old, index, baseline);
     baseline.save(files_.get());
-    if (const Fd saved = open_if_present(files_.get(), kOldBaseline, O_RDONLY))
-      check(fsync(saved.get()), "sync the task's conflicts");
-    sync_directory(files_.get());
+    record_git_context(record_, definition_);
+    check(syncfs(files_.get()), "sync the task's files");
     for (const CopiedRoot& root : definition_.roots) {
       for (const Layer& layer : definition_.stacks.at(root.layer).base) layers_.sync(layer.id);
     }
@@ -455,6 +456,13 @@ class Migration {
     return {draft.keep()};
   }
 
+  void release_unused_layers() const {
+    const std::set<std::string> used = layers_used_by(record_);
+    layers_.sweep([&](const std::string& id, const std::string& holder) {
+      return holder != record_.id() || used.contains(id);
+    });
+  }
+
   // While the old record is there, the migration may be run again, and needs the other files.
   void remove_old_files() const {
     remove_tree(record_.fd(), kOldRecord);
@@ -491,6 +499,13 @@ void migrate(const TaskRecord& record, const HiddenPaths& hidden) try {
   throw placed.with_cure(
       format("free some space in {} (stockade gc), and try again; the task has lost nothing",
              record.state()));
+}
+
+Changes read_change_list(const TaskRecord& record, std::string_view text) {
+  Changes changes = changes_from(text);
+  if (text.substr(0, text.find('\n')).find(R"(,"inode":)") != std::string_view::npos)
+    look_up_in_host_index(changes, record.definition(), record);
+  return changes;
 }
 
 }  // namespace stockade::store

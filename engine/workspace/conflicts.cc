@@ -150,9 +150,9 @@ class ConflictFinder {
   std::string conflict_reason(const Item& item, HostEntry& host) const {
     const store::Change& change = item.change;
     if (host.node && host.node->is_file()) host.view.open_file(*host.node);
-    if (known_of(change).is_conflict ||
-        (!is_untouched(change, host) && !is_replaceable(change, host) &&
-         !is_index_without_work(item)))
+    if ((known_of(change).is_conflict ||
+         (!is_untouched(change, host) && !is_replaceable(change, host))) &&
+        !is_index_without_work(item))
       return host.node ? "changed on the host since the task began"
                        : "deleted on the host since the task began";
     if (host.is_directory() && change.wanted.exists() && !change.wanted.is_directory() &&
@@ -204,7 +204,8 @@ class ConflictFinder {
     const auto has_moved = [&](const char* name) {
       const store::Change file{.root = item.change.root,
                                .path = join_path(parent_path(item.change.path), name)};
-      return !is_untouched(file, HostEntry(review_.host_view(file), file.path));
+      return known_of(file).is_conflict ||
+             !is_untouched(file, HostEntry(review_.host_view(file), file.path));
     };
     return parent_path(index) == own && !has_moved("HEAD") && !has_moved("logs/HEAD") &&
            review_.git()

@@ -315,6 +315,21 @@ TEST_F(Migration, AWorktreeKeepsItsCommit) {
             "two\none\nhost\ntask\n");
 }
 
+TEST_F(Migration, AWorktreesIndexIsAConflictOnceTheHostHasCommitted) {
+  restore("worktree");
+  host("sed -i \"s|/srv|$(dirname $PWD)|\" .git ../outside/.git/worktrees/*/gitdir");
+  record_present_status();
+  host(format("echo host >other; git add other; {} commit -qm other", kGit));
+  EXPECT_TRUE(conflicts().contains(".git/worktrees/workspace/index"));
+}
+
+TEST_F(Migration, ARepositoryAboveTheWorkspaceStillSaysWhatIsTracked) {
+  upgrade("plain");
+  host("cd ..; printf 'edited\\nadded\\n' >.gitignore; git init -q; git add -f workspace/edited");
+  EXPECT_TRUE(changed_paths().contains("edited"));
+  EXPECT_EQ(paths_in("held_back", {"diff", "old"}), Paths{"added"});
+}
+
 TEST_F(Migration, AnImageAndItsFolderKeepTheirChanges) {
   restore("image");
   host("for copy in $(find ../state -name busybox -type f); do cat /bin/busybox >$copy; done");
