@@ -9,9 +9,11 @@ Admission::Admission(const store::Store& store, const protocol::RunRequest& requ
                      const std::string& policy_digest)
     : store_(store), request_(request) {
   if (request.name.empty() && request.key.empty()) return;
-  request_digest_ = sha256_hex(to_byte_json(Value::Array{
-      policy_digest, Value::list(request.command), Value::list(request.checks),
-      request.caller.directory, request.name, Value::list(request.labels), request.origin_id}));
+  std::string origin = request.origin_id;
+  if (request.origin_turn != 0) origin += format("@{}", request.origin_turn);
+  request_digest_ = sha256_hex(to_byte_json(
+      Value::Array{policy_digest, Value::list(request.command), Value::list(request.checks),
+                   request.caller.directory, request.name, Value::list(request.labels), origin}));
   lock_ = store.lock_index();
   if (const auto earlier =
           request.key.empty() ? std::nullopt : store.follow(store::key_link(request.key))) {

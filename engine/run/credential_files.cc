@@ -13,6 +13,7 @@
 #include "policies/document.h"
 #include "store/files/git_index.h"
 #include "store/files/task_stacks.h"
+#include "store/files/turns.h"
 #include "store/files/worktree.h"
 #include "store/store.h"
 
@@ -229,7 +230,7 @@ std::string list_of_names(const std::vector<std::string>& paths, const std::stri
 }  // namespace
 
 CredentialFiles CredentialFiles::find(const Context& context, const policies::FilePolicy& files,
-                                      const std::string& origin_id) {
+                                      const std::string& origin_id, int64_t origin_turn) {
   CredentialFiles found;
   if (files.mode == policies::WorkspaceMode::kNone || !files.image_folder.empty()) return found;
   const Caller& caller = context.caller;
@@ -241,8 +242,9 @@ CredentialFiles CredentialFiles::find(const Context& context, const policies::Fi
   if (found.workspace.empty()) return found;
   search_host(caller, files, found);
 
-  const std::optional<store::TaskRecord> earlier =
+  std::optional<store::TaskRecord> earlier =
       origin_id.empty() ? std::nullopt : context.store().open_task(origin_id);
+  if (earlier && origin_turn != 0) earlier = store::open_turn(*earlier, origin_turn);
   const store::Definition definition = earlier ? earlier->definition() : store::Definition();
   if (earlier) search_bases(caller, *earlier, definition, found);
   for (const std::string& path : std::set(found.hidden)) {

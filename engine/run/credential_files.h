@@ -25,10 +25,10 @@ struct CredentialFiles {
   std::map<std::string, std::string> substitutes;
   std::optional<int64_t> searched_at;  // In nanoseconds.
 
-  // Walks the workspace. `origin_id` is the task that is forked or resumed, if any. Its base is
-  // walked too.
+  // Walks the workspace. `origin_id` is the task that is forked or resumed, if any, and
+  // `origin_turn` its turn or 0. Its base is walked too.
   static CredentialFiles find(const Context& context, const policies::FilePolicy& files,
-                              const std::string& origin_id);
+                              const std::string& origin_id, int64_t origin_turn = 0);
 
   // Returns the warnings that tell the user what was hidden.
   std::vector<std::string> notices() const;

@@ -77,7 +77,7 @@ Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
   const CredentialFiles credentials =
       network_config.providers.empty()
           ? CredentialFiles()
-          : CredentialFiles::find(context, policy.files, request.origin_id);
+          : CredentialFiles::find(context, policy.files, request.origin_id, request.origin_turn);
   const Variables passed = passed_variables(policy.process, request.image);
   HostFindings found = find_on_this_host(policy, passed, context.caller);
   hide_secret_files(found, secrets, credentials);

@@ -104,6 +104,13 @@ policies::Policy inherited_policy(const store::Definition& definition) {
   return policy;
 }
 
+// Going back to a turn must not lift the limits on sending that a later run added.
+void add_later_restrictions(policies::Policy& policy, const store::TaskRecord& task) {
+  policies::Policy latest = inherited_policy(task.definition());
+  policy.files.private_paths.merge(latest.files.private_paths);
+  policy.network.deny.merge(latest.network.deny);
+}
+
 void plan_from_earlier_task(const Context& context, const StartRequest& request, RunPlan& plan) {
   const Tasks tasks(context);
   const store::TaskRecord record = tasks.find_with_turn(request.origin_task);
@@ -126,6 +133,7 @@ void plan_from_earlier_task(const Context& context, const StartRequest& request,
   for (const auto& [key, value] : earlier.labels) run.labels.push_back(format("{}={}", key, value));
 
   policies::Policy base = inherited_policy(definition);
+  if (record.turn()) add_later_restrictions(base, record.present());
   if ((earlier.command_started || is_snapshot) && !request.replays)
     base.setup = {};  // The set-up has run, and what it made is in the task's files.
   plan.policy = resolve_policy(request.policy, context.caller, base);

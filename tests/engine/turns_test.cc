@@ -160,13 +160,15 @@ TEST_F(Turns, CallsThatAreMadeTogetherGetOneEach) {
 TEST_F(Turns, OnlyChangesAreStoredAndTheyGoWithTheTask) {
   run({}, "true");
   const int of_base = stored_layers();
-  const std::string idle = run_agent("echo new >edited; for n in $(seq 12); do ask; done");
-  EXPECT_EQ(stored_layers(), of_base + 1);
+  run_agent("echo new >edited; ask");
+  const int of_one_turn = stored_layers() - of_base;
+  run_agent("echo new >edited; for n in $(seq 10); do ask; done");
+  EXPECT_EQ(stored_layers(), of_base + 2 * of_one_turn);
 
   const std::string busy = run_agent(
-      "head -c 8M /dev/urandom >big; for n in $(seq 24); do echo $n >file-$((n % 5)); "
+      "head -c 4M /dev/urandom >big; for n in $(seq 24); do echo $n >file-$((n % 5)); "
       "rm -f file-$(((n + 2) % 5)); case $n in 3|13|24) step $n;; *) ask; esac; done");
-  EXPECT_LT(std::stoi(host("du -sm ../state/layers")), 16);
+  EXPECT_LT(std::stoi(host("du -sm ../state/layers")), 8);
   EXPECT_EQ(stockade({"gc"}).code, 0);
   for (const int turn : {3, 13, 24}) EXPECT_TRUE(matches_copy(busy, turn));
   for (const Value report = this->report({"ps", "--all"});
@@ -247,12 +249,36 @@ TEST_F(Turns, GoingBackUndoesNoOpenOfAPrivateFileAndNoRevocation) {
   EXPECT_NE(go_on("fork", opener + "@1", fetch).code, 0);
   EXPECT_NE(go_on("fork", report({"checkpoint", opener + "@1"})["id"].text(), fetch).code, 0);
 
+  const std::string plain = run_agent("ask", {"--host", "api.test=127.0.0.1", "--allow", place});
+  EXPECT_TRUE(
+      printed(stockade({"resume", plain, "--private", "gone", "--", "cat", "gone"}), "old\n"));
+  EXPECT_NE(go_on("fork", plain + "@1", fetch).code, 0);
+
   const std::string id = detach(keeping(flags), agent("ask; sleep 100"));
-  ASSERT_TRUE(eventually([&] { return asked().size() == 3; }));
+  ASSERT_TRUE(eventually([&] { return asked().size() == 4; }));
   EXPECT_TRUE(printed(go_on("fork", id + "@1", fetch), "hello"));
   EXPECT_EQ(stockade({"revoke", id, place}).code, 0);
   EXPECT_NE(go_on("fork", id + "@1", fetch).code, 0);
   stockade({"cancel", "--grace", "0", id});
+}
+
+TEST_F(Turns, AForkHidesTheCredentialsThatTheTurnHadNoVersionOf) {
+  const std::string id = run_agent("ask; echo TOKEN=own >.env; ask");
+  write(".env", "TOKEN=canary-of-the-host\n");
+  const Outcome before = stockade({"fork", id + "@1", "--", "cat", ".env"});
+  EXPECT_EQ(before.code, 1);
+  EXPECT_TRUE(contains(before.err, "credential files were hidden"));
+  EXPECT_TRUE(printed(go_on("fork", id + "@2", "cat .env"), "TOKEN=own\n"));
+}
+
+TEST_F(Turns, AKeyTellsOneFromAnother) {
+  const std::string id = run_agent("ask; ask");
+  const auto fork = [&](const char* turn) {
+    return stockade({"fork", "--key", "k", id + turn, "--", "true"});
+  };
+  EXPECT_EQ(fork("@1").code, 0);
+  EXPECT_EQ(fork("@1").code, 0);
+  EXPECT_TRUE(refused(fork("@2"), {"key"}));
 }
 
 TEST_F(Turns, TheBuiltInLoopGoesBackWithItsConversation) {
@@ -279,6 +305,22 @@ TEST_F(Turns, TheBuiltInLoopGoesBackWithItsConversation) {
   }
   EXPECT_TRUE(printed(go_on("fork", id + "@2", "cat a"), "one\n"));
   EXPECT_TRUE(printed(go_on("fork", id + "@7", "cat a"), "three\n"));
+}
+
+TEST_F(Turns, OneBecomesAnImage) {
+  const std::string ask =
+      R"(wget -qO /dev/null --post-data '{"model": "small"}' $OPENAI_BASE_URL/chat/completions)";
+  host(
+      format("mkdir -p ../root/bin; cp /bin/busybox ../root/bin; cd ../root;"
+             "for name in sh cat wget; do ln -s busybox bin/$name; done;"
+             "tar --owner=0 --group=0 -cf ../root.tar bin; {} image import ../root.tar plain",
+             world().stockade()));
+  const Outcome outcome = run({"--keep-turns", "--provider", "local", "--image", "plain"},
+                              format("echo early >/note; {}; echo late >/note", ask));
+  ASSERT_EQ(outcome.code, 0) << outcome;
+  EXPECT_EQ(stockade({"image", "commit", "last@1", "early"}).code, 0);
+  EXPECT_TRUE(printed(go_on("fork", "last@1", "cat /note"), "early\n"));
+  EXPECT_TRUE(printed(run({"--image", "early"}, "cat /note"), "early\n"));
 }
 
 class RootTurns : public Turns {};
@@ -315,7 +357,7 @@ TEST_F(ServedTurns, AnOperatorListsAndForksThem) {
   const std::string fork = create(request);
   await(fork);
   EXPECT_EQ(call(format("GET /v1/tasks/{}/output", fork)).text, "1\n");
-  EXPECT_TRUE(answered(call("POST /v1/tasks", format("{{'fork': '{}@3'}}", id)), 404, "2 model"));
+  EXPECT_TRUE(answered(call("POST /v1/tasks", format("{{'fork': '{}@3'}}", id)), 422, "2 model"));
 
   const Words ann = as("ann");
   EXPECT_TRUE(answered(call("POST /v1/tasks", request, ann), 404));
