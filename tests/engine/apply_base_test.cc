@@ -81,11 +81,11 @@ TEST_F(RootAgainstBase, AFileThatTheCallerMayNotReadIsNeverReplacedOrRemoved) {
   environment_ = environment_ + Words{"SUDO_UID=4000", "SUDO_GID=4000", "SUDO_HOME=" + home_};
   host("echo kept | tee own other >plain; chown 4000:4000 . own plain; chmod 0 own other");
   for (const char* script : {"mv own moved", "echo new >t; mv -f t own", "rm -f other"}) {
-    const Outcome refusal = stockade({"apply", ended({}, script)});
+    const Outcome refusal = try_host(format("$S --apply -- sh -ec '{}'", script));
     EXPECT_TRUE(contains(refusal.err, "you may not read it")) << script;
     EXPECT_EQ(refusal.code, 1);
   }
-  task({"--apply"}, "mv plain moved");
+  host("$S --apply -- mv plain moved");
   EXPECT_EQ(host("cat own other moved"), "kept\nkept\nkept\n");
 }
 
@@ -303,6 +303,26 @@ TEST_F(AgainstBase, APathThatIsMarkedAsAConflictIsNeverMerged) {
   EXPECT_TRUE(contains(stockade({"apply", fork}).err, "conflict: f"));
   write("f", "new\n");
   EXPECT_EQ(stockade({"apply", fork}).code, 0);
+}
+
+TEST_F(AgainstBase, TwoTasksWithDifferentBasesAreComparedAsTheyStand) {
+  host("mkdir d; echo old | tee d/f d/g both >host");
+  const std::string first = "mv d e; echo one >e/f; echo same >both; echo one >only";
+  const std::string second = "rm d/g; echo same >both";
+  const std::string one = ended({}, first);
+  host(format("cp -a . ../one; echo new >host; cp -a . ../two; cd ../one; {}; cd ../two; {}", first,
+              second));
+  const std::string two = detach({});
+  stockade({"exec", two, "--", "sh", "-c", second});
+  EXPECT_TRUE(
+      printed(stockade({"diff", two, "--from", one}),
+              "added     d/f\ndeleted   e/f\ndeleted   e/g\nmodified  host\ndeleted   only\n"));
+  EXPECT_TRUE(printed(stockade({"diff", two, "--from", two}), ""));
+  write("../outside/patch", stockade({"diff", "--patch", two, "--from", one}).out);
+  EXPECT_EQ(host("cd ../one; git apply ../outside/patch; diff -r . ../two"), "");
+  stockade({"cancel", two});
+  directory_ = outside_;
+  EXPECT_TRUE(refused(stockade({"diff", ended({}, "true"), "--from", one}), {"one workspace"}));
 }
 
 TEST_F(AgainstBase, AFrozenFileIsHashedOnce) {
