@@ -100,7 +100,7 @@ TEST_F(FrozenBase, ALaterRunHidesWhatOnlyTheBaseStillHas) {
       "conf/real link");
   const std::string id = ended({});
   host("mv keys moved; rm -r b.key link conf");
-  const char* look = "cat keys/a.key b.key conf/real open 2>/dev/null";
+  const char* look = "cat keys/a.key b.key conf/real open 2>/dev/null; :";
   EXPECT_TRUE(printed(later("fork", id, {}, look), "keys/a.key\nb.key\nconf/real\nopen\n"));
   for (const char* verb : {"fork", "resume"}) {
     EXPECT_TRUE(printed(
@@ -450,17 +450,18 @@ TEST_F(FrozenImages, AForkKeepsAnAclAndASetuidBit) {
 using RootFrozenService = Confined;
 
 TEST_F(RootFrozenService, ACallersBaseIsFrozenAndHoldsOnlyWhatTheyMayRead) {
-  host(format("echo old >f; echo dummy >.env; chown {} f .env; echo CANARY >roots; chmod 600 roots",
-              kTestUser));
-  const std::string id = ended("! cat roots; cat f .env");
-  host("echo new >f; rm .env");
-  const std::string fork = create(format("{{'fork': '{}', 'policy': {{'providers': ['local']}}, "
-                                         "'command': ['sh', '-c', 'cat f .env']}}",
-                                         id),
-                                  ann_);
+  host(
+      format("echo old >f; echo CANARY >.env; chown {} f .env; echo CANARY >roots; chmod 600 roots",
+             kTestUser));
+  const std::string id =
+      ended("! cat roots; ! cat .env; cat f", ", 'policy': {'providers': ['local']}");
+  host("echo new >f");
+  const std::string fork =
+      create(format("{{'fork': '{}', 'command': ['sh', '-c', 'cat f .env']}}", id), ann_);
   await(fork, "ended", ann_);
-  EXPECT_EQ(on(id, "GET output").text, "old\ndummy\n");
+  EXPECT_EQ(on(id, "GET output").text, "old\n");
   EXPECT_EQ(on(fork, "GET output").text, "old\n");
+  EXPECT_EQ(on(ended("cat f"), "GET output").text, "new\n");
   EXPECT_EQ(try_host("grep -rl CANARY ../state/layers").out, "");
 }
 

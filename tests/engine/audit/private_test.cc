@@ -158,7 +158,7 @@ TEST_F(Private, LaterRunsAndForksInheritTheGate) {
 TEST_F(Private, WhatTheHostOrAnEarlierRunChangesIsNoWayRound) {
   const std::vector<std::array<const char*, 3>> cases = {
       {"in-place", "echo canary >t; mv t data/key", "data/key"},
-      {"copy", "mkdir data/customers/new; echo canary >data/customers/new/f",
+      {"read-only", "mkdir data/customers/new; echo canary >data/customers/new/f",
        "data/customers/new/f"},
       {"copy", "ln -s ../../public data/customers/link", "public"},
       {"copy", "true", "data/customers/link"}};
