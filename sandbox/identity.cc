@@ -47,12 +47,9 @@ std::string id_map(uint32_t id, uint32_t offset, uint32_t first, OtherOwners oth
   return map;
 }
 
-void map_to_block(pid_t pid, Owner owner, const Identity& identity, OtherOwners others) {
-  const uint32_t first = identity.first_leased_id.value();
-  write_setting(AT_FDCWD, format("/proc/{}/uid_map", pid),
-                id_map(owner.uid, offset_of(identity.inside.uid), first, others));
-  write_setting(AT_FDCWD, format("/proc/{}/gid_map", pid),
-                id_map(owner.gid, offset_of(identity.inside.gid), first, others));
+void write_id_maps(pid_t pid, const std::string& users, const std::string& groups) {
+  write_setting(AT_FDCWD, format("/proc/{}/uid_map", pid), users);
+  write_setting(AT_FDCWD, format("/proc/{}/gid_map", pid), groups);
 }
 
 // Unmapped ids, and root's for the directories above a layer, stay as they are.
@@ -127,19 +124,32 @@ Owner Identity::on_host() const {
 }
 
 void map_task_ids(pid_t pid, const Identity& identity) {
-  if (identity.first_leased_id)
-    return map_to_block(pid, identity.inside, identity, OtherOwners::kInBlock);
-  map_one_id(format("/proc/{}", pid), identity.inside, identity.on_host());
+  if (!identity.first_leased_id)
+    return map_one_id(format("/proc/{}", pid), identity.inside, identity.on_host());
+  const auto map_of = [&](uint32_t id) {
+    return id_map(id, offset_of(id), *identity.first_leased_id, OtherOwners::kInBlock);
+  };
+  write_id_maps(pid, map_of(identity.inside.uid), map_of(identity.inside.gid));
 }
 
 Fd make_mount_mapping(Owner owner, const Identity& identity, OtherOwners others) {
-  return make_user_namespace([&](pid_t pid) { map_to_block(pid, owner, identity, others); });
+  // An owner beyond the block leaves the id at the task's offset without a place. If that id is
+  // root's, root could not search its own directories on the mount.
+  const auto map_of = [&](uint32_t id, uint32_t inside) {
+    const uint32_t offset = offset_of(inside);
+    const std::string map = id_map(id, offset, identity.first_leased_id.value(), others);
+    return id < IdLease::kSize ? map : map + format("{} {} 1\n", offset, kFirstUnmappedId + offset);
+  };
+  return make_user_namespace([&](pid_t pid) {
+    write_id_maps(pid, map_of(owner.uid, identity.inside.uid),
+                  map_of(owner.gid, identity.inside.gid));
+  });
 }
 
 Fd make_run_mapping(Owner from, Owner to) {
   return make_user_namespace([&](pid_t pid) {
-    write_setting(AT_FDCWD, format("/proc/{}/uid_map", pid), id_map_between_runs(from.uid, to.uid));
-    write_setting(AT_FDCWD, format("/proc/{}/gid_map", pid), id_map_between_runs(from.gid, to.gid));
+    write_id_maps(pid, id_map_between_runs(from.uid, to.uid),
+                  id_map_between_runs(from.gid, to.gid));
   });
 }
 

@@ -31,7 +31,8 @@ Value read_header(int file, size_t& length) try {
   length = start.find('\n') + 1;
   Value header = parse_byte_json(std::string_view(start).substr(0, length));
   return header["version"].integer() == kManifestVersion ? header : Value();
-} catch (const Error&) {
+} catch (const Error& error) {
+  if (error.code() != 0) throw;
   return {};
 }
 
@@ -75,13 +76,16 @@ class LayerWriter {
   bool has_git_changed = false;  // Refs that were copied may name objects that were not.
 
  private:
-  // A copy that belongs to an ordinary user must not be readable where the original is not.
+  // The empty copy of another user's file must be as unreadable as the original, which may owe that
+  // to an ACL. An ordinary user owns the copy, and so it loses its owner's bits too.
   struct stat status_in(const Manifest::Entry& entry, bool is_unreadable) const {
     constexpr int64_t kSecond = 1'000'000'000;
     const int64_t rest = (entry.mtime % kSecond + kSecond) % kSecond;
     struct stat status{};
-    status.st_mode =
-        is_unreadable && !keeps_owners_ && entry.uid != geteuid() ? entry.mode & ~0777 : entry.mode;
+    status.st_mode = entry.mode;
+    if (is_unreadable && !keeps_owners_ && entry.uid != geteuid()) status.st_mode &= ~0777;
+    if (is_unreadable && source_.reader.uid != 0 && entry.uid != source_.reader.uid)
+      status.st_mode &= ~0077;
     status.st_uid = entry.uid;
     status.st_gid = entry.gid;
     status.st_atim = status.st_mtim = {(entry.mtime - rest) / kSecond, rest};
@@ -272,11 +276,11 @@ void Capture::save(int directory, const std::string& name) const {
   const Fd file = open_at(directory, draft, O_WRONLY | O_CREAT | O_EXCL, 0600);
   write_all(file.get(), to_byte_json(header) + "\n");
   write_all(file.get(), manifest_.bytes());
-  if (renameat2(directory, draft.c_str(), directory, name.c_str(), RENAME_EXCHANGE) == 0) {
-    remove_tree(directory, draft);
-  } else {
-    check(renameat(directory, draft.c_str(), directory, name.c_str()), "keep a manifest");
-  }
+  int result = renameat2(directory, draft.c_str(), directory, name.c_str(), RENAME_EXCHANGE);
+  if (result < 0 && (errno == ENOENT || errno == EINVAL))
+    result = renameat(directory, draft.c_str(), directory, name.c_str());
+  check(result, "keep a manifest");
+  remove_tree(directory, draft);
 }
 
 void Capture::forget() {

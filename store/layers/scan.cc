@@ -154,12 +154,20 @@ class Scanner {
     }
     uint16_t flags = is_covered ? Manifest::kPlaceholder : 0;
     if (status.st_nlink > 1) flags |= Manifest::kLinked;
-    if (!is_same || !is_copy_current(directory, name, status, old_.at(*old), parent, flags)) {
+    if (!old || !is_unchanged(*old, status, is_covered) ||
+        !is_copy_current(directory, name, status, old_.at(*old), parent, flags)) {
       flags |= Manifest::kChanged;
       if (status.st_nlink > 1) changed_inodes_.insert(status.st_ino);
     }
     add(name, status, flags);
     return true;
+  }
+
+  // The times of what a mount will cover are never seen, and a write grant's change with each task.
+  bool is_unchanged(Position old, const struct stat& status, bool is_covered) const {
+    const Manifest::Entry& entry = old_.at(old);
+    if (!is_covered) return entry.has_status(status);
+    return entry.mode == status.st_mode && entry.uid == status.st_uid && entry.gid == status.st_gid;
   }
 
   bool has_text(Position old, const std::string& path) const {
@@ -187,8 +195,9 @@ class Scanner {
     const Fd file = open_at(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
     if (source_.is_upper && is_open_for_writing(file.get())) flags |= Manifest::kRacy;
     return have_same_bytes(file.get(), EntryCopier::open_source(*copy).get());
-  } catch (const Error&) {
-    return false;  // Copying it again will report what is wrong.
+  } catch (const Error& error) {
+    if (error.code() == EIO) throw;
+    return false;  // The file has gone or changed, which copying it again will find.
   }
 
   void scan_directory(int holder, const std::string& name, const struct stat& status,
@@ -215,7 +224,7 @@ class Scanner {
     } else if (source_.is_upper && parent.old_path) {
       flags |= Manifest::kOpaque;
     }
-    if (!is_in_place || !old || !old_.at(*old).has_status(status) ||
+    if (!is_in_place || !old || !is_unchanged(*old, status, holder < 0) ||
         old_.at(*old).has(Manifest::kPlaceholder) == static_cast<bool>(directory))
       flags |= Manifest::kChanged;
     const Position position = add(name, status, flags, place.base_path);
