@@ -191,11 +191,12 @@ using LayersOfTurns = WithLayers<HarnessFixture>;
 
 TEST_F(LayersOfTurns, ATurnKeepsTheTmpThatItsTaskLoses) {
   script(R"({"say": "done"})");
-  const std::string id = stored("echo w >f; echo early >/tmp/f", {"--provider", "local"});
+  const std::string id =
+      run({"--provider", "local"}, "echo w >f; echo early >/tmp/f").result["id"].text();
   stockade({"rm", checkpoint(id)});
-  settled(stockade(
-      {"resume", id, "--keep-turns", "--", "sh", "-c",
-       R"(curl -s -d '{"model": "small", "messages": []}' $OPENAI_BASE_URL/chat/completions)"}));
+  const std::string ask =
+      R"(curl -s -d '{"model": "small", "messages": []}' $OPENAI_BASE_URL/chat/completions)";
+  EXPECT_EQ(stockade({"resume", id, "--keep-turns", "--", "sh", "-c", ask}).code, 0);
   EXPECT_EQ(report({"gc", "--age", "0"})["freed"].items().at(0)["id"].text(), id);
   EXPECT_TRUE(printed(fork(id, "test ! -e /tmp/f"), ""));
   EXPECT_TRUE(printed(fork(id + "@1", "cat /tmp/f"), "early\n"));
