@@ -461,8 +461,8 @@ TEST_F(RootFrozenService, ACallersBaseIsFrozenAndHoldsOnlyWhatTheyMayRead) {
   await(fork, "ended", ann_);
   EXPECT_EQ(on(id, "GET output").text, "old\n");
   EXPECT_EQ(on(fork, "GET output").text, "old\n");
-  EXPECT_EQ(on(ended("cat f"), "GET output").text, "new\n");
   EXPECT_EQ(try_host("grep -rl CANARY ../state/layers").out, "");
+  EXPECT_EQ(on(ended("cat f .env"), "GET output").text, "new\nCANARY\n");
 }
 
 }  // namespace
