@@ -430,15 +430,16 @@ TEST_F(RootFiles, TheHostsRootCanBeTheWorkspaceOnceNamed) {
   EXPECT_EQ(host("unshare -m sh -e ../outside/small-root.sh"), "/host\nfound\n");
 }
 
-// No kernel can idmap a ramfs, or keep an upper layer on an overlay.
+// No kernel can idmap a ramfs, but a base is a copy in the state directory, and needs no such
+// idmap. No kernel can keep an upper layer on an overlay.
 TEST_F(RootFiles, WhereNoOverlayIsPossibleTheWorkspaceIsReallyCopied) {
   const std::string task =
       "echo old >f; chmod 600 f; ln -s f l; mkdir d; echo dummy >d/k; "
-      "$S --hide d/k --result ../r -- sh -c 'echo new >>l; cat f; ls d'; cat f; grep -c copied "
-      "../r";
+      "$S --hide d/k --result ../r -- sh -c 'echo new >>l; cat f; ls d'; cat f; "
+      "grep -Eo 'copied|overlay' ../r";
   write(outside_ + "/task.sh", task);
   EXPECT_EQ(host("unshare -m sh -ec 'mount -t ramfs none .; cd $PWD; . ../outside/task.sh'"),
-            "old\nnew\nold\n1\n");
+            "old\nnew\nold\noverlay\n");
   EXPECT_TRUE(refused(
       try_host(
           "unshare -m sh -ec 'mount -t ramfs none .; cd $PWD; $S --mode in-place -- echo ran'"),
@@ -446,7 +447,7 @@ TEST_F(RootFiles, WhereNoOverlayIsPossibleTheWorkspaceIsReallyCopied) {
   EXPECT_EQ(host("cd ../outside; mkdir l u w m; unshare -m sh -ec 'mount -t overlay -o "
                  "lowerdir=l,upperdir=u,workdir=w none m; "
                  "export STOCKADE_HOME=$PWD/m; cd ../workspace; . ../outside/task.sh'"),
-            "old\nnew\nold\n1\n");
+            "old\nnew\nold\ncopied\n");
 }
 
 TEST_F(UserFiles, AMountInTheWorkspaceIsNamedInTheRefusal) {
