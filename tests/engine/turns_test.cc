@@ -315,8 +315,9 @@ TEST_F(Turns, OneBecomesAnImage) {
              "for name in sh cat wget; do ln -s busybox bin/$name; done;"
              "tar --owner=0 --group=0 -cf ../root.tar bin; {} image import ../root.tar plain",
              world().stockade()));
-  const Outcome outcome = run({"--keep-turns", "--provider", "local", "--image", "plain"},
-                              format("echo early >/note; {}; echo late >/note", ask));
+  const Outcome outcome =
+      run({"--keep-turns", "--provider", "local", "--image", "plain", "--user", "root"},
+          format("echo early >/note; {}; echo late >/note", ask));
   ASSERT_EQ(outcome.code, 0) << outcome;
   EXPECT_EQ(stockade({"image", "commit", "last@1", "early"}).code, 0);
   EXPECT_TRUE(printed(go_on("fork", "last@1", "cat /note"), "early\n"));
