@@ -86,8 +86,9 @@ class RootMonitor : public Confined {
   std::string refusal_of(
       const std::function<void(protocol::RunRequest&, protocol::LaunchSpec&)>& change) {
     stockade({"rm", "--force", own_});
-    protocol::RunRequest request{
-        .policy_record = {.as_written = Object{}}, .command = {"true"}, .workspace_is_named = true};
+    protocol::RunRequest request{.policy_record = {.as_written = Object{}, .found = Object{}},
+                                 .command = {"true"},
+                                 .workspace_is_named = true};
     protocol::LaunchSpec spec{.files = {.workspace = {workspace_}}};
     change(request, spec);
     request.spec = spec;
