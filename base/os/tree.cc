@@ -128,19 +128,27 @@ uint64_t tree_size(int directory) {
 
 void copy_bytes(int from, int to, const std::function<void(uint64_t)>& on_bytes) {
   constexpr off_t kPiece = 32 << 20;
-  if (ioctl(to, FICLONE, from) == 0) return;
-  const off_t size = status_of(from).st_size;
-  check(ftruncate(to, size), "size a copy");
-  for (off_t offset = 0; (offset = lseek(from, offset, SEEK_DATA)) >= 0 || errno != ENXIO;) {
-    const off_t end =
-        check(lseek(from, check(offset, "seek in a file"), SEEK_HOLE), "seek in a file");
-    check(lseek(to, offset, SEEK_SET), "seek in a copy");
+  constexpr off_t kSmallFile = 64 << 10;
+  const auto copy_range = [&](off_t& offset, off_t end) {
     while (offset < end) {
       const ssize_t sent =
           check(sendfile(to, from, &offset, std::min(kPiece, end - offset)), "copy a file");
       if (sent == 0) break;
       if (on_bytes) on_bytes(sent);
     }
+  };
+  if (ioctl(to, FICLONE, from) == 0) return;
+  const struct stat status = status_of(from);
+  const off_t size = status.st_size;
+  off_t offset = 0;
+  // Most files are small and have no hole. Looking for one would take four more calls.
+  if (size <= kSmallFile && status.st_blocks * S_BLKSIZE >= size) return copy_range(offset, size);
+  check(ftruncate(to, size), "size a copy");
+  while ((offset = lseek(from, offset, SEEK_DATA)) >= 0 || errno != ENXIO) {
+    const off_t end =
+        check(lseek(from, check(offset, "seek in a file"), SEEK_HOLE), "seek in a file");
+    check(lseek(to, offset, SEEK_SET), "seek in a copy");
+    copy_range(offset, end);
     if (offset < end || offset >= size) return;  // The file shrank, or has no more data.
   }
 }
