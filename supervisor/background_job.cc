@@ -56,4 +56,14 @@ void BackgroundJob::receive() {
   std::exchange(on_done_, nullptr)(protocol::decode<JobResult>(*message).value);
 }
 
+void run_until_done(EventLoop& loop, const std::function<void(EventLoop::Callback)>& start) {
+  bool is_done = false;
+  bool is_waiting = false;
+  start([&] {
+    is_done = true;
+    if (is_waiting) loop.stop();
+  });
+  for (is_waiting = true; !is_done;) loop.run();  // Something else may stop the loop too.
+}
+
 }  // namespace stockade::supervisor

@@ -33,4 +33,8 @@ class BackgroundJob {
   std::function<void(const Value&)> on_done_;
 };
 
+// Calls `start`, and runs the loop until the callback that `start` was given has been called. Use
+// it only where the loop is not running already.
+void run_until_done(EventLoop& loop, const std::function<void(EventLoop::Callback done)>& start);
+
 }  // namespace stockade::supervisor

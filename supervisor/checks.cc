@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "supervisor/background_job.h"
 
 namespace stockade::supervisor {
 namespace {
@@ -56,7 +57,15 @@ store::CheckResult Check::run(Request wanted) {
     outcome.feedback = error.what();
   }
   instance_.reset();
-  remove_tree(record_.fd(), kCheckDirectory);
+  std::optional<BackgroundJob> removal;
+  run_until_done(context_.loop, [&](const EventLoop::Callback& done) {
+    const auto remove = [&] {
+      remove_tree(record_.fd(), kCheckDirectory);
+      return Value();
+    };
+    removal.emplace(context_.loop, std::vector{record_.fd()}, remove,
+                    [done](const Value&) { done(); });
+  });
   note_(
       "check_ended",
       {{"passed", outcome.passed}, {"feedback", outcome.feedback}, {"result", ending_.to_value()}});

@@ -135,10 +135,19 @@ void ControlServer::handle(Connection& connection, Message& message) {
 }
 
 void ControlServer::on_exec(Connection& connection, const protocol::ExecRequest& exec) {
-  if (connection.exec || task_.is_ending())
-    throw Error(ErrorKind::kUnavailable, "the task is ending", "see stockade show");
-  connection.exec =
-      std::make_unique<Exec>(loop_, task_, state_, *connection.channel, exec, ++execs_);
+  // Files that `cp` has just put there would otherwise be audited as this command's.
+  task_.audit().when_caught_up(connection.weak_from_this(), [this, &connection, exec] {
+    if (!connection.channel) return;
+    try {
+      if (connection.exec || task_.is_ending())
+        throw Error(ErrorKind::kUnavailable, "the task is ending", "see stockade show");
+      connection.exec =
+          std::make_unique<Exec>(loop_, task_, state_, *connection.channel, exec, ++execs_);
+    } catch (const Error& error) {
+      connection.channel->send_failure(error);
+      shutdown(connection.channel->fd(), SHUT_RDWR);  // Its watch then ends the connection.
+    }
+  });
 }
 
 // The task stays frozen for as long as the connection lasts.

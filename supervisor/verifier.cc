@@ -98,21 +98,35 @@ std::optional<store::CheckResult> Verifier::restore() const {
   const Fd workspace = open_workspace(task_.command()->root());
   if (!workspace) return std::nullopt;
   const auto [uid, gid] = task_.plan().identity.on_host();
-  task_.audit().expect_external_process();
-  const Value outcome = in_child([&] {
-    Value said = Object{{"pid", getpid()}};
+  // The audit tells these writes from the task's only if it lists them before the task runs again.
+  const auto await_audit = [&] {
+    const auto lifetime = std::make_shared<bool>();
+    run_until_done(context_.loop, [&](auto done) { task_.audit().when_caught_up(lifetime, done); });
+  };
+  const auto put_back = [&]() -> Value {
     try {
       sync_matching_files(descend(task_.layers(), kOriginals).get(), workspace.get(),
                           harness().acceptance["restore"].texts(), {.uid = uid, .gid = gid});
     } catch (const Error& error) {
-      said.add("failure", error.what());
+      return error.what();
     }
-    return said;
+    return {};
+  };
+  await_audit();
+  task_.audit().expect_external_process();
+  Value failure;
+  std::optional<BackgroundJob> job;
+  run_until_done(context_.loop, [&](const EventLoop::Callback& done) {
+    job.emplace(context_.loop, std::vector{workspace.get(), task_.layers()}, put_back,
+                [&failure, done](const Value& outcome) {
+                  failure = outcome;
+                  done();
+                });
+    task_.audit().ignore_external_process(job->pid());
   });
-  task_.audit().ignore_external_process(outcome["pid"].as<pid_t>());
-  task_.audit().catch_up();
-  if (outcome["failure"].is_null()) return std::nullopt;
-  return store::CheckResult{"restore", true, false, outcome["failure"].text()};
+  await_audit();
+  if (failure.is_null()) return std::nullopt;
+  return store::CheckResult{"restore", true, false, failure.text()};
 }
 
 Value::Array Verifier::checks_of_harness() const {

@@ -11,6 +11,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "engine/run/exec.h"
+#include "policies/harness/words.h"
 #include "service/worker/call.h"
 
 namespace stockade::service {
@@ -36,6 +37,7 @@ class RunningCommand {
                                 .time = given_text(body, "time")};
     for (const auto& [name, value] : body["env"].is_null() ? Object() : body["env"].members())
       request.environment.push_back(format("{}={}", name, value.text()));
+    policies::check_command(request.command);
     request.task = call.record_to_change().id();
     exec_ = failing_as_invalid([&] { return engine::PipedExec::start(call.context, request); });
     for (const Fd* pipe : {&exec_.input, &exec_.output, &exec_.error}) set_nonblocking(pipe->get());

@@ -233,7 +233,8 @@ void cancel_task(Call& call) {
 constexpr Operation kCancelTask{
     .name = "cancel_task",
     .route = "POST /v1/tasks/{id}/cancel",
-    .summary = "End a task. It answers once all is released.",
+    .summary =
+        "End a task. It answers once all is released, or with 409 if the supervisor is stuck.",
     .scopes = "run",
     .handle = cancel_task,
     .interface = R"toml(
