@@ -279,6 +279,15 @@ Fd open_if_still_there(const std::string& source, const Caller& reader) try {
   return {};
 }
 
+// Unlike syncfs, this does not wait for whatever else has been written to the disk.
+void sync_plain_files(int directory) {
+  for (const std::string& name : list_directory(directory)) {
+    if (const auto status = status_at(directory, name); status && S_ISREG(status->st_mode))
+      check(fsync(open_at(directory, name, O_RDONLY | O_NOFOLLOW).get()), "sync {}", name);
+  }
+  sync_directory(directory);
+}
+
 class Migration {
  public:
   Migration(const TaskRecord& record, const HiddenPaths& hidden)
@@ -343,7 +352,8 @@ class Migration {
       add_base(old, index, baseline);
     baseline.save(files_.get());
     record_git_context(record_, definition_);
-    check(syncfs(files_.get()), "sync the task's files");
+    sync_plain_files(files_.get());
+    sync_plain_files(record_.fd());
     for (const CopiedRoot& root : definition_.roots) {
       for (const Layer& layer : definition_.stacks.at(root.layer).base) layers_.sync(layer.id);
     }
