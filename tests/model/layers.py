@@ -56,7 +56,7 @@ def plan(seed, length):
         links = CHAINS[number % len(CHAINS)]
         chain = ["fork_with_turns" if "turn" in links else "fork", *links * 10]
         kinds[at:at] = [(kind, True) for kind in chain]
-    kinds[:0] = 4 * [("edit_host", False)] + [("run", False)]
+    kinds[:0] = 2 * [("edit_host", True), ("edit_host", False)] + [("run", False)]
     return [Step(kind, chance.getrandbits(32), is_chained) for kind, is_chained in kinds]
 
 
@@ -271,7 +271,9 @@ class Trial:
     def edit(self, files, areas, act, is_host=False, most=6):
         for _ in range(self.random.randint(1, most)):
             area = self.random.choice(areas)
-            for action in model.Chooser(files, area, self.random, is_host).choose():
+            # Squashing is hardest where a task has moved or replaced directories of its base.
+            chooser = model.Chooser(files, area, self.random, is_host)
+            for action in chooser.choose(self.step.is_chained):
                 if not files.is_predictable(area, *action):
                     break
                 self.log.append(f"  {area}: {' '.join(ascii(word)[:60] for word in action)}")

@@ -249,10 +249,12 @@ class Chooser:
         # A start goes by the host's times, as git does, and a mapping does not change those.
         return [] if self.is_host else [["mapped", MAPPED, self.mtime % 4000, self.text[:5]]]
 
-    def choose(self):
+    def choose(self, favours_directories):
         edits = [name for name in dir(self) if name.startswith("edit_")]
         edits += ["edit_nest", "edit_link", "edit_mapped", "edit_rename_back"]
         edits += 3 * ["edit_rename_directory"]
+        if favours_directories:
+            edits += 6 * ["edit_nest", "edit_rename_directory", "edit_replace_with_directory"]
         while True:
             with contextlib.suppress(IndexError):  # The tree has nothing that the edit needs.
                 if actions := getattr(self, self.random.choice(edits))():
