@@ -116,8 +116,8 @@ Layers update_capture(const TaskRecord& record, Capture capture, const Source& s
   return capture.layers();
 }
 
-// Gives `stacks` the squashed layers.
-void squash_locked(const TaskRecord& record, Stacks& stacks) {
+// Gives `stacks` the squashed layers, and returns the ids of those that they had.
+std::vector<std::string> squash_locked(const TaskRecord& record, Stacks& stacks) {
   const Fd captures = descend(record.fd(), kCaptures);
   const Definition definition = record.definition();
   const LayerStore store = record.layer_store();
@@ -131,7 +131,7 @@ void squash_locked(const TaskRecord& record, Stacks& stacks) {
     capture.save(captures.get(), name);
     stack.own = capture.layers();
   }
-  release_unused(record, std::move(replaced));
+  return replaced;
 }
 
 std::vector<std::string> captured_layers(const TaskRecord& record) {
@@ -216,6 +216,7 @@ void squash_captures(const TaskRecord& record) {
   const Fd held = lock_stacks(record, LOCK_EX);
   Stacks stacks = record.definition().stacks;
   stacks[kLooseCapture] = {};
+  // The latest turn lists every layer that this replaces, so none can be released.
   squash_locked(record, stacks);
 }
 
@@ -236,7 +237,7 @@ Stacks snapshot_stacks(const TaskRecord& record, int files, bool is_live,
     stacks = record.definition().stacks;
   } else if (is_live) {
     stacks = capture_stacks(record, files);
-    squash_locked(record, stacks);
+    release_unused(record, squash_locked(record, stacks));
   } else {
     stacks = freeze_locked(record, held.get());
     add_applied_layers(record, stacks);
