@@ -56,7 +56,7 @@ def plan(seed, length):
         links = CHAINS[number % len(CHAINS)]
         chain = ["fork_with_turns" if "turn" in links else "fork", *links * 10]
         kinds[at:at] = [(kind, True) for kind in chain]
-    kinds[:0] = 2 * [("edit_host", True), ("edit_host", False)] + [("run", False)]
+    kinds[:0] = [("fill_host", False)] + 3 * [("edit_host", False)] + [("run", False)]
     return [Step(kind, chance.getrandbits(32), is_chained) for kind, is_chained in kinds]
 
 
@@ -298,6 +298,12 @@ class Trial:
         if task := self.live():
             self.edit(task.files, model.AREAS, act, most=1)
             self.compare(task)
+
+    def step_fill_host(self):
+        for area in 5 * ["workspace"] + ["grant"]:
+            for action in model.Chooser(self.host, area, self.random, True).edit_nest():
+                self.log.append(f"on the host, {area}: {action[:2]!a}")
+                self.host.act(area, *action)
 
     def step_edit_host(self):
         self.log.append("on the host:")
