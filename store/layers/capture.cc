@@ -162,12 +162,13 @@ class LayerWriter {
     if ((before.st_mode & S_IFMT) != (entry.mode & S_IFMT) ||
         (!entry.has_status(before) && is_hidden_now(path))) {
       entry.flags |= Manifest::kRemoved;
-      make_whiteout(parent, base_name(path));
+      // The kernel would list a whiteout that covers nothing as a file.
+      if (entry.has(Manifest::kReplaces)) make_whiteout(parent, base_name(path));
       return true;
     }
     entry.set_status(before);
     const bool is_file = S_ISREG(before.st_mode);
-    if (is_racy(before) || (source_.is_upper && is_file && is_open_for_writing(file.get())))
+    if (is_racy(before) || (is_file && may_be_mapped(source_, file.get(), before)))
       entry.flags |= Manifest::kRacy;
     copier_.copy(file.get(), before, parent, path);
     if (!is_file || entry.has_status(status_of(file.get()))) return true;

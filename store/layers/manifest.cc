@@ -68,6 +68,21 @@ Manifest::Position Manifest::add(std::string_view name, const struct stat& statu
   return position;
 }
 
+void Manifest::add_unchanged(const Manifest& other, Position position, uint16_t flags) {
+  Position copy = bytes_.size();
+  bytes_.append(other.bytes_, position, other.at(position).length);
+  for (; copy < bytes_.size(); copy = first_child(copy))
+    at(copy).flags = (at(copy).flags & ~(kChanged | kLinked)) | flags;
+}
+
+uint64_t Manifest::disk_bytes(Position position) const {
+  uint64_t bytes = 0;
+  for (Position entry = position; entry < end(position); entry = first_child(entry)) {
+    if (!at(entry).has(kPlaceholder)) bytes += at(entry).blocks * S_BLKSIZE;
+  }
+  return bytes;
+}
+
 std::string_view Manifest::name(Position position) const {
   return {bytes_.data() + position + sizeof(Entry), at(position).name_length};
 }

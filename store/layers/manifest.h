@@ -27,7 +27,8 @@ class Manifest {
     kChanged = 1 << 4,  // A directory is also marked if something beneath it has changed.
     kRemoved = 1 << 5,
     kOpaque = 1 << 6,
-    kLinked = 1 << 7,  // The file has more than one name.
+    kLinked = 1 << 7,    // The file has more than one name.
+    kReplaces = 1 << 8,  // The earlier layers have something at this path.
   };
 
   struct Entry {
@@ -60,6 +61,8 @@ class Manifest {
   // been added, call close().
   Position add(std::string_view name, const struct stat& status, uint16_t flags,
                const std::optional<std::string>& base_path = std::nullopt);
+  // Adds an entry of `other` and all that is beneath it, as unchanged, with `flags` added.
+  void add_unchanged(const Manifest& other, Position position, uint16_t flags);
   void close(Position directory) { at(directory).length = bytes_.size() - directory; }
 
   // A reference is valid until the next add().
@@ -73,6 +76,7 @@ class Manifest {
   // A directory's contents run from first_child() up to end(), and end() of each is the next.
   Position first_child(Position directory) const;
   Position end(Position position) const { return position + at(position).length; }
+  uint64_t disk_bytes(Position position) const;  // Of the entry and all that is beneath it.
   std::optional<Position> find_child(Position directory, std::string_view name) const;
 
   // Git writes objects before the refs that name them, and packs refs before it deletes them. So

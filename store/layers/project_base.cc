@@ -113,15 +113,40 @@ void ProjectBase::save(int directory, const Capture& capture, const Layers& befo
 
 ProjectBase::Frozen ProjectBase::freeze(const Source& source, const std::string& holder,
                                         const CopyProgress& progress) const {
+  Source retaining = source;
+  retaining.retains_left_out = true;
+  HiddenPaths retained;
+  Frozen frozen = update(retaining, holder, progress, retained);
+  if (retained.empty()) return frozen;
+  try {
+    frozen.layers = hide_in_base(layers_, frozen.layers, retained, {}, privileged_, holder);
+    return frozen;
+  } catch (const Error& error) {
+    if (error.code() != EOPNOTSUPP) throw;  // The state directory can hold no whiteout.
+    return update(source, holder, progress, retained);
+  }
+}
+
+ProjectBase::Frozen ProjectBase::update(const Source& source, const std::string& holder,
+                                        const CopyProgress& progress, HiddenPaths& retained) const {
   // Most starts find nothing to store. They take no lock, and so do not wait for each other.
   const Fd directory = open_directory();
   const std::optional<struct stat> seen = status_at(directory.get(), kManifestFile);
   std::optional<Capture> capture(load(directory.get()));
   Layers held = capture->layers();
+  // The task may have these layers already, for another grant of the same directory.
+  Layers spared = held;
+  std::erase_if(spared, [&](const Layer& layer) { return !layers_.is_held_by(layer.id, holder); });
+  const auto release_all_but = [&](Layers kept) {
+    kept.insert(kept.end(), spared.begin(), spared.end());
+    layers_.release(ids_only_in(held, kept), holder);
+  };
   std::optional<Scan> scan;
   if (!held.empty() && try_hold(layers_, held, holder)) scan = capture->scan(source);
-  if (scan && !scan->has_changes() && !scan->is_worth_saving)
+  if (scan && !scan->has_changes() && !scan->is_worth_saving) {
+    retained = std::move(scan->retained);
     return {std::move(held), std::move(scan->manifest)};
+  }
 
   BoundedWait wait(
       "another task's copy of " + path_, [&] { return lock_holders(directory.get()); }, {},
@@ -130,8 +155,8 @@ ProjectBase::Frozen ProjectBase::freeze(const Source& source, const std::string&
     if (progress) progress(0, 0);
   }
   if (status_of(directory.get()).st_nlink == 0) {  // Retention has just removed this base.
-    layers_.release(ids_of(held), holder);
-    return freeze(source, holder, progress);
+    release_all_but({});
+    return update(source, holder, progress, retained);
   }
   const std::optional<struct stat> now = status_at(directory.get(), kManifestFile);
   if (!scan || !seen || !now || now->st_ino != seen->st_ino ||
@@ -142,6 +167,7 @@ ProjectBase::Frozen ProjectBase::freeze(const Source& source, const std::string&
   }
   const Layers before = Capture::layers_in(directory.get(), kManifestFile);
   Frozen frozen;
+  retained = std::move(scan->retained);
   frozen.unsettled = capture->update(source, std::move(*scan), holder, progress);
   std::ranges::copy(capture->layers(), std::back_inserter(held));
   // tidy() runs when a task ends. If none has for a long time, the stack must still be mountable.
@@ -151,7 +177,7 @@ ProjectBase::Frozen ProjectBase::freeze(const Source& source, const std::string&
   save(directory.get(), *capture, before);
   frozen.layers = capture->layers();
   frozen.manifest = std::move(*capture).take_manifest();
-  layers_.release(ids_only_in(held, frozen.layers), holder);
+  release_all_but(frozen.layers);
   return frozen;
 }
 

@@ -32,6 +32,8 @@ class ProjectBase {
   uint64_t tidy() const;
 
  private:
+  Frozen update(const Source& source, const std::string& holder, const CopyProgress& progress,
+                HiddenPaths& retained) const;
   std::string place() const;
   Fd open_directory() const;
   Capture load(int directory) const;

@@ -125,6 +125,7 @@ class Scanner {
     const std::string path = join_path(parent.path, name);
     const auto hiding = source_.hidden.find(path);
     const bool is_hidden = hiding != source_.hidden.end() && hiding->second == Hide::kWhole;
+    if (old && retain(*old, path)) return true;
     if (is_hidden && !source_.substitutes.contains(path)) return false;
     const std::optional<Found> found = look_at(directory, name);
     if (!found) return false;
@@ -153,6 +154,10 @@ class Scanner {
       return true;
     }
     uint16_t flags = is_covered ? Manifest::kPlaceholder : 0;
+    if (old) flags |= Manifest::kReplaces;
+    if (is_same && old_.at(*old).has(Manifest::kPlaceholder) &&
+        faccessat(directory, name.c_str(), R_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW) < 0)
+      flags |= Manifest::kPlaceholder;
     if (status.st_nlink > 1) flags |= Manifest::kLinked;
     if (!old || !is_unchanged(*old, status, is_covered) ||
         !is_copy_current(directory, name, status, old_.at(*old), parent, flags)) {
@@ -160,6 +165,21 @@ class Scanner {
       if (status.st_nlink > 1) changed_inodes_.insert(status.st_ino);
     }
     add(name, status, flags);
+    return true;
+  }
+
+  bool retain(Position old, const std::string& path) {
+    constexpr uint64_t kWorthRetaining = 1 << 20;
+    if (!source_.retains_left_out) return false;
+    const auto hiding = source_.hidden.find(path);
+    const bool is_hidden = hiding != source_.hidden.end();
+    if ((!is_hidden && !source_.covered.contains(path)) || source_.substitutes.contains(path) ||
+        old_.disk_bytes(old) < kWorthRetaining)
+      return false;
+    const bool is_whole =
+        (is_hidden && hiding->second == Hide::kWhole) || !S_ISDIR(old_.at(old).mode);
+    scan_.retained[path] = is_whole ? Hide::kWhole : Hide::kContents;
+    new_.add_unchanged(old_, old, before_.is_doubtful ? Manifest::kRacy : 0);
     return true;
   }
 
@@ -193,7 +213,7 @@ class Scanner {
     if (!copy->is_file())
       return !copy->is_link() || View::link_target(*copy) == read_link(directory, name);
     const Fd file = open_at(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
-    if (source_.is_upper && is_open_for_writing(file.get())) flags |= Manifest::kRacy;
+    if (may_be_mapped(source_, file.get(), status)) flags |= Manifest::kRacy;
     return have_same_bytes(file.get(), EntryCopier::open_source(*copy).get());
   } catch (const Error& error) {
     if (error.code() == EIO) throw;
@@ -315,9 +335,16 @@ bool is_racy(const struct stat& status) {
   return nanoseconds_of(status.st_ctim) + clock_step_of(status) > now_nanoseconds();
 }
 
-// The kernel refuses a read lease on such a file. If somebody opens the file for writing during the
-// lease, the kernel sends SIGURG in place of SIGIO, which would be fatal.
-bool is_open_for_writing(int file) {
+// The kernel refuses a read lease on a file that is open or mapped for writing. If somebody opens
+// the file during the lease, it sends SIGURG here in place of SIGIO, which would be fatal.
+//
+// A host's file is asked only if it changed lately. Within half a minute the kernel writes a page
+// out, and the next write to that page sets the file's times.
+bool may_be_mapped(const Source& source, int file, const struct stat& status) {
+  constexpr int64_t kWrittenOutWithin = 120 * kNanosecondsPerSecond;
+  if (status.st_size == 0 ||
+      (!source.is_upper && nanoseconds_of(status.st_ctim) + kWrittenOutWithin < now_nanoseconds()))
+    return false;
   fcntl(file, F_SETSIG, SIGURG);
   if (fcntl(file, F_SETLEASE, F_RDLCK) < 0) return errno == EAGAIN;
   fcntl(file, F_SETLEASE, F_UNLCK);

@@ -30,6 +30,9 @@ struct Source {
   int64_t hidden_at = 0;
   std::map<std::string, std::string> substitutes;  // The text to copy in place of hidden files.
   std::set<std::string> covered;  // Where other grants will be mounted. Copied without contents.
+  // A large hidden or covered path that is stored already stays as it is, and is listed in
+  // Scan::retained. Otherwise each task that does not hide it would copy it again.
+  bool retains_left_out = false;
 };
 
 // What earlier captures of a source have stored.
@@ -44,8 +47,9 @@ struct Captured {
 struct Scan {
   Manifest manifest;  // The source as it is, with flags that say what to write.
   std::map<Manifest::Position, std::string> redirects;  // Where renamed directories were before.
-  uint64_t bytes = 0;                                   // The disk space that the changes need.
-  uint64_t entries = 0;                                 // The count of entries to write.
+  HiddenPaths retained;          // Still in the layers, though the source hides or covers it.
+  uint64_t bytes = 0;            // The disk space that the changes need.
+  uint64_t entries = 0;          // The count of entries to write.
   bool is_worth_saving = false;  // Even with no change, the manifest now spares more reading.
 
   bool has_changes() const { return entries > 0; }
@@ -56,8 +60,8 @@ Scan scan_source(const Source& source, Marks marks, const Captured& before);
 
 // Returns whether a write at this moment could leave the file's times as they are in `status`.
 bool is_racy(const struct stat& status);
-// Returns whether some process has a file of an upper layer open or mapped for writing. A write
-// through a mapping need not change the file's times.
-bool is_open_for_writing(int file);
+// Returns whether a process may still write to the file through a mapping, which need not change
+// the file's times.
+bool may_be_mapped(const Source& source, int file, const struct stat& status);
 
 }  // namespace stockade::store

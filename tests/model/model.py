@@ -246,8 +246,7 @@ class Chooser:
         )
 
     def edit_mapped(self):
-        # A start goes by the host's times, as git does, and a mapping does not change those.
-        return [] if self.is_host else [["mapped", MAPPED, self.mtime % 4000, self.text[:5]]]
+        return [["mapped", MAPPED, self.mtime % 4000, self.text[:5]]]
 
     def choose(self, favours_directories):
         edits = [name for name in dir(self) if name.startswith("edit_")]

@@ -232,6 +232,56 @@ TEST_F(FrozenBase, AFileThatKeepsChangingIsNamed) {
   EXPECT_FALSE(contains(run("true").err, "kept changing"));
 }
 
+TEST_F(FrozenBase, AFileThatGoesBeforeItIsCopiedLeavesNoTrace) {
+  host("echo old >edited");
+  ended({});
+  host("mkdir new; touch new/gone new/stays; echo new >edited");
+  Child task = start_held("-- find . -type f -o -type c");
+  host("rm new/gone edited");
+  held_.close();
+  const Outcome outcome = task.finish();
+  EXPECT_EQ(outcome.code, 0) << outcome;
+  EXPECT_TRUE(outcome.out.ends_with("\n./new/stays\n")) << outcome;
+  EXPECT_FALSE(contains(outcome.out, "gone") || contains(outcome.out, "edited")) << outcome;
+}
+
+TEST_F(FrozenBase, AWriteThroughAMappingOnTheHostReachesTheNextTask) {
+  EXPECT_EQ(host(R"py(python3 -c 'if 1:
+    import mmap, os, time
+    with open("f", "w+b") as file:
+      file.truncate(4)
+      page = mmap.mmap(file.fileno(), 4)
+    for text in b"one ", b"two ":
+      page[:] = text
+      time.sleep(0.1)
+      os.system("$S -- cat f")')py"),
+            "one two ");
+}
+
+TEST_F(FrozenBase, ALargeFolderIsStoredOnceWhetherOrNotTasksHideIt) {
+  host("mkdir data; head -c 2M /dev/zero >data/big; sleep 0.1");
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_TRUE(printed(run("wc -c <data/big"), "2097152\n"));
+    EXPECT_TRUE(printed(run({"--hide", "data"}, "ls"), ""));
+    EXPECT_TRUE(printed(run({"--hide", "data/**"}, "ls -A . data"), ".:\ndata\n\ndata:\n"));
+    EXPECT_TRUE(printed(run({"--read", "data"}, "ls data"), "big\n"));
+    EXPECT_TRUE(printed(stockade({"diff", "last"}), ""));
+  }
+  EXPECT_EQ(host("find ../state -name big -type f | wc -l"), "1\n");
+  host("echo more >>data/big");
+  ended({"--hide", "data"});
+  EXPECT_TRUE(printed(run("wc -c <data/big"), "2097157\n"));
+}
+
+TEST_F(FrozenBase, AfterALossOfPowerADamagedCopyIsMadeAgain) {
+  host("echo whole >f; sleep 0.1");
+  ended({});
+  host("truncate -s 0 ../state/layers/*/tree/f");
+  EXPECT_TRUE(printed(run("cat f"), ""));  // Within one boot a layer is trusted.
+  host(R"(sed -i '1s/"boot":"./"boot":"x/' ../state/bases/*/manifest)");
+  EXPECT_TRUE(printed(run("cat f"), "whole\n"));
+}
+
 TEST_F(FrozenBase, PlantedMarksAndWhiteoutsMeanNothing) {
   host("mkdir d e; echo kept >d/f; echo other >e/g; echo old >w");
   ended({});
@@ -287,6 +337,11 @@ TEST_F(RootFrozenBase, AnOrdinaryUserCanEditAGroupsFileAndReadsNoMoreThanOutside
       host(format("{} $S --confinement auto -- sh -c '{}'", as_user, script));
   EXPECT_EQ(stored("CANARY"), "");
   EXPECT_EQ(inside, host(format("{} sh -c '{}'", as_user, script)));
+
+  const std::string layers_after_a_start =
+      format("sleep 0.1; {} $S --confinement auto -- true; ls ../state/layers", as_user);
+  const std::string layers = host(layers_after_a_start);
+  EXPECT_EQ(host(layers_after_a_start), layers) << "an unreadable file is no change";
 }
 
 TEST_F(FrozenBase, OnesOwnUnreadableFilesKeepTheirModesAndContents) {
