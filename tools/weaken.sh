@@ -11,7 +11,7 @@ protections=$(
 1  user NoCgroups.RequireRefusesAndAutoSaysWhatIsMissing supervisor/budgets.cc s/spec.confinement == policies::Confinement::kRequire/& \&\& budgets.empty()/
 2  root Confinement.NeitherTheCommandNorInitHasACapability sandbox/privileges.cc s/^  limit_bounding_set(kept);/  if (!kept.empty()) limit_bounding_set(kept);/
 3  root Confinement.StockadesOwnDirectoriesStayHiddenInsideAWorkspace supervisor/files/file_system.cc s/if (!real.empty()) own\[real\]/if (real == "-") own[real]/
-3  root RootWorkers.NoUserOfATaskReadsOrMakesAnotherOwnersFile supervisor/files/mounter.cc s/grant.key == kVolumesKey/!grant.key.empty()/
+3  root RootWorkers.NoUserOfATaskReadsOrMakesAnotherOwnersFile supervisor/files/staging.cc s/caller_.uid == 0 || is_volume/(is_volume || !is_volume)/
 4  root Syscalls.ADenialNamesItsCureAndTheCureWorks sandbox/filter.cc s/seccomp_init(SCMP_ACT_NOTIFY)/seccomp_init(SCMP_ACT_LOG)/
 4  root Syscalls.ADenialBeatsAGrant supervisor/task.cc s/^  policies::check_combination(.*/  spec_.process.deny_syscalls.clear();/
 5  root Cgroups.MemoryEndsTheTaskAndAPlainKillIsNotMistakenForIt sandbox/cgroup/v[12].cc s/std::to_string(bytes)/std::to_string(64 * bytes)/;s/std::to_string(\*limits.memory)/std::to_string(64 * *limits.memory)/
