@@ -12,9 +12,9 @@
 #include "base/os/unmapped_ids.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "store/files/alike.h"
 #include "store/files/baseline.h"
 #include "store/files/git_context.h"
-#include "store/files/index_lookup.h"
 #include "store/files/task_stacks.h"
 #include "store/layers/entry_copier.h"
 #include "store/layers/project_base.h"
@@ -73,15 +73,6 @@ std::optional<Content> content_if_readable(const View& view, const MaybeNode& no
 
 bool is_directory(const MaybeNode& node) {
   return node && node->is_directory();
-}
-
-bool are_alike(const MaybeNode& one, const MaybeNode& other) {
-  if (!one || !other) return !one && !other;
-  if (((one->status.st_mode ^ other->status.st_mode) & (S_IFMT | 0777)) != 0) return false;
-  if (one->is_link()) return View::link_target(*one) == View::link_target(*other);
-  return !one->is_file() || (one->status.st_size == other->status.st_size &&
-                             have_same_bytes(EntryCopier::open_source(*one).get(),
-                                             EntryCopier::open_source(*other).get()));
 }
 
 // Finds who caused each difference between the task's files and the new base: the task, the host,
@@ -312,14 +303,14 @@ class Migration {
         (definition_.roots.empty() || open_if_still_there(definition_.workspace_source, reader_));
     if (!is_first && !can_finish) return;
 
-    release_unused_layers();  // A try that was killed may have taken the room.
+    release_needless_holds_locked(record_);  // A try that was killed may have taken the room.
     try {
       commit(read_old_record(kept));
     } catch (const Error&) {
-      release_unused_layers();
+      release_needless_holds_locked(record_);
       throw;
     }
-    release_unused_layers();
+    release_needless_holds_locked(record_);
     if (can_finish) remove_old_files();
   }
 
@@ -351,7 +342,7 @@ class Migration {
     for (size_t index = 0; index < definition_.roots.size(); ++index)
       add_base(old, index, baseline);
     baseline.save(files_.get());
-    record_git_context(record_, definition_);
+    record_git_context(record_, definition_, {.hidden = hidden_});
     sync_plain_files(files_.get());
     sync_plain_files(record_.fd());
     for (const CopiedRoot& root : definition_.roots) {
@@ -466,13 +457,6 @@ class Migration {
     return {draft.keep()};
   }
 
-  void release_unused_layers() const {
-    const std::set<std::string> used = layers_used_by(record_);
-    layers_.sweep([&](const std::string& id, const std::string& holder) {
-      return holder != record_.id() || used.contains(id);
-    });
-  }
-
   // While the old record is there, the migration may be run again, and needs the other files.
   void remove_old_files() const {
     remove_tree(record_.fd(), kOldRecord);
@@ -509,13 +493,6 @@ void migrate(const TaskRecord& record, const HiddenPaths& hidden) try {
   throw placed.with_cure(
       format("free some space in {} (stockade gc), and try again; the task has lost nothing",
              record.state()));
-}
-
-Changes read_change_list(const TaskRecord& record, std::string_view text) {
-  Changes changes = changes_from(text);
-  if (text.substr(0, text.find('\n')).find(R"(,"inode":)") != std::string_view::npos)
-    look_up_in_host_index(changes, record.definition(), record);
-  return changes;
 }
 
 }  // namespace stockade::store

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "base/hidden_paths.h"
-#include "store/files/changes.h"
 #include "store/task_record.h"
 
 // Brings a task of format 1 to the present format. Such a task's workspace lay on the live host, so
@@ -19,8 +18,5 @@ bool awaits_migration(const TaskRecord& record);
 // If the workspace has gone, or work is still inside a --disk image, the task's files can be read
 // afterwards, but the task still awaits migration.
 void migrate(const TaskRecord& record, const HiddenPaths& hidden);
-
-// Parses a sealed change list. One of format 1 does not say what git tracks, so the host is asked.
-Changes read_change_list(const TaskRecord& record, std::string_view text);
 
 }  // namespace stockade::store

@@ -10,7 +10,6 @@
 #include "store/files/changes.h"
 #include "store/files/turns.h"
 #include "store/layers/layer_store.h"
-#include "store/migration.h"
 
 namespace stockade::store {
 namespace {
@@ -116,7 +115,7 @@ bool TaskRecord::has_disk_image() const {
 
 Changes TaskRecord::changes() const {
   const std::optional<std::string> text = turn_ ? std::nullopt : read_if_present(kChangeList);
-  return text ? read_change_list(*this, *text) : list_changes(*this, layers().get());
+  return text ? changes_from(*text) : list_changes(*this, layers().get());
 }
 
 std::optional<int64_t> TaskRecord::applied_at() const {

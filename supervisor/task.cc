@@ -19,6 +19,7 @@
 #include "store/retention.h"
 #include "store/temporary_files.h"
 #include "supervisor/environment.h"
+#include "supervisor/files/hidden.h"
 #include "supervisor/recovery.h"
 
 namespace stockade::supervisor {
@@ -48,6 +49,41 @@ void recover_disk(const store::TaskRecord& record) try {
 } catch (const Error& error) {
   throw error.at("taking the earlier run's files out of its --disk")
       .with_cure("free some space, or fork the task to go on without them");
+}
+
+std::set<std::string> hide_patterns_of(const Value& policy) {
+  std::set<std::string> patterns;
+  if (policy["files"].is_null()) return patterns;
+  for (const char* key : {"hide", "hide_at_start"}) {
+    const Value& list = policy["files"][key];
+    if (!list.is_null()) std::ranges::copy(list.texts(), std::inserter(patterns, patterns.end()));
+  }
+  return patterns;
+}
+
+// Returns the absolute patterns that the earlier run did not have.
+std::vector<std::string> new_hide_patterns(const protocol::RunRequest& request,
+                                           const store::Definition& ancestor,
+                                           const std::string& workspace) {
+  const std::set<std::string> earlier = hide_patterns_of(ancestor.policy);
+  std::vector<std::string> patterns;
+  for (const std::string& text : hide_patterns_of(request.policy_record.as_written)) {
+    if (earlier.contains(text)) continue;
+    const AsCaller as_caller(request.caller);
+    patterns.push_back(absolute_pattern(text, {.workspace_source = workspace}, request.caller));
+  }
+  return patterns;
+}
+
+store::GitSources git_sources_of(const protocol::RunRequest& request,
+                                 const policies::FilePolicy& policy, const FileSystem& files) {
+  store::GitSources sources{request.policy_record.found["git_variables"], files.hidden(),
+                            policy.substitutes};
+  if (request.allowed_paths) {
+    sources.allowed = request.allowed_paths->readable;
+    std::ranges::copy(request.allowed_paths->writable, std::back_inserter(*sources.allowed));
+  }
+  return sources;
 }
 
 }  // namespace
@@ -288,18 +324,31 @@ void Task::update_private_mark(int layers) const {
 
 // A mask hides the host's file, not a version of it that the task has already.
 void Task::refuse_to_hide_inherited_files() const {
-  for (const store::CopiedRoot& root : instance_->files().roots()) {
+  const FileSystem& files = instance_->files();
+  const std::vector<std::string> patterns =
+      new_hide_patterns(request_, *ancestor_, files.workspace_source());
+  const auto refusal = [](const std::string& path) {
+    return Error(format("files.hide: the earlier run has its own version of {}", printable(path)),
+                 "start a new task, or remove it first");
+  };
+  for (const store::CopiedRoot& root : files.roots()) {
     const auto earlier = std::ranges::find(ancestor_->roots, root.layer, &store::CopiedRoot::layer);
     if (earlier == ancestor_->roots.end()) continue;
-    std::vector<Fd> own =
-        record_->layer_store().open(instance_->files().stacks().at(root.layer).own);
-    own.insert(own.begin(), descend(instance_->layers(), root.layer));
-    const store::View layer(std::move(own), {}, store::marks_of(lease_ != nullptr, root.layer));
+    const store::Stack& stack = files.stacks().at(root.layer);
+    const auto view_over = [&](const store::Layers& base) {
+      std::vector<Fd> own = record_->layer_store().open(stack.own);
+      own.insert(own.begin(), descend(instance_->layers(), root.layer));
+      return store::View(std::move(own), record_->layer_store().open(base),
+                         store::marks_of(lease_ != nullptr, root.layer));
+    };
+    const store::View layer = view_over({});
     for (const auto& [path, extent] : root.hidden) {
-      if (earlier->hidden.contains(path) || !layer.find(path)) continue;
-      throw Error(format("files.hide: the earlier run has its own version of {}", path),
-                  "start a new task, or remove it first");
+      if (!earlier->hidden.contains(path) && layer.find(path)) throw refusal(path);
     }
+    if (patterns.empty()) continue;
+    if (const auto path = find_own_match(
+            patterns, root, view_over(stack.is_real_copy ? store::Layers() : stack.base)))
+      throw refusal(*path);
   }
 }
 
@@ -345,7 +394,7 @@ void Task::begin_record() {
                                      Object{{"hide", Value::list(spec_.files.asked_hide)},
                                             {"pass_env", Value::list(spec_.process.asked_env)}}};
   if (!ancestor_ || ancestor_->roots.empty()) {
-    store::record_git_context(*record_, definition, request_.policy_record.found["git_variables"]);
+    store::record_git_context(*record_, definition, git_sources_of(request_, spec_.files, files));
   } else if (!is_resumed()) {
     store::copy_git_context(store_->open_task(request_.origin_id).value(), *record_);
   }

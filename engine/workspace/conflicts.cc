@@ -9,6 +9,7 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "store/files/alike.h"
 #include "store/files/baseline.h"
 #include "store/files/git_head.h"
 
@@ -16,18 +17,6 @@ namespace stockade::engine {
 namespace {
 
 using Item = Review::Item;
-
-// Whether two nodes have one type, mode and content. It reads no further than the first difference.
-bool are_alike(const store::View& view, const std::optional<store::Node>& node,
-               const store::View& other_view, const std::optional<store::Node>& other) {
-  constexpr mode_t kCompared = S_IFMT | 0777;
-  if (!node || !other) return !node && !other;
-  if ((node->status.st_mode & kCompared) != (other->status.st_mode & kCompared)) return false;
-  if (node->is_link()) return store::View::link_target(*node) == store::View::link_target(*other);
-  return !node->is_file() ||
-         (node->status.st_size == other->status.st_size &&
-          have_same_bytes(view.open_file(*node).get(), other_view.open_file(*other).get()));
-}
 
 // What the host has at one path. It is hashed only if need be, and only once.
 class HostEntry {
@@ -118,7 +107,9 @@ class ConflictFinder {
   // Whether the host's file is still the one that the task started from.
   bool is_untouched(const store::Change& change, const HostEntry& host) const {
     const store::View& base = review_.base_view(change);
-    return are_alike(host.view, host.node, base, base.find(change.path));
+    return store::are_alike(host.node, base.find(change.path),
+                            std::bind_front(&store::View::open_file, &host.view),
+                            std::bind_front(&store::View::open_file, &base));
   }
 
   // Whether an apply that was cut short may have left the host's file.

@@ -110,7 +110,7 @@ Review::Review(const Context& context, const store::TaskRecord& record, const Se
         !record.turn() && result.status == store::Status::kSuccess && !result.checks.empty();
   }
   const store::GitContext git = store::GitContext::of(record);
-  store::look_up_in_base_index(changes, definition_, git, base_);
+  store::look_up_in_index(changes, record, definition_, git, base_);
   for (store::Change& change : changes) {
     const store::CopiedRoot& root = definition_.roots.at(change.root);
     std::string path = join_path(

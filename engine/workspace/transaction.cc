@@ -138,7 +138,7 @@ class Transaction {
       const std::string path = review_.host_path_of(change);
       const store::Baseline::Entry* known = baseline_.find(path);
       if (is_written || (known && !known->replaceable.empty())) paths.push(path);
-      if (!known || known->applied != change.wanted) has_news = true;
+      if (!known || known->is_conflict || known->applied != change.wanted) has_news = true;
       baseline_.note_applied(path, change.wanted);
     };
     for (const WorkspaceWriter::Step& step : writer_.steps()) note(step.change(), true);

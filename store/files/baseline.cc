@@ -40,6 +40,7 @@ void Baseline::note_applied(const std::string& host_path, const Content& content
   Entry& entry = entries_[host_path];
   entry.applied = content;
   entry.replaceable.clear();
+  entry.is_conflict = false;  // The host has the task's version, so later edits start from it.
 }
 
 bool Baseline::forget_applied() {

@@ -11,7 +11,6 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "store/files/hashed_view.h"
-#include "store/files/index_lookup.h"
 #include "store/files/task_stacks.h"
 
 namespace stockade::store {
@@ -267,7 +266,6 @@ Changes list_changes(const TaskRecord& record, int files, bool has_ended) {
              changes)
         .run(has_ended);
   }
-  look_up_in_host_index(changes, definition, record);
   return changes;
 }
 
@@ -308,8 +306,6 @@ std::string to_text(const Changes& changes) {
                    {"implied", change.is_implied},
                    {"hidden", change.is_hidden},
                    {"oversized", change.is_oversized}};
-    if (change.in_index != InIndex::kNo)
-      line.push_back({"in_index", change.in_index == InIndex::kByName ? "name" : "content"});
     text += to_json(std::move(line)) + "\n";
   }
   return text;
@@ -325,10 +321,6 @@ Changes changes_from(std::string_view text) {
                        Content::from(entry["wanted"]), entry["size"].as<uint64_t>(),
                        Content::from(entry["found"]), entry["implied"].flag(),
                        entry["hidden"].flag(), entry["oversized"].flag()});
-    if (const Value* in_index = entry.find("in_index")) {
-      changes.back().in_index =
-          in_index->text() == "name" ? InIndex::kByName : InIndex::kWithContent;
-    }
   }
   return changes;
 }

@@ -2,11 +2,16 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/json.h"
 #include "base/os/links.h"
+#include "base/os/unprivileged.h"
 #include "base/path.h"
 #include "store/files/base_files.h"
+#include "store/files/git_index.h"
+#include "store/files/index_lookup.h"
 
 namespace stockade::store {
 namespace {
@@ -33,13 +38,6 @@ std::vector<GitSetting> settings_from(const Value& list) {
   return settings;
 }
 
-// A file that cannot be read must not keep a task from starting.
-std::string read_through_links(const std::string& path) try {
-  return access(path.c_str(), F_OK) < 0 && errno == ENOENT ? "" : read_small_file(real_path(path));
-} catch (const Error&) {
-  return {};
-}
-
 // Root runs git as the workspace's owner.
 std::string home_of_git_user(const Definition& definition) {
   struct stat owner{};
@@ -49,72 +47,155 @@ std::string home_of_git_user(const Definition& definition) {
   return Caller::named(std::to_string(owner.st_uid)).home;
 }
 
-void find_repository(const Definition& definition, GitContext& context) {
-  for (std::string top = definition.workspace_source; top != "/"; top = parent_path(top)) {
-    const GitDirectories found = find_git_directories(top);
-    if (found.own.empty()) continue;
-    context.top = top;
-    context.directories = {real_path(found.own), real_path(found.common)};
-    if (context.directories.own.empty() || context.directories.common.empty())
-      context.directories = found;
-    return;
+// Reads a context from the files that its sources permit. Use it with the caller's ids.
+class GitContextReader {
+ public:
+  GitContextReader(const Definition& definition, const GitSources& sources)
+      : definition_(definition), sources_(sources), home_(home_of_git_user(definition)) {
+    const std::string config_home = named("XDG_CONFIG_HOME", {join_path(home_, ".config")}).front();
+    users_ignore_file_ = join_path(config_home, "git/ignore");
+    settings_files_ = named("GIT_CONFIG_GLOBAL",
+                            {join_path(config_home, "git/config"), join_path(home_, ".gitconfig")});
+    if (sources.variables["GIT_CONFIG_NOSYSTEM"].is_null())
+      settings_files_.insert(settings_files_.begin(),
+                             named("GIT_CONFIG_SYSTEM", {"/etc/gitconfig"}).front());
   }
-}
 
-void read_settings(const Value& variables, const std::string& config_home, GitContext& context) {
-  const auto named = [&](const char* variable, std::vector<std::string> usual) {
-    if (!variables[variable].is_null()) usual = {variables[variable].text()};
+  // Returns whether there is a repository or a file of settings.
+  bool has_work_for_parser() const {
+    if (definition_.has_image_folder()) return false;
+    const auto exists = [](const std::string& path) {
+      struct stat status{};
+      return lstat(path.c_str(), &status) == 0;
+    };
+    for (std::string top = definition_.workspace_source; top != "/"; top = parent_path(top)) {
+      if (exists(join_path(top, ".git"))) return true;
+    }
+    return std::ranges::any_of(settings_files_, exists);
+  }
+
+  // Without `may_parse`, a repository or settings that have appeared meanwhile count as missing.
+  GitContext read(bool may_parse) const {
+    GitContext context{.home = home_};
+    if (definition_.has_image_folder()) {
+      const std::string repository = join_path(definition_.workspace_source, ".git");
+      context.directories = {repository, repository};
+    } else {
+      if (may_parse) find_repository(context);
+      GitConfigReader reader(
+          [&](const std::string& path) { return may_parse ? text_of(path) : ""; }, home_,
+          context.directories.own);
+      context.user_settings = reader.read(settings_files_);
+      if (!context.top.empty())
+        context.repository_settings =
+            reader.read({join_path(context.directories.common, "config"),
+                         join_path(context.directories.own, "config.worktree")});
+    }
+    read_ignore_files(context);
+    return context;
+  }
+
+  // Opens a regular file. It judges where the descriptor leads, since a link may change meanwhile.
+  Fd open_file(const std::string& path, int flags = 0) const {
+    const Fd handle(open(path.c_str(), O_PATH | O_CLOEXEC | flags));
+    if (!handle || !S_ISREG(status_of(handle.get()).st_mode)) return {};
+    const std::string real = read_link(AT_FDCWD, proc_path(handle.get()));
+    // The kernel adds a word to the name of a deleted file, which no hidden path would match.
+    if (real.ends_with(" (deleted)") || is_hidden(sources_.hidden, real) ||
+        !(is_allowed(real) || is_standard(path)))
+      return {};
+    return Fd(open(proc_path(handle.get()).c_str(), O_RDONLY | O_CLOEXEC));
+  }
+
+ private:
+  std::vector<std::string> named(const char* variable, std::vector<std::string> usual) const {
+    if (!sources_.variables[variable].is_null()) usual = {sources_.variables[variable].text()};
     return usual;
-  };
-  std::vector<std::string> files =
-      named("GIT_CONFIG_GLOBAL",
-            {join_path(config_home, "git/config"), join_path(context.home, ".gitconfig")});
-  if (variables["GIT_CONFIG_NOSYSTEM"].is_null())
-    files.insert(files.begin(), named("GIT_CONFIG_SYSTEM", {"/etc/gitconfig"}).front());
-  GitConfigReader reader(read_through_links, context.home, context.directories.own);
-  context.user_settings = reader.read(files);
-  if (context.top.empty()) return;
-  context.repository_settings =
-      reader.read({join_path(context.directories.common, "config"),
-                   join_path(context.directories.own, "config.worktree")});
-}
+  }
 
-void read_ignore_files(const Definition& definition, std::string users_file, GitContext& context) {
-  const std::string& top = context.top.empty() ? definition.workspace_source : context.top;
-  for (const auto* settings : {&context.user_settings, &context.repository_settings}) {
-    for (const GitSetting& setting : *settings) {
-      if (setting.name == "core.excludesfile" && setting.is_in_force)
-        users_file = resolve_git_path(setting.value, top, context.home);
+  bool is_allowed(const std::string& path) const {
+    return !sources_.allowed || std::ranges::any_of(*sources_.allowed, [&](const std::string& top) {
+      return path_within(path, top).has_value();
+    });
+  }
+
+  // In an allowed directory, a task could have made a standard name a link to any file.
+  bool is_standard(const std::string& path) const {
+    return (path == users_ignore_file_ || std::ranges::count(settings_files_, path) > 0) &&
+           !is_allowed(path);
+  }
+
+  // A file that cannot be read must not keep a task from starting.
+  std::string text_of(const std::string& path, int flags = 0) const try {
+    if (const Fd file = open_file(path, flags)) return read_all(file.get());
+    if (sources_.substitutes.empty()) return {};
+    const auto substitute = sources_.substitutes.find(real_path(path));
+    return substitute == sources_.substitutes.end() ? "" : substitute->second;
+  } catch (const Error&) {
+    return {};
+  }
+
+  void find_repository(GitContext& context) const {
+    for (std::string top = definition_.workspace_source; top != "/"; top = parent_path(top)) {
+      const GitDirectories found = find_git_directories(top);
+      if (found.own.empty()) continue;
+      context.top = top;
+      context.directories = {real_path(found.own), real_path(found.common)};
+      if (context.directories.own.empty() || context.directories.common.empty())
+        context.directories = found;
+      // The second path is the text of a file in the first.
+      const std::string& own = context.directories.own;
+      if (!is_allowed(own) || is_hidden(sources_.hidden, own)) context.directories.common = own;
+      return;
     }
   }
-  context.user_ignore_rules = read_through_links(users_file);
-  if (definition.has_image_folder()) return;
-  const auto keep = [&](const std::string& path) {
-    std::string text = BaseFiles::covers(definition, path) ? "" : read_small_file(path);
-    if (!text.empty()) context.ignore_files[path] = std::move(text);
-  };
-  if (!context.top.empty()) keep(join_path(context.directories.common, "info/exclude"));
-  for (std::string directory = definition.workspace_source;; directory = parent_path(directory)) {
-    keep(join_path(directory, ".gitignore"));
-    if (directory == top) break;
-  }
-}
 
-GitContext read_git_context(const Definition& definition, const Value& variables) {
-  GitContext context{.home = home_of_git_user(definition)};
-  const Value& moved = variables["XDG_CONFIG_HOME"];
-  const std::string config_home =
-      moved.is_null() ? join_path(context.home, ".config") : moved.text();
-  const AsCaller as_caller(definition.caller);
-  if (definition.has_image_folder()) {
-    const std::string repository = join_path(definition.workspace_source, ".git");
-    context.directories = {repository, repository};
-  } else {
-    find_repository(definition, context);
-    read_settings(variables, config_home, context);
+  void read_ignore_files(GitContext& context) const {
+    const std::string& top = context.top.empty() ? definition_.workspace_source : context.top;
+    std::string users_file = users_ignore_file_;
+    for (const auto* settings : {&context.user_settings, &context.repository_settings}) {
+      for (const GitSetting& setting : *settings) {
+        if (setting.name == "core.excludesfile" && setting.is_in_force)
+          users_file = resolve_git_path(setting.value, top, home_);
+      }
+    }
+    context.user_ignore_rules = text_of(users_file);
+    if (definition_.has_image_folder()) return;
+    const auto keep = [&](const std::string& path) {
+      std::string text = BaseFiles::covers(definition_, path) ? "" : text_of(path, O_NOFOLLOW);
+      if (!text.empty()) context.ignore_files[path] = std::move(text);
+    };
+    if (!context.top.empty()) keep(join_path(context.directories.common, "info/exclude"));
+    for (std::string directory = definition_.workspace_source;;
+         directory = parent_path(directory)) {
+      keep(join_path(directory, ".gitignore"));
+      if (directory == top) break;
+    }
   }
-  read_ignore_files(definition, join_path(config_home, "git/ignore"), context);
-  return context;
+
+  const Definition& definition_;
+  const GitSources& sources_;
+  std::string home_;
+  std::string users_ignore_file_;
+  std::vector<std::string> settings_files_;
+};
+
+// Returns "" if there is nothing to record.
+std::string stored_form_of(const GitContext& context) {
+  if (context.directories.own.empty() && context.user_settings.empty() &&
+      context.user_ignore_rules.empty() && context.ignore_files.empty())
+    return {};
+  Value ignore_files = Object{};
+  for (const auto& [path, rules] : context.ignore_files) ignore_files.add(path, rules);
+  return to_byte_json(
+      Object{{"home", context.home},
+             {"top", context.top},
+             {"git_directory", context.directories.own},
+             {"common_directory", context.directories.common},
+             {"user_settings", settings_to_value(context.user_settings)},
+             {"repository_settings", settings_to_value(context.repository_settings)},
+             {"user_ignore_rules", context.user_ignore_rules},
+             {"ignore_files", std::move(ignore_files)}});
 }
 
 }  // namespace
@@ -145,30 +226,42 @@ Value git_variables() {
 }
 
 void record_git_context(const TaskRecord& record, const Definition& definition,
-                        const Value& variables) {
+                        GitSources sources) {
   if (definition.roots.empty()) return;
-  const GitContext context =
-      read_git_context(definition, variables.is_null() ? Value(Object{}) : variables);
-  if (context.directories.own.empty() && context.user_settings.empty() &&
-      context.user_ignore_rules.empty() && context.ignore_files.empty())
-    return;
-  Value ignore_files = Object{};
-  for (const auto& [path, rules] : context.ignore_files) ignore_files.add(path, rules);
-  replace_file(
-      record.fd(), kGitContextFile,
-      to_byte_json(Object{{"home", context.home},
-                          {"top", context.top},
-                          {"git_directory", context.directories.own},
-                          {"common_directory", context.directories.common},
-                          {"user_settings", settings_to_value(context.user_settings)},
-                          {"repository_settings", settings_to_value(context.repository_settings)},
-                          {"user_ignore_rules", context.user_ignore_rules},
-                          {"ignore_files", std::move(ignore_files)}}));
+  if (sources.allowed || sources.variables.is_null()) sources.variables = Object{};
+  sources.hidden[real_path(record.state())] = Hide::kWhole;
+  for (const CopiedRoot& root : definition.roots) {
+    for (const auto& [path, extent] : root.hidden)
+      sources.hidden.emplace(join_path(root.source, path), extent);
+  }
+  const GitContextReader reader(definition, sources);
+  // The stored context, which has no null byte, then a null byte, and then the tracked files.
+  const auto read = [&](bool may_parse) {
+    const GitContext context = reader.read(may_parse);
+    return stored_form_of(context) + '\0' +
+           list_tracked_on_host(definition, context, [&](const std::string& path) {
+             return reader.open_file(path, O_NOFOLLOW);
+           });
+  };
+  const std::string both = [&] {
+    const AsCaller as_caller(definition.caller);
+    if (!reader.has_work_for_parser()) return read(false);
+    return run_unprivileged(definition.caller, {}, 2 * GitIndex::kLargest,
+                            [&] { return read(true); });
+  }();
+  const std::string_view context = both.c_str();
+  if (!context.empty()) replace_file(record.fd(), kGitContextFile, context);
+  if (both.size() > context.size() + 1)
+    replace_file(record.fd(), kTrackedList, std::string_view(both).substr(context.size() + 1));
 }
 
 void copy_git_context(const TaskRecord& from, const TaskRecord& to) {
   if (const auto text = from.read_if_present(kGitContextFile))
     replace_file(to.fd(), kGitContextFile, *text);
+  // The list may be long and never changes, so it is shared where a link can be made.
+  if (linkat(from.fd(), kTrackedList, to.fd(), kTrackedList, 0) == 0 || errno == ENOENT) return;
+  if (const auto list = from.access().read_if_present(from.fd(), kTrackedList, SIZE_MAX))
+    replace_file(to.fd(), kTrackedList, *list);
 }
 
 }  // namespace stockade::store

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,9 +26,19 @@ struct GitContext {
 
 // Returns the variables of this process that move git's files of settings, or null if none is set.
 Value git_variables();
-// Reads the context from the host and stores it with the task. It runs no program.
-void record_git_context(const TaskRecord& record, const Definition& definition,
-                        const Value& variables = {});
+
+// Says which of the host's files a context is read from. Git's settings can name any file.
+struct GitSources {
+  Value variables;     // As git_variables() returns them. They are ignored with `allowed`.
+  HiddenPaths hidden;  // Never read. Nor are the state directory and the roots' hidden paths.
+  std::map<std::string, std::string> substitutes;  // Read in place of hidden files, by host path.
+  // If set, only these paths and git's standard files are read.
+  std::optional<std::vector<std::string>> allowed;
+};
+
+// Reads the context from the host and stores it with the task. It runs no program, and root parses
+// nothing for another user.
+void record_git_context(const TaskRecord& record, const Definition& definition, GitSources sources);
 // For a fork or a checkpoint, which keeps the base.
 void copy_git_context(const TaskRecord& from, const TaskRecord& to);
 

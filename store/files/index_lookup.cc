@@ -1,68 +1,66 @@
 #include "store/files/index_lookup.h"
 
 #include <algorithm>
-#include <functional>
 #include <map>
 
 #include "base/clock.h"
-#include "base/os/tree.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "store/files/git_index.h"
 
 namespace stockade::store {
 namespace {
 
-// Finds the changed paths in the files of git's index.
-class IndexSearch {
- public:
-  IndexSearch(const Definition& definition, const GitContext& context, const BaseFiles& base,
-              Changes& changes)
-      : directory_(context.directories.own), base_(base) {
-    for (Change& change : changes) {
-      const auto path =
-          path_within(join_path(definition.roots.at(change.root).source, change.path), context.top);
-      if (path && change.found.exists()) wanted_[*path] = &change;
-    }
-  }
+// A file as git last saw it. Git trusts no mtime that is as late as the index's own.
+struct IndexedFile {
+  static constexpr int64_t kUntrusted = -1;
 
-  // `names` are those in git's directory. A split index has most of its entries in a second file.
-  void run(const std::vector<std::string>& names,
-           const std::function<Fd(const std::string& path)>& open) {
-    for (const std::string& name : names) {
-      if (wanted_.empty() || (name != "index" && !name.starts_with("sharedindex."))) continue;
-      if (const Fd file = open(join_path(directory_, name))) search(file.get());
-    }
-  }
+  std::string_view path;  // Relative to the workspace.
+  uint32_t size;
+  int64_t mtime;
+};
+using VisitIndexed = std::function<void(const IndexedFile&)>;
 
- private:
-  void search(int file) {
-    const struct stat status = status_of(file);
-    if (static_cast<size_t>(status.st_size) > GitIndex::kLargest) return;
-    const std::optional<GitIndex> index = GitIndex::parse(read_all(file, GitIndex::kLargest));
-    if (!index) return;
-    index->for_each([&](size_t entry, const std::string& path) {
-      const auto found = wanted_.find(path);
-      if (found == wanted_.end()) return;
-      Change& change = *found->second;
-      const bool is_same =
-          is_as_indexed(change, index->status(entry), nanoseconds_of(status.st_mtim));
-      change.in_index =
-          std::max(change.in_index, is_same ? InIndex::kWithContent : InIndex::kByName);
+// `names` are those in git's directory. A split index has most of its entries in a second file.
+void for_each_indexed(const Definition& definition, const GitContext& context,
+                      const std::vector<std::string>& names,
+                      const std::function<Fd(const std::string& path)>& open,
+                      const VisitIndexed& visit) {
+  std::string prefix = path_within(definition.workspace_source, context.top).value();
+  if (!prefix.empty()) prefix += '/';
+  size_t budget = GitIndex::kLargest;
+  for (const std::string& name : names) {
+    if (name != "index" && !name.starts_with("sharedindex.")) continue;
+    const Fd file = open(join_path(context.directories.own, name));
+    if (!file) continue;
+    const struct stat status = status_of(file.get());
+    if (std::cmp_greater(status.st_size, budget)) continue;
+    budget -= status.st_size;
+    const std::optional<GitIndex> index = GitIndex::parse(read_all(file.get(), GitIndex::kLargest));
+    if (!index) continue;
+    index->for_each([&](size_t entry, std::string_view path) {
+      if (!path.starts_with(prefix)) return;
+      const GitIndex::Status seen = index->status(entry);
+      const int64_t mtime = int64_t{seen.mtime} * kNanosecondsPerSecond + seen.mtime_nanoseconds;
+      visit({path.substr(prefix.size()), seen.size,
+             mtime < nanoseconds_of(status.st_mtim) ? mtime : IndexedFile::kUntrusted});
     });
   }
+}
 
-  // As git does, this trusts a size and a time, unless the index was written at that very time.
-  bool is_as_indexed(const Change& change, const GitIndex::Status& seen, int64_t written) const {
-    const std::optional<Node> file = base_.view(change.root).find(change.path);
-    const int64_t mtime = int64_t{seen.mtime} * kNanosecondsPerSecond + seen.mtime_nanoseconds;
-    return file && static_cast<uint32_t>(file->status.st_size) == seen.size &&
-           nanoseconds_of(file->status.st_mtim) == mtime && mtime < written;
+// Each entry is "SIZE MTIME PATH" and a null byte.
+void for_each_listed(std::string_view list, const VisitIndexed& visit) {
+  for (std::string_view entry : split(list, '\0')) {
+    const auto take_number = [&] {
+      const std::string_view digits = entry.substr(0, entry.find(' '));
+      entry.remove_prefix(std::min(digits.size() + 1, entry.size()));
+      return parse_number<int64_t>(digits).value_or(IndexedFile::kUntrusted);
+    };
+    const auto size = static_cast<uint32_t>(take_number());
+    const int64_t mtime = take_number();
+    visit({entry, size, mtime});
   }
-
-  std::string directory_;
-  const BaseFiles& base_;
-  std::map<std::string, Change*> wanted_;  // By their paths in the working tree.
-};
+}
 
 bool base_has_index(const Definition& definition, const GitContext& context) {
   return BaseFiles::covers(definition, join_path(context.directories.own, "index"));
@@ -70,33 +68,49 @@ bool base_has_index(const Definition& definition, const GitContext& context) {
 
 }  // namespace
 
-void look_up_in_base_index(Changes& changes, const Definition& definition,
-                           const GitContext& context, const BaseFiles& base) {
-  if (context.top.empty() || !base_has_index(definition, context)) return;
-  IndexSearch(definition, context, base, changes)
-      .run(base.names_in(context.directories.own),
-           [&](const std::string& path) { return base.open(path); });
+std::string list_tracked_on_host(const Definition& definition, const GitContext& context,
+                                 const std::function<Fd(const std::string& path)>& open) {
+  if (context.top.empty() || base_has_index(definition, context)) return {};
+  std::vector<std::string> names;
+  for (HostTree::Name& file :
+       HostTree().list(context.directories.own).value_or(std::vector<HostTree::Name>()))
+    names.push_back(std::move(file.name));
+  std::ranges::sort(names);
+  std::string list;
+  for_each_indexed(definition, context, names, open, [&](const IndexedFile& file) {
+    // Version 4 shares prefixes, so its paths can take far more room than the index does.
+    if (list.size() >= GitIndex::kLargest) return;
+    list += format("{} {} {}", file.size, file.mtime, file.path);
+    list += '\0';
+  });
+  return list;
 }
 
-void look_up_in_host_index(Changes& changes, const Definition& definition,
-                           const TaskRecord& record) {
-  if (std::ranges::none_of(changes, [](const Change& change) { return change.found.exists(); }))
-    return;
-  const GitContext context = GitContext::of(record);
-  if (context.top.empty() || base_has_index(definition, context)) return;
-  const BaseFiles base(record, definition);
-  const auto open_on_host = [&](const std::string& path, mode_t type) {
-    const AsCaller as_caller(definition.caller);
-    const Fd handle(open(path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
-    if (!handle || (status_of(handle.get()).st_mode & S_IFMT) != type) return Fd();
-    return Fd(open(proc_path(handle.get()).c_str(), O_RDONLY | O_CLOEXEC));
+void look_up_in_index(Changes& changes, const TaskRecord& record, const Definition& definition,
+                      const GitContext& context, const BaseFiles& base) {
+  std::map<std::string, Change*, std::less<>> wanted;
+  for (Change& change : changes) {
+    const auto path = path_within(join_path(definition.roots.at(change.root).source, change.path),
+                                  definition.workspace_source);
+    if (path && change.found.exists()) wanted[*path] = &change;
+  }
+  if (context.top.empty() || wanted.empty()) return;
+  const auto look_up = [&](const IndexedFile& seen) {
+    const auto found = wanted.find(seen.path);
+    if (found == wanted.end()) return;
+    Change& change = *found->second;
+    const std::optional<Node> file = base.view(change.root).find(change.path);
+    const bool is_same = file && seen.mtime != IndexedFile::kUntrusted &&
+                         static_cast<uint32_t>(file->status.st_size) == seen.size &&
+                         nanoseconds_of(file->status.st_mtim) == seen.mtime;
+    change.in_index = std::max(change.in_index, is_same ? InIndex::kWithContent : InIndex::kByName);
   };
-  std::vector<std::string> names;
-  if (const Fd directory = open_on_host(context.directories.own, S_IFDIR))
-    names = list_directory(directory.get());
-  IndexSearch(definition, context, base, changes).run(names, [&](const std::string& path) {
-    return open_on_host(path, S_IFREG);
-  });
+  if (const auto list = record.access().read_if_present(record.fd(), kTrackedList, SIZE_MAX)) {
+    for_each_listed(*list, look_up);
+  } else {
+    for_each_indexed(definition, context, base.names_in(context.directories.own),
+                     std::bind_front(&BaseFiles::open, &base), look_up);
+  }
 }
 
 }  // namespace stockade::store

@@ -276,6 +276,10 @@ std::set<std::string> layers_used_by(const TaskRecord& record) {
 
 void release_needless_holds(const TaskRecord& record) {
   const Fd held = lock_stacks(record, LOCK_EX);
+  release_needless_holds_locked(record);
+}
+
+void release_needless_holds_locked(const TaskRecord& record) {
   const std::set<std::string> used = layers_used_by(record);
   record.layer_store().sweep([&](const std::string& id, const std::string& holder) {
     return holder != record.id() || used.contains(id);

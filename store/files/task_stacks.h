@@ -64,6 +64,7 @@ void remove_transient_files(int files);
 std::set<std::string> layers_used_by(const TaskRecord& record);
 // Releases the task's holds on all other layers. It searches every layer.
 void release_needless_holds(const TaskRecord& record);
+void release_needless_holds_locked(const TaskRecord& record);  // Needs the exclusive lock.
 // Call this when a run has ended, with the task's claim. It drops what snapshots of the live task
 // had kept for the next one, and squashes deep stacks.
 void tidy_stacks(const TaskRecord& record);

@@ -195,9 +195,12 @@ void LayerStore::sweep(
 
 uint64_t LayerStore::size(const std::string& id) const {
   const Fd layer = open_at(AT_FDCWD, path_of(id), O_PATH | O_DIRECTORY);
+  // Unlike the tree, these grow after the layer is made.
+  const Fd indexes = descend(layer.get(), kIndexTrees);
+  const uint64_t of_indexes = indexes ? tree_size(indexes.get()) : 0;
   if (const auto known =
           parse_number<uint64_t>(read_if_present(layer.get(), kSizeFile).value_or("")))
-    return *known;
+    return *known + of_indexes;
   const Fd tree = descend(layer.get(), kTree);
   if (!tree) return 0;
   const uint64_t bytes = tree_size(tree.get());
@@ -206,7 +209,7 @@ uint64_t LayerStore::size(const std::string& id) const {
   } catch (const Error& error) {
     if (error.code() != ENOSPC && error.code() != EDQUOT) throw;
   }
-  return bytes;
+  return bytes + of_indexes;
 }
 
 uint64_t LayerStore::size_or_zero(const std::string& id) const try {

@@ -19,7 +19,8 @@ namespace stockade::store {
 class LayerStore {
  public:
   static constexpr const char* kDirectory = "layers";
-  static constexpr const char* kTree = "tree";  // In a layer's directory.
+  static constexpr const char* kTree = "tree";           // In a layer's directory.
+  static constexpr const char* kIndexTrees = "indexes";  // Beside it. See CorrectedIndexes.
 
   explicit LayerStore(std::string state, const FileAccess& access = FileAccess::direct())
       : state_(std::move(state)), access_(&access) {}

@@ -5,7 +5,9 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "store/files/task_stacks.h"
 #include "store/layers/entry_copier.h"
+#include "supervisor/files/mounter.h"
 
 namespace stockade::supervisor {
 namespace {
@@ -99,7 +101,7 @@ void BaseFreezer::freeze(const Grant& grant, store::Stack& stack, HiddenPaths& h
 
 void BaseFreezer::add_from_host(const Grant& grant, store::Source source, store::Stack& stack) {
   if (stack.left_out.empty()) return;
-  const store::Marks marks = settings_.privileged ? store::Marks::kTrusted : store::Marks::kUser;
+  const store::Marks marks = store::marks_of(settings_.privileged, Mounter::upper_name(grant));
   const store::View base({}, layers_.open(stack.base), marks);
   const HiddenPaths shown = newly_shown(source, stack.left_out, base);
   if (shown.empty()) return;

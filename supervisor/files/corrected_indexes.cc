@@ -1,16 +1,20 @@
 #include "supervisor/files/corrected_indexes.h"
 
+#include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <ctime>
 #include <unordered_map>
 
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/error.h"
+#include "base/os/unprivileged.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "store/files/git_index.h"
+#include "store/files/task_stacks.h"
 #include "store/layers/entry_copier.h"
 
 namespace stockade::supervisor {
@@ -19,7 +23,10 @@ namespace {
 using store::GitIndex;
 using store::Manifest;
 
-constexpr const char* kIndexTrees = "indexes";  // In a layer's directory.
+constexpr const char* kIndexTrees = store::LayerStore::kIndexTrees;
+// For all indexes of a task together. It holds about a million entries.
+constexpr size_t kIndexBudget = 128 << 20;
+constexpr size_t kLeastIndexCost = 64 << 10;  // Bounds their count too.
 constexpr const char* kEarlySuffix = "-early";
 
 // Begins each tree's name. A tree is not synced, so none is trusted after a reboot.
@@ -40,12 +47,43 @@ void find_indexes(const Manifest& manifest, Manifest::Position directory, const 
   }
 }
 
-// The indexes of one layer, while they are corrected.
+// Returns the shallowest first, so that the budget goes to the project's own index.
+std::vector<std::string> indexes_in(const Manifest& manifest) {
+  std::vector<std::string> paths;
+  find_indexes(manifest, Manifest::kTop, "", paths);
+  std::ranges::stable_sort(paths, {},
+                           [](const auto& path) { return std::ranges::count(path, '/'); });
+  return paths;
+}
+
+// Git writes no hole. A compressed file also has few blocks, so those alone do not tell.
+bool is_sparse(const store::Node& file) {
+  return file.status.st_blocks * S_BLKSIZE < file.status.st_size &&
+         lseek(store::EntryCopier::open_source(file).get(), 0, SEEK_HOLE) < file.status.st_size;
+}
+
+// An index that no earlier start has dealt with.
+struct NewIndex {
+  size_t base;  // Its position among the new bases.
+  std::string path;
+  size_t size;
+  std::string layer;
+  std::string tree;
+};
+
+// An index while it is corrected.
+struct Correction {
+  std::optional<GitIndex> index;
+  bool is_changed = false;
+  bool is_early = false;  // Some entries were left, which a later start can correct.
+};
+
+// The corrected indexes of one layer.
 struct IndexTree {
   std::string layer;
   std::string path;
-  std::map<std::string, GitIndex> indexes;
-  bool is_early = false;  // Some entries were left, which a later start can correct.
+  std::map<std::string, std::string_view> indexes;
+  bool is_early = false;
 };
 
 // Finds the file of each entry by its inode on the host. So it need not know where a submodule or a
@@ -56,10 +94,11 @@ class EntryCorrector {
     clock_gettime(CLOCK_REALTIME_COARSE, &now_);
   }
 
-  void add(IndexTree& tree, GitIndex& index) {
+  void add(Correction& correction) {
+    const GitIndex& index = correction.index.value();
     for (size_t entry = 0; entry < index.size(); ++entry) {
       const GitIndex::Status status = index.status(entry);
-      by_inode_.emplace(status.inode, Wanted{&tree, &index, entry, status});
+      by_inode_.emplace(status.inode, Wanted{&correction, entry, status});
       Group& group = groups_.try_emplace(group_of(status), index.object_id(entry)).first->second;
       if (group.object_id != index.object_id(entry)) group.has_several_contents = true;
     }
@@ -75,8 +114,7 @@ class EntryCorrector {
 
  private:
   struct Wanted {
-    IndexTree* tree;
-    GitIndex* index;
+    Correction* correction;
     size_t entry;
     GitIndex::Status on_host;
   };
@@ -125,7 +163,7 @@ class EntryCorrector {
     if (!copy || static_cast<uint32_t>(copy->st_size) != wanted.on_host.size) return;
     if (copy->st_ctim.tv_sec >= now_.tv_sec &&
         groups_.at(group_of(wanted.on_host)).has_several_contents) {
-      wanted.tree->is_early = true;
+      wanted.correction->is_early = true;
       return;
     }
     GitIndex::Status status = wanted.on_host;
@@ -134,7 +172,8 @@ class EntryCorrector {
     status.inode = static_cast<uint32_t>(copy->st_ino);
     status.uid = seen_inside(copy->st_uid, owner_.uid, settings_.inside.uid);
     status.gid = seen_inside(copy->st_gid, owner_.gid, settings_.inside.gid);
-    wanted.index->set_status(wanted.entry, status);
+    wanted.correction->index.value().set_status(wanted.entry, status);
+    wanted.correction->is_changed = true;
   }
 
   // Follows Staging::give_to_task.
@@ -152,11 +191,61 @@ class EntryCorrector {
   std::unordered_map<uint64_t, Group> groups_;
 };
 
+// Does all of the parsing. For each index it returns two digits, is_early and is_changed, and then
+// the bytes of a changed one. It looks up only names of the manifests, so it needs no overlay mark.
+std::string correct_indexes(const CorrectedIndexes::Settings& settings,
+                            const std::vector<CorrectedIndexes::NewBase>& bases,
+                            const std::vector<store::View>& views,
+                            const std::vector<NewIndex>& indexes) {
+  std::vector<Correction> corrections(indexes.size());
+  EntryCorrector corrector(settings);
+  for (size_t at = 0; at < indexes.size(); ++at) {
+    const NewIndex& one = indexes[at];
+    const Fd file = store::EntryCopier::open_source(views[one.base].find(one.path).value());
+    corrections[at].index = GitIndex::parse(read_all(file.get(), one.size));
+    if (corrections[at].index) corrector.add(corrections[at]);
+  }
+  for (size_t at = 0; at < bases.size(); ++at) corrector.correct(bases[at].manifest, views[at]);
+  std::string answer;
+  for (Correction& correction : corrections) {
+    answer += correction.is_early ? '1' : '0';
+    answer += correction.is_changed ? '1' : '0';
+    if (correction.is_changed) answer += correction.index.value().finish();
+    correction.index.reset();
+  }
+  return answer;
+}
+
+// A tree with no index is kept too, so that later starts do not parse its indexes again.
+std::map<std::string, IndexTree> trees_from(std::string_view answer,
+                                            const std::vector<NewIndex>& indexes) {
+  const auto take = [&](size_t size) {
+    if (answer.size() < size) throw Error("a corrected index of git is cut short", "try again");
+    return std::exchange(answer, answer.substr(size)).substr(0, size);
+  };
+  std::map<std::string, IndexTree> trees;
+  for (const NewIndex& one : indexes) {
+    IndexTree& tree = trees.try_emplace(one.tree, one.layer, one.tree).first->second;
+    if (take(1) == "1") tree.is_early = true;
+    if (take(1) == "1") tree.indexes[one.path] = take(one.size);
+  }
+  return trees;
+}
+
+// Like a small copy of a base, they must fit twice.
+bool has_room_for_indexes(int layers, const std::vector<NewIndex>& indexes) {
+  uint64_t bytes = 0;
+  for (const NewIndex& one : indexes) bytes += one.size;
+  struct statvfs disk{};
+  check(fstatvfs(layers, &disk), "measure the free space");
+  return disk.f_bavail * disk.f_frsize >= 2 * bytes;
+}
+
 // Each index and directory is like its original. Git judges entries by the index's own mtime.
-void write_indexes(IndexTree& tree, int original, int copy) {
+void write_indexes(const IndexTree& tree, int original, int copy) {
   store::EntryCopier copier(copy, store::EntryCopier::Attributes::kWithoutMarks);
   std::set<std::string> directories = {""};
-  for (auto& [path, index] : tree.indexes) {
+  for (const auto& [path, index] : tree.indexes) {
     Fd parent = duplicate(copy);
     std::string way;
     const std::string holder = parent_path(path);
@@ -167,7 +256,7 @@ void write_indexes(IndexTree& tree, int original, int copy) {
     }
     struct stat status = status_at(descend(original, holder).get(), "index").value();
     status.st_nlink = 1;
-    copier.copy(sealed_file("index", index.finish()).get(), status, parent.get(), path);
+    copier.copy(sealed_file("index", index).get(), status, parent.get(), path);
   }
   for (const std::string& path : directories) {
     const Fd model = open_at(descend(original, path).get(), ".", O_RDONLY);
@@ -176,7 +265,7 @@ void write_indexes(IndexTree& tree, int original, int copy) {
   }
 }
 
-void keep_tree(int layers, IndexTree& tree) {
+void keep_tree(int layers, const IndexTree& tree) {
   mkdirat(layers, parent_path(tree.path).c_str(), S_IRWXU);  // The next line reports a failure.
   const Fd trees = open_beneath(layers, parent_path(tree.path), O_PATH | O_DIRECTORY);
   for (const std::string& name : list_directory(trees.get())) {
@@ -197,8 +286,7 @@ void keep_tree(int layers, IndexTree& tree) {
 }  // namespace
 
 store::View CorrectedIndexes::view_of(const store::Layers& base) const {
-  return {
-      {}, store_.open(base), settings_.privileged ? store::Marks::kTrusted : store::Marks::kUser};
+  return {{}, store_.open(base), store::marks_of(settings_.privileged, "")};
 }
 
 // A layer above the index has only files that have changed since, so it is not part of the name.
@@ -211,33 +299,40 @@ std::string CorrectedIndexes::tree_path(const store::Layers& base, size_t layer)
 }
 
 void CorrectedIndexes::add(const std::vector<NewBase>& bases) const try {
-  std::map<std::string, IndexTree> trees;
-  for (const NewBase& base : bases) {
-    std::vector<std::string> paths;
-    find_indexes(base.manifest, Manifest::kTop, "", paths);
+  std::vector<NewIndex> indexes;
+  size_t budget = kIndexBudget;
+  for (size_t at = 0; at < bases.size(); ++at) {
+    const store::Layers& base = bases[at].layers;
+    const std::vector<std::string> paths = indexes_in(bases[at].manifest);
     if (paths.empty()) continue;
-    const store::View view = view_of(base.layers);
+    const store::View view = view_of(base);
     for (const std::string& path : paths) {
       const std::optional<store::Node> file = view.find(path);
-      if (!file || !file->is_file() || std::cmp_greater(file->status.st_size, GitIndex::kLargest))
-        continue;
+      if (!file || !file->is_file() || file->status.st_size == 0) continue;
+      const size_t size = file->status.st_size;
+      const size_t cost = std::max(size, kLeastIndexCost);
+      if (cost > budget || is_sparse(*file)) continue;
+      budget -= cost;
       const size_t layer = file->parts.front().layer;
-      const std::string place = tree_path(base.layers, layer);
-      if (status_at(store_.directory().get(), place)) continue;
-      if (auto index = GitIndex::parse(
-              read_all(store::EntryCopier::open_source(*file).get(), GitIndex::kLargest))) {
-        trees.try_emplace(place, base.layers[layer].id, place)
-            .first->second.indexes.emplace(path, std::move(*index));
-      }
+      const std::string tree = tree_path(base, layer);
+      if (!status_at(store_.directory().get(), tree))
+        indexes.push_back({at, path, size, base[layer].id, tree});
     }
   }
-  if (trees.empty()) return;
-  EntryCorrector corrector(settings_);
-  for (auto& [place, tree] : trees) {
-    for (auto& [path, index] : tree.indexes) corrector.add(tree, index);
+  if (indexes.empty() || !has_room_for_indexes(store_.directory().get(), indexes)) return;
+  std::vector<store::View> views;
+  std::vector<int> kept;
+  for (const NewBase& base : bases) {
+    std::vector<Fd> layers = store_.open(base.layers);
+    std::ranges::copy(borrow(layers), std::back_inserter(kept));
+    views.emplace_back(std::vector<Fd>(), std::move(layers),
+                       store::marks_of(settings_.privileged, ""));
   }
-  for (const NewBase& base : bases) corrector.correct(base.manifest, view_of(base.layers));
-  for (auto& [place, tree] : trees) keep_tree(store_.directory().get(), tree);
+  const std::string answer =
+      run_unprivileged(settings_.caller, kept, kIndexBudget + 2 * indexes.size(),
+                       [&] { return correct_indexes(settings_, bases, views, indexes); });
+  for (const auto& [path, tree] : trees_from(answer, indexes))
+    keep_tree(store_.directory().get(), tree);
 } catch (const Error& error) {
   if (error.code() != ENOSPC && error.code() != EDQUOT && error.code() != EACCES) throw;
 }

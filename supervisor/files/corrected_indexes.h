@@ -35,7 +35,7 @@ class CorrectedIndexes {
   CorrectedIndexes(store::LayerStore store, Settings settings)
       : store_(std::move(store)), settings_(std::move(settings)) {}
 
-  // Corrects the indexes that no earlier start has.
+  // Corrects the indexes that no earlier start has, up to a total size, with the caller's ids.
   void add(const std::vector<NewBase>& bases) const;
   // Returns the trees for a base, relative to the layer store, by the layer that each belongs on.
   std::map<std::string, std::string> trees_for(const store::Layers& base) const;

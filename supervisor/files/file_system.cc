@@ -128,8 +128,8 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
   hiding_ = plan_hiding(policy, grants, reader, frozen_tree(grants));
   warnings_ = grants.warnings;
   std::ranges::copy(hiding_.warnings, std::back_inserter(warnings_));
-  HiddenPaths hidden = hiding_.paths;
-  for (const auto& [path, extent] : own) hidden[path] = extent;
+  hidden_ = hiding_.paths;
+  for (const auto& [path, extent] : own) hidden_[path] = extent;
 
   if (request.image) {
     add_image(*request.image, store);
@@ -145,15 +145,15 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
     add_packages(grants, packages, caller_, staging_.is_privileged());
   }
   std::ranges::sort(grants.list, {}, &Grant::target);
-  add_grants(grants, policy, own, hidden, freezer);
+  add_grants(grants, policy, own, hidden_, freezer);
   if (!request.image) {
     add_links(grants);
     empty_registry_settings();
   }
   for (const char* system :
        {"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/dev", "/proc", "/sys"}) {
-    add_covers(system, hidden_within(hidden, system), false);
-    if (is_hidden(hidden, system)) covers_.insert(system);
+    add_covers(system, hidden_within(hidden_, system), false);
+    if (is_hidden(hidden_, system)) covers_.insert(system);
   }
   if (!policy.private_paths.empty()) find_private(policy, grants);
 }

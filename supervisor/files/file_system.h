@@ -48,6 +48,7 @@ class FileSystem {
   const store::Stacks& stacks() const { return inherited_.stacks; }
   const std::vector<store::ProjectBase>& bases() const { return bases_; }
   const std::map<std::string, Area>& areas() const { return areas_; }  // By path inside.
+  const HiddenPaths& hidden() const { return hidden_; }  // With Stockade's own directories.
   const PrivatePaths& private_paths() const { return private_paths_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
   void describe(store::Enforced& enforced) const;
@@ -106,6 +107,7 @@ class FileSystem {
   std::map<std::string, std::string>
       substitutes_;  // Replacement text for hidden files outside any overlay.
   HidingPlan hiding_;
+  HiddenPaths hidden_;
   std::vector<std::unique_ptr<SocketRelay>> relays_;
   std::vector<store::GrantedSocket> sockets_;
   std::vector<std::string> warnings_;

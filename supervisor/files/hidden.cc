@@ -189,7 +189,35 @@ HidingPlan search_hidden(const policies::FilePolicy& policy, const Grants& grant
   return hiding;
 }
 
+std::optional<std::string> own_match_in(const std::vector<std::string>& patterns,
+                                        const store::CopiedRoot& root, const store::View& view,
+                                        const store::Node& directory, const std::string& way) {
+  check_depth(static_cast<int>(std::ranges::count(way, '/')), way);
+  for (const std::string& name :
+       directory.base_path == way ? view.own_names(directory) : view.names(directory)) {
+    const std::string path = join_path(way, name);
+    const std::string whole = join_path(root.source, path);
+    const auto reaches = [&](const std::string& pattern) { return may_match_in(pattern, whole); };
+    if (std::ranges::none_of(patterns, reaches) || is_hidden(root.hidden, path)) continue;
+    const std::optional<store::Node> node = view.child(directory, name);
+    if (!node) continue;
+    const auto names_it = [&](const std::string& pattern) {
+      return matches(pattern, whole) ||
+             (node->is_link() && path_within(pattern, as_pattern(whole)));
+    };
+    if (std::ranges::any_of(patterns, names_it)) return path;
+    if (!node->is_directory()) continue;
+    if (auto found = own_match_in(patterns, root, view, *node, path)) return found;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+std::optional<std::string> find_own_match(const std::vector<std::string>& patterns,
+                                          const store::CopiedRoot& root, const store::View& view) {
+  return own_match_in(patterns, root, view, view.root(), "");
+}
 
 HiddenPaths expand_hidden(const std::string& pattern, const std::string& base, const Caller& caller,
                           const store::HostTree& tree) {

@@ -6,6 +6,7 @@
 #include "base/hidden_paths.h"
 #include "base/os/caller.h"
 #include "store/files/host_tree.h"
+#include "store/files/root.h"
 #include "supervisor/files/grants.h"
 
 namespace stockade::supervisor {
@@ -22,6 +23,11 @@ std::string absolute_pattern(const std::string& pattern, const Grants& grants,
                              const Caller& caller);
 // Returns whether an absolute pattern could match `directory` or something beneath it.
 bool may_match_in(const std::string& pattern, const std::string& directory);
+
+// Returns a path that one of the absolute patterns matches and that a task has made, changed or
+// moved, if `root` does not hide it. `view` is the task's, and the path is relative to it.
+std::optional<std::string> find_own_match(const std::vector<std::string>& patterns,
+                                          const store::CopiedRoot& root, const store::View& view);
 
 // What files.hide and files.hide_at_start come to on the host, and in the bases of earlier runs.
 struct HidingPlan {

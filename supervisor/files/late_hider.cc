@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/glob.h"
+#include "base/os/unprivileged.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "policies/credential_shapes.h"
@@ -36,10 +37,21 @@ bool is_untracked_credential(const store::HostTree& host, const std::string& pat
          store::tracked_among(host, parent_path(real), {real}).empty();
 }
 
+// Most files are ruled out by name, and so cost no process.
+bool may_be_credential(const std::string& path, bool is_gits) {
+  const std::string name = base_name(path);
+  if (!is_gits)
+    return policies::credential_test_for(lower_case(name), base_name(parent_path(path)))
+        .has_value();
+  return path.find("/logs/") != std::string::npos || policies::is_git_setting(name) ||
+         policies::is_git_credential_store(name);
+}
+
 }  // namespace
 
 LateHider::LateHider(const policies::FilePolicy& policy, const Grants& grants, const Caller& caller)
     : grants_(grants),
+      caller_(caller),
       searched_at_(policy.credentials_searched_at.value_or(now_nanoseconds())),
       hides_credentials_(policy.credentials_searched_at && policy.image_folder.empty()) {
   const AsCaller as_caller(caller);
@@ -79,8 +91,11 @@ bool LateHider::hides(const Grant& grant, const std::string& path, bool is_recen
   // A grant of the workspace that lies outside it is the repository of a linked worktree.
   const bool is_gits =
       std::ranges::count(names, ".git") > 0 || !path_within(grant.source, grants_.workspace_source);
-  const store::HostTree host;
-  if (is_gits ? !is_credential_of_git(host, whole) : !is_untracked_credential(host, whole))
+  const auto judge = [&] {
+    const store::HostTree host;
+    return (is_gits ? is_credential_of_git : is_untracked_credential)(host, whole) ? "1" : "";
+  };
+  if (!may_be_credential(whole, is_gits) || run_unprivileged(caller_, {}, 1, judge).empty())
     return false;
   warnings_.push_back(
       format("{} became a credential file while the task started, and was hidden from it; "

@@ -28,6 +28,7 @@ class LateHider {
   bool is_exposed(std::string path) const;
 
   const Grants& grants_;
+  Caller caller_;
   int64_t searched_at_;
   bool hides_credentials_;
   // These two are absolute. Only the patterns that can match in a frozen grant are kept.

@@ -203,6 +203,17 @@ TEST_F(Migration, WhatBothSidesChangedStaysAConflict) {
   EXPECT_EQ(conflicts(), Paths());
 }
 
+TEST_F(Migration, AConflictEndsOnceTheHostHasTheTasksVersion) {
+  upgrade("plain");
+  host("echo host >>edited");
+  EXPECT_EQ(conflicts(), Paths{"edited"});
+  host("cp ../twin/edited edited");
+  expect_apply_to_match_twin();
+  EXPECT_EQ(go_on("resume", "echo more >>edited").code, 0);
+  in_twin("echo more >>edited");
+  expect_apply_to_match_twin();
+}
+
 TEST_F(Migration, ALaterRunDoesNotUndoWhatOnlyTheHostChanged) {
   for (const char* kind : {"plain", "copied"}) {
     host("rm -rf ../state ../twin; find . -mindepth 1 -delete");

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "store/layers/layer_store.h"
 #include "tests/support/confined.h"
 #include "tests/support/imaged.h"
 
@@ -475,6 +476,89 @@ TEST_F(FrozenIndex, ADamagedIndexIsLeftAsItIs) {
   }
 }
 
+TEST_F(FrozenIndex, NoCopyIsKeptOfASparseOrEmptyIndexOrBeyondTheBudget) {
+  commit_files();
+  host(R"(mkdir empty sparse large; touch empty/HEAD sparse/HEAD large/HEAD
+    { printf 'DIRC\0\0\0\2'; head -c 24 /dev/zero; } >empty/index
+    cp .git/index sparse; truncate -s 8M sparse/index
+    { cat .git/index; head -c 128M /dev/zero; } >large/index)");
+  EXPECT_TRUE(printed(run("rm -r empty sparse large; " + status_), "0\n"));
+  EXPECT_EQ(host("find ../state/layers/*/indexes -type f | grep -o '[^/]*/index$'"),
+            ".git/index\n");
+}
+
+TEST_F(FrozenIndex, CorrectedIndexesCountInALayersSize) {
+  commit_files();
+  host("head -c 1M /dev/zero >>.git/index");
+  ended({});
+  const std::string id(trim(host("cd ../state/layers; dirname */indexes")));
+  EXPECT_GT(store::LayerStore(state_).size(id), 2U << 20);
+}
+
+using RootFrozenIndex = FrozenIndex;
+
+TEST_F(RootFrozenIndex, RootReadsNoIndexOrSettingsForAnotherUser) {
+  commit_files();
+  host(format("chown -R {} . ../home; git -c safe.directory='*' status; chown -R {} .git",
+              kTestUser, kTestUser));
+  // Prints each of git's files that was read, and whether its reader had given up root for good.
+  const auto readers = [&](const char* directory) {
+    return host(format(R"sh(log=$PWD/../outside/calls; cd {1}
+      SUDO_UID={0} SUDO_GID={0} strace -fy -o $log -e trace=read,setresuid $S --quiet -- true
+      awk '/setresuid\({0}, {0}, {0}/ {{ dropped[$1] = 1 }}
+        match($0, /\.git\/(index|config)>/) {{ print substr($0, RSTART, RLENGTH - 1), ($1 in dropped) }}
+        ' $log | sort -u)sh",
+                       kTestUser, directory));
+  };
+  EXPECT_EQ(readers("."), ".git/config 1\n.git/index 1\n");
+  EXPECT_EQ(readers("."), ".git/config 1\n");
+  EXPECT_EQ(readers("d"), ".git/config 1\n.git/index 1\n");
+  environment_.push_back(format("SUDO_UID={}", kTestUser));
+  environment_.push_back(format("SUDO_GID={}", kTestUser));
+  EXPECT_TRUE(printed(run(status_), "0\n"));
+}
+
+TEST_F(FrozenIndex, GitsSettingsCannotNameAHiddenFile) {
+  commit_files();
+  host("echo CANARY >../outside/key; ln -s key ../outside/link; echo OWN-TEXT >../state/key");
+  host("git config core.excludesFile $STOCKADE_HOME/key");
+  ended({});
+  EXPECT_EQ(stored("OWN-TEXT"), "../state/key\n");
+  host("git config core.excludesFile ../outside/link");
+  ended({"--hide", "../outside/key"});
+  EXPECT_EQ(stored("CANARY"), "");
+  ended({});
+  EXPECT_TRUE(contains(stored("CANARY"), "git.json"));
+}
+
+TEST_F(FrozenIndex, AnIndexAboveTheWorkspaceCountsAsItWasAtTheStart) {
+  commit_files();
+  host("echo 'file*' >.gitignore; echo old >d/file4");
+  directory_ = workspace_ + "/d";
+  const Outcome task =
+      meanwhile({}, "git add -f file4; git rm -q --cached file1", "echo new | tee file1 file4");
+  const std::string id = task.result["id"].text();
+  EXPECT_EQ(later("fork", id, {}, "true").code, 0);
+  for (const std::string& name : {id, std::string("last")}) {
+    const std::string patch = stockade({"diff", "--patch", name}).out;
+    EXPECT_TRUE(contains(patch, "file1"));
+    EXPECT_FALSE(contains(patch, "file4"));
+  }
+}
+
+TEST_F(FrozenBase, ANewPatternThatMatchesOnlyTheTasksOwnFilesIsRefused) {
+  host("mkdir conf; echo CANARY >conf/key; echo other >other");
+  const std::string id = ended({"--hide", "*.old"}, "mv conf cfg; ln -s cfg link; echo own >a.old");
+  for (const char* verb : {"fork", "resume"}) {
+    for (const char* pattern : {"cfg", "cfg/key", "cfg/**", "**/cfg/k*", "link/key"}) {
+      EXPECT_TRUE(refused(later(verb, id, {"--hide", pattern}, "cat cfg/key"), {"its own version"}))
+          << verb << " " << pattern;
+    }
+    EXPECT_TRUE(printed(later(verb, id, {"--hide", "other"}, "cat cfg/key a.old; test ! -e other"),
+                        "CANARY\nown\n"));
+  }
+}
+
 using FrozenImages = Imaged;
 
 TEST_F(FrozenImages, GitsIndexIsTrueInAnImage) {
@@ -518,6 +602,15 @@ TEST_F(RootFrozenService, ACallersBaseIsFrozenAndHoldsOnlyWhatTheyMayRead) {
   EXPECT_EQ(on(fork, "GET output").text, "old\n");
   EXPECT_EQ(try_host("grep -rl CANARY ../state/layers").out, "");
   EXPECT_EQ(on(ended("cat f .env"), "GET output").text, "new\nCANARY\n");
+}
+
+TEST_F(RootFrozenService, GitsSettingsCannotNameAFileBeyondTheAllowedPaths) {
+  host("git init -q; echo BEYOND >../key; echo WITHIN >rules; chmod 644 ../key rules");
+  for (const char* file : {"../key", "rules"}) {
+    host(format("git config -f .git/config core.excludesFile {}; chown -R {} .", file, kTestUser));
+    ended("true");
+  }
+  EXPECT_EQ(host("grep -oh 'BEYOND\\|WITHIN' ../state/tasks/*/git.json"), "WITHIN\n");
 }
 
 }  // namespace
