@@ -1,5 +1,7 @@
 #include "supervisor/recovery.h"
 
+#include "base/directories.h"
+#include "base/os/links.h"
 #include "protocol/control_socket.h"
 #include "sandbox/cgroup/cgroup.h"
 #include "sandbox/identity.h"
@@ -49,7 +51,8 @@ void remove_cgroups(const store::Store& store, const store::Claim& claim) {
   throw Error(format("{}; it will be removed once it is empty", failures.front().what()));
 }
 
-// Returns what the task's patterns hide now, which may be more than when it ran.
+// Returns what the task's patterns hide now, which may be more than when it ran, and
+// Stockade's own directories.
 HiddenPaths hidden_on_host(const store::Definition& definition) {
   HiddenPaths hidden;
   if (definition.roots.empty() || definition.has_image_folder()) return hidden;
@@ -60,6 +63,10 @@ HiddenPaths hidden_on_host(const store::Definition& definition) {
     for (const std::string& pattern : files[key].texts())
       hidden.merge(expand_hidden(pattern, definition.workspace_source, definition.caller,
                                  store::HostTree()));
+  }
+  const Home usual = Home::under(definition.caller.home);
+  for (const std::string& path : {real_path(usual.state), real_path(usual.config)}) {
+    if (!path.empty()) hidden[path] = Hide::kWhole;
   }
   return hidden;
 }

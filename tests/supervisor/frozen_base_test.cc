@@ -513,9 +513,10 @@ TEST_F(RootFrozenIndex, RootReadsNoIndexOrSettingsForAnotherUser) {
   EXPECT_EQ(readers("."), ".git/config 1\n.git/index 1\n");
   EXPECT_EQ(readers("."), ".git/config 1\n");
   EXPECT_EQ(readers("d"), ".git/config 1\n.git/index 1\n");
-  environment_.push_back(format("SUDO_UID={}", kTestUser));
-  environment_.push_back(format("SUDO_GID={}", kTestUser));
-  EXPECT_TRUE(printed(run(status_), "0\n"));
+  write(outside_ + "/status.sh", status_);
+  EXPECT_EQ(
+      host(format("SUDO_UID={0} SUDO_GID={0} $S --quiet -- sh <../outside/status.sh", kTestUser)),
+      "0\n");
 }
 
 TEST_F(FrozenIndex, GitsSettingsCannotNameAHiddenFile) {
