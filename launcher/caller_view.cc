@@ -43,7 +43,8 @@ constexpr auto kAreas = std::to_array<Area>({
     {"images/folders", Names::kShared},
 });
 constexpr std::string_view kReplaceable =
-    "tasks/*/applied tasks/*/files/baseline applying/* service/unstarted/* drafts/* revisions/* "
+    "tasks/*/applied tasks/*/baseline tasks/*/files/baseline applying/* service/unstarted/* "
+    "drafts/* revisions/* "
     "approvals/*";
 constexpr std::string_view kRemovable =
     "applying/* service/unstarted/* service/queue/* approvals/*";

@@ -43,6 +43,8 @@ int diff_command(const Invocation& invocation, const engine::Context& context) {
     return 0;
   }
   const engine::PatchResult result = engine::make_patch(context, request);
+  tell_conflicts(result.conflicts);
+  if (!result.conflicts.empty()) return store::kExitNo;
   if (!invocation.quiet) tell_held_back(result.held_back);
   std::signal(SIGPIPE, SIG_DFL);
   if (invocation.json) {

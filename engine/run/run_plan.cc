@@ -141,6 +141,10 @@ void plan_from_earlier_task(const Context& context, const StartRequest& request,
   const bool has_moved =
       files.mode != policies::WorkspaceMode::kNone && !definition.has_image_folder() &&
       real_path(context.caller.expand(files.workspace.path)) != definition.workspace_source;
+  if (has_moved && real_path(definition.workspace_source).empty())
+    throw Error(
+        format("the workspace of task {}, {}, has gone", record.id(), definition.workspace_source),
+        "put a directory back there, even an empty one");
   if (files.image != base.files.image)
     throw Error(format("task {} must keep its root", record.id()), "leave out --image");
   if (files.mode != base.files.mode || has_moved || files.image_folder != base.files.image_folder ||

@@ -60,7 +60,7 @@ BranchResult apply_as_branch(const Context& context, const BranchRequest& reques
   const store::TaskRecord record = Tasks(context).find_with_turn(request.task);
   if (record.turn()) return apply_turn(context, record, request, apply_as_branch);
   const Fd held = hold_for_apply(context, record);
-  const Review review(context, record, {});
+  const Review review(context, record, {}, {.is_for_apply = true});
   notify_if_uncopied(review);
   const bool has_commits = take_commits(review, request.branch, request.is_dry_run);
   const bool is_applied = has_commits && !request.is_dry_run;

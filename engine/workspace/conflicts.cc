@@ -142,7 +142,8 @@ class ConflictFinder {
     const store::Change& change = item.change;
     if (host.node && host.node->is_file()) host.view.open_file(*host.node);
     if ((known_of(change).is_conflict ||
-         (!is_untouched(change, host) && !is_replaceable(change, host))) &&
+         (!is_untouched(change, host) && !is_replaceable(change, host) &&
+          !(item.replaces && host.has(*item.replaces)))) &&
         !is_index_without_work(item))
       return host.node ? "changed on the host since the task began"
                        : "deleted on the host since the task began";
@@ -230,6 +231,17 @@ Error conflict_error(const std::vector<Conflict>& conflicts) {
     if (cause.size() < kLongest) cause += printable(conflict.text()) + "; ";
   }
   return {ErrorKind::kConflict, cause + "nothing was written", std::string(kConflictCure)};
+}
+
+std::vector<Conflict> lasting_conflicts(const Review& review) {
+  const store::Baseline baseline(review.layers(), *review.context().broker);
+  std::vector<Conflict> conflicts;
+  for (const Item& item : review.items()) {
+    const store::Baseline::Entry* known = baseline.find(review.host_path_of(item.change));
+    if (item.is_chosen && item.group.empty() && known && known->is_conflict)
+      conflicts.push_back({item.path, "changed on the host before the task was migrated"});
+  }
+  return conflicts;
 }
 
 Comparison compare_with_host(const Review& review) {

@@ -39,4 +39,8 @@ struct Comparison {
 // Compares by content: the host must have what the base has, or already what the task wants.
 Comparison compare_with_host(const Review& review);
 
+// Returns the chosen changes, outside git's data, that were not made from what the base has. A
+// patch of such a change would undo the host's work.
+std::vector<Conflict> lasting_conflicts(const Review& review);
+
 }  // namespace stockade::engine

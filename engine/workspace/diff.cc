@@ -32,7 +32,10 @@ ChangeList list_changes(const Context& context, const DiffRequest& request) {
 PatchResult make_patch(const Context& context, const DiffRequest& request) {
   const Review review = review_for(context, request);
   notify_if_uncopied(review);
-  return {patch_of(review), review.held_back()};
+  PatchResult result{.held_back = review.held_back()};
+  if (request.from.empty()) result.conflicts = lasting_conflicts(review);
+  if (result.conflicts.empty()) result.patch = patch_of(review);
+  return result;
 }
 
 }  // namespace stockade::engine

@@ -6,6 +6,7 @@
 #include "base/value.h"
 #include "engine/context.h"
 #include "engine/workspace/change_list.h"
+#include "engine/workspace/conflicts.h"
 
 // The operations that show a task's changes. They do not look at the workspace on the host. A
 // running task is frozen until they return.
@@ -22,6 +23,7 @@ ChangeList list_changes(const Context& context, const DiffRequest& request);
 struct PatchResult {
   std::string patch;
   std::vector<HeldGroup> held_back;
+  std::vector<Conflict> conflicts;  // See lasting_conflicts(). If there are any, there is no patch.
 
   Value to_value() const { return Object{{"patch", patch}}; }
 };

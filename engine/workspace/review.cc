@@ -10,6 +10,7 @@
 #include "engine/workspace/held_content.h"
 #include "engine/workspace/ignored_paths.h"
 #include "engine/workspace/protection.h"
+#include "engine/workspace/unlisted_changes.h"
 #include "policies/document.h"
 #include "store/files/index_lookup.h"
 #include "store/files/task_stacks.h"
@@ -112,12 +113,12 @@ Review::Review(const Context& context, const store::TaskRecord& record, const Se
   const store::GitContext git = store::GitContext::of(record);
   store::look_up_in_index(changes, record, definition_, git, base_);
   for (store::Change& change : changes) {
-    const store::CopiedRoot& root = definition_.roots.at(change.root);
-    std::string path = join_path(
-        root.is_repository ? ".git"
-                           : path_within(root.source, definition_.workspace_source).value(),
-        change.path);
+    std::string path = path_of(change);
     items_.push_back({std::move(change), std::move(path)});
+  }
+  if (options.is_for_apply) {
+    follow_applied_checkpoints(*this, record, items_);
+    add_lost_git_objects(*this, items_);
   }
   if (!items_.empty()) classify(git, options.is_for_apply);
   find_named_paths();
@@ -331,8 +332,21 @@ const store::View& Review::host_view(const store::Change& change) const {
   if (const auto open = host_views_.find(change.root); open != host_views_.end())
     return open->second;
   const store::CopiedRoot& root = definition_.roots.at(change.root);
-  return host_views_.emplace(change.root, store::host_view_of(definition_, root, *context_.broker))
-      .first->second;
+  try {
+    return host_views_
+        .emplace(change.root, store::host_view_of(definition_, root, *context_.broker))
+        .first->second;
+  } catch (const Error& error) {
+    if (error.code() != ENOENT) throw;
+    throw error.with_cure("put the workspace back, or take the changes with stockade diff --patch");
+  }
+}
+
+std::string Review::path_of(const store::Change& change) const {
+  const store::CopiedRoot& root = definition_.roots.at(change.root);
+  return join_path(
+      root.is_repository ? ".git" : path_within(root.source, definition_.workspace_source).value(),
+      change.path);
 }
 
 std::string Review::host_path_of(const store::Change& change) const {

@@ -73,11 +73,13 @@ class Review {
     bool is_chosen = false;             // An apply writes this change.
     bool is_asked_for = false;          // The selection's paths cover `path`.
     bool is_named = false;              // One of the selection's paths is exactly `path`.
+    // What the host may have in place of the base's version. See unlisted_changes.h.
+    std::optional<store::Content> replaces;
   };
 
   struct Options {
     const store::TaskRecord* from;  // If not null, this task's files take the place of the base.
-    bool is_for_apply;              // The host's present settings protect paths too.
+    bool is_for_apply;              // The host's present settings and files have a say too.
   };
 
   // Throws if the selection names a path at which the task changed nothing.
@@ -105,6 +107,7 @@ class Review {
   const store::View& base_view(const store::Change& change) const;
   // The same directory as it is on the host now, read with the caller's rights.
   const store::View& host_view(const store::Change& change) const;
+  std::string path_of(const store::Change& change) const;  // As Item::path.
   std::string host_path_of(const store::Change& change) const;
   // Returns the task's file for a change. Throws if the file's type differs from the change list.
   store::Node content_of(const Item& item) const;

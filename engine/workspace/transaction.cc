@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "engine/workspace/unfinished_apply.h"
+#include "engine/workspace/unlisted_changes.h"
 #include "engine/workspace/workspace_writer.h"
 #include "store/files/baseline.h"
 
@@ -145,9 +146,28 @@ class Transaction {
     for (const Review::Item* item : comparison_.done) note(item->change, false);
     if (!paths.items().empty()) context_.broker->record_apply(store_, record_, paths);
     if (!paths.items().empty() || has_news) baseline_.save(review_.layers());
+    tell_task_of_checkpoints();
     if (review_.leaves_nothing() && (!paths.items().empty() || !record_.applied_at()))
       record_.set_applied(now_nanoseconds());
     if (is_settled) marker_.clear();
+  }
+
+  // The task goes on from the checkpoint, so its next apply must know what this one wrote.
+  void tell_task_of_checkpoints() const {
+    const std::optional<store::TaskRecord> task = task_of_checkpoints(context_, record_);
+    if (!task) return;
+    store::Baseline applied(task->fd(), *context_.broker);
+    const auto note = [&](const store::Change& change) {
+      const std::string path = review_.host_path_of(change);
+      if (task->id() == record_.id()) return applied.forget(path);
+      applied.note_applied(path, change.wanted);
+    };
+    for (const WorkspaceWriter::Step& step : writer_.steps()) note(step.change());
+    for (const Review::Item* item : comparison_.done) {
+      if (task->id() == record_.id() || applied.find(review_.host_path_of(item->change)))
+        note(item->change);
+    }
+    applied.save(task->fd());
   }
 
   bool leaves_part_of_earlier_apply() const {

@@ -48,7 +48,9 @@ void show_diff(Call& call) {
   failing_as_invalid([&] {
     if (!is_true(call.parameters["patch"]))
       return call.answer_indented(engine::list_changes(call.context, request).to_value());
-    call.answer_indented(engine::make_patch(call.context, request).to_value());
+    const engine::PatchResult result = engine::make_patch(call.context, request);
+    if (!result.conflicts.empty()) return answer_with_conflicts(call, result.conflicts);
+    call.answer_indented(result.to_value());
   });
 }
 

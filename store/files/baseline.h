@@ -10,7 +10,8 @@
 namespace stockade::store {
 
 // What a task knows about host paths that its base cannot tell. The baseline is stored among the
-// upper layers, so a resumed or forked task inherits it.
+// upper layers, so a resumed or forked task inherits it. A second one, in the task's own directory,
+// says what applies of the task's checkpoints wrote.
 class Baseline {
  public:
   struct Entry {
@@ -28,11 +29,12 @@ class Baseline {
   // Returns nullptr if nothing is known of the path.
   const Entry* find(const std::string& host_path) const;
 
-  // These four change only this object.
+  // These five change only this object.
   void note_replaceable(const std::string& host_path, const Content& content);
   void note_applied(const std::string& host_path, const Content& content);
   // From now on, a change to the path is a conflict unless the host already has its content.
   void note_conflict(const std::string& host_path) { entries_[host_path].is_conflict = true; }
+  void forget(const std::string& host_path) { entries_.erase(host_path); }
   bool forget_applied();  // Returns whether there was anything to forget.
 
   std::string to_text() const;

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/os/tree.h"
+#include "base/text.h"
 #include "store/files/baseline.h"
 #include "store/files/git_config.h"
 #include "tests/support/changed.h"
@@ -40,6 +41,35 @@ class AgainstBase : public Changed {
   }
 };
 using RootAgainstBase = AgainstBase;
+
+TEST_F(AgainstBase, CommitsArriveWithTheObjectsThatTheHostHasPrunedSince) {
+  const std::string git = "git -c user.name=a -c user.email=a@example.org ";
+  host(format("git init -q; echo a >a; git add a; {} commit -qm a", git));
+  for (const std::string name : {"applied", "branched"}) {
+    host(format("echo {0} >{0}; git add {0}; git reset -q", name));
+    const std::string id = ended({}, format("git add {0}; {1} commit -qm {0}", name, git));
+    host("git prune");
+    const Outcome outcome =
+        stockade(name == "applied" ? Words{"apply", id} : Words{"apply", "--branch", name, id});
+    EXPECT_EQ(outcome.code, 0) << outcome;
+    EXPECT_EQ(host(format("git fsck --no-dangling 2>&1; git show {}:{}",
+                          name == "applied" ? "HEAD" : name, name)),
+              name + "\n");
+  }
+}
+
+TEST_F(AgainstBase, WhatATaskUndoesAfterItsCheckpointWasAppliedIsUndoneOnTheHost) {
+  host("echo base | tee reverted again mine deleted");
+  const std::string id = ended({}, "mkdir d; echo 1 | tee d/gone reverted again mine; rm deleted");
+  const std::string checkpoint(trim(stockade({"checkpoint", id}).out));
+  ASSERT_EQ(stockade({"apply", checkpoint}).code, 0);
+  host("echo host >mine");
+  go_on("resume", id, "rm -r d; echo base | tee reverted mine >deleted; echo 2 >again");
+  const Outcome outcome = stockade({"apply", id});
+  EXPECT_EQ(outcome.code, 0) << outcome;
+  EXPECT_EQ(host("grep . again deleted mine reverted; ls -d d 2>/dev/null || true"),
+            "again:2\ndeleted:base\nmine:host\nreverted:base\n");
+}
 
 TEST_F(AgainstBase, OnlyContentOrModeMakesAConflict) {
   host("mkdir d; echo old | tee f g d/h >shut");

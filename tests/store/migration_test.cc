@@ -160,6 +160,15 @@ TEST_F(Migration, ReadingTheRecordOrCleaningUpMigratesNothing) {
   EXPECT_EQ(formats(), "1\n");  // The checkpoint's work is still not applied.
 }
 
+TEST_F(Migration, NoPatchUndoesWhatTheHostDidBeforeTheMigration) {
+  upgrade("plain");
+  host("echo host >>edited");
+  const Outcome outcome = stockade({"diff", "--patch", "old"});
+  EXPECT_EQ(outcome.code, 1);
+  EXPECT_EQ(outcome.out, "");
+  EXPECT_TRUE(contains(outcome.err, "conflict: edited")) << outcome;
+}
+
 TEST_F(Migration, AnOldTaskIsReadForkedResumedAndApplied) {
   upgrade("plain");
   write(".env.local", "secret\n");
