@@ -94,14 +94,21 @@ class LayerWriter {
 
   Fd open_entry(int directory, const std::string& name, mode_t type) const {
     const AsCaller as_reader(source_.reader);
-    const int access = S_ISDIR(type) ? O_RDONLY | O_DIRECTORY : O_PATH;
-    Fd entry(directory < 0 ? -1 : openat(directory, name.c_str(), access | O_NOFOLLOW | O_CLOEXEC));
+    // A pipe or a terminal may have taken a file's place. Opening it must not wait or attach it.
+    int flags = O_PATH;
+    if (S_ISREG(type)) flags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
+    if (S_ISDIR(type)) flags = O_RDONLY | O_DIRECTORY;
+    const auto try_open = [&] {
+      return Fd(openat(directory, name.c_str(), flags | O_NOFOLLOW | O_CLOEXEC));
+    };
+    Fd entry = directory < 0 ? Fd() : try_open();
     if (directory < 0) errno = ENOENT;
-    // Opening a device or a pipe that has taken the file's place could have effects.
-    if (entry && S_ISREG(type) && S_ISREG(status_of(entry.get()).st_mode))
-      entry = Fd(open(proc_path(entry.get()).c_str(), O_RDONLY | O_CLOEXEC));
+    if (!entry && errno == EWOULDBLOCK) {  // A file server holds a lease, and must give it up.
+      flags &= ~O_NONBLOCK;
+      entry = try_open();
+    }
     if (!entry && (source_.is_upper || (errno != ENOENT && errno != ENOTDIR && errno != ELOOP &&
-                                        errno != EACCES && errno != EPERM)))
+                                        errno != ENXIO && errno != EACCES && errno != EPERM)))
       throw Error::from_errno(errno, "open " + name);
     is_denied_ = !entry && (errno == EACCES || errno == EPERM);
     return entry;
