@@ -120,13 +120,17 @@ void EntryCopier::copy_acl_of_special(int source, const std::string& copy) const
   check_attribute(lsetxattr(copy.c_str(), kName, acl->data(), acl->size(), 0), kName);
 }
 
-// A change of owner clears setuid bits and capabilities, so it comes first.
+// A change of owner clears setuid bits and capabilities, so it comes first. Each change is written
+// to the file system's journal, so one that would change nothing is left out.
 void EntryCopier::set_attributes(int source, const struct stat& status, int copy) const {
-  if (const std::optional<Owner> owner = owners.of(status))
+  const struct stat made = status_of(copy);
+  const std::optional<Owner> owner = owners.of(status);
+  if (owner && *owner != Owner{made.st_uid, made.st_gid})
     check(fchown(copy, owner->uid, owner->gid), "set the owner of a copy");
   if (source >= 0) copy_extended_attributes(source, copy);
+  if (!S_ISREG(made.st_mode) || made.st_mode != status.st_mode)
+    check(fchmod(copy, status.st_mode & 07777), "set the mode of a copy");
   const std::array<timespec, 2> times = {status.st_atim, status.st_mtim};
-  check(fchmod(copy, status.st_mode & 07777), "set the mode of a copy");
   check(futimens(copy, times.data()), "set the times of a copy");
 }
 
@@ -149,7 +153,8 @@ void EntryCopier::copy(int source, const struct stat& status, int parent, const 
   if (link_to_earlier_copy(status, parent, path)) return;
   const std::string name = base_name(path);
   if (S_ISREG(status.st_mode)) {
-    const Fd copy = open_at(parent, name, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
+    const Fd copy =
+        open_at(parent, name, O_WRONLY | O_CREAT | O_EXCL, (status.st_mode & 0777) | S_IWUSR);
     if (source >= 0 && status.st_size > 0) copy_bytes(source, copy.get(), on_bytes);
     return set_attributes(source, status, copy.get());
   }
