@@ -143,7 +143,7 @@ void Store::remove_task(const std::string& id) const {
   try {
     if (record->is_whole()) held = layers_used_by(*record);
   } catch (const Error&) {
-    // A damaged task's holds are found by a search, like those of one that was never whole.
+    held.reset();  // A damaged task's holds are found by a search.
   }
   record->remove_definition();
   if (held) {

@@ -63,7 +63,8 @@ void run_until_done(EventLoop& loop, const std::function<void(EventLoop::Callbac
     is_done = true;
     if (is_waiting) loop.stop();
   });
-  for (is_waiting = true; !is_done;) loop.run();  // Something else may stop the loop too.
+  is_waiting = true;
+  while (!is_done) loop.run();  // Something else may stop the loop too.
 }
 
 }  // namespace stockade::supervisor

@@ -535,10 +535,12 @@ void Task::close_record() {
   if (SupervisedCommand* command = instance_->command()) command->streams().flush();
   if (control_) control_->flush();
   uint64_t added_bytes = state_->result().stored_bytes;
-  try {
-    for (const store::ProjectBase& base : bases_) added_bytes += base.tidy();
-  } catch (const Error&) {
-    // The base is as it was, and the next task there tries again.
+  for (const store::ProjectBase& base : bases_) {
+    try {
+      added_bytes += base.tidy();
+    } catch (const Error&) {
+      continue;  // The base is as it was, and the next task there tries again.
+    }
   }
   // A service's supervisor is root, and its caller is not.
   store::enforce_when_due(

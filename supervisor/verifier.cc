@@ -101,7 +101,8 @@ std::optional<store::CheckResult> Verifier::restore() const {
   // The audit tells these writes from the task's only if it lists them before the task runs again.
   const auto await_audit = [&] {
     const auto lifetime = std::make_shared<bool>();
-    run_until_done(context_.loop, [&](auto done) { task_.audit().when_caught_up(lifetime, done); });
+    run_until_done(context_.loop,
+                   [&](auto done) { task_.audit().when_caught_up(lifetime, std::move(done)); });
   };
   const auto put_back = [&]() -> Value {
     try {

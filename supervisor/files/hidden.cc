@@ -195,7 +195,7 @@ std::optional<std::string> own_match_in(const std::vector<std::string>& patterns
   check_depth(static_cast<int>(std::ranges::count(way, '/')), way);
   for (const std::string& name :
        directory.base_path == way ? view.own_names(directory) : view.names(directory)) {
-    const std::string path = join_path(way, name);
+    std::string path = join_path(way, name);
     const std::string whole = join_path(root.source, path);
     const auto reaches = [&](const std::string& pattern) { return may_match_in(pattern, whole); };
     if (std::ranges::none_of(patterns, reaches) || is_hidden(root.hidden, path)) continue;

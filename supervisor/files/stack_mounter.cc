@@ -6,6 +6,7 @@
 
 #include "store/files/task_stacks.h"
 #include "store/layers/entry_copier.h"
+#include "supervisor/files/hard_links.h"
 #include "supervisor/files/layers.h"
 
 namespace stockade::supervisor {
@@ -97,7 +98,13 @@ std::optional<sandbox::Mount> StackMounter::try_overlay(const Request& request) 
   lower.insert(lower.end(), request.live.begin(), request.live.end());
   if (lower.empty()) return sandbox::Mount::bind(upper.get(), "", sandbox::kWritableMount);
   const store::Marks marks = store::marks_of(staging_.is_privileged(), request.name);
-  return staging_.try_overlay(std::move(lower), upper.get(), marks == store::Marks::kTrusted);
+  // An upper layer that is not empty is an earlier run's, which has dealt with the hard links.
+  const bool is_new = is_empty_directory(upper.get());
+  std::optional<sandbox::Mount> overlay =
+      staging_.try_overlay(std::move(lower), upper.get(), marks == store::Marks::kTrusted);
+  if (overlay && is_new)
+    keep_hard_links(overlay->fd(), store_, request.stack.own, request.task_upper, marks);
+  return overlay;
 }
 
 sandbox::Mount StackMounter::mount(const Request& request) {

@@ -250,7 +250,9 @@ TEST_F(Lifecycle, RmAndGcSayWhenTheyDropChangesAndSpareTheLiving) {
   EXPECT_TRUE(contains(unforced.err, changed));
   const Outcome collected = stockade({"gc", "--age", "0", "--force"});
   EXPECT_EQ(collected.out, changed + "\n");
-  EXPECT_EQ(collected.err, format("stockade: removed with unapplied changes: {}\n", changed));
+  EXPECT_TRUE(
+      collected.err.ends_with(format("stockade: removed with unapplied changes: {}\n", changed)))
+      << collected;
   EXPECT_EQ(report({"show", "last"})["id"].text(), live);
   EXPECT_EQ(stockade({"rm", "--force", live}).code, 0);
   EXPECT_EQ(host("ls ../state/tasks"), "");

@@ -48,6 +48,10 @@ TEST_F(Snapshots, EveryWriteSurvivesThreeResumesAndDeletionsStay) {
   EXPECT_EQ(host("tail -n1 ../workspace/log"), "5\n");
 }
 
+TEST_F(Snapshots, ACheckWritesThroughTheTasksHardLinks) {
+  EXPECT_EQ(run({"--check", "echo 2 >>a; cmp a d/b"}, "mkdir d; echo 1 >a; ln a d/b").code, 0);
+}
+
 TEST_F(Snapshots, ASnapshotOfALiveTaskIsConsistentAndForksAreApart) {
   // At any instant, the first file has as many lines as the last, or one more.
   const std::string id = detach(
