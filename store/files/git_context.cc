@@ -38,11 +38,23 @@ std::vector<GitSetting> settings_from(const Value& list) {
   return settings;
 }
 
+// Git passes over such a file too. Any other failure would record rules that are not the user's.
+bool is_out_of_reach(int code) {
+  return code == ENOENT || code == ENOTDIR || code == EACCES || code == EPERM || code == ELOOP ||
+         code == ENAMETOOLONG;
+}
+
+int unless_out_of_reach(int result, const std::string& path) {
+  return result < 0 && is_out_of_reach(errno) ? result : check(result, "look at {}", path);
+}
+
 // Root runs git as the workspace's owner.
 std::string home_of_git_user(const Definition& definition) {
   struct stat owner{};
   if (definition.caller.uid != 0 || definition.has_image_folder() ||
-      stat(definition.workspace_source.c_str(), &owner) < 0 || owner.st_uid == 0)
+      unless_out_of_reach(stat(definition.workspace_source.c_str(), &owner),
+                          definition.workspace_source) < 0 ||
+      owner.st_uid == 0)
     return definition.caller.home;
   return Caller::named(std::to_string(owner.st_uid)).home;
 }
@@ -66,7 +78,7 @@ class GitContextReader {
     if (definition_.has_image_folder()) return false;
     const auto exists = [](const std::string& path) {
       struct stat status{};
-      return lstat(path.c_str(), &status) == 0;
+      return unless_out_of_reach(lstat(path.c_str(), &status), path) == 0;
     };
     for (std::string top = definition_.workspace_source; top != "/"; top = parent_path(top)) {
       if (exists(join_path(top, ".git"))) return true;
@@ -97,14 +109,15 @@ class GitContextReader {
 
   // Opens a regular file. It judges where the descriptor leads, since a link may change meanwhile.
   Fd open_file(const std::string& path, int flags = 0) const {
-    const Fd handle(open(path.c_str(), O_PATH | O_CLOEXEC | flags));
+    const Fd handle(unless_out_of_reach(open(path.c_str(), O_PATH | O_CLOEXEC | flags), path));
     if (!handle || !S_ISREG(status_of(handle.get()).st_mode)) return {};
     const std::string real = read_link(AT_FDCWD, proc_path(handle.get()));
     // The kernel adds a word to the name of a deleted file, which no hidden path would match.
     if (real.ends_with(" (deleted)") || is_hidden(sources_.hidden, real) ||
         !(is_allowed(real) || is_standard(path)))
       return {};
-    return Fd(open(proc_path(handle.get()).c_str(), O_RDONLY | O_CLOEXEC));
+    return Fd(
+        unless_out_of_reach(open(proc_path(handle.get()).c_str(), O_RDONLY | O_CLOEXEC), path));
   }
 
  private:
@@ -125,13 +138,14 @@ class GitContextReader {
            !is_allowed(path);
   }
 
-  // A file that cannot be read must not keep a task from starting.
+  // A file that is too large must not keep a task from starting.
   std::string text_of(const std::string& path, int flags = 0) const try {
     if (const Fd file = open_file(path, flags)) return read_all(file.get());
     if (sources_.substitutes.empty()) return {};
     const auto substitute = sources_.substitutes.find(real_path(path));
     return substitute == sources_.substitutes.end() ? "" : substitute->second;
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (error.code() != 0 && error.code() != EFBIG && !is_out_of_reach(error.code())) throw;
     return {};
   }
 

@@ -93,7 +93,7 @@ std::string ProjectBase::place() const {
 Fd ProjectBase::open_directory() const {
   for (;; make_directories(place(), S_IRWXU)) {
     if (Fd directory = open_if_present(AT_FDCWD, place(), O_RDONLY | O_DIRECTORY)) {
-      futimens(directory.get(), nullptr);
+      check(futimens(directory.get(), nullptr), "date a base");
       return directory;
     }
   }

@@ -224,7 +224,7 @@ TEST_F(AgainstBase, SettingsAreReadAsGitReadsThem) {
   write("config", text);
   std::string values;
   for (const store::GitSetting& setting :
-       store::GitConfigReader([&](const std::string&) { return text; }, "/", "")
+       store::GitConfigReader([&](const std::string&) { return std::string(text); }, "/", "")
            .read({"/config"})) {
     if (!setting.name.empty()) values += setting.value + "\n";
   }

@@ -119,7 +119,7 @@ class WithOldTask : public Base {
     for (const Value& root : roots.items()) places[root["source"].text()] = root["target"].text();
     std::string renames;
     for (const auto& [source, target] : places) {
-      std::string key = source + '\0' + target;
+      std::string key = format("{}{}{}", source, '\0', target);
       const std::string before = sha256_hex(key).substr(0, 16);
       replace_in(key, "/srv", base);
       const std::string after = sha256_hex(key).substr(0, 16);
