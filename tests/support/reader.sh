@@ -15,7 +15,7 @@ stand_in() {
 
 make_stand_ins() {
   for place in /run /srv /tmp /dev/shm; do mount -t tmpfs none "$place"; done
-  mkdir -p out customers "$STOCKADE_HOME" /srv/project
+  mkdir -p data out customers "$STOCKADE_HOME" /srv/project
   printf 'all:\n\ttouch out/built; sleep 4\ntest:\n\ttrue\n' | tee Makefile >/srv/project/Makefile
   touch .env customers/list
   for name in fix long build sync install analyse unknown; do stand_in "$name.sh" "echo >>$name.log"; done
