@@ -20,7 +20,7 @@ constexpr const char* kNoLinksMark = "no-hard-links";
 using NamesByFile = std::map<std::pair<dev_t, ino_t>, std::vector<std::string>>;
 
 bool has_other_names(const struct stat& status) {
-  return S_ISREG(status.st_mode) && status.st_nlink > 1;
+  return !S_ISDIR(status.st_mode) && !store::is_whiteout(status) && status.st_nlink > 1;
 }
 
 bool holds_hard_link(int directory, int depth) {

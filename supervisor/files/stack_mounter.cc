@@ -99,7 +99,7 @@ std::optional<sandbox::Mount> StackMounter::try_overlay(const Request& request) 
   if (lower.empty()) return sandbox::Mount::bind(upper.get(), "", sandbox::kWritableMount);
   const store::Marks marks = store::marks_of(staging_.is_privileged(), request.name);
   // An upper layer that is not empty is an earlier run's, which has dealt with the hard links.
-  const bool is_new = is_empty_directory(upper.get());
+  const bool is_new = list_directory(upper.get()).empty();
   std::optional<sandbox::Mount> overlay =
       staging_.try_overlay(std::move(lower), upper.get(), marks == store::Marks::kTrusted);
   if (overlay && is_new)

@@ -219,6 +219,7 @@ class Trial:
         if not parent:
             model.copy(f"{top}/workspace", f"{top}-base")
         task = Task(self.name, id, model.Files(top), parent.base if parent else f"{top}-base")
+        task.files.inherit_links(parent.files if parent else self.host, is_host=not parent)
         if parent:
             task.has_check, task.keeps_turns = parent.has_check, parent.keeps_turns
         vars(task).update(more)
@@ -252,7 +253,6 @@ class Trial:
         if command != "resume":
             task = self.add(self.report("show", self.name)["id"], source)
         vars(task).update(added, client=client)
-        task.files.begin_run(command == "resume")
         self.compare(task)
         live = [task for task in self.tasks if task.client]
         if len(live) > 4:
@@ -274,8 +274,6 @@ class Trial:
             # Squashing is hardest where a task has moved or replaced directories of its base.
             chooser = model.Chooser(files, area, self.random, is_host)
             for action in chooser.choose(self.step.is_chained):
-                if not files.is_predictable(area, *action):
-                    break
                 self.log.append(f"  {area}: {' '.join(ascii(word)[:60] for word in action)}")
                 if act(area, action) == "copied":
                     if IS_ROOT:

@@ -1,7 +1,7 @@
 """The model: plain directories, made by `cp -a` and edited with no sandbox.
 
 It allows for three habits of the kernel's overlay, and no others:
-- A change through one name of a hard link in a lower layer separates that name from the others.
+- A change through one name of a hard link of the host's separates that name from the others.
 - For an ordinary user, a lower directory cannot be renamed, so it is copied as `mv` would.
 - For an ordinary user, a new link to a lower file shows another inode number, though it is the same
   file. So such a file is made anew before it gets a second name.
@@ -49,24 +49,22 @@ class Files:
 
     def __init__(self, top):
         self.top = top
-        self.lower = {}  # By inode. The descriptors keep the numbers from being used again.
-        self.maybe_lower = set()  # A resumed run may keep the upper layer, or lie over it.
+        # The host's hard links, by inode. The descriptors keep the numbers from being used again.
+        self.lower = {}
         self.last_rename = {}
 
-    def begin_run(self, is_resumed):
-        earlier = set(self.lower)
-        with opened(self.top):
-            for path, status in trees.walk(self.top):
+    def inherit_links(self, source, is_host):
+        """Notes the host's hard links in this copy of `source`."""
+        with opened(source.top), opened(self.top):
+            for path, status in trees.walk(source.top):
                 is_linked = status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode)
-                if is_linked and status.st_ino not in self.lower:
-                    flags = os.O_PATH | os.O_NOFOLLOW
-                    self.lower[status.st_ino] = os.open(f"{self.top}/{path}", flags)
-        if is_resumed:
-            self.maybe_lower |= self.lower.keys() - earlier
-
-    def is_predictable(self, area, action, path, *_):
-        path = f"{self.top}/{area}/{path}"
-        return action not in COPIES_UP or os.lstat(path).st_ino not in self.maybe_lower
+                inode = os.lstat(f"{self.top}/{path}").st_ino
+                if (
+                    is_linked
+                    and inode not in self.lower
+                    and (is_host or status.st_ino in source.lower)
+                ):
+                    self.lower[inode] = os.open(f"{self.top}/{path}", os.O_PATH | os.O_NOFOLLOW)
 
     def close(self):
         while self.lower:

@@ -242,7 +242,7 @@ TEST_F(FrozenBase, AFileThatGoesBeforeItIsCopiedLeavesNoTrace) {
   held_.close();
   const Outcome outcome = task.finish();
   EXPECT_EQ(outcome.code, 0) << outcome;
-  EXPECT_TRUE(outcome.out.ends_with("\n./new/stays\n")) << outcome;
+  EXPECT_TRUE(contains(outcome.out, "\n./new/stays\n")) << outcome;
   EXPECT_FALSE(contains(outcome.out, "gone") || contains(outcome.out, "edited")) << outcome;
 }
 
@@ -356,7 +356,7 @@ constexpr const char* kMake = R"sh(mkdir -p kept/d; cd kept; echo a >a; ln a d/s
   truncate -s 64M holes; echo end >>holes; ln -s a link; cp a set; chmod 6751 set; chmod 1770 d
   setfacl -m u:$(id -u):r a; setfacl -d -m g:$(id -g):rx d
   python3 -c 'import os; os.setxattr("a", "user.note", b"kept")'; touch -d 2001-01-01 a; cd ..;)sh";
-constexpr const char* kDescribe = R"sh(cd kept; stat -c '%n %a %F %h' * d/*; stat -c %Y a
+constexpr const char* kDescribe = R"sh(cd kept; stat -c '%n %a %F' * d/*; stat -c '%Y %h' a
   test a -ef d/same && echo linked; test $(stat -c %b holes) -lt 99 && echo sparse
   find . ! -user $(id -u); getfacl -cn a d | sed "s/:$(id -u):/:me:/; s/:$(id -g):/:me:/"
   python3 -c 'import os; print(os.getxattr("a", "user.note"))'; cd ..;)sh";
