@@ -40,6 +40,7 @@ struct TemporaryDirectory {
   std::string inner;  // Its path in each layer of the stack. Empty unless the task has an image.
   std::string set_aside;  // The upper part's name during removal. A fork does not copy this name.
   bool has_upper_files = false;
+  bool has_layers = false;
   std::vector<std::string> unshared;  // Layers with files there, which nothing else shows.
   std::vector<std::string> shared;    // Those that another task, or a turn, shows too.
 
@@ -70,6 +71,7 @@ std::vector<TemporaryDirectory> temporary_directories(const TaskRecord& record, 
     directory.has_upper_files = holds_a_file(files, directory.upper_path());
     const auto stack = definition.stacks.find(directory.stack);
     if (stack == definition.stacks.end()) continue;
+    directory.has_layers = !stack->second.own.empty();
     for (const std::string& id : ids_of(stack->second.own)) {
       if (!holds_a_file(store.directory().get(), directory.path_in(id))) continue;
       if (store.is_held_only_by(id, record.id()) && !of_turns.contains(id)) {
@@ -114,7 +116,8 @@ void set_upper_aside(int files, const TemporaryDirectory& directory) {
 
 // The files go before the definition is written, which a full disk would refuse.
 void empty_layers(const TaskRecord& record, int files, const TemporaryDirectory& directory) {
-  if (directory.unshared.empty() && (directory.shared.empty() || directory.is_in_shared_root()))
+  if (directory.inner.empty() ? !directory.has_layers || !directory.has_files()
+                              : directory.unshared.empty())
     return;
   remove_tree(files, directory.set_aside);
   const LayerStore store = record.layer_store();

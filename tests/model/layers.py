@@ -516,6 +516,7 @@ def shrink(stockade, directory, steps, failure):
     while size:
         for start in reversed(range(0, len(steps), size)):
             fewer = steps[:start] + steps[start + size :]
+            print(f"shrinking: trying {len(fewer)} steps", file=sys.stderr, flush=True)
             found = attempt(stockade, directory, fewer)[1]
             if found and kind_of(found) == kind_of(failure):
                 steps, failure = fewer, found

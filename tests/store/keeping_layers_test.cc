@@ -71,6 +71,14 @@ TEST_F(KeepingLayers, ASharedLayerCountsOnceTowardTheSize) {
   EXPECT_EQ(report({"gc", "--size", "1M"})["removed"].items().size(), 2U);
 }
 
+TEST_F(KeepingLayers, AnEmptiedTmpHasNoDirectoryOfAnAncestor) {
+  const std::string parent = stored("echo w >f; mkdir /tmp/kept /tmp/deleted");
+  const std::string child = settled(fork(parent, "rmdir /tmp/deleted; echo t >/tmp/f"));
+  EXPECT_EQ(stockade({"gc", "--age", "0"}).code, 0);
+  EXPECT_TRUE(printed(fork(child, "cat f; ls -d /tmp/f /tmp/kept /tmp/deleted || true"), "w\n"));
+  EXPECT_TRUE(printed(fork(parent, "ls -d /tmp/deleted"), "/tmp/deleted\n"));
+}
+
 TEST_F(KeepingLayers, ABaseOutlivesItsTasksButNotItsFolderOrTheAgeLimit) {
   enter_project("stays", "1M");
   stockade({"rm", stored("true")});
