@@ -66,8 +66,8 @@ void Broker::unlock_task_files() const {
 
 void Broker::record_apply(const store::Store& store, const store::TaskRecord& record,
                           const Value& paths) const {
-  record.record_act(store::SigningKey(store.path()), "apply",
-                    {{"caller", record.definition().caller.uid}, {"paths", paths}});
+  record.record_after_seal(store::SigningKey(store.path()), "apply",
+                           {{"caller", record.definition().caller.uid}, {"paths", paths}});
 }
 
 std::string Broker::public_key(const std::string& state) const {

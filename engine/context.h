@@ -29,8 +29,8 @@ struct Notice {
 struct Context {
   Caller caller;
   Home home;
-  std::optional<Caller>
-      secret_reader;  // Who fetches secrets, if not the caller: a service's own user.
+  // The service's own user, if the call came through a service. That user fetches the secrets.
+  std::optional<Caller> service_user;
   std::function<void(const Notice&)> notify = [](const Notice&) {};  // Never null.
   const Broker* broker = &Broker::direct();                          // Never null.
 

@@ -49,6 +49,7 @@ class Monitor {
   protocol::Job job_;
   Caller worker_user_;
   CallerView view_{context_, caller_};
+  bool has_used_queue_place_ = false;
   bool has_asked_for_folder_ = false;
   std::string image_folder_;  // The answer to broker::ImageFolder.
   Channel* worker_ = nullptr;

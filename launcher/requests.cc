@@ -72,7 +72,8 @@ broker::TaskId::Reply Monitor::answer(const broker::TaskId& request) {
 template <>
 broker::Accept::Reply Monitor::answer(const broker::Accept& request) {
   // The launcher has kept a place in the queue for one task only.
-  if (job_.operation != protocol::kCreateTask || std::exchange(job_.is_queue_full, true))
+  if (job_.operation != protocol::kCreateTask || job_.is_queue_full ||
+      std::exchange(has_used_queue_place_, true))
     throw not_for_a_worker("the queue");
   const store::QueueEntry entry{
       context_.queue_store.id_for(caller_.name, request.key), caller_.name, request.created,
@@ -220,7 +221,8 @@ template <>
 broker::Done Monitor::answer(const broker::RecordApply& request) {
   const Object fields = {{"caller", worker_user_.uid},
                          {"paths", parse_byte_json(bytes_of(request.paths.get()))}};
-  task_named(request.id).record_act(store::SigningKey(context_.store.path()), "apply", fields);
+  task_named(request.id)
+      .record_after_seal(store::SigningKey(context_.store.path()), "apply", fields);
   return {};
 }
 

@@ -29,6 +29,7 @@ protocol::RunRequest vetted(const protocol::RunRequest& asked, const protocol::J
                             const std::string& image_folder) {
   const protocol::LaunchSpec& spec = asked.spec;
   check_spec(spec, caller);
+  // The image's working folder must be the one that the monitor itself gave this worker.
   const bool needs_folder =
       spec.files.mode != policies::WorkspaceMode::kNone && !spec.files.image_folder.empty();
   if ((asked.image && (!from_hex(asked.image->digest) || asked.image->folder != image_folder)) ||

@@ -105,7 +105,7 @@ Key::Binding grants(std::set<PathGrant> FilePolicy::* field) {
 // Like names(), but also adds each name to the set `asked`. PolicyLoader undoes that for a shipped
 // policy.
 template <typename Field, typename Asked>
-Key::Binding asked_names(Field field, Asked asked, std::string (*parse)(const Value&)) {
+Key::Binding names_noting_user(Field field, Asked asked, std::string (*parse)(const Value&)) {
   Key::Binding binding = names(field, parse);
   binding.set = [=](Policy& p, const Value& v, const std::string&) {
     asked(p).insert(*field(p).insert(parse(v)).first);
@@ -214,7 +214,8 @@ std::vector<Key> file_keys() {
       {"files.protect", "--protect", "PATTERN", "Have apply hold back what matches",
        names(STOCKADE_FIELD(files.protect), parse_protected)},
       {"files.hide", "--hide", "PATTERN", "Hide what matches, such as .env or 'secrets/**'",
-       asked_names(STOCKADE_FIELD(files.hide), STOCKADE_FIELD(files.asked_hide), parse_pattern)},
+       names_noting_user(STOCKADE_FIELD(files.hide), STOCKADE_FIELD(files.hide_by_user),
+                         parse_pattern)},
       {"files.hide_at_start", "--hide-at-start", "PATTERN",
        "The same, though a file that the host replaces may show",
        names(STOCKADE_FIELD(files.hide_at_start), parse_pattern)},
@@ -243,8 +244,8 @@ std::vector<Key> process_keys() {
       {"process.env", "--env", "NAME[=VALUE]", "Set a variable, or pass on the caller's",
        table(STOCKADE_FIELD(process.env), parse_variable_name, c_string, std::identity())},
       {"process.pass_env", "", "", "",
-       asked_names(STOCKADE_FIELD(process.pass_env), STOCKADE_FIELD(process.asked_env),
-                   parse_variable_name)},
+       names_noting_user(STOCKADE_FIELD(process.pass_env), STOCKADE_FIELD(process.pass_env_by_user),
+                         parse_variable_name)},
       {"process.allow_syscalls", "--allow-syscall", "NAME", "Add a system call to the allow-list",
        names(STOCKADE_FIELD(process.allow_syscalls), parse_syscall)},
       {"process.deny_syscalls", "--deny-syscall", "NAME", "Take a system call off the allow-list",

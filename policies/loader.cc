@@ -26,11 +26,11 @@ std::string shipped_names() {
 void PolicyLoader::load(const std::string& name_or_path, const std::string& directory) {
   for (const ShippedPolicy& shipped : shipped_) {
     if (shipped.name != name_or_path) continue;
-    std::set<std::string> asked_hide = policy_.files.asked_hide;
-    std::set<std::string> asked_env = policy_.process.asked_env;
+    std::set<std::string> hide_by_user = policy_.files.hide_by_user;
+    std::set<std::string> pass_env_by_user = policy_.process.pass_env_by_user;
     merge(name_or_path, name_or_path, shipped.text);
-    policy_.files.asked_hide = std::move(asked_hide);
-    policy_.process.asked_env = std::move(asked_env);
+    policy_.files.hide_by_user = std::move(hide_by_user);
+    policy_.process.pass_env_by_user = std::move(pass_env_by_user);
     return;
   }
   const std::string path = name_or_path.starts_with("~/") ? home_ + name_or_path.substr(1)

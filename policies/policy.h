@@ -70,7 +70,7 @@ struct FilePolicy {
   std::set<std::string> hide;
   // The patterns of `hide` that the user wrote, and not a shipped policy or Stockade itself. A run
   // is refused if one of these could not be enforced. This set is not part of the digest.
-  std::set<std::string> asked_hide;
+  std::set<std::string> hide_by_user;
   std::set<std::string> hide_at_start;
   std::set<std::string> protect;
   std::set<std::string> expose;
@@ -96,7 +96,7 @@ struct ProcessPolicy {
   std::set<std::string> pass_env;
   // The names of `pass_env` that the user wrote, and not a shipped policy. Their values replace an
   // image's. This set is not part of the digest.
-  std::set<std::string> asked_env;
+  std::set<std::string> pass_env_by_user;
   std::set<std::string> allow_syscalls;
   std::set<std::string> deny_syscalls;
   bool nested = false;

@@ -199,7 +199,7 @@ struct Questions {
   static constexpr std::string_view kType = "questions";
 };
 
-// Grants or denies a question. Answered with reply::Settled on the control socket only.
+// Grants or denies a question. Answered with reply::ChangeOutcome on the control socket only.
 struct Answer {
   static constexpr std::string_view kType = "answer";
   static constexpr std::string_view kFields = "question granted by";
@@ -208,14 +208,14 @@ struct Answer {
   std::string by;
 };
 
-// Gives a user's message to the built-in loop. Answered with reply::Settled.
+// Gives a user's message to the built-in loop. Answered with reply::ChangeOutcome.
 struct Send {
   static constexpr std::string_view kType = "send";
   static constexpr std::string_view kFields = "text";
   std::string text;
 };
 
-// Takes back a network grant. Answered with reply::Settled once its connections are closed.
+// Takes back a network grant. Answered with reply::ChangeOutcome once its connections are closed.
 struct Revoke {
   static constexpr std::string_view kType = "revoke";
   static constexpr std::string_view kFields = "target by";
@@ -325,7 +325,7 @@ struct Questions {
 };
 
 // The reply to a request that changes something: an answer, a revocation or a message.
-struct Settled {
+struct ChangeOutcome {
   static constexpr std::string_view kType = "settled";
   static constexpr std::string_view kFields = "changed";
   bool changed;  // False if the question was not open, or the target was not granted.

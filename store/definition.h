@@ -33,8 +33,8 @@ struct Definition {
   std::optional<HarnessRun> harness;
   std::optional<Image> image;
   bool is_disposable = false;  // Retention may remove the task with unapplied changes.
-  // {hide, pass_env}: the policy's asked_hide and asked_env. Null in a task that was stored before
-  // this member existed.
+  // {hide, pass_env}: the policy's hide_by_user and pass_env_by_user. Null in a task that was
+  // stored before this member existed.
   Value asked;
   int stored_format =
       kFormat;  // Of task.json. A task of format 1 has no stacks until it is migrated.

@@ -145,7 +145,8 @@ std::string TaskRecord::retire_journal() const {
 }
 
 // The journal is written under another name, so that a reader never sees half of it.
-void TaskRecord::record_act(const SigningKey& key, std::string_view type, Object fields) const {
+void TaskRecord::record_after_seal(const SigningKey& key, std::string_view type,
+                                   Object fields) const {
   constexpr const char* kDraft = "act.new";
   remove_tree(fd(), kDraft);
   Journal journal = Journal::create(fd(), kDraft, id_);

@@ -93,7 +93,7 @@ class TaskRecord {
   std::string retire_journal() const;
   // Records something done to an ended task, such as an apply. The event goes in a new sealed
   // journal, which cites the task's seal.
-  void record_act(const SigningKey& key, std::string_view type, Object fields) const;
+  void record_after_seal(const SigningKey& key, std::string_view type, Object fields) const;
 
  private:
   std::string next_journal_name() const;

@@ -126,7 +126,7 @@ void ControlServer::handle(Connection& connection, Message& message) {
         connection.send(protocol::reply::Questions{questions_.list()});
       },
       [&](const protocol::request::Answer& answer) {
-        connection.send(protocol::reply::Settled{
+        connection.send(protocol::reply::ChangeOutcome{
             questions_.answer(answer.question, answer.granted, answer.by)});
       },
       [&](const protocol::request::Send& send) { on_send(connection, send); },
@@ -175,7 +175,7 @@ void ControlServer::on_send(Connection& connection, const protocol::request::Sen
                 "give a command its input with stockade attach");
   if (!link_->post("user", send.text))
     throw Error("the model has given its answer", "carry it on with stockade resume --input");
-  connection.send(protocol::reply::Settled{true});
+  connection.send(protocol::reply::ChangeOutcome{true});
 }
 
 // The answer comes once the gateway has closed the target's connections.
@@ -183,7 +183,7 @@ void ControlServer::on_revoke(Connection& connection, const protocol::request::R
   state_.note("revoke", {{"target", revoke.target}, {"by", revoke.by}});
   state_.sync();  // Later runs read it from the journal, even after a crash of the host.
   task_.network().revoke(revoke.target, [weak = connection.weak_from_this()](bool changed) {
-    if (const auto asker = weak.lock()) asker->send(protocol::reply::Settled{changed});
+    if (const auto asker = weak.lock()) asker->send(protocol::reply::ChangeOutcome{changed});
   });
 }
 

@@ -18,7 +18,7 @@ Questions::Questions(EventLoop& loop, TaskState& state, std::optional<policies::
       is_attended_(is_attended),
       on_change_(std::move(on_change)) {}
 
-void Questions::wait_for(std::string reason) {
+void Questions::set_waiting_reason(std::string reason) {
   waiting_for_ = std::move(reason);
   if (open_.empty()) announce();
 }
@@ -90,7 +90,7 @@ void Questions::announce() {
   if (!open_.empty()) first = open_.begin()->second.question;
   std::string reason =
       first ? format("an answer to {}: {}", first->id, first->target) : waiting_for_;
-  if (state_.wait_for(std::move(reason))) on_change_(first);
+  if (state_.set_waiting_reason(std::move(reason))) on_change_(first);
 }
 
 }  // namespace stockade::supervisor

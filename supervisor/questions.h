@@ -26,7 +26,7 @@ class Questions {
   using Answer = std::function<void(bool granted, bool is_final, const std::string& reason)>;
   void add(const std::string& kind, const std::string& target, Answer on_answer);
   // Marks the task as waiting for something other than an answer. An empty reason ends that wait.
-  void wait_for(std::string reason);
+  void set_waiting_reason(std::string reason);
   // Returns the open questions. Whoever lists them may answer, so from now on the task is attended.
   std::vector<protocol::Question> list();
   // Returns false if that question is not open.

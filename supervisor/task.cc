@@ -375,24 +375,24 @@ void Task::begin_record() {
     state_->note("harness", request_.harness.value().to_value().members());
   }
   state_->note("environment", describe_environment(request_, files.workspace_source()));
-  const store::Definition definition{request_.policy_record.as_written,
-                                     request_.command,
-                                     request_.checks,
-                                     request_.caller,
-                                     files.workspace_source(),
-                                     files.workspace_path(),
-                                     files.roots(),
-                                     files.stacks(),
-                                     lease_ != nullptr,
-                                     instance_->plan().identity.on_host(),
-                                     is_resumed() && request_.key.empty()
-                                         ? ancestor_->request_digest
-                                         : admission_->request_digest(),
-                                     request_.harness,
-                                     request_.image,
-                                     request_.is_disposable,
-                                     Object{{"hide", Value::list(spec_.files.asked_hide)},
-                                            {"pass_env", Value::list(spec_.process.asked_env)}}};
+  const store::Definition definition{
+      request_.policy_record.as_written,
+      request_.command,
+      request_.checks,
+      request_.caller,
+      files.workspace_source(),
+      files.workspace_path(),
+      files.roots(),
+      files.stacks(),
+      lease_ != nullptr,
+      instance_->plan().identity.on_host(),
+      is_resumed() && request_.key.empty() ? ancestor_->request_digest
+                                           : admission_->request_digest(),
+      request_.harness,
+      request_.image,
+      request_.is_disposable,
+      Object{{"hide", Value::list(spec_.files.hide_by_user)},
+             {"pass_env", Value::list(spec_.process.pass_env_by_user)}}};
   if (!ancestor_ || ancestor_->roots.empty()) {
     store::record_git_context(*record_, definition, git_sources_of(request_, spec_.files, files));
   } else if (!is_resumed()) {

@@ -22,7 +22,7 @@ void TaskState::start(store::Result result, bool has_setup) {
   move_to_status(store::Status::kRunning, std::move(result));
 }
 
-bool TaskState::wait_for(std::string reason) {
+bool TaskState::set_waiting_reason(std::string reason) {
   const bool waits = !reason.empty();
   store::Result next = result();
   if (!store::is_running(next.status) || (!waits && next.status != store::Status::kWaiting))

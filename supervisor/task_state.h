@@ -35,7 +35,7 @@ class TaskState : private store::Recorder {
   void end_setup() { is_setting_up_ = false; }
   // running or waiting -> waiting. With an empty reason, waiting -> running. Returns false if there
   // was no such move to make.
-  bool wait_for(std::string reason);
+  bool set_waiting_reason(std::string reason);
   // running or waiting -> verifying.
   void begin_checks(store::Result result);
   // verifying -> running, for a harness's next attempt.

@@ -23,7 +23,7 @@ SendResult send_message(const Context& context, const SendRequest& request) {
     text = redacted(text, task.harness->agent, task.workspace_source, context.caller);
   const std::unique_ptr<Channel> channel = tasks.connect_or_throw(record);
   protocol::send(*channel, protocol::request::Send{text});
-  protocol::expect<protocol::reply::Settled>(*channel);
+  protocol::expect<protocol::reply::ChangeOutcome>(*channel);
   return {record.id()};
 }
 

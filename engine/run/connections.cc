@@ -139,7 +139,7 @@ std::string fetch_credential(const policies::Credential& credential, const polic
     if (!credential.from_command.empty()) {
       return checked_secret(
           context.broker->run_for_secret(credential.from_command, parent_path(config.path),
-                                         context.secret_reader.value_or(context.caller)),
+                                         context.service_user.value_or(context.caller)),
           "its output");
     }
     const std::string path = path_in(config, credential.from_file);

@@ -138,7 +138,7 @@ Variables passed_variables(const policies::ProcessPolicy& process,
   }
   for (const std::string& name : names) {
     const char* value = std::getenv(name.c_str());
-    if (value && (!image || process.asked_env.contains(name) || !gives_way_to(*image, name)))
+    if (value && (!image || process.pass_env_by_user.contains(name) || !gives_way_to(*image, name)))
       passed[name] = value;
   }
   return passed;

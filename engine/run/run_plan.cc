@@ -94,12 +94,12 @@ policies::Policy inherited_policy(const store::Definition& definition) {
       grants->insert(anchored(grant));
   }
   // The stored policy does not say which of its entries came from a shipped one.
-  files.asked_hide.clear();
+  files.hide_by_user.clear();
   if (!definition.asked.is_null()) {
     const std::vector<std::string> patterns = definition.asked["hide"].texts();
     const std::vector<std::string> variables = definition.asked["pass_env"].texts();
-    files.asked_hide = {patterns.begin(), patterns.end()};
-    policy.process.asked_env = {variables.begin(), variables.end()};
+    files.hide_by_user = {patterns.begin(), patterns.end()};
+    policy.process.pass_env_by_user = {variables.begin(), variables.end()};
   }
   return policy;
 }

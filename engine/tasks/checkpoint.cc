@@ -60,7 +60,7 @@ void retire_checkpoint(const Context& context, const store::TaskRecord& turn,
     }
     const Fd held = tasks.hold_ended(task, LOCK_EX);
     fields->push_back({"turn", turn.turn()->number});
-    task.record_act(store::SigningKey(context.home.state), "apply", std::move(*fields));
+    task.record_after_seal(store::SigningKey(context.home.state), "apply", std::move(*fields));
   }
   context.broker->remove_ended_task(tasks.store(), checkpoint, false);
 } catch (const Error& error) {

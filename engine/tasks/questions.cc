@@ -73,7 +73,7 @@ AnswerResult answer_question(const Context& context, const AnswerRequest& reques
   const std::unique_ptr<Channel> channel = tasks.try_connect(tasks.find(id.substr(0, dash)));
   if (!channel) return {id};
   protocol::send(*channel, protocol::request::Answer{*number, request.granted, request.by});
-  const auto settled = protocol::receive<protocol::reply::Settled>(*channel);
+  const auto settled = protocol::receive<protocol::reply::ChangeOutcome>(*channel);
   if (!settled || !settled->changed) return {id};
   return {.id = id, .was_open = true, .granted = request.granted};
 }
@@ -87,7 +87,7 @@ RevokeResult revoke_host(const Context& context, const RevokeRequest& request) {
   const Tasks tasks(context);
   const std::unique_ptr<Channel> channel = tasks.connect_or_throw(tasks.find(request.task));
   protocol::send(*channel, protocol::request::Revoke{target, request.by});
-  return {request.target, protocol::expect<protocol::reply::Settled>(*channel).changed};
+  return {request.target, protocol::expect<protocol::reply::ChangeOutcome>(*channel).changed};
 }
 
 std::string operator_name(const Caller& caller) {

@@ -65,8 +65,8 @@ BranchResult apply_as_branch(const Context& context, const BranchRequest& reques
   const bool has_commits = take_commits(review, request.branch, request.is_dry_run);
   const bool is_applied = has_commits && !request.is_dry_run;
   if (is_applied)
-    record.record_act(store::SigningKey(context.home.state), "apply",
-                      {{"caller", context.caller.uid}, {"branch", request.branch}});
+    record.record_after_seal(store::SigningKey(context.home.state), "apply",
+                             {{"caller", context.caller.uid}, {"branch", request.branch}});
   return {request.branch, has_commits, is_applied};
 }
 

@@ -66,7 +66,7 @@ Principal Principal::of(const protocol::Job& job, const ServiceBroker& broker) {
     return {policies::Allowance::of_operator(), broker, context};
   const policies::Config config = policies::Config::load(context.home.config, broker);
   if (!config.callers.contains(job.caller)) throw protocol::no_such_caller(job.caller);
-  context.secret_reader = job.service.own;
+  context.service_user = job.service.own;
   context.caller = job.user;
   Principal principal{config.callers.at(job.caller), broker, context};
   for (auto* roots :

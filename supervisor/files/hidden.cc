@@ -172,7 +172,7 @@ HidingPlan search_hidden(const policies::FilePolicy& policy, const Grants& grant
   }
   for (const auto& [text, pattern] : patterns) {
     const bool is_accepted = policy.hide_at_start.contains(text);
-    const bool must_hold = policy.asked_hide.contains(text) && !is_accepted;
+    const bool must_hold = policy.hide_by_user.contains(text) && !is_accepted;
     const Grant* holder = writable_holder(pattern, must_hold, grants, hiding.paths);
     if (holder && must_hold) throw cannot_hold(text, *holder);
     if (holder && !is_accepted) {

@@ -96,7 +96,7 @@ void LoopLink::answer(Message& message) {
       },
       [&](const from_loop::Wait& wait) {
         is_waiting_ = inbox_.empty() && !wait.reason.empty();
-        questions_.wait_for(is_waiting_ ? cut(wait.reason) : "");
+        questions_.set_waiting_reason(is_waiting_ ? cut(wait.reason) : "");
         reply(to_loop::Waiting{!inbox_.empty()});
       },
       [&](const from_loop::Finish& finish) {

@@ -160,7 +160,7 @@ TEST(HostFindings, TheRecordSaysWhatIsEnforced) {
   EXPECT_EQ(enforced.files.hide, (std::set<std::string>{"/key", "own"}));
   EXPECT_EQ(enforced.files.create.at("/etc/gitconfig"), "found");
   EXPECT_EQ(enforced.network.deny.size(), 1U);
-  EXPECT_TRUE(enforced.files.asked_hide.empty());
+  EXPECT_TRUE(enforced.files.hide_by_user.empty());
   EXPECT_EQ(to_json(engine::HostFindings().to_value()), "{}");
 }
 

@@ -206,7 +206,7 @@ TEST_F(StoredState, AnAnswerGoesToTheSupervisorThroughTheBroker) {
   add_task({.id = "aaaa11112222", .name = "my-build"});
   PairedBroker broker;
   context_.broker = &broker;
-  protocol::send(*broker.supervisor, protocol::reply::Settled{true});
+  protocol::send(*broker.supervisor, protocol::reply::ChangeOutcome{true});
   const AnswerResult result = answer_question(context_, {"my-build-7", true, "alice"});
   EXPECT_EQ(to_json(result.to_value()), R"({"id":"my-build-7","answered":true,"granted":true})");
   const auto sent = protocol::expect<protocol::request::Answer>(*broker.supervisor);

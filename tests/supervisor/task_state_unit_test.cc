@@ -24,15 +24,15 @@ class TaskStates : public Scratch {
 TEST_F(TaskStates, ATaskThatWaitsIsStillInItsPhase) {
   const store::TaskRecord record = new_record();
   TaskState state(record, {}, {});
-  EXPECT_FALSE(state.wait_for("an answer"));  // It is still queued.
+  EXPECT_FALSE(state.set_waiting_reason("an answer"));  // It is still queued.
   state.start({}, true);
-  EXPECT_FALSE(state.wait_for(""));
-  EXPECT_TRUE(state.wait_for("an answer"));
+  EXPECT_FALSE(state.set_waiting_reason(""));
+  EXPECT_TRUE(state.set_waiting_reason("an answer"));
   EXPECT_EQ(state.result().status, store::Status::kWaiting);
   EXPECT_EQ(state.phase_name(), "setting-up");
   state.end_setup();
   EXPECT_EQ(state.phase_name(), "running");
-  EXPECT_TRUE(state.wait_for(""));
+  EXPECT_TRUE(state.set_waiting_reason(""));
   EXPECT_EQ(record.journalled_result().status, store::Status::kRunning);
 }
 
@@ -43,7 +43,7 @@ TEST_F(TaskStates, OnlyTheTablesMovesAreMade) {
   state.start({}, false);
   EXPECT_THROW(state.end({.status = store::Status::kSuccess}), Error);  // No check has run.
   state.begin_checks({});
-  EXPECT_FALSE(state.wait_for("an answer"));
+  EXPECT_FALSE(state.set_waiting_reason("an answer"));
   state.retry({});
   state.end({.status = store::Status::kExited});
   EXPECT_THROW(state.retry({}), Error);

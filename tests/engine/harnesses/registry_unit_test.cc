@@ -62,7 +62,7 @@ TEST_F(HarnessRegistry, WithdrawingTheNewestApprovalRevivesNoOlderOne) {
 
 TEST_F(HarnessRegistry, AServiceCallersApprovalDoesNotCountForTheOperator) {
   engine::Context bounded = context_;
-  bounded.secret_reader = context_.caller;
+  bounded.service_user = context_.caller;
   const std::string callers = approve(bounded, "one");
   EXPECT_TRUE(engine::is_approved(bounded, callers));
   EXPECT_FALSE(engine::is_approved(context_, callers));
