@@ -111,8 +111,8 @@ HostGit::Outcome HostGit::ask(const std::string& directory,
 
 HostGit::Outcome HostGit::run(const std::string& directory,
                               const std::vector<std::string>& arguments,
-                              const std::vector<std::string>& writable) const {
-  return start(directory, arguments, {false, writable});
+                              const std::vector<std::string>& writable, int input) const {
+  return start(directory, arguments, {false, writable, input});
 }
 
 HostGit::Outcome HostGit::start(const std::string& directory,
@@ -137,6 +137,8 @@ HostGit::Outcome HostGit::start(const std::string& directory,
   const Fd messages(check(memfd_create("git", MFD_CLOEXEC), "make a file for git's messages"));
   const auto confine = [&] {
     check(dup2(messages.get(), STDERR_FILENO), "connect stderr");
+    if (access.input >= 0) check(dup2(access.input, STDIN_FILENO), "connect stdin");
+    check(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie git to this process");
     check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
     limit_writes_to(access.writable);
     forbid_sockets();

@@ -29,8 +29,9 @@ class HostGit {
   // Runs a command that only reads, with the user's settings. It is killed after a minute.
   Outcome ask(const std::string& directory, const std::vector<std::string>& arguments) const;
   // Runs a command without the user's settings. It may write beneath `writable` only.
+  // `input` is its stdin, if it is not -1.
   Outcome run(const std::string& directory, const std::vector<std::string>& arguments,
-              const std::vector<std::string>& writable = {}) const;
+              const std::vector<std::string>& writable = {}, int input = -1) const;
 
   // Returns the output of ask(), or nothing if git is not installed or `directory` is in no
   // repository that git would use. Any other failure throws.
@@ -43,6 +44,7 @@ class HostGit {
   struct Access {
     bool is_query;
     std::vector<std::string> writable;
+    int input = -1;
   };
   Outcome start(const std::string& directory, const std::vector<std::string>& arguments,
                 const Access& access) const;

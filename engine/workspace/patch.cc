@@ -11,6 +11,23 @@
 #include "engine/workspace/protection.h"
 
 namespace stockade::engine {
+namespace {
+
+// Git holds both versions of a file in memory, and the patch is held there too.
+constexpr uint64_t kLargestPatchedFile = uint64_t{512} << 20;
+
+void refuse_if_too_large(const Review& review, const Review::Item& item) {
+  const std::optional<store::Node> old = review.base_view(item.change).find(item.change.path);
+  if (item.change.size <= kLargestPatchedFile &&
+      (!old || !old->is_file() ||
+       static_cast<uint64_t>(old->status.st_size) <= kLargestPatchedFile))
+    return;
+  throw Error(format("{} is too large for a patch: the limit is {} MiB", item.path,
+                     kLargestPatchedFile >> 20),
+              "name the other paths, and take this one with stockade apply or stockade cp");
+}
+
+}  // namespace
 
 void copy_out(const store::View& view, const store::Node& node, const std::string& top,
               const std::string& path, const Caller& caller) {
@@ -42,14 +59,20 @@ void copy_out(const store::View& view, const store::Node& node, const std::strin
 // Git compares two scratch trees that hold only what changed.
 std::string patch_of(const Review& review, const PatchOptions& options) {
   const store::Definition& definition = review.definition();
+  std::vector<const Review::Item*> items;
+  for (const Review::Item& item : review.items()) {
+    if (!item.is_chosen || !Protection::repository_of_data(item.path).empty()) continue;
+    if (options.includes && !options.includes(item)) continue;
+    refuse_if_too_large(review, item);
+    items.push_back(&item);
+  }
   const ScratchDirectory scratch(review.context(), definition.caller);
   for (const char* side : {"a", "b"}) {
     const AsCaller as_caller(definition.caller);
     make_directories(join_path(scratch.path(), side), 0755);
   }
-  for (const Review::Item& item : review.items()) {
-    if (!item.is_chosen || !Protection::repository_of_data(item.path).empty()) continue;
-    if (options.includes && !options.includes(item)) continue;
+  for (const Review::Item* listed : items) {
+    const Review::Item& item = *listed;
     const store::View& base = review.base_view(item.change);
     if (const std::optional<store::Node> old =
             item.change.found.exists() ? base.find(item.change.path) : std::nullopt) {
