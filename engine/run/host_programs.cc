@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <tuple>
 
 #include "base/error.h"
 #include "base/os/fd.h"
@@ -57,19 +56,6 @@ void add_program(HostFindings& found, const std::string& name, const policies::P
     add_program(found, interpreter, policy, caller);
 }
 
-// Reads the caller's global settings only, since a workspace's are not to be trusted.
-std::string git_setting(const char* name, const Caller& caller) {
-  HostProgram git{{"git", "config", "--global", "--includes", "--get", name},
-                  {"PATH=/usr/local/bin:/usr/bin:/bin", "HOME=" + caller.home,
-                   "XDG_CONFIG_HOME=" + environment_variable("XDG_CONFIG_HOME")},
-                  "/",
-                  caller.uid,
-                  caller.gid,
-                  caller.groups,
-                  true};
-  return std::string(trim(git.run().output));
-}
-
 }  // namespace
 
 void add_programs(HostFindings& found, const policies::Policy& policy, const Caller& caller) {
@@ -81,21 +67,6 @@ void add_programs(HostFindings& found, const policies::Policy& policy, const Cal
       throw error.at("files.programs");
     }
   }
-}
-
-// These are the system's settings, so that the repository's own settings still win.
-void add_git_author(HostFindings& found, const Caller& caller) {
-  const std::string user = caller.name.empty() ? "user" : caller.name;
-  std::string text = "[user]\n";
-  for (const auto& [key, variable, otherwise] :
-       {std::tuple{"name", "GIT_AUTHOR_NAME", user},
-        {"email", "GIT_AUTHOR_EMAIL", user + "@localhost"}}) {
-    std::string value = environment_variable(variable);
-    if (value.empty()) value = git_setting(format("user.{}", key).c_str(), caller);
-    std::erase_if(value, [](char c) { return c == '"' || c == '\\' || c == '\n'; });
-    text += format("\t{} = \"{}\"\n", key, value.empty() ? otherwise : value);
-  }
-  found.create["/etc/gitconfig"] = text;
 }
 
 }  // namespace stockade::engine

@@ -10,7 +10,4 @@ namespace stockade::engine {
 // caller's PATH. Throws if a link that a task may have planted leads to one.
 void add_programs(HostFindings& found, const policies::Policy& policy, const Caller& caller);
 
-// Adds to `found` an /etc/gitconfig with the caller's name and address, for process.git_author.
-void add_git_author(HostFindings& found, const Caller& caller);
-
 }  // namespace stockade::engine

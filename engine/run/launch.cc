@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "engine/git/settings_inside.h"
 #include "engine/run/connections.h"
 #include "engine/run/credential_files.h"
 #include "engine/run/host_environment.h"
@@ -33,7 +34,7 @@ HostFindings find_on_this_host(const policies::Policy& policy, const Variables& 
                                const Caller& caller) {
   HostFindings found;
   add_programs(found, policy, caller);
-  if (policy.process.git_author) add_git_author(found, caller);
+  if (policy.process.git_author) add_git_settings(found, policy.files, caller);
   const AsCaller as_caller(caller);
   add_terminal_and_locale(found, policy, passed, caller);
   add_toolchains(found, policy, passed, caller);
