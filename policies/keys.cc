@@ -137,7 +137,10 @@ Key::Binding volumes() {
 Key::Binding workspace() {
   return {Shape::kValue,
           [](Policy& p, const Value& v, const std::string& origin) {
-            const PathGrant named = parse_grant(v, origin);
+            p.files.wants_repository = v.text().starts_with(kRepositoryPrefix);
+            const PathGrant named = parse_grant(
+                p.files.wants_repository ? Value(v.text().substr(kRepositoryPrefix.size())) : v,
+                origin);
             const bool is_in_image = v.text().starts_with("image:");
             if (is_in_image && (!named.inside.starts_with('/') || named.inside == "/"))
               throw Error(format("\"{}\" names no folder of the image", v.text()),
@@ -145,7 +148,9 @@ Key::Binding workspace() {
             p.files.image_folder = is_in_image ? named.inside : "";
             p.files.workspace = is_in_image ? FilePolicy().workspace : named;
           },
-          [](const Policy& p) {
+          [](const Policy& p) -> Value {
+            if (p.files.wants_repository)
+              return format("{}{}", kRepositoryPrefix, spell_grant(p.files.workspace).text());
             return spell_grant(p.files.image_folder.empty()
                                    ? p.files.workspace
                                    : PathGrant{"image", p.files.image_folder});
@@ -195,7 +200,7 @@ std::vector<Key> file_keys() {
        "A root file system, in place of the host's system directories",
        text(STOCKADE_FIELD(files.image), parse_image)},
       {"files.workspace", "--workspace", "PATH[:INSIDE]",
-       "The directory to work in (default .), or image:PATH", workspace()},
+       "The directory to work in (default .), git:PATH or image:PATH", workspace()},
       {"files.mode", "--mode", "copy|in-place|read-only|none", "How the task sees the workspace",
        choice(STOCKADE_FIELD(files.mode), {"copy", "in-place", "read-only", "none"})},
       {"files.read", "--read", "PATH[:INSIDE]", "Show a path, read-only",
@@ -252,7 +257,7 @@ std::vector<Key> process_keys() {
        names(STOCKADE_FIELD(process.deny_syscalls), parse_syscall)},
       {"process.nested", "--nested", "", "Let the task make namespaces of its own",
        flag(STOCKADE_FIELD(process.nested))},
-      {"process.git_author", "--git-author", "", "Give git the caller's name and address",
+      {"process.git_author", "--git-author", "", "Give git the caller's name, address and settings",
        flag(STOCKADE_FIELD(process.git_author))},
       {"audit.level", "--audit", "basic|files|trace",
        "Record no files, those opened (default), or failed attempts too",

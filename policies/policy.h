@@ -40,6 +40,8 @@ struct PathGrant {
 // At the end of a volume's name, this stands for the workspace's project.
 inline constexpr std::string_view kProjectPlaceholder = "{project}";
 
+inline constexpr std::string_view kRepositoryPrefix = "git:";  // Of files.workspace.
+
 // A task's budgets. A limit without a value does not apply.
 struct Limits {
   std::optional<Duration> time = std::chrono::hours(1);
@@ -60,6 +62,9 @@ struct FilePolicy {
   std::string image;
   std::string image_folder;  // If set, this folder of the image is the workspace.
   PathGrant workspace{.path = "."};
+  // The workspace is to be the repository that holds that path. The engine finds it and clears
+  // this.
+  bool wants_repository = false;
   WorkspaceMode mode = WorkspaceMode::kCopy;
   std::set<PathGrant> read;
   std::set<PathGrant> read_if_present;

@@ -157,6 +157,7 @@ class Run {
     if (file_ && file_->is_stream()) attempt([&] { file_->write(result_); });
 
     summarise(result_, invocation_.quiet);
+    if (!invocation_.quiet) tell_if_git_was_missed(context_, result_);
     bool has_conflicts = false;
     if (invocation_.has("--apply") && has_succeeded(result_) && !failure) {
       attempt([&] {

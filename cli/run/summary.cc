@@ -1,5 +1,6 @@
 #include "cli/run/summary.h"
 
+#include <algorithm>
 #include <csignal>
 
 #include "base/console.h"
@@ -7,6 +8,8 @@
 #include "base/path.h"
 #include "base/shebang.h"
 #include "base/text.h"
+#include "engine/audit/audit.h"
+#include "engine/run/project.h"
 
 namespace stockade::cli {
 namespace {
@@ -65,6 +68,23 @@ void summarise(const store::Result& result, bool quiet) {
                         result.status == store::Status::kError ||
                         result.status == store::Status::kLost;
   if (is_error || (!quiet && is_worth_telling(result))) tell(result.reason, result.cure);
+}
+
+void tell_if_git_was_missed(const engine::Context& context, const store::Result& result) try {
+  if (!result.command_started || result.workspace.empty()) return;
+  const std::string top = engine::repository_top_of(result.workspace, context.caller);
+  if (top.empty() || top == result.workspace) return;
+  const engine::AuditResult audit =
+      engine::audit_task(context, {result.id, {.kinds = {engine::Finding::Kind::kProgram}}});
+  if (std::ranges::any_of(audit.findings, [](const engine::Finding* program) {
+        return base_name(program->subject) == "git";
+      })) {
+    tell(
+        format("the task ran git, but its workspace is only a folder of the repository at {}", top),
+        "give it the whole repository, with --workspace git:.");
+  }
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::kNotFound) context.warn(error);
 }
 
 }  // namespace stockade::cli

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/os/caller.h"
+#include "engine/context.h"
 #include "policies/policy.h"
 #include "store/result.h"
 
@@ -16,5 +17,8 @@ std::string cure_for_missing_command(const std::string& command, const policies:
 // Writes on stderr what the exit code does not say: warnings, checks, denials, and why the task
 // ended. With `quiet`, it writes only errors.
 void summarise(const store::Result& result, bool quiet);
+
+// Says so if the task ran git in a workspace that is only a folder of its repository.
+void tell_if_git_was_missed(const engine::Context& context, const store::Result& result);
 
 }  // namespace stockade::cli

@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "base/text.h"
+#include "engine/run/project.h"
 #include "policies/document.h"
 #include "policies/keys.h"
 #include "policies/loader.h"
@@ -48,6 +49,7 @@ policies::Policy resolve_policy(const policies::PolicyChoice& choice, const Call
   if (choice.files.empty() && !base) loader.load("default");
   for (const std::string& file : choice.files) loader.load(file);
   for (const auto& setting : choice.settings) apply_setting(policy, setting);
+  widen_workspace_to_repository(policy, caller);
   policies::check_consistency(policy);
   return policy;
 }

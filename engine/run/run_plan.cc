@@ -13,6 +13,7 @@
 #include "engine/run/harness_plan.h"
 #include "engine/run/image_choice.h"
 #include "policies/document.h"
+#include "policies/keys.h"
 #include "store/files/turns.h"
 
 namespace stockade::engine {
@@ -87,6 +88,11 @@ policies::Policy inherited_policy(const store::Definition& definition) {
     return grant;
   };
   policies::FilePolicy& files = policy.files;
+  // A stored policy never asks for a repository, so there "git:/app" is the folder "git".
+  if (std::exchange(files.wants_repository, false)) {
+    policies::set_key(policy, *policies::find_key("files.workspace"),
+                      "./" + definition.policy["files"]["workspace"].text(), "the task's policy");
+  }
   files.workspace = anchored(files.workspace);
   for (std::set<policies::PathGrant>* grants :
        {&files.read, &files.read_if_present, &files.write, &files.copy, &files.caches}) {

@@ -219,7 +219,7 @@ class Reader {
 
   void settle_policy() {
     FilePolicy& files = harness_.policy.files;
-    if (files.workspace.path != ".")
+    if (files.workspace.path != "." || files.wants_repository)
       throw Error("files.workspace: the caller picks the workspace", "take the key out");
     for (std::set<PathGrant>* grants :
          {&files.read, &files.read_if_present, &files.copy, &files.write}) {

@@ -11,6 +11,7 @@
 #include "engine/harnesses/registry.h"
 #include "engine/policy/resolve.h"
 #include "engine/run/connections.h"
+#include "engine/run/project.h"
 #include "engine/tasks/tasks.h"
 #include "policies/document.h"
 #include "policies/harness/words.h"
@@ -176,6 +177,10 @@ policies::Policy allowed_policy(const Value& request,
   }
   if (!service.is_personal) drop_default_variables(policy);
   check_policy(policy, principal);
+  if (policy.files.wants_repository) {
+    engine::widen_workspace_to_repository(policy, principal.context.caller);
+    check_policy(policy, principal);
+  }
   if (policy.confinement > confinement && !principal.allowance.is_operator())
     throw forbidden(principal, "confinement = auto");
   policies::check_consistency(policy);
