@@ -1,6 +1,7 @@
 #include "store/definition.h"
 
 #include "base/error.h"
+#include "base/path.h"
 
 namespace stockade::store {
 
@@ -48,6 +49,14 @@ Value Definition::to_value() const {
                 {"harness", harness ? harness->to_value() : Value()},
                 {"image", Image::to_value(image)},
                 {"disposable", is_disposable}};
+}
+
+const CopiedRoot* root_holding(const Definition& definition, const std::string& host_path) {
+  const CopiedRoot* found = nullptr;
+  for (const CopiedRoot& root : definition.roots) {
+    if (!path_within(host_path, root.source).value_or("").empty()) found = &root;
+  }
+  return found;
 }
 
 }  // namespace stockade::store

@@ -47,4 +47,7 @@ struct Definition {
   Value to_value() const;
 };
 
+// Returns the innermost root that a host path lies beneath, or null.
+const CopiedRoot* root_holding(const Definition& definition, const std::string& host_path);
+
 }  // namespace stockade::store

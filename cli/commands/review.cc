@@ -64,6 +64,7 @@ int turns_command(const Invocation& invocation, const engine::Context& context) 
 
 int apply_branch_command(const Invocation& invocation, const engine::Context& context) {
   if (invocation.operands.size() > 1) throw Error("--branch takes whole commits", "name no paths");
+  if (invocation.has("--markers")) throw Error("--branch merges nothing", "leave off --markers");
   const engine::BranchResult result = engine::apply_as_branch(
       context,
       {invocation.operands[0], invocation.value("--branch").value(), invocation.has("--dry-run")});
@@ -78,13 +79,19 @@ int apply_branch_command(const Invocation& invocation, const engine::Context& co
 
 int apply_command(const Invocation& invocation, const engine::Context& context) {
   if (invocation.has("--branch")) return apply_branch_command(invocation, context);
-  const engine::ApplyResult result = engine::apply_changes(
-      context, {invocation.operands[0], selected_changes(invocation), invocation.has("--dry-run")});
-  tell_conflicts(result.conflicts);
+  const engine::ApplyResult result =
+      engine::apply_changes(context, {invocation.operands[0], selected_changes(invocation),
+                                      invocation.has("--dry-run"), invocation.has("--markers")});
+  tell_conflicts(result.conflicts, result.is_applied);
   if (invocation.json) {
     print(to_indented_json(result.to_value()));
-  } else if (result.conflicts.empty() && !invocation.quiet) {
+  } else if ((result.is_applied || result.conflicts.empty()) && !invocation.quiet) {
     print(summary_of(result.changes));
+    for (const std::string& path : result.merged)
+      print(format("{:<10}{} (with the host's changes)\n", "merged", printable(path)));
+    for (const std::string& path : result.left)
+      print(format("{:<10}{} (applied before, and merged or edited since)\n", "left",
+                   printable(path)));
   }
   return result.conflicts.empty() ? 0 : store::kExitNo;
 }
@@ -184,11 +191,12 @@ std::vector<Subcommand> review_commands() {
        .example = "stockade turns last"},
       {.name = "apply",
        .usage = "[OPTIONS] ID [PATH...]",
-       .help = "Write a task's changes to the host",
+       .help = "Merge a task's changes into the host's files",
        .act = apply_command,
        .least_operands = 1,
        .most_operands = kMany,
        .options = {{"--dry-run", "", "Write nothing"},
+                   {"--markers", "", "Write conflicts too, with markers as git does"},
                    {"--branch", "NAME", "Take its commits as a new branch instead"},
                    kIgnored,
                    kProtected},

@@ -9,9 +9,9 @@
 
 namespace stockade::cli {
 
-void tell_conflicts(const std::vector<engine::Conflict>& conflicts) {
+void tell_conflicts(const std::vector<engine::Conflict>& conflicts, bool are_marked) {
   for (const engine::Conflict& conflict : conflicts) tell(conflict.text());
-  if (!conflicts.empty()) tell("nothing was written", engine::kConflictCure);
+  if (!conflicts.empty()) tell(engine::conflict_outcome(are_marked));
 }
 
 void tell_held_back(const std::vector<engine::HeldGroup>& groups) {
@@ -38,7 +38,7 @@ engine::ApplyResult apply_after_run(const engine::Context& context, const std::s
   terse.notify = [&](const engine::Notice& notice) {
     if (notice.show != engine::Notice::Show::kUnlessQuiet) context.notify(notice);
   };
-  engine::ApplyResult result = engine::apply_changes(terse, {.task = id});
+  engine::ApplyResult result = engine::apply_changes(terse, {.task = id, .keeps_verdict = true});
   tell_conflicts(result.conflicts);
   if (!result.is_applied) return result;
   if (!quiet) tell(format("applied {} of task {}'s changes", result.changes.changes.size(), id));

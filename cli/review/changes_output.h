@@ -9,7 +9,7 @@
 // How the command line shows the results of diff and apply.
 namespace stockade::cli {
 
-void tell_conflicts(const std::vector<engine::Conflict>& conflicts);
+void tell_conflicts(const std::vector<engine::Conflict>& conflicts, bool are_marked = false);
 void tell_held_back(const std::vector<engine::HeldGroup>& groups);
 
 // Prints a patch. On a terminal its control characters are escaped, so that the patch cannot paint

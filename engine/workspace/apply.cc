@@ -35,10 +35,11 @@ Result apply_turn(const Context& context, const store::TaskRecord& turn, Request
 
 Value ApplyResult::to_value() const {
   Value listed = Value::Array{};
-  for (const Conflict& conflict : conflicts)
-    listed.push(Object{{"path", conflict.path}, {"reason", conflict.reason}});
+  for (const Conflict& conflict : conflicts) listed.push(conflict.to_value());
   Object members = changes.to_value().members();
   members.insert(members.begin(), {{"applied", is_applied}, {"conflicts", std::move(listed)}});
+  if (!merged.empty()) members.push_back({"merged", Value::list(merged)});
+  if (!left.empty()) members.push_back({"left", Value::list(left)});
   return members;
 }
 
@@ -49,11 +50,22 @@ ApplyResult apply_changes(const Context& context, const ApplyRequest& request) {
   AccessCopier copier(record.definition().caller);
   const Review review(context, record, request.selection, {.is_for_apply = true});
   notify_if_uncopied(review);
-  const std::vector<Conflict> conflicts = request.is_dry_run
-                                              ? compare_with_host(review).conflicts
-                                              : apply_to_host(review, record, copier);
-  return {conflicts.empty() && !request.is_dry_run, conflicts, ChangeList::of(review),
-          review.is_verified()};
+  Merging merging = request.with_markers ? Merging::kMarkers : Merging::kClean;
+  if (request.keeps_verdict && review.is_verified()) merging = Merging::kNever;
+  const ApplyPlan plan = request.is_dry_run ? plan_apply(review, merging)
+                                            : apply_to_host(review, merging, record, copier);
+  ApplyResult result{plan.conflicts.empty() && !request.is_dry_run, plan.conflicts,
+                     ChangeList::of(review), review.is_verified()};
+  result.left = plan.left;
+  const std::set<std::string> left(plan.left.begin(), plan.left.end());
+  std::erase_if(result.changes.changes,
+                [&](const ChangeList::Entry& change) { return left.contains(change.path); });
+  result.conflicts.insert(result.conflicts.end(), plan.marked.begin(), plan.marked.end());
+  for (const auto& [path, merge] : plan.merges) {
+    if (merge.write && merge.write->after.exists() && merge.conflict.empty())
+      result.merged.push_back(review.path_of(review.change_at(path)));
+  }
+  return result;
 }
 
 BranchResult apply_as_branch(const Context& context, const BranchRequest& request) {

@@ -5,6 +5,7 @@
 
 #include "base/value.h"
 #include "engine/context.h"
+#include "engine/workspace/apply_plan.h"
 #include "engine/workspace/change_list.h"
 #include "engine/workspace/conflicts.h"
 
@@ -15,19 +16,23 @@ namespace stockade::engine {
 struct ApplyRequest {
   std::string task;
   Selection selection;
-  bool is_dry_run = false;  // Look for conflicts, and write nothing.
+  bool is_dry_run = false;     // Look for conflicts, and write nothing.
+  bool with_markers = false;   // Write conflicts as git does.
+  bool keeps_verdict = false;  // If the task passed its checks, merge no file: they did not see it.
 };
 
 struct ApplyResult {
-  bool is_applied = false;  // False after a dry run, or if there are conflicts.
+  bool is_applied = false;  // False after a dry run, or if conflicts kept it from writing.
   std::vector<Conflict> conflicts;
   ChangeList changes;
-  bool is_verified = false;  // The task passed its checks, which also saw what is held back.
+  bool is_verified = false;         // The task passed its checks, which also saw what is held back.
+  std::vector<std::string> merged;  // The paths that get both the host's changes and the task's.
+  std::vector<std::string> left;    // Those that an earlier apply wrote, and that differ now.
 
   Value to_value() const;
 };
 
-// Writes the selected changes to the host: all of them or, if any has a conflict, none.
+// Merges the selected changes into the host's files: all of them or, on a conflict, none.
 ApplyResult apply_changes(const Context& context, const ApplyRequest& request);
 
 struct BranchRequest {

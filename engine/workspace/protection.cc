@@ -49,6 +49,8 @@ bool is_git_data(Names names, bool is_directory) {
   if (names[0] == "worktrees" || names[0] == "modules") {
     return names.size() <= 2 ? is_directory : is_git_data(names.subspan(2), is_directory);
   }
+  if (names[0] == "lfs")
+    return names.size() == 1 ? is_directory : is_among(names[1], "objects tmp");
   if (names.size() == 1 && !is_directory) return std::ranges::count(kDataFiles, names[0]) > 0;
   return std::ranges::count(kDataDirectories, names[0]) > 0 &&
          !names.back().ends_with("alternates");
@@ -76,7 +78,9 @@ bool Protection::covers(const std::string& path, bool is_directory) {
                           [&](const std::string& pattern) { return matches(pattern, path); }))
     return true;
   if (const std::string repository = repository_of_data(path); !repository.empty()) {
-    return !is_git_data(split(std::string_view(path).substr(repository.size()), '/'), is_directory);
+    const std::string own = innermost_repository(path, repository);
+    if (is_directory && leads_to_submodule(path, own)) return false;
+    return !is_git_data(split(std::string_view(path).substr(own.size()), '/'), is_directory);
   }
   if (name == ".git") return true;  // In another letter case.
   if (is_directory) look_for_aliases(path);
@@ -86,6 +90,26 @@ bool Protection::covers(const std::string& path, bool is_directory) {
   const std::string head = join_path(parent_path(path), "HEAD");
   return (name == "config" || name == "hooks" || name == "commondir") &&
          (changed_.contains(head) || state_.type_at(join_path(workspace_, head)) != 0);
+}
+
+// A submodule's repository is at modules/NAME, and that name may have slashes. Only one that is
+// there already counts, since the task could give any directory a HEAD.
+std::string Protection::innermost_repository(const std::string& path,
+                                             std::string repository) const {
+  std::string way = repository;
+  for (const std::string_view name : split(std::string_view(path).substr(way.size()), '/')) {
+    way = join_path(way, name);
+    if (way.starts_with(repository + "/modules/") &&
+        S_ISREG(state_.type_at(join_path(workspace_, way + "/HEAD"))))
+      repository = way;
+  }
+  return repository;
+}
+
+bool Protection::leads_to_submodule(const std::string& directory,
+                                    const std::string& repository) const {
+  return directory.starts_with(repository + "/modules/") &&
+         S_ISDIR(state_.type_at(join_path(workspace_, directory)));
 }
 
 void Protection::look_for_aliases(const std::string& directory) {

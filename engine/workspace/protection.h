@@ -26,6 +26,8 @@ class Protection {
   static std::string repository_of_data(const std::string& path);
 
  private:
+  std::string innermost_repository(const std::string& path, std::string repository) const;
+  bool leads_to_submodule(const std::string& directory, const std::string& repository) const;
   void look_for_aliases(const std::string& directory);
   void add_alias(const std::string& path, int hops);
 

@@ -8,7 +8,6 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "engine/workspace/held_content.h"
-#include "engine/workspace/ignored_paths.h"
 #include "engine/workspace/protection.h"
 #include "engine/workspace/unlisted_changes.h"
 #include "policies/document.h"
@@ -64,6 +63,17 @@ bool is_about_directory(const store::Change& change) {
   return (change.wanted.exists() ? change.wanted : change.found).is_directory();
 }
 
+// An LFS object is named by its SHA-256, and the host may have the only copy.
+bool spoils_lfs_object(const Review::Item& item) {
+  const store::Change& change = item.change;
+  const auto is_leaf = [](const store::Content& one) {
+    return one.exists() && !one.is_directory();
+  };
+  return item.path.find("/lfs/objects/") != std::string::npos &&
+         (is_leaf(change.found) || is_leaf(change.wanted)) &&
+         change.wanted.digest != base_name(item.path);
+}
+
 // Git does not ignore a file that it tracks, whatever the patterns say. Many images have ignore
 // files and no repository, so there any file of the base counts.
 bool is_tracked(const Review::Item& item, const store::Definition& definition) {
@@ -96,7 +106,8 @@ Review::Review(const Context& context, const store::TaskRecord& record, const Se
       selection_(selection),
       files_(file_policy_of(definition_)),
       git_(definition_.caller, files_),
-      base_(unlocked_base(context, record, definition_)) {
+      base_(unlocked_base(context, record, definition_)),
+      git_context_(store::GitContext::of(record)) {
   for (const store::CopiedRoot& root : definition_.roots)
     views_.push_back(store::view_of(record, layers(), root.layer, root.hidden));
   store::Changes changes;
@@ -110,8 +121,7 @@ Review::Review(const Context& context, const store::TaskRecord& record, const Se
     is_verified_ =
         !record.turn() && result.status == store::Status::kSuccess && !result.checks.empty();
   }
-  const store::GitContext git = store::GitContext::of(record);
-  store::look_up_in_index(changes, record, definition_, git, base_);
+  store::look_up_in_index(changes, record, definition_, git_context_, base_);
   for (store::Change& change : changes) {
     std::string path = path_of(change);
     items_.push_back({std::move(change), std::move(path)});
@@ -120,7 +130,7 @@ Review::Review(const Context& context, const store::TaskRecord& record, const Se
     follow_applied_checkpoints(*this, record, items_);
     add_lost_git_objects(*this, items_);
   }
-  if (!items_.empty()) classify(git, options.is_for_apply);
+  if (!items_.empty()) classify(options.is_for_apply);
   find_named_paths();
   choose();
   if (options.from) return;  // The rest guards the host's files.
@@ -139,11 +149,11 @@ store::Changes Review::compare_with(const store::TaskRecord& from,
   return store::compare_tasks(from, files, record, layers());
 }
 
-void Review::classify(const store::GitContext& git, bool is_for_apply) {
+void Review::classify(bool is_for_apply) {
   for (Item& item : items_) item.group = Protection::repository_of_data(item.path);
-  protect(StartingState(definition_, base_, git), false);
+  protect(StartingState(definition_, base_, git_context_), false);
   if (is_for_apply) protect(PresentState(&git_), true);
-  find_ignored(git);
+  find_ignored();
   for (Item& item : items_) {
     if (!item.change.is_hidden && !item.change.is_oversized) continue;
     item.hold = item.change.is_hidden ? Hold::kHidden : Hold::kOversized;
@@ -156,14 +166,12 @@ void Review::protect(const WorkspaceState& state, bool is_host) {
   for (const Item& item : items_) changed.insert(item.path);
   const std::set<std::string> patterns = protect_patterns(files_, definition_);
   Protection protection(definition_.workspace_source, patterns, changed, state);
-  TopmostMatch protected_top([&](const std::string& path, bool is_directory) {
-    return protection.covers(path, is_directory);
-  });
+  TopmostMatch protected_top(std::bind_front(&Protection::covers, &protection));
   for (Item& item : items_) {
     std::string top = protected_top.of(item.path, is_about_directory(item.change));
     // A link among a repository's data could lead git to write anywhere.
     if (top.empty() && !Protection::repository_of_data(item.path).empty() &&
-        item.change.wanted.type == store::Content::Type::kLink)
+        (item.change.wanted.type == store::Content::Type::kLink || spoils_lfs_object(item)))
       top = item.path;
     if (top.empty() || item.is_protected) continue;
     item.is_protected = true;
@@ -173,20 +181,43 @@ void Review::protect(const WorkspaceState& state, bool is_host) {
   }
 }
 
-void Review::find_ignored(const store::GitContext& git) {
-  const std::string exclude_file = join_path(git.directories.common, "info/exclude");
-  const auto recorded = git.ignore_files.find(exclude_file);
-  const std::string exclude =
-      recorded == git.ignore_files.end() ? base_.read(exclude_file) : recorded->second;
-  const auto topmost_by = [&](store::ReadText read) {
-    IgnoredPaths rules(definition_.workspace_source, git, exclude, std::move(read));
-    return TopmostMatch([rules](const std::string& path, bool is_directory) mutable {
-      return Protection::repository_of_data(path).empty() && rules.covers(path, is_directory);
-    });
+std::set<std::string> Review::protected_among(const std::set<std::string>& files) const {
+  std::set<std::string> found;
+  if (files.empty()) return found;
+  const std::set<std::string> patterns = protect_patterns(files_, definition_);
+  const PresentState state(&git_);
+  std::set<std::string> changed = files;
+  for (const Item& item : items_) changed.insert(item.path);
+  Protection protection(definition_.workspace_source, patterns, changed, state);
+  TopmostMatch protected_top(std::bind_front(&Protection::covers, &protection));
+  for (const std::string& path : files) {
+    if (!protected_top.of(path, false).empty()) found.insert(path);
+  }
+  return found;
+}
+
+IgnoredPaths Review::ignored_by(store::ReadText read) const {
+  const std::string exclude_file = join_path(git_context_.directories.common, "info/exclude");
+  const auto recorded = git_context_.ignore_files.find(exclude_file);
+  return {definition_.workspace_source, git_context_,
+          recorded == git_context_.ignore_files.end() ? base_.read(exclude_file) : recorded->second,
+          std::move(read)};
+}
+
+IgnoredPaths Review::ignored_in_base() const {
+  return ignored_by([this](const std::string& path) { return base_.read(path); });
+}
+
+void Review::find_ignored() {
+  const auto topmost_by = [](IgnoredPaths rules) {
+    return TopmostMatch(
+        [rules = std::move(rules)](const std::string& path, bool is_directory) mutable {
+          return Protection::repository_of_data(path).empty() && rules.covers(path, is_directory);
+        });
   };
-  TopmostMatch as_left =
-      topmost_by([&](const std::string& path) { return read_as_left(path).value_or(""); });
-  TopmostMatch in_base = topmost_by([&](const std::string& path) { return base_.read(path); });
+  TopmostMatch as_left = topmost_by(
+      ignored_by([&](const std::string& path) { return read_as_left(path).value_or(""); }));
+  TopmostMatch in_base = topmost_by(ignored_in_base());
   for (Item& item : items_) {
     if (is_tracked(item, definition_)) continue;
     const bool is_directory = is_about_directory(item.change);
@@ -351,6 +382,13 @@ std::string Review::path_of(const store::Change& change) const {
 
 std::string Review::host_path_of(const store::Change& change) const {
   return join_path(definition_.roots.at(change.root).source, change.path);
+}
+
+store::Change Review::change_at(const std::string& host_path) const {
+  const store::CopiedRoot* root = store::root_holding(definition_, host_path);
+  if (!root) throw Error(format("{} is no path of the task's workspace", host_path));
+  return {.root = static_cast<size_t>(root - definition_.roots.data()),
+          .path = path_within(host_path, root->source).value()};
 }
 
 store::Node Review::content_of(const Item& item) const {

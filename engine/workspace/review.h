@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "engine/context.h"
 #include "engine/git/host_git.h"
 #include "engine/tasks/tasks.h"
+#include "engine/workspace/ignored_paths.h"
 #include "store/files/base_files.h"
 #include "store/files/changes.h"
 #include "store/files/git_context.h"
@@ -75,6 +77,9 @@ class Review {
     bool is_named = false;              // One of the selection's paths is exactly `path`.
     // What the host may have in place of the base's version. See unlisted_changes.h.
     std::optional<store::Content> replaces;
+    bool has_other_base = false;  // An apply of a checkpoint wrote the path, after the base.
+    bool was_applied_by_checkpoint = false;     // It wrote this very version.
+    std::optional<store::Content> merged_into;  // As in Baseline::Entry, for that apply.
   };
 
   struct Options {
@@ -92,6 +97,7 @@ class Review {
   const store::Definition& definition() const { return definition_; }
   const Selection& selection() const { return selection_; }
   const HostGit& git() const { return git_; }
+  const store::GitContext& git_context() const { return git_context_; }
   int layers() const { return locked_.layers.get(); }
 
   const std::vector<Item>& items() const { return items_; }
@@ -109,17 +115,23 @@ class Review {
   const store::View& host_view(const store::Change& change) const;
   std::string path_of(const store::Change& change) const;  // As Item::path.
   std::string host_path_of(const store::Change& change) const;
+  // The reverse of host_path_of(), for a path beneath a root. Only `root` and `path` are set.
+  store::Change change_at(const std::string& host_path) const;
   // Returns the task's file for a change. Throws if the file's type differs from the change list.
   store::Node content_of(const Item& item) const;
   // Returns the text of a small file as the task left it, or "" if there is no such file. Returns
   // nothing if the task had no copy of that place.
   std::optional<std::string> read_as_left(const std::string& host_path) const;
+  IgnoredPaths ignored_in_base() const;
+  // Returns those of the files that are protected, whether or not the task changed them.
+  std::set<std::string> protected_among(const std::set<std::string>& files) const;
 
  private:
   store::Changes compare_with(const store::TaskRecord& from, const store::TaskRecord& record);
-  void classify(const store::GitContext& git, bool is_for_apply);
+  void classify(bool is_for_apply);
   void protect(const WorkspaceState& state, bool is_host);
-  void find_ignored(const store::GitContext& git);
+  IgnoredPaths ignored_by(store::ReadText read) const;
+  void find_ignored();
   void find_named_paths();
   void choose();
   void choose_backups();
@@ -133,6 +145,7 @@ class Review {
   HostGit git_;
   std::vector<store::View> views_;
   store::BaseFiles base_;
+  store::GitContext git_context_;
   std::optional<LockedLayers> locked_from_;
   std::vector<store::View> from_views_;  // Empty without Options::from.
   bool is_verified_ = false;

@@ -55,16 +55,16 @@ Fd lock_workspace(const store::Store& store, const store::Definition& definition
 // One apply: it keeps the marker and the baseline in step with what a WorkspaceWriter does.
 class Transaction {
  public:
-  Transaction(const Review& review, const Comparison& comparison, const store::TaskRecord& record,
+  Transaction(const Review& review, const ApplyPlan& plan, const store::TaskRecord& record,
               AccessCopier& copier)
       : review_(review),
-        comparison_(comparison),
+        plan_(plan),
         context_(review.context()),
         store_(context_.store()),
         record_(record),
         marker_(store_, record.id()),
         baseline_(review.layers(), *context_.broker),
-        writer_(review, comparison, record.id(), copier, [this] {
+        writer_(review, plan, record.id(), copier, [this] {
           if (signals_.has_arrived()) throw Error("the apply was interrupted", "run it again");
         }) {}
 
@@ -93,12 +93,14 @@ class Transaction {
 
  private:
   void write() {
-    if (!marker_.was_set()) marker_.set(review_);
+    if (!marker_.was_set()) marker_.set(review_, !plan_.marked.empty());
     writer_.stage();
     // Record what each path may hold if this process is killed, so that a later apply sees no
     // conflict. The path may also be absent, after `git clean`.
     store::Baseline meanwhile = baseline_;
+    if (!plan_.merges.empty()) meanwhile.set_merges(plan_.merges);
     for (const WorkspaceWriter::Step& step : writer_.steps()) {
+      if (step.merged) continue;  // It holds the host's work too, so it may never be replaced.
       store::Content written = step.change().wanted;
       if (written.is_directory()) written.mode |= S_IRWXU;
       note_replaceable(meanwhile, step, written);
@@ -142,12 +144,24 @@ class Transaction {
       if (!known || known->is_conflict || known->applied != change.wanted) has_news = true;
       baseline_.note_applied(path, change.wanted);
     };
-    for (const WorkspaceWriter::Step& step : writer_.steps()) note(step.change(), true);
-    for (const Review::Item* item : comparison_.done) note(item->change, false);
+    for (const WorkspaceWriter::Step& step : writer_.steps()) {
+      if (!step.merged) note(step.change(), true);
+    }
+    for (const Review::Item* item : plan_.done) note(item->change, false);
+    for (const auto& [path, merge] : plan_.merges) {
+      if (merge.write) paths.push(path);
+      if (merge.is_taken) baseline_.note_merged(path, merge);
+      has_news = true;
+    }
+    if (!baseline_.merges().empty() && (is_settled || !plan_.merges.empty())) {
+      baseline_.set_merges({});
+      has_news = true;
+    }
     if (!paths.items().empty()) context_.broker->record_apply(store_, record_, paths);
     if (!paths.items().empty() || has_news) baseline_.save(review_.layers());
     tell_task_of_checkpoints();
-    if (review_.leaves_nothing() && (!paths.items().empty() || !record_.applied_at()))
+    if (review_.leaves_nothing() && !plan_.leaves_changes &&
+        (!paths.items().empty() || !record_.applied_at()))
       record_.set_applied(now_nanoseconds());
     if (is_settled) marker_.clear();
   }
@@ -162,8 +176,14 @@ class Transaction {
       if (task->id() == record_.id()) return applied.forget(path);
       applied.note_applied(path, change.wanted);
     };
-    for (const WorkspaceWriter::Step& step : writer_.steps()) note(step.change());
-    for (const Review::Item* item : comparison_.done) {
+    for (const WorkspaceWriter::Step& step : writer_.steps()) {
+      if (!step.merged) note(step.change());
+    }
+    for (const auto& [path, merge] : plan_.merges) {
+      if (merge.is_taken && task->id() == record_.id()) applied.forget(path);
+      if (merge.is_taken && task->id() != record_.id()) applied.note_merged(path, merge);
+    }
+    for (const Review::Item* item : plan_.done) {
       if (task->id() == record_.id() || applied.find(review_.host_path_of(item->change)))
         note(item->change);
     }
@@ -172,9 +192,11 @@ class Transaction {
 
   bool leaves_part_of_earlier_apply() const {
     return std::ranges::any_of(review_.items(), [&](const Review::Item& item) {
-      const store::Baseline::Entry* known = baseline_.find(review_.host_path_of(item.change));
+      const std::string path = review_.host_path_of(item.change);
+      const store::Baseline::Entry* known = baseline_.find(path);
       return !item.is_chosen && !item.change.is_implied &&
-             ((known && !known->replaceable.empty()) || writer_.has_leftover(item));
+             ((known && !known->replaceable.empty()) || baseline_.merges().contains(path) ||
+              writer_.has_leftover(item));
     });
   }
 
@@ -186,7 +208,7 @@ class Transaction {
   }
 
   const Review& review_;
-  const Comparison& comparison_;
+  const ApplyPlan& plan_;
   const Context& context_;
   const store::Store store_;
   const store::TaskRecord& record_;
@@ -199,12 +221,12 @@ class Transaction {
 
 }  // namespace
 
-std::vector<Conflict> apply_to_host(const Review& review, const store::TaskRecord& record,
-                                    AccessCopier& copier) {
+ApplyPlan apply_to_host(const Review& review, Merging merging, const store::TaskRecord& record,
+                        AccessCopier& copier) {
   const Fd held = lock_workspace(review.context().store(), review.definition());
-  const Comparison comparison = compare_with_host(review);
-  if (!comparison.conflicts.empty()) return comparison.conflicts;
-  return Transaction(review, comparison, record, copier).run();
+  ApplyPlan plan = plan_apply(review, merging);
+  if (plan.conflicts.empty()) plan.conflicts = Transaction(review, plan, record, copier).run();
+  return plan;
 }
 
 }  // namespace stockade::engine

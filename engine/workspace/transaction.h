@@ -1,9 +1,7 @@
 #pragma once
 
-#include <vector>
-
 #include "engine/workspace/access.h"
-#include "engine/workspace/conflicts.h"
+#include "engine/workspace/apply_plan.h"
 
 namespace stockade::engine {
 
@@ -12,8 +10,8 @@ namespace stockade::engine {
 // before the first write, the task holds all the bytes and records by digest what each path may
 // contain.
 //
-// Returns the conflicts. If there are any, nothing is written.
-std::vector<Conflict> apply_to_host(const Review& review, const store::TaskRecord& record,
-                                    AccessCopier& copier);
+// Returns the plan that it followed. If that has conflicts, nothing is written.
+ApplyPlan apply_to_host(const Review& review, Merging merging, const store::TaskRecord& record,
+                        AccessCopier& copier);
 
 }  // namespace stockade::engine

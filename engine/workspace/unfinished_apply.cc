@@ -16,8 +16,9 @@ constexpr const char* kMarkers = "applying";
 constexpr const char* kUnnamedMarker = "intent";  // Format 1 of the state had one marker, so named.
 
 // Returns the command that chooses the same changes again.
-std::string command_for(const std::string& task_id, const Selection& selection) {
-  std::string command = "stockade apply";
+std::string command_for(const std::string& task_id, const Selection& selection,
+                        bool with_markers = false) {
+  std::string command = with_markers ? "stockade apply --markers" : "stockade apply";
   if (selection.with_ignored) command += " --ignored";
   if (selection.with_protected) command += " --protected";
   command += " " + task_id;
@@ -55,11 +56,11 @@ ApplyMarker::ApplyMarker(const store::Store& store, std::string task_id)
   }
 }
 
-void ApplyMarker::set(const Review& review) const {
+void ApplyMarker::set(const Review& review, bool with_markers) const {
   access_.replace_file_durably(
       directory_.get(), task_id_,
-      to_byte_json(
-          Object{{"task", task_id_}, {"command", command_for(task_id_, review.selection())}}));
+      to_byte_json(Object{{"task", task_id_},
+                          {"command", command_for(task_id_, review.selection(), with_markers)}}));
 }
 
 void ApplyMarker::clear() const {

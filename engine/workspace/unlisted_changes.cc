@@ -34,7 +34,10 @@ class ItemAdder {
     if (change.wanted == on_host || change.wanted.type == store::Content::Type::kSpecial) return;
     if (node && node->is_file()) change.size = node->status.st_size;
     listed_[{root, path}] = items_.size();
-    items_.push_back({.change = change, .path = review_.path_of(change), .replaces = on_host});
+    items_.push_back({.change = change,
+                      .path = review_.path_of(change),
+                      .replaces = on_host,
+                      .has_other_base = true});
   }
 
   void finish() {
@@ -46,12 +49,7 @@ class ItemAdder {
                           next != listed_.end() && next->first.first == change.root &&
                           next->first.second.starts_with(change.path + "/");
     }
-    std::ranges::stable_sort(items_, [](const Review::Item& one, const Review::Item& other) {
-      const auto rank = [](char c) { return c == '/' ? -1 : static_cast<unsigned char>(c); };
-      if (one.change.root != other.change.root) return one.change.root < other.change.root;
-      return std::ranges::lexicographical_compare(one.change.path, other.change.path, {}, rank,
-                                                  rank);
-    });
+    std::ranges::stable_sort(items_, store::comes_before, &Review::Item::change);
   }
 
  private:
@@ -128,19 +126,27 @@ void follow_applied_checkpoints(const Review& review, const store::TaskRecord& r
   const std::vector<store::CopiedRoot>& roots = review.definition().roots;
   ItemAdder adder(review, items);
   for (const auto& [host_path, entry] : applied.entries()) {
-    size_t root = roots.size();
-    while (root > 0 && !path_within(host_path, roots[root - 1].source)) --root;
-    if (root-- == 0 || !entry.applied) continue;
-    const std::string path = path_within(host_path, roots[root].source).value();
-    if (is_hidden(roots[root].hidden, path) || roots[root].mount_points.contains(path) ||
-        !host_has(review.host_view({.root = root}), path, *entry.applied))
-      continue;
-    if (Review::Item* listed = adder.find(root, path)) {
-      listed->replaces = entry.applied;
-    } else if (Protection::repository_of_data(review.path_of({.root = root, .path = path}))
-                   .empty() ||
-               path.find("objects/") == std::string::npos) {
-      adder.add(root, path, *entry.applied);  // The host's later commits may need the objects.
+    if (!entry.applied || !store::root_holding(review.definition(), host_path)) continue;
+    const store::Change place = review.change_at(host_path);
+    const size_t root = place.root;
+    const std::string& path = place.path;
+    if (is_hidden(roots[root].hidden, path) || roots[root].mount_points.contains(path)) continue;
+    Review::Item* listed = adder.find(root, path);
+    const store::View& host = review.host_view(place);
+    const bool is_as_applied = host_has(host, path, *entry.applied);
+    const bool is_backed_out = entry.merged_into && host_has(host, path, *entry.merged_into);
+    const bool is_git_data = !Protection::repository_of_data(review.path_of(place)).empty();
+    if (listed) {
+      if (is_as_applied) listed->replaces = entry.applied;
+      listed->has_other_base = !is_backed_out;
+      listed->was_applied_by_checkpoint = listed->change.wanted == entry.applied;
+      listed->merged_into = entry.merged_into;
+    } else if (is_git_data) {
+      // The host's later commits may need the objects.
+      if (is_as_applied && path.find("objects/") == std::string::npos)
+        adder.add(root, path, *entry.applied);
+    } else if (is_as_applied || (!is_backed_out && !entry.applied->is_directory())) {
+      adder.add(root, path, *entry.applied);
     }
   }
   adder.finish();

@@ -74,7 +74,7 @@ bool WorkspaceWriter::Step::needs_new_entry() const {
   return change().wanted.exists() && !(change().wanted.is_directory() && is_on_directory());
 }
 
-WorkspaceWriter::WorkspaceWriter(const Review& review, const Comparison& comparison,
+WorkspaceWriter::WorkspaceWriter(const Review& review, const ApplyPlan& plan,
                                  const std::string& task_id, AccessCopier& copier,
                                  std::function<void()> before_each_step)
     : review_(review),
@@ -87,7 +87,7 @@ WorkspaceWriter::WorkspaceWriter(const Review& review, const Comparison& compari
   const AsCaller as_caller(caller_);
   for (const store::CopiedRoot& root : review.definition().roots)
     roots_.push_back(review.context().broker->open_real_directory(root.source, O_RDONLY));
-  for (const auto& [item, present] : comparison.pending) steps_.push_back({item, present});
+  for (const ApplyPlan::Write& write : plan.writes) steps_.push_back({write});
 }
 
 std::optional<struct stat> WorkspaceWriter::status_on_host(const store::Change& change) const {
@@ -115,12 +115,13 @@ int WorkspaceWriter::staging_for(const Step& step) {
 }
 
 std::string WorkspaceWriter::staged_name(const Step& step) const {
+  if (step.merged) return format("merged-{}", &step - steps_.data());
   return std::to_string(step.item - review_.items().data());
 }
 
 bool WorkspaceWriter::has_leftover(const Review::Item& item) const {
   return status_at(roots_.at(item.change.root).get(),
-                   join_path(staging_name_, staged_name({&item})))
+                   join_path(staging_name_, staged_name({{&item}})))
       .has_value();
 }
 
@@ -220,35 +221,60 @@ Fd WorkspaceWriter::open_source(const Step& step, std::optional<store::Node>& no
   throw tampering_error(*step.item);
 }
 
+Fd WorkspaceWriter::make_file(const Step& step) {
+  Fd file;
+  make_entry(step, [&](int parent, const char* name) {
+    file = Fd(openat(parent, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    return file.get();
+  });
+  return file;
+}
+
+void WorkspaceWriter::make_link(const Step& step, const std::string& target) {
+  make_entry(step,
+             [&](int parent, const char* name) { return symlinkat(target.c_str(), parent, name); });
+}
+
+// This and stage_merged() return the digest of what they wrote.
+std::string WorkspaceWriter::stage_from_task(const Step& step) {
+  std::optional<store::Node> node;
+  const Fd source = open_source(step, node);
+  const AsCaller as_caller(caller_);
+  if (node->is_link()) {
+    const std::string target = store::View::link_target(*node);
+    make_link(step, target);
+    return sha256_hex(target);
+  }
+  const Fd file = make_file(step);
+  copy_bytes(source.get(), file.get());
+  check(lseek(file.get(), 0, SEEK_SET), "read {} back", step.item->path);
+  std::string digest = sha256_of_file(file.get());
+  const std::array<timespec, 2> times = {node->status.st_atim, node->status.st_mtim};
+  check(futimens(file.get(), times.data()), "date {}", step.item->path);
+  return digest;
+}
+
+std::string WorkspaceWriter::stage_merged(const Step& step) {
+  const AsCaller as_caller(caller_);
+  if (step.change().wanted.type == store::Content::Type::kLink) {
+    make_link(step, *step.merged);
+  } else {
+    write_all(make_file(step).get(), *step.merged);
+  }
+  return sha256_hex(*step.merged);
+}
+
 void WorkspaceWriter::stage(Step& step) {
   const store::Content& wanted = step.change().wanted;
-  std::optional<store::Node> node;
-  const Fd source = wanted.is_directory() ? Fd() : open_source(step, node);
+  if (!wanted.is_directory() &&
+      (step.merged ? stage_merged(step) : stage_from_task(step)) != wanted.digest)
+    throw tampering_error(*step.item);
   const AsCaller as_caller(caller_);
-  std::string digest;
   if (wanted.is_directory()) {
     make_entry(step, [&](int parent, const char* name) {
       return mkdirat(parent, name, wanted.mode | S_IRWXU);
     });
-  } else if (node->is_link()) {
-    const std::string target = store::View::link_target(*node);
-    make_entry(step, [&](int parent, const char* name) {
-      return symlinkat(target.c_str(), parent, name);
-    });
-    digest = sha256_hex(target);
-  } else {
-    Fd file;
-    make_entry(step, [&](int parent, const char* name) {
-      file = Fd(openat(parent, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-      return file.get();
-    });
-    copy_bytes(source.get(), file.get());
-    check(lseek(file.get(), 0, SEEK_SET), "read {} back", step.item->path);
-    digest = sha256_of_file(file.get());
-    const std::array<timespec, 2> times = {node->status.st_atim, node->status.st_mtim};
-    check(futimens(file.get(), times.data()), "date {}", step.item->path);
   }
-  if (digest != wanted.digest) throw tampering_error(*step.item);
   try {
     set_access(step);
   } catch (const Error& error) {

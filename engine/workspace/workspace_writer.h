@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/workspace/access.h"
-#include "engine/workspace/conflicts.h"
+#include "engine/workspace/apply_plan.h"
 
 namespace stockade::engine {
 
@@ -19,15 +19,13 @@ struct ChangedDuringApply {
   std::string path;
 };
 
-// Writes a comparison's pending changes to the host, with the caller's rights. Call stage(),
+// Carries out a plan's writes on the host, with the caller's rights. Call stage(),
 // commit() and finish() in order. Until finish(), what is replaced or deleted is kept in the
 // staging directory, and undo() puts it back.
 class WorkspaceWriter {
  public:
-  struct Step {
-    const Review::Item* item;
-    std::optional<struct stat> present;  // The host's file that the step replaces or removes.
-    const Step* model = nullptr;         // The new file gets the access of `model->present`.
+  struct Step : ApplyPlan::Write {
+    const Step* model = nullptr;  // The new file gets the access of `model->present`.
     struct stat staged{};
 
     const store::Change& change() const { return item->change; }
@@ -36,7 +34,7 @@ class WorkspaceWriter {
   };
 
   // `before_each_step` may throw, to stop the work.
-  WorkspaceWriter(const Review& review, const Comparison& comparison, const std::string& task_id,
+  WorkspaceWriter(const Review& review, const ApplyPlan& plan, const std::string& task_id,
                   AccessCopier& copier, std::function<void()> before_each_step);
 
   const std::vector<Step>& steps() const { return steps_; }
@@ -70,6 +68,10 @@ class WorkspaceWriter {
                                     const std::map<std::string, const Step*>& deleted) const;
   Fd open_source(const Step& step, std::optional<store::Node>& node) const;
   void stage(Step& step);
+  std::string stage_from_task(const Step& step);
+  std::string stage_merged(const Step& step);
+  Fd make_file(const Step& step);
+  void make_link(const Step& step, const std::string& target);
   void make_entry(const Step& step, const std::function<int(int, const char*)>& make);
   void set_access(const Step& step);
 

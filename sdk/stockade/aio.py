@@ -115,8 +115,8 @@ class Task:
     async def diff(self) -> list[Json]:
         return await in_thread(self._task.diff)
 
-    async def apply(self, *paths: Path) -> Json:
-        return await in_thread(lambda: self._task.apply(*paths))
+    async def apply(self, *paths: Path, markers: bool = False) -> Json:
+        return await in_thread(lambda: self._task.apply(*paths, markers=markers))
 
 
 class Sandbox(Task):

@@ -219,8 +219,9 @@ class Local:
     def diff(self, task: str) -> Json:
         return self.report("diff", "--", task)
 
-    def apply(self, task: str, paths: Sequence[str]) -> Json:
-        finished = self._call(["apply", "--json", "--quiet", "--", task, *paths])
+    def apply(self, task: str, paths: Sequence[str], markers: bool) -> Json:
+        flags = ["--markers"] if markers else []
+        finished = self._call(["apply", "--json", "--quiet", *flags, "--", task, *paths])
         if finished.returncode != 0:
             raise _error_in(finished, Conflict if finished.returncode == 1 else Refused)
         return dict(json.loads(finished.stdout))

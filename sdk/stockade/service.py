@@ -146,8 +146,11 @@ class Service:
     def diff(self, task: str) -> Json:
         return self._wire.call("GET", _route(task, "/diff"))
 
-    def apply(self, task: str, paths: Sequence[str]) -> Json:
-        return self._wire.call("POST", _route(task, "/apply"), {"paths": list(paths)})
+    def apply(self, task: str, paths: Sequence[str], markers: bool) -> Json:
+        body: Json = {"paths": list(paths)}
+        if markers:
+            body["markers"] = True
+        return self._wire.call("POST", _route(task, "/apply"), body)
 
     def _output(self, task: str, stream: str) -> bytes:
         whole = bytearray()

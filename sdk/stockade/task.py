@@ -47,9 +47,12 @@ class Task:
     def diff(self) -> list[Json]:
         return list(self._on.diff(self.id)["changes"])
 
-    def apply(self, *paths: Path) -> Json:
-        """Writes an ended task's changes to the host: all, or those at `paths`."""
-        return self._on.apply(self.id, [os.fspath(path) for path in paths])
+    def apply(self, *paths: Path, markers: bool = False) -> Json:
+        """Merges an ended task's changes into the host's files: all, or those at `paths`.
+
+        A conflict raises `Conflict`. Nothing is then written, unless `markers` is true.
+        """
+        return self._on.apply(self.id, [os.fspath(path) for path in paths], markers)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id}>"

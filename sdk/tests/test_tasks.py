@@ -147,6 +147,21 @@ def test_events_audit_diff_and_apply(on, workspace):
         stockade.Task(box.id, on=on).show()
 
 
+def test_apply_merges_and_can_write_markers(on, workspace):
+    (workspace / "a").write_text("1\n2\n3\n")
+    (workspace / "b").write_text("old\n")
+    task = stockade.Task(
+        stockade.run("echo 4 >>a; echo task >b", workspace=workspace, on=on).id, on=on
+    )
+    (workspace / "a").write_text("0\n1\n2\n3\n")
+    (workspace / "b").write_text("host\n")
+    assert task.apply("a")["merged"] == ["a"]
+    assert (workspace / "a").read_text() == "0\n1\n2\n3\n4\n"
+    with pytest.raises(stockade.Conflict, match="the rest was applied"):
+        task.apply(markers=True)
+    assert (workspace / "b").read_text() == "<<<<<<< host\nhost\n=======\ntask\n>>>>>>> task\n"
+
+
 def test_only_a_change_on_the_host_is_a_conflict(on, workspace):
     with Sandbox(workspace=workspace, on=on) as box:
         for refused in (box.apply, stockade.Task(box.id, on=on).remove):

@@ -30,11 +30,13 @@ engine::Selection selection_in(const Value& given) {
 }
 
 // The list tells this failure from the other conflicts, which are about the task's state.
-void answer_with_conflicts(const Call& call, const std::vector<engine::Conflict>& conflicts) {
+void answer_with_conflicts(const Call& call, const std::vector<engine::Conflict>& conflicts,
+                           bool are_marked = false) {
   Value paths = Value::Array{};
   for (const engine::Conflict& conflict : conflicts) paths.push(as_utf8(conflict.path));
-  const Error error = engine::conflict_error(conflicts);
-  call.answer(error_body(error, {{"conflicts", paths}}), http_status(error.kind()));
+  const Error error = engine::conflict_error(conflicts, are_marked);
+  call.answer(error_body(error, {{"conflicts", paths}, {"applied", are_marked}}),
+              http_status(error.kind()));
 }
 
 void show_diff(Call& call) {
@@ -100,10 +102,11 @@ void apply_changes(Call& call) {
                   "ask the operator for it");
   }
   const engine::ApplyRequest request{record.id(), selection_in(call.body),
-                                     is_true(call.body["dry_run"])};
+                                     is_true(call.body["dry_run"]), is_true(call.body["markers"])};
   const engine::ApplyResult result =
       failing_as_invalid([&] { return engine::apply_changes(call.context, request); });
-  if (!result.conflicts.empty()) return answer_with_conflicts(call, result.conflicts);
+  if (!result.conflicts.empty())
+    return answer_with_conflicts(call, result.conflicts, result.is_applied);
   call.answer_indented(result.to_value());
 }
 
@@ -121,7 +124,7 @@ answers.200 = { type = "object" }
 [schemas.Application]
 type = "object"
 additionalProperties = false
-properties = { paths = { type = "array", items.type = "string" }, dry_run.type = "boolean", ignored.type = "boolean", protected.type = "boolean" }
+properties = { paths = { type = "array", items.type = "string" }, dry_run.type = "boolean", markers.type = "boolean", ignored.type = "boolean", protected.type = "boolean" }
 )toml",
 };
 

@@ -112,15 +112,6 @@ class AppliedWriter {
   std::optional<EntryCopier> copier_;
 };
 
-// Returns the root that a host path belongs to, which is the innermost one.
-const CopiedRoot* root_holding(const Definition& definition, const std::string& host_path) {
-  const CopiedRoot* found = nullptr;
-  for (const CopiedRoot& root : definition.roots) {
-    if (!path_within(host_path, root.source).value_or("").empty()) found = &root;
-  }
-  return found;
-}
-
 void add_applied_layer(const TaskRecord& record, const Definition& definition,
                        const CopiedRoot& root, const Baseline& baseline, Stack& stack) {
   const LayerStore store = record.layer_store();

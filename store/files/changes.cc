@@ -250,6 +250,12 @@ std::string_view Change::verb() const {
   return !wanted.exists() ? "deleted" : found.exists() ? "modified" : "added";
 }
 
+bool comes_before(const Change& one, const Change& other) {
+  const auto rank = [](char c) { return c == '/' ? -1 : static_cast<unsigned char>(c); };
+  if (one.root != other.root) return one.root < other.root;
+  return std::ranges::lexicographical_compare(one.path, other.path, {}, rank, rank);
+}
+
 View host_view_of(const Definition& definition, const CopiedRoot& root, const FileAccess& access) {
   return {access.open_real_directory(root.source), definition.caller, access};
 }

@@ -57,6 +57,7 @@ struct Change {
 
 // In a list of changes, a directory comes before its contents.
 using Changes = std::vector<Change>;
+bool comes_before(const Change& one, const Change& other);
 
 inline constexpr size_t kMostChanges = 2'000'000;
 // Larger files are not read, because a sparse file costs the task nothing and its reader every

@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/os/file_use.h"
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "store/layers/entry_copier.h"
@@ -345,10 +345,7 @@ bool may_be_mapped(const Source& source, int file, const struct stat& status) {
   if (status.st_size == 0 ||
       (!source.is_upper && nanoseconds_of(status.st_ctim) + kWrittenOutWithin < now_nanoseconds()))
     return false;
-  fcntl(file, F_SETSIG, SIGURG);
-  if (fcntl(file, F_SETLEASE, F_RDLCK) < 0) return errno == EAGAIN;
-  fcntl(file, F_SETLEASE, F_UNLCK);
-  return false;
+  return writers_of(file) != Writers::kNone;
 }
 
 }  // namespace stockade::store

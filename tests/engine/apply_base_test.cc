@@ -65,22 +65,19 @@ TEST_F(AgainstBase, WhatATaskUndoesAfterItsCheckpointWasAppliedIsUndoneOnTheHost
   ASSERT_EQ(stockade({"apply", checkpoint}).code, 0);
   host("echo host >mine");
   go_on("resume", id, "rm -r d; echo base | tee reverted mine >deleted; echo 2 >again");
+  EXPECT_TRUE(contains(stockade({"apply", id}).err, "conflict: mine"));
+  host("echo base >mine");
   const Outcome outcome = stockade({"apply", id});
   EXPECT_EQ(outcome.code, 0) << outcome;
   EXPECT_EQ(host("grep . again deleted mine reverted; ls -d d 2>/dev/null || true"),
-            "again:2\ndeleted:base\nmine:host\nreverted:base\n");
+            "again:2\ndeleted:base\nmine:base\nreverted:base\n");
 }
 
-TEST_F(AgainstBase, OnlyContentOrModeMakesAConflict) {
+TEST_F(AgainstBase, OnlyContentMakesAConflict) {
   host("mkdir d; echo old | tee f g d/h >shut");
   const std::string id = ended({}, "echo new | tee f d/h >shut; rm g");
-  host("touch g; cp -a d e; rm -r d; mv e d; chmod 700 d; echo x >f; echo old >f; chmod 600 shut");
-  const Outcome refusal = stockade({"apply", id});
-  EXPECT_EQ(refusal.code, 1);
-  EXPECT_TRUE(contains(refusal.err, "conflict: shut"));
-  host(
-      "chmod --reference=f shut; setfacl -n -m u:4002:r shut; cp -p f ../f; echo odd >f; touch -r "
-      "../f f");
+  host("touch g; cp -a d e; rm -r d; mv e d; chmod 700 d; setfacl -n -m u:4002:r shut");
+  host("cp -p f ../f; echo odd >f; touch -r ../f f");
   EXPECT_TRUE(contains(stockade({"apply", id}).err, "conflict: f"));
   const std::string access = host("echo old >f; getfacl -n shut");
   EXPECT_EQ(stockade({"apply", id}).code, 0);

@@ -138,9 +138,9 @@ TEST_F(Apply, NewerWorkOnTheHostIsNeverLost) {
       {"echo task >>d/g; rm f", "rm d/g"},
       {"echo task >new", "echo host >new"},
       {"rm -r d", "echo host >d/g"},
+      {"mv d moved", "touch d/more"},
       {"touch d/new", "rm -r d; ln -s ../outside d"},
       {"rm -r d; touch d", "touch d/more"},
-      {"rm -r d", "mv e d/"},
       {"echo task >>d/g", "mv d old; mv e d"},
       {"echo task >>f; mv d/g d/h", "rm f; touch d/other"}};
   for (const auto& [inside, on_host] : races) {

@@ -236,8 +236,9 @@ TEST_F(Migration, ALaterRunDoesNotUndoWhatOnlyTheHostChanged) {
     EXPECT_TRUE(printed(go_on("resume", "echo more >more; ls moved replaced"),
                         "moved:\n1\n2\n\nreplaced:\nnew\n"));
     in_twin("echo more >more");
-    EXPECT_EQ(conflicts(), (Paths{"removed", "renamed"})) << kind;
-    host("rm removed/host renamed/host");
+    EXPECT_EQ(conflicts(), Paths{"moved/host"}) << kind;
+    host("rm renamed/host");
+    in_twin("mkdir removed; echo host >removed/host");
     expect_apply_to_match_twin();
     EXPECT_EQ(go_on("resume", "echo more >>touched").code, 0);
     EXPECT_EQ(conflicts(), Paths{"touched"}) << kind;

@@ -1,0 +1,189 @@
+#include "engine/workspace/apply_plan.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/os/file_use.h"
+#include "base/os/links.h"
+#include "base/path.h"
+#include "engine/workspace/comparison.h"
+#include "engine/workspace/file_merge.h"
+
+namespace stockade::engine {
+namespace {
+
+class ApplyPlanner {
+ public:
+  ApplyPlanner(const Review& review, Merging merging)
+      : review_(review),
+        merging_(merging),
+        baseline_(review.layers(), *review.context().broker),
+        comparison_(compare_with_host(review, baseline_)) {
+    for (const Review::Item& item : review.items()) {
+      if (item.is_chosen) chosen_[review.host_path_of(item.change)] = &item;
+    }
+  }
+
+  ApplyPlan run() {
+    plan_.conflicts = comparison_.conflicts;
+    plan_.left = comparison_.edited_since;
+    const bool is_merged = merge();
+    const auto is_plain = [&](const Review::Item* item) {
+      const auto merge = plan_.merges.find(review_.host_path_of(item->change));
+      return merge == plan_.merges.end() || !merge->second.from;
+    };
+    for (const auto& [item, present] : comparison_.pending) {
+      if (is_plain(item)) plan_.writes.push_back({item, present});
+    }
+    std::ranges::copy_if(comparison_.done, std::back_inserter(plan_.done), is_plain);
+    for (const Comparison::Overlap& overlap : comparison_.overlaps) {
+      if (is_plain(overlap.item)) add_overlap(overlap, is_merged);
+    }
+    for (const auto& [path, merge] : plan_.merges) add_merge(path, merge);
+    if (!comparison_.overlaps.empty() || !plan_.merges.empty()) add_missing_directories();
+    for (const ApplyPlan::Write& write : plan_.writes) refuse_if_in_use(write);
+    std::ranges::stable_sort(plan_.conflicts, {}, &Conflict::path);
+    return std::move(plan_);
+  }
+
+ private:
+  // Returns whether plan_.merges now settles the overlaps.
+  bool merge() {
+    if (merging_ == Merging::kNever) return false;
+    if (can_finish(baseline_.merges())) {
+      plan_.merges = baseline_.merges();
+      return true;
+    }
+    if (comparison_.overlaps.empty()) return true;
+    try {
+      FileMerge merge = merge_files(review_, comparison_);
+      plan_.merges = std::move(merge.paths);
+      std::ranges::move(merge.conflicts, std::back_inserter(plan_.conflicts));
+      return true;
+    } catch (const Error& error) {
+      review_.context().warn(error.at("the files cannot be merged"));
+      return false;
+    }
+  }
+
+  // The host has some of an unfinished merge, so the same merge could not be made again.
+  bool can_finish(const store::Merges& merges) const {
+    const auto is_as_left = [&](const auto& entry) {
+      const auto& [path, merge] = entry;
+      const auto item = chosen_.find(path);
+      if (merge.from && (item == chosen_.end() || item->second->change.wanted != merge.from))
+        return false;
+      if (!merge.write) return true;
+      const store::Change place = review_.change_at(path);
+      HostEntry host(review_.host_view(place), place.path);
+      return host.has(merge.write->after) || host.has(merge.write->before);
+    };
+    const auto is_settled = [&](const Comparison::Overlap& overlap) {
+      const auto merge = merges.find(review_.host_path_of(overlap.item->change));
+      return overlap.is_of_directory() || overlap.reason.empty() ||
+             (merge != merges.end() && merge->second.from);
+    };
+    return !merges.empty() && std::ranges::all_of(merges, is_as_left) &&
+           std::ranges::all_of(comparison_.overlaps, is_settled);
+  }
+
+  // A deleted directory stays if it has gained files. One that was made only for its files is made
+  // again only if they still go there.
+  void add_overlap(const Comparison::Overlap& overlap, bool is_merged) {
+    const store::Change& change = overlap.item->change;
+    if (!is_merged && !overlap.reason.empty()) {
+      plan_.conflicts.push_back({overlap.item->path, overlap.reason});
+    } else if (overlap.reason.empty() || (change.wanted.exists() && change.is_implied)) {
+      plan_.done.push_back(overlap.item);
+    } else {
+      plan_.writes.push_back({overlap.item, overlap.present});
+    }
+  }
+
+  void add_merge(const std::string& host_path, const store::Merge& merge) {
+    store::Change change = review_.change_at(host_path);
+    const std::string path = review_.path_of(change);
+    if (!merge.conflict.empty())
+      (merging_ == Merging::kMarkers ? plan_.marked : plan_.conflicts)
+          .push_back({path, merge.conflict});
+    if (merge.from && !merge.is_taken) plan_.leaves_changes = true;
+    if (!merge.write || (!merge.conflict.empty() && merging_ != Merging::kMarkers)) return;
+    HostEntry host(review_.host_view(change), change.path);
+    if (host.has(merge.write->after)) return;
+    if (!host.has(merge.write->before))
+      return plan_.conflicts.push_back({path, "the host has something else in the merge's place"});
+    change.found = {merge.write->before.type, merge.write->before.mode};
+    change.wanted = merge.write->after;
+    change.size = merge.write->bytes.size();
+    add_write_of_merge(std::move(change), host.status(), merge.write->bytes);
+  }
+
+  void add_write_of_merge(store::Change change, const std::optional<struct stat>& present,
+                          const std::string& bytes) {
+    std::string path = review_.path_of(change);
+    plan_.items_of_merges.push_back({.change = std::move(change), .path = std::move(path)});
+    plan_.writes.push_back({&plan_.items_of_merges.back(), present, &bytes});
+  }
+
+  // The host may have deleted a directory that a new file goes in.
+  void add_missing_directories() {
+    static const std::string no_bytes;
+    std::set<std::string> made;
+    std::vector<store::Change> placed;
+    for (const ApplyPlan::Write& write : plan_.writes) {
+      const store::Change& change = write.item->change;
+      if (change.wanted.is_directory()) made.insert(review_.host_path_of(change));
+      if (change.wanted.exists() && !write.present) placed.push_back(change);
+    }
+    for (const store::Change& change : placed) {
+      store::Change above{.root = change.root, .path = parent_path(change.path)};
+      for (; made.insert(review_.host_path_of(above)).second;
+           above.path = parent_path(above.path)) {
+        if (const std::optional<store::Node> node = review_.host_view(above).find(above.path)) {
+          if (!node->is_directory())
+            plan_.conflicts.push_back({review_.path_of(above), "is no directory on the host"});
+          break;
+        }
+        const std::optional<store::Node> own = review_.view(above).find(above.path);
+        above.wanted = {store::Content::Type::kDirectory,
+                        own && own->is_directory() ? own->status.st_mode & 0777 : 0755};
+        add_write_of_merge(above, std::nullopt, no_bytes);
+      }
+    }
+    std::ranges::stable_sort(
+        plan_.writes, store::comes_before,
+        [](const ApplyPlan::Write& write) -> const store::Change& { return write.item->change; });
+  }
+
+  // A process that has the old file open would go on writing to it, and those writes would be lost.
+  void refuse_if_in_use(const ApplyPlan::Write& write) {
+    if (!write.present || !S_ISREG(write.present->st_mode)) return;
+    const HostEntry host(review_.host_view(write.item->change), write.item->change.path);
+    if (!host.node || !host.node->is_file()) return;
+    const Fd file = host.view.open_file(*host.node);
+    if (writers_of(file.get()) == Writers::kSome) {
+      plan_.conflicts.push_back(
+          {write.item->path, "a process on the host has it open for writing"});
+    } else if (is_locked(file.get())) {
+      plan_.conflicts.push_back({write.item->path, "a process on the host has locked it"});
+    }
+  }
+
+  const Review& review_;
+  Merging merging_;
+  const store::Baseline baseline_;
+  const Comparison comparison_;
+  std::map<std::string, const Review::Item*> chosen_;  // By host path.
+  ApplyPlan plan_;
+};
+
+}  // namespace
+
+ApplyPlan plan_apply(const Review& review, Merging merging) {
+  return ApplyPlanner(review, merging).run();
+}
+
+}  // namespace stockade::engine

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <list>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/workspace/conflicts.h"
+#include "engine/workspace/review.h"
+#include "store/files/baseline.h"
+
+namespace stockade::engine {
+
+// What an apply does where the host and the task have both changed a file.
+enum class Merging : uint8_t {
+  kClean,    // It merges, unless that gives a conflict.
+  kMarkers,  // It also writes the conflicts, with markers.
+  kNever,    // It reports a conflict.
+};
+
+// All that an apply of a review's chosen changes would write, given the host as it is now.
+struct ApplyPlan {
+  struct Write {
+    const Review::Item* item;
+    std::optional<struct stat> present;  // The host's file that is replaced or removed.
+    // If set, a merge made `item`, and this is the content. Otherwise the task has the content.
+    const std::string* merged = nullptr;
+  };
+
+  ApplyPlan() = default;
+  ApplyPlan(ApplyPlan&&) = default;  // A copy would point into the original.
+  ApplyPlan& operator=(ApplyPlan&&) = default;
+  ~ApplyPlan() = default;
+
+  std::vector<Write> writes;              // A directory comes before its contents.
+  std::vector<const Review::Item*> done;  // The changes that the host has already.
+  std::vector<std::string>
+      left;  // Those of `done` that the host has edited since they were written.
+  store::Merges merges;
+  std::list<Review::Item> items_of_merges;
+
+  std::vector<Conflict> conflicts;  // If there are any, nothing may be written.
+  std::vector<Conflict> marked;     // The conflicts that the writes leave for the user to resolve.
+  bool leaves_changes = false;      // For a marked conflict, the host keeps its own version.
+};
+
+// Writes nothing. If an earlier apply was cut short in a merge, the plan finishes that merge.
+ApplyPlan plan_apply(const Review& review, Merging merging);
+
+}  // namespace stockade::engine

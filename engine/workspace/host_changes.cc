@@ -1,0 +1,70 @@
+#include "engine/workspace/host_changes.h"
+
+#include "base/os/tree.h"
+#include "base/path.h"
+#include "engine/workspace/workspace_writer.h"
+
+namespace stockade::engine {
+namespace {
+
+class HostWalker {
+ public:
+  using Entry = std::optional<store::Node>;
+
+  HostWalker(const Review& review, size_t root)
+      : review_(review),
+        index_(root),
+        root_(review.definition().roots.at(root)),
+        base_(review.base_view({.root = root})),
+        host_(review.host_view({.root = root})),
+        ignored_(review.ignored_in_base()) {}
+
+  std::set<std::string> run() {
+    walk(base_.root(), host_.root(), "", 0);
+    return std::move(found_);
+  }
+
+ private:
+  static bool is_directory(const Entry& entry) { return entry && entry->is_directory(); }
+  static bool is_leaf(const Entry& entry) {
+    return entry && (entry->is_file() || entry->is_link());
+  }
+
+  void walk(const Entry& base, const Entry& host, const std::string& directory, int depth) try {
+    std::set<std::string> names;
+    if (is_directory(host)) names = host_.names(*host);
+    if (is_directory(base)) names.merge(base_.names(*base));
+    for (const std::string& name : names) {
+      const std::string path = join_path(directory, name);
+      if (name == ".git" || name.starts_with(kStagingPrefix) || is_hidden(root_.hidden, path) ||
+          root_.mount_points.contains(path))
+        continue;
+      const Entry before = is_directory(base) ? base_.child(*base, name) : std::nullopt;
+      const Entry now = is_directory(host) ? host_.child(*host, name) : std::nullopt;
+      const bool has_directory = is_directory(before) || is_directory(now);
+      if ((!has_directory && is_leaf(before) == is_leaf(now)) ||
+          ignored_.covers(review_.path_of({.root = index_, .path = path}), has_directory))
+        continue;
+      if (is_leaf(before) != is_leaf(now)) found_.insert(path);
+      if (has_directory && depth < kMaxTreeDepth) walk(before, now, path, depth + 1);
+    }
+  } catch (const Error& error) {
+    if (error.code() != EACCES) throw;
+  }
+
+  const Review& review_;
+  size_t index_;
+  const store::CopiedRoot& root_;
+  const store::View& base_;
+  const store::View& host_;
+  IgnoredPaths ignored_;
+  std::set<std::string> found_;
+};
+
+}  // namespace
+
+std::set<std::string> added_or_removed_on_host(const Review& review, size_t root) {
+  return HostWalker(review, root).run();
+}
+
+}  // namespace stockade::engine
