@@ -1,11 +1,13 @@
 #include "cli/task_text.h"
 
 #include <algorithm>
+#include <array>
 #include <string_view>
 
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/text.h"
+#include "engine/audit/finding_text.h"
 
 namespace stockade::cli {
 namespace {
@@ -27,6 +29,17 @@ std::string age_of(const store::Result& task, int64_t now) {
   return seconds < 172'800 ? format("{}h", seconds / 3600) : format("{}d", seconds / 86'400);
 }
 
+std::string unapplied_text(const std::optional<engine::Prospect>& prospect) {
+  if (!prospect) return "unknown";
+  std::vector<std::string> parts;
+  if (prospect->moves_refs) parts.emplace_back("refs");
+  if (prospect->files > 0) parts.push_back(engine::counted(prospect->files, "file"));
+  if (prospect->held_back > 0) parts.push_back(format("{} held back", prospect->held_back));
+  if (!prospect->conflicts.empty())
+    parts.push_back(engine::counted(prospect->conflicts.size(), "conflict"));
+  return parts.empty() ? "-" : join(parts, ", ");
+}
+
 }  // namespace
 
 std::string task_table(const std::vector<store::Result>& tasks, int64_t now) {
@@ -42,6 +55,42 @@ std::string task_table(const std::vector<store::Result>& tasks, int64_t now) {
     const std::string command = printable(task.command.substr(0, kLongestCommand));
     text += row(task.id, task.name.empty() ? "-" : task.name, status_text(task), age_of(task, now),
                 command.empty() ? "-" : command);
+  }
+  return text;
+}
+
+std::string status_table(const std::vector<engine::TaskStatus>& tasks, int64_t now) {
+  constexpr size_t kLongestName = 30;
+  constexpr size_t kMostConflicts = 3;
+  using Row = std::array<std::string, 7>;
+  const auto cell = [](const std::string& text) {
+    return text.empty() ? "-" : printable(text.substr(0, kLongestName));
+  };
+  std::vector<Row> rows = {{"ID", "NAME", "STATUS", "AGE", "BRANCH", "COST", "UNAPPLIED"}};
+  for (const engine::TaskStatus& status : tasks) {
+    const store::Result& task = status.task;
+    rows.push_back({task.id, cell(task.name.empty() ? task.command : task.name), status_text(task),
+                    age_of(task, now), cell(status.branch),
+                    task.usage.cost > 0 ? format("${:.2f}", task.usage.cost) : "-",
+                    unapplied_text(status.unapplied)});
+  }
+  std::array<size_t, std::tuple_size_v<Row>> widths{};
+  for (const Row& row : rows) {
+    for (size_t at = 0; at + 1 < row.size(); ++at)
+      widths.at(at) = std::max(widths.at(at), row.at(at).size() + 2);
+  }
+  std::string text;
+  for (size_t index = 0; index < rows.size(); ++index) {
+    for (size_t at = 0; at < widths.size(); ++at)
+      text += format("{:<{}}", rows[index].at(at), widths.at(at));
+    text += '\n';
+    if (index == 0) continue;
+    const engine::TaskStatus& status = tasks[index - 1];
+    const size_t conflicts = status.unapplied ? status.unapplied->conflicts.size() : 0;
+    for (size_t at = 0; at < std::min(conflicts, kMostConflicts); ++at)
+      text += format("  {}\n", printable(status.unapplied->conflicts[at].text()));
+    for (const protocol::Question& question : status.questions)
+      text += format("  asks for {}: stockade grant {}\n", printable(question.target), question.id);
   }
   return text;
 }

@@ -21,6 +21,14 @@
 namespace stockade::cli {
 namespace {
 
+template <typename Task>
+void print_as_json(const std::vector<Task>& tasks) {
+  std::vector<std::string> lines;
+  lines.reserve(tasks.size());
+  for (const Task& task : tasks) lines.push_back(to_json(task.to_value()));
+  print(format("{{\"tasks\":[\n{}]}}\n", join(lines, ",\n")));
+}
+
 int ps_command(const Invocation& invocation, const engine::Context& context) {
   engine::ListTasksRequest request{.includes_ended = invocation.has("--all")};
   if (invocation.has("--checkpoints")) request.status = store::Status::kCheckpoint;
@@ -30,10 +38,20 @@ int ps_command(const Invocation& invocation, const engine::Context& context) {
     print(task_table(tasks, now_nanoseconds()));
     return 0;
   }
-  std::vector<std::string> lines;
-  lines.reserve(tasks.size());
-  for (const store::Result& task : tasks) lines.push_back(to_json(task.to_value()));
-  print(format("{{\"tasks\":[\n{}]}}\n", join(lines, ",\n")));
+  print_as_json(tasks);
+  return 0;
+}
+
+int status_command(const Invocation& invocation, const engine::Context& context) {
+  const std::vector<engine::TaskStatus> tasks =
+      engine::project_status(context, {.includes_settled = invocation.has("--all")});
+  if (invocation.json) {
+    print_as_json(tasks);
+  } else if (tasks.empty()) {
+    print("no task of this project is live or has changes to apply\n");
+  } else {
+    print(status_table(tasks, now_nanoseconds()));
+  }
   return 0;
 }
 
@@ -85,6 +103,13 @@ int attach_command(const Invocation& invocation, const engine::Context& context)
 
 std::vector<Subcommand> task_commands() {
   return {
+      {.name = "status",
+       .usage = "[OPTIONS]",
+       .help = "List this project's tasks, and what each has left to apply",
+       .act = status_command,
+       .options = {{"-a,--all", "", "Also ended ones that have nothing to apply"}},
+       .group = Subcommand::Group::kDaily,
+       .example = "stockade status"},
       {.name = "ps",
        .usage = "[OPTIONS]",
        .help = "List live tasks",
