@@ -38,8 +38,9 @@ Process ScratchDirectory::start_remover() const {
   const Fd parent(check(syscall(SYS_pidfd_open, getpid(), 0), "open this process"));
   return Process::start([&] {
     setsid();
-    close_all_but({parent.get()});
-    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) close(stream);
+    const Fd nothing = open_at(AT_FDCWD, "/dev/null", O_RDWR);
+    for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(nothing.get(), fd);
+    close_all_but({parent.get(), nothing.get()});
     pollfd ended{.fd = parent.get(), .events = POLLIN};
     while (poll(&ended, 1, -1) < 0 && errno == EINTR) continue;
     remove();
