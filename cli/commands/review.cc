@@ -90,7 +90,7 @@ int apply_command(const Invocation& invocation, const engine::Context& context) 
     for (const std::string& path : result.merged)
       print(format("{:<10}{} (with the host's changes)\n", "merged", printable(path)));
     for (const std::string& path : result.left)
-      print(format("{:<10}{} (applied before, and merged or edited since)\n", "left",
+      print(format("{:<10}{} (applied before; name it to merge it again)\n", "left",
                    printable(path)));
   }
   return result.conflicts.empty() ? 0 : store::kExitNo;

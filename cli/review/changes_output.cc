@@ -11,7 +11,7 @@ namespace stockade::cli {
 
 void tell_conflicts(const std::vector<engine::Conflict>& conflicts, bool are_marked) {
   for (const engine::Conflict& conflict : conflicts) tell(conflict.text());
-  if (!conflicts.empty()) tell(engine::conflict_outcome(are_marked));
+  if (!conflicts.empty()) tell(engine::conflict_outcome(conflicts, are_marked));
 }
 
 void tell_held_back(const std::vector<engine::HeldGroup>& groups) {

@@ -20,6 +20,25 @@ Fd hold_for_apply(const Context& context, const store::TaskRecord& record) {
   return held;
 }
 
+// A branch's commits may name LFS objects and submodules' commits, which no fetch brings.
+void apply_objects_of_branch(const Review& review, const store::TaskRecord& record,
+                             AccessCopier& copier) {
+  Selection objects;
+  for (const Review::Item& item : review.items()) {
+    const bool is_named_by_commits = item.path.find("/lfs/objects/") != std::string::npos ||
+                                     (item.path.starts_with(".git/modules/") &&
+                                      item.path.find("/objects/") != std::string::npos &&
+                                      item.path.find("/refs/") == std::string::npos);
+    if (is_named_by_commits && item.path.starts_with(".git/") && item.is_chosen &&
+        !item.change.found.exists() && item.change.wanted.type == store::Content::Type::kFile)
+      objects.paths.push_back(item.path);
+  }
+  if (objects.paths.empty()) return;
+  const Review of_objects(review.context(), record, objects, {.is_for_apply = true});
+  const ApplyPlan plan = apply_to_host(of_objects, Merging::kNever, record, copier);
+  if (!plan.conflicts.empty()) throw conflict_error(plan.conflicts).at("the branch lacks objects");
+}
+
 template <typename Request, typename Result>
 Result apply_turn(const Context& context, const store::TaskRecord& turn, Request request,
                   Result (*apply)(const Context&, const Request&)) {
@@ -57,14 +76,16 @@ ApplyResult apply_changes(const Context& context, const ApplyRequest& request) {
   ApplyResult result{plan.conflicts.empty() && !request.is_dry_run, plan.conflicts,
                      ChangeList::of(review), review.is_verified()};
   result.left = plan.left;
-  const std::set<std::string> left(plan.left.begin(), plan.left.end());
-  std::erase_if(result.changes.changes,
-                [&](const ChangeList::Entry& change) { return left.contains(change.path); });
+  std::set<std::string> unwritten(plan.left.begin(), plan.left.end());
   result.conflicts.insert(result.conflicts.end(), plan.marked.begin(), plan.marked.end());
   for (const auto& [path, merge] : plan.merges) {
     if (merge.write && merge.write->after.exists() && merge.conflict.empty())
       result.merged.push_back(review.path_of(review.change_at(path)));
+    if (merge.from && !merge.is_taken && result.is_applied)
+      unwritten.insert(review.path_of(review.change_at(path)));
   }
+  std::erase_if(result.changes.changes,
+                [&](const ChangeList::Entry& change) { return unwritten.contains(change.path); });
   return result;
 }
 
@@ -72,6 +93,7 @@ BranchResult apply_as_branch(const Context& context, const BranchRequest& reques
   const store::TaskRecord record = Tasks(context).find_with_turn(request.task);
   if (record.turn()) return apply_turn(context, record, request, apply_as_branch);
   const Fd held = hold_for_apply(context, record);
+  AccessCopier copier(record.definition().caller);
   const Review review(context, record, {}, {.is_for_apply = true});
   notify_if_uncopied(review);
   const bool has_commits = take_commits(review, request.branch, request.is_dry_run);
@@ -79,6 +101,7 @@ BranchResult apply_as_branch(const Context& context, const BranchRequest& reques
   if (is_applied)
     record.record_after_seal(store::SigningKey(context.home.state), "apply",
                              {{"caller", context.caller.uid}, {"branch", request.branch}});
+  if (is_applied) apply_objects_of_branch(review, record, copier);
   return {request.branch, has_commits, is_applied};
 }
 

@@ -108,7 +108,7 @@ class ApplyPlanner {
     const std::string path = review_.path_of(change);
     if (!merge.conflict.empty())
       (merging_ == Merging::kMarkers ? plan_.marked : plan_.conflicts)
-          .push_back({path, merge.conflict});
+          .push_back({path, merge.conflict, true});
     if (merge.from && !merge.is_taken) plan_.leaves_changes = true;
     if (!merge.write || (!merge.conflict.empty() && merging_ != Merging::kMarkers)) return;
     HostEntry host(review_.host_view(change), change.path);

@@ -65,7 +65,7 @@ class HostComparer {
         return comparison_.overlaps.push_back({{&item, std::nullopt}, ""});
       return comparison_.done.push_back(&item);
     }
-    if (was_applied && !is_as_before_apply(item, host)) {
+    if (was_applied && !item.is_named && !is_as_before_apply(item, host)) {
       comparison_.earlier.insert(&item);
       if (item.group.empty()) comparison_.edited_since.push_back(item.path);
       return comparison_.done.push_back(&item);

@@ -13,13 +13,14 @@ namespace stockade::engine {
 struct Conflict {
   std::string path;
   std::string reason;
+  bool can_be_marked = false;
 
   std::string text() const { return format("conflict: {}: {}", path, reason); }
   Value to_value() const { return Object{{"path", path}, {"reason", reason}}; }
 };
 
 // Says what became of an apply that met conflicts. They `are_marked` if it wrote them.
-Error conflict_outcome(bool are_marked);
+Error conflict_outcome(const std::vector<Conflict>& conflicts, bool are_marked);
 // Returns one error of kind kConflict that names every conflict.
 Error conflict_error(const std::vector<Conflict>& conflicts, bool are_marked = false);
 

@@ -1,6 +1,7 @@
 #include "engine/workspace/project_status.h"
 
 #include <map>
+#include <set>
 
 #include "base/path.h"
 #include "base/text.h"
@@ -23,15 +24,21 @@ std::string branch_of(const Review& review) {
 
 Prospect prospect_of(const Review& review) {
   const ApplyPlan plan = plan_apply(review, Merging::kClean);
-  const std::set<const Review::Item*> done(plan.done.begin(), plan.done.end());
   Prospect prospect{.conflicts = plan.conflicts};
-  for (const Review::Item& item : review.items()) {
-    if (item.change.is_implied || done.contains(&item) || item.hold == Hold::kIgnored) continue;
-    if (!item.is_chosen) {
-      ++prospect.held_back;
-    } else if (Protection::repository_of_data(item.path).empty()) {
+  for (const HeldGroup& group : review.held_back()) {
+    if (group.hold != Hold::kIgnored) prospect.held_back += group.count;
+  }
+  std::set<std::string> paths;
+  for (const Conflict& conflict : plan.conflicts) paths.insert(conflict.path);
+  for (const ApplyPlan::Write& write : plan.writes) {
+    const store::Change& change = write.item->change;
+    if (!change.is_implied && !(write.merged && change.wanted.is_directory()))
+      paths.insert(write.item->path);
+  }
+  for (const std::string& path : paths) {
+    if (Protection::repository_of_data(path).empty()) {
       ++prospect.files;
-    } else if (item.path.find("refs") != std::string::npos || base_name(item.path) == "HEAD") {
+    } else if (path.find("refs") != std::string::npos || base_name(path) == "HEAD") {
       prospect.moves_refs = true;
     }
   }

@@ -104,6 +104,19 @@ TEST_F(GitInside, ACommitInASubmoduleArrivesButItsHooksDoNot) {
   EXPECT_EQ(host("cd libs/a; git log -1 --format=%s; git status --short; git fsck"), "task\n");
 }
 
+TEST_F(GitInside, ABranchComesWithItsLfsObjectsAndItsSubmodulesCommits) {
+  host("git lfs install --skip-repo; git init -q; git lfs track '*.bin'");
+  make_submodule();
+  const std::string id = task({"--git-author"},
+                              "git -C libs/a commit -q --allow-empty -m task; seq 9 >a.bin; git "
+                              "add .; git commit -qm both");
+  EXPECT_TRUE(printed(stockade({"apply", "--branch", "work", id}), "work\n"));
+  EXPECT_EQ(host("git status --short; git -C libs/a log -1 --format=%s"), "inner\n");
+  EXPECT_EQ(host("git merge -q work; git submodule -q update --no-fetch; tail -1 a.bin; git -C "
+                 "libs/a log -1 --format=%s"),
+            "9\ntask\n");
+}
+
 TEST_F(GitInside, ASubmoduleCanBeTheWorkspaceIfItsRepositoryPointsBack) {
   make_submodule();
   directory_ = workspace_ + "/libs/a";
@@ -143,6 +156,14 @@ TEST_F(GitInside, AFolderNamedGitCanStillBeShownElsewhere) {
   write("git/own", "");
   const std::string id = task({"--workspace", "./git:/app"}, "touch /app/new");
   EXPECT_TRUE(printed(stockade({"resume", id, "--", "ls", "/app"}), "new\nown\n"));
+}
+
+TEST_F(Status, AnEditThatFollowedARenameIsNoLongerCounted) {
+  host("seq 20 | tee f >g");
+  const std::string id = task({}, "echo task | tee -a f >>g");
+  host("mv f moved");
+  for (const char* path : {"f", "g"}) EXPECT_EQ(stockade({"apply", id, path}).code, 0);
+  EXPECT_EQ(report({"status"})["tasks"].items().size(), 0U);
 }
 
 TEST_F(Status, ListsWhatThisProjectsTasksHaveLeftToApply) {

@@ -66,8 +66,11 @@ TEST_F(Merge, ALaterApplyTakesOnlyWhatIsNew) {
   EXPECT_EQ(stockade({"apply", id}).code, 0);
   host("sed -i s/task/reworded/ f");
   EXPECT_TRUE(printed(stockade({"apply", id}),
-                      "left      f (applied before, and merged or edited since)\n"));
+                      "left      f (applied before; name it to merge it again)\n"));
   EXPECT_EQ(first_and_last("f"), "1\nreworded\n");
+  host("seq 0 20 >f");
+  EXPECT_EQ(stockade({"apply", id, "f"}).code, 0);
+  EXPECT_EQ(first_and_last("f"), "0\ntask\n");
 }
 
 TEST_F(Merge, TasksThatBeganTogetherCanBeAppliedInAnyOrder) {
@@ -92,6 +95,14 @@ TEST_F(Merge, TheTasksCommitArrivesBeneathTheHostsUnstagedEdit) {
             "task\n M f\n+host\n");
 }
 
+TEST_F(Merge, ABranchThatBothSidesMovedIsAConflictThatNamesItsCure) {
+  make_repository();
+  const std::string commit = format("{} commit -q --allow-empty -m ", kGit);
+  const std::string id = ended(commit + "task");
+  host(commit + "host");
+  EXPECT_TRUE(conflicts({"--markers", id}, "--branch NAME"));
+}
+
 TEST_F(Merge, WhatMarkersCannotShowStaysUnapplied) {
   host("printf '\\0old' >binary");
   const std::string id = ended("echo task | tee -a binary >>f; touch new");
@@ -101,6 +112,7 @@ TEST_F(Merge, WhatMarkersCannotShowStaysUnapplied) {
   const Outcome marked = stockade({"apply", "--markers", id});
   EXPECT_EQ(marked.code, 1);
   EXPECT_TRUE(contains(marked.err, "the rest was applied"));
+  EXPECT_FALSE(contains(marked.out, "binary"));
   EXPECT_EQ(host("tail -5 f; tail -c 5 binary; ls new"),
             "<<<<<<< host\nhost\n=======\ntask\n>>>>>>> task\nhost\nnew\n");
   const Outcome again = stockade({"apply", "--json", id});
