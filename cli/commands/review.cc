@@ -165,9 +165,7 @@ int report_command(const Invocation& invocation, const engine::Context& context)
   return 0;
 }
 
-}  // namespace
-
-std::vector<Subcommand> review_commands() {
+std::vector<Subcommand> change_commands() {
   return {
       {.name = "diff",
        .usage = "[OPTIONS] ID [PATH...]",
@@ -202,6 +200,11 @@ std::vector<Subcommand> review_commands() {
                    kProtected},
        .group = Subcommand::Group::kDaily,
        .example = "stockade apply last\nstockade apply --branch fix-tests last"},
+  };
+}
+
+std::vector<Subcommand> audit_commands() {
+  return {
       {.name = "audit",
        .usage = "[OPTIONS] ID",
        .help = "Show what a task read, wrote, ran and reached, and what it was refused",
@@ -238,6 +241,12 @@ std::vector<Subcommand> review_commands() {
        .group = Subcommand::Group::kEvidence,
        .example = "stockade report last -o report.html"},
   };
+}
+
+}  // namespace
+
+std::vector<Subcommand> review_commands() {
+  return joined({change_commands(), audit_commands()});
 }
 
 }  // namespace stockade::cli

@@ -57,7 +57,7 @@ void widen_workspace_to_repository(policies::Policy& policy, const Caller& calle
 }
 
 std::string project_of(const std::string& directory, const Caller& caller) {
-  const std::string top = repository_top_of(directory, caller);
+  std::string top = repository_top_of(directory, caller);
   const AsCaller as_caller(caller);
   if (top.empty()) return real_path(directory).empty() ? directory : real_path(directory);
   const std::string repository =
