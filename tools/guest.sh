@@ -81,10 +81,11 @@ START
 [[ -d $kernel ]] || fetch_kernel
 make_initramfs
 make_disk "$1"
+# With random addresses, QEMU would translate each program afresh for every process.
 timeout "${PATIENCE:-40m}" qemu-system-x86_64 -accel tcg -smp 2 -m "${MEMORY:-2G}" -nic none -no-reboot \
   -display none -monitor none -serial stdio \
   -kernel "$kernel/vmlinuz" -initrd "$work/initramfs.cpio" \
-  -append 'console=ttyS0 loglevel=1 panic=-1 mitigations=off' \
+  -append 'console=ttyS0 loglevel=1 panic=-1 mitigations=off norandmaps' \
   -drive "file=$work/disk,format=raw,if=virtio,cache=unsafe" \
   -virtfs local,path=/usr,mount_tag=usr,security_model=none,readonly=on,multidevs=remap </dev/null |
   sed -u 's/\r$//' | tee "$work/console"

@@ -47,15 +47,13 @@ report() {
   run_pass "$1" </dev/null 2>&1 || touch "$logs/$1.broken"
 }
 
-# The guest shares nothing with the host's passes, which spend most of their time waiting.
-if ((${#passes[@]} > 1)); then
-  report guest >"$logs/guest.log" &
-  for pass in root user; do report "$pass" | tee "$logs/$pass.log"; done
-  wait $!
-  cat "$logs/guest.log"
-else
-  report "${passes[0]}" | tee "$logs/${passes[0]}.log"
-fi
+# Each pass has namespaces and cgroups of its own, and spends much of its time waiting.
+for pass in "${passes[@]:1}"; do
+  report "$pass" >"$logs/$pass.log" &
+done
+report "${passes[0]}" | tee "$logs/${passes[0]}.log"
+wait
+for pass in "${passes[@]:1}"; do cat "$logs/$pass.log"; done
 
 passed=$(cat "$logs"/*.log | grep -ac '^\[       OK \]')
 failed=$(cat "$logs"/*.log | grep -ac '^\[  FAILED  \].* ms)')
