@@ -35,7 +35,8 @@ void open_standard_descriptors() {
 // whose supervisors died.
 void catch_up(const Invocation& invocation, const engine::Context& context) {
   try {
-    if (!invocation.quiet && invocation.name != "apply") engine::report_unfinished_applies(context);
+    if (!invocation.quiet && invocation.name != "apply" && invocation.name != "undo")
+      engine::report_unfinished_applies(context);
   } catch (const Error& error) {
     tell(error.at("warning"));
   }

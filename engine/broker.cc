@@ -64,10 +64,10 @@ void Broker::unlock_task_files() const {
   }
 }
 
-void Broker::record_apply(const store::Store& store, const store::TaskRecord& record,
-                          const Value& paths) const {
-  record.record_after_seal(store::SigningKey(store.path()), "apply",
-                           {{"caller", record.definition().caller.uid}, {"paths", paths}});
+void Broker::record_merge(const store::Store& store, const store::TaskRecord& record,
+                          const store::MergeEvent& event) const {
+  record.record_after_seal(store::SigningKey(store.path()), event.type,
+                           event.fields(record.definition().caller.uid));
 }
 
 std::string Broker::public_key(const std::string& state) const {

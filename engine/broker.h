@@ -12,6 +12,7 @@
 #include "protocol/control.h"
 #include "protocol/control_socket.h"
 #include "protocol/supervisor_link.h"
+#include "store/merge_event.h"
 #include "store/retention.h"
 #include "store/store.h"
 
@@ -49,9 +50,9 @@ class Broker : public FileAccess {
   // Lets this process read files of its own user whatever modes a task has given them. An
   // ordinary user's process must have only one thread.
   virtual void unlock_task_files() const;
-  // Adds a signed journal to the task, which says that `paths` were applied.
-  virtual void record_apply(const store::Store& store, const store::TaskRecord& record,
-                            const Value& paths) const;
+  // Adds a signed journal to the task, which has the event. The task must have ended.
+  virtual void record_merge(const store::Store& store, const store::TaskRecord& record,
+                            const store::MergeEvent& event) const;
   // Returns the key that verifies the state directory's journals, in hex.
   virtual std::string public_key(const std::string& state) const;
 

@@ -19,7 +19,7 @@ namespace stockade::launcher {
 namespace {
 
 // What the entries of an area are named after, which decides who may see them.
-enum class Names : uint8_t { kShared, kCallers, kTasks, kLayers };
+enum class Names : uint8_t { kShared, kCallers, kTasks, kApplies, kLayers };
 
 struct Area {
   std::string_view path;
@@ -31,6 +31,7 @@ constexpr auto kAreas = std::to_array<Area>({
     {"tasks", Names::kTasks},
     {"live", Names::kTasks},
     {"applying", Names::kTasks},
+    {"applies", Names::kApplies},
     {"service/queue", Names::kTasks},
     {"service/unstarted", Names::kTasks},
     {"service/tickets", Names::kCallers},
@@ -44,10 +45,9 @@ constexpr auto kAreas = std::to_array<Area>({
 });
 constexpr std::string_view kReplaceable =
     "tasks/*/applied tasks/*/baseline tasks/*/files/baseline applying/* service/unstarted/* "
-    "drafts/* revisions/* "
-    "approvals/*";
+    "applies/*.json applies/*.bytes drafts/* revisions/* approvals/*";
 constexpr std::string_view kRemovable =
-    "applying/* service/unstarted/* service/queue/* approvals/*";
+    "applying/* applies/* tasks/*/applied service/unstarted/* service/queue/* approvals/*";
 
 uint64_t mount_of(int fd) {
   struct statx status{};
@@ -117,6 +117,8 @@ std::string_view CallerView::area_of(const std::string& place) {
       if ((*rest == name || path_within(*rest, store::LayerStore::tree_path(name))) &&
           may_read_layer(name))
         return area;
+    } else if (names == Names::kApplies) {
+      if (name.empty() || owns(name.substr(0, name.find('-')))) return area;
     } else if (name.empty() || names == Names::kShared ||
                (names == Names::kTasks ? owns(name) : caller_.sees_all || name == caller_.name)) {
       return area;

@@ -20,6 +20,7 @@
 #include "store/files/image_folder.h"
 #include "store/files/inside.h"
 #include "store/leftover_cgroups.h"
+#include "store/merge_event.h"
 #include "store/retention.h"
 
 namespace stockade::launcher {
@@ -218,11 +219,11 @@ broker::Done Monitor::answer(const broker::Put& request) {
 }
 
 template <>
-broker::Done Monitor::answer(const broker::RecordApply& request) {
-  const Object fields = {{"caller", worker_user_.uid},
-                         {"paths", parse_byte_json(bytes_of(request.paths.get()))}};
+broker::Done Monitor::answer(const broker::RecordMerge& request) {
+  const store::MergeEvent event = store::MergeEvent::read(request.event, request.paths.get(), "");
   task_named(request.id)
-      .record_after_seal(store::SigningKey(context_.store.path()), "apply", fields);
+      .record_after_seal(store::SigningKey(context_.store.path()), event.type,
+                         event.fields(worker_user_.uid));
   return {};
 }
 
@@ -244,7 +245,7 @@ void Monitor::dispatch(Message& message) {
   constexpr auto kRequests =
       kTableOf.operator()<TaskId, Accept, Withdrawn, EmptyWorkspace, Open, ReadXattr, Replace,
                           Remove, PublicKey, ImageFolder, OpenSetting, RunForSecret, Start, Sweep,
-                          Migrate, Connect, Freeze, Fetch, Put, RecordApply, RemoveTask>();
+                          Migrate, Connect, Freeze, Fetch, Put, RecordMerge, RemoveTask>();
   for (const auto& [type, handler] : kRequests) {
     if (type == message.type) return (this->*handler)(message);
   }

@@ -193,11 +193,12 @@ struct Put {
   AttachedFd bytes;
 };
 
-// Adds an apply to the task's signed journal.
-struct RecordApply {
+// Adds an apply or an undo to an ended task's signed journal.
+struct RecordMerge {
   static constexpr std::string_view kType = "applied";
   using Reply = Done;
   std::string id;
+  std::string event;
   AttachedFd paths;  // A JSON list.
 };
 

@@ -100,6 +100,7 @@ struct RunRequest {
   bool is_disposable = false;   // Retention may remove the task with its unapplied changes.
   bool shows_progress = false;  // The client takes reply::Progress before the task has started.
   int64_t origin_turn = 0;      // Fork the origin as it was at this model call, if not 0.
+  bool pauses = false;  // Send reply::Paused once the files are ready, and await request::Proceed.
 
   // Returns the caller as paths inside the task see them: in an image, ~ is its user's home.
   Caller inside() const;
@@ -150,6 +151,21 @@ struct Migrate {
   static constexpr std::string_view kFields = "state id";
   std::string state;
   std::string id;
+};
+
+// Lets a paused task start. A failure in its place has the task refused.
+struct Proceed {
+  static constexpr std::string_view kType = "proceed";
+};
+
+// Adds an apply, an undo or a sync to a live task's journal. Answered with reply::ChangeOutcome.
+struct RecordMerge {
+  static constexpr std::string_view kType = "record_merge";
+  static constexpr std::string_view kFields = "event caller branch";
+  std::string event;
+  uid_t caller;
+  std::string branch;
+  AttachedFd paths;  // A JSON list.
 };
 
 // Signals the command that this connection started.
@@ -257,6 +273,17 @@ struct Started {
   static constexpr std::string_view kFields = "result is_setting_up";
   Value result;  // A store::Result.
   bool is_setting_up;
+};
+
+// The task's files are mounted, and none of its programs has run.
+struct Paused {
+  static constexpr std::string_view kType = "paused";
+  static constexpr std::string_view kFields = "id uid gid";
+  std::string id;
+  uid_t uid;  // The task's user, as the host sees it.
+  gid_t gid;
+  AttachedFd layers;
+  AttachedFds roots;  // The mounted directory of each of the task's roots.
 };
 
 // No task was started, because the request's key or id has one already.

@@ -136,7 +136,7 @@ class Attribution {
     }
   }
 
-  // Apply replaces a changed git index unless HEAD has moved, which the new base would conceal.
+  // Apply merges a changed git index unless HEAD has moved, which the new base would conceal.
   void note_moved_head(const std::string& repository) {
     if (!root_.is_repository && !("/" + repository + "/").starts_with("/.git/")) return;
     for (const char* name : {"HEAD", "logs/HEAD"}) {

@@ -13,6 +13,7 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "store/apply_files.h"
 #include "store/disk_use.h"
 #include "store/files/task_stacks.h"
 #include "store/layers/stored_base.h"
@@ -82,6 +83,9 @@ class RetentionPass {
     attempt("unused layers", [&] { report_.bytes += release_needless_holds(store_); });
     attempt("the bases", [&] { list_bases(); });
     enforce_age();
+    attempt("what undo keeps", [&] {
+      report_.bytes += remove_old_applies(store_, [&](int64_t time) { return is_too_old(time); });
+    });
     if (is_too_large()) enforce_size();
     for (const Stored& task : tasks_) {
       if (task.is_gone) continue;

@@ -33,10 +33,15 @@ bool is_refreshed_index(const CopiedRoot& root, const Change& change) {
 // Returns the changes that no apply has written, except those that hold no work of their own.
 Changes remaining_changes(Changes changes, const TaskRecord& record, const Definition& definition) {
   const Baseline baseline(record.layers().get());
+  const Baseline while_live(record.fd());
   std::erase_if(changes, [&](const Change& change) {
     const CopiedRoot& root = definition.roots.at(change.root);
-    const Baseline::Entry* known = baseline.find(join_path(root.source, change.path));
-    return change.is_implied || (known && known->applied == change.wanted) ||
+    const std::string path = join_path(root.source, change.path);
+    const auto is_applied = [&](const Baseline& one) {
+      const Baseline::Entry* known = one.find(path);
+      return (known && known->applied == change.wanted) || one.is_carried(path, change.wanted);
+    };
+    return change.is_implied || is_applied(baseline) || is_applied(while_live) ||
            is_refreshed_index(root, change);
   });
   return changes;
@@ -98,6 +103,7 @@ Unapplied find_unapplied(const Store& store, const TaskRecord& record, const Res
                          bool may_run_diff) try {
   // The change list does not cover files that are still inside the image of a --disk.
   if (record.has_disk_image()) return Unapplied::kUnknown;
+  if (Baseline(record.fd()).has_undone_work()) return Unapplied::kWork;
   if (result.changes == 0 || record.applied_at()) return Unapplied::kNothing;
   const Definition definition = record.definition();
   Changes changes = changes_from(read_file(record.fd(), kChangeList, SIZE_MAX));

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "protocol/control_socket.h"
+#include "store/merge_event.h"
 
 namespace stockade::supervisor {
 
@@ -91,10 +92,11 @@ void ControlServer::hang_up(Connection& connection) {
 // Throws unless the task's phase allows a request of this type. A running task allows all.
 void ControlServer::check_phase(std::string_view type) const {
   namespace request = protocol::request;
-  constexpr std::array kWhileSettingUp = {
-      request::Cancel::kType, request::Attach::kType, request::EndInput::kType,
-      request::Freeze::kType, request::Enter::kType,  request::Questions::kType,
-      request::Answer::kType, request::Send::kType,   request::Revoke::kType};
+  constexpr std::array kWhileSettingUp = {request::Cancel::kType,   request::Attach::kType,
+                                          request::EndInput::kType, request::Freeze::kType,
+                                          request::Enter::kType,    request::Questions::kType,
+                                          request::Answer::kType,   request::Send::kType,
+                                          request::Revoke::kType,   request::RecordMerge::kType};
   constexpr std::array kWhileVerifying = {request::Cancel::kType, request::Signal::kType,
                                           request::EndInput::kType, request::Questions::kType,
                                           request::Answer::kType};
@@ -129,6 +131,7 @@ void ControlServer::handle(Connection& connection, Message& message) {
         connection.send(protocol::reply::ChangeOutcome{
             questions_.answer(answer.question, answer.granted, answer.by)});
       },
+      [&](const protocol::request::RecordMerge& merge) { on_record_merge(connection, merge); },
       [&](const protocol::request::Send& send) { on_send(connection, send); },
       [&](const protocol::request::Revoke& revoke) { on_revoke(connection, revoke); });
   if (!is_known) throw impossible(message.type, state_);
@@ -167,6 +170,14 @@ void ControlServer::on_enter(Connection& connection, const protocol::request::En
   task_.audit().ignore_external_process(client.pid);
   const Owner owner = task_.plan().identity.on_host();
   connection.send(protocol::reply::Entered{owner.uid, owner.gid, task_.command()->root()});
+}
+
+void ControlServer::on_record_merge(Connection& connection,
+                                    const protocol::request::RecordMerge& merge) {
+  state_.note(
+      merge.event,
+      store::MergeEvent::read(merge.event, merge.paths.get(), merge.branch).fields(merge.caller));
+  connection.send(protocol::reply::ChangeOutcome{true});
 }
 
 void ControlServer::on_send(Connection& connection, const protocol::request::Send& send) {

@@ -41,6 +41,7 @@ class ControlServer {
   void on_exec(Connection& connection, const protocol::ExecRequest& exec);
   void on_freeze(Connection& connection);
   void on_enter(Connection& connection, const protocol::request::Enter& enter);
+  void on_record_merge(Connection& connection, const protocol::request::RecordMerge& merge);
   void on_send(Connection& connection, const protocol::request::Send& send);
   void on_revoke(Connection& connection, const protocol::request::Revoke& revoke);
 

@@ -224,7 +224,16 @@ void Task::set_up() {
   bases_ = instance_->files().bases();
   if (ancestor_) refuse_to_hide_inherited_files();
   begin_record();
+  if (request_.pauses) pause_for_client();
   create_services();
+}
+
+void Task::pause_for_client() const {
+  const Owner user = instance_->plan().identity.on_host();
+  protocol::send(client_,
+                 protocol::reply::Paused{record_->id(), user.uid, user.gid, instance_->layers(),
+                                         instance_->files().mounts_of_roots()});
+  protocol::expect<protocol::request::Proceed>(client_);
 }
 
 store::TaskRecord Task::open_origin() const {

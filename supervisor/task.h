@@ -37,6 +37,7 @@ class Task {
   void refuse_to_hide_inherited_files() const;
   void begin_record();
   void create_services();
+  void pause_for_client() const;
   void start();
   void announce_start();
   void receive_from_client();

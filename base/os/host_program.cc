@@ -10,7 +10,7 @@
 
 namespace stockade {
 
-ProgramOutcome HostProgram::run() const {
+ProgramOutcome HostProgram::run(size_t most_output) const {
   Pipe output = make_pipe();
   Process program = Process::start([&] {
     if (getuid() != uid || geteuid() != uid) become({uid, gid, groups}, uid);
@@ -26,7 +26,7 @@ ProgramOutcome HostProgram::run() const {
     return 127;
   });
   output.writer.close();
-  std::string text = read_all(output.reader.get(), SIZE_MAX);
+  std::string text = read_all(output.reader.get(), most_output);
   return {program.wait().code.value_or(128), std::move(text)};
 }
 

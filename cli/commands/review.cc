@@ -20,6 +20,8 @@
 #include "engine/tasks/evidence.h"
 #include "engine/workspace/apply.h"
 #include "engine/workspace/diff.h"
+#include "engine/workspace/sync.h"
+#include "engine/workspace/undo.h"
 #include "store/result.h"
 
 namespace stockade::cli {
@@ -50,7 +52,7 @@ int diff_command(const Invocation& invocation, const engine::Context& context) {
   if (invocation.json) {
     print(to_indented_json(result.to_value()));
   } else {
-    print_patch(result.patch);
+    print_patch(result.patch, context.caller);
   }
   return 0;
 }
@@ -66,15 +68,17 @@ int apply_branch_command(const Invocation& invocation, const engine::Context& co
   if (invocation.operands.size() > 1) throw Error("--branch takes whole commits", "name no paths");
   if (invocation.has("--markers")) throw Error("--branch merges nothing", "leave off --markers");
   const engine::BranchResult result = engine::apply_as_branch(
-      context,
-      {invocation.operands[0], invocation.value("--branch").value(), invocation.has("--dry-run")});
+      context, {invocation.operands[0], invocation.value("--branch").value(),
+                invocation.has("--dry-run"), invocation.has("--protected")});
+  tell_conflicts(result.conflicts);
+  const bool is_taken = result.has_commits && result.conflicts.empty();
   if (!result.has_commits) tell("the task made no commit", "apply its files instead");
   if (invocation.json) {
     print(to_indented_json(result.to_value()));
-  } else if (result.has_commits && !invocation.quiet) {
+  } else if (is_taken && !invocation.quiet) {
     print(printable(result.branch) + "\n");
   }
-  return result.has_commits ? 0 : store::kExitNo;
+  return is_taken ? 0 : store::kExitNo;
 }
 
 int apply_command(const Invocation& invocation, const engine::Context& context) {
@@ -86,14 +90,33 @@ int apply_command(const Invocation& invocation, const engine::Context& context) 
   if (invocation.json) {
     print(to_indented_json(result.to_value()));
   } else if ((result.is_applied || result.conflicts.empty()) && !invocation.quiet) {
-    print(summary_of(result.changes));
-    for (const std::string& path : result.merged)
-      print(format("{:<10}{} (with the host's changes)\n", "merged", printable(path)));
-    for (const std::string& path : result.left)
-      print(format("{:<10}{} (applied before; name it to merge it again)\n", "left",
-                   printable(path)));
+    print(applied_text(result));
   }
   return result.conflicts.empty() ? 0 : store::kExitNo;
+}
+
+// For the results of undo and sync.
+int report_writes(const Invocation& invocation, const auto& result, bool has_written) {
+  tell_conflicts(result.conflicts, has_written);
+  if (invocation.json) {
+    print(to_indented_json(result.to_value()));
+  } else if (result.conflicts.empty() && !invocation.quiet) {
+    print(summary_of(result.changes));
+  }
+  return result.conflicts.empty() ? 0 : store::kExitNo;
+}
+
+int undo_command(const Invocation& invocation, const engine::Context& context) {
+  const engine::UndoResult result = engine::undo_apply(
+      context,
+      {invocation.operands.empty() ? "" : invocation.operands[0], invocation.has("--dry-run")});
+  if (result.is_undone && !invocation.quiet && !invocation.json)
+    tell("took back an apply of task " + result.task);
+  return report_writes(invocation, result, result.is_undone);
+}
+
+int sync_command(const Invocation& invocation, const engine::Context& context) {
+  return report_writes(invocation, engine::sync_task(context, invocation.operands[0]), false);
 }
 
 size_t index_among(std::span<const std::string_view> names, const std::string& name,
@@ -189,7 +212,7 @@ std::vector<Subcommand> change_commands() {
        .example = "stockade turns last"},
       {.name = "apply",
        .usage = "[OPTIONS] ID [PATH...]",
-       .help = "Merge a task's changes into the host's files",
+       .help = "Merge a task's files and commits into the host's",
        .act = apply_command,
        .least_operands = 1,
        .most_operands = kMany,
@@ -200,6 +223,22 @@ std::vector<Subcommand> change_commands() {
                    kProtected},
        .group = Subcommand::Group::kDaily,
        .example = "stockade apply last\nstockade apply --branch fix-tests last"},
+      {.name = "undo",
+       .usage = "[OPTIONS] [ID]",
+       .help = "Take back this workspace's latest apply",
+       .act = undo_command,
+       .most_operands = 1,
+       .options = {{"--dry-run", "", "Write nothing"}},
+       .group = Subcommand::Group::kDaily,
+       .example = "stockade undo"},
+      {.name = "sync",
+       .usage = "ID",
+       .help = "Merge the host's newer commits and files into a live task",
+       .act = sync_command,
+       .least_operands = 1,
+       .most_operands = 1,
+       .group = Subcommand::Group::kTasks,
+       .example = "stockade sync last"},
   };
 }
 

@@ -113,6 +113,7 @@ std::vector<Option> start_options(std::initializer_list<Option> more) {
 
 std::vector<Subcommand> run_commands() {
   const Option regrant = {"--regrant", "TARGET", "Lift the revocation of a host; repeatable"};
+  const Option sync = {"--sync", "", "First merge the host's newer work into it"};
   const Option replay = {"--replay", "",
                          "Run its recorded replies anew, and report the first difference"};
   return {
@@ -148,7 +149,7 @@ std::vector<Subcommand> run_commands() {
        .act = start_command<protocol::Origin::kFork>,
        .least_operands = 1,
        .most_operands = 1,
-       .options = start_options({regrant}),
+       .options = start_options({sync, regrant}),
        .takes_policy = true,
        .takes_command = true,
        .group = Subcommand::Group::kTasks,
@@ -159,7 +160,7 @@ std::vector<Subcommand> run_commands() {
        .act = start_command<protocol::Origin::kResume>,
        .least_operands = 1,
        .most_operands = 1,
-       .options = start_options({regrant, replay}),
+       .options = start_options({sync, regrant, replay}),
        .takes_policy = true,
        .takes_command = true,
        .group = Subcommand::Group::kTasks,

@@ -21,6 +21,7 @@
 #include "engine/tasks/listing.h"
 #include "engine/tasks/tasks.h"
 #include "engine/tasks/watcher.h"
+#include "engine/workspace/sync.h"
 #include "policies/untrusted.h"
 #include "store/retention.h"
 
@@ -77,7 +78,9 @@ class Run {
     } else if (request.wants_terminal) {
       stdio = plain_terminal();
     }
-    link_ = std::make_unique<protocol::SupervisorLink>(engine::start_task(context_, plan, stdio));
+    link_ = std::make_unique<protocol::SupervisorLink>(
+        invocation_.has("--sync") ? engine::start_synced_task(context_, plan, stdio)
+                                  : engine::start_task(context_, plan, stdio));
     if (terminal_)
       foreground_ = std::make_unique<Foreground>(link_->channel, *terminal_, invocation_.quiet);
     if (sweeps_for_itself()) engine::sweep(context_);
@@ -161,7 +164,8 @@ class Run {
     bool has_conflicts = false;
     if (invocation_.has("--apply") && has_succeeded(result_) && !failure) {
       attempt([&] {
-        has_conflicts = !cli::apply_after_run(context_, result_.id, invocation_.quiet).is_applied;
+        has_conflicts =
+            !cli::apply_after_run(context_, result_.id, invocation_.quiet).conflicts.empty();
       });
     }
     if (invocation_.json) print(to_json(result_.to_value()) + "\n");
@@ -208,10 +212,10 @@ class Run {
       ended = tasks.await_end(record);
       if (invocation_.has("--apply") && has_succeeded(ended)) {
         const engine::ApplyResult applied = cli::apply_after_run(context_, ended.id, true);
-        if (!applied.is_applied) {
+        if (!applied.conflicts.empty()) {
           fail(store::kExitNo,
                format("task {0} was not applied, for conflicts; see stockade apply {0}", ended.id));
-        } else if (!applied.changes.held_back.empty()) {
+        } else if (!applied.changes.held_back.empty() || !held_refs(applied).empty()) {
           store::leave_notice(context_.home.state,
                               format("task {0} was applied with some changes held back; see "
                                      "stockade apply --dry-run {0}",

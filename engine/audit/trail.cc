@@ -328,6 +328,8 @@ void Trail::take_moment(const std::string& type, const Value& event) {
     note(format("{} ({}): {}", entry["kind"].text(), entry["origin"].text(),
                 entry["text"].text().substr(0, 300)));
   if (type == "apply") note("its changes were applied");
+  if (type == "undo") note("an apply of its changes was undone");
+  if (type == "sync") note("the host's newer work was merged into it");
   if (type == "cp")
     note(format("cp {} {}", event["inward"].flag() ? "into" : "out of", event["path"].text()));
   if (type == "lookup")

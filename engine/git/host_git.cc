@@ -4,6 +4,7 @@
 #include <seccomp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -24,6 +25,9 @@ namespace {
 constexpr int kGitNotFound = 127;
 // A repository's settings can include a named pipe, on which git would wait for ever.
 constexpr unsigned kLongestQuerySeconds = 60;
+constexpr unsigned kLongestRunSeconds = 600;
+constexpr rlim_t kMostGitMemory = rlim_t{4} << 30;
+constexpr size_t kMostGitOutput = size_t{2} << 30;
 
 void limit_writes_to(const std::vector<std::string>& directories) {
   constexpr uint64_t kWrites =
@@ -44,14 +48,24 @@ void limit_writes_to(const std::vector<std::string>& directories) {
   check(syscall(SYS_landlock_restrict_self, ruleset.get(), 0), "enforce Landlock");
 }
 
-void forbid_sockets() {
+// Git dates an object that it would have written again, even in another repository. Landlock does
+// not stop that.
+void forbid_sockets_and_dating() {
   const std::unique_ptr<void, void (*)(void*)> filter(seccomp_init(SCMP_ACT_ALLOW),
                                                       seccomp_release);
-  for (const int call : {SCMP_SYS(socket), SCMP_SYS(io_uring_setup)}) {
+  for (const int call : {SCMP_SYS(socket), SCMP_SYS(io_uring_setup), SCMP_SYS(utimensat),
+                         SCMP_SYS(utime), SCMP_SYS(utimes)}) {
     if (seccomp_rule_add(filter.get(), SCMP_ACT_ERRNO(EACCES), call, 0) < 0)
       throw Error("cannot make a filter for git");
   }
   if (seccomp_load(filter.get()) < 0) throw Error("cannot load a filter for git");
+}
+
+void limit_memory() {
+  rlimit limit{};
+  check(getrlimit(RLIMIT_DATA, &limit), "read a limit");
+  limit.rlim_cur = std::min(limit.rlim_cur, kMostGitMemory);
+  check(setrlimit(RLIMIT_DATA, &limit), "limit git's memory");
 }
 
 // Returns the caller's PATH, less each entry whose git a task could have written.
@@ -90,6 +104,13 @@ std::vector<std::string> settings_variables(const Caller& user) {
   return variables;
 }
 
+// Git can have something to say about each object of a hostile repository.
+std::string read_messages(int file) {
+  std::string text(2000, '\0');
+  text.resize(check(pread(file, text.data(), text.size(), 0), "read git's messages"));
+  return text;
+}
+
 }  // namespace
 
 Error HostGit::Outcome::failure(std::string_view action) const {
@@ -106,18 +127,18 @@ HostGit::HostGit(const Caller& caller, const policies::FilePolicy& files) : call
 
 HostGit::Outcome HostGit::ask(const std::string& directory,
                               const std::vector<std::string>& arguments) const {
-  return start(directory, arguments, {true, {}});
+  return start(directory, arguments, {}, true);
 }
 
 HostGit::Outcome HostGit::run(const std::string& directory,
                               const std::vector<std::string>& arguments,
-                              const std::vector<std::string>& writable, int input) const {
-  return start(directory, arguments, {false, writable, input});
+                              const Access& access) const {
+  return start(directory, arguments, access, false);
 }
 
 HostGit::Outcome HostGit::start(const std::string& directory,
-                                const std::vector<std::string>& arguments,
-                                const Access& access) const {
+                                const std::vector<std::string>& arguments, const Access& access,
+                                bool is_query) const {
   std::vector<std::string> words = {"git", "--no-pager",
                                     "-c",  "core.fsmonitor=false",
                                     "-c",  "core.hooksPath=/dev/null",
@@ -127,30 +148,33 @@ HostGit::Outcome HostGit::start(const std::string& directory,
   words.insert(words.end(), arguments.begin(), arguments.end());
   const Caller user = git_user(caller_, directory);
   std::vector<std::string> environment =
-      access.is_query
-          ? settings_variables(user)
-          : std::vector<std::string>{"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null"};
+      is_query ? settings_variables(user)
+               : std::vector<std::string>{"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null"};
   environment.insert(environment.end(),
                      {"PATH=" + search_path_, "GIT_CEILING_DIRECTORIES=/var/tmp",
-                      "GIT_OPTIONAL_LOCKS=0", "GIT_NO_LAZY_FETCH=1",
-                      access.is_query ? "GIT_ALLOW_PROTOCOL=none" : "GIT_ALLOW_PROTOCOL=file"});
+                      "GIT_OPTIONAL_LOCKS=0", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none",
+                      "GIT_NO_REPLACE_OBJECTS=1", "GIT_REF_PARANOIA=0"});
   const Fd messages(check(memfd_create("git", MFD_CLOEXEC), "make a file for git's messages"));
   const auto confine = [&] {
     check(dup2(messages.get(), STDERR_FILENO), "connect stderr");
-    if (access.input >= 0) check(dup2(access.input, STDIN_FILENO), "connect stdin");
-    check(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie git to this process");
+    if (access.input) check(dup2(*access.input, STDIN_FILENO), "connect stdin");
+    if (access.output) check(dup2(*access.output, STDOUT_FILENO), "connect stdout");
+    for (const int fd : access.inherited) check(fcntl(fd, F_SETFD, 0), "pass a descriptor to git");
+    // On SIGTERM git removes its lock files. A SIGKILL to this process's group must not reach it.
+    setsid();
+    check(prctl(PR_SET_PDEATHSIG, SIGTERM), "tie git to this process");
     check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
     limit_writes_to(access.writable);
-    forbid_sockets();
+    forbid_sockets_and_dating();
+    limit_memory();
     mask_signals(SIG_SETMASK, {});
-    std::signal(SIGALRM, SIG_DFL);
-    if (access.is_query) alarm(kLongestQuerySeconds);
+    for (const int signal : {SIGALRM, SIGTERM}) std::signal(signal, SIG_DFL);
+    alarm(is_query ? kLongestQuerySeconds : kLongestRunSeconds);
   };
   ProgramOutcome outcome =
       HostProgram{words, environment, directory, user.uid, user.gid, user.groups, false, confine}
-          .run();
-  check(lseek(messages.get(), 0, SEEK_SET), "read git's messages");
-  return {outcome.code, std::move(outcome.output), read_all(messages.get())};
+          .run(kMostGitOutput);
+  return {outcome.code, std::move(outcome.output), read_messages(messages.get())};
 }
 
 std::optional<std::string> HostGit::ask_repository(

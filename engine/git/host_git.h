@@ -11,8 +11,9 @@
 namespace stockade::engine {
 
 // The host's git, for use on a workspace that may be hostile. Git has the caller's ids and cannot
-// open a socket. It runs no hook, monitor or pager, and Landlock limits where it can write. The
-// program is the first on the caller's PATH that lies in no workspace or write grant.
+// open a socket. It runs no hook, monitor or pager, and Landlock limits where it can write. Its
+// time, memory and output are bounded. The program is the first on the caller's PATH that lies in
+// no workspace or write grant.
 class HostGit {
  public:
   struct Outcome {
@@ -24,14 +25,21 @@ class HostGit {
     Error failure(std::string_view action) const;
   };
 
+  // What a command may use, besides reading files.
+  struct Access {
+    std::vector<std::string> writable;  // Directories.
+    std::vector<int> inherited;         // Descriptors that stay open.
+    std::optional<int> input;
+    std::optional<int> output;  // If set, takes the place of Outcome::output.
+  };
+
   HostGit(const Caller& caller, const policies::FilePolicy& files);
 
   // Runs a command that only reads, with the user's settings. It is killed after a minute.
   Outcome ask(const std::string& directory, const std::vector<std::string>& arguments) const;
-  // Runs a command without the user's settings. It may write beneath `writable` only.
-  // `input` is its stdin, if it is not -1.
+  // Runs a command without the user's settings. It is killed after ten minutes.
   Outcome run(const std::string& directory, const std::vector<std::string>& arguments,
-              const std::vector<std::string>& writable = {}, int input = -1) const;
+              const Access& access = {}) const;
 
   // Returns the output of ask(), or nothing if git is not installed or `directory` is in no
   // repository that git would use. Any other failure throws.
@@ -41,13 +49,8 @@ class HostGit {
   std::string home_for(const std::string& directory) const;
 
  private:
-  struct Access {
-    bool is_query;
-    std::vector<std::string> writable;
-    int input = -1;
-  };
   Outcome start(const std::string& directory, const std::vector<std::string>& arguments,
-                const Access& access) const;
+                const Access& access, bool is_query) const;
 
   Caller caller_;
   std::string search_path_;

@@ -5,13 +5,12 @@
 #include <array>
 #include <cstdint>
 #include <map>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/os/fd.h"
-#include "engine/git/host_git.h"
+#include "engine/git/scratch_repository.h"
 #include "engine/scratch_directory.h"
 
 namespace stockade::engine {
@@ -45,13 +44,10 @@ class TreeMerger {
   // Puts a file, or a link's target, at one path of each of `sides`.
   void add(const std::vector<Side>& sides, const std::string& path, Kind kind,
            std::string_view bytes);
-  // Gives git the .gitattributes of a directory.
-  void add_attributes(const std::string& directory, std::string_view text);
+  const ScratchRepository& repository() const { return repository_; }
 
   // Call it once, after everything has been added. Throws if git is missing or older than 2.38.
   Result merge();
-  // Returns the bytes of blobs by their ids.
-  std::map<std::string, std::string> read(const std::set<std::string>& ids) const;
 
  private:
   struct Added {
@@ -61,11 +57,9 @@ class TreeMerger {
 
   std::vector<std::string> import();
   Tree list(const std::string& tree) const;
-  HostGit::Outcome run(const std::vector<std::string>& arguments, int input = -1) const;
 
-  const Caller caller_;
-  const HostGit& git_;
   const ScratchDirectory scratch_;
+  const ScratchRepository repository_;
   Fd stream_;  // The input of git fast-import.
   size_t marks_ = 0;
   std::array<std::map<std::string, Added>, 3> sides_;

@@ -2,6 +2,7 @@
 
 #include "base/glob.h"
 #include "base/json.h"
+#include "base/os/links.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "engine/git/settings_inside.h"
@@ -50,6 +51,17 @@ void hide_secret_files(HostFindings& found, const Secrets& secrets,
   for (const std::string& path : credentials.exposed) found.expose.insert(as_pattern(path));
 }
 
+// The commits that applies have kept are none of a task's business.
+void hide_kept_refs(HostFindings& found, const policies::FilePolicy& files, const Caller& caller) {
+  if (files.mode != policies::WorkspaceMode::kCopy || !files.image_folder.empty()) return;
+  const AsCaller as_caller(caller);
+  const std::string workspace = real_path(caller.expand(files.workspace.path));
+  if (workspace.empty() || real_path(workspace + "/.git").empty()) return;
+  const std::string kept =
+      real_path(store::find_git_directories(workspace).common + "/refs/stockade");
+  if (!kept.empty()) found.hide.insert(as_pattern(kept));
+}
+
 void keep_secrets_out(const Secrets& secrets, const protocol::RunRequest& request) {
   if (secrets.by_name.empty()) return;
   secrets.keep_out_of(to_byte_json(request.policy_record.as_written), "the policy");
@@ -82,6 +94,7 @@ Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
   const Variables passed = passed_variables(policy.process, request.image);
   HostFindings found = find_on_this_host(policy, passed, context.caller);
   hide_secret_files(found, secrets, credentials);
+  hide_kept_refs(found, policy.files, context.caller);
   if (widest.has_network()) found.service_endpoints = read_service_endpoints(context);
 
   request.policy_record = {
@@ -144,10 +157,7 @@ store::Result result_in(const std::optional<Message>& message) {
   return store::Result::from(protocol::decode<protocol::reply::Ended>(copy).result);
 }
 
-store::Result run_trial(const Context& context, const policies::Policy& policy,
-                        const std::vector<std::string>& command) {
-  protocol::SupervisorLink link = start_task(
-      context, {policy, {.command = command, .workspace_is_named = true, .is_trial = true}});
+store::Result await_trial(protocol::SupervisorLink& link) {
   std::optional<Message> message;
   do {  // Dropping the task's streams unread closes them.
     message = link.channel.receive();
@@ -155,6 +165,13 @@ store::Result run_trial(const Context& context, const policies::Policy& policy,
            protocol::is<protocol::reply::Started>(message));
   link.wait_until_gone();
   return result_in(message);
+}
+
+store::Result run_trial(const Context& context, const policies::Policy& policy,
+                        const std::vector<std::string>& command) {
+  protocol::SupervisorLink link = start_task(
+      context, {policy, {.command = command, .workspace_is_named = true, .is_trial = true}});
+  return await_trial(link);
 }
 
 }  // namespace stockade::engine

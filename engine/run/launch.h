@@ -24,6 +24,9 @@ protocol::SupervisorLink start_task(const Context& context, const RunPlan& plan,
 // Returns the result that a supervisor's last message holds, or with no message a lost task's.
 store::Result result_in(const std::optional<Message>& message);
 
+// Waits for a task that leaves no record. Its output is dropped.
+store::Result await_trial(protocol::SupervisorLink& link);
+
 // Runs a task for Stockade's own purposes and waits for it. The task leaves no record, and its
 // output is dropped.
 store::Result run_trial(const Context& context, const policies::Policy& policy,

@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "engine/tasks/turns.h"
 #include "protocol/control.h"
@@ -239,6 +240,16 @@ Fd Tasks::hold_ended(const store::TaskRecord& record, int lock_kind) const {
                 "wait for it, cancel it, or use a checkpoint of it");
   }
   return held;
+}
+
+void Tasks::record_merge(const store::TaskRecord& record, bool is_live,
+                         const store::MergeEvent& event) const {
+  if (!is_live) return context_.broker->record_merge(store_, record, event);
+  const std::unique_ptr<Channel> supervisor = connect_or_throw(record);
+  protocol::send(*supervisor, protocol::request::RecordMerge{
+                                  event.type, record.definition().caller.uid, event.branch,
+                                  sealed_file("paths", to_byte_json(event.paths))});
+  protocol::expect<protocol::reply::ChangeOutcome>(*supervisor);
 }
 
 void Tasks::migrate(const store::TaskRecord& record) const {

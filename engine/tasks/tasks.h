@@ -74,6 +74,10 @@ class Tasks {
   // the journal records the end of the set-up a moment earlier.
   bool is_ready(const store::TaskRecord& record) const;
 
+  // Adds the event to the task's signed record. Hold the task's layers, which say if it `is_live`.
+  void record_merge(const store::TaskRecord& record, bool is_live,
+                    const store::MergeEvent& event) const;
+
   // Migrates a task that an earlier Stockade stored, so that its files can be used. Throws
   // kConflict if that Stockade is still running the task.
   void migrate(const store::TaskRecord& record) const;

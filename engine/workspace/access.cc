@@ -13,6 +13,7 @@
 #include <optional>
 #include <string>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "protocol/message.h"
 
@@ -22,15 +23,23 @@ namespace {
 constexpr const char* kAccessAcl = "system.posix_acl_access";
 constexpr const char* kDefaultAcl = "system.posix_acl_default";
 
-// The request to the copier's child process, and its reply.
-struct CopyAccess {
-  static constexpr std::string_view kType = "copy_access";
+// The requests to the copier's child process, and their replies.
+struct ReadAccess {
+  static constexpr std::string_view kType = "read_access";
   protocol::AttachedFd model;
+};
+struct AccessRead {
+  static constexpr std::string_view kType = "access_read";
+  std::string access;
+};
+struct WriteAccess {
+  static constexpr std::string_view kType = "write_access";
+  std::string access;
   protocol::AttachedFd target;
   mode_t mode;
 };
-struct AccessCopied {
-  static constexpr std::string_view kType = "access_copied";
+struct AccessWritten {
+  static constexpr std::string_view kType = "access_written";
 };
 
 std::optional<std::string> attribute_of(const std::string& path, const char* name) {
@@ -40,8 +49,8 @@ std::optional<std::string> attribute_of(const std::string& path, const char* nam
   return value.substr(0, check(size, "read its {}", name));
 }
 
-void copy_attribute(const std::string& model, const std::string& target, const char* name) {
-  const std::optional<std::string> value = attribute_of(model, name);
+void set_attribute(const std::string& target, const char* name, const Value& wanted) {
+  const auto value = wanted.is_null() ? std::nullopt : std::optional(wanted.text());
   if (value == attribute_of(target, name)) return;
   check(value ? setxattr(target.c_str(), name, value->data(), value->size(), 0)
               : removexattr(target.c_str(), name),
@@ -49,7 +58,11 @@ void copy_attribute(const std::string& model, const std::string& target, const c
 }
 
 // File capabilities are left out, as setuid bits are.
-void copy_attributes(const std::string& model, const std::string& target) {
+Value attributes_of(const std::string& model) {
+  Value kept = Object{};
+  const auto keep = [&](const std::string& name) {
+    kept.add(name, attribute_of(model, name.c_str()));
+  };
   static std::string names(XATTR_LIST_MAX, '\0');
   const ssize_t size = std::max<ssize_t>(0, listxattr(model.c_str(), names.data(), names.size()));
   for (const std::string_view name : split(std::string_view(names).substr(0, size), '\0')) {
@@ -57,10 +70,11 @@ void copy_attributes(const std::string& model, const std::string& target) {
                                    !name.starts_with("user.overlay.") &&
                                    faccessat(AT_FDCWD, model.c_str(), R_OK, AT_EACCESS) == 0;
     if (is_user_attribute || is_among(name, "security.selinux system.nfs4_acl"))
-      copy_attribute(model, target, std::string(name).c_str());
+      keep(std::string(name));
   }
-  copy_attribute(model, target, kAccessAcl);
-  copy_attribute(model, target, kDefaultAcl);
+  keep(kAccessAcl);
+  keep(kDefaultAcl);
+  return kept;
 }
 
 // Rights by tag and id. The kernel requires an ACL's entries in that order.
@@ -116,13 +130,25 @@ void keep_rights_by_acl(const std::string& target, mode_t mode, const struct sta
       .with_cure("name the other paths, and take this one with stockade cp");
 }
 
-void copy_access(int model, int target, mode_t mode) {
-  const struct stat before = status_of(model);
+std::string read_access(int model) {
+  const struct stat status = status_of(model);
+  return to_byte_json(Object{{"uid", status.st_uid},
+                             {"gid", status.st_gid},
+                             {"mode", status.st_mode},
+                             {"attributes", attributes_of(proc_path(model))}});
+}
+
+void write_access(const Value& access, int target, mode_t mode) {
+  struct stat before{};
+  before.st_uid = access["uid"].as<uid_t>();
+  before.st_gid = access["gid"].as<gid_t>();
+  before.st_mode = access["mode"].as<mode_t>();
   const std::string path = proc_path(target);
   // Only root may give a file away, and only a member may give it to a group.
   if (chown(path.c_str(), before.st_uid, before.st_gid) < 0)
     std::ignore = chown(path.c_str(), -1, before.st_gid);
-  copy_attributes(proc_path(model), path);
+  for (const auto& [name, value] : access["attributes"].members())
+    set_attribute(path, name.c_str(), value);
   const mode_t kept = S_ISDIR(before.st_mode) ? before.st_mode & (S_ISGID | S_ISVTX) : 0;
   check(chmod(path.c_str(), mode | kept), "set its mode");
   const struct stat now = status_of(target);
@@ -140,10 +166,17 @@ AccessCopier::AccessCopier(const Caller& caller) {
     close_all_but({ends.second.get()});
     Channel parent(std::move(ends.second));
     const AsCaller as_caller(caller);
-    while (const auto request = protocol::receive<CopyAccess>(parent)) {
+    while (std::optional<Message> message = parent.receive()) {
       try {
-        copy_access(request->model.get(), request->target.get(), request->mode);
-        protocol::send(parent, AccessCopied{});
+        protocol::dispatch(
+            *message,
+            [&](const ReadAccess& request) {
+              protocol::send(parent, AccessRead{read_access(request.model.get())});
+            },
+            [&](const WriteAccess& request) {
+              write_access(parse_byte_json(request.access), request.target.get(), request.mode);
+              protocol::send(parent, AccessWritten{});
+            });
       } catch (const Error& error) {
         parent.send_failure(error);
       }
@@ -153,9 +186,14 @@ AccessCopier::AccessCopier(const Caller& caller) {
   channel_ = std::make_unique<Channel>(std::move(ends.first));
 }
 
-void AccessCopier::copy(int model, int target, mode_t mode) {
-  protocol::send(*channel_, CopyAccess{model, target, mode});
-  protocol::expect<AccessCopied>(*channel_);
+std::string AccessCopier::read(int model) {
+  protocol::send(*channel_, ReadAccess{model});
+  return protocol::expect<AccessRead>(*channel_).access;
+}
+
+void AccessCopier::write(const std::string& access, int target, mode_t mode) {
+  protocol::send(*channel_, WriteAccess{access, target, mode});
+  protocol::expect<AccessWritten>(*channel_);
 }
 
 }  // namespace stockade::engine

@@ -18,9 +18,10 @@ class AccessCopier {
  public:
   explicit AccessCopier(const Caller& caller);
 
-  // Copies access from `model` to `target`, and then sets `mode` as chmod would. Either descriptor
-  // may be O_PATH.
-  void copy(int model, int target, mode_t mode);
+  // Returns a file's access, as text that can be stored. Either descriptor may be O_PATH.
+  std::string read(int model);
+  // Gives `target` that access, and then sets `mode` as chmod would.
+  void write(const std::string& access, int target, mode_t mode);
 
  private:
   std::unique_ptr<Channel> channel_;

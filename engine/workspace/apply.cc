@@ -1,42 +1,43 @@
 #include "engine/workspace/apply.h"
 
-#include <sys/file.h>
-
 #include "engine/tasks/checkpoint.h"
 #include "engine/tasks/tasks.h"
 #include "engine/workspace/branch.h"
 #include "engine/workspace/diff.h"
+#include "engine/workspace/plan_writer.h"
 #include "engine/workspace/transaction.h"
 
 namespace stockade::engine {
 namespace {
 
-// Returns the lock that keeps the task from being resumed or removed.
-Fd hold_for_apply(const Context& context, const store::TaskRecord& record) {
-  Fd held = Tasks(context).hold_ended(record, LOCK_SH);
-  if (record.definition().has_image_folder())
+// Returns the lock on the workspace, unless this is a dry run.
+Fd begin_apply(const Context& context, const store::TaskRecord& record, bool is_dry_run) {
+  const store::Definition definition = record.definition();
+  if (definition.has_image_folder())
     throw Error("the workspace is a folder of an image, and not on the host",
                 "use stockade diff --patch, or stockade image commit");
-  return held;
+  return is_dry_run ? Fd() : lock_workspace(context.store(), definition);
 }
 
-// A branch's commits may name LFS objects and submodules' commits, which no fetch brings.
-void apply_objects_of_branch(const Review& review, const store::TaskRecord& record,
-                             AccessCopier& copier) {
-  Selection objects;
-  for (const Review::Item& item : review.items()) {
-    const bool is_named_by_commits = item.path.find("/lfs/objects/") != std::string::npos ||
-                                     (item.path.starts_with(".git/modules/") &&
-                                      item.path.find("/objects/") != std::string::npos &&
-                                      item.path.find("/refs/") == std::string::npos);
-    if (is_named_by_commits && item.path.starts_with(".git/") && item.is_chosen &&
-        !item.change.found.exists() && item.change.wanted.type == store::Content::Type::kFile)
-      objects.paths.push_back(item.path);
+void describe_plan(const Review& review, const ApplyPlan& plan, ApplyResult& result) {
+  result.left = plan.left;
+  std::set<std::string> unwritten(plan.left.begin(), plan.left.end());
+  result.conflicts.insert(result.conflicts.end(), plan.marked.begin(), plan.marked.end());
+  for (const auto& [host_path, merge] : plan.merges) {
+    const std::string path = review.path_of(review.change_at(host_path));
+    if (merge.write && merge.write->after.exists() && merge.conflict.empty() &&
+        !plan.git.files.contains(host_path))
+      result.merged.push_back(path);
+    if (merge.from && !merge.is_taken && result.is_applied) unwritten.insert(path);
   }
-  if (objects.paths.empty()) return;
-  const Review of_objects(review.context(), record, objects, {.is_for_apply = true});
-  const ApplyPlan plan = apply_to_host(of_objects, Merging::kNever, record, copier);
-  if (!plan.conflicts.empty()) throw conflict_error(plan.conflicts).at("the branch lacks objects");
+  for (const Review::Item& item : review.items()) {
+    if (!plan.git.includes(item)) unwritten.insert(item.path);
+  }
+  std::erase_if(result.changes.changes,
+                [&](const ChangeList::Entry& change) { return unwritten.contains(change.path); });
+  if (plan.conflicts.empty()) result.moved = ChangeList::of_writes(plan).git;
+  for (const std::string& tree : plan.git.left_trees)
+    result.left_trees.push_back(tree.empty() ? "." : tree);
 }
 
 template <typename Request, typename Result>
@@ -53,56 +54,53 @@ Result apply_turn(const Context& context, const store::TaskRecord& turn, Request
 }  // namespace
 
 Value ApplyResult::to_value() const {
-  Value listed = Value::Array{};
-  for (const Conflict& conflict : conflicts) listed.push(conflict.to_value());
   Object members = changes.to_value().members();
-  members.insert(members.begin(), {{"applied", is_applied}, {"conflicts", std::move(listed)}});
+  members.insert(members.begin(),
+                 {{"applied", is_applied}, {"conflicts", engine::to_value(conflicts)}});
   if (!merged.empty()) members.push_back({"merged", Value::list(merged)});
   if (!left.empty()) members.push_back({"left", Value::list(left)});
+  if (!moved.refs.empty()) members.push_back({"moved", moved.refs_to_value()});
+  if (!left_trees.empty()) members.push_back({"left_trees", Value::list(left_trees)});
   return members;
+}
+
+Value BranchResult::to_value() const {
+  return Object{
+      {"applied", is_applied}, {"branch", branch}, {"conflicts", engine::to_value(conflicts)}};
 }
 
 ApplyResult apply_changes(const Context& context, const ApplyRequest& request) {
   const store::TaskRecord record = Tasks(context).find_with_turn(request.task);
   if (record.turn()) return apply_turn(context, record, request, apply_changes);
-  const Fd held = hold_for_apply(context, record);
   AccessCopier copier(record.definition().caller);
+  const Fd held = begin_apply(context, record, request.is_dry_run);
   const Review review(context, record, request.selection, {.is_for_apply = true});
   notify_if_uncopied(review);
-  Merging merging = request.with_markers ? Merging::kMarkers : Merging::kClean;
-  if (request.keeps_verdict && review.is_verified()) merging = Merging::kNever;
-  const ApplyPlan plan = request.is_dry_run ? plan_apply(review, merging)
-                                            : apply_to_host(review, merging, record, copier);
+  const Merging merging = request.with_markers ? Merging::kMarkers : Merging::kClean;
+  ApplyPlan plan = plan_apply(review, request.merges_files ? merging : Merging::kNever);
+  if (plan.conflicts.empty() && !request.is_dry_run)
+    plan.conflicts = apply_to_host(review, plan, record, copier);
   ApplyResult result{plan.conflicts.empty() && !request.is_dry_run, plan.conflicts,
                      ChangeList::of(review), review.is_verified()};
-  result.left = plan.left;
-  std::set<std::string> unwritten(plan.left.begin(), plan.left.end());
-  result.conflicts.insert(result.conflicts.end(), plan.marked.begin(), plan.marked.end());
-  for (const auto& [path, merge] : plan.merges) {
-    if (merge.write && merge.write->after.exists() && merge.conflict.empty())
-      result.merged.push_back(review.path_of(review.change_at(path)));
-    if (merge.from && !merge.is_taken && result.is_applied)
-      unwritten.insert(review.path_of(review.change_at(path)));
-  }
-  std::erase_if(result.changes.changes,
-                [&](const ChangeList::Entry& change) { return unwritten.contains(change.path); });
+  describe_plan(review, plan, result);
   return result;
 }
 
 BranchResult apply_as_branch(const Context& context, const BranchRequest& request) {
   const store::TaskRecord record = Tasks(context).find_with_turn(request.task);
   if (record.turn()) return apply_turn(context, record, request, apply_as_branch);
-  const Fd held = hold_for_apply(context, record);
   AccessCopier copier(record.definition().caller);
-  const Review review(context, record, {}, {.is_for_apply = true});
+  const Fd held = begin_apply(context, record, request.is_dry_run);
+  const Review review(context, record, {.with_protected = request.with_protected},
+                      {.is_for_apply = true});
   notify_if_uncopied(review);
-  const bool has_commits = take_commits(review, request.branch, request.is_dry_run);
-  const bool is_applied = has_commits && !request.is_dry_run;
-  if (is_applied)
-    record.record_after_seal(store::SigningKey(context.home.state), "apply",
-                             {{"caller", context.caller.uid}, {"branch", request.branch}});
-  if (is_applied) apply_objects_of_branch(review, record, copier);
-  return {request.branch, has_commits, is_applied};
+  const std::optional<ApplyPlan> plan = plan_branch(review, request.branch);
+  if (!plan) return {request.branch};
+  BranchResult result{request.branch, true, false, plan->conflicts};
+  if (!result.conflicts.empty() || request.is_dry_run) return result;
+  result.conflicts = apply_to_host(review, *plan, record, copier, request.branch);
+  result.is_applied = result.conflicts.empty();
+  return result;
 }
 
 }  // namespace stockade::engine

@@ -9,16 +9,16 @@
 #include "engine/workspace/change_list.h"
 #include "engine/workspace/conflicts.h"
 
-// The operations that bring an ended task's work to the host. Both throw if the task has not ended,
-// or if its workspace was a folder of an image.
+// The operations that bring a task's work to the host. A live task is frozen meanwhile. Both throw
+// if the workspace was a folder of an image.
 namespace stockade::engine {
 
 struct ApplyRequest {
   std::string task;
   Selection selection;
-  bool is_dry_run = false;     // Look for conflicts, and write nothing.
-  bool with_markers = false;   // Write conflicts as git does.
-  bool keeps_verdict = false;  // If the task passed its checks, merge no file: they did not see it.
+  bool is_dry_run = false;    // Look for conflicts, and write nothing.
+  bool with_markers = false;  // Write conflicts as git does.
+  bool merges_files = true;   // If not, a file that both sides have changed is a conflict.
 };
 
 struct ApplyResult {
@@ -28,6 +28,8 @@ struct ApplyResult {
   bool is_verified = false;         // The task passed its checks, which also saw what is held back.
   std::vector<std::string> merged;  // The paths that get both the host's changes and the task's.
   std::vector<std::string> left;    // Those that an earlier apply wrote, and that differ now.
+  GitListing moved;                 // The host's refs.
+  std::vector<std::string> left_trees;  // Working trees that are on another branch than the task's.
 
   Value to_value() const;
 };
@@ -39,14 +41,16 @@ struct BranchRequest {
   std::string task;
   std::string branch;
   bool is_dry_run = false;
+  bool with_protected = false;
 };
 
 struct BranchResult {
   std::string branch;
   bool has_commits = false;  // If the task made no commit, no branch is made.
   bool is_applied = false;
+  std::vector<Conflict> conflicts;
 
-  Value to_value() const { return Object{{"applied", is_applied}, {"branch", branch}}; }
+  Value to_value() const;
 };
 
 // Takes the task's commits as a new branch of the host's repository. The working tree is untouched.

@@ -17,13 +17,16 @@ namespace {
 
 class ApplyPlanner {
  public:
-  ApplyPlanner(const Review& review, Merging merging)
-      : review_(review),
-        merging_(merging),
-        baseline_(review.layers(), *review.context().broker),
-        comparison_(compare_with_host(review, baseline_)) {
-    for (const Review::Item& item : review.items()) {
-      if (item.is_chosen) chosen_[review.host_path_of(item.change)] = &item;
+  ApplyPlanner(const ChangeSet& changes, const store::Baseline& baseline,
+               const FileOptions& options)
+      : changes_(changes),
+        options_(options),
+        merging_(options.merging),
+        baseline_(baseline),
+        comparison_(compare_with_host(changes, baseline_, options.includes)) {
+    for (const ChangeSet::Item& item : changes.items()) {
+      if (item.is_chosen && options.includes(item))
+        chosen_[changes.host_path_of(item.change)] = &item;
     }
   }
 
@@ -31,8 +34,9 @@ class ApplyPlanner {
     plan_.conflicts = comparison_.conflicts;
     plan_.left = comparison_.edited_since;
     const bool is_merged = merge();
-    const auto is_plain = [&](const Review::Item* item) {
-      const auto merge = plan_.merges.find(review_.host_path_of(item->change));
+    plan_.merges.insert(options_.more.begin(), options_.more.end());
+    const auto is_plain = [&](const ChangeSet::Item* item) {
+      const auto merge = plan_.merges.find(changes_.host_path_of(item->change));
       return merge == plan_.merges.end() || !merge->second.from;
     };
     for (const auto& [item, present] : comparison_.pending) {
@@ -59,12 +63,12 @@ class ApplyPlanner {
     }
     if (comparison_.overlaps.empty()) return true;
     try {
-      FileMerge merge = merge_files(review_, comparison_);
+      FileMerge merge = merge_files(changes_, comparison_);
       plan_.merges = std::move(merge.paths);
       std::ranges::move(merge.conflicts, std::back_inserter(plan_.conflicts));
       return true;
     } catch (const Error& error) {
-      review_.context().warn(error.at("the files cannot be merged"));
+      changes_.context().warn(error.at("the files cannot be merged"));
       return false;
     }
   }
@@ -77,12 +81,12 @@ class ApplyPlanner {
       if (merge.from && (item == chosen_.end() || item->second->change.wanted != merge.from))
         return false;
       if (!merge.write) return true;
-      const store::Change place = review_.change_at(path);
-      HostEntry host(review_.host_view(place), place.path);
+      const store::Change place = changes_.change_at(path);
+      HostEntry host(changes_.host_view(place), place.path);
       return host.has(merge.write->after) || host.has(merge.write->before);
     };
     const auto is_settled = [&](const Comparison::Overlap& overlap) {
-      const auto merge = merges.find(review_.host_path_of(overlap.item->change));
+      const auto merge = merges.find(changes_.host_path_of(overlap.item->change));
       return overlap.is_of_directory() || overlap.reason.empty() ||
              (merge != merges.end() && merge->second.from);
     };
@@ -104,14 +108,14 @@ class ApplyPlanner {
   }
 
   void add_merge(const std::string& host_path, const store::Merge& merge) {
-    store::Change change = review_.change_at(host_path);
-    const std::string path = review_.path_of(change);
+    store::Change change = changes_.change_at(host_path);
+    const std::string path = changes_.path_of(change);
     if (!merge.conflict.empty())
       (merging_ == Merging::kMarkers ? plan_.marked : plan_.conflicts)
           .push_back({path, merge.conflict, true});
     if (merge.from && !merge.is_taken) plan_.leaves_changes = true;
     if (!merge.write || (!merge.conflict.empty() && merging_ != Merging::kMarkers)) return;
-    HostEntry host(review_.host_view(change), change.path);
+    HostEntry host(changes_.host_view(change), change.path);
     if (host.has(merge.write->after)) return;
     if (!host.has(merge.write->before))
       return plan_.conflicts.push_back({path, "the host has something else in the merge's place"});
@@ -123,7 +127,7 @@ class ApplyPlanner {
 
   void add_write_of_merge(store::Change change, const std::optional<struct stat>& present,
                           const std::string& bytes) {
-    std::string path = review_.path_of(change);
+    std::string path = changes_.path_of(change);
     plan_.items_of_merges.push_back({.change = std::move(change), .path = std::move(path)});
     plan_.writes.push_back({&plan_.items_of_merges.back(), present, &bytes});
   }
@@ -135,19 +139,20 @@ class ApplyPlanner {
     std::vector<store::Change> placed;
     for (const ApplyPlan::Write& write : plan_.writes) {
       const store::Change& change = write.item->change;
-      if (change.wanted.is_directory()) made.insert(review_.host_path_of(change));
+      if (change.wanted.is_directory()) made.insert(changes_.host_path_of(change));
       if (change.wanted.exists() && !write.present) placed.push_back(change);
     }
     for (const store::Change& change : placed) {
       store::Change above{.root = change.root, .path = parent_path(change.path)};
-      for (; made.insert(review_.host_path_of(above)).second;
+      for (; made.insert(changes_.host_path_of(above)).second;
            above.path = parent_path(above.path)) {
-        if (const std::optional<store::Node> node = review_.host_view(above).find(above.path)) {
+        if (const std::optional<store::Node> node = changes_.host_view(above).find(above.path)) {
           if (!node->is_directory())
-            plan_.conflicts.push_back({review_.path_of(above), "is no directory on the host"});
+            plan_.conflicts.push_back(
+                {changes_.path_of(above), "is no directory " + changes_.wording().place});
           break;
         }
-        const std::optional<store::Node> own = review_.view(above).find(above.path);
+        const std::optional<store::Node> own = changes_.view(above).find(above.path);
         above.wanted = {store::Content::Type::kDirectory,
                         own && own->is_directory() ? own->status.st_mode & 0777 : 0755};
         add_write_of_merge(above, std::nullopt, no_bytes);
@@ -161,29 +166,55 @@ class ApplyPlanner {
   // A process that has the old file open would go on writing to it, and those writes would be lost.
   void refuse_if_in_use(const ApplyPlan::Write& write) {
     if (!write.present || !S_ISREG(write.present->st_mode)) return;
-    const HostEntry host(review_.host_view(write.item->change), write.item->change.path);
+    const HostEntry host(changes_.host_view(write.item->change), write.item->change.path);
     if (!host.node || !host.node->is_file()) return;
     const Fd file = host.view.open_file(*host.node);
     if (writers_of(file.get()) == Writers::kSome) {
-      plan_.conflicts.push_back(
-          {write.item->path, "a process on the host has it open for writing"});
+      plan_.conflicts.push_back({write.item->path, format("a process {} has it open for writing",
+                                                          changes_.wording().place)});
     } else if (is_locked(file.get())) {
-      plan_.conflicts.push_back({write.item->path, "a process on the host has locked it"});
+      plan_.conflicts.push_back(
+          {write.item->path, format("a process {} has locked it", changes_.wording().place)});
     }
   }
 
-  const Review& review_;
+  const ChangeSet& changes_;
+  const FileOptions& options_;
   Merging merging_;
-  const store::Baseline baseline_;
+  const store::Baseline& baseline_;
   const Comparison comparison_;
-  std::map<std::string, const Review::Item*> chosen_;  // By host path.
+  std::map<std::string, const ChangeSet::Item*> chosen_;  // By host path.
   ApplyPlan plan_;
 };
 
 }  // namespace
 
+void ApplyPlan::add(GitPlan of_git, Merging merging) {
+  git = std::move(of_git);
+  for (const Conflict& conflict : git.conflicts) {
+    auto& list = conflict.can_be_marked && merging == Merging::kMarkers ? marked : conflicts;
+    const auto is_same = [&](const Conflict& other) {
+      return other.path == conflict.path && (conflict.can_be_marked || !other.can_be_marked);
+    };
+    if (std::ranges::none_of(list, is_same)) list.push_back(conflict);
+  }
+  marked.insert(marked.end(), git.left_out.begin(), git.left_out.end());
+  std::ranges::stable_sort(conflicts, {}, &Conflict::path);
+}
+
+ApplyPlan plan_files(const ChangeSet& changes, const store::Baseline& baseline,
+                     const FileOptions& options) {
+  return ApplyPlanner(changes, baseline, options).run();
+}
+
 ApplyPlan plan_apply(const Review& review, Merging merging) {
-  return ApplyPlanner(review, merging).run();
+  GitPlan git = plan_git(review);
+  ApplyPlan plan =
+      plan_files(review, review.baseline(),
+                 {merging, [&](const ChangeSet::Item& item) { return git.includes(item); },
+                  merging == Merging::kMarkers ? git.files : store::Merges()});
+  plan.add(std::move(git), merging);
+  return plan;
 }
 
 }  // namespace stockade::engine

@@ -8,7 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "engine/workspace/comparison.h"
 #include "engine/workspace/conflicts.h"
+#include "engine/workspace/git_plan.h"
 #include "engine/workspace/review.h"
 #include "store/files/baseline.h"
 
@@ -21,10 +23,10 @@ enum class Merging : uint8_t {
   kNever,    // It reports a conflict.
 };
 
-// All that an apply of a review's chosen changes would write, given the host as it is now.
+// All that an apply of the chosen changes would write, given the host as it is now.
 struct ApplyPlan {
   struct Write {
-    const Review::Item* item;
+    const ChangeSet::Item* item;
     std::optional<struct stat> present;  // The host's file that is replaced or removed.
     // If set, a merge made `item`, and this is the content. Otherwise the task has the content.
     const std::string* merged = nullptr;
@@ -35,19 +37,30 @@ struct ApplyPlan {
   ApplyPlan& operator=(ApplyPlan&&) = default;
   ~ApplyPlan() = default;
 
-  std::vector<Write> writes;              // A directory comes before its contents.
-  std::vector<const Review::Item*> done;  // The changes that the host has already.
+  void add(GitPlan of_git, Merging merging);  // With its conflicts.
+
+  std::vector<Write> writes;                 // A directory comes before its contents.
+  std::vector<const ChangeSet::Item*> done;  // The changes that the host has already.
   std::vector<std::string>
       left;  // Those of `done` that the host has edited since they were written.
   store::Merges merges;
-  std::list<Review::Item> items_of_merges;
+  std::list<ChangeSet::Item> items_of_merges;
+  GitPlan git;
 
   std::vector<Conflict> conflicts;  // If there are any, nothing may be written.
   std::vector<Conflict> marked;     // The conflicts that the writes leave for the user to resolve.
   bool leaves_changes = false;      // For a marked conflict, the host keeps its own version.
 };
 
-// Writes nothing. If an earlier apply was cut short in a merge, the plan finishes that merge.
+struct FileOptions {
+  Merging merging = Merging::kClean;
+  ItemFilter includes = [](const ChangeSet::Item&) { return true; };
+  store::Merges more;  // Writes that come from no change.
+};
+
+// These write nothing. If an earlier apply was cut short in a merge, the plan finishes that merge.
+ApplyPlan plan_files(const ChangeSet& changes, const store::Baseline& baseline,
+                     const FileOptions& options);
 ApplyPlan plan_apply(const Review& review, Merging merging);
 
 }  // namespace stockade::engine

@@ -4,33 +4,73 @@
 
 #include "base/text.h"
 #include "engine/audit/finding_text.h"
+#include "engine/workspace/protection.h"
 
 namespace stockade::engine {
 
-ChangeList ChangeList::of(const Review& review) {
+namespace {
+
+ChangeList::Entry entry_of(const ChangeSet::Item& item) {
   constexpr auto kFile = store::Content::Type::kFile;
-  ChangeList list{.held_back = review.held_back(), .newly_ignored = review.newly_ignored()};
-  for (const Review::Item& item : review.items()) {
-    if (!item.is_chosen || item.change.is_implied) continue;
-    const store::Content& found = item.change.found;
-    const store::Content& wanted = item.change.wanted;
-    Entry entry{item.path, std::string(item.change.verb()), item.group,
-                (wanted.exists() ? wanted : found).is_directory()};
-    if (item.group.empty() && found.type == kFile && wanted.type == kFile &&
-        ((found.mode ^ wanted.mode) & 0666) != 0)
-      entry.mode = {found.mode, wanted.mode};
-    list.changes.push_back(std::move(entry));
-  }
-  return list;
+  const store::Content& found = item.change.found;
+  const store::Content& wanted = item.change.wanted;
+  ChangeList::Entry entry{item.path, std::string(item.change.verb()), item.group,
+                          (wanted.exists() ? wanted : found).is_directory()};
+  if (item.group.empty() && found.type == kFile && wanted.type == kFile &&
+      ((found.mode ^ wanted.mode) & 0666) != 0)
+    entry.mode = {found.mode, wanted.mode};
+  return entry;
 }
 
-Value ChangeList::to_value() const {
+Value files_to_value(const ChangeList& list) {
   Value listed = Value::Array{};
-  for (const Entry& change : changes) {
+  for (const ChangeList::Entry& change : list.changes) {
+    if (!change.repository.empty()) continue;
     Object entry = {{"path", change.path}, {"change", change.verb}};
     if (change.mode) entry.push_back({"mode", format("{:03o}", change.mode->to)});
     listed.push(std::move(entry));
   }
+  return listed;
+}
+
+std::map<std::string, size_t> count_git_files(const ChangeList& list) {
+  std::map<std::string, size_t> counts;
+  for (const ChangeList::Entry& change : list.changes) {
+    if (!change.repository.empty()) ++counts[change.repository];
+  }
+  return counts;
+}
+
+}  // namespace
+
+ChangeList ChangeList::of(const Review& review) {
+  ChangeList list{.held_back = review.held_back(),
+                  .newly_ignored = review.newly_ignored(),
+                  .git = GitListing::of(review)};
+  for (const Review::Item& item : review.items()) {
+    if (item.is_chosen && !item.change.is_implied) list.changes.push_back(entry_of(item));
+  }
+  return list;
+}
+
+ChangeList ChangeList::of_writes(const ApplyPlan& plan) {
+  ChangeList list;
+  for (const ApplyPlan::Write& write : plan.writes) {
+    const ChangeSet::Item& item = *write.item;
+    if (!item.change.is_implied && !(write.merged && item.change.wanted.is_directory()) &&
+        Protection::repository_of_data(item.path).empty())
+      list.changes.push_back(entry_of(item));
+  }
+  for (const RepositoryPlan& one : plan.git.repositories)
+    list.git.add_writes(one.location, one.merge.writes);
+  return list;
+}
+
+Object ChangeList::writes_to_value() const {
+  return {{"changes", files_to_value(*this)}, {"refs", git.refs_to_value()}};
+}
+
+Value ChangeList::to_value() const {
   Value held = Value::Array{};
   for (const HeldGroup& group : held_back) {
     Object entry = {
@@ -39,7 +79,12 @@ Value ChangeList::to_value() const {
     if (group.is_by_host) entry.push_back({"by_host_settings", true});
     held.push(std::move(entry));
   }
-  Object members = {{"changes", std::move(listed)}, {"held_back", std::move(held)}};
+  Object members = {{"changes", files_to_value(*this)}, {"held_back", std::move(held)}};
+  git.add_to(members);
+  Value in_git = Value::Array{};
+  for (const auto& [path, count] : count_git_files(*this))
+    in_git.push(Object{{"path", path}, {"count", count}});
+  if (!in_git.items().empty()) members.push_back({"git_files", std::move(in_git)});
   Value covered = Value::Array{};
   for (const auto& [path, count, is_written] : newly_ignored)
     covered.push(Object{{"path", path}, {"count", count}, {"written", is_written}});
@@ -62,20 +107,17 @@ std::string held_back_line(const HeldGroup& group) {
 
 std::string summary_of(const ChangeList& list) {
   std::string text;
-  std::map<std::string, size_t> git_data;
   for (const ChangeList::Entry& change : list.changes) {
-    if (!change.repository.empty()) {
-      ++git_data[change.repository];
-      continue;
-    }
+    if (!change.repository.empty()) continue;
     text +=
         format("{:<10}{}{}", change.verb, printable(change.path), change.is_directory ? "/" : "");
     if (change.mode) text += format(" (mode {:03o} to {:03o})", change.mode->from, change.mode->to);
     text += '\n';
   }
-  for (const auto& [path, count] : git_data)
-    text += format("{:<10}{} ({} to objects, refs and the index)\n", "git", printable(path),
-                   counted(count, "change"));
+  text += list.git.summary();
+  for (const auto& [path, count] : count_git_files(list))
+    text +=
+        format("{:<10}{} ({} to its files)\n", "git", printable(path), counted(count, "change"));
   for (const HeldGroup& group : list.held_back) text += held_back_line(group) + "\n";
   for (const auto& [path, count, is_written] : list.newly_ignored) {
     text += format("{:<10}{} ({} that only the task's own rules ignore; {})\n", "new rule",

@@ -7,7 +7,8 @@
 #include <vector>
 
 #include "base/value.h"
-#include "engine/workspace/review.h"
+#include "engine/workspace/apply_plan.h"
+#include "engine/workspace/git_listing.h"
 
 namespace stockade::engine {
 
@@ -21,7 +22,7 @@ struct ChangeList {
   struct Entry {
     std::string path;
     std::string verb;        // See store::Change::verb.
-    std::string repository;  // The ".git" directory, if the path is part of git's own data.
+    std::string repository;  // The ".git" directory, if the path is in one: a new one, or LFS data.
     bool is_directory = false;
     std::optional<ModeChange> mode;  // Set if read or write bits change, which no patch shows.
   };
@@ -30,14 +31,16 @@ struct ChangeList {
   std::vector<Entry> changes;
   std::vector<HeldGroup> held_back;
   std::vector<NewlyIgnored> newly_ignored;
+  GitListing git;
 
   static ChangeList of(const Review& review);
+  static ChangeList of_writes(const ApplyPlan& plan);  // Only files outside git's data, and refs.
   Value to_value() const;
+  Object writes_to_value() const;  // Only "changes" and "refs".
 };
 
-// The list in words, for `stockade diff` and the report's page: a line for each change, one for
-// each repository's data, one for each held group, and one for each newly ignored path. Both
-// results are printable.
+// The list in words, for `stockade diff` and the report's page: a line for each change, commit and
+// ref, one for each held group, and one for each newly ignored path. Both results are printable.
 std::string summary_of(const ChangeList& list);
 std::string held_back_line(const HeldGroup& group);
 

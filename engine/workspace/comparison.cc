@@ -10,27 +10,29 @@
 #include "base/path.h"
 #include "engine/workspace/protection.h"
 #include "store/files/alike.h"
-#include "store/files/git_head.h"
 
 namespace stockade::engine {
 namespace {
 
-using Item = Review::Item;
+using Item = ChangeSet::Item;
 
 class HostComparer {
  public:
-  HostComparer(const Review& review, const store::Baseline& baseline)
-      : review_(review), caller_(review.definition().caller), baseline_(baseline) {
-    for (const Item& item : review.items()) {
+  HostComparer(const ChangeSet& changes, const store::Baseline& baseline,
+               const ItemFilter& includes)
+      : changes_(changes), caller_(changes.writer()), baseline_(baseline) {
+    for (const Item& item : changes.items()) {
       listed_.insert(item.path);
-      if (item.is_chosen) chosen_[item.path] = &item;
+      if (item.is_chosen && includes(item)) chosen_[item.path] = &item;
     }
   }
 
   Comparison run() {
-    for (const Item& item : review_.items()) {
+    for (const Item& item : changes_.items()) {
       try {
-        if (item.is_chosen) compare(item);
+        if (const auto chosen = chosen_.find(item.path);
+            chosen != chosen_.end() && chosen->second == &item)
+          compare(item);
       } catch (const Error& error) {
         if (error.code() != EACCES) throw;
         comparison_.conflicts.push_back({item.path, kUnreadable});
@@ -52,16 +54,17 @@ class HostComparer {
 
   void compare(const Item& item) {
     const store::Change& change = item.change;
-    HostEntry host(review_.host_view(change), change.path);
+    HostEntry host(changes_.host_view(change), change.path);
     if (!host.node && is_behind_new_link(change))
       return comparison_.conflicts.push_back(
-          {item.path, "a directory above it is now a link on the host"});
+          {item.path, "a directory above it is now a link " + changes_.wording().place});
     const bool was_applied = was_applied_before(item);
     if (!known_of(change).replaceable.empty()) comparison_.earlier.insert(&item);
     if (is_already_applied(change, host)) {
       if (was_applied) comparison_.earlier.insert(&item);
       // Either side may have renamed a file that both have deleted.
-      if (!change.wanted.exists() && !comparison_.earlier.contains(&item) && can_merge(item, host))
+      if (!change.wanted.exists() && !comparison_.earlier.contains(&item) && !item.other_base &&
+          can_merge(item, host))
         return comparison_.overlaps.push_back({{&item, std::nullopt}, ""});
       return comparison_.done.push_back(&item);
     }
@@ -75,7 +78,7 @@ class HostComparer {
       comparison_.pending.push_back({&item, host.status()});
     } else if (obstacle.may_merge && Protection::repository_of_data(item.path).empty()) {
       comparison_.overlaps.push_back({{&item, host.status()}, obstacle.reason});
-    } else if (!is_only_index_refresh(item)) {
+    } else {
       comparison_.conflicts.push_back({item.path, obstacle.reason});
     }
   }
@@ -90,20 +93,28 @@ class HostComparer {
   bool is_as_before_apply(const Item& item, HostEntry& host) const {
     const std::optional<store::Content>& before =
         item.was_applied_by_checkpoint ? item.merged_into : known_of(item.change).merged_into;
-    return !has_changed(item, host) || (before && host.has(*before));
+    return (item.other_base ? is_untouched(item.change, host) : !has_changed(item, host)) ||
+           (before && host.has(*before));
   }
 
   // Git merges files and links from their common base. It cannot follow a change to who may read
   // or write a file from one path to another.
   bool can_merge(const Item& item, const HostEntry& host) const {
     const store::Change& change = item.change;
-    if (known_of(change).is_conflict || item.has_other_base ||
-        !Protection::repository_of_data(item.path).empty())
+    if (known_of(change).is_conflict || !Protection::repository_of_data(item.path).empty())
       return false;
-    const std::optional<store::Node> base = review_.base_view(change).find(change.path);
-    const std::optional<store::Node> task = review_.view(change).find(change.path);
+    const std::optional<store::Node> base =
+        item.other_base ? std::nullopt : changes_.base_view(change).find(change.path);
+    const std::optional<store::Node> task = changes_.view(change).find(change.path);
     size_t files = 0;
     std::set<mode_t> rights;
+    if (item.other_base && item.other_base->exists()) {
+      if (!changes_.bytes_of(*item.other_base)) return false;
+      if (item.other_base->type == store::Content::Type::kFile) {
+        ++files;
+        rights.insert(item.other_base->mode & 0666);
+      }
+    }
     for (const std::optional<store::Node>* node : {&base, &host.node, &task}) {
       if (!*node || (*node)->is_link()) continue;
       if (!(*node)->is_file() || (*node)->status.st_size > kLargestMergedFile) return false;
@@ -115,7 +126,7 @@ class HostComparer {
 
   // Whether the host has a link where both the task and the base have a directory above the path.
   bool is_behind_new_link(const store::Change& change) const {
-    const store::View& host = review_.host_view(change);
+    const store::View& host = changes_.host_view(change);
     std::string above = parent_path(change.path);
     std::optional<store::Node> nearest;
     while (!(nearest = host.find(above))) above = parent_path(above);
@@ -123,19 +134,19 @@ class HostComparer {
       const std::optional<store::Node> node = view.find(above);
       return node && node->is_directory();
     };
-    return nearest->is_link() && has_directory(review_.view(change)) &&
-           has_directory(review_.base_view(change));
+    return nearest->is_link() && has_directory(changes_.view(change)) &&
+           has_directory(changes_.base_view(change));
   }
 
   const store::Baseline::Entry& known_of(const store::Change& change) const {
     static const store::Baseline::Entry nothing;
-    const store::Baseline::Entry* known = baseline_.find(review_.host_path_of(change));
+    const store::Baseline::Entry* known = baseline_.find(changes_.host_path_of(change));
     return known ? *known : nothing;
   }
 
   // Whether the host's file is still the one that the task started from.
   bool is_untouched(const store::Change& change, const HostEntry& host) const {
-    const store::View& base = review_.base_view(change);
+    const store::View& base = changes_.base_view(change);
     return store::are_alike(host.node, base.find(change.path),
                             std::bind_front(&store::View::open_file, &host.view),
                             std::bind_front(&store::View::open_file, &base));
@@ -156,7 +167,7 @@ class HostComparer {
       if (change.wanted.type != store::Content::Type::kFile ||
           change.size != static_cast<uint64_t>(host.node->status.st_size))
         return false;
-      const store::View& task = review_.view(change);
+      const store::View& task = changes_.view(change);
       const std::optional<store::Node> ours = task.find(change.path);
       if (ours && ours->is_file() &&
           !have_same_bytes(host.view.open_file(*host.node).get(), task.open_file(*ours).get()))
@@ -168,20 +179,20 @@ class HostComparer {
   bool has_changed(const Item& item, HostEntry& host) const {
     const store::Change& change = item.change;
     return known_of(change).is_conflict ||
-           (!is_untouched(change, host) && !is_replaceable(change, host) &&
-            !(item.replaces && host.has(*item.replaces)));
+           (!(item.other_base ? host.has(*item.other_base) : is_untouched(change, host)) &&
+            !is_replaceable(change, host));
   }
 
   // Throws if the host's file cannot be read.
   Obstacle obstacle_to(const Item& item, HostEntry& host) const {
     const store::Change& change = item.change;
+    const auto& [place, since] = changes_.wording();
     if (host.node && host.node->is_file()) host.view.open_file(*host.node);
     const std::optional<store::Node> parent = host.view.find(parent_path(change.path));
     const bool has_parent = parent && parent->is_directory();
     if (has_parent && !is_writable(*parent)) return {"its directory is not writable"};
-    if (has_changed(item, host) && !is_index_without_work(item)) {
-      return {host.node ? "changed on the host since the task began"
-                        : "deleted on the host since the task began",
+    if (has_changed(item, host)) {
+      return {format("{} {} {}", host.node ? "changed" : "deleted", place, since),
               can_merge(item, host)};
     }
     if (host.is_directory() && change.wanted.exists() && !change.wanted.is_directory() &&
@@ -189,9 +200,9 @@ class HostComparer {
       return {"is a directory that holds what is not being removed"};
     if (host.is_directory() && !change.wanted.exists() &&
         has_gained_files(item, host.view, *host.node))
-      return {"has gained files on the host since the task began", true};
+      return {format("has gained files {} {}", place, since), true};
     if (has_parent || chosen_.contains(parent_path(item.path))) return {};
-    return {"its directory is gone from the host",
+    return {"its directory is gone " + place,
             change.wanted.is_directory() || can_merge(item, host)};
   }
 
@@ -202,7 +213,7 @@ class HostComparer {
 
   bool has_gained_files(const Item& item, const store::View& host,
                         const store::Node& directory) const {
-    const HiddenPaths& hidden = review_.definition().roots.at(item.change.root).hidden;
+    const HiddenPaths& hidden = changes_.definition().roots.at(item.change.root).hidden;
     return std::ranges::any_of(host.names(directory), [&](const std::string& name) {
       const std::string path = join_path(item.change.path, name);
       return !listed_.contains(join_path(item.path, name)) && hidden_within(hidden, path).empty() &&
@@ -220,35 +231,7 @@ class HostComparer {
     });
   }
 
-  // Whether the item is git's index, and the host's index has nothing staged under a HEAD that has
-  // not moved. Replacing that index loses nothing.
-  bool is_index_without_work(const Item& item) const {
-    const store::Definition& definition = review_.definition();
-    const std::string index = review_.host_path_of(item.change);
-    if (base_name(index) != "index" || item.group.empty() || definition.has_image_folder())
-      return false;
-    const std::string own = store::find_git_directories(definition.workspace_source).own;
-    const auto has_moved = [&](const char* name) {
-      const store::Change file{.root = item.change.root,
-                               .path = join_path(parent_path(item.change.path), name)};
-      return known_of(file).is_conflict ||
-             !is_untouched(file, HostEntry(review_.host_view(file), file.path));
-    };
-    return parent_path(index) == own && !has_moved("HEAD") && !has_moved("logs/HEAD") &&
-           review_.git()
-                   .ask(definition.workspace_source,
-                        {"diff-index", "--cached", "--quiet", "--no-ext-diff", "HEAD"})
-                   .code == 0;
-  }
-
-  // `git status` rewrites the index, in the task and on the host. If the task changed nothing else
-  // in the repository, the change is skipped and is no conflict.
-  bool is_only_index_refresh(const Item& item) const {
-    return base_name(item.path) == "index" && !item.group.empty() &&
-           std::ranges::count(review_.items(), item.group, &Item::group) == 1;
-  }
-
-  const Review& review_;
+  const ChangeSet& changes_;
   const Caller& caller_;
   const store::Baseline& baseline_;
 
@@ -276,8 +259,9 @@ bool Comparison::Overlap::is_of_directory() const {
   return item->change.wanted.is_directory() || item->change.found.is_directory();
 }
 
-Comparison compare_with_host(const Review& review, const store::Baseline& baseline) {
-  return HostComparer(review, baseline).run();
+Comparison compare_with_host(const ChangeSet& changes, const store::Baseline& baseline,
+                             const ItemFilter& includes) {
+  return HostComparer(changes, baseline, includes).run();
 }
 
 }  // namespace stockade::engine

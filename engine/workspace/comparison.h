@@ -2,13 +2,14 @@
 
 #include <sys/stat.h>
 
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "engine/workspace/change_set.h"
 #include "engine/workspace/conflicts.h"
-#include "engine/workspace/review.h"
 #include "store/files/baseline.h"
 
 namespace stockade::engine {
@@ -31,10 +32,10 @@ class HostEntry {
   std::optional<store::Content> content_;
 };
 
-// A review's chosen changes, compared with the host as it is now. Each is in one of the four lists.
+// The chosen changes, compared with the host as it is now. Each is in one of the four lists.
 struct Comparison {
   struct Pending {
-    const Review::Item* item;
+    const ChangeSet::Item* item;
     std::optional<struct stat> present;  // The host's file that the change will replace or remove.
   };
   // A change that meets one of the host's, so that only a merge can tell what is to be written.
@@ -44,17 +45,20 @@ struct Comparison {
     bool is_of_directory() const;
   };
 
-  std::vector<Pending> pending;           // The host has what the base has.
-  std::vector<const Review::Item*> done;  // The host has the change already.
+  std::vector<Pending> pending;              // The host has what the base has.
+  std::vector<const ChangeSet::Item*> done;  // The host has the change already.
   std::vector<Overlap> overlaps;
   std::vector<Conflict> conflicts;
 
-  std::set<const Review::Item*> earlier;  // Those of the changes that an earlier apply wrote.
+  std::set<const ChangeSet::Item*> earlier;  // Those of the changes that an earlier apply wrote.
   std::vector<std::string>
       edited_since;  // The paths of those, where the host has other content now.
 };
 
-// Compares by content.
-Comparison compare_with_host(const Review& review, const store::Baseline& baseline);
+using ItemFilter = std::function<bool(const ChangeSet::Item&)>;
+
+// Compares by content those of the chosen changes that `includes` passes.
+Comparison compare_with_host(const ChangeSet& changes, const store::Baseline& baseline,
+                             const ItemFilter& includes);
 
 }  // namespace stockade::engine

@@ -3,24 +3,26 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "engine/workspace/protection.h"
-#include "store/files/baseline.h"
+#include "engine/workspace/review.h"
 
 namespace stockade::engine {
 
+Value to_value(const std::vector<Conflict>& conflicts) {
+  Value listed = Value::Array{};
+  for (const Conflict& conflict : conflicts) listed.push(conflict.to_value());
+  return listed;
+}
+
 Error conflict_outcome(const std::vector<Conflict>& conflicts, bool are_marked) {
-  if (are_marked)
-    return Error("the rest was applied",
-                 "resolve any markers; where there are none, the task still has its version");
-  const auto is_in_git = [](const Conflict& conflict) {
-    return !Protection::repository_of_data(conflict.path).empty();
-  };
-  const char* cure = "name the other paths, and take these with stockade cp to merge by hand";
+  std::string cure = "name the other paths, and take these with stockade cp to merge by hand";
   if (std::ranges::all_of(conflicts, &Conflict::can_be_marked))
     cure = "apply with --markers and resolve them, or name the other paths";
-  if (std::ranges::any_of(conflicts, is_in_git))
-    cure = "take the task's commits with --branch NAME, and merge that with git";
-  return Error("nothing was written", cure);
+  if (are_marked)
+    cure = "resolve any markers; where there are none, the task still has its version";
+  for (const Conflict& conflict : conflicts) {
+    if (!conflict.cure.empty()) cure = conflict.cure;
+  }
+  return Error(are_marked ? "the rest was applied" : "nothing was written", cure);
 }
 
 Error conflict_error(const std::vector<Conflict>& conflicts, bool are_marked) {
@@ -34,10 +36,9 @@ Error conflict_error(const std::vector<Conflict>& conflicts, bool are_marked) {
 }
 
 std::vector<Conflict> lasting_conflicts(const Review& review) {
-  const store::Baseline baseline(review.layers(), *review.context().broker);
   std::vector<Conflict> conflicts;
   for (const Review::Item& item : review.items()) {
-    const store::Baseline::Entry* known = baseline.find(review.host_path_of(item.change));
+    const store::Baseline::Entry* known = review.baseline().find(review.host_path_of(item.change));
     if (item.is_chosen && item.group.empty() && known && known->is_conflict)
       conflicts.push_back({item.path, "changed on the host before the task was migrated"});
   }

@@ -5,19 +5,23 @@
 
 #include "base/error.h"
 #include "base/value.h"
-#include "engine/workspace/review.h"
 
 namespace stockade::engine {
+
+class Review;
 
 // A change that cannot be written, most often because that would lose work done on the host.
 struct Conflict {
   std::string path;
   std::string reason;
   bool can_be_marked = false;
+  std::string cure;  // If the usual one does not fit.
 
   std::string text() const { return format("conflict: {}: {}", path, reason); }
   Value to_value() const { return Object{{"path", path}, {"reason", reason}}; }
 };
+
+Value to_value(const std::vector<Conflict>& conflicts);
 
 // Says what became of an apply that met conflicts. They `are_marked` if it wrote them.
 Error conflict_outcome(const std::vector<Conflict>& conflicts, bool are_marked);

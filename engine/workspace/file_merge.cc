@@ -17,7 +17,7 @@ constexpr uint64_t kMostRenameBytes = uint64_t{1} << 30;
 // The most of the files that both sides changed. Their merges are held in memory.
 constexpr uint64_t kMostMergedBytes = uint64_t{256} << 20;
 
-using Kind = TreeMerger::Kind;
+using BlobKind = TreeMerger::Kind;
 
 const TreeMerger::Blob* blob_at(const TreeMerger::Tree& tree, const std::string& path) {
   const auto found = tree.find(path);
@@ -37,14 +37,14 @@ std::optional<store::Node> leaf_at(const store::View& view, const std::string& p
 // Git's trees hold only what one side or both have changed, so the work grows with the changes.
 class RootMerger {
  public:
-  RootMerger(const Review& review, const Comparison& comparison, size_t root, FileMerge& merge)
-      : review_(review),
+  RootMerger(const ChangeSet& changes, const Comparison& comparison, size_t root, FileMerge& merge)
+      : changes_(changes),
         comparison_(comparison),
         root_(root),
-        base_(review.base_view({.root = root})),
-        host_(review.host_view({.root = root})),
-        task_(review.view({.root = root})),
-        merger_(review.context(), review.definition().caller, review.git()),
+        base_(changes.base_view({.root = root})),
+        host_(changes.host_view({.root = root})),
+        task_(changes.view({.root = root})),
+        merger_(changes.context(), changes.definition().caller, changes.git()),
         merge_(merge) {}
 
   void run() {
@@ -67,14 +67,14 @@ class RootMerger {
 
  private:
   struct Path {
-    const Review::Item* item;  // Null if the task's side has the base's version.
+    const ChangeSet::Item* item;  // Null if the task's side has the base's version.
     store::Content on_host;
     std::optional<mode_t> base_mode;  // Of a regular file.
   };
 
   store::Change change_at(const std::string& path) const { return {.root = root_, .path = path}; }
   store::Merge& merge_at(const std::string& path) {
-    return merge_.paths[review_.host_path_of(change_at(path))];
+    return merge_.paths[changes_.host_path_of(change_at(path))];
   }
 
   static std::string bytes_of(const store::View& view, const store::Node& node) {
@@ -82,15 +82,16 @@ class RootMerger {
     return read_all(view.open_file(node).get(), kLargestMergedFile);
   }
 
-  static Kind kind_of(const store::Node& node) {
-    if (node.is_link()) return Kind::kLink;
-    return (node.status.st_mode & S_IXUSR) != 0 ? Kind::kProgram : Kind::kFile;
+  static BlobKind kind_of(const store::Node& node) {
+    if (node.is_link()) return BlobKind::kLink;
+    return (node.status.st_mode & S_IXUSR) != 0 ? BlobKind::kProgram : BlobKind::kFile;
   }
 
   // Shows git all three versions of a path. One that is not `is_needed` is left out if it is large
   // or unreadable.
-  void add(const std::string& path, const Review::Item* item, bool is_needed) try {
-    const std::optional<store::Node> base = leaf_at(base_, path);
+  void add(const std::string& path, const ChangeSet::Item* item, bool is_needed) try {
+    const bool has_other_base = item && item->other_base;
+    const std::optional<store::Node> base = has_other_base ? std::nullopt : leaf_at(base_, path);
     const std::optional<store::Node> host = leaf_at(host_, path);
     const std::optional<store::Node> task = item ? leaf_at(task_, path) : std::nullopt;
     const off_t largest =
@@ -108,6 +109,8 @@ class RootMerger {
     if (item && item->change.wanted.digest != (task ? sha256_hex(in_task) : ""))
       throw tampering_error(*item);
     Path& added = paths_[path] = {item};
+    if (has_other_base && item->other_base->exists())
+      add_other_base(path, *item->other_base, added);
     if (base) {
       std::vector sides = {TreeMerger::kBase};
       if (!item) sides.push_back(TreeMerger::kTask);
@@ -124,20 +127,29 @@ class RootMerger {
     if (is_needed || error.code() != EACCES) throw;
   }
 
+  void add_other_base(const std::string& path, const store::Content& content, Path& added) {
+    BlobKind kind = BlobKind::kLink;
+    if (content.type == store::Content::Type::kFile) {
+      kind = (content.mode & S_IXUSR) != 0 ? BlobKind::kProgram : BlobKind::kFile;
+      added.base_mode = content.mode;
+    }
+    merger_.add({TreeMerger::kBase}, path, kind, changes_.bytes_of(content).value());
+  }
+
   // A rename is a deletion and an addition. What an earlier apply wrote takes no part.
   void add_possible_renames() {
     std::set<std::string> of_task;
-    const auto add_item = [&](const Review::Item* item) {
+    const auto add_item = [&](const ChangeSet::Item* item) {
       const store::Change& change = item->change;
       if (change.root != root_ || !Protection::repository_of_data(item->path).empty()) return;
       of_task.insert(change.path);
       if (is_leaf(change.wanted) != is_leaf(change.found) && !comparison_.earlier.contains(item) &&
-          !item->replaces)
+          !item->other_base)
         add(change.path, item, false);
     };
     for (const Comparison::Pending& pending : comparison_.pending) add_item(pending.item);
     std::ranges::for_each(comparison_.done, add_item);
-    for (const std::string& path : added_or_removed_on_host(review_, root_)) {
+    for (const std::string& path : added_or_removed_on_host(changes_, root_)) {
       if (!of_task.contains(path) && !paths_.contains(path)) add(path, nullptr, false);
     }
   }
@@ -158,7 +170,7 @@ class RootMerger {
     for (const std::string& directory : directories) {
       const std::optional<store::Node> rules = host_.find(join_path(directory, ".gitattributes"));
       if (rules && rules->is_file() && rules->status.st_size <= kLargestMergedFile)
-        merger_.add_attributes(directory, bytes_of(host_, *rules));
+        merger_.repository().set_attributes(directory, bytes_of(host_, *rules));
       const std::optional<store::Node> node = base_.find(directory);
       if (directory.empty() || !node || !node->is_directory()) continue;
       const auto stays = [&](const std::string& name) {
@@ -168,8 +180,8 @@ class RootMerger {
       };
       const std::string filler = join_path(directory, kStagingPrefix);
       if (!paths_.contains(filler) && std::ranges::any_of(base_.names(*node), stays))
-        merger_.add({TreeMerger::kBase, TreeMerger::kHost, TreeMerger::kTask}, filler, Kind::kFile,
-                    "");
+        merger_.add({TreeMerger::kBase, TreeMerger::kHost, TreeMerger::kTask}, filler,
+                    BlobKind::kFile, "");
     }
   }
 
@@ -188,9 +200,9 @@ class RootMerger {
 
   // Git knows only whether a file is a program. Each other bit follows the side that changed it.
   mode_t merged_mode(const Path& path, const TreeMerger::Blob& blob) const {
-    const Kind kind = blob.kind;
+    const BlobKind kind = blob.kind;
     constexpr auto kFile = store::Content::Type::kFile;
-    if (kind == Kind::kLink) return 0;
+    if (kind == BlobKind::kLink) return 0;
     const store::Content wanted = path.item ? path.item->change.wanted : store::Content();
     mode_t mode = wanted.mode;
     if (path.on_host.type != kFile) {
@@ -201,8 +213,8 @@ class RootMerger {
                  ? base ^ ((base ^ path.on_host.mode) | (base ^ wanted.mode))
                  : path.on_host.mode;
     }
-    if (((mode & S_IXUSR) != 0) == (kind == Kind::kProgram)) return mode;
-    return kind == Kind::kProgram ? mode | S_IXUSR | (mode & 0044) >> 2 : mode & ~0111U;
+    if (((mode & S_IXUSR) != 0) == (kind == BlobKind::kProgram)) return mode;
+    return kind == BlobKind::kProgram ? mode | S_IXUSR | (mode & 0044) >> 2 : mode & ~0111U;
   }
 
   // Whether the plain write of the task's version gives what git made of the path.
@@ -226,15 +238,15 @@ class RootMerger {
         if (merged) ids.insert(merged->id);
       }
     }
-    const std::map<std::string, std::string> blobs = merger_.read(ids);
+    const std::map<std::string, std::string> blobs = merger_.repository().read_blobs(ids);
     for (const std::string& path : paths) {
       const Path& versions = paths_[path];
       store::Merge::Write write{.before = versions.on_host};
       if (const TreeMerger::Blob* blob = blob_at(result_.merged, path)) {
         write.bytes = blobs.at(blob->id);
-        write.after = {
-            blob->kind == Kind::kLink ? store::Content::Type::kLink : store::Content::Type::kFile,
-            merged_mode(versions, *blob), sha256_hex(write.bytes)};
+        write.after = {blob->kind == BlobKind::kLink ? store::Content::Type::kLink
+                                                     : store::Content::Type::kFile,
+                       merged_mode(versions, *blob), sha256_hex(write.bytes)};
       }
       if (write.after != write.before) merge_at(path).write = std::move(write);
     }
@@ -272,20 +284,19 @@ class RootMerger {
 
   // The task's edit follows a file that the host renamed, but never to where it would run unasked.
   void refuse_protected_places() {
-    if (review_.selection().with_protected) return;
     std::set<std::string> places;
     for (const auto& [path, versions] : paths_) {
-      const auto merge = merge_.paths.find(review_.host_path_of(change_at(path)));
+      const auto merge = merge_.paths.find(changes_.host_path_of(change_at(path)));
       if (!versions.item && merge != merge_.paths.end() && merge->second.write)
-        places.insert(review_.path_of(change_at(path)));
+        places.insert(changes_.path_of(change_at(path)));
     }
-    for (const std::string& path : review_.protected_among(places)) {
+    for (const std::string& path : changes_.protected_among(places)) {
       merge_.conflicts.push_back(
           {path, "is protected, and the host has moved a file there that the task changed"});
     }
   }
 
-  const Review& review_;
+  const ChangeSet& changes_;
   const Comparison& comparison_;
   size_t root_;
   const store::View& base_;
@@ -302,12 +313,12 @@ class RootMerger {
 
 }  // namespace
 
-FileMerge merge_files(const Review& review, const Comparison& comparison) {
+FileMerge merge_files(const ChangeSet& changes, const Comparison& comparison) {
   std::set<size_t> roots;
   for (const Comparison::Overlap& overlap : comparison.overlaps)
     roots.insert(overlap.item->change.root);
   FileMerge merge;
-  for (const size_t root : roots) RootMerger(review, comparison, root, merge).run();
+  for (const size_t root : roots) RootMerger(changes, comparison, root, merge).run();
   return merge;
 }
 

@@ -14,6 +14,6 @@ struct FileMerge {
 
 // Merges a comparison's overlaps three ways, from the base, the host and the task, as git would.
 // It follows a file that either side renamed. It writes nothing, and throws if git cannot merge.
-FileMerge merge_files(const Review& review, const Comparison& comparison);
+FileMerge merge_files(const ChangeSet& changes, const Comparison& comparison);
 
 }  // namespace stockade::engine

@@ -11,13 +11,13 @@ class HostWalker {
  public:
   using Entry = std::optional<store::Node>;
 
-  HostWalker(const Review& review, size_t root)
-      : review_(review),
+  HostWalker(const ChangeSet& changes, size_t root, IgnoredPaths ignored)
+      : changes_(changes),
         index_(root),
-        root_(review.definition().roots.at(root)),
-        base_(review.base_view({.root = root})),
-        host_(review.host_view({.root = root})),
-        ignored_(review.ignored_in_base()) {}
+        root_(changes.definition().roots.at(root)),
+        base_(changes.base_view({.root = root})),
+        host_(changes.host_view({.root = root})),
+        ignored_(std::move(ignored)) {}
 
   std::set<std::string> run() {
     walk(base_.root(), host_.root(), "", 0);
@@ -43,7 +43,7 @@ class HostWalker {
       const Entry now = is_directory(host) ? host_.child(*host, name) : std::nullopt;
       const bool has_directory = is_directory(before) || is_directory(now);
       if ((!has_directory && is_leaf(before) == is_leaf(now)) ||
-          ignored_.covers(review_.path_of({.root = index_, .path = path}), has_directory))
+          ignored_.covers(changes_.path_of({.root = index_, .path = path}), has_directory))
         continue;
       if (is_leaf(before) != is_leaf(now)) found_.insert(path);
       if (has_directory && depth < kMaxTreeDepth) walk(before, now, path, depth + 1);
@@ -52,7 +52,7 @@ class HostWalker {
     if (error.code() != EACCES) throw;
   }
 
-  const Review& review_;
+  const ChangeSet& changes_;
   size_t index_;
   const store::CopiedRoot& root_;
   const store::View& base_;
@@ -63,8 +63,10 @@ class HostWalker {
 
 }  // namespace
 
-std::set<std::string> added_or_removed_on_host(const Review& review, size_t root) {
-  return HostWalker(review, root).run();
+std::set<std::string> added_or_removed_on_host(const ChangeSet& changes, size_t root) {
+  std::optional<IgnoredPaths> ignored = changes.ignored_in_base();
+  if (!ignored) return {};
+  return HostWalker(changes, root, std::move(*ignored)).run();
 }
 
 }  // namespace stockade::engine

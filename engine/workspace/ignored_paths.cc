@@ -3,6 +3,15 @@
 #include "base/path.h"
 
 namespace stockade::engine {
+namespace {
+
+std::string excluded_in(const store::GitContext& context, const store::BaseFiles& base) {
+  const std::string file = join_path(context.directories.common, "info/exclude");
+  const auto recorded = context.ignore_files.find(file);
+  return recorded == context.ignore_files.end() ? base.read(file) : recorded->second;
+}
+
+}  // namespace
 
 IgnoredPaths::IgnoredPaths(std::string workspace, const store::GitContext& context,
                            const std::string& exclude, store::ReadText read)
@@ -10,6 +19,16 @@ IgnoredPaths::IgnoredPaths(std::string workspace, const store::GitContext& conte
       context_(context),
       read_(std::move(read)),
       outermost_(context.user_ignore_rules + "\n" + exclude) {}
+
+IgnoredPaths::IgnoredPaths(const store::Definition& definition, const store::GitContext& context,
+                           const store::BaseFiles& base, store::ReadText read)
+    : IgnoredPaths(definition.workspace_source, context, excluded_in(context, base),
+                   std::move(read)) {}
+
+IgnoredPaths IgnoredPaths::in_base(const store::Definition& definition,
+                                   const store::GitContext& context, const store::BaseFiles& base) {
+  return {definition, context, base, [&base](const std::string& path) { return base.read(path); }};
+}
 
 bool IgnoredPaths::covers(const std::string& relative, bool is_directory) {
   const std::string& top = context_.top.empty() ? workspace_ : context_.top;

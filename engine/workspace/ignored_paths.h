@@ -4,6 +4,7 @@
 #include <string>
 
 #include "engine/git/ignore_rules.h"
+#include "store/files/base_files.h"
 #include "store/files/git_context.h"
 
 namespace stockade::engine {
@@ -15,6 +16,11 @@ class IgnoredPaths {
   // `context` has the other rules, and must outlive this object.
   IgnoredPaths(std::string workspace, const store::GitContext& context, const std::string& exclude,
                store::ReadText read);
+  // Takes info/exclude from `base`, which must outlive this object too.
+  IgnoredPaths(const store::Definition& definition, const store::GitContext& context,
+               const store::BaseFiles& base, store::ReadText read);
+  static IgnoredPaths in_base(const store::Definition& definition, const store::GitContext& context,
+                              const store::BaseFiles& base);
 
   // Whether the rules match the path itself, which is relative to the workspace.
   bool covers(const std::string& relative, bool is_directory);

@@ -27,8 +27,8 @@ void refuse_if_too_large(const Review& review, const Review::Item& item) {
               "name the other paths, and take this one with stockade apply or stockade cp");
 }
 
-}  // namespace
-
+// Copies a file or a link to `path` beneath the directory `top`, with the caller's rights, and
+// makes the directories on the way. Does nothing for any other kind of node.
 void copy_out(const store::View& view, const store::Node& node, const std::string& top,
               const std::string& path, const Caller& caller) {
   if (!node.is_file() && !node.is_link()) return;
@@ -55,6 +55,8 @@ void copy_out(const store::View& view, const store::Node& node, const std::strin
     copy_bytes(original.get(), copy.get());
   }
 }
+
+}  // namespace
 
 // Git compares two scratch trees that hold only what changed.
 std::string patch_of(const Review& review, const PatchOptions& options) {

@@ -16,9 +16,4 @@ struct PatchOptions {
 // The patch leaves out git's own data, and empty directories, which a patch cannot hold.
 std::string patch_of(const Review& review, const PatchOptions& options = {});
 
-// Copies a file or a link to `path` beneath the directory `top`, with the caller's rights, and
-// makes the directories on the way. Does nothing for any other kind of node.
-void copy_out(const store::View& view, const store::Node& node, const std::string& top,
-              const std::string& path, const Caller& caller);
-
 }  // namespace stockade::engine

@@ -9,6 +9,7 @@
 #include "engine/tasks/listing.h"
 #include "engine/tasks/questions.h"
 #include "engine/workspace/apply_plan.h"
+#include "engine/workspace/git_listing.h"
 #include "engine/workspace/protection.h"
 
 namespace stockade::engine {
@@ -16,10 +17,18 @@ namespace {
 
 std::string branch_of(const Review& review) {
   constexpr std::string_view kLead = "ref: refs/heads/";
+  for (const ChangedRepository& repository : review.repositories().all()) {
+    if (repository.location.name != ".git" || !repository.changes) continue;
+    const std::string& head = repository.changes->source()[GitState::kHead];
+    return head.starts_with(kLead) ? head.substr(kLead.size()) : "";
+  }
   const std::string& own = review.git_context().directories.own;
   const std::string head =
       own.empty() ? "" : review.read_as_left(join_path(own, "HEAD")).value_or("");
-  return head.starts_with(kLead) ? std::string(trim(head.substr(kLead.size()))) : "";
+  // With a reftable, the file holds only a name that no branch can have.
+  return head.starts_with(kLead) && head[kLead.size()] != '.'
+             ? std::string(trim(head.substr(kLead.size())))
+             : "";
 }
 
 Prospect prospect_of(const Review& review) {
@@ -28,8 +37,25 @@ Prospect prospect_of(const Review& review) {
   for (const HeldGroup& group : review.held_back()) {
     if (group.hold != Hold::kIgnored) prospect.held_back += group.count;
   }
+  prospect.conflicts.insert(prospect.conflicts.end(), plan.git.left_out.begin(),
+                            plan.git.left_out.end());
+  for (const GitListing::Ref& ref : GitListing::of(review).refs) {
+    if (ref.hold != Hold::kNone) ++prospect.held_back;
+  }
   std::set<std::string> paths;
-  for (const Conflict& conflict : plan.conflicts) paths.insert(conflict.path);
+  for (const Conflict& conflict : prospect.conflicts) {
+    if (!conflict.path.starts_with("refs/")) paths.insert(conflict.path);
+  }
+  for (const RepositoryPlan& one : plan.git.repositories) {
+    if (!one.merge.merge_head.empty()) prospect.moves_refs = true;
+    for (const GitChange& change : one.merge.writes) {
+      if (is_in_index(change)) {
+        paths.insert(join_path(one.location.work_tree, path_in_index(change.key)));
+      } else {
+        prospect.moves_refs = true;
+      }
+    }
+  }
   for (const ApplyPlan::Write& write : plan.writes) {
     const store::Change& change = write.item->change;
     if (!change.is_implied && !(write.merged && change.wanted.is_directory()))
@@ -45,10 +71,15 @@ Prospect prospect_of(const Review& review) {
   return prospect;
 }
 
-void look_at_files(const Context& context, const store::TaskRecord& record, TaskStatus& status) {
+}  // namespace
+
+void complete_status(const Context& context, const store::TaskRecord& record, TaskStatus& status) {
+  if (status.task.status == store::Status::kWaiting)
+    status.questions = questions_of(Tasks(context), record);
   const store::Definition definition = record.definition();
   if (definition.roots.empty() || definition.has_image_folder() ||
-      (store::has_ended(status.task.status) && (status.task.changes == 0 || record.applied_at()))) {
+      (store::has_ended(status.task.status) && (status.task.changes == 0 || record.applied_at()) &&
+       !store::Baseline(record.fd(), record.access()).has_undone_work())) {
     status.unapplied.emplace();
   } else if (definition.stored_format == store::Definition::kFormat) {
     const Review review(context, record, {}, {.is_for_apply = true});
@@ -57,19 +88,15 @@ void look_at_files(const Context& context, const store::TaskRecord& record, Task
   }
 }
 
-}  // namespace
-
 Value TaskStatus::to_value() const {
   Value value = task.to_value();
   value.add("branch", branch.empty() ? Value() : Value(branch));
   Value prospect;
   if (unapplied) {
-    Value conflicts = Value::Array{};
-    for (const Conflict& conflict : unapplied->conflicts) conflicts.push(conflict.to_value());
     prospect = Object{{"files", unapplied->files},
                       {"refs", unapplied->moves_refs},
                       {"held_back", unapplied->held_back},
-                      {"conflicts", std::move(conflicts)}};
+                      {"conflicts", engine::to_value(unapplied->conflicts)}};
   }
   value.add("unapplied", std::move(prospect));
   value.add("requests", engine::to_value(questions)["requests"]);
@@ -94,10 +121,7 @@ std::vector<TaskStatus> project_status(const Context& context,
     if (!known->second) continue;
     TaskStatus status{std::move(task)};
     try {
-      const store::TaskRecord record = tasks.find(status.task.id);
-      look_at_files(context, record, status);
-      if (status.task.status == store::Status::kWaiting)
-        status.questions = questions_of(tasks, record);
+      complete_status(context, tasks.find(status.task.id), status);
     } catch (const Error& error) {
       context.warn(error.at("task " + status.task.id));
     }

@@ -36,6 +36,9 @@ struct TaskStatus {
   Value to_value() const;
 };
 
+// Fills in all of `status` but its `task`, which must be set.
+void complete_status(const Context& context, const store::TaskRecord& record, TaskStatus& status);
+
 // Lists the tasks of the working directory's project, newest first. It writes nothing to the host,
 // and migrates no task. A live task is frozen while its files are compared.
 std::vector<TaskStatus> project_status(const Context& context, const ProjectStatusRequest& request);

@@ -29,7 +29,8 @@ constexpr auto kProtectedNames = std::to_array<std::string_view>(
 
 // A repository's data, which an apply may write. Everything else under .git is a setting, a hook,
 // or unknown.
-constexpr auto kDataDirectories = std::to_array<std::string_view>({"objects", "refs", "logs"});
+constexpr auto kDataDirectories =
+    std::to_array<std::string_view>({"objects", "refs", "reftable", "logs"});
 constexpr auto kDataFiles = std::to_array<std::string_view>(
     {"HEAD", "index", "packed-refs", "shallow", "ORIG_HEAD", "FETCH_HEAD", "MERGE_HEAD",
      "MERGE_MODE", "MERGE_MSG", "AUTO_MERGE", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD",

@@ -1,16 +1,16 @@
 #include "engine/workspace/review.h"
 
 #include <algorithm>
-#include <array>
 #include <functional>
 #include <set>
 
 #include "base/path.h"
 #include "base/text.h"
+#include "engine/workspace/apply_history.h"
 #include "engine/workspace/held_content.h"
+#include "engine/workspace/moved_folders.h"
 #include "engine/workspace/protection.h"
 #include "engine/workspace/unlisted_changes.h"
-#include "policies/document.h"
 #include "store/files/index_lookup.h"
 #include "store/files/task_stacks.h"
 
@@ -38,12 +38,6 @@ class TopmostMatch {
   std::function<bool(const std::string&, bool)> test_;
   std::map<std::string, std::string> directories_;
 };
-
-policies::FilePolicy file_policy_of(const store::Definition& definition) {
-  policies::Policy policy;
-  policies::merge_document(policy, definition.policy, "the task's policy");
-  return policy.files;
-}
 
 // Returns files.protect, with each absolute pattern made relative to the workspace.
 std::set<std::string> protect_patterns(const policies::FilePolicy& files,
@@ -89,25 +83,20 @@ store::BaseFiles unlocked_base(const Context& context, const store::TaskRecord& 
 
 }  // namespace
 
-std::string_view hold_name(Hold hold) {
-  return std::array{"", "kept", "ignored", "protected", "hidden", "oversized"}.at(
-      static_cast<size_t>(hold));
-}
-
-Error tampering_error(const Review::Item& item) {
-  return Error(format("{} is no longer what the task left", item.path), "see stockade verify");
-}
-
 Review::Review(const Context& context, const store::TaskRecord& record, const Selection& selection,
                const Options& options)
-    : context_(context),
-      locked_(Tasks(context).lock_layers(record)),
-      definition_(record.definition()),
-      selection_(selection),
-      files_(file_policy_of(definition_)),
-      git_(definition_.caller, files_),
+    : Review(context, record, Tasks(context).lock_layers(record), selection, options) {}
+
+// The definition is read only once the lock is held.
+Review::Review(const Context& context, const store::TaskRecord& record, LockedLayers locked,
+               Selection selection, const Options& options)
+    : ChangeSet(context, record.definition()),
+      locked_(std::move(locked)),
+      selection_(std::move(selection)),
+      task_id_(record.id()),
       base_(unlocked_base(context, record, definition_)),
       git_context_(store::GitContext::of(record)) {
+  if (!options.from) baseline_ = store::Baseline(layers(), *context.broker);
   for (const store::CopiedRoot& root : definition_.roots)
     views_.push_back(store::view_of(record, layers(), root.layer, root.hidden));
   store::Changes changes;
@@ -122,19 +111,20 @@ Review::Review(const Context& context, const store::TaskRecord& record, const Se
         !record.turn() && result.status == store::Status::kSuccess && !result.checks.empty();
   }
   store::look_up_in_index(changes, record, definition_, git_context_, base_);
-  for (store::Change& change : changes) {
-    std::string path = path_of(change);
-    items_.push_back({std::move(change), std::move(path)});
+  add_items(std::move(changes));
+  if (const auto task =
+          options.is_for_apply ? task_of_checkpoints(context, record) : std::nullopt) {
+    task_id_ = task->id();
+    task_baseline_ = store::Baseline(task->fd(), task->access());
+    follow_applied_checkpoints(*this, task_baseline_, items_);
   }
-  if (options.is_for_apply) {
-    follow_applied_checkpoints(*this, record, items_);
-    add_lost_git_objects(*this, items_);
-  }
+  repositories_.find(*this, git_context_.directories, baseline_, items_);
   if (!items_.empty()) classify(options.is_for_apply);
   find_named_paths();
   choose();
   if (options.from) return;  // The rest guards the host's files.
-  choose_backups();
+  choose_with_directories(find_ignored_backups(*this));
+  choose_with_directories(find_moved_ignored_files(*this));
   keep_sources_of_held_content();
 }
 
@@ -155,23 +145,30 @@ void Review::classify(bool is_for_apply) {
   if (is_for_apply) protect(PresentState(&git_), true);
   find_ignored();
   for (Item& item : items_) {
+    if (item.git_role == GitRole::kData) continue;
     if (!item.change.is_hidden && !item.change.is_oversized) continue;
     item.hold = item.change.is_hidden ? Hold::kHidden : Hold::kOversized;
     item.group = item.path;
   }
+  repositories_.hold_hidden_paths(*this);
 }
 
 void Review::protect(const WorkspaceState& state, bool is_host) {
-  std::set<std::string> changed;
+  std::set<std::string> changed = repositories_.paths();
   for (const Item& item : items_) changed.insert(item.path);
   const std::set<std::string> patterns = protect_patterns(files_, definition_);
   Protection protection(definition_.workspace_source, patterns, changed, state);
   TopmostMatch protected_top(std::bind_front(&Protection::covers, &protection));
   for (Item& item : items_) {
+    // To finish an operation is to delete its state.
+    if (item.git_role == GitRole::kData ||
+        (item.git_role == GitRole::kOperation && !item.change.wanted.exists()))
+      continue;
     std::string top = protected_top.of(item.path, is_about_directory(item.change));
     // A link among a repository's data could lead git to write anywhere.
     if (top.empty() && !Protection::repository_of_data(item.path).empty() &&
-        (item.change.wanted.type == store::Content::Type::kLink || spoils_lfs_object(item)))
+        (item.git_role == GitRole::kSetting ||
+         item.change.wanted.type == store::Content::Type::kLink || spoils_lfs_object(item)))
       top = item.path;
     if (top.empty() || item.is_protected) continue;
     item.is_protected = true;
@@ -179,11 +176,15 @@ void Review::protect(const WorkspaceState& state, bool is_host) {
     item.hold = Hold::kProtected;
     item.group = top;
   }
+  if (selection_.with_protected) return;
+  repositories_.hold(Hold::kProtected, [&](const std::string& path) {
+    return !protected_top.of(path, false).empty();
+  });
 }
 
 std::set<std::string> Review::protected_among(const std::set<std::string>& files) const {
   std::set<std::string> found;
-  if (files.empty()) return found;
+  if (files.empty() || selection_.with_protected) return found;
   const std::set<std::string> patterns = protect_patterns(files_, definition_);
   const PresentState state(&git_);
   std::set<std::string> changed = files;
@@ -196,16 +197,12 @@ std::set<std::string> Review::protected_among(const std::set<std::string>& files
   return found;
 }
 
-IgnoredPaths Review::ignored_by(store::ReadText read) const {
-  const std::string exclude_file = join_path(git_context_.directories.common, "info/exclude");
-  const auto recorded = git_context_.ignore_files.find(exclude_file);
-  return {definition_.workspace_source, git_context_,
-          recorded == git_context_.ignore_files.end() ? base_.read(exclude_file) : recorded->second,
-          std::move(read)};
+std::optional<IgnoredPaths> Review::ignored_in_base() const {
+  return IgnoredPaths::in_base(definition_, git_context_, base_);
 }
 
-IgnoredPaths Review::ignored_in_base() const {
-  return ignored_by([this](const std::string& path) { return base_.read(path); });
+std::optional<std::string> Review::bytes_of(const store::Content& content) const {
+  return ApplyHistory(context_).find_bytes(task_id_, content.digest);
 }
 
 void Review::find_ignored() {
@@ -215,11 +212,12 @@ void Review::find_ignored() {
           return Protection::repository_of_data(path).empty() && rules.covers(path, is_directory);
         });
   };
-  TopmostMatch as_left = topmost_by(
-      ignored_by([&](const std::string& path) { return read_as_left(path).value_or(""); }));
-  TopmostMatch in_base = topmost_by(ignored_in_base());
+  TopmostMatch as_left =
+      topmost_by({definition_, git_context_, base_,
+                  [&](const std::string& path) { return read_as_left(path).value_or(""); }});
+  TopmostMatch in_base = topmost_by(ignored_in_base().value());
   for (Item& item : items_) {
-    if (is_tracked(item, definition_)) continue;
+    if (is_tracked(item, definition_) || repositories_.tracks(item.path)) continue;
     const bool is_directory = is_about_directory(item.change);
     item.ignored_under = as_left.of(item.path, is_directory);
     if (item.ignored_under.empty()) continue;
@@ -249,6 +247,8 @@ void Review::choose() {
   std::map<std::string, Item*> new_directories;
   for (Item& item : items_) {
     item.is_asked_for = item.is_asked_for || selection_.paths.empty();
+    if (item.git_role == GitRole::kData && item.is_asked_for)
+      repositories_.ask_for(item.repository);
     if (item.hold == Hold::kProtected && selection_.with_protected) {
       item.hold = Hold::kNone;
       item.group.clear();
@@ -265,6 +265,7 @@ void Review::choose() {
         item.change.wanted.is_directory() && !item.change.found.is_directory();
     if (is_new_directory) new_directories[item.path] = &item;
     item.is_chosen = item.is_asked_for && item.hold == Hold::kNone &&
+                     item.git_role != GitRole::kData &&
                      !(is_new_directory && item.change.is_implied);
     for (std::string above = parent_path(item.path);
          item.is_chosen && item.change.wanted.exists() && new_directories.contains(above);
@@ -274,16 +275,17 @@ void Review::choose() {
   }
 }
 
-// Chooses the ignored backups that hold the only other copy of an overwritten file, with their new
-// directories.
-void Review::choose_backups() {
+// Chooses those ignored changes after all, with the directories that come or go with them.
+void Review::choose_with_directories(const std::set<size_t>& indexes) {
   std::set<std::string> needed;
-  for (const size_t index : find_ignored_backups(*this)) {
+  for (const size_t index : indexes) {
     for (std::string path = items_[index].path; !path.empty(); path = parent_path(path))
       needed.insert(path);
   }
   for (Item& item : items_) {
-    if (!needed.contains(item.path) || item.change.found.exists() || item.is_chosen) continue;
+    if (!needed.contains(item.path) || item.is_chosen || item.is_protected ||
+        (item.change.found.exists() && item.change.wanted.exists()))
+      continue;
     item.hold = Hold::kNone;
     item.group.clear();
     item.is_chosen = item.is_asked_for = true;
@@ -351,51 +353,13 @@ std::vector<NewlyIgnored> Review::newly_ignored() const {
 }
 
 bool Review::leaves_nothing() const {
-  return std::ranges::all_of(
-      items_, [](const Item& item) { return item.is_chosen || item.change.is_implied; });
+  return std::ranges::all_of(items_, [](const Item& item) {
+    return item.is_chosen || item.change.is_implied || item.git_role == GitRole::kData;
+  });
 }
 
 const store::View& Review::base_view(const store::Change& change) const {
   return from_views_.empty() ? base_.view(change.root) : from_views_.at(change.root);
-}
-
-const store::View& Review::host_view(const store::Change& change) const {
-  if (const auto open = host_views_.find(change.root); open != host_views_.end())
-    return open->second;
-  const store::CopiedRoot& root = definition_.roots.at(change.root);
-  try {
-    return host_views_
-        .emplace(change.root, store::host_view_of(definition_, root, *context_.broker))
-        .first->second;
-  } catch (const Error& error) {
-    if (error.code() != ENOENT) throw;
-    throw error.with_cure("put the workspace back, or take the changes with stockade diff --patch");
-  }
-}
-
-std::string Review::path_of(const store::Change& change) const {
-  const store::CopiedRoot& root = definition_.roots.at(change.root);
-  return join_path(
-      root.is_repository ? ".git" : path_within(root.source, definition_.workspace_source).value(),
-      change.path);
-}
-
-std::string Review::host_path_of(const store::Change& change) const {
-  return join_path(definition_.roots.at(change.root).source, change.path);
-}
-
-store::Change Review::change_at(const std::string& host_path) const {
-  const store::CopiedRoot* root = store::root_holding(definition_, host_path);
-  if (!root) throw Error(format("{} is no path of the task's workspace", host_path));
-  return {.root = static_cast<size_t>(root - definition_.roots.data()),
-          .path = path_within(host_path, root->source).value()};
-}
-
-store::Node Review::content_of(const Item& item) const {
-  std::optional<store::Node> node = view(item.change).find(item.change.path);
-  if (node && store::Content::type_of(node->status.st_mode) == item.change.wanted.type)
-    return std::move(*node);
-  throw tampering_error(item);
 }
 
 std::optional<std::string> Review::read_as_left(const std::string& host_path) const {

@@ -3,208 +3,194 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 
 #include "base/clock.h"
+#include "base/path.h"
+#include "engine/workspace/plan_writer.h"
+#include "engine/workspace/replaced_content.h"
 #include "engine/workspace/unfinished_apply.h"
-#include "engine/workspace/unlisted_changes.h"
-#include "engine/workspace/workspace_writer.h"
-#include "store/files/baseline.h"
 
 namespace stockade::engine {
 namespace {
 
-// Blocks the signals that would end the process. They are delivered when this object is destroyed.
-class DeferredSignals {
- public:
-  DeferredSignals() {
-    sigemptyset(&deferred_);
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
-      struct sigaction action{};
-      if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
-        sigaddset(&deferred_, signal);
-    }
-    check(sigprocmask(SIG_BLOCK, &deferred_, &before_), "mask signals");
-  }
-  DeferredSignals(const DeferredSignals&) = delete;
-  DeferredSignals& operator=(const DeferredSignals&) = delete;
-  ~DeferredSignals() { sigprocmask(SIG_SETMASK, &before_, nullptr); }
-
-  bool has_arrived() const {
-    sigset_t pending;
-    sigpending(&pending);
-    sigandset(&pending, &pending, &deferred_);
-    return sigisemptyset(&pending) == 0;
-  }
-
- private:
-  sigset_t deferred_{};
-  sigset_t before_{};
-};
-
-// The lock is on the workspace itself. So applies to other workspaces carry on, and an apply from
-// another state directory waits too.
-Fd lock_workspace(const store::Store& store, const store::Definition& definition) {
-  if (definition.roots.empty()) return {};
-  const AsCaller as_caller(definition.caller);
-  Fd workspace = store.access().open_real_directory(definition.workspace_source, O_RDONLY);
-  store.lock_exclusively(workspace.get(), "another apply to " + definition.workspace_source);
-  return workspace;
-}
-
-// One apply: it keeps the marker and the baseline in step with what a WorkspaceWriter does.
+// One apply: it keeps the marker, the history and the baselines in step with what a PlanWriter
+// does.
 class Transaction {
  public:
   Transaction(const Review& review, const ApplyPlan& plan, const store::TaskRecord& record,
-              AccessCopier& copier)
+              AccessCopier& copier, const std::string& branch)
       : review_(review),
         plan_(plan),
         context_(review.context()),
         store_(context_.store()),
         record_(record),
+        task_(store_.open_task(review.task_id()).value()),
+        is_final_(!review.is_live() && task_.id() == record.id()),
+        branch_(branch),
+        copier_(copier),
         marker_(store_, record.id()),
-        baseline_(review.layers(), *context_.broker),
-        writer_(review, plan, record.id(), copier, [this] {
-          if (signals_.has_arrived()) throw Error("the apply was interrupted", "run it again");
-        }) {}
+        baseline_(review.baseline()),
+        task_baseline_(review.task_baseline()),
+        writer_(review, plan, "apply", record.id(), copier) {}
 
   std::vector<Conflict> run() {
-    try {
-      if (!writer_.steps().empty()) write();
-    } catch (const ChangedDuringApply& changed) {
-      undo();
-      return {{changed.path, "changed on the host during the apply"}};
-    } catch (...) {
-      const Error cause = current_error();
-      undo();
-      if (signals_.has_arrived())
-        context_.notify({"the apply was interrupted, and nothing was written"});
-      throw cause.at("nothing was written");
-    }
-    try {
-      finish();
-    } catch (const Error& error) {
-      throw unfinished(error);
-    }
-    if (signals_.has_arrived())
-      context_.notify({"the apply had finished before it was interrupted"});
-    return {};
+    std::vector<Conflict> conflicts =
+        writer_.write({.before_staging =
+                           [&] {
+                             if (!marker_.was_set())
+                               marker_.set(review_, !plan_.marked.empty(), branch_);
+                           },
+                       .before_writing = [&] { prepare_for_kill(); },
+                       .after_undoing = [&] { forget_attempt(); }});
+    if (conflicts.empty()) writer_.finish([&] { finish(); });
+    return conflicts;
   }
 
  private:
-  void write() {
-    if (!marker_.was_set()) marker_.set(review_, !plan_.marked.empty());
-    writer_.stage();
-    // Record what each path may hold if this process is killed, so that a later apply sees no
-    // conflict. The path may also be absent, after `git clean`.
+  const std::vector<WorkspaceWriter::Step>& steps() const { return writer_.files().steps(); }
+
+  void keep_for_undo() {
+    const ApplyHistory history(context_);
+    ApplyHistory::Writer kept(history, task_.id(), review_.definition().workspace_source);
+    KeptApply& apply = kept.apply();
+    kept_ = apply.name;
+    apply.source = record_.id();
+    apply.continues = marker_.was_set();
+    apply.run = run_of(task_);
+    apply.baseline = baseline_.to_text();
+    apply.task_baseline = task_baseline_.to_text();
+    keep_replaced_content(review_, plan_, copier_, !is_final_, kept);
+    kept.finish(review_.definition());
+  }
+
+  // Records what each path may hold if this process is killed, so that a later apply sees no
+  // conflict. The path may also be absent, after `git clean`.
+  void prepare_for_kill() {
+    keep_for_undo();
     store::Baseline meanwhile = baseline_;
     if (!plan_.merges.empty()) meanwhile.set_merges(plan_.merges);
-    for (const WorkspaceWriter::Step& step : writer_.steps()) {
+    for (const WorkspaceWriter::Step& step : steps()) {
       if (step.merged) continue;  // It holds the host's work too, so it may never be replaced.
       store::Content written = step.change().wanted;
       if (written.is_directory()) written.mode |= S_IRWXU;
-      note_replaceable(meanwhile, step, written);
-      note_replaceable(meanwhile, step, store::Content());
+      for (const store::Content& content : {written, store::Content()})
+        meanwhile.note_replaceable(review_.host_path_of(step.change()), content);
     }
     meanwhile.save(review_.layers());
     has_begun_ = true;
     check(syncfs(review_.layers()), "sync the task's files");
-    writer_.commit();
+    // With --disk, a live task's files are on a file system of their own.
+    if (review_.is_live()) check(syncfs(record_.open(".").get()), "sync the task's record");
   }
 
-  void note_replaceable(store::Baseline& baseline, const WorkspaceWriter::Step& step,
-                        const store::Content& content) const {
-    baseline.note_replaceable(review_.host_path_of(step.change()), content);
+  void forget_attempt() {
+    if (kept_) ApplyHistory(context_).remove(*kept_);
+    if (marker_.was_set()) return;
+    writer_.files().remove_staging();
+    marker_.clear();
+    if (has_begun_) baseline_.save(review_.layers());
   }
 
-  void undo() {
-    try {
-      writer_.undo();
-      if (marker_.was_set()) return;
-      writer_.remove_staging();
-      marker_.clear();
-      if (has_begun_) baseline_.save(review_.layers());
-    } catch (const Error& error) {
-      throw unfinished(error.at("it could not be undone"));
-    }
-  }
-
-  // Records the written paths, with those that an earlier apply wrote before it was cut short. A
-  // change that the host had already counts as applied too, but is not journalled.
   void finish() {
-    writer_.finish();
     const bool is_settled = !marker_.was_set() || !leaves_part_of_earlier_apply();
-    if (is_settled) writer_.remove_staging();
-    Value paths = Value::Array{};
-    bool has_news = false;
-    const auto note = [&](const store::Change& change, bool is_written) {
-      const std::string path = review_.host_path_of(change);
-      const store::Baseline::Entry* known = baseline_.find(path);
-      if (is_written || (known && !known->replaceable.empty())) paths.push(path);
-      if (!known || known->is_conflict || known->applied != change.wanted) has_news = true;
-      baseline_.note_applied(path, change.wanted);
-    };
-    for (const WorkspaceWriter::Step& step : writer_.steps()) {
-      if (!step.merged) note(step.change(), true);
-    }
-    for (const Review::Item* item : plan_.done) note(item->change, false);
-    for (const auto& [path, merge] : plan_.merges) {
-      if (merge.write) paths.push(path);
-      if (merge.is_taken) baseline_.note_merged(path, merge);
-      has_news = true;
-    }
-    if (!baseline_.merges().empty() && (is_settled || !plan_.merges.empty())) {
-      baseline_.set_merges({});
-      has_news = true;
-    }
-    if (!paths.items().empty()) context_.broker->record_apply(store_, record_, paths);
-    if (!paths.items().empty() || has_news) baseline_.save(review_.layers());
-    tell_task_of_checkpoints();
-    if (review_.leaves_nothing() && !plan_.leaves_changes &&
-        (!paths.items().empty() || !record_.applied_at()))
+    if (is_settled) writer_.files().remove_staging();
+    note_files();
+    note_repositories();
+    if (is_settled || !plan_.merges.empty()) baseline_.set_merges({});
+    const bool is_whole = branch_.empty() && review_.leaves_nothing() && !plan_.leaves_changes &&
+                          plan_.git.left_out.empty() &&
+                          plan_.git.whole.size() == review_.repositories().all().size();
+    if (is_whole) task_baseline_.set_undone_work(false);
+    const bool has_written = !written_.items().empty();
+    if (has_written)
+      Tasks(context_).record_merge(record_, review_.is_live(), {"apply", written_, branch_});
+    if (has_written || baseline_.to_text() != review_.baseline().to_text())
+      baseline_.save(review_.layers());
+    task_baseline_.save(task_.fd());
+    if (is_whole && !review_.is_live() && (has_written || !record_.applied_at()))
       record_.set_applied(now_nanoseconds());
     if (is_settled) marker_.clear();
   }
 
-  // The task goes on from the checkpoint, so its next apply must know what this one wrote.
-  void tell_task_of_checkpoints() const {
-    const std::optional<store::TaskRecord> task = task_of_checkpoints(context_, record_);
-    if (!task) return;
-    store::Baseline applied(task->fd(), *context_.broker);
-    const auto note = [&](const store::Change& change) {
-      const std::string path = review_.host_path_of(change);
-      if (task->id() == record_.id()) return applied.forget(path);
-      applied.note_applied(path, change.wanted);
+  // A task that goes on from what was applied must know of it, in the baseline of its directory. A
+  // change that the host had already counts as applied, but is not journalled.
+  void note(const std::string& path, const store::Merge& merge, bool is_written) {
+    const store::Baseline::Entry* known = baseline_.find(path);
+    is_written = is_written || (known && !known->replaceable.empty());
+    if (is_written) written_.push(path);
+    const auto note_in = [&](store::Baseline& baseline) {
+      if (merge.is_taken) return baseline.note_merged(path, merge);
+      baseline.note_applied(path, merge.from.value());
     };
-    for (const WorkspaceWriter::Step& step : writer_.steps()) {
-      if (!step.merged) note(step.change());
+    if (review_.is_live()) {
+      baseline_.forget(path);
+    } else {
+      note_in(baseline_);
     }
+    if (is_final_) {
+      task_baseline_.forget(path);
+    } else if (is_written || merge.is_taken || task_baseline_.find(path)) {
+      note_in(task_baseline_);
+    }
+  }
+
+  void note_files() {
+    for (const WorkspaceWriter::Step& step : steps()) {
+      if (!step.merged) note(review_.host_path_of(step.change()), {step.change().wanted}, true);
+    }
+    for (const Review::Item* item : plan_.done)
+      note(review_.host_path_of(item->change), {item->change.wanted}, false);
     for (const auto& [path, merge] : plan_.merges) {
-      if (merge.is_taken && task->id() == record_.id()) applied.forget(path);
-      if (merge.is_taken && task->id() != record_.id()) applied.note_merged(path, merge);
+      if (merge.is_taken) note(path, merge, false);
+      if (merge.write) written_.push(path);
     }
-    for (const Review::Item* item : plan_.done) {
-      if (task->id() == record_.id() || applied.find(review_.host_path_of(item->change)))
-        note(item->change);
+  }
+
+  void note_repositories() {
+    for (const RepositoryPlan& one : plan_.git.repositories) {
+      const std::string& own = one.location.directories.own;
+      std::set<std::string> names;
+      for (const GitChange& change : one.merge.writes)
+        names.insert(is_in_index(change)                        ? "index"
+                     : change.key.starts_with(GitState::kStash) ? "refs/stash"
+                                                                : change.key);
+      for (const std::string& name : names) written_.push(join_path(own, name));
+      if (is_final_) {
+        for (const auto& [key, part] : review_.task_baseline().parts_of(own))
+          note_part(own, key, part);
+      }
+      for (const auto& [key, taken] : one.merge.taken) note_part(own, key, taken);
     }
-    applied.save(task->fd());
+    for (const Review::Item& item : review_.items()) {
+      if (item.git_role != GitRole::kData || !plan_.git.whole.contains(item.repository) ||
+          !plan_.git.left_out.empty())
+        continue;
+      (review_.is_live() ? task_baseline_ : baseline_)
+          .note_carried(review_.host_path_of(item.change), item.change.wanted);
+    }
+  }
+
+  void note_part(const std::string& own, const std::string& key, store::AppliedPart taken) {
+    if (is_final_) {
+      task_baseline_.edit_parts_of(own).erase(key);
+    } else {
+      task_baseline_.edit_parts_of(own)[key] = taken;
+    }
+    if (review_.is_live()) return;
+    store::AppliedPart& part = baseline_.edit_parts_of(own)[key];
+    taken.earlier = part.earlier;
+    part = std::move(taken);
   }
 
   bool leaves_part_of_earlier_apply() const {
     return std::ranges::any_of(review_.items(), [&](const Review::Item& item) {
+      if (item.git_role == GitRole::kData) return !item.is_asked_for;
       const std::string path = review_.host_path_of(item.change);
       const store::Baseline::Entry* known = baseline_.find(path);
-      return !item.is_chosen && !item.change.is_implied &&
+      return !(item.is_chosen && plan_.git.includes(item)) && !item.change.is_implied &&
              ((known && !known->replaceable.empty()) || baseline_.merges().contains(path) ||
-              writer_.has_leftover(item));
+              writer_.files().has_leftover(item));
     });
-  }
-
-  Error unfinished(const Error& error) const {
-    Error placed = error.at(format("the apply of task {} is unfinished", record_.id()))
-                       .with_cure("mend that, and apply again");
-    if (signals_.has_arrived()) context_.warn(placed);
-    return placed;
   }
 
   const Review& review_;
@@ -212,21 +198,25 @@ class Transaction {
   const Context& context_;
   const store::Store store_;
   const store::TaskRecord& record_;
-  const DeferredSignals signals_;
+  const store::TaskRecord task_;  // `record_`, or the task that it is a checkpoint of.
+  const bool is_final_;           // The task's files can change no more in this run.
+  const std::string& branch_;
+  AccessCopier& copier_;
   const ApplyMarker marker_;
   store::Baseline baseline_;
-  WorkspaceWriter writer_;
+  store::Baseline task_baseline_;
+  PlanWriter writer_;
+  std::optional<store::ApplyName> kept_;
+  Value written_ = Value::Array{};  // Host paths.
   bool has_begun_ = false;
 };
 
 }  // namespace
 
-ApplyPlan apply_to_host(const Review& review, Merging merging, const store::TaskRecord& record,
-                        AccessCopier& copier) {
-  const Fd held = lock_workspace(review.context().store(), review.definition());
-  ApplyPlan plan = plan_apply(review, merging);
-  if (plan.conflicts.empty()) plan.conflicts = Transaction(review, plan, record, copier).run();
-  return plan;
+std::vector<Conflict> apply_to_host(const Review& review, const ApplyPlan& plan,
+                                    const store::TaskRecord& record, AccessCopier& copier,
+                                    const std::string& branch) {
+  return Transaction(review, plan, record, copier, branch).run();
 }
 
 }  // namespace stockade::engine

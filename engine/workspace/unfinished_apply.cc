@@ -17,8 +17,9 @@ constexpr const char* kUnnamedMarker = "intent";  // Format 1 of the state had o
 
 // Returns the command that chooses the same changes again.
 std::string command_for(const std::string& task_id, const Selection& selection,
-                        bool with_markers = false) {
+                        bool with_markers = false, const std::string& branch = {}) {
   std::string command = with_markers ? "stockade apply --markers" : "stockade apply";
+  if (!branch.empty()) command += " --branch " + shell_quoted(branch);
   if (selection.with_ignored) command += " --ignored";
   if (selection.with_protected) command += " --protected";
   command += " " + task_id;
@@ -40,7 +41,7 @@ void report_marker(const Context& context, int directory, const std::string& nam
   context.notify(
       {format("an apply of task {} was cut short, and {} may have only some of its changes", id,
               record->definition().workspace_source),
-       format("finish it with {}, or give it up with stockade rm --force {}",
+       format("finish it with {}, or take it back with stockade undo {}",
               marker["command"].is_null() ? command_for(id, {}) : marker["command"].text(), id)});
 }
 
@@ -56,11 +57,12 @@ ApplyMarker::ApplyMarker(const store::Store& store, std::string task_id)
   }
 }
 
-void ApplyMarker::set(const Review& review, bool with_markers) const {
+void ApplyMarker::set(const Review& review, bool with_markers, const std::string& branch) const {
   access_.replace_file_durably(
       directory_.get(), task_id_,
-      to_byte_json(Object{{"task", task_id_},
-                          {"command", command_for(task_id_, review.selection(), with_markers)}}));
+      to_byte_json(
+          Object{{"task", task_id_},
+                 {"command", command_for(task_id_, review.selection(), with_markers, branch)}}));
 }
 
 void ApplyMarker::clear() const {

@@ -18,7 +18,7 @@ class ApplyMarker {
 
   // Whether an earlier apply had left the marker when this object was made.
   bool was_set() const { return !earlier_.empty(); }
-  void set(const Review& review, bool with_markers) const;
+  void set(const Review& review, bool with_markers, const std::string& branch) const;
   void clear() const;
 
  private:

@@ -55,7 +55,7 @@ int exchange_entries(const DirectoryEntry& staged, const DirectoryEntry& place) 
 }
 
 // The index and refs go last, so that git never names what is not there yet.
-bool names_git_objects(const Review::Item& item) {
+bool names_git_objects(const ChangeSet::Item& item) {
   const std::string repository = Protection::repository_of_data(item.path);
   return !repository.empty() && !item.change.wanted.is_directory() &&
          item.path.find("/objects/", repository.size()) == std::string::npos;
@@ -74,19 +74,21 @@ bool WorkspaceWriter::Step::needs_new_entry() const {
   return change().wanted.exists() && !(change().wanted.is_directory() && is_on_directory());
 }
 
-WorkspaceWriter::WorkspaceWriter(const Review& review, const ApplyPlan& plan,
+WorkspaceWriter::WorkspaceWriter(const ChangeSet& changes, const ApplyPlan& plan,
                                  const std::string& task_id, AccessCopier& copier,
                                  std::function<void()> before_each_step)
-    : review_(review),
-      caller_(review.definition().caller),
+    : changes_(changes),
+      caller_(changes.writer()),
       copier_(copier),
       before_each_step_(std::move(before_each_step)),
       staging_name_(format("{}{}", kStagingPrefix, task_id)),
       attempt_name_("attempt-" + hex(random_bytes(4))),
-      attempts_(review.definition().roots.size()) {
-  const AsCaller as_caller(caller_);
-  for (const store::CopiedRoot& root : review.definition().roots)
-    roots_.push_back(review.context().broker->open_real_directory(root.source, O_RDONLY));
+      attempts_(changes.definition().roots.size()) {
+  for (size_t index = 0; index < attempts_.size(); ++index) {
+    const store::Node top = changes.host_view({.root = index}).root();
+    const AsCaller as_caller(caller_);
+    roots_.push_back(open_at(top.fd(), ".", O_RDONLY));
+  }
   for (const ApplyPlan::Write& write : plan.writes) steps_.push_back({write});
 }
 
@@ -116,10 +118,10 @@ int WorkspaceWriter::staging_for(const Step& step) {
 
 std::string WorkspaceWriter::staged_name(const Step& step) const {
   if (step.merged) return format("merged-{}", &step - steps_.data());
-  return std::to_string(step.item - review_.items().data());
+  return std::to_string(step.item - changes_.items().data());
 }
 
-bool WorkspaceWriter::has_leftover(const Review::Item& item) const {
+bool WorkspaceWriter::has_leftover(const ChangeSet::Item& item) const {
   return status_at(roots_.at(item.change.root).get(),
                    join_path(staging_name_, staged_name({{&item}})))
       .has_value();
@@ -151,7 +153,7 @@ std::map<std::string, const WorkspaceWriter::Step*> WorkspaceWriter::index_delet
       continue;
     }
     before_each_step_();
-    const store::View& host = review_.host_view(step.change());
+    const store::View& host = changes_.host_view(step.change());
     const std::string digest = store::Content::of(host, host.find(step.change().path)).digest;
     deleted[digest + base_name(step.item->path)] = &step;
     if (step.present->st_size > 0) deleted[digest] = &step;
@@ -193,7 +195,7 @@ void WorkspaceWriter::find_models() {
 // the deleted file with the same name, or else with the same mode and the nearest size.
 const WorkspaceWriter::Step* WorkspaceWriter::source_of_edited_move(
     const Step& step, const std::map<std::string, const Step*>& deleted) const {
-  const store::View& task = review_.view(step.change());
+  const store::View& task = changes_.view(step.change());
   const std::optional<store::Node> node = task.find(step.change().path);
   if (deleted.empty() || !node || !node->is_own || !task.was_copied_up(*node)) return nullptr;
   const auto distance = [&](const auto& entry) {
@@ -208,14 +210,14 @@ const WorkspaceWriter::Step* WorkspaceWriter::source_of_edited_move(
 // Opens the task's file. An apply under format 1 of the state could leave the only copy in the
 // staging directory, so that is tried next.
 Fd WorkspaceWriter::open_source(const Step& step, std::optional<store::Node>& node) const {
-  const store::View& task = review_.view(step.change());
+  const store::View& task = changes_.view(step.change());
   const auto is_wanted = [&] {
     return node && store::Content::type_of(node->status.st_mode) == step.change().wanted.type;
   };
   node = task.find(step.change().path);
   if (is_wanted()) return node->is_file() ? task.open_file(*node) : Fd();
   const store::View host(duplicate(roots_.at(step.change().root).get()), caller_,
-                         *review_.context().broker);
+                         *changes_.context().broker);
   node = host.find(join_path(staging_name_, staged_name(step)));
   if (is_wanted()) return node->is_file() ? host.open_file(*node) : Fd();
   throw tampering_error(*step.item);
@@ -245,6 +247,15 @@ std::string WorkspaceWriter::stage_from_task(const Step& step) {
     make_link(step, target);
     return sha256_hex(target);
   }
+  const auto [first, is_new] =
+      linked_.try_emplace({node->status.st_dev, node->status.st_ino}, &step);
+  const Step& other = *first->second;
+  // A file that replaces another keeps that one's access, which a link could not.
+  if (!is_new && !step.model && other.change().root == step.change().root &&
+      other.change().wanted == step.change().wanted &&
+      linkat(staging_for(other), staged_name(other).c_str(), staging_for(step),
+             staged_name(step).c_str(), 0) == 0)
+    return other.change().wanted.digest;
   const Fd file = make_file(step);
   copy_bytes(source.get(), file.get());
   check(lseek(file.get(), 0, SEEK_SET), "read {} back", step.item->path);
@@ -316,6 +327,8 @@ void WorkspaceWriter::set_access(const Step& step) {
   if (wanted.type == store::Content::Type::kLink) return;
   const mode_t mode = wanted.mode | (wanted.is_directory() ? S_IRWXU : 0);
   const Fd entry = open_beneath(staging_for(step), staged_name(step), O_PATH);
+  if (!step.model && !step.item->access.empty())
+    return copier_.write(step.item->access, entry.get(), mode);
   if (!step.model) {
     // A needless chmod would clear the setgid bit of a group that the caller is not in.
     const mode_t made = status_of(entry.get()).st_mode;
@@ -327,7 +340,7 @@ void WorkspaceWriter::set_access(const Step& step) {
                                    base_name(step.model->change().path), O_PATH | O_NOFOLLOW);
   if (!model || !is_same_version(status_of(model.get()), *step.model->present))
     throw ChangedDuringApply{step.model->item->path};
-  copier_.copy(model.get(), entry.get(), mode);
+  copier_.write(copier_.read(model.get()), entry.get(), mode);
 }
 
 void WorkspaceWriter::expect_unchanged(const Step& step) const {
@@ -340,7 +353,7 @@ void WorkspaceWriter::expect_unchanged(const Step& step) const {
 }
 
 // What is new goes in before what is old goes out, so that a moved file is always on the host.
-void WorkspaceWriter::commit() {
+void WorkspaceWriter::commit(const std::function<void()>& then) {
   const AsCaller as_caller(caller_);
   for (const Step& step : steps_) expect_unchanged(step);
   const auto for_those = [&](const std::function<bool(const Step&)>& test,
@@ -364,6 +377,7 @@ void WorkspaceWriter::commit() {
             &WorkspaceWriter::replace_directory);
   for_those([](const Step& s) { return s.is_on_directory() && s.change().wanted.is_directory(); },
             &WorkspaceWriter::change_mode);
+  then();
   sync();
   before_each_step_();
 }
@@ -434,7 +448,7 @@ void WorkspaceWriter::remove_directory_undoably(const Step& step) {
   check(result, "remove {}", step.item->path);
   undo_log_.emplace_back([this, &step, name, old] {
     const Fd made = make_directory(parent_of(step).get(), name, S_IRWXU);
-    copier_.copy(old->get(), made.get(), step.present->st_mode & 0777);
+    copier_.write(copier_.read(old->get()), made.get(), step.present->st_mode & 0777);
   });
 }
 

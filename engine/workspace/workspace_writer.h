@@ -34,20 +34,21 @@ class WorkspaceWriter {
   };
 
   // `before_each_step` may throw, to stop the work.
-  WorkspaceWriter(const Review& review, const ApplyPlan& plan, const std::string& task_id,
+  WorkspaceWriter(const ChangeSet& changes, const ApplyPlan& plan, const std::string& task_id,
                   AccessCopier& copier, std::function<void()> before_each_step);
 
   const std::vector<Step>& steps() const { return steps_; }
 
   // Whether an apply under format 1 of the state left a staged file for the item. That file may be
   // the only copy.
-  bool has_leftover(const Review::Item& item) const;
+  bool has_leftover(const ChangeSet::Item& item) const;
 
   // Makes every new file and directory in the staging directory, and checks each against its
   // digest. No path of the workspace changes yet.
   void stage();
-  // Renames the staged entries into place. Throws ChangedDuringApply if the host changed meanwhile.
-  void commit();
+  // Renames the staged entries into place, calls `then`, and waits for the disk. Throws
+  // ChangedDuringApply if the host changed meanwhile.
+  void commit(const std::function<void()>& then);
   // Removes emptied directories, sets final modes and discards what undo() would need.
   void finish();
   // Throws if a path cannot be put back, or has been edited since. The staging directory then
@@ -84,7 +85,7 @@ class WorkspaceWriter {
   void remove_attempt() const;
   void sync() const;
 
-  const Review& review_;
+  const ChangeSet& changes_;
   const Caller& caller_;
   AccessCopier& copier_;
   std::function<void()> before_each_step_;
@@ -93,6 +94,7 @@ class WorkspaceWriter {
   std::vector<Fd> roots_;
   std::vector<Fd> attempts_;  // That directory in each root, made on first use.
   std::vector<Step> steps_;
+  std::map<std::pair<dev_t, ino_t>, const Step*> linked_;  // The first step for each source file.
   std::vector<std::function<void()>> undo_log_;
 };
 

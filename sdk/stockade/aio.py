@@ -118,6 +118,9 @@ class Task:
     async def apply(self, *paths: Path, markers: bool = False) -> Json:
         return await in_thread(lambda: self._task.apply(*paths, markers=markers))
 
+    async def undo(self) -> Json:
+        return await in_thread(self._task.undo)
+
 
 class Sandbox(Task):
     """As `stockade.Sandbox`, but nothing runs until `async with` or `start`."""

@@ -221,7 +221,13 @@ class Local:
 
     def apply(self, task: str, paths: Sequence[str], markers: bool) -> Json:
         flags = ["--markers"] if markers else []
-        finished = self._call(["apply", "--json", "--quiet", *flags, "--", task, *paths])
+        return self._merge(["apply", "--json", "--quiet", *flags, "--", task, *paths])
+
+    def undo(self, task: str) -> Json:
+        return self._merge(["undo", "--json", "--quiet", "--", task])
+
+    def _merge(self, words: Sequence[str]) -> Json:
+        finished = self._call(words)
         if finished.returncode != 0:
             raise _error_in(finished, Conflict if finished.returncode == 1 else Refused)
         return dict(json.loads(finished.stdout))

@@ -152,6 +152,9 @@ class Service:
             body["markers"] = True
         return self._wire.call("POST", _route(task, "/apply"), body)
 
+    def undo(self, task: str) -> Json:
+        return self._wire.call("POST", _route(task, "/undo"))
+
     def _output(self, task: str, stream: str) -> bytes:
         whole = bytearray()
         while True:

@@ -48,11 +48,18 @@ class Task:
         return list(self._on.diff(self.id)["changes"])
 
     def apply(self, *paths: Path, markers: bool = False) -> Json:
-        """Merges an ended task's changes into the host's files: all, or those at `paths`.
+        """Merges the task's files and commits into the host's, or only the files at `paths`.
 
         A conflict raises `Conflict`. Nothing is then written, unless `markers` is true.
         """
         return self._on.apply(self.id, [os.fspath(path) for path in paths], markers)
+
+    def undo(self) -> Json:
+        """Takes back the task's latest apply, which must be its workspace's latest too.
+
+        Edits since then are kept. If they overlap, or a ref has moved, this raises `Conflict`.
+        """
+        return self._on.undo(self.id)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id}>"

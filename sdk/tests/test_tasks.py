@@ -162,9 +162,31 @@ def test_apply_merges_and_can_write_markers(on, workspace):
     assert (workspace / "b").read_text() == "<<<<<<< host\nhost\n=======\ntask\n>>>>>>> task\n"
 
 
+def test_commits_of_a_live_task_are_merged_and_undone(on, workspace):
+    def on_host(script):
+        return subprocess.check_output(["sh", "-ec", script], cwd=workspace, text=True)
+
+    commit = "git -c user.name=a -c user.email=a@example.org commit -qam"
+    on_host(f"seq 9 >f; git init -q; git add f; {commit} first")
+    with Sandbox(workspace=workspace, on=on) as box:
+        box.exec(f"echo task >>f; {commit} task").check()
+        on_host(f"sed -i 1ihost f; {commit} host")
+        assert [commit["subject"] for commit in box.apply()["commits"]] == ["task"]
+        assert on_host("git status --short; git show HEAD:f | grep -v '[0-9]'") == "host\ntask\n"
+        on_host("sed -i s/task/mine/ f")
+        with pytest.raises(stockade.Conflict, match="since the apply"):
+            box.undo()
+        on_host("git checkout -q f")
+        assert box.undo()["undone"]
+    assert on_host("git status --short; git log --format=%s") == "host\nfirst\n"
+    box.apply()
+    box.undo()
+    assert on_host("git status --short; git log --format=%s") == "host\nfirst\n"
+
+
 def test_only_a_change_on_the_host_is_a_conflict(on, workspace):
     with Sandbox(workspace=workspace, on=on) as box:
-        for refused in (box.apply, stockade.Task(box.id, on=on).remove):
+        for refused in (box.undo, stockade.Task(box.id, on=on).remove):
             with pytest.raises(stockade.Refused, match=box.id):
                 refused()
     with pytest.raises(stockade.Refused, match="is not running"):

@@ -119,9 +119,10 @@ std::optional<store::Removed> MonitorLink::remove_ended_task(const store::Store&
   return from_plain<std::optional<store::Removed>>(ask(broker::RemoveTask{record.id()}).content);
 }
 
-void MonitorLink::record_apply(const store::Store&, const store::TaskRecord& record,
-                               const Value& paths) const {
-  ask(broker::RecordApply{record.id(), sealed_file("paths", to_byte_json(paths))});
+void MonitorLink::record_merge(const store::Store&, const store::TaskRecord& record,
+                               const store::MergeEvent& event) const {
+  ask(broker::RecordMerge{record.id(), event.type,
+                          sealed_file("paths", to_byte_json(event.paths))});
 }
 
 std::string MonitorLink::public_key(const std::string&) const {

@@ -36,8 +36,8 @@ class MonitorLink : public ServiceBroker {
                                                   const store::TaskRecord& record,
                                                   bool gives_up_apply) const override;
   void unlock_task_files() const override {}  // The monitor opens what this process cannot.
-  void record_apply(const store::Store& store, const store::TaskRecord& record,
-                    const Value& paths) const override;
+  void record_merge(const store::Store& store, const store::TaskRecord& record,
+                    const store::MergeEvent& event) const override;
   std::string public_key(const std::string& state) const override;
   std::string keep_image_folder(const store::Store& store, const std::string& digest,
                                 const std::string& folder, const Caller& owner,

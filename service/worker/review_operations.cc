@@ -10,6 +10,8 @@
 #include "engine/tasks/turns.h"
 #include "engine/workspace/apply.h"
 #include "engine/workspace/diff.h"
+#include "engine/workspace/project_status.h"
+#include "engine/workspace/undo.h"
 #include "service/http_errors.h"
 #include "service/worker/call.h"
 #include "store/empty_workspace.h"
@@ -89,9 +91,9 @@ constexpr Operation kShowTurns{
     .interface = R"(answers.200 = { type = "object", required = ["turns"] })",
 };
 
-void apply_changes(Call& call) {
+store::TaskRecord record_to_apply(const Call& call) {
   const policies::Allowance& allowance = call.principal.allowance;
-  const store::TaskRecord record = call.record();
+  store::TaskRecord record = call.record();
   const store::Definition definition = record.definition();
   if (store::is_empty_workspace(definition.workspace_source, call.principal.broker))
     throw Error(ErrorKind::kConflict, "the task named no workspace", "fetch its files instead");
@@ -101,7 +103,11 @@ void apply_changes(Call& call) {
                   format("the caller {} may not write to {}", allowance.name, root.source),
                   "ask the operator for it");
   }
-  const engine::ApplyRequest request{record.id(), selection_in(call.body),
+  return record;
+}
+
+void apply_changes(Call& call) {
+  const engine::ApplyRequest request{record_to_apply(call).id(), selection_in(call.body),
                                      is_true(call.body["dry_run"]), is_true(call.body["markers"])};
   const engine::ApplyResult result =
       failing_as_invalid([&] { return engine::apply_changes(call.context, request); });
@@ -126,6 +132,40 @@ type = "object"
 additionalProperties = false
 properties = { paths = { type = "array", items.type = "string" }, dry_run.type = "boolean", markers.type = "boolean", ignored.type = "boolean", protected.type = "boolean" }
 )toml",
+};
+
+void undo_apply(Call& call) {
+  const engine::UndoResult result = engine::undo_apply(call.context, {record_to_apply(call).id()});
+  if (!result.conflicts.empty())
+    return answer_with_conflicts(call, result.conflicts, result.is_undone);
+  call.answer_indented(result.to_value());
+}
+
+constexpr Operation kUndoApply{
+    .name = "undo_apply",
+    .route = "POST /v1/tasks/{id}/undo",
+    .summary =
+        "Take back its latest apply, which must be the workspace's latest. A conflict is a 409.",
+    .scopes = "run",
+    .handle = undo_apply,
+    .uses_workspace = true,
+    .interface = R"(answers.200 = { type = "object", required = ["undone"] })",
+};
+
+void show_status(Call& call) {
+  engine::TaskStatus status{call.state()};
+  failing_as_invalid([&] { engine::complete_status(call.context, call.record(), status); });
+  call.answer_indented(status.to_value());
+}
+
+constexpr Operation kShowStatus{
+    .name = "show_status",
+    .route = "GET /v1/tasks/{id}/status",
+    .summary = "What an apply would do now, as an entry of stockade status --json.",
+    .scopes = "read",
+    .handle = show_status,
+    .uses_workspace = true,
+    .interface = R"(answers.200 = { type = "object", required = ["unapplied"] })",
 };
 
 void show_audit(Call& call) {
@@ -165,8 +205,8 @@ constexpr Operation kShowReport{
 }  // namespace
 
 std::span<const Operation> review_operations() {
-  static constexpr std::array kAll = {kShowDiff, kShowTurns, kApplyChanges, kShowAudit,
-                                      kShowReport};
+  static constexpr std::array kAll = {kShowDiff,   kShowTurns, kApplyChanges, kUndoApply,
+                                      kShowStatus, kShowAudit, kShowReport};
   return kAll;
 }
 

@@ -134,10 +134,11 @@ void add_applied_layer(const TaskRecord& record, const Definition& definition,
   if (stack.is_real_copy) {
     stack.base = {{draft.keep()}};
     stack.applied.clear();
+    stack.synced.clear();
     return;
   }
   stack.applied.insert(stack.applied.begin(), {draft.keep()});
-  stack.applied = squash(store, stack.applied, {stack.base}, marks, record.id());
+  stack.applied = squash(store, stack.applied, {stack.latest_base()}, marks, record.id());
 }
 
 Value kept_applied_stacks(const TaskRecord& record) {
@@ -166,6 +167,7 @@ void add_applied_layers(const TaskRecord& record, Stacks& stacks) {
   }
   for (const auto& [name, stack] : stacks_from(kept["stacks"])) {
     stacks.at(name).applied = stack.applied;
+    stacks.at(name).synced = stack.synced;
     if (stack.is_real_copy) stacks.at(name).base = stack.base;
   }
 }

@@ -32,25 +32,54 @@ Merge merge_from(const Value& value) {
   return merge;
 }
 
+std::optional<std::string> optional_text(const Value& value) {
+  return value.is_null() ? std::nullopt : std::optional(value.text());
+}
+
 }  // namespace
 
-Baseline::Baseline(int layers, const FileAccess& access) : access_(&access) {
-  const std::string text = access.read_if_present(layers, kFile, SIZE_MAX).value_or("");
-  for (const std::string_view line : split(text, '\n')) {
-    const Value entry = parse_byte_json(line);
-    if (const Value* merge = entry.find("merge")) {
-      merges_[entry["path"].text()] = merge_from(*merge);
-      continue;
-    }
-    Entry& known = entries_[entry["path"].text()] = {
-        entry["applied"].is_null() ? std::nullopt : std::optional(Content::from(entry["applied"]))};
-    if (const Value* before = entry.find("merged_into")) known.merged_into = Content::from(*before);
-    known.is_conflict = entry.find("conflict") != nullptr;
-    if (const Value* contents = entry.find("replaceable")) {
-      for (const Value& content : contents->items())
-        known.replaceable.push_back(Content::from(content));
+Baseline::Baseline(int layers, const FileAccess& access)
+    : Baseline(access.read_if_present(layers, kFile, SIZE_MAX).value_or(""), access) {}
+
+Baseline::Baseline(std::string_view text, const FileAccess& access) : access_(&access) {
+  for (const std::string_view one : split(text, '\n')) {
+    const Value line = parse_byte_json(one);
+    if (const Value* merge = line.find("merge")) {
+      merges_[line["path"].text()] = merge_from(*merge);
+    } else if (const Value* part = line.find("part")) {
+      parts_[line["path"].text()][part->text()] = {optional_text(line["earlier"]),
+                                                   optional_text(line["value"]),
+                                                   line["from"].text(), line["replaced"].text()};
+    } else if (const Value* carried = line.find("carried")) {
+      carried_[line["path"].text()] = Content::from(*carried);
+    } else if (line.find("undone")) {
+      has_undone_work_ = true;
+    } else {
+      read_entry(line);
     }
   }
+}
+
+void Baseline::read_entry(const Value& line) {
+  Entry& known = entries_[line["path"].text()] = {
+      line["applied"].is_null() ? std::nullopt : std::optional(Content::from(line["applied"]))};
+  if (const Value* before = line.find("merged_into")) known.merged_into = Content::from(*before);
+  known.is_conflict = line.find("conflict") != nullptr;
+  if (const Value* contents = line.find("replaceable")) {
+    for (const Value& content : contents->items())
+      known.replaceable.push_back(Content::from(content));
+  }
+}
+
+const AppliedParts& Baseline::parts_of(const std::string& git_directory) const {
+  static const AppliedParts none;
+  const auto parts = parts_.find(git_directory);
+  return parts == parts_.end() ? none : parts->second;
+}
+
+bool Baseline::is_carried(const std::string& host_path, const Content& content) const {
+  const auto carried = carried_.find(host_path);
+  return carried != carried_.end() && carried->second == content;
 }
 
 const Baseline::Entry* Baseline::find(const std::string& host_path) const {
@@ -83,6 +112,12 @@ bool Baseline::forget_applied() {
     entry.applied.reset();
     entry.merged_into.reset();
   }
+  for (auto& [directory, parts] : parts_) {
+    for (auto& [key, part] : parts) {
+      if (part.value) had_any = true;
+      part = {.earlier = part.value ? part.value : part.earlier};
+    }
+  }
   std::erase_if(entries_, [](const auto& one) {
     return one.second.replaceable.empty() && !one.second.is_conflict;
   });
@@ -103,12 +138,26 @@ std::string Baseline::to_text() const {
   }
   for (const auto& [path, merge] : merges_)
     text += to_byte_json(Object{{"path", path}, {"merge", merge_to_value(merge)}}) + "\n";
+  for (const auto& [path, parts] : parts_) {
+    for (const auto& [key, part] : parts) {
+      text += to_byte_json(Object{{"path", path},
+                                  {"part", key},
+                                  {"earlier", part.earlier},
+                                  {"value", part.value},
+                                  {"from", part.from},
+                                  {"replaced", part.replaced}}) +
+              "\n";
+    }
+  }
+  for (const auto& [path, content] : carried_)
+    text += to_byte_json(Object{{"path", path}, {"carried", content.to_value()}}) + "\n";
+  if (has_undone_work_) text += to_byte_json(Object{{"undone", true}}) + "\n";
   return text;
 }
 
 void Baseline::save(int layers) const {
-  if (!entries_.empty() || !merges_.empty() || access_->status_at(layers, kFile))
-    access_->replace_file(layers, kFile, to_text());
+  if (const std::string text = to_text(); !text.empty() || access_->status_at(layers, kFile))
+    access_->replace_file(layers, kFile, text);
 }
 
 }  // namespace stockade::store

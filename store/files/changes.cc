@@ -210,6 +210,19 @@ HashedView hashed_view_of(const TaskRecord& record, const Definition& definition
   return HashedView::of_task(record, root.layer, definition.stacks.at(root.layer), std::move(view));
 }
 
+// What either task could not see is no difference between them.
+CopiedRoot seen_by_both(CopiedRoot root, const CopiedRoot& other) {
+  root.hidden.insert(other.hidden.begin(), other.hidden.end());
+  root.mount_points.insert(other.mount_points.begin(), other.mount_points.end());
+  return root;
+}
+
+HashedView hashed_base_of(const TaskRecord& record, const Definition& definition,
+                          const CopiedRoot& root) {
+  return HashedView::of_base(record, definition.stacks.at(root.layer),
+                             base_view_of(record, definition, root.layer));
+}
+
 }  // namespace
 
 Value Content::to_value() const {
@@ -268,8 +281,7 @@ Changes list_changes(const TaskRecord& record, int files, bool has_ended) {
     HashedView task = hashed_view_of(record, definition, files, root);
     const Stack& stack = definition.stacks.at(root.layer);
     Comparer({index, root, record.access(), !stack.is_real_copy}, std::move(task),
-             HashedView::of_base(record, stack, base_view_of(record, definition, root.layer)),
-             changes)
+             hashed_base_of(record, definition, root), changes)
         .run(has_ended);
   }
   return changes;
@@ -288,14 +300,26 @@ Changes compare_tasks(const TaskRecord& from, int from_files, const TaskRecord& 
   for (const CopiedRoot& root : earlier.roots) same_root_in(later, root);
   Changes changes;
   for (size_t index = 0; index < later.roots.size(); ++index) {
-    // What either task could not see is no difference between them.
-    CopiedRoot both = later.roots[index];
-    const CopiedRoot& other = same_root_in(earlier, both);
-    both.hidden.insert(other.hidden.begin(), other.hidden.end());
-    both.mount_points.insert(other.mount_points.begin(), other.mount_points.end());
+    const CopiedRoot& other = same_root_in(earlier, later.roots[index]);
+    const CopiedRoot both = seen_by_both(later.roots[index], other);
     Comparer({index, both, to.access(), false},
              hashed_view_of(to, later, to_files, later.roots[index]),
              hashed_view_of(from, earlier, from_files, other), changes)
+        .run(false);
+  }
+  return changes;
+}
+
+Changes compare_bases(const TaskRecord& from, const TaskRecord& to) {
+  const Definition earlier = from.definition();
+  const Definition later = to.definition();
+  Changes changes;
+  for (size_t index = 0; index < earlier.roots.size(); ++index) {
+    const CopiedRoot& root = earlier.roots[index];
+    const CopiedRoot& other = same_root_in(later, root);
+    const CopiedRoot both = seen_by_both(root, other);
+    Comparer({index, both, to.access(), false}, hashed_base_of(to, later, other),
+             hashed_base_of(from, earlier, root), changes)
         .run(false);
   }
   return changes;

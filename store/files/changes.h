@@ -74,6 +74,9 @@ Changes list_changes(const TaskRecord& record, int files, bool has_ended = false
 // Returns what differs between two tasks of one workspace, with `from` in the place of the base.
 // Change::root is an index into the roots of `to`. The layers that both have are not read.
 Changes compare_tasks(const TaskRecord& from, int from_files, const TaskRecord& to, int to_files);
+// Returns what the host has changed between the base of `from` and that of the later task `to`.
+// Change::root is an index into the roots of `from`.
+Changes compare_bases(const TaskRecord& from, const TaskRecord& to);
 // Returns the root of `from` that compare_tasks() compares with `root`. Throws if there is none.
 const CopiedRoot& same_root_in(const Definition& from, const CopiedRoot& root);
 

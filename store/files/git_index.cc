@@ -44,6 +44,28 @@ size_t take_dropped_count(std::string_view& rest) {
   return count;
 }
 
+// Returns up to `most` of the set bits of a bitmap in the EWAH form. A word of that form gives a
+// run of equal words, and the count of plain words that follow it.
+std::vector<size_t> take_bitmap(std::string_view& rest, size_t most) {
+  std::vector<size_t> bits;
+  take_index_number(rest, 4);
+  size_t position = 0;
+  uint64_t plain = 0;
+  for (uint32_t words = take_index_number(rest, 4); words > 0 && !rest.empty(); --words) {
+    uint64_t word = uint64_t{take_index_number(rest, 4)} << 32;
+    word |= take_index_number(rest, 4);
+    const size_t length = plain > 0 ? 64 : 64 * (word >> 1 & UINT32_MAX);
+    for (size_t bit = 0; bit < length && bits.size() < most && (plain > 0 || (word & 1) != 0);
+         ++bit) {
+      if (plain == 0 || (word >> bit & 1) != 0) bits.push_back(position + bit);
+    }
+    position += length;
+    plain = plain > 0 ? plain - 1 : word >> 33;
+  }
+  take_index_number(rest, 4);
+  return bits;
+}
+
 }  // namespace
 
 // Only the repository's settings name the hash. With the wrong size, no path has its stated length.
@@ -59,33 +81,34 @@ std::optional<GitIndex> GitIndex::parse(std::string bytes) {
   return std::nullopt;
 }
 
-bool GitIndex::read_entries(const Visit& visit) const {
-  if (!bytes_.starts_with("DIRC") || bytes_.size() < kIndexHeaderSize + id_size_) return false;
+std::optional<std::string_view> GitIndex::read_entries(const Visit& visit) const {
+  if (!bytes_.starts_with("DIRC") || bytes_.size() < kIndexHeaderSize + id_size_)
+    return std::nullopt;
   const size_t end = bytes_.size() - id_size_;
   std::string_view rest = std::string_view(bytes_).substr(4, end - 4);
   const uint32_t version = take_index_number(rest, 4);
-  if (version < 2 || version > 4) return false;
+  if (version < 2 || version > 4) return std::nullopt;
   std::string path;
   for (uint32_t count = take_index_number(rest, 4); count > 0; --count) {
     const size_t offset = end - rest.size();
-    if (rest.size() < sizeof(Status) + id_size_) return false;
+    if (rest.size() < sizeof(Status) + id_size_) return std::nullopt;
     rest.remove_prefix(sizeof(Status) + id_size_);
     const uint32_t flags = take_index_number(rest, 2);
     const uint32_t more = (flags & kHasMoreFlags) != 0 ? take_index_number(rest, 2) : 0;
     const size_t dropped = version == 4 ? take_dropped_count(rest) : path.size();
     const size_t length = rest.find('\0');
-    if (dropped > path.size() || length == std::string_view::npos) return false;
+    if (dropped > path.size() || length == std::string_view::npos) return std::nullopt;
     path.resize(path.size() - dropped);
     path += rest.substr(0, length);
     if (path.size() > PATH_MAX ||
         (flags & kNameLengthMask) != std::min<size_t>(path.size(), kNameLengthMask))
-      return false;
+      return std::nullopt;
     const size_t padding = version == 4 ? 1 : 8 - (end - rest.size() + length - offset) % 8;
-    if (length + padding > rest.size()) return false;
+    if (length + padding > rest.size()) return std::nullopt;
     rest.remove_prefix(length + padding);
     visit(offset, path, (flags & kAssumeUnchanged) == 0 && (more & kSkipWorktree) == 0);
   }
-  return true;
+  return rest;
 }
 
 GitIndex::Status GitIndex::status(size_t entry) const {
@@ -115,6 +138,32 @@ void GitIndex::for_each_watched(const std::function<void(const std::string& path
   read_entries([&](size_t, const std::string& path, bool is_watched) {
     if (is_watched) visit(path);
   });
+}
+
+// The extension "link" has the second file's checksum, and bitmaps of its deleted and replaced
+// entries.
+std::optional<GitIndex::Split> GitIndex::split() const {
+  for (std::string_view rest = read_entries([](auto&&...) {}).value();
+       rest.size() > 8 + id_size_;) {
+    const bool is_link = rest.starts_with("link");
+    rest.remove_prefix(4);
+    const size_t length = take_index_number(rest, 4);
+    if (!is_link) {
+      rest.remove_prefix(std::min(length, rest.size()));
+      continue;
+    }
+    std::string file = "sharedindex." + hex(rest.substr(0, id_size_));
+    rest = rest.substr(0, std::max(length, id_size_)).substr(id_size_);
+    take_bitmap(rest, 0);
+    return Split{std::move(file), take_bitmap(rest, size())};
+  }
+  return std::nullopt;
+}
+
+bool GitIndex::assume_unchanged(size_t entry) {
+  constexpr auto kMark = static_cast<char>(kAssumeUnchanged >> 8);
+  char& flags = bytes_[offsets_.at(entry) + sizeof(Status) + id_size_];
+  return (std::exchange(flags, static_cast<char>(flags | kMark)) & kMark) == 0;
 }
 
 const std::string& GitIndex::finish() {

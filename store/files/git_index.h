@@ -24,6 +24,13 @@ class GitIndex {
     uint32_t device, inode, mode, uid, gid, size;
   };
 
+  // A split index has most of its entries in a second file. Its own first entries have no path, and
+  // take the place of some of those.
+  struct Split {
+    std::string file;
+    std::vector<size_t> replaced;  // For each such entry, the position of the one in that file.
+  };
+
   // Returns nothing if the bytes are in no known format.
   static std::optional<GitIndex> parse(std::string bytes);
 
@@ -34,11 +41,15 @@ class GitIndex {
   void for_each(const std::function<void(size_t entry, const std::string& path)>& visit) const;
   // Visits each path whose content git looks at: not one marked assume-unchanged or skip-worktree.
   void for_each_watched(const std::function<void(const std::string& path)>& visit) const;
+  std::optional<Split> split() const;
+  bool assume_unchanged(size_t entry);  // Returns false if the entry has that mark already.
+  const std::string& bytes() const { return bytes_; }
   const std::string& finish();  // Returns the bytes, with a new checksum.
 
  private:
   using Visit = std::function<void(size_t offset, const std::string& path, bool is_watched)>;
-  bool read_entries(const Visit& visit) const;
+  // Returns the extensions that follow, or nothing if the entries are malformed.
+  std::optional<std::string_view> read_entries(const Visit& visit) const;
 
   std::string bytes_;
   size_t id_size_ = 0;

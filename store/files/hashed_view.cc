@@ -79,7 +79,7 @@ HashedView HashedView::of_task(const TaskRecord& record, const std::string& name
 HashedView HashedView::of_base(const TaskRecord& record, const Stack& stack, View view) {
   HashedView hashed(std::move(view));
   hashed.add_layers(record, stack.applied);
-  hashed.add_layers(record, stack.base);
+  hashed.add_layers(record, stack.latest_base());
   return hashed;
 }
 

@@ -167,7 +167,7 @@ View own_view_of(const TaskRecord& record, int files, const std::string& name) {
 View base_view_of(const TaskRecord& record, const Definition& definition, const std::string& name,
                   HiddenPaths hidden) {
   const Stack& stack = stack_named(record, definition, name);
-  return {record.layer_store().open(stack.applied), record.layer_store().open(stack.base),
+  return {record.layer_store().open(stack.applied), record.layer_store().open(stack.latest_base()),
           marks_of(definition.privileged, name), std::move(hidden), record.access()};
 }
 

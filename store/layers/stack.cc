@@ -24,14 +24,15 @@ Stack Stack::from(const Value& value) {
           value["lies_on_host"].flag(),
           layers_from(value["applied"]),
           hidden_paths_from(value["left_out"]),
-          {private_paths.begin(), private_paths.end()}};
+          {private_paths.begin(), private_paths.end()},
+          value["synced"].is_null() ? Layers() : layers_from(value["synced"])};
 }
 
 Value Stack::to_value() const {
-  return Object{{"own", store::to_value(own)},          {"base", store::to_value(base)},
-                {"is_real_copy", is_real_copy},         {"lies_on_host", lies_on_host},
-                {"applied", store::to_value(applied)},  {"left_out", stockade::to_value(left_out)},
-                {"private", Value::list(private_paths)}};
+  return Object{{"own", store::to_value(own)},           {"base", store::to_value(base)},
+                {"is_real_copy", is_real_copy},          {"lies_on_host", lies_on_host},
+                {"applied", store::to_value(applied)},   {"left_out", stockade::to_value(left_out)},
+                {"private", Value::list(private_paths)}, {"synced", store::to_value(synced)}};
 }
 
 Value to_value(const Stacks& stacks) {
@@ -56,7 +57,7 @@ std::vector<std::string> ids_of(const Layers& layers) {
 std::vector<std::string> ids_of(const Stacks& stacks) {
   std::vector<std::string> ids;
   for (const auto& [name, stack] : stacks) {
-    for (const Layers* layers : {&stack.own, &stack.base, &stack.applied}) {
+    for (const Layers* layers : {&stack.own, &stack.base, &stack.applied, &stack.synced}) {
       for (const Layer& layer : *layers) ids.push_back(layer.id);
     }
   }

@@ -35,13 +35,18 @@ struct Stack {
   // layer and `own`, and `base` is there to be compared with.
   bool is_real_copy = false;
   bool lies_on_host = false;  // A download cache: the live host takes the place of a base.
-  // What applies of earlier runs wrote to the host. Changes are measured against these over `base`.
+  // What applies of earlier runs wrote to the host. Changes are measured against these over
+  // latest_base().
   Layers applied;
   // What the host has and `base` lacks, because it was hidden or another grant was mounted there. A
   // later run that is to see such a path takes it from the host.
   HiddenPaths left_out;
   // What files.private has matched here. It stays private whatever the host has done since.
   std::set<std::string> private_paths;
+  Layers synced;  // The host's directory as it was at the latest sync, if there was one.
+
+  // Returns what lies beneath `applied`. The task itself goes on seeing `base`.
+  const Layers& latest_base() const { return synced.empty() ? base : synced; }
 
   static Stack from(const Value& value);
   Value to_value() const;

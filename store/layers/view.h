@@ -52,6 +52,7 @@ class View {
        const FileAccess& access = FileAccess::direct());
 
   bool has_layers() const;
+  bool is_own(const Node::Part& part) const { return part.layer < own_count_; }
   Node root() const { return root_from(0); }
   // Both return nothing for a path that is missing, deleted or hidden. find() also returns nothing
   // if the path has "..", or goes through a link.

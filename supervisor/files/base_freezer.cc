@@ -128,7 +128,10 @@ void BaseFreezer::add_from_host(const Grant& grant, store::Source source, store:
       grant, capture.update(source, capture.scan(source), settings_.holder, progress_of(grant)));
   for (const Fd& tree : layers_.open(capture.layers()))
     copy_directory_attributes(base, parents, tree.get());
-  stack.base.insert(stack.base.begin(), capture.layers().begin(), capture.layers().end());
+  for (store::Layers* layers : {&stack.base, &stack.synced}) {
+    if (!layers->empty())
+      layers->insert(layers->begin(), capture.layers().begin(), capture.layers().end());
+  }
 }
 
 store::CopyProgress BaseFreezer::progress_of(const Grant& grant) const {

@@ -11,6 +11,7 @@
 #include "store/files/image_folder.h"
 #include "store/files/task_stacks.h"
 #include "store/layers/image_layers.h"
+#include "supervisor/files/hidden_in_index.h"
 #include "supervisor/files/layers.h"
 #include "supervisor/files/packages.h"
 
@@ -156,6 +157,16 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
     if (is_hidden(hidden_, system)) covers_.insert(system);
   }
   if (!policy.private_paths.empty()) find_private(policy, grants);
+  if (!inherited_.holder.empty())
+    mark_hidden_files_in_indexes(roots_, mounts_of_roots(), {.uid = owner_.uid, .gid = owner_.gid},
+                                 caller_);
+}
+
+std::vector<int> FileSystem::mounts_of_roots() const {
+  std::vector<int> fds;
+  fds.reserve(roots_.size());
+  for (const store::CopiedRoot& root : roots_) fds.push_back(mounts_.at(root.target).mount.fd());
+  return fds;
 }
 
 // Returns the host as the task will see it, with the bases that there are so far.

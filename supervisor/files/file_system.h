@@ -45,6 +45,7 @@ class FileSystem {
   const std::string& workspace_source() const { return workspace_source_; }
   // The directories whose changes can be applied to the host.
   const std::vector<store::CopiedRoot>& roots() const { return roots_; }
+  std::vector<int> mounts_of_roots() const;
   const store::Stacks& stacks() const { return inherited_.stacks; }
   const std::vector<store::ProjectBase>& bases() const { return bases_; }
   const std::map<std::string, Area>& areas() const { return areas_; }  // By path inside.

@@ -118,7 +118,6 @@ TEST_F(Apply, OfTwoTasksThatEditOneFileTheSecondIsRefusedWhole) {
   for (const std::string& id : {first, second}) {
     stockade({"exec", id, "--", "sh", "-c", format("echo {0} >f; touch {0}", id)});
     EXPECT_TRUE(contains(stockade({"diff", id}).out, "modified  f"));
-    EXPECT_TRUE(refused(stockade({"apply", id}), {"is running"}));
     stockade({"cancel", id});
   }
   EXPECT_EQ(stockade({"apply", first}).code, 0);
@@ -178,16 +177,6 @@ TEST_F(Apply, AResumedTaskKnowsWhatWasAppliedAndWhatWasNot) {
   EXPECT_TRUE(
       refused(stockade({"fork", id, "--hide", "a", "--", "cat", "a"}), {"its own version"}));
   EXPECT_TRUE(contains(stockade({"rm", id}).err, "unapplied changes"));
-}
-
-TEST_F(Apply, ARefreshedIndexIsNoConflictButStagedWorkIs) {
-  make_repository();
-  for (const bool stages : {false, true}) {
-    const std::string id = task({}, format("echo more >>tracked; {} commit -qam next", kGit));
-    stockade({"wait", id});
-    host(stages ? "touch staged; git add staged" : "touch .git/index");
-    EXPECT_EQ(stockade({"apply", id}).code, stages ? 1 : 0);
-  }
 }
 
 TEST_F(Apply, WhatIsTooLargeOrTooDeepIsHeldBackAndTheRestApplies) {

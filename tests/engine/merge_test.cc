@@ -95,14 +95,6 @@ TEST_F(Merge, TheTasksCommitArrivesBeneathTheHostsUnstagedEdit) {
             "task\n M f\n+host\n");
 }
 
-TEST_F(Merge, ABranchThatBothSidesMovedIsAConflictThatNamesItsCure) {
-  make_repository();
-  const std::string commit = format("{} commit -q --allow-empty -m ", kGit);
-  const std::string id = ended(commit + "task");
-  host(commit + "host");
-  EXPECT_TRUE(conflicts({"--markers", id}, "--branch NAME"));
-}
-
 TEST_F(Merge, WhatMarkersCannotShowStaysUnapplied) {
   host("printf '\\0old' >binary");
   const std::string id = ended("echo task | tee -a binary >>f; touch new");

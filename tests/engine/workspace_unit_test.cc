@@ -88,7 +88,7 @@ TEST(ChangeList, TheSummaryCountsGitsDataAsOneLine) {
   EXPECT_EQ(summary_of(list),
             "added     a\\x0ab\n"
             "modified  run (mode 644 to 600)\n"
-            "git       .git (2 changes to objects, refs and the index)\n"
+            "git       .git (2 changes to its files)\n"
             "ignored   build (3 changes; written only with --ignored)\n");
 }
 
@@ -96,7 +96,7 @@ TEST(ChangeList, ConflictsAreDataAndCanBecomeOneError) {
   const engine::ApplyResult result{.conflicts = {{"a", "changed"}}, .changes = {{{"a", "added"}}}};
   EXPECT_EQ(to_json(result.to_value()),
             R"({"applied":false,"conflicts":[{"path":"a","reason":"changed"}],)"
-            R"("changes":[{"path":"a","change":"added"}],"held_back":[]})");
+            R"("changes":[{"path":"a","change":"added"}],"held_back":[],"commits":[],"refs":[]})");
   const Error error = conflict_error(result.conflicts);
   EXPECT_EQ(error.kind(), ErrorKind::kConflict);
   EXPECT_STREQ(error.what(), "conflict: a: changed; nothing was written");

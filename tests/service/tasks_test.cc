@@ -22,6 +22,7 @@ TEST_F(Service, ATaskIsMadeWatchedReviewedAndApplied) {
   EXPECT_EQ(call("GET " + task + "/output?stream=stderr&offset=-2").text, "r\n");
   EXPECT_EQ(call("GET " + task + "/files?path=a").text, "new\n");
   EXPECT_TRUE(answered(call("GET " + task + "/files?path=b"), 404));
+  EXPECT_EQ(call("GET " + task + "/status").json()["unapplied"]["conflicts"].items().size(), 1);
   EXPECT_TRUE(answered(call("GET " + task + "/diff?patch=true"), 200, "+new"));
   EXPECT_TRUE(answered(call("GET " + task + "/audit"), 200, workspace_ + "/a"));
   EXPECT_TRUE(answered(call("GET " + task + "/report"), 200, "grep new a"));
@@ -81,7 +82,7 @@ TEST_F(Service, EachFailureKeepsItsReleasedStatusAndNamesItsKind) {
   fails("GET " + task + "/files?path=b", "", 404, "not_found");
   fails("PUT " + task + "/files?path=b/c", "bytes", 422, "invalid");
   fails("DELETE " + task, "", 409, "conflict");
-  fails("POST " + task + "/apply", "", 422, "invalid");
+  fails("POST " + task + "/undo", "", 404, "not_found");
   fails("POST /v1/tasks", "{'fork': '000000000000'}", 422, "invalid");
   fails("POST /v1/tasks", "{'command': []}", 400, "invalid");
 

@@ -341,7 +341,7 @@ TEST_F(Migration, AWorktreesIndexIsAConflictOnceTheHostHasCommitted) {
   host("sed -i \"s|/srv|$(dirname $PWD)|\" .git ../outside/.git/worktrees/*/gitdir");
   record_present_status();
   host(format("echo host >other; git add other; {} commit -qm other", kGit));
-  EXPECT_TRUE(conflicts().contains(".git/worktrees/workspace/index"));
+  EXPECT_TRUE(conflicts().contains(".git"));
 }
 
 TEST_F(Migration, ARepositoryAboveTheWorkspaceStillSaysWhatIsTracked) {

@@ -71,7 +71,7 @@ TEST_F(Retaining, OnlyTasksWithoutWorkGoByAgeOrBySize) {
     const std::string resumed = store("echo r >>a", {"--disposable"});
     EXPECT_EQ(stockade({"resume", resumed, "--", "true"}).code, 0);
     const std::string refreshed = store("touch -d 2001-01-01 a; git status");
-    EXPECT_TRUE(contains(stockade({"diff", refreshed}).out, "the index"));
+    EXPECT_EQ(report({"show", refreshed})["changes"].integer(), 1);
 
     const Words expendable = {
         applied, disposable, refreshed, store("touch ~/f"),

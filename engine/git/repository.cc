@@ -1,0 +1,131 @@
+#include "engine/git/repository.h"
+
+#include "base/text.h"
+
+namespace stockade::engine {
+
+HostGit::Outcome Repository::try_run(const Words& arguments, std::optional<int> input,
+                                     std::optional<int> output) const {
+  Words words = {"--git-dir=" + git_directory_};
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  return git_->run(work_tree_, words, {access_.writable, access_.inherited, input, output});
+}
+
+std::string Repository::run(std::string_view action, const Words& arguments,
+                            std::string_view input) const {
+  HostGit::Outcome outcome = try_run(arguments, sealed_file("input", input).get());
+  if (outcome.code != 0) throw outcome.failure(action);
+  return std::move(outcome.output);
+}
+
+std::string Repository::line_of(std::string_view action, const Words& arguments,
+                                std::string_view input) const {
+  return std::string(trim(run(action, arguments, input)));
+}
+
+GitState Repository::read_state(bool with_index) const {
+  GitState state;
+  read_refs(state);
+  if (state[GitState::kHead].empty()) read_head(state);
+  if (state.values.erase("refs/stash") > 0) read_stashes(state);
+  if (with_index) read_index(state);
+  return state;
+}
+
+// A symbolic ref is left out, since it only follows another.
+void Repository::read_refs(GitState& state) const {
+  const std::string listing =
+      run("list refs",
+          {"for-each-ref",
+           "--format=%(objectname) %(refname) %(if)%(symref)%(then)symbolic%(else)%(if)%(HEAD)"
+           "%(then)here%(else)%(if)%(worktreepath)%(then)elsewhere%(else)-%(end)%(end)%(end)"});
+  for (const std::string_view line : split(listing, '\n')) {
+    const std::vector<std::string_view> words = split(line, ' ');
+    if (words.size() != 3 || words[2] == "symbolic") continue;
+    const std::string name(words[1]);
+    state.values.emplace(name, words[0]);
+    if (words[2] == "elsewhere") state.used_elsewhere.insert(name);
+    if (words[2] != "here") continue;
+    state.set(GitState::kHead, format("{}{}", GitState::kSymbolic, name));
+    state.set(GitState::kCheckedOut, state[name]);
+  }
+}
+
+// HEAD is detached, or its branch has no commit yet.
+void Repository::read_head(GitState& state) const {
+  if (const HostGit::Outcome symbolic = try_run({"symbolic-ref", "-q", "HEAD"}); symbolic.code == 0)
+    return state.set(GitState::kHead, format("{}{}", GitState::kSymbolic, trim(symbolic.output)));
+  state.set(GitState::kHead, line_of("read HEAD", {"rev-parse", "--verify", "HEAD"}));
+  state.set(GitState::kCheckedOut, state[GitState::kHead]);
+}
+
+void Repository::read_stashes(GitState& state) const {
+  const std::string listing = run("list the stashes", {"log", "-g", "-z", "--no-show-signature",
+                                                       "--format=%H %gs", "refs/stash", "--"});
+  for (const std::string_view entry : split(listing, '\0')) {
+    const size_t end = entry.find(' ');
+    const std::string_view message = entry.substr(end + 1);
+    state.stashes.push_back(format("{}{}", GitState::kStash, entry.substr(0, end)));
+    state.values.emplace(state.stashes.back(), message.empty() ? "stash" : message);
+  }
+}
+
+// Each entry is "TAG MODE ID STAGE", a tab and the path.
+void Repository::read_index(GitState& state) const {
+  const std::string listing =
+      run("read the index",
+          {"-c", "sparse.expectFilesOutsideOfPatterns=true", "ls-files", "-z", "-s", "-t"});
+  const auto after = state.values.lower_bound("refs/");
+  for (const std::string_view entry : split(listing, '\0')) {
+    const size_t tab = entry.find('\t');
+    std::string key(GitState::kIndex);
+    key += entry.substr(tab + 1);
+    if (entry[0] == 'S') state.sparse.insert(key);
+    std::string& value = state.values.try_emplace(after, std::move(key))->second;
+    if (!value.empty()) value += ',';
+    value += entry.substr(2, tab - 2);
+  }
+}
+
+bool Repository::is_ancestor(const std::string& older, const std::string& newer) const {
+  return try_run({"merge-base", "--is-ancestor", older, newer}).code == 0;
+}
+
+// Each answer is a line with the size, and then the bytes and a line break.
+std::map<std::string, std::string> Repository::read_blobs(const std::set<std::string>& ids) const {
+  if (ids.empty()) return {};
+  const std::string output =
+      run("read files", {"cat-file", "--batch=%(objectsize)"}, revisions_text(ids, {}));
+  std::map<std::string, std::string> blobs;
+  std::string_view rest = output;
+  for (const std::string& id : ids) {
+    const size_t start = rest.find('\n') + 1;
+    const std::optional<size_t> size = parse_number<size_t>(rest.substr(0, start - 1));
+    if (!size || start + *size >= rest.size()) throw Error("git lacks the object " + id);
+    blobs[id] = rest.substr(start, *size);
+    rest.remove_prefix(start + *size + 1);
+  }
+  return blobs;
+}
+
+std::string revisions_text(const std::set<std::string>& wanted,
+                           const std::set<std::string>& known) {
+  std::string text;
+  for (const std::string& id : wanted) text += id + "\n";
+  for (const std::string& id : known) text += format("^{}\n", id);
+  return text;
+}
+
+std::string quoted_for_import(std::string_view path) {
+  std::string text = "\"";
+  for (const unsigned char c : path) {
+    if (c < ' ' || c == '"' || c == '\\') {
+      text += format("\\{:03o}", c);
+    } else {
+      text += static_cast<char>(c);
+    }
+  }
+  return text + '"';
+}
+
+}  // namespace stockade::engine

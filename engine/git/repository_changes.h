@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "engine/git/scratch_repository.h"
+
+namespace stockade::engine {
+
+// What has happened in a repository between two views of it: the start, which is trusted, and the
+// source, which may be hostile. The source's new objects are checked by git, and only then read.
+class RepositoryChanges {
+ public:
+  struct Commit {
+    std::string id;
+    std::vector<std::string> parents;
+    std::string subject;
+    std::vector<std::string> paths;  // For a merge, those that differ from every parent.
+  };
+
+  struct Inputs {
+    const store::View& start;
+    const store::View& source;
+    RepositoryPlace place;
+    std::string on_host;                         // The path of the common directory.
+    std::map<std::string, std::string> earlier;  // Values that take the place of the start's.
+  };
+
+  // Works in `directory`, a new path. Throws if git cannot read or does not accept the source.
+  RepositoryChanges(const HostGit& git, const Caller& caller, const std::string& directory,
+                    const Inputs& inputs);
+
+  const GitState& start() const { return start_; }
+  const GitState& source() const { return source_; }
+  // Those that no tip of the start leads to. A commit comes after its parents.
+  const std::vector<Commit>& commits() const { return commits_; }
+  const Commit* find_commit(const std::string& id_or_tag) const;
+  // Returns false if moving a ref from one to the other would drop commits.
+  bool is_fast_forward(const std::string& from, const std::string& to) const;
+
+  // Has the objects of the start, and the checked ones of the source.
+  const ScratchRepository& objects() const { return checked_; }
+  ScratchRepository& objects() { return checked_; }
+
+ private:
+  void check_objects(const ScratchRepository& unchecked);
+  void list_commits();
+
+  ScratchRepository checked_;
+  GitState start_;
+  GitState source_;
+  std::map<std::string, std::string> new_tips_;  // What each leads to, once any tag is peeled.
+  std::vector<Commit> commits_;
+  std::map<std::string, size_t> positions_;  // In commits_.
+};
+
+}  // namespace stockade::engine

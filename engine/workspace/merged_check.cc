@@ -1,0 +1,100 @@
+#include "engine/workspace/merged_check.h"
+
+#include <algorithm>
+
+#include "base/digest.h"
+#include "base/os/process.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "engine/run/launch.h"
+#include "engine/workspace/host_snapshot.h"
+#include "engine/workspace/host_work.h"
+#include "engine/workspace/protection.h"
+#include "engine/workspace/sync.h"
+#include "store/files/index_lookup.h"
+
+namespace stockade::engine {
+namespace {
+
+constexpr int kMostRounds = 3;
+
+// Returns a digest of what the host has changed since the task's base, or "" if that is nothing.
+// Git's own data and ignored files do not count.
+std::string digest_of_host_work(const Context& context, const store::TaskRecord& record) {
+  RunPlan plan = plan_idle_fork(context, record);
+  plan.origin = {};
+  const HostSnapshot snapshot(context, plan);
+  context.broker->unlock_task_files();
+  const store::Definition definition = record.definition();
+  const store::BaseFiles base(record, definition);
+  const store::GitContext git = store::GitContext::of(record);
+  IgnoredPaths rules = IgnoredPaths::in_base(definition, git, base);
+  store::Changes changes = store::compare_bases(record, snapshot.record());
+  store::look_up_in_index(changes, record, definition, git, base);
+  std::erase_if(changes, [&](const store::Change& change) {
+    const auto path = path_within(join_path(definition.roots.at(change.root).source, change.path),
+                                  definition.workspace_source);
+    return !path || change.is_implied || !Protection::repository_of_data(*path).empty() ||
+           (change.in_index == store::InIndex::kNo &&
+            is_ignored(rules, *path, change.wanted.is_directory() || change.found.is_directory()));
+  });
+  return changes.empty() ? "" : sha256_hex(store::to_text(changes));
+}
+
+// Returns the reason why the merged tree has no verdict of success, or nothing if it has.
+std::optional<Conflict> check_merged_tree(const Context& context, const store::TaskRecord& record) {
+  RunPlan plan = plan_idle_fork(context, record);
+  protocol::SupervisorLink link = start_synced_task(context, plan);
+  const store::Result result = await_trial(link);
+  if (result.status == store::Status::kSuccess) return std::nullopt;
+  const auto failed = std::ranges::find(result.checks, false, &store::CheckResult::passed);
+  return Conflict{
+      ".",
+      failed == result.checks.end() ? "the merged tree could not be checked: " + result.reason
+                                    : format("the check {} fails on the merged tree: {}",
+                                             failed->name, trim(failed->feedback)),
+      false,
+      format("go on with stockade resume --sync {0}, or merge unchecked with stockade apply {0}",
+             record.id())};
+}
+
+}  // namespace
+
+// Each step that reads a task's files enters a user namespace, and so has a process of its own.
+ApplyResult apply_with_verdict(const Context& context, const std::string& id) {
+  const Tasks tasks(context);
+  const store::TaskRecord record = tasks.find(id);
+  const store::Result result = tasks.await_end(record);
+  const store::Definition definition = record.definition();
+  if (result.status != store::Status::kSuccess || result.checks.empty() || result.changes == 0)
+    return apply_changes(context, {.task = id});
+  if (definition.harness || definition.roots.empty())
+    return apply_changes(context, {.task = id, .merges_files = false});
+  const auto host_work = [&] {
+    return in_child([&] { return Value(digest_of_host_work(context, record)); }).text();
+  };
+  const auto needs_check = [&] {
+    return in_child([&] {
+             const ApplyResult tried = apply_changes(context, {.task = id, .is_dry_run = true});
+             return Value(tried.conflicts.empty() && !tried.changes.changes.empty());
+           })
+        .flag();
+  };
+  std::string checked;
+  for (int round = 0; round <= kMostRounds; ++round) {
+    const std::string now = host_work();
+    if (now == checked || now.empty())
+      return apply_changes(context, {.task = id, .merges_files = !now.empty()});
+    if (!needs_check()) return apply_changes(context, {.task = id});
+    if (round == kMostRounds) break;
+    context.notify({"the host has moved, so the checks run again on the merged tree", "",
+                    Notice::Show::kOnTerminal});
+    if (std::optional<Conflict> failure = check_merged_tree(context, record))
+      return {.conflicts = {std::move(*failure)}};
+    checked = now;
+  }
+  return {.conflicts = {{".", "the host kept changing while the merged tree was checked", false,
+                         "merge unchecked with stockade apply " + id}}};
+}
+
+}  // namespace stockade::engine

@@ -1,0 +1,23 @@
+#include "store/merge_event.h"
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/os/fd.h"
+#include "base/text.h"
+
+namespace stockade::store {
+
+MergeEvent MergeEvent::read(const std::string& type, int paths_file, const std::string& branch) {
+  constexpr size_t kLargestList = 1 << 30;
+  if (!is_among(type, "apply undo sync") || !S_ISREG(status_of(paths_file).st_mode))
+    throw Error("that is no record of an apply, an undo or a sync");
+  return {type, Value::list(parse_byte_json(read_all(paths_file, kLargestList)).texts()), branch};
+}
+
+Object MergeEvent::fields(uid_t caller) const {
+  Object all = {{"caller", caller}, {"paths", paths}};
+  if (!branch.empty()) all.push_back({"branch", branch});
+  return all;
+}
+
+}  // namespace stockade::store

@@ -1,0 +1,365 @@
+// A task's commits, refs and staged work come to the host as they would from a colleague's clone.
+
+#include "base/os/caller.h"
+#include "tests/support/committed.h"
+
+namespace stockade::test {
+namespace {
+
+using Commits = Committed;
+
+// ./dev merges sets $SEEDS.
+TEST_F(Commits, RandomHistoriesGiveWhatTwoClonesGive) {
+  std::string seeds = environment_variable("SEEDS");
+  if (seeds.empty()) seeds = world().is_root ? "1 16" : "17 32";
+  const Outcome outcome = try_host(format("python3 -B {}/tests/model/histories.py {} {} {}",
+                                          world().sources, world().stockade(), outside_, seeds));
+  EXPECT_EQ(outcome.code, 0) << outcome.all();
+  for (const char* kind : {"merged", "conflicted"}) EXPECT_TRUE(contains(outcome.out, kind));
+}
+
+TEST_F(Commits, DiffListsCommitsAndRefsAndWritesNothing) {
+  const std::string first = host("git rev-parse HEAD");
+  const std::string id = ended(
+      commit_of("a") + "git rm -q a; git commit -qm \"$(printf 'gone\\033')\"; touch s; git add s");
+  host(commit_of("b"));
+  const std::string before = listing(workspace_);
+  const Value diff = report({"diff", id});
+  EXPECT_EQ(to_json(diff["changes"]), R"([{"path":"s","change":"added"}])");
+  EXPECT_EQ(diff["staged"].texts(), Words{"s"});
+  ASSERT_EQ(diff["commits"].items().size(), 2);
+  for (const Value& commit : diff["commits"].items())
+    EXPECT_EQ(commit["paths"].texts(), Words{"a"});
+  EXPECT_EQ(to_json(diff["refs"]),
+            format(R"([{{"name":"refs/heads/main","from":"{}","to":"{}","held_back":false}}])",
+                   trim(first), diff["commits"].items()[1]["id"].text()));
+  EXPECT_TRUE(succeeds({"diff", id}, "gone\\x1b\n"));
+  EXPECT_TRUE(report({"status"})["tasks"].items().at(0)["unapplied"]["refs"].flag());
+  EXPECT_TRUE(succeeds({"apply", "--dry-run", id}));
+  EXPECT_EQ(listing(workspace_), before);
+  host("rm -rf .git");
+  EXPECT_EQ(to_json(report({"diff", id})), to_json(diff));
+  EXPECT_EQ(stockade({"apply", id}).code, 1);
+}
+
+TEST_F(Commits, BothSidesCommitsAndTheHostsOtherWorkAreKept) {
+  const std::string id = ended("echo task >>f; git commit -qam a; touch staged; git add staged");
+  host(commit_of("b") +
+       "sed -i 1iindex f; git add f; sed -i 10iworking f; echo x >b; git stash -q -- b");
+  EXPECT_TRUE(succeeds({"apply", id}));
+  EXPECT_EQ(history(), "a b first\nMM f\nA  staged\n");
+  EXPECT_EQ(
+      host("for v in HEAD:f :f; do git show $v | grep '[a-z]' | xargs; done; grep '[a-z]' f | "
+           "xargs; git stash list | wc -l; git log -1 --format=%an"),
+      "task\nindex task\nindex working task\n1\nAnn\n");
+  EXPECT_EQ(stockade({"rm", id}).err, "");
+}
+
+TEST_F(Commits, EditsThatWereUncommittedAtTheStartAreNoConflict) {
+  for (const char* meanwhile : {"true", "git add f", "git commit -qam too",
+                                "sed -i s/early/later/ f; git commit -qam more"}) {
+    host("git reset -q --hard $(git rev-list --max-parents=0 HEAD); sed -i 5iearly f");
+    const std::string id = ended("git commit -qam early; " + commit_of("a"));
+    host(meanwhile);
+    const std::string text = host("cat f");
+    EXPECT_TRUE(succeeds({"apply", id})) << meanwhile;
+    EXPECT_EQ(host("git show HEAD:f; git status --short"), text) << meanwhile;
+  }
+}
+
+TEST_F(Commits, OnAnotherBranchOnlyTheTasksBranchMoves) {
+  const std::string id = ended(commit_of("a") + "echo more >>f");
+  host("git checkout -q -b other; " + commit_of("b"));
+  for (int time = 0; time < 2; ++time) {
+    const Outcome outcome = stockade({"apply", id});
+    EXPECT_EQ(outcome.code, 1);
+    EXPECT_TRUE(contains(outcome.err, "f: is not committed"));
+    EXPECT_EQ(history() + host("ls; git log -1 --format=%s main"), "b first\nb\nf\na\n");
+  }
+  host("git checkout -q main");
+  EXPECT_TRUE(succeeds({"apply", id}));
+  EXPECT_EQ(history(), "a first\n M f\n");
+
+  const std::string whole = ended("git commit -qam c; git rm -q a; git commit -qm d");
+  host("git checkout -q -f other");
+  EXPECT_TRUE(succeeds({"apply", whole}, "on another branch"));
+  EXPECT_EQ(history() + host("git log -1 --format=%s main"), "b first\nd\n");
+}
+
+TEST_F(Commits, TheHostFollowsToANewBranchOnlyFromWhereTheTaskBegan) {
+  const std::string one = ended("git checkout -q -b one; " + commit_of("a"));
+  const std::string two = ended("git checkout -q -b two; " + commit_of("b"));
+  EXPECT_TRUE(succeeds({"apply", one}));
+  EXPECT_TRUE(succeeds({"apply", two}));
+  EXPECT_EQ(host("git branch") + history(), "  main\n* one\n  two\na first\n");
+}
+
+TEST_F(Commits, ABranchOfAnotherWorktreeOrOfARebaseDoesNotMove) {
+  host("git worktree add -q ../outside/linked -b side; " + commit_of("b"));
+  EXPECT_TRUE(
+      conflicts({"apply", ended("git update-ref refs/heads/side main")}, "another worktree"));
+  const std::string id = ended(commit_of("a"));
+  host("GIT_SEQUENCE_EDITOR='echo break >>' git rebase -q -i HEAD^");
+  EXPECT_TRUE(conflicts({"apply", id}, "in progress on the host"));
+  host("git rebase --continue");
+  EXPECT_TRUE(succeeds({"apply", id}));
+}
+
+TEST_F(Commits, DeletionsAndOddRefsAreHeldBack) {
+  host("git tag v1; git checkout -q -b unpushed; " + commit_of("b") +
+       "git checkout -q main; echo x >f; git stash -q");
+  const std::string before = state();
+  const std::string tips = host("git rev-parse unpushed stash | xargs");
+  const std::string id = ended(
+      "git tag -f v1 unpushed; git replace main unpushed; git branch -qD unpushed; git stash "
+      "clear; git gc -q --prune=now");
+  const Value refs = report({"diff", id})["refs"];
+  ASSERT_EQ(refs.items().size(), 4);
+  for (const Value& ref : refs.items()) EXPECT_TRUE(ref["held_back"].flag());
+  EXPECT_TRUE(succeeds({"apply", id}, "protected refs/heads/unpushed"));
+  EXPECT_EQ(state(), before);
+  EXPECT_TRUE(succeeds({"apply", "--protected", id}));
+  EXPECT_EQ(host("git branch; git stash list; git reflog expire --expire=now --all; git gc -q "
+                 "--prune=now; git cat-file -t " +
+                 tips.substr(41)),
+            "* main\ncommit\n");
+  EXPECT_TRUE(succeeds({"undo"}));
+  EXPECT_EQ(state(), before);
+}
+
+TEST_F(Commits, ACommitWithAProtectedOrHiddenPathHoldsBackItsRef) {
+  const std::string id =
+      ended(commit_of(".envrc") + "git rm -q .envrc; " + commit_of("a") +
+            "git rev-parse HEAD:a HEAD^:.envrc >.git/ids; git branch early HEAD~2");
+  const std::string blob = host("echo .envrc | git hash-object --stdin");
+  EXPECT_TRUE(conflicts({"apply", "--branch", "work", id}, ".envrc"));
+  EXPECT_TRUE(succeeds({"apply", id}, "has .envrc; written only with --protected"));
+  EXPECT_EQ(history() + host("git branch"), "first\n?? a\n  early\n* main\n");
+  EXPECT_NE(try_host("git cat-file -e " + blob).code, 0);
+  EXPECT_TRUE(succeeds({"apply", "--protected", id}));
+  EXPECT_EQ(history(), ".envrc a first\n");
+
+  EXPECT_TRUE(succeeds({"apply", ended("echo x >.envrc; git add .envrc; rm .envrc")}));
+  EXPECT_EQ(history(), ".envrc a first\n");
+  const std::string hiding = ended("git rm -q --cached a; git commit -qm hidden", {"--hide", "a"});
+  EXPECT_TRUE(succeeds({"apply", "--protected", hiding}, "hidden    refs/heads/main"));
+  EXPECT_EQ(history(), ".envrc a first\n");
+}
+
+TEST_F(Commits, AHiddenFileIsNotCommittedAsDeleted) {
+  for (const char* form : {"--index-version 2", "--index-version 4", "--split-index"}) {
+    host(
+        format("mkdir -p d; echo x | tee b >d/c; git add .; git commit -q --allow-empty -m both; "
+               "git update-index {}",
+               form));
+    const std::string id = ended(
+        "test ! -e b; test -z \"$(git status --short)\"; echo more >>f; git add -A; git commit "
+        "-qam task",
+        {"--hide", "b", "--hide", "d"});
+    EXPECT_TRUE(succeeds({"apply", id})) << form;
+    EXPECT_EQ(host("git show --format=%s --name-only; git ls-files -v"),
+              "task\n\nf\nH b\nH d/c\nH f\n")
+        << form;
+  }
+}
+
+TEST_F(Commits, ARewriteIsAppliedWithTheOldTipKeptUnlessTheHostHasMoved) {
+  host(commit_of("b"));
+  const std::string old = host("git rev-parse HEAD");
+  const std::string dropping = ended("git reset -q --hard HEAD^");
+  const std::string amending = ended("echo more >>b; git commit -qa --amend -m amended");
+  EXPECT_TRUE(succeeds({"diff", amending}, "rewritten"));
+  EXPECT_TRUE(succeeds({"apply", amending}));
+  EXPECT_EQ(history() + host("git for-each-ref --format='%(objectname)' refs/stockade"),
+            "amended first\n" + old);
+  EXPECT_TRUE(printed(run("git for-each-ref refs/stockade"), ""));
+  EXPECT_TRUE(succeeds({"undo"}));
+  host(commit_of("c"));
+  EXPECT_TRUE(conflicts({"apply", dropping}, "was rewritten on one side"));
+}
+
+TEST_F(Commits, AnOperationThatTheTaskFinishedIsFinishedOnTheHost) {
+  host(
+      "git checkout -q -b side; echo side >f; git commit -qam side; git checkout -q main; echo "
+      "main >f; git commit -qam main; git tag start");
+  for (const char* operation : {"merge", "rebase", "cherry-pick"}) {
+    host(format("git reset -q --hard start; ! git {} side", operation));
+    EXPECT_TRUE(succeeds({"apply", ended("git status")}));
+    const std::string before = state();
+    const std::string id =
+        ended(format("echo both >f; git add f; GIT_EDITOR=true git {} --continue", operation));
+    EXPECT_TRUE(succeeds({"apply", id})) << operation;
+    EXPECT_EQ(host("git status; git show HEAD:f"),
+              "On branch main\nnothing to commit, working tree clean\nboth\n")
+        << operation;
+    EXPECT_TRUE(succeeds({"undo"}));
+    EXPECT_EQ(state(), before);
+    host(format("git {} --abort", operation));
+  }
+  EXPECT_TRUE(conflicts({"apply", ended("! git rebase side")}, "in the middle of"));
+}
+
+TEST_F(Commits, MarkersLeaveAMergeForGitToFinish) {
+  const std::string id = ended("echo task >>f; git commit -qam a; " + commit_of("c"));
+  host("echo host >>f; git commit -qam b");
+  EXPECT_TRUE(conflicts({"apply", id}, "--markers"));
+  EXPECT_EQ(stockade({"apply", "--markers", id}).code, 1);
+  EXPECT_EQ(host("git status --short; grep -c '^[<>]' f"), "A  c\nUU f\n2\n");
+  host("git merge --abort");
+  EXPECT_EQ(stockade({"apply", "--markers", id}).code, 1);
+  host("echo both >f; git commit -qa --no-edit");
+  EXPECT_TRUE(succeeds({"apply", id}));
+  EXPECT_EQ(history() + host("cat f"), "a b c first\nboth\n");
+}
+
+TEST_F(Commits, ALiveTaskIsAppliedAgainAndAgain) {
+  const std::string id = detach({"--git-author"});
+  inside(id, "echo one >>f; git commit -qam a; touch scratch");
+  host("sed -i 1ihost f; git commit -qam b");
+  EXPECT_TRUE(succeeds({"apply", id}));
+  inside(id, "sed -i s/one/two/ f; git commit -qam c; rm scratch");
+  EXPECT_TRUE(succeeds({"apply", id}));
+  EXPECT_EQ(history() + host("grep '[a-z]' f"), "a b c first\nhost\ntwo\n");
+  inside(id, "sed -i /two/d f");
+  stockade({"cancel", id});
+  EXPECT_TRUE(succeeds({"apply", id}));
+  EXPECT_EQ(history() + host("grep '[a-z]' f"), "a b c first\n M f\nhost\n");
+  EXPECT_TRUE(succeeds({"verify", id}));
+  EXPECT_TRUE(succeeds({"resume", id, "--", "git", "commit", "-qam", "d"}));
+  EXPECT_EQ(report({"diff", id})["commits"].items().size(), 1);
+  EXPECT_TRUE(succeeds({"apply", id}));
+  EXPECT_EQ(history(), "a b c d first\n");
+}
+
+TEST_F(Commits, NothingOfTheTasksRepositoryRunsOrIsBelieved) {
+  host("git init -q ../outside/other; cd ../outside/other; " + commit_of("canary"));
+  const std::string secret(trim(host("git -C ../outside/other rev-parse HEAD")));
+  const std::string id =
+      ended(format("echo '* filter=x merge=x' >.gitattributes; echo task >>f; git add .; git "
+                   "commit -qm a; for k in core.fsmonitor filter.x.clean merge.x.driver "
+                   "core.alternateRefsCommand; do git config $k 'touch {}/ran'; done; mkfifo "
+                   ".git/refs/heads/pipe",
+                   base_));
+  host("sed -i 1ihost f; git commit -qam b");
+  EXPECT_TRUE(succeeds({"apply", id}, "protected .git/config"));
+  EXPECT_EQ(history() + host("test ! -e ../ran"), "a b first\n");
+
+  const std::string other = outside_ + "/other/.git/objects";
+  for (const std::string& theft : {format("echo {} >.git/objects/info/alternates", other),
+                                   format("rm -rf .git/objects/{1}; ln -s {0}/{1} .git/objects",
+                                          other, secret.substr(0, 2))}) {
+    const std::string thief = ended(format("{}; echo {} >.git/refs/heads/stolen", theft, secret));
+    EXPECT_FALSE(
+        contains(stockade({"diff", thief}).all() + stockade({"apply", thief}).all(), "canary"));
+    EXPECT_EQ(host("git branch"), "* main\n");
+  }
+}
+
+TEST_F(Commits, ObjectsThatGitsChecksRefuseAreNamedAndNotTaken) {
+  const std::string loose = "loose() { echo .git/objects/$(git rev-parse $1 | sed 's,..,&/,'); }; ";
+  for (const std::string& forgery :
+       Words{"t=$(printf '100644 blob %s\\t.git' $(git rev-parse :f) | git mktree); git update-ref "
+             "HEAD $(git commit-tree -p HEAD -m x $t)",
+             commit_of("a") + "rm -f $(loose HEAD:a)",
+             commit_of("a") + commit_of("b") + "cp -f $(loose HEAD:b) $(loose HEAD:a)",
+             "git update-index --add --cacheinfo 100644,$(echo x | git hash-object --stdin),x",
+             "echo broken >.git/index"}) {
+    const std::string id = ended(loose + "touch plain; " + forgery);
+    EXPECT_TRUE(succeeds({"diff", id}, "broken    .git")) << forgery;
+    EXPECT_TRUE(conflicts({"apply", id}, "cannot be carried over")) << forgery;
+    EXPECT_TRUE(succeeds({"apply", id, "plain"}));
+    host("rm plain; git fsck");
+  }
+}
+
+TEST_F(Commits, EveryLayoutAndFormatIsMerged) {
+  host(
+      "mkdir in out; touch in/f out/f; git add .; git commit -qm second; git config "
+      "uploadpack.allowFilter true");
+  const std::string url = "file://" + workspace_;
+  int count = 0;
+  for (const std::string& making :
+       Words{"git clone -q --depth 1 " + url + " .",
+             "git clone -q --filter=blob:none --sparse " + url +
+                 " .; git sparse-checkout set --sparse-index in",
+             "git clone -q --shared ../../workspace .",
+             "git clone -q ../../workspace .; git update-index --split-index --index-version 4; "
+             "git gc -q",
+             "git -C ../../workspace worktree add -q $PWD",
+             "git init -q --object-format=sha256; " + commit_of("f"),
+             "git clone -q ../../workspace .; git checkout -q --detach"}) {
+    directory_ = format("{}/{}", outside_, ++count);
+    make_directories(directory_, 0755);
+    host(making);
+    const std::string before = host("git ls-files -t");
+    const bool is_shared = making.find("--shared") != std::string::npos;
+    const std::string id = ended(commit_of("x"), is_shared ? Words{"--read", workspace_} : Words());
+    host(commit_of("y"));
+    EXPECT_TRUE(succeeds({"apply", id})) << making;
+    EXPECT_EQ(
+        host("git fsck --no-dangling; git status --short; git ls-files -t; git show HEAD:x HEAD:y"),
+        before + "H x\nH y\nx\ny\n")
+        << making;
+  }
+}
+
+// Debian 12's git has no reftable.
+TEST_F(Commits, SoIsAReftable) {
+  const std::string git = world().sources + "/.cache/git";
+  environment_.front() = format("PATH={}/bin:/usr/bin", git);
+  const Outcome outcome =
+      try_host(format("GIT_DEFAULT_REF_FORMAT=reftable python3 -B {0}/tests/model/histories.py {1} "
+                      "{2} 1 5 --read {3} --env PATH={3}/bin:/usr/bin; ls {2}/workspace/.git",
+                      world().sources, world().stockade(), outside_, git));
+  EXPECT_EQ(outcome.code, 0) << outcome.all();
+  for (const char* word : {"merged", "reftable"}) EXPECT_TRUE(contains(outcome.out, word));
+}
+
+TEST_F(Commits, InnerRepositoriesAreMergedEachByItself) {
+  host(
+      "git clone -q . ../origin; git submodule -q add ../origin libs/a; git commit -qm outer; git "
+      "clone -q . nested; "
+      "git worktree add -q linked; printf 'nested\\nlinked' >.git/info/exclude; git -C libs/a "
+      "checkout -q --detach");
+  const std::string id =
+      ended(format("for d in libs/a nested linked; do (cd $d; {}); done", commit_of("a")));
+  host(format("for d in libs/a nested linked; do (cd $d; {}); done", commit_of("b")));
+  EXPECT_TRUE(succeeds({"apply", id}));
+  EXPECT_EQ(host("for d in libs/a nested linked; do git -C $d show HEAD:a HEAD:b; git -C $d status "
+                 "--short; done | xargs"),
+            "a b a b a b\n");
+}
+
+TEST_F(Commits, CommitsThatTheHostHasPrunedComeBackIfTheTaskNeedsThem) {
+  host("git checkout -q -b side; " + commit_of("b"));
+  const std::string id = ended(commit_of("a"));
+  host(
+      "git checkout -q main; git branch -qD side; git reflog expire --expire=now --all; git gc -q "
+      "--prune=now");
+  EXPECT_TRUE(succeeds({"apply", id}));
+  host("git checkout -q side");
+  EXPECT_EQ(history(), "a b first\n");
+}
+
+TEST_F(Commits, AnIntentToAddStagesNothingAndAForcedFileIsWritten) {
+  host("echo '*.log' >.git/info/exclude");
+  EXPECT_TRUE(succeeds(
+      {"apply",
+       ended(
+           "echo x | tee new >kept.log; git add -f kept.log; git commit -qm a; git add -N new")}));
+  EXPECT_EQ(history(), "a first\n?? new\n");
+}
+
+TEST_F(Commits, AMovedFolderStaysWholeAndHardLinksStayLinks) {
+  host(
+      "echo '*.log' >.git/info/exclude; mkdir -p old/deep; echo x | tee old/f old/deep/a.log "
+      ">old/b.log");
+  EXPECT_TRUE(succeeds(
+      {"apply",
+       ended("mv old new; touch new/made.log; echo y >1; for n in 2 3 4; do ln 1 $n; done")}));
+  EXPECT_EQ(host("test ! -e old; find new -type f | sort | xargs; stat -c %h 1"),
+            "new/b.log new/deep/a.log new/f\n4\n");
+}
+
+}  // namespace
+}  // namespace stockade::test

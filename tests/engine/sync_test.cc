@@ -1,0 +1,113 @@
+// sync merges the host's newer work into a task, and --check judges the tree that --apply writes.
+
+#include "tests/support/committed.h"
+
+namespace stockade::test {
+namespace {
+
+class Sync : public Committed {
+ protected:
+  std::string history_in(const std::string& id) const {
+    return inside(id,
+                  "git fsck --no-dangling; git log --no-merges --format=%s | sort | xargs; git "
+                  "status --short");
+  }
+  // The task waits for a line, so that the host can move first.
+  Outcome apply_checked(const std::string& check, const std::string& on_host) {
+    Child task = start({"--apply", "--check", check}, "echo started; read line; echo task >>f");
+    task.await_output("started");
+    host(on_host);
+    return finish(task, "go\n");
+  }
+};
+
+TEST_F(Sync, ALiveTaskGetsTheHostsWorkAndIsMeasuredFromThere) {
+  host(commit_of("gone"));
+  const std::string id = detach({"--git-author"});
+  inside(id, "echo task >>f; git commit -qam a; touch mine");
+  host(
+      "sed -i 1ihost f; git rm -q gone; git commit -qam b; mkdir d; echo x >d/loose; git branch "
+      "side");
+  EXPECT_TRUE(succeeds({"sync", id}, "deleted   gone"));
+  EXPECT_EQ(history_in(id) + inside(id, "grep '[a-z]' f; git branch; echo y >>d/loose"),
+            "a b first gone\n?? d/\n?? mine\nhost\ntask\n* main\n  side\n");
+  EXPECT_EQ(
+      to_json(report({"diff", id})["changes"]),
+      R"([{"path":"d/loose","change":"modified"},{"path":"f","change":"modified"},{"path":"mine","change":"added"}])");
+  const std::string tip = inside(id, "git rev-parse HEAD");
+  EXPECT_TRUE(succeeds({"apply", id}));
+  EXPECT_EQ(host("git rev-parse HEAD; cat d/loose"), tip + "x\ny\n");
+  host("sed -i s/task/again/ f; git commit -qam c");
+  EXPECT_TRUE(succeeds({"sync", id}));
+  stockade({"cancel", id});
+  EXPECT_TRUE(printed(stockade({"diff", id}), ""));
+  EXPECT_TRUE(printed(stockade({"fork", id, "--", "tail", "-1", "f"}), "again\n"));
+  EXPECT_TRUE(succeeds({"verify", id}));
+  EXPECT_TRUE(refused(stockade({"sync", id}), {"resume --sync"}));
+}
+
+TEST_F(Sync, AConflictWritesNothing) {
+  const std::string id = detach({"--git-author"});
+  inside(id, "echo task >>f");
+  host("echo host >>f; " + commit_of("b"));
+  EXPECT_TRUE(conflicts({"sync", id}, "f: changed in the task"));
+  EXPECT_EQ(history_in(id), "first\n M f\n");
+  stockade({"cancel", id});
+  EXPECT_TRUE(
+      refused(stockade({"resume", "--sync", id, "--", "echo", "ran"}), {"f: changed in the task"}));
+  host("git checkout -q f");
+  EXPECT_TRUE(
+      printed(stockade({"resume", "--sync", id, "--", "tail", "-qn1", "b", "f"}), "b\ntask\n"));
+  EXPECT_TRUE(printed(stockade({"diff", id}), "modified  f\n"));
+}
+
+TEST_F(Sync, ATaskOnItsOwnBranchHasTheHostsMergedIn) {
+  const std::string id = detach({"--git-author"});
+  inside(id, "git checkout -q -b work; " + commit_of("a"));
+  host(commit_of("b"));
+  EXPECT_TRUE(succeeds({"sync", id}));
+  EXPECT_EQ(history_in(id) + inside(id, "git log --format=%s main | xargs"),
+            "a b first\nb first\n");
+  stockade({"cancel", id});
+  EXPECT_TRUE(succeeds({"apply", id}));
+  EXPECT_EQ(history(), "a b first\n");
+}
+
+TEST_F(Sync, WhatIsHiddenOrPrivateStaysOut) {
+  host("echo old >private");
+  const std::string id = detach({"--hide", "**/*.key", "--private", "private"});
+  host("echo canary >late.key; touch plain");
+  EXPECT_TRUE(succeeds({"sync", id}));
+  EXPECT_EQ(inside(id, "ls | xargs"), "f plain private\n");
+  host("echo canary >private");
+  EXPECT_TRUE(conflicts({"sync", id}, "private: is private"));
+  stockade({"cancel", id});
+  EXPECT_EQ(host("grep -rl canary ../state/tasks/*/files || true"), "");
+}
+
+TEST_F(Sync, TheTaskKeepsItsOwnIgnoredFilesAndCannotOverwriteTheHosts) {
+  host("echo out >.git/info/exclude");
+  const std::string id = detach({});
+  inside(id, "mkdir out; echo task >out/built");
+  host("mkdir out; echo host | tee out/other >out/built");
+  EXPECT_TRUE(succeeds({"sync", id}));
+  EXPECT_EQ(inside(id, "cat out/*"), "task\nhost\n");
+  stockade({"cancel", id});
+  EXPECT_TRUE(conflicts({"apply", "--ignored", id}, "out/built"));
+}
+
+TEST_F(Sync, AVerdictIsGivenAgainOnTheMergedTree) {
+  const std::string check = "! { grep -q task f && test -e clash; }";
+  const Outcome failed = apply_checked(check, commit_of("clash"));
+  EXPECT_EQ(failed.code, 1);
+  EXPECT_TRUE(contains(failed.err, "fails on the merged tree"));
+  EXPECT_EQ(history(), "clash first\n");
+  host("git reset -q --hard HEAD^");
+  const Outcome passed = apply_checked(check, "sed -i 1ihost f");
+  EXPECT_EQ(passed.code, 0) << passed;
+  EXPECT_EQ(host("grep '[a-z]' f"), "host\ntask\n");
+  EXPECT_EQ(report({"ps", "--all"})["tasks"].items().size(), 2);
+}
+
+}  // namespace
+}  // namespace stockade::test
