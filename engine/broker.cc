@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/os/host_program.h"
 #include "base/os/user_namespace.h"
+#include "engine/tasks/task_files.h"
 #include "store/files/image_folder.h"
 #include "store/journal/signing.h"
 #include "store/leftover_cgroups.h"
@@ -47,6 +48,27 @@ std::optional<store::Removed> Broker::remove_ended_task(const store::Store& stor
                                                         const store::TaskRecord& record,
                                                         bool gives_up_apply) const {
   return store::remove_ended_task(store, record, gives_up_apply);
+}
+
+std::unique_ptr<protocol::Snapshot> Broker::take_snapshot(protocol::RunRequest request,
+                                                          int secrets) const {
+  return std::make_unique<protocol::Snapshot>(std::move(request), std::vector{secrets});
+}
+
+void Broker::write_in_task(const store::TaskRecord& record,
+                           const std::vector<store::TaskWrite>& writes, int bytes) const {
+  const store::Definition definition = record.definition();
+  Fd socket = connect(record, {});
+  if (!socket) throw Error(ErrorKind::kConflict, "the task has ended");
+  Channel supervisor(std::move(socket));
+  const LiveRoot inside = enter_task(supervisor, definition.workspace_target, true);
+  store::write_in_task(borrow(store::open_roots(inside.view, definition)), inside.user, writes,
+                       bytes);
+}
+
+void Broker::set_synced_base(const store::TaskRecord& record,
+                             const store::TaskRecord& snapshot) const {
+  store::set_synced_base(record, snapshot);
 }
 
 void Broker::unlock_task_files() const {

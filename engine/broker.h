@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,7 +12,9 @@
 #include "base/value.h"
 #include "protocol/control.h"
 #include "protocol/control_socket.h"
+#include "protocol/paused_task.h"
 #include "protocol/supervisor_link.h"
+#include "store/files/task_writes.h"
 #include "store/merge_event.h"
 #include "store/retention.h"
 #include "store/store.h"
@@ -46,6 +49,15 @@ class Broker : public FileAccess {
   virtual std::optional<store::Removed> remove_ended_task(const store::Store& store,
                                                           const store::TaskRecord& record,
                                                           bool gives_up_apply) const;
+
+  // The steps of a sync. The second and third are those of store/files/task_writes.h, for a live
+  // task that is frozen.
+  virtual std::unique_ptr<protocol::Snapshot> take_snapshot(protocol::RunRequest request,
+                                                            int secrets) const;
+  virtual void write_in_task(const store::TaskRecord& record,
+                             const std::vector<store::TaskWrite>& writes, int bytes) const;
+  virtual void set_synced_base(const store::TaskRecord& record,
+                               const store::TaskRecord& snapshot) const;
 
   // Lets this process read files of its own user whatever modes a task has given them. An
   // ordinary user's process must have only one thread.

@@ -178,6 +178,8 @@ Fd CallerView::parent_to_change(const std::string& place, std::string_view patte
 }
 
 void CallerView::replace(int directory, const std::string& name, const std::string& bytes) {
+  if (frozen_shown_ && mount_of(directory) == mount_of(frozen_shown_.get()) && name == "baseline")
+    return replace_file_durably(frozen_.get(), name, bytes);
   const std::string place = place_of(directory, name);
   const std::string leaf = base_name(place);
   const Fd parent = parent_to_change(place, kReplaceable);

@@ -26,6 +26,7 @@ class CallerView {
 
   // Whether the caller may see the task.
   bool owns(const std::string& task);
+  void add_task(const std::string& id) { owned_.insert(id); }  // One that is in no queue.
 
   // Opens only for reading, whatever `flags` say, and follows no symbolic link.
   Fd open(int directory, const std::string& path, int flags);

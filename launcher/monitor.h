@@ -5,6 +5,7 @@
 #include "base/os/channel.h"
 #include "launcher/caller_view.h"
 #include "protocol/broker.h"
+#include "protocol/paused_task.h"
 #include "protocol/service_jobs.h"
 
 namespace stockade::launcher {
@@ -37,6 +38,7 @@ class Monitor {
   void decode_and_answer(Message& message);
   // Each throws ENOENT for a task that the caller may not see.
   store::TaskRecord task_named(const std::string& id);
+  store::TaskRecord task_to_sync(const std::string& id);
   Channel supervisor_of(const std::string& id);
 
   // Specialised for each request.
@@ -52,6 +54,7 @@ class Monitor {
   bool has_used_queue_place_ = false;
   bool has_asked_for_folder_ = false;
   std::string image_folder_;  // The answer to broker::ImageFolder.
+  std::optional<protocol::Snapshot> snapshot_;
   Channel* worker_ = nullptr;
 };
 

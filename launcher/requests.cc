@@ -19,6 +19,7 @@
 #include "store/empty_workspace.h"
 #include "store/files/image_folder.h"
 #include "store/files/inside.h"
+#include "store/files/task_writes.h"
 #include "store/leftover_cgroups.h"
 #include "store/merge_event.h"
 #include "store/retention.h"
@@ -170,6 +171,44 @@ broker::Start::Reply Monitor::answer(const broker::Start& request) {
 }
 
 template <>
+broker::TakeSnapshot::Reply Monitor::answer(const broker::TakeSnapshot& request) {
+  if (job_.operation != protocol::kSyncTask || snapshot_ || request.request.harness ||
+      !request.request.origin_id.empty())
+    throw not_for_a_worker("a snapshot");
+  const Fd secrets = sealed_file("secrets", bytes_of(request.secrets.get()));
+  snapshot_.emplace(vetted(request.request, job_, caller_, caller_table_, ""),
+                    std::vector{secrets.get()});
+  view_.add_task(snapshot_->id());
+  return {snapshot_->id()};
+}
+
+// The snapshot has what the caller's user may read, which is not for another user's task.
+store::TaskRecord Monitor::task_to_sync(const std::string& id) {
+  store::TaskRecord task = task_named(id);
+  if (!snapshot_ || task.definition().caller.uid != caller_.user.uid)
+    throw not_for_a_worker("another user's task");
+  return task;
+}
+
+template <>
+broker::Done Monitor::answer(const broker::WriteInTask& request) {
+  const store::Definition definition = task_to_sync(request.id).definition();
+  Channel supervisor = supervisor_of(request.id);
+  const TaskRoot root = enter_task(supervisor, {definition.workspace_target, true});
+  store::write_in_task(borrow(store::open_roots(root.view, definition)), root.user,
+                       store::task_writes_from(bytes_of(request.writes.get())),
+                       request.bytes.get());
+  return {};
+}
+
+template <>
+broker::Done Monitor::answer(const broker::SetSyncedBase& request) {
+  const store::TaskRecord task = task_to_sync(request.id);
+  store::set_synced_base(task, task_named(snapshot_->id()));
+  return {};
+}
+
+template <>
 broker::Done Monitor::answer(const broker::Sweep& request) {
   if (request.unclaimed_id) context_.store.claim(task_named(*request.unclaimed_id).id());
   // Failures go to the operator's log, since they may be about other callers' tasks.
@@ -245,7 +284,8 @@ void Monitor::dispatch(Message& message) {
   constexpr auto kRequests =
       kTableOf.operator()<TaskId, Accept, Withdrawn, EmptyWorkspace, Open, ReadXattr, Replace,
                           Remove, PublicKey, ImageFolder, OpenSetting, RunForSecret, Start, Sweep,
-                          Migrate, Connect, Freeze, Fetch, Put, RecordMerge, RemoveTask>();
+                          Migrate, Connect, Freeze, Fetch, Put, RecordMerge, RemoveTask,
+                          TakeSnapshot, WriteInTask, SetSyncedBase>();
   for (const auto& [type, handler] : kRequests) {
     if (type == message.type) return (this->*handler)(message);
   }

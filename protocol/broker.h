@@ -140,6 +140,28 @@ struct Start {
   AttachedFds files;
 };
 
+// The steps of a sync, as in engine::Broker. The monitor keeps the snapshot, and returns its id.
+struct TakeSnapshot {
+  static constexpr std::string_view kType = "take_snapshot";
+  using Reply = DoneWith<std::string>;
+  RunRequest request;
+  AttachedFd secrets;
+};
+
+struct WriteInTask {
+  static constexpr std::string_view kType = "write_in_task";
+  using Reply = Done;
+  std::string id;
+  AttachedFd writes;
+  AttachedFd bytes;
+};
+
+struct SetSyncedBase {
+  static constexpr std::string_view kType = "set_synced_base";
+  using Reply = Done;
+  std::string id;
+};
+
 // Cleans up after supervisors that died.
 struct Sweep {
   static constexpr std::string_view kType = "sweep";

@@ -18,6 +18,7 @@ inline constexpr const char* kServiceProgram = "stockade-service";
 inline constexpr size_t kMostCallsPerCaller = 128;
 // The launcher keeps a place in the queue for each call of this operation.
 inline constexpr std::string_view kCreateTask = "create_task";
+inline constexpr std::string_view kSyncTask = "sync_task";
 
 // The launcher's first message to the front. Answered with FrontReady.
 struct StartFront {

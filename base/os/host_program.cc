@@ -3,21 +3,19 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/os/process.h"
 #include "base/os/sibling_program.h"
 #include "base/path.h"
 #include "base/text.h"
 
 namespace stockade {
 
-ProgramOutcome HostProgram::run(size_t most_output) const {
-  Pipe output = make_pipe();
-  Process program = Process::start([&] {
+Process HostProgram::start(int output) const {
+  return Process::start([&] {
     if (getuid() != uid || geteuid() != uid) become({uid, gid, groups}, uid);
     check(chdir(directory.c_str()), "enter {}", directory);
     const Fd nothing = open_at(AT_FDCWD, "/dev/null", O_RDWR);
     check(dup2(nothing.get(), STDIN_FILENO), "connect stdin");
-    check(dup2(output.writer.get(), STDOUT_FILENO), "connect stdout");
+    check(dup2(output, STDOUT_FILENO), "connect stdout");
     if (quiet) check(dup2(nothing.get(), STDERR_FILENO), "connect stderr");
     if (prepare) prepare();
     std::vector<char*> variables = exec_array(environment);
@@ -25,8 +23,13 @@ ProgramOutcome HostProgram::run(size_t most_output) const {
     execvp(words.at(0).c_str(), exec_array(words).data());
     return 127;
   });
+}
+
+ProgramOutcome HostProgram::run() const {
+  Pipe output = make_pipe();
+  Process program = start(output.writer.get());
   output.writer.close();
-  std::string text = read_all(output.reader.get(), most_output);
+  std::string text = read_all(output.reader.get(), SIZE_MAX);
   return {program.wait().code.value_or(128), std::move(text)};
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
 
 #include "base/os/caller.h"
+#include "base/os/process.h"
 
 namespace stockade {
 
@@ -26,9 +26,9 @@ struct HostProgram {
   bool quiet = false;             // Discard stderr, which is otherwise this process's.
   std::function<void()> prepare;  // Runs in the child, just before the exec.
 
-  // Runs the program with /dev/null for stdin, and waits for it. Throws if it prints more than
-  // `most_output` bytes.
-  ProgramOutcome run(size_t most_output = SIZE_MAX) const;
+  // Runs the program with /dev/null for stdin, and waits for it.
+  ProgramOutcome run() const;
+  Process start(int output) const;  // Like run(), with `output` for stdout.
 };
 
 // Runs a credential's from_command in a shell, and returns its output. Throws if the command fails.

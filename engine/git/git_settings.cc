@@ -32,14 +32,17 @@ GitSettings::GitSettings(const HostGit& git, const std::string& directory)
   // Git would refuse another user's repository, whose hooks will still run for that user.
   const auto ask = [&](std::vector<std::string> arguments) {
     arguments.insert(arguments.begin(), {"-c", "safe.directory=*"});
-    return git.ask_repository(top_, arguments);
+    return git.begin_asking(directory, arguments);
   };
-  const std::optional<std::string> top = ask({"rev-parse", "--show-toplevel"});
+  HostGit::Job of_top = ask({"rev-parse", "--show-toplevel"});
+  HostGit::Job of_common = ask({"rev-parse", "--git-common-dir"});
+  HostGit::Job of_settings = ask({"config", "--list", "--null", "--show-origin"});
+  const std::optional<std::string> top = of_top.wait().of_repository(directory);
   if (top) top_ = first_line(*top);
-  read_listing(git, ask({"config", "--list", "--null", "--show-origin"}).value_or(""));
+  read_listing(git, of_settings.wait().of_repository(directory).value_or(""));
   if (!top) return;
   const std::string common =
-      resolved(first_line(ask({"rev-parse", "--git-common-dir"}).value_or("")), top_);
+      resolved(first_line(of_common.wait().of_repository(directory).value_or("")), directory);
   hook_directories_.insert(join_path(common, "hooks"));
   const std::string worktrees = join_path(common, "worktrees");
   const Fd listed(open(worktrees.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));

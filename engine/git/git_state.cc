@@ -6,22 +6,13 @@
 
 namespace stockade::engine {
 
-const std::string& GitState::operator[](const std::string& key) const {
-  static const std::string absent;
-  const auto found = values.find(key);
-  return found == values.end() ? absent : found->second;
-}
-
-void GitState::set(const std::string& key, const std::string& value) {
-  if (value.empty()) {
-    values.erase(key);
-  } else {
-    values[key] = value;
-  }
+std::string GitState::operator[](const std::string& key) const {
+  if (const auto found = values.find(key); found != values.end()) return found->second;
+  return key.starts_with(kIndex) ? index->value_at(path_in_index(key)) : "";
 }
 
 std::string GitState::branch() const {
-  const std::string& head = (*this)[kHead];
+  const std::string head = (*this)[kHead];
   return head.starts_with(kSymbolic) ? head.substr(kSymbolic.size()) : kHead;
 }
 
@@ -34,15 +25,21 @@ std::set<std::string> GitState::tips() const {
 }
 
 std::vector<GitChange> changes_between(const GitState& from, const GitState& to) {
-  std::vector<std::pair<std::string, std::string>> differing;
-  std::ranges::set_symmetric_difference(from.values, to.values, std::back_inserter(differing));
+  std::set<std::string> keys;
+  for (const std::string& path : from.index->paths_differing_from(*to.index))
+    keys.insert(key_in_index(path));
+  for (const GitState* state : {&from, &to}) {
+    for (const auto& [key, value] : state->values) keys.insert(key);
+  }
   std::vector<GitChange> changes;
-  for (const auto& [key, value] : differing) {
-    if (key.starts_with("refs/remotes/") || key.starts_with("refs/prefetch/") ||
-        key.starts_with(GitState::kKeptRefs) || (!changes.empty() && changes.back().key == key) ||
-        (key.starts_with(GitState::kStash) && !to[key].empty()))
+  for (const std::string& key : keys) {
+    GitChange change{key, from[key], to[key]};
+    if (change.from == change.to || key.starts_with("refs/remotes/") ||
+        key.starts_with("refs/prefetch/") || key.starts_with(GitState::kKeptRefs) ||
+        (key.starts_with(GitState::kStash) && !change.to.empty()))
       continue;
-    changes.push_back({key, from[key], to[key], to.sparse.contains(key)});
+    change.is_sparse = is_in_index(change) && to.index->is_sparse(path_in_index(key));
+    changes.push_back(std::move(change));
   }
   for (auto key = to.stashes.rbegin(); key != to.stashes.rend(); ++key) {
     if (from[*key].empty()) changes.push_back({*key, "", to[*key]});
@@ -77,6 +74,10 @@ std::set<std::string> objects_of(const std::vector<GitChange>& changes) {
 
 bool is_in_index(const GitChange& change) {
   return change.key.starts_with(GitState::kIndex);
+}
+
+std::string key_in_index(const std::string& path) {
+  return std::string(GitState::kIndex) + path;
 }
 
 std::string path_in_index(const std::string& key) {

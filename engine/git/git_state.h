@@ -1,10 +1,13 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "engine/git/index_listing.h"
 
 namespace stockade::engine {
 
@@ -34,13 +37,13 @@ struct GitState {
   static constexpr std::string_view kStash = "stash/";
   static constexpr std::string_view kIndex = "index/";
 
-  std::map<std::string, std::string> values;
-  std::vector<std::string> stashes;      // Their keys, the newest first.
-  std::set<std::string> sparse;          // Keys of the index, as in GitChange.
-  std::set<std::string> used_elsewhere;  // The branches that other worktrees have checked out.
+  std::shared_ptr<const IndexListing> index = std::make_shared<IndexListing>();
+  std::map<std::string, std::string> values;  // All else, and entries that take the place of those.
+  std::vector<std::string> stashes;           // Their keys, the newest first.
+  std::set<std::string> used_elsewhere;       // The branches that other worktrees have checked out.
 
-  const std::string& operator[](const std::string& key) const;
-  void set(const std::string& key, const std::string& value);
+  std::string operator[](const std::string& key) const;
+  void set(const std::string& key, const std::string& value) { values[key] = value; }
   std::string branch() const;          // The key that a commit moves: a branch's name, or kHead.
   std::set<std::string> tips() const;  // The objects that the refs, HEAD and the stashes name.
 };
@@ -55,6 +58,7 @@ std::string tip_of(const std::string& key, const std::string& value);
 std::vector<std::string> objects_of(const GitChange& change);
 std::set<std::string> objects_of(const std::vector<GitChange>& changes);
 bool is_in_index(const GitChange& change);
+std::string key_in_index(const std::string& path);
 std::string path_in_index(const std::string& key);
 bool is_unmerged(const std::string& index_value);
 

@@ -27,7 +27,7 @@ constexpr int kGitNotFound = 127;
 constexpr unsigned kLongestQuerySeconds = 60;
 constexpr unsigned kLongestRunSeconds = 600;
 constexpr rlim_t kMostGitMemory = rlim_t{4} << 30;
-constexpr size_t kMostGitOutput = size_t{2} << 30;
+constexpr rlim_t kLargestGitFile = rlim_t{3} << 30;  // Its output is one too.
 
 void limit_writes_to(const std::vector<std::string>& directories) {
   constexpr uint64_t kWrites =
@@ -61,11 +61,11 @@ void forbid_sockets_and_dating() {
   if (seccomp_load(filter.get()) < 0) throw Error("cannot load a filter for git");
 }
 
-void limit_memory() {
+void lower_limit(__rlimit_resource resource, rlim_t most) {
   rlimit limit{};
-  check(getrlimit(RLIMIT_DATA, &limit), "read a limit");
-  limit.rlim_cur = std::min(limit.rlim_cur, kMostGitMemory);
-  check(setrlimit(RLIMIT_DATA, &limit), "limit git's memory");
+  check(getrlimit(resource, &limit), "read a limit");
+  limit.rlim_cur = std::min(limit.rlim_cur, most);
+  check(setrlimit(resource, &limit), "limit git");
 }
 
 // Returns the caller's PATH, less each entry whose git a task could have written.
@@ -127,18 +127,27 @@ HostGit::HostGit(const Caller& caller, const policies::FilePolicy& files) : call
 
 HostGit::Outcome HostGit::ask(const std::string& directory,
                               const std::vector<std::string>& arguments) const {
-  return start(directory, arguments, {}, true);
+  return start(directory, arguments, {}, true).wait();
 }
 
 HostGit::Outcome HostGit::run(const std::string& directory,
                               const std::vector<std::string>& arguments,
                               const Access& access) const {
+  return start(directory, arguments, access, false).wait();
+}
+
+HostGit::Job HostGit::begin_asking(const std::string& directory,
+                                   const std::vector<std::string>& arguments) const {
+  return start(directory, arguments, {}, true);
+}
+
+HostGit::Job HostGit::begin(const std::string& directory, const std::vector<std::string>& arguments,
+                            const Access& access) const {
   return start(directory, arguments, access, false);
 }
 
-HostGit::Outcome HostGit::start(const std::string& directory,
-                                const std::vector<std::string>& arguments, const Access& access,
-                                bool is_query) const {
+HostGit::Job HostGit::start(const std::string& directory, const std::vector<std::string>& arguments,
+                            const Access& access, bool is_query) const {
   std::vector<std::string> words = {"git", "--no-pager",
                                     "-c",  "core.fsmonitor=false",
                                     "-c",  "core.hooksPath=/dev/null",
@@ -154,11 +163,11 @@ HostGit::Outcome HostGit::start(const std::string& directory,
                      {"PATH=" + search_path_, "GIT_CEILING_DIRECTORIES=/var/tmp",
                       "GIT_OPTIONAL_LOCKS=0", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none",
                       "GIT_NO_REPLACE_OBJECTS=1", "GIT_REF_PARANOIA=0"});
-  const Fd messages(check(memfd_create("git", MFD_CLOEXEC), "make a file for git's messages"));
+  Fd output(check(memfd_create("git", MFD_CLOEXEC), "make a file for git's output"));
+  Fd messages(check(memfd_create("git", MFD_CLOEXEC), "make a file for git's messages"));
   const auto confine = [&] {
     check(dup2(messages.get(), STDERR_FILENO), "connect stderr");
     if (access.input) check(dup2(*access.input, STDIN_FILENO), "connect stdin");
-    if (access.output) check(dup2(*access.output, STDOUT_FILENO), "connect stdout");
     for (const int fd : access.inherited) check(fcntl(fd, F_SETFD, 0), "pass a descriptor to git");
     // On SIGTERM git removes its lock files. A SIGKILL to this process's group must not reach it.
     setsid();
@@ -166,28 +175,34 @@ HostGit::Outcome HostGit::start(const std::string& directory,
     check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
     limit_writes_to(access.writable);
     forbid_sockets_and_dating();
-    limit_memory();
+    lower_limit(RLIMIT_DATA, kMostGitMemory);
+    lower_limit(RLIMIT_FSIZE, kLargestGitFile);
     mask_signals(SIG_SETMASK, {});
     for (const int signal : {SIGALRM, SIGTERM}) std::signal(signal, SIG_DFL);
     alarm(is_query ? kLongestQuerySeconds : kLongestRunSeconds);
   };
-  ProgramOutcome outcome =
-      HostProgram{words, environment, directory, user.uid, user.gid, user.groups, false, confine}
-          .run(kMostGitOutput);
-  return {outcome.code, std::move(outcome.output), read_messages(messages.get())};
+  const HostProgram git{words,    environment, directory, user.uid,
+                        user.gid, user.groups, false,     confine};
+  return {git.start(access.output.value_or(output.get())), std::move(output), std::move(messages)};
 }
 
-std::optional<std::string> HostGit::ask_repository(
-    const std::string& directory, const std::vector<std::string>& arguments) const {
-  Outcome outcome = ask(directory, arguments);
-  if (outcome.code == 0) return std::move(outcome.output);
-  const auto says = [&](const char* text) {
-    return outcome.message.find(text) != std::string::npos;
-  };
-  if (outcome.code == kGitNotFound || says("not a git repository") || says("gitfile") ||
+HostGit::Outcome HostGit::Job::wait() {
+  const int code = process.wait().code.value_or(128);
+  std::string text(code == 128 ? 0 : status_of(output.get()).st_size, '\0');
+  for (size_t done = 0; done < text.size();)
+    done +=
+        check(pread(output.get(), text.data() + done, text.size() - done, static_cast<off_t>(done)),
+              "read git's output");
+  return {code, std::move(text), read_messages(messages.get())};
+}
+
+std::optional<std::string> HostGit::Outcome::of_repository(const std::string& directory) && {
+  if (code == 0) return std::move(output);
+  const auto says = [&](const char* text) { return message.find(text) != std::string::npos; };
+  if (code == kGitNotFound || says("not a git repository") || says("gitfile") ||
       says("dubious ownership") || says("must be run in a work tree"))
     return std::nullopt;
-  throw outcome.failure("read the repository at " + directory);
+  throw failure("read the repository at " + directory);
 }
 
 std::string HostGit::home_for(const std::string& directory) const {

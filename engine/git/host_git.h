@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 #include "base/os/caller.h"
+#include "base/os/fd.h"
+#include "base/os/process.h"
 #include "policies/policy.h"
 
 namespace stockade::engine {
@@ -21,6 +23,9 @@ class HostGit {
     std::string output;
     std::string message;  // What git wrote on stderr.
 
+    // Returns the output, or nothing if git is not installed or `directory` is in no repository
+    // that git would use. Any other failure throws.
+    std::optional<std::string> of_repository(const std::string& directory) &&;
     // Returns the error "git could not ACTION", with git's own message.
     Error failure(std::string_view action) const;
   };
@@ -33,6 +38,15 @@ class HostGit {
     std::optional<int> output;  // If set, takes the place of Outcome::output.
   };
 
+  // A command that is running. It is killed with this object.
+  struct Job {
+    Process process;
+    Fd output;
+    Fd messages;
+
+    Outcome wait();
+  };
+
   HostGit(const Caller& caller, const policies::FilePolicy& files);
 
   // Runs a command that only reads, with the user's settings. It is killed after a minute.
@@ -41,16 +55,17 @@ class HostGit {
   Outcome run(const std::string& directory, const std::vector<std::string>& arguments,
               const Access& access = {}) const;
 
-  // Returns the output of ask(), or nothing if git is not installed or `directory` is in no
-  // repository that git would use. Any other failure throws.
-  std::optional<std::string> ask_repository(const std::string& directory,
-                                            const std::vector<std::string>& arguments) const;
+  // These two start what those two run.
+  Job begin_asking(const std::string& directory, const std::vector<std::string>& arguments) const;
+  Job begin(const std::string& directory, const std::vector<std::string>& arguments,
+            const Access& access) const;
+
   // Returns what "~" means in the settings that apply in `directory`.
   std::string home_for(const std::string& directory) const;
 
  private:
-  Outcome start(const std::string& directory, const std::vector<std::string>& arguments,
-                const Access& access, bool is_query) const;
+  Job start(const std::string& directory, const std::vector<std::string>& arguments,
+            const Access& access, bool is_query) const;
 
   Caller caller_;
   std::string search_path_;

@@ -1,14 +1,21 @@
 #include "engine/git/repository.h"
 
+#include "base/clock.h"
+#include "base/path.h"
 #include "base/text.h"
 
 namespace stockade::engine {
 
-HostGit::Outcome Repository::try_run(const Words& arguments, std::optional<int> input,
-                                     std::optional<int> output) const {
+HostGit::Job Repository::begin(const Words& arguments, std::optional<int> input,
+                               std::optional<int> output) const {
   Words words = {"--git-dir=" + git_directory_};
   words.insert(words.end(), arguments.begin(), arguments.end());
-  return git_->run(work_tree_, words, {access_.writable, access_.inherited, input, output});
+  return git_->begin(work_tree_, words, {access_.writable, access_.inherited, input, output});
+}
+
+HostGit::Outcome Repository::try_run(const Words& arguments, std::optional<int> input,
+                                     std::optional<int> output) const {
+  return begin(arguments, input, output).wait();
 }
 
 std::string Repository::run(std::string_view action, const Words& arguments,
@@ -23,17 +30,16 @@ std::string Repository::line_of(std::string_view action, const Words& arguments,
   return std::string(trim(run(action, arguments, input)));
 }
 
-GitState Repository::read_state(bool with_index) const {
+GitState Repository::read_refs() const {
   GitState state;
-  read_refs(state);
+  list_refs(state);
   if (state[GitState::kHead].empty()) read_head(state);
   if (state.values.erase("refs/stash") > 0) read_stashes(state);
-  if (with_index) read_index(state);
   return state;
 }
 
 // A symbolic ref is left out, since it only follows another.
-void Repository::read_refs(GitState& state) const {
+void Repository::list_refs(GitState& state) const {
   const std::string listing =
       run("list refs",
           {"for-each-ref",
@@ -70,21 +76,31 @@ void Repository::read_stashes(GitState& state) const {
   }
 }
 
-// Each entry is "TAG MODE ID STAGE", a tab and the path.
-void Repository::read_index(GitState& state) const {
-  const std::string listing =
-      run("read the index",
-          {"-c", "sparse.expectFilesOutsideOfPatterns=true", "ls-files", "-z", "-s", "-t"});
-  const auto after = state.values.lower_bound("refs/");
-  for (const std::string_view entry : split(listing, '\0')) {
-    const size_t tab = entry.find('\t');
-    std::string key(GitState::kIndex);
-    key += entry.substr(tab + 1);
-    if (entry[0] == 'S') state.sparse.insert(key);
-    std::string& value = state.values.try_emplace(after, std::move(key))->second;
-    if (!value.empty()) value += ',';
-    value += entry.substr(2, tab - 2);
+GitState Repository::read_state() const {
+  HostGit::Job job = begin_reading_index();
+  GitState state = read_refs();
+  take_index(job, state);
+  return state;
+}
+
+HostGit::Job Repository::begin_reading_index() const {
+  return begin({"-c", "sparse.expectFilesOutsideOfPatterns=true", "ls-files", "-z", "-s", "-t"});
+}
+
+void Repository::take_index(HostGit::Job& job, GitState& state) {
+  HostGit::Outcome outcome = job.wait();
+  if (outcome.code != 0) throw outcome.failure("read the index");
+  state.index = std::make_shared<IndexListing>(std::move(outcome.output));
+}
+
+std::string Repository::stamp() const {
+  std::string text;
+  for (const char* name : {"HEAD", "index", "reftable/tables.list"}) {
+    struct stat status{};
+    stat(join_path(git_directory_, name).c_str(), &status);  // A missing file has zeros.
+    text += format("{} {} ", status.st_ino, nanoseconds_of(status.st_ctim));
   }
+  return text;
 }
 
 bool Repository::is_ancestor(const std::string& older, const std::string& newer) const {

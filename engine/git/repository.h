@@ -38,16 +38,23 @@ class Repository {
   std::string line_of(std::string_view action, const Words& arguments,
                       std::string_view input = {}) const;
 
-  GitState read_state(bool with_index) const;
+  GitState read_refs() const;  // All of the state but the index.
+  GitState read_state() const;
+  // Reading the index takes longest, so these two let it run beside other work.
+  HostGit::Job begin_reading_index() const;
+  static void take_index(HostGit::Job& job, GitState& state);
+  // Returns a text that changes whenever git writes HEAD or the index.
+  std::string stamp() const;
   // Returns false if either commit is missing.
   bool is_ancestor(const std::string& older, const std::string& newer) const;
   std::map<std::string, std::string> read_blobs(const std::set<std::string>& ids) const;
 
  private:
-  void read_refs(GitState& state) const;
+  HostGit::Job begin(const Words& arguments, std::optional<int> input = {},
+                     std::optional<int> output = {}) const;
+  void list_refs(GitState& state) const;
   void read_head(GitState& state) const;
   void read_stashes(GitState& state) const;
-  void read_index(GitState& state) const;
 
   const HostGit* git_;
   std::string work_tree_;

@@ -39,7 +39,7 @@ RepositoryChanges::RepositoryChanges(const HostGit& git, const Caller& caller,
   checked_.add_objects(inputs.start, place);
   checked_.add_shallow_commits(shallow);
   checked_.borrow_alternates(inputs.start, place, inputs.on_host);
-  start_ = checked_.read_state(true);
+  HostGit::Job start_index = checked_.begin_reading_index();
 
   ScratchRepository unchecked(git, caller, directory + "/unchecked", checked_.repository_format(),
                               place.own != place.common);
@@ -47,7 +47,11 @@ RepositoryChanges::RepositoryChanges(const HostGit& git, const Caller& caller,
   unchecked.add_objects(inputs.source, place, &inputs.start);
   unchecked.borrow_objects(checked_);
   unchecked.add_shallow_commits(shallow);
-  source_ = unchecked.read_state(true);
+  HostGit::Job source_index = unchecked.begin_reading_index();
+  start_ = checked_.read_refs();
+  source_ = unchecked.read_refs();
+  Repository::take_index(start_index, start_);
+  Repository::take_index(source_index, source_);
 
   check_objects(unchecked);
   for (const auto& [key, value] : inputs.earlier) start_.set(key, value);

@@ -65,8 +65,9 @@ class RepositoryMerger {
 
   void write(const std::string& key, const std::string& value, bool is_sparse = false) {
     if (target_[key] != value && written_.insert(key).second)
-      result_.writes.push_back(
-          {key, target_[key], value, is_sparse || target_.sparse.contains(key)});
+      result_.writes.push_back({key, target_[key], value,
+                                is_sparse || (key.starts_with(GitState::kIndex) &&
+                                              target_.index->is_sparse(path_in_index(key)))});
   }
 
   void keep(const std::string& id) {
@@ -101,7 +102,7 @@ class RepositoryMerger {
 
   void move_ref(const GitChange& change) {
     const std::string& key = change.key;
-    const std::string& ours = target_[key];
+    const std::string ours = target_[key];
     const bool is_checked_out = key == target_.branch() && !switches_;
     if (ours == change.to) return take(change);
     if (is_checked_out && inputs_.must_leave_tree) return keep(change.to);
@@ -112,7 +113,7 @@ class RepositoryMerger {
       return refuse(key,
                     format("is checked out {}, and the other side has left it", inputs_.place));
     // The files are merged from the start's commit, whichever branch that was on.
-    const std::string& from = is_checked_out ? start_[kCommit] : change.from;
+    const std::string from = is_checked_out ? start_[kCommit] : change.from;
     if (ours == from || ours.empty()) {
       if (!inputs_.source.is_fast_forward(ours, change.to)) keep(ours);
       return write(key, change.to);
@@ -124,7 +125,7 @@ class RepositoryMerger {
   }
 
   void merge_branch(const GitChange& change, bool is_checked_out) {
-    const std::string& ours = target_[change.key];
+    const std::string ours = target_[change.key];
     const std::string& theirs = change.to;
     const std::string base = merger_.merge_base(ours, theirs);
     if (base.empty()) return refuse(change.key, "has no commit in common with the other side's");
@@ -149,7 +150,7 @@ class RepositoryMerger {
   // A merge brings back the commits that one side has dropped. The files would not follow it.
   bool agrees_with_start(const GitChange& change, const std::string& tree,
                          bool is_checked_out) const {
-    const std::string& ours = target_[change.key];
+    const std::string ours = target_[change.key];
     const Repository& objects = inputs_.source.objects();
     if (change.from.empty() || (!is_checked_out && objects.is_ancestor(change.from, ours) &&
                                 objects.is_ancestor(change.from, change.to)))
@@ -182,19 +183,15 @@ class RepositoryMerger {
     for (std::string above = parent_path(change.key); !above.empty(); above = parent_path(above)) {
       if (is_added(above)) return true;
     }
-    const std::string inner = change.key + "/";
-    for (auto entry = target_.values.lower_bound(inner);
-         entry != target_.values.end() && entry->first.starts_with(inner); ++entry) {
-      if (is_added(entry->first)) return true;
-    }
-    return false;
+    return std::ranges::any_of(target_.index->paths_beneath(path_in_index(change.key)), is_added,
+                               key_in_index);
   }
 
   void merge_index(const std::vector<GitChange>& changes) {
     bool overlaps = !result_.merge_head.empty();
     for (const GitChange& change : changes) {
       take(change);
-      const std::string& ours = target_[change.key];
+      const std::string ours = target_[change.key];
       if (ours == change.from ? !is_in_the_way(change) : ours == change.to && !ours.empty())
         continue;
       if (is_unmerged(ours) || is_unmerged(change.from) || is_unmerged(change.to))
@@ -225,7 +222,7 @@ class RepositoryMerger {
       ours[path_in_index(change.key)] = change.to;
       base[path_in_index(change.key)] = change.from;
     }
-    for (const auto& [path, entry] : theirs) base[path] = start_[key_of(path)];
+    for (const auto& [path, entry] : theirs) base[path] = start_[key_in_index(path)];
     const std::string base_commit = merger_.commit_with(target_[kCommit], base);
     const std::string our_commit = merger_.commit_with(base_commit, ours);
     const std::string their_commit = merger_.commit_with(base_commit, theirs);
@@ -236,11 +233,7 @@ class RepositoryMerger {
     add_conflicts(merged, "in what is staged", true);
     merged.stages.merge(merger_.entries_changed(our_commit, merged.id));
     for (const auto& [path, entry] : merged.stages)
-      write(key_of(path), entry, end_.sparse.contains(key_of(path)));
-  }
-
-  static std::string key_of(const std::string& path) {
-    return format("{}{}", GitState::kIndex, path);
+      write(key_in_index(path), entry, end_.index->is_sparse(path));
   }
 
   const RepositoryMerge::Inputs& inputs_;

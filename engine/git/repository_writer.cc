@@ -14,10 +14,11 @@ std::vector<GitChange> with_prefix(std::vector<GitChange> changes, std::string_v
 
 }  // namespace
 
+// Git itself checks the old value of each ref as it moves it.
 std::string RepositoryWriter::find_changed() const {
-  if (changes_.empty()) return {};
-  const GitState now = repository_.read_state(std::ranges::any_of(changes_, is_in_index));
-  if (now[GitState::kHead] != head_) return GitState::kHead;
+  if (changes_.empty() || repository_.stamp() == expected_.stamp) return {};
+  const GitState now = repository_.read_state();
+  if (now[GitState::kHead] != expected_.head) return GitState::kHead;
   for (const GitChange& change : changes_) {
     if (now[change.key] != change.from) return change.key;
   }
@@ -98,7 +99,7 @@ void RepositoryWriter::write_stash(const GitChange& change) const {
                                       "refs/stash", tip_of(change.key, change.to)});
     return;
   }
-  const std::vector<std::string> stashes = repository_.read_state(false).stashes;
+  const std::vector<std::string> stashes = repository_.read_refs().stashes;
   const auto found = std::ranges::find(stashes, change.key);
   if (found == stashes.end()) return;
   repository_.run("drop a stash",

@@ -11,15 +11,19 @@ namespace stockade::engine {
 // is one of git's own, and so is whole or not made at all.
 class RepositoryWriter {
  public:
-  // `reason` goes in the reflogs. `head` is what HEAD is expected to be.
-  RepositoryWriter(Repository repository, std::vector<GitChange> changes, std::string head,
+  // What the repository was like when the changes were planned.
+  struct Expected {
+    std::string stamp;  // Taken before it was read.
+    std::string head;
+  };
+
+  // `reason` goes in the reflogs.
+  RepositoryWriter(Repository repository, std::vector<GitChange> changes, Expected expected,
                    std::string reason)
       : repository_(std::move(repository)),
         changes_(std::move(changes)),
-        head_(std::move(head)),
+        expected_(std::move(expected)),
         reason_(std::move(reason)) {}
-
-  const Repository& repository() const { return repository_; }
 
   // Returns a key that no longer has the value which its change starts from, or "".
   std::string find_changed() const;
@@ -39,7 +43,7 @@ class RepositoryWriter {
 
   Repository repository_;
   std::vector<GitChange> changes_;
-  std::string head_;
+  Expected expected_;
   std::string reason_;
   std::vector<std::vector<GitChange>> done_;
 };

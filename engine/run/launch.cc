@@ -88,7 +88,7 @@ Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
     secrets.add_proxy(config);
   if (!policy.files.image.empty()) request.image = choose_image(context, policy, request);
   const CredentialFiles credentials =
-      network_config.providers.empty()
+      network_config.providers.empty() && !plan.hides_credentials
           ? CredentialFiles()
           : CredentialFiles::find(context, policy.files, request.origin_id, request.origin_turn);
   const Variables passed = passed_variables(policy.process, request.image);
@@ -145,6 +145,12 @@ protocol::SupervisorLink start_task(const Context& context, const RunPlan& plan,
   files.insert(files.begin(), secrets.get());
   if (plan.origin.layers) files.push_back(plan.origin.layers.get());
   return context.broker->start_task(std::move(request), files);
+}
+
+std::unique_ptr<protocol::Snapshot> take_snapshot(const Context& context, const RunPlan& plan) {
+  protocol::RunRequest request = plan.request;
+  const Fd secrets = resolve_on_this_host(context, plan, request).sealed();
+  return context.broker->take_snapshot(std::move(request), secrets.get());
 }
 
 store::Result result_in(const std::optional<Message>& message) {

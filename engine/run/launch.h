@@ -21,6 +21,9 @@ inline constexpr const char* kServiceEndpoints = "endpoints";
 protocol::SupervisorLink start_task(const Context& context, const RunPlan& plan,
                                     const protocol::Stdio& stdio = {});
 
+// Like start_task(), but only freezes the workspace.
+std::unique_ptr<protocol::Snapshot> take_snapshot(const Context& context, const RunPlan& plan);
+
 // Returns the result that a supervisor's last message holds, or with no message a lost task's.
 store::Result result_in(const std::optional<Message>& message);
 

@@ -78,38 +78,6 @@ bool names_workspace(const policies::Policy& policy, const policies::PolicyChoic
                             &policies::PolicyChoice::Setting::key) > 0;
 }
 
-// Returns an earlier task's policy, with its relative paths anchored where that task was started.
-policies::Policy inherited_policy(const store::Definition& definition) {
-  policies::Policy policy;
-  policies::merge_document(policy, definition.policy, "the task's policy");
-  const auto anchored = [&](policies::PathGrant grant) {
-    grant.path = definition.caller.expand(grant.path);
-    grant.origin = "the earlier task's policy";
-    return grant;
-  };
-  policies::FilePolicy& files = policy.files;
-  // A stored policy never asks for a repository, so there "git:/app" is the folder "git".
-  if (std::exchange(files.wants_repository, false)) {
-    policies::set_key(policy, *policies::find_key("files.workspace"),
-                      "./" + definition.policy["files"]["workspace"].text(), "the task's policy");
-  }
-  files.workspace = anchored(files.workspace);
-  for (std::set<policies::PathGrant>* grants :
-       {&files.read, &files.read_if_present, &files.write, &files.copy, &files.caches}) {
-    for (const policies::PathGrant& grant : std::exchange(*grants, {}))
-      grants->insert(anchored(grant));
-  }
-  // The stored policy does not say which of its entries came from a shipped one.
-  files.hide_by_user.clear();
-  if (!definition.asked.is_null()) {
-    const std::vector<std::string> patterns = definition.asked["hide"].texts();
-    const std::vector<std::string> variables = definition.asked["pass_env"].texts();
-    files.hide_by_user = {patterns.begin(), patterns.end()};
-    policy.process.pass_env_by_user = {variables.begin(), variables.end()};
-  }
-  return policy;
-}
-
 // Going back to a turn must not lift the limits on sending that a later run added.
 void add_later_restrictions(policies::Policy& policy, const store::TaskRecord& task) {
   policies::Policy latest = inherited_policy(task.definition());
@@ -188,6 +156,37 @@ void plan_new_task(const Context& context, const StartRequest& request, RunPlan&
 }
 
 }  // namespace
+
+policies::Policy inherited_policy(const store::Definition& definition) {
+  policies::Policy policy;
+  policies::merge_document(policy, definition.policy, "the task's policy");
+  const auto anchored = [&](policies::PathGrant grant) {
+    grant.path = definition.caller.expand(grant.path);
+    grant.origin = "the earlier task's policy";
+    return grant;
+  };
+  policies::FilePolicy& files = policy.files;
+  // A stored policy never asks for a repository, so there "git:/app" is the folder "git".
+  if (std::exchange(files.wants_repository, false)) {
+    policies::set_key(policy, *policies::find_key("files.workspace"),
+                      "./" + definition.policy["files"]["workspace"].text(), "the task's policy");
+  }
+  files.workspace = anchored(files.workspace);
+  for (std::set<policies::PathGrant>* grants :
+       {&files.read, &files.read_if_present, &files.write, &files.copy, &files.caches}) {
+    for (const policies::PathGrant& grant : std::exchange(*grants, {}))
+      grants->insert(anchored(grant));
+  }
+  // The stored policy does not say which of its entries came from a shipped one.
+  files.hide_by_user.clear();
+  if (!definition.asked.is_null()) {
+    const std::vector<std::string> patterns = definition.asked["hide"].texts();
+    const std::vector<std::string> variables = definition.asked["pass_env"].texts();
+    files.hide_by_user = {patterns.begin(), patterns.end()};
+    policy.process.pass_env_by_user = {variables.begin(), variables.end()};
+  }
+  return policy;
+}
 
 std::string RunPlan::digest() const {
   return request.harness ? request.harness->digest : policies::policy_digest(policy);

@@ -63,11 +63,15 @@ struct RunPlan {
   std::vector<Fd> files;         // A harness's snapshot, and the conversation to replay.
   LockedLayers origin;  // The earlier task's files. Reset it once the new task has started.
   std::vector<std::string> regranted;
+  bool hides_credentials = false;  // Even without a provider.
 
   bool runs_harness() const { return request.harness.has_value(); }
   // The harness's digest, or for a command the policy's.
   std::string digest() const;
 };
+
+// Returns an earlier task's policy, with its relative paths anchored where that task was started.
+policies::Policy inherited_policy(const store::Definition& definition);
 
 // Throws if the request contradicts itself, the policy is invalid, or a harness lacks approval. It
 // reads no secret and starts nothing, but a live task that is forked stays frozen while the plan

@@ -34,7 +34,7 @@ std::optional<ApplyPlan> plan_branch(const Review& review, const std::string& br
     if (!is_main && location.name.find("/modules/") == std::string::npos) continue;
     if (!repository.failure.empty()) throw Error(repository.failure).at(location.name);
     if (!repository.changes) continue;
-    const std::string& tip = repository.changes->source()[GitState::kCheckedOut];
+    const std::string tip = repository.changes->source()[GitState::kCheckedOut];
     if (tip.empty() || (!is_main && !repository.changes->find_commit(tip))) continue;
     GitState target;
     RepositoryPlan plan = begin_plan(review, repository, target);

@@ -1,5 +1,7 @@
 #include "engine/workspace/change_set.h"
 
+#include <unistd.h>
+
 #include <array>
 
 #include "base/path.h"
@@ -29,8 +31,12 @@ ChangeSet::ChangeSet(const Context& context, store::Definition definition)
     : context_(context),
       definition_(std::move(definition)),
       files_(file_policy_of(definition_)),
-      git_(definition_.caller, files_),
-      writer_(definition_.caller) {}
+      git_(definition_.caller, files_) {}
+
+bool ChangeSet::may_write_in(const store::Node& directory_of_target) const {
+  const AsCaller as_caller(definition_.caller);
+  return faccessat(directory_of_target.fd(), "", W_OK, AT_EACCESS | AT_EMPTY_PATH) == 0;
+}
 
 void ChangeSet::add_items(store::Changes changes) {
   for (store::Change& change : changes) {

@@ -75,7 +75,6 @@ class ChangeSet {
   const store::Definition& definition() const { return definition_; }
   const policies::FilePolicy& file_policy() const { return files_; }
   const HostGit& git() const { return git_; }
-  const Caller& writer() const { return writer_; }  // With whose rights the target is written.
   const Wording& wording() const { return wording_; }
   const std::vector<Item>& items() const { return items_; }
 
@@ -83,7 +82,8 @@ class ChangeSet {
   const store::View& view(const store::Change& change) const { return views_.at(change.root); }
   // The same directory as the change was measured against.
   virtual const store::View& base_view(const store::Change& change) const = 0;
-  // The same directory in the target as it is now, read with the writer's rights.
+  // The same directory in the target as it is now, which for the host is read with the caller's
+  // rights.
   const store::View& host_view(const store::Change& change) const;
 
   std::string path_of(const store::Change& change) const;  // As Item::path.
@@ -93,6 +93,7 @@ class ChangeSet {
   // Returns the source's file for a change. Throws if the file's type differs from the change list.
   store::Node content_of(const Item& item) const;
 
+  virtual bool may_write_in(const store::Node& directory_of_target) const;
   // Returns the bytes of an Item::other_base, if they are still stored.
   virtual std::optional<std::string> bytes_of(const store::Content& content) const = 0;
   // Returns nothing if the target is not to be searched for renamed files.
@@ -108,7 +109,6 @@ class ChangeSet {
   store::Definition definition_;
   policies::FilePolicy files_;
   HostGit git_;
-  Caller writer_;
   Wording wording_;
   std::vector<store::View> views_;
   mutable std::map<size_t, store::View> host_views_;  // By root. The host's is opened on first use.

@@ -1,7 +1,5 @@
 #include "engine/workspace/comparison.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
@@ -20,7 +18,7 @@ class HostComparer {
  public:
   HostComparer(const ChangeSet& changes, const store::Baseline& baseline,
                const ItemFilter& includes)
-      : changes_(changes), caller_(changes.writer()), baseline_(baseline) {
+      : changes_(changes), baseline_(baseline) {
     for (const Item& item : changes.items()) {
       listed_.insert(item.path);
       if (item.is_chosen && includes(item)) chosen_[item.path] = &item;
@@ -190,7 +188,7 @@ class HostComparer {
     if (host.node && host.node->is_file()) host.view.open_file(*host.node);
     const std::optional<store::Node> parent = host.view.find(parent_path(change.path));
     const bool has_parent = parent && parent->is_directory();
-    if (has_parent && !is_writable(*parent)) return {"its directory is not writable"};
+    if (has_parent && !changes_.may_write_in(*parent)) return {"its directory is not writable"};
     if (has_changed(item, host)) {
       return {format("{} {} {}", host.node ? "changed" : "deleted", place, since),
               can_merge(item, host)};
@@ -204,11 +202,6 @@ class HostComparer {
     if (has_parent || chosen_.contains(parent_path(item.path))) return {};
     return {"its directory is gone " + place,
             change.wanted.is_directory() || can_merge(item, host)};
-  }
-
-  bool is_writable(const store::Node& directory) const {
-    const AsCaller as_caller(caller_);
-    return faccessat(directory.fd(), "", W_OK, AT_EACCESS | AT_EMPTY_PATH) == 0;
   }
 
   bool has_gained_files(const Item& item, const store::View& host,
@@ -232,7 +225,6 @@ class HostComparer {
   }
 
   const ChangeSet& changes_;
-  const Caller& caller_;
   const store::Baseline& baseline_;
 
   std::map<std::string, const Item*> chosen_;

@@ -39,8 +39,8 @@ void add_repository(const ChangedRepository& repository, bool releases, GitListi
     GitListing::Commit& added = listing.commits.emplace_back(tree, commit.id, commit.subject);
     for (const std::string& path : commit.paths) added.paths.push_back(join_path(tree, path));
   }
-  const std::string& first = changes.start()[GitState::kCheckedOut];
-  const std::string& last = changes.source()[GitState::kCheckedOut];
+  const std::string first = changes.start()[GitState::kCheckedOut];
+  const std::string last = changes.source()[GitState::kCheckedOut];
   // After a checkout or a reset, the index has changed for that reason too.
   const bool is_explained =
       first == last || (changes.find_commit(last) && changes.is_fast_forward(first, last));

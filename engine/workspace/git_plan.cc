@@ -222,8 +222,9 @@ GitPlan plan_git(const Review& review) {
 RepositoryPlan begin_plan(const ChangeSet& changes, const ChangedRepository& repository,
                           GitState& target) {
   RepositoryPlan plan{repository.location, repository.location.open_on_host(changes)};
-  target = plan.on_host.read_state(true);
-  plan.head = target[GitState::kHead];
+  plan.now.stamp = plan.on_host.stamp();
+  target = plan.on_host.read_state();
+  plan.now.head = target[GitState::kHead];
   plan.known = target.tips();
   plan.objects = &repository.changes->objects();
   plan.objects->borrow_objects(repository.location.directories.common + "/objects");

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/git/repository_merge.h"
+#include "engine/git/repository_writer.h"
 #include "engine/workspace/conflicts.h"
 #include "engine/workspace/review.h"
 
@@ -15,7 +16,7 @@ namespace stockade::engine {
 struct RepositoryPlan {
   GitLocation location;
   Repository on_host;
-  std::string head;  // The value of HEAD there now.
+  RepositoryWriter::Expected now;
   RepositoryMerge merge;
   const ScratchRepository* objects = nullptr;  // If set, has the objects that the host lacks.
   std::set<std::string> known;                 // The host's tips.

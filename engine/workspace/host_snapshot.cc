@@ -1,53 +1,49 @@
 #include "engine/workspace/host_snapshot.h"
 
-#include <sys/socket.h>
-
+#include "base/glob.h"
+#include "base/json.h"
+#include "base/path.h"
 #include "engine/run/launch.h"
 
 namespace stockade::engine {
 namespace {
 
-// The task itself may be live, and have the ports.
-policies::Policy without_side_effects(policies::Policy policy) {
-  policy.setup = {};
-  policy.network.publish.clear();
-  policy.limits.disk.reset();
-  return policy;
+// A policy may name a provider that counts only if its key is there.
+bool has_provider(const store::TaskRecord& task) {
+  bool has_one = false;
+  for_each_line(task.open(store::kJournalFile).get(), [&](const std::string& line) {
+    if (!store::is_event(line, "policy")) return;
+    const Value wiring = parse_json(line, store::kJournalFile)["wiring"];
+    has_one = !wiring.is_null() && !wiring["providers"].members().empty();
+  });
+  return has_one;
+}
+
+// It needs no secret, and takes no port. The files that hold secrets are among those that the task
+// has hidden.
+RunPlan plan_snapshot(const store::TaskRecord& task, const policies::Policy& policy) {
+  const store::Definition definition = task.definition();
+  RunPlan plan{
+      .request = {.command = {"true"}, .workspace_is_named = true, .image = definition.image},
+      .hides_credentials = has_provider(task)};
+  plan.policy.confinement = policy.confinement;
+  plan.policy.files = policy.files;
+  plan.policy.process = policy.process;
+  plan.policy.process.git_author = false;
+  for (const store::CopiedRoot& root : definition.roots) {
+    for (const auto& [path, extent] : root.hidden) {
+      if (extent == Hide::kWhole)
+        plan.policy.files.hide.insert(as_pattern(join_path(root.source, path)));
+    }
+  }
+  return plan;
 }
 
 }  // namespace
 
-HostSnapshot::HostSnapshot(const Context& context, const RunPlan& plan)
-    : link_(start_task(context, {without_side_effects(plan.policy),
-                                 {.command = {"true"},
-                                  .workspace_is_named = true,
-                                  .is_trial = true,
-                                  .image = plan.request.image,
-                                  .pauses = true}})),
-      record_(context.store().open_task(await_pause(link_).id).value()) {}
-
-HostSnapshot::~HostSnapshot() {
-  shutdown(link_.channel.fd(), SHUT_RDWR);
-  link_.wait_until_gone();
-}
-
-RunPlan plan_idle_fork(const Context& context, const store::TaskRecord& record) {
-  RunPlan plan = plan_task(context, {.origin = protocol::Origin::kFork,
-                                     .origin_task = record.id(),
-                                     .command = {"sh", "-c", "exit 0"},
-                                     .quiet = true});
-  plan.policy.network.publish.clear();
-  plan.request.is_trial = true;
-  return plan;
-}
-
-protocol::reply::Paused await_pause(protocol::SupervisorLink& link) {
-  std::optional<Message> message = link.channel.receive();
-  while (protocol::is<protocol::reply::Progress>(message)) message = link.channel.receive();
-  if (protocol::is<protocol::reply::Paused>(message))
-    return protocol::decode<protocol::reply::Paused>(*message);
-  const store::Result result = result_in(message);
-  throw Error(result.reason, result.cure);
-}
+HostSnapshot::HostSnapshot(const Context& context, const store::TaskRecord& task,
+                           const policies::Policy& policy)
+    : snapshot_(take_snapshot(context, plan_snapshot(task, policy))),
+      record_(context.store().open_task(snapshot_->id()).value()) {}
 
 }  // namespace stockade::engine

@@ -18,8 +18,8 @@ constexpr const char* kSyncCure = "have the task resolve that, or apply it with 
 void aim_at_branch_of_task(const GitState& start, const GitState& target, GitState& end,
                            std::vector<GitChange>& changes) {
   const std::string branch = target.branch();
-  const std::string& from = start[GitState::kCheckedOut];
-  const std::string& to = end[GitState::kCheckedOut];
+  const std::string from = start[GitState::kCheckedOut];
+  const std::string to = end[GitState::kCheckedOut];
   if (end.branch() != start.branch() || end.branch() == branch || from == to) return;
   if (std::ranges::count(changes, branch, &GitChange::key) > 0 && branch != GitState::kHead)
     throw Error(format("the host has moved both its own branch and {}", branch), kSyncCure);
@@ -35,22 +35,22 @@ bool is_ignored(IgnoredPaths& rules, const std::string& path, bool is_directory)
          (rules.covers(path, is_directory) || is_ignored(rules, parent_path(path), true));
 }
 
-HostWork::HostWork(const Context& context, const OpenTask& task, const store::TaskRecord& snapshot)
-    : ChangeSet(context, task.record.definition()),
+HostWork::HostWork(const Context& context, const store::TaskRecord& task, int layers,
+                   const store::TaskRecord& snapshot)
+    : ChangeSet(context, task.definition()),
       task_(task),
-      base_(task.record, definition_),
-      git_context_(store::GitContext::of(task.record)),
-      baseline_(task.layers, *context.broker),
-      task_baseline_(task.record.fd(), *context.broker) {
-  writer_ = task.user;
+      base_(task, definition_),
+      git_context_(store::GitContext::of(task)),
+      baseline_(layers, *context.broker),
+      task_baseline_(task.fd(), *context.broker) {
   wording_ = {"in the task", "and changed on the host"};
   const store::Definition now = snapshot.definition();
   for (size_t index = 0; index < definition_.roots.size(); ++index) {
     const store::CopiedRoot& root = store::same_root_in(now, definition_.roots[index]);
     views_.push_back(store::base_view_of(snapshot, now, root.layer));
-    host_views_.try_emplace(index, duplicate(task.roots.at(index)), writer_);
+    host_views_.try_emplace(index, store::view_of(task, layers, definition_.roots[index].layer));
   }
-  add_items(store::compare_bases(task.record, snapshot));
+  add_items(store::compare_bases(task, snapshot));
   repositories_.find(*this, git_context_.directories, baseline_, items_);
   for (Item& item : items_) {
     if (item.change.is_oversized)
@@ -72,7 +72,7 @@ void HostWork::follow_applies() {
 }
 
 std::optional<std::string> HostWork::bytes_of(const store::Content& content) const {
-  return ApplyHistory(context_).find_bytes(task_.record.id(), content.digest);
+  return ApplyHistory(context_).find_bytes(task_.id(), content.digest);
 }
 
 std::optional<IgnoredPaths> HostWork::ignored_in_base() const {
@@ -120,11 +120,11 @@ void HostWork::plan_repository(ChangedRepository& repository, GitPlan& git) {
   ScratchRepository copy(git_, definition_.caller, scratch.path(),
                          source.objects().repository_format(), place.own != place.common);
   copy.copy_state(in_task, place);
-  copy.add_objects(store::view_of(task_.record, task_.layers, root.layer), place);
+  copy.add_objects(in_task, place);
   copy.add_shallow_commits(text_in(in_task, join_path(place.common, "shallow")));
   copy.borrow_alternates(base_.view(repository.root), place, location.directories.common);
   source.objects().borrow_objects(copy);
-  const GitState target = copy.read_state(true);
+  const GitState target = copy.read_state();
 
   aim_at_branch_of_task(start, target, end, changes);
   RepositoryMerge::Inputs inputs = merge_inputs(*this, repository, start, end, target);
@@ -137,7 +137,7 @@ void HostWork::plan_repository(ChangedRepository& repository, GitPlan& git) {
   add_conflicts(merge, location, kSyncCure, git.conflicts);
   if (!merge.conflicts.empty()) return;
   source.objects().send_objects(objects_of(merge.writes), target.tips(), copy);
-  RepositoryWriter writer(copy, merge.writes, target[GitState::kHead], "stockade sync");
+  RepositoryWriter writer(copy, merge.writes, {}, "stockade sync");
   writer.write_index();
   writer.write_refs();
   moved_refs_.add_writes(location, merge.writes);

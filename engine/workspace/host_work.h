@@ -10,23 +10,18 @@
 
 namespace stockade::engine {
 
-// A task's own files, while none of its processes can run.
-struct OpenTask {
-  const store::TaskRecord& record;
-  int layers;
-  std::vector<int> roots;  // The mounted directory of each of its roots.
-  Caller user;             // The task's user, as the host sees it.
-};
-
 // What the host has changed since a task's base, as changes to merge into that task. The source is
-// a snapshot of the host, and the target is the task. Both must outlive this object.
+// a snapshot of the host, and the target is the task, which may not run meanwhile.
+// `layers` is the directory of its upper layers. Both records must outlive this object.
 class HostWork : public ChangeSet {
  public:
-  HostWork(const Context& context, const OpenTask& task, const store::TaskRecord& snapshot);
+  HostWork(const Context& context, const store::TaskRecord& task, int layers,
+           const store::TaskRecord& snapshot);
 
   const store::View& base_view(const store::Change& change) const override {
     return base_.view(change.root);
   }
+  bool may_write_in(const store::Node&) const override { return true; }  // The writer finds out.
   std::optional<std::string> bytes_of(const store::Content& content) const override;
   std::optional<IgnoredPaths> ignored_in_base() const override;
 
@@ -41,7 +36,7 @@ class HostWork : public ChangeSet {
   bool keep_own_versions();
   void plan_repository(ChangedRepository& repository, GitPlan& git);
 
-  const OpenTask& task_;
+  const store::TaskRecord& task_;
   const store::BaseFiles base_;
   const store::GitContext git_context_;
   const store::Baseline baseline_;

@@ -21,11 +21,9 @@ constexpr int kMostRounds = 3;
 // Returns a digest of what the host has changed since the task's base, or "" if that is nothing.
 // Git's own data and ignored files do not count.
 std::string digest_of_host_work(const Context& context, const store::TaskRecord& record) {
-  RunPlan plan = plan_idle_fork(context, record);
-  plan.origin = {};
-  const HostSnapshot snapshot(context, plan);
-  context.broker->unlock_task_files();
   const store::Definition definition = record.definition();
+  const HostSnapshot snapshot(context, record, inherited_policy(definition));
+  context.broker->unlock_task_files();
   const store::BaseFiles base(record, definition);
   const store::GitContext git = store::GitContext::of(record);
   IgnoredPaths rules = IgnoredPaths::in_base(definition, git, base);
@@ -43,7 +41,12 @@ std::string digest_of_host_work(const Context& context, const store::TaskRecord&
 
 // Returns the reason why the merged tree has no verdict of success, or nothing if it has.
 std::optional<Conflict> check_merged_tree(const Context& context, const store::TaskRecord& record) {
-  RunPlan plan = plan_idle_fork(context, record);
+  RunPlan plan = plan_task(context, {.origin = protocol::Origin::kFork,
+                                     .origin_task = record.id(),
+                                     .command = {"sh", "-c", "exit 0"},
+                                     .quiet = true});
+  plan.policy.network.publish.clear();
+  plan.request.is_trial = true;
   protocol::SupervisorLink link = start_synced_task(context, plan);
   const store::Result result = await_trial(link);
   if (result.status == store::Status::kSuccess) return std::nullopt;

@@ -42,7 +42,7 @@ PlanWriter::PlanWriter(const ChangeSet& changes, const ApplyPlan& plan, std::str
           throw Error(format("the {} was interrupted", verb_), "run it again");
       }) {
   for (const RepositoryPlan& one : plan.git.repositories)
-    repositories_.emplace_back(one.on_host, one.merge.writes, one.head,
+    repositories_.emplace_back(one.on_host, one.merge.writes, one.now,
                                format("stockade {} {}", verb_, task_id));
 }
 

@@ -19,7 +19,7 @@ std::string branch_of(const Review& review) {
   constexpr std::string_view kLead = "ref: refs/heads/";
   for (const ChangedRepository& repository : review.repositories().all()) {
     if (repository.location.name != ".git" || !repository.changes) continue;
-    const std::string& head = repository.changes->source()[GitState::kHead];
+    const std::string head = repository.changes->source()[GitState::kHead];
     return head.starts_with(kLead) ? head.substr(kLead.size()) : "";
   }
   const std::string& own = review.git_context().directories.own;

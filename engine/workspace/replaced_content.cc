@@ -55,7 +55,8 @@ void keep_replaced_content(const Review& review, const ApplyPlan& plan, AccessCo
     if (keeps_sources) keep_source(review, review.change_at(path), kept);
   }
   for (const RepositoryPlan& one : plan.git.repositories) {
-    KeptApply::Git& git = apply.repositories.emplace_back(one.location, one.head, one.merge.writes);
+    KeptApply::Git& git =
+        apply.repositories.emplace_back(one.location, one.now.head, one.merge.writes);
     for (const auto& [key, part] : one.merge.taken) git.measured_from[key] = part.from;
   }
 }

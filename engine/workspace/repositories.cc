@@ -139,7 +139,7 @@ void ChangedRepositories::read(const ChangeSet& changes, const store::Baseline& 
       throw Error("a commit or the index has a path that no file could have");
     paths_.insert(whole);
     repository.held_paths.try_emplace(path);
-    if (!read.source()[format("{}{}", GitState::kIndex, path)].empty()) tracked_.insert(whole);
+    if (!read.source()[key_in_index(path)].empty()) tracked_.insert(whole);
   };
   for (const RepositoryChanges::Commit& commit : read.commits())
     std::ranges::for_each(commit.paths, add);

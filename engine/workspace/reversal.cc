@@ -39,12 +39,12 @@ Reversal::Reversal(const Context& context, store::Definition definition,
     : ChangeSet(context, std::move(definition)),
       attempts_(attempts),
       history_(context),
-      scratch_(context, writer_) {
+      scratch_(context, definition_.caller) {
   wording_.since = "since the apply";
   const auto new_view = [&](const std::string& name) {
-    const AsCaller as_caller(writer_);
+    const AsCaller as_caller(definition_.caller);
     return store::View(make_directory(AT_FDCWD, join_path(scratch_.path(), name), S_IRWXU),
-                       writer_);
+                       definition_.caller);
   };
   nothing_ = new_view("nothing");
   for (size_t root = 0; root < definition_.roots.size(); ++root)
@@ -88,7 +88,7 @@ void Reversal::add_file(const std::string& host_path, const KeptApply::File& fil
 // Puts what the apply replaced in the scratch tree. No link there is followed.
 void Reversal::restore(const store::Change& change) const {
   if (!change.wanted.exists()) return;
-  const AsCaller as_caller(writer_);
+  const AsCaller as_caller(definition_.caller);
   Fd parent = duplicate(view(change).root().fd());
   const std::string directory =
       change.wanted.is_directory() ? change.path : parent_path(change.path);
@@ -127,8 +127,9 @@ void Reversal::plan_repository(const KeptApply::Git& kept, GitPlan& git) const {
   const GitLocation& location = kept.location;
   change_at(join_path(location.directories.common, "objects"));  // Throws unless it lies in a root.
   RepositoryPlan plan{location, location.open_on_host(*this)};
-  const GitState now = plan.on_host.read_state(true);
-  plan.head = now[GitState::kHead];
+  plan.now.stamp = plan.on_host.stamp();
+  const GitState now = plan.on_host.read_state();
+  plan.now.head = now[GitState::kHead];
   bool needs_head = false;
   for (const GitChange& change : kept.changes) {
     if (now[change.key] == change.from) continue;
@@ -147,8 +148,8 @@ void Reversal::plan_repository(const KeptApply::Git& kept, GitPlan& git) const {
     plan.merge.writes.push_back(change.reversed());
   }
   const auto moved = std::ranges::find(kept.changes, GitState::kHead, &GitChange::key);
-  if (needs_head && plan.head != kept.head &&
-      (moved == kept.changes.end() || plan.head != moved->to))
+  if (needs_head && plan.now.head != kept.head &&
+      (moved == kept.changes.end() || plan.now.head != moved->to))
     git.conflicts.push_back({location.shown(GitState::kHead), "has moved since the apply", false,
                              "go back to the branch that you were on"});
   const std::set<std::string> objects = objects_of(plan.merge.writes);

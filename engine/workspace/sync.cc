@@ -1,17 +1,17 @@
 #include "engine/workspace/sync.h"
 
-#include <sys/file.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "base/os/process.h"
 #include "base/path.h"
 #include "engine/run/launch.h"
-#include "engine/tasks/task_files.h"
 #include "engine/workspace/host_snapshot.h"
 #include "engine/workspace/host_work.h"
 #include "engine/workspace/plan_writer.h"
-#include "store/files/task_stacks.h"
 #include "store/unapplied.h"
 
 namespace stockade::engine {
@@ -43,48 +43,60 @@ void refuse_private_files(const HostWork& work, const store::Definition& snapsho
   }
 }
 
-// Forgetting the applies comes first. A crash after that leaves conflicts, and no wrong merge.
-void measure_from(const OpenTask& task, const store::TaskRecord& snapshot, const HostWork& work) {
-  const store::TaskRecord& record = task.record;
-  store::Baseline baseline;
-  const store::Baseline before(task.layers);
+// A task that cannot run meanwhile, and the way to write its files.
+struct StillTask {
+  const store::TaskRecord& record;
+  int layers;
+  std::function<void(const std::vector<store::TaskWrite>& writes, int bytes)> write;
+  bool guards_private_files = true;
+};
+
+void write_plan(const HostWork& work, const ApplyPlan& plan, const StillTask& task) {
+  const Fd bytes = open_at(AT_FDCWD, "/var/tmp", O_RDWR | O_TMPFILE, 0600);
+  std::vector<store::TaskWrite> writes;
+  for (const ApplyPlan::Write& write : plan.writes) {
+    const store::Change& change = write.item->change;
+    const off_t start = lseek(bytes.get(), 0, SEEK_CUR);
+    if (write.merged) {
+      write_all(bytes.get(), *write.merged);
+    } else if (change.wanted.type == store::Content::Type::kLink) {
+      write_all(bytes.get(), store::View::link_target(work.content_of(*write.item)));
+    } else if (change.wanted.type == store::Content::Type::kFile) {
+      const Fd file = work.view(change).open_file(work.content_of(*write.item));
+      while (check(sendfile(bytes.get(), file.get(), nullptr, INT_MAX), "copy {}", change.path) > 0)
+        continue;
+    }
+    writes.push_back({change.root, change.path, change.wanted,
+                      static_cast<uint64_t>(lseek(bytes.get(), 0, SEEK_CUR) - start)});
+  }
+  task.write(writes, bytes.get());
+}
+
+// The new base has all that was applied.
+void forget_applies(const Context& context, const StillTask& task, const HostWork& work) {
+  store::Baseline baseline("", *context.broker);
+  baseline.save(task.record.fd());
+  const store::Baseline before(task.layers, *context.broker);
   for (const auto& [path, entry] : before.entries()) {
     if (entry.is_conflict) baseline.note_conflict(path);
   }
   for (const std::string& path : work.kept_by_task()) baseline.note_conflict(path);
   baseline.save(task.layers);
-  store::Baseline().save(record.fd());
-
-  const Fd held = store::lock_stacks(record, LOCK_EX);
-  const store::Definition now = snapshot.definition();
-  store::Definition definition = record.definition();
-  for (const store::CopiedRoot& root : definition.roots) {
-    store::Stack& stack = definition.stacks.at(root.layer);
-    stack.synced = now.stacks.at(store::same_root_in(now, root).layer).base;
-    stack.applied.clear();
-    record.layer_store().hold(store::ids_of(stack.synced), record.id());
-  }
-  record.save_durably(definition);
-  store::copy_git_context(snapshot, record);
 }
 
-SyncResult merge_into(const Context& context, const OpenTask& task, const HostSnapshot& snapshot,
-                      bool guards_private) {
-  AccessCopier copier(task.user);
+SyncResult merge_into(const Context& context, const StillTask& task, const HostSnapshot& snapshot) {
   context.broker->unlock_task_files();
-  HostWork work(context, task, snapshot.record());
+  HostWork work(context, task.record, task.layers, snapshot.record());
   ApplyPlan plan = work.plan();
-  if (guards_private) refuse_private_files(work, snapshot.record().definition(), plan);
-  SyncResult result{plan.conflicts, ChangeList::of_writes(plan)};
+  if (task.guards_private_files) refuse_private_files(work, snapshot.record().definition(), plan);
+  if (!plan.conflicts.empty()) return {plan.conflicts};
+  SyncResult result{{}, ChangeList::of_writes(plan)};
   result.changes.git = work.moved_refs();
-  if (!plan.conflicts.empty()) return result;
-  PlanWriter writer(work, plan, "sync", task.record.id(), copier);
-  result.conflicts = writer.write({.after_undoing = [&] { writer.files().remove_staging(); }});
-  if (!result.conflicts.empty()) return result;
-  writer.finish([&] {
-    writer.files().remove_staging();
-    measure_from(task, snapshot.record(), work);
-  });
+  const DeferredSignals signals;
+  write_plan(work, plan, task);
+  // A crash between these two leaves conflicts, and no wrong merge.
+  forget_applies(context, task, work);
+  context.broker->set_synced_base(task.record, snapshot.record());
   return result;
 }
 
@@ -108,19 +120,12 @@ SyncResult sync_task(const Context& context, const std::string& name) {
   check_can_sync(context, record);
   const store::Definition definition = record.definition();
   const Fd held = lock_workspace(tasks.store(), definition);
-  RunPlan plan = plan_idle_fork(context, record);
-  plan.origin = {};
-  const HostSnapshot snapshot(context, plan);
+  const HostSnapshot snapshot(context, record, inherited_policy(definition));
 
   const LockedLayers still = tasks.lock_layers(record);
   if (!still.is_live) throw has_ended();
-  const LiveRoot inside =
-      enter_task(*tasks.connect_or_throw(record), definition.workspace_target, true);
-  std::vector<Fd> roots;
-  for (const store::CopiedRoot& root : record.definition().roots)
-    roots.push_back(duplicate(store::must_find(inside.view, root.target, root.target).fd()));
-  SyncResult result =
-      merge_into(context, {record, still.layers.get(), borrow(roots), inside.user}, snapshot, true);
+  const auto write = std::bind_front(&Broker::write_in_task, context.broker, std::cref(record));
+  SyncResult result = merge_into(context, {record, still.layers.get(), write}, snapshot);
   Value paths = Value::Array{};
   for (const ChangeList::Entry& change : result.changes.changes)
     paths.push(join_path(definition.workspace_target, change.path));
@@ -135,15 +140,16 @@ protocol::SupervisorLink start_synced_task(const Context& context, RunPlan& plan
   check_can_sync(context, context.store().open_task(plan.request.origin_id).value());
   plan.request.pauses = true;
   protocol::SupervisorLink link = start_task(context, plan, stdio);
-  const protocol::reply::Paused paused = await_pause(link);
+  const protocol::reply::Paused paused = protocol::await_pause(link);
   try {
     // This process may go on to apply, which must begin outside a user namespace.
     in_child([&] {
-      const HostSnapshot snapshot(context, plan);
       const store::TaskRecord record = context.store().open_task(paused.id).value();
-      const OpenTask task{
-          record, paused.layers.get(), paused.roots.get(), {.uid = paused.uid, .gid = paused.gid}};
-      const SyncResult result = merge_into(context, task, snapshot, !plan.request.is_trial);
+      const HostSnapshot snapshot(context, record, plan.policy);
+      const auto write = std::bind_front(store::write_in_task, paused.roots.get(),
+                                         Caller{.uid = paused.uid, .gid = paused.gid});
+      const SyncResult result = merge_into(
+          context, {record, paused.layers.get(), write, !plan.request.is_trial}, snapshot);
       if (!result.conflicts.empty()) throw conflict_error(result.conflicts);
       return Value();
     });

@@ -78,7 +78,7 @@ WorkspaceWriter::WorkspaceWriter(const ChangeSet& changes, const ApplyPlan& plan
                                  const std::string& task_id, AccessCopier& copier,
                                  std::function<void()> before_each_step)
     : changes_(changes),
-      caller_(changes.writer()),
+      caller_(changes.definition().caller),
       copier_(copier),
       before_each_step_(std::move(before_each_step)),
       staging_name_(format("{}{}", kStagingPrefix, task_id)),

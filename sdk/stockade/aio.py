@@ -121,6 +121,9 @@ class Task:
     async def undo(self) -> Json:
         return await in_thread(self._task.undo)
 
+    async def sync(self) -> Json:
+        return await in_thread(self._task.sync)
+
 
 class Sandbox(Task):
     """As `stockade.Sandbox`, but nothing runs until `async with` or `start`."""

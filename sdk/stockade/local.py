@@ -226,6 +226,9 @@ class Local:
     def undo(self, task: str) -> Json:
         return self._merge(["undo", "--json", "--quiet", "--", task])
 
+    def sync(self, task: str) -> Json:
+        return self._merge(["sync", "--json", "--quiet", "--", task])
+
     def _merge(self, words: Sequence[str]) -> Json:
         finished = self._call(words)
         if finished.returncode != 0:

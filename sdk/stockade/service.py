@@ -155,6 +155,9 @@ class Service:
     def undo(self, task: str) -> Json:
         return self._wire.call("POST", _route(task, "/undo"))
 
+    def sync(self, task: str) -> Json:
+        return self._wire.call("POST", _route(task, "/sync"))
+
     def _output(self, task: str, stream: str) -> bytes:
         whole = bytearray()
         while True:

@@ -61,5 +61,9 @@ class Task:
         """
         return self._on.undo(self.id)
 
+    def sync(self) -> Json:
+        """Merges the host's newer commits and files into the live task, or raises `Conflict`."""
+        return self._on.sync(self.id)
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id}>"

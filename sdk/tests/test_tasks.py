@@ -178,6 +178,8 @@ def test_commits_of_a_live_task_are_merged_and_undone(on, workspace):
             box.undo()
         on_host("git checkout -q f")
         assert box.undo()["undone"]
+        box.sync()
+        assert box.exec("git status --short; head -1 f").check().stdout == b"host\n"
     assert on_host("git status --short; git log --format=%s") == "host\nfirst\n"
     box.apply()
     box.undo()

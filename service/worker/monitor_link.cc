@@ -119,6 +119,21 @@ std::optional<store::Removed> MonitorLink::remove_ended_task(const store::Store&
   return from_plain<std::optional<store::Removed>>(ask(broker::RemoveTask{record.id()}).content);
 }
 
+std::unique_ptr<protocol::Snapshot> MonitorLink::take_snapshot(protocol::RunRequest request,
+                                                               int secrets) const {
+  return std::make_unique<protocol::Snapshot>(
+      ask(broker::TakeSnapshot{std::move(request), secrets}).content);
+}
+
+void MonitorLink::write_in_task(const store::TaskRecord& record,
+                                const std::vector<store::TaskWrite>& writes, int bytes) const {
+  ask(broker::WriteInTask{record.id(), sealed_file("writes", store::to_text(writes)), bytes});
+}
+
+void MonitorLink::set_synced_base(const store::TaskRecord& record, const store::TaskRecord&) const {
+  ask(broker::SetSyncedBase{record.id()});
+}
+
 void MonitorLink::record_merge(const store::Store&, const store::TaskRecord& record,
                                const store::MergeEvent& event) const {
   ask(broker::RecordMerge{record.id(), event.type,

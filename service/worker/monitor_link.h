@@ -36,6 +36,12 @@ class MonitorLink : public ServiceBroker {
                                                   const store::TaskRecord& record,
                                                   bool gives_up_apply) const override;
   void unlock_task_files() const override {}  // The monitor opens what this process cannot.
+  std::unique_ptr<protocol::Snapshot> take_snapshot(protocol::RunRequest request,
+                                                    int secrets) const override;
+  void write_in_task(const store::TaskRecord& record, const std::vector<store::TaskWrite>& writes,
+                     int bytes) const override;
+  void set_synced_base(const store::TaskRecord& record,
+                       const store::TaskRecord& snapshot) const override;
   void record_merge(const store::Store& store, const store::TaskRecord& record,
                     const store::MergeEvent& event) const override;
   std::string public_key(const std::string& state) const override;

@@ -11,7 +11,9 @@
 #include "engine/workspace/apply.h"
 #include "engine/workspace/diff.h"
 #include "engine/workspace/project_status.h"
+#include "engine/workspace/sync.h"
 #include "engine/workspace/undo.h"
+#include "protocol/service.h"
 #include "service/http_errors.h"
 #include "service/worker/call.h"
 #include "store/empty_workspace.h"
@@ -152,6 +154,22 @@ constexpr Operation kUndoApply{
     .interface = R"(answers.200 = { type = "object", required = ["undone"] })",
 };
 
+void sync_task(Call& call) {
+  const engine::SyncResult result = engine::sync_task(call.context, call.record_to_change().id());
+  if (!result.conflicts.empty()) return answer_with_conflicts(call, result.conflicts);
+  call.answer_indented(result.to_value());
+}
+
+constexpr Operation kSyncTask{
+    .name = protocol::kSyncTask,
+    .route = "POST /v1/tasks/{id}/sync",
+    .summary = "Merge its workspace's newer work into it, while it is live. A conflict is a 409.",
+    .scopes = "run",
+    .handle = sync_task,
+    .uses_workspace = true,
+    .interface = R"(answers.200 = { type = "object", required = ["synced"] })",
+};
+
 void show_status(Call& call) {
   engine::TaskStatus status{call.state()};
   failing_as_invalid([&] { engine::complete_status(call.context, call.record(), status); });
@@ -205,8 +223,8 @@ constexpr Operation kShowReport{
 }  // namespace
 
 std::span<const Operation> review_operations() {
-  static constexpr std::array kAll = {kShowDiff,   kShowTurns, kApplyChanges, kUndoApply,
-                                      kShowStatus, kShowAudit, kShowReport};
+  static constexpr std::array kAll = {kShowDiff, kShowTurns,  kApplyChanges, kUndoApply,
+                                      kSyncTask, kShowStatus, kShowAudit,    kShowReport};
   return kAll;
 }
 

@@ -69,6 +69,38 @@ TEST_F(RootWorkers, ChangesAreShownAndAppliedAsRootSeesThem) {
   EXPECT_EQ(host("ls ../state/tasks ../state/applying | grep -c '^[0-9a-f]' || true"), "0\n");
 }
 
+TEST_F(RootWorkers, ALiveTasksCommitsAreAppliedUndoneAndSynced) {
+  const auto as_ann = [&](const std::string& script) {
+    return host(format("setpriv --reuid {0} --regid {0} --clear-groups sh -ec {1}", kTestUser,
+                       shell_quoted(script)));
+  };
+  as_ann(format("umask 77; seq 9 >f; git init -q; git add f; {} commit -qm first", kGit));
+  const std::string id = create(format("{{'workspace': '{}'}}", workspace_), ann_);
+  call("GET /v1/tasks/" + id + "?wait=100&until=started", "", ann_);
+  const auto inside = [&](const std::string& script) {
+    return stockade({"exec", id, "--", "sh", "-ec", script});
+  };
+  inside(format("echo task >>f; {} commit -qam task", kGit));
+  as_ann(format("umask 77; sed -i 1ihost f; ln -s f link; git add .; {} commit -qm host", kGit));
+  host("echo canary >secret; chmod 600 secret");
+  const std::string show =
+      "git fsck --no-dangling; git status --short f link; git show HEAD:f | grep -v '[0-9]'";
+
+  EXPECT_TRUE(answered(on(id, "POST apply"), 200, "\"moved\""));
+  EXPECT_EQ(as_ann(show), "host\ntask\n");
+  for (const char* route : {"/undo", "/sync"})
+    EXPECT_TRUE(answered(call("POST /v1/tasks/" + id + route, "", bob_), 404));
+  EXPECT_TRUE(answered(on(id, "POST undo"), 200));
+  EXPECT_EQ(as_ann(show), "host\n");
+  EXPECT_TRUE(answered(on(id, "POST sync"), 200));
+  EXPECT_TRUE(printed(inside(show + "; cat secret"), "host\ntask\n"));
+  EXPECT_TRUE(answered(on(id, "POST apply"), 200));
+  EXPECT_EQ(as_ann(show + "; git rev-parse HEAD"),
+            "host\ntask\n" + inside("git rev-parse HEAD").out);
+  on(id, "POST cancel");
+  EXPECT_EQ(stockade({"verify", id}).code, 0);
+}
+
 TEST_F(RootWorkers, AFileIsReadThatLiesDeeperInTheStateDirectoryThanAPathCanSay) {
   const std::string name(203, '0');
   const std::string id = ended(format(

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "protocol/control.h"
+#include "protocol/supervisor_link.h"
+
+namespace stockade::protocol {
+
+// Waits for the reply to RunRequest::pauses. Throws the reason if the task was refused before that.
+reply::Paused await_pause(SupervisorLink& link);
+
+// A task that never starts, and whose record is gone with this object. Its base is a copy of the
+// workspace as it is on the host now, less what its policy hides.
+class Snapshot {
+ public:
+  Snapshot(RunRequest request, const std::vector<int>& files);
+  // For one that another process keeps.
+  explicit Snapshot(std::string id) : id_(std::move(id)) {}
+  Snapshot(const Snapshot&) = delete;
+  Snapshot& operator=(const Snapshot&) = delete;
+  ~Snapshot();
+
+  const std::string& id() const { return id_; }
+
+ private:
+  std::optional<SupervisorLink> link_;
+  std::string id_;
+};
+
+}  // namespace stockade::protocol
