@@ -6,6 +6,7 @@
 
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/digest.h"
 #include "base/glob.h"
 #include "base/json.h"
@@ -13,6 +14,7 @@
 #include "base/os/unmapped_ids.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "store/apply_files.h"
 #include "store/layers/image_layers.h"
 
 namespace stockade::launcher {
@@ -81,6 +83,15 @@ bool caller_may_write(const Value& approval, int approvals, const std::string& f
   };
   return is_by_a_caller(approval) && from_hex(digest) && file == digest + ".json" &&
          std::ranges::none_of(list_directory(approvals), is_the_operators_for_that_name);
+}
+
+// Another name could get in the way of an undo in any workspace, and never expire.
+bool is_of_own_workspace(const store::Store& store, const std::string& file) {
+  constexpr int64_t kDay = kNanosecondsPerSecond * 24 * 3600;
+  const std::optional<store::ApplyName> name = store::ApplyName::parse(file);
+  const std::optional<store::TaskRecord> task = name ? store.open_task(name->task) : std::nullopt;
+  return task && name->time < now_nanoseconds() + kDay &&
+         name->workspace == store::ApplyName::key_of(task->definition().workspace_source);
 }
 
 }  // namespace
@@ -187,6 +198,8 @@ void CallerView::replace(int directory, const std::string& name, const std::stri
        !caller_may_write(parse_json(bytes, place), parent.get(), leaf)) ||
       (place.starts_with("revisions/") &&
        status_at(parent.get(), leaf.substr(0, leaf.find('.')) + ".json")))
+    throw not_for_a_worker(place);
+  if (place.starts_with("applies/") && !is_of_own_workspace(context_.store, leaf))
     throw not_for_a_worker(place);
   replace_file_durably(parent.get(), leaf, bytes);
 }

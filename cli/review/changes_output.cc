@@ -31,7 +31,11 @@ std::string applied_text(const engine::ApplyResult& result) {
   engine::ChangeList list = result.changes;
   list.git.refs = result.moved.refs;
   std::ranges::copy(held_refs(result), std::back_inserter(list.git.refs));
+  const bool had_changes = !list.changes.empty() || !list.git.commits.empty();
+  if (!result.has_news) list.changes.clear();
+  if (list.git.refs.empty()) list.git.commits.clear();
   std::string text = summary_of(list);
+  if (text.empty() && had_changes) text = "the host has these changes already\n";
   const auto add = [&](const char* label, const std::vector<std::string>& paths, const char* note) {
     for (const std::string& path : paths)
       text += format("{:<10}{} ({})\n", label, printable(path), note);

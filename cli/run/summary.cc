@@ -9,6 +9,7 @@
 #include "base/shebang.h"
 #include "base/text.h"
 #include "engine/audit/audit.h"
+#include "engine/git/alternates.h"
 #include "engine/run/project.h"
 
 namespace stockade::cli {
@@ -72,6 +73,9 @@ void summarise(const store::Result& result, bool quiet) {
 
 void tell_if_git_was_missed(const engine::Context& context, const store::Result& result) try {
   if (!result.command_started || result.workspace.empty()) return;
+  for (const std::string& path : engine::alternates_not_granted(context, result))
+    tell(format("git in the task lacks the objects that the repository borrows from {}", path),
+         "add --read " + shell_quoted(path));
   const std::string top = engine::repository_top_of(result.workspace, context.caller);
   if (top.empty() || top == result.workspace) return;
   const engine::AuditResult audit =

@@ -4,12 +4,6 @@
 
 namespace stockade::engine {
 
-std::string CommitMerger::merge_base(const std::string& one, const std::string& other) const {
-  const HostGit::Outcome outcome = scratch_.try_run({"merge-base", one, other});
-  if (outcome.code > 1) throw outcome.failure("find where two branches parted");
-  return std::string(trim(outcome.output));
-}
-
 std::string CommitMerger::tree_of(const std::string& commit) const {
   return scratch_.line_of("read a commit", {"rev-parse", commit + "^{tree}"});
 }
@@ -33,22 +27,6 @@ std::string CommitMerger::commit_with(const std::string& parent, const Entries& 
     }
   }
   return import_commit(parent, removals + additions);
-}
-
-// Each change is ":MODE MODE ID ID STATUS", and then its path.
-CommitMerger::Entries CommitMerger::entries_changed(const std::string& from,
-                                                    const std::string& to) const {
-  const std::string listing =
-      scratch_.run("compare two trees",
-                   {"diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", from, to});
-  const std::vector<std::string_view> fields = split(listing, '\0');
-  Entries entries;
-  for (size_t at = 0; at + 1 < fields.size(); at += 2) {
-    const std::vector<std::string_view> words = split(fields[at], ' ');
-    entries.emplace(fields[at + 1],
-                    words.at(4) == "D" ? "" : format("{} {} 0", words[1], words[3]));
-  }
-  return entries;
 }
 
 MergedTree CommitMerger::merge_from(const std::string& base, const std::string& ours,

@@ -18,16 +18,14 @@ class CommitMerger {
   };
   // Returns a file as it was in the working tree at the start, or nothing if it was not there.
   using StartingFile = std::function<std::optional<File>(const std::string& path)>;
-  using Entries = std::map<std::string, std::string>;  // By path, as an index has them in GitState.
+  using Entries = Repository::Entries;
 
   CommitMerger(const Repository& scratch, StartingFile starting_file)
       : scratch_(scratch), starting_file_(std::move(starting_file)) {}
 
-  std::string merge_base(const std::string& one, const std::string& other) const;  // Or "".
   std::string tree_of(const std::string& commit) const;
   // Returns a child of `parent`, or with "" a first commit, that has these entries changed.
   std::string commit_with(const std::string& parent, const Entries& entries) const;
-  Entries entries_changed(const std::string& from, const std::string& to) const;
 
   // Merges two commits as if `base` were the parent of both.
   MergedTree merge_from(const std::string& base, const std::string& ours,

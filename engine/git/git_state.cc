@@ -36,13 +36,20 @@ std::vector<GitChange> changes_between(const GitState& from, const GitState& to)
     GitChange change{key, from[key], to[key]};
     if (change.from == change.to || key.starts_with("refs/remotes/") ||
         key.starts_with("refs/prefetch/") || key.starts_with(GitState::kKeptRefs) ||
-        (key.starts_with(GitState::kStash) && !change.to.empty()))
+        key.starts_with(GitState::kStash))
       continue;
     change.is_sparse = is_in_index(change) && to.index->is_sparse(path_in_index(key));
     changes.push_back(std::move(change));
   }
-  for (auto key = to.stashes.rbegin(); key != to.stashes.rend(); ++key) {
-    if (from[*key].empty()) changes.push_back({*key, "", to[*key]});
+  for (const GitState* state : {&from, &to}) {
+    for (auto key = state->stashes.rbegin(); key != state->stashes.rend(); ++key) {
+      if (keys.erase(*key) > 0 && from[*key].empty() != to[*key].empty())
+        changes.push_back({*key, from[*key], to[*key]});
+    }
+  }
+  for (const std::string& key : keys) {
+    if (key.starts_with(GitState::kStash) && to[key].empty() && !from[key].empty())
+      changes.push_back({key, from[key], ""});
   }
   return changes;
 }
@@ -53,13 +60,13 @@ std::string tip_of(const std::string& key, const std::string& value) {
   return value.starts_with(GitState::kSymbolic) ? "" : value;
 }
 
-// A submodule's commit is in another repository, and a partial clone may lack a sparse file.
+// A submodule's commit is in another repository.
 std::vector<std::string> objects_of(const GitChange& change) {
   if (std::string tip = tip_of(change.key, change.to); !tip.empty()) return {std::move(tip)};
   std::vector<std::string> ids;
-  if (!is_in_index(change) || change.is_sparse) return ids;
+  if (!is_in_index(change)) return ids;
   for (const std::string_view stage : split(change.to, ',')) {
-    if (!stage.starts_with("160000")) ids.emplace_back(split(stage, ' ').at(1));
+    if (!is_submodule(stage)) ids.emplace_back(split(stage, ' ').at(1));
   }
   return ids;
 }
@@ -82,6 +89,10 @@ std::string key_in_index(const std::string& path) {
 
 std::string path_in_index(const std::string& key) {
   return key.substr(GitState::kIndex.size());
+}
+
+bool is_submodule(std::string_view index_value) {
+  return index_value.starts_with("160000");
 }
 
 bool is_unmerged(const std::string& index_value) {

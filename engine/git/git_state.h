@@ -41,6 +41,7 @@ struct GitState {
   std::map<std::string, std::string> values;  // All else, and entries that take the place of those.
   std::vector<std::string> stashes;           // Their keys, the newest first.
   std::set<std::string> used_elsewhere;       // The branches that other worktrees have checked out.
+  std::string warnings;                       // What git said of refs that it could not read.
 
   std::string operator[](const std::string& key) const;
   void set(const std::string& key, const std::string& value) { values[key] = value; }
@@ -49,7 +50,7 @@ struct GitState {
 };
 
 // Leaves out what is no work of a task's: remote-tracking branches and the refs that applies keep.
-// New stashes come oldest first.
+// Stashes come oldest first.
 std::vector<GitChange> changes_between(const GitState& from, const GitState& to);
 
 // Returns the object that a ref, a detached HEAD or a stash with this value names, or "".
@@ -61,5 +62,6 @@ bool is_in_index(const GitChange& change);
 std::string key_in_index(const std::string& path);
 std::string path_in_index(const std::string& key);
 bool is_unmerged(const std::string& index_value);
+bool is_submodule(std::string_view index_value);
 
 }  // namespace stockade::engine

@@ -115,9 +115,15 @@ std::string read_messages(int file) {
 
 Error HostGit::Outcome::failure(std::string_view action) const {
   if (code == kGitNotFound) return Error(format("git could not {}", action), "install git");
+  std::vector<std::string_view> lines = split(message, '\n');
+  const auto is_last = [](std::string_view line) { return line.starts_with("fatal: "); };
+  if (const auto last = std::ranges::find_if(lines, is_last); last != lines.end())
+    lines.erase(last + 1, lines.end());
   return Error(format("git could not {}: {}", action,
-                      trim(message).empty() ? "it did not finish" : trim(message)),
-               "mend the repository, so that git status works there");
+                      lines.empty() ? "it did not finish" : join(lines, "; ")),
+               message.find(".lock'") != std::string::npos
+                   ? "wait for the other git to end or, if there is none, remove that file"
+                   : "mend the repository, so that git status works there");
 }
 
 HostGit::HostGit(const Caller& caller, const policies::FilePolicy& files) : caller_(caller) {
@@ -159,10 +165,9 @@ HostGit::Job HostGit::start(const std::string& directory, const std::vector<std:
   std::vector<std::string> environment =
       is_query ? settings_variables(user)
                : std::vector<std::string>{"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null"};
-  environment.insert(environment.end(),
-                     {"PATH=" + search_path_, "GIT_CEILING_DIRECTORIES=/var/tmp",
-                      "GIT_OPTIONAL_LOCKS=0", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none",
-                      "GIT_NO_REPLACE_OBJECTS=1", "GIT_REF_PARANOIA=0"});
+  environment.insert(environment.end(), {"PATH=" + search_path_, "GIT_CEILING_DIRECTORIES=/var/tmp",
+                                         "GIT_OPTIONAL_LOCKS=0", "GIT_NO_LAZY_FETCH=1",
+                                         "GIT_ALLOW_PROTOCOL=none", "GIT_NO_REPLACE_OBJECTS=1"});
   Fd output(check(memfd_create("git", MFD_CLOEXEC), "make a file for git's output"));
   Fd messages(check(memfd_create("git", MFD_CLOEXEC), "make a file for git's messages"));
   const auto confine = [&] {
@@ -186,9 +191,11 @@ HostGit::Job HostGit::start(const std::string& directory, const std::vector<std:
   return {git.start(access.output.value_or(output.get())), std::move(output), std::move(messages)};
 }
 
-HostGit::Outcome HostGit::Job::wait() {
+HostGit::Outcome HostGit::Job::wait(size_t most_output) {
   const int code = process.wait().code.value_or(128);
-  std::string text(code == 128 ? 0 : status_of(output.get()).st_size, '\0');
+  const size_t size = code == 128 ? 0 : status_of(output.get()).st_size;
+  if (size > most_output) throw Error(format("git printed more than {} MiB", most_output >> 20));
+  std::string text(size, '\0');
   for (size_t done = 0; done < text.size();)
     done +=
         check(pread(output.get(), text.data() + done, text.size() - done, static_cast<off_t>(done)),

@@ -44,7 +44,7 @@ class HostGit {
     Fd output;
     Fd messages;
 
-    Outcome wait();
+    Outcome wait(size_t most_output = size_t{512} << 20);  // Throws if git printed more.
   };
 
   HostGit(const Caller& caller, const policies::FilePolicy& files);

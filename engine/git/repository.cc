@@ -40,12 +40,13 @@ GitState Repository::read_refs() const {
 
 // A symbolic ref is left out, since it only follows another.
 void Repository::list_refs(GitState& state) const {
-  const std::string listing =
-      run("list refs",
-          {"for-each-ref",
-           "--format=%(objectname) %(refname) %(if)%(symref)%(then)symbolic%(else)%(if)%(HEAD)"
-           "%(then)here%(else)%(if)%(worktreepath)%(then)elsewhere%(else)-%(end)%(end)%(end)"});
-  for (const std::string_view line : split(listing, '\n')) {
+  const HostGit::Outcome listing =
+      try_run({"for-each-ref",
+               "--format=%(objectname) %(refname) %(if)%(symref)%(then)symbolic%(else)%(if)%(HEAD)"
+               "%(then)here%(else)%(if)%(worktreepath)%(then)elsewhere%(else)-%(end)%(end)%(end)"});
+  if (listing.code != 0) throw listing.failure("list refs");
+  state.warnings = listing.message;
+  for (const std::string_view line : split(listing.output, '\n')) {
     const std::vector<std::string_view> words = split(line, ' ');
     if (words.size() != 3 || words[2] == "symbolic") continue;
     const std::string name(words[1]);
@@ -105,6 +106,55 @@ std::string Repository::stamp() const {
 
 bool Repository::is_ancestor(const std::string& older, const std::string& newer) const {
   return try_run({"merge-base", "--is-ancestor", older, newer}).code == 0;
+}
+
+std::string Repository::merge_base(const std::string& one, const std::string& other) const {
+  const HostGit::Outcome outcome = try_run({"merge-base", one, other});
+  if (outcome.code > 1) throw outcome.failure("find where two branches parted");
+  return std::string(trim(outcome.output));
+}
+
+// Each change is ":MODE MODE ID ID STATUS", and then its path.
+Repository::Entries Repository::entries_changed(const std::string& from,
+                                                const std::string& to) const {
+  const std::string listing = run("compare two trees", {"diff-tree", "-r", "-z", "--no-renames",
+                                                        "--ignore-submodules=none", from, to});
+  const std::vector<std::string_view> fields = split(listing, '\0');
+  Entries entries;
+  for (size_t at = 0; at + 1 < fields.size(); at += 2) {
+    const std::vector<std::string_view> words = split(fields[at], ' ');
+    entries.emplace(fields[at + 1],
+                    words.at(4) == "D" ? "" : format("{} {} 0", words[1], words[3]));
+  }
+  return entries;
+}
+
+// Each entry is "MODE TYPE ID", a tab and the path.
+Repository::Entries Repository::entries_in(const std::string& commit,
+                                           const std::set<std::string>& paths) const {
+  constexpr size_t kMostNamedPaths = 200;
+  if (commit.empty() || paths.empty()) return {};
+  Words words = {"--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--"};
+  if (paths.size() <= kMostNamedPaths) words.insert(words.end(), paths.begin(), paths.end());
+  const std::string listing = run("list a commit's files", words);
+  Entries entries;
+  for (const std::string_view entry : split(listing, '\0')) {
+    const size_t tab = entry.find('\t');
+    const std::vector<std::string_view> fields = split(entry.substr(0, tab), ' ');
+    entries.emplace(entry.substr(tab + 1), format("{} {} 0", fields.at(0), fields.at(2)));
+  }
+  return entries;
+}
+
+std::set<std::string> Repository::present_among(const std::set<std::string>& ids) const {
+  if (ids.empty()) return {};
+  const std::string answers =
+      run("look up objects", {"cat-file", "--batch-check=%(objectname)"}, revisions_text(ids, {}));
+  std::set<std::string> present;
+  for (const std::string_view answer : split(answers, '\n')) {
+    if (!answer.ends_with(" missing")) present.emplace(answer);
+  }
+  return present;
 }
 
 // Each answer is a line with the size, and then the bytes and a line break.

@@ -17,6 +17,7 @@ namespace stockade::engine {
 class Repository {
  public:
   using Words = std::vector<std::string>;
+  using Entries = std::map<std::string, std::string>;  // By path, as an index has them in GitState.
 
   Repository(const HostGit& git, std::string work_tree, std::string git_directory,
              HostGit::Access access)
@@ -47,6 +48,11 @@ class Repository {
   std::string stamp() const;
   // Returns false if either commit is missing.
   bool is_ancestor(const std::string& older, const std::string& newer) const;
+  std::string merge_base(const std::string& one, const std::string& other) const;  // Or "".
+  std::set<std::string> present_among(const std::set<std::string>& ids) const;
+  // Returns at least those of `paths` that a commit has. The commit "" has none.
+  Entries entries_in(const std::string& commit, const std::set<std::string>& paths) const;
+  Entries entries_changed(const std::string& from, const std::string& to) const;
   std::map<std::string, std::string> read_blobs(const std::set<std::string>& ids) const;
 
  private:

@@ -39,6 +39,10 @@ class RepositoryMerger {
       }
     }
     if (result_.takes_tree) merge_index(entries);
+    const auto moved = std::ranges::find(result_.writes, target_.branch(), &GitChange::key);
+    result_.commit = switches_                       ? end_[kCommit]
+                     : moved == result_.writes.end() ? target_[kCommit]
+                                                     : moved->to;
     return std::move(result_);
   }
 
@@ -127,38 +131,37 @@ class RepositoryMerger {
   void merge_branch(const GitChange& change, bool is_checked_out) {
     const std::string ours = target_[change.key];
     const std::string& theirs = change.to;
-    const std::string base = merger_.merge_base(ours, theirs);
+    const Repository& objects = inputs_.source.objects();
+    const std::string base = objects.merge_base(ours, theirs);
     if (base.empty()) return refuse(change.key, "has no commit in common with the other side's");
+    const std::string& from = change.from;
+    const bool is_rewritten =
+        base != from && !from.empty() &&
+        !(objects.is_ancestor(from, ours) && objects.is_ancestor(from, theirs));
     std::string tree;
     if (base != ours && base != theirs) {
-      MergedTree merged = MergedTree::of(inputs_.source.objects(), ours, theirs);
-      if (is_checked_out)
+      MergedTree merged = MergedTree::of(objects, ours, theirs);
+      // After a rewrite, that would keep in the history what the rewrite took out.
+      if (is_checked_out && (!is_rewritten || merger_.tree_of(from) == merger_.tree_of(ours)))
         merged = merger_.with_starting_edits(std::move(merged), base, ours, theirs);
       if (!merged.conflicts.empty()) {
-        if (is_checked_out) result_.merge_head = theirs;
-        return add_conflicts(merged, "in commits of " + change.key, is_checked_out);
+        if (is_checked_out && !is_rewritten) result_.merge_head = theirs;
+        return add_conflicts(merged,
+                             format("in commits of {}{}", change.key,
+                                    is_rewritten ? ", which one side rewrote" : ""),
+                             is_checked_out && !is_rewritten);
       }
       tree = merged.id;
+      for (const auto& [path, entry] : objects.entries_changed(ours, tree))
+        result_.merged_paths.insert(path);
     }
     const std::string& newer = base == ours ? theirs : ours;
-    if (base != change.from &&
-        !agrees_with_start(change, tree.empty() ? merger_.tree_of(newer) : tree, is_checked_out))
+    // A merge brings back the commits that one side has dropped.
+    if (is_rewritten &&
+        merger_.with_starting_edits(merger_.merge_from(from, ours, theirs), from, ours, theirs)
+                .id != (tree.empty() ? merger_.tree_of(newer) : tree))
       return refuse(change.key, "was rewritten on one side, and has moved on the other");
     write(change.key, tree.empty() ? newer : commit(tree, ours, theirs));
-  }
-
-  // A merge brings back the commits that one side has dropped. The files would not follow it.
-  bool agrees_with_start(const GitChange& change, const std::string& tree,
-                         bool is_checked_out) const {
-    const std::string ours = target_[change.key];
-    const Repository& objects = inputs_.source.objects();
-    if (change.from.empty() || (!is_checked_out && objects.is_ancestor(change.from, ours) &&
-                                objects.is_ancestor(change.from, change.to)))
-      return true;
-    return merger_
-               .with_starting_edits(merger_.merge_from(change.from, ours, change.to), change.from,
-                                    ours, change.to)
-               .id == tree;
   }
 
   std::string commit(const std::string& tree, const std::string& ours,
@@ -231,7 +234,7 @@ class RepositoryMerger {
       merged =
           merger_.with_starting_edits(std::move(merged), base_commit, our_commit, their_commit);
     add_conflicts(merged, "in what is staged", true);
-    merged.stages.merge(merger_.entries_changed(our_commit, merged.id));
+    merged.stages.merge(inputs_.source.objects().entries_changed(our_commit, merged.id));
     for (const auto& [path, entry] : merged.stages)
       write(key_in_index(path), entry, end_.index->is_sparse(path));
   }

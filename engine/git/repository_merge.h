@@ -45,7 +45,9 @@ struct RepositoryMerge {
   std::vector<GitChange> writes;  // To the target. With conflicts, they leave them as git would.
   store::AppliedParts taken;
   std::vector<Conflict> conflicts;
-  std::string merge_head;  // Set if the merge into the target's branch has conflicts.
+  std::string merge_head;              // Set if the merge into the target's branch has conflicts.
+  std::string commit;                  // What the target then has checked out.
+  std::set<std::string> merged_paths;  // What merges change in the target's branches.
 };
 
 // Returns the change that keeps a commit from being pruned, in the name of a task.

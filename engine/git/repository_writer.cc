@@ -35,6 +35,11 @@ void RepositoryWriter::write_refs() {
   for (const GitChange& change : with_prefix(changes_, GitState::kStash)) step({change});
 }
 
+void RepositoryWriter::refresh_index() const {
+  repository_.try_run(
+      {"update-index", "-q", "--unmerged", "--refresh"});  // It only saves a git status.
+}
+
 void RepositoryWriter::undo() {
   for (; !done_.empty(); done_.pop_back()) {
     for (GitChange& change : done_.back()) change = change.reversed();

@@ -32,6 +32,9 @@ class RepositoryWriter {
   void write_index();
   void write_refs();
   void undo();
+  // Has git look at the files of the written entries. Until then, some commands take them for
+  // changed.
+  void refresh_index() const;
 
  private:
   void step(std::vector<GitChange> changes);

@@ -11,6 +11,8 @@ namespace stockade::engine {
 namespace {
 
 constexpr uint64_t kLargestPack = uint64_t{2} << 30;
+constexpr uint64_t kMostCopiedBytes = uint64_t{8} << 30;
+constexpr uint64_t kLeastFileCost = 4096;
 constexpr const char* kLinkedDirectory = "worktrees/own";
 
 bool is_folder_of_objects(const std::string& name) {
@@ -35,6 +37,13 @@ std::string settings_for(const RepositoryFormat& format) {
 }
 
 }  // namespace
+
+// With that setting, other commands would try to fetch what is missing.
+Repository::Words allowing_promised(Repository::Words words) {
+  words.insert(words.begin() + 1, "--missing=allow-promisor");
+  words.insert(words.begin(), {"-c", "remote.origin.promisor=true"});
+  return words;
+}
 
 std::string text_in(const store::View& view, const std::string& path) {
   const std::optional<store::Node> node = view.find(path);
@@ -70,7 +79,7 @@ void ScratchRepository::append(const std::string& path, std::string_view text) c
 }
 
 void ScratchRepository::copy_files(const store::View& view, const store::Node& node,
-                                   const std::string& to, int depth) const {
+                                   const std::string& to, int depth) {
   check_depth(depth, to);
   if (node.is_directory()) {
     for (const std::string& name : view.names(node)) {
@@ -79,6 +88,10 @@ void ScratchRepository::copy_files(const store::View& view, const store::Node& n
     }
   }
   if (!node.is_file()) return;
+  // Hard links cost a task nothing, and each is copied.
+  copied_bytes_ += std::max<uint64_t>(node.status.st_size, kLeastFileCost);
+  if (copied_bytes_ > kMostCopiedBytes)
+    throw Error(format("its new files take more than {} GiB", kMostCopiedBytes >> 30));
   const Fd original = view.open_file(node);
   const AsCaller as_caller(caller_);
   make_directories(parent_path(to), S_IRWXU);
@@ -147,14 +160,6 @@ void ScratchRepository::borrow_objects(const ScratchRepository& other) {
   borrow_objects(other.objects_directory());
 }
 
-void ScratchRepository::borrow_alternates(const store::View& view, const RepositoryPlace& place,
-                                          const std::string& on_host) const {
-  const std::string alternates = text_in(view, join_path(place.common, "objects/info/alternates"));
-  for (const std::string_view line : split(alternates, '\n')) {
-    if (!line.starts_with('#')) borrow_objects(normal_path(join_path(on_host + "/objects", line)));
-  }
-}
-
 void ScratchRepository::add_shallow_commits(std::string_view lines) const {
   if (!lines.empty()) append(common_ + "/shallow", lines);
 }
@@ -172,9 +177,15 @@ void ScratchRepository::send_objects(const std::set<std::string>& wanted,
     return open_at(AT_FDCWD, common_ + "/outgoing", O_RDWR | O_CREAT | O_TRUNC, 0600);
   }();
   Words words = {"pack-objects", "-q", "--revs", "--stdout", "--window=0", "--delta-base-offset"};
-  if (format_.is_partial) words.emplace_back("--missing=allow-any");
-  const HostGit::Outcome packed =
-      try_run(words, sealed_file("revisions", revisions_text(wanted, known)).get(), pack.get());
+  if (format_.is_partial) words = allowing_promised(words);
+  const auto make_pack = [&](const std::set<std::string>& from,
+                             const std::set<std::string>& until) {
+    return try_run(words, sealed_file("revisions", revisions_text(from, until)).get(), pack.get());
+  };
+  HostGit::Outcome packed = make_pack(format_.is_partial ? present_among(wanted) : wanted, known);
+  // The target may have a ref whose object is lost.
+  if (packed.code != 0 && status_of(pack.get()).st_size == 0)
+    packed = make_pack(format_.is_partial ? present_among(wanted) : wanted, present_among(known));
   if (packed.code != 0) throw packed.failure("pack the new objects");
 
   constexpr off_t kCountAt = 8;

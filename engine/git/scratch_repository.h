@@ -39,14 +39,11 @@ class ScratchRepository : public Repository {
   // Copies the refs, HEAD, the stashes and the index.
   void copy_state(const store::View& view, const RepositoryPlace& place);
   // Copies the objects of the view's own layers, less those that `other` has, and reads those of
-  // its base where they are.
+  // its base where they are. Both throw once 8 GiB have been copied.
   void add_objects(const store::View& view, const RepositoryPlace& place,
                    const store::View* other = nullptr);
   void borrow_objects(const std::string& objects_directory) const;
   void borrow_objects(const ScratchRepository& other);
-  // Follows the alternates of a view that no task wrote. `on_host` is its common directory's path.
-  void borrow_alternates(const store::View& view, const RepositoryPlace& place,
-                         const std::string& on_host) const;
   void add_shallow_commits(std::string_view lines) const;
   // Gives git the .gitattributes of a directory.
   void set_attributes(const std::string& directory, std::string_view text) const;
@@ -63,14 +60,18 @@ class ScratchRepository : public Repository {
  private:
   void append(const std::string& path, std::string_view text) const;
   void copy_files(const store::View& view, const store::Node& node, const std::string& to,
-                  int depth = 0) const;
+                  int depth = 0);
   void link_objects(const store::Node::Part& part, const std::set<std::string>& names);
 
   Caller caller_;
   RepositoryFormat format_;
   std::string common_;
   std::vector<Fd> layers_;
+  uint64_t copied_bytes_ = 0;
 };
+
+// Lets a command that walks objects pass over those that a partial clone's remote has.
+Repository::Words allowing_promised(Repository::Words words);
 
 // Returns a small file's text, or "" if the view has no such file.
 std::string text_in(const store::View& view, const std::string& path);

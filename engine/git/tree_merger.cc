@@ -10,14 +10,15 @@
 namespace stockade::engine {
 namespace {
 
-// Git labels its conflict markers with the names of the branches.
-constexpr std::array<std::string_view, 3> kBranches = {"base", "host", "task"};
 constexpr std::array<std::string_view, 3> kGitModes = {"100644", "100755", "120000"};
 
 }  // namespace
 
-TreeMerger::TreeMerger(const Context& context, const Caller& caller, const HostGit& git)
-    : scratch_(context, caller), repository_(git, caller, scratch_.path()) {
+TreeMerger::TreeMerger(const Context& context, const Caller& caller, const HostGit& git,
+                       const std::array<std::string, 2>& labels)
+    : branches_{"base", labels[0], labels[1]},
+      scratch_(context, caller),
+      repository_(git, caller, scratch_.path()) {
   const AsCaller as_caller(caller);
   stream_ = open_at(AT_FDCWD, scratch_.path() + "/stream", O_RDWR | O_CREAT | O_EXCL, 0600);
 }
@@ -34,7 +35,7 @@ void TreeMerger::add(const std::vector<Side>& sides, const std::string& path, Ki
 std::vector<std::string> TreeMerger::import() {
   for (const Side side : {kBase, kHost, kTask}) {
     std::string commit =
-        format("commit refs/heads/{0}\ncommitter {0} <> 0 +0000\ndata 0\n{1}", kBranches.at(side),
+        format("commit refs/heads/{0}\ncommitter {0} <> 0 +0000\ndata 0\n{1}", branches_.at(side),
                side == kBase ? "" : "from refs/heads/base\ndeleteall\n");
     for (const auto& [path, added] : sides_.at(side)) {
       commit += format("M {} :{} {}\n", kGitModes.at(static_cast<size_t>(added.kind)), added.mark,
@@ -57,7 +58,7 @@ TreeMerger::Result TreeMerger::merge() {
     for (const auto& [path, added] : sides_.at(side))
       (*tree)[path] = {added.kind, ids.at(added.mark - 1)};
   }
-  MergedTree merged = MergedTree::of(repository_, "host", "task");
+  MergedTree merged = MergedTree::of(repository_, branches_[kHost], branches_[kTask]);
   result.conflicts = std::move(merged.conflicts);
   result.merged = list(merged.id);
   return result;

@@ -38,8 +38,9 @@ class TreeMerger {
     std::map<std::string, std::string> conflicts;
   };
 
-  // `git` must outlive this object.
-  TreeMerger(const Context& context, const Caller& caller, const HostGit& git);
+  // `git` must outlive this object. Git's markers and messages call the last two sides by `labels`.
+  TreeMerger(const Context& context, const Caller& caller, const HostGit& git,
+             const std::array<std::string, 2>& labels);
 
   // Puts a file, or a link's target, at one path of each of `sides`.
   void add(const std::vector<Side>& sides, const std::string& path, Kind kind,
@@ -58,6 +59,7 @@ class TreeMerger {
   std::vector<std::string> import();
   Tree list(const std::string& tree) const;
 
+  const std::array<std::string, 3> branches_;
   const ScratchDirectory scratch_;
   const ScratchRepository repository_;
   Fd stream_;  // The input of git fast-import.

@@ -26,7 +26,7 @@ void describe_plan(const Review& review, const ApplyPlan& plan, ApplyResult& res
   for (const auto& [host_path, merge] : plan.merges) {
     const std::string path = review.path_of(review.change_at(host_path));
     if (merge.write && merge.write->after.exists() && merge.conflict.empty() &&
-        !plan.git.files.contains(host_path))
+        !merge.write->is_from_source && !plan.git.merge_state.contains(host_path))
       result.merged.push_back(path);
     if (merge.from && !merge.is_taken && result.is_applied) unwritten.insert(path);
   }
@@ -35,6 +35,8 @@ void describe_plan(const Review& review, const ApplyPlan& plan, ApplyResult& res
   }
   std::erase_if(result.changes.changes,
                 [&](const ChangeList::Entry& change) { return unwritten.contains(change.path); });
+  result.has_news = !plan.writes.empty() || !plan.git.writes_nothing();
+  if (!plan.git.left_trees.empty()) result.changes.git.staged.clear();
   if (plan.conflicts.empty()) result.moved = ChangeList::of_writes(plan).git;
   for (const std::string& tree : plan.git.left_trees)
     result.left_trees.push_back(tree.empty() ? "." : tree);

@@ -28,6 +28,7 @@ struct ApplyResult {
   bool is_verified = false;         // The task passed its checks, which also saw what is held back.
   std::vector<std::string> merged;  // The paths that get both the host's changes and the task's.
   std::vector<std::string> left;    // Those that an earlier apply wrote, and that differ now.
+  bool has_news = false;            // False if the host has all that is not held back.
   GitListing moved;                 // The host's refs.
   std::vector<std::string> left_trees;  // Working trees that are on another branch than the task's.
 

@@ -32,6 +32,7 @@ Value git_to_value(const KeptApply::Git& git) {
                 {"own", git.location.directories.own},
                 {"common", git.location.directories.common},
                 {"head", git.head},
+                {"operation", git.operation},
                 {"changes", std::move(changes)},
                 {"measured_from", std::move(measured)}};
 }
@@ -48,6 +49,7 @@ KeptApply::Git git_from(const Value& value) {
   }
   for (const auto& [key, from] : value["measured_from"].members())
     git.measured_from[key] = from.text();
+  git.operation = value["operation"].text();
   return git;
 }
 
@@ -113,6 +115,10 @@ KeptApply ApplyHistory::read(const store::ApplyName& name) const {
                   .run = value["run"].text(),
                   .baseline = value["baseline"].text(),
                   .task_baseline = value["task_baseline"].text()};
+  // A worker of the service may have written the record, and this becomes the name of a file.
+  if (apply.source.empty() || !from_hex(apply.source))
+    throw Error(format("{} is damaged", name.file(kRecordSuffix)),
+                "remove it from the state directory's applies/");
   for (const auto& [path, file] : value["files"].members())
     apply.files[path] = {store::Content::from(file["before"]), store::Content::from(file["after"]),
                          file["access"].text()};

@@ -26,6 +26,7 @@ struct KeptApply {
     std::string head;  // The value of HEAD before.
     std::vector<GitChange> changes;
     std::map<std::string, std::string> measured_from;  // For each of the task's changes, by key.
+    std::string operation;  // The mark of one that was in progress before.
   };
   struct Extent {
     uint64_t offset;

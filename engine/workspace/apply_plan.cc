@@ -15,6 +15,22 @@
 namespace stockade::engine {
 namespace {
 
+// A new directory that holds only what git has decided is made if that is written.
+ItemFilter files_to_compare(const ChangeSet& changes, const FileOptions& options) {
+  if (options.more.empty()) return options.includes;
+  std::set<std::string> needed;
+  for (const ChangeSet::Item& item : changes.items()) {
+    if (!item.is_chosen || item.change.is_implied ||
+        options.more.contains(changes.host_path_of(item.change)))
+      continue;
+    for (std::string path = item.path; needed.insert(path).second;) path = parent_path(path);
+  }
+  return [needed, &options](const ChangeSet::Item& item) {
+    return options.includes(item) &&
+           (needed.contains(item.path) || (item.change.is_implied && !item.change.wanted.exists()));
+  };
+}
+
 class ApplyPlanner {
  public:
   ApplyPlanner(const ChangeSet& changes, const store::Baseline& baseline,
@@ -23,7 +39,7 @@ class ApplyPlanner {
         options_(options),
         merging_(options.merging),
         baseline_(baseline),
-        comparison_(compare_with_host(changes, baseline_, options.includes)) {
+        comparison_(compare_with_host(changes, baseline_, files_to_compare(changes, options))) {
     for (const ChangeSet::Item& item : changes.items()) {
       if (item.is_chosen && options.includes(item))
         chosen_[changes.host_path_of(item.change)] = &item;
@@ -114,6 +130,10 @@ class ApplyPlanner {
       (merging_ == Merging::kMarkers ? plan_.marked : plan_.conflicts)
           .push_back({path, merge.conflict, true});
     if (merge.from && !merge.is_taken) plan_.leaves_changes = true;
+    if (merging_ == Merging::kNever && merge.write && merge.write->after.exists() &&
+        !merge.write->is_from_source)
+      return plan_.conflicts.push_back(
+          {path, format("changed {} {}", changes_.wording().place, changes_.wording().since)});
     if (!merge.write || (!merge.conflict.empty() && merging_ != Merging::kMarkers)) return;
     HostEntry host(changes_.host_view(change), change.path);
     if (host.has(merge.write->after)) return;
@@ -122,19 +142,21 @@ class ApplyPlanner {
     change.found = {merge.write->before.type, merge.write->before.mode};
     change.wanted = merge.write->after;
     change.size = merge.write->bytes.size();
-    add_write_of_merge(std::move(change), host.status(), merge.write->bytes);
+    if (merge.write->is_from_source)
+      change.size = changes_.view(change).find(change.path).value().status.st_size;
+    add_write_of_merge(std::move(change), host.status(), *merge.write);
   }
 
   void add_write_of_merge(store::Change change, const std::optional<struct stat>& present,
-                          const std::string& bytes) {
+                          const store::Merge::Write& write) {
     std::string path = changes_.path_of(change);
     plan_.items_of_merges.push_back({.change = std::move(change), .path = std::move(path)});
-    plan_.writes.push_back({&plan_.items_of_merges.back(), present, &bytes});
+    plan_.writes.push_back({&plan_.items_of_merges.back(), present, &write});
   }
 
   // The host may have deleted a directory that a new file goes in.
   void add_missing_directories() {
-    static const std::string no_bytes;
+    static const store::Merge::Write no_bytes;
     std::set<std::string> made;
     std::vector<store::Change> placed;
     for (const ApplyPlan::Write& write : plan_.writes) {
@@ -198,6 +220,11 @@ void ApplyPlan::add(GitPlan of_git, Merging merging) {
     };
     if (std::ranges::none_of(list, is_same)) list.push_back(conflict);
   }
+  if (merging == Merging::kMarkers)
+    conflicts.insert(conflicts.end(), git.in_the_way.begin(), git.in_the_way.end());
+  if (git.leaves_merge() && conflicts.empty() && !marked.empty())
+    marked.back().cure =
+        "a merge is in progress: resolve the markers and run git commit, or run git merge --abort";
   marked.insert(marked.end(), git.left_out.begin(), git.left_out.end());
   std::ranges::stable_sort(conflicts, {}, &Conflict::path);
 }
@@ -209,10 +236,11 @@ ApplyPlan plan_files(const ChangeSet& changes, const store::Baseline& baseline,
 
 ApplyPlan plan_apply(const Review& review, Merging merging) {
   GitPlan git = plan_git(review);
-  ApplyPlan plan =
-      plan_files(review, review.baseline(),
-                 {merging, [&](const ChangeSet::Item& item) { return git.includes(item); },
-                  merging == Merging::kMarkers ? git.files : store::Merges()});
+  store::Merges more = std::move(git.files);
+  if (merging == Merging::kMarkers) more.insert(git.merge_state.begin(), git.merge_state.end());
+  ApplyPlan plan = plan_files(
+      review, review.baseline(),
+      {merging, [&](const ChangeSet::Item& item) { return git.includes(item); }, std::move(more)});
   plan.add(std::move(git), merging);
   return plan;
 }

@@ -28,8 +28,12 @@ struct ApplyPlan {
   struct Write {
     const ChangeSet::Item* item;
     std::optional<struct stat> present;  // The host's file that is replaced or removed.
-    // If set, a merge made `item`, and this is the content. Otherwise the task has the content.
-    const std::string* merged = nullptr;
+    // Set if a merge made `item`. Without bytes(), the source has the content.
+    const store::Merge::Write* merged = nullptr;
+
+    const std::string* bytes() const {
+      return merged && !merged->is_from_source ? &merged->bytes : nullptr;
+    }
   };
 
   ApplyPlan() = default;
@@ -55,7 +59,7 @@ struct ApplyPlan {
 struct FileOptions {
   Merging merging = Merging::kClean;
   ItemFilter includes = [](const ChangeSet::Item&) { return true; };
-  store::Merges more;  // Writes that come from no change.
+  store::Merges more;  // Writes that git has decided. They take the place of their items.
 };
 
 // These write nothing. If an earlier apply was cut short in a merge, the plan finishes that merge.

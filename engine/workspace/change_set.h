@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -65,6 +66,7 @@ class ChangeSet {
   struct Wording {
     std::string place = "on the host";
     std::string since = "since the task began";
+    std::array<std::string, 2> labels = {"host", "task"};  // Of the target and the source.
   };
 
   ChangeSet(const ChangeSet&) = delete;

@@ -184,7 +184,7 @@ class HostComparer {
   // Throws if the host's file cannot be read.
   Obstacle obstacle_to(const Item& item, HostEntry& host) const {
     const store::Change& change = item.change;
-    const auto& [place, since] = changes_.wording();
+    const auto& [place, since, labels] = changes_.wording();
     if (host.node && host.node->is_file()) host.view.open_file(*host.node);
     const std::optional<store::Node> parent = host.view.find(parent_path(change.path));
     const bool has_parent = parent && parent->is_directory();

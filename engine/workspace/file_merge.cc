@@ -44,7 +44,8 @@ class RootMerger {
         base_(changes.base_view({.root = root})),
         host_(changes.host_view({.root = root})),
         task_(changes.view({.root = root})),
-        merger_(changes.context(), changes.definition().caller, changes.git()),
+        merger_(changes.context(), changes.definition().caller, changes.git(),
+                changes.wording().labels),
         merge_(merge) {}
 
   void run() {

@@ -5,7 +5,7 @@
 #include "base/digest.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "engine/workspace/comparison.h"
+#include "engine/workspace/committed_files.h"
 #include "engine/workspace/git_roles.h"
 #include "engine/workspace/protection.h"
 #include "engine/workspace/uncommitted.h"
@@ -19,24 +19,6 @@ constexpr const char* kTakeAsBranch =
 constexpr std::string_view kEmptyBlobs =
     "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391 "
     "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813";
-
-store::Change place_in_tree(const ChangeSet& changes, const GitLocation& location,
-                            const std::string& path) {
-  return changes.change_at(
-      join_path(changes.definition().workspace_source, join_path(location.work_tree, path)));
-}
-
-Repository::Words author_on_host(const ChangeSet& changes, const GitLocation& location) {
-  const std::string tree = join_path(changes.definition().workspace_source, location.work_tree);
-  Repository::Words words;
-  for (const auto& [key, variable] :
-       {std::pair("user.name", "GIT_AUTHOR_NAME"), {"user.email", "GIT_AUTHOR_EMAIL"}}) {
-    std::string value = environment_variable(variable);
-    if (value.empty()) value = trim(changes.git().ask(tree, {"config", "--get", key}).output);
-    if (!value.empty()) words.insert(words.end(), {"-c", format("{}={}", key, value)});
-  }
-  return words;
-}
 
 class GitPlanner {
  public:
@@ -87,19 +69,57 @@ class GitPlanner {
     RepositoryPlan& added =
         plan_.repositories.emplace_back(begin_plan(review_, repository, target));
     const GitState start = with_applied(source.start(), target, {&while_live, &at_end});
-    RepositoryMerge::Inputs inputs =
-        merge_inputs(review_, repository, start, source.source(), target);
+    const WorkingTree tree(review_, repository);
+    RepositoryMerge::Inputs inputs = tree.merge_inputs(start, source.source(), target);
     inputs.task = review_.task_id();
     inputs.message = "Merge task " + review_.task_id();
     inputs.must_leave_tree = !plan_.includes({.path = repository.location.work_tree});
     const bool is_tree_held = choose_changes(index, repository, start, inputs.changes);
     added.merge = RepositoryMerge::plan(inputs);
-    add_conflicts(added.merge, repository.location, kTakeAsBranch, plan_.conflicts);
+    if (!is_tree_held)
+      plan_.files.merge(take_committed_files(review_, repository, inputs, added.merge));
+    tree.add_conflicts(added.merge, kTakeAsBranch, plan_.conflicts);
+    refuse_protected_places(repository, added.merge);
     if (!added.merge.takes_tree) plan_.left_trees.insert(repository.location.work_tree);
     if (added.merge.takes_tree && !is_tree_held) plan_.with_trees.insert(index);
     refuse_operations(index, repository, added.merge);
-    if (!added.merge.merge_head.empty())
+    if (!added.merge.merge_head.empty()) {
+      refuse_work_in_the_way(repository, target, added);
       add_merge_state(own, added.merge.merge_head, inputs.message);
+    }
+  }
+
+  // A task's edit follows a file that the host renamed, but never to where it may not write.
+  void refuse_protected_places(const ChangedRepository& repository, const RepositoryMerge& merge) {
+    std::set<std::string> paths = merge.merged_paths;
+    for (const GitChange& change : merge.writes) {
+      if (is_in_index(change)) paths.insert(path_in_index(change.key));
+    }
+    const WorkingTree tree(review_, repository);
+    std::set<std::string> places;
+    std::set<std::string> refused;
+    for (const std::string& path : paths) {
+      const auto known = repository.held_paths.find(path);
+      if (known != repository.held_paths.end() && known->second == Hold::kNone) continue;
+      const std::string whole = join_path(repository.location.work_tree, path);
+      (is_hidden_from_task(review_, tree.place_of(path)) ? refused : places).insert(whole);
+    }
+    refused.merge(review_.protected_among(places));
+    for (const std::string& path : refused)
+      plan_.conflicts.push_back(
+          {path, "is protected, and the host has moved a file there that the task changed"});
+  }
+
+  // Git would not begin such a merge either.
+  void refuse_work_in_the_way(const ChangedRepository& repository, const GitState& target,
+                              const RepositoryPlan& plan) {
+    for (const std::string& path :
+         find_work_in_the_way(review_, repository, target, plan.on_host, plan.merge)) {
+      plan_.in_the_way.push_back(
+          {join_path(repository.location.work_tree, path),
+           "has uncommitted work on the host, which git merge --abort would discard", false,
+           "commit or stash it, and apply with --markers again"});
+    }
   }
 
   // A migration took the host's repository for the base, and the host had changed it by then. If it
@@ -152,8 +172,7 @@ class GitPlanner {
                                   is_among(split(change.to, ' ').at(1), kEmptyBlobs);
     if (!change.is_sparse && !is_new_and_empty) return true;
     const std::string path = path_in_index(change.key);
-    const store::Change place = place_in_tree(review_, repository.location, path);
-    const std::optional<store::Node> file = review_.view(place).find(place.path);
+    const std::optional<store::Node> file = WorkingTree(review_, repository).in_source(path);
     if (file) change.is_sparse = false;
     const auto has_path = [&](const RepositoryChanges::Commit& commit) {
       return std::ranges::count(commit.paths, path) > 0;
@@ -168,7 +187,7 @@ class GitPlanner {
       return is_in_index(change) || change.key == GitState::kHead ||
              change.key.starts_with(GitState::kBranches);
     };
-    if (const std::string name = new_operation(review_, repository);
+    if (const std::string name = WorkingTree(review_, repository).new_operation();
         !name.empty() &&
         (std::ranges::any_of(merge.writes, is_in_the_way) || !merge.merge_head.empty())) {
       throw Error(format("an operation of git's is in progress on the host ({})", name),
@@ -188,7 +207,7 @@ class GitPlanner {
     for (const auto& [name, line] : {std::pair("MERGE_HEAD", head), {"MERGE_MSG", message}}) {
       const store::Change place = review_.change_at(join_path(own, name));
       const store::View& host = review_.host_view(place);
-      plan_.files[join_path(own, name)].write = {
+      plan_.merge_state[join_path(own, name)].write = {
           store::Content::of(host, host.find(place.path)),
           {store::Content::Type::kFile, 0644, sha256_hex(line + "\n")},
           line + "\n"};
@@ -226,6 +245,7 @@ RepositoryPlan begin_plan(const ChangeSet& changes, const ChangedRepository& rep
   target = plan.on_host.read_state();
   plan.now.head = target[GitState::kHead];
   plan.known = target.tips();
+  target.used_elsewhere.merge(repository.location.busy_branches(changes));
   plan.objects = &repository.changes->objects();
   plan.objects->borrow_objects(repository.location.directories.common + "/objects");
   plan.objects->add_shallow_commits(text_in(changes.host_view({.root = repository.root}),
@@ -243,57 +263,6 @@ GitState with_applied(GitState start, const GitState& host,
     }
   }
   return start;
-}
-
-RepositoryMerge::Inputs merge_inputs(const ChangeSet& changes, const ChangedRepository& repository,
-                                     const GitState& start, const GitState& end,
-                                     const GitState& target) {
-  const GitLocation& location = repository.location;
-  std::set<std::string> directories = {""};
-  for (const auto& [path, hold] : repository.held_paths) {
-    for (std::string above = parent_path(path); directories.insert(above).second;)
-      above = parent_path(above);
-  }
-  for (const std::string& directory : directories) {
-    const store::Change place =
-        place_in_tree(changes, location, join_path(directory, ".gitattributes"));
-    if (const std::string text = text_in(changes.host_view(place), place.path); !text.empty())
-      repository.changes->objects().set_attributes(directory, text);
-  }
-  const auto starting_file = [&](const std::string& path) -> std::optional<CommitMerger::File> {
-    const store::Change place = place_in_tree(changes, location, path);
-    const store::View& base = changes.base_view(place);
-    const std::optional<store::Node> node = base.find(place.path);
-    if (node && node->is_link()) return {{"120000", store::View::link_target(*node)}};
-    if (!node || !node->is_file() || node->status.st_size > kLargestMergedFile) return std::nullopt;
-    return {{(node->status.st_mode & S_IXUSR) != 0 ? "100755" : "100644",
-             read_all(base.open_file(*node).get(), kLargestMergedFile)}};
-  };
-  return {.source = *repository.changes,
-          .start = start,
-          .end = end,
-          .target = target,
-          .place = changes.wording().place,
-          .author = [&] { return author_on_host(changes, location); },
-          .starting_file = starting_file};
-}
-
-void add_conflicts(const RepositoryMerge& merge, const GitLocation& location,
-                   const std::string& cure, std::vector<Conflict>& conflicts) {
-  for (const auto& [name, reason, is_path, can_be_marked] : merge.conflicts) {
-    conflicts.push_back({is_path ? join_path(location.work_tree, name) : location.shown(name),
-                         reason, can_be_marked, can_be_marked ? "" : cure});
-  }
-}
-
-std::string new_operation(const ChangeSet& changes, const ChangedRepository& repository) {
-  const store::Change top{.root = repository.root};
-  for (const std::string_view name : split(kOperationMarks, ' ')) {
-    const std::string path = join_path(repository.place.own, name);
-    if (changes.host_view(top).find(path) && !changes.base_view(top).find(path))
-      return std::string(name);
-  }
-  return {};
 }
 
 }  // namespace stockade::engine

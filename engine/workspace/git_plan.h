@@ -26,8 +26,10 @@ struct RepositoryPlan {
 struct GitPlan {
   std::vector<RepositoryPlan> repositories;
   std::vector<Conflict> conflicts;
-  std::vector<Conflict> left_out;  // Work that has no place on the host, and stays with the task.
-  store::Merges files;             // The state of a merge in progress, for --markers.
+  std::vector<Conflict> in_the_way;  // These stop only --markers.
+  std::vector<Conflict> left_out;    // Work that has no place on the host, and stays with the task.
+  store::Merges files;               // What commits decide, by host path.
+  store::Merges merge_state;         // The files of a merge in progress, for --markers.
 
   std::set<std::string> left_trees;  // Working trees that are left alone, as GitLocation has them.
   // These two have positions among the review's repositories.
@@ -36,6 +38,7 @@ struct GitPlan {
 
   bool includes(const ChangeSet::Item& item) const;  // Whether the files' part may write the item.
   bool writes_nothing() const;
+  bool leaves_merge() const { return !merge_state.empty(); }  // For the user to finish.
 };
 
 // Writes nothing to the host.
@@ -48,15 +51,5 @@ RepositoryPlan begin_plan(const ChangeSet& changes, const ChangedRepository& rep
 // Returns `start` with the values that applies have taken, less those that `host` has backed out.
 GitState with_applied(GitState start, const GitState& host,
                       std::initializer_list<const store::AppliedParts*> oldest_first);
-// Returns the inputs that an apply and a sync share, and gives git the host's attributes.
-RepositoryMerge::Inputs merge_inputs(const ChangeSet& changes, const ChangedRepository& repository,
-                                     const GitState& start, const GitState& end,
-                                     const GitState& target);
-// Adds the merge's conflicts, with their paths as a change list shows them.
-void add_conflicts(const RepositoryMerge& merge, const GitLocation& location,
-                   const std::string& cure, std::vector<Conflict>& conflicts);
-// Returns the name of an operation that is in progress in the target and was not in the base, or
-// "".
-std::string new_operation(const ChangeSet& changes, const ChangedRepository& repository);
 
 }  // namespace stockade::engine

@@ -156,6 +156,18 @@ class RoleAssigner {
 
 }  // namespace
 
+std::string operation_in(const store::View& view, const std::string& directory) {
+  for (const std::string_view name : split(kOperationMarks, ' ')) {
+    if (view.find(join_path(directory, name))) return std::string(name);
+  }
+  return {};
+}
+
+std::string operation_on_host(const ChangeSet& changes, const GitLocation& location) {
+  const store::Change head = changes.change_at(location.directories.own + "/HEAD");
+  return operation_in(changes.host_view(head), parent_path(head.path));
+}
+
 std::vector<ChangedRepository> assign_git_roles(const ChangeSet& changes,
                                                 const store::GitDirectories& main,
                                                 std::vector<ChangeSet::Item>& items) {

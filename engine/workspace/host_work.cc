@@ -7,6 +7,7 @@
 #include "engine/git/repository_files.h"
 #include "engine/git/repository_writer.h"
 #include "engine/workspace/apply_history.h"
+#include "engine/workspace/committed_files.h"
 #include "store/files/task_stacks.h"
 
 namespace stockade::engine {
@@ -43,10 +44,11 @@ HostWork::HostWork(const Context& context, const store::TaskRecord& task, int la
       git_context_(store::GitContext::of(task)),
       baseline_(layers, *context.broker),
       task_baseline_(task.fd(), *context.broker) {
-  wording_ = {"in the task", "and changed on the host"};
+  wording_ = {"in the task", "and changed on the host", {"task", "host"}};
   const store::Definition now = snapshot.definition();
   for (size_t index = 0; index < definition_.roots.size(); ++index) {
     const store::CopiedRoot& root = store::same_root_in(now, definition_.roots[index]);
+    definition_.roots[index].hidden.insert(root.hidden.begin(), root.hidden.end());
     views_.push_back(store::base_view_of(snapshot, now, root.layer));
     host_views_.try_emplace(index, store::view_of(task, layers, definition_.roots[index].layer));
   }
@@ -114,7 +116,8 @@ void HostWork::plan_repository(ChangedRepository& repository, GitPlan& git) {
   const store::CopiedRoot& root = definition_.roots.at(repository.root);
   const store::View& in_task = host_view({.root = repository.root});
   const RepositoryPlace& place = repository.place;
-  if (in_task.find(join_path(place.own, "index.lock")) || !new_operation(*this, repository).empty())
+  const WorkingTree tree(*this, repository);
+  if (in_task.find(join_path(place.own, "index.lock")) || !tree.new_operation().empty())
     throw Error("an operation of git's is in progress in the task", "let it finish");
   const ScratchDirectory scratch(context_, definition_.caller);
   ScratchRepository copy(git_, definition_.caller, scratch.path(),
@@ -122,24 +125,36 @@ void HostWork::plan_repository(ChangedRepository& repository, GitPlan& git) {
   copy.copy_state(in_task, place);
   copy.add_objects(in_task, place);
   copy.add_shallow_commits(text_in(in_task, join_path(place.common, "shallow")));
-  copy.borrow_alternates(base_.view(repository.root), place, location.directories.common);
+  for (const std::string& path : repository.alternates) copy.borrow_objects(path);
   source.objects().borrow_objects(copy);
   const GitState target = copy.read_state();
 
   aim_at_branch_of_task(start, target, end, changes);
-  RepositoryMerge::Inputs inputs = merge_inputs(*this, repository, start, end, target);
+  RepositoryMerge::Inputs inputs = tree.merge_inputs(start, end, target);
   inputs.changes = std::move(changes);
   inputs.keeps_old_tips = false;
   inputs.message = "Merge the host's work";
-  const RepositoryMerge merge = RepositoryMerge::plan(inputs);
-  if (!merge.takes_tree)
+  RepositoryMerge merge = RepositoryMerge::plan(inputs);
+  if (!merge.takes_tree ||
+      (end.branch() != start.branch() && !merge.taken.contains(GitState::kHead) &&
+       end.branch() != target.branch()))
     throw Error("the host has gone to another branch than the task's", "go back to that branch");
-  add_conflicts(merge, location, kSyncCure, git.conflicts);
+  git.files.merge(take_committed_files(*this, repository, inputs, merge));
+  tree.add_conflicts(merge, kSyncCure, git.conflicts);
   if (!merge.conflicts.empty()) return;
   source.objects().send_objects(objects_of(merge.writes), target.tips(), copy);
   RepositoryWriter writer(copy, merge.writes, {}, "stockade sync");
   writer.write_index();
   writer.write_refs();
+  // Git would take a hidden file for deleted.
+  std::string hidden;
+  for (const GitChange& change : merge.writes) {
+    if (is_in_index(change) && !change.to.empty() &&
+        is_hidden_from_task(*this, tree.place_of(path_in_index(change.key))))
+      hidden += path_in_index(change.key) + '\0';
+  }
+  if (!hidden.empty())
+    copy.run("mark hidden files", {"update-index", "-z", "--assume-unchanged", "--stdin"}, hidden);
   moved_refs_.add_writes(location, merge.writes);
   for (auto& [path, write] : files_changed_in(copy, definition_.caller, in_task, place))
     git.files[join_path(root.source, path)].write = std::move(write);

@@ -39,6 +39,20 @@ std::string digest_of_host_work(const Context& context, const store::TaskRecord&
   return changes.empty() ? "" : sha256_hex(store::to_text(changes));
 }
 
+enum class Trial : uint8_t { kNeedsNoCheck, kWritesFiles, kCannotBeChecked };
+
+Trial trial_of(const Context& context, const std::string& id) {
+  const ApplyResult tried = apply_changes(context, {.task = id, .is_dry_run = true});
+  const auto is_merged = [&](const GitListing::Ref& moved) {
+    return moved.name.starts_with(GitState::kBranches) &&
+           std::ranges::count(tried.changes.git.refs, moved.to, &GitListing::Ref::to) == 0;
+  };
+  if (!tried.left_trees.empty() && std::ranges::any_of(tried.moved.refs, is_merged))
+    return Trial::kCannotBeChecked;
+  return tried.conflicts.empty() && !tried.changes.changes.empty() ? Trial::kWritesFiles
+                                                                   : Trial::kNeedsNoCheck;
+}
+
 // Returns the reason why the merged tree has no verdict of success, or nothing if it has.
 std::optional<Conflict> check_merged_tree(const Context& context, const store::TaskRecord& record) {
   RunPlan plan = plan_task(context, {.origin = protocol::Origin::kFork,
@@ -76,19 +90,24 @@ ApplyResult apply_with_verdict(const Context& context, const std::string& id) {
   const auto host_work = [&] {
     return in_child([&] { return Value(digest_of_host_work(context, record)); }).text();
   };
-  const auto needs_check = [&] {
-    return in_child([&] {
-             const ApplyResult tried = apply_changes(context, {.task = id, .is_dry_run = true});
-             return Value(tried.conflicts.empty() && !tried.changes.changes.empty());
-           })
-        .flag();
+  const auto try_apply = [&] {
+    return static_cast<Trial>(
+        in_child([&] { return Value(static_cast<int>(trial_of(context, id))); }).integer());
   };
   std::string checked;
   for (int round = 0; round <= kMostRounds; ++round) {
+    const Trial trial = try_apply();
+    if (trial == Trial::kNeedsNoCheck) return apply_changes(context, {.task = id});
+    if (trial == Trial::kCannotBeChecked) {
+      return {
+          .conflicts = {
+              {".",
+               "the task's branch has moved and is not checked out, so its merge cannot be checked",
+               false, "merge unchecked with stockade apply " + id}}};
+    }
     const std::string now = host_work();
     if (now == checked || now.empty())
       return apply_changes(context, {.task = id, .merges_files = !now.empty()});
-    if (!needs_check()) return apply_changes(context, {.task = id});
     if (round == kMostRounds) break;
     context.notify({"the host has moved, so the checks run again on the merged tree", "",
                     Notice::Show::kOnTerminal});

@@ -87,9 +87,13 @@ std::string patch_of(const Review& review, const PatchOptions& options) {
       throw tampering_error(item);
     copy_out(task, *node, scratch.path(), "b/" + item.path, definition.caller);
   }
-  HostGit::Outcome git = review.git().run(
-      scratch.path(), {"diff", "--no-index", options.is_all_text ? "--text" : "--binary",
-                       "--no-prefix", "--no-renames", "--no-ext-diff", "--no-textconv", "a", "b"});
+  HostGit::Outcome git =
+      review.git()
+          .begin(scratch.path(),
+                 {"diff", "--no-index", options.is_all_text ? "--text" : "--binary", "--no-prefix",
+                  "--no-renames", "--no-ext-diff", "--no-textconv", "a", "b"},
+                 {})
+          .wait(SIZE_MAX);
   if (git.code > 1) throw git.failure("make the patch");
   return std::move(git.output);
 }

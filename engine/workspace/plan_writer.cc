@@ -1,5 +1,7 @@
 #include "engine/workspace/plan_writer.h"
 
+#include <algorithm>
+
 namespace stockade::engine {
 
 DeferredSignals::DeferredSignals() {
@@ -101,6 +103,15 @@ void PlanWriter::undo(const Hooks& hooks) {
 void PlanWriter::finish(const std::function<void()>& rest) {
   try {
     files_.finish();
+    // Git would run the user's filters by the task's attributes.
+    const auto is_attributes = [](const ApplyPlan::Write& write) {
+      return write.item->path.ends_with(".gitattributes");
+    };
+    for (size_t index = 0; index < repositories_.size(); ++index) {
+      if (!plan_.git.repositories[index].merge.merge_head.empty() &&
+          std::ranges::none_of(plan_.writes, is_attributes))
+        repositories_[index].refresh_index();
+    }
     rest();
   } catch (const Error& error) {
     throw unfinished(error);

@@ -1,5 +1,8 @@
 #include "engine/workspace/replaced_content.h"
 
+#include "engine/workspace/git_roles.h"
+#include "engine/workspace/protection.h"
+
 namespace stockade::engine {
 namespace {
 
@@ -20,6 +23,11 @@ void keep_source(const Review& review, const store::Change& change, ApplyHistory
     keep_node(review.view(change), node, kept);
 }
 
+bool is_of_lfs(const std::string& path) {
+  const std::string repository = Protection::repository_of_data(path);
+  return !repository.empty() && (path + "/").find("/lfs/", repository.size()) != std::string::npos;
+}
+
 }  // namespace
 
 void keep_replaced_content(const Review& review, const ApplyPlan& plan, AccessCopier& copier,
@@ -28,9 +36,7 @@ void keep_replaced_content(const Review& review, const ApplyPlan& plan, AccessCo
   for (const ApplyPlan::Write& write : plan.writes) {
     const store::Change& change = write.item->change;
     // A commit that is made before the undo may name the same object.
-    if (!write.present && ("/" + write.item->path + "/").find("/lfs/") != std::string::npos &&
-        write.item->path.find(".git/") != std::string::npos)
-      continue;
+    if (!write.present && is_of_lfs(write.item->path)) continue;
     const store::View& host = review.host_view(change);
     const std::optional<store::Node> node = host.find(change.path);
     const std::string path = review.host_path_of(change);
@@ -41,12 +47,12 @@ void keep_replaced_content(const Review& review, const ApplyPlan& plan, AccessCo
                   write.item->path)});
     if (node && (node->is_file() || node->is_directory()) && file.before.type != file.after.type)
       file.access = copier.read(node->fd());
-    if (write.merged) {
-      if (!file.after.digest.empty()) kept.add(*write.merged);
-      continue;
+    if (!write.merged) apply.measured_from[path] = file.before;
+    if (write.bytes()) {
+      if (!file.after.digest.empty()) kept.add(*write.bytes());
+    } else if (keeps_sources || !file.before.digest.empty()) {
+      keep_source(review, change, kept);
     }
-    apply.measured_from[path] = file.before;
-    if (keeps_sources || !file.before.digest.empty()) keep_source(review, change, kept);
   }
   for (const auto& [path, merge] : plan.merges) {
     if (!merge.is_taken) continue;
@@ -57,6 +63,7 @@ void keep_replaced_content(const Review& review, const ApplyPlan& plan, AccessCo
   for (const RepositoryPlan& one : plan.git.repositories) {
     KeptApply::Git& git =
         apply.repositories.emplace_back(one.location, one.now.head, one.merge.writes);
+    git.operation = operation_on_host(review, one.location);
     for (const auto& [key, part] : one.merge.taken) git.measured_from[key] = part.from;
   }
 }

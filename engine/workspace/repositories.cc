@@ -6,6 +6,7 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "engine/git/alternates.h"
 #include "engine/workspace/git_roles.h"
 
 namespace stockade::engine {
@@ -46,6 +47,32 @@ std::optional<std::string> relative_to(const std::string& path, const std::strin
   return directory.empty() ? path : path_within(path, directory);
 }
 
+bool is_hidden_from_task(const ChangeSet& changes, const store::Change& place) {
+  return is_hidden(changes.definition().roots.at(place.root).hidden, place.path);
+}
+
+std::set<std::string> GitLocation::busy_branches(const ChangeSet& changes) const {
+  const store::Change place = changes.change_at(directories.common + "/worktrees");
+  const store::View& host = changes.host_view(place);
+  const std::string common = parent_path(place.path);
+  std::set<std::string> others = {""};
+  if (const std::optional<store::Node> linked = host.find(place.path);
+      linked && linked->is_directory()) {
+    for (const std::string& other : host.names(*linked)) others.insert("worktrees/" + other);
+  }
+  others.erase(path_within(directories.own, directories.common).value_or(""));
+  std::set<std::string> branches;
+  for (const std::string& other : others) {
+    for (const char* file : {"rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"}) {
+      const std::string text(trim(text_in(host, join_path(join_path(common, other), file))));
+      if (!text.empty())
+        branches.insert(text.starts_with("refs/") ? text
+                                                  : format("{}{}", GitState::kBranches, text));
+    }
+  }
+  return branches;
+}
+
 std::string GitLocation::shown(const std::string& ref) const {
   return name == ".git" ? ref : join_path(name, ref);
 }
@@ -77,11 +104,21 @@ ChangedRepository::Holding ChangedRepository::holding_of(const GitChange& change
     const auto held = held_paths.find(path_in_index(change.key));
     return held == held_paths.end() ? Holding() : Holding{held->second};
   }
-  if (const RepositoryChanges::Commit* tip = changes->find_commit(tip_of(change.key, change.to))) {
-    if (const auto held = held_commits.find(tip->id); held != held_commits.end())
-      return held->second;
+  const std::string tip = tip_of(change.key, change.to);
+  const RepositoryChanges::Commit* commit = changes->find_commit(tip);
+  Holding worst;
+  if (const auto held = held_commits.find(commit ? commit->id : ""); held != held_commits.end())
+    worst = held->second;
+  if (const auto paths = changes->paths_of_tips().find(tip);
+      paths != changes->paths_of_tips().end()) {
+    for (const std::string& path : paths->second) {
+      if (const Hold hold = held_paths.at(path); hold > worst.hold)
+        worst = {hold, "it changes " + path};
+    }
   }
-  std::string reason = releases ? "" : protection_of(change);
+  if (worst.hold != Hold::kNone || releases) return worst;
+  std::string reason =
+      changes->is_other_object(tip) ? "it leads to no commit" : protection_of(change);
   return {reason.empty() ? Hold::kNone : Hold::kProtected, std::move(reason)};
 }
 
@@ -126,8 +163,13 @@ void ChangedRepositories::read(const ChangeSet& changes, const store::Baseline& 
   if (!scratch_) scratch_.emplace(changes.context(), caller);
   const GitLocation& location = repository.location;
   const store::Change top{.root = repository.root};
+  repository.alternates =
+      Alternates::of(
+          text_in(changes.base_view(top), join_path(repository.place.common, kAlternatesFile)),
+          location.directories.common, changes.definition(), changes.file_policy())
+          .granted;
   RepositoryChanges::Inputs inputs{changes.base_view(top), changes.view(top), repository.place,
-                                   location.directories.common};
+                                   repository.alternates};
   for (const auto& [key, part] : baseline.parts_of(location.directories.own)) {
     if (part.earlier) inputs.earlier[key] = *part.earlier;
   }
@@ -135,7 +177,7 @@ void ChangedRepositories::read(const ChangeSet& changes, const store::Baseline& 
       changes.git(), caller, format("{}/{}", scratch_->path(), &repository - all_.data()), inputs);
   const auto add = [&](const std::string& path) {
     const std::string whole = join_path(location.work_tree, path);
-    if (is_too_long(path) || path.starts_with('/'))
+    if (is_too_long(path) || "/" + path != normal_path("/" + path))
       throw Error("a commit or the index has a path that no file could have");
     paths_.insert(whole);
     repository.held_paths.try_emplace(path);
@@ -143,17 +185,20 @@ void ChangedRepositories::read(const ChangeSet& changes, const store::Baseline& 
   };
   for (const RepositoryChanges::Commit& commit : read.commits())
     std::ranges::for_each(commit.paths, add);
+  for (const auto& [tip, paths] : read.paths_of_tips()) std::ranges::for_each(paths, add);
   for (const GitChange& change : changes_between(read.start(), read.source())) {
     if (is_in_index(change)) add(path_in_index(change.key));
   }
 }
 
-void ChangedRepositories::hold(Hold hold,
-                               const std::function<bool(const std::string& path)>& test) {
+void ChangedRepositories::hold(
+    Hold hold, const std::function<bool(const std::string& path, bool is_only_submodule)>& test) {
   for (ChangedRepository& repository : all_) {
     if (!repository.changes) continue;
     for (auto& [path, held] : repository.held_paths) {
-      if (held < hold && test(join_path(repository.location.work_tree, path))) held = hold;
+      if (held < hold && test(join_path(repository.location.work_tree, path),
+                              repository.changes->is_only_submodule(path)))
+        held = hold;
     }
     for (const RepositoryChanges::Commit& commit : repository.changes->commits()) {
       ChangedRepository::Holding worst;
@@ -172,11 +217,9 @@ void ChangedRepositories::hold(Hold hold,
 }
 
 void ChangedRepositories::hold_hidden_paths(const ChangeSet& changes) {
-  const store::Definition& definition = changes.definition();
-  hold(Hold::kHidden, [&](const std::string& path) {
-    const std::string on_host = join_path(definition.workspace_source, path);
-    const store::CopiedRoot* root = store::root_holding(definition, on_host);
-    return root && is_hidden(root->hidden, path_within(on_host, root->source).value());
+  hold(Hold::kHidden, [&](const std::string& path, bool) {
+    return is_hidden_from_task(
+        changes, changes.change_at(join_path(changes.definition().workspace_source, path)));
   });
 }
 

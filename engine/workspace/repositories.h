@@ -18,6 +18,8 @@ namespace stockade::engine {
 // Like path_within(), for relative paths. The directory "" holds them all.
 std::optional<std::string> relative_to(const std::string& path, const std::string& directory);
 
+bool is_hidden_from_task(const ChangeSet& changes, const store::Change& place);
+
 // Where a repository and one of its working trees are on the host.
 struct GitLocation {
   std::string name;       // Its git directory, as ChangeSet::Item::path.
@@ -28,6 +30,8 @@ struct GitLocation {
   std::string shown(const std::string& ref) const;
   // Throws unless the host's git finds that repository from that working tree.
   Repository open_on_host(const ChangeSet& changes) const;
+  // Returns the branches that its other working trees on the host are rebasing or bisecting.
+  std::set<std::string> busy_branches(const ChangeSet& changes) const;
 };
 
 // A repository of the base, in which the source has changed git's data.
@@ -42,6 +46,7 @@ struct ChangedRepository {
   RepositoryPlace place;
   std::optional<RepositoryChanges> changes;
   std::string failure;  // Why there are no `changes`.
+  std::vector<std::string> alternates;
   bool is_asked_for = false;
   // A linked worktree inside the workspace has an entry of its own, for its HEAD, index and branch.
   bool is_linked = false;
@@ -75,7 +80,8 @@ class ChangedRepositories {
 
   void ask_for(size_t repository) { all_.at(repository).is_asked_for = true; }
   // Holds back each of paths() that passes `test`, with the commits that have it.
-  void hold(Hold hold, const std::function<bool(const std::string& path)>& test);
+  void hold(Hold hold,
+            const std::function<bool(const std::string& path, bool is_only_submodule)>& test);
   void hold_hidden_paths(const ChangeSet& changes);
 
  private:

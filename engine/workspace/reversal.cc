@@ -7,6 +7,7 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "engine/workspace/git_roles.h"
 
 namespace stockade::engine {
 namespace {
@@ -41,6 +42,7 @@ Reversal::Reversal(const Context& context, store::Definition definition,
       history_(context),
       scratch_(context, definition_.caller) {
   wording_.since = "since the apply";
+  wording_.labels[1] = "undo";
   const auto new_view = [&](const std::string& name) {
     const AsCaller as_caller(definition_.caller);
     return store::View(make_directory(AT_FDCWD, join_path(scratch_.path(), name), S_IRWXU),
@@ -128,7 +130,8 @@ void Reversal::plan_repository(const KeptApply::Git& kept, GitPlan& git) const {
   change_at(join_path(location.directories.common, "objects"));  // Throws unless it lies in a root.
   RepositoryPlan plan{location, location.open_on_host(*this)};
   plan.now.stamp = plan.on_host.stamp();
-  const GitState now = plan.on_host.read_state();
+  GitState now = plan.on_host.read_state();
+  now.used_elsewhere.merge(location.busy_branches(*this));
   plan.now.head = now[GitState::kHead];
   bool needs_head = false;
   for (const GitChange& change : kept.changes) {
@@ -152,11 +155,21 @@ void Reversal::plan_repository(const KeptApply::Git& kept, GitPlan& git) const {
       (moved == kept.changes.end() || plan.now.head != moved->to))
     git.conflicts.push_back({location.shown(GitState::kHead), "has moved since the apply", false,
                              "go back to the branch that you were on"});
-  const std::set<std::string> objects = objects_of(plan.merge.writes);
-  if (!objects.empty() &&
-      plan.on_host
-              .run("look up objects", {"cat-file", "--batch-check"}, revisions_text(objects, {}))
-              .find(" missing") != std::string::npos)
+  const std::string operation = operation_on_host(*this, location);
+  const auto is_its_mark = [&](const Item& item) {
+    return host_path_of(item.change) == join_path(location.directories.own, operation);
+  };
+  if (!plan.merge.writes.empty() && !operation.empty() && operation != kept.operation &&
+      std::ranges::none_of(items_, is_its_mark))
+    git.conflicts.push_back({location.name,
+                             format("an operation of git's is in progress ({})", operation), false,
+                             "finish or abort it"});
+  std::vector<GitChange> needed = plan.merge.writes;
+  std::erase_if(needed, [](const GitChange& change) {
+    return change.is_sparse;
+  });  // A partial clone lacks those.
+  if (const std::set<std::string> objects = objects_of(needed);
+      plan.on_host.present_among(objects) != objects)
     git.conflicts.push_back({location.name, "git has pruned what the apply replaced", false,
                              "revert the task's commits with git"});
   git.repositories.push_back(std::move(plan));

@@ -177,8 +177,10 @@ void Review::protect(const WorkspaceState& state, bool is_host) {
     item.group = top;
   }
   if (selection_.with_protected) return;
-  repositories_.hold(Hold::kProtected, [&](const std::string& path) {
-    return !protected_top.of(path, false).empty();
+  repositories_.hold(Hold::kProtected, [&](const std::string& path, bool is_only_submodule) {
+    const bool is_directory =
+        is_only_submodule && S_ISDIR(state.type_at(join_path(definition_.workspace_source, path)));
+    return !protected_top.of(path, is_directory).empty();
   });
 }
 

@@ -57,8 +57,8 @@ void write_plan(const HostWork& work, const ApplyPlan& plan, const StillTask& ta
   for (const ApplyPlan::Write& write : plan.writes) {
     const store::Change& change = write.item->change;
     const off_t start = lseek(bytes.get(), 0, SEEK_CUR);
-    if (write.merged) {
-      write_all(bytes.get(), *write.merged);
+    if (write.bytes()) {
+      write_all(bytes.get(), *write.bytes());
     } else if (change.wanted.type == store::Content::Type::kLink) {
       write_all(bytes.get(), store::View::link_target(work.content_of(*write.item)));
     } else if (change.wanted.type == store::Content::Type::kFile) {

@@ -97,7 +97,8 @@ class Transaction {
     note_files();
     note_repositories();
     if (is_settled || !plan_.merges.empty()) baseline_.set_merges({});
-    const bool is_whole = branch_.empty() && review_.leaves_nothing() && !plan_.leaves_changes &&
+    const bool is_whole = branch_.empty() && !plan_.git.leaves_merge() &&
+                          review_.leaves_nothing() && !plan_.leaves_changes &&
                           plan_.git.left_out.empty() &&
                           plan_.git.whole.size() == review_.repositories().all().size();
     if (is_whole) task_baseline_.set_undone_work(false);
@@ -118,6 +119,8 @@ class Transaction {
     const store::Baseline::Entry* known = baseline_.find(path);
     is_written = is_written || (known && !known->replaceable.empty());
     if (is_written) written_.push(path);
+    // The user may abort the merge, so nothing of it counts until they have committed it.
+    if (plan_.git.leaves_merge()) return baseline_.forget(path);
     const auto note_in = [&](store::Baseline& baseline) {
       if (merge.is_taken) return baseline.note_merged(path, merge);
       baseline.note_applied(path, merge.from.value());
@@ -155,6 +158,7 @@ class Transaction {
                      : change.key.starts_with(GitState::kStash) ? "refs/stash"
                                                                 : change.key);
       for (const std::string& name : names) written_.push(join_path(own, name));
+      if (plan_.git.leaves_merge()) continue;
       if (is_final_) {
         for (const auto& [key, part] : review_.task_baseline().parts_of(own))
           note_part(own, key, part);
@@ -163,7 +167,7 @@ class Transaction {
     }
     for (const Review::Item& item : review_.items()) {
       if (item.git_role != GitRole::kData || !plan_.git.whole.contains(item.repository) ||
-          !plan_.git.left_out.empty())
+          !plan_.git.left_out.empty() || plan_.git.leaves_merge())
         continue;
       (review_.is_live() ? task_baseline_ : baseline_)
           .note_carried(review_.host_path_of(item.change), item.change.wanted);

@@ -2,66 +2,40 @@
 
 #include <algorithm>
 
-#include "base/digest.h"
 #include "base/path.h"
-#include "base/text.h"
-#include "engine/workspace/comparison.h"
 #include "engine/workspace/protection.h"
+#include "engine/workspace/working_tree.h"
 
 namespace stockade::engine {
 namespace {
 
-// Git may store a pointer in place of a file, or change its line endings.
-bool is_stored_as(const Review& review, const Review::Item& item, std::string blob) {
-  const std::string& digest = item.change.wanted.digest;
-  if (sha256_hex(blob) == digest || blob.find("\noid sha256:" + digest) != std::string::npos)
-    return true;
-  if (item.change.wanted.type != store::Content::Type::kFile ||
-      std::cmp_greater(item.change.size, kLargestMergedFile))
-    return false;
-  std::string bytes = read_all(review.view(item.change).open_file(review.content_of(item)).get(),
-                               kLargestMergedFile);
-  std::erase(bytes, '\r');
-  std::erase(blob, '\r');
-  return bytes == blob;
-}
-
-// Each entry is "MODE blob ID", a tab and the path.
-std::map<std::string, std::string> blobs_in(const Repository& repository,
-                                            const std::string& commit) {
-  std::map<std::string, std::string> blobs;
-  const std::string listing =
-      commit.empty() ? ""
-                     : repository.run("list a commit's files", {"ls-tree", "-r", "-z", commit});
-  for (const std::string_view entry : split(listing, '\0')) {
-    const size_t tab = entry.find('\t');
-    const std::vector<std::string_view> words = split(entry.substr(0, tab), ' ');
-    if (words.at(1) == "blob") blobs.emplace(entry.substr(tab + 1), words.at(2));
-  }
-  return blobs;
-}
-
-// Takes the items that the repository's commit has out of `items`.
-void remove_committed(const Review& review, const ChangedRepository& repository,
-                      std::vector<const Review::Item*>& items) {
+// Takes the files that the repository's commit has out of `left`, and adds what is only staged.
+void compare_with_commit(const Review& review, const ChangedRepository& repository,
+                         std::set<std::string>& left) {
   const RepositoryChanges& changes = *repository.changes;
-  const std::string& tree = repository.location.work_tree;
-  const auto committed = blobs_in(changes.objects(), changes.source()[GitState::kCheckedOut]);
-  const auto path_of = [&](const Review::Item* item) {
-    return relative_to(item->path, tree).value_or("");
-  };
-  std::set<std::string> ids;
-  for (const Review::Item* item : items) {
-    if (const auto blob = committed.find(path_of(item)); blob != committed.end())
-      ids.insert(blob->second);
+  const WorkingTree tree(review, repository);
+  const std::map<std::string, const Review::Item*> items = tree.items();
+  std::set<std::string> paths;
+  for (const auto& [path, item] : items) {
+    if (item->is_chosen) paths.insert(path);
   }
-  const std::map<std::string, std::string> blobs = changes.objects().read_blobs(ids);
-  std::erase_if(items, [&](const Review::Item* item) {
-    const auto blob = committed.find(path_of(item));
-    if (blob != committed.end()) return is_stored_as(review, *item, blobs.at(blob->second));
-    return item->change.wanted.digest.empty() && item->change.in_index != store::InIndex::kNo &&
-           relative_to(item->path, tree);
-  });
+  for (const GitChange& change : changes_between(changes.start(), changes.source())) {
+    if (is_in_index(change)) paths.insert(path_in_index(change.key));
+  }
+  Repository::Entries committed =
+      changes.objects().entries_in(changes.source()[GitState::kCheckedOut], paths);
+  FileMatcher matcher = tree.matcher_for(paths);
+  for (const std::string& path : paths) {
+    const std::string key = key_in_index(path);
+    const std::string whole = join_path(repository.location.work_tree, path);
+    if (changes.source()[key] != committed[path] && changes.source()[key] != changes.start()[key]) {
+      left.insert(whole);
+    } else if (!(committed[path] + changes.start()[key]).empty() &&
+               matcher.match(review.view(tree.place_of(path)), tree.in_source(path), path,
+                             committed[path]) != FileMatcher::Match::kNo) {
+      left.erase(whole);
+    }
+  }
 }
 
 }  // namespace
@@ -71,25 +45,30 @@ std::vector<Conflict> find_uncommitted(const Review& review, const std::set<std:
     return std::ranges::any_of(
         trees, [&](const std::string& tree) { return relative_to(path, tree).has_value(); });
   };
-  std::vector<const Review::Item*> items;
+  std::set<std::string> left;
   for (const Review::Item& item : review.items()) {
     const store::Change& change = item.change;
     const bool is_only_directory =
         change.wanted.digest.empty() && (change.found.is_directory() || !change.found.exists());
     if (item.is_chosen && !is_only_directory && is_left(item.path) &&
         Protection::repository_of_data(item.path).empty())
-      items.push_back(&item);
+      left.insert(item.path);
   }
+  std::string branch;
   for (const ChangedRepository& repository : review.repositories().all()) {
-    if (repository.changes && !items.empty() && is_left(repository.location.work_tree))
-      remove_committed(review, repository, items);
+    if (!repository.changes || !is_left(repository.location.work_tree)) continue;
+    compare_with_commit(review, repository, left);
+    if (branch.empty() || repository.location.work_tree.empty())
+      branch = repository.changes->source().branch();
   }
   std::vector<Conflict> conflicts;
-  conflicts.reserve(items.size());
-  for (const Review::Item* item : items) {
+  conflicts.reserve(left.size());
+  for (const std::string& path : left) {
     conflicts.push_back(
-        {item->path, "is not committed, and the host is on another branch", false,
-         "check out the task's branch and apply again, or name these paths to write them here"});
+        {path, "is not committed, and the host is on another branch", false,
+         format(
+             "go to the task's branch, {}, and apply again; or name these paths to write them here",
+             branch)});
   }
   return conflicts;
 }

@@ -61,6 +61,15 @@ std::optional<store::TaskRecord> open_whole_task(const Context& context, const s
   return record;
 }
 
+// What was applied is the task or a checkpoint of it. A worker of the service may have written the
+// record, so it is not believed if it names another task.
+bool is_of_task(const Context& context, const std::string& source, const std::string& task) {
+  const std::optional<store::TaskRecord> record = open_whole_task(context, source);
+  const std::optional<store::TaskRecord> origin =
+      record ? task_of_checkpoints(context, *record) : std::nullopt;
+  return source == task || (origin && origin->id() == task);
+}
+
 // Makes a task unapplied again. Its files stay locked meanwhile.
 class TaskRewinder {
  public:
@@ -83,8 +92,8 @@ class TaskRewinder {
     const store::Baseline own(first.baseline, *context_.broker);
     if (first.source == task_.id()) {
       if (is_same_run) own.save(locked_.layers.get());
-    } else if (const std::optional<store::TaskRecord> checkpoint =
-                   open_whole_task(context_, first.source)) {
+    } else if (is_of_task(context_, first.source, task_.id())) {
+      const std::optional<store::TaskRecord> checkpoint = open_whole_task(context_, first.source);
       checkpoint->set_applied(std::nullopt);
       own.save(checkpoint->layers().get());
     }
@@ -159,7 +168,8 @@ UndoResult undo_apply(const Context& context, const UndoRequest& request) {
     for (const ApplyPlan::Write& write : plan.writes)
       paths.push(reversal.host_path_of(write.item->change));
     if (rewinder) rewinder->record(paths);
-    if (!attempts.back().continues) ApplyMarker(store, source).clear();
+    if (!attempts.back().continues && is_of_task(context, source, name.task))
+      ApplyMarker(store, source).clear();
     for (const KeptApply& attempt : attempts) history.remove(attempt.name);
   });
   result.is_undone = true;

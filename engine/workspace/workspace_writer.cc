@@ -268,17 +268,17 @@ std::string WorkspaceWriter::stage_from_task(const Step& step) {
 std::string WorkspaceWriter::stage_merged(const Step& step) {
   const AsCaller as_caller(caller_);
   if (step.change().wanted.type == store::Content::Type::kLink) {
-    make_link(step, *step.merged);
+    make_link(step, *step.bytes());
   } else {
-    write_all(make_file(step).get(), *step.merged);
+    write_all(make_file(step).get(), *step.bytes());
   }
-  return sha256_hex(*step.merged);
+  return sha256_hex(*step.bytes());
 }
 
 void WorkspaceWriter::stage(Step& step) {
   const store::Content& wanted = step.change().wanted;
   if (!wanted.is_directory() &&
-      (step.merged ? stage_merged(step) : stage_from_task(step)) != wanted.digest)
+      (step.bytes() ? stage_merged(step) : stage_from_task(step)) != wanted.digest)
     throw tampering_error(*step.item);
   const AsCaller as_caller(caller_);
   if (wanted.is_directory()) {

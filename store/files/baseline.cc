@@ -17,7 +17,8 @@ Value merge_to_value(const Merge& merge) {
   if (merge.write) {
     value.add("write", Object{{"before", merge.write->before.to_value()},
                               {"after", merge.write->after.to_value()},
-                              {"bytes", merge.write->bytes}});
+                              {"bytes", merge.write->bytes},
+                              {"from_source", merge.write->is_from_source}});
   }
   return value;
 }
@@ -27,7 +28,8 @@ Merge merge_from(const Value& value) {
   if (!value["from"].is_null()) merge.from = Content::from(value["from"]);
   if (const Value* write = value.find("write")) {
     merge.write = {Content::from((*write)["before"]), Content::from((*write)["after"]),
-                   (*write)["bytes"].text()};
+                   (*write)["bytes"].text(),
+                   (*write)["from_source"].is<bool>() && (*write)["from_source"].flag()};
   }
   return merge;
 }

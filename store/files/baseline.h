@@ -14,7 +14,8 @@ struct Merge {
   struct Write {
     Content before;
     Content after;
-    std::string bytes;  // Those of `after`.
+    std::string bytes;            // Those of `after`.
+    bool is_from_source = false;  // They are left out, since the task has them at this path.
   };
 
   std::optional<Content> from;  // The task's version, if the merge takes the place of its write.

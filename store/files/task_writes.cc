@@ -171,9 +171,11 @@ void set_synced_base(const TaskRecord& record, const TaskRecord& snapshot) {
   const Fd held = lock_stacks(record, LOCK_EX);
   const Definition now = snapshot.definition();
   Definition definition = record.definition();
-  for (const CopiedRoot& root : definition.roots) {
+  for (CopiedRoot& root : definition.roots) {
+    const CopiedRoot& later = same_root_in(now, root);
+    root.hidden.insert(later.hidden.begin(), later.hidden.end());
     Stack& stack = definition.stacks.at(root.layer);
-    stack.synced = now.stacks.at(same_root_in(now, root).layer).base;
+    stack.synced = now.stacks.at(later.layer).base;
     stack.applied.clear();
     record.layer_store().hold(ids_of(stack.synced), record.id());
   }

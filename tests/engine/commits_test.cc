@@ -1,5 +1,7 @@
 // A task's commits, refs and staged work come to the host as they would from a colleague's clone.
 
+#include <array>
+
 #include "base/os/caller.h"
 #include "tests/support/committed.h"
 
@@ -81,7 +83,11 @@ TEST_F(Commits, OnAnotherBranchOnlyTheTasksBranchMoves) {
   EXPECT_EQ(history(), "a first\n M f\n");
 
   const std::string whole = ended("git commit -qam c; git rm -q a; git commit -qm d");
+  const std::string staging = ended("git commit -qam c; chmod +x a; echo x >s; git add s; rm s");
   host("git checkout -q -f other");
+  const std::string said = stockade({"apply", "--dry-run", staging}).err;
+  for (const char* part : {"a: is not committed", "s: is not committed"})
+    EXPECT_TRUE(contains(said, part));
   EXPECT_TRUE(succeeds({"apply", whole}, "on another branch"));
   EXPECT_EQ(history() + host("git log -1 --format=%s main"), "b first\nd\n");
 }
@@ -98,6 +104,9 @@ TEST_F(Commits, ABranchOfAnotherWorktreeOrOfARebaseDoesNotMove) {
   host("git worktree add -q ../outside/linked -b side; " + commit_of("b"));
   EXPECT_TRUE(
       conflicts({"apply", ended("git update-ref refs/heads/side main")}, "another worktree"));
+  const std::string of_side = ended("git update-ref refs/heads/side main");
+  host("cd ../outside/linked; GIT_SEQUENCE_EDITOR='echo break >>' git rebase -q -i --root");
+  EXPECT_TRUE(conflicts({"apply", of_side}, "another worktree"));
   const std::string id = ended(commit_of("a"));
   host("GIT_SEQUENCE_EDITOR='echo break >>' git rebase -q -i HEAD^");
   EXPECT_TRUE(conflicts({"apply", id}, "in progress on the host"));
@@ -172,7 +181,10 @@ TEST_F(Commits, ARewriteIsAppliedWithTheOldTipKeptUnlessTheHostHasMoved) {
   EXPECT_TRUE(succeeds({"apply", amending}));
   EXPECT_EQ(history() + host("git for-each-ref --format='%(objectname)' refs/stockade"),
             "amended first\n" + old);
-  EXPECT_TRUE(printed(run("git for-each-ref refs/stockade"), ""));
+  for (const char* packing : {"true", "git pack-refs --all"}) {
+    host(packing);
+    EXPECT_TRUE(printed(run("git for-each-ref --format='%(refname)'"), "refs/heads/main\n"));
+  }
   EXPECT_TRUE(succeeds({"undo"}));
   host(commit_of("c"));
   EXPECT_TRUE(conflicts({"apply", dropping}, "was rewritten on one side"));
@@ -203,9 +215,16 @@ TEST_F(Commits, MarkersLeaveAMergeForGitToFinish) {
   const std::string id = ended("echo task >>f; git commit -qam a; " + commit_of("c"));
   host("echo host >>f; git commit -qam b");
   EXPECT_TRUE(conflicts({"apply", id}, "--markers"));
-  EXPECT_EQ(stockade({"apply", "--markers", id}).code, 1);
-  EXPECT_EQ(host("git status --short; grep -c '^[<>]' f"), "A  c\nUU f\n2\n");
+  for (const char* work : {"sed -i 1imine f", "touch mine; git add mine"}) {
+    host(work);
+    EXPECT_TRUE(conflicts({"apply", "--markers", id}, "commit or stash"));
+    host("git reset -q --hard");
+  }
+  EXPECT_TRUE(contains(stockade({"apply", "--markers", id}).err, "run git commit"));
+  EXPECT_EQ(host("git --no-optional-locks status --short; grep -c '^[<>]' f"), "A  c\nUU f\n2\n");
   host("git merge --abort");
+  EXPECT_EQ(report({"status"})["tasks"].items().size(), 1);
+  EXPECT_TRUE(succeeds({"resume", id, "--", "true"}));
   EXPECT_EQ(stockade({"apply", "--markers", id}).code, 1);
   host("echo both >f; git commit -qa --no-edit");
   EXPECT_TRUE(succeeds({"apply", id}));
@@ -263,7 +282,7 @@ TEST_F(Commits, ObjectsThatGitsChecksRefuseAreNamedAndNotTaken) {
              commit_of("a") + "rm -f $(loose HEAD:a)",
              commit_of("a") + commit_of("b") + "cp -f $(loose HEAD:b) $(loose HEAD:a)",
              "git update-index --add --cacheinfo 100644,$(echo x | git hash-object --stdin),x",
-             "echo broken >.git/index"}) {
+             "echo broken >.git/index", "echo broken >.git/refs/heads/new"}) {
     const std::string id = ended(loose + "touch plain; " + forgery);
     EXPECT_TRUE(succeeds({"diff", id}, "broken    .git")) << forgery;
     EXPECT_TRUE(conflicts({"apply", id}, "cannot be carried over")) << forgery;
@@ -339,6 +358,145 @@ TEST_F(Commits, CommitsThatTheHostHasPrunedComeBackIfTheTaskNeedsThem) {
   EXPECT_TRUE(succeeds({"apply", id}));
   host("git checkout -q side");
   EXPECT_EQ(history(), "a b first\n");
+}
+
+TEST_F(Commits, WhatTheHostDidToAppliedCommitsStands) {
+  for (const char* since : {"git rm -q n; git commit -qm drop", "git mv n m; git commit -qm move",
+                            "git revert --no-edit HEAD", "git commit -q --amend -m better",
+                            "sed -i s/one/mine/ f; git commit -qam mine"}) {
+    host("git reset -q --hard $(git rev-list --max-parents=0 HEAD)");
+    const std::string id = detach({"--git-author"});
+    inside(id, "echo one >>f; git add f; " + commit_of("n"));
+    EXPECT_TRUE(succeeds({"apply", id}));
+    const std::string files = host(format("{{ {}; }} >/dev/null; git ls-files -s", since));
+    inside(id, commit_of("z"));
+    EXPECT_TRUE(succeeds({"apply", id})) << since;
+    EXPECT_EQ(host("git status --short; git ls-files -s | grep -v z$"), files) << since;
+    EXPECT_TRUE(succeeds({"sync", id})) << since;
+    EXPECT_EQ(inside(id, "git status --short; git ls-files -s | grep -v z$"), files) << since;
+    stockade({"cancel", id});
+  }
+}
+
+TEST_F(Commits, ATaskCanChangeAgainWhatTheHostCommittedForIt) {
+  const std::string id = detach({"--git-author"});
+  inside(id, "echo one >>f");
+  EXPECT_TRUE(succeeds({"apply", id}));
+  host("git commit -qam b");
+  inside(id, "sed -i s/one/two/ f; git commit -qam a");
+  EXPECT_TRUE(succeeds({"apply", id}));
+  EXPECT_EQ(history() + host("tail -1 f"), "a b first\ntwo\n");
+  stockade({"cancel", id});
+}
+
+// Each case is what the host has before, what the task does, and what the host does meanwhile.
+TEST_F(Commits, FilesThatAreCommittedOnBothSidesAreWhatGitMergeLeaves) {
+  const std::vector<std::array<const char*, 3>> cases = {
+      {"sed -i 1iearly f", "git commit -qam a", "git stash -q"},
+      {"sed -i 1iearly f; echo x >u", "git stash -qu; echo x >a; git add a; git commit -qm a",
+       "git add .; git commit -qm b"},
+      {"git sparse-checkout set e", "sed -i 9itask e/g; git commit -qam a",
+       "git sparse-checkout set d"},
+      {"true", "git mv d moved; git commit -qm a", "echo x >d/untracked"},
+      {"echo '* text=auto' >.gitattributes; git add .; git commit -qm rules",
+       "sed -i '1s/$/x/; s/$/\\r/' f; git commit -qam a", "echo x >>f; git commit -qam b"},
+      {"echo '* eol=crlf' >.gitattributes; git add .; git commit -qm rules",
+       "sed -i 1itask f; git commit -qam a",
+       "echo x >>f; git commit -qam b; rm f; git checkout -q f"}};
+  host("mkdir d e; seq 30 >d/f; seq 40 >e/g; git add .; git commit -qm folders; cp -a . ../start");
+  const std::string show =
+      "git status --short; git rev-parse HEAD: ; find . -name .git -prune -o -type f -exec cksum "
+      "{} + | sort";
+  for (const auto& [before, in_task, meanwhile] : cases) {
+    host(format("find . -mindepth 1 -delete; cp -a ../start/. .; git status; {}", before));
+    const std::string id = ended(in_task);
+    host(meanwhile);
+    EXPECT_TRUE(succeeds({"apply", "--branch", "task", id}));
+    const std::string expected = host(
+        "rm -rf ../twin; cp -a . ../twin; cd ../twin; git status >&2; git merge task >&2; " + show);
+    EXPECT_TRUE(succeeds({"apply", id})) << in_task;
+    EXPECT_EQ(host(show), expected) << in_task;
+  }
+}
+
+TEST_F(Commits, ATaskThatGitHasMergedIsNoConflictAfterwards) {
+  const std::string id = ended("echo task >>f; git commit -qam a");
+  EXPECT_TRUE(succeeds({"apply", "--branch", "task", id}));
+  host("git merge -q task; sed -i s/task/mine/ f; git commit -qam b");
+  EXPECT_EQ(report({"status"})["tasks"].items().size(), 0);
+  EXPECT_TRUE(succeeds({"apply", id}, "already"));
+}
+
+TEST_F(Commits, WhatTheHostAmendedAwayDoesNotComeBack) {
+  host("echo token=real >>f; git commit -qam settings");
+  const std::string id = ended(commit_of("a"));
+  host("sed -i s/real/none/ f; git commit -qa --amend -m settings");
+  EXPECT_TRUE(conflicts({"apply", "--markers", id}, "one side rewrote"));
+}
+
+TEST_F(Commits, NoMergeOrTagGetsAProtectedPathPast) {
+  host(commit_of(".envrc") + "echo safe >.envrc; git commit -qam safe");
+  const std::string before = host("git for-each-ref");
+  const std::string old =
+      "git checkout -q HEAD^ -- .envrc; t=$(git write-tree); git reset -q --hard; ";
+  for (const std::string& script :
+       {old + "git update-ref HEAD $(git commit-tree -p HEAD -p HEAD^ -m x $t)",
+        old + "git branch side $(git commit-tree -p HEAD^ -p HEAD -m x $t)", old + "git tag v1 $t",
+        Words::value_type("git update-ref HEAD HEAD^")}) {
+    EXPECT_TRUE(succeeds({"apply", ended(script)}, "protected refs/")) << script;
+    EXPECT_EQ(host("git for-each-ref; git status --short"), before) << script;
+  }
+  const std::string id = ended("echo task >>f; git commit -qam a; git show HEAD^:f >f");
+  host("git mv f .profile; git commit -qm moved");
+  EXPECT_TRUE(conflicts({"apply", id}, ".profile: is protected"));
+}
+
+TEST_F(Commits, AmendingAnAppliedCommitListsOnlyThatCommit) {
+  host(commit_of(".envrc"));
+  const std::string id = ended(commit_of("a"), {"--apply"});
+  EXPECT_TRUE(succeeds({"resume", id, "--", "git", "commit", "-q", "--amend", "-m", "better"}));
+  EXPECT_EQ(report({"diff", id})["commits"].items().size(), 1);
+  EXPECT_TRUE(succeeds({"apply", id}));
+  EXPECT_EQ(history(), ".envrc better first\n");
+}
+
+TEST_F(Commits, WhatIsStagedOutsideASparseCheckoutHasItsObject) {
+  host("git sparse-checkout set in");
+  EXPECT_TRUE(succeeds(
+      {"apply",
+       ended("mkdir out; echo x >out/o; git add --sparse out/o; git sparse-checkout reapply")}));
+  EXPECT_EQ(host("git commit -qm o; git fsck; git show HEAD:out/o"), "x\n");
+}
+
+TEST_F(Commits, APartialCloneLacksOnlyWhatItsRemoteHas) {
+  host(
+      "mkdir out; echo 1 >out/f; git add .; git commit -qm 1; git branch old; echo 2 >out/f; git "
+      "commit -qam 2; "
+      "git config uploadpack.allowFilter true; git clone -q --filter=blob:none --sparse "
+      "file://$PWD ../outside/clone");
+  directory_ = outside_ + "/clone";
+  EXPECT_TRUE(conflicts(
+      {"apply", ended(commit_of("a") + "rm -f .git/objects/$(git rev-parse :a | sed 's,..,&/,') a; "
+                                       "git update-index --skip-worktree a")},
+      "cannot be carried over"));
+  EXPECT_TRUE(succeeds({"apply", ended("git checkout -q old; " + commit_of("a"))}));
+  EXPECT_EQ(host("git status -sb; git show HEAD:out/f"), "## old\n1\n");
+}
+
+TEST_F(Commits, AlternatesNeedAGrant) {
+  host("git clone -q . ../outside/other; cd ../outside/other; " + commit_of("canary") +
+       "echo $PWD/.git/objects >../../workspace/.git/objects/info/alternates");
+  const Outcome outcome = run(
+      format("echo {} >.git/refs/heads/x", trim(host("git -C ../outside/other rev-parse HEAD"))));
+  EXPECT_TRUE(contains(outcome.err, format("--read {}/other/.git/objects", outside_)));
+  EXPECT_FALSE(contains(stockade({"diff", "last"}).all(), "canary"));
+}
+
+TEST_F(Commits, ASubmodulesNewCommitCanBeCommitted) {
+  host("git clone -q . ../origin; git submodule -q add ../origin libs/a; git commit -qm outer");
+  EXPECT_TRUE(succeeds(
+      {"apply", ended("cd libs/a; " + commit_of("a") + "cd ../..; git commit -qam bump")}));
+  EXPECT_EQ(history(), "bump first outer\n");
 }
 
 TEST_F(Commits, AnIntentToAddStagesNothingAndAForcedFileIsWritten) {

@@ -169,13 +169,14 @@ TEST_F(Merge, WhatACheckpointWroteIsNotMergedFromAnOlderBase) {
   EXPECT_EQ(stockade({"apply", std::string(trim(stockade({"checkpoint", id}).out))}).code, 0);
   stockade({"resume", id, "--", "sh", "-c", "seq 21 >f"});
   host("sed -i 1ihost f");
-  EXPECT_TRUE(conflicts({id}, "conflict: f"));
+  EXPECT_EQ(stockade({"apply", id}).code, 0);
+  EXPECT_EQ(try_host("(echo host; seq 21) | cmp - f").code, 0);
 }
 
-TEST_F(Merge, RunApplyMergesUnlessChecksSawOnlyTheTasksFile) {
+TEST_F(Merge, RunApplyMergesUnlessACheckFailsOnTheMergedFile) {
   for (const bool is_checked : {false, true}) {
     host("seq 20 >f");
-    const Words check = is_checked ? Words{"--check", "true"} : Words{};
+    const Words check = is_checked ? Words{"--check", "! grep -q host f"} : Words{};
     Child running = start(Words{"--apply"} + check, "echo ready; read line; echo task >>f");
     running.await_output("ready");
     host("sed -i 1ihost f");
@@ -275,8 +276,7 @@ TEST_F(Merge, WhatATaskUndoesAfterAMergedCheckpointIsNotDropped) {
   host("sed -i 1ihost f");
   EXPECT_EQ(stockade({"apply", std::string(trim(stockade({"checkpoint", id}).out))}).code, 0);
   stockade({"resume", id, "--", "sh", "-c", "seq 20 >f"});
-  EXPECT_TRUE(conflicts({id}, "conflict: f"));
-  host("sed -i /task/d f");
+  EXPECT_EQ(first_and_last("f"), "host\ntask\n");
   EXPECT_EQ(stockade({"apply", id}).code, 0);
   EXPECT_EQ(first_and_last("f"), "host\n20\n");
 }

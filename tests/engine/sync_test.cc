@@ -85,6 +85,38 @@ TEST_F(Sync, WhatIsHiddenOrPrivateStaysOut) {
   EXPECT_EQ(host("grep -rl canary ../state/tasks/*/files || true"), "");
 }
 
+TEST_F(Sync, HiddenFilesThatTheHostCommitsAreNotCommittedAsDeleted) {
+  host(commit_of("secret1"));
+  const std::string id = detach({"--git-author", "--hide", "secret*"});
+  host("echo more >>secret1; git add secret1; " + commit_of("secret2"));
+  EXPECT_TRUE(succeeds({"sync", id}));
+  EXPECT_EQ(inside(id, "ls; echo task >>f; git commit -qam a"), "f\n");
+  EXPECT_TRUE(succeeds({"apply", id}));
+  EXPECT_EQ(history() + host("git ls-files | xargs"),
+            "a first secret1 secret2\nf secret1 secret2\n");
+  inside(id, "git rm -q --cached secret2; git commit -qm gone");
+  EXPECT_TRUE(succeeds({"apply", id}, "never written"));
+  stockade({"cancel", id});
+}
+
+TEST_F(Sync, AHostThatHasLeftTheTasksBranchIsRefused) {
+  const std::string id = detach({"--git-author"});
+  inside(id, commit_of("a"));
+  host("git checkout -q -b other");
+  EXPECT_TRUE(conflicts({"sync", id}, "another branch"));
+  stockade({"cancel", id});
+}
+
+TEST_F(Sync, AMergeThatIsNotCheckedOutGetsNoVerdict) {
+  Child task = start({"--git-author", "--apply", "--check", "true"},
+                     "echo started; read line; " + commit_of("a"));
+  task.await_output("started");
+  const std::string tip =
+      host(commit_of("b") + "git checkout -q -b other HEAD^; git rev-parse main");
+  EXPECT_TRUE(contains(finish(task, "go\n").err, "cannot be checked"));
+  EXPECT_EQ(host("git rev-parse main"), tip);
+}
+
 TEST_F(Sync, TheTaskKeepsItsOwnIgnoredFilesAndCannotOverwriteTheHosts) {
   host("echo out >.git/info/exclude");
   const std::string id = detach({});

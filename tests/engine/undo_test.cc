@@ -53,7 +53,11 @@ TEST_F(Undo, ARefThatHasMovedSinceStopsIt) {
   EXPECT_TRUE(conflicts({"undo"}, "refs/heads/main: has moved"));
   host("git reset -q --hard HEAD^; git checkout -q -b other");
   EXPECT_TRUE(conflicts({"undo"}, "HEAD: has moved"));
-  host("git checkout -q main");
+  host(
+      "git commit -q --allow-empty -m c; git checkout -q main; git merge -q --no-ff --no-commit "
+      "other");
+  EXPECT_TRUE(conflicts({"undo"}, "in progress"));
+  host("git merge --abort");
   EXPECT_TRUE(succeeds({"undo"}));
   EXPECT_EQ(history(), "first\n");
 }
@@ -83,6 +87,14 @@ TEST_F(Undo, ATaskThatWasResumedSinceIsUnappliedAgain) {
   EXPECT_EQ(history(), "a first\n?? new\n");
   stockade({"gc"});
   EXPECT_TRUE(refused(stockade({"undo"}), {"no apply"}));
+}
+
+TEST_F(Undo, AForgedRecordReachesNothingElse) {
+  ended("touch new", {"--apply"});
+  host(
+      R"(touch ../canary; sed -i 's/"source":"[0-9a-f]*"/"source":"..\/..\/canary"/' ../state/applies/*.json)");
+  EXPECT_TRUE(refused(stockade({"undo"}), {"damaged"}));
+  EXPECT_EQ(host("ls ../canary"), "../canary\n");
 }
 
 TEST_F(Undo, ProjectsHaveAStackEach) {
