@@ -122,7 +122,9 @@ def compare(stockade, options, directory, seed):
     git(workspace, on_host)
     origin = json.loads(shell(workspace, f"{stockade} show --json last").stdout)["id"]
     before = git(workspace, STATE).stdout, tree_of(workspace)
-    synced = shell(workspace, f"{stockade} fork --sync {origin} -- sh -ec {shlex.quote(TREES)}", False)
+    synced = shell(
+        workspace, f"{stockade} fork --sync {origin} -- sh -ec {shlex.quote(TREES)}", False
+    )
     applied = shell(workspace, f"{stockade} apply --json {origin}", check=False)
     story = f"seed {seed}\nin the task:\n{in_task}\non the host:\n{on_host}\n"
     story += f"git's conflicts: {conflicts}\nStockade said:\n{applied.stderr}{synced.stderr}"

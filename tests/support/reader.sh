@@ -47,6 +47,7 @@ before_audit() { for name in old new; do stockade run --name $name -- ./fix.sh; 
 before_changes() { stockade run -- ./fix.sh; }
 after_guides() { stockade eval ~/solver cases.csv --json | jq -e '.versions[0].passed == 1'; }
 before_formats() { stockade run -- ./fix.sh; }
+before_git() { git init -q && stockade run -- git -c user.name=a -c user.email=a@example.org commit --allow-empty -m Fix; }
 before_harnesses() { mkdir project && cp Makefile project; }
 before_measuring() { with_harnesses repair repair-cheap; }
 before_improving() {
