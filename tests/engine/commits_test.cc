@@ -397,7 +397,7 @@ TEST_F(Commits, FilesThatAreCommittedOnBothSidesAreWhatGitMergeLeaves) {
        "git add .; git commit -qm b"},
       {"git sparse-checkout set e", "sed -i 9itask e/g; git commit -qam a",
        "git sparse-checkout set d"},
-      {"true", "git mv d moved; git commit -qm a", "echo x >d/untracked"},
+      {"true", "mv d moved; git add -A; git commit -qm a", "echo x >d/untracked"},
       {"echo '* text=auto' >.gitattributes; git add .; git commit -qm rules",
        "sed -i '1s/$/x/; s/$/\\r/' f; git commit -qam a", "echo x >>f; git commit -qam b"},
       {"echo '* eol=crlf' >.gitattributes; git add .; git commit -qm rules",
