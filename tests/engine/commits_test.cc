@@ -276,14 +276,14 @@ TEST_F(Commits, NothingOfTheTasksRepositoryRunsOrIsBelieved) {
 
 TEST_F(Commits, ObjectsThatGitsChecksRefuseAreNamedAndNotTaken) {
   const std::string loose = "loose() { echo .git/objects/$(git rev-parse $1 | sed 's,..,&/,'); }; ";
-  for (const std::string& forgery :
-       Words{"t=$(printf '100644 blob %s\\t.git' $(git rev-parse :f) | git mktree); git update-ref "
-             "HEAD $(git commit-tree -p HEAD -m x $t)",
-             commit_of("a") + "rm -f $(loose HEAD:a)",
-             commit_of("a") + commit_of("b") + "cp -f $(loose HEAD:b) $(loose HEAD:a)",
-             "git update-index --add --cacheinfo 100644,$(echo x | git hash-object --stdin),x",
-             "echo broken >.git/index", "echo broken >.git/refs/heads/new"}) {
-    const std::string id = ended(loose + "touch plain; " + forgery);
+  for (const std::string& forgery : Words{
+           ("t=$(printf '100644 blob %s\\t.git' $(git rev-parse :f) | git mktree); git update-ref "
+            "HEAD $(git commit-tree -p HEAD -m x $t)"),
+           commit_of("a") + "rm -f $(loose HEAD:a)",
+           commit_of("a") + commit_of("b") + "cp -f $(loose HEAD:b) $(loose HEAD:a)",
+           "git update-index --add --cacheinfo 100644,$(echo x | git hash-object --stdin),x",
+           "echo broken >.git/index", "echo broken >.git/refs/heads/new"}) {
+    const std::string id = ended(format("{}touch plain; {}", loose, forgery));
     EXPECT_TRUE(succeeds({"diff", id}, "broken    .git")) << forgery;
     EXPECT_TRUE(conflicts({"apply", id}, "cannot be carried over")) << forgery;
     EXPECT_TRUE(succeeds({"apply", id, "plain"}));
@@ -302,8 +302,8 @@ TEST_F(Commits, EveryLayoutAndFormatIsMerged) {
              "git clone -q --filter=blob:none --sparse " + url +
                  " .; git sparse-checkout set --sparse-index in",
              "git clone -q --shared ../../workspace .",
-             "git clone -q ../../workspace .; git update-index --split-index --index-version 4; "
-             "git gc -q",
+             ("git clone -q ../../workspace .; git update-index --split-index --index-version 4; "
+              "git gc -q"),
              "git -C ../../workspace worktree add -q $PWD",
              "git init -q --object-format=sha256; " + commit_of("f"),
              "git clone -q ../../workspace .; git checkout -q --detach"}) {

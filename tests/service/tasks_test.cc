@@ -22,12 +22,13 @@ TEST_F(Service, ATaskIsMadeWatchedReviewedAndApplied) {
   EXPECT_EQ(call("GET " + task + "/output?stream=stderr&offset=-2").text, "r\n");
   EXPECT_EQ(call("GET " + task + "/files?path=a").text, "new\n");
   EXPECT_TRUE(answered(call("GET " + task + "/files?path=b"), 404));
-  EXPECT_EQ(call("GET " + task + "/status").json()["unapplied"]["conflicts"].items().size(), 1);
+  EXPECT_EQ(call("GET " + task + "/status").json()["unapplied"]["conflicts"].items().size(), 0);
   EXPECT_TRUE(answered(call("GET " + task + "/diff?patch=true"), 200, "+new"));
   EXPECT_TRUE(answered(call("GET " + task + "/audit"), 200, workspace_ + "/a"));
   EXPECT_TRUE(answered(call("GET " + task + "/report"), 200, "grep new a"));
 
   write("a", "newer\n");
+  EXPECT_EQ(call("GET " + task + "/status").json()["unapplied"]["conflicts"].items().size(), 1);
   EXPECT_TRUE(answered(call("POST " + task + "/apply"), 409, "a"));
   EXPECT_EQ(host("cat a"), "newer\n");
   const std::string second =
