@@ -50,7 +50,11 @@ class Builder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Builder> 
   // NOLINTEND(readability-identifier-naming)
 
   int line_at(size_t offset) {
-    for (; counted_ < offset; ++counted_) line_ += stream_.begin_[counted_] == '\n' ? 1 : 0;
+    const std::string_view read(stream_.begin_, offset);
+    for (size_t at = read.find('\n', counted_); at != std::string_view::npos;
+         at = read.find('\n', at + 1))
+      ++line_;
+    counted_ = std::max(counted_, offset);
     return line_;
   }
 
@@ -109,6 +113,25 @@ Value parse(std::string_view text, std::string_view name, bool keeps_digits = fa
   if (!builder.objection.empty()) cause = builder.objection;
   const int line = builder.line_at(result ? stream.Tell() : result.Offset());
   throw Error(format("{}:{}: not valid JSON: {}", name, line, cause), "correct the JSON there");
+}
+
+// RapidJSON's own check goes byte by byte, and would take most of the time of a large document.
+bool is_utf8(std::string_view text) {
+  constexpr uint64_t kHighBits = 0x8080808080808080;
+  rapidjson::MemoryStream stream(text.data(), text.size());
+  struct {
+    void Put(char) {}  // NOLINT(readability-identifier-naming)
+  } nowhere;
+  while (stream.Tell() < text.size()) {
+    uint64_t eight = kHighBits;
+    if (stream.Tell() + sizeof eight <= text.size()) std::memcpy(&eight, stream.src_, sizeof eight);
+    if ((eight & kHighBits) == 0) {
+      stream.src_ += sizeof eight;
+    } else if (!rapidjson::UTF8<>::Validate(stream, nowhere)) {
+      return false;
+    }
+  }
+  return true;
 }
 
 enum class Strings : uint8_t { kUtf8, kBytes };
@@ -174,7 +197,8 @@ using Indented = Printer<rapidjson::PrettyWriter<rapidjson::StringBuffer>>;
 }  // namespace
 
 Value parse_json(std::string_view text, std::string_view name) {
-  return parse<rapidjson::kParseValidateEncodingFlag>(text, name);
+  if (is_utf8(text)) return parse<rapidjson::kParseNoFlags>(text, name);
+  return parse<rapidjson::kParseValidateEncodingFlag>(text, name);  // This finds the line.
 }
 
 Value parse_json_keeping_digits(std::string_view text, std::string_view name) {
