@@ -2,6 +2,7 @@
 
 #include <boost/url/parse.hpp>
 #include <boost/url/src.hpp>
+#include <boost/url/url.hpp>
 
 #include "base/digest.h"
 #include "base/error.h"
@@ -30,6 +31,15 @@ std::string Url::authority() const {
 
 std::string Url::text() const {
   return format("{}://{}{}", is_secure ? "https" : "http", authority(), target);
+}
+
+std::string resolve_uri(std::string_view base, std::string_view reference) {
+  const auto from = boost::urls::parse_uri(base);
+  const auto to = boost::urls::parse_uri_reference(reference);
+  boost::urls::url resolved;
+  if (!from || !to || !boost::urls::resolve(*from, *to, resolved))
+    throw Error("not a URI", "write %NN for each character that a URI cannot have");
+  return resolved.buffer();
 }
 
 std::string host_and_port(std::string_view host, std::string_view port) {

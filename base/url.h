@@ -22,6 +22,9 @@ struct Url {
 
 // Returns HOST:PORT, with brackets round an IPv6 address. An empty `port` gives only the host.
 std::string host_and_port(std::string_view host, std::string_view port);
+// Returns the URI that `reference` means in a document at `base`, of any scheme. Throws if either
+// is malformed.
+std::string resolve_uri(std::string_view base, std::string_view reference);
 // Decodes %NN escapes. A "%" that begins no escape is kept, as lenient servers do.
 std::string percent_decoded(std::string_view text);
 
