@@ -153,7 +153,9 @@ class Connection {
 };
 
 std::string request_text(const HttpRequest& request, const Url& url) {
-  http::Head head{.method = request.body.empty() ? "GET" : "POST",
+  http::Head head{.method = request.deletes        ? "DELETE"
+                            : request.body.empty() ? "GET"
+                                                   : "POST",
                   .authority = url.authority(),
                   .target = (url.target.starts_with('/') ? "" : "/") + url.target,
                   .headers = {{"User-Agent", "stockade-agent/" STOCKADE_VERSION}}};

@@ -13,12 +13,13 @@
 // image's root and so links OpenSSL statically.
 namespace stockade::runtime {
 
-// A GET, or a POST of JSON.
+// A GET, a DELETE, or a POST of JSON.
 struct HttpRequest {
   std::string url;
   std::map<std::string, std::string> headers;
   std::string body;                   // JSON for a POST. An empty body makes the request a GET.
   std::chrono::milliseconds timeout;  // For the whole request, the reply's body included.
+  bool deletes = false;
 };
 
 // Is given the reply's head and the next part of its body. Returns false to stop reading.

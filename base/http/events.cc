@@ -37,6 +37,14 @@ std::string event_data(std::string_view event) {
   return std::string(trim(data));
 }
 
+std::optional<std::string> event_field(std::string_view event, std::string_view name) {
+  std::optional<std::string> value;
+  for (const std::string_view line : split(event, '\n')) {
+    if (line.starts_with(format("{}:", name))) value = trim(line.substr(name.size() + 1));
+  }
+  return value;
+}
+
 std::string event_text(std::string_view name, std::string_view data, std::string_view id) {
   std::string text;
   if (!id.empty()) text += format("id: {}\n", id);

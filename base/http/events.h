@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -25,6 +26,9 @@ class EventSplitter {
 
 // Returns the event's "data:" lines, joined with newlines, with no white space at either end.
 std::string event_data(std::string_view event);
+
+// Returns the value of the event's last line with this name, such as "id", if it has one.
+std::optional<std::string> event_field(std::string_view event, std::string_view name);
 
 // Returns one event as it is sent. An empty name or id is left out. No argument may hold a newline.
 std::string event_text(std::string_view name, std::string_view data, std::string_view id = {});
