@@ -36,7 +36,7 @@ add_project_arguments(
 
 foreach header : [
   'boost/pfr.hpp', 'boost/url.hpp', 'CLI/App.hpp', 'fmt/core.h', 'rapidjson/reader.h', 'toml++/toml.h',
-  'valijson/schema.hpp', 'nlohmann/json.hpp',
+  'nlohmann/json.hpp',
 ]
   cpp.has_header(header, required: true)
 endforeach
@@ -74,6 +74,12 @@ foreach folder : ['shipped', 'digested']
 endforeach
 embed = find_program('tools/embed_assets.sh')
 generated += {
+  'policies': generated['policies'] + custom_target(
+    input: 'policies/network/list_prices.json',
+    output: 'list_prices.cc',
+    command: [embed, 'policies/network/prices.h', 'policies::kListPrices', '@INPUT@'],
+    capture: true,
+  ),
   'lab': custom_target(
     input: 'lab/descriptions.toml',
     output: 'descriptions.cc',

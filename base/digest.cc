@@ -1,5 +1,6 @@
 #include "base/digest.h"
 
+#include <sodium/crypto_shorthash.h>
 #include <sodium/utils.h>
 #include <unistd.h>
 
@@ -70,6 +71,15 @@ std::string base64(std::string_view bytes) {
   std::string text(sodium_base64_encoded_len(bytes.size(), kVariant) - 1, '\0');
   sodium_bin2base64(text.data(), text.size() + 1, unsigned_data(bytes), bytes.size(), kVariant);
   return text;
+}
+
+uint64_t keyed_hash(std::string_view bytes) {
+  static const std::string key = random_bytes(crypto_shorthash_KEYBYTES);
+  uint64_t hash = 0;
+  static_assert(sizeof hash == crypto_shorthash_BYTES);
+  crypto_shorthash(reinterpret_cast<unsigned char*>(&hash), unsigned_data(bytes), bytes.size(),
+                   unsigned_data(std::string_view(key)));
+  return hash;
 }
 
 std::string random_bytes(size_t count) {

@@ -32,6 +32,9 @@ class Sha256 {
 std::string sha256_hex(std::string_view bytes);
 // Returns the hex digest of up to `most` bytes, read from the file's current offset.
 std::string sha256_of_file(int fd, uint64_t most = UINT64_MAX);
+// Returns a quick hash for comparing texts within this process. Its key is secret, so nobody can
+// make two texts with one hash.
+uint64_t keyed_hash(std::string_view bytes);
 // These two encode bytes: in lower-case hex, and in standard base64 with padding.
 std::string hex(std::string_view bytes);
 std::string base64(std::string_view bytes);

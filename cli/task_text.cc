@@ -69,10 +69,11 @@ std::string status_table(const std::vector<engine::TaskStatus>& tasks, int64_t n
   std::vector<Row> rows = {{"ID", "NAME", "STATUS", "AGE", "BRANCH", "COST", "UNAPPLIED"}};
   for (const engine::TaskStatus& status : tasks) {
     const store::Result& task = status.task;
-    rows.push_back({task.id, cell(task.name.empty() ? task.command : task.name), status_text(task),
-                    age_of(task, now), cell(status.branch),
-                    task.usage.cost > 0 ? format("${:.2f}", task.usage.cost) : "-",
-                    unapplied_text(status.unapplied)});
+    rows.push_back(
+        {task.id, cell(task.name.empty() ? task.command : task.name), status_text(task),
+         age_of(task, now), cell(status.branch),
+         task.usage.cost > 0 || task.usage.is_cost_unknown ? store::cost_text(task.usage, 2) : "-",
+         unapplied_text(status.unapplied)});
   }
   std::array<size_t, std::tuple_size_v<Row>> widths{};
   for (const Row& row : rows) {
@@ -122,7 +123,11 @@ std::string task_details(const store::Result& task) {
   const store::Usage& usage = task.usage;
   if (usage.sent_bytes + usage.received_bytes > 0)
     line("network", format("{} bytes sent, {} received", usage.sent_bytes, usage.received_bytes));
-  if (usage.tokens > 0) line("models", format("{} tokens, ${:.4f}", usage.tokens, usage.cost));
+  if (usage.tokens > 0)
+    line("models",
+         format("{} tokens, cost {}{}", usage.tokens, store::cost_text(usage, 4),
+                usage.most_cost ? format("; ${:.4f} counted toward the ceiling", *usage.most_cost)
+                                : ""));
   for (const store::CheckResult& check : task.checks)
     line(check.passed ? "passed" : "failed", check.name);
   for (const store::Denial& denial : task.denied)

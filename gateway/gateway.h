@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 
@@ -7,6 +8,7 @@
 #include "gateway/dialer.h"
 #include "gateway/dns/synthetic_addresses.h"
 #include "gateway/io/fiber.h"
+#include "gateway/models/call_history.h"
 #include "gateway/models/meter.h"
 #include "gateway/secrets/secret_scanner.h"
 #include "gateway/secrets/secret_store.h"
@@ -31,13 +33,15 @@ struct Gateway {
   const policies::NetworkConfig network_config;
   policies::Access access{policy, network_config};
   const SecretStore secrets;
-  const SecretScanner scanner{secrets.all(), network_config.mark};
+  SecretScanner scanner{secrets.all(), network_config.mark};
   const std::string system_roots;
   SupervisorClient supervisor;
   Authoriser authoriser{supervisor, access, !policy.files.private_paths.empty()};
   SyntheticAddresses addresses;
   TrafficTotals totals{policy.limits.upload};
   Meter meter{policy.limits};
+  // By provider and model.
+  std::map<std::pair<std::string, std::string>, CallHistory> call_histories;
   Tls tls{system_roots + network_config.added_roots};
   Dialer dialer{loop, supervisor, access, totals, secrets.proxy(), network_config.no_proxy};
 

@@ -12,6 +12,7 @@ namespace stockade::gateway {
 class Refusal : public Error {
  public:
   static constexpr int kMalformed = 400;
+  static constexpr int kOutOfBudget = 402;
   static constexpr int kForbidden = 403;
   static constexpr int kTooLarge = 413;
   static constexpr int kBadGateway = 502;

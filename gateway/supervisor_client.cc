@@ -47,7 +47,7 @@ void SupervisorClient::report(const std::string& target, const Error& error,
 }
 
 void SupervisorClient::exhaust(const char* limit) {
-  call(protocol::from_gateway::Exhausted{limit});
+  report_exhausted(limit);
   yield_to_commands();
   throw Error(format("the task has run out of {}", limit));
 }

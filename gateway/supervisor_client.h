@@ -33,7 +33,8 @@ class SupervisorClient {
   void note(std::string_view event, Object fields) noexcept;
   // Journals a Refusal as a denial, and any other error as a failure to reach `target`.
   void report(const std::string& target, const Error& error, const std::string& via) noexcept;
-  // Has the supervisor end the task for passing `limit`, and throws.
+  // Both have the supervisor end the task for reaching `limit`. exhaust() then throws.
+  void report_exhausted(const char* limit) { call(protocol::from_gateway::Exhausted{limit}); }
   [[noreturn]] void exhaust(const char* limit);
 
   // Returns a new id for a connection, a request or a model call in the journal.

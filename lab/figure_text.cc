@@ -53,6 +53,11 @@ std::string label_of(const Value& version) {
                                              dataset["digest"].text().substr(0, 12)));
 }
 
+std::string cost_in(const Value& version, const char* key) {
+  const Value* priced = version.find("priced");
+  return priced && !priced->flag() ? "unknown" : dollars(version[key].number());
+}
+
 std::string version_text(const Value& version) {
   const Value::Array& interval = version["interval"].items();
   std::string text = format(
@@ -60,9 +65,9 @@ std::string version_text(const Value& version) {
       "  time      {} at the median, {} at the 95th percentile\n",
       printable(label_of(version)), version["passed"].integer(), version["cases"].integer(),
       percent(version["success_rate"].number()), percent(interval[0].number()),
-      percent(interval[1].number()), dollars(version["cost"].number()),
-      dollars(version["mean_cost"].number()), version["tokens"].integer(),
-      seconds(version["median_ms"].number()), seconds(version["p95_ms"].number()));
+      percent(interval[1].number()), cost_in(version, "cost"), cost_in(version, "mean_cost"),
+      version["tokens"].integer(), seconds(version["median_ms"].number()),
+      seconds(version["p95_ms"].number()));
   if (!version["failures"].members().empty())
     text += format("  failures  {}\n", counted(version["failures"]));
   if (!version["failed_checks"].members().empty())

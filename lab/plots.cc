@@ -56,7 +56,7 @@ PlotMark success_of(const Value& version) {
 
 PlotMark cost_of(const Value& version) {
   const double cost = version["mean_cost"].number();
-  return {cost, 0, cost, dollars(cost)};
+  return {cost, 0, cost, cost_in(version, "mean_cost")};
 }
 
 PlotMark time_of(const Value& version) {

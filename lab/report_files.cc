@@ -69,6 +69,7 @@ Value row_of(const Value& ended, const Value& versions) {
                      {"passed", ended["failure"].text().empty()}};
   for (const char* key : {"status", "failure", "cost", "tokens", "wall_ms"})
     row.add(key, ended[key]);
+  if (const Value* priced = ended.find("priced"); priced && !priced->flag()) row.set("cost", {});
   for (const char* key : {"task", "input", "expected"}) row.add(key, trial[key]);
   for (const char* key : {"output", "reason"}) row.add(key, ended[key]);
   return row;

@@ -70,6 +70,7 @@ Object outcome_of(const Value& tag, const store::Result& result) {
           {"failed_checks", checks},
           {"output", tag.find(kKeepsWholeOutput) ? as_utf8(output) : excerpt(output)},
           {"cost", result.usage.cost},
+          {"priced", !result.usage.is_cost_unknown},
           {"tokens", result.usage.tokens},
           {"wall_ms", result.usage.wall_ms}};
 }
@@ -82,7 +83,7 @@ Runner::Runner(const engine::Context& context, ExperimentJournal& journal, const
   std::vector<uint64_t> settled;
   for (const char* type : {"ended", "dropped"}) {
     journal.each(type, [&](const Value& event) {
-      spent_ += event["cost"].number();
+      spent_ += event[event.find("most_cost") ? "most_cost" : "cost"].number();
       if (event["status"].text() == "error") retried_cases_.insert(case_in(event["trial"]));
       settled.push_back(std::hash<std::string>()(event["trial"]["task"].text()));
     });
@@ -164,8 +165,9 @@ void Runner::record(const Value& tag, const store::Result& result) {
                           retried_cases_.insert(case_in(tag)).second;
   if (hit_lowered_ceiling || is_excused ||
       is_among(store::status_name(result.status), "cancelled lost refused")) {
-    const double cost =
-        result.status == store::Status::kLost ? tag["ceiling"].number() : result.usage.cost;
+    const double cost = result.status == store::Status::kLost
+                            ? tag["ceiling"].number()
+                            : result.usage.most_cost.value_or(result.usage.cost);
     spent_ += cost;
     return journal_.append(
         "dropped",
@@ -173,7 +175,8 @@ void Runner::record(const Value& tag, const store::Result& result) {
   }
   Object ended = outcome_of(tag, result);
   ended.insert(ended.begin(), {"trial", shortened});
-  spent_ += result.usage.cost;
+  if (result.usage.most_cost) ended.push_back({"most_cost", result.usage.most_cost});
+  spent_ += result.usage.most_cost.value_or(result.usage.cost);
   journal_.append("ended", ended);
   if (on_end) on_end(ended);
 }

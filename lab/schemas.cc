@@ -146,6 +146,15 @@ Value config_schema() {
                                           {"output", kNumber},
                                           {"cached_input", kNumber},
                                           {"cache_write", kNumber},
+                                          {"long_cache_write", kNumber},
+                                          {"audio_input", kNumber},
+                                          {"audio_output", kNumber},
+                                          {"web_search", kNumber},
+                                          {"file_search", kNumber},
+                                          {"long_input_factor", kNumber},
+                                          {"long_output_factor", kNumber},
+                                          {"tiers", kText},
+                                          {"max_input", kSize},
                                           {"max_output", kSize},
                                           {"long_context", kSize}});
   const policies::Form form =
@@ -184,10 +193,12 @@ Value config_schema() {
                             {"screen", kFlag},
                             price})});
   Value schema = with(schema_of(form), "callers.*.limits", policy_schema()["properties"]["limits"]);
-  for (const char* path :
-       {"service.concurrency", "service.queue", "callers.*.concurrency", "callers.*.queue",
-        "providers.*.models.*.max_output", "providers.*.models.*.long_context"})
+  for (const char* path : {"service.concurrency", "service.queue", "callers.*.concurrency",
+                           "callers.*.queue", "providers.*.models.*.max_input",
+                           "providers.*.models.*.max_output", "providers.*.models.*.long_context"})
     schema = with(schema, path, quantity("A count, or none."));
+  schema = with(schema, "providers.*.models.*.tiers",
+                Object{{"type", "object"}, {"additionalProperties", typed("number")}});
   return with(schema, "callers.*.user", typed(Value::Array{"string", "integer"}));
 }
 

@@ -37,6 +37,7 @@ void VersionStats::add(const Value& ended) {
   for (const Value& check : ended["failed_checks"].items()) ++failed_checks_[check["name"].text()];
   tokens_ += ended["tokens"].as<uint64_t>();
   cost_ += ended["cost"].number();
+  if (const Value* priced = ended.find("priced")) is_priced_ = is_priced_ && priced->flag();
   times_.push_back(ended["wall_ms"].as<uint32_t>());
   if (!ended.find("trial")) return;
   const auto index = ended["trial"]["case"].as<size_t>();
@@ -53,6 +54,7 @@ void VersionStats::add(const store::Result& task) {
                    {"failed_checks", checks},
                    {"tokens", task.usage.tokens},
                    {"cost", task.usage.cost},
+                   {"priced", !task.usage.is_cost_unknown},
                    {"wall_ms", task.usage.wall_ms}}));
 }
 
@@ -80,6 +82,7 @@ Value VersionStats::described(Value version) const {
                                    {"success_rate", each(static_cast<double>(passed_))},
                                    {"interval", listed(interval)},
                                    {"cost", cost_},
+                                   {"priced", is_priced_},
                                    {"mean_cost", each(cost_)},
                                    {"tokens", tokens_},
                                    {"median_ms", percentile(50)},

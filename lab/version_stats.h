@@ -36,6 +36,7 @@ class VersionStats {
   uint64_t passed_ = 0;
   uint64_t tokens_ = 0;
   double cost_ = 0;
+  bool is_priced_ = true;
   std::vector<uint32_t> times_;
   std::vector<std::optional<bool>> outcomes_;
   std::map<std::string, uint64_t> failures_;

@@ -65,7 +65,8 @@ bool compact(Conversation& conversation, Model& model, const policies::Redactor&
                     {"origin", name_of(lowest)},
                     {"flagged", is_flagged},
                     {"text", summary},
-                    {"keeps", context.size() - end}});
+                    {"keeps", context.size() - end},
+                    {"replies", conversation.replies()}});
   return true;
 }
 

@@ -27,8 +27,8 @@ Value Guards::before_request(Value request) const {
   if (redactor_.is_idle()) return request;
   // Ids and signatures must go back as they came, whatever the patterns match.
   return redactor_.value(request,
-                         "model role type id tool_call_id tool_use_id name signature data thinking "
-                         "parameters input_schema");
+                         "model role type id tool_call_id tool_use_id call_id name signature data "
+                         "thinking encrypted_content thought_signature parameters input_schema");
 }
 
 Value Guards::through_hooks(std::string_view moment, Value subject) const {

@@ -8,20 +8,25 @@ namespace {
 constexpr int kResultFormat = 1;
 
 Value as_value(const Usage& usage) {
-  return Object{{"wall_ms", usage.wall_ms},
-                {"cpu_ms", usage.cpu_ms},
-                {"peak_memory_bytes", usage.peak_memory_bytes},
-                {"output_bytes", usage.output_bytes},
-                {"sent_bytes", usage.sent_bytes},
-                {"received_bytes", usage.received_bytes},
-                {"tokens", usage.tokens},
-                {"cost", usage.cost},
-                {"peak_processes", usage.peak_processes}};
+  Value value = Object{{"wall_ms", usage.wall_ms},
+                       {"cpu_ms", usage.cpu_ms},
+                       {"peak_memory_bytes", usage.peak_memory_bytes},
+                       {"output_bytes", usage.output_bytes},
+                       {"sent_bytes", usage.sent_bytes},
+                       {"received_bytes", usage.received_bytes},
+                       {"tokens", usage.tokens},
+                       {"cost", usage.is_cost_unknown ? Value() : usage.cost},
+                       {"peak_processes", usage.peak_processes}};
+  if (usage.is_cost_unknown) value.add("priced_cost", usage.cost);
+  if (usage.most_cost) value.add("most_cost", usage.most_cost);
+  return value;
 }
 
 // A result that an earlier version stored may lack some of the figures.
 Usage usage_from(const Value& value) {
   const auto count = [&](const char* key) { return value[key].maybe<uint64_t>().value_or(0); };
+  const Value* priced = value.find("priced_cost");
+  const Value& cost = priced ? *priced : value["cost"];
   return {value["wall_ms"].as<uint64_t>(),
           value["cpu_ms"].as<uint64_t>(),
           value["peak_memory_bytes"].maybe<uint64_t>(),
@@ -29,8 +34,10 @@ Usage usage_from(const Value& value) {
           count("sent_bytes"),
           count("received_bytes"),
           count("tokens"),
-          value["cost"].is_null() ? 0 : value["cost"].number(),
-          value["peak_processes"].maybe<uint64_t>()};
+          cost.is_null() ? 0 : cost.number(),
+          value["peak_processes"].maybe<uint64_t>(),
+          value.find("most_cost") ? std::optional(value["most_cost"].number()) : std::nullopt,
+          priced != nullptr};
 }
 
 Value as_value(const Enforced& enforced) {
@@ -96,6 +103,12 @@ std::string or_empty(const Value& value) {
 }
 
 }  // namespace
+
+std::string cost_text(const Usage& usage, int decimals) {
+  if (usage.is_cost_unknown && usage.cost == 0) return "unknown";
+  const char* lead = usage.is_cost_unknown ? "at least " : usage.most_cost ? "about " : "";
+  return format("{}${:.{}f}", lead, usage.cost, decimals);
+}
 
 Result Result::failure(Status status, const Error& error) {
   return {.status = status, .reason = error.what(), .cure = error.cure()};

@@ -26,7 +26,13 @@ struct Usage {
   uint64_t tokens = 0;
   double cost = 0;  // Of model calls, in dollars.
   std::optional<uint64_t> peak_processes;
+  // Set if some call's usage was never reported, so that `cost` is an estimate.
+  std::optional<double> most_cost;
+  bool is_cost_unknown = false;  // Something had no price, and `cost` leaves it out.
 };
+
+// Returns "$0.12", "about $0.12", "at least $0.12" or "unknown", with that many decimals.
+std::string cost_text(const Usage& usage, int decimals);
 
 // A socket of the host that was granted by its own path, and the ids that its server sees.
 struct GrantedSocket {

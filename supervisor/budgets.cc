@@ -72,11 +72,10 @@ void describe_exhaustion(Budget budget, const policies::Limits& limits, store::R
     case Budget::kUpload:
       return describe("upload", "--upload", spelled(limits.upload, policies::spell_size));
     case Budget::kTokens:
-      return describe("tokens", "--tokens; a request needs room for a token for each of its bytes",
+      return describe("tokens", "--tokens, and resume it",
                       std::to_string(limits.tokens.value_or(0)));
     case Budget::kCost:
-      return describe("cost", "--cost; a request needs room for its worst case",
-                      format("${}", limits.cost.value_or(0)));
+      return describe("cost", "--cost, and resume it", format("${}", limits.cost.value_or(0)));
   }
 }
 

@@ -221,8 +221,16 @@ void SandboxInstance::exhaust(Budget budget) {
   const bool is_clock = budget == Budget::kTime || budget == Budget::kCpuTime;
   if (is_clock && command_->exit()) return;
   if (!std::exchange(is_decided_, true)) describe_exhaustion(budget, spec_.limits, result_);
-  network_->stop();
-  if (sandbox_) sandbox_->init().kill();
+  const auto end = [this] {
+    network_->stop();
+    if (sandbox_) sandbox_->init().kill();
+  };
+  if (budget != Budget::kTokens && budget != Budget::kCost) return end();
+  // The gateway admits no more model calls. The agent gets time to show its error and save its
+  // work.
+  if (grace_timer_) return;
+  grace_timer_ = std::make_unique<Timer>(context_.loop);
+  grace_timer_->after(2s, end);
 }
 
 void SandboxInstance::fail(store::Status status, const Error& error,

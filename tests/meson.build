@@ -29,6 +29,11 @@ executable('bench', 'bench/main.cc', listed['bench'],
   dependencies: [libraries['store'], libraries['sandbox'], libraries['threads']],
 )
 
+executable('schema-suite', 'policies/schema_suite.cc',
+  dependencies: libraries['policies'],
+  build_by_default: false,
+)
+
 # Everything but the runtime, whose OpenSSL is static and would clash with the gateway's.
 tested = []
 foreach folder : [
@@ -42,7 +47,9 @@ fuzzed = static_library('fuzzed',
   'fuzz/files.cc',
   'fuzz/streams.cc',
   '../runtime/models/anthropic.cc',
-  '../runtime/models/openai.cc',
+  '../runtime/models/chat.cc',
+  '../runtime/models/reply_parts.cc',
+  '../runtime/models/responses.cc',
   '../runtime/sources.cc',
   cpp_args: arguments,
   override_options: quick,

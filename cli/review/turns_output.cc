@@ -29,7 +29,8 @@ std::string turns_text(const engine::TurnList& list) {
   std::string text;
   for (const engine::TurnSummary& turn : list.turns) {
     const std::string second = turn.time.substr(0, turn.time.find('.'));
-    text += format("turn {}  {}Z  ${:.4f}\n", turn.number, second, turn.cost);
+    text += format("turn {}  {}Z  {}\n", turn.number, second,
+                   turn.cost ? format("${:.4f}", *turn.cost) : "cost unknown");
     if (turn.error) text += turn_line("not kept", *turn.error);
     const size_t shown = std::min(turn.changes.size(), kMostShownOfTurn);
     for (const auto& [path, verb] : std::span(turn.changes).first(shown))

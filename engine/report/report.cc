@@ -88,7 +88,7 @@ Html verdict_of(const Trail& trail, const Html& seal) {
   if (store::has_ended(task.status))
     rows += row("Took", seconds_text(static_cast<int64_t>(usage.wall_ms) * 1'000'000));
   if (usage.tokens > 0)
-    rows += row("Models", format("{} tokens, ${:.4f}", usage.tokens, usage.cost));
+    rows += row("Models", format("{} tokens, cost {}", usage.tokens, store::cost_text(usage, 4)));
   rows += row("Workspace", task.workspace);
   for (const std::string& warning : task.warnings) rows += row("Warning", tinted("warn", warning));
   return Html::of("<dl>{}</dl>", rows);

@@ -45,7 +45,8 @@ class TurnReader {
       is_checking_ = type == "check";
     } else if (type == "model_reply") {
       if (const auto call = open_calls_.extract(event["call"].integer()))
-        turns_.at(call.mapped()).cost = event["cost"].number();
+        turns_.at(call.mapped()).cost =
+            event["priced"].flag() ? std::optional(event["cost"].number()) : std::nullopt;
     } else if (!turns_.empty()) {
       add_to_turn(type, event, turns_.back());
     }

@@ -19,7 +19,8 @@ struct TurnSummary {
 
   int64_t number = 0;
   std::string time;
-  double cost = 0;  // What was reserved, until the call has had its reply.
+  // What was reserved, until the call has had its reply. Nothing, if it had no price.
+  std::optional<double> cost;
   bool is_kept = false;
   std::optional<std::string> error;  // Why a task with files.keep_turns has not kept this one.
   // Up to the next turn that was kept, or to the task's present files. Git's own data is left out.

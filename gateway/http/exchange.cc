@@ -48,11 +48,18 @@ class Exchange {
 
   void run() {
     std::unique_ptr<Refusal> failure;
+    const char* kind = "permission_error";
     try {
       request_ = task_.receive_head();
       authorise();
       prepare();
       forward();
+    } catch (const CeilingReached& error) {
+      kind = "billing_error";
+      // Codex retries a 402, and does not show its message.
+      failure = std::make_unique<Refusal>(
+          error.what(), error.cure(),
+          provider_->api == policies::Api::kOpenAi ? Refusal::kMalformed : Refusal::kOutOfBudget);
     } catch (const Refusal& refusal) {
       gateway_.supervisor.report(name_, refusal, via_);
       failure = std::make_unique<Refusal>(refusal);
@@ -62,7 +69,7 @@ class Exchange {
     }
     call_.reset();
     sending_.reset();
-    if (failure && !has_replied_) answer(*failure);
+    if (failure && !has_replied_) answer(*failure, kind);
   }
 
  private:
@@ -96,7 +103,8 @@ class Exchange {
     provider_ = local_provider_ ? local_provider_
                                 : provider_at(gateway_.network_config, endpoint_, request_.target);
     if (provider_) {
-      call_ = std::make_unique<ModelCall>(gateway_, *provider_, request_, task_);
+      call_ = std::make_unique<ModelCall>(gateway_, *provider_, request_, task_,
+                                          std::bind_front(&Exchange::post, this));
       if (gateway_.secrets.attach(request_, *provider_)) secrets_used_ = {provider_->secret_name()};
     } else {
       secrets_used_ = gateway_.secrets.attach(request_, endpoint_, upstreams_.is_secure());
@@ -106,14 +114,67 @@ class Exchange {
       request_.set("Accept-Encoding", "identity");
       request_.remove("Sec-WebSocket-Extensions");
     }
-    number_ = gateway_.supervisor.next_number();
-    gateway_.supervisor.record("request", {{"request", number_},
+    number_ = record_request(request_, secrets_used_);
+  }
+
+  int64_t record_request(const http::Head& request, const std::vector<std::string>& secrets) {
+    const int64_t number = gateway_.supervisor.next_number();
+    gateway_.supervisor.record("request", {{"request", number},
                                            {"host", endpoint_.host},
                                            {"port", endpoint_.port},
-                                           {"method", request_.method},
-                                           {"path", request_.target},
-                                           {"secrets", Value::list(secrets_used_)},
+                                           {"method", request.method},
+                                           {"path", request.target},
+                                           {"secrets", Value::list(secrets)},
                                            {"via", via_}});
+    return number;
+  }
+
+  void record_reply(int64_t request, const UpstreamPool::Lease& lease, int status) {
+    gateway_.supervisor.note(
+        "reply",
+        {{"request", request}, {"connection", lease.connection_number()}, {"status", status}});
+  }
+
+  // A ModelCall::Post. The task's rules and limits apply to it, and the journal has it.
+  std::pair<int, std::string> post(const std::string& target, const std::string& body) {
+    constexpr size_t kLongestReply = 64 << 10;
+    if (!gateway_.access.for_request(endpoint_, "POST", target).allows())
+      return {Refusal::kForbidden, {}};
+    gateway_.authoriser.authorise_sending(endpoint_);
+    http::Head request = request_;
+    request.target = target;
+    request.length = body.size();
+    request.set("Accept", "application/json");
+    request.set("Accept-Encoding", "identity");
+    request.remove("Idempotency-Key");
+    std::vector<std::string> secrets;
+    if (gateway_.secrets.attach(request, *provider_)) secrets = {provider_->secret_name()};
+    const int64_t number = record_request(request, secrets);
+    const Deadline deadline(std::chrono::seconds(30), "count a request's tokens");
+    const std::unique_ptr<UpstreamPool::Lease> lease = upstreams_.borrow(false);
+    Transaction& upstream = lease->transaction();
+    upstream.send_head(lease->is_forwarded()
+                           ? request_for_proxy(request, endpoint_, gateway_.dialer.proxy())
+                           : request);
+    upstream.send_body(body);
+    upstream.send_end({});
+    const int status = upstream.receive_head().status;
+    record_reply(number, *lease, status);
+    std::string reply;
+    for (std::string bytes;
+         reply.size() < kLongestReply && !(bytes = upstream.receive_body()).empty();)
+      reply += bytes;
+    return {status, reply};
+  }
+
+  // The provider would go on writing, and billing, for a client that has gone.
+  void watch_client() {
+    try {
+      task_.await_hangup();
+    } catch (const Error&) {
+      awaits_upstream_ = false;
+      throw;
+    }
   }
 
   // Retries a GET or a HEAD once, because a server may close an idle connection just as it is
@@ -136,20 +197,18 @@ class Exchange {
     Transaction& upstream = lease.transaction();
     const Url* proxy = lease.is_forwarded() ? &gateway_.dialer.proxy() : nullptr;
     const http::Head request = proxy ? request_for_proxy(request_, endpoint_, *proxy) : request_;
-    if (call_) call_->note_sent();
     upstream.send_head(request);
     const Fiber upload([&] {
       if (request_.has_body) send_body(upstream);
       sending_.reset();
+      if (call_ && call_->is_streamed()) watch_client();
     });
     http::Head reply = upstream.receive_head();
     if (proxy) refuse_proxy_error_page(reply);
     if (proxy && !proxy->user_info.empty() && reply.status >= 400 && reply.has_body)
       error_body_ = receive_error_body(upstream, *proxy);
     awaits_upstream_ = false;
-    gateway_.supervisor.note("reply", {{"request", number_},
-                                       {"connection", lease.connection_number()},
-                                       {"status", reply.status}});
+    record_reply(number_, lease, reply.status);
     if (reply.status == 101 && !(reply.is_websocket && request_.is_websocket))
       throw Refusal("the server switched to a protocol that was not asked for", "",
                     Refusal::kBadGateway);
@@ -229,12 +288,13 @@ class Exchange {
   }
 
   // Sends the task an error reply. OpenAI's and Anthropic's clients both show JSON of this shape.
-  void answer(const Refusal& failure) {
+  void answer(const Refusal& failure, const char* kind) {
     const std::string text = gateway_.supervisor.scrubbed(
         format("stockade: {}: {}{}", name_, failure.what(),
                failure.cure().empty() ? "" : format(" (cure: {})", failure.cure())));
-    const Value error = Object{{"type", "error"},
-                               {"error", Object{{"type", "permission_error"}, {"message", text}}}};
+
+    const Value error =
+        Object{{"type", "error"}, {"error", Object{{"type", kind}, {"message", text}}}};
     const std::string body = provider_ ? to_json(error) : as_utf8(text) + "\n";
     http::Head reply;
     reply.status = failure.status();

@@ -64,6 +64,12 @@ void Http1Transaction::send_end(const http::Headers& trailers) {
   has_sent_all_ = true;
 }
 
+void Http1Transaction::await_hangup() {
+  const std::string next_request = stream_.read();
+  if (next_request.empty()) throw Error("the client has gone", {}, ECONNRESET);
+  unread_ += next_request;
+}
+
 std::pair<Stream*, std::string> Http1Transaction::take_over() {
   framing_.closes = true;
   has_sent_all_ = false;

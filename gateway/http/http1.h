@@ -25,6 +25,7 @@ class Http1Transaction : public Transaction {
   void send_head(const http::Head& head) override;
   void send_body(std::string_view bytes) override;
   void send_end(const http::Headers& trailers) override;
+  void await_hangup() override;
   std::pair<Stream*, std::string> take_over() override;
 
   bool has_sent_all() const { return has_sent_all_; }

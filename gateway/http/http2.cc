@@ -135,6 +135,10 @@ class Http2Session::StreamTransaction : public Transaction {
     flush([&] { return has_sent_all; });
   }
 
+  void await_hangup() override {
+    await([&] { return has_sent_all; });
+  }
+
   // Set by the session's callbacks.
   std::optional<http::Head> head;
   http::Headers fields;

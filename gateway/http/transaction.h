@@ -32,6 +32,10 @@ class Transaction {
   virtual void send_body(std::string_view bytes) = 0;
   virtual void send_end(const http::Headers& trailers) = 0;
 
+  // For a client whose request has been read. Throws once the client has gone, and returns if that
+  // can no longer be told.
+  virtual void await_hangup() = 0;
+
   // After an upgrade, returns the connection and the bytes already read from it.
   virtual std::pair<Stream*, std::string> take_over() { throw Error("HTTP/2 has no upgrades"); }
 };

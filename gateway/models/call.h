@@ -1,12 +1,14 @@
 #pragma once
 
+#include <chrono>
+#include <functional>
 #include <optional>
 #include <string>
 
 #include "gateway/gateway.h"
 #include "gateway/http/transaction.h"
 #include "gateway/models/reply.h"
-#include "gateway/models/request.h"
+#include "gateway/models/worst_case.h"
 
 namespace stockade::gateway {
 
@@ -15,21 +17,31 @@ const policies::Provider* provider_at(const policies::NetworkConfig& network_con
                                       const policies::Endpoint& endpoint,
                                       const std::string& target);
 
-// One request to a model provider. It scans the request for secrets, reserves its worst-case cost,
-// reads the usage from the reply, and records the charge. A call that was sent and whose usage
-// never came is charged its whole reservation.
+// A limit on tokens or cost leaves no room for a call. The supervisor knows, and ends the task.
+class CeilingReached : public Error {
+ public:
+  using Error::Error;
+};
+
+// One request to a model provider. It masks the request's secrets, reserves its worst-case cost,
+// reads the usage from the reply, and records the charge.
 class ModelCall {
  public:
+  // Sends the provider a request of the gateway's own, with the headers of the task's. Returns the
+  // reply's status and body.
+  using Post = std::function<std::pair<int, std::string>(const std::string& target,
+                                                         const std::string& body)>;
+
   // Reads the whole body from `task`, and returns once the request may be sent. Updates the length
-  // in `head`, since the body may be rewritten. Throws a Refusal.
+  // in `head`, since the body may be rewritten. Throws a Refusal or a CeilingReached.
   ModelCall(Gateway& gateway, const policies::Provider& provider, http::Head& head,
-            Transaction& task);
+            Transaction& task, const Post& post);
   ModelCall(const ModelCall&) = delete;
   ModelCall& operator=(const ModelCall&) = delete;
   ~ModelCall();
 
-  // From now on the call may cost something, whether or not a reply comes.
-  void note_sent() { was_sent_ = true; }
+  // A provider stops writing a streamed reply when its connection closes, and no other kind.
+  bool is_streamed() const { return is_streamed_; }
   std::string next_piece();  // Returns the next part of the request's body, or "" at the end.
 
   void take_head(http::Head& reply);
@@ -38,9 +50,19 @@ class ModelCall {
   std::string take_end();
 
  private:
+  struct Charge {
+    Bill bill;
+    Spend counted;  // Toward the ceilings. It is more than a bill that is an estimate.
+    bool is_estimate = false;
+  };
+
   void read_body(const http::Head& head, Transaction& task);
-  void admit(ModelRequest& request);
-  Spend spend_of(const policies::Tokens& tokens) const;
+  void screen(ModelRequest& request);
+  std::optional<uint64_t> count_input(const ModelRequest& request, const std::string& target,
+                                      const Post& post);
+  void admit(ModelRequest& request, const WorstCase::Count& count);
+  Charge reported_charge();
+  Charge estimated_charge() const;
   const char* settle();
 
   Gateway& gateway_;
@@ -52,10 +74,13 @@ class ModelCall {
 
   int64_t number_ = 0;
   std::string model_;
-  std::optional<policies::Price> price_;
-  std::optional<Spend> reserved_;
+  TierSettings tiers_;
+  CallHistory* history_ = nullptr;
+  std::optional<WorstCase> worst_case_;
+  std::optional<Meter::Allowance> allowance_;
+  bool is_streamed_ = false;
   bool hides_usage_ = false;
-  bool was_sent_ = false;
+  std::optional<std::chrono::steady_clock::time_point> sent_at_;
   int status_ = 0;
   std::optional<ModelReply> reply_;
 };

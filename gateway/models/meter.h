@@ -4,15 +4,10 @@
 #include <functional>
 
 #include "gateway/io/fiber.h"
+#include "gateway/models/usage.h"
 #include "policies/policy.h"
 
 namespace stockade::gateway {
-
-// An amount of model use, in tokens and in dollars.
-struct Spend {
-  uint64_t tokens = 0;
-  double cost = 0;
-};
 
 // Enforces the task's limits on tokens and cost. A call's worst case is reserved before the call is
 // sent, so concurrent calls cannot pass a limit together.
@@ -31,11 +26,20 @@ class Meter {
     const char* exhausted = nullptr;  // The limit that leaves no room. Nothing is then reserved.
   };
 
+  static constexpr uint64_t kAmpleOutput = 8192;  // Few replies are longer.
+
   explicit Meter(const policies::Limits& limits) : limits_(limits) {}
 
   bool has_ceiling() const { return limits_.tokens || limits_.cost; }
-  // Reserves the most output that fits. If not all of it fits, it first waits for the calls in
-  // flight.
+  bool is_exhausted() const { return exhausted_ != nullptr; }
+  bool limits_cost() const { return limits_.cost.has_value(); }
+  bool has_room_for(const Spend& more) const { return !limit_passed_by(used_ + reserved_ + more); }
+  // The same, if the calls in flight were to use nothing.
+  bool will_have_room_for(const Spend& more) const { return !limit_passed_by(used_ + more); }
+
+  // Reserves room for the output that is wanted, or for less if that would leave none for other
+  // calls. Waits for the calls in flight if too little fits. Once a call has found no room, no
+  // later call gets any.
   Allowance reserve(const Demand& demand);
   // Replaces a reservation with what was used. Returns null, or the name of a limit that has been
   // passed because a provider reported more than was reserved.
@@ -56,10 +60,13 @@ class Meter {
   };
 
  private:
-  const char* limit_passed_by(const Spend& more) const;
+  const char* limit_passed_by(const Spend& total) const;
+  uint64_t most_output_within(const Demand& demand, int share) const;
 
   const policies::Limits& limits_;
-  Spend committed_;  // Used, or set aside.
+  Spend used_;
+  Spend reserved_;
+  const char* exhausted_ = nullptr;
   size_t in_flight_ = 0;
   uint64_t buffered_ = 0;
   WaitQueue freed_;

@@ -1,7 +1,6 @@
 #include "gateway/models/request.h"
 
 #include <algorithm>
-#include <functional>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -13,21 +12,8 @@
 namespace stockade::gateway {
 namespace {
 
-constexpr uint64_t kToolPreamble = 1000;  // The prompt that a provider adds to explain tools.
-constexpr uint64_t kLargestImage = 5000;  // A few bytes can hold a large picture.
 constexpr uint64_t kLeastThinking = 1024;
 constexpr size_t kMostValues = 2'000'000;
-
-// These keys add input that the provider stores or fetches, or start work that no reply reports.
-constexpr std::string_view kUnboundedKeys =
-    "previous_response_id conversation prompt background web_search_options audio mcp_servers "
-    "container fallbacks thread resumption compaction";
-constexpr std::string_view kUnboundedParts =
-    "item_reference file input_file input_audio container_upload";
-// Tools that the client runs. Anthropic's have a date after these names.
-constexpr std::string_view kClientTools =
-    "function custom namespace local_shell apply_patch computer computer_use_preview bash "
-    "text_editor memory";
 
 std::string_view cap_keys(policies::Operation operation) {
   if (operation == policies::Operation::kChat) return "max_completion_tokens max_tokens";
@@ -44,43 +30,8 @@ std::optional<uint64_t> asked_count(const Value& table, std::string_view key) {
   return value.as<uint64_t>();
 }
 
-// Visits each table of a conversation, but not the schemas and arguments of tools, whose keys are
-// the user's own.
-void for_each_part(const Value& value, const std::function<void(const Value&)>& visit) {
-  if (value.is<Value::Array>()) {
-    for (const Value& item : value.items()) for_each_part(item, visit);
-  } else if (value.is<Object>()) {
-    visit(value);
-    const bool is_call = text_in(value, "type") == "tool_use";
-    for (const auto& [key, inner] : value.members()) {
-      if (!is_call && is_among(key, "messages input system content output source"))
-        for_each_part(inner, visit);
-    }
-  }
-}
-
-bool is_image(const Value& part) {
-  return is_among(text_in(part, "type"), "image image_url input_image computer_screenshot");
-}
-
-std::string unbounded_part(const Value& part) {
-  const std::string type = text_in(part, "type");
-  const std::string source = text_in(field_in(part, "source"), "type");
-  const std::string url = text_in(part, "image_url") + text_in(field_in(part, "image_url"), "url");
-  if (is_among(type, kUnboundedParts) || (type == "document" && !is_among(source, "text content")))
-    return "a part of type " + type;
-  if (is_image(part) && source != "base64" && !url.starts_with("data:"))
-    return "an image that is not in the request";
-  return part.members().size() == 1 && part.find("id") ? "a stored item" : "";
-}
-
-bool is_client_tool(const Value& tool) {
-  const std::string type = text_in(tool, "type");
-  if (type == "tool_search") return text_in(tool, "execution") == "client";
-  if (type == "shell")
-    return is_among(text_in(field_in(tool, "environment"), "type"), "local") ||
-           field_in(tool, "environment").is_null();
-  return type.empty() || is_among(type.substr(0, type.find("_20")), kClientTools);
+bool is_true(const Value& value) {
+  return value.is<bool>() && value.flag();
 }
 
 }  // namespace
@@ -94,7 +45,8 @@ policies::Operation operation_of(const policies::Provider& provider, const std::
 
 ModelRequest::ModelRequest(policies::Operation operation, std::string body)
     : operation_(operation), text_(std::move(body)) {
-  if (std::cmp_greater(
+  if (text_.size() > kMostValues &&
+      std::cmp_greater(
           std::ranges::count_if(text_, [](char c) { return c == ',' || c == '[' || c == '{'; }),
           kMostValues))
     throw Refusal("the request has too many values", "send less at once", Refusal::kTooLarge);
@@ -109,10 +61,9 @@ ModelRequest::ModelRequest(policies::Operation operation, std::string body)
     if (key.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos)
       continue;
     const bool is_ascii = std::ranges::all_of(key, [](unsigned char c) { return c < 0x80; });
-    if (!is_ascii ||
-        is_among(
-            lower_case(key),
-            "model n stream stream_options max_tokens max_completion_tokens max_output_tokens"))
+    if (!is_ascii || is_among(lower_case(key),
+                              "model messages input system tools n stream stream_options "
+                              "service_tier max_tokens max_completion_tokens max_output_tokens"))
       throw Refusal("a key of the request is spelled in an unusual way", "write it in lower case",
                     Refusal::kMalformed);
   }
@@ -122,23 +73,14 @@ std::string ModelRequest::model() const {
   return text_in(document_, "model");
 }
 
-uint64_t ModelRequest::most_input() const {
-  uint64_t tokens = text_.size() + (document_["tools"].is_null() ? 0 : kToolPreamble);
-  for_each_part(document_,
-                [&](const Value& part) { tokens += is_image(part) ? kLargestImage : 0; });
-  return tokens;
+TierSettings ModelRequest::tiers() const {
+  TierSettings settings;
+  read_tiers(document_, settings);
+  return settings;
 }
 
-policies::Tokens ModelRequest::costliest_input() const {
-  // An escape could hide the keys that ask for a cache.
-  const auto mentions = [&](std::string_view key) {
-    return text_.find(key) != std::string::npos || text_.find("\\u00") != std::string::npos;
-  };
-  if (operation_ == policies::Operation::kMessages && !mentions("\"cache_control\""))
-    return {.input = most_input()};
-  if (operation_ == policies::Operation::kMessages && mentions("\"ttl\""))
-    return {.long_cache_write = most_input()};
-  return {.cache_write = most_input()};
+bool ModelRequest::is_streamed() const {
+  return is_true(document_["stream"]);
 }
 
 std::optional<uint64_t> ModelRequest::output_cap() const {
@@ -162,31 +104,33 @@ uint64_t ModelRequest::choices() const {
                    asked_count(document_, "best_of").value_or(1), uint64_t{1}});
 }
 
-void ModelRequest::refuse_unbounded(bool is_cost_limited) const {
-  std::string found =
-      operation_ == policies::Operation::kCompaction ? "compaction by the provider" : "";
-  for (const auto& [key, value] : document_.members()) {
-    const bool is_off = value.is_null() || (value.is<bool>() && !value.flag()) ||
-                        (value.is<Value::Array>() && value.items().empty());
-    if (is_among(key, kUnboundedKeys) && !is_off) found = key;
-    const bool sets_price = is_cost_limited && is_among(key, "service_tier speed inference_geo");
-    if (sets_price && !is_off &&
-        !is_among(text_in(document_, key), "auto default flex standard standard_only global"))
-      found = format("a {} with a price of its own", key);
+// The operations that count refuse the other keys.
+ModelRequest::ForCount ModelRequest::for_count() const {
+  const std::string_view keys =
+      operation_ == policies::Operation::kMessages
+          ? "model messages system tools tool_choice thinking output_config context_management"
+          : "model input instructions tools tool_choice parallel_tool_calls reasoning text "
+            "truncation previous_response_id";
+  Object members;
+  size_t left_out = 0;
+  for (const Value::Member& member : document_.members()) {
+    if (is_among(member.key, keys)) {
+      members.push_back(member);
+    } else {
+      left_out += to_byte_json(member.value).size();
+    }
   }
-  for_each_part(document_, [&](const Value& part) {
-    if (found.empty()) found = unbounded_part(part);
-  });
-  for (const Value& tool : items_in(document_, "tools")) {
-    if (!is_client_tool(tool)) found = format("the provider's own tool {}", text_in(tool, "type"));
-  }
-  if (!found.empty())
-    throw Refusal(format("no ceiling can be kept with {}", found),
-                  "leave it out, or lift --tokens and --cost");
+  return {to_byte_json(std::move(members)), left_out};
+}
+
+void ModelRequest::replace(Value document) {
+  document_ = std::move(document);
+  text_ = to_byte_json(document_);
 }
 
 void ModelRequest::cap_output(uint64_t tokens, const policies::Provider& provider) {
-  if (output_cap() && *output_cap() <= tokens) return;
+  if (operation_ == policies::Operation::kCompaction || (output_cap() && *output_cap() <= tokens))
+    return;
   const std::vector<std::string_view> keys = split(cap_keys(operation_), ' ');
   for (const std::string_view key : keys) {
     if (!document_[key].is_null()) document_.set(std::string(key), tokens);
@@ -207,9 +151,8 @@ void ModelRequest::cap_output(uint64_t tokens, const policies::Provider& provide
 }
 
 bool ModelRequest::ask_for_usage() {
-  const auto is_on = [](const Value& value) { return value.is<bool>() && value.flag(); };
-  if (operation_ != policies::Operation::kChat || !is_on(document_["stream"]) ||
-      is_on(field_in(document_["stream_options"], "include_usage")))
+  if (operation_ != policies::Operation::kChat || !is_streamed() ||
+      is_true(field_in(document_["stream_options"], "include_usage")))
     return false;
   Value options = document_["stream_options"].is<Object>() ? document_["stream_options"] : Object();
   options.set("include_usage", true);
@@ -218,7 +161,7 @@ bool ModelRequest::ask_for_usage() {
 }
 
 std::string ModelRequest::take_text() {
-  return is_changed_ ? to_json(document_) : std::move(text_);
+  return is_changed_ ? to_byte_json(document_) : std::move(text_);
 }
 
 }  // namespace stockade::gateway

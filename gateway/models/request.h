@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/value.h"
-#include "policies/network/connections.h"
+#include "gateway/models/usage.h"
 
 namespace stockade::gateway {
 
@@ -13,27 +13,30 @@ namespace stockade::gateway {
 policies::Operation operation_of(const policies::Provider& provider, const std::string& method,
                                  const std::string& target);
 
-// The JSON body of a request to a model: how much it can cost, and the edits that bound that.
+// The JSON body of a request to a model: what it asks for, and the gateway's edits to it.
 class ModelRequest {
  public:
   // Throws a Refusal unless `body` is a JSON object that every parser would read alike.
   ModelRequest(policies::Operation operation, std::string body);
 
+  policies::Operation operation() const { return operation_; }
   const Value& document() const { return document_; }
+  size_t size() const { return text_.size(); }
   std::string model() const;
-
-  // An upper bound on input tokens, since a token takes at least a byte. It does not hold for a
-  // request that refuse_unbounded() refuses.
-  uint64_t most_input() const;
-  // most_input(), at the highest rate that the request could be billed at.
-  policies::Tokens costliest_input() const;
+  TierSettings tiers() const;
+  bool is_streamed() const;
   std::optional<uint64_t> output_cap() const;  // For each choice.
   // The smallest output cap that the provider would accept.
   uint64_t least_output() const;
   uint64_t choices() const;
-  // Throws a Refusal if the provider may use more than the body shows.
-  void refuse_unbounded(bool is_cost_limited) const;
+  // The body of a request that counts this one's input tokens.
+  struct ForCount {
+    std::string text;
+    size_t bytes_left_out = 0;
+  };
+  ForCount for_count() const;
 
+  void replace(Value document);
   void cap_output(uint64_t tokens, const policies::Provider& provider);
   // Has a chat stream report its usage. Returns true if the client had not asked for that itself.
   bool ask_for_usage();

@@ -168,8 +168,8 @@ class Reader {
     const std::string& bytes = harness_.folder.files.at(path).bytes;
     if (bytes.size() > kMaxDefinitionSize)
       throw Error(format("{} is larger than 1MiB", path_of(path)), "shorten it");
-    if (const auto kind = secret_in(bytes))
-      throw Error(format("{} holds what looks like {}", path_of(path), *kind),
+    if (const auto secret = secret_in(bytes))
+      throw Error(format("{} holds what looks like {}", path_of(path), secret->kind),
                   "give it to a provider or a credential in config.toml");
     return bytes;
   }

@@ -7,7 +7,6 @@
 #include "base/inside.h"
 #include "base/text.h"
 #include "policies/network/rule.h"
-#include "policies/units.h"
 
 namespace stockade::policies {
 namespace {
@@ -30,36 +29,6 @@ std::string one_of(const Value& value, std::string_view words) {
   if (is_among(value.text(), words)) return value.text();
   throw Error(format("\"{}\" is not a choice here", value.text()),
               format("write one of: {}", join(split(words, ' '), ", ")));
-}
-
-double parse_rate(const Value& value) {
-  if (value.number() >= 0 && value.number() <= 1e9) return value.number();
-  throw Error("not a price", "write dollars per million tokens");
-}
-
-Price read_price(const Value& table, const Place& place) {
-  Price price;
-  const auto count = [](const Value& value) { return parse_tokens(value).value_or(UINT32_MAX); };
-  read_table(table, place,
-             {{"input", [&](const Value& v) { price.input = parse_rate(v); }},
-              {"output", [&](const Value& v) { price.output = parse_rate(v); }},
-              {"cached_input", [&](const Value& v) { price.cached_input = parse_rate(v); }},
-              {"cache_write", [&](const Value& v) { price.cache_write = parse_rate(v); }},
-              {"max_output", [&](const Value& v) { price.max_output = count(v); }},
-              {"long_context", [&](const Value& v) { price.long_context = count(v); }}});
-  if (!table.find("input") || !table.find("output"))
-    throw Error("a price needs both input and output", "write 0 for what is free")
-        .at(place.of(table));
-  return price;
-}
-
-Value price_to_value(const Price& price) {
-  Value table =
-      Object{{"input", price.input}, {"output", price.output}, {"max_output", price.max_output}};
-  if (price.cached_input) table.add("cached_input", price.cached_input);
-  if (price.cache_write) table.add("cache_write", price.cache_write);
-  if (price.long_context != UINT64_MAX) table.add("long_context", price.long_context);
-  return table;
 }
 
 Url parse_base_url(const Value& value) {
@@ -132,7 +101,7 @@ Provider Provider::from(const std::string& name, const Value& table, const Place
   Provider made = built_in(name).value_or(Provider{name});
   const auto read_models = [&](const Value& models) {
     for (const auto& [model, price] : members_at(models, place / "models"))
-      made.models[model] = read_price(price, place / "models" / model);
+      made.models[model] = Price::from(price, place / "models" / model);
   };
   read_table(table, place,
              {{"api",
@@ -160,7 +129,7 @@ Provider Provider::from(const std::string& name, const Value& table, const Place
 
 Value Provider::to_value() const {
   Value prices = Object{};
-  for (const auto& [model, price] : models) prices.add(model, price_to_value(price));
+  for (const auto& [model, price] : models) prices.add(model, price.to_value());
   return Object{{"api", api == Api::kOpenAi ? "openai" : "anthropic"},
                 {"base_url", base_url.text()},
                 {"data_classes", Value::list(data_classes)},
@@ -199,9 +168,14 @@ std::optional<Price> Provider::price_of(const std::string& model) const {
   for (const std::string& key : {model, without_date(model)}) {
     if (const auto found = models.find(key); found != models.end()) return found->second;
   }
-  const bool is_listed =
-      built_in(name) || is_among(base_url.host, "api.openai.com api.anthropic.com");
+  const bool is_listed = built_in(name) || !region().empty() ||
+                         is_among(base_url.host, "api.openai.com api.anthropic.com");
   return is_listed ? listed_price(api, model) : std::nullopt;
+}
+
+std::string Provider::region() const {
+  const std::string& host = base_url.host;
+  return is_among(host, "us.api.openai.com eu.api.openai.com") ? host.substr(0, 2) : "";
 }
 
 SocketAddress Provider::listener_inside() const {

@@ -61,6 +61,7 @@ struct Provider {
   // Returns nothing for any other request, which must not be sent with the key.
   std::optional<Operation> operation_at(const std::string& method, const std::string& target) const;
   std::optional<Price> price_of(const std::string& model) const;
+  std::string region() const;  // The tier that OpenAI's regional hosts bill at, or "".
 
   // Returns the name of the provider's key in the sealed file of secrets.
   std::string secret_name() const { return "provider " + name; }

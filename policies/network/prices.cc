@@ -2,78 +2,118 @@
 
 #include <algorithm>
 #include <array>
-#include <span>
+#include <utility>
+#include <vector>
 
+#include "base/error.h"
 #include "base/glob.h"
-#include "base/text.h"
+#include "base/json.h"
+#include "policies/units.h"
 
 namespace stockade::policies {
 namespace {
 
-struct Listing {
-  std::string_view models;
-  Price price;  // Input, output, cached input, cache write, longest reply, long context.
-};
+constexpr auto kOptionalRates =
+    std::to_array<std::pair<const char*, std::optional<double> Price::*>>({
+        {"cached_input", &Price::cached_input},
+        {"cache_write", &Price::cache_write},
+        {"long_cache_write", &Price::long_cache_write},
+        {"audio_input", &Price::audio_input},
+        {"audio_output", &Price::audio_output},
+        {"web_search", &Price::web_search},
+        {"file_search", &Price::file_search},
+    });
 
-constexpr auto kOpenAi = std::to_array<Listing>({
-    {"gpt-6.2-astra gpt-6.3-astra", {8, 40, 0.4, 10, 128'000, 272'000}},
-    {"gpt-6-astra", {10, 50, 1, 12.5, 128'000, 272'000}},
-    {"gpt-6-sol", {2, 10, 0.2, 2.5, 128'000, 272'000}},
-    {"gpt-6-luna", {0.1, 0.5, 0.01, 0.125, 128'000, 272'000}},
-    {"gpt-5.6 gpt-5.6-sol", {4, 20, 0.4, 5, 128'000, 272'000}},
-    {"gpt-5.6-terra", {2, 12, 0.2, 2.5, 128'000, 272'000}},
-    {"gpt-5.6-luna", {0.2, 1.2, 0.02, 0.25, 128'000, 272'000}},
-    {"gpt-5.5", {5, 30, 0.5, {}, 128'000, 272'000}},
-    {"gpt-5.4", {2.5, 15, 0.25, {}, 128'000, 272'000}},
-    {"gpt-5.4-mini", {0.75, 4.5, 0.075, {}, 128'000}},
-    {"gpt-5.4-nano", {0.2, 1.25, 0.02, {}, 128'000}},
-    {"gpt-5.2 gpt-5.2-codex gpt-5.3-codex", {1.75, 14, 0.175, {}, 128'000}},
-    {"gpt-5 gpt-5-codex gpt-5.1 gpt-5.1-codex", {1.25, 10, 0.125, {}, 128'000}},
-    {"gpt-5-mini gpt-5.1-codex-mini", {0.25, 2, 0.025, {}, 128'000}},
-    {"gpt-5-nano", {0.05, 0.4, 0.005, {}, 128'000}},
-    {"gpt-4.1", {2, 8, 0.5, {}, 32'768}},
-    {"gpt-4.1-mini", {0.4, 1.6, 0.1, {}, 32'768}},
-    {"gpt-4.1-nano", {0.1, 0.4, 0.025, {}, 32'768}},
-    {"gpt-4o", {2.5, 10, 1.25}},
-    {"gpt-4o-mini", {0.15, 0.6, 0.075}},
-    {"o4-mini", {1.1, 4.4, 0.275, {}, 100'000}},
-});
+double parse_rate(const Value& value) {
+  if (value.number() >= 0 && value.number() <= 1e9) return value.number();
+  throw Error("not a price", "write dollars per million tokens");
+}
 
-constexpr auto kAnthropic = std::to_array<Listing>({
-    {"claude-fable-5-1", {10, 50, 0.25}},
-    {"claude-fable-5", {10, 50}},
-    {"claude-opus-5-6 claude-opus-5-5", {4, 20, 0.2}},
-    {"claude-opus-5 claude-opus-4-8 claude-opus-4-7 claude-opus-4-6 claude-opus-4-5", {5, 25}},
-    {"claude-opus-4-1", {15, 75}},
-    {"claude-sonnet-5-5 claude-sonnet-5", {2, 10}},
-    {"claude-sonnet-4-6", {3, 15}},
-    {"claude-sonnet-4-5", {3, 15, {}, {}, 64'000, 200'000}},
-    {"claude-haiku-5-5", {0.1, 0.5, {}, {}, 128'000, 100'000, 5, 5}},
-    {"claude-haiku-4-5", {1, 5}},
-});
+double parse_factor(const Value& value, double least) {
+  if (value.number() >= least && value.number() <= 1000) return value.number();
+  throw Error("not a factor", format("write a number from {} to 1000", least));
+}
 
 }  // namespace
+
+Price Price::from(const Value& table, const Place& place) {
+  Price price;
+  const auto count = [](const Value& value) { return parse_tokens(value).value_or(UINT32_MAX); };
+  std::vector<Field> fields = {
+      {"input", [&](const Value& v) { price.input = parse_rate(v); }},
+      {"output", [&](const Value& v) { price.output = parse_rate(v); }},
+      {"max_output", [&](const Value& v) { price.max_output = count(v); }},
+      {"max_input", [&](const Value& v) { price.max_input = count(v); }},
+      {"long_context", [&](const Value& v) { price.long_context = count(v); }},
+      {"long_input_factor", [&](const Value& v) { price.long_input_factor = parse_factor(v, 1); }},
+      {"long_output_factor",
+       [&](const Value& v) { price.long_output_factor = parse_factor(v, 1); }},
+      {"tiers", [&](const Value& v) {
+         for (const auto& [name, factor] : v.members()) price.tiers[name] = parse_factor(factor, 0);
+       }}};
+  for (const auto& rate : kOptionalRates)
+    fields.push_back({rate.first, [&](const Value& v) { price.*rate.second = parse_rate(v); }});
+  read_table(table, place, fields);
+  if (!table.find("input") || !table.find("output"))
+    throw Error("a price needs both input and output", "write 0 for what is free")
+        .at(place.of(table));
+  return price;
+}
+
+Value Price::to_value() const {
+  Value table = Object{{"input", input}, {"output", output}, {"max_output", max_output}};
+  for (const auto& [key, rate] : kOptionalRates) {
+    if (this->*rate) table.add(key, this->*rate);
+  }
+  if (max_input) table.add("max_input", max_input);
+  if (long_context != UINT64_MAX) {
+    table.add("long_context", long_context);
+    table.add("long_input_factor", long_input_factor);
+    table.add("long_output_factor", long_output_factor);
+  }
+  Object factors;
+  for (const auto& [name, factor] : tiers) factors.push_back({name, factor});
+  if (!factors.empty()) table.add("tiers", factors);
+  return table;
+}
 
 // Anthropic states its cache prices as multiples of the input's. OpenAI's differ by model.
 double Price::of(const Tokens& tokens, Api api) const {
   const bool by_multiples = api == Api::kAnthropic;
   const double read = cached_input.value_or(by_multiples ? input * 0.1 : input);
   const double write = cache_write.value_or(by_multiples ? input * 1.25 : input);
+  const double long_write =
+      long_cache_write.value_or(std::max(write, 2 * (by_multiples ? input : write)));
   const auto at = [](uint64_t count, double rate) {
     return static_cast<double>(count) * rate / 1e6;
   };
   const double in = at(tokens.input, input) + at(tokens.cached_input, read) +
-                    at(tokens.cache_write, write) +
-                    at(tokens.long_cache_write, std::max(write, 2 * input));
-  const double out = at(tokens.output, output);
+                    at(tokens.cache_write, write) + at(tokens.long_cache_write, long_write) +
+                    at(tokens.audio_input, audio_input.value_or(input));
+  const double out =
+      at(tokens.output, output) + at(tokens.audio_output, audio_output.value_or(output));
   return tokens.all_input() > long_context ? in * long_input_factor + out * long_output_factor
                                            : in + out;
 }
 
+std::optional<double> Price::factor_of(const std::set<std::string>& names) const {
+  double product = 1;
+  for (const std::string& name : names) {
+    const auto found = tiers.find(name);
+    // Flex never costs more than the standard tier.
+    if (found == tiers.end() && name != "flex") return std::nullopt;
+    if (found != tiers.end()) product *= found->second;
+  }
+  return product;
+}
+
 std::optional<Price> listed_price(Api api, const std::string& model) {
-  using Listings = std::span<const Listing>;
-  for (const Listing& listing : api == Api::kOpenAi ? Listings(kOpenAi) : Listings(kAnthropic)) {
-    if (is_among(without_date(model), listing.models)) return listing.price;
+  static const Value list = parse_json(kListPrices, "the list prices");
+  const Value& models = list[api == Api::kOpenAi ? "openai" : "anthropic"];
+  // A fine-tuned model is named ft:BASE:OWNER:SUFFIX:ID.
+  const std::string name = model.starts_with("ft:") ? model.substr(0, model.find(':', 3)) : model;
+  for (const std::string& key : {name, without_date(name)}) {
+    if (const Value* table = models.find(key)) return Price::from(*table, {"", key});
   }
   return std::nullopt;
 }

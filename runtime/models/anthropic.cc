@@ -11,12 +11,13 @@
 #include "base/os/caller.h"
 #include "base/text.h"
 #include "runtime/models/adapter.h"
+#include "runtime/models/reply_parts.h"
 #include "runtime/sources.h"
 
 namespace stockade::runtime {
 namespace {
 
-Value::Array blocks_of(const Value& entry) {
+Value::Array blocks_of(const Value& entry, const std::string& binding) {
   const std::string& kind = entry["kind"].text();
   if (kind == "result")
     return {Object{{"type", "tool_result"},
@@ -24,26 +25,28 @@ Value::Array blocks_of(const Value& entry) {
                    {"content", labelled(entry)},
                    {"is_error", entry["outcome"].text() != "done"}}};
   if (kind != "reply") return {Object{{"type", "text"}, {"text", labelled(entry)}}};
-  Value::Array blocks = entry["thinking"].items();
-  if (!trim(entry["text"].text()).empty())
-    blocks.emplace_back(Object{{"type", "text"}, {"text", entry["text"]}});
-  for (const Value& call : entry["calls"].items()) {
-    const Value input =
-        call["is_json"].flag() ? parse_json(call["arguments"].text(), "arguments") : Object{};
-    blocks.emplace_back(
-        Object{{"type", "tool_use"}, {"id", call["id"]}, {"name", call["name"]}, {"input", input}});
+  Value::Array blocks = parts_of(entry, binding);
+  for (Value& block : blocks) {
+    if (block["type"].text() == "text") {
+      block = Object{{"type", "text"}, {"text", block["text"]}};
+    } else if (const Value* call = block.find("call")) {
+      block = Object{{"type", "tool_use"},
+                     {"id", (*call)["id"]},
+                     {"name", (*call)["name"]},
+                     {"input", parse_json(arguments_of(*call), "arguments")}};
+    }
   }
   return blocks;
 }
 
 // The API wants roles to alternate, so all the entries between two replies make one message. The
 // last block marks the prefix to cache.
-Value messages_of(const std::deque<Value>& context) {
+Value messages_of(const std::deque<Value>& context, const std::string& binding) {
   Value messages = Value::Array{};
   Value::Array blocks;
   for (auto entry = context.begin(); entry != context.end(); ++entry) {
     const auto is_reply = [](const Value& one) { return one["kind"].text() == "reply"; };
-    for (Value& block : blocks_of(*entry)) blocks.push_back(std::move(block));
+    for (Value& block : blocks_of(*entry, binding)) blocks.push_back(std::move(block));
     const bool is_last = entry + 1 == context.end();
     if (blocks.empty() || (!is_last && is_reply(entry[1]) == is_reply(*entry))) continue;
     if (is_last) blocks.back().add("cache_control", Object{{"type", "ephemeral"}});
@@ -58,7 +61,7 @@ class Anthropic : public Adapter {
  public:
   explicit Anthropic(const Value& agent) : agent_(agent) {}
 
-  std::string_view version() const override { return "anthropic-messages 1"; }
+  std::string_view version() const override { return "anthropic-messages 2"; }
   std::string url() const override {
     return environment_variable("ANTHROPIC_BASE_URL") + "/v1/messages";
   }
@@ -75,11 +78,13 @@ class Anthropic : public Adapter {
                                               : setting;
   }
 
+  bool binds_reasoning_to_prompt() const override { return true; }
+
   Value request(const Prompt& prompt) const override {
     Value body = Object{{"model", agent_["model"]},
                         {"system", prompt.system},
                         {"max_tokens", agent_["longest_reply"]}};
-    body.add("messages", messages_of(prompt.context));
+    body.add("messages", messages_of(prompt.context, prompt.binding));
     Value tools = Value::Array{};
     for (const Value& tool : prompt.tools)
       tools.push(Object{{"name", tool["name"]},
@@ -135,9 +140,13 @@ class Anthropic : public Adapter {
 
   static void take_block(const Value& block, Reply& reply) {
     const std::string type = text_in(block, "type");
-    if (type == "text") reply.text += text_in(block, "text");
+    if (type == "text") {
+      reply.text += text_in(block, "text");
+      reply.thinking.push(Object{{"type", "text"}, {"size", text_in(block, "text").size()}});
+    }
     if (is_among(type, "thinking redacted_thinking")) reply.thinking.push(block);
     if (type != "tool_use") return;
+    reply.thinking.push(Object{{"type", "call"}});
     const std::string streamed = text_in(block, "partial_json");
     reply.calls.push_back({text_in(block, "id"), text_in(block, "name"),
                            streamed.empty() ? to_json(block["input"]) : streamed});

@@ -22,6 +22,11 @@ using std::chrono::milliseconds;
 
 constexpr size_t kLongestQuote = 500;
 constexpr milliseconds kLongestPause = 60s;
+constexpr const char* kOverflowCure = "lower max_context or max_result";
+// These are recorded as rejected, as a setting is. The last is followed by a reply's number.
+constexpr const char* kChatApi = "chat completions";
+constexpr const char* kResponsesApi = "responses";
+constexpr const char* kEarlierReasoning = "reasoning up to reply ";
 
 // Doubling from half a second to eight, less up to a quarter at random.
 milliseconds backoff(int64_t failures) {
@@ -50,19 +55,37 @@ bool has_any(const std::string& text, std::initializer_list<std::string_view> pa
       parts, [&](std::string_view part) { return text.find(part) != std::string::npos; });
 }
 
+bool tells_of_overflow(const std::string& said) {
+  return has_any(lower_case(said), {"context_length_exceeded", "prompt is too long", "context size",
+                                    "context length", "request_too_large"});
+}
+
+bool is_reply_entry(const Value& entry) {
+  return entry["kind"].text() == "reply";
+}
+
 }  // namespace
 
 Model::Model(const Value& agent, Conversation& conversation, const Guards& guards)
-    : agent_(agent),
-      conversation_(conversation),
-      guards_(guards),
-      adapter_(agent["api"].text() == "openai" ? Adapter::for_openai(agent)
-                                               : Adapter::for_anthropic(agent)) {}
+    : agent_(agent), conversation_(conversation), guards_(guards) {}
+
+// Most servers other than OpenAI's have only chat completions, and so have those two settings.
+std::unique_ptr<Adapter> Model::adapter() const {
+  if (agent_["api"].text() != "openai") return Adapter::for_anthropic(agent_);
+  const Value given = settings();
+  const bool prefers_responses = agent_["is_openai_itself"].flag() && !given.find("seed") &&
+                                 !given.find("stop") &&
+                                 !conversation_.rejected().contains(kResponsesApi);
+  return prefers_responses || conversation_.rejected().contains(kChatApi)
+             ? Adapter::for_responses(agent_)
+             : Adapter::for_chat(agent_);
+}
 
 void Model::review_settings() {
   const Value given = settings();
   for (const Value::Member& setting : given.members()) {
-    if (adapter_->name_for(setting.key).empty()) reject(setting.key, "the API has no such setting");
+    if (adapter()->name_for(setting.key).empty())
+      reject(setting.key, "the API has no such setting");
   }
 }
 
@@ -76,17 +99,31 @@ Value Model::settings() const {
   return given;
 }
 
+std::string Model::binding(const std::string& system, const std::deque<Value>& context,
+                           const Value::Array& tools) const {
+  const std::unique_ptr<Adapter> speaker = adapter();
+  Value parts = Value::Array{agent_["model"], speaker->url()};
+  for (const std::string& rejected : conversation_.rejected()) {
+    if (rejected.starts_with(kEarlierReasoning)) parts.push(rejected);
+  }
+  if (speaker->binds_reasoning_to_prompt()) {
+    parts.push(system);
+    parts.push(tools);
+    if (context.size() > 1 && context[1]["kind"].text() == "summary") parts.push(context[1]);
+  }
+  return sha256_hex(to_byte_json(parts)).substr(0, 16);
+}
+
 void Model::reject(const std::string& setting, const std::string& reason) {
   conversation_.add({{"kind", "rejected"}, {"setting", setting}, {"reason", reason}});
-  show("! ", format("the setting {} is left out: {}", setting, reason));
+  show("! ", format("{} is left out: {}", setting, reason));
 }
 
 Reply Model::ask(const std::string& system, const std::deque<Value>& context,
                  const Value::Array& tools) {
   for (int64_t failures = 0;;) {
     const size_t rejected = conversation_.rejected().size();
-    auto outcome = try_once(
-        to_json(guards_.before_request(adapter_->request({system, context, tools, settings()}))));
+    auto outcome = try_once({system, context, tools, settings(), binding(system, context, tools)});
     if (Reply* reply = std::get_if<Reply>(&outcome)) return std::move(*reply);
     if (conversation_.rejected().size() > rejected) continue;
     const auto& [error, may_retry, asked] = std::get<FailedAttempt>(outcome);
@@ -102,8 +139,10 @@ Reply Model::ask(const std::string& system, const std::deque<Value>& context,
   }
 }
 
-std::variant<Reply, Model::FailedAttempt> Model::try_once(const std::string& body) {
-  Reply reply;
+std::variant<Reply, Model::FailedAttempt> Model::try_once(const Prompt& prompt) {
+  const std::unique_ptr<Adapter> speaker = adapter();
+  const std::string body = to_json(guards_.before_request(speaker->request(prompt)));
+  Reply reply{.binding = prompt.binding};
   http::EventSplitter events;
   std::string whole;
   http::Head head;
@@ -115,20 +154,22 @@ std::variant<Reply, Model::FailedAttempt> Model::try_once(const std::string& bod
     const Value event = parse_json(data, "an event");
     if (!field_in(event, "error").is_null())
       throw Error("the stream ended with " + to_json(event["error"]).substr(0, kLongestQuote));
-    adapter_->take_event(event, reply);
+    speaker->take_event(event, reply);
   };
   try {
-    head = fetch({adapter_->url(), adapter_->headers(), body,
-                  milliseconds(agent_["request_time"].integer())},
-                 [&](const http::Head& early, std::string_view bytes) {
-                   if (early.status == 200 && early.is_event_stream()) {
-                     events.add_for_data(bytes, take_event);
-                   } else {
-                     whole += bytes;
-                   }
-                   return true;
-                 });
+    head = fetch(
+        {speaker->url(), speaker->headers(), body, milliseconds(agent_["request_time"].integer())},
+        [&](const http::Head& early, std::string_view bytes) {
+          if (early.status == 200 && early.is_event_stream()) {
+            events.add_for_data(bytes, take_event);
+          } else {
+            whole += bytes;
+          }
+          return true;
+        });
   } catch (const Error& error) {
+    if (tells_of_overflow(error.what()))
+      throw ContextOverflow(guards_.redactor().text(error.what()), kOverflowCure);
     return FailedAttempt{error.at("no reply from the model server")
                              .with_cure(error.cure().empty()
                                             ? "see that the model server is running"
@@ -136,11 +177,12 @@ std::variant<Reply, Model::FailedAttempt> Model::try_once(const std::string& bod
   }
   if (head.status != 200) return failure_in_reply(head, whole);
   try {
-    if (!head.is_event_stream()) adapter_->take_document(parse_json(whole, "the reply"), reply);
+    if (!head.is_event_stream()) speaker->take_document(parse_json(whole, "the reply"), reply);
   } catch (const Error& error) {
-    return FailedAttempt{Error(format("the reply is not a chat completion or a message ({}): {}",
-                                      error.what(), whole.substr(0, kLongestQuote)),
-                               "check the provider's api and base_url")};
+    return FailedAttempt{
+        Error(format("the reply is not a chat completion, a response or a message ({}): {}",
+                     error.what(), whole.substr(0, kLongestQuote)),
+              "check the provider's api and base_url")};
   }
   if (head.is_event_stream() && !reply.is_whole)
     return FailedAttempt{Error("the model's stream was cut short")};
@@ -148,10 +190,40 @@ std::variant<Reply, Model::FailedAttempt> Model::try_once(const std::string& bod
     return FailedAttempt{Error("the model refused: " + reply.refusal.substr(0, kLongestQuote),
                                "change the instructions or the input"),
                          false};
-  if (trim(reply.text).empty() && reply.calls.empty())
+  speaker->finish(reply);
+  // A model that has done its work may have nothing to add, and asking again would not change that.
+  const bool may_be_empty =
+      !reply.was_cut_short && std::ranges::any_of(prompt.context, is_reply_entry);
+  if (trim(reply.text).empty() && reply.calls.empty() && !may_be_empty)
     return FailedAttempt{Error("the model's reply was empty",
                                reply.was_cut_short ? "raise settings.max_tokens" : "")};
   return reply;
+}
+
+// Rejects what the provider has named in its error, so that the next request goes without it.
+void Model::adapt_to(const Value& error, const std::string& message) {
+  const std::string said = lower_case(message);
+  const std::unique_ptr<Adapter> speaker = adapter();
+  if (speaker->url().ends_with("/chat/completions") &&
+      !conversation_.rejected().contains(kChatApi) &&
+      has_any(said, {"v1/responses", "responses api"})) {
+    reject(kChatApi, message);
+    return review_settings();
+  }
+  if (speaker->url().ends_with("/responses") && !conversation_.rejected().contains(kChatApi) &&
+      text_in(error, "param") == "model" && has_any(said, {"responses", "chat/completions"}))
+    return reject(kResponsesApi, message);
+  const Value sent = settings();
+  for (const Value::Member& setting : sent.members()) {
+    const std::string name = speaker->name_for(setting.key);
+    const bool is_named = text_in(error, "param") == name || message.starts_with(name + ":") ||
+                          has_any(message, {format("`{}`", name), format("'{}'", name)});
+    if (is_named && setting.key != "max_tokens") return reject(setting.key, message);
+  }
+  const std::string earlier = format("{}{}", kEarlierReasoning, conversation_.replies());
+  if (conversation_.replies() > 0 && !conversation_.rejected().contains(earlier) &&
+      has_any(said, {"signature", "thinking", "reasoning", "encrypted"}))
+    reject(earlier, message);
 }
 
 Model::FailedAttempt Model::failure_in_reply(const http::Head& head, const std::string& body) {
@@ -160,18 +232,9 @@ Model::FailedAttempt Model::failure_in_reply(const http::Head& head, const std::
                                   .substr(0, kLongestQuote);
   const std::string cause = format("the model server answered {}: {}", head.status, trim(message));
   const std::string said = lower_case(body);
-  if ((head.status == 400 || head.status == 413) &&
-      has_any(said, {"context_length_exceeded", "prompt is too long", "context size",
-                     "context length", "request_too_large"}))
-    throw ContextOverflow(guards_.redactor().text(cause), "lower max_context or max_result");
-  const Value sent = settings();
-  for (const Value::Member& setting : sent.members()) {
-    const std::string name = adapter_->name_for(setting.key);
-    const bool is_named = text_in(error, "param") == name || message.starts_with(name + ":") ||
-                          has_any(message, {format("`{}`", name), format("'{}'", name)});
-    if (head.status == 400 && is_named && setting.key != "max_tokens")
-      reject(setting.key, guards_.redactor().text(message));
-  }
+  if ((head.status == 400 || head.status == 413) && tells_of_overflow(said))
+    throw ContextOverflow(guards_.redactor().text(cause), kOverflowCure);
+  if (head.status == 400 || head.status == 404) adapt_to(error, guards_.redactor().text(message));
   const bool is_passing =
       (head.status == 408 || head.status == 409 || head.status == 429 || head.status >= 500) &&
       !has_any(said, {"insufficient_quota"});

@@ -21,16 +21,18 @@ struct ContextOverflow : Error {
   using Error::Error;
 };
 
-// Gets replies from the harness's model. It retries the failures that providers call temporary, and
-// drops a setting that the provider rejects.
+// Gets replies from the harness's model. It retries the failures that providers call temporary,
+// drops a setting that the provider rejects, and turns to the Responses API if the provider asks
+// for that.
 class Model {
  public:
   Model(const Value& agent, Conversation& conversation, const Guards& guards);
 
-  std::string_view adapter_version() const { return adapter_->version(); }
+  std::string_view adapter_version() const { return adapter()->version(); }
   // Rejects, on the record, each setting that the API does not have.
   void review_settings();
-  // Throws a ContextOverflow, or another Error once retrying cannot help.
+  // Throws a ContextOverflow, or another Error once retrying cannot help. The reply is empty
+  // only if the context has an earlier one.
   Reply ask(const std::string& system, const std::deque<Value>& context, const Value::Array& tools);
 
  private:
@@ -41,15 +43,18 @@ class Model {
     std::optional<std::chrono::milliseconds> pause;  // The wait that the provider asks for.
   };
 
+  std::unique_ptr<Adapter> adapter() const;
   Value settings() const;
-  std::variant<Reply, FailedAttempt> try_once(const std::string& body);
+  std::string binding(const std::string& system, const std::deque<Value>& context,
+                      const Value::Array& tools) const;
+  std::variant<Reply, FailedAttempt> try_once(const Prompt& prompt);
+  void adapt_to(const Value& error, const std::string& message);
   FailedAttempt failure_in_reply(const http::Head& head, const std::string& body);
   void reject(const std::string& setting, const std::string& reason);
 
   const Value& agent_;
   Conversation& conversation_;
   const Guards& guards_;
-  std::unique_ptr<Adapter> adapter_;
 };
 
 }  // namespace stockade::runtime

@@ -13,7 +13,7 @@ constexpr size_t kMostDenials = 256;
 constexpr size_t kMostFailures = 8;
 constexpr std::string_view kEvents =
     "lookup connection connection_ended unreachable inbound request reply model_call model_reply "
-    "denial";
+    "masked denial";
 
 }  // namespace
 
@@ -36,9 +36,12 @@ void NetworkTotals::add(const std::string& event, const Value& fields) {
   } else if (event == "model_reply") {
     reserved_.erase(fields["call"].integer());
     settled_.tokens += fields["tokens"].as<uint64_t>();
-    if (!fields["priced"].flag() && fields["tokens"].integer() > 0)
-      warnings_.insert("a model has no price, so the cost leaves its calls out");
     settled_.cost += fields["cost"].number();
+    is_cost_unknown_ = is_cost_unknown_ || !fields["priced"].flag();
+    is_cost_estimated_ = is_cost_estimated_ || fields["estimated"].flag();
+    unseen_cost_ += fields["counted_cost"].number() - fields["cost"].number();
+  } else if (event == "masked") {
+    if (masked_.size() < kMostDenials) masked_.insert(fields["kind"].text());
   } else if (event == "denial") {
     add_denial(fields);
   } else if (event == "unreachable" && warnings_.size() < kMostFailures) {
@@ -72,6 +75,13 @@ void NetworkTotals::report(store::Result& result) const {
   result.usage.received_bytes = received_;
   result.usage.tokens = total.tokens;
   result.usage.cost = std::round(total.cost * 1e9) / 1e9;
+  result.usage.is_cost_unknown = is_cost_unknown_;
+  if (is_cost_estimated_ || !reserved_.empty())
+    result.usage.most_cost = result.usage.cost + unseen_cost_;
+  if (is_cost_unknown_)
+    result.warnings.emplace_back("a model, a tier or a tool has no price, so the cost is unknown");
+  for (const std::string& kind : masked_)
+    result.warnings.push_back(format("{} was masked in a request to a model", kind));
   result.denied.insert(result.denied.begin(), denials_.begin(), denials_.end());
   result.warnings.insert(result.warnings.end(), warnings_.begin(), warnings_.end());
 }

@@ -28,6 +28,10 @@ class NetworkTotals {
   uint64_t received_ = 0;
   Charge settled_;
   std::map<int64_t, Charge> reserved_;  // Charged in full, if the gateway never settles them.
+  bool is_cost_unknown_ = false;
+  bool is_cost_estimated_ = false;
+  double unseen_cost_ = 0;        // What estimated calls may have cost beyond their estimates.
+  std::set<std::string> masked_;  // Kinds of secret.
   std::vector<store::Denial> denials_;
   std::set<std::string> warnings_;
 };

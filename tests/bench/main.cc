@@ -21,6 +21,7 @@ int measure(const Words& arguments) {
       {"cancel", measure_cancel},
       {"idle", measure_idle},
       {"scale", measure_scale},
+      {"metering", measure_metering},
       {"loop", measure_loop},
       {"service", measure_service},
       {"image", measure_image},

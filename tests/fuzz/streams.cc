@@ -17,8 +17,9 @@
 #include "gateway/http/http2.h"
 #include "gateway/http/strict_parser.h"
 #include "gateway/models/reply.h"
-#include "gateway/models/request.h"
+#include "gateway/models/worst_case.h"
 #include "gateway/secrets/scrubber.h"
+#include "gateway/secrets/secret_scanner.h"
 #include "protocol/control.h"
 #include "protocol/launch_spec.h"
 #include "runtime/models/adapter.h"
@@ -122,12 +123,15 @@ void provider(std::string_view bytes) {
   if (bytes.empty()) return;
   gateway::ModelRequest request(static_cast<policies::Operation>(bytes[0] & 3),
                                 std::string(bytes.substr(1)));
-  request.costliest_input();
+  gateway::CallHistory().bound_of(gateway::InputSize::of(
+      request.document(), request.size(), static_cast<policies::Api>((bytes[0] >> 2) & 1)));
+  gateway::SecretScanner({"secret"}, "mark").masked(request.document(), [](std::string_view) {});
   request.choices();
   request.output_cap();
   request.ask_for_usage();
   request.cap_output(request.least_output(), *policies::Provider::built_in("openai"));
-  request.refuse_unbounded(true);
+  gateway::ProviderWork::of(request.document(), request.operation());
+  request.for_count();
   request.take_text();
 }
 
@@ -216,7 +220,8 @@ void scrubber(std::string_view bytes) {
 // The agent loop's reading of a model: a stream, or else one document.
 void adapter(std::string_view bytes) {
   const Value agent = Object{};
-  for (const auto make : {runtime::Adapter::for_openai, runtime::Adapter::for_anthropic}) {
+  for (const auto make : {runtime::Adapter::for_chat, runtime::Adapter::for_responses,
+                          runtime::Adapter::for_anthropic}) {
     const std::unique_ptr<runtime::Adapter> made = make(agent);
     runtime::Reply reply;
     http::EventSplitter events;

@@ -102,9 +102,10 @@ TEST(Metering, ARunningCountIsNotTakenForTheLast) {
   std::string passed;
   for (const std::string& piece : cut_up(chunk, random)) passed += reply.take(piece);
   EXPECT_EQ(passed, chunk);
-  EXPECT_FALSE(reply.usage());
+  EXPECT_FALSE(reply.is_usage_final());
   reply.take("data: [DONE]\n\n");
-  EXPECT_EQ(reply.usage().value().total(), 6);
+  EXPECT_TRUE(reply.is_usage_final());
+  EXPECT_EQ(reply.usage().tokens.total(), 6);
 }
 
 TEST(Names, AnOutsideReplyLosesItsAddressesAndADamagedOneIsAFailure) {

@@ -2,6 +2,8 @@
 
 #include "base/digest.h"
 #include "base/json.h"
+#include "base/text.h"
+#include "gateway/models/reply.h"
 #include "tests/support/origin.h"
 
 namespace stockade::test {
@@ -92,13 +94,16 @@ TEST_F(Providers, TwentyAtOnceAreStoppedAtTheCeiling) {
   EXPECT_EQ(tokens(run(both({"--tokens", "2000"}), "python3 clients.py 20 chat+s")), 1600);
 }
 
-TEST_F(Providers, TheCapIsLoweredToFitAndWhatReportsNothingIsChargedInFull) {
+TEST_F(Providers, TheCapIsLoweredToFitAndAStreamThatIsCutIsAnEstimate) {
   const std::string body = R"({"model": "small", "max_tokens": 500, "n": 2})";
   EXPECT_EQ(post({"--tokens", "100"}, body).code, 0);
   EXPECT_EQ(parse_json(seen().back()["body"].text(), "body")["max_tokens"].integer(),
             (100 - body.size()) / 2);
   const std::string cut = R"({"model": "cut", "max_tokens": 500, "stream": true})";
-  EXPECT_EQ(tokens(post({}, cut)), 500 + cut.size());
+  const Outcome estimated = post({}, cut);
+  EXPECT_GT(tokens(estimated), 0);
+  EXPECT_LT(tokens(estimated), cut.size());
+  EXPECT_TRUE(estimated.result["usage"].find("most_cost"));
   EXPECT_EQ(tokens(post({}, R"({"model": "busy"})")), 0);
 }
 
@@ -127,25 +132,32 @@ TEST_F(Providers, WhatHasNoPriceOrNoBoundIsRefusedUnderACeiling) {
       {R"({"model": "small", "previous_response_id": "r"})", "previous_response_id"},
       {R"({"model": "small", "tools": [{"type": "web_search"}]})", "web_search"},
       {R"({"model": "small", "service_tier": "priority"})", "service_tier"},
-      {R"({"model": "small", "input": [{"content": [{"type": "input_image", "image_url": "https://a.test"}]}]})",
-       "image"}};
+      {R"({"model": "small", "input": [{"content": [{"type": "input_file", "file_url": "https://a.test"}]}]})",
+       "a file at a URL"}};
   for (const auto& [body, rule] : cases)
     EXPECT_TRUE(was_denied(post({"--cost", "90"}, body, "responses"), rule));
   EXPECT_TRUE(was_denied(post({}, R"({"model": "small", "model": "other"})"), "twice"));
   EXPECT_TRUE(was_denied(post({}, R"({"model": "small", "Model": "other"})"), "spelled"));
-  EXPECT_TRUE(seen().empty());
+  for (const Value& request : seen())
+    EXPECT_EQ(request["path"].text(), "/v1/responses/input_tokens");
   for (const auto& [body, rule] : cases) EXPECT_EQ(tokens(post({}, body, "responses")), 80);
 }
 
-TEST_F(Providers, SecretsAreScreenedAndPlaceholdersAreNot) {
+TEST_F(Providers, SecretsAreMaskedAndPlaceholdersAreNot) {
   const auto saying = [](const std::string& text) {
     return format(R"({{"model": "small", "messages": [{{"content": "{}"}}]}})", text);
   };
-  EXPECT_TRUE(was_denied(post({}, saying(format("key \\u0064{}", kSecret + 1))), "secrets"));
-  const Outcome shaped = post({}, saying("id AKIA" + std::string(16, 'Q')));
-  EXPECT_TRUE(was_denied(shaped, "AWS"));
-  EXPECT_FALSE(contains(shaped.all(), "QQQQ"));
-  EXPECT_TRUE(seen().empty());
+  const Outcome masked =
+      post({}, saying(format("key \\u0064{} id AKIA{}.", kSecret + 1, std::string(16, 'Q'))));
+  EXPECT_TRUE(contains(masked.out, "hello"));
+  EXPECT_TRUE(contains(seen().at(0)["body"].text(),
+                       "key [one of the task's secrets, masked by Stockade] id [an AWS access key, "
+                       "masked by Stockade]."));
+  EXPECT_TRUE(contains(masked.err, "an AWS access key was masked"));
+  EXPECT_EQ(events("masked").size(), 2);
+  EXPECT_EQ(try_host("grep -rl QQQQ ../state ../outside/requests.jsonl").out, "");
+  EXPECT_TRUE(
+      was_denied(post({}, saying("hi"), "chat/completions?a=AKIA" + std::string(16, 'R')), "AWS"));
 
   host(
       "printf '[credentials.forge]\nfrom_env = \"FORGE_TOKEN\"\nhosts = [\"other.test\"]\nprefix = "
@@ -155,7 +167,7 @@ TEST_F(Providers, SecretsAreScreenedAndPlaceholdersAreNot) {
     printf '{"model":  "small", "messages": [{"content": "%s"}]}' "`env | xargs`" | tee body
     curl -so /dev/null --data-binary @body $OPENAI_BASE_URL/chat/completions)");
   EXPECT_TRUE(contains(outcome.out, "FORGE_TOKEN=ghp_"));
-  EXPECT_EQ(seen().at(0)["body"].text(), outcome.out);
+  EXPECT_EQ(seen().at(1)["body"].text(), outcome.out);
   EXPECT_TRUE(outcome.result["denied"].items().empty());
 }
 
@@ -184,12 +196,59 @@ TEST_F(Providers, WhatCannotBeMeteredIsSaid) {
   const Outcome unmetered = run(granted({"--tokens", "10"}), "true");
   EXPECT_TRUE(contains(unmetered.err, "the task has no provider"));
   EXPECT_FALSE(contains(to_json(unmetered.result["enforced"]), "tokens"));
-  EXPECT_TRUE(contains(post({}, R"({"model": "other", "messages": []})").err, "has no price"));
+  const Outcome unpriced = post({}, R"({"model": "other", "messages": []})");
+  EXPECT_TRUE(contains(unpriced.err, "has no price"));
+  EXPECT_TRUE(unpriced.result["usage"]["cost"].is_null());
+  for (const char* command : {"show", "turns"})
+    EXPECT_TRUE(contains(stockade({command, "last"}).out, "cost unknown"));
   EXPECT_FALSE(contains(post({"--tokens", "99999"}, R"({"model": "small", "messages": []})").err,
                         "warning: li"));
   const std::string url = format("http://localhost:{}/v1/", http_port_);
   EXPECT_EQ(stockade({"why", "--provider", "local", "POST", url + "files"}).code, 1);
   EXPECT_EQ(stockade({"why", "--provider", "local", "POST", url + "responses"}).code, 0);
+}
+
+using Costs = Sites;
+
+TEST_F(Costs, TheyAreWhatLitellmCalculates) {
+  using policies::Operation;
+  const std::map<std::string, Operation> operations = {{"chat", Operation::kChat},
+                                                       {"responses", Operation::kResponses},
+                                                       {"messages", Operation::kMessages},
+                                                       {"embeddings", Operation::kEmbeddings}};
+  const std::string lines = host(format("PYTHONPATH={}:{} python3 -B {}/tests/gateway/costs.py",
+                                        programs("mini"), programs("python"), world().sources));
+  ASSERT_GE(split(lines, '\n').size(), 50);
+  for (const std::string_view line : split(lines, '\n')) {
+    const Value one = parse_json(line, "a case");
+    const Operation operation = operations.at(one["operation"].text());
+    gateway::ModelReply reply(operation, false, false);
+    reply.take(to_json(one["reply"]));
+    reply.take_end();
+    const gateway::Bill bill = gateway::bill_for(
+        reply.usage(),
+        policies::Provider::built_in(operation == Operation::kMessages ? "anthropic" : "openai")
+            .value(),
+        one["reply"]["model"].text());
+    EXPECT_TRUE(reply.is_usage_final() && bill.is_priced) << line;
+    EXPECT_NEAR(bill.cost, one["cost"].number(), one["cost"].number() / 1000) << line;
+  }
+}
+
+TEST_F(Costs, EveryModelThatTheProvidersClientsOfferHasAPrice) {
+  write("names.py", R"py(if 1:
+    import re, typing, anthropic.types, openai.types.shared.chat_model as chat, openai.types.shared
+    def names(kind): return [kind] if isinstance(kind, str) else [n for a in typing.get_args(kind) for n in names(a)]
+    ended = re.findall(r'"(.+?)"', open(chat.__file__).read().partition("Deprecated values")[2])
+    for name in names(anthropic.types.Model) + names(openai.types.shared.ResponsesModel):
+      if name not in ended: print(name))py");
+  const std::string names = host(format("PYTHONPATH={} python3 -B names.py", programs("python")));
+  ASSERT_GT(split(names, '\n').size(), 50);
+  for (const std::string_view name : split(names, '\n'))
+    EXPECT_TRUE(policies::listed_price(
+        name.starts_with("claude") ? policies::Api::kAnthropic : policies::Api::kOpenAi,
+        std::string(name)))
+        << name;
 }
 
 class Agents : public Sites {
@@ -230,10 +289,32 @@ TEST_F(Agents, CodexRepairsTheExample) {
       run_words({"--policy", "codex", "--cost", "5"}, {"codex", "exec", "hi"});
   EXPECT_TRUE(printed(by_default, "hello\n"));
   EXPECT_GT(by_default.result["usage"]["cost"].number(), 0);
+  EXPECT_TRUE(
+      contains(run_words({"--policy", "codex", "--cost", "0.001"}, {"codex", "exec", "hi"}).err,
+               "this request needs room for"));
 }
 
 TEST_F(Agents, ClaudeCodeRepairsTheExample) {
   repair_with("claude", "ANTHROPIC", {"claude", "-p"});
+}
+
+TEST_F(Agents, ClaudeCodeStartsOnATerminalAndFetchesFromAGrantedHost) {
+  environment_[0] += ":" + programs("agents/node_modules/.bin");
+  environment_.push_back(format("ANTHROPIC_API_KEY={}", kSecret));
+  environment_.push_back(format("ANTHROPIC_BASE_URL=http://localhost:{}", http_port_));
+  write("terminal.py", R"(if 1:
+    import os, pty, sys, termios
+    pid, terminal = pty.fork()
+    if pid == 0: os.execvpe("claude", ["claude", sys.argv[1]], os.environ | {"TERM": "xterm"})
+    termios.tcsetwinsize(terminal, (40, 120))
+    shown = b""
+    while b"done" not in shown: shown += os.read(terminal, 4096))");
+  const Outcome outcome = run_words(
+      granted({"--policy", "claude", "--cost", "2", "--time", "90"}),
+      {"python3", "terminal.py", "FETCH:" + hex(format("https://api.test:{}/page", https_port_))});
+  EXPECT_EQ(outcome.code, 0) << outcome;
+  EXPECT_TRUE(contains(host("cat ../outside/requests.jsonl"), R"("path": "/page")")) << outcome;
+  EXPECT_FALSE(contains(outcome.err, "denied network")) << outcome;
 }
 
 TEST_F(Agents, OpencodeRepairsTheExample) {

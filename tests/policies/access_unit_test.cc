@@ -124,7 +124,7 @@ TEST(Prices, DatesAndLongContextsCount) {
   EXPECT_DOUBLE_EQ(price.of({.input = 400'000, .output = 100'000}, policies::Api::kOpenAi),
                    2 + 2.25);
   EXPECT_TRUE(policies::listed_price(policies::Api::kAnthropic, "claude-haiku-4-5-20251001"));
-  EXPECT_FALSE(policies::listed_price(policies::Api::kOpenAi, "gpt-5.4-pro"));
+  EXPECT_FALSE(policies::listed_price(policies::Api::kOpenAi, "gpt-5.4-unknown"));
 }
 
 }  // namespace

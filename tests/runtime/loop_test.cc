@@ -35,12 +35,21 @@ TEST_P(Loop, PassingFaultsAreRetriedAndACutStreamRunsNothing) {
   define(kShell);
   const Outcome outcome = play(
       format(
-          R"({{"status": 429, {0}}}, {{"status": 529, {0}}}, {{"run": "touch cut", "cut": true}}, {{"run": "ls"}}, {{"say": ""}})",
+          R"({{"status": 429, {0}}}, {{"status": 529, {0}}}, {{"run": "touch cut", "cut": true}}, {{"say": ""}}, {{"run": "ls"}})",
           kNow),
       {"--cost", "none"});
   EXPECT_TRUE(ended_as(outcome, "success"));
   EXPECT_EQ(entries("retry").size(), 4);
   EXPECT_TRUE(report({"diff", "last"})["changes"].items().empty());
+}
+
+TEST_P(Loop, AnEmptyLastTurnIsAskedForOnceMoreAndThenChecked) {
+  define(kShell, "[[checks]]\ncommand = 'test -e made'");
+  EXPECT_TRUE(printed(play(R"({"run": "touch made"}, {"say": ""})"), "done\n"));
+  EXPECT_TRUE(contains(heard(2), "Your reply was empty"));
+  EXPECT_TRUE(ended_as(play(R"({"run": "touch made"}, {"say": ""}, {"say": ""})"), "success"));
+  EXPECT_EQ(asked().size(), 3);
+  EXPECT_TRUE(entries("retry").empty());
 }
 
 TEST_P(Loop, LastingFaultsEndAsAnErrorAndLoseNothing) {

@@ -159,6 +159,19 @@ TEST_F(Tools, ARealMcpServerRunsInsideAndAnotherBehindTheGateway) {
   EXPECT_TRUE(contains(ungranted.err, "--allow api.test"));
 }
 
+TEST_F(Tools, AnMcpServerMayRedirectForgetItsSessionPingAndAnswerLater) {
+  define(format("mcp.far.url = 'http://api.test:{}/old'", port_));
+  Words steps;
+  for (const char* text : {"restart", "ping", "later"})
+    steps.push_back(call("far__shout", format(R"({{"text": "{}"}})", text)));
+  EXPECT_TRUE(ended_as(
+      play(join(steps, ","), {"--host", "api.test=127.0.0.1", "--allow", "api.test:" + port_}),
+      "success"));
+  EXPECT_EQ(heard(1) + heard(2) + heard(3),
+            "[origin: web]\nRESTART\n[origin: web]\nPING\n[origin: web]\nLATER\n");
+  EXPECT_EQ(host("cat ../outside/ended"), "s3");
+}
+
 TEST_F(Tools, AToolCanNeitherTakeOverTheLoopNorForgeItsRecords) {
   write("take.py", R"(if 1:
     import ctypes, os, sys

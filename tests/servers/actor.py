@@ -5,6 +5,7 @@ Usage: actor.py DIRECTORY
 Each request to the model takes the first step out of DIRECTORY/script.json, and is added to
 DIRECTORY/asked.jsonl. A step has "say", "run" or "calls" ([NAME, ARGUMENTS] pairs), or a fault:
 "status" (with "body" and "headers"), "cut" or "refuse". With "gate", it waits for that file.
+With "thinks", the reply has reasoning, and reasoning.py's rules for its return apply.
 """
 
 import json
@@ -14,9 +15,13 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import reasoning
+
 DIRECTORY = Path(sys.argv[1])
 TURN = threading.Lock()
 JOBS = {}
+SESSION = {"number": 0}
+PINGED = threading.Event()
 
 
 def pieces(text):
@@ -107,7 +112,13 @@ class Actor(BaseHTTPRequestHandler):
         for event in events:
             self.wfile.write(f"data: {json.dumps(event)}\n\n".encode())
 
+    def do_DELETE(self):
+        (DIRECTORY / "ended").write_text(self.headers["MCP-Session-Id"])
+        self.reply("")
+
     def do_GET(self):
+        if self.headers["Last-Event-ID"] == "7":
+            return self.stream([SESSION["answer"]])
         if self.path == "/moved":
             return self.reply("", 302, {"Location": "page"})
         self.reply(str(len(JOBS)) if self.path == "/jobs" else (DIRECTORY / "page").read_text())
@@ -118,7 +129,13 @@ class Actor(BaseHTTPRequestHandler):
             return self.take_job()
         if self.path == "/mcp":
             return self.mcp(json.loads(body))
+        if self.path == "/old":
+            return self.reply("", 307, {"Location": "mcp"})
         request = json.loads(body)
+        if objection := reasoning.objection(self.path, request):
+            with (DIRECTORY / "objections").open("a") as log:
+                log.write(objection + "\n")
+            return self.reply(json.dumps({"error": {"message": objection}}), 400)
         step = next_step(request)
         if "status" in step:
             error = {"error": {"message": step.get("body", "")}}
@@ -126,14 +143,19 @@ class Actor(BaseHTTPRequestHandler):
         listed = [["shell", {"command": step["run"]}]] if "run" in step else step.get("calls", [])
         calls = [
             (
-                f"c{len(request['messages'])}_{index}",
+                f"c{len(request.get('messages') or request['input'])}_{index}",
                 name,
                 given if isinstance(given, str) else json.dumps(given),
             )
             for index, (name, given) in enumerate(listed)
         ]
-        make = messages if self.path == "/v1/messages" else chat
-        made = make(step, calls, request.get("stream"))
+        if self.path == "/v1/responses":
+            made = reasoning.responses(step, calls, request.get("stream"))
+        else:
+            make = messages if self.path == "/v1/messages" else chat
+            made = make(step, calls, request.get("stream"))
+            if step.get("thinks"):
+                made = reasoning.added(self.path, request, made)
         if isinstance(made, dict):
             return self.reply(json.dumps(made), 200, {"Content-Type": "application/json"})
         self.stream(made[:-2] if step.get("cut") else made)
@@ -149,11 +171,15 @@ class Actor(BaseHTTPRequestHandler):
 
     def mcp(self, message):
         answer = {"jsonrpc": "2.0", "id": message.get("id")}
-        if message["method"] == "initialize":
+        if message.get("method") == "initialize":
+            SESSION["number"] += 1
             answer["result"] = {"protocolVersion": message["params"]["protocolVersion"]}
-            return self.reply(json.dumps(answer), 200, {"MCP-Session-Id": "s1"})
-        if self.headers["MCP-Session-Id"] != "s1":
-            return self.reply("no session", 400)
+            return self.reply(json.dumps(answer), 200, {"MCP-Session-Id": f"s{SESSION['number']}"})
+        if self.headers["MCP-Session-Id"] != f"s{SESSION['number']}":
+            return self.reply("no session", 404 if self.headers["MCP-Session-Id"] else 400)
+        if "method" not in message:
+            PINGED.set()
+            return self.reply("", 202)
         if message["method"] == "tools/list":
             result = {"tools": [{"name": "shout", "inputSchema": {"type": "object"}}]}
         elif message["method"] == "tools/call":
@@ -164,9 +190,17 @@ class Actor(BaseHTTPRequestHandler):
             }
         else:
             return self.reply("", 202)
-        self.stream(
-            [{"jsonrpc": "2.0", "method": "notifications/progress"}, answer | {"result": result}]
-        )
+        self.stream([{"jsonrpc": "2.0", "method": "notifications/progress"}])
+        text = message["params"].get("arguments", {}).get("text")
+        if text == "restart":
+            SESSION["number"] += 1
+        if text == "ping":
+            self.wfile.write(b'data: {"jsonrpc": "2.0", "id": "p", "method": "ping"}\n\n')
+            if not PINGED.wait(20):
+                return
+        SESSION["answer"] = answer | {"result": result}
+        later = "id: 7\nretry: 10\ndata:" if text == "later" else ""
+        self.wfile.write(f"{later or 'data: ' + json.dumps(SESSION['answer'])}\n\n".encode())
 
 
 class Server(ThreadingHTTPServer):

@@ -20,6 +20,9 @@ SHELLS = {
 
 def tool_call(request):
     text = json.dumps(request)
+    url = re.search(r"FETCH:([0-9a-f]+)", text)
+    if url and "call_0" not in text and request.get("tools"):
+        return "WebFetch", {"url": bytes.fromhex(url[1]).decode(), "prompt": "Read it."}
     command = re.search(r"RUN:([0-9a-f]+)", text)
     if not command or "call_0" in text:
         return None
@@ -137,6 +140,13 @@ def messages(request, text, call):
 
 
 ROUTES = {"/v1/chat/completions": chat, "/v1/responses": responses, "/v1/messages": messages}
+
+
+def event_text(event):
+    if isinstance(event, str):
+        return f"data: {event}\n\n"
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n"
 
 
 def reply_to(path, request):

@@ -18,6 +18,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import billing
 import models
 
 DIRECTORY = Path(sys.argv[1])
@@ -66,6 +67,8 @@ class Site(BaseHTTPRequestHandler):
         path, _, query = self.path.partition("?")
         if path in models.ROUTES:
             self.model(path, json.loads(body))
+        elif path in billing.COUNTED:
+            billing.count(self, path, json.loads(body))
         else:
             getattr(self, "route_" + path[1:], self.route_other)(body, query)
 
@@ -128,6 +131,8 @@ class Site(BaseHTTPRequestHandler):
                 break
 
     def model(self, path, request):
+        if request["model"] == "billed":
+            return billing.serve(self, path, request, DIRECTORY)
         if request["model"] == "busy":
             return self.reply(b'{"error": {"message": "later"}}', 429)
         time.sleep(0.05)  # So that requests overlap.
@@ -136,13 +141,7 @@ class Site(BaseHTTPRequestHandler):
             return self.stream(linger_after(json.dumps(reply).encode()), "application/json")
         if isinstance(reply, dict):
             return self.reply(json.dumps(reply).encode(), Content_Type="application/json")
-        lines = [
-            f"data: {event}\n\n"
-            if isinstance(event, str)
-            else (f"event: {event['type']}\n" if "type" in event else "")
-            + f"data: {json.dumps(event)}\n\n"
-            for event in reply
-        ]
+        lines = [models.event_text(event) for event in reply]
         self.close_connection = request["model"] == "cut"
         self.stream(
             line.encode() for line in (lines[:1] if self.close_connection else [*lines, ""])

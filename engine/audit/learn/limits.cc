@@ -96,7 +96,8 @@ void narrow_limits(PolicyDraft& draft) {
     setter.set(
         "cost", limits.cost,
         [](const Trail::Run& run) {
-          return static_cast<uint64_t>((run.result.usage.cost + run.largest_reserved_cost) *
+          return static_cast<uint64_t>((run.result.usage.most_cost.value_or(run.result.usage.cost) +
+                                        run.largest_reserved_cost) *
                                        kMillion);
         },
         [](uint64_t most) {
