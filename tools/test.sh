@@ -17,25 +17,29 @@ fi
 pattern=${1:-}
 
 guest_only='CgroupsV2.*:Systemd.*'
-# These build on tasks that other suites test as both, so a whole run has them as an ordinary user.
+# These are slow, and build on tasks that other suites test as both. A whole run has each once.
 only_as_user='Research.*:Proposing.*:Measuring.*:Building.*:Report.*:Fuzzing.*:Agents.*:Squid.*'
-((${#passes[@]} > 1)) || only_as_user=
+only_as_user+=':Ceilings.*:Costs.*:Reasoning.*:Providers.*:Inspection.*:Merge.Random*'
+only_as_root='ApplyFaults.*:Undo.AfterAKill*:Commits.Random*:Commits.SoIsAReftable:Traffic.*'
+((${#passes[@]} > 1)) || only_as_user='' only_as_root=''
 # What is left out of the guest does not depend on the kernel, or would take hours there.
 user_in_guest='*Confinement.*:Budgets.*:Cgroups*:Leftovers.*:*Hosts.*:Checks.*'
-in_guest="$user_in_guest:Syscalls.*:*Files.*:Endings.*:Network.*:*Lifecycle.*:Snapshots.*:*Disks.*:RootAudit.*"
+in_guest="$user_in_guest:Syscalls.*:RootFiles.*:Network.*:*Lifecycle.*:Snapshots.*:*Disks.*:RootAudit.*"
 in_guest+=':Unheld.Changes*:Unheld.ADirectory*:Unheld.WhatOthers*:Unheld.AConnection*:Unheld.ALease*'
-if [[ -n ${THOROUGH:-} ]]; then
-  in_guest+=':Terminal.*:*Apply.*:Audit.*:Private.AnOpen*:Acceptance.Restore*:*Images.*:Egress.*'
-  in_guest+=':RootWorkers.*:RootMonitor.*'
-  user_in_guest=$in_guest
-fi
 not_in_guest='NoCgroups.*:Apply.NewerWork*:Apply.WhatNpm*:Audit.AFlood*:RootImages.Apt*'
 not_in_guest+=':Egress.NodeAndJava*:Egress.SshWorks' # It lacks Java's settings and an SSH server.
+if [[ -n ${THOROUGH:-} ]]; then
+  in_guest+=':*Files.*:Endings.*:Terminal.*:*Apply.*:Audit.*:Private.AnOpen*:Acceptance.Restore*:*Images.*:Egress.*'
+  in_guest+=':RootWorkers.*:RootMonitor.*'
+  user_in_guest=$in_guest
+elif [[ -z $pattern ]]; then
+  not_in_guest+=':RootAudit.AnOverflow*:Network.ManyConnections*:Lifecycle.ACommandGivesUp*'
+fi
 
 run_pass() {
   case $1 in
     root) build/tests/tests --gtest_filter="${pattern:-*}-User*:NoCgroups.*:$guest_only:$only_as_user" ;;
-    user) build/tests/tests --ordinary-user --gtest_filter="${pattern:-*}-Root*:Cgroups.*:$guest_only" ;;
+    user) build/tests/tests --ordinary-user --gtest_filter="${pattern:-*}-Root*:Cgroups.*:$guest_only:$only_as_root" ;;
     guest)
       tools/guest.sh "
         build/tests/tests --gtest_filter='${pattern:-$in_guest}-User*:Systemd.*:$not_in_guest' || failed=1
