@@ -22,7 +22,7 @@ only_as_user='Research.*:Proposing.*:Measuring.*:Building.*:Report.*:Fuzzing.*:A
 only_as_user+=':Ceilings.*:Costs.*:Reasoning.*:Providers.*:Inspection.*:Merge.Random*'
 only_as_root='ApplyFaults.*:Undo.AfterAKill*:Commits.Random*:Commits.SoIsAReftable:Traffic.*'
 ((${#passes[@]} > 1)) || only_as_user='' only_as_root=''
-# What is left out of the guest does not depend on the kernel, or would take hours there.
+# The guest is slow, so CI runs there what depends most on the kernel. THOROUGH adds the rest of that.
 user_in_guest='*Confinement.*:Budgets.*:Cgroups*:Leftovers.*:*Hosts.*:Checks.*'
 in_guest="$user_in_guest:Syscalls.*:RootFiles.*:Network.*:*Lifecycle.*:Snapshots.*:*Disks.*:RootAudit.*"
 in_guest+=':Unheld.Changes*:Unheld.ADirectory*:Unheld.WhatOthers*:Unheld.AConnection*:Unheld.ALease*'
