@@ -50,6 +50,7 @@ void measure_metering(Bench& bench) {
       {way("inspected", {"--allow", "localhost:8007", "--policy", "../inspected.toml"}),
        way("screened and metered", {"--provider", "local", "--cost", "100"})},
       bench.rounds(5));
+  bench.await_release();
   bench.score({"Metering a request of 1 MB", "ms more than inspecting it", times[1] - times[0], 2});
 }
 
