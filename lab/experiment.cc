@@ -132,7 +132,7 @@ std::vector<VersionStats> Experiment::measure(Runner& runner, const ExperimentJo
   const auto show = [&] {
     bar.show(all_stats[0].cases() + (versions.size() > 1 ? all_stats[1].cases() : 0),
              all_stats[0].passed() + (versions.size() > 1 ? all_stats[1].passed() : 0),
-             runner.spent());
+             runner.has_unpriced() ? "cost unknown" : dollars(runner.spent()));
   };
   show();
   runner.on_end = [&](const Value& ended) {

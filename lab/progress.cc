@@ -5,7 +5,6 @@
 #include <tuple>
 
 #include "base/format.h"
-#include "lab/figure_text.h"
 
 namespace stockade::lab {
 namespace {
@@ -21,12 +20,12 @@ ProgressBar::~ProgressBar() {
   if (is_shown_) std::ignore = write(STDERR_FILENO, kClearLine.data(), kClearLine.size());
 }
 
-void ProgressBar::show(size_t done, size_t passed, double cost) const {
+void ProgressBar::show(size_t done, size_t passed, const std::string& cost) const {
   constexpr size_t kWidth = 20;
   if (!is_shown_) return;
   const std::string line =
       format("{}{} [{:<{}}] {}/{}, {} passed, {}", kClearLine, title_,
-             std::string(kWidth * done / total_, '#'), kWidth, done, total_, passed, dollars(cost));
+             std::string(kWidth * done / total_, '#'), kWidth, done, total_, passed, cost);
   std::ignore = write(STDERR_FILENO, line.data(), line.size());
 }
 

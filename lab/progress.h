@@ -12,7 +12,7 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
 
-  void show(size_t done, size_t passed, double cost) const;
+  void show(size_t done, size_t passed, const std::string& cost) const;
 
  private:
   std::string title_;

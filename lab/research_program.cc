@@ -326,6 +326,7 @@ Value ResearchProgram::report() const {
                 {"journal", journal_.path()},
                 {"baseline", baseline_.harness.digest},
                 {"cost", runner_.spent()},
+                {"priced", !runner_.has_unpriced()},
                 {"stopped_by", stopped_by_},
                 {"error_rate", charter_.error_rate},
                 {"sealed_uses", SealedSets(context_).uses_of(sealed_)},

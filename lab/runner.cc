@@ -84,6 +84,7 @@ Runner::Runner(const engine::Context& context, ExperimentJournal& journal, const
   for (const char* type : {"ended", "dropped"}) {
     journal.each(type, [&](const Value& event) {
       spent_ += event[event.find("most_cost") ? "most_cost" : "cost"].number();
+      if (const Value* priced = event.find("priced")) has_unpriced_ |= !priced->flag();
       if (event["status"].text() == "error") retried_cases_.insert(case_in(event["trial"]));
       settled.push_back(std::hash<std::string>()(event["trial"]["task"].text()));
     });
@@ -157,6 +158,7 @@ void Runner::await_one() {
 void Runner::record(const Value& tag, const store::Result& result) {
   const bool hit_lowered_ceiling = tag["is_lowered"].flag() && result.limit == "cost";
   is_spent_ = is_spent_ || hit_lowered_ceiling;
+  has_unpriced_ |= result.usage.is_cost_unknown;
   Value shortened = tag;
   if (!tag["expected"].is_null()) shortened.set("expected", excerpt(tag["expected"].text()));
   const bool is_outage = result.status == store::Status::kError &&
@@ -169,9 +171,10 @@ void Runner::record(const Value& tag, const store::Result& result) {
                             ? tag["ceiling"].number()
                             : result.usage.most_cost.value_or(result.usage.cost);
     spent_ += cost;
-    return journal_.append(
-        "dropped",
-        {{"trial", shortened}, {"status", store::status_name(result.status)}, {"cost", cost}});
+    return journal_.append("dropped", {{"trial", shortened},
+                                       {"status", store::status_name(result.status)},
+                                       {"cost", cost},
+                                       {"priced", !result.usage.is_cost_unknown}});
   }
   Object ended = outcome_of(tag, result);
   ended.insert(ended.begin(), {"trial", shortened});

@@ -49,6 +49,7 @@ class Runner {
   void drain();  // Waits for every running task.
 
   double spent() const { return spent_; }
+  bool has_unpriced() const { return has_unpriced_; }  // Then more was spent than spent() says.
   bool is_spent() const { return is_spent_; }
   Error why_unfinished() const;  // Explains why a task that was submitted has no outcome.
 
@@ -72,6 +73,7 @@ class Runner {
   std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
   std::list<Running> running_;
   double spent_ = 0;
+  bool has_unpriced_ = false;
   bool is_spent_ = false;
 };
 

@@ -38,7 +38,7 @@ std::string research_text(const Value& report) {
   if (text.empty() && report["complete"].flag())
     text = "No candidate did better on the development set.\n";
   text += format("Spent: {}. Uses of the sealed set, by all programs: {}.\n",
-                 dollars(report["cost"].number()), report["sealed_uses"].integer());
+                 cost_in(report, "cost"), report["sealed_uses"].integer());
   if (report["proposal"].is_null()) return text;
   return text + format("Proposal {} is {}.\n", report["proposal"].text(),
                        report["proposal_status"].text());
