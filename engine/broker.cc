@@ -50,6 +50,15 @@ std::optional<store::Removed> Broker::remove_ended_task(const store::Store& stor
   return store::remove_ended_task(store, record, gives_up_apply);
 }
 
+Broker::PausedTask Broker::await_pause(protocol::SupervisorLink& link) const {
+  const auto paused = std::make_shared<protocol::reply::Paused>(protocol::await_pause(link));
+  return {paused->id, paused->layers.take(),
+          [paused](const std::vector<store::TaskWrite>& writes, int bytes) {
+            store::write_in_task(paused->roots.get(), {.uid = paused->uid, .gid = paused->gid},
+                                 writes, bytes);
+          }};
+}
+
 std::unique_ptr<protocol::Snapshot> Broker::take_snapshot(protocol::RunRequest request,
                                                           int secrets) const {
   return std::make_unique<protocol::Snapshot>(std::move(request), std::vector{secrets});

@@ -50,6 +50,15 @@ class Broker : public FileAccess {
                                                           const store::TaskRecord& record,
                                                           bool gives_up_apply) const;
 
+  // A task that was started with RunRequest::pauses, and the way to write its files.
+  struct PausedTask {
+    std::string id;
+    Fd layers;
+    std::function<void(const std::vector<store::TaskWrite>& writes, int bytes)> write;
+  };
+  // Throws the reason if the task was refused before it paused.
+  virtual PausedTask await_pause(protocol::SupervisorLink& link) const;
+
   // The steps of a sync. The second and third are those of store/files/task_writes.h, for a live
   // task that is frozen.
   virtual std::unique_ptr<protocol::Snapshot> take_snapshot(protocol::RunRequest request,

@@ -47,7 +47,7 @@ constexpr auto kAreas = std::to_array<Area>({
 });
 constexpr std::string_view kReplaceable =
     "tasks/*/applied tasks/*/baseline tasks/*/files/baseline applying/* service/unstarted/* "
-    "applies/*.json applies/*.bytes drafts/* revisions/* approvals/*";
+    "applies/*.json applies/*.task applies/*.bytes drafts/* revisions/* approvals/*";
 constexpr std::string_view kRemovable =
     "applying/* applies/* tasks/*/applied service/unstarted/* service/queue/* approvals/*";
 
@@ -201,6 +201,10 @@ void CallerView::replace(int directory, const std::string& name, const std::stri
     throw not_for_a_worker(place);
   if (place.starts_with("applies/") && !is_of_own_workspace(context_.store, leaf))
     throw not_for_a_worker(place);
+  if (place.starts_with("applies/") && leaf.ends_with(".task")) {
+    const store::TaskRecord task = context_.store.open_task(leaf.substr(0, leaf.find('-'))).value();
+    return replace_file_durably(parent.get(), leaf, to_byte_json(task.definition().to_value()));
+  }
   replace_file_durably(parent.get(), leaf, bytes);
 }
 

@@ -55,6 +55,7 @@ class Monitor {
   bool has_asked_for_folder_ = false;
   std::string image_folder_;  // The answer to broker::ImageFolder.
   std::optional<protocol::Snapshot> snapshot_;
+  std::optional<protocol::reply::Paused> paused_;  // The job's own task.
   Channel* worker_ = nullptr;
 };
 

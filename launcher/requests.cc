@@ -167,12 +167,21 @@ broker::Start::Reply Monitor::answer(const broker::Start& request) {
     Fd frozen = view_.take_frozen(parent.id());
     files.push_back(frozen ? std::move(frozen) : parent.layers());
   }
-  return {duplicate(protocol::SupervisorLink::run(run, borrow(files)).channel.fd())};
+  protocol::SupervisorLink link = protocol::SupervisorLink::run(run, borrow(files));
+  // That reply has descriptors that are not for a worker.
+  if (run.pauses) paused_ = protocol::await_pause(link);
+  return {duplicate(link.channel.fd())};
+}
+
+template <>
+broker::PausedLayers::Reply Monitor::answer(const broker::PausedLayers&) {
+  if (!paused_) throw not_for_a_worker("a task that has not paused");
+  return {view_.show_frozen(task_named(paused_->id), paused_->layers.get())};
 }
 
 template <>
 broker::TakeSnapshot::Reply Monitor::answer(const broker::TakeSnapshot& request) {
-  if (job_.operation != protocol::kSyncTask || snapshot_ || request.request.harness ||
+  if ((job_.operation != protocol::kSyncTask && !paused_) || snapshot_ || request.request.harness ||
       !request.request.origin_id.empty())
     throw not_for_a_worker("a snapshot");
   const Fd secrets = sealed_file("secrets", bytes_of(request.secrets.get()));
@@ -193,10 +202,15 @@ store::TaskRecord Monitor::task_to_sync(const std::string& id) {
 template <>
 broker::Done Monitor::answer(const broker::WriteInTask& request) {
   const store::Definition definition = task_to_sync(request.id).definition();
+  const auto writes = store::task_writes_from(bytes_of(request.writes.get()));
+  if (paused_ && paused_->id == request.id) {
+    store::write_in_task(paused_->roots.get(), {.uid = paused_->uid, .gid = paused_->gid}, writes,
+                         request.bytes.get());
+    return {};
+  }
   Channel supervisor = supervisor_of(request.id);
   const TaskRoot root = enter_task(supervisor, {definition.workspace_target, true});
-  store::write_in_task(borrow(store::open_roots(root.view, definition)), root.user,
-                       store::task_writes_from(bytes_of(request.writes.get())),
+  store::write_in_task(borrow(store::open_roots(root.view, definition)), root.user, writes,
                        request.bytes.get());
   return {};
 }
@@ -285,7 +299,7 @@ void Monitor::dispatch(Message& message) {
       kTableOf.operator()<TaskId, Accept, Withdrawn, EmptyWorkspace, Open, ReadXattr, Replace,
                           Remove, PublicKey, ImageFolder, OpenSetting, RunForSecret, Start, Sweep,
                           Migrate, Connect, Freeze, Fetch, Put, RecordMerge, RemoveTask,
-                          TakeSnapshot, WriteInTask, SetSyncedBase>();
+                          PausedLayers, TakeSnapshot, WriteInTask, SetSyncedBase>();
   for (const auto& [type, handler] : kRequests) {
     if (type == message.type) return (this->*handler)(message);
   }

@@ -57,7 +57,8 @@ protocol::RunRequest vetted(const protocol::RunRequest& asked, const protocol::J
           .id = job.task,
           .allowed_paths = allowed_paths,
           .is_disposable = asked.is_disposable,
-          .origin_turn = asked.origin_turn};
+          .origin_turn = asked.origin_turn,
+          .pauses = asked.pauses};
 }
 
 }  // namespace stockade::launcher

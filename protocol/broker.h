@@ -140,6 +140,13 @@ struct Start {
   AttachedFds files;
 };
 
+// After a Start with RunRequest::pauses, returns the paused task's layers. The steps of a sync then
+// apply to that task.
+struct PausedLayers {
+  static constexpr std::string_view kType = "paused_layers";
+  using Reply = DoneWith<AttachedFd>;
+};
+
 // The steps of a sync, as in engine::Broker. The monitor keeps the snapshot, and returns its id.
 struct TakeSnapshot {
   static constexpr std::string_view kType = "take_snapshot";

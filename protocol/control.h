@@ -101,6 +101,8 @@ struct RunRequest {
   bool shows_progress = false;  // The client takes reply::Progress before the task has started.
   int64_t origin_turn = 0;      // Fork the origin as it was at this model call, if not 0.
   bool pauses = false;  // Send reply::Paused once the files are ready, and await request::Proceed.
+  // The harness's agent does not run. Its checks judge this answer and the files as they are.
+  std::optional<std::string> answer_to_check;
 
   // Returns the caller as paths inside the task see them: in an image, ~ is its user's home.
   Caller inside() const;

@@ -11,6 +11,7 @@
 #include "base/json.h"
 #include "base/os/tree.h"
 #include "base/text.h"
+#include "store/apply_files.h"
 
 namespace stockade::store {
 namespace {
@@ -180,10 +181,13 @@ std::vector<QueueEvent> QueueStore::read_events(int pipe) {
 
 void QueueStore::prune() const {
   const std::string yesterday = utc_text(now_nanoseconds() - (kNanosecondsPerSecond * 24 * 3600));
+  std::set<std::string> applied;  // Their callers can still undo them.
+  for (const std::string& file : list_directory(store_.directory(kAppliesDirectory).get()))
+    applied.insert(file.substr(0, file.find('-')));
   for (const std::string& caller : callers()) {
     for (const auto& [time, id] : times_and_ids(caller)) {
       const std::optional<Result> ended = time < yesterday ? unstarted(id) : std::nullopt;
-      if (time >= yesterday || is_queued(id) || store_.open_task(id) ||
+      if (time >= yesterday || is_queued(id) || store_.open_task(id) || applied.contains(id) ||
           (ended && ended->ended >= yesterday))
         continue;
       for (const std::string& place : std::vector<std::string>{"tickets/" + caller, "unstarted"})

@@ -73,7 +73,7 @@ class QueueStore {
   // Returns the events that are in the pipe now. The pipe must be non-blocking.
   static std::vector<QueueEvent> read_events(int pipe);
 
-  // Removes the entries that are over a day old and whose tasks are gone.
+  // Removes the entries that are over a day old and whose tasks and applies are gone.
   void prune() const;
 
  private:

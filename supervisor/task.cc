@@ -419,7 +419,7 @@ void Task::create_services() {
       });
   verifier_ = std::make_unique<Verifier>(*context_, *record_, *state_, *instance_,
                                          harness_mounts_.get(), std::move(secrets_));
-  if (request_.harness && !request_.harness->has_own_command()) {
+  if (request_.harness && !request_.harness->has_own_command() && !request_.answer_to_check) {
     link_ = std::make_unique<LoopLink>(
         loop_, *state_, *questions_, instance_->layers(), std::move(replay_),
         [this](store::Status status, const Error& error, std::optional<std::string> limit) {

@@ -44,8 +44,9 @@ Verifier::Verifier(const SupervisorContext& context, const store::TaskRecord& re
 // Returns an empty Fd if there is nothing to restore.
 Fd Verifier::open_workspace(int root) const {
   const policies::WorkspaceMode mode = task_.spec().files.mode;
-  if (!harness_mounts_ || harness().acceptance["restore"].items().empty() ||
-      mode == policies::WorkspaceMode::kNone || mode == policies::WorkspaceMode::kReadOnly)
+  if (!harness_mounts_ || task_.request().answer_to_check ||
+      harness().acceptance["restore"].items().empty() || mode == policies::WorkspaceMode::kNone ||
+      mode == policies::WorkspaceMode::kReadOnly)
     return {};
   Fd workspace = open_in_root(root, task_.files().workspace_path());
   check(workspace.get(), "find the workspace");

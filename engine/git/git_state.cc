@@ -16,6 +16,13 @@ std::string GitState::branch() const {
   return head.starts_with(kSymbolic) ? head.substr(kSymbolic.size()) : kHead;
 }
 
+std::string GitState::operation() const {
+  for (const auto& [key, value] : values) {
+    if (is_operation_ref(key) && !value.empty()) return key;
+  }
+  return {};
+}
+
 std::set<std::string> GitState::tips() const {
   std::set<std::string> ids;
   for (const auto& [key, value] : values) {
@@ -77,6 +84,10 @@ std::set<std::string> objects_of(const std::vector<GitChange>& changes) {
     for (std::string& id : objects_of(change)) ids.insert(std::move(id));
   }
   return ids;
+}
+
+bool is_operation_ref(std::string_view key) {
+  return key == "CHERRY_PICK_HEAD" || key == "REVERT_HEAD";
 }
 
 bool is_in_index(const GitChange& change) {

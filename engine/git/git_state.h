@@ -27,6 +27,7 @@ struct GitChange {
 //   HEAD         "ref: " and the name of a branch, or a commit's id
 //   checked-out  the id of the commit that HEAD leads to. It is never written
 //   stash/ID     that stash's message
+//   *_HEAD       the commit that is being picked or reverted, where a reftable holds that mark
 //   index/PATH   "MODE ID STAGE" for each stage, with commas between
 struct GitState {
   static constexpr const char* kHead = "HEAD";
@@ -46,6 +47,7 @@ struct GitState {
   std::string operator[](const std::string& key) const;
   void set(const std::string& key, const std::string& value) { values[key] = value; }
   std::string branch() const;          // The key that a commit moves: a branch's name, or kHead.
+  std::string operation() const;       // The first key that is_operation_ref(), or "".
   std::set<std::string> tips() const;  // The objects that the refs, HEAD and the stashes name.
 };
 
@@ -58,6 +60,7 @@ std::string tip_of(const std::string& key, const std::string& value);
 // Returns the objects that the result of a change needs.
 std::vector<std::string> objects_of(const GitChange& change);
 std::set<std::string> objects_of(const std::vector<GitChange>& changes);
+bool is_operation_ref(std::string_view key);
 bool is_in_index(const GitChange& change);
 std::string key_in_index(const std::string& path);
 std::string path_in_index(const std::string& key);

@@ -40,16 +40,21 @@ GitState Repository::read_refs() const {
 
 // A symbolic ref is left out, since it only follows another.
 void Repository::list_refs(GitState& state) const {
-  const HostGit::Outcome listing =
-      try_run({"for-each-ref",
-               "--format=%(objectname) %(refname) %(if)%(symref)%(then)symbolic%(else)%(if)%(HEAD)"
-               "%(then)here%(else)%(if)%(worktreepath)%(then)elsewhere%(else)-%(end)%(end)%(end)"});
+  Words command = {
+      "for-each-ref",
+      "--format=%(objectname) %(refname) %(if)%(symref)%(then)symbolic%(else)%(if)%(HEAD)"
+      "%(then)here%(else)%(if)%(worktreepath)%(then)elsewhere%(else)-%(end)%(end)%(end)"};
+  if (struct stat status{};
+      stat(join_path(git_directory_, "reftable/tables.list").c_str(), &status) == 0)
+    command.emplace_back("--include-root-refs");
+  const HostGit::Outcome listing = try_run(command);
   if (listing.code != 0) throw listing.failure("list refs");
   state.warnings = listing.message;
   for (const std::string_view line : split(listing.output, '\n')) {
     const std::vector<std::string_view> words = split(line, ' ');
     if (words.size() != 3 || words[2] == "symbolic") continue;
     const std::string name(words[1]);
+    if (!name.starts_with("refs/") && !is_operation_ref(name)) continue;
     state.values.emplace(name, words[0]);
     if (words[2] == "elsewhere") state.used_elsewhere.insert(name);
     if (words[2] != "here") continue;

@@ -11,7 +11,8 @@ namespace {
 constexpr size_t kMostListedPaths = 1'000'000;
 
 RepositoryFormat format_of(const HostGit& git, const RepositoryChanges::Inputs& inputs) {
-  const std::string text = text_in(inputs.start, join_path(inputs.place.common, "config"));
+  const std::string text = text_in(inputs.is_new ? inputs.source : inputs.start,
+                                   join_path(inputs.place.common, "config"));
   const std::string words = lower_case(text);
   if (words.find("extensions") == std::string::npos && words.find("promisor") == std::string::npos)
     return {};
@@ -46,6 +47,10 @@ RepositoryChanges::RepositoryChanges(const HostGit& git, const Caller& caller,
                                      const std::string& directory, const Inputs& inputs)
     : checked_(git, caller, directory + "/checked", format_of(git, inputs),
                inputs.place.own != inputs.place.common) {
+  if (inputs.is_new) {
+    read_new(git, caller, directory, inputs);
+    return;
+  }
   const RepositoryPlace& place = inputs.place;
   const std::string shallow = text_in(inputs.start, join_path(place.common, "shallow"));
   checked_.copy_state(inputs.start, place);
@@ -76,6 +81,24 @@ RepositoryChanges::RepositoryChanges(const HostGit& git, const Caller& caller,
   known.merge(start_.tips());
   list_commits(known);
   compare_tips(original);
+}
+
+// Such a repository travels as files, and so its remote-tracking branches count too.
+void RepositoryChanges::read_new(const HostGit& git, const Caller& caller,
+                                 const std::string& directory, const Inputs& inputs) {
+  ScratchRepository unchecked(git, caller, directory + "/unchecked", checked_.repository_format());
+  unchecked.copy_state(inputs.source, inputs.place);
+  unchecked.add_objects(inputs.source, inputs.place);
+  const std::string shallow = text_in(inputs.source, join_path(inputs.place.common, "shallow"));
+  unchecked.add_shallow_commits(shallow);
+  checked_.add_shallow_commits(shallow);
+  source_ = unchecked.read_state();
+  if (!source_.warnings.empty())
+    throw HostGit::Outcome{0, "", source_.warnings}.failure("read every ref");
+  std::vector<GitChange> changes = changes_between(start_, source_);
+  for (const auto& [key, value] : source_.values) changes.push_back({key, "", value});
+  check_objects(unchecked, changes);
+  list_commits({});
 }
 
 // An object that is stored under a wrong name gets its true name in the pack. So the names that the

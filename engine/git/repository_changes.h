@@ -25,6 +25,7 @@ class RepositoryChanges {
     RepositoryPlace place;
     std::vector<std::string> alternates;         // Other directories of objects.
     std::map<std::string, std::string> earlier;  // Values that take the place of the start's.
+    bool is_new = false;  // The start has no such repository, so every ref and commit is new.
   };
 
   // Works in `directory`, a new path. Throws if git cannot read or does not accept the source.
@@ -54,6 +55,8 @@ class RepositoryChanges {
   ScratchRepository& objects() { return checked_; }
 
  private:
+  void read_new(const HostGit& git, const Caller& caller, const std::string& directory,
+                const Inputs& inputs);
   void check_objects(const ScratchRepository& unchecked, const std::vector<GitChange>& changes);
   void check_promised(const std::vector<GitChange>& changes,
                       const std::set<std::string>& missing) const;

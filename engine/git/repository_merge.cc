@@ -32,6 +32,8 @@ class RepositoryMerger {
         if (result_.takes_tree) take(change);
       } else if (change.key == GitState::kHead) {
         move_head(change);
+      } else if (is_operation_ref(change.key)) {
+        if (result_.takes_tree) move_operation(change);
       } else if (change.key.starts_with(GitState::kStash)) {
         move_stash(change);
       } else {
@@ -95,6 +97,14 @@ class RepositoryMerger {
     } else if (is_detached && inputs_.source.find_commit(change.to)) {
       keep(change.to);
     }
+  }
+
+  void move_operation(const GitChange& change) {
+    take(change);
+    const std::string ours = target_[change.key];
+    if (ours != change.from && ours != change.to)
+      return refuse(change.key, format("has another value {}", inputs_.place));
+    write(change.key, change.to);
   }
 
   void move_stash(const GitChange& change) {

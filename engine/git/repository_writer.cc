@@ -30,7 +30,9 @@ void RepositoryWriter::write_index() {
 }
 
 void RepositoryWriter::write_refs() {
-  step(with_prefix(changes_, "refs/"));
+  std::vector<GitChange> refs = with_prefix(changes_, "refs/");
+  std::ranges::copy_if(changes_, std::back_inserter(refs), is_operation_ref, &GitChange::key);
+  step(std::move(refs));
   step(with_prefix(changes_, GitState::kHead));
   for (const GitChange& change : with_prefix(changes_, GitState::kStash)) step({change});
 }

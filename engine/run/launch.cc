@@ -5,6 +5,7 @@
 #include "base/os/links.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "engine/git/kept_refs.h"
 #include "engine/git/settings_inside.h"
 #include "engine/run/connections.h"
 #include "engine/run/credential_files.h"
@@ -51,17 +52,6 @@ void hide_secret_files(HostFindings& found, const Secrets& secrets,
   for (const std::string& path : credentials.exposed) found.expose.insert(as_pattern(path));
 }
 
-// The commits that applies have kept are none of a task's business.
-void hide_kept_refs(HostFindings& found, const policies::FilePolicy& files, const Caller& caller) {
-  if (files.mode != policies::WorkspaceMode::kCopy || !files.image_folder.empty()) return;
-  const AsCaller as_caller(caller);
-  const std::string workspace = real_path(caller.expand(files.workspace.path));
-  if (workspace.empty() || real_path(workspace + "/.git").empty()) return;
-  const std::string kept =
-      real_path(store::find_git_directories(workspace).common + "/refs/stockade");
-  if (!kept.empty()) found.hide.insert(as_pattern(kept));
-}
-
 void keep_secrets_out(const Secrets& secrets, const protocol::RunRequest& request) {
   if (secrets.by_name.empty()) return;
   secrets.keep_out_of(to_byte_json(request.policy_record.as_written), "the policy");
@@ -94,7 +84,8 @@ Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
   const Variables passed = passed_variables(policy.process, request.image);
   HostFindings found = find_on_this_host(policy, passed, context.caller);
   hide_secret_files(found, secrets, credentials);
-  hide_kept_refs(found, policy.files, context.caller);
+  const KeptRefs kept_refs = KeptRefs::find(policy.files, context.caller);
+  for (const std::string& path : kept_refs.directories) found.hide.insert(as_pattern(path));
   if (widest.has_network()) found.service_endpoints = read_service_endpoints(context);
 
   request.policy_record = {
@@ -121,6 +112,7 @@ Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
       launch_spec_for(enforced, network_config, request.harness);
   spec.egress.revoked = revoked;
   spec.files.volumes = volumes_in_project(policy.files, context.caller);
+  spec.files.kept_refs = kept_refs.in_reftables;
   spec.files.substitutes = credentials.substitutes;
   spec.files.credentials_searched_at = credentials.searched_at;
   spec.warnings = credentials.notices();

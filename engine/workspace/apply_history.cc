@@ -14,7 +14,7 @@ namespace {
 
 constexpr uint64_t kPieceSize = 8 << 20;
 constexpr const char* kRecordSuffix = "json";
-// A service's worker cannot write this file, which says with whose rights an undo writes.
+// Says with whose rights an undo writes. So a worker's monitor does not take its word for it.
 constexpr const char* kDefinitionSuffix = "task";
 
 std::string piece_at(const store::ApplyName& name, uint64_t offset) {
@@ -226,9 +226,8 @@ void ApplyHistory::Writer::finish(const store::Definition& definition) {
   const Context& context = history_.context_;
   const int directory = history_.directory_.get();
   flush();
-  if (!context.service_user)
-    context.broker->replace_file(directory, apply_.name.file(kDefinitionSuffix),
-                                 to_byte_json(definition.to_value()));
+  context.broker->replace_file(directory, apply_.name.file(kDefinitionSuffix),
+                               to_byte_json(definition.to_value()));
   context.broker->replace_file(directory, apply_.name.file(kRecordSuffix),
                                to_byte_json(apply_to_value(apply_)));
 }

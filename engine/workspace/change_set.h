@@ -52,6 +52,7 @@ class ChangeSet {
     std::string newly_ignored_under;    // The same, if the base's rules do not ignore `path`.
     bool is_protected = false;          // True even if `hold` is kIgnored.
     bool is_protected_by_host = false;  // As HeldGroup::is_by_host.
+    bool is_held_with_group = false;    // It is protected only as a part of `group`.
     bool is_chosen = false;             // The change is to be written.
     bool is_asked_for = false;          // The selection's paths cover `path`.
     bool is_named = false;              // One of the selection's paths is exactly `path`.

@@ -15,7 +15,8 @@ constexpr size_t kMostCommitsShown = 200;
 constexpr size_t kMostPathsShown = 20;
 
 bool is_listed(const GitChange& change) {
-  return !is_in_index(change) && change.key != GitState::kCheckedOut;
+  return !is_in_index(change) && change.key != GitState::kCheckedOut &&
+         !is_operation_ref(change.key);
 }
 
 GitListing::Ref ref_of(const GitLocation& location, const GitChange& change) {

@@ -82,7 +82,7 @@ class GitPlanner {
     refuse_protected_places(repository, added.merge);
     if (!added.merge.takes_tree) plan_.left_trees.insert(repository.location.work_tree);
     if (added.merge.takes_tree && !is_tree_held) plan_.with_trees.insert(index);
-    refuse_operations(index, repository, added.merge);
+    refuse_operations(index, repository, added.merge, tree.new_operation(start, target));
     if (!added.merge.merge_head.empty()) {
       refuse_work_in_the_way(repository, target, added);
       add_merge_state(own, added.merge.merge_head, inputs.message);
@@ -154,7 +154,7 @@ class GitPlanner {
     plan_.whole.insert(index);
     for (GitChange change : all) {
       const bool is_of_tree = is_in_index(change) || change.key == GitState::kHead ||
-                              change.key == GitState::kCheckedOut;
+                              change.key == GitState::kCheckedOut || is_operation_ref(change.key);
       if ((is_of_tree && is_tree_held) ||
           repository.holding_of(change, releases_).hold != Hold::kNone) {
         plan_.whole.erase(index);
@@ -182,13 +182,12 @@ class GitPlanner {
   }
 
   void refuse_operations(size_t index, const ChangedRepository& repository,
-                         const RepositoryMerge& merge) {
+                         const RepositoryMerge& merge, const std::string& name) {
     const auto is_in_the_way = [](const GitChange& change) {
       return is_in_index(change) || change.key == GitState::kHead ||
              change.key.starts_with(GitState::kBranches);
     };
-    if (const std::string name = WorkingTree(review_, repository).new_operation();
-        !name.empty() &&
+    if (!name.empty() &&
         (std::ranges::any_of(merge.writes, is_in_the_way) || !merge.merge_head.empty())) {
       throw Error(format("an operation of git's is in progress on the host ({})", name),
                   "finish or abort it");
@@ -244,6 +243,7 @@ RepositoryPlan begin_plan(const ChangeSet& changes, const ChangedRepository& rep
   plan.now.stamp = plan.on_host.stamp();
   target = plan.on_host.read_state();
   plan.now.head = target[GitState::kHead];
+  plan.operation = target.operation();
   plan.known = target.tips();
   target.used_elsewhere.merge(repository.location.busy_branches(changes));
   plan.objects = &repository.changes->objects();

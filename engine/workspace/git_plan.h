@@ -19,6 +19,7 @@ struct RepositoryPlan {
   RepositoryWriter::Expected now;
   RepositoryMerge merge;
   const ScratchRepository* objects = nullptr;  // If set, has the objects that the host lacks.
+  std::string operation;                       // As GitState::operation(), on the host.
   std::set<std::string> known;                 // The host's tips.
 };
 

@@ -117,8 +117,6 @@ void HostWork::plan_repository(ChangedRepository& repository, GitPlan& git) {
   const store::View& in_task = host_view({.root = repository.root});
   const RepositoryPlace& place = repository.place;
   const WorkingTree tree(*this, repository);
-  if (in_task.find(join_path(place.own, "index.lock")) || !tree.new_operation().empty())
-    throw Error("an operation of git's is in progress in the task", "let it finish");
   const ScratchDirectory scratch(context_, definition_.caller);
   ScratchRepository copy(git_, definition_.caller, scratch.path(),
                          source.objects().repository_format(), place.own != place.common);
@@ -128,6 +126,9 @@ void HostWork::plan_repository(ChangedRepository& repository, GitPlan& git) {
   for (const std::string& path : repository.alternates) copy.borrow_objects(path);
   source.objects().borrow_objects(copy);
   const GitState target = copy.read_state();
+  if (in_task.find(join_path(place.own, "index.lock")) ||
+      !tree.new_operation(start, target).empty())
+    throw Error("an operation of git's is in progress in the task", "let it finish");
 
   aim_at_branch_of_task(start, target, end, changes);
   RepositoryMerge::Inputs inputs = tree.merge_inputs(start, end, target);

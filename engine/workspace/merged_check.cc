@@ -57,8 +57,10 @@ Trial trial_of(const Context& context, const std::string& id) {
 std::optional<Conflict> check_merged_tree(const Context& context, const store::TaskRecord& record) {
   RunPlan plan = plan_task(context, {.origin = protocol::Origin::kFork,
                                      .origin_task = record.id(),
-                                     .command = {"sh", "-c", "exit 0"},
+                                     .prints_answer = false,
                                      .quiet = true});
+  plan.request.command = {"sh", "-c", "exit 0"};
+  if (plan.runs_harness()) plan.request.answer_to_check = record.result().output.value_or("");
   plan.policy.network.publish.clear();
   plan.request.is_trial = true;
   protocol::SupervisorLink link = start_synced_task(context, plan);
@@ -85,8 +87,7 @@ ApplyResult apply_with_verdict(const Context& context, const std::string& id) {
   const store::Definition definition = record.definition();
   if (result.status != store::Status::kSuccess || result.checks.empty() || result.changes == 0)
     return apply_changes(context, {.task = id});
-  if (definition.harness || definition.roots.empty())
-    return apply_changes(context, {.task = id, .merges_files = false});
+  if (definition.roots.empty()) return apply_changes(context, {.task = id, .merges_files = false});
   const auto host_work = [&] {
     return in_child([&] { return Value(digest_of_host_work(context, record)); }).text();
   };

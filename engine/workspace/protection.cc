@@ -53,8 +53,9 @@ bool is_git_data(Names names, bool is_directory) {
   if (names[0] == "lfs")
     return names.size() == 1 ? is_directory : is_among(names[1], "objects tmp");
   if (names.size() == 1 && !is_directory) return std::ranges::count(kDataFiles, names[0]) > 0;
+  // Git takes a commit's tree and parents from a commit graph, without checking them.
   return std::ranges::count(kDataDirectories, names[0]) > 0 &&
-         !names.back().ends_with("alternates");
+         !names.back().ends_with("alternates") && !names.back().starts_with("commit-graph");
 }
 
 }  // namespace

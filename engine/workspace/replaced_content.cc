@@ -63,7 +63,8 @@ void keep_replaced_content(const Review& review, const ApplyPlan& plan, AccessCo
   for (const RepositoryPlan& one : plan.git.repositories) {
     KeptApply::Git& git =
         apply.repositories.emplace_back(one.location, one.now.head, one.merge.writes);
-    git.operation = operation_on_host(review, one.location);
+    git.operation =
+        !one.operation.empty() ? one.operation : operation_on_host(review, one.location);
     for (const auto& [key, part] : one.merge.taken) git.measured_from[key] = part.from;
   }
 }

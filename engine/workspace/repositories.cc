@@ -25,7 +25,7 @@ bool is_usual_ref(const std::string& ref) {
 // Returns why the change itself is protected, whatever its commits hold, or "".
 std::string protection_of(const GitChange& change) {
   const std::string& key = change.key;
-  if (key == GitState::kCheckedOut || is_of_operation(key)) return {};
+  if (key == GitState::kCheckedOut || is_of_operation(key) || is_operation_ref(key)) return {};
   if (key == GitState::kHead) {
     const bool is_odd =
         change.to.starts_with(GitState::kSymbolic) &&

@@ -155,12 +155,14 @@ void Reversal::plan_repository(const KeptApply::Git& kept, GitPlan& git) const {
       (moved == kept.changes.end() || plan.now.head != moved->to))
     git.conflicts.push_back({location.shown(GitState::kHead), "has moved since the apply", false,
                              "go back to the branch that you were on"});
-  const std::string operation = operation_on_host(*this, location);
+  std::string operation = now.operation();
+  if (operation.empty()) operation = operation_on_host(*this, location);
   const auto is_its_mark = [&](const Item& item) {
     return host_path_of(item.change) == join_path(location.directories.own, operation);
   };
   if (!plan.merge.writes.empty() && !operation.empty() && operation != kept.operation &&
-      std::ranges::none_of(items_, is_its_mark))
+      std::ranges::none_of(items_, is_its_mark) &&
+      std::ranges::count(kept.changes, operation, &GitChange::key) == 0)
     git.conflicts.push_back({location.name,
                              format("an operation of git's is in progress ({})", operation), false,
                              "finish or abort it"});

@@ -9,6 +9,7 @@
 #include "engine/workspace/apply_history.h"
 #include "engine/workspace/held_content.h"
 #include "engine/workspace/moved_folders.h"
+#include "engine/workspace/new_repositories.h"
 #include "engine/workspace/protection.h"
 #include "engine/workspace/unlisted_changes.h"
 #include "store/files/index_lookup.h"
@@ -151,6 +152,28 @@ void Review::classify(bool is_for_apply) {
     item.group = item.path;
   }
   repositories_.hold_hidden_paths(*this);
+  hold_new_repositories();
+}
+
+void Review::hold_new_repositories() {
+  for (const auto& [name, repository] : read_new_repositories(*this, selection_.with_ignored)) {
+    const std::set<std::string> patterns = protect_patterns(files_, definition_);
+    const StartingState state(definition_, base_, git_context_);
+    Protection protection(definition_.workspace_source, patterns, repository.paths, state);
+    TopmostMatch protected_top(std::bind_front(&Protection::covers, &protection));
+    Hold hold = repository.is_suspect ? Hold::kProtected : Hold::kNone;
+    for (const std::string& path : repository.paths) {
+      if (!protected_top.of(path, false).empty()) hold = std::max(hold, Hold::kProtected);
+      if (is_hidden_from_task(*this, change_at(join_path(definition_.workspace_source, path))))
+        hold = Hold::kHidden;
+    }
+    for (Item& item : items_) {
+      if (hold == Hold::kNone || item.hold > hold || !path_within(item.path, name)) continue;
+      item.hold = hold;
+      item.group = name;
+      item.is_protected = item.is_held_with_group = true;
+    }
+  }
 }
 
 void Review::protect(const WorkspaceState& state, bool is_host) {
@@ -324,7 +347,8 @@ std::vector<HeldGroup> Review::held_back() const {
   std::map<std::pair<std::string, Hold>, HeldGroup> found;
   for (const Item& item : items_) {
     if (item.is_asked_for && item.hold != Hold::kNone && !item.change.is_implied) {
-      const std::string& path = item.hold == Hold::kProtected ? item.path : item.group;
+      const std::string& path =
+          item.hold == Hold::kProtected && !item.is_held_with_group ? item.path : item.group;
       const bool is_by_host = item.hold == Hold::kProtected && item.is_protected_by_host;
       ++found
             .try_emplace({path, item.hold}, HeldGroup{path, item.hold, 0, item.held_in, is_by_host})

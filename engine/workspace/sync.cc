@@ -140,16 +140,14 @@ protocol::SupervisorLink start_synced_task(const Context& context, RunPlan& plan
   check_can_sync(context, context.store().open_task(plan.request.origin_id).value());
   plan.request.pauses = true;
   protocol::SupervisorLink link = start_task(context, plan, stdio);
-  const protocol::reply::Paused paused = protocol::await_pause(link);
+  const Broker::PausedTask paused = context.broker->await_pause(link);
   try {
     // This process may go on to apply, which must begin outside a user namespace.
     in_child([&] {
       const store::TaskRecord record = context.store().open_task(paused.id).value();
       const HostSnapshot snapshot(context, record, plan.policy);
-      const auto write = std::bind_front(store::write_in_task, paused.roots.get(),
-                                         Caller{.uid = paused.uid, .gid = paused.gid});
       const SyncResult result = merge_into(
-          context, {record, paused.layers.get(), write, !plan.request.is_trial}, snapshot);
+          context, {record, paused.layers.get(), paused.write, !plan.request.is_trial}, snapshot);
       if (!result.conflicts.empty()) throw conflict_error(result.conflicts);
       return Value();
     });

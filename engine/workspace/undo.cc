@@ -144,6 +144,7 @@ UndoResult undo_apply(const Context& context, const UndoRequest& request) {
   const std::optional<store::Definition> definition =
       task ? task->definition() : history.read_definition(name);
   if (!definition) throw nothing_to_undo("of task " + name.task);
+  request.vet(*definition);
   AccessCopier copier(definition->caller);
   const store::Store store = context.store();
   const Fd held = lock_workspace(store, *definition);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@ struct UndoRequest {
   // is the one that holds the working directory.
   std::string task;
   bool is_dry_run = false;
+  // Is given the applied task's definition before anything is read, and may throw.
+  std::function<void(const store::Definition&)> vet = [](const store::Definition&) {};
 };
 
 struct UndoResult {

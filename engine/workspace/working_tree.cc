@@ -109,7 +109,8 @@ void WorkingTree::add_conflicts(const RepositoryMerge& merge, const std::string&
   }
 }
 
-std::string WorkingTree::new_operation() const {
+std::string WorkingTree::new_operation(const GitState& start, const GitState& target) const {
+  if (std::string mark = target.operation(); !mark.empty() && start[mark].empty()) return mark;
   const store::Change top{.root = repository_.root};
   const std::string now = operation_in(changes_.host_view(top), repository_.place.own);
   return now == operation_in(changes_.base_view(top), repository_.place.own) ? "" : now;

@@ -32,7 +32,7 @@ class WorkingTree {
   void add_conflicts(const RepositoryMerge& merge, const std::string& cure,
                      std::vector<Conflict>& conflicts) const;
   // Returns the mark of an operation that is in progress in the target and not in the base, or "".
-  std::string new_operation() const;
+  std::string new_operation(const GitState& start, const GitState& target) const;
 
  private:
   std::string ask_setting(const char* key) const;

@@ -118,6 +118,9 @@ class Task:
     async def apply(self, *paths: Path, markers: bool = False) -> Json:
         return await in_thread(lambda: self._task.apply(*paths, markers=markers))
 
+    async def apply_as_branch(self, name: str) -> Json:
+        return await in_thread(lambda: self._task.apply_as_branch(name))
+
     async def undo(self) -> Json:
         return await in_thread(self._task.undo)
 

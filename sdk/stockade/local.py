@@ -90,8 +90,7 @@ def _run_words(request: Request, document: IO[bytes]) -> list[str]:
     words += [f"--check={check}" for check in options.get("checks") or ()]
     words += [f"--label={key}={value}" for key, value in (options.get("labels") or {}).items()]
     words += [f"--{n}={options.get(n)}" for n in ("name", "key", "digest") if options.get(n)]
-    if options.get("disposable"):
-        words.append("--disposable")
+    words += [f"--{flag}" for flag in ("disposable", "sync") if options.get(flag)]
     if request.harness:
         words += [os.path.join(".", request.harness), "--input-file=-"]
     return words
@@ -222,6 +221,9 @@ class Local:
     def apply(self, task: str, paths: Sequence[str], markers: bool) -> Json:
         flags = ["--markers"] if markers else []
         return self._merge(["apply", "--json", "--quiet", *flags, "--", task, *paths])
+
+    def apply_as_branch(self, task: str, name: str) -> Json:
+        return self._merge(["apply", "--json", "--quiet", f"--branch={name}", "--", task])
 
     def undo(self, task: str) -> Json:
         return self._merge(["undo", "--json", "--quiet", "--", task])

@@ -57,6 +57,8 @@ class Options(TypedDict, total=False):
     digest: str
     disposable: bool
     """Retention may remove the task with its unapplied changes."""
+    sync: bool
+    """For a fork: merge the host's newer work into it before it starts."""
 
 
 _TABLES = {

@@ -47,6 +47,7 @@ def _new_task(request: Request) -> Json:
         "harness": request.harness,
         "input": None if request.input is None else request.input_text,
         "fork": request.fork,
+        "sync": True if options.get("sync") else None,
         "policy": merged(policy, request.document) or None,
         "workspace": workspace and os.fspath(workspace),
         "checks": list(options.get("checks") or ()) or None,
@@ -151,6 +152,9 @@ class Service:
         if markers:
             body["markers"] = True
         return self._wire.call("POST", _route(task, "/apply"), body)
+
+    def apply_as_branch(self, task: str, name: str) -> Json:
+        return self._wire.call("POST", _route(task, "/apply"), {"branch": name})
 
     def undo(self, task: str) -> Json:
         return self._wire.call("POST", _route(task, "/undo"))

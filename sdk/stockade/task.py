@@ -54,6 +54,10 @@ class Task:
         """
         return self._on.apply(self.id, [os.fspath(path) for path in paths], markers)
 
+    def apply_as_branch(self, name: str) -> Json:
+        """Takes the task's commits as a new branch, and leaves the working tree alone."""
+        return self._on.apply_as_branch(self.id, name)
+
     def undo(self) -> Json:
         """Takes back the task's latest apply, which must be its workspace's latest too.
 

@@ -119,6 +119,14 @@ std::optional<store::Removed> MonitorLink::remove_ended_task(const store::Store&
   return from_plain<std::optional<store::Removed>>(ask(broker::RemoveTask{record.id()}).content);
 }
 
+engine::Broker::PausedTask MonitorLink::await_pause(protocol::SupervisorLink&) const {
+  return {
+      job_.task, ask(broker::PausedLayers{}).content.take(),
+      [this](const std::vector<store::TaskWrite>& writes, int bytes) {
+        ask(broker::WriteInTask{job_.task, sealed_file("writes", store::to_text(writes)), bytes});
+      }};
+}
+
 std::unique_ptr<protocol::Snapshot> MonitorLink::take_snapshot(protocol::RunRequest request,
                                                                int secrets) const {
   return std::make_unique<protocol::Snapshot>(

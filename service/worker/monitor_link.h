@@ -36,6 +36,7 @@ class MonitorLink : public ServiceBroker {
                                                   const store::TaskRecord& record,
                                                   bool gives_up_apply) const override;
   void unlock_task_files() const override {}  // The monitor opens what this process cannot.
+  PausedTask await_pause(protocol::SupervisorLink& link) const override;
   std::unique_ptr<protocol::Snapshot> take_snapshot(protocol::RunRequest request,
                                                     int secrets) const override;
   void write_in_task(const store::TaskRecord& record, const std::vector<store::TaskWrite>& writes,

@@ -6,6 +6,7 @@
 
 #include "engine/run/launch.h"
 #include "engine/tasks/tasks.h"
+#include "engine/workspace/sync.h"
 #include "service/worker/submission.h"
 #include "store/queue_store.h"
 
@@ -20,7 +21,9 @@ std::optional<Error> try_start(const store::QueueEntry& queue_entry, const proto
   const Principal principal = Principal::of(job, broker);
   engine::RunPlan plan = plan_request(queue_entry.request, principal, job.service);
   plan.request.id = queue_entry.id;
-  link = engine::start_task(principal.context, plan);
+  const Value& syncs = queue_entry.request["sync"];
+  link = !syncs.is_null() && syncs.flag() ? engine::start_synced_task(principal.context, plan)
+                                          : engine::start_task(principal.context, plan);
   const std::optional<Message> first = link->channel.receive();
   if (protocol::is<protocol::reply::Started>(first) || protocol::is<protocol::reply::Exists>(first))
     return std::nullopt;

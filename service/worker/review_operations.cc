@@ -93,10 +93,8 @@ constexpr Operation kShowTurns{
     .interface = R"(answers.200 = { type = "object", required = ["turns"] })",
 };
 
-store::TaskRecord record_to_apply(const Call& call) {
+void check_may_write(const Call& call, const store::Definition& definition) {
   const policies::Allowance& allowance = call.principal.allowance;
-  store::TaskRecord record = call.record();
-  const store::Definition definition = record.definition();
   if (store::is_empty_workspace(definition.workspace_source, call.principal.broker))
     throw Error(ErrorKind::kConflict, "the task named no workspace", "fetch its files instead");
   for (const store::CopiedRoot& root : definition.roots) {
@@ -105,11 +103,28 @@ store::TaskRecord record_to_apply(const Call& call) {
                   format("the caller {} may not write to {}", allowance.name, root.source),
                   "ask the operator for it");
   }
-  return record;
+}
+
+void apply_as_branch(const Call& call, const std::string& id) {
+  const engine::Selection selection = selection_in(call.body);
+  if (!selection.paths.empty() || is_true(call.body["markers"]))
+    throw Error("a branch takes whole commits, and merges nothing", "leave out paths and markers");
+  const engine::BranchResult result = failing_as_invalid([&] {
+    return engine::apply_as_branch(
+        call.context,
+        {id, call.body["branch"].text(), is_true(call.body["dry_run"]), selection.with_protected});
+  });
+  if (!result.conflicts.empty()) return answer_with_conflicts(call, result.conflicts);
+  if (!result.has_commits)
+    throw Error(ErrorKind::kConflict, "the task made no commit", "apply its files instead");
+  call.answer_indented(result.to_value());
 }
 
 void apply_changes(Call& call) {
-  const engine::ApplyRequest request{record_to_apply(call).id(), selection_in(call.body),
+  const store::TaskRecord record = call.record();
+  check_may_write(call, record.definition());
+  if (!call.body["branch"].is_null()) return apply_as_branch(call, record.id());
+  const engine::ApplyRequest request{record.id(), selection_in(call.body),
                                      is_true(call.body["dry_run"]), is_true(call.body["markers"])};
   const engine::ApplyResult result =
       failing_as_invalid([&] { return engine::apply_changes(call.context, request); });
@@ -132,12 +147,18 @@ answers.200 = { type = "object" }
 [schemas.Application]
 type = "object"
 additionalProperties = false
-properties = { paths = { type = "array", items.type = "string" }, dry_run.type = "boolean", markers.type = "boolean", ignored.type = "boolean", protected.type = "boolean" }
+properties = { paths = { type = "array", items.type = "string" }, dry_run.type = "boolean", markers.type = "boolean", branch = { type = "string", minLength = 1, maxLength = 1024 }, ignored.type = "boolean", protected.type = "boolean" }
 )toml",
 };
 
+// The task may have been removed since.
 void undo_apply(Call& call) {
-  const engine::UndoResult result = engine::undo_apply(call.context, {record_to_apply(call).id()});
+  const std::string id = call.text("id");
+  if (!store::QueueStore::is_id(id) ||
+      (!call.principal.allowance.sees_all() && !call.queue_store.find(call.principal.name(), id)))
+    throw no_such_task(id);
+  const engine::UndoResult result = engine::undo_apply(
+      call.context, {.task = id, .vet = std::bind_front(check_may_write, std::cref(call))});
   if (!result.conflicts.empty())
     return answer_with_conflicts(call, result.conflicts, result.is_undone);
   call.answer_indented(result.to_value());

@@ -232,6 +232,7 @@ engine::RunPlan plan_request(const Value& request, const Principal& principal,
   const policies::Allowance& allowance = principal.allowance;
   engine::StartRequest start = start_request_of(request, principal);
   if (!request["fork"].is_null()) return plan_fork(request, start, principal);
+  if (!request["sync"].is_null()) throw Error("sync is for a fork", "leave it out");
   if (!request["harness"].is_null()) {
     const engine::Registry registry(context);
     const Value approval = registry.approval(request["digest"].text());

@@ -91,6 +91,7 @@ additionalProperties = false
 command = { type = "array", minItems = 1, maxItems = 10000, items.type = "string", description = "With neither this nor a harness, the task idles." }
 harness = { type = "string", maxLength = 64 }
 fork = { type = "string", pattern = "^[0-9a-f]{12}(@[0-9]{1,9})?$", description = "A task of the same caller, or its turn as ID@N, whose policy and files this one starts with." }
+sync = { type = "boolean", description = "Merge the workspace's newer work into the fork before it starts. On a conflict it is refused." }
 digest = { type = "string", pattern = "^[0-9a-f]{64}$", description = "Refuse unless this is the approved revision." }
 input = { description = "For a harness: text, or any other JSON." }
 workspace = { type = "string", maxLength = 4095, description = "A directory of the host. By default, an empty one at /workspace." }

@@ -12,9 +12,9 @@
 #include "store/files/task_stacks.h"
 #include "store/layers/image_layers.h"
 #include "supervisor/files/hidden_in_index.h"
+#include "supervisor/files/kept_refs.h"
 #include "supervisor/files/layers.h"
 #include "supervisor/files/packages.h"
-#include "supervisor/files/packed_refs.h"
 
 namespace stockade::supervisor {
 namespace {
@@ -158,13 +158,13 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
     if (is_hidden(hidden_, system)) covers_.insert(system);
   }
   if (!policy.private_paths.empty()) find_private(policy, grants);
-  if (!inherited_.holder.empty()) hide_from_git();
+  if (!inherited_.holder.empty()) hide_from_git(policy);
 }
 
-void FileSystem::hide_from_git() const {
+void FileSystem::hide_from_git(const policies::FilePolicy& policy) const {
   const Caller user{.uid = owner_.uid, .gid = owner_.gid};
   mark_hidden_files_in_indexes(roots_, mounts_of_roots(), user, caller_);
-  hide_packed_kept_refs(roots_, mounts_of_roots(), user, directory_);
+  hide_kept_refs(roots_, mounts_of_roots(), policy.kept_refs, user, directory_);
 }
 
 std::vector<int> FileSystem::mounts_of_roots() const {

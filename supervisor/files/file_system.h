@@ -80,7 +80,7 @@ class FileSystem {
   bool copy_into_scratch(const Grant& grant);
   void add_covers(const std::string& target, const HiddenPaths& hidden, bool is_writable);
 
-  void hide_from_git() const;
+  void hide_from_git(const policies::FilePolicy& policy) const;
   void find_private(const policies::FilePolicy& policy, const Grants& grants);
   void pin_private_paths();
   void pin_parents(const std::string& target, const std::string& path);

@@ -63,7 +63,7 @@ void Attempts::run() {
     if (link_ && !feedback.empty())
       link_->post("tool", feedback);  // If no retry is left, a resumed run reads it.
     is_final_ = feedback.empty() || last_.attempts > harness.acceptance["retries"].as<uint64_t>() ||
-                !task_.is_between_attempts();
+                !task_.is_between_attempts() || task_.request().answer_to_check;
     if (is_final_) break;
     for (const store::CheckResult& check : last_.checks) {
       if (!check.passed) report_news_(format("check FAILED: {}", check.name));
@@ -78,6 +78,7 @@ void Attempts::run() {
 }
 
 std::string Attempts::take_output() {
+  if (const std::optional<std::string>& given = task_.request().answer_to_check) return *given;
   if (link_) {
     const std::optional<std::string> output = link_->take_output();
     if (!output) throw Error("the agent loop ended without an answer");

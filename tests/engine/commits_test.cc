@@ -334,6 +334,57 @@ TEST_F(Commits, SoIsAReftable) {
   for (const char* word : {"merged", "reftable"}) EXPECT_TRUE(contains(outcome.out, word));
 }
 
+TEST_F(Commits, AReftableHidesKeptRefsAndCarriesACherryPick) {
+  const std::string git = world().sources + "/.cache/git";
+  environment_.front() = format("PATH={}/bin:/usr/bin", git);
+  const Words flags = {"--read", git, "--env", environment_.front()};
+  for (const char* hash : {"sha1", "sha256"}) {
+    host(
+        format("rm -rf .git; git init -q --ref-format=reftable --object-format={}; git add f; "
+               "git commit -qm first",
+               hash));
+    for (const char* name : {"one", "two"})
+      EXPECT_TRUE(succeeds({"apply", ended(format("git commit -q --amend -m {}", name), flags)}));
+    EXPECT_EQ(host("git for-each-ref refs/stockade | wc -l"), "2\n");
+    EXPECT_TRUE(succeeds(
+        {"apply", ended("test $(git for-each-ref | wc -l) = 1; git branch side; git pack-refs; "
+                        "test $(git for-each-ref | wc -l) = 2",
+                        flags)}));
+    EXPECT_EQ(host("git for-each-ref | wc -l"), "4\n");
+  }
+  host(
+      "git checkout -q side; echo side >f; git commit -qam side; git checkout -q main; echo main "
+      ">f; git commit -qam main");
+  const std::string earlier = ended(commit_of("a"), flags);
+  host("! git cherry-pick side");
+  EXPECT_TRUE(conflicts({"apply", earlier}, "CHERRY_PICK_HEAD"));
+  EXPECT_TRUE(succeeds(
+      {"apply",
+       ended("echo both >f; git add f; GIT_EDITOR=true git cherry-pick --continue", flags)}));
+  EXPECT_EQ(host("git status"), "On branch main\nnothing to commit, working tree clean\n");
+  EXPECT_TRUE(succeeds({"undo"}));
+  EXPECT_TRUE(contains(host("git status"), "currently cherry-picking"));
+}
+
+TEST_F(Commits, ANewRepositoryIsHeldBackIfAnyOfItsCommitsWouldBe) {
+  const std::string id =
+      ended("for d in plain past remote; do git init -q $d; cd $d; " + commit_of("a") +
+            "cd ..; done; "
+            "for d in past remote; do cd $d; " +
+            commit_of(".envrc") +
+            "cd ..; done; "
+            "git -C past rm -q .envrc; git -C past commit -qm gone; cd remote; "
+            "git update-ref refs/remotes/origin/main HEAD; git reset -q --hard HEAD^; cd ..; "
+            "git worktree add -q --detach linked; cd linked; " +
+            commit_of(".envrc"));
+  EXPECT_TRUE(succeeds({"diff", id}, "protected past/.git ("));
+  EXPECT_TRUE(succeeds({"apply", id}));
+  EXPECT_EQ(host("ls -d */a */.git; git -C plain log --format=%s; git log --all --format=%s"),
+            "past/a\nplain/.git\nplain/a\nremote/a\na\nfirst\n");
+  EXPECT_TRUE(succeeds({"apply", "--protected", id}));
+  EXPECT_EQ(host("git -C past log --format=%s"), "gone\n.envrc\na\n");
+}
+
 TEST_F(Commits, InnerRepositoriesAreMergedEachByItself) {
   host(
       "git clone -q . ../origin; git submodule -q add ../origin libs/a; git commit -qm outer; git "

@@ -1,5 +1,7 @@
 // sync merges the host's newer work into a task, and --check judges the tree that --apply writes.
 
+#include <unistd.h>
+
 #include "tests/support/committed.h"
 
 namespace stockade::test {
@@ -126,6 +128,33 @@ TEST_F(Sync, TheTaskKeepsItsOwnIgnoredFilesAndCannotOverwriteTheHosts) {
   EXPECT_EQ(inside(id, "cat out/*"), "task\nhost\n");
   stockade({"cancel", id});
   EXPECT_TRUE(conflicts({"apply", "--ignored", id}, "out/built"));
+}
+
+TEST_F(Sync, AHarnessesChecksJudgeTheMergedTreeAndTheSameAnswer) {
+  const std::string harness = outside_ + "/harness";
+  host("mkdir " + harness);
+  write(harness + "/agent.toml",
+        "name = 'h'\ncommand = ['sh', '-c', 'echo task >>f; echo started; touch /gate/started; "
+        "until test -e /gate/go; do sleep 0.05; done']\n");
+  write(harness + "/acceptance.toml",
+        "retries = 1\n[[checks]]\nname = 'own'\ncommand = 'grep -q started $STOCKADE_OUTPUT && "
+        "test $(grep -c task f) = 1 && ! test -e clash'\n");
+  const auto apply_harness = [&](const std::string& on_host) {
+    host(format("rm -rf {0}/gate; mkdir {0}/gate", outside_));
+    Child task(launch(
+        run_line({"--apply", "--write", outside_ + "/gate:/gate", "--input", "x", harness})));
+    eventually([&] { return access((outside_ + "/gate/started").c_str(), F_OK) == 0; });
+    host(format("{} touch {}/gate/go", on_host, outside_));
+    return task.finish();
+  };
+  const Outcome failed = apply_harness(commit_of("clash"));
+  EXPECT_EQ(failed.code, 1);
+  EXPECT_TRUE(contains(failed.err, "the check own fails on the merged tree"));
+  EXPECT_EQ(history(), "clash first\n");
+  host("git reset -q --hard HEAD^");
+  const Outcome passed = apply_harness("sed -i 1ihost f;");
+  EXPECT_EQ(passed.code, 0) << passed;
+  EXPECT_EQ(host("grep '[a-z]' f"), "host\ntask\n");
 }
 
 TEST_F(Sync, AVerdictIsGivenAgainOnTheMergedTree) {

@@ -97,8 +97,22 @@ TEST_F(RootWorkers, ALiveTasksCommitsAreAppliedUndoneAndSynced) {
   EXPECT_TRUE(answered(on(id, "POST apply"), 200));
   EXPECT_EQ(as_ann(show + "; git rev-parse HEAD"),
             "host\ntask\n" + inside("git rev-parse HEAD").out);
+  inside(format("{} commit -q --allow-empty -m more", kGit));
   on(id, "POST cancel");
   EXPECT_EQ(stockade({"verify", id}).code, 0);
+
+  as_ann("sed -i 1inewer f");
+  const std::string fork =
+      create(format("{{'fork': '{}', 'sync': true, 'command': ['head', '-2', 'f']}}", id), ann_);
+  await(fork);
+  EXPECT_EQ(on(fork, "GET output").text, "newer\nhost\n");
+
+  EXPECT_TRUE(answered(on(id, "POST apply", "{'branch': 'taken'}"), 200));
+  EXPECT_EQ(as_ann("git log -1 --format=%s taken"), "more\n");
+  EXPECT_TRUE(answered(call("DELETE /v1/tasks/" + id, "", ann_), 200));
+  EXPECT_TRUE(answered(call("POST /v1/tasks/" + id + "/undo", "", bob_), 404));
+  EXPECT_TRUE(answered(on(id, "POST undo"), 200));
+  EXPECT_EQ(as_ann("git branch --list taken"), "");
 }
 
 TEST_F(RootWorkers, AFileIsReadThatLiesDeeperInTheStateDirectoryThanAPathCanSay) {
