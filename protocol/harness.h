@@ -15,6 +15,10 @@ namespace stockade::protocol {
 inline constexpr const char* kAgentProgram = "stockade-agent";
 inline constexpr const char* kAgentPath = "/run/stockade/stockade-agent";
 
+// With this, the agent exits at once. It is the command of a task that is only to be checked, since
+// any other program could be one that an earlier run has replaced.
+inline constexpr const char* kDoNothingFlag = "--do-nothing";
+
 // The exit code of `stockade-agent --check` if it could not start the check.
 inline constexpr int kCheckNeverBegan = 127;
 

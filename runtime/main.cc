@@ -121,6 +121,7 @@ int agent_main(int argc, char** argv) {
   check(prctl(PR_SET_DUMPABLE, 0), "become undumpable");
   std::signal(SIGPIPE, SIG_IGN);
   const std::string_view mode = argc > 1 ? argv[1] : "";
+  if (mode == protocol::kDoNothingFlag) return 0;
   if (mode == "--check") return run_check(settings_at(inside::kCheckSettings));
   return mode == "--harness" ? run_harness() : run_alone(argc, argv);
 }

@@ -34,7 +34,9 @@ KeptRefs KeptRefs::find(const policies::FilePolicy& files, const Caller& caller)
     const std::string workspace = real_path(caller.expand(files.workspace.path));
     if (workspace.empty() || real_path(workspace + "/.git").empty()) return kept;
     std::vector<std::string> repositories;
-    add_git_directories(store::find_git_directories(workspace).common, repositories);
+    const store::GitDirectories main = store::find_git_directories(workspace);
+    add_git_directories(main.common, repositories);
+    if (main.own != main.common) add_git_directories(main.own + "/modules", repositories, 1);
     for (const std::string& directory : repositories) {
       if (std::string loose = real_path(directory + "/refs/stockade"); !loose.empty())
         kept.directories.push_back(std::move(loose));

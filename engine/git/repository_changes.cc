@@ -11,8 +11,9 @@ namespace {
 constexpr size_t kMostListedPaths = 1'000'000;
 
 RepositoryFormat format_of(const HostGit& git, const RepositoryChanges::Inputs& inputs) {
-  const std::string text = text_in(inputs.is_new ? inputs.source : inputs.start,
-                                   join_path(inputs.place.common, "config"));
+  // A new repository arrives without its settings, so the host's git will assume the usual format.
+  if (inputs.is_new) return {};
+  const std::string text = text_in(inputs.start, join_path(inputs.place.common, "config"));
   const std::string words = lower_case(text);
   if (words.find("extensions") == std::string::npos && words.find("promisor") == std::string::npos)
     return {};
@@ -83,7 +84,8 @@ RepositoryChanges::RepositoryChanges(const HostGit& git, const Caller& caller,
   compare_tips(original);
 }
 
-// Such a repository travels as files, and so its remote-tracking branches count too.
+// Such a repository travels as files, with its reflogs and whatever else could name a commit. So
+// every commit in it counts.
 void RepositoryChanges::read_new(const HostGit& git, const Caller& caller,
                                  const std::string& directory, const Inputs& inputs) {
   ScratchRepository unchecked(git, caller, directory + "/unchecked", checked_.repository_format());
@@ -96,7 +98,14 @@ void RepositoryChanges::read_new(const HostGit& git, const Caller& caller,
   if (!source_.warnings.empty())
     throw HostGit::Outcome{0, "", source_.warnings}.failure("read every ref");
   std::vector<GitChange> changes = changes_between(start_, source_);
-  for (const auto& [key, value] : source_.values) changes.push_back({key, "", value});
+  unchecked.run("check the objects", {"fsck", "--no-dangling", "--no-reflogs", "--no-progress"});
+  const std::string objects = unchecked.run(
+      "list the objects",
+      {"cat-file", "--batch-all-objects", "--batch-check=%(objecttype) %(objectname)"});
+  for (const std::string_view line : split(objects, '\n')) {
+    if (line.starts_with("commit "))
+      changes.push_back({GitState::kCheckedOut, "", std::string(line.substr(line.find(' ') + 1))});
+  }
   check_objects(unchecked, changes);
   list_commits({});
 }

@@ -11,7 +11,8 @@ void check_new_branch(const Review& review, const std::string& branch) {
     throw Error("--branch: the workspace is not the top of a git repository",
                 "apply the files instead");
   const std::string ref = format("{}{}", GitState::kBranches, branch);
-  if (review.git().ask(workspace, {"check-ref-format", ref}).code != 0)
+  if (branch == GitState::kHead || branch.starts_with('-') ||
+      review.git().ask(workspace, {"check-ref-format", ref}).code != 0)
     throw Error(format("--branch: git does not take the name \"{}\"", branch), "choose another");
   if (review.git().ask(workspace, {"show-ref", "--verify", ref}).code == 0)
     throw Error(format("--branch: {} exists", branch), "choose a new name");

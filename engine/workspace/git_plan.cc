@@ -20,6 +20,11 @@ constexpr std::string_view kEmptyBlobs =
     "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391 "
     "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813";
 
+Error in_the_middle_of(const std::string& mark) {
+  return Error(format("the task is in the middle of an operation of git's ({})", mark),
+               "have the task finish it, or take it over with --protected");
+}
+
 class GitPlanner {
  public:
   explicit GitPlanner(const Review& review)
@@ -153,6 +158,8 @@ class GitPlanner {
     const bool is_tree_held = repository.is_tree_held(all, releases_);
     plan_.whole.insert(index);
     for (GitChange change : all) {
+      if (is_operation_ref(change.key) && !change.to.empty() && !releases_)
+        throw in_the_middle_of(change.key);
       const bool is_of_tree = is_in_index(change) || change.key == GitState::kHead ||
                               change.key == GitState::kCheckedOut || is_operation_ref(change.key);
       if ((is_of_tree && is_tree_held) ||
@@ -196,8 +203,7 @@ class GitPlanner {
       const std::string rest = relative_to(item.change.path, repository.place.own).value_or("");
       if (item.git_role == GitRole::kOperation && item.repository == index &&
           item.hold != Hold::kNone && is_among(rest.substr(0, rest.find('/')), kOperationMarks))
-        throw Error(format("the task is in the middle of an operation of git's ({})", item.group),
-                    "have the task finish it, or take it over with --protected");
+        throw in_the_middle_of(item.group);
     }
   }
 

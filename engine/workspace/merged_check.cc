@@ -11,6 +11,7 @@
 #include "engine/workspace/host_work.h"
 #include "engine/workspace/protection.h"
 #include "engine/workspace/sync.h"
+#include "protocol/harness.h"
 #include "store/files/index_lookup.h"
 
 namespace stockade::engine {
@@ -59,7 +60,7 @@ std::optional<Conflict> check_merged_tree(const Context& context, const store::T
                                      .origin_task = record.id(),
                                      .prints_answer = false,
                                      .quiet = true});
-  plan.request.command = {"sh", "-c", "exit 0"};
+  plan.request.command = {protocol::kAgentProgram, protocol::kDoNothingFlag};
   if (plan.runs_harness()) plan.request.answer_to_check = record.result().output.value_or("");
   plan.policy.network.publish.clear();
   plan.request.is_trial = true;

@@ -7,10 +7,21 @@
 #include "base/text.h"
 #include "engine/git/repository_changes.h"
 #include "engine/scratch_directory.h"
-#include "engine/workspace/protection.h"
 
 namespace stockade::engine {
 namespace {
+
+bool is_git_directory(const store::View& view, const std::string& path) {
+  return view.find(path + "/HEAD") && view.find(path + "/objects") && view.find(path + "/refs");
+}
+
+// A submodule is usually named after its path.
+std::string work_tree_for(const std::string& git_directory) {
+  constexpr std::string_view kModules = ".git/modules/";
+  const size_t at = git_directory.rfind(kModules);
+  return at == std::string::npos ? parent_path(git_directory)
+                                 : std::string(git_directory).erase(at, kModules.size());
+}
 
 NewRepository read_new_repository(const ChangeSet& changes, const store::Change& place,
                                   const std::string& work_tree) try {
@@ -44,16 +55,15 @@ NewRepository read_new_repository(const ChangeSet& changes, const store::Change&
 std::map<std::string, NewRepository> read_new_repositories(const ChangeSet& changes,
                                                            bool with_ignored) {
   std::map<std::string, NewRepository> found;
-  std::set<std::string> seen;
   for (const ChangeSet::Item& item : changes.items()) {
-    const std::string name = Protection::repository_of_data(item.path);
-    const store::Change place{.root = item.change.root,
-                              .path = Protection::repository_of_data(item.change.path)};
-    if (place.path.empty() || item.git_role != GitRole::kNone || item.hold != Hold::kNone ||
-        !item.change.wanted.exists() || (!with_ignored && !item.ignored_under.empty()) ||
-        !seen.insert(name).second || changes.base_view(place).find(place.path + "/objects"))
+    const std::string name = parent_path(item.path);
+    const store::Change place{.root = item.change.root, .path = parent_path(item.change.path)};
+    if (!is_among(base_name(item.path), "HEAD objects refs") || name.empty() ||
+        found.contains(name) || (!with_ignored && !item.ignored_under.empty()) ||
+        !is_git_directory(changes.view(place), place.path) ||
+        is_git_directory(changes.base_view(place), place.path))
       continue;
-    found[name] = read_new_repository(changes, place, parent_path(name));
+    found[name] = read_new_repository(changes, place, work_tree_for(name));
   }
   return found;
 }

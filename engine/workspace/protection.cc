@@ -33,8 +33,7 @@ constexpr auto kDataDirectories =
     std::to_array<std::string_view>({"objects", "refs", "reftable", "logs"});
 constexpr auto kDataFiles = std::to_array<std::string_view>(
     {"HEAD", "index", "packed-refs", "shallow", "ORIG_HEAD", "FETCH_HEAD", "MERGE_HEAD",
-     "MERGE_MODE", "MERGE_MSG", "AUTO_MERGE", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD",
-     "COMMIT_EDITMSG"});
+     "MERGE_MODE", "MERGE_MSG", "AUTO_MERGE", "REBASE_HEAD", "COMMIT_EDITMSG"});
 
 // If the hooks directory is the workspace itself, it cannot be held back whole, so these names are.
 constexpr std::string_view kHookNames =
@@ -53,9 +52,10 @@ bool is_git_data(Names names, bool is_directory) {
   if (names[0] == "lfs")
     return names.size() == 1 ? is_directory : is_among(names[1], "objects tmp");
   if (names.size() == 1 && !is_directory) return std::ranges::count(kDataFiles, names[0]) > 0;
-  // Git takes a commit's tree and parents from a commit graph, without checking them.
+  // Git believes what a commit graph or an index of several packs says, without checking it.
   return std::ranges::count(kDataDirectories, names[0]) > 0 &&
-         !names.back().ends_with("alternates") && !names.back().starts_with("commit-graph");
+         !names.back().ends_with("alternates") && !names.back().starts_with("commit-graph") &&
+         !names.back().starts_with("multi-pack-index");
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <functional>
 #include <set>
 
+#include "base/glob.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "engine/workspace/apply_history.h"
@@ -152,17 +153,32 @@ void Review::classify(bool is_for_apply) {
     item.group = item.path;
   }
   repositories_.hold_hidden_paths(*this);
-  hold_new_repositories();
+  hold_restored_paths();
+  hold_new_repositories(is_for_apply);
 }
 
-void Review::hold_new_repositories() {
+// The checks saw the original files there, and a commit may have others.
+void Review::hold_restored_paths() {
+  if (!definition_.harness || selection_.with_protected) return;
+  const std::vector<std::string> patterns = definition_.harness->acceptance["restore"].texts();
+  TopmostMatch restored([&](const std::string& path, bool) {
+    return std::ranges::any_of(patterns, [&](const auto& one) { return matches(one, path); });
+  });
+  repositories_.hold(Hold::kProtected, [&](const std::string& path, bool) {
+    return !restored.of(path, false).empty();
+  });
+}
+
+void Review::hold_new_repositories(bool is_for_apply) {
   for (const auto& [name, repository] : read_new_repositories(*this, selection_.with_ignored)) {
+    const std::set<std::string>& paths = repository.paths;
     const std::set<std::string> patterns = protect_patterns(files_, definition_);
     const StartingState state(definition_, base_, git_context_);
-    Protection protection(definition_.workspace_source, patterns, repository.paths, state);
+    Protection protection(definition_.workspace_source, patterns, paths, state);
     TopmostMatch protected_top(std::bind_front(&Protection::covers, &protection));
-    Hold hold = repository.is_suspect ? Hold::kProtected : Hold::kNone;
-    for (const std::string& path : repository.paths) {
+    const bool is_held = repository.is_suspect || (is_for_apply && !protected_among(paths).empty());
+    Hold hold = is_held ? Hold::kProtected : Hold::kNone;
+    for (const std::string& path : paths) {
       if (!protected_top.of(path, false).empty()) hold = std::max(hold, Hold::kProtected);
       if (is_hidden_from_task(*this, change_at(join_path(definition_.workspace_source, path))))
         hold = Hold::kHidden;

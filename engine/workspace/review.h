@@ -85,7 +85,8 @@ class Review : public ChangeSet {
   store::Changes compare_with(const store::TaskRecord& from, const store::TaskRecord& record);
   void classify(bool is_for_apply);
   void protect(const WorkspaceState& state, bool is_host);
-  void hold_new_repositories();
+  void hold_restored_paths();
+  void hold_new_repositories(bool is_for_apply);
   void find_ignored();
   void find_named_paths();
   void choose();

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/os/caller.h"
+#include "base/os/tree.h"
 #include "tests/support/committed.h"
 
 namespace stockade::test {
@@ -383,6 +384,27 @@ TEST_F(Commits, ANewRepositoryIsHeldBackIfAnyOfItsCommitsWouldBe) {
             "past/a\nplain/.git\nplain/a\nremote/a\na\nfirst\n");
   EXPECT_TRUE(succeeds({"apply", "--protected", id}));
   EXPECT_EQ(host("git -C past log --format=%s"), "gone\n.envrc\na\n");
+}
+
+TEST_F(Commits, NeitherAReflogNorABareRepositoryGetsSuchACommitPast) {
+  const std::string id = ended("git init -q reset; cd reset; " + commit_of("a") +
+                               "git clone -q --bare . ../plain.git; " + commit_of(".envrc") +
+                               "git clone -q --bare . ../bare.git; git reset -q --hard HEAD^");
+  EXPECT_TRUE(succeeds({"apply", id}));
+  EXPECT_EQ(host("find . -name HEAD ! -path './.git/*'"), "./plain.git/HEAD\n");
+}
+
+TEST_F(Commits, ACherryPickOrARevertThatTheTaskLeftUnfinishedIsNotPassedOnUnasked) {
+  host("echo one >f; git commit -qam one; echo two >f; git commit -qam two");
+  for (const char* verb : {"cherry-pick", "revert"}) {
+    const std::string id = ended(format("! git {} HEAD^", verb));
+    EXPECT_NE(stockade({"apply", id}).code, 0);
+    EXPECT_EQ(history(), "first one two\n");
+    EXPECT_TRUE(succeeds({"apply", "--protected", id}));
+    host(format("git {} --abort", verb));
+  }
+  for (const char* name : {"--branch=HEAD", "--branch=-x"})
+    EXPECT_TRUE(refused(stockade({"apply", name, ended(commit_of("a"))}), {"does not take"}));
 }
 
 TEST_F(Commits, InnerRepositoriesAreMergedEachByItself) {

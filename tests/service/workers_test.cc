@@ -111,6 +111,8 @@ TEST_F(RootWorkers, ALiveTasksCommitsAreAppliedUndoneAndSynced) {
   EXPECT_EQ(as_ann("git log -1 --format=%s taken"), "more\n");
   EXPECT_TRUE(answered(call("DELETE /v1/tasks/" + id, "", ann_), 200));
   EXPECT_TRUE(answered(call("POST /v1/tasks/" + id + "/undo", "", bob_), 404));
+  EXPECT_TRUE(answered(on(id, "POST undo", "{'dry_run': true}"), 200));
+  EXPECT_NE(as_ann("git branch --list taken"), "");
   EXPECT_TRUE(answered(on(id, "POST undo"), 200));
   EXPECT_EQ(as_ann("git branch --list taken"), "");
 }
