@@ -122,12 +122,10 @@ void SchemaGraph::add_schema(const Value& schema, std::string base) {
 
 void SchemaGraph::check_keyword(const std::string& key, const Value& value) {
   if (is_among(key, "$dynamicRef $recursiveRef")) throw Error("it is not supported", "use $ref");
-  if ((is_among(key, "const contains propertyNames") && draft_ < Draft::k6) ||
-      (is_among(key, "if then else") && draft_ < Draft::k7) ||
-      (is_among(key, kSince2019) && draft_ < Draft::k2019) ||
+  if ((is_among(key, kSince2019) && draft_ < Draft::k2019) ||
       (key == "prefixItems" && draft_ < Draft::k2020))
     throw Error("the schema's draft has no such keyword",
-                R"(use "$schema": "https://json-schema.org/draft/2020-12/schema")");
+                R"(add "$schema": "https://json-schema.org/draft/2020-12/schema")");
   if (key == "type") {
     for (const std::string& name :
          value.is<Value::Array>() ? value.texts() : std::vector{value.text()}) {

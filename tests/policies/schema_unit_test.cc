@@ -46,10 +46,8 @@ TEST(Schemas, AValueIsJudgedByTheDraftThatTheSchemaNames) {
 
 TEST(Schemas, WhatWouldNotBeEnforcedIsRefused) {
   for (const std::string& keywords :
-       Words{R"("prefixItems": [])",
-             R"("$schema": "http://json-schema.org/draft-04/schema#", "const": 1)",
-             R"("$schema": "http://json-schema.org/draft-06/schema#", "if": {})",
-             R"("unevaluatedProperties": false)", format(R"({}"$dynamicRef": "#a")", kDraft2020),
+       Words{R"("prefixItems": [])", R"("unevaluatedProperties": false)",
+             format(R"({}"$dynamicRef": "#a")", kDraft2020),
              R"("$schema": "https://example.org/own")", R"("$ref": "https://example.org/other")",
              R"("$ref": "#/nothing")", R"("$ref": "#")",
              R"("$defs": {"a": {"not": {"$ref": "#/$defs/a"}}})", R"x("pattern": "(?=a)")x",
