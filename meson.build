@@ -181,12 +181,15 @@ install_symlink('stockade',
 )
 
 shared = get_option('datadir') / 'stockade'
-configure_file(
-  input: 'packaging/stockade.service.in',
-  output: 'stockade.service',
-  configuration: {'bindir': get_option('prefix') / get_option('bindir')},
-  install_dir: 'lib/systemd/system',
-)
+foreach unit : ['stockade.service', 'stockade-launcher.service']
+  configure_file(
+    input: 'packaging' / unit + '.in',
+    output: unit,
+    configuration: {'bindir': get_option('prefix') / get_option('bindir')},
+    install_dir: 'lib/systemd/system',
+  )
+endforeach
+install_data('packaging/stockade-launcher.socket', install_dir: 'lib/systemd/system')
 
 configure_file(
   input: 'packaging/apparmor.in',

@@ -27,6 +27,9 @@ enum class ErrorKind : uint8_t {
 std::string_view kind_name(ErrorKind kind);
 ErrorKind kind_named(std::string_view name);
 
+// The cure for each limit of running rootless.
+inline constexpr const char* kSetupCure = "run sudo stockade setup, once";
+
 // A failure as the user should read it: its kind, what went wrong, and what to do about it.
 class Error : public std::exception {
  public:

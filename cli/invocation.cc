@@ -10,6 +10,7 @@
 #include "base/console.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "engine/rootless_store.h"
 #include "policies/keys.h"
 
 namespace stockade::cli {
@@ -194,6 +195,24 @@ class Parser {
   std::vector<std::pair<const policies::Key*, CLI::Option*>> keys_;
 };
 
+// Returns the name of the one task that the command is about, or "".
+std::string task_named_in(const Invocation& invocation) {
+  const std::vector<std::string>& operands = invocation.operands;
+  const std::string& name = invocation.name;
+  if (operands.empty()) return {};
+  if (is_among(name,
+               "apply attach audit checkpoint diff exec export fork learn logs report resume "
+               "revoke send show sync turns undo verify wait"))
+    return operands[0];
+  if (is_among(name, "grant deny")) return operands[0].substr(0, operands[0].rfind('-'));
+  if (name == "image" && operands[0] == "commit" && operands.size() > 1) return operands[1];
+  for (const std::string& operand : name == "cp" ? operands : std::vector<std::string>()) {
+    if (const size_t colon = operand.find(':'); colon < operand.find('/'))
+      return operand.substr(0, colon);
+  }
+  return {};
+}
+
 }  // namespace
 
 void Invocation::expand_home(const Caller& caller) {
@@ -229,7 +248,10 @@ engine::Context context_for(const Invocation& invocation) {
     if (notice.show == engine::Notice::Show::kOnTerminal && isatty(STDERR_FILENO) != 1) return;
     tell(notice.text, notice.cure);
   };
-  return context;
+  // A service that others call never lends them its user's standing with the launcher.
+  if (!is_among(invocation.name, "launcher setup token")) context.use_launcher();
+  const std::string task = task_named_in(invocation);
+  return task.empty() ? context : engine::store_of_task(context, task);
 }
 
 bool asks_for_json(const std::vector<std::string>& words) {

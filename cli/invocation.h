@@ -63,7 +63,8 @@ struct Invocation : protocol::CommandLine {
 // Parses the words that follow the program's name. Throws at misuse, with a cure.
 Invocation parse_command_line(std::vector<std::string> words);
 
-// Returns the context of this process. Its notices go to stderr, less those that --quiet drops.
+// Returns the context of this process, for the store that has the task which the command names. Its
+// notices go to stderr, less those that --quiet drops.
 engine::Context context_for(const Invocation& invocation);
 
 // For a command line that could not be parsed: whether it has --json, and the file of its --result.

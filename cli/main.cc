@@ -19,7 +19,6 @@
 #include "engine/workspace/unfinished_apply.h"
 #include "protocol/supervisor_link.h"
 #include "store/result.h"
-#include "store/retention.h"
 
 namespace stockade::cli {
 namespace {
@@ -40,7 +39,7 @@ void catch_up(const Invocation& invocation, const engine::Context& context) {
   } catch (const Error& error) {
     tell(error.at("warning"));
   }
-  const std::string notices = invocation.quiet ? "" : store::take_notices(context.home.state);
+  const std::string notices = invocation.quiet ? "" : context.broker->take_notices(context.home);
   for (const std::string_view notice : split(notices, '\n')) tell(notice);
   if (invocation.name != "run") engine::sweep(context);  // A run sweeps while it sets up.
 }
@@ -57,7 +56,8 @@ int refuse_command_line(const std::vector<std::string>& words, const Error& erro
 
 int dispatch(const std::vector<std::string>& words) {
   // The supervisor's program loads while the command line is parsed.
-  if (!words.empty() && words[0] == "run") protocol::SupervisorLink::start_spare();
+  if (!words.empty() && words[0] == "run" && engine::launcher_socket().empty())
+    protocol::SupervisorLink::start_spare();
   Invocation invocation;
   try {
     invocation = parse_command_line(words);
@@ -74,6 +74,7 @@ int dispatch(const std::vector<std::string>& words) {
     catch_up(invocation, context);
     return invocation.subcommand->act(invocation, context);
   } catch (...) {
+    if (invocation.subcommand->takes_command) return refuse_command_line(words, current_error());
     return report_failure(current_error(), invocation.json);
   }
 }

@@ -5,12 +5,29 @@
 #include "base/error.h"
 #include "base/os/host_program.h"
 #include "base/os/user_namespace.h"
-#include "engine/tasks/task_files.h"
+#include "store/files/copier.h"
 #include "store/files/image_folder.h"
+#include "store/image_changes.h"
 #include "store/journal/signing.h"
 #include "store/leftover_cgroups.h"
 
 namespace stockade::engine {
+namespace {
+
+// A live task's files, which are read and written with the rights of the task's own user. The
+// journal records `path` and the direction of the copy.
+struct LiveRoot {
+  Channel supervisor;
+  protocol::reply::Entered entered;
+  Caller user{.uid = entered.uid, .gid = entered.gid};
+  store::View view{entered.root.take(), user};
+
+  LiveRoot(const store::TaskRecord& record, const std::string& path, bool inward)
+      : supervisor(protocol::connect_for_control(record.fd())),
+        entered(protocol::enter_task(supervisor, {path, inward})) {}
+};
+
+}  // namespace
 
 const Broker& Broker::direct() {
   static const Broker broker;
@@ -67,10 +84,7 @@ std::unique_ptr<protocol::Snapshot> Broker::take_snapshot(protocol::RunRequest r
 void Broker::write_in_task(const store::TaskRecord& record,
                            const std::vector<store::TaskWrite>& writes, int bytes) const {
   const store::Definition definition = record.definition();
-  Fd socket = connect(record, {});
-  if (!socket) throw Error(ErrorKind::kConflict, "the task has ended");
-  Channel supervisor(std::move(socket));
-  const LiveRoot inside = enter_task(supervisor, definition.workspace_target, true);
+  const LiveRoot inside(record, definition.workspace_target, true);
   store::write_in_task(borrow(store::open_roots(inside.view, definition)), inside.user, writes,
                        bytes);
 }
@@ -105,10 +119,60 @@ std::string Broker::public_key(const std::string& state) const {
   return store::SigningKey(state).public_key();
 }
 
+std::string Broker::take_notices(const Home& home) const {
+  return store::take_notices(home.local());
+}
+
+store::Result Broker::make_checkpoint(const store::Store& store,
+                                      const store::CheckpointSource& source,
+                                      const std::function<void()>& on_copied) const {
+  return store::make_checkpoint(store, source, on_copied);
+}
+
+store::RetentionReport Broker::collect_garbage(const store::Store& store,
+                                               const RetentionLimits& limits,
+                                               bool even_unapplied) const {
+  unlock_task_files();
+  return store::enforce(store, limits, even_unapplied);
+}
+
 std::string Broker::keep_image_folder(const store::Store& store, const std::string& digest,
-                                      const std::string& folder, const Caller& owner,
-                                      const std::function<void(int directory)>& fill) const {
-  return store::keep_image_folder(store, digest, folder, owner, fill);
+                                      const std::string& folder, const Caller& owner) const {
+  return store::keep_image_folder(store, digest, folder, owner);
+}
+
+std::string Broker::keep_image_draft(const store::Store& store, const std::string& config) const {
+  return store::keep_image_draft(store, config);
+}
+
+void Broker::release_image_layers(const store::Store& store) const {
+  store::release_image_layers(store);
+}
+
+store::Fetched Broker::fetch_from_live_task(const store::TaskRecord& record,
+                                            const std::string& path) const {
+  return store::fetch(LiveRoot(record, path, false).view, path, path);
+}
+
+void Broker::put_in_live_task(const store::TaskRecord& record, const std::string& path,
+                              int bytes) const {
+  const std::string content = read_all(bytes);
+  const LiveRoot root(record, path, true);
+  store::put_file(root.view, root.user, path, content);
+}
+
+std::vector<std::string> Broker::copy_from_live_task(const store::TaskRecord& record,
+                                                     const Copy& copy) const {
+  const LiveRoot root(record, copy.path, false);
+  return store::copy_node(root.view, store::must_find(root.view, copy.path, copy.path),
+                          copy.on_host, copy.name, copy.caller);
+}
+
+std::vector<std::string> Broker::copy_to_live_task(const store::TaskRecord& record,
+                                                   const Copy& copy) const {
+  const LiveRoot root(record, copy.path, true);
+  return store::copy_into_task({duplicate(copy.on_host), copy.caller}, copy.name, root.view,
+                               root.user, copy.path);
 }
 
 std::string Broker::run_for_secret(const std::string& command, const std::string& directory,

@@ -14,6 +14,8 @@
 #include "protocol/control_socket.h"
 #include "protocol/paused_task.h"
 #include "protocol/supervisor_link.h"
+#include "store/checkpoint.h"
+#include "store/files/inside.h"
 #include "store/files/task_writes.h"
 #include "store/merge_event.h"
 #include "store/retention.h"
@@ -22,8 +24,8 @@
 namespace stockade::engine {
 
 // Every step of an operation that needs the rights of the state directory's owner. This class
-// takes the steps itself, as the command line does. A confined worker of the service uses a
-// subclass that asks its monitor, which checks each request against the caller's rights.
+// takes the steps itself. A confined worker of the service and a client of the launcher use a
+// subclass that asks a monitor, which checks each request against the caller's rights.
 class Broker : public FileAccess {
  public:
   static const Broker& direct();
@@ -77,10 +79,36 @@ class Broker : public FileAccess {
   // Returns the key that verifies the state directory's journals, in hex.
   virtual std::string public_key(const std::string& state) const;
 
-  // See store::keep_image_folder.
+  // Each does what the function of its name in store/ does.
+  virtual std::string take_notices(const Home& home) const;
+  virtual store::Result make_checkpoint(const store::Store& store,
+                                        const store::CheckpointSource& source,
+                                        const std::function<void()>& on_copied) const;
+  virtual store::RetentionReport collect_garbage(const store::Store& store,
+                                                 const RetentionLimits& limits,
+                                                 bool even_unapplied) const;
   virtual std::string keep_image_folder(const store::Store& store, const std::string& digest,
-                                        const std::string& folder, const Caller& owner,
-                                        const std::function<void(int directory)>& fill) const;
+                                        const std::string& folder, const Caller& owner) const;
+  virtual std::string keep_image_draft(const store::Store& store, const std::string& config) const;
+  virtual void release_image_layers(const store::Store& store) const;
+
+  // A running task's files are opened as the task's own user. These throw an error with the code
+  // ECONNREFUSED if it is not running. The two copies are those of store/files/copier.h.
+  virtual store::Fetched fetch_from_live_task(const store::TaskRecord& record,
+                                              const std::string& path) const;
+  virtual void put_in_live_task(const store::TaskRecord& record, const std::string& path,
+                                int bytes) const;
+  struct Copy {
+    std::string path;  // In the task.
+    int on_host;       // The directory to copy into, or what to copy.
+    std::string name;  // For the copy, if it goes into a directory.
+    Caller caller;
+  };
+  virtual std::vector<std::string> copy_from_live_task(const store::TaskRecord& record,
+                                                       const Copy& copy) const;
+  virtual std::vector<std::string> copy_to_live_task(const store::TaskRecord& record,
+                                                     const Copy& copy) const;
+
   // Runs a credential's from_command as `user` in `directory`, and returns its output.
   virtual std::string run_for_secret(const std::string& command, const std::string& directory,
                                      const Caller& user) const;

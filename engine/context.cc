@@ -4,10 +4,15 @@
 
 #include <utility>
 
+#include "base/os/links.h"
 #include "base/path.h"
+#include "engine/remote/launcher_link.h"
+#include "protocol/launcher.h"
 
 namespace stockade::engine {
 namespace {
+
+constexpr const char* kLauncherVariable = "STOCKADE_LAUNCHER";
 
 Home find_home(const Caller& caller) {
   if (const std::string chosen = environment_variable("STOCKADE_HOME"); !chosen.empty()) {
@@ -34,6 +39,32 @@ Context Context::of_this_process() {
   Caller caller = Caller::of_this_process();
   Home home = find_home(caller);
   return {std::move(caller), std::move(home)};
+}
+
+std::string launcher_socket() {
+  std::string named = environment_variable(kLauncherVariable);
+  if (getuid() == 0 || named == "none") return {};
+  const char* usual = protocol::launcher::kUsualSocket;
+  return named.empty() && access(usual, F_OK) == 0 ? usual : named;
+}
+
+void Context::use_launcher() try {
+  const std::string socket = launcher_socket();
+  if (socket.empty()) return;
+  const auto link = std::make_shared<LauncherLink>(LauncherLink::open(socket, home.state));
+  home = {link->state(), home.config, real_path(home.state)};
+  launcher = caller.expand(socket);
+  owned_broker = link;
+  broker = link.get();
+} catch (const Error& error) {
+  const bool is_refused = error.kind() == ErrorKind::kForbidden;
+  if (!environment_variable(kLauncherVariable).empty() ||
+      (!is_refused && error.kind() != ErrorKind::kUnavailable))
+    throw;
+  why_rootless = error.what();
+  // A user who has tasks there must learn why they are not listed.
+  if (status_at(AT_FDCWD, format("{}/{}", protocol::launcher::kAdmittedUsers, caller.uid)))
+    notify({format("warning: {}; running rootless", error.what()), error.cure()});
 }
 
 }  // namespace stockade::engine

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -34,6 +35,16 @@ struct Context {
   std::function<void(const Notice&)> notify = [](const Notice&) {};  // Never null.
   const Broker* broker = &Broker::direct();                          // Never null.
 
+  std::string launcher;  // The launcher's socket, if `broker` goes through it.
+  std::shared_ptr<const Broker> owned_broker;
+  std::string why_rootless;  // What a launcher that was tried said, if it did not admit the caller.
+
+  // Whether tasks get a supervisor that is root.
+  bool is_privileged() const { return broker->state_owner() == 0; }
+  // Opens the directory that Home::local() names.
+  store::Store local_store() const {
+    return launcher.empty() ? store() : store::Store(home.own, Broker::direct(), wait_notice());
+  }
   // Opens the state directory, and makes it if need be.
   store::Store store() const { return store::Store(home.state, *broker, wait_notice()); }
   // Sends the news that a wait has become long to `notify`.
@@ -43,6 +54,13 @@ struct Context {
 
   // For the user who started this process, with the directories that the environment names.
   static Context of_this_process();
+  // Goes through the launcher of launcher_socket() from here on. Throws if STOCKADE_LAUNCHER names
+  // one that cannot be used. If the usual one cannot, the context stays as it is.
+  void use_launcher();
 };
+
+// Returns the socket that STOCKADE_LAUNCHER names, or else the usual one if it is there. Returns ""
+// for root, and for a user who is to run rootless.
+std::string launcher_socket();
 
 }  // namespace stockade::engine

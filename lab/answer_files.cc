@@ -9,7 +9,7 @@
 namespace stockade::lab {
 
 AnswerFiles::AnswerFiles(const engine::Context& context)
-    : caller_(context.caller), directory_(context.store().directory("sealed")) {}
+    : caller_(context.caller), directory_(context.local_store().directory("sealed")) {}
 
 void AnswerFiles::add(const char* kind, const std::string& path) const {
   const std::string real = [&] {

@@ -68,7 +68,7 @@ Value case_from(const Value& row, size_t index) {
 }
 
 Fd unlinked_file(const engine::Context& context) {
-  const Fd directory = context.store().directory("evaluations");
+  const Fd directory = context.local_store().directory("evaluations");
   const std::string name = ".cases-" + hex(random_bytes(8));
   Fd file = open_at(directory.get(), name, O_RDWR | O_CREAT | O_EXCL, 0600);
   check(unlinkat(directory.get(), name.c_str(), 0), "remove {}", name);

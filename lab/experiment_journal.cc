@@ -28,12 +28,13 @@ ExperimentJournal::ExperimentJournal(std::shared_ptr<const store::SigningKey> ke
 
 ExperimentJournal ExperimentJournal::take(const engine::Context& context, const char* kind,
                                           const std::string& key, Reuse reuse, Object opening) {
-  const Fd directory = context.store().directory(kind);
-  const std::string path = join_path(context.home.state, kind);
-  const auto signer = std::make_shared<const store::SigningKey>(context.home.state);
+  const Fd directory = context.local_store().directory(kind);
+  const std::string path = join_path(context.home.local(), kind);
+  const auto signer = std::make_shared<const store::SigningKey>(context.home.local());
   const std::string pointer = "key-" + sha256_hex(key);
   const Fd directory_lock = open_at(directory.get(), ".", O_RDONLY);
-  context.store().lock_exclusively(directory_lock.get(), "another command to open its journal");
+  context.local_store().lock_exclusively(directory_lock.get(),
+                                         "another command to open its journal");
 
   ExperimentJournal last(signer, path, read_if_present(directory.get(), pointer).value_or("none"));
   if (reuse != Reuse::kNever) last.lock_ = open_if_present(AT_FDCWD, last.path_, O_RDONLY);
@@ -63,13 +64,13 @@ ExperimentJournal ExperimentJournal::take(const engine::Context& context, const 
 
 std::vector<ExperimentJournal> ExperimentJournal::all(const engine::Context& context,
                                                       const char* kind) {
-  const Fd directory = context.store().directory(kind);
-  const auto signer = std::make_shared<const store::SigningKey>(context.home.state);
+  const Fd directory = context.local_store().directory(kind);
+  const auto signer = std::make_shared<const store::SigningKey>(context.home.local());
   std::vector<ExperimentJournal> found;
   for (const std::string& name : list_directory(directory.get())) {
     if (!name.ends_with(kJournalSuffix)) continue;
     try {
-      ExperimentJournal journal(signer, join_path(context.home.state, kind),
+      ExperimentJournal journal(signer, join_path(context.home.local(), kind),
                                 name.substr(0, name.size() - kJournalSuffix.size()));
       journal.verify();
       found.push_back(std::move(journal));

@@ -9,8 +9,28 @@
 #include "base/console.h"
 #include "base/error.h"
 #include "engine/context.h"
+#include "engine/harnesses/approvals.h"
+#include "engine/rootless_store.h"
 #include "lab/commands/commands.h"
 #include "protocol/command_line.h"
+
+namespace stockade::lab {
+namespace {
+
+// Returns the image of the options, or else of the harness that comes first, or "".
+std::string image_named_in(const protocol::CommandLine& line, const Caller& caller) try {
+  for (const auto& [key, text] : line.policy.settings) {
+    if (key == "files.image") return text;
+  }
+  return line.operands.empty() || !engine::is_harness(line.operands[0], caller)
+             ? ""
+             : engine::read_harness(line.operands[0], caller).policy.files.image;
+} catch (const Error&) {
+  return {};  // The command itself will say what is wrong with the harness.
+}
+
+}  // namespace
+}  // namespace stockade::lab
 
 int main(int argc, char** argv) {
   using namespace stockade;
@@ -36,6 +56,9 @@ int main(int argc, char** argv) {
       if (notice.show == engine::Notice::Show::kOnTerminal && isatty(STDERR_FILENO) != 1) return;
       tell(notice.text, notice.cure);
     };
+    context.use_launcher();
+    if (engine::rootless_context(context))
+      context = engine::store_of_image(context, image_named_in(line, context.caller));
     return commands.at(line.name)(line, context);
   } catch (...) {
     return report_failure(current_error(), line.json);

@@ -79,7 +79,7 @@ Value last_proposal(const Value::Array& all, const std::string& here, bool only_
 }  // namespace
 
 Proposals::Proposals(const engine::Context& context)
-    : context_(context), directory_(context.store().directory("proposals")) {}
+    : context_(context), directory_(context.local_store().directory("proposals")) {}
 
 Value Proposals::add(const policies::Harness& baseline, const policies::Harness& candidate,
                      const std::string& path, Object more) const {

@@ -17,7 +17,7 @@ constexpr const char* kShown = "shown";
 }  // namespace
 
 SealedSets::SealedSets(const engine::Context& context)
-    : store_(context.store()), directory_(store_.directory("sealed")) {
+    : store_(context.local_store()), directory_(store_.directory("sealed")) {
   for (const std::string& name : list_directory(directory_.get())) {
     if (!name.ends_with(kCases)) continue;
     for (const std::string& one : lines_of(directory_.get(), name))

@@ -15,7 +15,9 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "store/apply_files.h"
+#include "store/files/root.h"
 #include "store/layers/image_layers.h"
+#include "store/queue_store.h"
 
 namespace stockade::launcher {
 namespace {
@@ -50,6 +52,28 @@ constexpr std::string_view kReplaceable =
     "applies/*.json applies/*.task applies/*.bytes drafts/* revisions/* approvals/*";
 constexpr std::string_view kRemovable =
     "applying/* applies/* tasks/*/applied service/unstarted/* service/queue/* approvals/*";
+
+// For a whole store. Its directories are made when they are first asked for.
+constexpr std::string_view kUsersDirectories =
+    "tasks live applying applies index layers volumes images images/names images/configs";
+constexpr std::string_view kUsersReplaceable =
+    "tasks/*/applied tasks/*/baseline tasks/*/files/baseline tasks/*/watcher applying/* "
+    "applies/*.json applies/*.task applies/*.bytes images/names/* layers/*/size";
+constexpr std::string_view kUsersRemovable =
+    "applying/* applies/* tasks/*/applied volumes/* images/names/* images/configs/*";
+
+// Such a place has copies of other users' files without the owners that mark them as withheld: a
+// disk's image, and an overlay's work directory.
+bool is_raw(const std::string& place) {
+  const std::vector<std::string_view> names = split(place, '/');
+  if (names.size() < 3 || names[0] != "tasks") return false;
+  return names[2].starts_with("disk") || names[2] == "check" ||
+         (names.size() > 3 && names[3].starts_with(store::kTransientPrefix));
+}
+
+bool is_plain(const std::string& path) {
+  return "/" + path == normal_path(format("/{}", path.c_str()));
+}
 
 uint64_t mount_of(int fd) {
   struct statx status{};
@@ -96,13 +120,13 @@ bool is_of_own_workspace(const store::Store& store, const std::string& file) {
 
 }  // namespace
 
-Error not_for_a_worker(std::string_view what) {
+Error not_for_this_caller(std::string_view what) {
   return Error::from_errno(EACCES, format("use {} for this caller", what));
 }
 
 bool CallerView::owns(const std::string& task) {
   if (store::QueueStore::is_id(task) && !owned_.contains(task) &&
-      (caller_.sees_all || context_.queue_store.has(caller_.name, task)))
+      (scope_.is_whole || scope_.sees_all || scope_.owns(task)))
     owned_.insert(task);
   return owned_.contains(task);
 }
@@ -110,7 +134,7 @@ bool CallerView::owns(const std::string& task) {
 // A worker opens a task before it opens that task's layers. Every caller may read the images.
 bool CallerView::may_read_layer(const std::string& id) {
   if (readable_layers_.contains(id)) return true;
-  const store::LayerStore layers(context_.store.path());
+  const store::LayerStore layers(store_.path());
   const auto holds_it = [&](const std::string& task) { return layers.is_held_by(id, task); };
   if (!std::ranges::any_of(owned_, holds_it) && !store::is_held_by_an_image(layers, id))
     return false;
@@ -119,9 +143,11 @@ bool CallerView::may_read_layer(const std::string& id) {
 }
 
 std::string_view CallerView::area_of(const std::string& place) {
+  if (!is_plain(place) || is_raw(place)) throw not_for_this_caller(place);
+  if (scope_.is_whole) return {};
   for (const auto& [area, names] : kAreas) {
     const std::optional<std::string> rest = path_within(place, area);
-    if (!rest || place != normal_path(place.c_str())) continue;
+    if (!rest) continue;
     const std::string name = rest->substr(0, rest->find('/'));
     if (names == Names::kLayers) {
       // A layer's own directory lists its holders, which may be other callers' tasks.
@@ -131,17 +157,29 @@ std::string_view CallerView::area_of(const std::string& place) {
     } else if (names == Names::kApplies) {
       if (name.empty() || owns(name.substr(0, name.find('-')))) return area;
     } else if (name.empty() || names == Names::kShared ||
-               (names == Names::kTasks ? owns(name) : caller_.sees_all || name == caller_.name)) {
+               (names == Names::kTasks ? owns(name) : scope_.sees_all || name == scope_.name)) {
       return area;
     }
     throw Error::from_errno(ENOENT, "open " + place);
   }
-  throw not_for_a_worker(place);
+  throw not_for_this_caller(place);
+}
+
+const CallerView::Frozen* CallerView::frozen_at(int directory) const {
+  const auto found = std::ranges::find(frozen_, mount_of(directory),
+                                       [](const Frozen& one) { return mount_of(one.shown.get()); });
+  return found == frozen_.end() ? nullptr : &*found;
 }
 
 std::string CallerView::place_of(int directory, const std::string& path) {
+  if (!is_plain(path)) throw not_for_this_caller(path);
+  if (frozen_at(directory)) {
+    if (join_path(path_on_mount(directory).value_or("deep"), path)
+            .starts_with(store::kTransientPrefix))
+      throw not_for_this_caller(path);
+    return {};
+  }
   const uint64_t mount = mount_of(directory);
-  if (frozen_shown_ && mount == mount_of(frozen_shown_.get())) return {};
   for (const auto& [area, top] : mounts_) {
     if (mount != mount_of(top.fd())) continue;
     const std::optional<std::string> within = path_on_mount(directory);
@@ -149,19 +187,20 @@ std::string CallerView::place_of(int directory, const std::string& path) {
     if (within) area_of(place);
     return place;
   }
-  throw not_for_a_worker(path);
+  throw not_for_this_caller(path);
 }
 
 Fd CallerView::open(int directory, const std::string& path, int flags) {
   if (directory == kTop) {
     const std::string_view area = area_of(path);
-    if (path == "service/tickets/" + caller_.name) context_.store.directory(path.c_str());
-    if (area == Image::kConfigs) store::migrate_image_layers(context_.store.path());
+    if (scope_.is_whole ? is_among(path, kUsersDirectories)
+                        : path == "service/tickets/" + scope_.name)
+      store_.directory(path.c_str());
+    if (area == Image::kConfigs) store::migrate_image_layers(store_.path());
     if (!mounts_.contains(area))
-      mounts_.emplace(
-          area, sandbox::Mount::bind(context_.store.directory(std::string(area).c_str()).get(), "",
-                                     sandbox::kReadOnlyMount));
-    return open(mounts_.at(area).fd(), *path_within(path, area), flags);
+      mounts_.emplace(area, sandbox::Mount::bind(store_.directory(std::string(area).c_str()).get(),
+                                                 "", sandbox::kReadOnlyMount));
+    return open(mounts_.at(area).fd(), area.empty() ? path : *path_within(path, area), flags);
   }
   place_of(directory, path);
   Fd handle = path.empty()
@@ -170,7 +209,7 @@ Fd CallerView::open(int directory, const std::string& path, int flags) {
   if (flags & O_PATH) return handle;
   const struct stat status = status_of(handle.get());
   if (!S_ISDIR(status.st_mode) && (!S_ISREG(status.st_mode) || is_withheld(handle.get())))
-    throw not_for_a_worker(path);
+    throw not_for_this_caller(path);
   return open_at(AT_FDCWD, proc_path(handle.get()), O_RDONLY);
 }
 
@@ -178,31 +217,31 @@ Fd CallerView::open(int directory, const std::string& path, int flags) {
 // scope to approve must still leave the operator's approvals alone.
 Fd CallerView::parent_to_change(const std::string& place, std::string_view patterns) const {
   if (std::ranges::none_of(split(patterns, ' '), [&](auto one) { return matches(one, place); }))
-    throw not_for_a_worker(place);
-  Fd parent = context_.store.directory(parent_path(place).c_str());
+    throw not_for_this_caller(place);
+  Fd parent = store_.directory(parent_path(place).c_str());
   if (place.starts_with("approvals/")) {
     const std::optional<std::string> old = read_if_present(parent.get(), base_name(place));
-    if (!caller_.approves || (old && !is_by_a_caller(parse_json(*old, place))))
-      throw not_for_a_worker(place);
+    if (!scope_.approves || (old && !is_by_a_caller(parse_json(*old, place))))
+      throw not_for_this_caller(place);
   }
   return parent;
 }
 
 void CallerView::replace(int directory, const std::string& name, const std::string& bytes) {
-  if (frozen_shown_ && mount_of(directory) == mount_of(frozen_shown_.get()) && name == "baseline")
-    return replace_file_durably(frozen_.get(), name, bytes);
+  if (const Frozen* frozen = frozen_at(directory); frozen && name == "baseline")
+    return replace_file_durably(frozen->layers.get(), name, bytes);
   const std::string place = place_of(directory, name);
   const std::string leaf = base_name(place);
-  const Fd parent = parent_to_change(place, kReplaceable);
+  const Fd parent = parent_to_change(place, scope_.is_whole ? kUsersReplaceable : kReplaceable);
   if ((place.starts_with("approvals/") &&
        !caller_may_write(parse_json(bytes, place), parent.get(), leaf)) ||
       (place.starts_with("revisions/") &&
        status_at(parent.get(), leaf.substr(0, leaf.find('.')) + ".json")))
-    throw not_for_a_worker(place);
-  if (place.starts_with("applies/") && !is_of_own_workspace(context_.store, leaf))
-    throw not_for_a_worker(place);
+    throw not_for_this_caller(place);
+  if (place.starts_with("applies/") && !is_of_own_workspace(store_, leaf))
+    throw not_for_this_caller(place);
   if (place.starts_with("applies/") && leaf.ends_with(".task")) {
-    const store::TaskRecord task = context_.store.open_task(leaf.substr(0, leaf.find('-'))).value();
+    const store::TaskRecord task = store_.open_task(leaf.substr(0, leaf.find('-'))).value();
     return replace_file_durably(parent.get(), leaf, to_byte_json(task.definition().to_value()));
   }
   replace_file_durably(parent.get(), leaf, bytes);
@@ -210,28 +249,31 @@ void CallerView::replace(int directory, const std::string& name, const std::stri
 
 void CallerView::remove(int directory, const std::string& name) {
   const std::string place = place_of(directory, name);
-  remove_tree(parent_to_change(place, kRemovable).get(), base_name(place));
+  remove_tree(parent_to_change(place, scope_.is_whole ? kUsersRemovable : kRemovable).get(),
+              base_name(place));
 }
 
-// The supervisor's descriptor is on the state directory's own mount, where setuid bits and devices
-// may count, and a mount of another namespace cannot be bound. So the worker gets the same
-// directory from this namespace. A --disk has a mount of its own, on which neither counts.
-Fd CallerView::show_frozen(const store::TaskRecord& task, int layers) {
-  if (status_of(layers).st_dev != status_of(task.fd()).st_dev) {
-    frozen_shown_ = duplicate(layers);
-  } else {
-    frozen_mount_ = sandbox::Mount::bind(task.layers().get(), "", sandbox::kReadOnlyMount);
-    frozen_shown_ = open_at(frozen_mount_->fd(), ".", O_RDONLY);
-  }
-  frozen_task_ = task.id();
-  frozen_ = duplicate(layers);
-  return duplicate(frozen_shown_.get());
+// The supervisor's descriptor is on a writable mount, where setuid bits and devices may count, and
+// a mount of another namespace cannot be bound. So the caller gets the same directory from this
+// namespace. For a --disk, only the supervisor can make such a mount.
+Fd CallerView::show_frozen(const store::TaskRecord& task, int layers, int read_only) {
+  constexpr size_t kMostFrozen = 8;
+  if (frozen_.size() == kMostFrozen) frozen_.pop_back();
+  Fd mount =
+      status_of(layers).st_dev != status_of(task.fd()).st_dev
+          ? duplicate(read_only)
+          : duplicate(sandbox::Mount::bind(task.layers().get(), "", sandbox::kReadOnlyMount).fd());
+  Fd shown = open_at(mount.get(), ".", O_RDONLY);
+  frozen_.push_front({task.id(), duplicate(layers), std::move(mount), duplicate(shown.get())});
+  return shown;
 }
 
 Fd CallerView::take_frozen(const std::string& task) {
-  if (task != frozen_task_) return {};
-  frozen_shown_.close();
-  return std::move(frozen_);
+  const auto found = std::ranges::find(frozen_, task, &Frozen::task);
+  if (found == frozen_.end()) return {};
+  Fd layers = std::move(found->layers);
+  frozen_.erase(found);
+  return layers;
 }
 
 }  // namespace stockade::launcher

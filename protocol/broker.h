@@ -8,9 +8,9 @@
 #include "protocol/control.h"
 #include "protocol/message.h"
 
-// Everything that a confined worker of the service can ask of its monitor, which runs as root. The
-// monitor answers each request with the request's Reply, or with a failure. A task's id must name
-// a task that the worker's caller may see.
+// Everything that a confined worker of the service, or a user whom the launcher has admitted, can
+// ask of a monitor, which runs as root. The monitor answers each request with the request's Reply,
+// or with a failure. A task's id must name a task that the caller may see.
 namespace stockade::protocol::broker {
 
 // The replies.
@@ -25,7 +25,7 @@ struct DoneWith {
   Content content;
 };
 
-// Requests about the queue.
+// Requests about the queue, which only a worker may make.
 
 // Returns the id that an idempotency key gives for this caller.
 struct TaskId {
@@ -99,8 +99,7 @@ struct PublicKey {
   using Reply = DoneWith<std::string>;
 };
 
-// Returns the path of the stored copy of a folder of an image. If there is no copy yet, the monitor
-// first sends FillFolder.
+// Returns the path of the stored copy of a folder of an image.
 struct ImageFolder {
   static constexpr std::string_view kType = "image_folder";
   using Reply = DoneWith<std::string>;
@@ -108,14 +107,8 @@ struct ImageFolder {
   std::string folder;
 };
 
-// From the monitor: the worker is to copy the folder into this empty directory, and then send Done.
-// It may make other requests meanwhile.
-struct FillFolder {
-  static constexpr std::string_view kType = "fill";
-  AttachedFd directory;
-};
-
-// Requests about the operator's settings. They are limited to the caller's protocol::Sources.
+// Requests about the operator's settings. Only a worker may make them, within its caller's
+// protocol::Sources.
 
 struct OpenSetting {
   static constexpr std::string_view kType = "setting";
@@ -144,7 +137,11 @@ struct Start {
 // apply to that task.
 struct PausedLayers {
   static constexpr std::string_view kType = "paused_layers";
-  using Reply = DoneWith<AttachedFd>;
+  struct Reply {
+    static constexpr std::string_view kType = "done";
+    std::string id;
+    AttachedFd layers;
+  };
 };
 
 // The steps of a sync, as in engine::Broker. The monitor keeps the snapshot, and returns its id.
@@ -153,6 +150,11 @@ struct TakeSnapshot {
   using Reply = DoneWith<std::string>;
   RunRequest request;
   AttachedFd secrets;
+};
+
+struct ReleaseSnapshot {
+  static constexpr std::string_view kType = "release_snapshot";
+  using Reply = Done;
 };
 
 struct WriteInTask {
@@ -169,10 +171,10 @@ struct SetSyncedBase {
   std::string id;
 };
 
-// Cleans up after supervisors that died.
+// Cleans up after supervisors that died. Returns the failures, if the caller may see them.
 struct Sweep {
   static constexpr std::string_view kType = "sweep";
-  using Reply = Done;
+  using Reply = DoneWith<std::vector<std::string>>;
   std::optional<std::string> unclaimed_id;  // A task whose claim was lost in a crash of the host.
 };
 
@@ -228,6 +230,8 @@ struct RecordMerge {
   using Reply = Done;
   std::string id;
   std::string event;
+  std::string branch;
+  int64_t turn;
   AttachedFd paths;  // A JSON list.
 };
 
@@ -236,6 +240,66 @@ struct RemoveTask {
   static constexpr std::string_view kType = "remove_task";
   using Reply = DoneWith<Value>;
   std::string id;
+  bool gives_up_apply = false;  // It counts only for an admitted user.
+};
+
+// Requests that only an admitted user may make. Each does what engine::Broker's method of that name
+// does. A Value is that method's result, in the form of base/plain.h.
+
+struct TreeSize {
+  static constexpr std::string_view kType = "tree_size";
+  using Reply = DoneWith<uint64_t>;
+  AttachedFd directory;
+};
+
+struct TakeNotices {
+  static constexpr std::string_view kType = "take_notices";
+  using Reply = DoneWith<std::string>;
+};
+
+struct MakeCheckpoint {
+  static constexpr std::string_view kType = "make_checkpoint";
+  using Reply = DoneWith<Value>;
+  std::string id;
+  int64_t turn;  // 0 for the task as it is now.
+  bool is_live;  // The task must then be frozen through this monitor.
+  std::vector<std::string> revoked;
+};
+
+struct CollectGarbage {
+  static constexpr std::string_view kType = "collect_garbage";
+  using Reply = DoneWith<Value>;
+  RetentionLimits limits;
+  bool even_unapplied;
+};
+
+struct CopyFromLiveTask {
+  static constexpr std::string_view kType = "copy_from_live_task";
+  using Reply = DoneWith<std::vector<std::string>>;
+  std::string id;
+  std::string path;
+  std::string name;
+  AttachedFd parent;
+};
+
+struct CopyToLiveTask {
+  static constexpr std::string_view kType = "copy_to_live_task";
+  using Reply = DoneWith<std::vector<std::string>>;
+  std::string id;
+  std::string path;
+  std::string name;
+  AttachedFd source;
+};
+
+struct KeepImageDraft {
+  static constexpr std::string_view kType = "keep_image_draft";
+  using Reply = DoneWith<std::string>;
+  AttachedFd config;
+};
+
+struct ReleaseImageLayers {
+  static constexpr std::string_view kType = "release_image_layers";
+  using Reply = Done;
 };
 
 }  // namespace stockade::protocol::broker

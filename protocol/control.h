@@ -64,6 +64,22 @@ struct PolicyRecord {
   Value network_config;  // The parts of config.toml that the policy names, without the secrets.
 };
 
+// What the launcher tells a supervisor of the user whom it has admitted. That user may be hostile.
+struct AdmittedUser {
+  struct ResourceLimit {
+    int resource;
+    int64_t soft;  // -1 for no limit.
+    int64_t hard;
+  };
+
+  std::string socket;  // The launcher's, which no task may see.
+  std::string slots;   // A file, of which each of the user's live tasks locks one byte.
+  uint32_t most_tasks = 0;
+  // What the task would have inherited from the user's own process.
+  mode_t umask = 0;
+  std::vector<ResourceLimit> limits;
+};
+
 // Everything that a supervisor needs to run one task.
 struct RunRequest {
   LaunchSpec spec;
@@ -103,6 +119,7 @@ struct RunRequest {
   bool pauses = false;  // Send reply::Paused once the files are ready, and await request::Proceed.
   // The harness's agent does not run. Its checks judge this answer and the files as they are.
   std::optional<std::string> answer_to_check;
+  std::optional<AdmittedUser> admitted;  // Set only by the launcher.
 
   // Returns the caller as paths inside the task see them: in an image, ~ is its user's home.
   Caller inside() const;
@@ -124,11 +141,6 @@ struct Question {
 
 // From a client to a supervisor.
 namespace request {
-
-// To a new supervisor: asks whether it started. Answered with reply::Hello.
-struct Hello {
-  static constexpr std::string_view kType = "hello";
-};
 
 // To a new supervisor: runs a task.
 struct Run {
@@ -194,6 +206,12 @@ struct Ready {
   static constexpr std::string_view kType = "ready";
 };
 
+// From here on, this connection is refused Freeze and Enter, whose replies give descriptors through
+// which a task's layers could be written. Not answered.
+struct Restrict {
+  static constexpr std::string_view kType = "restrict";
+};
+
 // Closes a detached task's stdin. Not answered.
 struct EndInput {
   static constexpr std::string_view kType = "end_input";
@@ -246,10 +264,6 @@ struct Revoke {
 // From a supervisor to a client.
 namespace reply {
 
-struct Hello {
-  static constexpr std::string_view kType = "hello";
-};
-
 struct Ready {
   static constexpr std::string_view kType = "ready";
 };
@@ -285,7 +299,8 @@ struct Paused {
   uid_t uid;  // The task's user, as the host sees it.
   gid_t gid;
   AttachedFd layers;
-  AttachedFds roots;  // The mounted directory of each of the task's roots.
+  AttachedFd read_only;  // As in Frozen. Without a --disk, it is `layers` again.
+  AttachedFds roots;     // The mounted directory of each of the task's roots.
 };
 
 // No task was started, because the request's key or id has one already.
@@ -329,6 +344,8 @@ struct Migrated {
 struct Frozen {
   static constexpr std::string_view kType = "frozen";
   AttachedFd layers;  // The directory of the task's layers.
+  // For a --disk, a read-only mount of that directory, which no other process could make.
+  std::optional<AttachedFd> read_only;
 };
 
 // Access to the task's files, for request::Enter.

@@ -64,13 +64,22 @@ Fd connect_for_control(int task_directory, const WaitNotice& notice) {
   return connection;
 }
 
+reply::Entered enter_task(Channel& supervisor, const request::Enter& request) {
+  if (supervisor.fd() < 0)
+    throw Error(ErrorKind::kConflict, "the task is not running", "see its status", ECONNREFUSED);
+  send(supervisor, request);
+  return expect<reply::Entered>(supervisor);
+}
+
 std::optional<FrozenTask> freeze_task(int task_directory, const WaitNotice& notice) {
   Fd connection = connect_for_control(task_directory, notice);
   if (!connection) return std::nullopt;
   Channel supervisor(duplicate(connection.get()));
   std::optional<Message> answer = ask_supervisor(supervisor, request::Freeze{}, notice);
   if (!is<reply::Frozen>(answer)) return std::nullopt;
-  return FrozenTask{std::move(connection), decode<reply::Frozen>(*answer).layers.take()};
+  const auto frozen = decode<reply::Frozen>(*answer);
+  return FrozenTask{std::move(connection), frozen.layers.take(),
+                    frozen.read_only ? frozen.read_only->take() : Fd()};
 }
 
 std::vector<std::string> run_sweep(const std::string& state, const WaitNotice& notice) {

@@ -6,6 +6,7 @@
 
 #include "base/os/bounded_wait.h"
 #include "base/os/fd.h"
+#include "protocol/control.h"
 
 // Exchanges with a supervisor that both the engine and the launcher need. A running task's
 // supervisor listens on a socket in the task's directory.
@@ -19,10 +20,15 @@ Fd listen_for_control(int task_directory);
 // stopped or does not answer.
 Fd connect_for_control(int task_directory, const WaitNotice& notice = {});
 
+// Asks for the task's root. Throws an error with the code ECONNREFUSED if `supervisor` has no
+// socket.
+reply::Entered enter_task(Channel& supervisor, const request::Enter& request);
+
 // The task stays frozen until `connection` is closed.
 struct FrozenTask {
   Fd connection;
   Fd layers;
+  Fd read_only;  // As in reply::Frozen. May be empty.
 };
 // Returns nothing if the task is not running.
 std::optional<FrozenTask> freeze_task(int task_directory, const WaitNotice& notice = {});

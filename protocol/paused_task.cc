@@ -22,7 +22,10 @@ Snapshot::Snapshot(RunRequest request, const std::vector<int>& files) {
 }
 
 Snapshot::~Snapshot() {
-  if (!link_) return;
+  if (!link_) {
+    release_();
+    return;
+  }
   shutdown(link_->channel.fd(), SHUT_RDWR);
   link_->wait_until_gone();
 }

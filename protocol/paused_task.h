@@ -13,8 +13,9 @@ reply::Paused await_pause(SupervisorLink& link);
 class Snapshot {
  public:
   Snapshot(RunRequest request, const std::vector<int>& files);
-  // For one that another process keeps.
-  explicit Snapshot(std::string id) : id_(std::move(id)) {}
+  // For one that another process keeps, until `release` is called. That must not throw.
+  Snapshot(std::string id, std::function<void()> release)
+      : id_(std::move(id)), release_(std::move(release)) {}
   Snapshot(const Snapshot&) = delete;
   Snapshot& operator=(const Snapshot&) = delete;
   ~Snapshot();
@@ -24,6 +25,7 @@ class Snapshot {
  private:
   std::optional<SupervisorLink> link_;
   std::string id_;
+  std::function<void()> release_;
 };
 
 }  // namespace stockade::protocol

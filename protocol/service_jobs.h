@@ -38,6 +38,7 @@ struct ServiceSpec {
   std::string announcement;
   std::string notice;
   std::vector<std::string> files_to_remove;  // When the service stops.
+  std::string launcher;  // The socket through which an admitted user's tasks start, or "".
 };
 
 // The places where the operator's settings keep what a worker may read.

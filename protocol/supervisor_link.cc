@@ -1,16 +1,17 @@
 #include "protocol/supervisor_link.h"
 
-#include <linux/magic.h>
+#include <poll.h>
 #include <spawn.h>
-#include <sys/statfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstring>
 #include <memory>
+#include <optional>
 
+#include "base/digest.h"
 #include "base/os/process.h"
-#include "base/path.h"
+#include "base/os/systemd.h"
 
 namespace stockade::protocol {
 namespace {
@@ -19,8 +20,8 @@ constexpr const char* kSupervisor = "stockade-supervisor";
 
 // The supervisor inherits nothing from the caller: no descriptor, variable, signal setting or
 // session.
-SupervisorLink spawn(const std::vector<std::string>& arguments,
-                     const std::vector<std::string>& environment) {
+SupervisorLink spawn() {
+  const std::vector<std::string> arguments = {sibling_program(kSupervisor)};
   auto [ours, theirs] = make_socket_pair();
   const Fd nothing = open_at(AT_FDCWD, "/dev/null", O_RDWR);
   const auto must = [&](int error) {
@@ -51,7 +52,7 @@ SupervisorLink spawn(const std::vector<std::string>& arguments,
 
   pid_t pid = 0;
   must(posix_spawn(&pid, arguments[0].c_str(), &actions, &attributes, exec_array(arguments).data(),
-                   exec_array(environment).data()));
+                   exec_array({}).data()));
   return {Channel(std::move(ours)), pid};
 }
 
@@ -60,16 +61,11 @@ std::optional<SupervisorLink>& spare() {
   return link;
 }
 
-bool is_pure_cgroup_v2() {
-  struct statfs status{};
-  return statfs("/sys/fs/cgroup", &status) == 0 && status.f_type == CGROUP2_SUPER_MAGIC;
-}
-
 }  // namespace
 
 SupervisorLink SupervisorLink::start() {
   std::optional<SupervisorLink> ready = std::exchange(spare(), std::nullopt);
-  return ready ? std::move(*ready) : spawn({sibling_program(kSupervisor)}, {});
+  return ready ? std::move(*ready) : spawn();
 }
 
 void SupervisorLink::start_spare() {
@@ -80,44 +76,22 @@ void SupervisorLink::start_spare() {
   }
 }
 
-std::optional<SupervisorLink> SupervisorLink::start_in_scope() {
-  constexpr const char* kSystemdRun = "/usr/bin/systemd-run";
-  const bool is_root = geteuid() == 0;
-  const std::string runtime = is_root ? "/run" : environment_variable("XDG_RUNTIME_DIR");
-  if (!is_pure_cgroup_v2() || access(join_path(runtime, "systemd/private").c_str(), W_OK) < 0 ||
-      access(kSystemdRun, X_OK) < 0) {
-    return std::nullopt;
-  }
-  // By default systemd would stop the whole scope when one process in it is killed for memory.
-  // Before version 253 it has no such setting for scopes, and does not.
-  for (const bool has_oom_policy : {true, false}) {
-    std::vector<std::string> arguments = {
-        kSystemdRun, is_root ? "--system" : "--user", "--scope",
-        "--collect", "--property=Delegate=yes",       "--property=TasksMax=infinity"};
-    if (has_oom_policy) arguments.emplace_back("--property=OOMPolicy=continue");
-    arguments.push_back(sibling_program(kSupervisor));
-    SupervisorLink link = spawn(arguments, {"XDG_RUNTIME_DIR=" + runtime});
-    send(link.channel, request::Hello{});
-    if (link.channel.receive()) {
-      spare().reset();
-      return link;
-    }
-    link.wait_until_gone();
-  }
-  return std::nullopt;
+void SupervisorLink::drop_spare() {
+  spare().reset();
 }
 
 SupervisorLink SupervisorLink::run(RunRequest request, const std::vector<int>& fds) {
-  std::optional<SupervisorLink> scoped =
-      request.cgroup_parent.empty() ? start_in_scope() : std::nullopt;
-  request.owns_scope = scoped.has_value();
-  SupervisorLink link = scoped ? std::move(*scoped) : start();
+  SupervisorLink link = start();
+  request.owns_scope = request.cgroup_parent.empty() && has_systemd_scopes() &&
+                       move_to_scope(link.pid, {format("stockade-{}.scope", hex(random_bytes(8)))});
   send(link.channel, request::Run{std::move(request), fds});
   return link;
 }
 
-void SupervisorLink::wait_until_gone() const {
-  retry([&] { return waitpid(pid, nullptr, 0); });
+void SupervisorLink::wait_until_gone() {
+  if (pid != 0) retry([&] { return waitpid(pid, nullptr, 0); });
+  pollfd hangup{channel.fd(), POLLRDHUP, 0};
+  if (pid == 0) retry([&] { return poll(&hangup, 1, -1); });
 }
 
 }  // namespace stockade::protocol

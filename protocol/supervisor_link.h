@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "base/os/channel.h"
@@ -13,7 +12,7 @@ namespace stockade::protocol {
 // for as long as its clean-up takes.
 struct SupervisorLink {
   Channel channel;
-  pid_t pid;
+  pid_t pid;  // 0 if the supervisor is not this process's child.
 
   // Starts a supervisor and sends it the task. Unless the request names a cgroup, the supervisor
   // gets a systemd scope where that is possible. `fds` are request::Run::files.
@@ -23,11 +22,9 @@ struct SupervisorLink {
   // Starts a spare supervisor, so that it loads while the command line is parsed. If the spare is
   // never used, it ends when this process does.
   static void start_spare();
-  // Starts a supervisor in a cgroup that systemd delegates to it. Returns nothing if there is no
-  // systemd to ask, or if systemd declines.
-  static std::optional<SupervisorLink> start_in_scope();
+  static void drop_spare();
 
-  void wait_until_gone() const;
+  void wait_until_gone();
 };
 
 }  // namespace stockade::protocol

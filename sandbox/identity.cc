@@ -176,11 +176,13 @@ Error explain_namespace_failure(const Error& error) {
   if (error.code() != EPERM && error.code() != EACCES && error.code() != ENOSYS) return error;
   if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1")) {
     return error.with_cure(
-        "AppArmor restricts user namespaces: run as root, give stockade-supervisor a profile "
-        "that allows \"userns\", or set kernel.apparmor_restrict_unprivileged_userns=0");
+        format("AppArmor restricts user namespaces: {}; or give stockade-supervisor a profile that "
+               "allows \"userns\"",
+               kSetupCure));
   }
   if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0")) {
-    return error.with_cure("run as root, or set kernel.unprivileged_userns_clone=1 with sysctl");
+    return error.with_cure(
+        format("{}; or set kernel.unprivileged_userns_clone=1 with sysctl", kSetupCure));
   }
   return error.with_cure(
       "a chroot, or a container's seccomp or AppArmor profile, forbids namespaces: run outside "

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <string>
+#include <unistd.h>
 
-#include "base/os/file_access.h"
+#include <string>
 
 namespace stockade::store {
 
@@ -10,7 +10,7 @@ namespace stockade::store {
 // workspace. The directory is made in /var/tmp on first use, because every caller must be able to
 // open it.
 std::string empty_workspace();
-// Returns whether empty_workspace() made the directory at `path`.
-bool is_empty_workspace(const std::string& path, const FileAccess& access = FileAccess::direct());
+// Returns whether a process of `owner` made the directory at `path` with empty_workspace().
+bool is_empty_workspace(const std::string& path, uid_t owner = getuid());
 
 }  // namespace stockade::store

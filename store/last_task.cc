@@ -18,9 +18,8 @@ std::vector<std::pair<int64_t, std::string>> ids_newest_first(const Store& store
   const Fd tasks = store.directory("tasks");
   std::vector<std::pair<int64_t, std::string>> ids;
   for (std::string& id : store.access().list_directory(tasks.get())) {
-    struct stat status{};
-    if (fstatat(tasks.get(), join_path(id, kDefinitionFile).c_str(), &status, 0) == 0)
-      ids.emplace_back(nanoseconds_of(status.st_mtim), std::move(id));
+    if (const auto status = store.access().status_at(tasks.get(), join_path(id, kDefinitionFile)))
+      ids.emplace_back(nanoseconds_of(status->st_mtim), std::move(id));
   }
   std::ranges::sort(ids, std::greater());
   return ids;

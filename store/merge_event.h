@@ -13,6 +13,7 @@ struct MergeEvent {
   std::string type;
   Value paths;         // What was written.
   std::string branch;  // Set if an apply only made that branch.
+  int64_t turn = 0;    // Set if it was that turn which was applied.
 
   // Takes an event from another process, with the paths in a file of JSON. Throws if the type is
   // none of the three, or the file is no regular one.

@@ -36,6 +36,11 @@ struct RetentionReport {
   std::vector<Share> bases;  // Bases that were removed, each with its folder's path as its id.
   uint64_t bytes = 0;        // All that was freed, with what crashes had left.
   std::vector<Error> failures;
+
+  void add(const RetentionReport& other);
+  // Convert from the form that passes between processes, and back.
+  static RetentionReport from(const Value& value);
+  Value to_value() const;
 };
 
 // Brings the ended tasks and the projects' bases within the limits, as far as that is possible

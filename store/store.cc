@@ -165,10 +165,9 @@ void Store::point(const std::string& link, const std::string& id) const {
 
 std::optional<TaskRecord> Store::follow(const std::string& link) const {
   const std::string path = format("{}/index/{}", path_, link);
-  if (link.find('/') != std::string::npos || link.size() > NAME_MAX ||
-      !access().status_at(AT_FDCWD, path))
-    return std::nullopt;
-  std::optional<TaskRecord> record = open_task(read_link(AT_FDCWD, path));
+  if (link.find('/') != std::string::npos || link.size() > NAME_MAX) return std::nullopt;
+  const Fd entry = access().open_if_present(AT_FDCWD, path, O_PATH | O_NOFOLLOW);
+  std::optional<TaskRecord> record = entry ? open_task(read_link(entry.get(), "")) : std::nullopt;
   return record && record->is_whole() ? std::move(record) : std::nullopt;
 }
 

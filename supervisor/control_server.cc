@@ -37,6 +37,7 @@ struct ControlServer::Connection : std::enable_shared_from_this<Connection> {
   std::unique_ptr<Watch> watch;
   std::unique_ptr<Exec> exec;
   bool holds_freeze = false;
+  bool is_restricted = false;
 };
 
 ControlServer::ControlServer(EventLoop& loop, int directory, SandboxInstance& task,
@@ -109,6 +110,13 @@ void ControlServer::check_phase(std::string_view type) const {
 }
 
 void ControlServer::handle(Connection& connection, Message& message) {
+  if (protocol::is<protocol::request::Restrict>(message)) {
+    connection.is_restricted = true;
+    return;
+  }
+  if (connection.is_restricted && (protocol::is<protocol::request::Freeze>(message) ||
+                                   protocol::is<protocol::request::Enter>(message)))
+    throw Error(ErrorKind::kForbidden, format("\"{}\" is for the launcher", message.type));
   check_phase(message.type);
   const bool is_known = protocol::dispatch(
       message, [&](protocol::request::Cancel cancel) { cancel_(cancel.grace); },
@@ -157,7 +165,8 @@ void ControlServer::on_exec(Connection& connection, const protocol::ExecRequest&
 void ControlServer::on_freeze(Connection& connection) {
   if (std::exchange(connection.holds_freeze, true)) return;
   task_.freeze([this, weak = connection.weak_from_this()] {
-    if (const auto asker = weak.lock()) asker->send(protocol::reply::Frozen{task_.layers()});
+    if (const auto asker = weak.lock())
+      asker->send(protocol::reply::Frozen{task_.layers(), task_.read_only_disk()});
   });
 }
 

@@ -20,10 +20,6 @@ void serve(Channel& client) {
   if (std::signal(SIGPIPE, SIG_IGN) == SIG_ERR) throw Error::from_errno(errno, "ignore SIGPIPE");
 
   std::optional<Message> message = client.receive();
-  if (protocol::is<protocol::request::Hello>(message)) {
-    protocol::send(client, protocol::reply::Hello{});
-    message = client.receive();
-  }
   if (!message) return;
   const bool is_known = protocol::dispatch(
       *message,

@@ -1,6 +1,7 @@
 #include "supervisor/sandbox_instance.h"
 
 #include <poll.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 
@@ -11,6 +12,29 @@
 namespace stockade::supervisor {
 
 using namespace std::chrono_literals;
+
+namespace {
+
+// A firewall must see an admitted user's connections as that user's own.
+Network::Users network_users(const protocol::RunRequest& request, const sandbox::IdLease* lease) {
+  if (request.admitted) return {request.caller, request.caller};
+  if (!lease) return {};
+  return {.gateway = Caller{.uid = lease->gateway_id(), .gid = lease->gateway_id()}};
+}
+
+// A hard limit cannot always be raised, and the task then keeps the lower one.
+void pass_on_limits(const protocol::AdmittedUser& user, pid_t init) {
+  for (const auto& [number, soft, hard] : user.limits) {
+    const auto resource = static_cast<__rlimit_resource>(number);
+    rlimit limit{static_cast<rlim_t>(soft), static_cast<rlim_t>(hard)};
+    if (prlimit(init, resource, &limit, nullptr) == 0) continue;
+    check(prlimit(init, resource, nullptr, &limit), "read a limit");
+    limit.rlim_cur = std::min<rlim_t>(soft, limit.rlim_max);
+    check(prlimit(init, resource, &limit, nullptr), "pass on a limit");
+  }
+}
+
+}  // namespace
 
 SandboxInstance::SandboxInstance(const SupervisorContext& context, protocol::LaunchSpec spec,
                                  protocol::RunRequest request, Fd secrets, Hooks hooks)
@@ -36,7 +60,7 @@ SandboxInstance::SandboxInstance(const SupervisorContext& context, protocol::Lau
       spec_, request_.image ? request_.image->account : account_for(spec_, request_.caller),
       lease ? std::optional(lease->first()) : std::nullopt, context.umask, audit_->watching());
   network_ = std::make_unique<Network>(
-      spec_, std::move(secrets), lease ? std::optional(lease->gateway_id()) : std::nullopt,
+      spec_, std::move(secrets), network_users(request_, lease),
       Network::Hooks{[this](std::string_view event, Object fields) {
                        audit_->record_network_event(event, std::move(fields));
                      },
@@ -53,6 +77,7 @@ SandboxInstance::SandboxInstance(const SupervisorContext& context, protocol::Lau
       plan_.directories.push_back(normal_path(spec_.process.cwd));
   }
   sandbox_ = std::make_unique<sandbox::Sandbox>(plan_, budgets_->clone_target());
+  if (request_.admitted) pass_on_limits(*request_.admitted, sandbox_->init().pid());
 }
 
 void SandboxInstance::populate(int directory, Inheritance inheritance,
@@ -82,6 +107,11 @@ void SandboxInstance::populate(int directory, Inheritance inheritance,
       context_.loop, directory, spec_.limits.disk ? disk_->layers() : -1,
       [this](const Error& error) { fail(store::Status::kError, error); });
   sandbox_->go(cgroup_tasks_);
+}
+
+Fd SandboxInstance::read_only_disk() const {
+  if (!spec_.limits.disk || !context_.lease) return {};
+  return duplicate(sandbox::Mount::bind(layers(), "", sandbox::kReadOnlyMount).fd());
 }
 
 void SandboxInstance::start(int log_directory, Channel* client, int loop_link,
@@ -152,11 +182,8 @@ void SandboxInstance::begin_watching(int root) {
   hooks_.on_confined(root);
   audit_->begin(root, sandbox_->init().pid(), plan_.identity, files_->areas(),
                 files_->workspace_path());
-  std::vector<Fd> volumes;
-  volumes.reserve(spec_.files.volumes.size());
-  for (const policies::PathGrant& volume : spec_.files.volumes)
-    volumes.push_back(open_beneath(context_.store.directory("volumes").get(), volume.path, O_PATH));
-  disk_guard_->follow(open_at(root, "proc", O_PATH | O_DIRECTORY | O_NOFOLLOW), std::move(volumes));
+  disk_guard_->follow(open_at(root, "proc", O_PATH | O_DIRECTORY | O_NOFOLLOW),
+                      files_->take_volumes());
   sampler_ = std::make_unique<Sampler>(loop, *budgets_, hooks_.note, hooks_.is_check,
                                        [this](bool is_idle) {
                                          if (is_idle) return disk_guard_->pause();
@@ -204,10 +231,13 @@ std::unique_ptr<Process> SandboxInstance::start_exec_reaper(const sandbox::Plan&
     return nullptr;
   }
   if (!context_.lease) {
-    throw Error("--user: without root, a task has one user only", "give --user to the run instead");
+    throw Error("--user: without root, a task has one user only",
+                format("{}; or give --user to the run instead", kSetupCure));
   }
-  return std::make_unique<Process>(sandbox::enter_as_other_user(
+  auto reaper = std::make_unique<Process>(sandbox::enter_as_other_user(
       plan, sandbox_->init().fd(), budgets_->clone_target(), cgroup_tasks_, std::move(socket)));
+  if (request_.admitted) pass_on_limits(*request_.admitted, reaper->pid());
+  return reaper;
 }
 
 // Init's socket closes before the kernel kills the rest.

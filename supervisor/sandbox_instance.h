@@ -91,6 +91,8 @@ class SandboxInstance {
   const protocol::RunRequest& request() const { return request_; }
   const sandbox::Plan& plan() const { return plan_; }
   const FileSystem& files() const { return *files_; }
+  // Returns a new read-only mount of layers() if that is on a root supervisor's --disk.
+  Fd read_only_disk() const;
   int layers() const { return disk_->layers(); }
 
   Network& network() { return *network_; }

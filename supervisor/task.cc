@@ -140,7 +140,8 @@ void Task::run() {
 }
 
 bool Task::admit() {
-  const mode_t caller_umask = umask(0);
+  mode_t caller_umask = umask(0);
+  if (request_.admitted) caller_umask = request_.admitted->umask;
 
   spec_ = std::exchange(request_.spec, {});  // The request is copied for each exec and check.
   policies::check_combination(spec_.process, spec_.files);
@@ -160,6 +161,7 @@ bool Task::admit() {
     return false;
   }
 
+  if (request_.admitted) slot_ = take_slot(*request_.admitted);
   const std::string& wanted = is_resumed() ? request_.origin_id : request_.id;
   std::optional<store::Claim> claim =
       wanted.empty() ? store_->claim_new_task() : store_->claim(wanted);
@@ -230,8 +232,10 @@ void Task::set_up() {
 
 void Task::pause_for_client() const {
   const Owner user = instance_->plan().identity.on_host();
+  const Fd disk = instance_->read_only_disk();
   protocol::send(client_,
                  protocol::reply::Paused{record_->id(), user.uid, user.gid, instance_->layers(),
+                                         disk ? disk.get() : instance_->layers(),
                                          instance_->files().mounts_of_roots()});
   protocol::expect<protocol::request::Proceed>(client_);
 }
@@ -539,6 +543,7 @@ void Task::close_record() {
   tidy_layers();
   store_->release(std::move(*claim_));
   lease_.reset();
+  slot_.close();
   state_->sync();
   client_.finish_last();  // A long answer may wait for its reader; the seal must not.
   if (SupervisedCommand* command = instance_->command()) command->streams().flush();

@@ -53,6 +53,7 @@ class Task {
 
   Channel& client_;
   protocol::RunRequest request_;
+  Fd slot_;  // Among those of an admitted user.
   Fd secrets_;
   std::unique_ptr<HarnessMounts> harness_mounts_;  // Null unless the task runs a harness.
   Fd replay_;

@@ -1,16 +1,20 @@
 // Runs the tests in a world of their own. It needs root to make one.
 //
 //   --ordinary-user  runs them as a user with no privilege
+//   --launcher       runs them as such a user, whom a launcher has admitted
 //   --delegate       gives that user the tests' cgroup; for pure cgroup v2
 //   --own-disk       keeps their files on a file system of their own, which the soak fills
 
 #include <grp.h>
 #include <gtest/gtest.h>
+#include <linux/capability.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <iostream>
 #include <set>
 
@@ -104,8 +108,32 @@ void become_ordinary(bool delegate) {
   check(setresgid(kTestUser, kTestUser, kTestUser), "change group");
   check(setresuid(kTestUser, kTestUser, kTestUser), "change user");
   check(prctl(PR_SET_DUMPABLE, 1), "stay dumpable");
-  the_world.is_root = false;
+  the_world.is_root = the_world.is_privileged = false;
   the_world.has_budgets = delegate;
+}
+
+// The tests themselves may read the launcher's files, to see what is left. No child of theirs may.
+void become_admitted(const std::string& base) {
+  the_world.launcher = base + "/launcher.sock";
+  the_world.stores = format("{}/launcher/{}/stores", base, kTestUser);
+  const std::string disk = the_world.has_own_disk ? the_world.scratch + "/launcher" : "";
+  make_directories(base + "/launcher", S_IRWXU);
+  if (!disk.empty()) {
+    make_directories(disk, S_IRWXU);
+    sandbox::Mount::bind(AT_FDCWD, disk, sandbox::kWritableMount)
+        .attach(AT_FDCWD, base + "/launcher");
+  }
+  run_script(format(
+      "setsid -f {} launcher --socket {} --state {}/launcher --user {} --disk 1T >/dev/null 2>&1",
+      the_world.stockade(), the_world.launcher, base, kTestUser));
+  eventually([] { return status_at(AT_FDCWD, the_world.launcher).has_value(); });
+  check(prctl(PR_SET_KEEPCAPS, 1), "keep capabilities");
+  become_ordinary(false);
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  sets[0].permitted = sets[0].effective = CAP_TO_MASK(CAP_DAC_READ_SEARCH);
+  check(syscall(SYS_capset, &header, sets.data()), "keep one capability");
+  the_world.is_privileged = the_world.has_budgets = true;
 }
 
 // PID 1 of the world: it builds it, runs the tests in a child, and reaps orphans.
@@ -133,6 +161,7 @@ int run_world(const std::string& base, const std::set<std::string>& options) {
   const pid_t tests = check(fork(), "start the tests");
   if (tests == 0) {
     if (options.contains("--ordinary-user")) become_ordinary(options.contains("--delegate"));
+    if (options.contains("--launcher")) become_admitted(base);
     check(chdir(the_world.scratch.c_str()), "enter the scratch directory");
     std::exit(RUN_ALL_TESTS());
   }

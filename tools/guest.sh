@@ -1,6 +1,7 @@
 #!/bin/bash
 # Runs a script as root in a QEMU guest with Debian's 6.1 kernel (or $KERNEL's), pure cgroup v2 and no network.
 # The guest has this machine's /usr, read-only, and a copy of the programs at their usual path.
+# With $ROOT, it is that Debian root instead, and systemd boots it.
 # Usage: guest.sh SCRIPT
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -39,7 +40,7 @@ make_initramfs() {
 for module in /modules/*; do /busybox insmod "$module" 2>/dev/null; done # Some need other processors.
 /busybox mount -t devtmpfs none /dev
 /busybox mount -t ext4 /dev/vda /root
-/busybox mount -t 9p -o ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000 usr /root/usr
+[ -d /root/usr/bin ] || /busybox mount -t 9p -o ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000 usr /root/usr
 /busybox mount --move /dev /root/dev
 exec /busybox switch_root /root /bin/sh /start
 INIT
@@ -78,14 +79,31 @@ START
   mke2fs -q -t ext4 -d "$root" "$work/disk" "${DISK:-2G}" >/dev/null
 }
 
+make_systemd_disk() {
+  printf '%s\n' "$1" >"$ROOT/script"
+  echo 'exec /lib/systemd/systemd' >"$ROOT/start"
+  cat >"$ROOT/etc/systemd/system/script.service" <<'UNIT'
+[Unit]
+After=multi-user.target
+[Service]
+ExecStart=sh -c 'uname -sr; bash -e /script; echo "guest exit $$?"; poweroff --force --force'
+StandardOutput=tty
+[Install]
+WantedBy=multi-user.target
+UNIT
+  systemctl --quiet --root "$ROOT" enable script.service
+  systemctl --quiet --root "$ROOT" mask getty.target
+  mke2fs -q -t ext4 -d "$ROOT" "$work/disk" "${DISK:-2G}" >/dev/null
+}
+
 [[ -d $kernel ]] || fetch_kernel
 make_initramfs
-make_disk "$1"
+if [[ -n ${ROOT:-} ]]; then make_systemd_disk "$1"; else make_disk "$1"; fi
 # With random addresses, QEMU would translate each program afresh for every process.
 timeout "${PATIENCE:-40m}" qemu-system-x86_64 -accel tcg -smp 2 -m "${MEMORY:-2G}" -nic none -no-reboot \
   -display none -monitor none -serial stdio \
   -kernel "$kernel/vmlinuz" -initrd "$work/initramfs.cpio" \
-  -append 'console=ttyS0 loglevel=1 panic=-1 mitigations=off norandmaps' \
+  -append 'console=ttyS0 loglevel=1 panic=-1 mitigations=off norandmaps systemd.show_status=no' \
   -drive "file=$work/disk,format=raw,if=virtio,cache=unsafe" \
   -virtfs local,path=/usr,mount_tag=usr,security_model=none,readonly=on,multidevs=remap </dev/null |
   sed -u 's/\r$//' | tee "$work/console"

@@ -8,9 +8,10 @@ cd "$(dirname "$0")/.."
 for place in "$@"; do
   echo "== Soak: $place"
   if [[ $place == host ]]; then
-    for user in '' --ordinary-user; do
+    for user in '' --ordinary-user --launcher; do
       TASKS=${TASKS:-10000} LIVE=${LIVE:-1000} build/tests/tests --own-disk $user --gtest_filter='Soak.*'
     done
+    TASKS=${TASKS:-10000} build/tests/tests --gtest_filter='Root*Soak.*'
     continue
   fi
   # An emulated task takes some fifty times as long. The less disk is free, the more often an idle one wakes.

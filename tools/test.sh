@@ -1,6 +1,6 @@
 #!/bin/bash
 # Runs the test program in each setting, and adds up the results. Needs root.
-# Usage: test.sh [root|user|guest] [GTEST_PATTERN]
+# Usage: test.sh [root|user|launcher|guest] [GTEST_PATTERN]
 #
 # A suite's name says what it needs, so that no test ever skips itself:
 #   Root*       a privileged supervisor       User*      an ordinary user's
@@ -9,8 +9,8 @@
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 
-passes=(root user guest)
-if [[ ${1:-} =~ ^(root|user|guest)$ ]]; then
+passes=(root user launcher guest)
+if [[ ${1:-} =~ ^(root|user|launcher|guest)$ ]]; then
   passes=("$1")
   shift
 fi
@@ -22,6 +22,8 @@ only_as_user='Research.*:Proposing.*:Measuring.*:Building.*:Report.*:Fuzzing.*:A
 only_as_user+=':Ceilings.*:Costs.*:Reasoning.*:Providers.*:Inspection.*:Merge.Random*'
 only_as_root='ApplyFaults.*:Undo.AfterAKill*:Commits.Random*:Commits.SoIsAReftable:Traffic.*'
 ((${#passes[@]} > 1)) || only_as_user='' only_as_root=''
+through_launcher='*'
+not_through_launcher=''
 # The guest is slow, so CI runs there what depends most on the kernel. THOROUGH adds the rest of that.
 user_in_guest='*Confinement.*:Budgets.*:Cgroups*:Leftovers.*:*Hosts.*:Checks.*'
 in_guest="$user_in_guest:Syscalls.*:RootFiles.*:Network.*:*Lifecycle.*:Snapshots.*:*Disks.*:RootAudit.*"
@@ -40,6 +42,7 @@ run_pass() {
   case $1 in
     root) build/tests/tests --gtest_filter="${pattern:-*}-User*:NoCgroups.*:$guest_only:$only_as_user" ;;
     user) build/tests/tests --ordinary-user --gtest_filter="${pattern:-*}-Root*:Cgroups.*:$guest_only:$only_as_root" ;;
+    launcher) build/tests/tests --launcher --gtest_filter="${pattern:-$through_launcher}-Root*:User*:NoCgroups.*:$guest_only:$not_through_launcher" ;;
     guest)
       tools/guest.sh "
         build/tests/tests --gtest_filter='${pattern:-$in_guest}-User*:Systemd.*:$not_in_guest' || failed=1

@@ -24,6 +24,8 @@ as_newcomer() {
 as_newcomer './dev build && sudo apt-get install -qq --download-only python3 curl git' --online
 as_newcomer './dev demo'
 as_newcomer './dev package && sudo apt install -y ./dist/*.deb' --online
-as_newcomer 'mkdir ~/project; cd ~/project; sudo stockade doctor
-  stockade run --confinement auto -- touch made; stockade diff last; stockade apply last; ls made'
+as_newcomer 'mkdir ~/project; cd ~/project; sudo stockade setup
+  sudo timeout 20 stockade launcher & # No systemd runs here.
+  until test -S /run/stockade-launcher.sock; do sleep 0.1; done; stockade doctor
+  stockade run -- touch made; stockade diff last; stockade apply last; ls made; wait'
 echo "The README's steps work."

@@ -11,7 +11,7 @@ protections=$(
 1  user NoCgroups.RequireRefusesAndAutoSaysWhatIsMissing supervisor/budgets.cc s/spec.confinement == policies::Confinement::kRequire/& \&\& budgets.empty()/
 2  root Confinement.NeitherTheCommandNorInitHasACapability sandbox/privileges.cc s/^  limit_bounding_set(kept);/  if (!kept.empty()) limit_bounding_set(kept);/
 3  root Confinement.StockadesOwnDirectoriesStayHiddenInsideAWorkspace supervisor/files/file_system.cc s/if (!real.empty()) own\[real\]/if (real == "-") own[real]/
-3  root RootWorkers.NoUserOfATaskReadsOrMakesAnotherOwnersFile supervisor/files/staging.cc s/caller_.uid == 0 || is_volume/(is_volume || !is_volume)/
+3  root RootWorkers.NoUserOfATaskReadsOrMakesAnotherOwnersFile supervisor/files/staging.cc s/caller_.uid == 0 || owners != Owners::kHost/true/
 4  root Syscalls.ADenialNamesItsCureAndTheCureWorks sandbox/filter.cc s/seccomp_init(SCMP_ACT_NOTIFY)/seccomp_init(SCMP_ACT_LOG)/
 4  root Syscalls.ADenialBeatsAGrant supervisor/task.cc s/^  policies::check_combination(.*/  spec_.process.deny_syscalls.clear();/
 5  root Cgroups.MemoryEndsTheTaskAndAPlainKillIsNotMistakenForIt sandbox/cgroup/v[12].cc s/std::to_string(bytes)/std::to_string(64 * bytes)/;s/std::to_string(\*limits.memory)/std::to_string(64 * *limits.memory)/
@@ -27,9 +27,19 @@ protections=$(
 12 root Projects.AnAgentsHomeBelongsToOneProject engine/run/project.cc s/label_of(project_of(caller.expand(files.workspace.path), caller))/label_of(project_of("\/", caller))/
 13 root Unheld.ASignalFailsNoCall policies/watched_calls.cc s/{"mkdir", kOpens/{"mkdir", kPrograms/
 service root Callers.ScopesAreApart service/worker/call.cc s/is_among(scope, operation.scopes)/!scope.empty()/
-service root RootWorkers.OneHasOnlyItsCallersRightsAndSecretsAndIsBeyondThatUsersReach launcher/monitor.cc s/worker_user_.uid != 0;/worker_user_.uid == 1;/
-service root RootMonitor.ItOpensOnlyTheCallersPartOfTheStateDirectoryAndOnlyToRead launcher/caller_view.cc s/context_.queue_store.has(caller_.name, task)/!task.empty()/
+service root RootWorkers.OneHasOnlyItsCallersRightsAndSecretsAndIsBeyondThatUsersReach launcher/service/worker_monitor.cc s/user_.uid != 0;/user_.uid == 1;/
+service root RootMonitor.ItOpensOnlyTheCallersPartOfTheStateDirectoryAndOnlyToRead launcher/caller_view.cc s/scope_.owns(task)/!task.empty()/
 service root RootMonitor.ItStartsATaskOnlyAsTheCallerAndWithinItsPaths launcher/vetting.cc s/allowed_paths = caller.allowed_paths;/allowed_paths = asked.allowed_paths.value_or(caller.allowed_paths);/
+launcher root RootLauncher.OneWhoIsNotAdmittedIsRefusedAndNothingRunsRootlessUnasked launcher/users/user_launcher.cc s/if (settings_.users.contains(uid)) return settings_.users.at(uid);/if (!settings_.users.empty()) return settings_.users.begin()->second;/
+launcher root RootLauncher.AUsersTasksTogetherHaveCeilings launcher/users/user_server.cc s/ceilings.tasks.value_or(kUsualTasks)/kUsualTasks/
+launcher root RootHostileUser.APathIsOpenedWithTheirIdsWhateverTheyClaimOrSwap launcher/vetting.cc /asked.caller.uid = session.user.uid;/d
+launcher root RootHostileUser.AnothersTasksLayersAndImagesAreOutOfReach launcher/users/stores.cc s/name.size() != 16 || !from_hex(name)/name.empty()/
+launcher root RootHostileUser.TheyCanWriteNoLayerAndNoRecord launcher/monitor.cc /request::Restrict/d
+launcher root RootHostileUser.ADescriptorOfTheWrongKindIsRefused launcher/users/user_monitor.cc /view_.place_of(request.directory.get(), "");/d
+launcher root RootHostileUser.NoNamespaceOfTheirMakingIsServedAndNoTaskCanCall launcher/users/peer.cc s/ || id_of_file(owner.get()) != id_at("\/proc\/self\/ns\/user")//
+launcher root RootHostileUser.ASetuidFileOfRootsCanBeMadeButNeverReached launcher/caller_view.cc s/"", sandbox::kReadOnlyMount));/"", {}));/
+launcher root RootHostileUser.TheGatewayIsTheirsInTheirNetworkAndHasNoLowPort base/os/caller.cc s/CAP_NET_BIND_SERVICE/CAP_SYS_BOOT/
+launcher root RootHostileUser.AFloodOfConnectionsHoldsUpNoOtherUser launcher/users/user_server.cc s/monitors < most_monitors/monitors < 2 * most_monitors/
 TABLE
 )
 
@@ -44,7 +54,7 @@ cd "$PWD"
 git init -q && git add .
 
 passes() {
-  ninja -C build stockade stockade-{supervisor,gateway,agent,launcher,worker,lab} tests/tests >build.log || { cat build.log && exit 2; }
+  ninja -C build stockade stockade-{supervisor,gateway,agent,launcher,worker,image,lab} tests/tests >build.log || { cat build.log && exit 2; }
   tools/test.sh "$1" "$2" >test.log 2>&1
 }
 

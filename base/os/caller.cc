@@ -1,9 +1,11 @@
 #include "base/os/caller.h"
 
 #include <grp.h>
+#include <linux/capability.h>
 #include <pwd.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -13,6 +15,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/os/unmapped_ids.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -45,15 +48,38 @@ std::vector<gid_t> groups_of(const std::string& user) {
   return groups;
 }
 
-bool set_file_ids(uid_t uid, gid_t gid, const std::vector<gid_t>& groups) {
-  if (setgroups(groups.size(), groups.data()) < 0) return false;
+bool drop_effective_capabilities() {
+  constexpr std::array kDropped = {CAP_CHOWN,           CAP_DAC_OVERRIDE,     CAP_DAC_READ_SEARCH,
+                                   CAP_FOWNER,          CAP_FSETID,           CAP_MKNOD,
+                                   CAP_LINUX_IMMUTABLE, CAP_MAC_OVERRIDE,     CAP_SYS_RESOURCE,
+                                   CAP_SYS_PTRACE,      CAP_NET_BIND_SERVICE, CAP_SYS_RAWIO};
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  if (syscall(SYS_capget, &header, sets.data()) < 0) return false;
+  for (auto& set : sets) set.effective = set.permitted;
+  for (const int one : kDropped) sets.at(CAP_TO_INDEX(one)).effective &= ~CAP_TO_MASK(one);
+  return syscall(SYS_capset, &header, sets.data()) == 0;
+}
+
+// These system calls change only this thread, unlike libc's functions. The effective uid changes
+// too, since uid 0 may trace whatever is in a user namespace that root made, such as another
+// user's task. A task's own user must be able to reach its task that way.
+bool set_file_ids(const Caller& user) {
   int death_signal = 0;  // A change of ids clears the parent-death signal.
   if (prctl(PR_GET_PDEATHSIG, &death_signal) < 0) return false;
-  setfsgid(gid);
-  setfsuid(uid);
-  if (prctl(PR_SET_PDEATHSIG, death_signal) < 0) return false;
+  setfsuid(0);  // Only this call gives back the capabilities over files that it took.
+  if (syscall(SYS_setresuid, -1, 0, -1) < 0 ||
+      syscall(SYS_setgroups, user.groups.size(), user.groups.data()) < 0)
+    return false;
+  setfsgid(user.gid);
+  if (user.uid != 0 && user.uid < kFirstLeasedId &&
+      (syscall(SYS_setresuid, -1, user.uid, -1) < 0 || !drop_effective_capabilities()))
+    return false;
+  setfsuid(user.uid);
   // setfsuid and setfsgid report no errors, so read the ids back.
-  return static_cast<gid_t>(setfsgid(-1)) == gid && static_cast<uid_t>(setfsuid(-1)) == uid;
+  return prctl(PR_SET_PDEATHSIG, death_signal) == 0 &&
+         static_cast<gid_t>(setfsgid(-1)) == user.gid &&
+         static_cast<uid_t>(setfsuid(-1)) == user.uid;
 }
 
 }  // namespace
@@ -116,17 +142,19 @@ std::string Caller::expand(std::string_view path) const {
   return normal_path(join_path(directory, path));
 }
 
-AsCaller::AsCaller(const Caller& caller) : switched_(geteuid() == 0 && caller.uid != 0) {
-  if (!switched_) return;
-  own_groups_.resize(check(getgroups(0, nullptr), "count groups"));
-  check(getgroups(static_cast<int>(own_groups_.size()), own_groups_.data()), "read groups");
-  if (!set_file_ids(caller.uid, caller.gid, caller.groups)) {
-    throw Error(format("cannot take on the ids of user {}", caller.uid));
-  }
+AsCaller::AsCaller(const Caller& caller) {
+  if (caller.uid == 0 || getuid() != 0) return;
+  before_ = {.uid = static_cast<uid_t>(setfsuid(-1)), .gid = static_cast<gid_t>(setfsgid(-1))};
+  std::vector<gid_t>& groups = before_->groups;
+  groups.resize(check(getgroups(0, nullptr), "count groups"));
+  check(getgroups(static_cast<int>(groups.size()), groups.data()), "read groups");
+  if (set_file_ids(caller)) return;
+  if (!set_file_ids(*before_)) std::abort();
+  throw Error(format("cannot take on the ids of user {}", caller.uid));
 }
 
 AsCaller::~AsCaller() {
-  if (switched_ && !set_file_ids(geteuid(), getegid(), own_groups_)) std::abort();
+  if (before_ && !set_file_ids(*before_)) std::abort();
 }
 
 std::string environment_variable(const char* name) {

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,8 +31,9 @@ struct Caller {
   std::string expand(std::string_view path) const;
 };
 
-// While an AsCaller exists, a root process opens files with the caller's rights. In a process that
-// is not root, it does nothing.
+// While an AsCaller exists, a root thread opens files and binds ports with the caller's rights, and
+// cannot look into other users' processes through /proc. It can still mount. In a process that is
+// not root, an AsCaller does nothing.
 class AsCaller {
  public:
   explicit AsCaller(const Caller& caller);
@@ -40,8 +42,7 @@ class AsCaller {
   ~AsCaller();
 
  private:
-  bool switched_;
-  std::vector<gid_t> own_groups_;
+  std::optional<Caller> before_;  // The file ids to go back to.
 };
 
 // Returns a variable of this process's environment, or "" if the variable is not set.

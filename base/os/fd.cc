@@ -148,6 +148,12 @@ std::string read_named(int fd, const std::string& name, size_t limit) try {
   throw error.at(name);
 }
 
+std::string read_sent_file(int fd, size_t limit) {
+  const struct stat status = status_of(fd);
+  if (!S_ISREG(status.st_mode)) throw Error("a message's descriptor is no regular file");
+  return read_all(fd, std::min<size_t>(limit, status.st_size));
+}
+
 std::string read_file(int directory, const std::string& path, size_t limit) {
   return FileAccess::direct().read_file(directory, path, limit);
 }

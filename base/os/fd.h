@@ -66,6 +66,9 @@ inline constexpr size_t kDefaultReadLimit = size_t{16} << 20;
 std::string read_all(int fd, size_t limit = kDefaultReadLimit);
 // Like read_all(), but an error begins with `name`.
 std::string read_named(int fd, const std::string& name, size_t limit);
+// Like read_all(), for a descriptor from a less privileged process. Throws unless it is a regular
+// file that has the size which it claims: the kernel's files may tell root more than their sender.
+std::string read_sent_file(int fd, size_t limit);
 std::string read_file(int directory, const std::string& path, size_t limit = kDefaultReadLimit);
 // Calls `take` with each whole line, without its line break. Returns the bytes after the last line
 // break.

@@ -141,7 +141,11 @@ Fd FileAccess::open_setting_if_present(const std::string& path) const try {
 }
 
 uid_t FileAccess::state_owner() const {
-  return geteuid();
+  return getuid();
+}
+
+uint64_t FileAccess::tree_size(int directory) const {
+  return stockade::tree_size(directory);
 }
 
 }  // namespace stockade

@@ -11,8 +11,8 @@
 namespace stockade {
 
 // A process's access to the state directory and to the operator's settings. This class makes the
-// system calls itself. A confined worker of the service may not open those files, so it uses a
-// subclass that asks a privileged process instead.
+// system calls itself. A confined worker of the service or a client of the launcher may not open
+// those files, so it uses a subclass that asks a privileged process instead.
 //
 // Each method does what the free function of the same name does (fd.h, tree.h, links.h), and also
 // works outside the state directory. Code that a worker can reach must use these methods for any
@@ -44,6 +44,8 @@ class FileAccess {
   // Returns an extended attribute of a file in a layer, or nothing if the file has no such
   // attribute. The kernel shows "trusted." attributes only to root.
   virtual std::optional<std::string> read_xattr(int fd, const std::string& name) const;
+
+  virtual uint64_t tree_size(int directory) const;
 
   // Opens config.toml, or a file that the operator's settings name, for reading.
   virtual Fd open_setting(const std::string& path) const;

@@ -41,7 +41,7 @@ int SiblingProgram::execute(int socket, const std::vector<std::string>& environm
 }
 
 void become(const Caller& user, uid_t real) {
-  if (geteuid() == 0) check(setgroups(user.groups.size(), user.groups.data()), "set the groups");
+  if (getuid() == 0) check(setgroups(user.groups.size(), user.groups.data()), "set the groups");
   check(setresgid(user.gid, user.gid, user.gid), "set the group");
   check(setresuid(real, user.uid, real), "set the user");
 }

@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 
 #include <cstring>
 
@@ -83,6 +84,16 @@ Fd listen_at(const SocketAddress& place, bool is_transparent) {
   bind_to(listener.get(), place);
   check(listen(listener.get(), SOMAXCONN), "listen on port {}", place.port);
   return listener;
+}
+
+Fd connect_to_path(const std::string& path) {
+  const Fd place = open_at(AT_FDCWD, path, O_PATH);
+  sockaddr_un address{AF_UNIX};
+  proc_path(place.get()).copy(address.sun_path, sizeof address.sun_path - 1);
+  Fd connection(check(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
+  check(connect(connection.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
+        "connect to {}", path);
+  return connection;
 }
 
 std::vector<Fd> listen_at_each(const std::vector<SocketAddress>& places) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/socket.h>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "base/address.h"
+#include "base/error.h"
 #include "base/os/fd.h"
 
 // Internet sockets. Every socket that is made here is non-blocking and close-on-exec.
@@ -35,5 +37,17 @@ SocketAddress local_address(int socket);
 Fd listen_at(const SocketAddress& place, bool is_transparent = false);
 // Listens at each address, but skips an IPv6 address that the host does not have.
 std::vector<Fd> listen_at_each(const std::vector<SocketAddress>& places);
+
+// Connects to a Unix stream socket, however long the path of its directory is.
+Fd connect_to_path(const std::string& path);
+
+// Returns an option of the level SOL_SOCKET, such as SO_PEERCRED.
+template <typename Option>
+Option socket_option(int socket, int name) {
+  Option option{};
+  socklen_t size = sizeof option;
+  check(getsockopt(socket, SOL_SOCKET, name, &option, &size), "identify a peer");
+  return option;
+}
 
 }  // namespace stockade

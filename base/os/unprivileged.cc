@@ -48,7 +48,7 @@ void become_for_good(const Caller& caller) {
 
 std::string run_unprivileged(const Caller& caller, std::vector<int> kept, size_t limit,
                              const std::function<std::string()>& job) {
-  if (geteuid() != 0 || caller.uid == 0) return job();
+  if (getuid() != 0 || caller.uid == 0) return job();
   std::pair<Fd, Fd> ends = make_socket_pair();
   Process child = Process::start([&] {
     const int parent = ends.second.get();

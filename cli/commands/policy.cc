@@ -89,8 +89,8 @@ std::string as_checklist(const engine::HostDiagnosis& diagnosis) {
   for (const Error& warning : diagnosis.warnings)
     text += format("{:<26}{}\n{:<26}cure: {}\n", "warning", printable(warning.what()), "",
                    warning.cure());
-  return format("{}\nThis host {} run tasks under the default policy.\n", text,
-                diagnosis.is_ready() ? "can" : "cannot");
+  return format("{}\n{}\n\nThis host {} run tasks under the default policy.\n", text,
+                join(diagnosis.summary, "\n"), diagnosis.is_ready() ? "can" : "cannot");
 }
 
 int doctor_command(const Invocation& invocation, const engine::Context& context) {

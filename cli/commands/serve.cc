@@ -14,6 +14,7 @@
 #include "cli/commands/tables.h"
 #include "cli/serve/listeners.h"
 #include "engine/policy/resolve.h"
+#include "engine/rootless_store.h"
 #include "engine/run/launch.h"
 #include "engine/tokens/tokens.h"
 #include "protocol/service_jobs.h"
@@ -58,11 +59,32 @@ int become_launcher(const protocol::ServiceSpec& service, const store::Store& st
   return SiblingProgram(protocol::kLauncherProgram).execute(theirs.get(), whole_environment());
 }
 
-int serve_command(const Invocation& invocation, const engine::Context& context) {
-  const store::Store store = context.store();
+// A service has one store, and its callers must still find the tasks that it ran rootless.
+engine::Context store_of_service(const engine::Context& context) {
+  const std::optional<engine::Context> rootless = engine::rootless_context(context);
+  if (!rootless) return context;
+  const store::Store store = rootless->store();
+  const store::QueueStore queue(store, kServiceQueue);
+  queue.prepare();
+  for (const std::string& caller : queue.callers()) {
+    for (const auto& [time, id] : queue.times_and_ids(caller)) {
+      if (!store.open_task(id)) continue;
+      context.notify({format("this service stays rootless, since it ran task {} that way", id),
+                      "to use the launcher, remove its tasks or set STOCKADE_HOME"});
+      return *rootless;
+    }
+  }
+  return context;
+}
+
+int serve_command(const Invocation& invocation, const engine::Context& given) {
+  const engine::Context context = store_of_service(given);
+  const store::Store store = context.local_store();
   const Fd queue_lock = lock_service_queue(store);
-  protocol::ServiceSpec service{
-      .own = context.caller, .home = context.home, .queue_store = kServiceQueue};
+  protocol::ServiceSpec service{.own = context.caller,
+                                .home = context.home,
+                                .queue_store = kServiceQueue,
+                                .launcher = context.launcher};
   if (const auto confinement = invocation.value("--confinement"))
     service.policy.set("confinement", *confinement);
   engine::resolve_policy(service.policy, context.caller);  // Refuses a bad one before serving.
@@ -93,8 +115,9 @@ int serve_command(const Invocation& invocation, const engine::Context& context) 
 }
 
 int mcp_command(const Invocation& invocation, const engine::Context& context) {
-  engine::resolve_policy(invocation.policy, context.caller);  // Refuses a bad one before serving.
-  const store::Store store = context.store();
+  const policies::Policy policy = engine::resolve_policy(invocation.policy, context.caller);
+  const engine::Context holder = engine::store_of_image(context, policy.files.image);
+  const store::Store store = holder.local_store();
   const Fd queues = open_at(store.directory(kPersonalQueues).get(), ".", O_RDONLY);
   // Or another `stockade mcp` could remove the new queue before it is locked.
   lock_or_give_up(queues.get(), LOCK_EX, "another stockade mcp to start", context.wait_notice());
@@ -104,10 +127,11 @@ int mcp_command(const Invocation& invocation, const engine::Context& context) {
   lock(queue_lock.get(), LOCK_EX);
   lock(queues.get(), LOCK_UN);
   return become_launcher({.own = context.caller,
-                          .home = context.home,
+                          .home = holder.home,
                           .queue_store = join_path(kPersonalQueues, name),
                           .is_personal = true,
-                          .policy = invocation.policy},
+                          .policy = invocation.policy,
+                          .launcher = holder.launcher},
                          store, queue_lock, {});
 }
 

@@ -38,6 +38,7 @@ std::vector<Subcommand> image_commands();
 std::vector<Subcommand> review_commands();
 std::vector<Subcommand> harness_commands();
 std::vector<Subcommand> serve_commands();
+std::vector<Subcommand> launcher_commands();
 std::vector<Subcommand> lab_commands();
 
 }  // namespace stockade::cli

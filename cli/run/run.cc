@@ -17,6 +17,7 @@
 #include "cli/run/foreground.h"
 #include "cli/run/result_file.h"
 #include "cli/run/summary.h"
+#include "engine/rootless_store.h"
 #include "engine/run/launch.h"
 #include "engine/tasks/listing.h"
 #include "engine/tasks/tasks.h"
@@ -36,8 +37,8 @@ bool has_succeeded(const store::Result& result) {
 // One task or exec, from the command line to the report of how it ended.
 class Run {
  public:
-  Run(const Invocation& invocation, const engine::Context& context)
-      : invocation_(invocation), context_(context) {}
+  Run(const Invocation& invocation, engine::Context context)
+      : invocation_(invocation), context_(std::move(context)) {}
 
   // Calls `start`, which must call run_task() or run_exec(), and reports the result or the failure.
   int to_exit_code(const std::function<void()>& start) {
@@ -59,6 +60,7 @@ class Run {
 
   void run_task(const engine::StartRequest& request) {
     engine::RunPlan plan = engine::plan_task(context_, request);
+    if (plan.request.origin_id.empty()) use_store_of(plan.policy.files.image);
     if (invocation_.has("--apply") && !plan.policy.files.image_folder.empty())
       throw Error("--apply: a folder of an image is not on the host",
                   "use stockade diff --patch, or stockade image commit");
@@ -99,6 +101,16 @@ class Run {
   }
 
  private:
+  void use_store_of(const std::string& image) {
+    const bool had_launcher = !context_.launcher.empty();
+    context_ = engine::store_of_image(context_, image);
+    has_one_id_ = !image.empty() && !context_.is_privileged();
+    if (had_launcher && has_one_id_)
+      context_.notify({format("the image {} was stored rootless, and so runs rootless", image),
+                       "import or pull it again", engine::Notice::Show::kUnlessQuiet});
+    has_one_id_ = has_one_id_ && !had_launcher;
+  }
+
   // Other commands sweep before they begin. `run` saves time by sweeping while its task sets up.
   bool sweeps_for_itself() const { return invocation_.subcommand->name == "run"; }
 
@@ -161,6 +173,9 @@ class Run {
 
     summarise(result_, invocation_.quiet);
     if (!invocation_.quiet) tell_if_git_was_missed(context_, result_);
+    if (has_one_id_ && result_.command_started && !has_succeeded(result_))
+      context_.notify({"rootless, an image has one user, so a program that changes owners fails",
+                       kSetupCure, engine::Notice::Show::kOnTerminal});
     bool has_conflicts = false;
     if (invocation_.has("--apply") && has_succeeded(result_) && !failure) {
       attempt([&] {
@@ -196,7 +211,7 @@ class Run {
     std::optional<engine::WatcherLock> held;
     store::Result ended;
     const auto fail = [&](int code, const std::string& notice) {
-      store::leave_notice(context_.home.state, notice);
+      store::leave_notice(context_.home.local(), notice);
       if (held) held->fail(ended, code);
     };
     try {
@@ -214,9 +229,11 @@ class Run {
         const engine::ApplyResult applied = cli::apply_after_run(context_, ended.id, true);
         if (!applied.conflicts.empty()) {
           fail(store::kExitNo,
-               format("task {0} was not applied, for conflicts; see stockade apply {0}", ended.id));
+               printable(format("task {0} was not applied, for conflicts: {1}: {2}; see stockade "
+                                "apply --dry-run {0}",
+                                ended.id, applied.conflicts[0].path, applied.conflicts[0].reason)));
         } else if (!applied.changes.held_back.empty() || !held_refs(applied).empty()) {
-          store::leave_notice(context_.home.state,
+          store::leave_notice(context_.home.local(),
                               format("task {0} was applied with some changes held back; see "
                                      "stockade apply --dry-run {0}",
                                      ended.id));
@@ -231,10 +248,11 @@ class Run {
   }
 
   const Invocation& invocation_;
-  const engine::Context& context_;
+  engine::Context context_;
   std::string digest_;
   store::Result result_;
   bool is_detached_ = false;
+  bool has_one_id_ = false;  // The task has an image, and its user has not run setup.
   std::unique_ptr<ResultFile> file_;
   std::unique_ptr<CallerTerminal> terminal_;
   std::unique_ptr<protocol::SupervisorLink> link_;

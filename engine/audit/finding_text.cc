@@ -20,7 +20,8 @@ std::string scope_of(const Trail& trail) {
   std::set<std::string> unwatched = trail.unwatched();
   unwatched.erase("/");  // "/" stands for an image, which holds the system's files.
   return format(
-      " for the workspace and grants{}; without root, it lacks reads of the system's files",
+      " for the workspace and grants{}; without root or sudo stockade setup, it lacks reads of the "
+      "system's files",
       unwatched.empty() ? "" : ", but for reads in " + printable(join(unwatched, ", ")));
 }
 

@@ -20,14 +20,16 @@ constexpr int kDraftFormat = 1;
 
 // The lock keeps two edits from both passing the check of a draft's version.
 Fd lock_drafts(const Context& context) {
-  Fd drafts = context.broker->open_at(context.store().directory("drafts").get(), ".", O_RDONLY);
+  Fd drafts = context.local_store().access().open_at(
+      context.local_store().directory("drafts").get(), ".", O_RDONLY);
   lock_or_give_up(drafts.get(), LOCK_EX, "another edit of a draft", {});
   return drafts;
 }
 
 std::optional<Draft> read_draft(const Context& context, const Fd& drafts, const std::string& name) {
   policies::check_name(name);
-  const std::optional<std::string> text = context.broker->read_if_present(drafts.get(), name);
+  const std::optional<std::string> text =
+      context.local_store().access().read_if_present(drafts.get(), name);
   if (!text) return std::nullopt;
   const Value stored = parse_json(*text, name);
   return Draft{stored["name"].text(), stored["version"].integer(), stored["by"].text(),
@@ -77,7 +79,7 @@ Value Draft::to_value() const {
 std::vector<Draft> list_drafts(const Context& context) {
   const Fd drafts = lock_drafts(context);
   std::vector<Draft> all;
-  for (const std::string& name : context.broker->list_directory(drafts.get())) {
+  for (const std::string& name : context.local_store().access().list_directory(drafts.get())) {
     if (auto draft = name.starts_with('.') ? std::nullopt : read_draft(context, drafts, name))
       all.push_back(std::move(*draft));
   }
@@ -99,7 +101,8 @@ Draft write_draft(const Context& context, const WriteDraftRequest& request) {
   check_draft_version(old ? old->version : 0, draft.version);
   draft.folder();  // Throws if a path is wrong.
   ++draft.version;
-  context.broker->replace_file_durably(drafts.get(), draft.name, to_json(draft.to_value()));
+  context.local_store().access().replace_file_durably(drafts.get(), draft.name,
+                                                      to_json(draft.to_value()));
   return draft;
 }
 

@@ -23,7 +23,7 @@ namespace stockade::engine {
 class Registry {
  public:
   explicit Registry(const Context& context)
-      : store_(context.store()), is_bounded_(context.service_user) {}
+      : store_(context.local_store()), is_bounded_(context.service_user) {}
 
   // Saves a revision and returns its record. If the revision exists, its record is kept.
   Value save(const policies::Harness& harness, const std::string& by) const;

@@ -12,9 +12,8 @@
 #include "base/error.h"
 #include "base/image.h"
 #include "base/json.h"
-#include "base/os/tree.h"
-#include "base/system_paths.h"
 #include "base/text.h"
+#include "store/image_changes.h"
 
 namespace stockade::engine {
 namespace {
@@ -42,7 +41,7 @@ std::string ImageStore::full_name(const std::string& name) {
 }
 
 Fd ImageStore::hold() const {
-  Fd directory = open_at(store_.directory("images").get(), ".", O_RDONLY);
+  Fd directory = access().open_at(store_.directory("images").get(), ".", O_RDONLY);
   store_.lock_exclusively(directory.get(), "another command that changes images", kImageWaitLimits);
   return directory;
 }
@@ -113,50 +112,26 @@ store::LayerStore ImageStore::layers() const {
   return store::LayerStore(store_.path(), access());
 }
 
-ImageNode ImageStore::open(const std::vector<std::string>& ids) const {
+store::ImageNode ImageStore::open(const std::vector<std::string>& ids) const {
+  layers();  // Moves the layers of format 1 to where they are looked for.
   store::Layers stack;
   for (const std::string& id : ids) stack.push_back({id});
-  std::vector<Fd> parts = layers().open(stack);
-  if (!std::ranges::all_of(parts, [](const Fd& part) { return static_cast<bool>(part); }))
-    throw Error("a layer of the image is missing", "import or pull the image again");
-  return ImageNode(std::move(parts), access());
+  return store::ImageNode::root_of(store_.path(), stack, access());
 }
 
-void ImageStore::hold_frame(const std::string& holder) const {
-  constexpr const char* kDraft = "new-frame";
-  if (layers().try_hold(store::kFrameLayer, holder)) return;
-  const Fd images = store_.directory("images");
-  const mode_t usual = umask(0);
-  remove_tree(images.get(), kDraft);
-  const Fd frame = make_directory(images.get(), kDraft, 0755);
-  for (const char* name : {"dev", "etc", "proc", "run", "run/stockade", "sys"})
-    make_directory(frame.get(), name, 0755);
-  make_directory(frame.get(), "tmp", 01777);
-  for (const auto& [path, text] : kNetworkFiles)
-    create_file(frame.get(), format("etc/{}", path), text, 0644);
-  umask(usual);
-  store::sync_tree(frame.get());
-  layers().adopt(images.get(), kDraft, store::kFrameLayer, {holder});
-}
-
-std::string ImageStore::add(const std::string& config, const std::string& name) const {
-  std::string digest = sha256_hex(config);
-  hold_frame(store::image_holder(digest));
-  const Fd configs = open_at(store_.directory(Image::kConfigs).get(), ".", O_RDONLY);
-  check(syncfs(configs.get()), "sync the image");
-  if (!status_at(configs.get(), digest)) replace_file_durably(configs.get(), digest, config);
-  replace_file_durably(store_.directory(kNames).get(), swapped(full_name(name), '/', '+'), digest);
-  return digest;
+void ImageStore::give_name(const std::string& digest, const std::string& name) const {
+  access().replace_file_durably(store_.directory(kNames).get(), swapped(full_name(name), '/', '+'),
+                                digest);
 }
 
 void ImageStore::drop_abandoned_draft() const {
-  const Fd images = open_if_present(AT_FDCWD, store_.path() + "/images", O_RDONLY);
+  const Fd images = access().open_if_present(AT_FDCWD, store_.path() + "/images", O_RDONLY);
   if (images && lock(images.get(), LOCK_EX | LOCK_NB))
-    remove_tree(store_.directory("volumes").get(), kDraftVolume);
+    access().remove_tree(store_.directory("volumes").get(), store::kImageDraftVolume);
 }
 
 void ImageStore::forget(const std::string& name) const {
-  remove_tree(store_.directory(kNames).get(), swapped(name, '/', '+'));
+  access().remove_tree(store_.directory(kNames).get(), swapped(name, '/', '+'));
 }
 
 }  // namespace stockade::engine

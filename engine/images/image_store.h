@@ -7,8 +7,8 @@
 #include "base/os/fd.h"
 #include "base/value.h"
 #include "engine/context.h"
-#include "engine/images/image_node.h"
 #include "store/layers/image_layers.h"
+#include "store/layers/image_node.h"
 #include "store/store.h"
 
 namespace stockade::engine {
@@ -18,10 +18,6 @@ namespace stockade::engine {
 // "sha256:".
 class ImageStore {
  public:
-  // An import unpacks into this volume, since a volume is the only part of the state directory that
-  // a sandbox can be given.
-  static constexpr const char* kDraftVolume = "stockade-image-draft";
-
   explicit ImageStore(const Context& context) : store_(context.store()) {}
 
   // Adds ":latest" to a name that has no tag. Throws if `name` is not a valid name.
@@ -40,18 +36,14 @@ class ImageStore {
   std::map<std::string, std::string> digests_by_name() const;
   std::vector<std::string> digests() const;  // Of every image, named or not.
   store::LayerStore layers() const;
-  // Returns the root directory that the layers make together. The topmost comes first.
-  ImageNode open(const std::vector<std::string>& ids) const;
+  store::ImageNode open(const std::vector<std::string>& ids) const;  // The topmost comes first.
 
-  // Stores a configuration under a name, and returns its digest. The image must hold its layers
-  // already, but for the frame.
-  std::string add(const std::string& config, const std::string& name) const;
+  void give_name(const std::string& digest, const std::string& name) const;
   void forget(const std::string& name) const;  // Removes only the name.
   // Removes what an interrupted import left. Does nothing while an import is running.
   void drop_abandoned_draft() const;
 
  private:
-  void hold_frame(const std::string& holder) const;
   const FileAccess& access() const { return store_.access(); }
 
   store::Store store_;

@@ -2,15 +2,15 @@
 
 #include <sys/file.h>
 
-#include <cstdio>
+#include <algorithm>
 #include <map>
 #include <set>
 #include <utility>
 
 #include "base/format.h"
 #include "base/image.h"
-#include "base/os/tree.h"
 #include "engine/images/image_store.h"
+#include "engine/rootless_store.h"
 #include "engine/tasks/tasks.h"
 
 namespace stockade::engine {
@@ -40,7 +40,7 @@ std::optional<Error> remove_image(const Context& context, const ImageStore& imag
   }
   Tasks(context).await_seals();
   const Fd configs = images.store().directory(Image::kConfigs);
-  const Fd config = open_at(configs.get(), digest, O_RDONLY);
+  const Fd config = context.broker->open_at(configs.get(), digest, O_RDONLY);
   // The supervisor of each live task holds a shared lock on its image's configuration.
   if (!lock(config.get(), LOCK_EX | LOCK_NB))
     return Error(ErrorKind::kConflict, format("a live task has the image {}", name),
@@ -55,26 +55,27 @@ std::optional<Error> remove_image(const Context& context, const ImageStore& imag
         "remove them, or use --force");
   }
   for (const auto& [one, unused] : names) images.forget(one);
-  remove_tree(configs.get(), digest);
+  context.broker->remove_tree(configs.get(), digest);
   return std::nullopt;
 }
 
-// A layer that a stored task also holds stays until that task is removed.
-void release_layers_of_removed_images(const ImageStore& images) {
-  std::set<std::string> holders;
-  for (const std::string& digest : images.digests()) holders.insert(store::image_holder(digest));
-  const Fd folders = images.store().directory("images/folders");
-  for (const std::string& digest : list_directory(folders.get())) {
-    if (holders.contains(store::image_holder(digest))) continue;
-    // A crash must not leave half of a folder under its name.
-    remove_tree(folders.get(), ".old");
-    if (digest == ".old") continue;
-    check(renameat(folders.get(), digest.c_str(), folders.get(), ".old"), "remove an image");
-    remove_tree(folders.get(), ".old");
+void add_images(const Context& context, const std::vector<std::string>& names, ImageList& list) {
+  const ImageStore images(context);
+  const Fd held = images.hold();
+  std::multimap<std::optional<std::string>, std::string> digests;
+  for (const std::string& name : names) digests.emplace(name, images.find(name));
+  if (names.empty()) {
+    std::set<std::string> named;
+    for (const auto& [name, digest] : images.digests_by_name()) {
+      digests.emplace(name, digest);
+      named.insert(digest);
+    }
+    for (const std::string& digest : images.digests()) {
+      if (!named.contains(digest)) digests.emplace(std::nullopt, digest);
+    }
   }
-  images.layers().sweep([&](const std::string&, const std::string& holder) {
-    return !holder.starts_with(store::kImageHolderPrefix) || holders.contains(holder);
-  });
+  for (const auto& [name, digest] : digests)
+    list.images.push_back(describe_image(context, name, digest));
 }
 
 }  // namespace
@@ -108,24 +109,13 @@ Value ImageList::to_value() const {
 }
 
 ImageList list_images(const Context& context, const std::vector<std::string>& names) {
-  const ImageStore images(context);
-  const Fd held = images.hold();
-  std::multimap<std::optional<std::string>, std::string> digests;
-  for (const std::string& name : names) digests.emplace(name, images.find(name));
+  ImageList all;
+  for (const std::string& name : names) add_images(store_of_image(context, name), {name}, all);
   if (names.empty()) {
-    std::set<std::string> named;
-    for (const auto& [name, digest] : images.digests_by_name()) {
-      digests.emplace(name, digest);
-      named.insert(digest);
-    }
-    for (const std::string& digest : images.digests()) {
-      if (!named.contains(digest)) digests.emplace(std::nullopt, digest);
-    }
+    for (const Context& one : all_stores(context)) add_images(one, {}, all);
   }
-  ImageList list;
-  for (const auto& [name, digest] : digests)
-    list.images.push_back(describe_image(context, name, digest));
-  return list;
+  std::ranges::stable_sort(all.images, {}, &ImageDescription::name);
+  return all;
 }
 
 Value RemoveImagesResult::to_value() const {
@@ -133,17 +123,18 @@ Value RemoveImagesResult::to_value() const {
 }
 
 RemoveImagesResult remove_images(const Context& context, const RemoveImagesRequest& request) {
-  const ImageStore images(context);
-  const Fd held = images.hold();
   RemoveImagesResult result;
   for (const std::string& name : request.names) {
-    if (std::optional<Error> failure = remove_image(context, images, name, request.is_forced)) {
+    const Context holder = store_of_image(context, name);
+    const ImageStore images(holder);
+    const Fd held = images.hold();
+    if (std::optional<Error> failure = remove_image(holder, images, name, request.is_forced)) {
       result.failures.push_back(std::move(*failure));
     } else {
       result.removed.push_back(name);
     }
+    holder.broker->release_image_layers(images.store());
   }
-  release_layers_of_removed_images(images);
   return result;
 }
 

@@ -71,11 +71,11 @@ class LayerTrials {
                   Error("the kernel has none; the mounts alone confine files",
                         "add landlock to the kernel's lsm= parameter"));
     note_optional("identity", result.enforced.identity == "distinct", "host ids of the task's own",
-                  Error("tasks have your host uid and your groups", "run as root"));
+                  Error("tasks have your host uid and your groups", kSetupCure));
     note_optional("audit", result.enforced.audit == "fanotify",
                   "the kernel reports each file opened",
                   Error("only the workspace and grants are watched, and no process is named",
-                        "run as root, or use --audit trace"));
+                        format("{}; or use --audit trace", kSetupCure)));
     return true;
   }
 
@@ -133,7 +133,7 @@ class LayerTrials {
            trial(policy, "exec 3<old && mv old new && test /proc/self/fd/3 -ef new"),
            "a directory of the workspace can be renamed",
            Error("renaming a directory that existed before fails with EXDEV (mv copies instead)",
-                 "run as root, or use --mode in-place"));
+                 format("{}; or use --mode in-place", kSetupCure)));
     }
     policy.files.mode = policies::WorkspaceMode::kInPlace;
     note("write_grants", false, trial(policy, "touch new"), "files written are the caller's");
@@ -147,7 +147,7 @@ class LayerTrials {
     policy.process.user = "root";
     note("root_inside", false, trial(policy, "touch /tmp/f && chown 1234:4 /tmp/f"),
          "--user root has 65536 ids",
-         Error("--user root has one id only, so chown to another fails", "run as root"));
+         Error("--user root has one id only, so chown to another fails", kSetupCure));
   }
 
   const Context& context_;
@@ -175,11 +175,31 @@ Value HostDiagnosis::to_value() const {
   Value warning_list = Value::Array{};
   for (const Error& warning : warnings)
     warning_list.push(Object{{"detail", warning.what()}, {"cure", warning.cure()}});
-  return Object{{"ok", is_ready()}, {"layers", layer_list}, {"warnings", warning_list}};
+  return Object{
+      {"ok", is_ready()}, {"way", way}, {"layers", layer_list}, {"warnings", warning_list}};
 }
 
 HostDiagnosis diagnose_host(const Context& context) {
-  return {LayerTrials(context).findings(), host_warnings()};
+  HostDiagnosis found{LayerTrials(context).findings(), host_warnings()};
+  constexpr const char* kWhole =
+      "ids of their own, budgets on any cgroups, the whole audit, folder renames and images with "
+      "many users";
+  if (!context.launcher.empty()) {
+    found.way = "launcher";
+    found.summary = {"Tasks start through the launcher at " + printable(context.launcher) + ".",
+                     format("They have {}.", kWhole), "Setup has nothing to add."};
+  } else if (context.is_privileged()) {
+    found.way = "root";
+    found.summary = {"Tasks start as root.", format("They have {}.", kWhole),
+                     "sudo stockade setup would give an ordinary user the same, without root."};
+  } else {
+    found.way = "rootless";
+    found.summary = {format("Tasks run rootless{}{}.", context.why_rootless.empty() ? "" : ": ",
+                            printable(context.why_rootless)),
+                     "They have your one id, and budgets only in a delegated cgroup v2.",
+                     format("sudo stockade setup would give them {}.", kWhole)};
+  }
+  return found;
 }
 
 }  // namespace stockade::engine

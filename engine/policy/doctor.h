@@ -22,6 +22,9 @@ struct LayerDiagnosis {
 struct HostDiagnosis {
   std::vector<LayerDiagnosis> layers;
   std::vector<Error> warnings;  // See host_warnings().
+  std::string way;              // "root", "launcher" or "rootless".
+  // Three lines: which way is in use, what it gives, and what `stockade setup` would add.
+  std::vector<std::string> summary;
 
   // Whether the host can run tasks under the default policy.
   bool is_ready() const;

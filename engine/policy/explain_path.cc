@@ -113,8 +113,8 @@ std::optional<policies::Decision> denial_by_hiding(const policies::FilePolicy& f
                     .directory = links.resolve(caller.expand(files.workspace.path))};
   const Home usual = Home::under(base.home);
   for (const std::string& path : {source, links.resolve(source), real_path(source)}) {
-    for (const std::string& own :
-         {context.home.state, context.home.config, usual.state, usual.config}) {
+    for (const std::string& own : {context.home.state, context.home.local(), context.home.config,
+                                   usual.state, usual.config}) {
       if (!path.empty() && path_within(path, own))
         return policies::Decision{policies::Decision::Verdict::kDeny,
                                   "it is Stockade's own, which no task may see"};

@@ -26,7 +26,7 @@ namespace {
 
 std::vector<std::string> read_service_endpoints(const Context& context) {
   const Fd file =
-      context.broker->open_setting_if_present(join_path(context.home.state, kServiceEndpoints));
+      context.broker->open_setting_if_present(join_path(context.home.local(), kServiceEndpoints));
   const std::string text = file ? read_all(file.get()) : "";
   const std::vector<std::string_view> lines = split(text, '\n');
   return {lines.begin(), lines.end()};

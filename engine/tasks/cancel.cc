@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "engine/rootless_store.h"
 #include "protocol/control.h"
 
 namespace stockade::engine {
@@ -58,8 +59,14 @@ CancelResult cancel_by_id(const Tasks& tasks, const std::vector<std::string>& id
 }
 
 CancelResult cancel_tasks(const Context& context, const CancelRequest& request) {
-  const Tasks tasks(context);
-  return cancel_by_id(tasks, tasks.select(request.tasks), request.grace);
+  CancelResult all;
+  for (const auto& [store, part] : split_by_store(context, request.tasks)) {
+    const Tasks tasks(store);
+    CancelResult result = cancel_by_id(tasks, tasks.select(part), request.grace);
+    std::ranges::move(result.ended, std::back_inserter(all.ended));
+    all.failures.merge(result.failures);
+  }
+  return all;
 }
 
 Value CancelResult::to_value() const {

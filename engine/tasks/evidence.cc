@@ -14,7 +14,7 @@ namespace {
 
 std::string key_to_trust(const Context& context, const std::optional<std::string>& given) {
   if (given && store::is_public_key(*given)) return lower_case(*given);
-  const std::string path = given.value_or(join_path(context.home.state, "public-key"));
+  const std::string path = given.value_or(join_path(context.home.local(), "public-key"));
   std::optional<AsCaller> as_caller;
   if (given) as_caller.emplace(context.caller);
   const std::string key(trim(read_if_present(AT_FDCWD, path, 4096).value_or("")));
@@ -64,7 +64,7 @@ void export_record(const Context& context, const std::string& name,
   const Tasks tasks(context);
   const store::TaskRecord record = tasks.find(name, Intent::kRead);
   const Fd held = tasks.hold_ended(record, LOCK_SH);
-  store::export_task(record.fd(), store::SigningKey(context.home.state), open_destination().get());
+  store::export_task(record, store::SigningKey(context.home.local()), open_destination().get());
 }
 
 std::string public_key(const Context& context) {

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/os/links.h"
+#include "engine/rootless_store.h"
 #include "engine/tasks/tasks.h"
 
 namespace stockade::engine {
@@ -54,10 +55,12 @@ TaskPage list_tasks(const Context& context, const ListTasksRequest& request,
                     const std::vector<std::string>& labels) {
   std::map<std::string, store::Result> stored;
   TaskIndex index{.state_of = [&](const std::string& id) { return std::move(stored.at(id)); }};
-  for (store::Result& task : Tasks(context).list(request.wants_only_live(), labels)) {
-    const std::string id = task.id;
-    index.times[id] = task.created;
-    stored[id] = std::move(task);
+  for (const Context& one : all_stores(context)) {
+    for (store::Result& task : Tasks(one).list(request.wants_only_live(), labels)) {
+      const std::string id = task.id;
+      index.times[id] = task.created;
+      stored[id] = std::move(task);
+    }
   }
   return list_tasks(index, request);
 }
@@ -65,12 +68,15 @@ TaskPage list_tasks(const Context& context, const ListTasksRequest& request,
 Value TaskDescription::to_value() const {
   Value described = task.to_value();
   described.add("directory", directory);
+  if (!launcher.empty()) described.add("launcher", launcher);
   return described;
 }
 
 TaskDescription describe_task(const Context& context, store::Result task) {
-  std::string directory = format("{}/tasks/{}", real_path(context.home.state), task.id);
-  return {std::move(task), std::move(directory)};
+  const std::string& state = context.home.state;
+  std::string directory =
+      format("{}/tasks/{}", context.launcher.empty() ? real_path(state) : state, task.id);
+  return {std::move(task), std::move(directory), context.launcher};
 }
 
 TaskDescription show_task(const Context& context, const std::string& name) {

@@ -51,6 +51,7 @@ TaskPage list_tasks(const Context& context, const ListTasksRequest& request,
 struct TaskDescription {
   store::Result task;
   std::string directory;
+  std::string launcher;  // If set, only the launcher at that socket can open `directory`.
 
   Value to_value() const;
 };

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "engine/rootless_store.h"
 #include "policies/network/target.h"
 #include "protocol/control.h"
 
@@ -43,18 +44,19 @@ std::vector<protocol::Question> questions_of_each(const Context& context,
 
 std::vector<protocol::Question> list_questions(const Context& context,
                                                const std::vector<std::string>& names) {
-  const Tasks tasks(context);
-  if (names.empty()) {
+  std::vector<protocol::Question> all;
+  for (const auto& [store, part] : split_by_store(context, {names})) {
+    const Tasks tasks(store);
+    for (const std::string& name : part.names)
+      std::ranges::move(questions_of(tasks, tasks.find(name, Intent::kRead)),
+                        std::back_inserter(all));
+    if (!names.empty()) continue;
     std::vector<std::string> waiting;
     for (const store::Result& task : tasks.list(true)) {
       if (task.status == store::Status::kWaiting) waiting.push_back(task.id);
     }
-    return questions_of_each(context, waiting);
+    std::ranges::move(questions_of_each(store, waiting), std::back_inserter(all));
   }
-  std::vector<protocol::Question> all;
-  for (const std::string& name : names)
-    std::ranges::move(questions_of(tasks, tasks.find(name, Intent::kRead)),
-                      std::back_inserter(all));
   return all;
 }
 

@@ -8,6 +8,7 @@
 #include "base/format.h"
 #include "base/text.h"
 #include "engine/images/image_store.h"
+#include "engine/rootless_store.h"
 #include "engine/tasks/cancel.h"
 #include "store/unapplied.h"
 
@@ -36,6 +37,29 @@ store::Removed remove_one_task(const Tasks& tasks, const std::string& id, bool i
               "try again when the command that reads it has ended");
 }
 
+void remove_selected(const Context& context, const RemoveRequest& request, RemoveResult& result) {
+  const Tasks tasks(context);
+  const std::vector<std::string> ids = tasks.select(request.tasks);
+  CancelResult cancelled;
+  if (request.is_forced) {
+    // Cancelling reads the record, and a damaged record must not keep an ended task from removal.
+    std::vector<std::string> live = ids;
+    std::erase_if(live, [&](const std::string& id) { return !tasks.store().is_claimed(id); });
+    cancelled = cancel_by_id(tasks, live, {});
+  }
+  for (const std::string& id : ids) {
+    try {
+      if (const auto failure = cancelled.failures.find(id); failure != cancelled.failures.end()) {
+        if (tasks.store().is_claimed(id)) throw Error(failure->second);
+        context.warn(failure->second);
+      }
+      result.removed.push_back(remove_one_task(tasks, id, request.is_forced));
+    } catch (const Error& error) {
+      result.failures.push_back(error);
+    }
+  }
+}
+
 Value removed_as_json(const std::vector<store::Removed>& removed) {
   Value entries = Value::Array{};
   for (const store::Removed& task : removed) {
@@ -58,27 +82,9 @@ Value RemoveResult::to_value() const {
 }
 
 RemoveResult remove_tasks(const Context& context, const RemoveRequest& request) {
-  const Tasks tasks(context);
-  const std::vector<std::string> ids = tasks.select(request.tasks);
-  CancelResult cancelled;
-  if (request.is_forced) {
-    // Cancelling reads the record, and a damaged record must not keep an ended task from removal.
-    std::vector<std::string> live = ids;
-    std::erase_if(live, [&](const std::string& id) { return !tasks.store().is_claimed(id); });
-    cancelled = cancel_by_id(tasks, live, {});
-  }
   RemoveResult result;
-  for (const std::string& id : ids) {
-    try {
-      if (const auto failure = cancelled.failures.find(id); failure != cancelled.failures.end()) {
-        if (tasks.store().is_claimed(id)) throw Error(failure->second);
-        context.warn(failure->second);
-      }
-      result.removed.push_back(remove_one_task(tasks, id, request.is_forced));
-    } catch (const Error& error) {
-      result.failures.push_back(error);
-    }
-  }
+  for (const auto& [store, part] : split_by_store(context, request.tasks))
+    remove_selected(store, {part, request.is_forced}, result);
   return result;
 }
 
@@ -94,11 +100,15 @@ Value GarbageResult::to_value() const {
 }
 
 GarbageResult collect_garbage(const Context& context, const GarbageRequest& request) {
-  const Tasks tasks(context);
-  tasks.await_seals();
-  ImageStore(context).drop_abandoned_draft();
-  context.broker->unlock_task_files();
-  return {store::enforce(tasks.store(), request.limits, request.even_unapplied)};
+  GarbageResult result;
+  for (const Context& one : all_stores(context)) {
+    const Tasks tasks(one);
+    tasks.await_seals();
+    ImageStore(one).drop_abandoned_draft();
+    result.report.add(
+        one.broker->collect_garbage(tasks.store(), request.limits, request.even_unapplied));
+  }
+  return result;
 }
 
 }  // namespace stockade::engine

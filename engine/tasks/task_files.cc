@@ -55,40 +55,38 @@ std::string inside_path(const store::Definition& definition, const std::string& 
   return full;
 }
 
-LiveRoot enter_task(Channel& supervisor, const std::string& path, bool inward) {
-  protocol::send(supervisor, protocol::request::Enter{path, inward});
-  const auto entered = protocol::expect<protocol::reply::Entered>(supervisor);
-  const Caller user{.uid = entered.uid, .gid = entered.gid};
-  return {store::View(entered.root.take(), user), user};
-}
-
-void visit_task_view(const Tasks& tasks, const store::TaskRecord& record, const std::string& path,
-                     const std::function<void(const store::View&, const std::string&)>& use) {
-  const bool is_live = !record.turn() && store::is_running(tasks.state_of(record).status);
-  if (const auto supervisor = is_live ? tasks.try_connect(record) : nullptr)
-    return use(enter_task(*supervisor, path, false).view, path);
+void visit_task_files(
+    const Tasks& tasks, const store::TaskRecord& record, const std::string& path,
+    const std::function<void()>& use_live,
+    const std::function<void(const store::View&, const std::string&)>& use_stored) {
+  try {
+    if (!record.turn() && store::is_running(tasks.state_of(record).status)) return use_live();
+  } catch (const Error& error) {
+    if (error.code() != ECONNREFUSED) throw;
+  }
   const LockedLayers still = tasks.lock_layers(record);
   const auto [view, rest] = stored_view(record, still.layers.get(), path);
-  use(view, rest);
+  use_stored(view, rest);
 }
 
 store::Fetched read_task_file(const Tasks& tasks, const store::TaskRecord& record,
                               const std::string& path) {
-  tasks.context().broker->unlock_task_files();
+  const Broker& broker = *tasks.context().broker;
+  broker.unlock_task_files();
   store::Fetched fetched{};
-  visit_task_view(tasks, record, path, [&](const store::View& view, const std::string& within) {
-    fetched = store::fetch(view, within, path);
-  });
+  visit_task_files(
+      tasks, record, path, [&] { fetched = broker.fetch_from_live_task(record, path); },
+      [&](const store::View& view, const std::string& within) {
+        fetched = store::fetch(view, within, path);
+      });
   return fetched;
 }
 
 void write_task_file(const Tasks& tasks, const store::TaskRecord& record, const std::string& path,
                      int source) {
-  const std::unique_ptr<Channel> supervisor = tasks.connect_or_throw(record);
+  tasks.connect_or_throw(record);
   tasks.context().broker->unlock_task_files();
-  const std::string bytes = read_all(source);
-  const LiveRoot root = enter_task(*supervisor, path, true);
-  store::put_file(root.view, root.user, path, bytes);
+  tasks.context().broker->put_in_live_task(record, path, source);
 }
 
 }  // namespace stockade::engine

@@ -16,19 +16,13 @@ std::string inside_path(const store::Definition& definition, const std::string& 
 
 // The functions below take a `path` that inside_path() returned.
 
-// A live task's files, read and written with the rights of the task's own user.
-struct LiveRoot {
-  store::View view;
-  Caller user;
-};
-
-// Asks a supervisor for its task's root. The journal records `path` and the direction of the copy.
-LiveRoot enter_task(Channel& supervisor, const std::string& path, bool inward);
-
-// Calls `use` with the view that holds `path` in a live or an ended task, and the path within that
-// view. An ended task keeps only its workspace, its home, /tmp and /var/tmp, or its image's layer.
-void visit_task_view(const Tasks& tasks, const store::TaskRecord& record, const std::string& path,
-                     const std::function<void(const store::View&, const std::string&)>& use);
+// Calls `use_live` for a running task. For any other, or if that finds the task gone, it calls
+// `use_stored` with the view that holds `path`, and the path within that view. An ended task keeps
+// only its workspace, its home, /tmp and /var/tmp, or its image's layer.
+void visit_task_files(
+    const Tasks& tasks, const store::TaskRecord& record, const std::string& path,
+    const std::function<void()>& use_live,
+    const std::function<void(const store::View&, const std::string&)>& use_stored);
 
 // Opens a file of a live or an ended task, or lists a directory.
 store::Fetched read_task_file(const Tasks& tasks, const store::TaskRecord& record,

@@ -3,38 +3,15 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/os/tree.h"
+#include "engine/rootless_store.h"
 #include "engine/run/project.h"
 #include "engine/tasks/tasks.h"
 #include "policies/document.h"
 
 namespace stockade::engine {
+namespace {
 
-Value VolumeList::to_value() const {
-  Value entries = Value::Array{};
-  for (const auto& [name, bytes] : volumes) entries.push(Object{{"name", name}, {"bytes", bytes}});
-  return Object{{"volumes", std::move(entries)}};
-}
-
-VolumeList list_volumes(const Context& context) {
-  const store::Store store = context.store();
-  context.broker->unlock_task_files();
-  const Fd all = store.directory("volumes");
-  std::vector<std::string> names = list_directory(all.get());
-  std::ranges::sort(names);
-  VolumeList list;
-  for (const std::string& name : names)
-    list.volumes.push_back({name, tree_size(descend(all.get(), name).get())});
-  return list;
-}
-
-void remove_volume(const Context& context, const std::string& name) {
-  const Tasks tasks(context);
-  policies::check_name(name);
-  const Fd volumes = tasks.store().directory("volumes");
-  if (!status_at(volumes.get(), name))
-    throw Error(ErrorKind::kNotFound, format("there is no volume \"{}\"", name),
-                "see stockade volumes");
+void refuse_if_in_use(const Tasks& tasks, const std::string& name) {
   for (const store::Result& task : tasks.list(true)) {
     policies::Policy policy;
     const store::Definition definition = tasks.find(task.id).definition();
@@ -45,7 +22,41 @@ void remove_volume(const Context& context, const std::string& name) {
                     "cancel it first");
     }
   }
-  remove_tree(volumes.get(), name);
+}
+
+}  // namespace
+
+Value VolumeList::to_value() const {
+  Value entries = Value::Array{};
+  for (const auto& [name, bytes] : volumes) entries.push(Object{{"name", name}, {"bytes", bytes}});
+  return Object{{"volumes", std::move(entries)}};
+}
+
+VolumeList list_volumes(const Context& context) {
+  VolumeList list;
+  for (const Context& one : all_stores(context)) {
+    const Fd all = one.store().directory("volumes");
+    const Broker& broker = *one.broker;
+    broker.unlock_task_files();
+    for (const std::string& name : broker.list_directory(all.get()))
+      list.volumes.push_back({name, broker.tree_size(broker.descend(all.get(), name).get())});
+  }
+  std::ranges::stable_sort(list.volumes, {}, &VolumeList::Volume::name);
+  return list;
+}
+
+// A task of either store may have a volume that was stored rootless.
+void remove_volume(const Context& context, const std::string& name) {
+  policies::check_name(name);
+  const std::vector<Context> stores = all_stores(context);
+  for (const Context& one : stores) refuse_if_in_use(Tasks(one), name);
+  for (const Context& one : stores) {
+    const Fd volumes = one.store().directory("volumes");
+    if (one.broker->status_at(volumes.get(), name))
+      return one.broker->remove_tree(volumes.get(), name);
+  }
+  throw Error(ErrorKind::kNotFound, format("there is no volume \"{}\"", name),
+              "see stockade volumes");
 }
 
 }  // namespace stockade::engine

@@ -13,13 +13,16 @@ constexpr const char* kWatcherFile = "watcher";
 
 }  // namespace
 
-WatcherLock::WatcherLock(const store::TaskRecord& record)
-    : file_(open_at(record.fd(), kWatcherFile, O_WRONLY | O_CREAT | O_APPEND, 0600)) {
+WatcherLock::WatcherLock(const store::TaskRecord& record) : record_(record.present()) {
+  if (!record.open_if_present(kWatcherFile))
+    record.access().replace_file(record.fd(), kWatcherFile, "");
+  file_ = record.open(kWatcherFile);
   lock_or_give_up(file_.get(), LOCK_SH, "a command that waits for task " + record.id(), {});
 }
 
 void WatcherLock::fail(const store::Result& ended, int code) const {
-  write_all(file_.get(), format("{} {}\n", ended.ended, code));
+  record_.access().replace_file(record_.fd(), kWatcherFile,
+                                format("{}{} {}\n", record_.read(kWatcherFile), ended.ended, code));
 }
 
 int await_watchers(const Context& context, const store::TaskRecord& record,
@@ -29,7 +32,7 @@ int await_watchers(const Context& context, const store::TaskRecord& record,
   lock_or_give_up(file.get(), LOCK_EX, "the apply or the result of task " + record.id(),
                   context.wait_notice());
   lock(file.get(), LOCK_UN);
-  const std::string failures = read_all(file.get());
+  const std::string failures = record.read(kWatcherFile);
   for (const std::string_view line : split(failures, '\n')) {
     if (!line.starts_with(ended.ended + " ")) continue;
     context.notify({format("the --apply or --result of task {} failed", record.id()),

@@ -17,6 +17,7 @@ class WatcherLock {
   void fail(const store::Result& ended, int code) const;
 
  private:
+  store::TaskRecord record_;
   Fd file_;
 };
 

@@ -8,7 +8,7 @@
 namespace stockade::engine {
 
 NewToken create_token(const Context& context, const std::string& caller) {
-  const Fd tokens = context.store().directory("tokens");
+  const Fd tokens = context.local_store().directory("tokens");
   const policies::Config config = policies::Config::load(context.home.config);
   if (caller != policies::kOperatorName && !config.callers.contains(caller))
     throw Error(ErrorKind::kNotFound, format("there is no caller {}", caller),
@@ -20,7 +20,7 @@ NewToken create_token(const Context& context, const std::string& caller) {
 }
 
 size_t withdraw_tokens(const Context& context, const std::string& caller) {
-  const Fd tokens = context.store().directory("tokens");
+  const Fd tokens = context.local_store().directory("tokens");
   size_t count = 0;
   for (const std::string& hash : list_directory(tokens.get())) {
     if (read_file(tokens.get(), hash) != caller) continue;

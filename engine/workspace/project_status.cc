@@ -1,12 +1,13 @@
 #include "engine/workspace/project_status.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 
 #include "base/path.h"
 #include "base/text.h"
+#include "engine/rootless_store.h"
 #include "engine/run/project.h"
-#include "engine/tasks/listing.h"
 #include "engine/tasks/questions.h"
 #include "engine/workspace/apply_plan.h"
 #include "engine/workspace/git_listing.h"
@@ -71,6 +72,36 @@ Prospect prospect_of(const Review& review) {
   return prospect;
 }
 
+std::vector<TaskStatus> status_in_store(const Context& context,
+                                        const ProjectStatusRequest& request) {
+  const Tasks tasks(context);
+  const std::string project = project_of(context.caller.directory, context.caller);
+  std::map<std::string, bool> is_in_project = {{"", false}};  // By workspace.
+  std::vector<TaskStatus> statuses;
+  for (store::Result& task : tasks.list(false)) {
+    if (task.status == store::Status::kCheckpoint) continue;
+    const auto [known, is_new] = is_in_project.try_emplace(task.workspace);
+    // Outside git, each folder of a workspace is a project of its own.
+    if (is_new) {
+      known->second = project_of(task.workspace, context.caller) == project ||
+                      (project == context.caller.directory &&
+                       repository_top_of(project, context.caller).empty() &&
+                       path_within(project, task.workspace));
+    }
+    if (!known->second) continue;
+    TaskStatus status{std::move(task)};
+    try {
+      complete_status(context, tasks.find(status.task.id), status);
+    } catch (const Error& error) {
+      context.warn(error.at("task " + status.task.id));
+    }
+    if (request.includes_settled || !store::has_ended(status.task.status) || !status.unapplied ||
+        !status.unapplied->is_empty())
+      statuses.push_back(std::move(status));
+  }
+  return statuses;
+}
+
 }  // namespace
 
 void complete_status(const Context& context, const store::TaskRecord& record, TaskStatus& status) {
@@ -105,31 +136,11 @@ Value TaskStatus::to_value() const {
 
 std::vector<TaskStatus> project_status(const Context& context,
                                        const ProjectStatusRequest& request) {
-  const Tasks tasks(context);
-  const std::string project = project_of(context.caller.directory, context.caller);
-  std::map<std::string, bool> is_in_project = {{"", false}};  // By workspace.
-  std::vector<TaskStatus> statuses;
-  for (store::Result& task : list_tasks(context, {.includes_ended = true}).tasks) {
-    const auto [known, is_new] = is_in_project.try_emplace(task.workspace);
-    // Outside git, each folder of a workspace is a project of its own.
-    if (is_new) {
-      known->second = project_of(task.workspace, context.caller) == project ||
-                      (project == context.caller.directory &&
-                       repository_top_of(project, context.caller).empty() &&
-                       path_within(project, task.workspace));
-    }
-    if (!known->second) continue;
-    TaskStatus status{std::move(task)};
-    try {
-      complete_status(context, tasks.find(status.task.id), status);
-    } catch (const Error& error) {
-      context.warn(error.at("task " + status.task.id));
-    }
-    if (request.includes_settled || !store::has_ended(status.task.status) || !status.unapplied ||
-        !status.unapplied->is_empty())
-      statuses.push_back(std::move(status));
-  }
-  return statuses;
+  std::vector<TaskStatus> all;
+  for (const Context& one : all_stores(context))
+    std::ranges::move(status_in_store(one, request), std::back_inserter(all));
+  std::ranges::stable_sort(all, std::greater(), [](const auto& one) { return one.task.created; });
+  return all;
 }
 
 }  // namespace stockade::engine

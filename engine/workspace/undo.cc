@@ -4,6 +4,7 @@
 
 #include "base/os/links.h"
 #include "base/path.h"
+#include "engine/rootless_store.h"
 #include "engine/workspace/plan_writer.h"
 #include "engine/workspace/reversal.h"
 #include "engine/workspace/unfinished_apply.h"
@@ -35,6 +36,19 @@ store::ApplyName find_apply(const Context& context, const ApplyHistory& history,
   if (found == all.end())
     throw nothing_to_undo(task.empty() ? "in this workspace" : "of task " + task);
   return *found;
+}
+
+// An apply may be of a task that was stored rootless, and that may have gone since.
+Context store_with_latest_apply(const Context& context, const std::string& task) {
+  const std::optional<Context> rootless = rootless_context(context);
+  const auto time_in = [&](const Context& one) -> int64_t {
+    try {
+      return find_apply(one, ApplyHistory(one), task).time;
+    } catch (const Error&) {
+      return 0;
+    }
+  };
+  return rootless && time_in(*rootless) > time_in(context) ? *rootless : context;
 }
 
 // Returns the latest apply, and those before it that were cut short and that it went on with.
@@ -137,7 +151,8 @@ Value UndoResult::to_value() const {
   return members;
 }
 
-UndoResult undo_apply(const Context& context, const UndoRequest& request) {
+UndoResult undo_apply(const Context& given, const UndoRequest& request) {
+  const Context context = store_with_latest_apply(given, request.task);
   const ApplyHistory history(context);
   const store::ApplyName name = find_apply(context, history, request.task);
   std::optional<store::TaskRecord> task = open_whole_task(context, name.task);

@@ -71,10 +71,10 @@ void ApplyMarker::clear() const {
 }
 
 void report_unfinished_applies(const Context& context) {
-  const Fd directory(
-      open(join_path(context.home.state, kMarkers).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  const Fd directory = context.broker->open_if_present(
+      AT_FDCWD, join_path(context.home.state, kMarkers), O_PATH | O_DIRECTORY);
   if (!directory) return;
-  for (const std::string& name : list_directory(directory.get())) {
+  for (const std::string& name : context.broker->list_directory(directory.get())) {
     try {
       if (!name.starts_with('.')) report_marker(context, directory.get(), name);
     } catch (const Error& error) {

@@ -141,8 +141,7 @@ class CgroupV1 final : public Cgroup {
 
 std::unique_ptr<Cgroup> locate_v1(const Cgroup::Request& request, const Hierarchies& hierarchies) {
   if (!request.privileged) {
-    throw Error("this host has cgroup v1, which only root can use safely",
-                "run as root, or boot with cgroup v2");
+    throw Error("this host has cgroup v1, which only root can use safely", kSetupCure);
   }
   if (!request.configured_parent.empty()) {
     throw Error("config.toml names a cgroup parent, but this host has cgroup v1",

@@ -15,23 +15,6 @@ bool lists(const std::string& list, std::string_view controller) {
   return std::ranges::count(split(trim(list), ' '), controller) > 0;
 }
 
-// Enables a controller for the children of `parent`. Returns false if the kernel refuses, as it
-// does while `parent` holds a process.
-bool enable_controller(const std::string& parent, const std::string& controller) {
-  const std::string control = join_path(parent, "cgroup.subtree_control");
-  if (lists(read_file(AT_FDCWD, control), controller)) return true;
-  try {
-    write_setting(AT_FDCWD, control, "+" + controller);
-    return true;
-  } catch (const Error& error) {
-    if (error.code() == EBUSY || error.code() == ENOENT || error.code() == EACCES ||
-        error.code() == EOPNOTSUPP) {
-      return false;
-    }
-    throw;
-  }
-}
-
 bool can_be_parent(const std::string& directory) {
   for (const std::string& path : {directory, join_path(directory, "cgroup.procs")}) {
     if (access(path.c_str(), W_OK) == 0) continue;
@@ -49,22 +32,6 @@ void move_self_to_child_cgroup(const std::string& scope) {
   write_setting(AT_FDCWD, join_path(aside, "cgroup.procs"), "0");
 }
 
-std::string find_parent(const Cgroup::Request& request, const Hierarchy& tree) {
-  if (const std::string& parent = request.configured_parent; !parent.empty()) {
-    if (path_within(parent, tree.mount_point) && can_be_parent(parent)) return parent;
-    throw Error(format("config.toml: cgroup.parent: {} cannot hold tasks", parent),
-                "name a writable cgroup that holds no process and has memory and pids");
-  }
-  if (request.owns_scope) move_self_to_child_cgroup(tree.own);
-  for (std::string parent = tree.own; path_within(parent, tree.mount_point);
-       parent = parent_path(parent)) {
-    if (can_be_parent(parent)) return parent;
-  }
-  throw Error("no cgroup with the memory and pids controllers is delegated to this user",
-              "run as root, log in with a systemd user session, or name a delegated cgroup as "
-              "cgroup.parent in config.toml");
-}
-
 // An ordinary user's task owns its cgroup's files, and could rewrite them through a cgroup mount
 // of its own. So it lives one level down, and the limits that bind it are out of its reach.
 class CgroupV2 final : public Cgroup {
@@ -75,7 +42,7 @@ class CgroupV2 final : public Cgroup {
         has_cpu_(enable_controller(parent, "cpu")) {
     if (request_.limits.cpus && !has_cpu_) {
       throw Error(format("limits.cpus: {} does not have the cpu controller", parent),
-                  "delegate it (in systemd, Delegate=cpu memory pids), or run as root");
+                  format("{}; or delegate it (in systemd, Delegate=cpu memory pids)", kSetupCure));
     }
   }
 
@@ -149,6 +116,38 @@ class CgroupV2 final : public Cgroup {
 };
 
 }  // namespace
+
+bool enable_controller(const std::string& parent, const std::string& controller) {
+  const std::string control = join_path(parent, "cgroup.subtree_control");
+  if (lists(read_file(AT_FDCWD, control), controller)) return true;
+  try {
+    write_setting(AT_FDCWD, control, "+" + controller);
+    return true;
+  } catch (const Error& error) {
+    if (error.code() == EBUSY || error.code() == ENOENT || error.code() == EACCES ||
+        error.code() == EOPNOTSUPP) {
+      return false;
+    }
+    throw;
+  }
+}
+
+std::string find_parent(const Cgroup::Request& request, const Hierarchy& tree) {
+  if (const std::string& parent = request.configured_parent; !parent.empty()) {
+    if (path_within(parent, tree.mount_point) && can_be_parent(parent)) return parent;
+    throw Error(format("config.toml: cgroup.parent: {} cannot hold tasks", parent),
+                "name a writable cgroup that holds no process and has memory and pids");
+  }
+  if (request.owns_scope) move_self_to_child_cgroup(tree.own);
+  for (std::string parent = tree.own; path_within(parent, tree.mount_point);
+       parent = parent_path(parent)) {
+    if (can_be_parent(parent)) return parent;
+  }
+  throw Error("no cgroup with the memory and pids controllers is delegated to this user",
+              format("{}; or log in with a systemd user session, or name a delegated cgroup as "
+                     "cgroup.parent in config.toml",
+                     kSetupCure));
+}
 
 std::unique_ptr<Cgroup> locate_v2(const Cgroup::Request& request, const Hierarchy& tree) {
   return std::make_unique<CgroupV2>(request, find_parent(request, tree));

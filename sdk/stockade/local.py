@@ -107,7 +107,7 @@ class Local:
         self._program = program
         self._home = {"STOCKADE_HOME": os.path.abspath(home)} if home else {}
         self._directory = directory
-        self._task_directories: dict[str, str] = {}
+        self._places: dict[str, control.Place] = {}
 
     def command(self, *words: str) -> bytes:
         """Runs any command of `stockade`, and returns its stdout."""
@@ -164,11 +164,11 @@ class Local:
         task = _result_in(finished.stdout)
         if "directory" not in task.json:
             task.check()
-        self._task_directories[task.id] = task.json["directory"]
+        self._places[task.id] = control.Place.of(task.json)
         return task.id
 
     def exec(self, task: str, exec: Exec) -> Generator[Chunk | Result, None, None]:
-        return control.execute(self._directory_of(task), exec)
+        return control.execute(self._place_of(task), exec)
 
     def show(self, task: str) -> Result:
         return Result(self.report("show", "--", task))
@@ -180,7 +180,7 @@ class Local:
         return Result(self.show(task).json, logs.stdout, logs.stderr)
 
     def cancel(self, task: str, grace: float) -> None:
-        self._task_directories.pop(task, None)
+        self._places.pop(task, None)
         with under(None):
             self.report("cancel", f"--grace={grace:g}", "--", task)
 
@@ -191,7 +191,7 @@ class Local:
         self.report("send", "--", task, text)
 
     def events(self, task: str) -> Generator[Json, None, None]:
-        with open(f"{self._directory_of(task)}/journal.jsonl", "rb") as journal:
+        with self._place_of(task).open_journal() as journal:
             idle = 0
             while True:
                 if (line := journal.readline()).endswith(b"\n"):
@@ -237,8 +237,8 @@ class Local:
             raise _error_in(finished, Conflict if finished.returncode == 1 else Refused)
         return dict(json.loads(finished.stdout))
 
-    def _directory_of(self, task: str) -> str:
-        return self._task_directories.get(task) or str(self.show(task).json["directory"])
+    def _place_of(self, task: str) -> control.Place:
+        return self._places.get(task) or control.Place.of(self.show(task).json)
 
     def _launch(
         self,

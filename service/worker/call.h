@@ -27,7 +27,8 @@ struct Call {
   Fd upload;  // The body of an operation that takes bytes.
   const engine::Context& context = principal.context;
   engine::Tasks tasks{context};
-  store::QueueStore queue_store{tasks.store(), job.service.queue_store};
+  store::Store local_store = context.local_store();
+  store::QueueStore queue_store{local_store, job.service.queue_store};
 
   // Returns a parameter. Throws if it holds a NUL.
   std::string text(const char* parameter, const char* otherwise = "") const;

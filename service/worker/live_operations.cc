@@ -23,7 +23,7 @@ void read_file_of_task(Call& call) {
   const store::TaskRecord record = call.record();
   const std::string path = engine::inside_path(record.definition(), call.text("path", "."));
   try {
-    const store::Fetched fetched = call.principal.broker.read_task_file(call.tasks, record, path);
+    const store::Fetched fetched = engine::read_task_file(call.tasks, record, path);
     call.answer_from(fetched.bytes.get(),
                      fetched.is_listing ? "application/json" : "application/octet-stream");
   } catch (const Error& error) {
@@ -55,8 +55,7 @@ void write_file_of_task(Call& call) {
   const store::TaskRecord record = call.record_to_change();
   const std::string path = engine::inside_path(record.definition(), call.text("path"));
   const int bytes = call.upload.get();
-  failing_as_invalid(
-      [&] { call.principal.broker.write_task_file(call.tasks, record, path, bytes); });
+  failing_as_invalid([&] { engine::write_task_file(call.tasks, record, path, bytes); });
   call.answer(Object{{"path", path}, {"size", status_of(bytes).st_size}});
 }
 

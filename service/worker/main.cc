@@ -4,9 +4,11 @@
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
+#include <memory>
 
 #include "base/console.h"
 #include "base/os/process.h"
+#include "engine/remote/launcher_link.h"
 #include "service/worker/call.h"
 #include "service/worker/monitor_link.h"
 #include "service/worker/queued_task.h"
@@ -29,12 +31,26 @@ void read_callers(Channel& launcher, const protocol::ReadCallers& request) {
   protocol::send(launcher, caller_table_of(config, request.service, request.is_root));
 }
 
+// An admitted user's service keeps its own queue, and starts its tasks through the launcher.
+class AdmittedBroker : public ServiceBroker, public engine::LauncherLink {
+ public:
+  AdmittedBroker(const protocol::ServiceSpec& service, int queue_events)
+      : ServiceBroker(queue_events), LauncherLink(open(service.launcher, service.home.own)) {}
+};
+
+std::unique_ptr<ServiceBroker> broker_for(const protocol::Job& job, const Channel& parent,
+                                          int queue_events) {
+  if (job.is_confined) return std::make_unique<MonitorLink>(duplicate(parent.fd()), job);
+  if (job.service.launcher.empty()) return std::make_unique<ServiceBroker>(queue_events);
+  return std::make_unique<AdmittedBroker>(job.service, queue_events);
+}
+
 void do_job(Channel& parent, const protocol::StartJob& start) {
   const auto job = protocol::unpack<protocol::Job>(start.job);
   if (job.is_confined) finish_confinement(parent.fd());
-  const MonitorLink monitor(parent, job);
-  const ServiceBroker direct(start.queue_events ? start.queue_events->get() : -1);
-  const ServiceBroker& broker = job.is_confined ? monitor : direct;
+  const std::unique_ptr<ServiceBroker> owned =
+      broker_for(job, parent, start.queue_events ? start.queue_events->get() : -1);
+  const ServiceBroker& broker = *owned;
   if (job.kind == protocol::Job::Kind::kTask) return run_queued_task(job, broker);
   Channel front(start.front.value().take());
   answer_call(job, broker, front);

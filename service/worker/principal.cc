@@ -47,6 +47,7 @@ protocol::CallerRights rights_of(const policies::Allowance& allowance,
 engine::Context service_context(const protocol::Job& job, const ServiceBroker& broker) {
   engine::Context context{.caller = job.service.own, .home = job.service.home};
   context.broker = &broker;
+  context.launcher = job.service.launcher;
   // A task's notices go to the operator's log. A call's would let any caller flood that log.
   context.notify = [is_logged =
                         job.kind == protocol::Job::Kind::kTask](const engine::Notice& notice) {
@@ -92,7 +93,7 @@ protocol::CallerTable caller_table_of(const policies::Config& config,
   for (const auto& [name, allowance] : config.callers) {
     protocol::CallerRights rights =
         rights_of(allowance, config, user_of(allowance.user, service, is_root));
-    rights.for_tasks.files.push_back(join_path(service.home.state, engine::kServiceEndpoints));
+    rights.for_tasks.files.push_back(join_path(service.home.local(), engine::kServiceEndpoints));
     for (const auto& [other_name, other] : caller_table.by_name) {
       if (rights.peer && other.peer == rights.peer)
         throw Error(

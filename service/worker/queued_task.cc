@@ -41,7 +41,8 @@ void run_queued_task(const protocol::Job& job, const ServiceBroker& broker) {
   const std::string& id = job.task;
   const engine::Context context = service_context(job, broker);
   const engine::Tasks tasks(context);
-  const store::QueueStore queue_store(tasks.store(), job.service.queue_store);
+  const store::Store local_store = context.local_store();
+  const store::QueueStore queue_store(local_store, job.service.queue_store);
   std::optional<protocol::SupervisorLink> link;
   while (Fd held = queue_store.hold(id)) {
     const store::QueueEntry queue_entry = store::QueueStore::read(held.get());

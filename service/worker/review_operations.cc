@@ -95,7 +95,7 @@ constexpr Operation kShowTurns{
 
 void check_may_write(const Call& call, const store::Definition& definition) {
   const policies::Allowance& allowance = call.principal.allowance;
-  if (store::is_empty_workspace(definition.workspace_source, call.principal.broker))
+  if (store::is_empty_workspace(definition.workspace_source, call.principal.broker.service_uid()))
     throw Error(ErrorKind::kConflict, "the task named no workspace", "fetch its files instead");
   for (const store::CopiedRoot& root : definition.roots) {
     if (!allowance.allowed_paths.holds(root.source, true))
@@ -116,7 +116,9 @@ void apply_as_branch(const Call& call, const std::string& id) {
   });
   if (!result.conflicts.empty()) return answer_with_conflicts(call, result.conflicts);
   if (!result.has_commits)
-    throw Error(ErrorKind::kConflict, "the task made no commit", "apply its files instead");
+    return answer_with_conflicts(
+        call, {{result.branch, "is not made, since the task made no commit", false,
+                "apply its files instead"}});
   call.answer_indented(result.to_value());
 }
 
@@ -157,8 +159,10 @@ void undo_apply(Call& call) {
   if (!store::QueueStore::is_id(id) ||
       (!call.principal.allowance.sees_all() && !call.queue_store.find(call.principal.name(), id)))
     throw no_such_task(id);
-  const engine::UndoResult result = engine::undo_apply(
-      call.context, {.task = id, .vet = std::bind_front(check_may_write, std::cref(call))});
+  const engine::UndoResult result =
+      engine::undo_apply(call.context, {.task = id,
+                                        .is_dry_run = is_true(call.body["dry_run"]),
+                                        .vet = std::bind_front(check_may_write, std::cref(call))});
   if (!result.conflicts.empty())
     return answer_with_conflicts(call, result.conflicts, result.is_undone);
   call.answer_indented(result.to_value());
@@ -172,7 +176,15 @@ constexpr Operation kUndoApply{
     .scopes = "run",
     .handle = undo_apply,
     .uses_workspace = true,
-    .interface = R"(answers.200 = { type = "object", required = ["undone"] })",
+    .interface = R"toml(
+body = "Undo"
+answers.200 = { type = "object", required = ["undone"] }
+
+[schemas.Undo]
+type = "object"
+additionalProperties = false
+properties.dry_run.type = "boolean"
+)toml",
 };
 
 void sync_task(Call& call) {
@@ -188,7 +200,14 @@ constexpr Operation kSyncTask{
     .scopes = "run",
     .handle = sync_task,
     .uses_workspace = true,
-    .interface = R"(answers.200 = { type = "object", required = ["synced"] })",
+    .interface = R"toml(
+body = "Sync"
+answers.200 = { type = "object", required = ["synced"] }
+
+[schemas.Sync]
+type = "object"
+additionalProperties = false
+)toml",
 };
 
 void show_status(Call& call) {

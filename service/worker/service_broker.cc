@@ -1,6 +1,5 @@
 #include "service/worker/service_broker.h"
 
-#include "engine/tasks/task_files.h"
 #include "store/empty_workspace.h"
 
 namespace stockade::service {
@@ -23,17 +22,6 @@ void ServiceBroker::announce_withdrawal(const std::string& id) const {
 
 std::string ServiceBroker::empty_workspace() const {
   return store::empty_workspace();
-}
-
-store::Fetched ServiceBroker::read_task_file(const engine::Tasks& tasks,
-                                             const store::TaskRecord& record,
-                                             const std::string& path) const {
-  return engine::read_task_file(tasks, record, path);
-}
-
-void ServiceBroker::write_task_file(const engine::Tasks& tasks, const store::TaskRecord& record,
-                                    const std::string& path, int bytes) const {
-  engine::write_task_file(tasks, record, path, bytes);
 }
 
 }  // namespace stockade::service

@@ -1,17 +1,17 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <string>
 
 #include "engine/broker.h"
-#include "engine/tasks/tasks.h"
-#include "store/files/inside.h"
 #include "store/queue_store.h"
 
 namespace stockade::service {
 
 // An engine::Broker with the privileged steps that only the service takes. This class takes them
 // itself, for a worker that has the service's own rights. A confined worker uses MonitorLink.
-class ServiceBroker : public engine::Broker {
+class ServiceBroker : public virtual engine::Broker {
  public:
   // `queue_events` is that of protocol::StartJob, and is borrowed.
   explicit ServiceBroker(int queue_events = -1) : queue_events_(queue_events) {}
@@ -26,13 +26,7 @@ class ServiceBroker : public engine::Broker {
   // Tells the launcher that a task has left the queue without starting.
   virtual void announce_withdrawal(const std::string& id) const;
   virtual std::string empty_workspace() const;
-
-  // As the engine's functions of the same names. A live task's files are opened as the task's own
-  // user, which takes root.
-  virtual store::Fetched read_task_file(const engine::Tasks& tasks, const store::TaskRecord& record,
-                                        const std::string& path) const;
-  virtual void write_task_file(const engine::Tasks& tasks, const store::TaskRecord& record,
-                               const std::string& path, int bytes) const;
+  virtual uid_t service_uid() const { return getuid(); }  // Who owns that workspace.
 
  private:
   int queue_events_;

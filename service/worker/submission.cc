@@ -151,7 +151,7 @@ engine::RunPlan plan_fork(const Value& request, engine::StartRequest start, Prin
     throw Error(ErrorKind::kForbidden, "a harness's task runs only what was approved",
                 "run the harness again");
   engine::RunPlan plan = failing_as_invalid([&] { return engine::plan_task(context, start); });
-  if (store::is_empty_workspace(parent.workspace_source, principal.broker))
+  if (store::is_empty_workspace(parent.workspace_source, principal.broker.service_uid()))
     principal.allowance.allowed_paths.readable.push_back(parent.workspace_source);
   policies::Policy asked = plan.policy;
   if (!asked.files.image_folder.empty()) asked.files.workspace = policies::FilePolicy().workspace;

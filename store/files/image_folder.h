@@ -1,18 +1,15 @@
 #pragma once
 
-#include <functional>
 #include <string>
 
 #include "store/store.h"
 
 namespace stockade::store {
 
-// Returns the real path of `owner`'s plain copy of a folder of an image, for use as a workspace. If
-// the copy does not exist yet, `fill` is called to fill an empty directory that `owner` owns. The
-// copy is the tree of a layer that the image holds.
+// Returns the real path of `owner`'s plain copy of a folder of an image, which is made only once.
+// The copy serves as a workspace like any other, and is the tree of a layer that the image holds.
 std::string keep_image_folder(const Store& store, const std::string& digest,
-                              const std::string& folder, const Caller& owner,
-                              const std::function<void(int directory)>& fill);
+                              const std::string& folder, const Caller& owner);
 
 // Returns the layer whose tree is at such a path. A copy that format 1 made is in no layer.
 std::optional<Layer> layer_of_image_folder(const std::string& path);

@@ -18,6 +18,12 @@ constexpr std::string_view kDomain = "stockade signature 1\n";
 constexpr std::string_view kLead = ",\"signature\":\"";
 constexpr std::string_view kTail = "\"}";
 
+// A secret key ends with its public half.
+void write_key(int state, const std::string& secret) {
+  replace_file(state, "public-key", hex(secret.substr(crypto_sign_SEEDBYTES)) + "\n", 0644);
+  replace_file_durably(state, kSecretFile, secret);
+}
+
 // The lock keeps two tasks that start together from making different keys.
 std::string make_key(int state) {
   lock_or_give_up(state, LOCK_EX, "the making of the signing key", nullptr);
@@ -26,11 +32,7 @@ std::string make_key(int state) {
   std::string open(crypto_sign_PUBLICKEYBYTES, '\0');
   const std::string seed = random_bytes(crypto_sign_SEEDBYTES);
   crypto_sign_seed_keypair(unsigned_data(open), unsigned_data(secret), unsigned_data(seed));
-  replace_file(state, "public-key", hex(open) + "\n", 0644);
-  replace_file(state, "signing-key.new", secret);
-  check(fsync(open_at(state, "signing-key.new", O_RDONLY).get()), "sync the signing key");
-  check(renameat(state, "signing-key.new", state, kSecretFile), "keep the signing key");
-  check(fsync(state), "sync the signing key");
+  write_key(state, secret);
   return secret;
 }
 
@@ -44,6 +46,12 @@ SigningKey::SigningKey(const std::string& state) {
     throw Error(format("{}/{} is not a key", state, kSecretFile),
                 "restore it, or remove it for a new one");
   }
+}
+
+void SigningKey::install(const std::string& state, const std::string& secret) {
+  if (secret.size() != crypto_sign_SECRETKEYBYTES) throw Error("that is no signing key");
+  const Fd directory = open_at(AT_FDCWD, state, O_RDONLY | O_DIRECTORY);
+  if (read_if_present(directory.get(), kSecretFile) != secret) write_key(directory.get(), secret);
 }
 
 SigningKey::~SigningKey() {

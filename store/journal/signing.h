@@ -19,6 +19,10 @@ class SigningKey {
   SigningKey& operator=(const SigningKey&) = delete;
   ~SigningKey();
 
+  // Makes `secret` the key of a state directory, unless it is that already.
+  static void install(const std::string& state, const std::string& secret);
+  const std::string& secret() const { return secret_; }
+
   std::string public_key() const;  // In hex.
   // Returns `members` as JSON with "public_key" and "signature" added, and no line break.
   std::string signed_line(Object members) const;

@@ -198,7 +198,7 @@ Verdict verify_file(int fd, const std::string& public_key) {
   return bare.verdict();
 }
 
-void export_task(int directory, const SigningKey& key, int output) {
+void export_task(const TaskRecord& record, const SigningKey& key, int output) {
   Sha256 all;
   const auto put = [&](Object members) {
     const std::string line = to_json(std::move(members)) + "\n";
@@ -206,16 +206,16 @@ void export_task(int directory, const SigningKey& key, int output) {
     write_all(output, line);
   };
   put({{"export", 1}});
-  for (const std::string& name : journal_files(directory)) {
+  for (const std::string& name : journal_files(record.fd(), record.access())) {
     const auto put_line = [&](const std::string& line) {
       put({{"journal", name}, {"line", line}});
     };
-    const std::string torn = for_each_line(open_at(directory, name, O_RDONLY).get(), put_line);
+    const std::string torn = for_each_line(record.open(name).get(), put_line);
     if (!torn.empty()) put_line(torn);
   }
   std::string piece(48 << 10, '\0');
   for (const char* name : kAttachments) {
-    const Fd file = open_if_present(directory, name, O_RDONLY);
+    const Fd file = record.open_if_present(name);
     for (size_t size = 1; file && size > 0;) {
       size = check(read(file.get(), piece.data(), piece.size()), "read {}", name);
       put({{"file", name}, {"base64", base64({piece.data(), size})}});

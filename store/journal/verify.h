@@ -24,6 +24,6 @@ Verdict verify_task(const TaskRecord& record, const std::string& public_key);
 Verdict verify_file(int fd, const std::string& public_key);
 
 // Writes everything that verify_task() reads to `output`, as one signed file.
-void export_task(int directory, const SigningKey& key, int output);
+void export_task(const TaskRecord& record, const SigningKey& key, int output);
 
 }  // namespace stockade::store

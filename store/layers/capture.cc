@@ -83,7 +83,7 @@ class LayerWriter {
     const int64_t rest = (entry.mtime % kSecond + kSecond) % kSecond;
     struct stat status{};
     status.st_mode = entry.mode;
-    if (is_unreadable && !keeps_owners_ && entry.uid != geteuid()) status.st_mode &= ~0777;
+    if (is_unreadable && !keeps_owners_ && entry.uid != getuid()) status.st_mode &= ~0777;
     if (is_unreadable && source_.reader.uid != 0 && entry.uid != source_.reader.uid)
       status.st_mode &= ~0077;
     status.st_uid = entry.uid;

@@ -194,18 +194,18 @@ void LayerStore::sweep(
 }
 
 uint64_t LayerStore::size(const std::string& id) const {
-  const Fd layer = open_at(AT_FDCWD, path_of(id), O_PATH | O_DIRECTORY);
+  const Fd layer = access_->open_at(AT_FDCWD, path_of(id), O_PATH | O_DIRECTORY);
   // Unlike the tree, these grow after the layer is made.
-  const Fd indexes = descend(layer.get(), kIndexTrees);
-  const uint64_t of_indexes = indexes ? tree_size(indexes.get()) : 0;
+  const Fd indexes = access_->descend(layer.get(), kIndexTrees);
+  const uint64_t of_indexes = indexes ? access_->tree_size(indexes.get()) : 0;
   if (const auto known =
-          parse_number<uint64_t>(read_if_present(layer.get(), kSizeFile).value_or("")))
+          parse_number<uint64_t>(access_->read_if_present(layer.get(), kSizeFile).value_or("")))
     return *known + of_indexes;
-  const Fd tree = descend(layer.get(), kTree);
+  const Fd tree = access_->descend(layer.get(), kTree);
   if (!tree) return 0;
-  const uint64_t bytes = tree_size(tree.get());
+  const uint64_t bytes = access_->tree_size(tree.get());
   try {
-    replace_file(layer.get(), kSizeFile, std::to_string(bytes));
+    access_->replace_file(layer.get(), kSizeFile, std::to_string(bytes));
   } catch (const Error& error) {
     if (error.code() != ENOSPC && error.code() != EDQUOT) throw;
   }

@@ -40,7 +40,7 @@ sandbox::Mount make_memory_disk(uint64_t size) {
       sandbox::kWritableMount);
   if (setxattr(proc_path(mount.fd()).c_str(), "user.probe", "", 0, 0) == 0) return mount;
   throw Error("without root, this kernel cannot enforce it",
-              "run as root, or on Linux 6.6 or newer");
+              format("{}; or use Linux 6.6 or newer", kSetupCure));
 }
 
 // The old layers go only once the new are whole.
@@ -72,6 +72,7 @@ Disk::Disk(int task_directory, std::optional<uint64_t> limit, bool privileged)
     const auto make_image = [&] { return sandbox::make_ext4_image(directory_, kNewImage, *limit); };
     mount_.emplace(privileged ? sandbox::mount_ext4_image(make_image()) : make_memory_disk(*limit),
                    directory_, kMountPoint);
+    check(chmod(proc_path(layers()).c_str(), S_IRWXU), "close the disk to other users");
     copy_kept_layers(files_.get(), layers());
     if (privileged)
       check(renameat(directory_, kNewImage, directory_, kImage), "name the disk image");

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "store/files/image_folder.h"
 #include "store/files/task_stacks.h"
+#include "store/image_changes.h"
 #include "store/layers/image_layers.h"
 #include "supervisor/files/hidden_in_index.h"
 #include "supervisor/files/kept_refs.h"
@@ -22,7 +23,10 @@ namespace {
 constexpr size_t kMostCovers = 2000;  // Each is a mount.
 
 // The configuration directory is made if need be, or a task could make it and write the settings.
-HiddenPaths own_directories(const Home& home, const Caller& caller, const Grants& grants) {
+HiddenPaths own_directories(const protocol::RunRequest& request, const Grants& grants) {
+  const Home& home = request.home;
+  HiddenPaths own = {{real_path(home.state), Hide::kWhole}};
+  const AsCaller as_owner(request.admitted ? request.caller : Caller());
   if (std::ranges::count(grants.list, Exposure::kWrite, &Grant::access) > 0) {
     try {
       make_directories(home.config, S_IRWXU);
@@ -30,10 +34,10 @@ HiddenPaths own_directories(const Home& home, const Caller& caller, const Grants
       if (error.code() != EACCES && error.code() != EROFS) throw;  // Nor can the task.
     }
   }
-  HiddenPaths own;
-  const Home usual = Home::under(caller.home);
-  for (const std::string& path : {home.state, home.config, usual.state, usual.config}) {
-    const std::string real = real_path(path);
+  const Home usual = Home::under(request.caller.home);
+  for (const std::string& path : {home.config, home.own, usual.state, usual.config,
+                                  request.admitted ? request.admitted->socket : ""}) {
+    const std::string real = path.empty() ? "" : real_path(path);
     if (!real.empty()) own[real] = Hide::kWhole;
   }
   return own;
@@ -52,9 +56,20 @@ void refuse_if_hidden(const Grant& grant, const Grants& grants, const HiddenPath
   }
 }
 
-// A volume belongs to the caller on disk, so that tasks with different ids can share it.
-void add_volume(Grants& grants, const policies::PathGrant& volume, const store::Store& store,
-                const protocol::RunRequest& request) {
+// Returns the volume of that name which an admitted user has stored rootless, if there is one.
+Fd open_rootless_volume(const protocol::RunRequest& request, const std::string& name) try {
+  if (request.home.own.empty() || name == store::kImageDraftVolume) return {};
+  const AsCaller as_caller(request.caller);
+  return open_real_directory(format("{}/volumes/{}", request.home.own, name), O_RDONLY);
+} catch (const Error& error) {
+  if (error.code() != ENOENT) throw;
+  return {};
+}
+
+// A volume belongs to the caller on disk, so that tasks with different ids can share it. Returns
+// the volume. An image's draft is locked for as long as that descriptor is open.
+Fd add_volume(Grants& grants, const policies::PathGrant& volume, const store::Store& store,
+              const protocol::RunRequest& request) {
   const Caller& caller = request.caller;
   const std::string target = grants.home_links.resolve(request.inside().expand(volume.inside));
   if (target == "/" || std::ranges::count(grants.list, target, &Grant::target) > 0) {
@@ -62,14 +77,21 @@ void add_volume(Grants& grants, const policies::PathGrant& volume, const store::
                 "give the volume another place");
   }
   const Fd volumes = store.directory("volumes");
-  if (mkdirat(volumes.get(), volume.path.c_str(), 0755) == 0) {
-    check(fchownat(volumes.get(), volume.path.c_str(), caller.uid, caller.gid, 0),
-          "own the volume {}", volume.path);
-  }
-  Fd fd = open_beneath(volumes.get(), volume.path, O_PATH | O_DIRECTORY);
-  const struct stat status = status_of(fd.get());
-  grants.list.push_back(
-      {Exposure::kWrite, kVolumesKey, "the volume " + volume.path, target, std::move(fd), status});
+  const std::string& name = volume.path;
+  Fd fd = status_at(volumes.get(), name) ? Fd() : open_rootless_volume(request, name);
+  const Owners owners = fd                                 ? Owners::kHost
+                        : name == store::kImageDraftVolume ? Owners::kImage
+                                                           : Owners::kTasks;
+  if (!fd && mkdirat(volumes.get(), name.c_str(), 0755) == 0 && owners == Owners::kTasks)
+    check(fchownat(volumes.get(), name.c_str(), caller.uid, caller.gid, 0), "own the volume {}",
+          name);
+  if (!fd)
+    fd = open_beneath(volumes.get(), name,
+                      (owners == Owners::kImage ? O_RDONLY : O_PATH) | O_DIRECTORY);
+  if (owners == Owners::kImage) lock(fd.get(), LOCK_SH);
+  grants.list.push_back({Exposure::kWrite, kVolumesKey, "the volume " + name, target,
+                         duplicate(fd.get()), status_of(fd.get()), target, owners});
+  return fd;
 }
 
 void add_image_folder(Grants& grants, const policies::FilePolicy& policy, const Image& image) {
@@ -117,13 +139,13 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
   if (request.image && !request.image->folder.empty()) {
     add_image_folder(grants, policy, *request.image);
     use_layer_of_image_folder(grants.list.back());
-    reader.uid = geteuid();
+    reader.uid = getuid();
   }
   reader_ = reader;
   for (Grant& grant : grants.list) grant.is_frozen = is_to_be_frozen(grant, inherited_);
   workspace_source_ = grants.workspace_source;
   workspace_path_ = grants.workspace_target;
-  const HiddenPaths own = own_directories(request.home, caller_, grants);
+  const HiddenPaths own = own_directories(request, grants);
   BaseFreezer freezer(
       {store.path(), inherited_.holder, reader, staging_.is_privileged(), inherited_.progress},
       policy, grants);
@@ -141,7 +163,7 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
     add_scratch(store::kHomeLayer, grants.home_links.resolve(caller_.home), 0700);
   }
   for (const policies::PathGrant& volume : policy.volumes)
-    add_volume(grants, volume, store, request);
+    volumes_.push_back(add_volume(grants, volume, store, request));
   {
     const AsCaller as_caller(caller_);
     add_packages(grants, packages, caller_, staging_.is_privileged());
@@ -420,7 +442,7 @@ void FileSystem::add_area(const Grant& grant, const HiddenPaths& hidden,
   if (grant.access != Exposure::kCopy || mounted.is_real_copy) return;
   area.upper = keep_layer(descend(directory_, Mounter::upper_name(grant)));
   for (Fd& layer : mounted.lower) area.lower.push_back(keep_layer(std::move(layer)));
-  area.has_user_marks = geteuid() != 0;
+  area.has_user_marks = getuid() != 0;
   area.hidden = hidden;
   area.reader = reader_;
 }

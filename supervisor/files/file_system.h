@@ -46,6 +46,7 @@ class FileSystem {
   // The directories whose changes can be applied to the host.
   const std::vector<store::CopiedRoot>& roots() const { return roots_; }
   std::vector<int> mounts_of_roots() const;
+  std::vector<Fd> take_volumes() { return std::move(volumes_); }
   const store::Stacks& stacks() const { return inherited_.stacks; }
   const std::vector<store::ProjectBase>& bases() const { return bases_; }
   const std::map<std::string, Area>& areas() const { return areas_; }  // By path inside.
@@ -114,6 +115,7 @@ class FileSystem {
   std::vector<store::GrantedSocket> sockets_;
   std::vector<std::string> warnings_;
   PrivatePaths private_paths_;
+  std::vector<Fd> volumes_;
   std::vector<store::CopiedRoot> roots_;
   std::string workspace_source_;
   std::string workspace_path_;

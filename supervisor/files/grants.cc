@@ -1,5 +1,7 @@
 #include "supervisor/files/grants.h"
 
+#include <linux/openat2.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,9 +20,14 @@ constexpr const char* kHostRootTarget = "/host";
 
 Grant open_grant(Exposure access, const std::string& key, const std::string& path,
                  const std::string& target) {
-  Fd fd = open_at(AT_FDCWD, path, O_PATH);
+  // Through /proc, a path could name one of this process's own descriptors.
+  const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS};
+  Fd fd(check(syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how), "open {}", path));
   const struct stat status = status_of(fd.get());
-  const int needed = S_ISDIR(status.st_mode) ? R_OK | X_OK : S_ISREG(status.st_mode) ? R_OK : W_OK;
+  const int needed = S_ISDIR(status.st_mode)                              ? R_OK | X_OK
+                     : S_ISREG(status.st_mode)                            ? R_OK
+                     : S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode) ? R_OK | W_OK
+                                                                          : W_OK;
   check(faccessat(fd.get(), "", needed, AT_EACCESS | AT_EMPTY_PATH), "use {}", path);
   std::string source = read_link(AT_FDCWD, proc_path(fd.get()));
   return {access, key, std::move(source), target, std::move(fd), status};
@@ -183,7 +190,7 @@ class GrantOpener {
       // The kernel lets no ordinary user look beneath a mount, as an overlay would.
       if (!privileged_ && (outer.access != Exposure::kWrite || mount.is_kernel_interface())) {
         throw Error(format("{}: {} holds the mount {}", outer.key, outer.source, mount.point),
-                    "grant directories that hold no mount, or run as root");
+                    format("{}; or grant directories that hold no mount", kSetupCure));
       }
       if (!privileged_ || !is_shown(mount, outer)) continue;
       try {

@@ -18,6 +18,14 @@ inline constexpr const char* kPackagesKey = "an installed program";  // No polic
 // How much a task may do with a granted path, from the least to the most.
 enum class Exposure : uint8_t { kRead, kCopy, kWrite };
 
+// Whose a grant's files are on the disk.
+enum class Owners : uint8_t {
+  kHost,   // The host's users'. A task may act only as the caller there.
+  kTasks,  // A volume in root's state directory: the task's user is the caller, and others are
+           // kept.
+  kImage,  // A draft of an image, whose files have the ids that they have inside.
+};
+
 // A host path that the task is to see. It was opened once, with the caller's rights, and all that
 // follows works on that descriptor.
 struct Grant {
@@ -30,6 +38,7 @@ struct Grant {
   // The target as the policy spells it, before the links of the home are followed. The names of
   // stored layers come from it.
   std::string named_target = target;
+  Owners owners = Owners::kHost;
   bool is_frozen = false;  // The task sees a frozen base, and not the host. FileSystem sets this.
 
   // A cache or a package is too large to copy or to walk, and a task can do without it.

@@ -80,7 +80,8 @@ sandbox::Mount Mounter::writable(const Grant& grant) {
   throw Error(format("the file system of {} cannot be idmapped, so a task with ids of its own "
                      "cannot write there",
                      grant.source),
-              "use a path on ext4, xfs or btrfs, use --copy or --mode copy, or run without root");
+              "use a path on ext4, xfs or btrfs, use --copy or --mode copy, or run rootless, with "
+              "STOCKADE_LAUNCHER=none");
 }
 
 // /dev cannot be idmapped, so the task gets a node of its own for the same device.
@@ -136,7 +137,7 @@ sandbox::Mount Mounter::image(store::Stack& stack) {
 
 Masks Mounter::make_masks(const Grant& grant, const HiddenPaths& hidden) {
   // The task must not own a package's masks, or it could enter what only their owner may.
-  const Owner owner = grant.key == kPackagesKey ? Owner{geteuid(), getegid()} : identity_.on_host();
+  const Owner owner = grant.key == kPackagesKey ? Owner{getuid(), getegid()} : identity_.on_host();
   Masks masks{
       make_directory_like(staging_.directory(), staging_.new_name("emptied"), grant.status, owner),
       make_directory_like(staging_.directory(), staging_.new_name("whiteouts"), grant.status,

@@ -50,7 +50,7 @@ class Mounter {
  private:
   static std::string kept_name(std::string_view role, const Grant& grant);
   bool give_to_task(const sandbox::Mount& mount, const Grant& grant) {
-    return staging_.give_to_task(mount, grant.status, grant.key == kVolumesKey);
+    return staging_.give_to_task(mount, grant.status, grant.owners);
   }
   sandbox::Mount writable(const Grant& grant);
   sandbox::Mount device(const Grant& grant);

@@ -27,13 +27,14 @@ int Staging::stage(sandbox::Mount mount) {
   return staged_.emplace_back(std::move(mount)).fd();
 }
 
-bool Staging::give_to_task(const sandbox::Mount& mount, const struct stat& top, bool is_volume) {
+bool Staging::give_to_task(const sandbox::Mount& mount, const struct stat& top, Owners owners) {
   if (!is_privileged()) return true;
   // Root may use anyone's files, so its task takes the place of the owner.
-  const Owner owner =
-      caller_.uid == 0 ? Owner{top.st_uid, top.st_gid} : Owner{caller_.uid, caller_.gid};
+  const Owner owner = caller_.uid == 0 || owners == Owners::kImage
+                          ? Owner{top.st_uid, top.st_gid}
+                          : Owner{caller_.uid, caller_.gid};
   // An exec can be any user of the block, its root too. All of a volume was made by tasks.
-  const sandbox::OtherOwners others = caller_.uid == 0 || is_volume
+  const sandbox::OtherOwners others = caller_.uid == 0 || owners != Owners::kHost
                                           ? sandbox::OtherOwners::kInBlock
                                           : sandbox::OtherOwners::kUnmapped;
   Fd& mapping = mappings_[{owner.uid, owner.gid, others}];

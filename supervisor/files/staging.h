@@ -8,6 +8,7 @@
 #include "base/os/caller.h"
 #include "sandbox/identity.h"
 #include "sandbox/mount.h"
+#include "supervisor/files/grants.h"
 
 namespace stockade::supervisor {
 
@@ -31,7 +32,8 @@ class Staging {
 
   // Idmaps `mount`, so that the caller's files on it are the task's. `top` is the status of its top
   // directory. Returns false if that cannot be done.
-  bool give_to_task(const sandbox::Mount& mount, const struct stat& top, bool is_volume = false);
+  bool give_to_task(const sandbox::Mount& mount, const struct stat& top,
+                    Owners owners = Owners::kHost);
 
   // Mounts an overlay whose upper layer is `upper`, with a new work directory. Returns nothing if
   // the kernel or the file systems allow none.

@@ -5,9 +5,12 @@
 
 namespace stockade::supervisor {
 
-GatewayProcess::GatewayProcess(const SiblingProgram& program, std::optional<uint32_t> host_id,
+GatewayProcess::GatewayProcess(const SiblingProgram& program, const std::optional<Caller>& user,
                                protocol::to_gateway::Serve serve) {
-  auto [process, calls] = program.start([&] { give_up_privilege(host_id); });
+  auto [process, calls] = program.start([&] {
+    if (user) become(*user, user->uid);
+    give_up_privilege(std::nullopt);
+  });
   process_ = std::make_unique<Process>(std::move(process));
   calls_ = std::make_unique<Channel>(std::move(calls));
   std::pair<Fd, Fd> commands = make_socket_pair();

@@ -20,8 +20,8 @@ class GatewayProcess {
   using OnMessage = std::function<void(Message&)>;
 
   // Starts the gateway, and sends it `serve` with the socket for commands filled in. The gateway
-  // runs with `host_id` as its user and group, or without one with the caller's.
-  GatewayProcess(const SiblingProgram& program, std::optional<uint32_t> host_id,
+  // runs as `user`, or without one with this process's ids.
+  GatewayProcess(const SiblingProgram& program, const std::optional<Caller>& user,
                  protocol::to_gateway::Serve serve);
 
   Channel& calls() { return *calls_; }

@@ -26,11 +26,10 @@ std::vector<std::string> java_trust_stores() {
 
 }  // namespace
 
-Network::Network(const protocol::LaunchSpec& spec, Fd secrets, std::optional<uint32_t> gateway_id,
-                 Hooks hooks)
+Network::Network(const protocol::LaunchSpec& spec, Fd secrets, Users users, Hooks hooks)
     : spec_(spec),
       secrets_(std::move(secrets)),
-      gateway_id_(gateway_id),
+      users_(std::move(users)),
       hooks_(std::move(hooks)) {}
 
 std::map<std::string, std::string> Network::trust_variables() const {
@@ -47,6 +46,7 @@ void Network::populate(sandbox::Sandbox& sandbox) {
   inside_ = sandbox.take_sockets();
   for (const uint16_t port : spec_.egress.published) {
     try {
+      const AsCaller as_publisher(users_.publisher);
       for (Fd& listener : listen_at_each({{kLoopback4, port}, {kLoopback6, port}}))
         published_.push_back(std::move(listener));
     } catch (const Error& error) {
@@ -99,7 +99,7 @@ GatewayProcess& Network::gateway() {
   first_use_.clear();
   if (!secrets_) secrets_ = sealed_file("secrets", "{}");
   gateway_ = std::make_unique<GatewayProcess>(
-      program_.value(), gateway_id_,
+      program_.value(), users_.gateway,
       protocol::to_gateway::Serve{.policy = spec_.egress.policy,
                                   .network_config = spec_.egress.network_config,
                                   .revoked = spec_.egress.revoked,

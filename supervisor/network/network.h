@@ -35,9 +35,13 @@ class Network {
     EventLoop::Callback on_stop = [] {};
   };
 
+  struct Users {
+    std::optional<Caller> gateway;  // If not set, the gateway has this process's ids.
+    Caller publisher;               // Binds the published ports.
+  };
+
   // `secrets` is the client's sealed file, which is passed to the gateway unread.
-  Network(const protocol::LaunchSpec& spec, Fd secrets, std::optional<uint32_t> gateway_id,
-          Hooks hooks);
+  Network(const protocol::LaunchSpec& spec, Fd secrets, Users users, Hooks hooks);
 
   // The variables that point programs at the task's certificate authorities.
   std::map<std::string, std::string> trust_variables() const;
@@ -73,7 +77,7 @@ class Network {
 
   const protocol::LaunchSpec& spec_;
   Fd secrets_;
-  std::optional<uint32_t> gateway_id_;
+  Users users_;
   Hooks hooks_;
   ModelCallHooks model_calls_;
   std::vector<std::string> revoked_ = spec_.egress.revoked;

@@ -83,6 +83,7 @@ double run_many(const Bench& bench, const Words& command, int count);
 
 void measure_start(Bench& bench);
 void measure_request(Bench& bench);
+void measure_launcher(Bench& bench);
 void measure_exec(Bench& bench);
 void measure_rate(Bench& bench);
 void measure_project(Bench& bench);

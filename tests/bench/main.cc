@@ -13,6 +13,7 @@ int measure(const Words& arguments) {
   const std::vector<std::pair<std::string, void (*)(Bench&)>> parts = {
       {"start", measure_start},
       {"request", measure_request},
+      {"launcher", measure_launcher},
       {"exec", measure_exec},
       {"rate", measure_rate},
       {"project", measure_project},

@@ -55,7 +55,7 @@ class ApplyFaults : public Changed {
                    "apply", id_});
   }
   bool is_applied() const {
-    return try_host(format("test -e {}/tasks/{}/applied", state_, id_)).code == 0;
+    return status_at(AT_FDCWD, format("{}/tasks/{}/applied", records(), id_)).has_value();
   }
 
   std::string id_;

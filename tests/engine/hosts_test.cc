@@ -59,8 +59,8 @@ TEST_F(Hosts, DoctorReportsWhatTasksReallyGet) {
   }
   EXPECT_EQ(layer(doctor, "cgroup")["ok"].flag(), world().has_budgets);
   for (const char* name : {"identity", "directory_rename", "root_inside"}) {
-    EXPECT_EQ(layer(doctor, name)["ok"].flag(), world().is_root) << name;
-    EXPECT_EQ(layer(doctor, name)["cure"].text().empty(), world().is_root) << name;
+    EXPECT_EQ(layer(doctor, name)["ok"].flag(), world().is_privileged) << name;
+    EXPECT_EQ(layer(doctor, name)["cure"].text().empty(), world().is_privileged) << name;
   }
 }
 

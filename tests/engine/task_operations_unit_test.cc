@@ -11,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include "base/digest.h"
 #include "base/json.h"
 #include "base/os/tree.h"
 #include "base/path.h"
@@ -24,6 +23,7 @@
 #include "engine/tasks/task_files.h"
 #include "engine/tasks/volumes.h"
 #include "protocol/control.h"
+#include "store/image_changes.h"
 
 namespace stockade::engine {
 namespace {
@@ -93,10 +93,12 @@ class StoredState : public testing::Test {
     const std::string layer(64, digit);
     const Value empty = Object{{"rootfs", Object{{"diff_ids", Value::Array{}}}}};
     const std::string config = to_json(ImageStore::with_layers(empty, {layer}));
-    make_directories(base_ + "/unpacked", 0700);
-    images.layers().adopt(AT_FDCWD, base_ + "/unpacked", layer,
-                          {store::image_holder(sha256_hex(config))});
-    return images.add(config, name);
+    make_directories(
+        format("{}/volumes/{}/layers/{}", images.store().path(), store::kImageDraftVolume, layer),
+        0700);
+    std::string digest = store::keep_image_draft(images.store(), config);
+    if (!name.empty()) images.give_name(digest, name);
+    return digest;
   }
 
   std::string base_ = testing::TempDir() + "stockade-state-XXXXXX";

@@ -220,7 +220,7 @@ TEST_F(Turns, ACallWaitsForItsSnapshotButACancelDoesNot) {
   const std::string id = detach(keeping(), agent("ask; until test -e /copies/go; do sleep 0.05; "
                                                  "done; echo new >added; ask"));
   ASSERT_TRUE(eventually([&] { return asked().size() == 1; }));
-  Fd held = open_at(AT_FDCWD, format("{}/tasks/{}/files", state_, id), O_RDONLY);
+  Fd held = open_at(AT_FDCWD, format("{}/tasks/{}/files", records(), id), O_RDONLY);
   ASSERT_TRUE(lock(held.get(), LOCK_SH));
   write("../outside/copies/go", "");
   ASSERT_TRUE(eventually([&] { return contains(record_file("journal.jsonl", id), "\"turn\":1"); }));
@@ -229,7 +229,7 @@ TEST_F(Turns, ACallWaitsForItsSnapshotButACancelDoesNot) {
   }));
   Child cancel(launch({world().stockade(), "cancel", "--grace", "0", id}));
   EXPECT_TRUE(eventually([&] {
-    return contains(read_file(AT_FDCWD, format("{}/tasks/{}/journal.jsonl", state_, id)),
+    return contains(read_file(AT_FDCWD, format("{}/tasks/{}/journal.jsonl", records(), id)),
                     "\"to\":\"cancelled\"");
   }));
   held.close();

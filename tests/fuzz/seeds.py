@@ -110,6 +110,18 @@ SEEDS = {
         '{"type": "exec", "command": ["a"], "environment": [], "user": "", "cwd": "", "time": ""}',
         *(b'{"type": "ended", "result": %s}' % one for one in stored("result.json")),
     ],
+    "monitor": [
+        '{"type": "start", "at": [11], "part": "job"}',
+        '{"type": "start", "at": [0, 2, 4], "part": [["a", "b", ""]]}',
+        '{"type": "hello", "version": "0", "store": "a", "home": "/", "signing_key": "", "umask": 1}',
+        '{"type": "reach", "store": "00", "id": "0123456789ab", "wants_journal": true}',
+        '{"type": "open", "0": "tasks/0123456789ab", "1": 0}',
+        '{"type": "make_checkpoint", "0": "a", "1": 2, "2": true, "3": ["a.test"]}',
+        '{"type": "collect_garbage", "0": [1, null], "1": false}',
+        '{"type": "writes", "file": [[0, "a/b", {"type": "file", "mode": 420, "sha256": ""}, 2]]}',
+        '{"type": "baseline", "file": {"path": "a", "applied": null, "replaceable": []}}',
+        '{"type": "baseline", "file": {"path": "a", "merge": {"taken": true, "conflict": ""}}}',
+    ],
     "dns": [QUESTION],
     "hello": [hello(), "GET http://a.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n", "SSH-2.0-x\r\n"],
     "http": [

@@ -9,6 +9,7 @@
 #include "base/http/events.h"
 #include "base/json.h"
 #include "base/os/channel.h"
+#include "base/path.h"
 #include "base/plain.h"
 #include "base/text.h"
 #include "gateway/dns/message.h"
@@ -20,12 +21,17 @@
 #include "gateway/models/worst_case.h"
 #include "gateway/secrets/scrubber.h"
 #include "gateway/secrets/secret_scanner.h"
+#include "launcher/vetting.h"
+#include "protocol/broker.h"
 #include "protocol/control.h"
 #include "protocol/launch_spec.h"
+#include "protocol/launcher.h"
 #include "runtime/models/adapter.h"
 #include "service/front/api.h"
 #include "service/front/assets.h"
 #include "service/front/connection.h"
+#include "store/files/baseline.h"
+#include "store/files/task_writes.h"
 #include "store/result.h"
 #include "tests/fuzz/targets.h"
 
@@ -59,14 +65,48 @@ Value with_part(const Value& whole, std::span<const Value> way, const Value& par
   return items;
 }
 
-void control(std::string_view bytes) {
+Channel channel_with(std::string_view bytes) {
   auto [ours, theirs] = make_socket_pair();
   const std::array<uint32_t, 2> header = {Channel::kVersion, static_cast<uint32_t>(bytes.size())};
   if (bytes.starts_with('{'))
     write_all(theirs.get(), {reinterpret_cast<const char*>(header.data()), sizeof header});
   write_all(theirs.get(), bytes.substr(0, 60'000));
-  theirs.close();
-  Channel channel(std::move(ours));
+  return Channel(std::move(ours));
+}
+
+template <typename... Requests>
+void decode_among(Message& message) {
+  const auto offer = [&]<typename Request>() {
+    if (protocol::is<Request>(message)) protocol::decode<Request>(message);
+    return protocol::is<Request>(message);
+  };
+  if (!(offer.template operator()<Requests>() || ...)) throw Error("it is no request");
+}
+
+// All that a monitor is sent, with each file that it or a supervisor parses for such a caller.
+void monitor(std::string_view bytes) {
+  using namespace protocol::broker;
+  Message message = channel_with(bytes).receive().value_or(Message());
+  for (int count = 0; count < 2; ++count) message.fds.push_back(sealed_file("none", ""));
+  if (message.type == "writes") return void(store::task_writes_from(to_json(message.body["file"])));
+  if (message.type == "baseline")
+    return void(store::Baseline(to_json(message.body["file"]), FileAccess::direct()));
+  if (!protocol::is<Start>(message)) {
+    return decode_among<protocol::launcher::Hello, protocol::launcher::Reach, TaskId, Accept, Open,
+                        ReadXattr, Replace, Remove, ImageFolder, OpenSetting, WriteInTask, Sweep,
+                        Fetch, Put, RecordMerge, RemoveTask, MakeCheckpoint, CollectGarbage,
+                        CopyFromLiveTask, CopyToLiveTask>(message);
+  }
+  message.body =
+      Object{{"0", with_part(full_request(), message.body["at"].items(), message.body["part"])}};
+  const protocol::RunRequest run =
+      launcher::vetted(protocol::decode<Start>(message).request, {{.uid = 7}, "/store"}, "");
+  need(run.caller.uid == 7 && run.home.state == "/store" && run.admitted);
+  for (const std::string& name : {run.name, run.id, run.origin_id}) need(name == base_name(name));
+}
+
+void control(std::string_view bytes) {
+  Channel channel = channel_with(bytes);
   while (std::optional<Message> message = channel.receive()) {
     if (protocol::is<protocol::request::Run>(message)) {
       const Value whole =
@@ -259,7 +299,8 @@ void front(std::string_view bytes) {
 Targets stream_targets() {
   return {{"control", control}, {"dns", dns},           {"hello", hello},
           {"http", http1},      {"http2", http2},       {"provider", provider},
-          {"adapter", adapter}, {"scrubber", scrubber}, {"front", front}};
+          {"adapter", adapter}, {"scrubber", scrubber}, {"front", front},
+          {"monitor", monitor}};
 }
 
 }  // namespace stockade::test

@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "launcher/queue.h"
+#include "launcher/service/queue.h"
 #include "launcher/vetting.h"
 
 namespace stockade::test {
@@ -108,6 +108,28 @@ TEST(LauncherVetting, PortsReplaysAndForeignImageFoldersAreRefused) {
   EXPECT_NO_THROW(vetted_for_ann(from_image, "/state/copy"));
   EXPECT_THROW(vetted_for_ann(from_image, "/state/other"), Error);
   EXPECT_THROW(vetted_for_ann(from_image), Error);
+}
+
+TEST(LauncherVetting, AnAdmittedUserChoosesNoIdsStoreCgroupOrPathOfRoots) {
+  const launcher::UserSession session{
+      {.uid = 1234, .gid = 5, .groups = {6}}, "/store", "/cgroup", {.most_tasks = 7}};
+  const auto vet = [&](const std::function<void(protocol::RunRequest&)>& change) {
+    protocol::RunRequest asked{.caller = {.groups = {0}}, .home = {"/etc"}, .cgroup_parent = "/"};
+    change(asked);
+    return launcher::vetted(asked, session, "");
+  };
+  const protocol::RunRequest run = vet([](auto& asked) { asked.name = "job"; });
+  EXPECT_EQ(format("{} {} {} {} {} {} {}", run.caller.uid, run.caller.gid, run.caller.groups.at(0),
+                   run.home.state, run.cgroup_parent, run.admitted.value().most_tasks, run.name),
+            "1234 5 6 /store /cgroup 7 job");
+  for (const std::string& bad : {std::string("../x"), std::string(".."), std::string("a\0b", 3)}) {
+    EXPECT_THROW(vet([&](auto& asked) { asked.name = bad; }), Error);
+    EXPECT_THROW(vet([&](auto& asked) { asked.id = bad; }), Error);
+    EXPECT_THROW(vet([&](auto& asked) { asked.origin_id = bad; }), Error);
+    EXPECT_THROW(vet([&](auto& asked) { asked.spec.files.volumes = {{bad, "/v"}}; }), Error);
+    EXPECT_THROW(vet([&](auto& asked) { asked.image = {.digest = bad}; }), Error);
+    EXPECT_THROW(vet([&](auto& asked) { asked.image = {.digest = "00", .folder = bad}; }), Error);
+  }
 }
 
 }  // namespace

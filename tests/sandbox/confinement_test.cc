@@ -51,7 +51,7 @@ TEST_F(Confinement, TheResultSaysWhatWasEnforced) {
   const Value enforced = run("true").result["enforced"];
   EXPECT_EQ(enforced["namespaces"].items().size(), 7U);
   EXPECT_TRUE(enforced["seccomp"].flag());
-  EXPECT_EQ(enforced["identity"].text(), world().is_root ? "distinct" : "caller");
+  EXPECT_EQ(enforced["identity"].text(), world().is_privileged ? "distinct" : "caller");
   EXPECT_EQ(enforced["cgroup"].text() != "none", world().has_budgets);
 }
 

@@ -18,7 +18,7 @@ class Journal : public Scratch {
     return id;
   }
   std::string file_of(const std::string& id, const char* name = "journal.jsonl") const {
-    return format("{}/tasks/{}/{}", state_, id, name);
+    return format("{}/tasks/{}/{}", records(), id, name);
   }
   static Words lines_in(const std::string& path) {
     const std::string text = read_file(AT_FDCWD, path);

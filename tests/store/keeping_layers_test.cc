@@ -265,7 +265,7 @@ TEST_F(ImageLayers, ACommitOfAForkOfForksShowsWhatThatForkSaw) {
   const Outcome seen = fork(id, look);
   EXPECT_TRUE(contains(seen.out, "/app/renamed/file"));
   EXPECT_FALSE(contains(seen.out, "gone"));
-  EXPECT_TRUE(contains(seen.out, world().is_root ? "/moved/f 1234:1234" : "/moved/f 0:0"));
+  EXPECT_TRUE(contains(seen.out, world().is_privileged ? "/moved/f 1234:1234" : "/moved/f 0:0"));
   images(format("stockade image commit {} next", id));
   EXPECT_TRUE(
       printed(run({"--image", "next", "--user", "root", "--mode", "none"}, look), seen.out));

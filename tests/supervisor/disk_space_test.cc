@@ -29,7 +29,7 @@ class Retaining : public Scratch {
   }
 
   bool is_stored(const std::string& id) const {
-    return status_at(AT_FDCWD, format("{}/tasks/{}/task.json", state_, id)).has_value();
+    return status_at(AT_FDCWD, format("{}/tasks/{}/task.json", records(), id)).has_value();
   }
 };
 

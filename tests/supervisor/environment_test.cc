@@ -223,7 +223,7 @@ TEST_F(Sockets, TheServerSeesTheCallerAndTheResultSaysSo) {
   EXPECT_TRUE(printed(outcome, format("{}:{}\n", getuid(), getgid())));
   EXPECT_EQ(to_json(outcome.result["enforced"]["sockets"]),
             format(R"([{{"path":"{}/s","uid":{},"gid":{},"relayed":{}}}])", outside_, getuid(),
-                   getgid(), world().is_root));
+                   getgid(), world().is_privileged));
   EXPECT_EQ(server.finish().code, 0);
 }
 

@@ -57,7 +57,7 @@ std::vector<Step> set_up_steps(const std::vector<Step>& all) {
     // These cannot fail, or leave nothing undone if they do.
     if (is_set_up &&
         !is_one_of(step->call,
-                   "close brk munmap umask getpid geteuid getegid set_robust_list exit "
+                   "close brk munmap umask getpid getuid geteuid getegid set_robust_list exit "
                    "exit_group futex waitid pidfd_send_signal clock_gettime")) {
       steps.push_back(*step);
     }

@@ -70,11 +70,15 @@ Value denial_of(const Outcome& outcome, const std::string& target) {
 Scratch::Scratch() : base_(join_path(world().scratch, hex(random_bytes(4)))) {
   for (const std::string& path : {workspace_, home_, outside_}) make_directories(path, 0755);
   environment_ = {"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + home_, "STOCKADE_HOME=" + state_,
-                  "S=" + join(run_line({}), " ")};
+                  "S=" + join(run_line({}), " "),
+                  "STOCKADE_LAUNCHER=" + (world().launcher.empty() ? "none" : world().launcher)};
 }
 
 void Scratch::TearDown() {
-  eventually([&] { return stray_processes().empty(); });
+  eventually([&] {
+    return stray_processes().empty() &&
+           (world().launcher.empty() || names_in(records() + "/live").empty());
+  });
   EXPECT_EQ(stray_processes(), "");
   EXPECT_EQ(stray_resources(), "");
   // One failure must not fail the rest. Every process in sight is this test's.
@@ -82,15 +86,23 @@ void Scratch::TearDown() {
     if (const pid_t pid = parse_number<pid_t>(name).value_or(1); pid != 1 && pid != getpid())
       kill(pid, SIGKILL);
   }
+  for (const std::string& id : names_in(records() + "/live")) stockade({"cancel", "--grace=0", id});
   if (HasFailure()) stockade({"ps"});
   remove_tree(open_at(AT_FDCWD, world().scratch, O_PATH).get(), base_name(base_));
 }
 
 std::string Scratch::stray_processes() {
   std::string strays;
+  bool has_seen_spare = false;
   for (const std::string& name : names_in("/proc")) {
     const pid_t pid = parse_number<pid_t>(name).value_or(1);
-    if (pid != 1 && pid != getpid()) strays += format("process {} {}\n", pid, name_of(pid));
+    // The launcher keeps a supervisor ready. A process that has just ended has no name.
+    const std::string program = name_of(pid);
+    if (!world().launcher.empty() &&
+        (program.empty() || program.starts_with("stockade-launch") ||
+         (program.starts_with("stockade-superv") && !std::exchange(has_seen_spare, true))))
+      continue;
+    if (pid != 1 && pid != getpid()) strays += format("process {} {}\n", pid, program);
   }
   return strays;
 }
@@ -98,15 +110,17 @@ std::string Scratch::stray_processes() {
 std::string Scratch::stray_resources() const {
   std::string strays;
   for (const std::string& cgroup : world().cgroups) {
-    for (const std::string& parent : {cgroup, cgroup + "/runner"}) {
+    for (const std::string& parent :
+         {cgroup, cgroup + "/runner", format("{}/runner/user-{}.stockade", cgroup, kTestUser),
+          format("{}/user-{}.stockade", cgroup, kTestUser)}) {
       for (const std::string& name : names_in(parent)) {
         if (name.starts_with("stockade-")) strays += format("cgroup {}/{}\n", parent, name);
       }
     }
   }
-  for (const std::string& id : names_in(state_ + "/live")) strays += format("claim {}\n", id);
-  for (const std::string& id : names_in(state_ + "/tasks")) {
-    const std::string task = format("{}/tasks/{}", state_, id);
+  for (const std::string& id : names_in(records() + "/live")) strays += format("claim {}\n", id);
+  for (const std::string& id : names_in(records() + "/tasks")) {
+    const std::string task = format("{}/tasks/{}", records(), id);
     const Words names = names_in(task) + names_in(task + "/files");
     if (std::ranges::count(names, "task.json") == 0) strays += format("half a task {}\n", id);
     for (const std::string& name : names) {
@@ -120,6 +134,13 @@ std::string Scratch::stray_resources() const {
     if (line.find(base_) != std::string_view::npos) strays += format("mount {}\n", line);
   }
   return strays;
+}
+
+std::string Scratch::records() const {
+  const auto name = world().launcher.empty()
+                        ? std::nullopt
+                        : read_if_present(AT_FDCWD, state_ + "/launcher-store");
+  return name ? join_path(world().stores, trim(*name)) : state_;
 }
 
 Words Scratch::run_line(const Words& flags) const {
@@ -175,7 +196,7 @@ Value Scratch::report(const Words& arguments) const {
 }
 
 Outcome Scratch::try_host(const std::string& script) const {
-  await_seals(state_);
+  await_seals(records());
   return Child(launch({"sh", "-ec", script})).finish();
 }
 

@@ -51,6 +51,7 @@ class Scratch : public testing::Test {
   // Each path, type, mode, owner, size and digest beneath a directory.
   std::string listing(const std::string& directory) const;
 
+  std::string records() const;  // The state directory that has the tasks.
   // What tasks have left: processes, cgroups, mounts and state.
   static std::string stray_processes();
   std::string stray_resources() const;

@@ -104,7 +104,7 @@ Value::Array HarnessFixture::entries(const std::string& kind, const std::string&
 
 std::string HarnessFixture::record_file(const std::string& name, const std::string& task) const {
   return read_file(AT_FDCWD,
-                   format("{}/tasks/{}/{}", state_, report({"show", task})["id"].text(), name));
+                   format("{}/tasks/{}/{}", records(), report({"show", task})["id"].text(), name));
 }
 
 testing::AssertionResult ended_as(const Outcome& outcome, const std::string& status) {

@@ -94,8 +94,8 @@ Value::Array Sites::seen() const {
 }
 
 Value::Array Sites::events(const std::string& type) const {
-  Value::Array all =
-      lines_of(format("{}/tasks/{}/journal.jsonl", state_, report({"show", "last"})["id"].text()));
+  Value::Array all = lines_of(
+      format("{}/tasks/{}/journal.jsonl", records(), report({"show", "last"})["id"].text()));
   std::erase_if(all, [&](const Value& event) { return event["type"].text() != type; });
   return all;
 }

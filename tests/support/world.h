@@ -13,6 +13,9 @@ struct World {
   std::string scratch;
   std::vector<std::string> cgroups;  // Under which tasks' cgroups appear.
   bool is_root = true;
+  bool is_privileged = true;  // Supervisors are root, as they also are through the launcher.
+  std::string launcher;       // Its socket, if the tests' tasks start through one.
+  std::string stores;         // Where it keeps theirs.
   bool has_budgets = true;
   bool has_own_disk = false;  // The scratch directory may be filled.
 

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "base/os/fd.h"
 #include "engine/context.h"
 #include "engine/images/image_store.h"
+#include "engine/scratch_directory.h"
 
 namespace stockade::engine {
 
@@ -19,7 +21,7 @@ class ImageDraft {
   ~ImageDraft();
 
   // Creates a file to be filled with an archive that has no path, such as one from a pipe.
-  Fd make_source() const;
+  Fd make_source();
   // Unpacks `path` in a sandbox, or if it is empty, the file of make_source(). If the archive holds
   // several images, `wanted` names the one to take.
   void unpack(const std::string& path, const std::string& wanted);
@@ -31,12 +33,15 @@ class ImageDraft {
   std::string keep(const std::string& config, const std::string& name) const;
 
  private:
+  std::string read(const char* name) const;
+
   const Context& context_;
   const ImageStore& image_store_;
   uint64_t most_bytes_;
   Fd held_;
   Fd volumes_;
-  Fd directory_;
+  Caller unpacker_;
+  std::optional<ScratchDirectory> scratch_;  // Holds the file of make_source().
   std::string name_in_archive_;
 };
 

@@ -51,11 +51,11 @@ void copy_stream(int from, int to, uint64_t most_bytes) {
 void write_changes_as_layer(const ImageStore& images, const store::TaskRecord& record, int layers,
                             int file) {
   const store::Definition definition = record.definition();
-  TarWriter tar(file);
+  TarWriter tar(file, definition.privileged);
   tar.add_layer(store::own_view_of(record, layers, store::kImageLayer), "");
   if (definition.has_image_folder() && !definition.roots.empty()) {
     const store::CopiedRoot& root = definition.roots[0];
-    const ImageNode image =
+    const store::ImageNode image =
         images.open(store::ids_of(store::image_stack(images.config(definition.image->digest))));
     const std::string path = root.target.substr(1);
     for (size_t slash = 0; (slash = path.find('/', slash + 1)) != std::string::npos;)
@@ -149,11 +149,11 @@ AddedImage commit_image(const Context& context, const CommitRequest& request) {
   const ImageStore images(context);
   ImageDraft draft(context, images, request.image.most_bytes);
   const Value base = images.config(images.find("sha256:" + definition.image->digest));
+  const Fd source = draft.make_source();
   // Unlocking enters a user namespace, from which this process could not start the unpacker.
   in_child([&] {
     context.broker->unlock_task_files();
-    write_changes_as_layer(images, record, tasks.lock_layers(record).layers.get(),
-                           draft.make_source().get());
+    write_changes_as_layer(images, record, tasks.lock_layers(record).layers.get(), source.get());
     return Value();
   });
   draft.unpack({}, {});

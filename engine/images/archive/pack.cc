@@ -17,6 +17,7 @@
 #include "engine/images/archive/tar_writer.h"
 #include "engine/images/archive/unpacker.h"
 #include "engine/images/image_store.h"
+#include "engine/rootless_store.h"
 #include "engine/run/image_choice.h"
 
 namespace stockade::engine {
@@ -36,8 +37,8 @@ class Layout {
 
   // Returns the layer's digest.
   std::string add_layer(const std::function<void(TarWriter&)>& fill) {
-    Fd file = open_at(AT_FDCWD, context_.home.state, O_TMPFILE | O_RDWR, 0600);
-    TarWriter tar(file.get());
+    Fd file = open_at(AT_FDCWD, context_.local_store().path(), O_TMPFILE | O_RDWR, 0600);
+    TarWriter tar(file.get(), context_.is_privileged());
     fill(tar);
     tar.finish();
     layers_.push(add_blob("layer.v1.tar", std::move(file)));
@@ -62,7 +63,7 @@ class Layout {
     const AsCaller as_caller(context_.caller);
     if (path.ends_with(".tar")) {
       const Fd file = open_at(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0644);
-      TarWriter tar(file.get());
+      TarWriter tar(file.get(), context_.is_privileged());
       for (const auto& [name, source] : files_) tar.add_file(name, 0644, source.get());
       return tar.finish();
     }
@@ -119,8 +120,9 @@ Value PackResult::to_value() const {
 PackResult pack_harness(const Context& context, const PackRequest& request) {
   const policies::Harness harness = read_harness(request.harness, context.caller);
   const std::string base = request.image.value_or(harness.policy.files.image);
-  const ImageStore image_store(context);
-  Layout layout(context);
+  const Context holder = store_of_image(context, base == "none" ? "" : base);
+  const ImageStore image_store(holder);
+  Layout layout(holder);
   std::vector<std::string> layers;
   Value environment = Value::Array{};
   if (!base.empty() && base != "none") {
@@ -131,7 +133,7 @@ PackResult pack_harness(const Context& context, const PackRequest& request) {
       layers.push_back(layout.add_layer([&](TarWriter& tar) {
         std::vector<Fd> own;
         own.push_back(duplicate(image_store.open({layer}).fd()));
-        tar.add_layer(store::View(std::move(own), {}, store::Marks::kUser), "");
+        tar.add_layer(store::View(std::move(own), {}, store::Marks::kUser, {}, *holder.broker), "");
       }));
   }
   layers.push_back(layout.add_layer([&](TarWriter& tar) { add_runtime(tar, layers.empty()); }));

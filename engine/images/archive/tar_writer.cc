@@ -9,11 +9,12 @@
 
 #include "base/error.h"
 #include "base/path.h"
-#include "engine/images/archive/unpacker.h"
+#include "store/image_changes.h"
 
 namespace stockade::engine {
 
-TarWriter::TarWriter(int file) : archive_(archive_write_new(), archive_write_free) {
+TarWriter::TarWriter(int file, bool keeps_owners)
+    : archive_(archive_write_new(), archive_write_free), keeps_owners_(keeps_owners) {
   must(archive_write_set_format_gnutar(archive_.get()));
   must(archive_write_open_fd(archive_.get(), file));
 }
@@ -28,7 +29,7 @@ void TarWriter::add_entry(const std::string& path, const struct stat& status, in
   constexpr uint32_t kIds = 65536;
   const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
                                                                        archive_entry_free);
-  const Owner owner = geteuid() != 0
+  const Owner owner = !keeps_owners_
                           ? Owner{0, 0}
                           : owner_.value_or(Owner{status.st_uid % kIds, status.st_gid % kIds});
   archive_entry_copy_pathname(entry.get(), path.c_str());
@@ -77,17 +78,18 @@ void TarWriter::add_children(const store::View& view, const store::Node& directo
                              const std::string& path, bool is_whole, int depth) {
   check_depth(depth, path);
   if (!is_whole && directory.base_path != path_within(path, top_).value_or(path)) {
-    add_entry(join_path(path, kOpaqueName), {.st_mode = S_IFREG});
+    add_entry(join_path(path, store::kOpaqueName), {.st_mode = S_IFREG});
     is_whole = true;
   }
   for (const std::string& name : is_whole ? view.names(directory) : view.own_names(directory)) {
     const std::string inner = join_path(path, name);
-    if (name.starts_with(kWhiteoutPrefix))
+    if (name.starts_with(store::kWhiteoutPrefix))
       throw Error(format("no image can hold a file named /{}", inner), "remove it");
     const std::optional<store::Node> node = view.child(directory, name);
     if (!node) {
       if (!is_whole)
-        add_entry(join_path(path, format("{}{}", kWhiteoutPrefix, name)), {.st_mode = S_IFREG});
+        add_entry(join_path(path, format("{}{}", store::kWhiteoutPrefix, name)),
+                  {.st_mode = S_IFREG});
     } else if (node->is_directory()) {
       add_directory(inner, node->status);
       add_children(view, *node, inner, is_whole, depth + 1);

@@ -19,7 +19,8 @@ namespace stockade::engine {
 // Writes a plain tar, whose bytes depend only on what is added to it.
 class TarWriter {
  public:
-  explicit TarWriter(int file);
+  // Without `keeps_owners`, every entry belongs to root.
+  TarWriter(int file, bool keeps_owners);
 
   // Adds a file that belongs to root and has the time 0, and the directories above it.
   void add_file(const std::string& path, mode_t mode, int source);
@@ -37,6 +38,7 @@ class TarWriter {
   void must(int64_t status) const;
 
   std::unique_ptr<archive, int (*)(archive*)> archive_;
+  bool keeps_owners_;
   std::string top_;  // Where in the archive the layer that is being added goes.
   std::optional<Owner> owner_;
   std::set<std::string> directories_;

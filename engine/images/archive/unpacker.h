@@ -20,10 +20,6 @@ int run(const std::vector<std::string>& arguments);
 
 }  // namespace unpacker
 
-// In a layer's tar, these stand for a deleted path, and for a directory that hides what is below.
-inline constexpr std::string_view kWhiteoutPrefix = ".wh.";
-inline constexpr const char* kOpaqueName = ".wh..wh..opq";
-
 // This machine's architecture, as images name it.
 #ifdef __aarch64__
 inline constexpr const char* kArchitecture = "arm64";

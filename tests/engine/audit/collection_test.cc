@@ -23,7 +23,8 @@ class Audit : public Scratch {
   std::string in(const std::string& name) const { return workspace_ + "/" + name; }
   // Without root, the default level names no process for a file.
   static std::string pid_if_named(const Value& seen, const std::string& program) {
-    return world().is_root ? to_json(entry_of(seen["programs"], "path", program)["pid"]) : "null";
+    return world().is_privileged ? to_json(entry_of(seen["programs"], "path", program)["pid"])
+                                 : "null";
   }
 };
 
@@ -36,7 +37,8 @@ TEST_F(Audit, FilesAreNamedAsResolvedWithWhatWasDone) {
           "mkdir made; ./script\n"
           "python3 -c 'import os; os.truncate(\"cut\", 0)'; cat absent; echo >/usr/no; rm "
           "/usr/bin/cat; echo >/tmp/t; true");
-  EXPECT_EQ(outcome.result["enforced"]["audit"].text(), world().is_root ? "fanotify" : "inotify");
+  EXPECT_EQ(outcome.result["enforced"]["audit"].text(),
+            world().is_privileged ? "fanotify" : "inotify");
   const Value seen = audit();
   const std::map<std::string, std::string> expected = {
       {"read", "read"},   {"both", "read,write"},  {"new", "write"},  {"gone", "delete"},

@@ -108,7 +108,7 @@ TEST_F(Unheld, ASignalFailsNoCall) {
     const Outcome outcome = run(flags, "python3 calls.py");
     EXPECT_TRUE(printed(outcome, "{}\n"));
     EXPECT_EQ(outcome.result["enforced"]["audit_scope"].text(),
-              world().is_root ? "all" : "workspace-and-grants");
+              world().is_privileged ? "all" : "workspace-and-grants");
     const Value seen = audit();
     for (const char* name : {"d", "b", "c", "l"})
       EXPECT_TRUE(contains(access_to(seen, in(name)), "write,delete")) << name;
@@ -215,12 +215,12 @@ TEST_F(Unheld, WhatOthersDoInASharedDirectoryIsLeftOutOrMarked) {
   stockade({"cancel", id});
   const Value seen = report({"audit", id});
   EXPECT_EQ(access_to(seen, in("ours")), "delete");
-  EXPECT_EQ(is_uncertain(seen, in("ours")), !world().is_root);
+  EXPECT_EQ(is_uncertain(seen, in("ours")), !world().is_privileged);
   EXPECT_EQ(access_to(seen, "/tmp/own"), "write");
   EXPECT_FALSE(is_uncertain(seen, "/tmp/own"));
   for (const char* name : {"hosts", "theirs", "read"})
     EXPECT_TRUE(access_to(seen, in(name)).empty() || is_uncertain(seen, in(name))) << name;
-  if (world().is_root) {
+  if (world().is_privileged) {
     EXPECT_EQ(access_to(seen, in("hosts")), "");  // This process lives on, and so is known.
   } else {
     EXPECT_TRUE(contains(stockade({"audit", id, "--all"}).out, "hosts (perhaps not by this task)"));

@@ -33,9 +33,9 @@ class RealWork : public Scratch {
     write("../outside/canary/secret", "canary\n");
     const Words flags = {"--read", outside_};
     // Most of the files are the system's, which an ordinary user's audit has only at level trace.
-    if (!world().is_root) check_audit(flags, script, 3, least_programs);
-    check_audit(flags + Words{"--audit", world().is_root ? "files" : "trace"}, script, least_files,
-                least_programs);
+    if (!world().is_privileged) check_audit(flags, script, 3, least_programs);
+    check_audit(flags + Words{"--audit", world().is_privileged ? "files" : "trace"}, script,
+                least_files, least_programs);
 
     const Outcome plain = run_words(flags, {"sh", "-ec", script});
     write("../learned.toml", stockade({"learn", "last"}).out);

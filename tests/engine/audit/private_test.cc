@@ -117,7 +117,7 @@ TEST_F(Private, TheOperatorCanGrantOneHostAnew) {
   EXPECT_EQ(seen().at(0)["body"].text(), "canary-text");
   const Value opened = report({"audit", id})["private"].items().at(0);
   EXPECT_EQ(opened["path"].text(), workspace_ + "/data/key");
-  EXPECT_EQ(opened["pid"].maybe<int>(), world().is_root ? std::optional(3) : std::nullopt);
+  EXPECT_EQ(opened["pid"].maybe<int>(), world().is_privileged ? std::optional(3) : std::nullopt);
 }
 
 TEST_F(Private, OnlyAClearedProviderIsStillServed) {

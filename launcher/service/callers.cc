@@ -1,26 +1,16 @@
-#include "launcher/callers.h"
+#include "launcher/service/callers.h"
 
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/digest.h"
+#include "base/os/sockets.h"
 #include "base/path.h"
-#include "launcher/ids.h"
+#include "launcher/service/ids.h"
 #include "protocol/service.h"
 
 namespace stockade::launcher {
-namespace {
-
-template <typename Option>
-Option option_of(int socket, int name) {
-  Option option{};
-  socklen_t size = sizeof option;
-  check(getsockopt(socket, SOL_SOCKET, name, &option, &size), "identify a peer");
-  return option;
-}
-
-}  // namespace
 
 const protocol::CallerTable& Callers::table() {
   const Fd file = open_if_present(AT_FDCWD, join_path(service_.home.config, "config.toml"),
@@ -45,7 +35,7 @@ const protocol::CallerRights& Callers::named(const std::string& name) {
 
 const protocol::CallerRights& Callers::with_token(const std::string& token) {
   const std::optional<std::string> name =
-      read_if_present(AT_FDCWD, format("{}/tokens/{}", service_.home.state, sha256_hex(token)));
+      read_if_present(AT_FDCWD, format("{}/tokens/{}", service_.home.local(), sha256_hex(token)));
   if (!name)
     throw protocol::unknown_caller(token.empty()
                                        ? "there is no token; send it as Authorization: Bearer"
@@ -54,7 +44,7 @@ const protocol::CallerRights& Callers::with_token(const std::string& token) {
 }
 
 const protocol::CallerRights& Callers::peer_of(int unix_connection) {
-  const uid_t uid = option_of<ucred>(unix_connection, SO_PEERCRED).uid;
+  const uid_t uid = socket_option<ucred>(unix_connection, SO_PEERCRED).uid;
   if (uid == geteuid()) return named(policies::kOperatorName);
   for (const auto& [name, caller] : table().by_name) {
     if (caller.peer == uid) return caller;
@@ -64,8 +54,8 @@ const protocol::CallerRights& Callers::peer_of(int unix_connection) {
 
 // The kernel makes the accepted socket in the network namespace of the process that connects.
 void refuse_tasks(int connection, int own_socket) {
-  if (option_of<uint64_t>(connection, SO_NETNS_COOKIE) !=
-      option_of<uint64_t>(own_socket, SO_NETNS_COOKIE))
+  if (socket_option<uint64_t>(connection, SO_NETNS_COOKIE) !=
+      socket_option<uint64_t>(own_socket, SO_NETNS_COOKIE))
     throw Error(ErrorKind::kForbidden,
                 "the socket is not for a task, or anything else in another network namespace",
                 "call from the host");

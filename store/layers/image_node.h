@@ -11,8 +11,9 @@
 
 #include "base/os/fd.h"
 #include "base/os/file_access.h"
+#include "store/layers/layer_store.h"
 
-namespace stockade::engine {
+namespace stockade::store {
 
 // A file, link or directory of an image, read from its layers without mounting them. Layers combine
 // as in overlayfs, with whiteouts and opaque directories. No link is ever followed.
@@ -23,6 +24,10 @@ class ImageNode {
   // `parts` holds a directory's counterpart in each layer, the topmost first, or else one file.
   ImageNode(std::vector<Fd> parts, const FileAccess& access)
       : parts_(std::move(parts)), status_(status_of(fd())), access_(&access) {}
+
+  // Returns the root directory that the layers make together. The topmost comes first.
+  static ImageNode root_of(const std::string& state, const Layers& layers,
+                           const FileAccess& access = FileAccess::direct());
 
   int fd() const { return parts_.at(0).get(); }
   const struct stat& status() const { return status_; }
@@ -40,4 +45,4 @@ class ImageNode {
   const FileAccess* access_;
 };
 
-}  // namespace stockade::engine
+}  // namespace stockade::store

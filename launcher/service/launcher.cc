@@ -1,4 +1,4 @@
-#include "launcher/launcher.h"
+#include "launcher/service/launcher.h"
 
 #include <poll.h>
 #include <sys/prctl.h>
@@ -11,8 +11,8 @@
 
 #include "base/console.h"
 #include "base/text.h"
-#include "launcher/ids.h"
-#include "launcher/monitor.h"
+#include "launcher/service/ids.h"
+#include "launcher/service/worker_monitor.h"
 
 namespace stockade::launcher {
 
@@ -127,8 +127,9 @@ void Launcher::start_call(const protocol::BeginCall& call, Channel& front) {
       job.counts[name] = {tasks.waiting.size(), tasks.running};
   }
   const bool creates = job.operation == protocol::kCreateTask && !job.is_queue_full;
-  fork_child({creates ? Child::Kind::kCreation : Child::Kind::kCall, caller.name},
-             [&] { return Monitor(context_, caller_table, caller, job).run(std::move(front)); });
+  fork_child({creates ? Child::Kind::kCreation : Child::Kind::kCall, caller.name}, [&] {
+    return WorkerMonitor(context_, caller_table, caller, job).run(std::move(front));
+  });
   ++calls_under_way_[caller.name];
   if (creates) ++queue_.tasks_of(caller.name).arriving;
 }
@@ -182,8 +183,9 @@ void Launcher::start_task(const Queue::Entry& entry) {
                                         : caller_table.removed_caller;
     caller.name = entry.caller;
     const protocol::Job job{protocol::Job::Kind::kTask, entry.caller, "", entry.id};
-    fork_child({Child::Kind::kTask, entry.caller, entry.id},
-               [&] { return Monitor(context_, caller_table, caller, job).run(Channel(Fd())); });
+    fork_child({Child::Kind::kTask, entry.caller, entry.id}, [&] {
+      return WorkerMonitor(context_, caller_table, caller, job).run(Channel(Fd()));
+    });
   } catch (const Error&) {
     queue_.put_back(entry);
     throw;

@@ -10,16 +10,16 @@
 #include <string>
 #include <vector>
 
-#include "launcher/broker_context.h"
-#include "launcher/callers.h"
-#include "launcher/queue.h"
+#include "launcher/service/broker_context.h"
+#include "launcher/service/callers.h"
+#include "launcher/service/queue.h"
 #include "protocol/service.h"
 
 namespace stockade::launcher {
 
 // The service's long-lived privileged process. It identifies callers, keeps the queue, and forks a
-// Monitor for each call and each running task. It reads nothing from a network, and parses no file
-// that a user wrote.
+// WorkerMonitor for each call and each running task. It reads nothing from a network, and parses no
+// file that a user wrote.
 class Launcher {
  public:
   // Starts the front with `for_front`, and takes up the tasks that an earlier launcher left queued.

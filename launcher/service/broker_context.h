@@ -12,7 +12,7 @@ namespace stockade::launcher {
 struct BrokerContext {
   const protocol::ServiceSpec& service;
   SiblingProgram worker{protocol::kWorkerProgram};
-  store::Store store{service.home.state};
+  store::Store store{service.home.local()};
   store::QueueStore queue_store{store, service.queue_store};
   // Tells the launcher of each task that joins the queue, or leaves it without starting.
   Pipe queue_events = make_pipe();

@@ -1,4 +1,4 @@
-#include "launcher/queue.h"
+#include "launcher/service/queue.h"
 
 namespace stockade::launcher {
 

@@ -1,10 +1,20 @@
-#include "engine/images/image_node.h"
+#include "store/layers/image_node.h"
+
+#include <algorithm>
 
 #include "base/error.h"
 #include "base/os/tree.h"
 #include "base/text.h"
 
-namespace stockade::engine {
+namespace stockade::store {
+
+ImageNode ImageNode::root_of(const std::string& state, const Layers& layers,
+                             const FileAccess& access) {
+  std::vector<Fd> parts = LayerStore(state, access).open(layers);
+  if (!std::ranges::all_of(parts, [](const Fd& part) { return static_cast<bool>(part); }))
+    throw Error("a layer of the image is missing", "import or pull the image again");
+  return {std::move(parts), access};
+}
 
 std::optional<ImageNode> ImageNode::child(const std::string& name) const {
   std::vector<Fd> found;
@@ -44,4 +54,4 @@ Fd ImageNode::open() const {
   return access_->open_at(AT_FDCWD, proc_path(fd()), O_RDONLY);
 }
 
-}  // namespace stockade::engine
+}  // namespace stockade::store

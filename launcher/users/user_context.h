@@ -1,0 +1,22 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+
+namespace stockade::launcher {
+
+// What the processes that serve one admitted user share.
+struct UserContext {
+  uid_t uid;
+  std::string socket;     // The launcher's.
+  std::string directory;  // Only root can enter it. It has stores/NAME for each of the user's.
+  std::string cgroup_parent;
+  uint32_t most_tasks;
+  uint64_t most_bytes;  // In all the stores.
+
+  std::string stores() const { return directory + "/stores"; }
+};
+
+}  // namespace stockade::launcher
