@@ -7,7 +7,7 @@
 namespace stockade {
 
 std::string normal_path(std::string_view path) {
-  std::string normal = std::filesystem::path(path).lexically_normal();
+  std::string normal = std::filesystem::path(path.substr(0, path.find('\0'))).lexically_normal();
   while (normal.size() > 1 && normal.ends_with('/')) normal.pop_back();
   return normal;
 }

@@ -8,6 +8,7 @@
 namespace stockade {
 
 // Removes ".", doubled slashes and a final slash, and resolves ".." without regard to links.
+// The path ends at a NUL, as it does for the kernel.
 std::string normal_path(std::string_view path);
 // Returns `path` beneath `base`. An absolute `path` is returned as it is, and an empty one gives
 // `base`.

@@ -248,10 +248,19 @@ engine::Context context_for(const Invocation& invocation) {
     if (notice.show == engine::Notice::Show::kOnTerminal && isatty(STDERR_FILENO) != 1) return;
     tell(notice.text, notice.cure);
   };
-  // A service that others call never lends them its user's standing with the launcher.
   if (!is_among(invocation.name, "launcher setup token")) context.use_launcher();
   const std::string task = task_named_in(invocation);
-  return task.empty() ? context : engine::store_of_task(context, task);
+  if (task.empty()) return context;
+  engine::Context holder = engine::store_of_task(context, task);
+  const std::vector<std::string> others = invocation.name == "learn"  ? invocation.operands
+                                          : invocation.name == "diff" ? invocation.values("--from")
+                                                                      : std::vector<std::string>();
+  for (const std::string& other : others) {
+    if (engine::store_of_task(context, other).launcher != holder.launcher)
+      throw Error(format("of {} and {}, only one is a task that was stored rootless", task, other),
+                  "name tasks of one kind");
+  }
+  return holder;
 }
 
 bool asks_for_json(const std::vector<std::string>& words) {

@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "cli/invocation.h"
 #include "cli/run/result_file.h"
+#include "engine/rootless_store.h"
 #include "engine/tasks/tasks.h"
 #include "engine/workspace/unfinished_apply.h"
 #include "protocol/supervisor_link.h"
@@ -34,8 +35,10 @@ void open_standard_descriptors() {
 // whose supervisors died.
 void catch_up(const Invocation& invocation, const engine::Context& context) {
   try {
-    if (!invocation.quiet && invocation.name != "apply" && invocation.name != "undo")
-      engine::report_unfinished_applies(context);
+    if (!invocation.quiet && invocation.name != "apply" && invocation.name != "undo") {
+      for (const engine::Context& one : engine::all_stores(context))
+        engine::report_unfinished_applies(one);
+    }
   } catch (const Error& error) {
     tell(error.at("warning"));
   }

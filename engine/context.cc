@@ -54,6 +54,7 @@ void Context::use_launcher() try {
   const auto link = std::make_shared<LauncherLink>(LauncherLink::open(socket, home.state));
   home = {link->state(), home.config, real_path(home.state)};
   launcher = caller.expand(socket);
+  is_admitted = true;
   owned_broker = link;
   broker = link.get();
 } catch (const Error& error) {

@@ -37,6 +37,7 @@ struct Context {
 
   std::string launcher;  // The launcher's socket, if `broker` goes through it.
   std::shared_ptr<const Broker> owned_broker;
+  bool is_admitted = false;  // A launcher would serve the caller, though `broker` may not use it.
   std::string why_rootless;  // What a launcher that was tried said, if it did not admit the caller.
 
   // Whether tasks get a supervisor that is root.

@@ -6,6 +6,7 @@
 #include "base/os/tree.h"
 #include "base/path.h"
 #include "engine/images/image_store.h"
+#include "engine/run/project.h"
 #include "store/last_task.h"
 
 namespace stockade::engine {
@@ -16,6 +17,13 @@ bool finds(const std::function<void()>& find) try {
   return true;
 } catch (const Error& error) {
   return error.kind() != ErrorKind::kNotFound;
+}
+
+bool is_live_name(const Context& context, const std::string& name) {
+  const store::Store store = context.store();
+  const std::optional<store::TaskRecord> task =
+      name.empty() ? std::nullopt : store.follow(store::name_link(name));
+  return task && !store::has_ended(task->result().status) && store.is_held(task->id());
 }
 
 // A task of the working directory beats any other, and then the newer wins.
@@ -43,7 +51,8 @@ std::optional<Context> rootless_context(const Context& context) {
     return std::nullopt;
   return Context{.caller = context.caller,
                  .home = {context.home.own, context.home.config},
-                 .notify = context.notify};
+                 .notify = context.notify,
+                 .is_admitted = true};
 }
 
 std::vector<Context> all_stores(const Context& context) {
@@ -60,7 +69,10 @@ Context store_of_task(const Context& context, const std::string& name) {
   if (task == store::kLastLink)
     return rank_of_last(*rootless) > rank_of_last(context) ? *rootless : context;
   const auto has_task = [&](const Context& one) { return finds([&] { Tasks(one).find(task); }); };
-  return !has_task(context) && has_task(*rootless) ? *rootless : context;
+  return (!has_task(context) && has_task(*rootless)) ||
+                 (is_live_name(*rootless, task) && !is_live_name(context, task))
+             ? *rootless
+             : context;
 }
 
 Context store_of_image(const Context& context, const std::string& name) {
@@ -69,6 +81,27 @@ Context store_of_image(const Context& context, const std::string& name) {
     return finds([&] { ImageStore(one).find(name); });
   };
   return rootless && !has_image(context) && has_image(*rootless) ? *rootless : context;
+}
+
+Context store_of_new_task(const Context& context, const protocol::RunRequest& request,
+                          const policies::FilePolicy& files) {
+  const std::optional<Context> rootless = rootless_context(context);
+  if (!rootless) return context;
+  if (!request.key.empty() && rootless->store().follow(store::key_link(request.key)))
+    return *rootless;
+  Context chosen = store_of_image(context, files.image);
+  if (is_live_name(chosen.launcher.empty() ? context : *rootless, request.name))
+    throw Error(format("--name: a live task is called {}", request.name),
+                "choose another name, or cancel that task");
+  if (!chosen.launcher.empty()) return chosen;
+  for (const policies::PathGrant& volume : volumes_in_project(files, context.caller)) {
+    if (context.broker->status_at(context.store().directory("volumes").get(), volume.path))
+      throw Error(
+          format("the image {} was stored rootless, and cannot have the launcher's volume {}",
+                 files.image, volume.path),
+          "import or pull the image again");
+  }
+  return chosen;
 }
 
 std::vector<std::pair<Context, TaskSelection>> split_by_store(const Context& context,

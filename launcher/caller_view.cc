@@ -72,7 +72,7 @@ bool is_raw(const std::string& place) {
 }
 
 bool is_plain(const std::string& path) {
-  return "/" + path == normal_path(format("/{}", path.c_str()));
+  return "/" + path == normal_path("/" + path);
 }
 
 uint64_t mount_of(int fd) {

@@ -1,7 +1,10 @@
 #include "launcher/vetting.h"
 
+#include <algorithm>
+
 #include "base/digest.h"
 #include "base/path.h"
+#include "base/plain.h"
 #include "launcher/caller_view.h"
 #include "protocol/launch_spec.h"
 #include "store/empty_workspace.h"
@@ -13,6 +16,29 @@ namespace {
 bool is_file_name(const std::string& name) {
   return !name.empty() && !name.starts_with('.') &&
          name.find_first_of(std::string_view("/\0", 2)) == std::string::npos;
+}
+
+bool holds_nul(const Value& value) {
+  if (value.is<std::string>()) return value.text().find('\0') != std::string::npos;
+  if (value.is<Value::Array>()) return std::ranges::any_of(value.items(), holds_nul);
+  return value.is<Object>() && std::ranges::any_of(value.members(), [](const auto& member) {
+           const auto& [name, inner] = member;
+           return holds_nul(name) || holds_nul(inner);
+         });
+}
+
+// Only the text of a file may hold a NUL. In a path, it would hide ".." from a check.
+void check_paths(const protocol::RunRequest& asked) {
+  policies::FilePolicy files = asked.spec.files;
+  for (auto* texts : {&files.create, &files.substitutes}) {
+    for (auto& [path, text] : *texts) text.clear();
+  }
+  Value::Array paths = {to_plain(files), to_plain(asked.caller), to_plain(asked.home),
+                        to_plain(asked.image), asked.spec.process.cwd};
+  if (asked.harness)
+    paths.insert(paths.end(),
+                 {to_plain(asked.harness->parts), asked.harness->acceptance["restore"]});
+  if (holds_nul(paths)) throw Error("a path holds a NUL", "take it out", EINVAL);
 }
 
 void check_image(const protocol::RunRequest& asked, const std::string& image_folder) {
@@ -45,6 +71,7 @@ protocol::RunRequest vetted(const protocol::RunRequest& asked, const protocol::J
                             const std::string& image_folder) {
   const protocol::LaunchSpec& spec = asked.spec;
   check_spec(spec, caller);
+  check_paths(asked);
   check_image(asked, image_folder);
   if (asked.harness && asked.harness->replays) throw not_for_this_caller("a replay");
   policies::AllowedPaths allowed_paths = caller.allowed_paths;
@@ -74,6 +101,7 @@ protocol::RunRequest vetted(const protocol::RunRequest& asked, const protocol::J
 
 protocol::RunRequest vetted(protocol::RunRequest asked, const UserSession& session,
                             const std::string& image_folder) {
+  check_paths(asked);
   check_image(asked, image_folder);
   for (const policies::PathGrant& volume : asked.spec.files.volumes) {
     if (!is_file_name(volume.path)) throw not_for_this_caller("the volume " + volume.path);

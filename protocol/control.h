@@ -75,9 +75,13 @@ struct AdmittedUser {
   std::string socket;  // The launcher's, which no task may see.
   std::string slots;   // A file, of which each of the user's live tasks locks one byte.
   uint32_t most_tasks = 0;
+  std::string disk_mark;  // A file that is there while the user has stored too much.
   // What the task would have inherited from the user's own process.
   mode_t umask = 0;
   std::vector<ResourceLimit> limits;
+  int nice = 0;
+  std::string oom_score_adj;
+  std::vector<int> processors;
 };
 
 // Everything that a supervisor needs to run one task.

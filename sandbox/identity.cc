@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "base/digest.h"
 #include "base/os/process.h"
@@ -27,15 +28,22 @@ uint32_t offset_of(uint32_t id) {
   return id < IdLease::kSize ? id : 1000;
 }
 
-// Returns a uid_map or gid_map that maps `id` to the block's `offset`. The other ids map in order,
-// into the block or into the range of unmapped ids. The id that `id` displaced takes the place that
-// `id` left.
-std::string id_map(uint32_t id, uint32_t offset, uint32_t first, OtherOwners others,
-                   uint32_t counted_from = 0) {
-  std::string map = format("{} {} 1\n", counted_from + id, first + offset);
+// A line of a uid_map or a gid_map.
+struct IdRange {
+  uint32_t from;
+  uint32_t to;
+  uint32_t count;
+};
+using IdMap = std::vector<IdRange>;
+
+// Returns a map of `id` to the block's `offset`. The other ids map in order, into the block or into
+// the range of unmapped ids. The id that `id` displaced takes the place that `id` left.
+IdMap id_map(uint32_t id, uint32_t offset, uint32_t first, OtherOwners others,
+             uint32_t counted_from = 0) {
+  IdMap map = {{counted_from + id, first + offset, 1}};
   if (others == OtherOwners::kUnmapped) first = kFirstUnmappedId;
   const auto add = [&](uint32_t from, uint32_t to, uint32_t count) {
-    if (count > 0) map += format("{} {} {}\n", counted_from + from, first + to, count);
+    map.push_back({counted_from + from, first + to, count});
   };
   const bool displaces = id < IdLease::kSize && id != offset;
   if (displaces) add(offset, id, 1);
@@ -47,17 +55,37 @@ std::string id_map(uint32_t id, uint32_t offset, uint32_t first, OtherOwners oth
   return map;
 }
 
-void write_id_maps(pid_t pid, const std::string& users, const std::string& groups) {
-  write_setting(AT_FDCWD, format("/proc/{}/uid_map", pid), users);
-  write_setting(AT_FDCWD, format("/proc/{}/gid_map", pid), groups);
+void remap(IdMap& map, uint32_t from, uint32_t to) {
+  const auto holder =
+      std::ranges::find_if(map, [&](const IdRange& one) { return from - one.from < one.count; });
+  if (holder != map.end()) {
+    const uint32_t before = from - holder->from;
+    const uint32_t after = std::exchange(holder->count, before) - before - 1;
+    map.push_back({from + 1, holder->to + before + 1, after});
+  }
+  map.push_back({from, to, 1});
+}
+
+std::string to_text(const IdMap& map) {
+  std::string text;
+  for (const auto& [from, to, count] : map)
+    text += count > 0 ? format("{} {} {}\n", from, to, count) : "";
+  return text;
+}
+
+void write_id_maps(pid_t pid, const IdMap& users, const IdMap& groups) {
+  write_setting(AT_FDCWD, format("/proc/{}/uid_map", pid), to_text(users));
+  write_setting(AT_FDCWD, format("/proc/{}/gid_map", pid), to_text(groups));
 }
 
 // Unmapped ids, and root's for the directories above a layer, stay as they are.
-std::string id_map_between_runs(uint32_t from, uint32_t to) {
+IdMap id_map_between_runs(uint32_t from, uint32_t to) {
   const uint32_t from_offset = from % IdLease::kSize;
   const uint32_t to_offset = to % IdLease::kSize;
-  return id_map(from_offset, to_offset, to - to_offset, OtherOwners::kInBlock, from - from_offset) +
-         format("0 0 1\n{0} {0} {1}\n", kFirstUnmappedId, kUnmappedIdCount);
+  IdMap map =
+      id_map(from_offset, to_offset, to - to_offset, OtherOwners::kInBlock, from - from_offset);
+  map.insert(map.end(), {{0, 0, 1}, {kFirstUnmappedId, kFirstUnmappedId, kUnmappedIdCount}});
+  return map;
 }
 
 // Returns a new user namespace, whose maps `write_maps` has written for the process in it.
@@ -118,6 +146,24 @@ uint32_t IdLease::gateway_id() const {
   return kFirstGatewayId + slot_;
 }
 
+// A map must fit in a page, and each group adds two lines to it.
+void Identity::add_host_groups(const std::vector<gid_t>& all, gid_t primary) {
+  constexpr size_t kMostGroups = 64;
+  constexpr gid_t kNoGroup = 65534;
+  gid_t spare = kNoGroup;
+  const auto is_free = [&](gid_t id) {
+    return id != 0 && id < kNoGroup && id != offset_of(primary == 0 ? 1000 : primary);
+  };
+  for (const gid_t group : all) {
+    if (group == primary || host_groups.contains(group) || host_groups.size() == kMostGroups)
+      continue;
+    if (!is_free(group)) {
+      for (--spare; !is_free(spare) || std::ranges::count(all, spare) > 0;) --spare;
+    }
+    groups.push_back(host_groups[group] = is_free(group) ? group : spare);
+  }
+}
+
 Owner Identity::on_host() const {
   if (!first_leased_id) return {geteuid(), getegid()};
   return {*first_leased_id + offset_of(inside.uid), *first_leased_id + offset_of(inside.gid)};
@@ -137,13 +183,17 @@ Fd make_mount_mapping(Owner owner, const Identity& identity, OtherOwners others)
   // root's, root could not search its own directories on the mount.
   const auto map_of = [&](uint32_t id, uint32_t inside) {
     const uint32_t offset = offset_of(inside);
-    const std::string map = id_map(id, offset, identity.first_leased_id.value(), others);
-    return id < IdLease::kSize ? map : map + format("{} {} 1\n", offset, kFirstUnmappedId + offset);
+    IdMap map = id_map(id, offset, identity.first_leased_id.value(), others);
+    if (id >= IdLease::kSize) map.push_back({offset, kFirstUnmappedId + offset, 1});
+    return map;
   };
-  return make_user_namespace([&](pid_t pid) {
-    write_id_maps(pid, map_of(owner.uid, identity.inside.uid),
-                  map_of(owner.gid, identity.inside.gid));
-  });
+  IdMap groups = map_of(owner.gid, identity.inside.gid);
+  for (const auto& [on_host, inside] : identity.host_groups) {
+    if (others == OtherOwners::kUnmapped)
+      remap(groups, on_host, identity.first_leased_id.value() + inside);
+  }
+  return make_user_namespace(
+      [&](pid_t pid) { write_id_maps(pid, map_of(owner.uid, identity.inside.uid), groups); });
 }
 
 Fd make_run_mapping(Owner from, Owner to) {

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -36,8 +37,11 @@ struct Identity {
   Owner inside;
   // Without a lease, the task's only host id is the caller's.
   std::optional<uint32_t> first_leased_id;
-  std::vector<gid_t> groups;  // Supplementary, inside. They need a lease.
+  std::vector<gid_t> groups;           // Supplementary, inside. They need a lease.
+  std::map<gid_t, gid_t> host_groups;  // Those of them that stand for a host's group in grants.
 
+  // Adds the host's groups, with their own numbers where the block has room for those.
+  void add_host_groups(const std::vector<gid_t>& all, gid_t primary);
   bool is_root() const { return inside.uid == 0; }
   Owner on_host() const;
 };

@@ -80,6 +80,8 @@ void write_accounts(int etc, const Plan& plan) {
   const auto [uid, gid] = plan.identity.inside;
   std::string passwd = passwd_line(plan);
   std::string group = group_line(plan);
+  for (const auto& [on_host, inside] : plan.identity.host_groups)
+    group += format("group{}:x:{}:\n", on_host, inside);
   if (uid != 0) passwd += "root:x:0:0::/root:/bin/sh\n";
   if (gid != 0) group += "root:x:0:\n";
   create_file(etc, "passwd", passwd + "nobody:x:65534:65534::/nonexistent:/bin/false\n", 0644);

@@ -28,6 +28,10 @@ class Claim {
   Fd file_;
 };
 
+// In a store that the launcher keeps: the paths of the user's own directory, and of the launcher.
+inline constexpr const char* kUsersHomeFile = "home";
+inline constexpr const char* kLauncherSocketFile = "socket";
+
 // The state directory: the claims of live tasks, the tasks' records, and an index of their names.
 // The time to start a task does not depend on how many tasks are stored.
 class Store {

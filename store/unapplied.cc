@@ -10,6 +10,7 @@
 #include "base/json.h"
 #include "base/os/bounded_wait.h"
 #include "base/os/process.h"
+#include "base/os/sibling_program.h"
 #include "base/path.h"
 #include "store/files/baseline.h"
 
@@ -47,18 +48,32 @@ Changes remaining_changes(Changes changes, const TaskRecord& record, const Defin
   return changes;
 }
 
+// An admitted user wrote the task's policy, so root must not be the one who parses it.
+void become_admitted_user(const Store& store, const Caller& user,
+                          std::vector<std::string>& environment) {
+  const std::string home = read_file(AT_FDCWD, join_path(store.path(), kUsersHomeFile));
+  const std::string socket = read_file(AT_FDCWD, join_path(store.path(), kLauncherSocketFile));
+  close_all_but({});
+  become(user, user.uid);
+  open_at(AT_FDCWD, home, O_PATH);  // If it has gone, the command would make it again.
+  environment.back() = "STOCKADE_HOME=" + home;
+  environment.push_back("STOCKADE_LAUNCHER=" + socket);
+}
+
 Value run_diff(const Store& store, const TaskRecord& record) {
   const Fd output(check(memfd_create("diff", MFD_CLOEXEC), "make a file in memory"));
   const std::vector<std::string> words = {sibling_program("stockade"), "diff", "--json", "--quiet",
                                           record.id()};
-  const std::vector<std::string> environment = {"PATH=/usr/local/bin:/usr/bin:/bin",
-                                                "STOCKADE_HOME=" + store.path()};
+  std::vector<std::string> environment = {"PATH=/usr/local/bin:/usr/bin:/bin",
+                                          "STOCKADE_HOME=" + store.path()};
   Process diff = Process::start([&] {
     const Fd nothing = open_at(AT_FDCWD, "/dev/null", O_RDWR);
     for (const int fd : {STDIN_FILENO, STDERR_FILENO}) check(dup2(nothing.get(), fd), "redirect");
     check(dup2(output.get(), STDOUT_FILENO), "redirect");
     check(chdir("/"), "leave the working directory");
     mask_signals(SIG_SETMASK, {});
+    if (status_at(AT_FDCWD, join_path(store.path(), kUsersHomeFile)))
+      become_admitted_user(store, record.definition().caller, environment);
     return execve(words[0].c_str(), exec_array(words).data(), exec_array(environment).data());
   });
   BoundedWait(
@@ -67,7 +82,7 @@ Value run_diff(const Store& store, const TaskRecord& record) {
       .until_readable(diff.fd());
   if (diff.wait().code != 0) throw Error("the diff of task " + record.id() + " failed");
   check(lseek(output.get(), 0, SEEK_SET), "rewind a diff");
-  return parse_json(read_all(output.get(), SIZE_MAX), "a diff");
+  return parse_json(read_all(output.get(), size_t{1} << 30), "a diff");
 }
 
 bool are_all_ignored(const Changes& additions, const Definition& definition, const Value& diff) {

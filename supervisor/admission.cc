@@ -1,7 +1,5 @@
 #include "supervisor/admission.h"
 
-#include <unistd.h>
-
 #include "base/digest.h"
 #include "base/json.h"
 
@@ -39,23 +37,6 @@ void Admission::publish(const std::string& id) {
   if (!request_.name.empty()) store_.point(store::name_link(request_.name), id);
   store_.point(store::kLastLink, id);
   lock_.close();
-}
-
-// A task that has just given its result keeps its slot until its record is sealed.
-Fd take_slot(const protocol::AdmittedUser& user) {
-  Fd file = open_at(AT_FDCWD, user.slots, O_RDWR | O_CREAT | O_NOFOLLOW, S_IRUSR | S_IWUSR);
-  for (int round = 0; round < 20; ++round, usleep(25'000)) {
-    for (uint32_t tried = 0; tried < user.most_tasks; ++tried) {
-      const off_t slot = (getpid() + tried) % user.most_tasks;
-      const struct flock byte{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = slot, .l_len = 1};
-      if (fcntl(file.get(), F_OFD_SETLK, &byte) == 0) return file;
-      if (errno != EAGAIN) throw Error::from_errno(errno, "count this user's tasks");
-    }
-  }
-  throw Error(
-      ErrorKind::kBusy,
-      format("this user has {} live tasks, which is the launcher's ceiling", user.most_tasks),
-      "wait for one to end, or have root raise it with stockade setup --tasks");
 }
 
 }  // namespace stockade::supervisor

@@ -30,7 +30,4 @@ class Admission {
   std::optional<std::string> earlier_task_;
 };
 
-// Returns a lock that counts as one of the user's live tasks. Throws kBusy if all are taken.
-Fd take_slot(const protocol::AdmittedUser& user);
-
 }  // namespace stockade::supervisor

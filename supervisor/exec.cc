@@ -52,8 +52,8 @@ Exec::Exec(EventLoop& loop, SandboxInstance& task, TaskState& state, Channel& cl
     spec_.process.env[name] = entry.substr(std::min(name.size() + 1, entry.size()));
   }
   const sandbox::Plan plan =
-      make_plan(spec_, account_in(task, spec_), task.plan().identity.first_leased_id,
-                task.plan().umask, task.audit().watching());
+      make_plan(spec_, task.request(), account_in(task, spec_),
+                task.plan().identity.first_leased_id, task.plan().umask, task.audit().watching());
   protocol::RunRequest run = task.request();
   run.command = request.command;
   run.stdio = request.stdio;

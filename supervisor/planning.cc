@@ -58,10 +58,14 @@ Account account_for(const protocol::LaunchSpec& spec, const Caller& caller) {
           caller.uid == 0 || caller.name.empty() ? kOrdinaryUser : caller.name, caller.home};
 }
 
-sandbox::Plan make_plan(const protocol::LaunchSpec& spec, const Account& account,
-                        std::optional<uint32_t> first_leased_id, mode_t umask,
-                        policies::Watching watching) {
-  return {.identity = {{account.uid, account.gid}, first_leased_id, account.groups},
+sandbox::Plan make_plan(const protocol::LaunchSpec& spec, const protocol::RunRequest& request,
+                        const Account& account, std::optional<uint32_t> first_leased_id,
+                        mode_t umask, policies::Watching watching) {
+  sandbox::Identity identity{{account.uid, account.gid}, first_leased_id, account.groups};
+  // In an image, the numbers of the host's groups would mean the image's.
+  if (request.admitted && !request.image)
+    identity.add_host_groups(request.caller.groups, request.caller.gid);
+  return {.identity = std::move(identity),
           .user_name = account.name,
           .home = account.home,
           .filter = filter_for(spec, watching),

@@ -7,6 +7,7 @@
 
 #include "base/path.h"
 #include "sandbox/exec_reaper.h"
+#include "supervisor/admitted_user.h"
 #include "supervisor/planning.h"
 
 namespace stockade::supervisor {
@@ -20,18 +21,6 @@ Network::Users network_users(const protocol::RunRequest& request, const sandbox:
   if (request.admitted) return {request.caller, request.caller};
   if (!lease) return {};
   return {.gateway = Caller{.uid = lease->gateway_id(), .gid = lease->gateway_id()}};
-}
-
-// A hard limit cannot always be raised, and the task then keeps the lower one.
-void pass_on_limits(const protocol::AdmittedUser& user, pid_t init) {
-  for (const auto& [number, soft, hard] : user.limits) {
-    const auto resource = static_cast<__rlimit_resource>(number);
-    rlimit limit{static_cast<rlim_t>(soft), static_cast<rlim_t>(hard)};
-    if (prlimit(init, resource, &limit, nullptr) == 0) continue;
-    check(prlimit(init, resource, nullptr, &limit), "read a limit");
-    limit.rlim_cur = std::min<rlim_t>(soft, limit.rlim_max);
-    check(prlimit(init, resource, &limit, nullptr), "pass on a limit");
-  }
 }
 
 }  // namespace
@@ -56,9 +45,10 @@ SandboxInstance::SandboxInstance(const SupervisorContext& context, protocol::Lau
                                                 }});
   budgets_ = std::make_unique<Budgets>(spec_, request_, lease != nullptr, context.mounts,
                                        context.claim, hooks_.is_check);
-  plan_ = make_plan(
-      spec_, request_.image ? request_.image->account : account_for(spec_, request_.caller),
-      lease ? std::optional(lease->first()) : std::nullopt, context.umask, audit_->watching());
+  plan_ = make_plan(spec_, request_,
+                    request_.image ? request_.image->account : account_for(spec_, request_.caller),
+                    lease ? std::optional(lease->first()) : std::nullopt, context.umask,
+                    audit_->watching());
   network_ = std::make_unique<Network>(
       spec_, std::move(secrets), network_users(request_, lease),
       Network::Hooks{[this](std::string_view event, Object fields) {

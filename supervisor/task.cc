@@ -18,6 +18,7 @@
 #include "store/leftover_cgroups.h"
 #include "store/retention.h"
 #include "store/temporary_files.h"
+#include "supervisor/admitted_user.h"
 #include "supervisor/environment.h"
 #include "supervisor/files/hidden.h"
 #include "supervisor/recovery.h"
@@ -455,7 +456,10 @@ void Task::start() {
   announce_start();
 
   signal_watch_ = std::make_unique<Watch>(loop_, signals_.get());
-  signal_watch_->when_readable([this] { cancel("the supervisor was told to stop", {}); });
+  signal_watch_->when_readable([this] {
+    const std::string reason = request_.admitted ? reason_to_stop(*request_.admitted) : "";
+    cancel(reason.empty() ? "the supervisor was told to stop" : reason, {});
+  });
   if (tie_) {
     tie_watch_ = std::make_unique<Watch>(loop_, tie_.get());
     tie_watch_->when_readable([this] { cancel("the process that it was tied to has ended", {}); });
@@ -512,6 +516,7 @@ store::Result Task::conclude() {
   control_->end_execs();
   questions_->close();
   store::Result result = described(instance_->conclude());
+  if (request_.admitted) blame_ceilings(spec_.limits, result);
   if (turns_) turns_->report(result);
   if (lacks_temporary_files_)
     result.warnings.emplace_back("retention had emptied the earlier run's /tmp and /var/tmp");

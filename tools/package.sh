@@ -25,9 +25,9 @@ Maintainer: Stockade maintainers <maintainers@example.org>
 Section: admin
 Priority: optional
 Installed-Size: $(du -sk "$root" | cut -f1)
-Depends: ${libraries#shlibs:Depends=}, ca-certificates
+Depends: ${libraries#shlibs:Depends=}, ca-certificates, e2fsprogs
 Recommends: git
-Suggests: skopeo, e2fsprogs
+Suggests: skopeo
 Description: sandbox for untrusted commands and AI agents
  Each task gets its own namespaces, a system call allow-list, budgets and a
  private copy of its project. It reaches only what is granted, never holds

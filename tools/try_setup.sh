@@ -10,6 +10,8 @@ root=$work/root
 needed=$(dpkg-deb -f dist/*.deb Depends | sed 's/([^)]*)//g')
 tools/make_debian_root.sh "$root" --format=directory \
   --include="systemd-sysv,libpam-systemd,dbus-user-session,sudo,git,jq,procps,$needed"
+echo guest >"$root/etc/hostname"
+echo '127.0.0.1 localhost guest' >"$root/etc/hosts"
 chroot "$root" useradd --create-home --shell /bin/bash newcomer
 echo 'newcomer ALL=(ALL) NOPASSWD: ALL' >"$root/etc/sudoers.d/newcomer"
 install -D -t "$root/home/newcomer/dist" dist/*.deb

@@ -40,6 +40,9 @@ launcher root RootHostileUser.NoNamespaceOfTheirMakingIsServedAndNoTaskCanCall l
 launcher root RootHostileUser.ASetuidFileOfRootsCanBeMadeButNeverReached launcher/caller_view.cc s/"", sandbox::kReadOnlyMount));/"", {}));/
 launcher root RootHostileUser.TheGatewayIsTheirsInTheirNetworkAndHasNoLowPort base/os/caller.cc s/CAP_NET_BIND_SERVICE/CAP_SYS_BOOT/
 launcher root RootHostileUser.AFloodOfConnectionsHoldsUpNoOtherUser launcher/users/user_server.cc s/monitors < most_monitors/monitors < 2 * most_monitors/
+launcher root RootHostileUser.NeitherANulNorAnImagesFolderGetsThemRootsFiles base/os/file_access.cc s/path.find('\\0') != std::string::npos/path == "-"/
+launcher root RootHostileUser.NoGrantShowsWhatAMountCoversOrListsWhatTheyCannot supervisor/files/grants.cc /outer.covered.insert/d
+launcher root RootHostileUser.ASocketThatLingersHoldsUpNobody launcher/users/user_launcher.cc s/{{0, 1000}, {0, 1000}}/{}/
 TABLE
 )
 

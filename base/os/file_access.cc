@@ -22,6 +22,13 @@ bool is_absence(long result) {
   return result < 0 && (errno == ENOENT || errno == ENOTDIR);
 }
 
+// The kernel would read another path than the one that was checked, such as ".." for "..\0".
+const char* whole(const std::string& path) {
+  if (path.find('\0') != std::string::npos)
+    throw Error("a path holds a NUL", "take it out", EINVAL);
+  return path.c_str();
+}
+
 }  // namespace
 
 const FileAccess& FileAccess::direct() {
@@ -31,9 +38,9 @@ const FileAccess& FileAccess::direct() {
 
 long FileAccess::try_open(int directory, const std::string& path, int flags, mode_t mode,
                           uint64_t resolve) const {
-  if (resolve == 0) return openat(directory, path.c_str(), flags | O_CLOEXEC, mode);
+  if (resolve == 0) return openat(directory, whole(path), flags | O_CLOEXEC, mode);
   const open_how how{.flags = static_cast<uint64_t>(flags | O_CLOEXEC), .resolve = resolve};
-  return syscall(SYS_openat2, directory, path.c_str(), &how, sizeof how);
+  return syscall(SYS_openat2, directory, whole(path), &how, sizeof how);
 }
 
 Fd FileAccess::open_at(int directory, const std::string& path, int flags, mode_t mode) const {
@@ -71,7 +78,7 @@ Fd FileAccess::descend(int root, std::string_view path) const {
 
 std::optional<struct stat> FileAccess::status_at(int directory, const std::string& path) const {
   struct stat status{};
-  long result = fstatat(directory, path.c_str(), &status, AT_SYMLINK_NOFOLLOW);
+  long result = fstatat(directory, whole(path), &status, AT_SYMLINK_NOFOLLOW);
   // A subclass may be able to open what this process cannot search for.
   if (result < 0 && errno == EACCES) {
     result = try_open(directory, path, O_PATH | O_NOFOLLOW, 0, 0);

@@ -78,8 +78,8 @@ int image_ls(const Invocation& invocation, const engine::Context& context) {
     return 0;
   }
   for (const engine::ImageDescription& image : list.images) {
-    print(format("{:<40} {:.12} {:>4} layers {:>8} MiB\n", image.name.value_or("-"), image.digest,
-                 image.layers.size(), image.bytes >> 20));
+    print(format("{:<40} {:.12} {:>4} layers {:>8} MiB{}\n", image.name.value_or("-"), image.digest,
+                 image.layers.size(), image.bytes >> 20, image.runs_rootless ? "  rootless" : ""));
   }
   return 0;
 }

@@ -52,6 +52,9 @@ class Run {
       result_.digest = digest_;
       foreground_.reset();
     }
+    if (context_.is_admitted && context_.launcher.empty() && result_.cure.starts_with(kSetupCure))
+      result_.cure.replace(0, std::string_view(kSetupCure).size(),
+                           "use no image or task that was stored rootless");
     const bool is_lost = result_.status == store::Status::kLost;
     if (is_lost && link_) link_->wait_until_gone();
     if (is_lost || (sweeps_for_itself() && !link_)) engine::sweep(context_);
@@ -60,7 +63,7 @@ class Run {
 
   void run_task(const engine::StartRequest& request) {
     engine::RunPlan plan = engine::plan_task(context_, request);
-    if (plan.request.origin_id.empty()) use_store_of(plan.policy.files.image);
+    if (plan.request.origin_id.empty()) use_store_for(plan);
     if (invocation_.has("--apply") && !plan.policy.files.image_folder.empty())
       throw Error("--apply: a folder of an image is not on the host",
                   "use stockade diff --patch, or stockade image commit");
@@ -101,9 +104,10 @@ class Run {
   }
 
  private:
-  void use_store_of(const std::string& image) {
+  void use_store_for(const engine::RunPlan& plan) {
+    const std::string& image = plan.policy.files.image;
     const bool had_launcher = !context_.launcher.empty();
-    context_ = engine::store_of_image(context_, image);
+    context_ = engine::store_of_new_task(context_, plan.request, plan.policy.files);
     has_one_id_ = !image.empty() && !context_.is_privileged();
     if (had_launcher && has_one_id_)
       context_.notify({format("the image {} was stored rootless, and so runs rootless", image),

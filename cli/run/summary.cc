@@ -72,7 +72,9 @@ void summarise(const store::Result& result, bool quiet) {
 }
 
 void tell_if_git_was_missed(const engine::Context& context, const store::Result& result) try {
-  if (!result.command_started || result.workspace.empty()) return;
+  if (!result.command_started || result.workspace.empty() ||
+      path_within(result.workspace, context.home.state))
+    return;
   for (const std::string& path : engine::alternates_not_granted(context, result))
     tell(format("git in the task lacks the objects that the repository borrows from {}", path),
          "add --read " + shell_quoted(path));

@@ -83,11 +83,13 @@ void add_images(const Context& context, const std::vector<std::string>& names, I
 Value ImageDescription::to_value() const {
   Value diff_ids = Value::Array{};
   for (const std::string& layer : layers) diff_ids.push("sha256:" + layer);
-  return Object{{"name", name},
-                {"digest", "sha256:" + digest},
-                {"layers", std::move(diff_ids)},
-                {"bytes", bytes},
-                {"config", settings}};
+  Value described = Object{{"name", name},
+                           {"digest", "sha256:" + digest},
+                           {"layers", std::move(diff_ids)},
+                           {"bytes", bytes},
+                           {"config", settings}};
+  if (runs_rootless) described.add("rootless", true);
+  return described;
 }
 
 ImageDescription describe_image(const Context& context, std::optional<std::string> name,
@@ -97,7 +99,8 @@ ImageDescription describe_image(const Context& context, std::optional<std::strin
   ImageDescription image{.name = std::move(name),
                          .digest = digest,
                          .layers = store::layer_digests_in(config),
-                         .settings = config["config"]};
+                         .settings = config["config"],
+                         .runs_rootless = context.is_admitted && context.launcher.empty()};
   for (const std::string& layer : image.layers) image.bytes += images.layers().size(layer);
   return image;
 }

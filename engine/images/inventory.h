@@ -17,6 +17,7 @@ struct ImageDescription {
   std::vector<std::string> layers;  // The lowest first.
   uint64_t bytes = 0;               // On disk, with the layers that other images share.
   Value settings;                   // The "config" of its configuration: Env, User and so on.
+  bool runs_rootless = false;       // It was stored before the caller was admitted.
 
   Value to_value() const;
 };

@@ -5,6 +5,7 @@
 #include <linux/sockios.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/statfs.h>
 
 #include <array>
@@ -64,26 +65,34 @@ Caller ids_of_peer(int connection) {
   return {.uid = peer.uid, .gid = peer.gid, .groups = std::move(groups)};
 }
 
-std::vector<protocol::AdmittedUser::ResourceLimit> limits_of_peer(int connection) {
+// Another process may have taken the pid. The directory stays with its process.
+void read_limits_of_peer(int connection, protocol::AdmittedUser& user) {
   const auto peer = socket_option<ucred>(connection, SO_PEERCRED);
-  std::vector<protocol::AdmittedUser::ResourceLimit> limits;
-  try {
-    // Another user's process may have taken the pid. The directory stays with its process.
-    const Fd directory = open_at(AT_FDCWD, format("/proc/{}", peer.pid), O_PATH);
-    if (status_of(directory.get()).st_uid != peer.uid) return {};
-    const std::string table = read_file(directory.get(), "limits");
-    // After a heading, each line has a name of 26 characters, and the two limits.
-    constexpr size_t kNameWidth = 26;
-    const std::vector<std::string_view> lines = split(table, '\n');
-    for (size_t line = 1; line < lines.size(); ++line) {
-      const std::vector<std::string_view> words = split(lines[line].substr(kNameWidth), ' ');
-      limits.push_back({static_cast<int>(line - 1), parse_number<int64_t>(words.at(0)).value_or(-1),
-                        parse_number<int64_t>(words.at(1)).value_or(-1)});
-    }
-  } catch (const Error&) {
-    return {};
+  const std::string process = format("/proc/{}", peer.pid);
+  if (id_at(process + "/ns/pid") != id_at("/proc/self/ns/pid"))
+    throw refused_namespace("gone, or has another PID namespace");
+  const Fd directory = open_at(AT_FDCWD, process, O_PATH);
+  user.nice = getpriority(PRIO_PROCESS, peer.pid);
+  cpu_set_t processors{};
+  sched_getaffinity(peer.pid, sizeof processors, &processors);  // Fails with over 1024 of them.
+  for (int number = 0; number < CPU_SETSIZE; ++number) {
+    if (CPU_ISSET(number, &processors)) user.processors.push_back(number);
   }
-  return limits;
+  const std::string status = read_file(directory.get(), "status");
+  const std::string_view ids = std::string_view(status).substr(status.find("\nUid:"));
+  if (split(ids, '\t').at(2) != std::to_string(peer.uid)) throw refused_namespace("gone");
+  user.oom_score_adj = read_file(directory.get(), "oom_score_adj");
+  const std::string table = read_file(directory.get(), "limits");
+  // After a heading, each line has a name of 26 characters, and the two limits.
+  constexpr size_t kNameWidth = 26;
+  const std::vector<std::string_view> lines = split(table, '\n');
+  if (lines.empty()) throw refused_namespace("gone");
+  for (size_t line = 1; line < lines.size(); ++line) {
+    const std::vector<std::string_view> words = split(lines[line].substr(kNameWidth), ' ');
+    user.limits.push_back({static_cast<int>(line - 1),
+                           parse_number<int64_t>(words.at(0)).value_or(-1),
+                           parse_number<int64_t>(words.at(1)).value_or(-1)});
+  }
 }
 
 bool join_namespaces_of_peer(int connection, int root, int mounts, const std::string& state) {

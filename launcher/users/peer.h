@@ -1,6 +1,6 @@
 #pragma once
 
-#include <vector>
+#include <string>
 
 #include "base/os/caller.h"
 #include "protocol/control.h"
@@ -9,8 +9,8 @@
 namespace stockade::launcher {
 
 Caller ids_of_peer(int connection);
-// Returns none if the process cannot be found.
-std::vector<protocol::AdmittedUser::ResourceLimit> limits_of_peer(int connection);
+// Sets what a child of that process would inherit. Throws if the process has gone.
+void read_limits_of_peer(int connection, protocol::AdmittedUser& user);
 
 // Moves this process into the peer's network and mount namespaces, so that a task reaches only what
 // the peer could. `root` and `mounts` are the peer's root directory and mount namespace. Returns

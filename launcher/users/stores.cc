@@ -12,11 +12,11 @@
 namespace stockade::launcher {
 namespace {
 
-constexpr const char* kHomeFile = "home";  // In a store: the path of the user's own directory.
 constexpr size_t kMostStores = 4096;
 
 bool is_abandoned(const std::string& store, const Caller& user) {
-  const std::optional<std::string> home = read_if_present(AT_FDCWD, join_path(store, kHomeFile));
+  const std::optional<std::string> home =
+      read_if_present(AT_FDCWD, join_path(store, store::kUsersHomeFile));
   if (!home) return false;
   const AsCaller as_user(user);
   try {
@@ -48,8 +48,10 @@ store::Store open_store(const UserContext& context, const protocol::launcher::He
   store::Store store(path);
   store::SigningKey::install(path, from_hex(hello.signing_key).value_or(""));
   const Fd directory = open_at(AT_FDCWD, path, O_PATH | O_DIRECTORY);
-  if (read_if_present(directory.get(), kHomeFile) != hello.home)
-    replace_file(directory.get(), kHomeFile, hello.home);
+  for (const auto& [file, text] : {std::pair(store::kLauncherSocketFile, context.socket),
+                                   std::pair(store::kUsersHomeFile, hello.home)}) {
+    if (read_if_present(directory.get(), file) != text) replace_file(directory.get(), file, text);
+  }
   return store;
 }
 

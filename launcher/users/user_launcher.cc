@@ -1,6 +1,7 @@
 #include "launcher/users/user_launcher.h"
 
 #include <poll.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include <array>
@@ -32,12 +33,27 @@ std::string prepare_state(const std::string& given) {
   return state;
 }
 
+// Closing a connection drops the descriptors that are queued on it, and a socket among those may be
+// set to linger for as long as its sender likes. A signal ends that wait.
+void close_without_lingering(Fd connection) {
+  struct sigaction interrupt{};
+  interrupt.sa_handler = [](int) {};
+  struct sigaction usual{};
+  sigaction(SIGALRM, &interrupt, &usual);
+  const itimerval each_millisecond{{0, 1000}, {0, 1000}};
+  setitimer(ITIMER_REAL, &each_millisecond, nullptr);
+  connection.close();
+  const itimerval never{};
+  setitimer(ITIMER_REAL, &never, nullptr);
+  sigaction(SIGALRM, &usual, nullptr);
+}
+
 class UserLauncher {
  public:
   explicit UserLauncher(const protocol::launcher::Start& settings) : settings_(settings) {}
 
-  void take(Fd connection) {
-    Channel client(std::move(connection));
+  void take(int connection) {
+    Channel client(duplicate(connection));
     try {
       server_for(socket_option<ucred>(client.fd(), SO_PEERCRED).uid).take(client.fd());
     } catch (const Error& error) {
@@ -86,8 +102,10 @@ void serve_users(protocol::launcher::Start settings) {
     std::array<pollfd, 2> ready = {{{signals.get(), POLLIN, 0}, {listener, POLLIN, 0}}};
     check(retry([&] { return poll(ready.data(), ready.size(), -1); }), "wait");
     if (ready[0].revents) break;
-    if (Fd connection{accept4(listener, nullptr, nullptr, SOCK_CLOEXEC)})
-      launcher.take(std::move(connection));
+    if (Fd connection{accept4(listener, nullptr, nullptr, SOCK_CLOEXEC)}) {
+      launcher.take(connection.get());
+      close_without_lingering(std::move(connection));
+    }
   }
   if (!settings.is_activated) unlink(settings.socket.c_str());
 }

@@ -33,14 +33,13 @@ void greet(const UserContext& context, Channel& client, const protocol::launcher
                 "have root restart the launcher");
   if (join_namespaces_of_peer(client.fd(), hello.root.get(), hello.mounts.get(), context.directory))
     protocol::SupervisorLink::drop_spare();
+  protocol::AdmittedUser admitted{context.socket, context.directory + "/slots", context.most_tasks,
+                                  context.disk_mark(), hello.umask & 0777};
+  read_limits_of_peer(client.fd(), admitted);
   const store::Store store = open_store(context, hello);
   protocol::send(client, protocol::launcher::Welcome{store.path()});
   UserMonitor(context, store,
-              {ids_of_peer(client.fd()),
-               store.path(),
-               context.cgroup_parent,
-               {context.socket, context.directory + "/slots", context.most_tasks,
-                hello.umask & 0777, limits_of_peer(client.fd())}})
+              {ids_of_peer(client.fd()), store.path(), context.cgroup_parent, admitted})
       .serve(client);
 }
 
@@ -75,13 +74,14 @@ void serve_connection(const UserContext& context, Fd connection) {
   }
 }
 
-// Some room beyond the ceiling is left for an apply, so that work can be saved before it is
-// removed.
 void UserMonitor::check_allowed(std::string_view type) {
   while (waitpid(-1, nullptr, WNOHANG) > 0) continue;  // Supervisors that have ended.
-  if (is_among(type, "start take_snapshot image_folder make_checkpoint keep_image_draft"))
-    check_disk(context_, 1);
-  if (is_among(type, "replace applied fetch")) check_disk(context_, 1.25);
+  if (is_among(type, "start take_snapshot image_folder make_checkpoint keep_image_draft")) {
+    if (!context_.admission.empty() && !status_at(AT_FDCWD, context_.admission))
+      throw Error(ErrorKind::kForbidden, "the launcher admits this user no longer", kSetupCure);
+    check_room_for_tasks(context_);
+  }
+  if (is_among(type, "replace applied fetch")) check_room_for_records(context_);
 }
 
 bool UserMonitor::answer_own(Channel& client, Message& message) {

@@ -111,6 +111,8 @@ UserServer::UserServer(uid_t uid, const protocol::launcher::Ceilings& ceilings,
   constexpr uint64_t kUsualTasks = 1000;
   constexpr uint64_t kUsualProcesses = 32768;
   UserContext context{uid, settings.socket, format("{}/{}", settings.state, uid)};
+  if (settings.users.empty())
+    context.admission = format("{}/{}", protocol::launcher::kAdmittedUsers, uid);
   make_directories(context.stores(), S_IRWXU);
   struct statvfs disk{};
   check(statvfs(context.directory.c_str(), &disk), "look at the launcher's disk");
@@ -125,7 +127,7 @@ UserServer::UserServer(uid_t uid, const protocol::launcher::Ceilings& ceilings,
   const uint64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   cgroup_ = std::make_unique<sandbox::SharedCgroup>(
       sandbox::SharedCgroup::Request{
-          format("user-{}.stockade", uid), ceilings.memory.value_or(memory / 5 * 4),
+          context.cgroup_name(), ceilings.memory.value_or(memory / 5 * 4),
           ceilings.processes.value_or(kUsualProcesses),
           settings.is_activated && has_systemd_scopes() ? scope_for(uid, process_->pid()) : ""},
       process_->pid());

@@ -48,8 +48,14 @@ std::unique_ptr<ServiceBroker> broker_for(const protocol::Job& job, const Channe
 void do_job(Channel& parent, const protocol::StartJob& start) {
   const auto job = protocol::unpack<protocol::Job>(start.job);
   if (job.is_confined) finish_confinement(parent.fd());
-  const std::unique_ptr<ServiceBroker> owned =
-      broker_for(job, parent, start.queue_events ? start.queue_events->get() : -1);
+  std::unique_ptr<ServiceBroker> owned;
+  try {
+    owned = broker_for(job, parent, start.queue_events ? start.queue_events->get() : -1);
+  } catch (const Error& error) {
+    if (!start.front) throw;
+    Channel(start.front->take()).send_failure(error);
+    return;
+  }
   const ServiceBroker& broker = *owned;
   if (job.kind == protocol::Job::Kind::kTask) return run_queued_task(job, broker);
   Channel front(start.front.value().take());

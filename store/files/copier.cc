@@ -1,8 +1,6 @@
 #include "store/files/copier.h"
 
 #include <linux/limits.h>
-#include <linux/magic.h>
-#include <sys/statfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -42,14 +40,6 @@ bool copy_access(int parent, const std::string& name, int made) {
   }
   check(fchmod(made, mode), "keep the mode of {}", name);
   return true;
-}
-
-// Whatever its ids, a process may read much of itself in /proc, and this one may be root.
-void refuse_own_process(const Node& node, const std::string& name) {
-  struct statfs system{};
-  if (getuid() == 0 && !node.parts.empty() && fstatfs(node.fd(), &system) == 0 &&
-      system.f_type == PROC_SUPER_MAGIC)
-    throw Error(format("{} is in /proc", name), "copy it to a file first");
 }
 
 // Copies files, links and directories. It follows no link on either side. A new file keeps its 0777

@@ -1,5 +1,8 @@
 #include "store/files/inside.h"
 
+#include <linux/magic.h>
+#include <sys/statfs.h>
+
 #include "base/error.h"
 #include "base/json.h"
 #include "base/path.h"
@@ -20,8 +23,17 @@ Node must_find(const View& view, const std::string& path, const std::string& sho
               "check the path", ENOENT);
 }
 
+// Whatever its ids, a process may read much of itself in /proc, and this one may be root.
+void refuse_own_process(const Node& node, const std::string& name) {
+  struct statfs system{};
+  if (getuid() == 0 && !node.parts.empty() && fstatfs(node.fd(), &system) == 0 &&
+      system.f_type == PROC_SUPER_MAGIC)
+    throw Error(format("{} is in /proc", name), "copy it to a file first");
+}
+
 Fetched fetch(const View& view, const std::string& path, const std::string& shown) {
   const Node node = must_find(view, path, shown);
+  refuse_own_process(node, shown);
   try {
     if (node.is_file()) return {view.open_file(node), false};
   } catch (const Error& error) {

@@ -13,6 +13,9 @@ namespace stockade::store {
 // Like View::find, but throws kNotFound with the code ENOENT. `shown` is the path for that error.
 Node must_find(const View& view, const std::string& path, const std::string& shown);
 
+// Under root, throws for what is in /proc.
+void refuse_own_process(const Node& node, const std::string& name);
+
 // A file's bytes, or if `is_listing`, a directory's entries as JSON.
 struct Fetched {
   Fd bytes;

@@ -129,8 +129,7 @@ std::vector<TaskWrite> task_writes_from(std::string_view text) {
     const Value::Array& fields = item.items();
     if (fields.size() != 4) throw Error("a write does not have its four fields");
     const std::string& path = fields[1].text();
-    if ("/" + path != normal_path("/" + path) || path.empty() ||
-        path.find('\0') != std::string::npos)
+    if ("/" + path != normal_path("/" + path) || path.empty())
       throw Error(format("{} is no path within a workspace", path));
     writes.push_back(
         {fields[0].as<size_t>(), path, Content::from(fields[2]), fields[3].as<uint64_t>()});

@@ -44,12 +44,14 @@ class LayerWriter {
               const CopyProgress& progress)
       : source_(source),
         marks_(settings.marks),
-        keeps_owners_(settings.keeps_owners),
+        keeps_owners_(settings.keeps_owners && !source.is_copy_the_readers),
+        owner_(source.is_copy_the_readers ? source.reader.uid : getuid()),
         scan_(scan),
         manifest_(scan.manifest),
         copier_(tree, source.is_upper ? EntryCopier::Attributes::kWithoutMarks
                                       : EntryCopier::Attributes::kOfHost) {
     if (!keeps_owners_) copier_.owners = OwnerMap::own();
+    if (source.is_copy_the_readers) copier_.owners = OwnerMap::all_to({owner_, source.reader.gid});
     if (!progress) return;
     copier_.on_bytes = [this, &progress](uint64_t bytes) {
       done_ += bytes;
@@ -83,7 +85,7 @@ class LayerWriter {
     const int64_t rest = (entry.mtime % kSecond + kSecond) % kSecond;
     struct stat status{};
     status.st_mode = entry.mode;
-    if (is_unreadable && !keeps_owners_ && entry.uid != getuid()) status.st_mode &= ~0777;
+    if (is_unreadable && !keeps_owners_ && entry.uid != owner_) status.st_mode &= ~0777;
     if (is_unreadable && source_.reader.uid != 0 && entry.uid != source_.reader.uid)
       status.st_mode &= ~0077;
     status.st_uid = entry.uid;
@@ -190,6 +192,7 @@ class LayerWriter {
   const Source& source_;
   Marks marks_;
   bool keeps_owners_;
+  uid_t owner_;  // Of every copy, unless owners are kept.
   Scan& scan_;
   Manifest& manifest_;
   EntryCopier copier_;

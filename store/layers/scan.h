@@ -21,6 +21,7 @@ struct Source {
   Caller reader;  // Whose rights it is read with. What they cannot read is copied without contents.
   // The tree is a task's upper layer, with whiteouts and marks. If not, it is the host's.
   bool is_upper = false;
+  bool is_copy_the_readers = false;  // Whoever owns the originals, as it is without root.
 
   HiddenPaths hidden;  // Never read or copied.
   // Also hides what the host has made since `hidden` was found. It is asked only about entries that

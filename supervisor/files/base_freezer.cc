@@ -67,6 +67,7 @@ void BaseFreezer::freeze(const Grant& grant, store::Stack& stack, HiddenPaths& h
                          std::map<std::string, std::string> substitutes) {
   store::Source source{.directory = grant.fd.get(),
                        .reader = settings_.reader,
+                       .is_copy_the_readers = settings_.is_copy_the_readers,
                        .hidden = hidden,
                        .hidden_at = late_.searched_at(),
                        .substitutes = std::move(substitutes)};

@@ -25,6 +25,7 @@ class BaseFreezer {
     Caller reader;
     bool privileged;
     FreezeProgress progress;
+    bool is_copy_the_readers;  // As in store::Source.
   };
 
   // Make it before the patterns of `policy` are matched against the host.

@@ -102,6 +102,7 @@ void add_image_folder(Grants& grants, const policies::FilePolicy& policy, const 
   grants.list.push_back(
       {policy.mode == policies::WorkspaceMode::kCopy ? Exposure::kCopy : Exposure::kRead,
        "files.workspace", image.folder, policy.image_folder, std::move(fd), status});
+  grants.image_folder = duplicate(grants.list.back().fd.get());
 }
 
 // A check sees the host itself where the task could write to it.
@@ -134,22 +135,18 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
     const AsCaller as_caller(caller_);
     return open_grants(policy, request, mounts, staging_.is_privileged());
   }();
-  // A folder of an image is in the state directory, where the caller may not be able to look.
-  Caller reader = caller_;
   if (request.image && !request.image->folder.empty()) {
     add_image_folder(grants, policy, *request.image);
     use_layer_of_image_folder(grants.list.back());
-    reader.uid = getuid();
   }
-  reader_ = reader;
   for (Grant& grant : grants.list) grant.is_frozen = is_to_be_frozen(grant, inherited_);
   workspace_source_ = grants.workspace_source;
   workspace_path_ = grants.workspace_target;
   const HiddenPaths own = own_directories(request, grants);
-  BaseFreezer freezer(
-      {store.path(), inherited_.holder, reader, staging_.is_privileged(), inherited_.progress},
-      policy, grants);
-  hiding_ = plan_hiding(policy, grants, reader, frozen_tree(grants));
+  BaseFreezer freezer({store.path(), inherited_.holder, caller_, staging_.is_privileged(),
+                       inherited_.progress, request.admitted.has_value()},
+                      policy, grants);
+  hiding_ = plan_hiding(policy, grants, caller_, frozen_tree(grants));
   warnings_ = grants.warnings;
   std::ranges::copy(hiding_.warnings, std::back_inserter(warnings_));
   hidden_ = hiding_.paths;
@@ -209,7 +206,7 @@ store::HostTree FileSystem::frozen_tree(const Grants& grants) const {
                    store::marks_of(staging_.is_privileged(), stack->first)},
                   stack->second.left_out);
   }
-  return tree;
+  return grants.with_image_folder(std::move(tree), caller_);
 }
 
 void FileSystem::add_grants(const Grants& grants, const policies::FilePolicy& policy,
@@ -221,6 +218,10 @@ void FileSystem::add_grants(const Grants& grants, const policies::FilePolicy& po
     if (!is_stored && !grant.needs_overlay()) refuse_if_hidden(grant, grants, own, hidden);
     if (!is_stored && is_hidden(hidden, grant.source)) continue;  // A denial beats a grant.
     shown.emplace_back(&grant, hidden_within(is_stored ? hiding_.paths : hidden, grant.source));
+    // A base is copied as the caller sees it, with the mounts in place.
+    for (const std::string& path : grant.is_frozen ? std::set<std::string>() : grant.covered) {
+      if (!is_hidden(shown.back().second, path)) shown.back().second[path] = Hide::kWhole;
+    }
   }
   const auto for_each_shown = [&](const auto& step) {
     for (auto& [grant, within] : shown) {
@@ -444,7 +445,7 @@ void FileSystem::add_area(const Grant& grant, const HiddenPaths& hidden,
   for (Fd& layer : mounted.lower) area.lower.push_back(keep_layer(std::move(layer)));
   area.has_user_marks = getuid() != 0;
   area.hidden = hidden;
-  area.reader = reader_;
+  area.reader = caller_;
 }
 
 // A file that is a mount point cannot be replaced, which is how most programs save their settings.
@@ -496,7 +497,7 @@ void FileSystem::find_private(const policies::FilePolicy& policy, const Grants& 
       known[join_path(grant.source, path)] = Hide::kWhole;
   }
   private_paths_ =
-      find_private_paths(policy, grants, hiding_.paths, reader_, frozen_tree(grants), known);
+      find_private_paths(policy, grants, hiding_.paths, caller_, frozen_tree(grants), known);
   for (const auto& [source, stack] : frozen) {
     for (const auto& [path, extent] : hidden_within(private_paths_.in_bases, source))
       stack->private_paths.insert(path);

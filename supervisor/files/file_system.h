@@ -104,7 +104,6 @@ class FileSystem {
   std::set<std::string> emptied_;
   std::map<std::string, Area> areas_;
   std::vector<Fd> layers_;  // Owns the descriptors that the areas borrow.
-  Caller reader_;           // Who may read the grants.
   std::set<std::string> pins_;
   std::set<std::string> covers_;
   std::map<std::string, std::string>

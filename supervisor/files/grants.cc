@@ -182,7 +182,7 @@ class GrantOpener {
   }
 
   // An overlay omits mounts, and so does an idmapped bind. Each becomes a grant of its own.
-  std::vector<Grant> mounts_within(const Grant& outer) const {
+  std::vector<Grant> mounts_within(Grant& outer) const {
     std::vector<Grant> inner;
     for (const sandbox::MountEntry& mount : mounts_) {
       const std::optional<std::string> rest = path_within(mount.point, outer.source);
@@ -192,13 +192,16 @@ class GrantOpener {
         throw Error(format("{}: {} holds the mount {}", outer.key, outer.source, mount.point),
                     format("{}; or grant directories that hold no mount", kSetupCure));
       }
-      if (!privileged_ || !is_shown(mount, outer)) continue;
+      if (!privileged_ || !is_directly_within(mount, outer)) continue;
+      if (caller_.uid != 0 && !real_path(mount.point).empty()) outer.covered.insert(*rest);
+      if (mount.is_kernel_interface()) continue;
       try {
         Grant grant =
             open_grant(outer.access, outer.key, mount.point, join_path(outer.named_target, *rest));
         grant.target = join_path(outer.target, *rest);
-        if (grant.is_directory() || (grant.is_file() && !outer.needs_overlay()))
-          inner.push_back(std::move(grant));
+        if (!grant.is_directory() && (!grant.is_file() || outer.needs_overlay())) continue;
+        inner.push_back(std::move(grant));
+        outer.covered.erase(*rest);
       } catch (const Error& error) {
         // Not the caller's to see, or buried under a later mount.
         if (error.code() != EACCES && error.code() != ENOENT) throw error.at(outer.key);
@@ -207,9 +210,9 @@ class GrantOpener {
     return inner;
   }
 
-  // True only for mounts directly within `outer`. Deeper ones are added with their own parent.
-  bool is_shown(const sandbox::MountEntry& mount, const Grant& outer) const {
-    return !mount.is_kernel_interface() && sandbox::mount_holding(mounts_, mount.point) == &mount &&
+  // Deeper mounts are added with their own parent.
+  bool is_directly_within(const sandbox::MountEntry& mount, const Grant& outer) const {
+    return sandbox::mount_holding(mounts_, mount.point) == &mount &&
            sandbox::mount_holding(mounts_, parent_path(mount.point)) ==
                sandbox::mount_holding(mounts_, outer.source);
   }
@@ -224,6 +227,11 @@ class GrantOpener {
 };
 
 }  // namespace
+
+store::HostTree Grants::with_image_folder(store::HostTree tree, const Caller& caller) const {
+  if (image_folder) tree.add_base(workspace_source, {duplicate(image_folder.get()), caller}, {});
+  return tree;
+}
 
 Grants open_grants(const policies::FilePolicy& policy, const protocol::RunRequest& request,
                    const sandbox::MountTable& mounts, bool privileged) {

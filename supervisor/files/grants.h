@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,7 @@
 #include "protocol/control.h"
 #include "protocol/launch_spec.h"
 #include "sandbox/mount_table.h"
+#include "store/files/host_tree.h"
 
 namespace stockade::supervisor {
 
@@ -40,6 +42,8 @@ struct Grant {
   std::string named_target = target;
   Owners owners = Owners::kHost;
   bool is_frozen = false;  // The task sees a frozen base, and not the host. FileSystem sets this.
+  // Paths within it of mounts that are not granted. What those mounts cover must stay covered.
+  std::set<std::string> covered;
 
   // A cache or a package is too large to copy or to walk, and a task can do without it.
   bool needs_overlay() const {
@@ -57,6 +61,12 @@ struct Grants {
   std::string workspace_target;
   HomeLinks home_links;  // No grant's target goes through one of these links.
   std::vector<std::string> warnings;
+  // The workspace, if it is a folder of an image. That is in the state directory, where the caller
+  // may not be able to reach it by its path.
+  Fd image_folder;
+
+  // Returns `tree`, in which the caller can also find that folder.
+  store::HostTree with_image_folder(store::HostTree tree, const Caller& caller) const;
 };
 
 // Opens all that a policy grants: also the mounts within a granted directory, and the repository

@@ -7,6 +7,7 @@
 #include "base/glob.h"
 #include "base/os/links.h"
 #include "base/os/process.h"
+#include "base/os/tree.h"
 #include "base/path.h"
 #include "base/plain.h"
 #include "base/system_paths.h"
@@ -155,7 +156,7 @@ HidingPlan search_hidden(const policies::FilePolicy& policy, const Grants& grant
                          const Caller& caller, const store::HostTree& frozen) {
   const AsCaller as_caller(caller);
   const std::string& base = start_of_patterns(grants, caller);
-  const store::HostTree host;
+  const store::HostTree host = grants.with_image_folder({}, caller);
   std::map<std::string, PatternMatcher> patterns;
   HidingPlan hiding;
   for (const auto* list : {&policy.hide, &policy.hide_at_start}) {

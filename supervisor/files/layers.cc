@@ -19,15 +19,25 @@ void copy_attributes(int fd, const struct stat& model, Owner owner) {
 }
 
 // The directories of a mask lend their modes to the overlay, so each must look like its original.
-Fd mirror_directory(int mask, int source, const std::string& path, Owner owner) {
+// The task owns them, and must not be able to list one that the caller cannot.
+Fd mirror_directory(int mask, int source, const std::string& path, Owner owner,
+                    const Caller& caller) {
   try {
     return open_beneath(mask, path, O_RDONLY | O_DIRECTORY);
   } catch (const Error& error) {
     if (error.code() != ENOENT) throw;
   }
-  const Fd parent = mirror_directory(mask, source, parent_path(path), owner);
+  const Fd parent = mirror_directory(mask, source, parent_path(path), owner, caller);
   const Fd original = open_beneath(source, path, O_PATH | O_DIRECTORY);
-  return make_directory_like(parent.get(), base_name(path), status_of(original.get()), owner);
+  struct stat model = status_of(original.get());
+  const bool may_list = [&] {
+    const AsCaller as_caller(caller);
+    return faccessat(original.get(), "", R_OK, AT_EACCESS | AT_EMPTY_PATH) == 0;
+  }();
+  if (!may_list) model.st_mode &= ~0444;
+  // The task's root could list its own directory, whatever the mode.
+  return make_directory_like(parent.get(), base_name(path), model,
+                             may_list || getuid() != 0 ? owner : Owner{0, 0});
 }
 
 class TreeCopier {
@@ -99,9 +109,11 @@ Fd make_directory_like(int parent, const std::string& name, const struct stat& m
   return directory;
 }
 
-void fill_masks(const Masks& masks, int source, const HiddenPaths& hidden, Owner owner) {
+void fill_masks(const Masks& masks, int source, const HiddenPaths& hidden, Owner owner,
+                const Caller& caller) {
   const auto white_out = [&](const std::string& path) {
-    const Fd parent = mirror_directory(masks.whiteouts.get(), source, parent_path(path), owner);
+    const Fd parent =
+        mirror_directory(masks.whiteouts.get(), source, parent_path(path), owner, caller);
     check(mknodat(parent.get(), base_name(path).c_str(), S_IFCHR, 0), "hide {}", path);
   };
   for (const auto& [path, extent] : hidden) {
@@ -111,7 +123,8 @@ void fill_masks(const Masks& masks, int source, const HiddenPaths& hidden, Owner
         continue;
       }
       white_out(path);
-      if (extent == Hide::kContents) mirror_directory(masks.emptied.get(), source, path, owner);
+      if (extent == Hide::kContents)
+        mirror_directory(masks.emptied.get(), source, path, owner, caller);
     } catch (const Error& error) {
       if (error.code() != EXDEV) throw;  // It is on another mount, which has masks of its own.
     }

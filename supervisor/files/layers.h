@@ -18,7 +18,8 @@ struct Masks {
   Fd whiteouts;
 };
 
-void fill_masks(const Masks& masks, int source, const HiddenPaths& hidden, Owner owner);
+void fill_masks(const Masks& masks, int source, const HiddenPaths& hidden, Owner owner,
+                const Caller& caller);
 // Shows a file with this text at a path that fill_masks() has hidden.
 void put_substitute(const Masks& masks, const std::string& path, const std::string& text,
                     Owner owner);

@@ -142,7 +142,7 @@ Masks Mounter::make_masks(const Grant& grant, const HiddenPaths& hidden) {
       make_directory_like(staging_.directory(), staging_.new_name("emptied"), grant.status, owner),
       make_directory_like(staging_.directory(), staging_.new_name("whiteouts"), grant.status,
                           owner)};
-  fill_masks(masks, grant.fd.get(), hidden, owner);
+  fill_masks(masks, grant.fd.get(), hidden, owner, caller_);
   for (const auto& [path, text] : substitutes_for(grant, hidden))
     put_substitute(masks, path, text, owner);
   return masks;

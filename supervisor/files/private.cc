@@ -70,7 +70,8 @@ PrivatePaths search(const policies::FilePolicy& policy, const Grants& grants,
   const AsCaller as_caller(caller);
   PrivatePaths paths{
       .unmatched_patterns = {policy.private_paths.begin(), policy.private_paths.end()}};
-  found.merge(match_private({}, policy, grants, caller, paths.unmatched_patterns));
+  found.merge(match_private(grants.with_image_folder({}, caller), policy, grants, caller,
+                            paths.unmatched_patterns));
   if (frozen.has_bases())
     found.merge(match_private(frozen, policy, grants, caller, paths.unmatched_patterns));
   for (const std::string& pattern : paths.unmatched_patterns) refuse_foreign_syntax(pattern);

@@ -4,9 +4,11 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <random>
 
 #include "base/digest.h"
+#include "base/folder.h"
 #include "base/json.h"
 #include "base/os/sockets.h"
 #include "base/path.h"
@@ -59,6 +61,7 @@ class RootHostileUser : public Admitted {
 
   Channel greeted(const protocol::launcher::Hello& greeting) const {
     Channel channel = connect_as_ann();
+    const AsCaller ann({.uid = kAnn, .gid = kAnn});
     protocol::send(channel, greeting);
     protocol::expect<protocol::launcher::Welcome>(channel);
     return channel;
@@ -189,6 +192,70 @@ TEST_F(RootHostileUser, AnothersTasksLayersAndImagesAreOutOfReach) {
     return as(user, format("stockade exec {} -- cat /proc/self/uid_map", id));
   };
   EXPECT_NE(ids_of(kAnn, own_), ids_of(kBob, bobs_));
+}
+
+TEST_F(RootHostileUser, NeitherANulNorAnImagesFolderGetsThemRootsFiles) {
+  host(
+      "cd ../outside; mkdir -p closed open; echo canary | tee closed/secret >open/secret; "
+      "echo public >open/other; chmod 700 closed; chmod 600 open/secret");
+  as(kAnn, format("stockade image import -q {}/base.tar base", outside_));
+  const std::string digest(
+      trim(as(kAnn, "stockade image ls --json | jq -r '.images[0].digest[7:]'")));
+  EXPECT_TRUE(ask(broker::ImageFolder{digest, "/etc"}));
+  std::string way;
+  for (int step = 0; step < 32; ++step) way += std::string("..\0/", 4);
+  EXPECT_FALSE(ask(broker::ImageFolder{digest, way + outside_ + "/closed"}));
+  EXPECT_FALSE(ask(broker::Fetch{own_, way + outside_ + "/open/other"}));
+  EXPECT_TRUE(ask(broker::Fetch{own_, "/etc/passwd"}));
+  EXPECT_FALSE(ask(broker::Fetch{own_, "/proc/1/maps"}));
+  EXPECT_EQ(run_raw("true", [&](auto& request) { request.spec.files.hide = {way + "x"}; }),
+            "refused by the monitor");
+  EXPECT_THROW(Folder::from_text(R"({"path": "..\u0000/x", "executable": false, "base64": ""})"),
+               Error);
+
+  const Outcome outcome =
+      try_as(kAnn, format("stockade run --image base --workspace image:/etc --hide passwd --copy "
+                          "{}/open:/pub -- sh -c "
+                          "'cat /pub/other; test ! -s passwd && test -s group && touch new'",
+                          outside_));
+  EXPECT_TRUE(printed(outcome, "public\n"));
+  EXPECT_EQ(outcome.err.find("cannot"), std::string::npos) << outcome;
+  EXPECT_EQ(host(format("grep -rl canary {} || true", store_of(kAnn))), "");
+}
+
+TEST_F(RootHostileUser, NoGrantShowsWhatAMountCoversOrListsWhatTheyCannot) {
+  write("../outside/cover.sh", format(R"(
+    mkdir -p m/sub m/blind; echo canary | tee m/sub/f m/masked m/blind/unknown >m/blind/known
+    echo open >m/open; chmod 711 m/blind; m=$PWD/m
+    mount -t tmpfs -o mode=700 none m/sub; mount --bind /dev/null m/masked; cd {1}/project
+    for grant in --read --write --copy; do for user in user root; do
+      setpriv --reuid {0} --regid {0} --clear-groups env -u STOCKADE_HOME HOME={1} STOCKADE_LAUNCHER={2} \
+        {3} run -q --user $user $grant $m:/m --hide-at-start $m/blind/known -- sh -c 'cat /m/open /m/sub/f /m/masked; ls /m/blind; true'
+    done; done)",
+                                      kAnn, home_of(kAnn), socket_, world().stockade()));
+  EXPECT_EQ(host("cd ../outside; unshare --mount sh -e cover.sh"),
+            "open\nopen\nopen\nopen\nopen\nopen\n");
+}
+
+TEST_F(RootHostileUser, ASocketThatLingersHoldsUpNobody) {
+  const Fd listener = listen_at({kLoopback4, 0});
+  write("../outside/linger.py", format(R"(import socket, struct
+slow = socket.create_connection(("127.0.0.1", {}))
+slow.setblocking(False)
+try:
+    while True: slow.send(bytes(65536))
+except BlockingIOError: pass
+slow.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 600))
+link = socket.socket(socket.AF_UNIX)
+link.connect("{}")
+socket.send_fds(link, [b"x"], [slow.fileno()])
+)",
+                                       local_address(listener.get()).port, socket_));
+  launcher_->kill(SIGSTOP);
+  const Outcome sent = try_as(kStranger, format("python3 {}/linger.py", outside_));
+  launcher_->kill(SIGCONT);
+  EXPECT_EQ(sent.code, 0) << sent;
+  EXPECT_EQ(try_as(kBob, "timeout 30 stockade ps").code, 0);
 }
 
 TEST_F(RootHostileUser, TheyCanWriteNoLayerAndNoRecord) {

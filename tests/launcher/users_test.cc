@@ -24,6 +24,45 @@ TEST_F(RootLauncher, AUserGetsEveryLayerAndOwnsWhatIsApplied) {
                    kAnn));
 }
 
+TEST_F(RootLauncher, ATaskHasTheUsersGroupsAndScheduling) {
+  for (const unsigned group : {62000, 1000, 3'000'000}) {
+    host(format(R"(cd ../outside; rm -rf shared; mkdir -p shared/p/sub shared/data; cd shared
+      echo a >p/sub/a; echo d >data/d; echo canary >data/denied; git -C p init -q; chown -R {}:{} .
+      chmod -R g+rwX,o-rwx .; chmod 604 data/denied)",
+                kBob, group));
+    Launch member = launch_as(kAnn, format(R"(cd {}/shared/p
+      for grant in --read --copy --write; do
+        stockade run -q $grant ../data:/d -- sh -c 'cat /d/d /d/denied; echo more >>/d/d; groups >/dev/null'
+      done
+      nice -n 7 taskset -c 0 choom -n 300 -- stockade run -q --apply -- sh -ec '
+        git status --short; echo b >>sub/a; nice; nproc; cat /proc/self/oom_score_adj'
+      cat ../data/d sub/a)",
+                                           outside_));
+    *std::ranges::find(member.arguments, "--clear-groups") = format("--groups={}", group);
+    EXPECT_TRUE(printed(Child(member).finish(), "d\nd\nd\n?? sub/\n7\n1\n300\nd\nmore\na\nb\n"))
+        << group;
+  }
+}
+
+TEST_F(RootLauncher, RetentionTellsIgnoredFilesFromWork) {
+  EXPECT_EQ(as(kAnn, R"(git init -q; echo '*.o' >.gitignore
+    for name in a.o a.c; do stockade run -q --name $name -- touch $name; stockade wait $name; done >/dev/null
+    stockade gc -q --age 1ms >/dev/null 2>&1; stockade ps -a --json | jq -r '.tasks[].name')"),
+            "a.c\n");
+}
+
+TEST_F(RootLauncher, AKeyOrALiveNameHoldsAcrossBothStores) {
+  const std::string run = "stockade run -q --confinement auto ";
+  as(kAnn,
+     format("export STOCKADE_LAUNCHER=none; {0} --key k -- date +%N >../first; {0} -d --name dup",
+            run));
+  as(kAnn, run + "--key k -- date +%N | cmp - ../first");
+  EXPECT_TRUE(refused(try_as(kAnn, run + "--name dup -- true"), {"a live task is called dup"}));
+  as(kAnn, run + "--name new -- true");
+  EXPECT_TRUE(refused(try_as(kAnn, "stockade diff new --from dup"), {"stored rootless"}));
+  as(kAnn, format("stockade cancel dup; {} --name dup -- true", run));
+}
+
 TEST_F(RootLauncher, AnImageHasManyUsers) {
   EXPECT_EQ(as(kAnn, format(R"(
     stockade image import -q - base <{}/base.tar >/dev/null
@@ -176,6 +215,11 @@ TEST_F(RootLauncher, AUsersTasksTogetherHaveCeilings) {
   };
   EXPECT_EQ(fork(20), 0);
   EXPECT_NE(fork(80), 0);
+  EXPECT_TRUE(contains(try_as(kAnn, "stockade run -- python3 -c 'b\"a\" * (300 << 20)'").err,
+                       "setup --memory"));
+  EXPECT_TRUE(
+      contains(try_as(kAnn, "stockade run --memory 64M -- python3 -c 'b\"a\" * (300 << 20)'").err,
+               "raise --memory"));
   EXPECT_EQ(as(kAnn, format("stockade exec {} -- echo alive", first)), "alive\n");
 }
 
@@ -183,9 +227,9 @@ TEST_F(RootLauncher, PastTheDiskCeilingTasksEndAndWorkCanStillBeSaved) {
   start_launcher({"--disk", "100M"});
   const std::string bobs = idle(kBob);
   const Outcome outcome = try_as(kAnn,
-                                 "stockade run --time 60s -- sh -c 'echo work >f; head -c 110M "
+                                 "stockade run --time 60s -- sh -c 'echo work >f; head -c 200M "
                                  "/dev/zero >/tmp/f; sync; sleep 99'");
-  EXPECT_TRUE(contains(outcome.err, "told to stop"));
+  EXPECT_TRUE(contains(outcome.err, "more than the launcher's ceiling"));
   EXPECT_TRUE(refused(try_as(kAnn, "stockade run -- true"), {"was ended", "more than 100MiB"}));
   EXPECT_EQ(
       as(kAnn, "stockade apply -q last; cat f; stockade rm -q last; stockade run -- echo again"),

@@ -1,6 +1,6 @@
 #!/bin/bash
 # What tools/try_setup.sh runs in its guest, in two logins of a user with sudo.
-set -euo pipefail
+set -Eeuo pipefail
 trap 'echo "Failed at line $LINENO"; sudo journalctl --no-pager -n 20 -u "stockade*"' ERR
 
 expect() {

@@ -84,6 +84,7 @@ constexpr auto kHarmlessFailures = std::to_array<HarmlessFailure>({
      "", EPOLL_CTL_MOD},
     {kSupervisor, "fanotify_init inotify_init1", "seccomp takes over the audit of files",
      "audited through seccomp"},
+    {kSupervisor, "setfsuid", "it reports no error, so the id that matters is read back"},
     {kInit, "capget", "libcap asks for the kernel's version, and has a default"},
     {kCommand, "newfstatat access", "the search of PATH goes on to the next directory"},
 });
