@@ -11,13 +11,11 @@
 
 #include "base/console.h"
 #include "base/error.h"
+#include "base/format.h"
 #include "base/os/fd.h"
-#include "base/text.h"
+#include "cli/catch_up.h"
 #include "cli/invocation.h"
 #include "cli/run/result_file.h"
-#include "engine/rootless_store.h"
-#include "engine/tasks/tasks.h"
-#include "engine/workspace/unfinished_apply.h"
 #include "protocol/supervisor_link.h"
 #include "store/result.h"
 
@@ -29,22 +27,6 @@ void open_standard_descriptors() {
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(fd, F_GETFD) < 0) open_at(AT_FDCWD, "/dev/null", O_RDWR).release();
   }
-}
-
-// Reports what went wrong in the background since the last command, and cleans up after tasks
-// whose supervisors died.
-void catch_up(const Invocation& invocation, const engine::Context& context) {
-  try {
-    if (!invocation.quiet && invocation.name != "apply" && invocation.name != "undo") {
-      for (const engine::Context& one : engine::all_stores(context))
-        engine::report_unfinished_applies(one);
-    }
-  } catch (const Error& error) {
-    tell(error.at("warning"));
-  }
-  const std::string notices = invocation.quiet ? "" : context.broker->take_notices(context.home);
-  for (const std::string_view notice : split(notices, '\n')) tell(notice);
-  if (invocation.name != "run") engine::sweep(context);  // A run sweeps while it sets up.
 }
 
 // A script that reads the file of --result must find a refusal there, not an earlier run's result.
@@ -74,7 +56,7 @@ int dispatch(const std::vector<std::string>& words) {
   try {
     const engine::Context context = context_for(invocation);
     invocation.expand_home(context.caller);
-    catch_up(invocation, context);
+    if (invocation.name != "run") catch_up(invocation, context);
     return invocation.subcommand->act(invocation, context);
   } catch (...) {
     if (invocation.subcommand->takes_command) return refuse_command_line(words, current_error());

@@ -22,8 +22,11 @@ only_as_user='Research.*:Proposing.*:Measuring.*:Building.*:Report.*:Fuzzing.*:A
 only_as_user+=':Ceilings.*:Costs.*:Reasoning.*:Providers.*:Inspection.*:Merge.Random*'
 only_as_root='ApplyFaults.*:Undo.AfterAKill*:Commits.Random*:Commits.SoIsAReftable:Traffic.*'
 ((${#passes[@]} > 1)) || only_as_user='' only_as_root=''
-through_launcher='*'
-not_through_launcher=''
+# A whole run has these through the launcher. That pass by itself has all that can go that way.
+through_launcher='CommandLine.*:Terminal.*:Endings.*:Input.*:Confinement.*:Network.*:Budgets.*:Cgroups.*:Files.*'
+through_launcher+=':AgainstBase.*:Sync.*:Lifecycle.*:Snapshots.*:Checks.*:*Images.*:Secrets.*:Callers.*:Migration.*'
+((${#passes[@]} > 1)) || through_launcher='*'
+not_through_launcher=$(grep '^[A-Z]' tests/launcher/not_through_launcher.txt | paste -sd:)
 # The guest is slow, so CI runs there what depends most on the kernel. THOROUGH adds the rest of that.
 user_in_guest='*Confinement.*:Budgets.*:Cgroups*:Leftovers.*:*Hosts.*:Checks.*'
 in_guest="$user_in_guest:Syscalls.*:RootFiles.*:Network.*:*Lifecycle.*:Snapshots.*:*Disks.*:RootAudit.*"

@@ -12,6 +12,7 @@
 #include "base/json.h"
 #include "base/os/process.h"
 #include "base/text.h"
+#include "cli/catch_up.h"
 #include "cli/review/changes_output.h"
 #include "cli/run/following.h"
 #include "cli/run/foreground.h"
@@ -57,7 +58,8 @@ class Run {
                            "use no image or task that was stored rootless");
     const bool is_lost = result_.status == store::Status::kLost;
     if (is_lost && link_) link_->wait_until_gone();
-    if (is_lost || (sweeps_for_itself() && !link_)) engine::sweep(context_);
+    if (is_lost) engine::sweep(context_);
+    if (!link_) catch_up_if_run();
     return is_detached_ ? report_detached() : report();
   }
 
@@ -88,7 +90,7 @@ class Run {
                                   : engine::start_task(context_, plan, stdio));
     if (terminal_)
       foreground_ = std::make_unique<Foreground>(link_->channel, *terminal_, invocation_.quiet);
-    if (sweeps_for_itself()) engine::sweep(context_);
+    catch_up_if_run();
     follow_task(plan);
   }
 
@@ -115,8 +117,9 @@ class Run {
     has_one_id_ = has_one_id_ && !had_launcher;
   }
 
-  // Other commands sweep before they begin. `run` saves time by sweeping while its task sets up.
-  bool sweeps_for_itself() const { return invocation_.subcommand->name == "run"; }
+  void catch_up_if_run() const {
+    if (invocation_.subcommand->name == "run") catch_up(invocation_, context_);
+  }
 
   // Waits until the task has ended, or if it is detached until its command has started.
   void follow_task(engine::RunPlan& plan) {

@@ -29,6 +29,7 @@ void measure_launcher(Bench& bench) {
                         user == "0" ? "state" : "own/" + base_name(way)),
                  bench.stockade,
                  "run",
+                 "--quiet",
                  "--confinement",
                  "auto"} +
            rest;
