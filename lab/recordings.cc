@@ -27,7 +27,8 @@ std::map<std::string, Value::Array> results_in(const store::TaskRecord& task) {
         policies::recall_key(call[tool].text(), parse_json(call["arguments"].text(), "a call"));
   };
   for_each_line(
-      open_at(task.fd(), store::kJournalFile, O_RDONLY).get(), [&](const std::string& line) {
+      task.access().open_at(task.fd(), store::kJournalFile, O_RDONLY).get(),
+      [&](const std::string& line) {
         if (!store::is_event(line, "agent")) return;
         const Value entry = parse_json(line, "the journal")["entry"];
         const std::string& kind = entry["kind"].text();

@@ -225,10 +225,10 @@ Error explain_namespace_failure(const Error& error) {
   }
   if (error.code() != EPERM && error.code() != EACCES && error.code() != ENOSYS) return error;
   if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1")) {
-    return error.with_cure(
-        format("AppArmor restricts user namespaces: {}; or give stockade-supervisor a profile that "
-               "allows \"userns\"",
-               kSetupCure));
+    return error.with_cure(format(
+        "AppArmor restricts user namespaces: {}; or give stockade-supervisor a profile that "
+        "allows \"userns\", or set kernel.apparmor_restrict_unprivileged_userns=0 with sysctl",
+        kSetupCure));
   }
   if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0")) {
     return error.with_cure(

@@ -21,7 +21,7 @@ namespace stockade::launcher {
 namespace {
 
 // A name that the caller gives is joined to a directory, and must lead nowhere else.
-const std::string& checked_name(const std::string& name) {
+std::string checked_name(const std::string& name) {
   if (name == ".." || name != base_name(name.c_str())) throw not_for_this_caller("that name");
   return name;
 }

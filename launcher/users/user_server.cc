@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <utility>
 
 #include "base/os/systemd.h"
 #include "base/os/tree.h"
@@ -86,7 +87,7 @@ int run_server(Channel& launcher) {
     if (!events[1].revents) continue;
     const auto given = protocol::receive<TakeConnection>(launcher);
     if (!given) return 0;
-    Channel monitor(std::move(ready));
+    Channel monitor(std::exchange(ready, {}));
     if (monitor.fd() < 0 || !protocol::send(monitor, *given))
       Channel(given->connection.take()).send_failure(too_busy());
   }

@@ -51,7 +51,8 @@ class LayerWriter {
         copier_(tree, source.is_upper ? EntryCopier::Attributes::kWithoutMarks
                                       : EntryCopier::Attributes::kOfHost) {
     if (!keeps_owners_) copier_.owners = OwnerMap::own();
-    if (source.is_copy_the_readers) copier_.owners = OwnerMap::all_to({owner_, source.reader.gid});
+    if (source.is_copy_the_readers)
+      copier_.owners = OwnerMap::given_to({owner_, source.reader.gid});
     if (!progress) return;
     copier_.on_bytes = [this, &progress](uint64_t bytes) {
       done_ += bytes;

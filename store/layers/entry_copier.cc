@@ -62,7 +62,7 @@ void check_mark(int result, std::string_view action) {
 
 std::optional<Owner> OwnerMap::of(const struct stat& status) const {
   if (kind_ == Kind::kOwn) return std::nullopt;
-  if (kind_ == Kind::kAllToOne) return to_;
+  if (kind_ != Kind::kShifted) return to_;
   return Owner{shifted_id(status.st_uid, from_.uid, to_.uid),
                shifted_id(status.st_gid, from_.gid, to_.gid)};
 }
@@ -70,6 +70,7 @@ std::optional<Owner> OwnerMap::of(const struct stat& status) const {
 bool OwnerMap::convert_attribute(std::string_view name, std::string& value) const {
   const bool is_capability = name == "security.capability";
   if (kind_ == Kind::kAllToOne) return !is_acl(name) && !is_capability;
+  if (kind_ == Kind::kGiven) return !is_capability;
   if (is_acl(name)) shift_acl(value, from_, to_);
   if (is_capability) shift_capability(value, from_, to_);
   return true;

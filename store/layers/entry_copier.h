@@ -18,6 +18,8 @@ class OwnerMap {
   // The copies belong to this process. An ordinary user can name no other owner.
   static OwnerMap own() { return OwnerMap(Kind::kOwn, {}, {}); }
   static OwnerMap all_to(Owner owner) { return OwnerMap(Kind::kAllToOne, {}, owner); }
+  // As own(), for root on behalf of that user. ACLs are kept.
+  static OwnerMap given_to(Owner owner) { return OwnerMap(Kind::kGiven, {}, owner); }
   // From the block of ids of one run's user to that of another's. The two users' offsets in their
   // blocks change places. Every other id of the block keeps its offset.
   static OwnerMap between_runs(Owner from, Owner to) { return OwnerMap(Kind::kShifted, from, to); }
@@ -27,7 +29,7 @@ class OwnerMap {
   bool convert_attribute(std::string_view name, std::string& value) const;
 
  private:
-  enum class Kind : uint8_t { kOwn, kAllToOne, kShifted };
+  enum class Kind : uint8_t { kOwn, kGiven, kAllToOne, kShifted };
   OwnerMap(Kind kind, Owner from, Owner to) : kind_(kind), from_(from), to_(to) {}
 
   Kind kind_;

@@ -113,7 +113,7 @@ SEEDS = {
     "monitor": [
         '{"type": "start", "at": [11], "part": "job"}',
         '{"type": "start", "at": [0, 2, 4], "part": [["a", "b", ""]]}',
-        '{"type": "hello", "version": "0", "store": "a", "home": "/", "signing_key": "", "umask": 1}',
+        '{"type": "hello", "version": "", "store": "", "home": "", "signing_key": "", "umask": 1}',
         '{"type": "reach", "store": "00", "id": "0123456789ab", "wants_journal": true}',
         '{"type": "open", "0": "tasks/0123456789ab", "1": 0}',
         '{"type": "make_checkpoint", "0": "a", "1": 2, "2": true, "3": ["a.test"]}',

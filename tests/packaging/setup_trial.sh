@@ -61,8 +61,9 @@ later_login() {
   echo "A rootless start that asks for a scope takes $(time_of stockade run -- true) ms"
   echo "systemd-run alone takes $(time_of systemd-run -q --user --scope -p Delegate=yes true) ms"
   export STOCKADE_HOME=~/named
-  mkdir "$STOCKADE_HOME" "/sys/fs/cgroup/user.slice/user-$UID.slice/user@$UID.service/named"
-  printf '[cgroup]\nparent = "%s"\n' "$_" >"$STOCKADE_HOME/config.toml"
+  local named=/sys/fs/cgroup/user.slice/user-$UID.slice/user@$UID.service/named
+  mkdir "$STOCKADE_HOME" "$named"
+  printf '[cgroup]\nparent = "%s"\n' "$named" >"$STOCKADE_HOME/config.toml"
   # shellcheck disable=SC2016 # The inner shell expands it.
   systemd-run -q --user --scope bash -c "$(declare -f time_of)"'
     echo "One with a named cgroup takes $(time_of stockade run -- true) ms"'
