@@ -65,7 +65,8 @@ std::optional<SupervisorLink>& spare() {
 
 SupervisorLink SupervisorLink::start() {
   std::optional<SupervisorLink> ready = std::exchange(spare(), std::nullopt);
-  return ready ? std::move(*ready) : spawn();
+  // One that has waited may have been killed meanwhile.
+  return ready && !is_readable(ready->channel.fd()) ? std::move(*ready) : spawn();
 }
 
 void SupervisorLink::start_spare() {

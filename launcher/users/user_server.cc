@@ -84,7 +84,9 @@ int run_server(Channel& launcher) {
       continue;
     if (is_readable(disk_watch.fd())) return 1;
     while (waitpid(-1, nullptr, WNOHANG) > 0) --monitors;
-    if (!events[1].revents) continue;
+    const bool has_lost_ready = ready && is_readable(ready.get());
+    if (has_lost_ready) ready.close();
+    if (has_lost_ready || !events[1].revents) continue;
     const auto given = protocol::receive<TakeConnection>(launcher);
     if (!given) return 0;
     Channel monitor(std::exchange(ready, {}));
