@@ -10,7 +10,7 @@ protections=$(
   cat <<'TABLE'
 1  user NoCgroups.RequireRefusesAndAutoSaysWhatIsMissing supervisor/budgets.cc s/spec.confinement == policies::Confinement::kRequire/& \&\& budgets.empty()/
 2  root Confinement.NeitherTheCommandNorInitHasACapability sandbox/privileges.cc s/^  limit_bounding_set(kept);/  if (!kept.empty()) limit_bounding_set(kept);/
-3  root Confinement.StockadesOwnDirectoriesStayHiddenInsideAWorkspace supervisor/files/file_system.cc s/if (!real.empty()) own\[real\]/if (real == "-") own[real]/
+3  root Confinement.StockadesOwnDirectoriesStayHiddenInsideAWorkspace supervisor/files/file_system.cc s/own = {{real_path(home.state), Hide::kWhole}};/own;/;s/if (!real.empty()) own\[real\]/if (real == "-") own[real]/
 3  root RootWorkers.NoUserOfATaskReadsOrMakesAnotherOwnersFile supervisor/files/staging.cc s/caller_.uid == 0 || owners != Owners::kHost/true/
 4  root Syscalls.ADenialNamesItsCureAndTheCureWorks sandbox/filter.cc s/seccomp_init(SCMP_ACT_NOTIFY)/seccomp_init(SCMP_ACT_LOG)/
 4  root Syscalls.ADenialBeatsAGrant supervisor/task.cc s/^  policies::check_combination(.*/  spec_.process.deny_syscalls.clear();/
