@@ -65,8 +65,7 @@ std::optional<SupervisorLink>& spare() {
 
 SupervisorLink SupervisorLink::start() {
   std::optional<SupervisorLink> ready = std::exchange(spare(), std::nullopt);
-  // One that has waited may have been killed meanwhile.
-  return ready && !is_readable(ready->channel.fd()) ? std::move(*ready) : spawn();
+  return ready ? std::move(*ready) : spawn();
 }
 
 void SupervisorLink::start_spare() {
@@ -75,6 +74,12 @@ void SupervisorLink::start_spare() {
   } catch (const Error&) {
     spare().reset();  // The real start will say why.
   }
+}
+
+void SupervisorLink::drop_spare_if_dead() {
+  if (const std::optional<SupervisorLink>& ready = spare();
+      ready && is_readable(ready->channel.fd()))
+    drop_spare();
 }
 
 void SupervisorLink::drop_spare() {

@@ -23,6 +23,7 @@ struct SupervisorLink {
   // never used, it ends when this process does.
   static void start_spare();
   static void drop_spare();
+  static void drop_spare_if_dead();  // One that has waited long may have been killed.
 
   void wait_until_gone();
 };

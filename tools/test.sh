@@ -71,6 +71,9 @@ report "${passes[0]}" | tee "$logs/${passes[0]}.log"
 wait
 for pass in "${passes[@]:1}"; do cat "$logs/$pass.log"; done
 
+# Each failure again, from its first line, so that the end of a long log has them all.
+awk '/^== Tests: / { pass = $3 } /^\[ RUN      \]/ { text = "" } { text = text $0 "\n" }
+     /^\[  FAILED  \].* ms\)/ { printf "== Failed: %s\n%s\n", pass, substr(text, 1, 1500) }' "$logs"/*.log
 passed=$(cat "$logs"/*.log | grep -ac '^\[       OK \]')
 failed=$(cat "$logs"/*.log | grep -ac '^\[  FAILED  \].* ms)')
 ((failed > 0)) || failed=$(find "$logs" -name '*.broken' | wc -l) # A crash reports no test.

@@ -41,8 +41,9 @@ int run_monitor(const UserContext& context, Fd socket) {
   mask_signals(SIG_SETMASK, {});
   protocol::SupervisorLink::start_spare();
   Channel server(std::move(socket));
-  if (const auto given = protocol::receive<TakeConnection>(server))
-    serve_connection(context, given->connection.take());
+  const auto given = protocol::receive<TakeConnection>(server);
+  protocol::SupervisorLink::drop_spare_if_dead();
+  if (given) serve_connection(context, given->connection.take());
   return 0;
 }
 
