@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "store/files/task_stacks.h"
 #include "store/layers/entry_copier.h"
+#include "supervisor/files/kept_refs.h"
 #include "supervisor/files/mounter.h"
 
 namespace stockade::supervisor {
@@ -71,13 +72,11 @@ void BaseFreezer::freeze(const Grant& grant, store::Stack& stack, HiddenPaths& h
                        .hidden = hidden,
                        .hidden_at = late_.searched_at(),
                        .substitutes = std::move(substitutes)};
-  if (late_.may_hide_in(grant)) {
-    source.hides = [&](const std::string& path, bool is_recent) {
-      if (!late_.hides(grant, path, is_recent)) return false;
-      hidden[path] = Hide::kWhole;
-      return true;
-    };
-  }
+  source.hides = [&, may_hide = late_.may_hide_in(grant)](const std::string& path, bool is_recent) {
+    if (!holds_kept_refs(path) && !(may_hide && late_.hides(grant, path, is_recent))) return false;
+    hidden[path] = Hide::kWhole;
+    return true;
+  };
   for (const Grant& other : grants_.list) {
     const std::string rest = path_within(other.target, grant.target).value_or("");
     if (!rest.empty()) source.covered.insert(rest);
@@ -122,7 +121,7 @@ void BaseFreezer::add_from_host(const Grant& grant, store::Source source, store:
   }
   source.hides = [&, is_late = source.hides](const std::string& path, bool is_recent) {
     if (!parents.contains(path) && !shown.contains(path) && !is_hidden(shown, path)) return true;
-    return is_late && is_late(path, is_recent);
+    return is_late(path, is_recent);
   };
   store::Capture capture(layers_, {marks, settings_.privileged});
   warn_of_unsettled(

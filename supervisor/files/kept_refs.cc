@@ -108,6 +108,10 @@ class KeptRefHider {
 
 }  // namespace
 
+bool holds_kept_refs(const std::string& path) {
+  return path.ends_with("/refs/stockade") && path.find("/.git/") != std::string::npos;
+}
+
 void hide_kept_refs(const std::vector<store::CopiedRoot>& roots, const std::vector<int>& mounts,
                     const std::map<std::string, std::vector<std::string>>& in_reftables,
                     const Caller& user, int layers) {

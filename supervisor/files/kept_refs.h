@@ -9,6 +9,9 @@
 
 namespace stockade::supervisor {
 
+// Returns whether a path of a copied tree is where an inner repository has its loose kept refs.
+bool holds_kept_refs(const std::string& path);
+
 // Takes the refs that applies keep out of the task's copy of each repository. Loose refs are hidden
 // like any file. Where they are, this rewrites packed-refs too. `in_reftables` has the refs' names
 // by the host's path of a git directory. `mounts` has each root's directory, which is written as

@@ -335,6 +335,17 @@ TEST_F(Commits, SoIsAReftable) {
   for (const char* word : {"merged", "reftable"}) EXPECT_TRUE(contains(outcome.out, word));
 }
 
+TEST_F(Commits, AnInnerRepositoryHidesItsKeptRefs) {
+  host("git init -q inner; cd inner; git commit -q --allow-empty -m one");
+  EXPECT_TRUE(succeeds({"apply", ended("git -C inner commit -q --allow-empty --amend -m two")}));
+  for (const char* packing : {"true", "git -C inner pack-refs --all"}) {
+    EXPECT_EQ(host(format("{}; git -C inner for-each-ref | wc -l", packing)), "2\n");
+    EXPECT_TRUE(printed(run("git -C inner for-each-ref | wc -l"), "1\n"));
+  }
+  EXPECT_TRUE(succeeds({"apply", ended("git -C inner branch side; git -C inner gc -q")}));
+  EXPECT_EQ(host("git -C inner fsck --no-dangling; git -C inner for-each-ref | wc -l"), "3\n");
+}
+
 TEST_F(Commits, AReftableHidesKeptRefsAndCarriesACherryPick) {
   const std::string git = world().sources + "/.cache/git";
   environment_.front() = format("PATH={}/bin:/usr/bin", git);
