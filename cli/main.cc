@@ -34,7 +34,8 @@ int refuse_command_line(const std::vector<std::string>& words, const Error& erro
   const int code = report_failure(error, asks_for_json(words));
   if (const std::optional<std::string> path = find_result_file(words)) {
     const Caller caller = Caller::of_this_process();
-    ResultFile(*path, caller).write(store::Result::failure(store::Status::kRefused, error));
+    ResultFile(*path, caller)
+        .write(store::Result::failure(store::Status::kRefused, error).to_value());
   }
   return code;
 }

@@ -84,7 +84,7 @@ int wait_command(const Invocation& invocation, const engine::Context& context) {
   std::optional<ResultFile> file;  // Opened first, so that a bad path does not cost a long wait.
   if (const auto path = invocation.value("--result")) file.emplace(*path, context.caller);
   const engine::WaitResult result = engine::wait_for_task(tasks, record);
-  if (file) file->write(result.task);
+  if (file) file->write(result.task.to_value());
   summarise(result.task, invocation.quiet);
   if (invocation.json) print(to_indented_json(result.task.to_value()));
   return result.run_exit_code;

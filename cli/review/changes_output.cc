@@ -70,17 +70,19 @@ void print_patch(const std::string& patch, const Caller& caller) {
   print_paged(text, caller);
 }
 
-engine::ApplyResult apply_after_run(const engine::Context& context, const std::string& id,
-                                    bool quiet) {
+engine::VerdictApply apply_after_run(const engine::Context& context, const store::Result& ended,
+                                     bool quiet) {
   // The count below already says that a task without a copied workspace has no changes.
   engine::Context terse = context;
   terse.notify = [&](const engine::Notice& notice) {
     if (notice.show != engine::Notice::Show::kUnlessQuiet) context.notify(notice);
   };
-  engine::ApplyResult result = engine::apply_with_verdict(terse, id);
+  engine::VerdictApply outcome = engine::apply_with_verdict(terse, ended);
+  const engine::ApplyResult& result = outcome.apply;
   tell_conflicts(result.conflicts, result.is_applied);
-  if (!result.is_applied) return result;
-  if (!quiet) tell(format("applied {} of task {}'s changes", result.changes.changes.size(), id));
+  if (!result.is_applied) return outcome;
+  if (!quiet)
+    tell(format("applied {} of task {}'s changes", result.changes.changes.size(), ended.id));
   for (const engine::GitListing::Ref& ref : result.moved.refs) {
     if (!quiet) tell(ref_line(ref));
   }
@@ -88,7 +90,7 @@ engine::ApplyResult apply_after_run(const engine::Context& context, const std::s
     tell("the working tree is on another branch than the task's, and was left alone");
   for (const engine::GitListing::Ref& ref : held_refs(result)) tell("held back: " + ref_line(ref));
   if (!quiet || result.is_verified) tell_held_back(result.changes.held_back);
-  return result;
+  return outcome;
 }
 
 }  // namespace stockade::cli

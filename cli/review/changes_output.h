@@ -5,6 +5,7 @@
 
 #include "engine/context.h"
 #include "engine/workspace/apply.h"
+#include "engine/workspace/merged_check.h"
 
 // How the command line shows the results of diff and apply.
 namespace stockade::cli {
@@ -21,7 +22,7 @@ void print_patch(const std::string& patch, const Caller& caller);
 
 // For `run --apply`: applies the ended task's changes, and reports on stderr. Even if `quiet`, it
 // names what the task's checks saw and was held back.
-engine::ApplyResult apply_after_run(const engine::Context& context, const std::string& id,
-                                    bool quiet);
+engine::VerdictApply apply_after_run(const engine::Context& context, const store::Result& ended,
+                                     bool quiet);
 
 }  // namespace stockade::cli

@@ -42,8 +42,8 @@ void ResultFile::distrust(const std::vector<std::string>& directories) const {
   }
 }
 
-void ResultFile::write(const store::Result& result) const {
-  const std::string text = to_indented_json(result.to_value());
+void ResultFile::write(const Value& result) const {
+  const std::string text = to_indented_json(result);
   try {
     if (stream_) {
       write_all(stream_.get(), text);

@@ -5,7 +5,7 @@
 
 #include "base/os/caller.h"
 #include "base/os/fd.h"
-#include "store/result.h"
+#include "base/value.h"
 
 namespace stockade::cli {
 
@@ -21,7 +21,7 @@ class ResultFile {
   // Throws if the file's path passes through a link in one of `directories`, which a task can
   // write.
   void distrust(const std::vector<std::string>& directories) const;
-  void write(const store::Result& result) const;
+  void write(const Value& result) const;
 
  private:
   void replace(const std::string& text) const;

@@ -163,7 +163,8 @@ class Run {
     result_ = is_detached_ ? tasks.state_of(tasks.find(id)) : follow_to_end(tasks, tasks.find(id));
   }
 
-  // A result file is written before the output is flushed, since the output's reader may stall.
+  // A result file is written before the output is flushed, since the output's reader may stall. But
+  // it waits for an apply, which can change the verdict.
   int report() {
     std::optional<Error> failure;
     const auto attempt = [&](const std::function<void()>& step) {
@@ -173,31 +174,40 @@ class Run {
         failure = error;
       }
     };
-    if (file_ && !file_->is_stream()) attempt([&] { file_->write(result_); });
+    const bool applies = invocation_.has("--apply") && has_succeeded(result_);
+    const bool writes_first = file_ && !file_->is_stream() && !applies;
+    Value document = result_document(result_);
+    if (writes_first) attempt([&] { file_->write(document); });
     if (const auto lost = foreground_ ? foreground_->finish() : std::nullopt) failure = lost;
     if (terminal_) terminal_->restore();
-    if (file_ && file_->is_stream()) attempt([&] { file_->write(result_); });
+    if (file_ && !writes_first && !applies) attempt([&] { file_->write(document); });
 
     summarise(result_, invocation_.quiet);
     if (!invocation_.quiet) tell_if_git_was_missed(context_, result_);
-    if (has_one_id_ && result_.command_started && !has_succeeded(result_))
-      context_.notify({"rootless, an image has one user, so a program that changes owners fails",
-                       kSetupCure, engine::Notice::Show::kOnTerminal});
+    if (link_ && !has_succeeded(result_)) tell_of_rootless_limits(context_, result_, has_one_id_);
     bool has_conflicts = false;
-    if (invocation_.has("--apply") && has_succeeded(result_) && !failure) {
+    if (applies && !failure) {
       attempt([&] {
-        has_conflicts =
-            !cli::apply_after_run(context_, result_.id, invocation_.quiet).conflicts.empty();
+        const engine::VerdictApply outcome = apply_after_run(context_, result_, invocation_.quiet);
+        has_conflicts = !outcome.apply.conflicts.empty();
+        document = outcome.to_value();
       });
     }
-    if (invocation_.json) print(to_json(result_.to_value()) + "\n");
+    if (file_ && applies) attempt([&] { file_->write(document); });
+    if (invocation_.json) print(to_json(document) + "\n");
     if (failure) tell(*failure);
     if (foreground_ && result_.signal == SIGINT) foreground_->pass_on_interrupt();
     return failure ? store::kExitRefused : has_conflicts ? store::kExitNo : result_.run_exit_code();
   }
 
+  // With --apply, the result also says that nothing has been applied yet.
+  Value result_document(const store::Result& result) const {
+    return invocation_.has("--apply") ? engine::VerdictApply{{}, result}.to_value()
+                                      : result.to_value();
+  }
+
   int report_detached() {
-    if (file_) file_->write(result_);
+    if (file_) file_->write(result_document(result_));
     if (file_ && file_->is_stream()) file_.reset();
     if (file_ || invocation_.has("--apply")) {
       Pipe ready = make_pipe();
@@ -232,8 +242,11 @@ class Run {
       held.emplace(record);
       ready.close();
       ended = tasks.await_end(record);
+      Value document = result_document(ended);
       if (invocation_.has("--apply") && has_succeeded(ended)) {
-        const engine::ApplyResult applied = cli::apply_after_run(context_, ended.id, true);
+        const engine::VerdictApply outcome = apply_after_run(context_, ended, true);
+        const engine::ApplyResult& applied = outcome.apply;
+        document = outcome.to_value();
         if (!applied.conflicts.empty()) {
           fail(store::kExitNo,
                printable(format("task {0} was not applied, for conflicts: {1}: {2}; see stockade "
@@ -246,7 +259,7 @@ class Run {
                                      ended.id));
         }
       }
-      if (file_) file_->write(ended);
+      if (file_) file_->write(document);
       return 0;
     } catch (const Error& error) {
       fail(store::kExitRefused, printable(error.at("after task " + result_.id).what()));

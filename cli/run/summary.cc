@@ -93,4 +93,26 @@ void tell_if_git_was_missed(const engine::Context& context, const store::Result&
   if (error.kind() != ErrorKind::kNotFound) context.warn(error);
 }
 
+// The kernel reports no failed rename, so `git mv` in a task that failed stands for one.
+void tell_of_rootless_limits(const engine::Context& context, const store::Result& result,
+                             bool has_one_id) try {
+  if (!result.command_started || context.is_privileged()) return;
+  if (has_one_id)
+    context.notify({"rootless, an image has one user, so a program that changes owners fails",
+                    kSetupCure, engine::Notice::Show::kOnTerminal});
+  if (result.enforced.workspace != "overlay" || result.status != store::Status::kExited) return;
+  const engine::AuditResult audit =
+      engine::audit_task(context, {result.id, {.kinds = {engine::Finding::Kind::kProgram}}});
+  const auto is_git_mv = [](const engine::Finding* program) {
+    const Value::Array& words = program->details["argv"].items();
+    return base_name(program->subject) == "git" &&
+           std::ranges::any_of(words, [](const Value& word) { return word.text() == "mv"; });
+  };
+  if (std::ranges::any_of(audit.findings, is_git_mv))
+    context.notify({"rootless, git mv of a folder fails with \"Invalid cross-device link\"",
+                    format("{}; or use mv", kSetupCure), engine::Notice::Show::kUnlessQuiet});
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::kNotFound) context.warn(error);
+}
+
 }  // namespace stockade::cli

@@ -21,4 +21,9 @@ void summarise(const store::Result& result, bool quiet);
 // Says so if the task ran git in a workspace that is only a folder of its repository.
 void tell_if_git_was_missed(const engine::Context& context, const store::Result& result);
 
+// Names the cure if a task that failed may have met a limit of running rootless. `has_one_id` is
+// set if the task has an image, and its user has not run setup.
+void tell_of_rootless_limits(const engine::Context& context, const store::Result& result,
+                             bool has_one_id);
+
 }  // namespace stockade::cli

@@ -54,8 +54,18 @@ Trial trial_of(const Context& context, const std::string& id) {
                                                                    : Trial::kNeedsNoCheck;
 }
 
-// Returns the reason why the merged tree has no verdict of success, or nothing if it has.
-std::optional<Conflict> check_merged_tree(const Context& context, const store::TaskRecord& record) {
+VerdictApply without_verdict(store::Result result, std::string reason, std::string cure) {
+  result.status = store::Status::kVerifyFailed;
+  result.reason = std::move(reason);
+  result.cure = std::move(cure);
+  ApplyResult apply{.conflicts = {{".", result.reason, false, result.cure}}};
+  return {std::move(apply), std::move(result)};
+}
+
+// Returns nothing if the merged tree passes the checks.
+std::optional<VerdictApply> check_merged_tree(const Context& context,
+                                              const store::TaskRecord& record,
+                                              store::Result ended) {
   RunPlan plan = plan_task(context, {.origin = protocol::Origin::kFork,
                                      .origin_task = record.id(),
                                      .prints_answer = false,
@@ -67,28 +77,38 @@ std::optional<Conflict> check_merged_tree(const Context& context, const store::T
   protocol::SupervisorLink link = start_synced_task(context, plan);
   const store::Result result = await_trial(link);
   if (result.status == store::Status::kSuccess) return std::nullopt;
+  ended.checks = result.checks;
   const auto failed = std::ranges::find(result.checks, false, &store::CheckResult::passed);
-  return Conflict{
-      ".",
+  return without_verdict(
+      std::move(ended),
       failed == result.checks.end() ? "the merged tree could not be checked: " + result.reason
                                     : format("the check {} fails on the merged tree: {}",
                                              failed->name, trim(failed->feedback)),
-      false,
       format("go on with stockade resume --sync {0}, or merge unchecked with stockade apply {0}",
-             record.id())};
+             record.id()));
 }
 
 }  // namespace
 
+Value VerdictApply::to_value() const {
+  Value value = result.to_value();
+  value.add("applied", apply.is_applied);
+  value.add("conflicts", engine::to_value(apply.conflicts));
+  return value;
+}
+
 // Each step that reads a task's files enters a user namespace, and so has a process of its own.
-ApplyResult apply_with_verdict(const Context& context, const std::string& id) {
+VerdictApply apply_with_verdict(const Context& context, const store::Result& ended) {
+  const std::string& id = ended.id;
   const Tasks tasks(context);
   const store::TaskRecord record = tasks.find(id);
-  const store::Result result = tasks.await_end(record);
-  const store::Definition definition = record.definition();
-  if (result.status != store::Status::kSuccess || result.checks.empty() || result.changes == 0)
-    return apply_changes(context, {.task = id});
-  if (definition.roots.empty()) return apply_changes(context, {.task = id, .merges_files = false});
+  const store::Result sealed = tasks.await_end(record);
+  const auto apply = [&](bool merges_files) {
+    return VerdictApply{apply_changes(context, {.task = id, .merges_files = merges_files}), ended};
+  };
+  if (sealed.status != store::Status::kSuccess || sealed.checks.empty() || sealed.changes == 0)
+    return apply(true);
+  if (record.definition().roots.empty()) return apply(false);
   const auto host_work = [&] {
     return in_child([&] { return Value(digest_of_host_work(context, record)); }).text();
   };
@@ -96,29 +116,27 @@ ApplyResult apply_with_verdict(const Context& context, const std::string& id) {
     return static_cast<Trial>(
         in_child([&] { return Value(static_cast<int>(trial_of(context, id))); }).integer());
   };
+  const std::string unchecked = "merge unchecked with stockade apply " + id;
   std::string checked;
   for (int round = 0; round <= kMostRounds; ++round) {
     const Trial trial = try_apply();
-    if (trial == Trial::kNeedsNoCheck) return apply_changes(context, {.task = id});
-    if (trial == Trial::kCannotBeChecked) {
-      return {
-          .conflicts = {
-              {".",
-               "the task's branch has moved and is not checked out, so its merge cannot be checked",
-               false, "merge unchecked with stockade apply " + id}}};
-    }
+    if (trial == Trial::kNeedsNoCheck) return apply(true);
+    if (trial == Trial::kCannotBeChecked)
+      return without_verdict(
+          ended,
+          "the task's branch has moved and is not checked out, so its merge cannot be checked",
+          unchecked);
     const std::string now = host_work();
-    if (now == checked || now.empty())
-      return apply_changes(context, {.task = id, .merges_files = !now.empty()});
+    if (now == checked || now.empty()) return apply(!now.empty());
     if (round == kMostRounds) break;
     context.notify({"the host has moved, so the checks run again on the merged tree", "",
                     Notice::Show::kOnTerminal});
-    if (std::optional<Conflict> failure = check_merged_tree(context, record))
-      return {.conflicts = {std::move(*failure)}};
+    if (std::optional<VerdictApply> failure = check_merged_tree(context, record, ended))
+      return std::move(*failure);
     checked = now;
   }
-  return {.conflicts = {{".", "the host kept changing while the merged tree was checked", false,
-                         "merge unchecked with stockade apply " + id}}};
+  return without_verdict(ended, "the host kept changing while the merged tree was checked",
+                         unchecked);
 }
 
 }  // namespace stockade::engine

@@ -162,11 +162,16 @@ TEST_F(Sync, AVerdictIsGivenAgainOnTheMergedTree) {
   const Outcome failed = apply_checked(check, commit_of("clash"));
   EXPECT_EQ(failed.code, 1);
   EXPECT_TRUE(contains(failed.err, "fails on the merged tree"));
+  EXPECT_EQ(failed.status(), "verify_failed");
+  EXPECT_FALSE(failed.result["applied"].flag() ||
+               failed.result["checks"].items().at(0)["passed"].flag());
   EXPECT_EQ(history(), "clash first\n");
   host("git reset -q --hard HEAD^");
   const Outcome passed = apply_checked(check, "sed -i 1ihost f");
   EXPECT_EQ(passed.code, 0) << passed;
   EXPECT_EQ(host("grep '[a-z]' f"), "host\ntask\n");
+  EXPECT_EQ(passed.status(), "success");
+  EXPECT_TRUE(passed.result["applied"].flag());
   EXPECT_EQ(report({"ps", "--all"})["tasks"].items().size(), 2);
 }
 

@@ -450,6 +450,12 @@ TEST_F(RootFiles, WhereNoOverlayIsPossibleTheWorkspaceIsReallyCopied) {
             "old\nnew\nold\ncopied\n");
 }
 
+TEST_F(UserFiles, AFailedGitMoveOfAFolderNamesTheCure) {
+  host("git init -q; mkdir d; touch d/f; git add d");
+  EXPECT_TRUE(contains(run("git mv d e").err, "stockade setup"));
+  EXPECT_EQ(run("git mv d/f f").err + run("git status -s; false").err, "");
+}
+
 TEST_F(UserFiles, AMountInTheWorkspaceIsNamedInTheRefusal) {
   host("mkdir inner");
   EXPECT_TRUE(refused(try_host("unshare -Urm sh -ec 'mount -t tmpfs none inner; $S -- echo ran'"),
