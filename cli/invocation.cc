@@ -201,7 +201,7 @@ std::string task_named_in(const Invocation& invocation) {
   const std::string& name = invocation.name;
   if (operands.empty()) return {};
   if (is_among(name,
-               "apply attach audit checkpoint diff exec export fork learn logs report resume "
+               "apply attach audit checkpoint diff exec export fork logs report resume "
                "revoke send show sync turns undo verify wait"))
     return operands[0];
   if (is_among(name, "grant deny")) return operands[0].substr(0, operands[0].rfind('-'));
@@ -252,10 +252,8 @@ engine::Context context_for(const Invocation& invocation) {
   const std::string task = task_named_in(invocation);
   if (task.empty()) return context;
   engine::Context holder = engine::store_of_task(context, task);
-  const std::vector<std::string> others = invocation.name == "learn"  ? invocation.operands
-                                          : invocation.name == "diff" ? invocation.values("--from")
-                                                                      : std::vector<std::string>();
-  for (const std::string& other : others) {
+  if (invocation.name != "diff") return holder;
+  for (const std::string& other : invocation.values("--from")) {
     if (engine::store_of_task(context, other).launcher != holder.launcher)
       throw Error(format("of {} and {}, only one is a task that was stored rootless", task, other),
                   "name tasks of one kind");

@@ -14,6 +14,11 @@ namespace {
 
 constexpr const char* kLauncherVariable = "STOCKADE_LAUNCHER";
 
+bool is_on_launchers_list() {
+  return status_at(AT_FDCWD, format("{}/{}", protocol::launcher::kAdmittedUsers, getuid()))
+      .has_value();
+}
+
 Home find_home(const Caller& caller) {
   if (const std::string chosen = environment_variable("STOCKADE_HOME"); !chosen.empty()) {
     const std::string path = caller.expand(chosen);
@@ -45,7 +50,7 @@ std::string launcher_socket() {
   std::string named = environment_variable(kLauncherVariable);
   if (getuid() == 0 || named == "none") return {};
   const char* usual = protocol::launcher::kUsualSocket;
-  return named.empty() && access(usual, F_OK) == 0 ? usual : named;
+  return named.empty() && (access(usual, F_OK) == 0 || is_on_launchers_list()) ? usual : named;
 }
 
 void Context::use_launcher() try {
@@ -62,10 +67,9 @@ void Context::use_launcher() try {
   if (!environment_variable(kLauncherVariable).empty() ||
       (!is_refused && error.kind() != ErrorKind::kUnavailable))
     throw;
+  // Rootless, the task would have weaker walls than this user counts on.
+  if (is_on_launchers_list()) throw;
   why_rootless = error.what();
-  // A user who has tasks there must learn why they are not listed.
-  if (status_at(AT_FDCWD, format("{}/{}", protocol::launcher::kAdmittedUsers, caller.uid)))
-    notify({format("warning: {}; running rootless", error.what()), error.cure()});
 }
 
 }  // namespace stockade::engine

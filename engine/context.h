@@ -55,13 +55,13 @@ struct Context {
 
   // For the user who started this process, with the directories that the environment names.
   static Context of_this_process();
-  // Goes through the launcher of launcher_socket() from here on. Throws if STOCKADE_LAUNCHER names
-  // one that cannot be used. If the usual one cannot, the context stays as it is.
+  // Goes through the launcher of launcher_socket() from here on. If that cannot be used, this
+  // throws for a user who named it or whom setup has admitted. Any other's context stays as it is.
   void use_launcher();
 };
 
-// Returns the socket that STOCKADE_LAUNCHER names, or else the usual one if it is there. Returns ""
-// for root, and for a user who is to run rootless.
+// Returns the socket that STOCKADE_LAUNCHER names, or else the usual one if it is there or should
+// be. Returns "" for root, and for a user who is to run rootless.
 std::string launcher_socket();
 
 }  // namespace stockade::engine

@@ -119,13 +119,18 @@ void Runner::submit(engine::RunPlan plan, Object tag) {
   if (is_spent_) return;
   const bool is_lowered = ceiling > 0 && ceiling > left();
   if (is_lowered) plan.policy.limits.cost = ceiling = left();
-  plan.request.id = hex(random_bytes(6));
   plan.request.is_disposable = true;
   plan.request.labels.push_back("evaluation=" + journal_.id());
-  tag.insert(tag.end(),
-             {{"task", plan.request.id}, {"ceiling", ceiling}, {"is_lowered", is_lowered}});
+  tag.insert(tag.end(), {{"task", ""}, {"ceiling", ceiling}, {"is_lowered", is_lowered}});
+  start(std::move(plan), std::move(tag));
+}
+
+void Runner::start(engine::RunPlan plan, Value tag) {
+  plan.request.id = hex(random_bytes(6));
+  tag.set("task", plan.request.id);
   journal_.append("started", {{"trial", tag}});
-  running_.push_back({UnattendedTask(context_, plan), std::move(tag)});
+  UnattendedTask task(context_, plan);
+  running_.push_back({std::move(task), std::move(plan), std::move(tag)});
 }
 
 Error Runner::why_unfinished() const {
@@ -148,9 +153,16 @@ void Runner::await_one() {
   const auto ended = std::ranges::find_if(running_, has_ended);
   const store::Result result = ended->task.result();
   record(ended->tag, result);
+  engine::RunPlan plan = std::move(ended->plan);
+  Value tag = std::move(ended->tag);
   running_.erase(ended);
-  if (result.status == store::Status::kRefused)
+  if (result.status != store::Status::kRefused) return;
+  if (result.cure != store::kTooManyTasksCure || budget_.jobs == 1)
     throw Error("a task was refused: " + result.reason, result.cure);
+  // The launcher has room for fewer at once.
+  --budget_.jobs;
+  while (running_.size() >= budget_.jobs) await_one();
+  start(std::move(plan), std::move(tag));
 }
 
 // A task that ended for a reason outside the harness is recorded as "dropped". Its cost counts, but

@@ -58,10 +58,12 @@ class Runner {
  private:
   struct Running {
     UnattendedTask task;
+    engine::RunPlan plan;
     Value tag;
   };
 
   double left() const;
+  void start(engine::RunPlan plan, Value tag);
   void await_one();
   void record(const Value& tag, const store::Result& result);
 

@@ -90,6 +90,10 @@ struct FilePolicy {
   // No key sets this. When the search for credential files began, in nanoseconds, if there was one.
   std::optional<int64_t> credentials_searched_at;
 
+  bool shows_live_host() const {
+    return mode == WorkspaceMode::kInPlace || mode == WorkspaceMode::kReadOnly || !read.empty() ||
+           !write.empty();
+  }
   bool writes_to_host() const {
     return mode == WorkspaceMode::kInPlace || !write.empty() || !volumes.empty();
   }

@@ -147,7 +147,7 @@ uint32_t IdLease::gateway_id() const {
 }
 
 // A map must fit in a page, and each group adds two lines to it.
-void Identity::add_host_groups(const std::vector<gid_t>& all, gid_t primary) {
+void Identity::add_host_groups(const std::vector<gid_t>& all, gid_t primary, bool keeps_numbers) {
   constexpr size_t kMostGroups = 64;
   constexpr gid_t kNoGroup = 65534;
   gid_t spare = kNoGroup;
@@ -157,10 +157,11 @@ void Identity::add_host_groups(const std::vector<gid_t>& all, gid_t primary) {
   for (const gid_t group : all) {
     if (group == primary || host_groups.contains(group) || host_groups.size() == kMostGroups)
       continue;
-    if (!is_free(group)) {
+    const bool is_kept = keeps_numbers && is_free(group);
+    if (!is_kept) {
       for (--spare; !is_free(spare) || std::ranges::count(all, spare) > 0;) --spare;
     }
-    groups.push_back(host_groups[group] = is_free(group) ? group : spare);
+    groups.push_back(host_groups[group] = is_kept ? group : spare);
   }
 }
 

@@ -40,8 +40,8 @@ struct Identity {
   std::vector<gid_t> groups;           // Supplementary, inside. They need a lease.
   std::map<gid_t, gid_t> host_groups;  // Those of them that stand for a host's group in grants.
 
-  // Adds the host's groups, with their own numbers where the block has room for those.
-  void add_host_groups(const std::vector<gid_t>& all, gid_t primary);
+  // Adds the host's groups. With `keeps_numbers`, each has its own where the block has room for it.
+  void add_host_groups(const std::vector<gid_t>& all, gid_t primary, bool keeps_numbers);
   bool is_root() const { return inside.uid == 0; }
   Owner on_host() const;
 };

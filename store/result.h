@@ -15,6 +15,10 @@ namespace stockade::store {
 inline constexpr int kExitNo = 1;         // The command worked, and the answer is no.
 inline constexpr int kExitRefused = 125;  // Stockade refused, or failed.
 
+// The cure of a task that was refused only because its user has too many live ones.
+inline constexpr const char* kTooManyTasksCure =
+    "wait for one to end, or have root raise it with stockade setup --tasks";
+
 // The resources that a task has used.
 struct Usage {
   uint64_t wall_ms = 0;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "store/result.h"
 
 namespace stockade::supervisor {
 
@@ -25,7 +26,7 @@ Fd take_slot(const protocol::AdmittedUser& user) {
   throw Error(
       ErrorKind::kBusy,
       format("this user has {} live tasks, which is the launcher's ceiling", user.most_tasks),
-      "wait for one to end, or have root raise it with stockade setup --tasks");
+      store::kTooManyTasksCure);
 }
 
 // A hard limit cannot always be raised, and the task then keeps the lower one.

@@ -62,9 +62,9 @@ sandbox::Plan make_plan(const protocol::LaunchSpec& spec, const protocol::RunReq
                         const Account& account, std::optional<uint32_t> first_leased_id,
                         mode_t umask, policies::Watching watching) {
   sandbox::Identity identity{{account.uid, account.gid}, first_leased_id, account.groups};
-  // In an image, the numbers of the host's groups would mean the image's.
-  if (request.admitted && !request.image)
-    identity.add_host_groups(request.caller.groups, request.caller.gid);
+  // An image needs the host's groups only for grants, and has its own meanings for their numbers.
+  if (request.admitted && (!request.image || spec.files.shows_live_host()))
+    identity.add_host_groups(request.caller.groups, request.caller.gid, !request.image);
   return {.identity = std::move(identity),
           .user_name = account.name,
           .home = account.home,

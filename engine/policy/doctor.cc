@@ -59,6 +59,8 @@ class LayerTrials {
 
   bool try_sandbox() {
     const store::Result result = trial(base_, "test $$ = 2");
+    if (result.cure == store::kTooManyTasksCure)
+      throw Error(ErrorKind::kBusy, result.reason, result.cure);
     if (!note("namespaces", true, result, join(result.enforced.namespaces, ", "))) {
       findings_.push_back(
           {"seccomp", true, false, "not tried, since no sandbox could be built", ""});

@@ -12,6 +12,7 @@
 #include "engine/context.h"
 #include "engine/harnesses/approvals.h"
 #include "engine/policy/lints.h"
+#include "engine/rootless_store.h"
 #include "engine/tasks/tasks.h"
 #include "lab/commands/commands.h"
 #include "lab/commands/options.h"
@@ -211,8 +212,11 @@ int stats_command(const protocol::CommandLine& line, const engine::Context& cont
       if (VersionStats* stats = history.stats_for(arm, opening["dataset"])) stats->add(ended);
     });
   }
-  const std::vector<store::Result> tasks = engine::Tasks(context).list(false);
-  for (const store::Result& task : std::views::reverse(tasks)) {
+  std::vector<store::Result> tasks;
+  for (const engine::Context& one : engine::all_stores(context))
+    std::ranges::move(engine::Tasks(one).list(false), std::back_inserter(tasks));
+  std::ranges::stable_sort(tasks, {}, &store::Result::created);
+  for (const store::Result& task : tasks) {
     if (task.harness.empty() || !store::has_ended(task.status) ||
         task.status == store::Status::kCheckpoint || task.labels.contains("evaluation") ||
         task.labels.contains("errand") || task.labels.contains("replay"))

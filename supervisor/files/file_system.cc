@@ -12,6 +12,7 @@
 #include "store/files/task_stacks.h"
 #include "store/image_changes.h"
 #include "store/layers/image_layers.h"
+#include "supervisor/files/denied_to_caller.h"
 #include "supervisor/files/hidden_in_index.h"
 #include "supervisor/files/kept_refs.h"
 #include "supervisor/files/layers.h"
@@ -164,6 +165,11 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
   {
     const AsCaller as_caller(caller_);
     add_packages(grants, packages, caller_, staging_.is_privileged());
+  }
+  for (const Grant& grant : grants.list) {
+    if (request.admitted && grant.owners == Owners::kHost &&
+        (grant.access == Exposure::kWrite || grant.key == kCachesKey))
+      refuse_if_caller_is_denied(grant, caller_);
   }
   std::ranges::sort(grants.list, {}, &Grant::target);
   add_grants(grants, policy, own, hidden_, freezer);

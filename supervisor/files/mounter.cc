@@ -4,6 +4,7 @@
 
 #include "base/digest.h"
 #include "base/os/process.h"
+#include "base/os/unmapped_ids.h"
 #include "base/path.h"
 #include "store/files/root.h"
 #include "supervisor/files/relay.h"
@@ -33,14 +34,18 @@ Mounter::Mounted Mounter::mount(const Grant& grant, const HiddenPaths& hidden) {
 
 std::optional<Mounter::Mounted> Mounter::try_overlay(const Grant& grant, const HiddenPaths& hidden,
                                                      store::Stack stack) {
-  std::vector<int> live = {lower_layer(grant)};
-  if (live[0] < 0) return std::nullopt;
+  const int lower = lower_layer(grant);
+  if (lower < 0) return std::nullopt;
+  std::vector<int> live = {lower};
   Masks masks;
   if (!hidden.empty() || grant.access == Exposure::kRead) {
     masks = make_masks(grant, hidden);
     live.insert(live.begin(), {masks.emptied.get(), masks.whiteouts.get()});
   }
   if (grant.access == Exposure::kRead) {
+    // An overlay checks each access with its maker's ids too. So a task that changes its own ids
+    // still cannot read what is open to others but denied to the caller.
+    const AsCaller as_maker(caller_in(lower != grant.fd.get()));
     std::optional<sandbox::Mount> mount = staging_.try_overlay(live, -1, staging_.is_privileged());
     return mount ? std::optional(Mounted{std::move(*mount)}) : std::nullopt;
   }
@@ -50,6 +55,21 @@ std::optional<Mounter::Mounted> Mounter::try_overlay(const Grant& grant, const H
   Mounted mounted{std::move(*mount), false, stacks_.open_lower(request)};
   mounted.lower.push_back(duplicate(grant.fd.get()));
   return mounted;
+}
+
+// Returns the ids that have the caller's rights in a lower layer.
+Caller Mounter::caller_in(bool is_idmapped) const {
+  if (!is_idmapped || caller_.uid == 0) return caller_;
+  const Owner owner = identity_.on_host();
+  Caller mapped{.uid = owner.uid, .gid = owner.gid};
+  for (const gid_t group : caller_.groups) {
+    const auto inside = identity_.host_groups.find(group);
+    if (inside != identity_.host_groups.end())
+      mapped.groups.push_back(identity_.first_leased_id.value() + inside->second);
+    else if (group < kUnmappedIdCount)
+      mapped.groups.push_back(kFirstUnmappedId + group);
+  }
+  return mapped;
 }
 
 std::pair<sandbox::Mount, Fd> Mounter::socket(const Grant& grant, int type) {

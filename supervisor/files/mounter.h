@@ -56,6 +56,7 @@ class Mounter {
   sandbox::Mount device(const Grant& grant);
   Mounted file(const Grant& grant);
   int lower_layer(const Grant& grant);
+  Caller caller_in(bool is_idmapped) const;
   Masks make_masks(const Grant& grant, const HiddenPaths& hidden);
   Mounted real_copy(const Grant& grant, const HiddenPaths& hidden);
 

@@ -237,6 +237,24 @@ TEST_F(RootHostileUser, NoGrantShowsWhatAMountCoversOrListsWhatTheyCannot) {
             "open\nopen\nopen\nopen\nopen\nopen\n");
 }
 
+TEST_F(RootHostileUser, OtherIdsOpenNothingThatIsDeniedToThemAlone) {
+  for (const std::string& denial : {std::string("chgrp 62000 d/bob; chmod 705 d/bob"),
+                                    format("chgrp {} d/bob/f; chmod 604 d/bob/f", kAnn),
+                                    format("setfacl -m u:{}:- d/bob", kAnn), std::string("true")}) {
+    host(format("cd ../outside; rm -rf d; mkdir -p d/bob; echo canary >d/bob/f; chown -R {} d; {}",
+                kBob, denial));
+    for (const std::string grant : {"--read", "--copy", "--write", "--cache"}) {
+      Launch member = launch_as(
+          kAnn, format("stockade run -q --user root {} {}/d:/d -- setpriv --reuid 7 --regid 7 "
+                       "--clear-groups cat /d/bob/f",
+                       grant, outside_));
+      *std::ranges::find(member.arguments, "--clear-groups") = "--groups=62000";
+      const Outcome outcome = Child(member).finish();
+      EXPECT_EQ(outcome.out, denial == "true" ? "canary\n" : "") << denial << grant << outcome;
+    }
+  }
+}
+
 TEST_F(RootHostileUser, ASocketThatLingersHoldsUpNobody) {
   const Fd listener = listen_at({kLoopback4, 0});
   write("../outside/linger.py", format(R"(import socket, struct

@@ -28,7 +28,7 @@ TEST_F(RootLauncher, ATaskHasTheUsersGroupsAndScheduling) {
   for (const unsigned group : {62000, 1000, 3'000'000}) {
     host(format(R"(cd ../outside; rm -rf shared; mkdir -p shared/p/sub shared/data; cd shared
       echo a >p/sub/a; echo d >data/d; echo canary >data/denied; git -C p init -q; chown -R {}:{} .
-      chmod -R g+rwX,o-rwx .; chmod 604 data/denied)",
+      chmod -R g+rwX,o-rwx .; chmod 600 data/denied)",
                 kBob, group));
     Launch member = launch_as(kAnn, format(R"(cd {}/shared/p
       for grant in --read --copy --write; do
@@ -42,6 +42,32 @@ TEST_F(RootLauncher, ATaskHasTheUsersGroupsAndScheduling) {
     EXPECT_TRUE(printed(Child(member).finish(), "d\nd\nd\n?? sub/\n7\n1\n300\nd\nmore\na\nb\n"))
         << group;
   }
+}
+
+TEST_F(RootLauncher, AnImagesTaskHasTheUsersGroupsInItsGrants) {
+  host(format("cd ../outside; mkdir -m 770 team; echo d >team/d; chown -R {}:4 team", kBob));
+  Launch member = launch_as(kAnn, format(R"(cat {0}/base.tar | stockade image import -q - base
+    stockade run -q --image base --read {0}/team:/d -- cat /d/d
+    stockade run -q --image base -- sh -c 'grep Groups /proc/self/status | grep -c 655; true')",
+                                         outside_));
+  *std::ranges::find(member.arguments, "--clear-groups") = "--groups=4";
+  EXPECT_TRUE(printed(Child(member).finish(), "d\n0\n"));
+}
+
+TEST_F(RootLauncher, AnEvaluationKeepsWithinTheCeilingOnTasks) {
+  start_launcher({"--tasks", "2"});
+  EXPECT_EQ(as(kAnn, R"(mkdir ../h
+    printf 'name = "h"\ncommand = ["sleep", "1"]\n' >../h/agent.toml; touch ../h/policy.toml
+    printf '[[checks]]\nname = "c"\ncommand = "true"\n' >../h/acceptance.toml
+    for n in 1 2 3 4; do echo "{\"input\": \"$n\"}"; done >../cases.jsonl
+    STOCKADE_LAUNCHER=none stockade run -q --confinement auto --name old --input x ../h >/dev/null
+    stockade wait old >/dev/null; stockade stats --json | jq '.versions | length'
+    stockade eval -q --json --jobs 4 ../h ../cases.jsonl | jq .complete
+    stockade run -q --name new -- true; stockade learn -q old new >/dev/null)"),
+            "1\ntrue\n");
+  idle(kAnn);
+  idle(kAnn);
+  EXPECT_TRUE(refused(try_as(kAnn, "stockade doctor"), {"2 live tasks"}));
 }
 
 TEST_F(RootLauncher, RetentionTellsIgnoredFilesFromWork) {
@@ -187,10 +213,17 @@ TEST_F(RootLauncher, SetupAdmitsAUserAtOnceAndRemovesThem) {
     until test -S /run/stockade-launcher.sock; do sleep 0.05; done
     way; ! {2} setup; SUDO_UID={4} SUDO_GID={4} stockade setup -q --tasks 5; way
     stockade setup -q --user {4} --memory 1G; jq -c . /etc/stockade/users/{4}
+    kill $launcher; wait
+    for socket in left gone; do
+      (cd {1}/project; {2} run --confinement auto -- true 2>&1) | grep -c 'no launcher'
+      rm -f /run/stockade-launcher.sock
+    done
+    stockade launcher -q --state {3} & launcher=$!
+    until test -S /run/stockade-launcher.sock; do sleep 0.05; done
     stockade setup -q --user {4} --remove; way; kill $launcher; wait)",
                                       world().programs, home_of(kAnn), as_ann, stores_, kAnn));
   EXPECT_EQ(host("$S -- true; cd ../outside; unshare --mount sh -e setup.sh"),
-            "rootless\nlauncher\n{\"tasks\":5,\"memory\":1073741824}\nrootless\n");
+            "rootless\nlauncher\n{\"tasks\":5,\"memory\":1073741824}\n1\n1\nrootless\n");
 }
 
 TEST_F(RootLauncher, AUsersTasksTogetherHaveCeilings) {

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "engine/audit/finding_text.h"
 #include "engine/audit/learn/draft.h"
+#include "engine/rootless_store.h"
 #include "engine/tasks/tasks.h"
 #include "policies/document.h"
 #include "policies/syntax.h"
@@ -131,18 +132,20 @@ Value LearnResult::to_value() const {
 }
 
 LearnResult learn_policy(const Context& context, const TaskSelection& selection) {
-  const Tasks tasks(context);
   std::deque<Trail> trails;
-  for (const std::string& id : tasks.select(selection, Intent::kRead)) {
-    const store::TaskRecord record = tasks.find(id);
-    const Fd held = tasks.hold_ended(record, LOCK_SH);
-    const Trail& trail = trails.emplace_back(record);
-    if (!trail.runs().back().has_run)
-      throw Error(format("{} never ran", id), "name a task, not a checkpoint");
-    if (!trail.losses().empty())
-      context.notify(
-          {.text = format("warning: the audit of task {} is {}", id, completeness_of(trail)),
-           .show = Notice::Show::kUnlessQuiet});
+  for (const auto& [store, part] : split_by_store(context, selection)) {
+    const Tasks tasks(store);
+    for (const std::string& id : tasks.select(part, Intent::kRead)) {
+      const store::TaskRecord record = tasks.find(id);
+      const Fd held = tasks.hold_ended(record, LOCK_SH);
+      const Trail& trail = trails.emplace_back(record);
+      if (!trail.runs().back().has_run)
+        throw Error(format("{} never ran", id), "name a task, not a checkpoint");
+      if (!trail.losses().empty())
+        context.notify(
+            {.text = format("warning: the audit of task {} is {}", id, completeness_of(trail)),
+             .show = Notice::Show::kUnlessQuiet});
+    }
   }
   if (trails.empty()) throw Error("no task has those labels", "see stockade ps -a");
   const Caller& caller = trails.front().definition().caller;
