@@ -16,10 +16,10 @@
 #include "base/path.h"
 #include "engine/run/harness_plan.h"
 #include "lab/patch.h"
-#include "lab/toml_editor.h"
 #include "policies/config.h"
 #include "policies/harness/form.h"
 #include "policies/syntax.h"
+#include "policies/toml_editor.h"
 
 namespace stockade::lab {
 namespace {
@@ -100,9 +100,9 @@ policies::Harness patched_harness(const Folder& folder, const Value& patch,
   now.set("agent", place_instructions(changed, was["agent"], now["agent"]));
   for (const char* part : kParts) {
     const std::string file = format("{}.toml", part);
-    const std::string text =
-        rewritten_toml(file_text(folder, file), now[part].is_null() ? Value(Object{}) : now[part],
-                       join_path(name, file));
+    const std::string text = policies::rewritten_toml(
+        file_text(folder, file), now[part].is_null() ? Value(Object{}) : now[part],
+        join_path(name, file));
     if (text != file_text(folder, file)) changed.files[file].bytes = text;
   }
   return policies::Harness::from(std::move(changed), name);

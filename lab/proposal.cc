@@ -16,9 +16,9 @@
 #include "engine/tasks/questions.h"
 #include "lab/gate.h"
 #include "lab/harness_editor.h"
-#include "lab/toml_editor.h"
 #include "policies/config.h"
 #include "policies/syntax.h"
+#include "policies/toml_editor.h"
 #include "store/store.h"
 
 namespace stockade::lab {
@@ -44,7 +44,7 @@ policies::Harness with_proposal_files(const policies::Harness& harness, const Va
     std::string& bytes = folder.files.at(path).bytes;
     bytes = bytes == file[is_revert ? "after" : "before"].text()
                 ? wanted
-                : rewritten_toml(bytes, policies::parse_definition(wanted, path), path);
+                : policies::rewritten_toml(bytes, policies::parse_definition(wanted, path), path);
   }
   policies::Harness made = policies::Harness::from(std::move(folder), name);
   Gate(harness).admit(made);

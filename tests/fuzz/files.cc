@@ -16,11 +16,11 @@
 #include "engine/images/archive/extractor.h"
 #include "engine/images/archive/unpacker.h"
 #include "lab/rows.h"
-#include "lab/toml_editor.h"
 #include "policies/config.h"
 #include "policies/document.h"
 #include "policies/harness/harness.h"
 #include "policies/syntax.h"
+#include "policies/toml_editor.h"
 #include "store/journal/verify.h"
 #include "tests/fuzz/targets.h"
 
@@ -57,7 +57,7 @@ void harness(std::string_view bytes) {
 void edit(std::string_view bytes) {
   const std::vector<std::string_view> texts = split(bytes, '\f');
   if (texts.size() == 2)
-    lab::rewritten_toml(texts[0], policies::parse_definition(texts[1], "wanted"), "file");
+    policies::rewritten_toml(texts[0], policies::parse_definition(texts[1], "wanted"), "file");
 }
 
 void dataset(std::string_view bytes) {

@@ -11,7 +11,7 @@
 #include "lab/harness_editor.h"
 #include "lab/patch.h"
 #include "lab/proposer.h"
-#include "lab/toml_editor.h"
+#include "policies/toml_editor.h"
 #include "tests/support/fixture.h"
 
 namespace stockade::lab {
@@ -80,22 +80,24 @@ TEST(JsonPatch, AFailureNamesItsOperation) {
 }
 
 TEST(TomlEditing, OnlyWhatChangesIsRewritten) {
-  EXPECT_EQ(rewritten_toml("# Top.\na = 'x'  # Kept.\nb = 1 # Two.\n\n[t]\nc = 0x10\n",
-                           json_value(R"({"a": "x", "b": 2, "d": true, "t": {"c": 16}})"), "f"),
-            "# Top.\na = 'x'  # Kept.\nb = 2 # Two.\nd = true\n\n[t]\nc = 0x10\n");
+  EXPECT_EQ(
+      policies::rewritten_toml("# Top.\na = 'x'  # Kept.\nb = 1 # Two.\n\n[t]\nc = 0x10\n",
+                               json_value(R"({"a": "x", "b": 2, "d": true, "t": {"c": 16}})"), "f"),
+      "# Top.\na = 'x'  # Kept.\nb = 2 # Two.\nd = true\n\n[t]\nc = 0x10\n");
 }
 
 TEST(TomlEditing, ACommentOutlivesItsKeyAndStaysWithItsItem) {
-  EXPECT_EQ(rewritten_toml("a = '#' # Why.\nb = 1\n", json_value(R"({"b": 1})"), "f"),
+  EXPECT_EQ(policies::rewritten_toml("a = '#' # Why.\nb = 1\n", json_value(R"({"b": 1})"), "f"),
             "# Why.\nb = 1\n");
-  EXPECT_EQ(rewritten_toml("l = [\n  1,  # One.\n  2,  # Two.\n]\n",
-                           json_value(R"({"l": [0, 1, 2]})"), "f"),
+  EXPECT_EQ(policies::rewritten_toml("l = [\n  1,  # One.\n  2,  # Two.\n]\n",
+                                     json_value(R"({"l": [0, 1, 2]})"), "f"),
             "l = [\n  0,\n  1,  # One.\n  2,  # Two.\n]\n");
 }
 
 TEST(TomlEditing, ANullIsRefused) {
-  EXPECT_EQ(edit_failure([] { rewritten_toml("", json_value(R"({"a": {"b": null}})"), "f"); }),
-            "f: a: b: TOML has no null");
+  EXPECT_EQ(
+      edit_failure([] { policies::rewritten_toml("", json_value(R"({"a": {"b": null}})"), "f"); }),
+      "f: a: b: TOML has no null");
 }
 
 TEST(GateRules, NewInstructionsGoToTheirFileAndCountAsOneChange) {

@@ -1,4 +1,4 @@
-#include "lab/toml_editor.h"
+#include "policies/toml_editor.h"
 
 #include <re2/re2.h>
 
@@ -11,11 +11,11 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "lab/toml_statements.h"
 #include "policies/harness/form.h"
 #include "policies/syntax.h"
+#include "policies/toml_statements.h"
 
-namespace stockade::lab {
+namespace stockade::policies {
 namespace {
 
 using Kind = Statement::Kind;
@@ -26,16 +26,16 @@ bool is_list_of_tables(const Value& value) {
 }
 
 std::string spelled_key(const std::string& key) {
-  return RE2::FullMatch(key, "[A-Za-z0-9_-]+") ? key : policies::to_toml(key);
+  return RE2::FullMatch(key, "[A-Za-z0-9_-]+") ? key : to_toml(key);
 }
 
 // A text with line feeds becomes a multi-line string.
 std::string spelled(const Value& value) {
   if (!value.is<std::string>() || value.text().find('\n') == std::string::npos)
-    return policies::to_toml(value);
+    return to_toml(value);
   std::string text = R"(""")";
   for (const auto& line : std::views::split(value.text(), '\n')) {
-    const std::string quoted = policies::to_toml(std::string(line.begin(), line.end()));
+    const std::string quoted = to_toml(std::string(line.begin(), line.end()));
     text += "\n" + quoted.substr(1, quoted.size() - 2);
   }
   return text + R"(""")";
@@ -57,8 +57,8 @@ std::vector<const Value*> successors(const Value::Array& was, const Value::Array
   const size_t fewer = std::min(was.size(), now.size());
   size_t head = 0;
   size_t tail = 0;
-  while (head < fewer && policies::is_same(was[head], now[head])) ++head;
-  while (head + tail < fewer && policies::is_same(was.rbegin()[tail], now.rbegin()[tail])) ++tail;
+  while (head < fewer && is_same(was[head], now[head])) ++head;
+  while (head + tail < fewer && is_same(was.rbegin()[tail], now.rbegin()[tail])) ++tail;
   std::vector<const Value*> found(was.size());
   for (size_t index = 0; index < fewer - tail; ++index) found[index] = &now[index];
   for (size_t index = 0; index < tail; ++index) found.rbegin()[index] = &now.rbegin()[index];
@@ -71,7 +71,7 @@ std::string rewritten_list(const Statement& old, const Value& was, const Value& 
   std::string text = "[";
   const Value* unwritten = now.items().data();
   const auto write_up_to = [&](const Value* end) {
-    for (; unwritten < end; ++unwritten) text += format("\n  {},", policies::to_toml(*unwritten));
+    for (; unwritten < end; ++unwritten) text += format("\n  {},", to_toml(*unwritten));
   };
   const auto write_comments = [&](const char* begin, const char* end, bool is_on_own_line) {
     for (const std::string_view token : tokens_in({begin, end})) {
@@ -201,7 +201,7 @@ class TomlEditor {
       insertion_points_[table] = point;
     }
     whole_.insert(node.now);
-    if (policies::is_same(*node.was, *node.now)) return std::string(old.text);
+    if (is_same(*node.was, *node.now)) return std::string(old.text);
     const bool is_long_list = node.was->is<Value::Array>() && node.now->is<Value::Array>() &&
                               old.value.find('\n') != std::string_view::npos;
     const std::string value =
@@ -280,10 +280,10 @@ void refuse_null(const Value& value, const std::string& place) {
 }  // namespace
 
 std::string rewritten_toml(std::string_view text, const Value& wanted, const std::string& name) {
-  const Value was = policies::parse_definition(text, name);
-  if (policies::is_same(was, wanted)) return std::string(text);
+  const Value was = parse_definition(text, name);
+  if (is_same(was, wanted)) return std::string(text);
   if (!wanted.is<Object>()) throw Error(name + ": expected a table", "give keys with their values");
-  std::string body(policies::plain_text(text, name));
+  std::string body(plain_text(text, name));
   if (trim(body).starts_with('{')) return to_indented_json(wanted);
   refuse_null(wanted, name);
 
@@ -292,10 +292,10 @@ std::string rewritten_toml(std::string_view text, const Value& wanted, const std
   if (!body.empty() && !body.ends_with('\n')) body += '\n';
   std::string made = TomlEditor(body, was, wanted).text();
   if (has_crlf) RE2::GlobalReplace(&made, "\n", "\r\n");
-  if (!policies::is_same(policies::parse_definition(made, name), wanted))
+  if (!is_same(parse_definition(made, name), wanted))
     throw Error(name + ": that change does not fit the way in which the file is written",
                 "make it by hand");
   return std::string(mark) + made;
 }
 
-}  // namespace stockade::lab
+}  // namespace stockade::policies

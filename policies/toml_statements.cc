@@ -1,4 +1,4 @@
-#include "lab/toml_statements.h"
+#include "policies/toml_statements.h"
 
 #include <re2/re2.h>
 
@@ -11,7 +11,7 @@
 #include "base/value.h"
 #include "policies/syntax.h"
 
-namespace stockade::lab {
+namespace stockade::policies {
 namespace {
 
 using Kind = Statement::Kind;
@@ -50,7 +50,7 @@ std::vector<Tokens> pieces(Tokens tokens, std::string_view separator) {
 
 std::vector<std::string> key_in(Tokens tokens) {
   std::vector<std::string> key;
-  const Value nest = policies::parse_definition(format("{} = 0", text_of(tokens)), "a key");
+  const Value nest = parse_definition(format("{} = 0", text_of(tokens)), "a key");
   for (const Value* level = &nest; level->is<Object>(); level = &level->members()[0].value)
     key.push_back(level->members()[0].key);
   return key;
@@ -99,4 +99,4 @@ std::vector<Statement> statements_in(std::string_view text) {
   return statements;
 }
 
-}  // namespace stockade::lab
+}  // namespace stockade::policies

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace stockade::lab {
+namespace stockade::policies {
 
 // A blank line, a comment, a header or an assignment of a TOML file. toml++ keeps no comments, so
 // the editor has to find them itself.
@@ -25,4 +25,4 @@ std::vector<Statement> statements_in(std::string_view text);
 // Splits a text into whole strings, whole comments, and single other characters.
 std::vector<std::string_view> tokens_in(std::string_view text);
 
-}  // namespace stockade::lab
+}  // namespace stockade::policies
