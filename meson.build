@@ -72,6 +72,12 @@ foreach folder : ['shipped', 'digested']
     capture: true,
   )}
 endforeach
+generated += {'policies': generated['policies'] + custom_target(
+  input: files('policies/agents/base.toml', 'policies/agents/claude.toml', 'policies/agents/codex.toml', 'policies/agents/opencode.toml'),
+  output: 'agents.cc',
+  command: [find_program('tools/embed_policies.sh'), 'agent_policies', '@INPUT@'],
+  capture: true,
+)}
 embed = find_program('tools/embed_assets.sh')
 generated += {
   'policies': generated['policies'] + custom_target(
@@ -211,6 +217,7 @@ install_data('packaging/stockade.bash',
 install_data('tools/demo.sh', install_dir: shared / 'tools')
 install_subdir('examples', exclude_directories: '__pycache__', install_dir: shared)
 install_subdir('policies/shipped', strip_directory: true, install_dir: shared / 'policies')
+install_subdir('policies/agents', install_dir: shared / 'policies')
 install_data('README.md', 'CHANGELOG.md', install_dir: get_option('datadir') / 'doc/stockade')
 install_subdir('docs', install_dir: get_option('datadir') / 'doc/stockade')
 

@@ -205,6 +205,10 @@ Value parse_json_keeping_digits(std::string_view text, std::string_view name) {
   return parse<rapidjson::kParseValidateEncodingFlag>(text, name, true);
 }
 
+Value parse_lenient_json(std::string_view text, std::string_view name) {
+  return parse < rapidjson::kParseCommentsFlag | rapidjson::kParseTrailingCommasFlag > (text, name);
+}
+
 Value parse_byte_json(std::string_view text) {
   return parse<rapidjson::kParseNoFlags>(text, "message");
 }

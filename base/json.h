@@ -17,6 +17,9 @@ Value parse_json(std::string_view text, std::string_view name);
 // instead of being rounded.
 Value parse_json_keeping_digits(std::string_view text, std::string_view name);
 
+// Like parse_json(), but takes comments and trailing commas, as many programs' settings have.
+Value parse_lenient_json(std::string_view text, std::string_view name);
+
 // Both always return valid JSON. If a member's text is not UTF-8, it is written with replacement
 // characters, and its exact bytes go in another member named KEY_base64.
 std::string to_json(const Value& value);

@@ -48,6 +48,10 @@ std::string host_and_port(std::string_view host, std::string_view port) {
   return port.empty() ? bare : format("{}:{}", bare, port);
 }
 
+std::string percent_encoded(std::string_view text) {
+  return boost::urls::encode(text, boost::urls::unreserved_chars);
+}
+
 // Boost.URL is not used here, because it refuses malformed escapes.
 std::string percent_decoded(std::string_view text) {
   std::string decoded;

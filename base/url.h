@@ -25,6 +25,7 @@ std::string host_and_port(std::string_view host, std::string_view port);
 // Returns the URI that `reference` means in a document at `base`, of any scheme. Throws if either
 // is malformed.
 std::string resolve_uri(std::string_view base, std::string_view reference);
+std::string percent_encoded(std::string_view text);  // All but letters, digits and "-._~".
 // Decodes %NN escapes. A "%" that begins no escape is kept, as lenient servers do.
 std::string percent_decoded(std::string_view text);
 

@@ -10,6 +10,7 @@
 #include "base/console.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/commands/tables.h"
 #include "engine/rootless_store.h"
 #include "policies/keys.h"
 
@@ -22,7 +23,8 @@ std::string overview() {
   std::string text =
       "Stockade runs an untrusted command or agent in a Linux sandbox.\n\n"
       "Usage: stockade COMMAND [OPTIONS]\n";
-  for (const auto& [group, heading] : {std::pair{kDaily, "Run a task and review its work"},
+  for (const auto& [group, heading] : {std::pair{kAgents, "Run a coding agent"},
+                                       {kDaily, "Run a task and review its work"},
                                        {kTasks, "Work with live and stored tasks"},
                                        {kNetwork, "Answer a task's requests for the network"},
                                        {kEvidence, "Share and verify a task's record"},
@@ -48,6 +50,7 @@ Invocation showing(std::string text) {
 const Subcommand& find_subcommand(const std::string& word) {
   const auto subcommand = std::ranges::find(subcommands(), word, &Subcommand::name);
   if (subcommand != subcommands().end()) return *subcommand;
+  if (const Subcommand* agent = users_agent_command(word)) return *agent;
   std::vector<std::string> names;
   for (const Subcommand& known : subcommands()) names.emplace_back(known.name);
   const std::optional<std::string> meant = closest(word, names);
@@ -199,7 +202,11 @@ class Parser {
 std::string task_named_in(const Invocation& invocation) {
   const std::vector<std::string>& operands = invocation.operands;
   const std::string& name = invocation.name;
+  if (const auto task = invocation.value("--keep-for")) return *task;
   if (operands.empty()) return {};
+  if (name == "grant" &&
+      (invocation.has("--allow") || invocation.has("--read") || invocation.has("--publish")))
+    return operands[0];
   if (is_among(name,
                "apply attach audit checkpoint diff exec export fork logs report resume "
                "revoke send show sync turns undo verify wait"))

@@ -23,6 +23,7 @@ struct Subcommand {
   };
   // The headings of `stockade --help`, in order. Each has a dozen commands at most.
   enum class Group : uint8_t {
+    kAgents,
     kDaily,
     kTasks,
     kNetwork,

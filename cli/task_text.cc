@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/text.h"
+#include "engine/agents/project_settings.h"
 #include "engine/audit/finding_text.h"
 
 namespace stockade::cli {
@@ -91,7 +92,8 @@ std::string status_table(const std::vector<engine::TaskStatus>& tasks, int64_t n
     for (size_t at = 0; at < std::min(conflicts, kMostConflicts); ++at)
       text += format("  {}\n", printable(status.unapplied->conflicts[at].text()));
     for (const protocol::Question& question : status.questions)
-      text += format("  asks for {}: stockade grant {}\n", printable(question.target), question.id);
+      text += format("  asks for {}: stockade grant {}{}\n", printable(question.target),
+                     question.id, engine::can_be_saved(question) ? " [--always]" : "");
   }
   return text;
 }

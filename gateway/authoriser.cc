@@ -10,7 +10,9 @@ namespace stockade::gateway {
 void Authoriser::authorise(const policies::Endpoint& endpoint) {
   policies::Decision decision = access_.for_connection(endpoint);
   if (decision.asks()) {
-    ask(endpoint.text(), Kind::kHost, decision.cure);
+    const bool is_registry = access_.is_only_registry(endpoint);
+    ask(is_registry ? access_.registries_text() : endpoint.text(),
+        is_registry ? Kind::kRegistries : Kind::kHost, decision.cure);
     decision = access_.for_connection(endpoint);
   }
   if (!decision.allows()) throw Refusal(decision);
@@ -33,13 +35,14 @@ void Authoriser::authorise_sending(const policies::Endpoint& endpoint) {
 }
 
 void Authoriser::ask(const std::string& target, Kind kind, const std::string& cure) {
-  constexpr std::array kKinds = {"host", "request", "private"};
+  constexpr std::array kKinds = {"host", "request", "private", "push", "registries"};
   constexpr size_t kMostOpen = 32;
   constexpr size_t kLongest = 1000;
   if (target.size() > kLongest) throw Refusal("it is too long to be asked about", cure);
   // Connections to one host share a question, so that the operator is asked once.
   auto open = std::ranges::find_if(open_, [&](const auto& entry) {
-    return kind != Kind::kRequest && entry.second->kind == kind && entry.second->target == target;
+    return kind != Kind::kRequest && kind != Kind::kPush && entry.second->kind == kind &&
+           entry.second->target == target;
   });
   if (open == open_.end()) {
     if (open_.size() == kMostOpen)
@@ -59,6 +62,8 @@ void Authoriser::take_answer(const protocol::to_gateway::Answer& answer) {
   open_.erase(answer.question);
   if (question->kind == Kind::kPrivate && (answer.granted || answer.is_final)) {
     access_.settle_private_data(question->target, answer.granted);
+  } else if (question->kind == Kind::kRegistries && (answer.granted || answer.is_final)) {
+    access_.settle_registries(answer.granted);
   } else if (question->kind == Kind::kHost && answer.granted) {
     access_.grant(question->target);
   } else if (question->kind == Kind::kHost && answer.is_final) {

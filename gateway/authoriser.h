@@ -24,6 +24,11 @@ class Authoriser {
   void authorise(const policies::Endpoint& endpoint);
   void authorise(const policies::Decision& decision, const std::string& request);
 
+  // Asks about a push that a rule asks about. `summary` names its repository and its refs.
+  void ask_about_push(const std::string& summary) {
+    ask(summary, Kind::kPush, "take ask off the rule");
+  }
+
   // Throws a Refusal if the task has opened a private file and may not send to `endpoint`. Call it
   // after copying bytes from the task, and send only that copy: it cannot hold anything from a file
   // that is opened after the check.
@@ -33,7 +38,7 @@ class Authoriser {
   void take_answer(const protocol::to_gateway::Answer& answer);
 
  private:
-  enum class Kind : uint8_t { kHost, kRequest, kPrivate };
+  enum class Kind : uint8_t { kHost, kRequest, kPrivate, kPush, kRegistries };
   // Something that the operator has been asked, and the fibers that wait for the answer.
   struct Question {
     std::string target;

@@ -113,9 +113,12 @@ void serve_outbound(Gateway& gateway, Route& route, Fd socket) {
     Gateway::SendingToken sending = gateway.begin_sending();
     Socket task(std::move(socket));
     try {
-      gateway.authoriser.authorise(route.endpoint);
+      // The question waits for a request, which may be one to ignore.
+      const bool asks_later = gateway.access.ignores(route.endpoint) &&
+                              gateway.access.for_connection(route.endpoint).asks();
+      if (!asks_later) gateway.authoriser.authorise(route.endpoint);
       route.is_open = true;
-      if (gateway.access.is_inspected(route.endpoint)) {
+      if (asks_later || gateway.access.is_inspected(route.endpoint)) {
         inspect(gateway, route, task, std::move(sending));
       } else {
         tunnel(gateway, route, task, std::move(sending));

@@ -40,6 +40,12 @@ class Dialer {
   // Whether plain HTTP for `endpoint` needs dial_proxy(): it does for port 80 of a name, and after
   // a TunnelRefused.
   bool forwards_http(const policies::Endpoint& endpoint) const;
+  // For a task that began with no host beyond the loopback, and so with no proxy.
+  void use_proxy(const Url& proxy, const std::string& no_proxy) {
+    if (proxy_) return;
+    proxy_ = proxy;
+    no_proxy_ = no_proxy;
+  }
   const Url& proxy() const { return proxy_.value(); }
 
   // Counts and records a DNS question, and puts it to the host's name servers. `host` is the

@@ -14,6 +14,12 @@ Gateway::Gateway(Channel& channel, const protocol::to_gateway::Serve& start)
   for (const std::string& target : start.revoked) access.inherit_revocation(target);
 }
 
+void Gateway::update_secrets(int file) {
+  secrets.update(parse_byte_json(read_all(file)));
+  scanner.set_known(secrets.all());
+  supervisor.set_scrubber(Scrubber(secrets.all()));
+}
+
 Gateway::SendingToken Gateway::begin_sending() {
   ++sending_tokens;
   return {nullptr, [this](void*) {

@@ -27,12 +27,13 @@ struct Gateway {
   Gateway(Channel& channel, const protocol::to_gateway::Serve& start);
 
   SendingToken begin_sending();
+  void update_secrets(int file);  // A sealed file of JSON, as at the start.
 
   EventLoop loop;
-  const policies::Policy policy;
+  policies::Policy policy;
   const policies::NetworkConfig network_config;
   policies::Access access{policy, network_config};
-  const SecretStore secrets;
+  SecretStore secrets;
   SecretScanner scanner{secrets.all(), network_config.mark};
   const std::string system_roots;
   SupervisorClient supervisor;

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
+#include <utility>
 
 #include "base/error.h"
 #include "base/inside.h"
@@ -37,19 +39,41 @@ Server::Server(Gateway& gateway, const protocol::to_gateway::Serve& start)
       commands_watch_(gateway.loop, commands_.fd()),
       most_connections_(make_room_for_connections()) {
   set_nonblocking(commands_.fd());
-  for (Fd& listener : start.listeners.take()) {
-    std::vector<Fd>& list = published_.size() < start.published ? published_ : listeners_;
-    list.push_back(std::move(listener));
+  listen_on(start.listeners.take(), start.published);
+}
+
+void Server::listen_on(std::vector<Fd> listeners, size_t published) {
+  for (size_t index = 0; index < listeners.size(); ++index) {
+    const bool is_published = index < published;
+    const int fd =
+        (is_published ? published_ : listeners_).emplace_back(std::move(listeners[index])).get();
+    unstarted_.emplace_back(fd, is_published);
   }
+}
+
+void Server::start_accepting() {
+  for (const auto& [fd, is_published] : std::exchange(unstarted_, {}))
+    fibers_.emplace_back(gateway_.loop,
+                         std::bind_front(&Server::accept_on, this, fd, is_published));
+}
+
+void Server::widen(const protocol::to_gateway::Widen& more) {
+  gateway_.update_secrets(more.secrets.get());
+  if (const std::optional<Url> proxy = gateway_.secrets.proxy())
+    gateway_.dialer.use_proxy(*proxy, more.no_proxy);
+  for (const std::string& target : more.deny) gateway_.access.deny(target);
+  bool is_granted = true;
+  for (const std::string& target : more.allow) is_granted &= gateway_.access.widen(target);
+  gateway_.policy.network.publish.insert(more.publish.begin(), more.publish.end());
+  listen_on(more.listeners.take(), more.published);
+  start_accepting();
+  gateway_.supervisor.send(protocol::from_gateway::Applied{.changed = is_granted});
 }
 
 void Server::run() {
   EventLoop& loop = gateway_.loop;
   fibers_.emplace_back(loop, [this] { name_server_.serve_datagrams(dns_socket_.get()); });
-  for (const Fd& listener : listeners_)
-    fibers_.emplace_back(loop, [&] { accept_on(listener.get(), false); });
-  for (const Fd& listener : published_)
-    fibers_.emplace_back(loop, [&] { accept_on(listener.get(), true); });
+  start_accepting();
   commands_watch_.when_readable([this] { handle_command(); });
   loop.run();
   connections_.clear();
@@ -113,6 +137,8 @@ void Server::handle_command() {
       [&](const to_gateway::Revoke& revoke) {
         confirm_withdrawal(gateway_.access.revoke(revoke.target));
       },
+      [&](const to_gateway::Widen& more) { widen(more); },
+      [&](const to_gateway::Renew& renew) { gateway_.update_secrets(renew.secrets.get()); },
       [&](to_gateway::EndSetup) {
         gateway_.access.end_setup();
         confirm_withdrawal(true);

@@ -31,6 +31,9 @@ class Server {
     std::unique_ptr<Fiber> fiber;
   };
 
+  void listen_on(std::vector<Fd> listeners, size_t published);
+  void start_accepting();
+  void widen(const protocol::to_gateway::Widen& more);
   void accept_on(int listener, bool is_published);
   void start(Fd socket, bool is_published);
   void handle_command();
@@ -41,8 +44,9 @@ class Server {
   Gateway& gateway_;
   NameServer name_server_{gateway_};
   Fd dns_socket_;
-  std::vector<Fd> published_;  // Listeners on the host.
-  std::vector<Fd> listeners_;  // Listeners in the task.
+  std::vector<Fd> published_;                    // Listeners on the host.
+  std::vector<Fd> listeners_;                    // Listeners in the task.
+  std::vector<std::pair<int, bool>> unstarted_;  // Listeners with no fiber yet, and if published.
   Channel commands_;
   Watch commands_watch_;
   size_t most_connections_;

@@ -39,6 +39,7 @@ class SupervisorClient {
 
   // Returns a new id for a connection, a request or a model call in the journal.
   int64_t next_number() { return ++last_number_; }
+  void set_scrubber(Scrubber scrubber) { scrubber_ = std::move(scrubber); }
   std::string scrubbed(std::string text) const { return scrubber_.whole(std::move(text)); }
 
   // Yields until no command is waiting. The supervisor sends Stop before it kills a task, so this

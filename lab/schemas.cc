@@ -114,9 +114,13 @@ policies::Form form_with(std::string key, policies::Form::Type type,
 
 Value schema_of(const policies::Key& key) {
   if (key.name == "network.rules")
-    return schema_of(form_with(
-        "", kList,
-        {{"host", kText, {}, {}, {}, true}, {"methods", kSet}, {"paths", kSet}, {"ask", kFlag}}));
+    return schema_of(form_with("", kList,
+                               {{"host", kText, {}, {}, {}, true},
+                                {"methods", kSet},
+                                {"paths", kSet},
+                                {"push", kSet},
+                                {"ask", kFlag}}));
+  if (key.name == "network.registries") return one_of({"deny", "ask", "allow"});
   if (key.name == "network.publish") return list_of(typed(Value::Array{"string", "integer"}), true);
   if (key.name == "network.unknown") return one_of({"deny", "ask"});
   if (key.name == "process.user") return typed(Value::Array{"string", "integer"});
@@ -178,6 +182,13 @@ Value config_schema() {
                            {{"from_env", kText},
                             {"from_file", kText},
                             {"from_command", kText},
+                            form_with("oauth", kTable,
+                                      {{"authorize_url", kText},
+                                       {"token_url", kText},
+                                       {"client_id", kText},
+                                       {"scope", kText},
+                                       {"redirect_url", kText}}),
+                            {"path", kText},
                             {"hosts", kSet},
                             {"env", kText},
                             {"prefix", kText},
@@ -193,6 +204,8 @@ Value config_schema() {
                             {"screen", kFlag},
                             price})});
   Value schema = with(schema_of(form), "callers.*.limits", policy_schema()["properties"]["limits"]);
+  schema = with(schema, "defaults", policy_schema());
+  schema = with(schema, "projects", named(policy_schema()));
   for (const char* path : {"service.concurrency", "service.queue", "callers.*.concurrency",
                            "callers.*.queue", "providers.*.models.*.max_input",
                            "providers.*.models.*.max_output", "providers.*.models.*.long_context"})

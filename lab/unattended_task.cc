@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "engine/logins/keeper.h"
 #include "engine/run/launch.h"
 #include "protocol/control.h"
 #include "protocol/message.h"
@@ -14,7 +15,10 @@
 namespace stockade::lab {
 
 UnattendedTask::UnattendedTask(const engine::Context& context, const engine::RunPlan& plan)
-    : link_(engine::start_task(context, plan)), result_(engine::result_in({})) {}
+    : context_(&context),
+      policy_(plan.policy),
+      link_(engine::start_task(context, plan)),
+      result_(engine::result_in({})) {}
 
 void UnattendedTask::advance(const std::vector<UnattendedTask*>& tasks) {
   std::vector<pollfd> ready;
@@ -39,6 +43,8 @@ void UnattendedTask::receive_message() {
   if (!message) return link_.wait_until_gone();
   if (protocol::is<protocol::reply::Ended>(message) || message->type == kFailedMessage)
     result_ = engine::result_in(message);
+  if (protocol::is<protocol::reply::Started>(message) && !std::exchange(has_started_, true))
+    engine::start_login_keeper(*context_, policy_, engine::result_in(message).id);
   protocol::dispatch(*message, [&](const protocol::reply::Streams& streams) {
     // The task would block once a pipe that nobody reads was full.
     for (const protocol::AttachedFd& output : {streams.output, streams.error}) {

@@ -26,6 +26,9 @@ class UnattendedTask {
  private:
   void receive_message();
 
+  const engine::Context* context_;
+  policies::Policy policy_;
+  bool has_started_ = false;
   protocol::SupervisorLink link_;
   std::vector<Fd> outputs_;
   store::Result result_;

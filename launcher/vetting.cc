@@ -30,7 +30,7 @@ bool holds_nul(const Value& value) {
 // Only the text of a file may hold a NUL. In a path, it would hide ".." from a check.
 void check_paths(const protocol::RunRequest& asked) {
   policies::FilePolicy files = asked.spec.files;
-  for (auto* texts : {&files.create, &files.substitutes}) {
+  for (auto* texts : {&files.create, &files.substitutes, &files.seeds, &files.tokens}) {
     for (auto& [path, text] : *texts) text.clear();
   }
   Value::Array paths = {to_plain(files), to_plain(asked.caller), to_plain(asked.home),

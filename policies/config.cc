@@ -75,6 +75,10 @@ Config Config::read(const std::string& directory, const Fd& file) {
                 {"upstream_proxy", [&](const Value& v) { config.upstream_proxy = v.text(); }}}),
        {"service",
         [&](const Value& v) { config.service = ServiceSettings::from(v, top / "service"); }, true},
+       {"defaults", [&](const Value& v) { config.defaults = members_at(v, top / "defaults"); },
+        true},
+       {"projects", [&](const Value& v) { config.projects = members_at(v, top / "projects"); },
+        true},
        entries(top, "callers", config.callers),
        entries(top, "credentials", config.credentials),
        entries(top, "providers", config.providers)});

@@ -29,6 +29,9 @@ struct Config {
   std::set<std::string> providers_with_urls;  // The providers whose table sets base_url.
   ServiceSettings service;
   std::map<std::string, Allowance> callers;
+  // Policies for the agents' commands: for every project, and by a project's path as written.
+  Value defaults = Object{};
+  Value projects = Object{};
 
   // Reads config.toml in `directory`. Returns the defaults if there is no such file.
   static Config load(const std::string& directory, const FileAccess& access = FileAccess::direct());

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/glob.h"
 #include "base/json.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "policies/combinations.h"
 #include "policies/keys.h"
@@ -65,7 +66,8 @@ void merge_section(Policy& policy, const Value& table, const std::string& sectio
   }
   for (const auto& [leaf, value] : table.members()) {
     const std::string path = section.empty() ? leaf : format("{}.{}", section, leaf);
-    if (path == "extends") continue;
+    if (path == "extends" || (path == "agent" && base_name(parent_path(name)) == "agents"))
+      continue;
     if (const Key* key = find_key(path); key && leaf.find('.') == std::string::npos) {
       merge_key(policy, *key, value, name);
     } else if (is_section(path)) {

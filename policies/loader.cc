@@ -58,16 +58,19 @@ void PolicyLoader::merge(const std::string& identity, const std::string& name,
   }
   if (!merged_.insert(identity).second) return;
 
-  const Value document = parse_definition(text, name);
+  in_progress_.push_back(identity);
+  load_document(parse_definition(text, name), name);
+  in_progress_.pop_back();
+}
+
+void PolicyLoader::load_document(const Value& document, const std::string& name) {
   if (const Value* bases = document.is<Object>() ? document.find("extends") : nullptr) {
-    in_progress_.push_back(identity);
     try {
       for (const std::string& base : bases->texts()) load(base, parent_path(name));
     } catch (const Error& error) {
       const Error placed = error.at(place_of(*bases, name, "extends"));
       throw error.cure().empty() ? placed.with_cure("write a list of names or paths") : placed;
     }
-    in_progress_.pop_back();
   }
   merge_document(policy_, document, name);
 }

@@ -26,6 +26,7 @@ class PolicyLoader {
   // Merges one policy. A shipped policy's name always means that policy, and never a file of the
   // same name.
   void load(const std::string& name_or_path) { load(name_or_path, ""); }
+  void load_document(const Value& document, const std::string& name);
 
  private:
   void load(const std::string& name_or_path, const std::string& directory);

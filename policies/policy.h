@@ -23,6 +23,7 @@ enum class OnMemory : uint8_t { kEndTask, kKillProcess };
 enum class WorkspaceMode : uint8_t { kCopy, kInPlace, kReadOnly, kNone };
 // What happens to a connection that no grant covers.
 enum class Unknown : uint8_t { kDeny, kAsk };
+enum class Registries : uint8_t { kDeny, kAsk, kAllow };
 enum class AuditLevel : uint8_t { kBasic, kFiles, kTrace };
 inline constexpr std::array<std::string_view, 3> kAuditLevels = {"basic", "files", "trace"};
 
@@ -89,6 +90,10 @@ struct FilePolicy {
   std::map<std::string, std::vector<std::string>> kept_refs;
   // No key sets this. When the search for credential files began, in nanoseconds, if there was one.
   std::optional<int64_t> credentials_searched_at;
+  // No key sets these two, and no record has them. Each is a file's text by its path inside. A seed
+  // is written to the task's home unless the file is there. A token is read-only and in memory.
+  std::map<std::string, std::string> seeds;
+  std::map<std::string, std::string> tokens;
 
   bool shows_live_host() const {
     return mode == WorkspaceMode::kInPlace || mode == WorkspaceMode::kReadOnly || !read.empty() ||
@@ -129,6 +134,8 @@ struct NetworkPolicy {
   std::optional<Duration> ask_time = std::chrono::minutes(2);
   bool inspect = false;
   std::set<Rule> rules;
+  std::set<std::string> ignore;               // URLs whose requests are refused with no question.
+  Registries registries = Registries::kDeny;  // Those that the caller's own settings name.
 };
 
 // The [setup] section: a command that runs first, and hosts that only it may reach.
@@ -160,7 +167,8 @@ struct Policy {
 
   bool has_network() const {
     return !network.allow.empty() || !setup.allow.empty() || network.unknown == Unknown::kAsk ||
-           !credentials.empty() || !providers.empty() || !providers_if_present.empty();
+           network.registries != Registries::kDeny || !credentials.empty() || !providers.empty() ||
+           !providers_if_present.empty();
   }
 };
 

@@ -14,6 +14,9 @@ struct ShippedPolicy {
 // Returns the files of policies/shipped/.
 std::span<const ShippedPolicy> shipped_policies();
 
+// The files of policies/agents/: what every agent's command has, as "base", and each built-in
+// agent.
+std::span<const ShippedPolicy> agent_policies();
 // The files of policies/digested/: each shipped policy as it was first released. A harness's digest
 // is computed with these, so that it stays approved when a shipped policy changes. Never edit them.
 std::span<const ShippedPolicy> digested_policies();

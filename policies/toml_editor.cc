@@ -211,8 +211,8 @@ class TomlEditor {
                   std::string_view(old.value.end(), old.text.end()));
   }
 
-  // Within a list, new tables are written inline: a header at the end of the file would belong to
-  // the list's last item.
+  // Within a list, new tables are written as dotted keys: a header at the end of the file would
+  // belong to the list's last item.
   void add_what_is_new(const Value& table, const std::string& lead, bool is_in_list) {
     std::string keys;
     for (const auto& [key, value] : table.members()) {
@@ -226,9 +226,9 @@ class TomlEditor {
         add_what_is_new(value, path + ".", false);
       } else if (const auto point = insertion_points_.find(&table);
                  point != insertion_points_.end()) {
-        new_keys_[point->second.before] += point->second.lead + line_for(key, value);
+        new_keys_[point->second.before] += dotted_lines(point->second.lead, key, value);
       } else {
-        keys += line_for(key, value);
+        keys += dotted_lines("", key, value);
       }
     }
     if (!keys.empty() || (table.members().empty() && !insertion_points_.contains(&table)))
@@ -252,6 +252,15 @@ class TomlEditor {
 
   static std::string line_for(const std::string& key, const Value& value) {
     return format("{} = {}\n", spelled_key(key), spelled(value));
+  }
+
+  static std::string dotted_lines(const std::string& lead, const std::string& key,
+                                  const Value& value) {
+    if (!value.is<Object>() || value.members().empty()) return lead + line_for(key, value);
+    std::string lines;
+    for (const auto& [name, member] : value.members())
+      lines += dotted_lines(lead + spelled_key(key) + ".", name, member);
+    return lines;
   }
 
   std::vector<Statement> old_;

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <chrono>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -133,7 +134,7 @@ struct RunRequest {
 struct Question {
   std::string id;      // TASK-NUMBER
   int64_t number = 0;  // Counts from 1 within the task.
-  std::string kind;    // "host", "request" or "private" from the gateway, or "tool" from the loop.
+  std::string kind;    // One of from_gateway::Ask's, or "tool" from the loop.
   std::string target;
   std::string task;
   std::string asked;  // The time, in UTC.
@@ -263,6 +264,43 @@ struct Revoke {
   std::string by;
 };
 
+// Lets a live task reach more hosts, and publishes more of its ports. Answered with
+// reply::ChangeOutcome, which is unchanged if a target is denied or revoked.
+struct GrantNetwork {
+  static constexpr std::string_view kType = "grant_network";
+  static constexpr std::string_view kFields = "allow deny publish loopback transparent no_proxy by";
+  std::vector<std::string> allow;
+  std::vector<std::string> deny;
+  std::map<uint16_t, uint16_t> publish;
+  std::vector<SocketAddress> loopback_listeners;  // As in Egress, for these targets alone.
+  std::vector<SocketAddress> transparent_listeners;
+  std::string no_proxy;
+  std::string by;
+  AttachedFd secrets;  // Has the upstream proxy, if there is one.
+};
+
+// Shows a live task a path of the host, read-only. Answered with reply::ChangeOutcome.
+struct GrantPath {
+  static constexpr std::string_view kType = "grant_path";
+  static constexpr std::string_view kFields = "path inside by";
+  std::string path;
+  std::string inside;
+  std::string by;
+};
+
+// Gives the task a login's new token. Answered with reply::ChangeOutcome.
+struct Renew {
+  static constexpr std::string_view kType = "renew";
+  static constexpr std::string_view kFields = "tokens";
+  std::map<std::string, std::string> tokens;  // New text for some of FilePolicy::tokens.
+  AttachedFd secrets;                         // For the gateway.
+};
+
+// Asks to be woken by the task's news. Answered with reply::News.
+struct Follow {
+  static constexpr std::string_view kType = "follow";
+};
+
 }  // namespace request
 
 // From a supervisor to a client.
@@ -372,6 +410,15 @@ struct Questions {
   static constexpr std::string_view kType = "questions";
   static constexpr std::string_view kFields = "questions";
   std::vector<Question> questions;
+};
+
+// A pipe that gets one of these bytes whenever the task's log has grown, or its first question has
+// changed. A byte that finds the pipe full is dropped. The pipe ends with the connection.
+struct News {
+  static constexpr std::string_view kType = "news";
+  static constexpr char kOutput = 'o';
+  static constexpr char kQuestion = 'q';
+  AttachedFd pipe;
 };
 
 // The reply to a request that changes something: an answer, a revocation or a message.

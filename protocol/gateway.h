@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -78,6 +79,24 @@ struct Revoke {
   std::string target;
 };
 
+// Widens the policy. The gateway then sends Applied, unchanged if a target is denied for good.
+struct Widen {
+  static constexpr std::string_view kType = "widen";
+  std::vector<std::string> allow;
+  std::vector<std::string> deny;
+  std::map<uint16_t, uint16_t> publish;
+  std::string no_proxy;
+  size_t published = 0;  // As in Serve, like the next two.
+  AttachedFd secrets;
+  AttachedFds listeners;
+};
+
+// Replaces some secrets, such as a login's token that is about to expire.
+struct Renew {
+  static constexpr std::string_view kType = "renew";
+  AttachedFd secrets;
+};
+
 // As Revoke, for all that setup.allow granted.
 struct EndSetup {
   static constexpr std::string_view kType = "end_setup";
@@ -121,7 +140,7 @@ struct Ask {
   static constexpr std::string_view kFields = "question kind target";
   using Reply = to_gateway::Done;
   int64_t question = 0;
-  std::string kind;  // "host", "request" or "private".
+  std::string kind;  // "host", "registries", "request", "push" or "private".
   std::string target;
 };
 
@@ -156,7 +175,7 @@ struct Trust {
   AttachedFd java_store;   // All the roots, as a Java key store.
 };
 
-// A Revoke or an EndSetup has taken effect.
+// A Revoke, a Widen or an EndSetup has taken effect.
 struct Applied {
   static constexpr std::string_view kType = "obeyed";
   static constexpr std::string_view kFields = "changed";

@@ -15,13 +15,19 @@
 
 namespace stockade::sandbox {
 
-TaskSockets TaskSockets::open(const NetworkPlan& plan) {
-  TaskSockets sockets{make_socket(true, SOCK_DGRAM), listen_at_each(plan.loopback_listeners)};
-  bind_to(sockets.name_server.get(), inside::kNameServer);
+TaskSockets TaskSockets::listen(const NetworkPlan& plan) {
+  TaskSockets sockets{.listeners = listen_at_each(plan.loopback_listeners)};
   for (const SocketAddress& listener : plan.transparent_listeners) {
     sockets.listeners.push_back(listen_at(listener, true));
     sockets.diversions.push_back(divert_connections_to(listener));
   }
+  return sockets;
+}
+
+TaskSockets TaskSockets::open(const NetworkPlan& plan) {
+  TaskSockets sockets = listen(plan);
+  sockets.name_server = make_socket(true, SOCK_DGRAM);
+  bind_to(sockets.name_server.get(), inside::kNameServer);
   for (const bool is_v4 : {true, false}) {
     const auto diverts = [&](const SocketAddress& listener) {
       return listener.address.is_v4() == is_v4;

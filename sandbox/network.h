@@ -25,6 +25,7 @@ struct TaskSockets {
 
   // Init opens the sockets, in the task's network namespace, and sends them to the supervisor.
   static TaskSockets open(const NetworkPlan& plan);
+  static TaskSockets listen(const NetworkPlan& plan);  // Only the listeners and the diversions.
   static TaskSockets receive_from(Channel& init);
   void send_to(Channel& supervisor) const;
 };

@@ -2,8 +2,10 @@
 
 #include <sched.h>
 
+#include "base/os/caller.h"
 #include "protocol/init.h"
 #include "sandbox/init.h"
+#include "sandbox/late_mount.h"
 
 namespace stockade::sandbox {
 namespace {
@@ -62,7 +64,18 @@ TaskSockets Sandbox::take_sockets() {
 }
 
 void Sandbox::go(const std::vector<Fd>& cgroup_tasks) {
+  // Rootless, this cannot be opened once init is undumpable.
+  mount_namespace_ = open_at(AT_FDCWD, format("/proc/{}/ns/mnt", init_.pid()), O_RDONLY);
   link_.send(protocol::to_init::Go{borrow(cgroup_tasks)});
+}
+
+void Sandbox::attach_late(const Mount& mount, const std::string& target, Owner user) const {
+  in_child([&] {
+    check(setns(mount_namespace_.get(), CLONE_NEWNS), "enter the task's mounts");
+    const AsCaller as_user({.uid = user.uid, .gid = user.gid});
+    attach_in_running_root(mount, target);
+    return Value();
+  });
 }
 
 void Sandbox::start_exec_reaper(const Fd& socket) {

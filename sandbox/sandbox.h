@@ -29,8 +29,11 @@ class Sandbox {
   void cover(const std::string& target);
   void place(const Fd& file, const std::vector<std::string>& targets);
   TaskSockets take_sockets();
-  // Has init enter the new root and drop its privileges. No mount can be added afterwards.
+  // Has init enter the new root and drop its privileges.
   void go(const std::vector<Fd>& cgroup_tasks);
+  // Adds a mount after go(). A missing mount point is made with the host's ids of `user`.
+  void attach_late(const Mount& mount, const std::string& target, Owner user) const;
+  void release_mounts() { mount_namespace_.close(); }
 
   CommandLink& link() { return link_; }  // For the task's own command.
   // Has init start an exec reaper that talks on `socket`.
@@ -49,6 +52,7 @@ class Sandbox {
 
   CommandLink link_;
   Process init_;
+  Fd mount_namespace_;
 };
 
 }  // namespace stockade::sandbox

@@ -19,6 +19,7 @@ class UnroutedConnections {
   UnroutedConnections(Fd listener, Fd sender);
 
   int fd() const { return listener_.get(); }  // Readable while an attempt waits.
+  bool is_v4() const { return socket_option<int>(listener_.get(), SO_DOMAIN) == AF_INET; }
   int sender() const { return sender_.get(); }
 
   // Tells `on_attempt` where each waiting attempt was going, and then makes it fail.

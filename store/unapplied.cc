@@ -17,8 +17,10 @@
 namespace stockade::store {
 namespace {
 
-// `git status` rewrites the index. Content that was staged would be a new object as well.
-bool is_refreshed_index(const CopiedRoot& root, const Change& change) {
+// `git status` rewrites the index. Content that was staged would be a new object as well. opencode
+// notes the id of the first commit.
+bool is_bookkeeping(const CopiedRoot& root, const Change& change) {
+  if (change.path == (root.is_repository ? "opencode" : ".git/opencode")) return true;
   if (change.wanted.type != Content::Type::kFile || change.found.type != Content::Type::kFile ||
       base_name(change.path) != "index")
     return false;
@@ -43,7 +45,7 @@ Changes remaining_changes(Changes changes, const TaskRecord& record, const Defin
       return (known && known->applied == change.wanted) || one.is_carried(path, change.wanted);
     };
     return change.is_implied || is_applied(baseline) || is_applied(while_live) ||
-           is_refreshed_index(root, change);
+           is_bookkeeping(root, change);
   });
   return changes;
 }

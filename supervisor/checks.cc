@@ -37,6 +37,8 @@ protocol::LaunchSpec Check::launch_spec_for(const SandboxInstance& task) {
     }
   }
   files.volumes.clear();
+  files.seeds.clear();
+  files.tokens.clear();
   files.private_paths.clear();
   spec.audit = policies::AuditLevel::kBasic;
   spec.egress = {};

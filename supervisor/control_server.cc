@@ -36,6 +36,7 @@ struct ControlServer::Connection : std::enable_shared_from_this<Connection> {
   std::unique_ptr<Channel> channel;
   std::unique_ptr<Watch> watch;
   std::unique_ptr<Exec> exec;
+  Fd news;
   bool holds_freeze = false;
   bool is_restricted = false;
 };
@@ -86,6 +87,7 @@ void ControlServer::receive(Connection& connection) {
 void ControlServer::hang_up(Connection& connection) {
   if (connection.exec) connection.exec->drop_client();
   if (std::exchange(connection.holds_freeze, false)) task_.thaw();
+  connection.news.close();
   connection.watch.reset();
   connection.channel.reset();
 }
@@ -93,11 +95,12 @@ void ControlServer::hang_up(Connection& connection) {
 // Throws unless the task's phase allows a request of this type. A running task allows all.
 void ControlServer::check_phase(std::string_view type) const {
   namespace request = protocol::request;
-  constexpr std::array kWhileSettingUp = {request::Cancel::kType,   request::Attach::kType,
-                                          request::EndInput::kType, request::Freeze::kType,
-                                          request::Enter::kType,    request::Questions::kType,
-                                          request::Answer::kType,   request::Send::kType,
-                                          request::Revoke::kType,   request::RecordMerge::kType};
+  constexpr std::array kWhileSettingUp = {
+      request::Cancel::kType,       request::Attach::kType,   request::EndInput::kType,
+      request::Freeze::kType,       request::Enter::kType,    request::Questions::kType,
+      request::Answer::kType,       request::Send::kType,     request::Revoke::kType,
+      request::RecordMerge::kType,  request::Follow::kType,   request::Renew::kType,
+      request::GrantNetwork::kType, request::GrantPath::kType};
   constexpr std::array kWhileVerifying = {request::Cancel::kType, request::Signal::kType,
                                           request::EndInput::kType, request::Questions::kType,
                                           request::Answer::kType};
@@ -141,6 +144,10 @@ void ControlServer::handle(Connection& connection, Message& message) {
       },
       [&](const protocol::request::RecordMerge& merge) { on_record_merge(connection, merge); },
       [&](const protocol::request::Send& send) { on_send(connection, send); },
+      [&](const protocol::request::GrantNetwork& more) { on_grant_network(connection, more); },
+      [&](const protocol::request::GrantPath& grant) { on_grant_path(connection, grant); },
+      [&](const protocol::request::Renew& renew) { on_renew(connection, renew); },
+      [&](protocol::request::Follow) { on_follow(connection); },
       [&](const protocol::request::Revoke& revoke) { on_revoke(connection, revoke); });
   if (!is_known) throw impossible(message.type, state_);
 }
@@ -196,6 +203,59 @@ void ControlServer::on_send(Connection& connection, const protocol::request::Sen
   if (!link_->post("user", send.text))
     throw Error("the model has given its answer", "carry it on with stockade resume --input");
   connection.send(protocol::reply::ChangeOutcome{true});
+}
+
+// A worker of the service can reach this socket, and must stay within its caller's table.
+void ControlServer::check_may_widen() const {
+  if (task_.request().allowed_paths)
+    throw Error(ErrorKind::kForbidden, "a task of the service cannot be widened",
+                "start one that has the grant");
+}
+
+void ControlServer::on_grant_network(Connection& connection,
+                                     const protocol::request::GrantNetwork& more) {
+  check_may_widen();
+  task_.network().widen(more, [weak = connection.weak_from_this()](bool changed) {
+    if (const auto asker = weak.lock()) asker->send(protocol::reply::ChangeOutcome{changed});
+  });
+  for (const std::string& target : more.allow)
+    state_.note("grant", {{"target", target}, {"by", more.by}});
+  for (const auto& [port, inside] : more.publish)
+    state_.note("grant",
+                {{"target", format("the published port {}:{}", port, inside)}, {"by", more.by}});
+}
+
+void ControlServer::on_grant_path(Connection& connection,
+                                  const protocol::request::GrantPath& grant) {
+  check_may_widen();
+  if ((grant.path + grant.inside).find('\0') != std::string::npos)
+    throw Error("a path holds a NUL", "take it out");
+  task_.grant_path({grant.path, grant.inside});
+  state_.note("grant",
+              {{"target", "reading " + grant.path}, {"inside", grant.inside}, {"by", grant.by}});
+  connection.send(protocol::reply::ChangeOutcome{true});
+}
+
+void ControlServer::on_renew(Connection& connection, const protocol::request::Renew& renew) {
+  check_may_widen();
+  task_.network().renew(renew.secrets.get());
+  for (const auto& [path, text] : renew.tokens) task_.files().renew_token(path, text);
+  connection.send(protocol::reply::ChangeOutcome{true});
+}
+
+void ControlServer::on_follow(Connection& connection) {
+  Pipe pipe = make_pipe();
+  set_nonblocking(pipe.writer.get());
+  connection.news = std::move(pipe.writer);
+  task_.command()->streams().when_logged(
+      [this] { tell_followers(protocol::reply::News::kOutput); });
+  connection.send(protocol::reply::News{std::move(pipe.reader)});
+}
+
+void ControlServer::tell_followers(char news) const {
+  for (const auto& connection : connections_) {
+    if (connection->news) std::ignore = write(connection->news.get(), &news, 1);
+  }
 }
 
 // The answer comes once the gateway has closed the target's connections.

@@ -22,6 +22,7 @@ class ControlServer {
                 std::function<void(policies::Duration)> cancel);
   ~ControlServer();
 
+  void tell_followers(char news) const;  // One of reply::News's bytes.
   // Gives each exec its result. Call it when the task's processes have gone.
   void end_execs();
   // Takes no more requests.
@@ -43,6 +44,11 @@ class ControlServer {
   void on_enter(Connection& connection, const protocol::request::Enter& enter);
   void on_record_merge(Connection& connection, const protocol::request::RecordMerge& merge);
   void on_send(Connection& connection, const protocol::request::Send& send);
+  void check_may_widen() const;
+  void on_grant_network(Connection& connection, const protocol::request::GrantNetwork& more);
+  void on_grant_path(Connection& connection, const protocol::request::GrantPath& grant);
+  void on_renew(Connection& connection, const protocol::request::Renew& renew);
+  void on_follow(Connection& connection);
   void on_revoke(Connection& connection, const protocol::request::Revoke& revoke);
 
   EventLoop& loop_;

@@ -275,6 +275,14 @@ void SandboxInstance::cancel(const std::string& reason, policies::Duration grace
   grace_timer_->after(grace, [this, reason] { fail(store::Status::kCancelled, Error(reason)); });
 }
 
+void SandboxInstance::grant_path(const policies::PathGrant& named) {
+  for (const auto& [target, mount] :
+       files_->mount_late(named, spec_.files, request_, context_.mounts)) {
+    audit_->watch_late_grant(mount.fd(), target);
+    sandbox_->attach_late(mount, target, plan_.identity.on_host());
+  }
+}
+
 void SandboxInstance::freeze(EventLoop::Callback on_frozen) {
   awaiting_freeze_.push_back(std::move(on_frozen));
   if (freezes_++ > 0) {
@@ -365,6 +373,7 @@ void SandboxInstance::explain_exit() {
 void SandboxInstance::dismantle() {
   disk_guard_.reset();
   audit_->stop();
+  if (sandbox_) sandbox_->release_mounts();
   files_.reset();
   if (const std::unique_ptr<Disk> disk = std::move(disk_)) disk->save_layers();
 }

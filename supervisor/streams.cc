@@ -71,6 +71,7 @@ class Streams::Relay {
     try {
       if (!log_) log_ = open_at(directory, log_name_, O_WRONLY | O_CREAT | O_APPEND, 0600);
       write_all(log_.get(), bytes);
+      streams_.on_logged_();
     } catch (const Error& error) {
       streams_.options_.log_directory = -1;
       throw error.at("the task's log, in the state directory");

@@ -34,6 +34,8 @@ class Streams {
   // relay.
   void start(Fd terminal, Channel* client);
 
+  // Is called whenever a log has grown.
+  void when_logged(EventLoop::Callback callback) { on_logged_ = std::move(callback); }
   // Sends a later client the command's input.
   void attach(Channel& client) const;
   // Takes in what waits in the pipes.
@@ -59,6 +61,7 @@ class Streams {
 
   EventLoop& loop_;
   Options options_;
+  EventLoop::Callback on_logged_ = [] {};
   uint64_t bytes_ = 0;
   bool is_flushing_ = false;
   std::array<Pipe, 3> pipes_;

@@ -421,6 +421,7 @@ void Task::create_services() {
       loop_, *state_, spec_.egress.ask_time, request_.detached || request_.is_attended,
       [this](const std::optional<protocol::Question>& question) {
         if (!request_.detached) protocol::send(client_, protocol::reply::FirstQuestion{question});
+        if (control_) control_->tell_followers(protocol::reply::News::kQuestion);
       });
   verifier_ = std::make_unique<Verifier>(*context_, *record_, *state_, *instance_,
                                          harness_mounts_.get(), std::move(secrets_));

@@ -25,7 +25,7 @@ Maintainer: Stockade maintainers <maintainers@example.org>
 Section: admin
 Priority: optional
 Installed-Size: $(du -sk "$root" | cut -f1)
-Depends: ${libraries#shlibs:Depends=}, ca-certificates, e2fsprogs
+Depends: ${libraries#shlibs:Depends=}, ca-certificates, curl, e2fsprogs
 Recommends: git
 Suggests: skopeo
 Description: sandbox for untrusted commands and AI agents

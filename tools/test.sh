@@ -19,17 +19,17 @@ pattern=${1:-}
 guest_only='CgroupsV2.*:Systemd.*'
 # These are slow, and build on tasks that other suites test as both. A whole run has each once.
 only_as_user='Research.*:Proposing.*:Measuring.*:Building.*:Report.*:Fuzzing.*:Agents.*:Squid.*'
-only_as_user+=':Ceilings.*:Costs.*:Reasoning.*:Providers.*:Inspection.*:Merge.Random*'
+only_as_user+=':Ceilings.*:Costs.*:Reasoning.*:Providers.*:Inspection.*:Merge.Random*:RealSessions.*:Subscriptions.*:Registries.*'
 only_as_root='ApplyFaults.*:Undo.AfterAKill*:Commits.Random*:Commits.SoIsAReftable:Traffic.*'
 ((${#passes[@]} > 1)) || only_as_user='' only_as_root=''
 # A whole run has these through the launcher. That pass by itself has all that can go that way.
 through_launcher='CommandLine.*:Terminal.*:Endings.*:Input.*:Confinement.*:Network.*:Budgets.*:Cgroups.*:Files.*'
-through_launcher+=':AgainstBase.*:Sync.*:Lifecycle.*:Snapshots.*:Checks.*:*Images.*:Secrets.*:Callers.*:Migration.*'
+through_launcher+=':AgainstBase.*:Sync.*:Lifecycle.*:Snapshots.*:Checks.*:*Images.*:Secrets.*:Callers.*:Migration.*:Widening.*:Sessions.*:Logins.*'
 ((${#passes[@]} > 1)) || through_launcher='*'
 not_through_launcher=$(grep '^[A-Z]' tests/launcher/not_through_launcher.txt | paste -sd:)
 # The guest is slow, so CI runs there what depends most on the kernel. THOROUGH adds the rest of that.
 user_in_guest='*Confinement.*:Budgets.*:Cgroups*:Leftovers.*:*Hosts.*:Checks.*'
-in_guest="$user_in_guest:Syscalls.*:RootFiles.*:Network.*:*Lifecycle.*:Snapshots.*:*Disks.*:RootAudit.*"
+in_guest="$user_in_guest:Syscalls.*:RootFiles.*:Network.*:*Lifecycle.*:Snapshots.*:*Disks.*:RootAudit.*:Widening.APath*:Widening.ATask*"
 in_guest+=':Unheld.Changes*:Unheld.ADirectory*:Unheld.WhatOthers*:Unheld.AConnection*:Unheld.ALease*'
 not_in_guest='NoCgroups.*:Apply.NewerWork*:Apply.WhatNpm*:Audit.AFlood*:RootImages.Apt*'
 not_in_guest+=':Egress.NodeAndJava*:Egress.SshWorks' # It lacks Java's settings and an SSH server.

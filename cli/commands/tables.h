@@ -27,6 +27,9 @@ inline constexpr Option kProtected{"--protected", "", "Include paths that run co
 std::vector<Subcommand> joined(std::initializer_list<std::vector<Subcommand>> lists);
 
 // Each file of this folder defines some commands: their options, their help and their functions.
+std::vector<Subcommand> agent_commands();
+const Subcommand* users_agent_command(const std::string& name);  // Null if they have no such file.
+std::vector<Subcommand> login_commands();
 std::vector<Subcommand> run_commands();
 std::vector<Subcommand> policy_commands();
 std::vector<Subcommand> task_commands();

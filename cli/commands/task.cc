@@ -9,11 +9,14 @@
 #include "base/console.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "cli/agent/session.h"
+#include "cli/agent/session_review.h"
 #include "cli/commands/tables.h"
 #include "cli/run/following.h"
 #include "cli/run/result_file.h"
 #include "cli/run/summary.h"
 #include "cli/task_text.h"
+#include "engine/agents/agents.h"
 #include "engine/tasks/following.h"
 #include "engine/tasks/listing.h"
 #include "engine/tasks/watcher.h"
@@ -93,10 +96,18 @@ int wait_command(const Invocation& invocation, const engine::Context& context) {
 int attach_command(const Invocation& invocation, const engine::Context& context) {
   const engine::Tasks tasks(context);
   const store::TaskRecord record = tasks.find(invocation.operands[0]);
-  const std::optional<store::Result> task = follow_with_input(tasks, record, invocation.quiet);
+  const store::Result state = tasks.state_of(record);
+  const bool is_session =
+      can_attend_session() && state.labels.contains(engine::kAgentLabel) &&
+      (store::has_ended(state.status) || engine::attach_to_task(tasks, record).terminal);
+  const std::optional<store::Result> task =
+      is_session ? attend_session(context, record.id(), std::nullopt)
+                 : follow_with_input(tasks, record, invocation.quiet);
   if (!task) return 0;
   summarise(*task, invocation.quiet);
-  return engine::await_watchers(context, record, *task);
+  const int code = engine::await_watchers(context, record, *task);
+  if (is_session && !invocation.quiet) review_session(context, *task);
+  return code;
 }
 
 }  // namespace

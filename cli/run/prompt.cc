@@ -33,7 +33,7 @@ void Prompt::show(const std::optional<protocol::Question>& question) {
   // The task may have left an escape sequence half sent, or made text invisible. These codes cancel
   // the sequence, reset the colours, the character set and wrapping, and clear the screen below.
   say(format("\x18\x1b[0m\x0f\x1b(B\x1b[?7h\r\n\x1b[Jstockade: {}\r\nAllow it{}? ", printable(news),
-             kind == "request" || kind == "tool" ? " once" : " until the task ends"));
+             is_among(kind, "request push tool") ? " once" : " until the task ends"));
   tcflush(STDIN_FILENO, TCIFLUSH);  // What was typed ahead was not meant as an answer.
   say("[y/N] ");
 }

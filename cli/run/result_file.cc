@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/json.h"
 #include "base/os/links.h"
 #include "base/path.h"

@@ -12,12 +12,15 @@
 #include "base/json.h"
 #include "base/os/process.h"
 #include "base/text.h"
+#include "cli/agent/session.h"
+#include "cli/agent/session_review.h"
 #include "cli/catch_up.h"
 #include "cli/review/changes_output.h"
 #include "cli/run/following.h"
 #include "cli/run/foreground.h"
 #include "cli/run/result_file.h"
 #include "cli/run/summary.h"
+#include "engine/logins/keeper.h"
 #include "engine/rootless_store.h"
 #include "engine/run/launch.h"
 #include "engine/tasks/listing.h"
@@ -63,8 +66,7 @@ class Run {
     return is_detached_ ? report_detached() : report();
   }
 
-  void run_task(const engine::StartRequest& request) {
-    engine::RunPlan plan = engine::plan_task(context_, request);
+  void run_task(engine::RunPlan plan, bool is_session = false) {
     if (plan.request.origin_id.empty()) use_store_for(plan);
     if (invocation_.has("--apply") && !plan.policy.files.image_folder.empty())
       throw Error("--apply: a folder of an image is not on the host",
@@ -82,16 +84,27 @@ class Run {
     if (!plan.request.detached) {
       terminal_ = std::make_unique<CallerTerminal>();
       stdio = terminal_->stdio();
-    } else if (request.wants_terminal) {
+    } else if (is_session) {
+      stdio = CallerTerminal().stdio();
+      stdio.is_terminal[STDERR_FILENO] = stdio.one_output = true;
+    } else if (plan.wants_terminal) {
       stdio = plain_terminal();
     }
+    const bool has_log = is_session && plan.request.origin == protocol::Origin::kResume;
+    const off_t logged = has_log ? end_of_terminal_log(context_, plan.request.origin_id) : 0;
     link_ = std::make_unique<protocol::SupervisorLink>(
         invocation_.has("--sync") ? engine::start_synced_task(context_, plan, stdio)
                                   : engine::start_task(context_, plan, stdio));
     if (terminal_)
       foreground_ = std::make_unique<Foreground>(link_->channel, *terminal_, invocation_.quiet);
     catch_up_if_run();
-    follow_task(plan);
+    follow_task(plan, is_session);
+    if (!is_session || !is_detached_) return;
+    if (std::optional<store::Result> ended = attend_session(context_, result_.id, logged)) {
+      result_ = std::move(*ended);
+      is_detached_ = false;
+    }
+    is_session_ = true;
   }
 
   void run_exec(engine::ExecRequest request) {
@@ -121,23 +134,24 @@ class Run {
     if (invocation_.subcommand->name == "run") catch_up(invocation_, context_);
   }
 
-  // Waits until the task has ended, or if it is detached until its command has started.
-  void follow_task(engine::RunPlan& plan) {
+  // Waits until the task has ended, or if it is detached until its command has started. A session
+  // also sees the set-up, whose questions it must answer.
+  void follow_task(engine::RunPlan& plan, bool is_session) {
     std::string id;
     const auto on_started = [&](const protocol::reply::Started& started) {
       plan.origin = {};
+      if (!id.empty()) return;
       id = store::Result::from(started.result).id;
+      engine::start_login_keeper(context_, plan.policy, id);
     };
     std::optional<Message> last =
         foreground_ ? foreground_->await_end(on_started) : link_->channel.receive();
     for (; protocol::is<protocol::reply::Progress>(last); last = link_->channel.receive())
       tell(protocol::decode<protocol::reply::Progress>(*last).text);
     if (protocol::is<protocol::reply::Started>(last)) {
-      if (const auto started = protocol::decode<protocol::reply::Started>(*last);
-          started.is_setting_up) {
-        on_started(started);
-        last = link_->channel.receive();
-      }
+      const auto started = protocol::decode<protocol::reply::Started>(*last);
+      on_started(started);
+      if (started.is_setting_up && !is_session) last = link_->channel.receive();
     }
     plan.origin = {};
     if (protocol::is<protocol::reply::Exists>(last))
@@ -195,6 +209,9 @@ class Run {
     }
     if (file_ && applies) attempt([&] { file_->write(document); });
     if (invocation_.json) print(to_json(document) + "\n");
+    if (is_session_ && !applies && !invocation_.json && !invocation_.quiet &&
+        result_.command_started)
+      attempt([&] { review_session(context_, result_); });
     if (failure) tell(*failure);
     if (foreground_ && result_.signal == SIGINT) foreground_->pass_on_interrupt();
     return failure ? store::kExitRefused : has_conflicts ? store::kExitNo : result_.run_exit_code();
@@ -215,6 +232,7 @@ class Run {
       ready.writer.close();
       read_all(ready.reader.get());
     }
+    if (is_session_ && !invocation_.json) return 0;
     print((invocation_.json ? to_json(engine::describe_task(context_, result_).to_value())
                             : result_.id) +
           "\n");
@@ -272,6 +290,7 @@ class Run {
   std::string digest_;
   store::Result result_;
   bool is_detached_ = false;
+  bool is_session_ = false;
   bool has_one_id_ = false;  // The task has an image, and its user has not run setup.
   std::unique_ptr<ResultFile> file_;
   std::unique_ptr<CallerTerminal> terminal_;
@@ -284,8 +303,14 @@ class Run {
 
 int run_task(const Invocation& invocation, const engine::Context& context,
              const std::function<engine::StartRequest()>& make_request) {
+  return run_plan(
+      invocation, context, [&] { return engine::plan_task(context, make_request()); }, false);
+}
+
+int run_plan(const Invocation& invocation, const engine::Context& context,
+             const std::function<engine::RunPlan()>& make_plan, bool is_session) {
   Run run(invocation, context);
-  return run.to_exit_code([&] { run.run_task(make_request()); });
+  return run.to_exit_code([&] { run.run_task(make_plan(), is_session); });
 }
 
 int run_exec(const Invocation& invocation, const engine::Context& context,

@@ -16,6 +16,11 @@ namespace stockade::cli {
 int run_task(const Invocation& invocation, const engine::Context& context,
              const std::function<engine::StartRequest()>& make_request);
 
+// The same, for a plan. With `is_session`, the task must be detached and have a terminal. It gets
+// the caller's terminal until it ends or the caller detaches, and the caller then reviews it.
+int run_plan(const Invocation& invocation, const engine::Context& context,
+             const std::function<engine::RunPlan()>& make_plan, bool is_session);
+
 // For exec. It also acts on --tty, and fills in the request's `stdio`.
 int run_exec(const Invocation& invocation, const engine::Context& context,
              const std::function<engine::ExecRequest()>& make_request);

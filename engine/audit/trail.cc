@@ -327,6 +327,8 @@ void Trail::take_moment(const std::string& type, const Value& event) {
       !entry["text"].is_null() && is_among(entry["kind"].text(), "said reply summary"))
     note(format("{} ({}): {}", entry["kind"].text(), entry["origin"].text(),
                 entry["text"].text().substr(0, 300)));
+  if (type == "push")
+    note(format("a push to {}: {}", event["repository"].text(), event["refs"].text()));
   if (type == "apply") note("its changes were applied");
   if (type == "undo") note("an apply of its changes was undone");
   if (type == "sync") note("the host's newer work was merged into it");

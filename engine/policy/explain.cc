@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "engine/policy/resolve.h"
 #include "engine/run/connections.h"
+#include "engine/run/registries.h"
 #include "policies/syscall_policy.h"
 
 namespace stockade::engine {
@@ -48,7 +49,8 @@ Explanation explain_network(const policies::Policy& policy, const Context& conte
                             const std::string& target, const std::string& method) {
   policies::Policy running = policy;
   running.setup = {};
-  const policies::NetworkConfig network_config = resolve_connections(context, policy);
+  policies::NetworkConfig network_config = resolve_connections(context, policy);
+  network_config.registries = Registries::find(context, policy).hosts;
   const policies::Access access(running, network_config);
   const std::optional<Url> url =
       target.find("://") == std::string::npos ? std::nullopt : std::optional(Url::parse(target));

@@ -46,7 +46,8 @@ policies::Policy resolve_policy(const policies::PolicyChoice& choice, const Call
   const AsCaller as_caller(caller);
   policies::Policy policy = base.value_or(policies::Policy());
   policies::PolicyLoader loader(policy, caller.home);
-  if (choice.files.empty() && !base) loader.load("default");
+  if (choice.documents.empty() && choice.files.empty() && !base) loader.load("default");
+  for (const auto& [name, document] : choice.documents) loader.load_document(document, name);
   for (const std::string& file : choice.files) loader.load(file);
   for (const auto& setting : choice.settings) apply_setting(policy, setting);
   widen_workspace_to_repository(policy, caller);

@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "engine/logins/login.h"
 
 namespace stockade::engine {
 namespace {
@@ -38,13 +39,6 @@ Error undefined(const char* kind, const std::string& name, const policies::Confi
       meant ? format("did you mean {}?", *meant) : format("define [{}s.{}] there", kind, name));
 }
 
-const policies::Credential& credential_named(const std::string& name,
-                                             const policies::Config& config) {
-  if (!config.credentials.contains(name))
-    throw undefined("credential", name, config, config.credentials);
-  return config.credentials.at(name);
-}
-
 // Unless config.toml sets the URL, a variable such as OPENAI_BASE_URL does, as for any client. The
 // key in the caller's environment is meant for that URL.
 policies::Provider provider_named(const std::string& name, const policies::Config& config) {
@@ -53,7 +47,8 @@ policies::Provider provider_named(const std::string& name, const policies::Confi
                                                    : policies::Provider::built_in(name);
   if (!provider) throw undefined_provider(name, config);
   const std::string url = environment_variable(provider->url_variable());
-  if (!config.providers_with_urls.contains(name) && !url.empty())
+  if (!config.providers_with_urls.contains(name) && !url.empty() &&
+      provider->subscription == policies::Subscription::kNone)
     provider->base_url =
         policies::Provider::from(name, Object{{"base_url", url}}, {"", provider->url_variable()})
             .base_url;
@@ -82,6 +77,10 @@ void check_provider(const policies::Provider& provider, const policies::Policy& 
                        policy.data_class),
                 format("add it to providers.{}.data_classes in {}", provider.name, config.path));
   }
+  if (provider.credential == "claude-subscription" &&
+      provider.subscription != policies::Subscription::kClaude)
+    throw Error(ErrorKind::kForbidden,
+                "only Claude Code may send the token of a Claude subscription", "use an API key");
   if (!provider.credential.empty() &&
       !credential_named(provider.credential, config).is_bound_to(provider.endpoint())) {
     throw Error(format("the credential {} is not bound to {}", provider.credential,
@@ -133,6 +132,11 @@ std::string checked_secret(std::string_view text, const std::string& source) {
 
 std::string fetch_credential(const policies::Credential& credential, const policies::Config& config,
                              const Context& context, Secrets& secrets) {
+  if (credential.is_login()) {
+    const Token token = Login(context, credential).fresh_token();
+    if (credential.is_claude_login) secrets.tokens[kClaudeTokenFile] = token.file;
+    return checked_secret(token.access, "the token of " + credential.name);
+  }
   try {
     if (!credential.from_env.empty())
       return checked_secret(environment_variable(credential.from_env.c_str()), credential.from_env);
@@ -152,6 +156,8 @@ std::string fetch_credential(const policies::Credential& credential, const polic
   }
 }
 
+}  // namespace
+
 std::string proxy_url(const policies::Config& config) {
   std::string url = config.upstream_proxy.value_or(first_variable(kProxyVariables));
   if (url.empty()) return url;
@@ -165,7 +171,24 @@ std::string proxy_url(const policies::Config& config) {
               format("set network.upstream_proxy in {}; \"\" means none", config.path));
 }
 
-}  // namespace
+std::string no_proxy_list() {
+  return first_variable(kNoProxyVariables);
+}
+
+policies::Credential credential_named(const std::string& name, const policies::Config& config) {
+  if (config.credentials.contains(name)) return config.credentials.at(name);
+  if (auto built_in = policies::Credential::built_in(name)) return std::move(*built_in);
+  throw undefined("credential", name, config, config.credentials);
+}
+
+std::string added_roots(const Context& context, const policies::Config& config) try {
+  std::string roots;
+  for (const std::string& file : config.ca_files)
+    roots += read_roots(config, file, *context.broker);
+  return roots;
+} catch (const Error& error) {
+  throw error.at(config.path + ": network.ca_files").with_cure("name PEM files of at most 1MiB");
+}
 
 Error undefined_provider(const std::string& name, const policies::Config& config) {
   return undefined("provider", name, config, config.providers, {"openai", "anthropic"});
@@ -181,7 +204,7 @@ policies::NetworkConfig resolve_connections(const Context& context, const polici
                                             const policies::Config& config) {
   if (!policy.has_network()) return {};
   policies::NetworkConfig network_config{.mark = hex(random_bytes(16)),
-                                         .no_proxy = first_variable(kNoProxyVariables)};
+                                         .no_proxy = no_proxy_list()};
   for (const std::string& name : policy.credentials) {
     const policies::Credential& credential =
         network_config.credentials.emplace_back(credential_named(name, config));
@@ -197,14 +220,7 @@ policies::NetworkConfig resolve_connections(const Context& context, const polici
   std::ranges::stable_partition(network_config.providers, [](const policies::Provider& provider) {
     return !policies::Provider::built_in(provider.name);
   });
-  for (const std::string& file : config.ca_files) {
-    try {
-      network_config.added_roots += read_roots(config, file, *context.broker);
-    } catch (const Error& error) {
-      throw error.at(config.path + ": network.ca_files")
-          .with_cure("name PEM files of at most 1MiB");
-    }
-  }
+  network_config.added_roots = added_roots(context, config);
   return network_config;
 }
 
@@ -247,7 +263,7 @@ Secrets Secrets::fetch(const Context& context, const policies::NetworkConfig& ne
   for (const policies::Provider& provider : network_config.providers) {
     if (!provider.credential.empty()) {
       secrets.by_name[provider.secret_name()] =
-          fetch_credential(config.credentials.at(provider.credential), config, context, secrets);
+          fetch_credential(credential_named(provider.credential, config), config, context, secrets);
     } else if (!provider.key_env.empty()) {
       secrets.by_name[provider.secret_name()] =
           checked_secret(environment_variable(provider.key_env.c_str()),

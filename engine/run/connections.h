@@ -26,6 +26,19 @@ policies::NetworkConfig resolve_connections(const Context& context, const polici
 // The same, with the context's config.toml.
 policies::NetworkConfig resolve_connections(const Context& context, const policies::Policy& policy);
 
+// Returns a credential of config.toml, or a built-in one. Throws if there is none of that name.
+policies::Credential credential_named(const std::string& name, const policies::Config& config);
+// Returns the certificates of network.ca_files, in PEM.
+std::string added_roots(const Context& context, const policies::Config& config);
+std::string proxy_url(const policies::Config& config);  // Returns "" if there is no upstream proxy.
+std::string no_proxy_list();
+
+// A token in the caller's own settings, such as a registry's, which the gateway is to send.
+struct FoundCredential {
+  policies::Credential credential;
+  std::string secret;
+};
+
 // Lists the files and variables that resolve_connections() may read.
 protocol::Sources sources_of_connections(const policies::Config& config);
 // Lists those, and every source that Secrets may read for a caller of the service with `allowance`.
@@ -36,6 +49,7 @@ protocol::Sources sources_of_secrets(const policies::Config& config,
 struct Secrets {
   std::map<std::string, std::string> by_name;
   std::vector<std::string> files;  // The files that secrets came from, which the task must not see.
+  std::map<std::string, std::string> tokens;  // As FilePolicy::tokens.
 
   // Reads the variable, file or command of each credential and provider.
   static Secrets fetch(const Context& context, const policies::NetworkConfig& network_config,

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "engine/git/kept_refs.h"
 #include "engine/git/settings_inside.h"
+#include "engine/logins/claude_client.h"
 #include "engine/run/connections.h"
 #include "engine/run/credential_files.h"
 #include "engine/run/host_environment.h"
@@ -15,6 +16,7 @@
 #include "engine/run/image_choice.h"
 #include "engine/run/launch_spec.h"
 #include "engine/run/project.h"
+#include "engine/run/registries.h"
 #include "engine/run/revocations.h"
 #include "engine/run/toolchains.h"
 #include "policies/document.h"
@@ -22,7 +24,6 @@
 #include "store/files/git_context.h"
 
 namespace stockade::engine {
-namespace {
 
 std::vector<std::string> read_service_endpoints(const Context& context) {
   const Fd file =
@@ -31,6 +32,11 @@ std::vector<std::string> read_service_endpoints(const Context& context) {
   const std::vector<std::string_view> lines = split(text, '\n');
   return {lines.begin(), lines.end()};
 }
+
+namespace {
+
+constexpr const char* kHeldTokenWarning =
+    "the task held the short-lived token of your Claude subscription";
 
 HostFindings find_on_this_host(const policies::Policy& policy, const Variables& passed,
                                const Caller& caller) {
@@ -64,6 +70,57 @@ void keep_secrets_out(const Secrets& secrets, const protocol::RunRequest& reques
   }
 }
 
+void add_found_credentials(const std::vector<FoundCredential>& found,
+                           policies::NetworkConfig& network_config, Secrets& secrets) {
+  for (const auto& [credential, secret] : found) {
+    if (secret.empty() ||
+        std::ranges::any_of(secret, [](unsigned char c) { return std::iscntrl(c); }))
+      throw Error(format("the token for {} is not one line", credential.name),
+                  "correct it in your settings");
+    network_config.credentials.push_back(credential);
+    secrets.by_name[credential.name] = secret;
+  }
+}
+
+// The policy's own variables and files come first.
+void add_registry_settings(HostFindings& found, const Registries& registries,
+                           const policies::Policy& policy, const Variables& passed) {
+  for (const auto& [name, value] : registries.variables) {
+    if (value_inside(name, policy, passed).empty()) found.env[name] = value;
+  }
+  for (const auto& [path, text] : registries.files) {
+    if (!policy.files.create.contains(path)) found.create[path] = text;
+  }
+}
+
+// The gateway carries no SSH to a host that has rules, so git is to use HTTPS there.
+void add_push_settings(HostFindings& found, const policies::Policy& policy) {
+  for (const policies::Rule& rule : policy.network.rules) {
+    if (rule.push && found.create.contains("/etc/gitconfig"))
+      found.create["/etc/gitconfig"] +=
+          format("[url \"https://{0}/\"]\n\tinsteadOf = git@{0}:\n\tinsteadOf = ssh://git@{0}/\n",
+                 rule.host.host_text());
+  }
+}
+
+void refuse_login_volume(const RunPlan& plan) {
+  if (!plan.is_login && std::ranges::count(plan.policy.files.volumes, kClaudeLoginVolume,
+                                           &policies::PathGrant::path) > 0)
+    throw Error(ErrorKind::kForbidden, format("the volume {} holds a login", kClaudeLoginVolume),
+                "name another");
+}
+
+void record_policy(protocol::RunRequest& request, const policies::Policy& policy,
+                   const HostFindings& found, Value network_config) {
+  request.policy_record = {.digest = policies::policy_digest(policy),
+                           .as_written = policies::canonical_document(policy),
+                           .with_defaults = policies::complete_document(policy),
+                           .found = found.to_value(),
+                           .network_config = std::move(network_config)};
+  if (Value variables = store::git_variables(); !variables.is_null())
+    request.policy_record.found.add("git_variables", std::move(variables));
+}
+
 // Fills in all that `request` takes from the plan's policy, the operator's settings and this host.
 // Returns the secrets that the gateway needs.
 Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
@@ -71,8 +128,13 @@ Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
   const policies::Policy& policy = plan.policy;
   const policies::Config config = policies::Config::load(context.home.config, *context.broker);
   const policies::Policy widest = with_hosts_of_checks(policy, request.harness);
-  const policies::NetworkConfig network_config = resolve_connections(context, widest, config);
+  refuse_login_volume(plan);
+  policies::NetworkConfig network_config = resolve_connections(context, widest, config);
   Secrets secrets = Secrets::fetch(context, network_config, config);
+  const Registries registries = Registries::find(context, policy);
+  network_config.registries = registries.hosts;
+  add_found_credentials(plan.credentials, network_config, secrets);
+  add_found_credentials(registries.credentials, network_config, secrets);
   if (widest.has_network() &&
       policies::Access(widest, network_config).reaches_beyond_loopback(false))
     secrets.add_proxy(config);
@@ -83,25 +145,21 @@ Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
           : CredentialFiles::find(context, policy.files, request.origin_id, request.origin_turn);
   const Variables passed = passed_variables(policy.process, request.image);
   HostFindings found = find_on_this_host(policy, passed, context.caller);
+  add_registry_settings(found, registries, policy, passed);
+  add_push_settings(found, policy);
   hide_secret_files(found, secrets, credentials);
   const KeptRefs kept_refs = KeptRefs::find(policy.files, context.caller);
   for (const std::string& path : kept_refs.directories) found.hide.insert(as_pattern(path));
   if (widest.has_network()) found.service_endpoints = read_service_endpoints(context);
 
-  request.policy_record = {
-      .digest = policies::policy_digest(policy),
-      .as_written = policies::canonical_document(policy),
-      .with_defaults = policies::complete_document(policy),
-      .found = found.to_value(),
-      .network_config = widest.has_network() ? network_config.to_value() : Value()};
-  if (Value variables = store::git_variables(); !variables.is_null())
-    request.policy_record.found.add("git_variables", std::move(variables));
+  record_policy(request, policy, found, widest.has_network() ? network_config.to_value() : Value());
   const Variables placeholders = network_config.variables();
   for (const auto& [name, value] : passed) {
     if (!placeholders.contains(name))
       request.passed_environment.push_back(format("{}={}", name, value));
   }
   keep_secrets_out(secrets, request);
+  for (const auto& [path, text] : plan.seeds) secrets.keep_out_of(text, path);
   const std::vector<std::string> revoked =
       inherited_revocations(context, request.origin_id, plan.regranted);
 
@@ -115,7 +173,11 @@ Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
   spec.files.kept_refs = kept_refs.in_reftables;
   spec.files.substitutes = credentials.substitutes;
   spec.files.credentials_searched_at = credentials.searched_at;
+  spec.files.seeds = plan.seeds;
+  spec.files.tokens = secrets.tokens;
   spec.warnings = credentials.notices();
+  std::ranges::copy(registries.warnings, std::back_inserter(spec.warnings));
+  if (!secrets.tokens.empty()) spec.warnings.emplace_back(kHeldTokenWarning);
   for (const auto& [name, value] : passed) spec.process.pass_env.insert(name);
 
   request.caller = context.caller;

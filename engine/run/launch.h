@@ -15,6 +15,7 @@ namespace stockade::engine {
 // A file in the state directory that lists where a service listens, an endpoint to a line. Every
 // task is denied those endpoints.
 inline constexpr const char* kServiceEndpoints = "endpoints";
+std::vector<std::string> read_service_endpoints(const Context& context);
 
 // Fetches the plan's secrets, fits its policy to this host, and gives the task to a new supervisor,
 // whose messages follow on the link. `stdio` is the shape that the task's streams are to have.

@@ -46,6 +46,7 @@ protocol::Egress egress_of_check(const policies::Policy& task,
   }
   network_config.credentials.clear();
   network_config.providers.clear();
+  network_config.registries.clear();
   return egress_for(check, network_config);
 }
 

@@ -193,7 +193,9 @@ std::string RunPlan::digest() const {
 }
 
 RunPlan plan_task(const Context& context, const StartRequest& request) {
-  RunPlan plan{.request = {.origin = request.origin}, .regranted = request.regranted};
+  RunPlan plan{.request = {.origin = request.origin},
+               .regranted = request.regranted,
+               .wants_terminal = request.wants_terminal};
   if (request.origin == protocol::Origin::kNew) {
     plan_new_task(context, request, plan);
   } else {

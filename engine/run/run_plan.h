@@ -3,11 +3,13 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "engine/context.h"
+#include "engine/run/connections.h"
 #include "engine/tasks/tasks.h"
 #include "policies/choice.h"
 #include "policies/harness/harness.h"
@@ -64,6 +66,10 @@ struct RunPlan {
   LockedLayers origin;  // The earlier task's files. Reset it once the new task has started.
   std::vector<std::string> regranted;
   bool hides_credentials = false;  // Even without a provider.
+  bool wants_terminal = false;     // As in StartRequest.
+  bool is_login = false;           // The task is a provider's own client, signing in or refreshing.
+  std::map<std::string, std::string> seeds;  // As FilePolicy::seeds.
+  std::vector<FoundCredential> credentials;  // Beyond those that the policy names.
 
   bool runs_harness() const { return request.harness.has_value(); }
   // The harness's digest, or for a command the policy's.

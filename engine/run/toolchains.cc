@@ -23,10 +23,6 @@ constexpr size_t kMostLinkedPrograms = 128;  // Each is a mount.
 // These files are outside the home, where they would cover the task's own settings. Cargo looks in
 // every directory above the one that it works in.
 constexpr const char* kCargoSettingsInside = "/.cargo/config.toml";
-constexpr const char* kNpmSettingsInside = "/run/stockade/npmrc";
-
-constexpr auto kGlobalNpmSettings =
-    std::to_array<const char*>({"/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc"});
 
 struct Relocation {
   const char* usual;
@@ -179,16 +175,8 @@ class ToolchainFinder {
     return policy_.files.caches.contains({usual}) && !real_path(caller_.expand(path)).empty();
   }
 
-  // Returns a settings file's text. A hidden file counts as empty, and so does a file that a task
-  // may have written, which must not choose the next task's grants.
   std::string settings_at(const std::string& path) const {
-    const auto hides = [&](const std::string& pattern) {
-      return matches(caller_.expand(pattern), path) ||
-             matches(caller_.expand(pattern) + "/**", path);
-    };
-    const bool is_hidden = std::ranges::any_of(policy_.files.hide, hides) ||
-                           std::ranges::any_of(policy_.files.hide_at_start, hides);
-    return is_hidden || is_within_tasks_reach(path, policy_, caller_) ? "" : read_settings(path);
+    return trusted_settings_at(path, policy_, caller_);
   }
 
   bool create(const char* inside, const std::string& text) {
@@ -274,6 +262,16 @@ class ToolchainFinder {
 };
 
 }  // namespace
+
+std::string trusted_settings_at(const std::string& path, const policies::Policy& policy,
+                                const Caller& caller) {
+  const auto hides = [&](const std::string& pattern) {
+    return matches(caller.expand(pattern), path) || matches(caller.expand(pattern) + "/**", path);
+  };
+  const bool is_hidden = std::ranges::any_of(policy.files.hide, hides) ||
+                         std::ranges::any_of(policy.files.hide_at_start, hides);
+  return is_hidden || is_within_tasks_reach(path, policy, caller) ? "" : read_settings(path);
+}
 
 void add_toolchains(HostFindings& found, const policies::Policy& policy, const Variables& passed,
                     const Caller& caller) {

@@ -126,6 +126,12 @@ WaitResult wait_for_task(const Tasks& tasks, const store::TaskRecord& record) {
   return {task, await_watchers(tasks.context(), record, task)};
 }
 
+Fd TaskInput::follow() const {
+  if (!supervisor || !protocol::send(*supervisor, protocol::request::Follow{})) return {};
+  const auto news = protocol::receive<protocol::reply::News>(*supervisor);
+  return news ? news->pipe.take() : Fd();
+}
+
 void TaskInput::end() const {
   protocol::send(*supervisor, protocol::request::EndInput{});
 }

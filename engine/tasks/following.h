@@ -72,6 +72,8 @@ struct TaskInput {
   std::unique_ptr<Channel> supervisor;
 
   // Closes the task's stdin for good, so that it reads the end of the file.
+  // Returns the pipe of protocol::reply::News, or nothing if the task's command has ended.
+  Fd follow() const;
   void end() const;
 };
 

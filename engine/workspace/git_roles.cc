@@ -8,8 +8,9 @@ namespace stockade::engine {
 namespace {
 
 // Both lists have what git carries, and what is only a record or a cache of one clone.
+// The last is where opencode notes the id of the first commit.
 constexpr std::string_view kDataOfRepository =
-    "objects refs reftable packed-refs logs shallow rr-cache gc.log gc.pid";
+    "objects refs reftable packed-refs logs shallow rr-cache gc.log gc.pid opencode";
 constexpr std::string_view kDataOfWorktree =
     "HEAD index refs reftable logs ORIG_HEAD FETCH_HEAD REBASE_HEAD AUTO_MERGE MERGE_RR "
     "COMMIT_EDITMSG TAG_EDITMSG NOTES_EDITMSG";

@@ -8,10 +8,12 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "gateway/http/forward_proxy.h"
+#include "gateway/http/git_push.h"
 #include "gateway/http/head_rules.h"
 #include "gateway/io/fiber.h"
 #include "gateway/models/call.h"
 #include "gateway/refusal.h"
+#include "policies/network/git_request.h"
 
 namespace stockade::gateway {
 namespace {
@@ -69,7 +71,9 @@ class Exchange {
     }
     call_.reset();
     sending_.reset();
-    if (failure && !has_replied_) answer(*failure, kind);
+    if (!failure || has_replied_) return;
+    if (push_ && !push_->updates.empty() && number_ == 0) return reject_push(*failure);
+    answer(*failure, kind);
   }
 
  private:
@@ -90,10 +94,49 @@ class Exchange {
       request_.target.replace(0, request_.target.starts_with("/v1/") ? 3 : 0,
                               local_provider_->api_path());
 
+    if (gateway_.access.ignores(endpoint_)) {
+      if (gateway_.access.for_connection(endpoint_).asks() &&
+          gateway_.access.ignores(endpoint_, request_.target))
+        throw Refusal(policies::kIgnoredRequest, "", 404);
+      gateway_.authoriser.authorise(endpoint_);
+    }
     gateway_.authoriser.authorise(
         gateway_.access.for_request(endpoint_, request_.method, request_.target),
         format("{} {}{}", request_.method, endpoint_.text(), request_.target));
+    if (gateway_.access.limits_pushes(endpoint_)) authorise_git();
     gateway_.authoriser.authorise_sending(endpoint_);
+  }
+
+  void authorise_git() {
+    using policies::GitRequest;
+    const GitRequest kind =
+        policies::git_request_of(endpoint_.host, request_.method, request_.target);
+    is_git_ = kind != GitRequest::kOther && kind != GitRequest::kRead;
+    if (request_.is_websocket) throw Refusal("a WebSocket to a forge could move any branch");
+    if (kind == GitRequest::kFetch &&
+        request_["Content-Type"] != "application/x-git-upload-pack-request")
+      throw Refusal("it has the path of a fetch, but is not git's");
+    if (kind != GitRequest::kPush) return;
+    push_ = GitPush::read(request_, [&] { return task_.receive_body(); });
+    // One of GitLab's options merges the branch.
+    if (push_->capabilities.find("push-options") != std::string::npos)
+      throw Refusal("a push option could move another branch", "push without -o");
+    bool asks = false;
+    for (const GitPush::Update& update : push_->updates) {
+      const policies::Decision decision =
+          gateway_.access.for_push(endpoint_, request_.target, update.ref);
+      if (decision.denies())
+        throw Refusal(format("{}: {}", update.ref, decision.rule), decision.cure);
+      if (update.deletes()) throw Refusal(format("{}: a task may delete no branch", update.ref));
+      asks = asks || decision.asks();
+    }
+    if (push_->updates.empty()) return;
+    const std::string repository =
+        endpoint_.text() + request_.target.substr(0, request_.target.rfind('/'));
+    if (asks)
+      gateway_.authoriser.ask_about_push(format("a push to {}: {}", repository, push_->summary()));
+    gateway_.supervisor.record(
+        "push", {{"repository", repository}, {"refs", push_->summary()}, {"via", via_}});
   }
 
   void prepare() {
@@ -107,7 +150,7 @@ class Exchange {
                                           std::bind_front(&Exchange::post, this));
       if (gateway_.secrets.attach(request_, *provider_)) secrets_used_ = {provider_->secret_name()};
     } else {
-      secrets_used_ = gateway_.secrets.attach(request_, endpoint_, upstreams_.is_secure());
+      secrets_used_ = gateway_.secrets.attach(request_, endpoint_, upstreams_.is_secure(), is_git_);
     }
     if (provider_ ||
         !secret_forms_.empty()) {  // What is compressed can be neither scrubbed nor metered.
@@ -249,6 +292,7 @@ class Exchange {
   }
 
   std::string read_request_body() {
+    if (push_ && !push_->bytes.empty()) return std::exchange(push_->bytes, {});
     try {
       return call_ ? call_->next_piece() : task_.receive_body();
     } catch (const Error&) {
@@ -285,6 +329,20 @@ class Exchange {
     for (http::Header& header : headers)
       header = {scrubber.whole(header.name), scrubber.whole(header.value)};
     return headers;
+  }
+
+  // Git shows the body of no HTTP error, and reads no reply until it has sent its whole pack.
+  void reject_push(const Refusal& failure) try {
+    while (!task_.receive_body().empty()) {
+    }
+    const std::string body = push_.value().rejection(format("stockade: {}", failure.what()));
+    http::Head reply{.status = 200, .reason = "Stockade", .length = body.size(), .has_body = true};
+    reply.set("Content-Type", "application/x-git-receive-pack-result");
+    task_.send_head(reply);
+    task_.send_body(body);
+    task_.send_end({});
+  } catch (const Error&) {
+    return;  // The client has gone.
   }
 
   // Sends the task an error reply. OpenAI's and Anthropic's clients both show JSON of this shape.
@@ -324,6 +382,8 @@ class Exchange {
   http::Head request_;
   const policies::Provider* provider_ = nullptr;
   std::unique_ptr<ModelCall> call_;
+  std::optional<GitPush> push_;
+  bool is_git_ = false;
   std::vector<std::string> secrets_used_;
   std::optional<std::string> error_body_;  // Set if the reply's body had to be read ahead.
   int64_t number_ = 0;

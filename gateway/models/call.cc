@@ -132,7 +132,9 @@ void ModelCall::admit(ModelRequest& request, const WorstCase::Count& count) {
 
   number_ = gateway_.supervisor.next_number();
   try {
-    if (meter.has_ceiling()) request.cap_output(allowance.output, provider_);
+    // ChatGPT's API refuses a request that has a cap.
+    if (meter.has_ceiling() && provider_.subscription != policies::Subscription::kChatGpt)
+      request.cap_output(allowance.output, provider_);
     hides_usage_ = request.ask_for_usage();
     gateway_.supervisor.record("model_call", {{"call", number_},
                                               {"provider", provider_.name},

@@ -22,6 +22,8 @@ class SecretScanner {
   SecretScanner(std::vector<std::string> known, std::string mark)
       : known_(std::move(known)), mark_(std::move(mark)) {}
 
+  void set_known(std::vector<std::string> known) { known_ = std::move(known); }
+
   // Throws a Refusal that names the kind of secret found, and never quotes it.
   void check(std::string_view text) const;
   // Returns the request with a note in place of each secret, or nothing if it has none. What a

@@ -16,13 +16,17 @@ class SecretStore {
  public:
   SecretStore(const Value& secrets, const policies::NetworkConfig& network_config);
 
+  // Replaces those secrets. An old one is still scrubbed, since it may not have expired yet.
+  void update(const Value& secrets);
+
   // The upstream proxy's URL, which may hold a password.
   std::optional<Url> proxy() const;
 
   // Adds each credential that is bound to `endpoint` and that the request calls for, and returns
-  // their names. Throws a Refusal if a credential would leave the host without TLS.
+  // their names. Throws a Refusal if a credential would leave the host without TLS. `is_git` has a
+  // token sent as git would send a password, so that git in the task needs no credential helper.
   std::vector<std::string> attach(http::Head& request, const policies::Endpoint& endpoint,
-                                  bool is_secure) const;
+                                  bool is_secure, bool is_git = false) const;
   // Replaces any key in the request with the provider's. Returns false if the provider has no key.
   bool attach(http::Head& request, const policies::Provider& provider) const;
 
@@ -35,10 +39,12 @@ class SecretStore {
 
  private:
   std::string secret(const std::string& name) const;
-  bool attach_one(http::Head& request, const policies::Credential& credential) const;
+  bool attach_one(http::Head& request, const policies::Credential& credential, bool is_git) const;
+  void check_own_token(const http::Head& request, const policies::Provider& provider) const;
 
   const policies::NetworkConfig& network_config_;
   std::map<std::string, std::string> secrets_;
+  std::map<std::string, std::string> earlier_;  // What each had before its last update.
 };
 
 }  // namespace stockade::gateway

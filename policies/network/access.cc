@@ -1,10 +1,12 @@
 #include "policies/network/access.h"
 
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "policies/network/git_request.h"
 
 namespace stockade::policies {
 namespace {
@@ -12,6 +14,16 @@ namespace {
 using Verdict = Decision::Verdict;
 
 constexpr const char* kSetupSource = "setup.allow";
+constexpr const char* kOperator = "the operator";
+
+// A company's own network, which a loopback or link-local address is not.
+bool is_private(const Address& address) {
+  return std::ranges::any_of(
+             std::array{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/11",
+                        "fd00::/8"},
+             [&](const char* range) { return Range::parse(range).value().contains(address); }) &&
+         !Range::parse("fd00:ec2::/32").value().contains(address);
+}
 
 bool is_own_loopback(const Target& target) {
   return target.name == kLocalhost ||
@@ -53,9 +65,13 @@ Decision for_model_calls_only(const Provider& provider) {
 Access::Access(const Policy& policy, const NetworkConfig& network_config)
     : policy_(policy.network),
       network_config_(network_config),
-      is_setting_up_(!policy.setup.command.empty()) {
+      is_setting_up_(!policy.setup.command.empty()),
+      use_of_registries_(policy.network.registries) {
   for (const Target& target : policy_.allow) grants_.push_back({target, "network.allow"});
+  for (const std::string& registry : network_config.registries)
+    registries_.push_back(Target::parse(registry));
   for (const Credential& credential : network_config.credentials) {
+    if (credential.is_for_registry()) continue;
     for (const std::string& host : credential.hosts) {
       for (const Target& target : Target::parse_grant(host))
         grants_.push_back({target, "the credential " + credential.name});
@@ -78,6 +94,39 @@ Decision Access::ungranted(const std::string& target, const std::string& problem
   return {Verdict::kDeny, problem, cure};
 }
 
+bool Access::is_registry(const Endpoint& endpoint) const {
+  return std::ranges::any_of(registries_, [&](const Target& one) { return one.covers(endpoint); });
+}
+
+bool Access::is_only_registry(const Endpoint& endpoint) const {
+  return is_registry(endpoint) && std::ranges::none_of(grants_, [&](const Entry& grant) {
+           return grant.target.covers(endpoint);
+         });
+}
+
+std::string Access::registries_text() const {
+  constexpr size_t kLongest = 900;
+  std::set<std::string> hosts;
+  for (const Target& one : registries_)
+    hosts.insert(
+        Endpoint{one.name.empty() ? one.range.first.text() : one.name, one.first_port}.text());
+  return "downloads from " + join(hosts, ", ").substr(0, kLongest);
+}
+
+Decision Access::for_registry(const std::string& target) const {
+  if (use_of_registries_ == Registries::kAllow)
+    return {Verdict::kAllow, "network.registries grants " + target};
+  if (use_of_registries_ == Registries::kAsk)
+    return {Verdict::kAsk, "network.registries is \"ask\"", "--registries"};
+  return {Verdict::kDeny, "the operator denies the package registries", "--registries"};
+}
+
+std::vector<Target> Access::reachable() const {
+  std::vector<Target> targets = registries_;
+  for (const Entry& grant : grants_) targets.push_back(grant.target);
+  return targets;
+}
+
 Decision Access::for_name(const std::string& name) const {
   for (const Entry& denial : denials_) {
     if (denial.target.has_every_port() && denial.target.has_host(name))
@@ -86,6 +135,8 @@ Decision Access::for_name(const std::string& name) const {
   for (const Entry& grant : grants_) {
     if (grant.target.has_host(name)) return by(Verdict::kAllow, grant);
   }
+  if (std::ranges::any_of(registries_, [&](const Target& one) { return one.has_host(name); }))
+    return for_registry(name);
   return ungranted(name, "it is not granted");
 }
 
@@ -134,6 +185,7 @@ Decision Access::for_connection(const Endpoint& endpoint) const {
     if (address && !is_public(*address) && is_public(grant.target.range)) continue;
     return by(Verdict::kAllow, grant);
   }
+  if (is_registry(endpoint)) return for_registry(endpoint.text());
   const bool has_other_port = !address && for_name(endpoint.host).allows();
   return ungranted(endpoint.text(), has_other_port ? format("port {} is not granted", endpoint.port)
                                                    : "it is not granted");
@@ -156,13 +208,59 @@ Decision Access::for_address(const Endpoint& endpoint, const Address& address) c
     if (holds(grant) && (grant.target.name == kLocalhost || !is_public(grant.target.range)))
       return by(Verdict::kAllow, grant);
   }
+  const bool is_as_written =
+      endpoint.host == kLocalhost ? is_loopback(address) : endpoint.address() == address;
+  if (is_registry(endpoint) && (is_private(address) || (is_as_written && is_loopback(address))))
+    return {Verdict::kAllow, "your own settings name it as a package registry"};
   return {Verdict::kDeny, format("it resolves to {}, which is not public", address.text()),
           format("--host {}={}", endpoint.host, address.text())};
 }
 
 bool Access::has_rules(const Endpoint& endpoint) const {
-  return std::ranges::any_of(policy_.rules,
+  return is_only_registry(endpoint) || limits_pushes(endpoint) ||
+         std::ranges::any_of(policy_.rules,
                              [&](const Rule& rule) { return rule.host.covers(endpoint); });
+}
+
+bool Access::limits_pushes(const Endpoint& endpoint) const {
+  return std::ranges::any_of(policy_.rules, [&](const Rule& rule) {
+    const auto shares = [&](const Credential& credential) {
+      return !credential.is_for_registry() && credential.is_bound_to(endpoint) &&
+             std::ranges::any_of(credential.hosts, [&](const std::string& host) {
+               return Target::parse(host).overlaps(rule.host);
+             });
+    };
+    return rule.push &&
+           (rule.host.covers(endpoint) || std::ranges::any_of(network_config_.credentials, shares));
+  });
+}
+
+Decision Access::for_push(const Endpoint& endpoint, const std::string& target,
+                          const std::string& ref) const {
+  const RequestPath path(target);
+  std::set<std::string> listed;
+  Decision decision;
+  for (const Rule& rule : policy_.rules) {
+    if (!rule.push || !rule.host.covers(endpoint) || !rule.matches("POST", path)) continue;
+    listed.insert(rule.push->begin(), rule.push->end());
+    if (decision.asks() || !rule.lists_ref(ref)) continue;
+    decision = {rule.ask ? Verdict::kAsk : Verdict::kAllow, "network.rules lists " + ref,
+                rule.ask ? "take ask off the rule" : ""};
+  }
+  if (!decision.denies()) return decision;
+  return {Verdict::kDeny,
+          listed.empty() ? "no rule lets git push to this repository"
+                         : format("git may push only to the branches {}", join(listed, ", ")),
+          format("--push {}:BRANCHES", endpoint.host)};
+}
+
+// A push passes here, and its refs are judged once they have been read.
+Decision Access::for_forge_request(const Endpoint& endpoint, const std::string& method,
+                                   const std::string& target) const {
+  if (git_request_of(endpoint.host, method, target) != GitRequest::kOther)
+    return {Verdict::kAllow, "a rule with push lets reads and git's own requests pass"};
+  return {Verdict::kDeny, "a rule with push lets only reads and git's own requests pass",
+          "add its method and path to network.rules"};
 }
 
 Decision Access::for_request(const Endpoint& endpoint, const std::string& method,
@@ -171,8 +269,20 @@ Decision Access::for_request(const Endpoint& endpoint, const std::string& method
   const RequestPath path(target);
   Decision decision{Verdict::kDeny, "no rule of the host lists it",
                     "add its method and path to network.rules"};
+  if (is_only_registry(endpoint)) {
+    if (!is_among(method, "GET HEAD"))
+      return {Verdict::kDeny, "a package registry is only for downloads",
+              "--allow " + shell_quoted(endpoint.text())};
+    if (std::ranges::none_of(policy_.rules,
+                             [&](const Rule& rule) { return rule.host.covers(endpoint); }))
+      return {Verdict::kAllow, "it is a download from a package registry"};
+  }
+  if (limits_pushes(endpoint)) {
+    decision = for_forge_request(endpoint, method, target);
+    if (may_be_push(method, target)) return decision;
+  }
   for (const Rule& rule : policy_.rules) {
-    if (!rule.host.covers(endpoint)) continue;
+    if (rule.push || !rule.host.covers(endpoint)) continue;
     // An ambiguous path could be one that a rule says to ask about, so no rule may allow it.
     if (rule.paths && path.is_ambiguous())
       return {Verdict::kDeny, "servers differ on what its path means",
@@ -183,6 +293,13 @@ Decision Access::for_request(const Endpoint& endpoint, const std::string& method
                 rule.ask ? "take ask off the rule" : ""};
   }
   return decision;
+}
+
+bool Access::ignores(const Endpoint& endpoint, const std::optional<std::string>& target) const {
+  return std::ranges::any_of(policy_.ignore, [&](const std::string& text) {
+    const Url url = Url::parse(text);
+    return Endpoint{url.host, url.port} == endpoint && url.target == target.value_or(url.target);
+  });
 }
 
 Decision Access::for_server_name(const Endpoint& endpoint, const std::string& name) const {
@@ -229,20 +346,39 @@ std::optional<Address> Access::mapping_of(const std::string& host) const {
 }
 
 void Access::grant(const std::string& target) {
-  for (const Target& granted : Target::parse_grant(target))
-    grants_.push_back({granted, "the operator"});
+  for (const Target& granted : Target::parse_grant(target)) grants_.push_back({granted, kOperator});
 }
 
 void Access::refuse(const std::string& target) {
   for (const Target& refused : Target::parse_grant(target))
-    denials_.push_back({refused, "the operator"});
+    denials_.push_back({refused, kOperator});
+}
+
+void Access::settle_registries(bool granted) {
+  use_of_registries_ = granted ? Registries::kAllow : Registries::kDeny;
+}
+
+bool Access::widen(const std::string& target) {
+  const Target granted = Target::parse(target);
+  if (std::ranges::any_of(denials_, [&](const Entry& denial) {
+        return denial.source != kOperator && denial.target.includes(granted);
+      }))
+    return false;
+  std::erase_if(denials_, [&](const Entry& denial) {
+    return denial.source == kOperator && granted.includes(denial.target);
+  });
+  grant(target);
+  return true;
+}
+
+void Access::deny(const std::string& target) {
+  denials_.push_back({Target::parse(target), "network.deny"});
 }
 
 bool Access::revoke(const std::string& target) {
   const Target revoked = Target::parse(target);
   denials_.push_back({revoked, "a revocation"});
-  return std::ranges::any_of(grants_,
-                             [&](const Entry& grant) { return grant.target.overlaps(revoked); });
+  return std::ranges::any_of(reachable(), [&](const Target& one) { return one.overlaps(revoked); });
 }
 
 void Access::inherit_revocation(const std::string& target) {
@@ -277,7 +413,7 @@ std::vector<SocketAddress> Access::loopback_listeners() const {
   std::set<SocketAddress> loopback_listeners;
   for (const Provider& provider : network_config_.providers)
     loopback_listeners.insert(provider.listener_inside());
-  for (const auto& [target, source, cure] : grants_) {
+  for (const Target& target : reachable()) {
     if (!is_own_loopback(target)) continue;
     for (uint32_t port = target.first_port; port <= target.last_port; ++port) {
       for (const Address& address : {kLoopback4, kLoopback6, target.range.first}) {
@@ -294,15 +430,15 @@ std::vector<SocketAddress> Access::loopback_listeners() const {
 
 bool Access::reaches_beyond_loopback(bool by_ipv6) const {
   if (!by_ipv6 && policy_.unknown == Unknown::kAsk) return true;
-  return std::ranges::any_of(grants_, [&](const Entry& grant) {
-    const Target& target = grant.target;
+  return std::ranges::any_of(reachable(), [&](const Target& target) {
     return !is_own_loopback(target) &&
            (!by_ipv6 || (target.name.empty() && !target.range.first.is_v4()));
   });
 }
 
 bool Access::changes_trust() const {
-  return policy_.inspect || !policy_.rules.empty() || !network_config_.credentials.empty() ||
+  return policy_.inspect || !policy_.rules.empty() || !policy_.ignore.empty() ||
+         !registries_.empty() || !network_config_.credentials.empty() ||
          !network_config_.added_roots.empty() ||
          std::ranges::any_of(network_config_.providers,
                              [](const Provider& p) { return p.base_url.is_secure; });

@@ -12,6 +12,9 @@
 
 namespace stockade::policies {
 
+// The rule of a denial that network.ignore has asked for.
+inline constexpr const char* kIgnoredRequest = "network.ignore lists it";
+
 // An answer from Access.
 struct Decision {
   enum class Verdict : uint8_t { kAllow, kAsk, kDeny };
@@ -45,6 +48,18 @@ class Access {
   // Decides an HTTP request to a granted endpoint, by network.rules.
   Decision for_request(const Endpoint& endpoint, const std::string& method,
                        const std::string& target) const;
+  // Returns whether a rule about pushes narrows the endpoint: its own, or that of another host of
+  // its credential.
+  bool limits_pushes(const Endpoint& endpoint) const;
+  // Decides whether a push to `target` may create or move a ref.
+  Decision for_push(const Endpoint& endpoint, const std::string& target,
+                    const std::string& ref) const;
+  // Returns whether only network.registries leads to the endpoint.
+  bool is_only_registry(const Endpoint& endpoint) const;
+  std::string registries_text() const;  // For the one question about them all.
+  // Returns whether network.ignore lists the request, or with no target any request to the
+  // endpoint.
+  bool ignores(const Endpoint& endpoint, const std::optional<std::string>& target = {}) const;
   // Decides the server name that a client gives in the first bytes of a tunnel, as in TLS's SNI.
   Decision for_server_name(const Endpoint& endpoint, const std::string& name) const;
 
@@ -64,10 +79,15 @@ class Access {
   // Returns the address that network.hosts gives the host, if any.
   std::optional<Address> mapping_of(const std::string& host) const;
 
-  // These three record the operator's answers to questions while the task runs.
+  // These four record the operator's answers to questions while the task runs.
   void grant(const std::string& target);
   void refuse(const std::string& target);
+  void settle_registries(bool granted);
   void settle_private_data(const std::string& target, bool may_go);
+  // Grants a target although the operator has refused it before. Returns false, and grants nothing,
+  // if the policy denies all of it or it was revoked.
+  bool widen(const std::string& target);
+  void deny(const std::string& target);
   // Denies the target from now on. Returns false if no part of the target was granted.
   bool revoke(const std::string& target);
   // Denies a target that was revoked in an earlier run of the task, or in its parent.
@@ -94,6 +114,11 @@ class Access {
     std::string cure;
   };
 
+  bool is_registry(const Endpoint& endpoint) const;
+  Decision for_registry(const std::string& target) const;
+  Decision for_forge_request(const Endpoint& endpoint, const std::string& method,
+                             const std::string& target) const;
+  std::vector<Target> reachable() const;  // What is granted, and the registries.
   const Entry* denial_of(const Endpoint& endpoint) const;
   Decision ungranted(const std::string& target, const std::string& problem) const;
 
@@ -101,6 +126,8 @@ class Access {
   const NetworkConfig& network_config_;
   bool is_setting_up_;
   std::vector<Entry> grants_;
+  std::vector<Target> registries_;
+  Registries use_of_registries_;
   std::vector<Entry> denials_;
   std::map<std::string, bool> private_data_may_go_;
 };

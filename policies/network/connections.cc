@@ -39,7 +39,43 @@ Url parse_base_url(const Value& value) {
   return url;
 }
 
+Field url_field(std::string key, std::string& text) {
+  return {std::move(key), [&text](const Value& value) {
+            const Url url = Url::parse(text = value.text());
+            if (!url.is_secure && normal_host(url.host) != kLocalhost)
+              throw Error("a login needs TLS", "write https://");
+          }};
+}
+
+OAuth read_oauth(const Value& table, const Place& place) {
+  OAuth made;
+  read_table(table, place,
+             {url_field("authorize_url", made.authorize_url),
+              url_field("token_url", made.token_url), text_field("client_id", made.client_id),
+              text_field("scope", made.scope), url_field("redirect_url", made.redirect_url)});
+  if (made.authorize_url.empty() || made.token_url.empty() || made.client_id.empty())
+    throw Error("a login needs authorize_url, token_url and client_id", "add them")
+        .at(place.of(table));
+  if (!made.redirect_url.empty() && Url::parse(made.redirect_url).is_secure)
+    throw Error("redirect_url must be on this host", "write http://127.0.0.1:PORT/PATH")
+        .at(place.of(table));
+  return made;
+}
+
 }  // namespace
+
+std::optional<Credential> Credential::built_in(const std::string& name) {
+  if (name == "claude-subscription")
+    return Credential{.name = name, .is_claude_login = true, .hosts = {"api.anthropic.com"}};
+  if (name != "chatgpt-subscription") return std::nullopt;
+  return Credential{
+      .name = name,
+      .oauth = OAuth{"https://auth.openai.com/oauth/authorize?id_token_add_organizations=true"
+                     "&codex_cli_simplified_flow=true",
+                     "https://auth.openai.com/oauth/token", "app_EMoamEEZ73f0CkXaXp7hrann",
+                     "openid profile email offline_access", "http://127.0.0.1:1455/auth/callback"},
+      .hosts = {"chatgpt.com"}};
+}
 
 Credential Credential::from(const std::string& name, const Value& table, const Place& place) {
   Credential made{name};
@@ -55,17 +91,22 @@ Credential Credential::from(const std::string& name, const Value& table, const P
              {word_field("from_env", made.from_env, "_"),
               text_field("from_file", made.from_file),
               text_field("from_command", made.from_command),
+              {"oauth", [&](const Value& v) { made.oauth = read_oauth(v, place / "oauth"); }, true},
               {"hosts", read_hosts},
+              text_field("path", made.path),
               word_field("env", made.env, "_"),
               word_field("prefix", made.prefix, "-_."),
               word_field("header", made.header, "-_"),
               {"send", [&](const Value& v) { made.send = one_of(v, "bearer basic raw"); }},
               word_field("user", made.user, "-_.@")});
-  if (made.from_env.empty() + made.from_file.empty() + made.from_command.empty() != 2)
-    throw Error("a credential has one source", "give one of from_env, from_file and from_command")
+  if (made.from_env.empty() + made.from_file.empty() + made.from_command.empty() + !made.oauth != 3)
+    throw Error("a credential has one source",
+                "give one of from_env, from_file, from_command and oauth")
         .at(place.of(table));
   if (made.hosts.empty())
     throw Error("it is bound to no host", "add hosts = [\"NAME\"]").at(place.of(table));
+  if (!made.path.empty() && !made.path.starts_with('/'))
+    throw Error("its path is not absolute", "begin it with /").at(place.of(table));
   if (made.env.empty()) made.env = made.from_env;
   return made;
 }
@@ -75,6 +116,7 @@ Value Credential::to_value() const {
                        {"env", env},       {"prefix", prefix},
                        {"header", header}, {"user", user}};
   if (!send.empty()) table.add("send", send);
+  if (!path.empty()) table.add("path", path);
   return table;
 }
 
@@ -94,6 +136,17 @@ std::optional<Provider> Provider::built_in(const std::string& name) {
   if (name == "anthropic")
     return Provider{
         name, Api::kAnthropic, {true, "", "api.anthropic.com", 443}, "ANTHROPIC_API_KEY"};
+  if (name == "chatgpt-subscription")
+    return Provider{.name = name,
+                    .base_url = {true, "", "chatgpt.com", 443, "/backend-api/codex"},
+                    .credential = name,
+                    .subscription = Subscription::kChatGpt};
+  if (name == "claude-subscription")
+    return Provider{.name = name,
+                    .api = Api::kAnthropic,
+                    .base_url = {true, "", "api.anthropic.com", 443},
+                    .credential = name,
+                    .subscription = Subscription::kClaude};
   return std::nullopt;
 }
 
@@ -168,6 +221,13 @@ std::optional<Price> Provider::price_of(const std::string& model) const {
   for (const std::string& key : {model, without_date(model)}) {
     if (const auto found = models.find(key); found != models.end()) return found->second;
   }
+  if (subscription != Subscription::kNone) {
+    const Price listed = listed_price(api, model).value_or(Price());
+    return Price{.web_search = 0,
+                 .max_output = listed.max_output,
+                 .max_input = listed.max_input,
+                 .tiers = listed.tiers};
+  }
   const bool is_listed = built_in(name) || !region().empty() ||
                          is_among(base_url.host, "api.openai.com api.anthropic.com");
   return is_listed ? listed_price(api, model) : std::nullopt;
@@ -186,6 +246,9 @@ NetworkConfig NetworkConfig::from(const Value& value) {
   if (value.is_null()) return {};
   NetworkConfig network_config{
       {}, {}, value["mark"].text(), value["added_roots"].text(), value["no_proxy"].text()};
+  if (const Value* registries = value.find("registries")) {
+    for (const std::string& target : registries->texts()) network_config.registries.insert(target);
+  }
   for (const auto& [name, table] : value["credentials"].members())
     network_config.credentials.push_back(Credential::from(name, table, {"", name}));
   for (const auto& [name, table] : value["providers"].members())
@@ -204,7 +267,8 @@ Value NetworkConfig::to_value() const {
                 {"providers", std::move(named_providers)},
                 {"mark", mark},
                 {"added_roots", added_roots},
-                {"no_proxy", no_proxy}};
+                {"no_proxy", no_proxy},
+                {"registries", Value::list(registries)}};
 }
 
 std::string NetworkConfig::placeholder(const Credential& credential) const {
@@ -222,6 +286,7 @@ std::map<std::string, std::string> NetworkConfig::variables() const {
     const bool is_openai = provider.api == Api::kOpenAi;
     made[provider.url_variable()] =
         format("http://{}{}", provider.listener_inside().address.text(), is_openai ? "/v1" : "");
+    if (provider.subscription == Subscription::kClaude) continue;
     made[provider.key_variable()] =
         is_openai ? "sk-stockade-placeholder" : "sk-ant-stockade-placeholder";
   }

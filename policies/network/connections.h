@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -17,27 +18,49 @@
 // can only name. Nothing here holds a secret.
 namespace stockade::policies {
 
+// Begins the name of a registry's credential. No name in config.toml can have a space.
+inline constexpr const char* kRegistryCredential = "registry ";
+
+// How Stockade signs in to an OAuth server: with an authorization code and PKCE.
+struct OAuth {
+  std::string authorize_url;
+  std::string token_url;
+  std::string client_id;
+  std::string scope;
+  std::string redirect_url;  // If empty, any free port of the loopback.
+};
+
 // A secret that the gateway adds to requests for certain hosts. The task sees only a placeholder.
 struct Credential {
   std::string name;
-  std::string from_env;  // The secret's source. Exactly one of these three is set.
+  std::string from_env;  // The secret's source. Exactly one of these five is set.
   std::string from_file;
   std::string from_command;
+  std::optional<OAuth> oauth;
+  bool is_claude_login = false;  // Only Claude Code may sign in, refresh, and send the token.
   std::vector<std::string> hosts;
   std::string env;     // The variable that holds the placeholder in the task.
   std::string prefix;  // Begins the placeholder, for clients that check a token's form.
   std::string header = "Authorization";
   std::string send;  // "bearer", "basic" or "raw": how to add the header if a request lacks it.
   std::string user = "x-access-token";  // For "basic".
+  std::string path;  // If set, only requests at or beneath this path get the secret.
 
+  // Returns the login of a built-in provider, and nothing for any other name.
+  static std::optional<Credential> built_in(const std::string& name);
   static Credential from(const std::string& name, const Value& table, const Place& place);
   Value to_value() const;  // Leaves out where the secret comes from.
+  bool is_login() const { return oauth || is_claude_login; }
+  // A registry's token grants no host, and is sent only with a download.
+  bool is_for_registry() const { return name.starts_with(kRegistryCredential); }
   // Returns whether the secret may be sent to the endpoint.
   bool is_bound_to(const Endpoint& endpoint) const;
 };
 
 // The kinds of request to a provider. A kFree request uses no tokens.
 enum class Operation : uint8_t { kChat, kResponses, kMessages, kEmbeddings, kCompaction, kFree };
+
+enum class Subscription : uint8_t { kNone, kChatGpt, kClaude };
 
 // A model API that the gateway calls for the task, with a key that the task never sees.
 struct Provider {
@@ -49,8 +72,9 @@ struct Provider {
   std::set<std::string> data_classes = {"public", "internal"};  // The data that may be sent here.
   bool screen = true;                                           // Look for secrets in each request.
   std::map<std::string, Price> models;
+  Subscription subscription = Subscription::kNone;  // Its calls have no price of their own.
 
-  // Returns the provider named "openai" or "anthropic", and nothing for any other name.
+  // Returns the provider of one of kBuiltInProviders, and nothing for any other name.
   static std::optional<Provider> built_in(const std::string& name);
   // Reads a table of [providers]. A table with a built-in name changes only the keys that it has.
   static Provider from(const std::string& name, const Value& table, const Place& place);
@@ -75,6 +99,9 @@ struct Provider {
   SocketAddress listener_inside() const;
 };
 
+inline constexpr std::array kBuiltInProviders = {"openai", "anthropic", "chatgpt-subscription",
+                                                 "claude-subscription"};
+
 // The name of the upstream proxy's URL in the sealed file of secrets.
 inline constexpr const char* kProxySecret = "upstream proxy";
 
@@ -82,9 +109,10 @@ inline constexpr const char* kProxySecret = "upstream proxy";
 struct NetworkConfig {
   std::vector<Credential> credentials;
   std::vector<Provider> providers;
-  std::string mark;         // Random. Each credential's placeholder ends with it.
-  std::string added_roots;  // The certificates of ca_files, in PEM.
-  std::string no_proxy;     // The hosts that are reached without the upstream proxy.
+  std::string mark;                  // Random. Each credential's placeholder ends with it.
+  std::string added_roots;           // The certificates of ca_files, in PEM.
+  std::string no_proxy;              // The hosts that are reached without the upstream proxy.
+  std::set<std::string> registries;  // Each is HOST:PORT.
 
   static NetworkConfig from(const Value& value);  // A null value gives empty settings.
   Value to_value() const;

@@ -1,6 +1,7 @@
 // The keys of a policy that concern the gateway.
 
 #include "base/error.h"
+#include "base/url.h"
 #include "policies/bindings.h"
 
 namespace stockade::policies::bind {
@@ -62,6 +63,10 @@ std::string parse_mapped_name(const std::string& text) {
   return name;
 }
 
+std::string parse_url(const Value& value) {
+  return Url::parse(value.text()).text();
+}
+
 Address parse_address(const Value& value) {
   const std::string& text = value.text();
   const bool has_brackets = text.starts_with('[') && text.ends_with(']');
@@ -91,7 +96,11 @@ std::vector<Key> network_keys() {
        limit(STOCKADE_FIELD(network.ask_time), parse_duration, spell_duration)},
       {"network.inspect", "--inspect", "", "Record every request to every granted host",
        flag(STOCKADE_FIELD(network.inspect))},
-      {"network.rules", "", "", "", list(STOCKADE_FIELD(network.rules), add_rule, &Rule::to_value)},
+      {"network.ignore", "", "", "", names(STOCKADE_FIELD(network.ignore), parse_url)},
+      {"network.registries", "--registries", "", "Let it download from your package registries",
+       choice(STOCKADE_FIELD(network.registries), {"deny", "ask", "allow"}), "allow"},
+      {"network.rules", "--push", "HOST:BRANCHES", "Let git push to those branches, and no others",
+       list(STOCKADE_FIELD(network.rules), add_rule, &Rule::to_value)},
 
       {"credentials", "--credential", "NAME", "Use a secret of config.toml, and reach its hosts",
        names(STOCKADE_FIELD(credentials), valid_name)},

@@ -56,6 +56,26 @@ std::string parse_path_pattern(std::string pattern) {
   return pattern;
 }
 
+constexpr std::string_view kBranches = "refs/heads/";
+
+std::string parse_branch_pattern(std::string pattern) {
+  if (pattern.starts_with(kBranches)) pattern.erase(0, kBranches.size());
+  if (pattern.empty() || pattern.starts_with("refs/") || printable(pattern) != pattern ||
+      pattern.find_first_of(" :~^\\") != std::string::npos)
+    throw Error(format("\"{}\" is not a pattern of branches", pattern),
+                "write one such as agent/*");
+  return pattern;
+}
+
+Value push_rule_in(const std::string& text) {
+  const size_t colon = text.rfind(':');
+  if (colon == std::string::npos)
+    throw Error(format("\"{}\" names no branches", text),
+                "write HOST:BRANCHES, as in example.org:agent/*");
+  return Object{{"host", text.substr(0, colon)},
+                {"push", Value::list(split(std::string_view(text).substr(colon + 1), ','))}};
+}
+
 Field list_field(std::string key, std::optional<std::set<std::string>>& list,
                  std::string (*parse)(std::string)) {
   return {std::move(key), [&list, parse](const Value& value) {
@@ -97,13 +117,17 @@ bool RequestPath::may_match(const std::string& pattern) const {
 }
 
 Rule Rule::from(const Value& value) {
+  if (value.is<std::string>()) return from(push_rule_in(value.text()));
   Rule rule;
   read_table(value, {},
              {{"host", [&](const Value& host) { rule.host = Target::parse(host.text()); }},
               list_field("methods", rule.methods, parse_method),
               list_field("paths", rule.paths, parse_path_pattern),
+              list_field("push", rule.push, parse_branch_pattern),
               {"ask", [&](const Value& ask) { rule.ask = ask.flag(); }}});
   if (!value.find("host")) throw Error("the rule has no host", "add host = \"NAME\"");
+  if (rule.push && rule.methods)
+    throw Error("a rule with push takes no methods", "list those in a rule of their own");
   if (!rule.host.has_every_port())
     throw Error("a rule holds on every port of its host",
                 "leave the port out; allow chooses ports");
@@ -114,8 +138,16 @@ Value Rule::to_value() const {
   Value value = Object{{"host", host.host_text()}};
   if (methods) value.add("methods", Value::list(*methods));
   if (paths) value.add("paths", Value::list(*paths));
+  if (push) value.add("push", Value::list(*push));
   if (ask) value.add("ask", ask);
   return value;
+}
+
+bool Rule::lists_ref(const std::string& ref) const {
+  return push && ref.starts_with(kBranches) && ref.find("..") == std::string::npos &&
+         printable(ref) == ref && std::ranges::any_of(*push, [&](const std::string& pattern) {
+           return fnmatch(pattern.c_str(), ref.substr(kBranches.size()).c_str(), 0) == 0;
+         });
 }
 
 bool Rule::matches(const std::string& method, const RequestPath& path) const {

@@ -39,16 +39,20 @@ struct Rule {
   std::optional<std::set<std::string>> methods;
   std::optional<std::set<std::string>> paths;
   bool ask = false;
+  // If set, the rule is about git's pushes alone, and these are the patterns of their branches.
+  std::optional<std::set<std::string>> push;
 
-  static Rule from(const Value& value);
+  static Rule from(const Value& value);  // A table, or HOST:BRANCHES as --push takes it.
   Value to_value() const;
 
   // Returns whether the rule covers the request. When in doubt, a rule that asks covers the
   // request, and a rule that allows does not.
   bool matches(const std::string& method, const RequestPath& path) const;
+  // Returns whether `push` lists a full ref's name. "*" matches across slashes, as in a refspec.
+  bool lists_ref(const std::string& ref) const;
   bool operator<(const Rule& other) const {
-    return std::tie(host, methods, paths, ask) <
-           std::tie(other.host, other.methods, other.paths, other.ask);
+    return std::tie(host, methods, paths, ask, push) <
+           std::tie(other.host, other.methods, other.paths, other.ask, other.push);
   }
 };
 

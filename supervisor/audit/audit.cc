@@ -4,6 +4,7 @@
 #include <csignal>
 #include <ctime>
 
+#include "policies/network/access.h"
 #include "supervisor/audit/task_proc.h"
 
 namespace stockade::supervisor {
@@ -166,7 +167,8 @@ void Audit::record_network_event(std::string_view event, Object fields) {
   }
   if (event != "denial") return log_.note(event, std::move(fields));
   const Value denial = std::move(fields);
-  log_.denial({"network", denial["target"].text(), denial["rule"].text(), denial["cure"].text()},
+  log_.denial({"network", denial["target"].text(), denial["rule"].text(), denial["cure"].text(), 1,
+               denial["rule"].text() == policies::kIgnoredRequest},
               pid);
 }
 

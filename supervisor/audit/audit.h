@@ -30,6 +30,9 @@ class Audit {
   // Starts to watch. Call it before the first program runs.
   void begin(int root, pid_t init, const sandbox::Identity& identity,
              const std::map<std::string, Area>& areas, const std::string& workspace);
+  void watch_late_grant(int mount, const std::string& path) {
+    if (files_) files_->watch_late_grant(mount, path);
+  }
   int root() const { return root_.get(); }
   // The ids of the mounts that only this task uses. Empty if the task cannot write to the host.
   const std::set<uint64_t>& private_mounts() const { return private_mounts_; }

@@ -53,14 +53,18 @@ void Fanotify::watch(int root, pid_t init) {
     const Fd point = open_in_root(root, mount.point);
     if (!point && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
       continue;  // Another mount covers it.
-    // Only a close says whether a file was open for writing. Each event slows the task, so closes
-    // are not watched on a read-only mount.
-    const uint64_t events =
-        FAN_OPEN | FAN_OPEN_EXEC | FAN_ONDIR | (is_read_only(point.get()) ? 0 : FAN_CLOSE);
-    if (fanotify_mark(group_.get(), FAN_MARK_ADD | FAN_MARK_MOUNT, events, own_descriptors_.get(),
-                      std::to_string(point.get()).c_str()) < 0)
-      log_.record_loss(Error::from_errno(errno, "watch " + mount.point).what(), 0);
+    watch_mount(point.get(), mount.point);
   }
+}
+
+// Only a close says whether a file was open for writing. Each event slows the task, so closes are
+// not watched on a read-only mount.
+void Fanotify::watch_mount(int mount, const std::string& path) {
+  const uint64_t events =
+      FAN_OPEN | FAN_OPEN_EXEC | FAN_ONDIR | (is_read_only(mount) ? 0 : FAN_CLOSE);
+  if (fanotify_mark(group_.get(), FAN_MARK_ADD | FAN_MARK_MOUNT, events, own_descriptors_.get(),
+                    std::to_string(mount).c_str()) < 0)
+    log_.record_loss(Error::from_errno(errno, "watch " + path).what(), 0);
 }
 
 size_t Fanotify::backlog() const {

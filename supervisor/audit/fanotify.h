@@ -15,6 +15,7 @@ class Fanotify {
   int fd() const { return group_.get(); }
   // Marks each mount of the task. Call it before the task's first program runs.
   void watch(int root, pid_t init);
+  void watch_mount(int mount, const std::string& path);
   size_t backlog() const;  // The number of queued events.
   // Appends the oldest event, unless an external process caused it. The event of a file that has
   // been unlinked has kDelete too.

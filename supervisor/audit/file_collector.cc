@@ -65,6 +65,15 @@ void FileCollector::watch(const TaskView& view) {
   timer_.after(0ms, [this] { take_turn(); });
 }
 
+void FileCollector::watch_late_grant(int mount, const std::string& path) {
+  is_shared_[path] = false;
+  if (by_inotify_) by_inotify_->exclude_mount(mount);
+  if (fanotify_) return fanotify_->watch_mount(mount, path);
+  const Area area{.path = path, .is_writable = false, .is_granted = true};
+  if (!by_inotify_->add(area, path, mount, WatchScope::kChangesAndOpens, kMostDirectoriesOfGrant))
+    report_too_large(area);
+}
+
 void FileCollector::watch_areas(const TaskView& view) {
   if (!by_inotify_)
     by_inotify_ = make_watcher(DirectoryEvents::inotify(view.identity.first_leased_id));

@@ -47,6 +47,8 @@ class FileCollector {
 
   // Walks the areas to set their watches. Call it before the loop and the first program run.
   void watch(const TaskView& view);
+  // Watches a read-only mount that is about to be attached at `path`.
+  void watch_late_grant(int mount, const std::string& path);
   // Meaningless if sees_every_open().
   const Coverage& coverage() const { return coverage_; }
   // Empties the kernel's queues. Everything so far is then recorded, unless a long listing is due.

@@ -173,6 +173,11 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
   }
   std::ranges::sort(grants.list, {}, &Grant::target);
   add_grants(grants, policy, own, hidden_, freezer);
+  const auto target_of = [&](const std::string& path) {
+    return grants.home_links.resolve(request.inside().expand(path));
+  };
+  for (const auto& [path, text] : policy.seeds) add_seed(target_of(path), text);
+  for (const auto& [path, text] : policy.tokens) add_token(path, target_of(path), text);
   if (!request.image) {
     add_links(grants);
     empty_registry_settings();

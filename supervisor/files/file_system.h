@@ -39,6 +39,13 @@ class FileSystem {
   const std::optional<sandbox::Mount>& image() const { return image_; }
   void show_to(sandbox::Sandbox& sandbox) const;  // Sends init every mount but the image.
 
+  // Returns the mounts of one more read grant, for a task that is running, by their paths inside.
+  std::map<std::string, sandbox::Mount> mount_late(const policies::PathGrant& named,
+                                                   const policies::FilePolicy& policy,
+                                                   const protocol::RunRequest& request,
+                                                   const sandbox::MountTable& mounts);
+  void renew_token(const std::string& path, const std::string& text) const;  // Of policy.tokens.
+
   // The workspace's path inside, and its path on the host. Both are empty if the task has no
   // workspace.
   const std::string& workspace_path() const { return workspace_path_; }
@@ -81,6 +88,9 @@ class FileSystem {
   bool copy_into_scratch(const Grant& grant);
   void add_covers(const std::string& target, const HiddenPaths& hidden, bool is_writable);
 
+  void add_seed(const std::string& target, const std::string& text);
+  void add_token(const std::string& path, const std::string& target, const std::string& text);
+  void refuse_if_taken(const Grant& grant) const;
   void hide_from_git(const policies::FilePolicy& policy) const;
   void find_private(const policies::FilePolicy& policy, const Grants& grants);
   void pin_private_paths();
@@ -115,6 +125,7 @@ class FileSystem {
   std::vector<std::string> warnings_;
   PrivatePaths private_paths_;
   std::vector<Fd> volumes_;
+  std::map<std::string, Fd> tokens_;
   std::vector<store::CopiedRoot> roots_;
   std::string workspace_source_;
   std::string workspace_path_;

@@ -246,4 +246,12 @@ Grants open_grants(const policies::FilePolicy& policy, const protocol::RunReques
   return opener.finish();
 }
 
+Grants open_read_grant(const policies::PathGrant& named, const policies::FilePolicy& policy,
+                       const protocol::RunRequest& request, const sandbox::MountTable& mounts,
+                       bool privileged) {
+  GrantOpener opener(policy, request, mounts, privileged);
+  opener.add_all(Exposure::kRead, "--read", {named});
+  return opener.finish();
+}
+
 }  // namespace stockade::supervisor

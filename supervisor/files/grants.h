@@ -74,4 +74,9 @@ struct Grants {
 Grants open_grants(const policies::FilePolicy& policy, const protocol::RunRequest& request,
                    const sandbox::MountTable& mounts, bool privileged);
 
+// Does the same for one more read grant of a task that has that policy.
+Grants open_read_grant(const policies::PathGrant& named, const policies::FilePolicy& policy,
+                       const protocol::RunRequest& request, const sandbox::MountTable& mounts,
+                       bool privileged);
+
 }  // namespace stockade::supervisor

@@ -44,16 +44,60 @@ std::map<std::string, std::string> Network::trust_variables() const {
 void Network::populate(sandbox::Sandbox& sandbox) {
   program_.emplace("stockade-gateway");
   inside_ = sandbox.take_sockets();
-  for (const uint16_t port : spec_.egress.published) {
-    try {
-      const AsCaller as_publisher(users_.publisher);
-      for (Fd& listener : listen_at_each({{kLoopback4, port}, {kLoopback6, port}}))
-        published_.push_back(std::move(listener));
-    } catch (const Error& error) {
-      throw error.at("network.publish").with_cure("choose another port of the host");
-    }
-  }
+  published_ = publish(spec_.egress.published);
+  published_ports_ = spec_.egress.published.size();
+  places_ = spec_.egress.loopback_listeners;
+  std::ranges::copy(spec_.egress.transparent_listeners, std::back_inserter(places_));
   if (spec_.egress.changes_trust) place_trust(sandbox);
+}
+
+std::vector<Fd> Network::publish(const std::vector<uint16_t>& ports) const try {
+  const AsCaller as_publisher(users_.publisher);
+  std::vector<Fd> made;
+  for (const uint16_t port : ports)
+    std::ranges::move(listen_at_each({{kLoopback4, port}, {kLoopback6, port}}),
+                      std::back_inserter(made));
+  return made;
+} catch (const Error& error) {
+  throw error.at("network.publish").with_cure("choose another port of the host");
+}
+
+// A child makes the listeners and sends them, since it cannot come back from the task's namespace.
+void Network::widen(const protocol::request::GrantNetwork& more, OnApplied on_applied) {
+  const auto is_new = [&](const SocketAddress& place) {
+    return std::ranges::count(places_, place) == 0;
+  };
+  sandbox::NetworkPlan added;
+  std::ranges::copy_if(more.loopback_listeners, std::back_inserter(added.loopback_listeners),
+                       is_new);
+  std::ranges::copy_if(more.transparent_listeners, std::back_inserter(added.transparent_listeners),
+                       is_new);
+  if (published_ports_ + more.publish.size() > policies::kMaxPublishedPorts ||
+      places_.size() + added.loopback_listeners.size() > (2 * policies::kMaxLoopbackPorts) + 5)
+    throw Error("the task would have too many ports", "resume it with those that it needs");
+  std::vector<uint16_t> ports;
+  for (const auto& [port, inside] : more.publish) ports.push_back(port);
+  std::vector<Fd> listeners = publish(ports);
+  const size_t published = listeners.size();
+  GatewayProcess& process = gateway();
+  in_child([&] {
+    sandbox::enter_network_of(inside_.name_server.get());
+    std::ranges::move(sandbox::TaskSockets::listen(added).listeners, std::back_inserter(listeners));
+    process.command(protocol::to_gateway::Widen{more.allow, more.deny, more.publish, more.no_proxy,
+                                                published, more.secrets.get(),
+                                                std::move(listeners)});
+    return Value();
+  });
+  awaiting_.push_back(std::move(on_applied));
+  published_ports_ += ports.size();
+  std::ranges::copy(added.loopback_listeners, std::back_inserter(places_));
+  unrouted_.clear();
+  for (const SocketAddress& place : added.transparent_listeners) {
+    places_.push_back(place);
+    std::erase_if(inside_.unrouted,
+                  [&](const auto& one) { return one.is_v4() == place.address.is_v4(); });
+  }
+  watch_all_unrouted();
 }
 
 // The gateway makes the task's certificate authority, so here it cannot wait for the first use.
@@ -85,10 +129,7 @@ std::vector<int> Network::sockets() const {
 void Network::watch(EventLoop& loop) {
   loop_ = &loop;
   refuse_again_ = std::make_unique<Timer>(loop);
-  for (const sandbox::UnroutedConnections& connections : inside_.unrouted) {
-    unrouted_.emplace_back(loop, connections.fd());
-    watch_unrouted(unrouted_.size() - 1);
-  }
+  watch_all_unrouted();
   if (gateway_) return watch_gateway();
   for (const int fd : sockets())
     first_use_.emplace_back(loop, fd).when_readable([this] { gateway(); });
@@ -153,7 +194,7 @@ void Network::receive(Message& message) {
         reply(protocol::to_gateway::PrivateFileUse{hooks_.has_opened_private_files()});
       },
       [&](from_gateway::MakeSockets wanted) {
-        if (spec_.egress.published.empty()) throw forbidden();
+        if (published_ports_ == 0) throw forbidden();
         send_sockets(wanted.is_v4);
       },
       [&](from_gateway::Applied obeyed) {
@@ -183,6 +224,13 @@ void Network::send_sockets(bool is_v4) {
     }
     return Value(protocol::send(gateway_->calls(), protocol::to_gateway::Sockets{std::move(made)}));
   });
+}
+
+void Network::watch_all_unrouted() {
+  for (const sandbox::UnroutedConnections& connections : inside_.unrouted) {
+    unrouted_.emplace_back(*loop_, connections.fd());
+    watch_unrouted(unrouted_.size() - 1);
+  }
 }
 
 // Such a connection never reaches the gateway. Its process waits until the denial is recorded.

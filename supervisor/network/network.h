@@ -54,6 +54,9 @@ class Network {
 
   void answer(int64_t question, bool granted, bool is_final, const std::string& reason);
   void revoke(const std::string& target, OnApplied on_applied);
+  // Throws, and changes nothing, if a port cannot be had.
+  void widen(const protocol::request::GrantNetwork& more, OnApplied on_applied);
+  void renew(int secrets) { gateway().command(protocol::to_gateway::Renew{secrets}); }
   // The targets that were revoked, in this run or an earlier one.
   const std::vector<std::string>& revoked() const { return revoked_; }
   void end_setup(OnApplied on_applied);
@@ -70,6 +73,8 @@ class Network {
   void receive(Message& message);
   void note(const std::string& event, const Value& fields);
   void send_sockets(bool is_v4);
+  std::vector<Fd> publish(const std::vector<uint16_t>& ports) const;
+  void watch_all_unrouted();
   void watch_unrouted(size_t index);
   void place_trust(sandbox::Sandbox& sandbox);
   std::vector<int> listeners() const;
@@ -81,6 +86,8 @@ class Network {
   Hooks hooks_;
   ModelCallHooks model_calls_;
   std::vector<std::string> revoked_ = spec_.egress.revoked;
+  std::vector<SocketAddress> places_;  // Where the gateway listens in the task.
+  size_t published_ports_ = 0;
   bool is_stopped_ = false;
   NetworkTotals totals_;
   std::deque<OnApplied> awaiting_;

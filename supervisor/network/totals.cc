@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "policies/network/access.h"
 
 namespace stockade::supervisor {
 namespace {
@@ -12,7 +13,8 @@ constexpr uint64_t kMostEvents = 10'000'000;
 constexpr size_t kMostDenials = 256;
 constexpr size_t kMostFailures = 8;
 constexpr std::string_view kEvents =
-    "lookup connection connection_ended unreachable inbound request reply model_call model_reply "
+    "lookup connection connection_ended unreachable inbound request reply push model_call "
+    "model_reply "
     "masked denial";
 
 }  // namespace
@@ -53,6 +55,7 @@ void NetworkTotals::add(const std::string& event, const Value& fields) {
 void NetworkTotals::add_denial(const Value& fields) {
   store::Denial denial{"network", fields["target"].text(), fields["rule"].text(),
                        fields["cure"].text()};
+  denial.routine = denial.rule == policies::kIgnoredRequest;
   const auto find = [&] {
     return std::ranges::find_if(denials_, [&](const store::Denial& d) {
       return d.target == denial.target && d.rule == denial.rule;

@@ -52,6 +52,10 @@ def events(*documents):
     return "\x20" + "".join(f"event: e\ndata: {json.dumps(each)}\n\n" for each in documents)
 
 
+def push(*lines):
+    return "\x10" + "".join(f"{len(line) + 4:04x}{line}" for line in lines) + "0000PACK"
+
+
 def frames(*each):
     """Each is a type, flags, a stream and a payload."""
     return b"".join(
@@ -130,6 +134,7 @@ SEEDS = {
         "\x7fGET / HTTP/1.1\r\nHost: [::1]\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n",
         "\x02HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close, x\r\n\r\nab",
     ],
+    "push": [push(f"shallow {'1' * 40}", f"{'0' * 40} {'1' * 40} refs/heads/a\0side-band\n")],
     "provider": [
         events({"model": "m", "choices": [], "usage": USAGE}) + "data: [DONE]\n\n",
         events({"type": "response.completed", "response": {"usage": TOKENS}}),

@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "gateway/dns/message.h"
 #include "gateway/host_sniffing.h"
+#include "gateway/http/git_push.h"
 #include "gateway/http/head_rules.h"
 #include "gateway/http/http2.h"
 #include "gateway/http/strict_parser.h"
@@ -147,6 +148,21 @@ void http1(std::string_view bytes) {
   for (const http::Header& header : parser.head().headers)
     need((header.name + header.value).find_first_of("\r\n") == std::string::npos);
   gateway::endpoint_named_by(parser.head().authority);
+}
+
+void push(std::string_view bytes) {
+  std::deque<std::string> pieces = pieces_of(bytes);
+  http::Head head{.has_body = true};
+  head.headers.push_back({"Content-Type", "application/x-git-receive-pack-request"});
+  const gateway::GitPush read = gateway::GitPush::read(head, [&] {
+    if (pieces.empty()) return std::string();
+    std::string piece = std::move(pieces.front());
+    pieces.pop_front();
+    return piece;
+  });
+  need(bytes.substr(1).starts_with(read.bytes));
+  need(read.summary().find('\n') == std::string::npos);
+  need(read.rejection("no").ends_with("0000"));
 }
 
 void provider(std::string_view bytes) {
@@ -300,7 +316,7 @@ Targets stream_targets() {
   return {{"control", control}, {"dns", dns},           {"hello", hello},
           {"http", http1},      {"http2", http2},       {"provider", provider},
           {"adapter", adapter}, {"scrubber", scrubber}, {"front", front},
-          {"monitor", monitor}};
+          {"monitor", monitor}, {"push", push}};
 }
 
 }  // namespace stockade::test

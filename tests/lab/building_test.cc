@@ -236,8 +236,9 @@ TEST_F(Building, TheSchemasTakeEveryShippedFileAndKnowEveryKey) {
   EXPECT_NE(objection("agent", "name = 'a'\ntools = ['telnet']"), "");
   EXPECT_NE(objection("policy", "[files]\nmode = 'move'"), "");
   // The reader of config.toml lists a table's keys when it meets one that it does not know.
-  for (const char* table : {"", "cgroup", "retention", "network", "service", "callers.x",
-                            "credentials.x", "providers.x", "providers.x.models.x"}) {
+  for (const char* table :
+       {"", "cgroup", "retention", "network", "service", "callers.x", "credentials.x",
+        "credentials.x.oauth", "providers.x", "providers.x.models.x"}) {
     const Value* schema = &schemas["config"];
     for (const std::string_view step : split(table, '.'))
       schema = step == "x" ? &(*schema)["additionalProperties"] : &(*schema)["properties"][step];

@@ -18,7 +18,9 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import accounts
 import billing
+import forge
 import models
 
 DIRECTORY = Path(sys.argv[1])
@@ -65,6 +67,8 @@ class Site(BaseHTTPRequestHandler):
         with (DIRECTORY / "requests.jsonl").open("a") as log:
             log.write(json.dumps(entry) + "\n")
         path, _, query = self.path.partition("?")
+        if any(other.serve(self, path, query, body, DIRECTORY) for other in (accounts, forge)):
+            return
         if path in models.ROUTES:
             self.model(path, json.loads(body))
         elif path in billing.COUNTED:
@@ -130,11 +134,24 @@ class Site(BaseHTTPRequestHandler):
             if start[0] & 0xF == 8:
                 break
 
+    def stall(self, first):
+        self.stream([models.event_text(first).encode()])
+        (DIRECTORY / "stalled").touch()
+        with contextlib.suppress(OSError):
+            self.rfile.read(1)
+        (DIRECTORY / "hung_up").touch()
+        self.close_connection = True
+
     def model(self, path, request):
         if request["model"] == "billed":
             return billing.serve(self, path, request, DIRECTORY)
         if request["model"] == "busy":
             return self.reply(b'{"error": {"message": "later"}}', 429)
+        if (DIRECTORY / "keep_bodies").exists():
+            with (DIRECTORY / "bodies").open("a") as log:
+                log.write(json.dumps(request) + "\n")
+            if "STALL" in json.dumps(request) and request.get("tools"):
+                return self.stall(models.reply_to(path, request)[0])
         time.sleep(0.05)  # So that requests overlap.
         reply = models.reply_to(path, request)
         if request["model"] == "lingers":
@@ -157,7 +174,9 @@ class Proxy(Site):
         ):
             return self.reply(b"", 407)
         host, port = self.path.split(":")
-        if host != "api.test":
+        if host in accounts.HOSTS:
+            port = servers[1].socket.getsockname()[1]
+        elif host != "api.test":
             return self.reply(b"", 403)
         with socket.create_connection(("127.0.0.1", int(port))) as far:
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")

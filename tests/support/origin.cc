@@ -11,7 +11,8 @@ constexpr const char* kMakeCertificates = R"(cd ../outside
   key='-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
   openssl req -x509 $key -subj /CN=root -keyout root.key -out root.pem -addext keyUsage=keyCertSign
   openssl req -x509 $key -subj /CN=site -keyout server.pem -out site.pem -CA root.pem -CAkey root.key \
-    -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:api.test,DNS:other.test,DNS:api.openai.com,IP:10.83.0.1
+    -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:api.test,DNS:other.test,DNS:api.openai.com,\
+DNS:auth.openai.com,DNS:chatgpt.com,DNS:platform.claude.com,DNS:api.anthropic.com,IP:10.83.0.1
   cat site.pem >>server.pem)";
 
 Value::Array lines_of(const std::string& path) {
