@@ -14,7 +14,8 @@ Url Url::parse(std::string_view text) {
   using boost::urls::scheme;
   const auto parsed = boost::urls::parse_uri(text);
   if (!parsed || (parsed->scheme_id() != scheme::http && parsed->scheme_id() != scheme::https) ||
-      parsed->encoded_host().empty() || (parsed->has_port() && parsed->port_number() == 0)) {
+      parsed->encoded_host().empty() || parsed->encoded_host().contains('@') ||
+      (parsed->has_port() && parsed->port_number() == 0)) {
     throw Error("not an HTTP URL", "write http://HOST[:PORT][/PATH], or the same with https");
   }
   Url url{parsed->scheme_id() == scheme::https, parsed->userinfo(),

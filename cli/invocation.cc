@@ -185,6 +185,10 @@ class Parser {
     std::vector<std::string> flags;
     for (const CLI::Option* option : app_.get_options()) flags.push_back(option->get_name());
     const std::optional<std::string> meant = closest(flag, flags);
+    if (subcommand_.group == Subcommand::Group::kAgents && subcommand_.takes_command)
+      return Error(format("{} is no option of Stockade's", flag),
+                   format("{}if it is for {}, put it after --",
+                          meant ? format("did you mean {}? Or ", *meant) : "", subcommand_.name));
     return Error(format("this version of Stockade has no option {} for {}", flag, subcommand_.name),
                  meant ? format("did you mean {}?", *meant)
                        : format("see stockade {} --help", subcommand_.name));

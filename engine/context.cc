@@ -15,8 +15,7 @@ namespace {
 constexpr const char* kLauncherVariable = "STOCKADE_LAUNCHER";
 
 bool is_on_launchers_list() {
-  return status_at(AT_FDCWD, format("{}/{}", protocol::launcher::kAdmittedUsers, getuid()))
-      .has_value();
+  return access(format("{}/{}", protocol::launcher::kAdmittedUsers, getuid()).c_str(), F_OK) == 0;
 }
 
 Home find_home(const Caller& caller) {

@@ -62,12 +62,18 @@ void Server::widen(const protocol::to_gateway::Widen& more) {
   if (const std::optional<Url> proxy = gateway_.secrets.proxy())
     gateway_.dialer.use_proxy(*proxy, more.no_proxy);
   for (const std::string& target : more.deny) gateway_.access.deny(target);
-  bool is_granted = true;
-  for (const std::string& target : more.allow) is_granted &= gateway_.access.widen(target);
-  gateway_.policy.network.publish.insert(more.publish.begin(), more.publish.end());
-  listen_on(more.listeners.take(), more.published);
-  start_accepting();
+  const bool is_granted = std::ranges::all_of(
+      more.allow, [&](const std::string& target) { return gateway_.access.may_widen(target); });
+  std::vector<Fd> listeners = more.listeners.take();
+  if (is_granted) {
+    for (const std::string& target : more.allow) gateway_.access.widen(target);
+    gateway_.policy.network.publish.insert(more.publish.begin(), more.publish.end());
+  } else {
+    listeners.erase(listeners.begin(), listeners.begin() + static_cast<ptrdiff_t>(more.published));
+  }
+  listen_on(std::move(listeners), is_granted ? more.published : 0);
   gateway_.supervisor.send(protocol::from_gateway::Applied{.changed = is_granted});
+  start_accepting();
 }
 
 void Server::run() {

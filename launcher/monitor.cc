@@ -189,12 +189,17 @@ broker::Done Monitor::answer(const broker::Migrate& request) {
   return {};
 }
 
-// A service's task may have a supervisor of an earlier release, which knows no Restrict.
+// The supervisor of a task of format 1 knows neither Restrict nor a request that widens.
+void Monitor::restrict(Channel& supervisor, const store::TaskRecord& task) {
+  if (task.definition().stored_format > 1)
+    protocol::send(supervisor, protocol::request::Restrict{});
+}
+
 broker::Connect::Reply Monitor::answer(const broker::Connect& request) {
   const store::TaskRecord task = task_named(request.id);
   Channel supervisor(protocol::connect_for_control(task.fd()));
   if (supervisor.fd() < 0) throw Error("the task is not running", "see its status", ECONNREFUSED);
-  if (view_.is_whole()) protocol::send(supervisor, protocol::request::Restrict{});
+  restrict(supervisor, task);
   return {duplicate(supervisor.fd())};
 }
 
@@ -203,7 +208,7 @@ broker::Freeze::Reply Monitor::answer(const broker::Freeze& request) {
   std::optional<protocol::FrozenTask> frozen = protocol::freeze_task(task.fd());
   if (!frozen) return {};
   Channel supervisor(duplicate(frozen->connection.get()));
-  if (view_.is_whole()) protocol::send(supervisor, protocol::request::Restrict{});
+  restrict(supervisor, task);
   return {std::move(frozen->connection),
           view_.show_frozen(task, frozen->layers.get(), frozen->read_only.get())};
 }

@@ -88,6 +88,7 @@ class Monitor {
   Caller user_;  // Whose rights the other process has.
 
  private:
+  static void restrict(Channel& supervisor, const store::TaskRecord& task);
   protocol::RunRequest vet_with_folder(const protocol::RunRequest& asked) const;
   store::TaskRecord task_to_sync(const std::string& id);
 

@@ -91,13 +91,13 @@ struct FilePolicy {
   // No key sets this. When the search for credential files began, in nanoseconds, if there was one.
   std::optional<int64_t> credentials_searched_at;
   // No key sets these two, and no record has them. Each is a file's text by its path inside. A seed
-  // is written to the task's home unless the file is there. A token is read-only and in memory.
+  // is written to the task's home at each start. A token is read-only and in memory.
   std::map<std::string, std::string> seeds;
   std::map<std::string, std::string> tokens;
 
   bool shows_live_host() const {
     return mode == WorkspaceMode::kInPlace || mode == WorkspaceMode::kReadOnly || !read.empty() ||
-           !write.empty();
+           !write.empty() || !read_if_present.empty() || !caches.empty();
   }
   bool writes_to_host() const {
     return mode == WorkspaceMode::kInPlace || !write.empty() || !volumes.empty();

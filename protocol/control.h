@@ -212,7 +212,8 @@ struct Ready {
 };
 
 // From here on, this connection is refused Freeze and Enter, whose replies give descriptors through
-// which a task's layers could be written. Not answered.
+// which a task's layers could be written. Unless the task is an admitted user's, it is also refused
+// GrantNetwork, GrantPath and Renew. Not answered.
 struct Restrict {
   static constexpr std::string_view kType = "restrict";
 };

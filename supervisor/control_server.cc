@@ -205,39 +205,43 @@ void ControlServer::on_send(Connection& connection, const protocol::request::Sen
   connection.send(protocol::reply::ChangeOutcome{true});
 }
 
-// A worker of the service can reach this socket, and must stay within its caller's table.
-void ControlServer::check_may_widen() const {
-  if (task_.request().allowed_paths)
+// A worker of the service can reach this socket, even for one of root's tasks.
+void ControlServer::check_may_widen(const Connection& connection) const {
+  if (task_.request().allowed_paths || (connection.is_restricted && !task_.request().admitted))
     throw Error(ErrorKind::kForbidden, "a task of the service cannot be widened",
                 "start one that has the grant");
 }
 
 void ControlServer::on_grant_network(Connection& connection,
                                      const protocol::request::GrantNetwork& more) {
-  check_may_widen();
-  task_.network().widen(more, [weak = connection.weak_from_this()](bool changed) {
-    if (const auto asker = weak.lock()) asker->send(protocol::reply::ChangeOutcome{changed});
-  });
-  for (const std::string& target : more.allow)
-    state_.note("grant", {{"target", target}, {"by", more.by}});
+  check_may_widen(connection);
+  std::vector<std::string> targets = more.allow;
   for (const auto& [port, inside] : more.publish)
-    state_.note("grant",
-                {{"target", format("the published port {}:{}", port, inside)}, {"by", more.by}});
+    targets.push_back(format("the published port {}:{}", port, inside));
+  // The gateway answers before it lets any connection use the grants.
+  task_.network().widen(
+      more, [this, weak = connection.weak_from_this(), targets, by = more.by](bool changed) {
+        for (const std::string& target : targets) {
+          if (changed) state_.note("grant", {{"target", target}, {"by", by}});
+        }
+        if (const auto asker = weak.lock()) asker->send(protocol::reply::ChangeOutcome{changed});
+      });
 }
 
 void ControlServer::on_grant_path(Connection& connection,
                                   const protocol::request::GrantPath& grant) {
-  check_may_widen();
+  check_may_widen(connection);
   if ((grant.path + grant.inside).find('\0') != std::string::npos)
     throw Error("a path holds a NUL", "take it out");
-  task_.grant_path({grant.path, grant.inside});
-  state_.note("grant",
-              {{"target", "reading " + grant.path}, {"inside", grant.inside}, {"by", grant.by}});
+  task_.grant_path({grant.path, grant.inside}, [&] {
+    state_.note("grant",
+                {{"target", "reading " + grant.path}, {"inside", grant.inside}, {"by", grant.by}});
+  });
   connection.send(protocol::reply::ChangeOutcome{true});
 }
 
 void ControlServer::on_renew(Connection& connection, const protocol::request::Renew& renew) {
-  check_may_widen();
+  check_may_widen(connection);
   task_.network().renew(renew.secrets.get());
   for (const auto& [path, text] : renew.tokens) task_.files().renew_token(path, text);
   connection.send(protocol::reply::ChangeOutcome{true});

@@ -44,7 +44,7 @@ class ControlServer {
   void on_enter(Connection& connection, const protocol::request::Enter& enter);
   void on_record_merge(Connection& connection, const protocol::request::RecordMerge& merge);
   void on_send(Connection& connection, const protocol::request::Send& send);
-  void check_may_widen() const;
+  void check_may_widen(const Connection& connection) const;
   void on_grant_network(Connection& connection, const protocol::request::GrantNetwork& more);
   void on_grant_path(Connection& connection, const protocol::request::GrantPath& grant);
   void on_renew(Connection& connection, const protocol::request::Renew& renew);

@@ -275,9 +275,11 @@ void SandboxInstance::cancel(const std::string& reason, policies::Duration grace
   grace_timer_->after(grace, [this, reason] { fail(store::Status::kCancelled, Error(reason)); });
 }
 
-void SandboxInstance::grant_path(const policies::PathGrant& named) {
-  for (const auto& [target, mount] :
-       files_->mount_late(named, spec_.files, request_, context_.mounts)) {
+void SandboxInstance::grant_path(const policies::PathGrant& named,
+                                 const std::function<void()>& record) {
+  const auto mounts = files_->mount_late(named, spec_.files, request_, context_.mounts);
+  record();
+  for (const auto& [target, mount] : mounts) {
     audit_->watch_late_grant(mount.fd(), target);
     sandbox_->attach_late(mount, target, plan_.identity.on_host());
   }

@@ -83,7 +83,8 @@ class SandboxInstance {
   void fail(store::Status status, const Error& error, std::optional<std::string> limit = {});
   void cancel(const std::string& reason, policies::Duration grace);
 
-  void grant_path(const policies::PathGrant& named);  // Read-only, while the task runs.
+  // Shows the live task a path, read-only. Calls `record` just before the task can see it.
+  void grant_path(const policies::PathGrant& named, const std::function<void()>& record);
 
   // `on_frozen` is called once no process can run. Calls to freeze and thaw come in pairs.
   void freeze(EventLoop::Callback on_frozen);

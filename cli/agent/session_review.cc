@@ -14,6 +14,7 @@
 #include "cli/invocation.h"
 #include "engine/agents/agents.h"
 #include "engine/audit/audit.h"
+#include "engine/tasks/tasks.h"
 #include "engine/workspace/diff.h"
 #include "policies/network/connections.h"
 
@@ -79,10 +80,18 @@ std::string changes_of(const engine::Context& context, const std::string& id) {
                             return Value(is_empty ? "" : summary_of(list));
                           }).text();
   const std::vector<std::string_view> lines = split(all, '\n');
-  if (lines.size() <= kMostReviewLines) return all;
-  return format("{}\nand {} more lines: stockade diff {}\n",
-                join(std::span(lines).first(kMostReviewLines), "\n"),
-                lines.size() - kMostReviewLines, id);
+  const std::string worktrees = all.find(".git/worktrees/") == std::string::npos
+                                    ? ""
+                                    : format(
+                                          "It made a git worktree. Take what is not committed "
+                                          "there with stockade cp {}:PATH\n",
+                                          id);
+  if (lines.size() <= kMostReviewLines) return all + worktrees;
+  // Commits, refs and what is held back come last.
+  constexpr size_t kHalf = kMostReviewLines / 2;
+  return format("{}\n... and {} more lines: stockade diff {}\n{}\n{}",
+                join(std::span(lines).first(kHalf), "\n"), lines.size() - kMostReviewLines, id,
+                join(std::span(lines).last(kHalf), "\n"), worktrees);
 }
 
 // Keys that were typed for the agent are no answer. Returns "k" at the end of the input.
@@ -106,10 +115,19 @@ void review_session(const engine::Context& context, const store::Result& result)
   while (!changes.empty()) {
     const std::string answer =
         ask_at_terminal("\n[a]pply, see the [d]iff, [k]eep, or [x] discard? [k] ");
+    const engine::Tasks tasks(context);
+    if (tasks.state_of(tasks.find(id)).ended != result.ended) {
+      print(
+          format("The task has run again since, so nothing was done. See stockade diff {}\n", id));
+      return;
+    }
     if (is_among(answer, "d diff")) run_review_step(context, {"diff", "--patch", id});
-    if (is_among(answer, "a apply") && run_review_step(context, {"apply", id}) == 0) {
-      print("To take it back: stockade undo\n");
-      break;
+    if (is_among(answer, "a apply")) {
+      if (run_review_step(context, {"apply", id}) == 0) {
+        print("To take it back: stockade undo\n");
+        break;
+      }
+      print(format("For other options, keep it, and use stockade apply {}\n", id));
     }
     if (is_among(answer, "x discard") &&
         is_among(ask_at_terminal("Discard its changes and its conversation? [y/N] "), "y yes") &&

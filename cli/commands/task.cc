@@ -104,8 +104,8 @@ int attach_command(const Invocation& invocation, const engine::Context& context)
       is_session ? attend_session(context, record.id(), std::nullopt)
                  : follow_with_input(tasks, record, invocation.quiet);
   if (!task) return 0;
-  summarise(*task, invocation.quiet);
-  const int code = engine::await_watchers(context, record, *task);
+  const auto [result, code] = engine::await_watchers(context, record, *task);
+  summarise(result, invocation.quiet);
   if (is_session && !invocation.quiet) review_session(context, *task);
   return code;
 }

@@ -177,8 +177,8 @@ class Run {
     result_ = is_detached_ ? tasks.state_of(tasks.find(id)) : follow_to_end(tasks, tasks.find(id));
   }
 
-  // A result file is written before the output is flushed, since the output's reader may stall. But
-  // it waits for an apply, which can change the verdict.
+  // A result file is written before the output is flushed, since the output's reader may stall. It
+  // is written again after an apply, which can change the verdict.
   int report() {
     std::optional<Error> failure;
     const auto attempt = [&](const std::function<void()>& step) {
@@ -189,7 +189,7 @@ class Run {
       }
     };
     const bool applies = invocation_.has("--apply") && has_succeeded(result_);
-    const bool writes_first = file_ && !file_->is_stream() && !applies;
+    const bool writes_first = file_ && !file_->is_stream();
     Value document = result_document(result_);
     if (writes_first) attempt([&] { file_->write(document); });
     if (const auto lost = foreground_ ? foreground_->finish() : std::nullopt) failure = lost;
@@ -265,6 +265,7 @@ class Run {
         const engine::VerdictApply outcome = apply_after_run(context_, ended, true);
         const engine::ApplyResult& applied = outcome.apply;
         document = outcome.to_value();
+        ended = outcome.result;
         if (!applied.conflicts.empty()) {
           fail(store::kExitNo,
                printable(format("task {0} was not applied, for conflicts: {1}: {2}; see stockade "

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/os/host_program.h"
+#include "base/os/sockets.h"
 #include "base/text.h"
 #include "engine/agents/documents.h"
 #include "engine/agents/project_settings.h"
@@ -55,6 +56,19 @@ void choose_provider(const Context& context, const AgentDefinition& agent,
   }
 }
 
+// Another session of the project may have a port that was saved for all of them.
+void drop_taken_ports(const Context& context, policies::Policy& policy) {
+  std::erase_if(policy.network.publish, [&](const auto& ports) {
+    try {
+      listen_at({kLoopback4, ports.first});
+      return false;
+    } catch (const Error& error) {
+      context.warn(error.at(format("warning: port {} is not published", ports.first)));
+      return true;
+    }
+  });
+}
+
 }  // namespace
 
 store::Result last_task_of_agent(const Context& context, const std::string& name) {
@@ -71,7 +85,11 @@ store::Result last_task_of_agent(const Context& context, const std::string& name
 RunPlan plan_agent(const Context& context, const std::string& name, StartRequest request) {
   const AgentDefinition agent = AgentDefinition::load(name, context.home.config);
   const bool is_new = request.origin == protocol::Origin::kNew;
-  const std::vector<std::string>& command = is_new ? agent.command : agent.continuing;
+  std::vector<std::string> command = is_new ? agent.command : agent.continuing;
+  if (!is_new && !request.command.empty() && agent.continuing_with.contains(request.command[0])) {
+    command = agent.continuing_with.at(request.command[0]);
+    request.command.erase(request.command.begin());
+  }
   request.command.insert(request.command.begin(), command.begin(), command.end());
   request.policy.documents = policies_of_agent(context, agent, request);
   if (is_new) request.labels.push_back(format("{}={}", kAgentLabel, name));
@@ -87,6 +105,9 @@ RunPlan plan_agent(const Context& context, const std::string& name, StartRequest
                   "install it; behind sudo, add --preserve-env=PATH");
     files.programs.insert(command[0]);
   }
+  if (std::ranges::count(request.policy.settings, "network.publish",
+                         &policies::PolicyChoice::Setting::key) == 0)
+    drop_taken_ports(context, plan.policy);
   choose_provider(context, agent, plan.policy);
   add_user_settings(context, agent, plan);
   return plan;

@@ -47,6 +47,7 @@ SettingsFile read_settings_file(const Value& table, const policies::Place& place
                         {"keep", [&](const Value& v) { file.keep = v.texts(); }},
                         texts_field("drop", file.drop),
                         texts_field("servers", file.servers),
+                        texts_field("files", file.files),
                         {"set", [&](const Value& v) { file.set = v.members(); }}});
   if (!file.path.starts_with("~/"))
     throw Error("its path is not in the home", "begin it with ~/").at(place.of(table));
@@ -63,6 +64,10 @@ void add_agent_file(AgentDefinition& agent, std::string_view text, const std::st
   const auto read_moved = [&](const Value& table) {
     for (const auto& [path, variable] : table.members()) agent.moved[path] = variable.text();
   };
+  const auto read_continuing = [&](const Value& table) {
+    for (const auto& [word, command] : table.members())
+      command_field(word, agent.continuing_with[word]).read(command);
+  };
   const auto read_files = [&](const Value& list) {
     for (const Value& table : list.items())
       agent.settings.push_back(read_settings_file(table, place / "settings"));
@@ -71,6 +76,7 @@ void add_agent_file(AgentDefinition& agent, std::string_view text, const std::st
                        {command_field("command", agent.command),
                         command_field("continue", agent.continuing),
                         policies::text_field("subscription", agent.subscription),
+                        {"continue_with", read_continuing},
                         {"moved", read_moved},
                         texts_field("show", agent.show),
                         {"settings", read_files}});

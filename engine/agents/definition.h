@@ -10,14 +10,15 @@
 
 namespace stockade::engine {
 
-// A file of the user's settings, of which the agent gets a copy without tokens. Each of the three
-// lists has paths of keys, such as "projects/*/mcpServers".
+// A file of the user's settings, of which the agent gets a copy without tokens. Each of the last
+// four lists has paths of keys, such as "projects/*/mcpServers".
 struct SettingsFile {
   std::string path;                 // Its last name may be a pattern.
   std::vector<std::string> except;  // Patterns of names that are not meant.
   std::optional<std::vector<std::string>> keep;
   std::vector<std::string> drop;
   std::vector<std::string> servers;  // Tables of MCP servers.
+  std::vector<std::string> files;    // Settings that name scripts or documents.
   Value set = Object{};
 };
 
@@ -27,7 +28,9 @@ struct AgentDefinition {
   std::vector<policies::PolicyChoice::Document> policy;
   std::vector<std::string> command;
   std::vector<std::string> continuing;  // The command for --continue.
-  std::string subscription;             // The provider to use once the user has signed in to it.
+  // The same, by the agent's first argument, which the command replaces.
+  std::map<std::string, std::vector<std::string>> continuing_with;
+  std::string subscription;  // The provider to use once the user has signed in to it.
   std::map<std::string, std::string> moved;  // The VARIABLE[/REST] that may move each path.
   std::vector<std::string> show;
   std::vector<SettingsFile> settings;

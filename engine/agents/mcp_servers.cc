@@ -1,5 +1,6 @@
 #include "engine/agents/mcp_servers.h"
 
+#include <re2/re2.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,8 +17,18 @@
 namespace stockade::engine {
 namespace {
 
+// opencode takes a file's text as {file:PATH}.
+std::string with_callers_file(std::string text, const Caller& caller) {
+  static const RE2 reference(R"((\{file:([~/][^}]*)\}))");
+  std::string whole;
+  std::string path;
+  if (!RE2::PartialMatch(text, reference, &whole, &path)) return text;
+  return text.replace(text.find(whole), whole.size(),
+                      trim(read_file(AT_FDCWD, caller.expand(path), 16 << 10)));
+}
+
 // The spellings are Claude Code's, Codex's and opencode's.
-Variables take_secret_headers(const Value& server, Value& kept) {
+Variables take_secret_headers(const Value& server, const Caller& caller, Value& kept) {
   Variables secret;
   for (const auto& [key, value] : server.members()) {
     if (key == "bearer_token" || key == "bearer_token_env_var") {
@@ -30,7 +41,7 @@ Variables take_secret_headers(const Value& server, Value& kept) {
     } else if (is_among(key, "headers http_headers")) {
       Value plain = Object{};
       for (const auto& [name, written] : value.members()) {
-        const std::string text = with_callers_variables(written.text());
+        const std::string text = with_callers_file(with_callers_variables(written.text()), caller);
         if (text != written.text() || is_token_setting(name, text, true)) {
           secret[name] = trim(text);
         } else {
@@ -45,7 +56,7 @@ Variables take_secret_headers(const Value& server, Value& kept) {
   return secret;
 }
 
-Value prepare_remote_server(const Value& server, RunPlan& plan) {
+Value prepare_remote_server(const Value& server, const Caller& caller, RunPlan& plan) {
   const Url url = Url::parse(with_callers_variables(server["url"].text()));
   if (!url.user_info.empty() || has_random_word(url.target) ||
       is_token_setting("", url.target, false))
@@ -58,7 +69,7 @@ Value prepare_remote_server(const Value& server, RunPlan& plan) {
   std::string path = url.target.substr(0, url.target.find('?'));
   while (path.ends_with('/')) path.pop_back();
   if (base_name(path) == "sse") path.resize(path.rfind('/'));
-  for (const auto& [header, value] : take_secret_headers(server, kept)) {
+  for (const auto& [header, value] : take_secret_headers(server, caller, kept)) {
     if (value.empty()) continue;
     plan.credentials.push_back(
         {{.name = format("MCP server {} #{}", url.authority(), plan.credentials.size() + 1),
@@ -118,7 +129,7 @@ void prepare_local_server(const Value& server, const Caller& caller, policies::P
 
 Value prepare_mcp_server(const Value& server, const Context& context, RunPlan& plan) try {
   if (const Value* enabled = server.find("enabled"); enabled && !enabled->flag()) return server;
-  if (server.find("url")) return prepare_remote_server(server, plan);
+  if (server.find("url")) return prepare_remote_server(server, context.caller, plan);
   if (server.find("command")) prepare_local_server(server, context.caller, plan.policy);
   return server;
 } catch (const Error& error) {

@@ -82,6 +82,13 @@ std::vector<policies::PolicyChoice::Document> project_policies(const Context& co
 
 std::string save_for_project(const Context& context, const std::string& directory,
                              const policies::PolicyChoice& choice) {
+  for (const std::string& file : choice.files) {
+    const std::string real = real_path(context.caller.expand(file));
+    if (path_within(real, real_path(directory)) ||
+        path_within(real, project_of(directory, context.caller)))
+      throw Error(format("--save: {} is in the project, where an agent could edit it", file),
+                  "move it beside config.toml");
+  }
   const Value added = document_to_save(choice, context.caller);
   make_directories(context.home.config, S_IRWXU);
   const Fd held = open_at(AT_FDCWD, context.home.config, O_RDONLY | O_DIRECTORY);

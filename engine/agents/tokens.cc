@@ -38,15 +38,22 @@ Value without_tokens_in(const Value& value, const std::string& key, bool is_opaq
   }
   if (!value.is<Value::Array>()) return value;
   Value kept = Value::Array{};
+  const bool is_command = is_among(key, "args command notify");
   std::string flag;
   for (const Value& item : value.items()) {
     const std::string text = item.is<std::string>() ? item.text() : "";
-    const size_t start = text.starts_with('-') ? text.find('=') + 1 : 0;
-    if (start > 0) flag = text.substr(0, start - 1);
+    // An argument may have a name of its own: --flag=VALUE, NAME=VALUE or "Header: VALUE".
+    static const RE2 named(R"(^(([\w.-]+)(?:=|: *))(?:[^/]|/[^/]))");
+    std::string lead;
+    std::string name;
+    const bool has_name = !is_token_setting(flag, text, false) || text.starts_with('-');
+    if (has_name && RE2::PartialMatch(text, named, &lead, &name)) flag = name;
+    const size_t start = lead.size();
     const bool is_token = is_token_setting(flag, text.substr(start), is_opaque || key == "command");
-    if (is_token) removed.push_back(flag.empty() ? key : flag);
-    kept.push(is_token ? Value(text.substr(0, start) + kInPlaceOfToken)
-                       : without_tokens_in(item, "", is_opaque, removed));
+    if (is_token) removed.push_back("part of " + key);
+    // Arguments keep their places. In any other list, an agent would find the stand-in invalid.
+    if (!is_token) kept.push(without_tokens_in(item, "", is_opaque, removed));
+    if (is_token && is_command) kept.push(text.substr(0, start) + kInPlaceOfToken);
     flag = text.starts_with('-') && start == 0 ? text : "";
   }
   return kept;
@@ -56,7 +63,8 @@ Value without_tokens_in(const Value& value, const std::string& key, bool is_opaq
 
 bool is_token_setting(const std::string& key, const std::string& text, bool is_opaque) {
   static const RE2 reference(R"((\w+ )?(\$\{?\w+\}?|\{env:\w+\})|\d{1,9}|true|false|-.*|)");
-  static const RE2 bearer(R"((?i)\b(bearer|basic) +[\w.~+/=-]*\d[\w.~+/=-]{7})");
+  static const RE2 bearer(
+      R"((?i)\b(bearer|basic) +[\w.~+/=-]*\d[\w.~+/=-]{7}|;\s*(pwd|password)\s*=)");
   if (RE2::FullMatch(text, reference) && !policies::secret_in(text)) return false;
   const bool is_path = text.starts_with('/') || text.starts_with("~/");
   return (names_token(key) && !is_path) || policies::secret_in(text) || policies::has_token(text) ||

@@ -1,6 +1,7 @@
 #include "engine/agents/user_settings.h"
 
 #include <fnmatch.h>
+#include <re2/re2.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -30,6 +31,10 @@ std::string toml_text(const Value& document) {
   for (const auto& [key, value] : document.members())
     text += format("{} = {}\n", policies::to_toml(key), policies::to_toml(value));
   return text;
+}
+
+bool is_script_or_document(const std::string& path) {
+  return is_among(path.substr(path.rfind('.') + 1), "md txt sh py js mjs ts");
 }
 
 class UserSettings {
@@ -98,32 +103,73 @@ class UserSettings {
     const Fd directory(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (!directory) {
       plan_.policy.files.read_if_present.insert({path, inside});
+      if (path.ends_with(".md")) show_imports(path);
       return;
     }
     plan_.policy.files.caches.insert({path, inside});
-    follow_links(directory.get(), path, caller_.expand(inside), 2);
+    follow_links(path, caller_.expand(inside), parent_path(path));
   }
 
-  // Skills and commands are often links into a repository of dotfiles.
-  void follow_links(int directory, const std::string& path, const std::string& inside, int depth) {
-    for (const std::string& name : list_directory(directory)) {
+  // Returns false unless the path is a script or a document of the home that is not shown yet.
+  bool show_named(const std::string& named) {
+    const std::string path = normal_path(caller_.expand(named));
+    struct stat status{};
+    if (!path_within(path, caller_.home) || is_shown(path) || links_ == kMostFollowedLinks ||
+        !may_take(path) || stat(path.c_str(), &status) < 0 || !S_ISREG(status.st_mode) ||
+        (!is_script_or_document(real_path(path)) && (status.st_mode & S_IXUSR) == 0))
+      return false;
+    ++links_;
+    return plan_.policy.files.read_if_present.insert({path}).second;
+  }
+
+  void show_named_in(const Value& setting) {
+    static const RE2 word(R"((?:~|\$HOME"?|\$\{HOME\}"?|\B)(/[^\s"'`;|&(){}]+))");
+    const std::string text = to_json(setting);
+    re2::StringPiece rest(text);
+    for (std::string path; RE2::FindAndConsume(&rest, word, &path);) {
+      if (path.ends_with('\\')) path.pop_back();
+      if (!show_named(path)) show_named("~" + path);
+    }
+  }
+
+  // Instructions take in another file as @PATH.
+  void show_imports(const std::string& path) {
+    static const RE2 import(R"((?:^|\s)@(\S+\.md))");
+    const std::string text = read_if_present(AT_FDCWD, path, kLargestSettings).value_or("");
+    re2::StringPiece rest(text);
+    for (std::string named; RE2::FindAndConsume(&rest, import, &named);) {
+      if (!named.starts_with('~') && !named.starts_with('/'))
+        named = join_path(parent_path(path), named);
+      if (show_named(named)) show_imports(caller_.expand(named));
+    }
+  }
+
+  bool is_shown(const std::string& inside) const {
+    const auto holds_it = [&](const std::string& pattern) {
+      return fnmatch(caller_.expand(pattern).c_str(), inside.c_str(),
+                     FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+    };
+    return std::ranges::any_of(agent_.show, holds_it);
+  }
+
+  // Skills and commands are often links into a repository of dotfiles, whole or a file at a time.
+  // A cloned folder's links are someone else's, and the agent's own directory has its tokens.
+  void follow_links(const std::string& path, const std::string& inside, const std::string& own,
+                    bool is_top = true) {
+    const Fd directory = open_at(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
+    if (faccessat(directory.get(), ".git", F_OK, AT_EACCESS) == 0) return;
+    for (const std::string& name : list_directory(directory.get())) {
       const std::string entry = join_path(path, name);
       const mode_t type =
-          status_at(directory, name).value_or(decltype(status_of(0)){}).st_mode & S_IFMT;
-      if (type == S_IFDIR && depth > 1 && name != ".git" && may_take(entry))
-        follow_links(open_at(directory, name, O_RDONLY | O_DIRECTORY).get(), entry,
-                     join_path(inside, name), depth - 1);
+          status_at(directory.get(), name).value_or(decltype(status_of(0)){}).st_mode & S_IFMT;
+      if (type == S_IFDIR && is_top && may_take(entry))
+        follow_links(entry, join_path(inside, name), own, false);
       if (type != S_IFLNK || !may_take(entry) || links_ == kMostFollowedLinks) continue;
       const std::string real = real_path(entry);
-      const std::string target = normal_path(join_path(inside, read_link(directory, name)));
-      const auto holds_it = [&](const policies::PathGrant& grant) {
-        return path_within(target, caller_.expand(grant.inside.empty() ? grant.path : grant.inside))
-            .has_value();
-      };
-      const bool is_shown =
-          std::ranges::any_of(plan_.policy.files.caches, holds_it) ||
-          std::ranges::any_of(agent_.show, [&](const auto& one) { return holds_it({one}); });
-      if (is_shown || is_reserved_inside(target) || path_within(real_path(caller_.home), real))
+      if (path_within(real, real_path(own)) || (!is_top && !is_script_or_document(real))) continue;
+      const std::string target = normal_path(join_path(inside, read_link(directory.get(), name)));
+      if (is_shown(target) || is_reserved_inside(target) ||
+          path_within(real_path(caller_.home), real))
         continue;
       plan_.policy.files.read_if_present.insert({real, target});
       ++links_;
@@ -153,14 +199,15 @@ class UserSettings {
         return prepare_mcp_server(server, context_, plan_);
       });
     }
+    show_named_in(keeping_only(document, file.files, names_));
     std::vector<std::string> removed;
     document = overlaid(without_tokens(document, removed), file.set, names_);
     plan_.seeds[inside] =
         inside.ends_with(".toml") ? toml_text(document) : to_indented_json(document);
     if (!removed.empty())
       context_.notify(
-          {format("{} in {} may be secret, and stays outside",
-                  join(std::set(removed.begin(), removed.end()), ", "), inside),
+          {format("left out of {}, as it may be secret: {}", inside,
+                  join(std::set(removed.begin(), removed.end()), ", ")),
            "if the agent needs it, define a credential for its host, and add --credential",
            Notice::Show::kUnlessQuiet});
   }

@@ -26,6 +26,12 @@ std::vector<std::string> words_in(std::string text, std::string_view separators 
   return {words.begin(), words.end()};
 }
 
+// These change what an install writes or runs.
+constexpr const char* kNpmPreferences =
+    "before engine-strict fund ignore-scripts install-strategy legacy-peer-deps lockfile-version "
+    "min-release-age package-lock save-exact save-prefix strict-peer-deps";
+constexpr const char* kDigestsOfCargosIndex = "-6f17d22bba15001f -1949cf8c6b5b557f";
+
 // Reads "KEY = VALUE" lines into `settings`, whatever their sections. An indented line with no key
 // continues a value, as in pip.conf.
 void read_ini(const std::string& text, Variables& settings) {
@@ -119,8 +125,12 @@ class RegistryFinder {
   }
 
   // Returns the address without its password, or "" if it cannot be used.
-  std::string add(const std::string& address, bool reads_netrc = false) {
+  std::string add(std::string address, bool reads_netrc = false) {
     if (!address.starts_with("http")) return {};
+    // Package managers take a password that has a plain @.
+    static const RE2 inner_at("^(https?://[^/@]*)@([^/]*@)");
+    while (RE2::Replace(&address, inner_at, R"(\1%40\2)")) {
+    }
     try {
       const Url url = Url::parse(address);
       if (url.target.find('?') != std::string::npos || has_random_word(url.target))
@@ -171,6 +181,7 @@ class RegistryFinder {
     if (!settings.contains("registry")) add_defaults("npm");
     std::string text = "audit=false\nupdate-notifier=false\n";
     for (const auto& [key, value] : settings) {
+      if (is_among(key, kNpmPreferences)) text += format("{}={}\n", key, value);
       if (key != "registry" && !(key.starts_with('@') && key.ends_with(":registry"))) continue;
       if (const std::string address = add(with_callers_variables(value)); !address.empty())
         text += format("{}={}\n", key, address);
@@ -262,25 +273,29 @@ class RegistryFinder {
     found_.variables["GOPROXY"] = proxies.empty() ? "off" : join(proxies, ",");
   }
 
-  // Cargo keeps each index that it has used as HOST-DIGEST, with the address of its downloads.
-  void add_cargo_downloads(const std::string& indexes) {
+  // Cargo keeps each index that it has used as HOST-DIGEST, with the address of its downloads. Some
+  // may be a project's, so only those of `hosts` count, and cargo's default, known by its digest.
+  void add_cargo_downloads(const std::string& indexes, const std::set<std::string>& hosts) {
     const AsCaller as_caller(caller_);
     const Fd directory(open(indexes.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     for (const std::string& name :
          directory ? list_directory(directory.get()) : std::vector<std::string>()) {
+      const std::string host = name.substr(0, name.rfind('-'));
+      const bool is_default = is_among(name.substr(host.size()), kDigestsOfCargosIndex);
+      if (!is_default && !hosts.contains(host)) continue;
       const std::string text =
           trusted_settings_at(format("{}/{}/config.json", indexes, name), policy_, caller_);
       if (text.empty() || status_at(directory.get(), name + "/.git")) continue;
       const std::string downloads = parse_json(text, name)["dl"].text();
       add(downloads.substr(0, downloads.find('/', std::string_view("https://").size())));
-      if (downloads.starts_with("https://")) add("https://" + name.substr(0, name.rfind('-')));
+      if (is_default) add("https://" + host);
     }
   }
 
   void add_cargo() {
     constexpr std::string_view kSparse = "sparse+";
     const std::string home = place("CARGO_HOME", "~/.cargo");
-    add_cargo_downloads(home + "/registry/index");
+    std::set<std::string> hosts;
     const Value config =
         policies::parse_definition(text_at(home + "/config.toml"), home + "/config.toml");
     const Value tokens =
@@ -290,6 +305,7 @@ class RegistryFinder {
            config.find(section) ? config[section].members() : Object()) {
         if (!table.find(key) || !table[key].text().starts_with(kSparse)) continue;
         const std::string address = add(table[key].text().substr(kSparse.size()));
+        if (!address.empty()) hosts.insert(Url::parse(address).host);
         std::string variable = format("CARGO_REGISTRIES_{}_TOKEN", name);
         for (char& c : variable)
           c = c == '-' ? '_' : static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
@@ -301,6 +317,7 @@ class RegistryFinder {
         found_.variables["CARGO_REGISTRY_GLOBAL_CREDENTIAL_PROVIDERS"] = "cargo:token";
       }
     }
+    add_cargo_downloads(home + "/registry/index", hosts);
   }
 
   const Context& context_;

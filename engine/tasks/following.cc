@@ -122,8 +122,7 @@ std::string read_log_part(const store::TaskRecord& record, LogStream stream, off
 }
 
 WaitResult wait_for_task(const Tasks& tasks, const store::TaskRecord& record) {
-  const store::Result task = tasks.await_end(record);
-  return {task, await_watchers(tasks.context(), record, task)};
+  return await_watchers(tasks.context(), record, tasks.await_end(record));
 }
 
 Fd TaskInput::follow() const {

@@ -12,6 +12,7 @@
 #include "base/os/channel.h"
 #include "base/os/fd.h"
 #include "engine/tasks/tasks.h"
+#include "engine/tasks/watcher.h"
 #include "store/result.h"
 
 namespace stockade::engine {
@@ -54,12 +55,6 @@ void read_logs(const Context& context, const LogsRequest& request, const LogSink
 // Returns up to `size` bytes of one stream from `offset`, which counts from the end if negative.
 std::string read_log_part(const store::TaskRecord& record, LogStream stream, off_t offset,
                           size_t size);
-
-// How a task ended.
-struct WaitResult {
-  store::Result task;
-  int run_exit_code = 0;  // What a foreground `run` of the task would have exited with.
-};
 
 // Waits for the task to end, and then for its --apply or --result to be carried out.
 WaitResult wait_for_task(const Tasks& tasks, const store::TaskRecord& record);

@@ -13,7 +13,7 @@ class WatcherLock {
  public:
   explicit WatcherLock(const store::TaskRecord& record);
 
-  // Makes `wait` and `attach` exit with `code`, for the run that ended as `ended`.
+  // Makes `wait` and `attach` give `ended` and exit with `code`, for the run that ended then.
   void fail(const store::Result& ended, int code) const;
 
  private:
@@ -21,9 +21,14 @@ class WatcherLock {
   Fd file_;
 };
 
-// Waits for the watchers of a task that has ended. Returns the code that a foreground `run` of the
-// task would have exited with.
-int await_watchers(const Context& context, const store::TaskRecord& record,
-                   const store::Result& ended);
+// How a task ended.
+struct WaitResult {
+  store::Result task;     // With the verdict on the merged tree, if an --apply failed there.
+  int run_exit_code = 0;  // What a foreground `run` of the task would have exited with.
+};
+
+// Waits for the watchers of a task that has ended.
+WaitResult await_watchers(const Context& context, const store::TaskRecord& record,
+                          const store::Result& ended);
 
 }  // namespace stockade::engine

@@ -358,17 +358,18 @@ void Access::settle_registries(bool granted) {
   use_of_registries_ = granted ? Registries::kAllow : Registries::kDeny;
 }
 
-bool Access::widen(const std::string& target) {
+bool Access::may_widen(const std::string& target) const {
+  return std::ranges::none_of(denials_, [&](const Entry& denial) {
+    return denial.source != kOperator && denial.target.includes(Target::parse(target));
+  });
+}
+
+void Access::widen(const std::string& target) {
   const Target granted = Target::parse(target);
-  if (std::ranges::any_of(denials_, [&](const Entry& denial) {
-        return denial.source != kOperator && denial.target.includes(granted);
-      }))
-    return false;
   std::erase_if(denials_, [&](const Entry& denial) {
     return denial.source == kOperator && granted.includes(denial.target);
   });
   grant(target);
-  return true;
 }
 
 void Access::deny(const std::string& target) {

@@ -84,9 +84,10 @@ class Access {
   void refuse(const std::string& target);
   void settle_registries(bool granted);
   void settle_private_data(const std::string& target, bool may_go);
-  // Grants a target although the operator has refused it before. Returns false, and grants nothing,
-  // if the policy denies all of it or it was revoked.
-  bool widen(const std::string& target);
+  // False if the policy denies all of the target, or it was revoked.
+  bool may_widen(const std::string& target) const;
+  // Grants a target although the operator has refused it before.
+  void widen(const std::string& target);
   void deny(const std::string& target);
   // Denies the target from now on. Returns false if no part of the target was granted.
   bool revoke(const std::string& target);

@@ -14,7 +14,8 @@ namespace stockade::supervisor {
 void FileSystem::add_seed(const std::string& target, const std::string& text) {
   Fd file = sealed_file("seed", text);
   check(fchmod(file.get(), S_IRUSR | S_IWUSR), "set the mode of {}", target);
-  if (!copy_into_scratch({.target = target, .fd = std::move(file)})) substitutes_[target] = text;
+  if (!copy_into_scratch({.target = target, .fd = std::move(file)}, true))
+    substitutes_[target] = text;
 }
 
 void FileSystem::add_token(const std::string& path, const std::string& target,
@@ -68,6 +69,7 @@ std::map<std::string, sandbox::Mount> FileSystem::mount_late(const policies::Pat
     const AsCaller as_caller(caller_);
     return open_read_grant(named, policy, request, mounts, staging_.is_privileged());
   }();
+  if (request.admitted) keep_to_callers_rights(grants);
   grants.workspace_source = workspace_source_;
   const HidingPlan hiding = plan_hiding(policy, grants, caller_, {});
   hidden_.insert(hiding.paths.begin(), hiding.paths.end());

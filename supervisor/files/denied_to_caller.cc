@@ -57,10 +57,10 @@ bool find_denial(int fd, const Caller& caller, std::string& path, int depth) {
 
 }  // namespace
 
-void refuse_if_caller_is_denied(const Grant& grant, const Caller& caller) {
+std::optional<Error> denial_of_caller(const Grant& grant, const Caller& caller) {
   std::string path = grant.source;
-  if (!find_denial(grant.fd.get(), caller, path, 0)) return;
-  throw Error(
+  if (!find_denial(grant.fd.get(), caller, path, 0)) return std::nullopt;
+  return Error(
       ErrorKind::kForbidden,
       format("{}: {} gives you less than it gives other users, and a task could pass for one",
              grant.key, path),

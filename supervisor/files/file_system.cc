@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/os/links.h"
+#include "base/os/unmapped_ids.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "store/files/image_folder.h"
@@ -166,11 +167,7 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
     const AsCaller as_caller(caller_);
     add_packages(grants, packages, caller_, staging_.is_privileged());
   }
-  for (const Grant& grant : grants.list) {
-    if (request.admitted && grant.owners == Owners::kHost &&
-        (grant.access == Exposure::kWrite || grant.key == kCachesKey))
-      refuse_if_caller_is_denied(grant, caller_);
-  }
+  if (request.admitted) keep_to_callers_rights(grants);
   std::ranges::sort(grants.list, {}, &Grant::target);
   add_grants(grants, policy, own, hidden_, freezer);
   const auto target_of = [&](const std::string& path) {
@@ -460,7 +457,7 @@ void FileSystem::add_area(const Grant& grant, const HiddenPaths& hidden,
 }
 
 // A file that is a mount point cannot be replaced, which is how most programs save their settings.
-bool FileSystem::copy_into_scratch(const Grant& grant) {
+bool FileSystem::copy_into_scratch(const Grant& grant, bool replaces) {
   const auto holder = std::find_if(mounts_.rbegin(), mounts_.rend(), [&](const auto& mount) {
     return path_within(parent_path(grant.target), mount.first).has_value();
   });
@@ -478,6 +475,7 @@ bool FileSystem::copy_into_scratch(const Grant& grant) {
     parent = open_beneath(parent.get(), name, O_PATH | O_DIRECTORY);
   }
   const std::string name = base_name(grant.target);
+  if (replaces) unlinkat(parent.get(), name.c_str(), 0);
   if (!status_at(parent.get(), name)) copy_file(grant.fd.get(), parent.get(), name, owner_);
   return true;
 }
@@ -495,6 +493,24 @@ void FileSystem::add_covers(const std::string& target, const HiddenPaths& hidden
     throw Error(format("more than {} paths are hidden where the host is writable", kMostCovers),
                 "hide their directories, as DIRECTORY/**");
   }
+}
+
+// A base is read with the caller's ids. So is a read grant, if each of their groups has an id
+// there.
+void FileSystem::keep_to_callers_rights(Grants& grants) {
+  const bool has_every_group = std::ranges::all_of(caller_.groups, [&](gid_t group) {
+    return group == caller_.gid || group < kUnmappedIdCount ||
+           staging_.identity().host_groups.contains(group);
+  });
+  std::erase_if(grants.list, [&](const Grant& grant) {
+    if (grant.owners != Owners::kHost || grant.is_frozen ||
+        (grant.access == Exposure::kRead && has_every_group))
+      return false;
+    const std::optional<Error> denial = denial_of_caller(grant, caller_);
+    if (denial && grant.key != kCachesKey) throw Error(*denial);
+    if (denial) warnings_.push_back(format("a cache is left out: {}", denial->what()));
+    return denial.has_value();
+  });
 }
 
 void FileSystem::find_private(const policies::FilePolicy& policy, const Grants& grants) {

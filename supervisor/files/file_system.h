@@ -85,7 +85,8 @@ class FileSystem {
   void empty_registry_settings();
   void add_area(const Grant& grant, const HiddenPaths& hidden, Mounter::Mounted& mounted);
   int keep_layer(Fd layer) { return layers_.emplace_back(std::move(layer)).get(); }
-  bool copy_into_scratch(const Grant& grant);
+  bool copy_into_scratch(const Grant& grant, bool replaces = false);
+  void keep_to_callers_rights(Grants& grants);
   void add_covers(const std::string& target, const HiddenPaths& hidden, bool is_writable);
 
   void add_seed(const std::string& target, const std::string& text);

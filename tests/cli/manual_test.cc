@@ -34,7 +34,7 @@ TEST_P(RootManual, ItsExamplesWork) {
 INSTANTIATE_TEST_SUITE_P(, RootManual, testing::ValuesIn(pages_with_examples()),
                          [](const auto& page) {
                            const std::string name = base_name(page.param);
-                           return name.substr(0, name.find('.'));
+                           return name.substr(0, name.find_first_of(".-"));
                          });
 
 }  // namespace

@@ -91,6 +91,33 @@ TEST_F(Sessions, AtTheEndItOffersToApplyKeepOrDiscard) {
   EXPECT_EQ(host("cat sub/f"), "one\nsaid\n");
 }
 
+TEST_F(Sessions, AnOldReviewAppliesNothingOfALaterRun) {
+  begin();
+  enter("touch seen; exit");
+  ASSERT_TRUE(shows("[a]pply"));
+  write("../state/agents/mine.toml",
+        "[agent]\ncontinue = ['false']\ncontinue_with.make = ['touch']");
+  EXPECT_EQ(stockade({"mine", "-c", "--", "make", "unseen"}).code, 0);
+  enter("a");
+  EXPECT_TRUE(shows("has run again"));
+  EXPECT_EQ(host("git status -s"), "");
+}
+
+TEST_F(Sessions, WhatTheSettingsNameIsShownAndNoMore) {
+  write("../state/agents/plain.toml", R"([agent]
+    command = ['sh', '-c']
+    show = ['~/.plain/*.md']
+    settings = [{path = '~/.plain/settings.json', files = ['hooks']}])");
+  host(
+      R"sh(cd; mkdir .plain dots; cd dots; echo 'one @two.md' >one.md; echo two >two.md; echo hook >hook.sh
+    echo status >status; chmod +x status; echo CANARY | tee key >denied.md; cd ../.plain; echo 'See @~/dots/one.md.' >AGENTS.md
+    printf '{"hooks": ["sh \\"$HOME/dots/hook.sh\\" ~/dots/key", "%s/dots/status"], "deny": ["Read(~/dots/denied.md)"],
+      "allow": ["Bash(PGPASSWORD=CANARY psql)", "Bash(ls)"], "env": {"DB": "Server=h;Pwd=CANARY"}}' ~ >settings.json)sh");
+  EXPECT_TRUE(
+      printed(stockade({"plain", "--", "cd; cat dots/*; jq -c '[.allow, .env]' .plain/*.json"}),
+              "hook\none @two.md\nstatus\ntwo\n[[\"Bash(ls)\"],{}]\n"));
+}
+
 TEST_F(Sessions, AQuestionDrawsNothingAndAlwaysHoldsForThisProjectAlone) {
   host("echo '# A comment.' >>../state/config.toml; git init -q ../outside/other");
   begin();
@@ -120,6 +147,14 @@ TEST_F(Sessions, SavedFlagsHoldFromAnyFolder) {
   EXPECT_TRUE(printed(stockade({"plain", "--save", "--read", "../outside/f:/f", "--env", "A=1",
                                 "--memory", "4GiB", "--", "cat /f"}),
                       "data\n"));
+  write("sub/policy.toml", "");
+  EXPECT_TRUE(refused(stockade({"plain", "--save", "--policy", "sub/policy.toml", "--", "true"}),
+                      {"could edit"}));
+  const std::string port = std::to_string(local_address(listen_at({kLoopback4, 0}).get()).port);
+  EXPECT_EQ(stockade({"plain", "-d", "--save", "--publish", port + ":1", "--", "sleep 60"}).code,
+            0);
+  const Outcome second = stockade({"plain", "--", "true"});
+  EXPECT_TRUE(second.code == 0 && contains(second.err, "is not published")) << second;
   EXPECT_EQ(stockade({"plain", "--save", "--read", "missing", "--", "true"}).code, 125);
   directory_ = workspace_ + "/sub";
   EXPECT_TRUE(printed(stockade({"plain", "--", "cat /f a; echo $A"}), "data\na\n1\n"));
@@ -138,12 +173,14 @@ TEST_F(Sessions, TheAgentHasTheUsersSettingsAndNoToken) {
   host(
       R"(cd; mkdir -p .plain/skills dotfiles/tidy tools/server; echo rules >.plain/AGENTS.md; echo CANARY >.plain/history
     echo tidy >dotfiles/tidy/SKILL.md; echo CANARY >dotfiles/other; ln -s ../../dotfiles/tidy .plain/skills
+    mkdir -p .plain/skills/copied .plain/skills/cloned/.git keys; echo CANARY | tee keys/id >keys/diary.md
+    ln -s ../history .plain/skills; ln -s ../../../keys .plain/skills/copied; ln -s ../../../keys/diary.md .plain/skills/cloned
     cd tools/server; echo {} >package.json; echo server >index.js; echo CANARY >.env)");
   write("../home/.plain/settings.json", format(R"({{"theme": "dark", // A comment.
     "login": "CANARY", "projects": {{"{0}": {{"notes": "mine"}}, "/elsewhere": {{"notes": "CANARY"}}}},
     "servers": {{
       "far": {{"url": "https://api.test:{1}/registry/mcp", "headers": {{"Authorization": "Bearer ${{FORGE_TOKEN}}"}}}},
-      "near": {{"command": "node", "args": ["{2}/tools/server/index.js", "--api-key", "CANARY"],
+      "near": {{"command": "node", "args": ["{2}/tools/server/index.js", "--api-key", "CANARY", "--header", "X-Api-Key: CANARY", "-e", "DB_PASS=CANARY"],
                 "env": {{"GITHUB_TOKEN": "CANARY", "DB": "postgres://me:CANARY@db.test/x", "LEVEL": "debug"}}}},
     }}}})",
                                                workspace_, https_port_, home_));
@@ -161,7 +198,10 @@ TEST_F(Sessions, TheAgentHasTheUsersSettingsAndNoToken) {
   EXPECT_TRUE(contains(outcome.err, "GITHUB_TOKEN"));
   EXPECT_EQ(
       try_host(format("ls ~/.plain/skills; grep -rl -e CANARY -e {} {}", kSecret, records())).out,
-      "tidy\n");
+      "cloned\ncopied\nhistory\ntidy\n");
+  write("../home/.plain/settings.json", R"({"theme": "light"})");
+  EXPECT_TRUE(
+      printed(stockade({"plain", "-c", "--", "jq -r .theme ~/.plain/settings.json"}), "light\n"));
 }
 
 TEST_F(Sessions, AnIgnoredRequestRaisesNoQuestionAndItsHostStillDoes) {
@@ -245,8 +285,9 @@ TEST_P(RealSessions, ADayGoesFromStartToApplyAndOn) {
   press({"C-]", "y"});
   ASSERT_TRUE(was_sent("call_0")) << screen();
   ASSERT_TRUE(shows("done"));
-  for (const std::string& text : Words{"rhyme-7", "image/", "one_tool", agent.model})
+  for (const std::string& text : Words{"rhyme-7", "image/", agent.model})
     EXPECT_TRUE(was_sent(text)) << text;
+  EXPECT_TRUE(printed(stockade({"exec", "last", "--", "cat", "/tmp/asked"}), "tools/list"));
 
   tmux({"resize-window", "-x", "100", "-y", "30"});
   EXPECT_TRUE(eventually([&] {

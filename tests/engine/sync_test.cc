@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "base/json.h"
+
 #include "tests/support/committed.h"
 
 namespace stockade::test {
@@ -173,6 +175,15 @@ TEST_F(Sync, AVerdictIsGivenAgainOnTheMergedTree) {
   EXPECT_EQ(passed.status(), "success");
   EXPECT_TRUE(passed.result["applied"].flag());
   EXPECT_EQ(report({"ps", "--all"})["tasks"].items().size(), 2);
+}
+
+TEST_F(Sync, WaitGivesTheVerdictOnTheMergedTree) {
+  const std::string id = detach({"--apply", "--check", "test ! -e clash"}, "touch mine; cat");
+  host("touch clash");
+  try_host(format("echo | {}/stockade attach {}", world().programs, id));
+  const Outcome waited = stockade({"wait", "--json", id});
+  EXPECT_EQ(waited.code, 1);
+  EXPECT_EQ(parse_json(waited.out, "it")["status"].text(), "verify_failed");
 }
 
 }  // namespace

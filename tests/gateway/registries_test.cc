@@ -21,7 +21,7 @@ class Registries : public Sites {
       printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\n' >WHEEL; touch RECORD; cd ..
       python3 -m zipfile -c simple/tiny/tiny-1-py3-none-any.whl tiny-1.dist-info
       echo '<a href="tiny-1-py3-none-any.whl">tiny</a>' >simple/tiny/index
-      printf 'registry=https://api.test:{0}/registry/npm/\r\n//api.test:{0}/registry/npm/:_authToken=${{FORGE_TOKEN}}\r\n' >~/.npmrc
+      printf 'save-exact=true\r\nregistry=https://api.test:{0}/registry/npm/\r\n//api.test:{0}/registry/npm/:_authToken=${{FORGE_TOKEN}}\r\n' >~/.npmrc
       printf '[global]\nindex-url = https://me:{1}@other.test:{0}/registry/simple\n' >~/.config/pip/pip.conf)sh",
         https_port_, kSecret));
   }
@@ -29,8 +29,9 @@ class Registries : public Sites {
 
 TEST_F(Registries, OneAnswerInstallsFromEachAndTheTokensStayOutside) {
   write("../policy.toml", "extends = ['toolchains']\nnetwork.registries = 'ask'");
-  const std::string id = detach(mapped({"--policy", "../policy.toml"}),
-                                R"(set -e; echo {} >package.json; npm install --silent tiny
+  const std::string id = detach(
+      mapped({"--policy", "../policy.toml"}),
+      R"(set -e; echo {} >package.json; npm install --silent tiny; grep -q '"1.0.0"' package.json
     python3 -m pip install -q --disable-pip-version-check --root-user-action=ignore --target lib tiny; ls node_modules lib | xargs)");
   Value::Array open;
   ASSERT_TRUE(
@@ -55,6 +56,21 @@ TEST_F(Registries, TheyAreOnlyReadAndOnlyTheUsersSettingsNameThem) {
   EXPECT_EQ(
       stockade({"why", "--registries", "PUT", format("https://api.test:{}/x", https_port_)}).code,
       1);
+}
+
+TEST_F(Registries, CargosCacheAddsNoRegistryOfAProjectAndNoPasswordIsShown) {
+  host(R"(mkdir -p ~/.cargo/registry/index; cd ~/.cargo/registry/index
+    echo 'registries.mine.index = "sparse+https://mine.test/"' >../../config.toml
+    for one in usual.test-1949cf8c6b5b557f mine.test-1 projects.test-2; do
+      mkdir $one; echo "{\"dl\": \"https://files.${one%-*}/crates\"}" >$one/config.json
+    done; printf '[global]\nindex-url = https://me:a@canary@index.test/simple' >~/.config/pip/pip.conf)");
+  for (const std::string name :
+       {"usual", "files.usual", "mine", "files.mine", "index", "projects", "files.projects"}) {
+    EXPECT_EQ(stockade({"why", "--registries", format("https://{}.test/", name)}).code,
+              contains(name, "projects"))
+        << name;
+  }
+  EXPECT_TRUE(printed(run({"--registries"}, "echo $PIP_INDEX_URL"), "https://index.test/simple\n"));
 }
 
 TEST_F(Registries, WithNoSettingsTheyAreThoseThatTheToolsWouldUse) {

@@ -25,12 +25,16 @@ TEST_F(Widening, ATaskWithNoNetworkGainsAHostAndNoOther) {
     EXPECT_TRUE(printed(grant({"--allow", target}), ""));
     EXPECT_TRUE(printed(inside("curl -s " + target), "hello\n"));
   }
+  EXPECT_TRUE(
+      refused(grant({"--allow", "other.test:" + http_port_, "--allow", "api.test:" + https_port_}),
+              {"denies"}));
   EXPECT_NE(inside("curl -sk $HTTPS").code, 0);
-  EXPECT_TRUE(refused(grant({"--allow", "other.test:" + http_port_}), {"denies"}));
   stockade({"revoke", "last", "api.test"});
   EXPECT_TRUE(refused(grant({"--allow", "api.test:" + http_port_}), {"revoked"}));
   EXPECT_NE(inside(format("curl -s $HTTP || curl -s other.test:{}", http_port_)).code, 0);
   EXPECT_EQ(seen().size(), 2);
+  stockade({"cancel", "--grace", "0", "last"});
+  EXPECT_EQ(events("grant").size(), 2);
 }
 
 TEST_F(Widening, AGrantAnswersTheOpenQuestionAndLiftsANo) {

@@ -255,6 +255,19 @@ TEST_F(RootHostileUser, OtherIdsOpenNothingThatIsDeniedToThemAlone) {
   }
 }
 
+TEST_F(RootHostileUser, OtherIdsOpenNothingToACheckWhoseGrantWasSwapped) {
+  for (const std::string mode : {"705", "755"}) {
+    host(format(R"(cd ../outside; rm -rf d; mkdir -p d/bob; echo canary >d/bob/f; chown -R {} d
+      chgrp {} d/bob; chmod {} d/bob)",
+                kBob, kAnn, mode));
+    const Outcome outcome = try_as(kAnn, format(R"(mkdir -p ~/empty; ln -sfn ~/empty ~/link
+      stockade run -d --user root --write ~/link:/d --check 'setpriv --reuid 7 --regid 7 --clear-groups cat /d/bob/f; false' -- cat
+      ln -sfn {}/d ~/link; echo | stockade attach last || stockade show --json last)",
+                                                outside_));
+    EXPECT_EQ(contains(outcome.all(), "canary"), mode == "755") << outcome;
+  }
+}
+
 TEST_F(RootHostileUser, ASocketThatLingersHoldsUpNobody) {
   const Fd listener = listen_at({kLoopback4, 0});
   write("../outside/linger.py", format(R"(import socket, struct

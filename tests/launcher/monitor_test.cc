@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "protocol/broker.h"
 #include "protocol/control.h"
+#include "protocol/control_socket.h"
 #include "protocol/launch_spec.h"
 #include "store/result.h"
 #include "tests/support/confined.h"
@@ -169,6 +170,24 @@ TEST_F(RootMonitor, ATasksFilesComeOnAMountWithoutSetuidOrDevices) {
   EXPECT_TRUE(is_on_a_harmless_mount(opened("tmp/mine", frozen.layers->get()).get()));
   EXPECT_FALSE(opened("..", frozen.layers->get()));
   EXPECT_FALSE(is_on_a_harmless_mount(open_at(AT_FDCWD, state_, O_PATH).get()));
+}
+
+TEST_F(RootMonitor, AConnectionThatItGivesIsRestrictedAndSoWidensNotEvenRootsTask) {
+  Channel given(duplicate(ask(broker::Connect{own_}).value().content.get()));
+  protocol::send(given, protocol::request::Freeze{});
+  EXPECT_THROW(protocol::expect<protocol::reply::Frozen>(given), Error);
+
+  const std::string id = detach({});
+  const Fd task = open_at(AT_FDCWD, format("{}/tasks/{}", state_, id), O_PATH);
+  const auto grant = [&](bool is_restricted) {
+    Channel control(protocol::connect_for_control(task.get()));
+    if (is_restricted) protocol::send(control, protocol::request::Restrict{});
+    protocol::send(control, protocol::request::GrantPath{outside_, "/more", "test"});
+    protocol::expect<protocol::reply::ChangeOutcome>(control);
+  };
+  EXPECT_THROW(grant(true), Error);
+  EXPECT_NO_THROW(grant(false));
+  stockade({"cancel", "--grace", "0", id});
 }
 
 TEST_F(RootMonitor, ItChangesNothingThatRootBelieves) {

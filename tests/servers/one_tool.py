@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 RESULTS = {
     "initialize": {
@@ -18,6 +19,8 @@ RESULTS = {
 
 for line in sys.stdin:
     request = json.loads(line)
+    if request.get("method") == "tools/list":
+        Path("/tmp/asked").write_text("tools/list")
     if "id" in request:
         result = RESULTS.get(request["method"])
         answer = {"result": result} if result else {"error": {"code": -32601, "message": "no"}}
