@@ -102,6 +102,7 @@ void measure_forks(Bench& bench);
 void measure_checkpoint(Bench& bench);
 void measure_turns(Bench& bench);
 void measure_merges(Bench& bench);
+void measure_sessions(Bench& bench);
 void measure_metering(Bench& bench);
 void measure_loop(Bench& bench);
 void measure_service(Bench& bench);

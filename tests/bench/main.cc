@@ -11,33 +11,20 @@ namespace {
 
 int measure(const Words& arguments) {
   const std::vector<std::pair<std::string, void (*)(Bench&)>> parts = {
-      {"start", measure_start},
-      {"request", measure_request},
-      {"launcher", measure_launcher},
-      {"exec", measure_exec},
-      {"rate", measure_rate},
-      {"project", measure_project},
-      {"reading", measure_reading},
-      {"gateway", measure_gateway},
-      {"cancel", measure_cancel},
-      {"idle", measure_idle},
-      {"scale", measure_scale},
-      {"metering", measure_metering},
-      {"loop", measure_loop},
-      {"service", measure_service},
-      {"image", measure_image},
-      {"python", measure_python},
-      {"eval", measure_eval},
-      {"stored", measure_stored},
-      {"later", measure_later_start},
-      {"first", measure_first_start},
-      {"small", measure_small_start},
-      {"sharing", measure_sharing},
-      {"forks", measure_forks},
-      {"checkpoint", measure_checkpoint},
-      {"turns", measure_turns},
-      {"merges", measure_merges},
-      {"connections", measure_connections}};
+      {"start", measure_start},       {"request", measure_request},
+      {"launcher", measure_launcher}, {"exec", measure_exec},
+      {"rate", measure_rate},         {"project", measure_project},
+      {"reading", measure_reading},   {"gateway", measure_gateway},
+      {"cancel", measure_cancel},     {"idle", measure_idle},
+      {"scale", measure_scale},       {"metering", measure_metering},
+      {"loop", measure_loop},         {"service", measure_service},
+      {"image", measure_image},       {"python", measure_python},
+      {"eval", measure_eval},         {"stored", measure_stored},
+      {"later", measure_later_start}, {"first", measure_first_start},
+      {"small", measure_small_start}, {"sharing", measure_sharing},
+      {"forks", measure_forks},       {"checkpoint", measure_checkpoint},
+      {"turns", measure_turns},       {"merges", measure_merges},
+      {"sessions", measure_sessions}, {"connections", measure_connections}};
   const Words chosen(arguments.begin() + 4, arguments.end());
   for (const std::string& name : chosen) {
     if (std::ranges::count(parts, name, [](const auto& part) { return part.first; }) == 0)
