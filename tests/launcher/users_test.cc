@@ -46,10 +46,11 @@ TEST_F(RootLauncher, ATaskHasTheUsersGroupsAndScheduling) {
 
 TEST_F(RootLauncher, AnImagesTaskHasTheUsersGroupsInItsGrants) {
   host(format("cd ../outside; mkdir -m 770 team; echo d >team/d; chown -R {}:4 team", kBob));
-  Launch member = launch_as(kAnn, format(R"(cat {0}/base.tar | stockade image import -q - base >/dev/null
+  Launch member =
+      launch_as(kAnn, format(R"(cat {0}/base.tar | stockade image import -q - base >/dev/null
     stockade run -q --image base --read {0}/team:/d -- cat /d/d
     stockade run -q --image base -- sh -c 'grep Groups /proc/self/status | grep -c 655; true')",
-                                         outside_));
+                             outside_));
   *std::ranges::find(member.arguments, "--clear-groups") = "--groups=4";
   EXPECT_TRUE(printed(Child(member).finish(), "d\n0\n"));
 }

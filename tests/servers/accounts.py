@@ -61,7 +61,9 @@ def token(site, body, directory):
         answer = new_tokens(directory) if is_good else {"error": "invalid_grant"}
         with (directory / "grants").open("a") as log:
             log.write(f"{asked['grant_type']} {is_good}\n")
-    site.reply(json.dumps(answer).encode(), 200 if is_good else 400, Content_Type="application/json")
+    site.reply(
+        json.dumps(answer).encode(), 200 if is_good else 400, Content_Type="application/json"
+    )
 
 
 def has_live_token(site):
