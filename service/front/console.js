@@ -72,8 +72,9 @@ function show(id, facts, build) {
 }
 
 function showRequests(requests) {
-  const answer = (request, label, granted) => button(label, "POST", `/v1/tasks/${request.task}/requests/${request.question}`, { granted });
-  const row = (request) => [link("/tasks/" + request.task, request.task), request.kind, code(request.target), [answer(request, "Grant", true), answer(request, "Deny", false)]];
+  const answer = (request, label, decision) => button(label, "POST", `/v1/tasks/${request.task}/requests/${request.question}`, decision);
+  const always = (request) => (["host", "registries"].includes(request.kind) ? [answer(request, "Always", { granted: true, always: true })] : []);
+  const row = (request) => [link("/tasks/" + request.task, request.task), request.kind, code(request.target), [answer(request, "Grant", { granted: true }), ...always(request), answer(request, "Deny", { granted: false })]];
   show("requests", requests, () => card("requests", "Waiting for an answer", table(["Task", "Kind", "Asks for", ""], requests.map(row))));
 }
 

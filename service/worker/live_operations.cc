@@ -7,6 +7,7 @@
 #include "base/http/events.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "engine/agents/project_settings.h"
 #include "engine/tasks/following.h"
 #include "engine/tasks/questions.h"
 #include "engine/tasks/task_files.h"
@@ -198,6 +199,12 @@ void answer_request(Call& call) {
     throw Error(ErrorKind::kForbidden,
                 format("the caller {} may not grant {}", call.principal.name(), question->target),
                 "leave it to the operator");
+  if (const Value* always = call.body.find("always"); granted && always && always->flag()) {
+    if (!call.principal.allowance.is_operator())
+      throw Error(ErrorKind::kForbidden, "only the operator may save an answer",
+                  "leave out always");
+    engine::save_answer(call.context, *question);
+  }
   if (!engine::answer_question(
            call.context, {.id = question->id, .granted = granted, .by = call.principal.signature()})
            .was_open)
@@ -221,6 +228,7 @@ type = "object"
 additionalProperties = false
 required = ["granted"]
 properties.granted.type = "boolean"
+properties.always = { type = "boolean", description = "Also save the grant for the project's agents." }
 )toml",
 };
 

@@ -151,8 +151,9 @@ TEST_F(Service, WhatATaskAsksForIsGrantedOrDenied) {
         call(format("GET /v1/tasks/{}/requests", id)).json()["requests"].items().at(0);
     const std::string route =
         format("POST /v1/tasks/{}/requests/{}", id, request["question"].integer());
-    EXPECT_TRUE(answered(call(route, format("{{'granted': {}}}", granted)), 200));
+    EXPECT_TRUE(answered(call(route, format("{{'granted': {}, 'always': true}}", granted)), 200));
     await(id);
+    EXPECT_EQ(contains(try_host("cat ../state/config.toml").out, "api.test"), granted);
     EXPECT_EQ(server.connections(), granted ? 1 : 0);
     EXPECT_TRUE(answered(call(route, "{'granted': true}"), 404));
   }
