@@ -54,7 +54,7 @@ tools/make_python_environment.sh || exit
 
 mapfile -t cpp < <(files '*.cc' '*.h')
 # Most of a file's time goes on its headers, so clang-tidy reads them in the build's own groups.
-mapfile -t units < <(jq -r '.[] | select(.output | test("unit-tests|sanitized-gateway|shipped|digested|list_prices") | not)
+mapfile -t units < <(jq -r '.[] | select(.output | test("unit-tests|sanitized-gateway|shipped|_agents\\.cc|digested|list_prices") | not)
   | "build/" + .file' build/compile_commands.json)
 mapfile -t scripts < <(files '*.sh' '*.bash' 'packaging/p*' dev .ci/run)
 mapfile -t python_sources < <(files '*.py' ':!*/test_*.py' ':!tests/' ':!sdk/tests/')

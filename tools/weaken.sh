@@ -19,6 +19,7 @@ protections=$(
 7  root Syscalls.AHostFileNeverGainsASetuidBitOrBecomesADevice policies/syscall_list.cc s/{{lacks(2, kSetId)}}/{{lacks(2, S_ISVTX)}}/;s/{{lacks(1, kSetId)}}/{{lacks(1, S_ISVTX)}}/
 7  root Unheld.ADirectoryKeepsItsSetgidBitButTheHostGainsNone supervisor/directory_modes.cc s/gains_bits = (mode/gains_bits = (0/
 8  root Secrets.TheSecretIsFoundOnlyAtTheServer gateway/secrets/scrubber.cc s/if (is_idle()) return bytes;/if (held_.empty()) return bytes;/
+agents root Pushing.OnlyTheListedBranchesMove policies/network/rule.cc s/ref.substr(kBranches.size()).c_str(), 0) == 0/ref.c_str(), 0) >= 0/
 9  root Egress.OtherPortsAndDenialsBeatAGrant policies/network/access.cc /target : policy_.deny)/d
 9  root Decisions.NoWildcardOrWideRangeReachesAReservedAddress policies/network/access.cc s/if (is_public(address)) return/if (address.is_v4()) return/
 10 root Journal.EditingReorderingOrCuttingIsDetected store/journal/verify.cc s/ || event\["prev"\].text() != last_hash_//
@@ -26,6 +27,7 @@ protections=$(
 11 root Proposing.NoAcceptedPatchChangesAFrozenValue lab/gate.cc s/ return "is always frozen"/ return nullptr/
 12 root Projects.AnAgentsHomeBelongsToOneProject engine/run/project.cc s/label_of(project_of(caller.expand(files.workspace.path), caller))/label_of(project_of("\/", caller))/
 13 root Unheld.ASignalFailsNoCall policies/watched_calls.cc s/{"mkdir", kOpens/{"mkdir", kPrograms/
+agents root RootMonitor.AConnectionThatItGivesIsRestrictedAndSoWidensNotEvenRootsTask supervisor/control_server.cc s/connection.is_restricted && !task_/connection.holds_freeze \&\& !task_/
 service root Callers.ScopesAreApart service/worker/call.cc s/is_among(scope, operation.scopes)/!scope.empty()/
 service root RootWorkers.OneHasOnlyItsCallersRightsAndSecretsAndIsBeyondThatUsersReach launcher/service/worker_monitor.cc s/user_.uid != 0;/user_.uid == 1;/
 service root RootMonitor.ItOpensOnlyTheCallersPartOfTheStateDirectoryAndOnlyToRead launcher/caller_view.cc s/scope_.owns(task)/!task.empty()/

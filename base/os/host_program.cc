@@ -33,6 +33,13 @@ ProgramOutcome HostProgram::run() const {
   return {program.wait().code.value_or(128), std::move(text)};
 }
 
+ProgramOutcome run_quietly(std::vector<std::string> words, std::vector<std::string> environment,
+                           const Caller& caller) {
+  return HostProgram{std::move(words), std::move(environment), "/", caller.uid,
+                     caller.gid,       caller.groups,          true}
+      .run();
+}
+
 std::string run_for_secret(const std::string& command, const std::string& directory,
                            const Caller& user) {
   std::vector<std::string> environment = whole_environment();

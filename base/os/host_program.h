@@ -31,6 +31,10 @@ struct HostProgram {
   Process start(int output) const;  // Like run(), with `output` for stdout.
 };
 
+// Runs a program with the caller's ids, in the root directory, and discards its stderr.
+ProgramOutcome run_quietly(std::vector<std::string> words, std::vector<std::string> environment,
+                           const Caller& caller);
+
 // Runs a credential's from_command in a shell, and returns its output. Throws if the command fails.
 // Pass the directory of config.toml: in the workspace, a task may have planted a program that the
 // command would run.

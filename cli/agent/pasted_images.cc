@@ -89,9 +89,7 @@ std::optional<std::string> copy_clipboard_image(const engine::Context& context,
                   : std::vector<std::string>{"timeout",   "3",  "xclip",     "-selection",
                                              "clipboard", "-t", "image/png", "-o"};
   const Caller& caller = context.caller;
-  const ProgramOutcome outcome =
-      HostProgram{words, whole_environment(), "/", caller.uid, caller.gid, caller.groups, true}
-          .run();
+  const ProgramOutcome outcome = run_quietly(words, whole_environment(), caller);
   if (outcome.code != 0 || !image_ending(outcome.output)) return std::nullopt;
   return put_image(context, task, outcome.output);
 }

@@ -24,14 +24,7 @@ std::string brief_question(const protocol::Question& question) {
 std::string notify_of_question(const protocol::Question& question, const Caller& caller) {
   const std::string text = brief_question(question);
   if (!environment_variable("TMUX").empty())
-    HostProgram{{"tmux", "display-message", "-d", "15000", text},
-                whole_environment(),
-                "/",
-                caller.uid,
-                caller.gid,
-                caller.groups,
-                true}
-        .run();
+    run_quietly({"tmux", "display-message", "-d", "15000", text}, whole_environment(), caller);
   const bool is_vte = !environment_variable("VTE_VERSION").empty() ||
                       environment_variable("TERM").starts_with("rxvt");
   return format("\a\x1b]{};{}\a", is_vte ? "777;notify;Stockade" : "9", text);

@@ -44,14 +44,8 @@ void open_browser(const std::string& url, const Caller& caller) {
        environment_variable("BROWSER"))
           .empty())
     return;
-  HostProgram{{"sh", "-c", R"("${BROWSER:-xdg-open}" "$0" >/dev/null &)", url},
-              whole_environment(),
-              "/",
-              caller.uid,
-              caller.gid,
-              caller.groups,
-              true}
-      .run();
+  run_quietly({"sh", "-c", R"("${BROWSER:-xdg-open}" "$0" >/dev/null &)", url}, whole_environment(),
+              caller);
 }
 
 std::string await_code(const engine::Authorization& authorization) {

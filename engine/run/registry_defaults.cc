@@ -69,16 +69,10 @@ std::vector<std::string> default_registries_of(const std::string& tool, const Co
   const std::string cache = join_path(context.home.local(), "registries");
   const std::string name = format("{}-{}", tool, sha256_hex(version).substr(0, 16));
   if (const auto known = read_if_present(AT_FDCWD, join_path(cache, name))) return urls_in(*known);
-  const ProgramOutcome answer =
-      HostProgram{
-          words,
-          {"PATH=" + join(trusted, ":"), "HOME=" + caller.home, "GOENV=off", "GOTOOLCHAIN=local"},
-          "/",
-          caller.uid,
-          caller.gid,
-          caller.groups,
-          true}
-          .run();
+  const ProgramOutcome answer = run_quietly(
+      words,
+      {"PATH=" + join(trusted, ":"), "HOME=" + caller.home, "GOENV=off", "GOTOOLCHAIN=local"},
+      caller);
   const std::string text = answer.code == 0 ? answer.output : "";
   make_directories(cache, S_IRWXU);
   replace_file(open_at(AT_FDCWD, cache, O_PATH).get(), name, text);

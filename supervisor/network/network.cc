@@ -76,6 +76,7 @@ void Network::widen(const protocol::request::GrantNetwork& more, OnApplied on_ap
       places_.size() + added.loopback_listeners.size() > (2 * policies::kMaxLoopbackPorts) + 5)
     throw Error("the task would have too many ports", "resume it with those that it needs");
   std::vector<uint16_t> ports;
+  ports.reserve(more.publish.size());
   for (const auto& [port, inside] : more.publish) ports.push_back(port);
   std::vector<Fd> listeners = publish(ports);
   const size_t published = listeners.size();

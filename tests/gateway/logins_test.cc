@@ -34,7 +34,7 @@ class Logins : public Sites {
     return split(try_host("grep 'refresh_token True' ../outside/grants").out, '\n').size();
   }
   std::string files_with(const std::string& text) const {
-    return try_host(format("cd {}; grep -rl {} . | cut -d/ -f2 | sort -u | xargs", records(), text))
+    return try_host(format("cd {}; grep -rl {} . | cut -d/ -f2 | sort -u | xargs", state_, text))
         .out;
   }
   static constexpr const char* kAsk = "curl -so /dev/null -w '%{http_code}\\n' $HTTPS/me";
@@ -60,8 +60,7 @@ TEST_F(Logins, ManyTasksOutliveTheirTokensWithOneRefreshEach) {
   EXPECT_TRUE(all_get("200\n"));
   EXPECT_EQ(try_host("grep False ../outside/grants").out, "");
   EXPECT_EQ(stockade({"checkpoint", ids[0]}).code, 0);
-  EXPECT_EQ(files_with("-e dummy-refresh -e dummy-access"),
-            world().launcher.empty() ? "logins\n" : "\n");
+  EXPECT_EQ(files_with("-e dummy-refresh -e dummy-access"), "logins\n");
   EXPECT_EQ(stockade({"logout", "site"}).code, 0);
   EXPECT_TRUE(all_get("401\n"));
   stockade(Words{"cancel", "--grace", "0"} + ids);

@@ -60,8 +60,8 @@ TEST_F(Pushing, TheForgesApiIsOnlyReadUnlessARuleAllowsMore) {
   for (const char* request :
        {"-X PUT $HTTPS/repos/a/b/contents/f", "-d {} $OTHER/graphql",
         "-d {} $OTHER/shop/git-upload-pack",
-        "-H 'Content-Type: application/x-git-upload-pack-request' -d x "
-        "$HTTPS/api/v4/projects/1/repository/files/git-upload-pack",
+        ("-H 'Content-Type: application/x-git-upload-pack-request' -d x "
+         "$HTTPS/api/v4/projects/1/repository/files/git-upload-pack"),
         "-T /dev/null $OTHER/repos/a/b/contents/x/info/lfs/objects/1",
         "-d 0000 $HTTPS/git/shop.git/git-receive-pack?a",
         "-H 'Connection: upgrade' -H 'Upgrade: websocket' --http1.1 $HTTPS/socket"})

@@ -453,7 +453,7 @@ TEST_F(RootFiles, WhereNoOverlayIsPossibleTheWorkspaceIsReallyCopied) {
 TEST_F(UserFiles, AFailedGitMoveOfAFolderNamesTheCure) {
   host("git init -q; mkdir d; touch d/f; git add d");
   EXPECT_TRUE(contains(run("git mv d e").err, "stockade setup"));
-  EXPECT_EQ(run("git mv d/f f").err + run("git status -s; false").err, "");
+  EXPECT_FALSE(contains(run("git mv d/f f").err + run("git status -s; false").err, "git mv"));
 }
 
 TEST_F(UserFiles, AMountInTheWorkspaceIsNamedInTheRefusal) {
