@@ -129,7 +129,7 @@ std::vector<Subcommand> policy_commands() {
        .takes_policy = true,
        .group = Subcommand::Group::kPolicies,
        .example = "stockade why ~/.ssh/id_ed25519\n"
-                  "stockade why --allow pypi.org https://pypi.org/simple/"},
+                  "stockade why --allow example.org https://example.org/simple/"},
       {.name = "doctor",
        .help = "Try each layer on this host, and say how to get the rest",
        .act = doctor_command,

@@ -177,7 +177,7 @@ std::vector<Subcommand> serve_commands() {
        .act = mcp_command,
        .takes_policy = true,
        .group = Subcommand::Group::kHosting,
-       .example = "stockade mcp --allow pypi.org"},
+       .example = "stockade mcp --allow example.org"},
   };
 }
 
