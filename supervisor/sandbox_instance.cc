@@ -281,7 +281,14 @@ void SandboxInstance::grant_path(const policies::PathGrant& named,
   record();
   for (const auto& [target, mount] : mounts) {
     audit_->watch_late_grant(mount.fd(), target);
-    sandbox_->attach_late(mount, target, plan_.identity.on_host());
+    try {
+      sandbox_->attach_late(mount, target, plan_.identity.on_host());
+    } catch (const Error&) {
+      if (!request_.image) throw;
+      // Most folders of an image belong to its root.
+      sandbox_->attach_late(mount, target,
+                            sandbox::Identity{{0, 0}, plan_.identity.first_leased_id}.on_host());
+    }
   }
 }
 

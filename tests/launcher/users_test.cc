@@ -55,6 +55,23 @@ TEST_F(RootLauncher, AnImagesTaskHasTheUsersGroupsInItsGrants) {
   EXPECT_TRUE(printed(Child(member).finish(), "d\n0\n"));
 }
 
+TEST_F(RootLauncher, AGroupsDenialHoldsInAnImageWhateverItsNumber) {
+  as(kAnn, format("stockade image import -q {}/base.tar base", outside_));
+  for (const std::string mode : {"705", "755"}) {
+    host(format(R"(cd ../outside; rm -rf d; mkdir -p d/bob; echo canary >d/bob/f
+      chown -R {}:3000000 d; chmod {} d/bob)",
+                kBob, mode));
+    Launch member = launch_as(kAnn, format(R"(
+      stockade run -q --image base --read-if-present {0}/d:/d -- cat /d/bob/f || true
+      id=$(stockade run -d --image base); stockade grant $id --read {0}/d:/d || true
+      stockade exec $id -- cat /d/bob/f || true; stockade cancel -q --grace 0 $id)",
+                                           outside_));
+    *std::ranges::find(member.arguments, "--clear-groups") = "--groups=3000000";
+    const Outcome outcome = Child(member).finish();
+    EXPECT_EQ(outcome.out, mode == "755" ? "canary\ncanary\n" : "") << outcome;
+  }
+}
+
 TEST_F(RootLauncher, AnEvaluationKeepsWithinTheCeilingOnTasks) {
   start_launcher({"--tasks", "2"});
   EXPECT_EQ(as(kAnn, R"(mkdir ../h
