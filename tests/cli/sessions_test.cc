@@ -14,12 +14,13 @@ namespace {
 constexpr const char* kScriptedAgent = R"(
 files.create."/agent" = """#!/bin/bash
 printf '\\e[?1049h\\e[?1000h\\e[?1006h\\e[?2004h\\e[?25l\\e[?1h\\e=\\e[2;20r\\e]2;busy\\a\\e[3H'
-trap 'resized=1' WINCH
-echo "ready $1"
-while :; do
-  read -r -t 0.1 line && eval "$line"
-  [[ -z $resized ]] || { resized=; echo drawn at $(stty size); }
-done
+# The size is watched apart: a trap or a time limit within `read` loses part of a line.
+(
+  trap 'echo drawn at $(stty size </dev/tty)' WINCH
+  echo "ready $1"
+  while :; do sleep 0.1; done
+) &
+while read -r line; do eval "$line"; done
 """
 [agent]
 command = ["/agent", "new"]

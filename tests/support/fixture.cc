@@ -75,11 +75,12 @@ Scratch::Scratch() : base_(join_path(world().scratch, hex(random_bytes(4)))) {
 }
 
 void Scratch::TearDown() {
+  std::string processes;  // Not counted again: the launcher may be replacing its spare by then.
   eventually([&] {
-    return stray_processes().empty() &&
-           (world().launcher.empty() || names_in(records() + "/live").empty());
+    processes = stray_processes();
+    return processes.empty() && (world().launcher.empty() || names_in(records() + "/live").empty());
   });
-  EXPECT_EQ(stray_processes(), "");
+  EXPECT_EQ(processes, "");
   EXPECT_EQ(stray_resources(), "");
   // One failure must not fail the rest. Every process in sight is this test's.
   for (const std::string& name : names_in("/proc")) {
