@@ -49,7 +49,8 @@ constexpr auto kAreas = std::to_array<Area>({
 });
 constexpr std::string_view kReplaceable =
     "tasks/*/applied tasks/*/baseline tasks/*/files/baseline applying/* service/unstarted/* "
-    "applies/*.json applies/*.task applies/*.bytes drafts/* revisions/* approvals/*";
+    "applies/*.json applies/*.task applies/*.bytes applies/*.kept "
+    "drafts/* revisions/* approvals/*";
 constexpr std::string_view kRemovable =
     "applying/* applies/* tasks/*/applied service/unstarted/* service/queue/* approvals/*";
 
@@ -58,7 +59,8 @@ constexpr std::string_view kUsersDirectories =
     "tasks live applying applies index layers volumes images images/names images/configs";
 constexpr std::string_view kUsersReplaceable =
     "tasks/*/applied tasks/*/baseline tasks/*/files/baseline tasks/*/watcher applying/* "
-    "applies/*.json applies/*.task applies/*.bytes images/names/* layers/*/size";
+    "applies/*.json applies/*.task applies/*.bytes applies/*.kept "
+    "images/names/* layers/*/size";
 constexpr std::string_view kUsersRemovable =
     "applying/* applies/* tasks/*/applied volumes/* images/names/* images/configs/*";
 

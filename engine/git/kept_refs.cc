@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "engine/git/host_git.h"
+#include "engine/workspace/apply_history.h"
 #include "store/files/git_head.h"
 
 namespace stockade::engine {
@@ -23,23 +24,39 @@ void add_git_directories(const std::string& path, std::vector<std::string>& foun
     add_git_directories(join_path(path, name), found, depth + 1);
 }
 
+std::set<std::string> git_directories_of(const std::string& workspace,
+                                         const std::set<std::string>& inner) {
+  if (workspace.empty()) return {};
+  std::vector<std::string> found;
+  if (!real_path(workspace + "/.git").empty()) {
+    const store::GitDirectories main = store::find_git_directories(workspace);
+    add_git_directories(main.common, found);
+    if (main.own != main.common) add_git_directories(main.own + "/modules", found, 1);
+  }
+  for (const std::string& directory : inner) {
+    if (path_within(directory, workspace) && real_path(directory) == directory)
+      found.push_back(directory);
+  }
+  return {found.begin(), found.end()};
+}
+
 }  // namespace
 
-KeptRefs KeptRefs::find(const policies::FilePolicy& files, const Caller& caller) {
+KeptRefs KeptRefs::find(const policies::FilePolicy& files, const Context& context) {
   KeptRefs kept;
-  if (files.mode != policies::WorkspaceMode::kCopy || !files.image_folder.empty()) return kept;
+  const bool is_copy = files.mode == policies::WorkspaceMode::kCopy;
+  if ((!is_copy && files.mode != policies::WorkspaceMode::kReadOnly) || !files.image_folder.empty())
+    return kept;
+  const Caller& caller = context.caller;
+  const std::set<std::string> inner = ApplyHistory(context).inner_repositories_with_kept_refs();
   std::vector<std::string> with_reftables;
   {
     const AsCaller as_caller(caller);
-    const std::string workspace = real_path(caller.expand(files.workspace.path));
-    if (workspace.empty() || real_path(workspace + "/.git").empty()) return kept;
-    std::vector<std::string> repositories;
-    const store::GitDirectories main = store::find_git_directories(workspace);
-    add_git_directories(main.common, repositories);
-    if (main.own != main.common) add_git_directories(main.own + "/modules", repositories, 1);
-    for (const std::string& directory : repositories) {
-      if (std::string loose = real_path(directory + "/refs/stockade"); !loose.empty())
-        kept.directories.push_back(std::move(loose));
+    for (const std::string& directory :
+         git_directories_of(real_path(caller.expand(files.workspace.path)), inner)) {
+      std::string loose = real_path(directory + "/refs/stockade");
+      if (is_copy && !loose.empty()) kept.directories.push_back(std::move(loose));
+      if (!is_copy) kept.repositories.try_emplace(directory);
       if (!real_path(directory + "/reftable").empty()) with_reftables.push_back(directory);
     }
   }
@@ -48,7 +65,7 @@ KeptRefs KeptRefs::find(const policies::FilePolicy& files, const Caller& caller)
                                          .run(directory, {"--git-dir=" + directory, "for-each-ref",
                                                           "--format=%(refname)", "refs/stockade"});
     for (const std::string_view name : split(listing.output, '\n'))
-      kept.in_reftables[directory].emplace_back(name);
+      kept.repositories[directory].emplace_back(name);
   }
   return kept;
 }

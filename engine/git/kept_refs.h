@@ -4,18 +4,18 @@
 #include <string>
 #include <vector>
 
-#include "base/os/caller.h"
+#include "engine/context.h"
 #include "policies/policy.h"
 
 namespace stockade::engine {
 
-// Where the workspace's repository and its submodules have the refs that applies keep. Those are
-// none of a task's business.
+// Where the workspace's repositories have the refs that applies keep. Those are none of a task's
+// business.
 struct KeptRefs {
-  std::vector<std::string> directories;                          // Of loose refs.
-  std::map<std::string, std::vector<std::string>> in_reftables;  // Names, by git directory.
+  std::vector<std::string> directories;  // Of loose refs, which a copy is to leave out.
+  std::map<std::string, std::vector<std::string>> repositories;  // As FilePolicy::kept_refs.
 
-  static KeptRefs find(const policies::FilePolicy& files, const Caller& caller);
+  static KeptRefs find(const policies::FilePolicy& files, const Context& context);
 };
 
 }  // namespace stockade::engine

@@ -148,7 +148,7 @@ Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
   add_registry_settings(found, registries, policy, passed);
   add_push_settings(found, policy);
   hide_secret_files(found, secrets, credentials);
-  const KeptRefs kept_refs = KeptRefs::find(policy.files, context.caller);
+  const KeptRefs kept_refs = KeptRefs::find(policy.files, context);
   for (const std::string& path : kept_refs.directories) found.hide.insert(as_pattern(path));
   if (widest.has_network()) found.service_endpoints = read_service_endpoints(context);
 
@@ -170,7 +170,7 @@ Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
       launch_spec_for(enforced, network_config, request.harness);
   spec.egress.revoked = revoked;
   spec.files.volumes = volumes_in_project(policy.files, context.caller);
-  spec.files.kept_refs = kept_refs.in_reftables;
+  spec.files.kept_refs = kept_refs.repositories;
   spec.files.substitutes = credentials.substitutes;
   spec.files.credentials_searched_at = credentials.searched_at;
   spec.files.seeds = plan.seeds;

@@ -241,6 +241,8 @@ void FileSystem::add_grants(const Grants& grants, const policies::FilePolicy& po
     }
   };
   for_each_shown([&](const Grant& grant, HiddenPaths& within) {
+    if (grant.key == "files.workspace" && grant.access == Exposure::kRead && grant.is_directory())
+      mounter_.add_substitutes(mask_kept_refs(grant, policy.kept_refs, caller_, within));
     if (!grant.is_frozen || inherited_.holder.empty()) return;
     freezer.freeze(grant, inherited_.stacks[Mounter::upper_name(grant)], within,
                    mounter_.substitutes_for(grant, within));
@@ -329,8 +331,8 @@ void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden,
   }
   mounts_.insert_or_assign(
       grant.target, Placed{std::move(mounted.mount), false, grant.access == Exposure::kWrite});
-  if (grant.access == Exposure::kWrite) add_covers(grant.target, hidden, true);
-  if (grant.access == Exposure::kWrite || (mounted.is_real_copy && !grant.is_frozen)) {
+  if (grant.access == Exposure::kWrite) {
+    add_covers(grant.target, hidden, true);
     for (const auto& [path, text] : mounter_.substitutes_for(grant, hidden))
       substitutes_[join_path(grant.target, path)] = text;
   }

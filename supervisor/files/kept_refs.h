@@ -6,18 +6,25 @@
 
 #include "base/os/caller.h"
 #include "store/files/root.h"
+#include "supervisor/files/grants.h"
 
 namespace stockade::supervisor {
+
+using RefsByRepository = std::map<std::string, std::vector<std::string>>;  // FilePolicy::kept_refs.
 
 // Returns whether a path of a copied tree is where an inner repository has its loose kept refs.
 bool holds_kept_refs(const std::string& path);
 
 // Takes the refs that applies keep out of the task's copy of each repository. Loose refs are hidden
-// like any file. Where they are, this rewrites packed-refs too. `in_reftables` has the refs' names
-// by the host's path of a git directory. `mounts` has each root's directory, which is written as
-// `user`. `layers` has the baseline.
+// like any file. Where they are, this rewrites packed-refs too. `mounts` has each root's directory,
+// which is written as `user`. `layers` has the baseline.
 void hide_kept_refs(const std::vector<store::CopiedRoot>& roots, const std::vector<int>& mounts,
-                    const std::map<std::string, std::vector<std::string>>& in_reftables,
-                    const Caller& user, int layers);
+                    const RefsByRepository& repositories, const Caller& user, int layers);
+
+// The same for a read-only workspace. Adds to `hidden`, which is relative to the grant, and returns
+// the bytes to show for some of those paths, by their paths on the host.
+std::map<std::string, std::string> mask_kept_refs(const Grant& grant,
+                                                  const RefsByRepository& repositories,
+                                                  const Caller& caller, HiddenPaths& hidden);
 
 }  // namespace stockade::supervisor

@@ -131,9 +131,8 @@ void fill_masks(const Masks& masks, int source, const HiddenPaths& hidden, Owner
   }
 }
 
-void put_substitute(const Masks& masks, const std::string& path, const std::string& text,
-                    Owner owner) {
-  const Fd parent = descend(masks.whiteouts.get(), parent_path(path));
+void put_substitute(int tree, const std::string& path, const std::string& text, Owner owner) {
+  const Fd parent = descend(tree, parent_path(path));
   if (!parent) return;  // It is on another mount, which has masks of its own.
   const std::string name = base_name(path);
   remove_tree(parent.get(), name);

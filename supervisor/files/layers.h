@@ -20,9 +20,8 @@ struct Masks {
 
 void fill_masks(const Masks& masks, int source, const HiddenPaths& hidden, Owner owner,
                 const Caller& caller);
-// Shows a file with this text at a path that fill_masks() has hidden.
-void put_substitute(const Masks& masks, const std::string& path, const std::string& text,
-                    Owner owner);
+// Shows a file with this text at a hidden path of a copy, or of Masks::whiteouts.
+void put_substitute(int tree, const std::string& path, const std::string& text, Owner owner);
 
 // Copies one regular file, without its setuid and setgid bits.
 void copy_file(int source, int parent, const std::string& name, Owner owner);

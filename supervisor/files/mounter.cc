@@ -164,7 +164,7 @@ Masks Mounter::make_masks(const Grant& grant, const HiddenPaths& hidden) {
                           owner)};
   fill_masks(masks, grant.fd.get(), hidden, owner, caller_);
   for (const auto& [path, text] : substitutes_for(grant, hidden))
-    put_substitute(masks, path, text, owner);
+    put_substitute(masks.whiteouts.get(), path, text, owner);
   return masks;
 }
 
@@ -185,6 +185,8 @@ Mounter::Mounted Mounter::real_copy(const Grant& grant, const HiddenPaths& hidde
     copy_tree(grant.fd.get(), copy.get(), hidden, identity_.on_host(), caller_);
     return Value();
   });
+  for (const auto& [path, text] : substitutes_for(grant, hidden))
+    put_substitute(copy.get(), path, text, identity_.on_host());
   return {sandbox::Mount::bind(staging_.files(), name, attributes_for(grant)), true};
 }
 

@@ -40,10 +40,11 @@ class Mounter {
                                      store::Stack stack = {});
   // A new socket to stand for a granted one, and its listener.
   std::pair<sandbox::Mount, Fd> socket(const Grant& grant, int type);
-  // The text to show for those of `hidden` that have a substitute, by their relative paths. An
-  // overlay has them already, as files that the task can replace.
+  // The text to show for those of `hidden` that have a substitute, by their relative paths. Only
+  // a write grant's mount lacks them.
   std::map<std::string, std::string> substitutes_for(const Grant& grant,
                                                      const HiddenPaths& hidden) const;
+  void add_substitutes(std::map<std::string, std::string> texts) { substitutes_.merge(texts); }
   // Returns a writable overlay of the image. Its layers are the base of `stack`.
   sandbox::Mount image(store::Stack& stack);
 

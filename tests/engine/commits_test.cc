@@ -340,10 +340,34 @@ TEST_F(Commits, AnInnerRepositoryHidesItsKeptRefs) {
   EXPECT_TRUE(succeeds({"apply", ended("git -C inner commit -q --allow-empty --amend -m two")}));
   for (const char* packing : {"true", "git -C inner pack-refs --all"}) {
     EXPECT_EQ(host(format("{}; git -C inner for-each-ref | wc -l", packing)), "2\n");
-    EXPECT_TRUE(printed(run("git -C inner for-each-ref | wc -l"), "1\n"));
+    for (const char* mode : {"copy", "read-only"})
+      EXPECT_TRUE(printed(run({"--mode", mode}, "git -C inner for-each-ref | wc -l"), "1\n"));
   }
   EXPECT_TRUE(succeeds({"apply", ended("git -C inner branch side; git -C inner gc -q")}));
   EXPECT_EQ(host("git -C inner fsck --no-dangling; git -C inner for-each-ref | wc -l"), "3\n");
+}
+
+TEST_F(Commits, AReadOnlyTaskSeesNoKeptRef) {
+  const std::string git = world().sources + "/.cache/git";
+  environment_.front() = format("PATH={}/bin:/usr/bin", git);
+  const Words flags = {"--read", git, "--env", environment_.front()};
+  const std::string count = "for d in . inner; do git -C $d for-each-ref; done | wc -l";
+  for (const char* refs : {"files", "reftable"}) {
+    host(
+        format("rm -rf .git inner; for d in . inner; do git init -q --ref-format={} $d; "
+               "git -C $d commit -q --allow-empty -m one; done",
+               refs));
+    EXPECT_TRUE(succeeds({"apply", ended("for d in . inner; do "
+                                         "git -C $d commit -q --allow-empty --amend -m two; done",
+                                         flags)}));
+    EXPECT_TRUE(printed(run(flags, count), "2\n")) << refs;
+    host("git pack-refs --all; git branch loose");
+    const std::string id = detach(flags + Words{"--mode", "read-only"});
+    EXPECT_EQ(host("for d in . inner; do git -C $d for-each-ref; done | wc -l"), "5\n");
+    host("git branch later; git pack-refs --all");
+    EXPECT_TRUE(printed(stockade({"exec", id, "--", "sh", "-c", count}), "3\n")) << refs;
+    stockade({"cancel", "--grace=0", id});
+  }
 }
 
 TEST_F(Commits, AReftableHidesKeptRefsAndCarriesACherryPick) {
