@@ -261,15 +261,9 @@ engine::Context context_for(const Invocation& invocation) {
   };
   if (!is_among(invocation.name, "launcher setup token")) context.use_launcher();
   const std::string task = task_named_in(invocation);
-  if (task.empty()) return context;
-  engine::Context holder = engine::store_of_task(context, task);
-  if (invocation.name != "diff") return holder;
-  for (const std::string& other : invocation.values("--from")) {
-    if (engine::store_of_task(context, other).launcher != holder.launcher)
-      throw Error(format("of {} and {}, only one is a task that was stored rootless", task, other),
-                  "name tasks of one kind");
-  }
-  return holder;
+  // With --from, each of the two tasks may be in either store.
+  const bool compares = invocation.name == "diff" && invocation.has("--from");
+  return task.empty() || compares ? context : engine::store_of_task(context, task);
 }
 
 bool asks_for_json(const std::vector<std::string>& words) {

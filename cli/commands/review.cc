@@ -17,6 +17,7 @@
 #include "engine/audit/audit.h"
 #include "engine/audit/learn/learn.h"
 #include "engine/report/report.h"
+#include "engine/rootless_store.h"
 #include "engine/tasks/evidence.h"
 #include "engine/workspace/apply.h"
 #include "engine/workspace/diff.h"
@@ -33,11 +34,14 @@ engine::Selection selected_changes(const Invocation& invocation) {
           .with_protected = invocation.has("--protected")};
 }
 
-int diff_command(const Invocation& invocation, const engine::Context& context) {
-  const engine::DiffRequest request{invocation.operands[0], selected_changes(invocation),
-                                    invocation.value("--from").value_or("")};
+int diff_command(const Invocation& invocation, const engine::Context& either) {
+  engine::DiffRequest request{invocation.operands[0], selected_changes(invocation),
+                              invocation.value("--from").value_or("")};
   if (invocation.has("--from") && request.from.empty())
     throw Error("--from is empty", "name a task, a checkpoint or a turn");
+  const bool compares = !request.from.empty();
+  const engine::Context context = compares ? engine::store_of_task(either, request.task) : either;
+  if (compares) request.store_of_from = engine::store_of_task(either, request.from);
   if (!invocation.has("--patch")) {
     const engine::ChangeList list = engine::list_changes(context, request);
     std::signal(SIGPIPE, SIG_DFL);

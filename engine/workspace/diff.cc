@@ -10,8 +10,9 @@ Review review_for(const Context& context, const DiffRequest& request) {
   const Tasks tasks(context);
   const store::TaskRecord record = tasks.find_with_turn(request.task, Intent::kRead);
   if (request.from.empty()) return {context, record, request.selection};
-  const store::TaskRecord from = tasks.find_with_turn(request.from, Intent::kRead);
-  return {context, record, request.selection, {.from = &from}};
+  const Tasks others(request.store_of_from ? *request.store_of_from : context);
+  const store::TaskRecord from = others.find_with_turn(request.from, Intent::kRead);
+  return {context, record, request.selection, {.from = &from, .tasks_of_from = &others}};
 }
 
 }  // namespace

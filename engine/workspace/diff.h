@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ struct DiffRequest {
   std::string task;
   Selection selection;
   std::string from;  // Another task of the same workspace, to compare with in place of the base.
+  std::optional<Context> store_of_from;  // If it may differ from the task's.
 };
 
 ChangeList list_changes(const Context& context, const DiffRequest& request);

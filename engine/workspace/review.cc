@@ -77,6 +77,13 @@ bool is_tracked(const Review::Item& item, const store::Definition& definition) {
   return item.change.found.exists() && !item.path.ends_with(".pyc");
 }
 
+std::optional<LockedLayers> lock_and_open_from(const Review::Options& options) {
+  if (!options.from) return std::nullopt;
+  LockedLayers locked = options.tasks_of_from->lock_layers(*options.from);
+  options.tasks_of_from->context().broker->unlock_task_files();
+  return locked;
+}
+
 store::BaseFiles unlocked_base(const Context& context, const store::TaskRecord& record,
                                const store::Definition& definition) {
   context.broker->unlock_task_files();
@@ -94,6 +101,7 @@ Review::Review(const Context& context, const store::TaskRecord& record, LockedLa
                Selection selection, const Options& options)
     : ChangeSet(context, record.definition()),
       locked_(std::move(locked)),
+      locked_from_(lock_and_open_from(options)),
       selection_(std::move(selection)),
       task_id_(record.id()),
       base_(unlocked_base(context, record, definition_)),
@@ -132,7 +140,7 @@ Review::Review(const Context& context, const store::TaskRecord& record, LockedLa
 
 store::Changes Review::compare_with(const store::TaskRecord& from,
                                     const store::TaskRecord& record) {
-  const int files = locked_from_.emplace(Tasks(context_).lock_layers(from)).layers.get();
+  const int files = locked_from_.value().layers.get();
   const store::Definition earlier = from.definition();
   for (const store::CopiedRoot& root : definition_.roots) {
     const store::CopiedRoot& same = store::same_root_in(earlier, root);

@@ -49,6 +49,7 @@ class Review : public ChangeSet {
   struct Options {
     const store::TaskRecord* from;  // If not null, this task's files take the place of the base.
     bool is_for_apply;              // The host's present settings and files have a say too.
+    const Tasks* tasks_of_from;     // The store that has `from`.
   };
 
   // Throws if the selection names a path at which the task changed nothing.
@@ -94,11 +95,11 @@ class Review : public ChangeSet {
   void keep_sources_of_held_content();
 
   LockedLayers locked_;
+  std::optional<LockedLayers> locked_from_;
   Selection selection_;
   std::string task_id_;
   store::BaseFiles base_;
   store::GitContext git_context_;
-  std::optional<LockedLayers> locked_from_;
   std::vector<store::View> from_views_;  // Empty without Options::from.
   bool is_verified_ = false;
   store::Baseline baseline_;

@@ -48,14 +48,12 @@ class Comparer {
   struct Settings {
     size_t index;
     const CopiedRoot& root;
-    const FileAccess& access;
     bool keeps_modes;
   };
 
   Comparer(const Settings& settings, HashedView task, HashedView base, Changes& changes)
       : index_(settings.index),
         root_(settings.root),
-        access_(settings.access),
         keeps_modes_(settings.keeps_modes),
         task_(std::move(task)),
         base_(std::move(base)),
@@ -81,11 +79,12 @@ class Comparer {
       --their_count;
     }
     std::set<std::string> names;
-    const auto add_names = [&](const Node::Part& part) {
-      for (std::string& name : access_.list_directory(part.fd.get())) names.insert(std::move(name));
+    const auto add_names = [&](const View& view, const Node::Part& part) {
+      for (std::string& name : view.access().list_directory(part.fd.get()))
+        names.insert(std::move(name));
     };
-    while (our_count > 0) add_names(ours->parts[--our_count]);
-    while (their_count > 0) add_names(theirs->parts[--their_count]);
+    while (our_count > 0) add_names(task_.view(), ours->parts[--our_count]);
+    while (their_count > 0) add_names(base_.view(), theirs->parts[--their_count]);
     return names;
   }
 
@@ -197,7 +196,6 @@ class Comparer {
 
   size_t index_;
   const CopiedRoot& root_;
-  const FileAccess& access_;
   bool keeps_modes_;
   HashedView task_;
   HashedView base_;
@@ -280,7 +278,7 @@ Changes list_changes(const TaskRecord& record, int files, bool has_ended) {
     const CopiedRoot& root = definition.roots[index];
     HashedView task = hashed_view_of(record, definition, files, root);
     const Stack& stack = definition.stacks.at(root.layer);
-    Comparer({index, root, record.access(), !stack.is_real_copy}, std::move(task),
+    Comparer({index, root, !stack.is_real_copy}, std::move(task),
              hashed_base_of(record, definition, root), changes)
         .run(has_ended);
   }
@@ -302,8 +300,7 @@ Changes compare_tasks(const TaskRecord& from, int from_files, const TaskRecord& 
   for (size_t index = 0; index < later.roots.size(); ++index) {
     const CopiedRoot& other = same_root_in(earlier, later.roots[index]);
     const CopiedRoot both = seen_by_both(later.roots[index], other);
-    Comparer({index, both, to.access(), false},
-             hashed_view_of(to, later, to_files, later.roots[index]),
+    Comparer({index, both, false}, hashed_view_of(to, later, to_files, later.roots[index]),
              hashed_view_of(from, earlier, from_files, other), changes)
         .run(false);
   }
@@ -318,7 +315,7 @@ Changes compare_bases(const TaskRecord& from, const TaskRecord& to) {
     const CopiedRoot& root = earlier.roots[index];
     const CopiedRoot& other = same_root_in(later, root);
     const CopiedRoot both = seen_by_both(root, other);
-    Comparer({index, both, to.access(), false}, hashed_base_of(to, later, other),
+    Comparer({index, both, false}, hashed_base_of(to, later, other),
              hashed_base_of(from, earlier, root), changes)
         .run(false);
   }

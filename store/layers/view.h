@@ -51,6 +51,7 @@ class View {
   View(std::vector<Fd> own, std::vector<Fd> base, Marks marks, HiddenPaths hidden = {},
        const FileAccess& access = FileAccess::direct());
 
+  const FileAccess& access() const { return *access_; }
   bool has_layers() const;
   bool is_own(const Node::Part& part) const { return part.layer < own_count_; }
   Node root() const { return root_from(0); }

@@ -102,8 +102,10 @@ TEST_F(RootLauncher, AKeyOrALiveNameHoldsAcrossBothStores) {
             run));
   as(kAnn, run + "--key k -- date +%N | cmp - ../first");
   EXPECT_TRUE(refused(try_as(kAnn, run + "--name dup -- true"), {"a live task is called dup"}));
-  as(kAnn, run + "--name new -- true");
-  EXPECT_TRUE(refused(try_as(kAnn, "stockade diff new --from dup"), {"stored rootless"}));
+  as(kAnn, run + "--name new -- sh -c 'mkdir d; echo new >d/f; chmod 0 d'");
+  as(kAnn, "stockade exec dup -- sh -c 'mkdir d; echo old >d/f; chmod 0 d'");
+  EXPECT_EQ(as(kAnn, "stockade diff new --from dup --patch | tail -2"), "-old\n+new\n");
+  EXPECT_EQ(as(kAnn, "stockade diff dup --from new --patch | tail -2"), "-new\n+old\n");
   as(kAnn, format("stockade cancel dup; {} --name dup -- true", run));
 }
 
