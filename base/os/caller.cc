@@ -61,6 +61,15 @@ bool drop_effective_capabilities() {
   return syscall(SYS_capset, &header, sets.data()) == 0;
 }
 
+bool set_reading_capability(bool is_held) {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  if (syscall(SYS_capget, &header, sets.data()) < 0) return false;
+  sets[0].effective &= ~CAP_TO_MASK(CAP_DAC_READ_SEARCH);
+  if (is_held) sets[0].effective |= CAP_TO_MASK(CAP_DAC_READ_SEARCH);
+  return syscall(SYS_capset, &header, sets.data()) == 0;
+}
+
 // These system calls change only this thread, unlike libc's functions. The effective uid changes
 // too, since uid 0 may trace whatever is in a user namespace that root made, such as another
 // user's task. A task's own user must be able to reach its task that way.
@@ -155,6 +164,21 @@ AsCaller::AsCaller(const Caller& caller) {
 
 AsCaller::~AsCaller() {
   if (before_ && !set_file_ids(*before_)) std::abort();
+}
+
+bool is_closed_to_owner(const struct stat& status, uid_t user) {
+  const mode_t needed = S_ISDIR(status.st_mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
+  return user != 0 && status.st_uid == user && (status.st_mode & needed) != needed;
+}
+
+AsOwner::AsOwner(const struct stat& status, const Caller& caller)
+    : is_active_(is_closed_to_owner(status, caller.uid) && getuid() == 0 &&
+                 set_reading_capability(true)) {}
+
+AsOwner::~AsOwner() {
+  const int error = errno;
+  if (is_active_ && !set_reading_capability(false)) std::abort();
+  errno = error;
 }
 
 std::string environment_variable(const char* name) {

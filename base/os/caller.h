@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include <optional>
@@ -43,6 +44,23 @@ class AsCaller {
 
  private:
   std::optional<Caller> before_;  // The file ids to go back to.
+};
+
+// Returns whether the file is this user's, and has a mode that keeps its owner from reading it.
+bool is_closed_to_owner(const struct stat& status, uid_t user);
+
+// Within an AsCaller, lets the thread read a file that is_closed_to_owner(), as the owner could
+// after a chmod. It lifts every check of a mode, so use it for one call on that file's descriptor.
+// For any other file, and in a process that is not root, it does nothing.
+class AsOwner {
+ public:
+  AsOwner(const struct stat& status, const Caller& caller);
+  AsOwner(const AsOwner&) = delete;
+  AsOwner& operator=(const AsOwner&) = delete;
+  ~AsOwner();
+
+ private:
+  bool is_active_;
 };
 
 // Returns a variable of this process's environment, or "" if the variable is not set.

@@ -61,6 +61,11 @@ class CredentialSearch {
   using Name = store::HostTree::Name;
 
   std::vector<Name> list(const std::string& directory) const try {
+    const std::optional<struct stat> status = tree_.status(directory);
+    if (status && is_closed_to_owner(*status, caller_.uid)) {
+      found_.hidden.insert(directory);  // It cannot be searched, and a task could open it.
+      return {};
+    }
     return tree_.list(directory).value_or(std::vector<Name>());
   } catch (const Error& error) {
     if (error.code() != ENAMETOOLONG && error.code() != ENOTCONN) throw;
@@ -107,6 +112,8 @@ class CredentialSearch {
   }
 
   void look_at_git_file(const std::string& path) {
+    const std::optional<struct stat> status = tree_.status(path);
+    if (status && is_closed_to_owner(*status, caller_.uid)) found_.hidden.insert(path);
     const std::string text = tree_.read(path);
     if (std::string clean = policies::without_credentials(text); clean != text) {
       found_.hidden.insert(path);
@@ -125,7 +132,8 @@ class CredentialSearch {
   bool is_credential(const std::string& real, policies::CredentialTest test) const {
     const std::optional<struct stat> status = tree_.status(real);
     return status && S_ISREG(status->st_mode) &&
-           policies::passes(test, [&](size_t limit) { return tree_.read(real, limit); });
+           (is_closed_to_owner(*status, caller_.uid) ||
+            policies::passes(test, [&](size_t limit) { return tree_.read(real, limit); }));
   }
 
   const store::HostTree& tree_;

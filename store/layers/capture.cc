@@ -101,9 +101,7 @@ class LayerWriter {
     int flags = O_PATH;
     if (S_ISREG(type)) flags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
     if (S_ISDIR(type)) flags = O_RDONLY | O_DIRECTORY;
-    const auto try_open = [&] {
-      return Fd(openat(directory, name.c_str(), flags | O_NOFOLLOW | O_CLOEXEC));
-    };
+    const auto try_open = [&] { return open_in_source(source_, directory, name, flags); };
     Fd entry = directory < 0 ? Fd() : try_open();
     if (directory < 0) errno = ENOENT;
     if (!entry && errno == EWOULDBLOCK) {  // A file server holds a lease, and must give it up.

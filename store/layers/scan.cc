@@ -76,6 +76,7 @@ class Scanner {
   struct Place {
     std::string path;
     int depth = 0;
+    struct stat status{};                  // Set only if the directory is closed to its owner.
     bool is_recent = false;                // The host may have moved it here a moment ago.
     std::optional<std::string> base_path;  // As in Node, for an upper layer.
     std::optional<Position> old;           // Its entry in the old manifest, if it has one.
@@ -102,7 +103,10 @@ class Scanner {
   void scan_contents(int directory, const Place& place) {
     check_depth(place.depth, place.path);
     std::vector<std::string> names;
-    if (directory >= 0 && !source_.hidden.contains(place.path)) names = list_directory(directory);
+    if (directory >= 0 && !source_.hidden.contains(place.path)) {
+      const AsOwner as_owner(place.status, source_.reader);
+      names = list_directory(directory);
+    }
     std::ranges::sort(names, Manifest::comes_before);
     Position next = place.old ? old_.first_child(*place.old) : 0;
     const Position end = place.old ? old_.end(*place.old) : 0;
@@ -127,7 +131,10 @@ class Scanner {
     const bool is_hidden = hiding != source_.hidden.end() && hiding->second == Hide::kWhole;
     if (old && retain(*old, path)) return true;
     if (is_hidden && !source_.substitutes.contains(path)) return false;
-    const std::optional<Found> found = look_at(directory, name);
+    const std::optional<Found> found = [&] {
+      const AsOwner as_owner(parent.status, source_.reader);
+      return look_at(directory, name);
+    }();
     if (!found) return false;
     const struct stat& status = found->status;
     const bool is_same = old && old_.at(*old).has_status(status);
@@ -156,6 +163,7 @@ class Scanner {
     uint16_t flags = is_covered ? Manifest::kPlaceholder : 0;
     if (old) flags |= Manifest::kReplaces;
     if (is_same && old_.at(*old).has(Manifest::kPlaceholder) &&
+        !is_closed_to_owner(status, source_.reader.uid) &&
         faccessat(directory, name.c_str(), R_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW) < 0)
       flags |= Manifest::kPlaceholder;
     if (status.st_nlink > 1) flags |= Manifest::kLinked;
@@ -222,12 +230,13 @@ class Scanner {
 
   void scan_directory(int holder, const std::string& name, const struct stat& status,
                       std::optional<Position> old, Place place, const Place& parent) {
-    const Fd directory(
-        holder < 0 ? -1
-                   : openat(holder, name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    const Fd directory =
+        holder < 0 ? Fd() : open_in_source(source_, holder, name, O_RDONLY | O_DIRECTORY);
     const bool is_absent = errno == EACCES || errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
     if (holder >= 0 && (source_.is_upper || !is_absent))
       check(directory.get(), "open {}", place.path);
+    if (directory && is_closed_to_owner(status, source_.reader.uid))
+      place.status = status_of(directory.get());  // The name may lead to another one by now.
     if (source_.is_upper) place.base_path = base_path_of(directory.get(), name, parent);
 
     uint16_t flags = directory ? 0 : Manifest::kPlaceholder;
@@ -329,6 +338,19 @@ class Scanner {
 
 Scan scan_source(const Source& source, Marks marks, const Captured& before) {
   return Scanner(source, marks, before).run();
+}
+
+Fd open_in_source(const Source& source, int directory, const std::string& name, int flags) {
+  if (Fd file(openat(directory, name.c_str(), flags | O_NOFOLLOW | O_CLOEXEC));
+      file || errno != EACCES)
+    return file;
+  Fd entry = [&] {
+    const AsOwner as_owner(status_of(directory), source.reader);
+    return Fd(openat(directory, name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  }();
+  if (!entry || (flags & O_PATH) != 0) return entry;
+  const AsOwner as_owner(status_of(entry.get()), source.reader);
+  return Fd(open(proc_path(entry.get()).c_str(), flags | O_CLOEXEC));
 }
 
 bool is_racy(const struct stat& status) {

@@ -59,6 +59,10 @@ struct Scan {
 // Walks the source once. It reads a file only if the times cannot tell whether it has changed.
 Scan scan_source(const Source& source, Marks marks, const Captured& before);
 
+// Opens one name as openat() does with O_NOFOLLOW, and also where only the modes of the reader's
+// own files are in the way. Call it with the reader's ids.
+Fd open_in_source(const Source& source, int directory, const std::string& name, int flags);
+
 // Returns whether a write at this moment could leave the file's times as they are in `status`.
 bool is_racy(const struct stat& status);
 // Returns whether a process may still write to the file through a mapping, which need not change

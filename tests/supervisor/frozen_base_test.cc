@@ -348,7 +348,17 @@ TEST_F(RootFrozenBase, AnOrdinaryUserCanEditAGroupsFileAndReadsNoMoreThanOutside
 TEST_F(FrozenBase, OnesOwnUnreadableFilesKeepTheirModesAndContents) {
   host("mkdir d; echo f >f; echo g >d/g; chmod 0 f d");
   EXPECT_TRUE(printed(run("stat -c %a f d; cat f d/g; chmod 700 f d; cat f d/g"), "0\n0\nf\ng\n"));
-  EXPECT_TRUE(printed(later("fork", "last", provider_, "cat f d/g"), "f\ng\n"));
+  EXPECT_TRUE(printed(later("fork", "last", {}, "cat f d/g"), "f\ng\n"));
+}
+
+TEST_F(FrozenBase, ClosingOnesOwnFileUncoversNoSecret) {
+  host(
+      "mkdir d; echo KEY=secret >d/.env; echo //a.test/:_authToken=secret >.npmrc; chmod 0 d "
+      ".npmrc");
+  const std::string look = "chmod -f 700 d .npmrc; cat d/.env .npmrc | grep -c secret; true";
+  EXPECT_TRUE(printed(run(look), "2\n"));
+  EXPECT_TRUE(printed(run({"--hide", "d/.env"}, look), "1\n"));
+  EXPECT_TRUE(printed(run(provider_, look), "0\n"));
 }
 
 // `kMake` gives files all that a task can, and `kDescribe` prints it.
