@@ -172,8 +172,8 @@ bool is_closed_to_owner(const struct stat& status, uid_t user) {
 }
 
 AsOwner::AsOwner(const struct stat& status, const Caller& caller)
-    : is_active_(is_closed_to_owner(status, caller.uid) && getuid() == 0 &&
-                 set_reading_capability(true)) {}
+    : is_active_(is_closed_to_owner(status, caller.uid) && status.st_gid == caller.gid &&
+                 getuid() == 0 && set_reading_capability(true)) {}
 
 AsOwner::~AsOwner() {
   const int error = errno;

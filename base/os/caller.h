@@ -49,9 +49,10 @@ class AsCaller {
 // Returns whether the file is this user's, and has a mode that keeps its owner from reading it.
 bool is_closed_to_owner(const struct stat& status, uid_t user);
 
-// Within an AsCaller, lets the thread read a file that is_closed_to_owner(), as the owner could
-// after a chmod. It lifts every check of a mode, so use it for one call on that file's descriptor.
-// For any other file, and in a process that is not root, it does nothing.
+// Within an AsCaller, lets the thread read a file that is_closed_to_owner(), if it has the
+// caller's group too, as the caller could in a user namespace. It lifts every check of a mode, so
+// use it for one call on that file's descriptor. For any other file, and in a process that is not
+// root, it does nothing.
 class AsOwner {
  public:
   AsOwner(const struct stat& status, const Caller& caller);

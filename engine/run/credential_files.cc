@@ -60,9 +60,16 @@ class CredentialSearch {
   };
   using Name = store::HostTree::Name;
 
+  // A base has an empty, closed copy of another user's unreadable file, which holds no secret.
+  bool is_closed(const std::string& path) const {
+    const std::optional<struct stat> status = tree_.status(path);
+    if (!status || !is_closed_to_owner(*status, caller_.uid)) return false;
+    const std::optional<struct stat> on_host = store::HostTree().status(path);
+    return !on_host || on_host->st_uid == caller_.uid;
+  }
+
   std::vector<Name> list(const std::string& directory) const try {
-    const std::optional<struct stat> status = tree_.status(directory);
-    if (status && is_closed_to_owner(*status, caller_.uid)) {
+    if (is_closed(directory)) {
       found_.hidden.insert(directory);  // It cannot be searched, and a task could open it.
       return {};
     }
@@ -112,8 +119,7 @@ class CredentialSearch {
   }
 
   void look_at_git_file(const std::string& path) {
-    const std::optional<struct stat> status = tree_.status(path);
-    if (status && is_closed_to_owner(*status, caller_.uid)) found_.hidden.insert(path);
+    if (is_closed(path)) found_.hidden.insert(path);
     const std::string text = tree_.read(path);
     if (std::string clean = policies::without_credentials(text); clean != text) {
       found_.hidden.insert(path);
@@ -125,14 +131,15 @@ class CredentialSearch {
     for (const auto& [name, type] : list(directory)) {
       const std::string path = join_path(directory, name);
       if (S_ISDIR(type) && depth < kDeepestInGit) look_at_reflogs(path, depth + 1);
-      if (S_ISREG(type) && policies::has_password(tree_.read(path))) look_at_git_file(path);
+      if (S_ISREG(type) && (is_closed(path) || policies::has_password(tree_.read(path))))
+        look_at_git_file(path);
     }
   }
 
   bool is_credential(const std::string& real, policies::CredentialTest test) const {
     const std::optional<struct stat> status = tree_.status(real);
     return status && S_ISREG(status->st_mode) &&
-           (is_closed_to_owner(*status, caller_.uid) ||
+           (is_closed(real) ||
             policies::passes(test, [&](size_t limit) { return tree_.read(real, limit); }));
   }
 

@@ -110,7 +110,18 @@ std::string HostTree::read(const std::string& path, size_t limit) const try {
 }
 
 std::string HostTree::real_path(const std::string& path) const {
-  if (!has_bases()) return stockade::real_path(path);
+  return has_bases() ? resolve(path, nullptr) : stockade::real_path(path);
+}
+
+std::string HostTree::closed_directory_on(const std::string& path, uid_t owner) const {
+  std::string last;
+  if (!resolve(path, &last).empty() || last.empty()) return {};
+  const std::optional<struct stat> seen = status(last);
+  return seen && S_ISDIR(seen->st_mode) && is_closed_to_owner(*seen, owner) ? last : "";
+}
+
+// `last` is given the directory in which a name could not be found.
+std::string HostTree::resolve(const std::string& path, std::string* last) const {
   constexpr int kMostLinks = 40;
   std::string real = "/";
   std::string rest = path;
@@ -121,6 +132,7 @@ std::string HostTree::real_path(const std::string& path) const {
     if (name.empty() || name == "." || name == "..") continue;
     const std::string next = join_path(real, name);
     const std::optional<struct stat> seen = name.size() > NAME_MAX ? std::nullopt : status(next);
+    if (!seen && last) *last = real;
     if (!seen) return {};
     if (!S_ISLNK(seen->st_mode)) {
       real = next;

@@ -31,6 +31,9 @@ class HostTree {
   // Returns "" unless the path is a regular file of up to `limit` bytes that may be read.
   std::string read(const std::string& path, size_t limit = kDefaultReadLimit) const;
   std::string real_path(const std::string& path) const;  // As in links.h.
+  // Returns the directory that keeps `path` from being resolved, if it is_closed_to_owner(). A
+  // task's copy has what is in it, and the task can open it.
+  std::string closed_directory_on(const std::string& path, uid_t owner) const;
 
   using Visit = std::function<void(const std::string& path, const struct stat&)>;
   // Visits a path and all that is beneath it. On the host it crosses into no other mount.
@@ -46,6 +49,7 @@ class HostTree {
     std::optional<Node> node;
     int error = ENOENT;  // Why there is no node.
   };
+  std::string resolve(const std::string& path, std::string* last) const;
   Found find(const std::string& path) const;
 
   std::map<std::string, Base> bases_;

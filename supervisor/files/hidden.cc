@@ -81,18 +81,18 @@ class PatternMatcher {
   void follow(const std::string& path, Parts rest) {
     const mode_t type = type_of(path);
     if (type == 0 && errno == ENOENT && searched.empty()) missing = path;
-    if (type == 0 && errno == EACCES) add_if_closed(parent_path(path));
+    if (type == 0 && errno == EACCES) add_closed_directory_on(path);
     if (type != 0 && rest.empty()) add(path, Hide::kWhole);
     if (S_ISDIR(type) && !rest.empty()) match(path, rest);
     if (!S_ISLNK(type)) return;
     const std::string target = tree_.real_path(path);
+    if (target.empty()) add_closed_directory_on(path);
     if (!target.empty() && (rest.empty() || S_ISDIR(type_of(target)))) match(target, rest);
   }
 
-  // A task's copy has what is in a directory that the caller has closed, and it can open that.
-  void add_if_closed(const std::string& directory) {
-    const std::optional<struct stat> status = tree_.status(directory);
-    if (status && is_closed_to_owner(*status, geteuid())) add(directory, Hide::kWhole);
+  void add_closed_directory_on(const std::string& path) {
+    const std::string closed = tree_.closed_directory_on(path, geteuid());
+    if (!closed.empty()) add(closed, Hide::kWhole);
   }
 
   // Names in a directory that cannot be listed could still be guessed, so it is hidden whole.

@@ -70,7 +70,7 @@ Files new_packed_refs(const store::View& view, const std::string& repository) {
   return text.size() < packed.size() ? Files{{path, std::move(text)}} : Files();
 }
 
-void add_loose_refs(const store::View& view, const std::string& path, Files& files) {
+void add_loose_refs(const store::View& view, const std::string& path, Files& files) try {
   constexpr size_t kMostRefs = 10'000;
   const std::optional<store::Node> node = view.find(path);
   if (!node || files.size() > kMostRefs || path.ends_with("/refs/stockade")) return;
@@ -80,6 +80,8 @@ void add_loose_refs(const store::View& view, const std::string& path, Files& fil
   for (const std::string& name : view.names(*node)) {
     if (!name.ends_with(".lock")) add_loose_refs(view, join_path(path, name), files);
   }
+} catch (const Error& error) {
+  if (error.code() != EACCES) throw;
 }
 
 // Returns a table that deletes the refs, and the list with that table. `with_all` adds the others.
@@ -167,7 +169,12 @@ std::map<std::string, std::string> mask_kept_refs(const Grant& grant,
     if (!parent || !parent->is_directory() || is_hidden(hidden, loose)) continue;
     hidden[loose] = Hide::kWhole;
     Files files = new_packed_refs(view, *within);
-    if (!files.empty()) add_loose_refs(view, parent_path(loose), files);
+    if (!files.empty() || view.find(loose)) {
+      files.try_emplace(join_path(*within, "packed-refs"),
+                        read_refs(view, join_path(*within, "packed-refs")));
+      for (const char* name : {"HEAD", "refs"})
+        add_loose_refs(view, join_path(*within, name), files);
+    }
     files.merge(new_tables(view, *within, refs, true));
     for (auto& [path, bytes] : files) {
       if (is_hidden(hidden, path)) continue;

@@ -1,5 +1,7 @@
 #include "supervisor/files/private.h"
 
+#include <unistd.h>
+
 #include "base/error.h"
 #include "base/glob.h"
 #include "base/os/process.h"
@@ -19,7 +21,9 @@ void add_link_targets(const store::HostTree& tree, HiddenPaths& found) {
     const std::string top = std::move(unvisited.back());
     unvisited.pop_back();
     tree.walk(top, [&](const std::string& path, const struct stat& status) {
-      const std::string target = S_ISLNK(status.st_mode) ? tree.real_path(path) : "";
+      if (!S_ISLNK(status.st_mode)) return;
+      std::string target = tree.real_path(path);
+      if (target.empty()) target = tree.closed_directory_on(path, geteuid());
       if (target.empty() || is_hidden(found, target)) return;
       found[target] = Hide::kWhole;
       unvisited.push_back(target);

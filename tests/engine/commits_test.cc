@@ -361,10 +361,11 @@ TEST_F(Commits, AReadOnlyTaskSeesNoKeptRef) {
                                          "git -C $d commit -q --allow-empty --amend -m two; done",
                                          flags)}));
     EXPECT_TRUE(printed(run(flags, count), "2\n")) << refs;
-    host("git pack-refs --all; git branch loose");
+    host("git -C inner pack-refs --all; git branch loose");
     const std::string id = detach(flags + Words{"--mode", "read-only"});
     EXPECT_EQ(host("for d in . inner; do git -C $d for-each-ref; done | wc -l"), "5\n");
-    host("git branch later; git pack-refs --all");
+    host("git switch -qc later; git pack-refs --all");
+    EXPECT_TRUE(printed(stockade({"exec", id, "--", "git", "log", "--format=%s"}), "two\n"));
     EXPECT_TRUE(printed(stockade({"exec", id, "--", "sh", "-c", count}), "3\n")) << refs;
     stockade({"cancel", "--grace=0", id});
   }

@@ -358,6 +358,8 @@ TEST_F(FrozenBase, ClosingOnesOwnFileUncoversNoSecret) {
   const std::string look = "chmod -f 700 d .npmrc; cat d/.env .npmrc | grep -c secret; true";
   EXPECT_TRUE(printed(run(look), "2\n"));
   EXPECT_TRUE(printed(run({"--hide", "d/.env"}, look), "1\n"));
+  host("ln -s d/.env link");
+  EXPECT_TRUE(printed(run({"--hide", "link"}, look), "1\n"));
   EXPECT_TRUE(printed(run(provider_, look), "0\n"));
 }
 
