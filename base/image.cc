@@ -55,8 +55,10 @@ std::vector<uint32_t> groups_listing(const std::string& user, const std::string&
 }  // namespace
 
 Account Image::account_of(const std::string& wanted,
-                          const std::function<std::string(const char*)>& read) const {
-  const std::string& whole = wanted == kOrdinaryUser && !user.empty() ? user : wanted;
+                          const std::function<std::string(const char*)>& read,
+                          bool is_container) const {
+  const std::string& whole =
+      wanted == kOrdinaryUser && !user.empty() && !is_container ? user : wanted;
   const size_t colon = whole.find(':');
   const std::string who = whole.substr(0, colon);
   const std::string passwd = read("/etc/passwd");
@@ -65,6 +67,7 @@ Account Image::account_of(const std::string& wanted,
                              : who == kOrdinaryUser ? std::to_string(kUsualFirstUser)
                                                     : who;
   if (entry.empty()) entry = entry_for(number, passwd);
+  if (entry.empty() && is_container && number != "0") entry = {number, "", number, "0", "", "/"};
   if (entry.empty())
     entry = {number == "0" ? "root" : kOrdinaryUser, "", number, number, "",
              number == "0" ? "/root" : "/home/user"};

@@ -40,8 +40,9 @@ struct Image {
 
   // Looks up `wanted`, which is USER[:GROUP] by name or number, in the image's /etc/passwd and
   // /etc/group. `read` returns the text of a file of the image. Throws if a name is unknown.
-  Account account_of(const std::string& wanted,
-                     const std::function<std::string(const char*)>& read) const;
+  // In a container, as under Docker, a number that has no entry gets the group 0 and the home "/".
+  Account account_of(const std::string& wanted, const std::function<std::string(const char*)>& read,
+                     bool is_container = false) const;
 
   // Convert from the stored form, and back. A null value means that the task has no image.
   static std::optional<Image> from(const Value& value);

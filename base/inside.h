@@ -17,8 +17,7 @@ inline constexpr const char* kCheckSettings = "/run/stockade/check.json";
 inline constexpr const char* kCheckedOutput = "/run/stockade/output";
 inline constexpr const char* kConversation = "/run/stockade/conversation.jsonl";
 
-// Where the gateway listens inside a task. A task cannot bind ports this low, so the gateway takes
-// no port that the task could use.
+// Where the gateway listens inside a task. Only a task in an image can bind ports this low.
 
 inline constexpr SocketAddress kNameServer{kLoopback4, 53};
 // The kernel diverts the task's outgoing connections to these two listeners.
@@ -27,5 +26,7 @@ inline constexpr SocketAddress kInterceptListener6{kLoopback6, 1};
 // At these two, the task reaches its model providers in plain HTTP.
 inline constexpr SocketAddress kOpenAiListener{Address::v4(0x7f530001), 80};
 inline constexpr SocketAddress kAnthropicListener{Address::v4(0x7f530002), 80};
+// In an image those two are diverted to this port, so that a web server can have port 80.
+inline constexpr uint16_t kPortOfDivertedProviders = 2;
 
 }  // namespace stockade::inside

@@ -249,6 +249,9 @@ Invocation parse_command_line(std::vector<std::string> words) {
   if (*word == "--version") return showing(format("stockade {}\n", STOCKADE_VERSION));
   const Subcommand& subcommand = find_subcommand(*word);
   words.erase(word);
+  // To `image build`, -f names a file.
+  if (subcommand.name == "image" && std::ranges::count(words, "build") == 0)
+    std::ranges::replace(words, std::string("-f"), std::string("--force"));
   return Parser(subcommand, words).parse(words);
 }
 

@@ -73,6 +73,7 @@ protocol::RunRequest vetted(const protocol::RunRequest& asked, const protocol::J
   check_spec(spec, caller);
   check_paths(asked);
   check_image(asked, image_folder);
+  if (spec.container) throw not_for_this_caller("a build or a group");
   if (asked.harness && asked.harness->replays) throw not_for_this_caller("a replay");
   policies::AllowedPaths allowed_paths = caller.allowed_paths;
   if (store::is_empty_workspace(spec.files.workspace.path))

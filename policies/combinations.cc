@@ -15,6 +15,9 @@ void check_combination(const ProcessPolicy& process, const FilePolicy& files) {
 }
 
 void check_user(const ProcessPolicy& process, const FilePolicy& files) {
+  if (files.image.empty() && process.sudo)
+    throw Error("process.sudo: only an image has setuid programs that can work",
+                "give --image, or use --user root");
   if (files.image.empty() && !is_among(process.user, "user root"))
     throw Error(format("process.user: without an image, \"{}\" is not a choice", process.user),
                 "write one of: user, root");

@@ -257,6 +257,8 @@ std::vector<Key> process_keys() {
        names(STOCKADE_FIELD(process.deny_syscalls), parse_syscall)},
       {"process.nested", "--nested", "", "Let the task make namespaces of its own",
        flag(STOCKADE_FIELD(process.nested))},
+      {"process.sudo", "--sudo", "", "Let the image's setuid programs work, up to root inside",
+       flag(STOCKADE_FIELD(process.sudo))},
       {"process.git_author", "--git-author", "", "Give git the caller's name, address and settings",
        flag(STOCKADE_FIELD(process.git_author))},
       {"audit.level", "--audit", "basic|files|trace",

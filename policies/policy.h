@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <vector>
 
 #include "policies/network/rule.h"
 #include "policies/network/target.h"
@@ -100,9 +101,8 @@ struct FilePolicy {
     return mode == WorkspaceMode::kInPlace || mode == WorkspaceMode::kReadOnly || !read.empty() ||
            !write.empty() || !read_if_present.empty() || !caches.empty();
   }
-  bool writes_to_host() const {
-    return mode == WorkspaceMode::kInPlace || !write.empty() || !volumes.empty();
-  }
+  // A volume does not count: it is in the state directory, as the task's layers are.
+  bool writes_to_host() const { return mode == WorkspaceMode::kInPlace || !write.empty(); }
 };
 
 // The [process] section: the command's user, environment and system calls.
@@ -118,6 +118,7 @@ struct ProcessPolicy {
   std::set<std::string> deny_syscalls;
   bool nested = false;
   bool git_author = false;
+  bool sudo = false;
 
   bool may_make_namespaces() const {
     return nested || allow_syscalls.contains("clone") || allow_syscalls.contains("clone3") ||
@@ -137,6 +138,8 @@ struct NetworkPolicy {
   std::set<Rule> rules;
   std::set<std::string> ignore;               // URLs whose requests are refused with no question.
   Registries registries = Registries::kDeny;  // Those that the caller's own settings name.
+  // No key sets this. The names of a group's other members, for the name server.
+  std::map<std::string, std::vector<Address>> peers;
 };
 
 // The [setup] section: a command that runs first, and hosts that only it may reach.

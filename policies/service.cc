@@ -20,7 +20,8 @@ constexpr std::string_view kOpenToAll =
     "files.image files.workspace files.mode files.read files.read_if_present files.write "
     "files.copy files.hide_at_start "
     "files.volumes files.expose files.protect files.hide files.private files.create "
-    "process.user process.cwd process.env process.deny_syscalls process.nested network.allow "
+    "process.user process.cwd process.env process.deny_syscalls process.nested process.sudo "
+    "network.allow "
     "network.deny network.unknown network.ask_time network.inspect network.rules "
     "setup.command setup.allow credentials providers data_class audit.level confinement";
 

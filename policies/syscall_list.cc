@@ -73,8 +73,9 @@ constexpr auto kGroups = std::to_array<SyscallGroup>({
     {When::kAlways, "a task may confine itself further",
      "seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self"},
 
+    {When::kInImage, "only root in an image has the capability for it", "chroot"},
     {When::kNested, "it builds a sandbox, which exposes much more of the kernel",
-     "mount umount2 pivot_root chroot setns open_tree open_tree_attr move_mount mount_setattr "
+     "mount umount2 pivot_root setns open_tree open_tree_attr move_mount mount_setattr "
      "fsopen fsconfig fsmount fspick sethostname setdomainname"},
 
     {When::kProbed, "io_uring does its work where no filter sees it",
@@ -182,7 +183,8 @@ std::vector<SyscallGuard> make_guards() {
       {kHostIsWritable, "mknod", kNodes, EPERM, plain_nodes(1)},
       {kHostIsWritable, "mknodat", kNodes, EPERM, plain_nodes(2)},
       {kHostIsWritable, "renameat2", "whiteouts", EPERM, {{lacks(4, RENAME_WHITEOUT)}}},
-      // In a user namespace of its own, a task has CAP_SETFCAP over its files.
+      // As root in an image, or in a user namespace of its own, a task has CAP_SETFCAP over its
+      // files.
       {kHostIsWritableFromUserNamespace,
        "setxattr lsetxattr fsetxattr setxattrat",
        "extended attributes, which include file capabilities",

@@ -13,9 +13,10 @@ namespace stockade::policies {
 // When the calls of a group are allowed.
 enum class When : uint8_t {
   kAlways,
-  kNested,  // Only with process.nested.
-  kNever,   // Left out on purpose; allow_syscalls can add it.
-  kProbed,  // Like kNever, but programs try the call and carry on, so a denial is routine.
+  kInImage,  // Or with `nested`.
+  kNested,   // Only with process.nested.
+  kNever,    // Left out on purpose; allow_syscalls can add it.
+  kProbed,   // Like kNever, but programs try the call and carry on, so a denial is routine.
 };
 
 // System calls that are allowed or refused for one reason.

@@ -10,7 +10,8 @@ namespace {
 
 constexpr size_t kNestedBit = 1;
 constexpr size_t kWritableBit = 2;
-constexpr size_t kWatchingShift = 2;
+constexpr size_t kImageBit = 4;
+constexpr size_t kWatchingShift = 3;
 
 // libseccomp takes one test for each argument, so two are merged. They never contradict each other.
 SyscallRule narrowed(SyscallRule rule, const ArgumentTest& test) {
@@ -40,20 +41,22 @@ SyscallPolicy::SyscallPolicy(const ProcessPolicy& process, const FilePolicy& fil
     : allowed_(process.allow_syscalls),
       denied_(process.deny_syscalls),
       nested_(process.nested),
-      makes_namespaces_(process.may_make_namespaces()),
+      has_image_(!files.image.empty()),
+      may_set_capabilities_(process.may_make_namespaces() || has_image_),
       host_is_writable_(files.writes_to_host()) {}
 
 std::pair<Policy, Watching> SyscallPolicy::common_kind(size_t kind) {
   Policy policy;
   policy.process.nested = (kind & kNestedBit) != 0;
   if (kind & kWritableBit) policy.files.mode = WorkspaceMode::kInPlace;
+  if (kind & kImageBit) policy.files.image = "any";
   return {policy, static_cast<Watching>(kind >> kWatchingShift)};
 }
 
 std::optional<size_t> SyscallPolicy::kind(Watching watching) const {
   if (!allowed_.empty() || !denied_.empty()) return std::nullopt;
   return (nested_ ? kNestedBit : 0) | (host_is_writable_ ? kWritableBit : 0) |
-         static_cast<size_t>(watching) << kWatchingShift;
+         (has_image_ ? kImageBit : 0) | static_cast<size_t>(watching) << kWatchingShift;
 }
 
 bool SyscallPolicy::stands(const SyscallGuard& guard, const std::string& name) const {
@@ -67,7 +70,7 @@ bool SyscallPolicy::stands(const SyscallGuard& guard, const std::string& name) c
     case GuardScope::kHostIsWritable:
       return host_is_writable_;
     case GuardScope::kHostIsWritableFromUserNamespace:
-      return host_is_writable_ && makes_namespaces_;
+      return host_is_writable_ && may_set_capabilities_;
   }
   return true;
 }
@@ -98,7 +101,8 @@ void SyscallPolicy::check() const {
 std::vector<SyscallRule> SyscallPolicy::rules() const {
   std::set<std::string> names = allowed_;
   for (const SyscallGroup& group : syscall_groups()) {
-    if (group.when == When::kAlways || (group.when == When::kNested && nested_)) {
+    if (group.when == When::kAlways || (group.when == When::kNested && nested_) ||
+        (group.when == When::kInImage && (has_image_ || nested_))) {
       for (const std::string_view name : split(group.names, ' ')) names.emplace(name);
     }
   }
@@ -154,7 +158,8 @@ SyscallRefusal SyscallPolicy::explain(const std::string& name,
   const auto group =
       std::ranges::find_if(groups, [&](const SyscallGroup& g) { return is_among(name, g.names); });
   if (group == groups.end()) return {ENOSYS, "it is not on the allow-list", allow};
-  if (group->when == When::kNested) return {ENOSYS, std::string(group->reason), "--nested"};
+  if (group->when == When::kNested || group->when == When::kInImage)
+    return {ENOSYS, std::string(group->reason), "--nested"};
 
   const SyscallGuard* guard = guard_on(name);
   if (group->when != When::kAlways || !guard) {
@@ -167,7 +172,7 @@ SyscallRefusal SyscallPolicy::explain(const std::string& name,
   SyscallRefusal refusal{guard->error, format("the filter refuses {}", guard->refuses), ""};
   if (protects_host(*guard)) {
     refusal.rule += " while a host path is writable";
-    refusal.cure = "do without the bit, or without write grants and volumes";
+    refusal.cure = "do without the bit, or without write grants";
   }
   if (guard->scope == GuardScope::kByDefault) refusal.cure = allow;
   if (guard->scope == GuardScope::kUnlessNested) refusal.cure = "--nested";

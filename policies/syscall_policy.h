@@ -45,7 +45,7 @@ class SyscallPolicy {
 
   // Policies that name no system calls give only a few different filters, which are compiled when
   // Stockade is built. Each is numbered by its kind.
-  static constexpr size_t kCommonKinds = 16;
+  static constexpr size_t kCommonKinds = 32;
   // Returns a policy of the given kind.
   static std::pair<Policy, Watching> common_kind(size_t kind);
   // Returns this policy's kind, or nothing if the policy needs a filter of its own.
@@ -58,7 +58,8 @@ class SyscallPolicy {
   std::set<std::string> allowed_;
   std::set<std::string> denied_;
   bool nested_;
-  bool makes_namespaces_;
+  bool has_image_;
+  bool may_set_capabilities_;
   bool host_is_writable_;
 };
 

@@ -213,7 +213,7 @@ struct Ready {
 
 // From here on, this connection is refused Freeze and Enter, whose replies give descriptors through
 // which a task's layers could be written. Unless the task is an admitted user's, it is also refused
-// GrantNetwork, GrantPath and Renew. Not answered.
+// GrantNetwork, GrantPath, Renew, TakeLink and RecordPeer. Not answered.
 struct Restrict {
   static constexpr std::string_view kType = "restrict";
 };
@@ -295,6 +295,23 @@ struct Renew {
   static constexpr std::string_view kFields = "tokens";
   std::map<std::string, std::string> tokens;  // New text for some of FilePolicy::tokens.
   AttachedFd secrets;                         // For the gateway.
+};
+
+// Asks for the link of a group's member. Answered with reply::Link.
+struct TakeLink {
+  static constexpr std::string_view kType = "take_link";
+};
+
+// Journals traffic between this task and another member of its group, before any of it passes.
+// Answered with reply::ChangeOutcome.
+struct RecordPeer {
+  static constexpr std::string_view kType = "record_peer";
+  static constexpr std::string_view kFields = "peer protocol port inbound denied";
+  std::string peer;
+  std::string protocol;
+  uint16_t port;
+  bool is_inbound;
+  bool is_denied;
 };
 
 // Asks to be woken by the task's news. Answered with reply::News.
@@ -420,6 +437,12 @@ struct News {
   static constexpr char kOutput = 'o';
   static constexpr char kQuestion = 'q';
   AttachedFd pipe;
+};
+
+// A TUN device, which carries the IP packets between a task and its group.
+struct Link {
+  static constexpr std::string_view kType = "link";
+  AttachedFd device;
 };
 
 // The reply to a request that changes something: an answer, a revocation or a message.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/container.h"
 #include "base/os/sockets.h"
 #include "policies/policy.h"
 
@@ -40,6 +41,7 @@ struct LaunchSpec {
   Egress egress;
   std::vector<std::string> warnings;               // For the result.
   std::map<std::string, Egress> egress_of_checks;  // By the hosts of a check, joined with spaces.
+  std::optional<Container> container;
 };
 
 }  // namespace stockade::protocol

@@ -11,6 +11,7 @@
 #include "protocol/harness.h"
 #include "protocol/init.h"
 #include "sandbox/landlock.h"
+#include "sandbox/privileges.h"
 
 namespace stockade::sandbox {
 namespace {
@@ -99,6 +100,7 @@ int become_command(const Plan& plan, const protocol::Command& command, const std
     const Fd root = open_at(AT_FDCWD, "/", O_PATH);
     const pid_t parent = check(getppid(), "find the parent");
     const Fd listener = load_filter(plan.filter);
+    drop_starters_privileges(plan);
 
     const protocol::from_init::Started started{landlock,       parent,     program,
                                                listener.get(), root.get(), terminal.master.get()};

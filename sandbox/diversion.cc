@@ -4,12 +4,16 @@
 
 #include <arpa/inet.h>
 #include <linux/fib_rules.h>
+#include <linux/if_tun.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "base/container.h"
 #include "base/error.h"
 
 namespace stockade::sandbox {
@@ -90,25 +94,26 @@ std::string load(uint32_t into, const std::string& bytes) {
                         nested(NFTA_IMMEDIATE_DATA, attribute(NFTA_DATA_VALUE, bytes)));
 }
 
-// In nft's words: ip daddr != 127.0.0.0/8 tproxy to LISTENER. No UDP socket is there, so UDP is
-// refused.
-std::string rule(uint8_t family, const SocketAddress& listener) {
-  const bool is_v4 = family == AF_INET;
-  const std::string loopback = is_v4 ? "\x7f" : bytes_of(kLoopback6);
+// Goes on with a rule only if the destination begins with `prefix`, or with NFT_CMP_NEQ does not.
+std::string destination(uint8_t family, uint32_t comparison, const std::string& prefix) {
   return expression("payload", number(NFTA_PAYLOAD_DREG, NFT_REG_1) +
                                    number(NFTA_PAYLOAD_BASE, NFT_PAYLOAD_NETWORK_HEADER) +
-                                   number(NFTA_PAYLOAD_OFFSET, is_v4 ? 16 : 24) +
-                                   number(NFTA_PAYLOAD_LEN, loopback.size())) +
-         expression("cmp", number(NFTA_CMP_SREG, NFT_REG_1) + number(NFTA_CMP_OP, NFT_CMP_NEQ) +
-                               nested(NFTA_CMP_DATA, attribute(NFTA_DATA_VALUE, loopback))) +
-         load(NFT_REG_1, bytes_of(listener.address)) +
+                                   number(NFTA_PAYLOAD_OFFSET, family == AF_INET ? 16 : 24) +
+                                   number(NFTA_PAYLOAD_LEN, prefix.size())) +
+         expression("cmp", number(NFTA_CMP_SREG, NFT_REG_1) + number(NFTA_CMP_OP, comparison) +
+                               nested(NFTA_CMP_DATA, attribute(NFTA_DATA_VALUE, prefix)));
+}
+
+// In nft's words: TESTS tproxy to LISTENER. No UDP socket is there, so UDP is refused.
+std::string rule(uint8_t family, const std::string& tests, const SocketAddress& listener) {
+  return tests + load(NFT_REG_1, bytes_of(listener.address)) +
          load(NFT_REG_2, bytes_of(htons(listener.port))) +
          expression("tproxy", number(NFTA_TPROXY_FAMILY, family) +
                                   number(NFTA_TPROXY_REG_ADDR, NFT_REG_1) +
                                   number(NFTA_TPROXY_REG_PORT, NFT_REG_2));
 }
 
-std::string filtering(uint8_t family, const SocketAddress& listener) {
+std::string filtering(uint8_t family, const std::string& tests, const SocketAddress& listener) {
   const std::string name = "stockade\0"s;
   const std::string batch =
       bytes_of(nfgenmsg{AF_UNSPEC, NFNETLINK_V0, htons(NFNL_SUBSYS_NFTABLES)});
@@ -123,8 +128,16 @@ std::string filtering(uint8_t family, const SocketAddress& listener) {
                                    attribute(NFTA_CHAIN_NAME, name) +
                                    nested(NFTA_CHAIN_HOOK, hook)) +
          add(NFT_MSG_NEWRULE, attribute(NFTA_RULE_TABLE, name) + attribute(NFTA_RULE_CHAIN, name) +
-                                  nested(NFTA_RULE_EXPRESSIONS, rule(family, listener))) +
+                                  nested(NFTA_RULE_EXPRESSIONS, rule(family, tests, listener))) +
          message(NFNL_MSG_BATCH_END, batch);
+}
+
+Fd divert(uint8_t family, const std::string& tests, const SocketAddress& listener) try {
+  return send_to_kernel(NETLINK_NETFILTER, filtering(family, tests, listener),
+                        "divert the task's connections to the gateway");
+} catch (const Error& error) {
+  throw error.with_cure(
+      "load the kernel's modules nf_tables and nft_tproxy, or grant only localhost");
 }
 
 }  // namespace
@@ -151,16 +164,52 @@ void route_tcp_to_nowhere(bool is_v4) {
       "route the task's connections");
 }
 
-Fd divert_connections_to(const SocketAddress& listener) {
-  const uint8_t family = listener.address.is_v4() ? AF_INET : AF_INET6;
+Fd divert_connections_to(const SocketAddress& listener, bool except_to_group) {
+  const bool is_v4 = listener.address.is_v4();
+  const uint8_t family = is_v4 ? AF_INET : AF_INET6;
   send_to_kernel(NETLINK_ROUTE, routing(family), "route the task's connections");
-  try {
-    return send_to_kernel(NETLINK_NETFILTER, filtering(family, listener),
-                          "divert the task's connections to the gateway");
-  } catch (const Error& error) {
-    throw error.with_cure(
-        "load the kernel's modules nf_tables and nft_tproxy, or grant only localhost");
-  }
+  std::string tests = destination(family, NFT_CMP_NEQ, is_v4 ? "\x7f" : bytes_of(kLoopback6));
+  if (is_v4 && except_to_group)
+    tests += destination(family, NFT_CMP_NEQ, bytes_of(Address::v4(kGroupNetwork)).substr(0, 3));
+  return divert(family, tests, listener);
+}
+
+Fd divert_own_address_to(const SocketAddress& listener) {
+  return divert(AF_INET, destination(AF_INET, NFT_CMP_EQ, bytes_of(listener.address)), listener);
+}
+
+// The route is in the local table, which is searched before those that lead to the gateway.
+Fd make_group_link(uint32_t host_number) try {
+  constexpr uint32_t kLargestPacket = 65'520;
+  constexpr uint8_t kPrefixBits = 24;
+  Fd device = open_at(AT_FDCWD, "/dev/net/tun", O_RDWR | O_NONBLOCK);
+  ifreq request{.ifr_ifrn = {"eth0"}};
+  request.ifr_flags = IFF_TUN | IFF_NO_PI;
+  check(ioctl(device.get(), TUNSETIFF, &request), "make a link to the group");
+  const unsigned index = if_nametoindex("eth0");
+  const std::string own = bytes_of(Address::v4(kGroupNetwork | (host_number & 0xff)));
+  const ifinfomsg up{
+      .ifi_index = static_cast<int>(index), .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
+  const rtmsg route{.rtm_family = AF_INET,
+                    .rtm_dst_len = kPrefixBits,
+                    .rtm_table = RT_TABLE_LOCAL,
+                    .rtm_protocol = RTPROT_STATIC,
+                    .rtm_scope = RT_SCOPE_LINK,
+                    .rtm_type = RTN_UNICAST};
+  send_to_kernel(
+      NETLINK_ROUTE,
+      message(RTM_SETLINK, bytes_of(up) + attribute(IFLA_MTU, bytes_of(kLargestPacket))) +
+          message(RTM_NEWADDR,
+                  bytes_of(ifaddrmsg{AF_INET, kPrefixBits, 0, RT_SCOPE_UNIVERSE, index}) +
+                      attribute(IFA_LOCAL, own)) +
+          message(RTM_NEWROUTE,
+                  bytes_of(route) + attribute(RTA_DST, bytes_of(Address::v4(kGroupNetwork))) +
+                      attribute(RTA_OIF, bytes_of(index)) + attribute(RTA_PREFSRC, own)),
+      "route the group's addresses");
+  return device;
+} catch (const Error& error) {
+  throw error.with_cure(
+      format("load the kernel's module tun, and let everyone open /dev/net/tun or {}", kSetupCure));
 }
 
 }  // namespace stockade::sandbox

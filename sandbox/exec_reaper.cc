@@ -33,7 +33,7 @@ int enter(const Plan& plan, int init_pidfd, const std::vector<Fd>& cgroup_tasks,
         "enter the task's namespaces");
   close_all_but({supervisor.fd()});
   become_task_user(plan.identity);
-  drop_privileges(plan.identity, plan.nested);
+  drop_privileges(plan);
 
   // Only a child is in the PID namespace, and so dies with it.
   if (check(fork(), "start the command") == 0)

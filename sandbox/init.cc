@@ -4,8 +4,6 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include <cstring>
-
 #include "base/os/process.h"
 #include "base/text.h"
 #include "protocol/init.h"
@@ -21,12 +19,14 @@ namespace {
 
 namespace to_init = protocol::to_init;
 
-void enter_namespaces() {
+void enter_namespaces(const Plan& plan) {
+  const std::string name =
+      plan.container && !plan.container->hostname.empty() ? plan.container->hostname : kHostName;
   try {
     enter_empty_network();
     enter_private_mounts();
     check(unshare(CLONE_NEWIPC), "make an IPC namespace");
-    check(sethostname(kHostName, std::strlen(kHostName)), "set the host name");
+    check(sethostname(name.data(), name.size()), "set the host name");
   } catch (const Error& error) {
     throw explain_namespace_failure(error);
   }
@@ -65,7 +65,7 @@ void confine(const Plan& plan, Channel& supervisor) {
   check(prctl(PR_SET_NAME, "stockade-init"), "name init");
   check(setsid(), "leave the supervisor's session");
   join_new_keyring();
-  enter_namespaces();
+  enter_namespaces(plan);
   TaskSockets::open(plan.network).send_to(supervisor);
 
   protocol::expect<to_init::Mapped>(supervisor);
@@ -75,7 +75,7 @@ void confine(const Plan& plan, Channel& supervisor) {
 
   enter_cgroups(take_mounts(root, supervisor).cgroup_tasks.take());
   root.enter();
-  drop_privileges(plan.identity, plan.nested);
+  drop_privileges(plan);
   die_with_parent(supervisor.fd());
 }
 

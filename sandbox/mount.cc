@@ -45,6 +45,10 @@ bool Mount::try_idmap(int user_namespace) const {
   return true;
 }
 
+void Mount::allow_setuid() const {
+  check(set_attributes(fd(), 0, {.attr_clr = MOUNT_ATTR_NOSUID}), "let setuid programs work");
+}
+
 void Mount::make_read_only() const {
   check(set_attributes(fd(), 0, {.attr_set = MOUNT_ATTR_RDONLY}), "make a mount read-only");
 }

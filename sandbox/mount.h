@@ -10,7 +10,8 @@
 
 namespace stockade::sandbox {
 
-// Attributes. Every mount is nosuid, and nodev unless it is a device that was granted.
+// Attributes. Every mount is nosuid, unless it is an image or a volume with `sudo`, and nodev
+// unless it is a device that was granted.
 inline constexpr uint64_t kWritableMount = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 inline constexpr uint64_t kReadOnlyMount = kWritableMount | MOUNT_ATTR_RDONLY;
 inline constexpr uint64_t kDeviceMount = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY;
@@ -35,6 +36,7 @@ class Mount {
   int fd() const { return fd_.get(); }
   // Idmaps the mount. Returns false if its file system does not support that.
   bool try_idmap(int user_namespace) const;
+  void allow_setuid() const;
   void make_read_only() const;  // This mount alone, not those beneath it.
   // Mounts on `path`, or on `directory` itself if the path is empty. Follows no final link.
   void attach(int directory, const std::string& path = {}) const;

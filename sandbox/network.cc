@@ -16,17 +16,30 @@
 namespace stockade::sandbox {
 
 TaskSockets TaskSockets::listen(const NetworkPlan& plan) {
-  TaskSockets sockets{.listeners = listen_at_each(plan.loopback_listeners)};
+  std::vector<SocketAddress> direct = plan.loopback_listeners;
+  TaskSockets sockets;
+  for (const SocketAddress& provider : {inside::kOpenAiListener, inside::kAnthropicListener}) {
+    if (!plan.has_image || std::erase(direct, provider) == 0) continue;
+    const SocketAddress aside{provider.address, inside::kPortOfDivertedProviders};
+    sockets.listeners.push_back(listen_at(aside, true));
+    sockets.diversions.push_back(divert_own_address_to(aside));
+  }
+  std::ranges::move(listen_at_each(direct), std::back_inserter(sockets.listeners));
   for (const SocketAddress& listener : plan.transparent_listeners) {
     sockets.listeners.push_back(listen_at(listener, true));
-    sockets.diversions.push_back(divert_connections_to(listener));
+    sockets.diversions.push_back(divert_connections_to(listener, plan.host_number != 0));
   }
   return sockets;
 }
 
 TaskSockets TaskSockets::open(const NetworkPlan& plan) {
   TaskSockets sockets = listen(plan);
+  if (plan.host_number != 0) sockets.link = make_group_link(plan.host_number);
   sockets.name_server = make_socket(true, SOCK_DGRAM);
+  // An image's own name server may then listen on every address.
+  const int shares = plan.has_image ? 1 : 0;
+  check(setsockopt(sockets.name_server.get(), SOL_SOCKET, SO_REUSEADDR, &shares, sizeof shares),
+        "share port 53");
   bind_to(sockets.name_server.get(), inside::kNameServer);
   for (const bool is_v4 : {true, false}) {
     const auto diverts = [&](const SocketAddress& listener) {
@@ -47,6 +60,7 @@ TaskSockets TaskSockets::receive_from(Channel& init) {
   const auto take = [&] { return std::move(others.at(next++)); };
   while (sockets.listeners.size() < listening.listeners) sockets.listeners.push_back(take());
   while (sockets.diversions.size() < listening.diversions) sockets.diversions.push_back(take());
+  if ((others.size() - next) % 2 == 1) sockets.link = take();  // The rest come in pairs.
   while (next < others.size()) {
     Fd first = take();
     sockets.unrouted.emplace_back(std::move(first), take());
@@ -57,6 +71,7 @@ TaskSockets TaskSockets::receive_from(Channel& init) {
 void TaskSockets::send_to(Channel& supervisor) const {
   std::vector<int> fds = borrow(listeners);
   for (const Fd& fd : diversions) fds.push_back(fd.get());
+  if (link) fds.push_back(link.get());
   for (const UnroutedConnections& connections : unrouted)
     fds.insert(fds.end(), {connections.fd(), connections.sender()});
   protocol::send(supervisor, protocol::from_init::Listening{listeners.size(), diversions.size(),

@@ -13,6 +13,8 @@ struct NetworkPlan {
   std::vector<SocketAddress> loopback_listeners;  // Each is reached at its own address.
   // Each gets all TCP connections of its family that leave the loopback.
   std::vector<SocketAddress> transparent_listeners;
+  bool has_image = false;    // The task may bind low ports, so the gateway leaves it port 80.
+  uint32_t host_number = 0;  // As in Container.
 };
 
 // The sockets in a task's namespace that the gateway and the supervisor serve.
@@ -22,6 +24,7 @@ struct TaskSockets {
   // See divert_connections_to().
   std::vector<Fd> diversions;
   std::vector<UnroutedConnections> unrouted;  // For each family with no transparent listener.
+  Fd link;                                    // To the task's group, if it has one.
 
   // Init opens the sockets, in the task's network namespace, and sends them to the supervisor.
   static TaskSockets open(const NetworkPlan& plan);

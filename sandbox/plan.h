@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "base/container.h"
 #include "protocol/init.h"
 #include "sandbox/filter.h"
 #include "sandbox/identity.h"
@@ -23,6 +25,9 @@ struct Plan {
   mode_t umask = 022;
   NetworkPlan network;
   bool has_image = false;
+  bool has_dockers_root = false;  // Root has Docker's capabilities, within its user namespace.
+  bool sudo = false;
+  std::optional<Container> container;
   std::vector<std::string> directories;   // Made for the task, where its image lacks them.
   std::set<std::string> linked_settings;  // Paths in /etc that the system's links lead to.
 };

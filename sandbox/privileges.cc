@@ -11,14 +11,28 @@
 #include <array>
 #include <memory>
 #include <span>
+#include <vector>
 
 namespace stockade::sandbox {
 namespace {
 
-constexpr auto kRootKeeps = std::to_array<cap_value_t>(
-    {CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_SETUID, CAP_SETGID, CAP_KILL,
-     // Only for a nested task: root needs it to map itself into a new user namespace.
-     CAP_SETFCAP});
+std::vector<cap_value_t> capabilities_of_root(const Plan& plan) {
+  std::vector<cap_value_t> kept = {CAP_CHOWN,  CAP_DAC_OVERRIDE, CAP_FOWNER,
+                                   CAP_SETUID, CAP_SETGID,       CAP_KILL};
+  // Root needs this to map itself into a new user namespace.
+  if (plan.nested || plan.has_dockers_root) kept.push_back(CAP_SETFCAP);
+  if (plan.has_dockers_root)
+    kept.insert(kept.end(),
+                {CAP_FSETID, CAP_SETPCAP, CAP_NET_BIND_SERVICE, CAP_SYS_CHROOT, CAP_AUDIT_WRITE});
+  if (plan.container) {
+    for (const int dropped : plan.container->dropped_capabilities) std::erase(kept, dropped);
+  }
+  return kept;
+}
+
+std::vector<cap_value_t> capabilities_of_user(const Plan& plan) {
+  return plan.identity.is_root() ? capabilities_of_root(plan) : std::vector<cap_value_t>();
+}
 
 using Capabilities = std::unique_ptr<std::remove_pointer_t<cap_t>, int (*)(void*)>;
 
@@ -84,14 +98,20 @@ void become_task_user(const Identity& identity) {
   check(setresuid(uid, uid, uid), "take user id {}", uid);
 }
 
-void drop_privileges(const Identity& identity, bool nested) {
-  const auto kept =
-      std::span(kRootKeeps).first(identity.is_root() ? kRootKeeps.size() - (nested ? 0 : 1) : 0);
-  limit_bounding_set(kept);
+void drop_starters_privileges(const Plan& plan) {
+  if (plan.sudo) limit_capabilities(capabilities_of_user(plan));
+}
+
+void drop_privileges(const Plan& plan) {
+  std::vector<cap_value_t> kept = capabilities_of_user(plan);
+  limit_bounding_set(plan.sudo ? capabilities_of_root(plan) : kept);
+  if (plan.sudo) kept.insert(kept.end(), {CAP_SYS_ADMIN, CAP_KILL});
   limit_capabilities(kept);
-  confirm_ids(identity.inside);
-  check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
-  confirm(prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1, "no_new_privs");
+  confirm_ids(plan.identity.inside);
+  if (!plan.sudo) {
+    check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+    confirm(prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1, "no_new_privs");
+  }
   check(prctl(PR_SET_DUMPABLE, 0), "become undumpable");
   confirm(prctl(PR_GET_DUMPABLE) == 0, "that init is undumpable");
 }

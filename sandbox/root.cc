@@ -24,12 +24,18 @@ bool is_directory(int fd) {
 }  // namespace
 
 Root::Root(const Plan& plan, Fd image)
-    : is_image_(image), root_(image ? Mount(std::move(image)) : make_tmpfs()) {
+    : is_image_(image),
+      is_read_only_(!image || (plan.container && plan.container->is_read_only)),
+      root_(image ? Mount(std::move(image)) : make_tmpfs()) {
   // Path lookups start beneath a mount on "/", so the host's paths still lead to the host.
   root_.attach(AT_FDCWD, "/");
   if (is_image_) {
-    add_account("/etc/passwd", plan.identity.inside.uid, passwd_line(plan));
-    add_account("/etc/group", plan.identity.inside.gid, group_line(plan));
+    if (plan.container) {
+      name_hosts(*plan.container);
+    } else {
+      add_account("/etc/passwd", plan.identity.inside.uid, passwd_line(plan));
+      add_account("/etc/group", plan.identity.inside.gid, group_line(plan));
+    }
     pin("/run");  // Or the task could put programs of its own in Stockade's place.
     add_own_directory("run/stockade");
   } else {
@@ -37,6 +43,7 @@ Root::Root(const Plan& plan, Fd image)
   }
   build_dev(is_image_ ? add_own_directory("dev") : make_directory(root_.fd(), "dev", 0755).get());
   add_kernel_views(root_.fd());
+  if (is_image_) write_setting(root_.fd(), "proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
   add_own_directory("sys/fs/cgroup");
   for (const std::string& path : plan.directories) make_mount_point(path, true);
   // The task's host uid is the caller's, so the caller's keys would be listed. A nested sandbox
@@ -47,6 +54,18 @@ Root::Root(const Plan& plan, Fd image)
 int Root::add_own_directory(const char* path) {
   own_.emplace_back(make_tmpfs()).attach(root_.fd(), path);
   return own_.back().fd();
+}
+
+// These stay files of the image, since programs in containers edit them.
+void Root::name_hosts(const Container& container) const {
+  const auto replace = [&](const char* path, const std::string& text) {
+    const Fd file = resolve(path, O_NOFOLLOW);
+    if (file && S_ISREG(status_of(file.get()).st_mode))
+      write_all(open_at(AT_FDCWD, proc_path(file.get()), O_WRONLY | O_TRUNC).get(), text);
+  };
+  if (container.hostname.empty()) return;
+  replace("/etc/hostname", container.hostname + "\n");
+  replace("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n" + container.hosts);
 }
 
 // Git and ssh refuse a user with no name, and adduser would give its id away.
@@ -139,7 +158,7 @@ void Root::cover(const std::string& target) const {
 
 void Root::enter() const {
   for (const Mount& mount : own_) mount.make_read_only();
-  if (!is_image_) root_.make_read_only();
+  if (is_read_only_) root_.make_read_only();
   check(fchdir(root_.fd()), "enter the new root");
   if (syscall(SYS_pivot_root, ".", ".") < 0) {
     throw Error::from_errno(errno, "pivot into the new root")

@@ -35,9 +35,11 @@ class Root {
   Fd make_mount_point(const std::string& target, bool is_directory) const;
 
   int add_own_directory(const char* path);
+  void name_hosts(const Container& container) const;
   void add_account(const char* table, uint32_t id, const std::string& line) const;
 
   bool is_image_;
+  bool is_read_only_;
   Mount root_;
   std::vector<Mount> own_;  // Mounts that enter() makes read-only.
 };

@@ -12,6 +12,7 @@
 #include <cstring>
 #include <span>
 
+#include "base/container.h"
 #include "base/error.h"
 #include "sandbox/diversion.h"
 
@@ -104,7 +105,7 @@ UnroutedConnections::UnroutedConnections(Fd listener, Fd sender)
     : listener_(std::move(listener)), sender_(std::move(sender)) {}
 
 void UnroutedConnections::refuse_waiting(
-    const std::function<void(const SocketAddress&)>& on_attempt) {
+    const std::function<void(const SocketAddress&)>& on_attempt, bool except_to_group) {
   constexpr int kMostAtOnce = 64;  // So that a flood delays no timer.
   constexpr size_t kMostRepeated = 256;
   for (int taken = 0; taken < kMostAtOnce; ++taken) {
@@ -118,6 +119,7 @@ void UnroutedConnections::refuse_waiting(
     Refusal refusal;
     if (from.ss_family == AF_INET) {
       const auto header = plain_at<iphdr>(packet, 0);
+      if (except_to_group && is_in_group_network(Address::v4(ntohl(header.daddr)))) continue;
       on_attempt({Address::v4(ntohl(header.daddr)),
                   ntohs(plain_at<tcphdr>(packet, size_t{header.ihl} * 4).th_dport)});
       refusal = {true, net_unreachable(packet)};

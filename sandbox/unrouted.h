@@ -23,7 +23,8 @@ class UnroutedConnections {
   int sender() const { return sender_.get(); }
 
   // Tells `on_attempt` where each waiting attempt was going, and then makes it fail.
-  void refuse_waiting(const std::function<void(const SocketAddress&)>& on_attempt);
+  void refuse_waiting(const std::function<void(const SocketAddress&)>& on_attempt,
+                      bool except_to_group);
   // The kernel ignores an error that arrives while `connect` still has the socket locked, and
   // retries only after a second. So call this a moment later.
   void refuse_again();

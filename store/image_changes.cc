@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <map>
 #include <set>
 
 #include "base/digest.h"
@@ -17,7 +18,7 @@
 namespace stockade::store {
 namespace {
 
-void mark_opaque(int directory) {
+void mark_opaque_in_image(int directory) {
   check(setxattr(proc_path(directory).c_str(), ImageNode::kOpaqueMark, "y", 1, 0),
         "mark a directory of the image");
 }
@@ -30,11 +31,11 @@ void convert_whiteouts(int layer) {
       throw Error("a layer hides the whole of those below it", "flatten the image");
     remove_tree(entry.parent, entry.name);
     const std::string gone = entry.name.substr(kWhiteoutPrefix.size());
-    if (entry.name == kOpaqueName) return mark_opaque(entry.parent);
+    if (entry.name == kOpaqueName) return mark_opaque_in_image(entry.parent);
     if (gone.empty() || gone == "." || gone == "..")
       throw Error(format("the whiteout {} leaves the image's root", entry.path),
                   "do not trust the archive");
-    if (const Fd again = descend(entry.parent, gone)) return mark_opaque(again.get());
+    if (const Fd again = descend(entry.parent, gone)) return mark_opaque_in_image(again.get());
     if (!gone.starts_with(kWhiteoutPrefix) && !status_at(entry.parent, gone))
       check(mknodat(entry.parent, gone.c_str(), S_IFCHR, 0), "make a whiteout");
   });
@@ -61,22 +62,29 @@ void hold_frame(const Store& store, const LayerStore& layers, const std::string&
 
 std::string keep_image_draft(const Store& store, const std::string& config) {
   migrate_image_layers(store.path());
-  const Fd draft = open_beneath(store.directory("volumes").get(), kImageDraftVolume, O_RDONLY);
-  store.lock_exclusively(draft.get(), "the task that unpacks the image");
   const LayerStore layers(store.path());
   std::string digest = sha256_hex(config);
   const std::string holder = image_holder(digest);
-  const Fd made = open_beneath(draft.get(), "layers", O_RDONLY | O_DIRECTORY);
-  std::set<std::string> fresh;
-  for (const std::string& layer : layer_digests_in(parse_json(config, "the configuration"))) {
-    if (!layers.try_hold(layer, holder) && fresh.insert(layer).second)
-      convert_whiteouts(open_beneath(made.get(), layer, O_PATH | O_DIRECTORY).get());
+  const Value settings = parse_json(config, "the configuration");
+  const std::vector<std::string> ids = new_layer_ids_in(settings);
+  const Fd volume = descend(store.directory("volumes").get(), kImageDraftVolume);
+  const Fd draft = volume ? open_at(volume.get(), ".", O_RDONLY) : Fd();
+  if (draft) store.lock_exclusively(draft.get(), "the task that unpacks the image");
+  const Fd made = draft ? open_beneath(draft.get(), "layers", O_RDONLY | O_DIRECTORY) : Fd();
+  const size_t count = made ? std::min(ids.size(), list_directory(made.get()).size()) : 0;
+  std::map<std::string, std::string> fresh;  // Names in the draft, by id.
+  for (size_t index = 0; index < count; ++index) {
+    const std::string& id = ids[ids.size() - count + index];
+    if (layers.try_hold(id, holder)) continue;
+    fresh[id] = std::to_string(index);
+    convert_whiteouts(open_beneath(made.get(), fresh[id], O_PATH | O_DIRECTORY).get());
   }
-  // After a crash, a layer that is stored under its digest must be whole.
-  check(syncfs(made.get()), "sync the image");
-  for (const std::string& layer : fresh) layers.adopt(made.get(), layer, layer, {holder});
+  // After a crash, a layer that is stored under its id must be whole.
+  if (!fresh.empty()) check(syncfs(made.get()), "sync the image");
+  for (const auto& [id, name] : fresh) layers.adopt(made.get(), name, id, {holder});
   hold_frame(store, layers, holder);
-  check(syncfs(made.get()), "sync the image");
+  layers.hold(ids_of(image_stack(settings, layers)), holder);
+  // On a journalling file system, syncing the configuration below syncs these holds too.
   const Fd configs = store.directory(Image::kConfigs);
   if (!status_at(configs.get(), digest)) replace_file_durably(configs.get(), digest, config);
   return digest;

@@ -17,8 +17,9 @@ inline constexpr const char* kImageDraftVolume = "stockade-image-draft";
 inline constexpr std::string_view kWhiteoutPrefix = ".wh.";
 inline constexpr const char* kOpaqueName = ".wh..wh..opq";
 
-// Stores a configuration, and those of its layers that are new, which must be in the draft as
-// layers/DIGEST. Returns the image's digest.
+// Stores a configuration, and those of its layers that are new. The draft has the topmost of them
+// as layers/0, layers/1 and so on upwards, and the rest must be stored already. Returns the image's
+// digest.
 std::string keep_image_draft(const Store& store, const std::string& config);
 
 // Releases the layers of each image whose configuration has been removed. A layer that a stored

@@ -370,7 +370,7 @@ class Migration {
       stack.lies_on_host = !stack.is_real_copy;
     }
     if (definition_.image) {
-      definition_.stacks.try_emplace(kImageLayer);
+      definition_.stacks.try_emplace(kUserMarkedImageLayer);
     } else {
       for (const char* name : {kHomeLayer, kTmpLayer, kVarTmpLayer})
         definition_.stacks.try_emplace(name);

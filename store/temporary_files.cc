@@ -66,8 +66,8 @@ std::vector<TemporaryDirectory> temporary_directories(const TaskRecord& record, 
         (path_within(image->account.home, inside) || path_within(image->directory, inside)))
       continue;
     TemporaryDirectory& directory = directories.emplace_back(
-        TemporaryDirectory{image ? kImageLayer : name, image ? inside + 1 : "",
-                           format("{}freed-{}", kTransientPrefix, name)});
+        TemporaryDirectory{image ? image_stack_name(definition.stacks) : name,
+                           image ? inside + 1 : "", format("{}freed-{}", kTransientPrefix, name)});
     directory.has_upper_files = holds_a_file(files, directory.upper_path());
     const auto stack = definition.stacks.find(directory.stack);
     if (stack == definition.stacks.end()) continue;

@@ -96,11 +96,12 @@ void ControlServer::hang_up(Connection& connection) {
 void ControlServer::check_phase(std::string_view type) const {
   namespace request = protocol::request;
   constexpr std::array kWhileSettingUp = {
-      request::Cancel::kType,       request::Attach::kType,   request::EndInput::kType,
-      request::Freeze::kType,       request::Enter::kType,    request::Questions::kType,
-      request::Answer::kType,       request::Send::kType,     request::Revoke::kType,
-      request::RecordMerge::kType,  request::Follow::kType,   request::Renew::kType,
-      request::GrantNetwork::kType, request::GrantPath::kType};
+      request::Cancel::kType,       request::Attach::kType,    request::EndInput::kType,
+      request::Freeze::kType,       request::Enter::kType,     request::Questions::kType,
+      request::Answer::kType,       request::Send::kType,      request::Revoke::kType,
+      request::RecordMerge::kType,  request::Follow::kType,    request::Renew::kType,
+      request::GrantNetwork::kType, request::GrantPath::kType, request::TakeLink::kType,
+      request::RecordPeer::kType};
   constexpr std::array kWhileVerifying = {request::Cancel::kType, request::Signal::kType,
                                           request::EndInput::kType, request::Questions::kType,
                                           request::Answer::kType};
@@ -147,6 +148,16 @@ void ControlServer::handle(Connection& connection, Message& message) {
       [&](const protocol::request::GrantNetwork& more) { on_grant_network(connection, more); },
       [&](const protocol::request::GrantPath& grant) { on_grant_path(connection, grant); },
       [&](const protocol::request::Renew& renew) { on_renew(connection, renew); },
+      [&](protocol::request::TakeLink) {
+        check_may_widen(connection);
+        if (task_.network().link() < 0) throw Error("the task has no link to a group");
+        connection.send(protocol::reply::Link{task_.network().link()});
+      },
+      [&](const protocol::request::RecordPeer& traffic) {
+        check_may_widen(connection);
+        task_.network().record_peer(traffic);
+        connection.send(protocol::reply::ChangeOutcome{true});
+      },
       [&](protocol::request::Follow) { on_follow(connection); },
       [&](const protocol::request::Revoke& revoke) { on_revoke(connection, revoke); });
   if (!is_known) throw impossible(message.type, state_);

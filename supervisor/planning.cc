@@ -1,8 +1,11 @@
 #include "supervisor/planning.h"
 
+#include <algorithm>
+
 #include "base/path.h"
 #include "base/system_paths.h"
 #include "policies/syscall_policy.h"
+#include "store/image_changes.h"
 #include "supervisor/prebuilt_filters.h"
 
 namespace stockade::supervisor {
@@ -30,6 +33,11 @@ std::vector<std::string> environment_for(const protocol::LaunchSpec& spec,
                                                   {"LOGNAME", plan.user_name},
                                                   {"PWD", directory},
                                                   {"PATH", kSystemPath}};
+  if (spec.container) {  // Docker sets neither of these two.
+    variables.erase("USER");
+    variables.erase("LOGNAME");
+    if (!spec.container->hostname.empty()) variables["HOSTNAME"] = spec.container->hostname;
+  }
   for (const std::string& entry :
        request.image ? request.image->environment : std::vector<std::string>()) {
     if (const size_t equals = entry.find('='); equals != std::string::npos)
@@ -65,12 +73,20 @@ sandbox::Plan make_plan(const protocol::LaunchSpec& spec, const protocol::RunReq
   // An image needs the host's groups only for grants, and has its own meanings for their numbers.
   if (request.admitted && (!request.image || spec.files.shows_live_host()))
     identity.add_host_groups(request.caller.groups, request.caller.gid, !request.image);
+  if (spec.container)
+    std::ranges::copy(spec.container->groups, std::back_inserter(identity.groups));
+  // The unpacker of images must be able to give files all that root in an image can.
+  const bool unpacks = std::ranges::count(spec.files.volumes, store::kImageDraftVolume,
+                                          &policies::PathGrant::path) > 0;
   return {.identity = std::move(identity),
           .user_name = account.name,
           .home = account.home,
           .filter = filter_for(spec, watching),
           .nested = spec.process.nested,
-          .umask = umask};
+          .umask = spec.container ? 022 : umask,
+          .has_dockers_root = request.image || unpacks,
+          .sudo = spec.process.sudo && request.image,
+          .container = spec.container};
 }
 
 protocol::Command make_command(const protocol::LaunchSpec& spec,

@@ -32,6 +32,10 @@ SandboxInstance::SandboxInstance(const SupervisorContext& context, protocol::Lau
       request_(std::move(request)),
       hooks_(std::move(hooks)) {
   const sandbox::IdLease* lease = context.lease;
+  // The filter goes by the first, and root's capabilities by the second.
+  if (spec_.files.image.empty() == request_.image.has_value() ||
+      (spec_.container && !request_.image))
+    throw Error("the request and its policy differ over an image");
   result_.warnings = spec_.warnings;
   audit_ = std::make_unique<Audit>(context.loop, spec_, lease != nullptr,
                                    Audit::Hooks{hooks_.note,
@@ -57,12 +61,14 @@ SandboxInstance::SandboxInstance(const SupervisorContext& context, protocol::Lau
                      [this] { return has_opened_private_files(); }, hooks_.on_question,
                      [this](Budget budget) { exhaust(budget); },
                      [this](const Error& error) { fail(store::Status::kError, error); }});
-  plan_.network = {spec_.egress.loopback_listeners, spec_.egress.transparent_listeners};
+  plan_.network = {spec_.egress.loopback_listeners, spec_.egress.transparent_listeners,
+                   request_.image.has_value(), spec_.container ? spec_.container->host_number : 0};
   plan_.has_image = request_.image.has_value();
   if (!request_.image) system_links_ = SystemLinks::find_cached(context.store.path());
   plan_.linked_settings = system_links_.etc;
   if (request_.image) {
-    plan_.directories = {plan_.home, join_path("/", request_.image->directory)};
+    plan_.directories = {join_path("/", request_.image->directory)};
+    if (!spec_.container) plan_.directories.push_back(plan_.home);
     if (spec_.process.cwd.starts_with('/'))
       plan_.directories.push_back(normal_path(spec_.process.cwd));
   }
@@ -79,6 +85,7 @@ void SandboxInstance::populate(int directory, Inheritance inheritance,
       spec_.files, request_, plan_.identity, context_.mounts, context_.store,
       spec_.process.pass_env.contains("PATH") ? system_links_.opt : std::set<std::string>(),
       disk_->layers(), std::move(inheritance));
+  files_->fit_to(plan_);
   began_ = std::chrono::steady_clock::now();  // Copying a project is not the task's time.
   std::ranges::copy(files_->warnings(), std::back_inserter(result_.warnings));
   if (files_->image()) sandbox_->give_image(*files_->image());

@@ -315,7 +315,7 @@ void Task::inherit_loose_files(int layers) const {
   if (!lease_) return;
   change_owners(layers, [&](const Entry& entry) {
     const Owner owner{entry.status.st_uid, entry.status.st_gid};
-    if (entry.path == store::kImageLayer) return Owner{in_block(owner.uid), in_block(owner.gid)};
+    if (store::is_image_stack(entry.path)) return Owner{in_block(owner.uid), in_block(owner.gid)};
     return Owner{shift(owner.uid, ancestor_->on_host.uid, ours.uid),
                  shift(owner.gid, ancestor_->on_host.gid, ours.gid)};
   });

@@ -16,6 +16,7 @@
 #include "cli/review/turns_output.h"
 #include "engine/audit/audit.h"
 #include "engine/audit/learn/learn.h"
+#include "engine/images/image_store.h"
 #include "engine/report/report.h"
 #include "engine/rootless_store.h"
 #include "engine/tasks/evidence.h"
@@ -147,8 +148,9 @@ engine::FindingFilter finding_filter(const Invocation& invocation) {
   return filter;
 }
 
-int audit_command(const Invocation& invocation, const engine::Context& context) {
-  const engine::AuditRequest request{invocation.operands[0], finding_filter(invocation),
+int audit_one_task(const Invocation& invocation, const engine::Context& context,
+                   const std::string& task) {
+  const engine::AuditRequest request{task, finding_filter(invocation),
                                      invocation.value("--against")};
   if (invocation.has("--follow")) {
     if (request.against)
@@ -169,6 +171,31 @@ int audit_command(const Invocation& invocation, const engine::Context& context) 
     print_findings(result, request.against.has_value());
     engine::warn_of_losses(context, result.trail);
   }
+  return 0;
+}
+
+// "image:NAME" stands for each task of that image's build.
+int audit_command(const Invocation& invocation, const engine::Context& context) {
+  constexpr std::string_view kPrefix = "image:";
+  const std::string& operand = invocation.operands[0];
+  if (!operand.starts_with(kPrefix)) return audit_one_task(invocation, context, operand);
+  const std::string name = operand.substr(kPrefix.size());
+  const engine::Context holder = engine::store_of_image(context, name);
+  const engine::ImageStore images(holder);
+  const std::vector<std::string> tasks =
+      engine::ImageStore::tasks_of_build(images.config(images.find(name)));
+  for (const std::string& task : tasks) {
+    if (!holder.store().open_task(task))
+      throw Error(ErrorKind::kNotFound, format("task {} of the build has been removed", task),
+                  "build the image again, with --no-cache");
+  }
+  if (tasks.empty() && !invocation.json) tell(format("no task has run for the image {}", name));
+  if (invocation.json) print("{\"tasks\": [");
+  for (const std::string& task : tasks) {
+    if (&task != tasks.data()) print(invocation.json ? "," : "\n");
+    audit_one_task(invocation, holder, task);
+  }
+  if (invocation.json) print("]}\n");
   return 0;
 }
 

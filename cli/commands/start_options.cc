@@ -22,6 +22,14 @@ std::string read_input_file(const std::string& path, const Caller& caller) {
 
 }  // namespace
 
+pid_t tied_process(const Invocation& invocation) {
+  const std::optional<std::string> text = invocation.value("--tie");
+  const pid_t pid = text ? parse_number<pid_t>(*text).value_or(0) : 0;
+  if (text && pid <= 0)
+    throw Error(format("--tie: {} is no process id", *text), "give one, such as $$");
+  return pid;
+}
+
 engine::StartRequest start_request_of(const Invocation& invocation, const Caller& caller,
                                       protocol::Origin origin) {
   engine::StartRequest request{.origin = origin,
@@ -47,11 +55,7 @@ engine::StartRequest start_request_of(const Invocation& invocation, const Caller
   if (const std::optional<std::string> path = invocation.value("--input-file"))
     request.read_input = [path = *path, caller] { return read_input_file(path, caller); };
   if (invocation.has("--check")) request.checks = invocation.values("--check");
-  if (const std::optional<std::string> pid = invocation.value("--tie")) {
-    request.tied_to = parse_number<pid_t>(*pid).value_or(0);
-    if (request.tied_to <= 0)
-      throw Error(format("--tie: {} is no process id", *pid), "give one, such as $$");
-  }
+  request.tied_to = tied_process(invocation);
   return request;
 }
 

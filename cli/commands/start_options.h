@@ -18,4 +18,6 @@ std::vector<Option> start_options(std::initializer_list<Option> more);  // Those
 engine::StartRequest start_request_of(const Invocation& invocation, const Caller& caller,
                                       protocol::Origin origin);
 
+pid_t tied_process(const Invocation& invocation);  // Of --tie, or 0.
+
 }  // namespace stockade::cli

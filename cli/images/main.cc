@@ -1,20 +1,28 @@
-// stockade-image: carries out `stockade image` and `stockade pack`. An import also runs this
+// stockade-image: carries out `stockade image`, `pack` and `up`. An import also runs this
 // program inside a sandbox, to unpack the archive.
 
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
+#include <map>
 #include <string>
 #include <vector>
 
 #include "base/console.h"
 #include "base/json.h"
+#include "base/text.h"
+#include "cli/commands/start_options.h"
 #include "cli/handover.h"
+#include "engine/images/archive/building.h"
 #include "engine/images/archive/importing.h"
+#include "engine/images/archive/member_images.h"
 #include "engine/images/archive/pack.h"
 #include "engine/images/archive/unpacker.h"
+#include "engine/images/dockerfile/stage_planner.h"
 #include "engine/images/inventory.h"
+#include "engine/run/container_policy.h"
 #include "policies/units.h"
 #include "store/result.h"
 
@@ -71,6 +79,110 @@ int image_commit(const Invocation& invocation, const engine::Context& context) {
   return print_added(invocation, context, engine::commit_image(context, request));
 }
 
+void show_output(std::string_view bytes) {
+  write_all(STDERR_FILENO, bytes);
+}
+
+// A name with no value takes the caller's, if there is one.
+std::map<std::string, std::string> assignments_in(const Invocation& invocation, const char* flag) {
+  std::map<std::string, std::string> all;
+  for (const std::string& word : invocation.values(flag)) {
+    const auto [name, value] = engine::split_assignment(word);
+    if (value || std::getenv(name.c_str()))
+      all[name] = value.value_or(environment_variable(name.c_str()));
+  }
+  return all;
+}
+
+std::pair<std::string, std::string> read_secret(const std::string& options,
+                                                const Caller& caller) try {
+  std::map<std::string, std::string> given;
+  for (const std::string_view option : split(options, ',')) {
+    const auto [name, value] = engine::split_assignment(option);
+    if (!value || !is_among(name, "id src source env type"))
+      throw Error(format("{} is no option of it", name));
+    given[name == "source" ? "src" : name] = *value;
+  }
+  const std::string id = given["id"];
+  if (id.empty()) throw Error("it has no id");
+  const AsCaller as_caller(caller);
+  if (given.contains("src") && given["type"] != "env")
+    return {id, read_file(AT_FDCWD, caller.expand(given["src"]), 1 << 20)};
+  const std::string variable = given.contains("env")   ? given["env"]
+                               : given.contains("src") ? given["src"]
+                                                       : id;
+  if (!std::getenv(variable.c_str())) throw Error(format("the variable {} is not set", variable));
+  return {id, environment_variable(variable.c_str())};
+} catch (const Error& error) {
+  throw error.at("--secret").with_cure("write id=NAME,src=FILE or id=NAME,env=VARIABLE");
+}
+
+int image_build(const Invocation& invocation, const engine::Context& context) {
+  engine::BuildRequest request{.folder = source_operand(invocation, "build CONTEXT NAME"),
+                               .dockerfile = invocation.value("--file").value_or(""),
+                               .name = new_image(invocation).name.value_or(""),
+                               .arguments = assignments_in(invocation, "--build-arg"),
+                               .target = invocation.value("--target").value_or(""),
+                               .policy = engine::container_policy(context, invocation.policy, {}),
+                               .uses_cache = !invocation.has("--no-cache"),
+                               .may_pull = !invocation.has("--no-pull")};
+  if (invocation.has("--dry-run")) {
+    const engine::BuildResult listed = engine::list_build_steps(context, request);
+    std::string text;
+    for (const auto& step : listed.steps)
+      text += printable(format("{}: {}", step.place, step.text)) + "\n";
+    print(invocation.json ? to_indented_json(Object{{"steps", listed.steps_to_value()}}) : text);
+    return 0;
+  }
+  if (request.name.empty())
+    throw Error("the new image has no name", "stockade image build CONTEXT NAME");
+  for (const std::string& secret : invocation.values("--secret"))
+    request.secrets.insert(read_secret(secret, context.caller));
+  if (!invocation.quiet) request.on_output = show_output;
+  const engine::BuildResult built = engine::build_image(context, request);
+  if (!invocation.json) return print_added(invocation, context, built.image);
+  Value described =
+      engine::describe_image(context, built.image.name, built.image.digest).to_value();
+  described.add("steps", built.steps_to_value());
+  print(to_indented_json(described));
+  return 0;
+}
+
+int up_command(const Invocation& invocation, const engine::Context& context) {
+  const std::vector<std::string> profiles = invocation.values("--profile");
+  const engine::UpRequest request{.files = invocation.values("--file"),
+                                  .name = invocation.value("--name"),
+                                  .profiles = {profiles.begin(), profiles.end()},
+                                  .env_file = invocation.value("--env-file"),
+                                  .variables = assignments_in(invocation, "--set"),
+                                  .policy = invocation.policy,
+                                  .labels = invocation.values("--label"),
+                                  .is_trusted = invocation.has("--trust"),
+                                  .idles = invocation.has("--idle"),
+                                  .may_pull = !invocation.has("--no-pull"),
+                                  .tied_to = tied_process(invocation)};
+  if (invocation.has("--dry-run")) {
+    print(to_indented_json(engine::GroupPlan::of(context, request).to_value()));
+    return 0;
+  }
+  const engine::UpResult group = engine::start_group(
+      context, request,
+      engine::image_finder_for(context, request,
+                               invocation.quiet ? [](std::string_view) {} : show_output));
+  print(invocation.json ? to_indented_json(group.to_value()) : group.name + "\n");
+  return 0;
+}
+
+int image_prune(const Invocation& invocation, const engine::Context& context) {
+  if (invocation.operands.size() > 1)
+    throw Error("prune takes no name", "stockade image rm NAME...");
+  const engine::RemoveImagesResult result = engine::prune_images(context);
+  if (invocation.json) print(to_indented_json(result.to_value()));
+  if (!invocation.json && !invocation.quiet)
+    tell(format("removed {} steps of builds and unnamed images", result.removed.size()));
+  return 0;
+}
+
 int image_ls(const Invocation& invocation, const engine::Context& context) {
   const engine::ImageList list = engine::list_images(context, name_operands(invocation));
   if (invocation.json) {
@@ -105,13 +217,23 @@ int pack_command(const Invocation& invocation, const engine::Context& context) {
 
 int image_or_pack(const Invocation& invocation, const engine::Context& context) {
   if (invocation.name == "pack") return pack_command(invocation, context);
+  if (invocation.name == "up") return up_command(invocation, context);
   const std::string& verb = invocation.operands[0];
+  if (verb == "build") return image_build(invocation, context);
+  for (const char* flag :
+       {"--file", "--build-arg", "--target", "--secret", "--no-cache", "--no-pull", "--dry-run"}) {
+    if (invocation.has(flag)) throw Error(format("{} is for image build", flag), "leave it off");
+  }
+  if (!invocation.policy.files.empty() || !invocation.policy.settings.empty())
+    throw Error("a policy is for image build", "leave it off");
+  if (verb == "prune") return image_prune(invocation, context);
   if (verb == "ls") return image_ls(invocation, context);
   if (verb == "import") return image_import(invocation, context);
   if (verb == "pull") return image_pull(invocation, context);
   if (verb == "commit") return image_commit(invocation, context);
   if (verb == "rm") return image_rm(invocation, context);
-  throw Error(format("there is no command image {}", verb), "use ls, import, pull, commit or rm");
+  throw Error(format("there is no command image {}", verb),
+              "use ls, build, import, pull, commit, rm or prune");
 }
 
 }  // namespace

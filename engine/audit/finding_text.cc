@@ -78,6 +78,7 @@ std::string description_of(const Finding& finding) {
       return subject.empty() ? details["how"].text()
                              : format("{}: {}", subject, details["how"].text());
     case Kind::kHost:
+      if (details.find("peer")) return subject + " (in the group)";
       if (count == 0) return subject;
       return format(
           "{}{}: {} sent, {} received, {}{}", subject,

@@ -269,6 +269,28 @@ void Trail::take_connection(const Value& event, bool is_inbound) {
   if (!is_setting_up) known.details.set("setup_only", false);
 }
 
+void Trail::take_peer(const Value& event) {
+  const bool is_inbound = event["inbound"].flag();
+  const std::string port = format("{}/{}", event["port"].integer(), event["protocol"].text());
+  const std::string& peer = event["host"].text();
+  const Finding found{
+      .kind = Kind::kHost,
+      .subject = is_inbound ? format("{} from {}", port, peer) : format("{}:{}", peer, port),
+      .details = Object{{"host", peer},
+                        {"port", event["port"]},
+                        {"protocol", event["protocol"]},
+                        {"peer", true},
+                        {"sent", 0},
+                        {"received", 0},
+                        {"count", 0},
+                        {"failed", 0},
+                        {"addresses", Value::Array{}},
+                        {"by_proxy", false},
+                        {"inbound", is_inbound},
+                        {"setup_only", false}}};
+  add("g" + found.subject, found, event);
+}
+
 void Trail::take_request(const Value& event) {
   const std::string place =
       host_and_port(event["host"].text(), std::to_string(event["port"].integer()));
@@ -292,6 +314,8 @@ void Trail::take_network(const std::string& type, const Value& event) {
   Run& run = runs_.back();
   if (type == "connection" || type == "inbound") {
     take_connection(event, type == "inbound");
+  } else if (type == "peer") {
+    take_peer(event);
   } else if (type == "request") {
     take_request(event);
   } else if (type == "connection_ended" || type == "reply") {

@@ -109,6 +109,7 @@ class Trail {
   void take_transition(const Value& event);
   void take_network(const std::string& type, const Value& event);
   void take_connection(const Value& event, bool is_inbound);
+  void take_peer(const Value& event);
   void take_request(const Value& event);
   void take_files(const Value& event);
   void take_file(Finding found, const Value& entry);

@@ -19,12 +19,17 @@ namespace stockade::engine {
 namespace {
 
 constexpr const char* kNames = "images/names";
+constexpr const char* kAliasPrefix = ".alias-";
 constexpr std::string_view kAlgorithm = "sha256:";
 
 // A name is stored as a file, with a plus for each slash. No valid name has a plus.
 std::string swapped(std::string text, char from, char to) {
   std::ranges::replace(text, from, to);
   return text;
+}
+
+std::string file_of_alias(const std::string& alias) {
+  return kAliasPrefix + sha256_hex(alias);
 }
 
 }  // namespace
@@ -46,23 +51,36 @@ Fd ImageStore::hold() const {
   return directory;
 }
 
+std::optional<std::string> ImageStore::digest_named(const std::string& name) const {
+  return access().read_if_present(store_.directory(kNames).get(),
+                                  swapped(full_name(name), '/', '+'));
+}
+
 std::string ImageStore::find(const std::string& name) const {
   const bool is_digest = name.starts_with(kAlgorithm);
-  if (auto digest = is_digest ? std::nullopt
-                              : access().read_if_present(store_.directory(kNames).get(),
-                                                         swapped(full_name(name), '/', '+')))
-    return *digest;
+  if (auto digest = is_digest ? std::nullopt : digest_named(name)) return *digest;
+  if (const size_t at = name.find("@sha256:"); at != std::string::npos) {
+    if (std::optional<std::string> digest = find_alias(name.substr(at + 1))) return *digest;
+  }
   const std::string digits = name.substr(is_digest ? kAlgorithm.size() : 0);
+  if (digits.size() == 64 && from_hex(digits) &&
+      access().status_at(store_.directory(Image::kConfigs).get(), digits))
+    return digits;
   std::vector<std::string> found = digests();
   std::erase_if(found, [&](const std::string& digest) {
     return digits.size() < 12 || !digest.starts_with(digits);
   });
   if (found.empty() && !is_digest) {
-    // Docker saves "debian" as "docker.io/library/debian", and users write the short form.
-    const std::string rest =
-        (name.find('/') == std::string::npos ? "library/" : "") + full_name(name);
-    for (const auto& [whole, digest] : digests_by_name()) {
-      if (whole.substr(whole.find('/') + 1) == rest) found.push_back(digest);
+    // Docker saves "debian" as "REGISTRY/library/debian", and users write either form.
+    const std::string wanted = full_name(name);
+    const auto is_long_form = [](const std::string& whole, const std::string& brief) {
+      const std::string rest = whole.substr(whole.find('/') + 1);
+      return rest == "library/" + brief || (brief.find('/') != std::string::npos && rest == brief);
+    };
+    for (const auto& [stored, digest] : digests_by_name()) {
+      if (is_long_form(stored, wanted) ||
+          (stored.find('/') == std::string::npos && is_long_form(wanted, stored)))
+        found.push_back(digest);
     }
   }
   if (found.size() == 1) return found[0];
@@ -77,7 +95,7 @@ Value ImageStore::config(const std::string& digest) const {
 
 Value ImageStore::with_layers(Value config, const std::vector<std::string>& digests) {
   Value layers = config["rootfs"];
-  Value all = layers["diff_ids"];
+  Value all = layers["diff_ids"].is_null() ? Value::Array{} : layers["diff_ids"].items();
   Value history = config["history"];
   for (const std::string& digest : digests) {
     all.push("sha256:" + digest);
@@ -122,6 +140,49 @@ store::ImageNode ImageStore::open(const std::vector<std::string>& ids) const {
 void ImageStore::give_name(const std::string& digest, const std::string& name) const {
   access().replace_file_durably(store_.directory(kNames).get(), swapped(full_name(name), '/', '+'),
                                 digest);
+}
+
+void ImageStore::give_alias(const std::string& digest, const std::string& alias) const {
+  access().replace_file(store_.directory(kNames).get(), file_of_alias(alias), digest);
+}
+
+std::optional<std::string> ImageStore::find_alias(const std::string& alias) const {
+  std::optional<std::string> digest =
+      access().read_if_present(store_.directory(kNames).get(), file_of_alias(alias));
+  const bool is_stored = digest && digest->size() == 64 &&
+                         access().status_at(store_.directory(Image::kConfigs).get(), *digest);
+  return is_stored ? digest : std::nullopt;
+}
+
+void ImageStore::forget_stale_aliases() const {
+  const Fd names = store_.directory(kNames);
+  const std::vector<std::string> stored = digests();
+  for (const std::string& file : access().list_directory(names.get())) {
+    if (file.starts_with(kAliasPrefix) &&
+        std::ranges::count(stored, access().read_file(names.get(), file)) == 0)
+      access().remove_tree(names.get(), file);
+  }
+}
+
+bool ImageStore::is_step(const Value& config) {
+  return config["stockade"].is<Object>() && config["stockade"].find("step");
+}
+
+std::vector<std::string> ImageStore::tasks_of_build(const Value& config) {
+  const Value* tasks = config["stockade"].is<Object>() ? config["stockade"].find("tasks") : nullptr;
+  return tasks ? tasks->texts() : std::vector<std::string>();
+}
+
+std::vector<std::string> ImageStore::layer_ids(const Value& config) const {
+  std::vector<std::string> ids = store::ids_of(store::image_stack(config, layers()));
+  std::erase(ids, store::kFrameLayer);
+  return ids;
+}
+
+store::View ImageStore::view(const Value& config) const {
+  store::Layers stack;
+  for (const std::string& id : layer_ids(config)) stack.push_back({id});
+  return {{}, layers().open(stack), store::Marks::kUser, {}, access()};
 }
 
 void ImageStore::drop_abandoned_draft() const {

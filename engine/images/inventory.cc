@@ -71,7 +71,8 @@ void add_images(const Context& context, const std::vector<std::string>& names, I
       named.insert(digest);
     }
     for (const std::string& digest : images.digests()) {
-      if (!named.contains(digest)) digests.emplace(std::nullopt, digest);
+      if (!named.contains(digest) && !ImageStore::is_step(images.config(digest)))
+        digests.emplace(std::nullopt, digest);
     }
   }
   for (const auto& [name, digest] : digests)
@@ -101,7 +102,8 @@ ImageDescription describe_image(const Context& context, std::optional<std::strin
                          .layers = store::layer_digests_in(config),
                          .settings = config["config"],
                          .runs_rootless = context.is_admitted && context.launcher.empty()};
-  for (const std::string& layer : image.layers) image.bytes += images.layers().size(layer);
+  for (const std::string& layer : images.layer_ids(config))
+    image.bytes += images.layers().size(layer);
   return image;
 }
 
@@ -137,6 +139,26 @@ RemoveImagesResult remove_images(const Context& context, const RemoveImagesReque
       result.removed.push_back(name);
     }
     holder.broker->release_image_layers(images.store());
+    images.forget_stale_aliases();
+  }
+  return result;
+}
+
+RemoveImagesResult prune_images(const Context& context) {
+  RemoveImagesResult result;
+  for (const Context& holder : all_stores(context)) {
+    const ImageStore images(holder);
+    const Fd held = images.hold();
+    std::set<std::string> named;
+    for (const auto& [name, digest] : images.digests_by_name()) named.insert(digest);
+    for (const std::string& digest : images.digests()) {
+      const std::string name = "sha256:" + digest;
+      if (!named.contains(digest) &&
+          !remove_image(holder, images, name, ImageStore::is_step(images.config(digest))))
+        result.removed.push_back(name);
+    }
+    holder.broker->release_image_layers(images.store());
+    images.forget_stale_aliases();
   }
   return result;
 }

@@ -49,5 +49,7 @@ struct RemoveImagesResult {
 // Removes the images, and then the layers that nothing uses. If an image has other names, only the
 // given name is removed. Throws kNotFound at a name that matches no image.
 RemoveImagesResult remove_images(const Context& context, const RemoveImagesRequest& request);
+// Removes the cache of builds, and each image that has no name and that no stored task uses.
+RemoveImagesResult prune_images(const Context& context);
 
 }  // namespace stockade::engine

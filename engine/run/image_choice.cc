@@ -33,21 +33,33 @@ std::vector<std::string> texts_in(const Value& config, const char* key) {
   return texts;
 }
 
+void set_variable(Value& settings, const std::string& name, const std::string& value) {
+  std::vector<std::string> all = texts_in(Object{{"config", settings}}, "Env");
+  auto entry = std::ranges::find_if(
+      all, [&](const std::string& one) { return one.starts_with(name + "="); });
+  if (entry == all.end()) entry = all.emplace(all.end());
+  *entry = format("{}={}", name, value);
+  settings.set("Env", Value::list(all));
+}
+
 Image choose_image(const Context& context, const policies::Policy& policy,
-                   const protocol::RunRequest& request) {
+                   const protocol::RunRequest& request, bool is_container) {
   const ImageStore image_store(context);
   const policies::FilePolicy& files = policy.files;
   const std::string digest =
       image_store.find(request.image ? "sha256:" + request.image->digest : files.image);
   const Value config = image_store.config(digest);
-  Image image{files.image, digest, store::ids_of(store::image_stack(config)),
+  Image image{files.image, digest, store::ids_of(store::image_stack(config, image_store.layers())),
               texts_in(config, "Env"), text_in(config, "User")};
 
   const store::ImageNode root = image_store.open(image.layers);
-  image.account = image.account_of(policy.process.user, [&](const char* path) {
-    const std::optional<store::ImageNode> file = root.find(path);
-    return file && S_ISREG(file->status().st_mode) ? read_all(file->open().get()) : "";
-  });
+  image.account = image.account_of(
+      policy.process.user,
+      [&](const char* path) {
+        const std::optional<store::ImageNode> file = root.find(path);
+        return file && S_ISREG(file->status().st_mode) ? read_all(file->open().get()) : "";
+      },
+      is_container);
 
   // A task whose work is to be checked starts in its workspace, not in the image's WorkingDir.
   const bool has_workspace = files.mode != policies::WorkspaceMode::kNone;

@@ -13,7 +13,10 @@ namespace stockade::engine {
 // Returns the image that a policy names. A fork or a resumed task keeps the image that `request`
 // already has, whatever the name means now.
 Image choose_image(const Context& context, const policies::Policy& policy,
-                   const protocol::RunRequest& request);
+                   const protocol::RunRequest& request, bool is_container);
+
+// Sets a variable in the "config" table of an image's configuration.
+void set_variable(Value& settings, const std::string& name, const std::string& value);
 
 // Returns an image's Entrypoint and Cmd, which run if the task is given no command.
 std::vector<std::string> command_of_image(const Context& context, const std::string& name);

@@ -138,12 +138,14 @@ Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
   if (widest.has_network() &&
       policies::Access(widest, network_config).reaches_beyond_loopback(false))
     secrets.add_proxy(config);
-  if (!policy.files.image.empty()) request.image = choose_image(context, policy, request);
+  if (!policy.files.image.empty())
+    request.image = choose_image(context, policy, request, plan.container.has_value());
   const CredentialFiles credentials =
       network_config.providers.empty() && !plan.hides_credentials
           ? CredentialFiles()
           : CredentialFiles::find(context, policy.files, request.origin_id, request.origin_turn);
-  const Variables passed = passed_variables(policy.process, request.image);
+  Variables passed = passed_variables(policy.process, request.image);
+  for (const auto& [name, value] : plan.unrecorded_variables) passed[name] = value;
   HostFindings found = find_on_this_host(policy, passed, context.caller);
   add_registry_settings(found, registries, policy, passed);
   add_push_settings(found, policy);
@@ -169,6 +171,7 @@ Secrets resolve_on_this_host(const Context& context, const RunPlan& plan,
   protocol::LaunchSpec& spec = request.spec =
       launch_spec_for(enforced, network_config, request.harness);
   spec.egress.revoked = revoked;
+  spec.container = plan.container;
   spec.files.volumes = volumes_in_project(policy.files, context.caller);
   spec.files.kept_refs = kept_refs.repositories;
   spec.files.substitutes = credentials.substitutes;

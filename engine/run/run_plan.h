@@ -70,6 +70,8 @@ struct RunPlan {
   bool is_login = false;           // The task is a provider's own client, signing in or refreshing.
   std::map<std::string, std::string> seeds;  // As FilePolicy::seeds.
   std::vector<FoundCredential> credentials;  // Beyond those that the policy names.
+  std::optional<Container> container;
+  std::map<std::string, std::string> unrecorded_variables;  // Such as the secrets of a build.
 
   bool runs_harness() const { return request.harness.has_value(); }
   // The harness's digest, or for a command the policy's.

@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "base/digest.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "engine/tasks/turns.h"
@@ -84,6 +85,11 @@ store::TaskRecord Tasks::find_last(Intent intent) const {
   return std::move(*other);
 }
 
+std::string name_of_member(const std::string& group, const std::string& service) {
+  std::string name = format("{}.{}", group, service);
+  return name.size() <= 64 ? name : format("{:.47}.{:.16}", name, sha256_hex(name));
+}
+
 store::TaskRecord Tasks::find(const std::string& name, Intent intent) const {
   if (name == store::kLastLink) return find_last(intent);
   if (const size_t at = name.find('@'); at != std::string::npos && at > 0) {
@@ -92,6 +98,9 @@ store::TaskRecord Tasks::find(const std::string& name, Intent intent) const {
                        "commit, and cp out of it",
                        name.substr(0, at)));
   }
+  if (const size_t slash = name.find('/');
+      slash != std::string::npos && slash > 0 && slash == name.rfind('/'))
+    return find(name_of_member(name.substr(0, slash), name.substr(slash + 1)), intent);
   std::optional<store::TaskRecord> record = store_.open_task(name);
   if (!record) record = store_.follow(store::name_link(name));
   if (record && record->is_whole()) return std::move(*record);

@@ -41,8 +41,8 @@ class Tasks {
   const Context& context() const { return context_; }
   const store::Store& store() const { return store_; }
 
-  // Takes an id, a unique prefix of an id, a task's name, or "last". Throws kNotFound if no task
-  // matches, with the candidates in the cure.
+  // Takes an id, a unique prefix of an id, a task's name, GROUP/SERVICE, or "last". Throws
+  // kNotFound if no task matches, with the candidates in the cure.
   store::TaskRecord find(const std::string& name, Intent intent = Intent::kChange) const;
   // Like find(), but also takes TASK@N, and then returns the task as it was at that turn.
   store::TaskRecord find_with_turn(const std::string& name, Intent intent = Intent::kChange) const;
@@ -97,6 +97,9 @@ class Tasks {
   const Context& context_;
   store::Store store_;
 };
+
+// Returns the name of a member's task, which GROUP/SERVICE stands for.
+std::string name_of_member(const std::string& group, const std::string& service);
 
 // Cleans up after every task whose supervisor has died. If that cannot be done, this warns and
 // returns false.

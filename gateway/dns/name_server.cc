@@ -8,6 +8,7 @@
 #include <list>
 
 #include "base/inside.h"
+#include "base/text.h"
 #include "gateway/io/fiber.h"
 #include "gateway/io/stream.h"
 #include "gateway/refusal.h"
@@ -34,6 +35,14 @@ NameServer::Step NameServer::consider(const dns::Query& query) {
     if (query.type() != dns::kA) return dns::Answer{};
     return dns::Answer{.records = {dns::Record::address(kLoopback4)}};
   }
+  const auto& peers = gateway_.policy.network.peers;
+  if (const auto peer = peers.find(lower_case(query.name())); peer != peers.end()) {
+    dns::Answer answer;
+    for (const Address& address : peer->second) {
+      if (query.type() == dns::kA) answer.records.push_back(dns::Record::address(address));
+    }
+    return answer;
+  }
   const bool is_forwarded = !dns::forwarded_type_name(query.type()).empty();
   const std::string host = !name          ? query.name()
                            : is_forwarded ? access.host_of_lookup(*name)
@@ -56,6 +65,10 @@ NameServer::Step NameServer::consider(const dns::Query& query) {
 NameServer::Step NameServer::consider_address(const dns::Query& query,
                                               const Address& address) const {
   if (query.type() != dns::kPtr) return dns::Answer{dns::Code::kNoSuchName};
+  for (const auto& [peer, addresses] : gateway_.policy.network.peers) {
+    if (addresses == std::vector{address})
+      return dns::Answer{.records = {dns::Record::pointer(peer)}};
+  }
   if (const std::string* name = gateway_.addresses.name_at(address))
     return dns::Answer{.records = {dns::Record::pointer(*name)}};
   const std::optional<std::string> name = policies::normal_host(query.name());

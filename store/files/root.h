@@ -14,7 +14,9 @@ inline constexpr const char* kHomeLayer = "home";
 inline constexpr const char* kTmpLayer = "tmp";
 inline constexpr const char* kVarTmpLayer = "var-tmp";
 // With an image, this replaces the three above.
-inline constexpr const char* kImageLayer = "image";
+inline constexpr const char* kImageLayer = "root";
+// The same in tasks that were stored with "user." marks there even under root.
+inline constexpr const char* kUserMarkedImageLayer = "image";
 inline constexpr const char* kConversationFile = "conversation.jsonl";
 // Says that no private file has been opened. A fork or a later run inherits it. An open removes the
 // mark, so recording one needs no free space.

@@ -145,13 +145,20 @@ std::vector<std::string> captured_layers(const TaskRecord& record) {
 
 }  // namespace
 
-// An image's layers have one form for root and for ordinary users.
+bool is_image_stack(const std::string& name) {
+  return name == kImageLayer || name == kUserMarkedImageLayer;
+}
+
+const char* image_stack_name(const Stacks& stacks) {
+  return stacks.contains(kUserMarkedImageLayer) ? kUserMarkedImageLayer : kImageLayer;
+}
+
 Marks marks_of(bool privileged, const std::string& name) {
-  return privileged && name != kImageLayer ? Marks::kTrusted : Marks::kUser;
+  return privileged && name != kUserMarkedImageLayer ? Marks::kTrusted : Marks::kUser;
 }
 
 Owner layer_user(Owner on_host, bool privileged, const std::string& name) {
-  if (!privileged || name != kImageLayer) return on_host;
+  if (!privileged || !is_image_stack(name)) return on_host;
   return {on_host.uid - on_host.uid % kUnmappedIdCount,
           on_host.gid - on_host.gid % kUnmappedIdCount};
 }
@@ -162,6 +169,10 @@ View view_of(const TaskRecord& record, int files, const std::string& name, Hidde
 
 View own_view_of(const TaskRecord& record, int files, const std::string& name) {
   return open_view(record, files, name, false, {});
+}
+
+View whole_view_of_image(const TaskRecord& record, int files) {
+  return view_of(record, files, image_stack_name(record.definition().stacks), {});
 }
 
 View base_view_of(const TaskRecord& record, const Definition& definition, const std::string& name,

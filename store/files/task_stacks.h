@@ -17,6 +17,12 @@ Marks marks_of(bool privileged, const std::string& name);
 // whichever user a run has, so their layers name the first id of the run's block.
 Owner layer_user(Owner on_host, bool privileged, const std::string& name);
 
+// Returns all that a task in an image sees of that image.
+View whole_view_of_image(const TaskRecord& record, int files);
+bool is_image_stack(const std::string& name);
+// Returns the name that the stack of an image has among `stacks`, or would get.
+const char* image_stack_name(const Stacks& stacks);
+
 // Returns one writable directory as the task saw it. Hold the task's lock, or have it frozen.
 View view_of(const TaskRecord& record, int files, const std::string& name, HiddenPaths hidden = {});
 // Returns only what the task and its ancestors wrote there.

@@ -1,5 +1,7 @@
 #include "store/layers/image_layers.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <map>
 
@@ -9,14 +11,18 @@
 #include "base/json.h"
 #include "base/os/bounded_wait.h"
 #include "base/path.h"
+#include "store/layers/entry_copier.h"
 
 namespace stockade::store {
 namespace {
 
+constexpr const char* kMarkedFile = "marked";  // In a layer's directory.
+
 Layers stack_of_stored_image(const std::string& state, const std::string& digest) {
   return image_stack(
       parse_json(read_file(AT_FDCWD, format("{}/{}/{}", state, Image::kConfigs, digest)),
-                 "the image's configuration"));
+                 "the image's configuration"),
+      LayerStore(state));
 }
 
 // Returns the names under which the stored images are to hold each layer.
@@ -51,10 +57,11 @@ bool is_held_by_an_image(const LayerStore& store, const std::string& id) {
 
 std::vector<std::string> layer_digests_in(const Value& config) {
   constexpr std::string_view kAlgorithm = "sha256:";
-  std::vector<std::string> layers = config["rootfs"]["diff_ids"].texts();
-  if (layers.empty() || layers.size() > Image::kMostLayers)
+  const Value& listed = config["rootfs"]["diff_ids"];
+  std::vector<std::string> layers = listed.is_null() ? std::vector<std::string>() : listed.texts();
+  if (layers.size() > Image::kMostLayers)
     throw Error(format("the image has {} layers", layers.size()),
-                format("give it from 1 to {}", Image::kMostLayers));
+                format("give it at most {}", Image::kMostLayers));
   for (std::string& layer : layers) {
     if (!layer.starts_with(kAlgorithm) || layer.size() != kAlgorithm.size() + 64 ||
         !from_hex(layer.substr(kAlgorithm.size())))
@@ -64,14 +71,42 @@ std::vector<std::string> layer_digests_in(const Value& config) {
   return layers;
 }
 
-Layers image_stack(const Value& config) {
+std::vector<std::string> new_layer_ids_in(const Value& config) {
+  std::vector<std::string> ids = layer_digests_in(config);
+  std::string beneath;
+  for (std::string& id : ids) beneath = id = sha256_hex(format("{} {}", beneath, id));
+  return ids;
+}
+
+Layers image_stack(const Value& config, const LayerStore& store) {
   Layers stack = {{kFrameLayer}};
   const std::vector<std::string> digests = layer_digests_in(config);
-  for (auto digest = digests.rbegin(); digest != digests.rend(); ++digest) {
+  const std::vector<std::string> ids = new_layer_ids_in(config);
+  for (size_t index = ids.size(); index-- > 0;) {
+    const std::string& id = store.has_tree(ids[index]) ? ids[index] : digests[index];
     // The kernel refuses an overlay that has the same layer twice.
-    if (std::ranges::count(stack, *digest, &Layer::id) == 0) stack.push_back({*digest});
+    if (std::ranges::count(stack, id, &Layer::id) == 0) stack.push_back({id});
   }
   return stack;
+}
+
+void add_trusted_marks(const LayerStore& store, const Layers& layers) {
+  const Fd all = store.directory();
+  for (const Layer& layer : layers) {
+    const std::string done = join_path(layer.id, kMarkedFile);
+    if (status_at(all.get(), done)) continue;
+    bool has_marks = false;
+    walk_tree(store.open({layer}).at(0).get(), [&](const Entry& entry) {
+      if (!S_ISDIR(entry.status.st_mode)) return;
+      const Fd directory = open_beneath(entry.parent, entry.name, O_RDONLY | O_DIRECTORY);
+      if (!FileAccess::direct().read_xattr(directory.get(), mark_name(Marks::kUser, "opaque")))
+        return;
+      mark_opaque(directory.get(), Marks::kTrusted);
+      has_marks = true;
+    });
+    if (has_marks) check(syncfs(open_at(all.get(), ".", O_RDONLY).get()), "sync the image");
+    open_at(all.get(), done, O_WRONLY | O_CREAT, S_IRUSR);
+  }
 }
 
 Layers hold_image_layers(const std::string& state, const std::string& digest,

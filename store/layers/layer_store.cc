@@ -121,6 +121,10 @@ void LayerStore::adopt(int parent, const std::string& name, const std::string& i
   }
 }
 
+bool LayerStore::has_tree(const std::string& id) const {
+  return access_->status_at(AT_FDCWD, join_path(path_of(id), kTree)).has_value();
+}
+
 bool LayerStore::try_hold(const std::string& id, const std::string& holder) const try {
   hold({id}, holder);
   return status_at(AT_FDCWD, join_path(path_of(id), kTree)).has_value();

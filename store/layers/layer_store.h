@@ -56,6 +56,7 @@ class LayerStore {
   // is.
   void adopt(int parent, const std::string& name, const std::string& id,
              const std::vector<std::string>& holders) const;
+  bool has_tree(const std::string& id) const;
   // Returns false, and may hold nothing, unless the layer exists and has its tree.
   bool try_hold(const std::string& id, const std::string& holder) const;
   // Throws an error with the code ENOENT if a layer has been removed.

@@ -64,7 +64,8 @@ void Audit::begin(int root, pid_t init, const sandbox::Identity& identity,
     fields.push_back({"unwatched", Value::list(files_->coverage().unwatched)});
   }
   log_.note("audit", std::move(fields));
-  if (spec_.process.may_make_namespaces() || spec_.process.allow_syscalls.contains("chroot"))
+  if (spec_.process.may_make_namespaces() ||
+      (spec_.files.image.empty() && spec_.process.allow_syscalls.contains("chroot")))
     log_.record_loss("the task may make mounts of its own, in which the audit cannot follow it", 0);
   if (has_files && spec_.process.allow_syscalls.contains("io_uring_setup"))
     log_.record_loss("the task may use io_uring, which no filter sees", 0);
@@ -75,7 +76,8 @@ void Audit::begin(int root, pid_t init, const sandbox::Identity& identity,
                              spec_.audit == policies::AuditLevel::kTrace,
                              [this](const SocketAddress& address, const sandbox::HeldCall& call) {
                                remember_connector(address, call);
-                             }});
+                             },
+                             !spec_.files.image.empty()});
 }
 
 // Fanotify resolves a path when its event is read, so a call that may rename a file waits too.

@@ -44,15 +44,23 @@ std::string directory_of(const sandbox::HeldCall& call,
   return size < 0 ? kUnknown : std::string(path.data(), size);
 }
 
+// Returns the directory that the thread has made its root, or "" if it has the task's.
+std::string chroot_of(pid_t thread) {
+  std::array<char, PATH_MAX> path;
+  const ssize_t size = readlink(format("/proc/{}/root", thread).c_str(), path.data(), path.size());
+  if (size < 0 && errno == ENAMETOOLONG) return kUnknown;
+  return size > 1 ? std::string(path.data(), size) : "";
+}
+
 // An empty path means the descriptor itself. Its open was recorded already, so its path is returned
 // only for an exec or a link.
 std::string path_in(const sandbox::HeldCall& call, const policies::WatchedCall::Operand& operand,
-                    ThreadMemory& memory, Act act) {
+                    ThreadMemory& memory, Act act, const std::string& root = {}) {
   if (operand.path == policies::WatchedCall::kNone || call.arguments.at(operand.path) == 0)
     return {};
   std::string path = memory.text(call.arguments.at(operand.path), PATH_MAX);
-  if (path.starts_with('/') || (path.empty() && act != Act::kExecute && act != Act::kLink))
-    return path;
+  if (path.starts_with('/')) return root + path;
+  if (path.empty() && act != Act::kExecute && act != Act::kLink) return path;
   return join_path(directory_of(call, operand), path);
 }
 
@@ -68,8 +76,9 @@ std::string path_named_by(const sandbox::HeldCall& call,
 CallRecorder::Request CallRecorder::read_request(const sandbox::HeldCall& call,
                                                  const policies::WatchedCall& kind) {
   ThreadMemory memory(call.thread);
-  Request request{path_in(call, kind.first, memory, kind.act),
-                  path_in(call, kind.second, memory, kind.act)};
+  chroot_ = settings_.may_chroot ? chroot_of(call.thread) : "";
+  Request request{path_in(call, kind.first, memory, kind.act, chroot_),
+                  path_in(call, kind.second, memory, kind.act, chroot_)};
   request.flags = kind.flags != policies::WatchedCall::kNone ? call.arguments.at(kind.flags)
                   : kind.act == Act::kOpen                   ? O_WRONLY | O_CREAT
                                                              : 0;
@@ -140,7 +149,7 @@ void CallRecorder::record_program(pid_t thread, Request request) {
   pid_ = process.pid;
   ResolvedPath found = find(request.path, true);
   const bool is_in_memory = found.error == ENOENT && found.path.ends_with(kDeletedSuffix);
-  if (!is_in_memory && !(found.error && settings_.has_own_mounts)) {
+  if (!is_in_memory && !(found.error && (settings_.has_own_mounts || !chroot_.empty()))) {
     const int error = found.error                     ? found.error
                       : S_ISREG(found.status.st_mode) ? access_error(found, X_OK)
                                                       : EACCES;
@@ -152,7 +161,7 @@ void CallRecorder::record_program(pid_t thread, Request request) {
   for (int depth = 0; settings_.records_opens && found.fd && depth < kMostInterpreters; ++depth) {
     log_.file(found.path, store::use::kExec | store::use::kRead, pid_);
     const std::string interpreter = interpreter_of(found);
-    found = interpreter.starts_with('/') ? find(interpreter, true) : ResolvedPath();
+    found = interpreter.starts_with('/') ? find(chroot_ + interpreter, true) : ResolvedPath();
   }
 }
 
@@ -225,7 +234,7 @@ bool CallRecorder::record_outcome(const ResolvedPath& found, int error, store::u
 ResolvedPath CallRecorder::find(const std::string& path, bool follows_last) const {
   try {
     if (path.starts_with(kUnknown)) return {path, ResolvedPath::kCannotTell};
-    return look_up(settings_.root, path, follows_last, pid_.value_or(0));
+    return look_up(settings_.root, path, follows_last, pid_.value_or(0), chroot_);
   } catch (const Error&) {
     return {path, ResolvedPath::kCannotTell};
   }
@@ -241,7 +250,7 @@ int CallRecorder::access_error(const ResolvedPath& found, int mode) const {
                ? EROFS
                : error;
   const sandbox::Identity& identity = settings_.identity;
-  if (identity.is_root()) return 0;
+  if (identity.is_root() || settings_.may_chroot) return 0;  // An image has other users too.
   const auto [uid, gid] = identity.on_host();
   const mode_t bits = found.status.st_mode;
   const bool may_be_in_group = !identity.first_leased_id || found.status.st_gid == gid;

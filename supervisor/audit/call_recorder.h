@@ -37,6 +37,7 @@ class CallRecorder {
     bool records_opens;
     bool records_failures;
     std::function<void(const SocketAddress&, const sandbox::HeldCall&)> on_connect;
+    bool may_chroot = false;  // The task has an image.
   };
 
   CallRecorder(AuditLog& log, ProcessTable& processes, Settings settings)
@@ -56,7 +57,7 @@ class CallRecorder {
     std::optional<SocketAddress> address;
   };
 
-  static Request read_request(const sandbox::HeldCall& call, const policies::WatchedCall& kind);
+  Request read_request(const sandbox::HeldCall& call, const policies::WatchedCall& kind);
   void record(const sandbox::HeldCall& call, policies::WatchedCall::Act act, Request request);
   void record_program(pid_t thread, Request request);
   void record_open(const std::string& path, uint64_t flags, bool is_recorded_elsewhere);
@@ -70,7 +71,8 @@ class CallRecorder {
   AuditLog& log_;
   ProcessTable& processes_;
   Settings settings_;
-  TaskPid pid_;  // Of the call that is being recorded.
+  TaskPid pid_;         // Of the call that is being recorded.
+  std::string chroot_;  // Of that call's thread, if it has one.
 };
 
 }  // namespace stockade::supervisor

@@ -24,8 +24,10 @@ constexpr int kMostSteps = 1024;
 // would follow the links in /proc/PID out of the root.
 class PathResolver {
  public:
-  PathResolver(int root, const std::string& path, pid_t self) : root_(root), self_(self) {
+  PathResolver(int root, const std::string& path, pid_t self, const std::string& chroot)
+      : root_(root), self_(self) {
     push(path);
+    if (!chroot.empty()) chroot_ = chroot;
   }
 
   ResolvedPath run(bool follows_last) {
@@ -35,6 +37,7 @@ class PathResolver {
       remaining_.pop_front();
       if (resolved_ == "/proc" && (name == "self" || name == "thread-self"))
         name = std::to_string(self_);
+      if (name == ".." && resolved_ == chroot_) continue;
       resolved_ = name == ".." ? parent_path(resolved_) : join_path(resolved_, name);
       const Fd fd = open_in_root(root_, resolved_);
       if (!fd) return stop(failure_at(name, errno));
@@ -50,7 +53,7 @@ class PathResolver {
 
  private:
   void push(const std::string& path) {
-    if (path.starts_with('/')) resolved_ = "/";
+    if (path.starts_with('/')) resolved_ = chroot_;
     std::vector<std::string_view> names = split(path, '/');
     std::erase(names, ".");
     remaining_.insert(remaining_.begin(), names.begin(), names.end());
@@ -71,6 +74,7 @@ class PathResolver {
 
   int root_;
   pid_t self_;
+  std::string chroot_ = "/";
   std::string resolved_;
   std::deque<std::string> remaining_;
 };
@@ -108,18 +112,19 @@ uint64_t mount_id_of(int fd) {
   return status.stx_mnt_id;
 }
 
-ResolvedPath look_up(int root, const std::string& path, bool follows_last, pid_t self) {
+ResolvedPath look_up(int root, const std::string& path, bool follows_last, pid_t self,
+                     const std::string& chroot) {
   ResolvedPath found{.fd = open_in_root(root, path)};
   found.error = found.fd ? 0 : errno;
   if (found.fd) found.status = status_of(found.fd.get());
   const bool has_no_link =
       found.fd ? !(follows_last && S_ISLNK(found.status.st_mode))
                : found.error == ENOENT && path.find(kDeletedSuffix) == std::string::npos;
-  if (has_no_link) {
+  if (has_no_link && chroot.empty()) {
     found.path = normal_path(path);
     return found;
   }
-  found = PathResolver(root, path, self).run(follows_last);
+  found = PathResolver(root, path, self, chroot).run(follows_last);
   if (found.fd) found.status = status_of(found.fd.get());
   return found;
 }

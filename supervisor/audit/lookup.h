@@ -30,8 +30,10 @@ Fd open_in_root(int root, const std::string& path);
 
 uint64_t mount_id_of(int fd);
 
-// Resolves the absolute `path` beneath `root`. `self` is the process that /proc/self stands for.
-ResolvedPath look_up(int root, const std::string& path, bool follows_last, pid_t self);
+// Resolves the absolute `path` beneath `root`. `self` is the process that /proc/self stands for,
+// and `chroot` is where that process's absolute links begin.
+ResolvedPath look_up(int root, const std::string& path, bool follows_last, pid_t self,
+                     const std::string& chroot = {});
 
 // Returns a script's interpreter or an ELF program's loader, or "" if it has none.
 std::string interpreter_of(const ResolvedPath& program);

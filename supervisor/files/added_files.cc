@@ -1,4 +1,4 @@
-// The parts of FileSystem that no key of a policy asks for: seeds, tokens, and late grants.
+// The parts of FileSystem that no key of a policy asks for: seeds, tokens, tmpfs, and late grants.
 
 #include <unistd.h>
 
@@ -38,6 +38,35 @@ void FileSystem::renew_token(const std::string& path, const std::string& text) c
   std::string padded = text;
   padded.resize(kSize, ' ');
   check(pwrite(file->second.get(), padded.data(), kSize, 0), "write a token");
+}
+
+void FileSystem::fit_to(const sandbox::Plan& plan) {
+  if (plan.sudo) {
+    image_.value().allow_setuid();
+    for (const auto& [target, placed] : mounts_) {
+      if (placed.is_volume) placed.mount.allow_setuid();
+    }
+  }
+  if (!plan.container) return;
+  for (const std::string& target : plan.container->read_only_volumes)
+    mounts_.at(target).mount.make_read_only();
+  constexpr size_t kMostTmpfs = 64;
+  if (plan.container->tmpfs.size() > kMostTmpfs)
+    throw Error(format("there are more than {} tmpfs mounts", kMostTmpfs), "use fewer");
+  for (const auto& [path, tmpfs] : plan.container->tmpfs) {
+    const std::string target = normal_path("/" + path);
+    if (target == "/" || mounts_.contains(target))
+      throw Error(format("tmpfs: something else is at {}", target), "give it another place");
+    const Owner owner =
+        sandbox::Identity{{tmpfs.uid, tmpfs.gid}, plan.identity.first_leased_id}.on_host();
+    std::vector<sandbox::Mount::Option> options = {{"mode", format("{:o}", tmpfs.mode & 07777)},
+                                                   {"uid", std::to_string(owner.uid)},
+                                                   {"gid", std::to_string(owner.gid)}};
+    if (tmpfs.bytes > 0) options.push_back({"size", std::to_string(tmpfs.bytes)});
+    mounts_.emplace(target,
+                    Placed{sandbox::Mount::create("tmpfs", options, sandbox::kWritableMount)});
+    areas_.try_emplace(target, Area{.path = target});
+  }
 }
 
 void FileSystem::refuse_if_taken(const Grant& grant) const {

@@ -18,6 +18,7 @@
 #include "supervisor/files/kept_refs.h"
 #include "supervisor/files/layers.h"
 #include "supervisor/files/packages.h"
+#include "supervisor/files/volumes.h"
 
 namespace stockade::supervisor {
 namespace {
@@ -56,44 +57,6 @@ void refuse_if_hidden(const Grant& grant, const Grants& grants, const HiddenPath
     throw Error(format("files.hide hides the whole workspace, {}", grant.source),
                 "hide less, or use --mode none");
   }
-}
-
-// Returns the volume of that name which an admitted user has stored rootless, if there is one.
-Fd open_rootless_volume(const protocol::RunRequest& request, const std::string& name) try {
-  if (request.home.own.empty() || name == store::kImageDraftVolume) return {};
-  const AsCaller as_caller(request.caller);
-  return open_real_directory(format("{}/volumes/{}", request.home.own, name), O_RDONLY);
-} catch (const Error& error) {
-  if (error.code() != ENOENT) throw;
-  return {};
-}
-
-// A volume belongs to the caller on disk, so that tasks with different ids can share it. Returns
-// the volume. An image's draft is locked for as long as that descriptor is open.
-Fd add_volume(Grants& grants, const policies::PathGrant& volume, const store::Store& store,
-              const protocol::RunRequest& request) {
-  const Caller& caller = request.caller;
-  const std::string target = grants.home_links.resolve(request.inside().expand(volume.inside));
-  if (target == "/" || std::ranges::count(grants.list, target, &Grant::target) > 0) {
-    throw Error(format("{}: something else is at {}", kVolumesKey, target),
-                "give the volume another place");
-  }
-  const Fd volumes = store.directory("volumes");
-  const std::string& name = volume.path;
-  Fd fd = status_at(volumes.get(), name) ? Fd() : open_rootless_volume(request, name);
-  const Owners owners = fd                                 ? Owners::kHost
-                        : name == store::kImageDraftVolume ? Owners::kImage
-                                                           : Owners::kTasks;
-  if (!fd && mkdirat(volumes.get(), name.c_str(), 0755) == 0 && owners == Owners::kTasks)
-    check(fchownat(volumes.get(), name.c_str(), caller.uid, caller.gid, 0), "own the volume {}",
-          name);
-  if (!fd)
-    fd = open_beneath(volumes.get(), name,
-                      (owners == Owners::kImage ? O_RDONLY : O_PATH) | O_DIRECTORY);
-  if (owners == Owners::kImage) lock(fd.get(), LOCK_SH);
-  grants.list.push_back({Exposure::kWrite, kVolumesKey, "the volume " + name, target,
-                         duplicate(fd.get()), status_of(fd.get()), target, owners});
-  return fd;
 }
 
 void add_image_folder(Grants& grants, const policies::FilePolicy& policy, const Image& image) {
@@ -161,8 +124,11 @@ FileSystem::FileSystem(const policies::FilePolicy& policy, const protocol::RunRe
     add_scratch(store::kVarTmpLayer, "/var/tmp", 01777);
     add_scratch(store::kHomeLayer, grants.home_links.resolve(caller_.home), 0700);
   }
+  const store::Layers image_layers =
+      request.image ? inherited_.stacks.at(store::image_stack_name(inherited_.stacks)).base
+                    : store::Layers();
   for (const policies::PathGrant& volume : policy.volumes)
-    volumes_.push_back(add_volume(grants, volume, store, request));
+    volumes_.push_back(add_volume(grants, volume, store, request, image_layers));
   {
     const AsCaller as_caller(caller_);
     add_packages(grants, packages, caller_, staging_.is_privileged());
@@ -271,13 +237,15 @@ void FileSystem::add_image(const Image& image, const store::Store& store) {
   try {
     image_in_use_ = open_at(store.directory(Image::kConfigs).get(), image.digest, O_RDONLY);
     lock(image_in_use_.get(), LOCK_SH);
-    store::Stack& stack = inherited_.stacks[store::kImageLayer];
+    const std::string name = store::image_stack_name(inherited_.stacks);
+    store::Stack& stack = inherited_.stacks[name];
     // The request's own list is not believed: a worker could name another caller's layers in it.
     stack.base = store::hold_image_layers(store.path(), image.digest, inherited_.holder);
-    image_ = mounter_.image(stack);
-    Area& area =
-        areas_["/"] = {.path = "/", .upper = keep_layer(descend(directory_, store::kImageLayer))};
-    for (Fd& layer : stack_mounter_.open_lower({store::kImageLayer, stack}))
+    if (staging_.is_privileged()) store::add_trusted_marks(layer_store_, stack.base);
+    image_ = mounter_.image(name, stack);
+    Area& area = areas_["/"] = {.path = "/", .upper = keep_layer(descend(directory_, name))};
+    area.has_user_marks = store::marks_of(staging_.is_privileged(), name) == store::Marks::kUser;
+    for (Fd& layer : stack_mounter_.open_lower({name, stack}))
       area.lower.push_back(keep_layer(std::move(layer)));
   } catch (const Error& error) {
     throw(error.cure().empty() ? error.with_cure("keep the state directory on ext4, xfs or btrfs")
@@ -329,8 +297,9 @@ void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden,
     roots_.push_back({grant.source, grant.target, Mounter::upper_name(grant),
                       !path_within(grant.source, workspace_source_), hidden});
   }
-  mounts_.insert_or_assign(
-      grant.target, Placed{std::move(mounted.mount), false, grant.access == Exposure::kWrite});
+  mounts_.insert_or_assign(grant.target,
+                           Placed{std::move(mounted.mount), false, grant.access == Exposure::kWrite,
+                                  grant.key == kVolumesKey && grant.owners != Owners::kHost});
   if (grant.access == Exposure::kWrite) {
     add_covers(grant.target, hidden, true);
     for (const auto& [path, text] : mounter_.substitutes_for(grant, hidden))

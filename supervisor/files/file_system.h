@@ -36,6 +36,8 @@ class FileSystem {
              const store::Store& store, const std::set<std::string>& packages, int layers,
              Inheritance inheritance);
 
+  // Adds a container's tmpfs mounts, and with `sudo` lets setuid programs work.
+  void fit_to(const sandbox::Plan& plan);
   const std::optional<sandbox::Mount>& image() const { return image_; }
   void show_to(sandbox::Sandbox& sandbox) const;  // Sends init every mount but the image.
 
@@ -67,6 +69,7 @@ class FileSystem {
     sandbox::Mount mount;
     bool is_scratch = false;
     bool is_on_host = false;  // The task changes the host through it.
+    bool is_volume = false;
   };
 
   void add_image(const Image& image, const store::Store& store);

@@ -25,7 +25,8 @@ enum class Owners : uint8_t {
   kHost,   // The host's users'. A task may act only as the caller there.
   kTasks,  // A volume in root's state directory: the task's user is the caller, and others are
            // kept.
-  kImage,  // A draft of an image, whose files have the ids that they have inside.
+  kImage,  // A draft of an image or a container's volume, whose files have the ids that they have
+           // inside.
 };
 
 // A host path that the task is to see. It was opened once, with the caller's rights, and all that

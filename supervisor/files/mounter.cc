@@ -142,15 +142,13 @@ int Mounter::lower_layer(const Grant& grant) {
   return staging_.stage(std::move(mount));
 }
 
-// The overlay uses user.* xattrs even under root, so that a layer has one form, and a task's
-// changes can become a layer.
-sandbox::Mount Mounter::image(store::Stack& stack) {
-  if (stack.own.empty() && !status_at(staging_.files(), store::kImageLayer)) {
+sandbox::Mount Mounter::image(const std::string& name, store::Stack& stack) {
+  if (stack.own.empty() && !status_at(staging_.files(), name)) {
     const Owner root = sandbox::Identity{{0, 0}, identity_.first_leased_id}.on_host();
-    const Fd upper = make_directory(staging_.files(), store::kImageLayer, 0755);
+    const Fd upper = make_directory(staging_.files(), name, 0755);
     check(fchown(upper.get(), root.uid, root.gid), "give the root directory to the task");
   }
-  std::optional<sandbox::Mount> mount = stacks_.try_overlay({store::kImageLayer, stack});
+  std::optional<sandbox::Mount> mount = stacks_.try_overlay({name, stack});
   if (!mount) throw Error("the kernel refuses to idmap the image, or to make an overlay of it");
   return std::move(*mount);
 }

@@ -23,7 +23,7 @@ int StackMounter::layers_written_by(Owner user, const std::string& name) {
 }
 
 int StackMounter::layers_of_base(const Request& request) {
-  if (request.name == store::kImageLayer) return layers_of_image();
+  if (store::is_image_stack(request.name)) return layers_of_image();
   const struct stat top = status_of(store_.open(request.stack.base).front().get());
   sandbox::Mount mount =
       sandbox::Mount::bind(store_.directory().get(), "", sandbox::kReadOnlyMount);

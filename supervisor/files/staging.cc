@@ -30,9 +30,9 @@ int Staging::stage(sandbox::Mount mount) {
 bool Staging::give_to_task(const sandbox::Mount& mount, const struct stat& top, Owners owners) {
   if (!is_privileged()) return true;
   // Root may use anyone's files, so its task takes the place of the owner.
-  const Owner owner = caller_.uid == 0 || owners == Owners::kImage
-                          ? Owner{top.st_uid, top.st_gid}
-                          : Owner{caller_.uid, caller_.gid};
+  const Owner owner = owners == Owners::kImage ? identity_.inside
+                      : caller_.uid == 0       ? Owner{top.st_uid, top.st_gid}
+                                               : Owner{caller_.uid, caller_.gid};
   // An exec can be any user of the block, its root too. All of a volume was made by tasks.
   const sandbox::OtherOwners others = caller_.uid == 0 || owners != Owners::kHost
                                           ? sandbox::OtherOwners::kInBlock

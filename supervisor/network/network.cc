@@ -67,7 +67,7 @@ void Network::widen(const protocol::request::GrantNetwork& more, OnApplied on_ap
   const auto is_new = [&](const SocketAddress& place) {
     return std::ranges::count(places_, place) == 0;
   };
-  sandbox::NetworkPlan added;
+  sandbox::NetworkPlan added{.host_number = spec_.container ? spec_.container->host_number : 0};
   std::ranges::copy_if(more.loopback_listeners, std::back_inserter(added.loopback_listeners),
                        is_new);
   std::ranges::copy_if(more.transparent_listeners, std::back_inserter(added.transparent_listeners),
@@ -212,6 +212,21 @@ void Network::note(const std::string& event, const Value& fields) {
   hooks_.note(event, fields.members());
 }
 
+void Network::record_peer(const protocol::request::RecordPeer& traffic) {
+  constexpr size_t kLongestName = 256;
+  if (link() < 0 || traffic.peer.size() + traffic.protocol.size() > kLongestName)
+    throw Error("the task has no such peer");
+  const std::string place = format("{}:{}", traffic.peer, traffic.port);
+  if (traffic.is_denied)
+    return note("denial", Object{{"target", place},
+                                 {"rule", "the two share no network"},
+                                 {"cure", "put both on one network of the compose file"}});
+  note("peer", Object{{"host", traffic.peer},
+                      {"port", traffic.port},
+                      {"protocol", traffic.protocol},
+                      {"inbound", traffic.is_inbound}});
+}
+
 // A child makes them, since an ordinary user could not come back from the task's namespace.
 void Network::send_sockets(bool is_v4) {
   constexpr size_t kBatch = 32;
@@ -237,14 +252,16 @@ void Network::watch_all_unrouted() {
 // Such a connection never reaches the gateway. Its process waits until the denial is recorded.
 void Network::watch_unrouted(size_t index) {
   unrouted_.at(index).when_readable([this, index] {
-    inside_.unrouted.at(index).refuse_waiting([this](const SocketAddress& place) {
-      const std::string target = policies::Endpoint{place.address.text(), place.port}.text();
-      const Object fields = {{"target", target},
-                             {"rule", "it is not granted"},
-                             {"cure", "--allow " + shell_quoted(target)},
-                             {"via", place.text()}};
-      note("denial", fields);
-    });
+    inside_.unrouted.at(index).refuse_waiting(
+        [this](const SocketAddress& place) {
+          const std::string target = policies::Endpoint{place.address.text(), place.port}.text();
+          const Object fields = {{"target", target},
+                                 {"rule", "it is not granted"},
+                                 {"cure", "--allow " + shell_quoted(target)},
+                                 {"via", place.text()}};
+          note("denial", fields);
+        },
+        link() >= 0);
     refuse_again_->after(2ms, [this] {
       for (sandbox::UnroutedConnections& connections : inside_.unrouted) connections.refuse_again();
     });

@@ -59,6 +59,8 @@ class Network {
   void renew(int secrets) { gateway().command(protocol::to_gateway::Renew{secrets}); }
   // The targets that were revoked, in this run or an earlier one.
   const std::vector<std::string>& revoked() const { return revoked_; }
+  int link() const { return inside_.link.get(); }  // To the task's group, or -1.
+  void record_peer(const protocol::request::RecordPeer& traffic);
   void end_setup(OnApplied on_applied);
 
   // Breaks every connection, so that no server takes a part for the whole.

@@ -15,7 +15,7 @@ constexpr size_t kMostFailures = 8;
 constexpr std::string_view kEvents =
     "lookup connection connection_ended unreachable inbound request reply push model_call "
     "model_reply "
-    "masked denial";
+    "masked denial peer";
 
 }  // namespace
 

@@ -94,8 +94,7 @@ class StoredState : public testing::Test {
     const Value empty = Object{{"rootfs", Object{{"diff_ids", Value::Array{}}}}};
     const std::string config = to_json(ImageStore::with_layers(empty, {layer}));
     make_directories(
-        format("{}/volumes/{}/layers/{}", images.store().path(), store::kImageDraftVolume, layer),
-        0700);
+        format("{}/volumes/{}/layers/0", images.store().path(), store::kImageDraftVolume), 0700);
     std::string digest = store::keep_image_draft(images.store(), config);
     if (!name.empty()) images.give_name(digest, name);
     return digest;

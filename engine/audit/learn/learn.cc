@@ -151,8 +151,8 @@ LearnResult learn_policy(const Context& context, const TaskSelection& selection)
   const Caller& caller = trails.front().definition().caller;
   PolicyDraft draft{trails, caller, union_of_policies(trails, caller),
                     context.home.state + "/volumes"};
-  for (const char* key :
-       {"process.allow_syscalls", "process.nested", "process.user", "files.programs"})
+  for (const char* key : {"process.allow_syscalls", "process.nested", "process.sudo",
+                          "process.user", "files.programs"})
     draft.reasons[key] = "As given: the audit cannot tell whether it was needed.";
   narrow_files(draft);
   narrow_network(draft);

@@ -77,6 +77,7 @@ void narrow_network(PolicyDraft& draft) {
   std::set<std::string> hosts;
   std::set<uint16_t> published;
   for (const Finding* host : draft.findings(Kind::kHost)) {
+    if (host->details.find("peer")) continue;
     const policies::Endpoint endpoint = endpoint_of(*host);
     if (host->details["inbound"].flag()) {
       published.insert(endpoint.port);

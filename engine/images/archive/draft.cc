@@ -58,8 +58,16 @@ void ImageDraft::unpack(const std::string& path, const std::string& wanted) {
   if (result.run_exit_code() != 0)
     throw Error("it could not be unpacked: " + result.reason, result.cure);
   const Value outcome = parse_json(read("outcome"), "the outcome");
-  if (outcome["name"].is_null()) throw Error(outcome["reason"].text(), outcome["cure"].text());
+  if (outcome["name"].is_null())
+    throw Error(outcome["reason"].text(), outcome["cure"].text(), outcome["code"].as<int>());
   name_in_archive_ = outcome["name"].text();
+  manifests_ = outcome["manifests"].texts();
+}
+
+Value ImageDraft::unpack_onto(Value config) {
+  unpack({}, unpacker::kOneLayer);
+  return ImageStore::with_layers(std::move(config),
+                                 store::layer_digests_in(parse_json(this->config(), "a layer")));
 }
 
 std::string ImageDraft::config() const {
@@ -73,7 +81,8 @@ std::string ImageDraft::keep(const std::string& config, const std::string& name)
   for (const char* key : {"Env", "Entrypoint", "Cmd"}) texts_in(settings, key);
 
   std::string digest = context_.broker->keep_image_draft(image_store_.store(), config);
-  image_store_.give_name(digest, name);
+  if (!name.empty()) image_store_.give_name(digest, name);
+  for (const std::string& manifest : manifests_) image_store_.give_alias(digest, manifest);
   return digest;
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/os/fd.h"
 #include "engine/context.h"
@@ -26,10 +27,15 @@ class ImageDraft {
   // several images, `wanted` names the one to take.
   void unpack(const std::string& path, const std::string& wanted);
 
+  // Unpacks the file of make_source() as one layer, and returns `config` with that on top.
+  Value unpack_onto(Value config);
+
   // The rest are for after unpack().
-  const std::string& name_in_archive() const { return name_in_archive_; }  // May be empty.
+  const std::string& name_in_archive() const { return name_in_archive_; }   // May be empty.
+  const std::vector<std::string>& manifests() const { return manifests_; }  // With "sha256:".
   std::string config() const;
-  // Moves the new layers into the store, and adds `config` under `name`. Returns the digest.
+  // Moves the new layers into the store, and adds `config` under `name`, unless that is empty.
+  // Returns the digest. Without unpack(), it adds a configuration whose layers are stored already.
   std::string keep(const std::string& config, const std::string& name) const;
 
  private:
@@ -43,6 +49,7 @@ class ImageDraft {
   Caller unpacker_;
   std::optional<ScratchDirectory> scratch_;  // Holds the file of make_source().
   std::string name_in_archive_;
+  std::vector<std::string> manifests_;
 };
 
 }  // namespace stockade::engine

@@ -14,6 +14,8 @@
 #include "base/text.h"
 #include "engine/images/archive/draft.h"
 #include "engine/images/archive/tar_writer.h"
+#include "engine/run/image_choice.h"
+#include "engine/run/run_plan.h"
 #include "engine/scratch_directory.h"
 #include "engine/tasks/tasks.h"
 #include "policies/units.h"
@@ -52,11 +54,11 @@ void write_changes_as_layer(const ImageStore& images, const store::TaskRecord& r
                             int file) {
   const store::Definition definition = record.definition();
   TarWriter tar(file, definition.privileged);
-  tar.add_layer(store::own_view_of(record, layers, store::kImageLayer), "");
+  tar.add_layer(store::whole_view_of_image(record, layers), "");
   if (definition.has_image_folder() && !definition.roots.empty()) {
     const store::CopiedRoot& root = definition.roots[0];
-    const store::ImageNode image =
-        images.open(store::ids_of(store::image_stack(images.config(definition.image->digest))));
+    const store::ImageNode image = images.open(store::ids_of(
+        store::image_stack(images.config(definition.image->digest), images.layers())));
     const std::string path = root.target.substr(1);
     for (size_t slash = 0; (slash = path.find('/', slash + 1)) != std::string::npos;)
       tar.add_directory(path.substr(0, slash), image.find(path.substr(0, slash)).value().status());
@@ -65,6 +67,27 @@ void write_changes_as_layer(const ImageStore& images, const store::TaskRecord& r
                   Owner{top.st_uid, top.st_gid});
   }
   tar.finish();
+}
+
+// Variables that were passed on from the caller are in no record, and so in no image.
+Value with_settings_of(const store::Definition& definition, Value config) {
+  const policies::ProcessPolicy process = inherited_policy(definition).process;
+  const Image& image = definition.image.value();
+  Value settings = config["config"].is_null() ? Value(Object{}) : config["config"];
+  for (const auto& [name, value] : process.env) set_variable(settings, name, value);
+  if (process.user != kOrdinaryUser) settings.set("User", process.user);
+  const std::string folder =
+      definition.has_image_folder() && !definition.roots.empty() ? definition.roots[0].target : "";
+  const std::string start = !image.directory.empty()              ? image.directory
+                            : definition.workspace_source.empty() ? image.account.home
+                                                                  : folder;
+  // A directory in the host's workspace is no part of the image.
+  if (!folder.empty() ||
+      (process.cwd != "." && (!start.empty() || is_among(process.cwd.substr(0, 1), "/ ~"))))
+    settings.set("WorkingDir",
+                 Caller{.home = image.account.home, .directory = start}.expand(process.cwd));
+  config.set("config", std::move(settings));
+  return config;
 }
 
 AddedImage keep_draft(const ImageDraft& draft, const std::string& config, const std::string& name) {
@@ -114,6 +137,11 @@ AddedImage pull_image(const Context& context, const PullRequest& request) {
   const std::string place =
       source.substr(std::min(source.size(), source.find_first_not_of('/', source.find(':') + 1)));
   const std::string name = ImageStore::full_name(request.image.name.value_or(place));
+  // skopeo takes a tag or a digest, and Docker ignores the tag of a name that has both.
+  const size_t at = source.find('@');
+  const size_t tag = source.find(':', source.rfind('/', at));
+  const std::string pinned = at == std::string::npos ? "" : source.substr(at + 1);
+  if (tag < at && !pinned.empty()) source.erase(tag, at - tag);
   const std::string skopeo = find_on_host("skopeo", context.caller);
   if (skopeo.empty()) throw Error("pulling needs skopeo", "install it, or import an archive");
 
@@ -135,7 +163,9 @@ AddedImage pull_image(const Context& context, const PullRequest& request) {
                 "check the name; for a private one, skopeo login");
   ImageDraft draft(context, images, request.image.most_bytes);
   draft.unpack(scratch.path() + "/layout", name);
-  return keep_draft(draft, draft.config(), name);
+  AddedImage added = keep_draft(draft, draft.config(), name);
+  if (!pinned.empty()) images.give_alias(added.digest, pinned);
+  return added;
 }
 
 AddedImage commit_image(const Context& context, const CommitRequest& request) {
@@ -156,10 +186,7 @@ AddedImage commit_image(const Context& context, const CommitRequest& request) {
     write_changes_as_layer(images, record, tasks.lock_layers(record).layers.get(), source.get());
     return Value();
   });
-  draft.unpack({}, {});
-  const std::vector<std::string> added =
-      store::layer_digests_in(parse_json(draft.config(), "a layer"));
-  return keep_draft(draft, to_json(ImageStore::with_layers(base, added)), name);
+  return keep_draft(draft, to_json(with_settings_of(definition, draft.unpack_onto(base))), name);
 }
 
 }  // namespace stockade::engine

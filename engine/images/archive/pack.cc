@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <utility>
@@ -129,7 +130,9 @@ PackResult pack_harness(const Context& context, const PackRequest& request) {
     const Fd held = image_store.hold();
     const Value config = image_store.config(image_store.find(base));
     environment = Value::list(texts_in(config, "Env"));
-    for (const std::string& layer : store::layer_digests_in(config))
+    std::vector<std::string> ids = image_store.layer_ids(config);
+    std::ranges::reverse(ids);
+    for (const std::string& layer : ids)
       layers.push_back(layout.add_layer([&](TarWriter& tar) {
         std::vector<Fd> own;
         own.push_back(duplicate(image_store.open({layer}).fd()));

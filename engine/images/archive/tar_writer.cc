@@ -2,20 +2,53 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <linux/capability.h>
+#include <linux/limits.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "base/error.h"
 #include "base/path.h"
+#include "base/text.h"
+#include "engine/images/archive/extractor.h"
 #include "store/image_changes.h"
 
 namespace stockade::engine {
 
+namespace {
+
+// On the host, a task's id is the image's id plus a multiple of this.
+constexpr uint32_t kIds = 65536;
+
+void give_acl_the_images_ids(std::string& acl) {
+  posix_acl_xattr_entry entry{};
+  for (size_t at = sizeof(posix_acl_xattr_header); at + sizeof entry <= acl.size();
+       at += sizeof entry) {
+    std::memcpy(&entry, &acl[at], sizeof entry);
+    if (entry.e_tag == ACL_USER || entry.e_tag == ACL_GROUP) entry.e_id %= kIds;
+    std::memcpy(&acl[at], &entry, sizeof entry);
+  }
+}
+
+// The third form of a file capability names the root of one user namespace. The second names none.
+void make_capability_portable(std::string& capability) {
+  if (capability.size() != XATTR_CAPS_SZ_3) return;
+  capability.resize(XATTR_CAPS_SZ_2);
+  capability[3] = VFS_CAP_REVISION_2 >> VFS_CAP_REVISION_SHIFT;
+}
+
+}  // namespace
+
 TarWriter::TarWriter(int file, bool keeps_owners)
     : archive_(archive_write_new(), archive_write_free), keeps_owners_(keeps_owners) {
-  must(archive_write_set_format_gnutar(archive_.get()));
+  must(archive_write_set_format_pax_restricted(archive_.get()));
+  must(archive_write_set_format_option(archive_.get(), "pax", "hdrcharset", "BINARY"));
   must(archive_write_open_fd(archive_.get(), file));
 }
 
@@ -23,10 +56,34 @@ void TarWriter::must(int64_t status) const {
   if (status < 0) throw Error::from_errno(archive_errno(archive_.get()), "write a tar");
 }
 
+void TarWriter::add_attributes(archive_entry* entry, int file) const {
+  static std::array<char, XATTR_LIST_MAX> names;
+  static std::array<char, XATTR_SIZE_MAX> buffer;
+  const std::string path = proc_path(file);
+  const ssize_t size = std::max<ssize_t>(0, listxattr(path.c_str(), names.data(), names.size()));
+  for (const std::string_view listed : split({names.data(), static_cast<size_t>(size)}, '\0')) {
+    const std::string name(listed);
+    const bool is_acl = name.starts_with("system.");
+    if (!is_attribute_of_images(name) || (is_acl && !keeps_owners_)) continue;
+    const ssize_t length = getxattr(path.c_str(), name.c_str(), buffer.data(), buffer.size());
+    if (length < 0) continue;  // Only a "user." attribute takes a right to read.
+    std::string value(buffer.data(), length);
+    if (is_acl) give_acl_the_images_ids(value);
+    if (name.starts_with("security.")) make_capability_portable(value);
+    archive_entry_xattr_add_entry(entry, name.c_str(), value.data(), value.size());
+  }
+}
+
+void TarWriter::add_node(const std::string& path, const struct stat& status,
+                         const store::View& view, const store::Node& node) {
+  if (node.is_link()) return add_entry(path, status, -1, store::View::link_target(node));
+  if (node.is_file()) return add_entry(path, status, view.open_file(node).get(), {}, node.fd());
+  if (S_ISFIFO(node.status.st_mode) || (node.is_directory() && directories_.insert(path).second))
+    add_entry(path, status, -1, {}, node.fd());
+}
+
 void TarWriter::add_entry(const std::string& path, const struct stat& status, int source,
-                          const std::string& target) {
-  // On the host, a task's id is the image's id plus a multiple of this.
-  constexpr uint32_t kIds = 65536;
+                          const std::string& target, int attributes) {
   const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
                                                                        archive_entry_free);
   const Owner owner = !keeps_owners_
@@ -45,7 +102,10 @@ void TarWriter::add_entry(const std::string& path, const struct stat& status, in
     if (!is_first) left = 0;
   }
   archive_entry_set_size(entry.get(), left);
-  must(archive_write_header(archive_.get(), entry.get()));
+  if (attributes >= 0) add_attributes(entry.get(), attributes);
+  // It warns of a name that is not ASCII, and writes that as it is.
+  if (const int result = archive_write_header(archive_.get(), entry.get()); result != ARCHIVE_WARN)
+    must(result);
   std::array<char, 1 << 16> block;
   for (off_t done = 0, size = 0; done < left; done += size) {
     size = check(pread(source, block.data(), std::min<off_t>(left - done, block.size()), done),
@@ -83,6 +143,7 @@ void TarWriter::add_children(const store::View& view, const store::Node& directo
   }
   for (const std::string& name : is_whole ? view.names(directory) : view.own_names(directory)) {
     const std::string inner = join_path(path, name);
+    if (leaves_out && leaves_out(inner)) continue;
     if (name.starts_with(store::kWhiteoutPrefix))
       throw Error(format("no image can hold a file named /{}", inner), "remove it");
     const std::optional<store::Node> node = view.child(directory, name);
@@ -90,15 +151,11 @@ void TarWriter::add_children(const store::View& view, const store::Node& directo
       if (!is_whole)
         add_entry(join_path(path, format("{}{}", store::kWhiteoutPrefix, name)),
                   {.st_mode = S_IFREG});
-    } else if (node->is_directory()) {
-      add_directory(inner, node->status);
-      add_children(view, *node, inner, is_whole, depth + 1);
-    } else if (node->is_file()) {
-      const bool is_mount_point = node->status.st_mode == S_IFREG && node->status.st_size == 0;
-      if (!is_mount_point) add_entry(inner, node->status, view.open_file(*node).get());
-    } else if (node->is_link() || S_ISFIFO(node->status.st_mode)) {
-      add_entry(inner, node->status, -1, node->is_link() ? store::View::link_target(*node) : "");
+      continue;
     }
+    const bool is_mount_point = node->status.st_mode == S_IFREG && node->status.st_size == 0;
+    if (!is_mount_point) add_node(inner, node->status, view, *node);
+    if (node->is_directory()) add_children(view, *node, inner, is_whole, depth + 1);
   }
 }
 

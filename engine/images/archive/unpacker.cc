@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/digest.h"
@@ -33,8 +34,9 @@ void check_digest(const std::string& what, const std::string& actual, const std:
 // Where an archive keeps the parts of one image.
 struct ImageParts {
   std::string name;
-  std::string config;               // A path, as is each layer.
-  std::vector<std::string> layers;  // The lowest first.
+  std::string config;                  // A path, as is each layer.
+  std::vector<std::string> layers;     // The lowest first.
+  std::vector<std::string> manifests;  // The digests of its manifest, and of the indexes above.
 };
 
 // Returns the only image, or else the one whose name or tag is `wanted`.
@@ -86,13 +88,23 @@ class Bundle {
     while (!manifest["manifests"].is_null()) {  // No index can list its own digest, so this ends.
       Value::Array entries = manifest["manifests"].items();
       std::erase_if(entries, [](const Value& entry) {
-        return !entry["platform"].is_null() && !is_for_this_machine(entry["platform"]);
+        return (!entry["platform"].is_null() && !is_for_this_machine(entry["platform"])) ||
+               !text_of(entry["annotations"], "io.containerd.manifest.subject").empty();
+      });
+      // Of the variants of one image, the plainest runs on every processor.
+      std::ranges::stable_sort(
+          entries, {}, [](const Value& entry) { return text_of(entry["platform"], "variant"); });
+      std::set<std::string> seen;
+      std::erase_if(entries, [&](const Value& entry) {
+        return !entry["platform"].is_null() && !seen.insert(name_of(entry)).second;
       });
       const Value& entry = choose(entries, wanted, name_of);
       if (parts.name.empty()) parts.name = name_of(entry);
+      parts.manifests.push_back(entry["digest"].text());
       manifest = document(blob(entry));
     }
     parts.config = blob(manifest["config"]);
+    if (manifest["layers"].is_null()) return parts;
     for (const Value& layer : manifest["layers"].items()) parts.layers.push_back(blob(layer));
     return parts;
   }
@@ -141,16 +153,26 @@ std::string in_draft(const std::string& name) {
   return join_path(unpacker::kDraft, name);
 }
 
-// A second copy of a layer is left to be removed with the draft, because a task that has a volume
-// cannot use remove_tree.
-void keep_layer(const std::string& directory, const std::string& digest) {
-  if (status_at(AT_FDCWD, in_draft("layers/" + digest))) return;
-  check(rename(directory.c_str(), in_draft("layers/" + digest).c_str()), "keep a layer");
+std::string place_of_layer(size_t index) {
+  return in_draft(format("layers/{}", index));
 }
 
-// Returns the name that the archive gives the image, or "".
-std::string unpack(std::string source, uint64_t most, const std::string& wanted, bool has_one_id) {
+void describe_plain_root(const std::string& digest) {
+  const Value layers = Object{{"type", "layers"}, {"diff_ids", Value::Array{"sha256:" + digest}}};
+  create_file(AT_FDCWD, in_draft("config"),
+              to_json(Object{{"architecture", kArchitecture},
+                             {"os", "linux"},
+                             {"config", Object{}},
+                             {"rootfs", layers}}),
+              0644);
+}
+
+ImageParts unpack(std::string source, uint64_t most, const std::string& wanted, bool has_one_id) {
   make_directory(AT_FDCWD, in_draft("layers"), 0755);
+  if (wanted == unpacker::kOneLayer) {
+    describe_plain_root(Extractor(most, has_one_id).extract(source, place_of_layer(0), true));
+    return {};
+  }
   std::string digest;
   if (!open_if_present(AT_FDCWD, source, O_PATH | O_DIRECTORY)) {
     digest = Extractor(most, has_one_id).extract(source, in_draft("outer"), false);
@@ -159,19 +181,12 @@ std::string unpack(std::string source, uint64_t most, const std::string& wanted,
   const Bundle bundle(source);
   if (!bundle.is_layout() && !bundle.is_docker()) {
     if (digest.empty()) throw Error("it is a directory, but no OCI layout", "import a tar of it");
-    keep_layer(source, digest);
-    const Value layers = Object{{"type", "layers"}, {"diff_ids", Value::Array{"sha256:" + digest}}};
-    create_file(AT_FDCWD, in_draft("config"),
-                to_json(Object{{"architecture", kArchitecture},
-                               {"os", "linux"},
-                               {"config", Object{}},
-                               {"rootfs", layers}}),
-                0644);
+    check(rename(source.c_str(), place_of_layer(0).c_str()), "keep a layer");
+    describe_plain_root(digest);
     return {};
   }
 
-  const ImageParts parts =
-      bundle.is_layout() ? bundle.list_layout(wanted) : bundle.list_docker(wanted);
+  ImageParts parts = bundle.is_layout() ? bundle.list_layout(wanted) : bundle.list_docker(wanted);
   const Value config = Bundle::document(parts.config);
   if (!Bundle::is_for_this_machine(config))
     throw Error(
@@ -185,15 +200,14 @@ std::string unpack(std::string source, uint64_t most, const std::string& wanted,
   for (size_t index = 0; index < digests.size(); ++index) {
     const std::string name = format("layer {}", index + 1);
     try {
-      digest = extractor.extract(parts.layers[index], in_draft(name), true);
+      digest = extractor.extract(parts.layers[index], place_of_layer(index), true);
     } catch (const Error& error) {
       throw error.at(name);
     }
     check_digest(name, digest, digests[index]);
-    keep_layer(in_draft(name), digests[index]);
   }
   create_file(AT_FDCWD, in_draft("config"), read_file(AT_FDCWD, parts.config), 0644);
-  return parts.name;
+  return parts;
 }
 
 }  // namespace
@@ -202,12 +216,14 @@ int unpacker::run(const std::vector<std::string>& arguments) {
   umask(022);
   Value outcome;
   try {
-    outcome =
-        Object{{"name", unpack(arguments.at(0), parse_number<uint64_t>(arguments.at(1)).value(),
-                               arguments.at(2), arguments.at(3) == "1")}};
+    const ImageParts parts =
+        unpack(arguments.at(0), parse_number<uint64_t>(arguments.at(1)).value(), arguments.at(2),
+               arguments.at(3) == "1");
+    outcome = Object{{"name", parts.name}, {"manifests", Value::list(parts.manifests)}};
   } catch (const Error& error) {
     outcome =
         Object{{"reason", error.what()},
+               {"code", error.code()},
                {"cure", error.cure().empty() ? "fetch or save the image again" : error.cure()}};
   }
   create_file(AT_FDCWD, in_draft("outcome"), to_json(outcome), 0644);

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "engine/context.h"
+#include "engine/images/archive/tar_writer.h"
+#include "engine/images/dockerfile/build_plan.h"
+#include "policies/policy.h"
+
+namespace stockade::engine {
+
+// Runs the tasks of one build: its RUN steps and its downloads.
+class StepTasks {
+ public:
+  struct Settings {
+    policies::Policy policy;  // The caller's.
+    std::string image_name;   // For the tasks' labels.
+    std::string project;      // Builds of other projects have other cache mounts.
+    std::map<std::string, std::string> secrets;
+    BuildVariables proxies;
+    std::function<void(std::string_view)> on_output;
+  };
+
+  StepTasks(const Context& context, Settings settings)
+      : context_(context), settings_(std::move(settings)) {}
+
+  // Returns all that the step's result may depend on, but for its files.
+  std::string key_of(const RunStep& step) const;
+  std::string volume_of(const RunMount& cache) const;
+  void check_secrets(const RunStep& step) const;
+
+  // Both return the task's id, and throw unless it succeeds.
+  std::string run(const RunStep& step, const std::string& image_digest) const;
+  std::string download(const std::string& url, int file) const;
+
+  // Writes what a task changed in `image`, less `mount_points` and the directories made for them.
+  void write_changes(TarWriter& tar, const std::string& task, const store::View& image,
+                     const std::set<std::string>& mount_points) const;
+
+ private:
+  const Context& context_;
+  Settings settings_;
+};
+
+}  // namespace stockade::engine
