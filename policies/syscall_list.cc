@@ -183,8 +183,7 @@ std::vector<SyscallGuard> make_guards() {
       {kHostIsWritable, "mknod", kNodes, EPERM, plain_nodes(1)},
       {kHostIsWritable, "mknodat", kNodes, EPERM, plain_nodes(2)},
       {kHostIsWritable, "renameat2", "whiteouts", EPERM, {{lacks(4, RENAME_WHITEOUT)}}},
-      // As root in an image, or in a user namespace of its own, a task has CAP_SETFCAP over its
-      // files.
+      // In a user namespace of its own, a task has CAP_SETFCAP over its files.
       {kHostIsWritableFromUserNamespace,
        "setxattr lsetxattr fsetxattr setxattrat",
        "extended attributes, which include file capabilities",

@@ -42,7 +42,7 @@ SyscallPolicy::SyscallPolicy(const ProcessPolicy& process, const FilePolicy& fil
       denied_(process.deny_syscalls),
       nested_(process.nested),
       has_image_(!files.image.empty()),
-      may_set_capabilities_(process.may_make_namespaces() || has_image_),
+      makes_namespaces_(process.may_make_namespaces()),
       host_is_writable_(files.writes_to_host()) {}
 
 std::pair<Policy, Watching> SyscallPolicy::common_kind(size_t kind) {
@@ -70,7 +70,7 @@ bool SyscallPolicy::stands(const SyscallGuard& guard, const std::string& name) c
     case GuardScope::kHostIsWritable:
       return host_is_writable_;
     case GuardScope::kHostIsWritableFromUserNamespace:
-      return host_is_writable_ && may_set_capabilities_;
+      return host_is_writable_ && makes_namespaces_;
   }
   return true;
 }

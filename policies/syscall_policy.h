@@ -59,7 +59,7 @@ class SyscallPolicy {
   std::set<std::string> denied_;
   bool nested_;
   bool has_image_;
-  bool may_set_capabilities_;
+  bool makes_namespaces_;
   bool host_is_writable_;
 };
 

@@ -21,7 +21,8 @@ struct Command {
   std::string setup;  // A shell command to run first.
   // An exit with 0 kills the command's processes but keeps the sandbox, so that it can run again.
   bool is_repeatable = false;
-  bool has_link = false;  // The last of Spawn::streams is a socket, which the program inherits.
+  bool has_link = false;    // The last of Spawn::streams is a socket, which the program inherits.
+  bool must_exist = false;  // A missing program fails the start, and is no exit with 127.
 
   std::vector<std::string> setup_arguments() const { return {"/bin/sh", "-c", setup}; }
 };

@@ -96,6 +96,9 @@ int become_command(const Plan& plan, const protocol::Command& command, const std
     enter_directory(command.directory);
     umask(plan.umask);
     program = find_program(command);
+    if (command.must_exist && access(program.c_str(), X_OK) < 0)
+      throw Error::from_errno(errno, "run " + command.arguments.at(0))
+          .with_cure("name a program that the image has");
     const bool landlock = !plan.nested && restrict_files_to_root();
     const Fd root = open_at(AT_FDCWD, "/", O_PATH);
     const pid_t parent = check(getppid(), "find the parent");

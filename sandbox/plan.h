@@ -26,6 +26,7 @@ struct Plan {
   NetworkPlan network;
   bool has_image = false;
   bool has_dockers_root = false;  // Root has Docker's capabilities, within its user namespace.
+  bool writes_to_host = false;    // Root then gives no file a capability.
   bool sudo = false;
   std::optional<Container> container;
   std::vector<std::string> directories;   // Made for the task, where its image lacks them.

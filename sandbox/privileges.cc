@@ -20,7 +20,7 @@ std::vector<cap_value_t> capabilities_of_root(const Plan& plan) {
   std::vector<cap_value_t> kept = {CAP_CHOWN,  CAP_DAC_OVERRIDE, CAP_FOWNER,
                                    CAP_SETUID, CAP_SETGID,       CAP_KILL};
   // Root needs this to map itself into a new user namespace.
-  if (plan.nested || plan.has_dockers_root) kept.push_back(CAP_SETFCAP);
+  if (plan.nested || (plan.has_dockers_root && !plan.writes_to_host)) kept.push_back(CAP_SETFCAP);
   if (plan.has_dockers_root)
     kept.insert(kept.end(),
                 {CAP_FSETID, CAP_SETPCAP, CAP_NET_BIND_SERVICE, CAP_SYS_CHROOT, CAP_AUDIT_WRITE});

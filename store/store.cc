@@ -24,7 +24,11 @@ bool take_lock(const Fd& file) {
 // Anyone who can write to the directory could steer what the supervisor mounts and removes.
 bool is_ours_alone(const Fd& directory, const FileAccess& access) {
   const struct stat status = status_of(directory.get());
-  return status.st_uid == access.state_owner() && (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
+  // In the user namespace of a launcher's client, root has the id that the owner of /proc has.
+  const bool is_owners = status.st_uid == access.state_owner() ||
+                         (access.state_owner() == 0 && geteuid() != 0 &&
+                          status.st_uid == status_at(AT_FDCWD, "/proc").value().st_uid);
+  return is_owners && (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
 }
 
 Fd open_private_directory(const std::string& path, const FileAccess& access) try {

@@ -98,7 +98,7 @@ uint64_t bytes_in_upper(int files, const TemporaryDirectory& directory) {
          (directory.has_upper_files ? bytes_beneath(files, directory.upper_path()) : 0);
 }
 
-void set_upper_aside(int files, const TemporaryDirectory& directory) {
+void set_upper_aside(int files, const TemporaryDirectory& directory, Marks marks) {
   remove_tree(files, directory.set_aside);  // A removal that was cut short.
   if (!(directory.inner.empty() ? directory.has_files() : directory.has_upper_files)) return;
   const Fd parent = descend(files, parent_path(directory.upper_path()));
@@ -110,7 +110,7 @@ void set_upper_aside(int files, const TemporaryDirectory& directory) {
   // Without this, older versions of the files would show through from the shared layers.
   remove_tree(files, directory.set_aside);
   const Fd empty = make_directory(parent.get(), name, S_IRWXU);
-  mark_opaque(empty.get(), Marks::kUser);
+  mark_opaque(empty.get(), marks);
   EntryCopier(files, EntryCopier::Attributes::kAll).finish_directory(-1, *old, empty.get());
 }
 
@@ -163,7 +163,8 @@ std::optional<uint64_t> free_temporary_files(const Store& store, const TaskRecor
   for (const TemporaryDirectory& directory : directories) {
     upper_bytes += bytes_in_upper(files.get(), directory);
     layer_bytes += bytes_in_layers(record, directory, directory.unshared);
-    set_upper_aside(files.get(), directory);
+    set_upper_aside(files.get(), directory,
+                    marks_of(record.definition().privileged, directory.stack));
     empty_layers(record, files.get(), directory);
   }
 

@@ -33,9 +33,8 @@ std::vector<std::string> environment_for(const protocol::LaunchSpec& spec,
                                                   {"LOGNAME", plan.user_name},
                                                   {"PWD", directory},
                                                   {"PATH", kSystemPath}};
-  if (spec.container) {  // Docker sets neither of these two.
-    variables.erase("USER");
-    variables.erase("LOGNAME");
+  if (spec.container) {  // Docker sets none of these three.
+    for (const char* name : {"USER", "LOGNAME", "PWD"}) variables.erase(name);
     if (!spec.container->hostname.empty()) variables["HOSTNAME"] = spec.container->hostname;
   }
   for (const std::string& entry :
@@ -85,6 +84,7 @@ sandbox::Plan make_plan(const protocol::LaunchSpec& spec, const protocol::RunReq
           .nested = spec.process.nested,
           .umask = spec.container ? 022 : umask,
           .has_dockers_root = request.image || unpacks,
+          .writes_to_host = spec.files.writes_to_host(),
           .sudo = spec.process.sudo && request.image,
           .container = spec.container};
 }

@@ -118,6 +118,7 @@ void SandboxInstance::start(int log_directory, Channel* client, int loop_link,
   protocol::Command command = command_for(spec_, request_, plan_);
   command.is_repeatable = request_.harness.has_value();
   command.environment.insert(command.environment.end(), variables.begin(), variables.end());
+  command.must_exist = spec_.container && spec_.setup.empty() && !command.arguments.empty();
   command.has_link = loop_link >= 0;
   command_ = std::make_unique<SupervisedCommand>(
       loop, sandbox_->link(), spec_, *audit_, command,

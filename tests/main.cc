@@ -152,6 +152,15 @@ int run_world(const std::string& base, const std::set<std::string>& options) {
     make_directory(blank.fd(), "system", 0755);
     blank.attach(AT_FDCWD, "/run/systemd");
   }
+  if (access("/dev/net/tun", F_OK) == 0) {  // Open to all, as udev has it and a container may not.
+    const sandbox::Mount devices =
+        sandbox::Mount::create("tmpfs", {{"mode", "755"}}, MOUNT_ATTR_NOSUID);
+    check(
+        mknodat(devices.fd(), "tun", S_IFCHR, status_at(AT_FDCWD, "/dev/net/tun").value().st_rdev),
+        "make a TUN device");
+    check(fchmodat(devices.fd(), "tun", 0666, 0), "open up a TUN device");
+    devices.attach(AT_FDCWD, "/dev/net");
+  }
   the_world.programs = show(parent_path(parent_path(sibling_program("x"))), base + "/programs");
   the_world.sources = show(STOCKADE_SOURCES, base + "/sources");
   the_world.scratch = base + "/scratch";

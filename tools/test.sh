@@ -24,7 +24,7 @@ only_as_root='ApplyFaults.*:Undo.AfterAKill*:Commits.Random*:Commits.SoIsAReftab
 ((${#passes[@]} > 1)) || only_as_user='' only_as_root=''
 # A whole run has these through the launcher. That pass by itself has all that can go that way.
 through_launcher='CommandLine.*:Terminal.*:Endings.*:Input.*:Confinement.*:Network.*:Budgets.*:Cgroups.*:Files.*'
-through_launcher+=':AgainstBase.*:Sync.*:Lifecycle.*:Snapshots.*:Checks.*:*Images.*:Secrets.*:Callers.*:Migration.*:Widening.*:Sessions.*:Logins.*'
+through_launcher+=':AgainstBase.*:Sync.*:Lifecycle.*:Snapshots.*:Checks.*:*Images.*:Compose.Members*:Dockerfiles.Stages*:Dockerfiles.AStepRuns*:Secrets.*:Callers.*:Migration.*:Widening.*:Sessions.*:Logins.*'
 ((${#passes[@]} > 1)) || through_launcher='*'
 not_through_launcher=$(grep '^[A-Z]' tests/launcher/not_through_launcher.txt | paste -sd:)
 # The guest is slow, so CI runs there what depends most on the kernel. THOROUGH adds the rest of that.

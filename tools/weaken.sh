@@ -9,7 +9,9 @@ cd "$(dirname "$0")/.."
 protections=$(
   cat <<'TABLE'
 1  user NoCgroups.RequireRefusesAndAutoSaysWhatIsMissing supervisor/budgets.cc s/spec.confinement == policies::Confinement::kRequire/& \&\& budgets.empty()/
-2  root Confinement.NeitherTheCommandNorInitHasACapability sandbox/privileges.cc s/^  limit_bounding_set(kept);/  if (!kept.empty()) limit_bounding_set(kept);/
+2  root Confinement.NeitherTheCommandNorInitHasACapability sandbox/privileges.cc s/^  limit_bounding_set(plan.sudo/  if (!kept.empty()) limit_bounding_set(plan.sudo/
+2  root RootOfImages.SudoLeadsToRootInsideAndNoFurther sandbox/privileges.cc s/^  if (!plan.sudo) {/  if (!plan.has_dockers_root) {/;s/CAP_FSETID,/CAP_FSETID, CAP_NET_RAW,/
+3  root Compose.AFileIsOnlyARequest engine/groups/requested_paths.cc s/if (is_trusted_ ||/if (!is_trusted_ ||/
 3  root Confinement.StockadesOwnDirectoriesStayHiddenInsideAWorkspace supervisor/files/file_system.cc s/own = {{real_path(home.state), Hide::kWhole}};/own;/;s/if (!real.empty()) own\[real\]/if (real == "-") own[real]/
 3  root RootWorkers.NoUserOfATaskReadsOrMakesAnotherOwnersFile supervisor/files/staging.cc s/caller_.uid == 0 || owners != Owners::kHost/true/
 4  root Syscalls.ADenialNamesItsCureAndTheCureWorks sandbox/filter.cc s/seccomp_init(SCMP_ACT_NOTIFY)/seccomp_init(SCMP_ACT_LOG)/

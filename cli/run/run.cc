@@ -76,6 +76,7 @@ class Run {
       file->distrust(policies::untrusted_directories(plan.policy.files, context_.caller));
       file_ = std::move(file);
     }
+    tell_of_unnamed_workspace(plan);
     digest_ = plan.digest();
     plan.request.shows_progress = !invocation_.quiet;
     engine::check_plan(context_, plan, invocation_.value("--digest"));
@@ -128,6 +129,18 @@ class Run {
       context_.notify({format("the image {} was stored rootless, and so runs rootless", image),
                        "import or pull it again", engine::Notice::Show::kUnlessQuiet});
     has_one_id_ = has_one_id_ && !had_launcher;
+  }
+
+  // Under Docker a container has nothing of the folder that it was started from.
+  void tell_of_unnamed_workspace(const engine::RunPlan& plan) const {
+    const policies::FilePolicy& files = plan.policy.files;
+    if (files.image.empty() || !files.image_folder.empty() || plan.request.workspace_is_named ||
+        files.mode == policies::WorkspaceMode::kNone)
+      return;
+    context_.notify(
+        {format("besides its image, the task sees your folder {}", context_.caller.directory),
+         "--mode none leaves it out, and --workspace . takes it with no notice",
+         engine::Notice::Show::kUnlessQuiet});
   }
 
   void catch_up_if_run() const {

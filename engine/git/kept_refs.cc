@@ -48,7 +48,7 @@ KeptRefs KeptRefs::find(const policies::FilePolicy& files, const Context& contex
   if ((!is_copy && files.mode != policies::WorkspaceMode::kReadOnly) || !files.image_folder.empty())
     return kept;
   const Caller& caller = context.caller;
-  const std::set<std::string> inner = ApplyHistory(context).inner_repositories_with_kept_refs();
+  const std::set<std::string> inner = ApplyHistory(context).repositories_with_kept_refs();
   std::vector<std::string> with_reftables;
   {
     const AsCaller as_caller(caller);

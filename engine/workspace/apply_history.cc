@@ -179,7 +179,7 @@ void ApplyHistory::remove(const store::ApplyName& name) const {
   }
 }
 
-std::set<std::string> ApplyHistory::inner_repositories_with_kept_refs() const {
+std::set<std::string> ApplyHistory::repositories_with_kept_refs() const {
   std::set<std::string> found;
   for (const std::string& file : context_.broker->list_directory(directory_.get())) {
     if (file.substr(file.rfind('.') + 1) != kKeptRefsSuffix) continue;
@@ -238,16 +238,16 @@ void ApplyHistory::Writer::finish(const store::Definition& definition) {
   const Context& context = history_.context_;
   const int directory = history_.directory_.get();
   flush();
-  std::string inner;
+  std::string keeping;
   for (const KeptApply::Git& git : apply_.repositories) {
     const auto is_kept = [](const GitChange& one) {
       return one.key.starts_with(GitState::kKeptRefs);
     };
-    if (!git.location.work_tree.empty() && std::ranges::any_of(git.changes, is_kept))
-      inner += git.location.directories.common + '\0';
+    if (std::ranges::any_of(git.changes, is_kept))
+      keeping += git.location.directories.common + '\0';
   }
-  if (!inner.empty())
-    context.broker->replace_file(directory, apply_.name.file(kKeptRefsSuffix), inner);
+  if (!keeping.empty())
+    context.broker->replace_file(directory, apply_.name.file(kKeptRefsSuffix), keeping);
   context.broker->replace_file(directory, apply_.name.file(kDefinitionSuffix),
                                to_byte_json(definition.to_value()));
   context.broker->replace_file(directory, apply_.name.file(kRecordSuffix),

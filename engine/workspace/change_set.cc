@@ -38,6 +38,22 @@ bool ChangeSet::may_write_in(const store::Node& directory_of_target) const {
   return faccessat(directory_of_target.fd(), "", W_OK, AT_EACCESS | AT_EMPTY_PATH) == 0;
 }
 
+void ChangeSet::unlock_own_files() const {
+  if (context_.launcher.empty()) return;
+  std::set<std::string> seen;
+  for (const Item& item : items_) {
+    const size_t top = definition_.roots.at(item.change.root).source.size();
+    for (std::string path = host_path_of(item.change);
+         path.size() > top && seen.insert(path).second; path = parent_path(path)) {
+      struct stat status{};
+      if (lstat(path.c_str(), &status) == 0 && status.st_uid == geteuid() &&
+          (is_closed_to_owner(status, geteuid()) ||
+           (S_ISDIR(status.st_mode) && (status.st_mode & S_IWUSR) == 0)))
+        return Broker::direct().unlock_task_files();
+    }
+  }
+}
+
 void ChangeSet::add_items(store::Changes changes) {
   for (store::Change& change : changes) {
     std::string path = path_of(change);

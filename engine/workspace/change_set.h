@@ -96,6 +96,9 @@ class ChangeSet {
   // Returns the source's file for a change. Throws if the file's type differs from the change list.
   store::Node content_of(const Item& item) const;
 
+  // Lets a client of the launcher at the user's own files whatever their modes, as a rootless one
+  // is. That enters a user namespace, so it is done only if an item's path has such a mode.
+  void unlock_own_files() const;
   virtual bool may_write_in(const store::Node& directory_of_target) const;
   // Returns the bytes of an Item::other_base, if they are still stored.
   virtual std::optional<std::string> bytes_of(const store::Content& content) const = 0;

@@ -253,6 +253,7 @@ bool Comparison::Overlap::is_of_directory() const {
 
 Comparison compare_with_host(const ChangeSet& changes, const store::Baseline& baseline,
                              const ItemFilter& includes) {
+  changes.unlock_own_files();
   return HostComparer(changes, baseline, includes).run();
 }
 

@@ -81,6 +81,11 @@ class GitPlanner {
     inputs.must_leave_tree = !plan_.includes({.path = repository.location.work_tree});
     const bool is_tree_held = choose_changes(index, repository, start, inputs.changes);
     added.merge = RepositoryMerge::plan(inputs);
+    // The worktrees of one repository share their refs, and may have had one tip.
+    std::erase_if(added.merge.writes, [&](const GitChange& change) {
+      return change.key.starts_with(GitState::kKeptRefs) &&
+             !kept_.emplace(repository.location.directories.common, change.key).second;
+    });
     if (!is_tree_held)
       plan_.files.merge(take_committed_files(review_, repository, inputs, added.merge));
     tree.add_conflicts(added.merge, kTakeAsBranch, plan_.conflicts);
@@ -219,6 +224,7 @@ class GitPlanner {
     }
   }
 
+  std::set<std::pair<std::string, std::string>> kept_;  // Git directories, and kept refs.
   const Review& review_;
   bool releases_;
   GitPlan plan_;

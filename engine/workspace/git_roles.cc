@@ -56,18 +56,20 @@ class RoleAssigner {
     const std::string own = own_directory(root, *common);
     std::optional<size_t> repository = repository_at(item.change.root, {own, *common});
     GitRole role = role_in_repository(rest);
-    if (const auto within = relative_to(item.change.path, own);
-        within && role == GitRole::kSetting) {
-      role = within->starts_with("modules") || within->empty() ? GitRole::kNone
-                                                               : role_in_worktree(*within);
-    } else if (names.size() > 2 && names[0] == "worktrees") {
-      const std::string linked = join_path(*common, format("worktrees/{}", names[1]));
+    const std::string linked = names.size() > 2 && names[0] == "worktrees"
+                                   ? join_path(*common, format("worktrees/{}", names[1]))
+                                   : own;
+    if (linked != own) {
       if (const auto other = repository_at(item.change.root, {linked, *common});
           other && repository) {
         found_[*other].is_linked = true;
         role = role_in_worktree(relative_to(item.change.path, linked).value());
         repository = other;
       }
+    } else if (const auto within = relative_to(item.change.path, own);
+               within && role == GitRole::kSetting) {
+      role = within->starts_with("modules") || within->empty() ? GitRole::kNone
+                                                               : role_in_worktree(*within);
     }
     // The source has deleted the repository, or its working tree is not in the workspace.
     item.git_role = repository ? role : GitRole::kSetting;

@@ -122,6 +122,7 @@ Review::Review(const Context& context, const store::TaskRecord& record, LockedLa
   }
   store::look_up_in_index(changes, record, definition_, git_context_, base_);
   add_items(std::move(changes));
+  if (options.is_for_apply) unlock_own_files();
   if (const auto task =
           options.is_for_apply ? task_of_checkpoints(context, record) : std::nullopt) {
     task_id_ = task->id();

@@ -11,6 +11,7 @@ from .errors import (
     TimedOut,
     Unavailable,
 )
+from .group import Group, build_image
 from .local import Local
 from .request import Command, Options
 from .results import Chunk, Result
@@ -27,6 +28,7 @@ __all__ = [
     "Error",
     "Failed",
     "FileError",
+    "Group",
     "Local",
     "Options",
     "OutputLimit",
@@ -37,6 +39,7 @@ __all__ = [
     "Task",
     "TimedOut",
     "Unavailable",
+    "build_image",
     "run",
     "run_harness",
 ]

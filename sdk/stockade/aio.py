@@ -145,6 +145,12 @@ class Sandbox(Task):
             command, harness=harness, input=input, on=on, **options
         )
 
+    @classmethod
+    def of(cls, started: sandbox.Sandbox) -> Self:
+        made = cls()
+        made._started = started
+        return made
+
     @property
     def _task(self) -> sandbox.Sandbox:
         if self._started is None:

@@ -124,6 +124,16 @@ class Local:
         report: Json = json.loads(finished.stdout)
         return report
 
+    def report_under(self, options: Options, verb: str, *words: str) -> Json:
+        """As `report`, for a command that takes a policy and has no default one."""
+        request = Request(options)
+        with _memory_file(json.dumps(request.document)) as document:
+            policy = [w for w in _policy_words(request, document) if w != "--policy=default"]
+            finished = self._call([verb, "--json", "--quiet", *policy, *words], files=[document])
+        if finished.returncode != 0:
+            raise _error_in(finished)
+        return dict(json.loads(finished.stdout))
+
     def validate(self, harness: Path | None = None, **options: Unpack[Options]) -> Json:
         """What `stockade validate` says: the `digest`, and the whole `policy`."""
         request = Request(options, harness=os.fspath(harness) if harness else None)

@@ -30,6 +30,7 @@ class Options(TypedDict, total=False):
     hide: Sequence[str]
     expose: Sequence[str]
     keep_turns: bool
+    sudo: bool
     time: float | str
     cpu_time: float | str
     cpus: float
@@ -64,7 +65,7 @@ class Options(TypedDict, total=False):
 _TABLES = {
     "files": "image mode read write copy volumes hide expose keep_turns",
     "limits": "time cpu_time cpus memory processes output disk tokens cost",
-    "process": "user cwd env",
+    "process": "user cwd env sudo",
     "network": "allow deny",
 }
 _POLICY_KEYS = {key: (table, key) for table, keys in _TABLES.items() for key in keys.split()} | {

@@ -88,6 +88,14 @@ class Sandbox(Task):
         super().__init__(on.start(request), on=on)
         self._is_open = True
 
+    @classmethod
+    def of(cls, task: str, *, on: Backend | None = None) -> Self:
+        """A live task that something else has started."""
+        sandbox = cls.__new__(cls)
+        Task.__init__(sandbox, task, on=on)
+        sandbox._is_open = True
+        return sandbox
+
     def __enter__(self) -> Self:
         return self
 

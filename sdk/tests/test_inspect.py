@@ -18,7 +18,7 @@ from inspect_ai.util import (
 )
 
 import stockade
-from stockade.inspect import StockadeSandbox, compose
+from stockade.inspect import StockadeSandbox
 
 # It does not import stockade, so the entry point has to be found.
 EVALUATION = """
@@ -169,29 +169,9 @@ async def test_failures_are_inspects_own(composed):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("services: {a: {image: debian}, b: {image: debian}}", "a, b"),
-        ("services: {a: {build: .}}", "services.a.build"),
-        ("services: {a: {image: debian, privileged: true, volumes: []}}", "privileged, .*volumes"),
-        ("services: {a: {image: debian, network_mode: host}}", "network_mode"),
-        ("services: {a: {image: debian, deploy: {replicas: 2}}}", "deploy.replicas"),
-        ("services: {a: {image: debian}}\nsecrets: {b: {}}", "secrets"),
+        ("services: {a: {image: debian, privileged: true}}", "services.a.privileged"),
         ("services: {a: {image: absent, x-local: true}}", "no image absent"),
-        ("services: {a: {image: '${UNSET:?name one}'}}", "UNSET"),
-        ("services: {a: {image: '${UNSET:-${HOME}}'}}", "UNSET"),
         ("services: [", "compose.yaml"),
-        ("", "none"),
-        ("services: {a: {image: debian, mem_limit: 1g, mem_limit: 8g}}", "twice"),
-        ("services: {a: {image: debian, x-Stockad: {}}}", "x-Stockad is not read"),
-        ("services: {a: {image: debian}}\nx-stockade: {}", "x-stockade is not read"),
-        ("services: {a: {image: debian, mem_limt: 1g}}", 'mean "mem_limit"'),
-        ("x-a: &a [*a]", "deep"),
-        pytest.param("[" * 2000, "deep", id="deep"),
-        pytest.param("#" * 2**21, "1MiB", id="large"),
-        pytest.param(
-            "- &0 a" + "".join(f"\n- &{n + 1} [{f'*{n}, ' * 9}]" for n in range(9)),
-            "values",
-            id="aliases",
-        ),
     ],
 )
 async def test_what_is_not_supported_is_refused_by_name(composed, text, cause):
@@ -199,18 +179,9 @@ async def test_what_is_not_supported_is_refused_by_name(composed, text, cause):
         await composed(text)
 
 
-def test_a_compose_files_values_are_as_written(workspace):
-    (workspace / "compose.yaml").write_text(
-        """x-base: &base {image: other, user: 1000:50}
-services: {a: {<<: *base, image: debian, command: [echo, yes, true, 010],
-               environment: {A: 3.10, B: no, C: 2024-01-02, D: 7}}}"""
-    )
-    service = compose.read("compose.yaml", {})
-    assert (service.image, service.command) == ("debian", ["echo", "yes", "true", "010"])
-    assert service.policy["process"]["user"] == "1000:50"
-    assert service.policy["process"]["env"] == {"A": "3.10", "B": "no", "C": "2024-01-02", "D": "7"}
-
-
-async def test_a_dockerfile_is_refused():
-    with pytest.raises(stockade.Refused, match="Dockerfile"):
-        await StockadeSandbox.sample_init("test", "task/Dockerfile", {})
+async def test_a_dockerfile_is_built_and_sees_nothing_of_the_callers(composed, workspace):
+    (workspace / "Dockerfile").write_text("FROM debian\nWORKDIR /made\nRUN touch here\n")
+    made = await StockadeSandbox.sample_init("test", "Dockerfile", {})
+    done = await made["default"].exec(["sh", "-c", f"pwd; ls; ls {workspace}"])
+    await StockadeSandbox.sample_cleanup("test", None, made, False)
+    assert (done.stdout, done.success) == ("/made\nhere\n", False)

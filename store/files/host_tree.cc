@@ -153,13 +153,16 @@ void HostTree::walk(const std::string& path, const Visit& visit) const {
   if (!seen) return;
   visit(path, *seen);
   if (!S_ISDIR(seen->st_mode)) return;
-  if (find(path).view) {
-    for (const Name& child : list(path).value_or(std::vector<Name>()))
-      walk(join_path(path, child.name), visit);
-    return;
+  try {
+    if (!find(path).view)
+      return walk_tree(open_at(AT_FDCWD, path, O_PATH | O_NOFOLLOW).get(), [&](const Entry& entry) {
+        visit(join_path(path, entry.path), entry.status);
+      });
+  } catch (const Error& error) {
+    if (error.code() != EACCES) throw;  // The slower way below goes round a closed directory.
   }
-  walk_tree(open_at(AT_FDCWD, path, O_PATH | O_NOFOLLOW).get(),
-            [&](const Entry& entry) { visit(join_path(path, entry.path), entry.status); });
+  for (const Name& child : list(path).value_or(std::vector<Name>()))
+    walk(join_path(path, child.name), visit);
 }
 
 }  // namespace stockade::store

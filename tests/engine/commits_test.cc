@@ -347,6 +347,22 @@ TEST_F(Commits, AnInnerRepositoryHidesItsKeptRefs) {
   EXPECT_EQ(host("git -C inner fsck --no-dangling; git -C inner for-each-ref | wc -l"), "3\n");
 }
 
+TEST_F(Commits, TwoWorktreesRewriteOneTip) {
+  const std::string git = world().sources + "/.cache/git";
+  environment_.front() = format("PATH={}/bin:/usr/bin", git);
+  for (const char* refs : {"files", "reftable"}) {
+    host(
+        format("rm -rf .git wt; git init -q --ref-format={}; git add f; git commit -qm one; git "
+               "worktree add -q wt -b wt",
+               refs));
+    EXPECT_TRUE(
+        succeeds({"apply", ended("git commit -q --amend -m A; git -C wt commit -q --amend -m B",
+                                 {"--read", git, "--env", environment_.front()})}))
+        << refs;
+    EXPECT_EQ(host("git for-each-ref --format='%(subject)'; git -C wt status -s"), "A\nB\none\n");
+  }
+}
+
 TEST_F(Commits, AReadOnlyTaskSeesNoKeptRef) {
   const std::string git = world().sources + "/.cache/git";
   environment_.front() = format("PATH={}/bin:/usr/bin", git);

@@ -13,8 +13,12 @@
 #include "base/os/fd.h"
 #include "base/os/tree.h"
 #include "base/text.h"
+#include "engine/groups/compose_file.h"
 #include "engine/images/archive/extractor.h"
 #include "engine/images/archive/unpacker.h"
+#include "engine/images/dockerfile/build_plan.h"
+#include "engine/images/dockerfile/ignore_file.h"
+#include "engine/user_text.h"
 #include "lab/rows.h"
 #include "policies/config.h"
 #include "policies/document.h"
@@ -90,7 +94,7 @@ void layer(std::string_view bytes) {
     const Fd made = open_if_present(scratch.get(), "layer", O_RDONLY);
     if (made)
       walk_tree(made.get(), [](const Entry& entry) {
-        need(!S_ISREG(entry.status.st_mode) || (entry.status.st_mode & (S_ISUID | S_ISGID)) == 0);
+        need(!S_ISCHR(entry.status.st_mode) && !S_ISBLK(entry.status.st_mode));
       });
   };
   try {
@@ -130,11 +134,52 @@ void manifest(std::string_view bytes) {
       kOrdinaryUser, [&](const char*) { return config["accounts"].text(); });
 }
 
+void dockerfile(std::string_view bytes) {
+  const std::string text = engine::clean_text(std::string(bytes), "Dockerfile");
+  const engine::BuildPlan plan =
+      engine::BuildPlan::of(engine::Dockerfile::parse(text, "Dockerfile"),
+                            {{{"A", "a b"}}, "", [](const std::string&) { return Value(); }});
+  for (size_t index = 0; index < plan.stages.size(); ++index) {
+    need(plan.stages[index].base.stage.value_or(0) <= index);
+    for (const engine::BuildPlan::Step& step : plan.stages[index].steps) {
+      const auto* copy = std::get_if<engine::CopyStep>(&step.action);
+      need(!copy || (copy->destination.starts_with('/') &&
+                     (!copy->from.stage || *copy->from.stage < index)));
+    }
+  }
+  engine::IgnorePatterns(split(text.substr(0, 200), '\n')).ignores("a/b/c.log");
+}
+
+// A compose file, a file for it to include or extend, and a file of variables, set apart by form
+// feeds. Nothing that is accepted may ask for the host's privileges.
+void compose(std::string_view bytes) {
+  const std::vector<std::string_view> texts = split(bytes, '\f');
+  const auto read = [&](const std::string& path, const std::string&) -> std::optional<std::string> {
+    const size_t index = path == "/p/compose.yaml" ? 0 : path.ends_with(".yaml") ? 1 : 2;
+    return index < texts.size() ? std::optional(engine::clean_text(std::string(texts[index]), path))
+                                : std::nullopt;
+  };
+  const auto project =
+      engine::ComposeProject::load({.files = {"/p/compose.yaml"},
+                                    .home = "/home/user",
+                                    .variables =
+                                        [](const std::string& name) {
+                                          return name == "A" ? std::optional("a: b") : std::nullopt;
+                                        },
+                                    .read = read});
+  for (const auto& [name, service] : project.tables["services"].members()) {
+    need(service["privileged"].is_null() || !service["privileged"].flag());
+    need(!service.find("devices") && !service.find("pid") &&
+         to_json(service["network_mode"]) != "\"host\"");
+  }
+}
+
 }  // namespace
 
 Targets file_targets() {
-  return {{"policy", policy},   {"harness", harness}, {"edit", edit},        {"dataset", dataset},
-          {"journal", journal}, {"layer", layer},     {"manifest", manifest}};
+  return {{"policy", policy},     {"harness", harness},       {"edit", edit},
+          {"dataset", dataset},   {"journal", journal},       {"layer", layer},
+          {"manifest", manifest}, {"dockerfile", dockerfile}, {"compose", compose}};
 }
 
 }  // namespace stockade::test

@@ -16,7 +16,7 @@ TEST_F(Fuzzing, EachParserSurvivesSeededDamageAndStillAcceptsSome) {
                               "/fuzz seeds 3000");
   ASSERT_EQ(outcome.code, 0) << outcome;
   const std::vector<std::string_view> lines = split(outcome.out, '\n');
-  EXPECT_EQ(lines.size(), 18);
+  EXPECT_EQ(lines.size(), 20);
   for (const std::string_view line : lines)
     EXPECT_GT(parse_number<int>(split(line, ' ').at(1)), 100) << line;
 }

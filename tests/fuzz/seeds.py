@@ -174,6 +174,19 @@ SEEDS = {
             {"config": {"digest": "sha256:@2"}, "layers": [{"digest": "sha256:@3"}]},
         ),
     ],
+    "dockerfile": [
+        '# escape=\\\nARG B=a:1\nFROM $B AS one\nARG A\nENV X="${A:-x}" Y=${A/a/b} \\\n Z=${A##*a}\n'
+        "RUN --mount=type=cache,target=/c,uid=1 <<-EOF\n\techo\n\tEOF\nEXPOSE 80-82/udp\n",
+        'FROM a\nONBUILD COPY a b\nFROM scratch\nCOPY --from=0 --chmod=u+x ["a", "b/"]\n'
+        "HEALTHCHECK --interval=1m2s CMD true\nCOPY <<A /b\n$X\nA\nWORKDIR ../a\nCMD a\n",
+    ],
+    "compose": [
+        "x-a: &a {image: a, mem_limit: 1gb}\nservices:\n  a:\n    <<: *a\n"
+        "    ports: ['1-2:3-4/tcp']\n    volumes: ['./a:/b:ro']\n    command: a 'b $A ${B:-c}'\n",
+        "include: [b.yaml]\nservices:\n  a: {extends: {file: b.yaml, service: b}, env_file: e,\n"
+        "    depends_on: [b], healthcheck: {test: a, interval: 1s}, extra_hosts: ['a:::1']}\n"
+        '\fservices: {b: {build: ., privileged: false}}\n\fexport A=1\nB="a\\n$A" # c\n',
+    ],
     "journal": [*stored("journal.jsonl"), *stored("edit.stockade")],
     "layer": [layer(tarfile.PAX_FORMAT), gzip.compress(layer(tarfile.GNU_FORMAT), mtime=0)],
 }

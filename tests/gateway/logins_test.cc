@@ -1,5 +1,6 @@
 // OAuth logins and subscriptions, against tests/servers/accounts.py.
 
+#include <algorithm>
 #include <list>
 
 #include "base/text.h"

@@ -1,5 +1,6 @@
 // What an ordinary user gets through the launcher.
 
+#include <algorithm>
 #include <csignal>
 
 #include "base/text.h"

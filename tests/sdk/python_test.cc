@@ -37,6 +37,10 @@ TEST_F(RootPython, EndsWhatItsCallerLeaves) {
   pytest("test_endings.py");
 }
 
+TEST_F(RootPython, BuildsImagesAndRunsGroups) {
+  pytest("test_groups.py");
+}
+
 TEST_F(RootPython, PassesInspectsSelfCheck) {
   pytest("test_inspect_self_check.py");
 }

@@ -221,11 +221,16 @@ class ImageLayers : public WithLayers<Imaged> {
 };
 
 // Puts the images' layers where format 1 had them.
-constexpr const char* kToFormat1 = R"(
+constexpr const char* kToFormat1 = R"sh(
   cd ../state; mkdir -m 700 images/layers
-  for id in $(ls layers | grep -E '^(frame|.{64})$'); do
-    mv layers/$id/tree images/layers/$id; rm -r layers/$id
-  done)";
+  move() { test ! -d layers/$1 || { mv layers/$1/tree images/layers/$2; rm -r layers/$1; }; }
+  move frame frame
+  for config in images/configs/*; do
+    id=
+    for digest in $(jq -r '.rootfs.diff_ids[][7:]' $config); do
+      id=$(printf '%s %s' "$id" $digest | sha256sum | cut -c-64); move $id $digest; move $digest $digest
+    done
+  done)sh";
 
 TEST_F(ImageLayers, ThoseOfFormat1AreMovedWhereverAnEarlierTryStopped) {
   images("mkdir layer; echo x >layer/x; layer base; stockade image import oci two");

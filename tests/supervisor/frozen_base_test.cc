@@ -351,6 +351,16 @@ TEST_F(FrozenBase, OnesOwnUnreadableFilesKeepTheirModesAndContents) {
   EXPECT_TRUE(printed(later("fork", "last", {}, "cat f d/g"), "f\ng\n"));
 }
 
+TEST_F(FrozenBase, OnesOwnUnreadableFilesAreAppliedAndUndone) {
+  host("mkdir d; echo f >f; echo g >d/g; chmod 200 f; chmod 400 d");
+  EXPECT_EQ(run({"--private", "**/none"}, "true").code, 0);
+  run("echo more >>f; chmod 700 d; mv d e; echo n >n; chmod 0 n");
+  EXPECT_TRUE(printed(stockade({"apply", "-q", "last"}), ""));
+  EXPECT_EQ(host("stat -c '%n %a %s' f n e/g"), "f 200 7\nn 0 2\ne/g 644 2\n");
+  EXPECT_TRUE(printed(stockade({"undo", "-q"}), ""));
+  EXPECT_EQ(host("stat -c '%n %a' *; stat -c %s f"), "d 400\nf 200\n2\n");
+}
+
 TEST_F(FrozenBase, ClosingOnesOwnFileUncoversNoSecret) {
   host(
       "mkdir d; echo KEY=secret >d/.env; echo //a.test/:_authToken=secret >.npmrc; chmod 0 d "

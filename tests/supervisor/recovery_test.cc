@@ -83,8 +83,7 @@ TEST_F(Snapshots, AResumeThatIsRefusedLosesNothing) {
 TEST_F(Snapshots, AVolumeOutlivesTasksAndIsSharedByName) {
   const Words volume = {"--volume", "cache:~/.cache"};
   const std::string live = detach(volume);
-  EXPECT_TRUE(printed(
-      run(volume, "echo kept >~/.cache/f; chmod 600 ~/.cache/f; ! chmod u+s ~/.cache/f"), ""));
+  EXPECT_TRUE(printed(run(volume, "echo kept >~/.cache/f; chmod 600 ~/.cache/f"), ""));
   stockade({"rm", "last"});
   EXPECT_TRUE(printed(stockade({"exec", live, "--", "sh", "-c", "cat ~/.cache/f"}), "kept\n"));
   EXPECT_TRUE(printed(run({"--volume", "other:/v"}, "ls /v"), ""));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/digest.h"
+#include "base/json.h"
 #include "engine/groups/compose_keys.h"
 #include "engine/images/archive/building.h"
 #include "engine/images/image_store.h"
@@ -16,17 +18,21 @@ std::string text_or_none(const Value& value) {
 
 BuildRequest build_request_of(const GroupPlan& plan, const GroupMember& member) {
   const Value& build = member.settings["build"];
-  BuildRequest request{.folder = build["context"].text(),
-                       .dockerfile = member.build.dockerfile,
-                       .name = format("compose/{}-{}", plan.project.name, member.service),
-                       .target = text_or_none(build["target"]),
-                       .secrets = member.build.secrets,
-                       .policy = plan.shared,
-                       .uses_cache = build["no_cache"].is_null() || !build["no_cache"].flag()};
+  BuildRequest request{
+      .folder = build["context"].text(),
+      .dockerfile = member.build.dockerfile,
+      .name = format("compose/{}:{:.12}", member.service, sha256_hex(to_byte_json(build))),
+      .target = text_or_none(build["target"]),
+      .secrets = member.build.secrets,
+      .policy = plan.shared,
+      .uses_cache = build["no_cache"].is_null() || !build["no_cache"].flag()};
   if (!build["dockerfile_inline"].is_null()) request.text = build["dockerfile_inline"].text();
   for (const auto& [name, value] : members_or_none(build["args"])) {
     if (!value.is_null()) request.arguments[name] = value.text();
   }
+  // Only a trusted file can have added any.
+  request.policy.network.allow.insert(member.policy.network.allow.begin(),
+                                      member.policy.network.allow.end());
   policies::Limits& limits = request.policy.limits;
   const policies::Limits usual;
   if (!limits.time) limits.time = usual.time;

@@ -38,7 +38,7 @@ constexpr auto kKeywords = std::to_array<Keyword>({
     {"workdir", ""},
 });
 
-constexpr std::string_view kBlanks = " \t\v\f\r";
+constexpr std::string_view kBlanks = " \t\r";
 
 // Returns the length of the word at the start of `text`.
 size_t word_length(std::string_view text, char escape) {
@@ -192,7 +192,7 @@ class DockerfileReader {
             made.heredocs.push_back(std::move(heredoc));
           } else if (start == after) {
             throw Error(format("the here-document {} has no end", heredoc.name),
-                        "end it with a line of its name alone");
+                        "end it with a line of its name alone, with no space");
           }
         }
       }

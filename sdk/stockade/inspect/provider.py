@@ -22,7 +22,7 @@ from inspect_ai.util import (
 from .. import aio
 from ..errors import Error, OutputLimit, Refused, Unavailable
 from ..local import Local
-from .planning import plan
+from .planning import Started, start
 
 _LABEL = "inspect"
 
@@ -33,10 +33,11 @@ def _text(data: bytes) -> str:
 
 @sandboxenv(name="stockade")
 class StockadeSandbox(SandboxEnvironment):
-    def __init__(self, sandbox: aio.Sandbox, directory: str) -> None:
+    def __init__(self, started: Started, name: str) -> None:
         super().__init__()
-        self.sandbox = sandbox
-        self._directory = directory
+        self.sandbox = aio.Sandbox.of(started.sandboxes[name])
+        self._started = started
+        self._directory = "" if started.directories[name] == "." else started.directories[name]
 
     @classmethod
     def config_files(cls) -> list[str]:
@@ -52,11 +53,9 @@ class StockadeSandbox(SandboxEnvironment):
     async def sample_init(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
-        planned = await aio.in_thread(lambda: plan(config, metadata))
-        planned.options["labels"] = {_LABEL: task_name[:100]}
-        planned.options["disposable"] = True
-        sandbox = await aio.Sandbox(planned.command, **planned.options).start()
-        return {"default": cls(sandbox, planned.directory)}
+        labels = {_LABEL: task_name[:100]}
+        started = await aio.in_thread(lambda: start(config, metadata, labels), Started.close)
+        return {name: cls(started, name) for name in started.sandboxes}
 
     @classmethod
     async def sample_cleanup(
@@ -67,7 +66,7 @@ class StockadeSandbox(SandboxEnvironment):
         interrupted: bool,
     ) -> None:
         for environment in environments.values():
-            await environment.as_type(StockadeSandbox).sandbox.close()
+            await aio.in_thread(environment.as_type(StockadeSandbox)._started.close)
 
     @classmethod
     async def cli_cleanup(cls, id: str | None) -> None:

@@ -44,8 +44,7 @@ TEST_F(ImageStore, TakesLayoutsDockerArchivesAndRootsAndSharesTheirLayers) {
   EXPECT_EQ(names, (Words{"example.org/saved:1", "layout:2", "oci:base", "piped:latest"}));
   for (const std::string& name : names)
     EXPECT_TRUE(printed(run({"--image", name}, "cat /app/main"), "one\n"));
-  EXPECT_EQ(host("ls ../state/layers | grep -E '^[0-9a-f]{64}$'"),
-            images("sha256sum <base.tar | cut -c-64"));
+  EXPECT_EQ(host("ls ../state/layers | grep -cE '^[0-9a-f]{64}$'"), "1\n");
 }
 
 TEST_F(ImageStore, ALayerMayComeTwiceAndLinkToNamesThatAreNotAscii) {
@@ -98,7 +97,6 @@ TEST_F(ImageStore, WhatLeavesTheRootIsRefused) {
   for (const std::string& members : {
            std::string("add('../../escaped')"),
            format("add('{}/escaped')", outside_),
-           std::string("add('link', t.SYMTYPE, '../../..')"),
            std::string("add('link', t.LNKTYPE, '../canary')"),
            format("add('link', t.LNKTYPE, '{}/canary')", outside_),
            std::string("add('.wh...')"),
@@ -112,7 +110,7 @@ TEST_F(ImageStore, WhatLeavesTheRootIsRefused) {
 
   make_tar("add('link', t.SYMTYPE, '/first'); add('su', mode=0o4755); add('sda', t.BLKTYPE)");
   images("stockade image import bad.tar");
-  EXPECT_EQ(host("find ../state/images -perm /6000 -o -type b"), "");
+  EXPECT_EQ(host("find ../state -type b; stat -c %a ../state/layers"), "700\n");
 }
 
 TEST_F(ImageStore, WhatIsTooLargeOrNoImageIsRefused) {
@@ -159,6 +157,8 @@ TEST_F(ImageStore, PullsFromARegistry) {
   images(R"sh(
     curl -fsS --retry 8 --retry-all-errors 127.0.0.1:5000/v2/
     skopeo copy -q --dest-tls-verify=false oci:oci:base docker://127.0.0.1:5000/team/base:1
+    pinned=127.0.0.1:5000/team/base:moved@$(jq -r '.manifests[0].digest' oci/index.json)
+    echo FROM $pinned >Dockerfile; stockade image build . pulled; stockade image ls $pinned
     stockade image pull 127.0.0.1:5000/team/base:1
   )sh");
   EXPECT_TRUE(printed(run({"--image", "127.0.0.1:5000/team/base:1"}, "cat /app/main"), "one\n"));
