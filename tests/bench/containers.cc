@@ -38,7 +38,7 @@ EOF
 void measure_containers(Bench& bench) {
   const std::string root = STOCKADE_SOURCES "/.cache/programs/root.tar";
   const std::string places = format(
-      "--root {0}/containers --runroot {0}/containers-run --storage-driver overlay "
+      "--root {0}/store --runroot {0}/run --storage-driver overlay "
       "--cgroup-manager cgroupfs",
       bench.directory);
   const std::string podman = format(
@@ -77,7 +77,7 @@ void measure_containers(Bench& bench) {
                       way("Stockade", "$S up -q -f app/compose.yaml", "$S down app")},
                      bench.rounds(15));
   bench.score({"A group of three", "times podman", group[1] / group[0], 0.2});
-  bench.shell(podman + " rmi -af; umount containers/overlay || true");
+  bench.shell(podman + " rmi -af; umount store/overlay || true");
 }
 
 }  // namespace stockade::test

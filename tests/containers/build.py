@@ -22,6 +22,7 @@ LISTING = r"""cd /; listed() {
     -o -path ./etc/resolv.conf \) -prune -o "$@"; }
 listed -printf '%p %y %m %U:%G %l\n'
 listed -type f ! -path './usr/lib/*' ! -path './usr/share/*' -exec md5sum {} +"""
+NAMES = r"(.*\.)?[Dd]ockerfile([._-].*)?(?<!\.py)(?<!\.j2)"
 SETTINGS = "Env User WorkingDir Entrypoint Cmd ExposedPorts Volumes StopSignal Shell".split()
 
 
@@ -68,7 +69,7 @@ def judge(path):
     wanted = json.loads(must(*BUILDAH, "inspect", "--type=image", "built"))["Docker"]["config"]
     wanted, found = settings_in(wanted), settings_in(json.loads(ours.stdout)["config"])
     their_files, our_files = (set(one.stdout.splitlines()) for one in in_both("built", LISTING))
-    must(*BUILDAH, "rmi", "built")
+    must(*BUILDAH, "rmi", "--force", "built")
     if wanted == found and their_files == our_files and our_files:
         return "the same"
     print(f"{path} differs:")
@@ -90,7 +91,7 @@ for folder in sys.argv[1:]:
     files = sorted(
         path.absolute()
         for path in Path(folder).rglob("*")
-        if path.is_file() and re.fullmatch(r"(.*\.)?[Dd]ockerfile([._-].*)?(?<!\.py)", path.name)
+        if path.is_file() and re.fullmatch(NAMES, path.name)
     )
     counts = collections.Counter(judge(path) for path in files)
     print(f"{folder}: {len(files)} files: {dict(counts)}", flush=True)

@@ -8,8 +8,8 @@ SCRIPTS = {
     "sshd": """useradd -m -s /bin/sh ann; service ssh start >/dev/null
         su ann -c 'ssh-keygen -qN "" -f ~/.ssh/id_ed25519 -t ed25519; cd ~/.ssh
           cp *.pub authorized_keys; ssh -qtt -o StrictHostKeyChecking=no localhost id'""",
-    "nginx": "service nginx start >/dev/null; curl -fsS localhost | grep title; ps -o user= -C nginx"
-    " | sort -u",
+    "nginx": "service nginx start >/dev/null; curl -fsS localhost | grep title;"
+    " ps -o user= -C nginx | sort -u",
     "PostgreSQL": """service postgresql start >/dev/null
         su postgres -c 'cd; until pg_isready -q; do sleep 0.2; done
           psql -Atc "create table t (n int); insert into t values (7); select * from t"'""",

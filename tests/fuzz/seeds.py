@@ -175,7 +175,8 @@ SEEDS = {
         ),
     ],
     "dockerfile": [
-        '# escape=\\\nARG B=a:1\nFROM $B AS one\nARG A\nENV X="${A:-x}" Y=${A/a/b} \\\n Z=${A##*a}\n'
+        "# escape=\\\nARG B=a:1\nFROM $B AS one\nARG A\n"
+        'ENV X="${A:-x}" Y=${A/a/b} \\\n Z=${A##*a}\n'
         "RUN --mount=type=cache,target=/c,uid=1 <<-EOF\n\techo\n\tEOF\nEXPOSE 80-82/udp\n",
         'FROM a\nONBUILD COPY a b\nFROM scratch\nCOPY --from=0 --chmod=u+x ["a", "b/"]\n'
         "HEALTHCHECK --interval=1m2s CMD true\nCOPY <<A /b\n$X\nA\nWORKDIR ../a\nCMD a\n",
