@@ -35,7 +35,9 @@ struct Container {
   uint32_t host_number = 0;  // Within kGroupNetwork. With 0 the task has no link.
   bool is_read_only = false;
   std::vector<int> dropped_capabilities;
-  std::map<std::string, Tmpfs> tmpfs;          // By path inside.
+  std::map<std::string, Tmpfs> tmpfs;  // By path inside.
+  // What each grant must still lead to, by its path inside. Another member may have planted a link.
+  std::map<std::string, std::string> real_sources;
   std::vector<std::string> read_only_volumes;  // By path inside.
   std::vector<uint32_t> groups;                // More supplementary groups.
 };

@@ -194,6 +194,13 @@ struct Signal {
   int number;
 };
 
+// Sends a signal to the task's own command. Not answered.
+struct SignalCommand {
+  static constexpr std::string_view kType = "signal-command";
+  static constexpr std::string_view kFields = "number";
+  int number;
+};
+
 // Ends the task: SIGTERM at once, and SIGKILL after `grace`. Not answered.
 struct Cancel {
   static constexpr std::string_view kType = "cancel";

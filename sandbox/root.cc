@@ -1,5 +1,7 @@
 #include "sandbox/root.h"
 
+#include <array>
+
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -41,8 +43,15 @@ Root::Root(const Plan& plan, Fd image)
   } else {
     build_system(root_.fd(), plan);
   }
-  build_dev(is_image_ ? add_own_directory("dev") : make_directory(root_.fd(), "dev", 0755).get());
+  if (is_image_) {
+    const Mount dev = make_tmpfs();  // Root inside may add to it, as syslog does.
+    dev.attach(root_.fd(), "dev");
+    build_dev(dev.fd());
+  } else {
+    build_dev(make_directory(root_.fd(), "dev", 0755).get());
+  }
   add_kernel_views(root_.fd());
+  if (plan.container && !plan.nested) link_streams_of_init();
   if (is_image_) write_setting(root_.fd(), "proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
   add_own_directory("sys/fs/cgroup");
   for (const std::string& path : plan.directories) make_mount_point(path, true);
@@ -54,6 +63,13 @@ Root::Root(const Plan& plan, Fd image)
 int Root::add_own_directory(const char* path) {
   own_.emplace_back(make_tmpfs()).attach(root_.fd(), path);
   return own_.back().fd();
+}
+
+// Programs in containers log to /proc/1/fd/1. Here the command is process 2.
+void Root::link_streams_of_init() {
+  const int links = add_own_directory("proc/1/fd");
+  for (const char* fd : {"0", "1", "2"})
+    check(symlinkat(format("/proc/2/fd/{}", fd).c_str(), links, fd), "link the command's streams");
 }
 
 // These stay files of the image, since programs in containers edit them.
@@ -96,10 +112,14 @@ Fd Root::make_mount_point(const std::string& target, bool directory) const {
   if (Fd point = resolve(target, 0)) return point;
   const Fd parent = make_mount_point(parent_path(target), true);
   const std::string name = base_name(target);
-  // Mode 0 marks the file as a mount point, so that `image commit` skips it.
+  // The mode 0 and the time 0 mark the file as a mount point, which no layer of an image gets.
   check(directory ? mkdirat(parent.get(), name.c_str(), 0755)
                   : mknodat(parent.get(), name.c_str(), S_IFREG | (is_image_ ? 0 : 0644), 0),
         "make the mount point {}", target);
+  const std::array<timespec, 2> times{};
+  if (is_image_ && !directory)
+    check(utimensat(parent.get(), name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW), "date {}",
+          target);
   return open_at(parent.get(), name, O_PATH | O_NOFOLLOW);
 }
 

@@ -35,6 +35,7 @@ class Root {
   Fd make_mount_point(const std::string& target, bool is_directory) const;
 
   int add_own_directory(const char* path);
+  void link_streams_of_init();
   void name_hosts(const Container& container) const;
   void add_account(const char* table, uint32_t id, const std::string& line) const;
 

@@ -129,6 +129,7 @@ void ControlServer::handle(Connection& connection, Message& message) {
       [&](protocol::request::Signal signal) {
         if (connection.exec) connection.exec->signal(signal.number);
       },
+      [&](protocol::request::SignalCommand signal) { task_.command()->signal(signal.number); },
       [&](protocol::request::Attach) {
         state_.note("attach", {});
         task_.command()->streams().attach(*connection.channel);

@@ -1,5 +1,9 @@
 #include "supervisor/directory_modes.h"
 
+#include <cstdlib>
+
+#include <linux/capability.h>
+
 #include "base/os/caller.h"
 #include "base/text.h"
 #include "supervisor/audit/call_recorder.h"
@@ -7,10 +11,18 @@
 namespace stockade::supervisor {
 namespace {
 
+// Whether a thread may set the mode of another's file. `status` is its /proc/PID/status.
+bool overrides_owners(const std::string& status) {
+  constexpr std::string_view kLabel = "\nCapEff:\t";
+  constexpr uint64_t kNeeded = 1U << CAP_FOWNER | 1U << CAP_FSETID;
+  const size_t label = status.rfind(kLabel);
+  return label != std::string::npos &&
+         (std::strtoull(&status[label + kLabel.size()], nullptr, 16) & kNeeded) == kNeeded;
+}
+
 // The ids by which the kernel judges a thread's use of files.
-Caller file_ids_of(pid_t thread) {
+Caller file_ids_in(const std::string& status) {
   Caller ids{.uid = UINT32_MAX, .gid = UINT32_MAX};
-  const std::string status = read_file(AT_FDCWD, format("/proc/{}/status", thread));
   for (const std::string_view line : split(status, '\n')) {
     const std::string_view last = line.substr(line.rfind('\t') + 1);
     if (line.starts_with("Uid:")) ids.uid = parse_number<uid_t>(last).value_or(ids.uid);
@@ -37,15 +49,26 @@ bool set_directory_mode(int listener, const sandbox::HeldCall& call, const std::
   try {
     std::string path = path_named_by(call, operand);
     if (path.empty() && (flags & AT_EMPTY_PATH)) path = path_named_by(call, {0, kNone});
-    const Caller ids = file_ids_of(call.thread);
+    const std::string of_thread = read_file(AT_FDCWD, format("/proc/{}/status", call.thread));
+    Caller ids = file_ids_in(of_thread);
     const TaskPid self = ProcessTable().find(call.thread).pid;
     if (!path.starts_with('/') || !sandbox::is_still_held(listener, call)) return false;
     const ResolvedPath found =
         look_up(root, path, !(flags & AT_SYMLINK_NOFOLLOW), self.value_or(0));
     if (found.error != 0 || !S_ISDIR(found.status.st_mode)) return false;
 
+    // Root inside acts with the directory's own ids, or the kernel would drop the setgid bit.
+    Fd directory;
+    if (ids.uid == status_of(root).st_uid && overrides_owners(of_thread)) {
+      Fd own = open_in_root(root, found.path);
+      if (own && private_mounts.contains(mount_id_of(own.get()))) {
+        const struct stat owner = status_of(own.get());
+        ids = {.uid = owner.st_uid, .gid = owner.st_gid};
+        directory = std::move(own);
+      }
+    }
     const AsCaller as_task(ids);
-    const Fd directory = open_in_root(root, found.path);
+    if (!directory) directory = open_in_root(root, found.path);
     if (!directory) return false;
     const struct stat status = status_of(directory.get());
     const bool gains_bits = (mode & ~status.st_mode & (S_ISUID | S_ISGID)) != 0;

@@ -125,7 +125,9 @@ int image_build(const Invocation& invocation, const engine::Context& context) {
                                .target = invocation.value("--target").value_or(""),
                                .policy = engine::container_policy(context, invocation.policy, {}),
                                .uses_cache = !invocation.has("--no-cache"),
-                               .may_pull = !invocation.has("--no-pull")};
+                               .pulling = invocation.has("--no-pull")
+                                              ? engine::Pulling::kNever
+                                              : engine::Pulling::kIfGranted};
   if (invocation.has("--dry-run")) {
     const engine::BuildResult listed = engine::list_build_steps(context, request);
     std::string text;

@@ -84,7 +84,7 @@ Value as_path(const KeyValue& in) {
   return Caller{.home = in.scope.home, .directory = in.scope.directory}.expand(in.text());
 }
 
-Normaliser one_of(std::string_view choices, std::string cure = "take it out") {
+Normaliser one_of(std::string_view choices, const std::string& cure = "take it out") {
   return [=](const KeyValue& in) {
     if (!is_among(in.text(), choices))
       throw Error(format("Stockade does not support {}", in.text()), cure);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <cstring>
 
 #include "base/digest.h"
 #include "base/os/links.h"
@@ -29,6 +30,9 @@ std::vector<std::string> compose_files_of(const UpRequest& request, const Caller
          {"compose{}.yaml", "compose{}.yml", "docker-compose{}.yaml", "docker-compose{}.yml"}) {
       const std::string path = caller.expand(fmt::format(fmt::runtime(form), role));
       if (!request.files.empty() || real_path(path).empty()) continue;
+      if (!path_within(real_path(path), real_path(caller.directory)))
+        throw Error(ErrorKind::kForbidden, format("{} is a link that leaves the folder", path),
+                    "name it with -f");
       files.push_back(path);
       break;
     }
@@ -107,6 +111,17 @@ std::optional<GroupMember::HealthCheck> health_check_of(const Value& own, const 
   return made;
 }
 
+int signal_named(const std::string& text) {
+  const std::string name = lower_case(text).substr(lower_case(text).starts_with("sig") ? 3 : 0);
+  for (int number = 1; number <= SIGRTMAX; ++number) {
+    const char* usual = sigabbrev_np(number);
+    if (name == std::to_string(number) ||
+        name == (usual ? lower_case(usual) : format("rtmin+{}", number - SIGRTMIN)))
+      return number;
+  }
+  throw Error(format("{} is no signal", text), "give stop_signal a name such as SIGINT");
+}
+
 }  // namespace
 
 void GroupMember::use_image(const std::string& digest, const Value& config, bool idles) {
@@ -124,6 +139,9 @@ void GroupMember::use_image(const std::string& digest, const Value& config, bool
     std::ranges::copy(texts_in(config, "Cmd"), std::back_inserter(command));
     if (idles) command.clear();
   }
+  const std::string signal = settings["stop_signal"].is_null() ? text_in(config, "StopSignal")
+                                                               : settings["stop_signal"].text();
+  if (!signal.empty() && !command.empty()) stop_signal = signal_named(signal);
   const Value of_image = config["config"].is_null() ? Value() : config["config"]["Healthcheck"];
   health_check =
       health_check_of(members_or_none(settings["healthcheck"]), members_or_none(of_image));
@@ -141,7 +159,7 @@ GroupPlan GroupPlan::of(const Context& context, const UpRequest& request) {
   const policies::Limits unset{
       .time = {}, .memory = {}, .processes = {}, .on_memory = policies::OnMemory::kKillProcess};
   GroupPlan plan{.shared = container_policy(context, request.policy, unset)};
-  const RequestedPaths paths(caller, parent_path(files[0]), plan.shared.files, request.is_trusted);
+  const RequestedPaths paths(context, parent_path(files[0]), plan.shared.files, request.is_trusted);
   std::set<std::string> taken;
   const auto variables = [&](const std::string& name) -> std::optional<std::string> {
     if (const auto given = request.variables.find(name); given != request.variables.end())
@@ -152,8 +170,14 @@ GroupPlan GroupPlan::of(const Context& context, const UpRequest& request) {
   };
   const auto read = [&](const std::string& path,
                         const std::string& key) -> std::optional<std::string> {
-    if (const std::optional<Error> refusal = key.empty() ? std::nullopt : paths.refusal(path, key))
-      throw Error(*refusal);
+    if (const std::optional<Error> refusal =
+            key.empty() ? std::nullopt : paths.refusal(path, key)) {
+      if (key != ".env" && !(key == "include" && path.ends_with("/.env"))) throw Error(*refusal);
+      if (!real_path(path).empty())
+        plan.notices.push_back(
+            {refusal->what() + std::string(", and is not read"), refusal->cure()});
+      return std::nullopt;
+    }
     const AsCaller as_caller(caller);
     // A virtual environment is often called .env.
     const bool is_absent =

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <csignal>
 #include <map>
 #include <optional>
 #include <set>
@@ -50,8 +51,9 @@ struct GroupMember {
   std::set<std::string> networks;
   std::map<std::string, std::string> texts;  // Its secrets and configs that have no file, by path.
   Build build;
-  // use_image() sets these two.
+  // use_image() sets these three.
   std::vector<std::string> command;
+  int stop_signal = SIGTERM;
   std::optional<HealthCheck> health_check;
 
   void use_image(const std::string& digest, const Value& config, bool idles);

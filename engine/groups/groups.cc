@@ -93,8 +93,7 @@ int become_keeper(const Context& context, const GroupPlan& plan, const UpRequest
     mask_signals(SIG_BLOCK, {SIGTERM, SIGINT, SIGPIPE});
     check(setsid(), "leave the caller's session");
     const Fd nothing = open_at(AT_FDCWD, "/dev/null", O_RDWR);
-    for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
-      check(dup2(nothing.get(), fd), "leave the caller's streams");
+    for (const int fd : {0, 1, 2}) check(dup2(nothing.get(), fd), "leave the caller's streams");
     file.become_keeper();
     keep_group(context, plan, request, starter);
     return 0;

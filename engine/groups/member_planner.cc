@@ -80,6 +80,12 @@ class MemberPlanner {
         throw error.at(key());
       }
     }
+    const policies::FilePolicy& files = member_.policy.files;
+    for (const auto* grants : {&files.read, &files.copy, &files.write}) {
+      for (const policies::PathGrant& grant : *grants)
+        member_.container.real_sources[grant.inside] =
+            permissions_.paths.real(context_.caller.expand(grant.path));
+    }
     return std::move(member_);
   }
 
@@ -108,7 +114,7 @@ class MemberPlanner {
       if (!value.is_null() && !process.pass_env_by_user.contains(name))
         process.env.try_emplace(name, value.text());
     }
-    process.sudo = items_or_none(settings_["security_opt"]).empty();
+    process.sudo = process.sudo && items_or_none(settings_["security_opt"]).empty();
     container.hostname =
         settings_["hostname"].is_null() ? member_.service : settings_["hostname"].text();
     if (container.hostname.size() > 64 ||
@@ -214,7 +220,7 @@ class MemberPlanner {
                            ? changed_mode(0, mode)
                            : parse_number<uint32_t>(mode).value_or(01777);
       } else {
-        add_volume(volume["source"].is_null() ? unnamed_volume(target)
+        add_volume(volume["source"].is_null() ? unnamed_volume(member_.service, target)
                                               : named_volume(volume["source"].text()),
                    target, is_true(volume["read_only"]));
       }
@@ -226,9 +232,9 @@ class MemberPlanner {
     if (is_read_only) member_.container.read_only_volumes.push_back(target);
   }
 
-  std::string unnamed_volume(const std::string& key) const {
+  std::string unnamed_volume(const std::string& service, const std::string& key) const {
     return format("{}{}{:.16}", plan_.volume_prefix, kUnnamedVolume,
-                  sha256_hex(format("{}\n{}", member_.service, key)));
+                  sha256_hex(format("{}\n{}", service, key)));
   }
 
   std::string named_volume(const std::string& name) {
@@ -245,19 +251,38 @@ class MemberPlanner {
     return outer;
   }
 
+  // Whether another service mounts a path above or beneath `real`, or with `counts_equal` the same.
+  bool is_shared(const std::string& real, bool counts_equal) const {
+    for (const auto& [service, settings] : plan_.project.tables["services"].members()) {
+      for (const Value& volume : items_or_none(settings["volumes"])) {
+        if (service == member_.service || volume["type"].text() != "bind") continue;
+        const std::string other = permissions_.paths.real(volume["source"].text());
+        if (other == real ? counts_equal : path_within(other, real) || path_within(real, other))
+          return true;
+      }
+    }
+    return false;
+  }
+
   void add_bind(const std::string& source, const std::string& target, bool is_read_only) {
     if (!ask_for(source)) return;
     const RequestedPaths& paths = permissions_.paths;
     const std::string real = paths.real(source);
     const bool may_write = !is_read_only && paths.may_write(real);
+    const bool is_copied = !is_read_only && !may_write;
     policies::FilePolicy& files = member_.policy.files;
     const AsCaller as_caller(context_.caller);
-    if (real_path(real).empty() && !may_write) {
-      add_volume(unnamed_volume(target), target, is_read_only);
+    const bool is_missing = real_path(real).empty();
+    // The other would not see what is written to a copy. A missing path is one volume for both.
+    if (is_copied && is_shared(real, !is_missing))
+      return ask(format("writing to {}, which another service mounts too,", real),
+                 format("--write {}, or mount it with :ro", shell_quoted(real)));
+    if (is_missing && !may_write) {
+      add_volume(unnamed_volume("", real), target, is_read_only);
     } else {
       (is_read_only ? files.read : may_write ? files.write : files.copy).insert({real, target});
     }
-    if (is_read_only || may_write) return;
+    if (!is_copied) return;
     plan_.notices.push_back({format("{} has a private copy of {}", member_.service, real),
                              format("--write {} lets it change the host's", shell_quoted(real)),
                              Notice::Show::kUnlessQuiet});

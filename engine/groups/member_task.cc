@@ -54,6 +54,8 @@ void MemberTask::begin_start() {
   RunPlan plan = plan_task(context_, request);
   plan.policy.network.peers = member_.policy.network.peers;
   plan.container = member_.container;
+  if (!id_.empty() && member_.policy.limits.time)
+    plan.policy.limits.time = std::max(time_left(), 1ms);
   plan.seeds = member_.texts;
   check_plan(context_, plan, std::nullopt);
   supervisor_.emplace(start_task(context_, plan));
@@ -74,6 +76,7 @@ void MemberTask::await_start() {
     is_stopping_ = true;
     return move_to(State::kEnded);
   }
+  state_ = State::kChecking;  // So that a failure below does not await the start again.
   try {
     connect();
   } catch (const Error&) {
@@ -88,8 +91,10 @@ void MemberTask::connect() {
   const Tasks tasks(context_);
   const store::TaskRecord record = tasks.find(id_);
   control_ = tasks.connect_or_throw(record);
-  const Value& keeps_input = member_.settings["stdin_open"];
-  if (keeps_input.is_null() || !keeps_input.flag())
+  const auto is_set = [&](const char* key) {
+    return !member_.settings[key].is_null() && member_.settings[key].flag();
+  };
+  if (!is_set("stdin_open") && !is_set("tty"))
     protocol::send(*control_, protocol::request::EndInput{});
   if (member_.container.host_number != 0) {
     protocol::send(*control_, protocol::request::TakeLink{});
@@ -182,18 +187,32 @@ void MemberTask::end_check(bool has_passed) {
 
 void MemberTask::stop() {
   if (std::exchange(is_stopping_, true) && state_ != State::kRestarting) return;
-  const Value& grace = member_.settings["stop_grace_period"];
-  if (control_) {
-    protocol::send(*control_,
-                   protocol::request::Cancel{std::chrono::ceil<std::chrono::milliseconds>(
-                       grace.is_null() ? 10s : parse_go_duration(grace.text()))});
+  const Value& given = member_.settings["stop_grace_period"];
+  const auto grace = std::chrono::ceil<std::chrono::milliseconds>(
+      given.is_null() ? 10s
+                      : std::min<std::chrono::nanoseconds>(parse_go_duration(given.text()), 1min));
+  timer_.cancel();
+  check_.reset();
+  if (!control_) return move_to(State::kEnded);
+  if (member_.stop_signal == SIGTERM) {
+    protocol::send(*control_, protocol::request::Cancel{grace});
   } else {
-    timer_.cancel();
-    move_to(State::kEnded);
+    protocol::send(*control_, protocol::request::SignalCommand{member_.stop_signal});
+    timer_.after(grace, [this] { protocol::send(*control_, protocol::request::Cancel{}); });
   }
 }
 
+std::chrono::milliseconds MemberTask::time_left() const {
+  return member_.policy.limits.time.value() -
+         std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - first_start_);
+}
+
+// A restart must not renew a budget of the caller's.
 bool MemberTask::is_to_restart() const {
+  const policies::Limits& limits = member_.policy.limits;
+  if (limits.cpu_time || limits.upload || limits.tokens || limits.cost ||
+      (limits.time && time_left() <= 0ms))
+    return false;
   const std::string rule =
       member_.settings["restart"].is_null() ? "no" : member_.settings["restart"].text();
   if (is_stopping_ || rule == "no" ||

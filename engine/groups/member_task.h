@@ -61,6 +61,7 @@ class MemberTask {
   void await_check();
   void end_check(bool has_passed);
   void on_end();
+  std::chrono::milliseconds time_left() const;
   bool is_to_restart() const;
 
   const Context& context_;

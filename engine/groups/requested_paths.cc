@@ -6,6 +6,7 @@
 #include "base/os/links.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "engine/run/container_policy.h"
 
 namespace stockade::engine {
 namespace {
@@ -17,13 +18,16 @@ bool is_within_any(const std::vector<std::string>& roots, const std::string& pat
 
 }  // namespace
 
-RequestedPaths::RequestedPaths(const Caller& caller, const std::string& folder,
+RequestedPaths::RequestedPaths(const Context& context, const std::string& folder,
                                policies::FilePolicy& files, bool is_trusted)
-    : caller_(caller), folder_(real(folder)), is_trusted_(is_trusted) {
+    : caller_(context.caller),
+      folder_(real(folder)),
+      is_trusted_(is_trusted),
+      is_hidden_(hidden_path_test(context, files)) {
   for (std::set<policies::PathGrant>* grants : {&files.read, &files.copy, &files.write}) {
     std::erase_if(*grants, [&](const policies::PathGrant& grant) {
       if (!grant.inside.empty()) return false;
-      readable_.push_back(real(caller.expand(grant.path)));
+      readable_.push_back(real(caller_.expand(grant.path)));
       if (grants == &files.write) writable_.push_back(readable_.back());
       return true;
     });
@@ -52,6 +56,9 @@ bool RequestedPaths::is_in_folder(const std::string& real_path) const {
 std::optional<Error> RequestedPaths::refusal(const std::string& path,
                                              const std::string& key) const {
   const std::string place = real(path);
+  if (is_hidden_(place))
+    return Error(ErrorKind::kForbidden, format("{}: {} is hidden", key, place),
+                 "take it out of the file");
   if (is_trusted_ || is_in_folder(place) || is_within_any(readable_, place)) return std::nullopt;
   return Error(ErrorKind::kForbidden, format("{}: {} needs your grant", key, place),
                "--read " + shell_quoted(place));

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/os/caller.h"
+#include "engine/context.h"
 #include "policies/policy.h"
 
 namespace stockade::engine {
@@ -15,7 +15,7 @@ namespace stockade::engine {
 class RequestedPaths {
  public:
   // Takes from `files` each grant that has no place inside. With `is_trusted`, all is granted.
-  RequestedPaths(const Caller& caller, const std::string& folder, policies::FilePolicy& files,
+  RequestedPaths(const Context& context, const std::string& folder, policies::FilePolicy& files,
                  bool is_trusted);
 
   std::string real(const std::string& path) const;  // Even if its last names are missing.
@@ -31,6 +31,7 @@ class RequestedPaths {
   std::vector<std::string> readable_;
   std::vector<std::string> writable_;
   bool is_trusted_;
+  std::function<bool(const std::string&)> is_hidden_;
 };
 
 }  // namespace stockade::engine

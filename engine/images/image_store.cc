@@ -62,7 +62,7 @@ std::string ImageStore::find(const std::string& name) const {
   if (const size_t at = name.find("@sha256:"); at != std::string::npos) {
     if (std::optional<std::string> digest = find_alias(name.substr(at + 1))) return *digest;
   }
-  const std::string digits = name.substr(is_digest ? kAlgorithm.size() : 0);
+  std::string digits = name.substr(is_digest ? kAlgorithm.size() : 0);
   if (digits.size() == 64 && from_hex(digits) &&
       access().status_at(store_.directory(Image::kConfigs).get(), digits))
     return digits;
@@ -78,7 +78,7 @@ std::string ImageStore::find(const std::string& name) const {
       return rest == "library/" + brief || (brief.find('/') != std::string::npos && rest == brief);
     };
     for (const auto& [stored, digest] : digests_by_name()) {
-      if (is_long_form(stored, wanted) ||
+      if ((is_long_form(stored, wanted) && !find_alias("whole " + stored)) ||
           (stored.find('/') == std::string::npos && is_long_form(wanted, stored)))
         found.push_back(digest);
     }

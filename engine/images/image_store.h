@@ -62,6 +62,11 @@ class ImageStore {
   void give_alias(const std::string& digest, const std::string& alias) const;
   std::optional<std::string> find_alias(const std::string& alias) const;
   void forget_stale_aliases() const;
+  // Keeps find() from taking HOST/library/NAME for NAME, where it was not the caller who chose
+  // HOST.
+  void keep_to_its_whole_name(const std::string& digest, const std::string& name) const {
+    give_alias(digest, "whole " + name);
+  }
   void forget(const std::string& name) const;  // Removes only the name.
   // Removes what an interrupted import left. Does nothing while an import is running.
   void drop_abandoned_draft() const;

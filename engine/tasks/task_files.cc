@@ -30,8 +30,7 @@ std::pair<store::View, std::string> stored_view(const store::TaskRecord& record,
     throw Error(format("retention has emptied /tmp and /var/tmp of task {}", record.id()),
                 "have tasks leave results in the workspace, or raise retention.size");
   }
-  if (definition.image)
-    return {store::own_view_of(record, layers, store::image_stack_name(definition.stacks)), path};
+  if (definition.image) return {store::whole_view_of_image(record, layers), path};
   for (const auto& [target, layer] : {std::pair{definition.caller.home, store::kHomeLayer},
                                       {"/tmp", store::kTmpLayer},
                                       {"/var/tmp", store::kVarTmpLayer}}) {

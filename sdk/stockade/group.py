@@ -13,6 +13,7 @@ from .sandbox import Sandbox
 def build_image(
     context: Path,
     name: str,
+    /,
     *,
     dockerfile: Path | None = None,
     args: Mapping[str, str] | None = None,

@@ -149,7 +149,7 @@ void CallRecorder::record_program(pid_t thread, Request request) {
   pid_ = process.pid;
   ResolvedPath found = find(request.path, true);
   const bool is_in_memory = found.error == ENOENT && found.path.ends_with(kDeletedSuffix);
-  if (!is_in_memory && !(found.error && (settings_.has_own_mounts || !chroot_.empty()))) {
+  if (!is_in_memory && chroot_.empty() && !(found.error && settings_.has_own_mounts)) {
     const int error = found.error                     ? found.error
                       : S_ISREG(found.status.st_mode) ? access_error(found, X_OK)
                                                       : EACCES;

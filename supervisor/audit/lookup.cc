@@ -9,6 +9,7 @@
 #include <array>
 #include <climits>
 #include <deque>
+#include <utility>
 
 #include "base/error.h"
 #include "base/path.h"
@@ -43,8 +44,11 @@ class PathResolver {
       if (!fd) return stop(failure_at(name, errno));
       if (!S_ISLNK(status_of(fd.get()).st_mode) || (remaining_.empty() && !follows_last)) continue;
       if (++links > kMostLinks) return stop(ELOOP);
-      resolved_ = parent_path(resolved_);
-      push(read_link(fd.get(), ""));
+      const std::string place = std::exchange(resolved_, parent_path(resolved_));
+      const std::string target = read_link(fd.get(), "");
+      push(target);
+      // A link of /proc leads to the file itself, whatever the process's root is.
+      if (target.starts_with('/') && place.starts_with("/proc/")) resolved_ = "/";
     }
     Fd fd = open_in_root(root_, resolved_);
     const int error = fd ? 0 : errno;

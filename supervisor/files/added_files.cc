@@ -50,6 +50,13 @@ void FileSystem::fit_to(const sandbox::Plan& plan) {
   if (!plan.container) return;
   for (const std::string& target : plan.container->read_only_volumes)
     mounts_.at(target).mount.make_read_only();
+  for (const auto& [target, source] : plan.container->real_sources) {
+    if (const auto placed = mounts_.find(target);
+        placed != mounts_.end() && placed->second.source != source)
+      throw Error(ErrorKind::kForbidden,
+                  format("{} has become a link to {}", source, placed->second.source),
+                  "remove the link");
+  }
   constexpr size_t kMostTmpfs = 64;
   if (plan.container->tmpfs.size() > kMostTmpfs)
     throw Error(format("there are more than {} tmpfs mounts", kMostTmpfs), "use fewer");

@@ -297,9 +297,10 @@ void FileSystem::add_grant(const Grant& grant, const HiddenPaths& hidden,
     roots_.push_back({grant.source, grant.target, Mounter::upper_name(grant),
                       !path_within(grant.source, workspace_source_), hidden});
   }
-  mounts_.insert_or_assign(grant.target,
-                           Placed{std::move(mounted.mount), false, grant.access == Exposure::kWrite,
-                                  grant.key == kVolumesKey && grant.owners != Owners::kHost});
+  mounts_.insert_or_assign(
+      grant.target,
+      Placed{std::move(mounted.mount), false, grant.access == Exposure::kWrite,
+             grant.key == kVolumesKey && grant.owners != Owners::kHost, grant.source});
   if (grant.access == Exposure::kWrite) {
     add_covers(grant.target, hidden, true);
     for (const auto& [path, text] : mounter_.substitutes_for(grant, hidden))

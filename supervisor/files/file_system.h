@@ -70,6 +70,7 @@ class FileSystem {
     bool is_scratch = false;
     bool is_on_host = false;  // The task changes the host through it.
     bool is_volume = false;
+    std::string source;  // As in Grant.
   };
 
   void add_image(const Image& image, const store::Store& store);

@@ -15,6 +15,7 @@
 #include "engine/images/archive/step_cache.h"
 #include "engine/images/archive/step_tasks.h"
 #include "engine/images/links_in_root.h"
+#include "engine/run/container_policy.h"
 #include "engine/user_text.h"
 
 namespace stockade::engine {
@@ -31,6 +32,16 @@ bool may_be_archive(int file) {
                                         "7zXZ",
                                         "\x28\xb5\x2f\xfd"},
                              [&](const char* magic) { return start.starts_with(magic); });
+}
+
+bool is_granted(const std::string& registry, const policies::NetworkPolicy& network) {
+  constexpr uint16_t kHttps = 443;
+  const size_t colon = registry.find(':');
+  const policies::Endpoint endpoint{
+      policies::normal_host(registry.substr(0, colon)).value_or(""),
+      colon == std::string::npos ? kHttps : policies::parse_port(registry.substr(colon + 1))};
+  const auto covers = [&](const policies::Target& target) { return target.covers(endpoint); };
+  return std::ranges::any_of(network.allow, covers) && std::ranges::none_of(network.deny, covers);
 }
 
 struct BuildInput {
@@ -90,7 +101,12 @@ class Builder {
         request_(request),
         cache_(context),
         tasks_(context, settings_of_tasks(request, input.folder)),
-        folder_{{open_real_directory(input.folder), context.caller}, "", input.ignored} {}
+        folder_{{open_real_directory(input.folder), context.caller}, "", input.ignored} {
+    folder_.hides = [&input, is_hidden = hidden_path_test(context, request.policy.files)](
+                        const std::string& path) {
+      return is_hidden(join_path(input.folder, path));
+    };
+  }
 
   BuildResult run(const Dockerfile& file) && {
     const BuildPlan plan =
@@ -148,7 +164,8 @@ class Builder {
   const BuiltFiles& files_of(const FileSource& source) {
     if (source.stage) return stages_.at(*source.stage);
     if (const auto known = named_.find(source.image); known != named_.end()) return known->second;
-    const std::string digest = find_or_pull(context_, source.image, request_.may_pull);
+    const std::string digest =
+        find_or_pull(context_, source.image, request_.pulling, request_.policy.network);
     return named_[source.image] = {cache_.images().config(digest), digest};
   }
 
@@ -160,13 +177,19 @@ class Builder {
     return source.is_context() ? folder_ : source_of(files_of(source));
   }
 
-  BuiltFiles cached(const std::string& key, const std::function<BuiltFiles()>& make) {
-    std::optional<BuiltFiles> files = request_.uses_cache ? cache_.find(key) : std::nullopt;
+  // `make` returns the result, and leaves in `keys` those under which it is to be found.
+  using Keys = std::vector<std::string>;
+  BuiltFiles cached(const Keys& all, const std::function<BuiltFiles(Keys& keys)>& make) {
+    std::optional<BuiltFiles> files = request_.uses_cache ? cache_.find(all) : std::nullopt;
     if (!files) {
       announce();
-      const Fd held = cache_.hold(key);
-      if (request_.uses_cache) files = cache_.find(key);
-      if (!files) files = make();
+      const Fd held = cache_.hold(all.at(0));
+      if (request_.uses_cache) files = cache_.find(all);
+      if (Keys keys = all; !files) {
+        files = make(keys);
+        for (const std::string& key : all)
+          cache_.set(key, std::ranges::count(keys, key) > 0 ? files->digest : "");
+      }
     }
     std::ranges::copy(ImageStore::tasks_of_build(files->config),
                       std::back_inserter(result_.steps.back().tasks));
@@ -176,8 +199,8 @@ class Builder {
   BuiltFiles with(const CopyLayer& layer) {
     if (layer.changes_nothing()) return files_;
     const std::string key = format("copy {} {}", files_.identity(), layer.digest());
-    return cached(key, [&] {
-      return cache_.add(key, files_, "", [&](TarWriter& tar) { layer.write(tar); });
+    return cached({key}, [&](Keys&) {
+      return cache_.add(files_, "", [&](TarWriter& tar) { layer.write(tar); });
     });
   }
 
@@ -243,8 +266,8 @@ class Builder {
     if (!file || !may_be_archive(file.get())) return layer.add(source, path, place);
     const std::string key = "archive " + sha256_of_file(file.get());
     try {
-      const BuiltFiles unpacked =
-          cached(key, [&] { return cache_.add_archive(key, source.view.open_file(node).get()); });
+      const BuiltFiles unpacked = cached(
+          {key}, [&](Keys&) { return cache_.add_archive(source.view.open_file(node).get()); });
       layer.add(source_of(unpacked), "", step.destination);
     } catch (const Error& error) {
       if (error.code() != ENOEXEC) throw error.at(path);
@@ -267,7 +290,7 @@ class Builder {
       return sources_.emplace_back(CopySource{{open_real_directory(directory), context_.caller}});
     }
     const std::string key = format("download {} {}", step.checksum, url);
-    return source_of(cached(key, [&] {
+    return source_of(cached({key}, [&](Keys&) {
       const Fd file = fetch();
       const std::string task = tasks_.download(url, file.get());
       check(lseek(file.get(), 0, SEEK_SET), "read a download");
@@ -275,7 +298,7 @@ class Builder {
           actual != step.checksum)
         throw Error(format("{} has the checksum {}", url, actual),
                     "correct --checksum, if you trust the new file");
-      return cache_.add(key, BuiltFiles::empty(), task,
+      return cache_.add(BuiltFiles::empty(), task,
                         [&](TarWriter& tar) { tar.add_file(name, 0600, file.get()); });
     }));
   }
@@ -291,17 +314,18 @@ class Builder {
       if (mount.type == "cache" && mount.is_locked) locked.insert(tasks_.volume_of(mount));
       if (is_among(mount.type, "bind cache")) show(shown, mount);
     }
-    const std::string key =
-        format("run {} {} {}", files_.identity(), shown.digest(), tasks_.key_of(step));
-    files_ = cached(key, [&] {
+    const StepKeys keys = tasks_.keys_of(step, files_.identity() + shown.digest());
+    files_ = cached(keys.all(), [&](Keys& chosen) {
       std::vector<Fd> held;
       held.reserve(locked.size());
       for (const std::string& volume : locked) held.push_back(cache_.hold(volume));
       const std::string digest = with(shown).digest;
       if (digest.empty())
         throw Error("the image has no files, and so no program to run", "begin with another image");
-      const std::string task = tasks_.run(step, digest);
-      return cache_.add(key, files_, task,
+      const store::Result result = tasks_.run(step, digest);
+      const std::string& task = result.id;
+      chosen = keys.for_result(result);
+      return cache_.add(files_, task,
                         [&](TarWriter& tar) { tasks_.write_changes(tar, task, image, points); });
     });
   }
@@ -361,13 +385,23 @@ Value BuildResult::steps_to_value() const {
   return list;
 }
 
-std::string find_or_pull(const Context& context, const std::string& name, bool may_pull) try {
+std::string find_or_pull(const Context& context, const std::string& name, Pulling pulling,
+                         const policies::NetworkPolicy& network) try {
   return ImageStore(context).find(name);
 } catch (const Error& error) {
-  if (error.kind() != ErrorKind::kNotFound || !may_pull) throw;
+  if (error.kind() != ErrorKind::kNotFound || pulling == Pulling::kNever) throw;
+  const std::string host = name.substr(0, name.find('/'));
+  const bool has_host =
+      host != name && (host.find_first_of(".:") != std::string::npos || host == "localhost");
+  if (has_host && pulling == Pulling::kIfGranted && !is_granted(host, network))
+    throw Error(ErrorKind::kForbidden,
+                format("there is no image {}, and pulling it needs your grant", name),
+                format("stockade image pull {}, or --allow {}", name, host));
   context.notify({.text = "pulling " + name, .show = Notice::Show::kUnlessQuiet});
   // A file names only a registry's image, and never one of skopeo's other places.
-  return pull_image(context, {.source = "docker://" + name}).digest;
+  const AddedImage image = pull_image(context, {.source = "docker://" + name});
+  ImageStore(context).keep_to_its_whole_name(image.digest, image.name);
+  return image.digest;
 }
 
 BuildResult build_image(const Context& context, const BuildRequest& request) {

@@ -13,6 +13,10 @@
 
 namespace stockade::engine {
 
+// When an image that a file names, and the store lacks, is pulled. A name with no host is of the
+// default registry, which needs no grant.
+enum class Pulling : uint8_t { kNever, kIfGranted, kAlways };
+
 struct BuildRequest {
   std::string folder;      // The context.
   std::string dockerfile;  // Its path. By default the folder's Dockerfile or Containerfile.
@@ -23,7 +27,7 @@ struct BuildRequest {
   std::map<std::string, std::string> secrets;
   policies::Policy policy;  // Of each RUN and each download. See container_policy().
   bool uses_cache = true;
-  bool may_pull = true;  // An image that the file names and the store lacks.
+  Pulling pulling = Pulling::kIfGranted;
   std::function<void(std::string_view)> on_output = [](std::string_view) {};  // Of the tasks.
 };
 
@@ -49,7 +53,8 @@ BuildResult build_image(const Context& context, const BuildRequest& request);
 // settings.
 BuildResult list_build_steps(const Context& context, const BuildRequest& request);
 
-// Returns the digest of a stored image, which is pulled first if need be and `may_pull`.
-std::string find_or_pull(const Context& context, const std::string& name, bool may_pull);
+// Returns the digest of a stored image, which is pulled first if need be.
+std::string find_or_pull(const Context& context, const std::string& name, Pulling pulling,
+                         const policies::NetworkPolicy& network);
 
 }  // namespace stockade::engine

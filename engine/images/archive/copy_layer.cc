@@ -49,6 +49,7 @@ struct stat new_status(mode_t mode, Owner owner) {
 
 std::optional<store::Node> CopySource::find(const std::string& path) const {
   const std::string real = follow_links(path, view);
+  if (hides(real)) return std::nullopt;
   std::optional<store::Node> node = view.find(real);
   const bool is_ignored = ignored.ignores(path) || ignored.ignores(real);
   if (node && is_ignored && !(node->is_directory() && ignored.may_spare_within(real)))
@@ -171,7 +172,7 @@ void CopyLayer::add_children(const CopySource& source, const store::Node& direct
   for (const std::string& name : source.view.names(directory)) {
     const std::string inner = join_path(path, name);
     const bool is_ignored = source.ignored.ignores(inner);
-    if ((is_ignored && !source.ignored.may_spare_within(inner)) ||
+    if (source.hides(inner) || (is_ignored && !source.ignored.may_spare_within(inner)) ||
         excluded.ignores(inner.substr(top_length == 0 ? 0 : top_length + 1)))
       continue;
     const std::optional<store::Node> child = source.view.child(directory, name);

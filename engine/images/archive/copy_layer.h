@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -17,6 +18,7 @@ struct CopySource {
   store::View view;
   std::string digest;  // If the tree is an image. Its files then keep their owners.
   IgnorePatterns ignored;
+  std::function<bool(const std::string&)> hides = [](const std::string&) { return false; };
 
   // Returns the paths that a pattern matches. Throws if one without wildcards matches nothing.
   std::vector<std::string> match(const std::string& pattern) const;

@@ -54,6 +54,7 @@ void write_changes_as_layer(const ImageStore& images, const store::TaskRecord& r
                             int file) {
   const store::Definition definition = record.definition();
   TarWriter tar(file, definition.privileged);
+  tar.has_dated_mount_points = definition.stacks.contains(store::kImageLayer);
   tar.add_layer(store::whole_view_of_image(record, layers), "");
   if (definition.has_image_folder() && !definition.roots.empty()) {
     const store::CopiedRoot& root = definition.roots[0];

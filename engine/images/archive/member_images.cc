@@ -58,6 +58,9 @@ ImageFinder image_finder_for(const Context& context, const UpRequest& request,
     const std::string pulling = text_or_none(member.settings["pull_policy"]);
     if (const auto digest = pulling == "build" ? std::nullopt : stored_image(context, name))
       return *digest;
+    const Pulling usual = !request.may_pull    ? Pulling::kNever
+                          : request.is_trusted ? Pulling::kAlways
+                                               : Pulling::kIfGranted;
     const auto builds_it = [&](const GroupMember& other) {
       return !other.settings["build"].is_null() && text_or_none(other.settings["image"]) == name;
     };
@@ -65,9 +68,10 @@ ImageFinder image_finder_for(const Context& context, const UpRequest& request,
     if (other == plan.members.end())
       return find_or_pull(
           context, name,
-          request.may_pull && pulling != "never" && !member.settings.find("x-local"));
+          pulling == "never" || member.settings.find("x-local") ? Pulling::kNever : usual,
+          plan.shared.network);
     BuildRequest build = build_request_of(plan, builds_it(member) ? member : *other);
-    build.may_pull = request.may_pull;
+    build.pulling = usual;
     build.on_output = on_output;
     return build_image(context, build).image.digest;
   };

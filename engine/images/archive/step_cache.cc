@@ -21,9 +21,16 @@ std::string BuiltFiles::identity() const {
   return sha256_hex(to_json(config["rootfs"]["diff_ids"]));
 }
 
-std::optional<BuiltFiles> StepCache::find(const std::string& key) const {
-  const std::optional<std::string> digest = images_.find_alias(key);
-  return digest ? std::optional(BuiltFiles{images_.config(*digest), *digest}) : std::nullopt;
+std::optional<BuiltFiles> StepCache::find(const std::vector<std::string>& keys) const {
+  for (const std::string& key : keys) {
+    if (const std::optional<std::string> digest = images_.find_alias(key))
+      return BuiltFiles{images_.config(*digest), *digest};
+  }
+  return std::nullopt;
+}
+
+void StepCache::set(const std::string& key, const std::string& digest) const {
+  if (!digest.empty() || images_.find_alias(key)) images_.give_alias(digest, key);
 }
 
 // Each key has one byte of one file, so no lock is ever left behind.
@@ -43,7 +50,7 @@ Fd StepCache::hold(const std::string& key) const {
   return file;
 }
 
-BuiltFiles StepCache::add(const std::string& key, const BuiltFiles& parent, const std::string& task,
+BuiltFiles StepCache::add(const BuiltFiles& parent, const std::string& task,
                           const std::function<void(TarWriter&)>& fill) const {
   ImageDraft draft(context_, images_, NewImage().most_bytes);
   const Fd source = draft.make_source();
@@ -54,16 +61,16 @@ BuiltFiles StepCache::add(const std::string& key, const BuiltFiles& parent, cons
     tar.finish();
     return Value();
   });
-  return keep(draft, key, parent, task);
+  return keep(draft, parent, task);
 }
 
-BuiltFiles StepCache::add_archive(const std::string& key, int archive) const {
+BuiltFiles StepCache::add_archive(int archive) const {
   ImageDraft draft(context_, images_, NewImage().most_bytes);
   copy_bytes(archive, draft.make_source().get());
-  return keep(draft, key, BuiltFiles::empty(), "");
+  return keep(draft, BuiltFiles::empty(), "");
 }
 
-BuiltFiles StepCache::keep(ImageDraft& draft, const std::string& key, const BuiltFiles& parent,
+BuiltFiles StepCache::keep(ImageDraft& draft, const BuiltFiles& parent,
                            const std::string& task) const {
   Value config = BuiltFiles::empty().config;
   config.set("rootfs", parent.config["rootfs"]);
@@ -71,7 +78,6 @@ BuiltFiles StepCache::keep(ImageDraft& draft, const std::string& key, const Buil
              Object{{"step", true}, {"tasks", task.empty() ? Value::Array{} : Value::Array{task}}});
   config = draft.unpack_onto(std::move(config));
   std::string digest = draft.keep(to_json(config), "");
-  images_.give_alias(digest, key);
   return {std::move(config), std::move(digest)};
 }
 

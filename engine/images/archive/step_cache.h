@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "engine/context.h"
 #include "engine/images/archive/draft.h"
@@ -26,18 +27,18 @@ class StepCache {
   explicit StepCache(const Context& context) : context_(context), images_(context) {}
 
   const ImageStore& images() const { return images_; }
-  std::optional<BuiltFiles> find(const std::string& key) const;
+  std::optional<BuiltFiles> find(const std::vector<std::string>& keys) const;
+  void set(const std::string& key, const std::string& digest) const;  // With "", it finds nothing.
   // Keeps other builds from making the same step, or using the same thing, until it is closed.
   Fd hold(const std::string& key) const;
   // Stores the layer that `fill` writes on top of `parent`. `task` made it, if it is not empty.
-  BuiltFiles add(const std::string& key, const BuiltFiles& parent, const std::string& task,
+  BuiltFiles add(const BuiltFiles& parent, const std::string& task,
                  const std::function<void(TarWriter&)>& fill) const;
   // Stores what an archive holds as the only layer of an image.
-  BuiltFiles add_archive(const std::string& key, int archive) const;
+  BuiltFiles add_archive(int archive) const;
 
  private:
-  BuiltFiles keep(ImageDraft& draft, const std::string& key, const BuiltFiles& parent,
-                  const std::string& task) const;
+  BuiltFiles keep(ImageDraft& draft, const BuiltFiles& parent, const std::string& task) const;
 
   const Context& context_;
   ImageStore images_;

@@ -54,8 +54,8 @@ Error failure_of(const store::Result& result) {
   return Error(cause, cure);
 }
 
-std::string run_to_success(const Context& context, const RunPlan& plan, const OutputSink& on_output,
-                           const OutputSink& on_error) {
+store::Result run_to_success(const Context& context, const RunPlan& plan,
+                             const OutputSink& on_output, const OutputSink& on_error) {
   check_plan(context, plan, std::nullopt);
   protocol::SupervisorLink link =
       start_task(context, plan, {.one_output = &on_output == &on_error});
@@ -65,9 +65,9 @@ std::string run_to_success(const Context& context, const RunPlan& plan, const Ou
     if (protocol::is<protocol::reply::Streams>(message))
       pass_on_output(protocol::decode<protocol::reply::Streams>(*message), on_output, on_error);
   }
-  const store::Result result = result_in(message);
+  store::Result result = result_in(message);
   if (result.run_exit_code() != 0) throw failure_of(result);
-  return result.id;
+  return result;
 }
 
 // Whether the directory is there only to hold mount points.
@@ -85,30 +85,45 @@ bool is_made_for_mounts(const store::View& changes, const store::View& image,
 
 }  // namespace
 
-// Hosts and limits are left out, so that granting one for a later step keeps the earlier ones.
-std::string StepTasks::key_of(const RunStep& step) const {
+// Nothing tells whether a granted file has changed, so a step that has one is never the same.
+StepKeys StepTasks::keys_of(const RunStep& step, const std::string& files) const {
   const policies::Policy& policy = settings_.policy;
-  const policies::Policy given{.credentials = policy.credentials,
-                               .files = policy.files,
-                               .process = policy.process,
-                               .setup = policy.setup};
+  const policies::FilePolicy& given = policy.files;
   Value key = Value::Array{
-      Value::list(step.command),     step.script, step.user, step.directory, step.has_network,
-      policies::policy_digest(given)};
-  for (const auto& [name, value] : step.variables) {
-    if (!is_proxy_argument(name)) key.push(Value::Array{name, value});
-  }
+      files,
+      Value::list(step.command),
+      step.script,
+      step.user,
+      step.directory,
+      step.has_network,
+      policies::policy_digest({.files = given, .process = policy.process, .setup = policy.setup})};
+  for (const auto& [name, value] : step.variables) key.push(Value::Array{name, value});
   for (const std::string& name : policy.process.pass_env)
     key.push(environment_variable(name.c_str()));
-  bool is_of_project =
-      policy.files.shows_live_host() || !policy.files.copy.empty() || !policy.files.volumes.empty();
+  if (given.shows_live_host() || !given.copy.empty() || !given.volumes.empty() ||
+      given.mode != policies::WorkspaceMode::kNone)
+    key.push(hex(random_bytes(16)));
   for (const RunMount& mount : step.mounts) {
     key.push(Value::Array{mount.type, mount.target, mount.id, mount.variable,
-                          settings_.secrets.contains(mount.id)});
-    is_of_project = is_of_project || is_among(mount.type, "cache secret");
+                          settings_.secrets.contains(mount.id),
+                          is_among(mount.type, "cache secret") ? settings_.project : ""});
   }
-  if (is_of_project) key.push(Value::Array{settings_.project, context_.caller.directory});
-  return to_byte_json(key);
+  const std::string common = to_byte_json(key);
+  const std::string hosts = policies::policy_digest({.credentials = policy.credentials,
+                                                     .providers = policy.providers,
+                                                     .network = policy.network});
+  const bool asks = policy.network.unknown == policies::Unknown::kAsk ||
+                    policy.network.registries == policies::Registries::kAsk;
+  return {common, format("{} hosts {} {}", common, hosts, asks ? settings_.project : ""),
+          format("{} project {}", common, settings_.project)};
+}
+
+std::vector<std::string> StepKeys::for_result(const store::Result& result) const {
+  const auto is_of_network = [](const store::Denial& denial) { return denial.kind == "network"; };
+  if (std::ranges::any_of(result.denied, is_of_network)) return {with_same_hosts};
+  if (result.usage.sent_bytes + result.usage.received_bytes > 0)
+    return {with_same_hosts, in_same_project};
+  return {anywhere};
 }
 
 std::string StepTasks::volume_of(const RunMount& cache) const {
@@ -125,7 +140,7 @@ void StepTasks::check_secrets(const RunStep& step) const {
   }
 }
 
-std::string StepTasks::run(const RunStep& step, const std::string& image_digest) const {
+store::Result StepTasks::run(const RunStep& step, const std::string& image_digest) const {
   policies::Policy policy = settings_.policy;
   policy.files.image = "sha256:" + image_digest;
   policy.process.user = step.user;
@@ -170,8 +185,9 @@ std::string StepTasks::download(const std::string& url, int file) const {
                            .labels = {"build=" + settings_.image_name},
                            .is_disposable = true});
   return run_to_success(
-      context_, plan, [file](std::string_view bytes) { write_all(file, bytes); },
-      settings_.on_output);
+             context_, plan, [file](std::string_view bytes) { write_all(file, bytes); },
+             settings_.on_output)
+      .id;
 }
 
 void StepTasks::write_changes(TarWriter& tar, const std::string& task, const store::View& image,
@@ -193,6 +209,7 @@ void StepTasks::write_changes(TarWriter& tar, const std::string& task, const sto
   tar.leaves_out = [&](const std::string& path) {
     return path == "run/stockade" || is_made_for_mounts(changes, image, points, path);
   };
+  tar.has_dated_mount_points = true;
   tar.add_layer(changes, "");
   tar.leaves_out = nullptr;
 }

@@ -5,13 +5,27 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "engine/context.h"
 #include "engine/images/archive/tar_writer.h"
 #include "engine/images/dockerfile/build_plan.h"
 #include "policies/policy.h"
+#include "store/result.h"
 
 namespace stockade::engine {
+
+// The keys under which a RUN step's result may be cached. One that used no host serves every build.
+// One that did serves a build with the same grants, and unless it was denied something, a later
+// build of its project with any.
+struct StepKeys {
+  std::string anywhere;
+  std::string with_same_hosts;
+  std::string in_same_project;
+
+  std::vector<std::string> all() const { return {anywhere, with_same_hosts, in_same_project}; }
+  std::vector<std::string> for_result(const store::Result& result) const;
+};
 
 // Runs the tasks of one build: its RUN steps and its downloads.
 class StepTasks {
@@ -28,13 +42,13 @@ class StepTasks {
   StepTasks(const Context& context, Settings settings)
       : context_(context), settings_(std::move(settings)) {}
 
-  // Returns all that the step's result may depend on, but for its files.
-  std::string key_of(const RunStep& step) const;
+  StepKeys keys_of(const RunStep& step,
+                   const std::string& files) const;  // `files` identifies its image.
   std::string volume_of(const RunMount& cache) const;
   void check_secrets(const RunStep& step) const;
 
-  // Both return the task's id, and throw unless it succeeds.
-  std::string run(const RunStep& step, const std::string& image_digest) const;
+  // Both throw unless the task succeeds. The second returns its id.
+  store::Result run(const RunStep& step, const std::string& image_digest) const;
   std::string download(const std::string& url, int file) const;
 
   // Writes what a task changed in `image`, less `mount_points` and the directories made for them.

@@ -153,7 +153,8 @@ void TarWriter::add_children(const store::View& view, const store::Node& directo
                   {.st_mode = S_IFREG});
       continue;
     }
-    const bool is_mount_point = node->status.st_mode == S_IFREG && node->status.st_size == 0;
+    const bool is_mount_point = node->status.st_mode == S_IFREG && node->status.st_size == 0 &&
+                                (node->status.st_mtime == 0 || !has_dated_mount_points);
     if (!is_mount_point) add_node(inner, node->status, view, *node);
     if (node->is_directory()) add_children(view, *node, inner, is_whole, depth + 1);
   }

@@ -41,6 +41,8 @@ class TarWriter {
 
   // Says whether add_layer() is to leave out a path, with all that is beneath it.
   std::function<bool(const std::string& path)> leaves_out;
+  // If not, as in tasks of earlier releases, any empty file of mode 0 is taken for a mount point.
+  bool has_dated_mount_points = false;
 
  private:
   void add_children(const store::View& view, const store::Node& directory, const std::string& path,

@@ -103,6 +103,50 @@ TEST_F(Compose, AFileIsOnlyARequest) {
   EXPECT_NE(in("b", "ls " + workspace_).code, 0);
 }
 
+TEST_F(Compose, ItGetsRoundNoGrantAndNoLimit) {
+  host("mkdir -p shared/data ../outside/kept; echo CANARY=1 | tee values >../outside/kept/f");
+  EXPECT_TRUE(refused(up(format(R"(
+  a: {{image: base, volumes: ['./shared:/w'], command: [sh, -c, 'rm -r /w/data; busybox ln -s {}/kept /w/data']}}
+  b: {{<<: *b, volumes: ['./shared/data:/w'], depends_on: {{a: {{condition: service_completed_successfully}}}}}})",
+                                outside_),
+                         {"--write", "shared"}),
+                      {"services.b", "link"}));
+  EXPECT_TRUE(refused(up("  a: {<<: *b, env_file: values}", {"--hide", "values"}), {"is hidden"}));
+  ASSERT_EQ(up("  a: {image: base, command: 'true', restart: always}", {"--time", "2s"}).code, 0);
+  EXPECT_TRUE(eventually([] { return stray_processes().empty(); }));
+  host("ln -s ../outside/kept/f compose.override.yaml");
+  EXPECT_TRUE(refused(stockade(up_line()), {"leaves the folder"}));
+}
+
+TEST_F(Compose, ServicesThatMountOnePathShareIt) {
+  const std::string file = R"(
+  a: {image: base, volumes: ['./shared:/w'], command: [sh, -c, 'echo made >/w/f']}
+  b: {<<: *b, volumes: ['./shared:/r:ro'], depends_on: {a: {condition: service_completed_successfully}}})";
+  ASSERT_TRUE(printed(up(file, {"--quiet"}), "g\n"));
+  EXPECT_TRUE(printed(in("b", "cat /r/f"), "made\n"));
+  stockade({"down", "g"});
+  host("mkdir shared");
+  EXPECT_TRUE(refused(up(file), {"services.a", "--write"}));
+  ASSERT_EQ(up(file, {"--write", "shared"}).code, 0);
+  EXPECT_TRUE(printed(in("b", "cat /r/f"), "made\n"));
+}
+
+TEST_F(Compose, AServiceLogsAndStopsAsUnderDocker) {
+  ASSERT_EQ(up(R"(
+  a:
+    image: base
+    stop_signal: usr1
+    command: [sh, -c, 'trap "echo stopped; exit" USR1; echo logged >/proc/1/fd/1; touch /dev/log; while sleep 0.05; do :; done']
+    healthcheck: {test: test -e /dev/log}
+  b: {image: base, tty: true, command: sh})")
+                .code,
+            0);
+  EXPECT_TRUE(printed(in("b", "sleep 0.2; echo alive"), "alive\n"));
+  stockade({"down", "g"});
+  EXPECT_EQ(stockade({"logs", "g/a"}).out, "logged\nstopped\n");
+  EXPECT_TRUE(refused(up("  a: {<<: *b, stop_signal: SIGNONE}"), {"is no signal"}));
+}
+
 TEST_F(Compose, FilesVariablesAndLimitsMeanWhatTheySay) {
   host("mkdir parts");
   write(".env", "WORD='from env'\r\n");

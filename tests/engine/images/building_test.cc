@@ -94,6 +94,20 @@ TEST_F(Dockerfiles, AStepRunsAgainOnlyIfWhatItNeedsHasChanged) {
   EXPECT_EQ(rebuild(), "rrr");
 }
 
+TEST_F(Dockerfiles, NoStepIsTakenFromABuildThatHadOtherInputs) {
+  const std::string step =
+      "RUN echo $https_proxy $(cat /d/f) >/seen; : >/app/main; busybox chmod 0 /app/main\n";
+  host("mkdir ../outside/d; echo one >../outside/d/f");
+  ASSERT_EQ(build("FROM base\nENV https_proxy=a.test\n" + step).code, 0);
+  ASSERT_EQ(build("FROM base\n" + step).code, 0);
+  EXPECT_TRUE(printed(inside("cat /seen; stat -c %s /app/main"), "\n0\n"));
+  for (const char* text : {"two\n", "three\n"}) {
+    write("../outside/d/f", text);
+    EXPECT_EQ(rebuild({"--read", "../outside/d:/d"}), "r");
+    EXPECT_TRUE(printed(inside("cat /seen; test ! -e /d"), text));
+  }
+}
+
 TEST_F(Dockerfiles, BuildsAtOnceShareTheirSteps) {
   write("Dockerfile",
         "FROM base\nRUN sleep 0.2; cat /proc/sys/kernel/random/uuid >/id\nRUN cat /id\n");
@@ -135,6 +149,14 @@ TEST_F(Dockerfiles, AStepHasOnlyTheGrantedHostsAndItsAuditSaysWhich) {
   EXPECT_TRUE(refused(build(text), {"Dockerfile:2", "--allow files.test"}));
   EXPECT_TRUE(refused(build("FROM base\nRUN --network=none wget http://files.test:8099/f", grant),
                       {"Dockerfile:2"}));
+  ASSERT_EQ(build("FROM base\nRUN wget -qO- http://files.test:8099/f | cat >/piped").code, 0);
+  EXPECT_EQ(rebuild(), "c");
+  EXPECT_EQ(rebuild(grant), "r");
+  EXPECT_EQ(rebuild(grant + Words{"--allow", "more.test"}), "c");
+  host("cp -r . ../outside/other");
+  directory_ = outside_ + "/other";
+  EXPECT_EQ(rebuild({"--allow", "more.test"}), "r");
+  directory_ = workspace_;
   ASSERT_EQ(build(text, grant).code, 0);
   EXPECT_TRUE(
       printed(inside("cat /run-got /added/f; stat -c %a /added/f"), "served\nserved\n600\n"));
@@ -153,8 +175,9 @@ TEST_F(Dockerfiles, NothingOutsideTheContextIsCopied) {
   for (const char* source : {"../outside/canary", "out/canary", "whole"})
     EXPECT_TRUE(refused(build(format("FROM base\nCOPY {} /x", source)),
                         {"Dockerfile:2", "the context has no"}));
-  ASSERT_EQ(build("FROM base\nCOPY rooted /x\nCOPY . /all").code, 0);
-  EXPECT_TRUE(printed(inside("cat /x; test -L /all/out"), "inner\n"));
+  write("key", "CANARY");
+  ASSERT_EQ(build("FROM base\nCOPY rooted /x\nCOPY . /all", {"--hide", "key"}).code, 0);
+  EXPECT_TRUE(printed(inside("cat /x; test -L /all/out && test ! -e /all/key"), "inner\n"));
 }
 
 TEST_F(Dockerfiles, WhatIsNotSupportedIsRefusedBeforeAnythingRuns) {

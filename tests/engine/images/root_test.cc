@@ -34,7 +34,9 @@ TEST_F(RootOfImages, WhatDockersRootCanMakeIsKeptByAForkAndACommit) {
   EXPECT_TRUE(printed(
       run(as("root", {"--volume", "v:/v", "--name", "first"}), std::string(kMake) + kLook), kSeen));
   EXPECT_TRUE(printed(stockade({"fork", "first", "--", "sh", "-c", kLook}), kSeen));
-  images("stockade image commit first next");
+  images(
+      "stockade cp first:/moved/old/file copied; test $(cat copied) = old; stockade image commit "
+      "first next");
   EXPECT_TRUE(printed(run({"--image", "next", "--mode", "none"}, kLook), kSeen));
 }
 
@@ -53,11 +55,11 @@ TEST_F(RootOfImages, SudoLeadsToRootInsideAndNoFurther) {
     EXPECT_TRUE(printed(run(as("app", {"--sudo"}), become), docker + docker + "0\n"));
   }
   const std::string id = detach(as("app", {"--sudo"}));
-  EXPECT_TRUE(printed(stockade({"exec", id, "--", "/su", "--reuid=0", "sh", "-c",
-                                "busybox grep Seccomp: /proc/self/status; test $(busybox awk '$1 "
-                                "== 0 { print $2 }' /proc/self/uid_map) -gt 65535; "
-                                "! cat /proc/1/environ 2>/dev/null && ! busybox mount -t tmpfs x "
-                                "/tmp 2>/dev/null && ! busybox mknod /null c 1 3 2>/dev/null"}),
+  const std::string limits = R"(busybox grep Seccomp: /proc/self/status
+    test $(busybox awk '$1 == 0 { print $2 }' /proc/self/uid_map) -gt 65535 &&
+    ! cat /proc/1/environ 2>/dev/null && ! busybox mount -t tmpfs x /tmp 2>/dev/null &&
+    ! busybox mknod /null c 1 3 2>/dev/null && ! busybox mknod /dev/disk b 1 0 2>/dev/null)";
+  EXPECT_TRUE(printed(stockade({"exec", id, "--", "/su", "--reuid=0", "sh", "-c", limits}),
                       "Seccomp:\t2\n"));
   stockade({"cancel", "--grace=0", id});
   EXPECT_TRUE(refused(run({"--sudo"}, "true"), {"process.sudo", "--image"}));
@@ -84,6 +86,15 @@ TEST_F(RootOfImages, TheHostGainsNoBitAndNoCapability) {
   EXPECT_EQ(host("stat -c %a ../state ../state/layers ../state/volumes"), "700\n700\n700\n");
 }
 
+TEST_F(RootOfImages, AWriteGrantLeavesTheImagesDirectoriesTheirSetgidBit) {
+  const std::string script =
+      "for d in /tmp/a /tmp/b /shared/c; do mkdir $d; busybox chgrp app $d; done; busybox chown "
+      "app /tmp/b; busybox chmod 2770 /tmp/a /tmp/b /shared/c; stat -c %a /tmp/a /tmp/b";
+  EXPECT_EQ(run(as("root", {"--write", outside_ + ":/shared"}), script).out, "2770\n2770\n");
+  EXPECT_EQ(host("find ../outside -perm /6000"), "");
+  EXPECT_NE(run(as("app", {"--write", outside_ + ":/shared"}), "busybox chmod 2777 /etc").code, 0);
+}
+
 TEST_F(RootOfImages, AChrootShowsNoMoreAndHidesNoProgram) {
   write("../outside/canary", "x");
   const Outcome task = run(
@@ -96,6 +107,11 @@ TEST_F(RootOfImages, AChrootShowsNoMoreAndHidesNoProgram) {
   EXPECT_TRUE(
       contains(stockade({"audit", "--all", task.result["id"].text()}).out, "/jail/in/busybox"));
   EXPECT_TRUE(report({"audit", task.result["id"].text()})["complete"].flag());
+  const Outcome decoyed = run(
+      as("root"),
+      R"(mkdir -p /jail/bin/busybox; cd /; perl -e 'chroot "/jail"; exec {"proc/self/cwd/bin/busybox"} "true", "marked"')");
+  const Value last = report({"audit", decoyed.result["id"].text()})["programs"].items().back();
+  EXPECT_EQ(last["path"].text(), "/bin/busybox") << decoyed;
   EXPECT_NE(run({"--user", "root"}, "chroot / true").code, 0);
 }
 

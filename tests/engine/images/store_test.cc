@@ -158,7 +158,8 @@ TEST_F(ImageStore, PullsFromARegistry) {
     curl -fsS --retry 8 --retry-all-errors 127.0.0.1:5000/v2/
     skopeo copy -q --dest-tls-verify=false oci:oci:base docker://127.0.0.1:5000/team/base:1
     pinned=127.0.0.1:5000/team/base:moved@$(jq -r '.manifests[0].digest' oci/index.json)
-    echo FROM $pinned >Dockerfile; stockade image build . pulled; stockade image ls $pinned
+    echo FROM $pinned >Dockerfile; if stockade image build . pulled; then exit 1; fi
+    stockade image build --allow localhost:5000 . pulled; stockade image ls $pinned
     stockade image pull 127.0.0.1:5000/team/base:1
   )sh");
   EXPECT_TRUE(printed(run({"--image", "127.0.0.1:5000/team/base:1"}, "cat /app/main"), "one\n"));
