@@ -150,7 +150,8 @@ TEST_F(RootHostileUser, ProcLeadsNeitherIntoAnothersTaskNorToRootsDescriptors) {
   as(kBob, format("stockade exec {} -- sh -c 'cp secret /tmp; chmod 644 /tmp/secret; setsid -f "
                   "sleep 987 >/dev/null 2>&1'",
                   bobs_));
-  const std::string place = format("/proc/{}/root/tmp", trim(host("pgrep -xf 'sleep 987'")));
+  const std::string pid = host("timeout 60 sh -c \"until pgrep -xf 'sleep 987'; do :; done\"");
+  const std::string place = format("/proc/{}/root/tmp", trim(pid));
   EXPECT_EQ(read_file(AT_FDCWD, place + "/secret"), "canary\n");
   EXPECT_TRUE(read_raw(place).starts_with("refused"));
   {
